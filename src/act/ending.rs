@@ -1,0 +1,104 @@
+//! Reaping leftovers, and sending a chosen signal.
+
+use std::time::{Duration, Instant};
+
+use super::Actor;
+use super::pinned::{Pinned, is_alive};
+use crate::analysis::plan::Reap;
+use crate::analysis::{Inquiry, Refusal, words};
+use crate::collect::explain;
+use crate::host::{Pid, ProcessId, Signal};
+
+const POLL: Duration = Duration::from_millis(50);
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+
+fn pids(ids: &[ProcessId]) -> Vec<Pid> {
+    ids.iter().map(|id| id.pid).collect()
+}
+
+/// What the doomed have forked since the plan.
+fn newcomers(q: &Inquiry, reap: &Reap, doomed: &[ProcessId]) -> Vec<ProcessId> {
+    let is_in_unit = |pid: Pid| q.host.process(pid).is_some_and(|process| process.unit == reap.unit) && Some(pid) != q.host.machine.caller;
+    let known: rustc_hash::FxHashSet<Pid> = doomed.iter().filter(|id| q.host.is_alive(**id)).map(|id| id.pid).collect();
+    let below = known.iter().flat_map(|pid| q.subtree(*pid, |child| !known.contains(&child) && is_in_unit(child) && q.led_by(child).is_none()).into_iter().skip(1));
+    below.filter_map(|pid| q.host.process(pid)?.id()).collect()
+}
+
+impl Actor<'_> {
+    /// Returns those that got it.
+    fn send(&mut self, signal: Signal, recipients: &[ProcessId]) -> Result<Vec<Pid>, Refusal> {
+        let mut reached = Vec::new();
+        for id in recipients {
+            match Pinned::new(*id).map(|pinned| pinned.send(signal)) {
+                Some(Ok(())) => {
+                    self.report.changed = true;
+                    reached.push(id.pid);
+                }
+                Some(Err(error)) if is_alive(*id) => {
+                    let before = if reached.is_empty() { String::new() } else { format!("; PID {} got it", words::list(&reached)) };
+                    return Err(Refusal::new("signal-failed", format!("{signal} to PID {}: {}{before}", id.pid, explain(&error))));
+                }
+                _ => {}
+            }
+        }
+        Ok(reached)
+    }
+
+    pub(super) fn signal(&mut self, signal: Signal, recipients: &[ProcessId]) -> Result<(), Refusal> {
+        let label = self.collector.ask(|q| q.labels(&pids(recipients))).value;
+        let reached = self.send(signal, recipients)?;
+        if reached.is_empty() {
+            return Err(Refusal::new("no-such-process", format!("{label} had already ended")));
+        }
+        std::thread::sleep(4 * POLL);
+        self.report.ended = recipients.iter().filter(|id| !is_alive(**id)).map(|id| id.pid).collect();
+        self.record("signal", None, &reached, &format!("sent {signal} to {label}; {} of {} ended", self.report.ended.len(), recipients.len()));
+        Ok(())
+    }
+
+    pub(super) fn reap(&mut self, reap: &Reap) -> Result<(), Refusal> {
+        if reap.ending.is_empty() {
+            return Ok(());
+        }
+        let label = self.collector.ask(|q| q.labels(&pids(&reap.roots))).value;
+        let mut doomed = reap.ending.clone();
+        let outcome = self.end_with(Signal::TERM, reap.timeout, reap, &mut doomed);
+        let needs_force = outcome.is_ok() && doomed.iter().any(|id| is_alive(*id));
+        let outcome = if needs_force { self.end_with(Signal::KILL, KILL_PATIENCE, reap, &mut doomed) } else { outcome };
+        let (living, ended): (Vec<ProcessId>, Vec<ProcessId>) = doomed.iter().partition(|id| is_alive(**id));
+        self.report.ended = pids(&ended);
+        if self.report.changed {
+            let how = if needs_force { "SIGTERM, then SIGKILL" } else { "SIGTERM" };
+            let what = format!("reaped {label} of {} with {how}; {} of {} ended", reap.unit, ended.len(), doomed.len());
+            self.record("reap", Some(&reap.unit), &pids(&doomed), &what);
+        }
+        outcome?;
+        if living.is_empty() {
+            return Ok(());
+        }
+        Err(Refusal::new("reap-failed", format!("PID {} outlived SIGKILL, and is probably stuck in the kernel", words::list(&pids(&living)))))
+    }
+
+    fn end_with(&mut self, signal: Signal, patience: Duration, reap: &Reap, doomed: &mut Vec<ProcessId>) -> Result<(), Refusal> {
+        (self.progress)(&format!("Sending {signal}, and waiting up to {}", words::span(patience)));
+        let began = Instant::now();
+        let mut told = 0;
+        loop {
+            self.collector.refresh_processes();
+            let forked = self.collector.ask(|q| newcomers(q, reap, doomed)).value;
+            doomed.extend(forked);
+            self.send(signal, &doomed[told..])?;
+            // A stopped process acts on nothing until it is continued.
+            self.send(Signal::CONT, &doomed[told..])?;
+            told = doomed.len();
+            for _ in 0..5 {
+                std::thread::sleep(POLL);
+                let living: Vec<Pid> = doomed.iter().filter(|id| is_alive(**id)).map(|id| id.pid).collect();
+                if living.is_empty() || began.elapsed() >= patience {
+                    return Ok(());
+                }
+                self.check_interrupt(|| format!("PID {} got {signal} and still {}", words::list(&living), words::agree(&living, "runs", "run")))?;
+            }
+        }
+    }
+}

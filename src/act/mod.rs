@@ -1,0 +1,103 @@
+//! The only code that changes the host. It carries out a confirmed plan, verifies the result and records it.
+
+mod drain;
+mod ending;
+mod helper;
+mod job;
+mod journal;
+mod moving;
+mod pinned;
+mod witness;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::analysis::Refusal;
+use crate::analysis::plan::{Plan, Work};
+use crate::collect::Collector;
+use crate::host::{Pid, UnitId};
+pub use helper::Helper;
+
+/// Where the forecast was wrong: about a process, or else about a unit.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Surprise {
+    pub pid: Option<Pid>,
+    pub subject: String,
+    pub expected: String,
+    pub observed: String,
+}
+
+/// What happened, as verified afterwards.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub changed: bool,
+    pub scopes: Vec<UnitId>,
+    pub moved: Vec<Pid>,
+    pub ended: Vec<Pid>,
+    pub surprises: Vec<Surprise>,
+    pub is_up: Option<bool>,
+    /// It was carried out, and the outcome is not what was asked for.
+    pub fell_short: bool,
+    /// The lines that went to the journal.
+    pub record: Vec<String>,
+    pub error: Option<Refusal>,
+}
+
+/// Requests to stop waiting, which an action looks at between its steps.
+#[derive(Clone, Default)]
+pub struct Interrupts {
+    pub by_operator: Arc<AtomicBool>,
+    /// SIGTERM, which a unit's own shutdown may send.
+    pub by_signal: Arc<AtomicBool>,
+}
+
+struct Actor<'a> {
+    collector: &'a mut Collector,
+    progress: &'a dyn Fn(&str),
+    interrupts: &'a Interrupts,
+    /// Set when the action itself may be what sends SIGTERM.
+    expects_termination: bool,
+    who: String,
+    report: Report,
+}
+
+/// `collector` must be the one that `plan` was just made from.
+pub fn carry_out(collector: &mut Collector, plan: &Plan, interrupts: &Interrupts, progress: &dyn Fn(&str)) -> Report {
+    let who = journal::who(&collector.host.machine);
+    let expects_termination = plan.findings.iter().any(|finding| finding.code == crate::analysis::finding::Code::CallerInside);
+    let mut actor = Actor { collector, progress, interrupts, expects_termination, who, report: Report::default() };
+    let outcome = plan.blocker.clone().map_or(Ok(()), Err).and_then(|()| match &plan.work {
+        Work::Move(scopes) => actor.move_all(scopes),
+        Work::Undo(undo) => actor.undo(undo),
+        Work::Job { forecast, rescues } => actor.job(forecast, rescues),
+        Work::Reap(reap) => actor.reap(reap),
+        Work::Signal(signal, recipients) => actor.signal(*signal, recipients),
+    });
+    if let Err(error) = outcome {
+        if actor.report.changed {
+            actor.record("failure", None, &[], &format!("stopped short: {error}"));
+        }
+        actor.report.error = Some(error);
+    }
+    actor.collector.disconnect();
+    actor.report
+}
+
+impl Actor<'_> {
+    fn is_interrupted(&self) -> bool {
+        self.interrupts.by_operator.load(Ordering::Relaxed) || !self.expects_termination && self.interrupts.by_signal.load(Ordering::Relaxed)
+    }
+
+    fn check_interrupt(&self, state: impl FnOnce() -> String) -> Result<(), Refusal> {
+        if self.is_interrupted() { Err(Refusal::new("interrupted", format!("interrupted; {}", state()))) } else { Ok(()) }
+    }
+
+    fn record(&mut self, action: &str, unit: Option<&UnitId>, pids: &[Pid], what: &str) {
+        let entry = journal::Entry { who: &self.who, action, unit, pids, what };
+        let line = entry.message();
+        self.report.record.push(match entry.send() {
+            Ok(()) => line,
+            Err(error) => format!("{line} (not in the journal: {})", crate::collect::explain(&error)),
+        });
+    }
+}

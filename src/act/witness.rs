@@ -1,0 +1,167 @@
+//! Comparing a job's result with its forecast. If the job may kill unitscope, a detached helper stands by to do it.
+
+use std::io::{self, BufRead, Write};
+use std::process::{ChildStdin, Stdio};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::pinned::is_alive;
+use super::{Actor, Interrupts, Report, Surprise, helper};
+use crate::analysis::forecast::{Action, ComesBack, Fate, Forecast};
+use crate::analysis::{Inquiry, Refusal, words};
+use crate::collect::Collector;
+use crate::host::{Manager, Pid, ProcessId, UnitId};
+
+/// Time for a signal that was sent to take effect, and for a daemon that cannot start to say so.
+const SETTLE: Duration = Duration::from_millis(500);
+
+#[derive(Serialize, Deserialize)]
+struct ExpectedProcess {
+    pid: Pid,
+    start_time: u64,
+    label: String,
+    dies: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Expectation {
+    who: String,
+    is_restart: bool,
+    manager_uid: Option<u32>,
+    /// The named unit first, each with whether it will be up, if the forecast says.
+    units: Vec<(String, Option<bool>)>,
+    processes: Vec<ExpectedProcess>,
+}
+
+impl Expectation {
+    pub fn of(q: &Inquiry, forecast: &Forecast, who: &str) -> Self {
+        let decided = forecast.processes.iter().filter(|outcome| matches!(outcome.fate, Fate::Dies | Fate::Survives) && outcome.pid != std::process::id());
+        let expect = |outcome: &crate::analysis::forecast::Outcome| {
+            let start_time = q.host.stat(outcome.pid)?.start_time;
+            Some(ExpectedProcess { pid: outcome.pid, start_time, label: q.label(outcome.pid), dies: outcome.fate == Fate::Dies })
+        };
+        let comes_up = matches!(forecast.comes_back, ComesBack::Yes | ComesBack::No).then_some(forecast.comes_back == ComesBack::Yes);
+        let others = forecast.units.iter().filter(|other| other.unit.manager == forecast.unit.manager).map(|other| (other.unit.name().to_owned(), Some(other.effect == Action::Restart)));
+        Self {
+            who: who.to_owned(),
+            is_restart: forecast.action == Action::Restart,
+            manager_uid: forecast.unit.manager.uid(),
+            units: std::iter::once((forecast.unit.name().to_owned(), comes_up)).chain(others).collect(),
+            processes: decided.filter_map(expect).collect(),
+        }
+    }
+}
+
+impl Actor<'_> {
+    pub(super) fn conclude(&mut self, expected: &Expectation, job_result: Option<&str>) -> Result<(), Refusal> {
+        let manager = Manager::from_uid(expected.manager_uid);
+        let units: Vec<UnitId> = expected.units.iter().filter_map(|(name, _)| UnitId::new(manager, name)).collect();
+        let Some(named) = units.first() else { return Ok(()) };
+        let action = if expected.is_restart { Action::Restart } else { Action::Stop };
+        let mut quiet_since = Instant::now();
+        loop {
+            self.collector.refresh();
+            let has_job = |q: &Inquiry| q.manager(manager).is_some() && units.iter().any(|unit| q.host.unit(unit).and_then(|unit| unit.state.get()).is_some_and(|state| state.has_job));
+            if self.collector.ask(has_job).value {
+                quiet_since = Instant::now();
+            } else if quiet_since.elapsed() >= SETTLE {
+                break;
+            }
+            self.check_interrupt(|| format!("systemd goes on with the jobs that the {action} of {named} brought along"))?;
+            std::thread::sleep(SETTLE / 4);
+        }
+        let word = |is_so: bool, yes: &str, no: &str| if is_so { yes } else { no }.to_owned();
+        let mut surprises = Vec::new();
+        for process in &expected.processes {
+            let died = !is_alive(ProcessId { pid: process.pid, start_time: process.start_time });
+            self.report.ended.extend(died.then_some(process.pid));
+            if died != process.dies {
+                surprises.push(Surprise { pid: Some(process.pid), subject: process.label.clone(), expected: word(process.dies, "dies", "survives"), observed: word(died, "dies", "survives") });
+            }
+        }
+        let observed = self.collector.ask(|q| units.iter().map(|unit| is_up(q, unit)).collect::<Vec<_>>()).value;
+        for ((name, wanted), found) in expected.units.iter().zip(&observed) {
+            if let (Some(wanted), Some(found)) = (*wanted, found.filter(|found| *found != Liveness::RanAndEnded))
+                && wanted != (found == Liveness::Up)
+            {
+                surprises.push(Surprise { pid: None, subject: name.clone(), expected: word(wanted, "up", "down"), observed: word(!wanted, "up", "down") });
+            }
+        }
+        let named_state = observed.first().copied().flatten();
+        self.report.is_up = named_state.map(|state| state == Liveness::Up);
+        let reached_its_goal = named_state.is_some_and(|state| (state != Liveness::Down) == expected.is_restart);
+        self.report.fell_short = !reached_its_goal || job_result.is_some_and(|result| result != "done");
+        let state = match named_state {
+            Some(Liveness::Up) => "it is up",
+            Some(Liveness::Down) => "it is down",
+            Some(Liveness::RanAndEnded) => "it ran and ended",
+            None => "its state is unknown",
+        };
+        let job = job_result.filter(|result| *result != "done").map(|result| format!(" (the job ended as '{result}')")).unwrap_or_default();
+        let described: Vec<String> = surprises.iter().map(Surprise::describe).collect();
+        let verdict = if surprises.is_empty() { "all as forecast".into() } else { format!("{}: {}", words::count(surprises.len(), "surprise", "surprises"), words::list(&described)) };
+        let ended = self.report.ended.clone();
+        self.record(action.into(), Some(named), &ended, &format!("finished the {action} of {named}: {state}{job}; {} ended; {verdict}", ended.len()));
+        self.report.surprises = surprises;
+        Ok(())
+    }
+}
+
+impl Surprise {
+    pub fn describe(&self) -> String {
+        let observed = match self.observed.as_str() {
+            "dies" => "ended",
+            "survives" => "still runs",
+            "up" => "is up",
+            _ => "is down",
+        };
+        format!("{} {observed}, against the forecast '{}'", self.subject, self.expected)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Liveness {
+    Up,
+    Down,
+    /// A one-off job that did its work.
+    RanAndEnded,
+}
+
+fn is_up(q: &Inquiry, unit: &UnitId) -> Option<Liveness> {
+    q.manager(unit.manager).filter(|info| info.stale_since.is_none())?;
+    let Some(state) = q.state(unit) else { return Some(Liveness::Down) };
+    let is_one_off = || unit.kind() == crate::host::UnitKind::Service && q.settings(unit).is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit);
+    Some(match state.active {
+        _ if !state.has_stopped() && state.active != crate::host::ActiveState::Deactivating => Liveness::Up,
+        crate::host::ActiveState::Inactive if is_one_off() && q.history(unit).is_some_and(|history| !history.skipped_by_condition) => Liveness::RanAndEnded,
+        _ => Liveness::Down,
+    })
+}
+
+/// Dropped without `dismiss`, it takes over.
+pub struct Witness(ChildStdin);
+
+impl Witness {
+    pub fn start(expectation: &Expectation) -> io::Result<Self> {
+        let mut input = helper::spawn(&["witness".into()], Stdio::piped())?.1.ok_or(io::ErrorKind::BrokenPipe)?;
+        writeln!(input, "{}", serde_json::to_string(expectation)?)?;
+        Ok(Self(input))
+    }
+
+    pub fn dismiss(mut self) {
+        let _ = writeln!(self.0, "done");
+    }
+}
+
+/// The helper's side.
+pub fn run() -> io::Result<()> {
+    let mut lines = io::stdin().lock().lines();
+    let expected: Expectation = serde_json::from_str(&lines.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
+    if lines.next().is_some() {
+        return Ok(());
+    }
+    let (mut collector, interrupts, who) = (Collector::default(), Interrupts::default(), expected.who.clone());
+    let mut actor = Actor { collector: &mut collector, progress: &|_| {}, interrupts: &interrupts, expects_termination: true, who, report: Report::default() };
+    actor.conclude(&expected, None).map_err(io::Error::other)
+}

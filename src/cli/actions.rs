@@ -1,0 +1,116 @@
+//! The commands that change the host: plan, ask, plan again, act.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
+
+use super::arguments::Consent;
+use super::{Session, Status, fail, say};
+use crate::act::{self, Interrupts};
+use crate::analysis::plan::{self, Plan, Request};
+use crate::analysis::{Refusal, Unread, words};
+use crate::collect::Collector;
+use crate::report::doc::{Doc, Tone, line, plain};
+use crate::report::{self, json, terminal};
+use crate::source::Source;
+
+impl Session<'_> {
+    pub(super) fn act(&mut self, request: &Request, consent: &Consent) -> Result<Status, Refusal> {
+        if !consent.dry_run {
+            if let Some(why) = self.source.why_unchangeable(self.global.read_only) {
+                return Err(Refusal::new("read-only", format!("{why}; --dry-run shows the plan")));
+            }
+        }
+        let (mut plan, mut unread) = self.plan(request)?;
+        if consent.dry_run {
+            return self.dry_run(&plan, &unread, consent);
+        }
+        loop {
+            plan.blocker.clone().map_or(Ok(()), Err)?;
+            self.show(&plan, &unread);
+            if plan.has_nothing_to_do() {
+                break;
+            }
+            if consent.yes {
+                plan::check_allowed(&plan, &consent.allow)?;
+                break;
+            }
+            // Nothing is connected while the question waits, and everything is read afresh after it.
+            self.source = Source::Live(Box::<Collector>::default());
+            ask(&plan)?;
+            self.source.refresh();
+            let agreed = plan;
+            (plan, unread) = self.plan(request)?;
+            if agreed.still_holds(&plan) {
+                break;
+            }
+            say(&[plain(""), line(Tone::Warn, "The host has changed since that plan. This is the new one.")]);
+        }
+        Ok(self.carry_out(&plan, &unread))
+    }
+
+    fn plan(&mut self, request: &Request) -> Result<(Plan, Vec<Unread>), Refusal> {
+        let answer = self.source.ask(|q| plan::plan(q, request));
+        Ok((answer.value?, answer.unread))
+    }
+
+    fn plan_text(&self, plan: &Plan, unread: &[Unread]) -> Doc {
+        report::plan::plan(self.source.host(), plan, unread.is_empty())
+    }
+
+    fn show(&self, plan: &Plan, unread: &[Unread]) {
+        let doc = self.plan_text(plan, unread);
+        let _ = if self.global.json { terminal::print(&doc, io::stderr()) } else { terminal::print(&doc, io::stdout()) };
+        say(&report::process::unread(unread));
+    }
+
+    fn dry_run(&self, plan: &Plan, unread: &[Unread], consent: &Consent) -> Result<Status, Refusal> {
+        let refusal = plan.blocker.clone().filter(|blocker| blocker.code == "refused");
+        let refusal = refusal.or_else(|| plan::check_allowed(plan, &consent.allow).err().filter(|_| consent.yes));
+        let as_json = || json::merged(json::action(self.source.host(), plan, None), refusal.as_ref().map(|error| json::error(error, false)).unwrap_or_default());
+        self.answer(unread, as_json, || self.plan_text(plan, unread))?;
+        Ok(refusal.map_or_else(|| Status::of(&plan.findings, unread), |error| fail(&error, None)))
+    }
+
+    fn carry_out(&mut self, plan: &Plan, unread: &[Unread]) -> Status {
+        let before = self.source.host().clone();
+        let Source::Live(collector) = &mut self.source else { return Status::Failed };
+        let interrupts = Interrupts::default();
+        // A lost terminal or Ctrl-Z must not leave an action half done.
+        let unheeded = Arc::default();
+        for (signal, flag) in [(SIGINT, &interrupts.by_operator), (SIGTERM, &interrupts.by_signal), (SIGHUP, &unheeded), (SIGTSTP, &unheeded)] {
+            let _ = signal_hook::flag::register(signal, Arc::clone(flag));
+        }
+        say(&[plain("")]);
+        let report = act::carry_out(collector, plan, &interrupts, &|step| say(&[line(Tone::Dim, step)]));
+        let _ = if self.global.json {
+            let error = report.error.as_ref().map(|error| json::error(error, report.changed)).unwrap_or_default();
+            json::write(io::stdout(), &json::envelope(&before.machine.name, unread, json::merged(json::action(&before, plan, Some(&report)), error)))
+        } else {
+            terminal::print(&report::plan::report(&report), io::stdout())
+        };
+        match &report.error {
+            Some(error) => fail(error, None),
+            None if report.fell_short || !report.surprises.is_empty() => Status::Warned,
+            None => Status::of(&plan.findings, unread),
+        }
+    }
+}
+
+fn ask(plan: &Plan) -> Result<(), Refusal> {
+    if !io::stdin().is_terminal() {
+        return Err(Refusal::new("not-confirmed", "there is no terminal to ask on, so nothing was changed; add --yes to go ahead"));
+    }
+    let reply = |question: &str| {
+        // What was typed before the plan appeared is no answer to it.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        let mut reply = String::new();
+        let _ = write!(io::stderr(), "{question}").and_then(|()| io::stdin().read_line(&mut reply));
+        reply.trim().to_lowercase()
+    };
+    let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
+    let is_agreed = matches!(reply("\nGo ahead? [y/N] ").as_str(), "y" | "yes")
+        && (critical.is_empty() || reply(&format!("This is critical: {}. Type yes to go ahead anyway: ", words::list(&critical))) == "yes");
+    if is_agreed { Ok(()) } else { Err(Refusal::new("not-confirmed", "not confirmed, so nothing was changed")) }
+}

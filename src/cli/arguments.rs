@@ -1,0 +1,262 @@
+//! The command line. The man page and the completions are generated from these definitions.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_complete::ArgValueCandidates;
+use strum::IntoEnumIterator;
+
+use super::manual::{scope_names, unit_names};
+use crate::act::Helper;
+use crate::analysis::finding::Code;
+use crate::analysis::forecast::Action;
+use crate::host::{KillMode, Pid};
+
+macro_rules! help {
+    ($example:literal, $($status:literal),+) => {
+        concat!("Example:\n  ", $example, "\n\nExit status:", $("\n  ", $status),+)
+    };
+}
+
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: IntoEnumIterator + Into<&'static str> + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::iter().map(Into::<&str>::into)).try_map(|word| word.parse::<T>())
+}
+
+/// See who a systemd restart kills, and move them out of harm's way
+///
+/// Without a command, unitscope opens its live screen; with no terminal it prints `tree`.
+#[derive(Debug, Parser)]
+#[command(name = "unitscope", version, max_term_width = 100, after_help = help!(
+    "unitscope impact salt-minion && systemctl restart salt-minion",
+    "0  Done, and nothing to warn of",
+    "1  Done, with a warning, a critical finding, a hazard or a surprise",
+    "2  Error or refusal",
+    "3  Incomplete: systemd did not answer, or something could not be read"
+))]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// Open the screen on this unit
+    #[arg(long, value_name = "UNIT", add = ArgValueCandidates::new(unit_names))]
+    pub unit: Option<String>,
+
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// Print one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// Read a snapshot instead of this host; - is standard input
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "demo")]
+    pub from: Option<PathBuf>,
+
+    /// Read the built-in snapshot of a host in trouble
+    #[arg(long, global = true)]
+    pub demo: bool,
+
+    /// Refuse to change anything
+    #[arg(long, global = true)]
+    pub read_only: bool,
+
+    /// UNIT belongs to your own user manager
+    #[arg(long, global = true, conflicts_with = "user_manager")]
+    pub user: bool,
+
+    /// UNIT belongs to the manager of this user, by name or UID
+    #[arg(long, global = true, value_name = "USER")]
+    pub user_manager: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Consent {
+    /// Show the plan and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// Do not ask. This never overrides a critical finding
+    #[arg(long, short)]
+    pub yes: bool,
+
+    /// With --yes, go ahead despite this critical finding
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = one_of::<Code>(), hide_possible_values = true)]
+    pub allow: Vec<Code>,
+}
+
+#[derive(Debug, Args)]
+pub struct JobArguments {
+    /// The unit; .service is implied
+    #[arg(add = ArgValueCandidates::new(unit_names))]
+    pub unit: String,
+
+    /// First move each orphan and leftover tree that would die into its own scope
+    #[arg(long)]
+    pub rescue: bool,
+
+    /// With --rescue, take over pipes that would break and copy them to the journal
+    #[arg(long, requires = "rescue")]
+    pub drain: bool,
+
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show units and their process trees
+    #[command(after_help = help!("unitscope tree salt-minion", "0  Listed", "2  Error", "3  Incomplete"))]
+    Tree {
+        /// Only this unit, and the units below it
+        #[arg(add = ArgValueCandidates::new(unit_names))]
+        unit: Option<String>,
+    },
+
+    /// List every orphan and leftover, and what its unit's restart does to it
+    #[command(after_help = help!("unitscope orphans --json", "0  Listed", "2  Error", "3  Incomplete"))]
+    Orphans,
+
+    /// Forecast a restart or stop. Changes nothing
+    #[command(after_help = help!(
+        "unitscope impact salt-minion --kill-mode process",
+        "0  Nothing to warn of", "1  A warning or critical finding, or systemd would refuse", "2  Error", "3  Incomplete"
+    ))]
+    Impact {
+        /// The unit; .service is implied
+        #[arg(add = ArgValueCandidates::new(unit_names))]
+        unit: String,
+
+        /// What to forecast
+        #[arg(long, value_enum, default_value_t = Action::Restart)]
+        action: Action,
+
+        /// What if the unit had this KillMode
+        #[arg(long, value_name = "MODE", value_parser = one_of::<KillMode>())]
+        kill_mode: Option<KillMode>,
+    },
+
+    /// Name what is wrong with the host or one unit, and the fix
+    #[command(after_help = help!("unitscope check kubelet", "0  Nothing to warn of", "1  A warning or critical finding", "2  Error", "3  Incomplete"))]
+    Check {
+        /// Only this unit
+        #[arg(add = ArgValueCandidates::new(unit_names))]
+        unit: Option<String>,
+    },
+
+    /// Move processes, with their descendants, into their own scopes
+    #[command(after_help = help!(
+        "unitscope move 2231 --name solr",
+        "0  Moved and verified", "1  Moved, with a hazard", "2  Refused or failed; the message says which PID is where", "3  Hazards could not all be read"
+    ))]
+    Move {
+        /// Each gets a scope of its own
+        #[arg(value_name = "PID", required = true)]
+        pids: Vec<Pid>,
+
+        /// One scope, NAME.scope, for all of them
+        #[arg(long)]
+        name: Option<String>,
+
+        /// Leave descendants where they are
+        #[arg(long)]
+        only: bool,
+
+        /// Take over pipes that would break, and copy them to the journal
+        #[arg(long)]
+        drain: bool,
+
+        #[command(flatten)]
+        consent: Consent,
+    },
+
+    /// Put the members of a scope that unitscope made back into their old unit
+    #[command(after_help = help!("unitscope undo solr.scope", "0  Put back and verified", "2  Refused or failed, as when the old unit has stopped or restarted", "3  Incomplete"))]
+    Undo {
+        /// The scope; .scope is implied
+        #[arg(add = ArgValueCandidates::new(scope_names))]
+        scope: String,
+
+        #[command(flatten)]
+        consent: Consent,
+    },
+
+    /// Forecast, confirm, restart, and compare with the forecast
+    #[command(after_help = help!(
+        "unitscope restart salt-minion --rescue --yes",
+        "0  Restarted as forecast", "1  Done, with a finding or a surprise, or the unit is not up", "2  Refused or failed", "3  Done, on an incomplete forecast"
+    ))]
+    Restart(JobArguments),
+
+    /// Forecast, confirm, stop, and compare with the forecast
+    #[command(after_help = help!(
+        "unitscope stop salt-minion --rescue --dry-run",
+        "0  Stopped as forecast", "1  Done, with a finding or a surprise, or the unit is up again", "2  Refused or failed", "3  Done, on an incomplete forecast"
+    ))]
+    Stop(JobArguments),
+
+    /// End a unit's leftovers: by default only duplicate instances
+    #[command(after_help = help!("unitscope reap salt-minion", "0  Ended, or nothing to end", "1  Done, and other leftovers remain", "2  Refused or failed", "3  Incomplete"))]
+    Reap {
+        /// The unit; .service is implied
+        #[arg(add = ArgValueCandidates::new(unit_names))]
+        unit: String,
+
+        /// End these leftovers and their descendants instead
+        #[arg(value_name = "PID")]
+        pids: Vec<Pid>,
+
+        /// End every leftover, wanted daemons included
+        #[arg(long, conflicts_with = "pids")]
+        all: bool,
+
+        #[command(flatten)]
+        consent: Consent,
+    },
+
+    /// Print a service file that would run this process properly
+    #[command(after_help = help!("unitscope unit-file 2231 > /etc/systemd/system/solr.service", "0  Printed", "2  Error", "3  Incomplete"))]
+    UnitFile {
+        /// The process
+        pid: Pid,
+
+        /// Include the values of its environment, which can be secrets
+        #[arg(long)]
+        with_environment: bool,
+    },
+
+    /// Save everything that the commands and the screen need, command lines included
+    #[command(after_help = help!("ssh web-7 sudo unitscope snapshot - | unitscope --from -", "0  Saved", "2  Error", "3  Saved, and something could not be read"))]
+    Snapshot {
+        /// Where to save it; - is standard output
+        file: PathBuf,
+    },
+
+    /// Print the man page
+    #[command(after_help = help!("unitscope man | man -l -", "0  Printed", "2  Error"))]
+    Man,
+
+    /// Print a shell's completion script
+    #[command(after_help = help!("source <(unitscope completions bash)", "0  Printed", "2  Error"))]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+
+    #[command(hide = true, subcommand)]
+    Helper(Helper),
+}

@@ -1,0 +1,109 @@
+//! The commands that change nothing on the host.
+
+use std::io;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{Session, Status, written};
+use crate::analysis::forecast::{self, Action, Scenario};
+use crate::analysis::overview::UnitView;
+use crate::analysis::{Refusal, findings, service_file};
+use crate::collect::environment_of;
+use crate::host::{KillMode, Pid, Text};
+use crate::report::doc::{Doc, plain};
+use crate::report::{self, json};
+use crate::snapshot;
+use crate::source::Source;
+
+impl Session<'_> {
+    pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
+        let named = typed.map(|typed| self.resolve(typed)).transpose()?;
+        let answer = self.source.ask(|q| {
+            let views: Vec<UnitView> = match &named {
+                Some(unit) => q.units_within(unit).iter().map(|unit| q.view(unit)).collect(),
+                None => q.listed_units().into_iter().map(|unit| q.view(unit)).collect(),
+            };
+            for member in views.iter().flat_map(|view| &view.members) {
+ q.command(member.pid);
+ }
+            views
+        });
+        let (host, views) = (self.source.host(), &answer.value);
+        let shown = || views.iter().filter(|view| view.has_something_to_show() || Some(&view.id) == named.as_ref()).collect::<Vec<_>>();
+        self.answer(&answer.unread, || json::tree(host, views), || report::units::tree(host, &shown()))?;
+        Ok(Status::of(&[], &answer.unread))
+    }
+
+    pub(super) fn orphans(&mut self) -> Result<Status, Refusal> {
+        let answer = self.source.ask(|q| q.orphans());
+        let host = self.source.host();
+        self.answer(&answer.unread, || json::orphans(host, &answer.value), || report::units::orphans(host, &answer.value))?;
+        Ok(Status::of(&[], &answer.unread))
+    }
+
+    pub(super) fn impact(&mut self, typed: &str, action: Action, kill_mode: Option<KillMode>) -> Result<Status, Refusal> {
+        let unit = self.resolve(typed)?;
+        if kill_mode.is_some() && !unit.kind().has_kill_mode() {
+            return Err(Refusal::new("usage", format!("{unit} has no KillMode; each unit that it reaches has its own")));
+        }
+        let scenario = Scenario { kill_mode, ..Scenario::new(unit, action) };
+        let answer = self.source.ask(|q| forecast::forecast(q, &scenario));
+        let host = self.source.host();
+        self.answer(&answer.unread, || json::forecast(host, &answer.value), || report::forecast::whole(host, &answer.value))?;
+        Ok(Status::of(&answer.value.findings, &answer.unread))
+    }
+
+    pub(super) fn check(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
+        let named = typed.map(|typed| self.resolve(typed)).transpose()?;
+        let answer = self.source.ask(|q| findings::check(q, named.as_ref()));
+        let subject = named.as_ref().map_or_else(|| self.source.host().machine.name.to_string(), ToString::to_string);
+        let schedule = self.source.ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule)).value;
+        let as_text = || {
+            let mut doc = report::findings::check(&subject, &answer.value);
+            doc.splice(1..1, schedule.map(plain));
+            doc
+        };
+        self.answer(&answer.unread, || json!({ "findings": json::findings(&answer.value) }), as_text)?;
+        Ok(Status::of(&answer.value, &answer.unread))
+    }
+
+    pub(super) fn unit_file(&mut self, pid: Pid, with_environment: bool) -> Result<Status, Refusal> {
+        let mut answer = self.source.ask(|q| service_file::service_file(q, pid, None));
+        if with_environment && answer.value.is_ok() {
+            let Source::Live(collector) = &self.source else { return Err(Refusal::new("usage", "a snapshot holds no environment values")) };
+            let values = environment_of(&collector.host, pid).map_err(|why| Refusal::new("unreadable", format!("the environment of PID {pid}: {why}")))?;
+            answer = self.source.ask(|q| service_file::service_file(q, pid, Some(&values)));
+        }
+        let text = answer.value?;
+        if !self.global.json {
+            // Verbatim: wrapped for a terminal, it could not be pasted.
+            written(io::Write::write_all(&mut io::stdout(), text.as_bytes()))?;
+        }
+        self.answer(&answer.unread, || json!({ "text": text }), Doc::new)?;
+        Ok(Status::of(&[], &answer.unread))
+    }
+
+    pub(super) fn snapshot(&mut self, file: &Path) -> Result<Status, Refusal> {
+        let mut unread = Vec::new();
+        if let Source::Live(collector) = &mut self.source {
+            // CPU use takes two samples.
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            collector.refresh();
+            unread = collector.read_everything();
+            collector.disconnect();
+        }
+        let host = self.source.host();
+        if file == Path::new("-") {
+            written(snapshot::write(host, io::stdout().lock()))?;
+            super::say(&report::process::unread(&unread));
+        } else {
+            let name = Text::from(file);
+            snapshot::write_file(host, file).map_err(|error| Refusal::new("snapshot-failed", format!("{name}: {error}")))?;
+            let (units, processes) = (host.units.len(), host.processes.len());
+            let as_text = || vec![plain(format_args!("Saved {units} units and {processes} processes, with their command lines, to {name}."))];
+            self.answer(&unread, || json!({ "file": name.to_string() }), as_text)?;
+        }
+        Ok(Status::of(&[], &unread))
+    }
+}

@@ -1,0 +1,82 @@
+//! Users and groups, from /etc alone: a static binary has no name service modules, and those can hang.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::paths::read_regular;
+use super::proc_files::{explain, number};
+use crate::host::Text;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Database {
+    Users,
+    Groups,
+}
+
+impl Database {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Users => "passwd",
+            Self::Groups => "group",
+        }
+    }
+
+    fn entries(self) -> Result<Vec<(u32, Text)>, String> {
+        let (file, _) = read_regular(&Path::new("/etc").join(self.name()), 64 << 20).map_err(|error| explain(&error))?;
+        Ok(parse(&file))
+    }
+
+    pub fn names(self) -> BTreeMap<u32, Text> {
+        // Reversed, so that the first of two names for one ID stays.
+        self.entries().unwrap_or_default().into_iter().rev().collect()
+    }
+
+    pub fn id_of(self, name: &Text) -> Result<Option<u32>, String> {
+        if let Some(id) = number(name.bytes()) {
+            return Ok(Some(id));
+        }
+        if let Some((id, _)) = self.entries()?.into_iter().find(|(_, entry)| entry == name) {
+            return Ok(Some(id));
+        }
+        match self.other_source() {
+            Some(source) => Err(format!("it is not in /etc/{}, and {source} may know it", self.name())),
+            None => Ok(None),
+        }
+    }
+
+    fn other_source(self) -> Option<Text> {
+        let (switch, _) = read_regular(Path::new("/etc/nsswitch.conf"), 1 << 20).ok()?;
+        let sources = super::proc_files::field(&switch, self.name())?.split('#').next()?;
+        let has_records = || ["/etc/userdb", "/run/userdb", "/usr/lib/userdb"].iter().any(|path| Path::new(path).exists());
+        let is_local = |source: &&str| match *source {
+            "files" | "compat" => true,
+            "systemd" => !has_records(),
+            _ => source.starts_with('['),
+        };
+        sources.split_whitespace().find(|source| !is_local(source)).map(Text::from)
+    }
+}
+
+fn parse(file: &[u8]) -> Vec<(u32, Text)> {
+    let entry = |line: &[u8]| {
+        let mut fields = line.split(|byte| *byte == b':');
+        let name = fields.next()?;
+        Some((number(fields.nth(1)?)?, name.into()))
+    };
+    file.split(|byte| *byte == b'\n').filter_map(entry).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_line_does_not_hide_the_next(damage in "[^:]{0,30}", name in "[a-z]{1,8}", uid: u32) {
+            let file = format!("{damage}\n{name}:x:{uid}:0::/:/bin/sh\n");
+            prop_assert_eq!(super::parse(file.as_bytes()), [(uid, name.into())]);
+        }
+    }
+}

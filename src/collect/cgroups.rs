@@ -1,0 +1,200 @@
+//! Which unit a process is in, from cgroupfs and /proc alone: that works on every systemd, and without its answer.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+
+use super::proc_files::{number, read_up_to};
+use crate::host::{Layout, Manager, Pid, Text, UnitId, UnitKind};
+
+const MOUNT: &str = "/sys/fs/cgroup";
+const CGROUP2_MAGIC: u32 = 0x6367_7270;
+const NAMED: &[u8] = b"name=systemd";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub unit: UnitId,
+    /// The path below the unit's own cgroup.
+    pub subgroup: Option<Text>,
+}
+
+/// The hierarchy that systemd keeps its units in.
+#[derive(Clone, Debug)]
+pub struct Hierarchy {
+    pub layout: Layout,
+    directory: PathBuf,
+    /// PID 1's root, which is not `/` in a container without a cgroup namespace.
+    root: Vec<u8>,
+}
+
+/// The lines of a /proc/PID/cgroup file, as controllers and path. Unit names may contain colons.
+pub fn memberships(file: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    file.split(|byte| *byte == b'\n').filter_map(|line| {
+        let mut parts = line.splitn(3, |byte| *byte == b':').skip(1);
+        let (controllers, path) = (parts.next()?, parts.next()?);
+        Some((controllers, path.strip_suffix(b" (deleted)").unwrap_or(path)))
+    })
+}
+
+pub fn read_memberships(pid: Pid) -> io::Result<Vec<u8>> {
+    read_up_to(&format!("/proc/{pid}/cgroup"), 1 << 16)
+}
+
+fn path_in<'f>(file: &'f [u8], wanted: &[u8]) -> Option<&'f [u8]> {
+    memberships(file).find(|(controllers, _)| *controllers == wanted).map(|(_, path)| path)
+}
+
+impl Hierarchy {
+    pub fn detect() -> Self {
+        let is_v2 = |path: &Path| rustix::fs::statfs(path).is_ok_and(|fs| u32::try_from(fs.f_type) == Ok(CGROUP2_MAGIC));
+        let init = read_memberships(1).ok();
+        // Under hidepid PID 1 is invisible, and our own lines have to do.
+        let lines = init.clone().or_else(|| read_memberships(std::process::id()).ok()).unwrap_or_default();
+        let mount = Path::new(MOUNT);
+        let (layout, mount) = if is_v2(mount) {
+            (Layout::Unified, mount.to_owned())
+        } else if is_v2(&mount.join("systemd")) {
+            (Layout::Hybrid, mount.join("systemd"))
+        } else if is_v2(&mount.join("unified")) && path_in(&lines, b"") == path_in(&lines, NAMED) {
+            (Layout::Hybrid, mount.join("unified"))
+        } else if path_in(&lines, NAMED).is_some() {
+            (Layout::Legacy, mount.join("systemd"))
+        } else {
+            (Layout::Absent, mount.to_owned())
+        };
+        let mut hierarchy = Self { layout, directory: mount, root: Vec::new() };
+        if let Some(path) = init.as_deref().and_then(|init| hierarchy.path_of(init)) {
+            let suffixes: [&[u8]; 4] = [b"/init.scope", b"/system.slice", b"/system", b"/"];
+            hierarchy.root = suffixes.iter().find_map(|suffix| path.strip_suffix(*suffix)).unwrap_or(path).to_vec();
+            let below = hierarchy.directory.join(OsStr::from_bytes(hierarchy.root.get(1..).unwrap_or_default()));
+            if below.is_dir() {
+                hierarchy.directory = below;
+            }
+        }
+        hierarchy
+    }
+
+    fn path_of<'f>(&self, file: &'f [u8]) -> Option<&'f [u8]> {
+        path_in(file, if self.layout == Layout::Legacy { NAMED } else { b"" })
+    }
+
+    pub fn place_in(&self, file: &[u8]) -> Place {
+        place(self.path_of(file).and_then(|path| path.strip_prefix(self.root.as_slice())).unwrap_or_default())
+    }
+
+    pub fn place_of(&self, pid: Pid) -> io::Result<Place> {
+        Ok(self.place_in(&read_memberships(pid)?))
+    }
+
+    /// Every populated cgroup. A process that this misses is placed through its own /proc file.
+    pub fn walk(&self, mut visit: impl FnMut(Place, &[Pid])) {
+        let Some(base) = File::open(&self.directory).ok().filter(|_| self.layout != Layout::Absent) else { return };
+        let open = |path: &[u8]| rustix::fs::openat(&base, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let (mut pending, mut listing, mut pids) = (vec![b".".to_vec()], Vec::with_capacity(4096), Vec::new());
+        while let Some(path) = pending.pop() {
+            listing.clear();
+            if let Ok(file) = open(&[&path, &b"/cgroup.procs"[..]].concat()) {
+                let _ = File::from(file).take(u64::MAX).read_to_end(&mut listing);
+            }
+            pids.clear();
+            // A process in another PID namespace is listed as 0.
+            pids.extend(listing.split(|byte| *byte == b'\n').filter_map(number::<Pid>).filter(|pid| *pid != 0));
+            if !pids.is_empty() {
+                visit(place(&path[1..]), &pids);
+            }
+            // Listing a cgroup's fifty files costs more than all the rest, and two links mean no subdirectory.
+            if rustix::fs::statat(&base, &path[..], AtFlags::empty()).is_ok_and(|stat| stat.st_nlink != 2) {
+                let entries = open(&path).and_then(rustix::fs::Dir::new).into_iter().flatten().flatten();
+                for entry in entries.filter(|entry| entry.file_type() == FileType::Directory) {
+                    let name = entry.file_name().to_bytes();
+                    if name != b"." && name != b".." {
+                        pending.push([&path, &b"/"[..], name].concat());
+                    }
+                }
+            }
+        }
+    }
+
+    /// The cgroup.procs file for one line of /proc/PID/cgroup, if that hierarchy is mounted.
+    pub fn procs_file(&self, controllers: &[u8], path: &[u8]) -> Option<PathBuf> {
+        let mount = match (self.layout, controllers) {
+            (Layout::Unified, b"") => PathBuf::from(MOUNT),
+            (Layout::Hybrid, b"") => Path::new(MOUNT).join("unified"),
+            (Layout::Unified | Layout::Absent, _) | (Layout::Legacy, b"") => return None,
+            _ => Path::new(MOUNT).join(OsStr::from_bytes(controllers.strip_prefix(b"name=").unwrap_or(controllers))),
+        };
+        mount.is_dir().then(|| mount.join(OsStr::from_bytes(path.get(1..).unwrap_or_default())).join("cgroup.procs"))
+    }
+}
+
+/// The first component that is not a slice names the unit; what lies deeper is that unit's own business.
+fn place(path: &[u8]) -> Place {
+    let components: Vec<&[u8]> = path.split(|byte| *byte == b'/').filter(|part| !part.is_empty()).collect();
+    let descend = |manager: Manager, from: usize| {
+        let mut found = None;
+        for (depth, component) in components.iter().enumerate().skip(from) {
+            // systemd puts '_' before a name that could clash with a kernel file.
+            let name = str::from_utf8(component.strip_prefix(b"_").unwrap_or(component)).unwrap_or_default();
+            let Some(unit) = UnitId::new(manager, name) else { break };
+            let is_slice = unit.kind() == UnitKind::Slice;
+            if is_slice || unit.kind().has_kill_mode() {
+                found = Some((unit, depth + 1));
+            }
+            if !is_slice {
+                break;
+            }
+        }
+        found
+    };
+    let (mut unit, mut depth) = descend(Manager::System, 0).unwrap_or_else(|| (UnitId::root(), 0));
+    if let Some(inner) = unit.runs_manager().and_then(|manager| descend(manager, depth))
+        && inner.0.kind() != UnitKind::Slice
+        && inner.0.name() != "init.scope"
+    {
+        (unit, depth) = inner;
+    }
+    Place { unit, subgroup: (depth < components.len()).then(|| components[depth..].join(&b'/').as_slice().into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn described(path: &str) -> String {
+        let found = place(path.as_bytes());
+        format!("{} {}", found.unit, found.subgroup.unwrap_or_default()).trim().to_owned()
+    }
+
+    #[test]
+    fn paths_lead_to_the_innermost_unit() {
+        assert_eq!(described("/system.slice/_cpu.service"), "cpu.service");
+        assert_eq!(described("/system.slice/a.service/jobs/decoy.service"), "a.service jobs/decoy.service");
+        assert_eq!(described("/user.slice/user-7.slice/user@7.service/app.slice/b.service"), "b.service (user 7)");
+        assert_eq!(described("/user.slice/user-7.slice/user@7.service/init.scope"), "user@7.service init.scope");
+        assert_eq!(described("/user.slice/user@7.service/\x1b[2J.service"), "user@7.service \\x1b[2J.service");
+        assert_eq!(described("/docker/abc/system.slice/c.service"), "-.slice docker/abc/system.slice/c.service");
+        assert_eq!(described("/../outside.service"), "-.slice ../outside.service");
+    }
+
+    #[test]
+    fn a_containers_root_and_foreign_hierarchies_are_set_aside() {
+        let hierarchy = Hierarchy { layout: Layout::Legacy, directory: PathBuf::new(), root: b"/lxc/web".to_vec() };
+        let file = b"3:cpu:/\n1:name=systemd:/lxc/web/system.slice/job@a:b.service (deleted)\n0::/other.scope\n";
+        assert_eq!(hierarchy.place_in(file).unit.name(), "job@a:b.service");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn nothing_below_a_service_changes_its_unit(below in prop::collection::vec(any::<u8>(), 0..40)) {
+            prop_assert_eq!(place(&[b"/system.slice/a.service/", &below[..]].concat()).unit.to_string(), "a.service");
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What a process has open.
+
+use std::fs::File;
+use std::io;
+
+use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, FileType, StatxFlags};
+
+use super::proc_files::{bracketed, field, is_gone, namespace, numbered_entries, read_link, read_up_to};
+use super::sockets::Sockets;
+use crate::host::text::contains;
+use crate::host::{Descriptors, FileKey, PipeEnd, Text};
+
+/// Tables that serve every process of one batch.
+#[derive(Default)]
+pub struct Shared {
+    sockets: Sockets,
+    private_tmp: FxHashMap<u64, Option<Text>>,
+}
+
+/// Anonymous pipes and sockets each have one file system, so these stand in for their device numbers.
+const PIPE_DEVICE: u64 = 0;
+const SOCKET_DEVICE: u64 = 1;
+
+pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
+    let mut found = Descriptors { working_directory: read_link(&format!("{directory}/cwd"))?, ..Descriptors::default() };
+    let fds = File::open(format!("{directory}/fd"))?;
+    for fd in numbered_entries(&format!("{directory}/fd"))? {
+        match read_descriptor(shared, directory, &fds, fd, &mut found) {
+            Err(error) if !is_gone(&error) => return Err(error),
+            _ => {}
+        }
+    }
+    found.runtime_files.sort_unstable();
+    found.runtime_files.dedup();
+    if let Some(mounts) = namespace(directory, "mnt") {
+        found.private_tmp = match shared.private_tmp.get(&mounts) {
+            Some(known) => known.clone(),
+            None => private_tmp(&read_up_to(&format!("{directory}/mountinfo"), 16 << 20)?),
+        };
+        shared.private_tmp.insert(mounts, found.private_tmp.clone());
+    }
+    Ok(found)
+}
+
+fn read_descriptor(shared: &mut Shared, directory: &str, fds: &File, fd: u32, found: &mut Descriptors) -> io::Result<()> {
+    let name = fd.to_string();
+    let link = rustix::fs::readlinkat(fds, &name, Vec::new())?;
+    let target = link.to_bytes();
+    match fd {
+        1 => found.stdout = Some(target.into()),
+        2 => found.stderr = Some(target.into()),
+        _ => {}
+    }
+    let info = || read_up_to(&format!("{directory}/fdinfo/{fd}"), 4096);
+    let pipe = |key| {
+        // The link's own permission bits say how it was opened.
+        let mode = rustix::fs::statat(fds, &name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
+        io::Result::Ok(PipeEnd { fd, key, reads: mode & 0o400 != 0, writes: mode & 0o200 != 0, is_socket: false })
+    };
+    if let Some(inode) = bracketed(target, "pipe") {
+        found.pipes.push(pipe((PIPE_DEVICE, inode))?);
+    } else if let Some(inode) = bracketed(target, "socket") {
+        if let Some(listener) = shared.sockets.listener(directory, inode) {
+            if listener.address.bytes().starts_with(b"/run/") {
+                found.runtime_files.push(listener.address.clone());
+            }
+            if !found.listeners.contains(&listener) {
+                found.listeners.push(listener);
+            }
+        } else if let Some(peer) = shared.sockets.peer(inode) {
+            let end = |inode, reads: bool| PipeEnd { fd, key: (SOCKET_DEVICE, inode), reads, writes: !reads, is_socket: true };
+            found.pipes.push(end(inode, true));
+            found.pipes.extend(matches!(fd, 1 | 2).then(|| end(peer, false)));
+        }
+    } else if target.starts_with(b"/dev/") && target.ends_with(b"/ptmx") {
+        found.terminal_masters.push(field(&info()?, "tty-index").and_then(|index| index.parse().ok()));
+    } else if target.starts_with(b"/") && target != b"/dev/null" {
+        if target.starts_with(b"/run/") && !target.ends_with(b" (deleted)") {
+            found.runtime_files.push(target.into());
+        }
+        match identify(fds, &name)? {
+            (FileType::Fifo, key) => found.pipes.push(pipe(key)?),
+            (FileType::RegularFile | FileType::Directory, key)
+                if !target.ends_with(b" (deleted)") && field(&info()?, "lock").is_some_and(|lock| lock.contains("WRITE")) =>
+            {
+                found.exclusive_locks.push((key, target.into()));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Asks for cached attributes where the kernel can, so that a dead network mount is not consulted.
+fn identify(fds: &File, name: &str) -> io::Result<(FileType, FileKey)> {
+    match rustix::fs::statx(fds, name, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE | StatxFlags::INO) {
+        Ok(stat) => {
+            let device = rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor);
+            Ok((FileType::from_raw_mode(stat.stx_mode.into()), (device, stat.stx_ino)))
+        }
+        Err(rustix::io::Errno::NOSYS) => {
+            let stat = rustix::fs::statat(fds, name, AtFlags::empty())?;
+            Ok((FileType::from_raw_mode(stat.st_mode), (stat.st_dev, stat.st_ino)))
+        }
+        // A FUSE file that is closed to root, or a stale NFS handle: no pipe, and no reason to give up on the rest.
+        Err(_) => Ok((FileType::Unknown, (0, 0))),
+    }
+}
+
+fn private_tmp(mountinfo: &[u8]) -> Option<Text> {
+    let root_of_tmp = |line| {
+        let mut fields = <[u8]>::split(line, |byte| *byte == b' ').skip(3);
+        fields.next().filter(|_| fields.next() == Some(b"/tmp"))
+    };
+    let root = mountinfo.split(|byte| *byte == b'\n').filter_map(root_of_tmp).next_back()?;
+    let name = root.split(|byte| *byte == b'/').find(|part| part.starts_with(b"systemd-private-"))?;
+    // mountinfo writes a backslash in octal.
+    let name = String::from_utf8_lossy(name).replace("\\134", "\\");
+    (!contains(root, b"//deleted")).then(|| name.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_last_mount_on_tmp_decides(other in "/[a-z/]{4,12}", unit in "[a-z@-]{1,12}", is_deleted: bool) {
+            let name = format!("systemd-private-00ff-{unit}.service-AbCdEf");
+            let suffix = if is_deleted { "//deleted" } else { "" };
+            let table = format!("1 0 8:1 / /tmp rw\n2 1 8:1 /tmp/{name}/tmp{suffix} /tmp rw\n3 1 8:1 / {other} rw\n");
+            prop_assert_eq!(super::private_tmp(table.as_bytes()), (!is_deleted).then(|| name.into()));
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Facts about one process that are read only when an analysis asks.
+
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use procfs::FromBufRead;
+use procfs::process::{Limit, LimitValue, Limits};
+
+use super::descriptors::read_descriptors;
+use super::guard::{BLOCKED, read_each};
+use super::proc_files::{explain, field, is_gone, namespace, read_link, read_once, read_up_to, stat_in};
+use crate::host::program::{Runs, runs};
+use crate::host::text::contains;
+use crate::host::{
+    Command, Context, Executable, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, Script, SignalSet, Text, Waiting,
+};
+
+/// Room for a Java class path, after which comes the class that names the program.
+const COMMAND_LIMIT: usize = 32 << 10;
+/// The kernel's own limit on arguments and environment together.
+const WHOLE_LIMIT: usize = 6 << 20;
+const DELETED: &[u8] = b" (deleted)";
+
+/// Reads one fact for each process. Returns those that seem to have ended meanwhile.
+pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
+    match fact {
+        ProcessFact::Command => store(host, pids, "cmdline", read_command, |process| &mut process.command),
+        ProcessFact::Invocation => store(host, pids, "environ", read_invocation, |process| &mut process.invocation),
+        ProcessFact::Context => store(host, pids, "status", read_context, |process| &mut process.context),
+        ProcessFact::Descriptors => store(host, pids, "fd", read_descriptors, |process| &mut process.descriptors),
+        ProcessFact::Executable => store(host, pids, "exe", read_executable, |process| &mut process.executable),
+        ProcessFact::Libraries => store(host, pids, "maps", read_libraries, |process| &mut process.stale_libraries),
+        ProcessFact::Launch => store(host, pids, "limits", read_launch, |process| &mut process.launch),
+    }
+}
+
+fn directory((pid, live_thread): (Pid, Option<Pid>)) -> String {
+    live_thread.map_or_else(|| format!("/proc/{pid}"), |thread| format!("/proc/{pid}/task/{thread}"))
+}
+
+fn store<T: Send + Sync + 'static, S: Default + 'static>(
+    host: &mut Host,
+    pids: &[Pid],
+    what: &'static str,
+    read: fn(&mut S, &str) -> io::Result<T>,
+    slot: fn(&mut Process) -> &mut Fact<T>,
+) -> Vec<Pid> {
+    let keys = pids.iter().map(|pid| (*pid, host.stat(*pid).and_then(|stat| stat.live_thread))).collect();
+    let mut ended = Vec::new();
+    for ((pid, _), outcome) in read_each(what, keys, move |kept, key| read(kept, &directory(*key)).map(Fact::known)) {
+        let Some(process) = host.processes.get_mut(&pid).map(Arc::make_mut) else { continue };
+        *slot(process) = match (outcome, process.stat.failure()) {
+            (Some(Ok(fact)), _) => fact,
+            (_, Some(why)) => Fact::failed(why),
+            (None, _) => Fact::failed(BLOCKED),
+            (Some(Err(error)), _) => {
+                ended.extend(is_gone(&error).then_some(pid));
+                Fact::failed(explain(&error))
+            }
+        };
+    }
+    ended
+}
+
+fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Command> {
+    buffer.resize(COMMAND_LIMIT, 0);
+    let raw = read_once(&format!("{directory}/cmdline"), buffer)?;
+    Ok(Command { raw: raw.into(), is_cut: raw.len() == COMMAND_LIMIT })
+}
+
+fn read_environment(directory: &str) -> io::Result<Vec<u8>> {
+    read_up_to(&format!("{directory}/environ"), WHOLE_LIMIT)
+}
+
+/// A daemon that sets a title overwrites its environment, so only what looks like a variable counts.
+fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    environment.split(|byte| *byte == 0).filter_map(|entry| {
+        let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
+        let is_name = name.first().is_some_and(|first| !first.is_ascii_digit())
+            && name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+        is_name.then_some((name, &value[1..]))
+    })
+}
+
+/// The environment with its values. It goes to `unit-file --with-environment` and never into a `Host`.
+pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, String> {
+    let key = (pid, host.stat(pid).and_then(|stat| stat.live_thread));
+    let block = super::guard::read_one("environ", key, |key| read_environment(&directory(*key))).ok_or(BLOCKED)?;
+    Ok(variables(&block.map_err(|error| explain(&error))?).map(|(name, value)| (name.into(), value.into())).collect())
+}
+
+fn read_invocation((): &mut (), directory: &str) -> io::Result<Option<Text>> {
+    let is_id = |value: &[u8]| value.len() == 32 && value.iter().all(u8::is_ascii_hexdigit);
+    let environment = read_environment(directory)?;
+    let found = variables(&environment).find(|(name, value)| *name == b"INVOCATION_ID" && is_id(value));
+    Ok(found.map(|(_, value)| value.into()))
+}
+
+fn read_status(directory: &str) -> io::Result<Vec<u8>> {
+    read_up_to(&format!("{directory}/status"), 1 << 20)
+}
+
+fn malformed(file: &str) -> io::Error {
+    io::Error::other(format!("its {file} file is malformed"))
+}
+
+fn read_context((): &mut (), directory: &str) -> io::Result<Context> {
+    let status = read_status(directory)?;
+    let mask = |key| {
+        let bits = field(&status, key).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        bits.map(SignalSet).ok_or_else(|| malformed("status"))
+    };
+    let channel = read_up_to(&format!("{directory}/wchan"), 128).unwrap_or_default();
+    let pid_namespace = namespace(directory, "pid");
+    let is_namespace_init = match field(&status, "NSpid") {
+        Some(numbers) => numbers.ends_with("\t1"),
+        // Before Linux 4.1, ask the container's own /proc who its first process is.
+        None if pid_namespace.is_some() && pid_namespace != namespace("/proc/self", "pid") => {
+            stat_in(&format!("{directory}/root/proc/1"), 0).ok().map(|init| init.start_time) == Some(stat_in(directory, 0)?.start_time)
+        }
+        None => false,
+    };
+    Ok(Context {
+        masks: Masks { blocked: mask("SigBlk")?, ignored: mask("SigIgn")?, caught: mask("SigCgt")? },
+        waiting: match () {
+            () if contains(&channel, b"sigtimedwait") => Waiting::ForSignal,
+            () if contains(&channel, b"pipe_read") || contains(&channel, b"pipe_wait") => Waiting::ForPipe,
+            () => Waiting::Otherwise,
+        },
+        pid_namespace,
+        is_namespace_init,
+    })
+}
+
+fn read_executable(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executable> {
+    let link = read_link(&format!("{directory}/exe"))?;
+    let path = link.bytes().strip_suffix(DELETED).unwrap_or(link.bytes());
+    let command = read_command(buffer, directory)?;
+    let script = match runs(&command.words()) {
+        Runs::Script(typed) => {
+            let typed = Text::from(typed);
+            let path: std::path::PathBuf = read_link(&format!("{directory}/cwd"))?.path().join(typed.path()).components().collect();
+            let seen_by_it = Path::new(directory).join("root").join(path.strip_prefix("/").unwrap_or(&path));
+            let changed_at = std::fs::metadata(seen_by_it).ok().filter(std::fs::Metadata::is_file).and_then(|file| {
+                u64::try_from(file.ctime().checked_mul(1_000_000)? + file.ctime_nsec() / 1000).ok()
+            });
+            Some(Script { path: path.as_path().into(), changed_at })
+        }
+        _ => None,
+    };
+    let is_replaced = path.len() < link.bytes().len() && !path.starts_with(b"/memfd:");
+    Ok(Executable { path: path.into(), is_replaced, script })
+}
+
+fn read_libraries((): &mut (), directory: &str) -> io::Result<Vec<Text>> {
+    let mut stale: Vec<Text> = Vec::new();
+    for line in BufReader::new(std::fs::File::open(format!("{directory}/maps"))?).split(b'\n') {
+        let line = line?;
+        let Some(mapping) = line.strip_suffix(DELETED) else { continue };
+        let path = &mapping[mapping.iter().position(|byte| *byte == b'/').unwrap_or(0)..];
+        // Programs unpack libraries to scratch space and delete them on purpose.
+        let is_scratch = ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"].iter().any(|start| path.starts_with(start.as_bytes()));
+        if contains(path, b".so") && !is_scratch && !stale.contains(&path.into()) {
+            stale.push(path.into());
+        }
+    }
+    Ok(stale)
+}
+
+fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
+    let status = read_status(directory)?;
+    let numbers = |key| field(&status, key).unwrap_or_default().split_whitespace().filter_map(|word| word.parse::<u32>().ok());
+    let effective = |key| numbers(key).nth(1).ok_or_else(|| malformed("status"));
+    let whole = read_up_to(&format!("{directory}/cmdline"), WHOLE_LIMIT)?;
+    let stat: procfs::process::Stat =
+        procfs::FromRead::from_read(&read_up_to(&format!("{directory}/stat"), 4096)?[..]).map_err(|_| malformed("stat"))?;
+    let init_status = read_status("/proc/1").unwrap_or_default();
+    let differs = |key| field(&init_status, key).is_some_and(|init| field(&status, key) != Some(init));
+    let own_namespace = |kind| namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init));
+    let confinement = [
+        (differs("NoNewPrivs"), "no new privileges"),
+        (differs("Seccomp"), "a system call filter"),
+        (differs("CapBnd"), "a reduced capability set"),
+        (differs("CapAmb"), "ambient capabilities"),
+        (own_namespace("mnt"), "its own mount namespace"),
+        (own_namespace("net"), "its own network namespace"),
+        (own_namespace("pid"), "its own PID namespace"),
+        (own_namespace("user"), "its own user namespace"),
+    ];
+    Ok(Launch {
+        whole_command: (whole.len() >= COMMAND_LIMIT).then(|| Command { raw: whole.as_slice().into(), is_cut: false }),
+        uid: effective("Uid")?,
+        gid: effective("Gid")?,
+        groups: numbers("Groups").collect(),
+        umask: field(&status, "Umask").and_then(|octal| u32::from_str_radix(octal, 8).ok()),
+        nice: i32::try_from(stat.nice).unwrap_or(0),
+        forked_itself: stat.flags & procfs::process::StatFlags::PF_FORKNOEXEC.bits() != 0,
+        limits: read_limits(directory)?,
+        environment_names: variables(&read_environment(directory)?).map(|(name, _)| name.into()).collect(),
+        confinement: confinement.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words.into()).collect(),
+    })
+}
+
+fn read_limits(directory: &str) -> io::Result<Vec<(Text, Text)>> {
+    let limits = Limits::from_buf_read(&read_up_to(&format!("{directory}/limits"), 8192)?[..]).map_err(|_| malformed("limits"))?;
+    let word = |value| match value {
+        LimitValue::Unlimited => "infinity".to_owned(),
+        LimitValue::Value(number) => number.to_string(),
+    };
+    let setting = |(key, limit): (&str, Limit)| {
+        let (soft, hard) = (word(limit.soft_limit), word(limit.hard_limit));
+        (Text::from(key), Text::from(if soft == hard { soft } else { format!("{soft}:{hard}") }))
+    };
+    let is_limited = |(_, limit): &(&str, Limit)| matches!(limit.soft_limit, LimitValue::Value(_));
+    let always = [
+        ("LimitNOFILE", limits.max_open_files),
+        ("LimitNPROC", limits.max_processes),
+        ("LimitMEMLOCK", limits.max_locked_memory),
+        ("LimitSTACK", limits.max_stack_size),
+        ("LimitCORE", limits.max_core_file_size),
+    ];
+    let unlimited_by_default = [
+        ("LimitAS", limits.max_address_space),
+        ("LimitDATA", limits.max_data_size),
+        ("LimitFSIZE", limits.max_file_size),
+        ("LimitCPU", limits.max_cpu_time),
+    ];
+    Ok(always.into_iter().chain(unlimited_by_default.into_iter().filter(is_limited)).map(setting).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn variables_are_found_behind_a_title(title in "[a-z: =]{0,20}", name in "[A-Z_]{1,8}", value in "[^\0]{0,20}") {
+            let block = format!("nginx: {title}\0\0\0{name}={value}\0");
+            let found: Vec<_> = super::variables(block.as_bytes()).collect();
+            prop_assert_eq!(found, [(name.as_bytes(), value.as_bytes())]);
+        }
+    }
+}

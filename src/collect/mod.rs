@@ -1,0 +1,201 @@
+//! The only readers of the live host. An overview comes with each refresh; the rest is read when an analysis needs it.
+
+mod accounts;
+pub mod cgroups;
+mod conditions;
+mod descriptors;
+mod details;
+mod guard;
+mod links;
+mod managers;
+mod paths;
+mod proc_files;
+mod scan;
+mod sockets;
+mod starts;
+mod unit_facts;
+mod unit_files;
+mod unit_syntax;
+
+use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+
+pub use details::environment_of;
+pub use proc_files::{explain, read_stat};
+
+use crate::host::{Clock, Fact, Host, Machine, Manager, Need, Pid, Process, ProcessFact, UnitFact, UnitId};
+use crate::snapshot::rescues;
+use crate::systemd::{BusError, Systemd};
+use accounts::Database;
+use cgroups::Hierarchy;
+use guard::{BLOCKED, read_each, read_one};
+
+pub struct Collector {
+    pub host: Host,
+    pub hierarchy: Hierarchy,
+    links: links::Links,
+    /// How long to wait for a new connection before going on without it.
+    pub patience: Duration,
+    scanned_at: Option<Instant>,
+    /// Units that systemd or a scan showed to have changed, since someone last took this.
+    pub changed: Vec<UnitId>,
+}
+
+pub fn read_clock() -> Clock {
+    let micros = |id| Duration::try_from(clock_gettime(id)).ok().and_then(|time| u64::try_from(time.as_micros()).ok()).unwrap_or(0);
+    // In this order the gap between the two boot-based clocks is never understated.
+    Clock { monotonic: micros(ClockId::Monotonic), boot: micros(ClockId::Boottime), real: micros(ClockId::Realtime) }
+}
+
+pub fn host_name() -> crate::host::Text {
+    rustix::system::uname().nodename().to_bytes().into()
+}
+
+impl Default for Collector {
+    fn default() -> Self {
+        let hierarchy = Hierarchy::detect();
+        let machine = Machine {
+            name: host_name(),
+            kernel: rustix::system::uname().release().to_bytes().into(),
+            layout: hierarchy.layout,
+            runs_systemd: std::path::Path::new("/run/systemd/system").is_dir(),
+            ticks_per_second: procfs::ticks_per_second(),
+            reader_uid: rustix::process::geteuid().as_raw(),
+            caller: Some(std::process::id()),
+            users: Arc::new(Database::Users.names()),
+            groups: Arc::new(Database::Groups.names()),
+        };
+        Self {
+            host: Host { machine, ..Host::default() },
+            hierarchy,
+            links: links::Links::default(),
+            patience: Duration::MAX,
+            scanned_at: None,
+            changed: Vec::new(),
+        }
+    }
+}
+
+impl Collector {
+    /// Processes come before units: a unit that starts in between is then known, with no members yet.
+    pub fn refresh(&mut self) {
+        self.refresh_processes();
+        self.forget_what_changes_silently();
+        self.refresh_managers();
+    }
+
+    pub fn refresh_processes(&mut self) {
+        let elapsed = self.scanned_at.replace(Instant::now()).map(|before| before.elapsed());
+        let changed = scan::scan(&mut self.host, &self.hierarchy, elapsed);
+        self.note_membership(changed);
+        self.host.has_cpu_rates = elapsed.is_some();
+        self.host.clock = read_clock();
+        self.host.rescues = rescues::read_all();
+    }
+
+    /// Reads these processes again even if they have not run: their memory use can change without that.
+    pub fn reread(&mut self, pids: impl IntoIterator<Item = Pid>) {
+        let changed = scan::rescan(&mut self.host, &self.hierarchy, pids);
+        self.note_membership(changed);
+    }
+
+    fn note_membership(&mut self, changed: Vec<UnitId>) {
+        for id in &changed {
+            self.host.unit_mut(id).run = Fact::NotRead;
+        }
+        self.changed.extend(changed);
+    }
+
+    /// Drops the facts that no signal and no CPU clock vouches for, and the failures that are worth another try.
+    pub fn forget_what_changes_silently(&mut self) {
+        let host = &mut self.host;
+        (host.files, host.aliases, host.catalogs) = Default::default();
+        host.policy_forbids_starts = Fact::NotRead;
+        for unit in host.units.values_mut() {
+            let failed = unit.run.failure().or(unit.settings.failure()).or(unit.links.failure()).is_some();
+            let lasting = [unit.start.is_read(), unit.history.is_read(), unit.limits.is_read(), unit.trigger.is_read()];
+            if failed || lasting.contains(&true) || unit.files.is_read() || unit.enabled.is_read() {
+                let unit = Arc::make_mut(unit);
+                unit.run.forget_failure();
+                unit.settings.forget_failure();
+                unit.links.forget_failure();
+                (unit.start, unit.history, unit.limits, unit.trigger) = Default::default();
+                (unit.files, unit.enabled, unit.recent_starts) = Default::default();
+            }
+        }
+        for process in host.processes.values_mut() {
+            let failures = [process.command.failure(), process.context.failure(), process.descriptors.failure()];
+            let was_blocked = failures.contains(&Some(BLOCKED));
+            if was_blocked || process.executable.is_read() || process.stale_libraries.is_read() || process.launch.is_read() {
+                let process: &mut Process = Arc::make_mut(process);
+                (process.executable, process.stale_libraries, process.launch) = Default::default();
+                if was_blocked {
+                    (process.command, process.context, process.descriptors) = Default::default();
+                }
+            }
+        }
+    }
+
+    /// Afterwards each need is known or failed, or its subject is gone.
+    pub fn fulfil(&mut self, needs: impl IntoIterator<Item = Need>) {
+        let mut of_processes: BTreeMap<ProcessFact, Vec<Pid>> = BTreeMap::new();
+        let mut of_units: BTreeMap<(Manager, UnitFact), Vec<UnitId>> = BTreeMap::new();
+        let mut paths = Vec::new();
+        for need in needs {
+            match need {
+                Need::Process(fact, pid) => of_processes.entry(fact).or_default().push(pid),
+                Need::Unit(fact, unit) => of_units.entry((unit.manager, fact)).or_default().push(unit),
+                Need::File(path) => paths.push(path),
+                Need::Manager(manager) => self.list_units(manager),
+                Need::Lookup(name) => self.look_up(name),
+                Need::Catalog(manager) => {
+                    let unit_path = self.host.manager(manager).map(|info| info.unit_path.clone()).unwrap_or_default();
+                    self.host.catalogs.insert(manager, Fact::known(unit_files::catalog(manager, unit_path)));
+                }
+                Need::Policy => self.host.policy_forbids_starts = io_fact(read_one("policy", (), |()| paths::policy_forbids_starts())),
+            }
+        }
+        for ((manager, fact), units) in of_units {
+            self.read_unit_fact(manager, fact, &units);
+        }
+        for (path, info) in read_each("path", paths, |(): &mut (), path| paths::file_info(path)) {
+            self.host.files.insert(path, io_fact(info));
+        }
+        let mut ended = Vec::new();
+        for (fact, mut pids) in of_processes {
+            pids.sort_unstable();
+            ended.extend(details::read(&mut self.host, fact, &pids));
+        }
+        // One that still shows in /proc is on its way out, or has no such file; its failed fact then stands.
+        ended.retain(|pid| !read_one("stat", *pid, |pid| read_stat(*pid).is_ok_and(|now| now.life != crate::host::Life::Zombie)).unwrap_or(true));
+        ended.retain(|pid| self.host.process(*pid).is_some_and(Process::is_member));
+        if !ended.is_empty() {
+            self.reread(ended);
+        }
+    }
+
+    /// For actions. The connection is made if need be.
+    pub fn call<T>(&mut self, manager: Manager, calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>) -> Result<T, String> {
+        if self.links.get(manager).is_err() {
+            self.list_units(manager);
+        }
+        self.links.call(manager, calls)
+    }
+
+    pub fn idle(&mut self, until: Instant, wake: BorrowedFd) {
+        self.links.idle(until, wake);
+    }
+
+    /// Before anything that could leave a connection unread, such as a question or Ctrl-Z.
+    pub fn disconnect(&mut self) {
+        self.links.close_all();
+    }
+}
+
+fn io_fact<T>(outcome: Option<std::io::Result<T>>) -> Fact<T> {
+    outcome.map_or_else(|| Fact::failed(BLOCKED), |result| result.map_err(|error| explain(&error)).into())
+}

@@ -1,0 +1,87 @@
+//! Facts about units that are read only when an analysis asks.
+
+use std::sync::Arc;
+
+use super::{Collector, starts, unit_files};
+use crate::host::{Fact, Manager, Trigger, Unit, UnitFact, UnitId};
+use crate::systemd::{BusError, FileList, Reading, Systemd};
+
+impl Collector {
+    pub(super) fn read_unit_fact(&mut self, manager: Manager, fact: UnitFact, ids: &[UnitId]) {
+        fn as_read<T>(_: &mut Systemd, facts: Vec<Fact<T>>) -> Result<Vec<Fact<T>>, BusError> {
+            Ok(facts)
+        }
+        match fact {
+            UnitFact::Run => {
+                self.store(manager, ids, as_read, |unit| &mut unit.run);
+                self.find_new_leaders(ids);
+            }
+            UnitFact::Settings => self.store(manager, ids, as_read, |unit| &mut unit.settings),
+            UnitFact::Links => self.store(manager, ids, as_read, |unit| &mut unit.links),
+            UnitFact::History => self.store(manager, ids, as_read, |unit| &mut unit.history),
+            UnitFact::Limits => self.store(manager, ids, as_read, |unit| &mut unit.limits),
+            UnitFact::Enabled => self.store(manager, ids, as_read, |unit| &mut unit.enabled),
+            UnitFact::Trigger => self.store(manager, ids, test_watches, |unit| &mut unit.trigger),
+            UnitFact::Start => {
+                let evaluate = |systemd: &mut Systemd, mut facts: Vec<_>| starts::evaluate(systemd, &mut facts).map(|()| facts);
+                self.store(manager, ids, evaluate, |unit| &mut unit.start);
+            }
+            UnitFact::Files => {
+                let read = |systemd: &mut Systemd, lists: Vec<Fact<FileList>>| unit_files::read(systemd, ids, &lists);
+                self.store(manager, ids, read, |unit| &mut unit.files);
+            }
+            UnitFact::RecentStarts => {
+                for id in ids {
+                    let clock = self.host.clock;
+                    let unit = self.host.unit_mut(id);
+                    let start = unit.start.get().ok_or_else(|| "its start limit is unknown".to_owned());
+                    unit.recent_starts = start.and_then(|start| starts::count_recent(id, start, clock)).into();
+                }
+            }
+        }
+    }
+
+    fn store<R: Reading, T>(
+        &mut self,
+        manager: Manager,
+        ids: &[UnitId],
+        finish: impl FnOnce(&mut Systemd, Vec<Fact<R>>) -> Result<Vec<Fact<T>>, BusError>,
+        slot: fn(&mut Unit) -> &mut Fact<T>,
+    ) {
+        let units: Vec<&Unit> = ids.iter().filter_map(|id| self.host.unit(id)).collect();
+        if units.len() != ids.len() {
+            // The list of units changed in this very round. The analysis will ask again for those that remain.
+            return;
+        }
+        let clock = self.host.clock;
+        let outcome = self.links.call(manager, |systemd| {
+            let facts = systemd.read(&units, clock)?;
+            finish(systemd, facts)
+        });
+        let facts = outcome.unwrap_or_else(|why| vec![Fact::failed(why); ids.len()]);
+        for (id, fact) in ids.iter().zip(facts) {
+            *slot(self.host.unit_mut(id)) = fact;
+        }
+    }
+
+    /// A unit that restarted since the scan names a main process that we have not seen, and its old ones are gone.
+    fn find_new_leaders(&mut self, ids: &[UnitId]) {
+        let mut doubtful = Vec::new();
+        for unit in ids.iter().filter_map(|id| self.host.unit(id)) {
+            let leaders = unit.run.get().into_iter().flat_map(|run| [run.main, run.control]).flatten();
+            let unseen: Vec<_> = leaders.filter(|pid| self.host.process(*pid).is_none()).collect();
+            if !unseen.is_empty() {
+                doubtful.extend(unseen.iter().chain(&unit.members));
+            }
+        }
+        if !doubtful.is_empty() {
+            self.changed.extend(super::scan::rescan(&mut self.host, &self.hierarchy, doubtful));
+        }
+    }
+}
+
+fn test_watches(systemd: &mut Systemd, mut facts: Vec<Fact<Trigger>>) -> Result<Vec<Fact<Trigger>>, BusError> {
+    let triggers = facts.iter_mut().filter_map(|fact| if let Fact::Known(trigger) = fact { Some(Arc::make_mut(trigger)) } else { None });
+    starts::test_conditions(systemd, triggers.flat_map(|trigger| &mut trigger.standing_watches).collect())?;
+    Ok(facts)
+}

@@ -1,0 +1,243 @@
+//! Plain data about one host at one moment. Nothing here reads or decides.
+
+mod fact;
+mod process;
+pub mod program;
+mod signal;
+pub mod text;
+mod unit;
+mod unit_files;
+mod unit_id;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use strum::{Display, EnumString, IntoStaticStr};
+
+pub use fact::Fact;
+pub use process::*;
+pub use signal::{Masks, Signal, SignalSet};
+pub use text::Text;
+pub use unit::*;
+pub use unit_files::*;
+pub use unit_id::{Manager, UnitId, UnitKind};
+
+/// Cheap to clone: a refresh shares what did not change with the sample before it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Host {
+    pub machine: Machine,
+    pub clock: Clock,
+    pub managers: BTreeMap<Manager, Fact<ManagerInfo>>,
+    pub units: FxHashMap<UnitId, Arc<Unit>>,
+    pub processes: FxHashMap<Pid, Arc<Process>>,
+    /// What a name that is not in `units` stands for; `None` if for nothing.
+    pub aliases: BTreeMap<UnitId, Fact<Option<UnitId>>>,
+    /// The names of each manager's unit files.
+    pub catalogs: BTreeMap<Manager, Fact<Vec<UnitId>>>,
+    /// `None` for a path that does not exist.
+    pub files: BTreeMap<Text, Fact<Option<FileInfo>>>,
+    pub rescues: Vec<Rescue>,
+    /// Whether policy-rc.d forbids starts.
+    pub policy_forbids_starts: Fact<bool>,
+    /// Why the list of processes or their units may be incomplete.
+    pub gaps: Vec<Text>,
+    /// CPU use is a difference, so the first sample has none.
+    pub has_cpu_rates: bool,
+}
+
+/// A fact that an analysis asked for and that has not been read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Need {
+    Manager(Manager),
+    Catalog(Manager),
+    Lookup(UnitId),
+    Unit(UnitFact, UnitId),
+    Process(ProcessFact, Pid),
+    File(Text),
+    Policy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+pub enum Layout {
+    #[strum(to_string = "v2")]
+    Unified,
+    #[strum(to_string = "hybrid")]
+    Hybrid,
+    #[strum(to_string = "v1")]
+    Legacy,
+    #[default]
+    #[strum(to_string = "none")]
+    Absent,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Machine {
+    pub name: Text,
+    pub kernel: Text,
+    pub layout: Layout,
+    pub runs_systemd: bool,
+    pub ticks_per_second: u64,
+    /// Who read all this.
+    pub reader_uid: u32,
+    /// unitscope's own process, on a live host.
+    pub caller: Option<Pid>,
+    pub users: Arc<BTreeMap<u32, Text>>,
+    pub groups: Arc<BTreeMap<u32, Text>>,
+}
+
+impl Machine {
+    pub fn user_name(&self, uid: u32) -> String {
+        self.users.get(&uid).map_or_else(|| uid.to_string(), Text::to_string)
+    }
+
+    pub fn group_name(&self, gid: u32) -> String {
+        self.groups.get(&gid).map_or_else(|| gid.to_string(), Text::to_string)
+    }
+}
+
+/// Microseconds. Process start times follow `boot`, which runs on during suspend; systemd's follow `monotonic`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clock {
+    pub real: u64,
+    pub monotonic: u64,
+    pub boot: u64,
+}
+
+impl Clock {
+    pub fn since(&self, monotonic: u64) -> Duration {
+        Duration::from_micros(self.monotonic.saturating_sub(monotonic))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ManagerInfo {
+    pub version: u32,
+    pub virtualization: Text,
+    pub architecture: Text,
+    pub unit_path: Vec<Text>,
+    /// Set while the manager does not answer: when it last did, on the monotonic clock.
+    pub stale_since: Option<u64>,
+}
+
+impl ManagerInfo {
+    pub fn is_in_container(&self) -> bool {
+        let containers = "openvz lxc lxc-libvirt systemd-nspawn docker podman rkt wsl proot pouch container-other other";
+        containers.split(' ').any(|name| name == self.virtualization.keyword())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileInfo {
+    pub is_directory: bool,
+    pub is_executable: bool,
+    /// From a script's first line.
+    pub interpreter: Option<Text>,
+}
+
+/// A scope that unitscope made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rescue {
+    pub scope: UnitId,
+    /// Tells it from a later scope of the same name. `None` while the move is under way.
+    pub scope_started_at: Option<u64>,
+    pub origins: Vec<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub root: ProcessId,
+    pub unit: UnitId,
+    /// Identifies the unit's run at the time of the move.
+    pub unit_started_at: u64,
+    /// The process's /proc/PID/cgroup before the move.
+    pub cgroups: Text,
+}
+
+impl Host {
+    pub fn process(&self, pid: Pid) -> Option<&Process> {
+        self.processes.get(&pid).map(Arc::as_ref)
+    }
+
+    pub fn stat(&self, pid: Pid) -> Option<&Stat> {
+        self.process(pid)?.stat.get()
+    }
+
+    pub fn unit(&self, id: &UnitId) -> Option<&Unit> {
+        self.units.get(id).map(Arc::as_ref)
+    }
+
+    pub fn members(&self, id: &UnitId) -> &[Pid] {
+        self.unit(id).map_or(&[], |unit| &unit.members)
+    }
+
+    pub fn manager(&self, manager: Manager) -> Option<&ManagerInfo> {
+        self.managers.get(&manager)?.get()
+    }
+
+    pub fn is_alive(&self, id: ProcessId) -> bool {
+        self.process(id.pid).is_some_and(|process| process.is_member() && process.id() == Some(id))
+    }
+
+    /// The name that an operator knows it by. It is only the kernel's name until the command line is read.
+    pub fn program(&self, pid: Pid) -> Text {
+        let Some(stat) = self.stat(pid) else { return "?".into() };
+        let words = self.process(pid).and_then(|process| process.command.get()).map(Command::words).unwrap_or_default();
+        program::program_name(stat.name.bytes(), &words).into()
+    }
+
+    /// Nearest first, without the process itself.
+    pub fn ancestors(&self, pid: Pid) -> impl Iterator<Item = Pid> {
+        let parent = |pid: &Pid| self.stat(*pid).map(|stat| stat.ppid).filter(|ppid| self.processes.contains_key(ppid));
+        std::iter::successors(parent(&pid), parent).take(self.processes.len())
+    }
+
+    /// Microseconds on the boot clock.
+    pub fn started_at(&self, stat: &Stat) -> u64 {
+        stat.start_time.saturating_mul(self.tick())
+    }
+
+    /// The precision of a start time, in microseconds.
+    pub fn tick(&self) -> u64 {
+        1_000_000 / self.machine.ticks_per_second.clamp(1, 1_000_000)
+    }
+
+    pub fn age(&self, stat: &Stat) -> Duration {
+        Duration::from_micros(self.clock.boot.saturating_sub(self.started_at(stat)))
+    }
+
+    /// System units first, each user's units after the service that runs their manager.
+    pub fn sorted_units(&self) -> Vec<&Unit> {
+        let mut units: Vec<&Unit> = self.units.values().map(Arc::as_ref).collect();
+        units.sort_by_cached_key(|unit| (unit.id.manager.service().unwrap_or_else(|| unit.id.clone()), unit.id.clone()));
+        units
+    }
+
+    pub fn unit_mut(&mut self, id: &UnitId) -> &mut Unit {
+        Arc::make_mut(self.units.entry(id.clone()).or_insert_with(|| Arc::new(Unit::new(id.clone()))))
+    }
+
+    /// Rebuilds each unit's `members` from the processes, and returns the units where they changed.
+    pub fn index_members(&mut self) -> Vec<UnitId> {
+        let mut members: FxHashMap<&UnitId, Vec<Pid>> = FxHashMap::default();
+        for process in self.processes.values().filter(|process| process.is_member()) {
+            members.entry(&process.unit).or_default().push(process.pid);
+        }
+        let emptied = self.units.values().filter(|unit| !unit.members.is_empty() && !members.contains_key(&unit.id));
+        let mut changes: Vec<(UnitId, Vec<Pid>)> = emptied.map(|unit| (unit.id.clone(), Vec::new())).collect();
+        for (id, mut pids) in members {
+            pids.sort_unstable();
+            if self.members(id) != pids {
+                changes.push((id.clone(), pids));
+            }
+        }
+        changes
+            .into_iter()
+            .map(|(id, pids)| {
+                self.unit_mut(&id).members = pids;
+                id
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,233 @@
+//! What is known about a process.
+
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+
+use super::{Fact, Masks, Text, UnitId};
+
+pub type Pid = u32;
+
+/// A PID can be reused; with its start time it names one process for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ProcessId {
+    pub pid: Pid,
+    pub start_time: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Process {
+    pub pid: Pid,
+    pub unit: UnitId,
+    pub stat: Fact<Stat>,
+    /// CPU time in nanoseconds. While it stands still, the process has changed nothing about itself.
+    pub cpu_time: Option<u64>,
+    /// `None` if it has not run since the sample before.
+    pub cpu_percent: Option<f32>,
+    pub command: Fact<Command>,
+    /// Its INVOCATION_ID, the only environment value that is kept.
+    pub invocation: Fact<Option<Text>>,
+    pub context: Fact<Context>,
+    pub descriptors: Fact<Descriptors>,
+    pub executable: Fact<Executable>,
+    /// Mapped libraries whose files have been replaced.
+    pub stale_libraries: Fact<Vec<Text>>,
+    pub launch: Fact<Launch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumIter)]
+pub enum ProcessFact {
+    #[strum(to_string = "command line")]
+    Command,
+    #[strum(to_string = "environment")]
+    Invocation,
+    #[strum(to_string = "signal handling")]
+    Context,
+    #[strum(to_string = "descriptors")]
+    Descriptors,
+    #[strum(to_string = "executable")]
+    Executable,
+    #[strum(to_string = "libraries")]
+    Libraries,
+    #[strum(to_string = "limits and environment")]
+    Launch,
+}
+
+impl Process {
+    pub fn new(pid: Pid, unit: UnitId, stat: Fact<Stat>) -> Self {
+        Self {
+            pid,
+            unit,
+            stat,
+            cpu_time: None,
+            cpu_percent: None,
+            command: Fact::NotRead,
+            invocation: Fact::NotRead,
+            context: Fact::NotRead,
+            descriptors: Fact::NotRead,
+            executable: Fact::NotRead,
+            stale_libraries: Fact::NotRead,
+            launch: Fact::NotRead,
+        }
+    }
+
+    pub fn id(&self) -> Option<ProcessId> {
+        self.stat.get().map(|stat| ProcessId { pid: self.pid, start_time: stat.start_time })
+    }
+
+    pub fn ppid(&self) -> Option<Pid> {
+        self.stat.get().map(|stat| stat.ppid)
+    }
+
+    /// Zombies and kernel threads are listed in /proc, but no stop concerns them.
+    pub fn is_member(&self) -> bool {
+        self.stat.get().is_none_or(|stat| stat.life == Life::Alive)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Life {
+    Alive,
+    Zombie,
+    KernelThread,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stat {
+    pub name: Text,
+    pub ppid: Pid,
+    /// The effective user.
+    pub uid: u32,
+    /// Clock ticks since boot.
+    pub start_time: u64,
+    pub life: Life,
+    pub session: Pid,
+    /// The controlling terminal's device number, or 0.
+    pub terminal: u32,
+    pub masks: Masks,
+    pub resident_bytes: u64,
+    /// Set when the first thread has exited and others live on: the truth is under that one.
+    pub live_thread: Option<Pid>,
+}
+
+impl Stat {
+    pub fn pseudo_terminal(&self) -> Option<u32> {
+        let (major, minor) = (self.terminal >> 8 & 0xfff, self.terminal & 0xff | self.terminal >> 12 & 0xf_ff00);
+        (136..=143).contains(&major).then(|| (major - 136) * 256 + minor)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Command {
+    /// Each argument ends with a NUL, as in /proc.
+    pub raw: Text,
+    pub is_cut: bool,
+}
+
+impl Command {
+    pub fn args(&self) -> impl Iterator<Item = &[u8]> {
+        let raw = self.raw.bytes();
+        raw.split_inclusive(|byte| *byte == 0).map(|arg| arg.strip_suffix(b"\0").unwrap_or(arg))
+    }
+
+    /// Daemons that set a title overwrite their arguments with one string, and pad it.
+    pub fn title(&self) -> Option<&[u8]> {
+        let mut args = self.args();
+        let first = args.next()?;
+        (first.contains(&b' ') && args.all(<[u8]>::is_empty)).then_some(first)
+    }
+
+    /// The arguments, or the words of a title.
+    pub fn words(&self) -> Vec<&[u8]> {
+        match self.title() {
+            Some(title) => title.split(|byte| *byte == b' ').filter(|word| !word.is_empty()).collect(),
+            None => self.args().collect(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Waiting {
+    /// In sigwait(), during which the awaited signals show as neither blocked nor caught.
+    ForSignal,
+    ForPipe,
+    Otherwise,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Context {
+    pub masks: Masks,
+    pub waiting: Waiting,
+    pub pid_namespace: Option<u64>,
+    pub is_namespace_init: bool,
+}
+
+/// A device and an inode.
+pub type FileKey = (u64, u64);
+
+/// One end of a pipe or FIFO. A socket that carries standard output counts as one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PipeEnd {
+    pub fd: u32,
+    pub key: FileKey,
+    pub reads: bool,
+    pub writes: bool,
+    pub is_socket: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listener {
+    pub inode: u64,
+    pub address: Text,
+    pub port: Option<u16>,
+}
+
+/// What a process has open, as far as it ties the process to others.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Descriptors {
+    pub working_directory: Text,
+    pub stdout: Option<Text>,
+    pub stderr: Option<Text>,
+    pub pipes: Vec<PipeEnd>,
+    pub listeners: Vec<Listener>,
+    pub exclusive_locks: Vec<(FileKey, Text)>,
+    /// Open files and bound sockets under /run.
+    pub runtime_files: Vec<Text>,
+    /// The pseudo-terminals whose master it holds. Old kernels do not give the number.
+    pub terminal_masters: Vec<Option<u32>>,
+    /// The name of the directory behind its /tmp, if systemd made it.
+    pub private_tmp: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Executable {
+    pub path: Text,
+    pub is_replaced: bool,
+    pub script: Option<Script>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Script {
+    pub path: Text,
+    /// Microseconds since the epoch. Packages bring their own modification times, so this is the ctime.
+    pub changed_at: Option<u64>,
+}
+
+/// What it would take to start this process again.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Launch {
+    /// Present only when `Process::command` is cut.
+    pub whole_command: Option<Command>,
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    pub umask: Option<u32>,
+    pub nice: i32,
+    /// It was forked and has run no program since, as a daemon that puts itself in the background.
+    pub forked_itself: bool,
+    /// Each as the directive that sets it, and its value.
+    pub limits: Vec<(Text, Text)>,
+    pub environment_names: Vec<Text>,
+    /// Restrictions on the process itself, in words.
+    pub confinement: Vec<Text>,
+}

@@ -1,0 +1,339 @@
+//! What is known about a unit. Times are microseconds on the monotonic clock, and 0 means never.
+
+use std::time::Duration;
+
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+
+use super::{Fact, Pid, Signal, Text, UnitFiles, UnitId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unit {
+    pub id: UnitId,
+    /// The live processes whose innermost unit this is, sorted.
+    pub members: Vec<Pid>,
+    /// The members that live below the unit's own cgroup, and where.
+    pub subgroups: Vec<(Pid, Text)>,
+    pub state: Fact<State>,
+    pub run: Fact<Run>,
+    pub settings: Fact<Settings>,
+    pub links: Fact<Links>,
+    pub start: Fact<Start>,
+    pub history: Fact<History>,
+    pub limits: Fact<Limits>,
+    pub trigger: Fact<Trigger>,
+    pub files: Fact<UnitFiles>,
+    pub enabled: Fact<bool>,
+    /// How many starts the journal shows within the start limit's interval.
+    pub recent_starts: Fact<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumIter)]
+pub enum UnitFact {
+    #[strum(to_string = "main process and KillMode")]
+    Run,
+    #[strum(to_string = "stop settings")]
+    Settings,
+    #[strum(to_string = "dependencies")]
+    Links,
+    #[strum(to_string = "start settings")]
+    Start,
+    #[strum(to_string = "last result")]
+    History,
+    #[strum(to_string = "resource limits")]
+    Limits,
+    #[strum(to_string = "schedule")]
+    Trigger,
+    #[strum(to_string = "unit files")]
+    Files,
+    #[strum(to_string = "enablement")]
+    Enabled,
+    #[strum(to_string = "recent starts")]
+    RecentStarts,
+}
+
+impl Unit {
+    pub fn new(id: UnitId) -> Self {
+        Self {
+            id,
+            members: Vec::new(),
+            subgroups: Vec::new(),
+            state: Fact::NotRead,
+            run: Fact::NotRead,
+            settings: Fact::NotRead,
+            links: Fact::NotRead,
+            start: Fact::NotRead,
+            history: Fact::NotRead,
+            limits: Fact::NotRead,
+            trigger: Fact::NotRead,
+            files: Fact::NotRead,
+            enabled: Fact::NotRead,
+            recent_starts: Fact::NotRead,
+        }
+    }
+
+    pub fn subgroup_of(&self, pid: Pid) -> Option<&Text> {
+        self.subgroups.iter().find(|(member, _)| *member == pid).map(|(_, path)| path)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum ActiveState {
+    #[strum(to_string = "active", serialize = "refreshing")]
+    Active,
+    Reloading,
+    #[strum(to_string = "inactive", serialize = "maintenance")]
+    Inactive,
+    Failed,
+    Activating,
+    Deactivating,
+}
+
+impl ActiveState {
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Active | Self::Reloading)
+    }
+
+    pub fn is_down(self) -> bool {
+        matches!(self, Self::Inactive | Self::Failed)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    pub load: Text,
+    pub active: ActiveState,
+    pub sub: Text,
+    pub has_job: bool,
+}
+
+impl State {
+    pub fn is_loaded(&self) -> bool {
+        self.load.keyword() == "loaded"
+    }
+
+    pub fn awaits_auto_restart(&self) -> bool {
+        self.sub.keyword().starts_with("auto-restart")
+    }
+
+    /// Its last run is over, so a stop signals nobody.
+    pub fn has_stopped(&self) -> bool {
+        self.active.is_down() || self.awaits_auto_restart()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum KillMode {
+    ControlGroup,
+    Mixed,
+    Process,
+    None,
+}
+
+/// The current or last run: all that roles need.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub main: Option<Pid>,
+    pub control: Option<Pid>,
+    pub kill_mode: Option<KillMode>,
+    pub started_at: u64,
+    pub invocation: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exec {
+    pub path: Text,
+    pub args: Vec<Text>,
+    pub may_fail: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum TimeoutMode {
+    Terminate,
+    Abort,
+    Kill,
+}
+
+/// How the unit stops, and what goes with it. `None` marks a setting that this systemd lacks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub service_type: Text,
+    pub remain_after_exit: bool,
+    pub restart: Text,
+    pub kill_signal: Signal,
+    pub restart_kill_signal: Option<Signal>,
+    pub final_kill_signal: Option<Signal>,
+    pub watchdog_signal: Option<Signal>,
+    pub send_sighup: bool,
+    pub send_sigkill: bool,
+    /// As the bus gives it; `Behaviour::timeout` knows what "none" looks like.
+    pub timeout_stop: u64,
+    pub timeout_abort: Option<u64>,
+    pub timeout_mode: Option<TimeoutMode>,
+    pub exits_with_cgroup: bool,
+    pub delegate: bool,
+    pub has_controller: bool,
+    pub exec_stop: Vec<Exec>,
+    pub exec_stop_post: Vec<Exec>,
+    pub private_tmp: bool,
+    pub runtime_directories: Vec<Text>,
+    pub runtime_directory_preserve: Text,
+    /// With RemoveIPC or DynamicUser, the user whose IPC objects go.
+    pub removes_ipc_of: Option<u32>,
+}
+
+impl Settings {
+    pub fn is_daemon(&self) -> bool {
+        !self.service_type.is_empty() && self.service_type.keyword() != "oneshot"
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
+pub enum Edge {
+    Requires,
+    Requisite,
+    Wants,
+    BindsTo,
+    Upholds,
+    Conflicts,
+    ConflictedBy,
+    RequiredBy,
+    RequisiteOf,
+    BoundBy,
+    ConsistsOf,
+    WantedBy,
+    UpheldBy,
+    PropagatesStopTo,
+    After,
+    TriggeredBy,
+    OnFailure,
+    OnSuccess,
+}
+
+/// What a job on this unit drags along, and what forbids one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Links {
+    /// Sorted.
+    pub edges: Vec<(Edge, UnitId)>,
+    pub stop_when_unneeded: bool,
+    pub refuse_manual_start: bool,
+    pub refuse_manual_stop: bool,
+    pub perpetual: bool,
+    pub frozen: bool,
+    pub failure_action: Option<Text>,
+    pub success_action: Option<Text>,
+}
+
+impl Links {
+    pub fn by(&self, edge: Edge) -> impl Iterator<Item = &UnitId> {
+        let first = self.edges.partition_point(|(kind, _)| *kind < edge);
+        self.edges[first..].iter().take_while(move |(kind, _)| *kind == edge).map(|(_, unit)| unit)
+    }
+
+    pub fn any_of<'l>(&'l self, edges: &'l [Edge]) -> impl Iterator<Item = (Edge, &'l UnitId)> {
+        edges.iter().flat_map(|edge| self.by(*edge).map(|unit| (*edge, unit)))
+    }
+
+    pub fn has(&self, edge: Edge, other: &UnitId) -> bool {
+        self.edges.binary_search_by(|(kind, unit)| (kind, unit).cmp(&(&edge, other))).is_ok()
+    }
+}
+
+/// A Condition or Assert line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub key: Text,
+    pub triggering: bool,
+    pub negated: bool,
+    pub parameter: Text,
+    /// The test's result when it was read, before negation.
+    pub test: Fact<bool>,
+}
+
+impl Condition {
+    /// Why a test has no result, when that is no failure to read.
+    pub const UNSUPPORTED: &str = "unitscope cannot evaluate it";
+
+    pub fn is_assert(&self) -> bool {
+        self.key.bytes().starts_with(b"Assert")
+    }
+
+    pub fn kind(&self) -> &str {
+        self.key.keyword().trim_start_matches("Condition").trim_start_matches("Assert")
+    }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (trigger, not) = (if self.triggering { "|" } else { "" }, if self.negated { "!" } else { "" });
+        write!(f, "{}={trigger}{not}{}", self.key, self.parameter)
+    }
+}
+
+/// A User= or Group= line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Account {
+    pub key: Text,
+    pub name: Text,
+    pub exists: Fact<bool>,
+}
+
+/// What a start depends on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Start {
+    pub conditions: Vec<Condition>,
+    pub exec_condition: Vec<Exec>,
+    pub exec_start_pre: Vec<Exec>,
+    pub exec_start: Vec<Exec>,
+    /// Only those that must exist.
+    pub environment_files: Vec<Text>,
+    pub working_directory: Option<Text>,
+    /// Directories that systemd makes before the start.
+    pub made_directories: Vec<Text>,
+    /// With RootDirectory, BindPaths and the like, its paths are not the host's.
+    pub has_own_root: bool,
+    pub accounts: Vec<Account>,
+    pub pid_file: Option<Text>,
+    pub bus_activated: bool,
+    pub limit_interval: Duration,
+    pub limit_burst: u32,
+    pub limit_action: Option<Text>,
+    pub restart_delay: Duration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    pub result: Text,
+    pub restarts: Option<u32>,
+    pub became_active_at: u64,
+    pub left_active_at: u64,
+    pub became_inactive_at: u64,
+    pub changed_at: u64,
+    pub main_exited_at: u64,
+    /// Set if the main process was killed, else `main_status` is its exit status.
+    pub main_killed: bool,
+    pub main_status: i32,
+    pub skipped_by_condition: bool,
+}
+
+/// What hangs on the cgroup and so stays behind in a move, each as `Key=value`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Limits {
+    pub resources: Vec<Text>,
+    pub filters: Vec<Text>,
+    /// Restrictions that a process keeps in a move, and would lose in a new unit.
+    pub sandbox: Vec<Text>,
+}
+
+/// A timer, path or socket.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trigger {
+    pub starts: Vec<UnitId>,
+    pub next_at: Option<u64>,
+    /// The longest gap between runs of a repeating timer.
+    pub period: Option<Duration>,
+    /// A path unit's watches whose test holds for as long as the path stays.
+    pub standing_watches: Vec<Condition>,
+}

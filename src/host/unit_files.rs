@@ -1,0 +1,51 @@
+//! What a unit's files on disk say. Values are left out, since they can be secrets.
+
+use strum::{EnumString, IntoStaticStr};
+
+use super::Text;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UnitFiles {
+    /// The unit file, then its drop-ins, in the order that systemd reads them.
+    pub files: Vec<UnitFile>,
+    pub needs_reload: bool,
+    /// A file or drop-in directory of this unit changed after the last load, where that can be told.
+    pub changed_since_load: Option<bool>,
+    /// What systemd has loaded for each ignored key.
+    pub in_force: Vec<(Text, Text)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UnitFile {
+    pub path: Text,
+    pub unreadable: Option<Text>,
+    pub ignored: Vec<IgnoredLine>,
+    /// The last line that validly sets KillMode.
+    pub kill_mode_line: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IgnoredLine {
+    pub line: u32,
+    pub flaw: Flaw,
+    /// The key as it was typed, and as systemd spells it.
+    pub typed: Text,
+    pub key: Text,
+    pub section: Text,
+    pub right_section: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Flaw {
+    WrongSection,
+    NoSection,
+    Spelling,
+    NoEqualsSign,
+    BadValue,
+    /// A section header that makes systemd give up on the rest of the file.
+    BadHeader,
+    NotUtf8,
+    Utf16,
+    Binary,
+}

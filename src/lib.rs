@@ -1,0 +1,20 @@
+//! The inside of the `unitscope` binary, public only for its tests. No Rust API is promised.
+#![doc(hidden)]
+
+pub mod act;
+pub mod analysis;
+pub mod cli;
+pub mod collect;
+pub mod host;
+pub mod report;
+pub mod snapshot;
+pub mod source;
+pub mod systemd;
+pub mod tui;
+
+/// Property tests are seeded, so that a failure repeats.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,172 @@
+//! The JSON that scripts depend on. Add fields freely; rename or remove none.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::act::Report;
+use crate::analysis::finding::Finding;
+use crate::analysis::forecast::Forecast;
+use crate::analysis::orphans::Orphan;
+use crate::analysis::overview::UnitView;
+use crate::analysis::plan::{NewScope, Plan, Work};
+use crate::analysis::roles::Role;
+use crate::analysis::{Refusal, Unread};
+use crate::host::text::{is_unprintable, unicode};
+use crate::host::{Host, Pid, Text, UnitId};
+
+const SCHEMA: u32 = 1;
+
+/// JSON lets C1 controls and bidi marks stand raw, and a terminal would act on them.
+struct Printable;
+
+impl serde_json::ser::Formatter for Printable {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+        for part in fragment.split_inclusive(is_unprintable) {
+            let last = part.chars().next_back().filter(|last| is_unprintable(*last));
+            writer.write_all(&part.as_bytes()[..part.len() - last.map_or(0, char::len_utf8)])?;
+            for unit in last.into_iter().flat_map(|last| last.encode_utf16(&mut [0; 2]).to_vec()) {
+                write!(writer, "\\u{unit:04x}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn write(mut output: impl Write, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut output, Printable))?;
+    output.write_all(b"\n")
+}
+
+pub fn merged(base: Value, more: Value) -> Value {
+    let fields = |value| if let Value::Object(fields) = value { fields } else { Map::new() };
+    Value::Object(fields(base).into_iter().chain(fields(more)).collect())
+}
+
+pub fn envelope(host_name: &Text, unread: &[Unread], body: Value) -> Value {
+    merged(json!({ "schema": SCHEMA, "host": text(host_name), "complete": unread.is_empty(), "unread": unread }), body)
+}
+
+pub fn error(error: &Refusal, changed: bool) -> Value {
+    json!({ "error": { "code": error.code, "message": error.message }, "changed": changed })
+}
+
+fn text(text: &Text) -> Value {
+    unicode(text.bytes()).into()
+}
+
+fn word(value: impl Into<&'static str>) -> Value {
+    value.into().into()
+}
+
+fn process(host: &Host, pid: Pid, role: Role) -> Value {
+    let (found, stat) = (host.process(pid), host.stat(pid));
+    let command = found.and_then(|found| found.command.get());
+    json!({
+        "pid": pid,
+        "ppid": stat.map(|stat| stat.ppid),
+        "uid": stat.map(|stat| stat.uid),
+        "start_time": stat.map(|stat| stat.start_time),
+        "name": stat.map(|stat| text(&stat.name)),
+        "program": stat.and(command).map(|_| text(&host.program(pid))),
+        "command": command.map(|command| command.args().map(unicode).collect::<Vec<_>>()),
+        "command_cut": command.map(|command| command.is_cut),
+        "role": word(role),
+        "unit": found.map(|found| &found.unit).filter(|unit| host.machine.runs_systemd || **unit != UnitId::root()).map(UnitId::name),
+        "manager_uid": found.and_then(|found| found.unit.manager.uid()),
+    })
+}
+
+pub fn tree(host: &Host, views: &[UnitView]) -> Value {
+    let unit = |view: &UnitView| {
+        json!({
+            "name": view.id.name(),
+            "manager_uid": view.id.manager.uid(),
+            "activity": word(view.activity),
+            "kill_mode": view.kill_mode.map(word),
+            "schedule": view.schedule,
+            "processes": view.members.iter().map(|member| process(host, member.pid, member.role)).collect::<Value>(),
+        })
+    };
+    json!({ "units": views.iter().map(unit).collect::<Value>() })
+}
+
+pub fn orphans(host: &Host, orphans: &[Orphan]) -> Value {
+    let orphan = |orphan: &Orphan| merged(process(host, orphan.pid, orphan.role), json!({ "how": word(orphan.how), "evidence": orphan.evidence, "fate": word(orphan.fate) }));
+    json!({ "orphans": orphans.iter().map(orphan).collect::<Value>() })
+}
+
+pub fn findings(findings: &[Finding]) -> Value {
+    let finding = |finding: &Finding| {
+        json!({
+            "code": word(finding.code),
+            "severity": word(finding.severity),
+            "unit": finding.unit.as_ref().map(UnitId::name),
+            "manager_uid": finding.unit.as_ref().and_then(|unit| unit.manager.uid()),
+            "pids": finding.pids,
+            "message": finding.message,
+            "evidence": finding.evidence,
+            "fix": finding.fix(),
+            "fix_argv": finding.fix_argv.as_ref().map(|argv| argv.iter().map(text).collect::<Value>()),
+            "advice": finding.further_advice(),
+        })
+    };
+    findings.iter().map(finding).collect()
+}
+
+pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
+    let processes = forecast.processes.iter().map(|outcome| {
+        let signals: Vec<String> = outcome.signals.iter().map(ToString::to_string).collect();
+        merged(process(host, outcome.pid, outcome.role), json!({ "fate": word(outcome.fate), "signals": signals, "reason": outcome.reason }))
+    });
+    let units = forecast.units.iter().map(|other| {
+        json!({
+            "name": other.unit.name(),
+            "manager_uid": other.unit.manager.uid(),
+            "effect": word(other.effect),
+            "because": other.because,
+            "kill_mode": other.kill_mode.map(word),
+        })
+    });
+    let known = |seconds: f64| (!forecast.is_blind).then_some(seconds);
+    json!({
+        "unit": forecast.unit.name(),
+        "manager_uid": forecast.unit.manager.uid(),
+        "action": word(forecast.action),
+        "kill_mode": forecast.kill_mode.map(word),
+        "verdict": forecast.verdict,
+        "refused": (!forecast.is_blind).then_some(forecast.refusal.is_some()),
+        "processes": processes.collect::<Value>(),
+        "units": units.collect::<Value>(),
+        "timeline": forecast.timeline.iter().map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what })).collect::<Value>(),
+        "stop_seconds": { "at_least": known(forecast.at_least.as_secs_f64()), "at_most": forecast.at_most.map(|most| most.as_secs_f64()) },
+        "comes_back": word(forecast.comes_back),
+        "comes_back_because": Some(&forecast.comes_back_because).filter(|because| !because.is_empty()),
+        "findings": findings(&forecast.findings),
+    })
+}
+
+/// Without a report it is a dry run, and the lists say what would happen.
+pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
+    let moves = |scopes: &[NewScope]| match report {
+        Some(report) => json!({ "scopes": report.scopes.iter().map(UnitId::name).collect::<Value>(), "moved": report.moved }),
+        None => json!({ "scopes": scopes.iter().map(|scope| scope.unit.name()).collect::<Value>(), "moved": scopes.iter().flat_map(NewScope::pids).collect::<Value>() }),
+    };
+    let ended = |planned: &[crate::host::ProcessId]| report.map_or_else(|| planned.iter().map(|id| id.pid).collect(), |report| report.ended.clone());
+    let body = match &plan.work {
+        Work::Move(scopes) => merged(moves(scopes), json!({ "hazards": findings(&plan.findings) })),
+        Work::Undo(undo) => {
+            let moved = report.map_or_else(|| undo.members.iter().map(|(pid, _)| *pid).collect(), |report| report.moved.clone());
+            json!({ "unit": undo.origins.first().map(|origin| origin.unit.name()), "moved": moved })
+        }
+        Work::Job { forecast: expected, rescues } => {
+            let surprises = report.map_or(&[][..], |report| &report.surprises);
+            let result = json!({ "findings": findings(&plan.findings), "surprises": surprises, "up": report.and_then(|report| report.is_up) });
+            merged(merged(forecast(host, expected), moves(rescues)), result)
+        }
+        Work::Reap(reap) => json!({ "ended": ended(&reap.ending), "spared": reap.spared, "findings": findings(&plan.findings) }),
+        Work::Signal(_, recipients) => json!({ "ended": ended(recipients) }),
+    };
+    merged(body, json!({ "changed": report.is_some_and(|report| report.changed), "record": report.map_or(&[][..], |report| &report.record) }))
+}

@@ -1,0 +1,10 @@
+//! Answers as text and as JSON. The screen shows the same documents that the commands print.
+
+pub mod doc;
+pub mod findings;
+pub mod forecast;
+pub mod json;
+pub mod plan;
+pub mod process;
+pub mod terminal;
+pub mod units;

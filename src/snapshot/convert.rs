@@ -1,0 +1,217 @@
+//! How a type of the file format stands for a type of `host`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::host::{self, Fact, Signal, SignalSet, Text, UnitId};
+
+pub trait Stores<T>: Sized {
+    fn store(value: &T) -> Self;
+    fn load(self) -> Result<T, String>;
+}
+
+macro_rules! as_is {
+    ($($type:ty),*) => {$(
+        impl Stores<$type> for $type {
+            fn store(value: &$type) -> Self {
+                *value
+            }
+
+            fn load(self) -> Result<$type, String> {
+                Ok(self)
+            }
+        }
+    )*};
+}
+as_is!(bool, u16, u32, i32, u64, f32);
+
+macro_rules! as_number {
+    ($($type:ty as $number:ty: $store:expr, $load:expr;)*) => {$(
+        impl Stores<$type> for $number {
+            fn store(value: &$type) -> Self {
+                $store(value)
+            }
+
+            fn load(self) -> Result<$type, String> {
+                Ok($load(self))
+            }
+        }
+    )*};
+}
+as_number! {
+    Signal as i32: |signal: &Signal| signal.0, Signal;
+    SignalSet as u64: |set: &SignalSet| set.0, SignalSet;
+    Duration as u64: |time: &Duration| u64::try_from(time.as_micros()).unwrap_or(u64::MAX), Duration::from_micros;
+    host::Manager as Option<u32>: |manager: &host::Manager| manager.uid(), host::Manager::from_uid;
+}
+
+macro_rules! as_word {
+    ($($type:ty),*) => {$(
+        impl Stores<$type> for String {
+            fn store(value: &$type) -> Self {
+                <&str>::from(*value).to_owned()
+            }
+
+            fn load(self) -> Result<$type, String> {
+                self.parse().map_err(|_| format!("'{}' is not a known value", Text::from(self.as_str())))
+            }
+        }
+    )*};
+}
+as_word!(host::ActiveState, host::KillMode, host::TimeoutMode, host::Edge, host::Flaw, host::Life, host::Waiting, host::Layout);
+
+/// A system unit's name, or `UID/name`.
+impl Stores<UnitId> for String {
+    fn store(unit: &UnitId) -> Self {
+        unit.manager.uid().map_or_else(|| unit.name().to_owned(), |uid| format!("{uid}/{}", unit.name()))
+    }
+
+    fn load(self) -> Result<UnitId, String> {
+        let unit = match self.split_once('/') {
+            Some((uid, name)) => uid.parse().ok().and_then(|uid| UnitId::new(host::Manager::User(uid), name)),
+            None => UnitId::new(host::Manager::System, &self),
+        };
+        unit.ok_or_else(|| format!("'{}' is not a unit name", Text::from(self.as_str())))
+    }
+}
+
+/// A string, or its bytes where they are not UTF-8.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Bytes {
+    Utf8(String),
+    Raw(Vec<u8>),
+}
+
+impl Stores<Text> for Bytes {
+    fn store(text: &Text) -> Self {
+        String::from_utf8(text.bytes().to_vec()).map_or_else(|error| Self::Raw(error.into_bytes()), Self::Utf8)
+    }
+
+    fn load(self) -> Result<Text, String> {
+        Ok(match self {
+            Self::Utf8(text) => text.into(),
+            Self::Raw(bytes) => bytes.as_slice().into(),
+        })
+    }
+}
+
+/// A field that a file lacks loads as not read.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Read<S> {
+    #[default]
+    NotRead,
+    Known(S),
+    Failed(String),
+}
+
+impl<S> Read<S> {
+    pub fn is_not_read(&self) -> bool {
+        matches!(self, Self::NotRead)
+    }
+}
+
+impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
+    fn store(fact: &Fact<T>) -> Self {
+        match fact {
+            Fact::NotRead => Self::NotRead,
+            Fact::Known(value) => Self::Known(S::store(value)),
+            Fact::Failed(why) => Self::Failed(why.to_string()),
+        }
+    }
+
+    fn load(self) -> Result<Fact<T>, String> {
+        Ok(match self {
+            Self::NotRead => Fact::NotRead,
+            Self::Known(value) => Fact::known(value.load()?),
+            Self::Failed(why) => Fact::failed(Text::from(why)),
+        })
+    }
+}
+
+impl<T, S: Stores<T>> Stores<Option<T>> for Option<S> {
+    fn store(value: &Option<T>) -> Self {
+        value.as_ref().map(S::store)
+    }
+
+    fn load(self) -> Result<Option<T>, String> {
+        self.map(S::load).transpose()
+    }
+}
+
+impl<T, S: Stores<T>> Stores<Vec<T>> for Vec<S> {
+    fn store(values: &Vec<T>) -> Self {
+        values.iter().map(S::store).collect()
+    }
+
+    fn load(self) -> Result<Vec<T>, String> {
+        self.into_iter().map(S::load).collect()
+    }
+}
+
+impl<A, B, SA: Stores<A>, SB: Stores<B>> Stores<(A, B)> for (SA, SB) {
+    fn store((a, b): &(A, B)) -> Self {
+        (SA::store(a), SB::store(b))
+    }
+
+    fn load(self) -> Result<(A, B), String> {
+        Ok((self.0.load()?, self.1.load()?))
+    }
+}
+
+impl<K: Ord, V, SK: Stores<K>, SV: Stores<V>> Stores<BTreeMap<K, V>> for Vec<(SK, SV)> {
+    fn store(map: &BTreeMap<K, V>) -> Self {
+        map.iter().map(|(key, value)| (SK::store(key), SV::store(value))).collect()
+    }
+
+    fn load(self) -> Result<BTreeMap<K, V>, String> {
+        self.into_iter().map(|(key, value)| Ok((key.load()?, value.load()?))).collect()
+    }
+}
+
+impl<T, S> Stores<Arc<T>> for Vec<S>
+where
+    Vec<S>: Stores<T>,
+{
+    fn store(value: &Arc<T>) -> Self {
+        <Self as Stores<T>>::store(value)
+    }
+
+    fn load(self) -> Result<Arc<T>, String> {
+        <Self as Stores<T>>::load(self).map(Arc::new)
+    }
+}
+
+/// Declares a record of the format and the `host` type that it stands for. Fields after `;` are facts, which may be
+/// absent; those after `=>` are not stored.
+macro_rules! records {
+    ($($name:ident { $($field:ident: $type:ty),* $(; $($fact:ident: $inner:ty),*)? $(=> $($unstored:ident),*)? })*) => {$(
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub struct $name {
+            $($field: $type,)*
+            $($(
+                #[serde(default = "Default::default", skip_serializing_if = "Read::is_not_read")]
+                $fact: Read<$inner>,
+            )*)?
+        }
+
+        impl Stores<host::$name> for $name {
+            fn store(value: &host::$name) -> Self {
+                Self { $($field: Stores::store(&value.$field),)* $($($fact: Stores::store(&value.$fact),)*)? }
+            }
+
+            fn load(self) -> Result<host::$name, String> {
+                Ok(host::$name {
+                    $($field: self.$field.load()?,)*
+                    $($($fact: self.$fact.load()?,)*)?
+                    $($($unstored: Default::default(),)*)?
+                })
+            }
+        }
+    )*};
+}
+pub(super) use records;

@@ -1,0 +1,114 @@
+//! A host saved to a file: one JSON document with a format version.
+
+mod convert;
+pub mod rescues;
+mod v1;
+
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::collect::explain;
+use crate::host::text::escape;
+use crate::host::{Fact, Host, Pid};
+use convert::Stores;
+
+const FORMAT: &str = "unitscope-snapshot";
+const NEWEST_VERSION: u32 = 1;
+pub const SIZE_LIMIT: u64 = 2 << 30;
+pub const DEMO: &[u8] = include_bytes!("../../assets/demo.snapshot");
+
+#[derive(Debug, thiserror::Error)]
+pub enum SnapshotError {
+    #[error("{}", explain(.0))]
+    Io(#[from] io::Error),
+    #[error("it is not a unitscope snapshot")]
+    Foreign,
+    #[error("it has format version {0}, and this unitscope reads up to {NEWEST_VERSION}; use a newer unitscope")]
+    Newer(u32),
+    #[error("it is larger than the limit of 2 GiB")]
+    Oversized,
+    #[error("it is cut short")]
+    Truncated,
+    #[error("it is damaged: {0}")]
+    Damaged(String),
+    #[error("it is not a regular file, and a snapshot never replaces a link, a device or a directory")]
+    NotReplaceable,
+}
+
+pub fn read_file(path: &Path) -> Result<Host, SnapshotError> {
+    let file = std::fs::File::open(path)?;
+    if file.metadata()?.len() > SIZE_LIMIT {
+        return Err(SnapshotError::Oversized);
+    }
+    read(file)
+}
+
+pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
+    let mut head = Vec::new();
+    input.by_ref().take(256).read_to_end(&mut head)?;
+    let compact: String = String::from_utf8_lossy(&head).split_whitespace().collect();
+    let opening = format!("{{\"format\":\"{FORMAT}\",\"version\":");
+    let Some(rest) = compact.strip_prefix(&opening) else {
+        return Err(if !compact.is_empty() && opening.starts_with(&compact) { SnapshotError::Truncated } else { SnapshotError::Foreign });
+    };
+    if let Some(version) = rest.split(',').next().and_then(|digits| digits.parse().ok()).filter(|version| *version > NEWEST_VERSION) {
+        return Err(SnapshotError::Newer(version));
+    }
+    let mut limited = head.as_slice().chain(input).take(SIZE_LIMIT);
+    let snapshot: v1::Snapshot = serde_json::from_reader(BufReader::new(&mut limited)).map_err(|error| match () {
+        () if limited.limit() == 0 => SnapshotError::Oversized,
+        () if error.is_eof() => SnapshotError::Truncated,
+        () => SnapshotError::Damaged(crate::analysis::words::cut(&escape(error.to_string().as_bytes()), 200)),
+    })?;
+    let mut host: Host = snapshot.load().map_err(SnapshotError::Damaged)?;
+    restore_invariants(&mut host);
+    Ok(host)
+}
+
+/// What the kernel and the collector guarantee on a live host, a file may not.
+fn restore_invariants(host: &mut Host) {
+    let mut pids: Vec<Pid> = host.processes.keys().copied().collect();
+    pids.sort_unstable();
+    let mut reached_from: FxHashMap<Pid, Pid> = FxHashMap::default();
+    for first in pids {
+        let mut pid = first;
+        while !reached_from.contains_key(&pid) {
+            reached_from.insert(pid, first);
+            let Some(parent) = host.stat(pid).map(|stat| stat.ppid) else { break };
+            if reached_from.get(&parent) == Some(&first)
+                && let Some(process) = host.processes.get_mut(&pid)
+            {
+                Arc::make_mut(process).stat = Fact::failed("the snapshot makes it its own ancestor");
+            }
+            pid = parent;
+        }
+    }
+    for unit in host.units.values_mut() {
+        if let Fact::Known(links) = &mut Arc::make_mut(unit).links {
+            Arc::make_mut(links).edges.sort_unstable();
+        }
+    }
+    host.index_members();
+}
+
+pub fn write(host: &Host, output: impl Write) -> io::Result<()> {
+    let mut output = BufWriter::new(output);
+    crate::report::json::write(&mut output, &v1::Snapshot::store(host))?;
+    output.flush()
+}
+
+/// Through an exclusively created file with mode 600, so that no reader ever sees half a snapshot.
+pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
+    if std::fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return Err(SnapshotError::NotReplaceable);
+    }
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let file = tempfile::Builder::new().prefix(".unitscope-").tempfile_in(directory)?;
+    write(host, file.as_file())?;
+    file.as_file().sync_all()?;
+    file.persist(path).map_err(io::Error::from)?;
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Where a `Host` comes from, and the loop that reads what an analysis needs until it can answer.
+
+use strum::IntoEnumIterator;
+
+use crate::analysis::{Inquiry, Unread, findings};
+use crate::collect::Collector;
+use crate::host::{Host, Manager, Need, ProcessFact, UnitFact, UnitKind};
+
+/// Each round follows dependencies one step further, and a long chain of units takes one for each.
+const ROUND_LIMIT: usize = 5000;
+
+pub enum Source {
+    Live(Box<Collector>),
+    /// With what to call it, "demo" or "snapshot".
+    Saved(Box<Host>, String),
+}
+
+pub struct Answer<T> {
+    pub value: T,
+    pub unread: Vec<Unread>,
+}
+
+impl Source {
+    pub fn host(&self) -> &Host {
+        match self {
+            Self::Live(collector) => &collector.host,
+            Self::Saved(host, _) => host,
+        }
+    }
+
+    pub fn why_unchangeable(&self, is_read_only: bool) -> Option<String> {
+        match self {
+            Self::Saved(_, name) => Some(format!("this is a {name}, so nothing can be changed")),
+            Self::Live(_) => is_read_only.then(|| "--read-only forbids changes".into()),
+        }
+    }
+
+    pub fn refresh(&mut self) {
+        if let Self::Live(collector) = self {
+            collector.refresh();
+        }
+    }
+
+    pub fn ask<T>(&mut self, analysis: impl Fn(&Inquiry) -> T) -> Answer<T> {
+        match self {
+            Self::Live(collector) => collector.ask(analysis),
+            Self::Saved(host, _) => ask_without_reading(host, analysis),
+        }
+    }
+}
+
+pub fn ask_without_reading<T>(host: &Host, analysis: impl FnOnce(&Inquiry) -> T) -> Answer<T> {
+    let inquiry = Inquiry::new(host, false);
+    Answer { value: analysis(&inquiry), unread: inquiry.finish().1 }
+}
+
+impl Collector {
+    pub fn ask<T>(&mut self, analysis: impl Fn(&Inquiry) -> T) -> Answer<T> {
+        for _ in 0..ROUND_LIMIT {
+            let inquiry = Inquiry::new(&self.host, true);
+            let value = analysis(&inquiry);
+            let (needs, unread) = inquiry.finish();
+            if needs.is_empty() {
+                return Answer { value, unread };
+            }
+            drop(value);
+            self.fulfil(needs);
+        }
+        ask_without_reading(&self.host, analysis)
+    }
+
+    /// Reads all that any command could ask for, since a snapshot cannot read more later.
+    pub fn read_everything(&mut self) -> Vec<Unread> {
+        self.ask(|q| q.listed_units().len());
+        let mut needs = vec![Need::Policy];
+        for manager in self.host.managers.keys().copied().collect::<Vec<Manager>>() {
+            self.list_aliases(manager);
+            needs.push(Need::Catalog(manager));
+        }
+        let members = self.host.processes.values().filter(|process| process.is_member());
+        needs.extend(members.flat_map(|process| ProcessFact::iter().map(|fact| Need::Process(fact, process.pid))));
+        for unit in self.host.units.values().filter(|unit| unit.state.is_read()) {
+            let kind = unit.id.kind();
+            let applies = |fact: &UnitFact| match fact {
+                UnitFact::Settings => kind.has_kill_mode(),
+                UnitFact::Limits => kind == UnitKind::Slice || !unit.members.is_empty(),
+                UnitFact::Trigger => kind.is_trigger(),
+                UnitFact::Enabled | UnitFact::RecentStarts => false,
+                _ => true,
+            };
+            needs.extend(UnitFact::iter().filter(applies).map(|fact| Need::Unit(fact, unit.id.clone())));
+        }
+        self.fulfil(needs);
+        let everything = |q: &Inquiry| {
+            for unit in q.host.units.keys().filter(|unit| q.optional(|| q.state(unit)).is_some()) {
+                q.optional(|| crate::analysis::forecast::obstacles::read_all_for(q, unit));
+            }
+            for process in q.host.processes.values().filter(|process| process.is_member()) {
+                q.descriptors(process.pid);
+                let interpreter = q.command(process.pid).and_then(|command| command.args().next()).filter(|first| first.starts_with(b"/") && crate::host::program::is_host_of_programs(first));
+                q.optional(|| interpreter.map(|path| q.file(&path.into())));
+            }
+            findings::check(q, None).len()
+        };
+        self.ask(everything).unread
+    }
+}
