@@ -97,7 +97,10 @@ impl Collector {
             }
             for process in q.host.processes.values().filter(|process| process.is_member()) {
                 q.descriptors(process.pid);
-                let interpreter = q.command(process.pid).and_then(|command| command.args().next()).filter(|first| first.starts_with(b"/") && crate::host::program::is_host_of_programs(first));
+                let interpreter = q
+                    .command(process.pid)
+                    .and_then(|command| command.args().next())
+                    .filter(|first| first.starts_with(b"/") && crate::host::program::is_host_of_programs(first));
                 q.optional(|| interpreter.map(|path| q.file(&path.into())));
             }
             findings::check(q, None).len()

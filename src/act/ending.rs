@@ -18,9 +18,15 @@ fn pids(ids: &[ProcessId]) -> Vec<Pid> {
 
 /// What the doomed have forked since the plan.
 fn newcomers(q: &Inquiry, reap: &Reap, doomed: &[ProcessId]) -> Vec<ProcessId> {
-    let is_in_unit = |pid: Pid| q.host.process(pid).is_some_and(|process| process.unit == reap.unit) && Some(pid) != q.host.machine.caller;
+    let is_in_unit = |pid: Pid| {
+        q.host.process(pid).is_some_and(|process| process.unit == reap.unit) && Some(pid) != q.host.machine.caller
+    };
     let known: rustc_hash::FxHashSet<Pid> = doomed.iter().filter(|id| q.host.is_alive(**id)).map(|id| id.pid).collect();
-    let below = known.iter().flat_map(|pid| q.subtree(*pid, |child| !known.contains(&child) && is_in_unit(child) && q.led_by(child).is_none()).into_iter().skip(1));
+    let below = known.iter().flat_map(|pid| {
+        q.subtree(*pid, |child| !known.contains(&child) && is_in_unit(child) && q.led_by(child).is_none())
+            .into_iter()
+            .skip(1)
+    });
     below.filter_map(|pid| q.host.process(pid)?.id()).collect()
 }
 
@@ -35,8 +41,15 @@ impl Actor<'_> {
                     reached.push(id.pid);
                 }
                 Some(Err(error)) if is_alive(*id) => {
-                    let before = if reached.is_empty() { String::new() } else { format!("; PID {} got it", words::list(&reached)) };
-                    return Err(Refusal::new("signal-failed", format!("{signal} to PID {}: {}{before}", id.pid, explain(&error))));
+                    let before = if reached.is_empty() {
+                        String::new()
+                    } else {
+                        format!("; PID {} got it", words::list(&reached))
+                    };
+                    return Err(Refusal::new(
+                        "signal-failed",
+                        format!("{signal} to PID {}: {}{before}", id.pid, explain(&error)),
+                    ));
                 }
                 _ => {}
             }
@@ -52,7 +65,12 @@ impl Actor<'_> {
         }
         std::thread::sleep(4 * POLL);
         self.report.ended = recipients.iter().filter(|id| !is_alive(**id)).map(|id| id.pid).collect();
-        self.record("signal", None, &reached, &format!("sent {signal} to {label}; {} of {} ended", self.report.ended.len(), recipients.len()));
+        self.record(
+            "signal",
+            None,
+            &reached,
+            &format!("sent {signal} to {label}; {} of {} ended", self.report.ended.len(), recipients.len()),
+        );
         Ok(())
     }
 
@@ -76,10 +94,19 @@ impl Actor<'_> {
         if living.is_empty() {
             return Ok(());
         }
-        Err(Refusal::new("reap-failed", format!("PID {} outlived SIGKILL, and is probably stuck in the kernel", words::list(&pids(&living)))))
+        Err(Refusal::new(
+            "reap-failed",
+            format!("PID {} outlived SIGKILL, and is probably stuck in the kernel", words::list(&pids(&living))),
+        ))
     }
 
-    fn end_with(&mut self, signal: Signal, patience: Duration, reap: &Reap, doomed: &mut Vec<ProcessId>) -> Result<(), Refusal> {
+    fn end_with(
+        &mut self,
+        signal: Signal,
+        patience: Duration,
+        reap: &Reap,
+        doomed: &mut Vec<ProcessId>,
+    ) -> Result<(), Refusal> {
         (self.progress)(&format!("Sending {signal}, and waiting up to {}", words::span(patience)));
         let began = Instant::now();
         let mut told = 0;
@@ -97,7 +124,13 @@ impl Actor<'_> {
                 if living.is_empty() || began.elapsed() >= patience {
                     return Ok(());
                 }
-                self.check_interrupt(|| format!("PID {} got {signal} and still {}", words::list(&living), words::agree(&living, "runs", "run")))?;
+                self.check_interrupt(|| {
+                    format!(
+                        "PID {} got {signal} and still {}",
+                        words::list(&living),
+                        words::agree(&living, "runs", "run")
+                    )
+                })?;
             }
         }
     }

@@ -17,7 +17,8 @@ const CONTACT_PATIENCE: Duration = Duration::from_secs(30);
 impl Actor<'_> {
     pub(super) fn job(&mut self, forecast: &Forecast, rescues: &[NewScope]) -> Result<(), Refusal> {
         let (unit, action) = (&forecast.unit, forecast.action);
-        let untouched = |error: Refusal| Refusal { message: format!("{error}. There was no {action} of {unit}"), ..error };
+        let untouched =
+            |error: Refusal| Refusal { message: format!("{error}. There was no {action} of {unit}"), ..error };
         let expectation = self.collector.ask(|q| Expectation::of(q, forecast, &self.who)).value;
         self.move_all(rescues).map_err(untouched)?;
         let own = forecast.outcome(std::process::id());
@@ -28,10 +29,25 @@ impl Actor<'_> {
         self.check_interrupt(|| format!("there was no {action} of {unit}"))?;
         let is_in_danger = self.expects_termination || own.is_some_and(|own| own.fate != Fate::Survives);
         let witness = is_in_danger.then(|| Witness::start(&expectation)).transpose();
-        let witness = witness.map_err(|error| untouched(Refusal::new("no-witness", format!("nothing would be left to record the result: {error}"))))?;
+        let witness = witness.map_err(|error| {
+            untouched(Refusal::new("no-witness", format!("nothing would be left to record the result: {error}")))
+        })?;
 
-        let dying: Vec<_> = forecast.processes.iter().filter(|outcome| outcome.fate == Fate::Dies && outcome.pid != std::process::id()).map(|outcome| outcome.pid).collect();
-        self.record(action.into(), Some(unit), &dying, &format!("asked for a {action} of {unit}, forecast to end {}", words::count(dying.len(), "process", "processes")));
+        let dying: Vec<_> = forecast
+            .processes
+            .iter()
+            .filter(|outcome| outcome.fate == Fate::Dies && outcome.pid != std::process::id())
+            .map(|outcome| outcome.pid)
+            .collect();
+        self.record(
+            action.into(),
+            Some(unit),
+            &dying,
+            &format!(
+                "asked for a {action} of {unit}, forecast to end {}",
+                words::count(dying.len(), "process", "processes")
+            ),
+        );
         let method = if action == Action::Restart { "RestartUnit" } else { "StopUnit" };
         let job = match self.collector.call(unit.manager, |systemd| systemd.enqueue(method, unit)) {
             Ok(job) => job,
@@ -53,8 +69,11 @@ impl Actor<'_> {
     /// Moves unitscope itself into a scope, if it lives in a unit that the job reaches.
     fn step_out(&mut self, forecast: &Forecast) -> Result<(), Refusal> {
         let host = &self.collector.host;
-        let Some((home, id)) = host.process(std::process::id()).and_then(|own| Some((&own.unit, own.id()?))) else { return Ok(()) };
-        let is_reached = |unit: &UnitId| *unit == forecast.unit || forecast.units.iter().any(|other| other.unit == *unit);
+        let Some((home, id)) = host.process(std::process::id()).and_then(|own| Some((&own.unit, own.id()?))) else {
+            return Ok(());
+        };
+        let is_reached =
+            |unit: &UnitId| *unit == forecast.unit || forecast.units.iter().any(|other| other.unit == *unit);
         let manager = if host.machine.reader_uid == 0 { Manager::System } else { forecast.unit.manager };
         match UnitId::new(manager, &format!("unitscope-{}-{}.scope", id.pid, host.clock.monotonic / 1000)) {
             Some(scope) if is_reached(home) || home.manager.service().as_ref().is_some_and(is_reached) => {
@@ -78,15 +97,32 @@ impl Actor<'_> {
                 Ok(JobState::Ended(result)) => return Ok(result),
                 Ok(JobState::Pending) => heard_at = Instant::now(),
                 Err(why) if heard_at.elapsed() > CONTACT_PATIENCE => {
-                    return Err(Refusal::new("no-systemd", format!("systemd took the {} of {unit}, and has stopped answering: {why}", forecast.action)));
+                    return Err(Refusal::new(
+                        "no-systemd",
+                        format!("systemd took the {} of {unit}, and has stopped answering: {why}", forecast.action),
+                    ));
                 }
                 Err(_) => std::thread::sleep(POLL),
             }
-            self.check_interrupt(|| format!("systemd goes on with the {} of {unit}; see `systemctl status {}`", forecast.action, unit.name()))?;
+            self.check_interrupt(|| {
+                format!(
+                    "systemd goes on with the {} of {unit}; see `systemctl status {}`",
+                    forecast.action,
+                    unit.name()
+                )
+            })?;
             if reported_at.elapsed() >= Duration::from_secs(if began.elapsed().as_secs() < 5 { 1 } else { 5 }) {
                 reported_at = Instant::now();
-                let state = self.collector.call(unit.manager, |systemd| systemd.look_up(unit)).ok().flatten().map_or_else(|| "unknown".into(), |(_, state)| state.sub.to_string());
-                let next = steps.peek().map(|step| format!("; at {}: {}", words::span(step.at), step.what)).unwrap_or_default();
+                let state = self
+                    .collector
+                    .call(unit.manager, |systemd| systemd.look_up(unit))
+                    .ok()
+                    .flatten()
+                    .map_or_else(|| "unknown".into(), |(_, state)| state.sub.to_string());
+                let next = steps
+                    .peek()
+                    .map(|step| format!("; at {}: {}", words::span(step.at), step.what))
+                    .unwrap_or_default();
                 (self.progress)(&format!("{:>6}  {state}{next}", words::span(began.elapsed())));
             }
         }

@@ -50,7 +50,10 @@ impl Entry<'_> {
             ("UNITSCOPE_PIDS", self.pids(PID_LIMIT)),
         ];
         // A newline in a value would begin another field.
-        let lines = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={}\n", escape(value.as_bytes())));
+        let lines = fields
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(key, value)| format!("{key}={}\n", escape(value.as_bytes())));
         let socket = UnixDatagram::unbound()?;
         socket.set_write_timeout(Some(Duration::from_secs(1)))?;
         socket.send_to(lines.collect::<String>().as_bytes(), "/run/systemd/journal/socket").map(drop)

@@ -64,7 +64,8 @@ struct Actor<'a> {
 /// `collector` must be the one that `plan` was just made from.
 pub fn carry_out(collector: &mut Collector, plan: &Plan, interrupts: &Interrupts, progress: &dyn Fn(&str)) -> Report {
     let who = journal::who(&collector.host.machine);
-    let expects_termination = plan.findings.iter().any(|finding| finding.code == crate::analysis::finding::Code::CallerInside);
+    let expects_termination =
+        plan.findings.iter().any(|finding| finding.code == crate::analysis::finding::Code::CallerInside);
     let mut actor = Actor { collector, progress, interrupts, expects_termination, who, report: Report::default() };
     let outcome = plan.blocker.clone().map_or(Ok(()), Err).and_then(|()| match &plan.work {
         Work::Move(scopes) => actor.move_all(scopes),
@@ -85,11 +86,16 @@ pub fn carry_out(collector: &mut Collector, plan: &Plan, interrupts: &Interrupts
 
 impl Actor<'_> {
     fn is_interrupted(&self) -> bool {
-        self.interrupts.by_operator.load(Ordering::Relaxed) || !self.expects_termination && self.interrupts.by_signal.load(Ordering::Relaxed)
+        self.interrupts.by_operator.load(Ordering::Relaxed)
+            || !self.expects_termination && self.interrupts.by_signal.load(Ordering::Relaxed)
     }
 
     fn check_interrupt(&self, state: impl FnOnce() -> String) -> Result<(), Refusal> {
-        if self.is_interrupted() { Err(Refusal::new("interrupted", format!("interrupted; {}", state()))) } else { Ok(()) }
+        if self.is_interrupted() {
+            Err(Refusal::new("interrupted", format!("interrupted; {}", state())))
+        } else {
+            Ok(())
+        }
     }
 
     fn record(&mut self, action: &str, unit: Option<&UnitId>, pids: &[Pid], what: &str) {

@@ -28,7 +28,8 @@ fn failure(message: String) -> Refusal {
 /// Puts a process where a /proc/PID/cgroup file says, in every hierarchy. This goes around systemd.
 fn place_like(hierarchy: &Hierarchy, pid: Pid, wanted: &[u8]) -> io::Result<()> {
     let current = read_memberships(pid)?;
-    for (controllers, path) in memberships(wanted).filter(|line| memberships(&current).all(|present| present != *line)) {
+    for (controllers, path) in memberships(wanted).filter(|line| memberships(&current).all(|present| present != *line))
+    {
         if let Some(file) = hierarchy.procs_file(controllers, path) {
             std::fs::OpenOptions::new().write(true).open(file)?.write_all(pid.to_string().as_bytes())?;
         }
@@ -39,14 +40,18 @@ fn place_like(hierarchy: &Hierarchy, pid: Pid, wanted: &[u8]) -> io::Result<()> 
 /// The members of the family that are not yet in the scope, children forked meanwhile included.
 fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
     let host = q.host;
-    let is_in_old_unit = |pid: Pid| host.process(pid).is_some_and(|process| scope.roots.iter().any(|(_, from)| process.unit == *from));
+    let is_in_old_unit =
+        |pid: Pid| host.process(pid).is_some_and(|process| scope.roots.iter().any(|(_, from)| process.unit == *from));
     let can_follow = |pid: Pid| is_in_old_unit(pid) && q.led_by(pid).is_none();
     let mut family: BTreeSet<Pid> = scope.members.iter().filter(|id| host.is_alive(**id)).map(|id| id.pid).collect();
     if scope.takes_descendants {
         family.extend(host.members(&scope.unit));
         // A child that was orphaned since the plan has lost its ancestry, but not its session.
-        let sessions: FxHashSet<Pid> = family.iter().copied().filter(|pid| host.stat(*pid).is_some_and(|stat| stat.session == *pid)).collect();
-        let is_kin = |pid: &&Pid| host.stat(**pid).is_some_and(|stat| sessions.contains(&stat.session) && stat.start_time >= scope.planned_at);
+        let sessions: FxHashSet<Pid> =
+            family.iter().copied().filter(|pid| host.stat(*pid).is_some_and(|stat| stat.session == *pid)).collect();
+        let is_kin = |pid: &&Pid| {
+            host.stat(**pid).is_some_and(|stat| sessions.contains(&stat.session) && stat.start_time >= scope.planned_at)
+        };
         family.extend(scope.roots.iter().flat_map(|(_, from)| host.members(from)).filter(is_kin));
         for head in family.clone() {
             let below = q.subtree(head, |pid| !family.contains(&pid) && can_follow(pid));
@@ -58,11 +63,16 @@ fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
 
 impl Actor<'_> {
     pub(super) fn move_all(&mut self, scopes: &[NewScope]) -> Result<(), Refusal> {
-        let labels: Vec<String> = self.collector.ask(|q| scopes.iter().map(|scope| q.labels(&scope.root_pids())).collect()).value;
+        let labels: Vec<String> =
+            self.collector.ask(|q| scopes.iter().map(|scope| q.labels(&scope.root_pids())).collect()).value;
         for (scope, label) in scopes.iter().zip(labels) {
-            let outcome = self.check_interrupt(|| format!("{label} was not moved")).and_then(|()| self.move_into(scope, &label));
+            let outcome =
+                self.check_interrupt(|| format!("{label} was not moved")).and_then(|()| self.move_into(scope, &label));
             if let Err(error) = outcome {
-                return Err(Refusal { message: format!("{error}. {}", self.whereabouts(scopes.iter().flat_map(|scope| &scope.members))), ..error });
+                return Err(Refusal {
+                    message: format!("{error}. {}", self.whereabouts(scopes.iter().flat_map(|scope| &scope.members))),
+                    ..error
+                });
             }
         }
         Ok(())
@@ -77,24 +87,44 @@ impl Actor<'_> {
         let mut places: std::collections::BTreeMap<String, Vec<String>> = std::collections::BTreeMap::new();
         for id in processes {
             let home = self.home_of(id.pid).filter(|_| is_alive(*id));
-            places.entry(home.map_or_else(|| "Ended".into(), |unit| format!("In {unit}"))).or_default().push(id.pid.to_string());
+            places
+                .entry(home.map_or_else(|| "Ended".into(), |unit| format!("In {unit}")))
+                .or_default()
+                .push(id.pid.to_string());
         }
-        places.into_iter().map(|(place, pids)| format!("{place}: PID {}", pids.join(" "))).collect::<Vec<_>>().join(". ")
+        places
+            .into_iter()
+            .map(|(place, pids)| format!("{place}: PID {}", pids.join(" ")))
+            .collect::<Vec<_>>()
+            .join(". ")
     }
 
     fn move_into(&mut self, scope: &NewScope, label: &str) -> Result<(), Refusal> {
         (self.progress)(&format!("Moving {label} into {}", scope.unit));
         let mut rescue = Rescue { scope: scope.unit.clone(), scope_started_at: None, origins: Vec::new() };
         for (root, from) in &scope.roots {
-            let cgroups = read_memberships(root.pid).ok().filter(|file| is_alive(*root) && self.collector.hierarchy.place_in(file).unit == *from);
-            let cgroups = cgroups.ok_or_else(|| Refusal::new("no-such-process", format!("PID {} has ended or left {from} since the plan", root.pid)))?;
+            let cgroups = read_memberships(root.pid)
+                .ok()
+                .filter(|file| is_alive(*root) && self.collector.hierarchy.place_in(file).unit == *from);
+            let cgroups = cgroups.ok_or_else(|| {
+                Refusal::new("no-such-process", format!("PID {} has ended or left {from} since the plan", root.pid))
+            })?;
             let unit_started_at = self.collector.ask(|q| q.run(from).map_or(0, |run| run.started_at)).value;
-            rescue.origins.push(Origin { root: *root, unit: from.clone(), unit_started_at, cgroups: cgroups.as_slice().into() });
+            rescue.origins.push(Origin {
+                root: *root,
+                unit: from.clone(),
+                unit_started_at,
+                cgroups: cgroups.as_slice().into(),
+            });
         }
         let Some(first) = rescue.origins.first().map(|origin| origin.root) else { return Ok(()) };
         // Before the move, so that one that is cut off can still be undone.
         let unrecorded = rescues::write(&rescue).err();
-        let through_systemd = self.collector.host.manager(Manager::System).is_some_and(|info| Behaviour::of(&self.collector.host, info).attaches_through_systemd());
+        let through_systemd = self
+            .collector
+            .host
+            .manager(Manager::System)
+            .is_some_and(|info| Behaviour::of(&self.collector.host.machine, info).attaches_through_systemd());
         let started = self.start_scope(&scope.unit, &scope.description, first, through_systemd);
         let outcome = started.and_then(|()| self.sweep(scope, first, through_systemd));
 
@@ -111,8 +141,14 @@ impl Actor<'_> {
         self.report.scopes.push(scope.unit.clone());
         self.report.moved.extend(&inside);
         let origins: BTreeSet<&UnitId> = scope.roots.iter().map(|(_, from)| from).collect();
-        let caveat = unrecorded.map(|error| format!("; it cannot be undone, since /run/unitscope is not writable: {}", explain(&error))).unwrap_or_default();
-        let what = format!("moved {label} from {} to {}{caveat}", words::list(&origins.iter().collect::<Vec<_>>()), scope.unit);
+        let caveat = unrecorded
+            .map(|error| format!("; it cannot be undone, since /run/unitscope is not writable: {}", explain(&error)))
+            .unwrap_or_default();
+        let what = format!(
+            "moved {label} from {} to {}{caveat}",
+            words::list(&origins.iter().collect::<Vec<_>>()),
+            scope.unit
+        );
         self.record("move", origins.first().copied(), &inside, &what);
         outcome?;
         if !state.is_some_and(|state| state.active.is_up()) {
@@ -122,8 +158,15 @@ impl Actor<'_> {
     }
 
     /// Starts a scope around one process, waits for the job and checks /proc.
-    pub(super) fn start_scope(&mut self, scope: &UnitId, description: &str, process: ProcessId, delegate: bool) -> Result<(), Refusal> {
-        let pinned = Pinned::new(process).ok_or_else(|| Refusal::new("no-such-process", format!("PID {} has ended since the plan", process.pid)))?;
+    pub(super) fn start_scope(
+        &mut self,
+        scope: &UnitId,
+        description: &str,
+        process: ProcessId,
+        delegate: bool,
+    ) -> Result<(), Refusal> {
+        let pinned = Pinned::new(process)
+            .ok_or_else(|| Refusal::new("no-such-process", format!("PID {} has ended since the plan", process.pid)))?;
         let request = ScopeRequest { scope, description, pid: process.pid, pidfd: pinned.pidfd(), delegate };
         let job = self.collector.call(scope.manager, |systemd| systemd.start_scope(&request));
         let job = job.map_err(|why| failure(format!("systemd did not start {scope}: {why}")))?;
@@ -131,7 +174,12 @@ impl Actor<'_> {
         let result = loop {
             match self.collector.call(scope.manager, |systemd| systemd.job_state(&job, Duration::from_millis(20))) {
                 Ok(JobState::Ended(result)) => break result,
-                _ if Instant::now() > until => return Err(failure(format!("the job for {scope} has not run yet, and may still move PID {}", process.pid))),
+                _ if Instant::now() > until => {
+                    return Err(failure(format!(
+                        "the job for {scope} has not run yet, and may still move PID {}",
+                        process.pid
+                    )));
+                }
                 Ok(JobState::Pending) => {}
                 Err(_) => std::thread::sleep(Duration::from_millis(100)),
             }
@@ -139,16 +187,28 @@ impl Actor<'_> {
         if self.home_of(process.pid).as_ref() == Some(scope) && is_alive(process) {
             return Ok(());
         }
-        Err(failure(format!("PID {} is not in {scope}; its job ended as '{}'", process.pid, result.as_deref().unwrap_or("unknown"))))
+        Err(failure(format!(
+            "PID {} is not in {scope}; its job ended as '{}'",
+            process.pid,
+            result.as_deref().unwrap_or("unknown")
+        )))
     }
 
     /// Ends only with a scan that began after the last move and found nobody left.
     fn sweep(&mut self, scope: &NewScope, first: ProcessId, through_systemd: bool) -> Result<(), Refusal> {
-        let model = read_memberships(first.pid).map_err(|error| failure(format!("PID {}: {}", first.pid, explain(&error))))?;
+        let model =
+            read_memberships(first.pid).map_err(|error| failure(format!("PID {}: {}", first.pid, explain(&error))))?;
         let mut left = Vec::new();
         for _ in 0..SWEEP_ROUNDS {
             self.collector.refresh_processes();
-            left = self.collector.ask(|q| stragglers(q, scope)).value.into_iter().filter(|id| is_alive(*id)).map(|id| id.pid).collect();
+            left = self
+                .collector
+                .ask(|q| stragglers(q, scope))
+                .value
+                .into_iter()
+                .filter(|id| is_alive(*id))
+                .map(|id| id.pid)
+                .collect();
             if left.is_empty() {
                 return Ok(());
             }
@@ -163,14 +223,32 @@ impl Actor<'_> {
     }
 
     pub(super) fn undo(&mut self, undo: &Undo) -> Result<(), Refusal> {
-        let planned: Vec<ProcessId> = undo.members.iter().filter_map(|(pid, _)| self.collector.host.process(*pid)?.id()).collect();
-        let label = self.collector.ask(|q| q.labels(&undo.origins.iter().map(|origin| origin.root).filter(|id| q.host.is_alive(*id)).map(|id| id.pid).collect::<Vec<_>>())).value;
+        let planned: Vec<ProcessId> =
+            undo.members.iter().filter_map(|(pid, _)| self.collector.host.process(*pid)?.id()).collect();
+        let label = self
+            .collector
+            .ask(|q| {
+                q.labels(
+                    &undo
+                        .origins
+                        .iter()
+                        .map(|origin| origin.root)
+                        .filter(|id| q.host.is_alive(*id))
+                        .map(|id| id.pid)
+                        .collect::<Vec<_>>(),
+                )
+            })
+            .value;
         let mut problem = None;
         for _ in 0..SWEEP_ROUNDS {
             let host = &self.collector.host;
-            for id in host.members(&undo.scope).iter().filter_map(|pid| host.process(*pid)?.id()).filter(|id| is_alive(*id)) {
+            for id in
+                host.members(&undo.scope).iter().filter_map(|pid| host.process(*pid)?.id()).filter(|id| is_alive(*id))
+            {
                 let mut line = std::iter::once(id.pid).chain(host.ancestors(id.pid));
-                let index = line.find_map(|pid| undo.members.iter().find(|(member, _)| *member == pid)).map_or(0, |(_, index)| *index);
+                let index = line
+                    .find_map(|pid| undo.members.iter().find(|(member, _)| *member == pid))
+                    .map_or(0, |(_, index)| *index);
                 let Some(origin) = undo.origins.get(index) else { continue };
                 let written = place_like(&self.collector.hierarchy, id.pid, origin.cgroups.bytes());
                 if self.home_of(id.pid).as_ref() == Some(&origin.unit) {
@@ -187,12 +265,20 @@ impl Actor<'_> {
         if !moved.is_empty() {
             self.report.changed = true;
             let homes: BTreeSet<&UnitId> = undo.origins.iter().map(|origin| &origin.unit).collect();
-            let what = format!("put {} back from {} into {}", if label.is_empty() { "the members" } else { &label }, undo.scope, words::list(&homes.iter().collect::<Vec<_>>()));
+            let what = format!(
+                "put {} back from {} into {}",
+                if label.is_empty() { "the members" } else { &label },
+                undo.scope,
+                words::list(&homes.iter().collect::<Vec<_>>())
+            );
             self.record("undo", homes.first().copied(), &moved, &what);
         }
         if problem.is_some() || !self.collector.host.members(&undo.scope).is_empty() {
             let why = problem.map_or_else(|| "processes keep appearing in it".into(), |error| explain(&error));
-            return Err(Refusal::new("undo-failed", format!("{} could not be emptied: {why}. {}", undo.scope, self.whereabouts(planned.iter()))));
+            return Err(Refusal::new(
+                "undo-failed",
+                format!("{} could not be emptied: {why}. {}", undo.scope, self.whereabouts(planned.iter())),
+            ));
         }
         rescues::remove(&undo.scope);
         Ok(())

@@ -31,7 +31,9 @@ impl Pinned {
     pub fn new(id: ProcessId) -> Option<Self> {
         let pid = kernel_pid(id)?;
         let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok();
-        read_stat(id.pid).is_ok_and(|stat| stat.start_time == id.start_time && stat.life == Life::Alive).then_some(Self { pid, pidfd })
+        read_stat(id.pid)
+            .is_ok_and(|stat| stat.start_time == id.start_time && stat.life == Life::Alive)
+            .then_some(Self { pid, pidfd })
     }
 
     pub fn pidfd(&self) -> Option<BorrowedFd<'_>> {

@@ -36,13 +36,25 @@ pub struct Expectation {
 
 impl Expectation {
     pub fn of(q: &Inquiry, forecast: &Forecast, who: &str) -> Self {
-        let decided = forecast.processes.iter().filter(|outcome| matches!(outcome.fate, Fate::Dies | Fate::Survives) && outcome.pid != std::process::id());
+        let decided = forecast
+            .processes
+            .iter()
+            .filter(|outcome| matches!(outcome.fate, Fate::Dies | Fate::Survives) && outcome.pid != std::process::id());
         let expect = |outcome: &crate::analysis::forecast::Outcome| {
             let start_time = q.host.stat(outcome.pid)?.start_time;
-            Some(ExpectedProcess { pid: outcome.pid, start_time, label: q.label(outcome.pid), dies: outcome.fate == Fate::Dies })
+            Some(ExpectedProcess {
+                pid: outcome.pid,
+                start_time,
+                label: q.label(outcome.pid),
+                dies: outcome.fate == Fate::Dies,
+            })
         };
-        let comes_up = matches!(forecast.comes_back, ComesBack::Yes | ComesBack::No).then_some(forecast.comes_back == ComesBack::Yes);
-        let others = forecast.units.iter().filter(|other| other.unit.manager == forecast.unit.manager).map(|other| (other.unit.name().to_owned(), Some(other.effect == Action::Restart)));
+        let comes_up = matches!(forecast.comes_back, ComesBack::Yes | ComesBack::No)
+            .then_some(forecast.comes_back == ComesBack::Yes);
+        let others =
+            forecast.units.iter().filter(|other| other.unit.manager == forecast.unit.manager).map(|other| {
+                (other.unit.name().to_owned(), other.is_certain.then_some(other.effect == Action::Restart))
+            });
         Self {
             who: who.to_owned(),
             is_restart: forecast.action == Action::Restart,
@@ -62,13 +74,20 @@ impl Actor<'_> {
         let mut quiet_since = Instant::now();
         loop {
             self.collector.refresh();
-            let has_job = |q: &Inquiry| q.manager(manager).is_some() && units.iter().any(|unit| q.host.unit(unit).and_then(|unit| unit.state.get()).is_some_and(|state| state.has_job));
+            let has_job = |q: &Inquiry| {
+                q.manager(manager).is_some()
+                    && units.iter().any(|unit| {
+                        q.host.unit(unit).and_then(|unit| unit.state.get()).is_some_and(|state| state.has_job)
+                    })
+            };
             if self.collector.ask(has_job).value {
                 quiet_since = Instant::now();
             } else if quiet_since.elapsed() >= SETTLE {
                 break;
             }
-            self.check_interrupt(|| format!("systemd goes on with the jobs that the {action} of {named} brought along"))?;
+            self.check_interrupt(|| {
+                format!("systemd goes on with the jobs that the {action} of {named} brought along")
+            })?;
             std::thread::sleep(SETTLE / 4);
         }
         let word = |is_so: bool, yes: &str, no: &str| if is_so { yes } else { no }.to_owned();
@@ -77,7 +96,12 @@ impl Actor<'_> {
             let died = !is_alive(ProcessId { pid: process.pid, start_time: process.start_time });
             self.report.ended.extend(died.then_some(process.pid));
             if died != process.dies {
-                surprises.push(Surprise { pid: Some(process.pid), subject: process.label.clone(), expected: word(process.dies, "dies", "survives"), observed: word(died, "dies", "survives") });
+                surprises.push(Surprise {
+                    pid: Some(process.pid),
+                    subject: process.label.clone(),
+                    expected: word(process.dies, "dies", "survives"),
+                    observed: word(died, "dies", "survives"),
+                });
             }
         }
         let observed = self.collector.ask(|q| units.iter().map(|unit| is_up(q, unit)).collect::<Vec<_>>()).value;
@@ -85,7 +109,12 @@ impl Actor<'_> {
             if let (Some(wanted), Some(found)) = (*wanted, found.filter(|found| *found != Liveness::RanAndEnded))
                 && wanted != (found == Liveness::Up)
             {
-                surprises.push(Surprise { pid: None, subject: name.clone(), expected: word(wanted, "up", "down"), observed: word(!wanted, "up", "down") });
+                surprises.push(Surprise {
+                    pid: None,
+                    subject: name.clone(),
+                    expected: word(wanted, "up", "down"),
+                    observed: word(!wanted, "up", "down"),
+                });
             }
         }
         let named_state = observed.first().copied().flatten();
@@ -98,11 +127,23 @@ impl Actor<'_> {
             Some(Liveness::RanAndEnded) => "it ran and ended",
             None => "its state is unknown",
         };
-        let job = job_result.filter(|result| *result != "done").map(|result| format!(" (the job ended as '{result}')")).unwrap_or_default();
+        let job = job_result
+            .filter(|result| *result != "done")
+            .map(|result| format!(" (the job ended as '{result}')"))
+            .unwrap_or_default();
         let described: Vec<String> = surprises.iter().map(Surprise::describe).collect();
-        let verdict = if surprises.is_empty() { "all as forecast".into() } else { format!("{}: {}", words::count(surprises.len(), "surprise", "surprises"), words::list(&described)) };
+        let verdict = if surprises.is_empty() {
+            "all as forecast".into()
+        } else {
+            format!("{}: {}", words::count(surprises.len(), "surprise", "surprises"), words::list(&described))
+        };
         let ended = self.report.ended.clone();
-        self.record(action.into(), Some(named), &ended, &format!("finished the {action} of {named}: {state}{job}; {} ended; {verdict}", ended.len()));
+        self.record(
+            action.into(),
+            Some(named),
+            &ended,
+            &format!("finished the {action} of {named}: {state}{job}; {} ended; {verdict}", ended.len()),
+        );
         self.report.surprises = surprises;
         Ok(())
     }
@@ -131,10 +172,17 @@ enum Liveness {
 fn is_up(q: &Inquiry, unit: &UnitId) -> Option<Liveness> {
     q.manager(unit.manager).filter(|info| info.stale_since.is_none())?;
     let Some(state) = q.state(unit) else { return Some(Liveness::Down) };
-    let is_one_off = || unit.kind() == crate::host::UnitKind::Service && q.settings(unit).is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit);
+    let is_one_off = || {
+        unit.kind() == crate::host::UnitKind::Service
+            && q.settings(unit).is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit)
+    };
     Some(match state.active {
         _ if !state.has_stopped() && state.active != crate::host::ActiveState::Deactivating => Liveness::Up,
-        crate::host::ActiveState::Inactive if is_one_off() && q.history(unit).is_some_and(|history| !history.skipped_by_condition) => Liveness::RanAndEnded,
+        crate::host::ActiveState::Inactive
+            if is_one_off() && q.history(unit).is_some_and(|history| !history.skipped_by_condition) =>
+        {
+            Liveness::RanAndEnded
+        }
         _ => Liveness::Down,
     })
 }
@@ -162,6 +210,13 @@ pub fn run() -> io::Result<()> {
         return Ok(());
     }
     let (mut collector, interrupts, who) = (Collector::default(), Interrupts::default(), expected.who.clone());
-    let mut actor = Actor { collector: &mut collector, progress: &|_| {}, interrupts: &interrupts, expects_termination: true, who, report: Report::default() };
+    let mut actor = Actor {
+        collector: &mut collector,
+        progress: &|_| {},
+        interrupts: &interrupts,
+        expects_termination: true,
+        who,
+        report: Report::default(),
+    };
     actor.conclude(&expected, None).map_err(io::Error::other)
 }

@@ -85,7 +85,16 @@ impl Finding {
     }
 
     pub fn about_host(code: Code, message: String) -> Self {
-        Self { code, severity: code.severity(), unit: None, pids: Vec::new(), message, evidence: Vec::new(), fix_argv: None, advice: Vec::new() }
+        Self {
+            code,
+            severity: code.severity(),
+            unit: None,
+            pids: Vec::new(),
+            message,
+            evidence: Vec::new(),
+            fix_argv: None,
+            advice: Vec::new(),
+        }
     }
 
     pub fn pids(mut self, pids: impl IntoIterator<Item = Pid>) -> Self {
@@ -160,6 +169,8 @@ pub fn unitscope_on(verb: &str, unit: &UnitId) -> Vec<Text> {
 pub fn journal_of(unit: &UnitId) -> Vec<Text> {
     match unit.manager {
         Manager::System => argv("journalctl -n 50", [format!("--unit={}", unit.name())]),
-        Manager::User(uid) => argv("journalctl -n 50", [format!("_UID={uid}"), format!("_SYSTEMD_USER_UNIT={}", unit.name())]),
+        Manager::User(uid) => {
+            argv("journalctl -n 50", [format!("_UID={uid}"), format!("_SYSTEMD_USER_UNIT={}", unit.name())])
+        }
     }
 }

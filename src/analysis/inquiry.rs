@@ -111,7 +111,8 @@ impl<'h> Inquiry<'h> {
         if let Some(service) = manager.service() {
             // Its MainPID is how the manager's socket is checked.
             self.optional(|| self.run(&service));
-            if self.host.unit(&service).is_some_and(|unit| self.can_read && unit.state.is_read() && !unit.run.is_read()) {
+            if self.host.unit(&service).is_some_and(|unit| self.can_read && unit.state.is_read() && !unit.run.is_read())
+            {
                 return None;
             }
         }
@@ -199,12 +200,21 @@ impl<'h> Inquiry<'h> {
     pub fn finish(self) -> (FxHashSet<Need>, Vec<Unread>) {
         let describe = |((what, why), subjects): ((String, String), BTreeSet<String>)| {
             let subjects: Vec<String> = subjects.into_iter().filter(|subject| !subject.is_empty()).collect();
-            Unread { what: if subjects.is_empty() { what } else { format!("{what} of {}", words::list(&subjects)) }, why }
+            Unread {
+                what: if subjects.is_empty() { what } else { format!("{what} of {}", words::list(&subjects)) },
+                why,
+            }
         };
         (self.needs.into_inner(), self.unread.into_inner().into_iter().map(describe).collect())
     }
 
-    fn take<T>(&self, fact: &'h Fact<T>, need: impl FnOnce() -> Need, what: &dyn Display, subject: &dyn Display) -> Option<&'h T> {
+    fn take<T>(
+        &self,
+        fact: &'h Fact<T>,
+        need: impl FnOnce() -> Need,
+        what: &dyn Display,
+        subject: &dyn Display,
+    ) -> Option<&'h T> {
         self.take_from(Some(fact), need, what, subject)
     }
 

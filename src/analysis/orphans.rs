@@ -37,14 +37,20 @@ impl Inquiry<'_> {
         let mut signs = Vec::new();
         if ignores(Signal::HUP) {
             signs.extend((stat.session != pid).then_some("It is in a session that is not its own."));
-            signs.extend((ignores(Signal::INT) && ignores(Signal::QUIT)).then_some("It ignores SIGINT and SIGQUIT, as after a shell's &."));
+            signs.extend(
+                (ignores(Signal::INT) && ignores(Signal::QUIT))
+                    .then_some("It ignores SIGINT and SIGQUIT, as after a shell's &."),
+            );
             let output = || self.optional(|| self.descriptors(pid))?.stdout.as_ref();
             if signs.is_empty() && output().is_some_and(|path| path.bytes().ends_with(b"/nohup.out")) {
                 signs.push("Its output goes to nohup.out.");
             }
         }
         if signs.is_empty() {
-            return (How::Detached, vec![if stat.session == pid { "It leads a session of its own." } else { "Nothing points to nohup." }]);
+            return (
+                How::Detached,
+                vec![if stat.session == pid { "It leads a session of its own." } else { "Nothing points to nohup." }],
+            );
         }
         signs.insert(0, "It ignores SIGHUP, as nohup arranges.");
         (How::Nohup, signs)

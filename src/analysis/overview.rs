@@ -44,7 +44,12 @@ impl<'h> Inquiry<'h> {
         let known = self.triggers.borrow().get(&unit.manager).cloned();
         let index = known.unwrap_or_else(|| {
             let mut index: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
-            for trigger in self.host.units.values().filter(|other| other.id.manager == unit.manager && other.id.kind().is_trigger()) {
+            for trigger in self
+                .host
+                .units
+                .values()
+                .filter(|other| other.id.manager == unit.manager && other.id.kind().is_trigger())
+            {
                 // An elapsed timer is still active, but has nothing left to start.
                 if trigger.state.get().is_some_and(|state| state.active.is_up() && state.sub.keyword() != "elapsed") {
                     for started in self.trigger(&trigger.id).into_iter().flat_map(|found| &found.starts) {
@@ -61,7 +66,9 @@ impl<'h> Inquiry<'h> {
     /// Its own processes, and for a slice or a user's manager those of the units below it.
     pub fn holds_processes(&self, unit: &UnitId, tree: &Tree) -> bool {
         let is_below = |other: &UnitId| Some(other.manager) == unit.runs_manager();
-        !tree.members.is_empty() || unit.runs_manager().is_some() && self.host.units.values().any(|other| is_below(&other.id) && !other.members.is_empty())
+        !tree.members.is_empty()
+            || unit.runs_manager().is_some()
+                && self.host.units.values().any(|other| is_below(&other.id) && !other.members.is_empty())
     }
 
     pub fn view(&self, id: &UnitId) -> UnitView {
@@ -71,12 +78,15 @@ impl<'h> Inquiry<'h> {
             Some(ActiveState::Activating) => Activity::Starting,
             Some(ActiveState::Deactivating) => Activity::Stopping,
             Some(ActiveState::Failed) => Activity::Failed,
-            Some(ActiveState::Inactive) if tree.members.is_empty() && !self.triggers_of(id).is_empty() => Activity::Scheduled,
+            Some(ActiveState::Inactive) if tree.members.is_empty() && !self.triggers_of(id).is_empty() => {
+                Activity::Scheduled
+            }
             Some(ActiveState::Inactive) => Activity::Stopped,
             Some(_) if self.holds_processes(id, &tree) => Activity::Running,
             Some(_) => Activity::Exited,
         };
-        let is_loaded = self.state(id).is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
+        let is_loaded =
+            self.state(id).is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
         let kill_mode = (is_loaded && id.kind().has_kill_mode()).then(|| self.run(id)?.kill_mode).flatten();
         let schedule = matches!(activity, Activity::Scheduled | Activity::Failed).then(|| self.schedule(id)).flatten();
         UnitView { id: id.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
@@ -85,7 +95,10 @@ impl<'h> Inquiry<'h> {
     pub fn schedule(&self, id: &UnitId) -> Option<String> {
         let trigger = *self.triggers_of(id).first()?;
         let next = match self.trigger(trigger)?.next_at {
-            Some(at) => format!("next run in {} ({trigger})", words::span(std::time::Duration::from_micros(at.saturating_sub(self.host.clock.monotonic)))),
+            Some(at) => format!(
+                "next run in {} ({trigger})",
+                words::span(std::time::Duration::from_micros(at.saturating_sub(self.host.clock.monotonic)))
+            ),
             None => format!("started on demand by {trigger}"),
         };
         let history = self.history(id)?;
@@ -113,7 +126,8 @@ impl<'h> Inquiry<'h> {
         self.manager(Manager::System);
         self.reach_user_managers();
         let is_listed = |unit: &&crate::host::Unit| {
-            let is_there = unit.state.get().is_some_and(|state| state.is_loaded() || state.active != ActiveState::Inactive);
+            let is_there =
+                unit.state.get().is_some_and(|state| state.is_loaded() || state.active != ActiveState::Inactive);
             !unit.members.is_empty() || is_there && matches!(unit.id.kind(), UnitKind::Service | UnitKind::Scope)
         };
         self.host.sorted_units().into_iter().filter(is_listed).map(|unit| &unit.id).collect()
@@ -125,8 +139,16 @@ impl<'h> Inquiry<'h> {
         let mut next = 0;
         while let Some(outer) = found.get(next).cloned() {
             let inner: Vec<&UnitId> = match outer.runs_manager() {
-                Some(manager) => self.host.sorted_units().into_iter().filter(|unit| unit.id.manager == manager && !unit.members.is_empty()).map(|unit| &unit.id).collect(),
-                None if outer.kind() == UnitKind::Slice => self.links(&outer).into_iter().flat_map(|links| links.by(crate::host::Edge::RequiredBy)).collect(),
+                Some(manager) => self
+                    .host
+                    .sorted_units()
+                    .into_iter()
+                    .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
+                    .map(|unit| &unit.id)
+                    .collect(),
+                None if outer.kind() == UnitKind::Slice => {
+                    self.links(&outer).into_iter().flat_map(|links| links.by(crate::host::Edge::RequiredBy)).collect()
+                }
                 None => Vec::new(),
             };
             let unseen: Vec<UnitId> = inner.into_iter().filter(|id| !found.contains(id)).cloned().collect();

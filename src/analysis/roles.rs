@@ -99,10 +99,15 @@ impl<'h> Inquiry<'h> {
         let (host, owner) = (self.host, unit.manager);
         let is_credible = move |pid: Pid| {
             host.process(pid).is_some_and(|process| {
-                process.is_member() && (owner == Manager::System || process.unit.manager == owner || process.stat.get().map(|stat| stat.uid) == owner.uid())
+                process.is_member()
+                    && (owner == Manager::System
+                        || process.unit.manager == owner
+                        || process.stat.get().map(|stat| stat.uid) == owner.uid())
             })
         };
-        [(run.main, Role::Main), (run.control, Role::Control)].into_iter().filter_map(move |(pid, role)| Some((pid.filter(|pid| is_credible(*pid))?, role)))
+        [(run.main, Role::Main), (run.control, Role::Control)]
+            .into_iter()
+            .filter_map(move |(pid, role)| Some((pid.filter(|pid| is_credible(*pid))?, role)))
     }
 
     /// The unit whose main or control process this is. A user's manager has no say about a process in a system unit.
@@ -146,7 +151,8 @@ impl<'h> Inquiry<'h> {
         pids.sort_unstable();
         pids.dedup();
         let is_in = |pid: &Pid| pids.binary_search(pid).is_ok();
-        let leading = |pid| own.iter().find(|(own, _)| *own == pid).map(|(_, role)| *role).or_else(|| Some(self.led_by(pid)?.1));
+        let leading =
+            |pid| own.iter().find(|(own, _)| *own == pid).map(|(_, role)| *role).or_else(|| Some(self.led_by(pid)?.1));
 
         let mut children: FxHashMap<Pid, Vec<Pid>> = FxHashMap::default();
         let mut roots: Vec<Member> = Vec::new();
@@ -177,12 +183,14 @@ impl<'h> Inquiry<'h> {
             let head = if let Basis::DescendsFrom(head) = member.basis { head } else { member.pid };
             let inherited = if matches!(member.role, Role::Main | Role::Control) { Role::Worker } else { member.role };
             for pid in children.remove(&member.pid).into_iter().flatten().rev() {
-                let (role, basis) = leading(pid).map_or((inherited, Basis::DescendsFrom(head)), |role| (role, Basis::NamedBySystemd));
+                let (role, basis) =
+                    leading(pid).map_or((inherited, Basis::DescendsFrom(head)), |role| (role, Basis::NamedBySystemd));
                 roots.push(Member { pid, role, basis, depth: member.depth + 1 });
             }
             members.push(member);
         }
-        let mut by_pid: Vec<(Pid, usize)> = members.iter().enumerate().map(|(index, member)| (member.pid, index)).collect();
+        let mut by_pid: Vec<(Pid, usize)> =
+            members.iter().enumerate().map(|(index, member)| (member.pid, index)).collect();
         by_pid.sort_unstable();
         Tree { members, by_pid }
     }
@@ -192,8 +200,15 @@ impl<'h> Inquiry<'h> {
         let latest_start = host.started_at(stat).saturating_add(host.tick());
         if unit.is_login_session() {
             // The process that opened the session existed before its scope did.
-            let is_oldest = || host.members(unit).iter().filter_map(|pid| host.stat(*pid)).all(|other| other.start_time >= stat.start_time);
-            let opened_it = stat.session == pid && host.started_at(stat) <= run.started_at.saturating_add(self.time_suspended()) && is_oldest();
+            let is_oldest = || {
+                host.members(unit)
+                    .iter()
+                    .filter_map(|pid| host.stat(*pid))
+                    .all(|other| other.start_time >= stat.start_time)
+            };
+            let opened_it = stat.session == pid
+                && host.started_at(stat) <= run.started_at.saturating_add(self.time_suspended())
+                && is_oldest();
             if self.is_service_manager(stat.ppid) && !opened_it {
                 return (Role::Orphan, Basis::Reparented);
             }
@@ -204,7 +219,8 @@ impl<'h> Inquiry<'h> {
         let main = run.main.and_then(|main| host.stat(main)).filter(|main| main.life == crate::host::Life::Alive);
         // Time in suspend shifts one clock against the other, and then only the main process is a safe yardstick.
         let is_older = latest_start <= run.started_at
-            || latest_start <= run.started_at.saturating_add(self.time_suspended()) && main.is_some_and(|main| stat.start_time < main.start_time);
+            || latest_start <= run.started_at.saturating_add(self.time_suspended())
+                && main.is_some_and(|main| stat.start_time < main.start_time);
         let marker = run.invocation.as_ref().zip(self.optional(|| self.invocation(pid)).and_then(Option::as_ref));
         match marker.map(|(current, own)| current == own) {
             Some(false) => (Role::Leftover, Basis::OtherInvocation),
@@ -221,11 +237,15 @@ impl<'h> Inquiry<'h> {
 
     /// An old daemon's new, detached child looks young. systemd gives each run its own session and journal stream.
     fn link_to_leftovers(&self, roots: &mut [Member]) {
-        let old: Vec<Pid> = roots.iter().filter(|root| root.role == Role::Leftover).map(|root| root.pid).take(64).collect();
+        let old: Vec<Pid> =
+            roots.iter().filter(|root| root.role == Role::Leftover).map(|root| root.pid).take(64).collect();
         let session = |pid: Pid| self.host.stat(pid).map(|stat| stat.session);
-        let stream = |pid: Pid| self.optional(|| self.descriptors(pid))?.stdout.as_ref().filter(|link| link.bytes().starts_with(b"socket:"));
+        let stream = |pid: Pid| {
+            self.optional(|| self.descriptors(pid))?.stdout.as_ref().filter(|link| link.bytes().starts_with(b"socket:"))
+        };
         for root in roots.iter_mut().filter(|root| root.basis == Basis::StartedDuringRun) {
-            let by_session = old.iter().find(|old| session(**old) == session(root.pid)).map(|old| Basis::SharesSessionWith(*old));
+            let by_session =
+                old.iter().find(|old| session(**old) == session(root.pid)).map(|old| Basis::SharesSessionWith(*old));
             let by_stream = || old.iter().find(|old| stream(root.pid).is_some() && stream(**old) == stream(root.pid));
             if let Some(basis) = by_session.or_else(|| by_stream().map(|old| Basis::SharesJournalWith(*old))) {
                 (root.role, root.basis) = (Role::Leftover, basis);
@@ -247,17 +267,28 @@ impl<'h> Inquiry<'h> {
                 let led = self.led_by(member.pid).map_or(unit, |(led, _)| led);
                 vec![format!("systemd names it the {} process of {led}.", member.role)]
             }
-            Basis::DescendsFrom(head) => vec![format!("It descends from {}, whose role is {}.", self.label(head), self.role(head))],
+            Basis::DescendsFrom(head) => {
+                vec![format!("It descends from {}, whose role is {}.", self.label(head), self.role(head))]
+            }
             Basis::UnitHasStopped => vec![format!("{unit} has stopped, and it is still in that cgroup.")],
             Basis::OtherInvocation => vec![format!("Its INVOCATION_ID is not that of the current run of {unit}.")],
             Basis::SameInvocation => vec![unrelated(), "Its INVOCATION_ID is that of the current run.".into()],
             Basis::StartedDuringRun => vec![unrelated(), "It started during the current run.".into()],
             Basis::StartedBeforeRun => {
-                let lead = run.zip(process.stat.get()).map_or(0, |(run, stat)| run.started_at.saturating_sub(self.host.started_at(stat)));
-                vec![format!("It started {} before the current run of {unit}.", words::span(std::time::Duration::from_micros(lead)))]
+                let lead = run
+                    .zip(process.stat.get())
+                    .map_or(0, |(run, stat)| run.started_at.saturating_sub(self.host.started_at(stat)));
+                vec![format!(
+                    "It started {} before the current run of {unit}.",
+                    words::span(std::time::Duration::from_micros(lead))
+                )]
             }
-            Basis::SharesSessionWith(old) => vec![format!("It shares a session with {}, of an earlier run.", self.label(old))],
-            Basis::SharesJournalWith(old) => vec![format!("It writes to the same journal stream as {}, of an earlier run.", self.label(old))],
+            Basis::SharesSessionWith(old) => {
+                vec![format!("It shares a session with {}, of an earlier run.", self.label(old))]
+            }
+            Basis::SharesJournalWith(old) => {
+                vec![format!("It writes to the same journal stream as {}, of an earlier run.", self.label(old))]
+            }
             Basis::Reparented => vec![format!("Its parent has gone, and it is still in the login session {unit}.")],
             Basis::NoMainProcess => vec![format!("{unit} has no main process to compare it with.")],
             Basis::ManagerSilent => vec![format!("It or the state of {unit} could not be read.")],

@@ -24,7 +24,10 @@ fn quote(bytes: &[u8], is_in_command: bool) -> String {
 
 /// Paths in a unit file have no escapes.
 fn is_writable_path(path: &[u8]) -> bool {
-    path.starts_with(b"/") && path.trim_ascii() == path && escape(path).as_bytes() == path && !path.iter().any(|byte| b"\"'\\".contains(byte))
+    path.starts_with(b"/")
+        && path.trim_ascii() == path
+        && escape(path).as_bytes() == path
+        && !path.iter().any(|byte| b"\"'\\".contains(byte))
 }
 
 /// Old versions continue a comment that ends in a backslash, so each ends in a full stop.
@@ -44,11 +47,20 @@ pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>)
     super::plan::check(q, super::plan::Target { pid, start_time: None })?;
     let facts = (q.launch(pid), q.executable(pid), q.descriptors(pid), q.command(pid), q.host.process(pid));
     let (Some(launch), Some(executable), Some(open), Some(command), Some(process)) = facts else {
-        let why = q.host.process(pid).and_then(|process| process.launch.failure().or(process.executable.failure()).or(process.descriptors.failure()));
-        return Err(Refusal::new("unreadable", format!("PID {pid} cannot be read: {}; another user's process needs root", why.unwrap_or("it was not recorded"))));
+        let why = q.host.process(pid).and_then(|process| {
+            process.launch.failure().or(process.executable.failure()).or(process.descriptors.failure())
+        });
+        return Err(Refusal::new(
+            "unreadable",
+            format!(
+                "PID {pid} cannot be read: {}; another user's process needs root",
+                why.unwrap_or("it was not recorded")
+            ),
+        ));
     };
     let command = launch.whole_command.as_ref().unwrap_or(command);
-    let name: String = words::short_program(&q.program(pid)).chars().filter(|c| c.is_ascii() && is_plain(&(*c as u8))).collect();
+    let name: String =
+        words::short_program(&q.program(pid)).chars().filter(|c| c.is_ascii() && is_plain(&(*c as u8))).collect();
     let mut lines = vec![
         comment(&format!("For {} in {}, written by unitscope", q.label(pid), process.unit)),
         comment("Read it, save it under /etc/systemd/system, end the old process, then: systemctl enable --now NAME"),
@@ -60,12 +72,16 @@ pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>)
     ];
     let is_rewritten = was_rewritten(command, executable);
     if launch.forked_itself && q.host.stat(pid).is_some_and(|stat| q.is_service_manager(stat.ppid)) {
-        lines.extend([comment("It put itself in the background. Add PIDFile= if it writes one"), "Type=forking".into()]);
+        lines
+            .extend([comment("It put itself in the background. Add PIDFile= if it writes one"), "Type=forking".into()]);
     } else {
         lines.push("Type=simple".into());
     }
     if is_rewritten {
-        lines.push(comment(&format!("CHECK THIS: it has rewritten its command line, so its arguments are lost. It now reads: {}", escape(&command.words().join(&b' ')))));
+        lines.push(comment(&format!(
+            "CHECK THIS: it has rewritten its command line, so its arguments are lost. It now reads: {}",
+            escape(&command.words().join(&b' '))
+        )));
     }
     if executable.is_replaced {
         lines.push(comment("Its executable has been replaced or removed since it started"));
@@ -77,12 +93,21 @@ pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>)
     lines.push("Restart=on-failure".into());
     lines.extend(variables(launch, environment));
     let limits = process.unit.kind().has_kill_mode().then(|| q.limits(&process.unit)).flatten();
-    let inherited = limits.into_iter().flat_map(|limits| limits.sandbox.iter().chain(&limits.filters).chain(&limits.resources));
+    let inherited =
+        limits.into_iter().flat_map(|limits| limits.sandbox.iter().chain(&limits.filters).chain(&limits.resources));
     let lost: Vec<String> = inherited.chain(&launch.confinement).map(Text::to_string).collect();
     if !lost.is_empty() {
-        lines.push(comment(&format!("This unit has none of the sandboxing and limits that it has now: {}", lost.join(", "))));
+        lines.push(comment(&format!(
+            "This unit has none of the sandboxing and limits that it has now: {}",
+            lost.join(", ")
+        )));
     }
-    lines.extend(open.stdout.iter().filter(|path| path.path().is_absolute() && !path.bytes().starts_with(b"/dev/")).map(|path| comment(&format!("Its output went to {path}, and will go to the journal"))));
+    lines.extend(
+        open.stdout
+            .iter()
+            .filter(|path| path.path().is_absolute() && !path.bytes().starts_with(b"/dev/"))
+            .map(|path| comment(&format!("Its output went to {path}, and will go to the journal"))),
+    );
     lines.extend(["", "[Install]", "WantedBy=multi-user.target", ""].map(String::from));
     Ok(lines.join("\n"))
 }
@@ -91,22 +116,41 @@ fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) 
     let quoted = |args: &[&[u8]]| args.iter().map(|arg| quote(arg, true)).collect::<Vec<_>>().join(" ");
     let Some((first, rest)) = args.split_first() else { return Vec::new() };
     // A link such as a virtual environment's python matters, and the executable's own path has lost it.
-    let is_link_to_it = first.starts_with(b"/") && crate::host::program::is_host_of_programs(first) && q.optional(|| q.file(&Text::from(*first))).is_some_and(Option::is_some);
+    let is_link_to_it = first.starts_with(b"/")
+        && crate::host::program::is_host_of_programs(first)
+        && q.optional(|| q.file(&Text::from(*first))).is_some_and(Option::is_some);
     let path = if is_link_to_it { first } else { executable.bytes() };
     if !is_writable_path(path) || !is_writable_path(directory.bytes()) {
-        let through_shell = [&[&b"/bin/sh"[..], b"-c", b"cd \"$0\" && exec \"$@\"", directory.bytes(), path][..], rest].concat();
-        return vec![comment("A unit file cannot hold its path or directory directly"), format!("ExecStart={}", quoted(&through_shell))];
+        let through_shell =
+            [&[&b"/bin/sh"[..], b"-c", b"cd \"$0\" && exec \"$@\"", directory.bytes(), path][..], rest].concat();
+        return vec![
+            comment("A unit file cannot hold its path or directory directly"),
+            format!("ExecStart={}", quoted(&through_shell)),
+        ];
     }
-    let start = if path == *first && path.iter().all(is_plain) { quoted(args) } else { format!("{} {}", quote(&[b"@", path].concat(), false), quoted(args)) };
+    let start = if path == *first && path.iter().all(is_plain) {
+        quoted(args)
+    } else {
+        format!("{} {}", quote(&[b"@", path].concat(), false), quoted(args))
+    };
     vec![format!("ExecStart={start}"), format!("WorkingDirectory={}", directory.to_string().replace('%', "%%"))]
 }
 
 fn identity(q: &Inquiry, launch: &Launch) -> Vec<String> {
     let machine = &q.host.machine;
-    let safe = |name: String, id: u32| if !name.starts_with('-') && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) { name } else { id.to_string() };
+    let safe = |name: String, id: u32| {
+        if !name.starts_with('-') && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) {
+            name
+        } else {
+            id.to_string()
+        }
+    };
     let group = |gid: u32| safe(machine.group_name(gid), gid);
     let extra: Vec<String> = launch.groups.iter().filter(|gid| **gid != launch.gid).map(|gid| group(*gid)).collect();
-    let mut lines = vec![format!("User={}", safe(machine.user_name(launch.uid), launch.uid)), format!("Group={}", group(launch.gid))];
+    let mut lines = vec![
+        format!("User={}", safe(machine.user_name(launch.uid), launch.uid)),
+        format!("Group={}", group(launch.gid)),
+    ];
     lines.extend((!extra.is_empty()).then(|| format!("SupplementaryGroups={}", extra.join(" "))));
     lines.extend(launch.umask.filter(|mask| *mask != 0o022).map(|mask| format!("UMask={mask:04o}")));
     lines.extend((launch.nice != 0).then(|| format!("Nice={}", launch.nice)));
@@ -124,7 +168,11 @@ fn variables(launch: &Launch, values: Option<&[(Text, Text)]>) -> Vec<String> {
     }
     let names: Vec<String> = launch.environment_names.iter().filter(|name| is_own(name)).map(Text::to_string).collect();
     let listed = comment(&format!("Its environment has {}", names.join(" ")));
-    if names.is_empty() { Vec::new() } else { vec![listed, comment("Values can be secrets, so only --with-environment includes them")] }
+    if names.is_empty() {
+        Vec::new()
+    } else {
+        vec![listed, comment("Values can be secrets, so only --with-environment includes them")]
+    }
 }
 
 #[cfg(test)]

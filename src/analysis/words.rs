@@ -64,7 +64,8 @@ pub fn commands(commands: &[Exec]) -> String {
 /// A Java class without its package, and nothing longer than a glance.
 pub fn short_program(program: &Text) -> String {
     let name = program.to_string();
-    let class = name.rsplit('.').next().filter(|last| last.starts_with(char::is_uppercase) && name.matches('.').count() > 1);
+    let class =
+        name.rsplit('.').next().filter(|last| last.starts_with(char::is_uppercase) && name.matches('.').count() > 1);
     cut(class.unwrap_or(&name), 32)
 }
 

@@ -61,14 +61,20 @@ impl Session<'_> {
 
     fn show(&self, plan: &Plan, unread: &[Unread]) {
         let doc = self.plan_text(plan, unread);
-        let _ = if self.global.json { terminal::print(&doc, io::stderr()) } else { terminal::print(&doc, io::stdout()) };
+        let _ =
+            if self.global.json { terminal::print(&doc, io::stderr()) } else { terminal::print(&doc, io::stdout()) };
         say(&report::process::unread(unread));
     }
 
     fn dry_run(&self, plan: &Plan, unread: &[Unread], consent: &Consent) -> Result<Status, Refusal> {
         let refusal = plan.blocker.clone().filter(|blocker| blocker.code == "refused");
         let refusal = refusal.or_else(|| plan::check_allowed(plan, &consent.allow).err().filter(|_| consent.yes));
-        let as_json = || json::merged(json::action(self.source.host(), plan, None), refusal.as_ref().map(|error| json::error(error, false)).unwrap_or_default());
+        let as_json = || {
+            json::merged(
+                json::action(self.source.host(), plan, None),
+                refusal.as_ref().map(|error| json::error(error, false)).unwrap_or_default(),
+            )
+        };
         self.answer(unread, as_json, || self.plan_text(plan, unread))?;
         Ok(refusal.map_or_else(|| Status::of(&plan.findings, unread), |error| fail(&error, None)))
     }
@@ -79,14 +85,26 @@ impl Session<'_> {
         let interrupts = Interrupts::default();
         // A lost terminal or Ctrl-Z must not leave an action half done.
         let unheeded = Arc::default();
-        for (signal, flag) in [(SIGINT, &interrupts.by_operator), (SIGTERM, &interrupts.by_signal), (SIGHUP, &unheeded), (SIGTSTP, &unheeded)] {
+        for (signal, flag) in [
+            (SIGINT, &interrupts.by_operator),
+            (SIGTERM, &interrupts.by_signal),
+            (SIGHUP, &unheeded),
+            (SIGTSTP, &unheeded),
+        ] {
             let _ = signal_hook::flag::register(signal, Arc::clone(flag));
         }
         say(&[plain("")]);
         let report = act::carry_out(collector, plan, &interrupts, &|step| say(&[line(Tone::Dim, step)]));
         let _ = if self.global.json {
             let error = report.error.as_ref().map(|error| json::error(error, report.changed)).unwrap_or_default();
-            json::write(io::stdout(), &json::envelope(&before.machine.name, unread, json::merged(json::action(&before, plan, Some(&report)), error)))
+            json::write(
+                io::stdout(),
+                &json::envelope(
+                    &before.machine.name,
+                    unread,
+                    json::merged(json::action(&before, plan, Some(&report)), error),
+                ),
+            )
         } else {
             terminal::print(&report::plan::report(&report), io::stdout())
         };
@@ -100,7 +118,10 @@ impl Session<'_> {
 
 fn ask(plan: &Plan) -> Result<(), Refusal> {
     if !io::stdin().is_terminal() {
-        return Err(Refusal::new("not-confirmed", "there is no terminal to ask on, so nothing was changed; add --yes to go ahead"));
+        return Err(Refusal::new(
+            "not-confirmed",
+            "there is no terminal to ask on, so nothing was changed; add --yes to go ahead",
+        ));
     }
     let reply = |question: &str| {
         // What was typed before the plan appeared is no answer to it.
@@ -111,6 +132,7 @@ fn ask(plan: &Plan) -> Result<(), Refusal> {
     };
     let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
     let is_agreed = matches!(reply("\nGo ahead? [y/N] ").as_str(), "y" | "yes")
-        && (critical.is_empty() || reply(&format!("This is critical: {}. Type yes to go ahead anyway: ", words::list(&critical))) == "yes");
+        && (critical.is_empty()
+            || reply(&format!("This is critical: {}. Type yes to go ahead anyway: ", words::list(&critical))) == "yes");
     if is_agreed { Ok(()) } else { Err(Refusal::new("not-confirmed", "not confirmed, so nothing was changed")) }
 }

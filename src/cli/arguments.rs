@@ -21,7 +21,13 @@ macro_rules! help {
 
 fn one_of<T>() -> impl TypedValueParser<Value = T>
 where
-    T: IntoEnumIterator + Into<&'static str> + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+    T: IntoEnumIterator
+        + Into<&'static str>
+        + std::str::FromStr<Err = strum::ParseError>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
 {
     PossibleValuesParser::new(T::iter().map(Into::<&str>::into)).try_map(|word| word.parse::<T>())
 }

@@ -23,9 +23,17 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
     let mut collector = Collector::default();
     collector.patience = std::time::Duration::from_millis(500);
     let listed = collector.call(Manager::System, crate::systemd::Systemd::list_units).unwrap_or_default();
-    let mut names: Vec<_> = listed.into_iter().filter(|(unit, state)| state.is_loaded() && unit.kind() != UnitKind::Device).map(|(unit, _)| unit).collect();
+    let mut names: Vec<_> = listed
+        .into_iter()
+        .filter(|(unit, state)| state.is_loaded() && unit.kind() != UnitKind::Device)
+        .map(|(unit, _)| unit)
+        .collect();
     names.sort_unstable();
-    names.iter().filter(|unit| !unit.name().starts_with('-')).map(|unit| CompletionCandidate::new(unit.name())).collect()
+    names
+        .iter()
+        .filter(|unit| !unit.name().starts_with('-'))
+        .map(|unit| CompletionCandidate::new(unit.name()))
+        .collect()
 }
 
 pub fn scope_names() -> Vec<CompletionCandidate> {
@@ -52,7 +60,8 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
     page.render_options_section(output)?;
     writeln!(output, ".SH COMMANDS")?;
     for command in root.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let part = Man::new(command.clone().bin_name(format!("unitscope {}", command.get_name())).disable_help_flag(true));
+        let part =
+            Man::new(command.clone().bin_name(format!("unitscope {}", command.get_name())).disable_help_flag(true));
         let mut text = Vec::new();
         part.render_synopsis_section(&mut text)?;
         part.render_description_section(&mut text)?;
@@ -66,7 +75,10 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
     writeln!(output, ".SH EXAMPLE AND EXIT STATUS")?;
     verbatim(&root, output)?;
     writeln!(output, ".SH FILES\n.TP\n/run/unitscope\nWhere each moved process came from, for \\fBundo\\fR.")?;
-    writeln!(output, ".SH SEE ALSO\n\\fBsystemd.kill\\fR(5), \\fBsystemd.scope\\fR(5), and \\fBjournalctl \\-t unitscope\\fR for each change made.")
+    writeln!(
+        output,
+        ".SH SEE ALSO\n\\fBsystemd.kill\\fR(5), \\fBsystemd.scope\\fR(5), and \\fBjournalctl \\-t unitscope\\fR for each change made."
+    )
 }
 
 fn verbatim(command: &clap::Command, output: &mut dyn Write) -> io::Result<()> {

@@ -53,12 +53,25 @@ pub fn main() -> ExitCode {
     manual::answer_completion_request();
     let (outcome, wants_json) = match Arguments::try_parse() {
         Ok(arguments) => (run(&arguments), arguments.global.json),
-        Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
-            (Err(Refusal::new("usage", error.to_string().lines().take_while(|line| !line.is_empty()).map(str::trim).collect::<Vec<_>>().join(" ").trim_start_matches("error: "))), true)
-        }
+        Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => (
+            Err(Refusal::new(
+                "usage",
+                error
+                    .to_string()
+                    .lines()
+                    .take_while(|line| !line.is_empty())
+                    .map(str::trim)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+                    .trim_start_matches("error: "),
+            )),
+            true,
+        ),
         Err(error) => error.exit(),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| fail(&error, wants_json.then(|| json::envelope(&host_name(), &[], json::error(&error, false))))) as u8)
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        fail(&error, wants_json.then(|| json::envelope(&host_name(), &[], json::error(&error, false))))
+    }) as u8)
 }
 
 fn fail(error: &Refusal, as_json: Option<Value>) -> Status {
@@ -75,12 +88,17 @@ fn say(doc: &[crate::report::doc::Line]) {
 /// A reader that closes the pipe has seen enough.
 fn written(outcome: io::Result<()>) -> Result<(), Refusal> {
     match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Refusal::new("output", format!("the output could not be written: {}", explain(&error)))),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Refusal::new("output", format!("the output could not be written: {}", explain(&error))))
+        }
         _ => Ok(()),
     }
 }
 
-fn print_generated(global: &Global, generate: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Status, Refusal> {
+fn print_generated(
+    global: &Global,
+    generate: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<Status, Refusal> {
     let mut text = Vec::new();
     written(generate(&mut text))?;
     let as_json = || json::envelope(&host_name(), &[], serde_json::json!({ "text": String::from_utf8_lossy(&text) }));
@@ -102,10 +120,16 @@ fn open(global: &Global) -> Result<Source, Refusal> {
 fn run(arguments: &Arguments) -> Result<Status, Refusal> {
     let global = &arguments.global;
     match &arguments.command {
-        Some(_) if arguments.unit.is_some() => return Err(Refusal::new("usage", "--unit is for the screen; a command takes UNIT as an argument")),
+        Some(_) if arguments.unit.is_some() => {
+            return Err(Refusal::new("usage", "--unit is for the screen; a command takes UNIT as an argument"));
+        }
         Some(Command::Man) => return print_generated(global, manual::man_page),
-        Some(Command::Completions { shell }) => return print_generated(global, |output| manual::completions(*shell, output)),
-        Some(Command::Helper(helper)) => return helper.run().map(|()| Status::Clear).map_err(|error| Refusal::new("helper", explain(&error))),
+        Some(Command::Completions { shell }) => {
+            return print_generated(global, |output| manual::completions(*shell, output));
+        }
+        Some(Command::Helper(helper)) => {
+            return helper.run().map(|()| Status::Clear).map_err(|error| Refusal::new("helper", explain(&error)));
+        }
         _ => {}
     }
     let mut session = Session { global, source: open(global)? };
@@ -130,12 +154,19 @@ impl Session<'_> {
             Command::Check { unit } => self.check(unit.as_deref()),
             Command::UnitFile { pid, with_environment } => self.unit_file(*pid, *with_environment),
             Command::Snapshot { file } => self.snapshot(file),
-            Command::Move { pids, name, only, drain, consent } => {
-                self.act(&Request::Move { targets: targets(pids), options: MoveOptions { name: name.clone(), only: *only, drain: *drain } }, consent)
-            }
+            Command::Move { pids, name, only, drain, consent } => self.act(
+                &Request::Move {
+                    targets: targets(pids),
+                    options: MoveOptions { name: name.clone(), only: *only, drain: *drain },
+                },
+                consent,
+            ),
             Command::Undo { scope, consent } => {
-                let named = UnitId::new(Manager::System, scope).or_else(|| UnitId::new(Manager::System, &format!("{scope}.scope")));
-                let scope = named.ok_or_else(|| Refusal::new("unknown-unit", format!("'{}' is not a valid scope name", escape(scope.as_bytes()))))?;
+                let named = UnitId::new(Manager::System, scope)
+                    .or_else(|| UnitId::new(Manager::System, &format!("{scope}.scope")));
+                let scope = named.ok_or_else(|| {
+                    Refusal::new("unknown-unit", format!("'{}' is not a valid scope name", escape(scope.as_bytes())))
+                })?;
                 self.act(&Request::Undo { scope }, consent)
             }
             Command::Restart(arguments) => self.job(Action::Restart, arguments),
@@ -159,7 +190,12 @@ impl Session<'_> {
             return Ok(if self.global.user { Manager::User(machine.reader_uid) } else { Manager::System });
         };
         let by_name = || machine.users.iter().find(|(_, name)| name.keyword() == user).map(|(uid, _)| *uid);
-        let unknown = || Refusal::new("unknown-user", format!("there is no user '{}' in /etc/passwd; a UID works for any user", escape(user.as_bytes())));
+        let unknown = || {
+            Refusal::new(
+                "unknown-user",
+                format!("there is no user '{}' in /etc/passwd; a UID works for any user", escape(user.as_bytes())),
+            )
+        };
         user.parse().ok().or_else(by_name).map(Manager::User).ok_or_else(unknown)
     }
 
@@ -169,10 +205,18 @@ impl Session<'_> {
     }
 
     /// Prints an answer in the form that was asked for.
-    fn answer(&self, unread: &[Unread], as_json: impl FnOnce() -> Value, as_text: impl FnOnce() -> Doc) -> Result<(), Refusal> {
+    fn answer(
+        &self,
+        unread: &[Unread],
+        as_json: impl FnOnce() -> Value,
+        as_text: impl FnOnce() -> Doc,
+    ) -> Result<(), Refusal> {
         let machine = &self.source.host().machine;
         if self.global.json {
-            return written(json::write(io::BufWriter::new(io::stdout().lock()), &json::envelope(&machine.name, unread, as_json())).and_then(|()| io::stdout().flush()));
+            return written(
+                json::write(io::BufWriter::new(io::stdout().lock()), &json::envelope(&machine.name, unread, as_json()))
+                    .and_then(|()| io::stdout().flush()),
+            );
         }
         written(terminal::print(&as_text(), io::stdout()))?;
         say(&process::unread(unread));

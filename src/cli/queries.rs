@@ -25,12 +25,17 @@ impl Session<'_> {
                 None => q.listed_units().into_iter().map(|unit| q.view(unit)).collect(),
             };
             for member in views.iter().flat_map(|view| &view.members) {
- q.command(member.pid);
- }
+                q.command(member.pid);
+            }
             views
         });
         let (host, views) = (self.source.host(), &answer.value);
-        let shown = || views.iter().filter(|view| view.has_something_to_show() || Some(&view.id) == named.as_ref()).collect::<Vec<_>>();
+        let shown = || {
+            views
+                .iter()
+                .filter(|view| view.has_something_to_show() || Some(&view.id) == named.as_ref())
+                .collect::<Vec<_>>()
+        };
         self.answer(&answer.unread, || json::tree(host, views), || report::units::tree(host, &shown()))?;
         Ok(Status::of(&[], &answer.unread))
     }
@@ -38,19 +43,35 @@ impl Session<'_> {
     pub(super) fn orphans(&mut self) -> Result<Status, Refusal> {
         let answer = self.source.ask(|q| q.orphans());
         let host = self.source.host();
-        self.answer(&answer.unread, || json::orphans(host, &answer.value), || report::units::orphans(host, &answer.value))?;
+        self.answer(
+            &answer.unread,
+            || json::orphans(host, &answer.value),
+            || report::units::orphans(host, &answer.value),
+        )?;
         Ok(Status::of(&[], &answer.unread))
     }
 
-    pub(super) fn impact(&mut self, typed: &str, action: Action, kill_mode: Option<KillMode>) -> Result<Status, Refusal> {
+    pub(super) fn impact(
+        &mut self,
+        typed: &str,
+        action: Action,
+        kill_mode: Option<KillMode>,
+    ) -> Result<Status, Refusal> {
         let unit = self.resolve(typed)?;
         if kill_mode.is_some() && !unit.kind().has_kill_mode() {
-            return Err(Refusal::new("usage", format!("{unit} has no KillMode; each unit that it reaches has its own")));
+            return Err(Refusal::new(
+                "usage",
+                format!("{unit} has no KillMode; each unit that it reaches has its own"),
+            ));
         }
         let scenario = Scenario { kill_mode, ..Scenario::new(unit, action) };
         let answer = self.source.ask(|q| forecast::forecast(q, &scenario));
         let host = self.source.host();
-        self.answer(&answer.unread, || json::forecast(host, &answer.value), || report::forecast::whole(host, &answer.value))?;
+        self.answer(
+            &answer.unread,
+            || json::forecast(host, &answer.value),
+            || report::forecast::whole(host, &answer.value),
+        )?;
         Ok(Status::of(&answer.value.findings, &answer.unread))
     }
 
@@ -71,8 +92,11 @@ impl Session<'_> {
     pub(super) fn unit_file(&mut self, pid: Pid, with_environment: bool) -> Result<Status, Refusal> {
         let mut answer = self.source.ask(|q| service_file::service_file(q, pid, None));
         if with_environment && answer.value.is_ok() {
-            let Source::Live(collector) = &self.source else { return Err(Refusal::new("usage", "a snapshot holds no environment values")) };
-            let values = environment_of(&collector.host, pid).map_err(|why| Refusal::new("unreadable", format!("the environment of PID {pid}: {why}")))?;
+            let Source::Live(collector) = &self.source else {
+                return Err(Refusal::new("usage", "a snapshot holds no environment values"));
+            };
+            let values = environment_of(&collector.host, pid)
+                .map_err(|why| Refusal::new("unreadable", format!("the environment of PID {pid}: {why}")))?;
             answer = self.source.ask(|q| service_file::service_file(q, pid, Some(&values)));
         }
         let text = answer.value?;
@@ -99,9 +123,14 @@ impl Session<'_> {
             super::say(&report::process::unread(&unread));
         } else {
             let name = Text::from(file);
-            snapshot::write_file(host, file).map_err(|error| Refusal::new("snapshot-failed", format!("{name}: {error}")))?;
+            snapshot::write_file(host, file)
+                .map_err(|error| Refusal::new("snapshot-failed", format!("{name}: {error}")))?;
             let (units, processes) = (host.units.len(), host.processes.len());
-            let as_text = || vec![plain(format_args!("Saved {units} units and {processes} processes, with their command lines, to {name}."))];
+            let as_text = || {
+                vec![plain(format_args!(
+                    "Saved {units} units and {processes} processes, with their command lines, to {name}."
+                ))]
+            };
             self.answer(&unread, || json!({ "file": name.to_string() }), as_text)?;
         }
         Ok(Status::of(&[], &unread))

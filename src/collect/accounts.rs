@@ -22,7 +22,8 @@ impl Database {
     }
 
     fn entries(self) -> Result<Vec<(u32, Text)>, String> {
-        let (file, _) = read_regular(&Path::new("/etc").join(self.name()), 64 << 20).map_err(|error| explain(&error))?;
+        let (file, _) =
+            read_regular(&Path::new("/etc").join(self.name()), 64 << 20).map_err(|error| explain(&error))?;
         Ok(parse(&file))
     }
 
@@ -47,7 +48,8 @@ impl Database {
     fn other_source(self) -> Option<Text> {
         let (switch, _) = read_regular(Path::new("/etc/nsswitch.conf"), 1 << 20).ok()?;
         let sources = super::proc_files::field(&switch, self.name())?.split('#').next()?;
-        let has_records = || ["/etc/userdb", "/run/userdb", "/usr/lib/userdb"].iter().any(|path| Path::new(path).exists());
+        let has_records =
+            || ["/etc/userdb", "/run/userdb", "/usr/lib/userdb"].iter().any(|path| Path::new(path).exists());
         let is_local = |source: &&str| match *source {
             "files" | "compat" => true,
             "systemd" => !has_records(),

@@ -50,7 +50,8 @@ fn path_in<'f>(file: &'f [u8], wanted: &[u8]) -> Option<&'f [u8]> {
 
 impl Hierarchy {
     pub fn detect() -> Self {
-        let is_v2 = |path: &Path| rustix::fs::statfs(path).is_ok_and(|fs| u32::try_from(fs.f_type) == Ok(CGROUP2_MAGIC));
+        let is_v2 =
+            |path: &Path| rustix::fs::statfs(path).is_ok_and(|fs| u32::try_from(fs.f_type) == Ok(CGROUP2_MAGIC));
         let init = read_memberships(1).ok();
         // Under hidepid PID 1 is invisible, and our own lines have to do.
         let lines = init.clone().or_else(|| read_memberships(std::process::id()).ok()).unwrap_or_default();

@@ -42,20 +42,30 @@ fn path_test(kind: &str, parameter: &Text) -> io::Result<Option<bool>> {
         "FileNotEmpty" => metadata()?.is_some_and(|found| found.is_file() && found.len() > 0),
         "FileIsExecutable" => metadata()?.is_some_and(|found| is_executable(&found)),
         "DirectoryNotEmpty" => {
-            let is_backup = |name: &str| name.ends_with('~') || [".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-dist", ".swp", ".bak"].iter().any(|end| name.ends_with(end));
+            let is_backup = |name: &str| {
+                name.ends_with('~')
+                    || [".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-dist", ".swp", ".bak"]
+                        .iter()
+                        .any(|end| name.ends_with(end))
+            };
             let is_plain = |name: &str| !(name.starts_with('.') || name == "lost+found" || is_backup(name));
             let mut entries = if_present(std::fs::read_dir(&path))?.into_iter().flatten().flatten().peekable();
             let is_empty = entries.peek().is_none();
             // Whether hidden and backup files count has changed between versions.
-            return Ok((is_empty || entries.any(|entry| is_plain(&entry.file_name().to_string_lossy()))).then_some(!is_empty));
+            return Ok(
+                (is_empty || entries.any(|entry| is_plain(&entry.file_name().to_string_lossy()))).then_some(!is_empty)
+            );
         }
         "PathExistsGlob" => return Ok(glob_exists(&path)),
         "PathIsReadWrite" => if_present(rustix::fs::statvfs(&path).map_err(io::Error::from))?
             .is_some_and(|fs| !fs.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY)),
         "PathIsMountPoint" => {
             let Some(real) = if_present(std::fs::canonicalize(parameter.path()))? else { return Ok(Some(false)) };
-            let mounts = procfs::process::Process::new(1).and_then(|init| init.mountinfo()).map_err(io::Error::other)?;
-            mounts.iter().any(|mount| mount.mount_point.to_string_lossy().replace("\\040", " ") == real.to_string_lossy())
+            let mounts =
+                procfs::process::Process::new(1).and_then(|init| init.mountinfo()).map_err(io::Error::other)?;
+            mounts
+                .iter()
+                .any(|mount| mount.mount_point.to_string_lossy().replace("\\040", " ") == real.to_string_lossy())
         }
         _ => return Ok(None),
     }))
@@ -177,7 +187,9 @@ fn compare_versions(have: &str, want: &str) -> Option<Ordering> {
     };
     let (had, wanted) = (numbers(have), numbers(want));
     let difference = had.iter().zip(&wanted).map(|(had, wanted)| had.cmp(wanted)).find(|order| order.is_ne());
-    difference.or_else(|| (have == want).then_some(Ordering::Equal)).or_else(|| (had.len() > wanted.len() && have.starts_with(want)).then_some(Ordering::Greater))
+    difference
+        .or_else(|| (have == want).then_some(Ordering::Equal))
+        .or_else(|| (had.len() > wanted.len() && have.starts_with(want)).then_some(Ordering::Greater))
 }
 
 fn version_test(have: &str, expression: &str) -> Option<bool> {

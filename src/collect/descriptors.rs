@@ -23,7 +23,8 @@ const PIPE_DEVICE: u64 = 0;
 const SOCKET_DEVICE: u64 = 1;
 
 pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
-    let mut found = Descriptors { working_directory: read_link(&format!("{directory}/cwd"))?, ..Descriptors::default() };
+    let mut found =
+        Descriptors { working_directory: read_link(&format!("{directory}/cwd"))?, ..Descriptors::default() };
     let fds = File::open(format!("{directory}/fd"))?;
     for fd in numbered_entries(&format!("{directory}/fd"))? {
         match read_descriptor(shared, directory, &fds, fd, &mut found) {
@@ -43,7 +44,13 @@ pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Desc
     Ok(found)
 }
 
-fn read_descriptor(shared: &mut Shared, directory: &str, fds: &File, fd: u32, found: &mut Descriptors) -> io::Result<()> {
+fn read_descriptor(
+    shared: &mut Shared,
+    directory: &str,
+    fds: &File,
+    fd: u32,
+    found: &mut Descriptors,
+) -> io::Result<()> {
     let name = fd.to_string();
     let link = rustix::fs::readlinkat(fds, &name, Vec::new())?;
     let target = link.to_bytes();
@@ -69,7 +76,13 @@ fn read_descriptor(shared: &mut Shared, directory: &str, fds: &File, fd: u32, fo
                 found.listeners.push(listener);
             }
         } else if let Some(peer) = shared.sockets.peer(inode) {
-            let end = |inode, reads: bool| PipeEnd { fd, key: (SOCKET_DEVICE, inode), reads, writes: !reads, is_socket: true };
+            let end = |inode, reads: bool| PipeEnd {
+                fd,
+                key: (SOCKET_DEVICE, inode),
+                reads,
+                writes: !reads,
+                is_socket: true,
+            };
             found.pipes.push(end(inode, true));
             found.pipes.extend(matches!(fd, 1 | 2).then(|| end(peer, false)));
         }
@@ -82,7 +95,8 @@ fn read_descriptor(shared: &mut Shared, directory: &str, fds: &File, fd: u32, fo
         match identify(fds, &name)? {
             (FileType::Fifo, key) => found.pipes.push(pipe(key)?),
             (FileType::RegularFile | FileType::Directory, key)
-                if !target.ends_with(b" (deleted)") && field(&info()?, "lock").is_some_and(|lock| lock.contains("WRITE")) =>
+                if !target.ends_with(b" (deleted)")
+                    && field(&info()?, "lock").is_some_and(|lock| lock.contains("WRITE")) =>
             {
                 found.exclusive_locks.push((key, target.into()));
             }

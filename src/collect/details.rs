@@ -14,7 +14,8 @@ use super::proc_files::{explain, field, is_gone, namespace, read_link, read_once
 use crate::host::program::{Runs, runs};
 use crate::host::text::contains;
 use crate::host::{
-    Command, Context, Executable, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, Script, SignalSet, Text, Waiting,
+    Command, Context, Executable, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, Script, SignalSet, Text,
+    Waiting,
 };
 
 /// Room for a Java class path, after which comes the class that names the program.
@@ -118,7 +119,8 @@ fn read_context((): &mut (), directory: &str) -> io::Result<Context> {
         Some(numbers) => numbers.ends_with("\t1"),
         // Before Linux 4.1, ask the container's own /proc who its first process is.
         None if pid_namespace.is_some() && pid_namespace != namespace("/proc/self", "pid") => {
-            stat_in(&format!("{directory}/root/proc/1"), 0).ok().map(|init| init.start_time) == Some(stat_in(directory, 0)?.start_time)
+            stat_in(&format!("{directory}/root/proc/1"), 0).ok().map(|init| init.start_time)
+                == Some(stat_in(directory, 0)?.start_time)
         }
         None => false,
     };
@@ -141,11 +143,13 @@ fn read_executable(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executab
     let script = match runs(&command.words()) {
         Runs::Script(typed) => {
             let typed = Text::from(typed);
-            let path: std::path::PathBuf = read_link(&format!("{directory}/cwd"))?.path().join(typed.path()).components().collect();
+            let path: std::path::PathBuf =
+                read_link(&format!("{directory}/cwd"))?.path().join(typed.path()).components().collect();
             let seen_by_it = Path::new(directory).join("root").join(path.strip_prefix("/").unwrap_or(&path));
-            let changed_at = std::fs::metadata(seen_by_it).ok().filter(std::fs::Metadata::is_file).and_then(|file| {
-                u64::try_from(file.ctime().checked_mul(1_000_000)? + file.ctime_nsec() / 1000).ok()
-            });
+            let changed_at = std::fs::metadata(seen_by_it)
+                .ok()
+                .filter(std::fs::Metadata::is_file)
+                .and_then(|file| u64::try_from(file.ctime().checked_mul(1_000_000)? + file.ctime_nsec() / 1000).ok());
             Some(Script { path: path.as_path().into(), changed_at })
         }
         _ => None,
@@ -161,7 +165,8 @@ fn read_libraries((): &mut (), directory: &str) -> io::Result<Vec<Text>> {
         let Some(mapping) = line.strip_suffix(DELETED) else { continue };
         let path = &mapping[mapping.iter().position(|byte| *byte == b'/').unwrap_or(0)..];
         // Programs unpack libraries to scratch space and delete them on purpose.
-        let is_scratch = ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"].iter().any(|start| path.starts_with(start.as_bytes()));
+        let is_scratch =
+            ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"].iter().any(|start| path.starts_with(start.as_bytes()));
         if contains(path, b".so") && !is_scratch && !stale.contains(&path.into()) {
             stale.push(path.into());
         }
@@ -171,11 +176,12 @@ fn read_libraries((): &mut (), directory: &str) -> io::Result<Vec<Text>> {
 
 fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
     let status = read_status(directory)?;
-    let numbers = |key| field(&status, key).unwrap_or_default().split_whitespace().filter_map(|word| word.parse::<u32>().ok());
+    let numbers =
+        |key| field(&status, key).unwrap_or_default().split_whitespace().filter_map(|word| word.parse::<u32>().ok());
     let effective = |key| numbers(key).nth(1).ok_or_else(|| malformed("status"));
     let whole = read_up_to(&format!("{directory}/cmdline"), WHOLE_LIMIT)?;
-    let stat: procfs::process::Stat =
-        procfs::FromRead::from_read(&read_up_to(&format!("{directory}/stat"), 4096)?[..]).map_err(|_| malformed("stat"))?;
+    let stat: procfs::process::Stat = procfs::FromRead::from_read(&read_up_to(&format!("{directory}/stat"), 4096)?[..])
+        .map_err(|_| malformed("stat"))?;
     let init_status = read_status("/proc/1").unwrap_or_default();
     let differs = |key| field(&init_status, key).is_some_and(|init| field(&status, key) != Some(init));
     let own_namespace = |kind| namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init));
@@ -204,7 +210,8 @@ fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
 }
 
 fn read_limits(directory: &str) -> io::Result<Vec<(Text, Text)>> {
-    let limits = Limits::from_buf_read(&read_up_to(&format!("{directory}/limits"), 8192)?[..]).map_err(|_| malformed("limits"))?;
+    let limits = Limits::from_buf_read(&read_up_to(&format!("{directory}/limits"), 8192)?[..])
+        .map_err(|_| malformed("limits"))?;
     let word = |value| match value {
         LimitValue::Unlimited => "infinity".to_owned(),
         LimitValue::Value(number) => number.to_string(),

@@ -52,7 +52,11 @@ impl Links {
     }
 
     /// Runs calls on a connection, and gives the connection up if they show that it is useless.
-    pub fn call<T>(&mut self, manager: Manager, calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>) -> Result<T, String> {
+    pub fn call<T>(
+        &mut self,
+        manager: Manager,
+        calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
+    ) -> Result<T, String> {
         calls(self.get(manager)?).map_err(|error| {
             if !matches!(error, BusError::Refused { .. }) {
                 self.links.insert(manager, Link::Down(error.to_string()));

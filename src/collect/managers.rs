@@ -13,7 +13,8 @@ pub const NO_SYSTEMD: &str = "systemd is not running here";
 impl Collector {
     pub(super) fn refresh_managers(&mut self) {
         self.list_units(Manager::System);
-        let users: Vec<Manager> = self.host.managers.keys().copied().filter(|manager| *manager != Manager::System).collect();
+        let users: Vec<Manager> =
+            self.host.managers.keys().copied().filter(|manager| *manager != Manager::System).collect();
         for manager in users {
             if self.links.get(manager).is_ok() {
                 self.list_units(manager);
@@ -54,23 +55,27 @@ impl Collector {
             return Err("it is not running".into());
         }
         let is_new = self.links.connect(manager, main, self.patience)?;
-        let (listed, notices, info) =
-            self.links.call(manager, |systemd: &mut Systemd| Ok((systemd.list_units()?, systemd.take_notices(), systemd.info.clone())))?;
+        let (listed, notices, info) = self.links.call(manager, |systemd: &mut Systemd| {
+            Ok((systemd.list_units()?, systemd.take_notices(), systemd.info.clone()))
+        })?;
         self.host.managers.insert(manager, Fact::known(info));
         self.take_in(manager, listed, &notices, is_new || notices.contains(&Notice::Reloaded));
         Ok(())
     }
 
     fn take_in(&mut self, manager: Manager, listed: Vec<(UnitId, State)>, notices: &[Notice], all_changed: bool) {
-        let announced: FxHashSet<&str> =
-            notices.iter().filter_map(|notice| if let Notice::UnitChanged { name } = notice { Some(name.as_str()) } else { None }).collect();
+        let announced: FxHashSet<&str> = notices
+            .iter()
+            .filter_map(|notice| if let Notice::UnitChanged { name } = notice { Some(name.as_str()) } else { None })
+            .collect();
         let names: FxHashSet<UnitId> = listed.iter().map(|(id, _)| id.clone()).collect();
         let count = self.host.units.len();
         self.host.units.retain(|id, unit| id.manager != manager || !unit.members.is_empty() || names.contains(id));
         let mut set_changed = self.host.units.len() != count;
         // A cgroup whose unit the manager does not have.
         let unlisted = self.host.units.keys().filter(|id| id.manager == manager && !names.contains(id)).cloned();
-        let foreign = State { load: "not-found".into(), active: ActiveState::Inactive, sub: "dead".into(), has_job: false };
+        let foreign =
+            State { load: "not-found".into(), active: ActiveState::Inactive, sub: "dead".into(), has_job: false };
         let unlisted: Vec<(UnitId, State)> = unlisted.map(|id| (id, foreign.clone())).collect();
         for (id, state) in listed.into_iter().chain(unlisted) {
             let before = self.host.unit(&id).and_then(|unit| unit.state.get());

@@ -46,7 +46,9 @@ pub struct Collector {
 }
 
 pub fn read_clock() -> Clock {
-    let micros = |id| Duration::try_from(clock_gettime(id)).ok().and_then(|time| u64::try_from(time.as_micros()).ok()).unwrap_or(0);
+    let micros = |id| {
+        Duration::try_from(clock_gettime(id)).ok().and_then(|time| u64::try_from(time.as_micros()).ok()).unwrap_or(0)
+    };
     // In this order the gap between the two boot-based clocks is never understated.
     Clock { monotonic: micros(ClockId::Monotonic), boot: micros(ClockId::Boottime), real: micros(ClockId::Realtime) }
 }
@@ -130,7 +132,11 @@ impl Collector {
         for process in host.processes.values_mut() {
             let failures = [process.command.failure(), process.context.failure(), process.descriptors.failure()];
             let was_blocked = failures.contains(&Some(BLOCKED));
-            if was_blocked || process.executable.is_read() || process.stale_libraries.is_read() || process.launch.is_read() {
+            if was_blocked
+                || process.executable.is_read()
+                || process.stale_libraries.is_read()
+                || process.launch.is_read()
+            {
                 let process: &mut Process = Arc::make_mut(process);
                 (process.executable, process.stale_libraries, process.launch) = Default::default();
                 if was_blocked {
@@ -156,7 +162,10 @@ impl Collector {
                     let unit_path = self.host.manager(manager).map(|info| info.unit_path.clone()).unwrap_or_default();
                     self.host.catalogs.insert(manager, Fact::known(unit_files::catalog(manager, unit_path)));
                 }
-                Need::Policy => self.host.policy_forbids_starts = io_fact(read_one("policy", (), |()| paths::policy_forbids_starts())),
+                Need::Policy => {
+                    self.host.policy_forbids_starts =
+                        io_fact(read_one("policy", (), |()| paths::policy_forbids_starts()))
+                }
             }
         }
         for ((manager, fact), units) in of_units {
@@ -171,7 +180,10 @@ impl Collector {
             ended.extend(details::read(&mut self.host, fact, &pids));
         }
         // One that still shows in /proc is on its way out, or has no such file; its failed fact then stands.
-        ended.retain(|pid| !read_one("stat", *pid, |pid| read_stat(*pid).is_ok_and(|now| now.life != crate::host::Life::Zombie)).unwrap_or(true));
+        ended.retain(|pid| {
+            !read_one("stat", *pid, |pid| read_stat(*pid).is_ok_and(|now| now.life != crate::host::Life::Zombie))
+                .unwrap_or(true)
+        });
         ended.retain(|pid| self.host.process(*pid).is_some_and(Process::is_member));
         if !ended.is_empty() {
             self.reread(ended);
@@ -179,7 +191,11 @@ impl Collector {
     }
 
     /// For actions. The connection is made if need be.
-    pub fn call<T>(&mut self, manager: Manager, calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>) -> Result<T, String> {
+    pub fn call<T>(
+        &mut self,
+        manager: Manager,
+        calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
+    ) -> Result<T, String> {
         if self.links.get(manager).is_err() {
             self.list_units(manager);
         }

@@ -40,7 +40,9 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
     }
     let mut bytes = Vec::new();
     // Kernel files such as /proc/kmsg have size 0, and so are never read from.
-    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))?.take(limit.min(metadata.len())).read_to_end(&mut bytes)?;
+    File::open(format!("/proc/self/fd/{}", handle.as_raw_fd()))?
+        .take(limit.min(metadata.len()))
+        .read_to_end(&mut bytes)?;
     Ok((bytes, metadata.len()))
 }
 

@@ -51,7 +51,8 @@ pub fn namespace(directory: &str, kind: &str) -> Option<u64> {
 
 /// The value of a `Key:\tvalue` line, as in status and fdinfo.
 pub fn field<'b>(bytes: &'b [u8], key: &str) -> Option<&'b str> {
-    let value = bytes.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))?;
+    let value =
+        bytes.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))?;
     Some(str::from_utf8(value).ok()?.trim())
 }
 

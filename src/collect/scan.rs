@@ -135,7 +135,10 @@ fn settle(host: &mut Host, hierarchy: &Hierarchy) -> Vec<UnitId> {
         for process in host.processes.values() {
             let Some(stat) = process.stat.get().filter(|stat| stat.ppid != 0) else { continue };
             let is_plausible = |parent: &Process| {
-                parent.stat.get().is_none_or(|parent| parent.life != Life::Zombie && parent.start_time <= stat.start_time)
+                parent
+                    .stat
+                    .get()
+                    .is_none_or(|parent| parent.life != Life::Zombie && parent.start_time <= stat.start_time)
             };
             if !host.process(stat.ppid).is_some_and(is_plausible) {
                 doubtful.extend([stat.ppid, process.pid].into_iter().filter(|pid| tried.insert(*pid)));

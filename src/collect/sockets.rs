@@ -41,15 +41,19 @@ fn read_listeners(directory: &str) -> FxHashMap<u64, Listener> {
     for table in ["tcp", "tcp6"] {
         // Listeners come first. The connections after them can be a million lines.
         let is_listener = |(row, line): &(usize, Vec<u8>)| *row == 0 || words(line).nth(3) == Some(b"0A");
-        let text = lines(table).enumerate().take_while(is_listener).map(|(_, line)| line).collect::<Vec<_>>().join(&b'\n');
-        let entries = TcpNetEntries::from_buf_read(&text[..], current_system_info()).map_or_else(|_| Vec::new(), |all| all.0);
+        let text =
+            lines(table).enumerate().take_while(is_listener).map(|(_, line)| line).collect::<Vec<_>>().join(&b'\n');
+        let entries =
+            TcpNetEntries::from_buf_read(&text[..], current_system_info()).map_or_else(|_| Vec::new(), |all| all.0);
         bound.extend(entries.into_iter().map(|entry| ("tcp", entry.local_address, entry.inode)));
     }
     for table in ["udp", "udp6"] {
         let text = lines(table).collect::<Vec<_>>().join(&b'\n');
-        let entries = UdpNetEntries::from_buf_read(&text[..], current_system_info()).map_or_else(|_| Vec::new(), |all| all.0);
+        let entries =
+            UdpNetEntries::from_buf_read(&text[..], current_system_info()).map_or_else(|_| Vec::new(), |all| all.0);
         // An unconnected client gets a port from 32768 up.
-        let servers = entries.into_iter().filter(|entry| entry.remote_address.port() == 0 && entry.local_address.port() < 32768);
+        let servers =
+            entries.into_iter().filter(|entry| entry.remote_address.port() == 0 && entry.local_address.port() < 32768);
         bound.extend(servers.map(|entry| ("udp", entry.local_address, entry.inode)));
     }
     let inet = bound.into_iter().map(|(protocol, address, inode)| Listener {
@@ -57,7 +61,9 @@ fn read_listeners(directory: &str) -> FxHashMap<u64, Listener> {
         address: format!("{protocol} {address}").into(),
         port: Some(address.port()),
     });
-    inet.chain(lines("unix").filter_map(|line| unix_listener(&line))).map(|listener| (listener.inode, listener)).collect()
+    inet.chain(lines("unix").filter_map(|line| unix_listener(&line)))
+        .map(|listener| (listener.inode, listener))
+        .collect()
 }
 
 fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -79,7 +85,8 @@ fn read_peers() -> rustix::io::Result<FxHashMap<u64, u64>> {
     const REQUEST_A_DUMP: u16 = 0x301;
     const ESTABLISHED: u32 = 1 << 1;
     const SHOW_PEER: u32 = 4;
-    let socket = net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, Some(net::netlink::SOCK_DIAG))?;
+    let socket =
+        net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, Some(net::netlink::SOCK_DIAG))?;
     let mut request = [0; 40];
     request[..4].copy_from_slice(&40u32.to_ne_bytes());
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
@@ -92,8 +99,11 @@ fn read_peers() -> rustix::io::Result<FxHashMap<u64, u64>> {
     loop {
         let (count, _) = net::recv(&socket, &mut buffer[..], RecvFlags::empty())?;
         let mut rest = &buffer[..count];
-        while let Some(length) = word_at(rest, 0).and_then(|length| usize::try_from(length).ok()).filter(|length| *length >= 16) {
-            let Some(message) = rest.get(..length).filter(|message| message[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes()) else {
+        while let Some(length) =
+            word_at(rest, 0).and_then(|length| usize::try_from(length).ok()).filter(|length| *length >= 16)
+        {
+            let Some(message) = rest.get(..length).filter(|message| message[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes())
+            else {
                 return Ok(peers);
             };
             peers.extend(stream_peer(message));

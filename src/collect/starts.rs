@@ -13,10 +13,13 @@ use crate::systemd::{BusError, Systemd};
 
 pub fn test_conditions(systemd: &mut Systemd, conditions: Vec<&mut Condition>) -> Result<(), BusError> {
     let is_about_environment = |condition: &Condition| condition.kind() == "Environment";
-    let environment = if conditions.iter().any(|found| is_about_environment(found)) { systemd.environment()? } else { Vec::new() };
+    let environment =
+        if conditions.iter().any(|found| is_about_environment(found)) { systemd.environment()? } else { Vec::new() };
     let around = Surroundings { manager: systemd.manager, info: systemd.info.clone(), environment };
     let keys = conditions.iter().map(|condition| (condition.kind().to_owned(), condition.parameter.clone())).collect();
-    let results = read_each("condition", keys, move |(): &mut (), (kind, parameter): &(String, Text)| test(kind, parameter, &around));
+    let results = read_each("condition", keys, move |(): &mut (), (kind, parameter): &(String, Text)| {
+        test(kind, parameter, &around)
+    });
     for (condition, (_, result)) in conditions.into_iter().zip(results) {
         condition.test = result.map_or_else(|| Fact::failed(BLOCKED), Fact::from);
         if is_about_environment(condition)
@@ -40,7 +43,9 @@ pub fn evaluate(systemd: &mut Systemd, starts: &mut [Fact<Start>]) -> Result<(),
     }
     let database = |key: &Text| if key.keyword() == "User" { Database::Users } else { Database::Groups };
     let keys = accounts.iter().map(|account| (database(&account.key), account.name.clone())).collect();
-    let results = read_each("account", keys, |(): &mut (), (database, name): &(Database, Text)| database.id_of(name).map(|id| id.is_some()));
+    let results = read_each("account", keys, |(): &mut (), (database, name): &(Database, Text)| {
+        database.id_of(name).map(|id| id.is_some())
+    });
     for (account, (_, result)) in accounts.into_iter().zip(results) {
         account.exists = result.map_or_else(|| Fact::failed(BLOCKED), Fact::from);
     }
@@ -57,12 +62,27 @@ pub fn count_recent(unit: &UnitId, start: &Start, clock: Clock) -> Result<u32, S
         Manager::User(uid) => [format!("_UID={uid}"), format!("USER_UNIT={}", unit.name())],
     };
     let count = read_one("journal", filter, move |filter| {
-        let program = ["/usr/bin/journalctl", "/bin/journalctl"].into_iter().find(|path| Path::new(path).exists()).ok_or("no journalctl")?;
+        let program = ["/usr/bin/journalctl", "/bin/journalctl"]
+            .into_iter()
+            .find(|path| Path::new(path).exists())
+            .ok_or("no journalctl")?;
         let mut journalctl = Command::new(program);
-        journalctl.args(["--quiet", "--no-pager", "--boot", "--output=cat", "--lines=1000", &format!("--since=@{since}"), STARTED, FAILED_TO_START]);
+        journalctl.args([
+            "--quiet",
+            "--no-pager",
+            "--boot",
+            "--output=cat",
+            "--lines=1000",
+            &format!("--since=@{since}"),
+            STARTED,
+            FAILED_TO_START,
+        ]);
         let output = journalctl.args(filter).stdin(Stdio::null()).output().map_err(|error| explain(&error))?;
         Ok::<_, String>(String::from_utf8_lossy(&output.stdout).lines().count())
     });
     // This is asked only after a recent start, so none means that the journal is off or closed to us.
-    u32::try_from(count.ok_or(BLOCKED)??).ok().filter(|count| *count > 0).ok_or_else(|| "the journal does not show them".into())
+    u32::try_from(count.ok_or(BLOCKED)??)
+        .ok()
+        .filter(|count| *count > 0)
+        .ok_or_else(|| "the journal does not show them".into())
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Collector, starts, unit_files};
+use crate::analysis::forecast::behaviour::Behaviour;
 use crate::host::{Fact, Manager, Trigger, Unit, UnitFact, UnitId};
 use crate::systemd::{BusError, FileList, Reading, Systemd};
 
@@ -23,11 +24,16 @@ impl Collector {
             UnitFact::Enabled => self.store(manager, ids, as_read, |unit| &mut unit.enabled),
             UnitFact::Trigger => self.store(manager, ids, test_watches, |unit| &mut unit.trigger),
             UnitFact::Start => {
-                let evaluate = |systemd: &mut Systemd, mut facts: Vec<_>| starts::evaluate(systemd, &mut facts).map(|()| facts);
+                let evaluate =
+                    |systemd: &mut Systemd, mut facts: Vec<_>| starts::evaluate(systemd, &mut facts).map(|()| facts);
                 self.store(manager, ids, evaluate, |unit| &mut unit.start);
             }
             UnitFact::Files => {
-                let read = |systemd: &mut Systemd, lists: Vec<Fact<FileList>>| unit_files::read(systemd, ids, &lists);
+                let machine = self.host.machine.clone();
+                let read = |systemd: &mut Systemd, lists: Vec<Fact<FileList>>| {
+                    let behaviour = Behaviour::of(&machine, &systemd.info);
+                    unit_files::read(systemd, ids, &lists, behaviour)
+                };
                 self.store(manager, ids, read, |unit| &mut unit.files);
             }
             UnitFact::RecentStarts => {
@@ -81,7 +87,9 @@ impl Collector {
 }
 
 fn test_watches(systemd: &mut Systemd, mut facts: Vec<Fact<Trigger>>) -> Result<Vec<Fact<Trigger>>, BusError> {
-    let triggers = facts.iter_mut().filter_map(|fact| if let Fact::Known(trigger) = fact { Some(Arc::make_mut(trigger)) } else { None });
+    let triggers = facts
+        .iter_mut()
+        .filter_map(|fact| if let Fact::Known(trigger) = fact { Some(Arc::make_mut(trigger)) } else { None });
     starts::test_conditions(systemd, triggers.flat_map(|trigger| &mut trigger.standing_watches).collect())?;
     Ok(facts)
 }

@@ -3,25 +3,36 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
+
 use super::guard::{BLOCKED, read_each, read_one};
 use super::paths::{on_host, read_regular, with_rights_of};
 use super::proc_files::explain;
 use super::unit_syntax::read_unit_file;
-use crate::host::{Fact, Manager, ManagerInfo, Text, UnitFile, UnitFiles, UnitId};
+use crate::analysis::forecast::behaviour::Behaviour;
+use crate::host::{Fact, Manager, Text, UnitFile, UnitFiles, UnitId};
 use crate::systemd::{BusError, FileList, Systemd};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 
-pub fn read(systemd: &mut Systemd, units: &[UnitId], lists: &[Fact<FileList>]) -> Result<Vec<Fact<UnitFiles>>, BusError> {
+pub fn read(
+    systemd: &mut Systemd,
+    units: &[UnitId],
+    lists: &[Fact<FileList>],
+    behaviour: Behaviour,
+) -> Result<Vec<Fact<UnitFiles>>, BusError> {
     let paths_of = |list: &Fact<FileList>| list.get().map_or(0, |list| list.paths.len());
     let keys = units.iter().zip(lists).flat_map(|(unit, list)| {
         list.get().into_iter().flat_map(|list| list.paths.iter().map(|path| (unit.clone(), path.clone())))
     });
     let mut files = read_each("unit file", keys.collect(), |(): &mut (), (unit, path)| read_file(unit, path))
         .into_iter()
-        .map(|((_, path), file)| file.unwrap_or_else(|| UnitFile { path, unreadable: Some(BLOCKED.into()), ..UnitFile::default() }));
+        .map(|((_, path), file)| {
+            file.unwrap_or_else(|| UnitFile { path, unreadable: Some(BLOCKED.into()), ..UnitFile::default() })
+        });
     let any_flagged = lists.iter().any(|list| list.get().is_some_and(|list| list.needs_reload));
     let loaded_at = if any_flagged { systemd.blanket_reload_flag()? } else { None };
+    let search_path = list_directories(systemd.manager, systemd.info.unit_path.clone());
     let mut facts = Vec::new();
     for (unit, list) in units.iter().zip(lists) {
         let files: Vec<UnitFile> = files.by_ref().take(paths_of(list)).collect();
@@ -31,16 +42,20 @@ pub fn read(systemd: &mut Systemd, units: &[UnitId], lists: &[Fact<FileList>]) -
         };
         let mut in_force: Vec<(Text, Text)> = Vec::new();
         for key in files.iter().flat_map(|file| &file.ignored).map(|ignored| &ignored.key) {
-            let may_be_secret = ["Environment", "Credential", "InputText", "InputData"].iter().any(|part| key.keyword().contains(part));
+            let may_be_secret =
+                ["Environment", "Credential", "InputText", "InputData"].iter().any(|part| key.keyword().contains(part));
             if !key.is_empty() && !may_be_secret && in_force.iter().all(|(asked, _)| asked != key) {
                 in_force.extend(systemd.value_in_force(unit, key.keyword())?.map(|value| (key.clone(), value.into())));
             }
         }
+        let unloaded = unloaded_files(unit, &known.paths, &search_path, behaviour);
         let changed_since_load = match loaded_at {
-            Some(loaded_at) if known.needs_reload => changed_since(loaded_at, unit, &known.paths, &systemd.info),
+            _ if !unloaded.is_empty() => Some(true),
+            Some(loaded_at) if known.needs_reload => changed_since(loaded_at, &known.paths),
             _ => Some(known.needs_reload),
         };
-        facts.push(Fact::known(UnitFiles { files, needs_reload: known.needs_reload, changed_since_load, in_force }));
+        let needs_reload = known.needs_reload || !unloaded.is_empty();
+        facts.push(Fact::known(UnitFiles { files, unloaded, needs_reload, changed_since_load, in_force }));
     }
     Ok(facts)
 }
@@ -48,9 +63,11 @@ pub fn read(systemd: &mut Systemd, units: &[UnitId], lists: &[Fact<FileList>]) -
 fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
     let mut file = UnitFile { path: path.clone(), ..UnitFile::default() };
     let location = on_host(path.path());
-    let is_masked = || std::fs::read_link(&location).is_ok_and(|target| target == Path::new("/dev/null"));
+    let is_masked = || std::fs::canonicalize(path.path()).is_ok_and(|target| target == Path::new("/dev/null"));
     match with_rights_of(unit.manager.uid(), || read_regular(&location, SIZE_LIMIT)) {
-        Ok((_, size)) if size > SIZE_LIMIT => file.unreadable = Some(format!("it has {size} bytes, over the limit of 1 MiB").into()),
+        Ok((_, size)) if size > SIZE_LIMIT => {
+            file.unreadable = Some(format!("it has {size} bytes, over the limit of 1 MiB").into())
+        }
         Ok((text, _)) => read_unit_file(&text, unit.kind(), &mut file),
         // A deleted file shows as needs-reload.
         Err(error) if error.kind() == std::io::ErrorKind::NotFound || is_masked() => {}
@@ -59,29 +76,76 @@ fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
     file
 }
 
-fn changed_since(loaded_at: u64, unit: &UnitId, paths: &[Text], info: &ManagerInfo) -> Option<bool> {
-    let suffix = unit.name().rsplit('.').next().unwrap_or_default();
-    let prefixes = unit.stem().match_indices(['-', '@']).map(|(at, _)| format!("{}.{suffix}", &unit.stem()[..=at]));
-    let names: Vec<String> = prefixes.chain([unit.name().to_owned(), suffix.to_owned()]).collect();
-    let directories = info.unit_path.iter().flat_map(|base| names.iter().map(|name| base.path().join(format!("{name}.d"))));
-    let key = (paths.to_vec(), directories.collect::<Vec<_>>());
-    read_one("drop-in directories", key, move |(files, directories)| {
-        let is_newer = |path: &Path| {
-            let found = std::fs::metadata(on_host(path)).ok()?;
-            Some(i128::from(found.ctime()) * 1_000_000 + i128::from(found.ctime_nsec() / 1000) > loaded_at.into())
-        };
-        files.iter().any(|file| is_newer(file.path()) != Some(false)) || directories.iter().any(|path| is_newer(path) == Some(true))
+fn changed_since(loaded_at: u64, paths: &[Text]) -> Option<bool> {
+    read_one("unit file times", paths.to_vec(), move |paths| {
+        let changed_at =
+            |found: std::fs::Metadata| i128::from(found.ctime()) * 1_000_000 + i128::from(found.ctime_nsec() / 1000);
+        paths.iter().any(|path| {
+            !std::fs::metadata(on_host(path.path())).is_ok_and(|found| changed_at(found) <= loaded_at.into())
+        })
     })
+}
+
+/// Directories, each with the names in it.
+type Listings = Vec<(Text, FxHashSet<String>)>;
+
+fn list_directories(manager: Manager, directories: Vec<Text>) -> Listings {
+    let list = move |(): &mut (), directory: &Text| {
+        let entries =
+            with_rights_of(manager.uid(), || std::fs::read_dir(on_host(directory.path()))).into_iter().flatten();
+        entries.flatten().take(100_000).filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    };
+    read_each("unit directory", directories, list)
+        .into_iter()
+        .map(|(directory, names)| (directory, names.unwrap_or_default()))
+        .collect()
+}
+
+/// What the next reload would pick up. NeedDaemonReload misses a new override, and up to 252 a new drop-in directory.
+fn unloaded_files(unit: &UnitId, loaded: &[Text], search_path: &Listings, behaviour: Behaviour) -> Vec<Text> {
+    let Some(fragment) = loaded.first() else { return Vec::new() };
+    let Some(rank) = search_path.iter().position(|(directory, _)| fragment.path().parent() == Some(directory.path()))
+    else {
+        return Vec::new();
+    };
+    let suffix = unit.name().rsplit('.').next().unwrap_or_default();
+    let separators: &[char] = if behaviour.reads_shared_drop_ins() { &['-', '@'] } else { &['@'] };
+    let prefixes = unit.stem().match_indices(separators).map(|(at, _)| format!("{}.{suffix}.d", &unit.stem()[..=at]));
+    let for_all = behaviour.reads_shared_drop_ins().then(|| format!("{suffix}.d"));
+    let names: Vec<String> = prefixes.chain(for_all).chain([format!("{}.d", unit.name())]).collect();
+    let present = |listings: &[(Text, FxHashSet<String>)], names: &[String]| -> Vec<Text> {
+        let paths = listings.iter().flat_map(|(directory, entries)| {
+            names.iter().filter(|name| entries.contains(*name)).map(|name| directory.path().join(name))
+        });
+        paths.map(|path| path.as_path().into()).collect()
+    };
+    let mut candidates = present(&search_path[..rank], &[unit.name().to_owned()]);
+    for (directory, entries) in list_directories(unit.manager, present(search_path, &names)) {
+        let is_new = |name: &&String| {
+            Path::new(name).extension().is_some_and(|end| end == "conf")
+                && !name.starts_with('.')
+                && loaded.iter().all(|path| !path.path().ends_with(name))
+        };
+        candidates.extend(entries.iter().filter(is_new).map(|name| Text::from(directory.path().join(name).as_path())));
+    }
+    // A link may be an alias or a mask, which systemd reports in other ways.
+    let is_plain_file = |(): &mut (), path: &Text| {
+        std::fs::symlink_metadata(on_host(path.path())).is_ok_and(|found| found.is_file() && found.len() > 0)
+    };
+    let mut unloaded: Vec<Text> = read_each("new unit file", candidates, is_plain_file)
+        .into_iter()
+        .filter(|(_, is_plain)| *is_plain == Some(true))
+        .map(|(path, _)| path)
+        .collect();
+    unloaded.sort_unstable();
+    unloaded
 }
 
 /// The names of the unit files in a manager's search path.
 pub fn catalog(manager: Manager, unit_path: Vec<Text>) -> Vec<UnitId> {
-    let list = move |(): &mut (), directory: &Text| {
-        let entries = with_rights_of(manager.uid(), || std::fs::read_dir(on_host(directory.path()))).into_iter().flatten();
-        let names = entries.flatten().take(100_000).filter_map(|entry| UnitId::new(manager, entry.file_name().to_str()?));
-        names.filter(|name| !name.is_template()).collect::<Vec<_>>()
-    };
-    let mut names: Vec<UnitId> = read_each("unit directory", unit_path, list).into_iter().filter_map(|(_, names)| names).flatten().collect();
+    let entries = list_directories(manager, unit_path).into_iter().flat_map(|(_, names)| names);
+    let mut names: Vec<UnitId> =
+        entries.filter_map(|name| UnitId::new(manager, &name)).filter(|name| !name.is_template()).collect();
     names.sort_unstable();
     names.dedup();
     names

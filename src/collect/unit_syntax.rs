@@ -23,7 +23,11 @@ static DIRECTIVES: LazyLock<FxHashMap<String, Directive>> = LazyLock::new(|| {
         let (key, is_boolean) = (words.next()?, words.next()? == "boolean");
         Some((key.to_lowercase(), Directive { key, is_boolean, sections: words.collect() }))
     };
-    include_str!("../../assets/directives.txt").lines().filter(|line| !line.starts_with('#')).filter_map(entry).collect()
+    include_str!("../../assets/directives.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .filter_map(entry)
+        .collect()
 });
 
 /// systemd ends a line at LF, CR or NUL, and takes one of each in a row as one ending.
@@ -34,7 +38,9 @@ fn physical_lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
         }
         let (line, after) = rest.split_at(rest.iter().position(|byte| b"\n\r\0".contains(byte)).unwrap_or(rest.len()));
         let is_same_ending = |at: &usize| {
-            after.get(*at).is_some_and(|byte| b"\n\r\0".contains(byte) && !after[..*at].contains(byte) && !after[..*at].contains(&0))
+            after.get(*at).is_some_and(|byte| {
+                b"\n\r\0".contains(byte) && !after[..*at].contains(byte) && !after[..*at].contains(&0)
+            })
         };
         rest = &after[(0..3).take_while(is_same_ending).count()..];
         Some(line)
@@ -75,7 +81,8 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
         section: "".into(),
         right_section: "".into(),
     };
-    let is_utf16 = matches!(text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'[' | b'#', 0, _, 0, ..] | [0, b'[' | b'#', 0, ..]);
+    let is_utf16 =
+        matches!(text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'[' | b'#', 0, _, 0, ..] | [0, b'[' | b'#', 0, ..]);
     let is_binary = || text.iter().take(4096).filter(|byte| matches!(byte, 0..=8 | 14..=26)).count() > 8;
     if is_utf16 || (is_binary() && !text.starts_with(b"[")) {
         return file.ignored.push(whole_line(1, if is_utf16 { Flaw::Utf16 } else { Flaw::Binary }));
@@ -86,7 +93,10 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
             return file.ignored.push(whole_line(number, Flaw::NotUtf8));
         };
         if let Some(header) = line.strip_prefix('[') {
-            match header.strip_suffix(']').filter(|name| !name.contains(|c: char| c.is_control() || "\"'\\".contains(c))) {
+            match header
+                .strip_suffix(']')
+                .filter(|name| !name.contains(|c: char| c.is_control() || "\"'\\".contains(c)))
+            {
                 Some(name) => section = Some(name.to_owned()),
                 None => return file.ignored.push(whole_line(number, Flaw::BadHeader)),
             }
@@ -128,7 +138,11 @@ fn judge(line: u32, text: &str, section: Option<&str>, kind: UnitKind) -> Option
         typed: typed.into(),
         key: directive.key.into(),
         section: section.unwrap_or_default().into(),
-        right_section: section.filter(is_home).or_else(|| own.into_iter().find(is_home)).or(directive.sections.first().copied())?.into(),
+        right_section: section
+            .filter(is_home)
+            .or_else(|| own.into_iter().find(is_home))
+            .or(directive.sections.first().copied())?
+            .into(),
     }))
 }
 

@@ -123,7 +123,8 @@ pub struct ManagerInfo {
 
 impl ManagerInfo {
     pub fn is_in_container(&self) -> bool {
-        let containers = "openvz lxc lxc-libvirt systemd-nspawn docker podman rkt wsl proot pouch container-other other";
+        let containers =
+            "openvz lxc lxc-libvirt systemd-nspawn docker podman rkt wsl proot pouch container-other other";
         containers.split(' ').any(|name| name == self.virtualization.keyword())
     }
 }
@@ -210,7 +211,8 @@ impl Host {
     /// System units first, each user's units after the service that runs their manager.
     pub fn sorted_units(&self) -> Vec<&Unit> {
         let mut units: Vec<&Unit> = self.units.values().map(Arc::as_ref).collect();
-        units.sort_by_cached_key(|unit| (unit.id.manager.service().unwrap_or_else(|| unit.id.clone()), unit.id.clone()));
+        units
+            .sort_by_cached_key(|unit| (unit.id.manager.service().unwrap_or_else(|| unit.id.clone()), unit.id.clone()));
         units
     }
 

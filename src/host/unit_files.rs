@@ -8,6 +8,8 @@ use super::Text;
 pub struct UnitFiles {
     /// The unit file, then its drop-ins, in the order that systemd reads them.
     pub files: Vec<UnitFile>,
+    /// New files that systemd has not loaded yet.
+    pub unloaded: Vec<Text>,
     pub needs_reload: bool,
     /// A file or drop-in directory of this unit changed after the last load, where that can be told.
     pub changed_since_load: Option<bool>,

@@ -99,7 +99,8 @@ impl UnitId {
     pub fn new(manager: Manager, name: &str) -> Option<Self> {
         let (stem, suffix) = name.rsplit_once('.')?;
         let kind = suffix.parse().ok()?;
-        let is_valid = name.len() <= 255 && !stem.is_empty() && !stem.starts_with('@') && stem.bytes().all(is_name_byte);
+        let is_valid =
+            name.len() <= 255 && !stem.is_empty() && !stem.starts_with('@') && stem.bytes().all(is_name_byte);
         is_valid.then(|| Self { manager, name: name.into(), kind })
     }
 

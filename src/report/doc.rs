@@ -93,6 +93,13 @@ impl Line {
         self
     }
 
+    pub fn trimmed(mut self) -> Self {
+        if let Some((_, last)) = self.spans.last_mut() {
+            last.truncate(last.trim_end().len());
+        }
+        self
+    }
+
     pub fn spans(&self) -> &[(Tone, String)] {
         &self.spans
     }
@@ -129,10 +136,16 @@ impl Line {
         while !rest.is_empty() {
             let indent = if lines.is_empty() { 0 } else { hang };
             let mut used = indent;
-            let fitting = rest.iter().take_while(|(_, character)| (used += character.width().unwrap_or(0), used <= width).1).count();
+            let fitting = rest
+                .iter()
+                .take_while(|(_, character)| (used += character.width().unwrap_or(0), used <= width).1)
+                .count();
             let is_break = |at: &usize| rest[*at].1 == ' ' && (*at > hang || !lines.is_empty());
-            let end = if fitting == rest.len() { fitting } else { (1..=fitting).rev().find(is_break).unwrap_or(fitting) };
-            lines.push(Self::from_characters(std::iter::repeat_n((Tone::Plain, ' '), indent).chain(rest[..end].iter().copied())));
+            let end =
+                if fitting == rest.len() { fitting } else { (1..=fitting).rev().find(is_break).unwrap_or(fitting) };
+            lines.push(Self::from_characters(
+                std::iter::repeat_n((Tone::Plain, ' '), indent).chain(rest[..end].iter().copied()),
+            ));
             rest = &rest[end + rest[end..].iter().take_while(|(_, character)| *character == ' ').count()..];
         }
         lines
@@ -153,7 +166,8 @@ pub fn cell(tone: impl Into<Tone>, text: impl Display) -> Cell {
 pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize) -> Doc {
     let header = headings.iter().map(|heading| cell(Tone::Dim, heading.trim_start_matches('>'))).collect();
     let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(rows).collect();
-    let widest = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| text.width()).max().unwrap_or(0);
+    let widest =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| text.width()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..headings.len() - 1).map(widest).chain([0]).collect();
     let lay_out = |row: Vec<Cell>| {
         let (mut line, mut pending) = (Line::default(), indent);

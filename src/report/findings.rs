@@ -12,7 +12,9 @@ pub fn finding(finding: &Finding) -> Doc {
     let subject = finding.unit.as_ref().map(|unit| format!(" · {unit}")).unwrap_or_default();
     let mut doc = vec![headline(finding).add(Tone::Dim, subject), labelled("  ", &finding.message)];
     doc.extend(finding.evidence.iter().map(|sentence| labelled("  - ", sentence)));
-    doc.push(labelled("  Fix: ", "").add(if finding.fix_argv.is_some() { Tone::Accent } else { Tone::Plain }, finding.fix()));
+    doc.push(
+        labelled("  Fix: ", "").add(if finding.fix_argv.is_some() { Tone::Accent } else { Tone::Plain }, finding.fix()),
+    );
     doc.extend(finding.further_advice().iter().map(|sentence| labelled("       ", sentence)));
     doc
 }
@@ -23,7 +25,12 @@ pub fn all(findings: &[Finding]) -> Doc {
 }
 
 pub fn tally(findings: &[Finding]) -> String {
-    let counted = [(Severity::Critical, "critical", "critical"), (Severity::Warning, "warning", "warnings"), (Severity::Info, "note", "notes")].map(|(severity, one, many)| {
+    let counted = [
+        (Severity::Critical, "critical", "critical"),
+        (Severity::Warning, "warning", "warnings"),
+        (Severity::Info, "note", "notes"),
+    ]
+    .map(|(severity, one, many)| {
         let number = findings.iter().filter(|finding| finding.severity == severity).count();
         (number > 0).then(|| words::count(number, one, many))
     });

@@ -11,11 +11,14 @@ use crate::host::Host;
 pub fn heading(forecast: &Forecast) -> Line {
     let heading = line(Tone::Strong, format_args!("{} {}", forecast.title(), forecast.unit));
     let what_if = forecast.instead_of.map(|loaded| format!(" (what if; {loaded} is loaded)")).unwrap_or_default();
-    forecast.kill_mode.into_iter().fold(heading, |heading, mode| heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}{what_if}")))
+    forecast.kill_mode.into_iter().fold(heading, |heading, mode| {
+        heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
+    })
 }
 
 pub fn verdict(forecast: &Forecast) -> Line {
-    let is_open = forecast.is_blind || forecast.processes.iter().any(|outcome| matches!(outcome.fate, Fate::AtRisk | Fate::Unknown));
+    let is_open = forecast.is_blind
+        || forecast.processes.iter().any(|outcome| matches!(outcome.fate, Fate::AtRisk | Fate::Unknown));
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
         Some(Severity::Warning) => Tone::Warn,
@@ -39,12 +42,19 @@ fn timeline(forecast: &Forecast) -> Doc {
 
 fn duration(forecast: &Forecast) -> Line {
     let cause = forecast.may_delay.as_ref().map(|cause| format!(" {cause}")).unwrap_or_default();
-    let least = if forecast.at_least.is_zero() { "no waiting".into() } else { format!("at least {}", words::span(forecast.at_least)) };
-    labelled("Stop takes: ", match forecast.at_most {
-        Some(most) if most == forecast.at_least => least.replace("at least ", ""),
-        Some(most) => format!("{least}; up to {}{cause}", words::span(most)),
-        None => format!("{least}; no limit{cause}"),
-    })
+    let least = if forecast.at_least.is_zero() {
+        "no waiting".into()
+    } else {
+        format!("at least {}", words::span(forecast.at_least))
+    };
+    labelled(
+        "Stop takes: ",
+        match forecast.at_most {
+            Some(most) if most == forecast.at_least => least.replace("at least ", ""),
+            Some(most) => format!("{least}; up to {}{cause}", words::span(most)),
+            None => format!("{least}; no limit{cause}"),
+        },
+    )
 }
 
 fn comes_back(forecast: &Forecast) -> Line {
@@ -54,7 +64,11 @@ fn comes_back(forecast: &Forecast) -> Line {
         (ComesBack::No, Action::Stop) => Tone::Plain,
         _ => Tone::Warn,
     };
-    let because = if forecast.comes_back_because.is_empty() { String::new() } else { format!(", {}", forecast.comes_back_because) };
+    let because = if forecast.comes_back_because.is_empty() {
+        String::new()
+    } else {
+        format!(", {}", forecast.comes_back_because)
+    };
     labelled("Comes back: ", "").add(tone, forecast.comes_back).add(Tone::Plain, because)
 }
 
@@ -66,7 +80,10 @@ pub fn summary(forecast: &Forecast) -> Doc {
     }
     doc.extend(timeline(forecast));
     let others: Vec<&str> = forecast.units.iter().map(|other| other.unit.short()).collect();
-    let others = labelled("Other units: ", "").add(if others.is_empty() { Tone::Plain } else { Tone::Warn }, if others.is_empty() { "none".into() } else { words::list(&others) });
+    let others = labelled("Other units: ", "").add(
+        if others.is_empty() { Tone::Plain } else { Tone::Warn },
+        if others.is_empty() { "none".into() } else { words::list(&others) },
+    );
     if forecast.units.is_empty() && forecast.comes_back_because.is_empty() {
         doc.push(comes_back(forecast).add(Tone::Plain, "   ").then(others));
     } else {
@@ -77,23 +94,41 @@ pub fn summary(forecast: &Forecast) -> Doc {
 }
 
 pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
-    let has_strangers = forecast.processes.iter().any(|outcome| host.process(outcome.pid).is_some_and(|process| process.unit != forecast.unit));
+    let has_strangers = forecast
+        .processes
+        .iter()
+        .any(|outcome| host.process(outcome.pid).is_some_and(|process| process.unit != forecast.unit));
     let row = |outcome: &Outcome| {
-        let mut row = vec![cell(Tone::Plain, outcome.pid), cell(Tone::Plain, words::short_program(&host.program(outcome.pid)))];
-        row.extend(has_strangers.then(|| cell(Tone::Plain, host.process(outcome.pid).map_or("", |process| process.unit.short()))));
+        let mut row =
+            vec![cell(Tone::Plain, outcome.pid), cell(Tone::Plain, words::short_program(&host.program(outcome.pid)))];
+        row.extend(
+            has_strangers
+                .then(|| cell(Tone::Plain, host.process(outcome.pid).map_or("", |process| process.unit.short()))),
+        );
         row.extend([cell(outcome.role, outcome.role), cell(outcome.fate, outcome.fate), cell(Tone::Plain, "")]);
         row
     };
-    let headings: &[&str] = if has_strangers { &[">PID", "PROGRAM", "UNIT", "ROLE", "FATE", "WHY"] } else { &[">PID", "PROGRAM", "ROLE", "FATE", "WHY"] };
+    let headings: &[&str] = if has_strangers {
+        &[">PID", "PROGRAM", "UNIT", "ROLE", "FATE", "WHY"]
+    } else {
+        &[">PID", "PROGRAM", "ROLE", "FATE", "WHY"]
+    };
     let mut rows = table(headings, forecast.processes.iter().map(row).collect(), 2, 2).into_iter();
     let header = rows.next().filter(|_| !forecast.processes.is_empty());
     // The reason wraps, since it is the point.
-    header.into_iter().chain(rows.zip(&forecast.processes).map(|(row, outcome)| row.hanging().add(Tone::Plain, &outcome.reason))).collect()
+    header
+        .into_iter()
+        .chain(rows.zip(&forecast.processes).map(|(row, outcome)| row.hanging().add(Tone::Plain, &outcome.reason)))
+        .collect()
 }
 
 fn other_unit(other: &OtherUnit) -> Line {
     let mode = other.kill_mode.map(|mode| format!(" (KillMode={mode})")).unwrap_or_default();
-    plain("  ").add(Tone::Warn, format_args!("{:<8}", other.effect)).hanging().add(Tone::Strong, &other.unit).add(Tone::Plain, format_args!("{mode}: {}", other.because))
+    plain("  ")
+        .add(Tone::Warn, format_args!("{:<8}", other.effect))
+        .hanging()
+        .add(Tone::Strong, &other.unit)
+        .add(Tone::Plain, format_args!("{mode}: {}", other.because))
 }
 
 /// The units and processes, without the summary or the findings.
@@ -107,14 +142,20 @@ pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
 }
 
 pub fn whole(host: &Host, forecast: &Forecast) -> Doc {
-    [vec![heading(forecast)], summary(forecast), particulars(host, forecast), super::findings::all(&forecast.findings)].concat()
+    [vec![heading(forecast)], summary(forecast), particulars(host, forecast), super::findings::all(&forecast.findings)]
+        .concat()
 }
 
 pub fn comparison(modes: &[Comparison]) -> Doc {
     let mut doc = Doc::new();
     for Comparison { mode, forecast, cost } in modes {
         let loaded = if forecast.instead_of.is_none() { "  (loaded)" } else { "" };
-        doc.push(line(Tone::Strong, format_args!("KillMode={mode}")).add(Tone::Accent, loaded).add(Tone::Plain, "  ").then(verdict(forecast)));
+        doc.push(
+            line(Tone::Strong, format_args!("KillMode={mode}"))
+                .add(Tone::Accent, loaded)
+                .add(Tone::Plain, "  ")
+                .then(verdict(forecast)),
+        );
         doc.extend(timeline(forecast));
         doc.extend([plain("  ").hanging().add(Tone::Dim, cost), plain("")]);
     }

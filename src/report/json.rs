@@ -93,7 +93,12 @@ pub fn tree(host: &Host, views: &[UnitView]) -> Value {
 }
 
 pub fn orphans(host: &Host, orphans: &[Orphan]) -> Value {
-    let orphan = |orphan: &Orphan| merged(process(host, orphan.pid, orphan.role), json!({ "how": word(orphan.how), "evidence": orphan.evidence, "fate": word(orphan.fate) }));
+    let orphan = |orphan: &Orphan| {
+        merged(
+            process(host, orphan.pid, orphan.role),
+            json!({ "how": word(orphan.how), "evidence": orphan.evidence, "fate": word(orphan.fate) }),
+        )
+    };
     json!({ "orphans": orphans.iter().map(orphan).collect::<Value>() })
 }
 
@@ -118,13 +123,17 @@ pub fn findings(findings: &[Finding]) -> Value {
 pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
     let processes = forecast.processes.iter().map(|outcome| {
         let signals: Vec<String> = outcome.signals.iter().map(ToString::to_string).collect();
-        merged(process(host, outcome.pid, outcome.role), json!({ "fate": word(outcome.fate), "signals": signals, "reason": outcome.reason }))
+        merged(
+            process(host, outcome.pid, outcome.role),
+            json!({ "fate": word(outcome.fate), "signals": signals, "reason": outcome.reason }),
+        )
     });
     let units = forecast.units.iter().map(|other| {
         json!({
             "name": other.unit.name(),
             "manager_uid": other.unit.manager.uid(),
             "effect": word(other.effect),
+            "certain": other.is_certain,
             "because": other.because,
             "kill_mode": other.kill_mode.map(word),
         })
@@ -150,14 +159,21 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
 /// Without a report it is a dry run, and the lists say what would happen.
 pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
     let moves = |scopes: &[NewScope]| match report {
-        Some(report) => json!({ "scopes": report.scopes.iter().map(UnitId::name).collect::<Value>(), "moved": report.moved }),
-        None => json!({ "scopes": scopes.iter().map(|scope| scope.unit.name()).collect::<Value>(), "moved": scopes.iter().flat_map(NewScope::pids).collect::<Value>() }),
+        Some(report) => {
+            json!({ "scopes": report.scopes.iter().map(UnitId::name).collect::<Value>(), "moved": report.moved })
+        }
+        None => {
+            json!({ "scopes": scopes.iter().map(|scope| scope.unit.name()).collect::<Value>(), "moved": scopes.iter().flat_map(NewScope::pids).collect::<Value>() })
+        }
     };
-    let ended = |planned: &[crate::host::ProcessId]| report.map_or_else(|| planned.iter().map(|id| id.pid).collect(), |report| report.ended.clone());
+    let ended = |planned: &[crate::host::ProcessId]| {
+        report.map_or_else(|| planned.iter().map(|id| id.pid).collect(), |report| report.ended.clone())
+    };
     let body = match &plan.work {
         Work::Move(scopes) => merged(moves(scopes), json!({ "hazards": findings(&plan.findings) })),
         Work::Undo(undo) => {
-            let moved = report.map_or_else(|| undo.members.iter().map(|(pid, _)| *pid).collect(), |report| report.moved.clone());
+            let moved = report
+                .map_or_else(|| undo.members.iter().map(|(pid, _)| *pid).collect(), |report| report.moved.clone());
             json!({ "unit": undo.origins.first().map(|origin| origin.unit.name()), "moved": moved })
         }
         Work::Job { forecast: expected, rescues } => {
@@ -165,8 +181,13 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
             let result = json!({ "findings": findings(&plan.findings), "surprises": surprises, "up": report.and_then(|report| report.is_up) });
             merged(merged(forecast(host, expected), moves(rescues)), result)
         }
-        Work::Reap(reap) => json!({ "ended": ended(&reap.ending), "spared": reap.spared, "findings": findings(&plan.findings) }),
+        Work::Reap(reap) => {
+            json!({ "ended": ended(&reap.ending), "spared": reap.spared, "findings": findings(&plan.findings) })
+        }
         Work::Signal(_, recipients) => json!({ "ended": ended(recipients) }),
     };
-    merged(body, json!({ "changed": report.is_some_and(|report| report.changed), "record": report.map_or(&[][..], |report| &report.record) }))
+    merged(
+        body,
+        json!({ "changed": report.is_some_and(|report| report.changed), "record": report.map_or(&[][..], |report| &report.record) }),
+    )
 }

@@ -12,8 +12,16 @@ const LISTED: usize = 12;
 
 fn processes(host: &Host, pids: impl IntoIterator<Item = Pid>) -> Doc {
     let pids: Vec<Pid> = pids.into_iter().collect();
-    let mut doc: Doc = pids.iter().take(LISTED).map(|pid| super::doc::Line::default().add(Tone::Plain, format_args!("  {pid:>7}  {}", command_line(host, *pid, 200)))).collect();
-    doc.extend((pids.len() > LISTED).then(|| line(Tone::Dim, format_args!("           and {} more", pids.len() - LISTED))));
+    let mut doc: Doc = pids
+        .iter()
+        .take(LISTED)
+        .map(|pid| {
+            super::doc::Line::default().add(Tone::Plain, format_args!("  {pid:>7}  {}", command_line(host, *pid, 200)))
+        })
+        .collect();
+    doc.extend(
+        (pids.len() > LISTED).then(|| line(Tone::Dim, format_args!("           and {} more", pids.len() - LISTED))),
+    );
     doc
 }
 
@@ -28,12 +36,26 @@ fn labels(host: &Host, pids: impl IntoIterator<Item = Pid>) -> String {
 fn scope(host: &Host, scope: &NewScope) -> Doc {
     let mut origins: Vec<_> = scope.roots.iter().map(|(_, from)| from).collect();
     origins.dedup();
-    let mut doc = vec![plain("Move ").add(Tone::Strong, labels(host, scope.root_pids())).add(Tone::Plain, format_args!(" from {} to ", words::list(&origins))).add(Tone::Accent, &scope.unit)];
+    let mut doc = vec![
+        plain("Move ")
+            .add(Tone::Strong, labels(host, scope.root_pids()))
+            .add(Tone::Plain, format_args!(" from {} to ", words::list(&origins)))
+            .add(Tone::Accent, &scope.unit),
+    ];
     doc.extend(processes(host, scope.pids()));
-    doc.extend((!scope.staying.is_empty()).then(|| labelled("  Not moved: ", labels(host, scope.staying.iter().copied()))));
+    doc.extend(
+        (!scope.staying.is_empty()).then(|| labelled("  Not moved: ", labels(host, scope.staying.iter().copied()))),
+    );
     for drain in &scope.drains {
         let readers = labels(host, drain.readers.iter().map(|reader| reader.pid));
-        doc.push(labelled("  Drain: ", format_args!("descriptor {} of {} goes to the journal once {readers} has ended", drain.pipe.fd, label(host, drain.writer.pid))));
+        doc.push(labelled(
+            "  Drain: ",
+            format_args!(
+                "descriptor {} of {} goes to the journal once {readers} has ended",
+                drain.pipe.fd,
+                label(host, drain.writer.pid)
+            ),
+        ));
     }
     doc
 }
@@ -51,49 +73,89 @@ pub fn title(plan: &Plan) -> &'static str {
 pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     let (head, tail) = match &plan.work {
         Work::Move(scopes) => {
-            let clear = if is_complete { "No hazard was found." } else { "Hazards are unknown: not everything could be read." };
+            let clear =
+                if is_complete { "No hazard was found." } else { "Hazards are unknown: not everything could be read." };
             let mut notes = vec![plain("")];
-            notes.extend(plan.findings.is_empty().then(|| line(if is_complete { Tone::Good } else { Tone::Warn }, clear)));
-            notes.push(line(Tone::Dim, "A parent-death signal or a kill of the process group cannot be seen. A scope ends at reboot."));
+            notes.extend(
+                plan.findings.is_empty().then(|| line(if is_complete { Tone::Good } else { Tone::Warn }, clear)),
+            );
+            notes.push(line(
+                Tone::Dim,
+                "A parent-death signal or a kill of the process group cannot be seen. A scope ends at reboot.",
+            ));
             (scopes.iter().flat_map(|new| scope(host, new)).collect(), notes)
         }
         Work::Undo(undo) => {
             let mut homes: Vec<_> = undo.origins.iter().map(|origin| &origin.unit).collect();
             homes.dedup();
-            let head = plain("Put the members of ").add(Tone::Strong, &undo.scope).add(Tone::Plain, " back into ").add(Tone::Accent, words::list(&homes));
+            let head = plain("Put the members of ")
+                .add(Tone::Strong, &undo.scope)
+                .add(Tone::Plain, " back into ")
+                .add(Tone::Accent, words::list(&homes));
             let note = "They will share that unit's fate again. systemd has no call for this, so unitscope goes around its API and writes to cgroup.procs.";
-            ([vec![head], processes(host, undo.members.iter().map(|(pid, _)| *pid))].concat(), vec![plain(""), plain(note)])
+            (
+                [vec![head], processes(host, undo.members.iter().map(|(pid, _)| *pid))].concat(),
+                vec![plain(""), plain(note)],
+            )
         }
         Work::Job { forecast: expected, rescues } => {
             let mut head: Doc = rescues.iter().flat_map(|new| scope(host, new)).collect();
             head.extend((!rescues.is_empty()).then(|| plain("")));
-            ([head, vec![forecast::heading(expected)], forecast::summary(expected)].concat(), forecast::particulars(host, expected))
+            (
+                [head, vec![forecast::heading(expected)], forecast::summary(expected)].concat(),
+                forecast::particulars(host, expected),
+            )
         }
         Work::Reap(reap) => {
             let mut head = vec![if reap.ending.is_empty() {
-                plain(format_args!("Nothing to reap in {}{}.", reap.unit, if reap.spared.is_empty() { "" } else { ": no leftover is a duplicate instance" }))
+                plain(format_args!(
+                    "Nothing to reap in {}{}.",
+                    reap.unit,
+                    if reap.spared.is_empty() { "" } else { ": no leftover is a duplicate instance" }
+                ))
             } else {
-                line(Tone::Bad, format_args!("End {}", words::count(reap.ending.len(), "leftover", "leftovers"))).add(Tone::Plain, format_args!(" of {}: SIGTERM, then SIGKILL after {}", reap.unit, words::span(reap.timeout)))
+                line(Tone::Bad, format_args!("End {}", words::count(reap.ending.len(), "leftover", "leftovers"))).add(
+                    Tone::Plain,
+                    format_args!(" of {}: SIGTERM, then SIGKILL after {}", reap.unit, words::span(reap.timeout)),
+                )
             }];
             head.extend(processes(host, reap.ending.iter().map(|id| id.pid)));
             head.extend((!reap.spared.is_empty()).then(|| line(Tone::Good, "Spare")));
             ([head, processes(host, reap.spared.iter().copied())].concat(), Doc::new())
         }
         Work::Signal(signal, recipients) => {
-            let head = plain("Send ").add(Tone::Bad, signal).add(Tone::Plain, format_args!(" to {}", words::count(recipients.len(), "process", "processes")));
+            let head = plain("Send ")
+                .add(Tone::Bad, signal)
+                .add(Tone::Plain, format_args!(" to {}", words::count(recipients.len(), "process", "processes")));
             ([vec![head], processes(host, recipients.iter().map(|id| id.pid))].concat(), Doc::new())
         }
     };
-    let needs_root = plan.blocker.iter().filter(|blocker| blocker.code == "needs-root").map(|blocker| line(Tone::Warn, format_args!("Only the plan: {blocker}.")));
+    let needs_root = plan
+        .blocker
+        .iter()
+        .filter(|blocker| blocker.code == "needs-root")
+        .map(|blocker| line(Tone::Warn, format_args!("Only the plan: {blocker}.")));
     [needs_root.collect(), head, findings::all(&plan.findings), tail].concat()
 }
 
 pub fn report(report: &Report) -> Doc {
     let is_clean = report.error.is_none() && report.surprises.is_empty() && !report.fell_short;
     let mut doc: Doc = report.record.iter().map(|entry| labelled("  ", entry)).collect();
-    doc.extend(report.surprises.iter().map(|surprise| line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe())));
+    doc.extend(
+        report
+            .surprises
+            .iter()
+            .map(|surprise| line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe())),
+    );
     if report.error.is_none() && report.changed {
-        doc.insert(0, if is_clean { line(Tone::Good, "Done, and verified.") } else { line(Tone::Bad, "Done, but not as it should be.") });
+        doc.insert(
+            0,
+            if is_clean {
+                line(Tone::Good, "Done, and verified.")
+            } else {
+                line(Tone::Bad, "Done, but not as it should be.")
+            },
+        );
     }
     doc
 }

@@ -47,7 +47,8 @@ pub fn ascii_for(character: char) -> char {
 pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result<()> {
     let abilities = Abilities::detect();
     let is_terminal = output.is_terminal();
-    let width = rustix::termios::tcgetwinsize(&output).ok().map(|size| usize::from(size.ws_col)).filter(|width| *width >= 40);
+    let width =
+        rustix::termios::tcgetwinsize(&output).ok().map(|size| usize::from(size.ws_col)).filter(|width| *width >= 40);
     let fitted = width.map(|width| super::doc::fit(doc, width));
     let mut output = BufWriter::with_capacity(64 << 10, output);
     for line in fitted.as_deref().unwrap_or(doc) {
@@ -62,9 +63,14 @@ pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result
                 Tone::Good => "32",
                 Tone::Accent => "36",
             };
-            let ascii = (!abilities.unicode && !text.is_ascii()).then(|| text.chars().map(ascii_for).collect::<String>());
+            let ascii =
+                (!abilities.unicode && !text.is_ascii()).then(|| text.chars().map(ascii_for).collect::<String>());
             let text = ascii.as_ref().unwrap_or(text);
-            if code.is_empty() { output.write_all(text.as_bytes()) } else { write!(output, "\x1b[{code}m{text}\x1b[0m") }?;
+            if code.is_empty() {
+                output.write_all(text.as_bytes())
+            } else {
+                write!(output, "\x1b[{code}m{text}\x1b[0m")
+            }?;
         }
         output.write_all(b"\n")?;
     }

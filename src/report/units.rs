@@ -21,13 +21,20 @@ pub fn heading(host: &Host, view: &UnitView) -> Line {
         _ => Tone::Warn,
     };
     let heading = line(Tone::Strong, unit_name(host, &view.id)).add(Tone::Dim, " · ").add(tone, view.activity);
-    view.kill_mode.into_iter().fold(heading, |heading, mode| heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}")))
+    view.kill_mode
+        .into_iter()
+        .fold(heading, |heading, mode| heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}")))
 }
 
 pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
     let row = |view: &UnitView, member: &crate::analysis::roles::Member| {
         let pid = member.pid;
-        let home = host.process(pid).map(|process| &process.unit).filter(|home| **home != view.id).map(|home| format!("(in {home}) ")).unwrap_or_default();
+        let home = host
+            .process(pid)
+            .map(|process| &process.unit)
+            .filter(|home| **home != view.id)
+            .map(|home| format!("(in {home}) "))
+            .unwrap_or_default();
         vec![
             cell(Tone::Plain, pid),
             cell(Tone::Plain, parent(host, pid)),
@@ -65,7 +72,13 @@ pub fn orphans(host: &Host, orphans: &[Orphan]) -> Doc {
             cell(Tone::Plain, command_line(host, orphan.pid, COMMAND_LIMIT)),
         ]
     };
-    let mut rows = table(&[">PID", ">PPID", "PROGRAM", "UNIT", "ROLE", "HOW", "ON RESTART", "COMMAND"], orphans.iter().map(row).collect(), 0, 2).into_iter();
+    let mut rows = table(
+        &[">PID", ">PPID", "PROGRAM", "UNIT", "ROLE", "HOW", "ON RESTART", "COMMAND"],
+        orphans.iter().map(row).collect(),
+        0,
+        2,
+    )
+    .into_iter();
     let mut doc: Doc = rows.next().into_iter().collect();
     for (row, orphan) in rows.zip(orphans) {
         doc.extend([row, plain("      ").hanging().add(Tone::Dim, orphan.evidence.join(" "))]);

@@ -61,7 +61,16 @@ macro_rules! as_word {
         }
     )*};
 }
-as_word!(host::ActiveState, host::KillMode, host::TimeoutMode, host::Edge, host::Flaw, host::Life, host::Waiting, host::Layout);
+as_word!(
+    host::ActiveState,
+    host::KillMode,
+    host::TimeoutMode,
+    host::Edge,
+    host::Flaw,
+    host::Life,
+    host::Waiting,
+    host::Layout
+);
 
 /// A system unit's name, or `UID/name`.
 impl Stores<UnitId> for String {

@@ -52,9 +52,15 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
     let compact: String = String::from_utf8_lossy(&head).split_whitespace().collect();
     let opening = format!("{{\"format\":\"{FORMAT}\",\"version\":");
     let Some(rest) = compact.strip_prefix(&opening) else {
-        return Err(if !compact.is_empty() && opening.starts_with(&compact) { SnapshotError::Truncated } else { SnapshotError::Foreign });
+        return Err(if !compact.is_empty() && opening.starts_with(&compact) {
+            SnapshotError::Truncated
+        } else {
+            SnapshotError::Foreign
+        });
     };
-    if let Some(version) = rest.split(',').next().and_then(|digits| digits.parse().ok()).filter(|version| *version > NEWEST_VERSION) {
+    if let Some(version) =
+        rest.split(',').next().and_then(|digits| digits.parse().ok()).filter(|version| *version > NEWEST_VERSION)
+    {
         return Err(SnapshotError::Newer(version));
     }
     let mut limited = head.as_slice().chain(input).take(SIZE_LIMIT);

@@ -15,16 +15,19 @@ fn path_of(scope: &UnitId) -> PathBuf {
 }
 
 fn is_roots_alone() -> bool {
-    std::fs::symlink_metadata(DIRECTORY).is_ok_and(|found| found.is_dir() && found.uid() == 0 && found.mode() & 0o022 == 0)
+    std::fs::symlink_metadata(DIRECTORY)
+        .is_ok_and(|found| found.is_dir() && found.uid() == 0 && found.mode() & 0o022 == 0)
 }
 
 pub fn read_all() -> Vec<Rescue> {
     let entries = std::fs::read_dir(DIRECTORY).into_iter().filter(|_| is_roots_alone()).flatten().flatten();
     let read = |entry: std::fs::DirEntry| {
-        let rescue: Rescue = serde_json::from_slice::<v1::Rescue>(&std::fs::read(entry.path()).ok()?).ok()?.load().ok()?;
+        let rescue: Rescue =
+            serde_json::from_slice::<v1::Rescue>(&std::fs::read(entry.path()).ok()?).ok()?.load().ok()?;
         (path_of(&rescue.scope) == entry.path()).then_some(rescue)
     };
-    let mut rescues: Vec<Rescue> = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).filter_map(read).collect();
+    let mut rescues: Vec<Rescue> =
+        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).filter_map(read).collect();
     rescues.sort_by(|a, b| a.scope.cmp(&b.scope));
     rescues
 }

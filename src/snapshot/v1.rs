@@ -51,7 +51,10 @@ records! {
     }
     Limits { resources: Vec<Bytes>, filters: Vec<Bytes>, sandbox: Vec<Bytes> }
     Trigger { starts: Vec<String>, next_at: Option<u64>, period: Option<u64>, standing_watches: Vec<Condition> }
-    UnitFiles { files: Vec<UnitFile>, needs_reload: bool, changed_since_load: Option<bool>, in_force: Vec<(Bytes, Bytes)> }
+    UnitFiles {
+        files: Vec<UnitFile>, unloaded: Vec<Bytes>, needs_reload: bool, changed_since_load: Option<bool>,
+        in_force: Vec<(Bytes, Bytes)>
+    }
     UnitFile { path: Bytes, unreadable: Option<Bytes>, ignored: Vec<IgnoredLine>, kill_mode_line: Option<u32> }
     IgnoredLine { line: u32, flaw: String, typed: Bytes, key: Bytes, section: Bytes, right_section: Bytes }
 

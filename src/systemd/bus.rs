@@ -69,10 +69,15 @@ impl From<zbus::Error> for BusError {
 /// A signal from the manager.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
-    UnitChanged { name: String },
+    UnitChanged {
+        name: String,
+    },
     /// Anything may have changed.
     Reloaded,
-    JobRemoved { path: String, result: String },
+    JobRemoved {
+        path: String,
+        result: String,
+    },
 }
 
 pub type Reply = Result<Message, BusError>;
@@ -258,7 +263,8 @@ fn next_message(bytes: &[u8]) -> Result<Option<(Message, usize)>, BusError> {
     let Some(mut frame) = bytes.get(..length).map(<[u8]>::to_vec) else { return Ok(None) };
     // On a private socket the sender is "org.freedesktop.systemd1", and zbus takes only names that begin with ':'.
     let fields_end = length - header.body_len() as usize;
-    let sender = (FIXED_HEADER..fields_end.saturating_sub(8)).step_by(8).find(|at| frame[*at..].starts_with(b"\x07\x01s\0"));
+    let sender =
+        (FIXED_HEADER..fields_end.saturating_sub(8)).step_by(8).find(|at| frame[*at..].starts_with(b"\x07\x01s\0"));
     if let Some(at) = sender {
         frame[at + 8] = b':';
     }

@@ -53,8 +53,11 @@ impl Systemd {
             if self.manager == Manager::System {
                 properties.push(("Slice", "system.slice".into()));
             }
-            let extras: [(&str, Variant); 3] =
-                [("TasksMax", u64::MAX.into()), ("OOMPolicy", "continue".into()), ("CollectMode", "inactive-or-failed".into())];
+            let extras: [(&str, Variant); 3] = [
+                ("TasksMax", u64::MAX.into()),
+                ("OOMPolicy", "continue".into()),
+                ("CollectMode", "inactive-or-failed".into()),
+            ];
             properties.extend(extras.into_iter().filter(|(name, _)| wanted(name)));
             let no_helpers: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
             let body = (request.scope.name(), "fail", properties, no_helpers);

@@ -93,7 +93,8 @@ impl Systemd {
             };
             bus.call(broker("Hello").build(&()))?;
             bus.call(broker("AddMatch").build(&format!("type='signal',sender='{SERVICE}'")))?;
-            let owner = format!("type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='{SERVICE}'");
+            let owner =
+                format!("type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='{SERVICE}'");
             bus.call(broker("AddMatch").build(&owner))?;
             bus.call(route.manager_call("Subscribe").build(&()))?;
         }
@@ -124,7 +125,8 @@ impl Systemd {
     }
 
     pub fn list_units(&mut self) -> Result<Vec<(UnitId, State)>, BusError> {
-        type Row<'r> = (&'r str, &'r str, &'r str, &'r str, &'r str, &'r str, ObjectPath<'r>, u32, &'r str, ObjectPath<'r>);
+        type Row<'r> =
+            (&'r str, &'r str, &'r str, &'r str, &'r str, &'r str, ObjectPath<'r>, u32, &'r str, ObjectPath<'r>);
         let body = self.bus.call(self.route.manager_call("ListUnits").build(&()))?.body();
         let unit = |(name, _, load, active, sub, _, _, job, _, _): Row| {
             let state = State { load: load.into(), active: active.parse().ok()?, sub: sub.into(), has_job: job != 0 };

@@ -62,8 +62,9 @@ impl Systemd {
             let queries: Vec<(&UnitId, Query)> = portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
             for (answer, unit) in self.query(&queries)?.into_iter().zip(portion) {
                 facts.push(Fact::from(answer.and_then(|properties| {
-                    T::parse(&unit.id, &Answer { properties, clock })
-                        .ok_or_else(|| BusError::Protocol("a property is missing or has a value that is new to unitscope".into()))
+                    T::parse(&unit.id, &Answer { properties, clock }).ok_or_else(|| {
+                        BusError::Protocol("a property is missing or has a value that is new to unitscope".into())
+                    })
                 })));
             }
         }
@@ -129,7 +130,11 @@ impl Reading for Run {
         Some(Self {
             main: pid("MainPID"),
             control: pid("ControlPID"),
-            kill_mode: if unit.kind().has_kill_mode() { Some(found.text("KillMode")?.keyword().parse().ok()?) } else { None },
+            kill_mode: if unit.kind().has_kill_mode() {
+                Some(found.text("KillMode")?.keyword().parse().ok()?)
+            } else {
+                None
+            },
             started_at: found.number("InactiveExitTimestampMonotonic")?,
             invocation: (!invocation.is_empty()).then(|| hex_except(&invocation, |_| false).replace("\\x", "").into()),
         })
@@ -187,7 +192,9 @@ fn below(root: &str, names: &[Text]) -> Vec<Text> {
 impl Reading for Links {
     fn ask(unit: &Unit, query: &mut Asking) {
         query.0.extend(Edge::iter().map(|edge| (On::Unit, edge.into())));
-        query.unit("StopWhenUnneeded RefuseManualStart RefuseManualStop Perpetual FreezerState FailureAction SuccessAction");
+        query.unit(
+            "StopWhenUnneeded RefuseManualStart RefuseManualStop Perpetual FreezerState FailureAction SuccessAction",
+        );
         if unit.id.kind() == UnitKind::Service {
             // Its place before 236.
             query.kind("FailureAction");
@@ -196,7 +203,8 @@ impl Reading for Links {
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         found.get("RequiredBy")?;
-        let linked = |edge: Edge| unit_names(unit.manager, found, edge.into()).into_iter().map(move |other| (edge, other));
+        let linked =
+            |edge: Edge| unit_names(unit.manager, found, edge.into()).into_iter().map(move |other| (edge, other));
         let mut edges: Vec<(Edge, UnitId)> = Edge::iter().flat_map(linked).collect();
         edges.sort_unstable();
         Some(Self {
@@ -222,7 +230,9 @@ const MADE_DIRECTORIES: [(&str, &str); 5] = [
 
 impl Reading for Start {
     fn ask(unit: &Unit, query: &mut Asking) {
-        query.unit("Conditions Asserts StartLimitIntervalUSec StartLimitInterval StartLimitBurst StartLimitAction Names");
+        query.unit(
+            "Conditions Asserts StartLimitIntervalUSec StartLimitInterval StartLimitBurst StartLimitAction Names",
+        );
         if unit.id.kind() == UnitKind::Service {
             query.kind(
                 "ExecCondition ExecStartPre ExecStart EnvironmentFiles WorkingDirectory RootDirectory RootImage BindPaths
@@ -237,7 +247,13 @@ impl Reading for Start {
         found.get("Conditions")?;
         let condition = |row: &Value| {
             let (triggering, negated) = (row.field(1).is_true(), row.field(2).is_true());
-            Some(Condition { key: row.field(0).text()?, triggering, negated, parameter: row.field(3).text()?, test: Fact::NotRead })
+            Some(Condition {
+                key: row.field(0).text()?,
+                triggering,
+                negated,
+                parameter: row.field(3).text()?,
+                test: Fact::NotRead,
+            })
         };
         let account = |key: &str, name: Text| Account { key: key.into(), name, exists: Fact::NotRead };
         let own = ["User", "Group"].into_iter().filter(|_| !found.flag("DynamicUser"));
@@ -337,7 +353,9 @@ impl Reading for Trigger {
     fn ask(unit: &Unit, query: &mut Asking) {
         query.unit("Triggers");
         match unit.id.kind() {
-            UnitKind::Timer => query.kind("NextElapseUSecRealtime NextElapseUSecMonotonic TimersMonotonic TimersCalendar"),
+            UnitKind::Timer => {
+                query.kind("NextElapseUSecRealtime NextElapseUSecMonotonic TimersMonotonic TimersCalendar")
+            }
             UnitKind::Path => query.kind("Paths"),
             _ => query,
         };
@@ -348,12 +366,22 @@ impl Reading for Trigger {
         let on_calendar = time("NextElapseUSecRealtime")
             .map(|real| found.clock.monotonic.saturating_add(real.saturating_sub(found.clock.real)));
         let intervals = found.rows("TimersMonotonic").iter().filter_map(|row| {
-            row.field(1).number().map(Duration::from_micros).filter(|_| row.field(0).text().is_some_and(|base| base.bytes().starts_with(b"OnUnit")))
+            row.field(1)
+                .number()
+                .map(Duration::from_micros)
+                .filter(|_| row.field(0).text().is_some_and(|base| base.bytes().starts_with(b"OnUnit")))
         });
-        let calendars = found.rows("TimersCalendar").iter().filter_map(|row| calendar_period(row.field(1).text()?.keyword()));
+        let calendars =
+            found.rows("TimersCalendar").iter().filter_map(|row| calendar_period(row.field(1).text()?.keyword()));
         let watch = |row: &Value| {
             let kind = row.field(0).text().filter(|kind| !matches!(kind.keyword(), "PathChanged" | "PathModified"))?;
-            Some(Condition { key: kind, triggering: true, negated: false, parameter: row.field(1).text()?, test: Fact::NotRead })
+            Some(Condition {
+                key: kind,
+                triggering: true,
+                negated: false,
+                parameter: row.field(1).text()?,
+                test: Fact::NotRead,
+            })
         };
         Some(Self {
             starts: unit_names(unit.manager, found, "Triggers"),

@@ -29,7 +29,11 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
 }
 
 pub fn last_exit(history: &History) -> String {
-    if history.main_killed { format!("was killed by {}", Signal(history.main_status)) } else { format!("exited with status {}", history.main_status) }
+    if history.main_killed {
+        format!("was killed by {}", Signal(history.main_status))
+    } else {
+        format!("exited with status {}", history.main_status)
+    }
 }
 
 fn limit(start: &Start) -> String {
@@ -49,7 +53,8 @@ impl Daemon<'_, '_> {
     fn was_told_to_stop(&self) -> bool {
         let history = self.history;
         let run_began = self.q.run(self.unit).map_or(0, |run| run.started_at);
-        history.left_active_at >= run_began.max(1) && (history.main_exited_at > history.left_active_at || history.main_exited_at < run_began)
+        history.left_active_at >= run_began.max(1)
+            && (history.main_exited_at > history.left_active_at || history.main_exited_at < run_began)
     }
 
     /// Nothing will start it.
@@ -65,12 +70,21 @@ impl Daemon<'_, '_> {
             return None;
         }
         let start = self.q.start(self.unit)?;
-        let reached_burst = start.limit_burst > 0 && !start.limit_interval.is_zero() && self.history.restarts.is_some_and(|count| count.saturating_add(1) >= start.limit_burst);
+        let reached_burst = start.limit_burst > 0
+            && !start.limit_interval.is_zero()
+            && self.history.restarts.is_some_and(|count| count.saturating_add(1) >= start.limit_burst);
         if !is_named && (!reached_burst || self.was_told_to_stop()) {
             return None;
         }
-        let message = format!("{} reached its start limit {} ago, and systemd has stopped trying.", self.unit, self.ago(self.history.became_inactive_at));
-        let finding = Finding::new(Code::StartLimitHit, self.unit, message).evidence([format!("The limit is {}.", limit(start)), format!("Its last run {}.", last_exit(self.history))]);
+        let message = format!(
+            "{} reached its start limit {} ago, and systemd has stopped trying.",
+            self.unit,
+            self.ago(self.history.became_inactive_at)
+        );
+        let finding = Finding::new(Code::StartLimitHit, self.unit, message).evidence([
+            format!("The limit is {}.", limit(start)),
+            format!("Its last run {}.", last_exit(self.history)),
+        ]);
         let [reset, start] = ["reset-failed", "start"].map(|verb| words::shell_line(&systemctl_on(verb, self.unit)));
         Some(finding.run(journal_of(self.unit)).advice(format!("Once the cause is fixed: `{reset} && {start}`.")))
     }
@@ -89,32 +103,58 @@ impl Daemon<'_, '_> {
         let arithmetic = if start.limit_burst == 0 || start.limit_interval.is_zero() {
             "Its start limit is turned off.".to_owned()
         } else {
-            let sum = format!("{} x RestartSec={} = {}", start.limit_burst, words::span(start.restart_delay), words::span(needed));
-            let outcome = if needed >= start.limit_interval { "so it is never reached" } else { "plus the time that each run lasts, so slow runs never reach it" };
+            let sum = format!(
+                "{} x RestartSec={} = {}",
+                start.limit_burst,
+                words::span(start.restart_delay),
+                words::span(needed)
+            );
+            let outcome = if needed >= start.limit_interval {
+                "so it is never reached"
+            } else {
+                "plus the time that each run lasts, so slow runs never reach it"
+            };
             format!("The limit is {}, but that many restarts take {sum}, {outcome}.", limit(start))
         };
-        let message = format!("{} is in a crash loop: {restarts} automatic restarts, and it never shows as failed.", self.unit);
+        let message =
+            format!("{} is in a crash loop: {restarts} automatic restarts, and it never shows as failed.", self.unit);
         let exit = self.state.awaits_auto_restart().then(|| format!("Its last run {}.", last_exit(self.history)));
         let longer = needed.saturating_mul(4).as_secs().max(60);
-        let finding = Finding::new(Code::CrashLoop, self.unit, message).evidence(exit.into_iter().chain([arithmetic])).run(journal_of(self.unit));
+        let finding = Finding::new(Code::CrashLoop, self.unit, message)
+            .evidence(exit.into_iter().chain([arithmetic]))
+            .run(journal_of(self.unit));
         Some(finding.advice(format!("To make it fail visibly, set StartLimitIntervalSec={longer} under [Unit].")))
     }
 
     fn without_process(&self) -> Option<Finding> {
-        if self.state.active != ActiveState::Active || !self.q.tree(self.unit).members.is_empty() || self.state.has_job {
+        if self.state.active != ActiveState::Active || !self.q.tree(self.unit).members.is_empty() || self.state.has_job
+        {
             return None;
         }
         // An init script that only sets something up is `exited` from the start, and never had a daemon.
         let had_one = match self.settings.service_type.keyword() {
-            _ if self.state.sub.keyword() == "running" => self.q.host.clock.since(self.history.changed_at) > Duration::from_millis(200),
+            _ if self.state.sub.keyword() == "running" => {
+                self.q.host.clock.since(self.history.changed_at) > Duration::from_millis(200)
+            }
             "notify" | "notify-reload" | "dbus" => true,
-            "forking" => self.history.changed_at > self.history.became_active_at || self.history.main_exited_at != 0 || self.q.start(self.unit)?.pid_file.is_some(),
-            _ => self.history.main_killed || self.history.main_status != 0 || self.history.main_exited_at.saturating_sub(self.history.became_active_at) > 60_000_000,
+            "forking" => {
+                self.history.changed_at > self.history.became_active_at
+                    || self.history.main_exited_at != 0
+                    || self.q.start(self.unit)?.pid_file.is_some()
+            }
+            _ => {
+                self.history.main_killed
+                    || self.history.main_status != 0
+                    || self.history.main_exited_at.saturating_sub(self.history.became_active_at) > 60_000_000
+            }
         };
         had_one.then(|| {
             let message = format!("{} is active, but its daemon is gone.", self.unit);
-            let finding = Finding::new(Code::ActiveWithoutProcess, self.unit, message).evidence([format!("Its cgroup is empty, and its state is {}.", self.state.sub)]);
-            finding.run(systemctl_on("restart", self.unit)).advice("A plain start does nothing while it counts as active. Without RemainAfterExit, systemd would notice.")
+            let finding = Finding::new(Code::ActiveWithoutProcess, self.unit, message)
+                .evidence([format!("Its cgroup is empty, and its state is {}.", self.state.sub)]);
+            finding.run(systemctl_on("restart", self.unit)).advice(
+                "A plain start does nothing while it counts as active. Without RemainAfterExit, systemd would notice.",
+            )
         })
     }
 
@@ -124,11 +164,18 @@ impl Daemon<'_, '_> {
         }
         let start = self.q.start(self.unit).filter(|start| start.exec_condition.is_empty())?;
         let lines: Vec<_> = start.conditions.iter().filter(|condition| !condition.is_assert()).collect();
-        let holds = !lines.is_empty() && conditions_hold(lines.iter().map(|condition| (*condition, condition.test.get().copied()))).0?;
+        let holds = !lines.is_empty()
+            && conditions_hold(lines.iter().map(|condition| (*condition, condition.test.get().copied()))).0?;
         holds.then(|| {
-            let message = format!("The start of {} was skipped by a condition that now holds, and nothing will retry it.", self.unit);
-            let finding = Finding::new(Code::SkippedStart, self.unit, message).evidence([format!("{}: true now. Restart= does not apply to a skipped start.", words::list(&lines))]);
-            finding.run(systemctl_on("start", self.unit)).advice("To wait for a file, use a path unit instead of a condition.")
+            let message = format!(
+                "The start of {} was skipped by a condition that now holds, and nothing will retry it.",
+                self.unit
+            );
+            let finding = Finding::new(Code::SkippedStart, self.unit, message)
+                .evidence([format!("{}: true now. Restart= does not apply to a skipped start.", words::list(&lines))]);
+            finding
+                .run(systemctl_on("start", self.unit))
+                .advice("To wait for a file, use a path unit instead of a condition.")
         })
     }
 
@@ -139,7 +186,11 @@ impl Daemon<'_, '_> {
         }
         let how = if self.was_told_to_stop() {
             "was stopped".to_owned()
-        } else if history.main_killed || self.restarts_itself() && history.result.keyword() == "success" && self.settings.restart.keyword() != "on-failure" {
+        } else if history.main_killed
+            || self.restarts_itself()
+                && history.result.keyword() == "success"
+                && self.settings.restart.keyword() != "on-failure"
+        {
             last_exit(history)
         } else if history.main_status > 128 && Signal(history.main_status - 128).is_clean_exit() {
             format!("exited on {}", Signal(history.main_status - 128))
@@ -148,9 +199,17 @@ impl Daemon<'_, '_> {
         };
         let is_wanted_on_demand = self.q.start(self.unit)?.bus_activated || self.q.links(self.unit)?.stop_when_unneeded;
         (!is_wanted_on_demand && *self.q.enabled(self.unit)?).then(|| {
-            let message = format!("{} is enabled, but {how} {} ago, and nothing will start it.", self.unit, self.ago(history.became_inactive_at));
-            let evidence = self.restarts_itself().then(|| format!("Restart={} does not apply here.", self.settings.restart));
-            Finding::new(Code::LeftStopped, self.unit, message).evidence(evidence).run(systemctl_on("start", self.unit)).advice("If it is meant to stay down, disable it.")
+            let message = format!(
+                "{} is enabled, but {how} {} ago, and nothing will start it.",
+                self.unit,
+                self.ago(history.became_inactive_at)
+            );
+            let evidence =
+                self.restarts_itself().then(|| format!("Restart={} does not apply here.", self.settings.restart));
+            Finding::new(Code::LeftStopped, self.unit, message)
+                .evidence(evidence)
+                .run(systemctl_on("start", self.unit))
+                .advice("If it is meant to stay down, disable it.")
         })
     }
 }

@@ -17,7 +17,9 @@ pub use generations::{leftovers, running_elsewhere};
 pub fn check(q: &Inquiry, only: Option<&UnitId>) -> Vec<Finding> {
     let findings = match only {
         Some(unit) => [about_unit(q, unit, true), upgrades::policy(q).into_iter().collect()].concat(),
-        None => units_to_check(q).into_iter().flat_map(|unit| about_unit(q, unit, false)).chain(about_host(q)).collect(),
+        None => {
+            units_to_check(q).into_iter().flat_map(|unit| about_unit(q, unit, false)).chain(about_host(q)).collect()
+        }
     };
     merge(findings, only.is_none())
 }
@@ -26,7 +28,8 @@ pub fn units_to_check<'h>(q: &Inquiry<'h>) -> Vec<&'h UnitId> {
     q.manager(Manager::System);
     q.reach_user_managers();
     let is_worth_it = |unit: &&crate::host::Unit| {
-        let is_there = unit.state.get().is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
+        let is_there =
+            unit.state.get().is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
         !unit.members.is_empty() || is_there && !matches!(unit.id.kind(), UnitKind::Device | UnitKind::Scope)
     };
     q.host.sorted_units().into_iter().filter(is_worth_it).map(|unit| &unit.id).collect()
@@ -47,7 +50,9 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
         findings.extend(timers::of(q, unit));
     }
     if is_named && unit.kind().is_trigger() {
-        findings.extend(q.trigger(unit).into_iter().flat_map(|trigger| &trigger.starts).flat_map(|started| timers::of(q, started)));
+        findings.extend(
+            q.trigger(unit).into_iter().flat_map(|trigger| &trigger.starts).flat_map(|started| timers::of(q, started)),
+        );
     }
     findings
 }
@@ -65,7 +70,11 @@ pub fn merge(mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
     if is_whole_host && findings.iter().any(is_blanket) {
         findings.retain(|finding| !is_blanket(finding));
         let message = "systemd says that every unit needs a reload, as it does after any enable or disable.".to_owned();
-        findings.push(Finding::about_host(Code::NeedsReload, message).run(systemctl("daemon-reload", Manager::System)).only_info());
+        findings.push(
+            Finding::about_host(Code::NeedsReload, message)
+                .run(systemctl("daemon-reload", Manager::System))
+                .only_info(),
+        );
     }
     findings
 }

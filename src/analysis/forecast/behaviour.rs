@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::host::{Host, Layout, ManagerInfo};
+use crate::host::{Layout, Machine, ManagerInfo};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Behaviour {
@@ -14,11 +14,11 @@ pub struct Behaviour {
 }
 
 impl Behaviour {
-    pub fn of(host: &Host, manager: &ManagerInfo) -> Self {
+    pub fn of(machine: &Machine, manager: &ManagerInfo) -> Self {
         Self {
             version: manager.version,
-            is_el7: manager.version == 219 && host.machine.kernel.keyword().contains(".el7"),
-            layout: host.machine.layout,
+            is_el7: manager.version == 219 && machine.kernel.keyword().contains(".el7"),
+            layout: machine.layout,
             is_in_container: manager.is_in_container(),
         }
     }
@@ -73,6 +73,11 @@ impl Behaviour {
     /// From 253 a job whose requirement cannot be loaded is taken out again, with all that it brought in.
     pub fn withdraws_failed_jobs(self) -> bool {
         self.version >= 253
+    }
+
+    /// Drop-ins for a name's prefix and for a whole kind of unit.
+    pub fn reads_shared_drop_ins(self) -> bool {
+        self.version >= 244
     }
 
     /// AttachProcessesToUnit needs Delegate, which on v1 would cost the scope its grace period.

@@ -65,7 +65,18 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
     let stop = course.touch(unit).and_then(|touch| touch.stop.as_ref());
     let kill_mode = course.scenario.kill_mode.filter(|_| *unit == course.scenario.unit);
     let is_restart = course.touch(unit).is_some_and(|touch| touch.job == JobKind::Restart);
-    let mut own = obstacles::examine(q, unit, &Aftermath { stop, dead: &course.dead, moved: &course.scenario.moved, kill_mode, is_restart, is_imminent: true });
+    let mut own = obstacles::examine(
+        q,
+        unit,
+        &Aftermath {
+            stop,
+            dead: &course.dead,
+            moved: &course.scenario.moved,
+            kill_mode,
+            is_restart,
+            is_imminent: true,
+        },
+    );
     let Some(links) = q.links(unit).filter(|_| depth < 500) else {
         own.lower(Chance::Unknown, "its dependencies could not be read");
         return own;
@@ -74,7 +85,9 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
         let is_started = course.touch(other).is_some_and(super::course::Touch::is_started);
         let theirs = match (is_started, course.is_up_afterwards(other)) {
             (true, _) => prospect(course, other, known, depth + 1),
-            (false, false) if edge == Edge::Requisite => Prospect { chance: Chance::JobFails, reason: "it is not active".into(), findings: Vec::new() },
+            (false, false) if edge == Edge::Requisite => {
+                Prospect { chance: Chance::JobFails, reason: "it is not active".into(), findings: Vec::new() }
+            }
             (false, _) => continue,
         };
         let is_ordered = links.has(Edge::After, other);
@@ -86,10 +99,15 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
             Chance::JobFails | Chance::Unknown => Chance::Unknown,
             _ => continue,
         };
-        let reason = format!("it has {edge}={}, and {}", other.name(), if theirs.is_down() { "that will not be running" } else { "that may not start" });
+        let reason = format!(
+            "it has {edge}={}, and {}",
+            other.name(),
+            if theirs.is_down() { "that will not be running" } else { "that may not start" }
+        );
         if chance > Chance::Unknown && course.touch(other).is_none_or(|touch| !touch.stops()) {
             let finding = Finding::new(Code::CannotStart, unit, format!("{unit} would not start again: {reason}."));
-            own.findings.push(finding.evidence([format!("{other}: {}.", theirs.reason)]).run(systemctl_on("start", other)));
+            own.findings
+                .push(finding.evidence([format!("{other}: {}.", theirs.reason)]).run(systemctl_on("start", other)));
         }
         if chance == Chance::JobFails {
             // Its own job never runs, so not even a false condition makes it succeed.

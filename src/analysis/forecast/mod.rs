@@ -93,6 +93,8 @@ pub struct Outcome {
 pub struct OtherUnit {
     pub unit: UnitId,
     pub effect: Action,
+    /// False if it is restarted and something that cannot be decided may keep it down.
+    pub is_certain: bool,
     pub because: String,
     pub kill_mode: Option<KillMode>,
 }
@@ -174,16 +176,33 @@ pub fn forecast(q: &Inquiry, scenario: &Scenario) -> Forecast {
 
 fn other_units(course: &Course) -> Vec<OtherUnit> {
     let q = course.q;
-    let is_listed = |touch: &&Touch| touch.stops() && *touch.unit != course.scenario.unit && q.optional(|| q.state(touch.unit)).is_none_or(|state| !state.active.is_down());
+    let is_listed = |touch: &&Touch| {
+        touch.stops()
+            && *touch.unit != course.scenario.unit
+            && q.optional(|| q.state(touch.unit)).is_none_or(|state| !state.active.is_down())
+    };
     let describe = |touch: &Touch| {
         let mut because = touch.because.clone();
         match (&touch.prospect, &touch.revived_by) {
-            (Some(prospect), _) if prospect.is_down() => because = format!("{because}; it stays down, as {}", prospect.reason),
+            (Some(prospect), _) if prospect.is_down() => {
+                because = format!("{because}; it stays down, as {}", prospect.reason)
+            }
+            (Some(prospect), _) if prospect.chance == Chance::Unknown => {
+                because = format!("{because}; it may stay down, as {}", prospect.reason)
+            }
             (_, Some(cause)) => because = format!("{because}; it starts again, as {cause}"),
             _ => {}
         }
-        let kill_mode = touch.unit.kind().has_kill_mode().then(|| q.optional(|| q.run(touch.unit))?.kill_mode).flatten();
-        OtherUnit { unit: touch.unit.clone(), effect: if touch.ends_down() { Action::Stop } else { Action::Restart }, because, kill_mode }
+        let kill_mode =
+            touch.unit.kind().has_kill_mode().then(|| q.optional(|| q.run(touch.unit))?.kill_mode).flatten();
+        let is_certain = touch.prospect.as_ref().is_none_or(|prospect| prospect.chance != Chance::Unknown);
+        OtherUnit {
+            unit: touch.unit.clone(),
+            is_certain,
+            effect: if touch.ends_down() { Action::Stop } else { Action::Restart },
+            because,
+            kill_mode,
+        }
     };
     course.touches.iter().filter(is_listed).map(describe).collect()
 }
@@ -195,7 +214,10 @@ fn comes_back(course: &Course) -> (ComesBack, String) {
     }
     let Some(touch) = course.touch(unit) else {
         let is_up = course.is_up_afterwards(unit);
-        return (if is_up { ComesBack::Yes } else { ComesBack::No }, format!("it stays {}", if is_up { "up" } else { "down" }));
+        return (
+            if is_up { ComesBack::Yes } else { ComesBack::No },
+            format!("it stays {}", if is_up { "up" } else { "down" }),
+        );
     };
     if let Some(prospect) = touch.prospect.as_ref().filter(|_| touch.is_started()) {
         return match prospect.chance {
@@ -206,7 +228,12 @@ fn comes_back(course: &Course) -> (ComesBack, String) {
     }
     let links = (!course.scenario.only_this_unit).then(|| q.links(unit)).flatten();
     let is_armed = |trigger: &&UnitId| {
-        let has_more_to_do = || trigger.kind() != UnitKind::Timer || q.trigger(trigger).is_none_or(|timer| timer.period.is_some() || timer.next_at.is_some_and(|at| at > q.host.clock.monotonic));
+        let has_more_to_do = || {
+            trigger.kind() != UnitKind::Timer
+                || q.trigger(trigger).is_none_or(|timer| {
+                    timer.period.is_some() || timer.next_at.is_some_and(|at| at > q.host.clock.monotonic)
+                })
+        };
         course.is_up_afterwards(trigger) && has_more_to_do()
     };
     if let Some(trigger) = links.into_iter().flat_map(|links| links.by(Edge::TriggeredBy)).find(is_armed) {
@@ -232,8 +259,11 @@ fn outcomes(course: &Course, ties: &Ties) -> Vec<Outcome> {
         }
     }
     // A user's manager never changes an answer about a system unit, so its silence does not make one incomplete.
-    let within = |unit: &UnitId, ask: &dyn Fn() -> Vec<Pid>| if unit.manager == scenario.unit.manager { ask() } else { q.optional(ask) };
-    let units = std::iter::once(&scenario.unit).chain(course.touches.iter().filter(|touch| touch.stops()).map(|touch| touch.unit));
+    let within = |unit: &UnitId, ask: &dyn Fn() -> Vec<Pid>| {
+        if unit.manager == scenario.unit.manager { ask() } else { q.optional(ask) }
+    };
+    let units = std::iter::once(&scenario.unit)
+        .chain(course.touches.iter().filter(|touch| touch.stops()).map(|touch| touch.unit));
     let mut pids: Vec<Pid> = Vec::new();
     for unit in units {
         pids.extend(within(unit, &|| q.tree(unit).members.iter().map(|member| member.pid).collect()));
@@ -256,7 +286,8 @@ fn outcomes(course: &Course, ties: &Ties) -> Vec<Outcome> {
 fn outcome(course: &Course, ties: &Ties, pid: Pid, role: Role, treatments: &[(&Touch, &Treatment)]) -> Outcome {
     let q = course.q;
     let is_decisive = |(touch, _): &&(&Touch, &Treatment)| touch.unit.manager == course.scenario.unit.manager;
-    let decisive = treatments.iter().filter(is_decisive).max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
+    let decisive =
+        treatments.iter().filter(is_decisive).max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
     let mut signals = Vec::new();
     // A user's manager stops its units before PID 1 turns to what is left.
     for (_, treatment) in treatments.iter().filter(|found| !is_decisive(found)).chain(decisive) {
@@ -273,12 +304,18 @@ fn outcome(course: &Course, ties: &Ties, pid: Pid, role: Role, treatments: &[(&T
     };
     let risks = ties.risks.get(&pid).cloned().unwrap_or_default();
     let is_targeted = course.dead.contains(&pid) || decisive.is_some_and(|(_, treatment)| treatment.is_targeted());
-    let is_unplayed = q.host.process(pid).and_then(|process| course.touch(&process.unit)).is_some_and(|touch| touch.stops() && touch.stop.is_none());
+    let is_unplayed = q
+        .host
+        .process(pid)
+        .and_then(|process| course.touch(&process.unit))
+        .is_some_and(|touch| touch.stops() && touch.stop.is_none());
     let (fate, reason) = match (course.lost_with_namespace.get(&pid), risks.first()) {
         (Some(init), _) => (Fate::Dies, format!("its PID namespace ends with {}", q.label(*init))),
         _ if course.dead.contains(&pid) => (Fate::Dies, by_systemd),
         _ if course.is_blind || is_unplayed => (Fate::Unknown, "what systemd would do could not be read".into()),
-        _ if q.stat(pid).is_none() && course.refusal.is_none() => (Fate::Unknown, "the process could not be read".into()),
+        _ if q.stat(pid).is_none() && course.refusal.is_none() => {
+            (Fate::Unknown, "the process could not be read".into())
+        }
         _ if is_targeted => (Fate::AtRisk, by_systemd),
         (_, Some(risk)) => (Fate::AtRisk, format!("{by_systemd}, but {}", risk.cause)),
         _ if ties.unread.contains(&pid) => (Fate::Unknown, format!("{by_systemd}, but its ties could not be read")),

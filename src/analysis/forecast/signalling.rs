@@ -26,12 +26,18 @@ fn reaction(q: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reactio
     let Some(masks) = context.map(|context| context.masks).or_else(overview) else { return Reaction::Handled };
     let awaits_signals = context.is_some_and(|context| context.waiting == Waiting::ForSignal);
     // A blocked signal is queued even if it is ignored, and signalfd reads it from there.
-    if signal != Signal::STOP && (masks.blocked.has(signal) || masks.caught.has(signal) || awaits_signals && !masks.ignored.has(signal)) {
+    if signal != Signal::STOP
+        && (masks.blocked.has(signal) || masks.caught.has(signal) || awaits_signals && !masks.ignored.has(signal))
+    {
         return Reaction::Handled;
     }
     // The kernel gives a PID namespace's init no signal that it has no handler for.
     let is_shielded = context.is_some_and(|context| context.is_namespace_init);
-    if masks.ignored.has(signal) || is_shielded || !signal.is_fatal_by_default() { Reaction::Ignored } else { Reaction::Fatal }
+    if masks.ignored.has(signal) || is_shielded || !signal.is_fatal_by_default() {
+        Reaction::Ignored
+    } else {
+        Reaction::Fatal
+    }
 }
 
 /// The processes in the unit's cgroup subtree, which for a user's manager includes all of that user's units.
@@ -51,7 +57,7 @@ pub fn runs_exec_stop(q: &Inquiry, unit: &UnitId) -> bool {
 /// `None` if a fact that decides it is missing.
 pub fn stop_of(q: &Inquiry, unit: &UnitId, conditions: &Conditions) -> Option<Stop> {
     let state = q.state(unit)?;
-    let behaviour = Behaviour::of(q.host, q.manager(unit.manager)?);
+    let behaviour = Behaviour::of(&q.host.machine, q.manager(unit.manager)?);
     let members = cgroup_members(q, unit).into_iter().filter(|pid| !conditions.moved.contains(pid));
     let mut stop = if state.has_stopped() || !unit.kind().has_kill_mode() {
         let spare = |pid| Treatment { pid, signals: Vec::new(), ending: Ending::Spared, handled: None };
@@ -59,7 +65,8 @@ pub fn stop_of(q: &Inquiry, unit: &UnitId, conditions: &Conditions) -> Option<St
     } else {
         let (run, settings) = (q.run(unit), q.settings(unit));
         let (run, settings) = (run?, settings?);
-        let mut subjects: Vec<Subject> = members.map(|pid| Subject { pid, part: Part::Member, is_in_cgroup: true }).collect();
+        let mut subjects: Vec<Subject> =
+            members.map(|pid| Subject { pid, part: Part::Member, is_in_cgroup: true }).collect();
         for (pid, role) in q.leaders_in(unit, run) {
             let part = match q.stat(pid).map(|stat| stat.ppid) {
                 _ if role == Role::Control => Part::Control,
@@ -86,9 +93,18 @@ pub fn stop_of(q: &Inquiry, unit: &UnitId, conditions: &Conditions) -> Option<St
         stop.at_least = std::time::Duration::ZERO;
     }
     let runs_a_command = stop.timeline.iter().any(|(_, event)| matches!(event, stop::Event::Command(_)));
-    if behaviour.clears_control_subgroup() && unit.kind() == UnitKind::Service && (conditions.is_restart || runs_a_command) {
-        let is_control = |pid| q.host.unit(unit).and_then(|unit| unit.subgroup_of(pid)).is_some_and(|path| path.keyword() == "control");
-        for treatment in stop.treatments.iter_mut().filter(|found| is_control(found.pid) && !matches!(found.ending, Ending::Killed(_))) {
+    if behaviour.clears_control_subgroup()
+        && unit.kind() == UnitKind::Service
+        && (conditions.is_restart || runs_a_command)
+    {
+        let is_control = |pid| {
+            q.host.unit(unit).and_then(|unit| unit.subgroup_of(pid)).is_some_and(|path| path.keyword() == "control")
+        };
+        for treatment in stop
+            .treatments
+            .iter_mut()
+            .filter(|found| is_control(found.pid) && !matches!(found.ending, Ending::Killed(_)))
+        {
             treatment.signals.push(Signal::KILL);
             treatment.ending = Ending::Killed(Signal::KILL);
         }

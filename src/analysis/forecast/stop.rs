@@ -121,14 +121,26 @@ struct Play<'p> {
 pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> Reaction) -> Stop {
     let [quick, late, never] = [Pace::AtOnce, Pace::JustInTime, Pace::Never].map(|pace| {
         let lives = vec![Life::default(); subjects.len()];
-        let mut play = Play { rules, subjects, react, pace, lives, now: Duration::ZERO, is_unbounded: false, timeline: Vec::new(), awaited: Vec::new() };
+        let mut play = Play {
+            rules,
+            subjects,
+            react,
+            pace,
+            lives,
+            now: Duration::ZERO,
+            is_unbounded: false,
+            timeline: Vec::new(),
+            awaited: Vec::new(),
+        };
         play.run();
         play
     });
     let treat = |(index, subject): (usize, &Subject)| {
         let lives = [&never, &late, &quick].map(|play| &play.lives[index]);
         let handled = lives.iter().find_map(|life| life.handled);
-        let killer = lives.iter().find_map(|life| if let Some(Ending::Killed(signal)) = life.ending { Some(signal) } else { None });
+        let killer = lives
+            .iter()
+            .find_map(|life| if let Some(Ending::Killed(signal)) = life.ending { Some(signal) } else { None });
         let ending = match (lives[0].ending, handled, killer) {
             (Some(ending), ..) if lives.iter().all(|life| life.ending.is_some()) => ending,
             (_, Some(signal), _) => Ending::Handles(signal),
@@ -139,13 +151,20 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
     };
     let treatments: Vec<Treatment> = subjects.iter().enumerate().map(treat).collect();
     let settings = rules.settings;
-    let commands = settings.exec_stop.len() * usize::from(rules.runs_exec_stop) + settings.exec_stop_post.len() + usize::from(rules.unmounts());
+    let commands = settings.exec_stop.len() * usize::from(rules.runs_exec_stop)
+        + settings.exec_stop_post.len()
+        + usize::from(rules.unmounts());
     let timeout = rules.behaviour.timeout(settings.timeout_stop);
     // Each command has a timeout of its own, and one that hangs can sit out another in the signalling that follows.
-    let for_commands = if commands == 0 { Some(Duration::ZERO) } else { timeout.map(|time| time.saturating_mul(u32::try_from(commands + 2).unwrap_or(u32::MAX))) };
+    let for_commands = if commands == 0 {
+        Some(Duration::ZERO)
+    } else {
+        timeout.map(|time| time.saturating_mul(u32::try_from(commands + 2).unwrap_or(u32::MAX)))
+    };
     let is_bounded = !(late.is_unbounded || never.is_unbounded);
     let main_dies_badly = subjects.iter().zip(&quick.lives).any(|(subject, life)| {
-        subject.part == Part::Main && matches!(life.ending, Some(Ending::Killed(signal)) if !signal.is_clean_exit() || !settings.is_daemon())
+        subject.part == Part::Main
+            && matches!(life.ending, Some(Ending::Killed(signal)) if !signal.is_clean_exit() || !settings.is_daemon())
     });
     let ends_failed = main_dies_badly || quick.timeline.iter().any(|(_, event)| matches!(event, Event::Timeout(_)));
     Stop {
@@ -170,16 +189,23 @@ impl Play<'_> {
     fn run(&mut self) {
         let (rules, settings) = (self.rules, self.rules.settings);
         if rules.unmounts() {
-            return self.timeline.push((self.now, Event::Command(if rules.kind == UnitKind::Mount { "umount" } else { "swapoff" }.into())));
+            return self.timeline.push((
+                self.now,
+                Event::Command(if rules.kind == UnitKind::Mount { "umount" } else { "swapoff" }.into()),
+            ));
         }
         if rules.runs_exec_stop && !settings.exec_stop.is_empty() {
-            self.timeline.push((self.now, Event::Command(format!("ExecStop={}", words::commands(&settings.exec_stop)))));
+            self.timeline
+                .push((self.now, Event::Command(format!("ExecStop={}", words::commands(&settings.exec_stop)))));
         }
         if rules.kind == UnitKind::Service {
             self.escalate(rules.is_restart);
         }
         if !settings.exec_stop_post.is_empty() {
-            self.timeline.push((self.now, Event::Command(format!("ExecStopPost={}", words::commands(&settings.exec_stop_post)))));
+            self.timeline.push((
+                self.now,
+                Event::Command(format!("ExecStopPost={}", words::commands(&settings.exec_stop_post))),
+            ));
         }
         self.escalate(false);
     }
@@ -192,11 +218,16 @@ impl Play<'_> {
             let watched = self.watched();
             // A scope's controller is asked to stop it, instead of a signal.
             let is_waiting = (round == Round::Polite && settings.has_controller) || self.signal(round, is_restart);
-            let limit = if round == Round::Watchdog { settings.timeout_abort.unwrap_or(settings.timeout_stop) } else { settings.timeout_stop };
+            let limit = if round == Round::Watchdog {
+                settings.timeout_abort.unwrap_or(settings.timeout_stop)
+            } else {
+                settings.timeout_stop
+            };
             if is_waiting && !self.times_out(&watched, rules.behaviour.timeout(limit)) {
                 return;
             }
-            let kills_regardless = !is_waiting && (rules.kind != UnitKind::Service || rules.behaviour.kills_when_nothing_is_awaited());
+            let kills_regardless =
+                !is_waiting && (rules.kind != UnitKind::Service || rules.behaviour.kills_when_nothing_is_awaited());
             round = match round {
                 Round::Polite if is_waiting && settings.timeout_mode == Some(TimeoutMode::Abort) => Round::Watchdog,
                 Round::Polite | Round::Watchdog if settings.send_sigkill || kills_regardless => Round::Hard,
@@ -213,7 +244,10 @@ impl Play<'_> {
     fn watched(&self) -> Vec<usize> {
         let has = |part| self.living().any(|(_, subject)| subject.part == part);
         let waits_for_all = if has(Part::Main) { self.rules.settings.exits_with_cgroup } else { !has(Part::Control) };
-        self.living().filter(|(_, subject)| subject.part != Part::Member || waits_for_all).map(|(index, _)| index).collect()
+        self.living()
+            .filter(|(_, subject)| subject.part != Part::Member || waits_for_all)
+            .map(|(index, _)| index)
+            .collect()
     }
 
     /// Returns whether systemd now has something to wait for.
@@ -229,9 +263,17 @@ impl Play<'_> {
         if round == Round::Polite && settings.send_sighup && restart_signal.is_none() && signals[0] != Signal::HUP {
             signals.push(Signal::HUP);
         }
-        let reaches_cgroup = rules.kill_mode == KillMode::ControlGroup || rules.kill_mode == KillMode::Mixed && round == Round::Hard;
-        let is_reached = |subject: &Subject| rules.kill_mode != KillMode::None && (subject.part != Part::Member || reaches_cgroup && subject.is_in_cgroup);
-        let reached: Vec<(usize, Subject)> = self.living().filter(|(_, subject)| is_reached(subject)).map(|(index, subject)| (index, *subject)).collect();
+        let reaches_cgroup =
+            rules.kill_mode == KillMode::ControlGroup || rules.kill_mode == KillMode::Mixed && round == Round::Hard;
+        let is_reached = |subject: &Subject| {
+            rules.kill_mode != KillMode::None
+                && (subject.part != Part::Member || reaches_cgroup && subject.is_in_cgroup)
+        };
+        let reached: Vec<(usize, Subject)> = self
+            .living()
+            .filter(|(_, subject)| is_reached(subject))
+            .map(|(index, subject)| (index, *subject))
+            .collect();
         for (index, subject) in &reached {
             let life = &mut self.lives[*index];
             for signal in signals.iter().copied() {
@@ -247,7 +289,8 @@ impl Play<'_> {
             }
         }
         if !reached.is_empty() {
-            self.timeline.push((self.now, Event::Signal(signals, reached.iter().map(|(_, subject)| subject.pid).collect())));
+            self.timeline
+                .push((self.now, Event::Signal(signals, reached.iter().map(|(_, subject)| subject.pid).collect())));
         }
         let waits_for_members = rules.behaviour.waits_for_members(settings.delegate);
         reached.iter().any(|(_, subject)| match subject.part {
@@ -261,7 +304,9 @@ impl Play<'_> {
         if self.pace == Pace::AtOnce {
             self.let_handlers_exit(0..self.subjects.len());
             // With its parent gone too, an alien main may reach systemd as its child after all.
-            let has_ended = |pid| self.subjects.iter().zip(&self.lives).any(|(subject, life)| subject.pid == pid && life.ending.is_some());
+            let has_ended = |pid| {
+                self.subjects.iter().zip(&self.lives).any(|(subject, life)| subject.pid == pid && life.ending.is_some())
+            };
             let is_adopted = |index: &usize| matches!(self.subjects[*index], Subject { pid, part: Part::AlienMain(parent), .. } if has_ended(pid) && has_ended(parent));
             if !self.rules.settings.exits_with_cgroup && watched.iter().any(is_adopted) {
                 return false;
@@ -275,7 +320,9 @@ impl Play<'_> {
         }
         let pids: Vec<Pid> = holding.iter().map(|index| self.subjects[*index].pid).collect();
         let all_handle = !is_deaf && holding.iter().all(|index| self.lives[*index].handled.is_some());
-        self.awaited.extend(holding.iter().filter(|index| self.lives[**index].handled.is_some()).map(|index| self.subjects[*index].pid));
+        self.awaited.extend(
+            holding.iter().filter(|index| self.lives[**index].handled.is_some()).map(|index| self.subjects[*index].pid),
+        );
         let Some(limit) = limit else {
             self.is_unbounded = true;
             self.let_handlers_exit(holding.iter().copied());

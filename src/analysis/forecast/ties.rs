@@ -40,13 +40,19 @@ impl<'h> Inquiry<'h> {
 
     /// The processes that unitscope moved out of this unit, and what they have started since.
     pub fn rescued_from(&self, unit: &UnitId) -> Vec<Pid> {
-        let rescues = self.host.rescues.iter().filter(|rescue| rescue.origins.iter().any(|origin| origin.unit == *unit));
-        rescues.filter(|rescue| self.is_standing(rescue)).flat_map(|rescue| self.host.members(&rescue.scope)).copied().collect()
+        let rescues =
+            self.host.rescues.iter().filter(|rescue| rescue.origins.iter().any(|origin| origin.unit == *unit));
+        rescues
+            .filter(|rescue| self.is_standing(rescue))
+            .flat_map(|rescue| self.host.members(&rescue.scope))
+            .copied()
+            .collect()
     }
 
     /// Whether the scope of that name is still the one that unitscope made.
     pub fn is_standing(&self, rescue: &crate::host::Rescue) -> bool {
-        !self.host.members(&rescue.scope).is_empty() && rescue.scope_started_at.is_none_or(|at| self.run(&rescue.scope).is_none_or(|run| run.started_at == at))
+        !self.host.members(&rescue.scope).is_empty()
+            && rescue.scope_started_at.is_none_or(|at| self.run(&rescue.scope).is_none_or(|run| run.started_at == at))
     }
 }
 
@@ -69,8 +75,13 @@ struct Search<'s, 'q, 'h> {
 }
 
 pub fn find(course: &Course) -> Ties {
-    let mut search = Search { course, q: course.q, ending: course.dead.clone(), near: FxHashSet::default(), ties: Ties::default() };
-    let touches: Vec<&Touch> = course.touches.iter().filter(|touch| touch.stops() && touch.unit.manager == course.scenario.unit.manager).collect();
+    let mut search =
+        Search { course, q: course.q, ending: course.dead.clone(), near: FxHashSet::default(), ties: Ties::default() };
+    let touches: Vec<&Touch> = course
+        .touches
+        .iter()
+        .filter(|touch| touch.stops() && touch.unit.manager == course.scenario.unit.manager)
+        .collect();
     for treatment in touches.iter().filter_map(|touch| touch.stop.as_ref()).flat_map(|stop| &stop.treatments) {
         search.ending.extend(treatment.is_targeted().then_some(treatment.pid));
     }
@@ -91,7 +102,10 @@ impl Search<'_, '_, '_> {
     }
 
     fn examine(&mut self, pid: Pid) {
-        if !self.course.dead.contains(&pid) && self.near.insert(pid) && (self.q.descriptors(pid).is_none() || self.q.stat(pid).is_none()) {
+        if !self.course.dead.contains(&pid)
+            && self.near.insert(pid)
+            && (self.q.descriptors(pid).is_none() || self.q.stat(pid).is_none())
+        {
             self.ties.unread.insert(pid);
         }
     }
@@ -105,20 +119,38 @@ impl Search<'_, '_, '_> {
         own.dedup();
         own.retain(|pid| !self.course.dead.contains(pid));
         own.iter().for_each(|pid| self.examine(*pid));
-        let commands = touch.stop.iter().flat_map(|stop| &stop.timeline).filter_map(|(_, event)| if let Event::Command(command) = event { Some(command.as_str()) } else { None });
+        let commands =
+            touch.stop.iter().flat_map(|stop| &stop.timeline).filter_map(|(_, event)| {
+                if let Event::Command(command) = event { Some(command.as_str()) } else { None }
+            });
         let commands = commands.collect::<Vec<_>>().join(", and ");
         if !commands.is_empty() {
-            own.iter().for_each(|pid| self.add(*pid, Some(Code::StopCommand), format!("{unit} runs {commands}, which may kill it")));
+            own.iter().for_each(|pid| {
+                self.add(*pid, Some(Code::StopCommand), format!("{unit} runs {commands}, which may kill it"))
+            });
         }
         let is_running = runs_exec_stop(q, unit) || q.state(unit).is_some_and(|state| !state.has_stopped());
-        let Some(settings) = (unit.kind() == UnitKind::Service && is_running).then(|| q.settings(unit)).flatten() else { return };
-        let loses_ipc = |pid: &&Pid| settings.removes_ipc_of.is_some() && q.host.stat(**pid).map(|stat| stat.uid) == settings.removes_ipc_of;
+        let Some(settings) = (unit.kind() == UnitKind::Service && is_running).then(|| q.settings(unit)).flatten()
+        else {
+            return;
+        };
+        let loses_ipc = |pid: &&Pid| {
+            settings.removes_ipc_of.is_some() && q.host.stat(**pid).map(|stat| stat.uid) == settings.removes_ipc_of
+        };
         self.ties.lose_ipc.extend(own.iter().filter(loses_ipc).map(|pid| (*pid, unit.clone())));
         for directory in removed_directories(settings, touch.job == JobKind::Restart) {
             for (pid, open) in q.all_descriptors() {
-                let used = open.runtime_files.iter().chain([&open.working_directory]).find(|path| path.path().starts_with(directory.path()));
+                let used = open
+                    .runtime_files
+                    .iter()
+                    .chain([&open.working_directory])
+                    .find(|path| path.path().starts_with(directory.path()));
                 if let Some(path) = used.filter(|_| !q.is_service_manager(pid)) {
-                    self.add(pid, Some(Code::RuntimeDirectory), format!("it uses {path}, and {directory} is deleted when {unit} stops"));
+                    self.add(
+                        pid,
+                        Some(Code::RuntimeDirectory),
+                        format!("it uses {path}, and {directory} is deleted when {unit} stops"),
+                    );
                 }
             }
         }
@@ -132,12 +164,22 @@ impl Search<'_, '_, '_> {
         let inside = q.host.members(unit).iter().chain(own).filter_map(|pid| q.descriptors(*pid)?.private_tmp.as_ref());
         let directories: FxHashSet<&Text> = inside.collect();
         for directory in directories {
-            let mut users: Vec<Pid> = q.all_descriptors().filter(|(_, open)| open.private_tmp.as_ref() == Some(directory)).map(|(pid, _)| pid).collect();
+            let mut users: Vec<Pid> = q
+                .all_descriptors()
+                .filter(|(_, open)| open.private_tmp.as_ref() == Some(directory))
+                .map(|(pid, _)| pid)
+                .collect();
             users.sort_unstable();
             // With JoinsNamespaceOf it lasts for as long as one of the units runs.
-            let is_kept = users.iter().any(|pid| q.led_by(*pid).is_some_and(|(led, _)| self.course.touch(led).is_none_or(|touch| !touch.stops())));
+            let is_kept = users.iter().any(|pid| {
+                q.led_by(*pid).is_some_and(|(led, _)| self.course.touch(led).is_none_or(|touch| !touch.stops()))
+            });
             for pid in users.into_iter().filter(|_| !is_kept) {
-                self.add(pid, Some(Code::PrivateTmp), format!("its /tmp and /var/tmp are deleted when {unit} stops (PrivateTmp)"));
+                self.add(
+                    pid,
+                    Some(Code::PrivateTmp),
+                    format!("its /tmp and /var/tmp are deleted when {unit} stops (PrivateTmp)"),
+                );
             }
         }
     }
@@ -145,12 +187,21 @@ impl Search<'_, '_, '_> {
     fn parents(&mut self, touches: &[&Touch]) {
         let q = self.q;
         let treatments = touches.iter().filter_map(|touch| touch.stop.as_ref()).flat_map(|stop| &stop.treatments);
-        let handlers: BTreeMap<Pid, Signal> = treatments.filter_map(|found| Some((found.pid, found.handled?))).filter(|(pid, _)| !q.is_service_manager(*pid)).collect();
+        let handlers: BTreeMap<Pid, Signal> = treatments
+            .filter_map(|found| Some((found.pid, found.handled?)))
+            .filter(|(pid, _)| !q.is_service_manager(*pid))
+            .collect();
         for (parent, signal) in &handlers {
             // Below another handler, that one is the cause to name.
-            let below = q.subtree(*parent, |pid| q.host.stat(pid).is_some_and(|stat| stat.ppid == *parent || !handlers.contains_key(&stat.ppid)));
+            let below = q.subtree(*parent, |pid| {
+                q.host.stat(pid).is_some_and(|stat| stat.ppid == *parent || !handlers.contains_key(&stat.ppid))
+            });
             for pid in below.into_iter().skip(1).filter(|pid| !self.course.dead.contains(pid)) {
-                self.add(pid, None, format!("its ancestor {} handles {signal}, and may take it along", q.label(*parent)));
+                self.add(
+                    pid,
+                    None,
+                    format!("its ancestor {} handles {signal}, and may take it along", q.label(*parent)),
+                );
             }
         }
         let children: Vec<Pid> = self.ending.iter().flat_map(|pid| q.children(*pid)).copied().collect();
@@ -163,31 +214,58 @@ impl Search<'_, '_, '_> {
 
     fn terminals(&mut self) {
         let q = self.q;
-        let leaders: FxHashSet<Pid> = self.ending.iter().copied().filter(|pid| q.host.stat(*pid).is_some_and(|stat| stat.session == *pid && stat.terminal != 0)).collect();
-        let ends_a_master = self.ending.iter().filter_map(|pid| q.descriptors(*pid)).filter(|open| !open.terminal_masters.is_empty()).count() > 0;
+        let leaders: FxHashSet<Pid> = self
+            .ending
+            .iter()
+            .copied()
+            .filter(|pid| q.host.stat(*pid).is_some_and(|stat| stat.session == *pid && stat.terminal != 0))
+            .collect();
+        let ends_a_master = self
+            .ending
+            .iter()
+            .filter_map(|pid| q.descriptors(*pid))
+            .filter(|open| !open.terminal_masters.is_empty())
+            .count()
+            > 0;
         if leaders.is_empty() && !ends_a_master {
             return;
         }
-        let masters: Vec<(Pid, Option<u32>)> = q.all_descriptors().flat_map(|(pid, open)| open.terminal_masters.iter().map(move |index| (pid, *index))).collect();
+        let masters: Vec<(Pid, Option<u32>)> = q
+            .all_descriptors()
+            .flat_map(|(pid, open)| open.terminal_masters.iter().map(move |index| (pid, *index)))
+            .collect();
         for process in q.host.processes.values().filter(|process| process.is_member()) {
             let Some(stat) = process.stat.get() else { continue };
             if stat.terminal != 0 && stat.session != process.pid && leaders.contains(&stat.session) {
-                self.add(process.pid, Some(Code::Terminal), format!("its terminal hangs up when the session leader {} ends", q.label(stat.session)));
+                self.add(
+                    process.pid,
+                    Some(Code::Terminal),
+                    format!("its terminal hangs up when the session leader {} ends", q.label(stat.session)),
+                );
                 continue;
             }
             let outputs = process.descriptors.get().into_iter().flat_map(|open| [&open.stdout, &open.stderr]).flatten();
             let written = outputs.filter_map(|path| path.keyword().strip_prefix("/dev/pts/")?.parse().ok());
             let Some(index) = stat.pseudo_terminal().into_iter().chain(written).next() else { continue };
-            let holding = |wanted: Option<u32>| masters.iter().filter(move |(_, held)| *held == wanted).map(|(holder, _)| *holder);
+            let holding = |wanted: Option<u32>| {
+                masters.iter().filter(move |(_, held)| *held == wanted).map(|(holder, _)| *holder)
+            };
             // Containers reuse the numbers, and old kernels give none, so an ancestor is the best guess.
             let ancestors: Vec<Pid> = q.host.ancestors(process.pid).collect();
-            let mut holders: Vec<Pid> = holding(Some(index)).chain(holding(None)).filter(|holder| ancestors.contains(holder)).collect();
+            let mut holders: Vec<Pid> =
+                holding(Some(index)).chain(holding(None)).filter(|holder| ancestors.contains(holder)).collect();
             if holders.is_empty() {
-                holders.extend(holding(Some(index)).chain(holding(None).filter(|holder| self.near.contains(&process.pid) && self.ending.contains(holder))));
+                holders.extend(holding(Some(index)).chain(
+                    holding(None).filter(|holder| self.near.contains(&process.pid) && self.ending.contains(holder)),
+                ));
             }
             let holds_it_itself = holding(Some(index)).any(|holder| holder == process.pid);
             if !holders.is_empty() && !holds_it_itself && holders.iter().all(|holder| self.ending.contains(holder)) {
-                self.add(process.pid, Some(Code::Terminal), format!("its terminal /dev/pts/{index} closes when {} ends", q.label(holders[0])));
+                self.add(
+                    process.pid,
+                    Some(Code::Terminal),
+                    format!("its terminal /dev/pts/{index} closes when {} ends", q.label(holders[0])),
+                );
             }
         }
     }
@@ -197,15 +275,20 @@ impl Search<'_, '_, '_> {
         let ends_of = |pid: &Pid| q.descriptors(*pid).into_iter().flat_map(|open| &open.pipes);
         let shaky: FxHashSet<Pid> = self.ending.iter().chain(self.ties.risks.keys()).copied().collect();
         if self.ending.iter().filter(|pid| q.descriptors(**pid).is_none()).count() > 0 {
-            let is_exposed = |pid: &&Pid| ends_of(pid).any(|end| end.writes && !end.is_socket) || q.host.stat(**pid).is_some_and(|stat| stat.terminal != 0);
+            let is_exposed = |pid: &&Pid| {
+                ends_of(pid).any(|end| end.writes && !end.is_socket)
+                    || q.host.stat(**pid).is_some_and(|stat| stat.terminal != 0)
+            };
             self.ties.unread.extend(self.near.iter().filter(is_exposed));
         }
         // Nearly every process has a connected socket, so those count only if a survivor nearby writes to one.
-        let near_sockets: FxHashSet<FileKey> = self.near.iter().flat_map(ends_of).filter(|end| end.writes && end.is_socket).map(|end| end.key).collect();
+        let near_sockets: FxHashSet<FileKey> =
+            self.near.iter().flat_map(ends_of).filter(|end| end.writes && end.is_socket).map(|end| end.key).collect();
         if !shaky.iter().flat_map(ends_of).any(|end| !end.is_socket || end.reads && near_sockets.contains(&end.key)) {
             return;
         }
-        let (mut readers, mut writers): (FxHashMap<FileKey, Vec<Pid>>, FxHashMap<FileKey, Vec<Pid>>) = Default::default();
+        let (mut readers, mut writers): (FxHashMap<FileKey, Vec<Pid>>, FxHashMap<FileKey, Vec<Pid>>) =
+            Default::default();
         let mut survivors: Vec<(Pid, &PipeEnd)> = Vec::new();
         for (pid, end) in q.all_descriptors().flat_map(|(pid, open)| open.pipes.iter().map(move |end| (pid, end))) {
             for (holders, holds) in [(&mut readers, end.reads), (&mut writers, end.writes)] {
@@ -216,21 +299,46 @@ impl Search<'_, '_, '_> {
         }
         survivors.sort_by_key(|(pid, end)| (*pid, end.key, end.fd));
         survivors.dedup_by_key(|(pid, end)| (*pid, end.key, end.writes));
-        let all_in = |holders: &[Pid], pid: Pid, group: &FxHashSet<Pid>| !holders.is_empty() && !holders.contains(&pid) && holders.iter().all(|holder| group.contains(holder));
+        let all_in = |holders: &[Pid], pid: Pid, group: &FxHashSet<Pid>| {
+            !holders.is_empty() && !holders.contains(&pid) && holders.iter().all(|holder| group.contains(holder))
+        };
         for (pid, end) in survivors.iter().copied() {
             let is_drained = self.course.scenario.drains && self.course.scenario.moved.contains(&pid) && !end.is_socket;
             if end.writes && !is_drained && all_in(&readers[&end.key], pid, &self.ending) {
                 let risk = broken_pipe(q, pid, end, &readers[&end.key]);
                 self.ties.risks.entry(pid).or_default().push(risk);
-            } else if end.fd == 0 && !end.is_socket && all_in(&writers[&end.key], pid, &self.ending) && q.context(pid).is_some_and(|context| context.waiting == Waiting::ForPipe) {
-                self.add(pid, None, format!("it is reading a pipe from {}, and will see the end of its input", q.labels(&writers[&end.key])));
+            } else if end.fd == 0
+                && !end.is_socket
+                && all_in(&writers[&end.key], pid, &self.ending)
+                && q.context(pid).is_some_and(|context| context.waiting == Waiting::ForPipe)
+            {
+                self.add(
+                    pid,
+                    None,
+                    format!(
+                        "it is reading a pipe from {}, and will see the end of its input",
+                        q.labels(&writers[&end.key])
+                    ),
+                );
             }
         }
         loop {
             let shaky: FxHashSet<Pid> = self.ending.iter().chain(self.ties.risks.keys()).copied().collect();
             let is_drained = |pid: &Pid| self.course.scenario.drains && self.course.scenario.moved.contains(pid);
-            let next = survivors.iter().filter(|(pid, end)| end.writes && !shaky.contains(pid) && !is_drained(pid) && all_in(&readers[&end.key], *pid, &shaky));
-            let next: Vec<_> = next.map(|(pid, end)| (*pid, format!("it writes to a pipe that is read only by {}, at risk too", q.labels(&readers[&end.key])))).collect();
+            let next = survivors.iter().filter(|(pid, end)| {
+                end.writes && !shaky.contains(pid) && !is_drained(pid) && all_in(&readers[&end.key], *pid, &shaky)
+            });
+            let next: Vec<_> = next
+                .map(|(pid, end)| {
+                    (
+                        *pid,
+                        format!(
+                            "it writes to a pipe that is read only by {}, at risk too",
+                            q.labels(&readers[&end.key])
+                        ),
+                    )
+                })
+                .collect();
             if next.is_empty() {
                 return;
             }

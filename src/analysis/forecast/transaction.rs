@@ -58,7 +58,8 @@ pub fn build<'h>(
     kind: JobKind,
     has_stopped: &dyn Fn(&UnitId) -> bool,
 ) -> Result<Vec<Job<'h>>, Failure> {
-    let mut builder = Builder { q, behaviour, has_stopped, nodes: Vec::new(), by_unit: FxHashMap::default(), is_blind: false };
+    let mut builder =
+        Builder { q, behaviour, has_stopped, nodes: Vec::new(), by_unit: FxHashMap::default(), is_blind: false };
     let outcome = builder.add(anchor, kind, None, 0);
     if builder.is_blind {
         return Err(Failure::Unknown);
@@ -70,7 +71,13 @@ pub fn build<'h>(
     builder.check_order()?;
     builder.settle_contradictions()?;
     builder.drop_redundant();
-    let strongest = |indexes: &Vec<usize>| indexes.iter().copied().filter(|index| builder.nodes[*index].is_live).max_by_key(|index| builder.nodes[*index].job.kind);
+    let strongest = |indexes: &Vec<usize>| {
+        indexes
+            .iter()
+            .copied()
+            .filter(|index| builder.nodes[*index].is_live)
+            .max_by_key(|index| builder.nodes[*index].job.kind)
+    };
     let mut kept: Vec<usize> = builder.by_unit.values().filter_map(strongest).collect();
     kept.sort_unstable();
     Ok(kept.into_iter().map(|index| builder.nodes[index].job.clone()).collect())
@@ -86,7 +93,13 @@ impl<'h> Builder<'_, 'h> {
         self.by_unit.get(unit).into_iter().flatten().copied().filter(|index| self.nodes[*index].is_live)
     }
 
-    fn add(&mut self, unit: &'h UnitId, kind: JobKind, asker: Option<(usize, bool, Edge)>, depth: usize) -> Result<(), Failure> {
+    fn add(
+        &mut self,
+        unit: &'h UnitId,
+        kind: JobKind,
+        asker: Option<(usize, bool, Edge)>,
+        depth: usize,
+    ) -> Result<(), Failure> {
         let Some(state) = self.q.state(unit) else {
             // A name without a unit behind it fails like any that cannot be loaded.
             self.is_blind |= self.q.look_up(unit) != Some(None);
@@ -113,7 +126,10 @@ impl<'h> Builder<'_, 'h> {
         }
         let is_scope = unit.kind() == UnitKind::Scope && self.behaviour.refuses_to_restart_scopes();
         if kind == JobKind::Restart && (is_scope || unit.kind() == UnitKind::Device) {
-            return Err(Failure::NotApplicable(format!("a {} cannot be restarted", unit.kind().section().to_lowercase())));
+            return Err(Failure::NotApplicable(format!(
+                "a {} cannot be restarted",
+                unit.kind().section().to_lowercase()
+            )));
         }
         let existing = self.jobs_of(unit).find(|index| self.nodes[*index].job.kind == kind);
         if let Some(index) = existing {
@@ -122,17 +138,32 @@ impl<'h> Builder<'_, 'h> {
         }
         let index = self.nodes.len();
         let cause = asker.map(|(asker, _, edge)| (edge, self.nodes[asker].job.unit));
-        self.nodes.push(Node { job: Job { unit, kind, cause }, is_live: true, matters: false, askers: asker.into_iter().collect() });
+        self.nodes.push(Node {
+            job: Job { unit, kind, cause },
+            is_live: true,
+            matters: false,
+            askers: asker.into_iter().collect(),
+        });
         self.by_unit.entry(unit).or_default().push(index);
         let follows_stop_edges = asker.is_none_or(|(_, _, edge)| edge == Edge::PropagatesStopTo);
-        let outcome = self.add_requirements(index, links, depth).and_then(|()| self.add_propagation(index, links, follows_stop_edges, depth));
+        let outcome = self
+            .add_requirements(index, links, depth)
+            .and_then(|()| self.add_propagation(index, links, follows_stop_edges, depth));
         if outcome.is_err() && self.behaviour.withdraws_failed_jobs() {
             self.nodes[index].is_live = false;
         }
         outcome
     }
 
-    fn ask(&mut self, asker: usize, edge: Edge, unit: &'h UnitId, kind: JobKind, matters: bool, depth: usize) -> Result<(), Failure> {
+    fn ask(
+        &mut self,
+        asker: usize,
+        edge: Edge,
+        unit: &'h UnitId,
+        kind: JobKind,
+        matters: bool,
+        depth: usize,
+    ) -> Result<(), Failure> {
         match self.add(unit, kind, Some((asker, matters, edge)), depth + 1) {
             Err(Failure::Refused(why)) if matters && !why.contains(", and ") => {
                 Err(Failure::Refused(format!("{why}, and {}", because(edge, self.nodes[asker].job.unit, unit))))
@@ -163,7 +194,13 @@ impl<'h> Builder<'_, 'h> {
         Ok(())
     }
 
-    fn add_propagation(&mut self, index: usize, links: &'h Links, follows_stop_edges: bool, depth: usize) -> Result<(), Failure> {
+    fn add_propagation(
+        &mut self,
+        index: usize,
+        links: &'h Links,
+        follows_stop_edges: bool,
+        depth: usize,
+    ) -> Result<(), Failure> {
         let kind = self.nodes[index].job.kind;
         if !matches!(kind, JobKind::Stop | JobKind::Restart) {
             return Ok(());
@@ -180,13 +217,14 @@ impl<'h> Builder<'_, 'h> {
         }
         for other in links.by(Edge::PropagatesStopTo) {
             let has = |kinds: &[JobKind]| self.jobs_of(other).any(|job| kinds.contains(&self.nodes[job].job.kind));
-            let propagated = match self.behaviour.propagates_stop_gracefully() {
-                false if kind == JobKind::Stop => JobKind::Stop,
-                true if follows_stop_edges && !has(&[JobKind::Stop, JobKind::Restart]) => {
-                    if has(&[JobKind::Start]) { JobKind::Restart } else { JobKind::Stop }
-                }
-                _ => continue,
-            };
+            let propagated =
+                match self.behaviour.propagates_stop_gracefully() {
+                    false if kind == JobKind::Stop => JobKind::Stop,
+                    true if follows_stop_edges && !has(&[JobKind::Stop, JobKind::Restart]) => {
+                        if has(&[JobKind::Start]) { JobKind::Restart } else { JobKind::Stop }
+                    }
+                    _ => continue,
+                };
             self.ask(index, Edge::PropagatesStopTo, other, propagated, true, depth)?;
         }
         Ok(())
@@ -196,7 +234,8 @@ impl<'h> Builder<'_, 'h> {
         self.nodes[0].matters = true;
         self.repeat(|this, index| {
             let node = &this.nodes[index];
-            let is_newly = !node.matters && node.askers.iter().any(|(asker, matters, _)| *matters && this.nodes[*asker].matters);
+            let is_newly =
+                !node.matters && node.askers.iter().any(|(asker, matters, _)| *matters && this.nodes[*asker].matters);
             this.nodes[index].matters |= is_newly;
             is_newly
         });
@@ -228,7 +267,8 @@ impl<'h> Builder<'_, 'h> {
         self.repeat(|this, index| {
             let node = &this.nodes[index];
             let is_newest = this.jobs_of(node.job.unit).last() == Some(index);
-            let is_garbage = index != 0 && is_newest && node.askers.iter().all(|(asker, ..)| !this.nodes[*asker].is_live);
+            let is_garbage =
+                index != 0 && is_newest && node.askers.iter().all(|(asker, ..)| !this.nodes[*asker].is_live);
             this.nodes[index].is_live = !is_garbage;
             is_garbage
         });
@@ -240,13 +280,15 @@ impl<'h> Builder<'_, 'h> {
         for (unit, later) in self.by_unit.keys().filter_map(|unit| Some((*unit, newest(unit)?))) {
             for earlier in self.q.links(unit).into_iter().flat_map(|links| links.by(Edge::After)).filter_map(newest) {
                 // What starts later stops sooner.
-                let (first, second) = if self.nodes[later].job.kind >= JobKind::Restart { (later, earlier) } else { (earlier, later) };
+                let (first, second) =
+                    if self.nodes[later].job.kind >= JobKind::Restart { (later, earlier) } else { (earlier, later) };
                 waits_for.entry(second).or_default().push(first);
             }
         }
         loop {
             let is_waiting = |job: &usize| waits_for.contains_key(job);
-            let free: Vec<usize> = waits_for.iter().filter(|(_, others)| !others.iter().any(is_waiting)).map(|(job, _)| *job).collect();
+            let free: Vec<usize> =
+                waits_for.iter().filter(|(_, others)| !others.iter().any(is_waiting)).map(|(job, _)| *job).collect();
             if free.is_empty() {
                 break;
             }
@@ -262,12 +304,23 @@ impl<'h> Builder<'_, 'h> {
 
     fn settle_contradictions(&mut self) -> Result<(), Failure> {
         loop {
-            let stops = (0..self.nodes.len()).filter(|index| self.nodes[*index].is_live && self.nodes[*index].job.kind == JobKind::Stop);
-            let mut clashes = stops.filter_map(|stop| Some((stop, self.jobs_of(self.nodes[stop].job.unit).filter(|other| *other != stop).last()?)));
+            let stops = (0..self.nodes.len())
+                .filter(|index| self.nodes[*index].is_live && self.nodes[*index].job.kind == JobKind::Stop);
+            let mut clashes = stops.filter_map(|stop| {
+                Some((stop, self.jobs_of(self.nodes[stop].job.unit).filter(|other| *other != stop).last()?))
+            });
             let Some((stop, other)) = clashes.next() else { return Ok(()) };
-            let is_a_conflict = self.nodes[stop].askers.iter().any(|(asker, _, edge)| *edge == Edge::Conflicts && self.nodes[*asker].is_live);
+            let is_a_conflict = self.nodes[stop]
+                .askers
+                .iter()
+                .any(|(asker, _, edge)| *edge == Edge::Conflicts && self.nodes[*asker].is_live);
             let loser = match (self.nodes[stop].matters, self.nodes[other].matters) {
-                (true, true) => return Err(Failure::Refused(format!("its dependencies would both start and stop {}", self.nodes[stop].job.unit))),
+                (true, true) => {
+                    return Err(Failure::Refused(format!(
+                        "its dependencies would both start and stop {}",
+                        self.nodes[stop].job.unit
+                    )));
+                }
                 (true, false) => other,
                 (false, false) if is_a_conflict => other,
                 (false, _) => stop,
@@ -275,7 +328,9 @@ impl<'h> Builder<'_, 'h> {
             let mut doomed = vec![loser];
             while let Some(index) = doomed.pop() {
                 if std::mem::take(&mut self.nodes[index].is_live) {
-                    doomed.extend(self.nodes[index].askers.iter().filter(|(_, matters, _)| *matters).map(|(asker, ..)| *asker));
+                    doomed.extend(
+                        self.nodes[index].askers.iter().filter(|(_, matters, _)| *matters).map(|(asker, ..)| *asker),
+                    );
                 }
             }
             self.collect_garbage();

@@ -20,19 +20,32 @@ fn chain(signals: &[Signal]) -> String {
 /// What systemd does to one process.
 pub fn treatment(course: &Course, touch: &Touch, treatment: &Treatment) -> String {
     let q = course.q;
-    let is_elsewhere = q.host.process(treatment.pid).is_some_and(|process| process.unit != *touch.unit && process.unit.manager == touch.unit.manager);
+    let is_elsewhere = q
+        .host
+        .process(treatment.pid)
+        .is_some_and(|process| process.unit != *touch.unit && process.unit.manager == touch.unit.manager);
     let what = match (treatment.ending, treatment.signals.as_slice()) {
         (Ending::Killed(signal), [_]) if signal == Signal::KILL => "it gets SIGKILL, with no warning".into(),
         (Ending::Killed(signal), [_]) => format!("{signal} is fatal to it"),
-        (Ending::Killed(signal), _) if treatment.handled.is_some() => format!("it handles {}, and {signal} follows if it stays", chain(treatment.handled.as_slice())),
-        (Ending::Killed(signal), signals) => format!("it ignores {}, so it gets {signal}", chain(&signals[..signals.len().saturating_sub(1)])),
+        (Ending::Killed(signal), _) if treatment.handled.is_some() => {
+            format!("it handles {}, and {signal} follows if it stays", chain(treatment.handled.as_slice()))
+        }
+        (Ending::Killed(signal), signals) => {
+            format!("it ignores {}, so it gets {signal}", chain(&signals[..signals.len().saturating_sub(1)]))
+        }
         (Ending::Awaited(signal), _) => format!("it handles {signal}, and the stop waits without limit until it exits"),
         (Ending::Handles(signal), _) => format!("it handles {signal}, and no SIGKILL follows"),
         (Ending::IfSlow(signal), _) => format!("it gets {signal} if another process holds up the stop"),
         (Ending::HangsTheStop, _) => "systemd waits for it without limit, and never ends it".into(),
-        (Ending::Spared, []) if q.state(touch.unit).is_some_and(crate::host::State::has_stopped) => "its unit has stopped, so nobody is signalled".into(),
+        (Ending::Spared, []) if q.state(touch.unit).is_some_and(crate::host::State::has_stopped) => {
+            "its unit has stopped, so nobody is signalled".into()
+        }
         (Ending::Spared, []) => {
-            let mode = course.scenario.kill_mode.filter(|_| *touch.unit == course.scenario.unit).or_else(|| q.run(touch.unit)?.kill_mode);
+            let mode = course
+                .scenario
+                .kill_mode
+                .filter(|_| *touch.unit == course.scenario.unit)
+                .or_else(|| q.run(touch.unit)?.kill_mode);
             match mode {
                 Some(KillMode::Mixed) => "with SendSIGKILL=no, KillMode=mixed sends it nothing".into(),
                 Some(mode @ (KillMode::Process | KillMode::None)) => format!("KillMode={mode} sends it nothing"),
@@ -45,7 +58,13 @@ pub fn treatment(course: &Course, touch: &Touch, treatment: &Treatment) -> Strin
 }
 
 pub fn timeline(q: &Inquiry, stop: &Stop) -> Vec<Step> {
-    let who = |pids: &[Pid]| if pids.len() > 2 && pids.len() == stop.treatments.len() { format!("all {}", pids.len()) } else { q.labels(pids) };
+    let who = |pids: &[Pid]| {
+        if pids.len() > 2 && pids.len() == stop.treatments.len() {
+            format!("all {}", pids.len())
+        } else {
+            q.labels(pids)
+        }
+    };
     let mut steps: Vec<Step> = Vec::new();
     let mut events = stop.timeline.iter().peekable();
     let mut previous: Option<(Duration, &[Signal])> = None;
@@ -58,11 +77,15 @@ pub fn timeline(q: &Inquiry, stop: &Stop) -> Vec<Step> {
                 previous = Some((*at, signals));
                 format!("{} to {}", words::list(signals), who(pids))
             }
-            Event::Timeout(holding) => match events.next_if(|(_, next)| matches!(next, Event::Signal(_, pids) if pids == holding)) {
-                Some((_, Event::Signal(signals, _))) => format!("{} to {}, still there", words::list(signals), q.labels(holding)),
-                _ if holding.is_empty() => "the wait times out".into(),
-                _ => format!("systemd stops waiting for {}", q.labels(holding)),
-            },
+            Event::Timeout(holding) => {
+                match events.next_if(|(_, next)| matches!(next, Event::Signal(_, pids) if pids == holding)) {
+                    Some((_, Event::Signal(signals, _))) => {
+                        format!("{} to {}, still there", words::list(signals), q.labels(holding))
+                    }
+                    _ if holding.is_empty() => "the wait times out".into(),
+                    _ => format!("systemd stops waiting for {}", q.labels(holding)),
+                }
+            }
             Event::Hang(pids) => format!("systemd waits for {} without limit", q.labels(pids)),
         };
         steps.push(Step { at: *at, what });
@@ -83,8 +106,11 @@ pub fn may_delay(q: &Inquiry, stop: &Stop) -> Option<String> {
 
 pub fn verdict(q: &Inquiry, forecast: &Forecast, scenario: &Scenario) -> String {
     let name = forecast.unit.short();
-    let with_fate = |fate| forecast.processes.iter().filter(|outcome| outcome.fate == fate).map(|outcome| outcome.pid).collect::<Vec<_>>();
-    let (dying, at_risk, unknown, surviving) = (with_fate(Fate::Dies), with_fate(Fate::AtRisk), with_fate(Fate::Unknown), with_fate(Fate::Survives));
+    let with_fate = |fate| {
+        forecast.processes.iter().filter(|outcome| outcome.fate == fate).map(|outcome| outcome.pid).collect::<Vec<_>>()
+    };
+    let (dying, at_risk, unknown, surviving) =
+        (with_fate(Fate::Dies), with_fate(Fate::AtRisk), with_fate(Fate::Unknown), with_fate(Fate::Survives));
     if let Some(why) = &forecast.refusal {
         return format!("systemd would refuse to {} {name}: {why}.", forecast.action);
     }
@@ -96,13 +122,19 @@ pub fn verdict(q: &Inquiry, forecast: &Forecast, scenario: &Scenario) -> String 
     if victims.is_empty() {
         clauses.push(match dying.len() {
             0 => "Ends no process".into(),
-            count if forecast.units.is_empty() => format!("Ends {} of {name}", words::count(count, "process", "processes")),
+            count if forecast.units.is_empty() => {
+                format!("Ends {} of {name}", words::count(count, "process", "processes"))
+            }
             count => format!("Ends {}", words::count(count, "process", "processes")),
         });
     } else {
         let (count, verb) = (words::count(victims.len(), "daemon", "daemons"), words::agree(&victims, "is", "are"));
-        let is_own = victims.iter().all(|pid| q.host.process(*pid).is_some_and(|process| process.unit == forecast.unit));
-        clauses.push(format!("Ends {count} that {verb} not part of {}", if is_own { name } else { "the units it reaches" }));
+        let is_own =
+            victims.iter().all(|pid| q.host.process(*pid).is_some_and(|process| process.unit == forecast.unit));
+        clauses.push(format!(
+            "Ends {count} that {verb} not part of {}",
+            if is_own { name } else { "the units it reaches" }
+        ));
     }
     if !forecast.units.is_empty() {
         clauses.push(format!("reaches {}", words::count(forecast.units.len(), "other unit", "other units")));

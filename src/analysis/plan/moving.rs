@@ -61,14 +61,25 @@ pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Resu
     let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
     for id in targets {
         if let Some((unit, role)) = q.led_by(id.pid) {
-            let message = format!("{} is the {role} process of {unit}. systemd signals it by PID wherever it lives, so a move would not save it", q.label(id.pid));
+            let message = format!(
+                "{} is the {role} process of {unit}. systemd signals it by PID wherever it lives, so a move would not save it",
+                q.label(id.pid)
+            );
             return Err(Refusal::new(if role == Role::Main { "main-process" } else { "control-process" }, message));
         }
         let Some(from) = home(id.pid).filter(|_| q.role(id.pid) != Role::Unknown) else {
-            return Err(Refusal::new("unknown-role", format!("{} may be a main process: its manager could not be asked", q.label(id.pid))));
+            return Err(Refusal::new(
+                "unknown-role",
+                format!("{} may be a main process: its manager could not be asked", q.label(id.pid)),
+            ));
         };
         let can_follow = |pid: Pid| home(pid) == Some(from) && q.led_by(pid).is_none();
-        if !options.only && q.host.ancestors(id.pid).take_while(|pid| can_follow(*pid)).any(|pid| targets.iter().any(|other| other.pid == pid)) {
+        if !options.only
+            && q.host
+                .ancestors(id.pid)
+                .take_while(|pid| can_follow(*pid))
+                .any(|pid| targets.iter().any(|other| other.pid == pid))
+        {
             continue;
         }
         let family = q.subtree(id.pid, |pid| !options.only && can_follow(pid));
@@ -77,29 +88,66 @@ pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Resu
             let unit = scope_name(q, id.pid, options.name.as_deref())?;
             // Old versions write the description to disk unescaped, so it holds nothing that a process chose.
             let description = format!("Moved out of {} by unitscope", from.name().replace('\\', ""));
-            scopes.push(NewScope { unit, description, roots: Vec::new(), members: Vec::new(), takes_descendants: !options.only, planned_at: q.host.clock.boot / q.host.tick(), staying: Vec::new(), drains: Vec::new() });
+            scopes.push(NewScope {
+                unit,
+                description,
+                roots: Vec::new(),
+                members: Vec::new(),
+                takes_descendants: !options.only,
+                planned_at: q.host.clock.boot / q.host.tick(),
+                staying: Vec::new(),
+                drains: Vec::new(),
+            });
         }
         if let Some(scope) = scopes.last_mut() {
             scope.roots.push((*id, from.clone()));
-            scope.staying.extend(family.iter().flat_map(|pid| q.children(*pid)).filter(|pid| !inside.contains(pid) && targets.iter().all(|other| other.pid != **pid)));
+            scope.staying.extend(
+                family
+                    .iter()
+                    .flat_map(|pid| q.children(*pid))
+                    .filter(|pid| !inside.contains(pid) && targets.iter().all(|other| other.pid != **pid)),
+            );
             scope.members.extend(family.into_iter().filter_map(|pid| q.host.process(pid)?.id()));
         }
     }
-    scopes.iter().flat_map(|scope| scope.pids().chain(scope.staying.iter().copied())).for_each(|pid| drop(q.program(pid)));
+    scopes
+        .iter()
+        .flat_map(|scope| scope.pids().chain(scope.staying.iter().copied()))
+        .for_each(|pid| drop(q.program(pid)));
     Ok(scopes)
 }
 
 fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
-    let is_taken = |unit: &UnitId| q.host.unit(unit).is_some_and(|unit| !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded));
+    let is_taken = |unit: &UnitId| {
+        q.host
+            .unit(unit)
+            .is_some_and(|unit| !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded))
+    };
     let Some(chosen) = chosen else {
-        let program: String = words::short_program(&q.program(pid)).chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-        let names = (1..1000).map(|attempt| format!("rescued-{program}-{pid}{}.scope", if attempt == 1 { String::new() } else { format!("-{attempt}") }));
-        return names.filter_map(|name| UnitId::new(Manager::System, &name)).find(|unit| !is_taken(unit)).ok_or_else(|| Refusal::new("name-taken", "no free scope name; choose one with --name"));
+        let program: String = words::short_program(&q.program(pid))
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+            .collect();
+        let names = (1..1000).map(|attempt| {
+            format!("rescued-{program}-{pid}{}.scope", if attempt == 1 { String::new() } else { format!("-{attempt}") })
+        });
+        return names
+            .filter_map(|name| UnitId::new(Manager::System, &name))
+            .find(|unit| !is_taken(unit))
+            .ok_or_else(|| Refusal::new("name-taken", "no free scope name; choose one with --name"));
     };
     match UnitId::new(Manager::System, &format!("{}.scope", chosen.strip_suffix(".scope").unwrap_or(chosen))) {
-        Some(unit) if is_taken(&unit) => Err(Refusal::new("name-taken", format!("{unit} exists already; choose another name"))),
+        Some(unit) if is_taken(&unit) => {
+            Err(Refusal::new("name-taken", format!("{unit} exists already; choose another name")))
+        }
         Some(unit) if !unit.is_instance() && !unit.is_login_session() => Ok(unit),
-        _ => Err(Refusal::new("bad-name", format!("'{}' cannot name a scope: use letters, digits and :-_. and do not begin with session-", escape(chosen.as_bytes())))),
+        _ => Err(Refusal::new(
+            "bad-name",
+            format!(
+                "'{}' cannot name a scope: use letters, digits and :-_. and do not begin with session-",
+                escape(chosen.as_bytes())
+            ),
+        )),
     }
 }
 
@@ -114,7 +162,11 @@ fn departures<'s>(q: &Inquiry<'s>, scopes: &[NewScope]) -> BTreeMap<&'s UnitId, 
 
 /// The old unit's stop, as it would go after the move.
 fn stop_after(q: &Inquiry, unit: &UnitId, scopes: &[NewScope], drains: bool) -> Forecast {
-    let scenario = Scenario { moved: scopes.iter().flat_map(NewScope::pids).collect(), drains, ..Scenario::new(unit.clone(), Action::Stop) };
+    let scenario = Scenario {
+        moved: scopes.iter().flat_map(NewScope::pids).collect(),
+        drains,
+        ..Scenario::new(unit.clone(), Action::Stop)
+    };
     let whole = forecast::forecast(q, &scenario);
     // A unit that refuses a manual stop still stops with the host, or with what it requires.
     if whole.refusal.is_some() { forecast::forecast(q, &Scenario { only_this_unit: true, ..scenario }) } else { whole }
@@ -122,13 +174,25 @@ fn stop_after(q: &Inquiry, unit: &UnitId, scopes: &[NewScope], drains: bool) -> 
 
 pub fn with_drains(q: &Inquiry, mut scopes: Vec<NewScope>, is_wanted: bool) -> Vec<NewScope> {
     let id = |pid: Pid| q.host.process(pid)?.id();
-    let forecasts: Vec<Forecast> = departures(q, &scopes).into_keys().filter(|_| is_wanted).map(|unit| stop_after(q, unit, &scopes, false)).collect();
+    let forecasts: Vec<Forecast> = departures(q, &scopes)
+        .into_keys()
+        .filter(|_| is_wanted)
+        .map(|unit| stop_after(q, unit, &scopes, false))
+        .collect();
     let mut seen = FxHashSet::default();
     for scope in &mut scopes {
         for writer in scope.members.clone() {
-            let pipes = forecasts.iter().filter_map(|forecast| forecast.outcome(writer.pid)).flat_map(|outcome| &outcome.risks).filter_map(|risk| risk.pipe.as_ref());
+            let pipes = forecasts
+                .iter()
+                .filter_map(|forecast| forecast.outcome(writer.pid))
+                .flat_map(|outcome| &outcome.risks)
+                .filter_map(|risk| risk.pipe.as_ref());
             for (pipe, readers) in pipes.filter(|(pipe, _)| seen.insert(pipe.key)) {
-                scope.drains.push(Drain { writer, pipe: pipe.clone(), readers: readers.iter().copied().filter_map(id).collect() });
+                scope.drains.push(Drain {
+                    writer,
+                    pipe: pipe.clone(),
+                    readers: readers.iter().copied().filter_map(id).collect(),
+                });
             }
         }
     }
@@ -141,10 +205,20 @@ pub fn hazards(q: &Inquiry, scopes: &[NewScope], drains: bool) -> Vec<Finding> {
         let forecast = stop_after(q, unit, scopes, drains);
         let outcomes = || pids.iter().filter_map(|pid| forecast.outcome(*pid));
         hazards.extend(warnings::hazards(q, outcomes(), unit));
-        hazards.extend(forecast.findings.iter().filter(|found| found.code == Code::RemovedIpc && found.pids.iter().any(|pid| pids.contains(pid))).cloned());
+        hazards.extend(
+            forecast
+                .findings
+                .iter()
+                .filter(|found| found.code == Code::RemovedIpc && found.pids.iter().any(|pid| pids.contains(pid)))
+                .cloned(),
+        );
         if let Some(doomed) = outcomes().find(|outcome| outcome.fate == Fate::Dies) {
             let message = format!("{} still dies with {unit}: {}.", q.label(doomed.pid), doomed.reason);
-            hazards.push(Finding::new(Code::NamespaceEnds, unit, message).pids([doomed.pid]).advice("Move the first process of that namespace instead."));
+            hazards.push(
+                Finding::new(Code::NamespaceEnds, unit, message)
+                    .pids([doomed.pid])
+                    .advice("Move the first process of that namespace instead."),
+            );
         }
         if hazards.iter().all(|hazard| hazard.code != Code::StopCommand) {
             hazards.extend(later_stop_command(q, unit, &pids));
@@ -161,28 +235,50 @@ fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Findin
     let settings = (unit.kind() == UnitKind::Service).then(|| q.settings(unit)).flatten()?;
     let commands = [&settings.exec_stop[..], &settings.exec_stop_post].concat();
     (!commands.is_empty()).then(|| {
-        let message = format!("The next stop of {unit} runs {}, which may kill {}.", words::commands(&commands), q.labels(pids));
-        Finding::new(Code::StopCommand, unit, message).pids(pids.iter().copied()).advice("Read that command before the unit next stops.")
+        let message =
+            format!("The next stop of {unit} runs {}, which may kill {}.", words::commands(&commands), q.labels(pids));
+        Finding::new(Code::StopCommand, unit, message)
+            .pids(pids.iter().copied())
+            .advice("Read that command before the unit next stops.")
     })
 }
 
 fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let leaving: FxHashSet<Pid> = pids.iter().copied().collect();
-    let stays = |parent: &Pid| !leaving.contains(parent) && !q.is_service_manager(*parent) && q.tree(unit).get(*parent).is_some();
-    let (child, parent) = pids.iter().find_map(|pid| Some((*pid, q.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?)))?;
-    let message = format!("The parent of {}, {}, stays in {unit} and may kill it on its way out.", q.label(child), q.label(parent));
-    let finding = Finding::new(Code::ParentInUnit, unit, message).evidence(["A parent-death signal or a kill of the process group cannot be seen from outside.".to_owned()]);
-    Some(finding.pids([child]).advice("Move the parent too if you can, or start the process again under a unit of its own."))
+    let stays = |parent: &Pid| {
+        !leaving.contains(parent) && !q.is_service_manager(*parent) && q.tree(unit).get(*parent).is_some()
+    };
+    let (child, parent) =
+        pids.iter().find_map(|pid| Some((*pid, q.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?)))?;
+    let message = format!(
+        "The parent of {}, {}, stays in {unit} and may kill it on its way out.",
+        q.label(child),
+        q.label(parent)
+    );
+    let finding = Finding::new(Code::ParentInUnit, unit, message)
+        .evidence(["A parent-death signal or a kill of the process group cannot be seen from outside.".to_owned()]);
+    Some(
+        finding
+            .pids([child])
+            .advice("Move the parent too if you can, or start the process again under a unit of its own."),
+    )
 }
 
 fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let is_emptied = pids.len() == q.tree(unit).members.len() && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
+    let is_emptied =
+        pids.len() == q.tree(unit).members.len() && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
     if !is_emptied || q.state(unit)?.has_stopped() || q.settings(unit)?.remain_after_exit {
         return None;
     }
     let message = format!("{unit} has no main process and would be left empty, so it ends.");
-    let restarts = (q.settings(unit)?.restart.keyword() == "always").then(|| "With Restart=always, systemd then starts a second copy.".to_owned());
-    Some(Finding::new(Code::UnitStops, unit, message).pids(pids.iter().copied()).evidence(restarts).advice("If this process is the unit's own daemon, leave it there."))
+    let restarts = (q.settings(unit)?.restart.keyword() == "always")
+        .then(|| "With Restart=always, systemd then starts a second copy.".to_owned());
+    Some(
+        Finding::new(Code::UnitStops, unit, message)
+            .pids(pids.iter().copied())
+            .evidence(restarts)
+            .advice("If this process is the unit's own daemon, leave it there."),
+    )
 }
 
 /// The unit's own, and those of the slices and the manager that it is in.
@@ -191,8 +287,16 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
     holders.extend(unit.manager.service());
     let mut next = 0;
     while let Some(inner) = holders.get(next).cloned() {
-        let slices = q.links(&inner).into_iter().flat_map(|links| links.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants])).map(|(_, other)| other);
-        let is_left = |slice: &&UnitId| slice.kind() == UnitKind::Slice && !["-.slice", "system.slice"].contains(&slice.name()) && !holders.contains(slice);
+        let slices = q
+            .links(&inner)
+            .into_iter()
+            .flat_map(|links| links.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants]))
+            .map(|(_, other)| other);
+        let is_left = |slice: &&UnitId| {
+            slice.kind() == UnitKind::Slice
+                && !["-.slice", "system.slice"].contains(&slice.name())
+                && !holders.contains(slice)
+        };
         holders.extend(slices.filter(is_left).cloned().collect::<Vec<_>>());
         next += 1;
     }
@@ -200,12 +304,25 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
     for (holder, limits) in holders.iter().filter_map(|holder| Some((holder, q.limits(holder)?))) {
         if !limits.resources.is_empty() {
             let message = format!("{} leaves {} of {holder} behind.", q.labels(pids), words::list(&limits.resources));
-            hazards.push(Finding::new(Code::LimitsDropped, unit, message).pids(pids.iter().copied()).advice("Afterwards, give the scope limits of its own with `systemctl set-property --runtime`."));
+            hazards.push(
+                Finding::new(Code::LimitsDropped, unit, message)
+                    .pids(pids.iter().copied())
+                    .advice("Afterwards, give the scope limits of its own with `systemctl set-property --runtime`."),
+            );
         }
         if !limits.filters.is_empty() {
-            let filters: Vec<&str> = limits.filters.iter().map(|filter| filter.keyword().trim_end_matches('=')).collect();
-            let message = format!("The move lifts {} out of a sandbox: it leaves {} of {holder} behind.", q.labels(pids), escape(words::list(&filters).as_bytes()));
-            hazards.push(Finding::new(Code::FiltersDropped, unit, message).pids(pids.iter().copied()).advice("Go ahead only if you trust this process with the network and devices."));
+            let filters: Vec<&str> =
+                limits.filters.iter().map(|filter| filter.keyword().trim_end_matches('=')).collect();
+            let message = format!(
+                "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
+                q.labels(pids),
+                escape(words::list(&filters).as_bytes())
+            );
+            hazards.push(
+                Finding::new(Code::FiltersDropped, unit, message)
+                    .pids(pids.iter().copied())
+                    .advice("Go ahead only if you trust this process with the network and devices."),
+            );
         }
     }
     hazards

@@ -1,0 +1,246 @@
+//! The screen's state: what is selected and what is listed. It never reads the host.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use super::dialog::Dialog;
+use super::sample::{Focus, Sample, Stray, UnitRow};
+use crate::analysis::finding::{Code, Finding};
+use crate::analysis::roles::Member;
+use crate::host::{Pid, ProcessId, UnitId};
+use crate::report::doc::Tone;
+use crate::report::process::{command_line, listening_ports};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Pane {
+    #[default]
+    Units,
+    Members,
+    Orphans,
+    Forecast,
+    Findings,
+}
+
+/// A selection follows its item. Only if that goes does it fall back on the row.
+#[derive(Debug)]
+pub struct Cursor<K> {
+    pub key: Option<K>,
+    pub row: usize,
+    /// The first row on screen, which only drawing knows.
+    pub top: Cell<usize>,
+}
+
+impl<K> Default for Cursor<K> {
+    fn default() -> Self {
+        Self { key: None, row: 0, top: Cell::new(0) }
+    }
+}
+
+impl<K: PartialEq + Clone> Cursor<K> {
+    fn follow(&mut self, keys: &[K]) {
+        self.row = keys
+            .iter()
+            .position(|key| Some(key) == self.key.as_ref())
+            .unwrap_or(self.row.min(keys.len().saturating_sub(1)));
+        self.key = keys.get(self.row).cloned();
+    }
+
+    pub fn step(&mut self, by: isize) {
+        (self.key, self.row) = (None, self.row.saturating_add_signed(by));
+    }
+}
+
+#[derive(Default)]
+pub struct App {
+    pub sample: Sample,
+    pub has_sample: bool,
+    /// "demo" or "snapshot".
+    pub saved_as: Option<String>,
+    pub why_unchangeable: Option<String>,
+    pub size: (u16, u16),
+    pub pane: Pane,
+    pub unit: Cursor<UnitId>,
+    pub member: Cursor<(Pid, Option<u64>)>,
+    pub orphan: Cursor<Pid>,
+    pub finding: Cursor<(Code, Option<UnitId>, Vec<Pid>, String)>,
+    pub forecast_scroll: Cell<usize>,
+    /// Until then the selection stays on the top row, as findings come in and reorder the list.
+    pub has_chosen: bool,
+    pub pinned: Option<UnitId>,
+    pub marked: BTreeSet<ProcessId>,
+    pub search: String,
+    pub is_typing: bool,
+    pub shows_stop: bool,
+    pub is_paused: bool,
+    pub dialog: Option<Dialog>,
+    pub notice: Option<(Tone, String)>,
+    pub record: Vec<String>,
+    pub last_scope: Option<UnitId>,
+    /// Positions in the sample of what the search leaves.
+    pub unit_rows: Vec<usize>,
+    pub orphan_rows: Vec<usize>,
+    pub finding_rows: Vec<usize>,
+}
+
+impl App {
+    pub fn selected_unit(&self) -> Option<&UnitRow> {
+        self.sample.overview.units.get(*self.unit_rows.get(self.unit.row)?)
+    }
+
+    pub fn members(&self) -> &[Member] {
+        self.selected_unit().map_or(&[], |row| &row.view.members)
+    }
+
+    pub fn selected_orphan(&self) -> Option<&Stray> {
+        self.sample.overview.strays.get(*self.orphan_rows.get(self.orphan.row)?)
+    }
+
+    pub fn selected_finding(&self) -> Option<&Finding> {
+        self.sample.checked.findings.get(*self.finding_rows.get(self.finding.row)?)
+    }
+
+    pub fn selected_process(&self) -> Option<Pid> {
+        match self.pane {
+            Pane::Orphans => self.selected_orphan().map(|stray| stray.pid),
+            Pane::Findings => self.selected_finding()?.pids.first().copied(),
+            _ => self.members().get(self.member.row).map(|member| member.pid),
+        }
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        text.to_lowercase().contains(&self.search.to_lowercase())
+    }
+
+    fn searched_number(&self) -> Option<u32> {
+        self.search.trim_start_matches(':').parse().ok()
+    }
+
+    pub fn process_matches(&self, pid: Pid) -> bool {
+        let host = &self.sample.host;
+        let is_port = |number| listening_ports(host, pid).iter().any(|port| u32::from(*port) == number);
+        self.searched_number().is_some_and(|number| number == pid && !self.search.starts_with(':') || is_port(number))
+            || Some(pid) != host.machine.caller
+                && (self.matches(&command_line(host, pid, 4096)) || self.matches(&host.program(pid).to_string()))
+    }
+
+    /// Selects a unit and one of its processes, and clears a search that would hide them.
+    pub fn jump_to(&mut self, unit: UnitId, pid: Option<Pid>) {
+        if !self.unit_rows.iter().any(|index| self.sample.overview.units[*index].view.id == unit) {
+            self.search.clear();
+        }
+        (self.unit.key, self.has_chosen) = (Some(unit), true);
+        self.member.key = pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
+    }
+
+    /// Brings the lists and selections in line with the sample and the search.
+    pub fn reconcile(&mut self) {
+        let (overview, checked) =
+            (std::sync::Arc::clone(&self.sample.overview), std::sync::Arc::clone(&self.sample.checked));
+        let is_listed = |row: &UnitRow| match self.search.as_str() {
+            "" => {
+                row.is_worth_listing()
+                    || [&self.pinned, &self.unit.key].iter().any(|kept| kept.as_ref() == Some(&row.view.id))
+            }
+            _ => {
+                self.matches(row.view.id.name())
+                    || row.view.members.iter().any(|member| self.process_matches(member.pid))
+            }
+        };
+        let rows = |keep: &dyn Fn(usize) -> bool, count| (0..count).filter(|index| keep(*index)).collect::<Vec<_>>();
+        let unit_rows = rows(&|index| is_listed(&overview.units[index]), overview.units.len());
+        let stray_matches = |stray: &Stray| {
+            self.search.is_empty() || self.matches(stray.unit.name()) || self.process_matches(stray.pid)
+        };
+        let orphan_rows = rows(&|index| stray_matches(&overview.strays[index]), overview.strays.len());
+        let finding_matches = |found: &Finding| {
+            self.search.is_empty()
+                || self.matches(&format!(
+                    "{} {} {}",
+                    found.code,
+                    found.unit.as_ref().map_or("", UnitId::name),
+                    found.message
+                ))
+        };
+        let finding_rows = rows(&|index| finding_matches(&checked.findings[index]), checked.findings.len());
+        (self.unit_rows, self.orphan_rows, self.finding_rows) = (unit_rows, orphan_rows, finding_rows);
+
+        self.orphan.follow(&self.orphan_rows.iter().map(|index| overview.strays[*index].pid).collect::<Vec<_>>());
+        // Only a line's place tells two ignored lines apart; other messages change as time passes.
+        let place =
+            |found: &Finding| if found.code == Code::IgnoredDirective { found.message.clone() } else { String::new() };
+        let findings = self.finding_rows.iter().map(|index| &checked.findings[*index]);
+        self.finding.follow(
+            &findings
+                .map(|found| {
+                    (found.code, found.unit.clone(), found.pids.first().copied().into_iter().collect(), place(found))
+                })
+                .collect::<Vec<_>>(),
+        );
+        let followed = match self.pane {
+            Pane::Orphans => self.selected_orphan().map(|stray| (stray.unit.clone(), Some(stray.pid))),
+            Pane::Findings => {
+                self.selected_finding().and_then(|found| Some((found.unit.clone()?, found.pids.first().copied())))
+            }
+            _ => None,
+        };
+        if let Some((unit, pid)) = followed {
+            self.unit.key = Some(unit);
+            self.member.key = pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
+        } else if !self.has_chosen {
+            (self.unit.key, self.unit.row, self.member.key) = (None, 0, None);
+        }
+        let before = self.unit.key.clone();
+        self.unit
+            .follow(&self.unit_rows.iter().map(|index| overview.units[*index].view.id.clone()).collect::<Vec<_>>());
+        self.follow_member(before != self.unit.key || self.member.key.is_none() && self.pane != Pane::Members);
+        let host = &self.sample.host;
+        self.marked.retain(|id| host.is_alive(*id));
+    }
+
+    fn follow_member(&mut self, starts_anew: bool) {
+        if starts_anew {
+            let is_wanted = |member: &Member| {
+                if self.search.is_empty() { member.is_stray_root() } else { self.process_matches(member.pid) }
+            };
+            (self.member.row, self.member.key) = (self.members().iter().position(is_wanted).unwrap_or(0), None);
+        }
+        let keys: Vec<_> = self
+            .members()
+            .iter()
+            .map(|member| (member.pid, self.sample.host.stat(member.pid).map(|stat| stat.start_time)))
+            .collect();
+        self.member.follow(&keys);
+    }
+
+    pub fn focus(&self) -> Focus {
+        let areas = super::layout::areas(self);
+        let reach = usize::from(areas.orphans.height);
+        let near = self
+            .orphan_rows
+            .iter()
+            .skip(self.orphan.row.saturating_sub(reach))
+            .take(reach + self.orphan.row.min(reach));
+        let mut orphan_units: Vec<UnitId> =
+            near.map(|index| self.sample.overview.strays[*index].unit.clone()).collect();
+        orphan_units.dedup();
+        Focus {
+            unit: self.unit.key.clone(),
+            shows_stop: self.shows_stop,
+            orphan_units,
+            process: self.selected_process().filter(|_| !areas.details.is_empty()),
+            page: self.dialog.as_ref().and_then(Dialog::page),
+            searches_ports: self.searched_number().is_some(),
+            shows_findings: self.pane == Pane::Findings,
+            is_paused: self.is_paused,
+        }
+    }
+
+    /// Only if it is about what is selected now: another unit's fates must never show, even for a frame.
+    pub fn forecast(&self) -> Option<&crate::analysis::forecast::Forecast> {
+        let closeup = &self.sample.closeup;
+        closeup
+            .forecast
+            .as_ref()
+            .filter(|_| closeup.focus.unit == self.unit.key && closeup.focus.shows_stop == self.shows_stop)
+    }
+}

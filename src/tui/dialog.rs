@@ -1,0 +1,56 @@
+//! What can lie over the panes.
+
+use std::cell::Cell;
+
+use super::sample::Page;
+use super::worker::Proposal;
+use crate::act::Interrupts;
+use crate::analysis::plan::{Request, Target};
+use crate::host::Signal;
+use crate::report::doc::Doc;
+
+pub const SIGNALS: [Signal; 9] = [
+    Signal::TERM,
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::STOP,
+    Signal::CONT,
+    Signal::KILL,
+];
+
+pub struct Dialog {
+    pub content: Content,
+    /// Drawing keeps it within the text.
+    pub scroll: Cell<usize>,
+}
+
+pub enum Content {
+    Live(Page),
+    Fixed(&'static str, Doc),
+    Outcome(&'static str, Doc),
+    ChooseSignal(Vec<Target>, usize),
+    Planning(Request),
+    Plan(Box<Proposal>),
+    /// `y` was pressed on a plan with a critical finding.
+    Insisting(Box<Proposal>),
+    Acting(Request, Doc, Interrupts),
+}
+
+impl From<Content> for Dialog {
+    fn from(content: Content) -> Self {
+        Self { content, scroll: Cell::new(0) }
+    }
+}
+
+impl Dialog {
+    pub fn page(&self) -> Option<Page> {
+        if let Content::Live(page) = self.content { Some(page) } else { None }
+    }
+
+    pub fn interrupts(&self) -> Option<&Interrupts> {
+        if let Content::Acting(_, _, interrupts) = &self.content { Some(interrupts) } else { None }
+    }
+}

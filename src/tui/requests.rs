@@ -1,0 +1,124 @@
+//! Which request a key makes, given what is selected and marked.
+
+use super::app::{App, Pane};
+use super::dialog::Content;
+use super::keys::Command;
+use super::update::Effect;
+use crate::analysis::finding::Code;
+use crate::analysis::forecast::Action;
+use crate::analysis::plan::{MoveOptions, Request, Target};
+use crate::host::Pid;
+use crate::report::doc::Tone;
+
+impl App {
+    pub(super) fn begin(&mut self, command: Command) -> Option<Effect> {
+        let outcome = match command {
+            Command::Signal => {
+                self.chosen().ok_or("Select or mark a process first: Tab goes to the members.").map(|targets| {
+                    self.dialog = Some(Content::ChooseSignal(targets, 0).into());
+                    None
+                })
+            }
+            _ => self.request(command).map(|request| self.propose(request)),
+        };
+        outcome.unwrap_or_else(|why| {
+            self.notice = Some((Tone::Warn, why.into()));
+            None
+        })
+    }
+
+    fn targets(&self, pids: impl IntoIterator<Item = Pid>) -> Option<Vec<Target>> {
+        let targets: Vec<Target> = pids
+            .into_iter()
+            .map(|pid| Target { pid, start_time: self.sample.host.stat(pid).map(|stat| stat.start_time) })
+            .collect();
+        (!targets.is_empty()).then_some(targets)
+    }
+
+    /// The marked processes, or else the selected one, unless a whole unit is what is selected.
+    fn chosen(&self) -> Option<Vec<Target>> {
+        match self.pane {
+            _ if !self.marked.is_empty() => Some(self.marked.iter().copied().map(Target::from).collect()),
+            Pane::Members | Pane::Orphans => self.targets(self.selected_process()),
+            Pane::Findings => self.targets(self.selected_finding()?.pids.iter().copied()),
+            Pane::Units | Pane::Forecast => None,
+        }
+    }
+
+    /// The selected unit's orphans and leftovers: those that a search matches, or else those that its stop ends, or all.
+    fn strays(&self) -> Option<Vec<Target>> {
+        let roots = || {
+            self.members()
+                .iter()
+                .filter(|member| member.is_stray_root())
+                .map(|member| member.pid)
+                .filter(|pid| Some(*pid) != self.sample.host.machine.caller)
+        };
+        let doomed = self
+            .forecast()
+            .into_iter()
+            .flat_map(|forecast| &forecast.findings)
+            .filter(|found| found.code == Code::RestartKillsOrphans);
+        (self.targets(roots().filter(|pid| !self.search.is_empty() && self.process_matches(*pid))))
+            .or_else(|| self.targets(doomed.flat_map(|found| found.pids.iter().copied())))
+            .or_else(|| self.targets(roots()))
+    }
+
+    fn request(&self, command: Command) -> Result<Request, &'static str> {
+        let of_finding = || self.selected_finding().and_then(|found| found.unit.clone());
+        let unit = if self.pane == Pane::Findings { of_finding() } else { self.unit.key.clone() }
+            .ok_or("No unit is selected.");
+        Ok(match command {
+            Command::Move => {
+                let targets = self
+                    .chosen()
+                    .or_else(|| self.strays())
+                    .ok_or("This unit has no orphans. To move another process, select it: Tab goes to the members.")?;
+                Request::Move { targets, options: MoveOptions::default() }
+            }
+            Command::Restart | Command::Stop => {
+                let action = if command == Command::Restart { Action::Restart } else { Action::Stop };
+                Request::Job { unit: unit?, action, rescue: false, drain: false }
+            }
+            Command::Undo => {
+                let selected =
+                    unit.ok().filter(|unit| self.sample.host.rescues.iter().any(|rescue| rescue.scope == *unit));
+                Request::Undo {
+                    scope: selected.or_else(|| self.last_scope.clone()).ok_or("Select a scope that unitscope made.")?,
+                }
+            }
+            Command::Reap => {
+                let targets = self.chosen().unwrap_or_default();
+                let home = targets
+                    .first()
+                    .and_then(|first| self.sample.host.process(first.pid))
+                    .map(|process| process.unit.clone());
+                Request::Reap { unit: home.map_or(unit, Ok)?, targets, all: false }
+            }
+            _ => return Err("That key does nothing here."),
+        })
+    }
+}
+
+/// The request with one option switched, if the key has a meaning for it.
+pub fn toggled(request: &Request, command: Command) -> Option<Request> {
+    let mut request = request.clone();
+    let option = option(&mut request, command)?.1;
+    *option = !*option;
+    Some(request)
+}
+
+/// What the key switches, and its name.
+pub fn option(request: &mut Request, command: Command) -> Option<(&'static str, &mut bool)> {
+    Some(match (command, request) {
+        (Command::ToggleRescue, Request::Job { rescue, .. }) => ("rescue", rescue),
+        (
+            Command::ToggleDrain,
+            Request::Job { rescue: true, drain, .. } | Request::Move { options: MoveOptions { drain, .. }, .. },
+        ) => ("drain", drain),
+        (Command::ToggleExtent, Request::Move { options, .. }) => ("leave children", &mut options.only),
+        (Command::ToggleExtent, Request::Signal { whole_tree, .. }) => ("whole tree", whole_tree),
+        (Command::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => ("all leftovers", all),
+        _ => return None,
+    })
+}

@@ -1,0 +1,208 @@
+//! Random units, dependencies and processes, from a seed.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use fastrand::Rng;
+
+use crate::lab::Kind;
+
+pub struct World {
+    pub setup: String,
+    pub units: Vec<String>,
+    pub named: String,
+    pub action: &'static str,
+    /// The only things that can leave a fate open: processes with a handler, and units with a stop command.
+    pub handlers: BTreeSet<String>,
+    pub have_stop_commands: BTreeSet<String>,
+}
+
+struct Generator {
+    rng: Rng,
+    systemd: u32,
+    world: World,
+}
+
+pub fn generate(seed: u64, kind: &Kind) -> World {
+    let world = World {
+        setup: String::new(),
+        units: Vec::new(),
+        named: String::new(),
+        action: "",
+        handlers: BTreeSet::new(),
+        have_stop_commands: BTreeSet::new(),
+    };
+    let mut generator = Generator { rng: Rng::with_seed(seed), systemd: kind.systemd(), world };
+    generator.build();
+    generator.world
+}
+
+impl Generator {
+    fn chance(&mut self, percent: u8) -> bool {
+        self.rng.u8(..100) < percent
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn line(&mut self, line: impl std::fmt::Display) {
+        writeln!(self.world.setup, "{line}").unwrap();
+    }
+
+    fn build(&mut self) {
+        let count = self.pick(&[1, 1, 2, 3, 3, 4, 5]);
+        // An upholder and a conflict start and stop each other without end.
+        let extra_edge = self.pick(&["Conflicts", "Upholds", "PropagatesStopTo", "Wants"]);
+        for index in 0..count {
+            let (mut settings, script) = self.service(index);
+            settings += &self.dependencies(index, count, extra_edge);
+            self.line(format_args!("touch /etc/u{index}; define u{index} '{settings}' \"{script}\""));
+            self.world.units.push(format!("u{index}.service"));
+        }
+        self.line("systemctl daemon-reload");
+        for index in 0..count {
+            let verbs: &[&str] = self.pick(&[
+                &["start"][..],
+                &["start"],
+                &["start"],
+                &["start"],
+                &["start"],
+                &["start"],
+                &["start", "restart"],
+                &["start", "stop"],
+                &[],
+            ]);
+            for verb in verbs {
+                self.line(format_args!("systemctl {verb} --job-mode=ignore-dependencies u{index} || true; ready"));
+            }
+        }
+        for index in 0..count {
+            match self.rng.u8(..40) {
+                0..5 => self.line(format_args!("rm /etc/u{index}")),
+                5 => self.line(format_args!("rm /srv/u{index}.sh")),
+                6 => self.line(format_args!(
+                    "ln -sf /dev/null /etc/systemd/system/u{index}.service; systemctl daemon-reload"
+                )),
+                _ => {}
+            }
+        }
+        self.world.named =
+            if self.chance(8) { "work.slice".into() } else { format!("u{}.service", self.pick(&[0, 0, count - 1])) };
+        self.world.action = self.pick(&["restart", "stop"]);
+        if self.world.named == "work.slice" {
+            self.line("systemctl start work.slice");
+        }
+    }
+
+    fn process(&mut self, name: &str) -> String {
+        let signals =
+            self.pick(&["TERM", "TERM", "TERM,HUP", "TERM,INT,USR1", "TERM,INT,USR1,HUP,QUIT,ABRT", "HUP", "INT"]);
+        let reactions = match self.rng.u8(..20) {
+            0..10 => "- - -".to_owned(),
+            10..15 => format!("{signals} - -"),
+            15..18 => format!("- {signals} -"),
+            _ => format!("- - {signals}"),
+        };
+        if !reactions.ends_with("- -") {
+            self.world.handlers.insert(name.to_owned());
+        }
+        format!("act {name} {reactions}")
+    }
+
+    fn service(&mut self, index: usize) -> (String, String) {
+        let mut script = String::new();
+        for number in 0..self.rng.u8(..3) {
+            let (child, daemon) =
+                (self.process(&format!("p{index}-child{number}")), self.process(&format!("p{index}-daemon{number}")));
+            let child = if self.chance(25) { format!("{child} & ") } else { String::new() };
+            write!(script, "detach '{child}{daemon}'; ").unwrap();
+        }
+        let (worker, main) = (self.process(&format!("p{index}-worker")), self.process(&format!("p{index}-main")));
+        let family = if self.chance(40) { format!("{worker} & {main}") } else { main };
+        let pid_file = format!("Type=forking; PIDFile=/run/u{index}.pid");
+        let (mut settings, ending) = match self.rng.u8(..20) {
+            0..10 => (self.pick(&["Type=simple", "Type=exec"]).to_owned(), family),
+            10..12 if self.systemd >= 250 => ("ExitType=cgroup".to_owned(), family),
+            10..14 => (pid_file, format!("({family}) & echo \\$! >/run/u{index}.pid")),
+            14..16 => (
+                pid_file,
+                format!(
+                    "rm -f /run/u{index}.pid; (({family}) & echo \\$! >/run/u{index}.pid; {}) & eventually test -s /run/u{index}.pid",
+                    self.process(&format!("p{index}-wrapper"))
+                ),
+            ),
+            16..18 => ("Type=forking; GuessMainPID=no".to_owned(), format!("({family}) &")),
+            _ => ("Type=oneshot; RemainAfterExit=yes".to_owned(), format!("({family}) &")),
+        };
+        write!(
+            settings,
+            "; TimeoutStopSec=1; KillMode={}",
+            self.pick(&["control-group", "control-group", "mixed", "process", "process", "none"])
+        )
+        .unwrap();
+        let optional: [(u8, &[&str]); 9] = [
+            (
+                25,
+                &[
+                    "KillSignal=SIGINT",
+                    "KillSignal=SIGUSR1",
+                    "KillSignal=SIGHUP",
+                    "KillSignal=SIGWINCH",
+                    "KillSignal=SIGKILL",
+                    "KillSignal=SIGRTMIN+3",
+                ],
+            ),
+            (15, &["RestartKillSignal=SIGUSR1", "RestartKillSignal=SIGINT"]),
+            (20, &["SendSIGHUP=yes"]),
+            (25, &["SendSIGKILL=no"]),
+            (10, &["FinalKillSignal=SIGQUIT"]),
+            (12, &["TimeoutStopFailureMode=abort", "TimeoutStopFailureMode=kill"]),
+            (12, &["ExecStop=/bin/true", "ExecStopPost=/bin/true"]),
+            (30, &["Slice=work.slice"]),
+            (8, &["Delegate=yes"]),
+        ];
+        for (percent, choices) in optional {
+            if self.chance(percent) {
+                write!(settings, "; {}", self.pick(choices)).unwrap();
+            }
+        }
+        if settings.contains("ExecStop") {
+            self.world.have_stop_commands.insert(format!("u{index}.service"));
+        }
+        let requirement = self.pick(&["EnvironmentFile=", "[Unit]; ConditionPathExists=", "[Unit]; AssertPathExists="]);
+        (
+            format!("{settings}; LimitCORE=0; {requirement}/etc/u{index}; [Unit]; StartLimitIntervalSec=0"),
+            script + &ending,
+        )
+    }
+
+    fn dependencies(&mut self, index: usize, count: usize, extra_edge: &'static str) -> String {
+        let mut settings = String::new();
+        for other in (0..count).filter(|other| *other != index) {
+            if self.chance(if other < index { 55 } else { 12 }) {
+                let edge = self.pick(&[
+                    "Requires",
+                    "Requires",
+                    "Requisite",
+                    "BindsTo",
+                    "PartOf",
+                    "PartOf",
+                    "Wants",
+                    extra_edge,
+                    extra_edge,
+                ]);
+                write!(settings, "; {edge}=u{other}.service").unwrap();
+                if other < index && self.chance(70) {
+                    write!(settings, "; After=u{other}.service").unwrap();
+                }
+            }
+        }
+        for (percent, setting) in [(8, "StopWhenUnneeded=yes"), (3, "RefuseManualStop=yes")] {
+            if self.chance(percent) {
+                write!(settings, "; {setting}").unwrap();
+            }
+        }
+        settings
+    }
+}

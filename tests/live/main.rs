@@ -1,0 +1,97 @@
+//! The real binary against real systemd hosts. `tests/run` supplies the binary and root; without them all is ignored.
+#![allow(clippy::unwrap_used)]
+
+mod case;
+mod differential;
+mod generator;
+mod lab;
+mod reality;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+
+use case::Case;
+use lab::{Kind, Lab, project};
+
+const HOSTS: &str = "bookworm:unified bullseye:legacy trixie:unified bookworm:hybrid";
+/// Hybrid differs from the others only in where cgroups are read and written.
+const ON_HYBRID: [&str; 2] = ["basics", "rescue"];
+const QUICK_SEEDS: &str = "0..12";
+
+fn setting(name: &str, default: &str) -> String {
+    std::env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
+}
+
+fn cases_in(directory: &str) -> Vec<(String, String, Case)> {
+    let mut files: Vec<PathBuf> = std::fs::read_dir(project(directory))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
+        .collect();
+    files.sort();
+    let read = |path: PathBuf| {
+        let cases: BTreeMap<String, Case> = toml::from_str(&std::fs::read_to_string(&path).unwrap())
+            .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let topic = path.file_stem().unwrap().to_str().unwrap().to_owned();
+        cases.into_iter().map(move |(name, case)| (topic.clone(), name, case))
+    };
+    files.into_iter().flat_map(read).collect()
+}
+
+fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
+    let has_servers = kind.suite.ends_with("-servers");
+    let mut trials = Vec::new();
+    for (topic, name, case) in cases_in(if has_servers { "tests/cases/extended" } else { "tests/cases" }) {
+        if case.applies_to(kind) && (kind.layout != "hybrid" || ON_HYBRID.contains(&topic.as_str())) {
+            let (host, binary) = (kind.clone(), binary.to_owned());
+            trials.push(Trial::test(format!("{kind}/{topic}/{name}"), move || Ok(case.run(&host, &binary)?)));
+        }
+    }
+    let seeds = setting("UNITSCOPE_SEEDS", QUICK_SEEDS);
+    let (first, end) = seeds.split_once("..").expect("UNITSCOPE_SEEDS is FIRST..END");
+    for seed in
+        (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|_| !has_servers && kind.layout != "hybrid")
+    {
+        let (host, binary) = (kind.clone(), binary.to_owned());
+        // Each version gets worlds of its own.
+        trials.push(Trial::test(format!("{kind}/random/{seed}"), move || {
+            Ok(differential::run(seed * 1000 + u64::from(host.systemd()), &host, &binary)?)
+        }));
+    }
+    trials
+}
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    // A lab host mostly waits.
+    arguments.test_threads =
+        arguments.test_threads.or(std::thread::available_parallelism().ok().map(|cores| cores.get() * 2));
+    let binary = PathBuf::from(setting("UNITSCOPE_BINARY", ""));
+    let is_equipped = rustix::process::geteuid().is_root() && binary.is_file();
+    let (mut trials, mut has_skipped) = (Vec::new(), false);
+    for host in setting("UNITSCOPE_HOSTS", HOSTS).split_whitespace() {
+        let (suite, layout) = host.split_once(':').expect("a host is SUITE:LAYOUT");
+        let kind = Kind { suite: suite.into(), layout: layout.into() };
+        let own = trials_for(&kind, &binary);
+        let is_wanted = !arguments.list && own.iter().any(|trial| !arguments.is_filtered_out(trial));
+        let obstacle = match () {
+            () if !is_wanted => None,
+            () if is_equipped => Lab::up(&kind, &binary).err(),
+            () => Some("it needs root and a static binary; run tests/run".into()),
+        };
+        if let Some(why) = &obstacle {
+            eprintln!("skipped {kind}: {}", why.trim());
+            has_skipped = true;
+        }
+        trials.extend(own.into_iter().map(|trial| trial.with_ignored_flag(obstacle.is_some())));
+    }
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    if has_skipped && !setting("UNITSCOPE_NO_SKIPS", "").is_empty() {
+        eprintln!("a host was skipped, and skips are not allowed here");
+        return ExitCode::FAILURE;
+    }
+    conclusion.exit_code()
+}

@@ -1,0 +1,56 @@
+//! Really stops or restarts a unit, and notes what happened.
+
+use std::collections::BTreeMap;
+
+use crate::lab::{Lab, Outcome, Process};
+
+pub struct Reality {
+    pub before: BTreeMap<u64, Process>,
+    after: BTreeMap<u64, Process>,
+    /// "restart", "stop" or "none", for each watched unit.
+    pub effects: BTreeMap<String, &'static str>,
+    pub was_refused: bool,
+    pub is_up: bool,
+    pub seconds: f64,
+    /// The first signal that each recorder caught, by its name or PID.
+    pub first_signals: BTreeMap<String, String>,
+}
+
+impl Reality {
+    pub fn of(lab: &Lab, action: &str, unit: &str, watched: &[&str]) -> Outcome<Self> {
+        let units = [&[unit], watched].concat();
+        let (before, states) = (lab.living()?, lab.states(&units)?);
+        let output = lab.bash(&format!(
+            "began=$EPOCHREALTIME; status=0; systemctl {action} -- {} 2>/dev/null || status=$?; echo $status $began $EPOCHREALTIME
+             for _ in 1 2 3; do eventually quiet; sleep 0.3; done; eventually quiet
+             cd /run; grep -sH . first-* || true",
+            shlex::try_quote(unit).unwrap()
+        ))?;
+        let mut lines = output.lines();
+        let numbers: Vec<f64> = lines.next().unwrap().split(' ').map(|number| number.parse().unwrap()).collect();
+        let notes = lines.filter_map(|line| line.strip_prefix("first-")?.split_once(':'));
+        let (after, now) = (lab.living()?, lab.states(&units)?);
+        let effect = |name: &&str| {
+            let ((was, earlier_run), (is, run)) = (&states[*name], &now[*name]);
+            let effect = match (was == "active", is == "active") {
+                (true, false) => "stop",
+                (true, true) if run != earlier_run => "restart",
+                _ => "none",
+            };
+            ((*name).to_owned(), effect)
+        };
+        Ok(Self {
+            before,
+            after,
+            effects: watched.iter().map(effect).collect(),
+            was_refused: numbers[0] > 0.0 && states[unit] == now[unit],
+            is_up: now[unit].0 == "active",
+            seconds: numbers[2] - numbers[1],
+            first_signals: notes.map(|(who, signal)| (who.to_owned(), signal.to_owned())).collect(),
+        })
+    }
+
+    pub fn fate(&self, pid: u64) -> &'static str {
+        if self.after.contains_key(&pid) { "survives" } else { "dies" }
+    }
+}
