@@ -123,7 +123,7 @@ impl Actor<'_> {
                     .peek()
                     .map(|step| format!("; at {}: {}", words::span(step.at), step.what))
                     .unwrap_or_default();
-                (self.progress)(&format!("{:>6}  {state}{next}", words::span(began.elapsed())));
+                (self.progress)(&format!("{:>6}  {state}{next}", words::span(Duration::from_secs(began.elapsed().as_secs()))));
             }
         }
     }

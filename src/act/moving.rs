@@ -199,7 +199,7 @@ impl Actor<'_> {
         let model =
             read_memberships(first.pid).map_err(|error| failure(format!("PID {}: {}", first.pid, explain(&error))))?;
         let mut left = Vec::new();
-        for _ in 0..SWEEP_ROUNDS {
+        for round in 0..SWEEP_ROUNDS {
             self.collector.refresh_processes();
             left = self
                 .collector
@@ -212,7 +212,8 @@ impl Actor<'_> {
             if left.is_empty() {
                 return Ok(());
             }
-            if through_systemd {
+            // Some versions reject a process over its name, such as one with a newline in it.
+            if through_systemd && round < SWEEP_ROUNDS / 5 {
                 self.collector.call(Manager::System, |systemd| systemd.attach(&scope.unit, &left)).map_err(failure)?;
             } else {
                 // The next scan shows whether it worked.

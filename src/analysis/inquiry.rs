@@ -118,7 +118,7 @@ impl<'h> Inquiry<'h> {
         }
         let info = self.take_from(self.host.managers.get(&manager), || Need::Manager(manager), &manager, &"")?;
         if let Some(since) = info.stale_since {
-            let why = format!("it has not answered for {}", words::span(self.host.clock.since(since)));
+            let why = format!("it has not answered for {}", words::ago(self.host.clock, since));
             self.note_unread(&manager, &"", &why);
         }
         Some(info)

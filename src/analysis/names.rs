@@ -2,7 +2,7 @@
 
 use super::{Inquiry, Refusal, words};
 use crate::host::text::escape;
-use crate::host::{Manager, UnitId};
+use crate::host::{Manager, UnitId, UnitKind};
 
 pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
     let shown = escape(typed.as_bytes());
@@ -23,6 +23,8 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
         return Ok(name);
     }
     match q.optional(|| q.look_up(&name)) {
+        // systemd makes up a slice or a device for any name.
+        Some(Some(id)) if matches!(id.kind(), UnitKind::Slice | UnitKind::Device) && !q.catalog(manager).is_some_and(|names| names.contains(id)) => {}
         Some(Some(id)) => return Ok(id.clone()),
         Some(None) => {}
         None if !q.is_settled() || q.host.aliases.contains_key(&name) => return Ok(name),
@@ -58,7 +60,7 @@ fn near_names<'h>(q: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
         } else {
             (wanted.len() > 2 && stem.contains(&wanted)).then_some(4)?
         };
-        (id.manager == typed.manager).then_some((score, id.kind() != typed.kind(), id.name()))
+        (id.manager == typed.manager && id != typed).then_some((score, id.kind() != typed.kind(), id.name()))
     };
     let mut near: Vec<_> = loaded.map(|unit| &unit.id).chain(on_disk).filter_map(distance).collect();
     near.sort_unstable();

@@ -104,7 +104,7 @@ impl<'h> Inquiry<'h> {
         let history = self.history(id)?;
         Some(match history.became_inactive_at {
             0 => format!("no run yet, {next}"),
-            at => format!("last run: {}, {} ago; {next}", history.result, words::span(self.host.clock.since(at))),
+            at => format!("last run: {}, {} ago; {next}", history.result, words::ago(self.host.clock, at)),
         })
     }
 

@@ -1,7 +1,7 @@
 //! The service that a stray daemon should have had. Nothing that the process chose can become a directive.
 
 use super::{Inquiry, Refusal, words};
-use crate::host::text::{escape, hex_except};
+use crate::host::text::{escape, hex_except, shell_word};
 use crate::host::{Command, Executable, Launch, Pid, Text};
 
 /// systemd sets these itself, and the old values would be wrong.
@@ -120,12 +120,13 @@ fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) 
         && crate::host::program::is_host_of_programs(first)
         && q.optional(|| q.file(&Text::from(*first))).is_some_and(Option::is_some);
     let path = if is_link_to_it { first } else { executable.bytes() };
-    if !is_writable_path(path) || !is_writable_path(directory.bytes()) {
-        let through_shell =
-            [&[&b"/bin/sh"[..], b"-c", b"cd \"$0\" && exec \"$@\"", directory.bytes(), path][..], rest].concat();
+    // An argument that is not UTF-8 would run, but `systemctl status` would then fail on the unit.
+    if !is_writable_path(path) || !is_writable_path(directory.bytes()) || args.iter().any(|arg| str::from_utf8(arg).is_err()) {
+        let command: Vec<String> = [*first, path].iter().chain(rest).map(|word| shell_word(word)).collect();
+        let script = format!("cd {} && exec -a {}", shell_word(directory.bytes()), command.join(" "));
         return vec![
-            comment("A unit file cannot hold its path or directory directly"),
-            format!("ExecStart={}", quoted(&through_shell)),
+            comment("A unit file cannot hold its path, directory or arguments directly"),
+            format!("ExecStart=/bin/bash -c {}", quote(script.as_bytes(), true)),
         ];
     }
     let start = if path == *first && path.iter().all(is_plain) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Inquiry;
 use crate::host::text::shell_word;
-use crate::host::{Exec, Pid, Text};
+use crate::host::{Clock, Exec, Pid, Text};
 
 const LISTED: usize = 3;
 
@@ -37,11 +37,17 @@ pub fn agree<'w, T>(items: &[T], one: &'w str, many: &'w str) -> &'w str {
 pub fn span(time: Duration) -> String {
     match time.as_secs() {
         0 if !time.is_zero() => format!("{} ms", time.as_millis()),
+        1..10 if time.subsec_millis() >= 100 => format!("{}.{} s", time.as_secs(), time.subsec_millis() / 100),
         seconds @ 0..600 => format!("{seconds} s"),
         seconds @ 600..7200 => format!("{} min", seconds / 60),
         seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
         seconds => format!("{} days", seconds / 86_400),
     }
+}
+
+/// How long ago a time on the monotonic clock was, in whole seconds.
+pub fn ago(clock: Clock, monotonic: u64) -> String {
+    span(Duration::from_secs(clock.since(monotonic).as_secs()))
 }
 
 /// At most `limit` characters, the last an ellipsis if it was cut.

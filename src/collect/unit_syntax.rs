@@ -8,7 +8,7 @@ use super::conditions::boolean;
 use crate::host::{Flaw, IgnoredLine, KillMode, UnitFile, UnitKind};
 
 /// More than this in one file says nothing new.
-const REPORT_LIMIT: usize = 50;
+const REPORT_LIMIT: usize = 100;
 
 struct Directive {
     key: &'static str,

@@ -114,6 +114,8 @@ impl Clock {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ManagerInfo {
     pub version: u32,
+    /// The whole version string, which names the distribution's build.
+    pub build: Text,
     pub virtualization: Text,
     pub architecture: Text,
     pub unit_path: Vec<Text>,

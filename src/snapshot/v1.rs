@@ -12,7 +12,10 @@ records! {
         => caller
     }
     Clock { real: u64, monotonic: u64, boot: u64 }
-    ManagerInfo { version: u32, virtualization: Bytes, architecture: Bytes, unit_path: Vec<Bytes>, stale_since: Option<u64> }
+    ManagerInfo {
+        version: u32, build: Bytes, virtualization: Bytes, architecture: Bytes, unit_path: Vec<Bytes>,
+        stale_since: Option<u64>
+    }
     FileInfo { is_directory: bool, is_executable: bool, interpreter: Option<Bytes> }
     Rescue { scope: String, scope_started_at: Option<u64>, origins: Vec<Origin> }
     Origin { root: ProcessId, unit: String, unit_started_at: u64, cgroups: Bytes }

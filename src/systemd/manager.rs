@@ -104,6 +104,7 @@ impl Systemd {
         let number = version.keyword().split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
         systemd.info = ManagerInfo {
             version: number.ok_or_else(|| BusError::Protocol(format!("no version in '{version}'")))?,
+            build: version.clone(),
             virtualization: found.text("Virtualization").unwrap_or_default(),
             architecture: found.text("Architecture").unwrap_or_default(),
             unit_path: found.texts("UnitPath"),

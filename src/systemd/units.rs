@@ -74,13 +74,13 @@ impl Systemd {
     /// The unit that a name stands for, loading it if need be. systemd answers for any name, with defaults.
     pub fn look_up(&mut self, name: &UnitId) -> Result<Option<(UnitId, State)>, BusError> {
         let mut asking = Asking::default();
-        asking.unit("Id LoadState ActiveState SubState FragmentPath");
+        asking.unit("Id LoadState ActiveState SubState");
         let Some(found) = self.query(&[(name, asking.0)])?.pop().transpose()? else { return Ok(None) };
         let parse = || {
             let id = UnitId::new(self.manager, found.text("Id")?.keyword())?;
             let active = found.text("ActiveState")?.keyword().parse().ok()?;
             let state = State { load: found.text("LoadState")?, active, sub: found.text("SubState")?, has_job: false };
-            (found.text("FragmentPath").is_some() || !state.active.is_down()).then_some((id, state))
+            (state.load.keyword() != "not-found" || !state.active.is_down()).then_some((id, state))
         };
         Ok(parse())
     }

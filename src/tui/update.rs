@@ -117,13 +117,11 @@ impl App {
             KeyCode::Char(character) => self.search.push(character),
             KeyCode::Backspace => drop(self.search.pop()),
             KeyCode::Esc => (self.is_typing, self.search) = (false, String::new()),
-            KeyCode::Enter => {
-                self.is_typing = false;
-                return true;
-            }
+            KeyCode::Enter => self.is_typing = false,
             _ => return false,
         }
-        self.member.key = None;
+        // The best match is selected, also when it arrives a moment later, as a port's does.
+        self.has_chosen = self.search.is_empty();
         true
     }
 

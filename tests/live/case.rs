@@ -119,6 +119,9 @@ impl Case {
     fn find_processes(&self, lab: &Lab) -> Outcome<Pids> {
         let maps = [&self.fates, &self.roles, &self.first_signal].into_iter().chain(&self.orphans);
         let names: BTreeSet<&String> = maps.flat_map(BTreeMap::keys).chain(&self.r#move).collect();
+        if names.is_empty() {
+            return Ok(Pids::new());
+        }
         let look = || {
             let living = lab.living()?;
             let pids_of = |name: &String| {
@@ -129,7 +132,7 @@ impl Case {
         for _ in 0..60 {
             if look()?.values().all(|pids| !pids.is_empty()) {
                 // A program has its name a moment before it has its signal handlers.
-                std::thread::sleep(Duration::from_millis(if names.is_empty() { 0 } else { 600 }));
+                std::thread::sleep(Duration::from_millis(600));
                 return look();
             }
             std::thread::sleep(Duration::from_millis(100));

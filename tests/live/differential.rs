@@ -6,20 +6,25 @@ use serde_json::Value;
 
 use crate::case::Faults;
 use crate::generator::{World, generate};
-use crate::lab::{Kind, Lab, Outcome, items, word};
+use crate::lab::{Kind, Lab, Outcome, items, left_to_chance, word};
 use crate::reality::Reality;
 
 /// Waits until every process has taken its name and systemd has nothing more to do.
 const READY: &str = r#"named() { ! ps -eo unit=,stat=,comm= | grep -E '^u[0-9]\.service +[^Z ]' | grep -qvE ' p[0-9]-'; }
 ready() { eventually quiet; eventually named; }"#;
-/// For the start half and a loaded machine, which the forecast's times leave out.
-const SLACK_SECONDS: f64 = 3.0;
+/// For systemctl, the start half and a loaded machine. Less than a timeout, so that an unforeseen one shows.
+const SLACK_SECONDS: f64 = 1.9;
 
 pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
     let world = generate(seed, kind);
     let lab = Lab::up(kind, binary)?;
     lab.bash(&format!("{READY}\n{}\nfor _ in 1 2 3; do ready; sleep 0.1; done; rm -f /run/first-*", world.setup))?;
     let (_, forecast) = lab.ask(&["impact", &world.named, "--action", world.action])?;
+    if left_to_chance(&forecast) {
+        println!("{kind} seed {seed}: systemd's result is down to chance, and the forecast says so");
+        let claims_survival = items(&forecast["processes"]).iter().any(|process| process["fate"] == "survives");
+        return if claims_survival { Err(format!("an open forecast says 'survives': {forecast}")) } else { Ok(()) };
+    }
     let others: Vec<&str> = world.units.iter().map(String::as_str).filter(|unit| *unit != world.named).collect();
     let real = Reality::of(&lab, world.action, &world.named, &others)?;
     let mut faults = Faults::default();

@@ -137,7 +137,7 @@ impl Generator {
         };
         write!(
             settings,
-            "; TimeoutStopSec=1; KillMode={}",
+            "; TimeoutStopSec=2; KillMode={}",
             self.pick(&["control-group", "control-group", "mixed", "process", "process", "none"])
         )
         .unwrap();

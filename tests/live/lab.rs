@@ -91,7 +91,7 @@ impl Lab {
     pub fn bash(&self, script: &str) -> Outcome<String> {
         let script =
             format!("set -Eeo pipefail; trap 'echo \"failed: $BASH_COMMAND\" >&2' ERR; . /lab/prelude.sh\n{script}");
-        succeeded(lab(300, &["run", &self.name, "bash", "-c", &script]))
+        succeeded(lab(240, &["run", &self.name, "bash", "-c", &script]))
     }
 
     /// unitscope's JSON and exit status. The status must agree with what the JSON reports.
@@ -100,7 +100,7 @@ impl Lab {
         let answer: Value =
             serde_json::from_str(&output).map_err(|_| format!("{arguments:?}: no JSON, exit {status}: {errors}"))?;
         let is_loud = |key| items(&answer[key]).iter().any(|finding| finding["severity"] != "info");
-        let expected = i32::from(is_loud("hazards") || is_loud("findings"));
+        let expected = if is_loud("hazards") || is_loud("findings") { 1 } else if left_to_chance(&answer) { 3 } else { 0 };
         if status != expected || answer["schema"] != 1 || !answer["host"].is_string() {
             return Err(format!(
                 "{arguments:?}: exit {status}, not {expected}: {} {}",
@@ -146,6 +146,11 @@ impl Drop for Lab {
     fn drop(&mut self) {
         lab(120, &["down", &self.name]);
     }
+}
+
+/// The one way for a healthy host's forecast to be incomplete: systemd's own result varies from run to run.
+pub fn left_to_chance(forecast: &Value) -> bool {
+    items(&forecast["unread"]).iter().any(|gap| word(&gap["why"]).ends_with("down to chance"))
 }
 
 pub fn items(value: &Value) -> &[Value] {

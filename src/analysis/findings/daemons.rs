@@ -42,7 +42,7 @@ fn limit(start: &Start) -> String {
 
 impl Daemon<'_, '_> {
     fn ago(&self, at: u64) -> String {
-        words::span(self.q.host.clock.since(at))
+        words::ago(self.q.host.clock, at)
     }
 
     fn restarts_itself(&self) -> bool {

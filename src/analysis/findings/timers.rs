@@ -12,7 +12,7 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
         let message = format!(
             "{} is active, but the last run of {service} failed {} ago.",
             timer.name(),
-            words::span(clock.since(history.became_inactive_at))
+            words::ago(clock, history.became_inactive_at)
         );
         let evidence = [format!("It {} (result: {}).", super::daemons::last_exit(history), history.result)];
         return Some(Finding::new(Code::LastRunFailed, service, message).evidence(evidence).run(journal_of(service)));

@@ -9,6 +9,7 @@ pub struct Behaviour {
     version: u32,
     /// RHEL and CentOS 7's 219, which Red Hat changed.
     is_el7: bool,
+    is_debian: bool,
     layout: Layout,
     is_in_container: bool,
 }
@@ -18,6 +19,7 @@ impl Behaviour {
         Self {
             version: manager.version,
             is_el7: manager.version == 219 && machine.kernel.keyword().contains(".el7"),
+            is_debian: ["deb", "ubuntu"].iter().any(|mark| manager.build.keyword().contains(mark)),
             layout: machine.layout,
             is_in_container: manager.is_in_container(),
         }
@@ -28,9 +30,10 @@ impl Behaviour {
         (micros != u64::MAX && (micros != 0 || self.version >= 229)).then(|| Duration::from_micros(micros))
     }
 
-    /// Whether members other than the main process get time to exit. On v1 systemd cannot always learn that they have.
+    /// Whether members other than the main process get time to exit. On v1 systemd cannot always learn that they have,
+    /// and then does not wait. Red Hat, Debian and Ubuntu patch that out.
     pub fn waits_for_members(self, is_delegated: bool) -> bool {
-        self.is_el7 || self.version >= 226 && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
+        self.is_el7 || self.is_debian || self.version >= 226 && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
     }
 
     /// 219 consults SendSIGKILL only when a timer fires.

@@ -7,6 +7,7 @@ use crate::analysis::Inquiry;
 use crate::host::{ActiveState, Edge, Links, UnitId, UnitKind};
 
 const DEPTH_LIMIT: usize = 1500;
+const ORDER_LIMIT: usize = 1000;
 const PROPAGATING: [Edge; 4] = [Edge::RequiredBy, Edge::RequisiteOf, Edge::BoundBy, Edge::ConsistsOf];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,6 +33,9 @@ pub enum Failure {
     NotApplicable(String),
     Unknown,
 }
+
+/// The jobs that are left, or why the request is refused.
+type Ending = Result<Vec<usize>, String>;
 
 struct Node<'h> {
     job: Job<'h>,
@@ -69,17 +73,14 @@ pub fn build<'h>(
     builder.drop_redundant();
     builder.collect_garbage();
     builder.check_order()?;
-    builder.settle_contradictions()?;
-    builder.drop_redundant();
-    let strongest = |indexes: &Vec<usize>| {
-        indexes
-            .iter()
-            .copied()
-            .filter(|index| builder.nodes[*index].is_live)
-            .max_by_key(|index| builder.nodes[*index].job.kind)
-    };
-    let mut kept: Vec<usize> = builder.by_unit.values().filter_map(strongest).collect();
-    kept.sort_unstable();
+    let mut endings = Vec::new();
+    builder.settle_contradictions(&mut endings);
+    let outline = |ending: &Ending| ending.as_ref().ok().map(|kept| kept.iter().map(|index| &builder.nodes[*index].job).map(|job| (job.unit, job.kind)).collect::<Vec<_>>());
+    if endings.len() >= ORDER_LIMIT || endings.iter().any(|ending| outline(ending) != outline(&endings[0])) {
+        q.note_unread(&"the jobs", anchor, "its dependencies contradict each other, and which one systemd drops is down to chance");
+        return Err(Failure::Unknown);
+    }
+    let kept = endings.swap_remove(0).map_err(Failure::Refused)?;
     Ok(kept.into_iter().map(|index| builder.nodes[index].job.clone()).collect())
 }
 
@@ -302,38 +303,42 @@ impl<'h> Builder<'_, 'h> {
         Err(Failure::Unknown)
     }
 
-    fn settle_contradictions(&mut self) -> Result<(), Failure> {
-        loop {
-            let stops = (0..self.nodes.len())
-                .filter(|index| self.nodes[*index].is_live && self.nodes[*index].job.kind == JobKind::Stop);
-            let mut clashes = stops.filter_map(|stop| {
-                Some((stop, self.jobs_of(self.nodes[stop].job.unit).filter(|other| *other != stop).last()?))
-            });
-            let Some((stop, other)) = clashes.next() else { return Ok(()) };
-            let is_a_conflict = self.nodes[stop]
-                .askers
-                .iter()
-                .any(|(asker, _, edge)| *edge == Edge::Conflicts && self.nodes[*asker].is_live);
-            let loser = match (self.nodes[stop].matters, self.nodes[other].matters) {
-                (true, true) => {
-                    return Err(Failure::Refused(format!(
-                        "its dependencies would both start and stop {}",
-                        self.nodes[stop].job.unit
-                    )));
-                }
+    /// systemd takes a unit's start and stop jobs in the order of a hash table, so try every order.
+    fn settle_contradictions(&mut self, endings: &mut Vec<Ending>) {
+        let stops = (0..self.nodes.len()).filter(|index| self.nodes[*index].is_live && self.nodes[*index].job.kind == JobKind::Stop);
+        let rival = |stop: usize| self.jobs_of(self.nodes[stop].job.unit).filter(|other| *other != stop).last();
+        let clashes: Vec<(usize, usize)> = stops.filter_map(|stop| Some((stop, rival(stop)?))).collect();
+        if clashes.is_empty() {
+            self.drop_redundant();
+            let strongest = |unit: &&UnitId| self.jobs_of(unit).max_by_key(|index| self.nodes[*index].job.kind);
+            let mut kept: Vec<usize> = self.by_unit.keys().filter_map(strongest).collect();
+            kept.sort_unstable();
+            return endings.push(Ok(kept));
+        }
+        let before: Vec<bool> = self.nodes.iter().map(|node| node.is_live).collect();
+        for (stop, other) in clashes {
+            if endings.len() >= ORDER_LIMIT {
+                return;
+            }
+            self.nodes.iter_mut().zip(&before).for_each(|(node, was_live)| node.is_live = *was_live);
+            let is_a_conflict = self.nodes[stop].askers.iter().any(|(asker, _, edge)| *edge == Edge::Conflicts && self.nodes[*asker].is_live);
+            let mut doomed = vec![match (self.nodes[stop].matters, self.nodes[other].matters) {
+                // Neither can be dropped, whatever else is.
+                (true, true) => return *endings = vec![Err(format!("its dependencies would both start and stop {}", self.nodes[stop].job.unit))],
                 (true, false) => other,
                 (false, false) if is_a_conflict => other,
                 (false, _) => stop,
-            };
-            let mut doomed = vec![loser];
+            }];
             while let Some(index) = doomed.pop() {
                 if std::mem::take(&mut self.nodes[index].is_live) {
-                    doomed.extend(
-                        self.nodes[index].askers.iter().filter(|(_, matters, _)| *matters).map(|(asker, ..)| *asker),
-                    );
+                    doomed.extend(self.nodes[index].askers.iter().filter(|(_, matters, _)| *matters).map(|(asker, ..)| *asker));
                 }
             }
             self.collect_garbage();
+            self.settle_contradictions(endings);
+            if endings.last().is_some_and(Result::is_err) {
+                return;
+            }
         }
     }
 }

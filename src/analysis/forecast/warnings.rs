@@ -94,7 +94,7 @@ pub fn victims(q: &Inquiry, forecast: &Forecast) -> Vec<Pid> {
 
 pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> Finding {
     let message =
-        format!("{cause} ends {}, which {} no part of it.", q.labels(roots), words::agree(roots, "is", "are"));
+        format!("{cause} ends {}, which {} not part of it.", q.labels(roots), words::agree(roots, "is", "are"));
     let describe = |pid: &Pid| {
         let parent = q.host.stat(*pid).map_or(0, |stat| stat.ppid);
         format!(
@@ -107,7 +107,7 @@ pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
     };
     let first = roots.first().copied().unwrap_or_default();
     let name: String =
-        q.program(first).to_string().chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
+        words::short_program(&q.program(first)).chars().take_while(|c| *c != '.').filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
     Finding::new(Code::RestartKillsOrphans, unit, message)
         .pids(roots.iter().copied())
         .evidence(roots.iter().map(describe))

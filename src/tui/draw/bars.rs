@@ -63,7 +63,7 @@ pub fn banner(app: &App) -> Option<Line> {
             Tone::Bad,
             format_args!(
                 " systemd is not answering. Units, roles and fates are stale: {} old.",
-                words::span(host.clock.since(since).max(std::time::Duration::from_secs(1)))
+                words::ago(host.clock, since)
             ),
         ),
         (_, Some(why)) => line(Tone::Bad, format_args!(" Only /proc is shown. systemd is not answering: {why}")),

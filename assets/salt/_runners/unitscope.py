@@ -1,0 +1,109 @@
+"""Runs unitscope on many minions: `salt-run unitscope.check` and `salt-run unitscope.restart`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import time
+import uuid
+from typing import Any
+
+import salt.client
+
+# Salt's loader fills these in.
+__opts__: dict[str, Any]
+__context__: dict[str, Any]
+
+BINARY = "/usr/local/bin/unitscope"
+SEVERITIES = ["critical", "unknown", "warning", "info"]
+
+
+def _run(target: str, tgt_type: str, command: str, timeout: int) -> dict[str, str | None]:
+    """Each targeted minion's output, or None if it did not answer."""
+    with salt.client.get_local_client(__opts__["conf_file"]) as client:
+        options = {"python_shell": True, "ignore_retcode": True}
+        replies = client.cmd(target, "cmd.run", [command], tgt_type=tgt_type, timeout=timeout, kwarg=options)
+    return {minion: reply if isinstance(reply, str) else None for minion, reply in sorted(replies.items())}
+
+
+def _parse(output: str | None) -> dict[str, Any]:
+    for line in (output or "").splitlines():
+        if line.startswith("{"):
+            try:
+                return dict(json.loads(line))
+            except ValueError:
+                break
+    return {"error": {"code": "no-answer", "message": output or "The minion did not answer."}}
+
+
+def _table(rows: list[list[str]]) -> str:
+    """What a minion says is not to be trusted with the master's terminal."""
+    rows = [["".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row] for row in rows]
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows)
+
+
+def check(target: str = "*", tgt_type: str = "glob", timeout: int = 20) -> str:
+    """One table of every minion's findings, the worst first. A minion that does not answer is a row too.
+
+    CLI Example: salt-run unitscope.check 'web-*'
+    """
+    replies = _run(target, tgt_type, f"{BINARY} check --json", timeout)
+    rows = []
+    for minion, output in replies.items():
+        answer = _parse(output)
+        for finding in answer.get("findings", []):
+            if finding["severity"] != "info":
+                rows.append([minion, finding["severity"], finding["code"], finding["unit"] or "-", finding["message"]])
+        rows += [[minion, "unknown", "unread", "-", "{what}: {why}".format(**gap)] for gap in answer.get("unread", [])]
+        if "error" in answer:
+            rows.append([minion, "unknown", answer["error"]["code"], "-", answer["error"]["message"]])
+    rows.sort(key=lambda row: SEVERITIES.index(row[1]) if row[1] in SEVERITIES else 0)
+    __context__["retcode"] = int(bool(rows) or not replies)
+    summary = f"{len(replies) - len({row[0] for row in rows})} of {len(replies)} minions have nothing to report."
+    return _table([["MINION", "SEVERITY", "CODE", "UNIT", "MESSAGE"], *rows]) + "\n" + summary if rows else summary
+
+
+def _restart_one(minion: str, arguments: list[str], timeout: int) -> dict[str, Any]:
+    """The restart runs as a transient service, since the minion kills its own children when it stops."""
+    name = f"unitscope-salt-{uuid.uuid4().hex}"
+    result = f"/run/{name}.json"
+    script = f'umask 077; "$@" >{result}.part; mv {result}.part {result}'
+    # systemd would expand a single dollar sign itself.
+    start = ["systemd-run", f"--unit={name}", "/bin/sh", "-c", script.replace("$", "$$"), "-", BINARY, *arguments]
+    _run(minion, "list", " ".join(map(shlex.quote, start)), 10)
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        time.sleep(1)
+        output = _run(minion, "list", f"cat {result} 2>/dev/null && echo && echo finished", 3).get(minion)
+        if output and output.endswith("finished"):
+            _run(minion, "list", f"rm {result}", 10)
+            return _parse(output)
+    return _parse(f"No result in {timeout} s. See `journalctl -t unitscope` on the minion.")
+
+
+def restart(target: str, unit: str, tgt_type: str = "glob", allow: str = "", drain: bool = True, timeout: int = 300) -> str:
+    """Restarts a unit on one minion after another, rescuing its orphans first. Stops at the first that goes wrong.
+
+    allow: critical finding codes to go ahead despite, separated by commas.
+
+    CLI Example: salt-run unitscope.restart 'web-*' salt-minion
+    """
+    arguments = ["restart", "--rescue", "--yes", "--json"]
+    arguments += ["--drain"] * drain + [f"--allow={allow}"] * bool(allow) + ["--", unit]
+    minions = _run(target, tgt_type, "true", 10)
+    rows, has_failed = [], not minions
+    for minion, reply in minions.items():
+        if has_failed:
+            rows.append([minion, "not tried", "-", "-"])
+            continue
+        answer = _parse(None) if reply is None else _restart_one(minion, arguments, timeout)
+        problems = [answer["error"]["message"]] if "error" in answer else []
+        problems += ["{subject}: {observed}, not {expected}".format(**found) for found in answer.get("surprises", [])]
+        problems += ["It is not up."] * (not problems and not answer.get("up"))
+        has_failed = bool(problems)
+        notes = problems or [finding["message"] for finding in answer["findings"] if finding["severity"] != "info"]
+        rescued = " ".join(answer.get("scopes", [])) or "-"
+        rows.append([minion, "FAILED" if has_failed else "restarted", rescued, " ".join(notes) or "-"])
+    __context__["retcode"] = int(has_failed)
+    return _table([["MINION", "RESULT", "RESCUED", "NOTES"], *rows])
