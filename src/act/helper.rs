@@ -13,16 +13,23 @@ pub enum Helper {
     Drain { readers: Vec<String> },
     /// Records a restart's result if the command that asked for it is killed
     Witness,
+    /// Keeps a new scope alive until standard input closes
+    Hold,
 }
 
 impl Helper {
     /// Detaches first: an agent that shuts down kills its descendants and its process group.
     pub fn run(&self) -> io::Result<()> {
         nix::unistd::daemon(false, true)?;
-        rustix::thread::set_name(if matches!(self, Self::Witness) { c"unitscope-watch" } else { c"unitscope-drain" })?;
+        rustix::thread::set_name(if matches!(self, Self::Drain { .. }) {
+            c"unitscope-drain"
+        } else {
+            c"unitscope-watch"
+        })?;
         let announce = || writeln!(io::stdout(), "{}", std::process::id());
         match self {
             Self::Drain { readers } => super::drain::run(readers, announce),
+            Self::Hold => announce().and_then(|()| io::copy(&mut io::stdin(), &mut io::sink())).map(drop),
             Self::Witness => announce().and_then(|()| super::witness::run()),
         }
     }

@@ -52,7 +52,7 @@ impl Actor<'_> {
         let job = match self.collector.call(unit.manager, |systemd| systemd.enqueue(method, unit)) {
             Ok(job) => job,
             Err(why) => {
-                witness.map(Witness::dismiss);
+                Witness::dismiss(witness);
                 self.record(action.into(), Some(unit), &[], &format!("got no job for the {action} of {unit}: {why}"));
                 // Without an answer the request may still be in systemd's queue.
                 self.report.changed |= why.starts_with("no answer");
@@ -62,7 +62,7 @@ impl Actor<'_> {
         self.report.changed = true;
         let result = self.follow(forecast, &job)?;
         self.conclude(&expectation, result.as_deref())?;
-        witness.map(Witness::dismiss);
+        Witness::dismiss(witness);
         Ok(())
     }
 
@@ -123,7 +123,10 @@ impl Actor<'_> {
                     .peek()
                     .map(|step| format!("; at {}: {}", words::span(step.at), step.what))
                     .unwrap_or_default();
-                (self.progress)(&format!("{:>6}  {state}{next}", words::span(Duration::from_secs(began.elapsed().as_secs()))));
+                (self.progress)(&format!(
+                    "{:>6}  {state}{next}",
+                    words::span(Duration::from_secs(began.elapsed().as_secs()))
+                ));
             }
         }
     }

@@ -65,6 +65,12 @@ impl Actor<'_> {
     pub(super) fn move_all(&mut self, scopes: &[NewScope]) -> Result<(), Refusal> {
         let labels: Vec<String> =
             self.collector.ask(|q| scopes.iter().map(|scope| q.labels(&scope.root_pids())).collect()).value;
+        let host = &self.collector.host;
+        let is_over = |rescue: &&Rescue| {
+            rescue.scope_started_at.is_some_and(|at| at < host.clock.monotonic.saturating_sub(60_000_000))
+                && host.members(&rescue.scope).is_empty()
+        };
+        host.rescues.iter().filter(is_over).for_each(|rescue| rescues::remove(&rescue.scope));
         for (scope, label) in scopes.iter().zip(labels) {
             let outcome =
                 self.check_interrupt(|| format!("{label} was not moved")).and_then(|()| self.move_into(scope, &label));
@@ -125,7 +131,13 @@ impl Actor<'_> {
             .host
             .manager(Manager::System)
             .is_some_and(|info| Behaviour::of(&self.collector.host.machine, info).attaches_through_systemd());
-        let started = self.start_scope(&scope.unit, &scope.description, first, through_systemd);
+        let started = match self.start_scope(&scope.unit, &scope.description, first, through_systemd) {
+            // Some versions cannot parse the stat file of a process with a line break in its name.
+            Err(error) if error.message.contains("whether process") => {
+                self.start_scope_around_stand_in(scope, first, through_systemd)
+            }
+            other => other,
+        };
         let outcome = started.and_then(|()| self.sweep(scope, first, through_systemd));
 
         self.collector.refresh();
@@ -194,6 +206,29 @@ impl Actor<'_> {
         )))
     }
 
+    fn start_scope_around_stand_in(
+        &mut self,
+        scope: &NewScope,
+        process: ProcessId,
+        delegate: bool,
+    ) -> Result<(), Refusal> {
+        let failed = |error: io::Error| failure(format!("PID {} could not be moved: {}", process.pid, explain(&error)));
+        let (stand_in, lifeline) =
+            super::helper::spawn(&["hold".into()], std::process::Stdio::piped()).map_err(failed)?;
+        self.start_scope(&scope.unit, &scope.description, stand_in, delegate)?;
+        if is_alive(process) {
+            read_memberships(stand_in.pid)
+                .and_then(|model| place_like(&self.collector.hierarchy, process.pid, &model))
+                .map_err(failed)?;
+        }
+        drop(lifeline);
+        let until = Instant::now() + Duration::from_secs(1);
+        while is_alive(stand_in) && Instant::now() < until {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
     /// Ends only with a scan that began after the last move and found nobody left.
     fn sweep(&mut self, scope: &NewScope, first: ProcessId, through_systemd: bool) -> Result<(), Refusal> {
         let model =
@@ -217,7 +252,9 @@ impl Actor<'_> {
                 self.collector.call(Manager::System, |systemd| systemd.attach(&scope.unit, &left)).map_err(failure)?;
             } else {
                 // The next scan shows whether it worked.
-                left.iter().for_each(|pid| drop(place_like(&self.collector.hierarchy, *pid, &model)));
+                for pid in &left {
+                    let _ = place_like(&self.collector.hierarchy, *pid, &model);
+                }
             }
         }
         Err(failure(format!("PID {} could not be moved into {}", words::list(&left), scope.unit)))

@@ -197,8 +197,10 @@ impl Witness {
         Ok(Self(input))
     }
 
-    pub fn dismiss(mut self) {
-        let _ = writeln!(self.0, "done");
+    pub fn dismiss(witness: Option<Self>) {
+        if let Some(Self(mut input)) = witness {
+            let _ = writeln!(input, "done");
+        }
     }
 }
 

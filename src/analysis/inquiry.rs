@@ -1,6 +1,6 @@
 //! An analysis's view of a `Host`. Asking for a fact that is missing records what to read, or why it is unknown.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::rc::Rc;
@@ -32,7 +32,6 @@ pub struct Inquiry<'h> {
     /// Subjects, by what about them and why.
     unread: RefCell<BTreeMap<(String, String), BTreeSet<String>>>,
     is_optional: Cell<bool>,
-    children: OnceCell<FxHashMap<Pid, Vec<Pid>>>,
     pub(super) leaders: PerManager<Leaders<'h>>,
     pub(super) triggers: PerManager<FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
     pub(super) trees: RefCell<FxHashMap<UnitId, Rc<Tree>>>,
@@ -65,7 +64,6 @@ impl<'h> Inquiry<'h> {
             needs: RefCell::default(),
             unread: RefCell::default(),
             is_optional: Cell::new(false),
-            children: OnceCell::new(),
             leaders: RefCell::default(),
             triggers: RefCell::default(),
             trees: RefCell::default(),
@@ -133,7 +131,6 @@ impl<'h> Inquiry<'h> {
     }
 
     /// `Some(None)` if systemd knows no such unit.
-    #[expect(clippy::option_option, reason = "the outer one is 'unknown', as for every fact")]
     pub fn look_up(&self, name: &UnitId) -> Option<Option<&'h UnitId>> {
         self.take_from(self.host.aliases.get(name), || Need::Lookup(name.clone()), &"state", name).map(Option::as_ref)
     }
@@ -155,24 +152,12 @@ impl<'h> Inquiry<'h> {
         self.host.program(pid)
     }
 
-    pub fn children(&self, pid: Pid) -> &[Pid] {
-        let index = self.children.get_or_init(|| {
-            let mut index: FxHashMap<Pid, Vec<Pid>> = FxHashMap::default();
-            for process in self.host.processes.values().filter(|process| process.is_member()) {
-                index.entry(process.ppid().unwrap_or(0)).or_default().push(process.pid);
-            }
-            index.values_mut().for_each(|children| children.sort_unstable());
-            index
-        });
-        index.get(&pid).map_or(&[], Vec::as_slice)
-    }
-
     /// The process and its descendants, parents first, without entering those that `follow` rejects.
     pub fn subtree(&self, root: Pid, mut follow: impl FnMut(Pid) -> bool) -> Vec<Pid> {
         let mut found = vec![root];
         let mut next = 0;
         while let Some(parent) = found.get(next).copied() {
-            found.extend(self.children(parent).iter().filter(|child| **child != root && follow(**child)));
+            found.extend(self.host.children(parent).iter().filter(|child| **child != root && follow(**child)));
             next += 1;
         }
         found

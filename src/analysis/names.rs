@@ -22,18 +22,20 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     if is_live || !is_answering {
         return Ok(name);
     }
-    match q.optional(|| q.look_up(&name)) {
+    let has_file = |id: &UnitId| q.catalog(manager).is_some_and(|names| names.contains(id));
+    let found = match q.optional(|| q.look_up(&name)) {
         // systemd makes up a slice or a device for any name.
-        Some(Some(id)) if matches!(id.kind(), UnitKind::Slice | UnitKind::Device) && !q.catalog(manager).is_some_and(|names| names.contains(id)) => {}
-        Some(Some(id)) => return Ok(id.clone()),
-        Some(None) => {}
-        None if !q.is_settled() || q.host.aliases.contains_key(&name) => return Ok(name),
+        Some(found) => found.filter(|id| !matches!(id.kind(), UnitKind::Slice | UnitKind::Device) || has_file(id)),
+        None if !q.is_settled() || q.host.aliases.contains_key(&name) => Some(&name),
         // A snapshot cannot load a unit.
-        None if unit.and_then(|unit| unit.state.get()).is_some_and(|state| state.load.keyword() != "not-found") => {
-            return Ok(name);
+        None => {
+            let was_loaded =
+                unit.and_then(|unit| unit.state.get()).is_some_and(|state| state.load.keyword() != "not-found");
+            (was_loaded || has_file(&name)).then_some(&name)
         }
-        None if q.catalog(manager).is_some_and(|names| names.contains(&name)) => return Ok(name),
-        None => {}
+    };
+    if let Some(id) = found {
+        return Ok(id.clone());
     }
     let near = near_names(q, &name);
     let hint = if near.is_empty() {

@@ -70,10 +70,11 @@ impl Inquiry<'_> {
         };
         roots.into_iter().map(describe).collect()
     }
+}
 
-    pub fn orphans(&self) -> Vec<Orphan> {
-        let mut orphans: Vec<Orphan> = self.listed_units().into_iter().flat_map(|unit| self.orphans_of(unit)).collect();
-        orphans.sort_by_key(|orphan| orphan.fate);
-        orphans
-    }
+/// Those that die first.
+pub fn all(q: &Inquiry) -> Vec<Orphan> {
+    let mut orphans: Vec<Orphan> = q.listed_units().into_iter().flat_map(|unit| q.orphans_of(unit)).collect();
+    orphans.sort_by_key(|orphan| orphan.fate);
+    orphans
 }

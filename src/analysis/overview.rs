@@ -57,7 +57,9 @@ impl<'h> Inquiry<'h> {
                     }
                 }
             }
-            index.values_mut().for_each(|triggers| triggers.sort_unstable());
+            for triggers in index.values_mut() {
+                triggers.sort_unstable();
+            }
             Rc::clone(self.triggers.borrow_mut().entry(unit.manager).or_insert(Rc::new(index)))
         });
         index.get(unit).cloned().unwrap_or_default()
@@ -119,6 +121,18 @@ impl<'h> Inquiry<'h> {
             // If it holds units with processes, their own facts say what is missing.
             self.optional(|| self.manager(manager));
         }
+    }
+
+    /// Asks for what the views of these units need first. While that is unread, building them all would be wasted.
+    pub fn is_ready_to_view(&self, units: &[&UnitId]) -> bool {
+        for unit in units {
+            if self.host.members(unit).is_empty() {
+                self.view(unit);
+            } else {
+                self.run(unit);
+            }
+        }
+        self.is_settled()
     }
 
     /// Every loaded service and scope, and any other unit that holds processes.

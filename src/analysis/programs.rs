@@ -84,6 +84,13 @@ impl Inquiry<'_> {
         self.identity(pid).is_some_and(|identity| identity == wanted) || by_name() == Some(true)
     }
 
+    pub fn package_managers(&self) -> Vec<Pid> {
+        let mut pids =
+            self.host.named(|name| PACKAGE_MANAGERS.contains(&name.keyword()) || is_host_of_programs(name.bytes()));
+        pids.retain(|pid| self.is_package_manager(*pid));
+        pids
+    }
+
     pub fn is_package_manager(&self, pid: Pid) -> bool {
         let Some(name) = self.host.stat(pid).map(|stat| &stat.name) else { return false };
         // unattended-upgrade-shutdown only waits, for as long as the host is up.

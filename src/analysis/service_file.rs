@@ -9,13 +9,13 @@ const SET_BY_SYSTEMD: &str = "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANA
     LISTEN_FDNAMES WATCHDOG_PID WATCHDOG_USEC MEMORY_PRESSURE_WATCH MEMORY_PRESSURE_WRITE RUNTIME_DIRECTORY STATE_DIRECTORY
     CREDENTIALS_DIRECTORY PWD OLDPWD SHLVL _";
 
-fn is_plain(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte)
+fn is_plain(word: &[u8]) -> bool {
+    word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte))
 }
 
 /// `%` is expanded after unquoting, and in a command so is `$`. Everything doubtful is written as a byte.
 fn quote(bytes: &[u8], is_in_command: bool) -> String {
-    if !bytes.is_empty() && bytes.iter().all(is_plain) {
+    if !bytes.is_empty() && is_plain(bytes) {
         return escape(bytes).into_owned();
     }
     let quoted = hex_except(bytes, |byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte)).replace('%', "%%");
@@ -60,7 +60,7 @@ pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>)
     };
     let command = launch.whole_command.as_ref().unwrap_or(command);
     let name: String =
-        words::short_program(&q.program(pid)).chars().filter(|c| c.is_ascii() && is_plain(&(*c as u8))).collect();
+        words::short_program(&q.program(pid)).chars().filter(|c| is_plain(c.to_string().as_bytes())).collect();
     let mut lines = vec![
         comment(&format!("For {} in {}, written by unitscope", q.label(pid), process.unit)),
         comment("Read it, save it under /etc/systemd/system, end the old process, then: systemctl enable --now NAME"),
@@ -121,7 +121,10 @@ fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) 
         && q.optional(|| q.file(&Text::from(*first))).is_some_and(Option::is_some);
     let path = if is_link_to_it { first } else { executable.bytes() };
     // An argument that is not UTF-8 would run, but `systemctl status` would then fail on the unit.
-    if !is_writable_path(path) || !is_writable_path(directory.bytes()) || args.iter().any(|arg| str::from_utf8(arg).is_err()) {
+    if !is_writable_path(path)
+        || !is_writable_path(directory.bytes())
+        || args.iter().any(|arg| str::from_utf8(arg).is_err())
+    {
         let command: Vec<String> = [*first, path].iter().chain(rest).map(|word| shell_word(word)).collect();
         let script = format!("cd {} && exec -a {}", shell_word(directory.bytes()), command.join(" "));
         return vec![
@@ -129,7 +132,7 @@ fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) 
             format!("ExecStart=/bin/bash -c {}", quote(script.as_bytes(), true)),
         ];
     }
-    let start = if path == *first && path.iter().all(is_plain) {
+    let start = if path == *first && is_plain(path) {
         quoted(args)
     } else {
         format!("{} {}", quote(&[b"@", path].concat(), false), quoted(args))

@@ -17,10 +17,10 @@ use crate::source::Source;
 
 impl Session<'_> {
     pub(super) fn act(&mut self, request: &Request, consent: &Consent) -> Result<Status, Refusal> {
-        if !consent.dry_run {
-            if let Some(why) = self.source.why_unchangeable(self.global.read_only) {
-                return Err(Refusal::new("read-only", format!("{why}; --dry-run shows the plan")));
-            }
+        if !consent.dry_run
+            && let Some(why) = self.source.why_unchangeable(self.global.read_only)
+        {
+            return Err(Refusal::new("read-only", format!("{why}; --dry-run shows the plan")));
         }
         let (mut plan, mut unread) = self.plan(request)?;
         if consent.dry_run {

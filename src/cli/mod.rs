@@ -138,7 +138,9 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         return crate::tui::run(session.source, unit, global.read_only).map(|()| Status::Clear);
     }
     session.source.refresh();
-    session.run(arguments.command.as_ref().unwrap_or(&Command::Tree { unit: arguments.unit.clone() }))
+    // The process is about to end, and freeing a large host piece by piece would only delay that.
+    std::mem::ManuallyDrop::new(session)
+        .run(arguments.command.as_ref().unwrap_or(&Command::Tree { unit: arguments.unit.clone() }))
 }
 
 fn targets(pids: &[Pid]) -> Vec<Target> {

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Session, Status, written};
 use crate::analysis::forecast::{self, Action, Scenario};
 use crate::analysis::overview::UnitView;
-use crate::analysis::{Refusal, findings, service_file};
+use crate::analysis::{Refusal, findings, orphans, service_file};
 use crate::collect::environment_of;
 use crate::host::{KillMode, Pid, Text};
 use crate::report::doc::{Doc, plain};
@@ -20,9 +20,15 @@ impl Session<'_> {
     pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
         let named = typed.map(|typed| self.resolve(typed)).transpose()?;
         let answer = self.source.ask(|q| {
-            let views: Vec<UnitView> = match &named {
-                Some(unit) => q.units_within(unit).iter().map(|unit| q.view(unit)).collect(),
-                None => q.listed_units().into_iter().map(|unit| q.view(unit)).collect(),
+            let views: Vec<UnitView> = if let Some(unit) = &named {
+                q.units_within(unit).iter().map(|unit| q.view(unit)).collect()
+            } else {
+                let listed = q.listed_units();
+                if q.is_ready_to_view(&listed) {
+                    listed.into_iter().map(|unit| q.view(unit)).collect()
+                } else {
+                    Vec::new()
+                }
             };
             for member in views.iter().flat_map(|view| &view.members) {
                 q.command(member.pid);
@@ -41,7 +47,7 @@ impl Session<'_> {
     }
 
     pub(super) fn orphans(&mut self) -> Result<Status, Refusal> {
-        let answer = self.source.ask(|q| q.orphans());
+        let answer = self.source.ask(orphans::all);
         let host = self.source.host();
         self.answer(
             &answer.unread,

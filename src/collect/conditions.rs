@@ -9,12 +9,14 @@ use procfs::Current;
 use super::accounts::Database;
 use super::paths::{if_present, is_executable, on_host};
 use super::proc_files::{explain, field, read_up_to};
+use crate::analysis::forecast::behaviour::Behaviour;
 use crate::host::{Condition, Manager, ManagerInfo, Text};
 
 /// What a test may be compared with.
 pub struct Surroundings {
     pub manager: Manager,
     pub info: ManagerInfo,
+    pub behaviour: Behaviour,
     pub environment: Vec<Text>,
 }
 
@@ -120,6 +122,9 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
             let count = rustix::thread::sched_getaffinity(Some(rustix::process::Pid::INIT))?.count();
             let (accepts, wanted) = operator(parameter).unwrap_or((Ordering::is_ge, parameter));
             wanted.trim().parse().ok().map(|wanted| accepts(count.cmp(&wanted)))
+        }
+        "Memory" if parameter.ends_with(char::is_alphabetic) && !around.behaviour.surely_reads_memory_suffixes() => {
+            None
         }
         "Memory" => {
             let total = procfs::Meminfo::current().map_err(io::Error::other)?.mem_total;

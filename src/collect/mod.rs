@@ -34,6 +34,8 @@ use accounts::Database;
 use cgroups::Hierarchy;
 use guard::{BLOCKED, read_each, read_one};
 
+const LIST_PROC_EVERY: u64 = 10;
+
 pub struct Collector {
     pub host: Host,
     pub hierarchy: Hierarchy,
@@ -41,6 +43,7 @@ pub struct Collector {
     /// How long to wait for a new connection before going on without it.
     pub patience: Duration,
     scanned_at: Option<Instant>,
+    scans: u64,
     /// Units that systemd or a scan showed to have changed, since someone last took this.
     pub changed: Vec<UnitId>,
 }
@@ -77,6 +80,7 @@ impl Default for Collector {
             links: links::Links::default(),
             patience: Duration::MAX,
             scanned_at: None,
+            scans: 0,
             changed: Vec::new(),
         }
     }
@@ -92,7 +96,9 @@ impl Collector {
 
     pub fn refresh_processes(&mut self) {
         let elapsed = self.scanned_at.replace(Instant::now()).map(|before| before.elapsed());
-        let changed = scan::scan(&mut self.host, &self.hierarchy, elapsed);
+        let lists_proc = self.scans.is_multiple_of(LIST_PROC_EVERY);
+        self.scans += 1;
+        let changed = scan::scan(&mut self.host, &self.hierarchy, elapsed, lists_proc);
         self.note_membership(changed);
         self.host.has_cpu_rates = elapsed.is_some();
         self.host.clock = read_clock();
@@ -164,7 +170,7 @@ impl Collector {
                 }
                 Need::Policy => {
                     self.host.policy_forbids_starts =
-                        io_fact(read_one("policy", (), |()| paths::policy_forbids_starts()))
+                        io_fact(read_one("policy", (), |()| paths::policy_forbids_starts()));
                 }
             }
         }

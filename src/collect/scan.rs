@@ -13,15 +13,13 @@ use crate::host::{Fact, Host, Life, Pid, Process, Text, UnitId};
 const HIDDEN: &str = "/proc hides it (hidepid)";
 
 /// Brings `host.processes` and each unit's members up to date. Returns the units whose members changed.
-pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>) -> Vec<UnitId> {
+///
+/// Every process of every unit is in cgroupfs. `lists_proc` adds zombies, and processes outside systemd's hierarchy.
+pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>, lists_proc: bool) -> Vec<UnitId> {
     host.gaps.clear();
-    let listed = numbered_entries("/proc").unwrap_or_else(|error| {
-        host.gaps.push(format!("/proc cannot be listed: {}", explain(&error)).into());
-        Vec::new()
-    });
     let mut places: Vec<Place> = Vec::new();
     let mut homes: FxHashMap<Pid, usize> = FxHashMap::default();
-    homes.reserve(listed.len());
+    homes.reserve(host.processes.len());
     hierarchy.walk(|mut place, pids| {
         if let Some(unit) = host.unit(&place.unit) {
             // Shares the name, so that each refresh does not hold another copy.
@@ -30,7 +28,15 @@ pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>) -
         homes.extend(pids.iter().map(|pid| (*pid, places.len())));
         places.push(place);
     });
-    for pid in listed {
+    // One that is known and was not seen may have changed cgroups during the walk.
+    let mut unseen: Vec<Pid> = host.processes.keys().copied().filter(|pid| !homes.contains_key(pid)).collect();
+    if lists_proc || homes.is_empty() {
+        match numbered_entries("/proc") {
+            Ok(listed) => unseen.extend(listed),
+            Err(error) => host.gaps.push(format!("/proc cannot be listed: {}", explain(&error)).into()),
+        }
+    }
+    for pid in unseen {
         if homes.contains_key(&pid) {
             continue;
         }
@@ -45,7 +51,9 @@ pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>) -
         homes.insert(pid, places.len() - 1);
     }
 
+    let count = host.processes.len();
     host.processes.retain(|pid, _| homes.contains_key(pid));
+    let has_lost_some = host.processes.len() < count;
     let mut changed = Vec::new();
     let mut subgroups: FxHashMap<&UnitId, Vec<(Pid, Text)>> = FxHashMap::default();
     for (pid, place) in homes.iter().map(|(pid, index)| (*pid, &places[*index])) {
@@ -64,7 +72,7 @@ pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>) -
         }
     }
     changed.sort_unstable_by_key(|(pid, _)| *pid);
-    read_again(host, changed, elapsed);
+    let is_reshaped = read_again(host, changed, elapsed) || has_lost_some;
 
     let emptied = host.units.values().filter(|unit| !unit.subgroups.is_empty() && !subgroups.contains_key(&unit.id));
     for id in emptied.map(|unit| unit.id.clone()).collect::<Vec<_>>() {
@@ -76,16 +84,15 @@ pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>) -
             host.unit_mut(id).subgroups = members;
         }
     }
-    settle(host, hierarchy)
+    if is_reshaped { settle(host, hierarchy) } else { Vec::new() }
 }
 
 /// Reads these processes afresh, wherever they now live, and drops those that have ended.
 pub fn rescan(host: &mut Host, hierarchy: &Hierarchy, pids: impl IntoIterator<Item = Pid>) -> Vec<UnitId> {
-    locate_and_read(host, hierarchy, pids);
-    settle(host, hierarchy)
+    if locate_and_read(host, hierarchy, pids) { settle(host, hierarchy) } else { Vec::new() }
 }
 
-fn locate_and_read(host: &mut Host, hierarchy: &Hierarchy, pids: impl IntoIterator<Item = Pid>) {
+fn locate_and_read(host: &mut Host, hierarchy: &Hierarchy, pids: impl IntoIterator<Item = Pid>) -> bool {
     let mut located = Vec::new();
     for pid in pids {
         match (hierarchy.place_of(pid), host.process(pid)) {
@@ -94,10 +101,13 @@ fn locate_and_read(host: &mut Host, hierarchy: &Hierarchy, pids: impl IntoIterat
             (Err(_), None) => {}
         }
     }
-    read_again(host, located, None);
+    read_again(host, located, None)
 }
 
-fn read_again(host: &mut Host, pids: Vec<(Pid, UnitId)>, elapsed: Option<Duration>) {
+/// Returns whether a process came or went, or changed its unit, parent or name.
+fn read_again(host: &mut Host, pids: Vec<(Pid, UnitId)>, elapsed: Option<Duration>) -> bool {
+    let mut is_reshaped = false;
+    host.processes.reserve(pids.len().saturating_sub(host.processes.len()));
     let read = |(): &mut (), (pid, _): &(Pid, UnitId)| {
         // The clock comes first: a change after it then shows at the next refresh.
         let time = cpu_time(*pid);
@@ -110,11 +120,13 @@ fn read_again(host: &mut Host, pids: Vec<(Pid, UnitId)>, elapsed: Option<Duratio
     };
     for ((pid, unit), outcome) in read_each("stat", pids, read) {
         let Some((time, stat)) = outcome.unwrap_or_else(|| Some((None, Fact::failed(BLOCKED)))) else {
-            host.processes.remove(&pid);
+            is_reshaped |= host.processes.remove(&pid).is_some();
             continue;
         };
         let mut process = Process { cpu_time: time, ..Process::new(pid, unit, stat) };
         let before = host.process(pid).filter(|before| before.id() == process.id());
+        let shape = |process: &Process| process.stat.get().map(|stat| (stat.ppid, stat.life, stat.name.clone()));
+        is_reshaped |= before.is_none_or(|before| before.unit != process.unit || shape(before) != shape(&process));
         process.cpu_percent = match (elapsed, time) {
             (Some(elapsed), Some(now)) => {
                 let used = now.saturating_sub(before.and_then(|before| before.cpu_time).unwrap_or(0));
@@ -124,6 +136,7 @@ fn read_again(host: &mut Host, pids: Vec<(Pid, UnitId)>, elapsed: Option<Duratio
         };
         host.processes.insert(pid, Arc::new(process));
     }
+    is_reshaped
 }
 
 /// A process whose parent dies is reparented without running, and a scan is not atomic. Either would make a false

@@ -8,14 +8,19 @@ use super::accounts::Database;
 use super::conditions::{Surroundings, test};
 use super::guard::{BLOCKED, read_each, read_one};
 use super::proc_files::explain;
+use crate::analysis::forecast::behaviour::Behaviour;
 use crate::host::{Clock, Condition, Fact, Manager, Start, Text, UnitId};
 use crate::systemd::{BusError, Systemd};
 
-pub fn test_conditions(systemd: &mut Systemd, conditions: Vec<&mut Condition>) -> Result<(), BusError> {
+pub fn test_conditions(
+    systemd: &mut Systemd,
+    behaviour: Behaviour,
+    conditions: Vec<&mut Condition>,
+) -> Result<(), BusError> {
     let is_about_environment = |condition: &Condition| condition.kind() == "Environment";
     let environment =
         if conditions.iter().any(|found| is_about_environment(found)) { systemd.environment()? } else { Vec::new() };
-    let around = Surroundings { manager: systemd.manager, info: systemd.info.clone(), environment };
+    let around = Surroundings { manager: systemd.manager, info: systemd.info.clone(), behaviour, environment };
     let keys = conditions.iter().map(|condition| (condition.kind().to_owned(), condition.parameter.clone())).collect();
     let results = read_each("condition", keys, move |(): &mut (), (kind, parameter): &(String, Text)| {
         test(kind, parameter, &around)
@@ -32,7 +37,7 @@ pub fn test_conditions(systemd: &mut Systemd, conditions: Vec<&mut Condition>) -
     Ok(())
 }
 
-pub fn evaluate(systemd: &mut Systemd, starts: &mut [Fact<Start>]) -> Result<(), BusError> {
+pub fn evaluate(systemd: &mut Systemd, behaviour: Behaviour, starts: &mut [Fact<Start>]) -> Result<(), BusError> {
     let (mut conditions, mut accounts) = (Vec::new(), Vec::new());
     for start in starts {
         if let Fact::Known(start) = start {
@@ -49,7 +54,7 @@ pub fn evaluate(systemd: &mut Systemd, starts: &mut [Fact<Start>]) -> Result<(),
     for (account, (_, result)) in accounts.into_iter().zip(results) {
         account.exists = result.map_or_else(|| Fact::failed(BLOCKED), Fact::from);
     }
-    test_conditions(systemd, conditions)
+    test_conditions(systemd, behaviour, conditions)
 }
 
 /// systemd does not publish the start limit's counter, but it logs the end of each start job.

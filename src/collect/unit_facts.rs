@@ -9,7 +9,8 @@ use crate::systemd::{BusError, FileList, Reading, Systemd};
 
 impl Collector {
     pub(super) fn read_unit_fact(&mut self, manager: Manager, fact: UnitFact, ids: &[UnitId]) {
-        fn as_read<T>(_: &mut Systemd, facts: Vec<Fact<T>>) -> Result<Vec<Fact<T>>, BusError> {
+        #[expect(clippy::unnecessary_wraps, reason = "it stands in for steps that can fail")]
+        fn as_read<T>(_: &mut Systemd, _: Behaviour, facts: Vec<Fact<T>>) -> Result<Vec<Fact<T>>, BusError> {
             Ok(facts)
         }
         match fact {
@@ -24,14 +25,13 @@ impl Collector {
             UnitFact::Enabled => self.store(manager, ids, as_read, |unit| &mut unit.enabled),
             UnitFact::Trigger => self.store(manager, ids, test_watches, |unit| &mut unit.trigger),
             UnitFact::Start => {
-                let evaluate =
-                    |systemd: &mut Systemd, mut facts: Vec<_>| starts::evaluate(systemd, &mut facts).map(|()| facts);
+                let evaluate = |systemd: &mut Systemd, behaviour, mut facts: Vec<_>| {
+                    starts::evaluate(systemd, behaviour, &mut facts).map(|()| facts)
+                };
                 self.store(manager, ids, evaluate, |unit| &mut unit.start);
             }
             UnitFact::Files => {
-                let machine = self.host.machine.clone();
-                let read = |systemd: &mut Systemd, lists: Vec<Fact<FileList>>| {
-                    let behaviour = Behaviour::of(&machine, &systemd.info);
+                let read = |systemd: &mut Systemd, behaviour, lists: Vec<Fact<FileList>>| {
                     unit_files::read(systemd, ids, &lists, behaviour)
                 };
                 self.store(manager, ids, read, |unit| &mut unit.files);
@@ -51,7 +51,7 @@ impl Collector {
         &mut self,
         manager: Manager,
         ids: &[UnitId],
-        finish: impl FnOnce(&mut Systemd, Vec<Fact<R>>) -> Result<Vec<Fact<T>>, BusError>,
+        finish: impl FnOnce(&mut Systemd, Behaviour, Vec<Fact<R>>) -> Result<Vec<Fact<T>>, BusError>,
         slot: fn(&mut Unit) -> &mut Fact<T>,
     ) {
         let units: Vec<&Unit> = ids.iter().filter_map(|id| self.host.unit(id)).collect();
@@ -62,7 +62,8 @@ impl Collector {
         let clock = self.host.clock;
         let outcome = self.links.call(manager, |systemd| {
             let facts = systemd.read(&units, clock)?;
-            finish(systemd, facts)
+            let behaviour = Behaviour::of(&self.host.machine, &systemd.info);
+            finish(systemd, behaviour, facts)
         });
         let facts = outcome.unwrap_or_else(|why| vec![Fact::failed(why); ids.len()]);
         for (id, fact) in ids.iter().zip(facts) {
@@ -86,10 +87,14 @@ impl Collector {
     }
 }
 
-fn test_watches(systemd: &mut Systemd, mut facts: Vec<Fact<Trigger>>) -> Result<Vec<Fact<Trigger>>, BusError> {
+fn test_watches(
+    systemd: &mut Systemd,
+    behaviour: Behaviour,
+    mut facts: Vec<Fact<Trigger>>,
+) -> Result<Vec<Fact<Trigger>>, BusError> {
     let triggers = facts
         .iter_mut()
         .filter_map(|fact| if let Fact::Known(trigger) = fact { Some(Arc::make_mut(trigger)) } else { None });
-    starts::test_conditions(systemd, triggers.flat_map(|trigger| &mut trigger.standing_watches).collect())?;
+    starts::test_conditions(systemd, behaviour, triggers.flat_map(|trigger| &mut trigger.standing_watches).collect())?;
     Ok(facts)
 }

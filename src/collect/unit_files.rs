@@ -66,7 +66,7 @@ fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
     let is_masked = || std::fs::canonicalize(path.path()).is_ok_and(|target| target == Path::new("/dev/null"));
     match with_rights_of(unit.manager.uid(), || read_regular(&location, SIZE_LIMIT)) {
         Ok((_, size)) if size > SIZE_LIMIT => {
-            file.unreadable = Some(format!("it has {size} bytes, over the limit of 1 MiB").into())
+            file.unreadable = Some(format!("it has {size} bytes, over the limit of 1 MiB").into());
         }
         Ok((text, _)) => read_unit_file(&text, unit.kind(), &mut file),
         // A deleted file shows as needs-reload.
@@ -80,7 +80,10 @@ fn changed_since(loaded_at: u64, paths: &[Text]) -> Option<bool> {
     read_one("unit file times", paths.to_vec(), move |paths| {
         let changed_at =
             |found: std::fs::Metadata| i128::from(found.ctime()) * 1_000_000 + i128::from(found.ctime_nsec() / 1000);
-        paths.iter().any(|path| {
+        // systemd writes a transient unit's file itself, whenever the unit is made.
+        let is_transient =
+            |path: &&Text| path.path().parent().is_some_and(|parent| parent.ends_with("systemd/transient"));
+        paths.iter().filter(|path| !is_transient(path)).any(|path| {
             !std::fs::metadata(on_host(path.path())).is_ok_and(|found| changed_at(found) <= loaded_at.into())
         })
     })

@@ -9,6 +9,7 @@ mod unit;
 mod unit_files;
 mod unit_id;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,6 +46,16 @@ pub struct Host {
     pub gaps: Vec<Text>,
     /// CPU use is a difference, so the first sample has none.
     pub has_cpu_rates: bool,
+    pub index: Arc<Index>,
+}
+
+/// The members by parent and by name, so that no analysis has to pass over every process to find a few.
+#[derive(Debug, Default, PartialEq)]
+pub struct Index {
+    /// Sorted, and parallel to `children`.
+    parents: Vec<Pid>,
+    children: Vec<Pid>,
+    by_name: FxHashMap<Text, Vec<Pid>>,
 }
 
 /// A fact that an analysis asked for and that has not been read.
@@ -190,6 +201,19 @@ impl Host {
         program::program_name(stat.name.bytes(), &words).into()
     }
 
+    pub fn children(&self, pid: Pid) -> &[Pid] {
+        let Index { parents, children, .. } = &*self.index;
+        &children[parents.partition_point(|parent| *parent < pid)..parents.partition_point(|parent| *parent <= pid)]
+    }
+
+    /// The members whose name in the kernel `is_wanted`, sorted.
+    pub fn named(&self, is_wanted: impl Fn(&Text) -> bool) -> Vec<Pid> {
+        let mut pids: Vec<Pid> =
+            self.index.by_name.iter().filter(|(name, _)| is_wanted(name)).flat_map(|(_, pids)| pids).copied().collect();
+        pids.sort_unstable();
+        pids
+    }
+
     /// Nearest first, without the process itself.
     pub fn ancestors(&self, pid: Pid) -> impl Iterator<Item = Pid> {
         let parent = |pid: &Pid| self.stat(*pid).map(|stat| stat.ppid).filter(|ppid| self.processes.contains_key(ppid));
@@ -213,8 +237,9 @@ impl Host {
     /// System units first, each user's units after the service that runs their manager.
     pub fn sorted_units(&self) -> Vec<&Unit> {
         let mut units: Vec<&Unit> = self.units.values().map(Arc::as_ref).collect();
-        units
-            .sort_by_cached_key(|unit| (unit.id.manager.service().unwrap_or_else(|| unit.id.clone()), unit.id.clone()));
+        units.sort_by_cached_key(|unit| {
+            (unit.id.manager.service().map_or(Cow::Borrowed(&unit.id), Cow::Owned), &unit.id)
+        });
         units
     }
 
@@ -222,12 +247,25 @@ impl Host {
         Arc::make_mut(self.units.entry(id.clone()).or_insert_with(|| Arc::new(Unit::new(id.clone()))))
     }
 
-    /// Rebuilds each unit's `members` from the processes, and returns the units where they changed.
+    /// Rebuilds `index` and each unit's `members` from the processes. Returns the units whose members changed.
     pub fn index_members(&mut self) -> Vec<UnitId> {
         let mut members: FxHashMap<&UnitId, Vec<Pid>> = FxHashMap::default();
+        let (mut lineage, mut by_name) =
+            (Vec::with_capacity(self.processes.len()), FxHashMap::<&Text, Vec<Pid>>::default());
         for process in self.processes.values().filter(|process| process.is_member()) {
             members.entry(&process.unit).or_default().push(process.pid);
+            if let Some(stat) = process.stat.get() {
+                lineage.push((stat.ppid, process.pid));
+                by_name.entry(&stat.name).or_default().push(process.pid);
+            }
         }
+        lineage.sort_unstable();
+        let (parents, children) = lineage.into_iter().unzip();
+        self.index = Arc::new(Index {
+            parents,
+            children,
+            by_name: by_name.into_iter().map(|(name, pids)| (name.clone(), pids)).collect(),
+        });
         let emptied = self.units.values().filter(|unit| !unit.members.is_empty() && !members.contains_key(&unit.id));
         let mut changes: Vec<(UnitId, Vec<Pid>)> = emptied.map(|unit| (unit.id.clone(), Vec::new())).collect();
         for (id, mut pids) in members {

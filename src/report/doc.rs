@@ -71,7 +71,6 @@ pub fn labelled(label: impl Display, text: impl Display) -> Line {
 }
 
 impl Line {
-    #[expect(clippy::should_implement_trait, reason = "it takes a tone too")]
     pub fn add(mut self, tone: Tone, text: impl Display) -> Self {
         let text = text.to_string();
         let text = if text.contains(is_unprintable) { escape(text.as_bytes()).into_owned() } else { text };

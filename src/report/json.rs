@@ -158,7 +158,7 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
 
 /// Without a report it is a dry run, and the lists say what would happen.
 pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
-    let moves = |scopes: &[NewScope]| match report {
+    let relocation = |scopes: &[NewScope]| match report {
         Some(report) => {
             json!({ "scopes": report.scopes.iter().map(UnitId::name).collect::<Value>(), "moved": report.moved })
         }
@@ -170,7 +170,7 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
         report.map_or_else(|| planned.iter().map(|id| id.pid).collect(), |report| report.ended.clone())
     };
     let body = match &plan.work {
-        Work::Move(scopes) => merged(moves(scopes), json!({ "hazards": findings(&plan.findings) })),
+        Work::Move(scopes) => merged(relocation(scopes), json!({ "hazards": findings(&plan.findings) })),
         Work::Undo(undo) => {
             let moved = report
                 .map_or_else(|| undo.members.iter().map(|(pid, _)| *pid).collect(), |report| report.moved.clone());
@@ -179,7 +179,7 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
         Work::Job { forecast: expected, rescues } => {
             let surprises = report.map_or(&[][..], |report| &report.surprises);
             let result = json!({ "findings": findings(&plan.findings), "surprises": surprises, "up": report.and_then(|report| report.is_up) });
-            merged(merged(forecast(host, expected), moves(rescues)), result)
+            merged(merged(forecast(host, expected), relocation(rescues)), result)
         }
         Work::Reap(reap) => {
             json!({ "ended": ended(&reap.ending), "spared": reap.spared, "findings": findings(&plan.findings) })

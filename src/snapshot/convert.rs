@@ -113,21 +113,21 @@ impl Stores<Text> for Bytes {
 #[serde(rename_all = "kebab-case")]
 pub enum Read<S> {
     #[default]
-    NotRead,
+    Absent,
     Known(S),
     Failed(String),
 }
 
 impl<S> Read<S> {
-    pub fn is_not_read(&self) -> bool {
-        matches!(self, Self::NotRead)
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent)
     }
 }
 
 impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
     fn store(fact: &Fact<T>) -> Self {
         match fact {
-            Fact::NotRead => Self::NotRead,
+            Fact::NotRead => Self::Absent,
             Fact::Known(value) => Self::Known(S::store(value)),
             Fact::Failed(why) => Self::Failed(why.to_string()),
         }
@@ -135,7 +135,7 @@ impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
 
     fn load(self) -> Result<Fact<T>, String> {
         Ok(match self {
-            Self::NotRead => Fact::NotRead,
+            Self::Absent => Fact::NotRead,
             Self::Known(value) => Fact::known(value.load()?),
             Self::Failed(why) => Fact::failed(Text::from(why)),
         })
@@ -200,10 +200,11 @@ where
 macro_rules! records {
     ($($name:ident { $($field:ident: $type:ty),* $(; $($fact:ident: $inner:ty),*)? $(=> $($unstored:ident),*)? })*) => {$(
         #[derive(serde::Serialize, serde::Deserialize)]
+        #[allow(clippy::struct_field_names, reason = "the format fixes them")]
         pub struct $name {
             $($field: $type,)*
             $($(
-                #[serde(default = "Default::default", skip_serializing_if = "Read::is_not_read")]
+                #[serde(default = "Default::default", skip_serializing_if = "Read::is_absent")]
                 $fact: Read<$inner>,
             )*)?
         }

@@ -145,6 +145,7 @@ impl Stores<host::Host> for Snapshot {
             policy_forbids_starts: self.policy_forbids_starts.load()?,
             gaps: self.gaps.load()?,
             has_cpu_rates: self.has_cpu_rates,
+            index: Arc::default(),
         })
     }
 }

@@ -81,9 +81,9 @@ async fn event_loop(app: &mut App, source: Source, unit: Option<(Manager, String
     loop {
         // The newest sample wins: draw only when nothing else is waiting.
         if events.is_empty() && !is_leaving {
-            let drawn = screen.draw(|frame| {
-                app.size = (frame.area().width, frame.area().height);
-                draw::draw(app, abilities, frame.buffer_mut());
+            let drawn = screen.show(|buffer| {
+                app.size = (buffer.area.width, buffer.area.height);
+                draw::draw(app, abilities, buffer);
             });
             is_leaving = drawn.is_err();
         }
@@ -112,7 +112,7 @@ async fn event_loop(app: &mut App, source: Source, unit: Option<(Manager, String
                 spawn(move || send(worker::plan(saved, request)))?;
             }
             Some(Effect::CarryOut(plan, interrupts)) => {
-                spawn(move || send(worker::carry_out(&plan, &interrupts, &send)))?
+                spawn(move || send(worker::carry_out(&plan, &interrupts, &send)))?;
             }
             Some(Effect::Refresh) => remote.send(Order::Refresh),
             Some(Effect::Suspend) => screen = suspend(&mut remote)?,

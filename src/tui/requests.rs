@@ -19,7 +19,7 @@ impl App {
                     None
                 })
             }
-            _ => self.request(command).map(|request| self.propose(request)),
+            _ => self.request(command).map(|request| Some(self.propose(request))),
         };
         outcome.unwrap_or_else(|why| {
             self.notice = Some((Tone::Warn, why.into()));

@@ -164,6 +164,13 @@ pub fn overview(q: &Inquiry, pinned: Option<&UnitId>, marks: &dyn Fn(&UnitId) ->
             .filter(|pinned| !listed.contains(pinned))
             .map(|pinned| q.host.unit(pinned).map_or(pinned, |unit| &unit.id)),
     );
+    for process in q.host.processes.values().filter(|process| !process.command.is_read() && process.is_member()) {
+        q.command(process.pid);
+        q.member(process.pid);
+    }
+    if !q.is_ready_to_view(&listed) {
+        return Overview::default();
+    }
     let row = |id: &UnitId| {
         let view = q.view(id);
         let (rank, tone, text) = note(q.host, &view, marks(id));
@@ -174,7 +181,6 @@ pub fn overview(q: &Inquiry, pinned: Option<&UnitId>, marks: &dyn Fn(&UnitId) ->
     let mut strays = Vec::new();
     for row in &units {
         for member in &row.view.members {
-            q.optional(|| q.command(member.pid));
             if member.is_stray_root() && Some(member.pid) != q.host.machine.caller {
                 strays.push(Stray {
                     pid: member.pid,

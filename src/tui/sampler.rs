@@ -18,7 +18,7 @@ const REFRESH: Duration = Duration::from_secs(1);
 const CONNECT_PATIENCE: Duration = Duration::from_millis(200);
 /// Time for findings in one refresh: at first and while they are on screen, and otherwise.
 const EAGER_BUDGET: Duration = Duration::from_millis(400);
-const IDLE_BUDGET: Duration = Duration::from_millis(12);
+const IDLE_BUDGET: Duration = Duration::from_millis(10);
 
 pub enum Order {
     Focus(Focus),

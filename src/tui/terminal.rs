@@ -1,5 +1,6 @@
 //! Taking over the terminal, reading from it, and giving it back whatever happens.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, BufWriter, Stdout};
 use std::mem::ManuallyDrop;
 
@@ -10,17 +11,44 @@ use crossterm::terminal::{
 };
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Event;
 
-/// Never dropped: ratatui's destructor panics when the terminal has gone.
-pub type Screen = ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>;
+pub struct Screen {
+    /// Never dropped: ratatui's destructor panics when the terminal has gone.
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    /// A hash of what is on screen.
+    shown: Option<u64>,
+}
+
+impl Screen {
+    /// Writes nothing at all for a frame like the last.
+    pub fn show(&mut self, draw: impl FnOnce(&mut Buffer)) -> io::Result<()> {
+        let size = self.terminal.size()?;
+        let mut buffer = Buffer::empty(Rect::new(0, 0, size.width, size.height));
+        draw(&mut buffer);
+        let hash = Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(&buffer));
+        if std::mem::replace(&mut self.shown, hash) != hash {
+            self.terminal.draw(|frame| {
+                if frame.area() == buffer.area {
+                    *frame.buffer_mut() = buffer;
+                } else {
+                    self.shown = None;
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
 
 pub fn enter() -> io::Result<Screen> {
     enable_raw_mode()?;
     crossterm::execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
-    Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(32 << 10, io::stdout()))).map(ManuallyDrop::new)
+    let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(32 << 10, io::stdout())))?;
+    Ok(Screen { terminal: ManuallyDrop::new(terminal), shown: None })
 }
 
 pub fn leave() {

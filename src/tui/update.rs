@@ -153,7 +153,7 @@ impl App {
             | (Command::Open, Content::Live(_) | Content::Fixed(..) | Content::Outcome(..))
             | (Command::Help, Content::Fixed(..)) => return None,
             (Command::Open, Content::ChooseSignal(targets, chosen)) => {
-                return self.propose(Request::Signal { targets, signal: SIGNALS[chosen], whole_tree: false });
+                return Some(self.propose(Request::Signal { targets, signal: SIGNALS[chosen], whole_tree: false }));
             }
             (Command::Confirm, Content::Plan(proposal)) if self.obstacle(&proposal.plan).is_some() => {
                 Content::Plan(proposal)
@@ -176,8 +176,7 @@ impl App {
             (_, Content::Plan(proposal) | Content::Insisting(proposal))
                 if super::requests::toggled(&proposal.plan.request, command).is_some() =>
             {
-                return super::requests::toggled(&proposal.plan.request, command)
-                    .and_then(|request| self.propose(request));
+                return super::requests::toggled(&proposal.plan.request, command).map(|request| self.propose(request));
             }
             (Command::SwitchAction, content @ Content::Live(_)) => {
                 self.shows_stop = !self.shows_stop;
@@ -197,9 +196,9 @@ impl App {
         self.why_unchangeable.clone().or_else(|| plan.blocker.as_ref().map(ToString::to_string)).or(idle)
     }
 
-    pub(super) fn propose(&mut self, request: Request) -> Option<Effect> {
+    pub(super) fn propose(&mut self, request: Request) -> Effect {
         self.dialog = Some(Content::Planning(request.clone()).into());
-        Some(Effect::Plan(request))
+        Effect::Plan(request)
     }
 
     fn show(&mut self, content: Content) {

@@ -40,7 +40,7 @@ pub fn carry_out(agreed: &Plan, interrupts: &Interrupts, send: &dyn Fn(Event)) -
     match (propose(&mut source, &agreed.request), &mut source) {
         (Ok(fresh), Source::Live(collector)) if agreed.still_holds(&fresh.plan) => {
             Event::Finished(Box::new(act::carry_out(collector, &fresh.plan, interrupts, &|step| {
-                send(Event::Progress(step.to_owned()))
+                send(Event::Progress(step.to_owned()));
             })))
         }
         (outcome, _) => Event::Planned(

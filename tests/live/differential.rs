@@ -10,8 +10,8 @@ use crate::lab::{Kind, Lab, Outcome, items, left_to_chance, word};
 use crate::reality::Reality;
 
 /// Waits until every process has taken its name and systemd has nothing more to do.
-const READY: &str = r#"named() { ! ps -eo unit=,stat=,comm= | grep -E '^u[0-9]\.service +[^Z ]' | grep -qvE ' p[0-9]-'; }
-ready() { eventually quiet; eventually named; }"#;
+const READY: &str = r"named() { ! ps -eo unit=,stat=,comm= | grep -E '^u[0-9]\.service +[^Z ]' | grep -qvE ' p[0-9]-'; }
+ready() { eventually quiet; eventually named; }";
 /// For systemctl, the start half and a loaded machine. Less than a timeout, so that an unforeseen one shows.
 const SLACK_SECONDS: f64 = 1.9;
 

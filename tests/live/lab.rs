@@ -100,7 +100,13 @@ impl Lab {
         let answer: Value =
             serde_json::from_str(&output).map_err(|_| format!("{arguments:?}: no JSON, exit {status}: {errors}"))?;
         let is_loud = |key| items(&answer[key]).iter().any(|finding| finding["severity"] != "info");
-        let expected = if is_loud("hazards") || is_loud("findings") { 1 } else if left_to_chance(&answer) { 3 } else { 0 };
+        let expected = if is_loud("hazards") || is_loud("findings") {
+            1
+        } else if left_to_chance(&answer) {
+            3
+        } else {
+            0
+        };
         if status != expected || answer["schema"] != 1 || !answer["host"].is_string() {
             return Err(format!(
                 "{arguments:?}: exit {status}, not {expected}: {} {}",

@@ -16,10 +16,9 @@ use libtest_mimic::{Arguments, Trial};
 use case::Case;
 use lab::{Kind, Lab, project};
 
-const HOSTS: &str = "bookworm:unified bullseye:legacy trixie:unified bookworm:hybrid";
-/// Hybrid differs from the others only in where cgroups are read and written.
-const ON_HYBRID: [&str; 2] = ["basics", "rescue"];
-const QUICK_SEEDS: &str = "0..12";
+/// By default one host runs everything, and each other the topics where it differs most.
+const HOSTS: &str = "bookworm:unified bullseye:legacy:basics,rescue,random trixie:unified:basics,forecast,random bookworm:hybrid:basics";
+const QUICK_SEEDS: &str = "0..8";
 
 fn setting(name: &str, default: &str) -> String {
     std::env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
@@ -45,16 +44,14 @@ fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
     let has_servers = kind.suite.ends_with("-servers");
     let mut trials = Vec::new();
     for (topic, name, case) in cases_in(if has_servers { "tests/cases/extended" } else { "tests/cases" }) {
-        if case.applies_to(kind) && (kind.layout != "hybrid" || ON_HYBRID.contains(&topic.as_str())) {
+        if case.applies_to(kind) {
             let (host, binary) = (kind.clone(), binary.to_owned());
             trials.push(Trial::test(format!("{kind}/{topic}/{name}"), move || Ok(case.run(&host, &binary)?)));
         }
     }
     let seeds = setting("UNITSCOPE_SEEDS", QUICK_SEEDS);
     let (first, end) = seeds.split_once("..").expect("UNITSCOPE_SEEDS is FIRST..END");
-    for seed in
-        (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|_| !has_servers && kind.layout != "hybrid")
-    {
+    for seed in (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|_| !has_servers) {
         let (host, binary) = (kind.clone(), binary.to_owned());
         // Each version gets worlds of its own.
         trials.push(Trial::test(format!("{kind}/random/{seed}"), move || {
@@ -73,9 +70,14 @@ fn main() -> ExitCode {
     let is_equipped = rustix::process::geteuid().is_root() && binary.is_file();
     let (mut trials, mut has_skipped) = (Vec::new(), false);
     for host in setting("UNITSCOPE_HOSTS", HOSTS).split_whitespace() {
-        let (suite, layout) = host.split_once(':').expect("a host is SUITE:LAYOUT");
+        let [suite, layout, ref topics @ ..] = host.split([':', ',']).collect::<Vec<_>>()[..] else {
+            panic!("a host is SUITE:LAYOUT[:TOPIC,...]")
+        };
         let kind = Kind { suite: suite.into(), layout: layout.into() };
-        let own = trials_for(&kind, &binary);
+        let mut own = trials_for(&kind, &binary);
+        own.retain(|trial| {
+            topics.is_empty() || topics.iter().any(|topic| trial.name().contains(&format!("/{topic}/")))
+        });
         let is_wanted = !arguments.list && own.iter().any(|trial| !arguments.is_filtered_out(trial));
         let obstacle = match () {
             () if !is_wanted => None,

@@ -89,7 +89,7 @@ fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     /// A wrapper may write a script just before it runs it, and the two clocks differ a little.
     const MARGIN: u64 = 1_000_000;
     let (host, tree) = (q.host, q.tree(unit));
-    let (mut stale, mut libraries): (Vec<(Pid, String)>, Vec<(Pid, String)>) = Default::default();
+    let (mut stale, mut libraries) = (Vec::new(), Vec::new());
     for member in &tree.members {
         let Some(stat) = host.stat(member.pid).filter(|_| Some(member.pid) != host.machine.caller) else { continue };
         let Some(executable) = q.executable(member.pid) else { continue };
@@ -156,13 +156,10 @@ pub fn running_elsewhere(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let script = if let Runs::Script(path) = runs(&words) { file_name(path) } else { name };
     let is_named =
         |kernel_name: &[u8]| [name, script].iter().any(|name| kernel_name == &name[..name.len().min(NAME_LIMIT)]);
-    let candidates = q.host.processes.values().filter(|process| process.is_member() && process.unit != *unit);
-    let candidates = candidates.filter(|process| {
-        process.stat.get().is_some_and(|stat| is_named(stat.name.bytes()) || is_host_of_programs(stat.name.bytes()))
+    let mut found = q.host.named(|name| is_named(name.bytes()) || is_host_of_programs(name.bytes()));
+    found.retain(|pid| {
+        q.host.members(unit).binary_search(pid).is_err() && q.optional(|| is_instance(q, *pid, unit, exec))
     });
-    let mut found: Vec<Pid> =
-        candidates.map(|process| process.pid).filter(|pid| q.optional(|| is_instance(q, *pid, unit, exec))).collect();
-    found.sort_unstable();
     let all = found.clone();
     found.retain(|pid| q.host.stat(*pid).is_some_and(|stat| all.binary_search(&stat.ppid).is_err()));
     found

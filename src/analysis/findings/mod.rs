@@ -51,7 +51,10 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     }
     if is_named && unit.kind().is_trigger() {
         findings.extend(
-            q.trigger(unit).into_iter().flat_map(|trigger| &trigger.starts).flat_map(|started| timers::of(q, started)),
+            q.trigger(unit)
+                .into_iter()
+                .flat_map(|trigger| &trigger.starts)
+                .filter_map(|started| timers::of(q, started)),
         );
     }
     findings

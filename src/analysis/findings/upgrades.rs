@@ -31,7 +31,7 @@ fn daemons_above<'h>(q: &Inquiry<'h>, pid: Pid) -> impl Iterator<Item = &'h Unit
 }
 
 pub fn package_managers(q: &Inquiry) -> Vec<Finding> {
-    let running = q.host.processes.values().filter(|process| process.is_member() && q.is_package_manager(process.pid));
+    let running = q.package_managers();
     // A unit that exists to run the upgrade is the cure, not the fault.
     let is_for_upgrading = |unit: &UnitId| {
         let is_own = ["unattended-upgrades", "packagekit", "package-upgrade"].contains(&unit.stem());
@@ -44,7 +44,7 @@ pub fn package_managers(q: &Inquiry) -> Vec<Finding> {
             || is_transient()
             || q.tree(unit).members.iter().any(|member| member.role == Role::Main && q.is_package_manager(member.pid))
     };
-    let units: BTreeSet<&UnitId> = running.flat_map(|process| daemons_above(q, process.pid)).collect();
+    let units: BTreeSet<&UnitId> = running.into_iter().flat_map(|pid| daemons_above(q, pid)).collect();
     let forecasts = units
         .into_iter()
         .filter(|unit| !is_for_upgrading(unit))

@@ -33,7 +33,9 @@ impl Behaviour {
     /// Whether members other than the main process get time to exit. On v1 systemd cannot always learn that they have,
     /// and then does not wait. Red Hat, Debian and Ubuntu patch that out.
     pub fn waits_for_members(self, is_delegated: bool) -> bool {
-        self.is_el7 || self.is_debian || self.version >= 226 && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
+        self.is_el7
+            || self.is_debian
+            || self.version >= 226 && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
     }
 
     /// 219 consults SendSIGKILL only when a timer fires.
@@ -76,6 +78,11 @@ impl Behaviour {
     /// From 253 a job whose requirement cannot be loaded is taken out again, with all that it brought in.
     pub fn withdraws_failed_jobs(self) -> bool {
         self.version >= 253
+    }
+
+    /// 247 takes only a plain number of bytes in ConditionMemory.
+    pub fn surely_reads_memory_suffixes(self) -> bool {
+        self.version >= 252
     }
 
     /// Drop-ins for a name's prefix and for a whole kind of unit.

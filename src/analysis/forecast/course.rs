@@ -149,7 +149,7 @@ impl<'q, 'h> Course<'q, 'h> {
         };
         match (known.job, job) {
             (JobKind::Stop, JobKind::Start | JobKind::Restart) => {
-                known.revived_by = known.revived_by.take().or(Some(because))
+                known.revived_by = known.revived_by.take().or(Some(because));
             }
             (before, _) if job > before => (known.job, known.because) = (job, because),
             _ => {}

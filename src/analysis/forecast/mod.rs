@@ -185,10 +185,10 @@ fn other_units(course: &Course) -> Vec<OtherUnit> {
         let mut because = touch.because.clone();
         match (&touch.prospect, &touch.revived_by) {
             (Some(prospect), _) if prospect.is_down() => {
-                because = format!("{because}; it stays down, as {}", prospect.reason)
+                because = format!("{because}; it stays down, as {}", prospect.reason);
             }
             (Some(prospect), _) if prospect.chance == Chance::Unknown => {
-                because = format!("{because}; it may stay down, as {}", prospect.reason)
+                because = format!("{because}; it may stay down, as {}", prospect.reason);
             }
             (_, Some(cause)) => because = format!("{because}; it starts again, as {cause}"),
             _ => {}

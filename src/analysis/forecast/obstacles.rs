@@ -233,7 +233,7 @@ impl Examination<'_, '_> {
             match q.file(path) {
                 Some(Some(found)) if found.is_directory => {}
                 Some(_) => {
-                    self.block(in_child, Code::CannotStart, format!("its WorkingDirectory {path} is gone"), restore)
+                    self.block(in_child, Code::CannotStart, format!("its WorkingDirectory {path} is gone"), restore);
                 }
                 None => self.prospect.lower(Chance::Unknown, format!("{path} could not be checked")),
             }

@@ -56,8 +56,8 @@ pub enum Ending {
     Awaited(Signal),
     /// It handles this signal, and nothing backs that up.
     Handles(Signal),
-    /// It gets this fatal signal only if another process is slow.
-    IfSlow(Signal),
+    /// Whether it gets this fatal signal depends on when another process's handler exits.
+    Perhaps(Signal),
     HangsTheStop,
     Spared,
 }
@@ -144,10 +144,11 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         let ending = match (lives[0].ending, handled, killer) {
             (Some(ending), ..) if lives.iter().all(|life| life.ending.is_some()) => ending,
             (_, Some(signal), _) => Ending::Handles(signal),
-            (_, _, Some(signal)) => Ending::IfSlow(signal),
+            (_, _, Some(signal)) => Ending::Perhaps(signal),
             _ => Ending::Spared,
         };
-        Treatment { pid: subject.pid, signals: lives[0].signals.clone(), ending, handled }
+        let worst = lives.iter().find(|life| matches!((ending, life.ending), (Ending::Perhaps(_), Some(Ending::Killed(_)))));
+        Treatment { pid: subject.pid, signals: worst.unwrap_or(&lives[0]).signals.clone(), ending, handled }
     };
     let treatments: Vec<Treatment> = subjects.iter().enumerate().map(treat).collect();
     let settings = rules.settings;

@@ -118,16 +118,18 @@ impl Search<'_, '_, '_> {
         own.sort_unstable();
         own.dedup();
         own.retain(|pid| !self.course.dead.contains(pid));
-        own.iter().for_each(|pid| self.examine(*pid));
+        for pid in &own {
+            self.examine(*pid);
+        }
         let commands =
             touch.stop.iter().flat_map(|stop| &stop.timeline).filter_map(|(_, event)| {
                 if let Event::Command(command) = event { Some(command.as_str()) } else { None }
             });
         let commands = commands.collect::<Vec<_>>().join(", and ");
         if !commands.is_empty() {
-            own.iter().for_each(|pid| {
-                self.add(*pid, Some(Code::StopCommand), format!("{unit} runs {commands}, which may kill it"))
-            });
+            for pid in &own {
+                self.add(*pid, Some(Code::StopCommand), format!("{unit} runs {commands}, which may kill it"));
+            }
         }
         let is_running = runs_exec_stop(q, unit) || q.state(unit).is_some_and(|state| !state.has_stopped());
         let Some(settings) = (unit.kind() == UnitKind::Service && is_running).then(|| q.settings(unit)).flatten()
@@ -204,7 +206,7 @@ impl Search<'_, '_, '_> {
                 );
             }
         }
-        let children: Vec<Pid> = self.ending.iter().flat_map(|pid| q.children(*pid)).copied().collect();
+        let children: Vec<Pid> = self.ending.iter().flat_map(|pid| q.host.children(*pid)).copied().collect();
         for child in children {
             if !self.course.dead.contains(&child) && !self.near.contains(&child) {
                 q.subtree(child, |_| true).into_iter().for_each(|pid| self.examine(pid));
@@ -342,7 +344,9 @@ impl Search<'_, '_, '_> {
             if next.is_empty() {
                 return;
             }
-            next.into_iter().for_each(|(pid, cause)| self.add(pid, None, cause));
+            for (pid, cause) in next {
+                self.add(pid, None, cause);
+            }
         }
     }
 }

@@ -75,9 +75,17 @@ pub fn build<'h>(
     builder.check_order()?;
     let mut endings = Vec::new();
     builder.settle_contradictions(&mut endings);
-    let outline = |ending: &Ending| ending.as_ref().ok().map(|kept| kept.iter().map(|index| &builder.nodes[*index].job).map(|job| (job.unit, job.kind)).collect::<Vec<_>>());
+    let outline = |ending: &Ending| {
+        ending.as_ref().ok().map(|kept| {
+            kept.iter().map(|index| &builder.nodes[*index].job).map(|job| (job.unit, job.kind)).collect::<Vec<_>>()
+        })
+    };
     if endings.len() >= ORDER_LIMIT || endings.iter().any(|ending| outline(ending) != outline(&endings[0])) {
-        q.note_unread(&"the jobs", anchor, "its dependencies contradict each other, and which one systemd drops is down to chance");
+        q.note_unread(
+            &"the jobs",
+            anchor,
+            "its dependencies contradict each other, and which one systemd drops is down to chance",
+        );
         return Err(Failure::Unknown);
     }
     let kept = endings.swap_remove(0).map_err(Failure::Refused)?;
@@ -293,7 +301,7 @@ impl<'h> Builder<'_, 'h> {
             if free.is_empty() {
                 break;
             }
-            free.iter().for_each(|job| drop(waits_for.remove(job)));
+            waits_for.retain(|job, _| !free.contains(job));
         }
         let Some(unit) = waits_for.keys().map(|index| self.nodes[*index].job.unit).min() else { return Ok(()) };
         if waits_for.keys().all(|index| self.nodes[*index].matters) {
@@ -305,7 +313,8 @@ impl<'h> Builder<'_, 'h> {
 
     /// systemd takes a unit's start and stop jobs in the order of a hash table, so try every order.
     fn settle_contradictions(&mut self, endings: &mut Vec<Ending>) {
-        let stops = (0..self.nodes.len()).filter(|index| self.nodes[*index].is_live && self.nodes[*index].job.kind == JobKind::Stop);
+        let stops = (0..self.nodes.len())
+            .filter(|index| self.nodes[*index].is_live && self.nodes[*index].job.kind == JobKind::Stop);
         let rival = |stop: usize| self.jobs_of(self.nodes[stop].job.unit).filter(|other| *other != stop).last();
         let clashes: Vec<(usize, usize)> = stops.filter_map(|stop| Some((stop, rival(stop)?))).collect();
         if clashes.is_empty() {
@@ -321,17 +330,25 @@ impl<'h> Builder<'_, 'h> {
                 return;
             }
             self.nodes.iter_mut().zip(&before).for_each(|(node, was_live)| node.is_live = *was_live);
-            let is_a_conflict = self.nodes[stop].askers.iter().any(|(asker, _, edge)| *edge == Edge::Conflicts && self.nodes[*asker].is_live);
+            let is_a_conflict = self.nodes[stop]
+                .askers
+                .iter()
+                .any(|(asker, _, edge)| *edge == Edge::Conflicts && self.nodes[*asker].is_live);
             let mut doomed = vec![match (self.nodes[stop].matters, self.nodes[other].matters) {
                 // Neither can be dropped, whatever else is.
-                (true, true) => return *endings = vec![Err(format!("its dependencies would both start and stop {}", self.nodes[stop].job.unit))],
+                (true, true) => {
+                    return *endings =
+                        vec![Err(format!("its dependencies would both start and stop {}", self.nodes[stop].job.unit))];
+                }
                 (true, false) => other,
                 (false, false) if is_a_conflict => other,
                 (false, _) => stop,
             }];
             while let Some(index) = doomed.pop() {
                 if std::mem::take(&mut self.nodes[index].is_live) {
-                    doomed.extend(self.nodes[index].askers.iter().filter(|(_, matters, _)| *matters).map(|(asker, ..)| *asker));
+                    doomed.extend(
+                        self.nodes[index].askers.iter().filter(|(_, matters, _)| *matters).map(|(asker, ..)| *asker),
+                    );
                 }
             }
             self.collect_garbage();

@@ -106,8 +106,12 @@ pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
         )
     };
     let first = roots.first().copied().unwrap_or_default();
-    let name: String =
-        words::short_program(&q.program(first)).chars().take_while(|c| *c != '.').filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
+    let name: String = words::short_program(&q.program(first))
+        .chars()
+        .take_while(|c| *c != '.')
+        .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+        .take(32)
+        .collect();
     Finding::new(Code::RestartKillsOrphans, unit, message)
         .pids(roots.iter().copied())
         .evidence(roots.iter().map(describe))

@@ -179,7 +179,7 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
     };
     match work {
         Work::Move(scopes) => lines.extend(roots(scopes)),
-        Work::Undo(undo) => lines.insert(format!("{:?}", undo.origins)).then_some(()).unwrap_or_default(),
+        Work::Undo(undo) => lines.extend(undo.origins.iter().map(|origin| format!("{origin:?}"))),
         Work::Job { forecast, rescues } => {
             let run = q
                 .run(&forecast.unit)

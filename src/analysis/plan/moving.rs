@@ -104,7 +104,7 @@ pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Resu
             scope.staying.extend(
                 family
                     .iter()
-                    .flat_map(|pid| q.children(*pid))
+                    .flat_map(|pid| q.host.children(*pid))
                     .filter(|pid| !inside.contains(pid) && targets.iter().all(|other| other.pid != **pid)),
             );
             scope.members.extend(family.into_iter().filter_map(|pid| q.host.process(pid)?.id()));

@@ -131,6 +131,6 @@ pub fn keys(app: &App, width: usize) -> Line {
     if !app.marked.is_empty() {
         state = state.add(Tone::Warn, format_args!(" {} marked ", app.marked.len()));
     }
-    let with = |count: usize| state.clone().then(hints(of(&[&usual[..count], &[Help, Quit]].concat())));
-    (1..=usual.len()).rev().map(with).find(|bar| bar.width() <= width + 1).unwrap_or_else(|| with(0)).trimmed()
+    let bar_of = |count: usize| state.clone().then(hints(of(&[&usual[..count], &[Help, Quit]].concat())));
+    (1..=usual.len()).rev().map(bar_of).find(|bar| bar.width() <= width + 1).unwrap_or_else(|| bar_of(0)).trimmed()
 }

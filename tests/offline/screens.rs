@@ -1,0 +1,95 @@
+//! The real app on a recorded host, drawn into a buffer. After a deliberate change: INSTA_UPDATE=always cargo test
+
+use crossterm::event::KeyCode;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use unitscope::report::terminal::Abilities;
+use unitscope::source::Source;
+use unitscope::tui::app::App;
+use unitscope::tui::sampler::Sampler;
+use unitscope::tui::update::Effect;
+use unitscope::tui::{Event, draw, worker};
+
+struct Screen {
+    app: App,
+    sampler: Sampler,
+}
+
+impl Screen {
+    fn after(keys: &str, width: u16, height: u16) -> Self {
+        let source = Source::Saved(Box::new(crate::recorded()), "snapshot".into());
+        let app = App {
+            size: (width, height),
+            saved_as: Some("snapshot".into()),
+            why_unchangeable: source.why_unchangeable(false),
+            ..App::default()
+        };
+        let mut screen = Self { app, sampler: Sampler::new(source) };
+        screen.sampler.check(true);
+        screen.sampler.look_around();
+        screen.sample();
+        screen.sample();
+        keys.chars().for_each(|key| screen.press(key));
+        screen
+    }
+
+    fn sample(&mut self) {
+        self.sampler.look_at(self.app.focus());
+        self.app.update(Event::Sampled(Box::new(self.sampler.sample())));
+    }
+
+    fn press(&mut self, key: char) {
+        let code = match key {
+            '\t' => KeyCode::Tab,
+            '\n' => KeyCode::Enter,
+            '\x1b' => KeyCode::Esc,
+            _ => KeyCode::Char(key),
+        };
+        match self.app.update(Event::Key(code.into())) {
+            Some(Effect::Plan(request)) => {
+                drop(self.app.update(worker::plan(Some(self.app.sample.host.clone()), request)));
+            }
+            Some(Effect::CarryOut(..)) => panic!("a snapshot carried out a plan"),
+            _ => {}
+        }
+        self.sample();
+    }
+
+    fn text(&self) -> String {
+        let mut buffer = Buffer::empty(Rect::new(0, 0, self.app.size.0, self.app.size.1));
+        draw::draw(&self.app, Abilities { colour: true, unicode: true, screen: true }, &mut buffer);
+        let rows = buffer.content.chunks(usize::from(self.app.size.0).max(1));
+        rows.map(|row| row.iter().map(ratatui::buffer::Cell::symbol).collect::<String>().trim_end().to_owned() + "\n")
+            .collect()
+    }
+}
+
+#[test]
+fn each_view() {
+    let views = [
+        ("overview_80x24", "", 80, 24),
+        ("overview_200x50", "", 200, 50),
+        ("overview_40x15", "", 40, 15),
+        ("details", "\n\n", 80, 24),
+        ("move_plan", "m", 80, 24),
+        ("restart_plan", "r", 80, 24),
+        ("kill_modes", "c", 80, 24),
+        ("findings", "f", 80, 24),
+        ("help", "?", 80, 24),
+        ("search_by_port", "/3031\n", 80, 24),
+    ];
+    for (name, keys, width, height) in views {
+        insta::assert_snapshot!(name, Screen::after(keys, width, height).text());
+    }
+}
+
+#[test]
+fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
+    let (mut rng, mut screen) = (fastrand::Rng::with_seed(1), Screen::after("", 80, 24));
+    let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?".chars().collect();
+    for _ in 0..1500 {
+        screen.app.update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
+        screen.press(keys[rng.usize(..keys.len())]);
+        assert_eq!(screen.text().lines().count(), usize::from(screen.app.size.1));
+    }
+}

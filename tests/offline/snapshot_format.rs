@@ -1,0 +1,126 @@
+//! Saved hosts: old files open whole, and bad ones do no harm.
+
+use proptest::prelude::*;
+use serde_json::Value;
+use unitscope::analysis::forecast::{Action, Fate, Scenario, forecast};
+use unitscope::analysis::{findings, orphans, service_file};
+use unitscope::host::Host;
+use unitscope::report;
+use unitscope::snapshot::{self, SIZE_LIMIT};
+use unitscope::source::ask_without_reading;
+
+use crate::{FIXTURE, pid_of, recorded, unit};
+
+fn refusal(bytes: &[u8]) -> String {
+    snapshot::read(bytes).unwrap_err().to_string()
+}
+
+fn edited(edit: impl FnOnce(&mut Value)) -> Result<Host, snapshot::SnapshotError> {
+    let mut document: Value = serde_json::from_slice(FIXTURE).unwrap();
+    edit(&mut document);
+    let fields = document.as_object_mut().unwrap();
+    fields.retain(|name, _| name != "format" && name != "version");
+    snapshot::read(
+        format!("{{\"format\":\"unitscope-snapshot\",\"version\":1,{}", &document.to_string()[1..]).as_bytes(),
+    )
+}
+
+#[test]
+fn a_version_1_file_opens_whole() {
+    fn holds(saved: &Value, old: &Value) -> bool {
+        match old {
+            Value::Object(fields) => fields.iter().all(|(name, value)| name == "version" || holds(&saved[name], value)),
+            Value::Array(items) => items.iter().enumerate().all(|(index, item)| holds(&saved[index], item)),
+            _ => saved == old,
+        }
+    }
+    let mut saved = Vec::new();
+    snapshot::write(&recorded(), &mut saved).unwrap();
+    assert!(holds(&serde_json::from_slice(&saved).unwrap(), &serde_json::from_slice(FIXTURE).unwrap()));
+}
+
+#[test]
+fn bad_files_are_refused_with_the_cause() {
+    assert_eq!(refusal(b""), "it is not a unitscope snapshot");
+    assert_eq!(refusal(b"{\"schema\":1}"), "it is not a unitscope snapshot");
+    assert_eq!(refusal(&FIXTURE[..10]), "it is cut short");
+    assert_eq!(refusal(&FIXTURE[..FIXTURE.len() / 2]), "it is cut short");
+    assert!(refusal(b"{ \"format\": \"unitscope-snapshot\", \"version\": 2, \"new\": ").contains("format version 2"));
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len(SIZE_LIMIT + 1).unwrap();
+    assert!(snapshot::read_file(huge.path()).unwrap_err().to_string().contains("2 GiB"));
+}
+
+#[test]
+fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
+    let strip = |document: &mut Value| {
+        document["processes"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|process| drop(process.as_object_mut().unwrap().remove("descriptors")));
+    };
+    let host = edited(strip).unwrap();
+    let scenario = Scenario {
+        kill_mode: Some(unitscope::host::KillMode::Process),
+        ..Scenario::new(unit("salt-minion.service"), Action::Stop)
+    };
+    let answer = ask_without_reading(&host, |q| forecast(q, &scenario));
+    assert_eq!(answer.value.fate_of(pid_of(&host, "solr.jar")), Fate::Unknown);
+    assert!(!answer.unread.is_empty());
+}
+
+/// Returns how many processes the trees hold.
+fn ask_everything(host: &Host) -> usize {
+    let answer = ask_without_reading(host, |q| {
+        report::units::orphans(host, &orphans::all(q));
+        report::findings::check("", &findings::check(q, None));
+        let views: Vec<_> = q.listed_units().into_iter().map(|unit| q.view(unit)).collect();
+        report::units::tree(host, &views.iter().collect::<Vec<_>>());
+        for view in views.iter().filter(|view| !view.members.is_empty()) {
+            report::forecast::whole(host, &forecast(q, &Scenario::new(view.id.clone(), Action::Stop)));
+            for member in &view.members {
+                report::process::details(q, member.pid, None);
+                let _ = service_file::service_file(q, member.pid, None);
+            }
+        }
+        views.iter().map(|view| view.members.len()).sum()
+    });
+    answer.value
+}
+
+#[test]
+fn a_parent_cycle_loses_no_process() {
+    let cycle = |document: &mut Value| {
+        let processes = document["processes"].as_array_mut().unwrap();
+        for index in 0..processes.len() {
+            processes[index]["stat"]["known"]["ppid"] = processes[(index + 1) % processes.len()]["pid"].clone();
+        }
+    };
+    assert_eq!(ask_everything(&edited(cycle).unwrap()), ask_everything(&recorded()));
+}
+
+fn scramble(value: &mut Value, rng: &mut fastrand::Rng, pids: &[u64]) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|field| scramble(field, rng, pids)),
+        Value::Array(items) => items.iter_mut().for_each(|item| scramble(item, rng, pids)),
+        Value::Bool(flag) if rng.u8(..10) == 0 => *flag = !*flag,
+        Value::Number(number) if rng.u8(..10) == 0 => {
+            let largest =
+                if number.as_u64().is_some_and(|number| number > 65_535 * 65_537) { u64::MAX } else { 65_535 };
+            *value = [0, largest, pids[rng.usize(..pids.len())]][rng.usize(..3)].into();
+        }
+        _ => {}
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(24))]
+
+    #[test]
+    fn nonsense_numbers_are_answered(seed: u64) {
+        let pids: Vec<u64> = recorded().processes.keys().map(|pid| u64::from(*pid)).collect();
+        let host = edited(|document| scramble(document, &mut fastrand::Rng::with_seed(seed), &pids)).unwrap();
+        prop_assert!(ask_everything(&host) >= host.processes.values().filter(|process| process.is_member()).count());
+    }
+}
