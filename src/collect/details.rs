@@ -9,7 +9,7 @@ use procfs::FromBufRead;
 use procfs::process::{Limit, LimitValue, Limits};
 
 use super::descriptors::read_descriptors;
-use super::guard::{BLOCKED, read_each};
+use super::guard::{BLOCKED, PORTION, read_each};
 use super::proc_files::{explain, field, is_gone, namespace, read_link, read_once, read_up_to, stat_in};
 use crate::host::program::{Runs, runs};
 use crate::host::text::contains;
@@ -26,6 +26,12 @@ const DELETED: &[u8] = b" (deleted)";
 
 /// Reads one fact for each process. Returns those that seem to have ended meanwhile.
 pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
+    // Descriptors share tables of sockets, which each portion would read again.
+    let portion = if fact == ProcessFact::Descriptors { usize::MAX } else { PORTION };
+    pids.chunks(portion).flat_map(|pids| read_portion(host, fact, pids)).collect()
+}
+
+fn read_portion(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
     match fact {
         ProcessFact::Command => store(host, pids, "cmdline", read_command, |process| &mut process.command),
         ProcessFact::Invocation => store(host, pids, "environ", read_invocation, |process| &mut process.invocation),

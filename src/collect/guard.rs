@@ -10,6 +10,9 @@ use rustc_hash::FxBuildHasher;
 
 pub const BLOCKED: &str = "reading it blocks";
 
+/// How many processes to read at a time, so that the results of ten thousand are never held twice.
+pub const PORTION: usize = 1024;
+
 const FIRST_PATIENCE: Duration = Duration::from_millis(400);
 /// Where one read blocks, many may.
 const LATER_PATIENCE: Duration = Duration::from_millis(40);

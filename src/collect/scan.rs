@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cgroups::{Hierarchy, Place};
-use super::guard::{BLOCKED, read_each};
+use super::guard::{BLOCKED, PORTION, read_each};
 use super::proc_files::{cpu_time, explain, is_gone, numbered_entries, read_stat};
 use crate::host::{Fact, Host, Life, Pid, Process, Text, UnitId};
 
@@ -72,7 +72,7 @@ pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>, l
         }
     }
     changed.sort_unstable_by_key(|(pid, _)| *pid);
-    let is_reshaped = read_again(host, changed, elapsed) || has_lost_some;
+    let is_reshaped = read_again(host, &changed, elapsed) || has_lost_some;
 
     let emptied = host.units.values().filter(|unit| !unit.subgroups.is_empty() && !subgroups.contains_key(&unit.id));
     for id in emptied.map(|unit| unit.id.clone()).collect::<Vec<_>>() {
@@ -101,11 +101,11 @@ fn locate_and_read(host: &mut Host, hierarchy: &Hierarchy, pids: impl IntoIterat
             (Err(_), None) => {}
         }
     }
-    read_again(host, located, None)
+    read_again(host, &located, None)
 }
 
 /// Returns whether a process came or went, or changed its unit, parent or name.
-fn read_again(host: &mut Host, pids: Vec<(Pid, UnitId)>, elapsed: Option<Duration>) -> bool {
+fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], elapsed: Option<Duration>) -> bool {
     let mut is_reshaped = false;
     host.processes.reserve(pids.len().saturating_sub(host.processes.len()));
     let read = |(): &mut (), (pid, _): &(Pid, UnitId)| {
@@ -118,7 +118,7 @@ fn read_again(host: &mut Host, pids: Vec<(Pid, UnitId)>, elapsed: Option<Duratio
         };
         Some((time, stat))
     };
-    for ((pid, unit), outcome) in read_each("stat", pids, read) {
+    for ((pid, unit), outcome) in pids.chunks(PORTION).flat_map(|portion| read_each("stat", portion.to_vec(), read)) {
         let Some((time, stat)) = outcome.unwrap_or_else(|| Some((None, Fact::failed(BLOCKED)))) else {
             is_reshaped |= host.processes.remove(&pid).is_some();
             continue;

@@ -35,26 +35,19 @@ fn timeline(forecast: &Forecast) -> Doc {
             _ if step.at == Duration::ZERO => "now".into(),
             _ => format!("+{}", words::span(step.at)),
         };
-        labelled(format_args!("  {when:<7}"), &step.what)
+        labelled(format_args!("  {when:<6} "), &step.what)
     };
     forecast.timeline.iter().enumerate().map(step).collect()
 }
 
 fn duration(forecast: &Forecast) -> Line {
-    let cause = forecast.may_delay.as_ref().map(|cause| format!(" {cause}")).unwrap_or_default();
-    let least = if forecast.at_least.is_zero() {
-        "no waiting".into()
-    } else {
-        format!("at least {}", words::span(forecast.at_least))
+    let least = if forecast.at_least.is_zero() { "no waiting".into() } else { words::span(forecast.at_least) };
+    let takes = match forecast.at_most {
+        Some(most) if most == forecast.at_least => least,
+        Some(most) => format!("{least} at best, {} at worst", words::span(most)),
+        None => format!("{least} at best, without limit at worst"),
     };
-    labelled(
-        "Stop takes: ",
-        match forecast.at_most {
-            Some(most) if most == forecast.at_least => least.replace("at least ", ""),
-            Some(most) => format!("{least}; up to {}{cause}", words::span(most)),
-            None => format!("{least}; no limit{cause}"),
-        },
-    )
+    labelled("Stop takes: ", takes)
 }
 
 fn comes_back(forecast: &Forecast) -> Line {
@@ -133,7 +126,8 @@ fn other_unit(other: &OtherUnit) -> Line {
 
 /// The units and processes, without the summary or the findings.
 pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
-    let mut doc = Doc::new();
+    let mut doc: Doc =
+        forecast.may_delay.iter().map(|cause| plain(format_args!("The stop takes longer {cause}."))).collect();
     for part in [forecast.units.iter().map(other_unit).collect(), processes(host, forecast)] {
         doc.extend((!part.is_empty()).then(|| plain("")));
         doc.extend(part);

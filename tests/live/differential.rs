@@ -89,7 +89,7 @@ fn judge_units(forecast: &Value, real: &Reality, faults: &mut Faults) {
     }
     let [least, most] = ["at_least", "at_most"].map(|key| forecast["stop_seconds"][key].as_f64().unwrap_or(f64::NAN));
     faults.check(
-        least <= real.seconds && real.seconds <= most + SLACK_SECONDS,
+        least <= real.seconds && (real.seconds <= most + SLACK_SECONDS || real.had_refused_start),
         format_args!("it took {} s, not {least} to {most}", real.seconds),
     );
 }

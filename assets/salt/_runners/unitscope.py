@@ -11,8 +11,8 @@ from typing import Any
 import salt.client
 
 # Salt's loader fills these in.
-__opts__: dict[str, Any]
-__context__: dict[str, Any]
+__opts__: dict[str, Any] = {}
+__context__: dict[str, Any] = {}
 
 BINARY = "/usr/local/bin/unitscope"
 SEVERITIES = ["critical", "unknown", "warning", "info"]

@@ -65,8 +65,11 @@ pub fn stop_of(q: &Inquiry, unit: &UnitId, conditions: &Conditions) -> Option<St
     } else {
         let (run, settings) = (q.run(unit), q.settings(unit));
         let (run, settings) = (run?, settings?);
-        let mut subjects: Vec<Subject> =
-            members.map(|pid| Subject { pid, part: Part::Member, is_in_cgroup: true }).collect();
+        let tree = q.tree(unit);
+        let is_worker = |pid| tree.get(pid).is_some_and(|member| member.role == Role::Worker);
+        let mut subjects: Vec<Subject> = members
+            .map(|pid| Subject { pid, part: Part::Member, is_in_cgroup: true, is_worker: is_worker(pid) })
+            .collect();
         for (pid, role) in q.leaders_in(unit, run) {
             let part = match q.stat(pid).map(|stat| stat.ppid) {
                 _ if role == Role::Control => Part::Control,
@@ -75,7 +78,7 @@ pub fn stop_of(q: &Inquiry, unit: &UnitId, conditions: &Conditions) -> Option<St
             };
             match subjects.iter_mut().find(|subject| subject.pid == pid) {
                 Some(subject) => subject.part = part,
-                None => subjects.push(Subject { pid, part, is_in_cgroup: false }),
+                None => subjects.push(Subject { pid, part, is_in_cgroup: false, is_worker: false }),
             }
         }
         let rules = Rules {

@@ -27,6 +27,8 @@ pub struct Subject {
     pub pid: Pid,
     pub part: Part,
     pub is_in_cgroup: bool,
+    /// It descends from the main process.
+    pub is_worker: bool,
 }
 
 pub struct Rules<'s> {
@@ -147,7 +149,8 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
             (_, _, Some(signal)) => Ending::Perhaps(signal),
             _ => Ending::Spared,
         };
-        let worst = lives.iter().find(|life| matches!((ending, life.ending), (Ending::Perhaps(_), Some(Ending::Killed(_)))));
+        let worst =
+            lives.iter().find(|life| matches!((ending, life.ending), (Ending::Perhaps(_), Some(Ending::Killed(_)))));
         Treatment { pid: subject.pid, signals: worst.unwrap_or(&lives[0]).signals.clone(), ending, handled }
     };
     let treatments: Vec<Treatment> = subjects.iter().enumerate().map(treat).collect();
@@ -304,6 +307,15 @@ impl Play<'_> {
     fn times_out(&mut self, watched: &[usize], limit: Option<Duration>) -> bool {
         if self.pace == Pace::AtOnce {
             self.let_handlers_exit(0..self.subjects.len());
+            // PostgreSQL's checkpointer ignores SIGTERM, and holds nothing up: a handler can end its own workers.
+            let main_exit = self.subjects.iter().zip(&self.lives).find_map(|(subject, life)| {
+                life.ending.filter(|ending| {
+                    matches!(ending, Ending::Awaited(_)) && !matches!(subject.part, Part::Member | Part::Control)
+                })
+            });
+            for index in watched.iter().copied().filter(|index| self.subjects[*index].is_worker) {
+                self.lives[index].ending = self.lives[index].ending.or(main_exit);
+            }
             // With its parent gone too, an alien main may reach systemd as its child after all.
             let has_ended = |pid| {
                 self.subjects.iter().zip(&self.lives).any(|(subject, life)| subject.pid == pid && life.ending.is_some())

@@ -35,7 +35,9 @@ pub fn treatment(course: &Course, touch: &Touch, treatment: &Treatment) -> Strin
         }
         (Ending::Awaited(signal), _) => format!("it handles {signal}, and the stop waits without limit until it exits"),
         (Ending::Handles(signal), _) => format!("it handles {signal}, and no SIGKILL follows"),
-        (Ending::Perhaps(signal), _) => format!("whether it gets {signal} depends on when a process with a handler exits"),
+        (Ending::Perhaps(signal), _) => {
+            format!("whether it gets {signal} depends on when a process with a handler exits")
+        }
         (Ending::HangsTheStop, _) => "systemd waits for it without limit, and never ends it".into(),
         (Ending::Spared, []) if q.state(touch.unit).is_some_and(crate::host::State::has_stopped) => {
             "its unit has stopped, so nobody is signalled".into()

@@ -251,7 +251,7 @@ pub fn hazards<'o>(q: &Inquiry, outcomes: impl IntoIterator<Item = &'o Outcome>,
         let finding =
             Finding::new(code, unit, sentence(&risks[0])).evidence(risks[1..].iter().map(sentence)).pids(pids);
         finding.advice(match code {
-            Code::BrokenPipe if risks.iter().all(|(_, risk)| risk.pipe.is_some()) => "Move it with --drain, which keeps a reader on the pipe and sends the output to the journal.",
+            Code::BrokenPipe if risks.iter().all(|(_, risk)| risk.pipe.is_some()) => "Move it with --drain (d in a plan on the screen), which keeps a reader on the pipe and sends the output to the journal.",
             Code::RuntimeDirectory => "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a unit of its own.",
             Code::StopCommand => "Read that command. If it picks processes by name or by PID file, a move does not protect them.",
             _ => "A move does not help. Restart the process under a unit of its own (`unitscope unit-file PID`).",

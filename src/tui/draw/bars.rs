@@ -18,15 +18,20 @@ pub fn header(app: &App, width: usize) -> Line {
     let mut right = plain("");
     let count = |role| strays.iter().filter(|stray| stray.role == role).count();
     let loud = app.sample.checked.findings.iter().filter(|finding| finding.is_loud());
+    // On a large host the first check takes a while, and a count of part of it would mislead.
+    let is_checking = app.sample.coverage.0 * 10 < app.sample.coverage.1 * 9;
     let tone = loud.clone().next().map_or(Tone::Plain, |worst| worst.severity.into());
     for (number, tone, one, many) in [
         (count(Role::Orphan), Tone::Warn, "orphan", "orphans"),
         (count(Role::Leftover), Tone::Warn, "leftover", "leftovers"),
-        (loud.count(), tone, "finding", "findings"),
+        (if is_checking { 0 } else { loud.count() }, tone, "finding", "findings"),
     ] {
         if number > 0 {
             right = right.add(tone, words::count(number, one, many)).add(Tone::Dim, " · ");
         }
+    }
+    if is_checking {
+        right = right.add(Tone::Dim, "checking · ");
     }
     right = match &app.saved_as {
         Some(name) => right.add(Tone::Accent, name),
