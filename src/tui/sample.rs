@@ -139,7 +139,7 @@ fn note(host: &Host, view: &UnitView, marks: Option<Marks>) -> (u8, Tone, String
 fn nickname(code: Code) -> &'static str {
     match code {
         Code::PackageManagerInside => "upgrading",
-        Code::ConditionFalse | Code::CannotStart | Code::PortHeld => "one-way",
+        Code::ConditionFalse | Code::CannotStart | Code::PortHeld => "no restart",
         Code::DuplicateInstance => "duplicate",
         Code::StaleExecutable => "old code",
         Code::RunsOutsideUnit => "outside",

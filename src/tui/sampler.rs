@@ -92,7 +92,7 @@ impl Sampler {
             let (before, mut must_refresh) = (self.focus.clone(), false);
             for order in inbox.try_iter() {
                 match order {
-                    Order::Focus(focus) => self.focus = focus,
+                    Order::Focus(focus) => self.look_at(focus),
                     Order::Refresh => (must_refresh, is_suspended) = (true, false),
                     Order::Suspend(done) => {
                         is_suspended = true;
