@@ -57,7 +57,7 @@ fn near_names<'h>(q: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
     let distance = |id: &'h UnitId| {
         let stem = id.stem().to_lowercase();
         let edits = strsim::osa_distance(&wanted, &stem);
-        let score = if edits <= (wanted.len() / 3).max(1) {
+        let score = if edits <= (wanted.len() / 3).max(1) && edits < wanted.len() {
             edits
         } else {
             (wanted.len() > 2 && stem.contains(&wanted)).then_some(4)?

@@ -46,7 +46,12 @@ pub fn completions(shell: Shell, output: &mut dyn Write) -> io::Result<()> {
         Shell::Zsh => &Zsh,
         Shell::Fish => &Fish,
     };
-    completer.write_registration(COMPLETION_VARIABLE, "unitscope", "unitscope", "unitscope", output)
+    completer.write_registration(COMPLETION_VARIABLE, "unitscope", "unitscope", "unitscope", output)?;
+    if matches!(shell, Shell::Zsh) {
+        // Loaded from fpath, the script runs in place of the first completion, which would otherwise give nothing.
+        writeln!(output, r#"[[ $funcstack[1] != _unitscope ]] || $_comps[unitscope] "$@""#)?;
+    }
+    Ok(())
 }
 
 /// One page, with a part for each command.

@@ -22,8 +22,12 @@ def _run(target: str, tgt_type: str, command: str, timeout: int) -> dict[str, st
     """Each targeted minion's output, or None if it did not answer."""
     with salt.client.get_local_client(__opts__["conf_file"]) as client:
         options = {"python_shell": True, "ignore_retcode": True}
-        replies = client.cmd(target, "cmd.run", [command], tgt_type=tgt_type, timeout=timeout, kwarg=options)
-    return {minion: reply if isinstance(reply, str) else None for minion, reply in sorted(replies.items())}
+        replies = client.cmd(target, "cmd.run_all", [command], tgt_type=tgt_type, timeout=timeout, kwarg=options)
+    # For a minion that is silent, Salt puts a sentence of its own in place of the reply.
+    return {
+        minion: (reply.get("stdout") or reply.get("stderr", "")) if isinstance(reply, dict) else None
+        for minion, reply in sorted(replies.items())
+    }
 
 
 def _parse(output: str | None) -> dict[str, Any]:

@@ -5,6 +5,7 @@ mod comeback;
 mod course;
 pub mod obstacles;
 pub mod signalling;
+pub mod start_half;
 pub mod stop;
 pub mod ties;
 mod transaction;
@@ -321,5 +322,5 @@ fn outcome(course: &Course, ties: &Ties, pid: Pid, role: Role, treatments: &[(&T
         _ if ties.unread.contains(&pid) => (Fate::Unknown, format!("{by_systemd}, but its ties could not be read")),
         _ => (Fate::Survives, by_systemd),
     };
-    Outcome { pid, role, fate, signals, reason, risks, is_targeted }
+    Outcome { pid, role, fate, signals, reason, risks, is_targeted: is_targeted || ties.swept.contains(&pid) }
 }

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::course::{Course, Touch};
 use super::signalling::runs_exec_stop;
+use super::start_half;
 use super::stop::Event;
 use super::transaction::JobKind;
 use crate::analysis::finding::Code;
@@ -29,6 +30,8 @@ pub struct Ties {
     pub unread: FxHashSet<Pid>,
     /// Survivors whose user's IPC objects go, with the unit that removes them.
     pub lose_ipc: Vec<(Pid, UnitId)>,
+    /// Leftovers that are signalled when the new run ends, which it does at once.
+    pub swept: FxHashSet<Pid>,
 }
 
 impl<'h> Inquiry<'h> {
@@ -131,6 +134,9 @@ impl Search<'_, '_, '_> {
                 self.add(*pid, Some(Code::StopCommand), format!("{unit} runs {commands}, which may kill it"));
             }
         }
+        if touch.is_started() && !own.is_empty() {
+            self.start_half(touch, &own);
+        }
         let is_running = runs_exec_stop(q, unit) || q.state(unit).is_some_and(|state| !state.has_stopped());
         let Some(settings) = (unit.kind() == UnitKind::Service && is_running).then(|| q.settings(unit)).flatten()
         else {
@@ -158,6 +164,24 @@ impl Search<'_, '_, '_> {
         }
         if settings.private_tmp {
             self.private_tmp(unit, &own);
+        }
+    }
+
+    fn start_half(&mut self, touch: &Touch, own: &[Pid]) {
+        let (q, unit) = (self.q, touch.unit);
+        if let Some(cause) = start_half::sweep(self.course, touch) {
+            for pid in q.host.members(unit).iter().filter(|pid| !self.course.scenario.moved.contains(pid)) {
+                self.add(*pid, None, cause.clone());
+                self.ties.swept.insert(*pid);
+                self.ending.insert(*pid);
+            }
+        }
+        let commands = start_half::killing_commands(q, unit);
+        if !commands.is_empty() {
+            let cause = format!("{unit} runs {} before it starts, which may kill it", words::commands(&commands));
+            for pid in own {
+                self.add(*pid, Some(Code::StopCommand), cause.clone());
+            }
         }
     }
 

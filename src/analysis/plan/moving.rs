@@ -230,16 +230,20 @@ pub fn hazards(q: &Inquiry, scopes: &[NewScope], drains: bool) -> Vec<Finding> {
     hazards
 }
 
-/// A unit that is stopped now runs its commands at the end of its next run.
+/// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
 fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let settings = (unit.kind() == UnitKind::Service).then(|| q.settings(unit)).flatten()?;
-    let commands = [&settings.exec_stop[..], &settings.exec_stop_post].concat();
+    let before_start = forecast::start_half::killing_commands(q, unit);
+    let commands = [&settings.exec_stop[..], &settings.exec_stop_post, &before_start].concat();
     (!commands.is_empty()).then(|| {
-        let message =
-            format!("The next stop of {unit} runs {}, which may kill {}.", words::commands(&commands), q.labels(pids));
+        let message = format!(
+            "{unit} runs {} when it next stops or starts, which may kill {}.",
+            words::commands(&commands),
+            q.labels(pids)
+        );
         Finding::new(Code::StopCommand, unit, message)
             .pids(pids.iter().copied())
-            .advice("Read that command before the unit next stops.")
+            .advice("Read that command before then.")
     })
 }
 
