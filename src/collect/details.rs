@@ -1,28 +1,22 @@
 //! Facts about one process that are read only when an analysis asks.
 
-use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::io;
 use std::sync::Arc;
 
 use procfs::FromBufRead;
 use procfs::process::{Limit, LimitValue, Limits};
 
+use super::code::{read_executable, read_libraries};
 use super::descriptors::read_descriptors;
 use super::guard::{BLOCKED, PORTION, read_each};
-use super::proc_files::{explain, field, is_gone, namespace, read_link, read_once, read_up_to, stat_in};
-use crate::host::program::{Runs, runs};
+use super::proc_files::{explain, field, is_gone, namespace, read_once, read_up_to, stat_in};
 use crate::host::text::contains;
-use crate::host::{
-    Command, Context, Executable, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, Script, SignalSet, Text,
-    Waiting,
-};
+use crate::host::{Command, Context, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, Text, Waiting};
 
 /// Room for a Java class path, after which comes the class that names the program.
 const COMMAND_LIMIT: usize = 32 << 10;
 /// The kernel's own limit on arguments and environment together.
 const WHOLE_LIMIT: usize = 6 << 20;
-const DELETED: &[u8] = b" (deleted)";
 
 /// Reads one fact for each process. Returns those that seem to have ended meanwhile.
 pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
@@ -71,7 +65,7 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
     ended
 }
 
-fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Command> {
+pub(super) fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Command> {
     buffer.resize(COMMAND_LIMIT, 0);
     let raw = read_once(&format!("{directory}/cmdline"), buffer)?;
     Ok(Command { raw: raw.into(), is_cut: raw.len() == COMMAND_LIMIT })
@@ -140,44 +134,6 @@ fn read_context((): &mut (), directory: &str) -> io::Result<Context> {
         pid_namespace,
         is_namespace_init,
     })
-}
-
-fn read_executable(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executable> {
-    let link = read_link(&format!("{directory}/exe"))?;
-    let path = link.bytes().strip_suffix(DELETED).unwrap_or(link.bytes());
-    let command = read_command(buffer, directory)?;
-    let script = match runs(&command.words()) {
-        Runs::Script(typed) => {
-            let typed = Text::from(typed);
-            let path: std::path::PathBuf =
-                read_link(&format!("{directory}/cwd"))?.path().join(typed.path()).components().collect();
-            let seen_by_it = Path::new(directory).join("root").join(path.strip_prefix("/").unwrap_or(&path));
-            let changed_at = std::fs::metadata(seen_by_it)
-                .ok()
-                .filter(std::fs::Metadata::is_file)
-                .and_then(|file| u64::try_from(file.ctime().checked_mul(1_000_000)? + file.ctime_nsec() / 1000).ok());
-            Some(Script { path: path.as_path().into(), changed_at })
-        }
-        _ => None,
-    };
-    let is_replaced = path.len() < link.bytes().len() && !path.starts_with(b"/memfd:");
-    Ok(Executable { path: path.into(), is_replaced, script })
-}
-
-fn read_libraries((): &mut (), directory: &str) -> io::Result<Vec<Text>> {
-    let mut stale: Vec<Text> = Vec::new();
-    for line in BufReader::new(std::fs::File::open(format!("{directory}/maps"))?).split(b'\n') {
-        let line = line?;
-        let Some(mapping) = line.strip_suffix(DELETED) else { continue };
-        let path = &mapping[mapping.iter().position(|byte| *byte == b'/').unwrap_or(0)..];
-        // Programs unpack libraries to scratch space and delete them on purpose.
-        let is_scratch =
-            ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"].iter().any(|start| path.starts_with(start.as_bytes()));
-        if contains(path, b".so") && !is_scratch && !stale.contains(&path.into()) {
-            stale.push(path.into());
-        }
-    }
-    Ok(stale)
 }
 
 fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {

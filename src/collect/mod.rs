@@ -2,6 +2,7 @@
 
 mod accounts;
 pub mod cgroups;
+mod code;
 mod conditions;
 mod descriptors;
 mod details;

@@ -203,11 +203,13 @@ pub struct Descriptors {
 pub struct Executable {
     pub path: Text,
     pub is_replaced: bool,
-    pub script: Option<Script>,
+    pub script: Option<DatedFile>,
+    /// The path that it was started by, if that now leads to another file.
+    pub superseded_at: Option<DatedFile>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Script {
+pub struct DatedFile {
     pub path: Text,
     /// Microseconds since the epoch. Packages bring their own modification times, so this is the ctime.
     pub changed_at: Option<u64>,

@@ -81,8 +81,8 @@ records! {
         listeners: Vec<Listener>, exclusive_locks: Vec<((u64, u64), Bytes)>, runtime_files: Vec<Bytes>,
         terminal_masters: Vec<Option<u32>>, private_tmp: Option<Bytes>
     }
-    Executable { path: Bytes, is_replaced: bool, script: Option<Script> }
-    Script { path: Bytes, changed_at: Option<u64> }
+    Executable { path: Bytes, is_replaced: bool, script: Option<DatedFile>, superseded_at: Option<DatedFile> }
+    DatedFile { path: Bytes, changed_at: Option<u64> }
     Launch {
         whole_command: Option<Command>, uid: u32, gid: u32, groups: Vec<u32>, umask: Option<u32>, nice: i32,
         forked_itself: bool, limits: Vec<(Bytes, Bytes)>, environment_names: Vec<Bytes>, confinement: Vec<Bytes>

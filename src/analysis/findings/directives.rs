@@ -34,7 +34,8 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             );
         }
     }
-    if found.needs_reload {
+    // systemd loads no drop-ins for a masked unit, so they would always look new.
+    if found.needs_reload && q.state(unit).is_none_or(|state| state.load.keyword() != "masked") {
         let is_unchanged = found.changed_since_load == Some(false);
         let message = if is_unchanged {
             format!("systemd asks for a reload, but the files of {unit} are unchanged.")

@@ -7,7 +7,7 @@ use crate::analysis::roles::Role;
 use crate::analysis::{Inquiry, words};
 use crate::host::program::{NAME_LIMIT, Runs, is_host_of_programs, runs};
 use crate::host::text::file_name;
-use crate::host::{Exec, Pid, Text, UnitId};
+use crate::host::{DatedFile, Exec, Pid, Text, UnitId};
 
 pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let mut findings = leftovers(q, unit, &|_| true);
@@ -94,21 +94,17 @@ fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         let Some(stat) = host.stat(member.pid).filter(|_| Some(member.pid) != host.machine.caller) else { continue };
         let Some(executable) = q.executable(member.pid) else { continue };
         let started = host.clock.real.saturating_sub(u64::try_from(host.age(stat).as_micros()).unwrap_or(u64::MAX));
-        let changed = executable
-            .script
-            .as_ref()
-            .and_then(|script| Some((script, script.changed_at.filter(|at| *at > started.saturating_add(MARGIN))?)));
+        let since_start = |file: &Option<DatedFile>| {
+            let file = file.as_ref()?;
+            let at = file.changed_at.filter(|at| *at > started.saturating_add(MARGIN))?;
+            Some((file.path.clone(), words::span(Duration::from_micros(at - started))))
+        };
         if executable.is_replaced {
             stale.push((member.pid, format!("its executable {} was replaced or removed", executable.path)));
-        } else if let Some((script, at)) = changed {
-            stale.push((
-                member.pid,
-                format!(
-                    "its script {} changed {} after it started",
-                    script.path,
-                    words::span(Duration::from_micros(at - started))
-                ),
-            ));
+        } else if let Some((path, _)) = since_start(&executable.superseded_at) {
+            stale.push((member.pid, format!("its executable is {}, and {path} is now another file", executable.path)));
+        } else if let Some((path, after)) = since_start(&executable.script) {
+            stale.push((member.pid, format!("its script {path} changed {after} after it started")));
         } else if member.depth == 0
             && let Some(replaced) = q.stale_libraries(member.pid).filter(|replaced| !replaced.is_empty())
         {
