@@ -70,7 +70,9 @@ pub fn draw(app: &App, dialog: &Dialog, body: Rect, buffer: &mut Buffer) {
     let width = body.width.min(WIDEST);
     let rows = |text: &Doc| u16::try_from(fit(text, usize::from(width).saturating_sub(4)).len()).unwrap_or(u16::MAX);
     let for_question = if question.is_empty() { 0 } else { rows(&question).saturating_add(1) };
-    let height = rows(&text).saturating_add(for_question).saturating_add(2).min(body.height);
+    let needed = rows(&text).saturating_add(for_question).saturating_add(2);
+    // A sliver of the panes around it would show only broken frames.
+    let height = if body.height.saturating_sub(needed) < 6 { body.height } else { needed };
     let area = Rect::new(body.x + (body.width - width) / 2, body.y + (body.height - height) / 3, width, height)
         .intersection(buffer.area);
     // What lies behind is for orientation only.
