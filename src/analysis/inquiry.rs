@@ -210,9 +210,9 @@ impl<'h> Inquiry<'h> {
         what: &dyn Display,
         subject: &dyn Display,
     ) -> Option<&'h T> {
-        match fact {
-            Some(Fact::Known(value)) => return Some(value),
-            Some(Fact::Failed(why)) => self.note_unread(what, subject, why),
+        match fact.and_then(Fact::outcome) {
+            Some(Ok(value)) => return Some(value),
+            Some(Err(why)) => self.note_unread(what, subject, why),
             _ if self.can_read => drop(self.needs.borrow_mut().insert(need())),
             _ => self.note_unread(what, subject, "it was not recorded"),
         }

@@ -33,9 +33,9 @@ impl Collector {
         }
         let Err(why) = outcome else { return };
         let now = self.host.clock.monotonic;
-        match self.host.managers.get_mut(&manager) {
-            Some(Fact::Known(info)) if manager == Manager::System => {
-                Arc::make_mut(info).stale_since.get_or_insert(now);
+        match self.host.managers.get_mut(&manager).and_then(Fact::get_mut) {
+            Some(info) if manager == Manager::System => {
+                info.stale_since.get_or_insert(now);
             }
             _ => {
                 self.host.managers.insert(manager, Fact::failed(why));
@@ -90,7 +90,7 @@ impl Collector {
         if set_changed {
             // Lists such as RequiredBy change, unannounced, whenever any unit is loaded or collected.
             for unit in self.host.units.values_mut().filter(|unit| unit.id.manager == manager && unit.links.is_read()) {
-                Arc::make_mut(unit).links = Fact::NotRead;
+                Arc::make_mut(unit).links = Fact::NOT_READ;
             }
         }
     }

@@ -114,7 +114,7 @@ impl Collector {
 
     fn note_membership(&mut self, changed: Vec<UnitId>) {
         for id in &changed {
-            self.host.unit_mut(id).run = Fact::NotRead;
+            self.host.unit_mut(id).run = Fact::NOT_READ;
         }
         self.changed.extend(changed);
     }
@@ -123,7 +123,7 @@ impl Collector {
     pub fn forget_what_changes_silently(&mut self) {
         let host = &mut self.host;
         (host.files, host.aliases, host.catalogs) = Default::default();
-        host.policy_forbids_starts = Fact::NotRead;
+        host.policy_forbids_starts = Fact::NOT_READ;
         for unit in host.units.values_mut() {
             let failed = unit.run.failure().or(unit.settings.failure()).or(unit.links.failure()).is_some();
             let lasting = [unit.start.is_read(), unit.history.is_read(), unit.limits.is_read(), unit.trigger.is_read()];

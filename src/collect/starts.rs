@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 
 use super::accounts::Database;
 use super::conditions::{Surroundings, test};
@@ -39,12 +38,9 @@ pub fn test_conditions(
 
 pub fn evaluate(systemd: &mut Systemd, behaviour: Behaviour, starts: &mut [Fact<Start>]) -> Result<(), BusError> {
     let (mut conditions, mut accounts) = (Vec::new(), Vec::new());
-    for start in starts {
-        if let Fact::Known(start) = start {
-            let start = Arc::make_mut(start);
-            conditions.extend(&mut start.conditions);
-            accounts.extend(&mut start.accounts);
-        }
+    for start in starts.iter_mut().filter_map(Fact::get_mut) {
+        conditions.extend(&mut start.conditions);
+        accounts.extend(&mut start.accounts);
     }
     let database = |key: &Text| if key.keyword() == "User" { Database::Users } else { Database::Groups };
     let keys = accounts.iter().map(|account| (database(&account.key), account.name.clone())).collect();

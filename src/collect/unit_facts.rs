@@ -1,7 +1,5 @@
 //! Facts about units that are read only when an analysis asks.
 
-use std::sync::Arc;
-
 use super::{Collector, starts, unit_files};
 use crate::analysis::forecast::behaviour::Behaviour;
 use crate::host::{Fact, Manager, Trigger, Unit, UnitFact, UnitId};
@@ -92,9 +90,7 @@ fn test_watches(
     behaviour: Behaviour,
     mut facts: Vec<Fact<Trigger>>,
 ) -> Result<Vec<Fact<Trigger>>, BusError> {
-    let triggers = facts
-        .iter_mut()
-        .filter_map(|fact| if let Fact::Known(trigger) = fact { Some(Arc::make_mut(trigger)) } else { None });
+    let triggers = facts.iter_mut().filter_map(Fact::get_mut);
     starts::test_conditions(systemd, behaviour, triggers.flat_map(|trigger| &mut trigger.standing_watches).collect())?;
     Ok(facts)
 }

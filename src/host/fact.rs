@@ -3,55 +3,61 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-#[derive(Debug, Default, PartialEq)]
-pub enum Fact<T> {
-    #[default]
-    NotRead,
-    Known(Arc<T>),
-    Failed(Arc<String>),
-}
+/// Not read, known, or failed with a reason. One word wide, since each process has many and most are never read.
+#[derive(Debug, PartialEq)]
+pub struct Fact<T>(Option<Arc<Result<T, Box<str>>>>);
 
 impl<T> Fact<T> {
+    pub const NOT_READ: Self = Self(None);
+
     pub fn known(value: T) -> Self {
-        Self::Known(Arc::new(value))
+        Self(Some(Arc::new(Ok(value))))
     }
 
     pub fn failed(why: impl Display) -> Self {
-        Self::Failed(Arc::new(why.to_string()))
+        Self(Some(Arc::new(Err(why.to_string().into()))))
+    }
+
+    /// `None` if it has not been read.
+    pub fn outcome(&self) -> Option<Result<&T, &str>> {
+        Some(self.0.as_deref()?.as_ref().map_err(|why| &**why))
     }
 
     pub fn get(&self) -> Option<&T> {
-        match self {
-            Self::Known(value) => Some(value),
-            _ => None,
-        }
+        self.outcome()?.ok()
+    }
+
+    pub fn get_mut(&mut self) -> Option<&mut T>
+    where
+        T: Clone,
+    {
+        Arc::make_mut(self.0.as_mut()?).as_mut().ok()
     }
 
     pub fn failure(&self) -> Option<&str> {
-        match self {
-            Self::Failed(why) => Some(why),
-            _ => None,
-        }
+        self.outcome()?.err()
     }
 
     pub fn is_read(&self) -> bool {
-        !matches!(self, Self::NotRead)
+        self.0.is_some()
     }
 
     pub fn forget_failure(&mut self) {
         if self.failure().is_some() {
-            *self = Self::NotRead;
+            *self = Self::NOT_READ;
         }
+    }
+}
+
+impl<T> Default for Fact<T> {
+    fn default() -> Self {
+        Self::NOT_READ
     }
 }
 
 impl<T> Clone for Fact<T> {
     fn clone(&self) -> Self {
-        match self {
-            Self::NotRead => Self::NotRead,
-            Self::Known(value) => Self::Known(Arc::clone(value)),
-            Self::Failed(why) => Self::Failed(Arc::clone(why)),
-        }
+        Self(self.0.clone())
     }
 }
 

@@ -59,13 +59,13 @@ impl Process {
             stat,
             cpu_time: None,
             cpu_percent: None,
-            command: Fact::NotRead,
-            invocation: Fact::NotRead,
-            context: Fact::NotRead,
-            descriptors: Fact::NotRead,
-            executable: Fact::NotRead,
-            stale_libraries: Fact::NotRead,
-            launch: Fact::NotRead,
+            command: Fact::NOT_READ,
+            invocation: Fact::NOT_READ,
+            context: Fact::NOT_READ,
+            descriptors: Fact::NOT_READ,
+            executable: Fact::NOT_READ,
+            stale_libraries: Fact::NOT_READ,
+            launch: Fact::NOT_READ,
         }
     }
 

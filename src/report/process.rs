@@ -7,7 +7,7 @@ use crate::analysis::forecast::Forecast;
 use crate::analysis::{Inquiry, words};
 use crate::host::program::{Runs, runs};
 use crate::host::text::{escape, file_name};
-use crate::host::{Fact, Host, Pid, Stat};
+use crate::host::{Host, Pid, Stat};
 
 const DEEPEST_INDENT: u32 = 8;
 
@@ -68,14 +68,14 @@ pub fn ports(host: &Host, pid: Pid) -> String {
 
 pub fn command_line(host: &Host, pid: Pid, limit: usize) -> String {
     let Some(process) = host.process(pid) else { return "(ended)".into() };
-    match &process.command {
-        Fact::Known(command) if !command.raw.is_empty() => {
+    match process.command.outcome() {
+        Some(Ok(command)) if !command.raw.is_empty() => {
             let raw = command.raw.bytes();
             let spaced: Vec<u8> =
                 raw.iter().take(limit * 4 + 4).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
             words::cut(&escape(spaced.trim_ascii_end()), limit)
         }
-        Fact::Failed(why) => format!("[{}] (unknown: {why})", host.program(pid)),
+        Some(Err(why)) => format!("[{}] (unknown: {why})", host.program(pid)),
         _ => format!("[{}]", host.program(pid)),
     }
 }

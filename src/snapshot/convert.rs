@@ -126,16 +126,16 @@ impl<S> Read<S> {
 
 impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
     fn store(fact: &Fact<T>) -> Self {
-        match fact {
-            Fact::NotRead => Self::Absent,
-            Fact::Known(value) => Self::Known(S::store(value)),
-            Fact::Failed(why) => Self::Failed(why.to_string()),
+        match fact.outcome() {
+            None => Self::Absent,
+            Some(Ok(value)) => Self::Known(S::store(value)),
+            Some(Err(why)) => Self::Failed(why.to_owned()),
         }
     }
 
     fn load(self) -> Result<Fact<T>, String> {
         Ok(match self {
-            Self::Absent => Fact::NotRead,
+            Self::Absent => Fact::NOT_READ,
             Self::Known(value) => Fact::known(value.load()?),
             Self::Failed(why) => Fact::failed(Text::from(why)),
         })

@@ -93,8 +93,8 @@ fn restore_invariants(host: &mut Host) {
         }
     }
     for unit in host.units.values_mut() {
-        if let Fact::Known(links) = &mut Arc::make_mut(unit).links {
-            Arc::make_mut(links).edges.sort_unstable();
+        if let Some(links) = Arc::make_mut(unit).links.get_mut() {
+            links.edges.sort_unstable();
         }
     }
     host.index_members();

@@ -252,10 +252,10 @@ impl Reading for Start {
                 triggering,
                 negated,
                 parameter: row.field(3).text()?,
-                test: Fact::NotRead,
+                test: Fact::NOT_READ,
             })
         };
-        let account = |key: &str, name: Text| Account { key: key.into(), name, exists: Fact::NotRead };
+        let account = |key: &str, name: Text| Account { key: key.into(), name, exists: Fact::NOT_READ };
         let own = ["User", "Group"].into_iter().filter(|_| !found.flag("DynamicUser"));
         let own = own.filter_map(|key| Some(account(key, found.text(key)?)));
         let extra = found.texts("SupplementaryGroups").into_iter().map(|name| account("SupplementaryGroups", name));
@@ -380,7 +380,7 @@ impl Reading for Trigger {
                 triggering: true,
                 negated: false,
                 parameter: row.field(1).text()?,
-                test: Fact::NotRead,
+                test: Fact::NOT_READ,
             })
         };
         Some(Self {

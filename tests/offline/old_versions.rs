@@ -1,6 +1,5 @@
 //! Rules for systemd versions that the lab cannot boot, on hosts constructed from a recorded one.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use unitscope::analysis::forecast::{Action, ComesBack, Fate, Forecast, Scenario, forecast};
@@ -12,8 +11,7 @@ use crate::{pid_of, recorded, unit};
 const AGENT: &str = "salt-minion.service";
 
 fn change<T: Clone>(fact: &mut Fact<T>, edit: impl FnOnce(&mut T)) {
-    let Fact::Known(value) = fact else { panic!("not recorded") };
-    edit(Arc::make_mut(value));
+    edit(fact.get_mut().expect("not recorded"));
 }
 
 /// `release` is a version, with ".el7" for Red Hat's. The agent's mongod ignores SIGTERM.
