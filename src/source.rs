@@ -41,6 +41,12 @@ impl Source {
         }
     }
 
+    pub fn glance(&mut self) {
+        if let Self::Live(collector) = self {
+            collector.glance();
+        }
+    }
+
     pub fn ask<T>(&mut self, analysis: impl Fn(&Inquiry) -> T) -> Answer<T> {
         match self {
             Self::Live(collector) => collector.ask(analysis),

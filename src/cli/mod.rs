@@ -137,7 +137,10 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         let unit = arguments.unit.clone().map(|typed| Ok::<_, Refusal>((session.manager()?, typed))).transpose()?;
         return crate::tui::run(session.source, unit, global.read_only).map(|()| Status::Clear);
     }
-    session.source.refresh();
+    match arguments.command {
+        None | Some(Command::Tree { .. }) => session.source.glance(),
+        Some(_) => session.source.refresh(),
+    }
     // The process is about to end, and freeing a large host piece by piece would only delay that.
     std::mem::ManuallyDrop::new(session)
         .run(arguments.command.as_ref().unwrap_or(&Command::Tree { unit: arguments.unit.clone() }))

@@ -91,16 +91,18 @@ impl Hierarchy {
         Ok(self.place_in(&read_memberships(pid)?))
     }
 
-    /// Every populated cgroup. A process that this misses is placed through its own /proc file.
-    pub fn walk(&self, mut visit: impl FnMut(Place, &[Pid])) {
-        let Some(base) = File::open(&self.directory).ok().filter(|_| self.layout != Layout::Absent) else { return };
+    /// Every populated cgroup. Returns whether all could be read.
+    pub fn walk(&self, mut visit: impl FnMut(Place, &[Pid])) -> bool {
+        let Some(base) = File::open(&self.directory).ok().filter(|_| self.layout != Layout::Absent) else {
+            return false;
+        };
+        let mut is_whole = true;
         let open = |path: &[u8]| rustix::fs::openat(&base, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
         let (mut pending, mut listing, mut pids) = (vec![b".".to_vec()], Vec::with_capacity(4096), Vec::new());
         while let Some(path) = pending.pop() {
             listing.clear();
-            if let Ok(file) = open(&[&path, &b"/cgroup.procs"[..]].concat()) {
-                let _ = File::from(file).take(u64::MAX).read_to_end(&mut listing);
-            }
+            is_whole &= open(&[&path, &b"/cgroup.procs"[..]].concat())
+                .is_ok_and(|file| File::from(file).take(u64::MAX).read_to_end(&mut listing).is_ok());
             pids.clear();
             // A process in another PID namespace is listed as 0.
             pids.extend(listing.split(|byte| *byte == b'\n').filter_map(number::<Pid>).filter(|pid| *pid != 0));
@@ -109,8 +111,11 @@ impl Hierarchy {
             }
             // Listing a cgroup's fifty files costs more than all the rest, and two links mean no subdirectory.
             if rustix::fs::statat(&base, &path[..], AtFlags::empty()).is_ok_and(|stat| stat.st_nlink != 2) {
-                let entries = open(&path).and_then(rustix::fs::Dir::new).into_iter().flatten().flatten();
-                for entry in entries.filter(|entry| entry.file_type() == FileType::Directory) {
+                let entries = open(&path).and_then(rustix::fs::Dir::new);
+                is_whole &= entries.is_ok();
+                for entry in
+                    entries.into_iter().flatten().flatten().filter(|entry| entry.file_type() == FileType::Directory)
+                {
                     let name = entry.file_name().to_bytes();
                     if name != b"." && name != b".." {
                         pending.push([&path, &b"/"[..], name].concat());
@@ -118,6 +123,7 @@ impl Hierarchy {
                 }
             }
         }
+        is_whole
     }
 
     /// The cgroup.procs file for one line of /proc/PID/cgroup, if that hierarchy is mounted.

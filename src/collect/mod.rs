@@ -95,10 +95,19 @@ impl Collector {
         self.refresh_managers();
     }
 
+    /// A first look for a listing, from cgroupfs alone. It is not thorough enough for a forecast that is acted on.
+    pub fn glance(&mut self) {
+        self.scan(false);
+        self.refresh_managers();
+    }
+
     pub fn refresh_processes(&mut self) {
-        let elapsed = self.scanned_at.replace(Instant::now()).map(|before| before.elapsed());
-        let lists_proc = self.scans.is_multiple_of(LIST_PROC_EVERY);
+        self.scan(self.scans.is_multiple_of(LIST_PROC_EVERY));
         self.scans += 1;
+    }
+
+    fn scan(&mut self, lists_proc: bool) {
+        let elapsed = self.scanned_at.replace(Instant::now()).map(|before| before.elapsed());
         let changed = scan::scan(&mut self.host, &self.hierarchy, elapsed, lists_proc);
         self.note_membership(changed);
         self.host.has_cpu_rates = elapsed.is_some();

@@ -14,13 +14,14 @@ const HIDDEN: &str = "/proc hides it (hidepid)";
 
 /// Brings `host.processes` and each unit's members up to date. Returns the units whose members changed.
 ///
-/// Every process of every unit is in cgroupfs. `lists_proc` adds zombies, and processes outside systemd's hierarchy.
+/// Every process of every unit is in cgroupfs. `lists_proc` adds zombies, processes outside systemd's hierarchy,
+/// and a new one that changed cgroups during the walk.
 pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>, lists_proc: bool) -> Vec<UnitId> {
     host.gaps.clear();
     let mut places: Vec<Place> = Vec::new();
     let mut homes: FxHashMap<Pid, usize> = FxHashMap::default();
     homes.reserve(host.processes.len());
-    hierarchy.walk(|mut place, pids| {
+    let is_whole = hierarchy.walk(|mut place, pids| {
         if let Some(unit) = host.unit(&place.unit) {
             // Shares the name, so that each refresh does not hold another copy.
             place.unit = unit.id.clone();
@@ -30,7 +31,7 @@ pub fn scan(host: &mut Host, hierarchy: &Hierarchy, elapsed: Option<Duration>, l
     });
     // One that is known and was not seen may have changed cgroups during the walk.
     let mut unseen: Vec<Pid> = host.processes.keys().copied().filter(|pid| !homes.contains_key(pid)).collect();
-    if lists_proc || homes.is_empty() {
+    if lists_proc || !is_whole || homes.is_empty() {
         match numbered_entries("/proc") {
             Ok(listed) => unseen.extend(listed),
             Err(error) => host.gaps.push(format!("/proc cannot be listed: {}", explain(&error)).into()),

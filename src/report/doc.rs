@@ -1,6 +1,6 @@
 //! Styled lines, independent of where they are shown. All text passes through `Line::add`, which escapes it.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -72,12 +72,15 @@ pub fn labelled(label: impl Display, text: impl Display) -> Line {
 
 impl Line {
     pub fn add(mut self, tone: Tone, text: impl Display) -> Self {
-        let text = text.to_string();
-        let text = if text.contains(is_unprintable) { escape(text.as_bytes()).into_owned() } else { text };
-        match self.spans.last_mut() {
-            Some((last, joined)) if *last == tone => joined.push_str(&text),
-            _ => self.spans.push((tone, text)),
+        let last = self.spans.pop_if(|(last, _)| *last == tone);
+        let mut span = last.map_or_else(|| String::with_capacity(56), |(_, span)| span);
+        let start = span.len();
+        let _ = write!(span, "{text}");
+        if span[start..].contains(is_unprintable) {
+            let raw = span.split_off(start);
+            span.push_str(&escape(raw.as_bytes()));
         }
+        self.spans.push((tone, span));
         self
     }
 

@@ -76,7 +76,7 @@ impl Sampler {
         send: &dyn Fn(Event),
     ) {
         let mut due = Instant::now() + REFRESH;
-        self.source.refresh();
+        self.source.glance();
         if let Some((manager, typed)) = unit {
             match self.source.ask(|q| names::resolve(q, manager, &typed)).value {
                 Ok(unit) => self.pin(unit, send),
