@@ -47,7 +47,13 @@ def _table(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows)
 
 
-def check(target: str = "*", tgt_type: str = "glob", timeout: int = 20) -> str:
+def _result(report: str, has_failed: bool) -> dict[str, Any]:
+    """The context marks the job as failed; salt-run takes its exit status only from a returned `retcode`."""
+    __context__["retcode"] = int(has_failed)
+    return {"report": report, "retcode": int(has_failed)}
+
+
+def check(target: str = "*", tgt_type: str = "glob", timeout: int = 20) -> dict[str, Any]:
     """One table of every minion's findings, the worst first. A minion that does not answer is a row too.
 
     CLI Example: salt-run unitscope.check 'web-*'
@@ -63,9 +69,9 @@ def check(target: str = "*", tgt_type: str = "glob", timeout: int = 20) -> str:
         if "error" in answer:
             rows.append([minion, "unknown", answer["error"]["code"], "-", answer["error"]["message"]])
     rows.sort(key=lambda row: SEVERITIES.index(row[1]) if row[1] in SEVERITIES else 0)
-    __context__["retcode"] = int(bool(rows) or not replies)
     summary = f"{len(replies) - len({row[0] for row in rows})} of {len(replies)} minions have nothing to report."
-    return _table([["MINION", "SEVERITY", "CODE", "UNIT", "MESSAGE"], *rows]) + "\n" + summary if rows else summary
+    table = _table([["MINION", "SEVERITY", "CODE", "UNIT", "MESSAGE"], *rows]) + "\n" if rows else ""
+    return _result(table + summary, bool(rows) or not replies)
 
 
 def _restart_one(minion: str, arguments: list[str], timeout: int) -> dict[str, Any]:
@@ -86,7 +92,9 @@ def _restart_one(minion: str, arguments: list[str], timeout: int) -> dict[str, A
     return _parse(f"No result in {timeout} s. See `journalctl -t unitscope` on the minion.")
 
 
-def restart(target: str, unit: str, tgt_type: str = "glob", allow: str = "", drain: bool = True, timeout: int = 300) -> str:
+def restart(
+    target: str, unit: str, tgt_type: str = "glob", allow: str = "", drain: bool = True, timeout: int = 300
+) -> dict[str, Any]:
     """Restarts a unit on one minion after another, rescuing its orphans first. Stops at the first that goes wrong.
 
     allow: critical finding codes to go ahead despite, separated by commas.
@@ -109,5 +117,4 @@ def restart(target: str, unit: str, tgt_type: str = "glob", allow: str = "", dra
         notes = problems or [finding["message"] for finding in answer["findings"] if finding["severity"] != "info"]
         rescued = " ".join(answer.get("scopes", [])) or "-"
         rows.append([minion, "FAILED" if has_failed else "restarted", rescued, " ".join(notes) or "-"])
-    __context__["retcode"] = int(has_failed)
-    return _table([["MINION", "RESULT", "RESCUED", "NOTES"], *rows])
+    return _result(_table([["MINION", "RESULT", "RESCUED", "NOTES"], *rows]), has_failed)
