@@ -88,7 +88,7 @@ def render(lines: list[str], columns: int, theme: Theme) -> Image.Image:
 def main() -> None:
     lines = sys.stdin.read().splitlines()
     for theme in THEMES:
-        render(lines, int(sys.argv[1]), theme).quantize(96).save(f"{sys.argv[2]}{theme.suffix}.png", optimize=True)
+        render(lines, int(sys.argv[1]), theme).quantize(256).save(f"{sys.argv[2]}{theme.suffix}.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,13 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
         return if claims_survival { Err(format!("an open forecast says 'survives': {forecast}")) } else { Ok(()) };
     }
     let others: Vec<&str> = world.units.iter().map(String::as_str).filter(|unit| *unit != world.named).collect();
-    let real = Reality::of(&lab, world.action, &world.named, &others)?;
+    let real = match Reality::of(&lab, world.action, &world.named, &others) {
+        Err(error) if error.contains("Looping too fast") => {
+            println!("{kind} seed {seed}: systemd itself loops for good, so there is no result to compare");
+            return Ok(());
+        }
+        outcome => outcome?,
+    };
     let mut faults = Faults::default();
     judge_processes(&world, &forecast, &real, &mut faults);
     judge_units(&forecast, &real, &mut faults);

@@ -38,6 +38,11 @@ impl Behaviour {
             || self.version >= 226 && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
     }
 
+    /// On v1 the kernel reports an emptied cgroup through a release agent, and a container has none.
+    pub fn may_miss_an_empty_cgroup(self) -> bool {
+        self.layout == Layout::Legacy && self.is_in_container
+    }
+
     /// 219 consults SendSIGKILL only when a timer fires.
     pub fn kills_when_nothing_is_awaited(self) -> bool {
         self.version < 220

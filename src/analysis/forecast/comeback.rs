@@ -24,11 +24,13 @@ pub struct Prospect {
     pub chance: Chance,
     pub reason: String,
     pub findings: Vec<Finding>,
+    /// Its job fails through a dependency, which can happen before its own turn.
+    is_inherited: bool,
 }
 
 impl Prospect {
     pub fn clear() -> Self {
-        Self { chance: Chance::Runs, reason: String::new(), findings: Vec::new() }
+        Self { chance: Chance::Runs, reason: String::new(), findings: Vec::new(), is_inherited: false }
     }
 
     pub fn is_down(&self) -> bool {
@@ -77,6 +79,9 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
             is_imminent: true,
         },
     );
+    if course.touch(unit).is_some_and(|touch| touch.is_revived_in_a_race) {
+        own.lower(Chance::Unknown, "its start may clash with a stop that is still queued");
+    }
     let Some(links) = q.links(unit).filter(|_| depth < 500) else {
         own.lower(Chance::Unknown, "its dependencies could not be read");
         return own;
@@ -86,12 +91,18 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
         let theirs = match (is_started, course.is_up_afterwards(other)) {
             (true, _) => prospect(course, other, known, depth + 1),
             (false, false) if edge == Edge::Requisite => {
-                Prospect { chance: Chance::JobFails, reason: "it is not active".into(), findings: Vec::new() }
+                Prospect { chance: Chance::JobFails, reason: "it is not active".into(), ..Prospect::clear() }
             }
             (false, _) => continue,
         };
         let is_ordered = links.has(Edge::After, other);
+        // A failure passes only to start jobs, and a restart is none until its stop has finished.
+        let may_fail_too_early = is_restart
+            && edge == Edge::Requires
+            && theirs.is_inherited
+            && course.touch(other).is_some_and(|touch| touch.job == JobKind::Start);
         let chance = match theirs.chance {
+            Chance::JobFails if may_fail_too_early => Chance::Unknown,
             Chance::JobFails if is_ordered => Chance::JobFails,
             Chance::Skipped if edge == Edge::BindsTo && is_ordered => Chance::JobFails,
             _ if theirs.is_down() && edge == Edge::BindsTo => Chance::DiesAtOnce,
@@ -111,7 +122,7 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
         }
         if chance == Chance::JobFails {
             // Its own job never runs, so not even a false condition makes it succeed.
-            own.chance = Chance::Runs;
+            (own.chance, own.is_inherited) = (Chance::Runs, true);
         }
         own.lower(chance, reason);
     }

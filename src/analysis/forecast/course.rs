@@ -27,6 +27,8 @@ pub struct Touch<'h> {
     pub prospect: Option<Prospect>,
     /// What starts it again after a stop.
     pub revived_by: Option<String>,
+    /// That start needs another unit that is being stopped, and is dropped if it comes too early.
+    pub is_revived_in_a_race: bool,
     /// Part of the first transaction, which is all that systemctl waits for.
     is_direct: bool,
     is_played: bool,
@@ -123,7 +125,15 @@ impl<'q, 'h> Course<'q, 'h> {
 
     fn enqueue(&mut self, anchor: &'h UnitId, kind: JobKind, because: &str, is_direct: bool) -> Result<(), Failure> {
         let has_stopped = |unit: &UnitId| self.touch(unit).is_some_and(|touch| !touch.is_started());
-        for job in transaction::build(self.q, self.behaviour(anchor)?, anchor, kind, &has_stopped)? {
+        let jobs = transaction::build(self.q, self.behaviour(anchor)?, anchor, kind, &has_stopped)?;
+        let revived: Vec<&UnitId> =
+            jobs.iter().filter(|job| job.kind == JobKind::Start && has_stopped(job.unit)).map(|job| job.unit).collect();
+        if revived.iter().any(|unit| *unit != anchor) {
+            for touch in self.touches.iter_mut().filter(|touch| revived.contains(&touch.unit)) {
+                touch.is_revived_in_a_race = true;
+            }
+        }
+        for job in jobs {
             let because =
                 job.cause.map_or_else(|| because.to_owned(), |(edge, from)| transaction::because(edge, from, job.unit));
             if job.kind != JobKind::Verify && !self.is_frozen(job.unit) {
@@ -143,6 +153,7 @@ impl<'q, 'h> Course<'q, 'h> {
                 stop: None,
                 prospect: None,
                 revived_by: None,
+                is_revived_in_a_race: false,
                 is_direct,
                 is_played: false,
             });
@@ -177,7 +188,14 @@ impl<'q, 'h> Course<'q, 'h> {
                 continue;
             }
             let prospects = comeback::prospects(self);
-            self.touches.iter_mut().zip(prospects).for_each(|(touch, prospect)| touch.prospect = prospect);
+            for (touch, prospect) in self.touches.iter_mut().zip(prospects) {
+                // What follows from a failed start, such as the end of the unit that caused it, cannot undo it.
+                if !touch.prospect.as_ref().is_some_and(Prospect::is_down)
+                    || prospect.as_ref().is_none_or(Prospect::is_down)
+                {
+                    touch.prospect = prospect;
+                }
+            }
             if !(self.start_what_is_triggered() || self.stop_what_is_bound() || self.stop_what_is_unneeded()) {
                 return;
             }

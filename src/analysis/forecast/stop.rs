@@ -160,10 +160,11 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         + usize::from(rules.unmounts());
     let timeout = rules.behaviour.timeout(settings.timeout_stop);
     // Each command has a timeout of its own, and one that hangs can sit out another in the signalling that follows.
-    let for_commands = if commands == 0 {
+    let extra_timeouts = if commands == 0 { 0 } else { commands + 2 } + never.waits_that_may_be_missed();
+    let extra_time = if extra_timeouts == 0 {
         Some(Duration::ZERO)
     } else {
-        timeout.map(|time| time.saturating_mul(u32::try_from(commands + 2).unwrap_or(u32::MAX)))
+        timeout.map(|time| time.saturating_mul(u32::try_from(extra_timeouts).unwrap_or(u32::MAX)))
     };
     let is_bounded = !(late.is_unbounded || never.is_unbounded);
     let main_dies_badly = subjects.iter().zip(&quick.lives).any(|(subject, life)| {
@@ -173,8 +174,8 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
     let ends_failed = main_dies_badly || quick.timeline.iter().any(|(_, event)| matches!(event, Event::Timeout(_)));
     Stop {
         at_least: quick.now,
-        at_most: for_commands.filter(|_| is_bounded).map(|time| time.saturating_add(late.now.max(never.now))),
-        may_fail: ends_failed || commands > 0 || treatments.iter().any(|treatment| treatment.handled.is_some()),
+        at_most: extra_time.filter(|_| is_bounded).map(|time| time.saturating_add(late.now.max(never.now))),
+        may_fail: ends_failed || extra_timeouts > 0 || treatments.iter().any(|treatment| treatment.handled.is_some()),
         hangs: quick.timeline.iter().any(|(_, event)| matches!(event, Event::Hang(_))),
         ends_failed,
         treatments,
@@ -238,6 +239,18 @@ impl Play<'_> {
                 _ => return,
             };
         }
+    }
+
+    /// The rounds after which systemd may sit out its timeout although everybody has gone.
+    fn waits_that_may_be_missed(&self) -> usize {
+        let Rules { behaviour, settings, .. } = self.rules;
+        if !(behaviour.may_miss_an_empty_cgroup() && behaviour.waits_for_members(settings.delegate)) {
+            return 0;
+        }
+        let main = self.subjects.iter().find(|subject| subject.part == Part::Main).map(|subject| subject.pid);
+        let reaches_others =
+            |event: &Event| matches!(event, Event::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
+        self.timeline.iter().filter(|(_, event)| reaches_others(event)).count()
     }
 
     fn living(&self) -> impl Iterator<Item = (usize, &Subject)> {
