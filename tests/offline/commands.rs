@@ -1,14 +1,8 @@
 //! The binary's contract with scripts.
 
-use std::process::{Command, Stdio};
-
 use serde_json::Value;
 
-fn run(arguments: &str) -> (i32, String) {
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_unitscope")).args(arguments.split(' ')).stdin(Stdio::null()).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
-}
+use crate::run;
 
 #[test]
 fn statuses_and_json_fields_are_as_promised() {
@@ -47,7 +41,7 @@ fn statuses_and_json_fields_are_as_promised() {
         ("impact slat-minion".into(), 2, vec![("/error", "code message")]),
     ];
     for (arguments, status, fields) in promises {
-        let (found, output) = run(&format!("--from tests/fixtures/v1.snapshot --json {arguments}"));
+        let (found, output, _) = run(&format!("--from tests/fixtures/v1.snapshot --json {arguments}"));
         assert_eq!(found, status, "{arguments}: {output}");
         let answer: Value = serde_json::from_str(&output).unwrap();
         for (pointer, names) in fields.into_iter().chain([("", "schema host complete unread")]) {
@@ -60,7 +54,7 @@ fn statuses_and_json_fields_are_as_promised() {
 
 #[test]
 fn the_demo_holds_all_five_situations() {
-    let (_, output) = run("--demo check");
+    let (_, output, _) = run("--demo check");
     for code in [
         "restart-kills-orphans",
         "duplicate-instance",
