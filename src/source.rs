@@ -57,7 +57,10 @@ impl Source {
 
 pub fn ask_without_reading<T>(host: &Host, analysis: impl FnOnce(&Inquiry) -> T) -> Answer<T> {
     let inquiry = Inquiry::new(host, false);
-    Answer { value: analysis(&inquiry), unread: inquiry.finish().1 }
+    Answer {
+        value: analysis(&inquiry),
+        unread: inquiry.finish().1,
+    }
 }
 
 impl Collector {
@@ -83,8 +86,16 @@ impl Collector {
             self.list_aliases(manager);
             needs.push(Need::Catalog(manager));
         }
-        let members = self.host.processes.values().filter(|process| process.is_member());
-        needs.extend(members.flat_map(|process| ProcessFact::iter().map(|fact| Need::Process(fact, process.pid))));
+        let members = self
+            .host
+            .processes
+            .values()
+            .filter(|process| process.is_member());
+        needs.extend(
+            members.flat_map(|process| {
+                ProcessFact::iter().map(|fact| Need::Process(fact, process.pid))
+            }),
+        );
         for unit in self.host.units.values().filter(|unit| unit.state.is_read()) {
             let kind = unit.id.kind();
             let applies = |fact: &UnitFact| match fact {
@@ -94,19 +105,35 @@ impl Collector {
                 UnitFact::Enabled | UnitFact::RecentStarts => false,
                 _ => true,
             };
-            needs.extend(UnitFact::iter().filter(applies).map(|fact| Need::Unit(fact, unit.id.clone())));
+            needs.extend(
+                UnitFact::iter()
+                    .filter(applies)
+                    .map(|fact| Need::Unit(fact, unit.id.clone())),
+            );
         }
         self.fulfil(needs);
         let everything = |q: &Inquiry| {
-            for unit in q.host.units.keys().filter(|unit| q.optional(|| q.state(unit)).is_some()) {
+            for unit in q
+                .host
+                .units
+                .keys()
+                .filter(|unit| q.optional(|| q.state(unit)).is_some())
+            {
                 q.optional(|| crate::analysis::forecast::obstacles::read_all_for(q, unit));
             }
-            for process in q.host.processes.values().filter(|process| process.is_member()) {
+            for process in q
+                .host
+                .processes
+                .values()
+                .filter(|process| process.is_member())
+            {
                 q.descriptors(process.pid);
                 let interpreter = q
                     .command(process.pid)
                     .and_then(|command| command.args().next())
-                    .filter(|first| first.starts_with(b"/") && crate::host::program::is_host_of_programs(first));
+                    .filter(|first| {
+                        first.starts_with(b"/") && crate::host::program::is_host_of_programs(first)
+                    });
                 q.optional(|| interpreter.map(|path| q.file(&path.into())));
             }
             findings::check(q, None).len()

@@ -18,21 +18,38 @@ use crate::host::{Manager, ProcessId, Signal, UnitId};
 const NOBODY: u32 = 65534;
 
 impl Actor<'_> {
-    pub(super) fn start_drain(&mut self, scope: &NewScope, index: usize, drain: &Drain) -> Result<(), Refusal> {
+    pub(super) fn start_drain(
+        &mut self,
+        scope: &NewScope,
+        index: usize,
+        drain: &Drain,
+    ) -> Result<(), Refusal> {
         let (writer, fd) = (drain.writer.pid, drain.pipe.fd);
         let failed = |why: String| {
-            Refusal::new("drain-failed", format!("descriptor {fd} of PID {writer} is not drained: {why}"))
+            Refusal::new(
+                "drain-failed",
+                format!("descriptor {fd} of PID {writer} is not drained: {why}"),
+            )
         };
-        let unit = UnitId::new(Manager::System, &format!("unitscope-drain-{writer}-{fd}-{}.scope", index + 1))
-            .ok_or_else(|| failed("no scope name".into()))?;
-        let readers = drain.readers.iter().map(|reader| format!("{}:{}", reader.pid, reader.start_time));
+        let unit = UnitId::new(
+            Manager::System,
+            &format!("unitscope-drain-{writer}-{fd}-{}.scope", index + 1),
+        )
+        .ok_or_else(|| failed("no scope name".into()))?;
+        let readers = drain
+            .readers
+            .iter()
+            .map(|reader| format!("{}:{}", reader.pid, reader.start_time));
         let arguments: Vec<String> = std::iter::once("drain".to_owned()).chain(readers).collect();
         let (reader, _) = open_pipe(drain)
             .and_then(|pipe| helper::spawn(&arguments, pipe.into()))
             .map_err(|error| failed(explain(&error)))?;
-        if let Err(error) =
-            self.start_scope(&unit, &format!("Reads a pipe of {} for unitscope", scope.unit), reader, false)
-        {
+        if let Err(error) = self.start_scope(
+            &unit,
+            &format!("Reads a pipe of {} for unitscope", scope.unit),
+            reader,
+            false,
+        ) {
             // Left where it is, it would die with whatever unitscope runs in, and only seem to help.
             let _ = Pinned::new(reader).map(|pinned| pinned.send(Signal::KILL));
             return Err(failed(error.message));
@@ -48,14 +65,21 @@ impl Actor<'_> {
 /// The process can swap the descriptor at any time, so look at what it is before opening it for real.
 fn open_pipe(drain: &Drain) -> io::Result<std::fs::File> {
     use std::os::fd::AsRawFd;
-    let open =
-        |path: String, flags| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()).map(std::fs::File::from);
-    let handle = open(format!("/proc/{}/fd/{}", drain.writer.pid, drain.pipe.fd), OFlags::PATH)?;
+    let open = |path: String, flags| {
+        rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()).map(std::fs::File::from)
+    };
+    let handle = open(
+        format!("/proc/{}/fd/{}", drain.writer.pid, drain.pipe.fd),
+        OFlags::PATH,
+    )?;
     let found = handle.metadata()?;
     if !found.file_type().is_fifo() || found.ino() != drain.pipe.key.1 || !is_alive(drain.writer) {
         return Err(io::Error::other("it is no longer the same pipe"));
     }
-    let pipe = open(format!("/proc/self/fd/{}", handle.as_raw_fd()), OFlags::RDONLY | OFlags::NONBLOCK)?;
+    let pipe = open(
+        format!("/proc/self/fd/{}", handle.as_raw_fd()),
+        OFlags::RDONLY | OFlags::NONBLOCK,
+    )?;
     rustix::fs::fcntl_setfl(&pipe, OFlags::empty())?;
     Ok(pipe)
 }
@@ -70,12 +94,18 @@ fn open_journal() -> io::Result<UnixStream> {
 /// The helper's side. It has one thread, so that thread's rights are the process's.
 pub fn run(readers: &[String], announce: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let parse = |reader: &String| {
-        reader
-            .split_once(':')
-            .and_then(|(pid, time)| Some(ProcessId { pid: pid.parse().ok()?, start_time: time.parse().ok()? }))
+        reader.split_once(':').and_then(|(pid, time)| {
+            Some(ProcessId {
+                pid: pid.parse().ok()?,
+                start_time: time.parse().ok()?,
+            })
+        })
     };
-    let readers: Vec<ProcessId> =
-        readers.iter().map(parse).collect::<Option<_>>().ok_or(io::ErrorKind::InvalidInput)?;
+    let readers: Vec<ProcessId> = readers
+        .iter()
+        .map(parse)
+        .collect::<Option<_>>()
+        .ok_or(io::ErrorKind::InvalidInput)?;
     let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
     rustix::thread::set_thread_groups(&[])?;
     rustix::thread::set_thread_res_gid(gid, gid, gid)?;

@@ -19,13 +19,22 @@ fn pids(ids: &[ProcessId]) -> Vec<Pid> {
 /// What the doomed have forked since the plan.
 fn newcomers(q: &Inquiry, reap: &Reap, doomed: &[ProcessId]) -> Vec<ProcessId> {
     let is_in_unit = |pid: Pid| {
-        q.host.process(pid).is_some_and(|process| process.unit == reap.unit) && Some(pid) != q.host.machine.caller
+        q.host
+            .process(pid)
+            .is_some_and(|process| process.unit == reap.unit)
+            && Some(pid) != q.host.machine.caller
     };
-    let known: rustc_hash::FxHashSet<Pid> = doomed.iter().filter(|id| q.host.is_alive(**id)).map(|id| id.pid).collect();
+    let known: rustc_hash::FxHashSet<Pid> = doomed
+        .iter()
+        .filter(|id| q.host.is_alive(**id))
+        .map(|id| id.pid)
+        .collect();
     let below = known.iter().flat_map(|pid| {
-        q.subtree(*pid, |child| !known.contains(&child) && is_in_unit(child) && q.led_by(child).is_none())
-            .into_iter()
-            .skip(1)
+        q.subtree(*pid, |child| {
+            !known.contains(&child) && is_in_unit(child) && q.led_by(child).is_none()
+        })
+        .into_iter()
+        .skip(1)
     });
     below.filter_map(|pid| q.host.process(pid)?.id()).collect()
 }
@@ -57,19 +66,34 @@ impl Actor<'_> {
         Ok(reached)
     }
 
-    pub(super) fn signal(&mut self, signal: Signal, recipients: &[ProcessId]) -> Result<(), Refusal> {
+    pub(super) fn signal(
+        &mut self,
+        signal: Signal,
+        recipients: &[ProcessId],
+    ) -> Result<(), Refusal> {
         let label = self.collector.ask(|q| q.labels(&pids(recipients))).value;
         let reached = self.send(signal, recipients)?;
         if reached.is_empty() {
-            return Err(Refusal::new("no-such-process", format!("{label} had already ended")));
+            return Err(Refusal::new(
+                "no-such-process",
+                format!("{label} had already ended"),
+            ));
         }
         std::thread::sleep(4 * POLL);
-        self.report.ended = recipients.iter().filter(|id| !is_alive(**id)).map(|id| id.pid).collect();
+        self.report.ended = recipients
+            .iter()
+            .filter(|id| !is_alive(**id))
+            .map(|id| id.pid)
+            .collect();
         self.record(
             "signal",
             None,
             &reached,
-            &format!("sent {signal} to {label}; {} of {} ended", self.report.ended.len(), recipients.len()),
+            &format!(
+                "sent {signal} to {label}; {} of {} ended",
+                self.report.ended.len(),
+                recipients.len()
+            ),
         );
         Ok(())
     }
@@ -82,12 +106,26 @@ impl Actor<'_> {
         let mut doomed = reap.ending.clone();
         let outcome = self.end_with(Signal::TERM, reap.timeout, reap, &mut doomed);
         let needs_force = outcome.is_ok() && doomed.iter().any(|id| is_alive(*id));
-        let outcome = if needs_force { self.end_with(Signal::KILL, KILL_PATIENCE, reap, &mut doomed) } else { outcome };
-        let (living, ended): (Vec<ProcessId>, Vec<ProcessId>) = doomed.iter().partition(|id| is_alive(**id));
+        let outcome = if needs_force {
+            self.end_with(Signal::KILL, KILL_PATIENCE, reap, &mut doomed)
+        } else {
+            outcome
+        };
+        let (living, ended): (Vec<ProcessId>, Vec<ProcessId>) =
+            doomed.iter().partition(|id| is_alive(**id));
         self.report.ended = pids(&ended);
         if self.report.changed {
-            let how = if needs_force { "SIGTERM, then SIGKILL" } else { "SIGTERM" };
-            let what = format!("reaped {label} of {} with {how}; {} of {} ended", reap.unit, ended.len(), doomed.len());
+            let how = if needs_force {
+                "SIGTERM, then SIGKILL"
+            } else {
+                "SIGTERM"
+            };
+            let what = format!(
+                "reaped {label} of {} with {how}; {} of {} ended",
+                reap.unit,
+                ended.len(),
+                doomed.len()
+            );
             self.record("reap", Some(&reap.unit), &pids(&doomed), &what);
         }
         outcome?;
@@ -96,7 +134,10 @@ impl Actor<'_> {
         }
         Err(Refusal::new(
             "reap-failed",
-            format!("PID {} outlived SIGKILL, and is probably stuck in the kernel", words::list(&pids(&living))),
+            format!(
+                "PID {} outlived SIGKILL, and is probably stuck in the kernel",
+                words::list(&pids(&living))
+            ),
         ))
     }
 
@@ -107,7 +148,10 @@ impl Actor<'_> {
         reap: &Reap,
         doomed: &mut Vec<ProcessId>,
     ) -> Result<(), Refusal> {
-        (self.progress)(&format!("Sending {signal}, and waiting up to {}", words::span(patience)));
+        (self.progress)(&format!(
+            "Sending {signal}, and waiting up to {}",
+            words::span(patience)
+        ));
         let began = Instant::now();
         let mut told = 0;
         loop {
@@ -120,7 +164,11 @@ impl Actor<'_> {
             told = doomed.len();
             for _ in 0..5 {
                 std::thread::sleep(POLL);
-                let living: Vec<Pid> = doomed.iter().filter(|id| is_alive(**id)).map(|id| id.pid).collect();
+                let living: Vec<Pid> = doomed
+                    .iter()
+                    .filter(|id| is_alive(**id))
+                    .map(|id| id.pid)
+                    .collect();
                 if living.is_empty() || began.elapsed() >= patience {
                     return Ok(());
                 }

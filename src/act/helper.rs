@@ -29,7 +29,9 @@ impl Helper {
         let announce = || writeln!(io::stdout(), "{}", std::process::id());
         match self {
             Self::Drain { readers } => super::drain::run(readers, announce),
-            Self::Hold => announce().and_then(|()| io::copy(&mut io::stdin(), &mut io::sink())).map(drop),
+            Self::Hold => announce()
+                .and_then(|()| io::copy(&mut io::stdin(), &mut io::sink()))
+                .map(drop),
             Self::Witness => announce().and_then(|()| super::witness::run()),
         }
     }
@@ -38,11 +40,32 @@ impl Helper {
 /// Returns once the helper is ready. /proc/self/exe works even if the binary has been replaced since.
 pub fn spawn(arguments: &[String], input: Stdio) -> io::Result<(ProcessId, Option<ChildStdin>)> {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("unitscope").arg("helper").args(arguments).env_clear();
-    let mut child = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    command
+        .arg0("unitscope")
+        .arg("helper")
+        .args(arguments)
+        .env_clear();
+    let mut child = command
+        .stdin(input)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
     let (mut line, input) = (String::new(), child.stdin.take());
-    child.stdout.take().map(|output| BufReader::new(output).read_line(&mut line)).transpose()?;
+    child
+        .stdout
+        .take()
+        .map(|output| BufReader::new(output).read_line(&mut line))
+        .transpose()?;
     child.wait()?;
-    let pid = line.trim().parse().map_err(|_| io::Error::other("the helper did not start"))?;
-    Ok((ProcessId { pid, start_time: read_stat(pid)?.start_time }, input))
+    let pid = line
+        .trim()
+        .parse()
+        .map_err(|_| io::Error::other("the helper did not start"))?;
+    Ok((
+        ProcessId {
+            pid,
+            start_time: read_stat(pid)?.start_time,
+        },
+        input,
+    ))
 }

@@ -17,9 +17,14 @@ const CONTACT_PATIENCE: Duration = Duration::from_secs(30);
 impl Actor<'_> {
     pub(super) fn job(&mut self, forecast: &Forecast, rescues: &[NewScope]) -> Result<(), Refusal> {
         let (unit, action) = (&forecast.unit, forecast.action);
-        let untouched =
-            |error: Refusal| Refusal { message: format!("{error}. There was no {action} of {unit}"), ..error };
-        let expectation = self.collector.ask(|q| Expectation::of(q, forecast, &self.who)).value;
+        let untouched = |error: Refusal| Refusal {
+            message: format!("{error}. There was no {action} of {unit}"),
+            ..error
+        };
+        let expectation = self
+            .collector
+            .ask(|q| Expectation::of(q, forecast, &self.who))
+            .value;
         self.move_all(rescues).map_err(untouched)?;
         let own = forecast.outcome(std::process::id());
         if own.is_some() {
@@ -27,10 +32,16 @@ impl Actor<'_> {
             self.step_out(forecast).map_err(untouched)?;
         }
         self.check_interrupt(|| format!("there was no {action} of {unit}"))?;
-        let is_in_danger = self.expects_termination || own.is_some_and(|own| own.fate != Fate::Survives);
-        let witness = is_in_danger.then(|| Witness::start(&expectation)).transpose();
+        let is_in_danger =
+            self.expects_termination || own.is_some_and(|own| own.fate != Fate::Survives);
+        let witness = is_in_danger
+            .then(|| Witness::start(&expectation))
+            .transpose();
         let witness = witness.map_err(|error| {
-            untouched(Refusal::new("no-witness", format!("nothing would be left to record the result: {error}")))
+            untouched(Refusal::new(
+                "no-witness",
+                format!("nothing would be left to record the result: {error}"),
+            ))
         })?;
 
         let dying: Vec<_> = forecast
@@ -48,15 +59,30 @@ impl Actor<'_> {
                 words::count(dying.len(), "process", "processes")
             ),
         );
-        let method = if action == Action::Restart { "RestartUnit" } else { "StopUnit" };
-        let job = match self.collector.call(unit.manager, |systemd| systemd.enqueue(method, unit)) {
+        let method = if action == Action::Restart {
+            "RestartUnit"
+        } else {
+            "StopUnit"
+        };
+        let job = match self
+            .collector
+            .call(unit.manager, |systemd| systemd.enqueue(method, unit))
+        {
             Ok(job) => job,
             Err(why) => {
                 Witness::dismiss(witness);
-                self.record(action.into(), Some(unit), &[], &format!("got no job for the {action} of {unit}: {why}"));
+                self.record(
+                    action.into(),
+                    Some(unit),
+                    &[],
+                    &format!("got no job for the {action} of {unit}: {why}"),
+                );
                 // Without an answer the request may still be in systemd's queue.
                 self.report.changed |= why.starts_with("no answer");
-                return Err(Refusal::new("refused", format!("systemd did not accept the {action} of {unit}: {why}")));
+                return Err(Refusal::new(
+                    "refused",
+                    format!("systemd did not accept the {action} of {unit}: {why}"),
+                ));
             }
         };
         self.report.changed = true;
@@ -69,16 +95,34 @@ impl Actor<'_> {
     /// Moves unitscope itself into a scope, if it lives in a unit that the job reaches.
     fn step_out(&mut self, forecast: &Forecast) -> Result<(), Refusal> {
         let host = &self.collector.host;
-        let Some((home, id)) = host.process(std::process::id()).and_then(|own| Some((&own.unit, own.id()?))) else {
+        let Some((home, id)) = host
+            .process(std::process::id())
+            .and_then(|own| Some((&own.unit, own.id()?)))
+        else {
             return Ok(());
         };
-        let is_reached =
-            |unit: &UnitId| *unit == forecast.unit || forecast.units.iter().any(|other| other.unit == *unit);
-        let manager = if host.machine.reader_uid == 0 { Manager::System } else { forecast.unit.manager };
-        match UnitId::new(manager, &format!("unitscope-{}-{}.scope", id.pid, host.clock.monotonic / 1000)) {
-            Some(scope) if is_reached(home) || home.manager.service().as_ref().is_some_and(is_reached) => {
+        let is_reached = |unit: &UnitId| {
+            *unit == forecast.unit || forecast.units.iter().any(|other| other.unit == *unit)
+        };
+        let manager = if host.machine.reader_uid == 0 {
+            Manager::System
+        } else {
+            forecast.unit.manager
+        };
+        match UnitId::new(
+            manager,
+            &format!("unitscope-{}-{}.scope", id.pid, host.clock.monotonic / 1000),
+        ) {
+            Some(scope)
+                if is_reached(home) || home.manager.service().as_ref().is_some_and(is_reached) =>
+            {
                 (self.progress)(&format!("Stepping out of {home}, into {scope}"));
-                self.start_scope(&scope, "unitscope, seeing a restart or stop through", id, false)
+                self.start_scope(
+                    &scope,
+                    "unitscope, seeing a restart or stop through",
+                    id,
+                    false,
+                )
             }
             _ => Ok(()),
         }
@@ -93,13 +137,19 @@ impl Actor<'_> {
             while let Some(step) = steps.next_if(|step| step.at <= began.elapsed()) {
                 (self.progress)(&format!("{:>6}  due: {}", words::span(step.at), step.what));
             }
-            match self.collector.call(unit.manager, |systemd| systemd.job_state(job, POLL)) {
+            match self
+                .collector
+                .call(unit.manager, |systemd| systemd.job_state(job, POLL))
+            {
                 Ok(JobState::Ended(result)) => return Ok(result),
                 Ok(JobState::Pending) => heard_at = Instant::now(),
                 Err(why) if heard_at.elapsed() > CONTACT_PATIENCE => {
                     return Err(Refusal::new(
                         "no-systemd",
-                        format!("systemd took the {} of {unit}, and has stopped answering: {why}", forecast.action),
+                        format!(
+                            "systemd took the {} of {unit}, and has stopped answering: {why}",
+                            forecast.action
+                        ),
                     ));
                 }
                 Err(_) => std::thread::sleep(POLL),
@@ -111,7 +161,9 @@ impl Actor<'_> {
                     unit.name()
                 )
             })?;
-            if reported_at.elapsed() >= Duration::from_secs(if began.elapsed().as_secs() < 5 { 1 } else { 5 }) {
+            if reported_at.elapsed()
+                >= Duration::from_secs(if began.elapsed().as_secs() < 5 { 1 } else { 5 })
+            {
                 reported_at = Instant::now();
                 let state = self
                     .collector

@@ -62,18 +62,36 @@ struct Actor<'a> {
 }
 
 /// `collector` must be the one that `plan` was just made from.
-pub fn carry_out(collector: &mut Collector, plan: &Plan, interrupts: &Interrupts, progress: &dyn Fn(&str)) -> Report {
+pub fn carry_out(
+    collector: &mut Collector,
+    plan: &Plan,
+    interrupts: &Interrupts,
+    progress: &dyn Fn(&str),
+) -> Report {
     let who = journal::who(&collector.host.machine);
-    let expects_termination =
-        plan.findings.iter().any(|finding| finding.code == crate::analysis::finding::Code::CallerInside);
-    let mut actor = Actor { collector, progress, interrupts, expects_termination, who, report: Report::default() };
-    let outcome = plan.blocker.clone().map_or(Ok(()), Err).and_then(|()| match &plan.work {
-        Work::Move(scopes) => actor.move_all(scopes),
-        Work::Undo(undo) => actor.undo(undo),
-        Work::Job { forecast, rescues } => actor.job(forecast, rescues),
-        Work::Reap(reap) => actor.reap(reap),
-        Work::Signal(signal, recipients) => actor.signal(*signal, recipients),
-    });
+    let expects_termination = plan
+        .findings
+        .iter()
+        .any(|finding| finding.code == crate::analysis::finding::Code::CallerInside);
+    let mut actor = Actor {
+        collector,
+        progress,
+        interrupts,
+        expects_termination,
+        who,
+        report: Report::default(),
+    };
+    let outcome = plan
+        .blocker
+        .clone()
+        .map_or(Ok(()), Err)
+        .and_then(|()| match &plan.work {
+            Work::Move(scopes) => actor.move_all(scopes),
+            Work::Undo(undo) => actor.undo(undo),
+            Work::Job { forecast, rescues } => actor.job(forecast, rescues),
+            Work::Reap(reap) => actor.reap(reap),
+            Work::Signal(signal, recipients) => actor.signal(*signal, recipients),
+        });
     if let Err(error) = outcome {
         if actor.report.changed {
             actor.record("failure", None, &[], &format!("stopped short: {error}"));
@@ -92,18 +110,30 @@ impl Actor<'_> {
 
     fn check_interrupt(&self, state: impl FnOnce() -> String) -> Result<(), Refusal> {
         if self.is_interrupted() {
-            Err(Refusal::new("interrupted", format!("interrupted; {}", state())))
+            Err(Refusal::new(
+                "interrupted",
+                format!("interrupted; {}", state()),
+            ))
         } else {
             Ok(())
         }
     }
 
     fn record(&mut self, action: &str, unit: Option<&UnitId>, pids: &[Pid], what: &str) {
-        let entry = journal::Entry { who: &self.who, action, unit, pids, what };
+        let entry = journal::Entry {
+            who: &self.who,
+            action,
+            unit,
+            pids,
+            what,
+        };
         let line = entry.message();
         self.report.record.push(match entry.send() {
             Ok(()) => line,
-            Err(error) => format!("{line} (not in the journal: {})", crate::collect::explain(&error)),
+            Err(error) => format!(
+                "{line} (not in the journal: {})",
+                crate::collect::explain(&error)
+            ),
         });
     }
 }

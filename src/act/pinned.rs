@@ -22,7 +22,8 @@ fn kernel_pid(id: ProcessId) -> Option<process::Pid> {
 pub fn is_alive(id: ProcessId) -> bool {
     match read_stat(id.pid) {
         Ok(stat) => stat.start_time == id.start_time && stat.life == Life::Alive,
-        Err(_) => kernel_pid(id).is_some_and(|pid| process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH)),
+        Err(_) => kernel_pid(id)
+            .is_some_and(|pid| process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH)),
     }
 }
 
@@ -41,7 +42,8 @@ impl Pinned {
     }
 
     pub fn send(&self, signal: Signal) -> io::Result<()> {
-        let signal = process::Signal::from_named_raw(signal.0).ok_or(io::ErrorKind::InvalidInput)?;
+        let signal =
+            process::Signal::from_named_raw(signal.0).ok_or(io::ErrorKind::InvalidInput)?;
         Ok(match &self.pidfd {
             Some(pidfd) => process::pidfd_send_signal(pidfd, signal),
             None => process::kill_process(self.pid, signal),

@@ -36,10 +36,9 @@ pub struct Expectation {
 
 impl Expectation {
     pub fn of(q: &Inquiry, forecast: &Forecast, who: &str) -> Self {
-        let decided = forecast
-            .processes
-            .iter()
-            .filter(|outcome| matches!(outcome.fate, Fate::Dies | Fate::Survives) && outcome.pid != std::process::id());
+        let decided = forecast.processes.iter().filter(|outcome| {
+            matches!(outcome.fate, Fate::Dies | Fate::Survives) && outcome.pid != std::process::id()
+        });
         let expect = |outcome: &crate::analysis::forecast::Outcome| {
             let start_time = q.host.stat(outcome.pid)?.start_time;
             Some(ExpectedProcess {
@@ -51,33 +50,58 @@ impl Expectation {
         };
         let comes_up = matches!(forecast.comes_back, ComesBack::Yes | ComesBack::No)
             .then_some(forecast.comes_back == ComesBack::Yes);
-        let others =
-            forecast.units.iter().filter(|other| other.unit.manager == forecast.unit.manager).map(|other| {
-                (other.unit.name().to_owned(), other.is_certain.then_some(other.effect == Action::Restart))
+        let others = forecast
+            .units
+            .iter()
+            .filter(|other| other.unit.manager == forecast.unit.manager)
+            .map(|other| {
+                (
+                    other.unit.name().to_owned(),
+                    other.is_certain.then_some(other.effect == Action::Restart),
+                )
             });
         Self {
             who: who.to_owned(),
             is_restart: forecast.action == Action::Restart,
             manager_uid: forecast.unit.manager.uid(),
-            units: std::iter::once((forecast.unit.name().to_owned(), comes_up)).chain(others).collect(),
+            units: std::iter::once((forecast.unit.name().to_owned(), comes_up))
+                .chain(others)
+                .collect(),
             processes: decided.filter_map(expect).collect(),
         }
     }
 }
 
 impl Actor<'_> {
-    pub(super) fn conclude(&mut self, expected: &Expectation, job_result: Option<&str>) -> Result<(), Refusal> {
+    pub(super) fn conclude(
+        &mut self,
+        expected: &Expectation,
+        job_result: Option<&str>,
+    ) -> Result<(), Refusal> {
         let manager = Manager::from_uid(expected.manager_uid);
-        let units: Vec<UnitId> = expected.units.iter().filter_map(|(name, _)| UnitId::new(manager, name)).collect();
-        let Some(named) = units.first() else { return Ok(()) };
-        let action = if expected.is_restart { Action::Restart } else { Action::Stop };
+        let units: Vec<UnitId> = expected
+            .units
+            .iter()
+            .filter_map(|(name, _)| UnitId::new(manager, name))
+            .collect();
+        let Some(named) = units.first() else {
+            return Ok(());
+        };
+        let action = if expected.is_restart {
+            Action::Restart
+        } else {
+            Action::Stop
+        };
         let mut quiet_since = Instant::now();
         loop {
             self.collector.refresh();
             let has_job = |q: &Inquiry| {
                 q.manager(manager).is_some()
                     && units.iter().any(|unit| {
-                        q.host.unit(unit).and_then(|unit| unit.state.get()).is_some_and(|state| state.has_job)
+                        q.host
+                            .unit(unit)
+                            .and_then(|unit| unit.state.get())
+                            .is_some_and(|state| state.has_job)
                     })
             };
             if self.collector.ask(has_job).value {
@@ -93,7 +117,10 @@ impl Actor<'_> {
         let word = |is_so: bool, yes: &str, no: &str| if is_so { yes } else { no }.to_owned();
         let mut surprises = Vec::new();
         for process in &expected.processes {
-            let died = !is_alive(ProcessId { pid: process.pid, start_time: process.start_time });
+            let died = !is_alive(ProcessId {
+                pid: process.pid,
+                start_time: process.start_time,
+            });
             self.report.ended.extend(died.then_some(process.pid));
             if died != process.dies {
                 surprises.push(Surprise {
@@ -104,10 +131,15 @@ impl Actor<'_> {
                 });
             }
         }
-        let observed = self.collector.ask(|q| units.iter().map(|unit| is_up(q, unit)).collect::<Vec<_>>()).value;
+        let observed = self
+            .collector
+            .ask(|q| units.iter().map(|unit| is_up(q, unit)).collect::<Vec<_>>())
+            .value;
         for ((name, wanted), found) in expected.units.iter().zip(&observed) {
-            if let (Some(wanted), Some(found)) = (*wanted, found.filter(|found| *found != Liveness::RanAndEnded))
-                && wanted != (found == Liveness::Up)
+            if let (Some(wanted), Some(found)) = (
+                *wanted,
+                found.filter(|found| *found != Liveness::RanAndEnded),
+            ) && wanted != (found == Liveness::Up)
             {
                 surprises.push(Surprise {
                     pid: None,
@@ -119,8 +151,10 @@ impl Actor<'_> {
         }
         let named_state = observed.first().copied().flatten();
         self.report.is_up = named_state.map(|state| state == Liveness::Up);
-        let reached_its_goal = named_state.is_some_and(|state| (state != Liveness::Down) == expected.is_restart);
-        self.report.fell_short = !reached_its_goal || job_result.is_some_and(|result| result != "done");
+        let reached_its_goal =
+            named_state.is_some_and(|state| (state != Liveness::Down) == expected.is_restart);
+        self.report.fell_short =
+            !reached_its_goal || job_result.is_some_and(|result| result != "done");
         let state = match named_state {
             Some(Liveness::Up) => "it is up",
             Some(Liveness::Down) => "it is down",
@@ -135,14 +169,21 @@ impl Actor<'_> {
         let verdict = if surprises.is_empty() {
             "all as forecast".into()
         } else {
-            format!("{}: {}", words::count(surprises.len(), "surprise", "surprises"), words::list(&described))
+            format!(
+                "{}: {}",
+                words::count(surprises.len(), "surprise", "surprises"),
+                words::list(&described)
+            )
         };
         let ended = self.report.ended.clone();
         self.record(
             action.into(),
             Some(named),
             &ended,
-            &format!("finished the {action} of {named}: {state}{job}; {} ended; {verdict}", ended.len()),
+            &format!(
+                "finished the {action} of {named}: {state}{job}; {} ended; {verdict}",
+                ended.len()
+            ),
         );
         self.report.surprises = surprises;
         Ok(())
@@ -157,7 +198,10 @@ impl Surprise {
             "up" => "is up",
             _ => "is down",
         };
-        format!("{} {observed}, against the forecast '{}'", self.subject, self.expected)
+        format!(
+            "{} {observed}, against the forecast '{}'",
+            self.subject, self.expected
+        )
     }
 }
 
@@ -170,16 +214,24 @@ enum Liveness {
 }
 
 fn is_up(q: &Inquiry, unit: &UnitId) -> Option<Liveness> {
-    q.manager(unit.manager).filter(|info| info.stale_since.is_none())?;
-    let Some(state) = q.state(unit) else { return Some(Liveness::Down) };
+    q.manager(unit.manager)
+        .filter(|info| info.stale_since.is_none())?;
+    let Some(state) = q.state(unit) else {
+        return Some(Liveness::Down);
+    };
     let is_one_off = || {
         unit.kind() == crate::host::UnitKind::Service
-            && q.settings(unit).is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit)
+            && q.settings(unit)
+                .is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit)
     };
     Some(match state.active {
-        _ if !state.has_stopped() && state.active != crate::host::ActiveState::Deactivating => Liveness::Up,
+        _ if !state.has_stopped() && state.active != crate::host::ActiveState::Deactivating => {
+            Liveness::Up
+        }
         crate::host::ActiveState::Inactive
-            if is_one_off() && q.history(unit).is_some_and(|history| !history.skipped_by_condition) =>
+            if is_one_off()
+                && q.history(unit)
+                    .is_some_and(|history| !history.skipped_by_condition) =>
         {
             Liveness::RanAndEnded
         }
@@ -192,7 +244,9 @@ pub struct Witness(ChildStdin);
 
 impl Witness {
     pub fn start(expectation: &Expectation) -> io::Result<Self> {
-        let mut input = helper::spawn(&["witness".into()], Stdio::piped())?.1.ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut input = helper::spawn(&["witness".into()], Stdio::piped())?
+            .1
+            .ok_or(io::ErrorKind::BrokenPipe)?;
         writeln!(input, "{}", serde_json::to_string(expectation)?)?;
         Ok(Self(input))
     }
@@ -207,11 +261,16 @@ impl Witness {
 /// The helper's side.
 pub fn run() -> io::Result<()> {
     let mut lines = io::stdin().lock().lines();
-    let expected: Expectation = serde_json::from_str(&lines.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
+    let expected: Expectation =
+        serde_json::from_str(&lines.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
     if lines.next().is_some() {
         return Ok(());
     }
-    let (mut collector, interrupts, who) = (Collector::default(), Interrupts::default(), expected.who.clone());
+    let (mut collector, interrupts, who) = (
+        Collector::default(),
+        Interrupts::default(),
+        expected.who.clone(),
+    );
     let mut actor = Actor {
         collector: &mut collector,
         progress: &|_| {},

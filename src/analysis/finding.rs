@@ -13,7 +13,9 @@ pub enum Severity {
     Info,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Code {
     RestartKillsOrphans,
@@ -81,7 +83,10 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(code: Code, unit: &UnitId, message: String) -> Self {
-        Self { unit: Some(unit.clone()), ..Self::about_host(code, message) }
+        Self {
+            unit: Some(unit.clone()),
+            ..Self::about_host(code, message)
+        }
     }
 
     pub fn about_host(code: Code, message: String) -> Self {
@@ -124,12 +129,17 @@ impl Finding {
     }
 
     pub fn fix(&self) -> String {
-        self.fix_argv.as_deref().map_or_else(|| self.advice.first().cloned().unwrap_or_default(), words::shell_line)
+        self.fix_argv.as_deref().map_or_else(
+            || self.advice.first().cloned().unwrap_or_default(),
+            words::shell_line,
+        )
     }
 
     /// The advice that `fix` does not already give.
     pub fn further_advice(&self) -> &[String] {
-        self.advice.get(usize::from(self.fix_argv.is_none())..).unwrap_or_default()
+        self.advice
+            .get(usize::from(self.fix_argv.is_none())..)
+            .unwrap_or_default()
     }
 
     pub fn is_loud(&self) -> bool {
@@ -142,7 +152,11 @@ pub fn sort(findings: &mut [Finding]) {
 }
 
 pub fn argv(fixed: &str, rest: impl IntoIterator<Item = impl ToString>) -> Vec<Text> {
-    fixed.split_whitespace().map(Text::from).chain(rest.into_iter().map(|word| word.to_string().into())).collect()
+    fixed
+        .split_whitespace()
+        .map(Text::from)
+        .chain(rest.into_iter().map(|word| word.to_string().into()))
+        .collect()
 }
 
 fn with_unit(mut argv: Vec<Text>, unit: &UnitId) -> Vec<Text> {
@@ -153,7 +167,10 @@ fn with_unit(mut argv: Vec<Text>, unit: &UnitId) -> Vec<Text> {
 
 /// A systemctl command line for the unit's own manager.
 pub fn systemctl(verb: &str, manager: Manager) -> Vec<Text> {
-    let reach = manager.uid().map(|uid| format!("--user --machine={uid}@.host")).unwrap_or_default();
+    let reach = manager
+        .uid()
+        .map(|uid| format!("--user --machine={uid}@.host"))
+        .unwrap_or_default();
     argv(&format!("systemctl {reach} {verb}"), [""; 0])
 }
 
@@ -162,15 +179,23 @@ pub fn systemctl_on(verb: &str, unit: &UnitId) -> Vec<Text> {
 }
 
 pub fn unitscope_on(verb: &str, unit: &UnitId) -> Vec<Text> {
-    let reach = unit.manager.uid().map(|uid| format!("--user-manager {uid}")).unwrap_or_default();
+    let reach = unit
+        .manager
+        .uid()
+        .map(|uid| format!("--user-manager {uid}"))
+        .unwrap_or_default();
     with_unit(argv(&format!("unitscope {reach} {verb}"), [""; 0]), unit)
 }
 
 pub fn journal_of(unit: &UnitId) -> Vec<Text> {
     match unit.manager {
         Manager::System => argv("journalctl -n 50", [format!("--unit={}", unit.name())]),
-        Manager::User(uid) => {
-            argv("journalctl -n 50", [format!("_UID={uid}"), format!("_SYSTEMD_USER_UNIT={}", unit.name())])
-        }
+        Manager::User(uid) => argv(
+            "journalctl -n 50",
+            [
+                format!("_UID={uid}"),
+                format!("_SYSTEMD_USER_UNIT={}", unit.name()),
+            ],
+        ),
     }
 }

@@ -10,8 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::roles::{Role, Tree};
 use super::words;
 use crate::host::{
-    Command, Context, Descriptors, Executable, Fact, FileInfo, History, Host, Launch, Limits, Links, Manager,
-    ManagerInfo, Need, Pid, ProcessFact, Run, Settings, Start, Stat, State, Text, Trigger, UnitFact, UnitFiles, UnitId,
+    Command, Context, Descriptors, Executable, Fact, FileInfo, History, Host, Launch, Limits,
+    Links, Manager, ManagerInfo, Need, Pid, ProcessFact, Run, Settings, Start, Stat, State, Text,
+    Trigger, UnitFact, UnitFiles, UnitId,
 };
 
 /// Something that an answer depends on and that could not be read.
@@ -109,14 +110,25 @@ impl<'h> Inquiry<'h> {
         if let Some(service) = manager.service() {
             // Its MainPID is how the manager's socket is checked.
             self.optional(|| self.run(&service));
-            if self.host.unit(&service).is_some_and(|unit| self.can_read && unit.state.is_read() && !unit.run.is_read())
+            if self
+                .host
+                .unit(&service)
+                .is_some_and(|unit| self.can_read && unit.state.is_read() && !unit.run.is_read())
             {
                 return None;
             }
         }
-        let info = self.take_from(self.host.managers.get(&manager), || Need::Manager(manager), &manager, &"")?;
+        let info = self.take_from(
+            self.host.managers.get(&manager),
+            || Need::Manager(manager),
+            &manager,
+            &"",
+        )?;
         if let Some(since) = info.stale_since {
-            let why = format!("it has not answered for {}", words::ago(self.host.clock, since));
+            let why = format!(
+                "it has not answered for {}",
+                words::ago(self.host.clock, since)
+            );
             self.note_unread(&manager, &"", &why);
         }
         Some(info)
@@ -132,19 +144,41 @@ impl<'h> Inquiry<'h> {
 
     /// `Some(None)` if systemd knows no such unit.
     pub fn look_up(&self, name: &UnitId) -> Option<Option<&'h UnitId>> {
-        self.take_from(self.host.aliases.get(name), || Need::Lookup(name.clone()), &"state", name).map(Option::as_ref)
+        self.take_from(
+            self.host.aliases.get(name),
+            || Need::Lookup(name.clone()),
+            &"state",
+            name,
+        )
+        .map(Option::as_ref)
     }
 
     pub fn catalog(&self, manager: Manager) -> Option<&'h Vec<UnitId>> {
-        self.take_from(self.host.catalogs.get(&manager), || Need::Catalog(manager), &"unit files", &manager)
+        self.take_from(
+            self.host.catalogs.get(&manager),
+            || Need::Catalog(manager),
+            &"unit files",
+            &manager,
+        )
     }
 
     pub fn file(&self, path: &Text) -> Option<&'h Option<FileInfo>> {
-        self.take_from(self.host.files.get(path), || Need::File(path.clone()), &"state", path)
+        self.take_from(
+            self.host.files.get(path),
+            || Need::File(path.clone()),
+            &"state",
+            path,
+        )
     }
 
     pub fn policy_forbids_starts(&self) -> Option<bool> {
-        self.take(&self.host.policy_forbids_starts, || Need::Policy, &"/usr/sbin/policy-rc.d", &"").copied()
+        self.take(
+            &self.host.policy_forbids_starts,
+            || Need::Policy,
+            &"/usr/sbin/policy-rc.d",
+            &"",
+        )
+        .copied()
     }
 
     pub fn program(&self, pid: Pid) -> Text {
@@ -157,7 +191,12 @@ impl<'h> Inquiry<'h> {
         let mut found = vec![root];
         let mut next = 0;
         while let Some(parent) = found.get(next).copied() {
-            found.extend(self.host.children(parent).iter().filter(|child| **child != root && follow(**child)));
+            found.extend(
+                self.host
+                    .children(parent)
+                    .iter()
+                    .filter(|child| **child != root && follow(**child)),
+            );
             next += 1;
         }
         found
@@ -178,19 +217,33 @@ impl<'h> Inquiry<'h> {
 
     pub fn note_unread(&self, what: &dyn Display, subject: &dyn Display, why: &str) {
         if !self.is_optional.get() {
-            self.unread.borrow_mut().entry((what.to_string(), why.to_owned())).or_default().insert(subject.to_string());
+            self.unread
+                .borrow_mut()
+                .entry((what.to_string(), why.to_owned()))
+                .or_default()
+                .insert(subject.to_string());
         }
     }
 
     pub fn finish(self) -> (FxHashSet<Need>, Vec<Unread>) {
         let describe = |((what, why), subjects): ((String, String), BTreeSet<String>)| {
-            let subjects: Vec<String> = subjects.into_iter().filter(|subject| !subject.is_empty()).collect();
+            let subjects: Vec<String> = subjects
+                .into_iter()
+                .filter(|subject| !subject.is_empty())
+                .collect();
             Unread {
-                what: if subjects.is_empty() { what } else { format!("{what} of {}", words::list(&subjects)) },
+                what: if subjects.is_empty() {
+                    what
+                } else {
+                    format!("{what} of {}", words::list(&subjects))
+                },
                 why,
             }
         };
-        (self.needs.into_inner(), self.unread.into_inner().into_iter().map(describe).collect())
+        (
+            self.needs.into_inner(),
+            self.unread.into_inner().into_iter().map(describe).collect(),
+        )
     }
 
     fn take<T>(

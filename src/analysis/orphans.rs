@@ -26,30 +26,46 @@ pub struct Orphan {
 impl Inquiry<'_> {
     /// unitscope itself is never listed, however it was started.
     pub fn stray_roots(&self, unit: &UnitId) -> Vec<Member> {
-        let is_listed = |member: &&Member| member.is_stray_root() && Some(member.pid) != self.host.machine.caller;
-        self.tree(unit).members.iter().filter(is_listed).copied().collect()
+        let is_listed = |member: &&Member| {
+            member.is_stray_root() && Some(member.pid) != self.host.machine.caller
+        };
+        self.tree(unit)
+            .members
+            .iter()
+            .filter(is_listed)
+            .copied()
+            .collect()
     }
 
     /// An ignored SIGHUP alone proves little: `redis --daemonize` and many main processes have it too.
     pub fn how_started(&self, pid: Pid) -> (How, Vec<&'static str>) {
-        let Some(stat) = self.host.stat(pid) else { return (How::Detached, Vec::new()) };
+        let Some(stat) = self.host.stat(pid) else {
+            return (How::Detached, Vec::new());
+        };
         let ignores = |signal| stat.masks.ignored.has(signal);
         let mut signs = Vec::new();
         if ignores(Signal::HUP) {
-            signs.extend((stat.session != pid).then_some("It is in a session that is not its own."));
+            signs
+                .extend((stat.session != pid).then_some("It is in a session that is not its own."));
             signs.extend(
                 (ignores(Signal::INT) && ignores(Signal::QUIT))
                     .then_some("It ignores SIGINT and SIGQUIT, as after a shell's &."),
             );
             let output = || self.optional(|| self.descriptors(pid))?.stdout.as_ref();
-            if signs.is_empty() && output().is_some_and(|path| path.bytes().ends_with(b"/nohup.out")) {
+            if signs.is_empty()
+                && output().is_some_and(|path| path.bytes().ends_with(b"/nohup.out"))
+            {
                 signs.push("Its output goes to nohup.out.");
             }
         }
         if signs.is_empty() {
             return (
                 How::Detached,
-                vec![if stat.session == pid { "It leads a session of its own." } else { "Nothing points to nohup." }],
+                vec![if stat.session == pid {
+                    "It leads a session of its own."
+                } else {
+                    "Nothing points to nohup."
+                }],
             );
         }
         signs.insert(0, "It ignores SIGHUP, as nohup arranges.");
@@ -62,11 +78,22 @@ impl Inquiry<'_> {
         if roots.is_empty() {
             return Vec::new();
         }
-        let forecast = forecast::forecast(self, &Scenario::new(unit.clone(), Action::usual_for(unit)));
+        let forecast =
+            forecast::forecast(self, &Scenario::new(unit.clone(), Action::usual_for(unit)));
         let describe = |root: Member| {
             let (how, signs) = self.how_started(root.pid);
-            let evidence = self.explain_role(&root).into_iter().chain(signs.into_iter().map(String::from)).collect();
-            Orphan { pid: root.pid, role: root.role, how, evidence, fate: forecast.fate_of(root.pid) }
+            let evidence = self
+                .explain_role(&root)
+                .into_iter()
+                .chain(signs.into_iter().map(String::from))
+                .collect();
+            Orphan {
+                pid: root.pid,
+                role: root.role,
+                how,
+                evidence,
+                fate: forecast.fate_of(root.pid),
+            }
         };
         roots.into_iter().map(describe).collect()
     }
@@ -74,7 +101,11 @@ impl Inquiry<'_> {
 
 /// Those that die first.
 pub fn all(q: &Inquiry) -> Vec<Orphan> {
-    let mut orphans: Vec<Orphan> = q.listed_units().into_iter().flat_map(|unit| q.orphans_of(unit)).collect();
+    let mut orphans: Vec<Orphan> = q
+        .listed_units()
+        .into_iter()
+        .flat_map(|unit| q.orphans_of(unit))
+        .collect();
     orphans.sort_by_key(|orphan| orphan.fate);
     orphans
 }

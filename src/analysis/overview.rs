@@ -42,26 +42,35 @@ impl<'h> Inquiry<'h> {
     /// The active timers, paths and sockets that start this unit.
     pub fn triggers_of(&self, unit: &UnitId) -> Vec<&'h UnitId> {
         let known = self.triggers.borrow().get(&unit.manager).cloned();
-        let index = known.unwrap_or_else(|| {
-            let mut index: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
-            for trigger in self
-                .host
-                .units
-                .values()
-                .filter(|other| other.id.manager == unit.manager && other.id.kind().is_trigger())
-            {
-                // An elapsed timer is still active, but has nothing left to start.
-                if trigger.state.get().is_some_and(|state| state.active.is_up() && state.sub.keyword() != "elapsed") {
-                    for started in self.trigger(&trigger.id).into_iter().flat_map(|found| &found.starts) {
-                        index.entry(started).or_default().push(&trigger.id);
+        let index =
+            known.unwrap_or_else(|| {
+                let mut index: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
+                for trigger in self.host.units.values().filter(|other| {
+                    other.id.manager == unit.manager && other.id.kind().is_trigger()
+                }) {
+                    // An elapsed timer is still active, but has nothing left to start.
+                    if trigger.state.get().is_some_and(|state| {
+                        state.active.is_up() && state.sub.keyword() != "elapsed"
+                    }) {
+                        for started in self
+                            .trigger(&trigger.id)
+                            .into_iter()
+                            .flat_map(|found| &found.starts)
+                        {
+                            index.entry(started).or_default().push(&trigger.id);
+                        }
                     }
                 }
-            }
-            for triggers in index.values_mut() {
-                triggers.sort_unstable();
-            }
-            Rc::clone(self.triggers.borrow_mut().entry(unit.manager).or_insert(Rc::new(index)))
-        });
+                for triggers in index.values_mut() {
+                    triggers.sort_unstable();
+                }
+                Rc::clone(
+                    self.triggers
+                        .borrow_mut()
+                        .entry(unit.manager)
+                        .or_insert(Rc::new(index)),
+                )
+            });
         index.get(unit).cloned().unwrap_or_default()
     }
 
@@ -70,7 +79,11 @@ impl<'h> Inquiry<'h> {
         let is_below = |other: &UnitId| Some(other.manager) == unit.runs_manager();
         !tree.members.is_empty()
             || unit.runs_manager().is_some()
-                && self.host.units.values().any(|other| is_below(&other.id) && !other.members.is_empty())
+                && self
+                    .host
+                    .units
+                    .values()
+                    .any(|other| is_below(&other.id) && !other.members.is_empty())
     }
 
     pub fn view(&self, id: &UnitId) -> UnitView {
@@ -80,18 +93,31 @@ impl<'h> Inquiry<'h> {
             Some(ActiveState::Activating) => Activity::Starting,
             Some(ActiveState::Deactivating) => Activity::Stopping,
             Some(ActiveState::Failed) => Activity::Failed,
-            Some(ActiveState::Inactive) if tree.members.is_empty() && !self.triggers_of(id).is_empty() => {
+            Some(ActiveState::Inactive)
+                if tree.members.is_empty() && !self.triggers_of(id).is_empty() =>
+            {
                 Activity::Scheduled
             }
             Some(ActiveState::Inactive) => Activity::Stopped,
             Some(_) if self.holds_processes(id, &tree) => Activity::Running,
             Some(_) => Activity::Exited,
         };
-        let is_loaded =
-            self.state(id).is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
-        let kill_mode = (is_loaded && id.kind().has_kill_mode()).then(|| self.run(id)?.kill_mode).flatten();
-        let schedule = matches!(activity, Activity::Scheduled | Activity::Failed).then(|| self.schedule(id)).flatten();
-        UnitView { id: id.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
+        let is_loaded = self
+            .state(id)
+            .is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
+        let kill_mode = (is_loaded && id.kind().has_kill_mode())
+            .then(|| self.run(id)?.kill_mode)
+            .flatten();
+        let schedule = matches!(activity, Activity::Scheduled | Activity::Failed)
+            .then(|| self.schedule(id))
+            .flatten();
+        UnitView {
+            id: id.clone(),
+            activity,
+            kill_mode,
+            members: tree.members.clone(),
+            schedule,
+        }
     }
 
     pub fn schedule(&self, id: &UnitId) -> Option<String> {
@@ -99,14 +125,20 @@ impl<'h> Inquiry<'h> {
         let next = match self.trigger(trigger)?.next_at {
             Some(at) => format!(
                 "next run in {} ({trigger})",
-                words::span(std::time::Duration::from_micros(at.saturating_sub(self.host.clock.monotonic)))
+                words::span(std::time::Duration::from_micros(
+                    at.saturating_sub(self.host.clock.monotonic)
+                ))
             ),
             None => format!("started on demand by {trigger}"),
         };
         let history = self.history(id)?;
         Some(match history.became_inactive_at {
             0 => format!("no run yet, {next}"),
-            at => format!("last run: {}, {} ago; {next}", history.result, words::ago(self.host.clock, at)),
+            at => format!(
+                "last run: {}, {} ago; {next}",
+                history.result,
+                words::ago(self.host.clock, at)
+            ),
         })
     }
 
@@ -140,11 +172,19 @@ impl<'h> Inquiry<'h> {
         self.manager(Manager::System);
         self.reach_user_managers();
         let is_listed = |unit: &&crate::host::Unit| {
-            let is_there =
-                unit.state.get().is_some_and(|state| state.is_loaded() || state.active != ActiveState::Inactive);
-            !unit.members.is_empty() || is_there && matches!(unit.id.kind(), UnitKind::Service | UnitKind::Scope)
+            let is_there = unit
+                .state
+                .get()
+                .is_some_and(|state| state.is_loaded() || state.active != ActiveState::Inactive);
+            !unit.members.is_empty()
+                || is_there && matches!(unit.id.kind(), UnitKind::Service | UnitKind::Scope)
         };
-        self.host.sorted_units().into_iter().filter(is_listed).map(|unit| &unit.id).collect()
+        self.host
+            .sorted_units()
+            .into_iter()
+            .filter(is_listed)
+            .map(|unit| &unit.id)
+            .collect()
     }
 
     /// The unit, and what runs below it: a slice's units, or those of a user's manager.
@@ -160,12 +200,18 @@ impl<'h> Inquiry<'h> {
                     .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
                     .map(|unit| &unit.id)
                     .collect(),
-                None if outer.kind() == UnitKind::Slice => {
-                    self.links(&outer).into_iter().flat_map(|links| links.by(crate::host::Edge::RequiredBy)).collect()
-                }
+                None if outer.kind() == UnitKind::Slice => self
+                    .links(&outer)
+                    .into_iter()
+                    .flat_map(|links| links.by(crate::host::Edge::RequiredBy))
+                    .collect(),
                 None => Vec::new(),
             };
-            let unseen: Vec<UnitId> = inner.into_iter().filter(|id| !found.contains(id)).cloned().collect();
+            let unseen: Vec<UnitId> = inner
+                .into_iter()
+                .filter(|id| !found.contains(id))
+                .cloned()
+                .collect();
             found.extend(unseen);
             next += 1;
         }

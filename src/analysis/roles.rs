@@ -69,7 +69,10 @@ pub struct Tree {
 
 impl Tree {
     pub fn get(&self, pid: Pid) -> Option<&Member> {
-        let at = self.by_pid.binary_search_by_key(&pid, |(pid, _)| *pid).ok()?;
+        let at = self
+            .by_pid
+            .binary_search_by_key(&pid, |(pid, _)| *pid)
+            .ok()?;
         self.members.get(self.by_pid[at].1)
     }
 }
@@ -81,21 +84,38 @@ impl<'h> Inquiry<'h> {
             return Rc::clone(known);
         }
         let mut leaders = Leaders::default();
-        let units = self.manager(manager).into_iter().flat_map(|_| self.host.units.values());
-        for unit in units.filter(|unit| unit.id.manager == manager && unit.id.kind() == UnitKind::Service) {
-            if unit.state.get().is_some_and(|state| !state.active.is_down())
+        let units = self
+            .manager(manager)
+            .into_iter()
+            .flat_map(|_| self.host.units.values());
+        for unit in
+            units.filter(|unit| unit.id.manager == manager && unit.id.kind() == UnitKind::Service)
+        {
+            if unit
+                .state
+                .get()
+                .is_some_and(|state| !state.active.is_down())
                 && let Some(run) = self.run(&unit.id)
             {
-                leaders.extend(self.leaders_in(&unit.id, run).map(|(pid, role)| (pid, (&unit.id, role))));
+                leaders.extend(
+                    self.leaders_in(&unit.id, run)
+                        .map(|(pid, role)| (pid, (&unit.id, role))),
+                );
             }
         }
         let leaders = Rc::new(leaders);
-        self.leaders.borrow_mut().insert(manager, Rc::clone(&leaders));
+        self.leaders
+            .borrow_mut()
+            .insert(manager, Rc::clone(&leaders));
         leaders
     }
 
     /// The live ones. A user's manager may name only that user's processes, since it can signal no others.
-    pub fn leaders_in(&self, unit: &UnitId, run: &Run) -> impl Iterator<Item = (Pid, Role)> + use<'h> {
+    pub fn leaders_in(
+        &self,
+        unit: &UnitId,
+        run: &Run,
+    ) -> impl Iterator<Item = (Pid, Role)> + use<'h> {
         let (host, owner) = (self.host, unit.manager);
         let is_credible = move |pid: Pid| {
             host.process(pid).is_some_and(|process| {
@@ -113,13 +133,24 @@ impl<'h> Inquiry<'h> {
     /// The unit whose main or control process this is. A user's manager has no say about a process in a system unit.
     pub fn led_by(&self, pid: Pid) -> Option<(&'h UnitId, Role)> {
         let manager = self.host.process(pid)?.unit.manager;
-        let in_own = || (manager != Manager::System).then(|| self.leaders_of(manager).get(&pid).copied()).flatten();
-        self.leaders_of(Manager::System).get(&pid).copied().or_else(in_own)
+        let in_own = || {
+            (manager != Manager::System)
+                .then(|| self.leaders_of(manager).get(&pid).copied())
+                .flatten()
+        };
+        self.leaders_of(Manager::System)
+            .get(&pid)
+            .copied()
+            .or_else(in_own)
     }
 
     /// PID 1 and the users' managers adopt orphans, and never kill a process for being their child.
     pub fn is_service_manager(&self, pid: Pid) -> bool {
-        pid == 1 || self.leaders_of(Manager::System).get(&pid).is_some_and(|(unit, _)| unit.runs_manager().is_some())
+        pid == 1
+            || self
+                .leaders_of(Manager::System)
+                .get(&pid)
+                .is_some_and(|(unit, _)| unit.runs_manager().is_some())
     }
 
     pub fn member(&self, pid: Pid) -> Option<Member> {
@@ -135,24 +166,36 @@ impl<'h> Inquiry<'h> {
             return Rc::clone(known);
         }
         let tree = Rc::new(self.grow_tree(unit));
-        self.trees.borrow_mut().insert(unit.clone(), Rc::clone(&tree));
+        self.trees
+            .borrow_mut()
+            .insert(unit.clone(), Rc::clone(&tree));
         tree
     }
 
     fn grow_tree(&self, unit: &UnitId) -> Tree {
         let mut pids = self.host.members(unit).to_vec();
         let state = self.state(unit);
-        if pids.is_empty() && (unit.kind() != UnitKind::Service || state.is_none_or(|state| state.active.is_down())) {
+        if pids.is_empty()
+            && (unit.kind() != UnitKind::Service
+                || state.is_none_or(|state| state.active.is_down()))
+        {
             return Tree::default();
         }
         let run = self.run(unit);
-        let own: Vec<(Pid, Role)> = run.into_iter().flat_map(|run| self.leaders_in(unit, run)).collect();
+        let own: Vec<(Pid, Role)> = run
+            .into_iter()
+            .flat_map(|run| self.leaders_in(unit, run))
+            .collect();
         pids.extend(own.iter().map(|(pid, _)| *pid));
         pids.sort_unstable();
         pids.dedup();
         let is_in = |pid: &Pid| pids.binary_search(pid).is_ok();
-        let leading =
-            |pid| own.iter().find(|(own, _)| *own == pid).map(|(_, role)| *role).or_else(|| Some(self.led_by(pid)?.1));
+        let leading = |pid| {
+            own.iter()
+                .find(|(own, _)| *own == pid)
+                .map(|(_, role)| *role)
+                .or_else(|| Some(self.led_by(pid)?.1))
+        };
 
         let mut children: FxHashMap<Pid, Vec<Pid>> = FxHashMap::default();
         let mut roots: Vec<Member> = Vec::new();
@@ -164,7 +207,9 @@ impl<'h> Inquiry<'h> {
             }
             let (role, basis) = match (leading(pid), state, run, self.stat(pid)) {
                 (Some(role), ..) => (role, Basis::NamedBySystemd),
-                (None, Some(state), ..) if state.has_stopped() => (Role::Leftover, Basis::UnitHasStopped),
+                (None, Some(state), ..) if state.has_stopped() => {
+                    (Role::Leftover, Basis::UnitHasStopped)
+                }
                 (None, _, Some(run), Some(stat)) => self.role_of_root(unit, run, pid, stat),
                 _ => (Role::Unknown, Basis::ManagerSilent),
             };
@@ -172,7 +217,12 @@ impl<'h> Inquiry<'h> {
                 // Reading it also shows whether the process is still there: one that has just ended is no orphan.
                 self.optional(|| self.invocation(pid));
             }
-            roots.push(Member { pid, role, basis, depth: 0 });
+            roots.push(Member {
+                pid,
+                role,
+                basis,
+                depth: 0,
+            });
         }
         self.link_to_leftovers(&mut roots);
         roots.sort_by_key(|root| (root.role, root.pid));
@@ -180,17 +230,35 @@ impl<'h> Inquiry<'h> {
         let mut members = Vec::with_capacity(pids.len());
         roots.reverse();
         while let Some(member) = roots.pop() {
-            let head = if let Basis::DescendsFrom(head) = member.basis { head } else { member.pid };
-            let inherited = if matches!(member.role, Role::Main | Role::Control) { Role::Worker } else { member.role };
+            let head = if let Basis::DescendsFrom(head) = member.basis {
+                head
+            } else {
+                member.pid
+            };
+            let inherited = if matches!(member.role, Role::Main | Role::Control) {
+                Role::Worker
+            } else {
+                member.role
+            };
             for pid in children.remove(&member.pid).into_iter().flatten().rev() {
-                let (role, basis) =
-                    leading(pid).map_or((inherited, Basis::DescendsFrom(head)), |role| (role, Basis::NamedBySystemd));
-                roots.push(Member { pid, role, basis, depth: member.depth + 1 });
+                let (role, basis) = leading(pid)
+                    .map_or((inherited, Basis::DescendsFrom(head)), |role| {
+                        (role, Basis::NamedBySystemd)
+                    });
+                roots.push(Member {
+                    pid,
+                    role,
+                    basis,
+                    depth: member.depth + 1,
+                });
             }
             members.push(member);
         }
-        let mut by_pid: Vec<(Pid, usize)> =
-            members.iter().enumerate().map(|(index, member)| (member.pid, index)).collect();
+        let mut by_pid: Vec<(Pid, usize)> = members
+            .iter()
+            .enumerate()
+            .map(|(index, member)| (member.pid, index))
+            .collect();
         by_pid.sort_unstable();
         Tree { members, by_pid }
     }
@@ -216,12 +284,18 @@ impl<'h> Inquiry<'h> {
         if unit.kind() != UnitKind::Service {
             return (Role::Member, Basis::NoMainProcess);
         }
-        let main = run.main.and_then(|main| host.stat(main)).filter(|main| main.life == crate::host::Life::Alive);
+        let main = run
+            .main
+            .and_then(|main| host.stat(main))
+            .filter(|main| main.life == crate::host::Life::Alive);
         // Time in suspend shifts one clock against the other, and then only the main process is a safe yardstick.
         let is_older = latest_start <= run.started_at
             || latest_start <= run.started_at.saturating_add(self.time_suspended())
                 && main.is_some_and(|main| stat.start_time < main.start_time);
-        let marker = run.invocation.as_ref().zip(self.optional(|| self.invocation(pid)).and_then(Option::as_ref));
+        let marker = run.invocation.as_ref().zip(
+            self.optional(|| self.invocation(pid))
+                .and_then(Option::as_ref),
+        );
         match marker.map(|(current, own)| current == own) {
             Some(false) => (Role::Leftover, Basis::OtherInvocation),
             None if is_older => (Role::Leftover, Basis::StartedBeforeRun),
@@ -232,22 +306,46 @@ impl<'h> Inquiry<'h> {
     }
 
     fn time_suspended(&self) -> u64 {
-        Some(self.host.clock.boot.saturating_sub(self.host.clock.monotonic)).filter(|gap| *gap > 1_000_000).unwrap_or(0)
+        Some(
+            self.host
+                .clock
+                .boot
+                .saturating_sub(self.host.clock.monotonic),
+        )
+        .filter(|gap| *gap > 1_000_000)
+        .unwrap_or(0)
     }
 
     /// An old daemon's new, detached child looks young. systemd gives each run its own session and journal stream.
     fn link_to_leftovers(&self, roots: &mut [Member]) {
-        let old: Vec<Pid> =
-            roots.iter().filter(|root| root.role == Role::Leftover).map(|root| root.pid).take(64).collect();
+        let old: Vec<Pid> = roots
+            .iter()
+            .filter(|root| root.role == Role::Leftover)
+            .map(|root| root.pid)
+            .take(64)
+            .collect();
         let session = |pid: Pid| self.host.stat(pid).map(|stat| stat.session);
         let stream = |pid: Pid| {
-            self.optional(|| self.descriptors(pid))?.stdout.as_ref().filter(|link| link.bytes().starts_with(b"socket:"))
+            self.optional(|| self.descriptors(pid))?
+                .stdout
+                .as_ref()
+                .filter(|link| link.bytes().starts_with(b"socket:"))
         };
-        for root in roots.iter_mut().filter(|root| root.basis == Basis::StartedDuringRun) {
-            let by_session =
-                old.iter().find(|old| session(**old) == session(root.pid)).map(|old| Basis::SharesSessionWith(*old));
-            let by_stream = || old.iter().find(|old| stream(root.pid).is_some() && stream(**old) == stream(root.pid));
-            if let Some(basis) = by_session.or_else(|| by_stream().map(|old| Basis::SharesJournalWith(*old))) {
+        for root in roots
+            .iter_mut()
+            .filter(|root| root.basis == Basis::StartedDuringRun)
+        {
+            let by_session = old
+                .iter()
+                .find(|old| session(**old) == session(root.pid))
+                .map(|old| Basis::SharesSessionWith(*old));
+            let by_stream = || {
+                old.iter()
+                    .find(|old| stream(root.pid).is_some() && stream(**old) == stream(root.pid))
+            };
+            if let Some(basis) =
+                by_session.or_else(|| by_stream().map(|old| Basis::SharesJournalWith(*old)))
+            {
                 (root.role, root.basis) = (Role::Leftover, basis);
             }
         }
@@ -255,41 +353,72 @@ impl<'h> Inquiry<'h> {
 
     /// The evidence for a member's role, in sentences.
     pub fn explain_role(&self, member: &Member) -> Vec<String> {
-        let Some(process) = self.host.process(member.pid) else { return Vec::new() };
+        let Some(process) = self.host.process(member.pid) else {
+            return Vec::new();
+        };
         let unit = &process.unit;
         let run = self.host.unit(unit).and_then(|unit| unit.run.get());
         let unrelated = || {
-            let main = run.and_then(|run| run.main).map(|main| format!(" {}", self.label(main))).unwrap_or_default();
-            format!("It is in the cgroup of {unit}, but does not descend from the main process{main}.")
+            let main = run
+                .and_then(|run| run.main)
+                .map(|main| format!(" {}", self.label(main)))
+                .unwrap_or_default();
+            format!(
+                "It is in the cgroup of {unit}, but does not descend from the main process{main}."
+            )
         };
         match member.basis {
             Basis::NamedBySystemd => {
                 let led = self.led_by(member.pid).map_or(unit, |(led, _)| led);
-                vec![format!("systemd names it the {} process of {led}.", member.role)]
+                vec![format!(
+                    "systemd names it the {} process of {led}.",
+                    member.role
+                )]
             }
             Basis::DescendsFrom(head) => {
-                vec![format!("It descends from {}, whose role is {}.", self.label(head), self.role(head))]
+                vec![format!(
+                    "It descends from {}, whose role is {}.",
+                    self.label(head),
+                    self.role(head)
+                )]
             }
-            Basis::UnitHasStopped => vec![format!("{unit} has stopped, and it is still in that cgroup.")],
-            Basis::OtherInvocation => vec![format!("Its INVOCATION_ID is not that of the current run of {unit}.")],
-            Basis::SameInvocation => vec![unrelated(), "Its INVOCATION_ID is that of the current run.".into()],
-            Basis::StartedDuringRun => vec![unrelated(), "It started during the current run.".into()],
+            Basis::UnitHasStopped => vec![format!(
+                "{unit} has stopped, and it is still in that cgroup."
+            )],
+            Basis::OtherInvocation => vec![format!(
+                "Its INVOCATION_ID is not that of the current run of {unit}."
+            )],
+            Basis::SameInvocation => vec![
+                unrelated(),
+                "Its INVOCATION_ID is that of the current run.".into(),
+            ],
+            Basis::StartedDuringRun => {
+                vec![unrelated(), "It started during the current run.".into()]
+            }
             Basis::StartedBeforeRun => {
-                let lead = run
-                    .zip(process.stat.get())
-                    .map_or(0, |(run, stat)| run.started_at.saturating_sub(self.host.started_at(stat)));
+                let lead = run.zip(process.stat.get()).map_or(0, |(run, stat)| {
+                    run.started_at.saturating_sub(self.host.started_at(stat))
+                });
                 vec![format!(
                     "It started {} before the current run of {unit}.",
                     words::span(std::time::Duration::from_micros(lead))
                 )]
             }
             Basis::SharesSessionWith(old) => {
-                vec![format!("It shares a session with {}, of an earlier run.", self.label(old))]
+                vec![format!(
+                    "It shares a session with {}, of an earlier run.",
+                    self.label(old)
+                )]
             }
             Basis::SharesJournalWith(old) => {
-                vec![format!("It writes to the same journal stream as {}, of an earlier run.", self.label(old))]
+                vec![format!(
+                    "It writes to the same journal stream as {}, of an earlier run.",
+                    self.label(old)
+                )]
             }
-            Basis::Reparented => vec![format!("Its parent has gone, and it is still in the login session {unit}.")],
+            Basis::Reparented => vec![format!(
+                "Its parent has gone, and it is still in the login session {unit}."
+            )],
             Basis::NoMainProcess => vec![format!("{unit} has no main process to compare it with.")],
             Basis::ManagerSilent => vec![format!("It or the state of {unit} could not be read.")],
         }

@@ -10,7 +10,8 @@ const SET_BY_SYSTEMD: &str = "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANA
     CREDENTIALS_DIRECTORY PWD OLDPWD SHLVL _";
 
 fn is_plain(word: &[u8]) -> bool {
-    word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte))
+    word.iter()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte))
 }
 
 /// `%` is expanded after unquoting, and in a command so is `$`. Everything doubtful is written as a byte.
@@ -18,8 +19,18 @@ fn quote(bytes: &[u8], is_in_command: bool) -> String {
     if !bytes.is_empty() && is_plain(bytes) {
         return escape(bytes).into_owned();
     }
-    let quoted = hex_except(bytes, |byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte)).replace('%', "%%");
-    format!("\"{}\"", if is_in_command { quoted.replace('$', "$$") } else { quoted })
+    let quoted = hex_except(bytes, |byte| {
+        (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte)
+    })
+    .replace('%', "%%");
+    format!(
+        "\"{}\"",
+        if is_in_command {
+            quoted.replace('$', "$$")
+        } else {
+            quoted
+        }
+    )
 }
 
 /// Paths in a unit file have no escapes.
@@ -38,17 +49,43 @@ fn comment(sentence: &str) -> String {
 fn was_rewritten(command: &Command, executable: &Executable) -> bool {
     let args: Vec<&[u8]> = command.args().collect();
     let is_padded = args.len() > 3 && args[args.len() - 3..].iter().all(|arg| arg.is_empty());
-    let is_title = command.title().is_some_and(|title| title != executable.path.bytes());
-    is_title || is_padded || args.first().is_none_or(|first| first.is_empty() || first.ends_with(b":"))
+    let is_title = command
+        .title()
+        .is_some_and(|title| title != executable.path.bytes());
+    is_title
+        || is_padded
+        || args
+            .first()
+            .is_none_or(|first| first.is_empty() || first.ends_with(b":"))
 }
 
 /// `environment` holds the values, if they were asked for.
-pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>) -> Result<String, Refusal> {
-    super::plan::check(q, super::plan::Target { pid, start_time: None })?;
-    let facts = (q.launch(pid), q.executable(pid), q.descriptors(pid), q.command(pid), q.host.process(pid));
+pub fn service_file(
+    q: &Inquiry,
+    pid: Pid,
+    environment: Option<&[(Text, Text)]>,
+) -> Result<String, Refusal> {
+    super::plan::check(
+        q,
+        super::plan::Target {
+            pid,
+            start_time: None,
+        },
+    )?;
+    let facts = (
+        q.launch(pid),
+        q.executable(pid),
+        q.descriptors(pid),
+        q.command(pid),
+        q.host.process(pid),
+    );
     let (Some(launch), Some(executable), Some(open), Some(command), Some(process)) = facts else {
         let why = q.host.process(pid).and_then(|process| {
-            process.launch.failure().or(process.executable.failure()).or(process.descriptors.failure())
+            process
+                .launch
+                .failure()
+                .or(process.executable.failure())
+                .or(process.descriptors.failure())
         });
         return Err(Refusal::new(
             "unreadable",
@@ -59,21 +96,38 @@ pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>)
         ));
     };
     let command = launch.whole_command.as_ref().unwrap_or(command);
-    let name: String =
-        words::short_program(&q.program(pid)).chars().filter(|c| is_plain(c.to_string().as_bytes())).collect();
+    let name: String = words::short_program(&q.program(pid))
+        .chars()
+        .filter(|c| is_plain(c.to_string().as_bytes()))
+        .collect();
     let mut lines = vec![
-        comment(&format!("For {} in {}, written by unitscope", q.label(pid), process.unit)),
-        comment("Read it, save it under /etc/systemd/system, end the old process, then: systemctl enable --now NAME"),
+        comment(&format!(
+            "For {} in {}, written by unitscope",
+            q.label(pid),
+            process.unit
+        )),
+        comment(
+            "Read it, save it under /etc/systemd/system, end the old process, then: systemctl enable --now NAME",
+        ),
         "[Unit]".into(),
-        format!("Description={}", if name.is_empty() { "Daemon" } else { &name }),
+        format!(
+            "Description={}",
+            if name.is_empty() { "Daemon" } else { &name }
+        ),
         "After=network.target".into(),
         String::new(),
         "[Service]".into(),
     ];
     let is_rewritten = was_rewritten(command, executable);
-    if launch.forked_itself && q.host.stat(pid).is_some_and(|stat| q.is_service_manager(stat.ppid)) {
-        lines
-            .extend([comment("It put itself in the background. Add PIDFile= if it writes one"), "Type=forking".into()]);
+    if launch.forked_itself
+        && q.host
+            .stat(pid)
+            .is_some_and(|stat| q.is_service_manager(stat.ppid))
+    {
+        lines.extend([
+            comment("It put itself in the background. Add PIDFile= if it writes one"),
+            "Type=forking".into(),
+        ]);
     } else {
         lines.push("Type=simple".into());
     }
@@ -84,18 +138,47 @@ pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>)
         )));
     }
     if executable.is_replaced {
-        lines.push(comment("Its executable has been replaced or removed since it started"));
+        lines.push(comment(
+            "Its executable has been replaced or removed since it started",
+        ));
     }
-    let args: Vec<&[u8]> = if is_rewritten { vec![executable.path.bytes()] } else { command.args().collect() };
-    lines.extend(how_to_run(q, &executable.path, &args, &open.working_directory));
+    let args: Vec<&[u8]> = if is_rewritten {
+        vec![executable.path.bytes()]
+    } else {
+        command.args().collect()
+    };
+    lines.extend(how_to_run(
+        q,
+        &executable.path,
+        &args,
+        &open.working_directory,
+    ));
     lines.extend(identity(q, launch));
-    lines.extend(launch.limits.iter().map(|(key, value)| format!("{key}={value}")));
+    lines.extend(
+        launch
+            .limits
+            .iter()
+            .map(|(key, value)| format!("{key}={value}")),
+    );
     lines.push("Restart=on-failure".into());
     lines.extend(variables(launch, environment));
-    let limits = process.unit.kind().has_kill_mode().then(|| q.limits(&process.unit)).flatten();
-    let inherited =
-        limits.into_iter().flat_map(|limits| limits.sandbox.iter().chain(&limits.filters).chain(&limits.resources));
-    let lost: Vec<String> = inherited.chain(&launch.confinement).map(Text::to_string).collect();
+    let limits = process
+        .unit
+        .kind()
+        .has_kill_mode()
+        .then(|| q.limits(&process.unit))
+        .flatten();
+    let inherited = limits.into_iter().flat_map(|limits| {
+        limits
+            .sandbox
+            .iter()
+            .chain(&limits.filters)
+            .chain(&limits.resources)
+    });
+    let lost: Vec<String> = inherited
+        .chain(&launch.confinement)
+        .map(Text::to_string)
+        .collect();
     if !lost.is_empty() {
         lines.push(comment(&format!(
             "This unit has none of the sandboxing and limits that it has now: {}",
@@ -106,27 +189,51 @@ pub fn service_file(q: &Inquiry, pid: Pid, environment: Option<&[(Text, Text)]>)
         open.stdout
             .iter()
             .filter(|path| path.path().is_absolute() && !path.bytes().starts_with(b"/dev/"))
-            .map(|path| comment(&format!("Its output went to {path}, and will go to the journal"))),
+            .map(|path| {
+                comment(&format!(
+                    "Its output went to {path}, and will go to the journal"
+                ))
+            }),
     );
     lines.extend(["", "[Install]", "WantedBy=multi-user.target", ""].map(String::from));
     Ok(lines.join("\n"))
 }
 
 fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) -> Vec<String> {
-    let quoted = |args: &[&[u8]]| args.iter().map(|arg| quote(arg, true)).collect::<Vec<_>>().join(" ");
-    let Some((first, rest)) = args.split_first() else { return Vec::new() };
+    let quoted = |args: &[&[u8]]| {
+        args.iter()
+            .map(|arg| quote(arg, true))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let Some((first, rest)) = args.split_first() else {
+        return Vec::new();
+    };
     // A link such as a virtual environment's python matters, and the executable's own path has lost it.
     let is_link_to_it = first.starts_with(b"/")
         && crate::host::program::is_host_of_programs(first)
-        && q.optional(|| q.file(&Text::from(*first))).is_some_and(Option::is_some);
-    let path = if is_link_to_it { first } else { executable.bytes() };
+        && q.optional(|| q.file(&Text::from(*first)))
+            .is_some_and(Option::is_some);
+    let path = if is_link_to_it {
+        first
+    } else {
+        executable.bytes()
+    };
     // An argument that is not UTF-8 would run, but `systemctl status` would then fail on the unit.
     if !is_writable_path(path)
         || !is_writable_path(directory.bytes())
         || args.iter().any(|arg| str::from_utf8(arg).is_err())
     {
-        let command: Vec<String> = [*first, path].iter().chain(rest).map(|word| shell_word(word)).collect();
-        let script = format!("cd {} && exec -a {}", shell_word(directory.bytes()), command.join(" "));
+        let command: Vec<String> = [*first, path]
+            .iter()
+            .chain(rest)
+            .map(|word| shell_word(word))
+            .collect();
+        let script = format!(
+            "cd {} && exec -a {}",
+            shell_word(directory.bytes()),
+            command.join(" ")
+        );
         return vec![
             comment("A unit file cannot hold its path, directory or arguments directly"),
             format!("ExecStart=/bin/bash -c {}", quote(script.as_bytes(), true)),
@@ -137,45 +244,84 @@ fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) 
     } else {
         format!("{} {}", quote(&[b"@", path].concat(), false), quoted(args))
     };
-    vec![format!("ExecStart={start}"), format!("WorkingDirectory={}", directory.to_string().replace('%', "%%"))]
+    vec![
+        format!("ExecStart={start}"),
+        format!(
+            "WorkingDirectory={}",
+            directory.to_string().replace('%', "%%")
+        ),
+    ]
 }
 
 fn identity(q: &Inquiry, launch: &Launch) -> Vec<String> {
     let machine = &q.host.machine;
     let safe = |name: String, id: u32| {
-        if !name.starts_with('-') && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) {
+        if !name.starts_with('-')
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        {
             name
         } else {
             id.to_string()
         }
     };
     let group = |gid: u32| safe(machine.group_name(gid), gid);
-    let extra: Vec<String> = launch.groups.iter().filter(|gid| **gid != launch.gid).map(|gid| group(*gid)).collect();
+    let extra: Vec<String> = launch
+        .groups
+        .iter()
+        .filter(|gid| **gid != launch.gid)
+        .map(|gid| group(*gid))
+        .collect();
     let mut lines = vec![
         format!("User={}", safe(machine.user_name(launch.uid), launch.uid)),
         format!("Group={}", group(launch.gid)),
     ];
     lines.extend((!extra.is_empty()).then(|| format!("SupplementaryGroups={}", extra.join(" "))));
-    lines.extend(launch.umask.filter(|mask| *mask != 0o022).map(|mask| format!("UMask={mask:04o}")));
+    lines.extend(
+        launch
+            .umask
+            .filter(|mask| *mask != 0o022)
+            .map(|mask| format!("UMask={mask:04o}")),
+    );
     lines.extend((launch.nice != 0).then(|| format!("Nice={}", launch.nice)));
     lines
 }
 
 fn variables(launch: &Launch, values: Option<&[(Text, Text)]>) -> Vec<String> {
-    let is_own = |name: &Text| SET_BY_SYSTEMD.split_whitespace().all(|set| set != name.keyword());
+    let is_own = |name: &Text| {
+        SET_BY_SYSTEMD
+            .split_whitespace()
+            .all(|set| set != name.keyword())
+    };
     if let Some(values) = values {
         let assign = |(name, value): &(Text, Text)| match str::from_utf8(value.bytes()) {
-            Ok(_) => format!("Environment={}", quote(&[name.bytes(), b"=", value.bytes()].concat(), false)),
+            Ok(_) => format!(
+                "Environment={}",
+                quote(&[name.bytes(), b"=", value.bytes()].concat(), false)
+            ),
             Err(_) => comment(&format!("{name} is left out: its value is not UTF-8")),
         };
-        return values.iter().filter(|(name, _)| is_own(name)).map(assign).collect();
+        return values
+            .iter()
+            .filter(|(name, _)| is_own(name))
+            .map(assign)
+            .collect();
     }
-    let names: Vec<String> = launch.environment_names.iter().filter(|name| is_own(name)).map(Text::to_string).collect();
+    let names: Vec<String> = launch
+        .environment_names
+        .iter()
+        .filter(|name| is_own(name))
+        .map(Text::to_string)
+        .collect();
     let listed = comment(&format!("Its environment has {}", names.join(" ")));
     if names.is_empty() {
         Vec::new()
     } else {
-        vec![listed, comment("Values can be secrets, so only --with-environment includes them")]
+        vec![
+            listed,
+            comment("Values can be secrets, so only --with-environment includes them"),
+        ]
     }
 }
 

@@ -15,7 +15,9 @@ pub fn list(items: &[impl Display]) -> String {
 }
 
 fn list_of(total: usize, items: impl Iterator<Item = String>) -> String {
-    let mut shown: Vec<String> = items.take(if total > LISTED + 1 { LISTED } else { total }).collect();
+    let mut shown: Vec<String> = items
+        .take(if total > LISTED + 1 { LISTED } else { total })
+        .collect();
     if total > shown.len() {
         shown.push(format!("{} more", total - shown.len()));
     }
@@ -37,7 +39,9 @@ pub fn agree<'w, T>(items: &[T], one: &'w str, many: &'w str) -> &'w str {
 pub fn span(time: Duration) -> String {
     match time.as_secs() {
         0 if !time.is_zero() => format!("{} ms", time.as_millis()),
-        1..10 if time.subsec_millis() >= 100 => format!("{}.{} s", time.as_secs(), time.subsec_millis() / 100),
+        1..10 if time.subsec_millis() >= 100 => {
+            format!("{}.{} s", time.as_secs(), time.subsec_millis() / 100)
+        }
         seconds @ 0..600 => format!("{seconds} s"),
         seconds @ 600..7200 => format!("{} min", seconds / 60),
         seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
@@ -59,19 +63,33 @@ pub fn cut(text: &str, limit: usize) -> String {
 }
 
 pub fn shell_line(argv: &[Text]) -> String {
-    argv.iter().map(|arg| shell_word(arg.bytes())).collect::<Vec<_>>().join(" ")
+    argv.iter()
+        .map(|arg| shell_word(arg.bytes()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub fn commands(commands: &[Exec]) -> String {
-    let line = |exec: &Exec| exec.args.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
-    cut(&commands.iter().map(line).collect::<Vec<_>>().join("; "), 120)
+    let line = |exec: &Exec| {
+        exec.args
+            .iter()
+            .map(Text::to_string)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    cut(
+        &commands.iter().map(line).collect::<Vec<_>>().join("; "),
+        120,
+    )
 }
 
 /// A Java class without its package, and nothing longer than a glance.
 pub fn short_program(program: &Text) -> String {
     let name = program.to_string();
-    let class =
-        name.rsplit('.').next().filter(|last| last.starts_with(char::is_uppercase) && name.matches('.').count() > 1);
+    let class = name
+        .rsplit('.')
+        .next()
+        .filter(|last| last.starts_with(char::is_uppercase) && name.matches('.').count() > 1);
     cut(class.unwrap_or(&name), 32)
 }
 

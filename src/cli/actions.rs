@@ -20,7 +20,10 @@ impl Session<'_> {
         if !consent.dry_run
             && let Some(why) = self.source.why_unchangeable(self.global.read_only)
         {
-            return Err(Refusal::new("read-only", format!("{why}; --dry-run shows the plan")));
+            return Err(Refusal::new(
+                "read-only",
+                format!("{why}; --dry-run shows the plan"),
+            ));
         }
         let (mut plan, mut unread) = self.plan(request)?;
         if consent.dry_run {
@@ -45,7 +48,13 @@ impl Session<'_> {
             if agreed.still_holds(&plan) {
                 break;
             }
-            say(&[plain(""), line(Tone::Warn, "The host has changed since that plan. This is the new one.")]);
+            say(&[
+                plain(""),
+                line(
+                    Tone::Warn,
+                    "The host has changed since that plan. This is the new one.",
+                ),
+            ]);
         }
         Ok(self.carry_out(&plan, &unread))
     }
@@ -61,27 +70,50 @@ impl Session<'_> {
 
     fn show(&self, plan: &Plan, unread: &[Unread]) {
         let doc = self.plan_text(plan, unread);
-        let _ =
-            if self.global.json { terminal::print(&doc, io::stderr()) } else { terminal::print(&doc, io::stdout()) };
+        let _ = if self.global.json {
+            terminal::print(&doc, io::stderr())
+        } else {
+            terminal::print(&doc, io::stdout())
+        };
         say(&report::process::unread(unread));
     }
 
-    fn dry_run(&self, plan: &Plan, unread: &[Unread], consent: &Consent) -> Result<Status, Refusal> {
-        let refusal = plan.blocker.clone().filter(|blocker| blocker.code == "refused");
-        let refusal = refusal.or_else(|| plan::check_allowed(plan, &consent.allow).err().filter(|_| consent.yes));
+    fn dry_run(
+        &self,
+        plan: &Plan,
+        unread: &[Unread],
+        consent: &Consent,
+    ) -> Result<Status, Refusal> {
+        let refusal = plan
+            .blocker
+            .clone()
+            .filter(|blocker| blocker.code == "refused");
+        let refusal = refusal.or_else(|| {
+            plan::check_allowed(plan, &consent.allow)
+                .err()
+                .filter(|_| consent.yes)
+        });
         let as_json = || {
             json::merged(
                 json::action(self.source.host(), plan, None),
-                refusal.as_ref().map(|error| json::error(error, false)).unwrap_or_default(),
+                refusal
+                    .as_ref()
+                    .map(|error| json::error(error, false))
+                    .unwrap_or_default(),
             )
         };
         self.answer(unread, as_json, || self.plan_text(plan, unread))?;
-        Ok(refusal.map_or_else(|| Status::of(&plan.findings, unread), |error| fail(&error, None)))
+        Ok(refusal.map_or_else(
+            || Status::of(&plan.findings, unread),
+            |error| fail(&error, None),
+        ))
     }
 
     fn carry_out(&mut self, plan: &Plan, unread: &[Unread]) -> Status {
         let before = self.source.host().clone();
-        let Source::Live(collector) = &mut self.source else { return Status::Failed };
+        let Source::Live(collector) = &mut self.source else {
+            return Status::Failed;
+        };
         let interrupts = Interrupts::default();
         // A lost terminal or Ctrl-Z must not leave an action half done.
         let unheeded = Arc::default();
@@ -94,9 +126,15 @@ impl Session<'_> {
             let _ = signal_hook::flag::register(signal, Arc::clone(flag));
         }
         say(&[plain("")]);
-        let report = act::carry_out(collector, plan, &interrupts, &|step| say(&[line(Tone::Dim, step)]));
+        let report = act::carry_out(collector, plan, &interrupts, &|step| {
+            say(&[line(Tone::Dim, step)])
+        });
         let _ = if self.global.json {
-            let error = report.error.as_ref().map(|error| json::error(error, report.changed)).unwrap_or_default();
+            let error = report
+                .error
+                .as_ref()
+                .map(|error| json::error(error, report.changed))
+                .unwrap_or_default();
             json::write(
                 io::stdout(),
                 &json::envelope(
@@ -133,6 +171,16 @@ fn ask(plan: &Plan) -> Result<(), Refusal> {
     let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
     let is_agreed = matches!(reply("\nGo ahead? [y/N] ").as_str(), "y" | "yes")
         && (critical.is_empty()
-            || reply(&format!("This is critical: {}. Type yes to go ahead anyway: ", words::list(&critical))) == "yes");
-    if is_agreed { Ok(()) } else { Err(Refusal::new("not-confirmed", "not confirmed, so nothing was changed")) }
+            || reply(&format!(
+                "This is critical: {}. Type yes to go ahead anyway: ",
+                words::list(&critical)
+            )) == "yes");
+    if is_agreed {
+        Ok(())
+    } else {
+        Err(Refusal::new(
+            "not-confirmed",
+            "not confirmed, so nothing was changed",
+        ))
+    }
 }

@@ -16,13 +16,17 @@ const COMPLETION_VARIABLE: &str = "UNITSCOPE_COMPLETE";
 
 /// Answers and exits if a shell is asking for completions.
 pub fn answer_completion_request() {
-    clap_complete::CompleteEnv::with_factory(Arguments::command).var(COMPLETION_VARIABLE).complete();
+    clap_complete::CompleteEnv::with_factory(Arguments::command)
+        .var(COMPLETION_VARIABLE)
+        .complete();
 }
 
 pub fn unit_names() -> Vec<CompletionCandidate> {
     let mut collector = Collector::default();
     collector.patience = std::time::Duration::from_millis(500);
-    let listed = collector.call(Manager::System, crate::systemd::Systemd::list_units).unwrap_or_default();
+    let listed = collector
+        .call(Manager::System, crate::systemd::Systemd::list_units)
+        .unwrap_or_default();
     let mut names: Vec<_> = listed
         .into_iter()
         .filter(|(unit, state)| state.is_loaded() && unit.kind() != UnitKind::Device)
@@ -37,7 +41,10 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
 }
 
 pub fn scope_names() -> Vec<CompletionCandidate> {
-    crate::snapshot::rescues::read_all().iter().map(|rescue| CompletionCandidate::new(rescue.scope.name())).collect()
+    crate::snapshot::rescues::read_all()
+        .iter()
+        .map(|rescue| CompletionCandidate::new(rescue.scope.name()))
+        .collect()
 }
 
 pub fn completions(shell: Shell, output: &mut dyn Write) -> io::Result<()> {
@@ -46,10 +53,19 @@ pub fn completions(shell: Shell, output: &mut dyn Write) -> io::Result<()> {
         Shell::Zsh => &Zsh,
         Shell::Fish => &Fish,
     };
-    completer.write_registration(COMPLETION_VARIABLE, "unitscope", "unitscope", "unitscope", output)?;
+    completer.write_registration(
+        COMPLETION_VARIABLE,
+        "unitscope",
+        "unitscope",
+        "unitscope",
+        output,
+    )?;
     if matches!(shell, Shell::Zsh) {
         // Loaded from fpath, the script runs in place of the first completion, which would otherwise give nothing.
-        writeln!(output, r#"[[ $funcstack[1] != _unitscope ]] || $_comps[unitscope] "$@""#)?;
+        writeln!(
+            output,
+            r#"[[ $funcstack[1] != _unitscope ]] || $_comps[unitscope] "$@""#
+        )?;
     }
     Ok(())
 }
@@ -64,22 +80,39 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
     page.render_description_section(output)?;
     page.render_options_section(output)?;
     writeln!(output, ".SH COMMANDS")?;
-    for command in root.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let part =
-            Man::new(command.clone().bin_name(format!("unitscope {}", command.get_name())).disable_help_flag(true));
+    for command in root
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+    {
+        let part = Man::new(
+            command
+                .clone()
+                .bin_name(format!("unitscope {}", command.get_name()))
+                .disable_help_flag(true),
+        );
         let mut text = Vec::new();
         part.render_synopsis_section(&mut text)?;
         part.render_description_section(&mut text)?;
         part.render_options_section(&mut text)?;
         writeln!(output, ".SS {}", command.get_name())?;
-        for line in String::from_utf8_lossy(&text).lines().filter(|line| !line.contains(".ds Aq")) {
-            writeln!(output, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
+        for line in String::from_utf8_lossy(&text)
+            .lines()
+            .filter(|line| !line.contains(".ds Aq"))
+        {
+            writeln!(
+                output,
+                "{}",
+                if line.starts_with(".SH") { ".PP" } else { line }
+            )?;
         }
         verbatim(command, output)?;
     }
     writeln!(output, ".SH EXAMPLE AND EXIT STATUS")?;
     verbatim(&root, output)?;
-    writeln!(output, ".SH FILES\n.TP\n/run/unitscope\nWhere each moved process came from, for \\fBundo\\fR.")?;
+    writeln!(
+        output,
+        ".SH FILES\n.TP\n/run/unitscope\nWhere each moved process came from, for \\fBundo\\fR."
+    )?;
     writeln!(
         output,
         ".SH SEE ALSO\n\\fBsystemd.kill\\fR(5), \\fBsystemd.scope\\fR(5), and \\fBjournalctl \\-t unitscope\\fR for each change made."
@@ -87,6 +120,9 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
 }
 
 fn verbatim(command: &clap::Command, output: &mut dyn Write) -> io::Result<()> {
-    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let text = command
+        .get_after_help()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     writeln!(output, ".PP\n.nf\n{}\n.fi", text.replace('-', "\\-"))
 }

@@ -53,24 +53,31 @@ pub fn main() -> ExitCode {
     manual::answer_completion_request();
     let (outcome, wants_json) = match Arguments::try_parse() {
         Ok(arguments) => (run(&arguments), arguments.global.json),
-        Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => (
-            Err(Refusal::new(
-                "usage",
-                error
-                    .to_string()
-                    .lines()
-                    .take_while(|line| !line.is_empty())
-                    .map(str::trim)
-                    .collect::<Vec<_>>()
-                    .join(" ")
-                    .trim_start_matches("error: "),
-            )),
-            true,
-        ),
+        Err(error)
+            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
+        {
+            (
+                Err(Refusal::new(
+                    "usage",
+                    error
+                        .to_string()
+                        .lines()
+                        .take_while(|line| !line.is_empty())
+                        .map(str::trim)
+                        .collect::<Vec<_>>()
+                        .join(" ")
+                        .trim_start_matches("error: "),
+                )),
+                true,
+            )
+        }
         Err(error) => error.exit(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        fail(&error, wants_json.then(|| json::envelope(&host_name(), &[], json::error(&error, false))))
+        fail(
+            &error,
+            wants_json.then(|| json::envelope(&host_name(), &[], json::error(&error, false))),
+        )
     }) as u8)
 }
 
@@ -88,9 +95,10 @@ fn say(doc: &[crate::report::doc::Line]) {
 /// A reader that closes the pipe has seen enough.
 fn written(outcome: io::Result<()>) -> Result<(), Refusal> {
     match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Refusal::new("output", format!("the output could not be written: {}", explain(&error))))
-        }
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Refusal::new(
+            "output",
+            format!("the output could not be written: {}", explain(&error)),
+        )),
         _ => Ok(()),
     }
 }
@@ -101,40 +109,73 @@ fn print_generated(
 ) -> Result<Status, Refusal> {
     let mut text = Vec::new();
     written(generate(&mut text))?;
-    let as_json = || json::envelope(&host_name(), &[], serde_json::json!({ "text": String::from_utf8_lossy(&text) }));
-    written(if global.json { json::write(io::stdout(), &as_json()) } else { io::stdout().write_all(&text) })?;
+    let as_json = || {
+        json::envelope(
+            &host_name(),
+            &[],
+            serde_json::json!({ "text": String::from_utf8_lossy(&text) }),
+        )
+    };
+    written(if global.json {
+        json::write(io::stdout(), &as_json())
+    } else {
+        io::stdout().write_all(&text)
+    })?;
     Ok(Status::Clear)
 }
 
 fn open(global: &Global) -> Result<Source, Refusal> {
     let (loaded, name) = match global.from.as_deref() {
         _ if global.demo => (snapshot::read(snapshot::DEMO), "demo".to_owned()),
-        Some(path) if path == Path::new("-") => (snapshot::read(io::stdin().lock()), "standard input".to_owned()),
+        Some(path) if path == Path::new("-") => (
+            snapshot::read(io::stdin().lock()),
+            "standard input".to_owned(),
+        ),
         Some(path) => (snapshot::read_file(path), Text::from(path).to_string()),
         None => return Ok(Source::Live(Box::<Collector>::default())),
     };
     let host = loaded.map_err(|error| Refusal::new("bad-snapshot", format!("{name}: {error}")))?;
-    Ok(Source::Saved(Box::new(host), if global.demo { name } else { "snapshot".into() }))
+    Ok(Source::Saved(
+        Box::new(host),
+        if global.demo { name } else { "snapshot".into() },
+    ))
 }
 
 fn run(arguments: &Arguments) -> Result<Status, Refusal> {
     let global = &arguments.global;
     match &arguments.command {
         Some(_) if arguments.unit.is_some() => {
-            return Err(Refusal::new("usage", "--unit is for the screen; a command takes UNIT as an argument"));
+            return Err(Refusal::new(
+                "usage",
+                "--unit is for the screen; a command takes UNIT as an argument",
+            ));
         }
         Some(Command::Man) => return print_generated(global, manual::man_page),
         Some(Command::Completions { shell }) => {
             return print_generated(global, |output| manual::completions(*shell, output));
         }
         Some(Command::Helper(helper)) => {
-            return helper.run().map(|()| Status::Clear).map_err(|error| Refusal::new("helper", explain(&error)));
+            return helper
+                .run()
+                .map(|()| Status::Clear)
+                .map_err(|error| Refusal::new("helper", explain(&error)));
         }
         _ => {}
     }
-    let mut session = Session { global, source: open(global)? };
-    if arguments.command.is_none() && !global.json && io::stdout().is_terminal() && Abilities::detect().screen {
-        let unit = arguments.unit.clone().map(|typed| Ok::<_, Refusal>((session.manager()?, typed))).transpose()?;
+    let mut session = Session {
+        global,
+        source: open(global)?,
+    };
+    if arguments.command.is_none()
+        && !global.json
+        && io::stdout().is_terminal()
+        && Abilities::detect().screen
+    {
+        let unit = arguments
+            .unit
+            .clone()
+            .map(|typed| Ok::<_, Refusal>((session.manager()?, typed)))
+            .transpose()?;
         return crate::tui::run(session.source, unit, global.read_only).map(|()| Status::Clear);
     }
     match arguments.command {
@@ -142,12 +183,18 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         Some(_) => session.source.refresh(),
     }
     // The process is about to end, and freeing a large host piece by piece would only delay that.
-    std::mem::ManuallyDrop::new(session)
-        .run(arguments.command.as_ref().unwrap_or(&Command::Tree { unit: arguments.unit.clone() }))
+    std::mem::ManuallyDrop::new(session).run(arguments.command.as_ref().unwrap_or(&Command::Tree {
+        unit: arguments.unit.clone(),
+    }))
 }
 
 fn targets(pids: &[Pid]) -> Vec<Target> {
-    pids.iter().map(|pid| Target { pid: *pid, start_time: None }).collect()
+    pids.iter()
+        .map(|pid| Target {
+            pid: *pid,
+            start_time: None,
+        })
+        .collect()
 }
 
 impl Session<'_> {
@@ -155,14 +202,31 @@ impl Session<'_> {
         match command {
             Command::Tree { unit } => self.tree(unit.as_deref()),
             Command::Orphans => self.orphans(),
-            Command::Impact { unit, action, kill_mode } => self.impact(unit, *action, *kill_mode),
+            Command::Impact {
+                unit,
+                action,
+                kill_mode,
+            } => self.impact(unit, *action, *kill_mode),
             Command::Check { unit } => self.check(unit.as_deref()),
-            Command::UnitFile { pid, with_environment } => self.unit_file(*pid, *with_environment),
+            Command::UnitFile {
+                pid,
+                with_environment,
+            } => self.unit_file(*pid, *with_environment),
             Command::Snapshot { file } => self.snapshot(file),
-            Command::Move { pids, name, only, drain, consent } => self.act(
+            Command::Move {
+                pids,
+                name,
+                only,
+                drain,
+                consent,
+            } => self.act(
                 &Request::Move {
                     targets: targets(pids),
-                    options: MoveOptions { name: name.clone(), only: *only, drain: *drain },
+                    options: MoveOptions {
+                        name: name.clone(),
+                        only: *only,
+                        drain: *drain,
+                    },
                 },
                 consent,
             ),
@@ -170,38 +234,80 @@ impl Session<'_> {
                 let named = UnitId::new(Manager::System, scope)
                     .or_else(|| UnitId::new(Manager::System, &format!("{scope}.scope")));
                 let scope = named.ok_or_else(|| {
-                    Refusal::new("unknown-unit", format!("'{}' is not a valid scope name", escape(scope.as_bytes())))
+                    Refusal::new(
+                        "unknown-unit",
+                        format!("'{}' is not a valid scope name", escape(scope.as_bytes())),
+                    )
                 })?;
                 self.act(&Request::Undo { scope }, consent)
             }
             Command::Restart(arguments) => self.job(Action::Restart, arguments),
             Command::Stop(arguments) => self.job(Action::Stop, arguments),
-            Command::Reap { unit, pids, all, consent } => {
+            Command::Reap {
+                unit,
+                pids,
+                all,
+                consent,
+            } => {
                 let unit = self.resolve(unit)?;
-                self.act(&Request::Reap { unit, targets: targets(pids), all: *all }, consent)
+                self.act(
+                    &Request::Reap {
+                        unit,
+                        targets: targets(pids),
+                        all: *all,
+                    },
+                    consent,
+                )
             }
-            Command::Man | Command::Completions { .. } | Command::Helper(_) => unreachable!("these need no host"),
+            Command::Man | Command::Completions { .. } | Command::Helper(_) => {
+                unreachable!("these need no host")
+            }
         }
     }
 
     fn job(&mut self, action: Action, arguments: &JobArguments) -> Result<Status, Refusal> {
         let unit = self.resolve(&arguments.unit)?;
-        self.act(&Request::Job { unit, action, rescue: arguments.rescue, drain: arguments.drain }, &arguments.consent)
+        self.act(
+            &Request::Job {
+                unit,
+                action,
+                rescue: arguments.rescue,
+                drain: arguments.drain,
+            },
+            &arguments.consent,
+        )
     }
 
     fn manager(&self) -> Result<Manager, Refusal> {
         let machine = &self.source.host().machine;
         let Some(user) = &self.global.user_manager else {
-            return Ok(if self.global.user { Manager::User(machine.reader_uid) } else { Manager::System });
+            return Ok(if self.global.user {
+                Manager::User(machine.reader_uid)
+            } else {
+                Manager::System
+            });
         };
-        let by_name = || machine.users.iter().find(|(_, name)| name.keyword() == user).map(|(uid, _)| *uid);
+        let by_name = || {
+            machine
+                .users
+                .iter()
+                .find(|(_, name)| name.keyword() == user)
+                .map(|(uid, _)| *uid)
+        };
         let unknown = || {
             Refusal::new(
                 "unknown-user",
-                format!("there is no user '{}' in /etc/passwd; a UID works for any user", escape(user.as_bytes())),
+                format!(
+                    "there is no user '{}' in /etc/passwd; a UID works for any user",
+                    escape(user.as_bytes())
+                ),
             )
         };
-        user.parse().ok().or_else(by_name).map(Manager::User).ok_or_else(unknown)
+        user.parse()
+            .ok()
+            .or_else(by_name)
+            .map(Manager::User)
+            .ok_or_else(unknown)
     }
 
     fn resolve(&mut self, typed: &str) -> Result<UnitId, Refusal> {
@@ -219,14 +325,20 @@ impl Session<'_> {
         let machine = &self.source.host().machine;
         if self.global.json {
             return written(
-                json::write(io::BufWriter::new(io::stdout().lock()), &json::envelope(&machine.name, unread, as_json()))
-                    .and_then(|()| io::stdout().flush()),
+                json::write(
+                    io::BufWriter::new(io::stdout().lock()),
+                    &json::envelope(&machine.name, unread, as_json()),
+                )
+                .and_then(|()| io::stdout().flush()),
             );
         }
         written(terminal::print(&as_text(), io::stdout()))?;
         say(&process::unread(unread));
         if !machine.runs_systemd {
-            say(&[line(Tone::Plain, "Without systemd there is no forecast. To see one, try: unitscope --demo")]);
+            say(&[line(
+                Tone::Plain,
+                "Without systemd there is no forecast. To see one, try: unitscope --demo",
+            )]);
         }
         Ok(())
     }

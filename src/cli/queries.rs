@@ -21,7 +21,10 @@ impl Session<'_> {
         let named = typed.map(|typed| self.resolve(typed)).transpose()?;
         let answer = self.source.ask(|q| {
             let views: Vec<UnitView> = if let Some(unit) = &named {
-                q.units_within(unit).iter().map(|unit| q.view(unit)).collect()
+                q.units_within(unit)
+                    .iter()
+                    .map(|unit| q.view(unit))
+                    .collect()
             } else {
                 let listed = q.listed_units();
                 if q.is_ready_to_view(&listed) {
@@ -42,7 +45,11 @@ impl Session<'_> {
                 .filter(|view| view.has_something_to_show() || Some(&view.id) == named.as_ref())
                 .collect::<Vec<_>>()
         };
-        self.answer(&answer.unread, || json::tree(host, views), || report::units::tree(host, &shown()))?;
+        self.answer(
+            &answer.unread,
+            || json::tree(host, views),
+            || report::units::tree(host, &shown()),
+        )?;
         Ok(Status::of(&[], &answer.unread))
     }
 
@@ -70,7 +77,10 @@ impl Session<'_> {
                 format!("{unit} has no KillMode; each unit that it reaches has its own"),
             ));
         }
-        let scenario = Scenario { kill_mode, ..Scenario::new(unit, action) };
+        let scenario = Scenario {
+            kill_mode,
+            ..Scenario::new(unit, action)
+        };
         let answer = self.source.ask(|q| forecast::forecast(q, &scenario));
         let host = self.source.host();
         self.answer(
@@ -84,26 +94,48 @@ impl Session<'_> {
     pub(super) fn check(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
         let named = typed.map(|typed| self.resolve(typed)).transpose()?;
         let answer = self.source.ask(|q| findings::check(q, named.as_ref()));
-        let subject = named.as_ref().map_or_else(|| self.source.host().machine.name.to_string(), ToString::to_string);
-        let schedule = self.source.ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule)).value;
+        let subject = named.as_ref().map_or_else(
+            || self.source.host().machine.name.to_string(),
+            ToString::to_string,
+        );
+        let schedule = self
+            .source
+            .ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule))
+            .value;
         let as_text = || {
             let mut doc = report::findings::check(&subject, &answer.value);
             doc.splice(1..1, schedule.map(plain));
             doc
         };
-        self.answer(&answer.unread, || json!({ "findings": json::findings(&answer.value) }), as_text)?;
+        self.answer(
+            &answer.unread,
+            || json!({ "findings": json::findings(&answer.value) }),
+            as_text,
+        )?;
         Ok(Status::of(&answer.value, &answer.unread))
     }
 
-    pub(super) fn unit_file(&mut self, pid: Pid, with_environment: bool) -> Result<Status, Refusal> {
-        let mut answer = self.source.ask(|q| service_file::service_file(q, pid, None));
+    pub(super) fn unit_file(
+        &mut self,
+        pid: Pid,
+        with_environment: bool,
+    ) -> Result<Status, Refusal> {
+        let mut answer = self
+            .source
+            .ask(|q| service_file::service_file(q, pid, None));
         if with_environment && answer.value.is_ok() {
             let Source::Live(collector) = &self.source else {
-                return Err(Refusal::new("usage", "a snapshot holds no environment values"));
+                return Err(Refusal::new(
+                    "usage",
+                    "a snapshot holds no environment values",
+                ));
             };
-            let values = environment_of(&collector.host, pid)
-                .map_err(|why| Refusal::new("unreadable", format!("the environment of PID {pid}: {why}")))?;
-            answer = self.source.ask(|q| service_file::service_file(q, pid, Some(&values)));
+            let values = environment_of(&collector.host, pid).map_err(|why| {
+                Refusal::new("unreadable", format!("the environment of PID {pid}: {why}"))
+            })?;
+            answer = self
+                .source
+                .ask(|q| service_file::service_file(q, pid, Some(&values)));
         }
         let text = answer.value?;
         if !self.global.json {

@@ -22,14 +22,18 @@ impl Database {
     }
 
     fn entries(self) -> Result<Vec<(u32, Text)>, String> {
-        let (file, _) =
-            read_regular(&Path::new("/etc").join(self.name()), 64 << 20).map_err(|error| explain(&error))?;
+        let (file, _) = read_regular(&Path::new("/etc").join(self.name()), 64 << 20)
+            .map_err(|error| explain(&error))?;
         Ok(parse(&file))
     }
 
     pub fn names(self) -> BTreeMap<u32, Text> {
         // Reversed, so that the first of two names for one ID stays.
-        self.entries().unwrap_or_default().into_iter().rev().collect()
+        self.entries()
+            .unwrap_or_default()
+            .into_iter()
+            .rev()
+            .collect()
     }
 
     pub fn id_of(self, name: &Text) -> Result<Option<u32>, String> {
@@ -40,22 +44,33 @@ impl Database {
             return Ok(Some(id));
         }
         match self.other_source() {
-            Some(source) => Err(format!("it is not in /etc/{}, and {source} may know it", self.name())),
+            Some(source) => Err(format!(
+                "it is not in /etc/{}, and {source} may know it",
+                self.name()
+            )),
             None => Ok(None),
         }
     }
 
     fn other_source(self) -> Option<Text> {
         let (switch, _) = read_regular(Path::new("/etc/nsswitch.conf"), 1 << 20).ok()?;
-        let sources = super::proc_files::field(&switch, self.name())?.split('#').next()?;
-        let has_records =
-            || ["/etc/userdb", "/run/userdb", "/usr/lib/userdb"].iter().any(|path| Path::new(path).exists());
+        let sources = super::proc_files::field(&switch, self.name())?
+            .split('#')
+            .next()?;
+        let has_records = || {
+            ["/etc/userdb", "/run/userdb", "/usr/lib/userdb"]
+                .iter()
+                .any(|path| Path::new(path).exists())
+        };
         let is_local = |source: &&str| match *source {
             "files" | "compat" => true,
             "systemd" => !has_records(),
             _ => source.starts_with('['),
         };
-        sources.split_whitespace().find(|source| !is_local(source)).map(Text::from)
+        sources
+            .split_whitespace()
+            .find(|source| !is_local(source))
+            .map(Text::from)
     }
 }
 
@@ -65,7 +80,9 @@ fn parse(file: &[u8]) -> Vec<(u32, Text)> {
         let name = fields.next()?;
         Some((number(fields.nth(1)?)?, name.into()))
     };
-    file.split(|byte| *byte == b'\n').filter_map(entry).collect()
+    file.split(|byte| *byte == b'\n')
+        .filter_map(entry)
+        .collect()
 }
 
 #[cfg(test)]

@@ -36,7 +36,10 @@ pub fn memberships(file: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     file.split(|byte| *byte == b'\n').filter_map(|line| {
         let mut parts = line.splitn(3, |byte| *byte == b':').skip(1);
         let (controllers, path) = (parts.next()?, parts.next()?);
-        Some((controllers, path.strip_suffix(b" (deleted)").unwrap_or(path)))
+        Some((
+            controllers,
+            path.strip_suffix(b" (deleted)").unwrap_or(path),
+        ))
     })
 }
 
@@ -45,16 +48,22 @@ pub fn read_memberships(pid: Pid) -> io::Result<Vec<u8>> {
 }
 
 fn path_in<'f>(file: &'f [u8], wanted: &[u8]) -> Option<&'f [u8]> {
-    memberships(file).find(|(controllers, _)| *controllers == wanted).map(|(_, path)| path)
+    memberships(file)
+        .find(|(controllers, _)| *controllers == wanted)
+        .map(|(_, path)| path)
 }
 
 impl Hierarchy {
     pub fn detect() -> Self {
-        let is_v2 =
-            |path: &Path| rustix::fs::statfs(path).is_ok_and(|fs| u32::try_from(fs.f_type) == Ok(CGROUP2_MAGIC));
+        let is_v2 = |path: &Path| {
+            rustix::fs::statfs(path).is_ok_and(|fs| u32::try_from(fs.f_type) == Ok(CGROUP2_MAGIC))
+        };
         let init = read_memberships(1).ok();
         // Under hidepid PID 1 is invisible, and our own lines have to do.
-        let lines = init.clone().or_else(|| read_memberships(std::process::id()).ok()).unwrap_or_default();
+        let lines = init
+            .clone()
+            .or_else(|| read_memberships(std::process::id()).ok())
+            .unwrap_or_default();
         let mount = Path::new(MOUNT);
         let (layout, mount) = if is_v2(mount) {
             (Layout::Unified, mount.to_owned())
@@ -67,11 +76,21 @@ impl Hierarchy {
         } else {
             (Layout::Absent, mount.to_owned())
         };
-        let mut hierarchy = Self { layout, directory: mount, root: Vec::new() };
+        let mut hierarchy = Self {
+            layout,
+            directory: mount,
+            root: Vec::new(),
+        };
         if let Some(path) = init.as_deref().and_then(|init| hierarchy.path_of(init)) {
             let suffixes: [&[u8]; 4] = [b"/init.scope", b"/system.slice", b"/system", b"/"];
-            hierarchy.root = suffixes.iter().find_map(|suffix| path.strip_suffix(*suffix)).unwrap_or(path).to_vec();
-            let below = hierarchy.directory.join(OsStr::from_bytes(hierarchy.root.get(1..).unwrap_or_default()));
+            hierarchy.root = suffixes
+                .iter()
+                .find_map(|suffix| path.strip_suffix(*suffix))
+                .unwrap_or(path)
+                .to_vec();
+            let below = hierarchy.directory.join(OsStr::from_bytes(
+                hierarchy.root.get(1..).unwrap_or_default(),
+            ));
             if below.is_dir() {
                 hierarchy.directory = below;
             }
@@ -80,11 +99,22 @@ impl Hierarchy {
     }
 
     fn path_of<'f>(&self, file: &'f [u8]) -> Option<&'f [u8]> {
-        path_in(file, if self.layout == Layout::Legacy { NAMED } else { b"" })
+        path_in(
+            file,
+            if self.layout == Layout::Legacy {
+                NAMED
+            } else {
+                b""
+            },
+        )
     }
 
     pub fn place_in(&self, file: &[u8]) -> Place {
-        place(self.path_of(file).and_then(|path| path.strip_prefix(self.root.as_slice())).unwrap_or_default())
+        place(
+            self.path_of(file)
+                .and_then(|path| path.strip_prefix(self.root.as_slice()))
+                .unwrap_or_default(),
+        )
     }
 
     pub fn place_of(&self, pid: Pid) -> io::Result<Place> {
@@ -93,28 +123,48 @@ impl Hierarchy {
 
     /// Every populated cgroup. Returns whether all could be read.
     pub fn walk(&self, mut visit: impl FnMut(Place, &[Pid])) -> bool {
-        let Some(base) = File::open(&self.directory).ok().filter(|_| self.layout != Layout::Absent) else {
+        let Some(base) = File::open(&self.directory)
+            .ok()
+            .filter(|_| self.layout != Layout::Absent)
+        else {
             return false;
         };
         let mut is_whole = true;
-        let open = |path: &[u8]| rustix::fs::openat(&base, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-        let (mut pending, mut listing, mut pids) = (vec![b".".to_vec()], Vec::with_capacity(4096), Vec::new());
+        let open = |path: &[u8]| {
+            rustix::fs::openat(&base, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+        };
+        let (mut pending, mut listing, mut pids) =
+            (vec![b".".to_vec()], Vec::with_capacity(4096), Vec::new());
         while let Some(path) = pending.pop() {
             listing.clear();
-            is_whole &= open(&[&path, &b"/cgroup.procs"[..]].concat())
-                .is_ok_and(|file| File::from(file).take(u64::MAX).read_to_end(&mut listing).is_ok());
+            is_whole &= open(&[&path, &b"/cgroup.procs"[..]].concat()).is_ok_and(|file| {
+                File::from(file)
+                    .take(u64::MAX)
+                    .read_to_end(&mut listing)
+                    .is_ok()
+            });
             pids.clear();
             // A process in another PID namespace is listed as 0.
-            pids.extend(listing.split(|byte| *byte == b'\n').filter_map(number::<Pid>).filter(|pid| *pid != 0));
+            pids.extend(
+                listing
+                    .split(|byte| *byte == b'\n')
+                    .filter_map(number::<Pid>)
+                    .filter(|pid| *pid != 0),
+            );
             if !pids.is_empty() {
                 visit(place(&path[1..]), &pids);
             }
             // Listing a cgroup's fifty files costs more than all the rest, and two links mean no subdirectory.
-            if rustix::fs::statat(&base, &path[..], AtFlags::empty()).is_ok_and(|stat| stat.st_nlink != 2) {
+            if rustix::fs::statat(&base, &path[..], AtFlags::empty())
+                .is_ok_and(|stat| stat.st_nlink != 2)
+            {
                 let entries = open(&path).and_then(rustix::fs::Dir::new);
                 is_whole &= entries.is_ok();
-                for entry in
-                    entries.into_iter().flatten().flatten().filter(|entry| entry.file_type() == FileType::Directory)
+                for entry in entries
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .filter(|entry| entry.file_type() == FileType::Directory)
                 {
                     let name = entry.file_name().to_bytes();
                     if name != b"." && name != b".." {
@@ -132,21 +182,33 @@ impl Hierarchy {
             (Layout::Unified, b"") => PathBuf::from(MOUNT),
             (Layout::Hybrid, b"") => Path::new(MOUNT).join("unified"),
             (Layout::Unified | Layout::Absent, _) | (Layout::Legacy, b"") => return None,
-            _ => Path::new(MOUNT).join(OsStr::from_bytes(controllers.strip_prefix(b"name=").unwrap_or(controllers))),
+            _ => Path::new(MOUNT).join(OsStr::from_bytes(
+                controllers.strip_prefix(b"name=").unwrap_or(controllers),
+            )),
         };
-        mount.is_dir().then(|| mount.join(OsStr::from_bytes(path.get(1..).unwrap_or_default())).join("cgroup.procs"))
+        mount.is_dir().then(|| {
+            mount
+                .join(OsStr::from_bytes(path.get(1..).unwrap_or_default()))
+                .join("cgroup.procs")
+        })
     }
 }
 
 /// The first component that is not a slice names the unit; what lies deeper is that unit's own business.
 fn place(path: &[u8]) -> Place {
-    let components: Vec<&[u8]> = path.split(|byte| *byte == b'/').filter(|part| !part.is_empty()).collect();
+    let components: Vec<&[u8]> = path
+        .split(|byte| *byte == b'/')
+        .filter(|part| !part.is_empty())
+        .collect();
     let descend = |manager: Manager, from: usize| {
         let mut found = None;
         for (depth, component) in components.iter().enumerate().skip(from) {
             // systemd puts '_' before a name that could clash with a kernel file.
-            let name = str::from_utf8(component.strip_prefix(b"_").unwrap_or(component)).unwrap_or_default();
-            let Some(unit) = UnitId::new(manager, name) else { break };
+            let name = str::from_utf8(component.strip_prefix(b"_").unwrap_or(component))
+                .unwrap_or_default();
+            let Some(unit) = UnitId::new(manager, name) else {
+                break;
+            };
             let is_slice = unit.kind() == UnitKind::Slice;
             if is_slice || unit.kind().has_kill_mode() {
                 found = Some((unit, depth + 1));
@@ -158,13 +220,19 @@ fn place(path: &[u8]) -> Place {
         found
     };
     let (mut unit, mut depth) = descend(Manager::System, 0).unwrap_or_else(|| (UnitId::root(), 0));
-    if let Some(inner) = unit.runs_manager().and_then(|manager| descend(manager, depth))
+    if let Some(inner) = unit
+        .runs_manager()
+        .and_then(|manager| descend(manager, depth))
         && inner.0.kind() != UnitKind::Slice
         && inner.0.name() != "init.scope"
     {
         (unit, depth) = inner;
     }
-    Place { unit, subgroup: (depth < components.len()).then(|| components[depth..].join(&b'/').as_slice().into()) }
+    Place {
+        unit,
+        subgroup: (depth < components.len())
+            .then(|| components[depth..].join(&b'/').as_slice().into()),
+    }
 }
 
 #[cfg(test)]
@@ -175,23 +243,47 @@ mod tests {
 
     fn described(path: &str) -> String {
         let found = place(path.as_bytes());
-        format!("{} {}", found.unit, found.subgroup.unwrap_or_default()).trim().to_owned()
+        format!("{} {}", found.unit, found.subgroup.unwrap_or_default())
+            .trim()
+            .to_owned()
     }
 
     #[test]
     fn paths_lead_to_the_innermost_unit() {
         assert_eq!(described("/system.slice/_cpu.service"), "cpu.service");
-        assert_eq!(described("/system.slice/a.service/jobs/decoy.service"), "a.service jobs/decoy.service");
-        assert_eq!(described("/user.slice/user-7.slice/user@7.service/app.slice/b.service"), "b.service (user 7)");
-        assert_eq!(described("/user.slice/user-7.slice/user@7.service/init.scope"), "user@7.service init.scope");
-        assert_eq!(described("/user.slice/user@7.service/\x1b[2J.service"), "user@7.service \\x1b[2J.service");
-        assert_eq!(described("/docker/abc/system.slice/c.service"), "-.slice docker/abc/system.slice/c.service");
-        assert_eq!(described("/../outside.service"), "-.slice ../outside.service");
+        assert_eq!(
+            described("/system.slice/a.service/jobs/decoy.service"),
+            "a.service jobs/decoy.service"
+        );
+        assert_eq!(
+            described("/user.slice/user-7.slice/user@7.service/app.slice/b.service"),
+            "b.service (user 7)"
+        );
+        assert_eq!(
+            described("/user.slice/user-7.slice/user@7.service/init.scope"),
+            "user@7.service init.scope"
+        );
+        assert_eq!(
+            described("/user.slice/user@7.service/\x1b[2J.service"),
+            "user@7.service \\x1b[2J.service"
+        );
+        assert_eq!(
+            described("/docker/abc/system.slice/c.service"),
+            "-.slice docker/abc/system.slice/c.service"
+        );
+        assert_eq!(
+            described("/../outside.service"),
+            "-.slice ../outside.service"
+        );
     }
 
     #[test]
     fn a_containers_root_and_foreign_hierarchies_are_set_aside() {
-        let hierarchy = Hierarchy { layout: Layout::Legacy, directory: PathBuf::new(), root: b"/lxc/web".to_vec() };
+        let hierarchy = Hierarchy {
+            layout: Layout::Legacy,
+            directory: PathBuf::new(),
+            root: b"/lxc/web".to_vec(),
+        };
         let file = b"3:cpu:/\n1:name=systemd:/lxc/web/system.slice/job@a:b.service (deleted)\n0::/other.scope\n";
         assert_eq!(hierarchy.place_in(file).unit.name(), "job@a:b.service");
     }

@@ -25,43 +25,77 @@ pub fn read_executable(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Exec
     let script = match runs(&words) {
         Runs::Script(typed) => {
             let typed = Text::from(typed);
-            let path: PathBuf =
-                read_link(&format!("{directory}/cwd"))?.path().join(typed.path()).components().collect();
-            let seen_by_it = Path::new(directory).join("root").join(path.strip_prefix("/").unwrap_or(&path));
+            let path: PathBuf = read_link(&format!("{directory}/cwd"))?
+                .path()
+                .join(typed.path())
+                .components()
+                .collect();
+            let seen_by_it = Path::new(directory)
+                .join("root")
+                .join(path.strip_prefix("/").unwrap_or(&path));
             let file = std::fs::metadata(seen_by_it).ok().filter(Metadata::is_file);
-            Some(DatedFile { path: path.as_path().into(), changed_at: file.as_ref().and_then(changed_at) })
+            Some(DatedFile {
+                path: path.as_path().into(),
+                changed_at: file.as_ref().and_then(changed_at),
+            })
         }
         _ => None,
     };
     let is_replaced = path != link && !path.bytes().starts_with(b"/memfd:");
-    let started_by = words.first().filter(|word| word.starts_with(b"/") && **word != path.bytes());
+    let started_by = words
+        .first()
+        .filter(|word| word.starts_with(b"/") && **word != path.bytes());
     let superseded_at = started_by.and_then(|word| superseded(directory, &path, Text::from(*word)));
-    Ok(Executable { path, is_replaced, script, superseded_at })
+    Ok(Executable {
+        path,
+        is_replaced,
+        script,
+        superseded_at,
+    })
 }
 
 /// An upgrade that renames the old file, or turns a link such as `current`, deletes nothing.
 fn superseded(directory: &str, running: &Text, started_by: Text) -> Option<DatedFile> {
-    let identity = |path: &Path| std::fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    let identity = |path: &Path| {
+        std::fs::metadata(path)
+            .ok()
+            .map(|file| (file.dev(), file.ino()))
+    };
     let own = identity(&Path::new(directory).join("exe"))?;
-    let now = std::fs::metadata(started_by.path()).ok().filter(|now| now.is_file() && (now.dev(), now.ino()) != own)?;
+    let now = std::fs::metadata(started_by.path())
+        .ok()
+        .filter(|now| now.is_file() && (now.dev(), now.ino()) != own)?;
     // A container's paths mean something else here.
     if identity(running.path()) != Some(own) {
         return None;
     }
-    let links = started_by.path().ancestors().filter_map(|part| std::fs::symlink_metadata(part).ok());
-    let changed_at = links.filter(Metadata::is_symlink).chain([now]).filter_map(|file| changed_at(&file)).max();
-    Some(DatedFile { path: started_by, changed_at })
+    let links = started_by
+        .path()
+        .ancestors()
+        .filter_map(|part| std::fs::symlink_metadata(part).ok());
+    let changed_at = links
+        .filter(Metadata::is_symlink)
+        .chain([now])
+        .filter_map(|file| changed_at(&file))
+        .max();
+    Some(DatedFile {
+        path: started_by,
+        changed_at,
+    })
 }
 
 pub fn read_libraries((): &mut (), directory: &str) -> io::Result<Vec<Text>> {
     let mut stale: Vec<Text> = Vec::new();
     for line in BufReader::new(std::fs::File::open(format!("{directory}/maps"))?).split(b'\n') {
         let line = line?;
-        let Some(mapping) = line.strip_suffix(DELETED) else { continue };
+        let Some(mapping) = line.strip_suffix(DELETED) else {
+            continue;
+        };
         let path = &mapping[mapping.iter().position(|byte| *byte == b'/').unwrap_or(0)..];
         // Programs unpack libraries to scratch space and delete them on purpose.
-        let is_scratch =
-            ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"].iter().any(|start| path.starts_with(start.as_bytes()));
+        let is_scratch = ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"]
+            .iter()
+            .any(|start| path.starts_with(start.as_bytes()));
         if contains(path, b".so") && !is_scratch && !stale.contains(&path.into()) {
             stale.push(path.into());
         }

@@ -31,7 +31,9 @@ pub fn test(kind: &str, parameter: &Text, around: &Surroundings) -> Result<bool,
         Ok(None) => host_test(kind, parameter.keyword(), around),
         other => other,
     };
-    outcome.map_err(|error| explain(&error))?.ok_or_else(|| Condition::UNSUPPORTED.to_owned())
+    outcome
+        .map_err(|error| explain(&error))?
+        .ok_or_else(|| Condition::UNSUPPORTED.to_owned())
 }
 
 fn path_test(kind: &str, parameter: &Text) -> io::Result<Option<bool>> {
@@ -40,34 +42,51 @@ fn path_test(kind: &str, parameter: &Text) -> io::Result<Option<bool>> {
     Ok(Some(match kind {
         "PathExists" => metadata()?.is_some(),
         "PathIsDirectory" => metadata()?.is_some_and(|found| found.is_dir()),
-        "PathIsSymbolicLink" => if_present(std::fs::symlink_metadata(&path))?.is_some_and(|found| found.is_symlink()),
+        "PathIsSymbolicLink" => {
+            if_present(std::fs::symlink_metadata(&path))?.is_some_and(|found| found.is_symlink())
+        }
         "FileNotEmpty" => metadata()?.is_some_and(|found| found.is_file() && found.len() > 0),
         "FileIsExecutable" => metadata()?.is_some_and(|found| is_executable(&found)),
         "DirectoryNotEmpty" => {
             let is_backup = |name: &str| {
                 name.ends_with('~')
-                    || [".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-dist", ".swp", ".bak"]
-                        .iter()
-                        .any(|end| name.ends_with(end))
+                    || [
+                        ".rpmnew",
+                        ".rpmsave",
+                        ".dpkg-old",
+                        ".dpkg-dist",
+                        ".swp",
+                        ".bak",
+                    ]
+                    .iter()
+                    .any(|end| name.ends_with(end))
             };
-            let is_plain = |name: &str| !(name.starts_with('.') || name == "lost+found" || is_backup(name));
-            let mut entries = if_present(std::fs::read_dir(&path))?.into_iter().flatten().flatten().peekable();
+            let is_plain =
+                |name: &str| !(name.starts_with('.') || name == "lost+found" || is_backup(name));
+            let mut entries = if_present(std::fs::read_dir(&path))?
+                .into_iter()
+                .flatten()
+                .flatten()
+                .peekable();
             let is_empty = entries.peek().is_none();
             // Whether hidden and backup files count has changed between versions.
-            return Ok(
-                (is_empty || entries.any(|entry| is_plain(&entry.file_name().to_string_lossy()))).then_some(!is_empty)
-            );
+            return Ok((is_empty
+                || entries.any(|entry| is_plain(&entry.file_name().to_string_lossy())))
+            .then_some(!is_empty));
         }
         "PathExistsGlob" => return Ok(glob_exists(&path)),
         "PathIsReadWrite" => if_present(rustix::fs::statvfs(&path).map_err(io::Error::from))?
             .is_some_and(|fs| !fs.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY)),
         "PathIsMountPoint" => {
-            let Some(real) = if_present(std::fs::canonicalize(parameter.path()))? else { return Ok(Some(false)) };
-            let mounts =
-                procfs::process::Process::new(1).and_then(|init| init.mountinfo()).map_err(io::Error::other)?;
-            mounts
-                .iter()
-                .any(|mount| mount.mount_point.to_string_lossy().replace("\\040", " ") == real.to_string_lossy())
+            let Some(real) = if_present(std::fs::canonicalize(parameter.path()))? else {
+                return Ok(Some(false));
+            };
+            let mounts = procfs::process::Process::new(1)
+                .and_then(|init| init.mountinfo())
+                .map_err(io::Error::other)?;
+            mounts.iter().any(|mount| {
+                mount.mount_point.to_string_lossy().replace("\\040", " ") == real.to_string_lossy()
+            })
         }
         _ => return Ok(None),
     }))
@@ -75,10 +94,13 @@ fn path_test(kind: &str, parameter: &Text) -> io::Result<Option<bool>> {
 
 fn glob_exists(pattern: &Path) -> Option<bool> {
     // glob(3) expands braces and has no "**"; the crate is the other way round.
-    let pattern = pattern.to_str().filter(|pattern| !pattern.contains('{') && !pattern.contains("**"))?;
+    let pattern = pattern
+        .to_str()
+        .filter(|pattern| !pattern.contains('{') && !pattern.contains("**"))?;
     let mut is_blind = false;
     for found in glob::glob(pattern).ok()? {
-        let is_hidden = |path: &Path| !pattern.contains("/.") && path.to_string_lossy().contains("/.");
+        let is_hidden =
+            |path: &Path| !pattern.contains("/.") && path.to_string_lossy().contains("/.");
         match found {
             Ok(path) if !is_hidden(&path) => return Some(true),
             Ok(_) => {}
@@ -89,45 +111,97 @@ fn glob_exists(pattern: &Path) -> Option<bool> {
 }
 
 fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<Option<bool>> {
-    let text = |path: &str| read_up_to(path, 1 << 16).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+    let text = |path: &str| {
+        read_up_to(path, 1 << 16).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+    };
     let uid = around.manager.uid().unwrap_or(0);
     let uname = rustix::system::uname();
     Ok(match kind {
         "Null" => Some(true),
-        "Architecture" => Some(parameter == "native" || parameter == around.info.architecture.keyword()),
-        "Virtualization" => virtualization(parameter, &around.info),
-        "Host" if parameter.len() >= 32 && parameter.chars().all(|c| c.is_ascii_hexdigit() || c == '-') => {
-            Some(parameter.replace('-', "").eq_ignore_ascii_case(&text("/etc/machine-id")?))
+        "Architecture" => {
+            Some(parameter == "native" || parameter == around.info.architecture.keyword())
         }
-        "Host" => matches_glob(&parameter.to_lowercase(), &uname.nodename().to_string_lossy().to_lowercase()),
+        "Virtualization" => virtualization(parameter, &around.info),
+        "Host"
+            if parameter.len() >= 32
+                && parameter.chars().all(|c| c.is_ascii_hexdigit() || c == '-') =>
+        {
+            Some(
+                parameter
+                    .replace('-', "")
+                    .eq_ignore_ascii_case(&text("/etc/machine-id")?),
+            )
+        }
+        "Host" => matches_glob(
+            &parameter.to_lowercase(),
+            &uname.nodename().to_string_lossy().to_lowercase(),
+        ),
         "KernelCommandLine" => {
-            let line = text(if around.info.is_in_container() { "/proc/1/cmdline" } else { "/proc/cmdline" })?;
+            let line = text(if around.info.is_in_container() {
+                "/proc/1/cmdline"
+            } else {
+                "/proc/cmdline"
+            })?;
             Some(line.split([' ', '\0']).any(|word| assigns(word, parameter)))
         }
-        "Environment" => Some(around.environment.iter().any(|entry| assigns(entry.keyword(), parameter))),
+        "Environment" => Some(
+            around
+                .environment
+                .iter()
+                .any(|entry| assigns(entry.keyword(), parameter)),
+        ),
         "KernelVersion" => version_test(&uname.release().to_string_lossy(), parameter),
-        "OSRelease" => os_release_test(&text("/etc/os-release").or_else(|_| text("/usr/lib/os-release"))?, parameter),
-        "FirstBoot" => boolean(parameter).map(|wanted| wanted == Path::new("/run/systemd/first-boot").exists()),
+        "OSRelease" => os_release_test(
+            &text("/etc/os-release").or_else(|_| text("/usr/lib/os-release"))?,
+            parameter,
+        ),
+        "FirstBoot" => {
+            boolean(parameter).map(|wanted| wanted == Path::new("/run/systemd/first-boot").exists())
+        }
         "Capability" => {
             let name = parameter.to_lowercase();
-            let bit = CAPABILITIES.split_whitespace().position(|known| name.strip_prefix("cap_") == Some(known));
+            let bit = CAPABILITIES
+                .split_whitespace()
+                .position(|known| name.strip_prefix("cap_") == Some(known));
             let status = read_up_to("/proc/1/status", 1 << 20)?;
-            let bounding = field(&status, "CapBnd").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-            bit.zip(bounding).map(|(bit, bounding)| bounding >> bit & 1 == 1)
+            let bounding =
+                field(&status, "CapBnd").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+            bit.zip(bounding)
+                .map(|(bit, bounding)| bounding >> bit & 1 == 1)
         }
         "User" if parameter == "@system" => Some(uid < 1000),
-        "User" => Some(Database::Users.id_of(&parameter.into()).map_err(io::Error::other)? == Some(uid)),
-        "Group" if uid == 0 => Some(Database::Groups.id_of(&parameter.into()).map_err(io::Error::other)? == Some(0)),
+        "User" => Some(
+            Database::Users
+                .id_of(&parameter.into())
+                .map_err(io::Error::other)?
+                == Some(uid),
+        ),
+        "Group" if uid == 0 => Some(
+            Database::Groups
+                .id_of(&parameter.into())
+                .map_err(io::Error::other)?
+                == Some(0),
+        ),
         "CPUs" => {
-            let count = rustix::thread::sched_getaffinity(Some(rustix::process::Pid::INIT))?.count();
+            let count =
+                rustix::thread::sched_getaffinity(Some(rustix::process::Pid::INIT))?.count();
             let (accepts, wanted) = operator(parameter).unwrap_or((Ordering::is_ge, parameter));
-            wanted.trim().parse().ok().map(|wanted| accepts(count.cmp(&wanted)))
+            wanted
+                .trim()
+                .parse()
+                .ok()
+                .map(|wanted| accepts(count.cmp(&wanted)))
         }
-        "Memory" if parameter.ends_with(char::is_alphabetic) && !around.behaviour.surely_reads_memory_suffixes() => {
+        "Memory"
+            if parameter.ends_with(char::is_alphabetic)
+                && !around.behaviour.surely_reads_memory_suffixes() =>
+        {
             None
         }
         "Memory" => {
-            let total = procfs::Meminfo::current().map_err(io::Error::other)?.mem_total;
+            let total = procfs::Meminfo::current()
+                .map_err(io::Error::other)?
+                .mem_total;
             let (accepts, wanted) = operator(parameter).unwrap_or((Ordering::is_ge, parameter));
             size(wanted.trim()).map(|wanted| accepts(total.cmp(&wanted)))
         }
@@ -155,11 +229,14 @@ fn virtualization(wanted: &str, info: &ManagerInfo) -> Option<bool> {
 }
 
 fn assigns(word: &str, wanted: &str) -> bool {
-    word == wanted || !wanted.contains('=') && word.split_once('=').is_some_and(|(name, _)| name == wanted)
+    word == wanted
+        || !wanted.contains('=') && word.split_once('=').is_some_and(|(name, _)| name == wanted)
 }
 
 fn matches_glob(pattern: &str, text: &str) -> Option<bool> {
-    glob::Pattern::new(pattern).ok().map(|pattern| pattern.matches(text))
+    glob::Pattern::new(pattern)
+        .ok()
+        .map(|pattern| pattern.matches(text))
 }
 
 type Accepts = fn(Ordering) -> bool;
@@ -175,26 +252,42 @@ fn operator(expression: &str) -> Option<(Accepts, &str)> {
         (">", Ordering::is_gt),
         ("=", Ordering::is_eq),
     ];
-    operators.into_iter().find_map(|(sign, accepts)| Some((accepts, expression.strip_prefix(sign)?)))
+    operators
+        .into_iter()
+        .find_map(|(sign, accepts)| Some((accepts, expression.strip_prefix(sign)?)))
 }
 
 fn size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
-    let power = ["", "K", "M", "G", "T", "P"].iter().position(|suffix| *suffix == &text[digits.len()..])?;
+    let power = ["", "K", "M", "G", "T", "P"]
+        .iter()
+        .position(|suffix| *suffix == &text[digits.len()..])?;
     digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
 /// Decides only on leading numbers. Past those, systemd's ordering has changed between versions.
 fn compare_versions(have: &str, want: &str) -> Option<Ordering> {
     let numbers = |version: &str| -> Vec<u64> {
-        let numeric = version.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
-        numeric.split('.').map_while(|part| part.parse().ok()).collect()
+        let numeric = version
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .next()
+            .unwrap_or_default();
+        numeric
+            .split('.')
+            .map_while(|part| part.parse().ok())
+            .collect()
     };
     let (had, wanted) = (numbers(have), numbers(want));
-    let difference = had.iter().zip(&wanted).map(|(had, wanted)| had.cmp(wanted)).find(|order| order.is_ne());
+    let difference = had
+        .iter()
+        .zip(&wanted)
+        .map(|(had, wanted)| had.cmp(wanted))
+        .find(|order| order.is_ne());
     difference
         .or_else(|| (have == want).then_some(Ordering::Equal))
-        .or_else(|| (had.len() > wanted.len() && have.starts_with(want)).then_some(Ordering::Greater))
+        .or_else(|| {
+            (had.len() > wanted.len() && have.starts_with(want)).then_some(Ordering::Greater)
+        })
 }
 
 fn version_test(have: &str, expression: &str) -> Option<bool> {
@@ -214,9 +307,14 @@ fn os_release_test(file: &str, expressions: &str) -> Option<bool> {
     let mut holds = true;
     for expression in expressions.split_whitespace() {
         let (key, test) = expression.split_at(expression.find(['<', '>', '=', '!', '$'])?);
-        let line = file.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        let line = file
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
         let value = line.unwrap_or_default().trim_matches(['"', '\'']);
-        holds &= match (test.strip_prefix("!="), test.strip_prefix('=').filter(|rest| !rest.starts_with('='))) {
+        holds &= match (
+            test.strip_prefix("!="),
+            test.strip_prefix('=').filter(|rest| !rest.starts_with('=')),
+        ) {
             (Some(want), _) => value != want,
             (_, Some(want)) => value == want,
             _ => version_test(value, test)?,
@@ -237,7 +335,10 @@ mod tests {
         assert_eq!(version_test("3.10.0-1160.el7", ">=4.15"), Some(false));
         assert_eq!(version_test("6.1.0-13-amd64", "6.*"), Some(true));
         assert_eq!(version_test("6.1.0-13-amd64", ">6.1.0-9"), None);
-        assert_eq!(os_release_test("ID=debian\nVERSION_ID=\"12\"\n", "ID=debian VERSION_ID>=11"), Some(true));
+        assert_eq!(
+            os_release_test("ID=debian\nVERSION_ID=\"12\"\n", "ID=debian VERSION_ID>=11"),
+            Some(true)
+        );
         assert_eq!(os_release_test("ID=debian\n", "ID!=debian"), Some(false));
     }
 

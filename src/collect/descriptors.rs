@@ -6,7 +6,9 @@ use std::io;
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, StatxFlags};
 
-use super::proc_files::{bracketed, field, is_gone, namespace, numbered_entries, read_link, read_up_to};
+use super::proc_files::{
+    bracketed, field, is_gone, namespace, numbered_entries, read_link, read_up_to,
+};
 use super::sockets::Sockets;
 use crate::host::text::contains;
 use crate::host::{Descriptors, FileKey, PipeEnd, Text};
@@ -23,8 +25,10 @@ const PIPE_DEVICE: u64 = 0;
 const SOCKET_DEVICE: u64 = 1;
 
 pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
-    let mut found =
-        Descriptors { working_directory: read_link(&format!("{directory}/cwd"))?, ..Descriptors::default() };
+    let mut found = Descriptors {
+        working_directory: read_link(&format!("{directory}/cwd"))?,
+        ..Descriptors::default()
+    };
     let fds = File::open(format!("{directory}/fd"))?;
     for fd in numbered_entries(&format!("{directory}/fd"))? {
         match read_descriptor(shared, directory, &fds, fd, &mut found) {
@@ -63,7 +67,13 @@ fn read_descriptor(
     let pipe = |key| {
         // The link's own permission bits say how it was opened.
         let mode = rustix::fs::statat(fds, &name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
-        io::Result::Ok(PipeEnd { fd, key, reads: mode & 0o400 != 0, writes: mode & 0o200 != 0, is_socket: false })
+        io::Result::Ok(PipeEnd {
+            fd,
+            key,
+            reads: mode & 0o400 != 0,
+            writes: mode & 0o200 != 0,
+            is_socket: false,
+        })
     };
     if let Some(inode) = bracketed(target, "pipe") {
         found.pipes.push(pipe((PIPE_DEVICE, inode))?);
@@ -84,10 +94,14 @@ fn read_descriptor(
                 is_socket: true,
             };
             found.pipes.push(end(inode, true));
-            found.pipes.extend(matches!(fd, 1 | 2).then(|| end(peer, false)));
+            found
+                .pipes
+                .extend(matches!(fd, 1 | 2).then(|| end(peer, false)));
         }
     } else if target.starts_with(b"/dev/") && target.ends_with(b"/ptmx") {
-        found.terminal_masters.push(field(&info()?, "tty-index").and_then(|index| index.parse().ok()));
+        found
+            .terminal_masters
+            .push(field(&info()?, "tty-index").and_then(|index| index.parse().ok()));
     } else if target.starts_with(b"/") && target != b"/dev/null" {
         if target.starts_with(b"/run/") && !target.ends_with(b" (deleted)") {
             found.runtime_files.push(target.into());
@@ -108,14 +122,25 @@ fn read_descriptor(
 
 /// Asks for cached attributes where the kernel can, so that a dead network mount is not consulted.
 fn identify(fds: &File, name: &str) -> io::Result<(FileType, FileKey)> {
-    match rustix::fs::statx(fds, name, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE | StatxFlags::INO) {
+    match rustix::fs::statx(
+        fds,
+        name,
+        AtFlags::STATX_DONT_SYNC,
+        StatxFlags::TYPE | StatxFlags::INO,
+    ) {
         Ok(stat) => {
             let device = rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor);
-            Ok((FileType::from_raw_mode(stat.stx_mode.into()), (device, stat.stx_ino)))
+            Ok((
+                FileType::from_raw_mode(stat.stx_mode.into()),
+                (device, stat.stx_ino),
+            ))
         }
         Err(rustix::io::Errno::NOSYS) => {
             let stat = rustix::fs::statat(fds, name, AtFlags::empty())?;
-            Ok((FileType::from_raw_mode(stat.st_mode), (stat.st_dev, stat.st_ino)))
+            Ok((
+                FileType::from_raw_mode(stat.st_mode),
+                (stat.st_dev, stat.st_ino),
+            ))
         }
         // A FUSE file that is closed to root, or a stale NFS handle: no pipe, and no reason to give up on the rest.
         Err(_) => Ok((FileType::Unknown, (0, 0))),
@@ -127,8 +152,13 @@ fn private_tmp(mountinfo: &[u8]) -> Option<Text> {
         let mut fields = <[u8]>::split(line, |byte| *byte == b' ').skip(3);
         fields.next().filter(|_| fields.next() == Some(b"/tmp"))
     };
-    let root = mountinfo.split(|byte| *byte == b'\n').filter_map(root_of_tmp).next_back()?;
-    let name = root.split(|byte| *byte == b'/').find(|part| part.starts_with(b"systemd-private-"))?;
+    let root = mountinfo
+        .split(|byte| *byte == b'\n')
+        .filter_map(root_of_tmp)
+        .next_back()?;
+    let name = root
+        .split(|byte| *byte == b'/')
+        .find(|part| part.starts_with(b"systemd-private-"))?;
     // mountinfo writes a backslash in octal.
     let name = String::from_utf8_lossy(name).replace("\\134", "\\");
     (!contains(root, b"//deleted")).then(|| name.into())

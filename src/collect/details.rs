@@ -11,7 +11,10 @@ use super::descriptors::read_descriptors;
 use super::guard::{BLOCKED, PORTION, read_each};
 use super::proc_files::{explain, field, is_gone, namespace, read_once, read_up_to, stat_in};
 use crate::host::text::contains;
-use crate::host::{Command, Context, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, Text, Waiting};
+use crate::host::{
+    Command, Context, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, Text,
+    Waiting,
+};
 
 /// Room for a Java class path, after which comes the class that names the program.
 const COMMAND_LIMIT: usize = 32 << 10;
@@ -21,24 +24,47 @@ const WHOLE_LIMIT: usize = 6 << 20;
 /// Reads one fact for each process. Returns those that seem to have ended meanwhile.
 pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
     // Descriptors share tables of sockets, which each portion would read again.
-    let portion = if fact == ProcessFact::Descriptors { usize::MAX } else { PORTION };
-    pids.chunks(portion).flat_map(|pids| read_portion(host, fact, pids)).collect()
+    let portion = if fact == ProcessFact::Descriptors {
+        usize::MAX
+    } else {
+        PORTION
+    };
+    pids.chunks(portion)
+        .flat_map(|pids| read_portion(host, fact, pids))
+        .collect()
 }
 
 fn read_portion(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
     match fact {
-        ProcessFact::Command => store(host, pids, "cmdline", read_command, |process| &mut process.command),
-        ProcessFact::Invocation => store(host, pids, "environ", read_invocation, |process| &mut process.invocation),
-        ProcessFact::Context => store(host, pids, "status", read_context, |process| &mut process.context),
-        ProcessFact::Descriptors => store(host, pids, "fd", read_descriptors, |process| &mut process.descriptors),
-        ProcessFact::Executable => store(host, pids, "exe", read_executable, |process| &mut process.executable),
-        ProcessFact::Libraries => store(host, pids, "maps", read_libraries, |process| &mut process.stale_libraries),
-        ProcessFact::Launch => store(host, pids, "limits", read_launch, |process| &mut process.launch),
+        ProcessFact::Command => store(host, pids, "cmdline", read_command, |process| {
+            &mut process.command
+        }),
+        ProcessFact::Invocation => store(host, pids, "environ", read_invocation, |process| {
+            &mut process.invocation
+        }),
+        ProcessFact::Context => store(host, pids, "status", read_context, |process| {
+            &mut process.context
+        }),
+        ProcessFact::Descriptors => store(host, pids, "fd", read_descriptors, |process| {
+            &mut process.descriptors
+        }),
+        ProcessFact::Executable => store(host, pids, "exe", read_executable, |process| {
+            &mut process.executable
+        }),
+        ProcessFact::Libraries => store(host, pids, "maps", read_libraries, |process| {
+            &mut process.stale_libraries
+        }),
+        ProcessFact::Launch => store(host, pids, "limits", read_launch, |process| {
+            &mut process.launch
+        }),
     }
 }
 
 fn directory((pid, live_thread): (Pid, Option<Pid>)) -> String {
-    live_thread.map_or_else(|| format!("/proc/{pid}"), |thread| format!("/proc/{pid}/task/{thread}"))
+    live_thread.map_or_else(
+        || format!("/proc/{pid}"),
+        |thread| format!("/proc/{pid}/task/{thread}"),
+    )
 }
 
 fn store<T: Send + Sync + 'static, S: Default + 'static>(
@@ -48,10 +74,17 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
     read: fn(&mut S, &str) -> io::Result<T>,
     slot: fn(&mut Process) -> &mut Fact<T>,
 ) -> Vec<Pid> {
-    let keys = pids.iter().map(|pid| (*pid, host.stat(*pid).and_then(|stat| stat.live_thread))).collect();
+    let keys = pids
+        .iter()
+        .map(|pid| (*pid, host.stat(*pid).and_then(|stat| stat.live_thread)))
+        .collect();
     let mut ended = Vec::new();
-    for ((pid, _), outcome) in read_each(what, keys, move |kept, key| read(kept, &directory(*key)).map(Fact::known)) {
-        let Some(process) = host.processes.get_mut(&pid).map(Arc::make_mut) else { continue };
+    for ((pid, _), outcome) in read_each(what, keys, move |kept, key| {
+        read(kept, &directory(*key)).map(Fact::known)
+    }) {
+        let Some(process) = host.processes.get_mut(&pid).map(Arc::make_mut) else {
+            continue;
+        };
         *slot(process) = match (outcome, process.stat.failure()) {
             (Some(Ok(fact)), _) => fact,
             (_, Some(why)) => Fact::failed(why),
@@ -68,7 +101,10 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
 pub(super) fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Command> {
     buffer.resize(COMMAND_LIMIT, 0);
     let raw = read_once(&format!("{directory}/cmdline"), buffer)?;
-    Ok(Command { raw: raw.into(), is_cut: raw.len() == COMMAND_LIMIT })
+    Ok(Command {
+        raw: raw.into(),
+        is_cut: raw.len() == COMMAND_LIMIT,
+    })
 }
 
 fn read_environment(directory: &str) -> io::Result<Vec<u8>> {
@@ -80,7 +116,9 @@ fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     environment.split(|byte| *byte == 0).filter_map(|entry| {
         let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
         let is_name = name.first().is_some_and(|first| !first.is_ascii_digit())
-            && name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+            && name
+                .iter()
+                .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         is_name.then_some((name, &value[1..]))
     })
 }
@@ -88,14 +126,18 @@ fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 /// The environment with its values. It goes to `unit-file --with-environment` and never into a `Host`.
 pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, String> {
     let key = (pid, host.stat(pid).and_then(|stat| stat.live_thread));
-    let block = super::guard::read_one("environ", key, |key| read_environment(&directory(*key))).ok_or(BLOCKED)?;
-    Ok(variables(&block.map_err(|error| explain(&error))?).map(|(name, value)| (name.into(), value.into())).collect())
+    let block = super::guard::read_one("environ", key, |key| read_environment(&directory(*key)))
+        .ok_or(BLOCKED)?;
+    Ok(variables(&block.map_err(|error| explain(&error))?)
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect())
 }
 
 fn read_invocation((): &mut (), directory: &str) -> io::Result<Option<Text>> {
     let is_id = |value: &[u8]| value.len() == 32 && value.iter().all(u8::is_ascii_hexdigit);
     let environment = read_environment(directory)?;
-    let found = variables(&environment).find(|(name, value)| *name == b"INVOCATION_ID" && is_id(value));
+    let found =
+        variables(&environment).find(|(name, value)| *name == b"INVOCATION_ID" && is_id(value));
     Ok(found.map(|(_, value)| value.into()))
 }
 
@@ -119,16 +161,24 @@ fn read_context((): &mut (), directory: &str) -> io::Result<Context> {
         Some(numbers) => numbers.ends_with("\t1"),
         // Before Linux 4.1, ask the container's own /proc who its first process is.
         None if pid_namespace.is_some() && pid_namespace != namespace("/proc/self", "pid") => {
-            stat_in(&format!("{directory}/root/proc/1"), 0).ok().map(|init| init.start_time)
+            stat_in(&format!("{directory}/root/proc/1"), 0)
+                .ok()
+                .map(|init| init.start_time)
                 == Some(stat_in(directory, 0)?.start_time)
         }
         None => false,
     };
     Ok(Context {
-        masks: Masks { blocked: mask("SigBlk")?, ignored: mask("SigIgn")?, caught: mask("SigCgt")? },
+        masks: Masks {
+            blocked: mask("SigBlk")?,
+            ignored: mask("SigIgn")?,
+            caught: mask("SigCgt")?,
+        },
         waiting: match () {
             () if contains(&channel, b"sigtimedwait") => Waiting::ForSignal,
-            () if contains(&channel, b"pipe_read") || contains(&channel, b"pipe_wait") => Waiting::ForPipe,
+            () if contains(&channel, b"pipe_read") || contains(&channel, b"pipe_wait") => {
+                Waiting::ForPipe
+            }
             () => Waiting::Otherwise,
         },
         pid_namespace,
@@ -138,15 +188,23 @@ fn read_context((): &mut (), directory: &str) -> io::Result<Context> {
 
 fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
     let status = read_status(directory)?;
-    let numbers =
-        |key| field(&status, key).unwrap_or_default().split_whitespace().filter_map(|word| word.parse::<u32>().ok());
+    let numbers = |key| {
+        field(&status, key)
+            .unwrap_or_default()
+            .split_whitespace()
+            .filter_map(|word| word.parse::<u32>().ok())
+    };
     let effective = |key| numbers(key).nth(1).ok_or_else(|| malformed("status"));
     let whole = read_up_to(&format!("{directory}/cmdline"), WHOLE_LIMIT)?;
-    let stat: procfs::process::Stat = procfs::FromRead::from_read(&read_up_to(&format!("{directory}/stat"), 4096)?[..])
-        .map_err(|_| malformed("stat"))?;
+    let stat: procfs::process::Stat =
+        procfs::FromRead::from_read(&read_up_to(&format!("{directory}/stat"), 4096)?[..])
+            .map_err(|_| malformed("stat"))?;
     let init_status = read_status("/proc/1").unwrap_or_default();
-    let differs = |key| field(&init_status, key).is_some_and(|init| field(&status, key) != Some(init));
-    let own_namespace = |kind| namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init));
+    let differs =
+        |key| field(&init_status, key).is_some_and(|init| field(&status, key) != Some(init));
+    let own_namespace = |kind| {
+        namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init))
+    };
     let confinement = [
         (differs("NoNewPrivs"), "no new privileges"),
         (differs("Seccomp"), "a system call filter"),
@@ -158,7 +216,10 @@ fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
         (own_namespace("user"), "its own user namespace"),
     ];
     Ok(Launch {
-        whole_command: (whole.len() >= COMMAND_LIMIT).then(|| Command { raw: whole.as_slice().into(), is_cut: false }),
+        whole_command: (whole.len() >= COMMAND_LIMIT).then(|| Command {
+            raw: whole.as_slice().into(),
+            is_cut: false,
+        }),
         uid: effective("Uid")?,
         gid: effective("Gid")?,
         groups: numbers("Groups").collect(),
@@ -166,8 +227,14 @@ fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
         nice: i32::try_from(stat.nice).unwrap_or(0),
         forked_itself: stat.flags & procfs::process::StatFlags::PF_FORKNOEXEC.bits() != 0,
         limits: read_limits(directory)?,
-        environment_names: variables(&read_environment(directory)?).map(|(name, _)| name.into()).collect(),
-        confinement: confinement.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words.into()).collect(),
+        environment_names: variables(&read_environment(directory)?)
+            .map(|(name, _)| name.into())
+            .collect(),
+        confinement: confinement
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, words)| words.into())
+            .collect(),
     })
 }
 
@@ -180,7 +247,14 @@ fn read_limits(directory: &str) -> io::Result<Vec<(Text, Text)>> {
     };
     let setting = |(key, limit): (&str, Limit)| {
         let (soft, hard) = (word(limit.soft_limit), word(limit.hard_limit));
-        (Text::from(key), Text::from(if soft == hard { soft } else { format!("{soft}:{hard}") }))
+        (
+            Text::from(key),
+            Text::from(if soft == hard {
+                soft
+            } else {
+                format!("{soft}:{hard}")
+            }),
+        )
     };
     let is_limited = |(_, limit): &(&str, Limit)| matches!(limit.soft_limit, LimitValue::Value(_));
     let always = [
@@ -196,7 +270,11 @@ fn read_limits(directory: &str) -> io::Result<Vec<(Text, Text)>> {
         ("LimitFSIZE", limits.max_file_size),
         ("LimitCPU", limits.max_cpu_time),
     ];
-    Ok(always.into_iter().chain(unlimited_by_default.into_iter().filter(is_limited)).map(setting).collect())
+    Ok(always
+        .into_iter()
+        .chain(unlimited_by_default.into_iter().filter(is_limited))
+        .map(setting)
+        .collect())
 }
 
 #[cfg(test)]

@@ -47,7 +47,11 @@ where
     S: Default,
 {
     let tag = move |key: &K| FxBuildHasher.hash_one((what, key));
-    let progress = Mutex::new(Progress { results: Vec::with_capacity(keys.len()), shift: 0, thread: None });
+    let progress = Mutex::new(Progress {
+        results: Vec::with_capacity(keys.len()),
+        shift: 0,
+        thread: None,
+    });
     let shared = Arc::new((keys, read, progress));
     let (keys, _, progress) = &*shared;
     let mut patience = FIRST_PATIENCE;
@@ -59,7 +63,8 @@ where
         let (worker_share, (finished, done)) = (Arc::clone(&shared), mpsc::channel::<()>());
         let work = move || {
             let (keys, read, progress) = &*worker_share;
-            let (_finished, stuck, mut kept) = (finished.clone(), lock(&STUCK).clone(), S::default());
+            let (_finished, stuck, mut kept) =
+                (finished.clone(), lock(&STUCK).clone(), S::default());
             lock(progress).thread = Some(rustix::thread::gettid());
             for key in &keys[first..] {
                 let result = (!stuck.contains(&tag(key))).then(|| read(&mut kept, key));
@@ -100,21 +105,32 @@ where
         }
     }
     let mut results = std::mem::take(&mut lock(progress).results).into_iter();
-    keys.iter().map(|key| (key.clone(), results.next().flatten())).collect()
+    keys.iter()
+        .map(|key| (key.clone(), results.next().flatten()))
+        .collect()
 }
 
-pub fn read_one<K, T>(what: &'static str, key: K, read: impl Fn(&K) -> T + Send + Sync + 'static) -> Option<T>
+pub fn read_one<K, T>(
+    what: &'static str,
+    key: K,
+    read: impl Fn(&K) -> T + Send + Sync + 'static,
+) -> Option<T>
 where
     K: Clone + Hash + Send + Sync + 'static,
     T: Send + 'static,
 {
-    read_each(what, vec![key], move |(): &mut (), key| read(key)).pop()?.1
+    read_each(what, vec![key], move |(): &mut (), key| read(key))
+        .pop()?
+        .1
 }
 
 /// On an overloaded host a thread can wait long for a CPU without being stuck.
 fn is_runnable(thread: rustix::process::Pid) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/self/task/{}/stat", thread.as_raw_nonzero()));
-    stat.is_ok_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('R')))
+    stat.is_ok_and(|stat| {
+        stat.rsplit_once(") ")
+            .is_some_and(|(_, rest)| rest.starts_with('R'))
+    })
 }
 
 #[cfg(test)]
@@ -134,7 +150,10 @@ mod tests {
             key * 10
         };
         for _ in 0..2 {
-            assert_eq!(read_each("test", vec![1, 2, 3], read), [(1, Some(10)), (2, None), (3, Some(30))]);
+            assert_eq!(
+                read_each("test", vec![1, 2, 3], read),
+                [(1, Some(10)), (2, None), (3, Some(30))]
+            );
         }
         assert_eq!(ATTEMPTS.load(Ordering::SeqCst), 1);
     }

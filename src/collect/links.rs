@@ -31,7 +31,12 @@ impl Links {
 
     /// Connects unless already connected. An attempt that outlasts `patience` goes on in the background.
     /// Returns whether the connection is new, in which case nothing read earlier can be trusted.
-    pub fn connect(&mut self, manager: Manager, main: Option<Pid>, patience: Duration) -> Result<bool, String> {
+    pub fn connect(
+        &mut self,
+        manager: Manager,
+        main: Option<Pid>,
+        patience: Duration,
+    ) -> Result<bool, String> {
         let (attempt, patience, earlier) = match self.links.remove(&manager) {
             Some(up @ Link::Up(_)) => {
                 self.links.insert(manager, up);
@@ -45,7 +50,9 @@ impl Links {
             Ok(Ok(systemd)) => Link::Up(Box::new(systemd)),
             Ok(Err(error)) => Link::Down(error.to_string()),
             Err(RecvTimeoutError::Timeout) => Link::Connecting(attempt, earlier),
-            Err(RecvTimeoutError::Disconnected) => Link::Down("the attempt to connect failed".into()),
+            Err(RecvTimeoutError::Disconnected) => {
+                Link::Down("the attempt to connect failed".into())
+            }
         };
         self.links.insert(manager, link);
         self.get(manager).map(|_| true)
@@ -80,7 +87,12 @@ impl Links {
         const DRAIN_EVERY: Duration = Duration::from_millis(100);
         while let Some(left) = until.checked_duration_since(Instant::now()) {
             let pause = Timespec::try_from(left.min(DRAIN_EVERY)).ok();
-            if poll(&mut [PollFd::from_borrowed_fd(wake, PollFlags::IN)], pause.as_ref()).is_ok_and(|ready| ready > 0) {
+            if poll(
+                &mut [PollFd::from_borrowed_fd(wake, PollFlags::IN)],
+                pause.as_ref(),
+            )
+            .is_ok_and(|ready| ready > 0)
+            {
                 return;
             }
             for manager in self.links.keys().copied().collect::<Vec<_>>() {
@@ -92,7 +104,15 @@ impl Links {
 
 fn begin(manager: Manager, main: Option<Pid>) -> Receiver<Result<Systemd, BusError>> {
     let (sender, receiver) = mpsc::channel();
-    let connect = move || drop(sender.send(manager.uid().map_or_else(Systemd::system, |uid| Systemd::user(uid, main))));
+    let connect = move || {
+        drop(
+            sender.send(
+                manager
+                    .uid()
+                    .map_or_else(Systemd::system, |uid| Systemd::user(uid, main)),
+            ),
+        )
+    };
     if std::thread::Builder::new().spawn(connect.clone()).is_err() {
         connect();
     }

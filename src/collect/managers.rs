@@ -13,8 +13,13 @@ pub const NO_SYSTEMD: &str = "systemd is not running here";
 impl Collector {
     pub(super) fn refresh_managers(&mut self) {
         self.list_units(Manager::System);
-        let users: Vec<Manager> =
-            self.host.managers.keys().copied().filter(|manager| *manager != Manager::System).collect();
+        let users: Vec<Manager> = self
+            .host
+            .managers
+            .keys()
+            .copied()
+            .filter(|manager| *manager != Manager::System)
+            .collect();
         for manager in users {
             if self.links.get(manager).is_ok() {
                 self.list_units(manager);
@@ -27,7 +32,10 @@ impl Collector {
 
     pub(super) fn list_units(&mut self, manager: Manager) {
         let mut outcome = self.try_to_list(manager);
-        if outcome.as_ref().is_err_and(|why| *why == crate::systemd::BusError::Closed.to_string()) {
+        if outcome
+            .as_ref()
+            .is_err_and(|why| *why == crate::systemd::BusError::Closed.to_string())
+        {
             // daemon-reexec and a restart of the bus both end the old connection.
             outcome = self.try_to_list(manager);
         }
@@ -39,7 +47,9 @@ impl Collector {
             }
             _ => {
                 self.host.managers.insert(manager, Fact::failed(why));
-                self.host.units.retain(|id, unit| id.manager != manager || !unit.members.is_empty());
+                self.host
+                    .units
+                    .retain(|id, unit| id.manager != manager || !unit.members.is_empty());
             }
         }
     }
@@ -48,7 +58,9 @@ impl Collector {
         if !self.host.machine.runs_systemd {
             return Err(NO_SYSTEMD.into());
         }
-        let service = manager.service().and_then(|service| self.host.unit(&service));
+        let service = manager
+            .service()
+            .and_then(|service| self.host.unit(&service));
         let main = service.and_then(|service| service.run.get()?.main);
         if manager != Manager::System && service.is_none_or(|service| service.members.is_empty()) {
             self.links.forget(manager);
@@ -56,26 +68,58 @@ impl Collector {
         }
         let is_new = self.links.connect(manager, main, self.patience)?;
         let (listed, notices, info) = self.links.call(manager, |systemd: &mut Systemd| {
-            Ok((systemd.list_units()?, systemd.take_notices(), systemd.info.clone()))
+            Ok((
+                systemd.list_units()?,
+                systemd.take_notices(),
+                systemd.info.clone(),
+            ))
         })?;
         self.host.managers.insert(manager, Fact::known(info));
-        self.take_in(manager, listed, &notices, is_new || notices.contains(&Notice::Reloaded));
+        self.take_in(
+            manager,
+            listed,
+            &notices,
+            is_new || notices.contains(&Notice::Reloaded),
+        );
         Ok(())
     }
 
-    fn take_in(&mut self, manager: Manager, listed: Vec<(UnitId, State)>, notices: &[Notice], all_changed: bool) {
+    fn take_in(
+        &mut self,
+        manager: Manager,
+        listed: Vec<(UnitId, State)>,
+        notices: &[Notice],
+        all_changed: bool,
+    ) {
         let announced: FxHashSet<&str> = notices
             .iter()
-            .filter_map(|notice| if let Notice::UnitChanged { name } = notice { Some(name.as_str()) } else { None })
+            .filter_map(|notice| {
+                if let Notice::UnitChanged { name } = notice {
+                    Some(name.as_str())
+                } else {
+                    None
+                }
+            })
             .collect();
         let names: FxHashSet<UnitId> = listed.iter().map(|(id, _)| id.clone()).collect();
         let count = self.host.units.len();
-        self.host.units.retain(|id, unit| id.manager != manager || !unit.members.is_empty() || names.contains(id));
+        self.host.units.retain(|id, unit| {
+            id.manager != manager || !unit.members.is_empty() || names.contains(id)
+        });
         let mut set_changed = self.host.units.len() != count;
         // A cgroup whose unit the manager does not have.
-        let unlisted = self.host.units.keys().filter(|id| id.manager == manager && !names.contains(id)).cloned();
-        let foreign =
-            State { load: "not-found".into(), active: ActiveState::Inactive, sub: "dead".into(), has_job: false };
+        let unlisted = self
+            .host
+            .units
+            .keys()
+            .filter(|id| id.manager == manager && !names.contains(id))
+            .cloned();
+        let foreign = State {
+            load: "not-found".into(),
+            active: ActiveState::Inactive,
+            sub: "dead".into(),
+            has_job: false,
+        };
         let unlisted: Vec<(UnitId, State)> = unlisted.map(|id| (id, foreign.clone())).collect();
         for (id, state) in listed.into_iter().chain(unlisted) {
             let before = self.host.unit(&id).and_then(|unit| unit.state.get());
@@ -89,25 +133,45 @@ impl Collector {
         }
         if set_changed {
             // Lists such as RequiredBy change, unannounced, whenever any unit is loaded or collected.
-            for unit in self.host.units.values_mut().filter(|unit| unit.id.manager == manager && unit.links.is_read()) {
+            for unit in self
+                .host
+                .units
+                .values_mut()
+                .filter(|unit| unit.id.manager == manager && unit.links.is_read())
+            {
                 Arc::make_mut(unit).links = Fact::NOT_READ;
             }
         }
     }
 
     pub(super) fn look_up(&mut self, name: UnitId) {
-        let found = self.links.call(name.manager, |systemd| systemd.look_up(&name)).map(|found| {
-            let (id, state) = found?;
-            self.host.unit_mut(&id).state = Fact::known(state);
-            Some(id)
-        });
+        let found = self
+            .links
+            .call(name.manager, |systemd| systemd.look_up(&name))
+            .map(|found| {
+                let (id, state) = found?;
+                self.host.unit_mut(&id).state = Fact::known(state);
+                Some(id)
+            });
         self.host.aliases.insert(name, found.into());
     }
 
     /// Reads every alias of every loaded unit.
     pub fn list_aliases(&mut self, manager: Manager) {
-        let units: Vec<&UnitId> = self.host.units.keys().filter(|id| id.manager == manager).collect();
-        let aliases = self.links.call(manager, |systemd| systemd.aliases(&units)).unwrap_or_default();
-        self.host.aliases.extend(aliases.into_iter().map(|(alias, unit)| (alias, Fact::known(Some(unit)))));
+        let units: Vec<&UnitId> = self
+            .host
+            .units
+            .keys()
+            .filter(|id| id.manager == manager)
+            .collect();
+        let aliases = self
+            .links
+            .call(manager, |systemd| systemd.aliases(&units))
+            .unwrap_or_default();
+        self.host.aliases.extend(
+            aliases
+                .into_iter()
+                .map(|(alias, unit)| (alias, Fact::known(Some(unit)))),
+        );
     }
 }

@@ -28,7 +28,9 @@ use rustix::time::{ClockId, clock_gettime};
 pub use details::environment_of;
 pub use proc_files::{explain, read_stat};
 
-use crate::host::{Clock, Fact, Host, Machine, Manager, Need, Pid, Process, ProcessFact, UnitFact, UnitId};
+use crate::host::{
+    Clock, Fact, Host, Machine, Manager, Need, Pid, Process, ProcessFact, UnitFact, UnitId,
+};
 use crate::snapshot::rescues;
 use crate::systemd::{BusError, Systemd};
 use accounts::Database;
@@ -51,10 +53,17 @@ pub struct Collector {
 
 pub fn read_clock() -> Clock {
     let micros = |id| {
-        Duration::try_from(clock_gettime(id)).ok().and_then(|time| u64::try_from(time.as_micros()).ok()).unwrap_or(0)
+        Duration::try_from(clock_gettime(id))
+            .ok()
+            .and_then(|time| u64::try_from(time.as_micros()).ok())
+            .unwrap_or(0)
     };
     // In this order the gap between the two boot-based clocks is never understated.
-    Clock { monotonic: micros(ClockId::Monotonic), boot: micros(ClockId::Boottime), real: micros(ClockId::Realtime) }
+    Clock {
+        monotonic: micros(ClockId::Monotonic),
+        boot: micros(ClockId::Boottime),
+        real: micros(ClockId::Realtime),
+    }
 }
 
 pub fn host_name() -> crate::host::Text {
@@ -76,7 +85,10 @@ impl Default for Collector {
             groups: Arc::new(Database::Groups.names()),
         };
         Self {
-            host: Host { machine, ..Host::default() },
+            host: Host {
+                machine,
+                ..Host::default()
+            },
             hierarchy,
             links: links::Links::default(),
             patience: Duration::MAX,
@@ -107,7 +119,10 @@ impl Collector {
     }
 
     fn scan(&mut self, lists_proc: bool) {
-        let elapsed = self.scanned_at.replace(Instant::now()).map(|before| before.elapsed());
+        let elapsed = self
+            .scanned_at
+            .replace(Instant::now())
+            .map(|before| before.elapsed());
         let changed = scan::scan(&mut self.host, &self.hierarchy, elapsed, lists_proc);
         self.note_membership(changed);
         self.host.has_cpu_rates = elapsed.is_some();
@@ -134,8 +149,18 @@ impl Collector {
         (host.files, host.aliases, host.catalogs) = Default::default();
         host.policy_forbids_starts = Fact::NOT_READ;
         for unit in host.units.values_mut() {
-            let failed = unit.run.failure().or(unit.settings.failure()).or(unit.links.failure()).is_some();
-            let lasting = [unit.start.is_read(), unit.history.is_read(), unit.limits.is_read(), unit.trigger.is_read()];
+            let failed = unit
+                .run
+                .failure()
+                .or(unit.settings.failure())
+                .or(unit.links.failure())
+                .is_some();
+            let lasting = [
+                unit.start.is_read(),
+                unit.history.is_read(),
+                unit.limits.is_read(),
+                unit.trigger.is_read(),
+            ];
             if failed || lasting.contains(&true) || unit.files.is_read() || unit.enabled.is_read() {
                 let unit = Arc::make_mut(unit);
                 unit.run.forget_failure();
@@ -146,7 +171,11 @@ impl Collector {
             }
         }
         for process in host.processes.values_mut() {
-            let failures = [process.command.failure(), process.context.failure(), process.descriptors.failure()];
+            let failures = [
+                process.command.failure(),
+                process.context.failure(),
+                process.descriptors.failure(),
+            ];
             let was_blocked = failures.contains(&Some(BLOCKED));
             if was_blocked
                 || process.executable.is_read()
@@ -170,13 +199,22 @@ impl Collector {
         for need in needs {
             match need {
                 Need::Process(fact, pid) => of_processes.entry(fact).or_default().push(pid),
-                Need::Unit(fact, unit) => of_units.entry((unit.manager, fact)).or_default().push(unit),
+                Need::Unit(fact, unit) => {
+                    of_units.entry((unit.manager, fact)).or_default().push(unit)
+                }
                 Need::File(path) => paths.push(path),
                 Need::Manager(manager) => self.list_units(manager),
                 Need::Lookup(name) => self.look_up(name),
                 Need::Catalog(manager) => {
-                    let unit_path = self.host.manager(manager).map(|info| info.unit_path.clone()).unwrap_or_default();
-                    self.host.catalogs.insert(manager, Fact::known(unit_files::catalog(manager, unit_path)));
+                    let unit_path = self
+                        .host
+                        .manager(manager)
+                        .map(|info| info.unit_path.clone())
+                        .unwrap_or_default();
+                    self.host.catalogs.insert(
+                        manager,
+                        Fact::known(unit_files::catalog(manager, unit_path)),
+                    );
                 }
                 Need::Policy => {
                     self.host.policy_forbids_starts =
@@ -197,8 +235,10 @@ impl Collector {
         }
         // One that still shows in /proc is on its way out, or has no such file; its failed fact then stands.
         ended.retain(|pid| {
-            !read_one("stat", *pid, |pid| read_stat(*pid).is_ok_and(|now| now.life != crate::host::Life::Zombie))
-                .unwrap_or(true)
+            !read_one("stat", *pid, |pid| {
+                read_stat(*pid).is_ok_and(|now| now.life != crate::host::Life::Zombie)
+            })
+            .unwrap_or(true)
         });
         ended.retain(|pid| self.host.process(*pid).is_some_and(Process::is_member));
         if !ended.is_empty() {
@@ -229,5 +269,8 @@ impl Collector {
 }
 
 fn io_fact<T>(outcome: Option<std::io::Result<T>>) -> Fact<T> {
-    outcome.map_or_else(|| Fact::failed(BLOCKED), |result| result.map_err(|error| explain(&error)).into())
+    outcome.map_or_else(
+        || Fact::failed(BLOCKED),
+        |result| result.map_err(|error| explain(&error)).into(),
+    )
 }

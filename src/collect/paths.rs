@@ -15,8 +15,9 @@ use crate::host::{FileInfo, Text};
 
 /// The path as PID 1 sees it: unitscope may be running inside a unit with its own /tmp or /home.
 pub fn on_host(path: &Path) -> PathBuf {
-    static IS_APART: LazyLock<bool> =
-        LazyLock::new(|| namespace("/proc/1", "mnt").is_some_and(|init| namespace("/proc/self", "mnt") != Some(init)));
+    static IS_APART: LazyLock<bool> = LazyLock::new(|| {
+        namespace("/proc/1", "mnt").is_some_and(|init| namespace("/proc/self", "mnt") != Some(init))
+    });
     match path.strip_prefix("/") {
         Ok(relative) if *IS_APART => Path::new("/proc/1/root").join(relative),
         _ => path.to_owned(),
@@ -26,17 +27,31 @@ pub fn on_host(path: &Path) -> PathBuf {
 /// Turns "it is not there" into `None`, and keeps every other error: no permission is not absence.
 pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
 
 /// Up to `limit` bytes and the whole size. Nothing but a regular file is ever opened, since opening a device can act.
 pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
-    let handle = File::from(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+    let handle = File::from(rustix::fs::open(
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
     let metadata = handle.metadata()?;
     if !metadata.is_file() {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "it is not a regular file",
+        ));
     }
     let mut bytes = Vec::new();
     // Kernel files such as /proc/kmsg have size 0, and so are never read from.
@@ -52,19 +67,33 @@ pub fn is_executable(metadata: &Metadata) -> bool {
 
 pub fn file_info(path: &Text) -> io::Result<Option<FileInfo>> {
     let path = on_host(path.path());
-    let Some(metadata) = if_present(std::fs::metadata(&path))? else { return Ok(None) };
-    let start = if is_executable(&metadata) { read_regular(&path, 256).unwrap_or_default().0 } else { Vec::new() };
+    let Some(metadata) = if_present(std::fs::metadata(&path))? else {
+        return Ok(None);
+    };
+    let start = if is_executable(&metadata) {
+        read_regular(&path, 256).unwrap_or_default().0
+    } else {
+        Vec::new()
+    };
     let interpreter = start.strip_prefix(b"#!").and_then(|line| {
         let line = line.split(|byte| *byte == b'\n').next()?;
-        line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty()).map(Text::from)
+        line.split(|byte| b" \t".contains(byte))
+            .find(|word| !word.is_empty())
+            .map(Text::from)
     });
-    Ok(Some(FileInfo { is_directory: metadata.is_dir(), is_executable: is_executable(&metadata), interpreter }))
+    Ok(Some(FileInfo {
+        is_directory: metadata.is_dir(),
+        is_executable: is_executable(&metadata),
+        interpreter,
+    }))
 }
 
 /// Runs `read` with no more than a user's rights. Only this thread's effective IDs change.
 pub fn with_rights_of<T>(uid: Option<u32>, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     const NO_GROUP: u32 = 65534;
-    let Some(uid) = uid.filter(|_| rustix::process::geteuid().is_root()) else { return read() };
+    let Some(uid) = uid.filter(|_| rustix::process::geteuid().is_root()) else {
+        return read();
+    };
     let (gid, groups) = (rustix::process::getegid(), rustix::process::getgroups()?);
     let outcome = set_thread_groups(&[])
         .and_then(|()| set_thread_res_gid(None, Gid::from_raw(NO_GROUP), None))
@@ -84,6 +113,10 @@ pub fn policy_forbids_starts() -> io::Result<bool> {
         return Ok(false);
     }
     let (script, _) = read_regular(&path, 64 << 10)?;
-    let code = script.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii_start().starts_with(b"#"));
-    Ok(code.flat_map(|line| line.split(|byte| !byte.is_ascii_alphanumeric())).any(|word| word == b"101"))
+    let code = script
+        .split(|byte| *byte == b'\n')
+        .filter(|line| !line.trim_ascii_start().starts_with(b"#"));
+    Ok(code
+        .flat_map(|line| line.split(|byte| !byte.is_ascii_alphanumeric()))
+        .any(|word| word == b"101"))
 }

@@ -13,19 +13,26 @@ use crate::host::{Life, Masks, Pid, SignalSet, Stat, Text};
 const KERNEL_THREAD_FLAG: u64 = 0x0020_0000;
 
 pub fn is_gone(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(rustix::io::Errno::SRCH.raw_os_error())
+    error.kind() == io::ErrorKind::NotFound
+        || error.raw_os_error() == Some(rustix::io::Errno::SRCH.raw_os_error())
 }
 
 /// An I/O error without its "(os error N)".
 pub fn explain(error: &io::Error) -> String {
     let text = error.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
+    text.split(" (os error")
+        .next()
+        .unwrap_or(&text)
+        .to_lowercase()
 }
 
 /// Starting each lookup at an open /proc saves a seventh of a scan.
 fn located(path: &str) -> (BorrowedFd<'static>, &str) {
     static PROC: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc").ok());
-    PROC.as_ref().map(File::as_fd).zip(path.strip_prefix("/proc/")).unwrap_or((rustix::fs::CWD, path))
+    PROC.as_ref()
+        .map(File::as_fd)
+        .zip(path.strip_prefix("/proc/"))
+        .unwrap_or((rustix::fs::CWD, path))
 }
 
 fn open(path: &str) -> io::Result<File> {
@@ -47,7 +54,9 @@ pub fn read_once<'b>(path: &str, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
 
 pub fn read_link(path: &str) -> io::Result<Text> {
     let (base, rest) = located(path);
-    Ok(rustix::fs::readlinkat(base, rest, Vec::new())?.as_bytes().into())
+    Ok(rustix::fs::readlinkat(base, rest, Vec::new())?
+        .as_bytes()
+        .into())
 }
 
 pub fn number<T: std::str::FromStr>(bytes: &[u8]) -> Option<T> {
@@ -56,17 +65,25 @@ pub fn number<T: std::str::FromStr>(bytes: &[u8]) -> Option<T> {
 
 /// The number in a link such as `pipe:[123]`.
 pub fn bracketed(link: &[u8], kind: &str) -> Option<u64> {
-    number(link.strip_prefix(kind.as_bytes())?.strip_prefix(b":[")?.strip_suffix(b"]")?)
+    number(
+        link.strip_prefix(kind.as_bytes())?
+            .strip_prefix(b":[")?
+            .strip_suffix(b"]")?,
+    )
 }
 
 pub fn namespace(directory: &str, kind: &str) -> Option<u64> {
-    bracketed(read_link(&format!("{directory}/ns/{kind}")).ok()?.bytes(), kind)
+    bracketed(
+        read_link(&format!("{directory}/ns/{kind}")).ok()?.bytes(),
+        kind,
+    )
 }
 
 /// The value of a `Key:\tvalue` line, as in status and fdinfo.
 pub fn field<'b>(bytes: &'b [u8], key: &str) -> Option<&'b str> {
-    let value =
-        bytes.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))?;
+    let value = bytes
+        .split(|byte| *byte == b'\n')
+        .find_map(|line| line.strip_prefix(key.as_bytes())?.strip_prefix(b":"))?;
     Some(str::from_utf8(value).ok()?.trim())
 }
 
@@ -81,7 +98,10 @@ pub fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {
 /// Costs a tenth of reading stat, and needs no permission.
 pub fn cpu_time(pid: Pid) -> Option<u64> {
     const SCHEDULER_CLOCK: i32 = 2;
-    let time = clock_gettime(ClockId::from_raw((!i32::try_from(pid).ok()? << 3) | SCHEDULER_CLOCK)).ok()?;
+    let time = clock_gettime(ClockId::from_raw(
+        (!i32::try_from(pid).ok()? << 3) | SCHEDULER_CLOCK,
+    ))
+    .ok()?;
     u64::try_from(std::time::Duration::from(time).as_nanos()).ok()
 }
 
@@ -92,24 +112,48 @@ pub fn read_stat(pid: Pid) -> io::Result<Stat> {
     let uid = rustix::fs::statat(base, rest, AtFlags::empty())?.st_uid;
     let mut stat = stat_in(&directory, uid)?;
     if stat.life == Life::Zombie {
-        let others = numbered_entries(&format!("{directory}/task"))?.into_iter().filter(|thread| *thread != pid);
-        let read = |thread| Some((thread, stat_in(&format!("{directory}/task/{thread}"), uid).ok()?));
-        if let Some((thread, live)) = others.filter_map(read).find(|(_, thread)| thread.life == Life::Alive) {
-            stat = Stat { name: stat.name, start_time: stat.start_time, live_thread: Some(thread), ..live };
+        let others = numbered_entries(&format!("{directory}/task"))?
+            .into_iter()
+            .filter(|thread| *thread != pid);
+        let read = |thread| {
+            Some((
+                thread,
+                stat_in(&format!("{directory}/task/{thread}"), uid).ok()?,
+            ))
+        };
+        if let Some((thread, live)) = others
+            .filter_map(read)
+            .find(|(_, thread)| thread.life == Life::Alive)
+        {
+            stat = Stat {
+                name: stat.name,
+                start_time: stat.start_time,
+                live_thread: Some(thread),
+                ..live
+            };
         }
     }
     Ok(stat)
 }
 
 pub fn stat_in(directory: &str, uid: u32) -> io::Result<Stat> {
-    parse_stat(read_once(&format!("{directory}/stat"), &mut [0; 2048])?, uid)
-        .ok_or_else(|| io::Error::other("its stat file is malformed"))
+    parse_stat(
+        read_once(&format!("{directory}/stat"), &mut [0; 2048])?,
+        uid,
+    )
+    .ok_or_else(|| io::Error::other("its stat file is malformed"))
 }
 
 fn parse_stat(bytes: &[u8], uid: u32) -> Option<Stat> {
-    let (open, close) = (bytes.iter().position(|byte| *byte == b'(')?, bytes.iter().rposition(|byte| *byte == b')')?);
+    let (open, close) = (
+        bytes.iter().position(|byte| *byte == b'(')?,
+        bytes.iter().rposition(|byte| *byte == b')')?,
+    );
     let mut fields = [&bytes[..0]; 32];
-    fields.iter_mut().zip(bytes.get(close + 2..)?.split(|byte| *byte == b' ')).for_each(|(slot, field)| *slot = field);
+    fields
+        .iter_mut()
+        .zip(bytes.get(close + 2..)?.split(|byte| *byte == b' '))
+        .for_each(|(slot, field)| *slot = field);
     // By their numbers in proc(5).
     let at = |position: usize| number::<u64>(fields[position - 3]);
     let signed = |position: usize| number::<i32>(fields[position - 3]);
@@ -126,7 +170,11 @@ fn parse_stat(bytes: &[u8], uid: u32) -> Option<Stat> {
         life,
         session: Pid::try_from(signed(6)?).unwrap_or(0),
         terminal: signed(7)?.cast_unsigned(),
-        masks: Masks { blocked: SignalSet(at(32)?), ignored: SignalSet(at(33)?), caught: SignalSet(at(34)?) },
+        masks: Masks {
+            blocked: SignalSet(at(32)?),
+            ignored: SignalSet(at(33)?),
+            caught: SignalSet(at(34)?),
+        },
         resident_bytes: at(24)?.saturating_mul(rustix::param::page_size() as u64),
         live_thread: None,
     })

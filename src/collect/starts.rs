@@ -17,13 +17,26 @@ pub fn test_conditions(
     conditions: Vec<&mut Condition>,
 ) -> Result<(), BusError> {
     let is_about_environment = |condition: &Condition| condition.kind() == "Environment";
-    let environment =
-        if conditions.iter().any(|found| is_about_environment(found)) { systemd.environment()? } else { Vec::new() };
-    let around = Surroundings { manager: systemd.manager, info: systemd.info.clone(), behaviour, environment };
-    let keys = conditions.iter().map(|condition| (condition.kind().to_owned(), condition.parameter.clone())).collect();
-    let results = read_each("condition", keys, move |(): &mut (), (kind, parameter): &(String, Text)| {
-        test(kind, parameter, &around)
-    });
+    let environment = if conditions.iter().any(|found| is_about_environment(found)) {
+        systemd.environment()?
+    } else {
+        Vec::new()
+    };
+    let around = Surroundings {
+        manager: systemd.manager,
+        info: systemd.info.clone(),
+        behaviour,
+        environment,
+    };
+    let keys = conditions
+        .iter()
+        .map(|condition| (condition.kind().to_owned(), condition.parameter.clone()))
+        .collect();
+    let results = read_each(
+        "condition",
+        keys,
+        move |(): &mut (), (kind, parameter): &(String, Text)| test(kind, parameter, &around),
+    );
     for (condition, (_, result)) in conditions.into_iter().zip(results) {
         condition.test = result.map_or_else(|| Fact::failed(BLOCKED), Fact::from);
         if is_about_environment(condition)
@@ -36,17 +49,34 @@ pub fn test_conditions(
     Ok(())
 }
 
-pub fn evaluate(systemd: &mut Systemd, behaviour: Behaviour, starts: &mut [Fact<Start>]) -> Result<(), BusError> {
+pub fn evaluate(
+    systemd: &mut Systemd,
+    behaviour: Behaviour,
+    starts: &mut [Fact<Start>],
+) -> Result<(), BusError> {
     let (mut conditions, mut accounts) = (Vec::new(), Vec::new());
     for start in starts.iter_mut().filter_map(Fact::get_mut) {
         conditions.extend(&mut start.conditions);
         accounts.extend(&mut start.accounts);
     }
-    let database = |key: &Text| if key.keyword() == "User" { Database::Users } else { Database::Groups };
-    let keys = accounts.iter().map(|account| (database(&account.key), account.name.clone())).collect();
-    let results = read_each("account", keys, |(): &mut (), (database, name): &(Database, Text)| {
-        database.id_of(name).map(|id| id.is_some())
-    });
+    let database = |key: &Text| {
+        if key.keyword() == "User" {
+            Database::Users
+        } else {
+            Database::Groups
+        }
+    };
+    let keys = accounts
+        .iter()
+        .map(|account| (database(&account.key), account.name.clone()))
+        .collect();
+    let results = read_each(
+        "account",
+        keys,
+        |(): &mut (), (database, name): &(Database, Text)| {
+            database.id_of(name).map(|id| id.is_some())
+        },
+    );
     for (account, (_, result)) in accounts.into_iter().zip(results) {
         account.exists = result.map_or_else(|| Fact::failed(BLOCKED), Fact::from);
     }
@@ -57,7 +87,8 @@ pub fn evaluate(systemd: &mut Systemd, behaviour: Behaviour, starts: &mut [Fact<
 pub fn count_recent(unit: &UnitId, start: &Start, clock: Clock) -> Result<u32, String> {
     const STARTED: &str = "MESSAGE_ID=39f53479d3a045ac8e11786248231fbf";
     const FAILED_TO_START: &str = "MESSAGE_ID=be02cf6855d2428ba40df7e9d022f03d";
-    let since = (clock.real / 1_000_000).saturating_sub(start.limit_interval.as_secs().saturating_add(1));
+    let since =
+        (clock.real / 1_000_000).saturating_sub(start.limit_interval.as_secs().saturating_add(1));
     let filter = match unit.manager {
         Manager::System => ["_PID=1".to_owned(), format!("UNIT={}", unit.name())],
         Manager::User(uid) => [format!("_UID={uid}"), format!("USER_UNIT={}", unit.name())],
@@ -78,7 +109,11 @@ pub fn count_recent(unit: &UnitId, start: &Start, clock: Clock) -> Result<u32, S
             STARTED,
             FAILED_TO_START,
         ]);
-        let output = journalctl.args(filter).stdin(Stdio::null()).output().map_err(|error| explain(&error))?;
+        let output = journalctl
+            .args(filter)
+            .stdin(Stdio::null())
+            .output()
+            .map_err(|error| explain(&error))?;
         Ok::<_, String>(String::from_utf8_lossy(&output.stdout).lines().count())
     });
     // This is asked only after a recent start, so none means that the journal is off or closed to us.

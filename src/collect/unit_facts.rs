@@ -7,8 +7,15 @@ use crate::systemd::{BusError, FileList, Reading, Systemd};
 
 impl Collector {
     pub(super) fn read_unit_fact(&mut self, manager: Manager, fact: UnitFact, ids: &[UnitId]) {
-        #[expect(clippy::unnecessary_wraps, reason = "it stands in for steps that can fail")]
-        fn as_read<T>(_: &mut Systemd, _: Behaviour, facts: Vec<Fact<T>>) -> Result<Vec<Fact<T>>, BusError> {
+        #[expect(
+            clippy::unnecessary_wraps,
+            reason = "it stands in for steps that can fail"
+        )]
+        fn as_read<T>(
+            _: &mut Systemd,
+            _: Behaviour,
+            facts: Vec<Fact<T>>,
+        ) -> Result<Vec<Fact<T>>, BusError> {
             Ok(facts)
         }
         match fact {
@@ -38,8 +45,13 @@ impl Collector {
                 for id in ids {
                     let clock = self.host.clock;
                     let unit = self.host.unit_mut(id);
-                    let start = unit.start.get().ok_or_else(|| "its start limit is unknown".to_owned());
-                    unit.recent_starts = start.and_then(|start| starts::count_recent(id, start, clock)).into();
+                    let start = unit
+                        .start
+                        .get()
+                        .ok_or_else(|| "its start limit is unknown".to_owned());
+                    unit.recent_starts = start
+                        .and_then(|start| starts::count_recent(id, start, clock))
+                        .into();
                 }
             }
         }
@@ -73,14 +85,25 @@ impl Collector {
     fn find_new_leaders(&mut self, ids: &[UnitId]) {
         let mut doubtful = Vec::new();
         for unit in ids.iter().filter_map(|id| self.host.unit(id)) {
-            let leaders = unit.run.get().into_iter().flat_map(|run| [run.main, run.control]).flatten();
-            let unseen: Vec<_> = leaders.filter(|pid| self.host.process(*pid).is_none()).collect();
+            let leaders = unit
+                .run
+                .get()
+                .into_iter()
+                .flat_map(|run| [run.main, run.control])
+                .flatten();
+            let unseen: Vec<_> = leaders
+                .filter(|pid| self.host.process(*pid).is_none())
+                .collect();
             if !unseen.is_empty() {
                 doubtful.extend(unseen.iter().chain(&unit.members));
             }
         }
         if !doubtful.is_empty() {
-            self.changed.extend(super::scan::rescan(&mut self.host, &self.hierarchy, doubtful));
+            self.changed.extend(super::scan::rescan(
+                &mut self.host,
+                &self.hierarchy,
+                doubtful,
+            ));
         }
     }
 }
@@ -91,6 +114,12 @@ fn test_watches(
     mut facts: Vec<Fact<Trigger>>,
 ) -> Result<Vec<Fact<Trigger>>, BusError> {
     let triggers = facts.iter_mut().filter_map(Fact::get_mut);
-    starts::test_conditions(systemd, behaviour, triggers.flat_map(|trigger| &mut trigger.standing_watches).collect())?;
+    starts::test_conditions(
+        systemd,
+        behaviour,
+        triggers
+            .flat_map(|trigger| &mut trigger.standing_watches)
+            .collect(),
+    )?;
     Ok(facts)
 }

@@ -23,15 +23,29 @@ pub fn read(
 ) -> Result<Vec<Fact<UnitFiles>>, BusError> {
     let paths_of = |list: &Fact<FileList>| list.get().map_or(0, |list| list.paths.len());
     let keys = units.iter().zip(lists).flat_map(|(unit, list)| {
-        list.get().into_iter().flat_map(|list| list.paths.iter().map(|path| (unit.clone(), path.clone())))
+        list.get()
+            .into_iter()
+            .flat_map(|list| list.paths.iter().map(|path| (unit.clone(), path.clone())))
     });
-    let mut files = read_each("unit file", keys.collect(), |(): &mut (), (unit, path)| read_file(unit, path))
-        .into_iter()
-        .map(|((_, path), file)| {
-            file.unwrap_or_else(|| UnitFile { path, unreadable: Some(BLOCKED.into()), ..UnitFile::default() })
-        });
-    let any_flagged = lists.iter().any(|list| list.get().is_some_and(|list| list.needs_reload));
-    let loaded_at = if any_flagged { systemd.blanket_reload_flag()? } else { None };
+    let mut files = read_each("unit file", keys.collect(), |(): &mut (), (unit, path)| {
+        read_file(unit, path)
+    })
+    .into_iter()
+    .map(|((_, path), file)| {
+        file.unwrap_or_else(|| UnitFile {
+            path,
+            unreadable: Some(BLOCKED.into()),
+            ..UnitFile::default()
+        })
+    });
+    let any_flagged = lists
+        .iter()
+        .any(|list| list.get().is_some_and(|list| list.needs_reload));
+    let loaded_at = if any_flagged {
+        systemd.blanket_reload_flag()?
+    } else {
+        None
+    };
     let search_path = list_directories(systemd.manager, systemd.info.unit_path.clone());
     let mut facts = Vec::new();
     for (unit, list) in units.iter().zip(lists) {
@@ -41,11 +55,20 @@ pub fn read(
             continue;
         };
         let mut in_force: Vec<(Text, Text)> = Vec::new();
-        for key in files.iter().flat_map(|file| &file.ignored).map(|ignored| &ignored.key) {
-            let may_be_secret =
-                ["Environment", "Credential", "InputText", "InputData"].iter().any(|part| key.keyword().contains(part));
+        for key in files
+            .iter()
+            .flat_map(|file| &file.ignored)
+            .map(|ignored| &ignored.key)
+        {
+            let may_be_secret = ["Environment", "Credential", "InputText", "InputData"]
+                .iter()
+                .any(|part| key.keyword().contains(part));
             if !key.is_empty() && !may_be_secret && in_force.iter().all(|(asked, _)| asked != key) {
-                in_force.extend(systemd.value_in_force(unit, key.keyword())?.map(|value| (key.clone(), value.into())));
+                in_force.extend(
+                    systemd
+                        .value_in_force(unit, key.keyword())?
+                        .map(|value| (key.clone(), value.into())),
+                );
             }
         }
         let unloaded = unloaded_files(unit, &known.paths, &search_path, behaviour);
@@ -55,15 +78,25 @@ pub fn read(
             _ => Some(known.needs_reload),
         };
         let needs_reload = known.needs_reload || !unloaded.is_empty();
-        facts.push(Fact::known(UnitFiles { files, unloaded, needs_reload, changed_since_load, in_force }));
+        facts.push(Fact::known(UnitFiles {
+            files,
+            unloaded,
+            needs_reload,
+            changed_since_load,
+            in_force,
+        }));
     }
     Ok(facts)
 }
 
 fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
-    let mut file = UnitFile { path: path.clone(), ..UnitFile::default() };
+    let mut file = UnitFile {
+        path: path.clone(),
+        ..UnitFile::default()
+    };
     let location = on_host(path.path());
-    let is_masked = || std::fs::canonicalize(path.path()).is_ok_and(|target| target == Path::new("/dev/null"));
+    let is_masked =
+        || std::fs::canonicalize(path.path()).is_ok_and(|target| target == Path::new("/dev/null"));
     match with_rights_of(unit.manager.uid(), || read_regular(&location, SIZE_LIMIT)) {
         Ok((_, size)) if size > SIZE_LIMIT => {
             file.unreadable = Some(format!("it has {size} bytes, over the limit of 1 MiB").into());
@@ -78,13 +111,18 @@ fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
 
 fn changed_since(loaded_at: u64, paths: &[Text]) -> Option<bool> {
     read_one("unit file times", paths.to_vec(), move |paths| {
-        let changed_at =
-            |found: std::fs::Metadata| i128::from(found.ctime()) * 1_000_000 + i128::from(found.ctime_nsec() / 1000);
+        let changed_at = |found: std::fs::Metadata| {
+            i128::from(found.ctime()) * 1_000_000 + i128::from(found.ctime_nsec() / 1000)
+        };
         // systemd writes a transient unit's file itself, whenever the unit is made.
-        let is_transient =
-            |path: &&Text| path.path().parent().is_some_and(|parent| parent.ends_with("systemd/transient"));
+        let is_transient = |path: &&Text| {
+            path.path()
+                .parent()
+                .is_some_and(|parent| parent.ends_with("systemd/transient"))
+        };
         paths.iter().filter(|path| !is_transient(path)).any(|path| {
-            !std::fs::metadata(on_host(path.path())).is_ok_and(|found| changed_at(found) <= loaded_at.into())
+            !std::fs::metadata(on_host(path.path()))
+                .is_ok_and(|found| changed_at(found) <= loaded_at.into())
         })
     })
 }
@@ -94,9 +132,16 @@ type Listings = Vec<(Text, FxHashSet<String>)>;
 
 fn list_directories(manager: Manager, directories: Vec<Text>) -> Listings {
     let list = move |(): &mut (), directory: &Text| {
-        let entries =
-            with_rights_of(manager.uid(), || std::fs::read_dir(on_host(directory.path()))).into_iter().flatten();
-        entries.flatten().take(100_000).filter_map(|entry| entry.file_name().into_string().ok()).collect()
+        let entries = with_rights_of(manager.uid(), || {
+            std::fs::read_dir(on_host(directory.path()))
+        })
+        .into_iter()
+        .flatten();
+        entries
+            .flatten()
+            .take(100_000)
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect()
     };
     read_each("unit directory", directories, list)
         .into_iter()
@@ -105,20 +150,44 @@ fn list_directories(manager: Manager, directories: Vec<Text>) -> Listings {
 }
 
 /// What the next reload would pick up. NeedDaemonReload misses a new override, and up to 252 a new drop-in directory.
-fn unloaded_files(unit: &UnitId, loaded: &[Text], search_path: &Listings, behaviour: Behaviour) -> Vec<Text> {
-    let Some(fragment) = loaded.first() else { return Vec::new() };
-    let Some(rank) = search_path.iter().position(|(directory, _)| fragment.path().parent() == Some(directory.path()))
+fn unloaded_files(
+    unit: &UnitId,
+    loaded: &[Text],
+    search_path: &Listings,
+    behaviour: Behaviour,
+) -> Vec<Text> {
+    let Some(fragment) = loaded.first() else {
+        return Vec::new();
+    };
+    let Some(rank) = search_path
+        .iter()
+        .position(|(directory, _)| fragment.path().parent() == Some(directory.path()))
     else {
         return Vec::new();
     };
     let suffix = unit.name().rsplit('.').next().unwrap_or_default();
-    let separators: &[char] = if behaviour.reads_shared_drop_ins() { &['-', '@'] } else { &['@'] };
-    let prefixes = unit.stem().match_indices(separators).map(|(at, _)| format!("{}.{suffix}.d", &unit.stem()[..=at]));
-    let for_all = behaviour.reads_shared_drop_ins().then(|| format!("{suffix}.d"));
-    let names: Vec<String> = prefixes.chain(for_all).chain([format!("{}.d", unit.name())]).collect();
+    let separators: &[char] = if behaviour.reads_shared_drop_ins() {
+        &['-', '@']
+    } else {
+        &['@']
+    };
+    let prefixes = unit
+        .stem()
+        .match_indices(separators)
+        .map(|(at, _)| format!("{}.{suffix}.d", &unit.stem()[..=at]));
+    let for_all = behaviour
+        .reads_shared_drop_ins()
+        .then(|| format!("{suffix}.d"));
+    let names: Vec<String> = prefixes
+        .chain(for_all)
+        .chain([format!("{}.d", unit.name())])
+        .collect();
     let present = |listings: &[(Text, FxHashSet<String>)], names: &[String]| -> Vec<Text> {
         let paths = listings.iter().flat_map(|(directory, entries)| {
-            names.iter().filter(|name| entries.contains(*name)).map(|name| directory.path().join(name))
+            names
+                .iter()
+                .filter(|name| entries.contains(*name))
+                .map(|name| directory.path().join(name))
         });
         paths.map(|path| path.as_path().into()).collect()
     };
@@ -129,11 +198,17 @@ fn unloaded_files(unit: &UnitId, loaded: &[Text], search_path: &Listings, behavi
                 && !name.starts_with('.')
                 && loaded.iter().all(|path| !path.path().ends_with(name))
         };
-        candidates.extend(entries.iter().filter(is_new).map(|name| Text::from(directory.path().join(name).as_path())));
+        candidates.extend(
+            entries
+                .iter()
+                .filter(is_new)
+                .map(|name| Text::from(directory.path().join(name).as_path())),
+        );
     }
     // A link may be an alias or a mask, which systemd reports in other ways.
     let is_plain_file = |(): &mut (), path: &Text| {
-        std::fs::symlink_metadata(on_host(path.path())).is_ok_and(|found| found.is_file() && found.len() > 0)
+        std::fs::symlink_metadata(on_host(path.path()))
+            .is_ok_and(|found| found.is_file() && found.len() > 0)
     };
     let mut unloaded: Vec<Text> = read_each("new unit file", candidates, is_plain_file)
         .into_iter()
@@ -146,9 +221,13 @@ fn unloaded_files(unit: &UnitId, loaded: &[Text], search_path: &Listings, behavi
 
 /// The names of the unit files in a manager's search path.
 pub fn catalog(manager: Manager, unit_path: Vec<Text>) -> Vec<UnitId> {
-    let entries = list_directories(manager, unit_path).into_iter().flat_map(|(_, names)| names);
-    let mut names: Vec<UnitId> =
-        entries.filter_map(|name| UnitId::new(manager, &name)).filter(|name| !name.is_template()).collect();
+    let entries = list_directories(manager, unit_path)
+        .into_iter()
+        .flat_map(|(_, names)| names);
+    let mut names: Vec<UnitId> = entries
+        .filter_map(|name| UnitId::new(manager, &name))
+        .filter(|name| !name.is_template())
+        .collect();
     names.sort_unstable();
     names.dedup();
     names

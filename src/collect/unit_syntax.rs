@@ -21,7 +21,14 @@ static DIRECTIVES: LazyLock<FxHashMap<String, Directive>> = LazyLock::new(|| {
     let entry = |line: &'static str| {
         let mut words = line.split(' ');
         let (key, is_boolean) = (words.next()?, words.next()? == "boolean");
-        Some((key.to_lowercase(), Directive { key, is_boolean, sections: words.collect() }))
+        Some((
+            key.to_lowercase(),
+            Directive {
+                key,
+                is_boolean,
+                sections: words.collect(),
+            },
+        ))
     };
     include_str!("../../assets/directives.txt")
         .lines()
@@ -36,10 +43,16 @@ fn physical_lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
         if rest.is_empty() {
             return None;
         }
-        let (line, after) = rest.split_at(rest.iter().position(|byte| b"\n\r\0".contains(byte)).unwrap_or(rest.len()));
+        let (line, after) = rest.split_at(
+            rest.iter()
+                .position(|byte| b"\n\r\0".contains(byte))
+                .unwrap_or(rest.len()),
+        );
         let is_same_ending = |at: &usize| {
             after.get(*at).is_some_and(|byte| {
-                b"\n\r\0".contains(byte) && !after[..*at].contains(byte) && !after[..*at].contains(&0)
+                b"\n\r\0".contains(byte)
+                    && !after[..*at].contains(byte)
+                    && !after[..*at].contains(&0)
             })
         };
         rest = &after[(0..3).take_while(is_same_ending).count()..];
@@ -56,7 +69,10 @@ fn logical_lines(text: &[u8]) -> Vec<(u32, Vec<u8>)> {
         if matches!(line.trim_ascii_start().first(), Some(b'#' | b';')) {
             continue;
         }
-        if let Some(unmarked) = line.strip_prefix(b"\xef\xbb\xbf").filter(|_| !has_seen_mark) {
+        if let Some(unmarked) = line
+            .strip_prefix(b"\xef\xbb\xbf")
+            .filter(|_| !has_seen_mark)
+        {
             (line, has_seen_mark) = (unmarked, true);
         }
         if !continues {
@@ -81,11 +97,22 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
         section: "".into(),
         right_section: "".into(),
     };
-    let is_utf16 =
-        matches!(text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'[' | b'#', 0, _, 0, ..] | [0, b'[' | b'#', 0, ..]);
-    let is_binary = || text.iter().take(4096).filter(|byte| matches!(byte, 0..=8 | 14..=26)).count() > 8;
+    let is_utf16 = matches!(
+        text,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'[' | b'#', 0, _, 0, ..] | [0, b'[' | b'#', 0, ..]
+    );
+    let is_binary = || {
+        text.iter()
+            .take(4096)
+            .filter(|byte| matches!(byte, 0..=8 | 14..=26))
+            .count()
+            > 8
+    };
     if is_utf16 || (is_binary() && !text.starts_with(b"[")) {
-        return file.ignored.push(whole_line(1, if is_utf16 { Flaw::Utf16 } else { Flaw::Binary }));
+        return file.ignored.push(whole_line(
+            1,
+            if is_utf16 { Flaw::Utf16 } else { Flaw::Binary },
+        ));
     }
     let mut section: Option<String> = None;
     for (number, bytes) in logical_lines(text) {
@@ -100,9 +127,14 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                 Some(name) => section = Some(name.to_owned()),
                 None => return file.ignored.push(whole_line(number, Flaw::BadHeader)),
             }
-        } else if !section.as_deref().is_some_and(|section| section.starts_with("X-")) {
+        } else if !section
+            .as_deref()
+            .is_some_and(|section| section.starts_with("X-"))
+        {
             match judge(number, line, section.as_deref(), kind) {
-                Some(Err(ignored)) if file.ignored.len() < REPORT_LIMIT => file.ignored.push(ignored),
+                Some(Err(ignored)) if file.ignored.len() < REPORT_LIMIT => {
+                    file.ignored.push(ignored)
+                }
                 Some(Ok("KillMode")) => file.kill_mode_line = Some(number),
                 _ => {}
             }
@@ -111,7 +143,12 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
 }
 
 /// The key that the line sets, or why systemd ignores it. `None` if unitscope does not know the key.
-fn judge(line: u32, text: &str, section: Option<&str>, kind: UnitKind) -> Option<Result<&'static str, IgnoredLine>> {
+fn judge(
+    line: u32,
+    text: &str,
+    section: Option<&str>,
+    kind: UnitKind,
+) -> Option<Result<&'static str, IgnoredLine>> {
     let (typed, value) = match text.split_once('=') {
         Some((key, value)) => (key.trim_ascii(), Some(value.trim_ascii())),
         None => (text.split([' ', '\t', ':']).next()?, None),
@@ -153,7 +190,9 @@ fn is_bad_value(directive: &Directive, value: &str, kind: UnitKind) -> bool {
         "KillMode" => !value.is_empty() && value.parse::<KillMode>().is_err(),
         "Restart" => !is_keyword || ["yes", "true", "false", "never"].contains(&value),
         "Type" => kind == UnitKind::Service && !is_keyword,
-        key if key.ends_with("Sec") || key.ends_with("Signal") => value.contains(['#', '"', '\'', ';']),
+        key if key.ends_with("Sec") || key.ends_with("Signal") => {
+            value.contains(['#', '"', '\'', ';'])
+        }
         _ => directive.is_boolean && boolean(value).is_none() && !is_keyword,
     }
 }
@@ -167,7 +206,13 @@ mod tests {
     fn read(text: &[u8]) -> (Vec<(u32, Flaw)>, Option<u32>) {
         let mut file = UnitFile::default();
         read_unit_file(text, UnitKind::Service, &mut file);
-        (file.ignored.iter().map(|ignored| (ignored.line, ignored.flaw)).collect(), file.kill_mode_line)
+        (
+            file.ignored
+                .iter()
+                .map(|ignored| (ignored.line, ignored.flaw))
+                .collect(),
+            file.kill_mode_line,
+        )
     }
 
     #[test]
@@ -178,16 +223,33 @@ mod tests {
             (b"[Service]\nStartLimitIntervalSec=5", 2, Flaw::WrongSection),
             (b"KillMode=process", 1, Flaw::NoSection),
             (b"[Service]\n\nKillmode=process", 3, Flaw::Spelling),
-            ("[Service]\n\u{a0}KillMode=process".as_bytes(), 2, Flaw::Spelling),
+            (
+                "[Service]\n\u{a0}KillMode=process".as_bytes(),
+                2,
+                Flaw::Spelling,
+            ),
             (b"[Service]\nKillMode process", 2, Flaw::NoEqualsSign),
-            (b"[Service]\nKillMode=process # keep Solr", 2, Flaw::BadValue),
+            (
+                b"[Service]\nKillMode=process # keep Solr",
+                2,
+                Flaw::BadValue,
+            ),
             (b"[Service]\nSendSIGKILL=\"no\"", 2, Flaw::BadValue),
             (b"[Service] # ours\nKillMode=process", 1, Flaw::BadHeader),
-            (b"[Unit]\nDescription=caf\xe9\n[Service]\nKillMode=process", 2, Flaw::NotUtf8),
+            (
+                b"[Unit]\nDescription=caf\xe9\n[Service]\nKillMode=process",
+                2,
+                Flaw::NotUtf8,
+            ),
             (b"\xff\xfe[\0S\0", 1, Flaw::Utf16),
         ];
         for (text, line, flaw) in cases {
-            assert_eq!(read(text), (vec![(line, flaw)], None), "{}", String::from_utf8_lossy(text));
+            assert_eq!(
+                read(text),
+                (vec![(line, flaw)], None),
+                "{}",
+                String::from_utf8_lossy(text)
+            );
         }
     }
 

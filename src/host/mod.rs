@@ -100,11 +100,15 @@ pub struct Machine {
 
 impl Machine {
     pub fn user_name(&self, uid: u32) -> String {
-        self.users.get(&uid).map_or_else(|| uid.to_string(), Text::to_string)
+        self.users
+            .get(&uid)
+            .map_or_else(|| uid.to_string(), Text::to_string)
     }
 
     pub fn group_name(&self, gid: u32) -> String {
-        self.groups.get(&gid).map_or_else(|| gid.to_string(), Text::to_string)
+        self.groups
+            .get(&gid)
+            .map_or_else(|| gid.to_string(), Text::to_string)
     }
 }
 
@@ -136,9 +140,10 @@ pub struct ManagerInfo {
 
 impl ManagerInfo {
     pub fn is_in_container(&self) -> bool {
-        let containers =
-            "openvz lxc lxc-libvirt systemd-nspawn docker podman rkt wsl proot pouch container-other other";
-        containers.split(' ').any(|name| name == self.virtualization.keyword())
+        let containers = "openvz lxc lxc-libvirt systemd-nspawn docker podman rkt wsl proot pouch container-other other";
+        containers
+            .split(' ')
+            .any(|name| name == self.virtualization.keyword())
     }
 }
 
@@ -191,32 +196,52 @@ impl Host {
     }
 
     pub fn is_alive(&self, id: ProcessId) -> bool {
-        self.process(id.pid).is_some_and(|process| process.is_member() && process.id() == Some(id))
+        self.process(id.pid)
+            .is_some_and(|process| process.is_member() && process.id() == Some(id))
     }
 
     /// The name that an operator knows it by. It is only the kernel's name until the command line is read.
     pub fn program(&self, pid: Pid) -> Text {
-        let Some(stat) = self.stat(pid) else { return "?".into() };
-        let words = self.process(pid).and_then(|process| process.command.get()).map(Command::words).unwrap_or_default();
+        let Some(stat) = self.stat(pid) else {
+            return "?".into();
+        };
+        let words = self
+            .process(pid)
+            .and_then(|process| process.command.get())
+            .map(Command::words)
+            .unwrap_or_default();
         program::program_name(stat.name.bytes(), &words).into()
     }
 
     pub fn children(&self, pid: Pid) -> &[Pid] {
-        let Index { parents, children, .. } = &*self.index;
-        &children[parents.partition_point(|parent| *parent < pid)..parents.partition_point(|parent| *parent <= pid)]
+        let Index {
+            parents, children, ..
+        } = &*self.index;
+        &children[parents.partition_point(|parent| *parent < pid)
+            ..parents.partition_point(|parent| *parent <= pid)]
     }
 
     /// The members whose name in the kernel `is_wanted`, sorted.
     pub fn named(&self, is_wanted: impl Fn(&Text) -> bool) -> Vec<Pid> {
-        let mut pids: Vec<Pid> =
-            self.index.by_name.iter().filter(|(name, _)| is_wanted(name)).flat_map(|(_, pids)| pids).copied().collect();
+        let mut pids: Vec<Pid> = self
+            .index
+            .by_name
+            .iter()
+            .filter(|(name, _)| is_wanted(name))
+            .flat_map(|(_, pids)| pids)
+            .copied()
+            .collect();
         pids.sort_unstable();
         pids
     }
 
     /// Nearest first, without the process itself.
     pub fn ancestors(&self, pid: Pid) -> impl Iterator<Item = Pid> {
-        let parent = |pid: &Pid| self.stat(*pid).map(|stat| stat.ppid).filter(|ppid| self.processes.contains_key(ppid));
+        let parent = |pid: &Pid| {
+            self.stat(*pid)
+                .map(|stat| stat.ppid)
+                .filter(|ppid| self.processes.contains_key(ppid))
+        };
         std::iter::successors(parent(&pid), parent).take(self.processes.len())
     }
 
@@ -238,21 +263,37 @@ impl Host {
     pub fn sorted_units(&self) -> Vec<&Unit> {
         let mut units: Vec<&Unit> = self.units.values().map(Arc::as_ref).collect();
         units.sort_by_cached_key(|unit| {
-            (unit.id.manager.service().map_or(Cow::Borrowed(&unit.id), Cow::Owned), &unit.id)
+            (
+                unit.id
+                    .manager
+                    .service()
+                    .map_or(Cow::Borrowed(&unit.id), Cow::Owned),
+                &unit.id,
+            )
         });
         units
     }
 
     pub fn unit_mut(&mut self, id: &UnitId) -> &mut Unit {
-        Arc::make_mut(self.units.entry(id.clone()).or_insert_with(|| Arc::new(Unit::new(id.clone()))))
+        Arc::make_mut(
+            self.units
+                .entry(id.clone())
+                .or_insert_with(|| Arc::new(Unit::new(id.clone()))),
+        )
     }
 
     /// Rebuilds `index` and each unit's `members` from the processes. Returns the units whose members changed.
     pub fn index_members(&mut self) -> Vec<UnitId> {
         let mut members: FxHashMap<&UnitId, Vec<Pid>> = FxHashMap::default();
-        let (mut lineage, mut by_name) =
-            (Vec::with_capacity(self.processes.len()), FxHashMap::<&Text, Vec<Pid>>::default());
-        for process in self.processes.values().filter(|process| process.is_member()) {
+        let (mut lineage, mut by_name) = (
+            Vec::with_capacity(self.processes.len()),
+            FxHashMap::<&Text, Vec<Pid>>::default(),
+        );
+        for process in self
+            .processes
+            .values()
+            .filter(|process| process.is_member())
+        {
             members.entry(&process.unit).or_default().push(process.pid);
             if let Some(stat) = process.stat.get() {
                 lineage.push((stat.ppid, process.pid));
@@ -264,10 +305,17 @@ impl Host {
         self.index = Arc::new(Index {
             parents,
             children,
-            by_name: by_name.into_iter().map(|(name, pids)| (name.clone(), pids)).collect(),
+            by_name: by_name
+                .into_iter()
+                .map(|(name, pids)| (name.clone(), pids))
+                .collect(),
         });
-        let emptied = self.units.values().filter(|unit| !unit.members.is_empty() && !members.contains_key(&unit.id));
-        let mut changes: Vec<(UnitId, Vec<Pid>)> = emptied.map(|unit| (unit.id.clone(), Vec::new())).collect();
+        let emptied = self
+            .units
+            .values()
+            .filter(|unit| !unit.members.is_empty() && !members.contains_key(&unit.id));
+        let mut changes: Vec<(UnitId, Vec<Pid>)> =
+            emptied.map(|unit| (unit.id.clone(), Vec::new())).collect();
         for (id, mut pids) in members {
             pids.sort_unstable();
             if self.members(id) != pids {

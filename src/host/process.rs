@@ -70,7 +70,10 @@ impl Process {
     }
 
     pub fn id(&self) -> Option<ProcessId> {
-        self.stat.get().map(|stat| ProcessId { pid: self.pid, start_time: stat.start_time })
+        self.stat.get().map(|stat| ProcessId {
+            pid: self.pid,
+            start_time: stat.start_time,
+        })
     }
 
     pub fn ppid(&self) -> Option<Pid> {
@@ -111,8 +114,13 @@ pub struct Stat {
 
 impl Stat {
     pub fn pseudo_terminal(&self) -> Option<u32> {
-        let (major, minor) = (self.terminal >> 8 & 0xfff, self.terminal & 0xff | self.terminal >> 12 & 0xf_ff00);
-        (136..=143).contains(&major).then(|| (major - 136) * 256 + minor)
+        let (major, minor) = (
+            self.terminal >> 8 & 0xfff,
+            self.terminal & 0xff | self.terminal >> 12 & 0xf_ff00,
+        );
+        (136..=143)
+            .contains(&major)
+            .then(|| (major - 136) * 256 + minor)
     }
 }
 
@@ -126,7 +134,8 @@ pub struct Command {
 impl Command {
     pub fn args(&self) -> impl Iterator<Item = &[u8]> {
         let raw = self.raw.bytes();
-        raw.split_inclusive(|byte| *byte == 0).map(|arg| arg.strip_suffix(b"\0").unwrap_or(arg))
+        raw.split_inclusive(|byte| *byte == 0)
+            .map(|arg| arg.strip_suffix(b"\0").unwrap_or(arg))
     }
 
     /// Daemons that set a title overwrite their arguments with one string, and pad it.
@@ -139,7 +148,10 @@ impl Command {
     /// The arguments, or the words of a title.
     pub fn words(&self) -> Vec<&[u8]> {
         match self.title() {
-            Some(title) => title.split(|byte| *byte == b' ').filter(|word| !word.is_empty()).collect(),
+            Some(title) => title
+                .split(|byte| *byte == b' ')
+                .filter(|word| !word.is_empty())
+                .collect(),
             None => self.args().collect(),
         }
     }

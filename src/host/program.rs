@@ -36,10 +36,26 @@ const INTERPRETERS: &[Interpreter] = &[
         ],
         inline: b"",
     },
-    Interpreter { names: &["perl", "ruby", "lua", "tclsh"], valued: &["-I", "-r", "-C", "-l"], inline: b"eE" },
-    Interpreter { names: &["node", "nodejs"], valued: &["-r", "--require", "--import"], inline: b"ep" },
-    Interpreter { names: &["php"], valued: &["-c", "-d"], inline: b"r" },
-    Interpreter { names: &["dotnet", "mono"], valued: &[], inline: b"" },
+    Interpreter {
+        names: &["perl", "ruby", "lua", "tclsh"],
+        valued: &["-I", "-r", "-C", "-l"],
+        inline: b"eE",
+    },
+    Interpreter {
+        names: &["node", "nodejs"],
+        valued: &["-r", "--require", "--import"],
+        inline: b"ep",
+    },
+    Interpreter {
+        names: &["php"],
+        valued: &["-c", "-d"],
+        inline: b"r",
+    },
+    Interpreter {
+        names: &["dotnet", "mono"],
+        valued: &[],
+        inline: b"",
+    },
 ];
 
 #[derive(Debug, PartialEq, Eq)]
@@ -54,30 +70,54 @@ pub enum Runs<'a> {
 
 fn interpreter_at(path: &[u8]) -> Option<(&str, &'static Interpreter)> {
     let name = str::from_utf8(file_name(path)).ok()?;
-    let name = name.trim_start_matches('-').trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    Some((name, INTERPRETERS.iter().find(|interpreter| interpreter.names.contains(&name))?))
+    let name = name
+        .trim_start_matches('-')
+        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    Some((
+        name,
+        INTERPRETERS
+            .iter()
+            .find(|interpreter| interpreter.names.contains(&name))?,
+    ))
 }
 
 /// Whether this executable runs many different programs, so that it identifies none.
 pub fn is_host_of_programs(path: &[u8]) -> bool {
-    interpreter_at(path).is_some() || matches!(file_name(path), b"busybox" | b"coreutils" | b"beam.smp")
+    interpreter_at(path).is_some()
+        || matches!(file_name(path), b"busybox" | b"coreutils" | b"beam.smp")
 }
 
 pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
-    let Some((first, rest)) = words.split_first() else { return Runs::Itself };
-    let Some((name, interpreter)) = interpreter_at(first) else { return Runs::Itself };
+    let Some((first, rest)) = words.split_first() else {
+        return Runs::Itself;
+    };
+    let Some((name, interpreter)) = interpreter_at(first) else {
+        return Runs::Itself;
+    };
     let has_modules = name == "java" || name.contains("py");
     let mut rest = rest.iter().copied();
     while let Some(word) = rest.next() {
         match word {
             b"-jar" => return rest.next().map_or(Runs::InlineCode, Runs::Script),
-            b"-m" | b"--module" if has_modules => return rest.next().map_or(Runs::InlineCode, Runs::Module),
-            _ if interpreter.valued.iter().any(|option| option.as_bytes() == word) => drop(rest.next()),
+            b"-m" | b"--module" if has_modules => {
+                return rest.next().map_or(Runs::InlineCode, Runs::Module);
+            }
+            _ if interpreter
+                .valued
+                .iter()
+                .any(|option| option.as_bytes() == word) =>
+            {
+                drop(rest.next())
+            }
             [b'-', b'-', ..] | [b'+' | b'@', ..] | [] => {}
             [b'-'] => return Runs::InlineCode,
             [b'-', letters @ ..] => match letters.last() {
-                Some(last) if letters.len() <= 4 && interpreter.inline.contains(last) => return Runs::InlineCode,
-                Some(b'm') if name.contains("py") => return rest.next().map_or(Runs::InlineCode, Runs::Module),
+                Some(last) if letters.len() <= 4 && interpreter.inline.contains(last) => {
+                    return Runs::InlineCode;
+                }
+                Some(b'm') if name.contains("py") => {
+                    return rest.next().map_or(Runs::InlineCode, Runs::Module);
+                }
                 Some(b'o') if name.ends_with("sh") => drop(rest.next()),
                 _ => {}
             },

@@ -25,7 +25,9 @@ impl Signal {
 
     pub fn is_fatal_by_default(self) -> bool {
         use Named::{SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
-        let harmless = [SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
+        let harmless = [
+            SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH,
+        ];
         !Named::try_from(self.0).is_ok_and(|named| harmless.contains(&named))
     }
 
@@ -44,7 +46,9 @@ impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match Named::try_from(self.0) {
             Ok(named) => f.write_str(named.as_str()),
-            Err(_) if self.0 >= FIRST_REAL_TIME => write!(f, "SIGRTMIN+{}", self.0 - FIRST_REAL_TIME),
+            Err(_) if self.0 >= FIRST_REAL_TIME => {
+                write!(f, "SIGRTMIN+{}", self.0 - FIRST_REAL_TIME)
+            }
             Err(_) => write!(f, "SIG{}", self.0),
         }
     }

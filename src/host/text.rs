@@ -37,7 +37,10 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
 
 /// For JSON, which has escapes of its own: only bytes that are not UTF-8 are rewritten.
 pub fn unicode(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| Cow::Owned(decode(bytes, Write::write_char)), Cow::Borrowed)
+    str::from_utf8(bytes).map_or_else(
+        |_| Cow::Owned(decode(bytes, Write::write_char)),
+        Cow::Borrowed,
+    )
 }
 
 fn decode(bytes: &[u8], put: impl Fn(&mut String, char) -> fmt::Result) -> String {
@@ -67,7 +70,11 @@ pub fn shell_word(bytes: &[u8]) -> String {
 pub fn hex_except(bytes: &[u8], keep: impl Fn(&u8) -> bool) -> String {
     let mut out = String::with_capacity(bytes.len());
     for byte in bytes {
-        let _ = if keep(byte) { out.write_char(char::from(*byte)) } else { write!(out, "\\x{byte:02x}") };
+        let _ = if keep(byte) {
+            out.write_char(char::from(*byte))
+        } else {
+            write!(out, "\\x{byte:02x}")
+        };
     }
     out
 }
@@ -77,7 +84,10 @@ pub fn file_name(path: &[u8]) -> &[u8] {
 }
 
 pub fn contains(haystack: &[u8], needle: &[u8]) -> bool {
-    needle.is_empty() || haystack.windows(needle.len()).any(|window| window == needle)
+    needle.is_empty()
+        || haystack
+            .windows(needle.len())
+            .any(|window| window == needle)
 }
 
 impl Text {

@@ -72,7 +72,10 @@ impl Unit {
     }
 
     pub fn subgroup_of(&self, pid: Pid) -> Option<&Text> {
-        self.subgroups.iter().find(|(member, _)| *member == pid).map(|(_, path)| path)
+        self.subgroups
+            .iter()
+            .find(|(member, _)| *member == pid)
+            .map(|(_, path)| path)
     }
 }
 
@@ -190,7 +193,20 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Display,
+    EnumString,
+    EnumIter,
+    IntoStaticStr,
+)]
 pub enum Edge {
     Requires,
     Requisite,
@@ -229,15 +245,22 @@ pub struct Links {
 impl Links {
     pub fn by(&self, edge: Edge) -> impl Iterator<Item = &UnitId> {
         let first = self.edges.partition_point(|(kind, _)| *kind < edge);
-        self.edges[first..].iter().take_while(move |(kind, _)| *kind == edge).map(|(_, unit)| unit)
+        self.edges[first..]
+            .iter()
+            .take_while(move |(kind, _)| *kind == edge)
+            .map(|(_, unit)| unit)
     }
 
     pub fn any_of<'l>(&'l self, edges: &'l [Edge]) -> impl Iterator<Item = (Edge, &'l UnitId)> {
-        edges.iter().flat_map(|edge| self.by(*edge).map(|unit| (*edge, unit)))
+        edges
+            .iter()
+            .flat_map(|edge| self.by(*edge).map(|unit| (*edge, unit)))
     }
 
     pub fn has(&self, edge: Edge, other: &UnitId) -> bool {
-        self.edges.binary_search_by(|(kind, unit)| (kind, unit).cmp(&(&edge, other))).is_ok()
+        self.edges
+            .binary_search_by(|(kind, unit)| (kind, unit).cmp(&(&edge, other)))
+            .is_ok()
     }
 }
 
@@ -261,13 +284,19 @@ impl Condition {
     }
 
     pub fn kind(&self) -> &str {
-        self.key.keyword().trim_start_matches("Condition").trim_start_matches("Assert")
+        self.key
+            .keyword()
+            .trim_start_matches("Condition")
+            .trim_start_matches("Assert")
     }
 }
 
 impl std::fmt::Display for Condition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (trigger, not) = (if self.triggering { "|" } else { "" }, if self.negated { "!" } else { "" });
+        let (trigger, not) = (
+            if self.triggering { "|" } else { "" },
+            if self.negated { "!" } else { "" },
+        );
         write!(f, "{}={trigger}{not}{}", self.key, self.parameter)
     }
 }

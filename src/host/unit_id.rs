@@ -75,7 +75,10 @@ impl UnitKind {
     }
 
     pub fn has_kill_mode(self) -> bool {
-        matches!(self, Self::Service | Self::Scope | Self::Socket | Self::Mount | Self::Swap)
+        matches!(
+            self,
+            Self::Service | Self::Scope | Self::Socket | Self::Mount | Self::Swap
+        )
     }
 
     pub fn is_trigger(self) -> bool {
@@ -99,14 +102,24 @@ impl UnitId {
     pub fn new(manager: Manager, name: &str) -> Option<Self> {
         let (stem, suffix) = name.rsplit_once('.')?;
         let kind = suffix.parse().ok()?;
-        let is_valid =
-            name.len() <= 255 && !stem.is_empty() && !stem.starts_with('@') && stem.bytes().all(is_name_byte);
-        is_valid.then(|| Self { manager, name: name.into(), kind })
+        let is_valid = name.len() <= 255
+            && !stem.is_empty()
+            && !stem.starts_with('@')
+            && stem.bytes().all(is_name_byte);
+        is_valid.then(|| Self {
+            manager,
+            name: name.into(),
+            kind,
+        })
     }
 
     /// Where processes that are in no other unit live.
     pub fn root() -> Self {
-        Self { manager: Manager::System, name: "-.slice".into(), kind: UnitKind::Slice }
+        Self {
+            manager: Manager::System,
+            name: "-.slice".into(),
+            kind: UnitKind::Slice,
+        }
     }
 
     /// Reads a name as `systemctl` does.
@@ -115,13 +128,27 @@ impl UnitId {
             let parts: Vec<String> = typed
                 .split('/')
                 .filter(|part| !part.is_empty())
-                .map(|part| hex_except(part.as_bytes(), |byte| byte.is_ascii_alphanumeric() || b":_.".contains(byte)))
+                .map(|part| {
+                    hex_except(part.as_bytes(), |byte| {
+                        byte.is_ascii_alphanumeric() || b":_.".contains(byte)
+                    })
+                })
                 .collect();
-            let stem = if parts.is_empty() { "-".to_owned() } else { parts.join("-") };
-            let suffix = if typed.starts_with("/dev/") || typed.starts_with("/sys/") { "device" } else { "mount" };
+            let stem = if parts.is_empty() {
+                "-".to_owned()
+            } else {
+                parts.join("-")
+            };
+            let suffix = if typed.starts_with("/dev/") || typed.starts_with("/sys/") {
+                "device"
+            } else {
+                "mount"
+            };
             return Self::new(manager, &format!("{stem}.{suffix}"));
         }
-        let name = hex_except(typed.replace('/', "-").as_bytes(), |byte| is_name_byte(*byte));
+        let name = hex_except(typed.replace('/', "-").as_bytes(), |byte| {
+            is_name_byte(*byte)
+        });
         Self::new(manager, &name).or_else(|| Self::new(manager, &format!("{name}.service")))
     }
 
@@ -134,14 +161,22 @@ impl UnitId {
     }
 
     pub fn stem(&self) -> &str {
-        self.name.rsplit_once('.').map_or(&self.name, |(stem, _)| stem)
+        self.name
+            .rsplit_once('.')
+            .map_or(&self.name, |(stem, _)| stem)
     }
 
     /// The name as an operator types it.
     pub fn short(&self) -> &str {
         let stem = self.stem();
-        let looks_complete = stem.rsplit_once('.').is_some_and(|(_, suffix)| suffix.parse::<UnitKind>().is_ok());
-        if self.kind == UnitKind::Service && !looks_complete { stem } else { &self.name }
+        let looks_complete = stem
+            .rsplit_once('.')
+            .is_some_and(|(_, suffix)| suffix.parse::<UnitKind>().is_ok());
+        if self.kind == UnitKind::Service && !looks_complete {
+            stem
+        } else {
+            &self.name
+        }
     }
 
     pub fn is_template(&self) -> bool {
@@ -153,12 +188,19 @@ impl UnitId {
     }
 
     pub fn is_login_session(&self) -> bool {
-        self.manager == Manager::System && self.kind == UnitKind::Scope && self.name.starts_with("session-")
+        self.manager == Manager::System
+            && self.kind == UnitKind::Scope
+            && self.name.starts_with("session-")
     }
 
     /// For `user@UID.service`, the manager that it runs.
     pub fn runs_manager(&self) -> Option<Manager> {
-        let uid = self.name.strip_prefix("user@")?.strip_suffix(".service")?.parse().ok()?;
+        let uid = self
+            .name
+            .strip_prefix("user@")?
+            .strip_suffix(".service")?
+            .parse()
+            .ok()?;
         (self.manager == Manager::System).then_some(Manager::User(uid))
     }
 }

@@ -34,7 +34,11 @@ impl From<Fate> for Tone {
 
 impl From<Role> for Tone {
     fn from(role: Role) -> Self {
-        if role.is_stray() { Self::Warn } else { Self::Plain }
+        if role.is_stray() {
+            Self::Warn
+        } else {
+            Self::Plain
+        }
     }
 }
 
@@ -58,7 +62,11 @@ pub struct Line {
 pub type Doc = Vec<Line>;
 
 pub fn line(tone: Tone, text: impl Display) -> Line {
-    Line { spans: Vec::new(), hang: Some(0) }.add(tone, text)
+    Line {
+        spans: Vec::new(),
+        hang: Some(0),
+    }
+    .add(tone, text)
 }
 
 pub fn plain(text: impl Display) -> Line {
@@ -111,11 +119,15 @@ impl Line {
     }
 
     fn characters(&self) -> impl Iterator<Item = (Tone, char)> {
-        self.spans.iter().flat_map(|(tone, text)| text.chars().map(|character| (*tone, character)))
+        self.spans
+            .iter()
+            .flat_map(|(tone, text)| text.chars().map(|character| (*tone, character)))
     }
 
     fn from_characters(characters: impl Iterator<Item = (Tone, char)>) -> Self {
-        characters.fold(Self::default(), |line, (tone, character)| line.add(tone, character))
+        characters.fold(Self::default(), |line, (tone, character)| {
+            line.add(tone, character)
+        })
     }
 
     pub fn cut(&self, width: usize) -> Self {
@@ -127,28 +139,44 @@ impl Line {
             used += character.width().unwrap_or(0);
             used <= width
         };
-        Self::from_characters(self.characters().take_while(fits).chain((width > 0).then_some((Tone::Dim, '…'))))
+        Self::from_characters(
+            self.characters()
+                .take_while(fits)
+                .chain((width > 0).then_some((Tone::Dim, '…'))),
+        )
     }
 
     pub fn fit(&self, width: usize) -> Vec<Self> {
-        let Some(hang) = self.hang.filter(|_| self.width() > width && width >= 8) else { return vec![self.cut(width)] };
+        let Some(hang) = self.hang.filter(|_| self.width() > width && width >= 8) else {
+            return vec![self.cut(width)];
+        };
         let hang = if hang > width / 2 { 2 } else { hang };
-        let (mut lines, characters): (Vec<Self>, Vec<(Tone, char)>) = (Vec::new(), self.characters().collect());
+        let (mut lines, characters): (Vec<Self>, Vec<(Tone, char)>) =
+            (Vec::new(), self.characters().collect());
         let mut rest = &characters[..];
         while !rest.is_empty() {
             let indent = if lines.is_empty() { 0 } else { hang };
             let mut used = indent;
             let fitting = rest
                 .iter()
-                .take_while(|(_, character)| (used += character.width().unwrap_or(0), used <= width).1)
+                .take_while(|(_, character)| {
+                    (used += character.width().unwrap_or(0), used <= width).1
+                })
                 .count();
             let is_break = |at: &usize| rest[*at].1 == ' ' && (*at > hang || !lines.is_empty());
-            let end =
-                if fitting == rest.len() { fitting } else { (1..=fitting).rev().find(is_break).unwrap_or(fitting) };
+            let end = if fitting == rest.len() {
+                fitting
+            } else {
+                (1..=fitting).rev().find(is_break).unwrap_or(fitting)
+            };
             lines.push(Self::from_characters(
                 std::iter::repeat_n((Tone::Plain, ' '), indent).chain(rest[..end].iter().copied()),
             ));
-            rest = &rest[end + rest[end..].iter().take_while(|(_, character)| *character == ' ').count()..];
+            rest = &rest[end
+                + rest[end..]
+                    .iter()
+                    .take_while(|(_, character)| *character == ' ')
+                    .count()..];
         }
         lines
     }
@@ -166,16 +194,28 @@ pub fn cell(tone: impl Into<Tone>, text: impl Display) -> Cell {
 
 /// Aligns the rows under a header line. A heading that begins with '>' is set flush right.
 pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize) -> Doc {
-    let header = headings.iter().map(|heading| cell(Tone::Dim, heading.trim_start_matches('>'))).collect();
+    let header = headings
+        .iter()
+        .map(|heading| cell(Tone::Dim, heading.trim_start_matches('>')))
+        .collect();
     let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(rows).collect();
-    let widest =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| text.width()).max().unwrap_or(0);
+    let widest = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|(_, text)| text.width())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..headings.len() - 1).map(widest).chain([0]).collect();
     let lay_out = |row: Vec<Cell>| {
         let (mut line, mut pending) = (Line::default(), indent);
         for (((tone, text), width), heading) in row.into_iter().zip(&widths).zip(headings) {
             let padding = width.saturating_sub(text.width());
-            let (before, after) = if heading.starts_with('>') { (pending + padding, 0) } else { (pending, padding) };
+            let (before, after) = if heading.starts_with('>') {
+                (pending + padding, 0)
+            } else {
+                (pending, padding)
+            };
             line = line.add(tone, format_args!("{:before$}{text}", ""));
             pending = after + gap;
         }

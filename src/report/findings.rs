@@ -5,23 +5,50 @@ use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::words;
 
 pub fn headline(finding: &Finding) -> Line {
-    line(finding.severity.into(), finding.severity).add(Tone::Plain, " ").add(Tone::Strong, finding.code)
+    line(finding.severity.into(), finding.severity)
+        .add(Tone::Plain, " ")
+        .add(Tone::Strong, finding.code)
 }
 
 pub fn finding(finding: &Finding) -> Doc {
-    let subject = finding.unit.as_ref().map(|unit| format!(" · {unit}")).unwrap_or_default();
-    let mut doc = vec![headline(finding).add(Tone::Dim, subject), labelled("  ", &finding.message)];
-    doc.extend(finding.evidence.iter().map(|sentence| labelled("  - ", sentence)));
-    doc.push(
-        labelled("  Fix: ", "").add(if finding.fix_argv.is_some() { Tone::Accent } else { Tone::Plain }, finding.fix()),
+    let subject = finding
+        .unit
+        .as_ref()
+        .map(|unit| format!(" · {unit}"))
+        .unwrap_or_default();
+    let mut doc = vec![
+        headline(finding).add(Tone::Dim, subject),
+        labelled("  ", &finding.message),
+    ];
+    doc.extend(
+        finding
+            .evidence
+            .iter()
+            .map(|sentence| labelled("  - ", sentence)),
     );
-    doc.extend(finding.further_advice().iter().map(|sentence| labelled("       ", sentence)));
+    doc.push(labelled("  Fix: ", "").add(
+        if finding.fix_argv.is_some() {
+            Tone::Accent
+        } else {
+            Tone::Plain
+        },
+        finding.fix(),
+    ));
+    doc.extend(
+        finding
+            .further_advice()
+            .iter()
+            .map(|sentence| labelled("       ", sentence)),
+    );
     doc
 }
 
 /// Each after a blank line.
 pub fn all(findings: &[Finding]) -> Doc {
-    findings.iter().flat_map(|found| std::iter::once(plain("")).chain(finding(found))).collect()
+    findings
+        .iter()
+        .flat_map(|found| std::iter::once(plain("")).chain(finding(found)))
+        .collect()
 }
 
 pub fn tally(findings: &[Finding]) -> String {
@@ -31,13 +58,27 @@ pub fn tally(findings: &[Finding]) -> String {
         (Severity::Info, "note", "notes"),
     ]
     .map(|(severity, one, many)| {
-        let number = findings.iter().filter(|finding| finding.severity == severity).count();
+        let number = findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count();
         (number > 0).then(|| words::count(number, one, many))
     });
     let parts: Vec<String> = counted.into_iter().flatten().collect();
-    if parts.is_empty() { "no findings".into() } else { parts.join(", ") }
+    if parts.is_empty() {
+        "no findings".into()
+    } else {
+        parts.join(", ")
+    }
 }
 
 pub fn check(subject: &str, findings: &[Finding]) -> Doc {
-    [vec![line(Tone::Strong, format_args!("{subject}: {}.", tally(findings)))], all(findings)].concat()
+    [
+        vec![line(
+            Tone::Strong,
+            format_args!("{subject}: {}.", tally(findings)),
+        )],
+        all(findings),
+    ]
+    .concat()
 }

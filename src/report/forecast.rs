@@ -4,21 +4,37 @@ use std::time::Duration;
 
 use super::doc::{Doc, Line, Tone, cell, labelled, line, plain, table};
 use crate::analysis::finding::Severity;
-use crate::analysis::forecast::{Action, ComesBack, Comparison, Fate, Forecast, OtherUnit, Outcome};
+use crate::analysis::forecast::{
+    Action, ComesBack, Comparison, Fate, Forecast, OtherUnit, Outcome,
+};
 use crate::analysis::words;
 use crate::host::Host;
 
 pub fn heading(forecast: &Forecast) -> Line {
-    let heading = line(Tone::Strong, format_args!("{} {}", forecast.title(), forecast.unit));
-    let what_if = forecast.instead_of.map(|loaded| format!(" (what if; {loaded} is loaded)")).unwrap_or_default();
-    forecast.kill_mode.into_iter().fold(heading, |heading, mode| {
-        heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
-    })
+    let heading = line(
+        Tone::Strong,
+        format_args!("{} {}", forecast.title(), forecast.unit),
+    );
+    let what_if = forecast
+        .instead_of
+        .map(|loaded| format!(" (what if; {loaded} is loaded)"))
+        .unwrap_or_default();
+    forecast
+        .kill_mode
+        .into_iter()
+        .fold(heading, |heading, mode| {
+            heading
+                .add(Tone::Dim, " · ")
+                .add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
+        })
 }
 
 pub fn verdict(forecast: &Forecast) -> Line {
     let is_open = forecast.is_blind
-        || forecast.processes.iter().any(|outcome| matches!(outcome.fate, Fate::AtRisk | Fate::Unknown));
+        || forecast
+            .processes
+            .iter()
+            .any(|outcome| matches!(outcome.fate, Fate::AtRisk | Fate::Unknown));
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
         Some(Severity::Warning) => Tone::Warn,
@@ -30,7 +46,10 @@ pub fn verdict(forecast: &Forecast) -> Line {
 
 fn timeline(forecast: &Forecast) -> Doc {
     let step = |(index, step): (usize, &crate::analysis::forecast::Step)| {
-        let when = match index.checked_sub(1).map(|before| forecast.timeline[before].at) {
+        let when = match index
+            .checked_sub(1)
+            .map(|before| forecast.timeline[before].at)
+        {
             Some(before) if before == step.at => "then".into(),
             _ if step.at == Duration::ZERO => "now".into(),
             _ => format!("+{}", words::span(step.at)),
@@ -41,7 +60,11 @@ fn timeline(forecast: &Forecast) -> Doc {
 }
 
 fn duration(forecast: &Forecast) -> Line {
-    let least = if forecast.at_least.is_zero() { "no waiting".into() } else { words::span(forecast.at_least) };
+    let least = if forecast.at_least.is_zero() {
+        "no waiting".into()
+    } else {
+        words::span(forecast.at_least)
+    };
     let takes = match forecast.at_most {
         Some(most) if most == forecast.at_least => least,
         Some(most) => format!("{least} at best, {} at worst", words::span(most)),
@@ -62,7 +85,9 @@ fn comes_back(forecast: &Forecast) -> Line {
     } else {
         format!(", {}", forecast.comes_back_because)
     };
-    labelled("Comes back: ", "").add(tone, forecast.comes_back).add(Tone::Plain, because)
+    labelled("Comes back: ", "")
+        .add(tone, forecast.comes_back)
+        .add(Tone::Plain, because)
 }
 
 /// What fits a pane.
@@ -72,10 +97,22 @@ pub fn summary(forecast: &Forecast) -> Doc {
         return doc;
     }
     doc.extend(timeline(forecast));
-    let others: Vec<&str> = forecast.units.iter().map(|other| other.unit.short()).collect();
+    let others: Vec<&str> = forecast
+        .units
+        .iter()
+        .map(|other| other.unit.short())
+        .collect();
     let others = labelled("Other units: ", "").add(
-        if others.is_empty() { Tone::Plain } else { Tone::Warn },
-        if others.is_empty() { "none".into() } else { words::list(&others) },
+        if others.is_empty() {
+            Tone::Plain
+        } else {
+            Tone::Warn
+        },
+        if others.is_empty() {
+            "none".into()
+        } else {
+            words::list(&others)
+        },
     );
     if forecast.units.is_empty() && forecast.comes_back_because.is_empty() {
         doc.push(comes_back(forecast).add(Tone::Plain, "   ").then(others));
@@ -87,18 +124,30 @@ pub fn summary(forecast: &Forecast) -> Doc {
 }
 
 pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
-    let has_strangers = forecast
-        .processes
-        .iter()
-        .any(|outcome| host.process(outcome.pid).is_some_and(|process| process.unit != forecast.unit));
+    let has_strangers = forecast.processes.iter().any(|outcome| {
+        host.process(outcome.pid)
+            .is_some_and(|process| process.unit != forecast.unit)
+    });
     let row = |outcome: &Outcome| {
-        let mut row =
-            vec![cell(Tone::Plain, outcome.pid), cell(Tone::Plain, words::short_program(&host.program(outcome.pid)))];
-        row.extend(
-            has_strangers
-                .then(|| cell(Tone::Plain, host.process(outcome.pid).map_or("", |process| process.unit.short()))),
-        );
-        row.extend([cell(outcome.role, outcome.role), cell(outcome.fate, outcome.fate), cell(Tone::Plain, "")]);
+        let mut row = vec![
+            cell(Tone::Plain, outcome.pid),
+            cell(
+                Tone::Plain,
+                words::short_program(&host.program(outcome.pid)),
+            ),
+        ];
+        row.extend(has_strangers.then(|| {
+            cell(
+                Tone::Plain,
+                host.process(outcome.pid)
+                    .map_or("", |process| process.unit.short()),
+            )
+        }));
+        row.extend([
+            cell(outcome.role, outcome.role),
+            cell(outcome.fate, outcome.fate),
+            cell(Tone::Plain, ""),
+        ]);
         row
     };
     let headings: &[&str] = if has_strangers {
@@ -111,12 +160,18 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     // The reason wraps, since it is the point.
     header
         .into_iter()
-        .chain(rows.zip(&forecast.processes).map(|(row, outcome)| row.hanging().add(Tone::Plain, &outcome.reason)))
+        .chain(
+            rows.zip(&forecast.processes)
+                .map(|(row, outcome)| row.hanging().add(Tone::Plain, &outcome.reason)),
+        )
         .collect()
 }
 
 fn other_unit(other: &OtherUnit) -> Line {
-    let mode = other.kill_mode.map(|mode| format!(" (KillMode={mode})")).unwrap_or_default();
+    let mode = other
+        .kill_mode
+        .map(|mode| format!(" (KillMode={mode})"))
+        .unwrap_or_default();
     plain("  ")
         .add(Tone::Warn, format_args!("{:<8}", other.effect))
         .hanging()
@@ -126,9 +181,15 @@ fn other_unit(other: &OtherUnit) -> Line {
 
 /// The units and processes, without the summary or the findings.
 pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
-    let mut doc: Doc =
-        forecast.may_delay.iter().map(|cause| plain(format_args!("The stop takes longer {cause}."))).collect();
-    for part in [forecast.units.iter().map(other_unit).collect(), processes(host, forecast)] {
+    let mut doc: Doc = forecast
+        .may_delay
+        .iter()
+        .map(|cause| plain(format_args!("The stop takes longer {cause}.")))
+        .collect();
+    for part in [
+        forecast.units.iter().map(other_unit).collect(),
+        processes(host, forecast),
+    ] {
         doc.extend((!part.is_empty()).then(|| plain("")));
         doc.extend(part);
     }
@@ -136,14 +197,28 @@ pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
 }
 
 pub fn whole(host: &Host, forecast: &Forecast) -> Doc {
-    [vec![heading(forecast)], summary(forecast), particulars(host, forecast), super::findings::all(&forecast.findings)]
-        .concat()
+    [
+        vec![heading(forecast)],
+        summary(forecast),
+        particulars(host, forecast),
+        super::findings::all(&forecast.findings),
+    ]
+    .concat()
 }
 
 pub fn comparison(modes: &[Comparison]) -> Doc {
     let mut doc = Doc::new();
-    for Comparison { mode, forecast, cost } in modes {
-        let loaded = if forecast.instead_of.is_none() { "  (loaded)" } else { "" };
+    for Comparison {
+        mode,
+        forecast,
+        cost,
+    } in modes
+    {
+        let loaded = if forecast.instead_of.is_none() {
+            "  (loaded)"
+        } else {
+            ""
+        };
         doc.push(
             line(Tone::Strong, format_args!("KillMode={mode}"))
                 .add(Tone::Accent, loaded)

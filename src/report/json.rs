@@ -22,11 +22,21 @@ const SCHEMA: u32 = 1;
 struct Printable;
 
 impl serde_json::ser::Formatter for Printable {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        writer: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
         for part in fragment.split_inclusive(is_unprintable) {
-            let last = part.chars().next_back().filter(|last| is_unprintable(*last));
+            let last = part
+                .chars()
+                .next_back()
+                .filter(|last| is_unprintable(*last));
             writer.write_all(&part.as_bytes()[..part.len() - last.map_or(0, char::len_utf8)])?;
-            for unit in last.into_iter().flat_map(|last| last.encode_utf16(&mut [0; 2]).to_vec()) {
+            for unit in last
+                .into_iter()
+                .flat_map(|last| last.encode_utf16(&mut [0; 2]).to_vec())
+            {
                 write!(writer, "\\u{unit:04x}")?;
             }
         }
@@ -35,17 +45,29 @@ impl serde_json::ser::Formatter for Printable {
 }
 
 pub fn write(mut output: impl Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut output, Printable))?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut output,
+        Printable,
+    ))?;
     output.write_all(b"\n")
 }
 
 pub fn merged(base: Value, more: Value) -> Value {
-    let fields = |value| if let Value::Object(fields) = value { fields } else { Map::new() };
+    let fields = |value| {
+        if let Value::Object(fields) = value {
+            fields
+        } else {
+            Map::new()
+        }
+    };
     Value::Object(fields(base).into_iter().chain(fields(more)).collect())
 }
 
 pub fn envelope(host_name: &Text, unread: &[Unread], body: Value) -> Value {
-    merged(json!({ "schema": SCHEMA, "host": text(host_name), "complete": unread.is_empty(), "unread": unread }), body)
+    merged(
+        json!({ "schema": SCHEMA, "host": text(host_name), "complete": unread.is_empty(), "unread": unread }),
+        body,
+    )
 }
 
 pub fn error(error: &Refusal, changed: bool) -> Value {
@@ -167,19 +189,33 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
         }
     };
     let ended = |planned: &[crate::host::ProcessId]| {
-        report.map_or_else(|| planned.iter().map(|id| id.pid).collect(), |report| report.ended.clone())
+        report.map_or_else(
+            || planned.iter().map(|id| id.pid).collect(),
+            |report| report.ended.clone(),
+        )
     };
     let body = match &plan.work {
-        Work::Move(scopes) => merged(relocation(scopes), json!({ "hazards": findings(&plan.findings) })),
+        Work::Move(scopes) => merged(
+            relocation(scopes),
+            json!({ "hazards": findings(&plan.findings) }),
+        ),
         Work::Undo(undo) => {
-            let moved = report
-                .map_or_else(|| undo.members.iter().map(|(pid, _)| *pid).collect(), |report| report.moved.clone());
+            let moved = report.map_or_else(
+                || undo.members.iter().map(|(pid, _)| *pid).collect(),
+                |report| report.moved.clone(),
+            );
             json!({ "unit": undo.origins.first().map(|origin| origin.unit.name()), "moved": moved })
         }
-        Work::Job { forecast: expected, rescues } => {
+        Work::Job {
+            forecast: expected,
+            rescues,
+        } => {
             let surprises = report.map_or(&[][..], |report| &report.surprises);
             let result = json!({ "findings": findings(&plan.findings), "surprises": surprises, "up": report.and_then(|report| report.is_up) });
-            merged(merged(forecast(host, expected), relocation(rescues)), result)
+            merged(
+                merged(forecast(host, expected), relocation(rescues)),
+                result,
+            )
         }
         Work::Reap(reap) => {
             json!({ "ended": ended(&reap.ending), "spared": reap.spared, "findings": findings(&plan.findings) })

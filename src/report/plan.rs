@@ -16,12 +16,18 @@ fn processes(host: &Host, pids: impl IntoIterator<Item = Pid>) -> Doc {
         .iter()
         .take(LISTED)
         .map(|pid| {
-            super::doc::Line::default().add(Tone::Plain, format_args!("  {pid:>7}  {}", command_line(host, *pid, 200)))
+            super::doc::Line::default().add(
+                Tone::Plain,
+                format_args!("  {pid:>7}  {}", command_line(host, *pid, 200)),
+            )
         })
         .collect();
-    doc.extend(
-        (pids.len() > LISTED).then(|| line(Tone::Dim, format_args!("           and {} more", pids.len() - LISTED))),
-    );
+    doc.extend((pids.len() > LISTED).then(|| {
+        line(
+            Tone::Dim,
+            format_args!("           and {} more", pids.len() - LISTED),
+        )
+    }));
     doc
 }
 
@@ -30,7 +36,12 @@ fn label(host: &Host, pid: Pid) -> String {
 }
 
 fn labels(host: &Host, pids: impl IntoIterator<Item = Pid>) -> String {
-    words::list(&pids.into_iter().map(|pid| label(host, pid)).collect::<Vec<_>>())
+    words::list(
+        &pids
+            .into_iter()
+            .map(|pid| label(host, pid))
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn scope(host: &Host, scope: &NewScope) -> Doc {
@@ -39,12 +50,16 @@ fn scope(host: &Host, scope: &NewScope) -> Doc {
     let mut doc = vec![
         plain("Move ")
             .add(Tone::Strong, labels(host, scope.root_pids()))
-            .add(Tone::Plain, format_args!(" from {} to ", words::list(&origins)))
+            .add(
+                Tone::Plain,
+                format_args!(" from {} to ", words::list(&origins)),
+            )
             .add(Tone::Accent, &scope.unit),
     ];
     doc.extend(processes(host, scope.pids()));
     doc.extend(
-        (!scope.staying.is_empty()).then(|| labelled("  Not moved: ", labels(host, scope.staying.iter().copied()))),
+        (!scope.staying.is_empty())
+            .then(|| labelled("  Not moved: ", labels(host, scope.staying.iter().copied()))),
     );
     for drain in &scope.drains {
         let readers = labels(host, drain.readers.iter().map(|reader| reader.pid));
@@ -73,17 +88,25 @@ pub fn title(plan: &Plan) -> &'static str {
 pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     let (head, tail) = match &plan.work {
         Work::Move(scopes) => {
-            let clear =
-                if is_complete { "No hazard was found." } else { "Hazards are unknown: not everything could be read." };
+            let clear = if is_complete {
+                "No hazard was found."
+            } else {
+                "Hazards are unknown: not everything could be read."
+            };
             let mut notes = vec![plain("")];
             notes.extend(
-                plan.findings.is_empty().then(|| line(if is_complete { Tone::Good } else { Tone::Warn }, clear)),
+                plan.findings
+                    .is_empty()
+                    .then(|| line(if is_complete { Tone::Good } else { Tone::Warn }, clear)),
             );
             notes.push(line(
                 Tone::Dim,
                 "A parent-death signal or a kill of the process group cannot be seen. A scope ends at reboot.",
             ));
-            (scopes.iter().flat_map(|new| scope(host, new)).collect(), notes)
+            (
+                scopes.iter().flat_map(|new| scope(host, new)).collect(),
+                notes,
+            )
         }
         Work::Undo(undo) => {
             let mut homes: Vec<_> = undo.origins.iter().map(|origin| &origin.unit).collect();
@@ -94,15 +117,27 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 .add(Tone::Accent, words::list(&homes));
             let note = "They will share that unit's fate again. systemd has no call for this, so unitscope goes around its API and writes to cgroup.procs.";
             (
-                [vec![head], processes(host, undo.members.iter().map(|(pid, _)| *pid))].concat(),
+                [
+                    vec![head],
+                    processes(host, undo.members.iter().map(|(pid, _)| *pid)),
+                ]
+                .concat(),
                 vec![plain(""), plain(note)],
             )
         }
-        Work::Job { forecast: expected, rescues } => {
+        Work::Job {
+            forecast: expected,
+            rescues,
+        } => {
             let mut head: Doc = rescues.iter().flat_map(|new| scope(host, new)).collect();
             head.extend((!rescues.is_empty()).then(|| plain("")));
             (
-                [head, vec![forecast::heading(expected)], forecast::summary(expected)].concat(),
+                [
+                    head,
+                    vec![forecast::heading(expected)],
+                    forecast::summary(expected),
+                ]
+                .concat(),
                 forecast::particulars(host, expected),
             )
         }
@@ -111,23 +146,52 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 plain(format_args!(
                     "Nothing to reap in {}{}.",
                     reap.unit,
-                    if reap.spared.is_empty() { "" } else { ": no leftover is a duplicate instance" }
+                    if reap.spared.is_empty() {
+                        ""
+                    } else {
+                        ": no leftover is a duplicate instance"
+                    }
                 ))
             } else {
-                line(Tone::Bad, format_args!("End {}", words::count(reap.ending.len(), "leftover", "leftovers"))).add(
+                line(
+                    Tone::Bad,
+                    format_args!(
+                        "End {}",
+                        words::count(reap.ending.len(), "leftover", "leftovers")
+                    ),
+                )
+                .add(
                     Tone::Plain,
-                    format_args!(" of {}: SIGTERM, then SIGKILL after {}", reap.unit, words::span(reap.timeout)),
+                    format_args!(
+                        " of {}: SIGTERM, then SIGKILL after {}",
+                        reap.unit,
+                        words::span(reap.timeout)
+                    ),
                 )
             }];
             head.extend(processes(host, reap.ending.iter().map(|id| id.pid)));
             head.extend((!reap.spared.is_empty()).then(|| line(Tone::Good, "Spare")));
-            ([head, processes(host, reap.spared.iter().copied())].concat(), Doc::new())
+            (
+                [head, processes(host, reap.spared.iter().copied())].concat(),
+                Doc::new(),
+            )
         }
         Work::Signal(signal, recipients) => {
-            let head = plain("Send ")
-                .add(Tone::Bad, signal)
-                .add(Tone::Plain, format_args!(" to {}", words::count(recipients.len(), "process", "processes")));
-            ([vec![head], processes(host, recipients.iter().map(|id| id.pid))].concat(), Doc::new())
+            let head = plain("Send ").add(Tone::Bad, signal).add(
+                Tone::Plain,
+                format_args!(
+                    " to {}",
+                    words::count(recipients.len(), "process", "processes")
+                ),
+            );
+            (
+                [
+                    vec![head],
+                    processes(host, recipients.iter().map(|id| id.pid)),
+                ]
+                .concat(),
+                Doc::new(),
+            )
         }
     };
     let needs_root = plan
@@ -135,18 +199,27 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
         .iter()
         .filter(|blocker| blocker.code == "needs-root")
         .map(|blocker| line(Tone::Warn, format_args!("Only the plan: {blocker}.")));
-    [needs_root.collect(), head, findings::all(&plan.findings), tail].concat()
+    [
+        needs_root.collect(),
+        head,
+        findings::all(&plan.findings),
+        tail,
+    ]
+    .concat()
 }
 
 pub fn report(report: &Report) -> Doc {
     let is_clean = report.error.is_none() && report.surprises.is_empty() && !report.fell_short;
-    let mut doc: Doc = report.record.iter().map(|entry| labelled("  ", entry)).collect();
-    doc.extend(
-        report
-            .surprises
-            .iter()
-            .map(|surprise| line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe())),
-    );
+    let mut doc: Doc = report
+        .record
+        .iter()
+        .map(|entry| labelled("  ", entry))
+        .collect();
+    doc.extend(report.surprises.iter().map(|surprise| {
+        line(Tone::Bad, "Surprise: ")
+            .hanging()
+            .add(Tone::Plain, surprise.describe())
+    }));
     if report.error.is_none() && report.changed {
         doc.insert(
             0,

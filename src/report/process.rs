@@ -20,7 +20,9 @@ pub fn parent(host: &Host, pid: Pid) -> String {
 }
 
 pub fn user(host: &Host, pid: Pid) -> String {
-    or_unknown(host, pid, |stat| words::cut(&host.machine.user_name(stat.uid), 10))
+    or_unknown(host, pid, |stat| {
+        words::cut(&host.machine.user_name(stat.uid), 10)
+    })
 }
 
 /// No finer than a minute, so that a quiet screen stays still.
@@ -49,9 +51,14 @@ pub fn cpu(host: &Host, pid: Pid) -> String {
 }
 
 pub fn listening_ports(host: &Host, pid: Pid) -> Vec<u16> {
-    let open = host.process(pid).and_then(|process| process.descriptors.get());
-    let mut ports: Vec<u16> =
-        open.into_iter().flat_map(|open| &open.listeners).filter_map(|listener| listener.port).collect();
+    let open = host
+        .process(pid)
+        .and_then(|process| process.descriptors.get());
+    let mut ports: Vec<u16> = open
+        .into_iter()
+        .flat_map(|open| &open.listeners)
+        .filter_map(|listener| listener.port)
+        .collect();
     ports.sort_unstable();
     ports.dedup();
     ports
@@ -59,7 +66,12 @@ pub fn listening_ports(host: &Host, pid: Pid) -> Vec<u16> {
 
 pub fn ports(host: &Host, pid: Pid) -> String {
     match listening_ports(host, pid)[..] {
-        [] if host.process(pid).is_some_and(|process| process.descriptors.failure().is_some()) => "?".into(),
+        [] if host
+            .process(pid)
+            .is_some_and(|process| process.descriptors.failure().is_some()) =>
+        {
+            "?".into()
+        }
         [] => String::new(),
         [only] => format!(":{only}"),
         [first, ref rest @ ..] => format!(":{first}+{}", rest.len()),
@@ -67,12 +79,17 @@ pub fn ports(host: &Host, pid: Pid) -> String {
 }
 
 pub fn command_line(host: &Host, pid: Pid, limit: usize) -> String {
-    let Some(process) = host.process(pid) else { return "(ended)".into() };
+    let Some(process) = host.process(pid) else {
+        return "(ended)".into();
+    };
     match process.command.outcome() {
         Some(Ok(command)) if !command.raw.is_empty() => {
             let raw = command.raw.bytes();
-            let spaced: Vec<u8> =
-                raw.iter().take(limit * 4 + 4).map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
+            let spaced: Vec<u8> = raw
+                .iter()
+                .take(limit * 4 + 4)
+                .map(|byte| if *byte == 0 { b' ' } else { *byte })
+                .collect();
             words::cut(&escape(spaced.trim_ascii_end()), limit)
         }
         Some(Err(why)) => format!("[{}] (unknown: {why})", host.program(pid)),
@@ -83,14 +100,20 @@ pub fn command_line(host: &Host, pid: Pid, limit: usize) -> String {
 /// For a narrow column: the program comes first, where a long path or a class path would hide it.
 pub fn short_command_line(host: &Host, pid: Pid, limit: usize) -> String {
     let whole = command_line(host, pid, limit + 200);
-    let words =
-        host.process(pid).and_then(|process| process.command.get()).map(|command| command.words()).unwrap_or_default();
+    let words = host
+        .process(pid)
+        .and_then(|process| process.command.get())
+        .map(|command| command.words())
+        .unwrap_or_default();
     let program = words::short_program(&host.program(pid));
     let first = words.first().copied().unwrap_or_default();
     match runs(&words) {
         _ if whole.chars().count() <= limit => whole,
         Runs::Script(_) | Runs::Module(_) => format!("{program} ({})", escape(file_name(first))),
-        _ => whole.strip_prefix(&*escape(&first[..first.len() - file_name(first).len()])).unwrap_or(&whole).to_owned(),
+        _ => whole
+            .strip_prefix(&*escape(&first[..first.len() - file_name(first).len()]))
+            .unwrap_or(&whole)
+            .to_owned(),
     }
 }
 
@@ -105,7 +128,9 @@ pub fn branch(depth: u32) -> String {
 pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
     let host = q.host;
     let Some((process, stat)) = host.process(pid).zip(q.stat(pid)) else {
-        return vec![plain(format_args!("PID {pid} has ended, or cannot be read."))];
+        return vec![plain(format_args!(
+            "PID {pid} has ended, or cannot be read."
+        ))];
     };
     let row = |label: &str, text: String| labelled(format_args!("{label:<11}"), text);
     let unknown = |why: Option<&str>| format!("unknown: {}", why.unwrap_or("not read"));
@@ -114,31 +139,72 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
         .and_then(|unit| unit.subgroup_of(pid))
         .map(|path| format!(", sub-cgroup {path}"))
         .unwrap_or_default();
-    let mut doc =
-        vec![line(Tone::Strong, q.label(pid)).add(Tone::Plain, format_args!(" in {}{subgroup}", process.unit))];
+    let mut doc = vec![
+        line(Tone::Strong, q.label(pid))
+            .add(Tone::Plain, format_args!(" in {}{subgroup}", process.unit)),
+    ];
     if let Some(member) = q.member(pid) {
-        let (how, signs) = if member.is_stray_root() { Some(q.how_started(pid)) } else { None }.unzip();
+        let (how, signs) = if member.is_stray_root() {
+            Some(q.how_started(pid))
+        } else {
+            None
+        }
+        .unzip();
         let role = row("Role", String::new())
             .add(member.role.into(), member.role)
-            .add(Tone::Plain, how.map(|how| format!(", {how}")).unwrap_or_default());
-        let evidence = q.explain_role(&member).into_iter().chain(signs.into_iter().flatten().map(String::from));
+            .add(
+                Tone::Plain,
+                how.map(|how| format!(", {how}")).unwrap_or_default(),
+            );
+        let evidence = q
+            .explain_role(&member)
+            .into_iter()
+            .chain(signs.into_iter().flatten().map(String::from));
         doc.extend([role, row("", evidence.collect::<Vec<_>>().join(" "))]);
     }
-    if let Some((forecast, outcome)) = forecast.and_then(|forecast| Some((forecast, forecast.outcome(pid)?))) {
+    if let Some((forecast, outcome)) =
+        forecast.and_then(|forecast| Some((forecast, forecast.outcome(pid)?)))
+    {
         doc.push(
             row(&format!("On {}", forecast.action), String::new())
                 .add(outcome.fate.into(), outcome.fate)
                 .add(Tone::Plain, format_args!(": {}", outcome.reason)),
         );
     }
-    let ancestors: Vec<String> = host.ancestors(pid).take(8).map(|ancestor| q.label(ancestor)).collect();
-    doc.push(row("Ancestry", if ancestors.is_empty() { "none in sight".into() } else { ancestors.join(" < ") }));
+    let ancestors: Vec<String> = host
+        .ancestors(pid)
+        .take(8)
+        .map(|ancestor| q.label(ancestor))
+        .collect();
+    doc.push(row(
+        "Ancestry",
+        if ancestors.is_empty() {
+            "none in sight".into()
+        } else {
+            ancestors.join(" < ")
+        },
+    ));
     doc.push(row("Command", command_line(host, pid, 2000)));
     let executable = q.executable(pid).map(|found| {
-        let script = found.script.as_ref().map(|script| format!(", running {}", script.path)).unwrap_or_default();
-        format!("{}{}{script}", found.path, if found.is_replaced { " (replaced since it started)" } else { "" })
+        let script = found
+            .script
+            .as_ref()
+            .map(|script| format!(", running {}", script.path))
+            .unwrap_or_default();
+        format!(
+            "{}{}{script}",
+            found.path,
+            if found.is_replaced {
+                " (replaced since it started)"
+            } else {
+                ""
+            }
+        )
     });
-    doc.push(row("Executable", executable.unwrap_or_else(|| unknown(process.executable.failure()))));
+    doc.push(row(
+        "Executable",
+        executable.unwrap_or_else(|| unknown(process.executable.failure())),
+    ));
     doc.push(row(
         "Started",
         format!(
@@ -154,41 +220,100 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
     };
     doc.push(row("Directory", open.working_directory.to_string()));
     let (output, errors) = (destination(q, pid, 1), destination(q, pid, 2));
-    doc.push(row("Output", if output == errors { output } else { format!("{output}; errors: {errors}") }));
-    doc.extend(
-        (!open.listeners.is_empty()).then(|| {
-            row("Listens", words::list(&open.listeners.iter().map(|found| &found.address).collect::<Vec<_>>()))
+    doc.push(row(
+        "Output",
+        if output == errors {
+            output
+        } else {
+            format!("{output}; errors: {errors}")
+        },
+    ));
+    doc.extend((!open.listeners.is_empty()).then(|| {
+        row(
+            "Listens",
+            words::list(
+                &open
+                    .listeners
+                    .iter()
+                    .map(|found| &found.address)
+                    .collect::<Vec<_>>(),
+            ),
+        )
+    }));
+    doc.push(
+        signals(stat).fold(row("Signals", String::new()), |line, part| {
+            line.add(Tone::Plain, part)
         }),
     );
-    doc.push(signals(stat).fold(row("Signals", String::new()), |line, part| line.add(Tone::Plain, part)));
     doc
 }
 
 fn signals(stat: &Stat) -> impl Iterator<Item = String> {
-    let sets = [("ignores", stat.masks.ignored), ("catches", stat.masks.caught), ("blocks", stat.masks.blocked)];
+    let sets = [
+        ("ignores", stat.masks.ignored),
+        ("catches", stat.masks.caught),
+        ("blocks", stat.masks.blocked),
+    ];
     let names = |set: crate::host::SignalSet| {
-        set.iter().map(|signal| signal.to_string().replace("SIG", "")).collect::<Vec<_>>().join(" ")
+        set.iter()
+            .map(|signal| signal.to_string().replace("SIG", ""))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    let parts: Vec<String> =
-        sets.into_iter().filter(|(_, set)| set.0 != 0).map(|(verb, set)| format!("{verb} {}", names(set))).collect();
-    std::iter::once(if parts.is_empty() { "all at their defaults".into() } else { parts.join("; ") })
+    let parts: Vec<String> = sets
+        .into_iter()
+        .filter(|(_, set)| set.0 != 0)
+        .map(|(verb, set)| format!("{verb} {}", names(set)))
+        .collect();
+    std::iter::once(if parts.is_empty() {
+        "all at their defaults".into()
+    } else {
+        parts.join("; ")
+    })
 }
 
 fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
-    let Some(open) = q.descriptors(pid) else { return "unknown".into() };
-    let Some(target) = (if fd == 1 { &open.stdout } else { &open.stderr }) else { return "closed".into() };
-    let Some(end) = open.pipes.iter().find(|end| end.fd == fd && end.writes) else { return target.to_string() };
-    let reads_it = |open: &crate::host::Descriptors| open.pipes.iter().any(|other| other.reads && other.key == end.key);
-    let journald = crate::host::UnitId::new(crate::host::Manager::System, "systemd-journald.service");
+    let Some(open) = q.descriptors(pid) else {
+        return "unknown".into();
+    };
+    let Some(target) = (if fd == 1 { &open.stdout } else { &open.stderr }) else {
+        return "closed".into();
+    };
+    let Some(end) = open.pipes.iter().find(|end| end.fd == fd && end.writes) else {
+        return target.to_string();
+    };
+    let reads_it = |open: &crate::host::Descriptors| {
+        open.pipes
+            .iter()
+            .any(|other| other.reads && other.key == end.key)
+    };
+    let journald =
+        crate::host::UnitId::new(crate::host::Manager::System, "systemd-journald.service");
     if end.is_socket
-        && journald.is_some_and(|unit| q.host.members(&unit).iter().filter_map(|pid| q.descriptors(*pid)).any(reads_it))
+        && journald.is_some_and(|unit| {
+            q.host
+                .members(&unit)
+                .iter()
+                .filter_map(|pid| q.descriptors(*pid))
+                .any(reads_it)
+        })
     {
         return "the journal".into();
     }
-    let mut readers: Vec<Pid> =
-        q.all_descriptors().filter(|(_, open)| reads_it(open)).map(|(reader, _)| reader).collect();
+    let mut readers: Vec<Pid> = q
+        .all_descriptors()
+        .filter(|(_, open)| reads_it(open))
+        .map(|(reader, _)| reader)
+        .collect();
     readers.sort_unstable();
-    format!("{target}, read by {}", if readers.is_empty() { "nobody in sight".into() } else { q.labels(&readers) })
+    format!(
+        "{target}, read by {}",
+        if readers.is_empty() {
+            "nobody in sight".into()
+        } else {
+            q.labels(&readers)
+        }
+    )
 }
 
 /// What could not be read, for the foot of an answer.
@@ -196,7 +321,9 @@ pub fn unread(unread: &[crate::analysis::Unread]) -> Vec<Line> {
     unread
         .iter()
         .map(|entry| {
-            line(Tone::Warn, "incomplete: ").hanging().add(Tone::Plain, format_args!("{}: {}", entry.what, entry.why))
+            line(Tone::Warn, "incomplete: ")
+                .hanging()
+                .add(Tone::Plain, format_args!("{}: {}", entry.what, entry.why))
         })
         .collect()
 }

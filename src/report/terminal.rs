@@ -17,7 +17,11 @@ impl Abilities {
     pub fn detect() -> Self {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let terminal = variable("TERM").unwrap_or_default();
-        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable).unwrap_or_default().to_lowercase();
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+            .into_iter()
+            .find_map(variable)
+            .unwrap_or_default()
+            .to_lowercase();
         let screen = terminal != "dumb";
         Self {
             colour: screen && variable("NO_COLOR").is_none() && !terminal.starts_with("vt"),
@@ -47,8 +51,10 @@ pub fn ascii_for(character: char) -> char {
 pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result<()> {
     let abilities = Abilities::detect();
     let is_terminal = output.is_terminal();
-    let width =
-        rustix::termios::tcgetwinsize(&output).ok().map(|size| usize::from(size.ws_col)).filter(|width| *width >= 40);
+    let width = rustix::termios::tcgetwinsize(&output)
+        .ok()
+        .map(|size| usize::from(size.ws_col))
+        .filter(|width| *width >= 40);
     let fitted = width.map(|width| super::doc::fit(doc, width));
     let mut output = BufWriter::with_capacity(64 << 10, output);
     for line in fitted.as_deref().unwrap_or(doc) {
@@ -63,8 +69,8 @@ pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result
                 Tone::Good => "32",
                 Tone::Accent => "36",
             };
-            let ascii =
-                (!abilities.unicode && !text.is_ascii()).then(|| text.chars().map(ascii_for).collect::<String>());
+            let ascii = (!abilities.unicode && !text.is_ascii())
+                .then(|| text.chars().map(ascii_for).collect::<String>());
             let text = ascii.as_ref().unwrap_or(text);
             if code.is_empty() {
                 output.write_all(text.as_bytes())

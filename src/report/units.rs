@@ -11,7 +11,11 @@ const COMMAND_LIMIT: usize = 300;
 
 /// Without systemd the processes are in no unit at all.
 pub fn unit_name(host: &Host, unit: &UnitId) -> String {
-    if !host.machine.runs_systemd && *unit == UnitId::root() { "(no unit)".into() } else { unit.to_string() }
+    if !host.machine.runs_systemd && *unit == UnitId::root() {
+        "(no unit)".into()
+    } else {
+        unit.to_string()
+    }
 }
 
 pub fn heading(host: &Host, view: &UnitView) -> Line {
@@ -20,10 +24,14 @@ pub fn heading(host: &Host, view: &UnitView) -> Line {
         Activity::Running | Activity::Scheduled | Activity::Exited => Tone::Plain,
         _ => Tone::Warn,
     };
-    let heading = line(Tone::Strong, unit_name(host, &view.id)).add(Tone::Dim, " · ").add(tone, view.activity);
-    view.kill_mode
-        .into_iter()
-        .fold(heading, |heading, mode| heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}")))
+    let heading = line(Tone::Strong, unit_name(host, &view.id))
+        .add(Tone::Dim, " · ")
+        .add(tone, view.activity);
+    view.kill_mode.into_iter().fold(heading, |heading, mode| {
+        heading
+            .add(Tone::Dim, " · ")
+            .add(Tone::Plain, format_args!("KillMode={mode}"))
+    })
 }
 
 pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
@@ -40,17 +48,40 @@ pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
             cell(Tone::Plain, parent(host, pid)),
             cell(Tone::Plain, user(host, pid)),
             cell(member.role, member.role),
-            cell(Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
-            cell(Tone::Plain, format_args!("{}{home}{}", branch(member.depth), command_line(host, pid, COMMAND_LIMIT))),
+            cell(
+                Tone::Plain,
+                or_unknown(host, pid, |stat| age(host.age(stat))),
+            ),
+            cell(
+                Tone::Plain,
+                format_args!(
+                    "{}{home}{}",
+                    branch(member.depth),
+                    command_line(host, pid, COMMAND_LIMIT)
+                ),
+            ),
         ]
     };
-    let rows: Vec<_> = views.iter().flat_map(|view| view.members.iter().map(|member| row(view, member))).collect();
+    let rows: Vec<_> = views
+        .iter()
+        .flat_map(|view| view.members.iter().map(|member| row(view, member)))
+        .collect();
     let has_rows = !rows.is_empty();
-    let mut rows = table(&[">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"], rows, 2, 2).into_iter();
+    let mut rows = table(
+        &[">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"],
+        rows,
+        2,
+        2,
+    )
+    .into_iter();
     let mut doc: Doc = rows.next().into_iter().filter(|_| has_rows).collect();
     for view in views {
         doc.push(heading(host, view));
-        doc.extend(view.schedule.iter().map(|schedule| line(Tone::Dim, format_args!("  {schedule}"))));
+        doc.extend(
+            view.schedule
+                .iter()
+                .map(|schedule| line(Tone::Dim, format_args!("  {schedule}"))),
+        );
         doc.extend(rows.by_ref().take(view.members.len()));
     }
     doc
@@ -64,8 +95,16 @@ pub fn orphans(host: &Host, orphans: &[Orphan]) -> Doc {
         vec![
             cell(Tone::Plain, orphan.pid),
             cell(Tone::Plain, parent(host, orphan.pid)),
-            cell(Tone::Strong, words::short_program(&host.program(orphan.pid))),
-            cell(Tone::Plain, host.process(orphan.pid).map(|process| process.unit.to_string()).unwrap_or_default()),
+            cell(
+                Tone::Strong,
+                words::short_program(&host.program(orphan.pid)),
+            ),
+            cell(
+                Tone::Plain,
+                host.process(orphan.pid)
+                    .map(|process| process.unit.to_string())
+                    .unwrap_or_default(),
+            ),
             cell(Tone::Plain, orphan.role),
             cell(Tone::Plain, orphan.how),
             cell(orphan.fate, orphan.fate),
@@ -73,7 +112,16 @@ pub fn orphans(host: &Host, orphans: &[Orphan]) -> Doc {
         ]
     };
     let mut rows = table(
-        &[">PID", ">PPID", "PROGRAM", "UNIT", "ROLE", "HOW", "ON RESTART", "COMMAND"],
+        &[
+            ">PID",
+            ">PPID",
+            "PROGRAM",
+            "UNIT",
+            "ROLE",
+            "HOW",
+            "ON RESTART",
+            "COMMAND",
+        ],
         orphans.iter().map(row).collect(),
         0,
         2,
@@ -81,7 +129,12 @@ pub fn orphans(host: &Host, orphans: &[Orphan]) -> Doc {
     .into_iter();
     let mut doc: Doc = rows.next().into_iter().collect();
     for (row, orphan) in rows.zip(orphans) {
-        doc.extend([row, plain("      ").hanging().add(Tone::Dim, orphan.evidence.join(" "))]);
+        doc.extend([
+            row,
+            plain("      ")
+                .hanging()
+                .add(Tone::Dim, orphan.evidence.join(" ")),
+        ]);
     }
     doc
 }

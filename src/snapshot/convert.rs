@@ -75,12 +75,18 @@ as_word!(
 /// A system unit's name, or `UID/name`.
 impl Stores<UnitId> for String {
     fn store(unit: &UnitId) -> Self {
-        unit.manager.uid().map_or_else(|| unit.name().to_owned(), |uid| format!("{uid}/{}", unit.name()))
+        unit.manager.uid().map_or_else(
+            || unit.name().to_owned(),
+            |uid| format!("{uid}/{}", unit.name()),
+        )
     }
 
     fn load(self) -> Result<UnitId, String> {
         let unit = match self.split_once('/') {
-            Some((uid, name)) => uid.parse().ok().and_then(|uid| UnitId::new(host::Manager::User(uid), name)),
+            Some((uid, name)) => uid
+                .parse()
+                .ok()
+                .and_then(|uid| UnitId::new(host::Manager::User(uid), name)),
             None => UnitId::new(host::Manager::System, &self),
         };
         unit.ok_or_else(|| format!("'{}' is not a unit name", Text::from(self.as_str())))
@@ -97,7 +103,8 @@ pub enum Bytes {
 
 impl Stores<Text> for Bytes {
     fn store(text: &Text) -> Self {
-        String::from_utf8(text.bytes().to_vec()).map_or_else(|error| Self::Raw(error.into_bytes()), Self::Utf8)
+        String::from_utf8(text.bytes().to_vec())
+            .map_or_else(|error| Self::Raw(error.into_bytes()), Self::Utf8)
     }
 
     fn load(self) -> Result<Text, String> {
@@ -174,11 +181,15 @@ impl<A, B, SA: Stores<A>, SB: Stores<B>> Stores<(A, B)> for (SA, SB) {
 
 impl<K: Ord, V, SK: Stores<K>, SV: Stores<V>> Stores<BTreeMap<K, V>> for Vec<(SK, SV)> {
     fn store(map: &BTreeMap<K, V>) -> Self {
-        map.iter().map(|(key, value)| (SK::store(key), SV::store(value))).collect()
+        map.iter()
+            .map(|(key, value)| (SK::store(key), SV::store(value)))
+            .collect()
     }
 
     fn load(self) -> Result<BTreeMap<K, V>, String> {
-        self.into_iter().map(|(key, value)| Ok((key.load()?, value.load()?))).collect()
+        self.into_iter()
+            .map(|(key, value)| Ok((key.load()?, value.load()?)))
+            .collect()
     }
 }
 

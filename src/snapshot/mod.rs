@@ -26,7 +26,9 @@ pub enum SnapshotError {
     Io(#[from] io::Error),
     #[error("it is not a unitscope snapshot")]
     Foreign,
-    #[error("it has format version {0}, and this unitscope reads up to {NEWEST_VERSION}; use a newer unitscope")]
+    #[error(
+        "it has format version {0}, and this unitscope reads up to {NEWEST_VERSION}; use a newer unitscope"
+    )]
     Newer(u32),
     #[error("it is larger than the limit of 2 GiB")]
     Oversized,
@@ -34,7 +36,9 @@ pub enum SnapshotError {
     Truncated,
     #[error("it is damaged: {0}")]
     Damaged(String),
-    #[error("it is not a regular file, and a snapshot never replaces a link, a device or a directory")]
+    #[error(
+        "it is not a regular file, and a snapshot never replaces a link, a device or a directory"
+    )]
     NotReplaceable,
 }
 
@@ -58,17 +62,24 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
             SnapshotError::Foreign
         });
     };
-    if let Some(version) =
-        rest.split(',').next().and_then(|digits| digits.parse().ok()).filter(|version| *version > NEWEST_VERSION)
+    if let Some(version) = rest
+        .split(',')
+        .next()
+        .and_then(|digits| digits.parse().ok())
+        .filter(|version| *version > NEWEST_VERSION)
     {
         return Err(SnapshotError::Newer(version));
     }
     let mut limited = head.as_slice().chain(input).take(SIZE_LIMIT);
-    let snapshot: v1::Snapshot = serde_json::from_reader(BufReader::new(&mut limited)).map_err(|error| match () {
-        () if limited.limit() == 0 => SnapshotError::Oversized,
-        () if error.is_eof() => SnapshotError::Truncated,
-        () => SnapshotError::Damaged(crate::analysis::words::cut(&escape(error.to_string().as_bytes()), 200)),
-    })?;
+    let snapshot: v1::Snapshot =
+        serde_json::from_reader(BufReader::new(&mut limited)).map_err(|error| match () {
+            () if limited.limit() == 0 => SnapshotError::Oversized,
+            () if error.is_eof() => SnapshotError::Truncated,
+            () => SnapshotError::Damaged(crate::analysis::words::cut(
+                &escape(error.to_string().as_bytes()),
+                200,
+            )),
+        })?;
     let mut host: Host = snapshot.load().map_err(SnapshotError::Damaged)?;
     restore_invariants(&mut host);
     Ok(host)
@@ -83,11 +94,14 @@ fn restore_invariants(host: &mut Host) {
         let mut pid = first;
         while !reached_from.contains_key(&pid) {
             reached_from.insert(pid, first);
-            let Some(parent) = host.stat(pid).map(|stat| stat.ppid) else { break };
+            let Some(parent) = host.stat(pid).map(|stat| stat.ppid) else {
+                break;
+            };
             if reached_from.get(&parent) == Some(&first)
                 && let Some(process) = host.processes.get_mut(&pid)
             {
-                Arc::make_mut(process).stat = Fact::failed("the snapshot makes it its own ancestor");
+                Arc::make_mut(process).stat =
+                    Fact::failed("the snapshot makes it its own ancestor");
             }
             pid = parent;
         }
@@ -111,8 +125,13 @@ pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
     if std::fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return Err(SnapshotError::NotReplaceable);
     }
-    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new().prefix(".unitscope-").tempfile_in(directory)?;
+    let directory = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    let file = tempfile::Builder::new()
+        .prefix(".unitscope-")
+        .tempfile_in(directory)?;
     write(host, file.as_file())?;
     file.as_file().sync_all()?;
     file.persist(path).map_err(io::Error::from)?;

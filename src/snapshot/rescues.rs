@@ -20,28 +20,43 @@ fn is_roots_alone() -> bool {
 }
 
 pub fn read_all() -> Vec<Rescue> {
-    let entries = std::fs::read_dir(DIRECTORY).into_iter().filter(|_| is_roots_alone()).flatten().flatten();
+    let entries = std::fs::read_dir(DIRECTORY)
+        .into_iter()
+        .filter(|_| is_roots_alone())
+        .flatten()
+        .flatten();
     let read = |entry: std::fs::DirEntry| {
         let rescue: Rescue =
-            serde_json::from_slice::<v1::Rescue>(&std::fs::read(entry.path()).ok()?).ok()?.load().ok()?;
+            serde_json::from_slice::<v1::Rescue>(&std::fs::read(entry.path()).ok()?)
+                .ok()?
+                .load()
+                .ok()?;
         (path_of(&rescue.scope) == entry.path()).then_some(rescue)
     };
-    let mut rescues: Vec<Rescue> =
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).filter_map(read).collect();
+    let mut rescues: Vec<Rescue> = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+        .filter_map(read)
+        .collect();
     rescues.sort_by(|a, b| a.scope.cmp(&b.scope));
     rescues
 }
 
 /// Readable by all, since anyone's forecast needs to know where a process came from.
 pub fn write(rescue: &Rescue) -> io::Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o755)
+        .create(DIRECTORY)?;
     if !is_roots_alone() {
-        return Err(io::Error::other(format!("{DIRECTORY} is not a directory that only root can write to")));
+        return Err(io::Error::other(format!(
+            "{DIRECTORY} is not a directory that only root can write to"
+        )));
     }
     std::fs::set_permissions(DIRECTORY, PermissionsExt::from_mode(0o755))?;
     let mut file = tempfile::NamedTempFile::new_in(DIRECTORY)?;
     file.write_all(&serde_json::to_vec(&v1::Rescue::store(rescue))?)?;
-    file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
+    file.as_file()
+        .set_permissions(PermissionsExt::from_mode(0o644))?;
     file.persist(path_of(&rescue.scope))?;
     Ok(())
 }

@@ -131,13 +131,20 @@ impl Stores<host::Host> for Snapshot {
     }
 
     fn load(self) -> Result<host::Host, String> {
-        let (units, processes): (Vec<host::Unit>, Vec<host::Process>) = (self.units.load()?, self.processes.load()?);
+        let (units, processes): (Vec<host::Unit>, Vec<host::Process>) =
+            (self.units.load()?, self.processes.load()?);
         Ok(host::Host {
             machine: self.machine.load()?,
             clock: self.clock.load()?,
             managers: self.managers.load()?,
-            units: units.into_iter().map(|unit| (unit.id.clone(), Arc::new(unit))).collect(),
-            processes: processes.into_iter().map(|process| (process.pid, Arc::new(process))).collect(),
+            units: units
+                .into_iter()
+                .map(|unit| (unit.id.clone(), Arc::new(unit)))
+                .collect(),
+            processes: processes
+                .into_iter()
+                .map(|process| (process.pid, Arc::new(process)))
+                .collect(),
             aliases: self.aliases.load()?,
             catalogs: self.catalogs.load()?,
             files: self.files.load()?,

@@ -11,7 +11,10 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType};
+use rustix::net::{
+    self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags,
+    SocketType,
+};
 use zbus::message::{PrimaryHeader, Type};
 use zbus::{Message, ObjectPath};
 
@@ -95,13 +98,19 @@ impl Bus {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
         net::connect(&socket, &net::SocketAddrUnix::new(path)?)?;
-        Ok(Self { stream: socket.into(), deadline, inbox: Vec::new(), notices: Vec::new() })
+        Ok(Self {
+            stream: socket.into(),
+            deadline,
+            inbox: Vec::new(),
+            notices: Vec::new(),
+        })
     }
 
     /// The peer's PID, which is 0 if it is outside our PID namespace, and its user.
     pub fn peer(&self) -> Result<(u32, u32), BusError> {
-        let peer = nix::sys::socket::getsockopt(&self.stream, nix::sys::socket::sockopt::PeerCredentials)
-            .map_err(io::Error::from)?;
+        let peer =
+            nix::sys::socket::getsockopt(&self.stream, nix::sys::socket::sockopt::PeerCredentials)
+                .map_err(io::Error::from)?;
         Ok((peer.pid().unsigned_abs(), peer.uid()))
     }
 
@@ -110,12 +119,18 @@ impl Bus {
         let uid = rustix::process::geteuid().as_raw().to_string();
         let hex = hex_except(uid.as_bytes(), |_| false).replace("\\x", "");
         let until = Instant::now() + self.deadline;
-        self.send(format!("\0AUTH EXTERNAL {hex}\r\nNEGOTIATE_UNIX_FD\r\nBEGIN\r\n").as_bytes(), &[], until)?;
+        self.send(
+            format!("\0AUTH EXTERNAL {hex}\r\nNEGOTIATE_UNIX_FD\r\nBEGIN\r\n").as_bytes(),
+            &[],
+            until,
+        )?;
         for expected in ["OK ", ""] {
             let end = loop {
                 match self.inbox.iter().position(|byte| *byte == b'\n') {
                     Some(end) => break end,
-                    None if self.inbox.len() > 4096 => return Err(BusError::Protocol("endless greeting".into())),
+                    None if self.inbox.len() > 4096 => {
+                        return Err(BusError::Protocol("endless greeting".into()));
+                    }
                     None => self.receive(until)?,
                 }
             };
@@ -163,7 +178,11 @@ impl Bus {
                 return Ok(());
             }
             self.receive(until)?;
-            self.dispatch(|serial, reply| pending.remove(&serial).map_or((), |index| take(index, reply)))?;
+            self.dispatch(|serial, reply| {
+                pending
+                    .remove(&serial)
+                    .map_or((), |index| take(index, reply))
+            })?;
         }
     }
 
@@ -180,16 +199,28 @@ impl Bus {
         Ok(())
     }
 
-    fn send(&mut self, mut bytes: &[u8], mut fds: &[BorrowedFd], until: Instant) -> Result<(), BusError> {
+    fn send(
+        &mut self,
+        mut bytes: &[u8],
+        mut fds: &[BorrowedFd],
+        until: Instant,
+    ) -> Result<(), BusError> {
         while !bytes.is_empty() {
             let mut space = vec![MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(fds.len()))];
             let mut control = SendAncillaryBuffer::new(&mut space);
             if !fds.is_empty() {
                 control.push(SendAncillaryMessage::ScmRights(fds));
             }
-            match net::sendmsg(&self.stream, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL) {
+            match net::sendmsg(
+                &self.stream,
+                &[IoSlice::new(bytes)],
+                &mut control,
+                SendFlags::NOSIGNAL,
+            ) {
                 Ok(sent) => (bytes, fds) = (&bytes[sent..], &[]),
-                Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => self.ready(PollFlags::OUT, until)?,
+                Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
+                    self.ready(PollFlags::OUT, until)?
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -197,7 +228,9 @@ impl Bus {
     }
 
     fn ready(&self, flags: PollFlags, until: Instant) -> Result<(), BusError> {
-        let left = until.checked_duration_since(Instant::now()).ok_or(BusError::Timeout(self.deadline))?;
+        let left = until
+            .checked_duration_since(Instant::now())
+            .ok_or(BusError::Timeout(self.deadline))?;
         wait(&mut [PollFd::new(&self.stream, flags)], left)
     }
 
@@ -218,7 +251,14 @@ impl Bus {
                 self.inbox.extend_from_slice(&chunk[..count]);
                 Ok(true)
             }
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(false),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) =>
+            {
+                Ok(false)
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -231,12 +271,18 @@ impl Bus {
             match (message.message_type(), header.reply_serial()) {
                 (Type::MethodReturn, Some(serial)) => take(serial, Ok(message.clone())),
                 (Type::Error, Some(serial)) => {
-                    let name = header.error_name().map(ToString::to_string).unwrap_or_default();
+                    let name = header
+                        .error_name()
+                        .map(ToString::to_string)
+                        .unwrap_or_default();
                     let body = message.body();
-                    let message = escape(body.deserialize::<&str>().unwrap_or(&name).as_bytes()).into_owned();
+                    let message =
+                        escape(body.deserialize::<&str>().unwrap_or(&name).as_bytes()).into_owned();
                     take(serial, Err(BusError::Refused { name, message }));
                 }
-                (Type::Signal, _) if self.notices.len() >= NOTICE_LIMIT => self.notices = vec![Notice::Reloaded],
+                (Type::Signal, _) if self.notices.len() >= NOTICE_LIMIT => {
+                    self.notices = vec![Notice::Reloaded]
+                }
                 (Type::Signal, _) => self.notices.extend(notice(&message)),
                 _ => {}
             }
@@ -255,16 +301,21 @@ fn wait(watched: &mut [PollFd], patience: Duration) -> Result<(), BusError> {
 
 /// The first whole message in `bytes`, and its length.
 fn next_message(bytes: &[u8]) -> Result<Option<(Message, usize)>, BusError> {
-    let Some(start) = bytes.get(..FIXED_HEADER) else { return Ok(None) };
+    let Some(start) = bytes.get(..FIXED_HEADER) else {
+        return Ok(None);
+    };
     let (header, length) = PrimaryHeader::parse_with_len(start)?;
     if length > MESSAGE_LIMIT {
         return Err(BusError::Protocol(format!("a message of {length} bytes")));
     }
-    let Some(mut frame) = bytes.get(..length).map(<[u8]>::to_vec) else { return Ok(None) };
+    let Some(mut frame) = bytes.get(..length).map(<[u8]>::to_vec) else {
+        return Ok(None);
+    };
     // On a private socket the sender is "org.freedesktop.systemd1", and zbus takes only names that begin with ':'.
     let fields_end = length - header.body_len() as usize;
-    let sender =
-        (FIXED_HEADER..fields_end.saturating_sub(8)).step_by(8).find(|at| frame[*at..].starts_with(b"\x07\x01s\0"));
+    let sender = (FIXED_HEADER..fields_end.saturating_sub(8))
+        .step_by(8)
+        .find(|at| frame[*at..].starts_with(b"\x07\x01s\0"));
     if let Some(at) = sender {
         frame[at + 8] = b':';
     }
@@ -274,12 +325,17 @@ fn next_message(bytes: &[u8]) -> Result<Option<(Message, usize)>, BusError> {
 fn notice(message: &Message) -> Option<Notice> {
     let header = message.header();
     match header.member()?.as_str() {
-        "PropertiesChanged" => Some(Notice::UnitChanged { name: unit_name(header.path()?.as_str())? }),
+        "PropertiesChanged" => Some(Notice::UnitChanged {
+            name: unit_name(header.path()?.as_str())?,
+        }),
         "Reloading" | "NameOwnerChanged" => Some(Notice::Reloaded),
         "JobRemoved" => {
             let body = message.body();
             let (_, path, _, result): (u32, ObjectPath, &str, &str) = body.deserialize().ok()?;
-            Some(Notice::JobRemoved { path: path.to_string(), result: escape(result.as_bytes()).into_owned() })
+            Some(Notice::JobRemoved {
+                path: path.to_string(),
+                result: escape(result.as_bytes()).into_owned(),
+            })
         }
         _ => None,
     }
@@ -289,7 +345,8 @@ const UNIT_PATH: &str = "/org/freedesktop/systemd1/unit/";
 
 pub fn unit_path(name: &str) -> String {
     let (digit, rest) = name.split_at(usize::from(name.starts_with(|c: char| c.is_ascii_digit())));
-    let label = hex_except(digit.as_bytes(), |_| false) + &hex_except(rest.as_bytes(), u8::is_ascii_alphanumeric);
+    let label = hex_except(digit.as_bytes(), |_| false)
+        + &hex_except(rest.as_bytes(), u8::is_ascii_alphanumeric);
     format!("{UNIT_PATH}{}", label.replace("\\x", "_"))
 }
 
@@ -310,8 +367,18 @@ mod tests {
     use super::*;
 
     fn from_private_socket() -> Vec<u8> {
-        let signal = Message::signal("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "Reloading");
-        let mut bytes = signal.sender(":rg.freedesktop.systemd1").build(&false).unwrap().data().bytes().to_vec();
+        let signal = Message::signal(
+            "/org/freedesktop/systemd1",
+            "org.freedesktop.systemd1.Manager",
+            "Reloading",
+        );
+        let mut bytes = signal
+            .sender(":rg.freedesktop.systemd1")
+            .build(&false)
+            .unwrap()
+            .data()
+            .bytes()
+            .to_vec();
         let colon = bytes.iter().rposition(|byte| *byte == b':').unwrap();
         bytes[colon] = b'o';
         bytes
@@ -322,7 +389,10 @@ mod tests {
         let bytes = from_private_socket();
         assert!(Message::from_parts(bytes.clone(), &mut Vec::new()).is_err());
         let (message, length) = next_message(&bytes).unwrap().unwrap();
-        assert_eq!((notice(&message), length), (Some(Notice::Reloaded), bytes.len()));
+        assert_eq!(
+            (notice(&message), length),
+            (Some(Notice::Reloaded), bytes.len())
+        );
         assert!(next_message(&bytes[..bytes.len() - 1]).unwrap().is_none());
     }
 

@@ -32,7 +32,11 @@ pub struct ScopeRequest<'r> {
 impl Systemd {
     /// The flag that would let polkit prompt is never set, so an unprivileged call fails at once.
     pub fn enqueue(&mut self, method: &str, unit: &UnitId) -> Result<Job, BusError> {
-        let reply = self.bus.call(self.route().manager_call(method).build(&(unit.name(), "replace")))?;
+        let reply = self.bus.call(
+            self.route()
+                .manager_call(method)
+                .build(&(unit.name(), "replace")),
+        )?;
         Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
@@ -61,12 +65,18 @@ impl Systemd {
             properties.extend(extras.into_iter().filter(|(name, _)| wanted(name)));
             let no_helpers: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
             let body = (request.scope.name(), "fail", properties, no_helpers);
-            let error = match self.bus.call(self.route().manager_call("StartTransientUnit").build(&body)) {
+            let error = match self
+                .bus
+                .call(self.route().manager_call("StartTransientUnit").build(&body))
+            {
                 Ok(reply) => return Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string())),
                 Err(error) => error,
             };
             let is_about_a_property = error.is(".PropertyReadOnly") || error.is(".UnknownProperty");
-            match optional.iter().position(|name| error.to_string().contains(name)) {
+            match optional
+                .iter()
+                .position(|name| error.to_string().contains(name))
+            {
                 Some(rejected) if is_about_a_property => optional.remove(rejected),
                 _ => return Err(error),
             };
@@ -76,7 +86,11 @@ impl Systemd {
     /// One call for each PID, since one that has died fails the whole call. The caller verifies in /proc.
     pub fn attach(&mut self, scope: &UnitId, pids: &[Pid]) -> Result<(), BusError> {
         let route = self.route();
-        let call = |pid: &Pid| route.manager_call("AttachProcessesToUnit").build(&(scope.name(), "", vec![*pid]));
+        let call = |pid: &Pid| {
+            route
+                .manager_call("AttachProcessesToUnit")
+                .build(&(scope.name(), "", vec![*pid]))
+        };
         self.bus.call_all(pids.iter().map(call), |_, _| {})
     }
 
@@ -95,6 +109,10 @@ impl Systemd {
             Err(error) if error.is(".UnknownObject") => false,
             Err(error) => return Err(error),
         };
-        Ok(if exists { JobState::Pending } else { JobState::Ended(removed(&self.bus.notices)) })
+        Ok(if exists {
+            JobState::Pending
+        } else {
+            JobState::Ended(removed(&self.bus.notices))
+        })
     }
 }

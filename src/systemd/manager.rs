@@ -43,7 +43,11 @@ pub(super) enum Route {
 impl Route {
     fn call<'c>(self, path: &'c str, interface: &'c str, method: &'c str) -> Builder<'c> {
         let call = Message::method_call(path, method).interface(interface);
-        if self == Self::Bus { call.destination(SERVICE) } else { call }
+        if self == Self::Bus {
+            call.destination(SERVICE)
+        } else {
+            call
+        }
     }
 
     pub(super) fn manager_call(self, method: &str) -> Builder<'_> {
@@ -51,7 +55,8 @@ impl Route {
     }
 
     pub(super) fn get(self, path: &str, interface: &str, property: &str) -> zbus::Result<Message> {
-        self.call(path, "org.freedesktop.DBus.Properties", "Get").build(&(format!("{SERVICE}.{interface}"), property))
+        self.call(path, "org.freedesktop.DBus.Properties", "Get")
+            .build(&(format!("{SERVICE}.{interface}"), property))
     }
 }
 
@@ -62,7 +67,9 @@ impl Systemd {
             && let Ok(bus) = Bus::open(PRIVATE_SOCKET, ANSWER_DEADLINE)
         {
             if bus.peer()?.0 != 1 {
-                return Err(BusError::Io("it runs in another PID namespace, so its PIDs are not ours".into()));
+                return Err(BusError::Io(
+                    "it runs in another PID namespace, so its PIDs are not ours".into(),
+                ));
             }
             return Self::greet(bus, Manager::System, Route::Private);
         }
@@ -78,7 +85,9 @@ impl Systemd {
         let (pid, peer_uid) = bus.peer()?;
         let is_own = main.is_none() && uid == rustix::process::geteuid().as_raw();
         if peer_uid != uid || !(is_own || main == Some(pid)) {
-            return Err(BusError::Io(format!("its socket belongs to PID {pid}, not to user@{uid}.service")));
+            return Err(BusError::Io(format!(
+                "its socket belongs to PID {pid}, not to user@{uid}.service"
+            )));
         }
         Self::greet(bus, Manager::User(uid), Route::Private)
     }
@@ -93,17 +102,32 @@ impl Systemd {
             };
             bus.call(broker("Hello").build(&()))?;
             bus.call(broker("AddMatch").build(&format!("type='signal',sender='{SERVICE}'")))?;
-            let owner =
-                format!("type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='{SERVICE}'");
+            let owner = format!(
+                "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='{SERVICE}'"
+            );
             bus.call(broker("AddMatch").build(&owner))?;
             bus.call(route.manager_call("Subscribe").build(&()))?;
         }
-        let mut systemd = Self { bus, manager, info: ManagerInfo::default(), route };
-        let found = systemd.manager_properties(&["Version", "Virtualization", "Architecture", "UnitPath"])?;
+        let mut systemd = Self {
+            bus,
+            manager,
+            info: ManagerInfo::default(),
+            route,
+        };
+        let found = systemd.manager_properties(&[
+            "Version",
+            "Virtualization",
+            "Architecture",
+            "UnitPath",
+        ])?;
         let version = found.text("Version").unwrap_or_default();
-        let number = version.keyword().split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok());
+        let number = version
+            .keyword()
+            .split(|c: char| !c.is_ascii_digit())
+            .find_map(|digits| digits.parse().ok());
         systemd.info = ManagerInfo {
-            version: number.ok_or_else(|| BusError::Protocol(format!("no version in '{version}'")))?,
+            version: number
+                .ok_or_else(|| BusError::Protocol(format!("no version in '{version}'")))?,
             build: version.clone(),
             virtualization: found.text("Virtualization").unwrap_or_default(),
             architecture: found.text("Architecture").unwrap_or_default(),
@@ -126,19 +150,43 @@ impl Systemd {
     }
 
     pub fn list_units(&mut self) -> Result<Vec<(UnitId, State)>, BusError> {
-        type Row<'r> =
-            (&'r str, &'r str, &'r str, &'r str, &'r str, &'r str, ObjectPath<'r>, u32, &'r str, ObjectPath<'r>);
-        let body = self.bus.call(self.route.manager_call("ListUnits").build(&()))?.body();
+        type Row<'r> = (
+            &'r str,
+            &'r str,
+            &'r str,
+            &'r str,
+            &'r str,
+            &'r str,
+            ObjectPath<'r>,
+            u32,
+            &'r str,
+            ObjectPath<'r>,
+        );
+        let body = self
+            .bus
+            .call(self.route.manager_call("ListUnits").build(&()))?
+            .body();
         let unit = |(name, _, load, active, sub, _, _, job, _, _): Row| {
-            let state = State { load: load.into(), active: active.parse().ok()?, sub: sub.into(), has_job: job != 0 };
+            let state = State {
+                load: load.into(),
+                active: active.parse().ok()?,
+                sub: sub.into(),
+                has_job: job != 0,
+            };
             Some((UnitId::new(self.manager, name)?, state))
         };
-        Ok(body.deserialize::<Vec<Row>>()?.into_iter().filter_map(unit).collect())
+        Ok(body
+            .deserialize::<Vec<Row>>()?
+            .into_iter()
+            .filter_map(unit)
+            .collect())
     }
 
     /// The manager's environment block, for ConditionEnvironment. It is never stored.
     pub fn environment(&mut self) -> Result<Vec<crate::host::Text>, BusError> {
-        Ok(self.manager_properties(&["Environment"])?.texts("Environment"))
+        Ok(self
+            .manager_properties(&["Environment"])?
+            .texts("Environment"))
     }
 
     /// When the unit files were last loaded, in microseconds since the epoch, if systemd says that every unit needs a
@@ -157,7 +205,9 @@ impl Systemd {
         let property = match key {
             "StartLimitInterval" => Cow::Borrowed("StartLimitIntervalUSec"),
             "TimeoutSec" => Cow::Borrowed("TimeoutStopUSec"),
-            _ => key.strip_suffix("Sec").map_or(Cow::Borrowed(key), |stem| Cow::Owned(format!("{stem}USec"))),
+            _ => key
+                .strip_suffix("Sec")
+                .map_or(Cow::Borrowed(key), |stem| Cow::Owned(format!("{stem}USec"))),
         };
         for interface in [unit.kind().section(), "Unit"] {
             if let Some(value) = self.property(&unit_path(unit.name()), interface, &property)? {
@@ -170,17 +220,28 @@ impl Systemd {
     fn manager_properties(&mut self, names: &[&'static str]) -> Result<Properties, BusError> {
         let mut found = Properties::default();
         for name in names {
-            found.0.extend(self.property(MANAGER_PATH, "Manager", name)?.map(|value| (*name, value)));
+            found.0.extend(
+                self.property(MANAGER_PATH, "Manager", name)?
+                    .map(|value| (*name, value)),
+            );
         }
         Ok(found)
     }
 
-    fn property(&mut self, path: &str, interface: &str, name: &str) -> Result<Option<Value>, BusError> {
+    fn property(
+        &mut self,
+        path: &str,
+        interface: &str,
+        name: &str,
+    ) -> Result<Option<Value>, BusError> {
         value_of(self.bus.call(self.route.get(path, interface, name)))
     }
 
     /// Asks for each property by name: GetAll would make PID 1 compute hundreds, some of them from disk.
-    pub(super) fn query(&mut self, units: &[(&UnitId, Query)]) -> Result<Vec<Result<Properties, BusError>>, BusError> {
+    pub(super) fn query(
+        &mut self,
+        units: &[(&UnitId, Query)],
+    ) -> Result<Vec<Result<Properties, BusError>>, BusError> {
         let route = self.route;
         let asked: Vec<(usize, &'static str)> = (units.iter().enumerate())
             .flat_map(|(index, (_, query))| query.iter().map(move |(_, name)| (index, *name)))
@@ -192,7 +253,8 @@ impl Systemd {
                 On::Kind => route.get(&path, unit.kind().section(), name),
             })
         });
-        let mut answers: Vec<Result<Properties, BusError>> = units.iter().map(|_| Ok(Properties::default())).collect();
+        let mut answers: Vec<Result<Properties, BusError>> =
+            units.iter().map(|_| Ok(Properties::default())).collect();
         self.bus.call_all(calls, |position, reply| {
             let (index, name) = asked[position];
             match (value_of(reply), &mut answers[index]) {

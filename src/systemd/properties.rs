@@ -27,7 +27,9 @@ impl From<&Variant<'_>> for Value {
             Variant::U64(number) => Self::Number((*number).into()),
             Variant::Str(text) => Self::Text(text.as_str().into()),
             Variant::Array(items) => Self::List(items.inner().iter().map(Self::from).collect()),
-            Variant::Structure(fields) => Self::List(fields.fields().iter().map(Self::from).collect()),
+            Variant::Structure(fields) => {
+                Self::List(fields.fields().iter().map(Self::from).collect())
+            }
             Variant::Variant(inner) => Self::from(&**inner),
             _ => Self::Other,
         }
@@ -36,11 +38,19 @@ impl From<&Variant<'_>> for Value {
 
 impl Value {
     pub fn text(&self) -> Option<Text> {
-        if let Self::Text(text) = self { Some(text.clone()) } else { None }
+        if let Self::Text(text) = self {
+            Some(text.clone())
+        } else {
+            None
+        }
     }
 
     pub fn number<T: TryFrom<i128>>(&self) -> Option<T> {
-        if let Self::Number(number) = self { T::try_from(*number).ok() } else { None }
+        if let Self::Number(number) = self {
+            T::try_from(*number).ok()
+        } else {
+            None
+        }
     }
 
     pub fn is_true(&self) -> bool {
@@ -48,7 +58,11 @@ impl Value {
     }
 
     pub fn items(&self) -> &[Value] {
-        if let Self::List(items) = self { items } else { &[] }
+        if let Self::List(items) = self {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub fn field(&self, index: usize) -> &Value {
@@ -60,14 +74,20 @@ impl Value {
         Some(match self {
             Self::Flag(flag) => if *flag { "yes" } else { "no" }.to_owned(),
             Self::Number(number) if *number == i128::from(u64::MAX) => "infinity".to_owned(),
-            Self::Number(number) if property.ends_with("USec") => format!("{}s", *number as f64 / 1e6),
+            Self::Number(number) if property.ends_with("USec") => {
+                format!("{}s", *number as f64 / 1e6)
+            }
             Self::Number(_) if property.ends_with("Signal") => Signal(self.number()?).to_string(),
-            Self::Number(number) if property.ends_with("Mode") || property == "UMask" => format!("{number:04o}"),
+            Self::Number(number) if property.ends_with("Mode") || property == "UMask" => {
+                format!("{number:04o}")
+            }
             Self::Number(number) => number.to_string(),
             Self::Text(text) => text.to_string(),
-            Self::List(items) => {
-                items.iter().map(|item| item.text().map(|text| text.to_string())).collect::<Option<Vec<_>>>()?.join(" ")
-            }
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.text().map(|text| text.to_string()))
+                .collect::<Option<Vec<_>>>()?
+                .join(" "),
             Self::Other => return None,
         })
     }
@@ -78,7 +98,10 @@ pub struct Properties(pub Vec<(&'static str, Value)>);
 
 impl Properties {
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value)
     }
 
     pub fn text(&self, name: &str) -> Option<Text> {
@@ -86,7 +109,8 @@ impl Properties {
     }
 
     pub fn is(&self, name: &str, keyword: &str) -> bool {
-        self.text(name).is_some_and(|text| text.keyword() == keyword)
+        self.text(name)
+            .is_some_and(|text| text.keyword() == keyword)
     }
 
     pub fn number<T: TryFrom<i128>>(&self, name: &str) -> Option<T> {
@@ -111,8 +135,17 @@ impl Properties {
 
     pub fn commands(&self, name: &str) -> Vec<Exec> {
         let exec = |row: &Value| {
-            let args = row.field(1).items().iter().filter_map(Value::text).collect();
-            Some(Exec { path: row.field(0).text()?, args, may_fail: row.field(2).is_true() })
+            let args = row
+                .field(1)
+                .items()
+                .iter()
+                .filter_map(Value::text)
+                .collect();
+            Some(Exec {
+                path: row.field(0).text()?,
+                args,
+                may_fail: row.field(2).is_true(),
+            })
         };
         self.rows(name).iter().filter_map(exec).collect()
     }

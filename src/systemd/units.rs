@@ -9,8 +9,8 @@ use super::manager::{On, Query, Systemd};
 use super::properties::{Properties, Value};
 use crate::host::text::hex_except;
 use crate::host::{
-    Account, Clock, Condition, Edge, Fact, History, Limits, Links, Manager, Run, Settings, Signal, Start, State, Text,
-    Trigger, Unit, UnitId, UnitKind,
+    Account, Clock, Condition, Edge, Fact, History, Limits, Links, Manager, Run, Settings, Signal,
+    Start, State, Text, Trigger, Unit, UnitId, UnitKind,
 };
 
 /// A fact that is read from a unit's properties.
@@ -26,12 +26,14 @@ pub struct Asking(Query);
 
 impl Asking {
     fn unit(&mut self, names: &'static str) -> &mut Self {
-        self.0.extend(names.split_whitespace().map(|name| (On::Unit, name)));
+        self.0
+            .extend(names.split_whitespace().map(|name| (On::Unit, name)));
         self
     }
 
     fn kind(&mut self, names: &'static str) -> &mut Self {
-        self.0.extend(names.split_whitespace().map(|name| (On::Kind, name)));
+        self.0
+            .extend(names.split_whitespace().map(|name| (On::Kind, name)));
         self
     }
 }
@@ -50,7 +52,11 @@ impl std::ops::Deref for Answer {
 }
 
 impl Systemd {
-    pub fn read<T: Reading>(&mut self, units: &[&Unit], clock: Clock) -> Result<Vec<Fact<T>>, BusError> {
+    pub fn read<T: Reading>(
+        &mut self,
+        units: &[&Unit],
+        clock: Clock,
+    ) -> Result<Vec<Fact<T>>, BusError> {
         let mut facts = Vec::with_capacity(units.len());
         // In portions, so that a thousand units' raw values are never held at once.
         for portion in units.chunks(64) {
@@ -59,11 +65,14 @@ impl Systemd {
                 T::ask(unit, &mut asking);
                 asking.0
             };
-            let queries: Vec<(&UnitId, Query)> = portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
+            let queries: Vec<(&UnitId, Query)> =
+                portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
             for (answer, unit) in self.query(&queries)?.into_iter().zip(portion) {
                 facts.push(Fact::from(answer.and_then(|properties| {
                     T::parse(&unit.id, &Answer { properties, clock }).ok_or_else(|| {
-                        BusError::Protocol("a property is missing or has a value that is new to unitscope".into())
+                        BusError::Protocol(
+                            "a property is missing or has a value that is new to unitscope".into(),
+                        )
                     })
                 })));
             }
@@ -75,11 +84,18 @@ impl Systemd {
     pub fn look_up(&mut self, name: &UnitId) -> Result<Option<(UnitId, State)>, BusError> {
         let mut asking = Asking::default();
         asking.unit("Id LoadState ActiveState SubState");
-        let Some(found) = self.query(&[(name, asking.0)])?.pop().transpose()? else { return Ok(None) };
+        let Some(found) = self.query(&[(name, asking.0)])?.pop().transpose()? else {
+            return Ok(None);
+        };
         let parse = || {
             let id = UnitId::new(self.manager, found.text("Id")?.keyword())?;
             let active = found.text("ActiveState")?.keyword().parse().ok()?;
-            let state = State { load: found.text("LoadState")?, active, sub: found.text("SubState")?, has_job: false };
+            let state = State {
+                load: found.text("LoadState")?,
+                active,
+                sub: found.text("SubState")?,
+                has_job: false,
+            };
             (state.load.keyword() != "not-found" || !state.active.is_down()).then_some((id, state))
         };
         Ok(parse())
@@ -87,22 +103,37 @@ impl Systemd {
 
     /// Every name of each unit, for a snapshot, which cannot look one up later.
     pub fn aliases(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, UnitId)>, BusError> {
-        let queries: Vec<(&UnitId, Query)> = units.iter().map(|unit| (*unit, vec![(On::Unit, "Names")])).collect();
+        let queries: Vec<(&UnitId, Query)> = units
+            .iter()
+            .map(|unit| (*unit, vec![(On::Unit, "Names")]))
+            .collect();
         let mut aliases = Vec::new();
         for (found, unit) in self.query(&queries)?.into_iter().zip(units) {
-            let names = found.iter().flat_map(|found| unit_names(self.manager, found, "Names"));
-            aliases.extend(names.filter(|name| name != *unit).map(|name| (name, (*unit).clone())));
+            let names = found
+                .iter()
+                .flat_map(|found| unit_names(self.manager, found, "Names"));
+            aliases.extend(
+                names
+                    .filter(|name| name != *unit)
+                    .map(|name| (name, (*unit).clone())),
+            );
         }
         Ok(aliases)
     }
 }
 
 fn unit_names(manager: Manager, found: &Properties, property: &str) -> Vec<UnitId> {
-    found.rows(property).iter().filter_map(|name| UnitId::new(manager, name.text()?.keyword())).collect()
+    found
+        .rows(property)
+        .iter()
+        .filter_map(|name| UnitId::new(manager, name.text()?.keyword()))
+        .collect()
 }
 
 fn action(found: &Properties, property: &str) -> Option<Text> {
-    found.text(property).filter(|action| action.keyword() != "none")
+    found
+        .text(property)
+        .filter(|action| action.keyword() != "none")
 }
 
 impl Reading for Run {
@@ -118,15 +149,27 @@ impl Reading for Run {
         if kind == UnitKind::Service || !unit.members.is_empty() {
             query.unit("InvocationID");
         }
-        let is_settled = |state: &State| matches!(state.sub.keyword(), "running" | "exited" | "dead" | "failed");
-        if kind.has_kill_mode() && kind != UnitKind::Scope && !unit.state.get().is_some_and(is_settled) {
+        let is_settled = |state: &State| {
+            matches!(
+                state.sub.keyword(),
+                "running" | "exited" | "dead" | "failed"
+            )
+        };
+        if kind.has_kill_mode()
+            && kind != UnitKind::Scope
+            && !unit.state.get().is_some_and(is_settled)
+        {
             query.kind("ControlPID");
         }
     }
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         let pid = |name| found.number(name).filter(|pid| *pid != 0);
-        let invocation: Vec<u8> = found.rows("InvocationID").iter().filter_map(Value::number).collect();
+        let invocation: Vec<u8> = found
+            .rows("InvocationID")
+            .iter()
+            .filter_map(Value::number)
+            .collect();
         Some(Self {
             main: pid("MainPID"),
             control: pid("ControlPID"),
@@ -136,7 +179,8 @@ impl Reading for Run {
                 None
             },
             started_at: found.number("InactiveExitTimestampMonotonic")?,
-            invocation: (!invocation.is_empty()).then(|| hex_except(&invocation, |_| false).replace("\\x", "").into()),
+            invocation: (!invocation.is_empty())
+                .then(|| hex_except(&invocation, |_| false).replace("\\x", "").into()),
         })
     }
 }
@@ -157,7 +201,10 @@ impl Reading for Settings {
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         let signal = |name| found.number(name).map(Signal);
-        let runtime_root = unit.manager.uid().map_or_else(|| "/run".to_owned(), |uid| format!("/run/user/{uid}"));
+        let runtime_root = unit
+            .manager
+            .uid()
+            .map_or_else(|| "/run".to_owned(), |uid| format!("/run/user/{uid}"));
         let removes_ipc = found.flag("RemoveIPC") || found.flag("DynamicUser");
         Some(Self {
             service_type: found.text("Type").unwrap_or_default(),
@@ -169,9 +216,13 @@ impl Reading for Settings {
             watchdog_signal: signal("WatchdogSignal"),
             send_sighup: found.flag("SendSIGHUP"),
             send_sigkill: found.get("SendSIGKILL")?.is_true(),
-            timeout_stop: found.number("TimeoutStopUSec").or_else(|| found.number("TimeoutUSec"))?,
+            timeout_stop: found
+                .number("TimeoutStopUSec")
+                .or_else(|| found.number("TimeoutUSec"))?,
             timeout_abort: found.number("TimeoutAbortUSec"),
-            timeout_mode: found.text("TimeoutStopFailureMode").and_then(|mode| mode.keyword().parse().ok()),
+            timeout_mode: found
+                .text("TimeoutStopFailureMode")
+                .and_then(|mode| mode.keyword().parse().ok()),
             exits_with_cgroup: found.is("ExitType", "cgroup"),
             delegate: found.flag("Delegate"),
             has_controller: found.text("Controller").is_some(),
@@ -180,18 +231,30 @@ impl Reading for Settings {
             private_tmp: found.flag("PrivateTmp"),
             runtime_directories: below(&runtime_root, &found.texts("RuntimeDirectory")),
             runtime_directory_preserve: found.text("RuntimeDirectoryPreserve").unwrap_or_default(),
-            removes_ipc_of: found.number("UID").filter(|uid| removes_ipc && ![0, u32::MAX].contains(uid)),
+            removes_ipc_of: found
+                .number("UID")
+                .filter(|uid| removes_ipc && ![0, u32::MAX].contains(uid)),
         })
     }
 }
 
 fn below(root: &str, names: &[Text]) -> Vec<Text> {
-    names.iter().map(|name| std::path::Path::new(root).join(name.path()).as_path().into()).collect()
+    names
+        .iter()
+        .map(|name| {
+            std::path::Path::new(root)
+                .join(name.path())
+                .as_path()
+                .into()
+        })
+        .collect()
 }
 
 impl Reading for Links {
     fn ask(unit: &Unit, query: &mut Asking) {
-        query.0.extend(Edge::iter().map(|edge| (On::Unit, edge.into())));
+        query
+            .0
+            .extend(Edge::iter().map(|edge| (On::Unit, edge.into())));
         query.unit(
             "StopWhenUnneeded RefuseManualStart RefuseManualStop Perpetual FreezerState FailureAction SuccessAction",
         );
@@ -203,8 +266,11 @@ impl Reading for Links {
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         found.get("RequiredBy")?;
-        let linked =
-            |edge: Edge| unit_names(unit.manager, found, edge.into()).into_iter().map(move |other| (edge, other));
+        let linked = |edge: Edge| {
+            unit_names(unit.manager, found, edge.into())
+                .into_iter()
+                .map(move |other| (edge, other))
+        };
         let mut edges: Vec<(Edge, UnitId)> = Edge::iter().flat_map(linked).collect();
         edges.sort_unstable();
         Some(Self {
@@ -213,7 +279,9 @@ impl Reading for Links {
             refuse_manual_start: found.flag("RefuseManualStart"),
             refuse_manual_stop: found.flag("RefuseManualStop"),
             perpetual: found.flag("Perpetual"),
-            frozen: found.text("FreezerState").is_some_and(|state| state.keyword() != "running"),
+            frozen: found
+                .text("FreezerState")
+                .is_some_and(|state| state.keyword() != "running"),
             failure_action: action(found, "FailureAction"),
             success_action: action(found, "SuccessAction"),
         })
@@ -255,27 +323,62 @@ impl Reading for Start {
                 test: Fact::NOT_READ,
             })
         };
-        let account = |key: &str, name: Text| Account { key: key.into(), name, exists: Fact::NOT_READ };
-        let own = ["User", "Group"].into_iter().filter(|_| !found.flag("DynamicUser"));
+        let account = |key: &str, name: Text| Account {
+            key: key.into(),
+            name,
+            exists: Fact::NOT_READ,
+        };
+        let own = ["User", "Group"]
+            .into_iter()
+            .filter(|_| !found.flag("DynamicUser"));
         let own = own.filter_map(|key| Some(account(key, found.text(key)?)));
-        let extra = found.texts("SupplementaryGroups").into_iter().map(|name| account("SupplementaryGroups", name));
+        let extra = found
+            .texts("SupplementaryGroups")
+            .into_iter()
+            .map(|name| account("SupplementaryGroups", name));
         let required_file = |row: &Value| row.field(0).text().filter(|_| !row.field(1).is_true());
         let is_set = |name: &&str| found.text(name).is_some() || !found.rows(name).is_empty();
         Some(Self {
-            conditions: found.rows("Conditions").iter().chain(found.rows("Asserts")).filter_map(condition).collect(),
+            conditions: found
+                .rows("Conditions")
+                .iter()
+                .chain(found.rows("Asserts"))
+                .filter_map(condition)
+                .collect(),
             exec_condition: found.commands("ExecCondition"),
             exec_start_pre: found.commands("ExecStartPre"),
             exec_start: found.commands("ExecStart"),
-            environment_files: found.rows("EnvironmentFiles").iter().filter_map(required_file).collect(),
+            environment_files: found
+                .rows("EnvironmentFiles")
+                .iter()
+                .filter_map(required_file)
+                .collect(),
             // The bus marks an optional directory with '!', and the user's home with '~'.
-            working_directory: found.text("WorkingDirectory").filter(|path| path.path().is_absolute()),
-            made_directories: MADE_DIRECTORIES.iter().flat_map(|(key, root)| below(root, &found.texts(key))).collect(),
-            has_own_root: ["RootDirectory", "RootImage", "BindPaths", "BindReadOnlyPaths"].iter().any(is_set),
+            working_directory: found
+                .text("WorkingDirectory")
+                .filter(|path| path.path().is_absolute()),
+            made_directories: MADE_DIRECTORIES
+                .iter()
+                .flat_map(|(key, root)| below(root, &found.texts(key)))
+                .collect(),
+            has_own_root: [
+                "RootDirectory",
+                "RootImage",
+                "BindPaths",
+                "BindReadOnlyPaths",
+            ]
+            .iter()
+            .any(is_set),
             accounts: own.chain(extra).collect(),
             pid_file: found.text("PIDFile"),
-            bus_activated: found.texts("Names").iter().any(|name| name.bytes().starts_with(b"dbus-org.")),
-            limit_interval: (found.duration("StartLimitIntervalUSec").or_else(|| found.duration("StartLimitInterval")))
-                .unwrap_or(Duration::ZERO),
+            bus_activated: found
+                .texts("Names")
+                .iter()
+                .any(|name| name.bytes().starts_with(b"dbus-org.")),
+            limit_interval: (found
+                .duration("StartLimitIntervalUSec")
+                .or_else(|| found.duration("StartLimitInterval")))
+            .unwrap_or(Duration::ZERO),
             limit_burst: found.number("StartLimitBurst").unwrap_or(0),
             limit_action: action(found, "StartLimitAction"),
             restart_delay: found.duration("RestartUSec").unwrap_or(Duration::ZERO),
@@ -290,7 +393,9 @@ impl Reading for History {
              StateChangeTimestampMonotonic ConditionResult ConditionTimestampMonotonic",
         );
         if unit.id.kind() == UnitKind::Service {
-            query.kind("Result NRestarts ExecMainExitTimestampMonotonic ExecMainCode ExecMainStatus");
+            query.kind(
+                "Result NRestarts ExecMainExitTimestampMonotonic ExecMainCode ExecMainStatus",
+            );
         }
     }
 
@@ -305,16 +410,21 @@ impl Reading for History {
             became_inactive_at: time("InactiveEnterTimestampMonotonic"),
             changed_at: time("StateChangeTimestampMonotonic"),
             main_exited_at: time("ExecMainExitTimestampMonotonic"),
-            main_killed: found.number::<i32>("ExecMainCode").is_some_and(|code| code > CLD_EXITED),
+            main_killed: found
+                .number::<i32>("ExecMainCode")
+                .is_some_and(|code| code > CLD_EXITED),
             main_status: found.number("ExecMainStatus").unwrap_or(0),
-            skipped_by_condition: !found.flag("ConditionResult") && time("ConditionTimestampMonotonic") != 0,
+            skipped_by_condition: !found.flag("ConditionResult")
+                && time("ConditionTimestampMonotonic") != 0,
         })
     }
 }
 
-const RESOURCES: &str = "MemoryMax MemoryHigh MemorySwapMax MemoryLimit CPUQuotaPerSecUSec AllowedCPUs
+const RESOURCES: &str =
+    "MemoryMax MemoryHigh MemorySwapMax MemoryLimit CPUQuotaPerSecUSec AllowedCPUs
     IOReadBandwidthMax IOWriteBandwidthMax IOReadIOPSMax IOWriteIOPSMax";
-const FILTERS: &str = "IPAddressDeny IPIngressFilterPath IPEgressFilterPath DeviceAllow DevicePolicy SocketBindDeny
+const FILTERS: &str =
+    "IPAddressDeny IPIngressFilterPath IPEgressFilterPath DeviceAllow DevicePolicy SocketBindDeny
     RestrictNetworkInterfaces RestrictFileSystems BPFProgram";
 const SANDBOX: &str = "NoNewPrivileges PrivateTmp PrivateDevices PrivateNetwork PrivateUsers ProtectSystem ProtectHome
     ProtectKernelTunables ProtectKernelModules ProtectControlGroups ReadOnlyPaths InaccessiblePaths RootDirectory
@@ -345,7 +455,11 @@ impl Reading for Limits {
             }))
         };
         let list = |names: &str| names.split_whitespace().filter_map(describe).collect();
-        Some(Self { resources: list(RESOURCES), filters: list(FILTERS), sandbox: list(SANDBOX) })
+        Some(Self {
+            resources: list(RESOURCES),
+            filters: list(FILTERS),
+            sandbox: list(SANDBOX),
+        })
     }
 }
 
@@ -353,28 +467,45 @@ impl Reading for Trigger {
     fn ask(unit: &Unit, query: &mut Asking) {
         query.unit("Triggers");
         match unit.id.kind() {
-            UnitKind::Timer => {
-                query.kind("NextElapseUSecRealtime NextElapseUSecMonotonic TimersMonotonic TimersCalendar")
-            }
+            UnitKind::Timer => query.kind(
+                "NextElapseUSecRealtime NextElapseUSecMonotonic TimersMonotonic TimersCalendar",
+            ),
             UnitKind::Path => query.kind("Paths"),
             _ => query,
         };
     }
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
-        let time = |name| found.number::<u64>(name).filter(|time| ![0, u64::MAX].contains(time));
-        let on_calendar = time("NextElapseUSecRealtime")
-            .map(|real| found.clock.monotonic.saturating_add(real.saturating_sub(found.clock.real)));
+        let time = |name| {
+            found
+                .number::<u64>(name)
+                .filter(|time| ![0, u64::MAX].contains(time))
+        };
+        let on_calendar = time("NextElapseUSecRealtime").map(|real| {
+            found
+                .clock
+                .monotonic
+                .saturating_add(real.saturating_sub(found.clock.real))
+        });
         let intervals = found.rows("TimersMonotonic").iter().filter_map(|row| {
             row.field(1)
                 .number()
                 .map(Duration::from_micros)
-                .filter(|_| row.field(0).text().is_some_and(|base| base.bytes().starts_with(b"OnUnit")))
+                .filter(|_| {
+                    row.field(0)
+                        .text()
+                        .is_some_and(|base| base.bytes().starts_with(b"OnUnit"))
+                })
         });
-        let calendars =
-            found.rows("TimersCalendar").iter().filter_map(|row| calendar_period(row.field(1).text()?.keyword()));
+        let calendars = found
+            .rows("TimersCalendar")
+            .iter()
+            .filter_map(|row| calendar_period(row.field(1).text()?.keyword()));
         let watch = |row: &Value| {
-            let kind = row.field(0).text().filter(|kind| !matches!(kind.keyword(), "PathChanged" | "PathModified"))?;
+            let kind = row
+                .field(0)
+                .text()
+                .filter(|kind| !matches!(kind.keyword(), "PathChanged" | "PathModified"))?;
             Some(Condition {
                 key: kind,
                 triggering: true,
@@ -385,7 +516,10 @@ impl Reading for Trigger {
         };
         Some(Self {
             starts: unit_names(unit.manager, found, "Triggers"),
-            next_at: on_calendar.into_iter().chain(time("NextElapseUSecMonotonic")).min(),
+            next_at: on_calendar
+                .into_iter()
+                .chain(time("NextElapseUSecMonotonic"))
+                .min(),
             period: intervals.chain(calendars).min(),
             standing_watches: found.rows("Paths").iter().filter_map(watch).collect(),
         })
@@ -405,7 +539,9 @@ fn calendar_period(expression: &str) -> Option<Duration> {
             for (field, unit) in words[at].split(':').zip([3600, 60, 1]) {
                 match field.strip_prefix("00/").map(str::parse::<u64>) {
                     _ if field == "*" => period = unit,
-                    Some(Ok(step)) => return Some(Duration::from_secs(period.min(step.saturating_mul(unit)))),
+                    Some(Ok(step)) => {
+                        return Some(Duration::from_secs(period.min(step.saturating_mul(unit))));
+                    }
                     _ => break,
                 }
             }
@@ -430,8 +566,15 @@ impl Reading for FileList {
     }
 
     fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
-        let paths = found.text("FragmentPath").into_iter().chain(found.texts("DropInPaths")).collect();
-        Some(Self { paths, needs_reload: found.get("NeedDaemonReload")?.is_true() })
+        let paths = found
+            .text("FragmentPath")
+            .into_iter()
+            .chain(found.texts("DropInPaths"))
+            .collect();
+        Some(Self {
+            paths,
+            needs_reload: found.get("NeedDaemonReload")?.is_true(),
+        })
     }
 }
 
@@ -443,7 +586,8 @@ impl Reading for bool {
 
     fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
         let state = found.get("UnitFileState")?.text()?;
-        let is_enabled_script = state.keyword() == "generated" && !found.rows("WantedBy").is_empty();
+        let is_enabled_script =
+            state.keyword() == "generated" && !found.rows("WantedBy").is_empty();
         Some(state.bytes().starts_with(b"enabled") || is_enabled_script)
     }
 }

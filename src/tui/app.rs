@@ -32,7 +32,11 @@ pub struct Cursor<K> {
 
 impl<K> Default for Cursor<K> {
     fn default() -> Self {
-        Self { key: None, row: 0, top: Cell::new(0) }
+        Self {
+            key: None,
+            row: 0,
+            top: Cell::new(0),
+        }
     }
 }
 
@@ -84,7 +88,10 @@ pub struct App {
 
 impl App {
     pub fn selected_unit(&self) -> Option<&UnitRow> {
-        self.sample.overview.units.get(*self.unit_rows.get(self.unit.row)?)
+        self.sample
+            .overview
+            .units
+            .get(*self.unit_rows.get(self.unit.row)?)
     }
 
     pub fn members(&self) -> &[Member] {
@@ -92,11 +99,17 @@ impl App {
     }
 
     pub fn selected_orphan(&self) -> Option<&Stray> {
-        self.sample.overview.strays.get(*self.orphan_rows.get(self.orphan.row)?)
+        self.sample
+            .overview
+            .strays
+            .get(*self.orphan_rows.get(self.orphan.row)?)
     }
 
     pub fn selected_finding(&self) -> Option<&Finding> {
-        self.sample.checked.findings.get(*self.finding_rows.get(self.finding.row)?)
+        self.sample
+            .checked
+            .findings
+            .get(*self.finding_rows.get(self.finding.row)?)
     }
 
     pub fn selected_process(&self) -> Option<Pid> {
@@ -117,41 +130,70 @@ impl App {
 
     pub fn process_matches(&self, pid: Pid) -> bool {
         let host = &self.sample.host;
-        let is_port = |number| listening_ports(host, pid).iter().any(|port| u32::from(*port) == number);
-        self.searched_number().is_some_and(|number| number == pid && !self.search.starts_with(':') || is_port(number))
+        let is_port = |number| {
+            listening_ports(host, pid)
+                .iter()
+                .any(|port| u32::from(*port) == number)
+        };
+        self.searched_number()
+            .is_some_and(|number| number == pid && !self.search.starts_with(':') || is_port(number))
             || Some(pid) != host.machine.caller
-                && (self.matches(&command_line(host, pid, 4096)) || self.matches(&host.program(pid).to_string()))
+                && (self.matches(&command_line(host, pid, 4096))
+                    || self.matches(&host.program(pid).to_string()))
     }
 
     /// Selects a unit and one of its processes, and clears a search that would hide them.
     pub fn jump_to(&mut self, unit: UnitId, pid: Option<Pid>) {
-        if !self.unit_rows.iter().any(|index| self.sample.overview.units[*index].view.id == unit) {
+        if !self
+            .unit_rows
+            .iter()
+            .any(|index| self.sample.overview.units[*index].view.id == unit)
+        {
             self.search.clear();
         }
         (self.unit.key, self.has_chosen) = (Some(unit), true);
-        self.member.key = pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
+        self.member.key =
+            pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
     }
 
     /// Brings the lists and selections in line with the sample and the search.
     pub fn reconcile(&mut self) {
-        let (overview, checked) =
-            (std::sync::Arc::clone(&self.sample.overview), std::sync::Arc::clone(&self.sample.checked));
+        let (overview, checked) = (
+            std::sync::Arc::clone(&self.sample.overview),
+            std::sync::Arc::clone(&self.sample.checked),
+        );
         let is_listed = |row: &UnitRow| match self.search.as_str() {
             "" => {
                 row.is_worth_listing()
-                    || [&self.pinned, &self.unit.key].iter().any(|kept| kept.as_ref() == Some(&row.view.id))
+                    || [&self.pinned, &self.unit.key]
+                        .iter()
+                        .any(|kept| kept.as_ref() == Some(&row.view.id))
             }
             _ => {
                 self.matches(row.view.id.name())
-                    || row.view.members.iter().any(|member| self.process_matches(member.pid))
+                    || row
+                        .view
+                        .members
+                        .iter()
+                        .any(|member| self.process_matches(member.pid))
             }
         };
-        let rows = |keep: &dyn Fn(usize) -> bool, count| (0..count).filter(|index| keep(*index)).collect::<Vec<_>>();
-        let unit_rows = rows(&|index| is_listed(&overview.units[index]), overview.units.len());
-        let stray_matches = |stray: &Stray| {
-            self.search.is_empty() || self.matches(stray.unit.name()) || self.process_matches(stray.pid)
+        let rows = |keep: &dyn Fn(usize) -> bool, count| {
+            (0..count).filter(|index| keep(*index)).collect::<Vec<_>>()
         };
-        let orphan_rows = rows(&|index| stray_matches(&overview.strays[index]), overview.strays.len());
+        let unit_rows = rows(
+            &|index| is_listed(&overview.units[index]),
+            overview.units.len(),
+        );
+        let stray_matches = |stray: &Stray| {
+            self.search.is_empty()
+                || self.matches(stray.unit.name())
+                || self.process_matches(stray.pid)
+        };
+        let orphan_rows = rows(
+            &|index| stray_matches(&overview.strays[index]),
+            overview.strays.len(),
+        );
         let finding_matches = |found: &Finding| {
             self.search.is_empty()
                 || self.matches(&format!(
@@ -161,38 +203,71 @@ impl App {
                     found.message
                 ))
         };
-        let finding_rows = rows(&|index| finding_matches(&checked.findings[index]), checked.findings.len());
-        (self.unit_rows, self.orphan_rows, self.finding_rows) = (unit_rows, orphan_rows, finding_rows);
+        let finding_rows = rows(
+            &|index| finding_matches(&checked.findings[index]),
+            checked.findings.len(),
+        );
+        (self.unit_rows, self.orphan_rows, self.finding_rows) =
+            (unit_rows, orphan_rows, finding_rows);
 
-        self.orphan.follow(&self.orphan_rows.iter().map(|index| overview.strays[*index].pid).collect::<Vec<_>>());
+        self.orphan.follow(
+            &self
+                .orphan_rows
+                .iter()
+                .map(|index| overview.strays[*index].pid)
+                .collect::<Vec<_>>(),
+        );
         // Only a line's place tells two ignored lines apart; other messages change as time passes.
-        let place =
-            |found: &Finding| if found.code == Code::IgnoredDirective { found.message.clone() } else { String::new() };
-        let findings = self.finding_rows.iter().map(|index| &checked.findings[*index]);
+        let place = |found: &Finding| {
+            if found.code == Code::IgnoredDirective {
+                found.message.clone()
+            } else {
+                String::new()
+            }
+        };
+        let findings = self
+            .finding_rows
+            .iter()
+            .map(|index| &checked.findings[*index]);
         self.finding.follow(
             &findings
                 .map(|found| {
-                    (found.code, found.unit.clone(), found.pids.first().copied().into_iter().collect(), place(found))
+                    (
+                        found.code,
+                        found.unit.clone(),
+                        found.pids.first().copied().into_iter().collect(),
+                        place(found),
+                    )
                 })
                 .collect::<Vec<_>>(),
         );
         let followed = match self.pane {
-            Pane::Orphans => self.selected_orphan().map(|stray| (stray.unit.clone(), Some(stray.pid))),
-            Pane::Findings => {
-                self.selected_finding().and_then(|found| Some((found.unit.clone()?, found.pids.first().copied())))
-            }
+            Pane::Orphans => self
+                .selected_orphan()
+                .map(|stray| (stray.unit.clone(), Some(stray.pid))),
+            Pane::Findings => self
+                .selected_finding()
+                .and_then(|found| Some((found.unit.clone()?, found.pids.first().copied()))),
             _ => None,
         };
         if let Some((unit, pid)) = followed {
             self.unit.key = Some(unit);
-            self.member.key = pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
+            self.member.key =
+                pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
         } else if !self.has_chosen {
             (self.unit.key, self.unit.row, self.member.key) = (None, 0, None);
         }
         let before = self.unit.key.clone();
-        self.unit
-            .follow(&self.unit_rows.iter().map(|index| overview.units[*index].view.id.clone()).collect::<Vec<_>>());
-        self.follow_member(before != self.unit.key || self.member.key.is_none() && self.pane != Pane::Members);
+        self.unit.follow(
+            &self
+                .unit_rows
+                .iter()
+                .map(|index| overview.units[*index].view.id.clone())
+                .collect::<Vec<_>>(),
+        );
+        self.follow_member(
+            before != self.unit.key || self.member.key.is_none() && self.pane != Pane::Members,
+        );
         let host = &self.sample.host;
         self.marked.retain(|id| host.is_alive(*id));
     }
@@ -200,14 +275,27 @@ impl App {
     fn follow_member(&mut self, starts_anew: bool) {
         if starts_anew {
             let is_wanted = |member: &Member| {
-                if self.search.is_empty() { member.is_stray_root() } else { self.process_matches(member.pid) }
+                if self.search.is_empty() {
+                    member.is_stray_root()
+                } else {
+                    self.process_matches(member.pid)
+                }
             };
-            (self.member.row, self.member.key) = (self.members().iter().position(is_wanted).unwrap_or(0), None);
+            (self.member.row, self.member.key) =
+                (self.members().iter().position(is_wanted).unwrap_or(0), None);
         }
         let keys: Vec<_> = self
             .members()
             .iter()
-            .map(|member| (member.pid, self.sample.host.stat(member.pid).map(|stat| stat.start_time)))
+            .map(|member| {
+                (
+                    member.pid,
+                    self.sample
+                        .host
+                        .stat(member.pid)
+                        .map(|stat| stat.start_time),
+                )
+            })
             .collect();
         self.member.follow(&keys);
     }
@@ -220,14 +308,17 @@ impl App {
             .iter()
             .skip(self.orphan.row.saturating_sub(reach))
             .take(reach + self.orphan.row.min(reach));
-        let mut orphan_units: Vec<UnitId> =
-            near.map(|index| self.sample.overview.strays[*index].unit.clone()).collect();
+        let mut orphan_units: Vec<UnitId> = near
+            .map(|index| self.sample.overview.strays[*index].unit.clone())
+            .collect();
         orphan_units.dedup();
         Focus {
             unit: self.unit.key.clone(),
             shows_stop: self.shows_stop,
             orphan_units,
-            process: self.selected_process().filter(|_| !areas.details.is_empty()),
+            process: self
+                .selected_process()
+                .filter(|_| !areas.details.is_empty()),
             page: self.dialog.as_ref().and_then(Dialog::page),
             searches_ports: self.searched_number().is_some(),
             shows_findings: self.pane == Pane::Findings,
@@ -238,9 +329,8 @@ impl App {
     /// Only if it is about what is selected now: another unit's fates must never show, even for a frame.
     pub fn forecast(&self) -> Option<&crate::analysis::forecast::Forecast> {
         let closeup = &self.sample.closeup;
-        closeup
-            .forecast
-            .as_ref()
-            .filter(|_| closeup.focus.unit == self.unit.key && closeup.focus.shows_stop == self.shows_stop)
+        closeup.forecast.as_ref().filter(|_| {
+            closeup.focus.unit == self.unit.key && closeup.focus.shows_stop == self.shows_stop
+        })
     }
 }

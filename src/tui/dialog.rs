@@ -41,16 +41,27 @@ pub enum Content {
 
 impl From<Content> for Dialog {
     fn from(content: Content) -> Self {
-        Self { content, scroll: Cell::new(0) }
+        Self {
+            content,
+            scroll: Cell::new(0),
+        }
     }
 }
 
 impl Dialog {
     pub fn page(&self) -> Option<Page> {
-        if let Content::Live(page) = self.content { Some(page) } else { None }
+        if let Content::Live(page) = self.content {
+            Some(page)
+        } else {
+            None
+        }
     }
 
     pub fn interrupts(&self) -> Option<&Interrupts> {
-        if let Content::Acting(_, _, interrupts) = &self.content { Some(interrupts) } else { None }
+        if let Content::Acting(_, _, interrupts) = &self.content {
+            Some(interrupts)
+        } else {
+            None
+        }
     }
 }

@@ -126,10 +126,16 @@ const BINDINGS: &[Binding] = bindings! {
 pub fn command(event: KeyEvent, is_in_plan: bool) -> Option<Command> {
     let pressed = match event.code {
         _ if event.modifiers.contains(KeyModifiers::ALT) => return None,
-        KeyCode::Char(character) if event.modifiers.contains(KeyModifiers::CONTROL) => Key::Control(character),
+        KeyCode::Char(character) if event.modifiers.contains(KeyModifiers::CONTROL) => {
+            Key::Control(character)
+        }
         code => Key::Plain(code),
     };
-    let hidden = if is_in_plan { Group::Change } else { Group::InPlan };
+    let hidden = if is_in_plan {
+        Group::Change
+    } else {
+        Group::InPlan
+    };
     BINDINGS
         .iter()
         .find(|binding| binding.group != hidden && binding.keys.contains(&pressed))
@@ -168,12 +174,17 @@ pub fn help() -> Doc {
         for binding in BINDINGS.iter().filter(|binding| binding.group == group) {
             let keys: Vec<String> = binding.keys.iter().map(|key| name(*key)).collect();
             doc.push(
-                line(Tone::Accent, format_args!("  {:<15}", keys.join(" "))).hanging().add(Tone::Plain, binding.help),
+                line(Tone::Accent, format_args!("  {:<15}", keys.join(" ")))
+                    .hanging()
+                    .add(Tone::Plain, binding.help),
             );
         }
         doc.push(plain(""));
     }
-    doc.push(line(Tone::Dim, "* marks a process. ! points to a finding about it."));
+    doc.push(line(
+        Tone::Dim,
+        "* marks a process. ! points to a finding about it.",
+    ));
     doc
 }
 
@@ -185,7 +196,11 @@ mod tests {
     fn the_manual_lists_every_key() {
         let manual = include_str!("../../docs/keys.md");
         for binding in BINDINGS {
-            let keys: Vec<String> = binding.keys.iter().map(|key| format!("`{}`", name(*key))).collect();
+            let keys: Vec<String> = binding
+                .keys
+                .iter()
+                .map(|key| format!("`{}`", name(*key)))
+                .collect();
             let row = format!("| {} | {} |", keys.join(" "), binding.help);
             assert!(manual.contains(&row), "docs/keys.md lacks: {row}");
         }

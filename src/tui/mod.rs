@@ -46,31 +46,67 @@ pub enum Event {
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // As much stack as the main thread has: chains of units are followed by recursion.
-    std::thread::Builder::new().stack_size(8 << 20).spawn(work).map(drop)
+    std::thread::Builder::new()
+        .stack_size(8 << 20)
+        .spawn(work)
+        .map(drop)
 }
 
-pub fn run(source: Source, unit: Option<(Manager, String)>, is_read_only: bool) -> Result<(), Refusal> {
-    let saved_as = if let Source::Saved(_, name) = &source { Some(name.clone()) } else { None };
-    let mut app = App { saved_as, why_unchangeable: source.why_unchangeable(is_read_only), ..App::default() };
+pub fn run(
+    source: Source,
+    unit: Option<(Manager, String)>,
+    is_read_only: bool,
+) -> Result<(), Refusal> {
+    let saved_as = if let Source::Saved(_, name) = &source {
+        Some(name.clone())
+    } else {
+        None
+    };
+    let mut app = App {
+        saved_as,
+        why_unchangeable: source.why_unchangeable(is_read_only),
+        ..App::default()
+    };
     terminal::leave_on_panic();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build();
     let outcome = runtime.and_then(|runtime| runtime.block_on(event_loop(&mut app, source, unit)));
     terminal::leave();
-    let heading =
-        (!app.record.is_empty()).then(|| line(Tone::Strong, "Changes made (also in `journalctl -t unitscope`):"));
-    let record: Doc = heading.into_iter().chain(app.record.iter().map(|entry| labelled("  ", entry))).collect();
+    let heading = (!app.record.is_empty()).then(|| {
+        line(
+            Tone::Strong,
+            "Changes made (also in `journalctl -t unitscope`):",
+        )
+    });
+    let record: Doc = heading
+        .into_iter()
+        .chain(app.record.iter().map(|entry| labelled("  ", entry)))
+        .collect();
     let _ = crate::report::terminal::print(&record, io::stdout());
     outcome
-        .map_err(|error| Refusal::new("terminal", format!("the screen failed: {}", crate::collect::explain(&error))))?
+        .map_err(|error| {
+            Refusal::new(
+                "terminal",
+                format!("the screen failed: {}", crate::collect::explain(&error)),
+            )
+        })?
         .map_or(Ok(()), Err)
 }
 
 /// Returns why the screen could not be shown, if that is how it ended.
-async fn event_loop(app: &mut App, source: Source, unit: Option<(Manager, String)>) -> io::Result<Option<Refusal>> {
+async fn event_loop(
+    app: &mut App,
+    source: Source,
+    unit: Option<(Manager, String)>,
+) -> io::Result<Option<Refusal>> {
     let (sender, mut events) = mpsc::unbounded_channel();
     let send = move |event| drop(sender.send(event));
-    let (mut hangup, mut terminate, mut interrupt) =
-        (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut hangup, mut terminate, mut interrupt) = (
+        signal(SignalKind::hangup())?,
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let mut stop = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     let mut remote = Sampler::new(source).spawn(unit, send.clone())?;
     let mut screen = terminal::enter()?;

@@ -13,13 +13,16 @@ use crate::report::doc::Tone;
 impl App {
     pub(super) fn begin(&mut self, command: Command) -> Option<Effect> {
         let outcome = match command {
-            Command::Signal => {
-                self.chosen().ok_or("Select or mark a process first: Tab goes to the members.").map(|targets| {
+            Command::Signal => self
+                .chosen()
+                .ok_or("Select or mark a process first: Tab goes to the members.")
+                .map(|targets| {
                     self.dialog = Some(Content::ChooseSignal(targets, 0).into());
                     None
-                })
-            }
-            _ => self.request(command).map(|request| Some(self.propose(request))),
+                }),
+            _ => self
+                .request(command)
+                .map(|request| Some(self.propose(request))),
         };
         outcome.unwrap_or_else(|why| {
             self.notice = Some((Tone::Warn, why.into()));
@@ -30,7 +33,10 @@ impl App {
     fn targets(&self, pids: impl IntoIterator<Item = Pid>) -> Option<Vec<Target>> {
         let targets: Vec<Target> = pids
             .into_iter()
-            .map(|pid| Target { pid, start_time: self.sample.host.stat(pid).map(|stat| stat.start_time) })
+            .map(|pid| Target {
+                pid,
+                start_time: self.sample.host.stat(pid).map(|stat| stat.start_time),
+            })
             .collect();
         (!targets.is_empty()).then_some(targets)
     }
@@ -38,7 +44,9 @@ impl App {
     /// The marked processes, or else the selected one, unless a whole unit is what is selected.
     fn chosen(&self) -> Option<Vec<Target>> {
         match self.pane {
-            _ if !self.marked.is_empty() => Some(self.marked.iter().copied().map(Target::from).collect()),
+            _ if !self.marked.is_empty() => {
+                Some(self.marked.iter().copied().map(Target::from).collect())
+            }
             Pane::Members | Pane::Orphans => self.targets(self.selected_process()),
             Pane::Findings => self.targets(self.selected_finding()?.pids.iter().copied()),
             Pane::Units | Pane::Forecast => None,
@@ -66,25 +74,48 @@ impl App {
 
     fn request(&self, command: Command) -> Result<Request, &'static str> {
         let of_finding = || self.selected_finding().and_then(|found| found.unit.clone());
-        let unit = if self.pane == Pane::Findings { of_finding() } else { self.unit.key.clone() }
-            .ok_or("No unit is selected.");
+        let unit = if self.pane == Pane::Findings {
+            of_finding()
+        } else {
+            self.unit.key.clone()
+        }
+        .ok_or("No unit is selected.");
         Ok(match command {
             Command::Move => {
                 let targets = self
                     .chosen()
                     .or_else(|| self.strays())
                     .ok_or("This unit has no orphans. To move another process, select it: Tab goes to the members.")?;
-                Request::Move { targets, options: MoveOptions::default() }
+                Request::Move {
+                    targets,
+                    options: MoveOptions::default(),
+                }
             }
             Command::Restart | Command::Stop => {
-                let action = if command == Command::Restart { Action::Restart } else { Action::Stop };
-                Request::Job { unit: unit?, action, rescue: false, drain: false }
+                let action = if command == Command::Restart {
+                    Action::Restart
+                } else {
+                    Action::Stop
+                };
+                Request::Job {
+                    unit: unit?,
+                    action,
+                    rescue: false,
+                    drain: false,
+                }
             }
             Command::Undo => {
-                let selected =
-                    unit.ok().filter(|unit| self.sample.host.rescues.iter().any(|rescue| rescue.scope == *unit));
+                let selected = unit.ok().filter(|unit| {
+                    self.sample
+                        .host
+                        .rescues
+                        .iter()
+                        .any(|rescue| rescue.scope == *unit)
+                });
                 Request::Undo {
-                    scope: selected.or_else(|| self.last_scope.clone()).ok_or("Select a scope that unitscope made.")?,
+                    scope: selected
+                        .or_else(|| self.last_scope.clone())
+                        .ok_or("Select a scope that unitscope made.")?,
                 }
             }
             Command::Reap => {
@@ -93,7 +124,11 @@ impl App {
                     .first()
                     .and_then(|first| self.sample.host.process(first.pid))
                     .map(|process| process.unit.clone());
-                Request::Reap { unit: home.map_or(unit, Ok)?, targets, all: false }
+                Request::Reap {
+                    unit: home.map_or(unit, Ok)?,
+                    targets,
+                    all: false,
+                }
             }
             _ => return Err("That key does nothing here."),
         })
@@ -114,11 +149,23 @@ pub fn option(request: &mut Request, command: Command) -> Option<(&'static str, 
         (Command::ToggleRescue, Request::Job { rescue, .. }) => ("rescue", rescue),
         (
             Command::ToggleDrain,
-            Request::Job { rescue: true, drain, .. } | Request::Move { options: MoveOptions { drain, .. }, .. },
+            Request::Job {
+                rescue: true,
+                drain,
+                ..
+            }
+            | Request::Move {
+                options: MoveOptions { drain, .. },
+                ..
+            },
         ) => ("drain", drain),
-        (Command::ToggleExtent, Request::Move { options, .. }) => ("leave children", &mut options.only),
+        (Command::ToggleExtent, Request::Move { options, .. }) => {
+            ("leave children", &mut options.only)
+        }
         (Command::ToggleExtent, Request::Signal { whole_tree, .. }) => ("whole tree", whole_tree),
-        (Command::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => ("all leftovers", all),
+        (Command::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => {
+            ("all leftovers", all)
+        }
         _ => return None,
     })
 }

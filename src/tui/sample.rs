@@ -39,7 +39,11 @@ pub struct Focus {
 impl Focus {
     pub fn scenario(&self) -> Option<Scenario> {
         let unit = self.unit.clone()?;
-        let action = if self.shows_stop { Action::Stop } else { Action::usual_for(&unit) };
+        let action = if self.shows_stop {
+            Action::Stop
+        } else {
+            Action::usual_for(&unit)
+        };
         Some(Scenario::new(unit, action))
     }
 }
@@ -109,29 +113,56 @@ pub struct Sample {
 }
 
 fn note(host: &Host, view: &UnitView, marks: Option<Marks>) -> (u8, Tone, String) {
-    let roots = |role| view.members.iter().filter(|member| member.is_stray_root() && member.role == role).count();
+    let roots = |role| {
+        view.members
+            .iter()
+            .filter(|member| member.is_stray_root() && member.role == role)
+            .count()
+    };
     let (orphans, leftovers) = (roots(Role::Orphan), roots(Role::Leftover));
     // Until the unit has been checked, its KillMode is the best guide, and errs towards a warning.
-    let sweeps =
-        matches!(view.kill_mode, Some(KillMode::ControlGroup | KillMode::Mixed)) && view.activity == Activity::Running;
-    let victims = marks
-        .map_or(if sweeps && !view.id.is_login_session() { orphans + leftovers } else { 0 }, |marks| marks.victims);
+    let sweeps = matches!(
+        view.kill_mode,
+        Some(KillMode::ControlGroup | KillMode::Mixed)
+    ) && view.activity == Activity::Running;
+    let victims = marks.map_or(
+        if sweeps && !view.id.is_login_session() {
+            orphans + leftovers
+        } else {
+            0
+        },
+        |marks| marks.victims,
+    );
     match marks.and_then(|marks| marks.worst) {
         _ if victims > 0 => (0, Tone::Bad, format!("kills {victims}")),
-        Some((severity, code)) => {
-            (if severity == Severity::Critical { 1 } else { 2 }, severity.into(), nickname(code).into())
-        }
+        Some((severity, code)) => (
+            if severity == Severity::Critical { 1 } else { 2 },
+            severity.into(),
+            nickname(code).into(),
+        ),
         None if view.activity == Activity::Failed => (3, Tone::Bad, "failed".into()),
         None if leftovers > 0 => (4, Tone::Plain, "leftover".into()),
         None if orphans > 0 => (4, Tone::Warn, words::count(orphans, "orphan", "orphans")),
-        None if host.rescues.iter().any(|rescue| rescue.scope == view.id) => (5, Tone::Good, "moved here".into()),
-        None if view.activity == Activity::Running => {
-            (if view.id.kind() == UnitKind::Service { 6 } else { 7 }, Tone::Dim, String::new())
+        None if host.rescues.iter().any(|rescue| rescue.scope == view.id) => {
+            (5, Tone::Good, "moved here".into())
         }
+        None if view.activity == Activity::Running => (
+            if view.id.kind() == UnitKind::Service {
+                6
+            } else {
+                7
+            },
+            Tone::Dim,
+            String::new(),
+        ),
         None if matches!(view.activity, Activity::Starting | Activity::Stopping) => {
             (5, Tone::Warn, view.activity.to_string())
         }
-        None => (if view.members.is_empty() { 8 } else { 6 }, Tone::Dim, view.activity.to_string()),
+        None => (
+            if view.members.is_empty() { 8 } else { 6 },
+            Tone::Dim,
+            view.activity.to_string(),
+        ),
     }
 }
 
@@ -157,14 +188,23 @@ fn nickname(code: Code) -> &'static str {
 }
 
 /// `marks` gives what is known of a unit's findings, unless the unit has changed since.
-pub fn overview(q: &Inquiry, pinned: Option<&UnitId>, marks: &dyn Fn(&UnitId) -> Option<Marks>) -> Overview {
+pub fn overview(
+    q: &Inquiry,
+    pinned: Option<&UnitId>,
+    marks: &dyn Fn(&UnitId) -> Option<Marks>,
+) -> Overview {
     let mut listed = q.listed_units();
     listed.extend(
         pinned
             .filter(|pinned| !listed.contains(pinned))
             .map(|pinned| q.host.unit(pinned).map_or(pinned, |unit| &unit.id)),
     );
-    for process in q.host.processes.values().filter(|process| !process.command.is_read() && process.is_member()) {
+    for process in q
+        .host
+        .processes
+        .values()
+        .filter(|process| !process.command.is_read() && process.is_member())
+    {
         q.command(process.pid);
         q.member(process.pid);
     }
@@ -174,7 +214,11 @@ pub fn overview(q: &Inquiry, pinned: Option<&UnitId>, marks: &dyn Fn(&UnitId) ->
     let row = |id: &UnitId| {
         let view = q.view(id);
         let (rank, tone, text) = note(q.host, &view, marks(id));
-        UnitRow { view, note: (tone, text), rank }
+        UnitRow {
+            view,
+            note: (tone, text),
+            rank,
+        }
     };
     let mut units: Vec<UnitRow> = listed.into_iter().map(row).collect();
     units.sort_by_key(|row| row.rank);
@@ -196,7 +240,9 @@ pub fn overview(q: &Inquiry, pinned: Option<&UnitId>, marks: &dyn Fn(&UnitId) ->
 
 pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
     let scenario = focus.scenario();
-    let forecast = scenario.as_ref().map(|scenario| forecast::forecast(q, scenario));
+    let forecast = scenario
+        .as_ref()
+        .map(|scenario| forecast::forecast(q, scenario));
     // The rest of the screen has its own way to say "unknown".
     q.optional(|| {
         for pid in focus.unit.iter().flat_map(|unit| q.host.members(unit)) {
@@ -221,13 +267,31 @@ pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
             (Some(Page::UnitFile(pid)), ..) => match service_file::service_file(q, pid, None) {
                 Ok(text) => text
                     .lines()
-                    .map(|text| report::doc::line(if text.starts_with('#') { Tone::Dim } else { Tone::Plain }, text))
+                    .map(|text| {
+                        report::doc::line(
+                            if text.starts_with('#') {
+                                Tone::Dim
+                            } else {
+                                Tone::Plain
+                            },
+                            text,
+                        )
+                    })
                     .collect(),
                 Err(refusal) => vec![plain(refusal)],
             },
             _ => Doc::new(),
         };
-        let details = focus.process.map(|pid| process::details(q, pid, forecast.as_ref())).unwrap_or_default();
-        Closeup { focus: focus.clone(), forecast, fates, details, page }
+        let details = focus
+            .process
+            .map(|pid| process::details(q, pid, forecast.as_ref()))
+            .unwrap_or_default();
+        Closeup {
+            focus: focus.clone(),
+            forecast,
+            fates,
+            details,
+            page,
+        }
     })
 }

@@ -53,7 +53,13 @@ impl Sampler {
         if let Source::Live(collector) = &mut source {
             collector.patience = CONNECT_PATIENCE;
         }
-        Self { source, focus: Focus::default(), pinned: None, overview: Arc::default(), survey: Survey::default() }
+        Self {
+            source,
+            focus: Focus::default(),
+            pinned: None,
+            overview: Arc::default(),
+            survey: Survey::default(),
+        }
     }
 
     pub fn spawn(
@@ -78,13 +84,20 @@ impl Sampler {
         let mut due = Instant::now() + REFRESH;
         self.source.glance();
         if let Some((manager, typed)) = unit {
-            match self.source.ask(|q| names::resolve(q, manager, &typed)).value {
+            match self
+                .source
+                .ask(|q| names::resolve(q, manager, &typed))
+                .value
+            {
                 Ok(unit) => self.pin(unit, send),
                 Err(refusal) => return send(Event::Fatal(refusal)),
             }
         }
         self.look_around();
-        self.focus.unit = self.pinned.clone().or_else(|| Some(self.overview.units.first()?.view.id.clone()));
+        self.focus.unit = self
+            .pinned
+            .clone()
+            .or_else(|| Some(self.overview.units.first()?.view.id.clone()));
         send(Event::Sampled(Box::new(self.sample())));
         let (mut is_suspended, mut is_first) = (false, true);
         loop {
@@ -107,14 +120,15 @@ impl Sampler {
             if is_due {
                 due = Instant::now() + REFRESH;
             }
-            let refreshes = must_refresh || is_due && !self.focus.is_paused && matches!(self.source, Source::Live(_));
+            let refreshes = must_refresh
+                || is_due && !self.focus.is_paused && matches!(self.source, Source::Live(_));
             if !is_suspended && (refreshes || is_first || self.focus != before) {
                 if refreshes {
                     self.refresh();
                 }
                 let opens_findings = self.focus.shows_findings && !before.shows_findings;
-                let has_news =
-                    (refreshes || is_first || opens_findings) && self.check(is_first || self.focus.shows_findings);
+                let has_news = (refreshes || is_first || opens_findings)
+                    && self.check(is_first || self.focus.shows_findings);
                 if refreshes || has_news {
                     self.look_around();
                 }
@@ -124,7 +138,10 @@ impl Sampler {
             match &mut self.source {
                 Source::Live(collector) => collector.idle(due, ear.as_fd()),
                 Source::Saved(..) => drop(rustix::event::poll(
-                    &mut [rustix::event::PollFd::new(&ear, rustix::event::PollFlags::IN)],
+                    &mut [rustix::event::PollFd::new(
+                        &ear,
+                        rustix::event::PollFlags::IN,
+                    )],
                     None,
                 )),
             }
@@ -137,10 +154,17 @@ impl Sampler {
     }
 
     fn refresh(&mut self) {
-        let Source::Live(collector) = &mut self.source else { return };
+        let Source::Live(collector) = &mut self.source else {
+            return;
+        };
         collector.refresh();
         // Memory can be reclaimed from a process that never runs.
-        let selected = self.focus.unit.as_ref().map(|unit| collector.host.members(unit).to_vec()).unwrap_or_default();
+        let selected = self
+            .focus
+            .unit
+            .as_ref()
+            .map(|unit| collector.host.members(unit).to_vec())
+            .unwrap_or_default();
         collector.reread(selected.into_iter().take(200));
     }
 
@@ -153,12 +177,17 @@ impl Sampler {
             }
             Source::Saved(..) => Duration::from_secs(3600),
         };
-        self.survey.advance(&mut self.source, self.focus.unit.as_ref(), budget)
+        self.survey
+            .advance(&mut self.source, self.focus.unit.as_ref(), budget)
     }
 
     pub fn look_around(&mut self) {
         let (survey, pinned) = (&self.survey, self.pinned.as_ref());
-        self.overview = Arc::new(self.source.ask(|q| sample::overview(q, pinned, &|unit| survey.marks(unit))).value);
+        self.overview = Arc::new(
+            self.source
+                .ask(|q| sample::overview(q, pinned, &|unit| survey.marks(unit)))
+                .value,
+        );
     }
 
     pub fn look_at(&mut self, focus: Focus) {
@@ -169,7 +198,10 @@ impl Sampler {
         let mut answer = self.source.ask(|q| sample::closeup(q, &self.focus));
         let host = self.source.host();
         // What is wrong with systemd itself matters more than what one forecast lacks.
-        answer.unread.splice(..0, ask_without_reading(host, |q| q.manager(Manager::System).is_some()).unread);
+        answer.unread.splice(
+            ..0,
+            ask_without_reading(host, |q| q.manager(Manager::System).is_some()).unread,
+        );
         Sample {
             host: host.clone(),
             overview: Arc::clone(&self.overview),

@@ -47,8 +47,14 @@ impl Screen {
 pub fn enter() -> io::Result<Screen> {
     enable_raw_mode()?;
     crossterm::execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
-    let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(32 << 10, io::stdout())))?;
-    Ok(Screen { terminal: ManuallyDrop::new(terminal), shown: None })
+    let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
+        32 << 10,
+        io::stdout(),
+    )))?;
+    Ok(Screen {
+        terminal: ManuallyDrop::new(terminal),
+        shown: None,
+    })
 }
 
 pub fn leave() {
@@ -69,7 +75,9 @@ pub fn leave_on_panic() {
 pub fn read_keys(send: impl Fn(Event)) {
     loop {
         match event::read() {
-            Ok(event::Event::Key(key)) if key.kind != KeyEventKind::Release => send(Event::Key(key)),
+            Ok(event::Event::Key(key)) if key.kind != KeyEventKind::Release => {
+                send(Event::Key(key))
+            }
             Ok(event::Event::Resize(width, height)) => send(Event::Resized(width, height)),
             Ok(_) => {}
             Err(_) => return send(Event::Hangup),
@@ -80,6 +88,8 @@ pub fn read_keys(send: impl Fn(Event)) {
 /// crossterm spins on a terminal that has gone, and SIGHUP may be ignored, so watch for that separately.
 pub fn watch_for_hangup(send: impl Fn(Event)) {
     let output = io::stdout();
-    while poll(&mut [PollFd::new(&output, PollFlags::empty())], None) == Err(rustix::io::Errno::INTR) {}
+    while poll(&mut [PollFd::new(&output, PollFlags::empty())], None)
+        == Err(rustix::io::Errno::INTR)
+    {}
     send(Event::Hangup);
 }

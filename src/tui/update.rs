@@ -34,7 +34,8 @@ impl App {
                 None
             }
             Event::Pinned(unit) => {
-                (self.pinned, self.unit.key, self.has_chosen) = (Some(unit.clone()), Some(unit), true);
+                (self.pinned, self.unit.key, self.has_chosen) =
+                    (Some(unit.clone()), Some(unit), true);
                 return None;
             }
             Event::Planned(request, proposal) => {
@@ -45,7 +46,11 @@ impl App {
                     let refused = |refusal| {
                         Content::Fixed(
                             "Refused",
-                            vec![line(Tone::Bad, format_args!("{refusal}.")), plain(""), plain("Nothing was changed.")],
+                            vec![
+                                line(Tone::Bad, format_args!("{refusal}.")),
+                                plain(""),
+                                plain("Nothing was changed."),
+                            ],
                         )
                     };
                     self.dialog = Some(proposal.map_or_else(refused, Content::Plan).into());
@@ -53,7 +58,11 @@ impl App {
                 None
             }
             Event::Progress(step) => {
-                if let Some(Dialog { content: Content::Acting(_, steps, _), scroll }) = &mut self.dialog {
+                if let Some(Dialog {
+                    content: Content::Acting(_, steps, _),
+                    scroll,
+                }) = &mut self.dialog
+                {
                     steps.push(plain(step));
                     scroll.set(usize::MAX);
                 }
@@ -78,9 +87,25 @@ impl App {
         self.marked.clear();
         self.is_paused = false;
         let mut text = report::plan::report(report);
-        text.splice(..0, report.error.iter().map(|error| line(Tone::Bad, format_args!("{error}."))));
+        text.splice(
+            ..0,
+            report
+                .error
+                .iter()
+                .map(|error| line(Tone::Bad, format_args!("{error}."))),
+        );
         text.extend((!report.changed).then(|| plain("Nothing was changed.")));
-        self.dialog = Some(Content::Outcome(if report.error.is_some() { "Failed" } else { "Result" }, text).into());
+        self.dialog = Some(
+            Content::Outcome(
+                if report.error.is_some() {
+                    "Failed"
+                } else {
+                    "Result"
+                },
+                text,
+            )
+            .into(),
+        );
         Effect::Refresh
     }
 
@@ -88,7 +113,10 @@ impl App {
         self.notice = None;
         // From the first key on, what the operator sees is what they mean.
         self.has_chosen |= self.has_sample;
-        if self.is_typing && !key.modifiers.contains(KeyModifiers::CONTROL) && self.type_into_search(key.code) {
+        if self.is_typing
+            && !key.modifiers.contains(KeyModifiers::CONTROL)
+            && self.type_into_search(key.code)
+        {
             return None;
         }
         let is_in_plan = matches!(
@@ -97,14 +125,21 @@ impl App {
         );
         let command = keys::command(key, is_in_plan)?;
         if let Some(interrupts) = self.dialog.as_ref().and_then(Dialog::interrupts) {
-            interrupts.by_operator.fetch_or(command == Command::Interrupt, std::sync::atomic::Ordering::Relaxed);
+            interrupts.by_operator.fetch_or(
+                command == Command::Interrupt,
+                std::sync::atomic::Ordering::Relaxed,
+            );
             return None;
         }
         match (command, self.dialog.take()) {
             (Command::Interrupt, _) => Some(Effect::Quit),
             (Command::Suspend | Command::Redraw, dialog) => {
                 self.dialog = dialog;
-                Some(if command == Command::Suspend { Effect::Suspend } else { Effect::Redraw })
+                Some(if command == Command::Suspend {
+                    Effect::Suspend
+                } else {
+                    Effect::Redraw
+                })
             }
             (_, Some(dialog)) => self.in_dialog(command, dialog),
             (_, None) => self.in_panes(command),
@@ -141,8 +176,12 @@ impl App {
     fn in_dialog(&mut self, command: Command, mut dialog: Dialog) -> Option<Effect> {
         if let Some(by) = self.distance(command) {
             match &mut dialog.content {
-                Content::ChooseSignal(_, chosen) => *chosen = chosen.saturating_add_signed(by).min(SIGNALS.len() - 1),
-                _ => dialog.scroll.set(dialog.scroll.get().saturating_add_signed(by)),
+                Content::ChooseSignal(_, chosen) => {
+                    *chosen = chosen.saturating_add_signed(by).min(SIGNALS.len() - 1)
+                }
+                _ => dialog
+                    .scroll
+                    .set(dialog.scroll.get().saturating_add_signed(by)),
             }
             self.dialog = Some(dialog);
             return None;
@@ -153,15 +192,24 @@ impl App {
             | (Command::Open, Content::Live(_) | Content::Fixed(..) | Content::Outcome(..))
             | (Command::Help, Content::Fixed(..)) => return None,
             (Command::Open, Content::ChooseSignal(targets, chosen)) => {
-                return Some(self.propose(Request::Signal { targets, signal: SIGNALS[chosen], whole_tree: false }));
+                return Some(self.propose(Request::Signal {
+                    targets,
+                    signal: SIGNALS[chosen],
+                    whole_tree: false,
+                }));
             }
-            (Command::Confirm, Content::Plan(proposal)) if self.obstacle(&proposal.plan).is_some() => {
+            (Command::Confirm, Content::Plan(proposal))
+                if self.obstacle(&proposal.plan).is_some() =>
+            {
                 Content::Plan(proposal)
             }
-            (Command::Confirm, Content::Plan(proposal)) if proposal.plan.critical().next().is_some() => {
+            (Command::Confirm, Content::Plan(proposal))
+                if proposal.plan.critical().next().is_some() =>
+            {
                 Content::Insisting(proposal)
             }
-            (Command::Confirm, Content::Plan(proposal)) | (Command::Insist, Content::Insisting(proposal)) => {
+            (Command::Confirm, Content::Plan(proposal))
+            | (Command::Insist, Content::Insisting(proposal)) => {
                 let interrupts = Interrupts::default();
                 self.dialog = Some(
                     Content::Acting(
@@ -176,24 +224,35 @@ impl App {
             (_, Content::Plan(proposal) | Content::Insisting(proposal))
                 if super::requests::toggled(&proposal.plan.request, command).is_some() =>
             {
-                return super::requests::toggled(&proposal.plan.request, command).map(|request| self.propose(request));
+                return super::requests::toggled(&proposal.plan.request, command)
+                    .map(|request| self.propose(request));
             }
             (Command::SwitchAction, content @ Content::Live(_)) => {
                 self.shows_stop = !self.shows_stop;
                 content
             }
             // A page or a result is only something to read, so a key that starts something else closes it.
-            (_, Content::Live(_) | Content::Fixed(..) | Content::Outcome(..)) => return self.in_panes(command),
+            (_, Content::Live(_) | Content::Fixed(..) | Content::Outcome(..)) => {
+                return self.in_panes(command);
+            }
             (_, content) => content,
         };
-        self.dialog = Some(Dialog { content, scroll: dialog.scroll });
+        self.dialog = Some(Dialog {
+            content,
+            scroll: dialog.scroll,
+        });
         None
     }
 
     /// Why a plan can only be looked at.
     pub fn obstacle(&self, plan: &Plan) -> Option<String> {
-        let idle = plan.has_nothing_to_do().then(|| "there is nothing to do".to_owned());
-        self.why_unchangeable.clone().or_else(|| plan.blocker.as_ref().map(ToString::to_string)).or(idle)
+        let idle = plan
+            .has_nothing_to_do()
+            .then(|| "there is nothing to do".to_owned());
+        self.why_unchangeable
+            .clone()
+            .or_else(|| plan.blocker.as_ref().map(ToString::to_string))
+            .or(idle)
     }
 
     pub(super) fn propose(&mut self, request: Request) -> Effect {
@@ -207,17 +266,24 @@ impl App {
 
     fn in_panes(&mut self, command: Command) -> Option<Effect> {
         const ORDER: [Pane; 4] = [Pane::Units, Pane::Members, Pane::Orphans, Pane::Forecast];
-        let position = ORDER.iter().position(|pane| *pane == self.pane).unwrap_or(ORDER.len() - 1);
+        let position = ORDER
+            .iter()
+            .position(|pane| *pane == self.pane)
+            .unwrap_or(ORDER.len() - 1);
         match (command, self.distance(command)) {
             (_, Some(by)) => match self.pane {
                 Pane::Units => self.unit.step(by),
                 Pane::Members => self.member.step(by),
                 Pane::Orphans => self.orphan.step(by),
                 Pane::Findings => self.finding.step(by),
-                Pane::Forecast => self.forecast_scroll.set(self.forecast_scroll.get().saturating_add_signed(by)),
+                Pane::Forecast => self
+                    .forecast_scroll
+                    .set(self.forecast_scroll.get().saturating_add_signed(by)),
             },
             (Command::NextPane, _) => self.pane = ORDER[(position + 1) % ORDER.len()],
-            (Command::PreviousPane, _) => self.pane = ORDER[(position + ORDER.len() - 1) % ORDER.len()],
+            (Command::PreviousPane, _) => {
+                self.pane = ORDER[(position + ORDER.len() - 1) % ORDER.len()]
+            }
             (Command::Open, _) => self.open(),
             (Command::Back, _) if !self.search.is_empty() => self.search.clear(),
             (Command::Back, _) if !self.marked.is_empty() => self.marked.clear(),
@@ -230,15 +296,25 @@ impl App {
             }
             (Command::SwitchAction, _) => self.shows_stop = !self.shows_stop,
             (Command::KillModes, _) => self.show(Content::Live(Page::KillModes)),
-            (Command::UnitFile, _) => self.show(Content::Live(Page::UnitFile(self.selected_process()?))),
+            (Command::UnitFile, _) => {
+                self.show(Content::Live(Page::UnitFile(self.selected_process()?)))
+            }
             (Command::Findings, _) => {
-                self.pane = if self.pane == Pane::Findings { Pane::Units } else { Pane::Findings }
+                self.pane = if self.pane == Pane::Findings {
+                    Pane::Units
+                } else {
+                    Pane::Findings
+                }
             }
             (Command::Record, _) => {
                 let entries: Doc = self.record.iter().map(plain).collect();
                 self.show(Content::Fixed(
                     "Record",
-                    if entries.is_empty() { vec![plain("Nothing has been changed.")] } else { entries },
+                    if entries.is_empty() {
+                        vec![plain("Nothing has been changed.")]
+                    } else {
+                        entries
+                    },
                 ));
             }
             (Command::Help, _) => self.show(Content::Fixed("Keys", keys::help())),
@@ -253,10 +329,16 @@ impl App {
             (Pane::Members, Some(pid)) => self.show(Content::Live(Page::Details(pid))),
             (Pane::Forecast, _) => self.show(Content::Live(Page::Forecast)),
             (Pane::Findings, pid) => {
-                let home = pid.and_then(|pid| self.sample.host.process(pid)).map(|process| process.unit.clone());
+                let home = pid
+                    .and_then(|pid| self.sample.host.process(pid))
+                    .map(|process| process.unit.clone());
                 if let Some(unit) = home.or_else(|| self.selected_finding()?.unit.clone()) {
                     self.jump_to(unit, pid);
-                    self.pane = if pid.is_some() { Pane::Members } else { Pane::Units };
+                    self.pane = if pid.is_some() {
+                        Pane::Members
+                    } else {
+                        Pane::Units
+                    };
                 }
             }
             _ => self.pane = Pane::Members,
@@ -264,14 +346,23 @@ impl App {
     }
 
     fn mark(&mut self) {
-        let selected = self.selected_process().filter(|_| matches!(self.pane, Pane::Members | Pane::Orphans));
+        let selected = self
+            .selected_process()
+            .filter(|_| matches!(self.pane, Pane::Members | Pane::Orphans));
         let Some(id) = selected.and_then(|pid| self.sample.host.process(pid)?.id()) else {
-            self.notice = Some((Tone::Warn, "Select a process first: Tab goes to the members and the orphans.".into()));
+            self.notice = Some((
+                Tone::Warn,
+                "Select a process first: Tab goes to the members and the orphans.".into(),
+            ));
             return;
         };
         if !self.marked.remove(&id) {
             self.marked.insert(id);
         }
-        if self.pane == Pane::Members { self.member.step(1) } else { self.orphan.step(1) }
+        if self.pane == Pane::Members {
+            self.member.step(1)
+        } else {
+            self.orphan.step(1)
+        }
     }
 }

@@ -22,15 +22,24 @@ fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refu
     source.refresh();
     let answer = source.ask(|q| plan::plan(q, request));
     let plan = answer.value?;
-    let text =
-        [report::plan::plan(source.host(), &plan, answer.unread.is_empty()), process::unread(&answer.unread)].concat();
-    Ok(Box::new(Proposal { plan, text, is_revised: false }))
+    let text = [
+        report::plan::plan(source.host(), &plan, answer.unread.is_empty()),
+        process::unread(&answer.unread),
+    ]
+    .concat();
+    Ok(Box::new(Proposal {
+        plan,
+        text,
+        is_revised: false,
+    }))
 }
 
 /// `saved` is the snapshot on screen, if it is one.
 pub fn plan(saved: Option<Host>, request: Request) -> Event {
-    let mut source = saved
-        .map_or_else(|| Source::Live(Box::<Collector>::default()), |host| Source::Saved(Box::new(host), String::new()));
+    let mut source = saved.map_or_else(
+        || Source::Live(Box::<Collector>::default()),
+        |host| Source::Saved(Box::new(host), String::new()),
+    );
     let proposal = propose(&mut source, &request);
     Event::Planned(request, proposal)
 }
@@ -39,13 +48,23 @@ pub fn carry_out(agreed: &Plan, interrupts: &Interrupts, send: &dyn Fn(Event)) -
     let mut source = Source::Live(Box::<Collector>::default());
     match (propose(&mut source, &agreed.request), &mut source) {
         (Ok(fresh), Source::Live(collector)) if agreed.still_holds(&fresh.plan) => {
-            Event::Finished(Box::new(act::carry_out(collector, &fresh.plan, interrupts, &|step| {
-                send(Event::Progress(step.to_owned()));
-            })))
+            Event::Finished(Box::new(act::carry_out(
+                collector,
+                &fresh.plan,
+                interrupts,
+                &|step| {
+                    send(Event::Progress(step.to_owned()));
+                },
+            )))
         }
         (outcome, _) => Event::Planned(
             agreed.request.clone(),
-            outcome.map(|fresh| Box::new(Proposal { is_revised: true, ..*fresh })),
+            outcome.map(|fresh| {
+                Box::new(Proposal {
+                    is_revised: true,
+                    ..*fresh
+                })
+            }),
         ),
     }
 }

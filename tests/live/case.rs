@@ -59,7 +59,10 @@ impl Faults {
     /// `wanted` may name alternatives, as in "survives|at-risk".
     pub fn expect(&mut self, what: impl Display, got: impl Display, wanted: impl Display) {
         let (got, wanted) = (got.to_string(), wanted.to_string());
-        self.check(wanted.split('|').any(|one| one == got), format_args!("{what}: {got}, expected {wanted}"));
+        self.check(
+            wanted.split('|').any(|one| one == got),
+            format_args!("{what}: {got}, expected {wanted}"),
+        );
     }
 
     pub fn check(&mut self, holds: bool, otherwise: impl Display) {
@@ -74,18 +77,28 @@ impl Faults {
     }
 
     pub fn verdict(self) -> Outcome<()> {
-        if self.0.is_empty() { Ok(()) } else { Err(self.0.join("\n")) }
+        if self.0.is_empty() {
+            Ok(())
+        } else {
+            Err(self.0.join("\n"))
+        }
     }
 }
 
 fn codes(findings: &Value) -> BTreeSet<&str> {
-    items(findings).iter().map(|finding| word(&finding["code"])).collect()
+    items(findings)
+        .iter()
+        .map(|finding| word(&finding["code"]))
+        .collect()
 }
 
 impl Case {
     pub fn applies_to(&self, kind: &Kind) -> bool {
         (self.since.unwrap_or(0)..=self.until.unwrap_or(u32::MAX)).contains(&kind.systemd())
-            && self.layouts.as_ref().is_none_or(|layouts| layouts.contains(&kind.layout))
+            && self
+                .layouts
+                .as_ref()
+                .is_none_or(|layouts| layouts.contains(&kind.layout))
     }
 
     fn unit(&self) -> &str {
@@ -99,7 +112,9 @@ impl Case {
     pub fn run(&self, kind: &Kind, binary: &Path) -> Outcome<()> {
         let lab = Lab::up(kind, binary)?;
         let mut faults = Faults::default();
-        self.files.iter().try_for_each(|(destination, source)| lab.put(&project(source), destination))?;
+        self.files
+            .iter()
+            .try_for_each(|(destination, source)| lab.put(&project(source), destination))?;
         lab.bash(&self.setup)?;
         let pids = self.find_processes(&lab)?;
         self.judge_tree(&lab, &pids, &mut faults)?;
@@ -113,11 +128,15 @@ impl Case {
         if !self.after.is_empty() {
             lab.bash(&self.after)?;
         }
-        faults.verdict().map_err(|faults| format!("{faults}\n{}", self.about))
+        faults
+            .verdict()
+            .map_err(|faults| format!("{faults}\n{}", self.about))
     }
 
     fn find_processes(&self, lab: &Lab) -> Outcome<Pids> {
-        let maps = [&self.fates, &self.roles, &self.first_signal].into_iter().chain(&self.orphans);
+        let maps = [&self.fates, &self.roles, &self.first_signal]
+            .into_iter()
+            .chain(&self.orphans);
         let names: BTreeSet<&String> = maps.flat_map(BTreeMap::keys).chain(&self.r#move).collect();
         if names.is_empty() {
             return Ok(Pids::new());
@@ -125,9 +144,18 @@ impl Case {
         let look = || {
             let living = lab.living()?;
             let pids_of = |name: &String| {
-                living.iter().filter(|(_, process)| process.name == *name).map(|(pid, _)| *pid).collect()
+                living
+                    .iter()
+                    .filter(|(_, process)| process.name == *name)
+                    .map(|(pid, _)| *pid)
+                    .collect()
             };
-            Outcome::Ok(names.iter().map(|name| ((*name).clone(), pids_of(name))).collect::<Pids>())
+            Outcome::Ok(
+                names
+                    .iter()
+                    .map(|name| ((*name).clone(), pids_of(name)))
+                    .collect::<Pids>(),
+            )
         };
         for _ in 0..60 {
             if look()?.values().all(|pids| !pids.is_empty()) {
@@ -145,9 +173,16 @@ impl Case {
             return Ok(());
         }
         let (_, tree) = lab.ask(&["tree"])?;
-        let unit = |name: &str| items(&tree["units"]).iter().find(|unit| unit["name"] == name).unwrap_or(&Value::Null);
+        let unit = |name: &str| {
+            items(&tree["units"])
+                .iter()
+                .find(|unit| unit["name"] == name)
+                .unwrap_or(&Value::Null)
+        };
         for (name, role) in &self.roles {
-            let process = items(&unit(self.unit())["processes"]).iter().find(|process| process["pid"] == pids[name][0]);
+            let process = items(&unit(self.unit())["processes"])
+                .iter()
+                .find(|process| process["pid"] == pids[name][0]);
             faults.expect(
                 format_args!("role of {name}"),
                 process.map_or("absent", |process| word(&process["role"])),
@@ -155,20 +190,31 @@ impl Case {
             );
         }
         for (name, activity) in &self.activity {
-            faults.expect(format_args!("activity of {name}"), word(&unit(name)["activity"]), activity);
+            faults.expect(
+                format_args!("activity of {name}"),
+                word(&unit(name)["activity"]),
+                activity,
+            );
         }
         Ok(())
     }
 
     fn judge_orphans(&self, lab: &Lab, faults: &mut Faults) -> Outcome<()> {
-        let Some(wanted) = &self.orphans else { return Ok(()) };
+        let Some(wanted) = &self.orphans else {
+            return Ok(());
+        };
         let (_, answer) = lab.ask(&["orphans"])?;
         let listed: ByName = items(&answer["orphans"])
             .iter()
             .map(|orphan| (word(&orphan["name"]).into(), word(&orphan["how"]).into()))
             .collect();
-        faults.check(listed == *wanted, format_args!("orphans: {listed:?}, expected {wanted:?}"));
-        for orphan in items(&answer["orphans"]).iter().filter(|_| self.action() == "restart" && self.r#move.is_empty())
+        faults.check(
+            listed == *wanted,
+            format_args!("orphans: {listed:?}, expected {wanted:?}"),
+        );
+        for orphan in items(&answer["orphans"])
+            .iter()
+            .filter(|_| self.action() == "restart" && self.r#move.is_empty())
         {
             if let Some(fate) = self.fates.get(word(&orphan["name"])) {
                 faults.expect("unit of an orphan", word(&orphan["unit"]), self.unit());
@@ -185,12 +231,16 @@ impl Case {
         let (_, answer) = lab.ask(&["check"])?;
         // Findings about the distribution's own units prove nothing.
         let written = lab.bash("find /etc/systemd/system -maxdepth 1 -type f -printf '%f\\n'")?;
-        let is_ours =
-            |finding: &&Value| finding["unit"].is_null() || written.lines().any(|name| finding["unit"] == name);
+        let is_ours = |finding: &&Value| {
+            finding["unit"].is_null() || written.lines().any(|name| finding["unit"] == name)
+        };
         let all = items(&answer["findings"]);
         faults.include(
             "findings",
-            &all.iter().filter(is_ours).map(|finding| word(&finding["code"])).collect(),
+            &all.iter()
+                .filter(is_ours)
+                .map(|finding| word(&finding["code"]))
+                .collect(),
             &self.findings,
         );
         for finding in all {
@@ -198,11 +248,15 @@ impl Case {
             let is_false = match &self.no_findings {
                 Some(Codes::Any(any)) => any == "any" && is_loud,
                 Some(Codes::These(codes)) => {
-                    (is_loud || is_ours(&finding)) && codes.iter().any(|code| finding["code"] == **code)
+                    (is_loud || is_ours(&finding))
+                        && codes.iter().any(|code| finding["code"] == **code)
                 }
                 None => false,
             };
-            faults.check(!is_false, format_args!("false finding: {}", finding["message"]));
+            faults.check(
+                !is_false,
+                format_args!("false finding: {}", finding["message"]),
+            );
             if finding["fix_argv"].is_array() && !word(&finding["fix"]).contains("$'") {
                 faults.check(
                     Value::from(shlex::split(word(&finding["fix"]))) == finding["fix_argv"],
@@ -226,17 +280,34 @@ impl Case {
             }
             let (_, done) = lab.ask(&["move", &root.to_string(), "--yes"])?;
             let scope = word(&done["scopes"][0]);
-            faults.expect(format_args!("unit of {name} after the move"), &lab.living()?[&root].unit, scope);
-            faults.expect(format_args!("state of {scope}"), &lab.states(&[scope])?[scope].0, "active");
+            faults.expect(
+                format_args!("unit of {name} after the move"),
+                &lab.living()?[&root].unit,
+                scope,
+            );
+            faults.expect(
+                format_args!("state of {scope}"),
+                &lab.states(&[scope])?[scope].0,
+                "active",
+            );
         }
         Ok(())
     }
 
     fn judge_forecast(&self, lab: &Lab, pids: &Pids, faults: &mut Faults) -> Outcome<()> {
-        let (status, forecast) = lab.ask(&["impact", "--action", self.action(), "--", self.unit()])?;
-        let real =
-            Reality::of(lab, self.action(), self.unit(), &self.units.keys().map(String::as_str).collect::<Vec<_>>())?;
-        let said = |pid: u64| items(&forecast["processes"]).iter().find(|process| process["pid"] == pid);
+        let (status, forecast) =
+            lab.ask(&["impact", "--action", self.action(), "--", self.unit()])?;
+        let real = Reality::of(
+            lab,
+            self.action(),
+            self.unit(),
+            &self.units.keys().map(String::as_str).collect::<Vec<_>>(),
+        )?;
+        let said = |pid: u64| {
+            items(&forecast["processes"])
+                .iter()
+                .find(|process| process["pid"] == pid)
+        };
         // Each expectation is held against reality too, so that a wrong case cannot pass.
         let mut both = |what: String, forecast: &str, real: &str, wanted: &str| {
             faults.expect(&what, forecast, wanted);
@@ -255,17 +326,26 @@ impl Case {
             }
         }
         for (name, signal) in &self.first_signal {
-            let uncaught = if real.fate(pids[name][0]) == "dies" { "SIGKILL" } else { "null" };
-            let forecast = said(pids[name][0]).map_or("null", |process| word(&process["signals"][0]));
+            let uncaught = if real.fate(pids[name][0]) == "dies" {
+                "SIGKILL"
+            } else {
+                "null"
+            };
+            let forecast =
+                said(pids[name][0]).map_or("null", |process| word(&process["signals"][0]));
             both(
                 format!("first signal to {name}"),
                 forecast,
-                real.first_signals.get(name).map_or(uncaught, String::as_str),
+                real.first_signals
+                    .get(name)
+                    .map_or(uncaught, String::as_str),
                 signal,
             );
         }
         for (name, effect) in &self.units {
-            let listed = items(&forecast["units"]).iter().find(|unit| unit["name"] == **name);
+            let listed = items(&forecast["units"])
+                .iter()
+                .find(|unit| unit["name"] == **name);
             both(
                 format!("effect on {name}"),
                 listed.map_or("none", |unit| word(&unit["effect"])),
@@ -286,25 +366,44 @@ impl Case {
                 .poke
                 .as_ref()
                 .filter(|_| !real.is_up)
-                .map(|poke| lab.bash(&format!("{poke}\neventually systemctl is-active --quiet {}", self.unit())))
+                .map(|poke| {
+                    lab.bash(&format!(
+                        "{poke}\neventually systemctl is-active --quiet {}",
+                        self.unit()
+                    ))
+                })
                 .transpose()?;
             both(
                 "comes_back".into(),
                 word(&forecast["comes_back"]),
-                if real.is_up { "yes" } else { poke.map_or("no", |_| "on-demand") },
+                if real.is_up {
+                    "yes"
+                } else {
+                    poke.map_or("no", |_| "on-demand")
+                },
                 wanted,
             );
         }
-        for (pid, process) in pids.values().flatten().filter_map(|pid| Some((pid, real.before.get(pid)?))) {
-            let is_reached =
-                process.unit == self.unit() || real.effects.get(&process.unit).is_some_and(|effect| *effect != "none");
+        for (pid, process) in pids
+            .values()
+            .flatten()
+            .filter_map(|pid| Some((pid, real.before.get(pid)?)))
+        {
+            let is_reached = process.unit == self.unit()
+                || real
+                    .effects
+                    .get(&process.unit)
+                    .is_some_and(|effect| *effect != "none");
             faults.check(
                 !is_reached || said(*pid).is_some(),
                 format_args!("{} is missing from the forecast", process.name),
             );
         }
         if let Some(waits) = self.waits {
-            let (least, most) = (&forecast["stop_seconds"]["at_least"], &forecast["stop_seconds"]["at_most"]);
+            let (least, most) = (
+                &forecast["stop_seconds"]["at_least"],
+                &forecast["stop_seconds"]["at_most"],
+            );
             faults.check(
                 (waits..waits + 5.0).contains(&real.seconds),
                 format_args!("THE CASE IS WRONG: the stop took {} s", real.seconds),

@@ -18,17 +18,35 @@ const SLACK_SECONDS: f64 = 1.9;
 pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
     let world = generate(seed, kind);
     let lab = Lab::up(kind, binary)?;
-    lab.bash(&format!("{READY}\n{}\nfor _ in 1 2 3; do ready; sleep 0.1; done; rm -f /run/first-*", world.setup))?;
+    lab.bash(&format!(
+        "{READY}\n{}\nfor _ in 1 2 3; do ready; sleep 0.1; done; rm -f /run/first-*",
+        world.setup
+    ))?;
     let (_, forecast) = lab.ask(&["impact", &world.named, "--action", world.action])?;
     if left_to_chance(&forecast) {
-        println!("{kind} seed {seed}: systemd's result is down to chance, and the forecast says so");
-        let claims_survival = items(&forecast["processes"]).iter().any(|process| process["fate"] == "survives");
-        return if claims_survival { Err(format!("an open forecast says 'survives': {forecast}")) } else { Ok(()) };
+        println!(
+            "{kind} seed {seed}: systemd's result is down to chance, and the forecast says so"
+        );
+        let claims_survival = items(&forecast["processes"])
+            .iter()
+            .any(|process| process["fate"] == "survives");
+        return if claims_survival {
+            Err(format!("an open forecast says 'survives': {forecast}"))
+        } else {
+            Ok(())
+        };
     }
-    let others: Vec<&str> = world.units.iter().map(String::as_str).filter(|unit| *unit != world.named).collect();
+    let others: Vec<&str> = world
+        .units
+        .iter()
+        .map(String::as_str)
+        .filter(|unit| *unit != world.named)
+        .collect();
     let real = match Reality::of(&lab, world.action, &world.named, &others) {
         Err(error) if error.contains("Looping too fast") => {
-            println!("{kind} seed {seed}: systemd itself loops for good, so there is no result to compare");
+            println!(
+                "{kind} seed {seed}: systemd itself loops for good, so there is no result to compare"
+            );
             return Ok(());
         }
         outcome => outcome?,
@@ -37,7 +55,9 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
     judge_processes(&world, &forecast, &real, &mut faults);
     judge_units(&forecast, &real, &mut faults);
     faults.verdict().map_err(|faults| {
-        let log = lab.bash("journalctl -o cat _PID=1 | grep -E 'u[0-9]\\.service' | tail -n 25").unwrap_or_default();
+        let log = lab
+            .bash("journalctl -o cat _PID=1 | grep -E 'u[0-9]\\.service' | tail -n 25")
+            .unwrap_or_default();
         format!(
             "{faults}\n\n{}{} {}\n{}\n{}\n{log}",
             world.setup, world.action, world.named, forecast["verdict"], forecast["units"]
@@ -46,17 +66,35 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
 }
 
 fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut Faults) {
-    for (pid, process) in real.before.iter().filter(|(_, process)| world.units.contains(&process.unit)) {
+    for (pid, process) in real
+        .before
+        .iter()
+        .filter(|(_, process)| world.units.contains(&process.unit))
+    {
         let what = format!("{} ({pid})", process.name);
-        let Some(said) = items(&forecast["processes"]).iter().find(|said| said["pid"] == *pid) else {
-            faults.expect(format_args!("{what} is not listed, and"), real.fate(*pid), "survives");
+        let Some(said) = items(&forecast["processes"])
+            .iter()
+            .find(|said| said["pid"] == *pid)
+        else {
+            faults.expect(
+                format_args!("{what} is not listed, and"),
+                real.fate(*pid),
+                "survives",
+            );
             continue;
         };
         if said["fate"] == "at-risk" {
-            let mut line = std::iter::successors(Some(process), |process| real.before.get(&process.ppid));
+            let mut line =
+                std::iter::successors(Some(process), |process| real.before.get(&process.ppid));
             let may_be_open = line.any(|process| world.handlers.contains(&process.name))
                 || world.have_stop_commands.contains(&process.unit);
-            faults.check(may_be_open, format_args!("{what} is at-risk, though that is decidable: {}", said["reason"]));
+            faults.check(
+                may_be_open,
+                format_args!(
+                    "{what} is at-risk, though that is decidable: {}",
+                    said["reason"]
+                ),
+            );
         } else {
             faults.expect(
                 format_args!("fate of {what}, since {}", said["reason"]),
@@ -66,7 +104,9 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
         }
         if let Some(caught) = real.first_signals.get(&pid.to_string()) {
             faults.check(
-                items(&said["signals"]).iter().any(|signal| signal == caught),
+                items(&said["signals"])
+                    .iter()
+                    .any(|signal| signal == caught),
                 format_args!("{what} caught {caught}, not in {}", said["signals"]),
             );
         }
@@ -75,13 +115,21 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
 
 fn judge_units(forecast: &Value, real: &Reality, faults: &mut Faults) {
     for (name, effect) in &real.effects {
-        let said = items(&forecast["units"]).iter().find(|unit| unit["name"] == **name);
-        let forecast =
-            said.map_or("none", |unit| if unit["certain"] == true { word(&unit["effect"]) } else { "restart|stop" });
+        let said = items(&forecast["units"])
+            .iter()
+            .find(|unit| unit["name"] == **name);
+        let forecast = said.map_or("none", |unit| {
+            if unit["certain"] == true {
+                word(&unit["effect"])
+            } else {
+                "restart|stop"
+            }
+        });
         faults.expect(format_args!("real effect on {name}"), effect, forecast);
     }
     // A start that fails on a unit that was down changes nothing either, and systemctl cannot tell the two apart.
-    let has_failed_to_start = forecast["action"] == "restart" && forecast["comes_back"] != "yes" && !real.is_up;
+    let has_failed_to_start =
+        forecast["action"] == "restart" && forecast["comes_back"] != "yes" && !real.is_up;
     faults.check(
         forecast["refused"] == real.was_refused || has_failed_to_start && real.was_refused,
         format_args!("refused: {}", forecast["refused"]),
@@ -93,7 +141,8 @@ fn judge_units(forecast: &Value, real: &Reality, faults: &mut Faults) {
             if real.is_up { "yes" } else { "no" },
         );
     }
-    let [least, most] = ["at_least", "at_most"].map(|key| forecast["stop_seconds"][key].as_f64().unwrap_or(f64::NAN));
+    let [least, most] = ["at_least", "at_most"]
+        .map(|key| forecast["stop_seconds"][key].as_f64().unwrap_or(f64::NAN));
     faults.check(
         least <= real.seconds && (real.seconds <= most + SLACK_SECONDS || real.had_refused_start),
         format_args!("it took {} s, not {least} to {most}", real.seconds),

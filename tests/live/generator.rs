@@ -32,7 +32,11 @@ pub fn generate(seed: u64, kind: &Kind) -> World {
         handlers: BTreeSet::new(),
         have_stop_commands: BTreeSet::new(),
     };
-    let mut generator = Generator { rng: Rng::with_seed(seed), systemd: kind.systemd(), world };
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        systemd: kind.systemd(),
+        world,
+    };
     generator.build();
     generator.world
 }
@@ -57,7 +61,9 @@ impl Generator {
         for index in 0..count {
             let (mut settings, script) = self.service(index);
             settings += &self.dependencies(index, count, extra_edge);
-            self.line(format_args!("touch /etc/u{index}; define u{index} '{settings}' \"{script}\""));
+            self.line(format_args!(
+                "touch /etc/u{index}; define u{index} '{settings}' \"{script}\""
+            ));
             self.world.units.push(format!("u{index}.service"));
         }
         self.line("systemctl daemon-reload");
@@ -74,7 +80,9 @@ impl Generator {
                 &[],
             ]);
             for verb in verbs {
-                self.line(format_args!("systemctl {verb} --job-mode=ignore-dependencies u{index} || true; ready"));
+                self.line(format_args!(
+                    "systemctl {verb} --job-mode=ignore-dependencies u{index} || true; ready"
+                ));
             }
         }
         for index in 0..count {
@@ -87,8 +95,11 @@ impl Generator {
                 _ => {}
             }
         }
-        self.world.named =
-            if self.chance(8) { "work.slice".into() } else { format!("u{}.service", self.pick(&[0, 0, count - 1])) };
+        self.world.named = if self.chance(8) {
+            "work.slice".into()
+        } else {
+            format!("u{}.service", self.pick(&[0, 0, count - 1]))
+        };
         self.world.action = self.pick(&["restart", "stop"]);
         if self.world.named == "work.slice" {
             self.line("systemctl start work.slice");
@@ -96,8 +107,15 @@ impl Generator {
     }
 
     fn process(&mut self, name: &str) -> String {
-        let signals =
-            self.pick(&["TERM", "TERM", "TERM,HUP", "TERM,INT,USR1", "TERM,INT,USR1,HUP,QUIT,ABRT", "HUP", "INT"]);
+        let signals = self.pick(&[
+            "TERM",
+            "TERM",
+            "TERM,HUP",
+            "TERM,INT,USR1",
+            "TERM,INT,USR1,HUP,QUIT,ABRT",
+            "HUP",
+            "INT",
+        ]);
         let reactions = match self.rng.u8(..20) {
             0..10 => "- - -".to_owned(),
             10..15 => format!("{signals} - -"),
@@ -113,18 +131,34 @@ impl Generator {
     fn service(&mut self, index: usize) -> (String, String) {
         let mut script = String::new();
         for number in 0..self.rng.u8(..3) {
-            let (child, daemon) =
-                (self.process(&format!("p{index}-child{number}")), self.process(&format!("p{index}-daemon{number}")));
-            let child = if self.chance(25) { format!("{child} & ") } else { String::new() };
+            let (child, daemon) = (
+                self.process(&format!("p{index}-child{number}")),
+                self.process(&format!("p{index}-daemon{number}")),
+            );
+            let child = if self.chance(25) {
+                format!("{child} & ")
+            } else {
+                String::new()
+            };
             write!(script, "detach '{child}{daemon}'; ").unwrap();
         }
-        let (worker, main) = (self.process(&format!("p{index}-worker")), self.process(&format!("p{index}-main")));
-        let family = if self.chance(40) { format!("{worker} & {main}") } else { main };
+        let (worker, main) = (
+            self.process(&format!("p{index}-worker")),
+            self.process(&format!("p{index}-main")),
+        );
+        let family = if self.chance(40) {
+            format!("{worker} & {main}")
+        } else {
+            main
+        };
         let pid_file = format!("Type=forking; PIDFile=/run/u{index}.pid");
         let (mut settings, ending) = match self.rng.u8(..20) {
             0..10 => (self.pick(&["Type=simple", "Type=exec"]).to_owned(), family),
             10..12 if self.systemd >= 250 => ("ExitType=cgroup".to_owned(), family),
-            10..14 => (pid_file, format!("({family}) & echo \\$! >/run/u{index}.pid")),
+            10..14 => (
+                pid_file,
+                format!("({family}) & echo \\$! >/run/u{index}.pid"),
+            ),
             14..16 => (
                 pid_file,
                 format!(
@@ -132,13 +166,26 @@ impl Generator {
                     self.process(&format!("p{index}-wrapper"))
                 ),
             ),
-            16..18 => ("Type=forking; GuessMainPID=no".to_owned(), format!("({family}) &")),
-            _ => ("Type=oneshot; RemainAfterExit=yes".to_owned(), format!("({family}) &")),
+            16..18 => (
+                "Type=forking; GuessMainPID=no".to_owned(),
+                format!("({family}) &"),
+            ),
+            _ => (
+                "Type=oneshot; RemainAfterExit=yes".to_owned(),
+                format!("({family}) &"),
+            ),
         };
         write!(
             settings,
             "; TimeoutStopSec=2; KillMode={}",
-            self.pick(&["control-group", "control-group", "mixed", "process", "process", "none"])
+            self.pick(&[
+                "control-group",
+                "control-group",
+                "mixed",
+                "process",
+                "process",
+                "none"
+            ])
         )
         .unwrap();
         let optional: [(u8, &[&str]); 9] = [
@@ -153,11 +200,20 @@ impl Generator {
                     "KillSignal=SIGRTMIN+3",
                 ],
             ),
-            (15, &["RestartKillSignal=SIGUSR1", "RestartKillSignal=SIGINT"]),
+            (
+                15,
+                &["RestartKillSignal=SIGUSR1", "RestartKillSignal=SIGINT"],
+            ),
             (20, &["SendSIGHUP=yes"]),
             (25, &["SendSIGKILL=no"]),
             (10, &["FinalKillSignal=SIGQUIT"]),
-            (12, &["TimeoutStopFailureMode=abort", "TimeoutStopFailureMode=kill"]),
+            (
+                12,
+                &[
+                    "TimeoutStopFailureMode=abort",
+                    "TimeoutStopFailureMode=kill",
+                ],
+            ),
             (12, &["ExecStop=/bin/true", "ExecStopPost=/bin/true"]),
             (30, &["Slice=work.slice"]),
             (8, &["Delegate=yes"]),
@@ -168,11 +224,19 @@ impl Generator {
             }
         }
         if settings.contains("ExecStop") {
-            self.world.have_stop_commands.insert(format!("u{index}.service"));
+            self.world
+                .have_stop_commands
+                .insert(format!("u{index}.service"));
         }
-        let requirement = self.pick(&["EnvironmentFile=", "[Unit]; ConditionPathExists=", "[Unit]; AssertPathExists="]);
+        let requirement = self.pick(&[
+            "EnvironmentFile=",
+            "[Unit]; ConditionPathExists=",
+            "[Unit]; AssertPathExists=",
+        ]);
         (
-            format!("{settings}; LimitCORE=0; {requirement}/etc/u{index}; [Unit]; StartLimitIntervalSec=0"),
+            format!(
+                "{settings}; LimitCORE=0; {requirement}/etc/u{index}; [Unit]; StartLimitIntervalSec=0"
+            ),
             script + &ending,
         )
     }

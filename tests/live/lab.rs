@@ -40,7 +40,10 @@ pub fn project(relative: &str) -> PathBuf {
 fn lab(seconds: u32, arguments: &[&str]) -> (i32, String, String) {
     let mut files = [(); 2].map(|()| tempfile::tempfile().unwrap());
     let mut command = Command::new("timeout");
-    command.args(["--kill-after=5", &seconds.to_string()]).arg(project("tests/lab/lab")).args(arguments);
+    command
+        .args(["--kill-after=5", &seconds.to_string()])
+        .arg(project("tests/lab/lab"))
+        .args(arguments);
     let status = command
         .stdin(Stdio::null())
         .stdout(files[0].try_clone().unwrap())
@@ -49,16 +52,34 @@ fn lab(seconds: u32, arguments: &[&str]) -> (i32, String, String) {
         .unwrap();
     let [output, errors] = files.each_mut().map(|file| {
         let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+        file.rewind()
+            .and_then(|()| file.read_to_end(&mut bytes))
+            .unwrap();
         String::from_utf8_lossy(&bytes).into_owned()
     });
     (status.code().unwrap_or(-1), output, errors)
 }
 
 fn succeeded((status, output, errors): (i32, String, String)) -> Outcome<String> {
-    let tail =
-        |text: &str| text.lines().rev().take(60).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>().join("\n");
-    if status == 0 { Ok(output) } else { Err(format!("exit {status}\n{}\n{}", tail(&output), tail(&errors))) }
+    let tail = |text: &str| {
+        text.lines()
+            .rev()
+            .take(60)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    if status == 0 {
+        Ok(output)
+    } else {
+        Err(format!(
+            "exit {status}\n{}\n{}",
+            tail(&output),
+            tail(&errors)
+        ))
+    }
 }
 
 pub struct Lab {
@@ -75,8 +96,17 @@ pub struct Process {
 impl Lab {
     pub fn up(kind: &Kind, binary: &Path) -> Outcome<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let lab = Self { name: format!("test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)) };
-        succeeded(self::lab(900, &["up", &lab.name, &kind.suite, &kind.layout]))?;
+        let lab = Self {
+            name: format!(
+                "test-{}-{}",
+                std::process::id(),
+                COUNT.fetch_add(1, Ordering::Relaxed)
+            ),
+        };
+        succeeded(self::lab(
+            900,
+            &["up", &lab.name, &kind.suite, &kind.layout],
+        ))?;
         lab.put(&project("tests/lab"), "/lab")?;
         lab.put(binary, "/usr/local/bin/unitscope")?;
         lab.bash("chmod 1777 /opt; chmod -R a+rX /lab /usr/local/bin")?;
@@ -84,22 +114,34 @@ impl Lab {
     }
 
     pub fn put(&self, source: &Path, destination: &str) -> Outcome<()> {
-        succeeded(lab(300, &["put", &self.name, source.to_str().unwrap(), destination])).map(drop)
+        succeeded(lab(
+            300,
+            &["put", &self.name, source.to_str().unwrap(), destination],
+        ))
+        .map(drop)
     }
 
     /// Runs a script with the words of the prelude, and fails at the first command that does.
     pub fn bash(&self, script: &str) -> Outcome<String> {
-        let script =
-            format!("set -Eeo pipefail; trap 'echo \"failed: $BASH_COMMAND\" >&2' ERR; . /lab/prelude.sh\n{script}");
+        let script = format!(
+            "set -Eeo pipefail; trap 'echo \"failed: $BASH_COMMAND\" >&2' ERR; . /lab/prelude.sh\n{script}"
+        );
         succeeded(lab(240, &["run", &self.name, "bash", "-c", &script]))
     }
 
     /// unitscope's JSON and exit status. The status must agree with what the JSON reports.
     pub fn ask(&self, arguments: &[&str]) -> Outcome<(i32, Value)> {
-        let (status, output, errors) = lab(60, &[&["run", &self.name, "unitscope", "--json"], arguments].concat());
-        let answer: Value =
-            serde_json::from_str(&output).map_err(|_| format!("{arguments:?}: no JSON, exit {status}: {errors}"))?;
-        let is_loud = |key| items(&answer[key]).iter().any(|finding| finding["severity"] != "info");
+        let (status, output, errors) = lab(
+            60,
+            &[&["run", &self.name, "unitscope", "--json"], arguments].concat(),
+        );
+        let answer: Value = serde_json::from_str(&output)
+            .map_err(|_| format!("{arguments:?}: no JSON, exit {status}: {errors}"))?;
+        let is_loud = |key| {
+            items(&answer[key])
+                .iter()
+                .any(|finding| finding["severity"] != "info")
+        };
         let expected = if is_loud("hazards") || is_loud("findings") {
             1
         } else if left_to_chance(&answer) {
@@ -119,8 +161,12 @@ impl Lab {
     /// Every process with a live thread.
     pub fn living(&self) -> Outcome<BTreeMap<u64, Process>> {
         let mut found = BTreeMap::new();
-        for line in self.bash("ps -eLo pid=,ppid=,stat=,unit:255=,comm=")?.lines() {
-            if let [pid, ppid, state, unit, name @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..]
+        for line in self
+            .bash("ps -eLo pid=,ppid=,stat=,unit:255=,comm=")?
+            .lines()
+        {
+            if let [pid, ppid, state, unit, name @ ..] =
+                &line.split_whitespace().collect::<Vec<_>>()[..]
                 && !state.starts_with(['Z', 'X'])
             {
                 found.entry(pid.parse().unwrap()).or_insert(Process {
@@ -140,10 +186,16 @@ impl Lab {
             shlex::try_join(units.iter().copied()).unwrap()
         );
         let value = |block: &str, key: &str| {
-            block.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().to_owned()
+            block
+                .lines()
+                .find_map(|line| line.strip_prefix(key))
+                .unwrap_or_default()
+                .to_owned()
         };
         let output = self.bash(&script)?;
-        let states = output.split("\n\n").map(|block| (value(block, "ActiveState="), value(block, "InvocationID=")));
+        let states = output
+            .split("\n\n")
+            .map(|block| (value(block, "ActiveState="), value(block, "InvocationID=")));
         Ok(units.iter().map(ToString::to_string).zip(states).collect())
     }
 }
@@ -156,7 +208,9 @@ impl Drop for Lab {
 
 /// The one way for a healthy host's forecast to be incomplete: systemd's own result varies from run to run.
 pub fn left_to_chance(forecast: &Value) -> bool {
-    items(&forecast["unread"]).iter().any(|gap| word(&gap["why"]).ends_with("down to chance"))
+    items(&forecast["unread"])
+        .iter()
+        .any(|gap| word(&gap["why"]).ends_with("down to chance"))
 }
 
 pub fn items(value: &Value) -> &[Value] {

@@ -21,7 +21,10 @@ const HOSTS: &str = "bookworm:unified bullseye:legacy:basics,rescue,random trixi
 const QUICK_SEEDS: &str = "0..8";
 
 fn setting(name: &str, default: &str) -> String {
-    std::env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.is_empty())
+        .unwrap_or_else(|| default.to_owned())
 }
 
 fn cases_in(directory: &str) -> Vec<(String, String, Case)> {
@@ -32,10 +35,13 @@ fn cases_in(directory: &str) -> Vec<(String, String, Case)> {
         .collect();
     files.sort();
     let read = |path: PathBuf| {
-        let cases: BTreeMap<String, Case> = toml::from_str(&std::fs::read_to_string(&path).unwrap())
-            .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let cases: BTreeMap<String, Case> =
+            toml::from_str(&std::fs::read_to_string(&path).unwrap())
+                .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         let topic = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        cases.into_iter().map(move |(name, case)| (topic.clone(), name, case))
+        cases
+            .into_iter()
+            .map(move |(name, case)| (topic.clone(), name, case))
     };
     files.into_iter().flat_map(read).collect()
 }
@@ -43,19 +49,31 @@ fn cases_in(directory: &str) -> Vec<(String, String, Case)> {
 fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
     let has_servers = kind.suite.ends_with("-servers");
     let mut trials = Vec::new();
-    for (topic, name, case) in cases_in(if has_servers { "tests/cases/extended" } else { "tests/cases" }) {
+    for (topic, name, case) in cases_in(if has_servers {
+        "tests/cases/extended"
+    } else {
+        "tests/cases"
+    }) {
         if case.applies_to(kind) {
             let (host, binary) = (kind.clone(), binary.to_owned());
-            trials.push(Trial::test(format!("{kind}/{topic}/{name}"), move || Ok(case.run(&host, &binary)?)));
+            trials.push(Trial::test(format!("{kind}/{topic}/{name}"), move || {
+                Ok(case.run(&host, &binary)?)
+            }));
         }
     }
     let seeds = setting("UNITSCOPE_SEEDS", QUICK_SEEDS);
-    let (first, end) = seeds.split_once("..").expect("UNITSCOPE_SEEDS is FIRST..END");
+    let (first, end) = seeds
+        .split_once("..")
+        .expect("UNITSCOPE_SEEDS is FIRST..END");
     for seed in (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|_| !has_servers) {
         let (host, binary) = (kind.clone(), binary.to_owned());
         // Each version gets worlds of its own.
         trials.push(Trial::test(format!("{kind}/random/{seed}"), move || {
-            Ok(differential::run(seed * 1000 + u64::from(host.systemd()), &host, &binary)?)
+            Ok(differential::run(
+                seed * 1000 + u64::from(host.systemd()),
+                &host,
+                &binary,
+            )?)
         }));
     }
     trials
@@ -64,21 +82,32 @@ fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
 fn main() -> ExitCode {
     let mut arguments = Arguments::from_args();
     // A lab host mostly waits.
-    arguments.test_threads =
-        arguments.test_threads.or(std::thread::available_parallelism().ok().map(|cores| cores.get() * 2));
+    arguments.test_threads = arguments
+        .test_threads
+        .or(std::thread::available_parallelism()
+            .ok()
+            .map(|cores| cores.get() * 2));
     let binary = PathBuf::from(setting("UNITSCOPE_BINARY", ""));
     let is_equipped = rustix::process::geteuid().is_root() && binary.is_file();
     let (mut trials, mut has_skipped) = (Vec::new(), false);
     for host in setting("UNITSCOPE_HOSTS", HOSTS).split_whitespace() {
-        let [suite, layout, ref topics @ ..] = host.split([':', ',']).collect::<Vec<_>>()[..] else {
+        let [suite, layout, ref topics @ ..] = host.split([':', ',']).collect::<Vec<_>>()[..]
+        else {
             panic!("a host is SUITE:LAYOUT[:TOPIC,...]")
         };
-        let kind = Kind { suite: suite.into(), layout: layout.into() };
+        let kind = Kind {
+            suite: suite.into(),
+            layout: layout.into(),
+        };
         let mut own = trials_for(&kind, &binary);
         own.retain(|trial| {
-            topics.is_empty() || topics.iter().any(|topic| trial.name().contains(&format!("/{topic}/")))
+            topics.is_empty()
+                || topics
+                    .iter()
+                    .any(|topic| trial.name().contains(&format!("/{topic}/")))
         });
-        let is_wanted = !arguments.list && own.iter().any(|trial| !arguments.is_filtered_out(trial));
+        let is_wanted =
+            !arguments.list && own.iter().any(|trial| !arguments.is_filtered_out(trial));
         let obstacle = match () {
             () if !is_wanted => None,
             () if is_equipped => Lab::up(&kind, &binary).err(),
@@ -88,7 +117,10 @@ fn main() -> ExitCode {
             eprintln!("skipped {kind}: {}", why.trim());
             has_skipped = true;
         }
-        trials.extend(own.into_iter().map(|trial| trial.with_ignored_flag(obstacle.is_some())));
+        trials.extend(
+            own.into_iter()
+                .map(|trial| trial.with_ignored_flag(obstacle.is_some())),
+        );
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
     if has_skipped && !setting("UNITSCOPE_NO_SKIPS", "").is_empty() {

@@ -22,8 +22,14 @@ fn recorded() -> Host {
 /// The binary's exit status, output and errors.
 fn run(arguments: &str) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_unitscope"));
-    let output = command.args(arguments.split(' ')).env("LC_ALL", "C.UTF-8").stdin(Stdio::null()).output().unwrap();
-    let [text, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    let output = command
+        .args(arguments.split(' '))
+        .env("LC_ALL", "C.UTF-8")
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    let [text, errors] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), text, errors)
 }
 
@@ -32,10 +38,20 @@ fn unit(name: &str) -> UnitId {
 }
 
 fn pid_of(host: &Host, program: &str) -> Pid {
-    host.processes.keys().copied().filter(|pid| host.program(*pid).keyword() == program).min().unwrap()
+    host.processes
+        .keys()
+        .copied()
+        .filter(|pid| host.program(*pid).keyword() == program)
+        .min()
+        .unwrap()
 }
 
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -17,9 +17,11 @@ fn change<T: Clone>(fact: &mut Fact<T>, edit: impl FnOnce(&mut T)) {
 /// `release` is a version, with ".el7" for Red Hat's. The agent's mongod ignores SIGTERM.
 fn host(release: &str, edit: impl FnOnce(&mut Settings)) -> Host {
     let (mut host, version) = (recorded(), release[..3].parse().unwrap());
-    (host.machine.kernel, host.machine.layout) = (format!("3.10.0-{release}").into(), Layout::Legacy);
+    (host.machine.kernel, host.machine.layout) =
+        (format!("3.10.0-{release}").into(), Layout::Legacy);
     change(host.managers.get_mut(&Manager::System).unwrap(), |info| {
-        (info.version, info.build, info.virtualization) = (version, release[..3].into(), "kvm".into());
+        (info.version, info.build, info.virtualization) =
+            (version, release[..3].into(), "kvm".into());
     });
     change(&mut host.unit_mut(&unit(AGENT)).settings, |settings| {
         settings.restart_kill_signal = settings.restart_kill_signal.filter(|_| version >= 244);
@@ -30,20 +32,34 @@ fn host(release: &str, edit: impl FnOnce(&mut Settings)) -> Host {
 
 fn restart(host: &Host, name: &str, kill_mode: Option<KillMode>) -> Forecast {
     let answer = ask_without_reading(host, |q| {
-        forecast(q, &Scenario { kill_mode, ..Scenario::new(unit(name), Action::Restart) })
+        forecast(
+            q,
+            &Scenario {
+                kill_mode,
+                ..Scenario::new(unit(name), Action::Restart)
+            },
+        )
     });
     assert_eq!(answer.unread, []);
     answer.value
 }
 
 fn mongod(host: &Host, kill_mode: Option<KillMode>) -> (Fate, Vec<Signal>) {
-    let outcome = restart(host, AGENT, kill_mode).outcome(pid_of(host, "mongod")).unwrap().clone();
+    let outcome = restart(host, AGENT, kill_mode)
+        .outcome(pid_of(host, "mongod"))
+        .unwrap()
+        .clone();
     (outcome.fate, outcome.signals)
 }
 
 #[test]
 fn mixed_without_sigkill_still_kills_on_219() {
-    let fate = |release| mongod(&host(release, |settings| settings.send_sigkill = false), Some(KillMode::Mixed));
+    let fate = |release| {
+        mongod(
+            &host(release, |settings| settings.send_sigkill = false),
+            Some(KillMode::Mixed),
+        )
+    };
     // Only if the main process, which handles SIGTERM, exits before a timer fires.
     assert_eq!(fate("219.el7"), (Fate::AtRisk, vec![Signal::KILL]));
     assert_eq!(fate("239"), (Fate::Survives, vec![]));
@@ -51,16 +67,35 @@ fn mixed_without_sigkill_still_kills_on_219() {
 
 #[test]
 fn a_timeout_of_zero_is_none_on_219() {
-    assert_eq!(restart(&host("219.el7", |settings| settings.timeout_stop = 0), AGENT, None).at_most, None);
+    assert_eq!(
+        restart(
+            &host("219.el7", |settings| settings.timeout_stop = 0),
+            AGENT,
+            None
+        )
+        .at_most,
+        None
+    );
 }
 
 #[test]
 fn who_waits_for_members_on_cgroup_v1() {
-    let wait =
-        |release, delegate| restart(&host(release, |settings| settings.delegate = delegate), AGENT, None).at_least;
+    let wait = |release, delegate| {
+        restart(
+            &host(release, |settings| settings.delegate = delegate),
+            AGENT,
+            None,
+        )
+        .at_least
+    };
     let timeout = Duration::from_secs(90);
     assert_eq!(
-        [wait("219", false), wait("219.el7", true), wait("239", false), wait("239", true)],
+        [
+            wait("219", false),
+            wait("219.el7", true),
+            wait("239", false),
+            wait("239", true)
+        ],
         [Duration::ZERO, timeout, timeout, Duration::ZERO]
     );
 }
@@ -69,23 +104,42 @@ fn who_waits_for_members_on_cgroup_v1() {
 fn a_restart_sends_sighup_at_once_before_244() {
     let second = |release| {
         let host = host(release, |settings| settings.send_sighup = true);
-        restart(&host, AGENT, None).outcome(pid_of(&host, "salt-minion")).unwrap().signals[1]
+        restart(&host, AGENT, None)
+            .outcome(pid_of(&host, "salt-minion"))
+            .unwrap()
+            .signals[1]
     };
     assert_eq!([second("239"), second("244")], [Signal::HUP, Signal::KILL]);
 }
 
 #[test]
 fn leftovers_block_the_start_only_from_242() {
-    let comes_back =
-        |release| restart(&host(release, |settings| settings.send_sigkill = false), AGENT, None).comes_back;
-    assert_eq!([comes_back("239"), comes_back("242")], [ComesBack::Yes, ComesBack::No]);
+    let comes_back = |release| {
+        restart(
+            &host(release, |settings| settings.send_sigkill = false),
+            AGENT,
+            None,
+        )
+        .comes_back
+    };
+    assert_eq!(
+        [comes_back("239"), comes_back("242")],
+        [ComesBack::Yes, ComesBack::No]
+    );
 }
 
 #[test]
 fn restarting_a_scope_kills_it_before_239() {
     let old = restart(&host("219.el7", |_| {}), "session-4.scope", None);
-    assert_eq!((old.refusal, old.processes[0].fate, old.comes_back), (None, Fate::Dies, ComesBack::No));
-    assert!(restart(&host("239", |_| {}), "session-4.scope", None).refusal.is_some());
+    assert_eq!(
+        (old.refusal, old.processes[0].fate, old.comes_back),
+        (None, Fate::Dies, ComesBack::No)
+    );
+    assert!(
+        restart(&host("239", |_| {}), "session-4.scope", None)
+            .refusal
+            .is_some()
+    );
 }
 
 #[test]
@@ -102,13 +156,26 @@ fn the_control_subgroup_dies_in_any_kill_mode_before_236() {
 fn only_upstream_219_restarts_through_an_inactive_unit() {
     let reaches_puppet = |release| {
         let mut host = host(release, |_| {});
-        for (from, to) in [(AGENT, "filebeat.service"), ("filebeat.service", "puppet.service")] {
+        for (from, to) in [
+            (AGENT, "filebeat.service"),
+            ("filebeat.service", "puppet.service"),
+        ] {
             change(&mut host.unit_mut(&unit(from)).links, |links| {
                 links.edges.push((Edge::ConsistsOf, unit(to)));
                 links.edges.sort();
             });
         }
-        restart(&host, AGENT, None).units.iter().any(|other| other.unit == unit("puppet.service"))
+        restart(&host, AGENT, None)
+            .units
+            .iter()
+            .any(|other| other.unit == unit("puppet.service"))
     };
-    assert_eq!([reaches_puppet("219"), reaches_puppet("219.el7"), reaches_puppet("239")], [true, false, false]);
+    assert_eq!(
+        [
+            reaches_puppet("219"),
+            reaches_puppet("219.el7"),
+            reaches_puppet("239")
+        ],
+        [true, false, false]
+    );
 }

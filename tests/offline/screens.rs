@@ -24,7 +24,10 @@ impl Screen {
             why_unchangeable: source.why_unchangeable(false),
             ..App::default()
         };
-        let mut screen = Self { app, sampler: Sampler::new(source) };
+        let mut screen = Self {
+            app,
+            sampler: Sampler::new(source),
+        };
         screen.sampler.check(true);
         screen.sampler.look_around();
         screen.sample();
@@ -35,7 +38,8 @@ impl Screen {
 
     fn sample(&mut self) {
         self.sampler.look_at(self.app.focus());
-        self.app.update(Event::Sampled(Box::new(self.sampler.sample())));
+        self.app
+            .update(Event::Sampled(Box::new(self.sampler.sample())));
     }
 
     fn press(&mut self, key: char) {
@@ -47,7 +51,10 @@ impl Screen {
         };
         match self.app.update(Event::Key(code.into())) {
             Some(Effect::Plan(request)) => {
-                drop(self.app.update(worker::plan(Some(self.app.sample.host.clone()), request)));
+                drop(
+                    self.app
+                        .update(worker::plan(Some(self.app.sample.host.clone()), request)),
+                );
             }
             Some(Effect::CarryOut(..)) => panic!("a snapshot carried out a plan"),
             _ => {}
@@ -57,10 +64,25 @@ impl Screen {
 
     fn text(&self) -> String {
         let mut buffer = Buffer::empty(Rect::new(0, 0, self.app.size.0, self.app.size.1));
-        draw::draw(&self.app, Abilities { colour: true, unicode: true, screen: true }, &mut buffer);
+        draw::draw(
+            &self.app,
+            Abilities {
+                colour: true,
+                unicode: true,
+                screen: true,
+            },
+            &mut buffer,
+        );
         let rows = buffer.content.chunks(usize::from(self.app.size.0).max(1));
-        rows.map(|row| row.iter().map(ratatui::buffer::Cell::symbol).collect::<String>().trim_end().to_owned() + "\n")
-            .collect()
+        rows.map(|row| {
+            row.iter()
+                .map(ratatui::buffer::Cell::symbol)
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
+                + "\n"
+        })
+        .collect()
     }
 }
 
@@ -88,8 +110,13 @@ fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
     let (mut rng, mut screen) = (fastrand::Rng::with_seed(1), Screen::after("", 80, 24));
     let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?".chars().collect();
     for _ in 0..1500 {
-        screen.app.update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
+        screen
+            .app
+            .update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
         screen.press(keys[rng.usize(..keys.len())]);
-        assert_eq!(screen.text().lines().count(), usize::from(screen.app.size.1));
+        assert_eq!(
+            screen.text().lines().count(),
+            usize::from(screen.app.size.1)
+        );
     }
 }

@@ -21,7 +21,11 @@ fn edited(edit: impl FnOnce(&mut Value)) -> Result<Host, snapshot::SnapshotError
     let fields = document.as_object_mut().unwrap();
     fields.retain(|name, _| name != "format" && name != "version");
     snapshot::read(
-        format!("{{\"format\":\"unitscope-snapshot\",\"version\":1,{}", &document.to_string()[1..]).as_bytes(),
+        format!(
+            "{{\"format\":\"unitscope-snapshot\",\"version\":1,{}",
+            &document.to_string()[1..]
+        )
+        .as_bytes(),
     )
 }
 
@@ -29,14 +33,22 @@ fn edited(edit: impl FnOnce(&mut Value)) -> Result<Host, snapshot::SnapshotError
 fn a_version_1_file_opens_whole() {
     fn holds(saved: &Value, old: &Value) -> bool {
         match old {
-            Value::Object(fields) => fields.iter().all(|(name, value)| name == "version" || holds(&saved[name], value)),
-            Value::Array(items) => items.iter().enumerate().all(|(index, item)| holds(&saved[index], item)),
+            Value::Object(fields) => fields
+                .iter()
+                .all(|(name, value)| name == "version" || holds(&saved[name], value)),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .all(|(index, item)| holds(&saved[index], item)),
             _ => saved == old,
         }
     }
     let mut saved = Vec::new();
     snapshot::write(&recorded(), &mut saved).unwrap();
-    assert!(holds(&serde_json::from_slice(&saved).unwrap(), &serde_json::from_slice(FIXTURE).unwrap()));
+    assert!(holds(
+        &serde_json::from_slice(&saved).unwrap(),
+        &serde_json::from_slice(FIXTURE).unwrap()
+    ));
 }
 
 #[test]
@@ -45,10 +57,18 @@ fn bad_files_are_refused_with_the_cause() {
     assert_eq!(refusal(b"{\"schema\":1}"), "it is not a unitscope snapshot");
     assert_eq!(refusal(&FIXTURE[..10]), "it is cut short");
     assert_eq!(refusal(&FIXTURE[..FIXTURE.len() / 2]), "it is cut short");
-    assert!(refusal(b"{ \"format\": \"unitscope-snapshot\", \"version\": 2, \"new\": ").contains("format version 2"));
+    assert!(
+        refusal(b"{ \"format\": \"unitscope-snapshot\", \"version\": 2, \"new\": ")
+            .contains("format version 2")
+    );
     let huge = tempfile::NamedTempFile::new().unwrap();
     huge.as_file().set_len(SIZE_LIMIT + 1).unwrap();
-    assert!(snapshot::read_file(huge.path()).unwrap_err().to_string().contains("2 GiB"));
+    assert!(
+        snapshot::read_file(huge.path())
+            .unwrap_err()
+            .to_string()
+            .contains("2 GiB")
+    );
 }
 
 #[test]
@@ -66,7 +86,10 @@ fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
         ..Scenario::new(unit("salt-minion.service"), Action::Stop)
     };
     let answer = ask_without_reading(&host, |q| forecast(q, &scenario));
-    assert_eq!(answer.value.fate_of(pid_of(&host, "solr.jar")), Fate::Unknown);
+    assert_eq!(
+        answer.value.fate_of(pid_of(&host, "solr.jar")),
+        Fate::Unknown
+    );
     assert!(!answer.unread.is_empty());
 }
 
@@ -75,10 +98,17 @@ fn ask_everything(host: &Host) -> usize {
     let answer = ask_without_reading(host, |q| {
         report::units::orphans(host, &orphans::all(q));
         report::findings::check("", &findings::check(q, None));
-        let views: Vec<_> = q.listed_units().into_iter().map(|unit| q.view(unit)).collect();
+        let views: Vec<_> = q
+            .listed_units()
+            .into_iter()
+            .map(|unit| q.view(unit))
+            .collect();
         report::units::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {
-            report::forecast::whole(host, &forecast(q, &Scenario::new(view.id.clone(), Action::Stop)));
+            report::forecast::whole(
+                host,
+                &forecast(q, &Scenario::new(view.id.clone(), Action::Stop)),
+            );
             for member in &view.members {
                 report::process::details(q, member.pid, None);
                 let _ = service_file::service_file(q, member.pid, None);
@@ -94,20 +124,32 @@ fn a_parent_cycle_loses_no_process() {
     let cycle = |document: &mut Value| {
         let processes = document["processes"].as_array_mut().unwrap();
         for index in 0..processes.len() {
-            processes[index]["stat"]["known"]["ppid"] = processes[(index + 1) % processes.len()]["pid"].clone();
+            processes[index]["stat"]["known"]["ppid"] =
+                processes[(index + 1) % processes.len()]["pid"].clone();
         }
     };
-    assert_eq!(ask_everything(&edited(cycle).unwrap()), ask_everything(&recorded()));
+    assert_eq!(
+        ask_everything(&edited(cycle).unwrap()),
+        ask_everything(&recorded())
+    );
 }
 
 fn scramble(value: &mut Value, rng: &mut fastrand::Rng, pids: &[u64]) {
     match value {
-        Value::Object(fields) => fields.values_mut().for_each(|field| scramble(field, rng, pids)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| scramble(field, rng, pids)),
         Value::Array(items) => items.iter_mut().for_each(|item| scramble(item, rng, pids)),
         Value::Bool(flag) if rng.u8(..10) == 0 => *flag = !*flag,
         Value::Number(number) if rng.u8(..10) == 0 => {
-            let largest =
-                if number.as_u64().is_some_and(|number| number > 65_535 * 65_537) { u64::MAX } else { 65_535 };
+            let largest = if number
+                .as_u64()
+                .is_some_and(|number| number > 65_535 * 65_537)
+            {
+                u64::MAX
+            } else {
+                65_535
+            };
             *value = [0, largest, pids[rng.usize(..pids.len())]][rng.usize(..3)].into();
         }
         _ => {}

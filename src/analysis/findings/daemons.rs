@@ -18,14 +18,23 @@ struct Daemon<'d, 'h> {
 pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let state = q.state(unit).filter(|state| state.is_loaded())?;
     let (settings, history) = (q.settings(unit), q.history(unit));
-    let daemon = Daemon { q, unit, state, settings: settings?, history: history? };
+    let daemon = Daemon {
+        q,
+        unit,
+        state,
+        settings: settings?,
+        history: history?,
+    };
     if let Some(finding) = daemon.start_limit_hit().or_else(|| daemon.crash_loop()) {
         return Some(finding);
     }
     if !daemon.settings.is_daemon() {
         return None;
     }
-    daemon.without_process().or_else(|| daemon.skipped()).or_else(|| daemon.left_stopped())
+    daemon
+        .without_process()
+        .or_else(|| daemon.skipped())
+        .or_else(|| daemon.left_stopped())
 }
 
 pub fn last_exit(history: &History) -> String {
@@ -37,7 +46,11 @@ pub fn last_exit(history: &History) -> String {
 }
 
 fn limit(start: &Start) -> String {
-    format!("StartLimitBurst={} in StartLimitIntervalSec={}", start.limit_burst, words::span(start.limit_interval))
+    format!(
+        "StartLimitBurst={} in StartLimitIntervalSec={}",
+        start.limit_burst,
+        words::span(start.limit_interval)
+    )
 }
 
 impl Daemon<'_, '_> {
@@ -54,25 +67,32 @@ impl Daemon<'_, '_> {
         let history = self.history;
         let run_began = self.q.run(self.unit).map_or(0, |run| run.started_at);
         history.left_active_at >= run_began.max(1)
-            && (history.main_exited_at > history.left_active_at || history.main_exited_at < run_began)
+            && (history.main_exited_at > history.left_active_at
+                || history.main_exited_at < run_began)
     }
 
     /// Nothing will start it.
     fn is_abandoned(&self) -> bool {
-        self.state.active.is_down() && !self.state.has_job && self.q.triggers_of(self.unit).is_empty()
+        self.state.active.is_down()
+            && !self.state.has_job
+            && self.q.triggers_of(self.unit).is_empty()
     }
 
     fn start_limit_hit(&self) -> Option<Finding> {
         let is_named = self.history.result.bytes().starts_with(b"start-limit");
         // A limit hit during automatic restarts keeps the crash's own result.
-        let ran_out = self.restarts_itself() && self.history.restarts.is_some_and(|count| count > 0);
+        let ran_out =
+            self.restarts_itself() && self.history.restarts.is_some_and(|count| count > 0);
         if self.state.active != ActiveState::Failed || !(is_named || ran_out) {
             return None;
         }
         let start = self.q.start(self.unit)?;
         let reached_burst = start.limit_burst > 0
             && !start.limit_interval.is_zero()
-            && self.history.restarts.is_some_and(|count| count.saturating_add(1) >= start.limit_burst);
+            && self
+                .history
+                .restarts
+                .is_some_and(|count| count.saturating_add(1) >= start.limit_burst);
         if !is_named && (!reached_burst || self.was_told_to_stop()) {
             return None;
         }
@@ -85,18 +105,29 @@ impl Daemon<'_, '_> {
             format!("The limit is {}.", limit(start)),
             format!("Its last run {}.", last_exit(self.history)),
         ]);
-        let [reset, start] = ["reset-failed", "start"].map(|verb| words::shell_line(&systemctl_on(verb, self.unit)));
-        Some(finding.run(journal_of(self.unit)).advice(format!("Once the cause is fixed: `{reset} && {start}`.")))
+        let [reset, start] =
+            ["reset-failed", "start"].map(|verb| words::shell_line(&systemctl_on(verb, self.unit)));
+        Some(
+            finding
+                .run(journal_of(self.unit))
+                .advice(format!("Once the cause is fixed: `{reset} && {start}`.")),
+        )
     }
 
     fn crash_loop(&self) -> Option<Finding> {
         const RECENT: Duration = Duration::from_secs(300);
-        let restarts = self.history.restarts.filter(|count| *count >= 3 && !self.state.active.is_down())?;
+        let restarts = self
+            .history
+            .restarts
+            .filter(|count| *count >= 3 && !self.state.active.is_down())?;
         let (start, run) = (self.q.start(self.unit), self.q.run(self.unit));
         let (start, run) = (start?, run?);
         // getty and its kind are restarted after each clean exit, by design.
-        let is_by_design = self.settings.service_type.keyword() == "idle" && self.history.result.keyword() == "success";
-        if is_by_design || !self.state.awaits_auto_restart() && self.q.host.clock.since(run.started_at) > RECENT {
+        let is_by_design = self.settings.service_type.keyword() == "idle"
+            && self.history.result.keyword() == "success";
+        if is_by_design
+            || !self.state.awaits_auto_restart() && self.q.host.clock.since(run.started_at) > RECENT
+        {
             return None;
         }
         let needed = start.restart_delay.saturating_mul(start.limit_burst);
@@ -114,20 +145,32 @@ impl Daemon<'_, '_> {
             } else {
                 "plus the time that each run lasts, so slow runs never reach it"
             };
-            format!("The limit is {}, but that many restarts take {sum}, {outcome}.", limit(start))
+            format!(
+                "The limit is {}, but that many restarts take {sum}, {outcome}.",
+                limit(start)
+            )
         };
-        let message =
-            format!("{} is in a crash loop: {restarts} automatic restarts, and it never shows as failed.", self.unit);
-        let exit = self.state.awaits_auto_restart().then(|| format!("Its last run {}.", last_exit(self.history)));
+        let message = format!(
+            "{} is in a crash loop: {restarts} automatic restarts, and it never shows as failed.",
+            self.unit
+        );
+        let exit = self
+            .state
+            .awaits_auto_restart()
+            .then(|| format!("Its last run {}.", last_exit(self.history)));
         let longer = needed.saturating_mul(4).as_secs().max(60);
         let finding = Finding::new(Code::CrashLoop, self.unit, message)
             .evidence(exit.into_iter().chain([arithmetic]))
             .run(journal_of(self.unit));
-        Some(finding.advice(format!("To make it fail visibly, set StartLimitIntervalSec={longer} under [Unit].")))
+        Some(finding.advice(format!(
+            "To make it fail visibly, set StartLimitIntervalSec={longer} under [Unit]."
+        )))
     }
 
     fn without_process(&self) -> Option<Finding> {
-        if self.state.active != ActiveState::Active || !self.q.tree(self.unit).members.is_empty() || self.state.has_job
+        if self.state.active != ActiveState::Active
+            || !self.q.tree(self.unit).members.is_empty()
+            || self.state.has_job
         {
             return None;
         }
@@ -145,7 +188,11 @@ impl Daemon<'_, '_> {
             _ => {
                 self.history.main_killed
                     || self.history.main_status != 0
-                    || self.history.main_exited_at.saturating_sub(self.history.became_active_at) > 60_000_000
+                    || self
+                        .history
+                        .main_exited_at
+                        .saturating_sub(self.history.became_active_at)
+                        > 60_000_000
             }
         };
         had_one.then(|| {
@@ -159,13 +206,28 @@ impl Daemon<'_, '_> {
     }
 
     fn skipped(&self) -> Option<Finding> {
-        if !self.history.skipped_by_condition || self.state.active != ActiveState::Inactive || !self.is_abandoned() {
+        if !self.history.skipped_by_condition
+            || self.state.active != ActiveState::Inactive
+            || !self.is_abandoned()
+        {
             return None;
         }
-        let start = self.q.start(self.unit).filter(|start| start.exec_condition.is_empty())?;
-        let lines: Vec<_> = start.conditions.iter().filter(|condition| !condition.is_assert()).collect();
+        let start = self
+            .q
+            .start(self.unit)
+            .filter(|start| start.exec_condition.is_empty())?;
+        let lines: Vec<_> = start
+            .conditions
+            .iter()
+            .filter(|condition| !condition.is_assert())
+            .collect();
         let holds = !lines.is_empty()
-            && conditions_hold(lines.iter().map(|condition| (*condition, condition.test.get().copied()))).0?;
+            && conditions_hold(
+                lines
+                    .iter()
+                    .map(|condition| (*condition, condition.test.get().copied())),
+            )
+            .0?;
         holds.then(|| {
             let message = format!(
                 "The start of {} was skipped by a condition that now holds, and nothing will retry it.",
@@ -197,15 +259,17 @@ impl Daemon<'_, '_> {
         } else {
             return None;
         };
-        let is_wanted_on_demand = self.q.start(self.unit)?.bus_activated || self.q.links(self.unit)?.stop_when_unneeded;
+        let is_wanted_on_demand =
+            self.q.start(self.unit)?.bus_activated || self.q.links(self.unit)?.stop_when_unneeded;
         (!is_wanted_on_demand && *self.q.enabled(self.unit)?).then(|| {
             let message = format!(
                 "{} is enabled, but {how} {} ago, and nothing will start it.",
                 self.unit,
                 self.ago(history.became_inactive_at)
             );
-            let evidence =
-                self.restarts_itself().then(|| format!("Restart={} does not apply here.", self.settings.restart));
+            let evidence = self
+                .restarts_itself()
+                .then(|| format!("Restart={} does not apply here.", self.settings.restart));
             Finding::new(Code::LeftStopped, self.unit, message)
                 .evidence(evidence)
                 .run(systemctl_on("start", self.unit))

@@ -15,21 +15,41 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     if !is_named && q.host.members(unit).is_empty() {
         return Vec::new();
     }
-    let conditions = Conditions { is_restart: true, kill_mode: None, moved: &nobody, is_thorough: false };
-    let Some(stop) = stop_of(q, unit, &conditions) else { return Vec::new() };
-    let targeted: FxHashSet<_> =
-        stop.treatments.iter().filter(|found| found.is_targeted()).map(|found| found.pid).collect();
+    let conditions = Conditions {
+        is_restart: true,
+        kill_mode: None,
+        moved: &nobody,
+        is_thorough: false,
+    };
+    let Some(stop) = stop_of(q, unit, &conditions) else {
+        return Vec::new();
+    };
+    let targeted: FxHashSet<_> = stop
+        .treatments
+        .iter()
+        .filter(|found| found.is_targeted())
+        .map(|found| found.pid)
+        .collect();
     let victims = warnings::victims_in(q, unit, |pid| targeted.contains(&pid));
     let mut findings = Vec::new();
     if !victims.is_empty() {
-        let mut finding = warnings::kills_orphans(q, unit, &victims, &format!("A stop or restart of {unit}"));
-        finding.evidence.extend(super::directives::kill_mode_source(q, unit));
+        let mut finding =
+            warnings::kills_orphans(q, unit, &victims, &format!("A stop or restart of {unit}"));
+        finding
+            .evidence
+            .extend(super::directives::kill_mode_source(q, unit));
         findings.push(finding);
     }
     // Conditions that keep a one-off job from running twice are no fault.
-    let is_daemon = unit.kind() == crate::host::UnitKind::Service && q.settings(unit).is_some_and(Settings::is_daemon);
+    let is_daemon = unit.kind() == crate::host::UnitKind::Service
+        && q.settings(unit).is_some_and(Settings::is_daemon);
     if is_daemon && (is_running || is_named || !q.host.members(unit).is_empty()) {
-        let dead = stop.treatments.iter().filter(|found| found.dies()).map(|found| found.pid).collect();
+        let dead = stop
+            .treatments
+            .iter()
+            .filter(|found| found.dies())
+            .map(|found| found.pid)
+            .collect();
         let after = Aftermath {
             stop: Some(&stop),
             dead: &dead,
@@ -42,11 +62,12 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     }
     if is_named {
         let forecast = forecast::forecast(q, &Scenario::new(unit.clone(), Action::usual_for(unit)));
-        findings.extend(
-            forecast.findings.into_iter().filter(|found| {
-                matches!(found.code, Code::PackageManagerInside | Code::CallerInside | Code::HostAction)
-            }),
-        );
+        findings.extend(forecast.findings.into_iter().filter(|found| {
+            matches!(
+                found.code,
+                Code::PackageManagerInside | Code::CallerInside | Code::HostAction
+            )
+        }));
     }
     findings
 }

@@ -5,7 +5,10 @@ use crate::analysis::{Inquiry, words};
 use crate::host::{ActiveState, UnitId, UnitKind};
 
 pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
-    let timer = q.triggers_of(service).into_iter().find(|trigger| trigger.kind() == UnitKind::Timer)?;
+    let timer = q
+        .triggers_of(service)
+        .into_iter()
+        .find(|trigger| trigger.kind() == UnitKind::Timer)?;
     let (state, clock) = (q.state(service)?, q.host.clock);
     if state.active == ActiveState::Failed {
         let history = q.history(service)?;
@@ -14,11 +17,22 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
             timer.name(),
             words::ago(clock, history.became_inactive_at)
         );
-        let evidence = [format!("It {} (result: {}).", super::daemons::last_exit(history), history.result)];
-        return Some(Finding::new(Code::LastRunFailed, service, message).evidence(evidence).run(journal_of(service)));
+        let evidence = [format!(
+            "It {} (result: {}).",
+            super::daemons::last_exit(history),
+            history.result
+        )];
+        return Some(
+            Finding::new(Code::LastRunFailed, service, message)
+                .evidence(evidence)
+                .run(journal_of(service)),
+        );
     }
     // A timer that fires once is a way to start a daemon late.
-    let period = q.trigger(timer)?.period.filter(|_| !state.active.is_down())?;
+    let period = q
+        .trigger(timer)?
+        .period
+        .filter(|_| !state.active.is_down())?;
     let lasted = clock.since(q.run(service)?.started_at);
     let (why, advice) = if state.sub.keyword() == "exited" {
         (
@@ -37,7 +51,10 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
     } else {
         return None;
     };
-    let message = format!("{} is active, but has no next run while {service} stays active: {why}.", timer.name());
+    let message = format!(
+        "{} is active, but has no next run while {service} stays active: {why}.",
+        timer.name()
+    );
     Some(
         Finding::new(Code::TimerBlocked, service, message)
             .pids(q.host.members(service).iter().copied())

@@ -27,24 +27,36 @@ fn daemons_above<'h>(q: &Inquiry<'h>, pid: Pid) -> impl Iterator<Item = &'h Unit
         .chain(q.host.ancestors(pid))
         .filter(|pid| !q.is_service_manager(*pid))
         .filter_map(|pid| Some(&q.host.process(pid)?.unit));
-    homes.filter(|unit| unit.kind() == UnitKind::Service && q.settings(unit).is_some_and(Settings::is_daemon))
+    homes.filter(|unit| {
+        unit.kind() == UnitKind::Service && q.settings(unit).is_some_and(Settings::is_daemon)
+    })
 }
 
 pub fn package_managers(q: &Inquiry) -> Vec<Finding> {
     let running = q.package_managers();
     // A unit that exists to run the upgrade is the cure, not the fault.
     let is_for_upgrading = |unit: &UnitId| {
-        let is_own = ["unattended-upgrades", "packagekit", "package-upgrade"].contains(&unit.stem());
+        let is_own =
+            ["unattended-upgrades", "packagekit", "package-upgrade"].contains(&unit.stem());
         let is_transient = || {
             q.files(unit).is_some_and(|found| {
-                found.files.first().is_some_and(|file| file.path.bytes().starts_with(b"/run/systemd/transient/"))
+                found
+                    .files
+                    .first()
+                    .is_some_and(|file| file.path.bytes().starts_with(b"/run/systemd/transient/"))
             })
         };
         is_own
             || is_transient()
-            || q.tree(unit).members.iter().any(|member| member.role == Role::Main && q.is_package_manager(member.pid))
+            || q.tree(unit)
+                .members
+                .iter()
+                .any(|member| member.role == Role::Main && q.is_package_manager(member.pid))
     };
-    let units: BTreeSet<&UnitId> = running.into_iter().flat_map(|pid| daemons_above(q, pid)).collect();
+    let units: BTreeSet<&UnitId> = running
+        .into_iter()
+        .flat_map(|pid| daemons_above(q, pid))
+        .collect();
     let forecasts = units
         .into_iter()
         .filter(|unit| !is_for_upgrading(unit))
@@ -65,7 +77,16 @@ pub fn caller(q: &Inquiry) -> Vec<Finding> {
         .flat_map(|caller| q.optional(|| daemons_above(q, caller).collect::<Vec<_>>()))
         .collect();
     let inside = |unit: &UnitId| {
-        q.optional(|| warnings::caller(q, &forecast::forecast(q, &Scenario::new(unit.clone(), Action::Restart))))
+        q.optional(|| {
+            warnings::caller(
+                q,
+                &forecast::forecast(q, &Scenario::new(unit.clone(), Action::Restart)),
+            )
+        })
     };
-    units.into_iter().filter_map(inside).map(Finding::only_info).collect()
+    units
+        .into_iter()
+        .filter_map(inside)
+        .map(Finding::only_info)
+        .collect()
 }

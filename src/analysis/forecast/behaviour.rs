@@ -19,7 +19,9 @@ impl Behaviour {
         Self {
             version: manager.version,
             is_el7: manager.version == 219 && machine.kernel.keyword().contains(".el7"),
-            is_debian: ["deb", "ubuntu"].iter().any(|mark| manager.build.keyword().contains(mark)),
+            is_debian: ["deb", "ubuntu"]
+                .iter()
+                .any(|mark| manager.build.keyword().contains(mark)),
             layout: machine.layout,
             is_in_container: manager.is_in_container(),
         }
@@ -27,7 +29,8 @@ impl Behaviour {
 
     /// "No timeout" is 0 up to 228, and the largest number since.
     pub fn timeout(self, micros: u64) -> Option<Duration> {
-        (micros != u64::MAX && (micros != 0 || self.version >= 229)).then(|| Duration::from_micros(micros))
+        (micros != u64::MAX && (micros != 0 || self.version >= 229))
+            .then(|| Duration::from_micros(micros))
     }
 
     /// Whether members other than the main process get time to exit. On v1 systemd cannot always learn that they have,
@@ -35,7 +38,8 @@ impl Behaviour {
     pub fn waits_for_members(self, is_delegated: bool) -> bool {
         self.is_el7
             || self.is_debian
-            || self.version >= 226 && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
+            || self.version >= 226
+                && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
     }
 
     /// On v1 the kernel reports an emptied cgroup through a release agent, and a container has none.

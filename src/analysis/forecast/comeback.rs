@@ -30,7 +30,12 @@ pub struct Prospect {
 
 impl Prospect {
     pub fn clear() -> Self {
-        Self { chance: Chance::Runs, reason: String::new(), findings: Vec::new(), is_inherited: false }
+        Self {
+            chance: Chance::Runs,
+            reason: String::new(),
+            findings: Vec::new(),
+            is_inherited: false,
+        }
     }
 
     pub fn is_down(&self) -> bool {
@@ -53,11 +58,23 @@ impl Prospect {
 pub fn prospects(course: &Course) -> Vec<Option<Prospect>> {
     let mut known = FxHashMap::default();
     // A unit that is merely pulled in matters only through those that require it.
-    let of = |touch: &super::course::Touch<'_>| (touch.is_started() && touch.stops()).then_some(touch.unit.clone());
-    course.touches.iter().map(of).map(|unit| Some(prospect(course, &unit?, &mut known, 0))).collect()
+    let of = |touch: &super::course::Touch<'_>| {
+        (touch.is_started() && touch.stops()).then_some(touch.unit.clone())
+    };
+    course
+        .touches
+        .iter()
+        .map(of)
+        .map(|unit| Some(prospect(course, &unit?, &mut known, 0)))
+        .collect()
 }
 
-fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospect>, depth: usize) -> Prospect {
+fn prospect(
+    course: &Course,
+    unit: &UnitId,
+    known: &mut FxHashMap<UnitId, Prospect>,
+    depth: usize,
+) -> Prospect {
     if let Some(found) = known.get(unit) {
         return found.clone();
     }
@@ -65,8 +82,13 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
     known.insert(unit.clone(), Prospect::clear());
     let q = course.q;
     let stop = course.touch(unit).and_then(|touch| touch.stop.as_ref());
-    let kill_mode = course.scenario.kill_mode.filter(|_| *unit == course.scenario.unit);
-    let is_restart = course.touch(unit).is_some_and(|touch| touch.job == JobKind::Restart);
+    let kill_mode = course
+        .scenario
+        .kill_mode
+        .filter(|_| *unit == course.scenario.unit);
+    let is_restart = course
+        .touch(unit)
+        .is_some_and(|touch| touch.job == JobKind::Restart);
     let mut own = obstacles::examine(
         q,
         unit,
@@ -79,20 +101,30 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
             is_imminent: true,
         },
     );
-    if course.touch(unit).is_some_and(|touch| touch.is_revived_in_a_race) {
-        own.lower(Chance::Unknown, "its start may clash with a stop that is still queued");
+    if course
+        .touch(unit)
+        .is_some_and(|touch| touch.is_revived_in_a_race)
+    {
+        own.lower(
+            Chance::Unknown,
+            "its start may clash with a stop that is still queued",
+        );
     }
     let Some(links) = q.links(unit).filter(|_| depth < 500) else {
         own.lower(Chance::Unknown, "its dependencies could not be read");
         return own;
     };
     for (edge, other) in links.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite]) {
-        let is_started = course.touch(other).is_some_and(super::course::Touch::is_started);
+        let is_started = course
+            .touch(other)
+            .is_some_and(super::course::Touch::is_started);
         let theirs = match (is_started, course.is_up_afterwards(other)) {
             (true, _) => prospect(course, other, known, depth + 1),
-            (false, false) if edge == Edge::Requisite => {
-                Prospect { chance: Chance::JobFails, reason: "it is not active".into(), ..Prospect::clear() }
-            }
+            (false, false) if edge == Edge::Requisite => Prospect {
+                chance: Chance::JobFails,
+                reason: "it is not active".into(),
+                ..Prospect::clear()
+            },
             (false, _) => continue,
         };
         let is_ordered = links.has(Edge::After, other);
@@ -100,7 +132,9 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
         let may_fail_too_early = is_restart
             && edge == Edge::Requires
             && theirs.is_inherited
-            && course.touch(other).is_some_and(|touch| touch.job == JobKind::Start);
+            && course
+                .touch(other)
+                .is_some_and(|touch| touch.job == JobKind::Start);
         let chance = match theirs.chance {
             Chance::JobFails if may_fail_too_early => Chance::Unknown,
             Chance::JobFails if is_ordered => Chance::JobFails,
@@ -113,12 +147,23 @@ fn prospect(course: &Course, unit: &UnitId, known: &mut FxHashMap<UnitId, Prospe
         let reason = format!(
             "it has {edge}={}, and {}",
             other.name(),
-            if theirs.is_down() { "that will not be running" } else { "that may not start" }
+            if theirs.is_down() {
+                "that will not be running"
+            } else {
+                "that may not start"
+            }
         );
         if chance > Chance::Unknown && course.touch(other).is_none_or(|touch| !touch.stops()) {
-            let finding = Finding::new(Code::CannotStart, unit, format!("{unit} would not start again: {reason}."));
-            own.findings
-                .push(finding.evidence([format!("{other}: {}.", theirs.reason)]).run(systemctl_on("start", other)));
+            let finding = Finding::new(
+                Code::CannotStart,
+                unit,
+                format!("{unit} would not start again: {reason}."),
+            );
+            own.findings.push(
+                finding
+                    .evidence([format!("{other}: {}.", theirs.reason)])
+                    .run(systemctl_on("start", other)),
+            );
         }
         if chance == Chance::JobFails {
             // Its own job never runs, so not even a false condition makes it succeed.

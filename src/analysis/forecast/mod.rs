@@ -27,7 +27,9 @@ use stop::{Ending, Treatment};
 use ties::{Risk, Ties};
 pub use verdict::{Comparison, compare_kill_modes};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr, clap::ValueEnum,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Action {
     Restart,
@@ -37,11 +39,17 @@ pub enum Action {
 impl Action {
     /// A scope can only be stopped.
     pub fn usual_for(unit: &UnitId) -> Self {
-        if unit.kind() == UnitKind::Scope { Self::Stop } else { Self::Restart }
+        if unit.kind() == UnitKind::Scope {
+            Self::Stop
+        } else {
+            Self::Restart
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Fate {
     Dies,
@@ -74,7 +82,14 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn new(unit: UnitId, action: Action) -> Self {
-        Self { unit, action, kill_mode: None, moved: FxHashSet::default(), drains: false, only_this_unit: false }
+        Self {
+            unit,
+            action,
+            kill_mode: None,
+            moved: FxHashSet::default(),
+            drains: false,
+            only_this_unit: false,
+        }
     }
 }
 
@@ -136,7 +151,8 @@ impl Forecast {
 
     /// A process that the forecast does not list was not examined, and is never said to survive.
     pub fn fate_of(&self, pid: Pid) -> Fate {
-        self.outcome(pid).map_or(Fate::Unknown, |outcome| outcome.fate)
+        self.outcome(pid)
+            .map_or(Fate::Unknown, |outcome| outcome.fate)
     }
 }
 
@@ -144,7 +160,11 @@ pub fn forecast(q: &Inquiry, scenario: &Scenario) -> Forecast {
     let unit = &scenario.unit;
     // Asked now, so that they are read in the same round as the dependencies.
     q.tree(unit);
-    let loaded = unit.kind().has_kill_mode().then(|| q.run(unit)?.kill_mode).flatten();
+    let loaded = unit
+        .kind()
+        .has_kill_mode()
+        .then(|| q.run(unit)?.kill_mode)
+        .flatten();
     let course = Course::new(q, scenario);
     let ties = ties::find(&course);
     let processes = outcomes(&course, &ties);
@@ -155,14 +175,21 @@ pub fn forecast(q: &Inquiry, scenario: &Scenario) -> Forecast {
         unit: unit.clone(),
         action: scenario.action,
         kill_mode: scenario.kill_mode.or(loaded),
-        instead_of: loaded.filter(|loaded| scenario.kill_mode.is_some_and(|asked| asked != *loaded)),
+        instead_of: loaded
+            .filter(|loaded| scenario.kill_mode.is_some_and(|asked| asked != *loaded)),
         refusal: course.refusal.clone(),
         is_blind: course.is_blind,
         verdict: String::new(),
-        by_pid: processes.iter().enumerate().map(|(index, outcome)| (outcome.pid, index)).collect(),
+        by_pid: processes
+            .iter()
+            .enumerate()
+            .map(|(index, outcome)| (outcome.pid, index))
+            .collect(),
         processes,
         units: other_units(&course),
-        timeline: named.map(|stop| verdict::timeline(q, stop)).unwrap_or_default(),
+        timeline: named
+            .map(|stop| verdict::timeline(q, stop))
+            .unwrap_or_default(),
         may_delay: named.and_then(|stop| verdict::may_delay(q, stop)),
         at_least,
         at_most,
@@ -180,7 +207,8 @@ fn other_units(course: &Course) -> Vec<OtherUnit> {
     let is_listed = |touch: &&Touch| {
         touch.stops()
             && *touch.unit != course.scenario.unit
-            && q.optional(|| q.state(touch.unit)).is_none_or(|state| !state.active.is_down())
+            && q.optional(|| q.state(touch.unit))
+                .is_none_or(|state| !state.active.is_down())
     };
     let describe = |touch: &Touch| {
         let mut because = touch.because.clone();
@@ -194,24 +222,43 @@ fn other_units(course: &Course) -> Vec<OtherUnit> {
             (_, Some(cause)) => because = format!("{because}; it starts again, as {cause}"),
             _ => {}
         }
-        let kill_mode =
-            touch.unit.kind().has_kill_mode().then(|| q.optional(|| q.run(touch.unit))?.kill_mode).flatten();
-        let is_certain = touch.prospect.as_ref().is_none_or(|prospect| prospect.chance != Chance::Unknown);
+        let kill_mode = touch
+            .unit
+            .kind()
+            .has_kill_mode()
+            .then(|| q.optional(|| q.run(touch.unit))?.kill_mode)
+            .flatten();
+        let is_certain = touch
+            .prospect
+            .as_ref()
+            .is_none_or(|prospect| prospect.chance != Chance::Unknown);
         OtherUnit {
             unit: touch.unit.clone(),
             is_certain,
-            effect: if touch.ends_down() { Action::Stop } else { Action::Restart },
+            effect: if touch.ends_down() {
+                Action::Stop
+            } else {
+                Action::Restart
+            },
             because,
             kill_mode,
         }
     };
-    course.touches.iter().filter(is_listed).map(describe).collect()
+    course
+        .touches
+        .iter()
+        .filter(is_listed)
+        .map(describe)
+        .collect()
 }
 
 fn comes_back(course: &Course) -> (ComesBack, String) {
     let (q, unit) = (course.q, &course.scenario.unit);
     if course.is_blind {
-        return (ComesBack::Unknown, "what decides it could not be read".into());
+        return (
+            ComesBack::Unknown,
+            "what decides it could not be read".into(),
+        );
     }
     let Some(touch) = course.touch(unit) else {
         let is_up = course.is_up_afterwards(unit);
@@ -227,28 +274,51 @@ fn comes_back(course: &Course) -> (ComesBack, String) {
             _ => (ComesBack::No, prospect.reason.clone()),
         };
     }
-    let links = (!course.scenario.only_this_unit).then(|| q.links(unit)).flatten();
+    let links = (!course.scenario.only_this_unit)
+        .then(|| q.links(unit))
+        .flatten();
     let is_armed = |trigger: &&UnitId| {
         let has_more_to_do = || {
             trigger.kind() != UnitKind::Timer
                 || q.trigger(trigger).is_none_or(|timer| {
-                    timer.period.is_some() || timer.next_at.is_some_and(|at| at > q.host.clock.monotonic)
+                    timer.period.is_some()
+                        || timer.next_at.is_some_and(|at| at > q.host.clock.monotonic)
                 })
         };
         course.is_up_afterwards(trigger) && has_more_to_do()
     };
-    if let Some(trigger) = links.into_iter().flat_map(|links| links.by(Edge::TriggeredBy)).find(is_armed) {
+    if let Some(trigger) = links
+        .into_iter()
+        .flat_map(|links| links.by(Edge::TriggeredBy))
+        .find(is_armed)
+    {
         let when = match trigger.kind() {
             UnitKind::Timer => "when it next elapses",
             UnitKind::Socket => "on the next connection",
             _ => "when its path is next touched",
         };
-        return (ComesBack::OnDemand, format!("{} starts it {when}", trigger.name()));
+        return (
+            ComesBack::OnDemand,
+            format!("{} starts it {when}", trigger.name()),
+        );
     }
-    if links.is_some() && unit.kind() == UnitKind::Service && q.start(unit).is_some_and(|start| start.bus_activated) {
-        return (ComesBack::OnDemand, "D-Bus starts it on the next call".into());
+    if links.is_some()
+        && unit.kind() == UnitKind::Service
+        && q.start(unit).is_some_and(|start| start.bus_activated)
+    {
+        return (
+            ComesBack::OnDemand,
+            "D-Bus starts it on the next call".into(),
+        );
     }
-    (ComesBack::No, if course.scenario.action == Action::Stop { String::new() } else { touch.because.clone() })
+    (
+        ComesBack::No,
+        if course.scenario.action == Action::Stop {
+            String::new()
+        } else {
+            touch.because.clone()
+        },
+    )
 }
 
 fn outcomes(course: &Course, ties: &Ties) -> Vec<Outcome> {
@@ -256,42 +326,92 @@ fn outcomes(course: &Course, ties: &Ties) -> Vec<Outcome> {
     let mut treatments: FxHashMap<Pid, Vec<(&Touch, &Treatment)>> = FxHashMap::default();
     for touch in &course.touches {
         for treatment in touch.stop.iter().flat_map(|stop| &stop.treatments) {
-            treatments.entry(treatment.pid).or_default().push((touch, treatment));
+            treatments
+                .entry(treatment.pid)
+                .or_default()
+                .push((touch, treatment));
         }
     }
     // A user's manager never changes an answer about a system unit, so its silence does not make one incomplete.
     let within = |unit: &UnitId, ask: &dyn Fn() -> Vec<Pid>| {
-        if unit.manager == scenario.unit.manager { ask() } else { q.optional(ask) }
+        if unit.manager == scenario.unit.manager {
+            ask()
+        } else {
+            q.optional(ask)
+        }
     };
-    let units = std::iter::once(&scenario.unit)
-        .chain(course.touches.iter().filter(|touch| touch.stops()).map(|touch| touch.unit));
+    let units = std::iter::once(&scenario.unit).chain(
+        course
+            .touches
+            .iter()
+            .filter(|touch| touch.stops())
+            .map(|touch| touch.unit),
+    );
     let mut pids: Vec<Pid> = Vec::new();
     for unit in units {
-        pids.extend(within(unit, &|| q.tree(unit).members.iter().map(|member| member.pid).collect()));
+        pids.extend(within(unit, &|| {
+            q.tree(unit)
+                .members
+                .iter()
+                .map(|member| member.pid)
+                .collect()
+        }));
         pids.extend(signalling::cgroup_members(q, unit));
     }
-    let mut elsewhere: Vec<Pid> = course.dead.iter().chain(ties.risks.keys()).chain(&ties.unread).copied().collect();
+    let mut elsewhere: Vec<Pid> = course
+        .dead
+        .iter()
+        .chain(ties.risks.keys())
+        .chain(&ties.unread)
+        .copied()
+        .collect();
     elsewhere.sort_unstable();
     pids.extend(elsewhere);
     let mut seen = FxHashSet::default();
     pids.retain(|pid| seen.insert(*pid));
     let describe = |pid: Pid| {
         q.program(pid);
-        let is_foreign = q.host.process(pid).is_some_and(|process| process.unit.manager != scenario.unit.manager);
-        let role = if is_foreign { q.optional(|| q.role(pid)) } else { q.role(pid) };
-        outcome(course, ties, pid, role, treatments.get(&pid).map_or(&[], Vec::as_slice))
+        let is_foreign = q
+            .host
+            .process(pid)
+            .is_some_and(|process| process.unit.manager != scenario.unit.manager);
+        let role = if is_foreign {
+            q.optional(|| q.role(pid))
+        } else {
+            q.role(pid)
+        };
+        outcome(
+            course,
+            ties,
+            pid,
+            role,
+            treatments.get(&pid).map_or(&[], Vec::as_slice),
+        )
     };
     pids.into_iter().map(describe).collect()
 }
 
-fn outcome(course: &Course, ties: &Ties, pid: Pid, role: Role, treatments: &[(&Touch, &Treatment)]) -> Outcome {
+fn outcome(
+    course: &Course,
+    ties: &Ties,
+    pid: Pid,
+    role: Role,
+    treatments: &[(&Touch, &Treatment)],
+) -> Outcome {
     let q = course.q;
-    let is_decisive = |(touch, _): &&(&Touch, &Treatment)| touch.unit.manager == course.scenario.unit.manager;
-    let decisive =
-        treatments.iter().filter(is_decisive).max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
+    let is_decisive =
+        |(touch, _): &&(&Touch, &Treatment)| touch.unit.manager == course.scenario.unit.manager;
+    let decisive = treatments
+        .iter()
+        .filter(is_decisive)
+        .max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
     let mut signals = Vec::new();
     // A user's manager stops its units before PID 1 turns to what is left.
-    for (_, treatment) in treatments.iter().filter(|found| !is_decisive(found)).chain(decisive) {
+    for (_, treatment) in treatments
+        .iter()
+        .filter(|found| !is_decisive(found))
+        .chain(decisive)
+    {
         signals.extend(&treatment.signals);
         if matches!(treatment.ending, Ending::Killed(_)) {
             break;
@@ -304,23 +424,41 @@ fn outcome(course: &Course, ties: &Ties, pid: Pid, role: Role, treatments: &[(&T
         None => "systemd sends it nothing".into(),
     };
     let risks = ties.risks.get(&pid).cloned().unwrap_or_default();
-    let is_targeted = course.dead.contains(&pid) || decisive.is_some_and(|(_, treatment)| treatment.is_targeted());
+    let is_targeted = course.dead.contains(&pid)
+        || decisive.is_some_and(|(_, treatment)| treatment.is_targeted());
     let is_unplayed = q
         .host
         .process(pid)
         .and_then(|process| course.touch(&process.unit))
         .is_some_and(|touch| touch.stops() && touch.stop.is_none());
     let (fate, reason) = match (course.lost_with_namespace.get(&pid), risks.first()) {
-        (Some(init), _) => (Fate::Dies, format!("its PID namespace ends with {}", q.label(*init))),
+        (Some(init), _) => (
+            Fate::Dies,
+            format!("its PID namespace ends with {}", q.label(*init)),
+        ),
         _ if course.dead.contains(&pid) => (Fate::Dies, by_systemd),
-        _ if course.is_blind || is_unplayed => (Fate::Unknown, "what systemd would do could not be read".into()),
+        _ if course.is_blind || is_unplayed => (
+            Fate::Unknown,
+            "what systemd would do could not be read".into(),
+        ),
         _ if q.stat(pid).is_none() && course.refusal.is_none() => {
             (Fate::Unknown, "the process could not be read".into())
         }
         _ if is_targeted => (Fate::AtRisk, by_systemd),
         (_, Some(risk)) => (Fate::AtRisk, format!("{by_systemd}, but {}", risk.cause)),
-        _ if ties.unread.contains(&pid) => (Fate::Unknown, format!("{by_systemd}, but its ties could not be read")),
+        _ if ties.unread.contains(&pid) => (
+            Fate::Unknown,
+            format!("{by_systemd}, but its ties could not be read"),
+        ),
         _ => (Fate::Survives, by_systemd),
     };
-    Outcome { pid, role, fate, signals, reason, risks, is_targeted: is_targeted || ties.swept.contains(&pid) }
+    Outcome {
+        pid,
+        role,
+        fate,
+        signals,
+        reason,
+        risks,
+        is_targeted: is_targeted || ties.swept.contains(&pid),
+    }
 }

@@ -140,18 +140,31 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
     let treat = |(index, subject): (usize, &Subject)| {
         let lives = [&never, &late, &quick].map(|play| &play.lives[index]);
         let handled = lives.iter().find_map(|life| life.handled);
-        let killer = lives
-            .iter()
-            .find_map(|life| if let Some(Ending::Killed(signal)) = life.ending { Some(signal) } else { None });
+        let killer = lives.iter().find_map(|life| {
+            if let Some(Ending::Killed(signal)) = life.ending {
+                Some(signal)
+            } else {
+                None
+            }
+        });
         let ending = match (lives[0].ending, handled, killer) {
             (Some(ending), ..) if lives.iter().all(|life| life.ending.is_some()) => ending,
             (_, Some(signal), _) => Ending::Handles(signal),
             (_, _, Some(signal)) => Ending::Perhaps(signal),
             _ => Ending::Spared,
         };
-        let worst =
-            lives.iter().find(|life| matches!((ending, life.ending), (Ending::Perhaps(_), Some(Ending::Killed(_)))));
-        Treatment { pid: subject.pid, signals: worst.unwrap_or(&lives[0]).signals.clone(), ending, handled }
+        let worst = lives.iter().find(|life| {
+            matches!(
+                (ending, life.ending),
+                (Ending::Perhaps(_), Some(Ending::Killed(_)))
+            )
+        });
+        Treatment {
+            pid: subject.pid,
+            signals: worst.unwrap_or(&lives[0]).signals.clone(),
+            ending,
+            handled,
+        }
     };
     let treatments: Vec<Treatment> = subjects.iter().enumerate().map(treat).collect();
     let settings = rules.settings;
@@ -160,7 +173,8 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         + usize::from(rules.unmounts());
     let timeout = rules.behaviour.timeout(settings.timeout_stop);
     // Each command has a timeout of its own, and one that hangs can sit out another in the signalling that follows.
-    let extra_timeouts = if commands == 0 { 0 } else { commands + 2 } + never.waits_that_may_be_missed();
+    let extra_timeouts =
+        if commands == 0 { 0 } else { commands + 2 } + never.waits_that_may_be_missed();
     let extra_time = if extra_timeouts == 0 {
         Some(Duration::ZERO)
     } else {
@@ -171,12 +185,25 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         subject.part == Part::Main
             && matches!(life.ending, Some(Ending::Killed(signal)) if !signal.is_clean_exit() || !settings.is_daemon())
     });
-    let ends_failed = main_dies_badly || quick.timeline.iter().any(|(_, event)| matches!(event, Event::Timeout(_)));
+    let ends_failed = main_dies_badly
+        || quick
+            .timeline
+            .iter()
+            .any(|(_, event)| matches!(event, Event::Timeout(_)));
     Stop {
         at_least: quick.now,
-        at_most: extra_time.filter(|_| is_bounded).map(|time| time.saturating_add(late.now.max(never.now))),
-        may_fail: ends_failed || extra_timeouts > 0 || treatments.iter().any(|treatment| treatment.handled.is_some()),
-        hangs: quick.timeline.iter().any(|(_, event)| matches!(event, Event::Hang(_))),
+        at_most: extra_time
+            .filter(|_| is_bounded)
+            .map(|time| time.saturating_add(late.now.max(never.now))),
+        may_fail: ends_failed
+            || extra_timeouts > 0
+            || treatments
+                .iter()
+                .any(|treatment| treatment.handled.is_some()),
+        hangs: quick
+            .timeline
+            .iter()
+            .any(|(_, event)| matches!(event, Event::Hang(_))),
         ends_failed,
         treatments,
         awaited: late.awaited,
@@ -196,12 +223,21 @@ impl Play<'_> {
         if rules.unmounts() {
             return self.timeline.push((
                 self.now,
-                Event::Command(if rules.kind == UnitKind::Mount { "umount" } else { "swapoff" }.into()),
+                Event::Command(
+                    if rules.kind == UnitKind::Mount {
+                        "umount"
+                    } else {
+                        "swapoff"
+                    }
+                    .into(),
+                ),
             ));
         }
         if rules.runs_exec_stop && !settings.exec_stop.is_empty() {
-            self.timeline
-                .push((self.now, Event::Command(format!("ExecStop={}", words::commands(&settings.exec_stop)))));
+            self.timeline.push((
+                self.now,
+                Event::Command(format!("ExecStop={}", words::commands(&settings.exec_stop))),
+            ));
         }
         if rules.kind == UnitKind::Service {
             self.escalate(rules.is_restart);
@@ -209,7 +245,10 @@ impl Play<'_> {
         if !settings.exec_stop_post.is_empty() {
             self.timeline.push((
                 self.now,
-                Event::Command(format!("ExecStopPost={}", words::commands(&settings.exec_stop_post))),
+                Event::Command(format!(
+                    "ExecStopPost={}",
+                    words::commands(&settings.exec_stop_post)
+                )),
             ));
         }
         self.escalate(false);
@@ -222,7 +261,8 @@ impl Play<'_> {
         loop {
             let watched = self.watched();
             // A scope's controller is asked to stop it, instead of a signal.
-            let is_waiting = (round == Round::Polite && settings.has_controller) || self.signal(round, is_restart);
+            let is_waiting = (round == Round::Polite && settings.has_controller)
+                || self.signal(round, is_restart);
             let limit = if round == Round::Watchdog {
                 settings.timeout_abort.unwrap_or(settings.timeout_stop)
             } else {
@@ -231,11 +271,18 @@ impl Play<'_> {
             if is_waiting && !self.times_out(&watched, rules.behaviour.timeout(limit)) {
                 return;
             }
-            let kills_regardless =
-                !is_waiting && (rules.kind != UnitKind::Service || rules.behaviour.kills_when_nothing_is_awaited());
+            let kills_regardless = !is_waiting
+                && (rules.kind != UnitKind::Service
+                    || rules.behaviour.kills_when_nothing_is_awaited());
             round = match round {
-                Round::Polite if is_waiting && settings.timeout_mode == Some(TimeoutMode::Abort) => Round::Watchdog,
-                Round::Polite | Round::Watchdog if settings.send_sigkill || kills_regardless => Round::Hard,
+                Round::Polite
+                    if is_waiting && settings.timeout_mode == Some(TimeoutMode::Abort) =>
+                {
+                    Round::Watchdog
+                }
+                Round::Polite | Round::Watchdog if settings.send_sigkill || kills_regardless => {
+                    Round::Hard
+                }
                 _ => return,
             };
         }
@@ -243,24 +290,42 @@ impl Play<'_> {
 
     /// The rounds after which systemd may sit out its timeout although everybody has gone.
     fn waits_that_may_be_missed(&self) -> usize {
-        let Rules { behaviour, settings, .. } = self.rules;
-        if !(behaviour.may_miss_an_empty_cgroup() && behaviour.waits_for_members(settings.delegate)) {
+        let Rules {
+            behaviour,
+            settings,
+            ..
+        } = self.rules;
+        if !(behaviour.may_miss_an_empty_cgroup() && behaviour.waits_for_members(settings.delegate))
+        {
             return 0;
         }
-        let main = self.subjects.iter().find(|subject| subject.part == Part::Main).map(|subject| subject.pid);
-        let reaches_others =
-            |event: &Event| matches!(event, Event::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
-        self.timeline.iter().filter(|(_, event)| reaches_others(event)).count()
+        let main = self
+            .subjects
+            .iter()
+            .find(|subject| subject.part == Part::Main)
+            .map(|subject| subject.pid);
+        let reaches_others = |event: &Event| matches!(event, Event::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
+        self.timeline
+            .iter()
+            .filter(|(_, event)| reaches_others(event))
+            .count()
     }
 
     fn living(&self) -> impl Iterator<Item = (usize, &Subject)> {
-        self.subjects.iter().enumerate().filter(|(index, _)| self.lives[*index].ending.is_none())
+        self.subjects
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.lives[*index].ending.is_none())
     }
 
     /// Those whose exit lets systemd move on: its own children if there are any, else the whole cgroup.
     fn watched(&self) -> Vec<usize> {
         let has = |part| self.living().any(|(_, subject)| subject.part == part);
-        let waits_for_all = if has(Part::Main) { self.rules.settings.exits_with_cgroup } else { !has(Part::Control) };
+        let waits_for_all = if has(Part::Main) {
+            self.rules.settings.exits_with_cgroup
+        } else {
+            !has(Part::Control)
+        };
         self.living()
             .filter(|(_, subject)| subject.part != Part::Member || waits_for_all)
             .map(|(index, _)| index)
@@ -277,11 +342,15 @@ impl Play<'_> {
             Round::Hard => settings.final_kill_signal.unwrap_or(Signal::KILL),
         }];
         // The versions that have RestartKillSignal leave SIGHUP out of a restart's first round.
-        if round == Round::Polite && settings.send_sighup && restart_signal.is_none() && signals[0] != Signal::HUP {
+        if round == Round::Polite
+            && settings.send_sighup
+            && restart_signal.is_none()
+            && signals[0] != Signal::HUP
+        {
             signals.push(Signal::HUP);
         }
-        let reaches_cgroup =
-            rules.kill_mode == KillMode::ControlGroup || rules.kill_mode == KillMode::Mixed && round == Round::Hard;
+        let reaches_cgroup = rules.kill_mode == KillMode::ControlGroup
+            || rules.kill_mode == KillMode::Mixed && round == Round::Hard;
         let is_reached = |subject: &Subject| {
             rules.kill_mode != KillMode::None
                 && (subject.part != Part::Member || reaches_cgroup && subject.is_in_cgroup)
@@ -306,8 +375,13 @@ impl Play<'_> {
             }
         }
         if !reached.is_empty() {
-            self.timeline
-                .push((self.now, Event::Signal(signals, reached.iter().map(|(_, subject)| subject.pid).collect())));
+            self.timeline.push((
+                self.now,
+                Event::Signal(
+                    signals,
+                    reached.iter().map(|(_, subject)| subject.pid).collect(),
+                ),
+            ));
         }
         let waits_for_members = rules.behaviour.waits_for_members(settings.delegate);
         reached.iter().any(|(_, subject)| match subject.part {
@@ -321,33 +395,58 @@ impl Play<'_> {
         if self.pace == Pace::AtOnce {
             self.let_handlers_exit(0..self.subjects.len());
             // PostgreSQL's checkpointer ignores SIGTERM, and holds nothing up: a handler can end its own workers.
-            let main_exit = self.subjects.iter().zip(&self.lives).find_map(|(subject, life)| {
-                life.ending.filter(|ending| {
-                    matches!(ending, Ending::Awaited(_)) && !matches!(subject.part, Part::Member | Part::Control)
-                })
-            });
-            for index in watched.iter().copied().filter(|index| self.subjects[*index].is_worker) {
+            let main_exit = self
+                .subjects
+                .iter()
+                .zip(&self.lives)
+                .find_map(|(subject, life)| {
+                    life.ending.filter(|ending| {
+                        matches!(ending, Ending::Awaited(_))
+                            && !matches!(subject.part, Part::Member | Part::Control)
+                    })
+                });
+            for index in watched
+                .iter()
+                .copied()
+                .filter(|index| self.subjects[*index].is_worker)
+            {
                 self.lives[index].ending = self.lives[index].ending.or(main_exit);
             }
             // With its parent gone too, an alien main may reach systemd as its child after all.
             let has_ended = |pid| {
-                self.subjects.iter().zip(&self.lives).any(|(subject, life)| subject.pid == pid && life.ending.is_some())
+                self.subjects
+                    .iter()
+                    .zip(&self.lives)
+                    .any(|(subject, life)| subject.pid == pid && life.ending.is_some())
             };
             let is_adopted = |index: &usize| matches!(self.subjects[*index], Subject { pid, part: Part::AlienMain(parent), .. } if has_ended(pid) && has_ended(parent));
             if !self.rules.settings.exits_with_cgroup && watched.iter().any(is_adopted) {
                 return false;
             }
         }
-        let holding: Vec<usize> = watched.iter().copied().filter(|index| self.lives[*index].ending.is_none()).collect();
+        let holding: Vec<usize> = watched
+            .iter()
+            .copied()
+            .filter(|index| self.lives[*index].ending.is_none())
+            .collect();
         // A socket unit is never told that its cgroup has emptied.
         let is_deaf = self.rules.kind == UnitKind::Socket;
         if holding.is_empty() && !is_deaf {
             return false;
         }
-        let pids: Vec<Pid> = holding.iter().map(|index| self.subjects[*index].pid).collect();
-        let all_handle = !is_deaf && holding.iter().all(|index| self.lives[*index].handled.is_some());
+        let pids: Vec<Pid> = holding
+            .iter()
+            .map(|index| self.subjects[*index].pid)
+            .collect();
+        let all_handle = !is_deaf
+            && holding
+                .iter()
+                .all(|index| self.lives[*index].handled.is_some());
         self.awaited.extend(
-            holding.iter().filter(|index| self.lives[**index].handled.is_some()).map(|index| self.subjects[*index].pid),
+            holding
+                .iter()
+                .filter(|index| self.lives[**index].handled.is_some())
+                .map(|index| self.subjects[*index].pid),
         );
         let Some(limit) = limit else {
             self.is_unbounded = true;

@@ -52,10 +52,24 @@ impl NewScope {
     }
 }
 
-pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Result<Vec<NewScope>, Refusal> {
-    if q.manager(Manager::System).is_none_or(|info| info.stale_since.is_some()) {
-        let why = q.host.managers.get(&Manager::System).and_then(|fact| fact.failure()).unwrap_or("no answer");
-        return Err(Refusal::new("no-systemd", format!("a move needs systemd: {why}")));
+pub fn scopes(
+    q: &Inquiry,
+    targets: &[ProcessId],
+    options: &MoveOptions,
+) -> Result<Vec<NewScope>, Refusal> {
+    if q.manager(Manager::System)
+        .is_none_or(|info| info.stale_since.is_some())
+    {
+        let why = q
+            .host
+            .managers
+            .get(&Manager::System)
+            .and_then(|fact| fact.failure())
+            .unwrap_or("no answer");
+        return Err(Refusal::new(
+            "no-systemd",
+            format!("a move needs systemd: {why}"),
+        ));
     }
     let mut scopes: Vec<NewScope> = Vec::new();
     let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
@@ -65,12 +79,22 @@ pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Resu
                 "{} is the {role} process of {unit}. systemd signals it by PID wherever it lives, so a move would not save it",
                 q.label(id.pid)
             );
-            return Err(Refusal::new(if role == Role::Main { "main-process" } else { "control-process" }, message));
+            return Err(Refusal::new(
+                if role == Role::Main {
+                    "main-process"
+                } else {
+                    "control-process"
+                },
+                message,
+            ));
         }
         let Some(from) = home(id.pid).filter(|_| q.role(id.pid) != Role::Unknown) else {
             return Err(Refusal::new(
                 "unknown-role",
-                format!("{} may be a main process: its manager could not be asked", q.label(id.pid)),
+                format!(
+                    "{} may be a main process: its manager could not be asked",
+                    q.label(id.pid)
+                ),
             ));
         };
         let can_follow = |pid: Pid| home(pid) == Some(from) && q.led_by(pid).is_none();
@@ -87,7 +111,10 @@ pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Resu
         if options.name.is_none() || scopes.is_empty() {
             let unit = scope_name(q, id.pid, options.name.as_deref())?;
             // Old versions write the description to disk unescaped, so it holds nothing that a process chose.
-            let description = format!("Moved out of {} by unitscope", from.name().replace('\\', ""));
+            let description = format!(
+                "Moved out of {} by unitscope",
+                from.name().replace('\\', "")
+            );
             scopes.push(NewScope {
                 unit,
                 description,
@@ -101,13 +128,21 @@ pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Resu
         }
         if let Some(scope) = scopes.last_mut() {
             scope.roots.push((*id, from.clone()));
-            scope.staying.extend(
+            scope
+                .staying
+                .extend(
+                    family
+                        .iter()
+                        .flat_map(|pid| q.host.children(*pid))
+                        .filter(|pid| {
+                            !inside.contains(pid) && targets.iter().all(|other| other.pid != **pid)
+                        }),
+                );
+            scope.members.extend(
                 family
-                    .iter()
-                    .flat_map(|pid| q.host.children(*pid))
-                    .filter(|pid| !inside.contains(pid) && targets.iter().all(|other| other.pid != **pid)),
+                    .into_iter()
+                    .filter_map(|pid| q.host.process(pid)?.id()),
             );
-            scope.members.extend(family.into_iter().filter_map(|pid| q.host.process(pid)?.id()));
         }
     }
     scopes
@@ -119,9 +154,9 @@ pub fn scopes(q: &Inquiry, targets: &[ProcessId], options: &MoveOptions) -> Resu
 
 fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
     let is_taken = |unit: &UnitId| {
-        q.host
-            .unit(unit)
-            .is_some_and(|unit| !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded))
+        q.host.unit(unit).is_some_and(|unit| {
+            !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded)
+        })
     };
     let Some(chosen) = chosen else {
         let program: String = words::short_program(&q.program(pid))
@@ -129,17 +164,30 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
             .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
             .collect();
         let names = (1..1000).map(|attempt| {
-            format!("rescued-{program}-{pid}{}.scope", if attempt == 1 { String::new() } else { format!("-{attempt}") })
+            format!(
+                "rescued-{program}-{pid}{}.scope",
+                if attempt == 1 {
+                    String::new()
+                } else {
+                    format!("-{attempt}")
+                }
+            )
         });
         return names
             .filter_map(|name| UnitId::new(Manager::System, &name))
             .find(|unit| !is_taken(unit))
-            .ok_or_else(|| Refusal::new("name-taken", "no free scope name; choose one with --name"));
+            .ok_or_else(|| {
+                Refusal::new("name-taken", "no free scope name; choose one with --name")
+            });
     };
-    match UnitId::new(Manager::System, &format!("{}.scope", chosen.strip_suffix(".scope").unwrap_or(chosen))) {
-        Some(unit) if is_taken(&unit) => {
-            Err(Refusal::new("name-taken", format!("{unit} exists already; choose another name")))
-        }
+    match UnitId::new(
+        Manager::System,
+        &format!("{}.scope", chosen.strip_suffix(".scope").unwrap_or(chosen)),
+    ) {
+        Some(unit) if is_taken(&unit) => Err(Refusal::new(
+            "name-taken",
+            format!("{unit} exists already; choose another name"),
+        )),
         Some(unit) if !unit.is_instance() && !unit.is_login_session() => Ok(unit),
         _ => Err(Refusal::new(
             "bad-name",
@@ -154,7 +202,11 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
 /// For each unit that is left, the processes that leave it.
 fn departures<'s>(q: &Inquiry<'s>, scopes: &[NewScope]) -> BTreeMap<&'s UnitId, Vec<Pid>> {
     let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
-    for process in scopes.iter().flat_map(NewScope::pids).filter_map(|pid| q.host.process(pid)) {
+    for process in scopes
+        .iter()
+        .flat_map(NewScope::pids)
+        .filter_map(|pid| q.host.process(pid))
+    {
         by_unit.entry(&process.unit).or_default().push(process.pid);
     }
     by_unit
@@ -169,7 +221,17 @@ fn stop_after(q: &Inquiry, unit: &UnitId, scopes: &[NewScope], drains: bool) -> 
     };
     let whole = forecast::forecast(q, &scenario);
     // A unit that refuses a manual stop still stops with the host, or with what it requires.
-    if whole.refusal.is_some() { forecast::forecast(q, &Scenario { only_this_unit: true, ..scenario }) } else { whole }
+    if whole.refusal.is_some() {
+        forecast::forecast(
+            q,
+            &Scenario {
+                only_this_unit: true,
+                ..scenario
+            },
+        )
+    } else {
+        whole
+    }
 }
 
 pub fn with_drains(q: &Inquiry, mut scopes: Vec<NewScope>, is_wanted: bool) -> Vec<NewScope> {
@@ -209,18 +271,28 @@ pub fn hazards(q: &Inquiry, scopes: &[NewScope], drains: bool) -> Vec<Finding> {
             forecast
                 .findings
                 .iter()
-                .filter(|found| found.code == Code::RemovedIpc && found.pids.iter().any(|pid| pids.contains(pid)))
+                .filter(|found| {
+                    found.code == Code::RemovedIpc
+                        && found.pids.iter().any(|pid| pids.contains(pid))
+                })
                 .cloned(),
         );
         if let Some(doomed) = outcomes().find(|outcome| outcome.fate == Fate::Dies) {
-            let message = format!("{} still dies with {unit}: {}.", q.label(doomed.pid), doomed.reason);
+            let message = format!(
+                "{} still dies with {unit}: {}.",
+                q.label(doomed.pid),
+                doomed.reason
+            );
             hazards.push(
                 Finding::new(Code::NamespaceEnds, unit, message)
                     .pids([doomed.pid])
                     .advice("Move the first process of that namespace instead."),
             );
         }
-        if hazards.iter().all(|hazard| hazard.code != Code::StopCommand) {
+        if hazards
+            .iter()
+            .all(|hazard| hazard.code != Code::StopCommand)
+        {
             hazards.extend(later_stop_command(q, unit, &pids));
         }
         hazards.extend(parent_stays(q, unit, &pids));
@@ -232,9 +304,16 @@ pub fn hazards(q: &Inquiry, scopes: &[NewScope], drains: bool) -> Vec<Finding> {
 
 /// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
 fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let settings = (unit.kind() == UnitKind::Service).then(|| q.settings(unit)).flatten()?;
+    let settings = (unit.kind() == UnitKind::Service)
+        .then(|| q.settings(unit))
+        .flatten()?;
     let before_start = forecast::start_half::killing_commands(q, unit);
-    let commands = [&settings.exec_stop[..], &settings.exec_stop_post, &before_start].concat();
+    let commands = [
+        &settings.exec_stop[..],
+        &settings.exec_stop_post,
+        &before_start,
+    ]
+    .concat();
     (!commands.is_empty()).then(|| {
         let message = format!(
             "{unit} runs {} when it next stops or starts, which may kill {}.",
@@ -250,27 +329,30 @@ fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Findin
 fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let leaving: FxHashSet<Pid> = pids.iter().copied().collect();
     let stays = |parent: &Pid| {
-        !leaving.contains(parent) && !q.is_service_manager(*parent) && q.tree(unit).get(*parent).is_some()
+        !leaving.contains(parent)
+            && !q.is_service_manager(*parent)
+            && q.tree(unit).get(*parent).is_some()
     };
-    let (child, parent) =
-        pids.iter().find_map(|pid| Some((*pid, q.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?)))?;
+    let (child, parent) = pids
+        .iter()
+        .find_map(|pid| Some((*pid, q.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?)))?;
     let message = format!(
         "The parent of {}, {}, stays in {unit} and may kill it on its way out.",
         q.label(child),
         q.label(parent)
     );
-    let finding = Finding::new(Code::ParentInUnit, unit, message)
-        .evidence(["A parent-death signal or a kill of the process group cannot be seen from outside.".to_owned()]);
-    Some(
-        finding
-            .pids([child])
-            .advice("Move the parent too if you can, or start the process again under a unit of its own."),
-    )
+    let finding = Finding::new(Code::ParentInUnit, unit, message).evidence([
+        "A parent-death signal or a kill of the process group cannot be seen from outside."
+            .to_owned(),
+    ]);
+    Some(finding.pids([child]).advice(
+        "Move the parent too if you can, or start the process again under a unit of its own.",
+    ))
 }
 
 fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let is_emptied =
-        pids.len() == q.tree(unit).members.len() && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
+    let is_emptied = pids.len() == q.tree(unit).members.len()
+        && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
     if !is_emptied || q.state(unit)?.has_stopped() || q.settings(unit)?.remain_after_exit {
         return None;
     }
@@ -294,7 +376,9 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
         let slices = q
             .links(&inner)
             .into_iter()
-            .flat_map(|links| links.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants]))
+            .flat_map(|links| {
+                links.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants])
+            })
             .map(|(_, other)| other);
         let is_left = |slice: &&UnitId| {
             slice.kind() == UnitKind::Slice
@@ -305,9 +389,16 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
         next += 1;
     }
     let mut hazards = Vec::new();
-    for (holder, limits) in holders.iter().filter_map(|holder| Some((holder, q.limits(holder)?))) {
+    for (holder, limits) in holders
+        .iter()
+        .filter_map(|holder| Some((holder, q.limits(holder)?)))
+    {
         if !limits.resources.is_empty() {
-            let message = format!("{} leaves {} of {holder} behind.", q.labels(pids), words::list(&limits.resources));
+            let message = format!(
+                "{} leaves {} of {holder} behind.",
+                q.labels(pids),
+                words::list(&limits.resources)
+            );
             hazards.push(
                 Finding::new(Code::LimitsDropped, unit, message)
                     .pids(pids.iter().copied())
@@ -315,8 +406,11 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
             );
         }
         if !limits.filters.is_empty() {
-            let filters: Vec<&str> =
-                limits.filters.iter().map(|filter| filter.keyword().trim_end_matches('=')).collect();
+            let filters: Vec<&str> = limits
+                .filters
+                .iter()
+                .map(|filter| filter.keyword().trim_end_matches('='))
+                .collect();
             let message = format!(
                 "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
                 q.labels(pids),
@@ -325,7 +419,9 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
             hazards.push(
                 Finding::new(Code::FiltersDropped, unit, message)
                     .pids(pids.iter().copied())
-                    .advice("Go ahead only if you trust this process with the network and devices."),
+                    .advice(
+                        "Go ahead only if you trust this process with the network and devices.",
+                    ),
             );
         }
     }

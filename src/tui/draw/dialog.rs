@@ -22,18 +22,26 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                 Page::Forecast => "Forecast".into(),
                 Page::KillModes => app
                     .forecast()
-                    .map(|forecast| format!("{} {} under each KillMode", forecast.title(), forecast.unit))
+                    .map(|forecast| {
+                        format!("{} {} under each KillMode", forecast.title(), forecast.unit)
+                    })
                     .unwrap_or_default(),
                 Page::UnitFile(pid) => format!("unitscope unit-file {pid}"),
             };
             let closeup = &app.sample.closeup;
             (
                 title,
-                if closeup.focus.page == Some(*page) { closeup.page.clone() } else { vec![plain("Reading")] },
+                if closeup.focus.page == Some(*page) {
+                    closeup.page.clone()
+                } else {
+                    vec![plain("Reading")]
+                },
                 Doc::new(),
             )
         }
-        Content::Fixed(title, text) | Content::Outcome(title, text) => ((*title).into(), text.clone(), Doc::new()),
+        Content::Fixed(title, text) | Content::Outcome(title, text) => {
+            ((*title).into(), text.clone(), Doc::new())
+        }
         Content::ChooseSignal(_, chosen) => {
             let row = |(index, signal)| {
                 if index == *chosen {
@@ -42,24 +50,50 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                     plain(format_args!("  {signal}"))
                 }
             };
-            ("Which signal?".into(), SIGNALS.iter().enumerate().map(row).collect(), Doc::new())
+            (
+                "Which signal?".into(),
+                SIGNALS.iter().enumerate().map(row).collect(),
+                Doc::new(),
+            )
         }
-        Content::Planning(_) => ("Plan".into(), vec![plain("Reading the host afresh")], Doc::new()),
+        Content::Planning(_) => (
+            "Plan".into(),
+            vec![plain("Reading the host afresh")],
+            Doc::new(),
+        ),
         Content::Plan(proposal) => {
             let question = match app.obstacle(&proposal.plan) {
                 Some(why) => line(Tone::Warn, format_args!("Only a plan: {why}.")),
-                None if proposal.is_revised => {
-                    line(Tone::Bad, "The host has changed, and so has the plan. Go ahead? y/n")
-                }
+                None if proposal.is_revised => line(
+                    Tone::Bad,
+                    "The host has changed, and so has the plan. Go ahead? y/n",
+                ),
                 None => line(Tone::Strong, "Go ahead? y/n"),
             };
-            (format!("{}: the plan", title(&proposal.plan)), proposal.text.clone(), vec![question])
+            (
+                format!("{}: the plan", title(&proposal.plan)),
+                proposal.text.clone(),
+                vec![question],
+            )
         }
         Content::Insisting(proposal) => {
-            let codes: Vec<_> = proposal.plan.critical().map(|finding| finding.code).collect();
-            let question =
-                line(Tone::Bad, format_args!("This is critical: {}. Press ! to go ahead anyway.", words::list(&codes)));
-            (format!("{}: are you sure?", title(&proposal.plan)), proposal.text.clone(), vec![question])
+            let codes: Vec<_> = proposal
+                .plan
+                .critical()
+                .map(|finding| finding.code)
+                .collect();
+            let question = line(
+                Tone::Bad,
+                format_args!(
+                    "This is critical: {}. Press ! to go ahead anyway.",
+                    words::list(&codes)
+                ),
+            );
+            (
+                format!("{}: are you sure?", title(&proposal.plan)),
+                proposal.text.clone(),
+                vec![question],
+            )
         }
         Content::Acting(_, steps, _) => ("Working".into(), steps.clone(), Doc::new()),
     }
@@ -68,18 +102,40 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
 pub fn draw(app: &App, dialog: &Dialog, body: Rect, buffer: &mut Buffer) {
     let (title, text, question) = parts(app, &dialog.content);
     let width = body.width.min(WIDEST);
-    let rows = |text: &Doc| u16::try_from(fit(text, usize::from(width).saturating_sub(4)).len()).unwrap_or(u16::MAX);
-    let for_question = if question.is_empty() { 0 } else { rows(&question).saturating_add(1) };
+    let rows = |text: &Doc| {
+        u16::try_from(fit(text, usize::from(width).saturating_sub(4)).len()).unwrap_or(u16::MAX)
+    };
+    let for_question = if question.is_empty() {
+        0
+    } else {
+        rows(&question).saturating_add(1)
+    };
     let needed = rows(&text).saturating_add(for_question).saturating_add(2);
     // A sliver of the panes around it would show only broken frames.
-    let height = if body.height.saturating_sub(needed) < 6 { body.height } else { needed };
-    let area = Rect::new(body.x + (body.width - width) / 2, body.y + (body.height - height) / 3, width, height)
-        .intersection(buffer.area);
+    let height = if body.height.saturating_sub(needed) < 6 {
+        body.height
+    } else {
+        needed
+    };
+    let area = Rect::new(
+        body.x + (body.width - width) / 2,
+        body.y + (body.height - height) / 3,
+        width,
+        height,
+    )
+    .intersection(buffer.area);
     // What lies behind is for orientation only.
     buffer.set_style(body, ratatui::style::Style::reset().dim());
     Clear.render(area, buffer);
     let inside = super::frame(buffer, area, line(Tone::Strong, title), true);
-    let (upper, lower) = crate::tui::layout::top(inside, inside.height.saturating_sub(for_question));
+    let (upper, lower) =
+        crate::tui::layout::top(inside, inside.height.saturating_sub(for_question));
     super::document(buffer, upper, &text, &dialog.scroll, "");
-    super::document(buffer, crate::tui::layout::top(lower, 1).1, &question, &0.into(), "");
+    super::document(
+        buffer,
+        crate::tui::layout::top(lower, 1).1,
+        &question,
+        &0.into(),
+        "",
+    );
 }

@@ -13,14 +13,26 @@ use crate::tui::layout::top;
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let all = &app.sample.checked.findings;
-    let full = app.selected_finding().map(findings::finding).unwrap_or_default();
-    let needed = u16::try_from(fit(&full, usize::from(area.width).saturating_sub(4)).len() + 2).unwrap_or(u16::MAX);
-    let (upper, lower) = top(area, area.height.saturating_sub(needed.max(area.height / 2)).max(5));
+    let full = app
+        .selected_finding()
+        .map(findings::finding)
+        .unwrap_or_default();
+    let needed = u16::try_from(fit(&full, usize::from(area.width).saturating_sub(4)).len() + 2)
+        .unwrap_or(u16::MAX);
+    let (upper, lower) = top(
+        area,
+        area.height
+            .saturating_sub(needed.max(area.height / 2))
+            .max(5),
+    );
     let coverage = match app.sample.coverage {
         _ if app.saved_as.is_some() => String::new(),
         (done, total, _) if done < total => format!(" · {done} of {total} units checked so far"),
         (_, _, oldest) if oldest > 10 => {
-            format!(" · files as of up to {} ago", words::span(Duration::from_secs(oldest)))
+            format!(
+                " · files as of up to {} ago",
+                words::span(Duration::from_secs(oldest))
+            )
         }
         _ => String::new(),
     };
@@ -40,12 +52,43 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             cell(found.severity, found.severity),
             cell(Tone::Strong, found.code),
             cell(Tone::Plain, words::cut(unit, 30)),
-            cell(Tone::Dim, if area.width >= 100 { &found.message } else { "" }),
+            cell(
+                Tone::Dim,
+                if area.width >= 100 {
+                    &found.message
+                } else {
+                    ""
+                },
+            ),
         ]
     };
-    let lines = table(&["", "", "", ""], app.finding_rows[shown.clone()].iter().map(row).collect(), 2, 2);
-    super::list(buffer, inside, &lines[1..], &shown, (app.finding.row, app.finding_rows.len()), true);
-    let inside =
-        super::frame(buffer, lower, full.first().cloned().unwrap_or_else(|| line(Tone::Dim, "Finding")), false);
-    super::document(buffer, inside, full.get(1..).unwrap_or_default(), &0.into(), ": unitscope check");
+    let lines = table(
+        &["", "", "", ""],
+        app.finding_rows[shown.clone()].iter().map(row).collect(),
+        2,
+        2,
+    );
+    super::list(
+        buffer,
+        inside,
+        &lines[1..],
+        &shown,
+        (app.finding.row, app.finding_rows.len()),
+        true,
+    );
+    let inside = super::frame(
+        buffer,
+        lower,
+        full.first()
+            .cloned()
+            .unwrap_or_else(|| line(Tone::Dim, "Finding")),
+        false,
+    );
+    super::document(
+        buffer,
+        inside,
+        full.get(1..).unwrap_or_default(),
+        &0.into(),
+        ": unitscope check",
+    );
 }

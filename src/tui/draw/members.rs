@@ -4,7 +4,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use crate::report::doc::{Tone, cell, line};
-use crate::report::process::{age, branch, cpu, memory, or_unknown, parent, ports, short_command_line, user};
+use crate::report::process::{
+    age, branch, cpu, memory, or_unknown, parent, ports, short_command_line, user,
+};
 use crate::report::units::heading;
 use crate::tui::app::{App, Pane};
 
@@ -18,8 +20,11 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         has_focus,
     );
     if members.is_empty() {
-        let text =
-            view.map(|view| [Some("No process.".to_owned()), view.schedule.clone()]).into_iter().flatten().flatten();
+        let text = view
+            .map(|view| [Some("No process.".to_owned()), view.schedule.clone()])
+            .into_iter()
+            .flatten()
+            .flatten();
         return super::document(
             buffer,
             inside,
@@ -29,49 +34,95 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         );
     }
     let shown = super::window(&app.member, members.len(), inside.height.saturating_sub(1));
-    let pids: Vec<_> = members[shown.clone()].iter().map(|member| member.pid).collect();
+    let pids: Vec<_> = members[shown.clone()]
+        .iter()
+        .map(|member| member.pid)
+        .collect();
     let is_wide = inside.width >= 110;
-    let fate_heading = app
-        .forecast()
-        .filter(|_| is_wide)
-        .map_or_else(|| "FATE".to_owned(), |forecast| format!("ON {}", forecast.title().to_uppercase()));
-    let headings = [">PID", ">PPID", "USER", "ROLE", &fate_heading, ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND"];
+    let fate_heading = app.forecast().filter(|_| is_wide).map_or_else(
+        || "FATE".to_owned(),
+        |forecast| format!("ON {}", forecast.title().to_uppercase()),
+    );
+    let headings = [
+        ">PID",
+        ">PPID",
+        "USER",
+        "ROLE",
+        &fate_heading,
+        ">AGE",
+        ">CPU",
+        ">MEM",
+        "PORTS",
+        "COMMAND",
+    ];
     let lay_out = |room: usize| {
-        super::process_table(app, &headings, &pids, 1 + usize::from(is_wide), |index, pid| {
-            let member = &members[shown.start + index];
-            let indent = branch(member.depth);
-            let is_found = !app.search.is_empty() && app.process_matches(pid);
-            let command = if room == 0 {
-                String::new()
-            } else {
-                format!("{indent}{}", short_command_line(host, pid, room.saturating_sub(indent.chars().count()).max(1)))
-            };
-            vec![
-                cell(Tone::Plain, pid),
-                cell(Tone::Plain, parent(host, pid)),
-                cell(Tone::Plain, user(host, pid)),
-                cell(member.role, member.role),
-                app.forecast().map_or_else(
-                    || cell(Tone::Dim, "…"),
-                    |forecast| cell(forecast.fate_of(pid), forecast.fate_of(pid)),
-                ),
-                cell(Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
-                cell(Tone::Plain, cpu(host, pid)),
-                cell(Tone::Plain, or_unknown(host, pid, |stat| memory(stat.resident_bytes))),
-                cell(Tone::Accent, ports(host, pid)),
-                cell(if is_found { Tone::Strong } else { Tone::Plain }, command),
-            ]
-        })
+        super::process_table(
+            app,
+            &headings,
+            &pids,
+            1 + usize::from(is_wide),
+            |index, pid| {
+                let member = &members[shown.start + index];
+                let indent = branch(member.depth);
+                let is_found = !app.search.is_empty() && app.process_matches(pid);
+                let command = if room == 0 {
+                    String::new()
+                } else {
+                    format!(
+                        "{indent}{}",
+                        short_command_line(
+                            host,
+                            pid,
+                            room.saturating_sub(indent.chars().count()).max(1)
+                        )
+                    )
+                };
+                vec![
+                    cell(Tone::Plain, pid),
+                    cell(Tone::Plain, parent(host, pid)),
+                    cell(Tone::Plain, user(host, pid)),
+                    cell(member.role, member.role),
+                    app.forecast().map_or_else(
+                        || cell(Tone::Dim, "…"),
+                        |forecast| cell(forecast.fate_of(pid), forecast.fate_of(pid)),
+                    ),
+                    cell(
+                        Tone::Plain,
+                        or_unknown(host, pid, |stat| age(host.age(stat))),
+                    ),
+                    cell(Tone::Plain, cpu(host, pid)),
+                    cell(
+                        Tone::Plain,
+                        or_unknown(host, pid, |stat| memory(stat.resident_bytes)),
+                    ),
+                    cell(Tone::Accent, ports(host, pid)),
+                    cell(if is_found { Tone::Strong } else { Tone::Plain }, command),
+                ]
+            },
+        )
     };
     let used = lay_out(0).last().map_or(0, crate::report::doc::Line::width);
     let lines = lay_out(usize::from(inside.width).saturating_sub(used).max(1));
-    super::list(buffer, inside, &lines, &shown, (app.member.row, members.len()), has_focus);
+    super::list(
+        buffer,
+        inside,
+        &lines,
+        &shown,
+        (app.member.row, members.len()),
+        has_focus,
+    );
 }
 
 pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
     let inside = super::frame(buffer, area, line(Tone::Strong, "Process"), false);
     let closeup = &app.sample.closeup;
     if closeup.focus.process == app.selected_process() {
-        super::document(buffer, inside, &closeup.details, &0.into(), ": Enter on the process");
+        super::document(
+            buffer,
+            inside,
+            &closeup.details,
+            &0.into(),
+            ": Enter on the process",
+        );
     }
 }

@@ -25,9 +25,17 @@ use crate::report::terminal::{Abilities, ascii_for};
 
 pub fn draw(app: &App, abilities: Abilities, buffer: &mut Buffer) {
     let areas = layout::areas(app);
-    put(buffer, areas.header, &[bars::header(app, areas.header.width.into())]);
+    put(
+        buffer,
+        areas.header,
+        &[bars::header(app, areas.header.width.into())],
+    );
     put(buffer, areas.banner, bars::banner(app).as_slice());
-    put(buffer, areas.keys, &[bars::keys(app, areas.keys.width.into())]);
+    put(
+        buffer,
+        areas.keys,
+        &[bars::keys(app, areas.keys.width.into())],
+    );
     if app.pane == Pane::Findings {
         findings::draw(app, areas.body, buffer);
     }
@@ -78,10 +86,14 @@ fn put(buffer: &mut Buffer, area: Rect, lines: &[Line]) {
 /// Draws a frame with its title, and returns the inside.
 fn frame(buffer: &mut Buffer, area: Rect, title: Line, has_focus: bool) -> Rect {
     let area = area.intersection(buffer.area);
-    let block = Block::bordered().border_style(style(if has_focus { Tone::Accent } else { Tone::Dim }));
+    let block =
+        Block::bordered().border_style(style(if has_focus { Tone::Accent } else { Tone::Dim }));
     let inside = block.inner(area);
     block.render(area, buffer);
-    let title = doc::plain(" ").then(title).cut(inside.width.saturating_sub(1).into()).add(Tone::Plain, " ");
+    let title = doc::plain(" ")
+        .then(title)
+        .cut(inside.width.saturating_sub(1).into())
+        .add(Tone::Plain, " ");
     let place = Rect {
         y: area.y,
         height: area.height.min(1),
@@ -99,7 +111,8 @@ fn footnote(buffer: &mut Buffer, inside: Rect, text: &str) {
     let note = doc::line(Tone::Accent, format_args!(" {text} "));
     let width = u16::try_from(note.width()).unwrap_or(u16::MAX);
     if width < inside.width {
-        let place = Rect::new(inside.right() - width - 1, inside.bottom(), width, 1).intersection(buffer.area);
+        let place = Rect::new(inside.right() - width - 1, inside.bottom(), width, 1)
+            .intersection(buffer.area);
         ratatui::widgets::Clear.render(place, buffer);
         put(buffer, place, &[note]);
     }
@@ -113,15 +126,22 @@ fn document(buffer: &mut Buffer, inside: Rect, text: &[Line], scroll: &Cell<usiz
     scroll.set(scroll.get().min(hidden));
     put(buffer, padded, &lines[scroll.get()..]);
     if hidden > scroll.get() {
-        footnote(buffer, inside, &format!("↓ {} more{hint}", hidden - scroll.get()));
+        footnote(
+            buffer,
+            inside,
+            &format!("↓ {} more{hint}", hidden - scroll.get()),
+        );
     }
 }
 
 /// The rows of a list that are on screen, with the selected one among them.
 fn window<K>(cursor: &Cursor<K>, count: usize, height: u16) -> Range<usize> {
     let height = usize::from(height).max(1);
-    let first =
-        cursor.top.get().clamp((cursor.row + 1).saturating_sub(height), cursor.row).min(count.saturating_sub(height));
+    let first = cursor
+        .top
+        .get()
+        .clamp((cursor.row + 1).saturating_sub(height), cursor.row)
+        .min(count.saturating_sub(height));
     cursor.top.set(first);
     first..count.min(first + height)
 }
@@ -136,15 +156,23 @@ fn list(
     has_focus: bool,
 ) {
     put(buffer, inside, lines);
-    let offset = (lines.len() + selected).checked_sub(shown.end).filter(|_| shown.contains(&selected));
-    if let Some(row) =
-        offset.and_then(|offset| inside.intersection(buffer.area).rows().nth(offset)).filter(|row| row.width > 0)
+    let offset = (lines.len() + selected)
+        .checked_sub(shown.end)
+        .filter(|_| shown.contains(&selected));
+    if let Some(row) = offset
+        .and_then(|offset| inside.intersection(buffer.area).rows().nth(offset))
+        .filter(|row| row.width > 0)
     {
-        buffer[(row.x, row.y)].set_char('▶').set_style(Style::reset());
+        buffer[(row.x, row.y)]
+            .set_char('▶')
+            .set_style(Style::reset());
         if has_focus {
             buffer.set_style(
                 row,
-                Style::new().fg(Color::Reset).add_modifier(Modifier::REVERSED).remove_modifier(Modifier::DIM),
+                Style::new()
+                    .fg(Color::Reset)
+                    .add_modifier(Modifier::REVERSED)
+                    .remove_modifier(Modifier::DIM),
             );
         }
     }
@@ -178,7 +206,19 @@ fn process_table(
     gap: usize,
     row: impl Fn(usize, Pid) -> Vec<doc::Cell>,
 ) -> Vec<Line> {
-    let table = doc::table(headings, pids.iter().enumerate().map(|(index, pid)| row(index, *pid)).collect(), 0, gap);
-    let flags = std::iter::once(cell(Tone::Plain, " ")).chain(pids.iter().map(|pid| flag(app, *pid)));
-    flags.zip(table).map(|((tone, flag), line)| doc::plain(" ").add(tone, flag).then(line)).collect()
+    let table = doc::table(
+        headings,
+        pids.iter()
+            .enumerate()
+            .map(|(index, pid)| row(index, *pid))
+            .collect(),
+        0,
+        gap,
+    );
+    let flags =
+        std::iter::once(cell(Tone::Plain, " ")).chain(pids.iter().map(|pid| flag(app, *pid)));
+    flags
+        .zip(table)
+        .map(|((tone, flag), line)| doc::plain(" ").add(tone, flag).then(line))
+        .collect()
 }

@@ -14,20 +14,50 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_focus = app.pane == Pane::Units;
     let inside = super::frame(buffer, area, line(Tone::Strong, "Units"), has_focus);
     if app.unit_rows.is_empty() {
-        return super::put(buffer, inside, &[line(Tone::Dim, if app.search.is_empty() { "" } else { " No match" })]);
+        return super::put(
+            buffer,
+            inside,
+            &[line(
+                Tone::Dim,
+                if app.search.is_empty() {
+                    ""
+                } else {
+                    " No match"
+                },
+            )],
+        );
     }
-    let (host, shown) = (&app.sample.host, super::window(&app.unit, app.unit_rows.len(), inside.height));
-    let rows = || app.unit_rows[shown.clone()].iter().map(|index| &app.sample.overview.units[*index]);
-    let digits = rows().map(|row| row.view.members.len().to_string().len()).max().unwrap_or(1);
-    let room = usize::from(inside.width).saturating_sub(digits + NOTE_WIDTH + 3).min(40);
+    let (host, shown) = (
+        &app.sample.host,
+        super::window(&app.unit, app.unit_rows.len(), inside.height),
+    );
+    let rows = || {
+        app.unit_rows[shown.clone()]
+            .iter()
+            .map(|index| &app.sample.overview.units[*index])
+    };
+    let digits = rows()
+        .map(|row| row.view.members.len().to_string().len())
+        .max()
+        .unwrap_or(1);
+    let room = usize::from(inside.width)
+        .saturating_sub(digits + NOTE_WIDTH + 3)
+        .min(40);
     let describe = |row: &crate::tui::sample::UnitRow| {
         let name = match row.view.id.manager {
-            Manager::User(uid) => format!("{}/{}", host.machine.user_name(uid), row.view.id.short()),
-            Manager::System if row.view.id.kind() == crate::host::UnitKind::Service => row.view.id.short().to_owned(),
+            Manager::User(uid) => {
+                format!("{}/{}", host.machine.user_name(uid), row.view.id.short())
+            }
+            Manager::System if row.view.id.kind() == crate::host::UnitKind::Service => {
+                row.view.id.short().to_owned()
+            }
             Manager::System => crate::report::units::unit_name(host, &row.view.id),
         };
         plain(format_args!(" {:<room$} ", words::cut(&name, room)))
-            .add(Tone::Dim, format_args!("{:>digits$} ", row.view.members.len()))
+            .add(
+                Tone::Dim,
+                format_args!("{:>digits$} ", row.view.members.len()),
+            )
             .add(row.note.0, &row.note.1)
     };
     super::list(
