@@ -2,14 +2,19 @@
 #![doc(hidden)]
 
 pub mod act;
-pub mod analysis;
 pub mod cli;
 pub mod collect;
+pub mod findings;
+pub mod forecast;
 pub mod host;
+pub mod plan;
+pub mod query;
 pub mod report;
 pub mod snapshot;
 pub mod source;
+pub mod state;
 pub mod systemd;
+pub mod text;
 pub mod tui;
 
 /// Property tests are seeded, so that a failure repeats.

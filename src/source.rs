@@ -2,9 +2,10 @@
 
 use strum::IntoEnumIterator;
 
-use crate::analysis::{Inquiry, Unread, findings};
 use crate::collect::Collector;
+use crate::findings;
 use crate::host::{Host, Manager, Need, ProcessFact, UnitFact, UnitKind};
+use crate::query::{Inquiry, Unread};
 
 /// Each round follows dependencies one step further, and a long chain of units takes one for each.
 const ROUND_LIMIT: usize = 5000;
@@ -119,7 +120,7 @@ impl Collector {
                 .keys()
                 .filter(|unit| q.optional(|| q.state(unit)).is_some())
             {
-                q.optional(|| crate::analysis::forecast::obstacles::read_all_for(q, unit));
+                q.optional(|| crate::forecast::obstacles::read_all_for(q, unit));
             }
             for process in q
                 .host

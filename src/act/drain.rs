@@ -10,10 +10,10 @@ use rustix::fs::{Gid, Mode, OFlags, Uid};
 
 use super::pinned::{Pinned, is_alive};
 use super::{Actor, helper};
-use crate::analysis::Refusal;
-use crate::analysis::plan::{Drain, NewScope};
-use crate::collect::explain;
 use crate::host::{Manager, ProcessId, Signal, UnitId};
+use crate::plan::{Drain, NewScope};
+use crate::query::Refusal;
+use crate::text::explain;
 
 const NOBODY: u32 = 65534;
 

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::Actor;
 use super::pinned::{Pinned, is_alive};
-use crate::analysis::plan::Reap;
-use crate::analysis::{Inquiry, Refusal, words};
-use crate::collect::explain;
 use crate::host::{Pid, ProcessId, Signal};
+use crate::plan::Reap;
+use crate::query::{Inquiry, Refusal};
+use crate::text::{explain, words};
 
 const POLL: Duration = Duration::from_millis(50);
 const KILL_PATIENCE: Duration = Duration::from_secs(5);

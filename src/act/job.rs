@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::Actor;
 use super::witness::{Expectation, Witness};
-use crate::analysis::forecast::{Action, Fate, Forecast};
-use crate::analysis::plan::NewScope;
-use crate::analysis::{Refusal, words};
+use crate::forecast::{Action, Fate, Forecast};
 use crate::host::{Manager, UnitId};
+use crate::plan::NewScope;
+use crate::query::Refusal;
 use crate::systemd::{Job, JobState};
+use crate::text::words;
 
 const POLL: Duration = Duration::from_millis(100);
 /// Long enough for a daemon-reexec or a restart of the bus.

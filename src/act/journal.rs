@@ -5,9 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
-use crate::analysis::words;
-use crate::host::text::escape;
 use crate::host::{Machine, Pid, UnitId};
+use crate::text::{escape, words};
 
 /// Keeps an entry within one datagram.
 const PID_LIMIT: usize = 5000;

@@ -12,36 +12,12 @@ mod witness;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::analysis::Refusal;
-use crate::analysis::plan::{Plan, Work};
 use crate::collect::Collector;
 use crate::host::{Pid, UnitId};
+use crate::plan::{Plan, Report, Work};
+use crate::query::Refusal;
+
 pub use helper::Helper;
-
-/// Where the forecast was wrong: about a process, or else about a unit.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct Surprise {
-    pub pid: Option<Pid>,
-    pub subject: String,
-    pub expected: String,
-    pub observed: String,
-}
-
-/// What happened, as verified afterwards.
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    pub changed: bool,
-    pub scopes: Vec<UnitId>,
-    pub moved: Vec<Pid>,
-    pub ended: Vec<Pid>,
-    pub surprises: Vec<Surprise>,
-    pub is_up: Option<bool>,
-    /// It was carried out, and the outcome is not what was asked for.
-    pub fell_short: bool,
-    /// The lines that went to the journal.
-    pub record: Vec<String>,
-    pub error: Option<Refusal>,
-}
 
 /// Requests to stop waiting, which an action looks at between its steps.
 #[derive(Clone, Default)]
@@ -72,7 +48,7 @@ pub fn carry_out(
     let expects_termination = plan
         .findings
         .iter()
-        .any(|finding| finding.code == crate::analysis::finding::Code::CallerInside);
+        .any(|finding| finding.code == crate::findings::finding::Code::CallerInside);
     let mut actor = Actor {
         collector,
         progress,
@@ -132,7 +108,7 @@ impl Actor<'_> {
             Ok(()) => line,
             Err(error) => format!(
                 "{line} (not in the journal: {})",
-                crate::collect::explain(&error)
+                crate::text::explain(&error)
             ),
         });
     }

@@ -8,14 +8,13 @@ use rustc_hash::FxHashSet;
 
 use super::Actor;
 use super::pinned::{Pinned, is_alive};
-use crate::analysis::forecast::behaviour::Behaviour;
-use crate::analysis::plan::{NewScope, Undo};
-use crate::analysis::{Inquiry, Refusal, words};
 use crate::collect::cgroups::{Hierarchy, memberships, read_memberships};
-use crate::collect::explain;
-use crate::host::{Manager, Origin, Pid, ProcessId, Rescue, UnitId};
-use crate::snapshot::rescues;
+use crate::host::{Behaviour, Manager, Origin, Pid, ProcessId, Rescue, UnitId};
+use crate::plan::{NewScope, Undo};
+use crate::query::{Inquiry, Refusal};
+use crate::state::rescues;
 use crate::systemd::{JobState, ScopeRequest};
+use crate::text::{explain, words};
 
 const JOB_PATIENCE: Duration = Duration::from_secs(20);
 /// A family that forks needs a few rounds; one that cannot be moved would need them all.

@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::pinned::is_alive;
-use super::{Actor, Interrupts, Report, Surprise, helper};
-use crate::analysis::forecast::{Action, ComesBack, Fate, Forecast};
-use crate::analysis::{Inquiry, Refusal, words};
+use super::{Actor, Interrupts, helper};
 use crate::collect::Collector;
+use crate::forecast::{Action, ComesBack, Fate, Forecast};
 use crate::host::{Manager, Pid, ProcessId, UnitId};
+use crate::plan::{Report, Surprise};
+use crate::query::{Inquiry, Refusal};
+use crate::text::words;
 
 /// Time for a signal that was sent to take effect, and for a daemon that cannot start to say so.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -39,7 +41,7 @@ impl Expectation {
         let decided = forecast.processes.iter().filter(|outcome| {
             matches!(outcome.fate, Fate::Dies | Fate::Survives) && outcome.pid != std::process::id()
         });
-        let expect = |outcome: &crate::analysis::forecast::Outcome| {
+        let expect = |outcome: &crate::forecast::Outcome| {
             let start_time = q.host.stat(outcome.pid)?.start_time;
             Some(ExpectedProcess {
                 pid: outcome.pid,
@@ -187,21 +189,6 @@ impl Actor<'_> {
         );
         self.report.surprises = surprises;
         Ok(())
-    }
-}
-
-impl Surprise {
-    pub fn describe(&self) -> String {
-        let observed = match self.observed.as_str() {
-            "dies" => "ended",
-            "survives" => "still runs",
-            "up" => "is up",
-            _ => "is down",
-        };
-        format!(
-            "{} {observed}, against the forecast '{}'",
-            self.subject, self.expected
-        )
     }
 }
 

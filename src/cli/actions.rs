@@ -8,12 +8,14 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use super::arguments::Consent;
 use super::{Session, Status, fail, say};
 use crate::act::{self, Interrupts};
-use crate::analysis::plan::{self, Plan, Request};
-use crate::analysis::{Refusal, Unread, words};
 use crate::collect::Collector;
+use crate::plan::{self, Plan, Request};
+use crate::query::{Refusal, Unread};
 use crate::report::doc::{Doc, Tone, line, plain};
 use crate::report::{self, json, terminal};
 use crate::source::Source;
+use crate::text::json::write as write_json;
+use crate::text::words;
 
 impl Session<'_> {
     pub(super) fn act(&mut self, request: &Request, consent: &Consent) -> Result<Status, Refusal> {
@@ -135,7 +137,7 @@ impl Session<'_> {
                 .as_ref()
                 .map(|error| json::error(error, report.changed))
                 .unwrap_or_default();
-            json::write(
+            write_json(
                 io::stdout(),
                 &json::envelope(
                     &before.machine.name,

@@ -9,8 +9,8 @@ use strum::IntoEnumIterator;
 
 use super::manual::{scope_names, unit_names};
 use crate::act::Helper;
-use crate::analysis::finding::Code;
-use crate::analysis::forecast::Action;
+use crate::findings::finding::Code;
+use crate::forecast::Action;
 use crate::host::{KillMode, Pid};
 
 macro_rules! help {

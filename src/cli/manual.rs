@@ -41,7 +41,7 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
 }
 
 pub fn scope_names() -> Vec<CompletionCandidate> {
-    crate::snapshot::rescues::read_all()
+    crate::state::rescues::read_all()
         .iter()
         .map(|rescue| CompletionCandidate::new(rescue.scope.name()))
         .collect()

@@ -12,18 +12,19 @@ use std::process::ExitCode;
 use clap::Parser;
 use serde_json::Value;
 
-use crate::analysis::finding::Finding;
-use crate::analysis::forecast::Action;
-use crate::analysis::plan::{MoveOptions, Request, Target};
-use crate::analysis::{Refusal, Unread, names};
-use crate::collect::{Collector, explain, host_name};
-use crate::host::text::escape;
-use crate::host::{Manager, Pid, Text, UnitId};
+use crate::collect::{Collector, host_name};
+use crate::findings::finding::Finding;
+use crate::forecast::Action;
+use crate::host::{Manager, Pid, UnitId};
+use crate::plan::{MoveOptions, Request, Target};
+use crate::query::{Refusal, Unread, names};
 use crate::report::doc::{Doc, Tone, line};
 use crate::report::terminal::{self, Abilities};
 use crate::report::{json, process};
 use crate::snapshot;
 use crate::source::Source;
+use crate::text::json::write as write_json;
+use crate::text::{Text, escape, explain};
 use arguments::{Arguments, Command, Global, JobArguments};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,7 +84,7 @@ pub fn main() -> ExitCode {
 
 fn fail(error: &Refusal, as_json: Option<Value>) -> Status {
     say(&[line(Tone::Bad, "unitscope: ").add(Tone::Plain, error)]);
-    let _ = as_json.map(|value| json::write(io::stdout().lock(), &value));
+    let _ = as_json.map(|value| write_json(io::stdout().lock(), &value));
     Status::Failed
 }
 
@@ -117,7 +118,7 @@ fn print_generated(
         )
     };
     written(if global.json {
-        json::write(io::stdout(), &as_json())
+        write_json(io::stdout(), &as_json())
     } else {
         io::stdout().write_all(&text)
     })?;
@@ -325,7 +326,7 @@ impl Session<'_> {
         let machine = &self.source.host().machine;
         if self.global.json {
             return written(
-                json::write(
+                write_json(
                     io::BufWriter::new(io::stdout().lock()),
                     &json::envelope(&machine.name, unread, as_json()),
                 )

@@ -6,15 +6,18 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Session, Status, written};
-use crate::analysis::forecast::{self, Action, Scenario};
-use crate::analysis::overview::UnitView;
-use crate::analysis::{Refusal, findings, orphans, service_file};
 use crate::collect::environment_of;
-use crate::host::{KillMode, Pid, Text};
+use crate::findings::{self, orphans};
+use crate::forecast::{self, Action, Scenario};
+use crate::host::{KillMode, Pid};
+use crate::plan::service_file;
+use crate::query::Refusal;
+use crate::query::activity::UnitView;
 use crate::report::doc::{Doc, plain};
 use crate::report::{self, json};
 use crate::snapshot;
 use crate::source::Source;
+use crate::text::Text;
 
 impl Session<'_> {
     pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {

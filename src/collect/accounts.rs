@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::paths::read_regular;
-use super::proc_files::{explain, number};
-use crate::host::Text;
+use super::proc_files::number;
+use crate::text::{Text, explain};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Database {

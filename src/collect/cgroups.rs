@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
 use super::proc_files::{number, read_up_to};
-use crate::host::{Layout, Manager, Pid, Text, UnitId, UnitKind};
+use crate::host::{Layout, Manager, Pid, UnitId, UnitKind};
+use crate::text::Text;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const CGROUP2_MAGIC: u32 = 0x6367_7270;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use super::details::read_command;
 use super::proc_files::read_link;
 use crate::host::program::{Runs, runs};
-use crate::host::text::contains;
-use crate::host::{DatedFile, Executable, Text};
+use crate::host::{DatedFile, Executable};
+use crate::text::{Text, contains};
 
 const DELETED: &[u8] = b" (deleted)";
 

@@ -8,9 +8,9 @@ use procfs::Current;
 
 use super::accounts::Database;
 use super::paths::{if_present, is_executable, on_host};
-use super::proc_files::{explain, field, read_up_to};
-use crate::analysis::forecast::behaviour::Behaviour;
-use crate::host::{Condition, Manager, ManagerInfo, Text};
+use super::proc_files::{field, read_up_to};
+use crate::host::{Behaviour, Condition, Manager, ManagerInfo};
+use crate::text::{Text, explain};
 
 /// What a test may be compared with.
 pub struct Surroundings {

@@ -10,8 +10,8 @@ use super::proc_files::{
     bracketed, field, is_gone, namespace, numbered_entries, read_link, read_up_to,
 };
 use super::sockets::Sockets;
-use crate::host::text::contains;
-use crate::host::{Descriptors, FileKey, PipeEnd, Text};
+use crate::host::{Descriptors, FileKey, PipeEnd};
+use crate::text::{Text, contains};
 
 /// Tables that serve every process of one batch.
 #[derive(Default)]

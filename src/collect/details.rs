@@ -9,12 +9,11 @@ use procfs::process::{Limit, LimitValue, Limits};
 use super::code::{read_executable, read_libraries};
 use super::descriptors::read_descriptors;
 use super::guard::{BLOCKED, PORTION, read_each};
-use super::proc_files::{explain, field, is_gone, namespace, read_once, read_up_to, stat_in};
-use crate::host::text::contains;
+use super::proc_files::{field, is_gone, namespace, read_once, read_up_to, stat_in};
 use crate::host::{
-    Command, Context, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, Text,
-    Waiting,
+    Command, Context, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, Waiting,
 };
+use crate::text::{Text, contains, explain};
 
 /// Room for a Java class path, after which comes the class that names the program.
 const COMMAND_LIMIT: usize = 32 << 10;

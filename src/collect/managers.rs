@@ -21,7 +21,7 @@ impl Collector {
             .filter(|manager| *manager != Manager::System)
             .collect();
         for manager in users {
-            if self.links.get(manager).is_ok() {
+            if self.connections.get(manager).is_ok() {
                 self.list_units(manager);
             } else {
                 // It is tried again when an analysis next needs it.
@@ -63,11 +63,11 @@ impl Collector {
             .and_then(|service| self.host.unit(&service));
         let main = service.and_then(|service| service.run.get()?.main);
         if manager != Manager::System && service.is_none_or(|service| service.members.is_empty()) {
-            self.links.forget(manager);
+            self.connections.forget(manager);
             return Err("it is not running".into());
         }
-        let is_new = self.links.connect(manager, main, self.patience)?;
-        let (listed, notices, info) = self.links.call(manager, |systemd: &mut Systemd| {
+        let is_new = self.connections.connect(manager, main, self.patience)?;
+        let (listed, notices, info) = self.connections.call(manager, |systemd: &mut Systemd| {
             Ok((
                 systemd.list_units()?,
                 systemd.take_notices(),
@@ -146,7 +146,7 @@ impl Collector {
 
     pub(super) fn look_up(&mut self, name: UnitId) {
         let found = self
-            .links
+            .connections
             .call(name.manager, |systemd| systemd.look_up(&name))
             .map(|found| {
                 let (id, state) = found?;
@@ -165,7 +165,7 @@ impl Collector {
             .filter(|id| id.manager == manager)
             .collect();
         let aliases = self
-            .links
+            .connections
             .call(manager, |systemd| systemd.aliases(&units))
             .unwrap_or_default();
         self.host.aliases.extend(

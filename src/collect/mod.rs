@@ -4,10 +4,10 @@ mod accounts;
 pub mod cgroups;
 mod code;
 mod conditions;
+mod connections;
 mod descriptors;
 mod details;
 mod guard;
-mod links;
 mod managers;
 mod paths;
 mod proc_files;
@@ -25,24 +25,25 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
-pub use details::environment_of;
-pub use proc_files::{explain, read_stat};
-
 use crate::host::{
     Clock, Fact, Host, Machine, Manager, Need, Pid, Process, ProcessFact, UnitFact, UnitId,
 };
-use crate::snapshot::rescues;
+use crate::state::rescues;
 use crate::systemd::{BusError, Systemd};
+use crate::text::explain;
 use accounts::Database;
 use cgroups::Hierarchy;
 use guard::{BLOCKED, read_each, read_one};
+
+pub use details::environment_of;
+pub use proc_files::read_stat;
 
 const LIST_PROC_EVERY: u64 = 10;
 
 pub struct Collector {
     pub host: Host,
     pub hierarchy: Hierarchy,
-    links: links::Links,
+    connections: connections::Connections,
     /// How long to wait for a new connection before going on without it.
     pub patience: Duration,
     scanned_at: Option<Instant>,
@@ -66,7 +67,7 @@ pub fn read_clock() -> Clock {
     }
 }
 
-pub fn host_name() -> crate::host::Text {
+pub fn host_name() -> crate::text::Text {
     rustix::system::uname().nodename().to_bytes().into()
 }
 
@@ -90,7 +91,7 @@ impl Default for Collector {
                 ..Host::default()
             },
             hierarchy,
-            links: links::Links::default(),
+            connections: connections::Connections::default(),
             patience: Duration::MAX,
             scanned_at: None,
             scans: 0,
@@ -252,19 +253,19 @@ impl Collector {
         manager: Manager,
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
     ) -> Result<T, String> {
-        if self.links.get(manager).is_err() {
+        if self.connections.get(manager).is_err() {
             self.list_units(manager);
         }
-        self.links.call(manager, calls)
+        self.connections.call(manager, calls)
     }
 
     pub fn idle(&mut self, until: Instant, wake: BorrowedFd) {
-        self.links.idle(until, wake);
+        self.connections.idle(until, wake);
     }
 
     /// Before anything that could leave a connection unread, such as a question or Ctrl-Z.
     pub fn disconnect(&mut self) {
-        self.links.close_all();
+        self.connections.close_all();
     }
 }
 

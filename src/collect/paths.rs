@@ -11,7 +11,8 @@ use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::proc_files::namespace;
-use crate::host::{FileInfo, Text};
+use crate::host::FileInfo;
+use crate::text::Text;
 
 /// The path as PID 1 sees it: unitscope may be running inside a unit with its own /tmp or /home.
 pub fn on_host(path: &Path) -> PathBuf {

@@ -8,22 +8,14 @@ use std::sync::LazyLock;
 use nix::time::{ClockId, clock_gettime};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use crate::host::{Life, Masks, Pid, SignalSet, Stat, Text};
+use crate::host::{Life, Masks, Pid, SignalSet, Stat};
+use crate::text::Text;
 
 const KERNEL_THREAD_FLAG: u64 = 0x0020_0000;
 
 pub fn is_gone(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::NotFound
         || error.raw_os_error() == Some(rustix::io::Errno::SRCH.raw_os_error())
-}
-
-/// An I/O error without its "(os error N)".
-pub fn explain(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error")
-        .next()
-        .unwrap_or(&text)
-        .to_lowercase()
 }
 
 /// Starting each lookup at an open /proc saves a seventh of a scan.

@@ -7,8 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cgroups::{Hierarchy, Place};
 use super::guard::{BLOCKED, PORTION, read_each};
-use super::proc_files::{cpu_time, explain, is_gone, numbered_entries, read_stat};
-use crate::host::{Fact, Host, Life, Pid, Process, Text, UnitId};
+use super::proc_files::{cpu_time, is_gone, numbered_entries, read_stat};
+use crate::host::{Fact, Host, Life, Pid, Process, UnitId};
+use crate::text::{Text, explain};
 
 const HIDDEN: &str = "/proc hides it (hidepid)";
 

@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use super::proc_files::{namespace, number};
-use crate::host::{Listener, Text};
+use crate::host::Listener;
+use crate::text::Text;
 
 #[derive(Default)]
 pub struct Sockets {

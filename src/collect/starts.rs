@@ -6,10 +6,9 @@ use std::process::{Command, Stdio};
 use super::accounts::Database;
 use super::conditions::{Surroundings, test};
 use super::guard::{BLOCKED, read_each, read_one};
-use super::proc_files::explain;
-use crate::analysis::forecast::behaviour::Behaviour;
-use crate::host::{Clock, Condition, Fact, Manager, Start, Text, UnitId};
+use crate::host::{Behaviour, Clock, Condition, Fact, Manager, Start, UnitId};
 use crate::systemd::{BusError, Systemd};
+use crate::text::{Text, explain};
 
 pub fn test_conditions(
     systemd: &mut Systemd,

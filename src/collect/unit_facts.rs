@@ -1,8 +1,7 @@
 //! Facts about units that are read only when an analysis asks.
 
 use super::{Collector, starts, unit_files};
-use crate::analysis::forecast::behaviour::Behaviour;
-use crate::host::{Fact, Manager, Trigger, Unit, UnitFact, UnitId};
+use crate::host::{Behaviour, Fact, Manager, Trigger, Unit, UnitFact, UnitId};
 use crate::systemd::{BusError, FileList, Reading, Systemd};
 
 impl Collector {
@@ -70,7 +69,7 @@ impl Collector {
             return;
         }
         let clock = self.host.clock;
-        let outcome = self.links.call(manager, |systemd| {
+        let outcome = self.connections.call(manager, |systemd| {
             let facts = systemd.read(&units, clock)?;
             let behaviour = Behaviour::of(&self.host.machine, &systemd.info);
             finish(systemd, behaviour, facts)

@@ -7,11 +7,10 @@ use rustc_hash::FxHashSet;
 
 use super::guard::{BLOCKED, read_each, read_one};
 use super::paths::{on_host, read_regular, with_rights_of};
-use super::proc_files::explain;
 use super::unit_syntax::read_unit_file;
-use crate::analysis::forecast::behaviour::Behaviour;
-use crate::host::{Fact, Manager, Text, UnitFile, UnitFiles, UnitId};
+use crate::host::{Behaviour, Fact, Manager, UnitFile, UnitFiles, UnitId};
 use crate::systemd::{BusError, FileList, Systemd};
+use crate::text::{Text, explain};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 

@@ -1,10 +1,11 @@
 //! Plain data about one host at one moment. Nothing here reads or decides.
 
+mod behaviour;
 mod fact;
 mod process;
 pub mod program;
 mod signal;
-pub mod text;
+
 mod unit;
 mod unit_files;
 mod unit_id;
@@ -17,10 +18,12 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use strum::{Display, EnumString, IntoStaticStr};
 
+use crate::text::{Text, words};
+
+pub use behaviour::Behaviour;
 pub use fact::Fact;
 pub use process::*;
 pub use signal::{Masks, Signal, SignalSet};
-pub use text::Text;
 pub use unit::*;
 pub use unit_files::*;
 pub use unit_id::{Manager, UnitId, UnitKind};
@@ -124,6 +127,11 @@ impl Clock {
     pub fn since(&self, monotonic: u64) -> Duration {
         Duration::from_micros(self.monotonic.saturating_sub(monotonic))
     }
+
+    /// How long ago a time on the monotonic clock was, in whole seconds.
+    pub fn ago(&self, monotonic: u64) -> String {
+        words::span(Duration::from_secs(self.since(monotonic).as_secs()))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -211,6 +219,15 @@ impl Host {
             .map(Command::words)
             .unwrap_or_default();
         program::program_name(stat.name.bytes(), &words).into()
+    }
+
+    /// "solr (2231)"
+    pub fn label(&self, pid: Pid) -> String {
+        format!("{} ({pid})", words::short_program(&self.program(pid)))
+    }
+
+    pub fn labels(&self, pids: &[Pid]) -> String {
+        words::list_of(pids.len(), pids.iter().map(|pid| self.label(*pid)))
     }
 
     pub fn children(&self, pid: Pid) -> &[Pid] {

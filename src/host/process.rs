@@ -2,7 +2,8 @@
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Fact, Masks, Text, UnitId};
+use super::{Fact, Masks, UnitId};
+use crate::text::Text;
 
 pub type Pid = u32;
 

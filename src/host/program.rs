@@ -1,6 +1,6 @@
 //! Which program a command line runs: for an interpreter, its script, module or jar.
 
-use super::text::file_name;
+use crate::text::file_name;
 
 struct Interpreter {
     names: &'static [&'static str],

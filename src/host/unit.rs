@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Fact, Pid, Signal, Text, UnitFiles, UnitId};
+use super::{Fact, Pid, Signal, UnitFiles, UnitId};
+use crate::text::{Text, words};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unit {
@@ -149,6 +150,23 @@ pub struct Exec {
     pub path: Text,
     pub args: Vec<Text>,
     pub may_fail: bool,
+}
+
+impl Exec {
+    /// The commands on one short line.
+    pub fn line_of(commands: &[Self]) -> String {
+        let lines: Vec<String> = commands
+            .iter()
+            .map(|exec| {
+                exec.args
+                    .iter()
+                    .map(Text::to_string)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            })
+            .collect();
+        words::cut(&lines.join("; "), 120)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]

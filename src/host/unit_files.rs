@@ -2,7 +2,7 @@
 
 use strum::{EnumString, IntoStaticStr};
 
-use super::Text;
+use crate::text::Text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UnitFiles {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use strum::{EnumString, IntoStaticStr};
 
-use super::text::hex_except;
+use crate::text::hex_except;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Manager {
@@ -150,6 +150,21 @@ impl UnitId {
             is_name_byte(*byte)
         });
         Self::new(manager, &name).or_else(|| Self::new(manager, &format!("{name}.service")))
+    }
+
+    /// A system unit's name, or `UID/name`. Stored formats depend on this spelling.
+    pub fn qualified(&self) -> String {
+        self.manager.uid().map_or_else(
+            || self.name().to_owned(),
+            |uid| format!("{uid}/{}", self.name),
+        )
+    }
+
+    pub fn from_qualified(text: &str) -> Option<Self> {
+        match text.split_once('/') {
+            Some((uid, name)) => Self::new(Manager::User(uid.parse().ok()?), name),
+            None => Self::new(Manager::System, text),
+        }
     }
 
     pub fn name(&self) -> &str {

@@ -4,10 +4,10 @@ use std::fmt::{Display, Write};
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::analysis::finding::Severity;
-use crate::analysis::forecast::Fate;
-use crate::analysis::roles::Role;
-use crate::host::text::{escape, is_unprintable};
+use crate::findings::finding::Severity;
+use crate::forecast::Fate;
+use crate::query::roles::Role;
+use crate::text::{escape, is_unprintable};
 
 /// Colour only ever repeats a word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! Findings as text.
 
 use super::doc::{Doc, Line, Tone, labelled, line, plain};
-use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::words;
+use crate::findings::finding::{Finding, Severity};
+use crate::text::words;
 
 pub fn headline(finding: &Finding) -> Line {
     line(finding.severity.into(), finding.severity)

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use super::doc::{Doc, Line, Tone, cell, labelled, line, plain, table};
-use crate::analysis::finding::Severity;
-use crate::analysis::forecast::{
-    Action, ComesBack, Comparison, Fate, Forecast, OtherUnit, Outcome,
-};
-use crate::analysis::words;
+use crate::findings::finding::Severity;
+use crate::forecast::{Action, ComesBack, Comparison, Fate, Forecast, OtherUnit, Outcome};
 use crate::host::Host;
+use crate::text::words;
 
 pub fn heading(forecast: &Forecast) -> Line {
     let heading = line(
@@ -45,7 +43,7 @@ pub fn verdict(forecast: &Forecast) -> Line {
 }
 
 fn timeline(forecast: &Forecast) -> Doc {
-    let step = |(index, step): (usize, &crate::analysis::forecast::Step)| {
+    let step = |(index, step): (usize, &crate::forecast::Step)| {
         let when = match index
             .checked_sub(1)
             .map(|before| forecast.timeline[before].at)

@@ -1,56 +1,18 @@
 //! The JSON that scripts depend on. Add fields freely; rename or remove none.
 
-use std::io::{self, Write};
-
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::act::Report;
-use crate::analysis::finding::Finding;
-use crate::analysis::forecast::Forecast;
-use crate::analysis::orphans::Orphan;
-use crate::analysis::overview::UnitView;
-use crate::analysis::plan::{NewScope, Plan, Work};
-use crate::analysis::roles::Role;
-use crate::analysis::{Refusal, Unread};
-use crate::host::text::{is_unprintable, unicode};
-use crate::host::{Host, Pid, Text, UnitId};
+use crate::findings::finding::Finding;
+use crate::findings::orphans::Orphan;
+use crate::forecast::Forecast;
+use crate::host::{Host, Pid, UnitId};
+use crate::plan::{NewScope, Plan, Report, Work};
+use crate::query::activity::UnitView;
+use crate::query::roles::Role;
+use crate::query::{Refusal, Unread};
+use crate::text::{Text, unicode};
 
 const SCHEMA: u32 = 1;
-
-/// JSON lets C1 controls and bidi marks stand raw, and a terminal would act on them.
-struct Printable;
-
-impl serde_json::ser::Formatter for Printable {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        writer: &mut W,
-        fragment: &str,
-    ) -> io::Result<()> {
-        for part in fragment.split_inclusive(is_unprintable) {
-            let last = part
-                .chars()
-                .next_back()
-                .filter(|last| is_unprintable(*last));
-            writer.write_all(&part.as_bytes()[..part.len() - last.map_or(0, char::len_utf8)])?;
-            for unit in last
-                .into_iter()
-                .flat_map(|last| last.encode_utf16(&mut [0; 2]).to_vec())
-            {
-                write!(writer, "\\u{unit:04x}")?;
-            }
-        }
-        Ok(())
-    }
-}
-
-pub fn write(mut output: impl Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(
-        &mut output,
-        Printable,
-    ))?;
-    output.write_all(b"\n")
-}
 
 pub fn merged(base: Value, more: Value) -> Value {
     let fields = |value| {

@@ -3,10 +3,9 @@
 use super::doc::{Doc, Tone, labelled, line, plain};
 use super::process::command_line;
 use super::{findings, forecast};
-use crate::act::Report;
-use crate::analysis::plan::{NewScope, Plan, Work};
-use crate::analysis::words;
 use crate::host::{Host, Pid};
+use crate::plan::{NewScope, Plan, Report, Work};
+use crate::text::words;
 
 const LISTED: usize = 12;
 
@@ -31,17 +30,8 @@ fn processes(host: &Host, pids: impl IntoIterator<Item = Pid>) -> Doc {
     doc
 }
 
-fn label(host: &Host, pid: Pid) -> String {
-    format!("{} ({pid})", words::short_program(&host.program(pid)))
-}
-
 fn labels(host: &Host, pids: impl IntoIterator<Item = Pid>) -> String {
-    words::list(
-        &pids
-            .into_iter()
-            .map(|pid| label(host, pid))
-            .collect::<Vec<_>>(),
-    )
+    host.labels(&pids.into_iter().collect::<Vec<_>>())
 }
 
 fn scope(host: &Host, scope: &NewScope) -> Doc {
@@ -68,7 +58,7 @@ fn scope(host: &Host, scope: &NewScope) -> Doc {
             format_args!(
                 "descriptor {} of {} goes to the journal once {readers} has ended",
                 drain.pipe.fd,
-                label(host, drain.writer.pid)
+                host.label(drain.writer.pid)
             ),
         ));
     }

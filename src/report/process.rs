@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::doc::{Doc, Line, Tone, labelled, line, plain};
-use crate::analysis::forecast::Forecast;
-use crate::analysis::{Inquiry, words};
+use crate::forecast::Forecast;
 use crate::host::program::{Runs, runs};
-use crate::host::text::{escape, file_name};
 use crate::host::{Host, Pid, Stat};
+use crate::query::Inquiry;
+use crate::text::{escape, file_name, words};
 
 const DEEPEST_INDENT: u32 = 8;
 
@@ -317,7 +317,7 @@ fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
 }
 
 /// What could not be read, for the foot of an answer.
-pub fn unread(unread: &[crate::analysis::Unread]) -> Vec<Line> {
+pub fn unread(unread: &[crate::query::Unread]) -> Vec<Line> {
     unread
         .iter()
         .map(|entry| {

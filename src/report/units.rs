@@ -2,10 +2,10 @@
 
 use super::doc::{Doc, Line, Tone, cell, line, plain, table};
 use super::process::{age, branch, command_line, or_unknown, parent, user};
-use crate::analysis::orphans::Orphan;
-use crate::analysis::overview::{Activity, UnitView};
-use crate::analysis::words;
+use crate::findings::orphans::Orphan;
 use crate::host::{Host, UnitId};
+use crate::query::activity::{Activity, UnitView};
+use crate::text::words;
 
 const COMMAND_LIMIT: usize = 300;
 
@@ -35,7 +35,7 @@ pub fn heading(host: &Host, view: &UnitView) -> Line {
 }
 
 pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
-    let row = |view: &UnitView, member: &crate::analysis::roles::Member| {
+    let row = |view: &UnitView, member: &crate::query::roles::Member| {
         let pid = member.pid;
         let home = host
             .process(pid)

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{self, Fact, Signal, SignalSet, Text, UnitId};
+use crate::host::{self, Fact, Signal, SignalSet, UnitId};
+use crate::text::Text;
+use crate::text::json::Bytes;
 
 pub trait Stores<T>: Sized {
     fn store(value: &T) -> Self;
@@ -72,46 +74,24 @@ as_word!(
     host::Layout
 );
 
-/// A system unit's name, or `UID/name`.
 impl Stores<UnitId> for String {
     fn store(unit: &UnitId) -> Self {
-        unit.manager.uid().map_or_else(
-            || unit.name().to_owned(),
-            |uid| format!("{uid}/{}", unit.name()),
-        )
+        unit.qualified()
     }
 
     fn load(self) -> Result<UnitId, String> {
-        let unit = match self.split_once('/') {
-            Some((uid, name)) => uid
-                .parse()
-                .ok()
-                .and_then(|uid| UnitId::new(host::Manager::User(uid), name)),
-            None => UnitId::new(host::Manager::System, &self),
-        };
-        unit.ok_or_else(|| format!("'{}' is not a unit name", Text::from(self.as_str())))
+        UnitId::from_qualified(&self)
+            .ok_or_else(|| format!("'{}' is not a unit name", Text::from(self)))
     }
-}
-
-/// A string, or its bytes where they are not UTF-8.
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Bytes {
-    Utf8(String),
-    Raw(Vec<u8>),
 }
 
 impl Stores<Text> for Bytes {
     fn store(text: &Text) -> Self {
-        String::from_utf8(text.bytes().to_vec())
-            .map_or_else(|error| Self::Raw(error.into_bytes()), Self::Utf8)
+        text.into()
     }
 
     fn load(self) -> Result<Text, String> {
-        Ok(match self {
-            Self::Utf8(text) => text.into(),
-            Self::Raw(bytes) => bytes.as_slice().into(),
-        })
+        Ok(self.into())
     }
 }
 

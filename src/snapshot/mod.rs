@@ -1,7 +1,7 @@
 //! A host saved to a file: one JSON document with a format version.
 
 mod convert;
-pub mod rescues;
+
 mod v1;
 
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -10,9 +10,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::collect::explain;
-use crate::host::text::escape;
 use crate::host::{Fact, Host, Pid};
+use crate::text::{escape, explain};
 use convert::Stores;
 
 const FORMAT: &str = "unitscope-snapshot";
@@ -75,7 +74,7 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
         serde_json::from_reader(BufReader::new(&mut limited)).map_err(|error| match () {
             () if limited.limit() == 0 => SnapshotError::Oversized,
             () if error.is_eof() => SnapshotError::Truncated,
-            () => SnapshotError::Damaged(crate::analysis::words::cut(
+            () => SnapshotError::Damaged(crate::text::words::cut(
                 &escape(error.to_string().as_bytes()),
                 200,
             )),
@@ -116,7 +115,7 @@ fn restore_invariants(host: &mut Host) {
 
 pub fn write(host: &Host, output: impl Write) -> io::Result<()> {
     let mut output = BufWriter::new(output);
-    crate::report::json::write(&mut output, &v1::Snapshot::store(host))?;
+    crate::text::json::write(&mut output, &v1::Snapshot::store(host))?;
     output.flush()
 }
 

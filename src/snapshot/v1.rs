@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::convert::{Bytes, Read, Stores, records};
+use super::convert::{Read, Stores, records};
 use crate::host;
+use crate::text::json::Bytes;
 
 records! {
     Machine {

@@ -18,7 +18,7 @@ use rustix::net::{
 use zbus::message::{PrimaryHeader, Type};
 use zbus::{Message, ObjectPath};
 
-use crate::host::text::{escape, hex_except};
+use crate::text::{escape, hex_except};
 
 /// dbus-daemon fails a client's calls beyond 128 pending ones.
 const WINDOW: usize = 100;

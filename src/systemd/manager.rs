@@ -183,7 +183,7 @@ impl Systemd {
     }
 
     /// The manager's environment block, for ConditionEnvironment. It is never stored.
-    pub fn environment(&mut self) -> Result<Vec<crate::host::Text>, BusError> {
+    pub fn environment(&mut self) -> Result<Vec<crate::text::Text>, BusError> {
         Ok(self
             .manager_properties(&["Environment"])?
             .texts("Environment"))

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use zbus::Variant;
 
-use crate::host::{Exec, Signal, Text};
+use crate::host::{Exec, Signal};
+use crate::text::Text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {

@@ -7,11 +7,11 @@ use strum::IntoEnumIterator;
 use super::bus::BusError;
 use super::manager::{On, Query, Systemd};
 use super::properties::{Properties, Value};
-use crate::host::text::hex_except;
 use crate::host::{
     Account, Clock, Condition, Edge, Fact, History, Limits, Links, Manager, Run, Settings, Signal,
-    Start, State, Text, Trigger, Unit, UnitId, UnitKind,
+    Start, State, Trigger, Unit, UnitId, UnitKind,
 };
+use crate::text::{Text, hex_except};
 
 /// A fact that is read from a unit's properties.
 pub trait Reading: Sized {

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use super::dialog::Dialog;
-use super::sample::{Focus, Sample, Stray, UnitRow};
-use crate::analysis::finding::{Code, Finding};
-use crate::analysis::roles::Member;
+use super::view_model::{Focus, Stray, UnitRow, ViewModel};
+use crate::findings::finding::{Code, Finding};
 use crate::host::{Pid, ProcessId, UnitId};
+use crate::query::roles::Member;
 use crate::report::doc::Tone;
 use crate::report::process::{command_line, listening_ports};
 
@@ -56,8 +56,8 @@ impl<K: PartialEq + Clone> Cursor<K> {
 
 #[derive(Default)]
 pub struct App {
-    pub sample: Sample,
-    pub has_sample: bool,
+    pub model: ViewModel,
+    pub has_model: bool,
     /// "demo" or "snapshot".
     pub saved_as: Option<String>,
     pub why_unchangeable: Option<String>,
@@ -80,7 +80,7 @@ pub struct App {
     pub notice: Option<(Tone, String)>,
     pub record: Vec<String>,
     pub last_scope: Option<UnitId>,
-    /// Positions in the sample of what the search leaves.
+    /// Positions in the model of what the search leaves.
     pub unit_rows: Vec<usize>,
     pub orphan_rows: Vec<usize>,
     pub finding_rows: Vec<usize>,
@@ -88,7 +88,7 @@ pub struct App {
 
 impl App {
     pub fn selected_unit(&self) -> Option<&UnitRow> {
-        self.sample
+        self.model
             .overview
             .units
             .get(*self.unit_rows.get(self.unit.row)?)
@@ -99,14 +99,14 @@ impl App {
     }
 
     pub fn selected_orphan(&self) -> Option<&Stray> {
-        self.sample
+        self.model
             .overview
             .strays
             .get(*self.orphan_rows.get(self.orphan.row)?)
     }
 
     pub fn selected_finding(&self) -> Option<&Finding> {
-        self.sample
+        self.model
             .checked
             .findings
             .get(*self.finding_rows.get(self.finding.row)?)
@@ -129,7 +129,7 @@ impl App {
     }
 
     pub fn process_matches(&self, pid: Pid) -> bool {
-        let host = &self.sample.host;
+        let host = &self.model.host;
         let is_port = |number| {
             listening_ports(host, pid)
                 .iter()
@@ -147,20 +147,20 @@ impl App {
         if !self
             .unit_rows
             .iter()
-            .any(|index| self.sample.overview.units[*index].view.id == unit)
+            .any(|index| self.model.overview.units[*index].view.id == unit)
         {
             self.search.clear();
         }
         (self.unit.key, self.has_chosen) = (Some(unit), true);
         self.member.key =
-            pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
+            pid.map(|pid| (pid, self.model.host.stat(pid).map(|stat| stat.start_time)));
     }
 
-    /// Brings the lists and selections in line with the sample and the search.
+    /// Brings the lists and selections in line with the model and the search.
     pub fn reconcile(&mut self) {
         let (overview, checked) = (
-            std::sync::Arc::clone(&self.sample.overview),
-            std::sync::Arc::clone(&self.sample.checked),
+            std::sync::Arc::clone(&self.model.overview),
+            std::sync::Arc::clone(&self.model.checked),
         );
         let is_listed = |row: &UnitRow| match self.search.as_str() {
             "" => {
@@ -253,7 +253,7 @@ impl App {
         if let Some((unit, pid)) = followed {
             self.unit.key = Some(unit);
             self.member.key =
-                pid.map(|pid| (pid, self.sample.host.stat(pid).map(|stat| stat.start_time)));
+                pid.map(|pid| (pid, self.model.host.stat(pid).map(|stat| stat.start_time)));
         } else if !self.has_chosen {
             (self.unit.key, self.unit.row, self.member.key) = (None, 0, None);
         }
@@ -268,7 +268,7 @@ impl App {
         self.follow_member(
             before != self.unit.key || self.member.key.is_none() && self.pane != Pane::Members,
         );
-        let host = &self.sample.host;
+        let host = &self.model.host;
         self.marked.retain(|id| host.is_alive(*id));
     }
 
@@ -290,10 +290,7 @@ impl App {
             .map(|member| {
                 (
                     member.pid,
-                    self.sample
-                        .host
-                        .stat(member.pid)
-                        .map(|stat| stat.start_time),
+                    self.model.host.stat(member.pid).map(|stat| stat.start_time),
                 )
             })
             .collect();
@@ -309,7 +306,7 @@ impl App {
             .skip(self.orphan.row.saturating_sub(reach))
             .take(reach + self.orphan.row.min(reach));
         let mut orphan_units: Vec<UnitId> = near
-            .map(|index| self.sample.overview.strays[*index].unit.clone())
+            .map(|index| self.model.overview.strays[*index].unit.clone())
             .collect();
         orphan_units.dedup();
         Focus {
@@ -327,8 +324,8 @@ impl App {
     }
 
     /// Only if it is about what is selected now: another unit's fates must never show, even for a frame.
-    pub fn forecast(&self) -> Option<&crate::analysis::forecast::Forecast> {
-        let closeup = &self.sample.closeup;
+    pub fn forecast(&self) -> Option<&crate::forecast::Forecast> {
+        let closeup = &self.model.closeup;
         closeup.forecast.as_ref().filter(|_| {
             closeup.focus.unit == self.unit.key && closeup.focus.shows_stop == self.shows_stop
         })

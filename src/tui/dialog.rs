@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use super::sample::Page;
+use super::view_model::Page;
 use super::worker::Proposal;
 use crate::act::Interrupts;
-use crate::analysis::plan::{Request, Target};
 use crate::host::Signal;
+use crate::plan::{Request, Target};
 use crate::report::doc::Doc;
 
 pub const SIGNALS: [Signal; 9] = [

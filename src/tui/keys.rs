@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use crate::report::doc::{Doc, Tone, line, plain};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Command {
+pub enum Intent {
     Up,
     Down,
     PageUp,
@@ -59,7 +59,7 @@ enum Key {
 
 struct Binding {
     keys: &'static [Key],
-    command: Command,
+    command: Intent,
     group: Group,
     /// For the key bar, and for the help.
     word: &'static str,
@@ -68,7 +68,7 @@ struct Binding {
 
 macro_rules! bindings {
     ($($group:ident { $($($key:expr),+ => $command:ident, $word:literal, $help:literal;)* })*) => {
-        &[$($(Binding { keys: &[$($key),+], command: Command::$command, group: Group::$group, word: $word, help: $help },)*)*]
+        &[$($(Binding { keys: &[$($key),+], command: Intent::$command, group: Group::$group, word: $word, help: $help },)*)*]
     };
 }
 
@@ -123,7 +123,7 @@ const BINDINGS: &[Binding] = bindings! {
 };
 
 /// A plan's keys work only in a plan, and there they take the place of those that start one.
-pub fn command(event: KeyEvent, is_in_plan: bool) -> Option<Command> {
+pub fn command(event: KeyEvent, is_in_plan: bool) -> Option<Intent> {
     let pressed = match event.code {
         _ if event.modifiers.contains(KeyModifiers::ALT) => return None,
         KeyCode::Char(character) if event.modifiers.contains(KeyModifiers::CONTROL) => {
@@ -153,7 +153,7 @@ fn name(key: Key) -> String {
 }
 
 /// The command's first key, and its word.
-pub fn hint(command: Command) -> (String, &'static str) {
+pub fn hint(command: Intent) -> (String, &'static str) {
     BINDINGS
         .iter()
         .find(|binding| binding.command == command)

@@ -3,14 +3,14 @@
 pub mod app;
 mod dialog;
 pub mod draw;
+mod findings_cache;
 mod keys;
 mod layout;
+pub mod refresher;
 mod requests;
-mod sample;
-pub mod sampler;
-mod survey;
 mod terminal;
 pub mod update;
+mod view_model;
 pub mod worker;
 
 use std::io;
@@ -20,21 +20,20 @@ use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::act::Report;
-use crate::analysis::Refusal;
-use crate::analysis::plan::Request;
 use crate::host::{Manager, UnitId};
+use crate::plan::{Report, Request};
+use crate::query::Refusal;
 use crate::report::doc::{Doc, Tone, labelled, line};
 use crate::report::terminal::Abilities;
 use crate::source::Source;
 use app::App;
-use sampler::{Order, Remote, Sampler};
+use refresher::{Order, Refresher, Remote};
 use update::Effect;
 
 pub enum Event {
     Key(crossterm::event::KeyEvent),
     Resized(u16, u16),
-    Sampled(Box<sample::Sample>),
+    Refreshed(Box<view_model::ViewModel>),
     /// The unit that --unit names.
     Pinned(UnitId),
     Planned(Request, Result<Box<worker::Proposal>, Refusal>),
@@ -88,7 +87,7 @@ pub fn run(
         .map_err(|error| {
             Refusal::new(
                 "terminal",
-                format!("the screen failed: {}", crate::collect::explain(&error)),
+                format!("the screen failed: {}", crate::text::explain(&error)),
             )
         })?
         .map_or(Ok(()), Err)
@@ -108,14 +107,14 @@ async fn event_loop(
         signal(SignalKind::interrupt())?,
     );
     let mut stop = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
-    let mut remote = Sampler::new(source).spawn(unit, send.clone())?;
+    let mut remote = Refresher::new(source).spawn(unit, send.clone())?;
     let mut screen = terminal::enter()?;
     let (for_keys, for_hangup) = (send.clone(), send.clone());
     spawn(move || terminal::read_keys(for_keys))?;
     spawn(move || terminal::watch_for_hangup(for_hangup))?;
     let (abilities, mut focus, mut is_leaving) = (Abilities::detect(), None, false);
     loop {
-        // The newest sample wins: draw only when nothing else is waiting.
+        // The newest model wins: draw only when nothing else is waiting.
         if events.is_empty() && !is_leaving {
             let drawn = screen.show(|buffer| {
                 app.size = (buffer.area.width, buffer.area.height);
@@ -123,7 +122,7 @@ async fn event_loop(
             });
             is_leaving = drawn.is_err();
         }
-        if app.has_sample && focus.replace(app.focus()) != focus {
+        if app.has_model && focus.replace(app.focus()) != focus {
             remote.send(Order::Focus(app.focus()));
         }
         // An action that has begun is seen through and recorded, with or without a terminal.
@@ -144,7 +143,7 @@ async fn event_loop(
         let send = send.clone();
         match effect {
             Some(Effect::Plan(request)) => {
-                let saved = app.saved_as.is_some().then(|| app.sample.host.clone());
+                let saved = app.saved_as.is_some().then(|| app.model.host.clone());
                 spawn(move || send(worker::plan(saved, request)))?;
             }
             Some(Effect::CarryOut(plan, interrupts)) => {

@@ -2,18 +2,18 @@
 
 use super::app::{App, Pane};
 use super::dialog::Content;
-use super::keys::Command;
+use super::keys::Intent;
 use super::update::Effect;
-use crate::analysis::finding::Code;
-use crate::analysis::forecast::Action;
-use crate::analysis::plan::{MoveOptions, Request, Target};
+use crate::findings::finding::Code;
+use crate::forecast::Action;
 use crate::host::Pid;
+use crate::plan::{MoveOptions, Request, Target};
 use crate::report::doc::Tone;
 
 impl App {
-    pub(super) fn begin(&mut self, command: Command) -> Option<Effect> {
+    pub(super) fn begin(&mut self, command: Intent) -> Option<Effect> {
         let outcome = match command {
-            Command::Signal => self
+            Intent::Signal => self
                 .chosen()
                 .ok_or("Select or mark a process first: Tab goes to the members.")
                 .map(|targets| {
@@ -35,7 +35,7 @@ impl App {
             .into_iter()
             .map(|pid| Target {
                 pid,
-                start_time: self.sample.host.stat(pid).map(|stat| stat.start_time),
+                start_time: self.model.host.stat(pid).map(|stat| stat.start_time),
             })
             .collect();
         (!targets.is_empty()).then_some(targets)
@@ -60,7 +60,7 @@ impl App {
                 .iter()
                 .filter(|member| member.is_stray_root())
                 .map(|member| member.pid)
-                .filter(|pid| Some(*pid) != self.sample.host.machine.caller)
+                .filter(|pid| Some(*pid) != self.model.host.machine.caller)
         };
         let doomed = self
             .forecast()
@@ -72,7 +72,7 @@ impl App {
             .or_else(|| self.targets(roots()))
     }
 
-    fn request(&self, command: Command) -> Result<Request, &'static str> {
+    fn request(&self, command: Intent) -> Result<Request, &'static str> {
         let of_finding = || self.selected_finding().and_then(|found| found.unit.clone());
         let unit = if self.pane == Pane::Findings {
             of_finding()
@@ -81,7 +81,7 @@ impl App {
         }
         .ok_or("No unit is selected.");
         Ok(match command {
-            Command::Move => {
+            Intent::Move => {
                 let targets = self
                     .chosen()
                     .or_else(|| self.strays())
@@ -91,8 +91,8 @@ impl App {
                     options: MoveOptions::default(),
                 }
             }
-            Command::Restart | Command::Stop => {
-                let action = if command == Command::Restart {
+            Intent::Restart | Intent::Stop => {
+                let action = if command == Intent::Restart {
                     Action::Restart
                 } else {
                     Action::Stop
@@ -104,9 +104,9 @@ impl App {
                     drain: false,
                 }
             }
-            Command::Undo => {
+            Intent::Undo => {
                 let selected = unit.ok().filter(|unit| {
-                    self.sample
+                    self.model
                         .host
                         .rescues
                         .iter()
@@ -118,11 +118,11 @@ impl App {
                         .ok_or("Select a scope that unitscope made.")?,
                 }
             }
-            Command::Reap => {
+            Intent::Reap => {
                 let targets = self.chosen().unwrap_or_default();
                 let home = targets
                     .first()
-                    .and_then(|first| self.sample.host.process(first.pid))
+                    .and_then(|first| self.model.host.process(first.pid))
                     .map(|process| process.unit.clone());
                 Request::Reap {
                     unit: home.map_or(unit, Ok)?,
@@ -136,7 +136,7 @@ impl App {
 }
 
 /// The request with one option switched, if the key has a meaning for it.
-pub fn toggled(request: &Request, command: Command) -> Option<Request> {
+pub fn toggled(request: &Request, command: Intent) -> Option<Request> {
     let mut request = request.clone();
     let option = option(&mut request, command)?.1;
     *option = !*option;
@@ -144,11 +144,11 @@ pub fn toggled(request: &Request, command: Command) -> Option<Request> {
 }
 
 /// What the key switches, and its name.
-pub fn option(request: &mut Request, command: Command) -> Option<(&'static str, &mut bool)> {
+pub fn option(request: &mut Request, command: Intent) -> Option<(&'static str, &mut bool)> {
     Some(match (command, request) {
-        (Command::ToggleRescue, Request::Job { rescue, .. }) => ("rescue", rescue),
+        (Intent::ToggleRescue, Request::Job { rescue, .. }) => ("rescue", rescue),
         (
-            Command::ToggleDrain,
+            Intent::ToggleDrain,
             Request::Job {
                 rescue: true,
                 drain,
@@ -159,11 +159,11 @@ pub fn option(request: &mut Request, command: Command) -> Option<(&'static str, 
                 ..
             },
         ) => ("drain", drain),
-        (Command::ToggleExtent, Request::Move { options, .. }) => {
+        (Intent::ToggleExtent, Request::Move { options, .. }) => {
             ("leave children", &mut options.only)
         }
-        (Command::ToggleExtent, Request::Signal { whole_tree, .. }) => ("whole tree", whole_tree),
-        (Command::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => {
+        (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => ("whole tree", whole_tree),
+        (Intent::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => {
             ("all leftovers", all)
         }
         _ => return None,

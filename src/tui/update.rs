@@ -5,10 +5,10 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::Event;
 use super::app::{App, Pane};
 use super::dialog::{Content, Dialog, SIGNALS};
-use super::keys::{self, Command};
-use super::sample::Page;
-use crate::act::{Interrupts, Report};
-use crate::analysis::plan::{Plan, Request};
+use super::keys::{self, Intent};
+use super::view_model::Page;
+use crate::act::Interrupts;
+use crate::plan::{Plan, Report, Request};
 use crate::report;
 use crate::report::doc::{Doc, Tone, line, plain};
 
@@ -29,8 +29,8 @@ impl App {
                 self.size = (width, height);
                 None
             }
-            Event::Sampled(sample) => {
-                (self.sample, self.has_sample) = (*sample, true);
+            Event::Refreshed(model) => {
+                (self.model, self.has_model) = (*model, true);
                 None
             }
             Event::Pinned(unit) => {
@@ -71,7 +71,7 @@ impl App {
             Event::Finished(report) => Some(self.finish(&report)),
             Event::Hangup | Event::Fatal(_) => Some(Effect::Quit),
         };
-        if self.has_sample {
+        if self.has_model {
             self.reconcile();
         }
         effect
@@ -112,7 +112,7 @@ impl App {
     fn press(&mut self, key: KeyEvent) -> Option<Effect> {
         self.notice = None;
         // From the first key on, what the operator sees is what they mean.
-        self.has_chosen |= self.has_sample;
+        self.has_chosen |= self.has_model;
         if self.is_typing
             && !key.modifiers.contains(KeyModifiers::CONTROL)
             && self.type_into_search(key.code)
@@ -126,16 +126,16 @@ impl App {
         let command = keys::command(key, is_in_plan)?;
         if let Some(interrupts) = self.dialog.as_ref().and_then(Dialog::interrupts) {
             interrupts.by_operator.fetch_or(
-                command == Command::Interrupt,
+                command == Intent::Interrupt,
                 std::sync::atomic::Ordering::Relaxed,
             );
             return None;
         }
         match (command, self.dialog.take()) {
-            (Command::Interrupt, _) => Some(Effect::Quit),
-            (Command::Suspend | Command::Redraw, dialog) => {
+            (Intent::Interrupt, _) => Some(Effect::Quit),
+            (Intent::Suspend | Intent::Redraw, dialog) => {
                 self.dialog = dialog;
-                Some(if command == Command::Suspend {
+                Some(if command == Intent::Suspend {
                     Effect::Suspend
                 } else {
                     Effect::Redraw
@@ -160,20 +160,20 @@ impl App {
         true
     }
 
-    fn distance(&self, command: Command) -> Option<isize> {
+    fn distance(&self, command: Intent) -> Option<isize> {
         let page = isize::try_from(self.size.1 / 3).unwrap_or(1).max(1);
         Some(match command {
-            Command::Up => -1,
-            Command::Down => 1,
-            Command::PageUp => -page,
-            Command::PageDown => page,
-            Command::First => isize::MIN,
-            Command::Last => isize::MAX,
+            Intent::Up => -1,
+            Intent::Down => 1,
+            Intent::PageUp => -page,
+            Intent::PageDown => page,
+            Intent::First => isize::MIN,
+            Intent::Last => isize::MAX,
             _ => return None,
         })
     }
 
-    fn in_dialog(&mut self, command: Command, mut dialog: Dialog) -> Option<Effect> {
+    fn in_dialog(&mut self, command: Intent, mut dialog: Dialog) -> Option<Effect> {
         if let Some(by) = self.distance(command) {
             match &mut dialog.content {
                 Content::ChooseSignal(_, chosen) => {
@@ -187,29 +187,29 @@ impl App {
             return None;
         }
         let content = match (command, dialog.content) {
-            (Command::Quit, Content::Outcome(..)) => return Some(Effect::Quit),
-            (Command::Back | Command::Quit | Command::Decline, _)
-            | (Command::Open, Content::Live(_) | Content::Fixed(..) | Content::Outcome(..))
-            | (Command::Help, Content::Fixed(..)) => return None,
-            (Command::Open, Content::ChooseSignal(targets, chosen)) => {
+            (Intent::Quit, Content::Outcome(..)) => return Some(Effect::Quit),
+            (Intent::Back | Intent::Quit | Intent::Decline, _)
+            | (Intent::Open, Content::Live(_) | Content::Fixed(..) | Content::Outcome(..))
+            | (Intent::Help, Content::Fixed(..)) => return None,
+            (Intent::Open, Content::ChooseSignal(targets, chosen)) => {
                 return Some(self.propose(Request::Signal {
                     targets,
                     signal: SIGNALS[chosen],
                     whole_tree: false,
                 }));
             }
-            (Command::Confirm, Content::Plan(proposal))
+            (Intent::Confirm, Content::Plan(proposal))
                 if self.obstacle(&proposal.plan).is_some() =>
             {
                 Content::Plan(proposal)
             }
-            (Command::Confirm, Content::Plan(proposal))
+            (Intent::Confirm, Content::Plan(proposal))
                 if proposal.plan.critical().next().is_some() =>
             {
                 Content::Insisting(proposal)
             }
-            (Command::Confirm, Content::Plan(proposal))
-            | (Command::Insist, Content::Insisting(proposal)) => {
+            (Intent::Confirm, Content::Plan(proposal))
+            | (Intent::Insist, Content::Insisting(proposal)) => {
                 let interrupts = Interrupts::default();
                 self.dialog = Some(
                     Content::Acting(
@@ -227,7 +227,7 @@ impl App {
                 return super::requests::toggled(&proposal.plan.request, command)
                     .map(|request| self.propose(request));
             }
-            (Command::SwitchAction, content @ Content::Live(_)) => {
+            (Intent::SwitchAction, content @ Content::Live(_)) => {
                 self.shows_stop = !self.shows_stop;
                 content
             }
@@ -264,7 +264,7 @@ impl App {
         self.dialog = Some(content.into());
     }
 
-    fn in_panes(&mut self, command: Command) -> Option<Effect> {
+    fn in_panes(&mut self, command: Intent) -> Option<Effect> {
         const ORDER: [Pane; 4] = [Pane::Units, Pane::Members, Pane::Orphans, Pane::Forecast];
         let position = ORDER
             .iter()
@@ -280,33 +280,33 @@ impl App {
                     .forecast_scroll
                     .set(self.forecast_scroll.get().saturating_add_signed(by)),
             },
-            (Command::NextPane, _) => self.pane = ORDER[(position + 1) % ORDER.len()],
-            (Command::PreviousPane, _) => {
+            (Intent::NextPane, _) => self.pane = ORDER[(position + 1) % ORDER.len()],
+            (Intent::PreviousPane, _) => {
                 self.pane = ORDER[(position + ORDER.len() - 1) % ORDER.len()]
             }
-            (Command::Open, _) => self.open(),
-            (Command::Back, _) if !self.search.is_empty() => self.search.clear(),
-            (Command::Back, _) if !self.marked.is_empty() => self.marked.clear(),
-            (Command::Back, _) => self.pane = Pane::Units,
-            (Command::Search, _) => (self.is_typing, self.search) = (true, String::new()),
-            (Command::Mark, _) => self.mark(),
-            (Command::Pause, _) => {
+            (Intent::Open, _) => self.open(),
+            (Intent::Back, _) if !self.search.is_empty() => self.search.clear(),
+            (Intent::Back, _) if !self.marked.is_empty() => self.marked.clear(),
+            (Intent::Back, _) => self.pane = Pane::Units,
+            (Intent::Search, _) => (self.is_typing, self.search) = (true, String::new()),
+            (Intent::Mark, _) => self.mark(),
+            (Intent::Pause, _) => {
                 self.is_paused = !self.is_paused;
                 return (!self.is_paused).then_some(Effect::Refresh);
             }
-            (Command::SwitchAction, _) => self.shows_stop = !self.shows_stop,
-            (Command::KillModes, _) => self.show(Content::Live(Page::KillModes)),
-            (Command::UnitFile, _) => {
+            (Intent::SwitchAction, _) => self.shows_stop = !self.shows_stop,
+            (Intent::KillModes, _) => self.show(Content::Live(Page::KillModes)),
+            (Intent::UnitFile, _) => {
                 self.show(Content::Live(Page::UnitFile(self.selected_process()?)))
             }
-            (Command::Findings, _) => {
+            (Intent::Findings, _) => {
                 self.pane = if self.pane == Pane::Findings {
                     Pane::Units
                 } else {
                     Pane::Findings
                 }
             }
-            (Command::Record, _) => {
+            (Intent::Record, _) => {
                 let entries: Doc = self.record.iter().map(plain).collect();
                 self.show(Content::Fixed(
                     "Record",
@@ -317,8 +317,8 @@ impl App {
                     },
                 ));
             }
-            (Command::Help, _) => self.show(Content::Fixed("Keys", keys::help())),
-            (Command::Quit, _) => return Some(Effect::Quit),
+            (Intent::Help, _) => self.show(Content::Fixed("Keys", keys::help())),
+            (Intent::Quit, _) => return Some(Effect::Quit),
             _ => return self.begin(command),
         }
         None
@@ -330,7 +330,7 @@ impl App {
             (Pane::Forecast, _) => self.show(Content::Live(Page::Forecast)),
             (Pane::Findings, pid) => {
                 let home = pid
-                    .and_then(|pid| self.sample.host.process(pid))
+                    .and_then(|pid| self.model.host.process(pid))
                     .map(|process| process.unit.clone());
                 if let Some(unit) = home.or_else(|| self.selected_finding()?.unit.clone()) {
                     self.jump_to(unit, pid);
@@ -349,7 +349,7 @@ impl App {
         let selected = self
             .selected_process()
             .filter(|_| matches!(self.pane, Pane::Members | Pane::Orphans));
-        let Some(id) = selected.and_then(|pid| self.sample.host.process(pid)?.id()) else {
+        let Some(id) = selected.and_then(|pid| self.model.host.process(pid)?.id()) else {
             self.notice = Some((
                 Tone::Warn,
                 "Select a process first: Tab goes to the members and the orphans.".into(),

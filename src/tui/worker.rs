@@ -2,10 +2,10 @@
 
 use super::Event;
 use crate::act::{self, Interrupts};
-use crate::analysis::Refusal;
-use crate::analysis::plan::{self, Plan, Request};
 use crate::collect::Collector;
 use crate::host::Host;
+use crate::plan::{self, Plan, Request};
+use crate::query::Refusal;
 use crate::report::doc::Doc;
 use crate::report::{self, process};
 use crate::source::Source;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use unitscope::analysis::forecast::{Action, ComesBack, Fate, Forecast, Scenario, forecast};
+use unitscope::forecast::{Action, ComesBack, Fate, Forecast, Scenario, forecast};
 use unitscope::host::{Edge, Fact, Host, KillMode, Layout, Manager, Settings, Signal};
 use unitscope::source::ask_without_reading;
 

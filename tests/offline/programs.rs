@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use unitscope::host::program::program_name;
-use unitscope::host::text::{escape, is_unprintable, shell_word};
 use unitscope::host::{Command, Manager, UnitId};
+use unitscope::text::{escape, is_unprintable, shell_word};
 
 fn program(name: &str, line: &str) -> String {
     let command = Command {

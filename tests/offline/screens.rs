@@ -6,13 +6,13 @@ use ratatui::layout::Rect;
 use unitscope::report::terminal::Abilities;
 use unitscope::source::Source;
 use unitscope::tui::app::App;
-use unitscope::tui::sampler::Sampler;
+use unitscope::tui::refresher::Refresher;
 use unitscope::tui::update::Effect;
 use unitscope::tui::{Event, draw, worker};
 
 struct Screen {
     app: App,
-    sampler: Sampler,
+    refresher: Refresher,
 }
 
 impl Screen {
@@ -26,20 +26,20 @@ impl Screen {
         };
         let mut screen = Self {
             app,
-            sampler: Sampler::new(source),
+            refresher: Refresher::new(source),
         };
-        screen.sampler.check(true);
-        screen.sampler.look_around();
-        screen.sample();
-        screen.sample();
+        screen.refresher.check(true);
+        screen.refresher.look_around();
+        screen.refresh();
+        screen.refresh();
         keys.chars().for_each(|key| screen.press(key));
         screen
     }
 
-    fn sample(&mut self) {
-        self.sampler.look_at(self.app.focus());
+    fn refresh(&mut self) {
+        self.refresher.look_at(self.app.focus());
         self.app
-            .update(Event::Sampled(Box::new(self.sampler.sample())));
+            .update(Event::Refreshed(Box::new(self.refresher.view_model())));
     }
 
     fn press(&mut self, key: char) {
@@ -53,13 +53,13 @@ impl Screen {
             Some(Effect::Plan(request)) => {
                 drop(
                     self.app
-                        .update(worker::plan(Some(self.app.sample.host.clone()), request)),
+                        .update(worker::plan(Some(self.app.model.host.clone()), request)),
                 );
             }
             Some(Effect::CarryOut(..)) => panic!("a snapshot carried out a plan"),
             _ => {}
         }
-        self.sample();
+        self.refresh();
     }
 
     fn text(&self) -> String {

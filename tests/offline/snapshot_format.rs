@@ -2,9 +2,10 @@
 
 use proptest::prelude::*;
 use serde_json::Value;
-use unitscope::analysis::forecast::{Action, Fate, Scenario, forecast};
-use unitscope::analysis::{findings, orphans, service_file};
+use unitscope::findings::{self, orphans};
+use unitscope::forecast::{Action, Fate, Scenario, forecast};
 use unitscope::host::Host;
+use unitscope::plan::service_file;
 use unitscope::report;
 use unitscope::snapshot::{self, SIZE_LIMIT};
 use unitscope::source::ask_without_reading;

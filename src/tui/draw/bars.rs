@@ -1,30 +1,30 @@
 //! The header, the banner and the key bar.
 
-use crate::analysis::roles::Role;
-use crate::analysis::words;
 use crate::host::Manager;
+use crate::query::roles::Role;
 use crate::report::doc::{Line, Tone, line, plain};
+use crate::text::words;
 use crate::tui::app::{App, Pane};
 use crate::tui::dialog::Content;
-use crate::tui::keys::{Command, hint};
+use crate::tui::keys::{Intent, hint};
 use crate::tui::requests::option;
 
 pub fn header(app: &App, width: usize) -> Line {
-    if !app.has_sample {
+    if !app.has_model {
         return line(Tone::Strong, " unitscope").add(Tone::Dim, " · reading");
     }
-    let (host, strays) = (&app.sample.host, &app.sample.overview.strays);
+    let (host, strays) = (&app.model.host, &app.model.overview.strays);
     let manager = host.manager(Manager::System);
     let mut right = plain("");
     let count = |role| strays.iter().filter(|stray| stray.role == role).count();
     let loud = app
-        .sample
+        .model
         .checked
         .findings
         .iter()
         .filter(|finding| finding.is_loud());
     // On a large host the first check takes a while, and a count of part of it would mislead.
-    let is_checking = app.sample.coverage.0 * 10 < app.sample.coverage.1 * 9;
+    let is_checking = app.model.coverage.0 * 10 < app.model.coverage.1 * 9;
     let tone = loud
         .clone()
         .next()
@@ -77,7 +77,7 @@ pub fn header(app: &App, width: usize) -> Line {
 }
 
 pub fn banner(app: &App) -> Option<Line> {
-    let host = &app.sample.host;
+    let host = &app.model.host;
     let system = host.managers.get(&Manager::System)?;
     Some(
         match (
@@ -92,7 +92,7 @@ pub fn banner(app: &App) -> Option<Line> {
                 Tone::Bad,
                 format_args!(
                     " systemd is not answering. Units, roles and fates are stale: {} old.",
-                    words::ago(host.clock, since)
+                    host.clock.ago(since)
                 ),
             ),
             (_, Some(why)) => line(
@@ -115,7 +115,7 @@ fn hints(entries: impl IntoIterator<Item = (String, String)>) -> Line {
     })
 }
 
-fn of(commands: &[Command]) -> Vec<(String, String)> {
+fn of(commands: &[Intent]) -> Vec<(String, String)> {
     commands
         .iter()
         .map(|command| hint(*command))
@@ -124,7 +124,7 @@ fn of(commands: &[Command]) -> Vec<(String, String)> {
 }
 
 pub fn keys(app: &App, width: usize) -> Line {
-    use Command::{
+    use Intent::{
         Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Mark, Move, NextPane,
         Open, Pause, Quit, Reap, Restart, Search, Signal, Stop, SwitchAction, ToggleDrain,
         ToggleExtent, ToggleRescue, Undo, UnitFile,
@@ -141,7 +141,7 @@ pub fn keys(app: &App, width: usize) -> Line {
                 "   unit, command, PID or port; Enter keeps it, Esc clears it",
             );
     }
-    let usual: &[Command] = match (app.dialog.as_ref().map(|dialog| &dialog.content), app.pane) {
+    let usual: &[Intent] = match (app.dialog.as_ref().map(|dialog| &dialog.content), app.pane) {
         (Some(Content::Plan(proposal)), _) => {
             let mut request = proposal.plan.request.clone();
             let mut switch = |command| {

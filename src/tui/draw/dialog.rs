@@ -4,12 +4,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Clear, Widget};
 
-use crate::analysis::words;
 use crate::report::doc::{Doc, Tone, fit, line, plain};
 use crate::report::plan::title;
+use crate::text::words;
 use crate::tui::app::App;
 use crate::tui::dialog::{Content, Dialog, SIGNALS};
-use crate::tui::sample::Page;
+use crate::tui::view_model::Page;
 
 const WIDEST: u16 = 110;
 
@@ -28,7 +28,7 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                     .unwrap_or_default(),
                 Page::UnitFile(pid) => format!("unitscope unit-file {pid}"),
             };
-            let closeup = &app.sample.closeup;
+            let closeup = &app.model.closeup;
             (
                 title,
                 if closeup.focus.page == Some(*page) {

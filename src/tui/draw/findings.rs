@@ -5,14 +5,14 @@ use std::time::Duration;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::analysis::words;
 use crate::report::doc::{Tone, cell, fit, line, table};
 use crate::report::findings;
+use crate::text::words;
 use crate::tui::app::App;
 use crate::tui::layout::top;
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let all = &app.sample.checked.findings;
+    let all = &app.model.checked.findings;
     let full = app
         .selected_finding()
         .map(findings::finding)
@@ -25,7 +25,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             .saturating_sub(needed.max(area.height / 2))
             .max(5),
     );
-    let coverage = match app.sample.coverage {
+    let coverage = match app.model.coverage {
         _ if app.saved_as.is_some() => String::new(),
         (done, total, _) if done < total => format!(" · {done} of {total} units checked so far"),
         (_, _, oldest) if oldest > 10 => {

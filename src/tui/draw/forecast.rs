@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::analysis::finding::Finding;
+use crate::findings::finding::Finding;
 use crate::report::doc::{Line, Tone, labelled, line, plain};
 use crate::report::{findings, forecast, process};
 use crate::tui::app::{App, Pane};
@@ -24,9 +24,9 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         return;
     };
     let mut text = forecast::summary(expected);
-    text.extend(process::unread(&app.sample.unread));
+    text.extend(process::unread(&app.model.unread));
     let standing =
-        app.sample.checked.findings.iter().filter(|found| {
+        app.model.checked.findings.iter().filter(|found| {
             found.unit.as_ref() == Some(&expected.unit) && !expected.has(found.code)
         });
     let all: Vec<_> = expected.findings.iter().chain(standing).collect();

@@ -11,7 +11,7 @@ use crate::report::units::heading;
 use crate::tui::app::{App, Pane};
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let (has_focus, host, members) = (app.pane == Pane::Members, &app.sample.host, app.members());
+    let (has_focus, host, members) = (app.pane == Pane::Members, &app.model.host, app.members());
     let view = app.selected_unit().map(|row| &row.view);
     let inside = super::frame(
         buffer,
@@ -115,7 +115,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
 
 pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
     let inside = super::frame(buffer, area, line(Tone::Strong, "Process"), false);
-    let closeup = &app.sample.closeup;
+    let closeup = &app.model.closeup;
     if closeup.focus.process == app.selected_process() {
         super::document(
             buffer,

@@ -183,9 +183,9 @@ fn list(
 
 /// The column before a PID: marked by the operator, or named by a finding.
 fn flag(app: &App, pid: Pid) -> doc::Cell {
-    match app.sample.checked.by_process.get(&pid) {
+    match app.model.checked.by_process.get(&pid) {
         _ if app
-            .sample
+            .model
             .host
             .process(pid)
             .and_then(crate::host::Process::id)

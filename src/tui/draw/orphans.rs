@@ -3,14 +3,14 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::analysis::words;
 use crate::host::Manager;
 use crate::report::doc::{Tone, cell, line};
 use crate::report::process::parent;
+use crate::text::words;
 use crate::tui::app::{App, Pane};
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let (has_focus, host) = (app.pane == Pane::Orphans, &app.sample.host);
+    let (has_focus, host) = (app.pane == Pane::Orphans, &app.model.host);
     let inside = super::frame(
         buffer,
         area,
@@ -19,7 +19,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     );
     if app.orphan_rows.is_empty() {
         let text = match host.manager(Manager::System) {
-            _ if !app.has_sample => "",
+            _ if !app.has_model => "",
             None => " Unknown without systemd",
             Some(_) if app.search.is_empty() => " None found",
             Some(_) => " No match",
@@ -33,7 +33,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     );
     let strays: Vec<_> = app.orphan_rows[shown.clone()]
         .iter()
-        .map(|index| &app.sample.overview.strays[*index])
+        .map(|index| &app.model.overview.strays[*index])
         .collect();
     let pids: Vec<_> = strays.iter().map(|stray| stray.pid).collect();
     let lay_out = |limit: usize| {
@@ -52,7 +52,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
                     ),
                     cell(Tone::Plain, words::cut(strays[index].unit.short(), limit)),
                     cell(Tone::Plain, strays[index].how),
-                    app.sample
+                    app.model
                         .closeup
                         .fates
                         .get(&pid)

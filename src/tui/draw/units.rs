@@ -3,9 +3,9 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::analysis::words;
 use crate::host::Manager;
 use crate::report::doc::{Tone, line, plain};
+use crate::text::words;
 use crate::tui::app::{App, Pane};
 
 const NOTE_WIDTH: usize = 10;
@@ -28,13 +28,13 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         );
     }
     let (host, shown) = (
-        &app.sample.host,
+        &app.model.host,
         super::window(&app.unit, app.unit_rows.len(), inside.height),
     );
     let rows = || {
         app.unit_rows[shown.clone()]
             .iter()
-            .map(|index| &app.sample.overview.units[*index])
+            .map(|index| &app.model.overview.units[*index])
     };
     let digits = rows()
         .map(|row| row.view.members.len().to_string().len())
@@ -43,7 +43,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let room = usize::from(inside.width)
         .saturating_sub(digits + NOTE_WIDTH + 3)
         .min(40);
-    let describe = |row: &crate::tui::sample::UnitRow| {
+    let describe = |row: &crate::tui::view_model::UnitRow| {
         let name = match row.view.id.manager {
             Manager::User(uid) => {
                 format!("{}/{}", host.machine.user_name(uid), row.view.id.short())

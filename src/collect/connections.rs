@@ -1,0 +1,121 @@
+//! Keeps the connections to service managers, and never waits for one longer than the caller can afford.
+
+use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use crate::host::{Manager, Pid};
+use crate::systemd::{BusError, Systemd};
+
+enum Connection {
+    Up(Box<Systemd>),
+    /// With why the attempt before it failed.
+    Connecting(Receiver<Result<Systemd, BusError>>, Option<String>),
+    Down(String),
+}
+
+#[derive(Default)]
+pub struct Connections {
+    connections: BTreeMap<Manager, Connection>,
+}
+
+impl Connections {
+    pub fn get(&mut self, manager: Manager) -> Result<&mut Systemd, String> {
+        match self.connections.get_mut(&manager) {
+            Some(Connection::Up(systemd)) => Ok(systemd),
+            Some(Connection::Down(why) | Connection::Connecting(_, Some(why))) => Err(why.clone()),
+            _ => Err("no answer yet".into()),
+        }
+    }
+
+    /// Connects unless already connected. An attempt that outlasts `patience` goes on in the background.
+    /// Returns whether the connection is new, in which case nothing read earlier can be trusted.
+    pub fn connect(
+        &mut self,
+        manager: Manager,
+        main: Option<Pid>,
+        patience: Duration,
+    ) -> Result<bool, String> {
+        let (attempt, patience, earlier) = match self.connections.remove(&manager) {
+            Some(up @ Connection::Up(_)) => {
+                self.connections.insert(manager, up);
+                return Ok(false);
+            }
+            Some(Connection::Connecting(attempt, earlier)) => (attempt, Duration::ZERO, earlier),
+            Some(Connection::Down(why)) => (begin(manager, main), patience, Some(why)),
+            None => (begin(manager, main), patience, None),
+        };
+        let link = match attempt.recv_timeout(patience) {
+            Ok(Ok(systemd)) => Connection::Up(Box::new(systemd)),
+            Ok(Err(error)) => Connection::Down(error.to_string()),
+            Err(RecvTimeoutError::Timeout) => Connection::Connecting(attempt, earlier),
+            Err(RecvTimeoutError::Disconnected) => {
+                Connection::Down("the attempt to connect failed".into())
+            }
+        };
+        self.connections.insert(manager, link);
+        self.get(manager).map(|_| true)
+    }
+
+    /// Runs calls on a connection, and gives the connection up if they show that it is useless.
+    pub fn call<T>(
+        &mut self,
+        manager: Manager,
+        calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
+    ) -> Result<T, String> {
+        calls(self.get(manager)?).map_err(|error| {
+            if !matches!(error, BusError::Refused { .. }) {
+                self.connections
+                    .insert(manager, Connection::Down(error.to_string()));
+            }
+            error.to_string()
+        })
+    }
+
+    pub fn forget(&mut self, manager: Manager) {
+        self.connections.remove(&manager);
+    }
+
+    pub fn close_all(&mut self) {
+        self.connections.clear();
+    }
+
+    /// Keeps every connection drained until `until`, or until `wake` is readable.
+    pub fn idle(&mut self, until: Instant, wake: BorrowedFd) {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        // Signals wait in the socket's buffer meanwhile, and reading them in batches costs less.
+        const DRAIN_EVERY: Duration = Duration::from_millis(100);
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            let pause = Timespec::try_from(left.min(DRAIN_EVERY)).ok();
+            if poll(
+                &mut [PollFd::from_borrowed_fd(wake, PollFlags::IN)],
+                pause.as_ref(),
+            )
+            .is_ok_and(|ready| ready > 0)
+            {
+                return;
+            }
+            for manager in self.connections.keys().copied().collect::<Vec<_>>() {
+                let _ = self.call(manager, |systemd| systemd.listen(Duration::ZERO));
+            }
+        }
+    }
+}
+
+fn begin(manager: Manager, main: Option<Pid>) -> Receiver<Result<Systemd, BusError>> {
+    let (sender, receiver) = mpsc::channel();
+    let connect = move || {
+        drop(
+            sender.send(
+                manager
+                    .uid()
+                    .map_or_else(Systemd::system, |uid| Systemd::user(uid, main)),
+            ),
+        )
+    };
+    if std::thread::Builder::new().spawn(connect.clone()).is_err() {
+        connect();
+    }
+    receiver
+}

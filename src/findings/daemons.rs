@@ -1,0 +1,280 @@
+//! A daemon that is not running, though nothing says so plainly.
+
+use std::time::Duration;
+
+use super::finding::{Code, Finding, journal_of, systemctl_on};
+use crate::forecast::obstacles::conditions_hold;
+use crate::host::{ActiveState, History, Settings, Signal, Start, State, UnitId};
+use crate::query::Inquiry;
+use crate::text::words;
+
+struct Daemon<'d, 'h> {
+    q: &'d Inquiry<'h>,
+    unit: &'d UnitId,
+    state: &'h State,
+    settings: &'h Settings,
+    history: &'h History,
+}
+
+pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
+    let state = q.state(unit).filter(|state| state.is_loaded())?;
+    let (settings, history) = (q.settings(unit), q.history(unit));
+    let daemon = Daemon {
+        q,
+        unit,
+        state,
+        settings: settings?,
+        history: history?,
+    };
+    if let Some(finding) = daemon.start_limit_hit().or_else(|| daemon.crash_loop()) {
+        return Some(finding);
+    }
+    if !daemon.settings.is_daemon() {
+        return None;
+    }
+    daemon
+        .without_process()
+        .or_else(|| daemon.skipped())
+        .or_else(|| daemon.left_stopped())
+}
+
+pub fn last_exit(history: &History) -> String {
+    if history.main_killed {
+        format!("was killed by {}", Signal(history.main_status))
+    } else {
+        format!("exited with status {}", history.main_status)
+    }
+}
+
+fn limit(start: &Start) -> String {
+    format!(
+        "StartLimitBurst={} in StartLimitIntervalSec={}",
+        start.limit_burst,
+        words::span(start.limit_interval)
+    )
+}
+
+impl Daemon<'_, '_> {
+    fn ago(&self, at: u64) -> String {
+        self.q.host.clock.ago(at)
+    }
+
+    fn restarts_itself(&self) -> bool {
+        self.settings.restart.keyword() != "no"
+    }
+
+    /// A requested stop leaves `active` first and loses the main process after; a crash is the other way round.
+    fn was_told_to_stop(&self) -> bool {
+        let history = self.history;
+        let run_began = self.q.run(self.unit).map_or(0, |run| run.started_at);
+        history.left_active_at >= run_began.max(1)
+            && (history.main_exited_at > history.left_active_at
+                || history.main_exited_at < run_began)
+    }
+
+    /// Nothing will start it.
+    fn is_abandoned(&self) -> bool {
+        self.state.active.is_down()
+            && !self.state.has_job
+            && self.q.triggers_of(self.unit).is_empty()
+    }
+
+    fn start_limit_hit(&self) -> Option<Finding> {
+        let is_named = self.history.result.bytes().starts_with(b"start-limit");
+        // A limit hit during automatic restarts keeps the crash's own result.
+        let ran_out =
+            self.restarts_itself() && self.history.restarts.is_some_and(|count| count > 0);
+        if self.state.active != ActiveState::Failed || !(is_named || ran_out) {
+            return None;
+        }
+        let start = self.q.start(self.unit)?;
+        let reached_burst = start.limit_burst > 0
+            && !start.limit_interval.is_zero()
+            && self
+                .history
+                .restarts
+                .is_some_and(|count| count.saturating_add(1) >= start.limit_burst);
+        if !is_named && (!reached_burst || self.was_told_to_stop()) {
+            return None;
+        }
+        let message = format!(
+            "{} reached its start limit {} ago, and systemd has stopped trying.",
+            self.unit,
+            self.ago(self.history.became_inactive_at)
+        );
+        let finding = Finding::new(Code::StartLimitHit, self.unit, message).evidence([
+            format!("The limit is {}.", limit(start)),
+            format!("Its last run {}.", last_exit(self.history)),
+        ]);
+        let [reset, start] =
+            ["reset-failed", "start"].map(|verb| words::shell_line(&systemctl_on(verb, self.unit)));
+        Some(
+            finding
+                .run(journal_of(self.unit))
+                .advice(format!("Once the cause is fixed: `{reset} && {start}`.")),
+        )
+    }
+
+    fn crash_loop(&self) -> Option<Finding> {
+        const RECENT: Duration = Duration::from_secs(300);
+        let restarts = self
+            .history
+            .restarts
+            .filter(|count| *count >= 3 && !self.state.active.is_down())?;
+        let (start, run) = (self.q.start(self.unit), self.q.run(self.unit));
+        let (start, run) = (start?, run?);
+        // getty and its kind are restarted after each clean exit, by design.
+        let is_by_design = self.settings.service_type.keyword() == "idle"
+            && self.history.result.keyword() == "success";
+        if is_by_design
+            || !self.state.awaits_auto_restart() && self.q.host.clock.since(run.started_at) > RECENT
+        {
+            return None;
+        }
+        let needed = start.restart_delay.saturating_mul(start.limit_burst);
+        let arithmetic = if start.limit_burst == 0 || start.limit_interval.is_zero() {
+            "Its start limit is turned off.".to_owned()
+        } else {
+            let sum = format!(
+                "{} x RestartSec={} = {}",
+                start.limit_burst,
+                words::span(start.restart_delay),
+                words::span(needed)
+            );
+            let outcome = if needed >= start.limit_interval {
+                "so it is never reached"
+            } else {
+                "plus the time that each run lasts, so slow runs never reach it"
+            };
+            format!(
+                "The limit is {}, but that many restarts take {sum}, {outcome}.",
+                limit(start)
+            )
+        };
+        let message = format!(
+            "{} is in a crash loop: {restarts} automatic restarts, and it never shows as failed.",
+            self.unit
+        );
+        let exit = self
+            .state
+            .awaits_auto_restart()
+            .then(|| format!("Its last run {}.", last_exit(self.history)));
+        let longer = needed.saturating_mul(4).as_secs().max(60);
+        let finding = Finding::new(Code::CrashLoop, self.unit, message)
+            .evidence(exit.into_iter().chain([arithmetic]))
+            .run(journal_of(self.unit));
+        Some(finding.advice(format!(
+            "To make it fail visibly, set StartLimitIntervalSec={longer} under [Unit]."
+        )))
+    }
+
+    fn without_process(&self) -> Option<Finding> {
+        if self.state.active != ActiveState::Active
+            || !self.q.tree(self.unit).members.is_empty()
+            || self.state.has_job
+        {
+            return None;
+        }
+        // An init script that only sets something up is `exited` from the start, and never had a daemon.
+        let had_one = match self.settings.service_type.keyword() {
+            _ if self.state.sub.keyword() == "running" => {
+                self.q.host.clock.since(self.history.changed_at) > Duration::from_millis(200)
+            }
+            "notify" | "notify-reload" | "dbus" => true,
+            "forking" => {
+                self.history.changed_at > self.history.became_active_at
+                    || self.history.main_exited_at != 0
+                    || self.q.start(self.unit)?.pid_file.is_some()
+            }
+            _ => {
+                self.history.main_killed
+                    || self.history.main_status != 0
+                    || self
+                        .history
+                        .main_exited_at
+                        .saturating_sub(self.history.became_active_at)
+                        > 60_000_000
+            }
+        };
+        had_one.then(|| {
+            let message = format!("{} is active, but its daemon is gone.", self.unit);
+            let finding = Finding::new(Code::ActiveWithoutProcess, self.unit, message)
+                .evidence([format!("Its cgroup is empty, and its state is {}.", self.state.sub)]);
+            finding.run(systemctl_on("restart", self.unit)).advice(
+                "A plain start does nothing while it counts as active. Without RemainAfterExit, systemd would notice.",
+            )
+        })
+    }
+
+    fn skipped(&self) -> Option<Finding> {
+        if !self.history.skipped_by_condition
+            || self.state.active != ActiveState::Inactive
+            || !self.is_abandoned()
+        {
+            return None;
+        }
+        let start = self
+            .q
+            .start(self.unit)
+            .filter(|start| start.exec_condition.is_empty())?;
+        let lines: Vec<_> = start
+            .conditions
+            .iter()
+            .filter(|condition| !condition.is_assert())
+            .collect();
+        let holds = !lines.is_empty()
+            && conditions_hold(
+                lines
+                    .iter()
+                    .map(|condition| (*condition, condition.test.get().copied())),
+            )
+            .0?;
+        holds.then(|| {
+            let message = format!(
+                "The start of {} was skipped by a condition that now holds, and nothing will retry it.",
+                self.unit
+            );
+            let finding = Finding::new(Code::SkippedStart, self.unit, message)
+                .evidence([format!("{}: true now. Restart= does not apply to a skipped start.", words::list(&lines))]);
+            finding
+                .run(systemctl_on("start", self.unit))
+                .advice("To wait for a file, use a path unit instead of a condition.")
+        })
+    }
+
+    fn left_stopped(&self) -> Option<Finding> {
+        let history = self.history;
+        if history.became_active_at == 0 || history.skipped_by_condition || !self.is_abandoned() {
+            return None;
+        }
+        let how = if self.was_told_to_stop() {
+            "was stopped".to_owned()
+        } else if history.main_killed
+            || self.restarts_itself()
+                && history.result.keyword() == "success"
+                && self.settings.restart.keyword() != "on-failure"
+        {
+            last_exit(history)
+        } else if history.main_status > 128 && Signal(history.main_status - 128).is_clean_exit() {
+            format!("exited on {}", Signal(history.main_status - 128))
+        } else {
+            return None;
+        };
+        let is_wanted_on_demand =
+            self.q.start(self.unit)?.bus_activated || self.q.links(self.unit)?.stop_when_unneeded;
+        (!is_wanted_on_demand && *self.q.enabled(self.unit)?).then(|| {
+            let message = format!(
+                "{} is enabled, but {how} {} ago, and nothing will start it.",
+                self.unit,
+                self.ago(history.became_inactive_at)
+            );
+            let evidence = self
+                .restarts_itself()
+                .then(|| format!("Restart={} does not apply here.", self.settings.restart));
+            Finding::new(Code::LeftStopped, self.unit, message)
+                .evidence(evidence)
+                .run(systemctl_on("start", self.unit))
+                .advice("If it is meant to stay down, disable it.")
+        })
+    }
+}

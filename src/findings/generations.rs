@@ -1,0 +1,328 @@
+//! Two generations after an upgrade: leftovers, duplicates, old code, and a daemon outside its unit.
+
+use std::time::Duration;
+
+use super::finding::{Code, Finding, argv, systemctl_on, unitscope_on};
+use crate::host::program::{NAME_LIMIT, Runs, is_host_of_programs, runs};
+use crate::host::{DatedFile, Exec, Pid, UnitId};
+use crate::query::Inquiry;
+use crate::query::roles::Role;
+use crate::text::{Text, file_name, words};
+
+pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
+    let mut findings = leftovers(q, unit, &|_| true);
+    findings.extend(stale_code(q, unit));
+    let outside = running_elsewhere(q, unit);
+    if let Some(process) = outside.first().and_then(|pid| q.host.process(*pid)) {
+        let message = format!(
+            "{unit} is not running, but its command is: {} in {}.",
+            q.labels(&outside),
+            process.unit
+        );
+        let finding = Finding::new(Code::RunsOutsideUnit, unit, message)
+            .evidence(ports(q, &outside))
+            .pids(outside);
+        findings.push(finding.advice(format!(
+            "End that process, then `{}`. Until then systemd neither supervises nor stops it.",
+            words::shell_line(&systemctl_on("start", unit))
+        )));
+    }
+    findings
+}
+
+fn ports(q: &Inquiry, pids: &[Pid]) -> Vec<String> {
+    let held = |pid: &Pid| {
+        let addresses: Vec<&Text> = q
+            .optional(|| q.descriptors(*pid))?
+            .listeners
+            .iter()
+            .filter(|found| found.port.is_some())
+            .map(|found| &found.address)
+            .collect();
+        (!addresses.is_empty())
+            .then(|| format!("{} holds {}.", q.label(*pid), words::list(&addresses)))
+    };
+    pids.iter().filter_map(held).collect()
+}
+
+/// About the leftover trees whose root `remains`.
+pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Vec<Finding> {
+    let roots = q
+        .stray_roots(unit)
+        .into_iter()
+        .filter(|root| root.role == Role::Leftover && remains(root.pid));
+    let (by_design, others): (Vec<_>, Vec<_>) =
+        roots.partition(|root| q.survives_by_design(root.pid).is_some());
+    let mut findings = Vec::new();
+    if let Some(what) = by_design
+        .first()
+        .and_then(|root| q.survives_by_design(root.pid))
+    {
+        let pids: Vec<Pid> = by_design.iter().map(|root| root.pid).collect();
+        let message = format!(
+            "{} outlived an earlier run of {unit}, as {what} is meant to.",
+            q.labels(&pids)
+        );
+        findings.push(
+            Finding::new(Code::Leftover, unit, message)
+                .pids(pids)
+                .advice("Nothing to do.")
+                .only_info(),
+        );
+    }
+    if others.is_empty() {
+        return findings;
+    }
+    let pids: Vec<Pid> = others.iter().map(|root| root.pid).collect();
+    let duplicates: Vec<(Pid, Pid)> = q
+        .duplicates(unit)
+        .into_iter()
+        .filter(|(old, _)| remains(*old))
+        .collect();
+    let evidence = others.iter().flat_map(|root| {
+        q.explain_role(root)
+            .into_iter()
+            .map(|sentence| format!("{}: {sentence}", q.label(root.pid)))
+    });
+    let message = format!(
+        "{} {} on from an earlier run of {unit}.",
+        q.labels(&pids),
+        words::agree(&pids, "lives", "live")
+    );
+    let wanted: Vec<Pid> = pids
+        .iter()
+        .copied()
+        .filter(|pid| duplicates.iter().all(|(old, _)| old != pid))
+        .collect();
+    let finding = Finding::new(Code::Leftover, unit, message)
+        .evidence(evidence)
+        .evidence(ports(q, &pids))
+        .pids(pids);
+    findings.push(if wanted.is_empty() {
+        finding.run(unitscope_on("reap", unit))
+    } else {
+        let reap = words::shell_line(&[unitscope_on("reap", unit), argv("", &wanted)].concat());
+        finding.run(argv("unitscope move", &wanted)).advice(format!(
+            "That keeps what is wanted. If it is not: `{reap}`."
+        ))
+    });
+    if let Some((_, current)) = duplicates.first() {
+        let old: Vec<Pid> = duplicates.iter().map(|(old, _)| *old).collect();
+        let message = format!(
+            "Two generations of {} are running: {} from an earlier run, beside {}.",
+            unit.short(),
+            q.labels(&old),
+            q.label(*current)
+        );
+        let finding = Finding::new(Code::DuplicateInstance, unit, message)
+            .evidence(["Both may answer the same request.".to_owned()]);
+        findings.push(
+            finding
+                .evidence(ports(q, &[&old[..], &[*current]].concat()))
+                .pids(old)
+                .run(unitscope_on("reap", unit)),
+        );
+    }
+    findings
+}
+
+fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
+    /// A wrapper may write a script just before it runs it, and the two clocks differ a little.
+    const MARGIN: u64 = 1_000_000;
+    let (host, tree) = (q.host, q.tree(unit));
+    let (mut stale, mut libraries) = (Vec::new(), Vec::new());
+    for member in &tree.members {
+        let Some(stat) = host
+            .stat(member.pid)
+            .filter(|_| Some(member.pid) != host.machine.caller)
+        else {
+            continue;
+        };
+        let Some(executable) = q.executable(member.pid) else {
+            continue;
+        };
+        let started = host
+            .clock
+            .real
+            .saturating_sub(u64::try_from(host.age(stat).as_micros()).unwrap_or(u64::MAX));
+        let since_start = |file: &Option<DatedFile>| {
+            let file = file.as_ref()?;
+            let at = file
+                .changed_at
+                .filter(|at| *at > started.saturating_add(MARGIN))?;
+            Some((
+                file.path.clone(),
+                words::span(Duration::from_micros(at - started)),
+            ))
+        };
+        if executable.is_replaced {
+            stale.push((
+                member.pid,
+                format!("its executable {} was replaced or removed", executable.path),
+            ));
+        } else if let Some((path, _)) = since_start(&executable.superseded_at) {
+            stale.push((
+                member.pid,
+                format!(
+                    "its executable is {}, and {path} is now another file",
+                    executable.path
+                ),
+            ));
+        } else if let Some((path, after)) = since_start(&executable.script) {
+            stale.push((
+                member.pid,
+                format!("its script {path} changed {after} after it started"),
+            ));
+        } else if member.depth == 0
+            && let Some(replaced) = q
+                .stale_libraries(member.pid)
+                .filter(|replaced| !replaced.is_empty())
+        {
+            libraries.push((
+                member.pid,
+                format!(
+                    "{} {} replaced",
+                    words::list(replaced),
+                    words::agree(replaced, "was", "were")
+                ),
+            ));
+        }
+    }
+    // An SSH connection or a container keeps its old binary after an upgrade, and a restart would not change that.
+    let is_by_design = |pid: Pid| {
+        std::iter::once(pid)
+            .chain(host.ancestors(pid).take_while(|up| tree.get(*up).is_some()))
+            .any(|pid| q.survives_by_design(pid).is_some())
+    };
+    let (expected, stale): (Vec<_>, Vec<_>) =
+        stale.into_iter().partition(|(pid, _)| is_by_design(*pid));
+    let describe = |found: Vec<(Pid, String)>, what: &str| {
+        let pids: Vec<Pid> = found.iter().map(|(pid, _)| *pid).collect();
+        let message = format!(
+            "{} still {} {what}: {}.",
+            q.labels(&pids),
+            words::agree(&pids, "runs", "run"),
+            found.first()?.1
+        );
+        let finding = Finding::new(Code::StaleExecutable, unit, message).evidence(
+            found[1..]
+                .iter()
+                .map(|(pid, why)| format!("{}: {why}.", q.label(*pid))),
+        );
+        let is_current = pids.iter().any(|pid| !q.role(*pid).is_stray());
+        let finding = finding.pids(pids);
+        Some(if is_current {
+            finding
+                .run(unitscope_on("restart", unit))
+                .advice("A reload does not load new code.")
+        } else {
+            finding.advice("End it, or start it again. The unit's restart does not bring it back.")
+        })
+    };
+    let quiet = [
+        describe(expected, "old code"),
+        describe(libraries, "with an old library"),
+    ]
+    .into_iter()
+    .flatten()
+    .map(Finding::only_info);
+    describe(stale, "old code")
+        .into_iter()
+        .chain(quiet)
+        .collect()
+}
+
+/// Where a stopped daemon's command is running instead.
+pub fn running_elsewhere(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+    let is_stopped_daemon = q
+        .state(unit)
+        .is_some_and(|state| state.has_stopped() && state.is_loaded())
+        && q.settings(unit)
+            .is_some_and(crate::host::Settings::is_daemon);
+    let Some(exec) = is_stopped_daemon
+        .then(|| q.start(unit)?.exec_start.first())
+        .flatten()
+    else {
+        return Vec::new();
+    };
+    let words: Vec<&[u8]> = std::iter::once(&exec.path)
+        .chain(exec.args.iter().skip(1))
+        .map(Text::bytes)
+        .collect();
+    let name = file_name(exec.path.bytes());
+    let script = if let Runs::Script(path) = runs(&words) {
+        file_name(path)
+    } else {
+        name
+    };
+    let is_named = |kernel_name: &[u8]| {
+        [name, script]
+            .iter()
+            .any(|name| kernel_name == &name[..name.len().min(NAME_LIMIT)])
+    };
+    let mut found = q
+        .host
+        .named(|name| is_named(name.bytes()) || is_host_of_programs(name.bytes()));
+    found.retain(|pid| {
+        q.host.members(unit).binary_search(pid).is_err()
+            && q.optional(|| is_instance(q, *pid, unit, exec))
+    });
+    let all = found.clone();
+    found.retain(|pid| {
+        q.host
+            .stat(*pid)
+            .is_some_and(|stat| all.binary_search(&stat.ppid).is_err())
+    });
+    found
+}
+
+fn is_instance(q: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
+    /// These run for many reasons, so only the very same arguments count.
+    const TOOLS: &str = "sleep tail cat env docker podman ssh socat nc agetty getty systemd systemctl sudo su runuser flock timeout watch tmux screen start-stop-daemon";
+    let Some(command) = q.command(pid) else {
+        return false;
+    };
+    let (args, wanted): (Vec<&[u8]>, Vec<&[u8]>) = (
+        command.args().collect(),
+        exec.args.iter().skip(1).map(Text::bytes).collect(),
+    );
+    let name = file_name(exec.path.bytes());
+    let (is_tool, is_interpreter) = (
+        TOOLS.split(' ').any(|tool| tool.as_bytes() == name),
+        is_host_of_programs(name),
+    );
+    let has_same_arguments = args.len() > wanted.len()
+        && args.ends_with(&wanted)
+        && args.len() <= wanted.len() + 2
+        && (args.len() == wanted.len() + 1 || is_host_of_programs(args[0]));
+    let mentions_it = is_interpreter
+        || crate::text::contains(command.raw.bytes(), name)
+        || q.host
+            .stat(pid)
+            .is_some_and(|stat| name.starts_with(stat.name.bytes()));
+    if !mentions_it
+        || !has_same_arguments && (is_tool || unit.is_instance())
+        || is_interpreter && wanted.is_empty()
+    {
+        return false;
+    }
+    // Another service may run the same program in its own right, as a second instance.
+    let is_supervised = matches!(q.role(pid), Role::Main | Role::Control | Role::Worker);
+    let is_sibling = q.host.process(pid).is_some_and(|process| {
+        process.unit.manager != unit.manager && unit.manager.uid().is_some()
+            || process.unit.is_instance() && is_supervised
+    });
+    if is_sibling
+        || is_supervised && !has_same_arguments
+        || !q.runs_command(pid, exec)
+        || q.survives_by_design(pid).is_some()
+    {
+        return false;
+    }
+    let namespace = |pid| q.context(pid).map(|context| context.pid_namespace);
+    let is_a_client = !has_same_arguments
+        && q.host
+            .stat(pid)
+            .is_some_and(|stat| stat.terminal != 0 && q.host.age(stat) < Duration::from_secs(5));
+    namespace(pid) == namespace(1) && !is_a_client
+}

@@ -1,0 +1,109 @@
+//! `check`: what is wrong with a host or a unit. Each family of findings has a file.
+
+mod daemons;
+mod directives;
+pub mod finding;
+mod generations;
+pub mod orphans;
+mod restart;
+mod timers;
+mod upgrades;
+
+use rustc_hash::FxHashSet;
+
+use crate::host::{Manager, UnitId, UnitKind};
+use crate::query::Inquiry;
+use finding::{Code, Finding, Severity, systemctl};
+
+pub use generations::{leftovers, running_elsewhere};
+
+pub fn check(q: &Inquiry, only: Option<&UnitId>) -> Vec<Finding> {
+    let findings = match only {
+        Some(unit) => [
+            about_unit(q, unit, true),
+            upgrades::policy(q).into_iter().collect(),
+        ]
+        .concat(),
+        None => units_to_check(q)
+            .into_iter()
+            .flat_map(|unit| about_unit(q, unit, false))
+            .chain(about_host(q))
+            .collect(),
+    };
+    merge(findings, only.is_none())
+}
+
+pub fn units_to_check<'h>(q: &Inquiry<'h>) -> Vec<&'h UnitId> {
+    q.manager(Manager::System);
+    q.reach_user_managers();
+    let is_worth_it = |unit: &&crate::host::Unit| {
+        let is_there = unit
+            .state
+            .get()
+            .is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
+        !unit.members.is_empty()
+            || is_there && !matches!(unit.id.kind(), UnitKind::Device | UnitKind::Scope)
+    };
+    q.host
+        .sorted_units()
+        .into_iter()
+        .filter(is_worth_it)
+        .map(|unit| &unit.id)
+        .collect()
+}
+
+/// A unit that someone names is one they may be about to restart, so more applies to it.
+pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
+    if q.state(unit).is_none() {
+        return Vec::new();
+    }
+    let mut findings = directives::of(q, unit);
+    if unit.kind() == UnitKind::Service || is_named {
+        findings.extend(restart::of(q, unit, is_named));
+    }
+    if unit.kind() == UnitKind::Service {
+        findings.extend(generations::of(q, unit));
+        findings.extend(daemons::of(q, unit));
+        findings.extend(timers::of(q, unit));
+    }
+    if is_named && unit.kind().is_trigger() {
+        findings.extend(
+            q.trigger(unit)
+                .into_iter()
+                .flat_map(|trigger| &trigger.starts)
+                .filter_map(|started| timers::of(q, started)),
+        );
+    }
+    findings
+}
+
+pub fn about_host(q: &Inquiry) -> Vec<Finding> {
+    upgrades::policy(q)
+        .into_iter()
+        .chain(upgrades::package_managers(q))
+        .chain(upgrades::caller(q))
+        .collect()
+}
+
+/// Sorts, and says only once what many units share.
+pub fn merge(mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
+    finding::sort(&mut findings);
+    let mut seen = FxHashSet::default();
+    findings.retain(|finding| {
+        finding.code != Code::IgnoredDirective || seen.insert(finding.message.clone())
+    });
+    let is_blanket =
+        |finding: &Finding| finding.code == Code::NeedsReload && finding.severity == Severity::Info;
+    if is_whole_host && findings.iter().any(is_blanket) {
+        findings.retain(|finding| !is_blanket(finding));
+        let message =
+            "systemd says that every unit needs a reload, as it does after any enable or disable."
+                .to_owned();
+        findings.push(
+            Finding::about_host(Code::NeedsReload, message)
+                .run(systemctl("daemon-reload", Manager::System))
+                .only_info(),
+        );
+    }
+    findings
+}

@@ -1,0 +1,106 @@
+//! Everything that differs between systemd versions, in one place. Where a property shows a difference, it decides.
+
+use std::time::Duration;
+
+use super::{Layout, Machine, ManagerInfo};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Behaviour {
+    version: u32,
+    /// RHEL and CentOS 7's 219, which Red Hat changed.
+    is_el7: bool,
+    is_debian: bool,
+    layout: Layout,
+    is_in_container: bool,
+}
+
+impl Behaviour {
+    pub fn of(machine: &Machine, manager: &ManagerInfo) -> Self {
+        Self {
+            version: manager.version,
+            is_el7: manager.version == 219 && machine.kernel.keyword().contains(".el7"),
+            is_debian: ["deb", "ubuntu"]
+                .iter()
+                .any(|mark| manager.build.keyword().contains(mark)),
+            layout: machine.layout,
+            is_in_container: manager.is_in_container(),
+        }
+    }
+
+    /// "No timeout" is 0 up to 228, and the largest number since.
+    pub fn timeout(self, micros: u64) -> Option<Duration> {
+        (micros != u64::MAX && (micros != 0 || self.version >= 229))
+            .then(|| Duration::from_micros(micros))
+    }
+
+    /// Whether members other than the main process get time to exit. On v1 systemd cannot always learn that they have,
+    /// and then does not wait. Red Hat, Debian and Ubuntu patch that out.
+    pub fn waits_for_members(self, is_delegated: bool) -> bool {
+        self.is_el7
+            || self.is_debian
+            || self.version >= 226
+                && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
+    }
+
+    /// On v1 the kernel reports an emptied cgroup through a release agent, and a container has none.
+    pub fn may_miss_an_empty_cgroup(self) -> bool {
+        self.layout == Layout::Legacy && self.is_in_container
+    }
+
+    /// 219 consults SendSIGKILL only when a timer fires.
+    pub fn kills_when_nothing_is_awaited(self) -> bool {
+        self.version < 220
+    }
+
+    /// Up to 235 the sub-cgroup `control` is killed after each control command and before a start, in every KillMode.
+    pub fn clears_control_subgroup(self) -> bool {
+        self.version < 236
+    }
+
+    pub fn leftovers_block_start(self) -> bool {
+        self.version >= 242
+    }
+
+    /// Earlier versions accept the job, kill everybody and have nothing to start.
+    pub fn refuses_to_restart_scopes(self) -> bool {
+        self.version >= 239
+    }
+
+    /// Earlier versions thaw the unit first.
+    pub fn refuses_frozen_units(self) -> bool {
+        self.version >= 256
+    }
+
+    pub fn restart_starts_inactive_dependents(self) -> bool {
+        self.version < 220 && !self.is_el7
+    }
+
+    pub fn restart_reaches_starting_dependents(self) -> bool {
+        !(244..252).contains(&self.version)
+    }
+
+    /// From 254 PropagatesStopTo also acts on a restart, but only from the named unit and along such edges.
+    pub fn propagates_stop_gracefully(self) -> bool {
+        self.version >= 254
+    }
+
+    /// From 253 a job whose requirement cannot be loaded is taken out again, with all that it brought in.
+    pub fn withdraws_failed_jobs(self) -> bool {
+        self.version >= 253
+    }
+
+    /// 247 takes only a plain number of bytes in ConditionMemory.
+    pub fn surely_reads_memory_suffixes(self) -> bool {
+        self.version >= 252
+    }
+
+    /// Drop-ins for a name's prefix and for a whole kind of unit.
+    pub fn reads_shared_drop_ins(self) -> bool {
+        self.version >= 244
+    }
+
+    /// AttachProcessesToUnit needs Delegate, which on v1 would cost the scope its grace period.
+    pub fn attaches_through_systemd(self) -> bool {
+        self.version >= 238 && self.layout != Layout::Legacy
+    }
+}

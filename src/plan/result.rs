@@ -1,0 +1,44 @@
+//! What came of a plan.
+
+use crate::host::{Pid, UnitId};
+use crate::query::Refusal;
+
+/// Where the forecast was wrong: about a process, or else about a unit.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Surprise {
+    pub pid: Option<Pid>,
+    pub subject: String,
+    pub expected: String,
+    pub observed: String,
+}
+
+/// What happened, as verified afterwards.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub changed: bool,
+    pub scopes: Vec<UnitId>,
+    pub moved: Vec<Pid>,
+    pub ended: Vec<Pid>,
+    pub surprises: Vec<Surprise>,
+    pub is_up: Option<bool>,
+    /// It was carried out, and the outcome is not what was asked for.
+    pub fell_short: bool,
+    /// The lines that went to the journal.
+    pub record: Vec<String>,
+    pub error: Option<Refusal>,
+}
+
+impl Surprise {
+    pub fn describe(&self) -> String {
+        let observed = match self.observed.as_str() {
+            "dies" => "ended",
+            "survives" => "still runs",
+            "up" => "is up",
+            _ => "is down",
+        };
+        format!(
+            "{} {observed}, against the forecast '{}'",
+            self.subject, self.expected
+        )
+    }
+}

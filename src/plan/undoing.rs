@@ -1,0 +1,84 @@
+//! Putting a scope's members back where they came from.
+
+use super::Work;
+use crate::findings::finding::Finding;
+use crate::host::{Origin, Pid, UnitId};
+use crate::query::{Inquiry, Refusal};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Undo {
+    pub scope: UnitId,
+    pub origins: Vec<Origin>,
+    /// Each member, with its index in `origins`.
+    pub members: Vec<(Pid, usize)>,
+}
+
+pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal> {
+    let Some(rescue) = q
+        .host
+        .rescues
+        .iter()
+        .find(|rescue| rescue.scope == *scope && q.is_standing(rescue))
+    else {
+        return Err(Refusal::new(
+            "not-a-rescue",
+            format!("{scope} is not a running scope that unitscope made"),
+        ));
+    };
+    for origin in &rescue.origins {
+        let unit = &origin.unit;
+        let problem = match (q.state(unit), q.run(unit)) {
+            (Some(state), _)
+                if state.has_stopped()
+                    || state.active == crate::host::ActiveState::Deactivating =>
+            {
+                "has stopped"
+            }
+            (Some(_), Some(run)) if run.started_at == origin.unit_started_at => continue,
+            (Some(_), Some(_)) => "has restarted",
+            _ if q.look_up(unit) == Some(None) => "has stopped",
+            _ => {
+                return Err(Refusal::new(
+                    "unknown-state",
+                    format!("the state of {unit} could not be read"),
+                ));
+            }
+        };
+        return Err(Refusal::new(
+            "run-ended",
+            format!(
+                "{unit} {problem} since the move, so there is no run to go back to; {scope} stays as it is"
+            ),
+        ));
+    }
+    let origin_of = |pid: Pid| {
+        let mut line = std::iter::once(pid)
+            .chain(q.host.ancestors(pid))
+            .filter_map(|pid| q.host.process(pid)?.id());
+        let found = line.find_map(|id| rescue.origins.iter().position(|origin| origin.root == id));
+        let is_only_one = rescue
+            .origins
+            .iter()
+            .all(|origin| Some(&origin.unit) == rescue.origins.first().map(|first| &first.unit));
+        found.or((is_only_one && !rescue.origins.is_empty()).then_some(0)).map(|index| (pid, index)).ok_or_else(|| {
+            Refusal::new(
+                "unknown-origin",
+                format!("{scope} holds processes from several units, and {} descends from none of them", q.label(pid)),
+            )
+        })
+    };
+    let members = q
+        .host
+        .members(scope)
+        .iter()
+        .map(|pid| (q.program(*pid), origin_of(*pid)).1)
+        .collect::<Result<_, _>>()?;
+    Ok((
+        Work::Undo(Undo {
+            scope: scope.clone(),
+            origins: rescue.origins.clone(),
+            members,
+        }),
+        Vec::new(),
+    ))
+}

@@ -1,0 +1,221 @@
+//! Each unit's activity and process tree: what `tree` prints and the screen lists.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use strum::{Display, IntoStaticStr};
+
+use super::Inquiry;
+use super::roles::{Member, Tree};
+use crate::host::{ActiveState, KillMode, Manager, UnitId, UnitKind};
+use crate::text::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Activity {
+    Running,
+    Scheduled,
+    Exited,
+    Starting,
+    Stopping,
+    Stopped,
+    Failed,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnitView {
+    pub id: UnitId,
+    pub activity: Activity,
+    pub kill_mode: Option<KillMode>,
+    pub members: Vec<Member>,
+    /// For a unit that something will start: its last result and next run.
+    pub schedule: Option<String>,
+}
+
+impl UnitView {
+    pub fn has_something_to_show(&self) -> bool {
+        !self.members.is_empty() || !matches!(self.activity, Activity::Exited | Activity::Stopped)
+    }
+}
+
+impl<'h> Inquiry<'h> {
+    /// The active timers, paths and sockets that start this unit.
+    pub fn triggers_of(&self, unit: &UnitId) -> Vec<&'h UnitId> {
+        let known = self.triggers.borrow().get(&unit.manager).cloned();
+        let index =
+            known.unwrap_or_else(|| {
+                let mut index: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
+                for trigger in self.host.units.values().filter(|other| {
+                    other.id.manager == unit.manager && other.id.kind().is_trigger()
+                }) {
+                    // An elapsed timer is still active, but has nothing left to start.
+                    if trigger.state.get().is_some_and(|state| {
+                        state.active.is_up() && state.sub.keyword() != "elapsed"
+                    }) {
+                        for started in self
+                            .trigger(&trigger.id)
+                            .into_iter()
+                            .flat_map(|found| &found.starts)
+                        {
+                            index.entry(started).or_default().push(&trigger.id);
+                        }
+                    }
+                }
+                for triggers in index.values_mut() {
+                    triggers.sort_unstable();
+                }
+                Rc::clone(
+                    self.triggers
+                        .borrow_mut()
+                        .entry(unit.manager)
+                        .or_insert(Rc::new(index)),
+                )
+            });
+        index.get(unit).cloned().unwrap_or_default()
+    }
+
+    /// Its own processes, and for a slice or a user's manager those of the units below it.
+    pub fn holds_processes(&self, unit: &UnitId, tree: &Tree) -> bool {
+        let is_below = |other: &UnitId| Some(other.manager) == unit.runs_manager();
+        !tree.members.is_empty()
+            || unit.runs_manager().is_some()
+                && self
+                    .host
+                    .units
+                    .values()
+                    .any(|other| is_below(&other.id) && !other.members.is_empty())
+    }
+
+    pub fn view(&self, id: &UnitId) -> UnitView {
+        let tree = self.tree(id);
+        let activity = match self.state(id).map(|state| state.active) {
+            None => Activity::Unknown,
+            Some(ActiveState::Activating) => Activity::Starting,
+            Some(ActiveState::Deactivating) => Activity::Stopping,
+            Some(ActiveState::Failed) => Activity::Failed,
+            Some(ActiveState::Inactive)
+                if tree.members.is_empty() && !self.triggers_of(id).is_empty() =>
+            {
+                Activity::Scheduled
+            }
+            Some(ActiveState::Inactive) => Activity::Stopped,
+            Some(_) if self.holds_processes(id, &tree) => Activity::Running,
+            Some(_) => Activity::Exited,
+        };
+        let is_loaded = self
+            .state(id)
+            .is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
+        let kill_mode = (is_loaded && id.kind().has_kill_mode())
+            .then(|| self.run(id)?.kill_mode)
+            .flatten();
+        let schedule = matches!(activity, Activity::Scheduled | Activity::Failed)
+            .then(|| self.schedule(id))
+            .flatten();
+        UnitView {
+            id: id.clone(),
+            activity,
+            kill_mode,
+            members: tree.members.clone(),
+            schedule,
+        }
+    }
+
+    pub fn schedule(&self, id: &UnitId) -> Option<String> {
+        let trigger = *self.triggers_of(id).first()?;
+        let next = match self.trigger(trigger)?.next_at {
+            Some(at) => format!(
+                "next run in {} ({trigger})",
+                words::span(std::time::Duration::from_micros(
+                    at.saturating_sub(self.host.clock.monotonic)
+                ))
+            ),
+            None => format!("started on demand by {trigger}"),
+        };
+        let history = self.history(id)?;
+        Some(match history.became_inactive_at {
+            0 => format!("no run yet, {next}"),
+            at => format!(
+                "last run: {}, {} ago; {next}",
+                history.result,
+                self.host.clock.ago(at)
+            ),
+        })
+    }
+
+    /// Asks each user's manager that holds processes for its units.
+    pub fn reach_user_managers(&self) {
+        let mut managers: Vec<Manager> = (self.host.units.values())
+            .filter(|unit| !unit.members.is_empty())
+            .filter_map(|unit| unit.id.runs_manager())
+            .collect();
+        managers.sort_unstable();
+        for manager in managers {
+            // If it holds units with processes, their own facts say what is missing.
+            self.optional(|| self.manager(manager));
+        }
+    }
+
+    /// Asks for what the views of these units need first. While that is unread, building them all would be wasted.
+    pub fn is_ready_to_view(&self, units: &[&UnitId]) -> bool {
+        for unit in units {
+            if self.host.members(unit).is_empty() {
+                self.view(unit);
+            } else {
+                self.run(unit);
+            }
+        }
+        self.is_settled()
+    }
+
+    /// Every loaded service and scope, and any other unit that holds processes.
+    pub fn listed_units(&self) -> Vec<&'h UnitId> {
+        self.manager(Manager::System);
+        self.reach_user_managers();
+        let is_listed = |unit: &&crate::host::Unit| {
+            let is_there = unit
+                .state
+                .get()
+                .is_some_and(|state| state.is_loaded() || state.active != ActiveState::Inactive);
+            !unit.members.is_empty()
+                || is_there && matches!(unit.id.kind(), UnitKind::Service | UnitKind::Scope)
+        };
+        self.host
+            .sorted_units()
+            .into_iter()
+            .filter(is_listed)
+            .map(|unit| &unit.id)
+            .collect()
+    }
+
+    /// The unit, and what runs below it: a slice's units, or those of a user's manager.
+    pub fn units_within(&self, unit: &UnitId) -> Vec<UnitId> {
+        let mut found = vec![unit.clone()];
+        let mut next = 0;
+        while let Some(outer) = found.get(next).cloned() {
+            let inner: Vec<&UnitId> = match outer.runs_manager() {
+                Some(manager) => self
+                    .host
+                    .sorted_units()
+                    .into_iter()
+                    .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
+                    .map(|unit| &unit.id)
+                    .collect(),
+                None if outer.kind() == UnitKind::Slice => self
+                    .links(&outer)
+                    .into_iter()
+                    .flat_map(|links| links.by(crate::host::Edge::RequiredBy))
+                    .collect(),
+                None => Vec::new(),
+            };
+            let unseen: Vec<UnitId> = inner
+                .into_iter()
+                .filter(|id| !found.contains(id))
+                .cloned()
+                .collect();
+            found.extend(unseen);
+            next += 1;
+        }
+        found
+    }
+}

@@ -1,0 +1,100 @@
+//! From a name that someone typed to a unit.
+
+use super::{Inquiry, Refusal};
+use crate::host::{Manager, UnitId, UnitKind};
+use crate::text::{escape, words};
+
+pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
+    let shown = escape(typed.as_bytes());
+    let name = UnitId::from_argument(manager, typed).ok_or_else(|| {
+        Refusal::new(
+            "unknown-unit",
+            format!("'{shown}' is not a valid unit name"),
+        )
+    })?;
+    if name.is_template() {
+        return Err(Refusal::new(
+            "unknown-unit",
+            format!(
+                "{name} is a template; name an instance, as in {}NAME",
+                name.stem()
+            ),
+        ));
+    }
+    let is_answering = q.manager(manager).is_some();
+    let unit = q.host.unit(&name);
+    let is_live = unit.is_some_and(|unit| {
+        !unit.members.is_empty()
+            || unit
+                .state
+                .get()
+                .is_some_and(|state| !state.active.is_down())
+    });
+    // Without systemd's word a name cannot be ruled out, and the answer will say that it is incomplete.
+    if is_live || !is_answering {
+        return Ok(name);
+    }
+    let has_file = |id: &UnitId| q.catalog(manager).is_some_and(|names| names.contains(id));
+    let found = match q.optional(|| q.look_up(&name)) {
+        // systemd makes up a slice or a device for any name.
+        Some(found) => found
+            .filter(|id| !matches!(id.kind(), UnitKind::Slice | UnitKind::Device) || has_file(id)),
+        None if !q.is_settled() || q.host.aliases.contains_key(&name) => Some(&name),
+        // A snapshot cannot load a unit.
+        None => {
+            let was_loaded = unit
+                .and_then(|unit| unit.state.get())
+                .is_some_and(|state| state.load.keyword() != "not-found");
+            (was_loaded || has_file(&name)).then_some(&name)
+        }
+    };
+    if let Some(id) = found {
+        return Ok(id.clone());
+    }
+    let near = near_names(q, &name);
+    let hint = if near.is_empty() {
+        "`unitscope tree` lists the units".to_owned()
+    } else {
+        format!(
+            "did you mean {}?",
+            words::list(&near).replace(" and ", " or ")
+        )
+    };
+    Err(Refusal::new(
+        "unknown-unit",
+        format!("there is no unit {name}; {hint}"),
+    ))
+}
+
+fn near_names<'h>(q: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
+    let loaded = q.host.units.values().filter(|unit| {
+        !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded)
+    });
+    let on_disk = q
+        .optional(|| q.catalog(typed.manager))
+        .into_iter()
+        .flatten();
+    let wanted = typed.stem().to_lowercase();
+    let distance = |id: &'h UnitId| {
+        let stem = id.stem().to_lowercase();
+        let edits = strsim::osa_distance(&wanted, &stem);
+        let score = if edits <= (wanted.len() / 3).max(1) && edits < wanted.len() {
+            edits
+        } else {
+            (wanted.len() > 2 && stem.contains(&wanted)).then_some(4)?
+        };
+        (id.manager == typed.manager && id != typed).then_some((
+            score,
+            id.kind() != typed.kind(),
+            id.name(),
+        ))
+    };
+    let mut near: Vec<_> = loaded
+        .map(|unit| &unit.id)
+        .chain(on_disk)
+        .filter_map(distance)
+        .collect();
+    near.sort_unstable();
+    near.dedup();
+    near.into_iter().take(3).map(|(_, _, name)| name).collect()
+}

@@ -1,0 +1,216 @@
+//! Recognising programs: the same one twice, a package manager, a survivor by design.
+
+use super::Inquiry;
+use super::roles::Role;
+use crate::host::program::{Runs, is_host_of_programs, runs};
+use crate::host::{Exec, Pid, UnitId};
+use crate::text::{contains, file_name};
+
+const PACKAGE_MANAGERS: [&str; 13] = [
+    "dpkg",
+    "apt",
+    "apt-get",
+    "aptitude",
+    "unattended-upgr",
+    "rpm",
+    "yum",
+    "dnf",
+    "dnf-3",
+    "dnf5",
+    "microdnf",
+    "zypper",
+    "pacman",
+];
+
+/// Equal for two processes that run the same program, even in two versions.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity(Vec<u8>);
+
+impl Identity {
+    /// An upgrade may bring a new directory or jar name, so dotted version numbers are left out.
+    fn of_path(path: &[u8]) -> Self {
+        let path = path
+            .strip_prefix(b"/usr")
+            .filter(|rest| {
+                rest.starts_with(b"/bin/")
+                    || rest.starts_with(b"/sbin/")
+                    || rest.starts_with(b"/lib/")
+            })
+            .unwrap_or(path);
+        let is_version_byte = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+        let is_version = |run: &[u8]| {
+            is_version_byte(&run[0])
+                && run
+                    .trim_ascii()
+                    .split(|byte| *byte == b'.')
+                    .filter(|part| !part.is_empty())
+                    .count()
+                    > 1
+        };
+        Self(
+            path.chunk_by(|a, b| is_version_byte(a) == is_version_byte(b))
+                .filter(|run| !is_version(run))
+                .flatten()
+                .copied()
+                .collect(),
+        )
+    }
+
+    fn of(executable: &[u8], script: Option<&[u8]>, words: &[&[u8]]) -> Self {
+        let with = |extra: &[&[u8]]| Self([Self::of_path(executable).0, extra.join(&0)].join(&0));
+        match runs(words) {
+            Runs::Script(typed) => Self::of_path(script.unwrap_or(typed)),
+            Runs::Module(name) => Self(name.to_vec()),
+            Runs::InlineCode => with(&words[1..]),
+            Runs::Itself if is_host_of_programs(executable) => with(&words[..words.len().min(1)]),
+            Runs::Itself => Self::of_path(executable),
+        }
+    }
+
+    pub fn of_command(exec: &Exec) -> Self {
+        let words: Vec<&[u8]> = std::iter::once(&exec.path)
+            .chain(exec.args.iter().skip(1))
+            .map(crate::text::Text::bytes)
+            .collect();
+        Self::of(exec.path.bytes(), None, &words)
+    }
+}
+
+impl Inquiry<'_> {
+    pub fn identity(&self, pid: Pid) -> Option<Identity> {
+        let (executable, command) = (self.executable(pid), self.command(pid));
+        let script = executable?
+            .script
+            .as_ref()
+            .map(|script| script.path.bytes());
+        Some(Identity::of(
+            executable?.path.bytes(),
+            script,
+            &command?.words(),
+        ))
+    }
+
+    /// Also true through a symbolic link, which the executable's path does not show.
+    pub fn runs_command(&self, pid: Pid, exec: &Exec) -> bool {
+        let wanted = Identity::of_command(exec);
+        let by_name = || {
+            self.command(pid)?
+                .words()
+                .first()
+                .map(|first| !is_host_of_programs(first) && Identity::of_path(first) == wanted)
+        };
+        self.identity(pid)
+            .is_some_and(|identity| identity == wanted)
+            || by_name() == Some(true)
+    }
+
+    pub fn package_managers(&self) -> Vec<Pid> {
+        let mut pids = self.host.named(|name| {
+            PACKAGE_MANAGERS.contains(&name.keyword()) || is_host_of_programs(name.bytes())
+        });
+        pids.retain(|pid| self.is_package_manager(*pid));
+        pids
+    }
+
+    pub fn is_package_manager(&self, pid: Pid) -> bool {
+        let Some(name) = self.host.stat(pid).map(|stat| &stat.name) else {
+            return false;
+        };
+        // unattended-upgrade-shutdown only waits, for as long as the host is up.
+        let only_waits = || {
+            self.command(pid)
+                .is_none_or(|command| contains(command.raw.bytes(), b"-shutdown"))
+        };
+        let is_listed = |name: &str| {
+            PACKAGE_MANAGERS.contains(&name) && (name != "unattended-upgr" || !only_waits())
+        };
+        is_listed(name.keyword())
+            || is_host_of_programs(name.bytes()) && is_listed(self.program(pid).keyword())
+    }
+
+    /// Why this leftover is meant to outlive its unit's restart, if it is.
+    pub fn survives_by_design(&self, pid: Pid) -> Option<&'static str> {
+        let process = self.host.process(pid)?;
+        let (name, unit) = (process.stat.get()?.name.keyword(), process.unit.stem());
+        let title = || {
+            self.optional(|| self.command(pid))
+                .map_or(&[][..], |command| command.raw.bytes())
+        };
+        match name {
+            _ if name.starts_with("containerd-shim")
+                || name.starts_with("docker-containe") && contains(title(), b"-shim") =>
+            {
+                Some("a container's shim")
+            }
+            "conmon" | "lxc-start" | "lxcfs" => Some("a container's monitor"),
+            "sshd-session" => Some("an SSH connection"),
+            "sshd" if title().starts_with(b"sshd: ") && !contains(title(), b"[listener]") => {
+                Some("an SSH connection")
+            }
+            "cron" | "crond"
+                if title()
+                    .split(|byte| b"\0 ".contains(byte))
+                    .next()
+                    .is_some_and(|first| file_name(first).starts_with(b"CRON")) =>
+            {
+                Some("a cron job")
+            }
+            "dnsmasq" if unit.starts_with("libvirt") || unit.starts_with("virt") => {
+                Some("a virtual network's DHCP server")
+            }
+            "dhclient" if unit == "NetworkManager" => Some("an interface's DHCP client"),
+            _ if name.starts_with("qemu")
+                && (unit.starts_with("libvirt") || unit.starts_with("virt")) =>
+            {
+                Some("a virtual machine")
+            }
+            _ => None,
+        }
+    }
+
+    /// The leftovers that run the same program as the current run, each with the process that it duplicates.
+    pub fn duplicates(&self, unit: &UnitId) -> Vec<(Pid, Pid)> {
+        let tree = self.tree(unit);
+        if tree
+            .members
+            .iter()
+            .all(|member| member.role != Role::Leftover)
+        {
+            return Vec::new();
+        }
+        let mut current: Vec<(Identity, Pid, Role)> = Vec::new();
+        for member in tree
+            .members
+            .iter()
+            .filter(|member| matches!(member.role, Role::Main | Role::Worker))
+        {
+            let identity = self
+                .identity(member.pid)
+                .filter(|identity| current.iter().all(|(seen, ..)| seen != identity));
+            current.extend(identity.map(|identity| (identity, member.pid, member.role)));
+        }
+        let mut found = Vec::new();
+        let mut skip_below = None;
+        for member in tree
+            .members
+            .iter()
+            .filter(|member| member.role == Role::Leftover)
+        {
+            if skip_below.is_some_and(|depth| member.depth > depth) {
+                continue;
+            }
+            let identity = self.identity(member.pid);
+            // Deeper in a tree only the main program counts: any daemon may run the same helper as a worker does.
+            let twin = current.iter().find(|(seen, _, role)| {
+                Some(seen) == identity.as_ref() && (member.depth == 0 || *role == Role::Main)
+            });
+            let is_by_design = self.survives_by_design(member.pid).is_some();
+            skip_below = (is_by_design || twin.is_some()).then_some(member.depth);
+            found.extend(
+                twin.filter(|_| !is_by_design)
+                    .map(|(_, twin, _)| (member.pid, *twin)),
+            );
+        }
+        found
+    }
+}

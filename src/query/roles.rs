@@ -1,0 +1,427 @@
+//! What each process is to its unit, by cgroup and ancestry. PPID 1 alone means nothing: every main process has it.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use strum::{Display, IntoStaticStr};
+
+use super::Inquiry;
+use super::inquiry::Leaders;
+use crate::host::{Manager, Pid, Run, Stat, UnitId, UnitKind};
+use crate::text::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Main,
+    Control,
+    Worker,
+    Member,
+    Orphan,
+    Leftover,
+    Unknown,
+}
+
+impl Role {
+    /// In the unit, but no part of what the unit runs.
+    pub fn is_stray(self) -> bool {
+        matches!(self, Self::Orphan | Self::Leftover)
+    }
+}
+
+/// The evidence for a role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    NamedBySystemd,
+    DescendsFrom(Pid),
+    UnitHasStopped,
+    OtherInvocation,
+    SameInvocation,
+    StartedBeforeRun,
+    StartedDuringRun,
+    SharesSessionWith(Pid),
+    SharesJournalWith(Pid),
+    Reparented,
+    NoMainProcess,
+    ManagerSilent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Member {
+    pub pid: Pid,
+    pub role: Role,
+    pub basis: Basis,
+    pub depth: u32,
+}
+
+impl Member {
+    /// Whether it heads an orphan or leftover tree.
+    pub fn is_stray_root(&self) -> bool {
+        self.role.is_stray() && !matches!(self.basis, Basis::DescendsFrom(_))
+    }
+}
+
+/// A unit's processes, each after its parent, the main process's tree first.
+#[derive(Debug, Default, PartialEq)]
+pub struct Tree {
+    pub members: Vec<Member>,
+    by_pid: Vec<(Pid, usize)>,
+}
+
+impl Tree {
+    pub fn get(&self, pid: Pid) -> Option<&Member> {
+        let at = self
+            .by_pid
+            .binary_search_by_key(&pid, |(pid, _)| *pid)
+            .ok()?;
+        self.members.get(self.by_pid[at].1)
+    }
+}
+
+impl<'h> Inquiry<'h> {
+    /// The main and control processes of all of a manager's units, wherever they live.
+    fn leaders_of(&self, manager: Manager) -> Rc<Leaders<'h>> {
+        if let Some(known) = self.leaders.borrow().get(&manager) {
+            return Rc::clone(known);
+        }
+        let mut leaders = Leaders::default();
+        let units = self
+            .manager(manager)
+            .into_iter()
+            .flat_map(|_| self.host.units.values());
+        for unit in
+            units.filter(|unit| unit.id.manager == manager && unit.id.kind() == UnitKind::Service)
+        {
+            if unit
+                .state
+                .get()
+                .is_some_and(|state| !state.active.is_down())
+                && let Some(run) = self.run(&unit.id)
+            {
+                leaders.extend(
+                    self.leaders_in(&unit.id, run)
+                        .map(|(pid, role)| (pid, (&unit.id, role))),
+                );
+            }
+        }
+        let leaders = Rc::new(leaders);
+        self.leaders
+            .borrow_mut()
+            .insert(manager, Rc::clone(&leaders));
+        leaders
+    }
+
+    /// The live ones. A user's manager may name only that user's processes, since it can signal no others.
+    pub fn leaders_in(
+        &self,
+        unit: &UnitId,
+        run: &Run,
+    ) -> impl Iterator<Item = (Pid, Role)> + use<'h> {
+        let (host, owner) = (self.host, unit.manager);
+        let is_credible = move |pid: Pid| {
+            host.process(pid).is_some_and(|process| {
+                process.is_member()
+                    && (owner == Manager::System
+                        || process.unit.manager == owner
+                        || process.stat.get().map(|stat| stat.uid) == owner.uid())
+            })
+        };
+        [(run.main, Role::Main), (run.control, Role::Control)]
+            .into_iter()
+            .filter_map(move |(pid, role)| Some((pid.filter(|pid| is_credible(*pid))?, role)))
+    }
+
+    /// The unit whose main or control process this is. A user's manager has no say about a process in a system unit.
+    pub fn led_by(&self, pid: Pid) -> Option<(&'h UnitId, Role)> {
+        let manager = self.host.process(pid)?.unit.manager;
+        let in_own = || {
+            (manager != Manager::System)
+                .then(|| self.leaders_of(manager).get(&pid).copied())
+                .flatten()
+        };
+        self.leaders_of(Manager::System)
+            .get(&pid)
+            .copied()
+            .or_else(in_own)
+    }
+
+    /// PID 1 and the users' managers adopt orphans, and never kill a process for being their child.
+    pub fn is_service_manager(&self, pid: Pid) -> bool {
+        pid == 1
+            || self
+                .leaders_of(Manager::System)
+                .get(&pid)
+                .is_some_and(|(unit, _)| unit.runs_manager().is_some())
+    }
+
+    pub fn member(&self, pid: Pid) -> Option<Member> {
+        self.tree(&self.host.process(pid)?.unit).get(pid).copied()
+    }
+
+    pub fn role(&self, pid: Pid) -> Role {
+        self.member(pid).map_or(Role::Unknown, |member| member.role)
+    }
+
+    pub fn tree(&self, unit: &UnitId) -> Rc<Tree> {
+        if let Some(known) = self.trees.borrow().get(unit) {
+            return Rc::clone(known);
+        }
+        let tree = Rc::new(self.grow_tree(unit));
+        self.trees
+            .borrow_mut()
+            .insert(unit.clone(), Rc::clone(&tree));
+        tree
+    }
+
+    fn grow_tree(&self, unit: &UnitId) -> Tree {
+        let mut pids = self.host.members(unit).to_vec();
+        let state = self.state(unit);
+        if pids.is_empty()
+            && (unit.kind() != UnitKind::Service
+                || state.is_none_or(|state| state.active.is_down()))
+        {
+            return Tree::default();
+        }
+        let run = self.run(unit);
+        let own: Vec<(Pid, Role)> = run
+            .into_iter()
+            .flat_map(|run| self.leaders_in(unit, run))
+            .collect();
+        pids.extend(own.iter().map(|(pid, _)| *pid));
+        pids.sort_unstable();
+        pids.dedup();
+        let is_in = |pid: &Pid| pids.binary_search(pid).is_ok();
+        let leading = |pid| {
+            own.iter()
+                .find(|(own, _)| *own == pid)
+                .map(|(_, role)| *role)
+                .or_else(|| Some(self.led_by(pid)?.1))
+        };
+
+        let mut children: FxHashMap<Pid, Vec<Pid>> = FxHashMap::default();
+        let mut roots: Vec<Member> = Vec::new();
+        for pid in pids.iter().copied() {
+            // An ancestor further up counts too: the processes between them may have been moved.
+            if let Some(parent) = self.host.ancestors(pid).find(is_in) {
+                children.entry(parent).or_default().push(pid);
+                continue;
+            }
+            let (role, basis) = match (leading(pid), state, run, self.stat(pid)) {
+                (Some(role), ..) => (role, Basis::NamedBySystemd),
+                (None, Some(state), ..) if state.has_stopped() => {
+                    (Role::Leftover, Basis::UnitHasStopped)
+                }
+                (None, _, Some(run), Some(stat)) => self.role_of_root(unit, run, pid, stat),
+                _ => (Role::Unknown, Basis::ManagerSilent),
+            };
+            if role.is_stray() {
+                // Reading it also shows whether the process is still there: one that has just ended is no orphan.
+                self.optional(|| self.invocation(pid));
+            }
+            roots.push(Member {
+                pid,
+                role,
+                basis,
+                depth: 0,
+            });
+        }
+        self.link_to_leftovers(&mut roots);
+        roots.sort_by_key(|root| (root.role, root.pid));
+
+        let mut members = Vec::with_capacity(pids.len());
+        roots.reverse();
+        while let Some(member) = roots.pop() {
+            let head = if let Basis::DescendsFrom(head) = member.basis {
+                head
+            } else {
+                member.pid
+            };
+            let inherited = if matches!(member.role, Role::Main | Role::Control) {
+                Role::Worker
+            } else {
+                member.role
+            };
+            for pid in children.remove(&member.pid).into_iter().flatten().rev() {
+                let (role, basis) = leading(pid)
+                    .map_or((inherited, Basis::DescendsFrom(head)), |role| {
+                        (role, Basis::NamedBySystemd)
+                    });
+                roots.push(Member {
+                    pid,
+                    role,
+                    basis,
+                    depth: member.depth + 1,
+                });
+            }
+            members.push(member);
+        }
+        let mut by_pid: Vec<(Pid, usize)> = members
+            .iter()
+            .enumerate()
+            .map(|(index, member)| (member.pid, index))
+            .collect();
+        by_pid.sort_unstable();
+        Tree { members, by_pid }
+    }
+
+    fn role_of_root(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> (Role, Basis) {
+        let host = self.host;
+        let latest_start = host.started_at(stat).saturating_add(host.tick());
+        if unit.is_login_session() {
+            // The process that opened the session existed before its scope did.
+            let is_oldest = || {
+                host.members(unit)
+                    .iter()
+                    .filter_map(|pid| host.stat(*pid))
+                    .all(|other| other.start_time >= stat.start_time)
+            };
+            let opened_it = stat.session == pid
+                && host.started_at(stat) <= run.started_at.saturating_add(self.time_suspended())
+                && is_oldest();
+            if self.is_service_manager(stat.ppid) && !opened_it {
+                return (Role::Orphan, Basis::Reparented);
+            }
+        }
+        if unit.kind() != UnitKind::Service {
+            return (Role::Member, Basis::NoMainProcess);
+        }
+        let main = run
+            .main
+            .and_then(|main| host.stat(main))
+            .filter(|main| main.life == crate::host::Life::Alive);
+        // Time in suspend shifts one clock against the other, and then only the main process is a safe yardstick.
+        let is_older = latest_start <= run.started_at
+            || latest_start <= run.started_at.saturating_add(self.time_suspended())
+                && main.is_some_and(|main| stat.start_time < main.start_time);
+        let marker = run.invocation.as_ref().zip(
+            self.optional(|| self.invocation(pid))
+                .and_then(Option::as_ref),
+        );
+        match marker.map(|(current, own)| current == own) {
+            Some(false) => (Role::Leftover, Basis::OtherInvocation),
+            None if is_older => (Role::Leftover, Basis::StartedBeforeRun),
+            _ if main.is_none() => (Role::Member, Basis::NoMainProcess),
+            Some(true) => (Role::Orphan, Basis::SameInvocation),
+            None => (Role::Orphan, Basis::StartedDuringRun),
+        }
+    }
+
+    fn time_suspended(&self) -> u64 {
+        Some(
+            self.host
+                .clock
+                .boot
+                .saturating_sub(self.host.clock.monotonic),
+        )
+        .filter(|gap| *gap > 1_000_000)
+        .unwrap_or(0)
+    }
+
+    /// An old daemon's new, detached child looks young. systemd gives each run its own session and journal stream.
+    fn link_to_leftovers(&self, roots: &mut [Member]) {
+        let old: Vec<Pid> = roots
+            .iter()
+            .filter(|root| root.role == Role::Leftover)
+            .map(|root| root.pid)
+            .take(64)
+            .collect();
+        let session = |pid: Pid| self.host.stat(pid).map(|stat| stat.session);
+        let stream = |pid: Pid| {
+            self.optional(|| self.descriptors(pid))?
+                .stdout
+                .as_ref()
+                .filter(|link| link.bytes().starts_with(b"socket:"))
+        };
+        for root in roots
+            .iter_mut()
+            .filter(|root| root.basis == Basis::StartedDuringRun)
+        {
+            let by_session = old
+                .iter()
+                .find(|old| session(**old) == session(root.pid))
+                .map(|old| Basis::SharesSessionWith(*old));
+            let by_stream = || {
+                old.iter()
+                    .find(|old| stream(root.pid).is_some() && stream(**old) == stream(root.pid))
+            };
+            if let Some(basis) =
+                by_session.or_else(|| by_stream().map(|old| Basis::SharesJournalWith(*old)))
+            {
+                (root.role, root.basis) = (Role::Leftover, basis);
+            }
+        }
+    }
+
+    /// The evidence for a member's role, in sentences.
+    pub fn explain_role(&self, member: &Member) -> Vec<String> {
+        let Some(process) = self.host.process(member.pid) else {
+            return Vec::new();
+        };
+        let unit = &process.unit;
+        let run = self.host.unit(unit).and_then(|unit| unit.run.get());
+        let unrelated = || {
+            let main = run
+                .and_then(|run| run.main)
+                .map(|main| format!(" {}", self.label(main)))
+                .unwrap_or_default();
+            format!(
+                "It is in the cgroup of {unit}, but does not descend from the main process{main}."
+            )
+        };
+        match member.basis {
+            Basis::NamedBySystemd => {
+                let led = self.led_by(member.pid).map_or(unit, |(led, _)| led);
+                vec![format!(
+                    "systemd names it the {} process of {led}.",
+                    member.role
+                )]
+            }
+            Basis::DescendsFrom(head) => {
+                vec![format!(
+                    "It descends from {}, whose role is {}.",
+                    self.label(head),
+                    self.role(head)
+                )]
+            }
+            Basis::UnitHasStopped => vec![format!(
+                "{unit} has stopped, and it is still in that cgroup."
+            )],
+            Basis::OtherInvocation => vec![format!(
+                "Its INVOCATION_ID is not that of the current run of {unit}."
+            )],
+            Basis::SameInvocation => vec![
+                unrelated(),
+                "Its INVOCATION_ID is that of the current run.".into(),
+            ],
+            Basis::StartedDuringRun => {
+                vec![unrelated(), "It started during the current run.".into()]
+            }
+            Basis::StartedBeforeRun => {
+                let lead = run.zip(process.stat.get()).map_or(0, |(run, stat)| {
+                    run.started_at.saturating_sub(self.host.started_at(stat))
+                });
+                vec![format!(
+                    "It started {} before the current run of {unit}.",
+                    words::span(std::time::Duration::from_micros(lead))
+                )]
+            }
+            Basis::SharesSessionWith(old) => {
+                vec![format!(
+                    "It shares a session with {}, of an earlier run.",
+                    self.label(old)
+                )]
+            }
+            Basis::SharesJournalWith(old) => {
+                vec![format!(
+                    "It writes to the same journal stream as {}, of an earlier run.",
+                    self.label(old)
+                )]
+            }
+            Basis::Reparented => vec![format!(
+                "Its parent has gone, and it is still in the login session {unit}."
+            )],
+            Basis::NoMainProcess => vec![format!("{unit} has no main process to compare it with.")],
+            Basis::ManagerSilent => vec![format!("It or the state of {unit} could not be read.")],
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The roots of orphan and leftover trees, and how they seem to have been started.
+
+use strum::{Display, IntoStaticStr};
+
+use super::inquiry::Inquiry;
+use super::roles::Member;
+use crate::host::{Pid, Signal, UnitId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum How {
+    Nohup,
+    Detached,
+}
+
+impl Inquiry<'_> {
+    /// unitscope itself is never listed, however it was started.
+    pub fn stray_roots(&self, unit: &UnitId) -> Vec<Member> {
+        let is_listed = |member: &&Member| {
+            member.is_stray_root() && Some(member.pid) != self.host.machine.caller
+        };
+        self.tree(unit)
+            .members
+            .iter()
+            .filter(is_listed)
+            .copied()
+            .collect()
+    }
+
+    /// An ignored SIGHUP alone proves little: `redis --daemonize` and many main processes have it too.
+    pub fn how_started(&self, pid: Pid) -> (How, Vec<&'static str>) {
+        let Some(stat) = self.host.stat(pid) else {
+            return (How::Detached, Vec::new());
+        };
+        let ignores = |signal| stat.masks.ignored.has(signal);
+        let mut signs = Vec::new();
+        if ignores(Signal::HUP) {
+            signs
+                .extend((stat.session != pid).then_some("It is in a session that is not its own."));
+            signs.extend(
+                (ignores(Signal::INT) && ignores(Signal::QUIT))
+                    .then_some("It ignores SIGINT and SIGQUIT, as after a shell's &."),
+            );
+            let output = || self.optional(|| self.descriptors(pid))?.stdout.as_ref();
+            if signs.is_empty()
+                && output().is_some_and(|path| path.bytes().ends_with(b"/nohup.out"))
+            {
+                signs.push("Its output goes to nohup.out.");
+            }
+        }
+        if signs.is_empty() {
+            return (
+                How::Detached,
+                vec![if stat.session == pid {
+                    "It leads a session of its own."
+                } else {
+                    "Nothing points to nohup."
+                }],
+            );
+        }
+        signs.insert(0, "It ignores SIGHUP, as nohup arranges.");
+        (How::Nohup, signs)
+    }
+}

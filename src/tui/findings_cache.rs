@@ -1,0 +1,155 @@
+//! Findings for the screen. Checking a unit reads files, so each refresh checks only as many as its budget allows.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::view_model::{Checked, Marks};
+use crate::findings;
+use crate::findings::finding::{Code, Finding};
+use crate::host::UnitId;
+use crate::source::Source;
+
+/// A unit that nothing has touched is checked again after this long, or later if the budget is spent.
+const REVISIT: Duration = Duration::from_secs(5);
+const BATCH: usize = 8;
+
+#[derive(Default)]
+pub struct FindingsCache {
+    results: FxHashMap<UnitId, (Instant, Vec<Finding>)>,
+    of_host: Vec<Finding>,
+    outdated: FxHashSet<UnitId>,
+    total: usize,
+    pub checked: Arc<Checked>,
+}
+
+impl FindingsCache {
+    pub fn outdate(&mut self, units: impl IntoIterator<Item = UnitId>) {
+        self.outdated.extend(
+            units
+                .into_iter()
+                .filter(|unit| self.results.contains_key(unit)),
+        );
+    }
+
+    pub fn marks(&self, unit: &UnitId) -> Option<Marks> {
+        let found = self.checked.by_unit.get(unit).copied().unwrap_or_default();
+        (self.results.contains_key(unit)
+            && (!self.outdated.contains(unit) || found.worst.is_some()))
+        .then_some(found)
+    }
+
+    pub fn coverage(&self) -> (usize, usize, u64) {
+        (
+            self.results.len(),
+            self.total,
+            self.results
+                .values()
+                .map(|(at, _)| at.elapsed().as_secs())
+                .max()
+                .unwrap_or(0),
+        )
+    }
+
+    /// The selected unit first, then those that changed, then those checked longest ago. Returns whether anything differs.
+    pub fn advance(
+        &mut self,
+        source: &mut Source,
+        selected: Option<&UnitId>,
+        budget: Duration,
+    ) -> bool {
+        let began = Instant::now();
+        let (mut due, of_host) = source
+            .ask(|q| {
+                (
+                    findings::units_to_check(q)
+                        .into_iter()
+                        .cloned()
+                        .collect::<Vec<_>>(),
+                    findings::about_host(q),
+                )
+            })
+            .value;
+        self.total = due.len();
+        let (present, count): (FxHashSet<&UnitId>, usize) =
+            (due.iter().collect(), self.results.len());
+        self.results.retain(|unit, _| present.contains(unit));
+        self.outdated.retain(|unit| present.contains(unit));
+        let mut differs = count != self.results.len() || of_host != self.of_host;
+        self.of_host = of_host;
+        let is_urgent = |unit: &UnitId| Some(unit) == selected || self.outdated.contains(unit);
+        due.retain(|unit| {
+            is_urgent(unit)
+                || self
+                    .results
+                    .get(unit)
+                    .is_none_or(|(at, _)| at.elapsed() >= REVISIT)
+        });
+        due.sort_by_cached_key(|unit| {
+            (
+                Some(unit) != selected,
+                !is_urgent(unit),
+                self.results.get(unit).map(|(at, _)| *at),
+                source.host().members(unit).is_empty(),
+            )
+        });
+        // Each batch costs a pass over the host, so they grow while there is time.
+        let (mut rest, mut size) = (&due[..], BATCH);
+        while !rest.is_empty() {
+            let (batch, later) = rest.split_at(size.min(rest.len()));
+            let found = source
+                .ask(|q| {
+                    batch
+                        .iter()
+                        .map(|unit| findings::about_unit(q, unit, false))
+                        .collect::<Vec<_>>()
+                })
+                .value;
+            for (unit, findings) in batch.iter().zip(found) {
+                differs |= self.outdated.remove(unit)
+                    || self
+                        .results
+                        .get(unit)
+                        .is_none_or(|(_, before)| *before != findings);
+                self.results
+                    .insert(unit.clone(), (Instant::now(), findings));
+            }
+            if began.elapsed() * 2 > budget {
+                break;
+            }
+            (rest, size) = (later, (size * 2).min(128));
+        }
+        if differs {
+            self.checked = Arc::new(self.gather());
+        }
+        differs
+    }
+
+    fn gather(&self) -> Checked {
+        let all = self
+            .results
+            .values()
+            .flat_map(|(_, findings)| findings)
+            .chain(&self.of_host);
+        let mut checked = Checked {
+            findings: findings::merge(all.cloned().collect(), true),
+            ..Checked::default()
+        };
+        for finding in checked.findings.iter().filter(|finding| finding.is_loud()) {
+            for pid in &finding.pids {
+                checked.by_process.entry(*pid).or_insert(finding.severity);
+            }
+            if let Some(unit) = &finding.unit {
+                let marks = checked.by_unit.entry(unit.clone()).or_default();
+                marks.worst.get_or_insert((finding.severity, finding.code));
+                marks.victims += if finding.code == Code::RestartKillsOrphans {
+                    finding.pids.len()
+                } else {
+                    0
+                };
+            }
+        }
+        checked
+    }
+}

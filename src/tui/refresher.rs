@@ -1,0 +1,214 @@
+//! The thread that reads and analyses, so that a key press never waits for either.
+
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use super::Event;
+use super::findings_cache::FindingsCache;
+use super::view_model::{self, Focus, Overview, ViewModel};
+use crate::host::{Manager, UnitId};
+use crate::query::names;
+use crate::source::{Source, ask_without_reading};
+
+const REFRESH: Duration = Duration::from_secs(1);
+/// After this the screen shows what /proc gives, while systemd is still being waited for.
+const CONNECT_PATIENCE: Duration = Duration::from_millis(200);
+/// Time for findings in one refresh: at first and while they are on screen, and otherwise.
+const EAGER_BUDGET: Duration = Duration::from_millis(400);
+const IDLE_BUDGET: Duration = Duration::from_millis(10);
+
+pub enum Order {
+    Focus(Focus),
+    Refresh,
+    /// Close every connection, say so, and wait for `Refresh`.
+    Suspend(mpsc::Sender<()>),
+}
+
+pub struct Remote {
+    orders: mpsc::Sender<Order>,
+    bell: UnixStream,
+}
+
+impl Remote {
+    pub fn send(&mut self, order: Order) {
+        let _ = self.orders.send(order);
+        let _ = self.bell.write(&[0]);
+    }
+}
+
+pub struct Refresher {
+    source: Source,
+    focus: Focus,
+    /// From --unit: listed even if it has nothing to show.
+    pinned: Option<UnitId>,
+    overview: Arc<Overview>,
+    findings_cache: FindingsCache,
+}
+
+impl Refresher {
+    pub fn new(mut source: Source) -> Self {
+        if let Source::Live(collector) = &mut source {
+            collector.patience = CONNECT_PATIENCE;
+        }
+        Self {
+            source,
+            focus: Focus::default(),
+            pinned: None,
+            overview: Arc::default(),
+            findings_cache: FindingsCache::default(),
+        }
+    }
+
+    pub fn spawn(
+        self,
+        unit: Option<(Manager, String)>,
+        send: impl Fn(Event) + Send + 'static,
+    ) -> std::io::Result<Remote> {
+        let ((orders, inbox), (bell, ear)) = (mpsc::channel(), UnixStream::pair()?);
+        bell.set_nonblocking(true)?;
+        ear.set_nonblocking(true)?;
+        super::spawn(move || self.run(unit, &inbox, &ear, &send))?;
+        Ok(Remote { orders, bell })
+    }
+
+    fn run(
+        mut self,
+        unit: Option<(Manager, String)>,
+        inbox: &mpsc::Receiver<Order>,
+        mut ear: &UnixStream,
+        send: &dyn Fn(Event),
+    ) {
+        let mut due = Instant::now() + REFRESH;
+        self.source.glance();
+        if let Some((manager, typed)) = unit {
+            match self
+                .source
+                .ask(|q| names::resolve(q, manager, &typed))
+                .value
+            {
+                Ok(unit) => self.pin(unit, send),
+                Err(refusal) => return send(Event::Fatal(refusal)),
+            }
+        }
+        self.look_around();
+        self.focus.unit = self
+            .pinned
+            .clone()
+            .or_else(|| Some(self.overview.units.first()?.view.id.clone()));
+        send(Event::Refreshed(Box::new(self.view_model())));
+        let (mut is_suspended, mut is_first) = (false, true);
+        loop {
+            let _ = ear.read(&mut [0; 256]);
+            let (before, mut must_refresh) = (self.focus.clone(), false);
+            for order in inbox.try_iter() {
+                match order {
+                    Order::Focus(focus) => self.look_at(focus),
+                    Order::Refresh => (must_refresh, is_suspended) = (true, false),
+                    Order::Suspend(done) => {
+                        is_suspended = true;
+                        if let Source::Live(collector) = &mut self.source {
+                            collector.disconnect();
+                        }
+                        let _ = done.send(());
+                    }
+                }
+            }
+            let is_due = Instant::now() >= due;
+            if is_due {
+                due = Instant::now() + REFRESH;
+            }
+            let refreshes = must_refresh
+                || is_due && !self.focus.is_paused && matches!(self.source, Source::Live(_));
+            if !is_suspended && (refreshes || is_first || self.focus != before) {
+                if refreshes {
+                    self.refresh();
+                }
+                let opens_findings = self.focus.shows_findings && !before.shows_findings;
+                let has_news = (refreshes || is_first || opens_findings)
+                    && self.check(is_first || self.focus.shows_findings);
+                if refreshes || has_news {
+                    self.look_around();
+                }
+                send(Event::Refreshed(Box::new(self.view_model())));
+                is_first = false;
+            }
+            match &mut self.source {
+                Source::Live(collector) => collector.idle(due, ear.as_fd()),
+                Source::Saved(..) => drop(rustix::event::poll(
+                    &mut [rustix::event::PollFd::new(
+                        &ear,
+                        rustix::event::PollFlags::IN,
+                    )],
+                    None,
+                )),
+            }
+        }
+    }
+
+    pub fn pin(&mut self, unit: UnitId, send: &dyn Fn(Event)) {
+        self.pinned = Some(unit.clone());
+        send(Event::Pinned(unit));
+    }
+
+    fn refresh(&mut self) {
+        let Source::Live(collector) = &mut self.source else {
+            return;
+        };
+        collector.refresh();
+        // Memory can be reclaimed from a process that never runs.
+        let selected = self
+            .focus
+            .unit
+            .as_ref()
+            .map(|unit| collector.host.members(unit).to_vec())
+            .unwrap_or_default();
+        collector.reread(selected.into_iter().take(200));
+    }
+
+    /// Returns whether the findings changed.
+    pub fn check(&mut self, is_eager: bool) -> bool {
+        let budget = match &mut self.source {
+            Source::Live(collector) => {
+                self.findings_cache.outdate(collector.changed.drain(..));
+                if is_eager { EAGER_BUDGET } else { IDLE_BUDGET }
+            }
+            Source::Saved(..) => Duration::from_secs(3600),
+        };
+        self.findings_cache
+            .advance(&mut self.source, self.focus.unit.as_ref(), budget)
+    }
+
+    pub fn look_around(&mut self) {
+        let (findings_cache, pinned) = (&self.findings_cache, self.pinned.as_ref());
+        self.overview = Arc::new(
+            self.source
+                .ask(|q| view_model::overview(q, pinned, &|unit| findings_cache.marks(unit)))
+                .value,
+        );
+    }
+
+    pub fn look_at(&mut self, focus: Focus) {
+        self.focus = focus;
+    }
+
+    pub fn view_model(&mut self) -> ViewModel {
+        let mut answer = self.source.ask(|q| view_model::closeup(q, &self.focus));
+        let host = self.source.host();
+        // What is wrong with systemd itself matters more than what one forecast lacks.
+        answer.unread.splice(
+            ..0,
+            ask_without_reading(host, |q| q.manager(Manager::System).is_some()).unread,
+        );
+        ViewModel {
+            host: host.clone(),
+            overview: Arc::clone(&self.overview),
+            checked: Arc::clone(&self.findings_cache.checked),
+            coverage: self.findings_cache.coverage(),
+            closeup: answer.value,
+            unread: answer.unread,
+        }
+    }
+}

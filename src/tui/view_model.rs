@@ -1,0 +1,299 @@
+//! What the screen shows at one moment, and what it asks to have analysed.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::findings::finding::{Code, Finding, Severity};
+use crate::forecast::{self, Action, Fate, Forecast, Scenario};
+use crate::host::{Host, KillMode, Pid, UnitId, UnitKind};
+use crate::plan::service_file;
+use crate::query::activity::{Activity, UnitView};
+use crate::query::roles::Role;
+use crate::query::strays::How;
+use crate::query::{Inquiry, Unread};
+use crate::report::doc::{Doc, Tone, plain};
+use crate::report::{self, process};
+use crate::text::words;
+
+/// A document that is kept live while it is open.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Page {
+    Details(Pid),
+    Forecast,
+    KillModes,
+    UnitFile(Pid),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Focus {
+    pub unit: Option<UnitId>,
+    pub shows_stop: bool,
+    /// The units of the orphans on screen. Only those get a full forecast.
+    pub orphan_units: Vec<UnitId>,
+    pub process: Option<Pid>,
+    pub page: Option<Page>,
+    pub searches_ports: bool,
+    pub shows_findings: bool,
+    pub is_paused: bool,
+}
+
+impl Focus {
+    pub fn scenario(&self) -> Option<Scenario> {
+        let unit = self.unit.clone()?;
+        let action = if self.shows_stop {
+            Action::Stop
+        } else {
+            Action::usual_for(&unit)
+        };
+        Some(Scenario::new(unit, action))
+    }
+}
+
+#[derive(Debug)]
+pub struct UnitRow {
+    pub view: UnitView,
+    /// Why it needs attention, in a word or two.
+    pub note: (Tone, String),
+    rank: u8,
+}
+
+impl UnitRow {
+    pub fn is_worth_listing(&self) -> bool {
+        self.view.has_something_to_show() || self.note.0 != Tone::Dim
+    }
+}
+
+#[derive(Debug)]
+pub struct Stray {
+    pub pid: Pid,
+    pub unit: UnitId,
+    pub role: Role,
+    pub how: How,
+}
+
+/// The whole host, in the order of who needs attention.
+#[derive(Debug, Default)]
+pub struct Overview {
+    pub units: Vec<UnitRow>,
+    pub strays: Vec<Stray>,
+}
+
+#[derive(Debug, Default)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    pub by_unit: FxHashMap<UnitId, Marks>,
+    pub by_process: FxHashMap<Pid, Severity>,
+}
+
+/// What a unit's findings come to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Marks {
+    pub victims: usize,
+    pub worst: Option<(Severity, Code)>,
+}
+
+/// What is analysed in depth for the `Focus`.
+#[derive(Debug, Default)]
+pub struct Closeup {
+    pub focus: Focus,
+    pub forecast: Option<Forecast>,
+    pub fates: FxHashMap<Pid, Fate>,
+    pub details: Doc,
+    pub page: Doc,
+}
+
+#[derive(Debug, Default)]
+pub struct ViewModel {
+    pub host: Host,
+    pub overview: Arc<Overview>,
+    pub checked: Arc<Checked>,
+    /// How many units have been checked, of how many, and how many seconds ago the oldest was.
+    pub coverage: (usize, usize, u64),
+    pub closeup: Closeup,
+    pub unread: Vec<Unread>,
+}
+
+fn note(host: &Host, view: &UnitView, marks: Option<Marks>) -> (u8, Tone, String) {
+    let roots = |role| {
+        view.members
+            .iter()
+            .filter(|member| member.is_stray_root() && member.role == role)
+            .count()
+    };
+    let (orphans, leftovers) = (roots(Role::Orphan), roots(Role::Leftover));
+    // Until the unit has been checked, its KillMode is the best guide, and errs towards a warning.
+    let sweeps = matches!(
+        view.kill_mode,
+        Some(KillMode::ControlGroup | KillMode::Mixed)
+    ) && view.activity == Activity::Running;
+    let victims = marks.map_or(
+        if sweeps && !view.id.is_login_session() {
+            orphans + leftovers
+        } else {
+            0
+        },
+        |marks| marks.victims,
+    );
+    match marks.and_then(|marks| marks.worst) {
+        _ if victims > 0 => (0, Tone::Bad, format!("kills {victims}")),
+        Some((severity, code)) => (
+            if severity == Severity::Critical { 1 } else { 2 },
+            severity.into(),
+            nickname(code).into(),
+        ),
+        None if view.activity == Activity::Failed => (3, Tone::Bad, "failed".into()),
+        None if leftovers > 0 => (4, Tone::Plain, "leftover".into()),
+        None if orphans > 0 => (4, Tone::Warn, words::count(orphans, "orphan", "orphans")),
+        None if host.rescues.iter().any(|rescue| rescue.scope == view.id) => {
+            (5, Tone::Good, "moved here".into())
+        }
+        None if view.activity == Activity::Running => (
+            if view.id.kind() == UnitKind::Service {
+                6
+            } else {
+                7
+            },
+            Tone::Dim,
+            String::new(),
+        ),
+        None if matches!(view.activity, Activity::Starting | Activity::Stopping) => {
+            (5, Tone::Warn, view.activity.to_string())
+        }
+        None => (
+            if view.members.is_empty() { 8 } else { 6 },
+            Tone::Dim,
+            view.activity.to_string(),
+        ),
+    }
+}
+
+/// A finding's code, short enough for the list of units.
+fn nickname(code: Code) -> &'static str {
+    match code {
+        Code::PackageManagerInside => "upgrading",
+        Code::ConditionFalse | Code::CannotStart | Code::PortHeld => "no restart",
+        Code::DuplicateInstance => "duplicate",
+        Code::StaleExecutable => "old code",
+        Code::RunsOutsideUnit => "outside",
+        Code::LeftStopped => "stopped",
+        Code::ActiveWithoutProcess => "no daemon",
+        Code::LastRunFailed => "run failed",
+        Code::TimerBlocked => "blocked",
+        Code::IgnoredDirective => "bad line",
+        Code::NeedsReload => "reload",
+        Code::SkippedStart => "skipped",
+        Code::CrashLoop => "crash loop",
+        Code::StartLimitHit => "gave up",
+        other => other.into(),
+    }
+}
+
+/// `marks` gives what is known of a unit's findings, unless the unit has changed since.
+pub fn overview(
+    q: &Inquiry,
+    pinned: Option<&UnitId>,
+    marks: &dyn Fn(&UnitId) -> Option<Marks>,
+) -> Overview {
+    let mut listed = q.listed_units();
+    listed.extend(
+        pinned
+            .filter(|pinned| !listed.contains(pinned))
+            .map(|pinned| q.host.unit(pinned).map_or(pinned, |unit| &unit.id)),
+    );
+    for process in q
+        .host
+        .processes
+        .values()
+        .filter(|process| !process.command.is_read() && process.is_member())
+    {
+        q.command(process.pid);
+        q.member(process.pid);
+    }
+    if !q.is_ready_to_view(&listed) {
+        return Overview::default();
+    }
+    let row = |id: &UnitId| {
+        let view = q.view(id);
+        let (rank, tone, text) = note(q.host, &view, marks(id));
+        UnitRow {
+            view,
+            note: (tone, text),
+            rank,
+        }
+    };
+    let mut units: Vec<UnitRow> = listed.into_iter().map(row).collect();
+    units.sort_by_key(|row| row.rank);
+    let mut strays = Vec::new();
+    for row in &units {
+        for member in &row.view.members {
+            if member.is_stray_root() && Some(member.pid) != q.host.machine.caller {
+                strays.push(Stray {
+                    pid: member.pid,
+                    unit: row.view.id.clone(),
+                    role: member.role,
+                    how: q.how_started(member.pid).0,
+                });
+            }
+        }
+    }
+    Overview { units, strays }
+}
+
+pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
+    let scenario = focus.scenario();
+    let forecast = scenario
+        .as_ref()
+        .map(|scenario| forecast::forecast(q, scenario));
+    // The rest of the screen has its own way to say "unknown".
+    q.optional(|| {
+        for pid in focus.unit.iter().flat_map(|unit| q.host.members(unit)) {
+            q.descriptors(*pid);
+        }
+        if focus.searches_ports {
+            q.all_descriptors().count();
+        }
+        let fates = focus
+            .orphan_units
+            .iter()
+            .flat_map(|unit| q.orphans_of(unit))
+            .map(|orphan| (orphan.pid, orphan.fate))
+            .collect();
+        let page = match (focus.page, &forecast, &scenario) {
+            (Some(Page::Details(pid)), ..) => process::details(q, pid, forecast.as_ref()),
+            (Some(Page::Forecast), Some(forecast), _) => report::forecast::whole(q.host, forecast),
+            (Some(Page::KillModes), _, Some(scenario)) if scenario.unit.kind().has_kill_mode() => {
+                report::forecast::comparison(&forecast::compare_kill_modes(q, scenario))
+            }
+            (Some(Page::KillModes), ..) => vec![plain("This kind of unit has no KillMode.")],
+            (Some(Page::UnitFile(pid)), ..) => match service_file::service_file(q, pid, None) {
+                Ok(text) => text
+                    .lines()
+                    .map(|text| {
+                        report::doc::line(
+                            if text.starts_with('#') {
+                                Tone::Dim
+                            } else {
+                                Tone::Plain
+                            },
+                            text,
+                        )
+                    })
+                    .collect(),
+                Err(refusal) => vec![plain(refusal)],
+            },
+            _ => Doc::new(),
+        };
+        let details = focus
+            .process
+            .map(|pid| process::details(q, pid, forecast.as_ref()))
+            .unwrap_or_default();
+        Closeup {
+            focus: focus.clone(),
+            forecast,
+            fates,
+            details,
+            page,
+        }
+    })
+}
