@@ -100,7 +100,7 @@ impl Collector {
         for unit in self.host.units.values().filter(|unit| unit.state.is_read()) {
             let kind = unit.id.kind();
             let applies = |fact: &UnitFact| match fact {
-                UnitFact::Settings => kind.has_kill_mode(),
+                UnitFact::StopSettings => kind.has_kill_mode(),
                 UnitFact::Limits => kind == UnitKind::Slice || !unit.members.is_empty(),
                 UnitFact::Trigger => kind.is_trigger(),
                 UnitFact::Enabled | UnitFact::RecentStarts => false,

@@ -208,7 +208,7 @@ fn is_up(q: &Inquiry, unit: &UnitId) -> Option<Liveness> {
     };
     let is_one_off = || {
         unit.kind() == crate::host::UnitKind::Service
-            && q.settings(unit)
+            && q.stop_settings(unit)
                 .is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit)
     };
     Some(match state.active {

@@ -9,7 +9,7 @@ use clap_mangen::Man;
 
 use super::arguments::{Arguments, Shell};
 use crate::collect::Collector;
-use crate::host::{Manager, UnitKind};
+use crate::host::{Manager, State, UnitKind};
 
 /// The completion scripts call the binary back with this set.
 const COMPLETION_VARIABLE: &str = "UNITSCOPE_COMPLETE";
@@ -29,7 +29,9 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
         .unwrap_or_default();
     let mut names: Vec<_> = listed
         .into_iter()
-        .filter(|(unit, state)| state.is_loaded() && unit.kind() != UnitKind::Device)
+        .filter(|(unit, state)| {
+            state.get().is_some_and(State::is_loaded) && unit.kind() != UnitKind::Device
+        })
         .map(|(unit, _)| unit)
         .collect();
     names.sort_unstable();

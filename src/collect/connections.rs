@@ -65,7 +65,7 @@ impl Connections {
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
     ) -> Result<T, String> {
         calls(self.get(manager)?).map_err(|error| {
-            if !matches!(error, BusError::Refused { .. }) {
+            if !matches!(error, BusError::Refused { .. } | BusError::NewWord { .. }) {
                 self.connections
                     .insert(manager, Connection::Down(error.to_string()));
             }

@@ -11,7 +11,8 @@ use super::descriptors::read_descriptors;
 use super::guard::{BLOCKED, PORTION, read_each};
 use super::proc_files::{field, is_gone, namespace, read_once, read_up_to, stat_in};
 use crate::host::{
-    Command, Context, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, Waiting,
+    CommandLine, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, SignalState,
+    Waiting,
 };
 use crate::text::{Text, contains, explain};
 
@@ -35,14 +36,14 @@ pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
 
 fn read_portion(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
     match fact {
-        ProcessFact::Command => store(host, pids, "cmdline", read_command, |process| {
+        ProcessFact::CommandLine => store(host, pids, "cmdline", read_command, |process| {
             &mut process.command
         }),
         ProcessFact::Invocation => store(host, pids, "environ", read_invocation, |process| {
             &mut process.invocation
         }),
-        ProcessFact::Context => store(host, pids, "status", read_context, |process| {
-            &mut process.context
+        ProcessFact::SignalState => store(host, pids, "status", read_signal_state, |process| {
+            &mut process.signal_state
         }),
         ProcessFact::Descriptors => store(host, pids, "fd", read_descriptors, |process| {
             &mut process.descriptors
@@ -97,10 +98,10 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
     ended
 }
 
-pub(super) fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Command> {
+pub(super) fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<CommandLine> {
     buffer.resize(COMMAND_LIMIT, 0);
     let raw = read_once(&format!("{directory}/cmdline"), buffer)?;
-    Ok(Command {
+    Ok(CommandLine {
         raw: raw.into(),
         is_cut: raw.len() == COMMAND_LIMIT,
     })
@@ -148,7 +149,7 @@ fn malformed(file: &str) -> io::Error {
     io::Error::other(format!("its {file} file is malformed"))
 }
 
-fn read_context((): &mut (), directory: &str) -> io::Result<Context> {
+fn read_signal_state((): &mut (), directory: &str) -> io::Result<SignalState> {
     let status = read_status(directory)?;
     let mask = |key| {
         let bits = field(&status, key).and_then(|hex| u64::from_str_radix(hex, 16).ok());
@@ -167,7 +168,7 @@ fn read_context((): &mut (), directory: &str) -> io::Result<Context> {
         }
         None => false,
     };
-    Ok(Context {
+    Ok(SignalState {
         masks: Masks {
             blocked: mask("SigBlk")?,
             ignored: mask("SigIgn")?,
@@ -215,7 +216,7 @@ fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
         (own_namespace("user"), "its own user namespace"),
     ];
     Ok(Launch {
-        whole_command: (whole.len() >= COMMAND_LIMIT).then(|| Command {
+        whole_command: (whole.len() >= COMMAND_LIMIT).then(|| CommandLine {
             raw: whole.as_slice().into(),
             is_cut: false,
         }),

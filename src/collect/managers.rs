@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::Collector;
-use crate::host::{ActiveState, Fact, Manager, State, UnitId};
+use crate::host::{ActiveState, Fact, LoadState, Manager, State, SubState, UnitId};
 use crate::systemd::{Notice, Systemd};
 
 pub const NO_SYSTEMD: &str = "systemd is not running here";
@@ -87,7 +87,7 @@ impl Collector {
     fn take_in(
         &mut self,
         manager: Manager,
-        listed: Vec<(UnitId, State)>,
+        listed: Vec<(UnitId, Fact<State>)>,
         notices: &[Notice],
         all_changed: bool,
     ) {
@@ -115,19 +115,25 @@ impl Collector {
             .filter(|id| id.manager == manager && !names.contains(id))
             .cloned();
         let foreign = State {
-            load: "not-found".into(),
+            load: LoadState::NotFound,
             active: ActiveState::Inactive,
-            sub: "dead".into(),
+            sub: SubState::Dead,
             has_job: false,
         };
-        let unlisted: Vec<(UnitId, State)> = unlisted.map(|id| (id, foreign.clone())).collect();
+        let unlisted: Vec<(UnitId, Fact<State>)> = unlisted
+            .map(|id| (id, Fact::known(foreign.clone())))
+            .collect();
         for (id, state) in listed.into_iter().chain(unlisted) {
-            let before = self.host.unit(&id).and_then(|unit| unit.state.get());
+            let before = self
+                .host
+                .unit(&id)
+                .map(|unit| &unit.state)
+                .filter(|state| state.is_read());
             set_changed |= before.is_none();
             if all_changed || before != Some(&state) || announced.contains(id.name()) {
                 let unit = self.host.unit_mut(&id);
-                unit.state = Fact::known(state);
-                (unit.run, unit.settings, unit.links) = Default::default();
+                unit.state = state;
+                (unit.run, unit.stop_settings, unit.dependencies) = Default::default();
                 self.changed.push(unit.id.clone());
             }
         }
@@ -137,9 +143,9 @@ impl Collector {
                 .host
                 .units
                 .values_mut()
-                .filter(|unit| unit.id.manager == manager && unit.links.is_read())
+                .filter(|unit| unit.id.manager == manager && unit.dependencies.is_read())
             {
-                Arc::make_mut(unit).links = Fact::NOT_READ;
+                Arc::make_mut(unit).dependencies = Fact::NOT_READ;
             }
         }
     }

@@ -153,8 +153,8 @@ impl Collector {
             let failed = unit
                 .run
                 .failure()
-                .or(unit.settings.failure())
-                .or(unit.links.failure())
+                .or(unit.stop_settings.failure())
+                .or(unit.dependencies.failure())
                 .is_some();
             let lasting = [
                 unit.start.is_read(),
@@ -165,8 +165,8 @@ impl Collector {
             if failed || lasting.contains(&true) || unit.files.is_read() || unit.enabled.is_read() {
                 let unit = Arc::make_mut(unit);
                 unit.run.forget_failure();
-                unit.settings.forget_failure();
-                unit.links.forget_failure();
+                unit.stop_settings.forget_failure();
+                unit.dependencies.forget_failure();
                 (unit.start, unit.history, unit.limits, unit.trigger) = Default::default();
                 (unit.files, unit.enabled, unit.recent_starts) = Default::default();
             }
@@ -174,7 +174,7 @@ impl Collector {
         for process in host.processes.values_mut() {
             let failures = [
                 process.command.failure(),
-                process.context.failure(),
+                process.signal_state.failure(),
                 process.descriptors.failure(),
             ];
             let was_blocked = failures.contains(&Some(BLOCKED));
@@ -186,7 +186,8 @@ impl Collector {
                 let process: &mut Process = Arc::make_mut(process);
                 (process.executable, process.stale_libraries, process.launch) = Default::default();
                 if was_blocked {
-                    (process.command, process.context, process.descriptors) = Default::default();
+                    (process.command, process.signal_state, process.descriptors) =
+                        Default::default();
                 }
             }
         }

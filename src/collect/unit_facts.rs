@@ -22,8 +22,12 @@ impl Collector {
                 self.store(manager, ids, as_read, |unit| &mut unit.run);
                 self.find_new_leaders(ids);
             }
-            UnitFact::Settings => self.store(manager, ids, as_read, |unit| &mut unit.settings),
-            UnitFact::Links => self.store(manager, ids, as_read, |unit| &mut unit.links),
+            UnitFact::StopSettings => {
+                self.store(manager, ids, as_read, |unit| &mut unit.stop_settings)
+            }
+            UnitFact::Dependencies => {
+                self.store(manager, ids, as_read, |unit| &mut unit.dependencies)
+            }
             UnitFact::History => self.store(manager, ids, as_read, |unit| &mut unit.history),
             UnitFact::Limits => self.store(manager, ids, as_read, |unit| &mut unit.limits),
             UnitFact::Enabled => self.store(manager, ids, as_read, |unit| &mut unit.enabled),

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use super::finding::{Code, Finding, journal_of, systemctl_on};
 use crate::forecast::obstacles::conditions_hold;
-use crate::host::{ActiveState, History, Settings, Signal, Start, State, UnitId};
+use crate::host::{
+    ActiveState, History, Restart, ServiceResult, ServiceType, Signal, Start, State, StopSettings,
+    SubState, UnitId,
+};
 use crate::query::Inquiry;
 use crate::text::words;
 
@@ -12,13 +15,13 @@ struct Daemon<'d, 'h> {
     q: &'d Inquiry<'h>,
     unit: &'d UnitId,
     state: &'h State,
-    settings: &'h Settings,
+    settings: &'h StopSettings,
     history: &'h History,
 }
 
 pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let state = q.state(unit).filter(|state| state.is_loaded())?;
-    let (settings, history) = (q.settings(unit), q.history(unit));
+    let (settings, history) = (q.stop_settings(unit), q.history(unit));
     let daemon = Daemon {
         q,
         unit,
@@ -60,16 +63,13 @@ impl Daemon<'_, '_> {
     }
 
     fn restarts_itself(&self) -> bool {
-        self.settings.restart.keyword() != "no"
+        self.settings.restart != Restart::No
     }
 
-    /// A requested stop leaves `active` first and loses the main process after; a crash is the other way round.
     fn was_told_to_stop(&self) -> bool {
-        let history = self.history;
-        let run_began = self.q.run(self.unit).map_or(0, |run| run.started_at);
-        history.left_active_at >= run_began.max(1)
-            && (history.main_exited_at > history.left_active_at
-                || history.main_exited_at < run_began)
+        self.q
+            .run(self.unit)
+            .is_some_and(|run| self.history.was_told_to_stop(run))
     }
 
     /// Nothing will start it.
@@ -80,7 +80,10 @@ impl Daemon<'_, '_> {
     }
 
     fn start_limit_hit(&self) -> Option<Finding> {
-        let is_named = self.history.result.bytes().starts_with(b"start-limit");
+        let is_named = matches!(
+            self.history.result,
+            Some(ServiceResult::StartLimitHit | ServiceResult::StartLimit)
+        );
         // A limit hit during automatic restarts keeps the crash's own result.
         let ran_out =
             self.restarts_itself() && self.history.restarts.is_some_and(|count| count > 0);
@@ -124,8 +127,8 @@ impl Daemon<'_, '_> {
         let (start, run) = (self.q.start(self.unit), self.q.run(self.unit));
         let (start, run) = (start?, run?);
         // getty and its kind are restarted after each clean exit, by design.
-        let is_by_design = self.settings.service_type.keyword() == "idle"
-            && self.history.result.keyword() == "success";
+        let is_by_design = self.settings.service_type == Some(ServiceType::Idle)
+            && self.history.result == Some(ServiceResult::Success);
         if is_by_design
             || !self.state.awaits_auto_restart() && self.q.host.clock.since(run.started_at) > RECENT
         {
@@ -176,12 +179,12 @@ impl Daemon<'_, '_> {
             return None;
         }
         // An init script that only sets something up is `exited` from the start, and never had a daemon.
-        let had_one = match self.settings.service_type.keyword() {
-            _ if self.state.sub.keyword() == "running" => {
+        let had_one = match self.settings.service_type {
+            _ if self.state.sub == SubState::Running => {
                 self.q.host.clock.since(self.history.changed_at) > Duration::from_millis(200)
             }
-            "notify" | "notify-reload" | "dbus" => true,
-            "forking" => {
+            Some(ServiceType::Notify | ServiceType::NotifyReload | ServiceType::Dbus) => true,
+            Some(ServiceType::Forking) => {
                 self.history.changed_at > self.history.became_active_at
                     || self.history.main_exited_at != 0
                     || self.q.start(self.unit)?.pid_file.is_some()
@@ -251,8 +254,8 @@ impl Daemon<'_, '_> {
             "was stopped".to_owned()
         } else if history.main_killed
             || self.restarts_itself()
-                && history.result.keyword() == "success"
-                && self.settings.restart.keyword() != "on-failure"
+                && history.result == Some(ServiceResult::Success)
+                && self.settings.restart != Restart::OnFailure
         {
             last_exit(history)
         } else if history.main_status > 128 && Signal(history.main_status - 128).is_clean_exit() {
@@ -260,8 +263,8 @@ impl Daemon<'_, '_> {
         } else {
             return None;
         };
-        let is_wanted_on_demand =
-            self.q.start(self.unit)?.bus_activated || self.q.links(self.unit)?.stop_when_unneeded;
+        let is_wanted_on_demand = self.q.start(self.unit)?.bus_activated
+            || self.q.dependencies(self.unit)?.stop_when_unneeded;
         (!is_wanted_on_demand && *self.q.enabled(self.unit)?).then(|| {
             let message = format!(
                 "{} is enabled, but {how} {} ago, and nothing will start it.",

@@ -1,7 +1,7 @@
 //! Lines that systemd ignores, and files that it has not loaded.
 
 use super::finding::{Code, Finding, argv, systemctl};
-use crate::host::{Flaw, IgnoredLine, UnitFile, UnitFiles, UnitId};
+use crate::host::{Flaw, IgnoredLine, LoadState, UnitFile, UnitFiles, UnitId};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -50,7 +50,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     // systemd loads no drop-ins for a masked unit, so they would always look new.
     if found.needs_reload
         && q.state(unit)
-            .is_none_or(|state| state.load.keyword() != "masked")
+            .is_none_or(|state| state.load != LoadState::Masked)
     {
         let is_unchanged = found.changed_since_load == Some(false);
         let message = if is_unchanged {

@@ -237,8 +237,8 @@ pub fn running_elsewhere(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let is_stopped_daemon = q
         .state(unit)
         .is_some_and(|state| state.has_stopped() && state.is_loaded())
-        && q.settings(unit)
-            .is_some_and(crate::host::Settings::is_daemon);
+        && q.stop_settings(unit)
+            .is_some_and(crate::host::StopSettings::is_daemon);
     let Some(exec) = is_stopped_daemon
         .then(|| q.start(unit)?.exec_start.first())
         .flatten()
@@ -319,7 +319,7 @@ fn is_instance(q: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
     {
         return false;
     }
-    let namespace = |pid| q.context(pid).map(|context| context.pid_namespace);
+    let namespace = |pid| q.signal_state(pid).map(|context| context.pid_namespace);
     let is_a_client = !has_same_arguments
         && q.host
             .stat(pid)

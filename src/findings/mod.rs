@@ -11,7 +11,7 @@ mod upgrades;
 
 use rustc_hash::FxHashSet;
 
-use crate::host::{Manager, UnitId, UnitKind};
+use crate::host::{Manager, State, UnitId, UnitKind};
 use crate::query::Inquiry;
 use finding::{Code, Finding, Severity, systemctl};
 
@@ -37,10 +37,7 @@ pub fn units_to_check<'h>(q: &Inquiry<'h>) -> Vec<&'h UnitId> {
     q.manager(Manager::System);
     q.reach_user_managers();
     let is_worth_it = |unit: &&crate::host::Unit| {
-        let is_there = unit
-            .state
-            .get()
-            .is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
+        let is_there = unit.state.get().is_some_and(State::exists);
         !unit.members.is_empty()
             || is_there && !matches!(unit.id.kind(), UnitKind::Device | UnitKind::Scope)
     };

@@ -6,7 +6,7 @@ use super::finding::{Code, Finding};
 use crate::forecast::obstacles::{self, Aftermath};
 use crate::forecast::signalling::{Conditions, stop_of};
 use crate::forecast::{self, Action, Scenario, warnings};
-use crate::host::{Settings, UnitId};
+use crate::host::{StopSettings, UnitId};
 use crate::query::Inquiry;
 
 pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
@@ -42,7 +42,7 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     }
     // Conditions that keep a one-off job from running twice are no fault.
     let is_daemon = unit.kind() == crate::host::UnitKind::Service
-        && q.settings(unit).is_some_and(Settings::is_daemon);
+        && q.stop_settings(unit).is_some_and(StopSettings::is_daemon);
     if is_daemon && (is_running || is_named || !q.host.members(unit).is_empty()) {
         let dead = stop
             .treatments

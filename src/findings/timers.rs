@@ -1,7 +1,7 @@
 //! An active timer looks healthy whatever happens to its runs.
 
 use super::finding::{Code, Finding, journal_of, systemctl_on};
-use crate::host::{ActiveState, UnitId, UnitKind};
+use crate::host::{ActiveState, SubState, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::words;
 
@@ -21,7 +21,7 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
         let evidence = [format!(
             "It {} (result: {}).",
             super::daemons::last_exit(history),
-            history.result
+            history.result_word()
         )];
         return Some(
             Finding::new(Code::LastRunFailed, service, message)
@@ -35,7 +35,7 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
         .period
         .filter(|_| !state.active.is_down())?;
     let lasted = clock.since(q.run(service)?.started_at);
-    let (why, advice) = if state.sub.keyword() == "exited" {
+    let (why, advice) = if state.sub == SubState::Exited {
         (
             "RemainAfterExit=yes keeps it active after its run".to_owned(),
             "Then remove RemainAfterExit, or it blocks again after one run.",

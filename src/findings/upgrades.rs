@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::finding::{Code, Finding, argv};
 use crate::forecast::{self, Action, Scenario, warnings};
-use crate::host::{Pid, Settings, UnitId, UnitKind};
+use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 
@@ -28,7 +28,8 @@ fn daemons_above<'h>(q: &Inquiry<'h>, pid: Pid) -> impl Iterator<Item = &'h Unit
         .filter(|pid| !q.is_service_manager(*pid))
         .filter_map(|pid| Some(&q.host.process(pid)?.unit));
     homes.filter(|unit| {
-        unit.kind() == UnitKind::Service && q.settings(unit).is_some_and(Settings::is_daemon)
+        unit.kind() == UnitKind::Service
+            && q.stop_settings(unit).is_some_and(StopSettings::is_daemon)
     })
 }
 

@@ -110,11 +110,11 @@ fn prospect(
             "its start may clash with a stop that is still queued",
         );
     }
-    let Some(links) = q.links(unit).filter(|_| depth < 500) else {
+    let Some(dependencies) = q.dependencies(unit).filter(|_| depth < 500) else {
         own.lower(Chance::Unknown, "its dependencies could not be read");
         return own;
     };
-    for (edge, other) in links.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite]) {
+    for (edge, other) in dependencies.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite]) {
         let is_started = course
             .touch(other)
             .is_some_and(super::propagation::Touch::is_started);
@@ -127,7 +127,7 @@ fn prospect(
             },
             (false, _) => continue,
         };
-        let is_ordered = links.has(Edge::After, other);
+        let is_ordered = dependencies.has(Edge::After, other);
         // A failure passes only to start jobs, and a restart is none until its stop has finished.
         let may_fail_too_early = is_restart
             && edge == Edge::Requires

@@ -274,8 +274,8 @@ fn comes_back(course: &Course) -> (ComesBack, String) {
             _ => (ComesBack::No, prospect.reason.clone()),
         };
     }
-    let links = (!course.scenario.only_this_unit)
-        .then(|| q.links(unit))
+    let dependencies = (!course.scenario.only_this_unit)
+        .then(|| q.dependencies(unit))
         .flatten();
     let is_armed = |trigger: &&UnitId| {
         let has_more_to_do = || {
@@ -287,9 +287,9 @@ fn comes_back(course: &Course) -> (ComesBack, String) {
         };
         course.is_up_afterwards(trigger) && has_more_to_do()
     };
-    if let Some(trigger) = links
+    if let Some(trigger) = dependencies
         .into_iter()
-        .flat_map(|links| links.by(Edge::TriggeredBy))
+        .flat_map(|dependencies| dependencies.by(Edge::TriggeredBy))
         .find(is_armed)
     {
         let when = match trigger.kind() {
@@ -302,7 +302,7 @@ fn comes_back(course: &Course) -> (ComesBack, String) {
             format!("{} starts it {when}", trigger.name()),
         );
     }
-    if links.is_some()
+    if dependencies.is_some()
         && unit.kind() == UnitKind::Service
         && q.start(unit).is_some_and(|start| start.bus_activated)
     {

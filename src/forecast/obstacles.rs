@@ -6,7 +6,7 @@ use super::comeback::{Chance, Prospect};
 use super::stop::{Ending, Stop};
 use crate::findings::finding::{Code, Finding, unitscope_on};
 use crate::host::{
-    Behaviour, Condition, Descriptors, Exec, KillMode, Pid, Start, UnitId, UnitKind,
+    Behaviour, Condition, Descriptors, Exec, KillMode, Pid, ServiceType, Start, UnitId, UnitKind,
 };
 use crate::query::Inquiry;
 use crate::query::roles::Role;
@@ -115,9 +115,12 @@ impl Examination<'_, '_> {
     }
 
     fn is_simple(&self) -> bool {
-        self.q
-            .settings(self.unit)
-            .is_some_and(|settings| matches!(settings.service_type.keyword(), "simple" | "idle"))
+        self.q.stop_settings(self.unit).is_some_and(|settings| {
+            matches!(
+                settings.service_type,
+                Some(ServiceType::Simple | ServiceType::Idle)
+            )
+        })
     }
 
     /// systemd removes the PID file and the runtime directories at the end of a stop.
@@ -132,8 +135,8 @@ impl Examination<'_, '_> {
         }
         let removed = self
             .q
-            .settings(self.unit)
-            .map(|settings| super::ties::removed_directories(settings, self.after.is_restart))
+            .stop_settings(self.unit)
+            .map(|settings| settings.removed_directories(self.after.is_restart))
             .unwrap_or_default();
         self.start.pid_file.as_ref() == Some(path)
             || removed
@@ -143,7 +146,7 @@ impl Examination<'_, '_> {
 
     fn is_named_by_a_stop_command(&self, path: &Text) -> bool {
         let settings = (self.unit.kind() == UnitKind::Service)
-            .then(|| self.q.settings(self.unit))
+            .then(|| self.q.stop_settings(self.unit))
             .flatten();
         let mut args = settings
             .into_iter()
@@ -352,8 +355,8 @@ impl Examination<'_, '_> {
             .map(|exec| (exec, false))
             .chain(start.exec_start.iter().map(|exec| (exec, true)));
         let is_daemon = q
-            .settings(self.unit)
-            .is_some_and(crate::host::Settings::is_daemon);
+            .stop_settings(self.unit)
+            .is_some_and(crate::host::StopSettings::is_daemon);
         for (position, (exec, is_main)) in commands
             .enumerate()
             .filter(|(_, (exec, is_main))| !exec.may_fail || *is_main && is_daemon)
@@ -413,7 +416,7 @@ impl Examination<'_, '_> {
             return;
         }
         let kill_mode = self.after.kill_mode.or_else(|| q.run(unit)?.kill_mode);
-        if q.settings(unit)
+        if q.stop_settings(unit)
             .is_none_or(|settings| settings.send_sigkill)
             || !matches!(kill_mode, Some(KillMode::ControlGroup | KillMode::Mixed))
         {
@@ -565,7 +568,7 @@ impl Examination<'_, '_> {
             .flat_map(|found| q.subtree(found.pid, |_| true))
             .collect();
         let has_stop_command = q
-            .settings(self.unit)
+            .stop_settings(self.unit)
             .is_some_and(|settings| !settings.exec_stop.is_empty())
             && super::signalling::runs_exec_stop(q, self.unit);
         // nginx and its kind end their own workers; a daemon that merely inherited the socket is beyond them.

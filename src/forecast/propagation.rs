@@ -9,7 +9,7 @@ use super::signalling::{Conditions, stop_of};
 use super::stop::{Ending, Stop};
 use super::transaction::{self, Failure, JobKind};
 use super::{Action, Scenario};
-use crate::host::{Behaviour, Edge, Pid, UnitId, UnitKind};
+use crate::host::{Behaviour, Edge, LoadState, Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 
@@ -118,9 +118,11 @@ impl<'q, 'h> Course<'q, 'h> {
             self.note(unit, kind, String::new(), true);
             return Ok(());
         }
-        let links = q.links(unit).ok_or(Failure::Unknown)?;
-        if links.refuse_manual_stop || links.refuse_manual_start && kind == JobKind::Restart {
-            let key = if links.refuse_manual_stop {
+        let dependencies = q.dependencies(unit).ok_or(Failure::Unknown)?;
+        if dependencies.refuse_manual_stop
+            || dependencies.refuse_manual_start && kind == JobKind::Restart
+        {
+            let key = if dependencies.refuse_manual_stop {
                 "RefuseManualStop"
             } else {
                 "RefuseManualStart"
@@ -128,7 +130,10 @@ impl<'q, 'h> Course<'q, 'h> {
             return Err(Failure::Refused(format!("it has {key}=yes")));
         }
         if state.active == crate::host::ActiveState::Inactive
-            && matches!(state.load.keyword(), "not-found" | "error" | "bad-setting")
+            && matches!(
+                state.load,
+                LoadState::NotFound | LoadState::Error | LoadState::BadSetting
+            )
         {
             return Err(Failure::Refused(format!("{unit} is not loaded")));
         }
@@ -143,7 +148,10 @@ impl<'q, 'h> Course<'q, 'h> {
     fn is_frozen(&self, unit: &UnitId) -> bool {
         self.behaviour(unit)
             .is_ok_and(Behaviour::refuses_frozen_units)
-            && self.q.links(unit).is_some_and(|links| links.frozen)
+            && self
+                .q
+                .dependencies(unit)
+                .is_some_and(|dependencies| dependencies.frozen)
     }
 
     fn enqueue(
@@ -287,19 +295,19 @@ impl<'q, 'h> Course<'q, 'h> {
     fn end_namespaces(&mut self) {
         let q = self.q;
         let is_init = |pid: &Pid| {
-            q.context(*pid)
+            q.signal_state(*pid)
                 .is_some_and(|context| context.is_namespace_init)
         };
         let mut inits: Vec<Pid> = self.dead.iter().copied().filter(is_init).collect();
         let mut done = FxHashSet::default();
         while let Some(init) = inits.pop() {
             let namespace = q
-                .context(init)
+                .signal_state(init)
                 .and_then(|context| context.pid_namespace)
                 .filter(|_| done.insert(init));
             let is_inside = |pid: &Pid| {
                 namespace.is_some()
-                    && q.context(*pid)
+                    && q.signal_state(*pid)
                         .is_some_and(|context| context.pid_namespace == namespace)
             };
             let entered = q
@@ -392,7 +400,7 @@ impl<'q, 'h> Course<'q, 'h> {
         bereft.sort_unstable();
         let count = self.touches.len();
         for (unit, pid) in bereft {
-            let Some(settings) = q.settings(unit) else {
+            let Some(settings) = q.stop_settings(unit) else {
                 continue;
             };
             let treatments = self
@@ -417,14 +425,8 @@ impl<'q, 'h> Course<'q, 'h> {
                 format!("it loses {}", q.label(pid)),
                 false,
             );
-            let policy = settings.restart.keyword();
-            if policy == "always"
-                || if is_clean {
-                    policy == "on-success"
-                } else {
-                    ["on-failure", "on-abnormal", "on-abort"].contains(&policy)
-                }
-            {
+            let policy = settings.restart;
+            if policy.follows_a_signal(is_clean) {
                 self.follow(unit, JobKind::Restart, &format!("it has Restart={policy}"));
             } else {
                 self.stop_those_bound_to(unit, &[Edge::BoundBy, Edge::PropagatesStopTo]);
@@ -436,9 +438,9 @@ impl<'q, 'h> Course<'q, 'h> {
     fn stop_those_bound_to(&mut self, unit: &'h UnitId, edges: &'static [Edge]) -> bool {
         let q = self.q;
         let bound: Vec<_> = q
-            .links(unit)
+            .dependencies(unit)
             .into_iter()
-            .flat_map(|links| links.any_of(edges))
+            .flat_map(|dependencies| dependencies.any_of(edges))
             .collect();
         let mut has_changed = false;
         for (edge, other) in bound {
@@ -505,18 +507,20 @@ impl<'q, 'h> Course<'q, 'h> {
         let mut unneeded = Vec::new();
         for touch in own {
             let released = q
-                .links(touch.unit)
+                .dependencies(touch.unit)
                 .filter(|_| touch.ends_down())
                 .into_iter()
-                .flat_map(|links| links.any_of(&PINNED))
+                .flat_map(|dependencies| dependencies.any_of(&PINNED))
                 .map(|(_, other)| other);
             for other in released
                 .chain([touch.unit])
                 .filter(|other| self.is_up_afterwards(other))
             {
-                let links = q.links(other).filter(|links| links.stop_when_unneeded);
-                if links.is_some_and(|links| {
-                    links
+                let dependencies = q
+                    .dependencies(other)
+                    .filter(|dependencies| dependencies.stop_when_unneeded);
+                if dependencies.is_some_and(|dependencies| {
+                    dependencies
                         .any_of(&PINNING)
                         .all(|(_, pin)| !self.is_up_afterwards(pin))
                 }) {
@@ -548,7 +552,7 @@ impl<'q, 'h> Course<'q, 'h> {
             .iter()
             .filter(|touch| touch.stops() && touch.unit.manager == self.scenario.unit.manager)
         {
-            let Some(links) = q.links(touch.unit) else {
+            let Some(dependencies) = q.dependencies(touch.unit) else {
                 continue;
             };
             if let Some(stop) = touch.stop.as_ref().filter(|_| {
@@ -561,7 +565,7 @@ impl<'q, 'h> Course<'q, 'h> {
                     Edge::OnSuccess
                 };
                 starts.extend(
-                    links
+                    dependencies
                         .by(edge)
                         .map(|other| (other, transaction::because(edge, touch.unit, other))),
                 );
@@ -569,7 +573,7 @@ impl<'q, 'h> Course<'q, 'h> {
             if touch.is_started() {
                 continue;
             }
-            let upholders = links
+            let upholders = dependencies
                 .by(Edge::UpheldBy)
                 .filter(|other| self.is_up_afterwards(other));
             starts.extend(upholders.map(|other| {
@@ -578,7 +582,7 @@ impl<'q, 'h> Course<'q, 'h> {
                     transaction::because(Edge::Upholds, other, touch.unit),
                 )
             }));
-            for path in links
+            for path in dependencies
                 .by(Edge::TriggeredBy)
                 .filter(|other| other.kind() == UnitKind::Path && self.is_up_afterwards(other))
             {
@@ -630,10 +634,10 @@ impl<'q, 'h> Course<'q, 'h> {
         {
             let earlier = self
                 .q
-                .links(touch.unit)
+                .dependencies(touch.unit)
                 .filter(|_| stops.len() > 1)
                 .into_iter()
-                .flat_map(|links| links.by(Edge::After));
+                .flat_map(|dependencies| dependencies.by(Edge::After));
             waits.extend(
                 earlier
                     .filter_map(|unit| position.get(unit))

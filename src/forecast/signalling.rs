@@ -21,7 +21,7 @@ fn reaction(q: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reactio
         return Reaction::Fatal;
     }
     let context = if is_thorough || signal.is_real_time() {
-        q.context(pid)
+        q.signal_state(pid)
     } else {
         None
     };
@@ -92,7 +92,7 @@ pub fn stop_of(q: &Inquiry, unit: &UnitId, conditions: &Conditions) -> Option<St
             ..Stop::default()
         }
     } else {
-        let (run, settings) = (q.run(unit), q.settings(unit));
+        let (run, settings) = (q.run(unit), q.stop_settings(unit));
         let (run, settings) = (run?, settings?);
         let tree = q.tree(unit);
         let is_worker = |pid| {

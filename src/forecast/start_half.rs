@@ -40,7 +40,7 @@ pub fn sweep(course: &Course, touch: &Touch) -> Option<String> {
         .kill_mode
         .filter(|_| *unit == course.scenario.unit);
     let mode = asked.or_else(|| q.run(unit)?.kill_mode)?;
-    let settings = q.settings(unit)?;
+    let settings = q.stop_settings(unit)?;
     let is_never_run = prospect
         .findings
         .iter()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::host::{Behaviour, Exec, KillMode, Pid, Settings, Signal, TimeoutMode, UnitKind};
+use crate::host::{Behaviour, Exec, KillMode, Pid, Signal, StopSettings, TimeoutMode, UnitKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reaction {
@@ -31,7 +31,7 @@ pub struct Subject {
 
 pub struct Rules<'s> {
     pub kind: UnitKind,
-    pub settings: &'s Settings,
+    pub settings: &'s StopSettings,
     pub kill_mode: KillMode,
     pub behaviour: Behaviour,
     pub is_restart: bool,

@@ -10,9 +10,7 @@ use super::start_half;
 use super::stop::Event;
 use super::transaction::JobKind;
 use crate::findings::finding::Code;
-use crate::host::{
-    Descriptors, Exec, FileKey, Pid, PipeEnd, Settings, Signal, UnitId, UnitKind, Waiting,
-};
+use crate::host::{Descriptors, Exec, FileKey, Pid, PipeEnd, Signal, UnitId, UnitKind, Waiting};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -69,14 +67,6 @@ impl<'h> Inquiry<'h> {
                 self.run(&rescue.scope)
                     .is_none_or(|run| run.started_at == at)
             })
-    }
-}
-
-pub fn removed_directories(settings: &Settings, is_restart: bool) -> &[Text] {
-    match settings.runtime_directory_preserve.keyword() {
-        "yes" => &[],
-        "restart" if is_restart => &[],
-        _ => &settings.runtime_directories,
     }
 }
 
@@ -185,7 +175,7 @@ impl Search<'_, '_, '_> {
         let is_running =
             runs_exec_stop(q, unit) || q.state(unit).is_some_and(|state| !state.has_stopped());
         let Some(settings) = (unit.kind() == UnitKind::Service && is_running)
-            .then(|| q.settings(unit))
+            .then(|| q.stop_settings(unit))
             .flatten()
         else {
             return;
@@ -197,7 +187,7 @@ impl Search<'_, '_, '_> {
         self.ties
             .lose_ipc
             .extend(own.iter().filter(loses_ipc).map(|pid| (*pid, unit.clone())));
-        for directory in removed_directories(settings, touch.job == JobKind::Restart) {
+        for directory in settings.removed_directories(touch.job == JobKind::Restart) {
             for (pid, open) in q.all_descriptors() {
                 let used = open
                     .runtime_files
@@ -487,7 +477,7 @@ impl Search<'_, '_, '_> {
             } else if end.fd == 0
                 && !end.is_socket
                 && all_in(&writers[&end.key], pid, &self.ending)
-                && q.context(pid)
+                && q.signal_state(pid)
                     .is_some_and(|context| context.waiting == Waiting::ForPipe)
             {
                 self.add(

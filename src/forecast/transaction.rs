@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::host::{ActiveState, Behaviour, Edge, Links, UnitId, UnitKind};
+use crate::host::{ActiveState, Behaviour, Dependencies, Edge, LoadState, UnitId, UnitKind};
 use crate::query::Inquiry;
 
 const DEPTH_LIMIT: usize = 1500;
@@ -144,9 +144,9 @@ impl<'h> Builder<'_, 'h> {
             };
         };
         if kind != JobKind::Stop && !state.is_loaded() {
-            let problem = match state.load.keyword() {
-                "not-found" => "has no unit file",
-                "masked" => "is masked",
+            let problem = match state.load {
+                LoadState::NotFound => "has no unit file",
+                LoadState::Masked => "is masked",
                 _ => "has an error in its unit file",
             };
             return Err(Failure::Refused(format!("{unit} {problem}")));
@@ -155,12 +155,12 @@ impl<'h> Builder<'_, 'h> {
             self.q
                 .note_unread(&"dependencies", unit, "the chain is too long to follow");
         }
-        let Some(links) = self.q.links(unit).filter(|_| depth < DEPTH_LIMIT) else {
+        let Some(dependencies) = self.q.dependencies(unit).filter(|_| depth < DEPTH_LIMIT) else {
             self.is_blind = true;
             return Ok(());
         };
         let stops = matches!(kind, JobKind::Stop | JobKind::Restart);
-        if stops && links.perpetual {
+        if stops && dependencies.perpetual {
             return Err(Failure::NotApplicable(format!(
                 "{unit} can never be stopped"
             )));
@@ -190,8 +190,8 @@ impl<'h> Builder<'_, 'h> {
         self.by_unit.entry(unit).or_default().push(index);
         let follows_stop_edges = asker.is_none_or(|(_, _, edge)| edge == Edge::PropagatesStopTo);
         let outcome = self
-            .add_requirements(index, links, depth)
-            .and_then(|()| self.add_propagation(index, links, follows_stop_edges, depth));
+            .add_requirements(index, dependencies, depth)
+            .and_then(|()| self.add_propagation(index, dependencies, follows_stop_edges, depth));
         if outcome.is_err() && self.behaviour.withdraws_failed_jobs() {
             self.nodes[index].is_live = false;
         }
@@ -222,7 +222,7 @@ impl<'h> Builder<'_, 'h> {
     fn add_requirements(
         &mut self,
         index: usize,
-        links: &'h Links,
+        dependencies: &'h Dependencies,
         depth: usize,
     ) -> Result<(), Failure> {
         if !matches!(
@@ -241,7 +241,7 @@ impl<'h> Builder<'_, 'h> {
             (Edge::ConflictedBy, JobKind::Stop, false),
         ];
         for (edge, kind, matters) in pulls {
-            for other in links.by(edge) {
+            for other in dependencies.by(edge) {
                 self.ask(index, edge, other, kind, matters, depth)?;
             }
         }
@@ -251,7 +251,7 @@ impl<'h> Builder<'_, 'h> {
     fn add_propagation(
         &mut self,
         index: usize,
-        links: &'h Links,
+        dependencies: &'h Dependencies,
         follows_stop_edges: bool,
         depth: usize,
     ) -> Result<(), Failure> {
@@ -259,7 +259,7 @@ impl<'h> Builder<'_, 'h> {
         if !matches!(kind, JobKind::Stop | JobKind::Restart) {
             return Ok(());
         }
-        for (edge, other) in links.any_of(&PROPAGATING) {
+        for (edge, other) in dependencies.any_of(&PROPAGATING) {
             self.is_blind |= self.q.state(other).is_none() && self.q.look_up(other) != Some(None);
             let active = self.active(other);
             let is_reached = active.is_up()
@@ -270,7 +270,7 @@ impl<'h> Builder<'_, 'h> {
                 self.ask(index, edge, other, kind, true, depth)?;
             }
         }
-        for other in links.by(Edge::PropagatesStopTo) {
+        for other in dependencies.by(Edge::PropagatesStopTo) {
             let has = |kinds: &[JobKind]| {
                 self.jobs_of(other)
                     .any(|job| kinds.contains(&self.nodes[job].job.kind))
@@ -369,9 +369,9 @@ impl<'h> Builder<'_, 'h> {
         {
             for earlier in self
                 .q
-                .links(unit)
+                .dependencies(unit)
                 .into_iter()
-                .flat_map(|links| links.by(Edge::After))
+                .flat_map(|dependencies| dependencies.by(Edge::After))
                 .filter_map(newest)
             {
                 // What starts later stops sooner.

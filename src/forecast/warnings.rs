@@ -322,7 +322,7 @@ fn slow_stop(q: &Inquiry, touch: &Touch) -> Option<Finding> {
 }
 
 fn host_action(q: &Inquiry, touch: &Touch) -> Option<Finding> {
-    let (unit, links) = (touch.unit, q.links(touch.unit)?);
+    let (unit, dependencies) = (touch.unit, q.dependencies(touch.unit)?);
     let was_running = touch.stops() && q.state(unit).is_some_and(|state| !state.has_stopped());
     let may_fail =
         touch.is_started() || was_running && touch.stop.as_ref().is_none_or(|stop| stop.may_fail);
@@ -334,7 +334,7 @@ fn host_action(q: &Inquiry, touch: &Touch) -> Option<Finding> {
     let (key, action, when) = [
         (
             "SuccessAction",
-            links
+            dependencies
                 .success_action
                 .as_ref()
                 .filter(|_| was_running || touch.is_started()),
@@ -342,7 +342,7 @@ fn host_action(q: &Inquiry, touch: &Touch) -> Option<Finding> {
         ),
         (
             "FailureAction",
-            links.failure_action.as_ref().filter(|_| may_fail),
+            dependencies.failure_action.as_ref().filter(|_| may_fail),
             "if its stop times out or its start fails",
         ),
         (

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod fact;
+mod keywords;
 mod process;
 pub mod program;
 mod signal;
@@ -16,12 +17,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use strum::{Display, EnumString, IntoStaticStr};
+use strum::Display;
 
 use crate::text::{Text, words};
 
 pub use behaviour::Behaviour;
 pub use fact::Fact;
+pub use keywords::*;
 pub use process::*;
 pub use signal::{Masks, Signal, SignalSet};
 pub use unit::*;
@@ -73,7 +75,7 @@ pub enum Need {
     Policy,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display)]
 pub enum Layout {
     #[strum(to_string = "v2")]
     Unified,
@@ -216,7 +218,7 @@ impl Host {
         let words = self
             .process(pid)
             .and_then(|process| process.command.get())
-            .map(Command::words)
+            .map(CommandLine::words)
             .unwrap_or_default();
         program::program_name(stat.name.bytes(), &words).into()
     }

@@ -1,6 +1,6 @@
 //! What is known about a process.
 
-use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+use strum::{Display, EnumIter};
 
 use super::{Fact, Masks, UnitId};
 use crate::text::Text;
@@ -23,10 +23,10 @@ pub struct Process {
     pub cpu_time: Option<u64>,
     /// `None` if it has not run since the sample before.
     pub cpu_percent: Option<f32>,
-    pub command: Fact<Command>,
+    pub command: Fact<CommandLine>,
     /// Its INVOCATION_ID, the only environment value that is kept.
     pub invocation: Fact<Option<Text>>,
-    pub context: Fact<Context>,
+    pub signal_state: Fact<SignalState>,
     pub descriptors: Fact<Descriptors>,
     pub executable: Fact<Executable>,
     /// Mapped libraries whose files have been replaced.
@@ -37,11 +37,11 @@ pub struct Process {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumIter)]
 pub enum ProcessFact {
     #[strum(to_string = "command line")]
-    Command,
+    CommandLine,
     #[strum(to_string = "environment")]
     Invocation,
     #[strum(to_string = "signal handling")]
-    Context,
+    SignalState,
     #[strum(to_string = "descriptors")]
     Descriptors,
     #[strum(to_string = "executable")]
@@ -62,7 +62,7 @@ impl Process {
             cpu_percent: None,
             command: Fact::NOT_READ,
             invocation: Fact::NOT_READ,
-            context: Fact::NOT_READ,
+            signal_state: Fact::NOT_READ,
             descriptors: Fact::NOT_READ,
             executable: Fact::NOT_READ,
             stale_libraries: Fact::NOT_READ,
@@ -87,8 +87,7 @@ impl Process {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Life {
     Alive,
     Zombie,
@@ -126,13 +125,13 @@ impl Stat {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Command {
+pub struct CommandLine {
     /// Each argument ends with a NUL, as in /proc.
     pub raw: Text,
     pub is_cut: bool,
 }
 
-impl Command {
+impl CommandLine {
     pub fn args(&self) -> impl Iterator<Item = &[u8]> {
         let raw = self.raw.bytes();
         raw.split_inclusive(|byte| *byte == 0)
@@ -158,8 +157,7 @@ impl Command {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Waiting {
     /// In sigwait(), during which the awaited signals show as neither blocked nor caught.
     ForSignal,
@@ -168,7 +166,7 @@ pub enum Waiting {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Context {
+pub struct SignalState {
     pub masks: Masks,
     pub waiting: Waiting,
     pub pid_namespace: Option<u64>,
@@ -232,7 +230,7 @@ pub struct DatedFile {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     /// Present only when `Process::command` is cut.
-    pub whole_command: Option<Command>,
+    pub whole_command: Option<CommandLine>,
     pub uid: u32,
     pub gid: u32,
     pub groups: Vec<u32>,

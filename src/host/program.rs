@@ -107,7 +107,7 @@ pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
                 .iter()
                 .any(|option| option.as_bytes() == word) =>
             {
-                drop(rest.next())
+                _ = rest.next()
             }
             [b'-', b'-', ..] | [b'+' | b'@', ..] | [] => {}
             [b'-'] => return Runs::InlineCode,
@@ -118,7 +118,7 @@ pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
                 Some(b'm') if name.contains("py") => {
                     return rest.next().map_or(Runs::InlineCode, Runs::Module);
                 }
-                Some(b'o') if name.ends_with("sh") => drop(rest.next()),
+                Some(b'o') if name.ends_with("sh") => _ = rest.next(),
                 _ => {}
             },
             _ if name == "java" => return Runs::Module(word),

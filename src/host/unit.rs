@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+use super::keywords::{
+    ActiveState, KillMode, LoadState, Preserve, Restart, ServiceResult, ServiceType, SubState,
+    TimeoutMode,
+};
 use super::{Fact, Pid, Signal, UnitFiles, UnitId};
 use crate::text::{Text, words};
 
@@ -16,8 +20,8 @@ pub struct Unit {
     pub subgroups: Vec<(Pid, Text)>,
     pub state: Fact<State>,
     pub run: Fact<Run>,
-    pub settings: Fact<Settings>,
-    pub links: Fact<Links>,
+    pub stop_settings: Fact<StopSettings>,
+    pub dependencies: Fact<Dependencies>,
     pub start: Fact<Start>,
     pub history: Fact<History>,
     pub limits: Fact<Limits>,
@@ -33,9 +37,9 @@ pub enum UnitFact {
     #[strum(to_string = "main process and KillMode")]
     Run,
     #[strum(to_string = "stop settings")]
-    Settings,
+    StopSettings,
     #[strum(to_string = "dependencies")]
-    Links,
+    Dependencies,
     #[strum(to_string = "start settings")]
     Start,
     #[strum(to_string = "last result")]
@@ -60,8 +64,8 @@ impl Unit {
             subgroups: Vec::new(),
             state: Fact::NOT_READ,
             run: Fact::NOT_READ,
-            settings: Fact::NOT_READ,
-            links: Fact::NOT_READ,
+            stop_settings: Fact::NOT_READ,
+            dependencies: Fact::NOT_READ,
             start: Fact::NOT_READ,
             history: Fact::NOT_READ,
             limits: Fact::NOT_READ,
@@ -80,59 +84,35 @@ impl Unit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum ActiveState {
-    #[strum(to_string = "active", serialize = "refreshing")]
-    Active,
-    Reloading,
-    #[strum(to_string = "inactive", serialize = "maintenance")]
-    Inactive,
-    Failed,
-    Activating,
-    Deactivating,
-}
-
-impl ActiveState {
-    pub fn is_up(self) -> bool {
-        matches!(self, Self::Active | Self::Reloading)
-    }
-
-    pub fn is_down(self) -> bool {
-        matches!(self, Self::Inactive | Self::Failed)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
-    pub load: Text,
+    pub load: LoadState,
     pub active: ActiveState,
-    pub sub: Text,
+    pub sub: SubState,
     pub has_job: bool,
 }
 
 impl State {
     pub fn is_loaded(&self) -> bool {
-        self.load.keyword() == "loaded"
+        self.load == LoadState::Loaded
+    }
+
+    /// systemd lists a name that others merely refer to, and answers for any name.
+    pub fn exists(&self) -> bool {
+        self.load != LoadState::NotFound || !self.active.is_down()
     }
 
     pub fn awaits_auto_restart(&self) -> bool {
-        self.sub.keyword().starts_with("auto-restart")
+        matches!(
+            self.sub,
+            SubState::AutoRestart | SubState::AutoRestartQueued
+        )
     }
 
     /// Its last run is over, so a stop signals nobody.
     pub fn has_stopped(&self) -> bool {
         self.active.is_down() || self.awaits_auto_restart()
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, EnumIter, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum KillMode {
-    ControlGroup,
-    Mixed,
-    Process,
-    None,
 }
 
 /// The current or last run: all that roles need.
@@ -169,20 +149,13 @@ impl Exec {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum TimeoutMode {
-    Terminate,
-    Abort,
-    Kill,
-}
-
 /// How the unit stops, and what goes with it. `None` marks a setting that this systemd lacks.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    pub service_type: Text,
+pub struct StopSettings {
+    /// `None` unless it is a service.
+    pub service_type: Option<ServiceType>,
     pub remain_after_exit: bool,
-    pub restart: Text,
+    pub restart: Restart,
     pub kill_signal: Signal,
     pub restart_kill_signal: Option<Signal>,
     pub final_kill_signal: Option<Signal>,
@@ -200,14 +173,24 @@ pub struct Settings {
     pub exec_stop_post: Vec<Exec>,
     pub private_tmp: bool,
     pub runtime_directories: Vec<Text>,
-    pub runtime_directory_preserve: Text,
+    pub runtime_directory_preserve: Option<Preserve>,
     /// With RemoveIPC or DynamicUser, the user whose IPC objects go.
     pub removes_ipc_of: Option<u32>,
 }
 
-impl Settings {
+impl StopSettings {
     pub fn is_daemon(&self) -> bool {
-        !self.service_type.is_empty() && self.service_type.keyword() != "oneshot"
+        self.service_type
+            .is_some_and(|kind| kind != ServiceType::Oneshot)
+    }
+
+    /// The runtime directories that systemd deletes at the end of the stop.
+    pub fn removed_directories(&self, is_restart: bool) -> &[Text] {
+        match self.runtime_directory_preserve {
+            Some(Preserve::Yes) => &[],
+            Some(Preserve::Restart) if is_restart => &[],
+            Some(Preserve::Restart | Preserve::No) | None => &self.runtime_directories,
+        }
     }
 }
 
@@ -248,7 +231,7 @@ pub enum Edge {
 
 /// What a job on this unit drags along, and what forbids one.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Links {
+pub struct Dependencies {
     /// Sorted.
     pub edges: Vec<(Edge, UnitId)>,
     pub stop_when_unneeded: bool,
@@ -260,7 +243,7 @@ pub struct Links {
     pub success_action: Option<Text>,
 }
 
-impl Links {
+impl Dependencies {
     pub fn by(&self, edge: Edge) -> impl Iterator<Item = &UnitId> {
         let first = self.edges.partition_point(|(kind, _)| *kind < edge);
         self.edges[first..]
@@ -352,7 +335,8 @@ pub struct Start {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
-    pub result: Text,
+    /// `None` unless it is a service.
+    pub result: Option<ServiceResult>,
     pub restarts: Option<u32>,
     pub became_active_at: u64,
     pub left_active_at: u64,
@@ -363,6 +347,20 @@ pub struct History {
     pub main_killed: bool,
     pub main_status: i32,
     pub skipped_by_condition: bool,
+}
+
+impl History {
+    pub fn result_word(&self) -> String {
+        self.result
+            .as_ref()
+            .map_or_else(|| "unknown".into(), ToString::to_string)
+    }
+
+    /// A requested stop leaves `active` first and loses the main process after; a crash is the other way round.
+    pub fn was_told_to_stop(&self, run: &Run) -> bool {
+        self.left_active_at >= run.started_at.max(1)
+            && (self.main_exited_at > self.left_active_at || self.main_exited_at < run.started_at)
+    }
 }
 
 /// What hangs on the cgroup and so stays behind in a move, each as `Key=value`.

@@ -1,7 +1,5 @@
 //! What a unit's files on disk say. Values are left out, since they can be secrets.
 
-use strum::{EnumString, IntoStaticStr};
-
 use crate::text::Text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,8 +35,7 @@ pub struct IgnoredLine {
     pub right_section: Text,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     WrongSection,
     NoSection,

@@ -116,7 +116,7 @@ pub fn reap(
     let settings = unit
         .kind()
         .has_kill_mode()
-        .then(|| q.settings(unit))
+        .then(|| q.stop_settings(unit))
         .flatten();
     let timeout = settings
         .and_then(|settings| Behaviour::of(&q.host.machine, manager).timeout(settings.timeout_stop))

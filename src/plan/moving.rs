@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::findings::finding::{Code, Finding};
 use crate::forecast::{self, Action, Fate, Forecast, Scenario, warnings};
-use crate::host::{Exec, Manager, Pid, PipeEnd, ProcessId, UnitId, UnitKind};
+use crate::host::{Exec, Manager, Pid, PipeEnd, ProcessId, Restart, UnitId, UnitKind};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, Refusal};
 use crate::text::{escape, words};
@@ -305,7 +305,7 @@ pub fn hazards(q: &Inquiry, scopes: &[NewScope], drains: bool) -> Vec<Finding> {
 /// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
 fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let settings = (unit.kind() == UnitKind::Service)
-        .then(|| q.settings(unit))
+        .then(|| q.stop_settings(unit))
         .flatten()?;
     let before_start = forecast::start_half::killing_commands(q, unit);
     let commands = [
@@ -353,11 +353,11 @@ fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
 fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let is_emptied = pids.len() == q.tree(unit).members.len()
         && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
-    if !is_emptied || q.state(unit)?.has_stopped() || q.settings(unit)?.remain_after_exit {
+    if !is_emptied || q.state(unit)?.has_stopped() || q.stop_settings(unit)?.remain_after_exit {
         return None;
     }
     let message = format!("{unit} has no main process and would be left empty, so it ends.");
-    let restarts = (q.settings(unit)?.restart.keyword() == "always")
+    let restarts = (q.stop_settings(unit)?.restart == Restart::Always)
         .then(|| "With Restart=always, systemd then starts a second copy.".to_owned());
     Some(
         Finding::new(Code::UnitStops, unit, message)
@@ -374,10 +374,10 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
     let mut next = 0;
     while let Some(inner) = holders.get(next).cloned() {
         let slices = q
-            .links(&inner)
+            .dependencies(&inner)
             .into_iter()
-            .flat_map(|links| {
-                links.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants])
+            .flat_map(|dependencies| {
+                dependencies.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants])
             })
             .map(|(_, other)| other);
         let is_left = |slice: &&UnitId| {

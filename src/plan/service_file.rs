@@ -1,6 +1,6 @@
 //! The service that a stray daemon should have had. Nothing that the process chose can become a directive.
 
-use crate::host::{Command, Executable, Launch, Pid};
+use crate::host::{CommandLine, Executable, Launch, Pid};
 use crate::query::{Inquiry, Refusal};
 use crate::text::{Text, escape, hex_except, shell_word, words};
 
@@ -46,7 +46,7 @@ fn comment(sentence: &str) -> String {
     format!("# {}.", words::cut(&escape(sentence.as_bytes()), 2000))
 }
 
-fn was_rewritten(command: &Command, executable: &Executable) -> bool {
+fn was_rewritten(command: &CommandLine, executable: &Executable) -> bool {
     let args: Vec<&[u8]> = command.args().collect();
     let is_padded = args.len() > 3 && args[args.len() - 3..].iter().all(|arg| arg.is_empty());
     let is_title = command

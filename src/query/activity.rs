@@ -7,7 +7,7 @@ use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
 use super::roles::{Member, Tree};
-use crate::host::{ActiveState, KillMode, Manager, UnitId, UnitKind};
+use crate::host::{ActiveState, KillMode, Manager, State, SubState, UnitId, UnitKind};
 use crate::text::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
@@ -50,9 +50,11 @@ impl<'h> Inquiry<'h> {
                     other.id.manager == unit.manager && other.id.kind().is_trigger()
                 }) {
                     // An elapsed timer is still active, but has nothing left to start.
-                    if trigger.state.get().is_some_and(|state| {
-                        state.active.is_up() && state.sub.keyword() != "elapsed"
-                    }) {
+                    if trigger
+                        .state
+                        .get()
+                        .is_some_and(|state| state.active.is_up() && state.sub != SubState::Elapsed)
+                    {
                         for started in self
                             .trigger(&trigger.id)
                             .into_iter()
@@ -103,9 +105,7 @@ impl<'h> Inquiry<'h> {
             Some(_) if self.holds_processes(id, &tree) => Activity::Running,
             Some(_) => Activity::Exited,
         };
-        let is_loaded = self
-            .state(id)
-            .is_some_and(|state| state.load.keyword() != "not-found" || !state.active.is_down());
+        let is_loaded = self.state(id).is_some_and(State::exists);
         let kill_mode = (is_loaded && id.kind().has_kill_mode())
             .then(|| self.run(id)?.kill_mode)
             .flatten();
@@ -137,7 +137,7 @@ impl<'h> Inquiry<'h> {
             0 => format!("no run yet, {next}"),
             at => format!(
                 "last run: {}, {} ago; {next}",
-                history.result,
+                history.result_word(),
                 self.host.clock.ago(at)
             ),
         })
@@ -202,9 +202,9 @@ impl<'h> Inquiry<'h> {
                     .map(|unit| &unit.id)
                     .collect(),
                 None if outer.kind() == UnitKind::Slice => self
-                    .links(&outer)
+                    .dependencies(&outer)
                     .into_iter()
-                    .flat_map(|links| links.by(crate::host::Edge::RequiredBy))
+                    .flat_map(|dependencies| dependencies.by(crate::host::Edge::RequiredBy))
                     .collect(),
                 None => Vec::new(),
             };

@@ -9,9 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::roles::{Role, Tree};
 use crate::host::{
-    Command, Context, Descriptors, Executable, Fact, FileInfo, History, Host, Launch, Limits,
-    Links, Manager, ManagerInfo, Need, Pid, ProcessFact, Run, Settings, Start, Stat, State,
-    Trigger, UnitFact, UnitFiles, UnitId,
+    CommandLine, Dependencies, Descriptors, Executable, Fact, FileInfo, History, Host, Launch,
+    Limits, Manager, ManagerInfo, Need, Pid, ProcessFact, Run, SignalState, Start, Stat, State,
+    StopSettings, Trigger, UnitFact, UnitFiles, UnitId,
 };
 use crate::text::{Text, words};
 
@@ -77,8 +77,8 @@ impl<'h> Inquiry<'h> {
 
     unit_facts! {
         run: Run -> Run,
-        settings: Settings -> Settings,
-        links: Links -> Links,
+        stop_settings: StopSettings -> StopSettings,
+        dependencies: Dependencies -> Dependencies,
         start: Start -> Start,
         history: History -> History,
         limits: Limits -> Limits,
@@ -89,9 +89,9 @@ impl<'h> Inquiry<'h> {
     }
 
     process_facts! {
-        command: Command -> Command,
+        command: CommandLine -> CommandLine,
         invocation: Invocation -> Option<Text>,
-        context: Context -> Context,
+        signal_state: SignalState -> SignalState,
         descriptors: Descriptors -> Descriptors,
         executable: Executable -> Executable,
         stale_libraries: Libraries -> Vec<Text>,

@@ -1,7 +1,7 @@
 //! From a name that someone typed to a unit.
 
 use super::{Inquiry, Refusal};
-use crate::host::{Manager, UnitId, UnitKind};
+use crate::host::{LoadState, Manager, UnitId, UnitKind};
 use crate::text::{escape, words};
 
 pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
@@ -44,7 +44,7 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
         None => {
             let was_loaded = unit
                 .and_then(|unit| unit.state.get())
-                .is_some_and(|state| state.load.keyword() != "not-found");
+                .is_some_and(|state| state.load != LoadState::NotFound);
             (was_loaded || has_file(&name)).then_some(&name)
         }
     };

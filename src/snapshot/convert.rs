@@ -10,9 +10,18 @@ use crate::host::{self, Fact, Signal, SignalSet, UnitId};
 use crate::text::Text;
 use crate::text::json::Bytes;
 
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// The first release stored some of systemd's words without knowing them. Such a word fails only its own fact.
+    #[error("'{0}' is not a known value")]
+    NewWord(Text),
+    #[error("'{0}' is not a unit name")]
+    BadUnit(Text),
+}
+
 pub trait Stores<T>: Sized {
     fn store(value: &T) -> Self;
-    fn load(self) -> Result<T, String>;
+    fn load(self) -> Result<T, LoadError>;
 }
 
 macro_rules! as_is {
@@ -22,7 +31,7 @@ macro_rules! as_is {
                 *value
             }
 
-            fn load(self) -> Result<$type, String> {
+            fn load(self) -> Result<$type, LoadError> {
                 Ok(self)
             }
         }
@@ -37,7 +46,7 @@ macro_rules! as_number {
                 $store(value)
             }
 
-            fn load(self) -> Result<$type, String> {
+            fn load(self) -> Result<$type, LoadError> {
                 Ok($load(self))
             }
         }
@@ -50,38 +59,13 @@ as_number! {
     host::Manager as Option<u32>: |manager: &host::Manager| manager.uid(), host::Manager::from_uid;
 }
 
-macro_rules! as_word {
-    ($($type:ty),*) => {$(
-        impl Stores<$type> for String {
-            fn store(value: &$type) -> Self {
-                <&str>::from(*value).to_owned()
-            }
-
-            fn load(self) -> Result<$type, String> {
-                self.parse().map_err(|_| format!("'{}' is not a known value", Text::from(self.as_str())))
-            }
-        }
-    )*};
-}
-as_word!(
-    host::ActiveState,
-    host::KillMode,
-    host::TimeoutMode,
-    host::Edge,
-    host::Flaw,
-    host::Life,
-    host::Waiting,
-    host::Layout
-);
-
 impl Stores<UnitId> for String {
     fn store(unit: &UnitId) -> Self {
         unit.qualified()
     }
 
-    fn load(self) -> Result<UnitId, String> {
-        UnitId::from_qualified(&self)
-            .ok_or_else(|| format!("'{}' is not a unit name", Text::from(self)))
+    fn load(self) -> Result<UnitId, LoadError> {
+        UnitId::from_qualified(&self).ok_or_else(|| LoadError::BadUnit(self.into()))
     }
 }
 
@@ -90,18 +74,20 @@ impl Stores<Text> for Bytes {
         text.into()
     }
 
-    fn load(self) -> Result<Text, String> {
+    fn load(self) -> Result<Text, LoadError> {
         Ok(self.into())
     }
 }
 
-/// A field that a file lacks loads as not read.
+/// A fact. One that a file lacks loads as not read.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub enum Read<S> {
     #[default]
+    #[serde(rename = "absent")]
     Absent,
+    #[serde(rename = "known")]
     Known(S),
+    #[serde(rename = "failed")]
     Failed(String),
 }
 
@@ -120,10 +106,13 @@ impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
         }
     }
 
-    fn load(self) -> Result<Fact<T>, String> {
+    fn load(self) -> Result<Fact<T>, LoadError> {
         Ok(match self {
             Self::Absent => Fact::NOT_READ,
-            Self::Known(value) => Fact::known(value.load()?),
+            Self::Known(value) => match value.load() {
+                Err(error @ LoadError::NewWord(_)) => Fact::failed(error.to_string()),
+                loaded => Fact::known(loaded?),
+            },
             Self::Failed(why) => Fact::failed(Text::from(why)),
         })
     }
@@ -134,7 +123,7 @@ impl<T, S: Stores<T>> Stores<Option<T>> for Option<S> {
         value.as_ref().map(S::store)
     }
 
-    fn load(self) -> Result<Option<T>, String> {
+    fn load(self) -> Result<Option<T>, LoadError> {
         self.map(S::load).transpose()
     }
 }
@@ -144,7 +133,7 @@ impl<T, S: Stores<T>> Stores<Vec<T>> for Vec<S> {
         values.iter().map(S::store).collect()
     }
 
-    fn load(self) -> Result<Vec<T>, String> {
+    fn load(self) -> Result<Vec<T>, LoadError> {
         self.into_iter().map(S::load).collect()
     }
 }
@@ -154,7 +143,7 @@ impl<A, B, SA: Stores<A>, SB: Stores<B>> Stores<(A, B)> for (SA, SB) {
         (SA::store(a), SB::store(b))
     }
 
-    fn load(self) -> Result<(A, B), String> {
+    fn load(self) -> Result<(A, B), LoadError> {
         Ok((self.0.load()?, self.1.load()?))
     }
 }
@@ -166,7 +155,7 @@ impl<K: Ord, V, SK: Stores<K>, SV: Stores<V>> Stores<BTreeMap<K, V>> for Vec<(SK
             .collect()
     }
 
-    fn load(self) -> Result<BTreeMap<K, V>, String> {
+    fn load(self) -> Result<BTreeMap<K, V>, LoadError> {
         self.into_iter()
             .map(|(key, value)| Ok((key.load()?, value.load()?)))
             .collect()
@@ -181,36 +170,33 @@ where
         <Self as Stores<T>>::store(value)
     }
 
-    fn load(self) -> Result<Arc<T>, String> {
+    fn load(self) -> Result<Arc<T>, LoadError> {
         <Self as Stores<T>>::load(self).map(Arc::new)
     }
 }
 
-/// Declares a record of the format and the `host` type that it stands for. Fields after `;` are facts, which may be
-/// absent; those after `=>` are not stored.
+/// Declares each record of the format, and the `host` type of the same name that it stands for. A key that is
+/// `= absent` may be missing from a file. The field after `..` is not stored. Every other field must have a key.
 macro_rules! records {
-    ($($name:ident { $($field:ident: $type:ty),* $(; $($fact:ident: $inner:ty),*)? $(=> $($unstored:ident),*)? })*) => {$(
+    ($($name:ident { $($key:literal $field:ident: $type:ty $(= $absent:ident)?,)* $(..$unstored:ident)? })*) => {$(
         #[derive(serde::Serialize, serde::Deserialize)]
-        #[allow(clippy::struct_field_names, reason = "the format fixes them")]
-        pub struct $name {
-            $($field: $type,)*
-            $($(
+        #[allow(clippy::struct_field_names, reason = "they are those of the host's types")]
+        pub struct $name {$(
+            #[serde(rename = $key)]
+            $(
+                #[doc = stringify!($absent)]
                 #[serde(default = "Default::default", skip_serializing_if = "Read::is_absent")]
-                $fact: Read<$inner>,
-            )*)?
-        }
+            )?
+            $field: $type,
+        )*}
 
         impl Stores<host::$name> for $name {
             fn store(value: &host::$name) -> Self {
-                Self { $($field: Stores::store(&value.$field),)* $($($fact: Stores::store(&value.$fact),)*)? }
+                Self { $($field: Stores::store(&value.$field),)* }
             }
 
-            fn load(self) -> Result<host::$name, String> {
-                Ok(host::$name {
-                    $($field: self.$field.load()?,)*
-                    $($($fact: self.$fact.load()?,)*)?
-                    $($($unstored: Default::default(),)*)?
-                })
+            fn load(self) -> Result<host::$name, LoadError> {
+                Ok(host::$name { $($field: self.$field.load()?,)* $($unstored: Default::default(),)? })
             }
         }
     )*};

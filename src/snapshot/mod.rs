@@ -3,6 +3,7 @@
 mod convert;
 
 mod v1;
+mod words;
 
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
@@ -79,7 +80,9 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
                 200,
             )),
         })?;
-    let mut host: Host = snapshot.load().map_err(SnapshotError::Damaged)?;
+    let mut host: Host = snapshot
+        .load()
+        .map_err(|error| SnapshotError::Damaged(error.to_string()))?;
     restore_invariants(&mut host);
     Ok(host)
 }
@@ -106,8 +109,8 @@ fn restore_invariants(host: &mut Host) {
         }
     }
     for unit in host.units.values_mut() {
-        if let Some(links) = Arc::make_mut(unit).links.get_mut() {
-            links.edges.sort_unstable();
+        if let Some(dependencies) = Arc::make_mut(unit).dependencies.get_mut() {
+            dependencies.edges.sort_unstable();
         }
     }
     host.index_members();

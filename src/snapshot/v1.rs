@@ -1,111 +1,316 @@
-//! Format version 1. Released files must keep opening: add facts or optional fields, and change nothing else.
+//! The keys of format version 1, each beside the field that it stands for.
+//!
+//! Released files must keep opening: add facts or optional fields, and change no key.
 
 use std::sync::Arc;
 
-use super::convert::{Read, Stores, records};
+use super::convert::{LoadError, Read, Stores, records};
 use crate::host;
 use crate::text::json::Bytes;
 
 records! {
     Machine {
-        name: Bytes, kernel: Bytes, layout: String, runs_systemd: bool, ticks_per_second: u64, reader_uid: u32,
-        users: Vec<(u32, Bytes)>, groups: Vec<(u32, Bytes)>
-        => caller
+        "name" name: Bytes,
+        "kernel" kernel: Bytes,
+        "layout" layout: String,
+        "runs_systemd" runs_systemd: bool,
+        "ticks_per_second" ticks_per_second: u64,
+        "reader_uid" reader_uid: u32,
+        "users" users: Vec<(u32, Bytes)>,
+        "groups" groups: Vec<(u32, Bytes)>,
+        ..caller
     }
-    Clock { real: u64, monotonic: u64, boot: u64 }
+    Clock {
+        "real" real: u64,
+        "monotonic" monotonic: u64,
+        "boot" boot: u64,
+    }
     ManagerInfo {
-        version: u32, build: Bytes, virtualization: Bytes, architecture: Bytes, unit_path: Vec<Bytes>,
-        stale_since: Option<u64>
+        "version" version: u32,
+        "build" build: Bytes,
+        "virtualization" virtualization: Bytes,
+        "architecture" architecture: Bytes,
+        "unit_path" unit_path: Vec<Bytes>,
+        "stale_since" stale_since: Option<u64>,
     }
-    FileInfo { is_directory: bool, is_executable: bool, interpreter: Option<Bytes> }
-    Rescue { scope: String, scope_started_at: Option<u64>, origins: Vec<Origin> }
-    Origin { root: ProcessId, unit: String, unit_started_at: u64, cgroups: Bytes }
-
+    FileInfo {
+        "is_directory" is_directory: bool,
+        "is_executable" is_executable: bool,
+        "interpreter" interpreter: Option<Bytes>,
+    }
+    Rescue {
+        "scope" scope: String,
+        "scope_started_at" scope_started_at: Option<u64>,
+        "origins" origins: Vec<Origin>,
+    }
+    Origin {
+        "root" root: ProcessId,
+        "unit" unit: String,
+        "unit_started_at" unit_started_at: u64,
+        "cgroups" cgroups: Bytes,
+    }
     Unit {
-        id: String, subgroups: Vec<(u32, Bytes)>;
-        state: State, run: Run, settings: Settings, links: Links, start: Start, history: History, limits: Limits,
-        trigger: Trigger, files: UnitFiles, enabled: bool, recent_starts: u32
-        => members
+        "id" id: String,
+        "subgroups" subgroups: Vec<(u32, Bytes)>,
+        "state" state: Read<State> = absent,
+        "run" run: Read<Run> = absent,
+        "settings" stop_settings: Read<StopSettings> = absent,
+        "links" dependencies: Read<Dependencies> = absent,
+        "start" start: Read<Start> = absent,
+        "history" history: Read<History> = absent,
+        "limits" limits: Read<Limits> = absent,
+        "trigger" trigger: Read<Trigger> = absent,
+        "files" files: Read<UnitFiles> = absent,
+        "enabled" enabled: Read<bool> = absent,
+        "recent_starts" recent_starts: Read<u32> = absent,
+        ..members
     }
-    State { load: Bytes, active: String, sub: Bytes, has_job: bool }
-    Run { main: Option<u32>, control: Option<u32>, kill_mode: Option<String>, started_at: u64, invocation: Option<Bytes> }
-    Exec { path: Bytes, args: Vec<Bytes>, may_fail: bool }
-    Settings {
-        service_type: Bytes, remain_after_exit: bool, restart: Bytes, kill_signal: i32, restart_kill_signal: Option<i32>,
-        final_kill_signal: Option<i32>, watchdog_signal: Option<i32>, send_sighup: bool, send_sigkill: bool,
-        timeout_stop: u64, timeout_abort: Option<u64>, timeout_mode: Option<String>, exits_with_cgroup: bool,
-        delegate: bool, has_controller: bool, exec_stop: Vec<Exec>, exec_stop_post: Vec<Exec>, private_tmp: bool,
-        runtime_directories: Vec<Bytes>, runtime_directory_preserve: Bytes, removes_ipc_of: Option<u32>
+    State {
+        "load" load: String,
+        "active" active: String,
+        "sub" sub: String,
+        "has_job" has_job: bool,
     }
-    Links {
-        edges: Vec<(String, String)>, stop_when_unneeded: bool, refuse_manual_start: bool, refuse_manual_stop: bool,
-        perpetual: bool, frozen: bool, failure_action: Option<Bytes>, success_action: Option<Bytes>
+    Run {
+        "main" main: Option<u32>,
+        "control" control: Option<u32>,
+        "kill_mode" kill_mode: Option<String>,
+        "started_at" started_at: u64,
+        "invocation" invocation: Option<Bytes>,
     }
-    Condition { key: Bytes, triggering: bool, negated: bool, parameter: Bytes; test: bool }
-    Account { key: Bytes, name: Bytes; exists: bool }
+    Exec {
+        "path" path: Bytes,
+        "args" args: Vec<Bytes>,
+        "may_fail" may_fail: bool,
+    }
+    StopSettings {
+        "service_type" service_type: String,
+        "remain_after_exit" remain_after_exit: bool,
+        "restart" restart: String,
+        "kill_signal" kill_signal: i32,
+        "restart_kill_signal" restart_kill_signal: Option<i32>,
+        "final_kill_signal" final_kill_signal: Option<i32>,
+        "watchdog_signal" watchdog_signal: Option<i32>,
+        "send_sighup" send_sighup: bool,
+        "send_sigkill" send_sigkill: bool,
+        "timeout_stop" timeout_stop: u64,
+        "timeout_abort" timeout_abort: Option<u64>,
+        "timeout_mode" timeout_mode: Option<String>,
+        "exits_with_cgroup" exits_with_cgroup: bool,
+        "delegate" delegate: bool,
+        "has_controller" has_controller: bool,
+        "exec_stop" exec_stop: Vec<Exec>,
+        "exec_stop_post" exec_stop_post: Vec<Exec>,
+        "private_tmp" private_tmp: bool,
+        "runtime_directories" runtime_directories: Vec<Bytes>,
+        "runtime_directory_preserve" runtime_directory_preserve: String,
+        "removes_ipc_of" removes_ipc_of: Option<u32>,
+    }
+    Dependencies {
+        "edges" edges: Vec<(String, String)>,
+        "stop_when_unneeded" stop_when_unneeded: bool,
+        "refuse_manual_start" refuse_manual_start: bool,
+        "refuse_manual_stop" refuse_manual_stop: bool,
+        "perpetual" perpetual: bool,
+        "frozen" frozen: bool,
+        "failure_action" failure_action: Option<Bytes>,
+        "success_action" success_action: Option<Bytes>,
+    }
+    Condition {
+        "key" key: Bytes,
+        "triggering" triggering: bool,
+        "negated" negated: bool,
+        "parameter" parameter: Bytes,
+        "test" test: Read<bool> = absent,
+    }
+    Account {
+        "key" key: Bytes,
+        "name" name: Bytes,
+        "exists" exists: Read<bool> = absent,
+    }
     Start {
-        conditions: Vec<Condition>, exec_condition: Vec<Exec>, exec_start_pre: Vec<Exec>, exec_start: Vec<Exec>,
-        environment_files: Vec<Bytes>, working_directory: Option<Bytes>, made_directories: Vec<Bytes>,
-        has_own_root: bool, accounts: Vec<Account>, pid_file: Option<Bytes>, bus_activated: bool, limit_interval: u64,
-        limit_burst: u32, limit_action: Option<Bytes>, restart_delay: u64
+        "conditions" conditions: Vec<Condition>,
+        "exec_condition" exec_condition: Vec<Exec>,
+        "exec_start_pre" exec_start_pre: Vec<Exec>,
+        "exec_start" exec_start: Vec<Exec>,
+        "environment_files" environment_files: Vec<Bytes>,
+        "working_directory" working_directory: Option<Bytes>,
+        "made_directories" made_directories: Vec<Bytes>,
+        "has_own_root" has_own_root: bool,
+        "accounts" accounts: Vec<Account>,
+        "pid_file" pid_file: Option<Bytes>,
+        "bus_activated" bus_activated: bool,
+        "limit_interval" limit_interval: u64,
+        "limit_burst" limit_burst: u32,
+        "limit_action" limit_action: Option<Bytes>,
+        "restart_delay" restart_delay: u64,
     }
     History {
-        result: Bytes, restarts: Option<u32>, became_active_at: u64, left_active_at: u64, became_inactive_at: u64,
-        changed_at: u64, main_exited_at: u64, main_killed: bool, main_status: i32, skipped_by_condition: bool
+        "result" result: String,
+        "restarts" restarts: Option<u32>,
+        "became_active_at" became_active_at: u64,
+        "left_active_at" left_active_at: u64,
+        "became_inactive_at" became_inactive_at: u64,
+        "changed_at" changed_at: u64,
+        "main_exited_at" main_exited_at: u64,
+        "main_killed" main_killed: bool,
+        "main_status" main_status: i32,
+        "skipped_by_condition" skipped_by_condition: bool,
     }
-    Limits { resources: Vec<Bytes>, filters: Vec<Bytes>, sandbox: Vec<Bytes> }
-    Trigger { starts: Vec<String>, next_at: Option<u64>, period: Option<u64>, standing_watches: Vec<Condition> }
+    Limits {
+        "resources" resources: Vec<Bytes>,
+        "filters" filters: Vec<Bytes>,
+        "sandbox" sandbox: Vec<Bytes>,
+    }
+    Trigger {
+        "starts" starts: Vec<String>,
+        "next_at" next_at: Option<u64>,
+        "period" period: Option<u64>,
+        "standing_watches" standing_watches: Vec<Condition>,
+    }
     UnitFiles {
-        files: Vec<UnitFile>, unloaded: Vec<Bytes>, needs_reload: bool, changed_since_load: Option<bool>,
-        in_force: Vec<(Bytes, Bytes)>
+        "files" files: Vec<UnitFile>,
+        "unloaded" unloaded: Vec<Bytes>,
+        "needs_reload" needs_reload: bool,
+        "changed_since_load" changed_since_load: Option<bool>,
+        "in_force" in_force: Vec<(Bytes, Bytes)>,
     }
-    UnitFile { path: Bytes, unreadable: Option<Bytes>, ignored: Vec<IgnoredLine>, kill_mode_line: Option<u32> }
-    IgnoredLine { line: u32, flaw: String, typed: Bytes, key: Bytes, section: Bytes, right_section: Bytes }
-
-    ProcessId { pid: u32, start_time: u64 }
+    UnitFile {
+        "path" path: Bytes,
+        "unreadable" unreadable: Option<Bytes>,
+        "ignored" ignored: Vec<IgnoredLine>,
+        "kill_mode_line" kill_mode_line: Option<u32>,
+    }
+    IgnoredLine {
+        "line" line: u32,
+        "flaw" flaw: String,
+        "typed" typed: Bytes,
+        "key" key: Bytes,
+        "section" section: Bytes,
+        "right_section" right_section: Bytes,
+    }
+    ProcessId {
+        "pid" pid: u32,
+        "start_time" start_time: u64,
+    }
     Process {
-        pid: u32, unit: String, cpu_time: Option<u64>, cpu_percent: Option<f32>;
-        stat: Stat, command: Command, invocation: Option<Bytes>, context: Context, descriptors: Descriptors,
-        executable: Executable, stale_libraries: Vec<Bytes>, launch: Launch
+        "pid" pid: u32,
+        "unit" unit: String,
+        "cpu_time" cpu_time: Option<u64>,
+        "cpu_percent" cpu_percent: Option<f32>,
+        "stat" stat: Read<Stat> = absent,
+        "command" command: Read<CommandLine> = absent,
+        "invocation" invocation: Read<Option<Bytes>> = absent,
+        "context" signal_state: Read<SignalState> = absent,
+        "descriptors" descriptors: Read<Descriptors> = absent,
+        "executable" executable: Read<Executable> = absent,
+        "stale_libraries" stale_libraries: Read<Vec<Bytes>> = absent,
+        "launch" launch: Read<Launch> = absent,
     }
-    Masks { blocked: u64, ignored: u64, caught: u64 }
+    Masks {
+        "blocked" blocked: u64,
+        "ignored" ignored: u64,
+        "caught" caught: u64,
+    }
     Stat {
-        name: Bytes, ppid: u32, uid: u32, start_time: u64, life: String, session: u32, terminal: u32, masks: Masks,
-        resident_bytes: u64, live_thread: Option<u32>
+        "name" name: Bytes,
+        "ppid" ppid: u32,
+        "uid" uid: u32,
+        "start_time" start_time: u64,
+        "life" life: String,
+        "session" session: u32,
+        "terminal" terminal: u32,
+        "masks" masks: Masks,
+        "resident_bytes" resident_bytes: u64,
+        "live_thread" live_thread: Option<u32>,
     }
-    Command { raw: Bytes, is_cut: bool }
-    Context { masks: Masks, waiting: String, pid_namespace: Option<u64>, is_namespace_init: bool }
-    PipeEnd { fd: u32, key: (u64, u64), reads: bool, writes: bool, is_socket: bool }
-    Listener { inode: u64, address: Bytes, port: Option<u16> }
+    CommandLine {
+        "raw" raw: Bytes,
+        "is_cut" is_cut: bool,
+    }
+    SignalState {
+        "masks" masks: Masks,
+        "waiting" waiting: String,
+        "pid_namespace" pid_namespace: Option<u64>,
+        "is_namespace_init" is_namespace_init: bool,
+    }
+    PipeEnd {
+        "fd" fd: u32,
+        "key" key: (u64, u64),
+        "reads" reads: bool,
+        "writes" writes: bool,
+        "is_socket" is_socket: bool,
+    }
+    Listener {
+        "inode" inode: u64,
+        "address" address: Bytes,
+        "port" port: Option<u16>,
+    }
     Descriptors {
-        working_directory: Bytes, stdout: Option<Bytes>, stderr: Option<Bytes>, pipes: Vec<PipeEnd>,
-        listeners: Vec<Listener>, exclusive_locks: Vec<((u64, u64), Bytes)>, runtime_files: Vec<Bytes>,
-        terminal_masters: Vec<Option<u32>>, private_tmp: Option<Bytes>
+        "working_directory" working_directory: Bytes,
+        "stdout" stdout: Option<Bytes>,
+        "stderr" stderr: Option<Bytes>,
+        "pipes" pipes: Vec<PipeEnd>,
+        "listeners" listeners: Vec<Listener>,
+        "exclusive_locks" exclusive_locks: Vec<((u64, u64), Bytes)>,
+        "runtime_files" runtime_files: Vec<Bytes>,
+        "terminal_masters" terminal_masters: Vec<Option<u32>>,
+        "private_tmp" private_tmp: Option<Bytes>,
     }
-    Executable { path: Bytes, is_replaced: bool, script: Option<DatedFile>, superseded_at: Option<DatedFile> }
-    DatedFile { path: Bytes, changed_at: Option<u64> }
+    Executable {
+        "path" path: Bytes,
+        "is_replaced" is_replaced: bool,
+        "script" script: Option<DatedFile>,
+        "superseded_at" superseded_at: Option<DatedFile>,
+    }
+    DatedFile {
+        "path" path: Bytes,
+        "changed_at" changed_at: Option<u64>,
+    }
     Launch {
-        whole_command: Option<Command>, uid: u32, gid: u32, groups: Vec<u32>, umask: Option<u32>, nice: i32,
-        forked_itself: bool, limits: Vec<(Bytes, Bytes)>, environment_names: Vec<Bytes>, confinement: Vec<Bytes>
+        "whole_command" whole_command: Option<CommandLine>,
+        "uid" uid: u32,
+        "gid" gid: u32,
+        "groups" groups: Vec<u32>,
+        "umask" umask: Option<u32>,
+        "nice" nice: i32,
+        "forked_itself" forked_itself: bool,
+        "limits" limits: Vec<(Bytes, Bytes)>,
+        "environment_names" environment_names: Vec<Bytes>,
+        "confinement" confinement: Vec<Bytes>,
     }
 }
 
 /// `format` and `version` come first, so that a foreign or newer file is refused without reading it.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Snapshot {
+    #[serde(rename = "format")]
     format: String,
+    #[serde(rename = "version")]
     version: u32,
+    #[serde(rename = "machine")]
     machine: Machine,
+    #[serde(rename = "clock")]
     clock: Clock,
+    #[serde(rename = "managers")]
     managers: Vec<(Option<u32>, Read<ManagerInfo>)>,
+    #[serde(rename = "units")]
     units: Vec<Unit>,
+    #[serde(rename = "processes")]
     processes: Vec<Process>,
+    #[serde(rename = "aliases")]
     aliases: Vec<(String, Read<Option<String>>)>,
+    #[serde(rename = "catalogs")]
     catalogs: Vec<(Option<u32>, Read<Vec<String>>)>,
+    #[serde(rename = "files")]
     files: Vec<(Bytes, Read<Option<FileInfo>>)>,
+    #[serde(rename = "rescues")]
     rescues: Vec<Rescue>,
+    #[serde(rename = "policy_forbids_starts")]
     policy_forbids_starts: Read<bool>,
+    #[serde(rename = "gaps")]
     gaps: Vec<Bytes>,
+    #[serde(rename = "has_cpu_rates")]
     has_cpu_rates: bool,
 }
 
@@ -131,7 +336,7 @@ impl Stores<host::Host> for Snapshot {
         }
     }
 
-    fn load(self) -> Result<host::Host, String> {
+    fn load(self) -> Result<host::Host, LoadError> {
         let (units, processes): (Vec<host::Unit>, Vec<host::Process>) =
             (self.units.load()?, self.processes.load()?);
         Ok(host::Host {

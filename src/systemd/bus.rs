@@ -18,7 +18,7 @@ use rustix::net::{
 use zbus::message::{PrimaryHeader, Type};
 use zbus::{Message, ObjectPath};
 
-use crate::text::{escape, hex_except};
+use crate::text::{Text, escape, hex_except};
 
 /// dbus-daemon fails a client's calls beyond 128 pending ones.
 const WINDOW: usize = 100;
@@ -37,6 +37,8 @@ pub enum BusError {
     Io(String),
     #[error("unreadable reply: {0}")]
     Protocol(String),
+    #[error("{property}={word} is new to unitscope")]
+    NewWord { property: &'static str, word: Text },
     #[error("{message}")]
     Refused { name: String, message: String },
 }

@@ -8,7 +8,8 @@ use zbus::{Message, ObjectPath, Variant};
 
 use super::bus::{Bus, BusError, Notice, unit_path};
 use super::properties::{Properties, Value};
-use crate::host::{Manager, ManagerInfo, Pid, State, UnitId};
+use super::units::parse_state;
+use crate::host::{Fact, Manager, ManagerInfo, Pid, State, UnitId};
 
 pub const ANSWER_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -149,7 +150,7 @@ impl Systemd {
         std::mem::take(&mut self.bus.notices)
     }
 
-    pub fn list_units(&mut self) -> Result<Vec<(UnitId, State)>, BusError> {
+    pub fn list_units(&mut self) -> Result<Vec<(UnitId, Fact<State>)>, BusError> {
         type Row<'r> = (
             &'r str,
             &'r str,
@@ -167,12 +168,7 @@ impl Systemd {
             .call(self.route.manager_call("ListUnits").build(&()))?
             .body();
         let unit = |(name, _, load, active, sub, _, _, job, _, _): Row| {
-            let state = State {
-                load: load.into(),
-                active: active.parse().ok()?,
-                sub: sub.into(),
-                has_job: job != 0,
-            };
+            let state = Fact::from(parse_state(load, active, sub, job != 0));
             Some((UnitId::new(self.manager, name)?, state))
         };
         Ok(body

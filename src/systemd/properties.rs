@@ -6,6 +6,7 @@ use zbus::Variant;
 
 use crate::host::{Exec, Signal};
 use crate::text::Text;
+use std::str::FromStr;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -107,6 +108,13 @@ impl Properties {
 
     pub fn text(&self, name: &str) -> Option<Text> {
         self.get(name)?.text().filter(|text| !text.is_empty())
+    }
+
+    /// An error if it is a word that unitscope does not know.
+    pub fn keyword<T: FromStr>(&self, name: &str) -> Result<Option<T>, T::Err> {
+        self.text(name)
+            .map(|text| text.keyword().parse())
+            .transpose()
     }
 
     pub fn is(&self, name: &str, keyword: &str) -> bool {

@@ -8,8 +8,8 @@ use super::bus::BusError;
 use super::manager::{On, Query, Systemd};
 use super::properties::{Properties, Value};
 use crate::host::{
-    Account, Clock, Condition, Edge, Fact, History, Limits, Links, Manager, Run, Settings, Signal,
-    Start, State, Trigger, Unit, UnitId, UnitKind,
+    Account, Clock, Condition, Dependencies, Edge, Fact, History, Limits, Manager, Restart, Run,
+    Signal, Start, State, StopSettings, SubState, Trigger, Unit, UnitId, UnitKind,
 };
 use crate::text::{Text, hex_except};
 
@@ -87,18 +87,12 @@ impl Systemd {
         let Some(found) = self.query(&[(name, asking.0)])?.pop().transpose()? else {
             return Ok(None);
         };
-        let parse = || {
-            let id = UnitId::new(self.manager, found.text("Id")?.keyword())?;
-            let active = found.text("ActiveState")?.keyword().parse().ok()?;
-            let state = State {
-                load: found.text("LoadState")?,
-                active,
-                sub: found.text("SubState")?,
-                has_job: false,
-            };
-            (state.load.keyword() != "not-found" || !state.active.is_down()).then_some((id, state))
-        };
-        Ok(parse())
+        let [id, load, active, sub] = ["Id", "LoadState", "ActiveState", "SubState"]
+            .map(|name| found.text(name).unwrap_or_default());
+        let state = parse_state(load.keyword(), active.keyword(), sub.keyword(), false)?;
+        let id = UnitId::new(self.manager, id.keyword())
+            .ok_or_else(|| BusError::Protocol(format!("'{id}' is not a unit name")))?;
+        Ok(state.exists().then_some((id, state)))
     }
 
     /// Every name of each unit, for a snapshot, which cannot look one up later.
@@ -120,6 +114,27 @@ impl Systemd {
         }
         Ok(aliases)
     }
+}
+
+pub(super) fn parse_state(
+    load: &str,
+    active: &str,
+    sub: &str,
+    has_job: bool,
+) -> Result<State, BusError> {
+    Ok(State {
+        load: parse_keyword("LoadState", load)?,
+        active: parse_keyword("ActiveState", active)?,
+        sub: parse_keyword("SubState", sub)?,
+        has_job,
+    })
+}
+
+fn parse_keyword<T: std::str::FromStr>(property: &'static str, word: &str) -> Result<T, BusError> {
+    word.parse().map_err(|_| BusError::NewWord {
+        property,
+        word: word.into(),
+    })
 }
 
 fn unit_names(manager: Manager, found: &Properties, property: &str) -> Vec<UnitId> {
@@ -151,8 +166,8 @@ impl Reading for Run {
         }
         let is_settled = |state: &State| {
             matches!(
-                state.sub.keyword(),
-                "running" | "exited" | "dead" | "failed"
+                state.sub,
+                SubState::Running | SubState::Exited | SubState::Dead | SubState::Failed
             )
         };
         if kind.has_kill_mode()
@@ -185,7 +200,7 @@ impl Reading for Run {
     }
 }
 
-impl Reading for Settings {
+impl Reading for StopSettings {
     fn ask(unit: &Unit, query: &mut Asking) {
         query.kind("KillSignal FinalKillSignal SendSIGHUP SendSIGKILL Delegate");
         match unit.id.kind() {
@@ -207,9 +222,9 @@ impl Reading for Settings {
             .map_or_else(|| "/run".to_owned(), |uid| format!("/run/user/{uid}"));
         let removes_ipc = found.flag("RemoveIPC") || found.flag("DynamicUser");
         Some(Self {
-            service_type: found.text("Type").unwrap_or_default(),
+            service_type: found.keyword("Type").ok()?,
             remain_after_exit: found.flag("RemainAfterExit"),
-            restart: found.text("Restart").unwrap_or_else(|| "no".into()),
+            restart: found.keyword("Restart").ok()?.unwrap_or(Restart::No),
             kill_signal: signal("KillSignal")?,
             restart_kill_signal: signal("RestartKillSignal"),
             final_kill_signal: signal("FinalKillSignal"),
@@ -220,9 +235,7 @@ impl Reading for Settings {
                 .number("TimeoutStopUSec")
                 .or_else(|| found.number("TimeoutUSec"))?,
             timeout_abort: found.number("TimeoutAbortUSec"),
-            timeout_mode: found
-                .text("TimeoutStopFailureMode")
-                .and_then(|mode| mode.keyword().parse().ok()),
+            timeout_mode: found.keyword("TimeoutStopFailureMode").ok()?,
             exits_with_cgroup: found.is("ExitType", "cgroup"),
             delegate: found.flag("Delegate"),
             has_controller: found.text("Controller").is_some(),
@@ -230,7 +243,7 @@ impl Reading for Settings {
             exec_stop_post: found.commands("ExecStopPost"),
             private_tmp: found.flag("PrivateTmp"),
             runtime_directories: below(&runtime_root, &found.texts("RuntimeDirectory")),
-            runtime_directory_preserve: found.text("RuntimeDirectoryPreserve").unwrap_or_default(),
+            runtime_directory_preserve: found.keyword("RuntimeDirectoryPreserve").ok()?,
             removes_ipc_of: found
                 .number("UID")
                 .filter(|uid| removes_ipc && ![0, u32::MAX].contains(uid)),
@@ -250,7 +263,7 @@ fn below(root: &str, names: &[Text]) -> Vec<Text> {
         .collect()
 }
 
-impl Reading for Links {
+impl Reading for Dependencies {
     fn ask(unit: &Unit, query: &mut Asking) {
         query
             .0
@@ -403,7 +416,7 @@ impl Reading for History {
         const CLD_EXITED: i32 = 1;
         let time = |name| found.number(name).unwrap_or(0);
         Some(Self {
-            result: found.text("Result").unwrap_or_default(),
+            result: found.keyword("Result").ok()?,
             restarts: found.number("NRestarts"),
             became_active_at: found.number("ActiveEnterTimestampMonotonic")?,
             left_active_at: time("ActiveExitTimestampMonotonic"),

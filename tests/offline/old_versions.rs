@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use unitscope::forecast::{Action, ComesBack, Fate, Forecast, Scenario, forecast};
-use unitscope::host::{Edge, Fact, Host, KillMode, Layout, Manager, Settings, Signal};
+use unitscope::host::{Edge, Fact, Host, KillMode, Layout, Manager, Signal, StopSettings};
 use unitscope::source::ask_without_reading;
 
 use crate::{pid_of, recorded, unit};
@@ -15,7 +15,7 @@ fn change<T: Clone>(fact: &mut Fact<T>, edit: impl FnOnce(&mut T)) {
 }
 
 /// `release` is a version, with ".el7" for Red Hat's. The agent's mongod ignores SIGTERM.
-fn host(release: &str, edit: impl FnOnce(&mut Settings)) -> Host {
+fn host(release: &str, edit: impl FnOnce(&mut StopSettings)) -> Host {
     let (mut host, version) = (recorded(), release[..3].parse().unwrap());
     (host.machine.kernel, host.machine.layout) =
         (format!("3.10.0-{release}").into(), Layout::Legacy);
@@ -23,7 +23,7 @@ fn host(release: &str, edit: impl FnOnce(&mut Settings)) -> Host {
         (info.version, info.build, info.virtualization) =
             (version, release[..3].into(), "kvm".into());
     });
-    change(&mut host.unit_mut(&unit(AGENT)).settings, |settings| {
+    change(&mut host.unit_mut(&unit(AGENT)).stop_settings, |settings| {
         settings.restart_kill_signal = settings.restart_kill_signal.filter(|_| version >= 244);
         edit(settings);
     });
@@ -160,10 +160,13 @@ fn only_upstream_219_restarts_through_an_inactive_unit() {
             (AGENT, "filebeat.service"),
             ("filebeat.service", "puppet.service"),
         ] {
-            change(&mut host.unit_mut(&unit(from)).links, |links| {
-                links.edges.push((Edge::ConsistsOf, unit(to)));
-                links.edges.sort();
-            });
+            change(
+                &mut host.unit_mut(&unit(from)).dependencies,
+                |dependencies| {
+                    dependencies.edges.push((Edge::ConsistsOf, unit(to)));
+                    dependencies.edges.sort();
+                },
+            );
         }
         restart(&host, AGENT, None)
             .units

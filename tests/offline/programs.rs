@@ -2,11 +2,11 @@
 
 use proptest::prelude::*;
 use unitscope::host::program::program_name;
-use unitscope::host::{Command, Manager, UnitId};
+use unitscope::host::{CommandLine, Manager, UnitId};
 use unitscope::text::{escape, is_unprintable, shell_word};
 
 fn program(name: &str, line: &str) -> String {
-    let command = Command {
+    let command = CommandLine {
         raw: line.replace('|', "\0").into(),
         is_cut: false,
     };

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::Value;
 use unitscope::findings::{self, orphans};
 use unitscope::forecast::{Action, Fate, Scenario, forecast};
-use unitscope::host::Host;
+use unitscope::host::{Host, Layout};
 use unitscope::plan::service_file;
 use unitscope::report;
 use unitscope::snapshot::{self, SIZE_LIMIT};
@@ -44,12 +44,31 @@ fn a_version_1_file_opens_whole() {
             _ => saved == old,
         }
     }
-    let mut saved = Vec::new();
-    snapshot::write(&recorded(), &mut saved).unwrap();
-    assert!(holds(
-        &serde_json::from_slice(&saved).unwrap(),
-        &serde_json::from_slice(FIXTURE).unwrap()
-    ));
+    for name in ["v1", "v1-every-field", "ties", "219", "239"] {
+        let old = std::fs::read(format!("tests/fixtures/{name}.snapshot")).unwrap();
+        let mut saved = Vec::new();
+        snapshot::write(&snapshot::read(&old[..]).unwrap(), &mut saved).unwrap();
+        assert!(
+            holds(
+                &serde_json::from_slice(&saved).unwrap(),
+                &serde_json::from_slice(&old).unwrap()
+            ),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn each_cgroup_layout_keeps_its_word() {
+    for (word, layout) in [
+        ("v2", Layout::Unified),
+        ("hybrid", Layout::Hybrid),
+        ("v1", Layout::Legacy),
+        ("none", Layout::Absent),
+    ] {
+        let host = edited(|document| document["machine"]["layout"] = word.into()).unwrap();
+        assert_eq!(host.machine.layout, layout);
+    }
 }
 
 #[test]
