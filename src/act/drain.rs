@@ -12,7 +12,7 @@ use super::pinned::{Pinned, is_alive};
 use super::{Actor, helper};
 use crate::host::{Manager, ProcessId, Signal, UnitId};
 use crate::plan::{Drain, NewScope};
-use crate::query::Refusal;
+use crate::query::{ErrorCode, Refusal};
 use crate::text::explain;
 
 const NOBODY: u32 = 65534;
@@ -27,7 +27,7 @@ impl Actor<'_> {
         let (writer, fd) = (drain.writer.pid, drain.pipe.fd);
         let failed = |why: String| {
             Refusal::new(
-                "drain-failed",
+                ErrorCode::DrainFailed,
                 format!("descriptor {fd} of PID {writer} is not drained: {why}"),
             )
         };

@@ -6,7 +6,7 @@ use super::Actor;
 use super::pinned::{Pinned, is_alive};
 use crate::host::{Pid, ProcessId, Signal};
 use crate::plan::Reap;
-use crate::query::{Inquiry, Refusal};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{explain, words};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -56,7 +56,7 @@ impl Actor<'_> {
                         format!("; PID {} got it", words::list(&reached))
                     };
                     return Err(Refusal::new(
-                        "signal-failed",
+                        ErrorCode::SignalFailed,
                         format!("{signal} to PID {}: {}{before}", id.pid, explain(&error)),
                     ));
                 }
@@ -75,7 +75,7 @@ impl Actor<'_> {
         let reached = self.send(signal, recipients)?;
         if reached.is_empty() {
             return Err(Refusal::new(
-                "no-such-process",
+                ErrorCode::NoSuchProcess,
                 format!("{label} had already ended"),
             ));
         }
@@ -133,7 +133,7 @@ impl Actor<'_> {
             return Ok(());
         }
         Err(Refusal::new(
-            "reap-failed",
+            ErrorCode::ReapFailed,
             format!(
                 "PID {} outlived SIGKILL, and is probably stuck in the kernel",
                 words::list(&pids(&living))

@@ -7,8 +7,8 @@ use super::witness::{Expectation, Witness};
 use crate::forecast::{Action, Fate, Forecast};
 use crate::host::{Manager, UnitId};
 use crate::plan::NewScope;
-use crate::query::Refusal;
-use crate::systemd::{Job, JobState};
+use crate::query::{ErrorCode, Refusal};
+use crate::systemd::{BusError, Job, JobState};
 use crate::text::words;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -40,7 +40,7 @@ impl Actor<'_> {
             .transpose();
         let witness = witness.map_err(|error| {
             untouched(Refusal::new(
-                "no-witness",
+                ErrorCode::NoWitness,
                 format!("nothing would be left to record the result: {error}"),
             ))
         })?;
@@ -79,9 +79,9 @@ impl Actor<'_> {
                     &format!("got no job for the {action} of {unit}: {why}"),
                 );
                 // Without an answer the request may still be in systemd's queue.
-                self.report.changed |= why.starts_with("no answer");
+                self.report.changed |= matches!(why, BusError::Timeout(_));
                 return Err(Refusal::new(
-                    "refused",
+                    ErrorCode::Refused,
                     format!("systemd did not accept the {action} of {unit}: {why}"),
                 ));
             }
@@ -146,7 +146,7 @@ impl Actor<'_> {
                 Ok(JobState::Pending) => heard_at = Instant::now(),
                 Err(why) if heard_at.elapsed() > CONTACT_PATIENCE => {
                     return Err(Refusal::new(
-                        "no-systemd",
+                        ErrorCode::NoSystemd,
                         format!(
                             "systemd took the {} of {unit}, and has stopped answering: {why}",
                             forecast.action

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::collect::Collector;
 use crate::host::{Pid, UnitId};
 use crate::plan::{Plan, Report, Work};
-use crate::query::Refusal;
+use crate::query::{ErrorCode, Refusal};
 
 pub use helper::Helper;
 
@@ -87,7 +87,7 @@ impl Actor<'_> {
     fn check_interrupt(&self, state: impl FnOnce() -> String) -> Result<(), Refusal> {
         if self.is_interrupted() {
             Err(Refusal::new(
-                "interrupted",
+                ErrorCode::Interrupted,
                 format!("interrupted; {}", state()),
             ))
         } else {

@@ -11,7 +11,7 @@ use super::pinned::{Pinned, is_alive};
 use crate::collect::cgroups::{Hierarchy, memberships, read_memberships};
 use crate::host::{Behaviour, Manager, Origin, Pid, ProcessId, Rescue, UnitId};
 use crate::plan::{NewScope, Undo};
-use crate::query::{Inquiry, Refusal};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::state::rescues;
 use crate::systemd::{JobState, ScopeRequest};
 use crate::text::{explain, words};
@@ -21,7 +21,7 @@ const JOB_PATIENCE: Duration = Duration::from_secs(20);
 const SWEEP_ROUNDS: usize = 25;
 
 fn failure(message: String) -> Refusal {
-    Refusal::new("move-failed", message)
+    Refusal::new(ErrorCode::MoveFailed, message)
 }
 
 /// Puts a process where a /proc/PID/cgroup file says, in every hierarchy. This goes around systemd.
@@ -125,6 +125,13 @@ impl Actor<'_> {
         Ok(())
     }
 
+    fn has_line_break_in_name(&self, pid: Pid) -> bool {
+        self.collector
+            .host
+            .stat(pid)
+            .is_some_and(|stat| stat.name.bytes().iter().any(|byte| b"\n\r".contains(byte)))
+    }
+
     fn home_of(&self, pid: Pid) -> Option<UnitId> {
         self.collector
             .hierarchy
@@ -164,7 +171,7 @@ impl Actor<'_> {
             });
             let cgroups = cgroups.ok_or_else(|| {
                 Refusal::new(
-                    "no-such-process",
+                    ErrorCode::NoSuchProcess,
                     format!("PID {} has ended or left {from} since the plan", root.pid),
                 )
             })?;
@@ -194,7 +201,10 @@ impl Actor<'_> {
         let started =
             match self.start_scope(&scope.unit, &scope.description, first, through_systemd) {
                 // Some versions cannot parse the stat file of a process with a line break in its name.
-                Err(error) if error.message.contains("whether process") => {
+                Err(error)
+                    if error.code == ErrorCode::MoveFailed
+                        && self.has_line_break_in_name(first.pid) =>
+                {
                     self.start_scope_around_stand_in(scope, first, through_systemd)
                 }
                 other => other,
@@ -252,7 +262,7 @@ impl Actor<'_> {
     ) -> Result<(), Refusal> {
         let pinned = Pinned::new(process).ok_or_else(|| {
             Refusal::new(
-                "no-such-process",
+                ErrorCode::NoSuchProcess,
                 format!("PID {} has ended since the plan", process.pid),
             )
         })?;
@@ -351,7 +361,7 @@ impl Actor<'_> {
                     .call(Manager::System, |systemd| {
                         systemd.attach(&scope.unit, &left)
                     })
-                    .map_err(failure)?;
+                    .map_err(|why| failure(why.to_string()))?;
             } else {
                 // The next scan shows whether it worked.
                 for pid in &left {
@@ -435,7 +445,7 @@ impl Actor<'_> {
                 |error| explain(&error),
             );
             return Err(Refusal::new(
-                "undo-failed",
+                ErrorCode::UndoFailed,
                 format!(
                     "{} could not be emptied: {why}. {}",
                     undo.scope,

@@ -10,7 +10,7 @@ use super::{Session, Status, fail, say};
 use crate::act::{self, Interrupts};
 use crate::collect::Collector;
 use crate::plan::{self, Plan, Request};
-use crate::query::{Refusal, Unread};
+use crate::query::{ErrorCode, Refusal, Unread};
 use crate::report::doc::{Doc, Tone, line, plain};
 use crate::report::{self, json, terminal};
 use crate::source::Source;
@@ -23,7 +23,7 @@ impl Session<'_> {
             && let Some(why) = self.source.why_unchangeable(self.global.read_only)
         {
             return Err(Refusal::new(
-                "read-only",
+                ErrorCode::ReadOnly,
                 format!("{why}; --dry-run shows the plan"),
             ));
         }
@@ -89,7 +89,7 @@ impl Session<'_> {
         let refusal = plan
             .blocker
             .clone()
-            .filter(|blocker| blocker.code == "refused");
+            .filter(|blocker| blocker.code == ErrorCode::Refused);
         let refusal = refusal.or_else(|| {
             plan::check_allowed(plan, &consent.allow)
                 .err()
@@ -159,7 +159,7 @@ impl Session<'_> {
 fn ask(plan: &Plan) -> Result<(), Refusal> {
     if !io::stdin().is_terminal() {
         return Err(Refusal::new(
-            "not-confirmed",
+            ErrorCode::NotConfirmed,
             "there is no terminal to ask on, so nothing was changed; add --yes to go ahead",
         ));
     }
@@ -181,7 +181,7 @@ fn ask(plan: &Plan) -> Result<(), Refusal> {
         Ok(())
     } else {
         Err(Refusal::new(
-            "not-confirmed",
+            ErrorCode::NotConfirmed,
             "not confirmed, so nothing was changed",
         ))
     }

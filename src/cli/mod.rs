@@ -17,7 +17,7 @@ use crate::findings::finding::Finding;
 use crate::forecast::Action;
 use crate::host::{Manager, Pid, UnitId};
 use crate::plan::{MoveOptions, Request, Target};
-use crate::query::{Refusal, Unread, names};
+use crate::query::{ErrorCode, Refusal, Unread, names};
 use crate::report::doc::{Doc, Tone, line};
 use crate::report::terminal::{self, Abilities};
 use crate::report::{json, process};
@@ -59,7 +59,7 @@ pub fn main() -> ExitCode {
         {
             (
                 Err(Refusal::new(
-                    "usage",
+                    ErrorCode::Usage,
                     error
                         .to_string()
                         .lines()
@@ -97,7 +97,7 @@ fn say(doc: &[crate::report::doc::Line]) {
 fn written(outcome: io::Result<()>) -> Result<(), Refusal> {
     match outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Refusal::new(
-            "output",
+            ErrorCode::Output,
             format!("the output could not be written: {}", explain(&error)),
         )),
         _ => Ok(()),
@@ -135,7 +135,8 @@ fn open(global: &Global) -> Result<Source, Refusal> {
         Some(path) => (snapshot::read_file(path), Text::from(path).to_string()),
         None => return Ok(Source::Live(Box::<Collector>::default())),
     };
-    let host = loaded.map_err(|error| Refusal::new("bad-snapshot", format!("{name}: {error}")))?;
+    let host =
+        loaded.map_err(|error| Refusal::new(ErrorCode::BadSnapshot, format!("{name}: {error}")))?;
     Ok(Source::Saved(
         Box::new(host),
         if global.demo { name } else { "snapshot".into() },
@@ -147,7 +148,7 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
     match &arguments.command {
         Some(_) if arguments.unit.is_some() => {
             return Err(Refusal::new(
-                "usage",
+                ErrorCode::Usage,
                 "--unit is for the screen; a command takes UNIT as an argument",
             ));
         }
@@ -159,7 +160,7 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
             return helper
                 .run()
                 .map(|()| Status::Clear)
-                .map_err(|error| Refusal::new("helper", explain(&error)));
+                .map_err(|error| Refusal::new(ErrorCode::Helper, explain(&error)));
         }
         _ => {}
     }
@@ -236,7 +237,7 @@ impl Session<'_> {
                     .or_else(|| UnitId::new(Manager::System, &format!("{scope}.scope")));
                 let scope = named.ok_or_else(|| {
                     Refusal::new(
-                        "unknown-unit",
+                        ErrorCode::UnknownUnit,
                         format!("'{}' is not a valid scope name", escape(scope.as_bytes())),
                     )
                 })?;
@@ -297,7 +298,7 @@ impl Session<'_> {
         };
         let unknown = || {
             Refusal::new(
-                "unknown-user",
+                ErrorCode::UnknownUser,
                 format!(
                     "there is no user '{}' in /etc/passwd; a UID works for any user",
                     escape(user.as_bytes())

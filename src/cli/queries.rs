@@ -11,8 +11,8 @@ use crate::findings::{self, orphans};
 use crate::forecast::{self, Action, Scenario};
 use crate::host::{KillMode, Pid};
 use crate::plan::service_file;
-use crate::query::Refusal;
 use crate::query::activity::UnitView;
+use crate::query::{ErrorCode, Refusal};
 use crate::report::doc::{Doc, plain};
 use crate::report::{self, json};
 use crate::snapshot;
@@ -76,7 +76,7 @@ impl Session<'_> {
         let unit = self.resolve(typed)?;
         if kill_mode.is_some() && !unit.kind().has_kill_mode() {
             return Err(Refusal::new(
-                "usage",
+                ErrorCode::Usage,
                 format!("{unit} has no KillMode; each unit that it reaches has its own"),
             ));
         }
@@ -129,12 +129,15 @@ impl Session<'_> {
         if with_environment && answer.value.is_ok() {
             let Source::Live(collector) = &self.source else {
                 return Err(Refusal::new(
-                    "usage",
+                    ErrorCode::Usage,
                     "a snapshot holds no environment values",
                 ));
             };
             let values = environment_of(&collector.host, pid).map_err(|why| {
-                Refusal::new("unreadable", format!("the environment of PID {pid}: {why}"))
+                Refusal::new(
+                    ErrorCode::Unreadable,
+                    format!("the environment of PID {pid}: {why}"),
+                )
             })?;
             answer = self
                 .source
@@ -164,8 +167,9 @@ impl Session<'_> {
             super::say(&report::process::unread(&unread));
         } else {
             let name = Text::from(file);
-            snapshot::write_file(host, file)
-                .map_err(|error| Refusal::new("snapshot-failed", format!("{name}: {error}")))?;
+            snapshot::write_file(host, file).map_err(|error| {
+                Refusal::new(ErrorCode::SnapshotFailed, format!("{name}: {error}"))
+            })?;
             let (units, processes) = (host.units.len(), host.processes.len());
             let as_text = || {
                 vec![plain(format_args!(

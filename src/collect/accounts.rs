@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::paths::read_regular;
 use super::proc_files::number;
-use crate::text::{Text, explain};
+use crate::host::ReadError;
+use crate::text::Text;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Database {
@@ -21,9 +22,8 @@ impl Database {
         }
     }
 
-    fn entries(self) -> Result<Vec<(u32, Text)>, String> {
-        let (file, _) = read_regular(&Path::new("/etc").join(self.name()), 64 << 20)
-            .map_err(|error| explain(&error))?;
+    fn entries(self) -> Result<Vec<(u32, Text)>, ReadError> {
+        let (file, _) = read_regular(&Path::new("/etc").join(self.name()), 64 << 20)?;
         Ok(parse(&file))
     }
 
@@ -36,7 +36,7 @@ impl Database {
             .collect()
     }
 
-    pub fn id_of(self, name: &Text) -> Result<Option<u32>, String> {
+    pub fn id_of(self, name: &Text) -> Result<Option<u32>, ReadError> {
         if let Some(id) = number(name.bytes()) {
             return Ok(Some(id));
         }
@@ -44,10 +44,10 @@ impl Database {
             return Ok(Some(id));
         }
         match self.other_source() {
-            Some(source) => Err(format!(
-                "it is not in /etc/{}, and {source} may know it",
-                self.name()
-            )),
+            Some(service) => Err(ReadError::NotLocal {
+                file: self.name().into(),
+                service,
+            }),
             None => Ok(None),
         }
     }

@@ -9,8 +9,8 @@ use procfs::Current;
 use super::accounts::Database;
 use super::paths::{if_present, is_executable, on_host};
 use super::proc_files::{field, read_up_to};
-use crate::host::{Behaviour, Condition, Manager, ManagerInfo};
-use crate::text::{Text, explain};
+use crate::host::{Behaviour, Manager, ManagerInfo, ReadError};
+use crate::text::Text;
 
 /// What a test may be compared with.
 pub struct Surroundings {
@@ -26,14 +26,12 @@ const CAPABILITIES: &str = "chown dac_override dac_read_search fowner fsetid kil
     setfcap mac_override mac_admin syslog wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore";
 
 /// `kind` is the key without Condition or Assert. An error says why the result cannot be known.
-pub fn test(kind: &str, parameter: &Text, around: &Surroundings) -> Result<bool, String> {
+pub fn test(kind: &str, parameter: &Text, around: &Surroundings) -> Result<bool, ReadError> {
     let outcome = match path_test(kind, parameter) {
         Ok(None) => host_test(kind, parameter.keyword(), around),
         other => other,
     };
-    outcome
-        .map_err(|error| explain(&error))?
-        .ok_or_else(|| Condition::UNSUPPORTED.to_owned())
+    outcome?.ok_or(ReadError::Unsupported)
 }
 
 fn path_test(kind: &str, parameter: &Text) -> io::Result<Option<bool>> {

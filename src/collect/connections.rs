@@ -11,21 +11,21 @@ use crate::systemd::{BusError, Systemd};
 enum Connection {
     Up(Box<Systemd>),
     /// With why the attempt before it failed.
-    Connecting(Receiver<Result<Systemd, BusError>>, Option<String>),
-    Down(String),
+    Connecting(Receiver<Result<Systemd, BusError>>, Option<BusError>),
+    Down(BusError),
 }
 
 #[derive(Default)]
 pub struct Connections {
-    connections: BTreeMap<Manager, Connection>,
+    by_manager: BTreeMap<Manager, Connection>,
 }
 
 impl Connections {
-    pub fn get(&mut self, manager: Manager) -> Result<&mut Systemd, String> {
-        match self.connections.get_mut(&manager) {
+    pub fn get(&mut self, manager: Manager) -> Result<&mut Systemd, BusError> {
+        match self.by_manager.get_mut(&manager) {
             Some(Connection::Up(systemd)) => Ok(systemd),
             Some(Connection::Down(why) | Connection::Connecting(_, Some(why))) => Err(why.clone()),
-            _ => Err("no answer yet".into()),
+            _ => Err(BusError::Connecting),
         }
     }
 
@@ -36,25 +36,25 @@ impl Connections {
         manager: Manager,
         main: Option<Pid>,
         patience: Duration,
-    ) -> Result<bool, String> {
-        let (attempt, patience, earlier) = match self.connections.remove(&manager) {
+    ) -> Result<bool, BusError> {
+        let (attempt, patience, earlier) = match self.by_manager.remove(&manager) {
             Some(up @ Connection::Up(_)) => {
-                self.connections.insert(manager, up);
+                self.by_manager.insert(manager, up);
                 return Ok(false);
             }
             Some(Connection::Connecting(attempt, earlier)) => (attempt, Duration::ZERO, earlier),
             Some(Connection::Down(why)) => (begin(manager, main), patience, Some(why)),
             None => (begin(manager, main), patience, None),
         };
-        let link = match attempt.recv_timeout(patience) {
+        let connection = match attempt.recv_timeout(patience) {
             Ok(Ok(systemd)) => Connection::Up(Box::new(systemd)),
-            Ok(Err(error)) => Connection::Down(error.to_string()),
+            Ok(Err(error)) => Connection::Down(error),
             Err(RecvTimeoutError::Timeout) => Connection::Connecting(attempt, earlier),
             Err(RecvTimeoutError::Disconnected) => {
-                Connection::Down("the attempt to connect failed".into())
+                Connection::Down(BusError::Io("the attempt to connect failed".into()))
             }
         };
-        self.connections.insert(manager, link);
+        self.by_manager.insert(manager, connection);
         self.get(manager).map(|_| true)
     }
 
@@ -63,22 +63,21 @@ impl Connections {
         &mut self,
         manager: Manager,
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
-    ) -> Result<T, String> {
-        calls(self.get(manager)?).map_err(|error| {
+    ) -> Result<T, BusError> {
+        calls(self.get(manager)?).inspect_err(|error| {
             if !matches!(error, BusError::Refused { .. } | BusError::NewWord { .. }) {
-                self.connections
-                    .insert(manager, Connection::Down(error.to_string()));
+                self.by_manager
+                    .insert(manager, Connection::Down(error.clone()));
             }
-            error.to_string()
         })
     }
 
     pub fn forget(&mut self, manager: Manager) {
-        self.connections.remove(&manager);
+        self.by_manager.remove(&manager);
     }
 
     pub fn close_all(&mut self) {
-        self.connections.clear();
+        self.by_manager.clear();
     }
 
     /// Keeps every connection drained until `until`, or until `wake` is readable.
@@ -96,7 +95,7 @@ impl Connections {
             {
                 return;
             }
-            for manager in self.connections.keys().copied().collect::<Vec<_>>() {
+            for manager in self.by_manager.keys().copied().collect::<Vec<_>>() {
                 let _ = self.call(manager, |systemd| systemd.listen(Duration::ZERO));
             }
         }

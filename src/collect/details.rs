@@ -8,13 +8,13 @@ use procfs::process::{Limit, LimitValue, Limits};
 
 use super::code::{read_executable, read_libraries};
 use super::descriptors::read_descriptors;
-use super::guard::{BLOCKED, PORTION, read_each};
+use super::guard::{PORTION, read_each};
 use super::proc_files::{field, is_gone, namespace, read_once, read_up_to, stat_in};
 use crate::host::{
-    CommandLine, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, SignalSet, SignalState,
-    Waiting,
+    CommandLine, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, ReadError, SignalSet,
+    SignalState, Waiting,
 };
-use crate::text::{Text, contains, explain};
+use crate::text::{Text, contains};
 
 /// Room for a Java class path, after which comes the class that names the program.
 const COMMAND_LIMIT: usize = 32 << 10;
@@ -87,11 +87,11 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
         };
         *slot(process) = match (outcome, process.stat.failure()) {
             (Some(Ok(fact)), _) => fact,
-            (_, Some(why)) => Fact::failed(why),
-            (None, _) => Fact::failed(BLOCKED),
+            (_, Some(why)) => Fact::failed(why.clone()),
+            (None, _) => Fact::failed(ReadError::Blocked),
             (Some(Err(error)), _) => {
                 ended.extend(is_gone(&error).then_some(pid));
-                Fact::failed(explain(&error))
+                Fact::failed(error)
             }
         };
     }
@@ -124,11 +124,11 @@ fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 /// The environment with its values. It goes to `unit-file --with-environment` and never into a `Host`.
-pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, String> {
+pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadError> {
     let key = (pid, host.stat(pid).and_then(|stat| stat.live_thread));
     let block = super::guard::read_one("environ", key, |key| read_environment(&directory(*key)))
-        .ok_or(BLOCKED)?;
-    Ok(variables(&block.map_err(|error| explain(&error))?)
+        .ok_or(ReadError::Blocked)?;
+    Ok(variables(&block?)
         .map(|(name, value)| (name.into(), value.into()))
         .collect())
 }

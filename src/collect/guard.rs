@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxBuildHasher;
 
-pub const BLOCKED: &str = "reading it blocks";
+use crate::host::{Fact, ReadError};
 
 /// How many processes to read at a time, so that the results of ten thousand are never held twice.
 pub const PORTION: usize = 1024;
@@ -122,6 +122,11 @@ where
     read_each(what, vec![key], move |(): &mut (), key| read(key))
         .pop()?
         .1
+}
+
+/// The fact that a guarded read gives.
+pub fn fact_of<T, E: Into<ReadError>>(outcome: Option<Result<T, E>>) -> Fact<T> {
+    outcome.map_or_else(|| Fact::failed(ReadError::Blocked), Fact::from)
 }
 
 /// On an overloaded host a thread can wait long for a CPU without being stuck.

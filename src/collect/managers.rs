@@ -6,9 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::Collector;
 use crate::host::{ActiveState, Fact, LoadState, Manager, State, SubState, UnitId};
-use crate::systemd::{Notice, Systemd};
-
-pub const NO_SYSTEMD: &str = "systemd is not running here";
+use crate::systemd::{BusError, Notice, Systemd};
 
 impl Collector {
     pub(super) fn refresh_managers(&mut self) {
@@ -32,10 +30,7 @@ impl Collector {
 
     pub(super) fn list_units(&mut self, manager: Manager) {
         let mut outcome = self.try_to_list(manager);
-        if outcome
-            .as_ref()
-            .is_err_and(|why| *why == crate::systemd::BusError::Closed.to_string())
-        {
+        if matches!(outcome, Err(BusError::Closed)) {
             // daemon-reexec and a restart of the bus both end the old connection.
             outcome = self.try_to_list(manager);
         }
@@ -54,9 +49,9 @@ impl Collector {
         }
     }
 
-    fn try_to_list(&mut self, manager: Manager) -> Result<(), String> {
+    fn try_to_list(&mut self, manager: Manager) -> Result<(), BusError> {
         if !self.host.machine.runs_systemd {
-            return Err(NO_SYSTEMD.into());
+            return Err(BusError::NoSystemd);
         }
         let service = manager
             .service()
@@ -64,7 +59,7 @@ impl Collector {
         let main = service.and_then(|service| service.run.get()?.main);
         if manager != Manager::System && service.is_none_or(|service| service.members.is_empty()) {
             self.connections.forget(manager);
-            return Err("it is not running".into());
+            return Err(BusError::NotRunning);
         }
         let is_new = self.connections.connect(manager, main, self.patience)?;
         let (listed, notices, info) = self.connections.call(manager, |systemd: &mut Systemd| {

@@ -26,14 +26,14 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::host::{
-    Clock, Fact, Host, Machine, Manager, Need, Pid, Process, ProcessFact, UnitFact, UnitId,
+    Clock, Fact, Host, Machine, Manager, Need, Pid, Process, ProcessFact, ReadError, UnitFact,
+    UnitId,
 };
 use crate::state::rescues;
 use crate::systemd::{BusError, Systemd};
-use crate::text::explain;
 use accounts::Database;
 use cgroups::Hierarchy;
-use guard::{BLOCKED, read_each, read_one};
+use guard::{fact_of, read_each, read_one};
 
 pub use details::environment_of;
 pub use proc_files::read_stat;
@@ -177,7 +177,7 @@ impl Collector {
                 process.signal_state.failure(),
                 process.descriptors.failure(),
             ];
-            let was_blocked = failures.contains(&Some(BLOCKED));
+            let was_blocked = failures.contains(&Some(&ReadError::Blocked));
             if was_blocked
                 || process.executable.is_read()
                 || process.stale_libraries.is_read()
@@ -220,7 +220,7 @@ impl Collector {
                 }
                 Need::Policy => {
                     self.host.policy_forbids_starts =
-                        io_fact(read_one("policy", (), |()| paths::policy_forbids_starts()));
+                        fact_of(read_one("policy", (), |()| paths::policy_forbids_starts()));
                 }
             }
         }
@@ -228,7 +228,7 @@ impl Collector {
             self.read_unit_fact(manager, fact, &units);
         }
         for (path, info) in read_each("path", paths, |(): &mut (), path| paths::file_info(path)) {
-            self.host.files.insert(path, io_fact(info));
+            self.host.files.insert(path, fact_of(info));
         }
         let mut ended = Vec::new();
         for (fact, mut pids) in of_processes {
@@ -253,7 +253,7 @@ impl Collector {
         &mut self,
         manager: Manager,
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
-    ) -> Result<T, String> {
+    ) -> Result<T, BusError> {
         if self.connections.get(manager).is_err() {
             self.list_units(manager);
         }
@@ -268,11 +268,4 @@ impl Collector {
     pub fn disconnect(&mut self) {
         self.connections.close_all();
     }
-}
-
-fn io_fact<T>(outcome: Option<std::io::Result<T>>) -> Fact<T> {
-    outcome.map_or_else(
-        || Fact::failed(BLOCKED),
-        |result| result.map_err(|error| explain(&error)).into(),
-    )
 }

@@ -6,12 +6,10 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cgroups::{Hierarchy, Place};
-use super::guard::{BLOCKED, PORTION, read_each};
+use super::guard::{PORTION, read_each};
 use super::proc_files::{cpu_time, is_gone, numbered_entries, read_stat};
-use crate::host::{Fact, Host, Life, Pid, Process, UnitId};
+use crate::host::{Fact, Host, Life, Pid, Process, ReadError, UnitId};
 use crate::text::{Text, explain};
-
-const HIDDEN: &str = "/proc hides it (hidepid)";
 
 /// Brings `host.processes` and each unit's members up to date. Returns the units whose members changed.
 ///
@@ -87,7 +85,11 @@ pub fn scan(
                     && known.cpu_time.is_some()
                     && known.cpu_time == cpu_time(pid) =>
             {
-                if known.stat.failure().is_some_and(|why| why != HIDDEN) {
+                if known
+                    .stat
+                    .failure()
+                    .is_some_and(|why| *why != ReadError::Hidden)
+                {
                     changed.push((pid, place.unit.clone()));
                 } else if known.cpu_percent.is_some() {
                     Arc::make_mut(known).cpu_percent = None;
@@ -158,8 +160,10 @@ fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], elapsed: Option<Duration>
         let time = cpu_time(*pid);
         let stat = match read_stat(*pid) {
             Ok(stat) => Fact::known(stat),
-            Err(error) if is_gone(&error) => cpu_time(*pid).map(|_| Fact::failed(HIDDEN))?,
-            Err(error) => Fact::failed(explain(&error)),
+            Err(error) if is_gone(&error) => {
+                cpu_time(*pid).map(|_| Fact::failed(ReadError::Hidden))?
+            }
+            Err(error) => Fact::failed(error),
         };
         Some((time, stat))
     };
@@ -167,7 +171,8 @@ fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], elapsed: Option<Duration>
         .chunks(PORTION)
         .flat_map(|portion| read_each("stat", portion.to_vec(), read))
     {
-        let Some((time, stat)) = outcome.unwrap_or_else(|| Some((None, Fact::failed(BLOCKED))))
+        let Some((time, stat)) =
+            outcome.unwrap_or_else(|| Some((None, Fact::failed(ReadError::Blocked))))
         else {
             is_reshaped |= host.processes.remove(&pid).is_some();
             continue;

@@ -5,10 +5,10 @@ use std::process::{Command, Stdio};
 
 use super::accounts::Database;
 use super::conditions::{Surroundings, test};
-use super::guard::{BLOCKED, read_each, read_one};
-use crate::host::{Behaviour, Clock, Condition, Fact, Manager, Start, UnitId};
+use super::guard::{fact_of, read_each, read_one};
+use crate::host::{Behaviour, Clock, Condition, Fact, Manager, ReadError, Start, UnitId};
 use crate::systemd::{BusError, Systemd};
-use crate::text::{Text, explain};
+use crate::text::Text;
 
 pub fn test_conditions(
     systemd: &mut Systemd,
@@ -37,7 +37,7 @@ pub fn test_conditions(
         move |(): &mut (), (kind, parameter): &(String, Text)| test(kind, parameter, &around),
     );
     for (condition, (_, result)) in conditions.into_iter().zip(results) {
-        condition.test = result.map_or_else(|| Fact::failed(BLOCKED), Fact::from);
+        condition.test = fact_of(result);
         if is_about_environment(condition)
             && let Some((name, _)) = condition.parameter.keyword().split_once('=')
         {
@@ -77,13 +77,13 @@ pub fn evaluate(
         },
     );
     for (account, (_, result)) in accounts.into_iter().zip(results) {
-        account.exists = result.map_or_else(|| Fact::failed(BLOCKED), Fact::from);
+        account.exists = fact_of(result);
     }
     test_conditions(systemd, behaviour, conditions)
 }
 
 /// systemd does not publish the start limit's counter, but it logs the end of each start job.
-pub fn count_recent(unit: &UnitId, start: &Start, clock: Clock) -> Result<u32, String> {
+pub fn count_recent(unit: &UnitId, start: &Start, clock: Clock) -> Result<u32, ReadError> {
     const STARTED: &str = "MESSAGE_ID=39f53479d3a045ac8e11786248231fbf";
     const FAILED_TO_START: &str = "MESSAGE_ID=be02cf6855d2428ba40df7e9d022f03d";
     let since =
@@ -108,15 +108,11 @@ pub fn count_recent(unit: &UnitId, start: &Start, clock: Clock) -> Result<u32, S
             STARTED,
             FAILED_TO_START,
         ]);
-        let output = journalctl
-            .args(filter)
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|error| explain(&error))?;
-        Ok::<_, String>(String::from_utf8_lossy(&output.stdout).lines().count())
+        let output = journalctl.args(filter).stdin(Stdio::null()).output()?;
+        Ok::<_, ReadError>(String::from_utf8_lossy(&output.stdout).lines().count())
     });
     // This is asked only after a recent start, so none means that the journal is off or closed to us.
-    u32::try_from(count.ok_or(BLOCKED)??)
+    u32::try_from(count.ok_or(ReadError::Blocked)??)
         .ok()
         .filter(|count| *count > 0)
         .ok_or_else(|| "the journal does not show them".into())

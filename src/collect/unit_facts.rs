@@ -1,7 +1,7 @@
 //! Facts about units that are read only when an analysis asks.
 
 use super::{Collector, starts, unit_files};
-use crate::host::{Behaviour, Fact, Manager, Trigger, Unit, UnitFact, UnitId};
+use crate::host::{Behaviour, Fact, Manager, ReadError, Trigger, Unit, UnitFact, UnitId};
 use crate::systemd::{BusError, FileList, Reading, Systemd};
 
 impl Collector {
@@ -51,7 +51,7 @@ impl Collector {
                     let start = unit
                         .start
                         .get()
-                        .ok_or_else(|| "its start limit is unknown".to_owned());
+                        .ok_or_else(|| ReadError::from("its start limit is unknown"));
                     unit.recent_starts = start
                         .and_then(|start| starts::count_recent(id, start, clock))
                         .into();

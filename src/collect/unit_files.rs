@@ -5,10 +5,10 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use super::guard::{BLOCKED, read_each, read_one};
+use super::guard::{read_each, read_one};
 use super::paths::{on_host, read_regular, with_rights_of};
 use super::unit_syntax::read_unit_file;
-use crate::host::{Behaviour, Fact, Manager, UnitFile, UnitFiles, UnitId};
+use crate::host::{Behaviour, Fact, Manager, ReadError, UnitFile, UnitFiles, UnitId};
 use crate::systemd::{BusError, FileList, Systemd};
 use crate::text::{Text, explain};
 
@@ -33,7 +33,7 @@ pub fn read(
     .map(|((_, path), file)| {
         file.unwrap_or_else(|| UnitFile {
             path,
-            unreadable: Some(BLOCKED.into()),
+            unreadable: Some(ReadError::Blocked.to_string().into()),
             ..UnitFile::default()
         })
     });
@@ -50,7 +50,7 @@ pub fn read(
     for (unit, list) in units.iter().zip(lists) {
         let files: Vec<UnitFile> = files.by_ref().take(paths_of(list)).collect();
         let Some(known) = list.get() else {
-            facts.push(Fact::failed(list.failure().unwrap_or_default()));
+            facts.push(list.failure().cloned().map_or(Fact::NOT_READ, Fact::failed));
             continue;
         };
         let mut in_force: Vec<(Text, Text)> = Vec::new();

@@ -172,14 +172,17 @@ impl Examination<'_, '_> {
                 let why = open
                     .iter()
                     .find_map(|condition| condition.test.failure())
-                    .unwrap_or("a stop command may change it");
+                    .map_or_else(
+                        || "a stop command may change it".into(),
+                        ToString::to_string,
+                    );
                 if open.iter().any(|condition| {
                     condition
                         .test
                         .failure()
-                        .is_some_and(|why| why != Condition::UNSUPPORTED)
+                        .is_some_and(|why| !why.is_beyond_unitscope())
                 }) {
-                    self.q.note_unread(&words::list(&open), self.unit, why);
+                    self.q.note_unread(&words::list(&open), self.unit, &why);
                 }
                 self.prospect.lower(
                     Chance::Unknown,
@@ -308,7 +311,7 @@ impl Examination<'_, '_> {
                         "{}={} cannot be checked: {}",
                         account.key,
                         account.name,
-                        why.unwrap_or("unread")
+                        why.unwrap_or(&"unread".into())
                     ),
                 ),
             }

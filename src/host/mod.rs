@@ -22,7 +22,7 @@ use strum::Display;
 use crate::text::{Text, words};
 
 pub use behaviour::Behaviour;
-pub use fact::Fact;
+pub use fact::{Fact, ReadError};
 pub use keywords::*;
 pub use process::*;
 pub use signal::{Masks, Signal, SignalSet};

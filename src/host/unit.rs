@@ -277,9 +277,6 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// Why a test has no result, when that is no failure to read.
-    pub const UNSUPPORTED: &str = "unitscope cannot evaluate it";
-
     pub fn is_assert(&self) -> bool {
         self.key.bytes().starts_with(b"Assert")
     }

@@ -10,7 +10,7 @@ use crate::findings::finding::{Code, Finding};
 use crate::forecast::warnings;
 use crate::host::{Behaviour, Pid, ProcessId, Signal, UnitId};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, Refusal};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 
 /// systemd's default, for a unit that would wait for ever.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(90);
@@ -59,7 +59,7 @@ pub fn reap(
     });
     let Some(manager) = manager else {
         return Err(Refusal::new(
-            "unknown-role",
+            ErrorCode::UnknownRole,
             format!(
                 "the leftovers of {unit} cannot be told from its current run: its manager could not be asked"
             ),
@@ -76,7 +76,7 @@ pub fn reap(
             .map(|process| process.unit.to_string())
             .unwrap_or_default();
         return Err(Refusal::new(
-            "not-a-leftover",
+            ErrorCode::NotALeftover,
             format!(
                 "{} is no leftover of {unit}: its role is {} in {home}",
                 q.label(other.pid),

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use crate::findings::finding::{self, Code, Finding, Severity};
 use crate::forecast::{self, Action, Forecast, Scenario, warnings};
 use crate::host::{Life, Manager, Pid, ProcessId, Signal, UnitId};
-use crate::query::{Inquiry, Refusal};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
 
 pub use ending::Reap;
@@ -151,31 +151,36 @@ fn check_all(q: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refusal>
 
 /// What no action may touch.
 pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessId, Refusal> {
-    let process = q
-        .host
-        .process(pid)
-        .ok_or_else(|| Refusal::new("no-such-process", format!("there is no process {pid}")))?;
+    let process = q.host.process(pid).ok_or_else(|| {
+        Refusal::new(
+            ErrorCode::NoSuchProcess,
+            format!("there is no process {pid}"),
+        )
+    })?;
     let Some(stat) = process.stat.get() else {
         return Err(Refusal::new(
-            "unreadable",
+            ErrorCode::Unreadable,
             format!(
                 "PID {pid} cannot be read: {}",
-                process.stat.failure().unwrap_or("unknown")
+                process.stat.failure().unwrap_or(&"unknown".into())
             ),
         ));
     };
     match stat.life {
         _ if start_time.is_some_and(|time| time != stat.start_time) => Err(Refusal::new(
-            "no-such-process",
+            ErrorCode::NoSuchProcess,
             format!("the process that had PID {pid} has ended, and another has its number"),
         )),
-        _ if pid == 1 => Err(Refusal::new("pid-1", "PID 1 is the service manager itself")),
+        _ if pid == 1 => Err(Refusal::new(
+            ErrorCode::Pid1,
+            "PID 1 is the service manager itself",
+        )),
         Life::KernelThread => Err(Refusal::new(
-            "kernel-thread",
+            ErrorCode::KernelThread,
             format!("{} is a kernel thread", q.label(pid)),
         )),
         Life::Zombie => Err(Refusal::new(
-            "zombie",
+            ErrorCode::Zombie,
             format!("{} is a zombie: it has already exited", q.label(pid)),
         )),
         Life::Alive => Ok(ProcessId {
@@ -241,13 +246,13 @@ fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
     let (is_allowed, what) = match work {
         Work::Job { forecast, .. } if forecast.refusal.is_some() => {
             return Some(Refusal::new(
-                "refused",
+                ErrorCode::Refused,
                 forecast.verdict.trim_end_matches('.'),
             ));
         }
         Work::Job { forecast, .. } if forecast.is_blind => {
             return Some(Refusal::new(
-                "no-forecast",
+                ErrorCode::NoForecast,
                 "there is no forecast to act on, since systemd's state could not be read",
             ));
         }
@@ -261,7 +266,7 @@ fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
     };
     (uid != 0 && !is_allowed).then(|| {
         Refusal::new(
-            "needs-root",
+            ErrorCode::NeedsRoot,
             format!("{what} needs root; run unitscope with sudo"),
         )
     })
@@ -342,7 +347,7 @@ pub fn check_allowed(plan: &Plan, allowed: &[Code]) -> Result<(), Refusal> {
     };
     let codes: Vec<Code> = codes.into_iter().collect();
     Err(Refusal::new(
-        "critical-finding",
+        ErrorCode::CriticalFinding,
         format!(
             "--yes does not override {}. {} To go ahead, add {rescue}{}",
             words::list(&codes),

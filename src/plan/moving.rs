@@ -8,7 +8,7 @@ use crate::findings::finding::{Code, Finding};
 use crate::forecast::{self, Action, Fate, Forecast, Scenario, warnings};
 use crate::host::{Exec, Manager, Pid, PipeEnd, ProcessId, Restart, UnitId, UnitKind};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, Refusal};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{escape, words};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,9 +65,9 @@ pub fn scopes(
             .managers
             .get(&Manager::System)
             .and_then(|fact| fact.failure())
-            .unwrap_or("no answer");
+            .map_or_else(|| "no answer".into(), ToString::to_string);
         return Err(Refusal::new(
-            "no-systemd",
+            ErrorCode::NoSystemd,
             format!("a move needs systemd: {why}"),
         ));
     }
@@ -81,16 +81,16 @@ pub fn scopes(
             );
             return Err(Refusal::new(
                 if role == Role::Main {
-                    "main-process"
+                    ErrorCode::MainProcess
                 } else {
-                    "control-process"
+                    ErrorCode::ControlProcess
                 },
                 message,
             ));
         }
         let Some(from) = home(id.pid).filter(|_| q.role(id.pid) != Role::Unknown) else {
             return Err(Refusal::new(
-                "unknown-role",
+                ErrorCode::UnknownRole,
                 format!(
                     "{} may be a main process: its manager could not be asked",
                     q.label(id.pid)
@@ -177,7 +177,10 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
             .filter_map(|name| UnitId::new(Manager::System, &name))
             .find(|unit| !is_taken(unit))
             .ok_or_else(|| {
-                Refusal::new("name-taken", "no free scope name; choose one with --name")
+                Refusal::new(
+                    ErrorCode::NameTaken,
+                    "no free scope name; choose one with --name",
+                )
             });
     };
     match UnitId::new(
@@ -185,12 +188,12 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
         &format!("{}.scope", chosen.strip_suffix(".scope").unwrap_or(chosen)),
     ) {
         Some(unit) if is_taken(&unit) => Err(Refusal::new(
-            "name-taken",
+            ErrorCode::NameTaken,
             format!("{unit} exists already; choose another name"),
         )),
         Some(unit) if !unit.is_instance() && !unit.is_login_session() => Ok(unit),
         _ => Err(Refusal::new(
-            "bad-name",
+            ErrorCode::BadName,
             format!(
                 "'{}' cannot name a scope: use letters, digits and :-_. and do not begin with session-",
                 escape(chosen.as_bytes())

@@ -1,7 +1,7 @@
 //! The service that a stray daemon should have had. Nothing that the process chose can become a directive.
 
 use crate::host::{CommandLine, Executable, Launch, Pid};
-use crate::query::{Inquiry, Refusal};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape, hex_except, shell_word, words};
 
 /// systemd sets these itself, and the old values would be wrong.
@@ -88,10 +88,10 @@ pub fn service_file(
                 .or(process.descriptors.failure())
         });
         return Err(Refusal::new(
-            "unreadable",
+            ErrorCode::Unreadable,
             format!(
                 "PID {pid} cannot be read: {}; another user's process needs root",
-                why.unwrap_or("it was not recorded")
+                why.unwrap_or(&"it was not recorded".into())
             ),
         ));
     };

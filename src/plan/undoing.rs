@@ -3,7 +3,7 @@
 use super::Work;
 use crate::findings::finding::Finding;
 use crate::host::{Origin, Pid, UnitId};
-use crate::query::{Inquiry, Refusal};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Undo {
@@ -21,7 +21,7 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
         .find(|rescue| rescue.scope == *scope && q.is_standing(rescue))
     else {
         return Err(Refusal::new(
-            "not-a-rescue",
+            ErrorCode::NotARescue,
             format!("{scope} is not a running scope that unitscope made"),
         ));
     };
@@ -39,13 +39,13 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
             _ if q.look_up(unit) == Some(None) => "has stopped",
             _ => {
                 return Err(Refusal::new(
-                    "unknown-state",
+                    ErrorCode::UnknownState,
                     format!("the state of {unit} could not be read"),
                 ));
             }
         };
         return Err(Refusal::new(
-            "run-ended",
+            ErrorCode::RunEnded,
             format!(
                 "{unit} {problem} since the move, so there is no run to go back to; {scope} stays as it is"
             ),
@@ -62,7 +62,7 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
             .all(|origin| Some(&origin.unit) == rescue.origins.first().map(|first| &first.unit));
         found.or((is_only_one && !rescue.origins.is_empty()).then_some(0)).map(|index| (pid, index)).ok_or_else(|| {
             Refusal::new(
-                "unknown-origin",
+                ErrorCode::UnknownOrigin,
                 format!("{scope} holds processes from several units, and {} descends from none of them", q.label(pid)),
             )
         })

@@ -101,7 +101,7 @@ impl<'h> Inquiry<'h> {
     pub fn stat(&self, pid: Pid) -> Option<&'h Stat> {
         let stat = &self.host.process(pid)?.stat;
         if let Some(why) = stat.failure() {
-            self.note_unread(&"state", &format_args!("PID {pid}"), why);
+            self.note_unread(&"state", &format_args!("PID {pid}"), &why.to_string());
         }
         stat.get()
     }
@@ -278,7 +278,7 @@ impl<'h> Inquiry<'h> {
     ) -> Option<&'h T> {
         match fact.and_then(Fact::outcome) {
             Some(Ok(value)) => return Some(value),
-            Some(Err(why)) => self.note_unread(what, subject, why),
+            Some(Err(why)) => self.note_unread(what, subject, &why.to_string()),
             _ if self.can_read => drop(self.needs.borrow_mut().insert(need())),
             _ => self.note_unread(what, subject, "it was not recorded"),
         }

@@ -1,5 +1,6 @@
 //! From a name that someone typed to a unit.
 
+use super::refusal::ErrorCode;
 use super::{Inquiry, Refusal};
 use crate::host::{LoadState, Manager, UnitId, UnitKind};
 use crate::text::{escape, words};
@@ -8,13 +9,13 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     let shown = escape(typed.as_bytes());
     let name = UnitId::from_argument(manager, typed).ok_or_else(|| {
         Refusal::new(
-            "unknown-unit",
+            ErrorCode::UnknownUnit,
             format!("'{shown}' is not a valid unit name"),
         )
     })?;
     if name.is_template() {
         return Err(Refusal::new(
-            "unknown-unit",
+            ErrorCode::UnknownUnit,
             format!(
                 "{name} is a template; name an instance, as in {}NAME",
                 name.stem()
@@ -61,7 +62,7 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
         )
     };
     Err(Refusal::new(
-        "unknown-unit",
+        ErrorCode::UnknownUnit,
         format!("there is no unit {name}; {hint}"),
     ))
 }

@@ -33,7 +33,7 @@ pub fn envelope(host_name: &Text, unread: &[Unread], body: Value) -> Value {
 }
 
 pub fn error(error: &Refusal, changed: bool) -> Value {
-    json!({ "error": { "code": error.code, "message": error.message }, "changed": changed })
+    json!({ "error": { "code": word(error.code), "message": error.message }, "changed": changed })
 }
 
 fn text(text: &Text) -> Value {

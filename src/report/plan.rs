@@ -5,6 +5,7 @@ use super::process::command_line;
 use super::{findings, forecast};
 use crate::host::{Host, Pid};
 use crate::plan::{NewScope, Plan, Report, Work};
+use crate::query::ErrorCode;
 use crate::text::words;
 
 const LISTED: usize = 12;
@@ -187,7 +188,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     let needs_root = plan
         .blocker
         .iter()
-        .filter(|blocker| blocker.code == "needs-root")
+        .filter(|blocker| blocker.code == ErrorCode::NeedsRoot)
         .map(|blocker| line(Tone::Warn, format_args!("Only the plan: {blocker}.")));
     [
         needs_root.collect(),

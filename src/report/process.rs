@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::forecast::Forecast;
 use crate::host::program::{Runs, runs};
-use crate::host::{Host, Pid, Stat};
+use crate::host::{Host, Pid, ReadError, Stat};
 use crate::query::Inquiry;
 use crate::text::{escape, file_name, words};
 
@@ -133,7 +133,8 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
         ))];
     };
     let row = |label: &str, text: String| labelled(format_args!("{label:<11}"), text);
-    let unknown = |why: Option<&str>| format!("unknown: {}", why.unwrap_or("not read"));
+    let unknown =
+        |why: Option<&ReadError>| format!("unknown: {}", why.unwrap_or(&"not read".into()));
     let subgroup = host
         .unit(&process.unit)
         .and_then(|unit| unit.subgroup_of(pid))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{self, Fact, Signal, SignalSet, UnitId};
+use crate::host::{self, Fact, ReadError, Signal, SignalSet, UnitId};
 use crate::text::Text;
 use crate::text::json::Bytes;
 
@@ -102,7 +102,7 @@ impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
         match fact.outcome() {
             None => Self::Absent,
             Some(Ok(value)) => Self::Known(S::store(value)),
-            Some(Err(why)) => Self::Failed(why.to_owned()),
+            Some(Err(why)) => Self::Failed(Stores::store(why)),
         }
     }
 
@@ -110,10 +110,10 @@ impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
         Ok(match self {
             Self::Absent => Fact::NOT_READ,
             Self::Known(value) => match value.load() {
-                Err(error @ LoadError::NewWord(_)) => Fact::failed(error.to_string()),
+                Err(error @ LoadError::NewWord(_)) => Fact::failed(error.to_string().as_str()),
                 loaded => Fact::known(loaded?),
             },
-            Self::Failed(why) => Fact::failed(Text::from(why)),
+            Self::Failed(why) => Fact::failed(Stores::<ReadError>::load(why)?),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The words of format version 1, each beside the variant that it stands for. Add words, and change none.
 
 use super::convert::{LoadError, Stores};
-use crate::host;
+use crate::host::{self, ReadError};
 
 /// The variant after `..` holds any word that is not listed.
 macro_rules! words {
@@ -153,6 +153,51 @@ words! {
         "for-pipe" ForPipe,
         "otherwise" Otherwise,
     }
+}
+
+const BLOCKED: &str = "reading it blocks";
+const HIDDEN: &str = "/proc hides it (hidepid)";
+const DENIED: &str = "permission denied";
+const UNSUPPORTED: &str = "unitscope cannot evaluate it";
+const NOT_LOCAL: [&str; 3] = ["it is not in /etc/", ", and ", " may know it"];
+
+/// A failure is stored as a sentence, and these sentences are words of the format too.
+impl Stores<ReadError> for String {
+    fn store(error: &ReadError) -> Self {
+        match error {
+            ReadError::Blocked => BLOCKED.into(),
+            ReadError::Hidden => HIDDEN.into(),
+            ReadError::Denied => DENIED.into(),
+            ReadError::Unsupported => UNSUPPORTED.into(),
+            ReadError::NotLocal { file, service } => {
+                let [before, between, after] = NOT_LOCAL;
+                format!("{before}{file}{between}{service}{after}")
+            }
+            ReadError::Other(why) => why.to_string(),
+        }
+    }
+
+    fn load(self) -> Result<ReadError, LoadError> {
+        Ok(match self.as_str() {
+            BLOCKED => ReadError::Blocked,
+            HIDDEN => ReadError::Hidden,
+            DENIED => ReadError::Denied,
+            UNSUPPORTED => ReadError::Unsupported,
+            other => not_local(other).unwrap_or_else(|| other.into()),
+        })
+    }
+}
+
+fn not_local(sentence: &str) -> Option<ReadError> {
+    let [before, between, after] = NOT_LOCAL;
+    let (file, service) = sentence
+        .strip_prefix(before)?
+        .strip_suffix(after)?
+        .split_once(between)?;
+    Some(ReadError::NotLocal {
+        file: file.into(),
+        service: service.into(),
+    })
 }
 
 /// Where the property does not apply, the word is empty.

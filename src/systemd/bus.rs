@@ -18,6 +18,7 @@ use rustix::net::{
 use zbus::message::{PrimaryHeader, Type};
 use zbus::{Message, ObjectPath};
 
+use crate::host::ReadError;
 use crate::text::{Text, escape, hex_except};
 
 /// dbus-daemon fails a client's calls beyond 128 pending ones.
@@ -31,6 +32,13 @@ const NOTICE_LIMIT: usize = 100_000;
 pub enum BusError {
     #[error("no answer in {} s", .0.as_secs())]
     Timeout(Duration),
+    #[error("no answer yet")]
+    Connecting,
+    #[error("systemd is not running here")]
+    NoSystemd,
+    /// A user's manager.
+    #[error("it is not running")]
+    NotRunning,
     #[error("the connection was closed")]
     Closed,
     #[error("{0}")]
@@ -47,6 +55,12 @@ impl BusError {
     /// Whether this is the D-Bus error whose name ends so.
     pub fn is(&self, suffix: &str) -> bool {
         matches!(self, Self::Refused { name, .. } if name.ends_with(suffix))
+    }
+}
+
+impl From<BusError> for ReadError {
+    fn from(error: BusError) -> Self {
+        Self::Other(error.to_string().into())
     }
 }
 

@@ -40,10 +40,12 @@ impl Systemd {
         Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
-    /// Tries again without each property that this systemd rejects. It checks them all before it moves anything.
+    /// While systemd rejects a property, tries again without the newest. It checks them all before it moves anything.
     pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<Job, BusError> {
         let pidfd = request.pidfd.filter(|_| self.manager == Manager::System);
-        let mut optional = vec!["PIDFDs", "TasksMax", "OOMPolicy", "CollectMode"];
+        // Oldest first, which is also the order of Red Hat's and the stable branches' backports.
+        let mut optional = vec!["TasksMax", "CollectMode", "OOMPolicy"];
+        optional.extend(pidfd.map(|_| "PIDFDs"));
         loop {
             let wanted = |name| optional.contains(&name);
             let mut properties: Vec<(&str, Variant)> = vec![
@@ -73,13 +75,9 @@ impl Systemd {
                 Err(error) => error,
             };
             let is_about_a_property = error.is(".PropertyReadOnly") || error.is(".UnknownProperty");
-            match optional
-                .iter()
-                .position(|name| error.to_string().contains(name))
-            {
-                Some(rejected) if is_about_a_property => optional.remove(rejected),
-                _ => return Err(error),
-            };
+            if !is_about_a_property || optional.pop().is_none() {
+                return Err(error);
+            }
         }
     }
 

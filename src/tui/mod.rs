@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 
 use crate::host::{Manager, UnitId};
 use crate::plan::{Report, Request};
-use crate::query::Refusal;
+use crate::query::{ErrorCode, Refusal};
 use crate::report::doc::{Doc, Tone, labelled, line};
 use crate::report::terminal::Abilities;
 use crate::source::Source;
@@ -86,7 +86,7 @@ pub fn run(
     outcome
         .map_err(|error| {
             Refusal::new(
-                "terminal",
+                ErrorCode::Terminal,
                 format!("the screen failed: {}", crate::text::explain(&error)),
             )
         })?
