@@ -1,14 +1,15 @@
 //! Where a `Host` comes from, and the loop that reads what an analysis needs until it can answer.
 
-use strum::IntoEnumIterator;
-
 use crate::collect::Collector;
 use crate::findings;
-use crate::host::{Host, Manager, Need, ProcessFact, UnitFact, UnitKind};
+use crate::host::{Host, Manager};
 use crate::query::{Inquiry, Unread};
 
 /// Each round follows dependencies one step further, and a long chain of units takes one for each.
 const ROUND_LIMIT: usize = 5000;
+
+/// The second reads what the first showed a need for.
+const SNAPSHOT_ROUNDS: usize = 2;
 
 pub enum Source {
     Live(Box<Collector>),
@@ -82,37 +83,12 @@ impl Collector {
     /// Reads all that any command could ask for, since a snapshot cannot read more later.
     pub fn read_everything(&mut self) -> Vec<Unread> {
         self.ask(|q| q.listed_units().len());
-        let mut needs = vec![Need::Policy];
         for manager in self.host.managers.keys().copied().collect::<Vec<Manager>>() {
             self.list_aliases(manager);
-            needs.push(Need::Catalog(manager));
         }
-        let members = self
-            .host
-            .processes
-            .values()
-            .filter(|process| process.is_member());
-        needs.extend(
-            members.flat_map(|process| {
-                ProcessFact::iter().map(|fact| Need::Process(fact, process.pid))
-            }),
-        );
-        for unit in self.host.units.values().filter(|unit| unit.state.is_read()) {
-            let kind = unit.id.kind();
-            let applies = |fact: &UnitFact| match fact {
-                UnitFact::StopSettings => kind.has_kill_mode(),
-                UnitFact::Limits => kind == UnitKind::Slice || !unit.members.is_empty(),
-                UnitFact::Trigger => kind.is_trigger(),
-                UnitFact::Enabled | UnitFact::RecentStarts => false,
-                _ => true,
-            };
-            needs.extend(
-                UnitFact::iter()
-                    .filter(applies)
-                    .map(|fact| Need::Unit(fact, unit.id.clone())),
-            );
+        for _ in 0..SNAPSHOT_ROUNDS {
+            self.fulfil(self.host.needs_of_a_snapshot());
         }
-        self.fulfil(needs);
         let everything = |q: &Inquiry| {
             for unit in q
                 .host

@@ -104,8 +104,7 @@ impl Actor<'_> {
                 .is_some_and(|at| at < host.clock.monotonic.saturating_sub(60_000_000))
                 && host.members(&rescue.scope).is_empty()
         };
-        host.rescues
-            .iter()
+        host.known_rescues()
             .filter(is_over)
             .for_each(|rescue| rescues::remove(&rescue.scope));
         for (scope, label) in scopes.iter().zip(labels) {

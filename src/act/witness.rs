@@ -204,7 +204,7 @@ fn is_up(q: &Inquiry, unit: &UnitId) -> Option<Liveness> {
     q.manager(unit.manager)
         .filter(|info| info.stale_since.is_none())?;
     let Some(state) = q.state(unit) else {
-        return Some(Liveness::Down);
+        return q.is_absent(unit).then_some(Liveness::Down);
     };
     let is_one_off = || {
         unit.kind() == crate::host::UnitKind::Service

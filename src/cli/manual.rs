@@ -43,9 +43,11 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
 }
 
 pub fn scope_names() -> Vec<CompletionCandidate> {
-    crate::state::rescues::read_all()
-        .iter()
-        .map(|rescue| CompletionCandidate::new(rescue.scope.name()))
+    let scopes = crate::state::rescues::read_all()
+        .unwrap_or_default()
+        .into_keys();
+    scopes
+        .map(|scope| CompletionCandidate::new(scope.name()))
         .collect()
 }
 

@@ -6,16 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::details::read_command;
-use super::proc_files::read_link;
+use super::paths::changed_at;
+use super::proc_files::{open, read_link};
 use crate::host::program::{Runs, runs};
 use crate::host::{DatedFile, Executable};
 use crate::text::{Text, contains};
 
 const DELETED: &[u8] = b" (deleted)";
-
-fn changed_at(file: &Metadata) -> Option<u64> {
-    u64::try_from(file.ctime().checked_mul(1_000_000)? + file.ctime_nsec() / 1000).ok()
-}
 
 pub fn read_executable(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executable> {
     let link = read_link(&format!("{directory}/exe"))?;
@@ -44,7 +41,7 @@ pub fn read_executable(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Exec
     let is_replaced = path != link && !path.bytes().starts_with(b"/memfd:");
     let started_by = words
         .first()
-        .filter(|word| word.starts_with(b"/") && **word != path.bytes());
+        .filter(|word| !is_replaced && word.starts_with(b"/") && **word != path.bytes());
     let superseded_at = started_by.and_then(|word| superseded(directory, &path, Text::from(*word)));
     Ok(Executable {
         path,
@@ -86,7 +83,7 @@ fn superseded(directory: &str, running: &Text, started_by: Text) -> Option<Dated
 
 pub fn read_libraries((): &mut (), directory: &str) -> io::Result<Vec<Text>> {
     let mut stale: Vec<Text> = Vec::new();
-    for line in BufReader::new(std::fs::File::open(format!("{directory}/maps"))?).split(b'\n') {
+    for line in BufReader::new(open(&format!("{directory}/maps"))?).split(b'\n') {
         let line = line?;
         let Some(mapping) = line.strip_suffix(DELETED) else {
             continue;

@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, StatxFlags};
 
 use super::proc_files::{
-    bracketed, field, is_gone, namespace, numbered_entries, read_link, read_up_to,
+    bracketed, field, is_exiting, is_gone, numbered_entries, read_link, read_up_to,
+    required_namespace,
 };
-use super::sockets::Sockets;
-use crate::host::{Descriptors, FileKey, PipeEnd};
+use super::sockets::{Socket, Sockets};
+use crate::host::{Descriptors, Fact, FileKey, PipeEnd};
 use crate::text::{Text, contains};
 
 /// Tables that serve every process of one batch.
@@ -20,13 +21,25 @@ pub struct Shared {
     private_tmp: FxHashMap<u64, Option<Text>>,
 }
 
+/// Shared, since nearly every process has it.
+static ALL_PEERS_KNOWN: std::sync::LazyLock<Fact<()>> =
+    std::sync::LazyLock::new(|| Fact::known(()));
+
 /// Anonymous pipes and sockets each have one file system, so these stand in for their device numbers.
 const PIPE_DEVICE: u64 = 0;
 const SOCKET_DEVICE: u64 = 1;
 
 pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
+    match read_all(shared, directory) {
+        Err(_) if is_exiting(directory) => Ok(Descriptors::default()),
+        outcome => outcome,
+    }
+}
+
+fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
     let mut found = Descriptors {
         working_directory: read_link(&format!("{directory}/cwd"))?,
+        socket_peers: ALL_PEERS_KNOWN.clone(),
         ..Descriptors::default()
     };
     let fds = File::open(format!("{directory}/fd"))?;
@@ -38,7 +51,7 @@ pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Desc
     }
     found.runtime_files.sort_unstable();
     found.runtime_files.dedup();
-    if let Some(mounts) = namespace(directory, "mnt") {
+    if let Some(mounts) = required_namespace(directory, "mnt")? {
         found.private_tmp = match shared.private_tmp.get(&mounts) {
             Some(known) => known.clone(),
             None => private_tmp(&read_up_to(&format!("{directory}/mountinfo"), 16 << 20)?),
@@ -78,26 +91,12 @@ fn read_descriptor(
     if let Some(inode) = bracketed(target, "pipe") {
         found.pipes.push(pipe((PIPE_DEVICE, inode))?);
     } else if let Some(inode) = bracketed(target, "socket") {
-        if let Some(listener) = shared.sockets.listener(directory, inode) {
-            if listener.address.bytes().starts_with(b"/run/") {
-                found.runtime_files.push(listener.address.clone());
-            }
-            if !found.listeners.contains(&listener) {
-                found.listeners.push(listener);
-            }
-        } else if let Some(peer) = shared.sockets.peer(inode) {
-            let end = |inode, reads: bool| PipeEnd {
-                fd,
-                key: (SOCKET_DEVICE, inode),
-                reads,
-                writes: !reads,
-                is_socket: true,
-            };
-            found.pipes.push(end(inode, true));
-            found
-                .pipes
-                .extend(matches!(fd, 1 | 2).then(|| end(peer, false)));
-        }
+        add_socket(
+            found,
+            fd,
+            inode,
+            shared.sockets.identify(directory, fd, inode)?,
+        );
     } else if target.starts_with(b"/dev/") && target.ends_with(b"/ptmx") {
         found
             .terminal_masters
@@ -118,6 +117,39 @@ fn read_descriptor(
         }
     }
     Ok(())
+}
+
+fn add_socket(found: &mut Descriptors, fd: u32, inode: u64, socket: Socket) {
+    let is_output = matches!(fd, 1 | 2);
+    let end = |inode, reads: bool| PipeEnd {
+        fd,
+        key: (SOCKET_DEVICE, inode),
+        reads,
+        writes: !reads,
+        is_socket: true,
+    };
+    match socket {
+        Socket::Listener(listener) => {
+            if listener.address.bytes().starts_with(b"/run/") {
+                found.runtime_files.push(listener.address.clone());
+            }
+            if !found.listeners.contains(&listener) {
+                found.listeners.push(listener);
+            }
+        }
+        Socket::Connected(peer) => {
+            found.pipes.push(end(inode, true));
+            found.pipes.extend(is_output.then(|| end(peer, false)));
+        }
+        Socket::Unresolved(why) => {
+            // Whoever writes to it may know that, even if this end does not.
+            found.pipes.push(end(inode, true));
+            if is_output {
+                found.socket_peers = Fact::failed(why);
+            }
+        }
+        Socket::Other => {}
+    }
 }
 
 /// Asks for cached attributes where the kernel can, so that a dead network mount is not consulted.

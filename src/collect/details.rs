@@ -9,7 +9,8 @@ use procfs::process::{Limit, LimitValue, Limits};
 use super::code::{read_executable, read_libraries};
 use super::descriptors::read_descriptors;
 use super::guard::{PORTION, read_each};
-use super::proc_files::{field, is_gone, namespace, read_once, read_up_to, stat_in};
+use super::paths::if_present;
+use super::proc_files::{field, is_exiting, namespace, read_once, read_up_to, stat_in};
 use crate::host::{
     CommandLine, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, ReadError, SignalSet,
     SignalState, Waiting,
@@ -90,7 +91,8 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
             (_, Some(why)) => Fact::failed(why.clone()),
             (None, _) => Fact::failed(ReadError::Blocked),
             (Some(Err(error)), _) => {
-                ended.extend(is_gone(&error).then_some(pid));
+                // A process that ends in the middle of a read gives all sorts of errors.
+                ended.extend((error.kind() != io::ErrorKind::PermissionDenied).then_some(pid));
                 Fact::failed(error)
             }
         };
@@ -135,7 +137,10 @@ pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadEr
 
 fn read_invocation((): &mut (), directory: &str) -> io::Result<Option<Text>> {
     let is_id = |value: &[u8]| value.len() == 32 && value.iter().all(u8::is_ascii_hexdigit);
-    let environment = read_environment(directory)?;
+    let environment = match read_environment(directory) {
+        Err(_) if is_exiting(directory) => return Ok(None),
+        outcome => outcome?,
+    };
     let found =
         variables(&environment).find(|(name, value)| *name == b"INVOCATION_ID" && is_id(value));
     Ok(found.map(|(_, value)| value.into()))
@@ -155,7 +160,8 @@ fn read_signal_state((): &mut (), directory: &str) -> io::Result<SignalState> {
         let bits = field(&status, key).and_then(|hex| u64::from_str_radix(hex, 16).ok());
         bits.map(SignalSet).ok_or_else(|| malformed("status"))
     };
-    let channel = read_up_to(&format!("{directory}/wchan"), 128).unwrap_or_default();
+    // A kernel without its symbols has no such file.
+    let channel = if_present(read_up_to(&format!("{directory}/wchan"), 128))?.unwrap_or_default();
     let pid_namespace = namespace(directory, "pid");
     let is_namespace_init = match field(&status, "NSpid") {
         Some(numbers) => numbers.ends_with("\t1"),

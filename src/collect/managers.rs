@@ -1,11 +1,9 @@
 //! Each manager's list of units, and what its signals make stale.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashSet;
 
 use super::Collector;
-use crate::host::{ActiveState, Fact, LoadState, Manager, State, SubState, UnitId};
+use crate::host::{ActiveState, Change, Fact, LoadState, Manager, State, SubState, Unit, UnitId};
 use crate::systemd::{BusError, Notice, Systemd};
 
 impl Collector {
@@ -126,21 +124,19 @@ impl Collector {
                 .filter(|state| state.is_read());
             set_changed |= before.is_none();
             if all_changed || before != Some(&state) || announced.contains(id.name()) {
-                let unit = self.host.unit_mut(&id);
-                unit.state = state;
-                (unit.run, unit.stop_settings, unit.dependencies) = Default::default();
-                self.changed.push(unit.id.clone());
+                self.host.unit_mut(&id).state = state;
+                self.host.forget(&id, Change::Announced);
+                self.changed.push(id);
             }
         }
         if set_changed {
-            // Lists such as RequiredBy change, unannounced, whenever any unit is loaded or collected.
             for unit in self
                 .host
                 .units
                 .values_mut()
-                .filter(|unit| unit.id.manager == manager && unit.dependencies.is_read())
+                .filter(|unit| unit.id.manager == manager)
             {
-                Arc::make_mut(unit).dependencies = Fact::NOT_READ;
+                Unit::forget(unit, Change::UnitList);
             }
         }
     }

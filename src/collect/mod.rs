@@ -12,6 +12,7 @@ mod managers;
 mod paths;
 mod proc_files;
 mod scan;
+mod sock_diag;
 mod sockets;
 mod starts;
 mod unit_facts;
@@ -26,8 +27,7 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::host::{
-    Clock, Fact, Host, Machine, Manager, Need, Pid, Process, ProcessFact, ReadError, UnitFact,
-    UnitId,
+    Change, Clock, Host, Machine, Manager, Need, Pid, Process, ProcessFact, UnitFact, UnitId,
 };
 use crate::state::rescues;
 use crate::systemd::{BusError, Systemd};
@@ -104,7 +104,7 @@ impl Collector {
     /// Processes come before units: a unit that starts in between is then known, with no members yet.
     pub fn refresh(&mut self) {
         self.refresh_processes();
-        self.forget_what_changes_silently();
+        self.host.forget_what_changes_silently();
         self.refresh_managers();
     }
 
@@ -128,7 +128,7 @@ impl Collector {
         self.note_membership(changed);
         self.host.has_cpu_rates = elapsed.is_some();
         self.host.clock = read_clock();
-        self.host.rescues = rescues::read_all();
+        self.host.rescues = rescues::read_all().into();
     }
 
     /// Reads these processes again even if they have not run: their memory use can change without that.
@@ -139,58 +139,9 @@ impl Collector {
 
     fn note_membership(&mut self, changed: Vec<UnitId>) {
         for id in &changed {
-            self.host.unit_mut(id).run = Fact::NOT_READ;
+            self.host.forget(id, Change::Members);
         }
         self.changed.extend(changed);
-    }
-
-    /// Drops the facts that no signal and no CPU clock vouches for, and the failures that are worth another try.
-    pub fn forget_what_changes_silently(&mut self) {
-        let host = &mut self.host;
-        (host.files, host.aliases, host.catalogs) = Default::default();
-        host.policy_forbids_starts = Fact::NOT_READ;
-        for unit in host.units.values_mut() {
-            let failed = unit
-                .run
-                .failure()
-                .or(unit.stop_settings.failure())
-                .or(unit.dependencies.failure())
-                .is_some();
-            let lasting = [
-                unit.start.is_read(),
-                unit.history.is_read(),
-                unit.limits.is_read(),
-                unit.trigger.is_read(),
-            ];
-            if failed || lasting.contains(&true) || unit.files.is_read() || unit.enabled.is_read() {
-                let unit = Arc::make_mut(unit);
-                unit.run.forget_failure();
-                unit.stop_settings.forget_failure();
-                unit.dependencies.forget_failure();
-                (unit.start, unit.history, unit.limits, unit.trigger) = Default::default();
-                (unit.files, unit.enabled, unit.recent_starts) = Default::default();
-            }
-        }
-        for process in host.processes.values_mut() {
-            let failures = [
-                process.command.failure(),
-                process.signal_state.failure(),
-                process.descriptors.failure(),
-            ];
-            let was_blocked = failures.contains(&Some(&ReadError::Blocked));
-            if was_blocked
-                || process.executable.is_read()
-                || process.stale_libraries.is_read()
-                || process.launch.is_read()
-            {
-                let process: &mut Process = Arc::make_mut(process);
-                (process.executable, process.stale_libraries, process.launch) = Default::default();
-                if was_blocked {
-                    (process.command, process.signal_state, process.descriptors) =
-                        Default::default();
-                }
-            }
-        }
     }
 
     /// Afterwards each need is known or failed, or its subject is gone.
@@ -213,10 +164,9 @@ impl Collector {
                         .manager(manager)
                         .map(|info| info.unit_path.clone())
                         .unwrap_or_default();
-                    self.host.catalogs.insert(
-                        manager,
-                        Fact::known(unit_files::catalog(manager, unit_path)),
-                    );
+                    self.host
+                        .catalogs
+                        .insert(manager, unit_files::catalog(manager, unit_path).into());
                 }
                 Need::Policy => {
                     self.host.policy_forbids_starts =

@@ -72,7 +72,7 @@ pub fn file_info(path: &Text) -> io::Result<Option<FileInfo>> {
         return Ok(None);
     };
     let start = if is_executable(&metadata) {
-        read_regular(&path, 256).unwrap_or_default().0
+        read_regular(&path, 256)?.0
     } else {
         Vec::new()
     };
@@ -120,4 +120,9 @@ pub fn policy_forbids_starts() -> io::Result<bool> {
     Ok(code
         .flat_map(|line| line.split(|byte| !byte.is_ascii_alphanumeric()))
         .any(|word| word == b"101"))
+}
+
+/// The ctime, in microseconds since the epoch.
+pub fn changed_at(file: &Metadata) -> Option<u64> {
+    u64::try_from(file.ctime().checked_mul(1_000_000)? + file.ctime_nsec() / 1000).ok()
 }

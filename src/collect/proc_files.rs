@@ -11,6 +11,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use crate::host::{Life, Masks, Pid, SignalSet, Stat};
 use crate::text::Text;
 
+const EXITING_FLAG: u64 = 0x4;
 const KERNEL_THREAD_FLAG: u64 = 0x0020_0000;
 
 pub fn is_gone(error: &io::Error) -> bool {
@@ -27,7 +28,7 @@ fn located(path: &str) -> (BorrowedFd<'static>, &str) {
         .unwrap_or((rustix::fs::CWD, path))
 }
 
-fn open(path: &str) -> io::Result<File> {
+pub fn open(path: &str) -> io::Result<File> {
     let (base, rest) = located(path);
     Ok(rustix::fs::openat(base, rest, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into())
 }
@@ -69,6 +70,25 @@ pub fn namespace(directory: &str, kind: &str) -> Option<u64> {
         read_link(&format!("{directory}/ns/{kind}")).ok()?.bytes(),
         kind,
     )
+}
+
+/// `None` only if this kernel has no such namespaces.
+pub fn required_namespace(directory: &str, kind: &str) -> io::Result<Option<u64>> {
+    match read_link(&format!("{directory}/ns/{kind}")) {
+        Err(_) if namespace("/proc/self", kind).is_none() => Ok(None),
+        link => Ok(bracketed(link?.bytes(), kind)),
+    }
+}
+
+/// It has begun to exit, and the kernel is taking its files and its memory away.
+pub fn is_exiting(directory: &str) -> bool {
+    let stat = read_up_to(&format!("{directory}/stat"), 4096).unwrap_or_default();
+    let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+    let fields: Vec<&[u8]> = after_name
+        .trim_ascii()
+        .splitn(8, |byte| *byte == b' ')
+        .collect();
+    matches!(fields[..], [state, _, _, _, _, _, flags, _] if !matches!(state, b"Z" | b"X") && number::<u64>(flags).is_some_and(|flags| flags & EXITING_FLAG != 0))
 }
 
 /// The value of a `Key:\tvalue` line, as in status and fdinfo.

@@ -1,75 +1,165 @@
 //! Which sockets listen, and which Unix sockets are connected to each other.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::collections::hash_map::Entry;
+use std::io::{self, BufRead, BufReader};
+use std::sync::LazyLock;
 
 use procfs::net::{TcpNetEntries, UdpNetEntries};
 use procfs::{FromBufReadSI, current_system_info};
 use rustc_hash::FxHashMap;
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use rustix::io::Errno;
 
-use super::proc_files::{namespace, number};
-use crate::host::Listener;
-use crate::text::Text;
+use super::proc_files::{namespace, number, open, required_namespace};
+use super::sock_diag;
+use crate::host::{Listener, ReadError};
+use crate::text::{Text, explain};
+
+pub enum Socket {
+    Listener(Listener),
+    /// A Unix stream, with the inode of its other end.
+    Connected(u64),
+    /// A Unix socket that no table shows, so that it may have a peer.
+    Unresolved(ReadError),
+    Other,
+}
+
+/// Every Unix socket, with its peer if it is a connected stream.
+type Peers = FxHashMap<u64, Option<u64>>;
+
+/// Each network namespace shows only its own sockets.
+struct Tables {
+    listeners: FxHashMap<u64, Listener>,
+    peers: Option<Result<Peers, ReadError>>,
+}
 
 #[derive(Default)]
 pub struct Sockets {
     /// The last process asked about, and its network namespace.
     current: (String, Option<u64>),
-    listeners: FxHashMap<Option<u64>, FxHashMap<u64, Listener>>,
-    peers: Option<FxHashMap<u64, u64>>,
+    tables: FxHashMap<Option<u64>, Tables>,
 }
+
+/// PID 1's directory and network namespace, or our own if those are closed to us.
+static HOST: LazyLock<(&str, Option<u64>)> = LazyLock::new(|| match namespace("/proc/1", "net") {
+    Some(inode) => ("/proc/1", Some(inode)),
+    None => ("/proc/self", *OWN_NAMESPACE),
+});
+static OWN_NAMESPACE: LazyLock<Option<u64>> = LazyLock::new(|| namespace("/proc/self", "net"));
 
 impl Sockets {
-    pub fn listener(&mut self, directory: &str, inode: u64) -> Option<Listener> {
+    pub fn identify(&mut self, directory: &str, fd: u32, inode: u64) -> io::Result<Socket> {
         if self.current.0 != directory {
-            self.current = (directory.to_owned(), namespace(directory, "net"));
+            self.current = (directory.to_owned(), required_namespace(directory, "net")?);
         }
-        self.listeners
-            .entry(self.current.1)
-            .or_insert_with(|| read_listeners(directory))
-            .get(&inode)
-            .cloned()
+        let mut why = None;
+        // A socket stays in the namespace that it was made in, and systemd hands its units some of its own.
+        for (directory, namespace) in [(directory, self.current.1), *HOST] {
+            let tables = self.tables(directory, namespace)?;
+            if let Some(listener) = tables.listeners.get(&inode) {
+                return Ok(Socket::Listener(listener.clone()));
+            }
+            match tables
+                .peers
+                .get_or_insert_with(|| read_peers(directory, namespace).map_err(peers_error))
+            {
+                Ok(peers) => {
+                    if let Some(peer) = peers.get(&inode) {
+                        return Ok(peer.map_or(Socket::Other, Socket::Connected));
+                    }
+                }
+                Err(error) => why = Some(error.clone()),
+            }
+        }
+        if !may_be_unix(directory, fd)? {
+            return Ok(Socket::Other);
+        }
+        Ok(Socket::Unresolved(why.unwrap_or_else(|| {
+            "the socket is in a third network namespace".into()
+        })))
     }
 
-    pub fn peer(&mut self, inode: u64) -> Option<u64> {
-        self.peers
-            .get_or_insert_with(|| read_peers().unwrap_or_default())
-            .get(&inode)
-            .copied()
+    /// A failure is not kept: it may only mean that this process has ended.
+    fn tables(&mut self, directory: &str, namespace: Option<u64>) -> io::Result<&mut Tables> {
+        Ok(match self.tables.entry(namespace) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => {
+                let listeners = read_listeners(directory).map_err(|error| {
+                    io::Error::other(format!("its sockets cannot be listed: {}", explain(&error)))
+                })?;
+                slot.insert(Tables {
+                    listeners,
+                    peers: None,
+                })
+            }
+        })
     }
 }
 
-fn read_listeners(directory: &str) -> FxHashMap<u64, Listener> {
-    let lines = |table| {
-        let file = File::open(format!("{directory}/net/{table}")).into_iter();
-        file.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
+fn peers_error(error: io::Error) -> ReadError {
+    match ReadError::from(error) {
+        ReadError::Other(why) => ReadError::Other(format!("sock_diag failed: {why}").into()),
+        other => other,
+    }
+}
+
+fn may_be_unix(directory: &str, fd: u32) -> io::Result<bool> {
+    let mut name = [0; 32];
+    match rustix::fs::getxattr(
+        format!("{directory}/fd/{fd}"),
+        "system.sockprotoname",
+        &mut name,
+    ) {
+        Ok(_) => Ok(name.starts_with(b"UNIX")),
+        Err(error @ Errno::NOENT) => Err(error.into()),
+        Err(_) => Ok(true),
+    }
+}
+
+/// The header, and the rows for as long as they are wanted.
+fn read_table(
+    directory: &str,
+    table: &str,
+    is_wanted: fn(&[u8]) -> bool,
+) -> io::Result<Vec<Vec<u8>>> {
+    let file = match open(&format!("{directory}/net/{table}")) {
+        Err(error) if table.ends_with('6') && error.kind() == io::ErrorKind::NotFound => {
+            return Ok(Vec::new());
+        }
+        other => other?,
     };
+    let mut rows = Vec::new();
+    for row in BufReader::new(file).split(b'\n') {
+        let row = row?;
+        if !rows.is_empty() && !is_wanted(&row) {
+            break;
+        }
+        rows.push(row);
+    }
+    Ok(rows)
+}
+
+fn read_listeners(directory: &str) -> io::Result<FxHashMap<u64, Listener>> {
     let mut bound = Vec::new();
     for table in ["tcp", "tcp6"] {
         // Listeners come first. The connections after them can be a million lines.
-        let is_listener =
-            |(row, line): &(usize, Vec<u8>)| *row == 0 || words(line).nth(3) == Some(b"0A");
-        let text = lines(table)
-            .enumerate()
-            .take_while(is_listener)
-            .map(|(_, line)| line)
-            .collect::<Vec<_>>()
-            .join(&b'\n');
+        let text =
+            read_table(directory, table, |row| words(row).nth(3) == Some(b"0A"))?.join(&b'\n');
         let entries = TcpNetEntries::from_buf_read(&text[..], current_system_info())
-            .map_or_else(|_| Vec::new(), |all| all.0);
+            .map_err(io::Error::other)?;
         bound.extend(
             entries
+                .0
                 .into_iter()
                 .map(|entry| ("tcp", entry.local_address, entry.inode)),
         );
     }
     for table in ["udp", "udp6"] {
-        let text = lines(table).collect::<Vec<_>>().join(&b'\n');
+        let text = read_table(directory, table, |_| true)?.join(&b'\n');
         let entries = UdpNetEntries::from_buf_read(&text[..], current_system_info())
-            .map_or_else(|_| Vec::new(), |all| all.0);
+            .map_err(io::Error::other)?;
         // An unconnected client gets a port from 32768 up.
         let servers = entries
+            .0
             .into_iter()
             .filter(|entry| entry.remote_address.port() == 0 && entry.local_address.port() < 32768);
         bound.extend(servers.map(|entry| ("udp", entry.local_address, entry.inode)));
@@ -81,9 +171,12 @@ fn read_listeners(directory: &str) -> FxHashMap<u64, Listener> {
             address: format!("{protocol} {address}").into(),
             port: Some(address.port()),
         });
-    inet.chain(lines("unix").filter_map(|line| unix_listener(&line)))
+    // Read last, it also shows that a missing IPv6 table did not mean the end of the process.
+    let unix = read_table(directory, "unix", |_| true)?;
+    let listeners = inet.chain(unix.iter().filter_map(|row| unix_listener(row)));
+    Ok(listeners
         .map(|listener| (listener.inode, listener))
-        .collect()
+        .collect())
 }
 
 fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -107,58 +200,12 @@ fn unix_listener(line: &[u8]) -> Option<Listener> {
     })
 }
 
-/// Only sock_diag(7) tells a Unix socket's peer. Without its kernel module, no peers are known.
-fn read_peers() -> rustix::io::Result<FxHashMap<u64, u64>> {
-    const SOCK_DIAG_BY_FAMILY: u16 = 20;
-    const REQUEST_A_DUMP: u16 = 0x301;
-    const ESTABLISHED: u32 = 1 << 1;
-    const SHOW_PEER: u32 = 4;
-    let socket = net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::RAW,
-        SocketFlags::CLOEXEC,
-        Some(net::netlink::SOCK_DIAG),
-    )?;
-    let mut request = [0; 40];
-    request[..4].copy_from_slice(&40u32.to_ne_bytes());
-    request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-    request[6..8].copy_from_slice(&REQUEST_A_DUMP.to_ne_bytes());
-    request[16] = AddressFamily::UNIX.as_raw().to_le_bytes()[0];
-    request[20..24].copy_from_slice(&ESTABLISHED.to_ne_bytes());
-    request[28..32].copy_from_slice(&SHOW_PEER.to_ne_bytes());
-    net::send(&socket, &request, SendFlags::empty())?;
-    let (mut peers, mut buffer) = (FxHashMap::default(), vec![0; 32 << 10]);
-    loop {
-        let (count, _) = net::recv(&socket, &mut buffer[..], RecvFlags::empty())?;
-        let mut rest = &buffer[..count];
-        while let Some(length) = word_at(rest, 0)
-            .and_then(|length| usize::try_from(length).ok())
-            .filter(|length| *length >= 16)
-        {
-            let Some(message) = rest
-                .get(..length)
-                .filter(|message| message[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes())
-            else {
-                return Ok(peers);
-            };
-            peers.extend(stream_peer(message));
-            rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
-        }
+fn read_peers(directory: &str, namespace: Option<u64>) -> io::Result<Peers> {
+    if namespace == *OWN_NAMESPACE {
+        return sock_diag::unix_peers(&sock_diag::connect()?);
     }
-}
-
-fn word_at(bytes: &[u8], at: usize) -> Option<u32> {
-    Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
-}
-
-/// After the netlink header come `unix_diag_msg` and the attributes, of which the peer is the first that we ask for.
-fn stream_peer(message: &[u8]) -> Option<(u64, u64)> {
-    const SOCK_STREAM: u8 = 1;
-    const PEER_ATTRIBUTE: u16 = 2;
-    let is_peer =
-        *message.get(17)? == SOCK_STREAM && message.get(34..36)? == PEER_ATTRIBUTE.to_ne_bytes();
-    let peer = word_at(message, 36).filter(|peer| is_peer && *peer != 0)?;
-    Some((word_at(message, 20)?.into(), peer.into()))
+    let entrance = open(&format!("{directory}/ns/net"))?;
+    sock_diag::unix_peers(&sock_diag::connect_in(&entrance)?)
 }
 
 #[cfg(test)]
@@ -171,13 +218,33 @@ mod tests {
         rustix::fs::fstat(socket).unwrap().st_ino
     }
 
+    fn identify(socket: &impl std::os::fd::AsRawFd, inode: u64) -> Socket {
+        Sockets::default()
+            .identify("/proc/self", socket.as_raw_fd().cast_unsigned(), inode)
+            .unwrap()
+    }
+
     #[test]
-    fn a_listener_is_found_with_its_port() {
+    fn a_listener_is_found_with_its_port_and_a_connection_is_nothing() {
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let found = Sockets::default()
-            .listener("/proc/self", inode(&server))
-            .unwrap();
-        assert_eq!(found.port, Some(server.local_addr().unwrap().port()));
+        let address = server.local_addr().unwrap();
+        assert!(
+            matches!(identify(&server, inode(&server)), Socket::Listener(found) if found.port == Some(address.port()))
+        );
+        let client = std::net::TcpStream::connect(address).unwrap();
+        assert!(matches!(identify(&client, inode(&client)), Socket::Other));
+    }
+
+    #[test]
+    fn a_unix_socket_that_no_table_shows_is_unresolved() {
+        let (socket, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
+        assert!(matches!(identify(&socket, u64::MAX), Socket::Unresolved(_)));
+    }
+
+    #[test]
+    fn a_missing_table_is_a_failure_and_not_an_empty_one() {
+        let directory = tempfile::tempdir().unwrap();
+        assert!(read_listeners(directory.path().to_str().unwrap()).is_err());
     }
 
     proptest! {
@@ -187,11 +254,6 @@ mod tests {
         fn a_unix_listener_keeps_any_name(name in prop::collection::vec(33..=255u8, 1..20)) {
             let line = [b"0000: 00000002 00000000 00010000 0001 01  77 ", &name[..]].concat();
             prop_assert_eq!(unix_listener(&line), Some(Listener { inode: 77, address: name[..].into(), port: None }));
-        }
-
-        #[test]
-        fn a_short_diagnostic_message_has_no_peer(message in prop::collection::vec(0..3u8, 0..40)) {
-            prop_assert_eq!(stream_peer(&message), None);
         }
     }
 }

@@ -1,12 +1,12 @@
 //! A unit's files on disk.
 
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
 use super::guard::{read_each, read_one};
-use super::paths::{on_host, read_regular, with_rights_of};
+use super::paths::{changed_at, if_present, on_host, read_regular, with_rights_of};
 use super::unit_syntax::read_unit_file;
 use crate::host::{Behaviour, Fact, Manager, ReadError, UnitFile, UnitFiles, UnitId};
 use crate::systemd::{BusError, FileList, Systemd};
@@ -45,7 +45,10 @@ pub fn read(
     } else {
         None
     };
-    let search_path = list_directories(systemd.manager, systemd.info.unit_path.clone());
+    let search_path = match list_directories(systemd.manager, systemd.info.unit_path.clone()) {
+        Ok(listings) => listings,
+        Err(why) => return Ok(vec![Fact::failed(why); units.len()]),
+    };
     let mut facts = Vec::new();
     for (unit, list) in units.iter().zip(lists) {
         let files: Vec<UnitFile> = files.by_ref().take(paths_of(list)).collect();
@@ -70,7 +73,13 @@ pub fn read(
                 );
             }
         }
-        let unloaded = unloaded_files(unit, &known.paths, &search_path, behaviour);
+        let unloaded = match unloaded_files(unit, known, &search_path, behaviour) {
+            Ok(unloaded) => unloaded,
+            Err(why) => {
+                facts.push(Fact::failed(why));
+                continue;
+            }
+        };
         let changed_since_load = match loaded_at {
             _ if !unloaded.is_empty() => Some(true),
             Some(loaded_at) if known.needs_reload => changed_since(loaded_at, &known.paths),
@@ -110,9 +119,6 @@ fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
 
 fn changed_since(loaded_at: u64, paths: &[Text]) -> Option<bool> {
     read_one("unit file times", paths.to_vec(), move |paths| {
-        let changed_at = |found: std::fs::Metadata| {
-            i128::from(found.ctime()) * 1_000_000 + i128::from(found.ctime_nsec() / 1000)
-        };
         // systemd writes a transient unit's file itself, whenever the unit is made.
         let is_transient = |path: &&Text| {
             path.path()
@@ -121,7 +127,7 @@ fn changed_since(loaded_at: u64, paths: &[Text]) -> Option<bool> {
         };
         paths.iter().filter(|path| !is_transient(path)).any(|path| {
             !std::fs::metadata(on_host(path.path()))
-                .is_ok_and(|found| changed_at(found) <= loaded_at.into())
+                .is_ok_and(|found| changed_at(&found).is_some_and(|at| at <= loaded_at))
         })
     })
 }
@@ -129,40 +135,48 @@ fn changed_since(loaded_at: u64, paths: &[Text]) -> Option<bool> {
 /// Directories, each with the names in it.
 type Listings = Vec<(Text, FxHashSet<String>)>;
 
-fn list_directories(manager: Manager, directories: Vec<Text>) -> Listings {
-    let list = move |(): &mut (), directory: &Text| {
-        let entries = with_rights_of(manager.uid(), || {
-            std::fs::read_dir(on_host(directory.path()))
-        })
+fn list_directories(manager: Manager, directories: Vec<Text>) -> Result<Listings, ReadError> {
+    let list =
+        move |(): &mut (), directory: &Text| with_rights_of(manager.uid(), || names_in(directory));
+    let mut listings = Listings::new();
+    for (directory, names) in read_each("unit directory", directories, list) {
+        match names.ok_or(ReadError::Blocked).and_then(|names| Ok(names?)) {
+            Ok(names) => listings.push((directory, names)),
+            Err(why) => return Err(ReadError::Other(format!("{directory}: {why}").into())),
+        }
+    }
+    Ok(listings)
+}
+
+fn names_in(directory: &Text) -> io::Result<FxHashSet<String>> {
+    let mut names = FxHashSet::default();
+    for entry in if_present(std::fs::read_dir(on_host(directory.path())))?
         .into_iter()
-        .flatten();
-        entries
-            .flatten()
-            .take(100_000)
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .collect()
-    };
-    read_each("unit directory", directories, list)
-        .into_iter()
-        .map(|(directory, names)| (directory, names.unwrap_or_default()))
-        .collect()
+        .flatten()
+        .take(100_000)
+    {
+        names.extend(entry?.file_name().into_string().ok());
+    }
+    Ok(names)
 }
 
 /// What the next reload would pick up. NeedDaemonReload misses a new override, and up to 252 a new drop-in directory.
 fn unloaded_files(
     unit: &UnitId,
-    loaded: &[Text],
+    list: &FileList,
     search_path: &Listings,
     behaviour: Behaviour,
-) -> Vec<Text> {
-    let Some(fragment) = loaded.first() else {
-        return Vec::new();
+) -> Result<Vec<Text>, ReadError> {
+    let loaded = &list.paths;
+    // systemd loads no drop-ins for a masked unit, so they would always look new.
+    let Some(fragment) = loaded.first().filter(|_| !list.is_masked) else {
+        return Ok(Vec::new());
     };
     let Some(rank) = search_path
         .iter()
         .position(|(directory, _)| fragment.path().parent() == Some(directory.path()))
     else {
-        return Vec::new();
+        return Ok(Vec::new());
     };
     let suffix = unit.name().rsplit('.').next().unwrap_or_default();
     let separators: &[char] = if behaviour.reads_shared_drop_ins() {
@@ -191,7 +205,7 @@ fn unloaded_files(
         paths.map(|path| path.as_path().into()).collect()
     };
     let mut candidates = present(&search_path[..rank], &[unit.name().to_owned()]);
-    for (directory, entries) in list_directories(unit.manager, present(search_path, &names)) {
+    for (directory, entries) in list_directories(unit.manager, present(search_path, &names))? {
         let is_new = |name: &&String| {
             Path::new(name).extension().is_some_and(|end| end == "conf")
                 && !name.starts_with('.')
@@ -215,12 +229,12 @@ fn unloaded_files(
         .map(|(path, _)| path)
         .collect();
     unloaded.sort_unstable();
-    unloaded
+    Ok(unloaded)
 }
 
 /// The names of the unit files in a manager's search path.
-pub fn catalog(manager: Manager, unit_path: Vec<Text>) -> Vec<UnitId> {
-    let entries = list_directories(manager, unit_path)
+pub fn catalog(manager: Manager, unit_path: Vec<Text>) -> Result<Vec<UnitId>, ReadError> {
+    let entries = list_directories(manager, unit_path)?
         .into_iter()
         .flat_map(|(_, names)| names);
     let mut names: Vec<UnitId> = entries
@@ -229,5 +243,5 @@ pub fn catalog(manager: Manager, unit_path: Vec<Text>) -> Vec<UnitId> {
         .collect();
     names.sort_unstable();
     names.dedup();
-    names
+    Ok(names)
 }

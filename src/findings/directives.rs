@@ -1,8 +1,8 @@
 //! Lines that systemd ignores, and files that it has not loaded.
 
 use super::finding::{Code, Finding, argv, systemctl};
-use crate::host::{Flaw, IgnoredLine, LoadState, UnitFile, UnitFiles, UnitId};
-use crate::query::Inquiry;
+use crate::host::{Flaw, IgnoredLine, ReadError, UnitFile, UnitFiles, UnitId};
+use crate::query::{About, Gap, Inquiry, Why};
 use crate::text::{Text, words};
 
 pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
@@ -13,7 +13,10 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let mut findings = Vec::new();
     for file in &found.files {
         if let Some(why) = &file.unreadable {
-            q.note_unread(&"contents", &file.path, &why.to_string());
+            q.note(&Gap {
+                about: About::FileContents(file.path.clone()),
+                why: Why::Failed(ReadError::Other(why.clone())),
+            });
             let finding = Finding::new(
                 Code::UnitFileUnread,
                 unit,
@@ -47,11 +50,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             );
         }
     }
-    // systemd loads no drop-ins for a masked unit, so they would always look new.
-    if found.needs_reload
-        && q.state(unit)
-            .is_none_or(|state| state.load != LoadState::Masked)
-    {
+    if found.needs_reload {
         let is_unchanged = found.changed_since_load == Some(false);
         let message = if is_unchanged {
             format!("systemd asks for a reload, but the files of {unit} are unchanged.")

@@ -37,7 +37,8 @@ pub fn units_to_check<'h>(q: &Inquiry<'h>) -> Vec<&'h UnitId> {
     q.manager(Manager::System);
     q.reach_user_managers();
     let is_worth_it = |unit: &&crate::host::Unit| {
-        let is_there = unit.state.get().is_some_and(State::exists);
+        let is_there =
+            unit.state.failure().is_some() || unit.state.get().is_some_and(State::exists);
         !unit.members.is_empty()
             || is_there && !matches!(unit.id.kind(), UnitKind::Device | UnitKind::Scope)
     };

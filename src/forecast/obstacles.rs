@@ -159,7 +159,7 @@ impl Examination<'_, '_> {
         let test = |condition: &Condition| match &condition.parameter {
             path if path.path().is_absolute() && self.goes_with_the_stop(path) => Some(false),
             path if path.path().is_absolute() && self.is_named_by_a_stop_command(path) => None,
-            _ => condition.test.get().copied(),
+            _ => self.q.test_of(self.unit, condition, &condition.test),
         };
         let lines = self
             .start
@@ -176,14 +176,6 @@ impl Examination<'_, '_> {
                         || "a stop command may change it".into(),
                         ToString::to_string,
                     );
-                if open.iter().any(|condition| {
-                    condition
-                        .test
-                        .failure()
-                        .is_some_and(|why| !why.is_beyond_unitscope())
-                }) {
-                    self.q.note_unread(&words::list(&open), self.unit, &why);
-                }
                 self.prospect.lower(
                     Chance::Unknown,
                     format!("{} cannot be decided: {why}", words::list(&open)),

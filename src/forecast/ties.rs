@@ -35,41 +35,6 @@ pub struct Ties {
     pub swept: FxHashSet<Pid>,
 }
 
-impl<'h> Inquiry<'h> {
-    /// Every process's descriptors. This is the costliest question there is, so ask it only with a reason.
-    pub fn all_descriptors(&self) -> impl Iterator<Item = (Pid, &'h Descriptors)> {
-        let processes = self
-            .host
-            .processes
-            .values()
-            .filter(|process| process.is_member());
-        processes.filter_map(|process| Some((process.pid, self.descriptors(process.pid)?)))
-    }
-
-    /// The processes that unitscope moved out of this unit, and what they have started since.
-    pub fn rescued_from(&self, unit: &UnitId) -> Vec<Pid> {
-        let rescues = self
-            .host
-            .rescues
-            .iter()
-            .filter(|rescue| rescue.origins.iter().any(|origin| origin.unit == *unit));
-        rescues
-            .filter(|rescue| self.is_standing(rescue))
-            .flat_map(|rescue| self.host.members(&rescue.scope))
-            .copied()
-            .collect()
-    }
-
-    /// Whether the scope of that name is still the one that unitscope made.
-    pub fn is_standing(&self, rescue: &crate::host::Rescue) -> bool {
-        !self.host.members(&rescue.scope).is_empty()
-            && rescue.scope_started_at.is_none_or(|at| {
-                self.run(&rescue.scope)
-                    .is_none_or(|run| run.started_at == at)
-            })
-    }
-}
-
 struct Search<'s, 'q, 'h> {
     course: &'s Course<'q, 'h>,
     q: &'q Inquiry<'h>,
@@ -552,5 +517,16 @@ fn broken_pipe(q: &Inquiry, pid: Pid, end: &PipeEnd, readers: &[Pid]) -> Risk {
         code: Some(Code::BrokenPipe),
         cause,
         pipe: (!end.is_socket).then(|| (end.clone(), readers.to_vec())),
+    }
+}
+
+impl<'h> Inquiry<'h> {
+    pub fn all_descriptors(&self) -> impl Iterator<Item = (Pid, &'h Descriptors)> {
+        let processes = self
+            .host
+            .processes
+            .values()
+            .filter(|process| process.is_member());
+        processes.filter_map(|process| Some((process.pid, self.descriptors(process.pid)?)))
     }
 }

@@ -2,8 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::host::{ActiveState, Behaviour, Dependencies, Edge, LoadState, UnitId, UnitKind};
-use crate::query::Inquiry;
+use crate::host::{
+    ActiveState, Behaviour, Dependencies, Edge, LoadState, Need, UnitFact, UnitId, UnitKind,
+};
+use crate::query::{About, Gap, Inquiry, Why};
 
 const DEPTH_LIMIT: usize = 1500;
 const ORDER_LIMIT: usize = 1000;
@@ -98,11 +100,10 @@ pub fn build<'h>(
             .iter()
             .any(|ending| outline(ending) != outline(&endings[0]))
     {
-        q.note_unread(
-            &"the jobs",
-            anchor,
-            "its dependencies contradict each other, and which one systemd drops is down to chance",
-        );
+        q.note(&Gap {
+            about: About::Jobs(anchor.clone()),
+            why: Why::Chance,
+        });
         return Err(Failure::Unknown);
     }
     let kept = endings.swap_remove(0).map_err(Failure::Refused)?;
@@ -136,7 +137,7 @@ impl<'h> Builder<'_, 'h> {
     ) -> Result<(), Failure> {
         let Some(state) = self.q.state(unit) else {
             // A name without a unit behind it fails like any that cannot be loaded.
-            self.is_blind |= self.q.look_up(unit) != Some(None);
+            self.is_blind |= !self.q.is_absent(unit);
             return if kind == JobKind::Stop {
                 Ok(())
             } else {
@@ -152,8 +153,10 @@ impl<'h> Builder<'_, 'h> {
             return Err(Failure::Refused(format!("{unit} {problem}")));
         }
         if depth >= DEPTH_LIMIT {
-            self.q
-                .note_unread(&"dependencies", unit, "the chain is too long to follow");
+            self.q.note(&Gap {
+                about: About::Fact(Need::Unit(UnitFact::Dependencies, unit.clone())),
+                why: Why::ChainTooLong,
+            });
         }
         let Some(dependencies) = self.q.dependencies(unit).filter(|_| depth < DEPTH_LIMIT) else {
             self.is_blind = true;
@@ -260,7 +263,7 @@ impl<'h> Builder<'_, 'h> {
             return Ok(());
         }
         for (edge, other) in dependencies.any_of(&PROPAGATING) {
-            self.is_blind |= self.q.state(other).is_none() && self.q.look_up(other) != Some(None);
+            self.is_blind |= self.q.state(other).is_none() && !self.q.is_absent(other);
             let active = self.active(other);
             let is_reached = active.is_up()
                 || active == ActiveState::Activating
@@ -407,11 +410,10 @@ impl<'h> Builder<'_, 'h> {
                 "the After= order that {unit} is part of is a cycle"
             )));
         }
-        self.q.note_unread(
-            &"the order of jobs",
-            unit,
-            "it is a cycle, and systemd may drop any job to break it",
-        );
+        self.q.note(&Gap {
+            about: About::JobOrder(unit.clone()),
+            why: Why::Cycle,
+        });
         Err(Failure::Unknown)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::text::{Text, explain};
 
 /// Why a fact could not be read. The kinds are those that something acts on.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum ReadError {
     #[error("reading it blocks")]
     Blocked,
@@ -89,12 +89,6 @@ impl<T> Fact<T> {
 
     pub fn is_read(&self) -> bool {
         self.0.is_some()
-    }
-
-    pub fn forget_failure(&mut self) {
-        if self.failure().is_some() {
-            *self = Self::NOT_READ;
-        }
     }
 }
 

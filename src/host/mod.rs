@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod fact;
+mod fact_table;
 mod keywords;
 mod process;
 pub mod program;
@@ -20,9 +21,12 @@ use rustc_hash::FxHashMap;
 use strum::Display;
 
 use crate::text::{Text, words};
+use strum::IntoEnumIterator;
 
 pub use behaviour::Behaviour;
 pub use fact::{Fact, ReadError};
+pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
+pub(crate) use fact_table::{process_facts, unit_facts};
 pub use keywords::*;
 pub use process::*;
 pub use signal::{Masks, Signal, SignalSet};
@@ -44,7 +48,8 @@ pub struct Host {
     pub catalogs: BTreeMap<Manager, Fact<Vec<UnitId>>>,
     /// `None` for a path that does not exist.
     pub files: BTreeMap<Text, Fact<Option<FileInfo>>>,
-    pub rescues: Vec<Rescue>,
+    /// The undo records, by their scopes.
+    pub rescues: Fact<Rescues>,
     /// Whether policy-rc.d forbids starts.
     pub policy_forbids_starts: Fact<bool>,
     /// Why the list of processes or their units may be incomplete.
@@ -61,6 +66,8 @@ pub struct Index {
     parents: Vec<Pid>,
     children: Vec<Pid>,
     by_name: FxHashMap<Text, Vec<Pid>>,
+    /// The members that are in neither, since their stat could not be read.
+    unplaced: Vec<Pid>,
 }
 
 /// A fact that an analysis asked for and that has not been read.
@@ -165,6 +172,8 @@ pub struct FileInfo {
     pub interpreter: Option<Text>,
 }
 
+pub type Rescues = BTreeMap<UnitId, Fact<Rescue>>;
+
 /// A scope that unitscope made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rescue {
@@ -240,6 +249,92 @@ impl Host {
             ..parents.partition_point(|parent| *parent <= pid)]
     }
 
+    /// The members whose parents and names are unknown.
+    pub fn unplaced(&self) -> &[Pid] {
+        &self.index.unplaced
+    }
+
+    /// The undo records that could be read.
+    pub fn known_rescues(&self) -> impl Iterator<Item = &Rescue> {
+        self.rescues
+            .get()
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .filter_map(Fact::get)
+    }
+
+    /// Drops the facts that no signal and no CPU clock vouches for, and the failures that are worth another try.
+    pub fn forget_what_changes_silently(&mut self) {
+        // Every field is named, so that a new one has to be given a lifetime. Each refresh sets those left alone.
+        let Self {
+            units,
+            processes,
+            aliases,
+            catalogs,
+            files,
+            policy_forbids_starts,
+            machine: _,
+            clock: _,
+            managers: _,
+            rescues: _,
+            gaps: _,
+            has_cpu_rates: _,
+            index: _,
+        } = self;
+        (*aliases, *catalogs, *files, *policy_forbids_starts) = Default::default();
+        for unit in units.values_mut() {
+            Unit::forget(unit, Change::Refresh);
+        }
+        for process in processes.values_mut() {
+            Process::forget(process, Change::Refresh);
+        }
+    }
+
+    /// What a snapshot has yet to read. Some facts only show their need once others are known.
+    pub fn needs_of_a_snapshot(&self) -> Vec<Need> {
+        // Every field is named, so that a new one has to be given a place. The paths in `files` come from the checks
+        // of each start, and the aliases from their managers.
+        let Self {
+            units,
+            processes,
+            managers,
+            catalogs,
+            policy_forbids_starts,
+            clock,
+            files: _,
+            aliases: _,
+            machine: _,
+            rescues: _,
+            gaps: _,
+            has_cpu_rates: _,
+            index: _,
+        } = self;
+        let mut needs = Vec::from_iter((!policy_forbids_starts.is_read()).then_some(Need::Policy));
+        needs.extend(
+            managers
+                .keys()
+                .filter(|manager| !catalogs.contains_key(manager))
+                .copied()
+                .map(Need::Catalog),
+        );
+        for unit in units.values().filter(|unit| unit.state.get().is_some()) {
+            let facts = UnitFact::iter()
+                .filter(|fact| !unit.has_read(*fact) && unit.belongs_in_a_snapshot(*fact, *clock));
+            needs.extend(facts.map(|fact| Need::Unit(fact, unit.id.clone())));
+        }
+        for process in processes.values().filter(|process| process.is_member()) {
+            let facts = ProcessFact::iter().filter(|fact| !process.has_read(*fact));
+            needs.extend(facts.map(|fact| Need::Process(fact, process.pid)));
+        }
+        needs
+    }
+
+    pub fn forget(&mut self, unit: &UnitId, change: Change) {
+        if let Some(unit) = self.units.get_mut(unit) {
+            Unit::forget(unit, change);
+        }
+    }
+
     /// The members whose name in the kernel `is_wanted`, sorted.
     pub fn named(&self, is_wanted: impl Fn(&Text) -> bool) -> Vec<Pid> {
         let mut pids: Vec<Pid> = self
@@ -304,6 +399,7 @@ impl Host {
     /// Rebuilds `index` and each unit's `members` from the processes. Returns the units whose members changed.
     pub fn index_members(&mut self) -> Vec<UnitId> {
         let mut members: FxHashMap<&UnitId, Vec<Pid>> = FxHashMap::default();
+        let mut unplaced = Vec::new();
         let (mut lineage, mut by_name) = (
             Vec::with_capacity(self.processes.len()),
             FxHashMap::<&Text, Vec<Pid>>::default(),
@@ -317,13 +413,17 @@ impl Host {
             if let Some(stat) = process.stat.get() {
                 lineage.push((stat.ppid, process.pid));
                 by_name.entry(&stat.name).or_default().push(process.pid);
+            } else {
+                unplaced.push(process.pid);
             }
         }
+        unplaced.sort_unstable();
         lineage.sort_unstable();
         let (parents, children) = lineage.into_iter().unzip();
         self.index = Arc::new(Index {
             parents,
             children,
+            unplaced,
             by_name: by_name
                 .into_iter()
                 .map(|(name, pids)| (name.clone(), pids))

@@ -1,8 +1,7 @@
 //! What is known about a process.
 
-use strum::{Display, EnumIter};
-
-use super::{Fact, Masks, UnitId};
+use super::fact_table::Process;
+use super::{Fact, Masks};
 use crate::text::Text;
 
 pub type Pid = u32;
@@ -14,62 +13,7 @@ pub struct ProcessId {
     pub start_time: u64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Process {
-    pub pid: Pid,
-    pub unit: UnitId,
-    pub stat: Fact<Stat>,
-    /// CPU time in nanoseconds. While it stands still, the process has changed nothing about itself.
-    pub cpu_time: Option<u64>,
-    /// `None` if it has not run since the sample before.
-    pub cpu_percent: Option<f32>,
-    pub command: Fact<CommandLine>,
-    /// Its INVOCATION_ID, the only environment value that is kept.
-    pub invocation: Fact<Option<Text>>,
-    pub signal_state: Fact<SignalState>,
-    pub descriptors: Fact<Descriptors>,
-    pub executable: Fact<Executable>,
-    /// Mapped libraries whose files have been replaced.
-    pub stale_libraries: Fact<Vec<Text>>,
-    pub launch: Fact<Launch>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumIter)]
-pub enum ProcessFact {
-    #[strum(to_string = "command line")]
-    CommandLine,
-    #[strum(to_string = "environment")]
-    Invocation,
-    #[strum(to_string = "signal handling")]
-    SignalState,
-    #[strum(to_string = "descriptors")]
-    Descriptors,
-    #[strum(to_string = "executable")]
-    Executable,
-    #[strum(to_string = "libraries")]
-    Libraries,
-    #[strum(to_string = "limits and environment")]
-    Launch,
-}
-
 impl Process {
-    pub fn new(pid: Pid, unit: UnitId, stat: Fact<Stat>) -> Self {
-        Self {
-            pid,
-            unit,
-            stat,
-            cpu_time: None,
-            cpu_percent: None,
-            command: Fact::NOT_READ,
-            invocation: Fact::NOT_READ,
-            signal_state: Fact::NOT_READ,
-            descriptors: Fact::NOT_READ,
-            executable: Fact::NOT_READ,
-            stale_libraries: Fact::NOT_READ,
-            launch: Fact::NOT_READ,
-        }
-    }
-
     pub fn id(&self) -> Option<ProcessId> {
         self.stat.get().map(|stat| ProcessId {
             pid: self.pid,
@@ -200,6 +144,8 @@ pub struct Descriptors {
     pub stdout: Option<Text>,
     pub stderr: Option<Text>,
     pub pipes: Vec<PipeEnd>,
+    /// Known if every socket that carries its output and has a peer is among `pipes`.
+    pub socket_peers: Fact<()>,
     pub listeners: Vec<Listener>,
     pub exclusive_locks: Vec<(FileKey, Text)>,
     /// Open files and bound sockets under /run.
@@ -208,6 +154,26 @@ pub struct Descriptors {
     pub terminal_masters: Vec<Option<u32>>,
     /// The name of the directory behind its /tmp, if systemd made it.
     pub private_tmp: Option<Text>,
+}
+
+impl Descriptors {
+    /// Whether an output is a socket that `pipes` says nothing about.
+    pub fn has_unmatched_socket_output(&self) -> bool {
+        [(1, &self.stdout), (2, &self.stderr)]
+            .into_iter()
+            .any(|(fd, target)| {
+                target
+                    .as_ref()
+                    .is_some_and(|target| target.bytes().starts_with(b"socket:"))
+                    && !self.pipes.iter().any(|end| end.fd == fd && end.writes)
+            })
+    }
+
+    /// The pseudo-terminal that its output goes to.
+    pub fn output_terminal(&self) -> Option<u32> {
+        let mut outputs = [&self.stdout, &self.stderr].into_iter().flatten();
+        outputs.find_map(|path| path.keyword().strip_prefix("/dev/pts/")?.parse().ok())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,78 +4,15 @@ use std::time::Duration;
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+use super::fact_table::Unit;
 use super::keywords::{
     ActiveState, KillMode, LoadState, Preserve, Restart, ServiceResult, ServiceType, SubState,
     TimeoutMode,
 };
-use super::{Fact, Pid, Signal, UnitFiles, UnitId};
+use super::{Clock, Fact, Pid, Signal, UnitId};
 use crate::text::{Text, words};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Unit {
-    pub id: UnitId,
-    /// The live processes whose innermost unit this is, sorted.
-    pub members: Vec<Pid>,
-    /// The members that live below the unit's own cgroup, and where.
-    pub subgroups: Vec<(Pid, Text)>,
-    pub state: Fact<State>,
-    pub run: Fact<Run>,
-    pub stop_settings: Fact<StopSettings>,
-    pub dependencies: Fact<Dependencies>,
-    pub start: Fact<Start>,
-    pub history: Fact<History>,
-    pub limits: Fact<Limits>,
-    pub trigger: Fact<Trigger>,
-    pub files: Fact<UnitFiles>,
-    pub enabled: Fact<bool>,
-    /// How many starts the journal shows within the start limit's interval.
-    pub recent_starts: Fact<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumIter)]
-pub enum UnitFact {
-    #[strum(to_string = "main process and KillMode")]
-    Run,
-    #[strum(to_string = "stop settings")]
-    StopSettings,
-    #[strum(to_string = "dependencies")]
-    Dependencies,
-    #[strum(to_string = "start settings")]
-    Start,
-    #[strum(to_string = "last result")]
-    History,
-    #[strum(to_string = "resource limits")]
-    Limits,
-    #[strum(to_string = "schedule")]
-    Trigger,
-    #[strum(to_string = "unit files")]
-    Files,
-    #[strum(to_string = "enablement")]
-    Enabled,
-    #[strum(to_string = "recent starts")]
-    RecentStarts,
-}
-
 impl Unit {
-    pub fn new(id: UnitId) -> Self {
-        Self {
-            id,
-            members: Vec::new(),
-            subgroups: Vec::new(),
-            state: Fact::NOT_READ,
-            run: Fact::NOT_READ,
-            stop_settings: Fact::NOT_READ,
-            dependencies: Fact::NOT_READ,
-            start: Fact::NOT_READ,
-            history: Fact::NOT_READ,
-            limits: Fact::NOT_READ,
-            trigger: Fact::NOT_READ,
-            files: Fact::NOT_READ,
-            enabled: Fact::NOT_READ,
-            recent_starts: Fact::NOT_READ,
-        }
-    }
-
     pub fn subgroup_of(&self, pid: Pid) -> Option<&Text> {
         self.subgroups
             .iter()
@@ -328,6 +265,13 @@ pub struct Start {
     pub limit_burst: u32,
     pub limit_action: Option<Text>,
     pub restart_delay: Duration,
+}
+
+impl Start {
+    /// Whether this time lies within the start limit's interval.
+    pub fn counts_against_limit(&self, at: u64, clock: Clock) -> bool {
+        self.limit_burst > 0 && at != 0 && clock.since(at) < self.limit_interval
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -14,12 +14,13 @@ pub struct Undo {
 }
 
 pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal> {
-    let Some(rescue) = q
-        .host
-        .rescues
-        .iter()
-        .find(|rescue| rescue.scope == *scope && q.is_standing(rescue))
-    else {
+    let record = q.undo_record(scope).map_err(|why| {
+        Refusal::new(
+            ErrorCode::Unreadable,
+            format!("the undo record of {scope} cannot be read: {why}"),
+        )
+    })?;
+    let Some(rescue) = record.filter(|rescue| q.is_standing(rescue)) else {
         return Err(Refusal::new(
             ErrorCode::NotARescue,
             format!("{scope} is not a running scope that unitscope made"),
@@ -36,7 +37,7 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
             }
             (Some(_), Some(run)) if run.started_at == origin.unit_started_at => continue,
             (Some(_), Some(_)) => "has restarted",
-            _ if q.look_up(unit) == Some(None) => "has stopped",
+            _ if q.is_absent(unit) => "has stopped",
             _ => {
                 return Err(Refusal::new(
                     ErrorCode::UnknownState,
@@ -67,11 +68,12 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
             )
         })
     };
+    q.prefetch_names(q.host.members(scope).iter().copied());
     let members = q
         .host
         .members(scope)
         .iter()
-        .map(|pid| (q.program(*pid), origin_of(*pid)).1)
+        .map(|pid| origin_of(*pid))
         .collect::<Result<_, _>>()?;
     Ok((
         Work::Undo(Undo {

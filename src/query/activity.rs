@@ -1,7 +1,5 @@
 //! Each unit's activity and process tree: what `tree` prints and the screen lists.
 
-use std::rc::Rc;
-
 use rustc_hash::FxHashMap;
 use strum::{Display, IntoStaticStr};
 
@@ -42,39 +40,36 @@ impl UnitView {
 impl<'h> Inquiry<'h> {
     /// The active timers, paths and sockets that start this unit.
     pub fn triggers_of(&self, unit: &UnitId) -> Vec<&'h UnitId> {
-        let known = self.triggers.borrow().get(&unit.manager).cloned();
-        let index =
-            known.unwrap_or_else(|| {
-                let mut index: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
-                for trigger in self.host.units.values().filter(|other| {
-                    other.id.manager == unit.manager && other.id.kind().is_trigger()
-                }) {
-                    // An elapsed timer is still active, but has nothing left to start.
-                    if trigger
-                        .state
-                        .get()
-                        .is_some_and(|state| state.active.is_up() && state.sub != SubState::Elapsed)
-                    {
-                        for started in self
-                            .trigger(&trigger.id)
-                            .into_iter()
-                            .flat_map(|found| &found.starts)
-                        {
-                            index.entry(started).or_default().push(&trigger.id);
-                        }
-                    }
-                }
-                for triggers in index.values_mut() {
-                    triggers.sort_unstable();
-                }
-                Rc::clone(
-                    self.triggers
-                        .borrow_mut()
-                        .entry(unit.manager)
-                        .or_insert(Rc::new(index)),
-                )
-            });
+        let index = self.cached(&self.triggers, &unit.manager, || {
+            self.index_triggers(unit.manager)
+        });
         index.get(unit).cloned().unwrap_or_default()
+    }
+
+    fn index_triggers(&self, manager: Manager) -> FxHashMap<&'h UnitId, Vec<&'h UnitId>> {
+        let mut index: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
+        let units = self.host.units.values();
+        for trigger in
+            units.filter(|unit| unit.id.manager == manager && unit.id.kind().is_trigger())
+        {
+            // An elapsed timer is still active, but has nothing left to start.
+            if self
+                .listed_state(trigger)
+                .is_some_and(|state| state.active.is_up() && state.sub != SubState::Elapsed)
+            {
+                for started in self
+                    .trigger(&trigger.id)
+                    .into_iter()
+                    .flat_map(|found| &found.starts)
+                {
+                    index.entry(started).or_default().push(&trigger.id);
+                }
+            }
+        }
+        for triggers in index.values_mut() {
+            triggers.sort_unstable();
+        }
+        index
     }
 
     /// Its own processes, and for a slice or a user's manager those of the units below it.
@@ -173,10 +168,10 @@ impl<'h> Inquiry<'h> {
         self.manager(Manager::System);
         self.reach_user_managers();
         let is_listed = |unit: &&crate::host::Unit| {
-            let is_there = unit
-                .state
-                .get()
-                .is_some_and(|state| state.is_loaded() || state.active != ActiveState::Inactive);
+            let is_there = unit.state.failure().is_some()
+                || unit.state.get().is_some_and(|state| {
+                    state.is_loaded() || state.active != ActiveState::Inactive
+                });
             !unit.members.is_empty()
                 || is_there && matches!(unit.id.kind(), UnitKind::Service | UnitKind::Scope)
         };

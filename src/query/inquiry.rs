@@ -1,58 +1,48 @@
-//! An analysis's view of a `Host`. Asking for a fact that is missing records what to read, or why it is unknown.
+//! An analysis's view of a `Host`. Asking for a fact that is missing records what to read, or a gap.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
 use std::fmt::Display;
-use std::rc::Rc;
+use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::check::{Cache, Ledger};
+use super::gap::{self, About, Gap, Unread, Why};
+use super::holders::Holders;
 use super::roles::{Role, Tree};
 use crate::host::{
-    CommandLine, Dependencies, Descriptors, Executable, Fact, FileInfo, History, Host, Launch,
-    Limits, Manager, ManagerInfo, Need, Pid, ProcessFact, Run, SignalState, Start, Stat, State,
-    StopSettings, Trigger, UnitFact, UnitFiles, UnitId,
+    self, Behaviour, Fact, FileInfo, Host, Manager, ManagerInfo, Need, Pid, ProcessFact, ReadError,
+    Stat, State, Unit, UnitFact, UnitId,
 };
 use crate::text::{Text, words};
 
-/// Something that an answer depends on and that could not be read.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct Unread {
-    pub what: String,
-    pub why: String,
-}
-
 pub(super) type Leaders<'h> = FxHashMap<Pid, (&'h UnitId, Role)>;
-type PerManager<T> = RefCell<FxHashMap<Manager, Rc<T>>>;
 
 pub struct Inquiry<'h> {
     pub host: &'h Host,
     /// False for a snapshot, where what has not been read never will be.
     can_read: bool,
     needs: RefCell<FxHashSet<Need>>,
-    /// Subjects, by what about them and why.
-    unread: RefCell<BTreeMap<(String, String), BTreeSet<String>>>,
-    is_optional: Cell<bool>,
-    pub(super) leaders: PerManager<Leaders<'h>>,
-    pub(super) triggers: PerManager<FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
-    pub(super) trees: RefCell<FxHashMap<UnitId, Rc<Tree>>>,
+    pub(super) ledger: RefCell<Ledger>,
+    pub(super) leaders: Cache<Manager, Leaders<'h>>,
+    pub(super) triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
+    pub(super) trees: Cache<UnitId, Tree>,
+    pub(super) holders: Cache<(), Holders<'h>>,
 }
 
-macro_rules! unit_facts {
-    ($($field:ident: $kind:ident -> $type:ty,)*) => {$(
+macro_rules! unit_accessors {
+    ($($field:ident: $kind:ident($type:ty) $name:literal, $lifetime:ident, $is_saved:ident;)*) => {$(
         pub fn $field(&self, id: &UnitId) -> Option<&'h $type> {
-            self.state(id)?;
-            let need = || Need::Unit(UnitFact::$kind, id.clone());
-            self.take(&self.host.unit(id)?.$field, need, &UnitFact::$kind, id)
+            let unit = self.unit(id)?;
+            self.take(Some(&unit.$field), || Need::Unit(UnitFact::$kind, unit.id.clone()))
         }
     )*};
 }
 
-macro_rules! process_facts {
-    ($($field:ident: $kind:ident -> $type:ty,)*) => {$(
+macro_rules! process_accessors {
+    ($($field:ident: $kind:ident($type:ty) $name:literal, $lifetime:ident;)*) => {$(
         pub fn $field(&self, pid: Pid) -> Option<&'h $type> {
-            let need = || Need::Process(ProcessFact::$kind, pid);
-            self.take(&self.host.process(pid)?.$field, need, &ProcessFact::$kind, &format_args!("PID {pid}"))
+            self.take(Some(&self.host.process(pid)?.$field), || Need::Process(ProcessFact::$kind, pid))
         }
     )*};
 }
@@ -63,119 +53,117 @@ impl<'h> Inquiry<'h> {
             host,
             can_read,
             needs: RefCell::default(),
-            unread: RefCell::default(),
-            is_optional: Cell::new(false),
+            ledger: RefCell::default(),
             leaders: RefCell::default(),
             triggers: RefCell::default(),
             trees: RefCell::default(),
+            holders: RefCell::default(),
         };
-        for gap in &host.gaps {
-            inquiry.note_unread(&"the list of processes", &"", &gap.to_string());
-        }
+        inquiry.require_the_process_list();
         inquiry
     }
 
-    unit_facts! {
-        run: Run -> Run,
-        stop_settings: StopSettings -> StopSettings,
-        dependencies: Dependencies -> Dependencies,
-        start: Start -> Start,
-        history: History -> History,
-        limits: Limits -> Limits,
-        trigger: Trigger -> Trigger,
-        files: Files -> UnitFiles,
-        enabled: Enabled -> bool,
-        recent_starts: RecentStarts -> u32,
+    host::unit_facts!(unit_accessors);
+    host::process_facts!(process_accessors);
+
+    pub fn require_the_process_list(&self) {
+        for why in &self.host.gaps {
+            self.note(&Gap {
+                about: About::ProcessList,
+                why: Why::Failed(ReadError::Other(why.clone())),
+            });
+        }
     }
 
-    process_facts! {
-        command: CommandLine -> CommandLine,
-        invocation: Invocation -> Option<Text>,
-        signal_state: SignalState -> SignalState,
-        descriptors: Descriptors -> Descriptors,
-        executable: Executable -> Executable,
-        stale_libraries: Libraries -> Vec<Text>,
-        launch: Launch -> Launch,
+    /// For an answer that goes by who is whose child, or by a name: an unreadable process could be anybody's.
+    pub fn require_every_stat(&self) {
+        for pid in self.host.unplaced() {
+            self.stat(*pid);
+        }
     }
 
     pub fn stat(&self, pid: Pid) -> Option<&'h Stat> {
-        let stat = &self.host.process(pid)?.stat;
-        if let Some(why) = stat.failure() {
-            self.note_unread(&"state", &format_args!("PID {pid}"), &why.to_string());
-        }
-        stat.get()
+        self.take_read(&self.host.process(pid)?.stat, || About::Stat(pid))
     }
 
     pub fn manager(&self, manager: Manager) -> Option<&'h ManagerInfo> {
         if let Some(service) = manager.service() {
             // Its MainPID is how the manager's socket is checked.
             self.optional(|| self.run(&service));
-            if self
-                .host
-                .unit(&service)
-                .is_some_and(|unit| self.can_read && unit.state.is_read() && !unit.run.is_read())
-            {
+            let service = self.host.unit(&service);
+            if service.is_some_and(|unit| {
+                self.can_read && unit.state.get().is_some() && !unit.run.is_read()
+            }) {
                 return None;
             }
         }
-        let info = self.take_from(
-            self.host.managers.get(&manager),
-            || Need::Manager(manager),
-            &manager,
-            &"",
-        )?;
+        let info = self.take(self.host.managers.get(&manager), || Need::Manager(manager))?;
         if let Some(since) = info.stale_since {
-            let why = format!("it has not answered for {}", self.host.clock.ago(since));
-            self.note_unread(&manager, &"", &why);
+            let silence = Duration::from_secs(self.host.clock.since(since).as_secs());
+            self.note(&Gap {
+                about: About::Fact(Need::Manager(manager)),
+                why: Why::SilentFor(silence),
+            });
         }
         Some(info)
     }
 
-    pub fn state(&self, id: &UnitId) -> Option<&'h State> {
+    pub fn behaviour(&self, manager: Manager) -> Option<Behaviour> {
+        Some(Behaviour::of(&self.host.machine, self.manager(manager)?))
+    }
+
+    /// The unit that the name stands for, if its state is known.
+    pub fn unit(&self, id: &UnitId) -> Option<&'h Unit> {
         self.manager(id.manager)?;
-        if let Some(state) = self.host.unit(id).and_then(|unit| unit.state.get()) {
-            return Some(state);
-        }
-        self.host.unit(self.look_up(id)??)?.state.get()
+        let listed = self.host.unit(id).filter(|unit| unit.state.is_read());
+        let unit = listed.or_else(|| self.host.unit(self.look_up(id)??))?;
+        self.take_read(&unit.state, || About::Fact(Need::Lookup(unit.id.clone())))?;
+        Some(unit)
+    }
+
+    pub fn state(&self, id: &UnitId) -> Option<&'h State> {
+        self.unit(id)?.state.get()
+    }
+
+    /// For a pass over all units, which must not load those that the manager has not listed.
+    pub fn listed_state(&self, unit: &'h Unit) -> Option<&'h State> {
+        unit.state
+            .is_read()
+            .then(|| self.take_read(&unit.state, || About::Fact(Need::Lookup(unit.id.clone()))))?
+    }
+
+    /// Whether systemd says that there is no such unit. That is knowledge, unlike a state that cannot be read.
+    pub fn is_absent(&self, id: &UnitId) -> bool {
+        self.host.unit(id).is_none_or(|unit| !unit.state.is_read())
+            && self.look_up(id) == Some(None)
     }
 
     /// `Some(None)` if systemd knows no such unit.
     pub fn look_up(&self, name: &UnitId) -> Option<Option<&'h UnitId>> {
-        self.take_from(
-            self.host.aliases.get(name),
-            || Need::Lookup(name.clone()),
-            &"state",
-            name,
-        )
-        .map(Option::as_ref)
+        self.take(self.host.aliases.get(name), || Need::Lookup(name.clone()))
+            .map(Option::as_ref)
     }
 
     pub fn catalog(&self, manager: Manager) -> Option<&'h Vec<UnitId>> {
-        self.take_from(
-            self.host.catalogs.get(&manager),
-            || Need::Catalog(manager),
-            &"unit files",
-            &manager,
-        )
+        self.take(self.host.catalogs.get(&manager), || Need::Catalog(manager))
     }
 
     pub fn file(&self, path: &Text) -> Option<&'h Option<FileInfo>> {
-        self.take_from(
-            self.host.files.get(path),
-            || Need::File(path.clone()),
-            &"state",
-            path,
-        )
+        self.take(self.host.files.get(path), || Need::File(path.clone()))
     }
 
     pub fn policy_forbids_starts(&self) -> Option<bool> {
-        self.take(
-            &self.host.policy_forbids_starts,
-            || Need::Policy,
-            &"/usr/sbin/policy-rc.d",
-            &"",
-        )
-        .copied()
+        self.take(Some(&self.host.policy_forbids_starts), || Need::Policy)
+            .copied()
+    }
+
+    /// The result of a condition's or an account's test. One that is beyond unitscope has none, and is no gap.
+    pub fn test_of(&self, unit: &UnitId, line: &dyn Display, test: &Fact<bool>) -> Option<bool> {
+        if test.failure().is_some_and(ReadError::is_beyond_unitscope) {
+            return None;
+        }
+        self.take_read(test, || About::Line(unit.clone(), line.to_string().into()))
+            .copied()
     }
 
     /// Has the command lines read, so that the `Host` alone can name these processes later.
@@ -215,72 +203,44 @@ impl<'h> Inquiry<'h> {
         found
     }
 
-    /// For evidence that an answer can do without: it is read, but its absence does not make the answer incomplete.
-    pub fn optional<T>(&self, ask: impl FnOnce() -> T) -> T {
-        let before = self.is_optional.replace(true);
-        let answer = ask();
-        self.is_optional.set(before);
-        answer
-    }
-
     /// Whether everything asked for so far has been read, so that the answer will not be thrown away.
     pub fn is_settled(&self) -> bool {
         self.needs.borrow().is_empty()
     }
 
-    pub fn note_unread(&self, what: &dyn Display, subject: &dyn Display, why: &str) {
-        if !self.is_optional.get() {
-            self.unread
-                .borrow_mut()
-                .entry((what.to_string(), why.to_owned()))
-                .or_default()
-                .insert(subject.to_string());
-        }
-    }
-
     pub fn finish(self) -> (FxHashSet<Need>, Vec<Unread>) {
-        let describe = |((what, why), subjects): ((String, String), BTreeSet<String>)| {
-            let subjects: Vec<String> = subjects
-                .into_iter()
-                .filter(|subject| !subject.is_empty())
-                .collect();
-            Unread {
-                what: if subjects.is_empty() {
-                    what
-                } else {
-                    format!("{what} of {}", words::list(&subjects))
-                },
-                why,
-            }
-        };
         (
             self.needs.into_inner(),
-            self.unread.into_inner().into_iter().map(describe).collect(),
+            gap::summarize(&self.ledger.into_inner().gaps),
         )
     }
 
-    fn take<T>(
+    /// For a fact that comes with a scan or inside another, so that asking cannot have it read.
+    pub fn take_read<'f, T>(
         &self,
-        fact: &'h Fact<T>,
-        need: impl FnOnce() -> Need,
-        what: &dyn Display,
-        subject: &dyn Display,
-    ) -> Option<&'h T> {
-        self.take_from(Some(fact), need, what, subject)
+        fact: &'f Fact<T>,
+        about: impl FnOnce() -> About,
+    ) -> Option<&'f T> {
+        let why = match fact.outcome() {
+            Some(Ok(value)) => return Some(value),
+            Some(Err(error)) => Why::Failed(error.clone()),
+            None => Why::NotRecorded,
+        };
+        self.note(&Gap {
+            about: about(),
+            why,
+        });
+        None
     }
 
-    fn take_from<T>(
-        &self,
-        fact: Option<&'h Fact<T>>,
-        need: impl FnOnce() -> Need,
-        what: &dyn Display,
-        subject: &dyn Display,
-    ) -> Option<&'h T> {
-        match fact.and_then(Fact::outcome) {
-            Some(Ok(value)) => return Some(value),
-            Some(Err(why)) => self.note_unread(what, subject, &why.to_string()),
-            _ if self.can_read => drop(self.needs.borrow_mut().insert(need())),
-            _ => self.note_unread(what, subject, "it was not recorded"),
+    fn take<T>(&self, fact: Option<&'h Fact<T>>, need: impl FnOnce() -> Need) -> Option<&'h T> {
+        match fact.filter(|fact| fact.is_read()) {
+            Some(fact) => return self.take_read(fact, || About::Fact(need())),
+            None if self.can_read => _ = self.needs.borrow_mut().insert(need()),
+            None => self.note(&Gap {
+                about: About::Fact(need()),
+                why: Why::NotRecorded,
+            }),
         }
         None
     }

@@ -1,13 +1,21 @@
-//! Pure functions of a `Host`. Each asks for its facts through an `Inquiry`, which notes those that are missing.
+//! Questions about a `Host`: its facts and their gaps, roles, programs, names and activity.
+//!
+//! Everything goes through an `Inquiry`, which notes each fact that is missing.
 
 pub mod activity;
+mod check;
+mod gap;
+mod holders;
 mod inquiry;
 pub mod names;
 pub mod programs;
 mod refusal;
+mod rescues;
 pub mod roles;
 pub mod strays;
 
-pub use inquiry::{Inquiry, Unread};
-
+pub use check::{Check, Missing, Remembered};
+pub use gap::{About, Gap, Unread, Why};
+pub use holders::Holders;
+pub use inquiry::Inquiry;
 pub use refusal::{ErrorCode, Refusal};

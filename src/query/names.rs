@@ -26,6 +26,7 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     let unit = q.host.unit(&name);
     let is_live = unit.is_some_and(|unit| {
         !unit.members.is_empty()
+            || unit.state.failure().is_some()
             || unit
                 .state
                 .get()

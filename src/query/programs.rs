@@ -105,6 +105,7 @@ impl Inquiry<'_> {
     }
 
     pub fn package_managers(&self) -> Vec<Pid> {
+        self.if_permitted(|| self.require_every_stat());
         let mut pids = self.host.named(|name| {
             PACKAGE_MANAGERS.contains(&name.keyword()) || is_host_of_programs(name.bytes())
         });
@@ -113,7 +114,7 @@ impl Inquiry<'_> {
     }
 
     pub fn is_package_manager(&self, pid: Pid) -> bool {
-        let Some(name) = self.host.stat(pid).map(|stat| &stat.name) else {
+        let Some(name) = self.stat(pid).map(|stat| &stat.name) else {
             return false;
         };
         // unattended-upgrade-shutdown only waits, for as long as the host is up.
@@ -125,7 +126,9 @@ impl Inquiry<'_> {
             PACKAGE_MANAGERS.contains(&name) && (name != "unattended-upgr" || !only_waits())
         };
         is_listed(name.keyword())
-            || is_host_of_programs(name.bytes()) && is_listed(self.program(pid).keyword())
+            || is_host_of_programs(name.bytes())
+                && self.if_permitted(|| self.command(pid)).is_some()
+                && is_listed(self.host.program(pid).keyword())
     }
 
     /// Why this leftover is meant to outlive its unit's restart, if it is.

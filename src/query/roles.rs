@@ -81,9 +81,10 @@ impl Tree {
 impl<'h> Inquiry<'h> {
     /// The main and control processes of all of a manager's units, wherever they live.
     fn leaders_of(&self, manager: Manager) -> Rc<Leaders<'h>> {
-        if let Some(known) = self.leaders.borrow().get(&manager) {
-            return Rc::clone(known);
-        }
+        self.cached(&self.leaders, &manager, || self.find_leaders(manager))
+    }
+
+    fn find_leaders(&self, manager: Manager) -> Leaders<'h> {
         let mut leaders = Leaders::default();
         let units = self
             .manager(manager)
@@ -92,9 +93,8 @@ impl<'h> Inquiry<'h> {
         for unit in
             units.filter(|unit| unit.id.manager == manager && unit.id.kind() == UnitKind::Service)
         {
-            if unit
-                .state
-                .get()
+            if self
+                .listed_state(unit)
                 .is_some_and(|state| !state.active.is_down())
                 && let Some(run) = self.run(&unit.id)
             {
@@ -104,10 +104,6 @@ impl<'h> Inquiry<'h> {
                 );
             }
         }
-        let leaders = Rc::new(leaders);
-        self.leaders
-            .borrow_mut()
-            .insert(manager, Rc::clone(&leaders));
         leaders
     }
 
@@ -163,14 +159,7 @@ impl<'h> Inquiry<'h> {
     }
 
     pub fn tree(&self, unit: &UnitId) -> Rc<Tree> {
-        if let Some(known) = self.trees.borrow().get(unit) {
-            return Rc::clone(known);
-        }
-        let tree = Rc::new(self.grow_tree(unit));
-        self.trees
-            .borrow_mut()
-            .insert(unit.clone(), Rc::clone(&tree));
-        tree
+        self.cached(&self.trees, unit, || self.grow_tree(unit))
     }
 
     fn grow_tree(&self, unit: &UnitId) -> Tree {
@@ -293,10 +282,13 @@ impl<'h> Inquiry<'h> {
         let is_older = latest_start <= run.started_at
             || latest_start <= run.started_at.saturating_add(self.time_suspended())
                 && main.is_some_and(|main| stat.start_time < main.start_time);
-        let marker = run.invocation.as_ref().zip(
+        // Without a main process, the marker alone tells a young leftover from a member.
+        let own = if main.is_none() && !is_older {
+            self.if_permitted(|| self.invocation(pid))
+        } else {
             self.optional(|| self.invocation(pid))
-                .and_then(Option::as_ref),
-        );
+        };
+        let marker = run.invocation.as_ref().zip(own.and_then(Option::as_ref));
         match marker.map(|(current, own)| current == own) {
             Some(false) => (Role::Leftover, Basis::OtherInvocation),
             None if is_older => (Role::Leftover, Basis::StartedBeforeRun),

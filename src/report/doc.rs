@@ -9,6 +9,9 @@ use crate::forecast::Fate;
 use crate::query::roles::Role;
 use crate::text::{escape, is_unprintable};
 
+/// Room for a row of `tree`, so that ten thousand of them are not each grown several times.
+const USUAL_SPAN: usize = 56;
+
 /// Colour only ever repeats a word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
@@ -81,7 +84,7 @@ pub fn labelled(label: impl Display, text: impl Display) -> Line {
 impl Line {
     pub fn add(mut self, tone: Tone, text: impl Display) -> Self {
         let last = self.spans.pop_if(|(last, _)| *last == tone);
-        let mut span = last.map_or_else(|| String::with_capacity(56), |(_, span)| span);
+        let mut span = last.map_or_else(|| String::with_capacity(USUAL_SPAN), |(_, span)| span);
         let start = span.len();
         let _ = write!(span, "{text}");
         if span[start..].contains(is_unprintable) {

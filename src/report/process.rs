@@ -301,18 +301,14 @@ fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
     {
         return "the journal".into();
     }
-    let mut readers: Vec<Pid> = q
-        .all_descriptors()
-        .filter(|(_, open)| reads_it(open))
-        .map(|(reader, _)| reader)
-        .collect();
-    readers.sort_unstable();
+    let holders = q.holders();
+    let readers = holders.readers(end.key);
     format!(
         "{target}, read by {}",
         if readers.is_empty() {
             "nobody in sight".into()
         } else {
-            q.labels(&readers)
+            q.labels(readers)
         }
     )
 }

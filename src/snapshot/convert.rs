@@ -37,7 +37,7 @@ macro_rules! as_is {
         }
     )*};
 }
-as_is!(bool, u16, u32, i32, u64, f32);
+as_is!((), bool, u16, u32, i32, u64, f32);
 
 macro_rules! as_number {
     ($($type:ty as $number:ty: $store:expr, $load:expr;)*) => {$(

@@ -251,6 +251,7 @@ records! {
         "stdout" stdout: Option<Bytes>,
         "stderr" stderr: Option<Bytes>,
         "pipes" pipes: Vec<PipeEnd>,
+        "socket_peers" socket_peers: Read<()> = absent,
         "listeners" listeners: Vec<Listener>,
         "exclusive_locks" exclusive_locks: Vec<((u64, u64), Bytes)>,
         "runtime_files" runtime_files: Vec<Bytes>,
@@ -306,6 +307,13 @@ pub struct Snapshot {
     files: Vec<(Bytes, Read<Option<FileInfo>>)>,
     #[serde(rename = "rescues")]
     rescues: Vec<Rescue>,
+    /// Each undo record that could not be read, by its scope; without one, all of them.
+    #[serde(
+        rename = "failed_rescues",
+        default,
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    failed_rescues: Vec<(Option<String>, String)>,
     #[serde(rename = "policy_forbids_starts")]
     policy_forbids_starts: Read<bool>,
     #[serde(rename = "gaps")]
@@ -329,7 +337,8 @@ impl Stores<host::Host> for Snapshot {
             aliases: Stores::store(&host.aliases),
             catalogs: Stores::store(&host.catalogs),
             files: Stores::store(&host.files),
-            rescues: Stores::store(&host.rescues),
+            rescues: host.known_rescues().map(Stores::store).collect(),
+            failed_rescues: Stores::store(&failed_rescues(host)),
             policy_forbids_starts: Stores::store(&host.policy_forbids_starts),
             gaps: Stores::store(&host.gaps),
             has_cpu_rates: host.has_cpu_rates,
@@ -354,11 +363,35 @@ impl Stores<host::Host> for Snapshot {
             aliases: self.aliases.load()?,
             catalogs: self.catalogs.load()?,
             files: self.files.load()?,
-            rescues: self.rescues.load()?,
+            rescues: join_rescues(self.rescues.load()?, self.failed_rescues.load()?),
             policy_forbids_starts: self.policy_forbids_starts.load()?,
             gaps: self.gaps.load()?,
             has_cpu_rates: self.has_cpu_rates,
             index: Arc::default(),
         })
     }
+}
+
+type FailedRescues = Vec<(Option<host::UnitId>, host::ReadError)>;
+
+fn failed_rescues(host: &host::Host) -> FailedRescues {
+    let each = host.rescues.get().into_iter().flatten();
+    let each =
+        each.filter_map(|(scope, record)| Some((Some(scope.clone()), record.failure()?.clone())));
+    each.chain(host.rescues.failure().map(|why| (None, why.clone())))
+        .collect()
+}
+
+fn join_rescues(known: Vec<host::Rescue>, failed: FailedRescues) -> host::Fact<host::Rescues> {
+    let mut rescues: host::Rescues = known
+        .into_iter()
+        .map(|rescue| (rescue.scope.clone(), host::Fact::known(rescue)))
+        .collect();
+    for (scope, why) in failed {
+        let Some(scope) = scope else {
+            return host::Fact::failed(why);
+        };
+        rescues.insert(scope, host::Fact::failed(why));
+    }
+    host::Fact::known(rescues)
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::record;
-use crate::host::{Rescue, UnitId};
+use crate::host::{Manager, Rescue, Rescues, UnitId};
 
 const DIRECTORY: &str = "/run/unitscope";
 
@@ -13,27 +13,53 @@ fn path_of(scope: &UnitId) -> PathBuf {
     Path::new(DIRECTORY).join(scope.name())
 }
 
-fn is_roots_alone() -> bool {
-    std::fs::symlink_metadata(DIRECTORY)
-        .is_ok_and(|found| found.is_dir() && found.uid() == 0 && found.mode() & 0o022 == 0)
+fn check_directory() -> io::Result<()> {
+    let found = std::fs::symlink_metadata(DIRECTORY)?;
+    if found.is_dir() && found.uid() == 0 && found.mode() & 0o022 == 0 {
+        return Ok(());
+    }
+    Err(io::Error::other(format!(
+        "{DIRECTORY} is not a directory that only root can write to"
+    )))
 }
 
-pub fn read_all() -> Vec<Rescue> {
-    let entries = std::fs::read_dir(DIRECTORY)
-        .into_iter()
-        .filter(|_| is_roots_alone())
-        .flatten()
-        .flatten();
-    let read = |entry: std::fs::DirEntry| {
-        let rescue = record::parse(&std::fs::read(entry.path()).ok()?).ok()?;
-        (path_of(&rescue.scope) == entry.path()).then_some(rescue)
-    };
-    let mut rescues: Vec<Rescue> = entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
-        .filter_map(read)
-        .collect();
-    rescues.sort_by(|a, b| a.scope.cmp(&b.scope));
-    rescues
+/// A record that does not parse fails alone, so that the others can still be undone.
+pub fn read_all() -> io::Result<Rescues> {
+    let mut rescues = Rescues::new();
+    match check_directory() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(rescues),
+        other => other?,
+    }
+    for entry in std::fs::read_dir(DIRECTORY)? {
+        let entry = entry?;
+        // Any other name is that of a record that is still being written.
+        let Some(scope) = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| UnitId::new(Manager::System, name))
+        else {
+            continue;
+        };
+        match read(&entry, &scope) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            outcome => _ = rescues.insert(scope, outcome.into()),
+        }
+    }
+    Ok(rescues)
+}
+
+fn read(entry: &std::fs::DirEntry, scope: &UnitId) -> io::Result<Rescue> {
+    if !entry.file_type()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let rescue = record::parse(&std::fs::read(entry.path())?).map_err(io::Error::other)?;
+    if rescue.scope != *scope {
+        return Err(io::Error::other(format!(
+            "it is the record of {}",
+            rescue.scope
+        )));
+    }
+    Ok(rescue)
 }
 
 /// Readable by all, since anyone's forecast needs to know where a process came from.
@@ -42,11 +68,7 @@ pub fn write(rescue: &Rescue) -> io::Result<()> {
         .recursive(true)
         .mode(0o755)
         .create(DIRECTORY)?;
-    if !is_roots_alone() {
-        return Err(io::Error::other(format!(
-            "{DIRECTORY} is not a directory that only root can write to"
-        )));
-    }
+    check_directory()?;
     std::fs::set_permissions(DIRECTORY, PermissionsExt::from_mode(0o755))?;
     let mut file = tempfile::NamedTempFile::new_in(DIRECTORY)?;
     file.write_all(&record::encode(rescue)?)?;

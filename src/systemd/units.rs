@@ -8,8 +8,8 @@ use super::bus::BusError;
 use super::manager::{On, Query, Systemd};
 use super::properties::{Properties, Value};
 use crate::host::{
-    Account, Clock, Condition, Dependencies, Edge, Fact, History, Limits, Manager, Restart, Run,
-    Signal, Start, State, StopSettings, SubState, Trigger, Unit, UnitId, UnitKind,
+    Account, Clock, Condition, Dependencies, Edge, Fact, History, Limits, LoadState, Manager,
+    Restart, Run, Signal, Start, State, StopSettings, SubState, Trigger, Unit, UnitId, UnitKind,
 };
 use crate::text::{Text, hex_except};
 
@@ -40,6 +40,8 @@ impl Asking {
 
 pub struct Answer {
     properties: Properties,
+    /// From the listing, which saves asking again.
+    load: Option<LoadState>,
     clock: Clock,
 }
 
@@ -69,7 +71,15 @@ impl Systemd {
                 portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
             for (answer, unit) in self.query(&queries)?.into_iter().zip(portion) {
                 facts.push(Fact::from(answer.and_then(|properties| {
-                    T::parse(&unit.id, &Answer { properties, clock }).ok_or_else(|| {
+                    T::parse(
+                        &unit.id,
+                        &Answer {
+                            properties,
+                            load: unit.state.get().map(|state| state.load),
+                            clock,
+                        },
+                    )
+                    .ok_or_else(|| {
                         BusError::Protocol(
                             "a property is missing or has a value that is new to unitscope".into(),
                         )
@@ -571,6 +581,7 @@ fn calendar_period(expression: &str) -> Option<Duration> {
 pub struct FileList {
     pub paths: Vec<Text>,
     pub needs_reload: bool,
+    pub is_masked: bool,
 }
 
 impl Reading for FileList {
@@ -587,6 +598,7 @@ impl Reading for FileList {
         Some(Self {
             paths,
             needs_reload: found.get("NeedDaemonReload")?.is_true(),
+            is_masked: found.load == Some(LoadState::Masked),
         })
     }
 }

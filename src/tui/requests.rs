@@ -108,8 +108,7 @@ impl App {
                 let selected = unit.ok().filter(|unit| {
                     self.model
                         .host
-                        .rescues
-                        .iter()
+                        .known_rescues()
                         .any(|rescue| rescue.scope == *unit)
                 });
                 Request::Undo {

@@ -145,7 +145,7 @@ fn note(host: &Host, view: &UnitView, marks: Option<Marks>) -> (u8, Tone, String
         None if view.activity == Activity::Failed => (3, Tone::Bad, "failed".into()),
         None if leftovers > 0 => (4, Tone::Plain, "leftover".into()),
         None if orphans > 0 => (4, Tone::Warn, words::count(orphans, "orphan", "orphans")),
-        None if host.rescues.iter().any(|rescue| rescue.scope == view.id) => {
+        None if host.known_rescues().any(|rescue| rescue.scope == view.id) => {
             (5, Tone::Good, "moved here".into())
         }
         None if view.activity == Activity::Running => (
@@ -251,7 +251,7 @@ pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
             q.descriptors(*pid);
         }
         if focus.searches_ports {
-            q.all_descriptors().count();
+            q.holders();
         }
         let fates = focus
             .orphan_units

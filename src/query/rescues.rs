@@ -1,0 +1,52 @@
+//! The processes that unitscope has moved, and where they came from.
+
+use super::gap::About;
+use super::inquiry::Inquiry;
+use crate::host::{Pid, ReadError, Rescue, UnitId};
+
+impl<'h> Inquiry<'h> {
+    /// The processes that unitscope moved out of this unit, and what they have started since.
+    pub fn rescued_from(&self, unit: &UnitId) -> Vec<Pid> {
+        let rescues = self.host.known_rescues();
+        rescues
+            .filter(|rescue| {
+                rescue.origins.iter().any(|origin| origin.unit == *unit) && self.is_standing(rescue)
+            })
+            .flat_map(|rescue| self.host.members(&rescue.scope))
+            .copied()
+            .collect()
+    }
+
+    /// The members of the scopes whose records cannot be read. Any unit may be the one that they came from.
+    pub fn rescued_from_anywhere(&self) -> Vec<Pid> {
+        let records = self.take_read(&self.host.rescues, || About::UndoRecords);
+        let mut pids = Vec::new();
+        for (scope, record) in records.into_iter().flatten() {
+            let members = self.host.members(scope);
+            if !members.is_empty()
+                && self
+                    .take_read(record, || About::UndoRecord(scope.clone()))
+                    .is_none()
+            {
+                pids.extend(members);
+            }
+        }
+        pids
+    }
+
+    pub fn undo_record(&self, scope: &UnitId) -> Result<Option<&'h Rescue>, &'h ReadError> {
+        let records = self.host.rescues.outcome().transpose()?;
+        records
+            .and_then(|records| records.get(scope)?.outcome())
+            .transpose()
+    }
+
+    /// Whether the scope of that name is still the one that unitscope made.
+    pub fn is_standing(&self, rescue: &Rescue) -> bool {
+        !self.host.members(&rescue.scope).is_empty()
+            && rescue.scope_started_at.is_none_or(|at| {
+                self.run(&rescue.scope)
+                    .is_none_or(|run| run.started_at == at)
+            })
+    }
+}
