@@ -16,6 +16,7 @@ pub mod state;
 pub mod systemd;
 pub mod text;
 pub mod tui;
+pub mod wording;
 
 /// Property tests are seeded, so that a failure repeats.
 #[cfg(test)]

@@ -96,7 +96,7 @@ impl Collector {
                 .keys()
                 .filter(|unit| q.optional(|| q.state(unit)).is_some())
             {
-                q.optional(|| crate::forecast::obstacles::read_all_for(q, unit));
+                crate::forecast::start::prefetch(q, unit);
             }
             for process in q
                 .host

@@ -3,13 +3,17 @@
 use std::time::{Duration, Instant};
 
 use super::Actor;
-use super::witness::{Expectation, Witness};
-use crate::forecast::{Action, Fate, Forecast};
+use super::verify::Expectation;
+use super::witness::Witness;
+use crate::findings::forecast::Forecast;
+use crate::forecast::fate::FateKind;
+use crate::forecast::scenario::Action;
 use crate::host::{Manager, UnitId};
 use crate::plan::NewScope;
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, Job, JobState};
 use crate::text::words;
+use crate::wording::stop::Moment;
 
 const POLL: Duration = Duration::from_millis(100);
 /// Long enough for a daemon-reexec or a restart of the bus.
@@ -17,7 +21,7 @@ const CONTACT_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Actor<'_> {
     pub(super) fn job(&mut self, forecast: &Forecast, rescues: &[NewScope]) -> Result<(), Refusal> {
-        let (unit, action) = (&forecast.unit, forecast.action);
+        let (unit, action) = (&forecast.named.unit, forecast.named.action);
         let untouched = |error: Refusal| Refusal {
             message: format!("{error}. There was no {action} of {unit}"),
             ..error
@@ -26,15 +30,17 @@ impl Actor<'_> {
             .collector
             .ask(|q| Expectation::of(q, forecast, &self.who))
             .value;
+        // Worded now, while the processes that it names are there.
+        let timeline = crate::report::forecast::moments(&self.collector.host, forecast);
         self.move_all(rescues).map_err(untouched)?;
-        let own = forecast.outcome(std::process::id());
+        let own = forecast.effects.processes.get(std::process::id());
         if own.is_some() {
             self.expects_termination = true;
             self.step_out(forecast).map_err(untouched)?;
         }
         self.check_interrupt(|| format!("there was no {action} of {unit}"))?;
-        let is_in_danger =
-            self.expects_termination || own.is_some_and(|own| own.fate != Fate::Survives);
+        let is_in_danger = self.expects_termination
+            || own.is_some_and(|own| own.fate.kind() != FateKind::Survives);
         let witness = is_in_danger
             .then(|| Witness::start(&expectation))
             .transpose();
@@ -45,12 +51,8 @@ impl Actor<'_> {
             ))
         })?;
 
-        let dying: Vec<_> = forecast
-            .processes
-            .iter()
-            .filter(|outcome| outcome.fate == Fate::Dies && outcome.pid != std::process::id())
-            .map(|outcome| outcome.pid)
-            .collect();
+        let dying = forecast.effects.processes.with_fate(FateKind::Dies);
+        let dying: Vec<_> = dying.filter(|pid| *pid != std::process::id()).collect();
         self.record(
             action.into(),
             Some(unit),
@@ -87,7 +89,7 @@ impl Actor<'_> {
             }
         };
         self.report.changed = true;
-        let result = self.follow(forecast, &job)?;
+        let result = self.follow(forecast, &timeline, &job)?;
         self.conclude(&expectation, result.as_deref())?;
         Witness::dismiss(witness);
         Ok(())
@@ -103,12 +105,16 @@ impl Actor<'_> {
             return Ok(());
         };
         let is_reached = |unit: &UnitId| {
-            *unit == forecast.unit || forecast.units.iter().any(|other| other.unit == *unit)
+            *unit == forecast.named.unit
+                || forecast
+                    .effects
+                    .other_units()
+                    .any(|other| other.unit == *unit)
         };
         let manager = if host.machine.reader_uid == 0 {
             Manager::System
         } else {
-            forecast.unit.manager
+            forecast.named.unit.manager
         };
         match UnitId::new(
             manager,
@@ -130,10 +136,15 @@ impl Actor<'_> {
     }
 
     /// Returns the job's result, if we heard it.
-    fn follow(&mut self, forecast: &Forecast, job: &Job) -> Result<Option<String>, Refusal> {
-        let (unit, began) = (&forecast.unit, Instant::now());
+    fn follow(
+        &mut self,
+        forecast: &Forecast,
+        timeline: &[Moment],
+        job: &Job,
+    ) -> Result<Option<String>, Refusal> {
+        let (unit, began) = (&forecast.named.unit, Instant::now());
         let (mut heard_at, mut reported_at) = (began, began);
-        let mut steps = forecast.timeline.iter().peekable();
+        let mut steps = timeline.iter().peekable();
         loop {
             while let Some(step) = steps.next_if(|step| step.at <= began.elapsed()) {
                 (self.progress)(&format!("{:>6}  due: {}", words::span(step.at), step.what));
@@ -149,7 +160,7 @@ impl Actor<'_> {
                         ErrorCode::NoSystemd,
                         format!(
                             "systemd took the {} of {unit}, and has stopped answering: {why}",
-                            forecast.action
+                            forecast.named.action
                         ),
                     ));
                 }
@@ -158,7 +169,7 @@ impl Actor<'_> {
             self.check_interrupt(|| {
                 format!(
                     "systemd goes on with the {} of {unit}; see `systemctl status {}`",
-                    forecast.action,
+                    forecast.named.action,
                     unit.name()
                 )
             })?;

@@ -7,6 +7,7 @@ mod job;
 mod journal;
 mod moving;
 mod pinned;
+mod verify;
 mod witness;
 
 use std::sync::Arc;

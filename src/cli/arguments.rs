@@ -10,7 +10,7 @@ use strum::IntoEnumIterator;
 use super::manual::{scope_names, unit_names};
 use crate::act::Helper;
 use crate::findings::finding::Code;
-use crate::forecast::Action;
+use crate::forecast::scenario::Action;
 use crate::host::{KillMode, Pid};
 
 macro_rules! help {

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::collect::{Collector, host_name};
 use crate::findings::finding::Finding;
-use crate::forecast::Action;
+use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
 use crate::plan::{MoveOptions, Request, Target};
 use crate::query::{ErrorCode, Refusal, Unread, names};

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::{Session, Status, written};
 use crate::collect::environment_of;
+use crate::findings::forecast::Forecast;
 use crate::findings::{self, orphans};
-use crate::forecast::{self, Action, Scenario};
+use crate::forecast::scenario::Action;
 use crate::host::{KillMode, Pid};
 use crate::plan::service_file;
 use crate::query::activity::UnitView;
@@ -80,11 +81,9 @@ impl Session<'_> {
                 format!("{unit} has no KillMode; each unit that it reaches has its own"),
             ));
         }
-        let scenario = Scenario {
-            kill_mode,
-            ..Scenario::new(unit, action)
-        };
-        let answer = self.source.ask(|q| forecast::forecast(q, &scenario));
+        let answer = self
+            .source
+            .ask(|q| Forecast::under_kill_mode(q, &unit, action, kill_mode));
         let host = self.source.host();
         self.answer(
             &answer.unread,

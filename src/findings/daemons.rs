@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::finding::{Code, Finding, journal_of, systemctl_on};
-use crate::forecast::obstacles::conditions_hold;
+use super::finding::{Code, Finding};
+use super::fixes::{journal_of, systemctl_on};
+use crate::forecast::start::conditions_hold;
 use crate::host::{
     ActiveState, History, Restart, ServiceResult, ServiceType, Signal, Start, State, StopSettings,
     SubState, UnitId,
@@ -226,11 +227,12 @@ impl Daemon<'_, '_> {
             .filter(|condition| !condition.is_assert())
             .collect();
         let holds = !lines.is_empty()
-            && conditions_hold(
-                lines
-                    .iter()
-                    .map(|condition| (*condition, condition.test.get().copied())),
-            )
+            && conditions_hold(lines.iter().map(|condition| {
+                (
+                    *condition,
+                    self.q.test_of(self.unit, condition, &condition.test),
+                )
+            }))
             .0?;
         holds.then(|| {
             let message = format!(

@@ -1,6 +1,7 @@
 //! Lines that systemd ignores, and files that it has not loaded.
 
-use super::finding::{Code, Finding, argv, systemctl};
+use super::finding::{Code, Finding};
+use super::fixes::{argv, systemctl};
 use crate::host::{Flaw, IgnoredLine, ReadError, UnitFile, UnitFiles, UnitId};
 use crate::query::{About, Gap, Inquiry, Why};
 use crate::text::{Text, words};

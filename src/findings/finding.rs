@@ -2,9 +2,10 @@
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use crate::host::{Manager, Pid, UnitId};
+use crate::host::{Pid, UnitId};
 use crate::text::{Text, words};
 
+/// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {
@@ -13,6 +14,7 @@ pub enum Severity {
     Info,
 }
 
+/// A unit's findings of one severity are listed in this order.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr,
 )]
@@ -25,6 +27,7 @@ pub enum Code {
     PortHeld,
     HostAction,
     FiltersDropped,
+    ForecastIncomplete,
     Refused,
     OtherUnitsAffected,
     SlowStop,
@@ -60,9 +63,44 @@ pub enum Code {
 impl Code {
     pub fn severity(self) -> Severity {
         match self {
+            Self::RestartKillsOrphans
+            | Self::PackageManagerInside
+            | Self::ConditionFalse
+            | Self::CannotStart
+            | Self::PortHeld
+            | Self::HostAction
+            | Self::FiltersDropped
+            | Self::ForecastIncomplete => Severity::Critical,
+            Self::Refused
+            | Self::OtherUnitsAffected
+            | Self::SlowStop
+            | Self::CallerInside
+            | Self::StartLimitNear
+            | Self::DuplicateInstance
+            | Self::Leftover
+            | Self::StaleExecutable
+            | Self::RunsOutsideUnit
+            | Self::PolicyRcD
+            | Self::LeftStopped
+            | Self::ActiveWithoutProcess
+            | Self::LastRunFailed
+            | Self::TimerBlocked
+            | Self::IgnoredDirective
+            | Self::NeedsReload
+            | Self::SkippedStart
+            | Self::CrashLoop
+            | Self::StartLimitHit
+            | Self::BrokenPipe
+            | Self::PrivateTmp
+            | Self::RuntimeDirectory
+            | Self::Terminal
+            | Self::StopCommand
+            | Self::RemovedIpc
+            | Self::ParentInUnit
+            | Self::UnitStops
+            | Self::LimitsDropped
+            | Self::NamespaceEnds => Severity::Warning,
             Self::UnitFileUnread => Severity::Info,
-            _ if self <= Self::FiltersDropped => Severity::Critical,
-            _ => Severity::Warning,
         }
     }
 }
@@ -149,53 +187,4 @@ impl Finding {
 
 pub fn sort(findings: &mut [Finding]) {
     findings.sort_by(|a, b| (a.severity, &a.unit, a.code).cmp(&(b.severity, &b.unit, b.code)));
-}
-
-pub fn argv(fixed: &str, rest: impl IntoIterator<Item = impl ToString>) -> Vec<Text> {
-    fixed
-        .split_whitespace()
-        .map(Text::from)
-        .chain(rest.into_iter().map(|word| word.to_string().into()))
-        .collect()
-}
-
-fn with_unit(mut argv: Vec<Text>, unit: &UnitId) -> Vec<Text> {
-    argv.extend(unit.name().starts_with('-').then(|| "--".into()));
-    argv.push(unit.name().into());
-    argv
-}
-
-/// A systemctl command line for the unit's own manager.
-pub fn systemctl(verb: &str, manager: Manager) -> Vec<Text> {
-    let reach = manager
-        .uid()
-        .map(|uid| format!("--user --machine={uid}@.host"))
-        .unwrap_or_default();
-    argv(&format!("systemctl {reach} {verb}"), [""; 0])
-}
-
-pub fn systemctl_on(verb: &str, unit: &UnitId) -> Vec<Text> {
-    with_unit(systemctl(verb, unit.manager), unit)
-}
-
-pub fn unitscope_on(verb: &str, unit: &UnitId) -> Vec<Text> {
-    let reach = unit
-        .manager
-        .uid()
-        .map(|uid| format!("--user-manager {uid}"))
-        .unwrap_or_default();
-    with_unit(argv(&format!("unitscope {reach} {verb}"), [""; 0]), unit)
-}
-
-pub fn journal_of(unit: &UnitId) -> Vec<Text> {
-    match unit.manager {
-        Manager::System => argv("journalctl -n 50", [format!("--unit={}", unit.name())]),
-        Manager::User(uid) => argv(
-            "journalctl -n 50",
-            [
-                format!("_UID={uid}"),
-                format!("_SYSTEMD_USER_UNIT={}", unit.name()),
-            ],
-        ),
-    }
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::finding::{Code, Finding, argv, systemctl_on, unitscope_on};
-use crate::host::program::{NAME_LIMIT, Runs, is_host_of_programs, runs};
-use crate::host::{DatedFile, Exec, Pid, UnitId};
+use super::finding::{Code, Finding};
+use super::fixes::{argv, systemctl_on, unitscope_on};
+use crate::host::{DatedFile, Pid, UnitId};
 use crate::query::Inquiry;
-use crate::query::roles::Role;
-use crate::text::{Text, file_name, words};
+use crate::query::instances::running_elsewhere;
+use crate::query::roles::{Basis, Role};
+use crate::text::{Text, words};
+use crate::wording::role::explain_role;
 
 pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let mut findings = leftovers(q, unit, &|_| true);
@@ -47,8 +49,15 @@ fn ports(q: &Inquiry, pids: &[Pid]) -> Vec<String> {
 
 /// About the leftover trees whose root `remains`.
 pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Vec<Finding> {
-    let roots = q
-        .stray_roots(unit)
+    let roots = q.stray_roots(unit);
+    for orphan in roots
+        .iter()
+        .filter(|root| root.basis == Basis::StartedDuringRun)
+    {
+        // It is an orphan for want of a marker, which could have shown it to be a leftover.
+        q.if_permitted(|| q.invocation(orphan.pid));
+    }
+    let roots = roots
         .into_iter()
         .filter(|root| root.role == Role::Leftover && remains(root.pid));
     let (by_design, others): (Vec<_>, Vec<_>) =
@@ -80,7 +89,7 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
         .filter(|(old, _)| remains(*old))
         .collect();
     let evidence = others.iter().flat_map(|root| {
-        q.explain_role(root)
+        explain_role(q, root)
             .into_iter()
             .map(|sentence| format!("{}: {sentence}", q.label(root.pid)))
     });
@@ -132,7 +141,7 @@ fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let (host, tree) = (q.host, q.tree(unit));
     let (mut stale, mut libraries) = (Vec::new(), Vec::new());
     for member in &tree.members {
-        let Some(stat) = host
+        let Some(stat) = q
             .stat(member.pid)
             .filter(|_| Some(member.pid) != host.machine.caller)
         else {
@@ -230,99 +239,4 @@ fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         .into_iter()
         .chain(quiet)
         .collect()
-}
-
-/// Where a stopped daemon's command is running instead.
-pub fn running_elsewhere(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-    let is_stopped_daemon = q
-        .state(unit)
-        .is_some_and(|state| state.has_stopped() && state.is_loaded())
-        && q.stop_settings(unit)
-            .is_some_and(crate::host::StopSettings::is_daemon);
-    let Some(exec) = is_stopped_daemon
-        .then(|| q.start(unit)?.exec_start.first())
-        .flatten()
-    else {
-        return Vec::new();
-    };
-    let words: Vec<&[u8]> = std::iter::once(&exec.path)
-        .chain(exec.args.iter().skip(1))
-        .map(Text::bytes)
-        .collect();
-    let name = file_name(exec.path.bytes());
-    let script = if let Runs::Script(path) = runs(&words) {
-        file_name(path)
-    } else {
-        name
-    };
-    let is_named = |kernel_name: &[u8]| {
-        [name, script]
-            .iter()
-            .any(|name| kernel_name == &name[..name.len().min(NAME_LIMIT)])
-    };
-    let mut found = q
-        .host
-        .named(|name| is_named(name.bytes()) || is_host_of_programs(name.bytes()));
-    found.retain(|pid| {
-        q.host.members(unit).binary_search(pid).is_err()
-            && q.optional(|| is_instance(q, *pid, unit, exec))
-    });
-    let all = found.clone();
-    found.retain(|pid| {
-        q.host
-            .stat(*pid)
-            .is_some_and(|stat| all.binary_search(&stat.ppid).is_err())
-    });
-    found
-}
-
-fn is_instance(q: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
-    /// These run for many reasons, so only the very same arguments count.
-    const TOOLS: &str = "sleep tail cat env docker podman ssh socat nc agetty getty systemd systemctl sudo su runuser flock timeout watch tmux screen start-stop-daemon";
-    let Some(command) = q.command(pid) else {
-        return false;
-    };
-    let (args, wanted): (Vec<&[u8]>, Vec<&[u8]>) = (
-        command.args().collect(),
-        exec.args.iter().skip(1).map(Text::bytes).collect(),
-    );
-    let name = file_name(exec.path.bytes());
-    let (is_tool, is_interpreter) = (
-        TOOLS.split(' ').any(|tool| tool.as_bytes() == name),
-        is_host_of_programs(name),
-    );
-    let has_same_arguments = args.len() > wanted.len()
-        && args.ends_with(&wanted)
-        && args.len() <= wanted.len() + 2
-        && (args.len() == wanted.len() + 1 || is_host_of_programs(args[0]));
-    let mentions_it = is_interpreter
-        || crate::text::contains(command.raw.bytes(), name)
-        || q.host
-            .stat(pid)
-            .is_some_and(|stat| name.starts_with(stat.name.bytes()));
-    if !mentions_it
-        || !has_same_arguments && (is_tool || unit.is_instance())
-        || is_interpreter && wanted.is_empty()
-    {
-        return false;
-    }
-    // Another service may run the same program in its own right, as a second instance.
-    let is_supervised = matches!(q.role(pid), Role::Main | Role::Control | Role::Worker);
-    let is_sibling = q.host.process(pid).is_some_and(|process| {
-        process.unit.manager != unit.manager && unit.manager.uid().is_some()
-            || process.unit.is_instance() && is_supervised
-    });
-    if is_sibling
-        || is_supervised && !has_same_arguments
-        || !q.runs_command(pid, exec)
-        || q.survives_by_design(pid).is_some()
-    {
-        return false;
-    }
-    let namespace = |pid| q.signal_state(pid).map(|context| context.pid_namespace);
-    let is_a_client = !has_same_arguments
-        && q.host
-            .stat(pid)
-            .is_some_and(|stat| stat.terminal != 0 && q.host.age(stat) < Duration::from_secs(5));
-    namespace(pid) == namespace(1) && !is_a_client
 }

@@ -1,21 +1,30 @@
-//! `check`: what is wrong with a host or a unit. Each family of findings has a file.
+//! What is wrong with a host, a unit or a plan. `finding` is the type, `fixes` the commands that it suggests, and each
+//! family has a file. `forecast` weighs a simulation's effects, and `check` here gathers the rest.
 
 mod daemons;
 mod directives;
 pub mod finding;
+pub mod fixes;
+pub mod forecast;
 mod generations;
+pub mod hazards;
+pub mod inside;
+mod jobs;
 pub mod orphans;
 mod restart;
+mod starts;
 mod timers;
 mod upgrades;
+mod victims;
 
 use rustc_hash::FxHashSet;
 
 use crate::host::{Manager, State, UnitId, UnitKind};
 use crate::query::Inquiry;
-use finding::{Code, Finding, Severity, systemctl};
+use finding::{Code, Finding, Severity};
+use fixes::systemctl;
 
-pub use generations::{leftovers, running_elsewhere};
+pub use generations::leftovers;
 
 pub fn check(q: &Inquiry, only: Option<&UnitId>) -> Vec<Finding> {
     let findings = match only {

@@ -1,10 +1,13 @@
 //! Each orphan and leftover tree, with its fate.
 
-use crate::forecast::{self, Action, Fate, Scenario};
+use crate::forecast::fate::FateKind;
+use crate::forecast::scenario::{Action, Event, WhatIf};
+use crate::forecast::simulate;
 use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
 use crate::query::roles::{Member, Role};
 use crate::query::strays::How;
+use crate::wording::role::explain_role;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Orphan {
@@ -12,34 +15,36 @@ pub struct Orphan {
     pub role: Role,
     pub how: How,
     pub evidence: Vec<String>,
-    pub fate: Fate,
+    pub fate: FateKind,
 }
 
-impl Inquiry<'_> {
-    /// A scope cannot be restarted, so its orphans' fate is that of a stop.
-    pub fn orphans_of(&self, unit: &UnitId) -> Vec<Orphan> {
-        let roots = self.stray_roots(unit);
-        if roots.is_empty() {
-            return Vec::new();
-        }
-        let forecast =
-            forecast::forecast(self, &Scenario::new(unit.clone(), Action::usual_for(unit)));
-        let describe = |root: Member| {
-            let (how, signs) = self.how_started(root.pid);
-            let evidence = self
-                .explain_role(&root)
-                .into_iter()
-                .chain(signs.into_iter().map(String::from))
-                .collect();
-            Orphan {
-                pid: root.pid,
-                role: root.role,
-                how,
-                evidence,
-                fate: forecast.fate_of(root.pid),
-            }
-        };
-        roots.into_iter().map(describe).collect()
+/// A scope cannot be restarted, so its orphans' fate is that of a stop.
+pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
+    let roots = q.stray_roots(unit);
+    if roots.is_empty() {
+        return Vec::new();
+    }
+    let effects = simulate(
+        q,
+        &[Event::Job(unit.clone(), Action::usual_for(unit))],
+        &WhatIf::default(),
+    );
+    roots
+        .iter()
+        .map(|root| describe(q, root, effects.processes.fate_of(root.pid)))
+        .collect()
+}
+
+fn describe(q: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
+    let (how, signs) = q.how_started(root.pid);
+    let mut evidence = explain_role(q, root);
+    evidence.extend(signs.into_iter().map(String::from));
+    Orphan {
+        pid: root.pid,
+        role: root.role,
+        how,
+        evidence,
+        fate,
     }
 }
 
@@ -48,7 +53,7 @@ pub fn all(q: &Inquiry) -> Vec<Orphan> {
     let mut orphans: Vec<Orphan> = q
         .listed_units()
         .into_iter()
-        .flat_map(|unit| q.orphans_of(unit))
+        .flat_map(|unit| of(q, unit))
         .collect();
     orphans.sort_by_key(|orphan| orphan.fate);
     orphans

@@ -3,48 +3,52 @@
 use rustc_hash::FxHashSet;
 
 use super::finding::{Code, Finding};
-use crate::forecast::obstacles::{self, Aftermath};
-use crate::forecast::signalling::{Conditions, stop_of};
-use crate::forecast::{self, Action, Scenario, warnings};
-use crate::host::{StopSettings, UnitId};
+use super::forecast::Forecast;
+use super::{directives, starts, victims};
+use crate::forecast::scenario::{Action, WhatIf};
+use crate::forecast::start::{self, Aftermath};
+use crate::forecast::stop::{self, Circumstances};
+use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 
+/// This runs for every service on the host, so it plays the unit's own stop and not the whole simulation.
 pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
-    let nobody = FxHashSet::default();
-    let is_running = q.state(unit).is_some_and(|state| !state.has_stopped());
     if !is_named && q.host.members(unit).is_empty() {
         return Vec::new();
     }
-    let conditions = Conditions {
-        is_restart: true,
-        kill_mode: None,
-        moved: &nobody,
-        is_thorough: false,
-    };
-    let Some(stop) = stop_of(q, unit, &conditions) else {
+    let what_if = &WhatIf::default();
+    let Some(stop) = stop::play(
+        q,
+        unit,
+        &Circumstances {
+            is_restart: true,
+            what_if,
+            is_thorough: false,
+        },
+    ) else {
         return Vec::new();
     };
-    let targeted: FxHashSet<_> = stop
+    let targeted: FxHashSet<Pid> = stop
         .treatments
         .iter()
         .filter(|found| found.is_targeted())
         .map(|found| found.pid)
         .collect();
-    let victims = warnings::victims_in(q, unit, |pid| targeted.contains(&pid));
+    let victims = victims::within(q, unit, |pid| targeted.contains(&pid));
     let mut findings = Vec::new();
     if !victims.is_empty() {
         let mut finding =
-            warnings::kills_orphans(q, unit, &victims, &format!("A stop or restart of {unit}"));
+            victims::kills_orphans(q, unit, &victims, &format!("A stop or restart of {unit}"));
         finding
             .evidence
-            .extend(super::directives::kill_mode_source(q, unit));
+            .extend(directives::kill_mode_source(q, unit));
         findings.push(finding);
     }
     // Conditions that keep a one-off job from running twice are no fault.
-    let is_daemon = unit.kind() == crate::host::UnitKind::Service
-        && q.stop_settings(unit).is_some_and(StopSettings::is_daemon);
-    if is_daemon && (is_running || is_named || !q.host.members(unit).is_empty()) {
-        let dead = stop
+    if unit.kind() == UnitKind::Service
+        && q.stop_settings(unit).is_some_and(StopSettings::is_daemon)
+    {
+        let dead = &stop
             .treatments
             .iter()
             .filter(|found| found.dies())
@@ -52,22 +56,20 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
             .collect();
         let after = Aftermath {
             stop: Some(&stop),
-            dead: &dead,
-            moved: &nobody,
-            kill_mode: None,
+            dead,
+            what_if,
             is_restart: true,
             is_imminent: is_named,
         };
-        findings.extend(obstacles::examine(q, unit, &after).findings);
+        findings.extend(starts::of(q, unit, &start::examine(q, unit, &after)));
     }
     if is_named {
-        let forecast = forecast::forecast(q, &Scenario::new(unit.clone(), Action::usual_for(unit)));
-        findings.extend(forecast.findings.into_iter().filter(|found| {
-            matches!(
-                found.code,
-                Code::PackageManagerInside | Code::CallerInside | Code::HostAction
-            )
-        }));
+        let forecast = Forecast::of_job(q, unit, Action::usual_for(unit));
+        findings.extend(forecast.into_findings(&[
+            Code::PackageManagerInside,
+            Code::CallerInside,
+            Code::HostAction,
+        ]));
     }
     findings
 }

@@ -1,6 +1,7 @@
 //! An active timer looks healthy whatever happens to its runs.
 
-use super::finding::{Code, Finding, journal_of, systemctl_on};
+use super::finding::{Code, Finding};
+use super::fixes::{journal_of, systemctl_on};
 use crate::host::{ActiveState, SubState, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::words;

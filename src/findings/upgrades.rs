@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::finding::{Code, Finding, argv};
-use crate::forecast::{self, Action, Scenario, warnings};
+use super::finding::{Code, Finding};
+use super::fixes::argv;
+use super::forecast::Forecast;
+use crate::forecast::scenario::Action;
 use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
@@ -61,10 +63,9 @@ pub fn package_managers(q: &Inquiry) -> Vec<Finding> {
     let forecasts = units
         .into_iter()
         .filter(|unit| !is_for_upgrading(unit))
-        .map(|unit| forecast::forecast(q, &Scenario::new(unit.clone(), Action::Restart)));
+        .map(|unit| Forecast::of_job(q, unit, Action::Restart));
     forecasts
-        .flat_map(|forecast| forecast.findings)
-        .filter(|finding| finding.code == Code::PackageManagerInside)
+        .flat_map(|forecast| forecast.into_findings(&[Code::PackageManagerInside]))
         .collect()
 }
 
@@ -77,17 +78,11 @@ pub fn caller(q: &Inquiry) -> Vec<Finding> {
         .into_iter()
         .flat_map(|caller| q.optional(|| daemons_above(q, caller).collect::<Vec<_>>()))
         .collect();
-    let inside = |unit: &UnitId| {
-        q.optional(|| {
-            warnings::caller(
-                q,
-                &forecast::forecast(q, &Scenario::new(unit.clone(), Action::Restart)),
-            )
-        })
-    };
-    units
+    let forecasts = units
         .into_iter()
-        .filter_map(inside)
+        .map(|unit| q.optional(|| Forecast::of_job(q, unit, Action::Restart)));
+    forecasts
+        .flat_map(|forecast| forecast.into_findings(&[Code::CallerInside]))
         .map(Finding::only_info)
         .collect()
 }

@@ -136,3 +136,10 @@ pub enum Preserve {
     Yes,
     Restart,
 }
+
+impl KillMode {
+    /// Whether a stop ends more than the main and control processes.
+    pub fn reaches_the_cgroup(self) -> bool {
+        matches!(self, Self::ControlGroup | Self::Mixed)
+    }
+}

@@ -18,10 +18,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use strum::Display;
+use strum::{Display, IntoEnumIterator};
 
 use crate::text::{Text, words};
-use strum::IntoEnumIterator;
 
 pub use behaviour::Behaviour;
 pub use fact::{Fact, ReadError};

@@ -46,6 +46,11 @@ impl State {
         )
     }
 
+    /// ExecStop runs only from `running` or `exited`.
+    pub fn runs_exec_stop(&self) -> bool {
+        self.active == ActiveState::Active
+    }
+
     /// Its last run is over, so a stop signals nobody.
     pub fn has_stopped(&self) -> bool {
         self.active.is_down() || self.awaits_auto_restart()
@@ -322,4 +327,10 @@ pub struct Trigger {
     pub period: Option<Duration>,
     /// A path unit's watches whose test holds for as long as the path stays.
     pub standing_watches: Vec<Condition>,
+}
+
+impl std::fmt::Display for Account {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}={}", self.key, self.name)
+    }
 }

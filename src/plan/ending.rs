@@ -7,7 +7,9 @@ use rustc_hash::FxHashSet;
 use super::Work;
 use crate::findings;
 use crate::findings::finding::{Code, Finding};
-use crate::forecast::warnings;
+use crate::findings::forecast::Forecast;
+use crate::findings::inside::package_manager_inside;
+use crate::forecast::scenario::Action;
 use crate::host::{Behaviour, Pid, ProcessId, Signal, UnitId};
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
@@ -29,9 +31,9 @@ fn ids(q: &Inquiry, pids: impl IntoIterator<Item = Pid>) -> Vec<ProcessId> {
     let others = pids
         .into_iter()
         .filter(|pid| seen.insert(*pid) && Some(*pid) != q.host.machine.caller);
-    others
-        .filter_map(|pid| (q.program(pid), q.host.process(pid)?.id()).1)
-        .collect()
+    let ids: Vec<ProcessId> = others.filter_map(|pid| q.host.process(pid)?.id()).collect();
+    q.prefetch_names(ids.iter().map(|id| id.pid));
+    ids
 }
 
 fn package_manager_among(q: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
@@ -40,7 +42,7 @@ fn package_manager_among(q: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
         .map(|id| id.pid)
         .filter(|pid| q.is_package_manager(*pid))
         .collect();
-    warnings::package_manager_inside(q, &q.host.process(*pids.first()?)?.unit, &pids, "This")
+    package_manager_inside(q, &q.host.process(*pids.first()?)?.unit, &pids, "This")
 }
 
 pub fn reap(
@@ -179,15 +181,8 @@ pub fn signal(
                 .pids([pid])
                 .advice("Look at the unit's stop forecast first."),
         );
-        let stop = crate::forecast::forecast(
-            q,
-            &crate::forecast::Scenario::new(unit.clone(), crate::forecast::Action::Stop),
-        );
-        warnings.extend(
-            stop.findings
-                .into_iter()
-                .filter(|found| matches!(found.code, Code::RestartKillsOrphans | Code::HostAction)),
-        );
+        let stop = Forecast::of_job(q, unit, Action::Stop);
+        warnings.extend(stop.into_findings(&[Code::RestartKillsOrphans, Code::HostAction]));
     }
     (Work::Signal(signal, recipients), warnings)
 }

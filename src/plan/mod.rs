@@ -1,6 +1,8 @@
 //! An action as a value: planned here, then shown, confirmed, planned again and only then carried out.
 
+mod drains;
 mod ending;
+mod hazards;
 mod moving;
 mod result;
 pub mod service_file;
@@ -9,10 +11,14 @@ mod undoing;
 use std::collections::BTreeSet;
 
 use crate::findings::finding::{self, Code, Finding, Severity};
-use crate::forecast::{self, Action, Forecast, Scenario, warnings};
+use crate::findings::forecast::{Forecast, incomplete};
+use crate::forecast::effects::Named;
+use crate::forecast::fate::FateKind;
+use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::host::{Life, Manager, Pid, ProcessId, Signal, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
+use crate::wording::job::would_refuse;
 
 pub use ending::Reap;
 pub use moving::{Drain, MoveOptions, NewScope};
@@ -62,6 +68,17 @@ pub enum Request {
     },
 }
 
+impl Request {
+    fn unit(&self) -> Option<&UnitId> {
+        match self {
+            Self::Job { unit, .. } | Self::Reap { unit, .. } | Self::Undo { scope: unit } => {
+                Some(unit)
+            }
+            Self::Move { .. } | Self::Signal { .. } => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
     Move(Vec<NewScope>),
@@ -103,31 +120,65 @@ impl Plan {
 }
 
 pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
-    let (work, mut findings) = match request {
+    let ((work, mut findings), gap) = match request {
         Request::Move { targets, options } => {
             let scopes = moving::scopes(q, &check_all(q, targets)?, options)?;
-            let hazards = moving::hazards(q, &scopes, options.drain);
-            (
-                Work::Move(moving::with_drains(q, scopes, options.drain)),
-                hazards,
-            )
+            let scopes = if options.drain {
+                drains::add(q, scopes)
+            } else {
+                scopes
+            };
+            // A move ends nobody, so only what could make it critical has to be known.
+            let (left_behind, missing) = q.watch(|| hazards::of_leaving_cgroups(q, &scopes));
+            let found = [hazards::of_later_stops(q, &scopes), left_behind].concat();
+            ((Work::Move(scopes), found), missing.deciding)
         }
-        Request::Undo { scope } => undoing::plan(q, scope)?,
+        Request::Undo { scope } => (undoing::plan(q, scope)?, None),
         Request::Job {
             unit,
             action,
             rescue,
             drain,
-        } => job(q, Scenario::new(unit.clone(), *action), *rescue, *drain)?,
+        } => {
+            let (planned, missing) =
+                q.watch(|| job(q, &Event::Job(unit.clone(), *action), *rescue, *drain));
+            let (forecast, rescues, findings) = planned?;
+            let has_unknown_fates = forecast
+                .effects
+                .processes
+                .with_fate(FateKind::Unknown)
+                .next()
+                .is_some();
+            let gap = missing
+                .deciding
+                .or(missing.any.filter(|_| has_unknown_fates));
+            (
+                (
+                    Work::Job {
+                        forecast: Box::new(forecast),
+                        rescues,
+                    },
+                    findings,
+                ),
+                gap,
+            )
+        }
         Request::Reap { unit, targets, all } => {
-            ending::reap(q, unit, &check_all(q, targets)?, *all)?
+            let named = check_all(q, targets)?;
+            let (planned, missing) = q.watch(|| ending::reap(q, unit, &named, *all));
+            (planned?, missing.deciding)
         }
         Request::Signal {
             targets,
             signal,
             whole_tree,
-        } => ending::signal(q, &check_all(q, targets)?, *signal, *whole_tree),
+        } => {
+            let targets = check_all(q, targets)?;
+            let (planned, missing) = q.watch(|| ending::signal(q, &targets, *signal, *whole_tree));
+            (planned, missing.deciding)
+        }
     };
+    findings.extend(gap.map(|gap| incomplete(request.unit(), &gap)));
     finding::sort(&mut findings);
     let essence = essence(q, &work, &findings);
     Ok(Plan {
@@ -190,75 +241,65 @@ pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessI
     }
 }
 
+/// The forecast is that of the host as the rescues leave it.
 fn job(
     q: &Inquiry,
-    mut scenario: Scenario,
+    event: &Event,
     rescue: bool,
     drain: bool,
-) -> Result<(Work, Vec<Finding>), Refusal> {
-    let mut forecast = forecast::forecast(q, &scenario);
-    let victims: Vec<ProcessId> = if rescue {
-        warnings::victims(q, &forecast)
+) -> Result<(Forecast, Vec<NewScope>, Vec<Finding>), Refusal> {
+    let as_it_is = Forecast::of(q, event.clone(), &WhatIf::default());
+    let victims = as_it_is.victims.iter().filter(|_| rescue);
+    let victims: Vec<ProcessId> = victims
+        .filter_map(|pid| q.host.process(*pid)?.id())
+        .collect();
+    if victims.is_empty() {
+        let findings = as_it_is.findings.clone();
+        return Ok((as_it_is, Vec::new(), findings));
+    }
+    let rescues = moving::scopes(q, &victims, &MoveOptions::default())?;
+    let rescues = if drain {
+        drains::add(q, rescues)
     } else {
-        Vec::new()
-    }
-    .into_iter()
-    .filter_map(|pid| q.host.process(pid)?.id())
-    .collect();
-    let (mut rescues, mut hazards) = (Vec::new(), Vec::new());
-    if !victims.is_empty() {
-        rescues = moving::with_drains(
-            q,
-            moving::scopes(q, &victims, &MoveOptions::default())?,
-            drain,
-        );
-        scenario.moved = rescues.iter().flat_map(NewScope::pids).collect();
-        scenario.drains = drain;
-        forecast = forecast::forecast(q, &scenario);
-        // The forecast has the ties already, for this very action.
-        hazards = moving::hazards(q, &rescues, drain);
-        hazards.retain(|hazard| {
-            matches!(
-                hazard.code,
-                Code::LimitsDropped
-                    | Code::FiltersDropped
-                    | Code::ParentInUnit
-                    | Code::NamespaceEnds
-            )
-        });
-    }
-    let findings = [forecast.findings.clone(), hazards].concat();
-    Ok((
-        Work::Job {
-            forecast: Box::new(forecast),
-            rescues,
-        },
-        findings,
-    ))
+        rescues
+    };
+    let forecast = Forecast::of(q, event.clone(), &moving::afterwards(&rescues));
+    // The forecast has the ties already, for this very action.
+    let mut further = hazards::of_later_stops(q, &rescues);
+    further.retain(|hazard| {
+        matches!(hazard.code, Code::ParentInUnit | Code::NamespaceEnds)
+            && !forecast.has(hazard.code)
+    });
+    let findings = [
+        forecast.findings.clone(),
+        further,
+        hazards::of_leaving_cgroups(q, &rescues),
+    ]
+    .concat();
+    Ok((forecast, rescues, findings))
 }
 
 fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
+    if let Work::Job { forecast, .. } = work
+        && let Some(why) = would_refuse(&forecast.named, forecast.named.unit.short())
+    {
+        return Some(Refusal::new(ErrorCode::Refused, why));
+    }
     let uid = q.host.machine.reader_uid;
     let owns = |ids: &[ProcessId]| {
         ids.iter()
             .all(|id| q.host.stat(id.pid).is_some_and(|stat| stat.uid == uid))
     };
     let (is_allowed, what) = match work {
-        Work::Job { forecast, .. } if forecast.refusal.is_some() => {
-            return Some(Refusal::new(
-                ErrorCode::Refused,
-                forecast.verdict.trim_end_matches('.'),
-            ));
-        }
-        Work::Job { forecast, .. } if forecast.is_blind => {
+        Work::Job { forecast, .. } if forecast.effects.is_blind() => {
             return Some(Refusal::new(
                 ErrorCode::NoForecast,
                 "there is no forecast to act on, since systemd's state could not be read",
             ));
         }
         Work::Job { forecast, rescues } if rescues.is_empty() => (
-            forecast.unit.manager == Manager::User(uid),
-            format!("a {} of {}", forecast.action, forecast.unit),
+            forecast.named.unit.manager == Manager::User(uid),
+            format!("a {} of {}", forecast.named.action, forecast.named.unit),
         ),
         Work::Job { .. } | Work::Move(_) | Work::Undo(_) => (false, "moving a process".into()),
         Work::Reap(reap) => (owns(&reap.ending), "ending another user's process".into()),
@@ -289,25 +330,31 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
         Work::Move(scopes) => lines.extend(roots(scopes)),
         Work::Undo(undo) => lines.extend(undo.origins.iter().map(|origin| format!("{origin:?}"))),
         Work::Job { forecast, rescues } => {
-            let run = q.run(&forecast.unit).map(|run| run.started_at).filter(|_| {
-                q.history(&forecast.unit)
-                    .is_none_or(|history| history.restarts.unwrap_or(0) == 0)
-            });
-            lines.insert(format!(
-                "{:?} {:?} {} {run:?}",
-                forecast.kill_mode, forecast.refusal, forecast.comes_back
-            ));
+            let run = q
+                .run(&forecast.named.unit)
+                .map(|run| run.started_at)
+                .filter(|_| {
+                    q.history(&forecast.named.unit)
+                        .is_none_or(|history| history.restarts.unwrap_or(0) == 0)
+                });
+            let Named {
+                kill_mode,
+                rejection,
+                comes_back,
+                ..
+            } = &forecast.named;
+            lines.insert(format!("{kill_mode:?} {rejection:?} {comes_back} {run:?}"));
             lines.extend(
                 forecast
-                    .units
-                    .iter()
-                    .map(|other| format!("{} {}", other.unit, other.effect)),
+                    .effects
+                    .other_units()
+                    .map(|other| format!("{} {}", other.unit, other.effect())),
             );
-            let strays = forecast.processes.iter().filter(|outcome| {
+            let strays = forecast.effects.processes.all().iter().filter(|outcome| {
                 q.member(outcome.pid)
                     .is_some_and(|member| member.is_stray_root())
             });
-            lines.extend(strays.map(|outcome| format!("{} {}", outcome.pid, outcome.fate)));
+            lines.extend(strays.map(|outcome| format!("{} {}", outcome.pid, outcome.fate.kind())));
             lines.extend(roots(rescues));
         }
         Work::Reap(reap) => lines.extend(reap.roots.iter().map(|root| format!("{root:?}"))),

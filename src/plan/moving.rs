@@ -1,12 +1,13 @@
-//! Which processes go into which new scope, and what the move does not help against.
+//! Which processes go into which new scope.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use crate::findings::finding::{Code, Finding};
-use crate::forecast::{self, Action, Fate, Forecast, Scenario, warnings};
-use crate::host::{Exec, Manager, Pid, PipeEnd, ProcessId, Restart, UnitId, UnitKind};
+use crate::forecast::effects::Effects;
+use crate::forecast::scenario::{Action, Event, WhatIf};
+use crate::forecast::simulate;
+use crate::host::{Manager, Pid, PipeEnd, ProcessId, UnitId};
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{escape, words};
@@ -145,10 +146,11 @@ pub fn scopes(
             );
         }
     }
-    scopes
-        .iter()
-        .flat_map(|scope| scope.pids().chain(scope.staying.iter().copied()))
-        .for_each(|pid| drop(q.program(pid)));
+    q.prefetch_names(
+        scopes
+            .iter()
+            .flat_map(|scope| scope.pids().chain(scope.staying.iter().copied())),
+    );
     Ok(scopes)
 }
 
@@ -203,7 +205,10 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
 }
 
 /// For each unit that is left, the processes that leave it.
-fn departures<'s>(q: &Inquiry<'s>, scopes: &[NewScope]) -> BTreeMap<&'s UnitId, Vec<Pid>> {
+pub(super) fn departures<'s>(
+    q: &Inquiry<'s>,
+    scopes: &[NewScope],
+) -> BTreeMap<&'s UnitId, Vec<Pid>> {
     let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
     for process in scopes
         .iter()
@@ -215,218 +220,25 @@ fn departures<'s>(q: &Inquiry<'s>, scopes: &[NewScope]) -> BTreeMap<&'s UnitId, 
     by_unit
 }
 
-/// The old unit's stop, as it would go after the move.
-fn stop_after(q: &Inquiry, unit: &UnitId, scopes: &[NewScope], drains: bool) -> Forecast {
-    let scenario = Scenario {
+/// The host as these moves leave it. Only a pipe that really gets a drain counts as drained.
+pub(super) fn afterwards(scopes: &[NewScope]) -> WhatIf {
+    WhatIf {
+        kill_mode: None,
         moved: scopes.iter().flat_map(NewScope::pids).collect(),
-        drains,
-        ..Scenario::new(unit.clone(), Action::Stop)
-    };
-    let whole = forecast::forecast(q, &scenario);
-    // A unit that refuses a manual stop still stops with the host, or with what it requires.
-    if whole.refusal.is_some() {
-        forecast::forecast(
-            q,
-            &Scenario {
-                only_this_unit: true,
-                ..scenario
-            },
-        )
-    } else {
-        whole
-    }
-}
-
-pub fn with_drains(q: &Inquiry, mut scopes: Vec<NewScope>, is_wanted: bool) -> Vec<NewScope> {
-    let id = |pid: Pid| q.host.process(pid)?.id();
-    let forecasts: Vec<Forecast> = departures(q, &scopes)
-        .into_keys()
-        .filter(|_| is_wanted)
-        .map(|unit| stop_after(q, unit, &scopes, false))
-        .collect();
-    let mut seen = FxHashSet::default();
-    for scope in &mut scopes {
-        for writer in scope.members.clone() {
-            let pipes = forecasts
-                .iter()
-                .filter_map(|forecast| forecast.outcome(writer.pid))
-                .flat_map(|outcome| &outcome.risks)
-                .filter_map(|risk| risk.pipe.as_ref());
-            for (pipe, readers) in pipes.filter(|(pipe, _)| seen.insert(pipe.key)) {
-                scope.drains.push(Drain {
-                    writer,
-                    pipe: pipe.clone(),
-                    readers: readers.iter().copied().filter_map(id).collect(),
-                });
-            }
-        }
-    }
-    scopes
-}
-
-pub fn hazards(q: &Inquiry, scopes: &[NewScope], drains: bool) -> Vec<Finding> {
-    let mut hazards = Vec::new();
-    for (unit, pids) in departures(q, scopes) {
-        let forecast = stop_after(q, unit, scopes, drains);
-        let outcomes = || pids.iter().filter_map(|pid| forecast.outcome(*pid));
-        hazards.extend(warnings::hazards(q, outcomes(), unit));
-        hazards.extend(
-            forecast
-                .findings
-                .iter()
-                .filter(|found| {
-                    found.code == Code::RemovedIpc
-                        && found.pids.iter().any(|pid| pids.contains(pid))
-                })
-                .cloned(),
-        );
-        if let Some(doomed) = outcomes().find(|outcome| outcome.fate == Fate::Dies) {
-            let message = format!(
-                "{} still dies with {unit}: {}.",
-                q.label(doomed.pid),
-                doomed.reason
-            );
-            hazards.push(
-                Finding::new(Code::NamespaceEnds, unit, message)
-                    .pids([doomed.pid])
-                    .advice("Move the first process of that namespace instead."),
-            );
-        }
-        if hazards
+        drained: scopes
             .iter()
-            .all(|hazard| hazard.code != Code::StopCommand)
-        {
-            hazards.extend(later_stop_command(q, unit, &pids));
-        }
-        hazards.extend(parent_stays(q, unit, &pids));
-        hazards.extend(unit_ends(q, unit, &pids));
-        hazards.extend(cgroup_settings(q, unit, &pids));
+            .flat_map(|scope| &scope.drains)
+            .map(|drain| drain.pipe.key)
+            .collect(),
     }
-    hazards
 }
 
-/// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
-fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let settings = (unit.kind() == UnitKind::Service)
-        .then(|| q.stop_settings(unit))
-        .flatten()?;
-    let before_start = forecast::start_half::killing_commands(q, unit);
-    let commands = [
-        &settings.exec_stop[..],
-        &settings.exec_stop_post,
-        &before_start,
-    ]
-    .concat();
-    (!commands.is_empty()).then(|| {
-        let message = format!(
-            "{unit} runs {} when it next stops or starts, which may kill {}.",
-            Exec::line_of(&commands),
-            q.labels(pids)
-        );
-        Finding::new(Code::StopCommand, unit, message)
-            .pids(pids.iter().copied())
-            .advice("Read that command before then.")
-    })
-}
-
-fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let leaving: FxHashSet<Pid> = pids.iter().copied().collect();
-    let stays = |parent: &Pid| {
-        !leaving.contains(parent)
-            && !q.is_service_manager(*parent)
-            && q.tree(unit).get(*parent).is_some()
-    };
-    let (child, parent) = pids
-        .iter()
-        .find_map(|pid| Some((*pid, q.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?)))?;
-    let message = format!(
-        "The parent of {}, {}, stays in {unit} and may kill it on its way out.",
-        q.label(child),
-        q.label(parent)
-    );
-    let finding = Finding::new(Code::ParentInUnit, unit, message).evidence([
-        "A parent-death signal or a kill of the process group cannot be seen from outside."
-            .to_owned(),
-    ]);
-    Some(finding.pids([child]).advice(
-        "Move the parent too if you can, or start the process again under a unit of its own.",
-    ))
-}
-
-fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let is_emptied = pids.len() == q.tree(unit).members.len()
-        && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
-    if !is_emptied || q.state(unit)?.has_stopped() || q.stop_settings(unit)?.remain_after_exit {
-        return None;
+/// The stop of a unit that they leave.
+pub(super) fn later_stop(q: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Effects {
+    let whole = simulate(q, &[Event::Job(unit.clone(), Action::Stop)], what_if);
+    if whole.named.iter().all(|named| named.rejection.is_none()) {
+        return whole;
     }
-    let message = format!("{unit} has no main process and would be left empty, so it ends.");
-    let restarts = (q.stop_settings(unit)?.restart == Restart::Always)
-        .then(|| "With Restart=always, systemd then starts a second copy.".to_owned());
-    Some(
-        Finding::new(Code::UnitStops, unit, message)
-            .pids(pids.iter().copied())
-            .evidence(restarts)
-            .advice("If this process is the unit's own daemon, leave it there."),
-    )
-}
-
-/// The unit's own, and those of the slices and the manager that it is in.
-fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
-    let mut holders = vec![unit.clone()];
-    holders.extend(unit.manager.service());
-    let mut next = 0;
-    while let Some(inner) = holders.get(next).cloned() {
-        let slices = q
-            .dependencies(&inner)
-            .into_iter()
-            .flat_map(|dependencies| {
-                dependencies.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants])
-            })
-            .map(|(_, other)| other);
-        let is_left = |slice: &&UnitId| {
-            slice.kind() == UnitKind::Slice
-                && !["-.slice", "system.slice"].contains(&slice.name())
-                && !holders.contains(slice)
-        };
-        holders.extend(slices.filter(is_left).cloned().collect::<Vec<_>>());
-        next += 1;
-    }
-    let mut hazards = Vec::new();
-    for (holder, limits) in holders
-        .iter()
-        .filter_map(|holder| Some((holder, q.limits(holder)?)))
-    {
-        if !limits.resources.is_empty() {
-            let message = format!(
-                "{} leaves {} of {holder} behind.",
-                q.labels(pids),
-                words::list(&limits.resources)
-            );
-            hazards.push(
-                Finding::new(Code::LimitsDropped, unit, message)
-                    .pids(pids.iter().copied())
-                    .advice("Afterwards, give the scope limits of its own with `systemctl set-property --runtime`."),
-            );
-        }
-        if !limits.filters.is_empty() {
-            let filters: Vec<&str> = limits
-                .filters
-                .iter()
-                .map(|filter| filter.keyword().trim_end_matches('='))
-                .collect();
-            let message = format!(
-                "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
-                q.labels(pids),
-                escape(words::list(&filters).as_bytes())
-            );
-            hazards.push(
-                Finding::new(Code::FiltersDropped, unit, message)
-                    .pids(pids.iter().copied())
-                    .advice(
-                        "Go ahead only if you trust this process with the network and devices.",
-                    ),
-            );
-        }
-    }
-    hazards
+    // A unit that refuses a manual stop still stops with the host, or with what it requires.
+    simulate(q, &[Event::StopAlone(unit.clone())], what_if)
 }

@@ -5,7 +5,7 @@ use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
 use super::roles::{Member, Tree};
-use crate::host::{ActiveState, KillMode, Manager, State, SubState, UnitId, UnitKind};
+use crate::host::{ActiveState, KillMode, Manager, Pid, State, SubState, UnitId, UnitKind};
 use crate::text::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
@@ -84,6 +84,32 @@ impl<'h> Inquiry<'h> {
                     .any(|other| is_below(&other.id) && !other.members.is_empty())
     }
 
+    pub fn loaded_kill_mode(&self, unit: &UnitId) -> Option<KillMode> {
+        unit.kind()
+            .has_kill_mode()
+            .then(|| self.run(unit)?.kill_mode)?
+    }
+
+    /// Whether it has a run that a stop would end. False if that is unknown.
+    pub fn is_running(&self, unit: &UnitId) -> bool {
+        self.state(unit).is_some_and(|state| !state.has_stopped())
+    }
+
+    /// The processes in the unit's cgroup subtree, which for a user's manager includes all of that user's units.
+    pub fn cgroup_members(&self, unit: &UnitId) -> Vec<Pid> {
+        let mut pids = self.host.members(unit).to_vec();
+        if let Some(manager) = unit.runs_manager() {
+            let inner = self
+                .host
+                .units
+                .values()
+                .filter(|inner| inner.id.manager == manager);
+            pids.extend(inner.flat_map(|inner| &inner.members));
+            pids.sort_unstable();
+        }
+        pids
+    }
+
     pub fn view(&self, id: &UnitId) -> UnitView {
         let tree = self.tree(id);
         let activity = match self.state(id).map(|state| state.active) {
@@ -101,9 +127,7 @@ impl<'h> Inquiry<'h> {
             Some(_) => Activity::Exited,
         };
         let is_loaded = self.state(id).is_some_and(State::exists);
-        let kill_mode = (is_loaded && id.kind().has_kill_mode())
-            .then(|| self.run(id)?.kill_mode)
-            .flatten();
+        let kill_mode = is_loaded.then(|| self.loaded_kill_mode(id)).flatten();
         let schedule = matches!(activity, Activity::Scheduled | Activity::Failed)
             .then(|| self.schedule(id))
             .flatten();

@@ -47,6 +47,13 @@ pub struct Remembered<T> {
     unreported: RefCell<FxHashSet<Gap>>,
 }
 
+impl<T> Remembered<T> {
+    /// For what holds whatever its gaps would have added.
+    pub fn peek(&self) -> &T {
+        &self.value
+    }
+}
+
 impl Inquiry<'_> {
     pub fn note(&self, gap: &Gap) {
         let mut ledger = self.ledger.borrow_mut();
@@ -120,6 +127,12 @@ impl Inquiry<'_> {
     }
 
     pub fn recall<T>(&self, remembered: &Remembered<T>) -> Rc<T> {
+        self.require(remembered);
+        Rc::clone(&remembered.value)
+    }
+
+    /// Runs into its gaps.
+    pub fn require<T>(&self, remembered: &Remembered<T>) {
         let demand = self.ledger.borrow().demand;
         if remembered.missing.any.is_some() && demand != Demand::Nothing {
             let Missing { any, deciding } = &remembered.missing;
@@ -134,7 +147,6 @@ impl Inquiry<'_> {
                 remembered.unreported.take();
             }
         }
-        Rc::clone(&remembered.value)
     }
 
     pub(super) fn cached<K: Clone + Eq + std::hash::Hash, T>(

@@ -7,6 +7,7 @@ mod check;
 mod gap;
 mod holders;
 mod inquiry;
+pub mod instances;
 pub mod names;
 pub mod programs;
 mod refusal;

@@ -8,7 +8,6 @@ use strum::{Display, IntoStaticStr};
 use super::Inquiry;
 use super::inquiry::Leaders;
 use crate::host::{Manager, Pid, Run, Stat, UnitId, UnitKind};
-use crate::text::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -341,79 +340,6 @@ impl<'h> Inquiry<'h> {
             {
                 (root.role, root.basis) = (Role::Leftover, basis);
             }
-        }
-    }
-
-    /// The evidence for a member's role, in sentences.
-    pub fn explain_role(&self, member: &Member) -> Vec<String> {
-        let Some(process) = self.host.process(member.pid) else {
-            return Vec::new();
-        };
-        let unit = &process.unit;
-        let run = self.host.unit(unit).and_then(|unit| unit.run.get());
-        let unrelated = || {
-            let main = run
-                .and_then(|run| run.main)
-                .map(|main| format!(" {}", self.label(main)))
-                .unwrap_or_default();
-            format!(
-                "It is in the cgroup of {unit}, but does not descend from the main process{main}."
-            )
-        };
-        match member.basis {
-            Basis::NamedBySystemd => {
-                let led = self.led_by(member.pid).map_or(unit, |(led, _)| led);
-                vec![format!(
-                    "systemd names it the {} process of {led}.",
-                    member.role
-                )]
-            }
-            Basis::DescendsFrom(head) => {
-                vec![format!(
-                    "It descends from {}, whose role is {}.",
-                    self.label(head),
-                    self.role(head)
-                )]
-            }
-            Basis::UnitHasStopped => vec![format!(
-                "{unit} has stopped, and it is still in that cgroup."
-            )],
-            Basis::OtherInvocation => vec![format!(
-                "Its INVOCATION_ID is not that of the current run of {unit}."
-            )],
-            Basis::SameInvocation => vec![
-                unrelated(),
-                "Its INVOCATION_ID is that of the current run.".into(),
-            ],
-            Basis::StartedDuringRun => {
-                vec![unrelated(), "It started during the current run.".into()]
-            }
-            Basis::StartedBeforeRun => {
-                let lead = run.zip(process.stat.get()).map_or(0, |(run, stat)| {
-                    run.started_at.saturating_sub(self.host.started_at(stat))
-                });
-                vec![format!(
-                    "It started {} before the current run of {unit}.",
-                    words::span(std::time::Duration::from_micros(lead))
-                )]
-            }
-            Basis::SharesSessionWith(old) => {
-                vec![format!(
-                    "It shares a session with {}, of an earlier run.",
-                    self.label(old)
-                )]
-            }
-            Basis::SharesJournalWith(old) => {
-                vec![format!(
-                    "It writes to the same journal stream as {}, of an earlier run.",
-                    self.label(old)
-                )]
-            }
-            Basis::Reparented => vec![format!(
-                "Its parent has gone, and it is still in the login session {unit}."
-            )],
-            Basis::NoMainProcess => vec![format!("{unit} has no main process to compare it with.")],
-            Basis::ManagerSilent => vec![format!("It or the state of {unit} could not be read.")],
         }
     }
 }

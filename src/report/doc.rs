@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::findings::finding::Severity;
-use crate::forecast::Fate;
+use crate::forecast::fate::FateKind;
 use crate::query::roles::Role;
 use crate::text::{escape, is_unprintable};
 
@@ -25,12 +25,12 @@ pub enum Tone {
     Accent,
 }
 
-impl From<Fate> for Tone {
-    fn from(fate: Fate) -> Self {
+impl From<FateKind> for Tone {
+    fn from(fate: FateKind) -> Self {
         match fate {
-            Fate::Dies => Self::Bad,
-            Fate::AtRisk | Fate::Unknown => Self::Warn,
-            Fate::Survives => Self::Good,
+            FateKind::Dies => Self::Bad,
+            FateKind::AtRisk | FateKind::Unknown => Self::Warn,
+            FateKind::Survives => Self::Good,
         }
     }
 }

@@ -1,130 +1,163 @@
 //! A forecast as text. The verdict comes first.
 
-use std::time::Duration;
+use strum::IntoEnumIterator;
 
 use super::doc::{Doc, Line, Tone, cell, labelled, line, plain, table};
 use crate::findings::finding::Severity;
-use crate::forecast::{Action, ComesBack, Comparison, Fate, Forecast, OtherUnit, Outcome};
-use crate::host::Host;
+use crate::findings::forecast::Forecast;
+use crate::forecast::affected::{AffectedUnit, Reach};
+use crate::forecast::comes_back::ComesBack;
+use crate::forecast::duration::StopTime;
+use crate::forecast::effects::{Effects, Named};
+use crate::forecast::fate::{Fate, Outcome};
+use crate::forecast::scenario::Action;
+use crate::host::{Host, KillMode, UnitId};
+use crate::query::Inquiry;
 use crate::text::words;
+use crate::wording;
+use crate::wording::fate::reason;
+use crate::wording::stop::Moment;
 
-pub fn heading(forecast: &Forecast) -> Line {
-    let heading = line(
-        Tone::Strong,
-        format_args!("{} {}", forecast.title(), forecast.unit),
-    );
-    let what_if = forecast
-        .instead_of
-        .map(|loaded| format!(" (what if; {loaded} is loaded)"))
-        .unwrap_or_default();
-    forecast
-        .kill_mode
-        .into_iter()
-        .fold(heading, |heading, mode| {
-            heading
-                .add(Tone::Dim, " · ")
-                .add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
-        })
+pub fn title(action: Action) -> &'static str {
+    match action {
+        Action::Restart => "Restart",
+        Action::Stop => "Stop",
+    }
 }
 
-pub fn verdict(forecast: &Forecast) -> Line {
-    let is_open = forecast.is_blind
-        || forecast
-            .processes
+pub fn heading(forecast: &Forecast) -> Line {
+    let Named {
+        unit,
+        action,
+        kill_mode,
+        instead_of,
+        ..
+    } = &forecast.named;
+    let heading = line(Tone::Strong, format_args!("{} {unit}", title(*action)));
+    let Some(mode) = kill_mode else {
+        return heading;
+    };
+    let what_if = instead_of
+        .map(|loaded| format!(" (what if; {loaded} is loaded)"))
+        .unwrap_or_default();
+    heading
+        .add(Tone::Dim, " · ")
+        .add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
+}
+
+fn verdict(host: &Host, forecast: &Forecast) -> Line {
+    let Effects {
+        affected,
+        processes,
+        ..
+    } = &forecast.effects;
+    let is_open = affected.reach != Reach::Whole
+        || processes
+            .all()
             .iter()
-            .any(|outcome| matches!(outcome.fate, Fate::AtRisk | Fate::Unknown));
+            .any(|outcome| matches!(outcome.fate, Fate::AtRisk(..) | Fate::Unknown(_)));
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
         Some(Severity::Warning) => Tone::Warn,
         _ if is_open => Tone::Warn,
         _ => Tone::Strong,
     };
-    line(tone, &forecast.verdict)
+    line(tone, super::verdict::sentence(host, forecast))
 }
 
-fn timeline(forecast: &Forecast) -> Doc {
-    let step = |(index, step): (usize, &crate::forecast::Step)| {
-        let when = match index
-            .checked_sub(1)
-            .map(|before| forecast.timeline[before].at)
-        {
-            Some(before) if before == step.at => "then".into(),
-            _ if step.at == Duration::ZERO => "now".into(),
-            _ => format!("+{}", words::span(step.at)),
+/// The named unit's stop.
+pub fn moments(host: &Host, forecast: &Forecast) -> Vec<Moment> {
+    forecast
+        .stop()
+        .map(|stop| wording::stop::timeline(host, stop))
+        .unwrap_or_default()
+}
+
+fn timeline(host: &Host, forecast: &Forecast) -> Doc {
+    let (mut doc, mut before) = (Doc::new(), None);
+    for Moment { at, what } in moments(host, forecast) {
+        let when = match before.replace(at) {
+            Some(before) if before == at => "then".into(),
+            _ if at.is_zero() => "now".into(),
+            _ => format!("+{}", words::span(at)),
         };
-        labelled(format_args!("  {when:<6} "), &step.what)
-    };
-    forecast.timeline.iter().enumerate().map(step).collect()
+        doc.push(labelled(format_args!("  {when:<6} "), what));
+    }
+    doc
 }
 
-fn duration(forecast: &Forecast) -> Line {
-    let least = if forecast.at_least.is_zero() {
+fn duration(effects: &Effects) -> Line {
+    let StopTime { at_least, at_most } = effects.stop_time;
+    let least = if at_least.is_zero() {
         "no waiting".into()
     } else {
-        words::span(forecast.at_least)
+        words::span(at_least)
     };
-    let takes = match forecast.at_most {
-        Some(most) if most == forecast.at_least => least,
+    let takes = match at_most {
+        Some(most) if most == at_least => least,
         Some(most) => format!("{least} at best, {} at worst", words::span(most)),
+        None if effects.affected.reach != Reach::Whole => {
+            format!("{least} at best, unknown at worst")
+        }
         None => format!("{least} at best, without limit at worst"),
     };
     labelled("Stop takes: ", takes)
 }
 
-fn comes_back(forecast: &Forecast) -> Line {
-    let tone = match (forecast.comes_back, forecast.action) {
-        (ComesBack::Yes, Action::Restart) => Tone::Good,
-        (ComesBack::No, Action::Restart) => Tone::Bad,
-        (ComesBack::No, Action::Stop) => Tone::Plain,
-        _ => Tone::Warn,
+fn comes_back(named: &Named) -> Line {
+    let tone = match (&named.comes_back, named.action) {
+        (ComesBack::Yes(_), Action::Restart) => Tone::Good,
+        (ComesBack::No(_), Action::Restart) => Tone::Bad,
+        (ComesBack::No(_), Action::Stop) => Tone::Plain,
+        (ComesBack::Yes(_), Action::Stop) | (ComesBack::OnDemand(_) | ComesBack::Unknown(_), _) => {
+            Tone::Warn
+        }
     };
-    let because = if forecast.comes_back_because.is_empty() {
-        String::new()
-    } else {
-        format!(", {}", forecast.comes_back_because)
+    labelled("Comes back: ", "").add(tone, &named.comes_back)
+}
+
+fn other_units(effects: &Effects) -> Line {
+    let names: Vec<&str> = effects
+        .other_units()
+        .map(|other| other.unit.short())
+        .collect();
+    let (tone, text) = match (&effects.affected.reach, names.is_empty()) {
+        (Reach::Whole, true) => (Tone::Plain, "none".into()),
+        (Reach::Whole, false) => (Tone::Warn, words::list(&names)),
+        (Reach::Partial(_) | Reach::Unknown, true) => (Tone::Warn, "unknown".into()),
+        (Reach::Partial(_) | Reach::Unknown, false) => {
+            (Tone::Warn, format!("at least {}", words::list(&names)))
+        }
     };
-    labelled("Comes back: ", "")
-        .add(tone, forecast.comes_back)
-        .add(Tone::Plain, because)
+    labelled("Other units: ", "").add(tone, text)
 }
 
 /// What fits a pane.
-pub fn summary(forecast: &Forecast) -> Doc {
-    let mut doc = vec![verdict(forecast)];
-    if forecast.is_blind || forecast.refusal.is_some() {
+pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
+    let Forecast { named, effects, .. } = forecast;
+    let mut doc = vec![verdict(host, forecast)];
+    if effects.is_blind() || named.rejection.is_some() {
         return doc;
     }
-    doc.extend(timeline(forecast));
-    let others: Vec<&str> = forecast
-        .units
-        .iter()
-        .map(|other| other.unit.short())
-        .collect();
-    let others = labelled("Other units: ", "").add(
-        if others.is_empty() {
-            Tone::Plain
-        } else {
-            Tone::Warn
-        },
-        if others.is_empty() {
-            "none".into()
-        } else {
-            words::list(&others)
-        },
-    );
-    if forecast.units.is_empty() && forecast.comes_back_because.is_empty() {
-        doc.push(comes_back(forecast).add(Tone::Plain, "   ").then(others));
-    } else {
-        doc.extend([comes_back(forecast), others]);
+    doc.extend(timeline(host, forecast));
+    let (returns, others) = (comes_back(named), other_units(effects));
+    match wording::start::comes_back_because(host, named) {
+        Some(because) => doc.extend([
+            returns.add(Tone::Plain, format_args!(", {because}")),
+            others,
+        ]),
+        None if effects.other_units().next().is_some() => doc.extend([returns, others]),
+        None => doc.push(returns.add(Tone::Plain, "   ").then(others)),
     }
-    doc.push(duration(forecast));
+    doc.push(duration(effects));
     doc
 }
 
 pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
-    let has_strangers = forecast.processes.iter().any(|outcome| {
+    let listed = forecast.effects.processes.all();
+    let has_strangers = listed.iter().any(|outcome| {
         host.process(outcome.pid)
-            .is_some_and(|process| process.unit != forecast.unit)
+            .is_some_and(|process| process.unit != forecast.named.unit)
     });
     let row = |outcome: &Outcome| {
         let mut row = vec![
@@ -143,7 +176,7 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
         }));
         row.extend([
             cell(outcome.role, outcome.role),
-            cell(outcome.fate, outcome.fate),
+            cell(outcome.fate.kind(), outcome.fate.kind()),
             cell(Tone::Plain, ""),
         ]);
         row
@@ -153,41 +186,46 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     } else {
         &[">PID", "PROGRAM", "ROLE", "FATE", "WHY"]
     };
-    let mut rows = table(headings, forecast.processes.iter().map(row).collect(), 2, 2).into_iter();
-    let header = rows.next().filter(|_| !forecast.processes.is_empty());
+    let mut rows = table(headings, listed.iter().map(row).collect(), 2, 2).into_iter();
+    let header = rows.next().filter(|_| !listed.is_empty());
     // The reason wraps, since it is the point.
     header
         .into_iter()
         .chain(
-            rows.zip(&forecast.processes)
-                .map(|(row, outcome)| row.hanging().add(Tone::Plain, &outcome.reason)),
+            rows.zip(listed)
+                .map(|(row, outcome)| row.hanging().add(Tone::Plain, reason(host, outcome))),
         )
         .collect()
 }
 
-fn other_unit(other: &OtherUnit) -> Line {
+fn other_unit(host: &Host, other: &AffectedUnit) -> Line {
     let mode = other
         .kill_mode
         .map(|mode| format!(" (KillMode={mode})"))
         .unwrap_or_default();
     plain("  ")
-        .add(Tone::Warn, format_args!("{:<8}", other.effect))
+        .add(Tone::Warn, format_args!("{:<8}", other.effect()))
         .hanging()
         .add(Tone::Strong, &other.unit)
-        .add(Tone::Plain, format_args!("{mode}: {}", other.because))
+        .add(
+            Tone::Plain,
+            format_args!("{mode}: {}", wording::start::other_unit(host, other)),
+        )
 }
 
 /// The units and processes, without the summary or the findings.
 pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
-    let mut doc: Doc = forecast
-        .may_delay
-        .iter()
-        .map(|cause| plain(format_args!("The stop takes longer {cause}.")))
+    let delay = forecast
+        .stop()
+        .and_then(|stop| wording::stop::may_delay(host, stop));
+    let mut doc =
+        Doc::from_iter(delay.map(|cause| plain(format_args!("The stop takes longer {cause}."))));
+    let units = forecast
+        .effects
+        .other_units()
+        .map(|other| other_unit(host, other))
         .collect();
-    for part in [
-        forecast.units.iter().map(other_unit).collect(),
-        processes(host, forecast),
-    ] {
+    for part in [units, processes(host, forecast)] {
         doc.extend((!part.is_empty()).then(|| plain("")));
         doc.extend(part);
     }
@@ -197,35 +235,47 @@ pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
 pub fn whole(host: &Host, forecast: &Forecast) -> Doc {
     [
         vec![heading(forecast)],
-        summary(forecast),
+        summary(host, forecast),
         particulars(host, forecast),
         super::findings::all(&forecast.findings),
     ]
     .concat()
 }
 
-pub fn comparison(modes: &[Comparison]) -> Doc {
+/// The same job under each KillMode.
+pub fn kill_modes(q: &Inquiry, unit: &UnitId, action: Action) -> Doc {
     let mut doc = Doc::new();
-    for Comparison {
-        mode,
-        forecast,
-        cost,
-    } in modes
-    {
-        let loaded = if forecast.instead_of.is_none() {
+    for mode in KillMode::iter() {
+        let forecast = Forecast::under_kill_mode(q, unit, action, Some(mode));
+        let loaded = if forecast.named.instead_of.is_none() {
             "  (loaded)"
         } else {
             ""
         };
+        let heading = line(Tone::Strong, format_args!("KillMode={mode}")).add(Tone::Accent, loaded);
         doc.push(
-            line(Tone::Strong, format_args!("KillMode={mode}"))
-                .add(Tone::Accent, loaded)
+            heading
                 .add(Tone::Plain, "  ")
-                .then(verdict(forecast)),
+                .then(verdict(q.host, &forecast)),
         );
-        doc.extend(timeline(forecast));
-        doc.extend([plain("  ").hanging().add(Tone::Dim, cost), plain("")]);
+        doc.extend(timeline(q.host, &forecast));
+        doc.extend([plain("  ").hanging().add(Tone::Dim, cost(mode)), plain("")]);
     }
     doc.pop();
     doc
+}
+
+fn cost(mode: KillMode) -> &'static str {
+    match mode {
+        KillMode::ControlGroup => {
+            "Leaves nothing behind, and ends every daemon that the unit started."
+        }
+        KillMode::Mixed => "Ends those daemons too, with SIGKILL and no time to save anything.",
+        KillMode::Process => {
+            "Saves the daemons, and breeds leftovers: old workers pile up and can hold the port."
+        }
+        KillMode::None => {
+            "Leaves even the main process, so each restart adds an instance. systemd deprecates it."
+        }
+    }
 }

@@ -3,14 +3,17 @@
 use serde_json::{Map, Value, json};
 
 use crate::findings::finding::Finding;
+use crate::findings::forecast::Forecast;
 use crate::findings::orphans::Orphan;
-use crate::forecast::Forecast;
+use crate::forecast::affected::AffectedUnit;
+use crate::forecast::fate::Outcome;
 use crate::host::{Host, Pid, UnitId};
 use crate::plan::{NewScope, Plan, Report, Work};
 use crate::query::activity::UnitView;
 use crate::query::roles::Role;
 use crate::query::{Refusal, Unread};
 use crate::text::{Text, unicode};
+use crate::wording;
 
 const SCHEMA: u32 = 1;
 
@@ -104,38 +107,50 @@ pub fn findings(findings: &[Finding]) -> Value {
     findings.iter().map(finding).collect()
 }
 
-pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
-    let processes = forecast.processes.iter().map(|outcome| {
-        let signals: Vec<String> = outcome.signals.iter().map(ToString::to_string).collect();
-        merged(
-            process(host, outcome.pid, outcome.role),
-            json!({ "fate": word(outcome.fate), "signals": signals, "reason": outcome.reason }),
-        )
+fn outcome(host: &Host, outcome: &Outcome) -> Value {
+    let signals: Vec<String> = outcome.signals.iter().map(ToString::to_string).collect();
+    let fate = json!({
+        "fate": word(outcome.fate.kind()),
+        "signals": signals,
+        "reason": wording::fate::reason(host, outcome),
+        "cause": wording::fate::cause_code(&outcome.fate),
     });
-    let units = forecast.units.iter().map(|other| {
-        json!({
-            "name": other.unit.name(),
-            "manager_uid": other.unit.manager.uid(),
-            "effect": word(other.effect),
-            "certain": other.is_certain,
-            "because": other.because,
-            "kill_mode": other.kill_mode.map(word),
-        })
-    });
-    let known = |seconds: f64| (!forecast.is_blind).then_some(seconds);
+    merged(process(host, outcome.pid, outcome.role), fate)
+}
+
+fn other_unit(host: &Host, other: &AffectedUnit) -> Value {
     json!({
-        "unit": forecast.unit.name(),
-        "manager_uid": forecast.unit.manager.uid(),
-        "action": word(forecast.action),
-        "kill_mode": forecast.kill_mode.map(word),
-        "verdict": forecast.verdict,
-        "refused": (!forecast.is_blind).then_some(forecast.refusal.is_some()),
-        "processes": processes.collect::<Value>(),
-        "units": units.collect::<Value>(),
-        "timeline": forecast.timeline.iter().map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what })).collect::<Value>(),
-        "stop_seconds": { "at_least": known(forecast.at_least.as_secs_f64()), "at_most": forecast.at_most.map(|most| most.as_secs_f64()) },
-        "comes_back": word(forecast.comes_back),
-        "comes_back_because": Some(&forecast.comes_back_because).filter(|because| !because.is_empty()),
+        "name": other.unit.name(),
+        "manager_uid": other.unit.manager.uid(),
+        "effect": word(other.effect()),
+        "certain": other.is_certain(),
+        "because": wording::start::other_unit(host, other),
+        "kill_mode": other.kill_mode.map(word),
+    })
+}
+
+pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
+    let Forecast { named, effects, .. } = forecast;
+    let is_known = !effects.is_blind();
+    let moments = super::forecast::moments(host, forecast).into_iter();
+    let timeline =
+        moments.map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what }));
+    json!({
+        "unit": named.unit.name(),
+        "manager_uid": named.unit.manager.uid(),
+        "action": word(named.action),
+        "kill_mode": named.kill_mode.map(word),
+        "verdict": super::verdict::sentence(host, forecast),
+        "refused": is_known.then_some(named.rejection.is_some()),
+        "processes": effects.processes.all().iter().map(|one| outcome(host, one)).collect::<Value>(),
+        "units": effects.other_units().map(|other| other_unit(host, other)).collect::<Value>(),
+        "timeline": timeline.collect::<Value>(),
+        "stop_seconds": {
+            "at_least": is_known.then_some(effects.stop_time.at_least.as_secs_f64()),
+            "at_most": effects.stop_time.at_most.map(|most| most.as_secs_f64()),
+        },
+        "comes_back": word(&named.comes_back),
+        "comes_back_because": wording::start::comes_back_because(host, named),
         "findings": findings(&forecast.findings),
     })
 }

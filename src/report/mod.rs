@@ -8,3 +8,4 @@ pub mod plan;
 pub mod process;
 pub mod terminal;
 pub mod units;
+mod verdict;

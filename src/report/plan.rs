@@ -70,7 +70,7 @@ pub fn title(plan: &Plan) -> &'static str {
     match &plan.work {
         Work::Move(_) => "Move",
         Work::Undo(_) => "Undo",
-        Work::Job { forecast, .. } => forecast.title(),
+        Work::Job { forecast, .. } => forecast::title(forecast.named.action),
         Work::Reap(_) => "Reap",
         Work::Signal(..) => "Signal",
     }
@@ -126,7 +126,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 [
                     head,
                     vec![forecast::heading(expected)],
-                    forecast::summary(expected),
+                    forecast::summary(host, expected),
                 ]
                 .concat(),
                 forecast::particulars(host, expected),

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use super::doc::{Doc, Line, Tone, labelled, line, plain};
-use crate::forecast::Forecast;
+use crate::findings::forecast::Forecast;
 use crate::host::program::{Runs, runs};
 use crate::host::{Host, Pid, ReadError, Stat};
 use crate::query::Inquiry;
 use crate::text::{escape, file_name, words};
+use crate::wording::fate::reason;
+use crate::wording::role::explain_role;
 
 const DEEPEST_INDENT: u32 = 8;
 
@@ -157,19 +159,18 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
                 Tone::Plain,
                 how.map(|how| format!(", {how}")).unwrap_or_default(),
             );
-        let evidence = q
-            .explain_role(&member)
+        let evidence = explain_role(q, &member)
             .into_iter()
             .chain(signs.into_iter().flatten().map(String::from));
         doc.extend([role, row("", evidence.collect::<Vec<_>>().join(" "))]);
     }
     if let Some((forecast, outcome)) =
-        forecast.and_then(|forecast| Some((forecast, forecast.outcome(pid)?)))
+        forecast.and_then(|forecast| Some((forecast, forecast.effects.processes.get(pid)?)))
     {
         doc.push(
-            row(&format!("On {}", forecast.action), String::new())
-                .add(outcome.fate.into(), outcome.fate)
-                .add(Tone::Plain, format_args!(": {}", outcome.reason)),
+            row(&format!("On {}", forecast.named.action), String::new())
+                .add(outcome.fate.kind().into(), outcome.fate.kind())
+                .add(Tone::Plain, format_args!(": {}", reason(host, outcome))),
         );
     }
     let ancestors: Vec<String> = host

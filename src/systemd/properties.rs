@@ -1,12 +1,12 @@
 //! Property values, and typed access to them. A property that this systemd lacks is `None`.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use zbus::Variant;
 
 use crate::host::{Exec, Signal};
 use crate::text::Text;
-use std::str::FromStr;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {

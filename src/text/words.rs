@@ -20,9 +20,14 @@ pub fn list_of(total: usize, items: impl Iterator<Item = String>) -> String {
     if total > shown.len() {
         shown.push(format!("{} more", total - shown.len()));
     }
-    match shown.split_last() {
+    every(&shown)
+}
+
+/// "a, b, c, d and e", however many there are.
+pub fn every(items: &[String]) -> String {
+    match items.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
-        _ => shown.concat(),
+        _ => items.concat(),
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::dialog::Dialog;
 use super::view_model::{Focus, Stray, UnitRow, ViewModel};
 use crate::findings::finding::{Code, Finding};
+use crate::findings::forecast::Forecast;
 use crate::host::{Pid, ProcessId, UnitId};
 use crate::query::roles::Member;
 use crate::report::doc::Tone;
@@ -324,7 +325,7 @@ impl App {
     }
 
     /// Only if it is about what is selected now: another unit's fates must never show, even for a frame.
-    pub fn forecast(&self) -> Option<&crate::forecast::Forecast> {
+    pub fn forecast(&self) -> Option<&Forecast> {
         let closeup = &self.model.closeup;
         closeup.forecast.as_ref().filter(|_| {
             closeup.focus.unit == self.unit.key && closeup.focus.shows_stop == self.shows_stop

@@ -5,7 +5,7 @@ use super::dialog::Content;
 use super::keys::Intent;
 use super::update::Effect;
 use crate::findings::finding::Code;
-use crate::forecast::Action;
+use crate::forecast::scenario::Action;
 use crate::host::Pid;
 use crate::plan::{MoveOptions, Request, Target};
 use crate::report::doc::Tone;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::findings::finding::{Code, Finding, Severity};
-use crate::forecast::{self, Action, Fate, Forecast, Scenario};
+use crate::findings::forecast::Forecast;
+use crate::forecast::fate::FateKind;
+use crate::forecast::scenario::Action;
 use crate::host::{Host, KillMode, Pid, UnitId, UnitKind};
 use crate::plan::service_file;
 use crate::query::activity::{Activity, UnitView};
@@ -39,14 +41,15 @@ pub struct Focus {
 }
 
 impl Focus {
-    pub fn scenario(&self) -> Option<Scenario> {
+    /// The job whose forecast is shown.
+    pub fn job(&self) -> Option<(UnitId, Action)> {
         let unit = self.unit.clone()?;
         let action = if self.shows_stop {
             Action::Stop
         } else {
             Action::usual_for(&unit)
         };
-        Some(Scenario::new(unit, action))
+        Some((unit, action))
     }
 }
 
@@ -98,7 +101,7 @@ pub struct Marks {
 pub struct Closeup {
     pub focus: Focus,
     pub forecast: Option<Forecast>,
-    pub fates: FxHashMap<Pid, Fate>,
+    pub fates: FxHashMap<Pid, FateKind>,
     pub details: Doc,
     pub page: Doc,
 }
@@ -241,10 +244,10 @@ pub fn overview(
 }
 
 pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
-    let scenario = focus.scenario();
-    let forecast = scenario
+    let job = focus.job();
+    let forecast = job
         .as_ref()
-        .map(|scenario| forecast::forecast(q, scenario));
+        .map(|(unit, action)| Forecast::of_job(q, unit, *action));
     // The rest of the screen has its own way to say "unknown".
     q.optional(|| {
         for pid in focus.unit.iter().flat_map(|unit| q.host.members(unit)) {
@@ -256,14 +259,14 @@ pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
         let fates = focus
             .orphan_units
             .iter()
-            .flat_map(|unit| q.orphans_of(unit))
+            .flat_map(|unit| crate::findings::orphans::of(q, unit))
             .map(|orphan| (orphan.pid, orphan.fate))
             .collect();
-        let page = match (focus.page, &forecast, &scenario) {
+        let page = match (focus.page, &forecast, &job) {
             (Some(Page::Details(pid)), ..) => process::details(q, pid, forecast.as_ref()),
             (Some(Page::Forecast), Some(forecast), _) => report::forecast::whole(q.host, forecast),
-            (Some(Page::KillModes), _, Some(scenario)) if scenario.unit.kind().has_kill_mode() => {
-                report::forecast::comparison(&forecast::compare_kill_modes(q, scenario))
+            (Some(Page::KillModes), _, Some((unit, action))) if unit.kind().has_kill_mode() => {
+                report::forecast::kill_modes(q, unit, *action)
             }
             (Some(Page::KillModes), ..) => vec![plain("This kind of unit has no KillMode.")],
             (Some(Page::UnitFile(pid)), ..) => match service_file::service_file(q, pid, None) {

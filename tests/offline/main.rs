@@ -1,4 +1,4 @@
-//! Tests that need no root: on recorded hosts, and on hosts constructed from them.
+//! Tests that need no root: on recorded hosts, and on built ones.
 #![allow(clippy::unwrap_used)]
 
 mod commands;
@@ -31,6 +31,19 @@ fn run(arguments: &str) -> (i32, String, String) {
     let [text, errors] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), text, errors)
+}
+
+/// Reads a snapshot that has been edited. The format wants two keys first.
+fn load(mut document: serde_json::Value) -> Result<Host, unitscope::snapshot::SnapshotError> {
+    let fields = document.as_object_mut().unwrap();
+    fields.retain(|name, _| name != "format" && name != "version");
+    unitscope::snapshot::read(
+        format!(
+            "{{\"format\":\"unitscope-snapshot\",\"version\":1,{}",
+            &document.to_string()[1..]
+        )
+        .as_bytes(),
+    )
 }
 
 fn unit(name: &str) -> UnitId {

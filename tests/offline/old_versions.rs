@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use unitscope::forecast::{Action, ComesBack, Fate, Forecast, Scenario, forecast};
+use unitscope::findings::forecast::Forecast;
+use unitscope::forecast::comes_back::{Absence, ComesBack};
+use unitscope::forecast::fate::FateKind;
+use unitscope::forecast::scenario::Action;
+use unitscope::forecast::start::Obstacle;
 use unitscope::host::{Edge, Fact, Host, KillMode, Layout, Manager, Signal, StopSettings};
 use unitscope::source::ask_without_reading;
 
@@ -32,24 +36,20 @@ fn host(release: &str, edit: impl FnOnce(&mut StopSettings)) -> Host {
 
 fn restart(host: &Host, name: &str, kill_mode: Option<KillMode>) -> Forecast {
     let answer = ask_without_reading(host, |q| {
-        forecast(
-            q,
-            &Scenario {
-                kill_mode,
-                ..Scenario::new(unit(name), Action::Restart)
-            },
-        )
+        Forecast::under_kill_mode(q, &unit(name), Action::Restart, kill_mode)
     });
     assert_eq!(answer.unread, []);
     answer.value
 }
 
-fn mongod(host: &Host, kill_mode: Option<KillMode>) -> (Fate, Vec<Signal>) {
+fn mongod(host: &Host, kill_mode: Option<KillMode>) -> (FateKind, Vec<Signal>) {
     let outcome = restart(host, AGENT, kill_mode)
-        .outcome(pid_of(host, "mongod"))
+        .effects
+        .processes
+        .get(pid_of(host, "mongod"))
         .unwrap()
         .clone();
-    (outcome.fate, outcome.signals)
+    (outcome.fate.kind(), outcome.signals)
 }
 
 #[test]
@@ -61,8 +61,8 @@ fn mixed_without_sigkill_still_kills_on_219() {
         )
     };
     // Only if the main process, which handles SIGTERM, exits before a timer fires.
-    assert_eq!(fate("219.el7"), (Fate::AtRisk, vec![Signal::KILL]));
-    assert_eq!(fate("239"), (Fate::Survives, vec![]));
+    assert_eq!(fate("219.el7"), (FateKind::AtRisk, vec![Signal::KILL]));
+    assert_eq!(fate("239"), (FateKind::Survives, vec![]));
 }
 
 #[test]
@@ -73,6 +73,8 @@ fn a_timeout_of_zero_is_none_on_219() {
             AGENT,
             None
         )
+        .effects
+        .stop_time
         .at_most,
         None
     );
@@ -86,6 +88,8 @@ fn who_waits_for_members_on_cgroup_v1() {
             AGENT,
             None,
         )
+        .effects
+        .stop_time
         .at_least
     };
     let timeout = Duration::from_secs(90);
@@ -105,7 +109,9 @@ fn a_restart_sends_sighup_at_once_before_244() {
     let second = |release| {
         let host = host(release, |settings| settings.send_sighup = true);
         restart(&host, AGENT, None)
-            .outcome(pid_of(&host, "salt-minion"))
+            .effects
+            .processes
+            .get(pid_of(&host, "salt-minion"))
             .unwrap()
             .signals[1]
     };
@@ -120,24 +126,31 @@ fn leftovers_block_the_start_only_from_242() {
             AGENT,
             None,
         )
+        .named
         .comes_back
+        .to_string()
     };
-    assert_eq!(
-        [comes_back("239"), comes_back("242")],
-        [ComesBack::Yes, ComesBack::No]
-    );
+    assert_eq!([comes_back("239"), comes_back("242")], ["yes", "no"]);
 }
 
 #[test]
 fn restarting_a_scope_kills_it_before_239() {
     let old = restart(&host("219.el7", |_| {}), "session-4.scope", None);
     assert_eq!(
-        (old.refusal, old.processes[0].fate, old.comes_back),
-        (None, Fate::Dies, ComesBack::No)
+        (
+            old.named.rejection,
+            old.effects.processes.all()[0].fate.kind()
+        ),
+        (None, FateKind::Dies)
+    );
+    assert_eq!(
+        old.named.comes_back,
+        ComesBack::No(Absence::Fails(Obstacle::NothingToStart))
     );
     assert!(
         restart(&host("239", |_| {}), "session-4.scope", None)
-            .refusal
+            .named
+            .rejection
             .is_some()
     );
 }
@@ -149,7 +162,10 @@ fn the_control_subgroup_dies_in_any_kill_mode_before_236() {
         host.unit_mut(&unit(AGENT)).subgroups = vec![(pid_of(&host, "mongod"), "control".into())];
         mongod(&host, Some(KillMode::Process)).0
     };
-    assert_eq!([fate("219.el7"), fate("239")], [Fate::Dies, Fate::Survives]);
+    assert_eq!(
+        [fate("219.el7"), fate("239")],
+        [FateKind::Dies, FateKind::Survives]
+    );
 }
 
 #[test]
@@ -169,8 +185,8 @@ fn only_upstream_219_restarts_through_an_inactive_unit() {
             );
         }
         restart(&host, AGENT, None)
-            .units
-            .iter()
+            .effects
+            .other_units()
             .any(|other| other.unit == unit("puppet.service"))
     };
     assert_eq!(

@@ -2,9 +2,11 @@
 
 use proptest::prelude::*;
 use serde_json::Value;
+use unitscope::findings::forecast::Forecast;
 use unitscope::findings::{self, orphans};
-use unitscope::forecast::{Action, Fate, Scenario, forecast};
-use unitscope::host::{Host, Layout};
+use unitscope::forecast::fate::FateKind;
+use unitscope::forecast::scenario::Action;
+use unitscope::host::{Host, KillMode, Layout};
 use unitscope::plan::service_file;
 use unitscope::report;
 use unitscope::snapshot::{self, SIZE_LIMIT};
@@ -19,15 +21,7 @@ fn refusal(bytes: &[u8]) -> String {
 fn edited(edit: impl FnOnce(&mut Value)) -> Result<Host, snapshot::SnapshotError> {
     let mut document: Value = serde_json::from_slice(FIXTURE).unwrap();
     edit(&mut document);
-    let fields = document.as_object_mut().unwrap();
-    fields.retain(|name, _| name != "format" && name != "version");
-    snapshot::read(
-        format!(
-            "{{\"format\":\"unitscope-snapshot\",\"version\":1,{}",
-            &document.to_string()[1..]
-        )
-        .as_bytes(),
-    )
+    crate::load(document)
 }
 
 #[test]
@@ -101,14 +95,17 @@ fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
             .for_each(|process| drop(process.as_object_mut().unwrap().remove("descriptors")));
     };
     let host = edited(strip).unwrap();
-    let scenario = Scenario {
-        kill_mode: Some(unitscope::host::KillMode::Process),
-        ..Scenario::new(unit("salt-minion.service"), Action::Stop)
-    };
-    let answer = ask_without_reading(&host, |q| forecast(q, &scenario));
+    let agent = unit("salt-minion.service");
+    let answer = ask_without_reading(&host, |q| {
+        Forecast::under_kill_mode(q, &agent, Action::Stop, Some(KillMode::Process))
+    });
     assert_eq!(
-        answer.value.fate_of(pid_of(&host, "solr.jar")),
-        Fate::Unknown
+        answer
+            .value
+            .effects
+            .processes
+            .fate_of(pid_of(&host, "solr.jar")),
+        FateKind::Unknown
     );
     assert!(!answer.unread.is_empty());
 }
@@ -125,10 +122,7 @@ fn ask_everything(host: &Host) -> usize {
             .collect();
         report::units::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {
-            report::forecast::whole(
-                host,
-                &forecast(q, &Scenario::new(view.id.clone(), Action::Stop)),
-            );
+            report::forecast::whole(host, &Forecast::of_job(q, &view.id, Action::Stop));
             for member in &view.members {
                 report::process::details(q, member.pid, None);
                 let _ = service_file::service_file(q, member.pid, None);

@@ -23,7 +23,11 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                 Page::KillModes => app
                     .forecast()
                     .map(|forecast| {
-                        format!("{} {} under each KillMode", forecast.title(), forecast.unit)
+                        format!(
+                            "{} {} under each KillMode",
+                            crate::report::forecast::title(forecast.named.action),
+                            forecast.named.unit
+                        )
                     })
                     .unwrap_or_default(),
                 Page::UnitFile(pid) => format!("unitscope unit-file {pid}"),

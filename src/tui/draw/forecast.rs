@@ -23,12 +23,11 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let Some(expected) = app.forecast() else {
         return;
     };
-    let mut text = forecast::summary(expected);
+    let mut text = forecast::summary(&app.model.host, expected);
     text.extend(process::unread(&app.model.unread));
-    let standing =
-        app.model.checked.findings.iter().filter(|found| {
-            found.unit.as_ref() == Some(&expected.unit) && !expected.has(found.code)
-        });
+    let standing = app.model.checked.findings.iter().filter(|found| {
+        found.unit.as_ref() == Some(&expected.named.unit) && !expected.has(found.code)
+    });
     let all: Vec<_> = expected.findings.iter().chain(standing).collect();
     if inside.height >= 14 {
         text.extend(

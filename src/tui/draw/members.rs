@@ -41,7 +41,12 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let is_wide = inside.width >= 110;
     let fate_heading = app.forecast().filter(|_| is_wide).map_or_else(
         || "FATE".to_owned(),
-        |forecast| format!("ON {}", forecast.title().to_uppercase()),
+        |forecast| {
+            format!(
+                "ON {}",
+                crate::report::forecast::title(forecast.named.action).to_uppercase()
+            )
+        },
     );
     let headings = [
         ">PID",
@@ -84,7 +89,12 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
                     cell(member.role, member.role),
                     app.forecast().map_or_else(
                         || cell(Tone::Dim, "…"),
-                        |forecast| cell(forecast.fate_of(pid), forecast.fate_of(pid)),
+                        |forecast| {
+                            cell(
+                                forecast.effects.processes.fate_of(pid),
+                                forecast.effects.processes.fate_of(pid),
+                            )
+                        },
                     ),
                     cell(
                         Tone::Plain,

@@ -1,8 +1,9 @@
-//! One unit's stop, played through systemd's state machine against what each process does with each signal.
+//! systemd's stop states, played against what each process does with each signal. Mirrors `service_enter_signal`.
 
 use std::time::Duration;
 
-use crate::host::{Behaviour, Exec, KillMode, Pid, Signal, StopSettings, TimeoutMode, UnitKind};
+use super::played::{Ending, Step, Stop, StopCommand, Treatment};
+use crate::host::{Behaviour, KillMode, Pid, Signal, StopSettings, TimeoutMode, UnitKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reaction {
@@ -35,53 +36,8 @@ pub struct Rules<'s> {
     pub kill_mode: KillMode,
     pub behaviour: Behaviour,
     pub is_restart: bool,
-    /// ExecStop runs only from `running` or `exited`.
+
     pub runs_exec_stop: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Event {
-    Command(String),
-    Signal(Vec<Signal>, Vec<Pid>),
-    /// The wait for these times out.
-    Timeout(Vec<Pid>),
-    /// Nothing ends the wait for these.
-    Hang(Vec<Pid>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Killed(Signal),
-    /// It handles the signal, and the stop waits without limit until it exits.
-    Awaited(Signal),
-    /// It handles this signal, and nothing backs that up.
-    Handles(Signal),
-    /// Whether it gets this fatal signal depends on when another process's handler exits.
-    Perhaps(Signal),
-    HangsTheStop,
-    Spared,
-}
-
-#[derive(Clone, Debug)]
-pub struct Treatment {
-    pub pid: Pid,
-    pub signals: Vec<Signal>,
-    pub ending: Ending,
-    pub handled: Option<Signal>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Stop {
-    pub treatments: Vec<Treatment>,
-    /// What happens if each handler exits at once.
-    pub timeline: Vec<(Duration, Event)>,
-    pub at_least: Duration,
-    pub at_most: Option<Duration>,
-    /// Handlers that the stop waits for.
-    pub awaited: Vec<Pid>,
-    pub ends_failed: bool,
-    pub may_fail: bool,
-    pub hangs: bool,
 }
 
 /// When a process that handles its signal exits. That cannot be seen, so each extreme is played.
@@ -100,7 +56,7 @@ enum Round {
 }
 
 #[derive(Clone, Default)]
-struct Life {
+struct Progress {
     signals: Vec<Signal>,
     handled: Option<Signal>,
     ending: Option<Ending>,
@@ -111,22 +67,22 @@ struct Play<'p> {
     subjects: &'p [Subject],
     react: &'p dyn Fn(Pid, Signal) -> Reaction,
     pace: Pace,
-    lives: Vec<Life>,
+    progress: Vec<Progress>,
     now: Duration,
     is_unbounded: bool,
-    timeline: Vec<(Duration, Event)>,
+    timeline: Vec<(Duration, Step)>,
     awaited: Vec<Pid>,
 }
 
 pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> Reaction) -> Stop {
     let [quick, late, never] = [Pace::AtOnce, Pace::JustInTime, Pace::Never].map(|pace| {
-        let lives = vec![Life::default(); subjects.len()];
+        let progress = vec![Progress::default(); subjects.len()];
         let mut play = Play {
             rules,
             subjects,
             react,
             pace,
-            lives,
+            progress,
             now: Duration::ZERO,
             is_unbounded: false,
             timeline: Vec::new(),
@@ -135,36 +91,14 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         play.run();
         play
     });
-    let treat = |(index, subject): (usize, &Subject)| {
-        let lives = [&never, &late, &quick].map(|play| &play.lives[index]);
-        let handled = lives.iter().find_map(|life| life.handled);
-        let killer = lives.iter().find_map(|life| {
-            if let Some(Ending::Killed(signal)) = life.ending {
-                Some(signal)
-            } else {
-                None
-            }
-        });
-        let ending = match (lives[0].ending, handled, killer) {
-            (Some(ending), ..) if lives.iter().all(|life| life.ending.is_some()) => ending,
-            (_, Some(signal), _) => Ending::Handles(signal),
-            (_, _, Some(signal)) => Ending::Perhaps(signal),
-            _ => Ending::Spared,
-        };
-        let worst = lives.iter().find(|life| {
-            matches!(
-                (ending, life.ending),
-                (Ending::Perhaps(_), Some(Ending::Killed(_)))
+    let treatments: Vec<Treatment> = (subjects.iter().enumerate())
+        .map(|(index, subject)| {
+            treatment(
+                subject.pid,
+                [&never, &late, &quick].map(|play| &play.progress[index]),
             )
-        });
-        Treatment {
-            pid: subject.pid,
-            signals: worst.unwrap_or(&lives[0]).signals.clone(),
-            ending,
-            handled,
-        }
-    };
-    let treatments: Vec<Treatment> = subjects.iter().enumerate().map(treat).collect();
+        })
+        .collect();
     let settings = rules.settings;
     let commands = settings.exec_stop.len() * usize::from(rules.runs_exec_stop)
         + settings.exec_stop_post.len()
@@ -179,16 +113,17 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         timeout.map(|time| time.saturating_mul(u32::try_from(extra_timeouts).unwrap_or(u32::MAX)))
     };
     let is_bounded = !(late.is_unbounded || never.is_unbounded);
-    let main_dies_badly = subjects.iter().zip(&quick.lives).any(|(subject, life)| {
+    let main_dies_badly = subjects.iter().zip(&quick.progress).any(|(subject, own)| {
         subject.part == Part::Main
-            && matches!(life.ending, Some(Ending::Killed(signal)) if !signal.is_clean_exit() || !settings.is_daemon())
+            && matches!(own.ending, Some(Ending::Killed(signal)) if !signal.is_clean_exit() || !settings.is_daemon())
     });
     let ends_failed = main_dies_badly
         || quick
             .timeline
             .iter()
-            .any(|(_, event)| matches!(event, Event::Timeout(_)));
+            .any(|(_, step)| matches!(step, Step::Timeout(_)));
     Stop {
+        kill_mode: Some(rules.kill_mode),
         at_least: quick.now,
         at_most: extra_time
             .filter(|_| is_bounded)
@@ -201,11 +136,32 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         hangs: quick
             .timeline
             .iter()
-            .any(|(_, event)| matches!(event, Event::Hang(_))),
+            .any(|(_, step)| matches!(step, Step::Hang(_))),
         ends_failed,
         treatments,
         awaited: late.awaited,
         timeline: quick.timeline,
+    }
+}
+
+/// What the three plays agree on. The first is the one in which no handler exits.
+fn treatment(pid: Pid, plays: [&Progress; 3]) -> Treatment {
+    let handled = plays.iter().find_map(|own| own.handled);
+    let killed = plays.iter().find_map(|own| match own.ending {
+        Some(Ending::Killed(signal)) => Some((signal, own)),
+        _ => None,
+    });
+    let (ending, signalled) = match (plays[0].ending, handled, killed) {
+        (Some(ending), ..) if plays.iter().all(|own| own.ending.is_some()) => (ending, plays[0]),
+        (_, Some(signal), _) => (Ending::Handles(signal), plays[0]),
+        (_, _, Some((signal, own))) => (Ending::Perhaps(signal), *own),
+        _ => (Ending::Spared, plays[0]),
+    };
+    Treatment {
+        pid,
+        signals: signalled.signals.clone(),
+        ending,
+        handled,
     }
 }
 
@@ -218,38 +174,25 @@ impl Rules<'_> {
 impl Play<'_> {
     fn run(&mut self) {
         let (rules, settings) = (self.rules, self.rules.settings);
-        if rules.unmounts() {
-            return self.timeline.push((
-                self.now,
-                Event::Command(
-                    if rules.kind == UnitKind::Mount {
-                        "umount"
-                    } else {
-                        "swapoff"
-                    }
-                    .into(),
-                ),
-            ));
+        match rules.kind {
+            UnitKind::Mount => return self.run_command(StopCommand::Umount),
+            UnitKind::Swap => return self.run_command(StopCommand::Swapoff),
+            _ => {}
         }
         if rules.runs_exec_stop && !settings.exec_stop.is_empty() {
-            self.timeline.push((
-                self.now,
-                Event::Command(format!("ExecStop={}", Exec::line_of(&settings.exec_stop))),
-            ));
+            self.run_command(StopCommand::ExecStop(settings.exec_stop.clone()));
         }
         if rules.kind == UnitKind::Service {
             self.escalate(rules.is_restart);
         }
         if !settings.exec_stop_post.is_empty() {
-            self.timeline.push((
-                self.now,
-                Event::Command(format!(
-                    "ExecStopPost={}",
-                    Exec::line_of(&settings.exec_stop_post)
-                )),
-            ));
+            self.run_command(StopCommand::ExecStopPost(settings.exec_stop_post.clone()));
         }
         self.escalate(false);
+    }
+
+    fn run_command(&mut self, command: StopCommand) {
+        self.timeline.push((self.now, Step::Command(command)));
     }
 
     /// The polite round, and whatever follows it until systemd moves on.
@@ -302,10 +245,10 @@ impl Play<'_> {
             .iter()
             .find(|subject| subject.part == Part::Main)
             .map(|subject| subject.pid);
-        let reaches_others = |event: &Event| matches!(event, Event::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
+        let reaches_others = |step: &Step| matches!(step, Step::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
         self.timeline
             .iter()
-            .filter(|(_, event)| reaches_others(event))
+            .filter(|(_, step)| reaches_others(step))
             .count()
     }
 
@@ -313,7 +256,7 @@ impl Play<'_> {
         self.subjects
             .iter()
             .enumerate()
-            .filter(|(index, _)| self.lives[*index].ending.is_none())
+            .filter(|(index, _)| self.progress[*index].ending.is_none())
     }
 
     /// Those whose exit lets systemd move on: its own children if there are any, else the whole cgroup.
@@ -359,15 +302,15 @@ impl Play<'_> {
             .map(|(index, subject)| (index, *subject))
             .collect();
         for (index, subject) in &reached {
-            let life = &mut self.lives[*index];
+            let own = &mut self.progress[*index];
             for signal in signals.iter().copied() {
-                life.signals.push(signal);
+                own.signals.push(signal);
                 match (self.react)(subject.pid, signal) {
                     Reaction::Fatal => {
-                        life.ending = Some(Ending::Killed(signal));
+                        own.ending = Some(Ending::Killed(signal));
                         break;
                     }
-                    Reaction::Handled => life.handled = life.handled.or(Some(signal)),
+                    Reaction::Handled => own.handled = own.handled.or(Some(signal)),
                     Reaction::Ignored => {}
                 }
             }
@@ -375,7 +318,7 @@ impl Play<'_> {
         if !reached.is_empty() {
             self.timeline.push((
                 self.now,
-                Event::Signal(
+                Step::Signal(
                     signals,
                     reached.iter().map(|(_, subject)| subject.pid).collect(),
                 ),
@@ -396,9 +339,9 @@ impl Play<'_> {
             let main_exit = self
                 .subjects
                 .iter()
-                .zip(&self.lives)
-                .find_map(|(subject, life)| {
-                    life.ending.filter(|ending| {
+                .zip(&self.progress)
+                .find_map(|(subject, own)| {
+                    own.ending.filter(|ending| {
                         matches!(ending, Ending::Awaited(_))
                             && !matches!(subject.part, Part::Member | Part::Control)
                     })
@@ -408,24 +351,18 @@ impl Play<'_> {
                 .copied()
                 .filter(|index| self.subjects[*index].is_worker)
             {
-                self.lives[index].ending = self.lives[index].ending.or(main_exit);
+                self.progress[index].ending = self.progress[index].ending.or(main_exit);
             }
-            // With its parent gone too, an alien main may reach systemd as its child after all.
-            let has_ended = |pid| {
-                self.subjects
-                    .iter()
-                    .zip(&self.lives)
-                    .any(|(subject, life)| subject.pid == pid && life.ending.is_some())
-            };
-            let is_adopted = |index: &usize| matches!(self.subjects[*index], Subject { pid, part: Part::AlienMain(parent), .. } if has_ended(pid) && has_ended(parent));
-            if !self.rules.settings.exits_with_cgroup && watched.iter().any(is_adopted) {
+            if !self.rules.settings.exits_with_cgroup
+                && watched.iter().any(|index| self.is_adopted_main(*index))
+            {
                 return false;
             }
         }
         let holding: Vec<usize> = watched
             .iter()
             .copied()
-            .filter(|index| self.lives[*index].ending.is_none())
+            .filter(|index| self.progress[*index].ending.is_none())
             .collect();
         // A socket unit is never told that its cgroup has emptied.
         let is_deaf = self.rules.kind == UnitKind::Socket;
@@ -439,22 +376,24 @@ impl Play<'_> {
         let all_handle = !is_deaf
             && holding
                 .iter()
-                .all(|index| self.lives[*index].handled.is_some());
+                .all(|index| self.progress[*index].handled.is_some());
         self.awaited.extend(
             holding
                 .iter()
-                .filter(|index| self.lives[**index].handled.is_some())
+                .filter(|index| self.progress[**index].handled.is_some())
                 .map(|index| self.subjects[*index].pid),
         );
         let Some(limit) = limit else {
             self.is_unbounded = true;
             self.let_handlers_exit(holding.iter().copied());
             if !all_handle {
-                self.timeline.push((self.now, Event::Hang(pids)));
+                self.timeline.push((self.now, Step::Hang(pids)));
             }
             // Someone will have to end them, and then the stop goes on to the others.
             for index in holding {
-                self.lives[index].ending.get_or_insert(Ending::HangsTheStop);
+                self.progress[index]
+                    .ending
+                    .get_or_insert(Ending::HangsTheStop);
             }
             return false;
         };
@@ -463,14 +402,32 @@ impl Play<'_> {
             self.let_handlers_exit(holding.into_iter());
             return false;
         }
-        self.timeline.push((self.now, Event::Timeout(pids)));
+        self.timeline.push((self.now, Step::Timeout(pids)));
         true
+    }
+
+    /// With its parent gone too, an alien main may reach systemd as its child after all.
+    fn is_adopted_main(&self, index: usize) -> bool {
+        let Subject {
+            pid,
+            part: Part::AlienMain(parent),
+            ..
+        } = self.subjects[index]
+        else {
+            return false;
+        };
+        [pid, parent].into_iter().all(|pid| {
+            self.subjects
+                .iter()
+                .zip(&self.progress)
+                .any(|(subject, own)| subject.pid == pid && own.ending.is_some())
+        })
     }
 
     fn let_handlers_exit(&mut self, among: impl Iterator<Item = usize>) {
         for index in among {
-            let life = &mut self.lives[index];
-            life.ending = life.ending.or(life.handled.map(Ending::Awaited));
+            let own = &mut self.progress[index];
+            own.ending = own.ending.or(own.handled.map(Ending::Awaited));
         }
     }
 }

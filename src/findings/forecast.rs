@@ -1,0 +1,128 @@
+//! One unit's stop or restart: the simulation's effects, weighed.
+
+use super::finding::{self, Code, Finding};
+use super::{hazards, inside, jobs, starts, victims};
+use crate::forecast::effects::{Effects, Named};
+use crate::forecast::scenario::{Action, Event, WhatIf};
+use crate::forecast::simulate;
+use crate::forecast::stop::Stop;
+use crate::host::{KillMode, Pid, UnitId};
+use crate::query::{Gap, Inquiry};
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forecast {
+    pub named: Named,
+    pub effects: Effects,
+    /// The roots of the orphan and leftover trees that it ends and that are worth saving.
+    pub victims: Vec<Pid>,
+    pub findings: Vec<Finding>,
+}
+
+impl Forecast {
+    pub fn of(q: &Inquiry, event: Event, what_if: &WhatIf) -> Self {
+        let effects = simulate(q, &[event], what_if);
+        let victims = victims::of(q, &effects.processes);
+        let mut forecast = Self {
+            named: effects.named[0].clone(),
+            effects,
+            victims,
+            findings: Vec::new(),
+        };
+        forecast.findings = forecast.weigh(q, what_if);
+        forecast
+    }
+
+    /// On the host as it is.
+    pub fn of_job(q: &Inquiry, unit: &UnitId, action: Action) -> Self {
+        Self::of(q, Event::Job(unit.clone(), action), &WhatIf::default())
+    }
+
+    pub fn under_kill_mode(
+        q: &Inquiry,
+        unit: &UnitId,
+        action: Action,
+        mode: Option<KillMode>,
+    ) -> Self {
+        let what_if = WhatIf {
+            kill_mode: mode.map(|mode| (unit.clone(), mode)),
+            ..WhatIf::default()
+        };
+        Self::of(q, Event::Job(unit.clone(), action), &what_if)
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.findings.iter().any(|finding| finding.code == code)
+    }
+
+    pub fn into_findings(self, codes: &[Code]) -> impl Iterator<Item = Finding> {
+        self.findings
+            .into_iter()
+            .filter(|finding| codes.contains(&finding.code))
+    }
+
+    /// The named unit's own.
+    pub fn stop(&self) -> Option<&Stop> {
+        self.effects.affected.get(&self.named.unit)?.stop.as_ref()
+    }
+
+    fn weigh(&self, q: &Inquiry, what_if: &WhatIf) -> Vec<Finding> {
+        // Every effect is named, so that a new one has to be weighed. The stop's length counts through each unit's stop.
+        let Effects {
+            affected,
+            processes,
+            lose_ipc,
+            host_actions,
+            named: _,
+            stop_time: _,
+        } = &self.effects;
+        let named = &self.named;
+        let mut findings = Vec::from_iter(jobs::refused(named));
+        findings.extend(victims::findings(q, &self.victims, named));
+        findings.extend(inside::package_managers(q, processes, named));
+        findings.extend(inside::caller(q, processes, named));
+        findings.extend(jobs::other_units(q, &self.effects, named));
+        for one in affected
+            .units()
+            .iter()
+            .filter(|one| one.unit.manager == named.unit.manager)
+        {
+            findings.extend(jobs::slow_stop(q, one));
+            findings.extend(
+                one.start
+                    .iter()
+                    .flat_map(|outlook| starts::of(q, &one.unit, outlook)),
+            );
+        }
+        findings.extend(host_actions.iter().map(jobs::host_action));
+        findings.extend(hazards::of_ties(
+            q,
+            processes.all(),
+            &what_if.moved,
+            &named.unit,
+        ));
+        findings.extend(
+            lose_ipc
+                .iter()
+                .map(|(pid, unit)| hazards::removed_ipc(q, *pid, unit)),
+        );
+        finding::sort(&mut findings);
+        findings
+    }
+}
+
+/// For an action: a missing fact may be the one that would have stopped it.
+pub fn incomplete(unit: Option<&UnitId>, gap: &Gap) -> Finding {
+    let message = format!(
+        "What this would end or break is not fully known. Unread: {}: {}.",
+        gap.what(),
+        gap.why
+    );
+    let advice = if gap.is_forbidden() {
+        "Run unitscope with sudo."
+    } else {
+        "Try again. If it stays unread, check by hand what would be lost."
+    };
+    Finding {
+        unit: unit.cloned(),
+        ..Finding::about_host(Code::ForecastIncomplete, message).advice(advice)
+    }
+}

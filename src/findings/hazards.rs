@@ -1,0 +1,107 @@
+//! The ties of the processes that systemd leaves alone. Every tie of a moved process is a hazard of the move.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use super::finding::{Code, Finding};
+use crate::forecast::fate::Outcome;
+use crate::forecast::ties::Tie;
+use crate::host::{Pid, UnitId};
+use crate::query::Inquiry;
+
+enum Hazard {
+    Always(Code),
+    /// Too common and too often harmless to fail a gate, but not once someone relies on a move.
+    IfMoved(Code),
+}
+
+fn hazard(tie: &Tie) -> Hazard {
+    match tie {
+        Tie::StopCommands(..) | Tie::StartCommands(..) => Hazard::Always(Code::StopCommand),
+        Tie::RuntimeDirectory { .. } => Hazard::Always(Code::RuntimeDirectory),
+        Tie::PrivateTmp(_) => Hazard::Always(Code::PrivateTmp),
+        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } => Hazard::Always(Code::Terminal),
+        Tie::BrokenPipe { .. } => Hazard::Always(Code::BrokenPipe),
+        Tie::InputEnds { .. } | Tie::ReadersAtRisk { .. } => Hazard::IfMoved(Code::BrokenPipe),
+        Tie::Ancestor { .. } => Hazard::IfMoved(Code::ParentInUnit),
+        Tie::OwnHandler(_) | Tie::OthersHandler(_) | Tie::UserManager(_) | Tie::NewRunEnds(..) => {
+            Hazard::IfMoved(Code::UnitStops)
+        }
+    }
+}
+
+pub(super) fn is_always_one(tie: &Tie) -> bool {
+    matches!(hazard(tie), Hazard::Always(_))
+}
+
+/// One finding for each kind of tie, over the processes that have it.
+pub fn of_ties<'o>(
+    q: &Inquiry,
+    outcomes: impl IntoIterator<Item = &'o Outcome>,
+    moved: &FxHashSet<Pid>,
+    unit: &UnitId,
+) -> Vec<Finding> {
+    let mut by_code: BTreeMap<Code, Vec<(Pid, &Tie)>> = BTreeMap::new();
+    for outcome in outcomes {
+        for tie in outcome.fate.ties() {
+            let code = match hazard(tie) {
+                Hazard::IfMoved(_) if !moved.contains(&outcome.pid) => continue,
+                Hazard::IfMoved(code) | Hazard::Always(code) => code,
+            };
+            by_code.entry(code).or_default().push((outcome.pid, tie));
+        }
+    }
+    by_code
+        .into_iter()
+        .map(|(code, ties)| describe(q, code, unit, &ties))
+        .collect()
+}
+
+fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Finding {
+    let mut sentences = ties.iter().map(|(pid, tie)| {
+        format!(
+            "{}: {}.",
+            q.label(*pid),
+            crate::wording::fate::tie(q.host, tie)
+        )
+    });
+    let mut pids: Vec<Pid> = ties.iter().map(|(pid, _)| *pid).collect();
+    pids.dedup();
+    // Those further up a pipeline are safe once its last writer is.
+    let direct: Vec<&Tie> = ties
+        .iter()
+        .map(|(_, tie)| *tie)
+        .filter(|tie| !matches!(tie, Tie::ReadersAtRisk { .. }))
+        .collect();
+    let advice = match code {
+        Code::BrokenPipe
+            if !direct.is_empty() && direct.iter().all(|tie| tie.drainable_pipe().is_some()) =>
+        {
+            "Move it with --drain (d in a plan on the screen), which keeps a reader on the pipe and sends the output to the journal."
+        }
+        Code::RuntimeDirectory => {
+            "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a unit of its own."
+        }
+        Code::StopCommand => {
+            "Read that command. If it picks processes by name or by PID file, a move does not protect them."
+        }
+        _ => {
+            "A move does not help. Restart the process under a unit of its own (`unitscope unit-file PID`)."
+        }
+    };
+    Finding::new(code, unit, sentences.next().unwrap_or_default())
+        .evidence(sentences)
+        .pids(pids)
+        .advice(advice)
+}
+
+pub fn removed_ipc(q: &Inquiry, pid: Pid, remover: &UnitId) -> Finding {
+    let message = format!(
+        "{} loses its shared memory and semaphores when {remover} stops (RemoveIPC or DynamicUser).",
+        q.label(pid)
+    );
+    Finding::new(Code::RemovedIpc, remover, message)
+        .pids([pid])
+        .advice("Restart it under a unit of its own, with a user of its own.")
+}

@@ -1,0 +1,112 @@
+//! A job that cuts off a package manager, or whoever asks for it.
+
+use super::finding::{Code, Finding};
+use super::fixes::{argv, unitscope_on};
+use super::hazards;
+use crate::forecast::effects::{Named, Outcomes};
+use crate::forecast::fate::{Fate, Outcome};
+use crate::forecast::ties::Tie;
+use crate::host::{Pid, UnitId};
+use crate::query::Inquiry;
+use crate::text::Text;
+use crate::wording::fate::reason;
+pub(super) fn package_managers(
+    q: &Inquiry,
+    processes: &Outcomes,
+    named: &Named,
+) -> Option<Finding> {
+    let mut endangered: Vec<&Outcome> = processes.all().iter().collect();
+    endangered.retain(|outcome| {
+        matches!(outcome.fate, Fate::Dies(_) | Fate::AtRisk(..))
+            && q.is_package_manager(outcome.pid)
+            && !is_only_under_sshd(q, processes, outcome)
+    });
+    let pids: Vec<Pid> = endangered.iter().map(|outcome| outcome.pid).collect();
+    let finding = package_manager_inside(
+        q,
+        &named.unit,
+        &pids,
+        &format!("A {} of {}", named.action, named.unit),
+    )?;
+    Some(finding.evidence(endangered.into_iter().map(|outcome| evidence(q, outcome))))
+}
+
+/// sshd leaves its connections alone when it ends, and every upgrade by hand descends from it.
+fn is_only_under_sshd(q: &Inquiry, processes: &Outcomes, outcome: &Outcome) -> bool {
+    let mut signalled = q
+        .host
+        .ancestors(outcome.pid)
+        .filter(|pid| processes.is_targeted(*pid))
+        .peekable();
+    !outcome.is_targeted
+        && !outcome.fate.ties().iter().any(hazards::is_always_one)
+        && signalled.peek().is_some()
+        && signalled.all(|pid| {
+            q.host
+                .stat(pid)
+                .is_some_and(|stat| stat.name.keyword() == "sshd")
+        })
+}
+
+fn evidence(q: &Inquiry, outcome: &Outcome) -> String {
+    format!("{}: {}.", q.label(outcome.pid), reason(q.host, outcome))
+}
+
+pub fn package_manager_inside(
+    q: &Inquiry,
+    unit: &UnitId,
+    pids: &[Pid],
+    cause: &str,
+) -> Option<Finding> {
+    let command: Vec<Text> = q
+        .command(*pids.first()?)
+        .into_iter()
+        .flat_map(|command| command.args().take(64))
+        .map(Text::from)
+        .collect();
+    let message = format!(
+        "{cause} would cut off {} and could leave packages half-configured.",
+        q.labels(pids)
+    );
+    Some(
+        Finding::new(Code::PackageManagerInside, unit, message)
+            .pids(pids.iter().copied())
+            .run([argv("systemd-run --unit=package-upgrade --collect --", [""; 0]), command].concat())
+            .advice("Let this run finish first, then use that line next time. With --scope it would still be the agent's child."),
+    )
+}
+
+pub(super) fn caller(q: &Inquiry, processes: &Outcomes, named: &Named) -> Option<Finding> {
+    let caller = q.host.machine.caller?;
+    let session = q.host.stat(caller)?.session;
+    let shells = q.host.ancestors(caller).take_while(|pid| {
+        q.host
+            .stat(*pid)
+            .is_some_and(|stat| stat.session == session && !q.is_service_manager(*pid))
+    });
+    let mut line = std::iter::once(caller)
+        .chain(shells)
+        .filter_map(|pid| processes.get(pid));
+    let hit = line.find(|outcome| {
+        outcome.is_targeted
+            || outcome.pid == caller && outcome.fate.ties().iter().any(cuts_off_output)
+    })?;
+    let message = format!(
+        "You are inside: a {} of {} takes down this command, its shell or its terminal.",
+        named.action, named.unit
+    );
+    Some(
+        Finding::new(Code::CallerInside, &named.unit, message)
+            .pids([hit.pid])
+            .evidence([evidence(q, hit)])
+            .run(unitscope_on(named.action.into(), &named.unit))
+            .advice("That steps out of the unit first, and records the result in the journal."),
+    )
+}
+
+fn cuts_off_output(tie: &Tie) -> bool {
+    matches!(
+        tie,
+        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } | Tie::BrokenPipe { .. }
+    )
+}

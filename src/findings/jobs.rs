@@ -1,0 +1,110 @@
+//! What a job does to units: systemd refuses it, it reaches others, it is slow, or it takes the host down.
+
+use super::finding::{Code, Finding};
+use super::fixes::systemctl_on;
+use crate::forecast::affected::AffectedUnit;
+use crate::forecast::effects::{Effects, Named};
+use crate::forecast::host_action::{ActionKey, HostAction};
+use crate::forecast::stop::Ending;
+use crate::query::Inquiry;
+use crate::text::words;
+use crate::wording::job::would_refuse;
+
+pub(super) fn refused(named: &Named) -> Option<Finding> {
+    let message = would_refuse(named, &named.unit)? + ".";
+    Some(Finding::new(Code::Refused, &named.unit, message).run(systemctl_on("status", &named.unit)))
+}
+
+pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Option<Finding> {
+    let populated: Vec<&AffectedUnit> = effects
+        .other_units()
+        .filter(|one| !q.host.members(&one.unit).is_empty())
+        .collect();
+    if populated.is_empty() {
+        return None;
+    }
+    let names: Vec<&str> = populated.iter().map(|one| one.unit.name()).collect();
+    let message = format!(
+        "A {} of {} also reaches {}.",
+        named.action,
+        named.unit,
+        words::list(&names)
+    );
+    let evidence = populated.iter().map(|one| {
+        format!(
+            "{}: {}.",
+            one.effect(),
+            crate::wording::start::other_unit(q.host, one)
+        )
+    });
+    Some(
+        Finding::new(Code::OtherUnitsAffected, &named.unit, message)
+            .evidence(evidence)
+            .advice("Make sure that those can go down now."),
+    )
+}
+
+pub(super) fn slow_stop(q: &Inquiry, one: &AffectedUnit) -> Option<Finding> {
+    let stop = one.stop.as_ref()?;
+    let holding = stop.held_up_by()?;
+    let mut treatments = stop
+        .treatments
+        .iter()
+        .filter(|found| holding.contains(&found.pid));
+    let ignored = treatments.find_map(|found| {
+        found
+            .signals
+            .first()
+            .filter(|first| found.ending != Ending::Killed(**first))
+    });
+    let cause = match ignored {
+        Some(signal) => format!(
+            "{} {} {signal}",
+            q.labels(holding),
+            words::agree(holding, "ignores", "ignore")
+        ),
+        None if holding.is_empty() => {
+            "a socket unit does not notice that its processes have gone".into()
+        }
+        None => format!(
+            "it waits for {}, which it does not signal",
+            q.labels(holding)
+        ),
+    };
+    let length = if stop.hangs {
+        "never ends".to_owned()
+    } else {
+        format!("takes {}", words::span(stop.at_least))
+    };
+    let finding = Finding::new(
+        Code::SlowStop,
+        &one.unit,
+        format!("The stop of {} {length}: {cause}.", one.unit),
+    );
+    Some(
+        finding
+            .pids(holding.iter().copied())
+            .advice("Move or end what holds it up first."),
+    )
+}
+
+pub(super) fn host_action(HostAction { unit, key, action }: &HostAction) -> Finding {
+    let when = match key {
+        ActionKey::Success => "when it becomes inactive, even in the middle of a restart",
+        ActionKey::Failure => "if its stop times out or its start fails",
+        ActionKey::StartLimit => "if its start limit is spent",
+    };
+    let what = if unit.manager.uid().is_some() {
+        "the user's manager"
+    } else {
+        "the host"
+    };
+    Finding::new(
+        Code::HostAction,
+        unit,
+        format!("{unit} has {key}={action}, which takes {what} down {when}."),
+    )
+    .advice(format!(
+        "Set {key}=none in a drop-in and reload first, unless that is what you want."
+    ))
+}

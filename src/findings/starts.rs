@@ -1,0 +1,117 @@
+//! A unit that would not start again.
+
+use super::finding::{Code, Finding};
+use super::fixes::{argv, systemctl_on, unitscope_on};
+use crate::forecast::start::{Doubt, Hindrance, Obstacle, Outlook};
+use crate::host::{Pid, UnitId};
+use crate::query::Inquiry;
+use crate::query::roles::Role;
+use crate::wording::start;
+pub(super) fn of(q: &Inquiry, unit: &UnitId, outlook: &Outlook) -> Vec<Finding> {
+    let hindrances = outlook.hindrances.iter();
+    hindrances
+        .filter_map(|hindrance| match hindrance {
+            Hindrance::Obstacle(_, obstacle) => of_obstacle(q, unit, obstacle),
+            Hindrance::Doubt(doubt) => of_doubt(q, unit, doubt),
+        })
+        .collect()
+}
+
+fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Finding> {
+    let message = format!(
+        "{unit} would not start again: {}.",
+        start::obstacle(q.host, obstacle)
+    );
+    Some(match obstacle {
+        // The verdict and slow-stop say these, and a requirement that is restarted has a finding of its own.
+        Obstacle::NothingToStart
+        | Obstacle::StopNeverEnds
+        | Obstacle::Requirement {
+            is_restarted: true, ..
+        } => return None,
+        Obstacle::ConditionsFalse(_) => condition_false(
+            unit,
+            message,
+            "The restart would report success, and nothing would retry.",
+        ),
+        Obstacle::AssertsFalse(_) => {
+            condition_false(unit, message, "The restart would fail after the stop.")
+        }
+        Obstacle::EnvironmentFileGone(_)
+        | Obstacle::EnvironmentFileGoesWithTheStop(_)
+        | Obstacle::NoAccount(_)
+        | Obstacle::WorkingDirectoryGone(_)
+        | Obstacle::Exec(_) => Finding::new(Code::CannotStart, unit, message)
+            .advice("Put it back, or correct the unit file and reload, before the restart."),
+        Obstacle::Leftovers(pids) => Finding::new(Code::CannotStart, unit, message)
+            .pids(pids.iter().copied())
+            .advice("Move or end them first."),
+        Obstacle::Held { by, .. } => port_held(q, unit, message, by),
+        Obstacle::Requirement {
+            unit: other,
+            theirs,
+            ..
+        } => {
+            let why = theirs.as_ref().map_or_else(
+                || "it is not active".into(),
+                |theirs| start::obstacle(q.host, theirs),
+            );
+            Finding::new(Code::CannotStart, unit, message)
+                .evidence([format!("{other}: {why}.")])
+                .run(systemctl_on("start", other))
+        }
+    })
+}
+
+fn condition_false(unit: &UnitId, message: String, aftermath: &str) -> Finding {
+    Finding::new(Code::ConditionFalse, unit, message)
+        .evidence([aftermath.to_owned()])
+        .advice("Make it true, or remove the line and reload, before the restart.")
+}
+
+fn port_held(q: &Inquiry, unit: &UnitId, message: String, holders: &[Pid]) -> Finding {
+    let finding = Finding::new(Code::PortHeld, unit, message)
+        .pids(holders.iter().copied())
+        .evidence([
+            "The new run cannot take it, unless it uses SO_REUSEPORT or asks for another."
+                .to_owned(),
+        ]);
+    if holders
+        .iter()
+        .all(|pid| q.role(*pid) == Role::Leftover && q.host.members(unit).contains(pid))
+    {
+        finding.run([unitscope_on("reap", unit), argv("", holders)].concat())
+    } else {
+        finding
+            .advice("End the holder too, or restart it so that it lets go. A move does not help.")
+    }
+}
+
+/// A doubt makes `comes_back` unknown. It is an alarm only where there is something to do about it.
+fn of_doubt(q: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
+    match doubt {
+        Doubt::StartLimitSpent(_) => {
+            let message = format!(
+                "{unit} may not start again: {}.",
+                start::doubt(q.host, doubt)
+            );
+            Some(
+                Finding::new(Code::StartLimitNear, unit, message)
+                    .run(systemctl_on("reset-failed", unit))
+                    .advice("That clears the counter."),
+            )
+        }
+        Doubt::Unexamined
+        | Doubt::Conditions(_)
+        | Doubt::Account(_)
+        | Doubt::ExecCondition(_)
+        | Doubt::OwnRoot
+        | Doubt::ExecMayAppear(_)
+        | Doubt::LeftoversMayExit(_)
+        | Doubt::MayBeHeld { .. }
+        | Doubt::StartsUncounted(_)
+        | Doubt::LastRunFailed(_)
+        | Doubt::RacesWithAStop
+        | Doubt::Requirement { .. } => None,
+    }
+}

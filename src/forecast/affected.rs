@@ -1,0 +1,172 @@
+//! The units that the events reach, and the processes that die: what propagation builds, and later stages read.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::scenario::{Action, Scenario};
+use super::start::{Outlook, Prognosis};
+use super::stop::{Stop, Treatment};
+use super::transaction::JobKind;
+use crate::host::{Condition, Edge, KillMode, Pid, Restart, UnitId};
+use crate::query::{Gap, Inquiry};
+
+/// Why a unit gets a job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Because {
+    Requested,
+    /// The edge, and the unit that it was read on.
+    Edge(Edge, UnitId),
+    /// The same, when that unit stays down.
+    BoundToDown(Edge, UnitId),
+    ManagerEnds(UnitId),
+    Loses(Pid),
+    RestartPolicy(Restart),
+    Unneeded,
+    /// A path unit's watch that holds.
+    Watch(UnitId, Condition),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AffectedUnit {
+    pub unit: UnitId,
+    pub job: JobKind,
+    pub because: Because,
+    pub was_down: bool,
+    /// The loaded one, for a unit that stops.
+    pub kill_mode: Option<KillMode>,
+    /// `None` for a start, and for a stop whose facts are missing.
+    pub stop: Option<Stop>,
+    /// For a unit that is stopped and started again.
+    pub start: Option<Outlook>,
+    /// What starts it again after a stop.
+    pub revived_by: Option<Because>,
+    /// That start needs another unit that is being stopped, and is dropped if it comes too early.
+    pub is_revived_in_a_race: bool,
+    /// Part of a requested transaction, which is all that systemctl waits for.
+    pub is_direct: bool,
+}
+
+impl AffectedUnit {
+    pub fn stops(&self) -> bool {
+        self.job.stops()
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.job != JobKind::Stop || self.revived_by.is_some()
+    }
+
+    pub fn ends_down(&self) -> bool {
+        !self.is_started() || self.start.as_ref().is_some_and(Outlook::is_down)
+    }
+
+    /// False if it is started again and something may keep it down.
+    pub fn is_certain(&self) -> bool {
+        match self.start.as_ref().map(Outlook::prognosis) {
+            None | Some(Prognosis::Runs | Prognosis::Fails(..)) => true,
+            Some(Prognosis::Open(_) | Prognosis::Unread(_)) => false,
+        }
+    }
+
+    pub fn effect(&self) -> Action {
+        if self.ends_down() {
+            Action::Stop
+        } else {
+            Action::Restart
+        }
+    }
+
+    pub fn treatments(&self) -> &[Treatment] {
+        self.stop.as_ref().map_or(&[], |stop| &stop.treatments)
+    }
+}
+
+/// How much is known of which units are reached.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Reach {
+    /// Every path was followed.
+    #[default]
+    Whole,
+    /// What is listed happens, and more may.
+    Partial(Gap),
+    /// Not even the jobs are known.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Affected {
+    units: Vec<AffectedUnit>,
+    index: FxHashMap<UnitId, usize>,
+    pub dead: FxHashSet<Pid>,
+    /// Those that die because their PID namespace ends, and its init.
+    pub lost_with_namespace: FxHashMap<Pid, Pid>,
+    pub reach: Reach,
+}
+
+impl Affected {
+    /// In the order in which they were reached.
+    pub fn units(&self) -> &[AffectedUnit] {
+        &self.units
+    }
+
+    pub fn units_mut(&mut self) -> &mut [AffectedUnit] {
+        &mut self.units
+    }
+
+    pub fn get(&self, unit: &UnitId) -> Option<&AffectedUnit> {
+        self.index.get(unit).map(|index| &self.units[*index])
+    }
+
+    /// Merges the job with any that the unit has already.
+    pub fn add(
+        &mut self,
+        q: &Inquiry,
+        unit: &UnitId,
+        job: JobKind,
+        because: Because,
+        is_direct: bool,
+    ) {
+        let Some(known) = self.index.get(unit).map(|index| &mut self.units[*index]) else {
+            self.index.insert(unit.clone(), self.units.len());
+            return self.units.push(AffectedUnit {
+                unit: unit.clone(),
+                job,
+                because,
+                was_down: q
+                    .optional(|| q.state(unit))
+                    .is_some_and(|state| state.active.is_down()),
+                kill_mode: None,
+                stop: None,
+                start: None,
+                revived_by: None,
+                is_revived_in_a_race: false,
+                is_direct,
+            });
+        };
+        match (known.job, job) {
+            (JobKind::Stop, JobKind::Start | JobKind::Restart) => {
+                _ = known.revived_by.get_or_insert(because)
+            }
+            (JobKind::Stop, JobKind::Stop) if is_direct => known.revived_by = None,
+            (before, _) if job.strength() > before.strength() => {
+                (known.job, known.because) = (job, because)
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_up_afterwards(&self, q: &Inquiry, unit: &UnitId) -> bool {
+        match self.get(unit) {
+            Some(affected) => !affected.ends_down(),
+            None => q.state(unit).is_some_and(|state| !state.active.is_down()),
+        }
+    }
+
+    /// The units that stop and whose manager has a say.
+    pub fn stopping<'a>(
+        &'a self,
+        scenario: Scenario<'a>,
+    ) -> impl Iterator<Item = &'a AffectedUnit> {
+        self.units
+            .iter()
+            .filter(move |affected| affected.stops() && scenario.heeds(&affected.unit))
+    }
+}

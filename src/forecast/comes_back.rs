@@ -1,0 +1,118 @@
+//! Whether a named unit runs afterwards. Only `judge` can say yes.
+
+use strum::{Display, IntoStaticStr};
+
+use super::affected::{Affected, Because, Reach};
+use super::scenario::Event;
+use super::start::{Doubt, Obstacle, Prognosis};
+use crate::host::{Edge, UnitId, UnitKind};
+use crate::query::{Gap, Inquiry};
+
+#[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum ComesBack {
+    Yes(Assurance),
+    OnDemand(Activator),
+    No(Absence),
+    Unknown(Uncertainty),
+}
+
+/// Proof that every check was clear. Its field is private, so that nothing but `judge` can make one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assurance(Return);
+
+impl Assurance {
+    pub fn how(&self) -> &Return {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Return {
+    StaysUp,
+    Started,
+    Revived(Because),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Activator {
+    Trigger(UnitId),
+    Bus,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Absence {
+    StaysDown,
+    Stopped(Because),
+    Fails(Obstacle),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Uncertainty {
+    JobsUnknown,
+    Unread(Gap),
+    Open(Doubt),
+}
+
+pub fn judge(q: &Inquiry, event: &Event, affected: &Affected) -> ComesBack {
+    let (expected, missing) = q.watch(|| expect(q, event, affected));
+    let gap = match &affected.reach {
+        Reach::Whole => missing.any,
+        Reach::Partial(gap) => Some(gap.clone()),
+        Reach::Unknown => return ComesBack::Unknown(Uncertainty::JobsUnknown),
+    };
+    match (expected, gap) {
+        (Err(answer @ (ComesBack::No(Absence::Fails(_)) | ComesBack::Unknown(_))), _)
+        | (Err(answer), None) => answer,
+        (_, Some(gap)) => ComesBack::Unknown(Uncertainty::Unread(gap)),
+        (Ok(how), None) => ComesBack::Yes(Assurance(how)),
+    }
+}
+
+/// How it is up afterwards, or else any other answer.
+fn expect(q: &Inquiry, event: &Event, affected: &Affected) -> Result<Return, ComesBack> {
+    let unit = event.unit();
+    let Some(one) = affected.get(unit) else {
+        return if affected.is_up_afterwards(q, unit) {
+            Ok(Return::StaysUp)
+        } else {
+            Err(ComesBack::No(Absence::StaysDown))
+        };
+    };
+    if let Some(outlook) = one.start.as_ref().filter(|_| one.is_started()) {
+        return match outlook.prognosis() {
+            Prognosis::Runs => Ok(one
+                .revived_by
+                .clone()
+                .map_or(Return::Started, Return::Revived)),
+            Prognosis::Open(doubt) => Err(ComesBack::Unknown(Uncertainty::Open(doubt.clone()))),
+            Prognosis::Unread(gap) => Err(ComesBack::Unknown(Uncertainty::Unread(gap.clone()))),
+            Prognosis::Fails(_, obstacle) => Err(ComesBack::No(Absence::Fails(obstacle.clone()))),
+        };
+    }
+    let activator = match event {
+        Event::Job(..) => activator(q, unit, affected),
+        Event::StopAlone(_) => None,
+    };
+    Err(activator.map_or_else(
+        || ComesBack::No(Absence::Stopped(one.because.clone())),
+        ComesBack::OnDemand,
+    ))
+}
+
+fn activator(q: &Inquiry, unit: &UnitId, affected: &Affected) -> Option<Activator> {
+    let mut triggers = q.dependencies(unit)?.by(Edge::TriggeredBy);
+    if let Some(trigger) =
+        triggers.find(|trigger| affected.is_up_afterwards(q, trigger) && has_more_to_do(q, trigger))
+    {
+        return Some(Activator::Trigger(trigger.clone()));
+    }
+    (unit.kind() == UnitKind::Service && q.start(unit)?.bus_activated).then_some(Activator::Bus)
+}
+
+fn has_more_to_do(q: &Inquiry, trigger: &UnitId) -> bool {
+    trigger.kind() != UnitKind::Timer
+        || q.trigger(trigger).is_some_and(|timer| {
+            timer.period.is_some() || timer.next_at.is_some_and(|at| at > q.host.clock.monotonic)
+        })
+}

@@ -1,0 +1,96 @@
+//! All that a simulation finds. It holds no sentence and no judgement of what is worth a warning.
+
+use rustc_hash::FxHashMap;
+
+use super::affected::{Affected, AffectedUnit, Reach};
+use super::comes_back::ComesBack;
+use super::duration::StopTime;
+use super::fate::{FateKind, Outcome};
+use super::host_action::HostAction;
+use super::scenario::Action;
+use super::transaction::Rejection;
+use crate::host::{KillMode, Pid, UnitId};
+
+/// What came of one event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub unit: UnitId,
+    pub action: Action,
+    pub kill_mode: Option<KillMode>,
+    /// The loaded KillMode, when `kill_mode` is a what-if.
+    pub instead_of: Option<KillMode>,
+    pub rejection: Option<Rejection>,
+    pub comes_back: ComesBack,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Effects {
+    /// One for each event, in their order.
+    pub named: Vec<Named>,
+    pub affected: Affected,
+    pub processes: Outcomes,
+    /// Survivors whose user's IPC objects go, with the unit that removes them.
+    pub lose_ipc: Vec<(Pid, UnitId)>,
+    pub host_actions: Vec<HostAction>,
+    pub stop_time: StopTime,
+}
+
+impl Effects {
+    /// The units that go down or are restarted without having been named.
+    pub fn other_units(&self) -> impl Iterator<Item = &AffectedUnit> {
+        let stopping = self
+            .affected
+            .units()
+            .iter()
+            .filter(|one| one.stops() && !one.was_down);
+        stopping.filter(|one| self.named.iter().all(|named| named.unit != one.unit))
+    }
+
+    pub fn is_blind(&self) -> bool {
+        self.affected.reach == Reach::Unknown
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcomes {
+    listed: Vec<Outcome>,
+    by_pid: FxHashMap<Pid, usize>,
+}
+
+impl Outcomes {
+    pub fn new(listed: Vec<Outcome>) -> Self {
+        Self {
+            by_pid: listed
+                .iter()
+                .enumerate()
+                .map(|(index, outcome)| (outcome.pid, index))
+                .collect(),
+            listed,
+        }
+    }
+
+    pub fn get(&self, pid: Pid) -> Option<&Outcome> {
+        self.by_pid.get(&pid).map(|index| &self.listed[*index])
+    }
+
+    /// A process that is not listed is never said to survive.
+    pub fn fate_of(&self, pid: Pid) -> FateKind {
+        self.get(pid)
+            .map_or(FateKind::Unknown, |outcome| outcome.fate.kind())
+    }
+
+    pub fn is_targeted(&self, pid: Pid) -> bool {
+        self.get(pid).is_some_and(|outcome| outcome.is_targeted)
+    }
+
+    pub fn all(&self) -> &[Outcome] {
+        &self.listed
+    }
+
+    pub fn with_fate(&self, kind: FateKind) -> impl Iterator<Item = Pid> {
+        self.listed
+            .iter()
+            .filter(move |outcome| outcome.fate.kind() == kind)
+            .map(|outcome| outcome.pid)
+    }
+}

@@ -1,0 +1,302 @@
+//! What becomes of each process. Only `judge` can say that one survives.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use strum::{Display, IntoStaticStr};
+
+use super::affected::{Affected, AffectedUnit, Reach};
+use super::scenario::{Event, Scenario};
+use super::stop::{Ending, Treatment};
+use super::ties::{Tie, Ties};
+use crate::host::{KillMode, Pid, Signal, UnitId};
+use crate::query::roles::Role;
+use crate::query::{Check, Inquiry};
+
+/// Why it dies.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// The first signal is SIGKILL.
+    KilledOutright,
+    FatalSignal(Signal),
+    HandlerOrElse {
+        handled: Signal,
+        last: Signal,
+    },
+    Escalation {
+        ignored: Vec<Signal>,
+        last: Signal,
+    },
+    /// It handles the signal, and the stop waits without limit until it exits.
+    Awaited(Signal),
+    NamespaceEnds {
+        init: Pid,
+    },
+}
+
+/// Why systemd does not end it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Spared {
+    KillMode(KillMode),
+    Ignores(Vec<Signal>),
+    HoldsUpTheStop,
+    UnitHasStopped,
+    NotSignalled,
+    Moved,
+    JobRejected,
+}
+
+/// Proof that every rule was clear. Its field is private, so that nothing but `judge` can make one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Survival(Spared);
+
+impl Survival {
+    pub fn spared(&self) -> &Spared {
+        &self.0
+    }
+}
+
+/// What could not be read. The inquiry has the gaps.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unknown {
+    Stop,
+    Process,
+    Ties(Spared),
+    /// Another unit may stop, and end it.
+    Reach(Spared),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Dies(Cause),
+    /// There is at least one tie. It is not spared if the first is systemd's own signal.
+    AtRisk(Option<Spared>, Vec<Tie>),
+    Unknown(Unknown),
+    Survives(Survival),
+}
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum FateKind {
+    Dies,
+    AtRisk,
+    Unknown,
+    Survives,
+}
+
+impl Fate {
+    pub fn kind(&self) -> FateKind {
+        match self {
+            Self::Dies(_) => FateKind::Dies,
+            Self::AtRisk(..) => FateKind::AtRisk,
+            Self::Unknown(_) => FateKind::Unknown,
+            Self::Survives(_) => FateKind::Survives,
+        }
+    }
+
+    pub fn ties(&self) -> &[Tie] {
+        match self {
+            Self::AtRisk(_, ties) => ties,
+            Self::Dies(_) | Self::Unknown(_) | Self::Survives(_) => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    pub pid: Pid,
+    pub role: Role,
+    pub fate: Fate,
+    pub signals: Vec<Signal>,
+    /// The unit whose main or control process it is, if that is not where it lives.
+    pub signalled_by: Option<UnitId>,
+    /// It dies, or systemd tells it to.
+    pub is_targeted: bool,
+}
+
+/// What systemd itself does to a process.
+enum Handling {
+    Ends(Cause),
+    Signals(Tie),
+    Spares(Spared),
+}
+
+type Treated<'t> = (&'t AffectedUnit, &'t Treatment);
+
+pub struct Evidence<'e, 'h> {
+    pub q: &'e Inquiry<'h>,
+    pub scenario: Scenario<'e>,
+    pub affected: &'e Affected,
+    pub ties: &'e Ties,
+    pub is_rejected: bool,
+}
+
+/// Every member of a named unit, and of each unit that stops.
+pub fn members(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Pid> {
+    let stopping = affected
+        .units()
+        .iter()
+        .filter(|one| one.stops())
+        .map(|one| &one.unit);
+    let mut pids = Vec::new();
+    for unit in scenario.events.iter().map(Event::unit).chain(stopping) {
+        pids.extend(
+            scenario
+                .ask_about(q, unit, || q.tree(unit))
+                .members
+                .iter()
+                .map(|member| member.pid),
+        );
+        pids.extend(q.cgroup_members(unit));
+    }
+    pids
+}
+
+/// For `members`, and for each process elsewhere that the events concern.
+pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
+    let Evidence { affected, ties, .. } = *evidence;
+    let concerned = ties.checks.iter().filter(|(pid, check)| match check {
+        Check::Found(_) => true,
+        Check::Unread(_) => ties.near.contains(pid),
+        Check::Clear => ties.near.contains(pid) && affected.reach != Reach::Whole,
+    });
+    let mut elsewhere: Vec<Pid> = concerned
+        .map(|(pid, _)| pid)
+        .chain(&affected.dead)
+        .copied()
+        .collect();
+    elsewhere.sort_unstable();
+    members.extend(elsewhere);
+    let mut seen = FxHashSet::default();
+    members.retain(|pid| seen.insert(*pid));
+    evidence.q.prefetch_names(members.iter().copied());
+
+    let mut treated: FxHashMap<Pid, Vec<Treated>> = FxHashMap::default();
+    for one in affected.units() {
+        for treatment in one.treatments() {
+            treated
+                .entry(treatment.pid)
+                .or_default()
+                .push((one, treatment));
+        }
+    }
+    members
+        .into_iter()
+        .filter_map(|pid| outcome(evidence, pid, treated.get(&pid).map_or(&[], Vec::as_slice)))
+        .collect()
+}
+
+fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome> {
+    let Evidence {
+        q,
+        scenario,
+        affected,
+        ties,
+        ..
+    } = *evidence;
+    let home = &q.host.process(pid)?.unit;
+    let (heeded, inner): (Vec<Treated>, Vec<Treated>) = treated
+        .iter()
+        .partition(|(one, _)| scenario.heeds(&one.unit));
+    let decisive = heeded
+        .into_iter()
+        .max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
+    let mut signals = Vec::new();
+    // A user's manager stops its units before PID 1 turns to what is left.
+    for (_, treatment) in inner.iter().chain(&decisive) {
+        signals.extend(&treatment.signals);
+        if matches!(treatment.ending, Ending::Killed(_)) {
+            break;
+        }
+    }
+    let lost_with = affected.lost_with_namespace.get(&pid);
+    let handling = match (
+        lost_with,
+        decisive.map(handling),
+        inner.iter().find(|(_, treatment)| treatment.is_targeted()),
+    ) {
+        (Some(init), ..) => Handling::Ends(Cause::NamespaceEnds { init: *init }),
+        (_, None | Some(Handling::Spares(_)), Some((one, _))) => {
+            Handling::Signals(Tie::UserManager(one.unit.clone()))
+        }
+        (_, Some(handling), _) => handling,
+        _ if scenario.what_if.moved.contains(&pid) => Handling::Spares(Spared::Moved),
+        _ if evidence.is_rejected => Handling::Spares(Spared::JobRejected),
+        _ => Handling::Spares(Spared::NotSignalled),
+    };
+    let sender = decisive
+        .map(|(one, _)| &one.unit)
+        .filter(|_| lost_with.is_none());
+    Some(Outcome {
+        pid,
+        role: scenario.ask_about(q, home, || q.role(pid)),
+        signals,
+        signalled_by: sender
+            .filter(|unit| *unit != home && unit.manager == home.manager)
+            .cloned(),
+        is_targeted: !matches!(handling, Handling::Spares(_)) || ties.swept.contains(&pid),
+        fate: judge(evidence, pid, home, handling),
+    })
+}
+
+fn handling((one, treatment): Treated) -> Handling {
+    let kill_mode = one.stop.as_ref().and_then(|stop| stop.kill_mode);
+    match (
+        treatment.ending,
+        treatment.signals.as_slice(),
+        treatment.handled,
+    ) {
+        (Ending::Killed(Signal::KILL), [_], _) => Handling::Ends(Cause::KilledOutright),
+        (Ending::Killed(signal), [] | [_], _) => Handling::Ends(Cause::FatalSignal(signal)),
+        (Ending::Killed(last), _, Some(handled)) => {
+            Handling::Ends(Cause::HandlerOrElse { handled, last })
+        }
+        (Ending::Killed(last), [ignored @ .., _], None) => Handling::Ends(Cause::Escalation {
+            ignored: ignored.to_vec(),
+            last,
+        }),
+        (Ending::Awaited(signal), ..) => Handling::Ends(Cause::Awaited(signal)),
+        (Ending::Handles(signal), ..) => Handling::Signals(Tie::OwnHandler(signal)),
+        (Ending::Perhaps(signal), ..) => Handling::Signals(Tie::OthersHandler(signal)),
+        (Ending::HangsTheStop, ..) => Handling::Spares(Spared::HoldsUpTheStop),
+        (Ending::Spared, [], _) => Handling::Spares(match kill_mode {
+            None if one.unit.kind().has_kill_mode() => Spared::UnitHasStopped,
+            None | Some(KillMode::ControlGroup) => Spared::NotSignalled,
+            Some(mode) => Spared::KillMode(mode),
+        }),
+        (Ending::Spared, signals, _) => Handling::Spares(Spared::Ignores(signals.to_vec())),
+    }
+}
+
+/// A process survives only if systemd spares it, every tie rule is clear, and no other unit may be reached.
+fn judge(evidence: &Evidence, pid: Pid, home: &UnitId, handling: Handling) -> Fate {
+    let Evidence {
+        q, affected, ties, ..
+    } = *evidence;
+    let is_unplayed = affected
+        .get(home)
+        .is_some_and(|one| one.stops() && one.stop.is_none());
+    match (handling, ties.checks.get(&pid), &affected.reach) {
+        (Handling::Ends(cause), ..) => Fate::Dies(cause),
+        (_, _, Reach::Unknown) => Fate::Unknown(Unknown::Stop),
+        _ if is_unplayed => Fate::Unknown(Unknown::Stop),
+        _ if !affected.units().is_empty() && q.stat(pid).is_none() => {
+            Fate::Unknown(Unknown::Process)
+        }
+        (Handling::Signals(own), Some(Check::Found(others)), _) => {
+            Fate::AtRisk(None, [&[own], &others[..]].concat())
+        }
+        (Handling::Signals(own), ..) => Fate::AtRisk(None, vec![own]),
+        (Handling::Spares(spared), Some(Check::Found(ties)), _) => {
+            Fate::AtRisk(Some(spared), ties.clone())
+        }
+        (Handling::Spares(spared), Some(Check::Unread(_)) | None, _) => {
+            Fate::Unknown(Unknown::Ties(spared))
+        }
+        (Handling::Spares(spared), Some(Check::Clear), Reach::Partial(_)) => {
+            Fate::Unknown(Unknown::Reach(spared))
+        }
+        (Handling::Spares(spared), Some(Check::Clear), Reach::Whole) => {
+            Fate::Survives(Survival(spared))
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! The jobs that follow from the results of others. Each rule returns whether it changed anything.
+
+use super::queue::Propagation;
+use crate::forecast::affected::{AffectedUnit, Because};
+use crate::forecast::start::Outlook;
+use crate::forecast::stop::Ending;
+use crate::forecast::transaction::JobKind;
+use crate::host::{Edge, Pid, UnitId, UnitKind};
+use crate::query::roles::Role;
+
+const PINNING: [Edge; 5] = [
+    Edge::RequiredBy,
+    Edge::RequisiteOf,
+    Edge::WantedBy,
+    Edge::BoundBy,
+    Edge::UpheldBy,
+];
+const PINNED: [Edge; 5] = [
+    Edge::Requires,
+    Edge::Requisite,
+    Edge::Wants,
+    Edge::BindsTo,
+    Edge::Upholds,
+];
+const BOUND: [Edge; 2] = [Edge::BoundBy, Edge::PropagatesStopTo];
+
+impl Propagation<'_, '_> {
+    /// A user's manager stops its own units when it is told to end.
+    pub(super) fn stop_user_units(&mut self) -> bool {
+        let (q, count) = (self.q, self.affected.units().len());
+        let stopping = self.affected.units().iter().filter(|one| one.stops());
+        let managers: Vec<_> = stopping
+            .filter_map(|one| Some((one.unit.runs_manager()?, one.unit.clone())))
+            .collect();
+        for (manager, service) in managers
+            .into_iter()
+            .filter(|(_, service)| q.is_running(service))
+        {
+            for unit in q.host.sorted_units() {
+                if unit.id.manager == manager && !unit.members.is_empty() {
+                    self.affected.add(
+                        q,
+                        &unit.id,
+                        JobKind::Stop,
+                        Because::ManagerEnds(service.clone()),
+                        false,
+                    );
+                }
+            }
+        }
+        self.affected.units().len() > count
+    }
+
+    /// A main process can die in another unit's cgroup, and then its own unit stops by itself.
+    pub(super) fn stop_units_that_lose_their_processes(&mut self) -> bool {
+        let (q, count) = (self.q, self.affected.units().len());
+        for (unit, pid) in self.bereft_units() {
+            let Some(settings) = q.stop_settings(&unit) else {
+                continue;
+            };
+            let mut treatments = self
+                .affected
+                .units()
+                .iter()
+                .flat_map(AffectedUnit::treatments);
+            let is_clean = treatments.any(|found| {
+                found.pid == pid
+                    && !matches!(found.ending, Ending::Killed(signal) if !signal.is_clean_exit())
+            });
+            let has_others = settings.exits_with_cgroup && !self.is_emptied(&unit);
+            if settings.remain_after_exit && is_clean
+                || has_others
+                || self.affected.get(&unit).is_some()
+            {
+                continue;
+            }
+            self.affected
+                .add(q, &unit, JobKind::Stop, Because::Loses(pid), false);
+            if settings.restart.follows_a_signal(is_clean) {
+                self.follow(
+                    &unit,
+                    JobKind::Restart,
+                    &Because::RestartPolicy(settings.restart),
+                );
+            } else {
+                self.stop_those_bound_to(&unit, &BOUND);
+            }
+        }
+        self.affected.units().len() > count
+    }
+
+    /// The running units that lose their main process, or their last one if they have none, each with that process.
+    fn bereft_units(&self) -> Vec<(UnitId, Pid)> {
+        let q = self.q;
+        let mut bereft = Vec::new();
+        for process in self
+            .affected
+            .dead
+            .iter()
+            .filter_map(|pid| q.host.process(*pid))
+        {
+            let home = &process.unit;
+            if self.scenario.heeds(home)
+                && let Some((led, Role::Main)) = q.led_by(process.pid)
+            {
+                bereft.push((led, process.pid));
+            }
+            if self.affected.get(home).is_none()
+                && matches!(home.kind(), UnitKind::Service | UnitKind::Scope)
+                && self.is_emptied(home)
+                && q.run(home).is_some_and(|run| run.main.is_none())
+            {
+                bereft.push((home, process.pid));
+            }
+        }
+        bereft.retain(|(unit, _)| self.affected.get(unit).is_none() && q.is_running(unit));
+        bereft.sort_unstable();
+        bereft
+            .into_iter()
+            .map(|(unit, pid)| (unit.clone(), pid))
+            .collect()
+    }
+
+    fn is_emptied(&self, unit: &UnitId) -> bool {
+        self.q
+            .host
+            .members(unit)
+            .iter()
+            .all(|pid| self.affected.dead.contains(pid))
+    }
+
+    /// Mirrors `unit_is_bound_by_inactive`.
+    pub(super) fn stop_what_is_bound(&mut self) -> bool {
+        let failing = self.affected.units().iter().filter_map(|one| {
+            let outlook = one.start.as_ref().filter(|outlook| outlook.is_down())?;
+            Some((one.unit.clone(), outlook.never_becomes_active()))
+        });
+        let mut has_changed = false;
+        for (unit, never_becomes_active) in failing.collect::<Vec<_>>() {
+            has_changed |= self.stop_those_bound_to(
+                &unit,
+                if never_becomes_active {
+                    &[Edge::BoundBy]
+                } else {
+                    &BOUND
+                },
+            );
+        }
+        has_changed
+    }
+
+    fn stop_those_bound_to(&mut self, unit: &UnitId, edges: &[Edge]) -> bool {
+        let q = self.q;
+        let mut has_changed = false;
+        for (edge, other) in q
+            .dependencies(unit)
+            .into_iter()
+            .flat_map(|found| found.any_of(edges))
+        {
+            let was_up = q.state(other).is_some_and(|state| !state.active.is_down());
+            let never_starts = self.affected.get(other).is_some_and(|one| {
+                !one.is_started()
+                    || one
+                        .start
+                        .as_ref()
+                        .is_some_and(Outlook::never_becomes_active)
+            });
+            if was_up && !never_starts {
+                has_changed |= self.follow(
+                    other,
+                    JobKind::Stop,
+                    &Because::BoundToDown(edge, unit.clone()),
+                );
+            }
+        }
+        has_changed
+    }
+
+    /// Mirrors `unit_is_unneeded`.
+    pub(super) fn stop_what_is_unneeded(&mut self) -> bool {
+        let (q, affected) = (self.q, &self.affected);
+        let mut unneeded = Vec::new();
+        for one in affected
+            .units()
+            .iter()
+            .filter(|one| self.scenario.heeds(&one.unit))
+        {
+            let released = q.dependencies(&one.unit).filter(|_| one.ends_down());
+            let released = released
+                .into_iter()
+                .flat_map(|found| found.any_of(&PINNED))
+                .map(|(_, other)| other);
+            for other in released
+                .chain([&one.unit])
+                .filter(|other| affected.is_up_afterwards(q, other))
+            {
+                let dependencies = q
+                    .dependencies(other)
+                    .filter(|found| found.stop_when_unneeded);
+                if dependencies.is_some_and(|found| {
+                    found
+                        .any_of(&PINNING)
+                        .all(|(_, pin)| !affected.is_up_afterwards(q, pin))
+                }) {
+                    unneeded.push((other.clone(), Because::Unneeded));
+                }
+            }
+        }
+        self.follow_all(JobKind::Stop, unneeded)
+    }
+
+    /// OnFailure, OnSuccess, Upholds, and a path unit whose watch holds.
+    pub(super) fn start_what_is_triggered(&mut self) -> bool {
+        let (q, affected) = (self.q, &self.affected);
+        let mut starts = Vec::new();
+        for one in affected.stopping(self.scenario) {
+            let unit = &one.unit;
+            let Some(dependencies) = q.dependencies(unit) else {
+                continue;
+            };
+            if let Some(stop) = one.stop.as_ref().filter(|_| q.is_running(unit)) {
+                let edge = if stop.ends_failed {
+                    Edge::OnFailure
+                } else {
+                    Edge::OnSuccess
+                };
+                starts.extend(
+                    dependencies
+                        .by(edge)
+                        .map(|other| (other.clone(), Because::Edge(edge, unit.clone()))),
+                );
+            }
+            if one.is_started() {
+                continue;
+            }
+            for upholder in dependencies
+                .by(Edge::UpheldBy)
+                .filter(|other| affected.is_up_afterwards(q, other))
+            {
+                starts.push((unit.clone(), Because::Edge(Edge::Upholds, upholder.clone())));
+            }
+            let paths = dependencies
+                .by(Edge::TriggeredBy)
+                .filter(|other| other.kind() == UnitKind::Path);
+            for path in paths.filter(|path| affected.is_up_afterwards(q, path)) {
+                let mut watches = q
+                    .trigger(path)
+                    .into_iter()
+                    .flat_map(|trigger| &trigger.standing_watches);
+                let holding =
+                    watches.find(|watch| q.test_of(path, watch, &watch.test) == Some(true));
+                starts.extend(
+                    holding
+                        .map(|watch| (unit.clone(), Because::Watch(path.clone(), watch.clone()))),
+                );
+            }
+        }
+        self.follow_all(JobKind::Start, starts)
+    }
+
+    /// Whether a start that is in doubt would take other units down if it failed.
+    pub(super) fn may_be_changed_by_a_start(&self) -> bool {
+        let q = self.q;
+        let mut doubtful = self.affected.units().iter().filter(|one| !one.is_certain());
+        doubtful.any(|one| {
+            q.dependencies(&one.unit).is_none_or(|found| {
+                found.any_of(&BOUND).next().is_some()
+                    || found.any_of(&PINNED).any(|(_, other)| {
+                        q.dependencies(other)
+                            .is_some_and(|theirs| theirs.stop_when_unneeded)
+                    })
+            })
+        })
+    }
+}

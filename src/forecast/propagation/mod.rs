@@ -1,0 +1,137 @@
+//! Every unit that the events reach: systemd's transaction, its stops, and then their `consequences` until nothing
+//! changes. A gap on the way makes the reach partial, whichever rule ran into it.
+
+mod consequences;
+mod namespaces;
+mod queue;
+
+use rustc_hash::FxHashSet;
+
+use super::affected::{Affected, Because, Reach};
+use super::requirements;
+use super::scenario::{Action, Event, Scenario};
+use super::start::Outlook;
+use super::stop::{self, Circumstances};
+use super::transaction::{JobKind, NoJobs, Rejection};
+use crate::query::{Inquiry, Missing};
+use queue::Propagation;
+
+/// Also gives, for each event, why systemd would reject it.
+pub fn propagate(q: &Inquiry, scenario: Scenario) -> (Affected, Vec<Option<Rejection>>) {
+    let mut propagation = Propagation {
+        q,
+        scenario,
+        affected: Affected::default(),
+        followed: FxHashSet::default(),
+        played: FxHashSet::default(),
+    };
+    propagation.watched(|_| q.require_the_process_list());
+    let rejections = scenario
+        .events
+        .iter()
+        .map(|event| propagation.apply(event))
+        .collect();
+    (propagation.affected, rejections)
+}
+
+impl Propagation<'_, '_> {
+    fn apply(&mut self, event: &Event) -> Option<Rejection> {
+        let (unit, action) = match event {
+            Event::Job(unit, action) => (unit, action),
+            Event::StopAlone(unit) => {
+                self.affected
+                    .add(self.q, unit, JobKind::Stop, Because::Requested, true);
+                self.watched(Self::play_stops);
+                return None;
+            }
+        };
+        let kind = match action {
+            Action::Restart => JobKind::Restart,
+            Action::Stop => JobKind::Stop,
+        };
+        match self.watched(|this| this.request(unit, kind)) {
+            Ok(()) => self.follow_consequences(),
+            Err(NoJobs::Unknown) => self.affected.reach = Reach::Unknown,
+            Err(NoJobs::Rejected(rejection)) => return Some(rejection),
+        }
+        (self.affected.reach != Reach::Unknown && self.is_frozen(unit)).then_some(Rejection::Frozen)
+    }
+
+    /// One kind of consequence at a time, since each can change what the later ones see.
+    fn follow_consequences(&mut self) {
+        loop {
+            self.watched(Self::play_stops);
+            if self.watched(|this| {
+                this.stop_user_units() || this.stop_units_that_lose_their_processes()
+            }) {
+                continue;
+            }
+            let ((), missing) = self.q.watch(|| self.examine_starts());
+            if self.watched(|this| {
+                this.start_what_is_triggered()
+                    || this.stop_what_is_bound()
+                    || this.stop_what_is_unneeded()
+            }) {
+                continue;
+            }
+            if missing.deciding.is_some() && self.watched(|this| this.may_be_changed_by_a_start()) {
+                self.doubt_the_reach(missing);
+            }
+            return;
+        }
+    }
+
+    fn play_stops(&mut self) {
+        let (q, scenario) = (self.q, self.scenario);
+        let mut dying = Vec::new();
+        for one in self.affected.units_mut() {
+            if !one.stops() || !self.played.insert(one.unit.clone()) {
+                continue;
+            }
+            let circumstances = Circumstances {
+                is_restart: one.job == JobKind::Restart,
+                what_if: scenario.what_if,
+                is_thorough: true,
+            };
+            one.kill_mode = (!one.was_down)
+                .then(|| q.optional(|| q.loaded_kill_mode(&one.unit)))
+                .flatten();
+            one.stop =
+                scenario.ask_about(q, &one.unit, || stop::play(q, &one.unit, &circumstances));
+            if scenario.heeds(&one.unit) {
+                dying.extend(
+                    one.treatments()
+                        .iter()
+                        .filter(|found| found.dies())
+                        .map(|found| found.pid),
+                );
+            }
+        }
+        self.affected.dead.extend(dying);
+        namespaces::end(q, &mut self.affected);
+    }
+
+    fn examine_starts(&mut self) {
+        let outlooks = requirements::outlooks(self.q, self.scenario, &self.affected);
+        for (one, outlook) in self.affected.units_mut().iter_mut().zip(outlooks) {
+            // What follows from a failed start, such as the end of the unit that caused it, cannot undo it.
+            if !one.start.as_ref().is_some_and(Outlook::is_down)
+                || outlook.as_ref().is_none_or(Outlook::is_down)
+            {
+                one.start = outlook;
+            }
+        }
+    }
+
+    fn watched<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let (outcome, missing) = self.q.watch(|| step(self));
+        self.doubt_the_reach(missing);
+        outcome
+    }
+
+    fn doubt_the_reach(&mut self, missing: Missing) {
+        if let (Reach::Whole, Some(gap)) = (&self.affected.reach, missing.deciding) {
+            self.affected.reach = Reach::Partial(gap);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Whether each unit that is started will really run, given its own obstacles and those of what it requires.
+
+use rustc_hash::FxHashMap;
+
+use super::affected::{Affected, AffectedUnit};
+use super::scenario::Scenario;
+use super::start::{self, Aftermath, Doubt, Failure, Hindrance, Obstacle, Outlook, Prognosis};
+use super::transaction::JobKind;
+use crate::host::{Edge, Need, UnitFact, UnitId};
+use crate::query::{About, Gap, Inquiry, Why};
+
+const DEPTH_LIMIT: usize = 500;
+
+struct Walk<'w, 'h> {
+    q: &'w Inquiry<'h>,
+    scenario: Scenario<'w>,
+    affected: &'w Affected,
+    known: FxHashMap<UnitId, Outlook>,
+}
+
+/// One entry for each affected unit. A unit that is merely pulled in matters only through those that require it.
+pub fn outlooks(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Option<Outlook>> {
+    let mut walk = Walk {
+        q,
+        scenario,
+        affected,
+        known: FxHashMap::default(),
+    };
+    affected
+        .units()
+        .iter()
+        .map(|one| (one.is_started() && one.stops()).then(|| walk.outlook(one, 0)))
+        .collect()
+}
+
+impl Walk<'_, '_> {
+    fn outlook(&mut self, one: &AffectedUnit, depth: usize) -> Outlook {
+        if let Some(found) = self.known.get(&one.unit) {
+            return found.clone();
+        }
+        // A cycle of requirements holds nothing back by itself.
+        self.known.insert(one.unit.clone(), Outlook::default());
+        let q = self.q;
+        let after = Aftermath {
+            stop: one.stop.as_ref(),
+            dead: &self.affected.dead,
+            what_if: self.scenario.what_if,
+            is_restart: one.job == JobKind::Restart,
+            is_imminent: true,
+        };
+        let mut outlook = start::examine(q, &one.unit, &after);
+        outlook.hindrances.extend(
+            one.is_revived_in_a_race
+                .then_some(Doubt::RacesWithAStop.into()),
+        );
+        outlook.add(q.check(|| self.inherited(one, depth)));
+        self.known.insert(one.unit.clone(), outlook.clone());
+        outlook
+    }
+
+    fn inherited(&mut self, one: &AffectedUnit, depth: usize) -> Vec<Hindrance> {
+        if depth >= DEPTH_LIMIT {
+            let about = About::Fact(Need::Unit(UnitFact::Dependencies, one.unit.clone()));
+            self.q.note(&Gap {
+                about,
+                why: Why::ChainTooLong,
+            });
+            return Vec::new();
+        }
+        let Some(dependencies) = self.q.dependencies(&one.unit) else {
+            return Vec::new();
+        };
+        let required = dependencies.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite]);
+        required
+            .filter_map(|(edge, other)| {
+                self.through(
+                    one,
+                    edge,
+                    other,
+                    dependencies.has(Edge::After, other),
+                    depth,
+                )
+            })
+            .collect()
+    }
+
+    /// What one requirement passes on. Mirrors `job_fail_dependencies` and `unit_verify_deps`.
+    fn through(
+        &mut self,
+        one: &AffectedUnit,
+        edge: Edge,
+        other: &UnitId,
+        is_ordered: bool,
+        depth: usize,
+    ) -> Option<Hindrance> {
+        let required = self.affected.get(other);
+        let doubt = |is_down| {
+            Some(
+                Doubt::Requirement {
+                    edge,
+                    unit: other.clone(),
+                    is_down,
+                }
+                .into(),
+            )
+        };
+        let (their_failure, theirs) = match required.filter(|required| required.is_started()) {
+            Some(required) => match self.outlook(required, depth + 1).prognosis() {
+                Prognosis::Runs => return None,
+                Prognosis::Open(_) | Prognosis::Unread(_) => return doubt(false),
+                Prognosis::Fails(failure, obstacle) => (failure, Some(Box::new(obstacle.clone()))),
+            },
+            None if edge == Edge::Requisite && !self.affected.is_up_afterwards(self.q, other) => {
+                (Failure::JobFails, None)
+            }
+            None => return None,
+        };
+        // A failure passes only to start jobs, and a restart is none until its stop has finished.
+        let may_come_too_early = one.job == JobKind::Restart
+            && edge == Edge::Requires
+            && required.is_some_and(|required| required.job == JobKind::Start);
+        let failure = match their_failure {
+            Failure::DependencyFails if may_come_too_early => return doubt(true),
+            Failure::JobFails | Failure::DependencyFails if is_ordered => Failure::DependencyFails,
+            Failure::Skipped if edge == Edge::BindsTo && is_ordered => Failure::DependencyFails,
+            _ if edge == Edge::BindsTo => Failure::DiesAtOnce,
+            // Without After= the two jobs race.
+            Failure::JobFails | Failure::DependencyFails => return doubt(true),
+            Failure::DiesAtOnce | Failure::Skipped => return None,
+        };
+        let is_restarted = required.is_some_and(AffectedUnit::stops);
+        Some(Hindrance::Obstacle(
+            failure,
+            Obstacle::Requirement {
+                edge,
+                unit: other.clone(),
+                theirs,
+                is_restarted,
+            },
+        ))
+    }
+}

@@ -1,0 +1,42 @@
+//! What a unit's earlier runs say about its next.
+
+use super::examination::Examination;
+use super::outlook::{Doubt, StartLimit};
+use crate::host::{ActiveState, ServiceResult};
+
+/// systemd does not publish the limit's counter, so it is estimated from the journal.
+pub(super) fn start_limit(exam: &Examination) -> Option<Doubt> {
+    let Examination { q, unit, start, .. } = *exam;
+    if start.limit_burst == 0 || !start.counts_against_limit(q.run(unit)?.started_at, q.host.clock)
+    {
+        return None;
+    }
+    let had_earlier_run =
+        start.counts_against_limit(q.history(unit)?.became_inactive_at, q.host.clock);
+    let limit = StartLimit {
+        burst: start.limit_burst,
+        interval: start.limit_interval,
+    };
+    match if had_earlier_run {
+        q.recent_starts(unit).copied()
+    } else {
+        Some(1)
+    } {
+        Some(starts) => (starts >= limit.burst).then_some(Doubt::StartLimitSpent(limit)),
+        None => Some(Doubt::StartsUncounted(limit)),
+    }
+}
+
+/// Whatever made it fail may be where no check looks, as in its own configuration.
+pub(super) fn last_run(exam: &Examination) -> Option<Doubt> {
+    let Examination { q, unit, .. } = *exam;
+    let state = q.state(unit)?;
+    if state.active != ActiveState::Failed && !state.awaits_auto_restart() {
+        return None;
+    }
+    let (history, run) = q.history(unit).zip(q.run(unit))?;
+    // A requested stop that timed out says nothing about the start.
+    let has_failed =
+        history.result != Some(ServiceResult::Success) && !history.was_told_to_stop(run);
+    has_failed.then(|| Doubt::LastRunFailed(history.result.clone()))
+}

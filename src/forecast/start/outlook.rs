@@ -1,0 +1,177 @@
+//! What stands in the way of a start.
+
+use std::time::Duration;
+
+use crate::host::{Account, Condition, Edge, Exec, Pid, ServiceResult, UnitId};
+use crate::query::{Check, Gap};
+use crate::text::Text;
+
+/// How a start goes wrong. A later one here is met earlier by systemd, and so hides those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    /// The job succeeds, and the process then fails.
+    DiesAtOnce,
+    JobFails,
+    /// A false condition: the job succeeds, and nothing runs.
+    Skipped,
+    /// Its own job never gets its turn.
+    DependencyFails,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExecProblem {
+    Gone(Text),
+    NotExecutable(Text),
+    InterpreterGone { interpreter: Text, script: Text },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Held {
+    Address(Text),
+    Lock(Text),
+}
+
+/// It keeps the unit down for certain.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    NothingToStart,
+    StopNeverEnds,
+    ConditionsFalse(Vec<Condition>),
+    AssertsFalse(Vec<Condition>),
+    EnvironmentFileGone(Text),
+    EnvironmentFileGoesWithTheStop(Text),
+    NoAccount(Account),
+    WorkingDirectoryGone(Text),
+    Exec(ExecProblem),
+    /// With SendSIGKILL=no.
+    Leftovers(Vec<Pid>),
+    Held {
+        what: Held,
+        by: Vec<Pid>,
+    },
+    Requirement {
+        edge: Edge,
+        unit: UnitId,
+        /// `None` if it is simply not active.
+        theirs: Option<Box<Obstacle>>,
+        /// It is restarted too, and has its own say about that.
+        is_restarted: bool,
+    },
+}
+
+/// It may keep the unit down, and nothing that can be read would tell.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    Unexamined,
+    Conditions(Vec<Condition>),
+    Account(Account),
+    ExecCondition(Vec<Exec>),
+    OwnRoot,
+    ExecMayAppear(ExecProblem),
+    LeftoversMayExit(Vec<Pid>),
+    MayBeHeld {
+        what: Held,
+        by: Vec<Pid>,
+    },
+    StartLimitSpent(StartLimit),
+    StartsUncounted(StartLimit),
+    LastRunFailed(Option<ServiceResult>),
+    RacesWithAStop,
+    Requirement {
+        edge: Edge,
+        unit: UnitId,
+        is_down: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StartLimit {
+    pub burst: u32,
+    pub interval: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hindrance {
+    Obstacle(Failure, Obstacle),
+    Doubt(Doubt),
+}
+
+impl From<Doubt> for Hindrance {
+    fn from(doubt: Doubt) -> Self {
+        Self::Doubt(doubt)
+    }
+}
+
+/// The answers of every check of one start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outlook {
+    pub hindrances: Vec<Hindrance>,
+    pub unread: Option<Gap>,
+}
+
+/// What the answers come to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Prognosis<'o> {
+    Runs,
+    Open(&'o Doubt),
+    Unread(&'o Gap),
+    Fails(Failure, &'o Obstacle),
+}
+
+impl Outlook {
+    pub fn add(&mut self, check: Check<Vec<Hindrance>>) {
+        match check {
+            Check::Clear => {}
+            Check::Found(hindrances) => self.hindrances.extend(hindrances),
+            Check::Unread(gap) => _ = self.unread.get_or_insert(gap),
+        }
+    }
+
+    pub fn obstacles(&self) -> impl DoubleEndedIterator<Item = (Failure, &Obstacle)> {
+        self.hindrances
+            .iter()
+            .filter_map(|hindrance| match hindrance {
+                Hindrance::Obstacle(failure, obstacle) => Some((*failure, obstacle)),
+                Hindrance::Doubt(_) => None,
+            })
+    }
+
+    pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
+        self.hindrances
+            .iter()
+            .filter_map(|hindrance| match hindrance {
+                Hindrance::Obstacle(..) => None,
+                Hindrance::Doubt(doubt) => Some(doubt),
+            })
+    }
+
+    pub fn prognosis(&self) -> Prognosis<'_> {
+        // Reversed, so that the first of equals stays.
+        let first_met = self.obstacles().rev().max_by_key(|(failure, _)| *failure);
+        match (first_met, self.doubts().next(), &self.unread) {
+            (Some((failure, obstacle)), ..) => Prognosis::Fails(failure, obstacle),
+            (None, Some(doubt), _) => Prognosis::Open(doubt),
+            (None, None, Some(gap)) => Prognosis::Unread(gap),
+            (None, None, None) => Prognosis::Runs,
+        }
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.obstacles().next().is_some()
+    }
+
+    pub fn never_becomes_active(&self) -> bool {
+        self.obstacles()
+            .any(|(failure, _)| failure != Failure::DiesAtOnce)
+    }
+
+    /// systemd does not even try, so the unit goes through no stop of its own afterwards.
+    pub fn is_turned_away(&self) -> bool {
+        self.obstacles().any(|(_, obstacle)| {
+            matches!(
+                obstacle,
+                Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_) | Obstacle::Leftovers(_)
+            )
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! Processes that outlive the stop and are in the new run's way.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::examination::Examination;
+use super::outlook::{Doubt, Failure, Held, Hindrance, Obstacle};
+use crate::forecast::stop::Ending;
+use crate::host::{Descriptors, FileKey, Pid};
+use crate::query::instances::running_elsewhere;
+use crate::query::roles::Role;
+use crate::text::Text;
+
+/// Mirrors the check of `service_spawn` that SendSIGKILL=no brings.
+pub(super) fn leftovers(exam: &Examination) -> Option<Hindrance> {
+    let Examination { q, unit, after, .. } = *exam;
+    let mut remaining = q.host.members(unit).to_vec();
+    remaining.retain(|pid| !after.dead.contains(pid) && !after.what_if.moved.contains(pid));
+    if remaining.is_empty()
+        || !q.behaviour(unit.manager)?.leftovers_block_start()
+        || exam.service_settings()?.send_sigkill
+        || !after.what_if.kill_mode_of(q, unit)?.reaches_the_cgroup()
+    {
+        return None;
+    }
+    q.prefetch_names(remaining.iter().copied());
+    let may_exit: FxHashSet<Pid> = exam
+        .treatments()
+        .filter(|found| found.ending != Ending::Spared)
+        .map(|found| found.pid)
+        .collect();
+    Some(if remaining.iter().all(|pid| may_exit.contains(pid)) {
+        Doubt::LeftoversMayExit(remaining).into()
+    } else {
+        Hindrance::Obstacle(Failure::JobFails, Obstacle::Leftovers(remaining))
+    })
+}
+
+pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
+    let Examination { q, unit, after, .. } = *exam;
+    let leaves_someone = q
+        .host
+        .members(unit)
+        .iter()
+        .any(|pid| !after.dead.contains(pid))
+        || !q.rescued_from(unit).is_empty();
+    if !(after.is_imminent || leaves_someone || after.dead.is_empty()) {
+        return None;
+    }
+    let held = still_held(exam);
+    let what = held.first()?.1.clone();
+    let mut by: Vec<Pid> = held.into_iter().map(|(pid, _)| pid).collect();
+    by.dedup();
+    q.prefetch_names(by.iter().copied());
+    let handlers = exam.treatments().filter(|found| found.handled.is_some());
+    let may_exit: FxHashSet<Pid> = handlers
+        .flat_map(|found| q.subtree(found.pid, |_| true))
+        .collect();
+    let has_stop_command =
+        !exam.service_settings()?.exec_stop.is_empty() && q.state(unit)?.runs_exec_stop();
+    // nginx and its kind end their own workers; a daemon that merely inherited the socket is beyond them.
+    Some(
+        if by
+            .iter()
+            .all(|pid| may_exit.contains(pid) || has_stop_command && !q.role(*pid).is_stray())
+        {
+            Doubt::MayBeHeld { what, by }.into()
+        } else {
+            Hindrance::Obstacle(exam.failure_of_main(), Obstacle::Held { what, by })
+        },
+    )
+}
+
+/// What the new run will want and a survivor will have, sorted.
+fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
+    let q = exam.q;
+    let wanted: Vec<&Descriptors> = owners(exam)
+        .into_iter()
+        .filter_map(|pid| q.descriptors(pid))
+        .collect();
+    // A socket's path is normally unlinked and bound anew.
+    let listeners = wanted
+        .iter()
+        .flat_map(|open| &open.listeners)
+        .filter(|found| !found.address.path().is_absolute());
+    let sockets: FxHashMap<u64, &Text> = listeners
+        .map(|found| (found.inode, &found.address))
+        .collect();
+    let locks: FxHashMap<FileKey, &Text> = wanted
+        .iter()
+        .flat_map(|open| &open.exclusive_locks)
+        .map(|(key, path)| (*key, path))
+        .collect();
+    if sockets.is_empty() && locks.is_empty() {
+        return Vec::new();
+    }
+    let holders = q.holders();
+    let sockets = sockets
+        .into_iter()
+        .map(|(inode, address)| (holders.of_listener(inode), Held::Address(address.clone())));
+    let locks = locks
+        .into_iter()
+        .map(|(key, path)| (holders.of_lock(key), Held::Lock(path.clone())));
+    let mut held = Vec::new();
+    // What the manager itself holds, it hands to the new run.
+    for (pids, what) in sockets
+        .chain(locks)
+        .filter(|(pids, _)| !pids.iter().any(|pid| q.is_service_manager(*pid)))
+    {
+        let survivors = pids
+            .iter()
+            .filter(|pid| !exam.after.dead.contains(pid) && q.survives_by_design(**pid).is_none());
+        held.extend(survivors.map(|pid| (*pid, what.clone())));
+    }
+    held.sort_unstable();
+    held
+}
+
+/// Those whose sockets and locks the new run will want: the main process, and whatever runs its program.
+fn owners(exam: &Examination) -> Vec<Pid> {
+    let (q, tree) = (exam.q, exam.q.tree(exam.unit));
+    let main = tree
+        .members
+        .iter()
+        .find(|member| member.role == Role::Main)
+        .map(|member| member.pid);
+    let elsewhere = running_elsewhere(q, exam.unit)
+        .into_iter()
+        .map(|pid| (pid, Role::Member));
+    let candidates = tree
+        .members
+        .iter()
+        .map(|member| (member.pid, member.role))
+        .chain(elsewhere);
+    candidates
+        .filter(|(pid, role)| is_owner(exam, *pid, *role, main))
+        .map(|(pid, _)| pid)
+        .collect()
+}
+
+fn is_owner(exam: &Examination, pid: Pid, role: Role, main: Option<Pid>) -> bool {
+    let q = exam.q;
+    if exam.after.dead.contains(&pid) && !matches!(role, Role::Main | Role::Worker) {
+        return false;
+    }
+    q.descriptors(pid)
+        .is_some_and(|open| !open.listeners.is_empty() || !open.exclusive_locks.is_empty())
+        && (role == Role::Main
+            || main.is_some_and(|main| {
+                q.identity(pid)
+                    .is_some_and(|identity| Some(identity) == q.identity(main))
+            })
+            || exam
+                .start
+                .exec_start
+                .iter()
+                .any(|exec| q.runs_command(pid, exec)))
+}

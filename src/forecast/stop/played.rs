@@ -1,0 +1,88 @@
+//! What one unit's stop comes to.
+
+use std::time::Duration;
+
+use crate::host::{Exec, KillMode, Pid, Signal};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StopCommand {
+    ExecStop(Vec<Exec>),
+    ExecStopPost(Vec<Exec>),
+    Umount,
+    Swapoff,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Command(StopCommand),
+    Signal(Vec<Signal>, Vec<Pid>),
+    /// The wait for these times out.
+    Timeout(Vec<Pid>),
+    /// Nothing ends the wait for these.
+    Hang(Vec<Pid>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Killed(Signal),
+    /// It handles the signal, and the stop waits without limit until it exits.
+    Awaited(Signal),
+    /// It handles this signal, and nothing backs that up.
+    Handles(Signal),
+    /// Whether it gets this fatal signal depends on when another process's handler exits.
+    Perhaps(Signal),
+    HangsTheStop,
+    Spared,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Treatment {
+    pub pid: Pid,
+    pub signals: Vec<Signal>,
+    pub ending: Ending,
+    pub handled: Option<Signal>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stop {
+    /// `None` if nobody is signalled at all: the unit has stopped already, or is of a kind without a KillMode.
+    pub kill_mode: Option<KillMode>,
+    pub treatments: Vec<Treatment>,
+    /// What happens if each handler exits at once.
+    pub timeline: Vec<(Duration, Step)>,
+    pub at_least: Duration,
+    pub at_most: Option<Duration>,
+    /// Handlers that the stop waits for.
+    pub awaited: Vec<Pid>,
+    pub ends_failed: bool,
+    pub may_fail: bool,
+    pub hangs: bool,
+}
+
+impl Treatment {
+    pub fn dies(&self) -> bool {
+        matches!(self.ending, Ending::Killed(_) | Ending::Awaited(_))
+    }
+
+    /// It dies, or is told to and probably will.
+    pub fn is_targeted(&self) -> bool {
+        !matches!(self.ending, Ending::Spared | Ending::HangsTheStop)
+    }
+}
+
+impl Stop {
+    pub fn commands(&self) -> impl Iterator<Item = &StopCommand> {
+        self.timeline.iter().filter_map(|(_, step)| match step {
+            Step::Command(command) => Some(command),
+            Step::Signal(..) | Step::Timeout(_) | Step::Hang(_) => None,
+        })
+    }
+
+    /// Those that systemd first waits for in vain, if it does.
+    pub fn held_up_by(&self) -> Option<&[Pid]> {
+        self.timeline.iter().find_map(|(_, step)| match step {
+            Step::Timeout(pids) | Step::Hang(pids) => Some(pids.as_slice()),
+            Step::Command(_) | Step::Signal(..) => None,
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! Pipes and socket pairs whose other end goes away.
+
+use rustc_hash::FxHashSet;
+
+use super::scene::{Rule, Scene};
+use super::tie::Tie;
+use crate::host::{FileKey, Pid, PipeEnd, Signal, Waiting};
+use crate::query::{About, Inquiry, Remembered};
+
+pub(super) struct Pipes {
+    ending: Remembered<EndingEnds>,
+    /// The sockets that a survivor nearby writes to. Nearly every process has a connected socket, so no other is a
+    /// reason to read the whole host.
+    near_sockets: Remembered<FxHashSet<FileKey>>,
+}
+
+/// What the processes that end have open.
+#[derive(Default)]
+struct EndingEnds {
+    read: FxHashSet<FileKey>,
+    written: FxHashSet<FileKey>,
+    has_a_pipe: bool,
+}
+
+impl Pipes {
+    pub fn new(scene: &Scene) -> Self {
+        let q = scene.q;
+        let ending = q.remember(|| {
+            let mut found = EndingEnds::default();
+            for end in scene
+                .ending_descriptors()
+                .into_iter()
+                .flat_map(|open| &open.pipes)
+            {
+                found.read.extend(end.reads.then_some(end.key));
+                found
+                    .written
+                    .extend((end.writes && !end.is_socket).then_some(end.key));
+                found.has_a_pipe |= !end.is_socket;
+            }
+            found
+        });
+        let near_sockets = q.remember(|| {
+            let ends = scene.near.iter().flat_map(|pid| ends_of(q, *pid));
+            ends.filter(|end| end.writes && end.is_socket)
+                .map(|end| end.key)
+                .collect()
+        });
+        Self {
+            ending,
+            near_sockets,
+        }
+    }
+
+    fn leads_across_the_host(&self) -> bool {
+        let ending = self.ending.peek();
+        ending.has_a_pipe || !ending.read.is_disjoint(self.near_sockets.peek())
+    }
+
+    /// For each pipe that this process reads and no drain does: a writer, and all the readers.
+    pub fn writers_to(&self, scene: &Scene, reader: Pid) -> Vec<(Pid, Vec<Pid>)> {
+        let q = scene.q;
+        let mut found = Vec::new();
+        for end in ends_of(q, reader)
+            .iter()
+            .filter(|end| end.reads && !scene.scenario.what_if.drained.contains(&end.key))
+        {
+            if end.is_socket
+                && !self.leads_across_the_host()
+                && !self.near_sockets.peek().contains(&end.key)
+            {
+                continue;
+            }
+            let holders = q.holders();
+            let readers = holders.readers(end.key);
+            let writers = holders
+                .writers(end.key)
+                .iter()
+                .filter(|pid| !readers.contains(pid) && !q.is_service_manager(**pid));
+            found.extend(writers.map(|writer| (*writer, readers.to_vec())));
+        }
+        found
+    }
+
+    fn broken_output(&self, scene: &Scene, pid: Pid, end: &PipeEnd) -> Option<Tie> {
+        let q = scene.q;
+        if scene.scenario.what_if.drained.contains(&end.key) {
+            return None;
+        }
+        // A neighbour that cannot be read may be the reader, and at risk.
+        q.require(&self.near_sockets);
+        if !q.recall(&self.ending).read.contains(&end.key) {
+            return None;
+        }
+        // One that cannot be read could only keep the pipe open for longer.
+        let readers = all_ending(scene, pid, q.optional(|| q.holders()).readers(end.key))?;
+        let masks = q.stat(pid).map(|stat| stat.masks).unwrap_or_default();
+        let is_fatal = ![masks.ignored, masks.caught, masks.blocked]
+            .iter()
+            .any(|mask| mask.has(Signal::PIPE));
+        Some(Tie::BrokenPipe {
+            end: end.clone(),
+            readers,
+            is_fatal,
+        })
+    }
+
+    fn ended_input(&self, scene: &Scene, pid: Pid, end: &PipeEnd) -> Option<Tie> {
+        let q = scene.q;
+        if !q.recall(&self.ending).written.contains(&end.key) {
+            return None;
+        }
+        let writers = all_ending(scene, pid, q.optional(|| q.holders()).writers(end.key))?;
+        (q.signal_state(pid)?.waiting == Waiting::ForPipe).then_some(Tie::InputEnds { writers })
+    }
+}
+
+fn ends_of<'h>(q: &Inquiry<'h>, pid: Pid) -> &'h [PipeEnd] {
+    q.descriptors(pid).map_or(&[], |open| &open.pipes)
+}
+
+fn all_ending(scene: &Scene, pid: Pid, holders: &[Pid]) -> Option<Vec<Pid>> {
+    (!holders.contains(&pid) && holders.iter().all(|holder| scene.ending.contains(holder)))
+        .then(|| holders.to_vec())
+}
+
+impl Rule for Pipes {
+    fn suspects(&self, scene: &Scene) -> Vec<Pid> {
+        let ending = scene.q.recall(&self.ending);
+        if !self.leads_across_the_host() {
+            return Vec::new();
+        }
+        let holders = scene.q.holders();
+        let writers = ending.read.iter().flat_map(|key| holders.writers(*key));
+        writers
+            .chain(ending.written.iter().flat_map(|key| holders.readers(*key)))
+            .copied()
+            .collect()
+    }
+
+    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
+        let q = scene.q;
+        let Some(open) = q.descriptors(pid).filter(|_| !q.is_service_manager(pid)) else {
+            return Vec::new();
+        };
+        if open.has_unmatched_socket_output() {
+            q.take_read(&open.socket_peers, || About::SocketPeers(pid));
+        }
+        let mut ends: Vec<&PipeEnd> = open.pipes.iter().collect();
+        ends.sort_by_key(|end| (end.key, end.fd));
+        ends.dedup_by_key(|end| (end.key, end.writes));
+        let ties = ends.into_iter().filter_map(|end| {
+            let broken = end
+                .writes
+                .then(|| self.broken_output(scene, pid, end))
+                .flatten();
+            broken.or_else(|| {
+                (end.fd == 0 && !end.is_socket).then(|| self.ended_input(scene, pid, end))?
+            })
+        });
+        ties.collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! What every tie rule is given: who ends, and who is close to that.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::tie::Tie;
+use crate::forecast::affected::{Affected, AffectedUnit};
+use crate::forecast::scenario::Scenario;
+use crate::host::{Descriptors, Pid, StopSettings, UnitKind};
+use crate::query::Inquiry;
+
+pub struct Scene<'s, 'h> {
+    pub q: &'s Inquiry<'h>,
+    pub scenario: Scenario<'s>,
+    pub affected: &'s Affected,
+    pub stopping: Vec<&'s AffectedUnit>,
+    /// Those that die, and those that are told to and probably will.
+    pub ending: FxHashSet<Pid>,
+    /// The survivors that belong to each stopping unit, or did before they were moved.
+    units_of: FxHashMap<Pid, Vec<&'s AffectedUnit>>,
+    /// The survivors that are examined in any case. Others are only if something leads to them.
+    pub near: BTreeSet<Pid>,
+}
+
+impl<'s, 'h> Scene<'s, 'h> {
+    /// `swept` are those that the end of a new run takes along.
+    pub fn new(
+        q: &'s Inquiry<'h>,
+        scenario: Scenario<'s>,
+        affected: &'s Affected,
+        swept: &FxHashSet<Pid>,
+    ) -> Self {
+        let stopping: Vec<&AffectedUnit> = affected.stopping(scenario).collect();
+        let mut ending: FxHashSet<Pid> = affected.dead.union(swept).copied().collect();
+        let mut units_of: FxHashMap<Pid, Vec<&AffectedUnit>> = FxHashMap::default();
+        for one in &stopping {
+            ending.extend(
+                one.treatments()
+                    .iter()
+                    .filter(|found| found.is_targeted())
+                    .map(|found| found.pid),
+            );
+            let mut own = [q.cgroup_members(&one.unit), q.rescued_from(&one.unit)].concat();
+            own.extend(one.treatments().iter().map(|found| found.pid));
+            own.sort_unstable();
+            own.dedup();
+            for pid in own.into_iter().filter(|pid| !affected.dead.contains(pid)) {
+                units_of.entry(pid).or_default().push(one);
+            }
+        }
+        let mut near: BTreeSet<Pid> = units_of.keys().copied().collect();
+        if !ending.is_empty() {
+            q.require_every_stat();
+        }
+        for child in ending.iter().flat_map(|pid| q.host.children(*pid)) {
+            if !affected.dead.contains(child) && !near.contains(child) {
+                near.extend(
+                    q.subtree(*child, |_| true)
+                        .into_iter()
+                        .filter(|pid| !affected.dead.contains(pid)),
+                );
+            }
+        }
+        Self {
+            q,
+            scenario,
+            affected,
+            stopping,
+            ending,
+            units_of,
+            near,
+        }
+    }
+
+    pub fn units_of(&self, pid: Pid) -> &[&'s AffectedUnit] {
+        self.units_of.get(&pid).map_or(&[], Vec::as_slice)
+    }
+
+    /// The stopping services that are running now, with their settings.
+    pub fn running_services(&self) -> impl Iterator<Item = (&'s AffectedUnit, &'h StopSettings)> {
+        let services = self
+            .stopping
+            .iter()
+            .filter(|one| one.unit.kind() == UnitKind::Service && self.q.is_running(&one.unit));
+        services.filter_map(|one| Some((*one, self.q.stop_settings(&one.unit)?)))
+    }
+
+    /// The descriptors of all that end, in the order of their PIDs.
+    pub fn ending_descriptors(&self) -> Vec<&'h Descriptors> {
+        let mut pids = Vec::from_iter(self.ending.iter().copied());
+        pids.sort_unstable();
+        pids.into_iter()
+            .filter_map(|pid| self.q.descriptors(pid))
+            .collect()
+    }
+}
+
+/// One way of being tied to what ends.
+pub trait Rule {
+    /// Processes anywhere on the host that may have this tie.
+    fn suspects(&self, _: &Scene) -> Vec<Pid> {
+        Vec::new()
+    }
+
+    /// Runs under `Inquiry::check`, so a fact that it asks for in vain makes its answer "unread".
+    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie>;
+}

@@ -1,0 +1,112 @@
+//! A terminal hangs up when its session's leader ends, or when its master is closed.
+
+use rustc_hash::FxHashSet;
+
+use super::scene::{Rule, Scene};
+use super::tie::Tie;
+use crate::host::Pid;
+use crate::query::Remembered;
+
+pub(super) struct Terminals {
+    /// The session leaders that end and have a terminal.
+    leaders: Remembered<FxHashSet<Pid>>,
+    ends_a_master: Remembered<bool>,
+}
+
+impl Terminals {
+    pub fn new(scene: &Scene) -> Self {
+        let q = scene.q;
+        let ending = scene.ending.iter().copied();
+        Self {
+            leaders: q.remember(|| {
+                ending
+                    .filter(|pid| {
+                        q.stat(*pid)
+                            .is_some_and(|stat| stat.session == *pid && stat.terminal != 0)
+                    })
+                    .collect()
+            }),
+            ends_a_master: q.remember(|| {
+                scene
+                    .ending_descriptors()
+                    .iter()
+                    .any(|open| !open.terminal_masters.is_empty())
+            }),
+        }
+    }
+
+    fn tie(&self, scene: &Scene, pid: Pid) -> Option<Tie> {
+        let (q, stat) = (scene.q, scene.q.stat(pid)?);
+        if stat.terminal != 0
+            && stat.session != pid
+            && q.recall(&self.leaders).contains(&stat.session)
+        {
+            return Some(Tie::SessionLeader(stat.session));
+        }
+        let number = stat
+            .pseudo_terminal()
+            .or_else(|| q.descriptors(pid)?.output_terminal())?;
+        if !*q.recall(&self.ends_a_master) {
+            return None;
+        }
+        let holders = master_holders(scene, pid, number);
+        let holder = *holders.first()?;
+        holders
+            .iter()
+            .all(|holder| scene.ending.contains(holder))
+            .then_some(Tie::TerminalMaster { number, holder })
+    }
+}
+
+/// The others that keep this process's terminal open.
+fn master_holders(scene: &Scene, pid: Pid, number: u32) -> Vec<Pid> {
+    // One that cannot be read could only keep the terminal open for longer.
+    let holders = scene.q.optional(|| scene.q.holders());
+    let (numbered, unnumbered) = (
+        holders.of_terminal_master(Some(number)),
+        holders.of_terminal_master(None),
+    );
+    if numbered.contains(&pid) {
+        return Vec::new();
+    }
+    // Containers reuse the numbers, and old kernels give none, so an ancestor is the best guess.
+    let ancestors: Vec<Pid> = scene.q.host.ancestors(pid).collect();
+    let above: Vec<Pid> = numbered
+        .iter()
+        .chain(unnumbered)
+        .copied()
+        .filter(|holder| ancestors.contains(holder))
+        .collect();
+    if !above.is_empty() {
+        return above;
+    }
+    let likely = unnumbered
+        .iter()
+        .filter(|holder| scene.near.contains(&pid) && scene.ending.contains(holder));
+    numbered.iter().chain(likely).copied().collect()
+}
+
+impl Rule for Terminals {
+    fn suspects(&self, scene: &Scene) -> Vec<Pid> {
+        let q = scene.q;
+        let ends_a_master = *q.recall(&self.ends_a_master);
+        if q.recall(&self.leaders).is_empty() && !ends_a_master {
+            return Vec::new();
+        }
+        let members = q
+            .host
+            .processes
+            .values()
+            .filter(|process| process.is_member());
+        let attached =
+            members.filter(|process| process.stat.get().is_some_and(|stat| stat.terminal != 0));
+        attached
+            .map(|process| process.pid)
+            .chain(q.holders().terminal_writers.iter().copied())
+            .collect()
+    }
+
+    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
+        Vec::from_iter(self.tie(scene, pid))
+    }
+}

@@ -1,0 +1,66 @@
+//! The ways in which a process can end or break although systemd does not kill it.
+
+use crate::forecast::stop::StopCommand;
+use crate::host::{Exec, KillMode, Pid, PipeEnd, Signal, UnitId};
+use crate::text::Text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tie {
+    /// It handles the signal that it is sent, and no SIGKILL follows.
+    OwnHandler(Signal),
+    /// Whether it gets this fatal signal depends on when another process's handler exits.
+    OthersHandler(Signal),
+    /// A user's manager stops this unit of its own before it ends.
+    UserManager(UnitId),
+    StopCommands(UnitId, Vec<StopCommand>),
+    /// Commands before the start that plainly kill something.
+    StartCommands(UnitId, Vec<Exec>),
+    /// It is left in a stopped unit, and the end of the new run takes it along.
+    NewRunEnds(RunEnd, KillMode),
+    RuntimeDirectory {
+        path: Text,
+        directory: Text,
+        unit: UnitId,
+    },
+    PrivateTmp(UnitId),
+    Ancestor {
+        pid: Pid,
+        handles: Signal,
+    },
+    SessionLeader(Pid),
+    TerminalMaster {
+        number: u32,
+        holder: Pid,
+    },
+    /// Every reader of a pipe or socket that it writes to ends.
+    BrokenPipe {
+        end: PipeEnd,
+        readers: Vec<Pid>,
+        is_fatal: bool,
+    },
+    /// Every writer of the pipe that it is waiting on ends.
+    InputEnds {
+        writers: Vec<Pid>,
+    },
+    /// Every reader of a pipe that it writes to ends or is at risk.
+    ReadersAtRisk {
+        readers: Vec<Pid>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunEnd {
+    Fails,
+    MayFail,
+    Finishes,
+}
+
+impl Tie {
+    /// The end of a pipe that a drain could hold open, and who reads it now.
+    pub fn drainable_pipe(&self) -> Option<(&PipeEnd, &[Pid])> {
+        match self {
+            Self::BrokenPipe { end, readers, .. } if !end.is_socket => Some((end, readers)),
+            _ => None,
+        }
+    }
+}

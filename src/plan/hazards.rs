@@ -1,0 +1,202 @@
+//! What a move does not help against, and what it costs.
+
+use rustc_hash::FxHashSet;
+
+use super::moving::{self, NewScope};
+use crate::findings::finding::{Code, Finding};
+use crate::findings::hazards::{of_ties, removed_ipc};
+use crate::forecast::fate::{Fate, Outcome};
+use crate::forecast::ties::killing_commands;
+use crate::host::{Exec, Pid, Restart, UnitId, UnitKind};
+use crate::query::Inquiry;
+use crate::text::escape;
+use crate::text::words;
+use crate::wording::fate::reason;
+
+/// What still reaches the moved processes when the units that they leave stop.
+pub fn of_later_stops(q: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
+    let what_if = moving::afterwards(scopes);
+    let mut hazards = Vec::new();
+    for (unit, pids) in moving::departures(q, scopes) {
+        let effects = moving::later_stop(q, unit, &what_if);
+        let outcomes: Vec<&Outcome> = pids
+            .iter()
+            .filter_map(|pid| effects.processes.get(*pid))
+            .collect();
+        let mut found = of_ties(q, outcomes.iter().copied(), &what_if.moved, unit);
+        if let Some(parent) = parent_stays(q, unit, &pids) {
+            // That holds with or without a handler, so it says more.
+            found.retain(|hazard| hazard.code != parent.code);
+            found.push(parent);
+        }
+        let losses = effects
+            .lose_ipc
+            .iter()
+            .filter(|(pid, _)| pids.contains(pid));
+        found.extend(losses.map(|(pid, remover)| removed_ipc(q, *pid, remover)));
+        found.extend(
+            outcomes
+                .iter()
+                .find_map(|outcome| still_dies(q, unit, outcome)),
+        );
+        if found.iter().all(|hazard| hazard.code != Code::StopCommand) {
+            found.extend(later_stop_command(q, unit, &pids));
+        }
+        found.extend(unit_ends(q, unit, &pids));
+        hazards.extend(found);
+    }
+    hazards
+}
+
+/// The limits and filters that stay behind.
+pub fn of_leaving_cgroups(q: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
+    let departures = moving::departures(q, scopes).into_iter();
+    departures
+        .flat_map(|(unit, pids)| cgroup_settings(q, unit, &pids))
+        .collect()
+}
+
+fn still_dies(q: &Inquiry, unit: &UnitId, outcome: &Outcome) -> Option<Finding> {
+    match outcome.fate {
+        Fate::Dies(_) => {
+            let message = format!(
+                "{} still dies with {unit}: {}.",
+                q.label(outcome.pid),
+                reason(q.host, outcome)
+            );
+            Some(
+                Finding::new(Code::NamespaceEnds, unit, message)
+                    .pids([outcome.pid])
+                    .advice("Move the first process of that namespace instead."),
+            )
+        }
+        // Ties have their own hazards, and an unknown fate has made the plan incomplete.
+        Fate::AtRisk(..) | Fate::Unknown(_) | Fate::Survives(_) => None,
+    }
+}
+
+/// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
+fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+    let settings = (unit.kind() == UnitKind::Service)
+        .then(|| q.stop_settings(unit))
+        .flatten()?;
+    let before_start = killing_commands(q, unit);
+    let commands = [
+        &settings.exec_stop[..],
+        &settings.exec_stop_post,
+        &before_start,
+    ]
+    .concat();
+    (!commands.is_empty()).then(|| {
+        let message = format!(
+            "{unit} runs {} when it next stops or starts, which may kill {}.",
+            Exec::line_of(&commands),
+            q.labels(pids)
+        );
+        Finding::new(Code::StopCommand, unit, message)
+            .pids(pids.iter().copied())
+            .advice("Read that command before then.")
+    })
+}
+
+fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+    let leaving: FxHashSet<Pid> = pids.iter().copied().collect();
+    let stays = |parent: &Pid| {
+        !leaving.contains(parent)
+            && !q.is_service_manager(*parent)
+            && q.tree(unit).get(*parent).is_some()
+    };
+    let (child, parent) = pids
+        .iter()
+        .find_map(|pid| Some((*pid, q.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?)))?;
+    let message = format!(
+        "The parent of {}, {}, stays in {unit} and may kill it on its way out.",
+        q.label(child),
+        q.label(parent)
+    );
+    let finding = Finding::new(Code::ParentInUnit, unit, message).evidence([
+        "A parent-death signal or a kill of the process group cannot be seen from outside."
+            .to_owned(),
+    ]);
+    Some(finding.pids([child]).advice(
+        "Move the parent too if you can, or start the process again under a unit of its own.",
+    ))
+}
+
+fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+    let is_emptied = pids.len() == q.tree(unit).members.len()
+        && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
+    if !is_emptied || q.state(unit)?.has_stopped() || q.stop_settings(unit)?.remain_after_exit {
+        return None;
+    }
+    let message = format!("{unit} has no main process and would be left empty, so it ends.");
+    let restarts = (q.stop_settings(unit)?.restart == Restart::Always)
+        .then(|| "With Restart=always, systemd then starts a second copy.".to_owned());
+    Some(
+        Finding::new(Code::UnitStops, unit, message)
+            .pids(pids.iter().copied())
+            .evidence(restarts)
+            .advice("If this process is the unit's own daemon, leave it there."),
+    )
+}
+
+/// The unit's own, and those of the slices and the manager that it is in.
+fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
+    let mut holders = vec![unit.clone()];
+    holders.extend(unit.manager.service());
+    let mut next = 0;
+    while let Some(inner) = holders.get(next).cloned() {
+        let slices = q
+            .dependencies(&inner)
+            .into_iter()
+            .flat_map(|dependencies| {
+                dependencies.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants])
+            })
+            .map(|(_, other)| other);
+        let is_left = |slice: &&UnitId| {
+            slice.kind() == UnitKind::Slice
+                && !["-.slice", "system.slice"].contains(&slice.name())
+                && !holders.contains(slice)
+        };
+        holders.extend(slices.filter(is_left).cloned().collect::<Vec<_>>());
+        next += 1;
+    }
+    let mut hazards = Vec::new();
+    for (holder, limits) in holders
+        .iter()
+        .filter_map(|holder| Some((holder, q.limits(holder)?)))
+    {
+        if !limits.resources.is_empty() {
+            let message = format!(
+                "{} leaves {} of {holder} behind.",
+                q.labels(pids),
+                words::list(&limits.resources)
+            );
+            hazards.push(
+                Finding::new(Code::LimitsDropped, unit, message)
+                    .pids(pids.iter().copied())
+                    .advice("Afterwards, give the scope limits of its own with `systemctl set-property --runtime`."),
+            );
+        }
+        if !limits.filters.is_empty() {
+            let filters: Vec<&str> = limits
+                .filters
+                .iter()
+                .map(|filter| filter.keyword().trim_end_matches('='))
+                .collect();
+            let message = format!(
+                "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
+                q.labels(pids),
+                escape(words::list(&filters).as_bytes())
+            );
+            hazards.push(
+                Finding::new(Code::FiltersDropped, unit, message)
+                    .pids(pids.iter().copied())
+                    .advice(
+                        "Go ahead only if you trust this process with the network and devices.",
+                    ),
+            );
+        }
+    }
+    hazards
+}

@@ -1,0 +1,137 @@
+//! A forecast in one sentence. No clause is ever left out to make it shorter.
+
+use crate::findings::finding::Code;
+use crate::findings::forecast::Forecast;
+use crate::forecast::affected::Reach;
+use crate::forecast::comes_back::ComesBack;
+use crate::forecast::effects::Outcomes;
+use crate::forecast::fate::{Fate, Spared};
+use crate::forecast::scenario::Action;
+use crate::host::{Host, Manager};
+use crate::text::words;
+use crate::wording::job::would_refuse;
+
+pub fn sentence(host: &Host, forecast: &Forecast) -> String {
+    let Forecast { named, effects, .. } = forecast;
+    let name = named.unit.short();
+    let is_harmless = effects.affected.dead.is_empty()
+        && effects.other_units().next().is_none()
+        && effects.host_actions.is_empty();
+    let lead = match would_refuse(named, name) {
+        Some(refusal) => Some(refusal),
+        None => effects
+            .is_blind()
+            .then(|| format!("No forecast: what systemd would do to {name} could not be read")),
+    };
+    let what = words::every(&clauses(host, forecast)) + &aftermath(forecast);
+    match lead {
+        Some(lead) if is_harmless => format!("{lead}."),
+        Some(lead) => format!("{lead}. Even so, it {what}."),
+        None => format!("{}{}.", what[..1].to_uppercase(), &what[1..]),
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    dying: usize,
+    at_risk: usize,
+    unknown: usize,
+    left_running: usize,
+}
+
+fn tally(processes: &Outcomes) -> Tally {
+    let mut tally = Tally::default();
+    for outcome in processes.all() {
+        match &outcome.fate {
+            Fate::Dies(_) => tally.dying += 1,
+            Fate::AtRisk(..) => tally.at_risk += 1,
+            Fate::Unknown(_) => tally.unknown += 1,
+            Fate::Survives(survival) => {
+                tally.left_running += usize::from(*survival.spared() != Spared::Moved)
+            }
+        }
+    }
+    tally
+}
+
+fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
+    let Tally {
+        dying,
+        at_risk,
+        unknown,
+        left_running,
+    } = tally(&forecast.effects.processes);
+    let Forecast { named, victims, .. } = forecast;
+    let others = forecast.effects.other_units().count();
+    let is_whole = forecast.effects.affected.reach == Reach::Whole;
+    let processes = words::count(dying, "process", "processes");
+    let ends = match dying {
+        _ if !victims.is_empty() => {
+            let is_own = victims.iter().all(|pid| {
+                host.process(*pid)
+                    .is_some_and(|process| process.unit == named.unit)
+            });
+            format!(
+                "ends {} that {} not part of {}",
+                words::count(victims.len(), "daemon", "daemons"),
+                words::agree(victims, "is", "are"),
+                if is_own {
+                    named.unit.short()
+                } else {
+                    "the units it reaches"
+                }
+            )
+        }
+        0 if unknown > 0 || !is_whole => "may end processes".into(),
+        0 => "ends no process".into(),
+        _ if others == 0 => format!("ends {processes} of {}", named.unit.short()),
+        _ => format!("ends {processes}"),
+    };
+    let further = [
+        forecast
+            .has(Code::PackageManagerInside)
+            .then(|| "cuts off a package manager".into()),
+        (others > 0).then(|| {
+            format!(
+                "reaches {}",
+                words::count(others, "other unit", "other units")
+            )
+        }),
+        (others == 0 && !is_whole).then(|| "may reach other units".into()),
+        (at_risk > 0).then(|| format!("puts {at_risk} at risk")),
+        (unknown > 0).then(|| format!("leaves {unknown} unknown")),
+        (left_running > 0 && victims.is_empty()).then(|| format!("leaves {left_running} running")),
+    ];
+    std::iter::once(ends)
+        .chain(further.into_iter().flatten())
+        .collect()
+}
+
+fn aftermath(forecast: &Forecast) -> String {
+    let Forecast { named, effects, .. } = forecast;
+    let stays_down = match named.comes_back {
+        ComesBack::No(_) => named.action == Action::Restart,
+        ComesBack::Yes(_) | ComesBack::OnDemand(_) | ComesBack::Unknown(_) => false,
+    };
+    let failing = effects
+        .other_units()
+        .filter(|one| one.is_started() && one.ends_down())
+        .count();
+    let mut said = String::new();
+    if stays_down {
+        said += ", and it will not come back";
+    } else if failing > 0 {
+        said = format!(
+            ", and {} will not come back",
+            words::count(failing, "other unit", "other units")
+        );
+    }
+    if let Some(first) = effects.host_actions.first() {
+        said += if first.unit.manager == Manager::System {
+            ", and may take the host down"
+        } else {
+            ", and may take the user's manager down"
+        };
+    }
+    said
+}

@@ -1,0 +1,87 @@
+//! Why a unit gets a job, or systemd rejects one.
+
+use std::fmt::Display;
+
+use crate::forecast::affected::Because;
+use crate::forecast::effects::Named;
+use crate::forecast::transaction::Rejection;
+use crate::host::{Edge, Host, LoadState, UnitId, UnitKind};
+
+/// The line in a unit file that makes `from` reach `to`.
+fn edge_line(edge: Edge, from: &UnitId, to: &UnitId) -> String {
+    let key = match edge {
+        Edge::RequiredBy if from.kind() == UnitKind::Slice => {
+            return format!("{} is in {}", to.name(), from.name());
+        }
+        Edge::RequiredBy => Edge::Requires.into(),
+        Edge::RequisiteOf => Edge::Requisite.into(),
+        Edge::BoundBy => Edge::BindsTo.into(),
+        Edge::ConsistsOf => "PartOf",
+        Edge::ConflictedBy => Edge::Conflicts.into(),
+        _ => return format!("{} has {edge}={}", from.name(), to.name()),
+    };
+    format!("{} has {key}={}", to.name(), from.name())
+}
+
+pub fn because(host: &Host, unit: &UnitId, because: &Because) -> String {
+    match because {
+        Because::Requested => "it is asked for".into(),
+        Because::Edge(edge, from) => edge_line(*edge, from, unit),
+        Because::BoundToDown(edge, from) => {
+            format!("{}, which stays down", edge_line(*edge, from, unit))
+        }
+        Because::ManagerEnds(service) => format!("its manager, {service}, ends"),
+        Because::Loses(pid) => format!("it loses {}", host.label(*pid)),
+        Because::RestartPolicy(policy) => format!("it has Restart={policy}"),
+        Because::Unneeded => format!(
+            "{} has StopWhenUnneeded=yes, and nothing will need it",
+            unit.name()
+        ),
+        Because::Watch(path, watch) => format!(
+            "{} has {}={}, which holds",
+            path.name(),
+            watch.key,
+            watch.parameter
+        ),
+    }
+}
+
+pub fn rejection(rejection: &Rejection) -> String {
+    match rejection {
+        Rejection::RefuseManualStop => "it has RefuseManualStop=yes".into(),
+        Rejection::RefuseManualStart => "it has RefuseManualStart=yes".into(),
+        Rejection::NotLoaded(unit) => format!("{unit} is not loaded"),
+        Rejection::Frozen => "it is frozen; thaw it first".into(),
+        Rejection::Unloadable { unit, load, via } => {
+            let problem = match load {
+                None => "is not found",
+                Some(LoadState::NotFound) => "has no unit file",
+                Some(LoadState::Masked) => "is masked",
+                Some(_) => "has an error in its unit file",
+            };
+            let via = via
+                .as_ref()
+                .map(|(edge, from)| format!(", and {}", edge_line(*edge, from, unit)));
+            format!("{unit} {problem}{}", via.unwrap_or_default())
+        }
+        Rejection::Perpetual(unit) => format!("{unit} can never be stopped"),
+        Rejection::NotRestartable(kind) => {
+            format!("a {} cannot be restarted", kind.section().to_lowercase())
+        }
+        Rejection::OrderingCycle(unit) => {
+            format!("the After= order that {unit} is part of is a cycle")
+        }
+        Rejection::StartsAndStops(unit) => {
+            format!("its dependencies would both start and stop {unit}")
+        }
+    }
+}
+
+/// Without a full stop. `None` if systemd takes the job.
+pub fn would_refuse(named: &Named, name: impl Display) -> Option<String> {
+    let why = rejection(named.rejection.as_ref()?);
+    Some(format!(
+        "systemd would refuse to {} {name}: {why}",
+        named.action
+    ))
+}

@@ -1,0 +1,179 @@
+//! Why a unit does or does not run again.
+
+use super::job;
+use crate::forecast::affected::AffectedUnit;
+use crate::forecast::comes_back::{Absence, Activator, ComesBack, Return, Uncertainty};
+use crate::forecast::effects::Named;
+use crate::forecast::scenario::Action;
+use crate::forecast::start::{Doubt, ExecProblem, Held, Obstacle, Outlook, Prognosis, StartLimit};
+use crate::host::{Edge, Exec, Host, Pid, UnitId, UnitKind};
+use crate::query::Gap;
+use crate::text::words;
+/// Why it is reached, and whether it starts again.
+pub fn other_unit(host: &Host, one: &AffectedUnit) -> String {
+    let reached = job::because(host, &one.unit, &one.because);
+    match (one.start.as_ref().map(Outlook::prognosis), &one.revived_by) {
+        (Some(Prognosis::Fails(_, found)), _) => {
+            format!("{reached}; it stays down, as {}", obstacle(host, found))
+        }
+        (Some(Prognosis::Open(found)), _) => {
+            format!("{reached}; it may stay down, as {}", doubt(host, found))
+        }
+        (Some(Prognosis::Unread(gap)), _) => {
+            format!("{reached}; it may stay down, as {}", unread(gap))
+        }
+        (Some(Prognosis::Runs) | None, Some(cause)) => format!(
+            "{reached}; it starts again, as {}",
+            job::because(host, &one.unit, cause)
+        ),
+        (Some(Prognosis::Runs) | None, None) => reached,
+    }
+}
+
+/// `None` if it does just what was asked.
+pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
+    Some(match &named.comes_back {
+        ComesBack::Yes(assurance) => match assurance.how() {
+            Return::Started => return None,
+            Return::StaysUp => "it stays up".into(),
+            Return::Revived(cause) => job::because(host, &named.unit, cause),
+        },
+        ComesBack::OnDemand(Activator::Bus) => "D-Bus starts it on the next call".into(),
+        ComesBack::OnDemand(Activator::Trigger(trigger)) => {
+            let when = match trigger.kind() {
+                UnitKind::Timer => "when it next elapses",
+                UnitKind::Socket => "on the next connection",
+                _ => "when its path is next touched",
+            };
+            format!("{} starts it {when}", trigger.name())
+        }
+        ComesBack::No(Absence::StaysDown) => "it stays down".into(),
+        ComesBack::No(Absence::Stopped(_)) if named.action == Action::Stop => return None,
+        ComesBack::No(Absence::Stopped(cause)) => job::because(host, &named.unit, cause),
+        ComesBack::No(Absence::Fails(found)) => obstacle(host, found),
+        ComesBack::Unknown(Uncertainty::JobsUnknown) => "what decides it could not be read".into(),
+        ComesBack::Unknown(Uncertainty::Unread(gap)) => unread(gap),
+        ComesBack::Unknown(Uncertainty::Open(found)) => doubt(host, found),
+    })
+}
+
+fn unread(gap: &Gap) -> String {
+    format!("this could not be read: {}", gap.what())
+}
+
+pub fn obstacle(host: &Host, obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::NothingToStart => "a scope has nothing to start".into(),
+        Obstacle::StopNeverEnds => "the stop never ends".into(),
+        Obstacle::ConditionsFalse(lines) | Obstacle::AssertsFalse(lines) => {
+            format!(
+                "{} {} false now",
+                words::list(lines),
+                words::agree(lines, "is", "are")
+            )
+        }
+        Obstacle::EnvironmentFileGone(path) => format!("its EnvironmentFile {path} is gone"),
+        Obstacle::EnvironmentFileGoesWithTheStop(path) => {
+            format!("its EnvironmentFile {path} goes with the stop")
+        }
+        Obstacle::NoAccount(account) => format!("{account} does not exist"),
+        Obstacle::WorkingDirectoryGone(path) => format!("its WorkingDirectory {path} is gone"),
+        Obstacle::Exec(problem) => exec_problem(problem),
+        Obstacle::Leftovers(pids) => leftovers(host, pids),
+        Obstacle::Held { what, by } => held(host, what, by),
+        Obstacle::Requirement { edge, unit, .. } => requirement(*edge, unit, true),
+    }
+}
+
+pub fn doubt(host: &Host, doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::Unexamined => "its start settings could not be read".into(),
+        Doubt::Conditions(lines) => {
+            let why = lines.iter().find_map(|line| line.test.failure());
+            let why = why.map_or_else(
+                || "a stop command may change it".into(),
+                ToString::to_string,
+            );
+            format!("{} cannot be decided: {why}", words::list(lines))
+        }
+        Doubt::Account(account) => {
+            let why = account
+                .exists
+                .failure()
+                .map_or_else(|| "it was not recorded".into(), ToString::to_string);
+            format!("{account} cannot be checked: {why}")
+        }
+        Doubt::ExecCondition(commands) => {
+            format!("ExecCondition={} decides", Exec::line_of(commands))
+        }
+        Doubt::OwnRoot => {
+            "it has mounts of its own, so its files cannot be checked from here".into()
+        }
+        Doubt::ExecMayAppear(problem) => format!(
+            "{}, though an earlier command may put it there",
+            exec_problem(problem)
+        ),
+        Doubt::LeftoversMayExit(pids) => leftovers(host, pids),
+        Doubt::MayBeHeld { what, by } => format!(
+            "{}, unless the stop ends {}",
+            held(host, what, by),
+            words::agree(by, "it", "them")
+        ),
+        Doubt::StartLimitSpent(limit) => limit_may_be_spent(*limit),
+        Doubt::StartsUncounted(limit) => format!(
+            "it was restarted just now, and {}",
+            limit_may_be_spent(*limit)
+        ),
+        Doubt::LastRunFailed(None) => "its last run failed".into(),
+        Doubt::LastRunFailed(Some(result)) => format!("its last run failed (result: {result})"),
+        Doubt::RacesWithAStop => "its start may clash with a stop that is still queued".into(),
+        Doubt::Requirement {
+            edge,
+            unit,
+            is_down,
+        } => requirement(*edge, unit, *is_down),
+    }
+}
+
+fn exec_problem(problem: &ExecProblem) -> String {
+    match problem {
+        ExecProblem::Gone(path) => format!("its executable {path} is gone"),
+        ExecProblem::NotExecutable(path) => format!("{path} is not executable"),
+        ExecProblem::InterpreterGone {
+            interpreter,
+            script,
+        } => format!("the interpreter {interpreter} of {script} is gone"),
+    }
+}
+
+fn leftovers(host: &Host, pids: &[Pid]) -> String {
+    format!(
+        "with SendSIGKILL=no, systemd refuses to start it while {} {}",
+        host.labels(pids),
+        words::agree(pids, "remains", "remain")
+    )
+}
+
+fn held(host: &Host, what: &Held, by: &[Pid]) -> String {
+    match what {
+        Held::Address(address) => format!("{} would still hold {address}", host.labels(by)),
+        Held::Lock(path) => format!("{} would still hold the lock on {path}", host.labels(by)),
+    }
+}
+
+fn requirement(edge: Edge, unit: &UnitId, is_down: bool) -> String {
+    let state = if is_down {
+        "will not be running"
+    } else {
+        "may not start"
+    };
+    format!("it has {edge}={}, and that {state}", unit.name())
+}
+
+fn limit_may_be_spent(limit: StartLimit) -> String {
+    format!(
+        "its limit of {} in {} may be spent",
+        words::count(limit.burst as usize, "start", "starts"),
+        words::span(limit.interval)
+    )
+}

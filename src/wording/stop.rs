@@ -1,0 +1,77 @@
+//! The course of one unit's stop.
+
+use std::time::Duration;
+
+use crate::forecast::stop::{Step, Stop, StopCommand};
+use crate::host::{Exec, Host, Signal};
+use crate::text::words;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Moment {
+    pub at: Duration,
+    pub what: String,
+}
+
+pub fn command(command: &StopCommand) -> String {
+    match command {
+        StopCommand::ExecStop(commands) => format!("ExecStop={}", Exec::line_of(commands)),
+        StopCommand::ExecStopPost(commands) => format!("ExecStopPost={}", Exec::line_of(commands)),
+        StopCommand::Umount => "umount".into(),
+        StopCommand::Swapoff => "swapoff".into(),
+    }
+}
+
+pub fn timeline(host: &Host, stop: &Stop) -> Vec<Moment> {
+    let mut moments = Vec::new();
+    let mut steps = stop.timeline.iter().peekable();
+    let mut previous: Option<(Duration, &[Signal])> = None;
+    while let Some((at, step)) = steps.next() {
+        let what = match step {
+            Step::Command(found) => command(found),
+            // The second round follows the first at once, and adds nothing that the reader needs.
+            Step::Signal(signals, _) if previous == Some((*at, signals)) => continue,
+            Step::Signal(signals, pids) => {
+                previous = Some((*at, signals));
+                let is_everybody = pids.len() > 2 && pids.len() == stop.treatments.len();
+                let who = if is_everybody {
+                    format!("all {}", pids.len())
+                } else {
+                    host.labels(pids)
+                };
+                format!("{} to {who}", words::list(signals))
+            }
+            Step::Timeout(holding) => match steps
+                .next_if(|(_, next)| matches!(next, Step::Signal(_, pids) if pids == holding))
+            {
+                Some((_, Step::Signal(signals, _))) => format!(
+                    "{} to {}, still there",
+                    words::list(signals),
+                    host.labels(holding)
+                ),
+                _ if holding.is_empty() => "the wait times out".into(),
+                _ => format!("systemd stops waiting for {}", host.labels(holding)),
+            },
+            Step::Hang(pids) => format!("systemd waits for {} without limit", host.labels(pids)),
+        };
+        moments.push(Moment { at: *at, what });
+    }
+    moments
+}
+
+/// Who can make the stop take longer than the timeline shows.
+pub fn may_delay(host: &Host, stop: &Stop) -> Option<String> {
+    let mut awaited = stop.awaited.clone();
+    awaited.sort_unstable();
+    awaited.dedup();
+    if awaited.is_empty() {
+        return stop
+            .commands()
+            .next()
+            .map(|_| "if a stop command is slow".into());
+    }
+    Some(format!(
+        "if {} {} slow to exit",
+        host.labels(&awaited),
+        words::agree(&awaited, "is", "are")
+    ))
+}
