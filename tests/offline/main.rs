@@ -3,6 +3,8 @@
 
 mod commands;
 mod golden;
+mod layers;
+mod model;
 mod old_versions;
 mod programs;
 mod screens;

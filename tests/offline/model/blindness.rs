@@ -1,0 +1,175 @@
+//! Failing any one fact never makes an answer more reassuring, and never lifts a refusal.
+//!
+//! The facts are found in the host's snapshot, so a new one is covered without a word here.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use unitscope::findings::finding::Finding;
+use unitscope::findings::forecast::Forecast;
+use unitscope::forecast::affected::Reach;
+use unitscope::forecast::comes_back::ComesBack;
+use unitscope::forecast::fate::FateKind;
+use unitscope::forecast::scenario::Action;
+use unitscope::host::{Host, Pid, Signal};
+use unitscope::plan::{self, NewScope, Request, Target, Work};
+use unitscope::query::Unread;
+use unitscope::source::ask_without_reading;
+use unitscope::{findings, snapshot};
+
+use super::builder::{World, id};
+use super::plans::{self, moving, restarting};
+use super::{starts, stops, ties, transactions};
+
+/// Each piece of good news that some command would give.
+fn good_news(host: &Host) -> BTreeSet<String> {
+    let mut news = BTreeSet::new();
+    for action in [Action::Restart, Action::Stop] {
+        let answer = ask_without_reading(host, |q| Forecast::of_job(q, &id("agent"), action));
+        let Forecast {
+            named,
+            effects,
+            findings,
+            ..
+        } = &answer.value;
+        let survivors = effects.processes.with_fate(FateKind::Survives);
+        news.extend(survivors.map(|pid| format!("{pid} survives a {action}")));
+        let reaches_nobody =
+            effects.affected.reach == Reach::Whole && effects.other_units().next().is_none();
+        let claims = [
+            (is_quiet(findings, &answer.unread), "passes the gate"),
+            (
+                matches!(named.comes_back, ComesBack::Yes(_)),
+                "brings it back",
+            ),
+            (
+                matches!(named.comes_back, ComesBack::OnDemand(_)),
+                "brings it back on demand",
+            ),
+            (reaches_nobody, "reaches no other unit"),
+        ];
+        news.extend(
+            claims
+                .into_iter()
+                .filter(|(is_so, _)| *is_so)
+                .map(|(_, claim)| format!("a {action} {claim}")),
+        );
+    }
+    for only in [None, Some(id("agent"))] {
+        let answer = ask_without_reading(host, |q| findings::check(q, only.as_ref()));
+        news.extend(
+            is_quiet(&answer.value, &answer.unread).then(|| format!("no findings for {only:?}")),
+        );
+    }
+    for request in requests() {
+        let answer = ask_without_reading(host, |q| plan::plan(q, &request));
+        let Ok(planned) = answer.value else { continue };
+        if planned.blocker.is_none() && plan::check_allowed(&planned, &[]).is_ok() {
+            news.insert(format!(
+                "--yes goes ahead with {request:?}, moving {:?}",
+                moved(&planned.work)
+            ));
+            news.extend(
+                is_quiet(&planned.findings, &answer.unread)
+                    .then(|| format!("no hazard in {request:?}")),
+            );
+        }
+    }
+    news
+}
+
+fn requests() -> [Request; 6] {
+    let main = vec![Target {
+        pid: 10,
+        start_time: None,
+    }];
+    [
+        restarting(false, false),
+        restarting(true, true),
+        moving(11, false),
+        moving(11, true),
+        Request::Reap {
+            unit: id("agent"),
+            targets: Vec::new(),
+            all: true,
+        },
+        Request::Signal {
+            targets: main,
+            signal: Signal::TERM,
+            whole_tree: false,
+        },
+    ]
+}
+
+/// By a job's rescue. Going ahead with fewer is news too.
+fn moved(work: &Work) -> Vec<Pid> {
+    match work {
+        Work::Job { rescues, .. } => rescues.iter().flat_map(NewScope::pids).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn is_quiet(findings: &[Finding], unread: &[Unread]) -> bool {
+    unread.is_empty() && !findings.iter().any(Finding::is_loud)
+}
+
+/// The JSON pointer of each known fact.
+fn facts_in(value: &Value, pointer: &str, found: &mut Vec<String>) {
+    found.extend(value.get("known").map(|_| pointer.to_owned()));
+    let fields = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, field)| (key.clone(), field));
+    let items = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .map(|(index, item)| (index.to_string(), item));
+    for (step, inner) in fields.chain(items) {
+        facts_in(inner, &format!("{pointer}/{step}"), found);
+    }
+}
+
+fn faults_of(name: &str, world: &World) -> Vec<String> {
+    let mut saved = Vec::new();
+    snapshot::write(&world.host, &mut saved).unwrap();
+    let (whole, before): (Value, _) = (
+        serde_json::from_slice(&saved).unwrap(),
+        good_news(&world.host),
+    );
+    let mut facts = Vec::new();
+    facts_in(&whole, "", &mut facts);
+    assert!(facts.len() > 30, "{name}");
+    let mut faults = Vec::new();
+    for pointer in facts {
+        let mut document = whole.clone();
+        *document.pointer_mut(&pointer).unwrap() =
+            serde_json::json!({ "failed": "no answer in 2 s" });
+        let after = good_news(&crate::load(document).unwrap());
+        faults.extend(
+            after
+                .difference(&before)
+                .map(|news| format!("{name}: without {pointer}, {news}")),
+        );
+    }
+    faults
+}
+
+#[test]
+fn no_failed_fact_is_good_news() {
+    let rows = [
+        stops::rows(),
+        transactions::rows(),
+        ties::rows(),
+        starts::rows(),
+        plans::rows(),
+    ]
+    .concat();
+    let faults: Vec<String> = rows
+        .iter()
+        .flat_map(|(name, world, _)| faults_of(name, world))
+        .collect();
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
