@@ -101,6 +101,51 @@ impl Case {
                 .is_none_or(|layouts| layouts.contains(&kind.layout))
     }
 
+    /// Why it would pass whatever unitscope said, if it would.
+    pub fn unjudged(&self) -> Option<&'static str> {
+        let expects_a_forecast =
+            !(self.first_signal.is_empty() && self.units.is_empty() && self.warnings.is_empty())
+                || self.refused.is_some()
+                || self.comes_back.is_some()
+                || self.waits.is_some()
+                || self.exit.is_some();
+        let expects_nothing = [&self.roles, &self.activity, &self.fates]
+            .iter()
+            .all(|names| names.is_empty())
+            && self.orphans.is_none()
+            && self.findings.is_empty()
+            && self.no_findings.is_none()
+            && self.r#move.is_empty()
+            && self.script.is_empty()
+            && self.after.is_empty();
+        let flaws = [
+            (
+                expects_a_forecast && self.fates.is_empty(),
+                "it has expectations of a forecast, and no `fates`",
+            ),
+            (
+                self.hazards.is_some() && self.r#move.is_empty(),
+                "it has `hazards`, and no `move`",
+            ),
+            (
+                self.poke.is_some() && self.comes_back.is_none(),
+                "it has `poke`, and no `comes_back`",
+            ),
+            (
+                matches!(&self.no_findings, Some(Codes::Any(word)) if word != "any"),
+                "`no_findings` is neither a list nor \"any\"",
+            ),
+            (
+                !Kind::all().any(|kind| self.applies_to(&kind)),
+                "it applies to no host",
+            ),
+            (expects_nothing, "it expects nothing"),
+        ];
+        flaws
+            .into_iter()
+            .find_map(|(is_so, flaw)| is_so.then_some(flaw))
+    }
+
     fn unit(&self) -> &str {
         self.unit.as_deref().unwrap_or("agent.service")
     }
@@ -110,6 +155,9 @@ impl Case {
     }
 
     pub fn run(&self, kind: &Kind, binary: &Path) -> Outcome<()> {
+        if let Some(flaw) = self.unjudged() {
+            return Err(format!("THE CASE IS WRONG: {flaw}"));
+        }
         let lab = Lab::up(kind, binary)?;
         let mut faults = Faults::default();
         self.files

@@ -17,6 +17,18 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let layouts = |suite: &'static str| {
+            ["unified", "hybrid", "legacy"].map(|layout| Self {
+                suite: suite.into(),
+                layout: layout.into(),
+            })
+        };
+        ["bullseye", "bookworm", "trixie"]
+            .into_iter()
+            .flat_map(layouts)
+    }
+
     pub fn systemd(&self) -> u32 {
         match self.suite.trim_end_matches("-servers") {
             "bullseye" => 247,

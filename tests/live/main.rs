@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Failed, Trial};
 
 use case::Case;
 use lab::{Kind, Lab, project};
@@ -79,6 +79,24 @@ fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
     trials
 }
 
+/// Needs no lab, so that `cargo test` runs it too.
+fn every_expectation_is_judged() -> Result<(), Failed> {
+    let sample: Case = toml::from_str("script = 'true'\ncomes_back = 'no'")?;
+    sample
+        .unjudged()
+        .ok_or("an expectation that is never judged was let through")?;
+    let cases = [cases_in("tests/cases"), cases_in("tests/cases/extended")].concat();
+    let flaws: Vec<String> = cases
+        .iter()
+        .filter_map(|(topic, name, case)| Some(format!("{topic}/{name}: {}", case.unjudged()?)))
+        .collect();
+    if flaws.is_empty() {
+        Ok(())
+    } else {
+        Err(flaws.join("\n").into())
+    }
+}
+
 fn main() -> ExitCode {
     let mut arguments = Arguments::from_args();
     // A lab host mostly waits.
@@ -89,7 +107,11 @@ fn main() -> ExitCode {
             .map(|cores| cores.get() * 2));
     let binary = PathBuf::from(setting("UNITSCOPE_BINARY", ""));
     let is_equipped = rustix::process::geteuid().is_root() && binary.is_file();
-    let (mut trials, mut has_skipped) = (Vec::new(), false);
+    let mut trials = vec![Trial::test(
+        "cases/every-expectation-is-judged",
+        every_expectation_is_judged,
+    )];
+    let mut has_skipped = false;
     for host in setting("UNITSCOPE_HOSTS", HOSTS).split_whitespace() {
         let [suite, layout, ref topics @ ..] = host.split([':', ',']).collect::<Vec<_>>()[..]
         else {
