@@ -63,7 +63,7 @@ impl Session<'_> {
         self.answer(
             &answer.unread,
             || json::orphans(host, &answer.value),
-            || report::units::orphans(host, &answer.value),
+            || report::units::orphans(host, &answer.value, answer.unread.is_empty()),
         )?;
         Ok(Status::of(&[], &answer.unread))
     }
@@ -105,7 +105,8 @@ impl Session<'_> {
             .ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule))
             .value;
         let as_text = || {
-            let mut doc = report::findings::check(&subject, &answer.value);
+            let mut doc =
+                report::findings::check(&subject, &answer.value, answer.unread.is_empty());
             doc.splice(1..1, schedule.map(plain));
             doc
         };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::details::read_command;
 use super::paths::changed_at;
-use super::proc_files::{open, read_link};
+use super::proc_files::{open, or_nothing_if_exiting, read_link};
 use crate::host::program::{Runs, runs};
 use crate::host::{DatedFile, Executable};
 use crate::text::{Text, contains};
@@ -15,6 +15,10 @@ use crate::text::{Text, contains};
 const DELETED: &[u8] = b" (deleted)";
 
 pub fn read_executable(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executable> {
+    or_nothing_if_exiting(directory, read_files(buffer, directory))
+}
+
+fn read_files(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executable> {
     let link = read_link(&format!("{directory}/exe"))?;
     let path = Text::from(link.bytes().strip_suffix(DELETED).unwrap_or(link.bytes()));
     let command = read_command(buffer, directory)?;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, StatxFlags};
 
 use super::proc_files::{
-    bracketed, field, is_exiting, is_gone, numbered_entries, read_link, read_up_to,
+    bracketed, field, is_gone, numbered_entries, or_nothing_if_exiting, read_link, read_up_to,
     required_namespace,
 };
 use super::sockets::{Socket, Sockets};
@@ -30,10 +30,7 @@ const PIPE_DEVICE: u64 = 0;
 const SOCKET_DEVICE: u64 = 1;
 
 pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
-    match read_all(shared, directory) {
-        Err(_) if is_exiting(directory) => Ok(Descriptors::default()),
-        outcome => outcome,
-    }
+    or_nothing_if_exiting(directory, read_all(shared, directory))
 }
 
 fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {

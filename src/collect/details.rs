@@ -10,7 +10,7 @@ use super::code::{read_executable, read_libraries};
 use super::descriptors::read_descriptors;
 use super::guard::{PORTION, read_each};
 use super::paths::if_present;
-use super::proc_files::{field, is_exiting, namespace, read_once, read_up_to, stat_in};
+use super::proc_files::{field, namespace, or_nothing_if_exiting, read_once, read_up_to, stat_in};
 use crate::host::{
     CommandLine, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, ReadError, SignalSet,
     SignalState, Waiting,
@@ -137,10 +137,7 @@ pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadEr
 
 fn read_invocation((): &mut (), directory: &str) -> io::Result<Option<Text>> {
     let is_id = |value: &[u8]| value.len() == 32 && value.iter().all(u8::is_ascii_hexdigit);
-    let environment = match read_environment(directory) {
-        Err(_) if is_exiting(directory) => return Ok(None),
-        outcome => outcome?,
-    };
+    let environment = or_nothing_if_exiting(directory, read_environment(directory))?;
     let found =
         variables(&environment).find(|(name, value)| *name == b"INVOCATION_ID" && is_id(value));
     Ok(found.map(|(_, value)| value.into()))

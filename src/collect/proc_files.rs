@@ -80,8 +80,18 @@ pub fn required_namespace(directory: &str, kind: &str) -> io::Result<Option<u64>
     }
 }
 
-/// It has begun to exit, and the kernel is taking its files and its memory away.
-pub fn is_exiting(directory: &str) -> bool {
+/// The kernel takes a process's files and memory before it is a zombie. That it then has none is no failure to read.
+pub fn or_nothing_if_exiting<T: Default>(directory: &str, outcome: io::Result<T>) -> io::Result<T> {
+    outcome.or_else(|error| {
+        if is_exiting(directory) {
+            Ok(T::default())
+        } else {
+            Err(error)
+        }
+    })
+}
+
+fn is_exiting(directory: &str) -> bool {
     let stat = read_up_to(&format!("{directory}/stat"), 4096).unwrap_or_default();
     let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
     let fields: Vec<&[u8]> = after_name

@@ -23,12 +23,12 @@ pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Opti
     if populated.is_empty() {
         return None;
     }
-    let names: Vec<&str> = populated.iter().map(|one| one.unit.name()).collect();
+    let units: Vec<&str> = populated.iter().map(|one| one.unit.name()).collect();
     let message = format!(
         "A {} of {} also reaches {}.",
         named.action,
         named.unit,
-        words::list(&names)
+        words::list(&units)
     );
     let evidence = populated.iter().map(|one| {
         format!(

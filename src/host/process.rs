@@ -176,7 +176,7 @@ impl Descriptors {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Executable {
     pub path: Text,
     pub is_replaced: bool,

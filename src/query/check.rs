@@ -158,9 +158,9 @@ impl Inquiry<'_> {
         if let Some(known) = cache.borrow().get(key) {
             return self.recall(known);
         }
-        let made = self.remember(make);
-        let value = self.recall(&made);
-        cache.borrow_mut().insert(key.clone(), made);
+        let fresh = self.remember(make);
+        let value = self.recall(&fresh);
+        cache.borrow_mut().insert(key.clone(), fresh);
         value
     }
 }

@@ -51,7 +51,7 @@ pub fn all(findings: &[Finding]) -> Doc {
         .collect()
 }
 
-pub fn tally(findings: &[Finding]) -> String {
+pub fn tally(findings: &[Finding], is_complete: bool) -> String {
     let counted = [
         (Severity::Critical, "critical", "critical"),
         (Severity::Warning, "warning", "warnings"),
@@ -65,18 +65,18 @@ pub fn tally(findings: &[Finding]) -> String {
         (number > 0).then(|| words::count(number, one, many))
     });
     let parts: Vec<String> = counted.into_iter().flatten().collect();
-    if parts.is_empty() {
-        "no findings".into()
-    } else {
-        parts.join(", ")
+    match (parts.is_empty(), is_complete) {
+        (true, true) => "no findings".into(),
+        (true, false) => "findings unknown: not everything has been read".into(),
+        (false, _) => parts.join(", "),
     }
 }
 
-pub fn check(subject: &str, findings: &[Finding]) -> Doc {
+pub fn check(subject: &str, findings: &[Finding], is_complete: bool) -> Doc {
     [
         vec![line(
             Tone::Strong,
-            format_args!("{subject}: {}.", tally(findings)),
+            format_args!("{subject}: {}.", tally(findings, is_complete)),
         )],
         all(findings),
     ]

@@ -87,9 +87,14 @@ pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
     doc
 }
 
-pub fn orphans(host: &Host, orphans: &[Orphan]) -> Doc {
+pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
     if orphans.is_empty() {
-        return vec![plain("No orphans or leftovers found.")];
+        let text = if is_complete {
+            "No orphans or leftovers found."
+        } else {
+            "Orphans and leftovers are unknown: not everything could be read."
+        };
+        return vec![plain(text)];
     }
     let row = |orphan: &Orphan| {
         vec![

@@ -20,6 +20,9 @@ pub struct FindingsCache {
     results: FxHashMap<UnitId, (Instant, Vec<Finding>)>,
     of_host: Vec<Finding>,
     outdated: FxHashSet<UnitId>,
+    /// The units whose last check ran into a gap.
+    unread: FxHashSet<UnitId>,
+    is_host_unread: bool,
     total: usize,
     pub checked: Arc<Checked>,
 }
@@ -60,22 +63,23 @@ impl FindingsCache {
         budget: Duration,
     ) -> bool {
         let began = Instant::now();
-        let (mut due, of_host) = source
-            .ask(|q| {
-                (
-                    findings::units_to_check(q)
-                        .into_iter()
-                        .cloned()
-                        .collect::<Vec<_>>(),
-                    findings::about_host(q),
-                )
-            })
-            .value;
+        let answer = source.ask(|q| {
+            (
+                findings::units_to_check(q)
+                    .into_iter()
+                    .cloned()
+                    .collect::<Vec<_>>(),
+                findings::about_host(q),
+            )
+        });
+        let (mut due, of_host) = answer.value;
+        self.is_host_unread = !answer.unread.is_empty();
         self.total = due.len();
         let (present, count): (FxHashSet<&UnitId>, usize) =
             (due.iter().collect(), self.results.len());
         self.results.retain(|unit, _| present.contains(unit));
         self.outdated.retain(|unit| present.contains(unit));
+        self.unread.retain(|unit| present.contains(unit));
         let mut differs = count != self.results.len() || of_host != self.of_host;
         self.of_host = of_host;
         let is_urgent = |unit: &UnitId| Some(unit) == selected || self.outdated.contains(unit);
@@ -102,11 +106,16 @@ impl FindingsCache {
                 .ask(|q| {
                     batch
                         .iter()
-                        .map(|unit| findings::about_unit(q, unit, false))
+                        .map(|unit| q.watch(|| findings::about_unit(q, unit, false)))
                         .collect::<Vec<_>>()
                 })
                 .value;
-            for (unit, findings) in batch.iter().zip(found) {
+            for (unit, (findings, missing)) in batch.iter().zip(found) {
+                if missing.any.is_some() {
+                    self.unread.insert(unit.clone());
+                } else {
+                    self.unread.remove(unit);
+                }
                 differs |= self.outdated.remove(unit)
                     || self
                         .results
@@ -120,10 +129,14 @@ impl FindingsCache {
             }
             (rest, size) = (later, (size * 2).min(128));
         }
-        if differs {
+        if differs || self.checked.is_complete != self.is_complete() {
             self.checked = Arc::new(self.gather());
         }
         differs
+    }
+
+    fn is_complete(&self) -> bool {
+        self.results.len() == self.total && self.unread.is_empty() && !self.is_host_unread
     }
 
     fn gather(&self) -> Checked {
@@ -134,6 +147,7 @@ impl FindingsCache {
             .chain(&self.of_host);
         let mut checked = Checked {
             findings: findings::merge(all.cloned().collect(), true),
+            is_complete: self.is_complete(),
             ..Checked::default()
         };
         for finding in checked.findings.iter().filter(|finding| finding.is_loud()) {

@@ -85,6 +85,8 @@ pub struct Overview {
 #[derive(Debug, Default)]
 pub struct Checked {
     pub findings: Vec<Finding>,
+    /// Every unit has been checked, and nothing that a check needs was unreadable.
+    pub is_complete: bool,
     pub by_unit: FxHashMap<UnitId, Marks>,
     pub by_process: FxHashMap<Pid, Severity>,
 }

@@ -113,8 +113,8 @@ fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
 /// Returns how many processes the trees hold.
 fn ask_everything(host: &Host) -> usize {
     let answer = ask_without_reading(host, |q| {
-        report::units::orphans(host, &orphans::all(q));
-        report::findings::check("", &findings::check(q, None));
+        report::units::orphans(host, &orphans::all(q), true);
+        report::findings::check("", &findings::check(q, None), true);
         let views: Vec<_> = q
             .listed_units()
             .into_iter()

@@ -40,7 +40,10 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         buffer,
         upper,
         line(Tone::Strong, "Findings")
-            .add(Tone::Plain, format_args!(" · {}", findings::tally(all)))
+            .add(
+                Tone::Plain,
+                format_args!(" · {}", findings::tally(all, app.model.checked.is_complete)),
+            )
             .add(Tone::Warn, coverage),
         true,
     );
