@@ -4,8 +4,10 @@ mod behaviour;
 mod fact;
 mod fact_table;
 mod keywords;
+mod machine;
 mod process;
 pub mod program;
+mod rescue;
 mod signal;
 
 mod unit;
@@ -18,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use strum::{Display, IntoEnumIterator};
+use strum::IntoEnumIterator;
 
 use crate::text::{Text, words};
 
@@ -27,7 +29,9 @@ pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
 pub(crate) use fact_table::{process_facts, unit_facts};
 pub use keywords::*;
+pub use machine::*;
 pub use process::*;
+pub use rescue::*;
 pub use signal::{Masks, Signal, SignalSet};
 pub use unit::*;
 pub use unit_files::*;
@@ -81,115 +85,12 @@ pub enum Need {
     Policy,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display)]
-pub enum Layout {
-    #[strum(to_string = "v2")]
-    Unified,
-    #[strum(to_string = "hybrid")]
-    Hybrid,
-    #[strum(to_string = "v1")]
-    Legacy,
-    #[default]
-    #[strum(to_string = "none")]
-    Absent,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Machine {
-    pub name: Text,
-    pub kernel: Text,
-    pub layout: Layout,
-    pub runs_systemd: bool,
-    pub ticks_per_second: u64,
-    /// Who read all this.
-    pub reader_uid: u32,
-    /// unitscope's own process, on a live host.
-    pub caller: Option<Pid>,
-    pub users: Arc<BTreeMap<u32, Text>>,
-    pub groups: Arc<BTreeMap<u32, Text>>,
-}
-
-impl Machine {
-    pub fn user_name(&self, uid: u32) -> String {
-        self.users
-            .get(&uid)
-            .map_or_else(|| uid.to_string(), Text::to_string)
-    }
-
-    pub fn group_name(&self, gid: u32) -> String {
-        self.groups
-            .get(&gid)
-            .map_or_else(|| gid.to_string(), Text::to_string)
-    }
-}
-
-/// Microseconds. Process start times follow `boot`, which runs on during suspend; systemd's follow `monotonic`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Clock {
-    pub real: u64,
-    pub monotonic: u64,
-    pub boot: u64,
-}
-
-impl Clock {
-    pub fn since(&self, monotonic: u64) -> Duration {
-        Duration::from_micros(self.monotonic.saturating_sub(monotonic))
-    }
-
-    /// How long ago a time on the monotonic clock was, in whole seconds.
-    pub fn ago(&self, monotonic: u64) -> String {
-        words::span(Duration::from_secs(self.since(monotonic).as_secs()))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ManagerInfo {
-    pub version: u32,
-    /// The whole version string, which names the distribution's build.
-    pub build: Text,
-    pub virtualization: Text,
-    pub architecture: Text,
-    pub unit_path: Vec<Text>,
-    /// Set while the manager does not answer: when it last did, on the monotonic clock.
-    pub stale_since: Option<u64>,
-}
-
-impl ManagerInfo {
-    pub fn is_in_container(&self) -> bool {
-        let containers = "openvz lxc lxc-libvirt systemd-nspawn docker podman rkt wsl proot pouch container-other other";
-        containers
-            .split(' ')
-            .any(|name| name == self.virtualization.keyword())
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileInfo {
     pub is_directory: bool,
     pub is_executable: bool,
     /// From a script's first line.
     pub interpreter: Option<Text>,
-}
-
-pub type Rescues = BTreeMap<UnitId, Fact<Rescue>>;
-
-/// A scope that unitscope made.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rescue {
-    pub scope: UnitId,
-    /// Tells it from a later scope of the same name. `None` while the move is under way.
-    pub scope_started_at: Option<u64>,
-    pub origins: Vec<Origin>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
-    pub root: ProcessId,
-    pub unit: UnitId,
-    /// Identifies the unit's run at the time of the move.
-    pub unit_started_at: u64,
-    /// The process's /proc/PID/cgroup before the move.
-    pub cgroups: Text,
 }
 
 impl Host {

@@ -4,8 +4,10 @@ mod drains;
 mod ending;
 mod hazards;
 mod moving;
+mod policy;
 mod result;
 pub mod service_file;
+mod targets;
 mod undoing;
 
 use std::collections::BTreeSet;
@@ -15,31 +17,17 @@ use crate::findings::forecast::{Forecast, incomplete};
 use crate::forecast::effects::Named;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::{Action, Event, WhatIf};
-use crate::host::{Life, Manager, Pid, ProcessId, Signal, UnitId};
-use crate::query::{ErrorCode, Inquiry, Refusal};
-use crate::text::words;
-use crate::wording::job::would_refuse;
+use crate::host::{ProcessId, Signal, UnitId};
+use crate::query::{Inquiry, Refusal};
+use policy::blocker;
+use targets::check_all;
 
 pub use ending::Reap;
 pub use moving::{Drain, MoveOptions, NewScope};
+pub use policy::check_allowed;
 pub use result::{Report, Surprise};
+pub use targets::{Target, check};
 pub use undoing::Undo;
-
-/// A PID, with the start time if the operator chose it from a screen that may be a moment old.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
-    pub pid: Pid,
-    pub start_time: Option<u64>,
-}
-
-impl From<ProcessId> for Target {
-    fn from(id: ProcessId) -> Self {
-        Self {
-            pid: id.pid,
-            start_time: Some(id.start_time),
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
@@ -190,57 +178,6 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
     })
 }
 
-fn check_all(q: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refusal> {
-    let mut ids = targets
-        .iter()
-        .map(|target| check(q, *target))
-        .collect::<Result<Vec<_>, _>>()?;
-    let mut seen = BTreeSet::new();
-    ids.retain(|id| seen.insert(*id));
-    Ok(ids)
-}
-
-/// What no action may touch.
-pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessId, Refusal> {
-    let process = q.host.process(pid).ok_or_else(|| {
-        Refusal::new(
-            ErrorCode::NoSuchProcess,
-            format!("there is no process {pid}"),
-        )
-    })?;
-    let Some(stat) = process.stat.get() else {
-        return Err(Refusal::new(
-            ErrorCode::Unreadable,
-            format!(
-                "PID {pid} cannot be read: {}",
-                process.stat.failure().unwrap_or(&"unknown".into())
-            ),
-        ));
-    };
-    match stat.life {
-        _ if start_time.is_some_and(|time| time != stat.start_time) => Err(Refusal::new(
-            ErrorCode::NoSuchProcess,
-            format!("the process that had PID {pid} has ended, and another has its number"),
-        )),
-        _ if pid == 1 => Err(Refusal::new(
-            ErrorCode::Pid1,
-            "PID 1 is the service manager itself",
-        )),
-        Life::KernelThread => Err(Refusal::new(
-            ErrorCode::KernelThread,
-            format!("{} is a kernel thread", q.label(pid)),
-        )),
-        Life::Zombie => Err(Refusal::new(
-            ErrorCode::Zombie,
-            format!("{} is a zombie: it has already exited", q.label(pid)),
-        )),
-        Life::Alive => Ok(ProcessId {
-            pid,
-            start_time: stat.start_time,
-        }),
-    }
-}
-
 /// The forecast is that of the host as the rescues leave it.
 fn job(
     q: &Inquiry,
@@ -277,40 +214,6 @@ fn job(
     ]
     .concat();
     Ok((forecast, rescues, findings))
-}
-
-fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
-    if let Work::Job { forecast, .. } = work
-        && let Some(why) = would_refuse(&forecast.named, forecast.named.unit.short())
-    {
-        return Some(Refusal::new(ErrorCode::Refused, why));
-    }
-    let uid = q.host.machine.reader_uid;
-    let owns = |ids: &[ProcessId]| {
-        ids.iter()
-            .all(|id| q.host.stat(id.pid).is_some_and(|stat| stat.uid == uid))
-    };
-    let (is_allowed, what) = match work {
-        Work::Job { forecast, .. } if forecast.effects.is_blind() => {
-            return Some(Refusal::new(
-                ErrorCode::NoForecast,
-                "there is no forecast to act on, since systemd's state could not be read",
-            ));
-        }
-        Work::Job { forecast, rescues } if rescues.is_empty() => (
-            forecast.named.unit.manager == Manager::User(uid),
-            format!("a {} of {}", forecast.named.action, forecast.named.unit),
-        ),
-        Work::Job { .. } | Work::Move(_) | Work::Undo(_) => (false, "moving a process".into()),
-        Work::Reap(reap) => (owns(&reap.ending), "ending another user's process".into()),
-        Work::Signal(_, ids) => (owns(ids), "signalling another user's process".into()),
-    };
-    (uid != 0 && !is_allowed).then(|| {
-        Refusal::new(
-            ErrorCode::NeedsRoot,
-            format!("{what} needs root; run unitscope with sudo"),
-        )
-    })
 }
 
 /// Leaves out what changes all the time and harms nobody, such as short-lived workers.
@@ -369,37 +272,4 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
         ),
     }
     lines
-}
-
-/// With `--yes`, each critical finding must be allowed by its code.
-pub fn check_allowed(plan: &Plan, allowed: &[Code]) -> Result<(), Refusal> {
-    let codes: BTreeSet<Code> = plan
-        .critical()
-        .map(|finding| finding.code)
-        .filter(|code| !allowed.contains(code))
-        .collect();
-    let Some(first) = plan
-        .critical()
-        .find(|finding| codes.contains(&finding.code))
-    else {
-        return Ok(());
-    };
-    let flags: Vec<String> = codes.iter().map(|code| format!("--allow {code}")).collect();
-    let rescue = if first.code == Code::RestartKillsOrphans
-        && matches!(plan.request, Request::Job { rescue: false, .. })
-    {
-        "--rescue, or "
-    } else {
-        ""
-    };
-    let codes: Vec<Code> = codes.into_iter().collect();
-    Err(Refusal::new(
-        ErrorCode::CriticalFinding,
-        format!(
-            "--yes does not override {}. {} To go ahead, add {rescue}{}",
-            words::list(&codes),
-            first.message,
-            flags.join(" ")
-        ),
-    ))
 }

@@ -2,11 +2,15 @@
 
 mod bus;
 mod jobs;
+mod limits;
 mod manager;
 mod properties;
+mod readings;
+mod triggers;
 mod units;
 
 pub use bus::{BusError, Notice};
 pub use jobs::{Job, JobState, ScopeRequest};
 pub use manager::{ANSWER_DEADLINE, Systemd};
-pub use units::{FileList, Reading};
+pub use readings::FileList;
+pub use units::Reading;

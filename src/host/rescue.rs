@@ -1,0 +1,29 @@
+//! Where a moved process came from.
+
+use std::collections::BTreeMap;
+
+use super::fact::Fact;
+use super::process::ProcessId;
+use super::unit_id::UnitId;
+use crate::text::Text;
+
+pub type Rescues = BTreeMap<UnitId, Fact<Rescue>>;
+
+/// A scope that unitscope made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rescue {
+    pub scope: UnitId,
+    /// Tells it from a later scope of the same name. `None` while the move is under way.
+    pub scope_started_at: Option<u64>,
+    pub origins: Vec<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub root: ProcessId,
+    pub unit: UnitId,
+    /// Identifies the unit's run at the time of the move.
+    pub unit_started_at: u64,
+    /// The process's /proc/PID/cgroup before the move.
+    pub cgroups: Text,
+}

@@ -1,0 +1,77 @@
+//! Whether a plan may be carried out: by this user, and without a question.
+
+use std::collections::BTreeSet;
+
+use super::{Plan, Request, Work};
+use crate::findings::finding::Code;
+use crate::host::{Manager, ProcessId};
+use crate::query::{ErrorCode, Inquiry, Refusal};
+use crate::text::words;
+use crate::wording::job::would_refuse;
+
+pub(super) fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
+    if let Work::Job { forecast, .. } = work
+        && let Some(why) = would_refuse(&forecast.named, forecast.named.unit.short())
+    {
+        return Some(Refusal::new(ErrorCode::Refused, why));
+    }
+    let uid = q.host.machine.reader_uid;
+    let owns = |ids: &[ProcessId]| {
+        ids.iter()
+            .all(|id| q.host.stat(id.pid).is_some_and(|stat| stat.uid == uid))
+    };
+    let (is_allowed, what) = match work {
+        Work::Job { forecast, .. } if forecast.effects.is_blind() => {
+            return Some(Refusal::new(
+                ErrorCode::NoForecast,
+                "there is no forecast to act on, since systemd's state could not be read",
+            ));
+        }
+        Work::Job { forecast, rescues } if rescues.is_empty() => (
+            forecast.named.unit.manager == Manager::User(uid),
+            format!("a {} of {}", forecast.named.action, forecast.named.unit),
+        ),
+        Work::Job { .. } | Work::Move(_) | Work::Undo(_) => (false, "moving a process".into()),
+        Work::Reap(reap) => (owns(&reap.ending), "ending another user's process".into()),
+        Work::Signal(_, ids) => (owns(ids), "signalling another user's process".into()),
+    };
+    (uid != 0 && !is_allowed).then(|| {
+        Refusal::new(
+            ErrorCode::NeedsRoot,
+            format!("{what} needs root; run unitscope with sudo"),
+        )
+    })
+}
+
+/// With `--yes`, each critical finding must be allowed by its code.
+pub fn check_allowed(plan: &Plan, allowed: &[Code]) -> Result<(), Refusal> {
+    let codes: BTreeSet<Code> = plan
+        .critical()
+        .map(|finding| finding.code)
+        .filter(|code| !allowed.contains(code))
+        .collect();
+    let Some(first) = plan
+        .critical()
+        .find(|finding| codes.contains(&finding.code))
+    else {
+        return Ok(());
+    };
+    let flags: Vec<String> = codes.iter().map(|code| format!("--allow {code}")).collect();
+    let rescue = if first.code == Code::RestartKillsOrphans
+        && matches!(plan.request, Request::Job { rescue: false, .. })
+    {
+        "--rescue, or "
+    } else {
+        ""
+    };
+    let codes: Vec<Code> = codes.into_iter().collect();
+    Err(Refusal::new(
+        ErrorCode::CriticalFinding,
+        format!(
+            "--yes does not override {}. {} To go ahead, add {rescue}{}",
+            words::list(&codes),
+            first.message,
+            flags.join(" ")
+        ),
+    ))
+}
