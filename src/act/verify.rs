@@ -86,25 +86,9 @@ impl Expectation {
 }
 
 impl Actor<'_> {
-    pub(super) fn conclude(
-        &mut self,
-        expected: &Expectation,
-        job_result: Option<&str>,
-    ) -> Result<(), Refusal> {
-        let manager = Manager::from_uid(expected.manager_uid);
-        let units: Vec<UnitId> = expected
-            .units
-            .iter()
-            .filter_map(|(name, _)| UnitId::new(manager, name))
-            .collect();
-        let Some(named) = units.first() else {
-            return Ok(());
-        };
-        let action = if expected.is_restart {
-            Action::Restart
-        } else {
-            Action::Stop
-        };
+    /// `units` begins with the named one.
+    fn await_quiet(&mut self, units: &[UnitId], action: Action) -> Result<(), Refusal> {
+        let (named, manager) = (&units[0], units[0].manager);
         let mut quiet_since = Instant::now();
         loop {
             self.collector.refresh();
@@ -127,6 +111,29 @@ impl Actor<'_> {
             })?;
             std::thread::sleep(SETTLE / 4);
         }
+        Ok(())
+    }
+
+    pub(super) fn conclude(
+        &mut self,
+        expected: &Expectation,
+        job_result: Option<&str>,
+    ) -> Result<(), Refusal> {
+        let manager = Manager::from_uid(expected.manager_uid);
+        let units: Vec<UnitId> = expected
+            .units
+            .iter()
+            .filter_map(|(name, _)| UnitId::new(manager, name))
+            .collect();
+        let Some(named) = units.first() else {
+            return Ok(());
+        };
+        let action = if expected.is_restart {
+            Action::Restart
+        } else {
+            Action::Stop
+        };
+        self.await_quiet(&units, action)?;
         let word = |is_so: bool, yes: &str, no: &str| if is_so { yes } else { no }.to_owned();
         let mut surprises = Vec::new();
         for process in &expected.processes {

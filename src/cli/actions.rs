@@ -129,7 +129,7 @@ impl Session<'_> {
         }
         say(&[plain("")]);
         let report = act::carry_out(collector, plan, &interrupts, &|step| {
-            say(&[line(Tone::Dim, step)])
+            say(&[line(Tone::Dim, step)]);
         });
         let _ = if self.global.json {
             let error = report

@@ -111,7 +111,7 @@ fn begin(manager: Manager, main: Option<Pid>) -> Receiver<Result<Systemd, BusErr
                     .uid()
                     .map_or_else(Systemd::system, |uid| Systemd::user(uid, main)),
             ),
-        )
+        );
     };
     if std::thread::Builder::new().spawn(connect.clone()).is_err() {
         connect();

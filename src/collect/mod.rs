@@ -153,7 +153,7 @@ impl Collector {
             match need {
                 Need::Process(fact, pid) => of_processes.entry(fact).or_default().push(pid),
                 Need::Unit(fact, unit) => {
-                    of_units.entry((unit.manager, fact)).or_default().push(unit)
+                    of_units.entry((unit.manager, fact)).or_default().push(unit);
                 }
                 Need::File(path) => paths.push(path),
                 Need::Manager(manager) => self.list_units(manager),

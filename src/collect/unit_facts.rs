@@ -23,10 +23,10 @@ impl Collector {
                 self.find_new_leaders(ids);
             }
             UnitFact::StopSettings => {
-                self.store(manager, ids, as_read, |unit| &mut unit.stop_settings)
+                self.store(manager, ids, as_read, |unit| &mut unit.stop_settings);
             }
             UnitFact::Dependencies => {
-                self.store(manager, ids, as_read, |unit| &mut unit.dependencies)
+                self.store(manager, ids, as_read, |unit| &mut unit.dependencies);
             }
             UnitFact::History => self.store(manager, ids, as_read, |unit| &mut unit.history),
             UnitFact::Limits => self.store(manager, ids, as_read, |unit| &mut unit.limits),

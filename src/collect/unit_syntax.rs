@@ -133,7 +133,7 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
         {
             match judge(number, line, section.as_deref(), kind) {
                 Some(Err(ignored)) if file.ignored.len() < REPORT_LIMIT => {
-                    file.ignored.push(ignored)
+                    file.ignored.push(ignored);
                 }
                 Some(Ok("KillMode")) => file.kill_mode_line = Some(number),
                 _ => {}

@@ -205,29 +205,7 @@ fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     };
     let (expected, stale): (Vec<_>, Vec<_>) =
         stale.into_iter().partition(|(pid, _)| is_by_design(*pid));
-    let describe = |found: Vec<(Pid, String)>, what: &str| {
-        let pids: Vec<Pid> = found.iter().map(|(pid, _)| *pid).collect();
-        let message = format!(
-            "{} still {} {what}: {}.",
-            q.labels(&pids),
-            words::agree(&pids, "runs", "run"),
-            found.first()?.1
-        );
-        let finding = Finding::new(Code::StaleExecutable, unit, message).evidence(
-            found[1..]
-                .iter()
-                .map(|(pid, why)| format!("{}: {why}.", q.label(*pid))),
-        );
-        let is_current = pids.iter().any(|pid| !q.role(*pid).is_stray());
-        let finding = finding.pids(pids);
-        Some(if is_current {
-            finding
-                .run(unitscope_on("restart", unit))
-                .advice("A reload does not load new code.")
-        } else {
-            finding.advice("End it, or start it again. The unit's restart does not bring it back.")
-        })
-    };
+    let describe = |found: Vec<_>, what| describe_stale(q, unit, &found, what);
     let quiet = [
         describe(expected, "old code"),
         describe(libraries, "with an old library"),
@@ -239,4 +217,34 @@ fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         .into_iter()
         .chain(quiet)
         .collect()
+}
+
+/// `found` has each process, with what is old about it.
+fn describe_stale(
+    q: &Inquiry,
+    unit: &UnitId,
+    found: &[(Pid, String)],
+    what: &str,
+) -> Option<Finding> {
+    let pids: Vec<Pid> = found.iter().map(|(pid, _)| *pid).collect();
+    let message = format!(
+        "{} still {} {what}: {}.",
+        q.labels(&pids),
+        words::agree(&pids, "runs", "run"),
+        found.first()?.1
+    );
+    let finding = Finding::new(Code::StaleExecutable, unit, message).evidence(
+        found[1..]
+            .iter()
+            .map(|(pid, why)| format!("{}: {why}.", q.label(*pid))),
+    );
+    let is_current = pids.iter().any(|pid| !q.role(*pid).is_stray());
+    let finding = finding.pids(pids);
+    Some(if is_current {
+        finding
+            .run(unitscope_on("restart", unit))
+            .advice("A reload does not load new code.")
+    } else {
+        finding.advice("End it, or start it again. The unit's restart does not bring it back.")
+    })
 }

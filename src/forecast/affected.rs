@@ -143,11 +143,11 @@ impl Affected {
         };
         match (known.job, job) {
             (JobKind::Stop, JobKind::Start | JobKind::Restart) => {
-                _ = known.revived_by.get_or_insert(because)
+                _ = known.revived_by.get_or_insert(because);
             }
             (JobKind::Stop, JobKind::Stop) if is_direct => known.revived_by = None,
             (before, _) if job.strength() > before.strength() => {
-                (known.job, known.because) = (job, because)
+                (known.job, known.because) = (job, because);
             }
             _ => {}
         }

@@ -107,7 +107,7 @@ pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
                 .iter()
                 .any(|option| option.as_bytes() == word) =>
             {
-                _ = rest.next()
+                _ = rest.next();
             }
             [b'-', b'-', ..] | [b'+' | b'@', ..] | [] => {}
             [b'-'] => return Runs::InlineCode,

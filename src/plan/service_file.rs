@@ -1,6 +1,6 @@
 //! The service that a stray daemon should have had. Nothing that the process chose can become a directive.
 
-use crate::host::{CommandLine, Executable, Launch, Pid};
+use crate::host::{CommandLine, Descriptors, Executable, Host, Launch, Pid, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape, hex_except, shell_word, words};
 
@@ -59,6 +59,23 @@ fn was_rewritten(command: &CommandLine, executable: &Executable) -> bool {
             .is_none_or(|first| first.is_empty() || first.ends_with(b":"))
 }
 
+fn unreadable(host: &Host, pid: Pid) -> Refusal {
+    let why = host.process(pid).and_then(|process| {
+        process
+            .launch
+            .failure()
+            .or(process.executable.failure())
+            .or(process.descriptors.failure())
+    });
+    Refusal::new(
+        ErrorCode::Unreadable,
+        format!(
+            "PID {pid} cannot be read: {}; another user's process needs root",
+            why.unwrap_or(&"it was not recorded".into())
+        ),
+    )
+}
+
 /// `environment` holds the values, if they were asked for.
 pub fn service_file(
     q: &Inquiry,
@@ -80,20 +97,7 @@ pub fn service_file(
         q.host.process(pid),
     );
     let (Some(launch), Some(executable), Some(open), Some(command), Some(process)) = facts else {
-        let why = q.host.process(pid).and_then(|process| {
-            process
-                .launch
-                .failure()
-                .or(process.executable.failure())
-                .or(process.descriptors.failure())
-        });
-        return Err(Refusal::new(
-            ErrorCode::Unreadable,
-            format!(
-                "PID {pid} cannot be read: {}; another user's process needs root",
-                why.unwrap_or(&"it was not recorded".into())
-            ),
-        ));
+        return Err(unreadable(q.host, pid));
     };
     let command = launch.whole_command.as_ref().unwrap_or(command);
     let name: String = words::short_program(&q.program(pid))
@@ -162,11 +166,18 @@ pub fn service_file(
     );
     lines.push("Restart=on-failure".into());
     lines.extend(variables(launch, environment));
-    let limits = process
-        .unit
+    lines.extend(losses(q, &process.unit, launch, open));
+    lines.extend(["", "[Install]", "WantedBy=multi-user.target", ""].map(String::from));
+    Ok(lines.join("\n"))
+}
+
+/// What the process has now and the new unit would not give it, as comments.
+fn losses(q: &Inquiry, unit: &UnitId, launch: &Launch, open: &Descriptors) -> Vec<String> {
+    let mut lines = Vec::new();
+    let limits = unit
         .kind()
         .has_kill_mode()
-        .then(|| q.limits(&process.unit))
+        .then(|| q.limits(unit))
         .flatten();
     let inherited = limits.into_iter().flat_map(|limits| {
         limits
@@ -195,8 +206,7 @@ pub fn service_file(
                 ))
             }),
     );
-    lines.extend(["", "[Install]", "WantedBy=multi-user.target", ""].map(String::from));
-    Ok(lines.join("\n"))
+    lines
 }
 
 fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) -> Vec<String> {

@@ -4,7 +4,7 @@ use super::doc::{Doc, Tone, labelled, line, plain};
 use super::process::command_line;
 use super::{findings, forecast};
 use crate::host::{Host, Pid};
-use crate::plan::{NewScope, Plan, Report, Work};
+use crate::plan::{NewScope, Plan, Reap, Report, Undo, Work};
 use crate::query::ErrorCode;
 use crate::text::words;
 
@@ -76,6 +76,59 @@ pub fn title(plan: &Plan) -> &'static str {
     }
 }
 
+/// What comes before the findings, and what after.
+fn undo(host: &Host, undo: &Undo) -> (Doc, Doc) {
+    let mut homes: Vec<_> = undo.origins.iter().map(|origin| &origin.unit).collect();
+    homes.dedup();
+    let head = plain("Put the members of ")
+        .add(Tone::Strong, &undo.scope)
+        .add(Tone::Plain, " back into ")
+        .add(Tone::Accent, words::list(&homes));
+    let note = "They will share that unit's fate again. systemd has no call for this, so unitscope goes around its API and writes to cgroup.procs.";
+    (
+        [
+            vec![head],
+            processes(host, undo.members.iter().map(|(pid, _)| *pid)),
+        ]
+        .concat(),
+        vec![plain(""), plain(note)],
+    )
+}
+
+fn reap(host: &Host, reap: &Reap) -> Doc {
+    let mut head = vec![if reap.ending.is_empty() {
+        plain(format_args!(
+            "Nothing to reap in {}{}.",
+            reap.unit,
+            if reap.spared.is_empty() {
+                ""
+            } else {
+                ": no leftover is a duplicate instance"
+            }
+        ))
+    } else {
+        line(
+            Tone::Bad,
+            format_args!(
+                "End {}",
+                words::count(reap.ending.len(), "leftover", "leftovers")
+            ),
+        )
+        .add(
+            Tone::Plain,
+            format_args!(
+                " of {}: SIGTERM, then SIGKILL after {}",
+                reap.unit,
+                words::span(reap.timeout)
+            ),
+        )
+    }];
+    head.extend(processes(host, reap.ending.iter().map(|id| id.pid)));
+    head.extend((!reap.spared.is_empty()).then(|| line(Tone::Good, "Spare")));
+    head.extend(processes(host, reap.spared.iter().copied()));
+    head
+}
+
 pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     let (head, tail) = match &plan.work {
         Work::Move(scopes) => {
@@ -99,23 +152,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 notes,
             )
         }
-        Work::Undo(undo) => {
-            let mut homes: Vec<_> = undo.origins.iter().map(|origin| &origin.unit).collect();
-            homes.dedup();
-            let head = plain("Put the members of ")
-                .add(Tone::Strong, &undo.scope)
-                .add(Tone::Plain, " back into ")
-                .add(Tone::Accent, words::list(&homes));
-            let note = "They will share that unit's fate again. systemd has no call for this, so unitscope goes around its API and writes to cgroup.procs.";
-            (
-                [
-                    vec![head],
-                    processes(host, undo.members.iter().map(|(pid, _)| *pid)),
-                ]
-                .concat(),
-                vec![plain(""), plain(note)],
-            )
-        }
+        Work::Undo(planned) => undo(host, planned),
         Work::Job {
             forecast: expected,
             rescues,
@@ -132,41 +169,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 forecast::particulars(host, expected),
             )
         }
-        Work::Reap(reap) => {
-            let mut head = vec![if reap.ending.is_empty() {
-                plain(format_args!(
-                    "Nothing to reap in {}{}.",
-                    reap.unit,
-                    if reap.spared.is_empty() {
-                        ""
-                    } else {
-                        ": no leftover is a duplicate instance"
-                    }
-                ))
-            } else {
-                line(
-                    Tone::Bad,
-                    format_args!(
-                        "End {}",
-                        words::count(reap.ending.len(), "leftover", "leftovers")
-                    ),
-                )
-                .add(
-                    Tone::Plain,
-                    format_args!(
-                        " of {}: SIGTERM, then SIGKILL after {}",
-                        reap.unit,
-                        words::span(reap.timeout)
-                    ),
-                )
-            }];
-            head.extend(processes(host, reap.ending.iter().map(|id| id.pid)));
-            head.extend((!reap.spared.is_empty()).then(|| line(Tone::Good, "Spare")));
-            (
-                [head, processes(host, reap.spared.iter().copied())].concat(),
-                Doc::new(),
-            )
-        }
+        Work::Reap(planned) => (reap(host, planned), Doc::new()),
         Work::Signal(signal, recipients) => {
             let head = plain("Send ").add(Tone::Bad, signal).add(
                 Tone::Plain,

@@ -1,11 +1,12 @@
 //! One process, as table cells and as a page of details.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use super::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::findings::forecast::Forecast;
 use crate::host::program::{Runs, runs};
-use crate::host::{Host, Pid, ReadError, Stat};
+use crate::host::{Descriptors, Host, Pid, ReadError, Stat};
 use crate::query::Inquiry;
 use crate::text::{escape, file_name, words};
 use crate::wording::fate::reason;
@@ -134,9 +135,6 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
             "PID {pid} has ended, or cannot be read."
         ))];
     };
-    let row = |label: &str, text: String| labelled(format_args!("{label:<11}"), text);
-    let unknown =
-        |why: Option<&ReadError>| format!("unknown: {}", why.unwrap_or(&"not read".into()));
     let subgroup = host
         .unit(&process.unit)
         .and_then(|unit| unit.subgroup_of(pid))
@@ -216,41 +214,42 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
             memory(stat.resident_bytes)
         ),
     ));
-    let Some(open) = q.descriptors(pid) else {
-        doc.push(row("Open files", unknown(process.descriptors.failure())));
-        return doc;
-    };
-    doc.push(row("Directory", open.working_directory.to_string()));
-    let (output, errors) = (destination(q, pid, 1), destination(q, pid, 2));
-    doc.push(row(
-        "Output",
-        if output == errors {
-            output
-        } else {
-            format!("{output}; errors: {errors}")
-        },
-    ));
-    doc.extend((!open.listeners.is_empty()).then(|| {
-        row(
-            "Listens",
-            words::list(
-                &open
-                    .listeners
-                    .iter()
-                    .map(|found| &found.address)
-                    .collect::<Vec<_>>(),
-            ),
-        )
-    }));
-    doc.push(
-        signals(stat).fold(row("Signals", String::new()), |line, part| {
-            line.add(Tone::Plain, part)
-        }),
-    );
+    match q.descriptors(pid) {
+        Some(open) => doc.extend(
+            open_files(q, pid, open)
+                .into_iter()
+                .chain([row("Signals", signals(stat))]),
+        ),
+        None => doc.push(row("Open files", unknown(process.descriptors.failure()))),
+    }
     doc
 }
 
-fn signals(stat: &Stat) -> impl Iterator<Item = String> {
+fn row(label: &str, text: impl Display) -> Line {
+    labelled(format_args!("{label:<11}"), text)
+}
+
+fn unknown(why: Option<&ReadError>) -> String {
+    format!("unknown: {}", why.unwrap_or(&"not read".into()))
+}
+
+fn open_files(q: &Inquiry, pid: Pid, open: &Descriptors) -> Doc {
+    let (output, errors) = (destination(q, pid, 1), destination(q, pid, 2));
+    let output = if output == errors {
+        output
+    } else {
+        format!("{output}; errors: {errors}")
+    };
+    let addresses: Vec<_> = open.listeners.iter().map(|found| &found.address).collect();
+    let mut doc = vec![
+        row("Directory", &open.working_directory),
+        row("Output", output),
+    ];
+    doc.extend((!addresses.is_empty()).then(|| row("Listens", words::list(&addresses))));
+    doc
+}
+
+fn signals(stat: &Stat) -> String {
     let sets = [
         ("ignores", stat.masks.ignored),
         ("catches", stat.masks.caught),
@@ -267,11 +266,11 @@ fn signals(stat: &Stat) -> impl Iterator<Item = String> {
         .filter(|(_, set)| set.0 != 0)
         .map(|(verb, set)| format!("{verb} {}", names(set)))
         .collect();
-    std::iter::once(if parts.is_empty() {
+    if parts.is_empty() {
         "all at their defaults".into()
     } else {
         parts.join("; ")
-    })
+    }
 }
 
 fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {

@@ -47,7 +47,7 @@ fn tally(processes: &Outcomes) -> Tally {
             Fate::AtRisk(..) => tally.at_risk += 1,
             Fate::Unknown(_) => tally.unknown += 1,
             Fate::Survives(survival) => {
-                tally.left_running += usize::from(*survival.spared() != Spared::Moved)
+                tally.left_running += usize::from(*survival.spared() != Spared::Moved);
             }
         }
     }

@@ -195,9 +195,9 @@ impl Bus {
             }
             self.receive(until)?;
             self.dispatch(|serial, reply| {
-                pending
-                    .remove(&serial)
-                    .map_or((), |index| take(index, reply))
+                if let Some(index) = pending.remove(&serial) {
+                    take(index, reply);
+                }
             })?;
         }
     }
@@ -235,7 +235,7 @@ impl Bus {
             ) {
                 Ok(sent) => (bytes, fds) = (&bytes[sent..], &[]),
                 Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
-                    self.ready(PollFlags::OUT, until)?
+                    self.ready(PollFlags::OUT, until)?;
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -297,7 +297,7 @@ impl Bus {
                     take(serial, Err(BusError::Refused { name, message }));
                 }
                 (Type::Signal, _) if self.notices.len() >= NOTICE_LIMIT => {
-                    self.notices = vec![Notice::Reloaded]
+                    self.notices = vec![Notice::Reloaded];
                 }
                 (Type::Signal, _) => self.notices.extend(notice(&message)),
                 _ => {}

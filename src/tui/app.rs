@@ -55,6 +55,25 @@ impl<K: PartialEq + Clone> Cursor<K> {
     }
 }
 
+type FindingKey = (Code, Option<UnitId>, Option<Pid>, Option<String>);
+
+/// Only a line's place tells two ignored lines apart; other messages change as time passes.
+fn key_of(found: &Finding) -> FindingKey {
+    let place = (found.code == Code::IgnoredDirective).then(|| found.message.clone());
+    (
+        found.code,
+        found.unit.clone(),
+        found.pids.first().copied(),
+        place,
+    )
+}
+
+fn positions<T>(items: &[T], keep: impl Fn(&T) -> bool) -> Vec<usize> {
+    (0..items.len())
+        .filter(|index| keep(&items[*index]))
+        .collect()
+}
+
 #[derive(Default)]
 pub struct App {
     pub model: ViewModel,
@@ -67,7 +86,7 @@ pub struct App {
     pub unit: Cursor<UnitId>,
     pub member: Cursor<(Pid, Option<u64>)>,
     pub orphan: Cursor<Pid>,
-    pub finding: Cursor<(Code, Option<UnitId>, Vec<Pid>, String)>,
+    pub finding: Cursor<FindingKey>,
     pub forecast_scroll: Cell<usize>,
     /// Until then the selection stays on the top row, as findings come in and reorder the list.
     pub has_chosen: bool,
@@ -157,91 +176,61 @@ impl App {
             pid.map(|pid| (pid, self.model.host.stat(pid).map(|stat| stat.start_time)));
     }
 
+    fn is_listed(&self, row: &UnitRow) -> bool {
+        let view = &row.view;
+        if self.search.is_empty() {
+            return row.is_worth_listing()
+                || [&self.pinned, &self.unit.key]
+                    .iter()
+                    .any(|kept| kept.as_ref() == Some(&view.id));
+        }
+        self.matches(view.id.name())
+            || view
+                .members
+                .iter()
+                .any(|member| self.process_matches(member.pid))
+    }
+
+    fn filter_rows(&mut self) {
+        let (
+            ViewModel {
+                overview, checked, ..
+            },
+            shows_all,
+        ) = (&self.model, self.search.is_empty());
+        self.unit_rows = positions(&overview.units, |row| self.is_listed(row));
+        self.orphan_rows = positions(&overview.strays, |stray| {
+            shows_all || self.matches(stray.unit.name()) || self.process_matches(stray.pid)
+        });
+        self.finding_rows = positions(&checked.findings, |found| {
+            let unit = found.unit.as_ref().map_or("", UnitId::name);
+            shows_all || self.matches(&format!("{} {unit} {}", found.code, found.message))
+        });
+    }
+
     /// Brings the lists and selections in line with the model and the search.
     pub fn reconcile(&mut self) {
-        let (overview, checked) = (
-            std::sync::Arc::clone(&self.model.overview),
-            std::sync::Arc::clone(&self.model.checked),
-        );
-        let is_listed = |row: &UnitRow| match self.search.as_str() {
-            "" => {
-                row.is_worth_listing()
-                    || [&self.pinned, &self.unit.key]
-                        .iter()
-                        .any(|kept| kept.as_ref() == Some(&row.view.id))
-            }
-            _ => {
-                self.matches(row.view.id.name())
-                    || row
-                        .view
-                        .members
-                        .iter()
-                        .any(|member| self.process_matches(member.pid))
-            }
-        };
-        let rows = |keep: &dyn Fn(usize) -> bool, count| {
-            (0..count).filter(|index| keep(*index)).collect::<Vec<_>>()
-        };
-        let unit_rows = rows(
-            &|index| is_listed(&overview.units[index]),
-            overview.units.len(),
-        );
-        let stray_matches = |stray: &Stray| {
-            self.search.is_empty()
-                || self.matches(stray.unit.name())
-                || self.process_matches(stray.pid)
-        };
-        let orphan_rows = rows(
-            &|index| stray_matches(&overview.strays[index]),
-            overview.strays.len(),
-        );
-        let finding_matches = |found: &Finding| {
-            self.search.is_empty()
-                || self.matches(&format!(
-                    "{} {} {}",
-                    found.code,
-                    found.unit.as_ref().map_or("", UnitId::name),
-                    found.message
-                ))
-        };
-        let finding_rows = rows(
-            &|index| finding_matches(&checked.findings[index]),
-            checked.findings.len(),
-        );
-        (self.unit_rows, self.orphan_rows, self.finding_rows) =
-            (unit_rows, orphan_rows, finding_rows);
-
-        self.orphan.follow(
-            &self
-                .orphan_rows
-                .iter()
-                .map(|index| overview.strays[*index].pid)
-                .collect::<Vec<_>>(),
-        );
-        // Only a line's place tells two ignored lines apart; other messages change as time passes.
-        let place = |found: &Finding| {
-            if found.code == Code::IgnoredDirective {
-                found.message.clone()
-            } else {
-                String::new()
-            }
-        };
-        let findings = self
+        self.filter_rows();
+        let ViewModel {
+            overview, checked, ..
+        } = &self.model;
+        let orphans: Vec<Pid> = self
+            .orphan_rows
+            .iter()
+            .map(|index| overview.strays[*index].pid)
+            .collect();
+        let findings: Vec<_> = self
             .finding_rows
             .iter()
-            .map(|index| &checked.findings[*index]);
-        self.finding.follow(
-            &findings
-                .map(|found| {
-                    (
-                        found.code,
-                        found.unit.clone(),
-                        found.pids.first().copied().into_iter().collect(),
-                        place(found),
-                    )
-                })
-                .collect::<Vec<_>>(),
-        );
+            .map(|index| key_of(&checked.findings[*index]))
+            .collect();
+        let units: Vec<UnitId> = self
+            .unit_rows
+            .iter()
+            .map(|index| overview.units[*index].view.id.clone())
+            .collect();
+        self.orphan.follow(&orphans);
+        self.finding.follow(&findings);
         let followed = match self.pane {
             Pane::Orphans => self
                 .selected_orphan()
@@ -259,13 +248,7 @@ impl App {
             (self.unit.key, self.unit.row, self.member.key) = (None, 0, None);
         }
         let before = self.unit.key.clone();
-        self.unit.follow(
-            &self
-                .unit_rows
-                .iter()
-                .map(|index| overview.units[*index].view.id.clone())
-                .collect::<Vec<_>>(),
-        );
+        self.unit.follow(&units);
         self.follow_member(
             before != self.unit.key || self.member.key.is_none() && self.pane != Pane::Members,
         );

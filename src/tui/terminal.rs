@@ -76,7 +76,7 @@ pub fn read_keys(send: impl Fn(Event)) {
     loop {
         match event::read() {
             Ok(event::Event::Key(key)) if key.kind != KeyEventKind::Release => {
-                send(Event::Key(key))
+                send(Event::Key(key));
             }
             Ok(event::Event::Resize(width, height)) => send(Event::Resized(width, height)),
             Ok(_) => {}

@@ -177,7 +177,7 @@ impl App {
         if let Some(by) = self.distance(command) {
             match &mut dialog.content {
                 Content::ChooseSignal(_, chosen) => {
-                    *chosen = chosen.saturating_add_signed(by).min(SIGNALS.len() - 1)
+                    *chosen = chosen.saturating_add_signed(by).min(SIGNALS.len() - 1);
                 }
                 _ => dialog
                     .scroll
@@ -282,7 +282,7 @@ impl App {
             },
             (Intent::NextPane, _) => self.pane = ORDER[(position + 1) % ORDER.len()],
             (Intent::PreviousPane, _) => {
-                self.pane = ORDER[(position + ORDER.len() - 1) % ORDER.len()]
+                self.pane = ORDER[(position + ORDER.len() - 1) % ORDER.len()];
             }
             (Intent::Open, _) => self.open(),
             (Intent::Back, _) if !self.search.is_empty() => self.search.clear(),
@@ -297,7 +297,7 @@ impl App {
             (Intent::SwitchAction, _) => self.shows_stop = !self.shows_stop,
             (Intent::KillModes, _) => self.show(Content::Live(Page::KillModes)),
             (Intent::UnitFile, _) => {
-                self.show(Content::Live(Page::UnitFile(self.selected_process()?)))
+                self.show(Content::Live(Page::UnitFile(self.selected_process()?)));
             }
             (Intent::Findings, _) => {
                 self.pane = if self.pane == Pane::Findings {
@@ -360,9 +360,9 @@ impl App {
             self.marked.insert(id);
         }
         if self.pane == Pane::Members {
-            self.member.step(1)
+            self.member.step(1);
         } else {
-            self.orphan.step(1)
+            self.orphan.step(1);
         }
     }
 }

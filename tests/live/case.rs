@@ -342,6 +342,44 @@ impl Case {
         Ok(())
     }
 
+    fn judge_time(&self, forecast: &Value, real: &Reality, faults: &mut Faults) {
+        if let Some(waits) = self.waits {
+            let (least, most) = (
+                &forecast["stop_seconds"]["at_least"],
+                &forecast["stop_seconds"]["at_most"],
+            );
+            faults.check(
+                (waits..waits + 5.0).contains(&real.seconds),
+                format_args!("THE CASE IS WRONG: the stop took {} s", real.seconds),
+            );
+            faults.check(
+                *least == waits && most.as_f64() >= Some(waits),
+                format_args!("the stop takes {least} to {most} s, expected {waits}"),
+            );
+        }
+    }
+
+    fn judge_listing(&self, pids: &Pids, forecast: &Value, real: &Reality, faults: &mut Faults) {
+        for (pid, process) in pids
+            .values()
+            .flatten()
+            .filter_map(|pid| Some((pid, real.before.get(pid)?)))
+        {
+            let is_reached = process.unit == self.unit()
+                || real
+                    .effects
+                    .get(&process.unit)
+                    .is_some_and(|effect| *effect != "none");
+            faults.check(
+                !is_reached
+                    || items(&forecast["processes"])
+                        .iter()
+                        .any(|said| said["pid"] == *pid),
+                format_args!("{} is missing from the forecast", process.name),
+            );
+        }
+    }
+
     fn judge_forecast(&self, lab: &Lab, pids: &Pids, faults: &mut Faults) -> Outcome<()> {
         let (status, forecast) =
             lab.ask(&["impact", "--action", self.action(), "--", self.unit()])?;
@@ -432,35 +470,8 @@ impl Case {
                 wanted,
             );
         }
-        for (pid, process) in pids
-            .values()
-            .flatten()
-            .filter_map(|pid| Some((pid, real.before.get(pid)?)))
-        {
-            let is_reached = process.unit == self.unit()
-                || real
-                    .effects
-                    .get(&process.unit)
-                    .is_some_and(|effect| *effect != "none");
-            faults.check(
-                !is_reached || said(*pid).is_some(),
-                format_args!("{} is missing from the forecast", process.name),
-            );
-        }
-        if let Some(waits) = self.waits {
-            let (least, most) = (
-                &forecast["stop_seconds"]["at_least"],
-                &forecast["stop_seconds"]["at_most"],
-            );
-            faults.check(
-                (waits..waits + 5.0).contains(&real.seconds),
-                format_args!("THE CASE IS WRONG: the stop took {} s", real.seconds),
-            );
-            faults.check(
-                *least == waits && most.as_f64() >= Some(waits),
-                format_args!("the stop takes {least} to {most} s, expected {waits}"),
-            );
-        }
+        self.judge_listing(pids, &forecast, &real, faults);
+        self.judge_time(&forecast, &real, faults);
         faults.include("warnings", &codes(&forecast["findings"]), &self.warnings);
         faults.check(
             self.exit.is_none_or(|exit| exit == status),

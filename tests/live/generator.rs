@@ -7,6 +7,38 @@ use fastrand::Rng;
 
 use crate::lab::Kind;
 
+/// Each with its chance in percent.
+const OPTIONAL_SETTINGS: [(u8, &[&str]); 9] = [
+    (
+        25,
+        &[
+            "KillSignal=SIGINT",
+            "KillSignal=SIGUSR1",
+            "KillSignal=SIGHUP",
+            "KillSignal=SIGWINCH",
+            "KillSignal=SIGKILL",
+            "KillSignal=SIGRTMIN+3",
+        ],
+    ),
+    (
+        15,
+        &["RestartKillSignal=SIGUSR1", "RestartKillSignal=SIGINT"],
+    ),
+    (20, &["SendSIGHUP=yes"]),
+    (25, &["SendSIGKILL=no"]),
+    (10, &["FinalKillSignal=SIGQUIT"]),
+    (
+        12,
+        &[
+            "TimeoutStopFailureMode=abort",
+            "TimeoutStopFailureMode=kill",
+        ],
+    ),
+    (12, &["ExecStop=/bin/true", "ExecStopPost=/bin/true"]),
+    (30, &["Slice=work.slice"]),
+    (8, &["Delegate=yes"]),
+];
+
 pub struct World {
     pub setup: String,
     pub units: Vec<String>,
@@ -188,37 +220,7 @@ impl Generator {
             ])
         )
         .unwrap();
-        let optional: [(u8, &[&str]); 9] = [
-            (
-                25,
-                &[
-                    "KillSignal=SIGINT",
-                    "KillSignal=SIGUSR1",
-                    "KillSignal=SIGHUP",
-                    "KillSignal=SIGWINCH",
-                    "KillSignal=SIGKILL",
-                    "KillSignal=SIGRTMIN+3",
-                ],
-            ),
-            (
-                15,
-                &["RestartKillSignal=SIGUSR1", "RestartKillSignal=SIGINT"],
-            ),
-            (20, &["SendSIGHUP=yes"]),
-            (25, &["SendSIGKILL=no"]),
-            (10, &["FinalKillSignal=SIGQUIT"]),
-            (
-                12,
-                &[
-                    "TimeoutStopFailureMode=abort",
-                    "TimeoutStopFailureMode=kill",
-                ],
-            ),
-            (12, &["ExecStop=/bin/true", "ExecStopPost=/bin/true"]),
-            (30, &["Slice=work.slice"]),
-            (8, &["Delegate=yes"]),
-        ];
-        for (percent, choices) in optional {
+        for (percent, choices) in OPTIONAL_SETTINGS {
             if self.chance(percent) {
                 write!(settings, "; {}", self.pick(choices)).unwrap();
             }

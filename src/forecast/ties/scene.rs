@@ -88,7 +88,7 @@ impl<'s, 'h> Scene<'s, 'h> {
 
     /// The descriptors of all that end, in the order of their PIDs.
     pub fn ending_descriptors(&self) -> Vec<&'h Descriptors> {
-        let mut pids = Vec::from_iter(self.ending.iter().copied());
+        let mut pids: Vec<Pid> = self.ending.iter().copied().collect();
         pids.sort_unstable();
         pids.into_iter()
             .filter_map(|pid| self.q.descriptors(pid))

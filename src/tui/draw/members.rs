@@ -3,6 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use crate::query::roles::Member;
 use crate::report::doc::{Tone, cell, line};
 use crate::report::process::{
     age, branch, cpu, memory, or_unknown, parent, ports, short_command_line, user,
@@ -66,49 +67,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             &headings,
             &pids,
             1 + usize::from(is_wide),
-            |index, pid| {
-                let member = &members[shown.start + index];
-                let indent = branch(member.depth);
-                let is_found = !app.search.is_empty() && app.process_matches(pid);
-                let command = if room == 0 {
-                    String::new()
-                } else {
-                    format!(
-                        "{indent}{}",
-                        short_command_line(
-                            host,
-                            pid,
-                            room.saturating_sub(indent.chars().count()).max(1)
-                        )
-                    )
-                };
-                vec![
-                    cell(Tone::Plain, pid),
-                    cell(Tone::Plain, parent(host, pid)),
-                    cell(Tone::Plain, user(host, pid)),
-                    cell(member.role, member.role),
-                    app.forecast().map_or_else(
-                        || cell(Tone::Dim, "…"),
-                        |forecast| {
-                            cell(
-                                forecast.effects.processes.fate_of(pid),
-                                forecast.effects.processes.fate_of(pid),
-                            )
-                        },
-                    ),
-                    cell(
-                        Tone::Plain,
-                        or_unknown(host, pid, |stat| age(host.age(stat))),
-                    ),
-                    cell(Tone::Plain, cpu(host, pid)),
-                    cell(
-                        Tone::Plain,
-                        or_unknown(host, pid, |stat| memory(stat.resident_bytes)),
-                    ),
-                    cell(Tone::Accent, ports(host, pid)),
-                    cell(if is_found { Tone::Strong } else { Tone::Plain }, command),
-                ]
-            },
+            |index, _| row(app, &members[shown.start + index], room),
         )
     };
     let used = lay_out(0).last().map_or(0, crate::report::doc::Line::width);
@@ -121,6 +80,51 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         (app.member.row, members.len()),
         has_focus,
     );
+}
+
+/// `room` is the width that is left for the command.
+fn row(app: &App, member: &Member, room: usize) -> Vec<crate::report::doc::Cell> {
+    let (host, pid) = (&app.model.host, member.pid);
+    let indent = branch(member.depth);
+    let is_found = !app.search.is_empty() && app.process_matches(pid);
+    let command = if room == 0 {
+        String::new()
+    } else {
+        format!(
+            "{indent}{}",
+            short_command_line(
+                host,
+                pid,
+                room.saturating_sub(indent.chars().count()).max(1)
+            )
+        )
+    };
+    vec![
+        cell(Tone::Plain, pid),
+        cell(Tone::Plain, parent(host, pid)),
+        cell(Tone::Plain, user(host, pid)),
+        cell(member.role, member.role),
+        app.forecast().map_or_else(
+            || cell(Tone::Dim, "…"),
+            |forecast| {
+                cell(
+                    forecast.effects.processes.fate_of(pid),
+                    forecast.effects.processes.fate_of(pid),
+                )
+            },
+        ),
+        cell(
+            Tone::Plain,
+            or_unknown(host, pid, |stat| age(host.age(stat))),
+        ),
+        cell(Tone::Plain, cpu(host, pid)),
+        cell(
+            Tone::Plain,
+            or_unknown(host, pid, |stat| memory(stat.resident_bytes)),
+        ),
+        cell(Tone::Accent, ports(host, pid)),
+        cell(if is_found { Tone::Strong } else { Tone::Plain }, command),
+    ]
 }
 
 pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {

@@ -206,7 +206,7 @@ impl World {
         let main = self.unit_mut(name).run.get().unwrap().main;
         self.host.processes.retain(|pid, _| Some(*pid) != main);
         self.run(name, |run| run.main = None).state(name, |state| {
-            (state.active, state.sub) = (active, SubState::Dead)
+            (state.active, state.sub) = (active, SubState::Dead);
         })
     }
 
@@ -215,11 +215,11 @@ impl World {
     }
 
     /// It is called after its PID, and leaves every signal at its default.
-    pub fn process(mut self, pid: Pid, ppid: Pid, unit: &str) -> Self {
+    pub fn process(mut self, pid: Pid, parent: Pid, unit: &str) -> Self {
         let (name, masks) = (format!("p{pid}"), Masks::default());
         let stat = Stat {
             name: name.as_str().into(),
-            ppid,
+            ppid: parent,
             uid: 0,
             start_time: 20_000 + u64::from(pid),
             life: Life::Alive,
@@ -310,7 +310,7 @@ impl World {
     pub fn just_restarted(mut self, starts: u32) -> Self {
         self.unit_mut("agent").recent_starts = Fact::known(starts);
         self.start("agent", |start| {
-            (start.limit_burst, start.limit_interval) = (5, Duration::from_secs(3600))
+            (start.limit_burst, start.limit_interval) = (5, Duration::from_secs(3600));
         })
         .history("agent", |history| history.became_inactive_at = 99 * SECOND)
     }
@@ -318,7 +318,7 @@ impl World {
     /// Its start fails before anything runs.
     pub fn broken(self, name: &str) -> Self {
         self.no_file("/etc/gone").start(name, |start| {
-            start.environment_files = vec!["/etc/gone".into()]
+            start.environment_files = vec!["/etc/gone".into()];
         })
     }
 
@@ -380,7 +380,7 @@ impl World {
                 inode: 80,
                 address: "tcp 0.0.0.0:80".into(),
                 port: Some(80),
-            })
+            });
         })
     }
 

@@ -26,7 +26,7 @@ fn user(exists: Fact<bool>) -> World {
             key: "User".into(),
             name: "app".into(),
             exists,
-        }]
+        }];
     })
 }
 
@@ -34,7 +34,7 @@ fn failed(edit: impl FnOnce(&mut History)) -> World {
     let world = agent().down("agent", ActiveState::Failed);
     world
         .history("agent", |history| {
-            history.result = Some(ServiceResult::Timeout)
+            history.result = Some(ServiceResult::Timeout);
         })
         .history("agent", edit)
 }
@@ -111,7 +111,7 @@ fn the_verdict_keeps_every_clause() {
     .service("web", 20)
     .edge("web", Edge::BindsTo, "agent")
     .dependencies("agent", |found| {
-        found.failure_action = Some("reboot".into())
+        found.failure_action = Some("reboot".into());
     });
     assert_eq!(
         unitscope::report::json::forecast(&world.host, &world.forecast(Action::Restart))["verdict"],

@@ -14,11 +14,11 @@ fn with_bystander() -> World {
 
 fn runtime_directory(preserve: Preserve) -> World {
     let world = sparing().open(11, |open| {
-        open.runtime_files = vec!["/run/agent/socket".into()]
+        open.runtime_files = vec!["/run/agent/socket".into()];
     });
     world.settings("agent", |s| {
         (s.runtime_directories, s.runtime_directory_preserve) =
-            (vec!["/run/agent".into()], Some(preserve))
+            (vec!["/run/agent".into()], Some(preserve));
     })
 }
 
@@ -52,7 +52,7 @@ fn left_in_stopped_unit() -> World {
 
 fn socket_output(peers: Fact<()>) -> World {
     sparing().open(11, |open| {
-        (open.stdout, open.socket_peers) = (Some("socket:[7]".into()), peers)
+        (open.stdout, open.socket_peers) = (Some("socket:[7]".into()), peers);
     })
 }
 

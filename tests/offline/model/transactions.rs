@@ -137,7 +137,10 @@ fn events_follow_each_other_on_one_host() {
     assert_eq!(returns, ["yes", "no"]);
     assert_eq!(others, [("web", Action::Stop)]);
     assert_eq!(
-        Vec::from_iter(effects.processes.with_fate(FateKind::Dies)),
+        effects
+            .processes
+            .with_fate(FateKind::Dies)
+            .collect::<Vec<_>>(),
         [10, 30, 20]
     );
 }
