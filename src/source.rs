@@ -71,7 +71,7 @@ impl Collector {
             let inquiry = Inquiry::new(&self.host, true);
             let value = analysis(&inquiry);
             let (needs, unread) = inquiry.finish();
-            if needs.is_empty() {
+            if needs.is_empty() || self.cancelled.is_set() {
                 return Answer { value, unread };
             }
             drop(value);

@@ -8,7 +8,7 @@ use procfs::process::{Limit, LimitValue, Limits};
 
 use super::code::{read_executable, read_libraries};
 use super::descriptors::read_descriptors;
-use super::guard::{PORTION, read_each};
+use super::guard::{Cancelled, PORTION, read_each};
 use super::paths::if_present;
 use super::proc_files::{field, namespace, or_nothing_if_exiting, read_once, read_up_to, stat_in};
 use crate::host::{
@@ -23,7 +23,7 @@ const COMMAND_LIMIT: usize = 32 << 10;
 const WHOLE_LIMIT: usize = 6 << 20;
 
 /// Reads one fact for each process. Returns those that seem to have ended meanwhile.
-pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
+pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid], cancelled: &Cancelled) -> Vec<Pid> {
     // Descriptors share tables of sockets, which each portion would read again.
     let portion = if fact == ProcessFact::Descriptors {
         usize::MAX
@@ -31,31 +31,37 @@ pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
         PORTION
     };
     pids.chunks(portion)
-        .flat_map(|pids| read_portion(host, fact, pids))
+        .flat_map(|pids| read_portion(host, fact, Batch { pids, cancelled }))
         .collect()
 }
 
-fn read_portion(host: &mut Host, fact: ProcessFact, pids: &[Pid]) -> Vec<Pid> {
+#[derive(Clone, Copy)]
+struct Batch<'b> {
+    pids: &'b [Pid],
+    cancelled: &'b Cancelled,
+}
+
+fn read_portion(host: &mut Host, fact: ProcessFact, batch: Batch) -> Vec<Pid> {
     match fact {
-        ProcessFact::CommandLine => store(host, pids, "cmdline", read_command, |process| {
+        ProcessFact::CommandLine => store(host, batch, "cmdline", read_command, |process| {
             &mut process.command
         }),
-        ProcessFact::Invocation => store(host, pids, "environ", read_invocation, |process| {
+        ProcessFact::Invocation => store(host, batch, "environ", read_invocation, |process| {
             &mut process.invocation
         }),
-        ProcessFact::SignalState => store(host, pids, "status", read_signal_state, |process| {
+        ProcessFact::SignalState => store(host, batch, "status", read_signal_state, |process| {
             &mut process.signal_state
         }),
-        ProcessFact::Descriptors => store(host, pids, "fd", read_descriptors, |process| {
+        ProcessFact::Descriptors => store(host, batch, "fd", read_descriptors, |process| {
             &mut process.descriptors
         }),
-        ProcessFact::Executable => store(host, pids, "exe", read_executable, |process| {
+        ProcessFact::Executable => store(host, batch, "exe", read_executable, |process| {
             &mut process.executable
         }),
-        ProcessFact::Libraries => store(host, pids, "maps", read_libraries, |process| {
+        ProcessFact::Libraries => store(host, batch, "maps", read_libraries, |process| {
             &mut process.stale_libraries
         }),
-        ProcessFact::Launch => store(host, pids, "limits", read_launch, |process| {
+        ProcessFact::Launch => store(host, batch, "limits", read_launch, |process| {
             &mut process.launch
         }),
     }
@@ -70,7 +76,7 @@ fn directory((pid, live_thread): (Pid, Option<Pid>)) -> String {
 
 fn store<T: Send + Sync + 'static, S: Default + 'static>(
     host: &mut Host,
-    pids: &[Pid],
+    Batch { pids, cancelled }: Batch,
     what: &'static str,
     read: fn(&mut S, &str) -> io::Result<T>,
     slot: fn(&mut Process) -> &mut Fact<T>,
@@ -80,9 +86,14 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
         .map(|pid| (*pid, host.stat(*pid).and_then(|stat| stat.live_thread)))
         .collect();
     let mut ended = Vec::new();
-    for ((pid, _), outcome) in read_each(what, keys, move |kept, key| {
+    let cancelled = cancelled.clone();
+    let read = move |kept: &mut S, key: &_| {
+        if cancelled.is_set() {
+            return Ok(Fact::failed("it was cancelled"));
+        }
         read(kept, &directory(*key)).map(Fact::known)
-    }) {
+    };
+    for ((pid, _), outcome) in read_each(what, keys, read) {
         let Some(process) = host.processes.get_mut(&pid).map(Arc::make_mut) else {
             continue;
         };

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxBuildHasher;
 
 use crate::host::{Fact, ReadError};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// How many processes to read at a time, so that the results of ten thousand are never held twice.
 pub const PORTION: usize = 1024;
@@ -24,6 +25,20 @@ static STUCK: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Set once nobody wants the answer. What is read after that is incomplete.
+#[derive(Clone, Default)]
+pub struct Cancelled(Arc<AtomicBool>);
+
+impl Cancelled {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 struct Progress<T> {
@@ -140,7 +155,7 @@ fn is_runnable(thread: rustix::process::Pid) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::sync::atomic::AtomicUsize;
 
     use super::*;
 

@@ -36,6 +36,7 @@ use cgroups::Hierarchy;
 use guard::{fact_of, read_each, read_one};
 
 pub use details::environment_of;
+pub use guard::Cancelled;
 pub use proc_files::read_stat;
 
 const LIST_PROC_EVERY: u64 = 10;
@@ -46,6 +47,7 @@ pub struct Collector {
     connections: connections::Connections,
     /// How long to wait for a new connection before going on without it.
     pub patience: Duration,
+    pub cancelled: Cancelled,
     scanned_at: Option<Instant>,
     scans: u64,
     /// Units that systemd or a scan showed to have changed, since someone last took this.
@@ -93,6 +95,7 @@ impl Default for Collector {
             hierarchy,
             connections: connections::Connections::default(),
             patience: Duration::MAX,
+            cancelled: Cancelled::default(),
             scanned_at: None,
             scans: 0,
             changed: Vec::new(),
@@ -101,6 +104,24 @@ impl Default for Collector {
 }
 
 impl Collector {
+    /// One that stops reading once nobody wants its answer.
+    pub fn until(cancelled: Cancelled) -> Self {
+        Self {
+            cancelled,
+            ..Self::default()
+        }
+    }
+
+    /// Reads these units' facts anew, without a scan of the processes.
+    pub fn refresh_units(&mut self, units: &[UnitId]) {
+        self.host.clock = read_clock();
+        self.refresh_managers();
+        for unit in units {
+            self.host.forget(unit, Change::Announced);
+            self.host.forget(unit, Change::Refresh);
+        }
+    }
+
     /// Processes come before units: a unit that starts in between is then known, with no members yet.
     pub fn refresh(&mut self) {
         self.refresh_processes();
@@ -183,7 +204,7 @@ impl Collector {
         let mut ended = Vec::new();
         for (fact, mut pids) in of_processes {
             pids.sort_unstable();
-            ended.extend(details::read(&mut self.host, fact, &pids));
+            ended.extend(details::read(&mut self.host, fact, &pids, &self.cancelled));
         }
         // One that still shows in /proc is on its way out, or has no such file; its failed fact then stands.
         ended.retain(|pid| {

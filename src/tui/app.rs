@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use super::dialog::Dialog;
+use super::typing::Typing;
 use super::view_model::{Focus, Stray, UnitRow, ViewModel};
 use crate::findings::finding::{Code, Finding};
 use crate::findings::forecast::Forecast;
@@ -93,7 +94,10 @@ pub struct App {
     pub pinned: Option<UnitId>,
     pub marked: BTreeSet<ProcessId>,
     pub search: String,
-    pub is_typing: bool,
+    pub is_searching: bool,
+    pub typing: Typing,
+    /// What is drawn has not reached the operator, so they cannot have seen a plan.
+    pub is_terminal_stalled: bool,
     pub shows_stop: bool,
     pub is_paused: bool,
     pub dialog: Option<Dialog>,

@@ -1,6 +1,7 @@
 //! What can lie over the panes.
 
 use std::cell::Cell;
+use std::time::Instant;
 
 use super::view_model::Page;
 use super::worker::Proposal;
@@ -36,6 +37,8 @@ pub enum Content {
     Plan(Box<Proposal>),
     /// `y` was pressed on a plan with a critical finding.
     Insisting(Box<Proposal>),
+    /// It is carried out at this time, unless a key comes first.
+    Confirmed(Box<Proposal>, Instant),
     Acting(Request, Doc, Interrupts),
 }
 
@@ -45,6 +48,16 @@ impl From<Content> for Dialog {
             content,
             scroll: Cell::new(0),
         }
+    }
+}
+
+impl Content {
+    /// From the request for a plan until its action begins.
+    pub fn is_an_open_plan(&self) -> bool {
+        matches!(
+            self,
+            Self::Planning(_) | Self::Plan(_) | Self::Insisting(_) | Self::Confirmed(..)
+        )
     }
 }
 

@@ -122,6 +122,24 @@ const BINDINGS: &[Binding] = bindings! {
     }
 };
 
+impl Intent {
+    /// It opens or confirms a plan, or hands the rest of a text to the shell.
+    pub fn is_dangerous_by_mistake(self) -> bool {
+        self == Self::Quit || matches!(self.group(), Some(Group::Change | Group::InPlan))
+    }
+
+    pub fn has_a_use_in_a_plan(self) -> bool {
+        self != Self::Help && matches!(self.group(), Some(Group::InPlan | Group::Around))
+    }
+
+    fn group(self) -> Option<Group> {
+        BINDINGS
+            .iter()
+            .find(|binding| binding.command == self)
+            .map(|binding| binding.group)
+    }
+}
+
 /// A plan's keys work only in a plan, and there they take the place of those that start one.
 pub fn command(event: KeyEvent, is_in_plan: bool) -> Option<Intent> {
     let pressed = match event.code {

@@ -1,20 +1,23 @@
 //! The live screen. One task owns its state and takes one kind of event; nothing that can block runs on it.
 
 pub mod app;
+mod consent;
 mod dialog;
 pub mod draw;
 mod findings_cache;
 mod keys;
 mod layout;
+mod output;
 pub mod refresher;
 mod requests;
 mod terminal;
+mod typing;
 pub mod update;
 mod view_model;
 pub mod worker;
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,11 +30,16 @@ use crate::report::doc::{Doc, Tone, labelled, line};
 use crate::report::terminal::Abilities;
 use crate::source::Source;
 use app::App;
+use output::Output;
 use refresher::{Order, Refresher, Remote};
 use update::Effect;
 
 pub enum Event {
-    Key(crossterm::event::KeyEvent),
+    /// With when it was read, which may be long before it is handled.
+    Key(crossterm::event::KeyEvent, Instant),
+    Pasted(String),
+    /// No key has followed a confirmation.
+    Due,
     Resized(u16, u16),
     Refreshed(Box<view_model::ViewModel>),
     /// The unit that --unit names.
@@ -66,12 +74,19 @@ pub fn run(
         why_unchangeable: source.why_unchangeable(is_read_only),
         ..App::default()
     };
+    let failed = |error: io::Error| {
+        Refusal::new(
+            ErrorCode::Terminal,
+            format!("the screen failed: {}", crate::text::explain(&error)),
+        )
+    };
+    let output = Output::spawn().map_err(failed)?;
     terminal::leave_on_panic();
     let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
+        .enable_all()
         .build();
-    let outcome = runtime.and_then(|runtime| runtime.block_on(event_loop(&mut app, source, unit)));
-    terminal::leave();
+    let outcome =
+        runtime.and_then(|runtime| runtime.block_on(event_loop(&mut app, &output, source, unit)));
     let heading = (!app.record.is_empty()).then(|| {
         line(
             Tone::Strong,
@@ -82,20 +97,14 @@ pub fn run(
         .into_iter()
         .chain(app.record.iter().map(|entry| labelled("  ", entry)))
         .collect();
-    let _ = crate::report::terminal::print(&record, io::stdout());
-    outcome
-        .map_err(|error| {
-            Refusal::new(
-                ErrorCode::Terminal,
-                format!("the screen failed: {}", crate::text::explain(&error)),
-            )
-        })?
-        .map_or(Ok(()), Err)
+    terminal::leave(&output, record);
+    outcome.map_err(failed)?.map_or(Ok(()), Err)
 }
 
 /// Returns why the screen could not be shown, if that is how it ended.
 async fn event_loop(
     app: &mut App,
+    output: &Output,
     source: Source,
     unit: Option<(Manager, String)>,
 ) -> io::Result<Option<Refusal>> {
@@ -108,14 +117,16 @@ async fn event_loop(
     );
     let mut stop = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     let mut remote = Refresher::new(source).spawn(unit, send.clone())?;
-    let mut screen = terminal::enter()?;
+    let mut planner = worker::Planner::spawn(send.clone())?;
+    let mut screen = terminal::enter(output)?;
     let (for_keys, for_hangup) = (send.clone(), send.clone());
     spawn(move || terminal::read_keys(for_keys))?;
     spawn(move || terminal::watch_for_hangup(for_hangup))?;
     let (abilities, mut focus, mut is_leaving) = (Abilities::detect(), None, false);
     loop {
-        // The newest model wins: draw only when nothing else is waiting.
-        if events.is_empty() && !is_leaving {
+        // The newest model wins: draw only when nothing else is waiting, and the last frame has gone out.
+        let is_behind = !output.is_idle();
+        if events.is_empty() && !is_behind && !is_leaving {
             let drawn = screen.show(|buffer| {
                 app.size = (buffer.area.width, buffer.area.height);
                 draw::draw(app, abilities, buffer);
@@ -129,42 +140,53 @@ async fn event_loop(
         if is_leaving && !app.is_acting() {
             return Ok(None);
         }
+        let due = app.due_at();
         let effect = tokio::select! {
-            event = events.recv() => match event {
-                Some(Event::Fatal(refusal)) => return Ok(Some(refusal)),
-                Some(event) => app.update(event),
-                None => Some(Effect::Quit),
-            },
+            // A key that is waiting comes before the time of a confirmation.
+            biased;
             _ = hangup.recv() => Some(Effect::Quit),
             _ = terminate.recv() => Some(Effect::Quit),
             _ = interrupt.recv() => Some(Effect::Quit),
             _ = stop.recv() => (!app.is_acting()).then_some(Effect::Suspend),
+            event = events.recv() => match event {
+                Some(Event::Fatal(refusal)) => return Ok(Some(refusal)),
+                Some(event) => {
+                    app.is_terminal_stalled = output.is_stalled();
+                    app.update(event)
+                }
+                None => Some(Effect::Quit),
+            },
+            () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => app.update(Event::Due),
+            () = output.idle(), if is_behind => None,
         };
         let send = send.clone();
         match effect {
-            Some(Effect::Plan(request)) => {
-                let saved = app.saved_as.is_some().then(|| app.model.host.clone());
-                spawn(move || send(worker::plan(saved, request)))?;
-            }
+            Some(Effect::Plan(request)) => planner.ask(
+                app.saved_as.is_some().then(|| app.model.host.clone()),
+                request,
+            ),
             Some(Effect::CarryOut(plan, interrupts)) => {
                 spawn(move || send(worker::carry_out(&plan, &interrupts, &send)))?;
             }
             Some(Effect::Refresh) => remote.send(Order::Refresh),
-            Some(Effect::Suspend) => screen = suspend(&mut remote)?,
-            Some(Effect::Redraw) => screen = terminal::enter()?,
+            Some(Effect::Suspend) => screen = suspend(&mut remote, output)?,
+            Some(Effect::Redraw) => screen = terminal::enter(output)?,
             Some(Effect::Quit) => is_leaving = true,
             None => {}
+        }
+        if !app.is_planning() {
+            planner.cancel();
         }
     }
 }
 
 /// A stopped process reads no signals from systemd, which would then queue them, so disconnect first.
-fn suspend(remote: &mut Remote) -> io::Result<terminal::Screen> {
+fn suspend(remote: &mut Remote, output: &Output) -> io::Result<terminal::Screen> {
     let (done, disconnected) = std::sync::mpsc::channel();
     remote.send(Order::Suspend(done));
     let _ = disconnected.recv_timeout(crate::systemd::ANSWER_DEADLINE + Duration::from_secs(1));
-    terminal::leave();
+    terminal::leave(output, Doc::new());
     signal_hook::low_level::raise(Signal::STOP.as_raw())?;
     remote.send(Order::Refresh);
-    terminal::enter()
+    terminal::enter(output)
 }

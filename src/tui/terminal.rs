@@ -1,8 +1,9 @@
 //! Taking over the terminal, reading from it, and giving it back whatever happens.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, BufWriter, Stdout};
+use std::io;
 use std::mem::ManuallyDrop;
+use std::time::Instant;
 
 use crossterm::cursor::Show;
 use crossterm::event::{self, KeyEventKind};
@@ -16,10 +17,12 @@ use ratatui::layout::Rect;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Event;
+use super::output::Output;
+use crate::report::doc::Doc;
 
 pub struct Screen {
     /// Never dropped: ratatui's destructor panics when the terminal has gone.
-    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<Output>>>,
     /// A hash of what is on screen.
     shown: Option<u64>,
 }
@@ -44,29 +47,46 @@ impl Screen {
     }
 }
 
-pub fn enter() -> io::Result<Screen> {
+pub fn enter(output: &Output) -> io::Result<Screen> {
     enable_raw_mode()?;
-    crossterm::execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
-    let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
-        32 << 10,
-        io::stdout(),
-    )))?;
+    let mut output = output.clone();
+    crossterm::execute!(
+        output,
+        EnterAlternateScreen,
+        event::EnableBracketedPaste,
+        Clear(ClearType::All)
+    )?;
+    let terminal = Terminal::new(CrosstermBackend::new(output))?;
     Ok(Screen {
         terminal: ManuallyDrop::new(terminal),
         shown: None,
     })
 }
 
-pub fn leave() {
-    let _ = crossterm::execute!(io::stdout(), LeaveAlternateScreen, Show);
+/// Gives the terminal back and then prints `farewell`, as far as the terminal takes it in time.
+pub fn leave(output: &Output, farewell: Doc) {
     let _ = disable_raw_mode();
+    output.finish(move || {
+        restore();
+        let _ = crate::report::terminal::print(&farewell, io::stdout());
+    });
+}
+
+fn restore() {
+    let _ = crossterm::execute!(
+        io::stdout(),
+        event::DisableBracketedPaste,
+        LeaveAlternateScreen,
+        Show
+    );
 }
 
 /// A panic on any thread would otherwise leave a frozen screen that looks live.
 pub fn leave_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        leave();
+        let _ = disable_raw_mode();
+        restore();
         report(panic);
         std::process::exit(2);
     }));
@@ -76,8 +96,9 @@ pub fn read_keys(send: impl Fn(Event)) {
     loop {
         match event::read() {
             Ok(event::Event::Key(key)) if key.kind != KeyEventKind::Release => {
-                send(Event::Key(key));
+                send(Event::Key(key, Instant::now()));
             }
+            Ok(event::Event::Paste(text)) => send(Event::Pasted(text)),
             Ok(event::Event::Resize(width, height)) => send(Event::Resized(width, height)),
             Ok(_) => {}
             Err(_) => return send(Event::Hangup),

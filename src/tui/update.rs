@@ -1,5 +1,7 @@
 //! How each event changes the screen's state. Whatever could block is handed back as an `Effect`.
 
+use std::time::Instant;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::Event;
@@ -24,7 +26,12 @@ pub enum Effect {
 impl App {
     pub fn update(&mut self, event: Event) -> Option<Effect> {
         let effect = match event {
-            Event::Key(key) => self.press(key),
+            Event::Key(key, at) => self.press(key, at),
+            Event::Pasted(text) => {
+                self.paste(&text);
+                None
+            }
+            Event::Due => self.carry_out_what_is_confirmed(),
             Event::Resized(width, height) => {
                 self.size = (width, height);
                 None
@@ -109,21 +116,18 @@ impl App {
         Effect::Refresh
     }
 
-    fn press(&mut self, key: KeyEvent) -> Option<Effect> {
+    fn press(&mut self, key: KeyEvent, at: Instant) -> Option<Effect> {
         self.notice = None;
+        self.typing.note_key(at);
         // From the first key on, what the operator sees is what they mean.
         self.has_chosen |= self.has_model;
-        if self.is_typing
+        if self.is_searching
             && !key.modifiers.contains(KeyModifiers::CONTROL)
             && self.type_into_search(key.code)
         {
             return None;
         }
-        let is_in_plan = matches!(
-            self.dialog.as_ref().map(|dialog| &dialog.content),
-            Some(Content::Planning(_) | Content::Plan(_) | Content::Insisting(_))
-        );
-        let command = keys::command(key, is_in_plan)?;
+        let command = self.intent_of(key)?;
         if let Some(interrupts) = self.dialog.as_ref().and_then(Dialog::interrupts) {
             interrupts.by_operator.fetch_or(
                 command == Intent::Interrupt,
@@ -141,7 +145,7 @@ impl App {
                     Effect::Redraw
                 })
             }
-            (_, Some(dialog)) => self.in_dialog(command, dialog),
+            (_, Some(dialog)) => self.in_dialog(command, dialog, at),
             (_, None) => self.in_panes(command),
         }
     }
@@ -151,8 +155,8 @@ impl App {
         match code {
             KeyCode::Char(character) => self.search.push(character),
             KeyCode::Backspace => drop(self.search.pop()),
-            KeyCode::Esc => (self.is_typing, self.search) = (false, String::new()),
-            KeyCode::Enter => self.is_typing = false,
+            KeyCode::Esc => (self.is_searching, self.search) = (false, String::new()),
+            KeyCode::Enter => self.is_searching = false,
             _ => return false,
         }
         // The best match is selected, also when it arrives a moment later, as a port's does.
@@ -173,7 +177,7 @@ impl App {
         })
     }
 
-    fn in_dialog(&mut self, command: Intent, mut dialog: Dialog) -> Option<Effect> {
+    fn in_dialog(&mut self, command: Intent, mut dialog: Dialog, at: Instant) -> Option<Effect> {
         if let Some(by) = self.distance(command) {
             match &mut dialog.content {
                 Content::ChooseSignal(_, chosen) => {
@@ -199,7 +203,7 @@ impl App {
                 }));
             }
             (Intent::Confirm, Content::Plan(proposal))
-                if self.obstacle(&proposal.plan).is_some() =>
+                if self.obstacle(&proposal.plan).is_some() || self.is_terminal_stalled =>
             {
                 Content::Plan(proposal)
             }
@@ -210,16 +214,10 @@ impl App {
             }
             (Intent::Confirm, Content::Plan(proposal))
             | (Intent::Insist, Content::Insisting(proposal)) => {
-                let interrupts = Interrupts::default();
-                self.dialog = Some(
-                    Content::Acting(
-                        proposal.plan.request.clone(),
-                        vec![plain("Checking that the plan still holds")],
-                        interrupts.clone(),
-                    )
-                    .into(),
-                );
-                return Some(Effect::CarryOut(Box::new(proposal.plan), interrupts));
+                let hold = self
+                    .typing
+                    .hold(matches!(proposal.plan.request, Request::Move { .. }));
+                Content::Confirmed(proposal, at + hold)
             }
             (_, Content::Plan(proposal) | Content::Insisting(proposal))
                 if super::requests::toggled(&proposal.plan.request, command).is_some() =>
@@ -288,7 +286,7 @@ impl App {
             (Intent::Back, _) if !self.search.is_empty() => self.search.clear(),
             (Intent::Back, _) if !self.marked.is_empty() => self.marked.clear(),
             (Intent::Back, _) => self.pane = Pane::Units,
-            (Intent::Search, _) => (self.is_typing, self.search) = (true, String::new()),
+            (Intent::Search, _) => (self.is_searching, self.search) = (true, String::new()),
             (Intent::Mark, _) => self.mark(),
             (Intent::Pause, _) => {
                 self.is_paused = !self.is_paused;

@@ -1,8 +1,10 @@
 //! Planning and carrying out an action off the screen's thread. Each reads the host afresh.
 
+use std::io;
+
 use super::Event;
 use crate::act::{self, Interrupts};
-use crate::collect::Collector;
+use crate::collect::{Cancelled, Collector};
 use crate::host::Host;
 use crate::plan::{self, Plan, Request};
 use crate::query::Refusal;
@@ -35,13 +37,49 @@ fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refu
 }
 
 /// `saved` is the snapshot on screen, if it is one.
-pub fn plan(saved: Option<Host>, request: Request) -> Event {
-    let mut source = saved.map_or_else(
-        || Source::Live(Box::<Collector>::default()),
-        |host| Source::Saved(Box::new(host), String::new()),
-    );
+pub fn plan(saved: Option<Host>, request: Request, cancelled: Cancelled) -> Event {
+    let mut source = match saved {
+        Some(host) => Source::Saved(Box::new(host), String::new()),
+        None => Source::Live(Box::new(Collector::until(cancelled))),
+    };
     let proposal = propose(&mut source, &request);
     Event::Planned(request, proposal)
+}
+
+/// One thread makes all plans, however many keys ask for one.
+pub struct Planner {
+    orders: std::sync::mpsc::Sender<(Option<Host>, Request, Cancelled)>,
+    latest: Cancelled,
+}
+
+impl Planner {
+    pub fn spawn(send: impl Fn(Event) + Send + 'static) -> io::Result<Self> {
+        let (orders, inbox) = std::sync::mpsc::channel::<(_, _, Cancelled)>();
+        super::spawn(move || {
+            for (saved, request, cancelled) in inbox
+                .into_iter()
+                .filter(|(.., cancelled)| !cancelled.is_set())
+            {
+                let planned = plan(saved, request, cancelled.clone());
+                if !cancelled.is_set() {
+                    send(planned);
+                }
+            }
+        })?;
+        Ok(Self {
+            orders,
+            latest: Cancelled::default(),
+        })
+    }
+
+    pub fn ask(&mut self, saved: Option<Host>, request: Request) {
+        std::mem::take(&mut self.latest).set();
+        let _ = self.orders.send((saved, request, self.latest.clone()));
+    }
+
+    pub fn cancel(&self) {
+        self.latest.set();
+    }
 }
 
 pub fn carry_out(agreed: &Plan, interrupts: &Interrupts, send: &dyn Fn(Event)) -> Event {

@@ -1,8 +1,11 @@
 //! The real app on a recorded host, drawn into a buffer. After a deliberate change: INSTA_UPDATE=always cargo test
 
+use std::time::{Duration, Instant};
+
 use crossterm::event::KeyCode;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use unitscope::collect::Cancelled;
 use unitscope::report::terminal::Abilities;
 use unitscope::source::Source;
 use unitscope::tui::app::App;
@@ -13,6 +16,7 @@ use unitscope::tui::{Event, draw, worker};
 struct Screen {
     app: App,
     refresher: Refresher,
+    now: Instant,
 }
 
 impl Screen {
@@ -27,6 +31,7 @@ impl Screen {
         let mut screen = Self {
             app,
             refresher: Refresher::new(source),
+            now: Instant::now(),
         };
         screen.refresher.check(true);
         screen.refresher.look_around();
@@ -43,20 +48,26 @@ impl Screen {
     }
 
     fn press(&mut self, key: char) {
+        self.press_after(key, Duration::from_secs(2));
+    }
+
+    fn press_after(&mut self, key: char, gap: Duration) {
+        self.now += gap;
         let code = match key {
             '\t' => KeyCode::Tab,
             '\n' => KeyCode::Enter,
             '\x1b' => KeyCode::Esc,
             _ => KeyCode::Char(key),
         };
-        match self.app.update(Event::Key(code.into())) {
+        match self.app.update(Event::Key(code.into(), self.now)) {
             Some(Effect::Plan(request)) => {
-                drop(
-                    self.app
-                        .update(worker::plan(Some(self.app.model.host.clone()), request)),
-                );
+                drop(self.app.update(worker::plan(
+                    Some(self.app.model.host.clone()),
+                    request,
+                    Cancelled::default(),
+                )));
             }
-            Some(Effect::CarryOut(..)) => panic!("a snapshot carried out a plan"),
+            Some(Effect::CarryOut(..)) => panic!("a key alone carried out a plan"),
             _ => {}
         }
         self.refresh();
@@ -114,9 +125,70 @@ fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
             .app
             .update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
         screen.press(keys[rng.usize(..keys.len())]);
+        assert_eq!(screen.app.due_at(), None);
         assert_eq!(
             screen.text().lines().count(),
             usize::from(screen.app.size.1)
         );
     }
+}
+
+/// Whether these keys, so many milliseconds apart, would change a live host. Plans arrive at once.
+fn acts_on(keys: &str, gap: u64) -> bool {
+    let mut screen = Screen::after("/cron\n", 80, 24);
+    screen.app.search.clear();
+    screen.app.why_unchangeable = None;
+    let gap = Duration::from_millis(gap);
+    for key in keys.chars() {
+        if screen
+            .app
+            .due_at()
+            .is_some_and(|due| due <= screen.now + gap)
+        {
+            return true;
+        }
+        screen.press_after(key, gap);
+    }
+    matches!(screen.app.update(Event::Due), Some(Effect::CarryOut(..)))
+}
+
+#[test]
+fn text_that_was_meant_for_a_shell_confirms_nothing() {
+    for text in [
+        "systemctl status",
+        "sync\n",
+        "history",
+        "entry",
+        "tail syslog",
+        "rsync",
+        "sy\n",
+        "try",
+    ] {
+        for gap in [0, 120, 500, 850] {
+            assert!(!acts_on(text, gap), "{text:?} at {gap} ms");
+        }
+    }
+}
+
+#[test]
+fn a_deliberate_answer_counts_at_any_pace() {
+    for (keys, gap) in [
+        ("sy", 100),
+        ("sy", 3000),
+        ("rjjy", 200),
+        ("e\x1bsy", 200),
+        ("esy", 1000),
+    ] {
+        assert!(acts_on(keys, gap), "{keys:?} at {gap} ms");
+    }
+}
+
+#[test]
+fn a_paste_closes_a_plan_and_fills_a_search() {
+    let mut screen = Screen::after("m", 80, 24);
+    screen.app.update(Event::Pasted("y".into()));
+    assert!(screen.app.dialog.is_none());
+    screen.press('/');
+    screen.app.update(Event::Pasted("30\n31".into()));
+    assert_eq!(screen.app.search, "3031");
 }

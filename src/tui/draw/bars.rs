@@ -132,7 +132,7 @@ pub fn keys(app: &App, width: usize) -> Line {
     if let Some((tone, text)) = &app.notice {
         return line(*tone, format_args!(" {text}"));
     }
-    if app.is_typing {
+    if app.is_searching {
         return line(Tone::Accent, " /")
             .add(Tone::Strong, &app.search)
             .add(Tone::Plain, "_")

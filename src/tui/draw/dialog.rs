@@ -99,6 +99,11 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                 vec![question],
             )
         }
+        Content::Confirmed(proposal, _) => (
+            format!("{}: confirmed", title(&proposal.plan)),
+            proposal.text.clone(),
+            vec![line(Tone::Strong, "Starting. Any key cancels.")],
+        ),
         Content::Acting(_, steps, _) => ("Working".into(), steps.clone(), Doc::new()),
     }
 }
