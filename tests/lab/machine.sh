@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# machine.sh CHECK: runs inside the virtual machine.
+set -Eeo pipefail
+trap 'echo "failed: $BASH_COMMAND" >&2' ERR
+# shellcheck source=tests/lab/prelude.sh
+. /lab/prelude.sh
+
+drain_works_before_linux_6_4() {
+    cp /bin/dash /opt/talker
+    service piped IgnoreSIGPIPE=no "once && exec < <(setsid -f /opt/talker -c 'while echo x; do sleep 1; done'); become piped"
+    await talker piped
+    local talker
+    talker=$(pid talker)
+    unitscope restart piped --rescue --drain --yes
+    eventually journal_has -x x -t unitscope-drain
+    kill "$talker"
+}
+
+cgroup_under() { grep -E "^[0-9]+:([a-z]+,)?$1[,:]" "/proc/$2/cgroup" | cut -d: -f3; }
+
+# systemd gives each unit a cpu cgroup for as long as one of its siblings has a quota.
+undo_follows_systemd_under_each_controller() {
+    service limited CPUQuota=50% "become limited"
+    service plain "" "nohup_start mongod; become plain"
+    await mongod limited plain
+    local mongod
+    mongod=$(pid mongod)
+    said unitscope move "$mongod" --name kept --yes
+    mkdir /sys/fs/cgroup/freezer/mine
+    echo "$mongod" >/sys/fs/cgroup/freezer/mine/cgroup.procs
+    systemctl stop limited
+    unitscope undo kept --yes
+    for controller in name=systemd cpu memory pids; do
+        same "$(cgroup_under "$controller" "$(pid plain)")" "$(cgroup_under "$controller" "$mongod")"
+    done
+    same /mine "$(cgroup_under freezer "$mongod")"
+}
+
+prepare_shutdown() {
+    cat >/opt/flusher <<'END'
+#!/usr/bin/python3
+import os, signal, time
+signal.signal(signal.SIGTERM, lambda *_: (time.sleep(6), os.system("pgrep -x backend >/var/seen; sync"), os._exit(0)))
+open("/run/flushes", "w")
+time.sleep(86400)
+END
+    chmod +x /opt/flusher
+    service backend "" "become backend"
+    service front "TimeoutStopSec=30; [Unit]; After=backend.service" "setsid -f /opt/flusher; become front"
+    eventually test -e /run/flushes
+    unitscope move "$(pid flusher)" --yes
+}
+
+a_moved_daemon_stopped_before_its_backend() { [[ -s /var/seen ]]; }
+
+"$1"
