@@ -8,6 +8,8 @@ use crate::query::{Inquiry, Unread};
 /// Each round follows dependencies one step further, and a long chain of units takes one for each.
 const ROUND_LIMIT: usize = 5000;
 
+/// A manager that keeps hanging up gives an incomplete answer, not an endless one.
+const RECOVERY_LIMIT: usize = 2;
 /// The second reads what the first showed a need for.
 const SNAPSHOT_ROUNDS: usize = 2;
 
@@ -67,6 +69,7 @@ pub fn ask_without_reading<T>(host: &Host, analysis: impl FnOnce(&Inquiry) -> T)
 
 impl Collector {
     pub fn ask<T>(&mut self, analysis: impl Fn(&Inquiry) -> T) -> Answer<T> {
+        let mut recoveries = 0;
         for _ in 0..ROUND_LIMIT {
             let inquiry = Inquiry::new(&self.host, true);
             let value = analysis(&inquiry);
@@ -76,6 +79,9 @@ impl Collector {
             }
             drop(value);
             self.fulfil(needs);
+            if recoveries < RECOVERY_LIMIT && self.recover_from_hangups() {
+                recoveries += 1;
+            }
         }
         ask_without_reading(&self.host, analysis)
     }

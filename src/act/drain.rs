@@ -1,29 +1,21 @@
-//! A reader for a pipe whose own readers are about to die.
+//! Starting a reader for a pipe whose own readers are about to die. `drain_helper` is that reader.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{Gid, Mode, OFlags, Uid};
+use rustix::fs::{Mode, OFlags};
 
 use super::pinned::{Pinned, is_alive};
+use super::scopes::{NewUnit, NotStarted};
 use super::{Actor, helper};
-use crate::host::{Manager, ProcessId, Signal, UnitId};
-use crate::plan::{Drain, NewScope};
+use crate::host::{Manager, Pid, PipeEnd, ProcessId, Signal, UnitId};
+use crate::plan::{DRAIN_SCOPE_PREFIX, Drain};
 use crate::query::{ErrorCode, Refusal};
+use crate::systemd::Placement;
 use crate::text::explain;
 
-const NOBODY: u32 = 65534;
-
 impl Actor<'_> {
-    pub(super) fn start_drain(
-        &mut self,
-        scope: &NewScope,
-        index: usize,
-        drain: &Drain,
-    ) -> Result<(), Refusal> {
+    pub(super) fn start_drain(&mut self, drain: &Drain) -> Result<(), Refusal> {
         let (writer, fd) = (drain.writer.pid, drain.pipe.fd);
         let failed = |why: String| {
             Refusal::new(
@@ -31,49 +23,106 @@ impl Actor<'_> {
                 format!("descriptor {fd} of PID {writer} is not drained: {why}"),
             )
         };
-        let unit = UnitId::new(
-            Manager::System,
-            &format!("unitscope-drain-{writer}-{fd}-{}.scope", index + 1),
-        )
-        .ok_or_else(|| failed("no scope name".into()))?;
+        let pipe = match self.open_through_a_writer(drain) {
+            Ok(Some(pipe)) => pipe,
+            Ok(None) => return Ok(()),
+            Err(error) => return Err(failed(explain(&error))),
+        };
         let readers = drain
             .readers
             .iter()
             .map(|reader| format!("{}:{}", reader.pid, reader.start_time));
         let arguments: Vec<String> = std::iter::once("drain".to_owned()).chain(readers).collect();
-        let (reader, _) = open_pipe(drain)
-            .and_then(|pipe| helper::spawn(&arguments, pipe.into()))
-            .map_err(|error| failed(explain(&error)))?;
-        if let Err(error) = self.start_scope(
-            &unit,
-            &format!("Reads a pipe of {} for unitscope", scope.unit),
-            reader,
-            false,
-        ) {
-            // Left where it is, it would die with whatever unitscope runs in, and only seem to help.
-            let _ = Pinned::new(reader).map(|pinned| pinned.send(Signal::KILL));
-            return Err(failed(error.message));
+        let (reader, _) =
+            helper::spawn(&arguments, pipe.into()).map_err(|error| failed(explain(&error)))?;
+        let name = format!("{DRAIN_SCOPE_PREFIX}{writer}-{fd}-{}.scope", reader.pid);
+        let scope =
+            UnitId::new(Manager::System, &name).ok_or_else(|| failed("no scope name".into()))?;
+        // At shutdown it outlasts the writer.
+        let placement = Placement {
+            before: vec![
+                drain
+                    .home
+                    .manager
+                    .service()
+                    .unwrap_or_else(|| drain.home.clone()),
+            ],
+            ..Placement::default()
+        };
+        let description = format!("Reads a pipe of PID {writer} for unitscope");
+        let new = NewUnit {
+            scope: &scope,
+            description: &description,
+            delegate: false,
+            placement: &placement,
+        };
+        match self.start_scope(&new, reader) {
+            Ok(()) => {}
+            Err(NotStarted::ProcessEnded) if !is_alive(drain.writer) => return Ok(()),
+            Err(NotStarted::ProcessEnded) => {
+                return Err(failed(
+                    "the drain has ended; see journalctl -t unitscope-drain".into(),
+                ));
+            }
+            Err(why) => {
+                // Left where it is, it would die with whatever unitscope runs in, and only seem to help.
+                let _ = Pinned::new(reader).map(|pinned| pinned.send(Signal::KILL));
+                return Err(failed(why.into_refusal(&scope, reader.pid).message));
+            }
         }
+        self.report.changed = true;
         let what = format!(
-            "started {unit} to read descriptor {fd} of PID {writer} once its readers end; see journalctl -t unitscope-drain"
+            "started {scope} to read descriptor {fd} of PID {writer} once its readers end; see journalctl -t unitscope-drain"
         );
-        self.record("drain", Some(&scope.unit), &[reader.pid], &what);
+        self.record("drain", Some(&drain.home), &[reader.pid], &what);
         Ok(())
+    }
+
+    /// The writer in the plan may have been a short-lived child. `None` if nobody writes to the pipe any more.
+    fn open_through_a_writer(&mut self, drain: &Drain) -> io::Result<Option<std::fs::File>> {
+        let key = drain.pipe.key;
+        if let Ok(pipe) = open_pipe(drain.writer, &drain.pipe) {
+            return Ok(Some(pipe));
+        }
+        self.collector.refresh_processes();
+        let ends = self.collector.ask(|q| {
+            let end_of = |pid: &Pid| {
+                Some((
+                    q.host.process(*pid)?.id()?,
+                    q.descriptors(*pid)?
+                        .pipes
+                        .iter()
+                        .find(|end| end.writes && end.key == key)?
+                        .clone(),
+                ))
+            };
+            q.holders()
+                .writers(key)
+                .iter()
+                .filter_map(end_of)
+                .collect::<Vec<_>>()
+        });
+        let mut outcome = Ok(None);
+        for (writer, end) in ends.value {
+            match open_pipe(writer, &end) {
+                Ok(pipe) => return Ok(Some(pipe)),
+                Err(error) if is_alive(writer) => outcome = Err(error),
+                Err(_) => {}
+            }
+        }
+        outcome
     }
 }
 
 /// The process can swap the descriptor at any time, so look at what it is before opening it for real.
-fn open_pipe(drain: &Drain) -> io::Result<std::fs::File> {
+fn open_pipe(writer: ProcessId, end: &PipeEnd) -> io::Result<std::fs::File> {
     use std::os::fd::AsRawFd;
     let open = |path: String, flags| {
         rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()).map(std::fs::File::from)
     };
-    let handle = open(
-        format!("/proc/{}/fd/{}", drain.writer.pid, drain.pipe.fd),
-        OFlags::PATH,
-    )?;
+    let handle = open(format!("/proc/{}/fd/{}", writer.pid, end.fd), OFlags::PATH)?;
     let found = handle.metadata()?;
-    if !found.file_type().is_fifo() || found.ino() != drain.pipe.key.1 || !is_alive(drain.writer) {
+    if !found.file_type().is_fifo() || found.ino() != end.key.1 || !is_alive(writer) {
         return Err(io::Error::other("it is no longer the same pipe"));
     }
     let pipe = open(
@@ -82,58 +131,4 @@ fn open_pipe(drain: &Drain) -> io::Result<std::fs::File> {
     )?;
     rustix::fs::fcntl_setfl(&pipe, OFlags::empty())?;
     Ok(pipe)
-}
-
-fn open_journal() -> io::Result<UnixStream> {
-    let mut stream = UnixStream::connect("/run/systemd/journal/stdout")?;
-    // Identifier, unit, priority, and four switches: level prefixes and forwarding, all off.
-    stream.write_all(b"unitscope-drain\n\n6\n0\n0\n0\n0\n")?;
-    Ok(stream)
-}
-
-/// The helper's side. It has one thread, so that thread's rights are the process's.
-pub fn run(readers: &[String], announce: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let parse = |reader: &String| {
-        reader.split_once(':').and_then(|(pid, time)| {
-            Some(ProcessId {
-                pid: pid.parse().ok()?,
-                start_time: time.parse().ok()?,
-            })
-        })
-    };
-    let readers: Vec<ProcessId> = readers
-        .iter()
-        .map(parse)
-        .collect::<Option<_>>()
-        .ok_or(io::ErrorKind::InvalidInput)?;
-    let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
-    rustix::thread::set_thread_groups(&[])?;
-    rustix::thread::set_thread_res_gid(gid, gid, gid)?;
-    rustix::thread::set_thread_res_uid(uid, uid, uid)?;
-    rustix::thread::set_no_new_privs(true)?;
-    announce()?;
-    rustix::stdio::dup2_stdout(std::fs::File::open("/dev/null")?)?;
-    let mut pipe = io::stdin();
-    // Two readers would split the lines between them, so until then only hold the pipe open.
-    while readers.iter().any(|reader| is_alive(*reader)) {
-        let has_no_writer = poll(
-            &mut [PollFd::new(&pipe, PollFlags::empty())],
-            Timespec::try_from(Duration::from_millis(200)).ok().as_ref(),
-        );
-        if has_no_writer.is_ok_and(|ready| ready > 0) {
-            return Ok(());
-        }
-    }
-    let (mut journal, mut buffer) = (None, vec![0; 64 << 10]);
-    loop {
-        let count = match pipe.read(&mut buffer) {
-            Ok(0) => return Ok(()),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            other => other?,
-        };
-        // Without a journal the output is lost, and the writer still lives.
-        journal = journal
-            .or_else(|| open_journal().ok())
-            .filter(|mut stream: &UnixStream| stream.write_all(&buffer[..count]).is_ok());
-    }
 }

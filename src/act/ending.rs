@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Actor;
+use super::particulars::Particulars;
 use super::pinned::{Pinned, is_alive};
 use crate::host::{Pid, ProcessId, Signal};
 use crate::plan::Reap;
@@ -11,6 +12,11 @@ use crate::text::{explain, words};
 
 const POLL: Duration = Duration::from_millis(50);
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
+
+struct Doomed {
+    ids: Vec<ProcessId>,
+    particulars: Vec<Particulars>,
+}
 
 fn pids(ids: &[ProcessId]) -> Vec<Pid> {
     ids.iter().map(|id| id.pid).collect()
@@ -72,6 +78,7 @@ impl Actor<'_> {
         recipients: &[ProcessId],
     ) -> Result<(), Refusal> {
         let label = self.collector.ask(|q| q.labels(&pids(recipients))).value;
+        let before = self.particulars_of(recipients);
         let reached = self.send(signal, recipients)?;
         if reached.is_empty() {
             return Err(Refusal::new(
@@ -85,6 +92,10 @@ impl Actor<'_> {
             .filter(|id| !is_alive(**id))
             .map(|id| id.pid)
             .collect();
+        self.record_ends(
+            None,
+            before.iter().filter(|process| !is_alive(process.id())),
+        );
         self.record(
             "signal",
             None,
@@ -103,14 +114,25 @@ impl Actor<'_> {
             return Ok(());
         }
         let label = self.collector.ask(|q| q.labels(&pids(&reap.roots))).value;
-        let mut doomed = reap.ending.clone();
+        let mut doomed = Doomed {
+            ids: reap.ending.clone(),
+            particulars: self.particulars_of(&reap.ending),
+        };
         let outcome = self.end_with(Signal::TERM, reap.timeout, reap, &mut doomed);
-        let needs_force = outcome.is_ok() && doomed.iter().any(|id| is_alive(*id));
+        let needs_force = outcome.is_ok() && doomed.ids.iter().any(|id| is_alive(*id));
         let outcome = if needs_force {
             self.end_with(Signal::KILL, KILL_PATIENCE, reap, &mut doomed)
         } else {
             outcome
         };
+        let Doomed {
+            ids: doomed,
+            particulars,
+        } = doomed;
+        self.record_ends(
+            Some(&reap.unit),
+            particulars.iter().filter(|process| !is_alive(process.id())),
+        );
         let (living, ended): (Vec<ProcessId>, Vec<ProcessId>) =
             doomed.iter().partition(|id| is_alive(**id));
         self.report.ended = pids(&ended);
@@ -146,7 +168,10 @@ impl Actor<'_> {
         signal: Signal,
         patience: Duration,
         reap: &Reap,
-        doomed: &mut Vec<ProcessId>,
+        Doomed {
+            ids: doomed,
+            particulars,
+        }: &mut Doomed,
     ) -> Result<(), Refusal> {
         (self.progress)(&format!(
             "Sending {signal}, and waiting up to {}",
@@ -157,6 +182,7 @@ impl Actor<'_> {
         loop {
             self.collector.refresh_processes();
             let forked = self.collector.ask(|q| newcomers(q, reap, doomed)).value;
+            particulars.extend(self.particulars_of(&forked));
             doomed.extend(forked);
             self.send(signal, &doomed[told..])?;
             // A stopped process acts on nothing until it is continued.

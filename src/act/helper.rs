@@ -1,6 +1,6 @@
 //! Copies of unitscope that outlive the command that starts them.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
 
@@ -20,15 +20,15 @@ pub enum Helper {
 impl Helper {
     /// Detaches first: an agent that shuts down kills its descendants and its process group.
     pub fn run(&self) -> io::Result<()> {
+        close_inherited_descriptors()?;
         nix::unistd::daemon(false, true)?;
         rustix::thread::set_name(if matches!(self, Self::Drain { .. }) {
             c"unitscope-drain"
         } else {
             c"unitscope-watch"
         })?;
-        let announce = || writeln!(io::stdout(), "{}", std::process::id());
         match self {
-            Self::Drain { readers } => super::drain::run(readers, announce),
+            Self::Drain { readers } => super::drain_helper::run(readers, announce),
             Self::Hold => announce()
                 .and_then(|()| io::copy(&mut io::stdin(), &mut io::sink()))
                 .map(drop),
@@ -37,8 +37,30 @@ impl Helper {
     }
 }
 
+/// Whoever called unitscope may hold a lock, as flock(1) does, or wait for a pipe to close.
+fn close_inherited_descriptors() -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let inherited: Vec<i32> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
+    for fd in inherited.into_iter().filter(|fd| *fd > 2) {
+        // One of them was the listing's own.
+        let _ = nix::unistd::close(fd);
+    }
+    Ok(())
+}
+
+/// Says that it is ready, and lets go of the pipe that `spawn` is reading.
+fn announce() -> io::Result<()> {
+    let nowhere = std::fs::OpenOptions::new().write(true).open("/dev/null")?;
+    writeln!(io::stdout(), "{}", std::process::id())?;
+    rustix::stdio::dup2_stdout(&nowhere)?;
+    Ok(rustix::stdio::dup2_stderr(&nowhere)?)
+}
+
 /// Returns once the helper is ready. /proc/self/exe works even if the binary has been replaced since.
 pub fn spawn(arguments: &[String], input: Stdio) -> io::Result<(ProcessId, Option<ChildStdin>)> {
+    let (reader, writer) = io::pipe()?;
     let mut command = Command::new("/proc/self/exe");
     command
         .arg0("unitscope")
@@ -47,20 +69,26 @@ pub fn spawn(arguments: &[String], input: Stdio) -> io::Result<(ProcessId, Optio
         .env_clear();
     let mut child = command
         .stdin(input)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
         .spawn()?;
-    let (mut line, input) = (String::new(), child.stdin.take());
-    child
-        .stdout
-        .take()
-        .map(|output| BufReader::new(output).read_line(&mut line))
-        .transpose()?;
-    child.wait()?;
-    let pid = line
-        .trim()
-        .parse()
-        .map_err(|_| io::Error::other("the helper did not start"))?;
+    drop(command);
+    let (input, said) = (child.stdin.take(), io::read_to_string(reader)?);
+    let status = child.wait()?;
+    // Anything but a PID is its error or its panic.
+    let pid = said.trim().parse().map_err(|_| {
+        let cause = said
+            .trim_start_matches("unitscope: ")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let cause = if cause.is_empty() {
+            format!("it ended without a word ({status})")
+        } else {
+            cause
+        };
+        io::Error::other(format!("the helper did not start: {cause}"))
+    })?;
     Ok((
         ProcessId {
             pid,

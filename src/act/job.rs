@@ -1,47 +1,68 @@
-//! A restart or stop: rescue, step out of the way, ask systemd, follow the job, and compare with the forecast.
+//! A restart or stop: rescue, look again, step out of the way, ask systemd, follow the job, and verify.
 
 use std::time::{Duration, Instant};
 
 use super::Actor;
-use super::verify::Expectation;
+use super::contact::{PATIENCE, POLL, silent};
+use super::expectation::Expectation;
+use super::moving::IfGone;
+use super::scopes::NewUnit;
 use super::witness::Witness;
 use crate::findings::forecast::Forecast;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
-use crate::host::{Manager, UnitId};
-use crate::plan::NewScope;
+use crate::host::{ActiveState, Manager, UnitId};
+use crate::plan::{self, Plan, Relocation, Request, Work};
 use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, Job, JobState};
+use crate::systemd::{BusError, Job, JobResult, JobState, Placement};
 use crate::text::words;
 use crate::wording::stop::Moment;
 
-const POLL: Duration = Duration::from_millis(100);
-/// Long enough for a daemon-reexec or a restart of the bus.
-const CONTACT_PATIENCE: Duration = Duration::from_secs(30);
+/// How often to rescue those that were born during the rescue before.
+const LOOKS: usize = 5;
+/// Time for systemd to get to a request that came before it stalled.
+const BACKLOG: Duration = Duration::from_millis(500);
+
+/// What shows that a unit has been given a job.
+#[derive(PartialEq)]
+struct Standing {
+    job: Option<Job>,
+    active: Option<ActiveState>,
+    started_at: Option<u64>,
+}
 
 impl Actor<'_> {
-    pub(super) fn job(&mut self, forecast: &Forecast, rescues: &[NewScope]) -> Result<(), Refusal> {
-        let (unit, action) = (&forecast.named.unit, forecast.named.action);
+    pub(super) fn job(
+        &mut self,
+        plan: &Plan,
+        planned: &Forecast,
+        rescues: &Relocation,
+    ) -> Result<(), Refusal> {
+        let (unit, action) = (&planned.named.unit, planned.named.action);
         let untouched = |error: Refusal| Refusal {
             message: format!("{error}. There was no {action} of {unit}"),
             ..error
         };
+        self.relocate(rescues, IfGone::CarryOn).map_err(untouched)?;
+        let forecast = self
+            .look_again(&plan.request, unit.manager)
+            .map_err(untouched)?;
+        let (moved, who) = (&self.report.moved, &self.who);
         let expectation = self
             .collector
-            .ask(|q| Expectation::of(q, forecast, &self.who))
+            .ask(|q| Expectation::of(q, &forecast, moved, who))
             .value;
-        // Worded now, while the processes that it names are there.
-        let timeline = crate::report::forecast::moments(&self.collector.host, forecast);
-        self.move_all(rescues).map_err(untouched)?;
-        let own = forecast.effects.processes.get(std::process::id());
-        if own.is_some() {
+        let timeline = crate::report::forecast::moments(&self.collector.host, &forecast);
+        if forecast.effects.processes.get(std::process::id()).is_some() {
             self.expects_termination = true;
-            self.step_out(forecast).map_err(untouched)?;
+            self.step_out(&forecast).map_err(untouched)?;
         }
+        let before = self
+            .standing(unit)
+            .map_err(|why| untouched(silent(unit.manager, &why)))?;
         self.check_interrupt(|| format!("there was no {action} of {unit}"))?;
-        let is_in_danger = self.expects_termination
-            || own.is_some_and(|own| own.fate.kind() != FateKind::Survives);
-        let witness = is_in_danger
+        let witness = self
+            .expects_termination
             .then(|| Witness::start(&expectation))
             .transpose();
         let witness = witness.map_err(|error| {
@@ -53,46 +74,66 @@ impl Actor<'_> {
 
         let dying = forecast.effects.processes.with_fate(FateKind::Dies);
         let dying: Vec<_> = dying.filter(|pid| *pid != std::process::id()).collect();
+        let count = words::count(dying.len(), "process", "processes");
         self.record(
             action.into(),
             Some(unit),
             &dying,
-            &format!(
-                "asked for a {action} of {unit}, forecast to end {}",
-                words::count(dying.len(), "process", "processes")
-            ),
+            &format!("asked for a {action} of {unit}, forecast to end {count}"),
         );
-        let method = if action == Action::Restart {
-            "RestartUnit"
-        } else {
-            "StopUnit"
-        };
-        let job = match self
-            .collector
-            .call(unit.manager, |systemd| systemd.enqueue(method, unit))
-        {
+        let job = match self.request(unit, action, &before) {
             Ok(job) => job,
-            Err(why) => {
-                Witness::dismiss(witness);
-                self.record(
-                    action.into(),
-                    Some(unit),
-                    &[],
-                    &format!("got no job for the {action} of {unit}: {why}"),
-                );
-                // Without an answer the request may still be in systemd's queue.
-                self.report.changed |= matches!(why, BusError::Timeout(_));
-                return Err(Refusal::new(
-                    ErrorCode::Refused,
-                    format!("systemd did not accept the {action} of {unit}: {why}"),
-                ));
+            Err(error) => {
+                if error.code == ErrorCode::Refused {
+                    Witness::dismiss(witness);
+                }
+                return Err(error);
             }
         };
         self.report.changed = true;
-        let result = self.follow(forecast, &timeline, &job)?;
-        self.conclude(&expectation, result.as_deref())?;
+        let result = job
+            .map(|job| self.follow(&expectation, &forecast, &timeline, &job))
+            .transpose()?
+            .flatten();
+        self.conclude(&expectation, result.as_ref())?;
         Witness::dismiss(witness);
         Ok(())
+    }
+
+    /// Plans once more just before the job, and rescues whoever has been born since. Returns the forecast to act on.
+    fn look_again(&mut self, request: &Request, manager: Manager) -> Result<Forecast, Refusal> {
+        let mut looks = 0;
+        loop {
+            self.await_contact(manager)?;
+            self.collector.refresh();
+            let fresh = self.collector.ask(|q| plan::plan(q, request)).value?;
+            fresh.blocker.clone().map_or(Ok(()), Err)?;
+            if let Some(new) = fresh
+                .critical()
+                .find(|finding| !self.who.has_accepted(finding.code))
+            {
+                let message = format!(
+                    "the host has changed since the plan, and now has {}: {}",
+                    new.code,
+                    new.message.trim_end_matches('.')
+                );
+                return Err(Refusal::new(ErrorCode::CriticalFinding, message));
+            }
+            let Work::Job { forecast, rescues } = fresh.work else {
+                unreachable!("a request for a job is planned as one")
+            };
+            self.relocate(&rescues, IfGone::CarryOn)?;
+            looks += 1;
+            if rescues.is_empty() {
+                return Ok(*forecast);
+            }
+            if looks == LOOKS {
+                self.report.fell_short = true;
+                let unit = Some(&forecast.named.unit);
+                self.record("move", unit, &[], "found new orphans at every look, so one that is born at the last moment is not rescued");
+                return Ok(*forecast);
+            }
+        }
     }
 
     /// Moves unitscope itself into a scope, if it lives in a unit that the job reaches.
@@ -124,74 +165,164 @@ impl Actor<'_> {
                 if is_reached(home) || home.manager.service().as_ref().is_some_and(is_reached) =>
             {
                 (self.progress)(&format!("Stepping out of {home}, into {scope}"));
-                self.start_scope(
-                    &scope,
+                let (description, placement) = (
                     "unitscope, seeing a restart or stop through",
-                    id,
-                    false,
-                )
+                    &Placement::default(),
+                );
+                let new = NewUnit {
+                    scope: &scope,
+                    description,
+                    delegate: false,
+                    placement,
+                };
+                self.start_scope(&new, id)
+                    .map_err(|why| why.into_refusal(&scope, id.pid))
             }
             _ => Ok(()),
         }
     }
 
+    /// `None` for a job that has already ended. A restart must not be done twice, so a request whose answer is lost is
+    /// repeated only if the unit shows no trace of it.
+    fn request(
+        &mut self,
+        unit: &UnitId,
+        action: Action,
+        before: &Standing,
+    ) -> Result<Option<Job>, Refusal> {
+        let method = if action == Action::Restart {
+            "RestartUnit"
+        } else {
+            "StopUnit"
+        };
+        let began = Instant::now();
+        loop {
+            let why = match self
+                .collector
+                .call(unit.manager, |systemd| systemd.enqueue(method, unit))
+            {
+                Ok(job) => return Ok(Some(job)),
+                Err(why) if why.is_an_answer() => {
+                    self.record(
+                        action.into(),
+                        Some(unit),
+                        &[],
+                        &format!("got no job for the {action} of {unit}: {why}"),
+                    );
+                    return Err(Refusal::new(
+                        ErrorCode::Refused,
+                        format!("systemd did not accept the {action} of {unit}: {why}"),
+                    ));
+                }
+                Err(why) => why,
+            };
+            (self.progress)(&format!(
+                "Finding out whether systemd has the request: {why}"
+            ));
+            let now = self.await_contact(unit.manager).ok().and_then(|()| {
+                std::thread::sleep(BACKLOG);
+                self.standing(unit).ok()
+            });
+            match now {
+                // Someone else's stop moves on by itself, and a second request joins a job that is still queued.
+                Some(now)
+                    if now != *before
+                        && (before.job.is_none() || now.started_at != before.started_at) =>
+                {
+                    return Ok(now.job);
+                }
+                Some(_) if began.elapsed() < PATIENCE => {}
+                _ => {
+                    self.report.changed = true;
+                    let message = format!(
+                        "the {action} of {unit} may have happened, or may yet: {why}. See `systemctl status {}`",
+                        unit.name()
+                    );
+                    return Err(Refusal::new(ErrorCode::NoSystemd, message));
+                }
+            }
+        }
+    }
+
+    fn standing(&mut self, unit: &UnitId) -> Result<Standing, BusError> {
+        let job = self.patiently(unit.manager, |systemd| systemd.job_of(unit))?;
+        self.collector.refresh_units(std::slice::from_ref(unit));
+        let answer = self.collector.ask(|q| {
+            (
+                q.state(unit).map(|state| state.active),
+                q.run(unit).map(|run| run.started_at),
+            )
+        });
+        let (active, started_at) = answer.value;
+        Ok(Standing {
+            job,
+            active,
+            started_at,
+        })
+    }
+
     /// Returns the job's result, if we heard it.
     fn follow(
         &mut self,
+        expectation: &Expectation,
         forecast: &Forecast,
         timeline: &[Moment],
         job: &Job,
-    ) -> Result<Option<String>, Refusal> {
-        let (unit, began) = (&forecast.named.unit, Instant::now());
-        let (mut heard_at, mut reported_at) = (began, began);
+    ) -> Result<Option<JobResult>, Refusal> {
+        let (unit, action, began) = (&forecast.named.unit, forecast.named.action, Instant::now());
+        let mut reported_at = began;
         let mut steps = timeline.iter().peekable();
         loop {
             while let Some(step) = steps.next_if(|step| step.at <= began.elapsed()) {
                 (self.progress)(&format!("{:>6}  due: {}", words::span(step.at), step.what));
             }
-            match self
-                .collector
-                .call(unit.manager, |systemd| systemd.job_state(job, POLL))
-            {
-                Ok(JobState::Ended(result)) => return Ok(result),
-                Ok(JobState::Pending) => heard_at = Instant::now(),
-                Err(why) if heard_at.elapsed() > CONTACT_PATIENCE => {
-                    return Err(Refusal::new(
-                        ErrorCode::NoSystemd,
-                        format!(
-                            "systemd took the {} of {unit}, and has stopped answering: {why}",
-                            forecast.named.action
-                        ),
-                    ));
-                }
-                Err(_) => std::thread::sleep(POLL),
+            let state = self.patiently(unit.manager, |systemd| systemd.job_state(job, POLL));
+            if let Ok(JobState::Ended(result)) = state {
+                return Ok(result);
             }
             self.check_interrupt(|| {
                 format!(
-                    "systemd goes on with the {} of {unit}; see `systemctl status {}`",
-                    forecast.named.action,
+                    "systemd goes on with the {action} of {unit}; see `systemctl status {}`",
                     unit.name()
                 )
             })?;
+            state.map_err(|why| {
+                Refusal::new(
+                    ErrorCode::NoSystemd,
+                    format!(
+                        "systemd took the {action} of {unit}, and has stopped answering: {why}"
+                    ),
+                )
+            })?;
             if reported_at.elapsed()
-                >= Duration::from_secs(if began.elapsed().as_secs() < 5 { 1 } else { 5 })
+                < Duration::from_secs(if began.elapsed().as_secs() < 5 { 1 } else { 5 })
             {
-                reported_at = Instant::now();
-                let state = self
-                    .collector
-                    .call(unit.manager, |systemd| systemd.look_up(unit))
-                    .ok()
-                    .flatten()
-                    .map_or_else(|| "unknown".into(), |(_, state)| state.sub.to_string());
-                let next = steps
-                    .peek()
-                    .map(|step| format!("; at {}: {}", words::span(step.at), step.what))
-                    .unwrap_or_default();
-                (self.progress)(&format!(
-                    "{:>6}  {state}{next}",
-                    words::span(Duration::from_secs(began.elapsed().as_secs()))
-                ));
+                continue;
             }
+            reported_at = Instant::now();
+            self.collector.refresh_units(std::slice::from_ref(unit));
+            let (sub, has_crashed) = self
+                .collector
+                .ask(|q| {
+                    (
+                        q.state(unit).map(|state| state.sub.to_string()),
+                        expectation.has_crashed(q, unit),
+                    )
+                })
+                .value;
+            // With RestartMode=direct the job lasts for as long as the crashes do.
+            if has_crashed {
+                return Ok(None);
+            }
+            let next = steps
+                .peek()
+                .map(|step| format!("; at {}: {}", words::span(step.at), step.what))
+                .unwrap_or_default();
+            let spent = words::span(Duration::from_secs(began.elapsed().as_secs()));
+            (self.progress)(&format!(
+                "{spent:>6}  {}{next}",
+                sub.as_deref().unwrap_or("unknown")
+            ));
         }
     }
 }

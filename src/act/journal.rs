@@ -1,25 +1,76 @@
 //! The record of each change, in journald's native protocol.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::particulars::Particulars;
+use crate::findings::finding::Code;
 use crate::host::{Machine, Pid, UnitId};
+use crate::plan::Plan;
 use crate::text::{escape, words};
 
 /// Keeps an entry within one datagram.
 const PID_LIMIT: usize = 5000;
 
 pub struct Entry<'e> {
-    pub who: &'e str,
+    pub who: &'e Who,
     pub action: &'e str,
     pub unit: Option<&'e UnitId>,
     pub pids: &'e [Pid],
     pub what: &'e str,
+    /// For an entry about one process that has ended.
+    pub process: Option<&'e Particulars>,
 }
 
-pub fn who(machine: &Machine) -> String {
+/// Who acts, and past which critical findings.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Who {
+    user: String,
+    /// Given with `--allow`.
+    allowed: Vec<String>,
+    /// Confirmed at a question instead.
+    confirmed: Vec<String>,
+}
+
+impl Who {
+    pub fn of(machine: &Machine, plan: &Plan, allowed: &[Code]) -> Self {
+        let confirmed: BTreeSet<Code> = plan
+            .critical()
+            .map(|finding| finding.code)
+            .filter(|code| !allowed.contains(code))
+            .collect();
+        Self {
+            user: user(machine),
+            allowed: allowed.iter().map(Code::to_string).collect(),
+            confirmed: confirmed.iter().map(Code::to_string).collect(),
+        }
+    }
+
+    pub fn has_accepted(&self, code: Code) -> bool {
+        self.allowed
+            .iter()
+            .chain(&self.confirmed)
+            .any(|word| word == <&str>::from(code))
+    }
+
+    fn despite(&self) -> String {
+        let allowed = self.allowed.iter().map(|code| format!(" (--allow {code})"));
+        allowed
+            .chain(
+                self.confirmed
+                    .iter()
+                    .map(|code| format!(" (confirmed despite {code})")),
+            )
+            .collect()
+    }
+}
+
+fn user(machine: &Machine) -> String {
     let user = machine.user_name(machine.reader_uid);
     match std::env::var_os("SUDO_USER").filter(|name| !name.is_empty()) {
         Some(name) => format!(
@@ -47,7 +98,12 @@ impl Entry<'_> {
         } else {
             format!(" [PID {}]", self.pids(100))
         };
-        format!("{} {}{pids}", self.who, words::cut(self.what, 8000))
+        format!(
+            "{}{} {}{pids}",
+            self.who.user,
+            self.who.despite(),
+            words::cut(self.what, 8000)
+        )
     }
 
     pub fn send(&self) -> io::Result<()> {
@@ -55,7 +111,13 @@ impl Entry<'_> {
             ("MESSAGE", self.message()),
             ("PRIORITY", "5".into()),
             ("SYSLOG_IDENTIFIER", "unitscope".into()),
-            ("UNITSCOPE_USER", self.who.into()),
+            ("UNITSCOPE_USER", self.who.user.clone()),
+            (
+                "UNITSCOPE_ALLOW",
+                [&self.who.allowed[..], &self.who.confirmed]
+                    .concat()
+                    .join(" "),
+            ),
             ("UNITSCOPE_ACTION", self.action.into()),
             (
                 "UNITSCOPE_UNIT",
@@ -63,6 +125,10 @@ impl Entry<'_> {
             ),
             ("UNITSCOPE_PIDS", self.pids(PID_LIMIT)),
         ];
+        let fields: Vec<_> = fields
+            .into_iter()
+            .chain(self.process.into_iter().flat_map(Particulars::fields))
+            .collect();
         // A newline in a value would begin another field.
         let lines = fields
             .iter()

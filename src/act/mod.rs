@@ -1,12 +1,19 @@
 //! The only code that changes the host. It carries out a confirmed plan, verifies the result and records it.
 
+mod contact;
 mod drain;
+mod drain_helper;
 mod ending;
+mod expectation;
 mod helper;
+mod hierarchies;
 mod job;
 mod journal;
 mod moving;
+mod particulars;
 mod pinned;
+mod scopes;
+mod undoing;
 mod verify;
 mod witness;
 
@@ -14,9 +21,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::collect::Collector;
+use crate::findings::finding::Code;
 use crate::host::{Pid, UnitId};
 use crate::plan::{Plan, Report, Work};
 use crate::query::{ErrorCode, Refusal};
+use journal::Who;
+use moving::IfGone;
 
 pub use helper::Helper;
 
@@ -34,18 +44,19 @@ struct Actor<'a> {
     interrupts: &'a Interrupts,
     /// Set when the action itself may be what sends SIGTERM.
     expects_termination: bool,
-    who: String,
+    who: Who,
     report: Report,
 }
 
-/// `collector` must be the one that `plan` was just made from.
+/// `collector` must be the one that `plan` was just made from. `allowed` are the codes given with `--allow`.
 pub fn carry_out(
     collector: &mut Collector,
     plan: &Plan,
+    allowed: &[Code],
     interrupts: &Interrupts,
     progress: &dyn Fn(&str),
 ) -> Report {
-    let who = journal::who(&collector.host.machine);
+    let who = Who::of(&collector.host.machine, plan, allowed);
     let expects_termination = plan
         .findings
         .iter()
@@ -63,9 +74,9 @@ pub fn carry_out(
         .clone()
         .map_or(Ok(()), Err)
         .and_then(|()| match &plan.work {
-            Work::Move(scopes) => actor.move_all(scopes),
+            Work::Move(relocation) => actor.relocate(relocation, IfGone::Fail),
             Work::Undo(undo) => actor.undo(undo),
-            Work::Job { forecast, rescues } => actor.job(forecast, rescues),
+            Work::Job { forecast, rescues } => actor.job(plan, forecast, rescues),
             Work::Reap(reap) => actor.reap(reap),
             Work::Signal(signal, recipients) => actor.signal(*signal, recipients),
         });
@@ -103,6 +114,7 @@ impl Actor<'_> {
             unit,
             pids,
             what,
+            process: None,
         };
         let line = entry.message();
         self.report.record.push(match entry.send() {

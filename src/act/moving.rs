@@ -1,43 +1,45 @@
-//! Moving processes into a new scope, and back.
+//! Moving processes into new scopes. Each scope is started in turn; the scans that follow serve them all.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
-use std::time::{Duration, Instant};
+use std::io;
+use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Actor;
-use super::pinned::{Pinned, is_alive};
-use crate::collect::cgroups::{Hierarchy, memberships, read_memberships};
+use super::hierarchies::place_like;
+use super::pinned::is_alive;
+use super::scopes::{NewUnit, NotStarted};
+use crate::collect::cgroups::read_memberships;
 use crate::host::{Behaviour, Manager, Origin, Pid, ProcessId, Rescue, UnitId};
-use crate::plan::{NewScope, Undo};
+use crate::plan::{NewScope, Relocation};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::state::rescues;
-use crate::systemd::{JobState, ScopeRequest};
+use crate::systemd::{BusError, Placement};
 use crate::text::{explain, words};
 
-const JOB_PATIENCE: Duration = Duration::from_secs(20);
 /// A family that forks needs a few rounds; one that cannot be moved would need them all.
-const SWEEP_ROUNDS: usize = 25;
+pub const SWEEP_ROUNDS: usize = 25;
+
+/// What to do about a family that has ended since the plan.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfGone {
+    /// Unless another could be moved.
+    Fail,
+    CarryOn,
+}
+
+/// A scope that has been started.
+struct Begun<'b> {
+    scope: &'b NewScope,
+    label: String,
+    record: Rescue,
+    /// The /proc/PID/cgroup of its first member.
+    model: Vec<u8>,
+}
 
 fn failure(message: String) -> Refusal {
     Refusal::new(ErrorCode::MoveFailed, message)
-}
-
-/// Puts a process where a /proc/PID/cgroup file says, in every hierarchy. This goes around systemd.
-fn place_like(hierarchy: &Hierarchy, pid: Pid, wanted: &[u8]) -> io::Result<()> {
-    let current = read_memberships(pid)?;
-    for (controllers, path) in
-        memberships(wanted).filter(|line| memberships(&current).all(|present| present != *line))
-    {
-        if let Some(file) = hierarchy.procs_file(controllers, path) {
-            std::fs::OpenOptions::new()
-                .write(true)
-                .open(file)?
-                .write_all(pid.to_string().as_bytes())?;
-        }
-    }
-    Ok(())
 }
 
 /// The members of the family that are not yet in the scope, children forked meanwhile included.
@@ -71,6 +73,7 @@ fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
             scope
                 .roots
                 .iter()
+                .filter(|_| !sessions.is_empty())
                 .flat_map(|(_, from)| host.members(from))
                 .filter(is_kin),
         );
@@ -87,51 +90,83 @@ fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
 }
 
 impl Actor<'_> {
-    pub(super) fn move_all(&mut self, scopes: &[NewScope]) -> Result<(), Refusal> {
-        let labels: Vec<String> = self
-            .collector
-            .ask(|q| {
-                scopes
-                    .iter()
-                    .map(|scope| q.labels(&scope.root_pids()))
-                    .collect()
-            })
-            .value;
-        let host = &self.collector.host;
-        let is_over = |rescue: &&Rescue| {
-            rescue
-                .scope_started_at
-                .is_some_and(|at| at < host.clock.monotonic.saturating_sub(60_000_000))
-                && host.members(&rescue.scope).is_empty()
-        };
-        host.known_rescues()
-            .filter(is_over)
-            .for_each(|rescue| rescues::remove(&rescue.scope));
+    pub(super) fn relocate(
+        &mut self,
+        relocation: &Relocation,
+        if_gone: IfGone,
+    ) -> Result<(), Refusal> {
+        let settled = relocation.units().into_iter().skip(relocation.scopes.len());
+        self.report.scopes.extend(settled.cloned());
+        let scopes = &relocation.scopes;
+        self.move_all(scopes, if_gone).map_err(|error| Refusal {
+            message: format!(
+                "{error}. {}",
+                self.whereabouts(scopes.iter().flat_map(|scope| &scope.members))
+            ),
+            ..error
+        })?;
+        relocation
+            .drains
+            .iter()
+            .try_for_each(|drain| self.start_drain(drain))
+    }
+
+    fn move_all(&mut self, scopes: &[NewScope], if_gone: IfGone) -> Result<(), Refusal> {
+        if scopes.is_empty() {
+            return Ok(());
+        }
+        self.remove_old_records();
+        let labels: Vec<String> = scopes
+            .iter()
+            .map(|scope| self.collector.host.labels(&scope.root_pids()))
+            .collect();
+        let (mut begun, mut placements, mut outcome) = (Vec::new(), FxHashMap::default(), Ok(()));
         for (scope, label) in scopes.iter().zip(labels) {
-            let outcome = self
+            match self
                 .check_interrupt(|| format!("{label} was not moved"))
-                .and_then(|()| self.move_into(scope, &label));
-            if let Err(error) = outcome {
-                return Err(Refusal {
-                    message: format!(
-                        "{error}. {}",
-                        self.whereabouts(scopes.iter().flat_map(|scope| &scope.members))
-                    ),
-                    ..error
-                });
+                .and_then(|()| self.begin(scope, label, &mut placements))
+            {
+                Ok(started) => begun.extend(started),
+                Err(error) => {
+                    outcome = Err(error);
+                    break;
+                }
             }
+        }
+        // Those that have begun are finished and recorded, whatever became of the rest.
+        let swept = if begun.is_empty() {
+            Ok(())
+        } else {
+            self.sweep(&begun)
+        };
+        let count = self.report.moved.len();
+        let finished = self.finish(begun);
+        outcome.and(swept).and(finished)?;
+        if if_gone == IfGone::Fail && self.report.moved.len() == count {
+            return Err(Refusal::new(
+                ErrorCode::NoSuchProcess,
+                "nothing was moved, since what was named has ended",
+            ));
         }
         Ok(())
     }
 
-    fn has_line_break_in_name(&self, pid: Pid) -> bool {
-        self.collector
-            .host
-            .stat(pid)
-            .is_some_and(|stat| stat.name.bytes().iter().any(|byte| b"\n\r".contains(byte)))
+    fn remove_old_records(&self) {
+        let host = &self.collector.host;
+        for rescue in host
+            .known_rescues()
+            .filter(|rescue| host.members(&rescue.scope).is_empty())
+        {
+            if rescue
+                .scope_started_at
+                .is_some_and(|at| host.clock.since(at) > Duration::from_secs(60))
+            {
+                rescues::withdraw(rescue);
+            }
+        }
     }
 
-    fn home_of(&self, pid: Pid) -> Option<UnitId> {
+    pub(super) fn home_of(&self, pid: Pid) -> Option<UnitId> {
         self.collector
             .hierarchy
             .place_of(pid)
@@ -140,7 +175,7 @@ impl Actor<'_> {
     }
 
     /// Exactly which PID is where, from /proc.
-    fn whereabouts<'p>(&self, processes: impl Iterator<Item = &'p ProcessId>) -> String {
+    pub(super) fn whereabouts<'p>(&self, processes: impl Iterator<Item = &'p ProcessId>) -> String {
         let mut places: std::collections::BTreeMap<String, Vec<String>> =
             std::collections::BTreeMap::new();
         for id in processes {
@@ -157,302 +192,269 @@ impl Actor<'_> {
             .join(". ")
     }
 
-    fn move_into(&mut self, scope: &NewScope, label: &str) -> Result<(), Refusal> {
+    fn attaches_through_systemd(&self) -> bool {
+        let host = &self.collector.host;
+        host.manager(Manager::System)
+            .is_some_and(|info| Behaviour::of(&host.machine, info).attaches_through_systemd())
+    }
+
+    /// `None` if the whole family has ended.
+    fn begin<'b>(
+        &mut self,
+        scope: &'b NewScope,
+        label: String,
+        placements: &mut FxHashMap<UnitId, Placement>,
+    ) -> Result<Option<Begun<'b>>, Refusal> {
         (self.progress)(&format!("Moving {label} into {}", scope.unit));
-        let mut rescue = Rescue {
-            scope: scope.unit.clone(),
-            scope_started_at: None,
-            origins: Vec::new(),
+        let Some(record) = self.record_for(scope)? else {
+            return Ok(None);
         };
-        for (root, from) in &scope.roots {
-            let cgroups = read_memberships(root.pid).ok().filter(|file| {
-                is_alive(*root) && self.collector.hierarchy.place_in(file).unit == *from
+        let placement = self.placement_for(scope, placements)?;
+        self.claim(&record)?;
+        let new = NewUnit {
+            scope: &scope.unit,
+            description: &scope.description,
+            delegate: self.attaches_through_systemd(),
+            placement: &placement,
+        };
+        for (index, first) in scope.members.iter().copied().enumerate() {
+            let started = match self.start_scope(&new, first) {
+                Err(NotStarted::Failed(_)) if self.has_line_break_in_name(first.pid) => {
+                    self.start_scope_around_stand_in(&new, first)
+                }
+                other => other,
+            };
+            match started {
+                Ok(()) => {
+                    let model = read_memberships(first.pid).unwrap_or_default();
+                    return Ok(Some(Begun {
+                        scope,
+                        label,
+                        record,
+                        model,
+                    }));
+                }
+                Err(NotStarted::ProcessEnded) => {}
+                // By the remains of our own attempt. A rescue finds the rest of the family at its next look.
+                Err(NotStarted::NameTaken) if index > 0 => break,
+                Err(why) => {
+                    if matches!(why, NotStarted::MayStillHappen(_)) {
+                        // The claim stays, so that `undo` works if it does.
+                        self.report.changed = true;
+                    } else {
+                        rescues::withdraw(&record);
+                    }
+                    return Err(why.into_refusal(&scope.unit, first.pid));
+                }
+            }
+        }
+        rescues::withdraw(&record);
+        Ok(None)
+    }
+
+    fn has_line_break_in_name(&self, pid: Pid) -> bool {
+        self.collector
+            .host
+            .stat(pid)
+            .is_some_and(|stat| stat.name.bytes().iter().any(|byte| b"\n\r".contains(byte)))
+    }
+
+    /// Where the roots are now. Of a root that has ended, a descendant tells.
+    fn record_for(&self, scope: &NewScope) -> Result<Option<Rescue>, Refusal> {
+        let mut origins = Vec::new();
+        for ((root, from), unit_started_at) in
+            scope.roots.iter().zip(scope.run_starts.iter().copied())
+        {
+            let host = &self.collector.host;
+            let below = scope
+                .members
+                .iter()
+                .filter(|id| host.ancestors(id.pid).any(|ancestor| ancestor == root.pid));
+            let living = std::iter::once(root).chain(below).find_map(|id| {
+                Some((
+                    *id,
+                    read_memberships(id.pid).ok().filter(|_| is_alive(*id))?,
+                ))
             });
-            let cgroups = cgroups.ok_or_else(|| {
-                Refusal::new(
+            let Some((root, cgroups)) = living else {
+                continue;
+            };
+            if self.collector.hierarchy.place_in(&cgroups).unit != *from {
+                return Err(Refusal::new(
                     ErrorCode::NoSuchProcess,
-                    format!("PID {} has ended or left {from} since the plan", root.pid),
-                )
-            })?;
-            let unit_started_at = self
-                .collector
-                .ask(|q| q.run(from).map_or(0, |run| run.started_at))
-                .value;
-            rescue.origins.push(Origin {
-                root: *root,
+                    format!("PID {} has left {from} since the plan", root.pid),
+                ));
+            }
+            origins.push(Origin {
+                root,
                 unit: from.clone(),
                 unit_started_at,
                 cgroups: cgroups.as_slice().into(),
             });
         }
-        let Some(first) = rescue.origins.first().map(|origin| origin.root) else {
-            return Ok(());
-        };
-        // Before the move, so that one that is cut off can still be undone.
-        let unrecorded = rescues::write(&rescue).err();
-        let through_systemd = self
-            .collector
-            .host
-            .manager(Manager::System)
-            .is_some_and(|info| {
-                Behaviour::of(&self.collector.host.machine, info).attaches_through_systemd()
-            });
-        let started =
-            match self.start_scope(&scope.unit, &scope.description, first, through_systemd) {
-                // Some versions cannot parse the stat file of a process with a line break in its name.
-                Err(error)
-                    if error.code == ErrorCode::MoveFailed
-                        && self.has_line_break_in_name(first.pid) =>
-                {
-                    self.start_scope_around_stand_in(scope, first, through_systemd)
-                }
-                other => other,
-            };
-        let outcome = started.and_then(|()| self.sweep(scope, first, through_systemd));
+        Ok((!origins.is_empty()).then(|| Rescue {
+            scope: scope.unit.clone(),
+            scope_started_at: None,
+            origins,
+        }))
+    }
 
-        self.collector.refresh();
-        let inside = self.collector.host.members(&scope.unit).to_vec();
-        if inside.is_empty() {
-            rescues::remove(&scope.unit);
-            return outcome.and(Err(failure(format!("{label} ended during the move"))));
-        }
-        let (state, run) = self
-            .collector
-            .ask(|q| (q.state(&scope.unit).cloned(), q.run(&scope.unit).cloned()))
-            .value;
-        rescue.scope_started_at = run.map(|run| run.started_at);
-        let unrecorded = unrecorded.or_else(|| rescues::write(&rescue).err());
-        self.report.changed = true;
-        self.report.scopes.push(scope.unit.clone());
-        self.report.moved.extend(&inside);
+    /// The old units' place in the shutdown order, and the longest of their stop timeouts.
+    fn placement_for(
+        &mut self,
+        scope: &NewScope,
+        known: &mut FxHashMap<UnitId, Placement>,
+    ) -> Result<Placement, Refusal> {
         let origins: BTreeSet<&UnitId> = scope.roots.iter().map(|(_, from)| from).collect();
-        let caveat = unrecorded
-            .map(|error| {
+        let mut placement = Placement::default();
+        for from in origins.iter().copied() {
+            if !known.contains_key(from) {
+                let read = self.placement_of(from).map_err(|why| {
+                    failure(format!("the order of {from} could not be read: {why}"))
+                })?;
+                known.insert(from.clone(), read);
+            }
+            let theirs = &known[from];
+            placement.after.extend_from_slice(&theirs.after);
+            // One old unit may come after what another comes before, and that would be a cycle.
+            if origins.len() == 1 {
+                placement.before.clone_from(&theirs.before);
+            }
+            placement.timeout_stop = placement.timeout_stop.max(theirs.timeout_stop);
+        }
+        Ok(placement)
+    }
+
+    /// To PID 1, a user's unit stands where the user's manager does. The user's own settings are not root's to take on.
+    fn placement_of(&mut self, unit: &UnitId) -> Result<Placement, BusError> {
+        let unit = unit.manager.service().unwrap_or_else(|| unit.clone());
+        self.patiently(Manager::System, |systemd| systemd.placement(&unit))
+    }
+
+    /// Writes the record before the move, so that one that is cut off can still be undone, but never over that of
+    /// another scope. Any other failure to write is no reason to let a process die; `finish` reports it.
+    fn claim(&mut self, record: &Rescue) -> Result<(), Refusal> {
+        let scope = &record.scope;
+        let is_taken = |outcome: io::Result<()>| {
+            outcome.is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
+        };
+        if !is_taken(rescues::claim(record)) {
+            return Ok(());
+        }
+        // In this order, a move that finishes meanwhile is seen as one or the other.
+        if !rescues::is_being_claimed(scope)
+            && matches!(
+                self.patiently(Manager::System, |systemd| systemd.look_up(scope)),
+                Ok(None)
+            )
+        {
+            rescues::remove(scope);
+            if !is_taken(rescues::claim(record)) {
+                return Ok(());
+            }
+        }
+        Err(NotStarted::NameTaken.into_refusal(scope, 0))
+    }
+
+    /// Ends only with a scan that began after the last move and found nobody left.
+    fn sweep(&mut self, begun: &[Begun]) -> Result<(), Refusal> {
+        let through_systemd = self.attaches_through_systemd();
+        let mut left: Vec<Pid> = Vec::new();
+        for round in 0..SWEEP_ROUNDS {
+            self.collector.refresh();
+            let found: Vec<_> = self
+                .collector
+                .ask(|q| begun.iter().map(|one| stragglers(q, one.scope)).collect())
+                .value;
+            left.clear();
+            for (one, ids) in begun.iter().zip(found) {
+                let pids: Vec<Pid> = ids
+                    .into_iter()
+                    .filter(|id| is_alive(*id))
+                    .map(|id| id.pid)
+                    .collect();
+                left.extend(&pids);
+                // The next scan shows whether it worked. Some versions reject a process over a line break in its name.
+                let is_asked = pids.is_empty()
+                    || through_systemd
+                        && round < SWEEP_ROUNDS / 5
+                        && self
+                            .collector
+                            .call(Manager::System, |systemd| {
+                                systemd.attach(&one.scope.unit, &pids)
+                            })
+                            .is_ok();
+                for pid in pids.into_iter().filter(|_| !is_asked) {
+                    let _ = place_like(&self.collector.hierarchy, pid, &one.model);
+                }
+            }
+            if left.is_empty() {
+                return Ok(());
+            }
+        }
+        Err(failure(format!(
+            "PID {} could not be moved",
+            words::list(&left)
+        )))
+    }
+
+    /// Records what is in each scope now.
+    fn finish(&mut self, begun: Vec<Begun>) -> Result<(), Refusal> {
+        let units: Vec<UnitId> = begun.iter().map(|one| one.scope.unit.clone()).collect();
+        if units.is_empty() {
+            return Ok(());
+        }
+        let mut outcome = self.await_contact(Manager::System);
+        self.collector.refresh_units(&units);
+        let runs: Vec<_> = self
+            .collector
+            .ask(|q| units.iter().map(|unit| started_at(q, unit)).collect())
+            .value;
+        for (
+            Begun {
+                scope,
+                label,
+                mut record,
+                ..
+            },
+            started_at,
+        ) in begun.into_iter().zip(runs)
+        {
+            let inside = self.collector.host.members(&scope.unit).to_vec();
+            if inside.is_empty() {
+                rescues::withdraw(&record);
+                continue;
+            }
+            record.scope_started_at = started_at;
+            let unwritten = rescues::write(&record).err();
+            let caveat = unwritten.map(|error| {
                 format!(
                     "; it cannot be undone, since /run/unitscope is not writable: {}",
                     explain(&error)
                 )
-            })
-            .unwrap_or_default();
-        let what = format!(
-            "moved {label} from {} to {}{caveat}",
-            words::list(&origins.iter().collect::<Vec<_>>()),
-            scope.unit
-        );
-        self.record("move", origins.first().copied(), &inside, &what);
-        outcome?;
-        if !state.is_some_and(|state| state.active.is_up()) {
-            return Err(failure(format!("{} is not active", scope.unit)));
-        }
-        scope
-            .drains
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, drain)| self.start_drain(scope, index, drain))
-    }
-
-    /// Starts a scope around one process, waits for the job and checks /proc.
-    pub(super) fn start_scope(
-        &mut self,
-        scope: &UnitId,
-        description: &str,
-        process: ProcessId,
-        delegate: bool,
-    ) -> Result<(), Refusal> {
-        let pinned = Pinned::new(process).ok_or_else(|| {
-            Refusal::new(
-                ErrorCode::NoSuchProcess,
-                format!("PID {} has ended since the plan", process.pid),
-            )
-        })?;
-        let request = ScopeRequest {
-            scope,
-            description,
-            pid: process.pid,
-            pidfd: pinned.pidfd(),
-            delegate,
-        };
-        let job = self
-            .collector
-            .call(scope.manager, |systemd| systemd.start_scope(&request));
-        let job = job.map_err(|why| failure(format!("systemd did not start {scope}: {why}")))?;
-        let until = Instant::now() + JOB_PATIENCE;
-        let result = loop {
-            match self.collector.call(scope.manager, |systemd| {
-                systemd.job_state(&job, Duration::from_millis(20))
-            }) {
-                Ok(JobState::Ended(result)) => break result,
-                _ if Instant::now() > until => {
-                    return Err(failure(format!(
-                        "the job for {scope} has not run yet, and may still move PID {}",
-                        process.pid
-                    )));
-                }
-                Ok(JobState::Pending) => {}
-                Err(_) => std::thread::sleep(Duration::from_millis(100)),
-            }
-        };
-        if self.home_of(process.pid).as_ref() == Some(scope) && is_alive(process) {
-            return Ok(());
-        }
-        Err(failure(format!(
-            "PID {} is not in {scope}; its job ended as '{}'",
-            process.pid,
-            result.as_deref().unwrap_or("unknown")
-        )))
-    }
-
-    fn start_scope_around_stand_in(
-        &mut self,
-        scope: &NewScope,
-        process: ProcessId,
-        delegate: bool,
-    ) -> Result<(), Refusal> {
-        let failed = |error: io::Error| {
-            failure(format!(
-                "PID {} could not be moved: {}",
-                process.pid,
-                explain(&error)
-            ))
-        };
-        let (stand_in, lifeline) =
-            super::helper::spawn(&["hold".into()], std::process::Stdio::piped()).map_err(failed)?;
-        self.start_scope(&scope.unit, &scope.description, stand_in, delegate)?;
-        if is_alive(process) {
-            read_memberships(stand_in.pid)
-                .and_then(|model| place_like(&self.collector.hierarchy, process.pid, &model))
-                .map_err(failed)?;
-        }
-        drop(lifeline);
-        let until = Instant::now() + Duration::from_secs(1);
-        while is_alive(stand_in) && Instant::now() < until {
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        Ok(())
-    }
-
-    /// Ends only with a scan that began after the last move and found nobody left.
-    fn sweep(
-        &mut self,
-        scope: &NewScope,
-        first: ProcessId,
-        through_systemd: bool,
-    ) -> Result<(), Refusal> {
-        let model = read_memberships(first.pid)
-            .map_err(|error| failure(format!("PID {}: {}", first.pid, explain(&error))))?;
-        let mut left = Vec::new();
-        for round in 0..SWEEP_ROUNDS {
-            self.collector.refresh_processes();
-            left = self
-                .collector
-                .ask(|q| stragglers(q, scope))
-                .value
-                .into_iter()
-                .filter(|id| is_alive(*id))
-                .map(|id| id.pid)
-                .collect();
-            if left.is_empty() {
-                return Ok(());
-            }
-            // Some versions reject a process over its name, such as one with a newline in it.
-            if through_systemd && round < SWEEP_ROUNDS / 5 {
-                self.collector
-                    .call(Manager::System, |systemd| {
-                        systemd.attach(&scope.unit, &left)
-                    })
-                    .map_err(|why| failure(why.to_string()))?;
-            } else {
-                // The next scan shows whether it worked.
-                for pid in &left {
-                    let _ = place_like(&self.collector.hierarchy, *pid, &model);
-                }
-            }
-        }
-        Err(failure(format!(
-            "PID {} could not be moved into {}",
-            words::list(&left),
-            scope.unit
-        )))
-    }
-
-    pub(super) fn undo(&mut self, undo: &Undo) -> Result<(), Refusal> {
-        let planned: Vec<ProcessId> = undo
-            .members
-            .iter()
-            .filter_map(|(pid, _)| self.collector.host.process(*pid)?.id())
-            .collect();
-        let label = self
-            .collector
-            .ask(|q| {
-                q.labels(
-                    &undo
-                        .origins
-                        .iter()
-                        .map(|origin| origin.root)
-                        .filter(|id| q.host.is_alive(*id))
-                        .map(|id| id.pid)
-                        .collect::<Vec<_>>(),
-                )
-            })
-            .value;
-        let mut problem = None;
-        for _ in 0..SWEEP_ROUNDS {
-            let host = &self.collector.host;
-            for id in host
-                .members(&undo.scope)
-                .iter()
-                .filter_map(|pid| host.process(*pid)?.id())
-                .filter(|id| is_alive(*id))
-            {
-                let mut line = std::iter::once(id.pid).chain(host.ancestors(id.pid));
-                let index = line
-                    .find_map(|pid| undo.members.iter().find(|(member, _)| *member == pid))
-                    .map_or(0, |(_, index)| *index);
-                let Some(origin) = undo.origins.get(index) else {
-                    continue;
-                };
-                let written = place_like(&self.collector.hierarchy, id.pid, origin.cgroups.bytes());
-                if self.home_of(id.pid).as_ref() == Some(&origin.unit) {
-                    self.report.moved.push(id.pid);
-                }
-                problem = written.err().filter(|_| is_alive(id)).or(problem);
-            }
-            self.collector.refresh_processes();
-            if problem.is_some() || self.collector.host.members(&undo.scope).is_empty() {
-                break;
-            }
-        }
-        let moved = self.report.moved.clone();
-        if !moved.is_empty() {
+            });
             self.report.changed = true;
-            let homes: BTreeSet<&UnitId> = undo.origins.iter().map(|origin| &origin.unit).collect();
+            self.report.scopes.push(scope.unit.clone());
+            self.report.moved.extend(&inside);
+            let origins: BTreeSet<&UnitId> =
+                record.origins.iter().map(|origin| &origin.unit).collect();
+            let from = words::list(&origins.iter().collect::<Vec<_>>());
             let what = format!(
-                "put {} back from {} into {}",
-                if label.is_empty() {
-                    "the members"
-                } else {
-                    &label
-                },
-                undo.scope,
-                words::list(&homes.iter().collect::<Vec<_>>())
+                "moved {label} from {from} to {}{}",
+                scope.unit,
+                caveat.unwrap_or_default()
             );
-            self.record("undo", homes.first().copied(), &moved, &what);
+            self.record("move", origins.first().copied(), &inside, &what);
+            if started_at.is_none() {
+                outcome = outcome.and(Err(failure(format!("{} is not active", scope.unit))));
+            }
         }
-        if problem.is_some() || !self.collector.host.members(&undo.scope).is_empty() {
-            let why = problem.map_or_else(
-                || "processes keep appearing in it".into(),
-                |error| explain(&error),
-            );
-            return Err(Refusal::new(
-                ErrorCode::UndoFailed,
-                format!(
-                    "{} could not be emptied: {why}. {}",
-                    undo.scope,
-                    self.whereabouts(planned.iter())
-                ),
-            ));
-        }
-        rescues::remove(&undo.scope);
-        Ok(())
+        outcome
     }
+}
+
+/// `None` unless it is known to be active.
+fn started_at(q: &Inquiry, scope: &UnitId) -> Option<u64> {
+    q.state(scope).filter(|state| state.active.is_up())?;
+    Some(q.run(scope)?.started_at)
 }

@@ -2,198 +2,154 @@
 
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
 use super::Actor;
+use super::contact::PATIENCE;
+use super::expectation::{Expectation, ExpectedProcess};
 use super::pinned::is_alive;
-use crate::findings::forecast::Forecast;
-use crate::forecast::comes_back::ComesBack;
-use crate::forecast::fate::{Fate, Outcome};
 use crate::forecast::scenario::Action;
-use crate::host::{Manager, Pid, ProcessId, UnitId};
-use crate::plan::Surprise;
+use crate::host::{ActiveState, ProcessId, StopSettings, UnitId, UnitKind};
+use crate::plan::{Observed, Surprise};
 use crate::query::{Inquiry, Refusal};
+use crate::systemd::JobResult;
 use crate::text::words;
 
 /// Time for a signal that was sent to take effect, and for a daemon that cannot start to say so.
 const SETTLE: Duration = Duration::from_millis(500);
+/// However long a unit may take to stop, the operator gets an answer.
+const LONGEST_STOP: Duration = Duration::from_secs(300);
 
-#[derive(Serialize, Deserialize)]
-struct ExpectedProcess {
-    pid: Pid,
-    start_time: u64,
-    label: String,
-    dies: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Liveness {
+    Up,
+    Down,
+    /// The run that the job started has ended, and systemd has started another or is about to.
+    Crashed,
+    /// A one-off job that did its work.
+    RanAndEnded,
+    /// It still has a job, or its manager does not answer.
+    Unknown,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Expectation {
-    pub who: String,
-    is_restart: bool,
-    manager_uid: Option<u32>,
-    /// The named unit first, each with whether it will be up, if the forecast says.
-    units: Vec<(String, Option<bool>)>,
-    processes: Vec<ExpectedProcess>,
+/// One unit, as it is seen again and again after the job.
+#[derive(Clone, Copy)]
+struct Watch {
+    liveness: Liveness,
+    /// When the run began that it had when it was first seen up and without a job.
+    first_run: Option<u64>,
 }
 
-impl Expectation {
-    pub fn of(q: &Inquiry, forecast: &Forecast, who: &str) -> Self {
-        let expect = |outcome: &Outcome| {
-            let dies = match outcome.fate {
-                Fate::Dies(_) => true,
-                Fate::Survives(_) => false,
-                Fate::AtRisk(..) | Fate::Unknown(_) => return None,
-            };
-            let start_time = q.host.stat(outcome.pid)?.start_time;
-            Some(ExpectedProcess {
-                pid: outcome.pid,
-                start_time,
-                label: q.label(outcome.pid),
-                dies,
-            })
-        };
-        let decided = forecast
-            .effects
-            .processes
-            .all()
-            .iter()
-            .filter(|outcome| outcome.pid != std::process::id());
-        let comes_up = match forecast.named.comes_back {
-            ComesBack::Yes(_) => Some(true),
-            ComesBack::No(_) => Some(false),
-            ComesBack::OnDemand(_) | ComesBack::Unknown(_) => None,
-        };
-        let others = forecast
-            .effects
-            .other_units()
-            .filter(|other| other.unit.manager == forecast.named.unit.manager);
-        let others = others.map(|other| {
-            (
-                other.unit.name().to_owned(),
-                other.is_certain().then(|| !other.ends_down()),
-            )
-        });
+impl Watch {
+    fn next(self, q: &Inquiry, expected: &Expectation, unit: &UnitId) -> Self {
+        let now = liveness(q, unit);
+        let is_daemon = unit.kind() == UnitKind::Service
+            && q.stop_settings(unit).is_some_and(StopSettings::is_daemon);
+        let run = q
+            .run(unit)
+            .filter(|_| is_daemon && now == Liveness::Up)
+            .map(|run| run.started_at);
+        let is_another_run = self
+            .first_run
+            .zip(run)
+            .is_some_and(|(first, run)| first != run);
+        let has_crashed =
+            self.liveness == Liveness::Crashed || is_another_run || expected.has_crashed(q, unit);
         Self {
-            who: who.to_owned(),
-            is_restart: forecast.named.action == Action::Restart,
-            manager_uid: forecast.named.unit.manager.uid(),
-            units: std::iter::once((forecast.named.unit.name().to_owned(), comes_up))
-                .chain(others)
-                .collect(),
-            processes: decided.filter_map(expect).collect(),
+            liveness: if has_crashed { Liveness::Crashed } else { now },
+            first_run: self.first_run.or(run),
         }
+    }
+}
+
+fn liveness(q: &Inquiry, unit: &UnitId) -> Liveness {
+    if q.manager(unit.manager)
+        .is_none_or(|info| info.stale_since.is_some())
+    {
+        return Liveness::Unknown;
+    }
+    let Some(state) = q.state(unit) else {
+        return if q.is_absent(unit) {
+            Liveness::Down
+        } else {
+            Liveness::Unknown
+        };
+    };
+    let is_one_off = unit.kind() == UnitKind::Service
+        && q.stop_settings(unit)
+            .is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit);
+    match state.active {
+        _ if state.has_job => Liveness::Unknown,
+        ActiveState::Active | ActiveState::Reloading => Liveness::Up,
+        ActiveState::Inactive
+            if is_one_off
+                && q.history(unit)
+                    .is_some_and(|history| !history.skipped_by_condition) =>
+        {
+            Liveness::RanAndEnded
+        }
+        // A restart of another unit can leave this one between two states for a moment.
+        ActiveState::Activating if !state.awaits_auto_restart() => Liveness::Unknown,
+        ActiveState::Activating
+        | ActiveState::Deactivating
+        | ActiveState::Inactive
+        | ActiveState::Failed => Liveness::Down,
     }
 }
 
 impl Actor<'_> {
-    /// `units` begins with the named one.
-    fn await_quiet(&mut self, units: &[UnitId], action: Action) -> Result<(), Refusal> {
-        let (named, manager) = (&units[0], units[0].manager);
-        let mut quiet_since = Instant::now();
-        loop {
-            self.collector.refresh();
-            let has_job = |q: &Inquiry| {
-                q.manager(manager).is_some()
-                    && units.iter().any(|unit| {
-                        q.host
-                            .unit(unit)
-                            .and_then(|unit| unit.state.get())
-                            .is_some_and(|state| state.has_job)
-                    })
-            };
-            if self.collector.ask(has_job).value {
-                quiet_since = Instant::now();
-            } else if quiet_since.elapsed() >= SETTLE {
-                break;
-            }
-            self.check_interrupt(|| {
-                format!("systemd goes on with the jobs that the {action} of {named} brought along")
-            })?;
-            std::thread::sleep(SETTLE / 4);
-        }
-        Ok(())
-    }
-
     pub(super) fn conclude(
         &mut self,
         expected: &Expectation,
-        job_result: Option<&str>,
+        job_result: Option<&JobResult>,
     ) -> Result<(), Refusal> {
-        let manager = Manager::from_uid(expected.manager_uid);
-        let units: Vec<UnitId> = expected
-            .units
-            .iter()
-            .filter_map(|(name, _)| UnitId::new(manager, name))
-            .collect();
+        let (units, action) = (expected.unit_ids(), expected.action());
         let Some(named) = units.first() else {
             return Ok(());
         };
-        let action = if expected.is_restart {
-            Action::Restart
-        } else {
-            Action::Stop
+        let observed = self.watch(expected, &units)?;
+        let mut surprises = self.compare_processes(expected, named);
+        surprises.extend(
+            expected
+                .units
+                .iter()
+                .zip(&units)
+                .zip(&observed)
+                .filter_map(|((wanted, unit), found)| compare_unit(unit, wanted.is_up?, *found)),
+        );
+        let (state, is_up) = match observed[0] {
+            Liveness::Up => ("it is up", Some(true)),
+            Liveness::Down => ("it is down", Some(false)),
+            Liveness::Crashed => ("it has crashed since its start", Some(false)),
+            Liveness::RanAndEnded => ("it ran and ended", Some(false)),
+            Liveness::Unknown => ("its state is unknown", None),
         };
-        self.await_quiet(&units, action)?;
-        let word = |is_so: bool, yes: &str, no: &str| if is_so { yes } else { no }.to_owned();
-        let mut surprises = Vec::new();
-        for process in &expected.processes {
-            let died = !is_alive(ProcessId {
-                pid: process.pid,
-                start_time: process.start_time,
-            });
-            self.report.ended.extend(died.then_some(process.pid));
-            if died != process.dies {
-                surprises.push(Surprise {
-                    pid: Some(process.pid),
-                    subject: process.label.clone(),
-                    expected: word(process.dies, "dies", "survives"),
-                    observed: word(died, "dies", "survives"),
-                });
-            }
-        }
-        let observed = self
-            .collector
-            .ask(|q| units.iter().map(|unit| is_up(q, unit)).collect::<Vec<_>>())
-            .value;
-        for ((name, wanted), found) in expected.units.iter().zip(&observed) {
-            if let (Some(wanted), Some(found)) = (
-                *wanted,
-                found.filter(|found| *found != Liveness::RanAndEnded),
-            ) && wanted != (found == Liveness::Up)
-            {
-                surprises.push(Surprise {
-                    pid: None,
-                    subject: name.clone(),
-                    expected: word(wanted, "up", "down"),
-                    observed: word(!wanted, "up", "down"),
-                });
-            }
-        }
-        let named_state = observed.first().copied().flatten();
-        self.report.is_up = named_state.map(|state| state == Liveness::Up);
-        let reached_its_goal =
-            named_state.is_some_and(|state| (state != Liveness::Down) == expected.is_restart);
-        self.report.fell_short =
-            !reached_its_goal || job_result.is_some_and(|result| result != "done");
-        let state = match named_state {
-            Some(Liveness::Up) => "it is up",
-            Some(Liveness::Down) => "it is down",
-            Some(Liveness::RanAndEnded) => "it ran and ended",
-            None => "its state is unknown",
+        let reached_its_goal = match observed[0] {
+            Liveness::Up | Liveness::RanAndEnded => action == Action::Restart,
+            Liveness::Down => action == Action::Stop,
+            Liveness::Crashed | Liveness::Unknown => false,
         };
-        let job = job_result
-            .filter(|result| *result != "done")
+        let unfinished = job_result.filter(|result| **result != JobResult::Done);
+        let unseen: Vec<&UnitId> = units
+            .iter()
+            .zip(&observed)
+            .filter(|(_, found)| **found == Liveness::Unknown)
+            .map(|(unit, _)| unit)
+            .collect();
+        self.report.is_up = is_up;
+        self.report.fell_short |= !reached_its_goal || unfinished.is_some() || !unseen.is_empty();
+        let job = unfinished
             .map(|result| format!(" (the job ended as '{result}')"))
             .unwrap_or_default();
         let described: Vec<String> = surprises.iter().map(Surprise::describe).collect();
-        let verdict = if surprises.is_empty() {
-            "all as forecast".into()
-        } else {
+        let verdict = if !surprises.is_empty() {
             format!(
                 "{}: {}",
                 words::count(surprises.len(), "surprise", "surprises"),
                 words::list(&described)
             )
+        } else if !unseen.is_empty() {
+            format!("{} could not be verified", words::list(&unseen))
+        } else {
+            "all as forecast".into()
         };
         let ended = self.report.ended.clone();
         self.record(
@@ -208,38 +164,112 @@ impl Actor<'_> {
         self.report.surprises = surprises;
         Ok(())
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-enum Liveness {
-    Up,
-    Down,
-    /// A one-off job that did its work.
-    RanAndEnded,
-}
-
-fn is_up(q: &Inquiry, unit: &UnitId) -> Option<Liveness> {
-    q.manager(unit.manager)
-        .filter(|info| info.stale_since.is_none())?;
-    let Some(state) = q.state(unit) else {
-        return q.is_absent(unit).then_some(Liveness::Down);
-    };
-    let is_one_off = || {
-        unit.kind() == crate::host::UnitKind::Service
-            && q.stop_settings(unit)
-                .is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit)
-    };
-    Some(match state.active {
-        _ if !state.has_stopped() && state.active != crate::host::ActiveState::Deactivating => {
-            Liveness::Up
+    /// Until every unit has been settled for a moment, or patience runs out. One that has crashed never settles.
+    fn watch(
+        &mut self,
+        expected: &Expectation,
+        units: &[UnitId],
+    ) -> Result<Vec<Liveness>, Refusal> {
+        let mut watches = vec![
+            Watch {
+                liveness: Liveness::Unknown,
+                first_run: None
+            };
+            units.len()
+        ];
+        let (began, patience) = (
+            Instant::now(),
+            PATIENCE + expected.stop_time.min(LONGEST_STOP),
+        );
+        let (mut quiet_since, mut reported_at) = (began, began);
+        loop {
+            self.collector.refresh_units(units);
+            watches = self
+                .collector
+                .ask(|q| {
+                    watches
+                        .iter()
+                        .zip(units)
+                        .map(|(watch, unit)| watch.next(q, expected, unit))
+                        .collect()
+                })
+                .value;
+            let busy: Vec<&UnitId> = units
+                .iter()
+                .zip(&watches)
+                .filter(|(_, watch)| watch.liveness == Liveness::Unknown)
+                .map(|(unit, _)| unit)
+                .collect();
+            if !busy.is_empty() {
+                quiet_since = Instant::now();
+            }
+            if quiet_since.elapsed() >= SETTLE || began.elapsed() > patience {
+                return Ok(watches.into_iter().map(|watch| watch.liveness).collect());
+            }
+            if !busy.is_empty() && reported_at.elapsed() >= Duration::from_secs(5) {
+                reported_at = Instant::now();
+                (self.progress)(&format!("Waiting for {}", words::list(&busy)));
+            }
+            self.check_interrupt(|| {
+                format!(
+                    "systemd goes on with the jobs that the {} of {} brought along",
+                    expected.action(),
+                    units[0]
+                )
+            })?;
+            std::thread::sleep(SETTLE / 4);
         }
-        crate::host::ActiveState::Inactive
-            if is_one_off()
-                && q.history(unit)
-                    .is_some_and(|history| !history.skipped_by_condition) =>
+    }
+
+    fn compare_processes(&mut self, expected: &Expectation, named: &UnitId) -> Vec<Surprise> {
+        let (mut surprises, mut ended) = (Vec::new(), Vec::new());
+        for ExpectedProcess {
+            particulars,
+            dies,
+            finishes_under,
+        } in &expected.processes
         {
-            Liveness::RanAndEnded
+            let died = !is_alive(particulars.id());
+            let has_finished = finishes_under
+                .is_some_and(|(pid, start_time)| is_alive(ProcessId { pid, start_time }));
+            if died && has_finished && *dies == Some(false) {
+                continue;
+            }
+            ended.extend(died.then_some(particulars));
+            if *dies == Some(!died) {
+                let (expected, observed) = if died {
+                    (Observed::Survives, Observed::Dies)
+                } else {
+                    (Observed::Dies, Observed::Survives)
+                };
+                surprises.push(Surprise {
+                    pid: Some(particulars.pid),
+                    subject: particulars.label.clone(),
+                    expected,
+                    observed,
+                });
+            }
         }
-        _ => Liveness::Down,
+        self.report.ended = ended.iter().map(|process| process.pid).collect();
+        self.record_ends(Some(named), ended);
+        surprises
+    }
+}
+
+fn compare_unit(unit: &UnitId, is_wanted_up: bool, found: Liveness) -> Option<Surprise> {
+    let (expected, observed) = match (is_wanted_up, found) {
+        (true, Liveness::Down) => (Observed::Up, Observed::Down),
+        (true, Liveness::Crashed) => (Observed::Up, Observed::Crashed),
+        (false, Liveness::Up) => (Observed::Down, Observed::Up),
+        (true, Liveness::Up)
+        | (false, Liveness::Down | Liveness::Crashed)
+        | (_, Liveness::RanAndEnded | Liveness::Unknown) => return None,
+    };
+    Some(Surprise {
+        pid: None,
+        subject: unit.name().into(),
+        expected,
+        observed,
     })
 }

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Write};
 use std::process::{ChildStdin, Stdio};
 
-use super::verify::Expectation;
+use super::expectation::Expectation;
 use super::{Actor, Interrupts, helper};
 use crate::collect::Collector;
 use crate::plan::Report;

@@ -58,7 +58,7 @@ impl Session<'_> {
                 ),
             ]);
         }
-        Ok(self.carry_out(&plan, &unread))
+        Ok(self.carry_out(&plan, &unread, consent))
     }
 
     fn plan(&mut self, request: &Request) -> Result<(Plan, Vec<Unread>), Refusal> {
@@ -111,7 +111,7 @@ impl Session<'_> {
         ))
     }
 
-    fn carry_out(&mut self, plan: &Plan, unread: &[Unread]) -> Status {
+    fn carry_out(&mut self, plan: &Plan, unread: &[Unread], consent: &Consent) -> Status {
         let before = self.source.host().clone();
         let Source::Live(collector) = &mut self.source else {
             return Status::Failed;
@@ -128,7 +128,7 @@ impl Session<'_> {
             let _ = signal_hook::flag::register(signal, Arc::clone(flag));
         }
         say(&[plain("")]);
-        let report = act::carry_out(collector, plan, &interrupts, &|step| {
+        let report = act::carry_out(collector, plan, &consent.allow, &interrupts, &|step| {
             say(&[line(Tone::Dim, step)]);
         });
         let _ = if self.global.json {

@@ -99,23 +99,29 @@ impl Hierarchy {
         hierarchy
     }
 
-    fn path_of<'f>(&self, file: &'f [u8]) -> Option<&'f [u8]> {
-        path_in(
-            file,
-            if self.layout == Layout::Legacy {
-                NAMED
-            } else {
-                b""
-            },
-        )
+    /// How /proc/PID/cgroup names this hierarchy.
+    pub fn own_controllers(&self) -> &'static [u8] {
+        if self.layout == Layout::Legacy {
+            NAMED
+        } else {
+            b""
+        }
+    }
+
+    pub fn path_of<'f>(&self, file: &'f [u8]) -> Option<&'f [u8]> {
+        path_in(file, self.own_controllers())
+    }
+
+    fn place_at(&self, path: &[u8]) -> Place {
+        place(path.strip_prefix(self.root.as_slice()).unwrap_or_default())
+    }
+
+    pub fn unit_at(&self, path: &[u8]) -> UnitId {
+        self.place_at(path).unit
     }
 
     pub fn place_in(&self, file: &[u8]) -> Place {
-        place(
-            self.path_of(file)
-                .and_then(|path| path.strip_prefix(self.root.as_slice()))
-                .unwrap_or_default(),
-        )
+        self.place_at(self.path_of(file).unwrap_or_default())
     }
 
     pub fn place_of(&self, pid: Pid) -> io::Result<Place> {

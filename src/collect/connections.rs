@@ -65,11 +65,20 @@ impl Connections {
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
     ) -> Result<T, BusError> {
         calls(self.get(manager)?).inspect_err(|error| {
-            if !matches!(error, BusError::Refused { .. } | BusError::NewWord { .. }) {
+            if !error.is_an_answer() {
                 self.by_manager
                     .insert(manager, Connection::Down(error.clone()));
             }
         })
+    }
+
+    pub fn hung_up(&self) -> Vec<Manager> {
+        let all = self.by_manager.iter();
+        all.filter(
+            |(_, connection)| matches!(connection, Connection::Down(why) if why.is_a_hangup()),
+        )
+        .map(|(manager, _)| *manager)
+        .collect()
     }
 
     pub fn forget(&mut self, manager: Manager) {

@@ -1,10 +1,12 @@
 //! Each manager's list of units, and what its signals make stale.
 
+use std::time::{Duration, Instant};
+
 use rustc_hash::FxHashSet;
 
 use super::Collector;
 use crate::host::{ActiveState, Change, Fact, LoadState, Manager, State, SubState, Unit, UnitId};
-use crate::systemd::{BusError, Notice, Systemd};
+use crate::systemd::{ANSWER_DEADLINE, BusError, Notice, Systemd};
 
 impl Collector {
     pub(super) fn refresh_managers(&mut self) {
@@ -27,12 +29,9 @@ impl Collector {
     }
 
     pub(super) fn list_units(&mut self, manager: Manager) {
-        let mut outcome = self.try_to_list(manager);
-        if matches!(outcome, Err(BusError::Closed)) {
-            // daemon-reexec and a restart of the bus both end the old connection.
-            outcome = self.try_to_list(manager);
-        }
-        let Err(why) = outcome else { return };
+        let Err(why) = self.list_across_a_reexec(manager) else {
+            return;
+        };
         let now = self.host.clock.monotonic;
         match self.host.managers.get_mut(&manager).and_then(Fact::get_mut) {
             Some(info) if manager == Manager::System => {
@@ -45,6 +44,45 @@ impl Collector {
                     .retain(|id, unit| id.manager != manager || !unit.members.is_empty());
             }
         }
+    }
+
+    /// A daemon-reexec ends the old connection, and for a moment there is no socket to make a new one to.
+    fn list_across_a_reexec(&mut self, manager: Manager) -> Result<(), BusError> {
+        const RETRY_EVERY: Duration = Duration::from_millis(20);
+        let until = Instant::now() + self.patience.min(ANSWER_DEADLINE);
+        let mut has_hung_up = false;
+        loop {
+            let Err(why) = self.try_to_list(manager) else {
+                return Ok(());
+            };
+            has_hung_up |= why.is_a_hangup();
+            let may_be_between_runs =
+                why.is_a_hangup() || has_hung_up && matches!(why, BusError::Io(_));
+            if !may_be_between_runs || Instant::now() > until {
+                return Err(why);
+            }
+            std::thread::sleep(RETRY_EVERY);
+        }
+    }
+
+    /// Connects again to each manager that hung up in the middle of a read, and drops what then failed.
+    pub fn recover_from_hangups(&mut self) -> bool {
+        let managers = self.connections.hung_up();
+        for manager in managers.iter().copied() {
+            self.list_units(manager);
+            self.host
+                .aliases
+                .retain(|_, found| found.failure().is_none());
+            for unit in self
+                .host
+                .units
+                .values_mut()
+                .filter(|unit| unit.id.manager == manager)
+            {
+                Unit::forget(unit, Change::Refresh);
+            }
+        }
+        !managers.is_empty()
     }
 
     fn try_to_list(&mut self, manager: Manager) -> Result<(), BusError> {

@@ -11,6 +11,7 @@ mod guard;
 mod managers;
 mod paths;
 mod proc_files;
+mod recent_starts;
 mod scan;
 mod sock_diag;
 mod sockets;

@@ -1,12 +1,9 @@
-//! What a start depends on outside systemd's memory: conditions, accounts, and the starts already spent.
-
-use std::path::Path;
-use std::process::{Command, Stdio};
+//! What a start depends on outside systemd's memory: conditions and accounts.
 
 use super::accounts::Database;
 use super::conditions::{Surroundings, test};
-use super::guard::{fact_of, read_each, read_one};
-use crate::host::{Behaviour, Clock, Condition, Fact, Manager, ReadError, Start, UnitId};
+use super::guard::{fact_of, read_each};
+use crate::host::{Behaviour, Condition, Fact, Start};
 use crate::systemd::{BusError, Systemd};
 use crate::text::Text;
 
@@ -80,40 +77,4 @@ pub fn evaluate(
         account.exists = fact_of(result);
     }
     test_conditions(systemd, behaviour, conditions)
-}
-
-/// systemd does not publish the start limit's counter, but it logs the end of each start job.
-pub fn count_recent(unit: &UnitId, start: &Start, clock: Clock) -> Result<u32, ReadError> {
-    const STARTED: &str = "MESSAGE_ID=39f53479d3a045ac8e11786248231fbf";
-    const FAILED_TO_START: &str = "MESSAGE_ID=be02cf6855d2428ba40df7e9d022f03d";
-    let since =
-        (clock.real / 1_000_000).saturating_sub(start.limit_interval.as_secs().saturating_add(1));
-    let filter = match unit.manager {
-        Manager::System => ["_PID=1".to_owned(), format!("UNIT={}", unit.name())],
-        Manager::User(uid) => [format!("_UID={uid}"), format!("USER_UNIT={}", unit.name())],
-    };
-    let count = read_one("journal", filter, move |filter| {
-        let program = ["/usr/bin/journalctl", "/bin/journalctl"]
-            .into_iter()
-            .find(|path| Path::new(path).exists())
-            .ok_or("no journalctl")?;
-        let mut journalctl = Command::new(program);
-        journalctl.args([
-            "--quiet",
-            "--no-pager",
-            "--boot",
-            "--output=cat",
-            "--lines=1000",
-            &format!("--since=@{since}"),
-            STARTED,
-            FAILED_TO_START,
-        ]);
-        let output = journalctl.args(filter).stdin(Stdio::null()).output()?;
-        Ok::<_, ReadError>(String::from_utf8_lossy(&output.stdout).lines().count())
-    });
-    // This is asked only after a recent start, so none means that the journal is off or closed to us.
-    u32::try_from(count.ok_or(ReadError::Blocked)??)
-        .ok()
-        .filter(|count| *count > 0)
-        .ok_or_else(|| "the journal does not show them".into())
 }

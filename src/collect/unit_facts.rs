@@ -1,7 +1,7 @@
 //! Facts about units that are read only when an analysis asks.
 
 use super::{Collector, starts, unit_files};
-use crate::host::{Behaviour, Fact, Manager, ReadError, Trigger, Unit, UnitFact, UnitId};
+use crate::host::{Behaviour, Fact, Manager, Trigger, Unit, UnitFact, UnitId};
 use crate::systemd::{BusError, FileList, Reading, Systemd};
 
 impl Collector {
@@ -44,19 +44,24 @@ impl Collector {
                 };
                 self.store(manager, ids, read, |unit| &mut unit.files);
             }
-            UnitFact::RecentStarts => {
-                for id in ids {
-                    let clock = self.host.clock;
-                    let unit = self.host.unit_mut(id);
-                    let start = unit
-                        .start
-                        .get()
-                        .ok_or_else(|| ReadError::from("its start limit is unknown"));
-                    unit.recent_starts = start
-                        .and_then(|start| starts::count_recent(id, start, clock))
-                        .into();
-                }
-            }
+            UnitFact::RecentStarts => self.count_recent_starts(manager, ids),
+        }
+    }
+
+    fn count_recent_starts(&mut self, manager: Manager, ids: &[UnitId]) {
+        let limited: Vec<_> = ids
+            .iter()
+            .filter_map(|id| Some((id, self.host.unit(id)?.start.get()?.limit_interval)))
+            .collect();
+        for id in ids {
+            self.host.unit_mut(id).recent_starts = Fact::failed("its start limit is unknown");
+        }
+        for ((id, _), count) in limited.iter().zip(super::recent_starts::count(
+            manager,
+            &limited,
+            self.host.clock,
+        )) {
+            self.host.unit_mut(id).recent_starts = count;
         }
     }
 

@@ -58,6 +58,7 @@ pub enum Code {
     LimitsDropped,
     NamespaceEnds,
     UnitFileUnread,
+    MemoryStays,
 }
 
 impl Code {
@@ -100,7 +101,7 @@ impl Code {
             | Self::UnitStops
             | Self::LimitsDropped
             | Self::NamespaceEnds => Severity::Warning,
-            Self::UnitFileUnread => Severity::Info,
+            Self::UnitFileUnread | Self::MemoryStays => Severity::Info,
         }
     }
 }

@@ -68,16 +68,8 @@ fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Fin
     });
     let mut pids: Vec<Pid> = ties.iter().map(|(pid, _)| *pid).collect();
     pids.dedup();
-    // Those further up a pipeline are safe once its last writer is.
-    let direct: Vec<&Tie> = ties
-        .iter()
-        .map(|(_, tie)| *tie)
-        .filter(|tie| !matches!(tie, Tie::ReadersAtRisk { .. }))
-        .collect();
     let advice = match code {
-        Code::BrokenPipe
-            if !direct.is_empty() && direct.iter().all(|tie| tie.drainable_pipe().is_some()) =>
-        {
+        Code::BrokenPipe if ties.iter().all(|(_, tie)| tie.drainable_pipe().is_some()) => {
             "Move it with --drain (d in a plan on the screen), which keeps a reader on the pipe and sends the output to the journal."
         }
         Code::RuntimeDirectory => {

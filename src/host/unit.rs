@@ -62,6 +62,8 @@ impl State {
 pub struct Run {
     pub main: Option<Pid>,
     pub control: Option<Pid>,
+    /// During a stop, the main process that it has ended or that began it.
+    pub exited_main: Option<Pid>,
     pub kill_mode: Option<KillMode>,
     pub started_at: u64,
     pub invocation: Option<Text>,

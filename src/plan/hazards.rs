@@ -1,23 +1,25 @@
 //! What a move does not help against, and what it costs.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 
-use super::moving::{self, NewScope};
+use super::moving::{self, NewScope, Relocation};
 use crate::findings::finding::{Code, Finding};
 use crate::findings::hazards::{of_ties, removed_ipc};
 use crate::forecast::fate::{Fate, Outcome};
+use crate::forecast::scenario::WhatIf;
 use crate::forecast::ties::killing_commands;
-use crate::host::{Exec, Pid, Restart, UnitId, UnitKind};
+use crate::host::{Exec, Limits, Pid, Restart, UnitId, UnitKind};
 use crate::query::Inquiry;
-use crate::text::escape;
-use crate::text::words;
+use crate::text::{escape, words};
 use crate::wording::fate::reason;
 
 /// What still reaches the moved processes when the units that they leave stop.
-pub fn of_later_stops(q: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
-    let what_if = moving::afterwards(scopes);
-    let mut hazards = Vec::new();
-    for (unit, pids) in moving::departures(q, scopes) {
+pub fn of_later_stops(q: &Inquiry, relocation: &Relocation) -> Vec<Finding> {
+    let what_if = relocation.afterwards();
+    let mut hazards = of_earlier_moves(q, relocation, &what_if);
+    for (unit, pids) in moving::departures(q, &relocation.scopes) {
         let effects = moving::later_stop(q, unit, &what_if);
         let outcomes: Vec<&Outcome> = pids
             .iter()
@@ -44,6 +46,28 @@ pub fn of_later_stops(q: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
         }
         found.extend(unit_ends(q, unit, &pids));
         hazards.extend(found);
+    }
+    hazards
+}
+
+/// The ties that are left to the units that the settled processes came from.
+fn of_earlier_moves(q: &Inquiry, relocation: &Relocation, what_if: &WhatIf) -> Vec<Finding> {
+    let settled: BTreeSet<Pid> = relocation.settled.iter().map(|(pid, _)| *pid).collect();
+    let records = settled.iter().filter_map(|pid| q.rescue_of(*pid));
+    let origins: BTreeSet<&UnitId> = records
+        .flat_map(|rescue| &rescue.origins)
+        .map(|origin| &origin.unit)
+        .collect();
+    let mut hazards = Vec::new();
+    for unit in origins.into_iter().filter(|unit| !q.is_absent(unit)) {
+        let effects = moving::later_stop(q, unit, what_if);
+        let outcomes = settled.iter().filter_map(|pid| effects.processes.get(*pid));
+        hazards.extend(of_ties(
+            q,
+            outcomes,
+            &settled.iter().copied().collect(),
+            unit,
+        ));
     }
     hazards
 }
@@ -178,6 +202,7 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
                     .advice("Afterwards, give the scope limits of its own with `systemctl set-property --runtime`."),
             );
         }
+        hazards.extend(memory_stays(q, unit, holder, limits, pids));
         if !limits.filters.is_empty() {
             let filters: Vec<&str> = limits
                 .filters
@@ -199,4 +224,28 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
         }
     }
     hazards
+}
+
+/// The kernel leaves each page with the cgroup that first touched it.
+fn memory_stays(
+    q: &Inquiry,
+    unit: &UnitId,
+    holder: &UnitId,
+    limits: &Limits,
+    pids: &[Pid],
+) -> Option<Finding> {
+    let keys = ["MemoryMax=", "MemoryHigh=", "MemoryLimit="];
+    let limit = limits
+        .resources
+        .iter()
+        .find(|limit| keys.iter().any(|key| limit.keyword().starts_with(key)))?;
+    let message = format!(
+        "The memory that {} {} now stays charged to {holder}, which has {limit}.",
+        q.labels(pids),
+        words::agree(pids, "uses", "use")
+    );
+    let finding = Finding::new(Code::MemoryStays, unit, message).pids(pids.iter().copied());
+    Some(finding.advice(
+        "If it is near that limit, raise it until the moved process has been started anew.",
+    ))
 }

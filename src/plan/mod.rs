@@ -22,10 +22,11 @@ use crate::query::{Inquiry, Refusal};
 use policy::blocker;
 use targets::check_all;
 
+pub use drains::SCOPE_PREFIX as DRAIN_SCOPE_PREFIX;
 pub use ending::Reap;
-pub use moving::{Drain, MoveOptions, NewScope};
+pub use moving::{Drain, MoveOptions, NewScope, Relocation};
 pub use policy::check_allowed;
-pub use result::{Report, Surprise};
+pub use result::{Observed, Report, Surprise};
 pub use targets::{Target, check};
 pub use undoing::Undo;
 
@@ -69,11 +70,11 @@ impl Request {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
-    Move(Vec<NewScope>),
+    Move(Relocation),
     Undo(Undo),
     Job {
         forecast: Box<Forecast>,
-        rescues: Vec<NewScope>,
+        rescues: Relocation,
     },
     Reap(Reap),
     Signal(Signal, Vec<ProcessId>),
@@ -103,23 +104,26 @@ impl Plan {
     }
 
     pub fn has_nothing_to_do(&self) -> bool {
-        matches!(&self.work, Work::Reap(reap) if reap.ending.is_empty())
+        match &self.work {
+            Work::Reap(reap) => reap.ending.is_empty(),
+            Work::Move(relocation) => relocation.is_empty(),
+            Work::Undo(_) | Work::Job { .. } | Work::Signal(..) => false,
+        }
     }
 }
 
 pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
     let ((work, mut findings), gap) = match request {
         Request::Move { targets, options } => {
-            let scopes = moving::scopes(q, &check_all(q, targets)?, options)?;
-            let scopes = if options.drain {
-                drains::add(q, scopes)
-            } else {
-                scopes
-            };
+            let mut relocation = moving::relocation(q, &check_all(q, targets)?, options)?;
+            if options.drain {
+                drains::for_a_move(q, &mut relocation);
+            }
             // A move ends nobody, so only what could make it critical has to be known.
-            let (left_behind, missing) = q.watch(|| hazards::of_leaving_cgroups(q, &scopes));
-            let found = [hazards::of_later_stops(q, &scopes), left_behind].concat();
-            ((Work::Move(scopes), found), missing.deciding)
+            let (left_behind, missing) =
+                q.watch(|| hazards::of_leaving_cgroups(q, &relocation.scopes));
+            let found = [hazards::of_later_stops(q, &relocation), left_behind].concat();
+            ((Work::Move(relocation), found), missing.deciding)
         }
         Request::Undo { scope } => (undoing::plan(q, scope)?, None),
         Request::Job {
@@ -184,23 +188,25 @@ fn job(
     event: &Event,
     rescue: bool,
     drain: bool,
-) -> Result<(Forecast, Vec<NewScope>, Vec<Finding>), Refusal> {
+) -> Result<(Forecast, Relocation, Vec<Finding>), Refusal> {
     let as_it_is = Forecast::of(q, event.clone(), &WhatIf::default());
     let victims = as_it_is.victims.iter().filter(|_| rescue);
     let victims: Vec<ProcessId> = victims
         .filter_map(|pid| q.host.process(*pid)?.id())
         .collect();
-    if victims.is_empty() {
-        let findings = as_it_is.findings.clone();
-        return Ok((as_it_is, Vec::new(), findings));
-    }
-    let rescues = moving::scopes(q, &victims, &MoveOptions::default())?;
-    let rescues = if drain {
-        drains::add(q, rescues)
+    let mut rescues = if victims.is_empty() {
+        Relocation::default()
     } else {
-        rescues
+        moving::relocation(q, &victims, &MoveOptions::default())?
     };
-    let forecast = Forecast::of(q, event.clone(), &moving::afterwards(&rescues));
+    if drain {
+        drains::for_a_job(q, event, &mut rescues);
+    }
+    let forecast = if rescues.is_empty() {
+        as_it_is
+    } else {
+        Forecast::of(q, event.clone(), &rescues.afterwards())
+    };
     // The forecast has the ties already, for this very action.
     let mut further = hazards::of_later_stops(q, &rescues);
     further.retain(|hazard| {
@@ -210,7 +216,7 @@ fn job(
     let findings = [
         forecast.findings.clone(),
         further,
-        hazards::of_leaving_cgroups(q, &rescues),
+        hazards::of_leaving_cgroups(q, &rescues.scopes),
     ]
     .concat();
     Ok((forecast, rescues, findings))
@@ -223,10 +229,18 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
         .filter(|finding| finding.is_loud())
         .map(|finding| format!("{} {:?}", finding.code, finding.unit))
         .collect();
-    let roots = |scopes: &[NewScope]| {
-        scopes
+    let roots = |relocation: &Relocation| {
+        let scopes = relocation
+            .scopes
             .iter()
-            .map(|scope| format!("{} {:?} {}", scope.unit, scope.roots, scope.drains.len()))
+            .map(|scope| format!("{} {:?}", scope.unit, scope.roots));
+        scopes
+            .chain(
+                relocation
+                    .drains
+                    .iter()
+                    .map(|drain| format!("{:?}", drain.pipe.key)),
+            )
             .collect::<Vec<_>>()
     };
     match work {

@@ -23,6 +23,8 @@ pub struct MoveOptions {
 pub struct Drain {
     pub writer: ProcessId,
     pub pipe: PipeEnd,
+    /// Where the writer lives afterwards.
+    pub home: UnitId,
     /// The drain reads nothing while one of these lives.
     pub readers: Vec<ProcessId>,
 }
@@ -33,6 +35,8 @@ pub struct NewScope {
     pub description: String,
     /// Each with the unit that it leaves.
     pub roots: Vec<(ProcessId, UnitId)>,
+    /// Parallel to `roots`: when the run of that unit began, by which `undo` knows it again.
+    pub run_starts: Vec<u64>,
     /// The roots and the descendants that are known now.
     pub members: Vec<ProcessId>,
     pub takes_descendants: bool,
@@ -40,7 +44,72 @@ pub struct NewScope {
     pub planned_at: u64,
     /// Descendants that stay: main and control processes, and those in other units.
     pub staying: Vec<Pid>,
+}
+
+/// What a move or a rescue does.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Relocation {
+    pub scopes: Vec<NewScope>,
+    /// Processes that were moved earlier, each with its scope. They stay there, and only get drains.
+    pub settled: Vec<(Pid, UnitId)>,
     pub drains: Vec<Drain>,
+}
+
+impl Relocation {
+    pub fn is_empty(&self) -> bool {
+        self.scopes.is_empty() && self.drains.is_empty()
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = Pid> {
+        self.scopes.iter().flat_map(NewScope::pids)
+    }
+
+    /// The scopes that the processes are in afterwards.
+    pub fn units(&self) -> Vec<&UnitId> {
+        let mut units: Vec<&UnitId> = self
+            .scopes
+            .iter()
+            .map(|scope| &scope.unit)
+            .chain(self.settled.iter().map(|(_, scope)| scope))
+            .collect();
+        units.dedup();
+        units
+    }
+
+    /// The host as it leaves it. Only a pipe that really gets a drain counts as drained.
+    pub(super) fn afterwards(&self) -> WhatIf {
+        WhatIf {
+            kill_mode: None,
+            moved: self.pids().collect(),
+            drained: self.drains.iter().map(|drain| drain.pipe.key).collect(),
+        }
+    }
+}
+
+/// With a drain, a process that is in a scope of ours already is not moved a second time.
+pub fn relocation(
+    q: &Inquiry,
+    targets: &[ProcessId],
+    options: &MoveOptions,
+) -> Result<Relocation, Refusal> {
+    let (mut relocation, mut moving) = (Relocation::default(), Vec::new());
+    for target in targets {
+        match q
+            .rescue_of(target.pid)
+            .filter(|_| options.drain && options.name.is_none())
+        {
+            Some(rescue) => {
+                let members = q.host.members(&rescue.scope);
+                let family = q.subtree(target.pid, |pid| !options.only && members.contains(&pid));
+                relocation
+                    .settled
+                    .extend(family.into_iter().map(|pid| (pid, rescue.scope.clone())));
+            }
+            None => moving.push(*target),
+        }
+    }
+    relocation.scopes = scopes(q, &moving, options)?;
+    Ok(relocation)
 }
 
 impl NewScope {
@@ -53,7 +122,7 @@ impl NewScope {
     }
 }
 
-pub fn scopes(
+fn scopes(
     q: &Inquiry,
     targets: &[ProcessId],
     options: &MoveOptions,
@@ -73,6 +142,7 @@ pub fn scopes(
         ));
     }
     let mut scopes: Vec<NewScope> = Vec::new();
+    let named: FxHashSet<Pid> = targets.iter().map(|id| id.pid).collect();
     let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
     for id in targets {
         if let Some((unit, role)) = q.led_by(id.pid) {
@@ -103,7 +173,7 @@ pub fn scopes(
             && q.host
                 .ancestors(id.pid)
                 .take_while(|pid| can_follow(*pid))
-                .any(|pid| targets.iter().any(|other| other.pid == pid))
+                .any(|pid| named.contains(&pid))
         {
             continue;
         }
@@ -120,25 +190,24 @@ pub fn scopes(
                 unit,
                 description,
                 roots: Vec::new(),
+                run_starts: Vec::new(),
                 members: Vec::new(),
                 takes_descendants: !options.only,
                 planned_at: q.host.clock.boot / q.host.tick(),
                 staying: Vec::new(),
-                drains: Vec::new(),
             });
         }
         if let Some(scope) = scopes.last_mut() {
             scope.roots.push((*id, from.clone()));
             scope
-                .staying
-                .extend(
-                    family
-                        .iter()
-                        .flat_map(|pid| q.host.children(*pid))
-                        .filter(|pid| {
-                            !inside.contains(pid) && targets.iter().all(|other| other.pid != **pid)
-                        }),
-                );
+                .run_starts
+                .push(q.run(from).map_or(0, |run| run.started_at));
+            scope.staying.extend(
+                family
+                    .iter()
+                    .flat_map(|pid| q.host.children(*pid))
+                    .filter(|pid| !inside.contains(pid) && !named.contains(pid)),
+            );
             scope.members.extend(
                 family
                     .into_iter()
@@ -218,19 +287,6 @@ pub(super) fn departures<'s>(
         by_unit.entry(&process.unit).or_default().push(process.pid);
     }
     by_unit
-}
-
-/// The host as these moves leave it. Only a pipe that really gets a drain counts as drained.
-pub(super) fn afterwards(scopes: &[NewScope]) -> WhatIf {
-    WhatIf {
-        kill_mode: None,
-        moved: scopes.iter().flat_map(NewScope::pids).collect(),
-        drained: scopes
-            .iter()
-            .flat_map(|scope| &scope.drains)
-            .map(|drain| drain.pipe.key)
-            .collect(),
-    }
 }
 
 /// The stop of a unit that they leave.

@@ -1,5 +1,7 @@
 //! What came of a plan.
 
+use strum::Display;
+
 use crate::host::{Pid, UnitId};
 use crate::query::Refusal;
 
@@ -8,8 +10,8 @@ use crate::query::Refusal;
 pub struct Surprise {
     pub pid: Option<Pid>,
     pub subject: String,
-    pub expected: String,
-    pub observed: String,
+    pub expected: Observed,
+    pub observed: Observed,
 }
 
 /// What happened, as verified afterwards.
@@ -30,15 +32,28 @@ pub struct Report {
 
 impl Surprise {
     pub fn describe(&self) -> String {
-        let observed = match self.observed.as_str() {
-            "dies" => "ended",
-            "survives" => "still runs",
-            "up" => "is up",
-            _ => "is down",
+        let observed = match self.observed {
+            Observed::Dies => "ended",
+            Observed::Survives => "still runs",
+            Observed::Up => "is up",
+            Observed::Down => "is down",
+            Observed::Crashed => "has crashed since its start",
         };
         format!(
             "{} {observed}, against the forecast '{}'",
             self.subject, self.expected
         )
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, serde::Serialize)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Observed {
+    Dies,
+    Survives,
+    Up,
+    Down,
+    /// The run that the job started has ended, and systemd has started another or is about to.
+    Crashed,
 }

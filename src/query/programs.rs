@@ -104,6 +104,15 @@ impl Inquiry<'_> {
             || by_name() == Some(true)
     }
 
+    /// Not for a script, whose subshells keep its name whatever they go on to do.
+    pub fn runs_binary(&self, pid: Pid, exec: &Exec) -> bool {
+        self.if_permitted(|| {
+            self.executable(pid)
+                .is_some_and(|found| found.script.is_none())
+                && self.runs_command(pid, exec)
+        })
+    }
+
     pub fn package_managers(&self) -> Vec<Pid> {
         self.if_permitted(|| self.require_every_stat());
         let mut pids = self.host.named(|name| {

@@ -43,10 +43,23 @@ impl<'h> Inquiry<'h> {
 
     /// Whether the scope of that name is still the one that unitscope made.
     pub fn is_standing(&self, rescue: &Rescue) -> bool {
-        !self.host.members(&rescue.scope).is_empty()
-            && rescue.scope_started_at.is_none_or(|at| {
-                self.run(&rescue.scope)
-                    .is_none_or(|run| run.started_at == at)
-            })
+        let members = self.host.members(&rescue.scope);
+        match rescue.scope_started_at {
+            _ if members.is_empty() => false,
+            Some(at) => self
+                .run(&rescue.scope)
+                .is_none_or(|run| run.started_at == at),
+            // The move was cut off, and the name may have gone to someone else.
+            None => rescue.origins.iter().any(|origin| {
+                self.host.is_alive(origin.root) && members.contains(&origin.root.pid)
+            }),
+        }
+    }
+
+    /// The record of the scope that this process is in, if unitscope made it.
+    pub fn rescue_of(&self, pid: Pid) -> Option<&'h Rescue> {
+        self.undo_record(&self.host.process(pid)?.unit)
+            .ok()?
+            .filter(|rescue| self.is_standing(rescue))
     }
 }

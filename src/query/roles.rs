@@ -7,6 +7,7 @@ use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
 use super::inquiry::Leaders;
+use super::strays::How;
 use crate::host::{Manager, Pid, Run, Stat, UnitId, UnitKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
@@ -42,6 +43,8 @@ pub enum Basis {
     SharesJournalWith(Pid),
     Reparented,
     NoMainProcess,
+    /// The main process has exited in the stop that is under way.
+    LikeExitedMain(Pid),
     ManagerSilent,
 }
 
@@ -291,10 +294,29 @@ impl<'h> Inquiry<'h> {
         match marker.map(|(current, own)| current == own) {
             Some(false) => (Role::Leftover, Basis::OtherInvocation),
             None if is_older => (Role::Leftover, Basis::StartedBeforeRun),
-            _ if main.is_none() => (Role::Member, Basis::NoMainProcess),
+            _ if main.is_none() && run.exited_main.is_none() => {
+                (Role::Member, Basis::NoMainProcess)
+            }
+            _ if main.is_none() && self.was_a_worker(unit, run, pid, stat) => (
+                Role::Worker,
+                Basis::LikeExitedMain(run.exited_main.unwrap_or_default()),
+            ),
             Some(true) => (Role::Orphan, Basis::SameInvocation),
             None => (Role::Orphan, Basis::StartedDuringRun),
         }
+    }
+
+    /// A stop changes no role, but the exit of the main process reparents its workers, and they then look like orphans.
+    fn was_a_worker(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> bool {
+        let stayed_in_its_session =
+            run.exited_main == Some(stat.session) && self.how_started(pid).0 != How::Nohup;
+        stayed_in_its_session
+            || self.start(unit).is_some_and(|start| {
+                start
+                    .exec_start
+                    .iter()
+                    .any(|exec| self.runs_binary(pid, exec))
+            })
     }
 
     fn time_suspended(&self) -> u64 {

@@ -8,7 +8,7 @@ use crate::findings::orphans::Orphan;
 use crate::forecast::affected::AffectedUnit;
 use crate::forecast::fate::Outcome;
 use crate::host::{Host, Pid, UnitId};
-use crate::plan::{NewScope, Plan, Report, Work};
+use crate::plan::{Plan, Relocation, Report, Work};
 use crate::query::activity::UnitView;
 use crate::query::roles::Role;
 use crate::query::{Refusal, Unread};
@@ -157,13 +157,12 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
 
 /// Without a report it is a dry run, and the lists say what would happen.
 pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
-    let relocation = |scopes: &[NewScope]| match report {
-        Some(report) => {
-            json!({ "scopes": report.scopes.iter().map(UnitId::name).collect::<Value>(), "moved": report.moved })
-        }
-        None => {
-            json!({ "scopes": scopes.iter().map(|scope| scope.unit.name()).collect::<Value>(), "moved": scopes.iter().flat_map(NewScope::pids).collect::<Value>() })
-        }
+    let relocation = |planned: &Relocation| {
+        let (scopes, moved) = match report {
+            Some(report) => (report.scopes.iter().collect(), report.moved.clone()),
+            None => (planned.units(), planned.pids().collect()),
+        };
+        json!({ "scopes": scopes.into_iter().map(UnitId::name).collect::<Value>(), "moved": moved })
     };
     let ended = |planned: &[crate::host::ProcessId]| {
         report.map_or_else(

@@ -4,7 +4,7 @@ use super::doc::{Doc, Tone, labelled, line, plain};
 use super::process::command_line;
 use super::{findings, forecast};
 use crate::host::{Host, Pid};
-use crate::plan::{NewScope, Plan, Reap, Report, Undo, Work};
+use crate::plan::{NewScope, Plan, Reap, Relocation, Report, Undo, Work};
 use crate::query::ErrorCode;
 use crate::text::words;
 
@@ -52,16 +52,35 @@ fn scope(host: &Host, scope: &NewScope) -> Doc {
         (!scope.staying.is_empty())
             .then(|| labelled("  Not moved: ", labels(host, scope.staying.iter().copied()))),
     );
-    for drain in &scope.drains {
+    doc
+}
+
+fn relocation(host: &Host, relocation: &Relocation) -> Doc {
+    let mut doc: Doc = relocation
+        .scopes
+        .iter()
+        .flat_map(|new| scope(host, new))
+        .collect();
+    for family in relocation.settled.chunk_by(|one, other| one.1 == other.1) {
+        let (root, scope) = &family[0];
+        doc.push(plain(format_args!(
+            "{} is in {scope} already, and stays there.",
+            host.label(*root)
+        )));
+    }
+    for drain in &relocation.drains {
         let readers = labels(host, drain.readers.iter().map(|reader| reader.pid));
+        let writer = host.label(drain.writer.pid);
         doc.push(labelled(
             "  Drain: ",
             format_args!(
-                "descriptor {} of {} goes to the journal once {readers} has ended",
-                drain.pipe.fd,
-                host.label(drain.writer.pid)
+                "descriptor {} of {writer} goes to the journal once {readers} has ended",
+                drain.pipe.fd
             ),
         ));
+    }
+    if relocation.is_empty() && !relocation.settled.is_empty() {
+        doc.push(plain("No pipe needs a drain, so there is nothing to do."));
     }
     doc
 }
@@ -131,7 +150,7 @@ fn reap(host: &Host, reap: &Reap) -> Doc {
 
 pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     let (head, tail) = match &plan.work {
-        Work::Move(scopes) => {
+        Work::Move(planned) => {
             let clear = if is_complete {
                 "No hazard was found."
             } else {
@@ -147,17 +166,14 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 Tone::Dim,
                 "A parent-death signal or a kill of the process group cannot be seen. A scope ends at reboot.",
             ));
-            (
-                scopes.iter().flat_map(|new| scope(host, new)).collect(),
-                notes,
-            )
+            (relocation(host, planned), notes)
         }
         Work::Undo(planned) => undo(host, planned),
         Work::Job {
             forecast: expected,
             rescues,
         } => {
-            let mut head: Doc = rescues.iter().flat_map(|new| scope(host, new)).collect();
+            let mut head = relocation(host, rescues);
             head.extend((!rescues.is_empty()).then(|| plain("")));
             (
                 [

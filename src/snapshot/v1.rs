@@ -74,6 +74,7 @@ records! {
     Run {
         "main" main: Option<u32>,
         "control" control: Option<u32>,
+        "exited_main" exited_main: Option<u32>,
         "kill_mode" kill_mode: Option<String>,
         "started_at" started_at: u64,
         "invocation" invocation: Option<Bytes>,

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::record;
 use crate::host::{Manager, Rescue, Rescues, UnitId};
@@ -62,20 +63,52 @@ fn read(entry: &std::fs::DirEntry, scope: &UnitId) -> io::Result<Rescue> {
     Ok(rescue)
 }
 
-/// Readable by all, since anyone's forecast needs to know where a process came from.
+/// Writes the record of a move that is about to begin, unless the name has one.
+pub fn claim(rescue: &Rescue) -> io::Result<()> {
+    stage(rescue)?.persist_noclobber(path_of(&rescue.scope))?;
+    Ok(())
+}
+
+/// Only for a scope that is known to be ours.
 pub fn write(rescue: &Rescue) -> io::Result<()> {
+    stage(rescue)?.persist(path_of(&rescue.scope))?;
+    Ok(())
+}
+
+/// Readable by all, since anyone's forecast needs to know where a process came from.
+fn stage(rescue: &Rescue) -> io::Result<tempfile::NamedTempFile> {
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(0o755)
         .create(DIRECTORY)?;
     check_directory()?;
     std::fs::set_permissions(DIRECTORY, PermissionsExt::from_mode(0o755))?;
-    let mut file = tempfile::NamedTempFile::new_in(DIRECTORY)?;
-    file.write_all(&record::encode(rescue)?)?;
+    let file = tempfile::NamedTempFile::new_in(DIRECTORY)?;
+    file.as_file().write_all(&record::encode(rescue)?)?;
     file.as_file()
         .set_permissions(PermissionsExt::from_mode(0o644))?;
-    file.persist(path_of(&rescue.scope))?;
-    Ok(())
+    Ok(file)
+}
+
+/// Whether someone has just claimed the name, and may still be starting its scope.
+pub fn is_being_claimed(scope: &UnitId) -> bool {
+    const LONGEST_MOVE: Duration = Duration::from_secs(60);
+    let age = std::fs::metadata(path_of(scope))
+        .and_then(|found| found.modified())
+        .map(|at| at.elapsed().unwrap_or_default());
+    age.is_ok_and(|age| age < LONGEST_MOVE)
+        && stored(scope).is_some_and(|rescue| rescue.scope_started_at.is_none())
+}
+
+/// Takes back a claim, but not the record of someone who has won the name since.
+pub fn withdraw(rescue: &Rescue) {
+    if stored(&rescue.scope).as_ref() == Some(rescue) {
+        remove(&rescue.scope);
+    }
+}
+
+fn stored(scope: &UnitId) -> Option<Rescue> {
+    record::parse(&std::fs::read(path_of(scope)).ok()?).ok()
 }
 
 /// A record whose scope is gone is harmless, so a failure here is not worth reporting.

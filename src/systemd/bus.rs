@@ -52,6 +52,33 @@ pub enum BusError {
 }
 
 impl BusError {
+    /// Whether systemd itself said no. After any other error, a request that was sent may still be carried out.
+    pub fn is_an_answer(&self) -> bool {
+        const FROM_THE_BUS: [&str; 6] = [
+            ".NoReply",
+            ".Disconnected",
+            ".ServiceUnknown",
+            ".NameHasNoOwner",
+            ".Timeout",
+            ".TimedOut",
+        ];
+        match self {
+            Self::Refused { .. } => !FROM_THE_BUS.iter().any(|suffix| self.is(suffix)),
+            Self::NewWord { .. } | Self::NoSystemd => true,
+            Self::Timeout(_)
+            | Self::Connecting
+            | Self::NotRunning
+            | Self::Closed
+            | Self::Io(_)
+            | Self::Protocol(_) => false,
+        }
+    }
+
+    /// The manager was there and has hung up, as it does for a daemon-reexec or a restart of the bus.
+    pub fn is_a_hangup(&self) -> bool {
+        matches!(self, Self::Closed | Self::Refused { .. }) && !self.is_an_answer()
+    }
+
     /// Whether this is the D-Bus error whose name ends so.
     pub fn is(&self, suffix: &str) -> bool {
         matches!(self, Self::Refused { name, .. } if name.ends_with(suffix))

@@ -3,20 +3,33 @@
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
+use strum::{Display, EnumString};
 use zbus::{Fd, ObjectPath, Variant};
 
 use super::bus::{BusError, Notice};
-use super::manager::Systemd;
+use super::manager::{On, Systemd};
+use super::units::unit_names;
 use crate::host::{Manager, Pid, UnitId};
+use crate::text::Text;
 
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Job(String);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum JobState {
     Pending,
     /// The result is missing if the job ended while we were not connected.
-    Ended(Option<String>),
+    Ended(Option<JobResult>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum JobResult {
+    Done,
+    /// Another job has taken its place.
+    Canceled,
+    #[strum(default)]
+    Other(Text),
 }
 
 pub struct ScopeRequest<'r> {
@@ -27,6 +40,20 @@ pub struct ScopeRequest<'r> {
     pub pidfd: Option<BorrowedFd<'r>>,
     /// Lets `attach` add processes later.
     pub delegate: bool,
+    pub placement: &'r Placement,
+}
+
+/// Where a unit stands at shutdown, and how long it is given. None of this makes a unit depend on another.
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    pub after: Vec<UnitId>,
+    pub before: Vec<UnitId>,
+    /// As the bus gives it.
+    pub timeout_stop: Option<u64>,
+}
+
+fn names(units: &[UnitId]) -> Variant<'_> {
+    units.iter().map(UnitId::name).collect::<Vec<_>>().into()
 }
 
 impl Systemd {
@@ -42,20 +69,33 @@ impl Systemd {
 
     /// While systemd rejects a property, tries again without the newest. It checks them all before it moves anything.
     pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<Job, BusError> {
-        let pidfd = request.pidfd.filter(|_| self.manager == Manager::System);
         // Oldest first, which is also the order of Red Hat's and the stable branches' backports.
-        let mut optional = vec!["TasksMax", "CollectMode", "OOMPolicy"];
-        optional.extend(pidfd.map(|_| "PIDFDs"));
+        const OPTIONAL: [&str; 4] = ["TasksMax", "CollectMode", "OOMPolicy", "PIDFDs"];
+        let pidfd = request.pidfd.filter(|_| self.manager == Manager::System);
+        let Placement {
+            after,
+            before,
+            timeout_stop,
+        } = request.placement;
         loop {
+            let optional = &OPTIONAL[..OPTIONAL.len() - self.rejected_scope_properties];
             let wanted = |name| optional.contains(&name);
             let mut properties: Vec<(&str, Variant)> = vec![
                 ("Description", request.description.into()),
-                ("Delegate", request.delegate.into()),
+                ("After", names(after)),
+                ("Before", names(before)),
                 match pidfd.filter(|_| wanted("PIDFDs")) {
                     Some(pidfd) => ("PIDFDs", vec![Fd::from(pidfd)].into()),
                     None => ("PIDs", vec![request.pid].into()),
                 },
             ];
+            properties.extend(timeout_stop.map(|timeout| ("TimeoutStopUSec", timeout.into())));
+            // Delegate=true would ask for every controller, which systemd then turns on for the whole slice.
+            properties.extend(
+                request
+                    .delegate
+                    .then(|| ("DelegateControllers", names(&[]))),
+            );
             if self.manager == Manager::System {
                 properties.push(("Slice", "system.slice".into()));
             }
@@ -66,7 +106,13 @@ impl Systemd {
             ];
             properties.extend(extras.into_iter().filter(|(name, _)| wanted(name)));
             let no_helpers: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
-            let body = (request.scope.name(), "fail", properties, no_helpers);
+            // Its order is for the shutdown. Its start must not wait for a stop that is under way.
+            let mode = if after.is_empty() && before.is_empty() {
+                "fail"
+            } else {
+                "ignore-dependencies"
+            };
+            let body = (request.scope.name(), mode, properties, no_helpers);
             let error = match self
                 .bus
                 .call(self.route().manager_call("StartTransientUnit").build(&body))
@@ -75,10 +121,50 @@ impl Systemd {
                 Err(error) => error,
             };
             let is_about_a_property = error.is(".PropertyReadOnly") || error.is(".UnknownProperty");
-            if !is_about_a_property || optional.pop().is_none() {
+            if !is_about_a_property || optional.is_empty() {
                 return Err(error);
             }
+            self.rejected_scope_properties += 1;
         }
+    }
+
+    pub fn placement(&mut self, unit: &UnitId) -> Result<Placement, BusError> {
+        let asked = vec![
+            (On::Unit, "After"),
+            (On::Unit, "Before"),
+            (On::Kind, "TimeoutStopUSec"),
+        ];
+        let found = self
+            .query(&[(unit, asked)])?
+            .pop()
+            .transpose()?
+            .unwrap_or_default();
+        // A scope is ordered before that target in any case.
+        let [after, before] = ["After", "Before"].map(|property| {
+            unit_names(unit.manager, &found, property)
+                .into_iter()
+                .filter(|other| other.name() != "shutdown.target")
+                .collect()
+        });
+        Ok(Placement {
+            after,
+            before,
+            timeout_stop: found.number("TimeoutStopUSec"),
+        })
+    }
+
+    /// The job that the unit has now.
+    pub fn job_of(&mut self, unit: &UnitId) -> Result<Option<Job>, BusError> {
+        let found = self
+            .query(&[(unit, vec![(On::Unit, "Job")])])?
+            .pop()
+            .transpose()?
+            .unwrap_or_default();
+        let id = found
+            .get("Job")
+            .and_then(|job| job.field(0).number::<u32>())
+            .filter(|id| *id != 0);
+        Ok(id.map(|id| Job(format!("/org/freedesktop/systemd1/job/{id}"))))
     }
 
     /// One call for each PID, since one that has died fails the whole call. The caller verifies in /proc.
@@ -94,8 +180,8 @@ impl Systemd {
 
     pub fn job_state(&mut self, job: &Job, patience: Duration) -> Result<JobState, BusError> {
         let removed = |notices: &[Notice]| {
-            notices.iter().find_map(|notice| match notice {
-                Notice::JobRemoved { path, result } if *path == job.0 => Some(result.clone()),
+            notices.iter().rev().find_map(|notice| match notice {
+                Notice::JobRemoved { path, result } if *path == job.0 => result.parse().ok(),
                 _ => None,
             })
         };

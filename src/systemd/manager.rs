@@ -33,6 +33,8 @@ pub struct Systemd {
     pub manager: Manager,
     pub info: ManagerInfo,
     route: Route,
+    /// How many of the optional ones, counted from the newest.
+    pub(super) rejected_scope_properties: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +76,10 @@ impl Systemd {
             }
             return Self::greet(bus, Manager::System, Route::Private);
         }
-        let on_bus = |error| BusError::Io(format!("the system bus: {error}"));
+        let on_bus = |error| match error {
+            BusError::Refused { .. } if error.is_a_hangup() => error,
+            _ => BusError::Io(format!("the system bus: {error}")),
+        };
         Bus::open(SYSTEM_BUS, ANSWER_DEADLINE)
             .and_then(|bus| Self::greet(bus, Manager::System, Route::Bus))
             .map_err(on_bus)
@@ -114,6 +119,7 @@ impl Systemd {
             manager,
             info: ManagerInfo::default(),
             route,
+            rejected_scope_properties: 0,
         };
         let found = systemd.manager_properties(&[
             "Version",
@@ -259,7 +265,13 @@ impl Systemd {
                 (Ok(_), Err(_)) => {}
             }
         })?;
-        Ok(answers)
+        match answers
+            .iter()
+            .find_map(|answer| answer.as_ref().err().filter(|error| error.is_a_hangup()))
+        {
+            Some(hangup) => Err(hangup.clone()),
+            None => Ok(answers),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ mod triggers;
 mod units;
 
 pub use bus::{BusError, Notice};
-pub use jobs::{Job, JobState, ScopeRequest};
+pub use jobs::{Job, JobResult, JobState, Placement, ScopeRequest};
 pub use manager::{ANSWER_DEADLINE, Systemd};
 pub use readings::FileList;
 pub use units::Reading;

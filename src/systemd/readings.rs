@@ -8,8 +8,8 @@ use super::manager::On;
 use super::properties::{Properties, Value};
 use super::units::{Answer, Asking, Reading, unit_names};
 use crate::host::{
-    Account, Condition, Dependencies, Edge, Fact, History, LoadState, Restart, Run, Signal, Start,
-    State, StopSettings, SubState, Unit, UnitId, UnitKind,
+    Account, ActiveState, Condition, Dependencies, Edge, Fact, History, LoadState, Restart, Run,
+    Signal, Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
 };
 use crate::text::{Text, hex_except};
 
@@ -28,6 +28,15 @@ impl Reading for Run {
         }
         if kind == UnitKind::Service {
             query.kind("MainPID");
+            if unit
+                .state
+                .get()
+                .is_some_and(|state| state.active == ActiveState::Deactivating)
+            {
+                query
+                    .kind("ExecMainPID ExecMainExitTimestampMonotonic")
+                    .unit("ActiveExitTimestampMonotonic");
+            }
         }
         if kind == UnitKind::Service || !unit.members.is_empty() {
             query.unit("InvocationID");
@@ -56,6 +65,7 @@ impl Reading for Run {
         Some(Self {
             main: pid("MainPID"),
             control: pid("ControlPID"),
+            exited_main: pid("ExecMainPID").filter(|_| main_exited_with_the_stop(found)),
             kill_mode: if unit.kind().has_kill_mode() {
                 Some(found.text("KillMode")?.keyword().parse().ok()?)
             } else {
@@ -66,6 +76,16 @@ impl Reading for Run {
                 .then(|| hex_except(&invocation, |_| false).replace("\\x", "").into()),
         })
     }
+}
+
+/// A oneshot's main process has exited long before, and then the unit never had one to compare its members with.
+fn main_exited_with_the_stop(found: &Properties) -> bool {
+    /// A crash comes a moment before the stop that it begins.
+    const LEAD: u64 = 50_000;
+    let time = |name| found.number::<u64>(name).unwrap_or(0);
+    let exited_at = time("ExecMainExitTimestampMonotonic");
+    exited_at > time("InactiveExitTimestampMonotonic")
+        && exited_at.saturating_add(LEAD) >= time("ActiveExitTimestampMonotonic")
 }
 
 impl Reading for StopSettings {

@@ -23,10 +23,10 @@ impl App {
         match content {
             Some(Content::Acting(..)) => return intent,
             Some(Content::Confirmed(..)) => {
-                self.take_for_text("Cancelled, since another key followed at once.")
+                self.take_for_text("Cancelled, since another key followed at once.");
             }
             _ if is_stray && is_in_plan => {
-                self.take_for_text("Cancelled, since that key means nothing in a plan.")
+                self.take_for_text("Cancelled, since that key means nothing in a plan.");
             }
             _ if is_stray => self.typing.set_is_text(true),
             _ if self.typing.is_text() && intent.is_some_and(Intent::is_dangerous_by_mistake) => {

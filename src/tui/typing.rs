@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 
 /// Text is over once no key has come for this long.
 const PAUSE: Duration = Duration::from_millis(900);
-const SHORTEST_HOLD: Duration = Duration::from_millis(350);
-const LONGEST_HOLD: Duration = Duration::from_millis(1200);
+/// The pace of someone who is looking at the keyboard.
+const SLOWEST_TYPING: Duration = Duration::from_millis(1500);
+const BRIEF_HOLD: Duration = Duration::from_millis(350);
+const CAREFUL_HOLD: Duration = Duration::from_millis(1200);
 
 #[derive(Default)]
 pub struct Typing {
@@ -23,9 +25,8 @@ impl Typing {
         self.gap = self
             .last_key_at
             .replace(at)
-            .map(|before| at.saturating_duration_since(before))
-            .filter(|gap| *gap < PAUSE);
-        self.is_text &= self.gap.is_some();
+            .map(|before| at.saturating_duration_since(before));
+        self.is_text &= self.gap.is_some_and(|gap| gap < PAUSE);
     }
 
     pub fn set_is_text(&mut self, is_text: bool) {
@@ -40,9 +41,9 @@ impl Typing {
     /// what cannot be undone gets the benefit of any doubt.
     pub fn hold(&self, can_be_undone: bool) -> Duration {
         match self.gap {
-            None => SHORTEST_HOLD,
-            Some(gap) if can_be_undone => (gap * 2).clamp(SHORTEST_HOLD, LONGEST_HOLD),
-            Some(_) => LONGEST_HOLD,
+            Some(gap) if can_be_undone && gap < PAUSE => (gap * 2).clamp(BRIEF_HOLD, CAREFUL_HOLD),
+            Some(gap) if !can_be_undone && gap < SLOWEST_TYPING => (gap * 3 / 2).max(CAREFUL_HOLD),
+            _ => BRIEF_HOLD,
         }
     }
 }

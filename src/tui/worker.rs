@@ -89,6 +89,7 @@ pub fn carry_out(agreed: &Plan, interrupts: &Interrupts, send: &dyn Fn(Event)) -
             Event::Finished(Box::new(act::carry_out(
                 collector,
                 &fresh.plan,
+                &[],
                 interrupts,
                 &|step| {
                     send(Event::Progress(step.to_owned()));

@@ -176,7 +176,7 @@ pub fn tie(host: &Host, tie: &Tie) -> String {
             "it is reading a pipe from {}, and will see the end of its input",
             host.labels(writers)
         ),
-        Tie::ReadersAtRisk { readers } => format!(
+        Tie::ReadersAtRisk { readers, .. } => format!(
             "it writes to a pipe that is read only by {}, at risk too",
             host.labels(readers)
         ),

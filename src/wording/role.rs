@@ -71,6 +71,9 @@ pub fn explain_role(q: &Inquiry, member: &Member) -> Vec<String> {
             "Its parent has gone, and it is still in the login session {unit}."
         )],
         Basis::NoMainProcess => vec![format!("{unit} has no main process to compare it with.")],
+        Basis::LikeExitedMain(main) => vec![format!(
+            "{unit} is stopping, and it shares the session or the program of the main process {main}, which has exited."
+        )],
         Basis::ManagerSilent => vec![format!("It or the state of {unit} could not be read.")],
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
@@ -14,6 +15,8 @@ pub type Outcome<T> = Result<T, String>;
 pub struct Kind {
     pub suite: String,
     pub layout: String,
+    /// The binary gets only the system calls of Linux 3.10.
+    pub has_old_kernel: bool,
 }
 
 impl Kind {
@@ -22,6 +25,7 @@ impl Kind {
             ["unified", "hybrid", "legacy"].map(|layout| Self {
                 suite: suite.into(),
                 layout: layout.into(),
+                has_old_kernel: false,
             })
         };
         ["bullseye", "bookworm", "trixie"]
@@ -40,7 +44,12 @@ impl Kind {
 
 impl std::fmt::Display for Kind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.suite, self.layout)
+        let kernel = if self.has_old_kernel {
+            "+old-kernel"
+        } else {
+            ""
+        };
+        write!(f, "{}:{}{kernel}", self.suite, self.layout)
     }
 }
 
@@ -94,6 +103,33 @@ fn succeeded((status, output, errors): (i32, String, String)) -> Outcome<String>
     }
 }
 
+const BEHIND_OLD_KERNEL: &str = "/usr/local/lib/unitscope";
+
+/// A program that runs the binary under a system call filter.
+fn old_kernel() -> Outcome<&'static Path> {
+    static BUILT: LazyLock<Outcome<PathBuf>> = LazyLock::new(|| {
+        let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("old-kernel");
+        let mut compiler = Command::new("cc");
+        compiler
+            .args([
+                "-static",
+                &format!("-DTARGET=\"{BEHIND_OLD_KERNEL}\""),
+                "-o",
+            ])
+            .arg(&program);
+        let built = compiler
+            .arg(project("tests/lab/old-kernel.c"))
+            .output()
+            .map_err(|error| format!("cc: {error}"))?;
+        if built.status.success() {
+            Ok(program)
+        } else {
+            Err(String::from_utf8_lossy(&built.stderr).into())
+        }
+    });
+    BUILT.as_deref().map_err(String::clone)
+}
+
 pub struct Lab {
     name: String,
 }
@@ -120,7 +156,12 @@ impl Lab {
             &["up", &lab.name, &kind.suite, &kind.layout],
         ))?;
         lab.put(&project("tests/lab"), "/lab")?;
-        lab.put(binary, "/usr/local/bin/unitscope")?;
+        if kind.has_old_kernel {
+            lab.put(old_kernel()?, "/usr/local/bin/unitscope")?;
+            lab.put(binary, BEHIND_OLD_KERNEL)?;
+        } else {
+            lab.put(binary, "/usr/local/bin/unitscope")?;
+        }
         lab.bash("chmod 1777 /opt; chmod -R a+rX /lab /usr/local/bin")?;
         Ok(lab)
     }

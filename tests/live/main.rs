@@ -17,7 +17,7 @@ use case::Case;
 use lab::{Kind, Lab, project};
 
 /// By default one host runs everything, and each other the topics where it differs most.
-const HOSTS: &str = "bookworm:unified bullseye:legacy:basics,rescue,random trixie:unified:basics,forecast,random bookworm:hybrid:basics";
+const HOSTS: &str = "bookworm:unified bullseye:legacy:basics,rescue,random trixie:unified:basics,forecast,random bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
 const QUICK_SEEDS: &str = "0..8";
 
 fn setting(name: &str, default: &str) -> String {
@@ -115,11 +115,12 @@ fn main() -> ExitCode {
     for host in setting("UNITSCOPE_HOSTS", HOSTS).split_whitespace() {
         let [suite, layout, ref topics @ ..] = host.split([':', ',']).collect::<Vec<_>>()[..]
         else {
-            panic!("a host is SUITE:LAYOUT[:TOPIC,...]")
+            panic!("a host is SUITE:LAYOUT[+old-kernel][:TOPIC,...]")
         };
         let kind = Kind {
             suite: suite.into(),
-            layout: layout.into(),
+            layout: layout.trim_end_matches("+old-kernel").into(),
+            has_old_kernel: layout.ends_with("+old-kernel"),
         };
         let mut own = trials_for(&kind, &binary);
         own.retain(|trial| {

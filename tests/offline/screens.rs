@@ -171,6 +171,11 @@ fn text_that_was_meant_for_a_shell_confirms_nothing() {
 }
 
 #[test]
+fn a_slow_typist_stops_nothing_either() {
+    assert!(!acts_on("systemctl", 1400));
+}
+
+#[test]
 fn a_deliberate_answer_counts_at_any_pace() {
     for (keys, gap) in [
         ("sy", 100),

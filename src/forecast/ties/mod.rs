@@ -18,16 +18,17 @@ use rustc_hash::FxHashSet;
 
 use super::affected::Affected;
 use super::scenario::Scenario;
-use crate::host::{Pid, UnitId};
+use crate::host::{Pid, PipeEnd, UnitId};
 use crate::query::{Check, Inquiry};
 use ancestors::Ancestors;
-pub use commands::killing_commands;
 use commands::{StartCommands, StopCommands, UnknownOrigin};
 use directories::{PrivateTmps, RuntimeDirectories};
 use new_run::NewRun;
 use pipes::Pipes;
 use scene::{Rule, Scene};
 use terminals::Terminals;
+
+pub use commands::killing_commands;
 pub use tie::{RunEnd, Tie};
 
 #[derive(Default)]
@@ -101,8 +102,8 @@ fn follow_pipes(scene: &Scene, pipes: &Pipes, checks: &mut BTreeMap<Pid, Check<V
         .filter(|(pid, check)| **check != Check::Clear || scene.ending.contains(pid));
     let mut pending: VecDeque<Pid> = shaky.map(|(pid, _)| *pid).collect();
     while let Some(reader) = pending.pop_front() {
-        for (writer, readers) in pipes.writers_to(scene, reader) {
-            let inherited = inherited_from(scene, checks, readers);
+        for (writer, end, readers) in pipes.writers_to(scene, reader) {
+            let inherited = inherited_from(scene, checks, end, readers);
             let is_news = matches!(
                 (checks.get(&writer), &inherited),
                 (
@@ -121,6 +122,7 @@ fn follow_pipes(scene: &Scene, pipes: &Pipes, checks: &mut BTreeMap<Pid, Check<V
 fn inherited_from(
     scene: &Scene,
     checks: &BTreeMap<Pid, Check<Vec<Tie>>>,
+    end: PipeEnd,
     readers: Vec<Pid>,
 ) -> Check<Vec<Tie>> {
     let mut unread = None;
@@ -135,7 +137,7 @@ fn inherited_from(
         }
     }
     unread.map_or_else(
-        || Check::Found(vec![Tie::ReadersAtRisk { readers }]),
+        || Check::Found(vec![Tie::ReadersAtRisk { end, readers }]),
         Check::Unread,
     )
 }

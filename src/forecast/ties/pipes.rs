@@ -57,8 +57,8 @@ impl Pipes {
         ending.has_a_pipe || !ending.read.is_disjoint(self.near_sockets.peek())
     }
 
-    /// For each pipe that this process reads and no drain does: a writer, and all the readers.
-    pub fn writers_to(&self, scene: &Scene, reader: Pid) -> Vec<(Pid, Vec<Pid>)> {
+    /// For each pipe that this process reads and no drain does: a writer, its end, and all the readers.
+    pub fn writers_to(&self, scene: &Scene, reader: Pid) -> Vec<(Pid, PipeEnd, Vec<Pid>)> {
         let q = scene.q;
         let mut found = Vec::new();
         for end in ends_of(q, reader)
@@ -77,7 +77,12 @@ impl Pipes {
                 .writers(end.key)
                 .iter()
                 .filter(|pid| !readers.contains(pid) && !q.is_service_manager(**pid));
-            found.extend(writers.map(|writer| (*writer, readers.to_vec())));
+            for writer in writers.copied() {
+                let own = ends_of(q, writer)
+                    .iter()
+                    .find(|own| own.writes && own.key == end.key);
+                found.extend(own.map(|own| (writer, own.clone(), readers.to_vec())));
+            }
         }
         found
     }

@@ -44,6 +44,7 @@ pub enum Tie {
     },
     /// Every reader of a pipe that it writes to ends or is at risk.
     ReadersAtRisk {
+        end: PipeEnd,
         readers: Vec<Pid>,
     },
 }
@@ -59,7 +60,11 @@ impl Tie {
     /// The end of a pipe that a drain could hold open, and who reads it now.
     pub fn drainable_pipe(&self) -> Option<(&PipeEnd, &[Pid])> {
         match self {
-            Self::BrokenPipe { end, readers, .. } if !end.is_socket => Some((end, readers)),
+            Self::BrokenPipe { end, readers, .. } | Self::ReadersAtRisk { end, readers }
+                if !end.is_socket =>
+            {
+                Some((end, readers))
+            }
             _ => None,
         }
     }

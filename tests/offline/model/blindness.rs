@@ -12,7 +12,7 @@ use unitscope::forecast::comes_back::ComesBack;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{Host, Pid, Signal};
-use unitscope::plan::{self, NewScope, Request, Target, Work};
+use unitscope::plan::{self, Request, Target, Work};
 use unitscope::query::Unread;
 use unitscope::source::ask_without_reading;
 use unitscope::{findings, snapshot};
@@ -104,7 +104,7 @@ fn requests() -> [Request; 6] {
 /// By a job's rescue. Going ahead with fewer is news too.
 fn moved(work: &Work) -> Vec<Pid> {
     match work {
-        Work::Job { rescues, .. } => rescues.iter().flat_map(NewScope::pids).collect(),
+        Work::Job { rescues, .. } => rescues.pids().collect(),
         _ => Vec::new(),
     }
 }

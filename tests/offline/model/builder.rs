@@ -171,6 +171,7 @@ impl World {
             run: Fact::known(Run {
                 main: None,
                 control: None,
+                exited_main: None,
                 kill_mode,
                 started_at: 100 * SECOND,
                 invocation: Some(name.into()),

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::{Action, Event, WhatIf};
 use unitscope::forecast::simulate;
-use unitscope::host::{Fact, Pid, ReadError, Signal, Waiting};
-use unitscope::plan::{MoveOptions, Request, Target, plan};
+use unitscope::host::{ActiveState, Edge, Fact, Pid, ReadError, Signal, Waiting};
+use unitscope::plan::{MoveOptions, Request, Target, Work, plan};
+use unitscope::query::roles::Role;
 use unitscope::source::ask_without_reading;
 
 use super::builder::{World, agent, id, sparing};
@@ -57,7 +58,9 @@ pub fn rows() -> Vec<Row> {
         ("a pipe", with_orphan().pipe(11, 10), "broken-pipe | "),
         ("a socket pair", with_orphan().socket_pair(11, 10), "broken-pipe | broken-pipe"),
         ("input", with_orphan().pipe(10, 11).signal_state(11, |s| s.waiting = Waiting::ForPipe), "broken-pipe | broken-pipe"),
-        ("a reader that is only at risk", sparing().process(12, 1, "agent").pipe(11, 12).pipe(12, 10), "broken-pipe | broken-pipe"),
+        ("a reader that is only at risk", sparing().process(12, 1, "agent").pipe(11, 12).pipe(12, 10), "broken-pipe | "),
+        ("a memory limit", with_orphan().limits("agent", |limits| limits.resources = vec!["MemoryMax=64M".into()]),
+            "limits-dropped memory-stays | limits-dropped memory-stays"),
         ("a handler further up", agent().handles(10, Signal::TERM).unit("job.scope").process(12, 10, "job.scope").process(11, 12, "agent"),
             "parent-in-unit | parent-in-unit"),
         ("filters", with_orphan().limits("agent", |limits| limits.filters = vec!["IPAddressDeny=".into()]), "filters-dropped | filters-dropped"),
@@ -120,4 +123,79 @@ fn another_users_processes_do_not_keep_a_user_from_acting() {
         codes(&world, &restarting(false, false)),
         "forecast-incomplete"
     );
+}
+
+#[test]
+fn a_job_drains_what_it_would_break_and_no_more() {
+    let with_logger = with_orphan()
+        .service("logger", 20)
+        .edge("agent", Edge::ConsistsOf, "logger");
+    let worlds = [
+        (
+            "a reader in another unit",
+            with_logger.pipe(11, 20),
+            vec![11],
+        ),
+        (
+            "a reader that stays",
+            with_orphan().service("logger", 20).pipe(11, 20),
+            vec![],
+        ),
+        (
+            "a pipeline",
+            with_orphan()
+                .process(12, 1, "agent")
+                .pipe(12, 11)
+                .pipe(11, 10),
+            vec![11],
+        ),
+        (
+            "a reader that is only at risk",
+            sparing()
+                .process(12, 10, "agent")
+                .handles(10, Signal::TERM)
+                .pipe(11, 12),
+            vec![11],
+        ),
+        (
+            "an earlier move",
+            agent().rescued(11).pipe(11, 10),
+            vec![11],
+        ),
+    ];
+    for (name, world, expected) in worlds {
+        let planned = ask_without_reading(&world.host, |q| plan(q, &restarting(true, true)))
+            .value
+            .unwrap();
+        let Work::Job { rescues, forecast } = planned.work else {
+            panic!("{name}")
+        };
+        let writers: Vec<Pid> = rescues
+            .drains
+            .iter()
+            .map(|drain| drain.writer.pid)
+            .collect();
+        assert_eq!(writers, expected, "{name}");
+        assert_ne!(
+            forecast.effects.processes.fate_of(11),
+            FateKind::AtRisk,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_stop_in_progress_changes_no_role() {
+    let mut world = with_orphan()
+        .process(12, 1, "agent")
+        .process(13, 1, "agent")
+        .ignores(13, Signal::HUP);
+    for pid in [12, 13] {
+        world = world.stat(pid, |stat| stat.session = 10);
+    }
+    let world = world
+        .down("agent", ActiveState::Deactivating)
+        .run("agent", |run| run.exited_main = Some(10));
+    let roles = ask_without_reading(&world.host, |q| [11, 12, 13].map(|pid| q.role(pid))).value;
+    assert_eq!(roles, [Role::Orphan, Role::Worker, Role::Orphan]);
 }
