@@ -168,8 +168,7 @@ fn unloaded_files(
     behaviour: Behaviour,
 ) -> Result<Vec<Text>, ReadError> {
     let loaded = &list.paths;
-    // systemd loads no drop-ins for a masked unit, so they would always look new.
-    let Some(fragment) = loaded.first().filter(|_| !list.is_masked) else {
+    let Some(fragment) = loaded.first() else {
         return Ok(Vec::new());
     };
     let Some(rank) = search_path

@@ -2,7 +2,7 @@
 
 use super::finding::{Code, Finding};
 use super::fixes::{argv, systemctl};
-use crate::host::{Flaw, IgnoredLine, ReadError, UnitFile, UnitFiles, UnitId};
+use crate::host::{Flaw, IgnoredLine, LoadState, ReadError, UnitFile, UnitFiles, UnitId};
 use crate::query::{About, Gap, Inquiry, Why};
 use crate::text::{Text, words};
 
@@ -51,7 +51,12 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             );
         }
     }
-    if found.needs_reload {
+    // systemd loads no drop-ins for a masked unit, so they would always look new.
+    let is_masked = || {
+        q.state(unit)
+            .is_some_and(|state| state.load == LoadState::Masked)
+    };
+    if found.needs_reload && !is_masked() {
         let is_unchanged = found.changed_since_load == Some(false);
         let message = if is_unchanged {
             format!("systemd asks for a reload, but the files of {unit} are unchanged.")

@@ -8,8 +8,8 @@ use super::manager::On;
 use super::properties::{Properties, Value};
 use super::units::{Answer, Asking, Reading, unit_names};
 use crate::host::{
-    Account, ActiveState, Condition, Dependencies, Edge, Fact, History, LoadState, Restart, Run,
-    Signal, Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
+    Account, ActiveState, Condition, Dependencies, Edge, Fact, History, Restart, Run, Signal,
+    Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
 };
 use crate::text::{Text, hex_except};
 
@@ -325,7 +325,6 @@ impl Reading for History {
 pub struct FileList {
     pub paths: Vec<Text>,
     pub needs_reload: bool,
-    pub is_masked: bool,
 }
 
 impl Reading for FileList {
@@ -342,7 +341,6 @@ impl Reading for FileList {
         Some(Self {
             paths,
             needs_reload: found.get("NeedDaemonReload")?.is_true(),
-            is_masked: found.load == Some(LoadState::Masked),
         })
     }
 }

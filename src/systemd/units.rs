@@ -3,7 +3,7 @@
 use super::bus::BusError;
 use super::manager::{On, Query, Systemd};
 use super::properties::Properties;
-use crate::host::{Clock, Fact, LoadState, Manager, State, Unit, UnitId};
+use crate::host::{Clock, Fact, Manager, State, Unit, UnitId};
 
 /// A fact that is read from a unit's properties.
 pub trait Reading: Sized {
@@ -32,8 +32,6 @@ impl Asking {
 
 pub struct Answer {
     properties: Properties,
-    /// From the listing, which saves asking again.
-    pub(super) load: Option<LoadState>,
     pub(super) clock: Clock,
 }
 
@@ -63,15 +61,7 @@ impl Systemd {
                 portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
             for (answer, unit) in self.query(&queries)?.into_iter().zip(portion) {
                 facts.push(Fact::from(answer.and_then(|properties| {
-                    T::parse(
-                        &unit.id,
-                        &Answer {
-                            properties,
-                            load: unit.state.get().map(|state| state.load),
-                            clock,
-                        },
-                    )
-                    .ok_or_else(|| {
+                    T::parse(&unit.id, &Answer { properties, clock }).ok_or_else(|| {
                         BusError::Protocol(
                             "a property is missing or has a value that is new to unitscope".into(),
                         )
