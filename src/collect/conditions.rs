@@ -124,10 +124,16 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
             if parameter.len() >= 32
                 && parameter.chars().all(|c| c.is_ascii_hexdigit() || c == '-') =>
         {
+            let mut ids = vec![text("/etc/machine-id")?];
+            if around.behaviour.condition_host_takes_any_id() {
+                ids.push(text("/proc/sys/kernel/random/boot_id")?);
+                ids.extend(if_present(text("/sys/class/dmi/id/product_uuid"))?);
+                ids.push(uname.nodename().to_string_lossy().into_owned());
+            }
+            let wanted = parameter.replace('-', "");
             Some(
-                parameter
-                    .replace('-', "")
-                    .eq_ignore_ascii_case(&text("/etc/machine-id")?),
+                ids.iter()
+                    .any(|id| id.replace('-', "").eq_ignore_ascii_case(&wanted)),
             )
         }
         "Host" => matches_glob(
@@ -149,6 +155,14 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
                 .any(|entry| assigns(entry.keyword(), parameter)),
         ),
         "KernelVersion" => version_test(&uname.release().to_string_lossy(), parameter),
+        "Version" => {
+            match parameter.split_at(parameter.find(|c| "<>=!$ ".contains(c)).unwrap_or(0)) {
+                ("systemd", test) => version_test(&around.info.version.to_string(), test),
+                ("glibc", _) => None,
+                ("kernel", test) => version_test(&uname.release().to_string_lossy(), test),
+                _ => version_test(&uname.release().to_string_lossy(), parameter),
+            }
+        }
         "OSRelease" => os_release_test(
             &text("/etc/os-release").or_else(|_| text("/usr/lib/os-release"))?,
             parameter,

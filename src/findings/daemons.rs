@@ -110,8 +110,8 @@ impl Daemon<'_, '_> {
             format!("The limit is {}.", limit(start)),
             format!("Its last run {}.", last_exit(self.history)),
         ]);
-        let [reset, start] =
-            ["reset-failed", "start"].map(|verb| words::shell_line(&systemctl_on(verb, self.unit)));
+        let [reset, start] = ["reset-failed", "start"]
+            .map(|verb| words::shell_line(&systemctl_on(self.q.host, verb, self.unit)));
         Some(
             finding
                 .run(journal_of(self.unit))
@@ -204,7 +204,7 @@ impl Daemon<'_, '_> {
             let message = format!("{} is active, but its daemon is gone.", self.unit);
             let finding = Finding::new(Code::ActiveWithoutProcess, self.unit, message)
                 .evidence([format!("Its cgroup is empty, and its state is {}.", self.state.sub)]);
-            finding.run(systemctl_on("restart", self.unit)).advice(
+            finding.run(systemctl_on(self.q.host, "restart", self.unit)).advice(
                 "A plain start does nothing while it counts as active. Without RemainAfterExit, systemd would notice.",
             )
         })
@@ -242,7 +242,7 @@ impl Daemon<'_, '_> {
             let finding = Finding::new(Code::SkippedStart, self.unit, message)
                 .evidence([format!("{}: true now. Restart= does not apply to a skipped start.", words::list(&lines))]);
             finding
-                .run(systemctl_on("start", self.unit))
+                .run(systemctl_on(self.q.host, "start", self.unit))
                 .advice("To wait for a file, use a path unit instead of a condition.")
         })
     }
@@ -278,7 +278,7 @@ impl Daemon<'_, '_> {
                 .then(|| format!("Restart={} does not apply here.", self.settings.restart));
             Finding::new(Code::LeftStopped, self.unit, message)
                 .evidence(evidence)
-                .run(systemctl_on("start", self.unit))
+                .run(systemctl_on(self.q.host, "start", self.unit))
                 .advice("If it is meant to stay down, disable it.")
         })
     }

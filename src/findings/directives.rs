@@ -10,7 +10,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let Some(found) = q.files(unit) else {
         return Vec::new();
     };
-    let reload = systemctl("daemon-reload", unit.manager);
+    let reload = systemctl(q.host, "daemon-reload", unit.manager);
     let mut findings = Vec::new();
     for file in &found.files {
         if let Some(why) = &file.unreadable {

@@ -1,6 +1,6 @@
 //! The command lines that findings suggest.
 
-use crate::host::{Manager, UnitId};
+use crate::host::{Behaviour, Host, Manager, UnitId};
 use crate::text::Text;
 
 pub fn argv(fixed: &str, rest: impl IntoIterator<Item = impl ToString>) -> Vec<Text> {
@@ -18,16 +18,22 @@ fn with_unit(mut argv: Vec<Text>, unit: &UnitId) -> Vec<Text> {
 }
 
 /// A systemctl command line for the unit's own manager.
-pub fn systemctl(verb: &str, manager: Manager) -> Vec<Text> {
-    let reach = manager
-        .uid()
-        .map(|uid| format!("--user --machine={uid}@.host"))
-        .unwrap_or_default();
-    argv(&format!("systemctl {reach} {verb}"), [""; 0])
+pub fn systemctl(host: &Host, verb: &str, manager: Manager) -> Vec<Text> {
+    let takes_machine = host
+        .manager(Manager::System)
+        .is_none_or(|info| Behaviour::of(&host.machine, info).reaches_user_managers_by_machine());
+    let command = match manager.uid() {
+        None => "systemctl".to_owned(),
+        Some(uid) if takes_machine => format!("systemctl --user --machine={uid}@.host"),
+        Some(uid) => {
+            format!("setpriv --reuid={uid} env XDG_RUNTIME_DIR=/run/user/{uid} systemctl --user")
+        }
+    };
+    argv(&command, [verb])
 }
 
-pub fn systemctl_on(verb: &str, unit: &UnitId) -> Vec<Text> {
-    with_unit(systemctl(verb, unit.manager), unit)
+pub fn systemctl_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
+    with_unit(systemctl(host, verb, unit.manager), unit)
 }
 
 pub fn unitscope_on(verb: &str, unit: &UnitId) -> Vec<Text> {

@@ -75,7 +75,7 @@ impl Forecast {
             stop_time: _,
         } = &self.effects;
         let named = &self.named;
-        let mut findings = Vec::from_iter(jobs::refused(named));
+        let mut findings = Vec::from_iter(jobs::refused(q.host, named));
         findings.extend(victims::findings(q, &self.victims, named));
         findings.extend(inside::package_managers(q, processes, named));
         findings.extend(inside::caller(q, processes, named));

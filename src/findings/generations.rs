@@ -26,7 +26,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             .pids(outside);
         findings.push(finding.advice(format!(
             "End that process, then `{}`. Until then systemd neither supervises nor stops it.",
-            words::shell_line(&systemctl_on("start", unit))
+            words::shell_line(&systemctl_on(q.host, "start", unit))
         )));
     }
     findings

@@ -6,13 +6,20 @@ use crate::forecast::affected::AffectedUnit;
 use crate::forecast::effects::{Effects, Named};
 use crate::forecast::host_action::{ActionKey, HostAction};
 use crate::forecast::stop::Ending;
+use crate::host::Host;
 use crate::query::Inquiry;
 use crate::text::words;
 use crate::wording::job::would_refuse;
 
-pub(super) fn refused(named: &Named) -> Option<Finding> {
+pub(super) fn refused(host: &Host, named: &Named) -> Option<Finding> {
     let message = would_refuse(named, &named.unit)? + ".";
-    Some(Finding::new(Code::Refused, &named.unit, message).run(systemctl_on("status", &named.unit)))
+    Some(
+        Finding::new(Code::Refused, &named.unit, message).run(systemctl_on(
+            host,
+            "status",
+            &named.unit,
+        )),
+    )
 }
 
 pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Option<Finding> {

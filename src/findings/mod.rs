@@ -22,7 +22,7 @@ use rustc_hash::FxHashSet;
 use crate::host::{Manager, State, UnitId, UnitKind};
 use crate::query::Inquiry;
 use finding::{Code, Finding, Severity};
-use fixes::systemctl;
+use fixes::argv;
 
 pub use generations::leftovers;
 
@@ -108,7 +108,7 @@ pub fn merge(mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
                 .to_owned();
         findings.push(
             Finding::about_host(Code::NeedsReload, message)
-                .run(systemctl("daemon-reload", Manager::System))
+                .run(argv("systemctl", ["daemon-reload"]))
                 .only_info(),
         );
     }

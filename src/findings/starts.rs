@@ -58,7 +58,7 @@ fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Findin
             );
             Finding::new(Code::CannotStart, unit, message)
                 .evidence([format!("{other}: {why}.")])
-                .run(systemctl_on("start", other))
+                .run(systemctl_on(q.host, "start", other))
         }
     })
 }
@@ -97,7 +97,7 @@ fn of_doubt(q: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
             );
             Some(
                 Finding::new(Code::StartLimitNear, unit, message)
-                    .run(systemctl_on("reset-failed", unit))
+                    .run(systemctl_on(q.host, "reset-failed", unit))
                     .advice("That clears the counter."),
             )
         }

@@ -60,7 +60,7 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
     Some(
         Finding::new(Code::TimerBlocked, service, message)
             .pids(q.host.members(service).iter().copied())
-            .run(systemctl_on("stop", service))
+            .run(systemctl_on(q.host, "stop", service))
             .advice(advice),
     )
 }

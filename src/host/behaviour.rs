@@ -7,8 +7,8 @@ use super::{Layout, Machine, ManagerInfo};
 #[derive(Clone, Copy, Debug)]
 pub struct Behaviour {
     version: u32,
-    /// RHEL and CentOS 7's 219, which Red Hat changed.
-    is_el7: bool,
+    /// RHEL 8's 239, which has many later changes.
+    is_el8: bool,
     is_debian: bool,
     layout: Layout,
     is_in_container: bool,
@@ -18,13 +18,19 @@ impl Behaviour {
     pub fn of(machine: &Machine, manager: &ManagerInfo) -> Self {
         Self {
             version: manager.version,
-            is_el7: manager.version == 219 && machine.kernel.keyword().contains(".el7"),
+            is_el8: manager.version == 239 && manager.build.keyword().contains(".el8"),
             is_debian: ["deb", "ubuntu"]
                 .iter()
                 .any(|mark| manager.build.keyword().contains(mark)),
             layout: machine.layout,
             is_in_container: manager.is_in_container(),
         }
+    }
+
+    /// RHEL and CentOS 7 report a plain "219", and no other 219 is still in use. The kernel's name would say nothing in
+    /// a container or under a custom kernel.
+    fn is_el7(self) -> bool {
+        self.version == 219
     }
 
     /// "No timeout" is 0 up to 228, and the largest number since.
@@ -36,7 +42,8 @@ impl Behaviour {
     /// Whether members other than the main process get time to exit. On v1 systemd cannot always learn that they have,
     /// and then does not wait. Red Hat, Debian and Ubuntu patch that out.
     pub fn waits_for_members(self, is_delegated: bool) -> bool {
-        self.is_el7
+        self.is_el7()
+            || self.is_el8
             || self.is_debian
             || self.version >= 226
                 && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
@@ -71,12 +78,13 @@ impl Behaviour {
         self.version >= 256
     }
 
-    pub fn restart_starts_inactive_dependents(self) -> bool {
-        self.version < 220 && !self.is_el7
+    /// The job is left out instead. A requirement without a unit file still refuses.
+    pub fn passes_over_masked_requirements(self) -> bool {
+        self.is_el7()
     }
 
     pub fn restart_reaches_starting_dependents(self) -> bool {
-        !(244..252).contains(&self.version)
+        !(self.is_el8 || (244..252).contains(&self.version))
     }
 
     /// From 254 PropagatesStopTo also acts on a restart, but only from the named unit and along such edges.
@@ -84,9 +92,9 @@ impl Behaviour {
         self.version >= 254
     }
 
-    /// From 253 a job whose requirement cannot be loaded is taken out again, with all that it brought in.
+    /// From 254 a job whose requirement cannot be loaded is taken out again, with all that it brought in.
     pub fn withdraws_failed_jobs(self) -> bool {
-        self.version >= 253
+        self.version >= 254
     }
 
     /// 247 takes only a plain number of bytes in ConditionMemory.
@@ -96,7 +104,22 @@ impl Behaviour {
 
     /// Drop-ins for a name's prefix and for a whole kind of unit.
     pub fn reads_shared_drop_ins(self) -> bool {
-        self.version >= 244
+        self.version >= 244 || self.is_el8
+    }
+
+    /// 219 drops a word that begins with `$$`, and takes even a quoted `;` for the end of a command.
+    pub fn quotes_every_argument(self) -> bool {
+        self.version > 219
+    }
+
+    /// `systemctl --user --machine=UID@.host`
+    pub fn reaches_user_managers_by_machine(self) -> bool {
+        self.version >= 248
+    }
+
+    /// Besides the machine ID.
+    pub fn condition_host_takes_any_id(self) -> bool {
+        self.version >= 258
     }
 
     /// AttachProcessesToUnit needs Delegate, which on v1 would cost the scope its grace period.

@@ -1,6 +1,6 @@
 //! The service that a stray daemon should have had. Nothing that the process chose can become a directive.
 
-use crate::host::{CommandLine, Descriptors, Executable, Host, Launch, Pid, UnitId};
+use crate::host::{CommandLine, Descriptors, Executable, Host, Launch, Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape, hex_except, shell_word, words};
 
@@ -229,10 +229,16 @@ fn how_to_run(q: &Inquiry, executable: &Text, args: &[&[u8]], directory: &Text) 
     } else {
         executable.bytes()
     };
+    let is_mangled = |arg: &&[u8]| *arg == b";" || arg.starts_with(b"$");
+    let mangles = || {
+        q.behaviour(Manager::System)
+            .is_some_and(|found| !found.quotes_every_argument())
+    };
     // An argument that is not UTF-8 would run, but `systemctl status` would then fail on the unit.
     if !is_writable_path(path)
         || !is_writable_path(directory.bytes())
         || args.iter().any(|arg| str::from_utf8(arg).is_err())
+        || args.iter().any(is_mangled) && q.optional(mangles)
     {
         let command: Vec<String> = [*first, path]
             .iter()

@@ -7,7 +7,7 @@ use crate::text::Text;
 
 const RESOURCES: &str =
     "MemoryMax MemoryHigh MemorySwapMax MemoryLimit CPUQuotaPerSecUSec AllowedCPUs
-    IOReadBandwidthMax IOWriteBandwidthMax IOReadIOPSMax IOWriteIOPSMax";
+    IOReadBandwidthMax IOWriteBandwidthMax IOReadIOPSMax IOWriteIOPSMax BlockIOReadBandwidth BlockIOWriteBandwidth";
 const FILTERS: &str =
     "IPAddressDeny IPIngressFilterPath IPEgressFilterPath DeviceAllow DevicePolicy SocketBindDeny
     RestrictNetworkInterfaces RestrictFileSystems BPFProgram";

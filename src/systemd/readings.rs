@@ -309,7 +309,13 @@ impl Reading for History {
             became_active_at: found.number("ActiveEnterTimestampMonotonic")?,
             left_active_at: time("ActiveExitTimestampMonotonic"),
             became_inactive_at: time("InactiveEnterTimestampMonotonic"),
-            changed_at: time("StateChangeTimestampMonotonic"),
+            changed_at: found
+                .number("StateChangeTimestampMonotonic")
+                // 219 has only the times at which ActiveState changed.
+                .unwrap_or_else(|| {
+                    time("ActiveEnterTimestampMonotonic")
+                        .max(time("InactiveEnterTimestampMonotonic"))
+                }),
             main_exited_at: time("ExecMainExitTimestampMonotonic"),
             main_killed: found
                 .number::<i32>("ExecMainCode")

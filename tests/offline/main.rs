@@ -7,6 +7,7 @@ mod layers;
 mod model;
 mod old_versions;
 mod programs;
+mod red_hat;
 mod screens;
 mod snapshot_format;
 

@@ -7,25 +7,24 @@ use unitscope::forecast::comes_back::{Absence, ComesBack};
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::forecast::start::Obstacle;
-use unitscope::host::{Edge, Fact, Host, KillMode, Layout, Manager, Signal, StopSettings};
+use unitscope::host::{Fact, Host, KillMode, Layout, Manager, Signal, StopSettings};
 use unitscope::source::ask_without_reading;
 
 use crate::{pid_of, recorded, unit};
 
 const AGENT: &str = "salt-minion.service";
+const EL8: &str = "239 (239-82.el8)";
 
 fn change<T: Clone>(fact: &mut Fact<T>, edit: impl FnOnce(&mut T)) {
     edit(fact.get_mut().expect("not recorded"));
 }
 
-/// `release` is a version, with ".el7" for Red Hat's. The agent's mongod ignores SIGTERM.
+/// `release` is the manager's Version. The agent's mongod ignores SIGTERM.
 fn host(release: &str, edit: impl FnOnce(&mut StopSettings)) -> Host {
     let (mut host, version) = (recorded(), release[..3].parse().unwrap());
-    (host.machine.kernel, host.machine.layout) =
-        (format!("3.10.0-{release}").into(), Layout::Legacy);
+    host.machine.layout = Layout::Legacy;
     change(host.managers.get_mut(&Manager::System).unwrap(), |info| {
-        (info.version, info.build, info.virtualization) =
-            (version, release[..3].into(), "kvm".into());
+        (info.version, info.build, info.virtualization) = (version, release.into(), "kvm".into());
     });
     change(&mut host.unit_mut(&unit(AGENT)).stop_settings, |settings| {
         settings.restart_kill_signal = settings.restart_kill_signal.filter(|_| version >= 244);
@@ -61,7 +60,7 @@ fn mixed_without_sigkill_still_kills_on_219() {
         )
     };
     // Only if the main process, which handles SIGTERM, exits before a timer fires.
-    assert_eq!(fate("219.el7"), (FateKind::AtRisk, vec![Signal::KILL]));
+    assert_eq!(fate("219"), (FateKind::AtRisk, vec![Signal::KILL]));
     assert_eq!(fate("239"), (FateKind::Survives, vec![]));
 }
 
@@ -69,7 +68,7 @@ fn mixed_without_sigkill_still_kills_on_219() {
 fn a_timeout_of_zero_is_none_on_219() {
     assert_eq!(
         restart(
-            &host("219.el7", |settings| settings.timeout_stop = 0),
+            &host("219", |settings| settings.timeout_stop = 0),
             AGENT,
             None
         )
@@ -95,12 +94,13 @@ fn who_waits_for_members_on_cgroup_v1() {
     let timeout = Duration::from_secs(90);
     assert_eq!(
         [
-            wait("219", false),
-            wait("219.el7", true),
+            wait("220", false),
+            wait("219", true),
+            wait(EL8, true),
             wait("239", false),
             wait("239", true)
         ],
-        [Duration::ZERO, timeout, timeout, Duration::ZERO]
+        [Duration::ZERO, timeout, timeout, timeout, Duration::ZERO]
     );
 }
 
@@ -135,7 +135,7 @@ fn leftovers_block_the_start_only_from_242() {
 
 #[test]
 fn restarting_a_scope_kills_it_before_239() {
-    let old = restart(&host("219.el7", |_| {}), "session-4.scope", None);
+    let old = restart(&host("219", |_| {}), "session-4.scope", None);
     assert_eq!(
         (
             old.named.rejection,
@@ -163,38 +163,7 @@ fn the_control_subgroup_dies_in_any_kill_mode_before_236() {
         mongod(&host, Some(KillMode::Process)).0
     };
     assert_eq!(
-        [fate("219.el7"), fate("239")],
+        [fate("219"), fate("239")],
         [FateKind::Dies, FateKind::Survives]
-    );
-}
-
-#[test]
-fn only_upstream_219_restarts_through_an_inactive_unit() {
-    let reaches_puppet = |release| {
-        let mut host = host(release, |_| {});
-        for (from, to) in [
-            (AGENT, "filebeat.service"),
-            ("filebeat.service", "puppet.service"),
-        ] {
-            change(
-                &mut host.unit_mut(&unit(from)).dependencies,
-                |dependencies| {
-                    dependencies.edges.push((Edge::ConsistsOf, unit(to)));
-                    dependencies.edges.sort();
-                },
-            );
-        }
-        restart(&host, AGENT, None)
-            .effects
-            .other_units()
-            .any(|other| other.unit == unit("puppet.service"))
-    };
-    assert_eq!(
-        [
-            reaches_puppet("219"),
-            reaches_puppet("219.el7"),
-            reaches_puppet("239")
-        ],
-        [true, false, false]
     );
 }

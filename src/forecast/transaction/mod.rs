@@ -193,6 +193,10 @@ impl<'h> Builder<'_, 'h> {
         depth: usize,
     ) -> Result<(), Rejection> {
         match self.add(unit, kind, Some(asker), depth + 1) {
+            Err(Rejection::Unloadable {
+                load: Some(LoadState::Masked),
+                ..
+            }) if self.behaviour.passes_over_masked_requirements() => Ok(()),
             // A job that does not apply to its unit is skipped when it is only propagated.
             Err(rejection @ Rejection::Unloadable { .. }) if asker.needs_it => Err(rejection),
             _ => Ok(()),
@@ -244,8 +248,7 @@ impl<'h> Builder<'_, 'h> {
             let active = self.active(other);
             let is_reached = active.is_up()
                 || active == ActiveState::Activating
-                    && self.behaviour.restart_reaches_starting_dependents()
-                || self.behaviour.restart_starts_inactive_dependents();
+                    && self.behaviour.restart_reaches_starting_dependents();
             if kind == JobKind::Stop || is_reached {
                 self.ask(
                     Asker {
