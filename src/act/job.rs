@@ -72,7 +72,10 @@ impl Actor<'_> {
             ))
         })?;
 
-        let dying = forecast.effects.processes.with_fate(FateKind::Dies);
+        let listed = forecast.effects.processes.all().iter();
+        let dying = listed
+            .filter(|one| one.fate.kind() == FateKind::Dies || one.is_asked_to_end())
+            .map(|one| one.pid);
         let dying: Vec<_> = dying.filter(|pid| *pid != std::process::id()).collect();
         let count = words::count(dying.len(), "process", "processes");
         self.record(

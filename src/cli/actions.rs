@@ -106,7 +106,7 @@ impl Session<'_> {
         };
         self.answer(unread, as_json, || self.plan_text(plan, unread))?;
         Ok(refusal.map_or_else(
-            || Status::of(&plan.findings, unread),
+            || Status::of(&plan.findings, &consent.ignore, unread),
             |error| fail(&error, None),
         ))
     }
@@ -151,7 +151,7 @@ impl Session<'_> {
         match &report.error {
             Some(error) => fail(error, None),
             None if report.fell_short || !report.surprises.is_empty() => Status::Warned,
-            None => Status::of(&plan.findings, unread),
+            None => Status::of(&plan.findings, &consent.ignore, unread),
         }
     }
 }

@@ -96,6 +96,16 @@ pub struct Consent {
     /// With --yes, go ahead despite this critical finding
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = one_of::<Code>(), hide_possible_values = true)]
     pub allow: Vec<Code>,
+
+    #[command(flatten)]
+    pub ignore: Ignore,
+}
+
+#[derive(Debug, Args)]
+pub struct Ignore {
+    /// List this finding, but leave it out of the exit status. This never lifts a refusal
+    #[arg(long = "ignore", value_name = "CODE", value_delimiter = ',', value_parser = one_of::<Code>(), hide_possible_values = true)]
+    pub codes: Vec<Code>,
 }
 
 #[derive(Debug, Args)]
@@ -154,6 +164,9 @@ pub enum Command {
         /// What if the unit had this KillMode
         #[arg(long, value_name = "MODE", value_parser = one_of::<KillMode>())]
         kill_mode: Option<KillMode>,
+
+        #[command(flatten)]
+        ignore: Ignore,
     },
 
     /// Name what is wrong with the host or one unit, and the fix
@@ -162,6 +175,9 @@ pub enum Command {
         /// Only this unit
         #[arg(add = ArgValueCandidates::new(unit_names))]
         unit: Option<String>,
+
+        #[command(flatten)]
+        ignore: Ignore,
     },
 
     /// Move processes, with their descendants, into their own scopes

@@ -25,7 +25,7 @@ use crate::snapshot;
 use crate::source::Source;
 use crate::text::json::write as write_json;
 use crate::text::{Text, escape, explain};
-use arguments::{Arguments, Command, Global, JobArguments};
+use arguments::{Arguments, Command, Global, Ignore, JobArguments};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Status {
@@ -36,11 +36,20 @@ enum Status {
 }
 
 impl Status {
-    fn of(findings: &[Finding], unread: &[Unread]) -> Self {
-        match (findings.iter().any(Finding::is_loud), unread) {
-            (true, _) => Self::Warned,
-            (false, []) => Self::Clear,
-            (false, _) => Self::Incomplete,
+    fn of(findings: &[Finding], ignore: &Ignore, unread: &[Unread]) -> Self {
+        let counts = |finding: &Finding| finding.is_loud() && !ignore.codes.contains(&finding.code);
+        if findings.iter().any(counts) {
+            Self::Warned
+        } else {
+            Self::of_reading(unread)
+        }
+    }
+
+    fn of_reading(unread: &[Unread]) -> Self {
+        if unread.is_empty() {
+            Self::Clear
+        } else {
+            Self::Incomplete
         }
     }
 }
@@ -208,8 +217,9 @@ impl Session<'_> {
                 unit,
                 action,
                 kill_mode,
-            } => self.impact(unit, *action, *kill_mode),
-            Command::Check { unit } => self.check(unit.as_deref()),
+                ignore,
+            } => self.impact(unit, *action, *kill_mode, ignore),
+            Command::Check { unit, ignore } => self.check(unit.as_deref(), ignore),
             Command::UnitFile {
                 pid,
                 with_environment,
@@ -289,13 +299,6 @@ impl Session<'_> {
                 Manager::System
             });
         };
-        let by_name = || {
-            machine
-                .users
-                .iter()
-                .find(|(_, name)| name.keyword() == user)
-                .map(|(uid, _)| *uid)
-        };
         let unknown = || {
             Refusal::new(
                 ErrorCode::UnknownUser,
@@ -307,7 +310,7 @@ impl Session<'_> {
         };
         user.parse()
             .ok()
-            .or_else(by_name)
+            .or_else(|| machine.uid_of(user))
             .map(Manager::User)
             .ok_or_else(unknown)
     }

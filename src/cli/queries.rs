@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::arguments::Ignore;
 use super::{Session, Status, written};
 use crate::collect::environment_of;
 use crate::findings::forecast::Forecast;
@@ -54,7 +55,7 @@ impl Session<'_> {
             || json::tree(host, views),
             || report::units::tree(host, &shown()),
         )?;
-        Ok(Status::of(&[], &answer.unread))
+        Ok(Status::of_reading(&answer.unread))
     }
 
     pub(super) fn orphans(&mut self) -> Result<Status, Refusal> {
@@ -65,7 +66,7 @@ impl Session<'_> {
             || json::orphans(host, &answer.value),
             || report::units::orphans(host, &answer.value, answer.unread.is_empty()),
         )?;
-        Ok(Status::of(&[], &answer.unread))
+        Ok(Status::of_reading(&answer.unread))
     }
 
     pub(super) fn impact(
@@ -73,6 +74,7 @@ impl Session<'_> {
         typed: &str,
         action: Action,
         kill_mode: Option<KillMode>,
+        ignore: &Ignore,
     ) -> Result<Status, Refusal> {
         let unit = self.resolve(typed)?;
         if kill_mode.is_some() && !unit.kind().has_kill_mode() {
@@ -90,10 +92,14 @@ impl Session<'_> {
             || json::forecast(host, &answer.value),
             || report::forecast::whole(host, &answer.value),
         )?;
-        Ok(Status::of(&answer.value.findings, &answer.unread))
+        Ok(Status::of(&answer.value.findings, ignore, &answer.unread))
     }
 
-    pub(super) fn check(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
+    pub(super) fn check(
+        &mut self,
+        typed: Option<&str>,
+        ignore: &Ignore,
+    ) -> Result<Status, Refusal> {
         let named = typed.map(|typed| self.resolve(typed)).transpose()?;
         let answer = self.source.ask(|q| findings::check(q, named.as_ref()));
         let subject = named.as_ref().map_or_else(
@@ -115,7 +121,7 @@ impl Session<'_> {
             || json!({ "findings": json::findings(&answer.value) }),
             as_text,
         )?;
-        Ok(Status::of(&answer.value, &answer.unread))
+        Ok(Status::of(&answer.value, ignore, &answer.unread))
     }
 
     pub(super) fn unit_file(
@@ -149,7 +155,7 @@ impl Session<'_> {
             written(io::Write::write_all(&mut io::stdout(), text.as_bytes()))?;
         }
         self.answer(&answer.unread, || json!({ "text": text }), Doc::new)?;
-        Ok(Status::of(&[], &answer.unread))
+        Ok(Status::of_reading(&answer.unread))
     }
 
     pub(super) fn snapshot(&mut self, file: &Path) -> Result<Status, Refusal> {
@@ -178,6 +184,6 @@ impl Session<'_> {
             };
             self.answer(&unread, || json!({ "file": name.to_string() }), as_text)?;
         }
-        Ok(Status::of(&[], &unread))
+        Ok(Status::of_reading(&unread))
     }
 }

@@ -31,6 +31,7 @@ pub enum Code {
     Refused,
     OtherUnitsAffected,
     SlowStop,
+    RunInProgress,
     CallerInside,
     StartLimitNear,
     DuplicateInstance,
@@ -75,6 +76,7 @@ impl Code {
             Self::Refused
             | Self::OtherUnitsAffected
             | Self::SlowStop
+            | Self::RunInProgress
             | Self::CallerInside
             | Self::StartLimitNear
             | Self::DuplicateInstance

@@ -86,6 +86,7 @@ impl Forecast {
             .filter(|one| one.unit.manager == named.unit.manager)
         {
             findings.extend(jobs::slow_stop(q, one));
+            findings.extend(jobs::run_in_progress(q, one, named));
             findings.extend(
                 one.start
                     .iter()

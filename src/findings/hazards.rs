@@ -25,14 +25,24 @@ fn hazard(tie: &Tie) -> Hazard {
         Tie::BrokenPipe { .. } => Hazard::Always(Code::BrokenPipe),
         Tie::InputEnds { .. } | Tie::ReadersAtRisk { .. } => Hazard::IfMoved(Code::BrokenPipe),
         Tie::Ancestor { .. } => Hazard::IfMoved(Code::ParentInUnit),
+        Tie::OwnStopCommands(..) => Hazard::IfMoved(Code::StopCommand),
         Tie::OwnHandler(_) | Tie::OthersHandler(_) | Tie::UserManager(_) | Tie::NewRunEnds(..) => {
             Hazard::IfMoved(Code::UnitStops)
         }
     }
 }
 
-pub(super) fn is_always_one(tie: &Tie) -> bool {
-    matches!(hazard(tie), Hazard::Always(_))
+/// A unit's own process is expected to go with the unit: it is asked to, or it is tied only to its own kin.
+fn is_expected(q: &Inquiry, outcome: &Outcome, tie: &Tie) -> bool {
+    let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
+    let is_kin = |pid: &Pid| home(*pid) == home(outcome.pid);
+    outcome.is_asked_to_end()
+        || outcome.role.is_own()
+            && match tie {
+                Tie::BrokenPipe { readers, .. } => readers.iter().all(is_kin),
+                Tie::SessionLeader(pid) | Tie::TerminalMaster { holder: pid, .. } => is_kin(pid),
+                _ => false,
+            }
 }
 
 /// One finding for each kind of tie, over the processes that have it.
@@ -46,8 +56,11 @@ pub fn of_ties<'o>(
     for outcome in outcomes {
         for tie in outcome.fate.ties() {
             let code = match hazard(tie) {
-                Hazard::IfMoved(_) if !moved.contains(&outcome.pid) => continue,
-                Hazard::IfMoved(code) | Hazard::Always(code) => code,
+                Hazard::IfMoved(code) | Hazard::Always(code) if moved.contains(&outcome.pid) => {
+                    code
+                }
+                Hazard::Always(code) if !is_expected(q, outcome, tie) => code,
+                Hazard::IfMoved(_) | Hazard::Always(_) => continue,
             };
             by_code.entry(code).or_default().push((outcome.pid, tie));
         }

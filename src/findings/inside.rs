@@ -2,7 +2,7 @@
 
 use super::finding::{Code, Finding};
 use super::fixes::{argv, unitscope_on};
-use super::hazards;
+
 use crate::forecast::effects::{Named, Outcomes};
 use crate::forecast::fate::{Fate, Outcome};
 use crate::forecast::ties::Tie;
@@ -19,7 +19,6 @@ pub(super) fn package_managers(
     endangered.retain(|outcome| {
         matches!(outcome.fate, Fate::Dies(_) | Fate::AtRisk(..))
             && q.is_package_manager(outcome.pid)
-            && !is_only_under_sshd(q, processes, outcome)
     });
     let pids: Vec<Pid> = endangered.iter().map(|outcome| outcome.pid).collect();
     let finding = package_manager_inside(
@@ -29,23 +28,6 @@ pub(super) fn package_managers(
         &format!("A {} of {}", named.action, named.unit),
     )?;
     Some(finding.evidence(endangered.into_iter().map(|outcome| evidence(q, outcome))))
-}
-
-/// sshd leaves its connections alone when it ends, and every upgrade by hand descends from it.
-fn is_only_under_sshd(q: &Inquiry, processes: &Outcomes, outcome: &Outcome) -> bool {
-    let mut signalled = q
-        .host
-        .ancestors(outcome.pid)
-        .filter(|pid| processes.is_targeted(*pid))
-        .peekable();
-    !outcome.is_targeted
-        && !outcome.fate.ties().iter().any(hazards::is_always_one)
-        && signalled.peek().is_some()
-        && signalled.all(|pid| {
-            q.host
-                .stat(pid)
-                .is_some_and(|stat| stat.name.keyword() == "sshd")
-        })
 }
 
 fn evidence(q: &Inquiry, outcome: &Outcome) -> String {

@@ -2,11 +2,11 @@
 
 use super::finding::{Code, Finding};
 use super::fixes::systemctl_on;
-use crate::forecast::affected::AffectedUnit;
+use crate::forecast::affected::{AffectedUnit, Because};
 use crate::forecast::effects::{Effects, Named};
 use crate::forecast::host_action::{ActionKey, HostAction};
 use crate::forecast::stop::Ending;
-use crate::host::Host;
+use crate::host::{ActiveState, Edge, Host, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::words;
 use crate::wording::job::would_refuse;
@@ -25,7 +25,9 @@ pub(super) fn refused(host: &Host, named: &Named) -> Option<Finding> {
 pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Option<Finding> {
     let populated: Vec<&AffectedUnit> = effects
         .other_units()
-        .filter(|one| !q.host.members(&one.unit).is_empty())
+        .filter(|one| {
+            !q.host.members(&one.unit).is_empty() && !is_own_instance(q, one, &named.unit)
+        })
         .collect();
     if populated.is_empty() {
         return None;
@@ -48,6 +50,40 @@ pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Opti
         Finding::new(Code::OtherUnitsAffected, &named.unit, message)
             .evidence(evidence)
             .advice("Make sure that those can go down now."),
+    )
+}
+
+/// postgresql.service runs nothing itself, and stands for its `postgresql@` instances.
+fn is_own_instance(q: &Inquiry, one: &AffectedUnit, umbrella: &UnitId) -> bool {
+    let rest = one.unit.name().strip_prefix(umbrella.stem());
+    rest.is_some_and(|rest| rest.starts_with('@'))
+        && q.host.members(umbrella).is_empty()
+        && matches!(&one.because, Because::Edge(Edge::ConsistsOf | Edge::BoundBy | Edge::RequiredBy, from) if from == umbrella)
+}
+
+/// A restart runs it again from its first step, and what it had yet to do is never done.
+pub(super) fn run_in_progress(q: &Inquiry, one: &AffectedUnit, named: &Named) -> Option<Finding> {
+    let unit = &one.unit;
+    let state = q
+        .state(unit)
+        .filter(|_| one.stops() && unit.kind() == UnitKind::Service)?;
+    if state.active != ActiveState::Activating
+        || state.awaits_auto_restart()
+        || q.stop_settings(unit)?.is_daemon()
+    {
+        return None;
+    }
+    let run = q.run(unit)?;
+    let message = format!(
+        "A {} of {} cuts off the run of {unit}, which began {} ago. Its remaining steps are left undone.",
+        named.action,
+        named.unit,
+        q.host.clock.ago(run.started_at)
+    );
+    Some(
+        Finding::new(Code::RunInProgress, unit, message)
+            .pids(run.main)
+            .advice("Wait until it has finished."),
     )
 }
 

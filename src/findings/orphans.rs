@@ -16,6 +16,8 @@ pub struct Orphan {
     pub how: How,
     pub evidence: Vec<String>,
     pub fate: FateKind,
+    /// It is meant to outlive whatever started it.
+    pub is_by_design: bool,
 }
 
 /// A scope cannot be restarted, so its orphans' fate is that of a stop.
@@ -39,22 +41,27 @@ fn describe(q: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
     let (how, signs) = q.how_started(root.pid);
     let mut evidence = explain_role(q, root);
     evidence.extend(signs.into_iter().map(String::from));
+    let design = q.survives_by_design(root.pid);
+    evidence.extend(
+        design.map(|what| format!("It has outlived what started it, as {what} is meant to.")),
+    );
     Orphan {
         pid: root.pid,
         role: root.role,
         how,
         evidence,
         fate,
+        is_by_design: design.is_some(),
     }
 }
 
-/// Those that die first.
+/// Those that die first, and last those that are where they should be.
 pub fn all(q: &Inquiry) -> Vec<Orphan> {
     let mut orphans: Vec<Orphan> = q
         .listed_units()
         .into_iter()
         .flat_map(|unit| of(q, unit))
         .collect();
-    orphans.sort_by_key(|orphan| orphan.fate);
+    orphans.sort_by_key(|orphan| (orphan.is_by_design, orphan.fate));
     orphans
 }

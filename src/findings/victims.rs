@@ -32,7 +32,10 @@ pub fn within(q: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<P
         let is_duplicate = duplicates
             .iter()
             .any(|(duplicate, _)| *duplicate == root || is_shell && family.contains(duplicate));
-        !wraps_main && !is_duplicate && family.into_iter().any(&is_hit)
+        !wraps_main
+            && !is_duplicate
+            && !(family.len() == 1 && q.holds_no_work(root))
+            && family.into_iter().any(&is_hit)
     };
     roots
         .into_iter()

@@ -5,7 +5,7 @@ use strum::{Display, IntoStaticStr};
 
 use super::affected::{Affected, AffectedUnit, Reach};
 use super::scenario::{Event, Scenario};
-use super::stop::{Ending, Treatment};
+use super::stop::{Ender, Ending, Treatment};
 use super::ties::{Tie, Ties};
 use crate::host::{KillMode, Pid, Signal, UnitId};
 use crate::query::roles::Role;
@@ -30,6 +30,10 @@ pub enum Cause {
     NamespaceEnds {
         init: Pid,
     },
+    /// It handles the signal, and is known to exit on it.
+    Exits(Signal),
+    /// SIGKILL is only the backstop.
+    EndedFirst(Ender),
 }
 
 /// Why systemd does not end it.
@@ -111,6 +115,14 @@ pub struct Outcome {
     pub signalled_by: Option<UnitId>,
     /// It dies, or systemd tells it to.
     pub is_targeted: bool,
+}
+
+impl Outcome {
+    /// It is one of its unit's own, and the stop asks it to end. Only that it will is not certain.
+    pub fn is_asked_to_end(&self) -> bool {
+        let asks = |tie: &Tie| matches!(tie, Tie::OwnHandler(_) | Tie::OwnStopCommands(..));
+        self.role.is_own() && self.fate.ties().iter().any(asks)
+    }
 }
 
 /// What systemd itself does to a process.
@@ -209,7 +221,7 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
         }
     }
     let lost_with = affected.lost_with_namespace.get(&pid);
-    let handling = match (
+    let handled = match (
         lost_with,
         decisive.map(handling),
         inner.iter().find(|(_, treatment)| treatment.is_targeted()),
@@ -218,6 +230,7 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
         (_, None | Some(Handling::Spares(_)), Some((one, _))) => {
             Handling::Signals(Tie::UserManager(one.unit.clone()))
         }
+        (_, Some(Handling::Ends(_)), Some(first)) if first.1.dies() => handling(*first),
         (_, Some(handling), _) => handling,
         _ if scenario.what_if.moved.contains(&pid) => Handling::Spares(Spared::Moved),
         _ if evidence.is_rejected => Handling::Spares(Spared::JobRejected),
@@ -233,13 +246,20 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
         signalled_by: sender
             .filter(|unit| *unit != home && unit.manager == home.manager)
             .cloned(),
-        is_targeted: !matches!(handling, Handling::Spares(_)) || ties.swept.contains(&pid),
-        fate: judge(evidence, pid, home, handling),
+        is_targeted: !matches!(handled, Handling::Spares(_)) || ties.swept.contains(&pid),
+        fate: judge(evidence, pid, home, handled),
     })
 }
 
 fn handling((one, treatment): Treated) -> Handling {
     let kill_mode = one.stop.as_ref().and_then(|stop| stop.kill_mode);
+    if let (Ending::Killed(Signal::KILL), None, Some(ender)) = (
+        treatment.ending,
+        treatment.handled,
+        treatment.ended_first_by,
+    ) {
+        return Handling::Ends(Cause::EndedFirst(ender));
+    }
     match (
         treatment.ending,
         treatment.signals.as_slice(),
@@ -255,6 +275,7 @@ fn handling((one, treatment): Treated) -> Handling {
             last,
         }),
         (Ending::Awaited(signal), ..) => Handling::Ends(Cause::Awaited(signal)),
+        (Ending::Exits(signal), ..) => Handling::Ends(Cause::Exits(signal)),
         (Ending::Handles(signal), ..) => Handling::Signals(Tie::OwnHandler(signal)),
         (Ending::Perhaps(signal), ..) => Handling::Signals(Tie::OthersHandler(signal)),
         (Ending::HangsTheStop, ..) => Handling::Spares(Spared::HoldsUpTheStop),

@@ -44,6 +44,13 @@ impl Machine {
             .map_or_else(|| uid.to_string(), Text::to_string)
     }
 
+    pub fn uid_of(&self, name: &str) -> Option<u32> {
+        let mut users = self.users.iter();
+        users
+            .find(|(_, known)| known.keyword() == name)
+            .map(|(uid, _)| *uid)
+    }
+
     pub fn group_name(&self, gid: u32) -> String {
         self.groups
             .get(&gid)

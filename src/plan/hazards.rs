@@ -9,7 +9,7 @@ use crate::findings::finding::{Code, Finding};
 use crate::findings::hazards::{of_ties, removed_ipc};
 use crate::forecast::fate::{Fate, Outcome};
 use crate::forecast::scenario::WhatIf;
-use crate::forecast::ties::killing_commands;
+use crate::forecast::ties::Line;
 use crate::host::{Exec, Limits, Pid, Restart, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::{escape, words};
@@ -104,13 +104,16 @@ fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Findin
     let settings = (unit.kind() == UnitKind::Service)
         .then(|| q.stop_settings(unit))
         .flatten()?;
-    let before_start = killing_commands(q, unit);
-    let commands = [
-        &settings.exec_stop[..],
-        &settings.exec_stop_post,
-        &before_start,
-    ]
-    .concat();
+    let lines = [
+        Line::all(q, unit, &settings.exec_stop),
+        Line::all(q, unit, &settings.exec_stop_post),
+        Line::before_start(q, unit),
+    ];
+    let reaching = lines
+        .into_iter()
+        .flatten()
+        .filter(|line| pids.iter().any(|pid| line.may_reach(q, unit, *pid, true)));
+    let commands: Vec<Exec> = reaching.map(|line| line.exec).collect();
     (!commands.is_empty()).then(|| {
         let message = format!(
             "{unit} runs {} when it next stops or starts, which may kill {}.",

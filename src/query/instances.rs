@@ -84,7 +84,10 @@ fn is_instance(q: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
         return false;
     }
     // Another service may run the same program in its own right, as a second instance.
-    let is_supervised = matches!(q.role(pid), Role::Main | Role::Control | Role::Worker);
+    let is_supervised = matches!(
+        q.role(pid),
+        Role::Main | Role::Control | Role::Worker | Role::Helper
+    );
     let is_sibling = q.host.process(pid).is_some_and(|process| {
         process.unit.manager != unit.manager && unit.manager.uid().is_some()
             || process.unit.is_instance() && is_supervised

@@ -4,10 +4,13 @@
 
 pub mod activity;
 mod check;
+pub mod commands;
 mod gap;
+mod habits;
 mod holders;
 mod inquiry;
 pub mod instances;
+mod launches;
 pub mod names;
 pub mod programs;
 mod refusal;

@@ -1,10 +1,10 @@
-//! Recognising programs: the same one twice, a package manager, a survivor by design.
+//! Recognising programs: the same one twice, and a package manager.
 
 use super::Inquiry;
 use super::roles::Role;
 use crate::host::program::{Runs, is_host_of_programs, runs};
 use crate::host::{Exec, Pid, UnitId};
-use crate::text::{contains, file_name};
+use crate::text::contains;
 
 const PACKAGE_MANAGERS: [&str; 13] = [
     "dpkg",
@@ -140,44 +140,16 @@ impl Inquiry<'_> {
                 && is_listed(self.host.program(pid).keyword())
     }
 
-    /// Why this leftover is meant to outlive its unit's restart, if it is.
-    pub fn survives_by_design(&self, pid: Pid) -> Option<&'static str> {
-        let process = self.host.process(pid)?;
-        let (name, unit) = (process.stat.get()?.name.keyword(), process.unit.stem());
-        let title = || {
-            self.optional(|| self.command(pid))
-                .map_or(&[][..], |command| command.raw.bytes())
-        };
-        match name {
-            _ if name.starts_with("containerd-shim")
-                || name.starts_with("docker-containe") && contains(title(), b"-shim") =>
-            {
-                Some("a container's shim")
-            }
-            "conmon" | "lxc-start" | "lxcfs" => Some("a container's monitor"),
-            "sshd-session" => Some("an SSH connection"),
-            "sshd" if title().starts_with(b"sshd: ") && !contains(title(), b"[listener]") => {
-                Some("an SSH connection")
-            }
-            "cron" | "crond"
-                if title()
-                    .split(|byte| b"\0 ".contains(byte))
-                    .next()
-                    .is_some_and(|first| file_name(first).starts_with(b"CRON")) =>
-            {
-                Some("a cron job")
-            }
-            "dnsmasq" if unit.starts_with("libvirt") || unit.starts_with("virt") => {
-                Some("a virtual network's DHCP server")
-            }
-            "dhclient" if unit == "NetworkManager" => Some("an interface's DHCP client"),
-            _ if name.starts_with("qemu")
-                && (unit.starts_with("libvirt") || unit.starts_with("virt")) =>
-            {
-                Some("a virtual machine")
-            }
-            _ => None,
-        }
+    /// A package manager, or a fork of the daemon that waits for another program, as atd's do. Ending it loses work.
+    fn is_a_job(&self, pid: Pid) -> bool {
+        let family = self.subtree(pid, |_| true);
+        let runs_another = |other: &Pid| self.identity(*other) != self.identity(pid);
+        family.iter().any(|pid| self.is_package_manager(*pid))
+            || family[1..].iter().any(runs_another)
+                && self.launch(pid).is_none_or(|launch| launch.forked_itself)
+                && self
+                    .descriptors(pid)
+                    .is_none_or(|open| open.listeners.is_empty())
     }
 
     /// The leftovers that run the same program as the current run, each with the process that it duplicates.
@@ -194,7 +166,7 @@ impl Inquiry<'_> {
         for member in tree
             .members
             .iter()
-            .filter(|member| matches!(member.role, Role::Main | Role::Worker))
+            .filter(|member| matches!(member.role, Role::Main | Role::Worker | Role::Helper))
         {
             let identity = self
                 .identity(member.pid)
@@ -216,7 +188,8 @@ impl Inquiry<'_> {
             let twin = current.iter().find(|(seen, _, role)| {
                 Some(seen) == identity.as_ref() && (member.depth == 0 || *role == Role::Main)
             });
-            let is_by_design = self.survives_by_design(member.pid).is_some();
+            let is_by_design = self.survives_by_design(member.pid).is_some()
+                || twin.is_some() && self.is_a_job(member.pid);
             skip_below = (is_by_design || twin.is_some()).then_some(member.depth);
             found.extend(
                 twin.filter(|_| !is_by_design)

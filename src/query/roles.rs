@@ -16,6 +16,7 @@ pub enum Role {
     Main,
     Control,
     Worker,
+    Helper,
     Member,
     Orphan,
     Leftover,
@@ -26,6 +27,11 @@ impl Role {
     /// In the unit, but no part of what the unit runs.
     pub fn is_stray(self) -> bool {
         matches!(self, Self::Orphan | Self::Leftover)
+    }
+
+    /// Known to be part of what the unit runs.
+    pub fn is_own(self) -> bool {
+        !self.is_stray() && self != Self::Unknown
     }
 }
 
@@ -39,6 +45,9 @@ pub enum Basis {
     SameInvocation,
     StartedBeforeRun,
     StartedDuringRun,
+    LaunchedByStart,
+    /// In a unit without a main process.
+    StartedAfterStart,
     SharesSessionWith(Pid),
     SharesJournalWith(Pid),
     Reparented,
@@ -217,6 +226,9 @@ impl<'h> Inquiry<'h> {
             });
         }
         self.link_to_leftovers(&mut roots);
+        if let Some(run) = run.filter(|_| unit.kind() == UnitKind::Service) {
+            self.find_latecomers(unit, run, &mut roots);
+        }
         roots.sort_by_key(|root| (root.role, root.pid));
 
         let mut members = Vec::with_capacity(pids.len());
@@ -301,6 +313,7 @@ impl<'h> Inquiry<'h> {
                 Role::Worker,
                 Basis::LikeExitedMain(run.exited_main.unwrap_or_default()),
             ),
+            _ if self.is_a_helper(unit, run, pid, stat) => (Role::Helper, Basis::LaunchedByStart),
             Some(true) => (Role::Orphan, Basis::SameInvocation),
             None => (Role::Orphan, Basis::StartedDuringRun),
         }
@@ -319,7 +332,7 @@ impl<'h> Inquiry<'h> {
             })
     }
 
-    fn time_suspended(&self) -> u64 {
+    pub(super) fn time_suspended(&self) -> u64 {
         Some(
             self.host
                 .clock

@@ -52,10 +52,10 @@ fn verdict(host: &Host, forecast: &Forecast) -> Line {
         ..
     } = &forecast.effects;
     let is_open = affected.reach != Reach::Whole
-        || processes
-            .all()
-            .iter()
-            .any(|outcome| matches!(outcome.fate, Fate::AtRisk(..) | Fate::Unknown(_)));
+        || processes.all().iter().any(|outcome| {
+            matches!(outcome.fate, Fate::AtRisk(..) | Fate::Unknown(_))
+                && !outcome.is_asked_to_end()
+        });
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
         Some(Severity::Warning) => Tone::Warn,

@@ -83,7 +83,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan]) -> Value {
     let orphan = |orphan: &Orphan| {
         merged(
             process(host, orphan.pid, orphan.role),
-            json!({ "how": word(orphan.how), "evidence": orphan.evidence, "fate": word(orphan.fate) }),
+            json!({ "how": word(orphan.how), "evidence": orphan.evidence, "fate": word(orphan.fate), "by_design": orphan.is_by_design }),
         )
     };
     json!({ "orphans": orphans.iter().map(orphan).collect::<Value>() })

@@ -112,7 +112,14 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
             ),
             cell(Tone::Plain, orphan.role),
             cell(Tone::Plain, orphan.how),
-            cell(orphan.fate, orphan.fate),
+            cell(
+                if orphan.is_by_design {
+                    Tone::Plain
+                } else {
+                    orphan.fate.into()
+                },
+                orphan.fate,
+            ),
             cell(Tone::Plain, command_line(host, orphan.pid, COMMAND_LIMIT)),
         ]
     };

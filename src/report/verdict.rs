@@ -34,6 +34,7 @@ pub fn sentence(host: &Host, forecast: &Forecast) -> String {
 #[derive(Default)]
 struct Tally {
     dying: usize,
+    asked: usize,
     at_risk: usize,
     unknown: usize,
     left_running: usize,
@@ -44,6 +45,7 @@ fn tally(processes: &Outcomes) -> Tally {
     for outcome in processes.all() {
         match &outcome.fate {
             Fate::Dies(_) => tally.dying += 1,
+            Fate::AtRisk(..) if outcome.is_asked_to_end() => tally.asked += 1,
             Fate::AtRisk(..) => tally.at_risk += 1,
             Fate::Unknown(_) => tally.unknown += 1,
             Fate::Survives(survival) => {
@@ -57,6 +59,7 @@ fn tally(processes: &Outcomes) -> Tally {
 fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
     let Tally {
         dying,
+        asked,
         at_risk,
         unknown,
         left_running,
@@ -82,12 +85,18 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
                 }
             )
         }
+        0 if asked > 0 => format!(
+            "asks {} to end",
+            words::count(asked, "process", "processes")
+        ),
         0 if unknown > 0 || !is_whole => "may end processes".into(),
         0 => "ends no process".into(),
         _ if others == 0 => format!("ends {processes} of {}", named.unit.short()),
         _ => format!("ends {processes}"),
     };
     let further = [
+        (asked > 0 && (dying > 0 || !victims.is_empty()))
+            .then(|| format!("asks {asked} more to end")),
         forecast
             .has(Code::PackageManagerInside)
             .then(|| "cuts off a package manager".into()),

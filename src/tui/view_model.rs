@@ -73,6 +73,7 @@ pub struct Stray {
     pub unit: UnitId,
     pub role: Role,
     pub how: How,
+    pub is_by_design: bool,
 }
 
 /// The whole host, in the order of who needs attention.
@@ -119,11 +120,13 @@ pub struct ViewModel {
     pub unread: Vec<Unread>,
 }
 
-fn note(host: &Host, view: &UnitView, marks: Option<Marks>) -> (u8, Tone, String) {
+fn note(q: &Inquiry, view: &UnitView, marks: Option<Marks>) -> (u8, Tone, String) {
+    let host = q.host;
     let roots = |role| {
         view.members
             .iter()
             .filter(|member| member.is_stray_root() && member.role == role)
+            .filter(|member| q.survives_by_design(member.pid).is_none())
             .count()
     };
     let (orphans, leftovers) = (roots(Role::Orphan), roots(Role::Leftover));
@@ -220,7 +223,7 @@ pub fn overview(
     }
     let row = |id: &UnitId| {
         let view = q.view(id);
-        let (rank, tone, text) = note(q.host, &view, marks(id));
+        let (rank, tone, text) = note(q, &view, marks(id));
         UnitRow {
             view,
             note: (tone, text),
@@ -238,6 +241,7 @@ pub fn overview(
                     unit: row.view.id.clone(),
                     role: member.role,
                     how: q.how_started(member.pid).0,
+                    is_by_design: q.survives_by_design(member.pid).is_some(),
                 });
             }
         }

@@ -1,6 +1,7 @@
 //! Why a process has its fate: a sentence for people, and a code for scripts.
 
 use crate::forecast::fate::{Cause, Fate, Outcome, Spared, Unknown};
+use crate::forecast::stop::Ender;
 use crate::forecast::ties::{RunEnd, Tie};
 use crate::host::{Exec, Host, KillMode, Pid, PipeEnd, Signal};
 use crate::text::words;
@@ -44,6 +45,8 @@ pub fn cause_code(fate: &Fate) -> &'static str {
             Cause::Escalation { .. } => "ignores-until-killed",
             Cause::Awaited(_) => "awaited",
             Cause::NamespaceEnds { .. } => "namespace-ends",
+            Cause::Exits(_) => "exits",
+            Cause::EndedFirst(_) => "ended-first",
         },
         Fate::AtRisk(_, ties) => ties.first().map_or("unread", tie_code),
         Fate::Unknown(_) => "unread",
@@ -65,6 +68,7 @@ fn tie_code(tie: &Tie) -> &'static str {
         Tie::OthersHandler(_) => "others-handler",
         Tie::UserManager(_) => "user-manager",
         Tie::StopCommands(..) => "stop-command",
+        Tie::OwnStopCommands(..) => "own-stop-command",
         Tie::StartCommands(..) => "start-command",
         Tie::NewRunEnds(..) => "new-run-ends",
         Tie::RuntimeDirectory { .. } => "runtime-directory",
@@ -100,6 +104,14 @@ fn cause(host: &Host, cause: &Cause) -> String {
         Cause::Awaited(signal) => {
             format!("it handles {signal}, and the stop waits without limit until it exits")
         }
+        Cause::Exits(signal) => format!("it shuts down on {signal}"),
+        Cause::EndedFirst(Ender::StopCommand) => {
+            "the stop command normally ends it; otherwise systemd does".into()
+        }
+        Cause::EndedFirst(Ender::Main(main)) => format!(
+            "{} normally ends it; otherwise systemd does",
+            host.label(*main)
+        ),
         Cause::NamespaceEnds { init } => {
             format!("its PID namespace ends with {}", host.label(*init))
         }
@@ -134,6 +146,10 @@ pub fn tie(host: &Host, tie: &Tie) -> String {
         Tie::StopCommands(unit, commands) => {
             let commands: Vec<String> = commands.iter().map(super::stop::command).collect();
             format!("{unit} runs {}, which may kill it", commands.join(", and "))
+        }
+        Tie::OwnStopCommands(_, commands) => {
+            let commands: Vec<String> = commands.iter().map(super::stop::command).collect();
+            format!("{} is there to end it", commands.join(", and "))
         }
         Tie::StartCommands(unit, commands) => format!(
             "{unit} runs {} before it starts, which may kill it",

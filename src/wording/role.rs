@@ -46,6 +46,12 @@ pub fn explain_role(q: &Inquiry, member: &Member) -> Vec<String> {
         Basis::StartedDuringRun => {
             vec![unrelated(), "It started during the current run.".into()]
         }
+        Basis::LaunchedByStart => vec![format!(
+            "The start of {unit} launched it, before the unit became active."
+        )],
+        Basis::StartedAfterStart => vec![format!(
+            "It started after {unit} became active, and runs another program than the start launched."
+        )],
         Basis::StartedBeforeRun => {
             let lead = run.zip(process.stat.get()).map_or(0, |(run, stat)| {
                 run.started_at.saturating_sub(q.host.started_at(stat))

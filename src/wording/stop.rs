@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use crate::forecast::stop::{Step, Stop, StopCommand};
-use crate::host::{Exec, Host, Signal};
+use crate::host::{Exec, Host, Pid, Signal};
 use crate::text::words;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +24,11 @@ pub fn command(command: &StopCommand) -> String {
 }
 
 pub fn timeline(host: &Host, stop: &Stop) -> Vec<Moment> {
+    let ended_first = stop
+        .treatments
+        .iter()
+        .filter(|found| found.ended_first_by.is_some());
+    let normally_gone: FxHashSet<Pid> = ended_first.map(|found| found.pid).collect();
     let mut moments = Vec::new();
     let mut steps = stop.timeline.iter().peekable();
     let mut previous: Option<(Duration, &[Signal])> = None;
@@ -30,6 +37,25 @@ pub fn timeline(host: &Host, stop: &Stop) -> Vec<Moment> {
             Step::Command(found) => command(found),
             // The second round follows the first at once, and adds nothing that the reader needs.
             Step::Signal(signals, _) if previous == Some((*at, signals)) => continue,
+            Step::Signal(signals, pids)
+                if signals[..] == [Signal::KILL]
+                    && pids.iter().any(|pid| normally_gone.contains(pid)) =>
+            {
+                previous = Some((*at, signals));
+                let others: Vec<Pid> = pids
+                    .iter()
+                    .copied()
+                    .filter(|pid| !normally_gone.contains(pid))
+                    .collect();
+                if others.is_empty() {
+                    "SIGKILL only if something is left".into()
+                } else {
+                    format!(
+                        "SIGKILL to {}, and to whatever else is left",
+                        host.labels(&others)
+                    )
+                }
+            }
             Step::Signal(signals, pids) => {
                 previous = Some((*at, signals));
                 let is_everybody = pids.len() > 2 && pids.len() == stop.treatments.len();

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::outlook::Failure;
 use crate::forecast::scenario::WhatIf;
-use crate::forecast::stop::{Stop, Treatment};
+use crate::forecast::stop::{Ender, Stop, Treatment};
 use crate::host::{Pid, ServiceType, Start, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::Text;
@@ -67,6 +67,14 @@ impl<'h> Examination<'_, 'h> {
             || removed
                 .iter()
                 .any(|directory| path.path().starts_with(directory.path()))
+    }
+
+    /// Those that the unit's own stop command is there to end.
+    pub fn stopped_by_command(&self) -> FxHashSet<Pid> {
+        let meant = self
+            .treatments()
+            .filter(|found| found.ended_first_by == Some(Ender::StopCommand));
+        meant.map(|found| found.pid).collect()
     }
 
     pub fn treatments(&self) -> impl Iterator<Item = &Treatment> {

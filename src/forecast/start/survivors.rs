@@ -14,7 +14,10 @@ use crate::text::Text;
 pub(super) fn leftovers(exam: &Examination) -> Option<Hindrance> {
     let Examination { q, unit, after, .. } = *exam;
     let mut remaining = q.host.members(unit).to_vec();
-    remaining.retain(|pid| !after.dead.contains(pid) && !after.what_if.moved.contains(pid));
+    let stopped = exam.stopped_by_command();
+    remaining.retain(|pid| {
+        !after.dead.contains(pid) && !stopped.contains(pid) && !after.what_if.moved.contains(pid)
+    });
     if remaining.is_empty()
         || !q.behaviour(unit.manager)?.leftovers_block_start()
         || exam.service_settings()?.send_sigkill
@@ -46,7 +49,8 @@ pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
     if !(after.is_imminent || leaves_someone || after.dead.is_empty()) {
         return None;
     }
-    let held = still_held(exam);
+    let (mut held, stopped) = (still_held(exam), exam.stopped_by_command());
+    held.retain(|(pid, _)| !stopped.contains(pid));
     let what = held.first()?.1.clone();
     let mut by: Vec<Pid> = held.into_iter().map(|(pid, _)| pid).collect();
     by.dedup();
@@ -55,19 +59,12 @@ pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
     let may_exit: FxHashSet<Pid> = handlers
         .flat_map(|found| q.subtree(found.pid, |_| true))
         .collect();
-    let has_stop_command =
-        !exam.service_settings()?.exec_stop.is_empty() && q.state(unit)?.runs_exec_stop();
     // nginx and its kind end their own workers; a daemon that merely inherited the socket is beyond them.
-    Some(
-        if by
-            .iter()
-            .all(|pid| may_exit.contains(pid) || has_stop_command && !q.role(*pid).is_stray())
-        {
-            Doubt::MayBeHeld { what, by }.into()
-        } else {
-            Hindrance::Obstacle(exam.failure_of_main(), Obstacle::Held { what, by })
-        },
-    )
+    Some(if by.iter().all(|pid| may_exit.contains(pid)) {
+        Doubt::MayBeHeld { what, by }.into()
+    } else {
+        Hindrance::Obstacle(exam.failure_of_main(), Obstacle::Held { what, by })
+    })
 }
 
 /// What the new run will want and a survivor will have, sorted.
@@ -139,12 +136,12 @@ fn owners(exam: &Examination) -> Vec<Pid> {
 
 fn is_owner(exam: &Examination, pid: Pid, role: Role, main: Option<Pid>) -> bool {
     let q = exam.q;
-    if exam.after.dead.contains(&pid) && !matches!(role, Role::Main | Role::Worker) {
+    if exam.after.dead.contains(&pid) && !matches!(role, Role::Main | Role::Worker | Role::Helper) {
         return false;
     }
     q.descriptors(pid)
         .is_some_and(|open| !open.listeners.is_empty() || !open.exclusive_locks.is_empty())
-        && (role == Role::Main
+        && (matches!(role, Role::Main | Role::Helper)
             || main.is_some_and(|main| {
                 q.identity(pid)
                     .is_some_and(|identity| Some(identity) == q.identity(main))

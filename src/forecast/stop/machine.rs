@@ -28,6 +28,8 @@ pub struct Subject {
     pub is_in_cgroup: bool,
     /// It descends from the main process.
     pub is_worker: bool,
+    /// It is one of the unit's own processes, and a stop command is there to end it.
+    pub is_stopped_by_command: bool,
 }
 
 pub struct Rules<'s> {
@@ -36,8 +38,9 @@ pub struct Rules<'s> {
     pub kill_mode: KillMode,
     pub behaviour: Behaviour,
     pub is_restart: bool,
-
     pub runs_exec_stop: bool,
+    /// What ExecStop sends to the main process.
+    pub signals_from_exec_stop: Vec<Signal>,
 }
 
 /// When a process that handles its signal exits. That cannot be seen, so each extreme is played.
@@ -113,16 +116,22 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         timeout.map(|time| time.saturating_mul(u32::try_from(extra_timeouts).unwrap_or(u32::MAX)))
     };
     let is_bounded = !(late.is_unbounded || never.is_unbounded);
-    let main_dies_badly = subjects.iter().zip(&quick.progress).any(|(subject, own)| {
-        subject.part == Part::Main
-            && matches!(own.ending, Some(Ending::Killed(signal)) if !signal.is_clean_exit() || !settings.is_daemon())
-    });
-    let ends_failed = main_dies_badly
-        || quick
-            .timeline
-            .iter()
-            .any(|(_, step)| matches!(step, Step::Timeout(_)));
+    let kills_main_with = subjects
+        .iter()
+        .zip(&quick.progress)
+        .find_map(|(subject, own)| match own.ending {
+            Some(Ending::Killed(signal)) if subject.part == Part::Main => Some(signal),
+            _ => None,
+        });
+    let times_out = quick
+        .timeline
+        .iter()
+        .any(|(_, step)| matches!(step, Step::Timeout(_)));
+    let ends_failed = times_out
+        || kills_main_with.is_some_and(|signal| !signal.is_clean_exit() || !settings.is_daemon());
     Stop {
+        kills_main_with,
+        times_out,
         kill_mode: Some(rules.kill_mode),
         at_least: quick.now,
         at_most: extra_time
@@ -162,6 +171,7 @@ fn treatment(pid: Pid, plays: [&Progress; 3]) -> Treatment {
         signals: signalled.signals.clone(),
         ending,
         handled,
+        ended_first_by: None,
     }
 }
 
@@ -183,24 +193,33 @@ impl Play<'_> {
             self.run_command(StopCommand::ExecStop(settings.exec_stop.clone()));
         }
         if rules.kind == UnitKind::Service {
-            self.escalate(rules.is_restart);
+            let from_exec_stop = &rules.signals_from_exec_stop;
+            self.escalate(rules.is_restart, from_exec_stop);
         }
         if !settings.exec_stop_post.is_empty() {
             self.run_command(StopCommand::ExecStopPost(settings.exec_stop_post.clone()));
         }
-        self.escalate(false);
+        self.escalate(false, &[]);
     }
 
     fn run_command(&mut self, command: StopCommand) {
         self.timeline.push((self.now, Step::Command(command)));
     }
 
-    /// The polite round, and whatever follows it until systemd moves on.
-    fn escalate(&mut self, is_restart: bool) {
+    /// The polite round, and whatever follows it until systemd moves on. The main process has just been sent `to_main`,
+    /// and systemd has yet to see what comes of that.
+    fn escalate(&mut self, is_restart: bool, mut to_main: &[Signal]) {
         let (rules, settings) = (self.rules, self.rules.settings);
         let mut round = Round::Polite;
         loop {
             let watched = self.watched();
+            let mains = self
+                .living()
+                .filter(|(_, subject)| matches!(subject.part, Part::Main | Part::AlienMain(_)));
+            for index in mains.map(|(index, _)| index).collect::<Vec<_>>() {
+                self.deliver(index, to_main);
+            }
+            to_main = &[];
             // A scope's controller is asked to stop it, instead of a signal.
             let is_waiting = (round == Round::Polite && settings.has_controller)
                 || self.signal(round, is_restart);
@@ -301,19 +320,8 @@ impl Play<'_> {
             .filter(|(_, subject)| is_reached(subject))
             .map(|(index, subject)| (index, *subject))
             .collect();
-        for (index, subject) in &reached {
-            let own = &mut self.progress[*index];
-            for signal in signals.iter().copied() {
-                own.signals.push(signal);
-                match (self.react)(subject.pid, signal) {
-                    Reaction::Fatal => {
-                        own.ending = Some(Ending::Killed(signal));
-                        break;
-                    }
-                    Reaction::Handled => own.handled = own.handled.or(Some(signal)),
-                    Reaction::Ignored => {}
-                }
-            }
+        for (index, _) in &reached {
+            self.deliver(*index, &signals);
         }
         if !reached.is_empty() {
             self.timeline.push((
@@ -330,6 +338,18 @@ impl Play<'_> {
             Part::Member => waits_for_members,
             Part::AlienMain(_) => false,
         })
+    }
+
+    fn deliver(&mut self, index: usize, signals: &[Signal]) {
+        let own = &mut self.progress[index];
+        for signal in signals.iter().copied() {
+            own.signals.push(signal);
+            match (self.react)(self.subjects[index].pid, signal) {
+                Reaction::Fatal => return own.ending = Some(Ending::Killed(signal)),
+                Reaction::Handled => own.handled = own.handled.or(Some(signal)),
+                Reaction::Ignored => {}
+            }
+        }
     }
 
     fn times_out(&mut self, watched: &[usize], limit: Option<Duration>) -> bool {
@@ -352,6 +372,14 @@ impl Play<'_> {
                 .filter(|index| self.subjects[*index].is_worker)
             {
                 self.progress[index].ending = self.progress[index].ending.or(main_exit);
+            }
+            for index in watched
+                .iter()
+                .filter(|index| self.subjects[**index].is_stopped_by_command)
+            {
+                self.progress[*index]
+                    .ending
+                    .get_or_insert(Ending::Awaited(self.rules.settings.kill_signal));
             }
             if !self.rules.settings.exits_with_cgroup
                 && watched.iter().any(|index| self.is_adopted_main(*index))

@@ -1,5 +1,6 @@
 //! One unit's stop. This finds who takes part and what each does with a signal, and `machine` plays it.
 
+mod commands;
 mod machine;
 mod played;
 
@@ -9,9 +10,11 @@ use super::scenario::WhatIf;
 use crate::host::{ActiveState, Pid, Run, Signal, Unit, UnitId, UnitKind, Waiting};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
+use commands::ExecStop;
 use machine::{Part, Reaction, Rules, Subject};
 
-pub use played::{Ending, Step, Stop, StopCommand, Treatment};
+pub use commands::deeds_in;
+pub use played::{Ender, Ending, Step, Stop, StopCommand, Treatment};
 
 pub struct Circumstances<'c> {
     pub is_restart: bool,
@@ -34,6 +37,7 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
         signal_nobody(members)
     } else {
         let (run, settings) = q.run(unit).zip(q.stop_settings(unit))?;
+        let exec_stop = ExecStop::of(q, unit, settings, state.runs_exec_stop());
         let rules = Rules {
             kind: unit.kind(),
             settings,
@@ -41,10 +45,14 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
             behaviour,
             is_restart,
             runs_exec_stop: state.runs_exec_stop(),
+            signals_from_exec_stop: exec_stop.signals_to_main(),
         };
-        machine::play(&rules, &subjects(q, unit, run, members), &|pid, signal| {
+        let subjects = subjects(q, unit, run, members, &exec_stop);
+        let mut stop = machine::play(&rules, &subjects, &|pid, signal| {
             reaction(q, pid, signal, is_thorough)
-        })
+        });
+        add_what_is_usual(q, &subjects, &mut stop);
+        stop
     };
     if state.active == ActiveState::Deactivating {
         // The stop is already under way, and its timers have been running.
@@ -65,6 +73,7 @@ fn signal_nobody(members: Vec<Pid>) -> Stop {
         signals: Vec::new(),
         ending: Ending::Spared,
         handled: None,
+        ended_first_by: None,
     });
     Stop {
         treatments: spared.collect(),
@@ -74,8 +83,16 @@ fn signal_nobody(members: Vec<Pid>) -> Stop {
 }
 
 /// The members, and the main and control processes wherever they live.
-fn subjects(q: &Inquiry, unit: &UnitId, run: &Run, members: Vec<Pid>) -> Vec<Subject> {
+fn subjects(
+    q: &Inquiry,
+    unit: &UnitId,
+    run: &Run,
+    members: Vec<Pid>,
+    exec_stop: &ExecStop,
+) -> Vec<Subject> {
     let tree = q.tree(unit);
+    let is_stopped_by_command =
+        |pid| tree.get(pid).is_some_and(|member| member.role.is_own()) && exec_stop.may_end(q, pid);
     let mut subjects: Vec<Subject> = (members.into_iter())
         .map(|pid| Subject {
             pid,
@@ -84,6 +101,7 @@ fn subjects(q: &Inquiry, unit: &UnitId, run: &Run, members: Vec<Pid>) -> Vec<Sub
             is_worker: tree
                 .get(pid)
                 .is_some_and(|member| member.role == Role::Worker),
+            is_stopped_by_command: is_stopped_by_command(pid),
         })
         .collect();
     for (pid, role) in q.leaders_in(unit, run) {
@@ -99,10 +117,33 @@ fn subjects(q: &Inquiry, unit: &UnitId, run: &Run, members: Vec<Pid>) -> Vec<Sub
                 part,
                 is_in_cgroup: false,
                 is_worker: false,
+                is_stopped_by_command: is_stopped_by_command(pid),
             }),
         }
     }
     subjects
+}
+
+/// What programs do on their way out, which signals and masks do not show.
+fn add_what_is_usual(q: &Inquiry, subjects: &[Subject], stop: &mut Stop) {
+    let orderly_main = subjects
+        .iter()
+        .zip(&stop.treatments)
+        .find_map(|(subject, treatment)| {
+            let is_main = matches!(subject.part, Part::Main | Part::AlienMain(_));
+            (is_main && treatment.handled.is_some() && !q.spares_its_children(subject.pid))
+                .then_some(subject.pid)
+        });
+    for (subject, treatment) in subjects.iter().zip(&mut stop.treatments) {
+        if treatment.ending == Ending::Handles(Signal::TERM) && q.exits_on_sigterm(subject.pid) {
+            treatment.ending = Ending::Exits(Signal::TERM);
+        }
+        treatment.ended_first_by = if subject.is_stopped_by_command {
+            Some(Ender::StopCommand)
+        } else {
+            orderly_main.filter(|_| subject.is_worker).map(Ender::Main)
+        };
+    }
 }
 
 fn kill_control_subgroup(unit: &Unit, stop: &mut Stop) {

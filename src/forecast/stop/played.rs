@@ -27,6 +27,8 @@ pub enum Ending {
     Killed(Signal),
     /// It handles the signal, and the stop waits without limit until it exits.
     Awaited(Signal),
+    /// It handles this signal, and is known to exit on it.
+    Exits(Signal),
     /// It handles this signal, and nothing backs that up.
     Handles(Signal),
     /// Whether it gets this fatal signal depends on when another process's handler exits.
@@ -41,6 +43,16 @@ pub struct Treatment {
     pub signals: Vec<Signal>,
     pub ending: Ending,
     pub handled: Option<Signal>,
+    /// What normally ends it before systemd would have to.
+    pub ended_first_by: Option<Ender>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ender {
+    /// The unit's own, and it is one of the unit's own processes.
+    StopCommand,
+    /// The main process, which it descends from and which handles its signal.
+    Main(Pid),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,6 +66,10 @@ pub struct Stop {
     pub at_most: Option<Duration>,
     /// Handlers that the stop waits for.
     pub awaited: Vec<Pid>,
+    /// The signal that the main process dies of, if it has no say in that.
+    pub kills_main_with: Option<Signal>,
+    pub times_out: bool,
+    /// Unless SuccessExitStatus names that signal.
     pub ends_failed: bool,
     pub may_fail: bool,
     pub hangs: bool,
@@ -61,7 +77,10 @@ pub struct Stop {
 
 impl Treatment {
     pub fn dies(&self) -> bool {
-        matches!(self.ending, Ending::Killed(_) | Ending::Awaited(_))
+        matches!(
+            self.ending,
+            Ending::Killed(_) | Ending::Awaited(_) | Ending::Exits(_)
+        )
     }
 
     /// It dies, or is told to and probably will.

@@ -21,14 +21,14 @@ use super::scenario::Scenario;
 use crate::host::{Pid, PipeEnd, UnitId};
 use crate::query::{Check, Inquiry};
 use ancestors::Ancestors;
-use commands::{StartCommands, StopCommands, UnknownOrigin};
+use commands::{Commands, UnknownOrigin};
 use directories::{PrivateTmps, RuntimeDirectories};
 use new_run::NewRun;
 use pipes::Pipes;
 use scene::{Rule, Scene};
 use terminals::Terminals;
 
-pub use commands::killing_commands;
+pub use commands::Line;
 pub use tie::{RunEnd, Tie};
 
 #[derive(Default)]
@@ -50,10 +50,9 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
     let origin = UnknownOrigin::new(&mut scene);
     let pipes = Pipes::new(&scene);
     // The first tie that is found is the one that a process's reason names.
-    let all: [&dyn Rule; 9] = [
-        &StopCommands,
+    let all: [&dyn Rule; 8] = [
+        &Commands::new(&scene),
         &NewRun,
-        &StartCommands,
         &origin,
         &RuntimeDirectories::new(&scene),
         &PrivateTmps::new(&scene),

@@ -12,8 +12,11 @@ pub enum Tie {
     OthersHandler(Signal),
     /// A user's manager stops this unit of its own before it ends.
     UserManager(UnitId),
+    /// They pick it by name, or could do anything.
     StopCommands(UnitId, Vec<StopCommand>),
-    /// Commands before the start that plainly kill something.
+    /// The same, for a process that they are there to end.
+    OwnStopCommands(UnitId, Vec<StopCommand>),
+    /// Commands before the start that pick it by name, or plainly kill something.
     StartCommands(UnitId, Vec<Exec>),
     /// It is left in a stopped unit, and the end of the new run takes it along.
     NewRunEnds(RunEnd, KillMode),

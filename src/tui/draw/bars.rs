@@ -16,7 +16,12 @@ pub fn header(app: &App, width: usize) -> Line {
     let (host, strays) = (&app.model.host, &app.model.overview.strays);
     let manager = host.manager(Manager::System);
     let mut right = plain("");
-    let count = |role| strays.iter().filter(|stray| stray.role == role).count();
+    let count = |role| {
+        strays
+            .iter()
+            .filter(|stray| stray.role == role && !stray.is_by_design)
+            .count()
+    };
     let loud = app
         .model
         .checked

@@ -52,11 +52,19 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
                     ),
                     cell(Tone::Plain, words::cut(strays[index].unit.short(), limit)),
                     cell(Tone::Plain, strays[index].how),
-                    app.model
-                        .closeup
-                        .fates
-                        .get(&pid)
-                        .map_or_else(|| cell(Tone::Dim, "…"), |fate| cell(*fate, fate)),
+                    app.model.closeup.fates.get(&pid).map_or_else(
+                        || cell(Tone::Dim, "…"),
+                        |fate| {
+                            cell(
+                                if strays[index].is_by_design {
+                                    Tone::Plain
+                                } else {
+                                    (*fate).into()
+                                },
+                                fate,
+                            )
+                        },
+                    ),
                 ]
             },
         )

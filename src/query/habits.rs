@@ -1,0 +1,128 @@
+//! What is known about particular programs, which nothing on the host shows.
+
+use super::inquiry::Inquiry;
+use super::roles::Role;
+use crate::host::Pid;
+use crate::text::{contains, file_name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    /// As a main process that is told to stop, it leaves its descendants alone.
+    SparesItsChildren,
+    /// Its handler of SIGTERM always ends in an exit.
+    ExitsOnSigterm,
+    /// It is meant to outlive whatever started it. The words complete "as ... is meant to".
+    Outlives(&'static str),
+    /// The same, and it holds no work: whoever needs it starts another.
+    Lingers(&'static str),
+}
+
+/// What tells it from other processes of the same name.
+#[derive(Clone, Copy)]
+enum Sign {
+    Any,
+    /// The kernel's name only begins with the row's.
+    Prefix,
+    Title(fn(&[u8]) -> bool),
+    /// Its name and its unit's only begin with the row's.
+    InUnit(&'static [&'static str]),
+    HasAChild,
+}
+
+const LIBVIRT: Sign = Sign::InUnit(&["libvirt", "virt"]);
+
+#[rustfmt::skip]
+const KNOWN: &[(&str, Sign, Habit)] = &[
+    ("sshd", Sign::Any, Habit::SparesItsChildren),
+    ("atd", Sign::Any, Habit::SparesItsChildren),
+    ("cron", Sign::Any, Habit::SparesItsChildren),
+    ("containerd", Sign::Any, Habit::SparesItsChildren),
+    ("mariadbd", Sign::Any, Habit::ExitsOnSigterm),
+    ("sshd", Sign::Title(is_ssh_connection), Habit::Outlives("an SSH connection")),
+    ("sshd-session", Sign::Any, Habit::Outlives("an SSH connection")),
+    ("atd", Sign::HasAChild, Habit::Outlives("an at job")),
+    ("cron", Sign::Title(is_cron_job), Habit::Outlives("a cron job")),
+    ("crond", Sign::Title(is_cron_job), Habit::Outlives("a cron job")),
+    ("tmux: server", Sign::Any, Habit::Outlives("a tmux server")),
+    ("screen", Sign::Title(|title| title.starts_with(b"SCREEN")), Habit::Outlives("a screen session")),
+    ("ssh-agent", Sign::Any, Habit::Lingers("a key agent")),
+    ("gpg-agent", Sign::Any, Habit::Lingers("a key agent")),
+    ("containerd-shim", Sign::Prefix, Habit::Outlives("a container's shim")),
+    ("docker-containe", Sign::Title(|title| contains(title, b"-shim")), Habit::Outlives("a container's shim")),
+    ("conmon", Sign::Any, Habit::Outlives("a container's monitor")),
+    ("lxc-start", Sign::Any, Habit::Outlives("a container's monitor")),
+    ("lxcfs", Sign::Any, Habit::Outlives("a container's monitor")),
+    ("dnsmasq", LIBVIRT, Habit::Outlives("a virtual network's DHCP server")),
+    ("qemu", LIBVIRT, Habit::Outlives("a virtual machine")),
+    ("dhclient", Sign::InUnit(&["NetworkManager"]), Habit::Outlives("an interface's DHCP client")),
+];
+
+fn is_ssh_connection(title: &[u8]) -> bool {
+    title.starts_with(b"sshd: ") && !contains(title, b"[listener]")
+}
+
+fn is_cron_job(title: &[u8]) -> bool {
+    let first = title.split(|byte| b"\0 ".contains(byte)).next();
+    first.is_some_and(|first| file_name(first).starts_with(b"CRON"))
+}
+
+impl Inquiry<'_> {
+    fn habits(&self, pid: Pid) -> impl Iterator<Item = Habit> {
+        let rows = KNOWN
+            .iter()
+            .filter(move |(name, sign, _)| self.shows(pid, name, *sign));
+        rows.map(|(_, _, habit)| *habit)
+    }
+
+    fn shows(&self, pid: Pid, known: &str, sign: Sign) -> bool {
+        let Some((process, stat)) = self.host.process(pid).zip(self.host.stat(pid)) else {
+            return false;
+        };
+        let name = stat.name.keyword();
+        match sign {
+            Sign::Prefix => name.starts_with(known),
+            Sign::InUnit(stems) => {
+                name.starts_with(known)
+                    && stems
+                        .iter()
+                        .any(|stem| process.unit.stem().starts_with(stem))
+            }
+            _ if name != known => false,
+            Sign::Any => true,
+            Sign::HasAChild => {
+                !self.host.children(pid).is_empty()
+                    && self
+                        .host
+                        .unit(&process.unit)
+                        .and_then(|unit| unit.run.get()?.main)
+                        != Some(pid)
+            }
+            Sign::Title(fits) => self
+                .optional(|| self.command(pid))
+                .is_some_and(|command| fits(command.raw.bytes())),
+        }
+    }
+
+    pub fn spares_its_children(&self, pid: Pid) -> bool {
+        self.habits(pid)
+            .any(|habit| habit == Habit::SparesItsChildren)
+            && self.role(pid) == Role::Main
+    }
+
+    pub fn exits_on_sigterm(&self, pid: Pid) -> bool {
+        self.habits(pid).any(|habit| habit == Habit::ExitsOnSigterm)
+    }
+
+    /// What it is, if it is meant to outlive whatever started it.
+    pub fn survives_by_design(&self, pid: Pid) -> Option<&'static str> {
+        self.habits(pid).find_map(|habit| match habit {
+            Habit::Outlives(what) | Habit::Lingers(what) => Some(what),
+            Habit::SparesItsChildren | Habit::ExitsOnSigterm => None,
+        })
+    }
+
+    pub fn holds_no_work(&self, pid: Pid) -> bool {
+        self.habits(pid)
+            .any(|habit| matches!(habit, Habit::Lingers(_)))
+    }
+}
