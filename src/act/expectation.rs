@@ -54,7 +54,9 @@ impl Expectation {
     pub fn of(q: &Inquiry, forecast: &Forecast, moved: &[Pid], who: &Who) -> Self {
         let Forecast { named, effects, .. } = forecast;
         let listed = effects.processes.all().iter().map(|outcome| {
+            let home = q.host.process(outcome.pid).map(|process| &process.unit);
             let dies = match outcome.fate {
+                _ if home.is_some_and(|home| effects.affected.stops_later(home)) => None,
                 Fate::Dies(_) => Some(true),
                 Fate::Survives(_) => Some(false),
                 Fate::AtRisk(..) | Fate::Unknown(_) => None,

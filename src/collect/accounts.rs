@@ -22,9 +22,12 @@ impl Database {
         }
     }
 
+    fn read(self) -> Result<Vec<u8>, ReadError> {
+        Ok(read_regular(&Path::new("/etc").join(self.name()), 64 << 20)?.0)
+    }
+
     fn entries(self) -> Result<Vec<(u32, Text)>, ReadError> {
-        let (file, _) = read_regular(&Path::new("/etc").join(self.name()), 64 << 20)?;
-        Ok(parse(&file))
+        Ok(parse(&self.read()?))
     }
 
     pub fn names(self) -> BTreeMap<u32, Text> {
@@ -52,7 +55,7 @@ impl Database {
         }
     }
 
-    fn other_source(self) -> Option<Text> {
+    pub fn other_source(self) -> Option<Text> {
         let (switch, _) = read_regular(Path::new("/etc/nsswitch.conf"), 1 << 20).ok()?;
         let sources = super::proc_files::field(&switch, self.name())?
             .split('#')
@@ -74,14 +77,46 @@ impl Database {
     }
 }
 
-fn parse(file: &[u8]) -> Vec<(u32, Text)> {
-    let entry = |line: &[u8]| {
-        let mut fields = line.split(|byte| *byte == b':');
-        let name = fields.next()?;
-        Some((number(fields.nth(1)?)?, name.into()))
+pub struct User {
+    pub name: Text,
+    pub uid: u32,
+    pub gid: u32,
+    pub home: Text,
+}
+
+/// By name or by number.
+pub fn user(wanted: &Text) -> Option<User> {
+    rows(&Database::Users.read().ok()?).find_map(|row| match row[..] {
+        [name, _, uid, gid, _, home, ..] if [name, uid].contains(&wanted.bytes()) => Some(User {
+            name: name.into(),
+            uid: number(uid)?,
+            gid: number(gid)?,
+            home: home.into(),
+        }),
+        _ => None,
+    })
+}
+
+/// Those that list the user as a member.
+pub fn groups_of(user: &Text) -> Vec<u32> {
+    let file = Database::Groups.read().unwrap_or_default();
+    let gid = |row: Vec<&[u8]>| {
+        let mut members = row.get(3)?.split(|byte| *byte == b',');
+        members
+            .any(|member| member == user.bytes())
+            .then(|| number(row[2]))?
     };
+    rows(&file).filter_map(gid).collect()
+}
+
+fn rows(file: &[u8]) -> impl Iterator<Item = Vec<&[u8]>> {
     file.split(|byte| *byte == b'\n')
-        .filter_map(entry)
+        .map(|line| line.split(|byte| *byte == b':').collect())
+}
+
+fn parse(file: &[u8]) -> Vec<(u32, Text)> {
+    rows(file)
+        .filter_map(|row| Some((number(row.get(2)?)?, row[0].into())))
         .collect()
 }
 

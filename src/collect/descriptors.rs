@@ -1,24 +1,42 @@
 //! What a process has open.
 
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, StatxFlags};
 
+use super::mounts::Mounts;
 use super::proc_files::{
-    bracketed, field, is_gone, numbered_entries, or_nothing_if_exiting, read_link, read_up_to,
-    required_namespace,
+    as_on_host, bracketed, field, is_gone, numbered_entries, or_nothing_if_exiting, read_link,
+    read_up_to, required_namespace,
 };
 use super::sockets::{Socket, Sockets};
 use crate::host::{Descriptors, Fact, FileKey, PipeEnd};
-use crate::text::{Text, contains};
+use crate::text::Text;
 
 /// Tables that serve every process of one batch.
 #[derive(Default)]
 pub struct Shared {
     sockets: Sockets,
-    private_tmp: FxHashMap<u64, Option<Text>>,
+    /// By mount namespace.
+    mounts: FxHashMap<Option<u64>, Rc<Mounts>>,
+    /// The paths that the current process has open.
+    paths: Vec<Text>,
+}
+
+static HOST_MOUNTS: std::sync::LazyLock<(&str, Option<u64>)> =
+    std::sync::LazyLock::new(|| as_on_host("mnt"));
+
+impl Shared {
+    fn mounts(&mut self, directory: &str, namespace: Option<u64>) -> io::Result<Rc<Mounts>> {
+        Ok(Rc::clone(match self.mounts.entry(namespace) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => slot.insert(Rc::new(Mounts::read(directory)?)),
+        }))
+    }
 }
 
 /// Shared, since nearly every process has it.
@@ -39,6 +57,7 @@ fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
         socket_peers: ALL_PEERS_KNOWN.clone(),
         ..Descriptors::default()
     };
+    shared.paths = vec![found.working_directory.clone()];
     let fds = File::open(format!("{directory}/fd"))?;
     for fd in numbered_entries(&format!("{directory}/fd"))? {
         match read_descriptor(shared, directory, &fds, fd, &mut found) {
@@ -48,13 +67,10 @@ fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
     }
     found.runtime_files.sort_unstable();
     found.runtime_files.dedup();
-    if let Some(mounts) = required_namespace(directory, "mnt")? {
-        found.private_tmp = match shared.private_tmp.get(&mounts) {
-            Some(known) => known.clone(),
-            None => private_tmp(&read_up_to(&format!("{directory}/mountinfo"), 16 << 20)?),
-        };
-        shared.private_tmp.insert(mounts, found.private_tmp.clone());
-    }
+    let host = shared.mounts(HOST_MOUNTS.0, HOST_MOUNTS.1)?;
+    let own = shared.mounts(directory, required_namespace(directory, "mnt")?)?;
+    found.private_tmp = own.private_tmp();
+    found.mounts = own.used_by(&shared.paths, &host);
     Ok(found)
 }
 
@@ -98,11 +114,19 @@ fn read_descriptor(
         found
             .terminal_masters
             .push(field(&info()?, "tty-index").and_then(|index| index.parse().ok()));
+    } else if target == b"/dev/fuse" {
+        found
+            .fuse_connections
+            .push(field(&info()?, "fuse_connection").and_then(|number| number.parse().ok()));
     } else if target.starts_with(b"/") && target != b"/dev/null" {
+        shared.paths.push(target.into());
         if target.starts_with(b"/run/") && !target.ends_with(b" (deleted)") {
             found.runtime_files.push(target.into());
         }
         match identify(fds, &name)? {
+            // Nothing is written to these. They only tell logind when a session or an inhibitor has ended.
+            (FileType::Fifo, _)
+                if target.starts_with(b"/run/systemd/") && target.ends_with(b".ref") => {}
             (FileType::Fifo, key) => found.pipes.push(pipe(key)?),
             (FileType::RegularFile | FileType::Directory, key)
                 if !target.ends_with(b" (deleted)")
@@ -134,7 +158,8 @@ fn add_socket(found: &mut Descriptors, fd: u32, inode: u64, socket: Socket) {
                 found.listeners.push(listener);
             }
         }
-        Socket::Connected(peer) => {
+        Socket::Connected(peer, bus) => {
+            found.buses.extend(bus);
             found.pipes.push(end(inode, true));
             found.pipes.extend(is_output.then(|| end(peer, false)));
         }
@@ -173,39 +198,5 @@ fn identify(fds: &File, name: &str) -> io::Result<(FileType, FileKey)> {
         }
         // A FUSE file that is closed to root, or a stale NFS handle: no pipe, and no reason to give up on the rest.
         Err(_) => Ok((FileType::Unknown, (0, 0))),
-    }
-}
-
-fn private_tmp(mountinfo: &[u8]) -> Option<Text> {
-    let root_of_tmp = |line| {
-        let mut fields = <[u8]>::split(line, |byte| *byte == b' ').skip(3);
-        fields.next().filter(|_| fields.next() == Some(b"/tmp"))
-    };
-    let root = mountinfo
-        .split(|byte| *byte == b'\n')
-        .filter_map(root_of_tmp)
-        .next_back()?;
-    let name = root
-        .split(|byte| *byte == b'/')
-        .find(|part| part.starts_with(b"systemd-private-"))?;
-    // mountinfo writes a backslash in octal.
-    let name = String::from_utf8_lossy(name).replace("\\134", "\\");
-    (!contains(root, b"//deleted")).then(|| name.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn the_last_mount_on_tmp_decides(other in "/[a-z/]{4,12}", unit in "[a-z@-]{1,12}", is_deleted: bool) {
-            let name = format!("systemd-private-00ff-{unit}.service-AbCdEf");
-            let suffix = if is_deleted { "//deleted" } else { "" };
-            let table = format!("1 0 8:1 / /tmp rw\n2 1 8:1 /tmp/{name}/tmp{suffix} /tmp rw\n3 1 8:1 / {other} rw\n");
-            prop_assert_eq!(super::private_tmp(table.as_bytes()), (!is_deleted).then(|| name.into()));
-        }
     }
 }

@@ -1,18 +1,23 @@
 //! The only readers of the live host. An overview comes with each refresh; the rest is read when an analysis needs it.
 
 mod accounts;
+mod bus_services;
 pub mod cgroups;
 mod code;
 mod conditions;
 mod connections;
 mod descriptors;
 mod details;
+mod file_info;
 mod guard;
+mod logins;
 mod managers;
+mod mounts;
 mod paths;
 mod proc_files;
 mod recent_starts;
 mod scan;
+mod setups;
 mod sock_diag;
 mod sockets;
 mod starts;
@@ -190,6 +195,10 @@ impl Collector {
                         .catalogs
                         .insert(manager, unit_files::catalog(manager, unit_path).into());
                 }
+                Need::Logins => {
+                    self.host.logins = fact_of(read_one("sessions", (), |()| logins::read()))
+                }
+                Need::LogoutPolicy => self.host.logout_policy = logins::policy(&self.host),
                 Need::Policy => {
                     self.host.policy_forbids_starts =
                         fact_of(read_one("policy", (), |()| paths::policy_forbids_starts()));
@@ -199,7 +208,7 @@ impl Collector {
         for ((manager, fact), units) in of_units {
             self.read_unit_fact(manager, fact, &units);
         }
-        for (path, info) in read_each("path", paths, |(): &mut (), path| paths::file_info(path)) {
+        for (path, info) in read_each("path", paths, |(): &mut (), path| file_info::read(path)) {
             self.host.files.insert(path, fact_of(info));
         }
         let mut ended = Vec::new();

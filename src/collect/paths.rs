@@ -11,8 +11,6 @@ use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use super::proc_files::namespace;
-use crate::host::FileInfo;
-use crate::text::Text;
 
 /// The path as PID 1 sees it: unitscope may be running inside a unit with its own /tmp or /home.
 pub fn on_host(path: &Path) -> PathBuf {
@@ -47,6 +45,11 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
         OFlags::PATH | OFlags::CLOEXEC,
         Mode::empty(),
     )?);
+    read_handle(&handle, limit)
+}
+
+/// The same for an `O_PATH` handle.
+pub fn read_handle(handle: &File, limit: u64) -> io::Result<(Vec<u8>, u64)> {
     let metadata = handle.metadata()?;
     if !metadata.is_file() {
         return Err(io::Error::new(
@@ -66,27 +69,28 @@ pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.is_file() && metadata.mode() & 0o111 != 0
 }
 
-pub fn file_info(path: &Text) -> io::Result<Option<FileInfo>> {
-    let path = on_host(path.path());
-    let Some(metadata) = if_present(std::fs::metadata(&path))? else {
-        return Ok(None);
-    };
-    let start = if is_executable(&metadata) {
-        read_regular(&path, 256)?.0
-    } else {
-        Vec::new()
-    };
-    let interpreter = start.strip_prefix(b"#!").and_then(|line| {
-        let line = line.split(|byte| *byte == b'\n').next()?;
-        line.split(|byte| b" \t".contains(byte))
-            .find(|word| !word.is_empty())
-            .map(Text::from)
-    });
-    Ok(Some(FileInfo {
-        is_directory: metadata.is_dir(),
-        is_executable: is_executable(&metadata),
-        interpreter,
-    }))
+/// The files in a directory that may not exist.
+pub fn entries_of(directory: &str) -> io::Result<Vec<PathBuf>> {
+    let entries = if_present(std::fs::read_dir(on_host(Path::new(directory))))?;
+    entries
+        .into_iter()
+        .flatten()
+        .map(|entry| Ok(entry?.path()))
+        .collect()
+}
+
+/// The last `KEY=value` line of a file that systemd or D-Bus writes or reads.
+pub fn assignment<'f>(file: &'f [u8], key: &str) -> Option<&'f [u8]> {
+    let mut lines = file.rsplit(|byte| *byte == b'\n');
+    lines.find_map(|line| {
+        Some(
+            line.trim_ascii()
+                .strip_prefix(key.as_bytes())?
+                .trim_ascii()
+                .strip_prefix(b"=")?
+                .trim_ascii(),
+        )
+    })
 }
 
 /// Runs `read` with no more than a user's rights. Only this thread's effective IDs change.

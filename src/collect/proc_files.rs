@@ -72,6 +72,14 @@ pub fn namespace(directory: &str, kind: &str) -> Option<u64> {
     )
 }
 
+/// PID 1's directory and its namespace of this kind, or our own if those are closed to us.
+pub fn as_on_host(kind: &str) -> (&'static str, Option<u64>) {
+    match namespace("/proc/1", kind) {
+        Some(inode) => ("/proc/1", Some(inode)),
+        None => ("/proc/self", namespace("/proc/self", kind)),
+    }
+}
+
 /// `None` only if this kernel has no such namespaces.
 pub fn required_namespace(directory: &str, kind: &str) -> io::Result<Option<u64>> {
     match read_link(&format!("{directory}/ns/{kind}")) {

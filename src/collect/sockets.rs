@@ -9,15 +9,15 @@ use procfs::{FromBufReadSI, current_system_info};
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
-use super::proc_files::{namespace, number, open, required_namespace};
+use super::proc_files::{as_on_host, namespace, number, open, required_namespace};
 use super::sock_diag;
-use crate::host::{Listener, ReadError};
+use crate::host::{Listener, ReadError, SYSTEM_BUS};
 use crate::text::{Text, explain};
 
 pub enum Socket {
     Listener(Listener),
-    /// A Unix stream, with the inode of its other end.
-    Connected(u64),
+    /// A Unix stream, with the inode of its other end, and the bus's socket if it leads to one.
+    Connected(u64, Option<Text>),
     /// A Unix socket that no table shows, so that it may have a peer.
     Unresolved(ReadError),
     Other,
@@ -29,6 +29,8 @@ type Peers = FxHashMap<u64, Option<u64>>;
 /// Each network namespace shows only its own sockets.
 struct Tables {
     listeners: FxHashMap<u64, Listener>,
+    /// The ends that a message bus has accepted, with the path that it listens on.
+    bus_ends: FxHashMap<u64, Text>,
     peers: Option<Result<Peers, ReadError>>,
 }
 
@@ -39,11 +41,7 @@ pub struct Sockets {
     tables: FxHashMap<Option<u64>, Tables>,
 }
 
-/// PID 1's directory and network namespace, or our own if those are closed to us.
-static HOST: LazyLock<(&str, Option<u64>)> = LazyLock::new(|| match namespace("/proc/1", "net") {
-    Some(inode) => ("/proc/1", Some(inode)),
-    None => ("/proc/self", *OWN_NAMESPACE),
-});
+static HOST: LazyLock<(&str, Option<u64>)> = LazyLock::new(|| as_on_host("net"));
 static OWN_NAMESPACE: LazyLock<Option<u64>> = LazyLock::new(|| namespace("/proc/self", "net"));
 
 impl Sockets {
@@ -64,7 +62,9 @@ impl Sockets {
             {
                 Ok(peers) => {
                     if let Some(peer) = peers.get(&inode) {
-                        return Ok(peer.map_or(Socket::Other, Socket::Connected));
+                        let connected =
+                            |peer| Socket::Connected(peer, tables.bus_ends.get(&peer).cloned());
+                        return Ok(peer.map_or(Socket::Other, connected));
                     }
                 }
                 Err(error) => why = Some(error.clone()),
@@ -83,13 +83,10 @@ impl Sockets {
         Ok(match self.tables.entry(namespace) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
-                let listeners = read_listeners(directory).map_err(|error| {
+                let found = read_tables(directory).map_err(|error| {
                     io::Error::other(format!("its sockets cannot be listed: {}", explain(&error)))
                 })?;
-                slot.insert(Tables {
-                    listeners,
-                    peers: None,
-                })
+                slot.insert(found)
             }
         })
     }
@@ -138,7 +135,7 @@ fn read_table(
     Ok(rows)
 }
 
-fn read_listeners(directory: &str) -> io::Result<FxHashMap<u64, Listener>> {
+fn read_tables(directory: &str) -> io::Result<Tables> {
     let mut bound = Vec::new();
     for table in ["tcp", "tcp6"] {
         // Listeners come first. The connections after them can be a million lines.
@@ -174,9 +171,22 @@ fn read_listeners(directory: &str) -> io::Result<FxHashMap<u64, Listener>> {
     // Read last, it also shows that a missing IPv6 table did not mean the end of the process.
     let unix = read_table(directory, "unix", |_| true)?;
     let listeners = inet.chain(unix.iter().filter_map(|row| unix_listener(row)));
-    Ok(listeners
-        .map(|listener| (listener.inode, listener))
-        .collect())
+    Ok(Tables {
+        listeners: listeners
+            .map(|listener| (listener.inode, listener))
+            .collect(),
+        bus_ends: unix.iter().filter_map(|row| bus_end(row)).collect(),
+        peers: None,
+    })
+}
+
+fn bus_end(line: &[u8]) -> Option<(u64, Text)> {
+    let mut words = words(line).skip(6);
+    let (inode, path) = (words.next()?, words.next()?);
+    let path = path.strip_prefix(b"/var").unwrap_or(path);
+    let is_bus =
+        path == SYSTEM_BUS.as_bytes() || path.starts_with(b"/run/user/") && path.ends_with(b"/bus");
+    is_bus.then(|| Some((number(inode)?, path.into())))?
 }
 
 fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -244,7 +254,7 @@ mod tests {
     #[test]
     fn a_missing_table_is_a_failure_and_not_an_empty_one() {
         let directory = tempfile::tempdir().unwrap();
-        assert!(read_listeners(directory.path().to_str().unwrap()).is_err());
+        assert!(read_tables(directory.path().to_str().unwrap()).is_err());
     }
 
     proptest! {

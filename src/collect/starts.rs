@@ -1,10 +1,11 @@
-//! What a start depends on outside systemd's memory: conditions and accounts.
+//! What a start depends on outside systemd's memory: conditions, accounts and bus activation.
 
 use super::accounts::Database;
+use super::bus_services::activatable;
 use super::conditions::{Surroundings, test};
-use super::guard::{fact_of, read_each};
+use super::guard::{fact_of, read_each, read_one};
 use crate::host::{Behaviour, Condition, Fact, Start};
-use crate::systemd::{BusError, Systemd};
+use crate::systemd::{BusError, NamedStart, Systemd};
 use crate::text::Text;
 
 pub fn test_conditions(
@@ -48,15 +49,26 @@ pub fn test_conditions(
 pub fn evaluate(
     systemd: &mut Systemd,
     behaviour: Behaviour,
-    starts: &mut [Fact<Start>],
-) -> Result<(), BusError> {
+    named: Vec<Fact<NamedStart>>,
+) -> Result<Vec<Fact<Start>>, BusError> {
+    let activatable = read_one("bus services", systemd.manager, |manager| {
+        activatable(*manager)
+    });
+    let activatable = activatable.and_then(Result::ok).unwrap_or_default();
+    let start = |fact: &Fact<NamedStart>| {
+        fact.map(|NamedStart(start, names)| Start {
+            bus_activated: names.iter().any(|name| activatable.contains(name)),
+            ..start.clone()
+        })
+    };
+    let mut starts: Vec<Fact<Start>> = named.iter().map(start).collect();
     let (mut conditions, mut accounts) = (Vec::new(), Vec::new());
     for start in starts.iter_mut().filter_map(Fact::get_mut) {
         conditions.extend(&mut start.conditions);
         accounts.extend(&mut start.accounts);
     }
     let database = |key: &Text| {
-        if key.keyword() == "User" {
+        if key.keyword().ends_with("User") {
             Database::Users
         } else {
             Database::Groups
@@ -76,5 +88,6 @@ pub fn evaluate(
     for (account, (_, result)) in accounts.into_iter().zip(results) {
         account.exists = fact_of(result);
     }
-    test_conditions(systemd, behaviour, conditions)
+    test_conditions(systemd, behaviour, conditions)?;
+    Ok(starts)
 }

@@ -1,6 +1,6 @@
 //! Facts about units that are read only when an analysis asks.
 
-use super::{Collector, starts, unit_files};
+use super::{Collector, setups, starts, unit_files};
 use crate::host::{Behaviour, Fact, Manager, Trigger, Unit, UnitFact, UnitId};
 use crate::systemd::{BusError, FileList, Reading, Systemd};
 
@@ -32,12 +32,12 @@ impl Collector {
             UnitFact::Limits => self.store(manager, ids, as_read, |unit| &mut unit.limits),
             UnitFact::Enabled => self.store(manager, ids, as_read, |unit| &mut unit.enabled),
             UnitFact::Trigger => self.store(manager, ids, test_watches, |unit| &mut unit.trigger),
-            UnitFact::Start => {
-                let evaluate = |systemd: &mut Systemd, behaviour, mut facts: Vec<_>| {
-                    starts::evaluate(systemd, behaviour, &mut facts).map(|()| facts)
-                };
-                self.store(manager, ids, evaluate, |unit| &mut unit.start);
+            UnitFact::Start => self.store(manager, ids, starts::evaluate, |unit| &mut unit.start),
+            UnitFact::Setup => {
+                let finish = |systemd: &mut Systemd, _, declared| setups::finish(systemd, declared);
+                self.store(manager, ids, finish, |unit| &mut unit.setup);
             }
+            UnitFact::Teardown => self.store(manager, ids, as_read, |unit| &mut unit.teardown),
             UnitFact::Files => {
                 let read = |systemd: &mut Systemd, behaviour, lists: Vec<Fact<FileList>>| {
                     unit_files::read(systemd, ids, &lists, behaviour)

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::conditions::boolean;
-use crate::host::{Flaw, IgnoredLine, KillMode, UnitFile, UnitKind};
+use crate::host::{Flaw, IgnoredLine, KillMode, PathSetting, UnitFile, UnitKind};
 
 /// More than this in one file says nothing new.
 const REPORT_LIMIT: usize = 100;
@@ -87,7 +87,7 @@ fn logical_lines(text: &[u8]) -> Vec<(u32, Vec<u8>)> {
     lines
 }
 
-/// Fills in which lines of `text` are ignored, and which one sets KillMode.
+/// Fills in which lines of `text` are ignored, and what the bus does not tell of the others.
 pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
     let whole_line = |line, flaw| IgnoredLine {
         line,
@@ -136,9 +136,26 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                     file.ignored.push(ignored);
                 }
                 Some(Ok("KillMode")) => file.kill_mode_line = Some(number),
+                Some(Ok(key)) => note_setup(key, line, file),
                 _ => {}
             }
         }
+    }
+}
+
+fn note_setup(key: &str, line: &str, file: &mut UnitFile) {
+    const PARTS: &str = "User Path Directories Root Image Bind Temporary ProtectHome PrivateTmp Standard Credential OpenFile
+        Affinity WorkingDirectory ExecStartPost AppArmor SELinux Smack";
+    file.has_setup |= PARTS.split_whitespace().any(|part| key.contains(part));
+    let target = line
+        .split_once('=')
+        .and_then(|(_, value)| value.trim_ascii().split_once(':'));
+    if let (
+        "StandardInput" | "StandardOutput" | "StandardError",
+        Some(("file" | "append" | "truncate", path)),
+    ) = (key, target)
+    {
+        file.redirections.push(PathSetting::new(key, path));
     }
 }
 

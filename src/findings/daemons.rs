@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::finding::{Code, Finding};
 use super::fixes::{journal_of, systemctl_on};
+use super::starts::fix_by_starting;
 use crate::forecast::start::conditions_hold;
 use crate::host::{
     ActiveState, History, Restart, ServiceResult, ServiceType, Signal, Start, State, StopSettings,
@@ -61,6 +62,15 @@ fn limit(start: &Start) -> String {
 impl Daemon<'_, '_> {
     fn ago(&self, at: u64) -> String {
         self.q.host.clock.ago(at)
+    }
+
+    fn fix_by(&self, verb: &str, finding: Finding) -> Finding {
+        fix_by_starting(
+            self.q,
+            finding,
+            self.unit,
+            systemctl_on(self.q.host, verb, self.unit),
+        )
     }
 
     fn restarts_itself(&self) -> bool {
@@ -204,7 +214,7 @@ impl Daemon<'_, '_> {
             let message = format!("{} is active, but its daemon is gone.", self.unit);
             let finding = Finding::new(Code::ActiveWithoutProcess, self.unit, message)
                 .evidence([format!("Its cgroup is empty, and its state is {}.", self.state.sub)]);
-            finding.run(systemctl_on(self.q.host, "restart", self.unit)).advice(
+            self.fix_by("restart", finding).advice(
                 "A plain start does nothing while it counts as active. Without RemainAfterExit, systemd would notice.",
             )
         })
@@ -241,8 +251,7 @@ impl Daemon<'_, '_> {
             );
             let finding = Finding::new(Code::SkippedStart, self.unit, message)
                 .evidence([format!("{}: true now. Restart= does not apply to a skipped start.", words::list(&lines))]);
-            finding
-                .run(systemctl_on(self.q.host, "start", self.unit))
+            self.fix_by("start", finding)
                 .advice("To wait for a file, use a path unit instead of a condition.")
         })
     }
@@ -276,10 +285,11 @@ impl Daemon<'_, '_> {
             let evidence = self
                 .restarts_itself()
                 .then(|| format!("Restart={} does not apply here.", self.settings.restart));
-            Finding::new(Code::LeftStopped, self.unit, message)
-                .evidence(evidence)
-                .run(systemctl_on(self.q.host, "start", self.unit))
-                .advice("If it is meant to stay down, disable it.")
+            self.fix_by(
+                "start",
+                Finding::new(Code::LeftStopped, self.unit, message).evidence(evidence),
+            )
+            .advice("If it is meant to stay down, disable it.")
         })
     }
 }

@@ -52,6 +52,7 @@ pub enum Code {
     PrivateTmp,
     RuntimeDirectory,
     Terminal,
+    MountServer,
     StopCommand,
     RemovedIpc,
     ParentInUnit,
@@ -97,6 +98,7 @@ impl Code {
             | Self::PrivateTmp
             | Self::RuntimeDirectory
             | Self::Terminal
+            | Self::MountServer
             | Self::StopCommand
             | Self::RemovedIpc
             | Self::ParentInUnit

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::finding::{Code, Finding};
 use super::fixes::{argv, systemctl_on, unitscope_on};
+use super::starts::fix_by_starting;
 use crate::host::{DatedFile, Pid, UnitId};
 use crate::query::Inquiry;
 use crate::query::instances::running_elsewhere;
@@ -241,8 +242,7 @@ fn describe_stale(
     let is_current = pids.iter().any(|pid| !q.role(*pid).is_stray());
     let finding = finding.pids(pids);
     Some(if is_current {
-        finding
-            .run(unitscope_on("restart", unit))
+        fix_by_starting(q, finding, unit, unitscope_on("restart", unit))
             .advice("A reload does not load new code.")
     } else {
         finding.advice("End it, or start it again. The unit's restart does not bring it back.")

@@ -21,14 +21,19 @@ fn hazard(tie: &Tie) -> Hazard {
         Tie::StopCommands(..) | Tie::StartCommands(..) => Hazard::Always(Code::StopCommand),
         Tie::RuntimeDirectory { .. } => Hazard::Always(Code::RuntimeDirectory),
         Tie::PrivateTmp(_) => Hazard::Always(Code::PrivateTmp),
-        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } => Hazard::Always(Code::Terminal),
+        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } | Tie::Hangup { .. } => {
+            Hazard::Always(Code::Terminal)
+        }
+        Tie::FuseServer { .. } => Hazard::Always(Code::MountServer),
         Tie::BrokenPipe { .. } => Hazard::Always(Code::BrokenPipe),
         Tie::InputEnds { .. } | Tie::ReadersAtRisk { .. } => Hazard::IfMoved(Code::BrokenPipe),
         Tie::Ancestor { .. } => Hazard::IfMoved(Code::ParentInUnit),
         Tie::OwnStopCommands(..) => Hazard::IfMoved(Code::StopCommand),
-        Tie::OwnHandler(_) | Tie::OthersHandler(_) | Tie::UserManager(_) | Tie::NewRunEnds(..) => {
-            Hazard::IfMoved(Code::UnitStops)
-        }
+        Tie::OwnHandler(_)
+        | Tie::OthersHandler(_)
+        | Tie::UserManager(_)
+        | Tie::NewRunEnds(..)
+        | Tie::Threat(..) => Hazard::IfMoved(Code::UnitStops),
     }
 }
 
@@ -39,7 +44,11 @@ fn is_expected(q: &Inquiry, outcome: &Outcome, tie: &Tie) -> bool {
     outcome.is_asked_to_end()
         || outcome.role.is_own()
             && match tie {
-                Tie::BrokenPipe { readers, .. } => readers.iter().all(is_kin),
+                Tie::BrokenPipe {
+                    readers,
+                    store: None,
+                    ..
+                } => readers.iter().all(is_kin),
                 Tie::SessionLeader(pid) | Tie::TerminalMaster { holder: pid, .. } => is_kin(pid),
                 _ => false,
             }
@@ -84,6 +93,9 @@ fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Fin
     let advice = match code {
         Code::BrokenPipe if ties.iter().all(|(_, tie)| tie.drainable_pipe().is_some()) => {
             "Move it with --drain (d in a plan on the screen), which keeps a reader on the pipe and sends the output to the journal."
+        }
+        Code::MountServer => {
+            "Move the server out of the unit first, or restart its users once it is mounted again."
         }
         Code::RuntimeDirectory => {
             "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a unit of its own."

@@ -9,7 +9,7 @@ use crate::forecast::stop::Ending;
 use crate::host::{ActiveState, Edge, Host, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::words;
-use crate::wording::job::would_refuse;
+use crate::wording::job::{because, would_refuse};
 
 pub(super) fn refused(host: &Host, named: &Named) -> Option<Finding> {
     let message = would_refuse(named, &named.unit)? + ".";
@@ -26,19 +26,28 @@ pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Opti
     let populated: Vec<&AffectedUnit> = effects
         .other_units()
         .filter(|one| {
-            !q.host.members(&one.unit).is_empty() && !is_own_instance(q, one, &named.unit)
+            !q.host.members(&one.unit).is_empty()
+                && !is_own_instance(q, one, &named.unit)
+                && !is_mere_login(q, one)
         })
         .collect();
-    if populated.is_empty() {
-        return None;
-    }
-    let units: Vec<&str> = populated.iter().map(|one| one.unit.name()).collect();
-    let message = format!(
-        "A {} of {} also reaches {}.",
-        named.action,
-        named.unit,
-        words::list(&units)
-    );
+    let threats = &effects.affected.threats;
+    let certain: Vec<&str> = populated.iter().map(|one| one.unit.name()).collect();
+    let possible: Vec<&str> = threats.iter().map(|threat| threat.unit.name()).collect();
+    let reach = match (words::list(&certain), words::list(&possible)) {
+        _ if certain.is_empty() && possible.is_empty() => return None,
+        (units, _) if possible.is_empty() => format!("also reaches {units}"),
+        (_, units) if certain.is_empty() => format!("may also reach {units}"),
+        (units, more) => format!("also reaches {units}, and may reach {more}"),
+    };
+    let message = format!("A {} of {} {reach}.", named.action, named.unit);
+    let risks = threats.iter().map(|threat| {
+        format!(
+            "{}: {}.",
+            threat.unit.name(),
+            because(q.host, &threat.unit, &threat.because)
+        )
+    });
     let evidence = populated.iter().map(|one| {
         format!(
             "{}: {}.",
@@ -48,9 +57,18 @@ pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Opti
     });
     Some(
         Finding::new(Code::OtherUnitsAffected, &named.unit, message)
-            .evidence(evidence)
+            .evidence(evidence.chain(risks))
             .advice("Make sure that those can go down now."),
     )
+}
+
+/// A service's own PAM session, and a manager that nobody is logged in to. Orphans and user units count by themselves.
+fn is_mere_login(q: &Inquiry, one: &AffectedUnit) -> bool {
+    match one.because {
+        Because::SessionCloses(leader) => q.led_by(leader).is_some(),
+        Because::LastSessionEnds(_) => true,
+        _ => false,
+    }
 }
 
 /// postgresql.service runs nothing itself, and stands for its `postgresql@` instances.
@@ -136,6 +154,7 @@ pub(super) fn host_action(HostAction { unit, key, action }: &HostAction) -> Find
         ActionKey::Success => "when it becomes inactive, even in the middle of a restart",
         ActionKey::Failure => "if its stop times out or its start fails",
         ActionKey::StartLimit => "if its start limit is spent",
+        ActionKey::JobTimeout => "if its job times out",
     };
     let what = if unit.manager.uid().is_some() {
         "the user's manager"

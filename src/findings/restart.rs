@@ -58,6 +58,7 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
             stop: Some(&stop),
             dead,
             what_if,
+            stops: &|_| false,
             is_restart: true,
             is_imminent: is_named,
         };

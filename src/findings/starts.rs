@@ -2,11 +2,16 @@
 
 use super::finding::{Code, Finding};
 use super::fixes::{argv, systemctl_on, unitscope_on};
+use crate::forecast::comes_back::{Absence, ComesBack};
+use crate::forecast::foresee_restart;
 use crate::forecast::start::{Doubt, Hindrance, Obstacle, Outlook};
+use crate::forecast::transaction::Rejection;
 use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
-use crate::wording::start;
+use crate::text::Text;
+use crate::wording::{job, start};
+
 pub(super) fn of(q: &Inquiry, unit: &UnitId, outlook: &Outlook) -> Vec<Finding> {
     let hindrances = outlook.hindrances.iter();
     hindrances
@@ -15,6 +20,26 @@ pub(super) fn of(q: &Inquiry, unit: &UnitId, outlook: &Outlook) -> Vec<Finding> 
             Hindrance::Doubt(doubt) => of_doubt(q, unit, doubt),
         })
         .collect()
+}
+
+/// Gives the finding `command`, which starts or restarts the unit, unless that would fail.
+pub(super) fn fix_by_starting(
+    q: &Inquiry,
+    finding: Finding,
+    unit: &UnitId,
+    command: Vec<Text>,
+) -> Finding {
+    let why = match q.optional(|| foresee_restart(q, unit)) {
+        (Some(Rejection::RefuseManualStop | Rejection::Frozen), _) if !q.is_running(unit) => {
+            return finding.run(command);
+        }
+        (Some(rejection), _) => job::rejection(&rejection),
+        (None, ComesBack::No(Absence::Fails(obstacle))) => start::obstacle(q.host, &obstacle),
+        (None, _) => return finding.run(command),
+    };
+    finding.advice(format!(
+        "It would not start as things are: {why}. Put that right first."
+    ))
 }
 
 fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Finding> {
@@ -37,12 +62,21 @@ fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Findin
         Obstacle::AssertsFalse(_) => {
             condition_false(unit, message, "The restart would fail after the stop.")
         }
-        Obstacle::EnvironmentFileGone(_)
-        | Obstacle::EnvironmentFileGoesWithTheStop(_)
-        | Obstacle::NoAccount(_)
-        | Obstacle::WorkingDirectoryGone(_)
-        | Obstacle::Exec(_) => Finding::new(Code::CannotStart, unit, message)
-            .advice("Put it back, or correct the unit file and reload, before the restart."),
+        Obstacle::NoAccount(_) | Obstacle::Path(_) | Obstacle::TriggeredUnitNotLoaded(_) => {
+            Finding::new(Code::CannotStart, unit, message)
+                .advice("Put it right, or correct the unit file and reload, before the restart.")
+        }
+        Obstacle::ServiceIsActive(service) => Finding::new(Code::CannotStart, unit, message)
+            .advice(format!(
+                "Stop {} first, and start it again afterwards.",
+                service.name()
+            )),
+        Obstacle::MountedByHand => Finding::new(Code::CannotStart, unit, message)
+            .advice("Add it to /etc/fstab and reload first."),
+        Obstacle::JobTimesOut(_) => Finding::new(Code::CannotStart, unit, message)
+            .advice("Stop it, and start it once the stop has ended."),
+        Obstacle::SliceIsFull(_) => Finding::new(Code::CannotStart, unit, message)
+            .advice("Stop another of its units, or raise the limit, first."),
         Obstacle::Leftovers(pids) => Finding::new(Code::CannotStart, unit, message)
             .pids(pids.iter().copied())
             .advice("Move or end them first."),
@@ -101,12 +135,24 @@ fn of_doubt(q: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
                     .advice("That clears the counter."),
             )
         }
+        Doubt::MountIsBusy(users) => {
+            let message = format!("{unit} may not restart: {}.", start::doubt(q.host, doubt));
+            Some(
+                Finding::new(Code::CannotStart, unit, message)
+                    .pids(users.iter().copied())
+                    .advice("End them, or have them leave it, first."),
+            )
+        }
         Doubt::Unexamined
         | Doubt::Conditions(_)
         | Doubt::Account(_)
         | Doubt::ExecCondition(_)
         | Doubt::OwnRoot
-        | Doubt::ExecMayAppear(_)
+        | Doubt::Path(..)
+        | Doubt::Redirection(_)
+        | Doubt::Label(_)
+        | Doubt::JobMayTimeOut(_)
+        | Doubt::JobMayBeFlushed
         | Doubt::LeftoversMayExit(_)
         | Doubt::MayBeHeld { .. }
         | Doubt::StartsUncounted(_)

@@ -23,6 +23,33 @@ pub enum Because {
     Unneeded,
     /// A path unit's watch that holds.
     Watch(UnitId, Condition),
+    /// The handler whose start is an isolate.
+    Isolate(UnitId),
+    /// It has Type=dbus, and this is the bus.
+    LosesBusName(UnitId),
+    /// It is connected to this bus.
+    LosesBus(UnitId),
+    /// A session's leader.
+    SessionCloses(Pid),
+    LastSessionEnds(UnitId),
+    /// The first of these may end failed, and then starts the second, whose start stops it.
+    Handler(UnitId, UnitId),
+}
+
+impl Because {
+    /// Whether a stop for this reason is over, and stays so, when the events' own jobs are.
+    pub fn is_prompt(&self) -> bool {
+        !matches!(self, Self::LosesBusName(_) | Self::LastSessionEnds(_))
+    }
+}
+
+/// A unit that may go down, depending on what some program does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Threat {
+    pub unit: UnitId,
+    pub because: Because,
+    /// The processes that would be hit.
+    pub pids: Vec<Pid>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +68,8 @@ pub struct AffectedUnit {
     pub revived_by: Option<Because>,
     /// That start needs another unit that is being stopped, and is dropped if it comes too early.
     pub is_revived_in_a_race: bool,
+    /// A handler may cancel its job between the stop and the start.
+    pub may_lose_its_job: bool,
     /// Part of a requested transaction, which is all that systemctl waits for.
     pub is_direct: bool,
 }
@@ -58,10 +87,10 @@ impl AffectedUnit {
         !self.is_started() || self.start.as_ref().is_some_and(Outlook::is_down)
     }
 
-    /// False if it is started again and something may keep it down.
+    /// False if it is started again and something may keep it down, or if its state may change again soon.
     pub fn is_certain(&self) -> bool {
         match self.start.as_ref().map(Outlook::prognosis) {
-            None | Some(Prognosis::Runs | Prognosis::Fails(..)) => true,
+            None | Some(Prognosis::Runs | Prognosis::Fails(..)) => self.because.is_prompt(),
             Some(Prognosis::Open(_) | Prognosis::Unread(_)) => false,
         }
     }
@@ -98,6 +127,8 @@ pub struct Affected {
     pub dead: FxHashSet<Pid>,
     /// Those that die because their PID namespace ends, and its init.
     pub lost_with_namespace: FxHashMap<Pid, Pid>,
+    /// Units that get no job for certain.
+    pub threats: Vec<Threat>,
     pub reach: Reach,
 }
 
@@ -138,6 +169,7 @@ impl Affected {
                 start: None,
                 revived_by: None,
                 is_revived_in_a_race: false,
+                may_lose_its_job: false,
                 is_direct,
             });
         };
@@ -158,6 +190,15 @@ impl Affected {
             Some(affected) => !affected.ends_down(),
             None => q.state(unit).is_some_and(|state| !state.active.is_down()),
         }
+    }
+
+    /// Whether it is only stopped a while after the events, as a user's manager and its units are after a logout.
+    pub fn stops_later(&self, unit: &UnitId) -> bool {
+        self.get(unit).is_some_and(|one| match &one.because {
+            Because::LastSessionEnds(_) => true,
+            Because::ManagerEnds(service) => self.stops_later(service),
+            _ => false,
+        })
     }
 
     /// The units that stop and whose manager has a say.

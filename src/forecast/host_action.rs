@@ -1,5 +1,7 @@
 //! FailureAction and its kin, by which one unit's end can be the host's.
 
+use std::time::Duration;
+
 use strum::Display;
 
 use super::affected::AffectedUnit;
@@ -16,6 +18,8 @@ pub enum ActionKey {
     Failure,
     #[strum(to_string = "StartLimitAction")]
     StartLimit,
+    #[strum(to_string = "JobTimeoutAction")]
+    JobTimeout,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +56,7 @@ pub fn of(q: &Inquiry, one: &AffectedUnit) -> Option<HostAction> {
                 .then(|| q.start(unit)?.limit_action.as_ref())
                 .flatten(),
         ),
+        (ActionKey::JobTimeout, timeout_action(q, one)),
     ];
     armed.into_iter().find_map(|(key, action)| {
         Some(HostAction {
@@ -60,4 +65,17 @@ pub fn of(q: &Inquiry, one: &AffectedUnit) -> Option<HostAction> {
             action: action?.clone(),
         })
     })
+}
+
+fn timeout_action<'h>(q: &Inquiry<'h>, one: &AffectedUnit) -> Option<&'h Text> {
+    let stop = one
+        .stop
+        .as_ref()
+        .filter(|stop| stop.at_most != Some(Duration::ZERO))?;
+    let setup = q.if_recorded(|| q.setup(&one.unit))?;
+    let limit = setup.job_timeout?;
+    setup
+        .job_timeout_action
+        .as_ref()
+        .filter(|_| stop.at_most.is_none_or(|most| most >= limit))
 }

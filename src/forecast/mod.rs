@@ -21,9 +21,10 @@ pub mod transaction;
 use crate::host::UnitId;
 use crate::query::Inquiry;
 use affected::Affected;
+use comes_back::ComesBack;
 use effects::{Effects, Named, Outcomes};
 use fate::Evidence;
-use scenario::{Event, Scenario, WhatIf};
+use scenario::{Action, Event, Scenario, WhatIf};
 use transaction::Rejection;
 
 pub fn simulate(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
@@ -62,6 +63,22 @@ pub fn simulate(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
         stop_time: duration::of_stops(q, scenario, &affected),
         affected,
     }
+}
+
+/// Only whether systemd takes a restart, and whether the unit then runs.
+pub fn foresee_restart(q: &Inquiry, unit: &UnitId) -> (Option<Rejection>, ComesBack) {
+    let events = [Event::Job(unit.clone(), Action::Restart)];
+    let (affected, mut rejections) = propagation::propagate(
+        q,
+        Scenario {
+            events: &events,
+            what_if: &WhatIf::default(),
+        },
+    );
+    (
+        rejections.remove(0),
+        comes_back::judge(q, &events[0], &affected),
+    )
 }
 
 /// Asked for first, so that it is read in the same round as the dependencies.

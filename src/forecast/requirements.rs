@@ -4,9 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::affected::{Affected, AffectedUnit};
 use super::scenario::Scenario;
-use super::start::{self, Aftermath, Doubt, Failure, Hindrance, Obstacle, Outlook, Prognosis};
+use super::start::{
+    self, Aftermath, Defect, Doubt, Excuse, Failure, Hindrance, Obstacle, Outlook, Prognosis,
+};
 use super::transaction::JobKind;
-use crate::host::{Edge, Need, UnitFact, UnitId};
+use crate::host::{Edge, Need, UnitFact, UnitId, UnitKind};
 use crate::query::{About, Gap, Inquiry, Why};
 
 const DEPTH_LIMIT: usize = 500;
@@ -45,10 +47,16 @@ impl Walk<'_, '_> {
             stop: one.stop.as_ref(),
             dead: &self.affected.dead,
             what_if: self.scenario.what_if,
+            stops: &|unit| self.affected.get(unit).is_some_and(AffectedUnit::stops),
             is_restart: one.job == JobKind::Restart,
             is_imminent: true,
         };
         let mut outlook = start::examine(q, &one.unit, &after);
+        self.excuse_missing_paths(one, &mut outlook);
+        outlook.hindrances.extend(
+            one.may_lose_its_job
+                .then_some(Doubt::JobMayBeFlushed.into()),
+        );
         outlook.hindrances.extend(
             one.is_revived_in_a_race
                 .then_some(Doubt::RacesWithAStop.into()),
@@ -56,6 +64,33 @@ impl Walk<'_, '_> {
         outlook.add(q.check(|| self.inherited(one, depth)));
         self.known.insert(one.unit.clone(), outlook.clone());
         outlook
+    }
+
+    /// A mount or a one-off job that is started first may bring what is missing now.
+    fn excuse_missing_paths(&self, one: &AffectedUnit, outlook: &mut Outlook) {
+        let q = self.q;
+        let may_provide = |other: &&UnitId| {
+            self.affected
+                .get(other)
+                .is_some_and(|other| other.was_down && other.is_started())
+                && match other.kind() {
+                    UnitKind::Mount => true,
+                    UnitKind::Service => q
+                        .stop_settings(other)
+                        .is_some_and(|settings| !settings.is_daemon()),
+                    _ => false,
+                }
+        };
+        for hindrance in &mut outlook.hindrances {
+            if let Hindrance::Obstacle(_, Obstacle::Path(bad)) = hindrance
+                && matches!(bad.defect, Defect::Gone | Defect::DirectoryGone)
+                && let Some(provider) = q
+                    .dependencies(&one.unit)
+                    .and_then(|found| found.by(Edge::After).find(may_provide))
+            {
+                *hindrance = Doubt::Path(bad.clone(), Excuse::PulledIn(provider.clone())).into();
+            }
+        }
     }
 
     fn inherited(&mut self, one: &AffectedUnit, depth: usize) -> Vec<Hindrance> {

@@ -117,6 +117,25 @@ impl Behaviour {
         self.version >= 248
     }
 
+    /// `+` and `!` before a command came with 231, and the properties that show them with 243.
+    pub fn hides_command_prefixes(self) -> bool {
+        (231..243).contains(&self.version)
+    }
+
+    pub fn limits_concurrency(self) -> bool {
+        self.version >= 258
+    }
+
+    /// A Type=dbus service gets a moment to take its name again after the bus has restarted.
+    pub fn forgives_a_lost_bus(self) -> bool {
+        self.version >= 258
+    }
+
+    /// An isolate spares a unit whose socket or timer it spares. Stable releases of 252 have that too.
+    pub fn isolate_spares_the_triggered(self) -> bool {
+        self.version >= 252
+    }
+
     /// Besides the machine ID.
     pub fn condition_host_takes_any_id(self) -> bool {
         self.version >= 258

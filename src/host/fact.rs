@@ -83,6 +83,12 @@ impl<T> Fact<T> {
         Arc::make_mut(self.0.as_mut()?).as_mut().ok()
     }
 
+    pub fn map<U>(&self, change: impl FnOnce(&T) -> U) -> Fact<U> {
+        self.outcome().map_or(Fact::NOT_READ, |outcome| {
+            outcome.map(change).map_err(Clone::clone).into()
+        })
+    }
+
     pub fn failure(&self) -> Option<&ReadError> {
         self.outcome()?.err()
     }

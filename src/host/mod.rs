@@ -3,13 +3,16 @@
 mod behaviour;
 mod fact;
 mod fact_table;
+mod file;
 mod keywords;
+mod logins;
 mod machine;
 mod process;
 pub mod program;
 mod rescue;
+mod setup;
 mod signal;
-
+mod teardown;
 mod unit;
 mod unit_files;
 mod unit_id;
@@ -28,14 +31,18 @@ pub use behaviour::Behaviour;
 pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
 pub(crate) use fact_table::{process_facts, unit_facts};
+pub use file::*;
 pub use keywords::*;
+pub use logins::*;
 pub use machine::*;
 pub use process::*;
 pub use rescue::*;
+pub use setup::*;
 pub use signal::{Masks, Signal, SignalSet};
+pub use teardown::*;
 pub use unit::*;
 pub use unit_files::*;
-pub use unit_id::{Manager, UnitId, UnitKind};
+pub use unit_id::{Manager, SYSTEM_BUS, UnitId, UnitKind};
 
 /// Cheap to clone: a refresh shares what did not change with the sample before it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,6 +62,10 @@ pub struct Host {
     pub rescues: Fact<Rescues>,
     /// Whether policy-rc.d forbids starts.
     pub policy_forbids_starts: Fact<bool>,
+    pub logins: Fact<Logins>,
+    pub logout_policy: Fact<LogoutPolicy>,
+    /// A snapshot from before unitscope read `Setup`, `Teardown` and `Logins`.
+    pub is_early_snapshot: bool,
     /// Why the list of processes or their units may be incomplete.
     pub gaps: Vec<Text>,
     /// CPU use is a difference, so the first sample has none.
@@ -83,14 +94,8 @@ pub enum Need {
     Process(ProcessFact, Pid),
     File(Text),
     Policy,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct FileInfo {
-    pub is_directory: bool,
-    pub is_executable: bool,
-    /// From a script's first line.
-    pub interpreter: Option<Text>,
+    Logins,
+    LogoutPolicy,
 }
 
 impl Host {
@@ -173,6 +178,9 @@ impl Host {
             catalogs,
             files,
             policy_forbids_starts,
+            logins,
+            logout_policy,
+            is_early_snapshot: _,
             machine: _,
             clock: _,
             managers: _,
@@ -182,6 +190,7 @@ impl Host {
             index: _,
         } = self;
         (*aliases, *catalogs, *files, *policy_forbids_starts) = Default::default();
+        (*logins, *logout_policy) = Default::default();
         for unit in units.values_mut() {
             Unit::forget(unit, Change::Refresh);
         }
@@ -200,6 +209,9 @@ impl Host {
             managers,
             catalogs,
             policy_forbids_starts,
+            logins,
+            logout_policy,
+            is_early_snapshot: _,
             clock,
             files: _,
             aliases: _,
@@ -210,6 +222,9 @@ impl Host {
             index: _,
         } = self;
         let mut needs = Vec::from_iter((!policy_forbids_starts.is_read()).then_some(Need::Policy));
+        needs.extend((!logins.is_read()).then_some(Need::Logins));
+        let has_sessions = logins.get().is_some_and(|found| !found.sessions.is_empty());
+        needs.extend((has_sessions && !logout_policy.is_read()).then_some(Need::LogoutPolicy));
         needs.extend(
             managers
                 .keys()

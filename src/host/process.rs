@@ -154,6 +154,19 @@ pub struct Descriptors {
     pub terminal_masters: Vec<Option<u32>>,
     /// The name of the directory behind its /tmp, if systemd made it.
     pub private_tmp: Option<Text>,
+    /// The sockets of the message buses that it is connected to.
+    pub buses: Vec<Text>,
+    /// Those that it has a file or its working directory on, other than the root and the kernel's own.
+    pub mounts: Vec<UsedMount>,
+    /// The FUSE connections that it serves, by `UsedMount::fuse_connection`. Only new kernels give the number.
+    pub fuse_connections: Vec<Option<u32>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UsedMount {
+    /// Where the host has it, if it does.
+    pub path: Text,
+    pub fuse_connection: Option<u32>,
 }
 
 impl Descriptors {

@@ -87,6 +87,20 @@ pub fn is_host_of_programs(path: &[u8]) -> bool {
         || matches!(file_name(path), b"busybox" | b"coreutils" | b"beam.smp")
 }
 
+/// The command that `env` runs, if this is `env` and nothing makes it look elsewhere than in the PATH that it gets.
+pub fn behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
+    let (_, rest) = words
+        .split_first()
+        .filter(|(first, _)| file_name(first) == b"env")?;
+    let is_preamble = |word: &[u8]| {
+        word == b"-S"
+            || word.contains(&b'=') && !word.starts_with(b"PATH=") && !word.starts_with(b"-")
+    };
+    let command = &rest[rest.iter().position(|word| !is_preamble(word))?..];
+    (!command[0].starts_with(b"-") && !command[0].iter().any(|byte| b"=$".contains(byte)))
+        .then_some(command)
+}
+
 pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
     let Some((first, rest)) = words.split_first() else {
         return Runs::Itself;

@@ -1,5 +1,6 @@
-//! What a unit's files on disk say. Values are left out, since they can be secrets.
+//! What a unit's files on disk say. Values other than paths are left out, since they can be secrets.
 
+use super::PathSetting;
 use crate::text::Text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +23,10 @@ pub struct UnitFile {
     pub ignored: Vec<IgnoredLine>,
     /// The last line that validly sets KillMode.
     pub kill_mode_line: Option<u32>,
+    /// The standard streams that it sends to or takes from a file, with any specifiers as they were typed.
+    pub redirections: Vec<PathSetting>,
+    /// It has a line that may show in the unit's `Setup`.
+    pub has_setup: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,6 +7,8 @@ use strum::{EnumString, IntoStaticStr};
 
 use crate::text::hex_except;
 
+pub const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Manager {
     System,
@@ -206,6 +208,23 @@ impl UnitId {
         self.manager == Manager::System
             && self.kind == UnitKind::Scope
             && self.name.starts_with("session-")
+    }
+
+    /// A service manager whose units unitscope does not read.
+    pub fn is_capsule(&self) -> bool {
+        self.manager == Manager::System
+            && self.kind == UnitKind::Service
+            && self.name.starts_with("capsule@")
+    }
+
+    /// For its manager's message bus, the socket that clients connect to.
+    pub fn runs_bus(&self) -> Option<String> {
+        ["dbus.service", "dbus-broker.service"]
+            .contains(&self.name())
+            .then(|| match self.manager {
+                Manager::System => SYSTEM_BUS.into(),
+                Manager::User(uid) => format!("/run/user/{uid}/bus"),
+            })
     }
 
     /// For `user@UID.service`, the manager that it runs.

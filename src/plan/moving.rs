@@ -159,6 +159,17 @@ fn scopes(
                 message,
             ));
         }
+        // Its manager adopts orphans too, so every child of that manager may be one.
+        let parent = q.host.stat(id.pid).and_then(|stat| q.led_by(stat.ppid));
+        if let Some((capsule, _)) = parent.filter(|(unit, _)| unit.is_capsule()) {
+            return Err(Refusal::new(
+                ErrorCode::UnknownRole,
+                format!(
+                    "{} may be a main process in {capsule}, whose manager signals those by PID wherever they live",
+                    q.label(id.pid)
+                ),
+            ));
+        }
         let Some(from) = home(id.pid).filter(|_| q.role(id.pid) != Role::Unknown) else {
             return Err(Refusal::new(
                 ErrorCode::UnknownRole,

@@ -87,6 +87,8 @@ impl About {
             Self::Fact(Need::Process(fact, pid)) => of(fact, &format_args!("PID {pid}")),
             Self::Fact(Need::File(path)) => of(&"state", path),
             Self::Fact(Need::Policy) => ("/usr/sbin/policy-rc.d".into(), None),
+            Self::Fact(Need::Logins) => ("logind's sessions".into(), None),
+            Self::Fact(Need::LogoutPolicy) => ("logind's settings".into(), None),
             Self::Stat(pid) => of(&"state", &format_args!("PID {pid}")),
             Self::SocketPeers(pid) => of(&"socket peers", &format_args!("PID {pid}")),
             Self::ProcessList => ("the list of processes".into(), None),

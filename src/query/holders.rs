@@ -21,6 +21,9 @@ pub struct Holders<'h> {
     pub run_users: Vec<Pid>,
     /// Those whose output goes to a pseudo-terminal.
     pub terminal_writers: Vec<Pid>,
+    pub bus_clients: Vec<Pid>,
+    pub mount_users: Vec<Pid>,
+    pub fuse_servers: Vec<Pid>,
 }
 
 fn add<K: Eq + std::hash::Hash>(index: &mut FxHashMap<K, Vec<Pid>>, key: K, pid: Pid) {
@@ -55,6 +58,10 @@ impl<'h> Holders<'h> {
         if !open.runtime_files.is_empty() || open.working_directory.path().starts_with("/run") {
             self.run_users.push(pid);
         }
+        self.bus_clients.extend(open.buses.first().map(|_| pid));
+        self.mount_users.extend(open.mounts.first().map(|_| pid));
+        self.fuse_servers
+            .extend(open.fuse_connections.first().map(|_| pid));
         self.terminal_writers
             .extend(open.output_terminal().map(|_| pid));
     }

@@ -117,10 +117,17 @@ fn comes_back(named: &Named) -> Line {
 }
 
 fn other_units(effects: &Effects) -> Line {
-    let names: Vec<&str> = effects
+    let mut names: Vec<String> = effects
         .other_units()
-        .map(|other| other.unit.short())
+        .map(|other| other.unit.short().into())
         .collect();
+    names.extend(
+        effects
+            .affected
+            .threats
+            .iter()
+            .map(|threat| format!("perhaps {}", threat.unit.short())),
+    );
     let (tone, text) = match (&effects.affected.reach, names.is_empty()) {
         (Reach::Whole, true) => (Tone::Plain, "none".into()),
         (Reach::Whole, false) => (Tone::Warn, words::list(&names)),
@@ -146,7 +153,9 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
             returns.add(Tone::Plain, format_args!(", {because}")),
             others,
         ]),
-        None if effects.other_units().next().is_some() => doc.extend([returns, others]),
+        None if effects.other_units().next().is_some() || !effects.affected.threats.is_empty() => {
+            doc.extend([returns, others])
+        }
         None => doc.push(returns.add(Tone::Plain, "   ").then(others)),
     }
     doc.push(duration(effects));

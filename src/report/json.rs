@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use crate::findings::finding::Finding;
 use crate::findings::forecast::Forecast;
 use crate::findings::orphans::Orphan;
-use crate::forecast::affected::AffectedUnit;
+use crate::forecast::affected::{AffectedUnit, Threat};
 use crate::forecast::fate::Outcome;
 use crate::host::{Host, Pid, UnitId};
 use crate::plan::{Plan, Relocation, Report, Work};
@@ -129,6 +129,10 @@ fn other_unit(host: &Host, other: &AffectedUnit) -> Value {
     })
 }
 
+fn unit_at_risk(host: &Host, Threat { unit, because, .. }: &Threat) -> Value {
+    json!({ "name": unit.name(), "manager_uid": unit.manager.uid(), "because": wording::job::because(host, unit, because) })
+}
+
 pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
     let Forecast { named, effects, .. } = forecast;
     let is_known = !effects.is_blind();
@@ -144,6 +148,7 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
         "refused": is_known.then_some(named.rejection.is_some()),
         "processes": effects.processes.all().iter().map(|one| outcome(host, one)).collect::<Value>(),
         "units": effects.other_units().map(|other| other_unit(host, other)).collect::<Value>(),
+        "units_at_risk": effects.affected.threats.iter().map(|threat| unit_at_risk(host, threat)).collect::<Value>(),
         "timeline": timeline.collect::<Value>(),
         "stop_seconds": {
             "at_least": is_known.then_some(effects.stop_time.at_least.as_secs_f64()),

@@ -106,7 +106,8 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
                 words::count(others, "other unit", "other units")
             )
         }),
-        (others == 0 && !is_whole).then(|| "may reach other units".into()),
+        (others == 0 && (!is_whole || !forecast.effects.affected.threats.is_empty()))
+            .then(|| "may reach other units".into()),
         (at_risk > 0).then(|| format!("puts {at_risk} at risk")),
         (unknown > 0).then(|| format!("leaves {unknown} unknown")),
         (left_running > 0 && victims.is_empty()).then(|| format!("leaves {left_running} running")),

@@ -176,9 +176,10 @@ where
 }
 
 /// Declares each record of the format, and the `host` type of the same name that it stands for. A key that is
-/// `= absent` may be missing from a file. The field after `..` is not stored. Every other field must have a key.
+/// `= absent` or `| empty` may be missing from a file, as may an `Option`. The field after `..` is not stored. Every other
+/// field must have a key.
 macro_rules! records {
-    ($($name:ident { $($key:literal $field:ident: $type:ty $(= $absent:ident)?,)* $(..$unstored:ident)? })*) => {$(
+    ($($name:ident { $($key:literal $field:ident: $type:ty $(= $absent:ident)? $(| $empty:ident)?,)* $(..$unstored:ident)? })*) => {$(
         #[derive(serde::Serialize, serde::Deserialize)]
         #[allow(clippy::struct_field_names, reason = "they are those of the host's types")]
         pub struct $name {$(
@@ -186,6 +187,10 @@ macro_rules! records {
             $(
                 #[doc = stringify!($absent)]
                 #[serde(default = "Default::default", skip_serializing_if = "Read::is_absent")]
+            )?
+            $(
+                #[doc = stringify!($empty)]
+                #[serde(default = "Default::default")]
             )?
             $field: $type,
         )*}

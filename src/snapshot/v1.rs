@@ -37,6 +37,36 @@ records! {
         "is_directory" is_directory: bool,
         "is_executable" is_executable: bool,
         "interpreter" interpreter: Option<Bytes>,
+        "behind_env" behind_env: Option<Bytes>,
+        "is_plain_text" is_plain_text: bool | empty,
+        "real_path" real_path: Option<Bytes>,
+        "device" device: Option<u32>,
+        "permissions" permissions: Option<Permissions>,
+    }
+    Permissions {
+        "owner" owner: u32,
+        "group" group: u32,
+        "mode" mode: u32,
+        "acl_users" acl_users: Vec<(u32, u32)>,
+        "acl_groups" acl_groups: Vec<(u32, u32)>,
+        "is_on_read_only_mount" is_on_read_only_mount: bool,
+        "is_on_noexec_mount" is_on_noexec_mount: bool,
+    }
+    Logins {
+        "sessions" sessions: Vec<Session>,
+        "lingering" lingering: Vec<Bytes>,
+    }
+    Session {
+        "scope" scope: String,
+        "uid" uid: u32,
+        "user" user: Bytes,
+        "leader" leader: Option<u32>,
+    }
+    LogoutPolicy {
+        "kill_user_processes" kill_user_processes: bool,
+        "kill_only_users" kill_only_users: Vec<Bytes>,
+        "kill_exclude_users" kill_exclude_users: Vec<Bytes>,
+        "user_stop_delay" user_stop_delay: Option<u64>,
     }
     Rescue {
         "scope" scope: String,
@@ -57,6 +87,8 @@ records! {
         "settings" stop_settings: Read<StopSettings> = absent,
         "links" dependencies: Read<Dependencies> = absent,
         "start" start: Read<Start> = absent,
+        "setup" setup: Read<Setup> = absent,
+        "teardown" teardown: Read<Teardown> = absent,
         "history" history: Read<History> = absent,
         "limits" limits: Read<Limits> = absent,
         "trigger" trigger: Read<Trigger> = absent,
@@ -146,6 +178,59 @@ records! {
         "limit_action" limit_action: Option<Bytes>,
         "restart_delay" restart_delay: u64,
     }
+    PathSetting {
+        "key" key: Bytes,
+        "path" path: Bytes,
+    }
+    Sandbox {
+        "root_directory" root_directory: Option<Bytes>,
+        "has_images" has_images: bool,
+        "sources" sources: Vec<PathSetting>,
+        "marked" marked: Vec<PathSetting>,
+        "binds" binds: Vec<(Bytes, Bytes)>,
+        "hidden" hidden: Vec<PathSetting>,
+        "exec_paths" exec_paths: Vec<Bytes>,
+        "no_exec_paths" no_exec_paths: Vec<Bytes>,
+    }
+    Concurrency {
+        "hard_max" hard_max: Option<u32>,
+        "soft_max" soft_max: Option<u32>,
+        "members" members: Vec<String>,
+    }
+    Credentials {
+        "name" name: Bytes,
+        "uid" uid: u32,
+        "groups" groups: Vec<u32>,
+        "has_every_group" has_every_group: bool,
+    }
+    Setup {
+        "sandbox" sandbox: Sandbox,
+        "opened" opened: Vec<PathSetting>,
+        "redirected" redirected: Vec<Bytes>,
+        "labels" labels: Vec<Bytes>,
+        "exec_start_post" exec_start_post: Vec<Exec>,
+        "elevated" elevated: Vec<Exec>,
+        "unconfined" unconfined: Vec<Exec>,
+        "exec_search_path" exec_search_path: Vec<Bytes>,
+        "environment_path" environment_path: Read<Vec<Bytes>> = absent,
+        "user" user: Option<Credentials>,
+        "working_home" working_home: Option<Bytes>,
+        "uses_pam" uses_pam: bool,
+        "accepts" accepts: bool,
+        "job_timeout" job_timeout: Option<u64>,
+        "job_timeout_action" job_timeout_action: Option<Bytes>,
+        "slice" slice: Option<String>,
+        "concurrency" concurrency: Option<Concurrency>,
+    }
+    Teardown {
+        "on_failure_mode" on_failure_mode: String,
+        "on_success_mode" on_success_mode: String,
+        "allow_isolate" allow_isolate: bool,
+        "ignore_on_isolate" ignore_on_isolate: bool,
+        "success_signals" success_signals: Vec<i32>,
+        "releases_descriptors" releases_descriptors: bool,
+        "hangs_up" hangs_up: Option<Bytes>,
+    }
     History {
         "result" result: String,
         "restarts" restarts: Option<u32>,
@@ -181,6 +266,8 @@ records! {
         "unreadable" unreadable: Option<Bytes>,
         "ignored" ignored: Vec<IgnoredLine>,
         "kill_mode_line" kill_mode_line: Option<u32>,
+        "redirections" redirections: Vec<PathSetting> | empty,
+        "has_setup" has_setup: bool | empty,
     }
     IgnoredLine {
         "line" line: u32,
@@ -258,6 +345,13 @@ records! {
         "runtime_files" runtime_files: Vec<Bytes>,
         "terminal_masters" terminal_masters: Vec<Option<u32>>,
         "private_tmp" private_tmp: Option<Bytes>,
+        "buses" buses: Vec<Bytes> | empty,
+        "mounts" mounts: Vec<UsedMount> | empty,
+        "fuse_connections" fuse_connections: Vec<Option<u32>> | empty,
+    }
+    UsedMount {
+        "path" path: Bytes,
+        "fuse_connection" fuse_connection: Option<u32>,
     }
     Executable {
         "path" path: Bytes,
@@ -317,6 +411,12 @@ pub struct Snapshot {
     failed_rescues: Vec<(Option<String>, String)>,
     #[serde(rename = "policy_forbids_starts")]
     policy_forbids_starts: Read<bool>,
+    #[serde(rename = "logins", default = "Read::default")]
+    logins: Read<Logins>,
+    #[serde(rename = "logout_policy", default = "Read::default")]
+    logout_policy: Read<LogoutPolicy>,
+    #[serde(rename = "has_setups", default)]
+    has_setups: bool,
     #[serde(rename = "gaps")]
     gaps: Vec<Bytes>,
     #[serde(rename = "has_cpu_rates")]
@@ -341,6 +441,9 @@ impl Stores<host::Host> for Snapshot {
             rescues: host.known_rescues().map(Stores::store).collect(),
             failed_rescues: Stores::store(&failed_rescues(host)),
             policy_forbids_starts: Stores::store(&host.policy_forbids_starts),
+            logins: Stores::store(&host.logins),
+            logout_policy: Stores::store(&host.logout_policy),
+            has_setups: !host.is_early_snapshot,
             gaps: Stores::store(&host.gaps),
             has_cpu_rates: host.has_cpu_rates,
         }
@@ -366,6 +469,9 @@ impl Stores<host::Host> for Snapshot {
             files: self.files.load()?,
             rescues: join_rescues(self.rescues.load()?, self.failed_rescues.load()?),
             policy_forbids_starts: self.policy_forbids_starts.load()?,
+            logins: self.logins.load()?,
+            logout_policy: self.logout_policy.load()?,
+            is_early_snapshot: !self.has_setups,
             gaps: self.gaps.load()?,
             has_cpu_rates: self.has_cpu_rates,
             index: Arc::default(),

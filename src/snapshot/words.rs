@@ -112,6 +112,12 @@ words! {
         "yes" Yes,
         "restart" Restart,
     }
+    JobMode {
+        "replace" Replace,
+        "isolate" Isolate,
+        "flush" Flush,
+        "ignore-requirements" Alone,
+    }
     Edge {
         "Requires" Requires,
         "Requisite" Requisite,
@@ -219,9 +225,9 @@ empty_for_none!(ServiceType, ServiceResult, Preserve);
 #[cfg(test)]
 mod tests {
     #[test]
-    fn each_word_is_in_a_fixture_that_the_first_release_wrote() {
+    fn each_word_is_in_a_fixture() {
         // A file has only one cgroup layout, so it takes several.
-        let fixtures = ["v1-every-field", "v1", "239"]
+        let fixtures = ["v1-every-field", "v1", "239", "reach"]
             .map(|name| std::fs::read_to_string(format!("tests/fixtures/{name}.snapshot")).unwrap())
             .concat();
         for word in super::WORDS {

@@ -9,12 +9,12 @@ use zbus::{Message, ObjectPath, Variant};
 use super::bus::{Bus, BusError, Notice, unit_path};
 use super::properties::{Properties, Value};
 use super::units::parse_state;
-use crate::host::{Fact, Manager, ManagerInfo, Pid, State, UnitId};
+use crate::host::{Fact, Manager, ManagerInfo, Pid, SYSTEM_BUS, State, UnitId};
 
 pub const ANSWER_DEADLINE: Duration = Duration::from_secs(2);
 
 const PRIVATE_SOCKET: &str = "/run/systemd/private";
-const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
+
 const SERVICE: &str = "org.freedesktop.systemd1";
 const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
 
@@ -101,11 +101,6 @@ impl Systemd {
     fn greet(mut bus: Bus, manager: Manager, route: Route) -> Result<Self, BusError> {
         bus.authenticate()?;
         if route == Route::Bus {
-            let broker = |method| {
-                Message::method_call("/org/freedesktop/DBus", method)
-                    .destination("org.freedesktop.DBus")
-                    .interface("org.freedesktop.DBus")
-            };
             bus.call(broker("Hello").build(&()))?;
             bus.call(broker("AddMatch").build(&format!("type='signal',sender='{SERVICE}'")))?;
             let owner = format!(
@@ -275,7 +270,13 @@ impl Systemd {
     }
 }
 
-fn value_of(reply: Result<Message, BusError>) -> Result<Option<Value>, BusError> {
+pub(super) fn broker(method: &str) -> Builder<'_> {
+    Message::method_call("/org/freedesktop/DBus", method)
+        .destination("org.freedesktop.DBus")
+        .interface("org.freedesktop.DBus")
+}
+
+pub(super) fn value_of(reply: Result<Message, BusError>) -> Result<Option<Value>, BusError> {
     match reply {
         Ok(message) => Ok(Some(Value::from(&message.body().deserialize::<Variant>()?))),
         Err(error) if error.is(".UnknownProperty") || error.is(".UnknownInterface") => Ok(None),

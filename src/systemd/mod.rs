@@ -3,14 +3,19 @@
 mod bus;
 mod jobs;
 mod limits;
+mod logind;
 mod manager;
 mod properties;
 mod readings;
+mod setup;
+mod teardown;
 mod triggers;
 mod units;
 
 pub use bus::{BusError, Notice};
 pub use jobs::{Job, JobResult, JobState, Placement, ScopeRequest};
+pub use logind::logout_policy;
 pub use manager::{ANSWER_DEADLINE, Systemd};
-pub use readings::FileList;
+pub use readings::{FileList, NamedStart};
+pub use setup::Declared;
 pub use units::Reading;

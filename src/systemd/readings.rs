@@ -13,7 +13,7 @@ use crate::host::{
 };
 use crate::text::{Text, hex_except};
 
-fn action(found: &Properties, property: &str) -> Option<Text> {
+pub(super) fn action(found: &Properties, property: &str) -> Option<Text> {
     found
         .text(property)
         .filter(|action| action.keyword() != "none")
@@ -197,10 +197,24 @@ const MADE_DIRECTORIES: [(&str, &str); 5] = [
     ("ConfigurationDirectory", "/etc"),
 ];
 
+/// A `Start`, with the names that a bus's activation files may know the unit by.
+pub struct NamedStart(pub Start, pub Vec<Text>);
+
+impl Reading for NamedStart {
+    fn ask(unit: &Unit, query: &mut Asking) {
+        Start::ask(unit, query);
+        query.unit("Names");
+    }
+
+    fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
+        Some(Self(Start::parse(unit, found)?, found.texts("Names")))
+    }
+}
+
 impl Reading for Start {
     fn ask(unit: &Unit, query: &mut Asking) {
         query.unit(
-            "Conditions Asserts StartLimitIntervalUSec StartLimitInterval StartLimitBurst StartLimitAction Names",
+            "Conditions Asserts StartLimitIntervalUSec StartLimitInterval StartLimitBurst StartLimitAction",
         );
         if unit.id.kind() == UnitKind::Service {
             query.kind(
@@ -209,6 +223,9 @@ impl Reading for Start {
                  StateDirectory CacheDirectory LogsDirectory ConfigurationDirectory
                  StartLimitInterval StartLimitBurst StartLimitAction",
             );
+        }
+        if unit.id.kind() == UnitKind::Socket {
+            query.kind("SocketUser SocketGroup");
         }
     }
 
@@ -229,7 +246,7 @@ impl Reading for Start {
             name,
             exists: Fact::NOT_READ,
         };
-        let own = ["User", "Group"]
+        let own = ["User", "Group", "SocketUser", "SocketGroup"]
             .into_iter()
             .filter(|_| !found.flag("DynamicUser"));
         let own = own.filter_map(|key| Some(account(key, found.text(key)?)));
@@ -272,10 +289,7 @@ impl Reading for Start {
             .any(is_set),
             accounts: own.chain(extra).collect(),
             pid_file: found.text("PIDFile"),
-            bus_activated: found
-                .texts("Names")
-                .iter()
-                .any(|name| name.bytes().starts_with(b"dbus-org.")),
+            bus_activated: false,
             limit_interval: (found
                 .duration("StartLimitIntervalUSec")
                 .or_else(|| found.duration("StartLimitInterval")))

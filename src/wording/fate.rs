@@ -1,10 +1,10 @@
 //! Why a process has its fate: a sentence for people, and a code for scripts.
 
+use crate::forecast::affected::Because;
 use crate::forecast::fate::{Cause, Fate, Outcome, Spared, Unknown};
 use crate::forecast::stop::Ender;
 use crate::forecast::ties::{RunEnd, Tie};
-use crate::host::{Exec, Host, KillMode, Pid, PipeEnd, Signal};
-use crate::text::words;
+use crate::host::{Exec, Host, KillMode, Pid, PipeEnd, Signal, UnitId};
 
 pub fn reason(host: &Host, outcome: &Outcome) -> String {
     let sentence = match &outcome.fate {
@@ -74,7 +74,10 @@ fn tie_code(tie: &Tie) -> &'static str {
         Tie::RuntimeDirectory { .. } => "runtime-directory",
         Tie::PrivateTmp(_) => "private-tmp",
         Tie::Ancestor { .. } => "ancestor",
-        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } => "terminal",
+        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } | Tie::Hangup { .. } => "terminal",
+        Tie::FuseServer { .. } => "fuse-server",
+        Tie::Threat(_, Because::LosesBus(_) | Because::LosesBusName(_)) => "bus",
+        Tie::Threat(..) => "unit-may-stop",
         Tie::BrokenPipe { .. } => "broken-pipe",
         Tie::InputEnds { .. } => "input-ends",
         Tie::ReadersAtRisk { .. } => "reader-at-risk",
@@ -183,11 +186,27 @@ pub fn tie(host: &Host, tie: &Tie) -> String {
             "its terminal /dev/pts/{number} closes when {} ends",
             host.label(*holder)
         ),
+        Tie::Hangup { terminal, unit } => {
+            format!("{unit} hangs up its terminal {terminal} (TTYVHangup)")
+        }
+        Tie::FuseServer { mount, server } => format!(
+            "it uses {mount}, which stops answering when its server {} ends",
+            host.label(*server)
+        ),
+        Tie::Threat(unit, Because::LosesBus(bus)) => format!(
+            "{unit} loses its connection to {}, and may not outlast that",
+            bus.name()
+        ),
+        Tie::Threat(unit, because) => format!(
+            "{unit} may go down: {}",
+            super::job::because(host, unit, because)
+        ),
         Tie::BrokenPipe {
             end,
             readers,
             is_fatal,
-        } => broken_pipe(host, end, readers, *is_fatal),
+            store,
+        } => broken_pipe(host, end, readers, store.as_ref(), *is_fatal),
         Tie::InputEnds { writers } => format!(
             "it is reading a pipe from {}, and will see the end of its input",
             host.labels(writers)
@@ -199,7 +218,15 @@ pub fn tie(host: &Host, tie: &Tie) -> String {
     }
 }
 
-fn broken_pipe(host: &Host, end: &PipeEnd, readers: &[Pid], is_fatal: bool) -> String {
+fn broken_pipe(
+    host: &Host,
+    end: &PipeEnd,
+    readers: &[Pid],
+    store: Option<&UnitId>,
+    is_fatal: bool,
+) -> String {
+    let mut holders = Vec::from_iter((!readers.is_empty()).then(|| host.labels(readers)));
+    holders.extend(store.map(|unit| format!("the descriptor store of {unit}")));
     let which = match end.fd {
         1 => "its output".to_owned(),
         2 => "its error output".to_owned(),
@@ -209,8 +236,12 @@ fn broken_pipe(host: &Host, end: &PipeEnd, readers: &[Pid], is_fatal: bool) -> S
         "{which} is a {} (inode {}) read only by {}; once {} gone, {}",
         if end.is_socket { "socket" } else { "pipe" },
         end.key.1,
-        host.labels(readers),
-        words::agree(readers, "that is", "those are"),
+        holders.join(" and "),
+        if readers.len() + usize::from(store.is_some()) == 1 {
+            "that is"
+        } else {
+            "those are"
+        },
         if is_fatal {
             "its next write kills it (SIGPIPE)"
         } else {

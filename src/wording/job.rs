@@ -37,6 +37,26 @@ pub fn because(host: &Host, unit: &UnitId, because: &Because) -> String {
             "{} has StopWhenUnneeded=yes, and nothing will need it",
             unit.name()
         ),
+        Because::Isolate(handler) => {
+            format!("the handler {} is started as an isolate", handler.name())
+        }
+        Because::LosesBusName(bus) => {
+            format!("it has Type=dbus, and loses its name with {}", bus.name())
+        }
+        Because::LosesBus(bus) => format!("it loses its connection to {}", bus.name()),
+        Because::SessionCloses(leader) => format!(
+            "its leader {} ends, and logind kills what a closed session leaves",
+            host.label(*leader)
+        ),
+        Because::LastSessionEnds(scope) => format!(
+            "logind stops it after the user's last session, {}",
+            scope.name()
+        ),
+        Because::Handler(of, handler) => format!(
+            "if {} ends failed, OnFailure={} stops it",
+            of.name(),
+            handler.name()
+        ),
         Because::Watch(path, watch) => format!(
             "{} has {}={}, which holds",
             path.name(),

@@ -5,7 +5,9 @@ use crate::forecast::affected::AffectedUnit;
 use crate::forecast::comes_back::{Absence, Activator, ComesBack, Return, Uncertainty};
 use crate::forecast::effects::Named;
 use crate::forecast::scenario::Action;
-use crate::forecast::start::{Doubt, ExecProblem, Held, Obstacle, Outlook, Prognosis, StartLimit};
+use crate::forecast::start::{
+    BadPath, Defect, Doubt, Excuse, Held, Obstacle, Outlook, Prognosis, Purpose, StartLimit,
+};
 use crate::host::{Edge, Exec, Host, Pid, UnitId, UnitKind};
 use crate::query::Gap;
 use crate::text::words;
@@ -34,6 +36,9 @@ pub fn other_unit(host: &Host, one: &AffectedUnit) -> String {
 pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
     Some(match &named.comes_back {
         ComesBack::Yes(assurance) => match assurance.how() {
+            Return::Started if host.is_early_snapshot => {
+                "as far as this older snapshot recorded its start".into()
+            }
             Return::Started => return None,
             Return::StaysUp => "it stays up".into(),
             Return::Revived(cause) => job::because(host, &named.unit, cause),
@@ -72,13 +77,23 @@ pub fn obstacle(host: &Host, obstacle: &Obstacle) -> String {
                 words::agree(lines, "is", "are")
             )
         }
-        Obstacle::EnvironmentFileGone(path) => format!("its EnvironmentFile {path} is gone"),
-        Obstacle::EnvironmentFileGoesWithTheStop(path) => {
-            format!("its EnvironmentFile {path} goes with the stop")
-        }
+
         Obstacle::NoAccount(account) => format!("{account} does not exist"),
-        Obstacle::WorkingDirectoryGone(path) => format!("its WorkingDirectory {path} is gone"),
-        Obstacle::Exec(problem) => exec_problem(problem),
+        Obstacle::Path(found) => bad_path(found),
+        Obstacle::ServiceIsActive(service) => format!(
+            "systemd refuses to open a socket while its service, {}, is active",
+            service.name()
+        ),
+        Obstacle::TriggeredUnitNotLoaded(unit) => format!(
+            "{}, which it starts, is masked or does not load",
+            unit.name()
+        ),
+        Obstacle::MountedByHand => "it was mounted by hand, so nothing says what to mount".into(),
+        Obstacle::JobTimesOut(limit) => format!(
+            "its job times out after {}, before the stop has ended",
+            words::span(*limit)
+        ),
+        Obstacle::SliceIsFull(slice) => format!("{} is at its concurrency limit", slice.name()),
         Obstacle::Leftovers(pids) => leftovers(host, pids),
         Obstacle::Held { what, by } => held(host, what, by),
         Obstacle::Requirement { edge, unit, .. } => requirement(*edge, unit, true),
@@ -107,12 +122,21 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
             format!("ExecCondition={} decides", Exec::line_of(commands))
         }
         Doubt::OwnRoot => {
-            "it has mounts of its own, so its files cannot be checked from here".into()
+            "it has a root of its own, whose files cannot be checked from here".into()
         }
-        Doubt::ExecMayAppear(problem) => format!(
-            "{}, though an earlier command may put it there",
-            exec_problem(problem)
+        Doubt::Path(found, why) => format!("{}, though {}", bad_path(found), excuse(why)),
+        Doubt::Redirection(key) => format!("the unit files do not tell which file its {key} is"),
+        Doubt::Label(label) => format!("{label} cannot be checked"),
+        Doubt::MountIsBusy(users) => format!(
+            "the unmount fails while {} {} it",
+            host.labels(users),
+            words::agree(users, "uses", "use")
         ),
+        Doubt::JobMayTimeOut(limit) => format!(
+            "its job times out if the stop takes more than {}",
+            words::span(*limit)
+        ),
+        Doubt::JobMayBeFlushed => "a handler's job mode may cancel its job".into(),
         Doubt::LeftoversMayExit(pids) => leftovers(host, pids),
         Doubt::MayBeHeld { what, by } => format!(
             "{}, unless the stop ends {}",
@@ -135,14 +159,46 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
     }
 }
 
-fn exec_problem(problem: &ExecProblem) -> String {
-    match problem {
-        ExecProblem::Gone(path) => format!("its executable {path} is gone"),
-        ExecProblem::NotExecutable(path) => format!("{path} is not executable"),
-        ExecProblem::InterpreterGone {
-            interpreter,
-            script,
-        } => format!("the interpreter {interpreter} of {script} is gone"),
+fn bad_path(
+    BadPath {
+        path,
+        purpose,
+        defect,
+    }: &BadPath,
+) -> String {
+    let what = match purpose {
+        Purpose::Executable => format!("its executable {path}"),
+        Purpose::InterpreterOf(script) => format!("the interpreter {path} of {script}"),
+        Purpose::Script => format!("its script {path}"),
+        Purpose::Setting(key) => format!("its {key} {path}"),
+        Purpose::MadeDirectory => format!("{path}, which systemd makes for it,"),
+    };
+    match defect {
+        Defect::Gone => format!("{what} is gone"),
+        Defect::HiddenBy(key) => format!("{what} is hidden by {key}="),
+        Defect::Closed { user, at } if at == path => format!("{what} is closed to {user}"),
+        Defect::Closed { user, at } => format!("{what} is in {at}, which is closed to {user}"),
+        Defect::NotExecutable => format!("{what} is not executable"),
+        Defect::NoExec => format!("{what} is where nothing may be executed (noexec)"),
+        Defect::PlainText => format!("{what} is empty, or a script without a #! line"),
+        Defect::NotADirectory => format!("{what} is not a directory"),
+        Defect::IsADirectory => format!("{what} is a directory"),
+        Defect::ReadOnly => format!("{what} is on a read-only file system"),
+        Defect::DirectoryGone => format!("the directory of {what} is gone"),
+        Defect::GoesWithTheStop => format!("{what} goes with the stop"),
+    }
+}
+
+fn excuse(excuse: &Excuse) -> String {
+    match excuse {
+        Excuse::EarlierCommand => "an earlier command may see to that".into(),
+        Excuse::PulledIn(unit) => format!("{}, which starts first, may provide it", unit.name()),
+        Excuse::UserManager => "a user's manager may run it without its sandbox".into(),
+        Excuse::UnknownGroups => "that user may have groups that are not in /etc/group".into(),
+        Excuse::MayBePrivileged => {
+            "this systemd does not tell whether the command runs as root".into()
+        }
+        Excuse::PamSetsPath => "PAM may give it another PATH".into(),
     }
 }
 

@@ -11,7 +11,8 @@ use crate::reality::Reality;
 
 /// Waits until every process has taken its name and systemd has nothing more to do.
 const READY: &str = r"named() { ! ps -eo unit=,stat=,comm= | grep -E '^u[0-9]\.service +[^Z ]' | grep -qvE ' p[0-9]-'; }
-ready() { eventually quiet; eventually named; }";
+ready() { eventually quiet; eventually named; }
+settle() { for _ in 1 2 3; do ready; sleep 0.1; done; }";
 /// For systemctl, the start half and a loaded machine. Less than a timeout, so that an unforeseen one shows.
 const SLACK_SECONDS: f64 = 1.9;
 
@@ -19,8 +20,8 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
     let world = generate(seed, kind);
     let lab = Lab::up(kind, binary)?;
     lab.bash(&format!(
-        "{READY}\n{}\nfor _ in 1 2 3; do ready; sleep 0.1; done; rm -f /run/first-*",
-        world.setup
+        "{READY}\n{}\nsettle\n{}\nsettle; rm -f /run/first-*",
+        world.setup, world.moves
     ))?;
     let (_, forecast) = lab.ask(&["impact", &world.named, "--action", world.action])?;
     if left_to_chance(&forecast) {
@@ -59,18 +60,27 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
             .bash("journalctl -o cat _PID=1 | grep -E 'u[0-9]\\.service' | tail -n 25")
             .unwrap_or_default();
         format!(
-            "{faults}\n\n{}{} {}\n{}\n{}\n{log}",
-            world.setup, world.action, world.named, forecast["verdict"], forecast["units"]
+            "{faults}\n\n{}{}{} {}\n{}\n{}\n{log}",
+            world.setup,
+            world.moves,
+            world.action,
+            world.named,
+            forecast["verdict"],
+            forecast["units"]
         )
     })
 }
 
 fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut Faults) {
-    for (pid, process) in real
-        .before
-        .iter()
-        .filter(|(_, process)| world.units.contains(&process.unit))
-    {
+    for (pid, process) in &real.before {
+        // Each is called after its unit, wherever it has been moved.
+        let Some(home) = world
+            .units
+            .iter()
+            .find(|unit| process.name.starts_with(&format!("p{}-", &unit[1..2])))
+        else {
+            continue;
+        };
         let what = format!("{} ({pid})", process.name);
         let Some(said) = items(&forecast["processes"])
             .iter()
@@ -83,11 +93,23 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
             );
             continue;
         };
-        if said["fate"] == "at-risk" {
+        faults.check(
+            said["role"] != "orphan" || !world.helpers.contains(&process.name),
+            format_args!("{what} is an orphan, though the start launched it"),
+        );
+        if said["fate"] == "at-risk" && process.name.ends_with("-tied") {
+            // Without a handler in the world, a tie is either cut or not.
+            faults.check(
+                real.fate(*pid) == "dies"
+                    || !world.handlers.is_empty()
+                    || world.have_stop_commands.contains(home),
+                format_args!("{what} is unharmed, though {}", said["reason"]),
+            );
+        } else if said["fate"] == "at-risk" {
             let mut line =
                 std::iter::successors(Some(process), |process| real.before.get(&process.ppid));
             let may_be_open = line.any(|process| world.handlers.contains(&process.name))
-                || world.have_stop_commands.contains(&process.unit);
+                || world.have_stop_commands.contains(home);
             faults.check(
                 may_be_open,
                 format_args!(

@@ -39,20 +39,39 @@ const OPTIONAL_SETTINGS: [(u8, &[&str]); 9] = [
     (8, &["Delegate=yes"]),
 ];
 
+/// What a start needs in /etc/UNIT, which some worlds then delete.
+const REQUIREMENTS: [&str; 10] = [
+    "EnvironmentFile=@/empty",
+    "[Unit]; ConditionPathExists=@",
+    "[Unit]; AssertPathExists=@",
+    "WorkingDirectory=@",
+    "ReadWritePaths=@",
+    "BindReadOnlyPaths=@:/mnt",
+    "StandardOutput=append:@/output",
+    "LoadCredential=key:@/empty",
+    "ExecStartPre=@/true",
+    "ExecStartPost=@/true",
+];
+
 pub struct World {
     pub setup: String,
     pub units: Vec<String>,
     pub named: String,
     pub action: &'static str,
-    /// The only things that can leave a fate open: processes with a handler, and units with a stop command.
+    /// Besides a tie, the only things that can leave a fate open: processes with a handler, and units with a stop command.
     pub handlers: BTreeSet<String>,
     pub have_stop_commands: BTreeSet<String>,
+    /// The daemons that a forking start with a PID file launches.
+    pub helpers: BTreeSet<String>,
+    /// Bash, for when the world has settled.
+    pub moves: String,
 }
 
 struct Generator {
     rng: Rng,
     systemd: u32,
     world: World,
+    daemons: Vec<String>,
 }
 
 pub fn generate(seed: u64, kind: &Kind) -> World {
@@ -63,11 +82,14 @@ pub fn generate(seed: u64, kind: &Kind) -> World {
         action: "",
         handlers: BTreeSet::new(),
         have_stop_commands: BTreeSet::new(),
+        helpers: BTreeSet::new(),
+        moves: String::new(),
     };
     let mut generator = Generator {
         rng: Rng::with_seed(seed),
         systemd: kind.systemd(),
         world,
+        daemons: Vec::new(),
     };
     generator.build();
     generator.world
@@ -94,7 +116,7 @@ impl Generator {
             let (mut settings, script) = self.service(index);
             settings += &self.dependencies(index, count, extra_edge);
             self.line(format_args!(
-                "touch /etc/u{index}; define u{index} '{settings}' \"{script}\""
+                "mkdir /etc/u{index}; touch /etc/u{index}/empty; cp /bin/true /etc/u{index}; define u{index} '{settings}' \"{script}\""
             ));
             self.world.units.push(format!("u{index}.service"));
         }
@@ -119,14 +141,15 @@ impl Generator {
         }
         for index in 0..count {
             match self.rng.u8(..40) {
-                0..5 => self.line(format_args!("rm /etc/u{index}")),
-                5 => self.line(format_args!("rm /srv/u{index}.sh")),
-                6 => self.line(format_args!(
+                0..8 => self.line(format_args!("rm -r /etc/u{index}")),
+                8 => self.line(format_args!("rm /srv/u{index}.sh")),
+                9 => self.line(format_args!(
                     "ln -sf /dev/null /etc/systemd/system/u{index}.service; systemctl daemon-reload"
                 )),
                 _ => {}
             }
         }
+        self.plan_moves();
         self.world.named = if self.chance(8) {
             "work.slice".into()
         } else {
@@ -136,6 +159,40 @@ impl Generator {
         if self.world.named == "work.slice" {
             self.line("systemctl start work.slice");
         }
+    }
+
+    fn plan_moves(&mut self) {
+        for name in std::mem::take(&mut self.daemons) {
+            if self.chance(25) {
+                let drain = self.pick(&["", "--drain"]);
+                writeln!(
+                    self.world.moves,
+                    "if pgrep -x {name}; then said unitscope move --yes {drain} $(pid {name}); fi"
+                )
+                .unwrap();
+            }
+        }
+    }
+
+    /// A daemon that needs something of its unit: the settings, and the script.
+    fn tie(&mut self, index: usize) -> (String, String) {
+        let name = format!("p{index}-tied");
+        let in_directory = |path: &str| format!("(cd {path}; tied directory {name}); ");
+        let tie = match self.rng.u8(..10) {
+            0..2 => (String::new(), format!("tied output {name}; ")),
+            2 => (String::new(), format!("tied terminal {name}; ")),
+            3 => ("; PrivateTmp=yes".into(), in_directory("/tmp")),
+            4 => {
+                let preserve = self.pick(&["no", "restart", "yes"]);
+                (
+                    format!("; RuntimeDirectory=u{index}; RuntimeDirectoryPreserve={preserve}"),
+                    in_directory(&format!("/run/u{index}")),
+                )
+            }
+            _ => return Default::default(),
+        };
+        self.daemons.push(name);
+        tie
     }
 
     fn process(&mut self, name: &str) -> String {
@@ -160,7 +217,8 @@ impl Generator {
         format!("act {name} {reactions}")
     }
 
-    fn service(&mut self, index: usize) -> (String, String) {
+    /// The script that starts them.
+    fn detached(&mut self, index: usize) -> String {
         let mut script = String::new();
         for number in 0..self.rng.u8(..3) {
             let (child, daemon) = (
@@ -173,7 +231,13 @@ impl Generator {
                 String::new()
             };
             write!(script, "detach '{child}{daemon}'; ").unwrap();
+            self.daemons.push(format!("p{index}-daemon{number}"));
         }
+        script
+    }
+
+    fn service(&mut self, index: usize) -> (String, String) {
+        let (script, (tie_settings, tie)) = (self.detached(index), self.tie(index));
         let (worker, main) = (
             self.process(&format!("p{index}-worker")),
             self.process(&format!("p{index}-main")),
@@ -230,16 +294,19 @@ impl Generator {
                 .have_stop_commands
                 .insert(format!("u{index}.service"));
         }
-        let requirement = self.pick(&[
-            "EnvironmentFile=",
-            "[Unit]; ConditionPathExists=",
-            "[Unit]; AssertPathExists=",
-        ]);
+        if settings.contains("PIDFile") {
+            self.world
+                .helpers
+                .extend((0..2).map(|number| format!("p{index}-daemon{number}")));
+        }
+        let requirement = self
+            .pick(&REQUIREMENTS)
+            .replace('@', &format!("/etc/u{index}"));
         (
             format!(
-                "{settings}; LimitCORE=0; {requirement}/etc/u{index}; [Unit]; StartLimitIntervalSec=0"
+                "{settings}{tie_settings}; LimitCORE=0; {requirement}; [Unit]; StartLimitIntervalSec=0"
             ),
-            script + &ending,
+            script + &tie + &ending,
         )
     }
 

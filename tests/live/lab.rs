@@ -28,16 +28,26 @@ impl Kind {
                 has_old_kernel: false,
             })
         };
-        ["bullseye", "bookworm", "trixie"]
+        ["bullseye", "bookworm", "trixie", "forky"]
             .into_iter()
             .flat_map(layouts)
     }
 
     pub fn systemd(&self) -> u32 {
-        match self.suite.trim_end_matches("-servers") {
+        match self.suite.split('-').next().unwrap_or_default() {
             "bullseye" => 247,
             "bookworm" => 252,
-            _ => 257,
+            "trixie" => 257,
+            _ => 262,
+        }
+    }
+
+    /// An image with further packages has cases of its own.
+    pub fn cases(&self) -> &'static str {
+        match self.suite.split_once('-') {
+            None => "tests/cases",
+            Some((_, "stock")) => "tests/cases/stock",
+            Some(_) => "tests/cases/extended",
         }
     }
 }

@@ -17,7 +17,9 @@ use case::Case;
 use lab::{Kind, Lab, project};
 
 /// By default one host runs everything, and each other the topics where it differs most.
-const HOSTS: &str = "bookworm:unified bullseye:legacy:basics,rescue,random trixie:unified:basics,forecast,random bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
+const HOSTS: &str = "bookworm:unified bookworm-stock:unified bullseye:legacy:basics,rescue,random \
+    trixie:unified:basics,random forky:unified:basics,forecast,reach,starts,random \
+    bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
 const QUICK_SEEDS: &str = "0..8";
 
 fn setting(name: &str, default: &str) -> String {
@@ -47,13 +49,9 @@ fn cases_in(directory: &str) -> Vec<(String, String, Case)> {
 }
 
 fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
-    let has_servers = kind.suite.ends_with("-servers");
+    let has_servers = kind.suite.contains('-');
     let mut trials = Vec::new();
-    for (topic, name, case) in cases_in(if has_servers {
-        "tests/cases/extended"
-    } else {
-        "tests/cases"
-    }) {
+    for (topic, name, case) in cases_in(kind.cases()) {
         if case.applies_to(kind) {
             let (host, binary) = (kind.clone(), binary.to_owned());
             trials.push(Trial::test(format!("{kind}/{topic}/{name}"), move || {
@@ -85,7 +83,9 @@ fn every_expectation_is_judged() -> Result<(), Failed> {
     sample
         .unjudged()
         .ok_or("an expectation that is never judged was let through")?;
-    let cases = [cases_in("tests/cases"), cases_in("tests/cases/extended")].concat();
+    let cases = ["tests/cases", "tests/cases/stock", "tests/cases/extended"]
+        .map(cases_in)
+        .concat();
     let flaws: Vec<String> = cases
         .iter()
         .filter_map(|(topic, name, case)| Some(format!("{topic}/{name}: {}", case.unjudged()?)))

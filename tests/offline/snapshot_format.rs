@@ -38,7 +38,7 @@ fn a_version_1_file_opens_whole() {
             _ => saved == old,
         }
     }
-    for name in ["v1", "v1-every-field", "ties", "219", "239"] {
+    for name in ["v1", "v1-every-field", "ties", "reach", "219", "239"] {
         let old = std::fs::read(format!("tests/fixtures/{name}.snapshot")).unwrap();
         let mut saved = Vec::new();
         snapshot::write(&snapshot::read(&old[..]).unwrap(), &mut saved).unwrap();
@@ -178,5 +178,25 @@ proptest! {
         let pids: Vec<u64> = recorded().processes.keys().map(|pid| u64::from(*pid)).collect();
         let host = edited(|document| scramble(document, &mut fastrand::Rng::with_seed(seed), &pids)).unwrap();
         prop_assert!(ask_everything(&host) >= host.processes.values().filter(|process| process.is_member()).count());
+    }
+}
+
+#[test]
+fn a_file_keeps_sandboxes_handlers_sessions_and_mounts() {
+    for (question, expected) in [
+        ("sandboxed", "its LoadCredential /etc/app.key is gone"),
+        ("isolating", "OnFailure=safe.target stops it"),
+        ("slow", "JobTimeoutAction=reboot"),
+        ("session --action stop", "after the user's last session"),
+        ("volume", "it uses /mnt/vol"),
+        ("dbus", "perhaps polkit"),
+    ] {
+        let (status, output, _) = crate::run(&format!(
+            "--from tests/fixtures/reach.snapshot impact {question}"
+        ));
+        assert!(
+            status == 1 && output.contains(expected),
+            "{question}: {output}"
+        );
     }
 }

@@ -5,7 +5,7 @@ use crate::forecast::affected::{AffectedUnit, Because};
 use crate::forecast::start::Outlook;
 use crate::forecast::stop::Ending;
 use crate::forecast::transaction::JobKind;
-use crate::host::{Edge, Pid, UnitId, UnitKind};
+use crate::host::{Edge, Pid, Restart, UnitId, UnitKind};
 use crate::query::roles::Role;
 
 const PINNING: [Edge; 5] = [
@@ -74,19 +74,26 @@ impl Propagation<'_, '_> {
             {
                 continue;
             }
-            self.affected
-                .add(q, &unit, JobKind::Stop, Because::Loses(pid), false);
-            if settings.restart.follows_a_signal(is_clean) {
-                self.follow(
-                    &unit,
-                    JobKind::Restart,
-                    &Because::RestartPolicy(settings.restart),
-                );
-            } else {
-                self.stop_those_bound_to(&unit, &BOUND);
-            }
+            self.ends_by_itself(&unit, Because::Loses(pid), settings.restart, is_clean);
         }
         self.affected.units().len() > count
+    }
+
+    /// Without a job, so Restart= applies.
+    pub(super) fn ends_by_itself(
+        &mut self,
+        unit: &UnitId,
+        because: Because,
+        policy: Restart,
+        is_clean: bool,
+    ) {
+        self.affected
+            .add(self.q, unit, JobKind::Stop, because, false);
+        if policy.follows_a_signal(is_clean) {
+            self.follow(unit, JobKind::Restart, &Because::RestartPolicy(policy));
+        } else {
+            self.stop_those_bound_to(unit, &BOUND);
+        }
     }
 
     /// The running units that lose their main process, or their last one if they have none, each with that process.
@@ -209,7 +216,7 @@ impl Propagation<'_, '_> {
         self.follow_all(JobKind::Stop, unneeded)
     }
 
-    /// OnFailure, OnSuccess, Upholds, and a path unit whose watch holds.
+    /// Upholds, and a path unit whose watch holds.
     pub(super) fn start_what_is_triggered(&mut self) -> bool {
         let (q, affected) = (self.q, &self.affected);
         let mut starts = Vec::new();
@@ -218,18 +225,6 @@ impl Propagation<'_, '_> {
             let Some(dependencies) = q.dependencies(unit) else {
                 continue;
             };
-            if let Some(stop) = one.stop.as_ref().filter(|_| q.is_running(unit)) {
-                let edge = if stop.ends_failed {
-                    Edge::OnFailure
-                } else {
-                    Edge::OnSuccess
-                };
-                starts.extend(
-                    dependencies
-                        .by(edge)
-                        .map(|other| (other.clone(), Because::Edge(edge, unit.clone()))),
-                );
-            }
             if one.is_started() {
                 continue;
             }

@@ -1,13 +1,16 @@
 //! Every unit that the events reach: systemd's transaction, its stops, and then their `consequences` until nothing
 //! changes. A gap on the way makes the reach partial, whichever rule ran into it.
 
+mod bus;
 mod consequences;
+mod handlers;
 mod namespaces;
 mod queue;
+mod sessions;
 
 use rustc_hash::FxHashSet;
 
-use super::affected::{Affected, Because, Reach};
+use super::affected::{Affected, Because, Reach, Threat};
 use super::requirements;
 use super::scenario::{Action, Event, Scenario};
 use super::start::Outlook;
@@ -62,23 +65,47 @@ impl Propagation<'_, '_> {
         loop {
             self.watched(Self::play_stops);
             if self.watched(|this| {
-                this.stop_user_units() || this.stop_units_that_lose_their_processes()
+                this.stop_user_units()
+                    || this.stop_units_that_lose_their_processes()
+                    || this.stop_what_loses_its_bus_name()
+                    || this.stop_closed_sessions()
             }) {
                 continue;
             }
             let ((), missing) = self.q.watch(|| self.examine_starts());
             if self.watched(|this| {
-                this.start_what_is_triggered()
+                this.start_handlers()
+                    || this.start_what_is_triggered()
                     || this.stop_what_is_bound()
                     || this.stop_what_is_unneeded()
+                    || this.stop_managers_without_a_session()
             }) {
                 continue;
             }
             if missing.deciding.is_some() && self.watched(|this| this.may_be_changed_by_a_start()) {
                 self.doubt_the_reach(missing);
             }
-            return;
+            return self.watched(Self::find_threats);
         }
+    }
+
+    /// One for each unit, with the first reason that is found.
+    fn find_threats(&mut self) {
+        let mut threats: Vec<Threat> = Vec::new();
+        let found = [
+            self.threats_of_handlers(),
+            self.threats_of_buses(),
+            self.threats_of_logouts(),
+        ];
+        for mut threat in found.into_iter().flatten() {
+            threat.pids.retain(|pid| !self.affected.dead.contains(pid));
+            match threats.iter_mut().find(|known| known.unit == threat.unit) {
+                _ if threat.pids.is_empty() => {}
+                Some(known) => known.pids.extend(threat.pids),
+                None => threats.push(threat),
+            }
+        }
+        self.affected.threats = threats;
     }
 
     fn play_stops(&mut self) {

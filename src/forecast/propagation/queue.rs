@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use crate::forecast::affected::{Affected, Because, Reach};
 use crate::forecast::scenario::Scenario;
 use crate::forecast::transaction::{self, JobKind, NoJobs};
-use crate::host::{Behaviour, UnitId};
+use crate::host::{Behaviour, JobMode, UnitId};
 use crate::query::Inquiry;
 
 pub(super) struct Propagation<'p, 'h> {
@@ -21,13 +21,23 @@ impl Propagation<'_, '_> {
     /// A job from outside.
     pub fn request(&mut self, unit: &UnitId, kind: JobKind) -> Result<(), NoJobs> {
         transaction::admit(self.q, unit, kind)?;
-        self.enqueue(unit, kind, &Because::Requested, true)
+        self.enqueue(unit, kind, JobMode::Replace, &Because::Requested, true)
     }
 
     /// A job that systemd adds by itself. If it refuses its own request, nothing happens. Returns whether it is new.
     pub fn follow(&mut self, unit: &UnitId, kind: JobKind, because: &Because) -> bool {
+        self.follow_in(JobMode::Replace, unit, kind, because)
+    }
+
+    pub fn follow_in(
+        &mut self,
+        mode: JobMode,
+        unit: &UnitId,
+        kind: JobKind,
+        because: &Because,
+    ) -> bool {
         let is_new = self.followed.insert((unit.clone(), kind));
-        if is_new && self.enqueue(unit, kind, because, false) == Err(NoJobs::Unknown) {
+        if is_new && self.enqueue(unit, kind, mode, because, false) == Err(NoJobs::Unknown) {
             self.affected.reach = Reach::Unknown;
         }
         is_new
@@ -52,7 +62,7 @@ impl Propagation<'_, '_> {
                 .is_some_and(|dependencies| dependencies.frozen)
     }
 
-    fn has_stopped(&self, unit: &UnitId) -> bool {
+    pub fn has_stopped(&self, unit: &UnitId) -> bool {
         self.affected.get(unit).is_some_and(|one| !one.is_started())
     }
 
@@ -60,10 +70,11 @@ impl Propagation<'_, '_> {
         &mut self,
         anchor: &UnitId,
         kind: JobKind,
+        mode: JobMode,
         because: &Because,
         is_direct: bool,
     ) -> Result<(), NoJobs> {
-        let jobs = transaction::build(self.q, anchor, kind, &|unit| self.has_stopped(unit))?;
+        let jobs = transaction::build(self.q, anchor, kind, mode, &|unit| self.has_stopped(unit))?;
         let revived = jobs
             .iter()
             .filter(|job| job.kind == JobKind::Start && self.has_stopped(&job.unit));
@@ -80,9 +91,11 @@ impl Propagation<'_, '_> {
         }
         for job in jobs {
             if job.kind != JobKind::Verify && !self.is_frozen(&job.unit) {
-                let because = job
-                    .via
-                    .map_or_else(|| because.clone(), |(edge, from)| Because::Edge(edge, from));
+                let because = match job.via {
+                    Some((edge, from)) => Because::Edge(edge, from),
+                    None if job.unit == *anchor => because.clone(),
+                    None => Because::Isolate(anchor.clone()),
+                };
                 self.affected
                     .add(self.q, &job.unit, job.kind, because, is_direct);
             }

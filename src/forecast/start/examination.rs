@@ -1,11 +1,14 @@
 //! What every check of a start is given.
 
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
 use rustc_hash::FxHashSet;
 
 use super::outlook::Failure;
 use crate::forecast::scenario::WhatIf;
 use crate::forecast::stop::{Ender, Stop, Treatment};
-use crate::host::{Pid, ServiceType, Start, StopSettings, UnitId, UnitKind};
+use crate::host::{Pid, ServiceType, Setup, Start, StopSettings, UnitFiles, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::Text;
 
@@ -14,6 +17,8 @@ pub struct Aftermath<'a> {
     pub stop: Option<&'a Stop>,
     pub dead: &'a FxHashSet<Pid>,
     pub what_if: &'a WhatIf,
+    /// Whether the same events stop this other unit.
+    pub stops: &'a dyn Fn(&UnitId) -> bool,
     pub is_restart: bool,
     /// False when the question is about some restart, not one that is about to happen.
     pub is_imminent: bool,
@@ -26,7 +31,43 @@ pub struct Examination<'e, 'h> {
     pub after: &'e Aftermath<'e>,
 }
 
+static NO_SETUP: LazyLock<Setup> = LazyLock::new(Setup::default);
+
 impl<'h> Examination<'_, 'h> {
+    /// Its properties cost PID 1 too much to read for every service on a host, so that goes by the unit files.
+    pub fn setup(&self) -> &'h Setup {
+        let Self { q, unit, .. } = *self;
+        let may_have_one = |found: &UnitFiles| {
+            found.changed_since_load != Some(false)
+                || found
+                    .files
+                    .iter()
+                    .any(|file| file.has_setup || file.unreadable.is_some())
+        };
+        let is_wanted = self.after.is_imminent || q.files(unit).is_some_and(may_have_one);
+        is_wanted
+            .then(|| q.if_recorded(|| q.setup(unit)))
+            .flatten()
+            .unwrap_or(&NO_SETUP)
+    }
+
+    /// A one-off job whose every command has a `-` succeeds, whatever becomes of them.
+    pub fn has_to_succeed(&self) -> bool {
+        let mut commands = self
+            .start
+            .exec_start_pre
+            .iter()
+            .chain(&self.start.exec_start);
+        self.service_settings().is_some_and(StopSettings::is_daemon)
+            || commands.any(|exec| !exec.may_fail)
+    }
+
+    /// Whether systemd makes this directory before the start.
+    pub fn is_made(&self, path: &Text) -> bool {
+        let mut made = self.start.made_directories.iter();
+        made.any(|made| made.path().starts_with(without_var(path)))
+    }
+
     /// `None` unless it is a service.
     pub fn service_settings(&self) -> Option<&'h StopSettings> {
         (self.unit.kind() == UnitKind::Service).then(|| self.q.stop_settings(self.unit))?
@@ -43,10 +84,21 @@ impl<'h> Examination<'_, 'h> {
         }
     }
 
+    /// How it shows that the main program runs, and exits at once.
+    pub fn failure_of_program(&self) -> Failure {
+        match self
+            .service_settings()
+            .and_then(|settings| settings.service_type)
+        {
+            Some(ServiceType::Exec) => Failure::DiesAtOnce,
+            _ => self.failure_of_main(),
+        }
+    }
+
     /// How a failure shows that hits whichever command runs first.
     pub fn failure_of_first_command(&self) -> Failure {
-        let has_preparation =
-            !(self.start.exec_start_pre.is_empty() && self.start.exec_condition.is_empty());
+        let has_preparation = !self.start.exec_condition.is_empty()
+            || self.start.exec_start_pre.iter().any(|exec| !exec.may_fail);
         if has_preparation {
             Failure::JobFails
         } else {
@@ -66,7 +118,7 @@ impl<'h> Examination<'_, 'h> {
         self.start.pid_file.as_ref() == Some(path)
             || removed
                 .iter()
-                .any(|directory| path.path().starts_with(directory.path()))
+                .any(|directory| without_var(path).starts_with(directory.path()))
     }
 
     /// Those that the unit's own stop command is there to end.
@@ -83,4 +135,13 @@ impl<'h> Examination<'_, 'h> {
             .into_iter()
             .flat_map(|stop| &stop.treatments)
     }
+}
+
+/// /var/run is a link to /run.
+fn without_var(path: &Text) -> PathBuf {
+    let rest = path.path().strip_prefix("/var/run");
+    rest.map_or_else(
+        |_| path.path().to_owned(),
+        |rest| PathBuf::from("/run").join(rest),
+    )
 }

@@ -1,37 +1,45 @@
-//! The files and accounts that a service needs before its program runs.
+//! The files and accounts that systemd needs for a service before it runs any command.
 
 use std::path::Path;
 
 use super::examination::Examination;
-use super::outlook::{Doubt, ExecProblem, Failure, Hindrance, Obstacle};
-use crate::host::{Exec, Start, StopSettings};
-use crate::query::Inquiry;
-use crate::text::{Text, contains};
+use super::outlook::{BadPath, Defect, Doubt, Excuse, Failure, Hindrance, Obstacle, Purpose};
+use super::view::View;
+use crate::host::{FileInfo, Manager, PathSetting, Right, UnitId};
+use crate::text::Text;
 
-/// Where systemd looks for a command without a path.
-const SEARCHED: [&str; 6] = [
-    "/usr/local/sbin",
-    "/usr/local/bin",
-    "/usr/sbin",
-    "/usr/bin",
-    "/sbin",
-    "/bin",
-];
+fn bad(setting: &PathSetting, defect: Defect) -> BadPath {
+    BadPath {
+        path: setting.path.clone(),
+        purpose: Purpose::Setting(setting.key.clone()),
+        defect,
+    }
+}
+
+/// As the host will have it after the stop. `None` if that is not known.
+fn on_host<'h>(exam: &Examination<'_, 'h>, path: &Text) -> Option<Result<&'h FileInfo, Defect>> {
+    Some(match exam.q.file(path)? {
+        None => Err(Defect::Gone),
+        Some(_) if exam.goes_with_the_stop(path) => Err(Defect::GoesWithTheStop),
+        Some(file) => Ok(file),
+    })
+}
+
+fn fails_first_command(exam: &Examination, bad: BadPath) -> Hindrance {
+    Hindrance::Obstacle(exam.failure_of_first_command(), Obstacle::Path(bad))
+}
 
 pub(super) fn environment_files(exam: &Examination) -> Vec<Hindrance> {
-    let mut found = Vec::new();
     let files = exam.start.environment_files.iter();
-    for path in files.filter(|path| !path.bytes().iter().any(|byte| b"*?[".contains(byte))) {
-        let obstacle = match exam.q.file(path) {
-            Some(None) => Obstacle::EnvironmentFileGone(path.clone()),
-            _ if exam.goes_with_the_stop(path) => {
-                Obstacle::EnvironmentFileGoesWithTheStop(path.clone())
-            }
-            _ => continue,
-        };
-        found.push(Hindrance::Obstacle(Failure::JobFails, obstacle));
-    }
-    found
+    let plain = files.filter(|path| !path.bytes().iter().any(|byte| b"*?[".contains(byte)));
+    let obstacle = |path: &Text| {
+        let defect = on_host(exam, path)?.map_or_else(Some, |file| {
+            file.is_directory.then_some(Defect::IsADirectory)
+        })?;
+        let bad = bad(&PathSetting::new("EnvironmentFile", path.clone()), defect);
+        Some(Hindrance::Obstacle(Failure::JobFails, Obstacle::Path(bad)))
+    };
+    plain.filter_map(obstacle).collect()
 }
 
 pub(super) fn accounts(exam: &Examination) -> Vec<Hindrance> {
@@ -50,106 +58,177 @@ pub(super) fn accounts(exam: &Examination) -> Vec<Hindrance> {
 }
 
 pub(super) fn working_directory(exam: &Examination) -> Option<Hindrance> {
-    let path = exam.start.working_directory.as_ref()?;
-    let is_made = exam
+    let (start, setup) = (exam.start, exam.setup());
+    let path = start
+        .working_directory
+        .as_ref()
+        .or(setup.working_home.as_ref())
+        .filter(|path| !exam.is_made(path))?;
+    let view = View::of(exam, start.exec_start.first());
+    let defect = match view.find(path)? {
+        Err(defect) => defect,
+        Ok(file) if !file.is_directory => Defect::NotADirectory,
+        Ok(_) if exam.goes_with_the_stop(path) => Defect::GoesWithTheStop,
+        Ok(file) => view.bars(path, file, Right::Execute)?,
+    };
+    // Every command starts there, so none can make it. One that runs as root can open it up.
+    let may_be_opened = matches!(defect, Defect::Closed { .. })
+        && start
+            .exec_start_pre
+            .iter()
+            .any(|exec| setup.is_elevated(exec));
+    let bad = bad(&PathSetting::new("WorkingDirectory", path.clone()), defect);
+    Some(view.weigh(
+        bad,
+        exam.failure_of_first_command(),
+        may_be_opened.then_some(Excuse::EarlierCommand),
+    ))
+}
+
+/// What is opened for each command, and the directories that are made for it.
+pub(super) fn opened(exam: &Examination) -> Vec<Hindrance> {
+    let missing = exam
+        .setup()
+        .opened
+        .iter()
+        .filter_map(|setting| Some(bad(setting, on_host(exam, &setting.path)?.err()?)));
+    // A user's are elsewhere.
+    let made = exam
         .start
         .made_directories
         .iter()
-        .any(|made| made.path().starts_with(path.path()));
-    let is_there = is_made
-        || exam
-            .q
-            .file(path)?
-            .as_ref()
-            .is_some_and(|found| found.is_directory);
-    (!is_there).then(|| {
-        Hindrance::Obstacle(
-            exam.failure_of_first_command(),
-            Obstacle::WorkingDirectoryGone(path.clone()),
-        )
-    })
+        .filter(|_| exam.unit.manager == Manager::System);
+    let blocked = made.filter(|path| {
+        exam.q
+            .if_recorded(|| exam.q.file(path))
+            .is_some_and(|file| file.as_ref().is_some_and(|file| !file.is_directory))
+    });
+    let blocked = blocked.map(|path| BadPath {
+        path: path.clone(),
+        purpose: Purpose::MadeDirectory,
+        defect: Defect::NotADirectory,
+    });
+    missing
+        .chain(blocked)
+        .map(|bad| fails_first_command(exam, bad))
+        .collect()
 }
 
-pub(super) fn commands(exam: &Examination) -> Vec<Hindrance> {
-    let Start {
-        exec_start_pre,
-        exec_start,
-        ..
-    } = exam.start;
-    let is_daemon = exam.service_settings().is_some_and(StopSettings::is_daemon);
-    let mut found = Vec::new();
-    for (position, exec) in exec_start_pre.iter().chain(exec_start).enumerate() {
-        let is_main = position >= exec_start_pre.len();
-        if exec.may_fail && !(is_main && is_daemon) {
-            continue;
-        }
-        let Some(problem) = problem_with(exam.q, exec) else {
-            continue;
-        };
-        found.push(
-            if may_be_put_there(exec, &exec_start_pre[..position.min(exec_start_pre.len())]) {
-                Doubt::ExecMayAppear(problem).into()
-            } else {
-                let failure = if is_main {
-                    exam.failure_of_main()
-                } else {
-                    Failure::JobFails
-                };
-                Hindrance::Obstacle(failure, Obstacle::Exec(problem))
-            },
+/// The paths that its mount namespace is built from.
+pub(super) fn sandbox(exam: &Examination) -> Vec<Hindrance> {
+    let (setup, view) = (exam.setup(), View::of(exam, None));
+    let is_needed = |setting: &&PathSetting| !exam.is_made(&setting.path);
+    let sources = setup.sandbox.sources.iter().filter(is_needed);
+    let mut found: Vec<BadPath> = sources
+        .filter_map(|setting| Some(bad(setting, on_host(exam, &setting.path)?.err()?)))
+        .collect();
+    // Below another root a path may be meant on either side.
+    if setup.sandbox.root_directory.is_none() && !view.is_opaque() {
+        let marked = setup.sandbox.marked.iter().filter(is_needed);
+        let unbound = marked.filter(|setting| {
+            !setup.sandbox.binds.iter().any(|(place, _)| {
+                setting.path.path().starts_with(place.path())
+                    || place.path().starts_with(setting.path.path())
+            })
+        });
+        found.extend(
+            unbound.filter_map(|setting| Some(bad(setting, marked_defect(exam, &view, setting)?))),
         );
     }
+    let earlier = &exam.start.exec_start_pre;
+    let hides_prefixes = || {
+        exam.q
+            .behaviour(exam.unit.manager)
+            .is_some_and(crate::host::Behaviour::hides_command_prefixes)
+    };
+    let excuse = if exam.unit.manager.uid().is_some() {
+        Some(Excuse::UserManager)
+    } else {
+        earlier
+            .iter()
+            .any(|exec| setup.is_unconfined(exec) || hides_prefixes())
+            .then_some(Excuse::EarlierCommand)
+    };
     found
+        .into_iter()
+        .map(|bad| view.weigh(bad, exam.failure_of_first_command(), excuse.clone()))
+        .collect()
 }
 
-fn problem_with(q: &Inquiry, exec: &Exec) -> Option<ExecProblem> {
-    let path = exec.path.clone();
-    let places: Vec<Text> = if path.path().is_absolute() {
-        vec![path.clone()]
-    } else {
-        SEARCHED
-            .iter()
-            .map(|base| Path::new(base).join(path.path()).as_path().into())
-            .collect()
-    };
-    // All are asked for before any is missed, so that they are read in one round.
-    let found: Vec<_> = places.iter().map(|place| q.file(place)).collect();
-    match found
-        .into_iter()
-        .collect::<Option<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-        .next()
-    {
-        None => Some(ExecProblem::Gone(path)),
-        Some(file) if !file.is_executable => Some(ExecProblem::NotExecutable(path)),
-        Some(file) => {
-            let interpreter = file
-                .interpreter
-                .clone()
-                .filter(|path| path.path().is_absolute())?;
-            q.file(&interpreter)?
-                .is_none()
-                .then_some(ExecProblem::InterpreterGone {
-                    interpreter,
-                    script: path,
-                })
+/// systemd drops a mark below a closed directory, and finds nothing to mark in an empty one.
+fn marked_defect(exam: &Examination, view: &View, setting: &PathSetting) -> Option<Defect> {
+    match view.find(&setting.path)? {
+        Err(Defect::HiddenBy(key))
+            if ["PrivateTmp", "TemporaryFileSystem"].contains(&key.keyword()) =>
+        {
+            Some(Defect::HiddenBy(key))
         }
+        Err(Defect::HiddenBy(key)) if key != setting.key => None,
+        _ => on_host(exam, &setting.path)?.err(),
     }
 }
 
-/// Whether an earlier command names the executable's directory.
-fn may_be_put_there(exec: &Exec, earlier: &[Exec]) -> bool {
-    let directory = exec
-        .path
-        .path()
-        .parent()
-        .map(Text::from)
-        .filter(|directory| directory.bytes().len() > 1);
-    let place = directory.as_ref().unwrap_or(&exec.path);
-    earlier
+/// They are opened as root, and before any directory is made.
+pub(super) fn streams(exam: &Examination) -> Vec<Hindrance> {
+    let hindrance = |key: &Text| {
+        let files = exam.q.files(exam.unit)?;
+        let lines = files.files.iter().flat_map(|file| &file.redirections);
+        let typed = lines
+            .rev()
+            .find(|line| line.key == *key)
+            .filter(|_| files.changed_since_load != Some(true));
+        let Some(path) = typed.and_then(|line| expand(&line.path, exam.unit)) else {
+            return Some(Doubt::Redirection(key.clone()).into());
+        };
+        let defect = stream_defect(exam, &path, key.keyword() != "StandardInput")?;
+        Some(fails_first_command(
+            exam,
+            bad(
+                &PathSetting {
+                    key: key.clone(),
+                    path,
+                },
+                defect,
+            ),
+        ))
+    };
+    exam.setup()
+        .redirected
         .iter()
-        .flat_map(|exec| &exec.args)
-        .skip(1)
-        .any(|arg| contains(arg.bytes(), place.bytes()))
+        .filter_map(hindrance)
+        .collect()
+}
+
+fn stream_defect(exam: &Examination, path: &Text, is_output: bool) -> Option<Defect> {
+    let directory = Text::from(path.path().parent()?);
+    let file = match (on_host(exam, path), on_host(exam, &directory)) {
+        (Some(Ok(file)), _) if file.is_directory && is_output => return Some(Defect::IsADirectory),
+        (Some(Ok(file)), _) => file,
+        (Some(Err(defect)), _) if !is_output => return Some(defect),
+        (_, Some(Ok(directory))) if directory.is_directory => directory,
+        (_, Some(Err(Defect::GoesWithTheStop))) => return Some(Defect::GoesWithTheStop),
+        (_, directory) => return directory.map(|_| Defect::DirectoryGone),
+    };
+    (is_output && file.permissions.as_ref()?.is_on_read_only_mount).then_some(Defect::ReadOnly)
+}
+
+/// `None` for a specifier that depends on more than the unit's name.
+fn expand(typed: &Text, unit: &UnitId) -> Option<Text> {
+    let (prefix, instance) = unit.stem().split_once('@').unwrap_or((unit.stem(), ""));
+    let mut parts = typed.keyword().split('%');
+    let mut path = parts.next()?.to_owned();
+    for part in parts {
+        path += match (part.chars().next()?, unit.manager) {
+            ('n', _) => unit.name(),
+            ('N', _) => unit.stem(),
+            ('p', _) => prefix,
+            ('i', _) => instance,
+            ('L', Manager::System) => "/var/log",
+            ('S', Manager::System) => "/var/lib",
+            ('t', Manager::System) => "/run",
+            _ => return None,
+        };
+        path += &part[1..];
+    }
+    Path::new(&path).is_absolute().then(|| path.into())
 }

@@ -2,12 +2,15 @@
 //!
 //! `examine` runs every `StartCheck`. Each answers clear, found or unread, and the `Outlook` keeps the answers.
 
+mod commands;
 mod conditions;
 mod earlier_runs;
 mod examination;
 mod files;
 mod outlook;
+mod refusals;
 mod survivors;
+mod view;
 
 use rustc_hash::FxHashSet;
 use strum::{EnumIter, IntoEnumIterator};
@@ -16,11 +19,13 @@ use super::scenario::WhatIf;
 use crate::host::{UnitId, UnitKind};
 use crate::query::{Check, Inquiry};
 use examination::Examination;
+use view::View;
 
 pub use conditions::conditions_hold;
 pub use examination::Aftermath;
 pub use outlook::{
-    Doubt, ExecProblem, Failure, Held, Hindrance, Obstacle, Outlook, Prognosis, StartLimit,
+    BadPath, Defect, Doubt, Excuse, Failure, Held, Hindrance, Obstacle, Outlook, Prognosis,
+    Purpose, StartLimit,
 };
 
 /// Of two hindrances that weigh the same, the one whose check comes first here is named.
@@ -28,10 +33,18 @@ pub use outlook::{
 enum StartCheck {
     Startable,
     StopEnds,
+    JobTimeout,
     Conditions,
     Asserts,
+    Slices,
+    TriggeredUnit,
+    Mount,
     EnvironmentFiles,
     Accounts,
+    Streams,
+    Opened,
+    Sandbox,
+    Labels,
     ExecCondition,
     WorkingDirectory,
     Commands,
@@ -76,16 +89,37 @@ impl StartCheck {
             Self::Conditions => conditions::check(exam, false),
             Self::Asserts => conditions::check(exam, true),
             Self::LastRun => earlier_runs::last_run(exam).map(Hindrance::from),
+            Self::JobTimeout => refusals::job_timeout(exam),
+            Self::Slices => refusals::slices(exam),
+            Self::TriggeredUnit => refusals::triggered_unit(exam),
+            Self::Mount => refusals::mount(exam),
+            Self::Accounts => return files::accounts(exam),
             _ if unit.kind() != UnitKind::Service => None,
             Self::EnvironmentFiles => return files::environment_files(exam),
-            Self::Accounts => return files::accounts(exam),
+            Self::Streams
+            | Self::Opened
+            | Self::Sandbox
+            | Self::Labels
+            | Self::WorkingDirectory
+                if !exam.has_to_succeed() =>
+            {
+                None
+            }
+            Self::Streams => return files::streams(exam),
+            Self::Opened => return files::opened(exam),
+            Self::Sandbox => return files::sandbox(exam),
+            Self::Labels => exam
+                .setup()
+                .labels
+                .first()
+                .map(|label| Doubt::Label(label.clone()).into()),
             Self::ExecCondition => (!start.exec_condition.is_empty())
                 .then(|| Doubt::ExecCondition(start.exec_condition.clone()).into()),
-            Self::WorkingDirectory | Self::Commands if start.has_own_root => {
+            Self::WorkingDirectory | Self::Commands if View::of(exam, None).is_opaque() => {
                 Some(Doubt::OwnRoot.into())
             }
             Self::WorkingDirectory => files::working_directory(exam),
-            Self::Commands => return files::commands(exam),
+            Self::Commands => return commands::check(exam),
             Self::Leftovers => survivors::leftovers(exam),
             Self::HeldPorts => survivors::held_ports(exam),
             Self::StartLimit if after.is_imminent => {
@@ -103,6 +137,7 @@ pub fn prefetch(q: &Inquiry, unit: &UnitId) {
         stop: None,
         dead: &FxHashSet::default(),
         what_if: &WhatIf::default(),
+        stops: &|_| false,
         is_restart: true,
         is_imminent: true,
     };

@@ -18,11 +18,58 @@ pub enum Failure {
     DependencyFails,
 }
 
+/// What is wrong with a path, as the service would find it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum ExecProblem {
-    Gone(Text),
-    NotExecutable(Text),
-    InterpreterGone { interpreter: Text, script: Text },
+pub enum Defect {
+    Gone,
+    HiddenBy(Text),
+    /// To this user, by the permissions of that path: the file itself, or a directory above it.
+    Closed {
+        user: Text,
+        at: Text,
+    },
+    NotExecutable,
+    /// It is on a `noexec` mount, or under NoExecPaths=.
+    NoExec,
+    PlainText,
+    NotADirectory,
+    IsADirectory,
+    ReadOnly,
+    DirectoryGone,
+    GoesWithTheStop,
+}
+
+/// What a start wants a path for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Purpose {
+    Executable,
+    InterpreterOf(Text),
+    /// An interpreter's argument.
+    Script,
+    /// The directive that names it.
+    Setting(Text),
+    /// StateDirectory= and its kin.
+    MadeDirectory,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BadPath {
+    pub path: Text,
+    pub purpose: Purpose,
+    pub defect: Defect,
+}
+
+/// Why a bad path may not matter.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Excuse {
+    EarlierCommand,
+    /// A mount or a one-off job that is started first.
+    PulledIn(UnitId),
+    /// A user's manager may be unable to set up the sandbox.
+    UserManager,
+    UnknownGroups,
+    MayBePrivileged,
+    PamSetsPath,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,11 +85,15 @@ pub enum Obstacle {
     StopNeverEnds,
     ConditionsFalse(Vec<Condition>),
     AssertsFalse(Vec<Condition>),
-    EnvironmentFileGone(Text),
-    EnvironmentFileGoesWithTheStop(Text),
+
     NoAccount(Account),
-    WorkingDirectoryGone(Text),
-    Exec(ExecProblem),
+    Path(BadPath),
+    /// A socket's service.
+    ServiceIsActive(UnitId),
+    TriggeredUnitNotLoaded(UnitId),
+    MountedByHand,
+    JobTimesOut(Duration),
+    SliceIsFull(UnitId),
     /// With SendSIGKILL=no.
     Leftovers(Vec<Pid>),
     Held {
@@ -67,7 +118,14 @@ pub enum Doubt {
     Account(Account),
     ExecCondition(Vec<Exec>),
     OwnRoot,
-    ExecMayAppear(ExecProblem),
+    Path(BadPath, Excuse),
+    /// The key of a stream whose file the unit files do not tell.
+    Redirection(Text),
+    Label(Text),
+    MountIsBusy(Vec<Pid>),
+    JobMayTimeOut(Duration),
+    /// OnFailureJobMode=flush and the like.
+    JobMayBeFlushed,
     LeftoversMayExit(Vec<Pid>),
     MayBeHeld {
         what: Held,
@@ -170,7 +228,11 @@ impl Outlook {
         self.obstacles().any(|(_, obstacle)| {
             matches!(
                 obstacle,
-                Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_) | Obstacle::Leftovers(_)
+                Obstacle::ConditionsFalse(_)
+                    | Obstacle::AssertsFalse(_)
+                    | Obstacle::Leftovers(_)
+                    | Obstacle::JobTimesOut(_)
+                    | Obstacle::SliceIsFull(_)
             )
         })
     }

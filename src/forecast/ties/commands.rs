@@ -60,8 +60,15 @@ impl Line {
 }
 
 /// A command that does not run as root can signal only its own user's processes.
-fn is_out_of_reach(q: &Inquiry, unit: &UnitId, _: &Exec, pid: Pid) -> bool {
-    let sender = unit.manager.uid();
+fn is_out_of_reach(q: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
+    let own_user = || {
+        let shows_prefixes = !q.behaviour(unit.manager)?.hides_command_prefixes();
+        let setup = q
+            .optional(|| q.setup(unit))
+            .filter(|setup| shows_prefixes && !setup.is_elevated(exec))?;
+        Some(setup.user.as_ref()?.uid)
+    };
+    let sender = unit.manager.uid().or_else(own_user);
     sender.is_some_and(|sender| sender != 0 && q.stat(pid).is_some_and(|stat| stat.uid != sender))
 }
 

@@ -6,10 +6,12 @@
 mod ancestors;
 mod commands;
 mod directories;
+mod fuse;
 mod new_run;
 mod pipes;
 mod scene;
 mod terminals;
+mod threats;
 mod tie;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -23,10 +25,12 @@ use crate::query::{Check, Inquiry};
 use ancestors::Ancestors;
 use commands::{Commands, UnknownOrigin};
 use directories::{PrivateTmps, RuntimeDirectories};
+use fuse::Fuse;
 use new_run::NewRun;
 use pipes::Pipes;
 use scene::{Rule, Scene};
-use terminals::Terminals;
+use terminals::{Hangups, Terminals};
+use threats::Threats;
 
 pub use commands::Line;
 pub use tie::{RunEnd, Tie};
@@ -50,14 +54,17 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
     let origin = UnknownOrigin::new(&mut scene);
     let pipes = Pipes::new(&scene);
     // The first tie that is found is the one that a process's reason names.
-    let all: [&dyn Rule; 8] = [
+    let all: [&dyn Rule; 11] = [
         &Commands::new(&scene),
         &NewRun,
+        &Threats::new(&scene),
         &origin,
         &RuntimeDirectories::new(&scene),
         &PrivateTmps::new(&scene),
         &Ancestors::new(&scene),
         &Terminals::new(&scene),
+        &Hangups::new(&scene),
+        &Fuse::new(&scene),
         &pipes,
     ];
     // Where nothing stops, there is nothing to be tied to.

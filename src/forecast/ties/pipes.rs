@@ -4,7 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::scene::{Rule, Scene};
 use super::tie::Tie;
-use crate::host::{FileKey, Pid, PipeEnd, Signal, Waiting};
+use crate::forecast::transaction::JobKind;
+use crate::host::{FileKey, Pid, PipeEnd, Signal, UnitId, Waiting};
 use crate::query::{About, Inquiry, Remembered};
 
 pub(super) struct Pipes {
@@ -20,13 +21,49 @@ struct EndingEnds {
     read: FxHashSet<FileKey>,
     written: FxHashSet<FileKey>,
     has_a_pipe: bool,
+    /// The managers that close a descriptor store, each with its unit. What such a manager holds counts as closed.
+    releasing: Vec<(Pid, UnitId)>,
+}
+
+/// A store lasts through a restart.
+fn releasing(scene: &Scene) -> Vec<(Pid, UnitId)> {
+    let q = scene.q;
+    let ending = scene
+        .running_services()
+        .map(|(one, _)| one)
+        .filter(|one| one.job == JobKind::Stop || one.ends_down());
+    let stores = ending.filter(|one| {
+        q.if_recorded(|| q.teardown(&one.unit))
+            .is_some_and(|found| found.releases_descriptors)
+    });
+    let manager_of = |unit: &UnitId| {
+        unit.manager
+            .service()
+            .map_or(Some(1), |service| q.run(&service)?.main)
+    };
+    stores
+        .filter_map(|one| Some((manager_of(&one.unit)?, one.unit.clone())))
+        .collect()
 }
 
 impl Pipes {
     pub fn new(scene: &Scene) -> Self {
         let q = scene.q;
         let ending = q.remember(|| {
-            let mut found = EndingEnds::default();
+            let mut found = EndingEnds {
+                releasing: releasing(scene),
+                ..EndingEnds::default()
+            };
+            // A daemon may have kept no copy of a pipe that it stored. Whose a socket is cannot be told.
+            let stored = found
+                .releasing
+                .iter()
+                .flat_map(|(manager, _)| ends_of(q, *manager));
+            found.read.extend(
+                stored
+                    .filter(|end| end.reads && !end.writes && !end.is_socket)
+                    .map(|end| end.key),
+            );
             for end in scene
                 .ending_descriptors()
                 .into_iter()
@@ -54,7 +91,9 @@ impl Pipes {
 
     fn leads_across_the_host(&self) -> bool {
         let ending = self.ending.peek();
-        ending.has_a_pipe || !ending.read.is_disjoint(self.near_sockets.peek())
+        ending.has_a_pipe
+            || !ending.releasing.is_empty()
+            || !ending.read.is_disjoint(self.near_sockets.peek())
     }
 
     /// For each pipe that this process reads and no drain does: a writer, its end, and all the readers.
@@ -98,7 +137,15 @@ impl Pipes {
             return None;
         }
         // One that cannot be read could only keep the pipe open for longer.
-        let readers = all_ending(scene, pid, q.optional(|| q.holders()).readers(end.key))?;
+        let mut readers = q.optional(|| q.holders()).readers(end.key).to_vec();
+        let store = self
+            .ending
+            .peek()
+            .releasing
+            .iter()
+            .find(|(manager, _)| readers.contains(manager));
+        readers.retain(|reader| store.is_none_or(|(manager, _)| reader != manager));
+        let readers = all_ending(scene, pid, &readers)?;
         let masks = q.stat(pid).map(|stat| stat.masks).unwrap_or_default();
         let is_fatal = ![masks.ignored, masks.caught, masks.blocked]
             .iter()
@@ -107,6 +154,7 @@ impl Pipes {
             end: end.clone(),
             readers,
             is_fatal,
+            store: store.map(|(_, unit)| unit.clone()),
         })
     }
 

@@ -1,11 +1,12 @@
-//! A terminal hangs up when its session's leader ends, or when its master is closed.
+//! A terminal hangs up when its session's leader ends, when its master is closed, or when systemd does it.
 
 use rustc_hash::FxHashSet;
 
 use super::scene::{Rule, Scene};
 use super::tie::Tie;
-use crate::host::Pid;
+use crate::host::{FileInfo, Pid, UnitId, UnitKind};
 use crate::query::Remembered;
+use crate::text::Text;
 
 pub(super) struct Terminals {
     /// The session leaders that end and have a terminal.
@@ -108,5 +109,56 @@ impl Rule for Terminals {
 
     fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
         Vec::from_iter(self.tie(scene, pid))
+    }
+}
+
+/// The terminals that systemd hangs up for everybody, each with the unit that has TTYVHangup=.
+pub(super) struct Hangups<'s>(Remembered<Vec<(&'s Text, &'s FileInfo, &'s UnitId)>>);
+
+impl<'s> Hangups<'s> {
+    pub fn new(scene: &Scene<'s, '_>) -> Self {
+        let q = scene.q;
+        let hangup = |unit: &'s UnitId| {
+            let path = q.if_recorded(|| q.teardown(unit))?.hangs_up.as_ref()?;
+            Some((path, q.file(path)?.as_ref()?, unit))
+        };
+        let services = scene.affected.units().iter().map(|one| &one.unit);
+        let services =
+            services.filter(|unit| unit.kind() == UnitKind::Service && scene.scenario.heeds(unit));
+        Self(q.remember(|| services.filter_map(hangup).collect()))
+    }
+}
+
+impl Rule for Hangups<'_> {
+    fn suspects(&self, scene: &Scene) -> Vec<Pid> {
+        if scene.q.recall(&self.0).is_empty() {
+            return Vec::new();
+        }
+        scene.q.require_every_stat();
+        let mut everybody = scene.q.host.named(|_| true);
+        everybody.retain(|pid| !self.ties(scene, *pid).is_empty());
+        everybody
+    }
+
+    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
+        let q = scene.q;
+        let is_on = |path: &Text, file: &FileInfo| {
+            let path = Some(file.real_path.as_ref().unwrap_or(path));
+            q.stat(pid)
+                .is_some_and(|stat| Some(stat.terminal) == file.device)
+                || q.descriptors(pid).is_some_and(|open| {
+                    [open.stdout.as_ref(), open.stderr.as_ref()].contains(&path)
+                })
+        };
+        let hangups = q.recall(&self.0);
+        let hitting = hangups
+            .iter()
+            .filter(|(path, file, _)| !q.is_service_manager(pid) && is_on(path, file));
+        hitting
+            .map(|(path, _, unit)| Tie::Hangup {
+                terminal: (*path).clone(),
+                unit: (*unit).clone(),
+            })
+            .collect()
     }
 }

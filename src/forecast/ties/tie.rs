@@ -1,5 +1,6 @@
 //! The ways in which a process can end or break although systemd does not kill it.
 
+use crate::forecast::affected::Because;
 use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, KillMode, Pid, PipeEnd, Signal, UnitId};
 use crate::text::Text;
@@ -35,11 +36,24 @@ pub enum Tie {
         number: u32,
         holder: Pid,
     },
+    /// TTYVHangup= of this unit.
+    Hangup {
+        terminal: Text,
+        unit: UnitId,
+    },
+    FuseServer {
+        mount: Text,
+        server: Pid,
+    },
+    /// Its unit may go down, or it loses its bus.
+    Threat(UnitId, Because),
     /// Every reader of a pipe or socket that it writes to ends.
     BrokenPipe {
         end: PipeEnd,
         readers: Vec<Pid>,
         is_fatal: bool,
+        /// The unit whose descriptor store holds it too, and is closed.
+        store: Option<UnitId>,
     },
     /// Every writer of the pipe that it is waiting on ends.
     InputEnds {

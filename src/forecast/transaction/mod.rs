@@ -8,11 +8,12 @@ mod job;
 use rustc_hash::FxHashMap;
 
 use crate::host::{
-    ActiveState, Behaviour, Dependencies, Edge, LoadState, Need, UnitFact, UnitId, UnitKind,
+    ActiveState, Behaviour, Dependencies, Edge, JobMode, LoadState, Need, UnitFact, UnitId,
+    UnitKind,
 };
 use crate::query::{About, Gap, Inquiry, Why};
 use clashes::Unsettled;
-use graph::{Asker, Graph, Node};
+use graph::{ANCHOR, Asker, Graph, Node};
 
 pub use job::{Job, JobKind, NoJobs, Rejection};
 
@@ -68,6 +69,7 @@ pub fn build(
     q: &Inquiry,
     anchor: &UnitId,
     kind: JobKind,
+    mode: JobMode,
     has_stopped: &dyn Fn(&UnitId) -> bool,
 ) -> Result<Vec<Job>, NoJobs> {
     let behaviour = q.behaviour(anchor.manager).ok_or(NoJobs::Unknown)?;
@@ -79,11 +81,26 @@ pub fn build(
         is_blind: false,
     };
     let outcome = builder.add(anchor, kind, None, 0);
+    if outcome.is_ok()
+        && !builder.is_blind
+        && mode == JobMode::Isolate
+        && !builder.graph.nodes.is_empty()
+    {
+        builder.add_isolation(anchor);
+    }
     if builder.is_blind {
         return Err(NoJobs::Unknown);
     }
     outcome?;
     let mut graph = builder.graph;
+    if mode == JobMode::Alone {
+        return Ok(graph
+            .nodes
+            .into_iter()
+            .take(1)
+            .map(|node| node.job)
+            .collect());
+    }
     if graph.nodes.is_empty() {
         return Ok(Vec::new());
     }
@@ -167,6 +184,50 @@ impl<'h> Builder<'_, 'h> {
             self.graph.is_live[node] = false;
         }
         outcome
+    }
+
+    /// Mirrors `transaction_add_isolate_jobs`. The stops come from no edge, and so have no `via`.
+    fn add_isolation(&mut self, anchor: &UnitId) {
+        let q = self.q;
+        let is_spared = |graph: &Graph, unit: &UnitId| {
+            graph.jobs_of(unit).next().is_some()
+                || q.teardown(unit).is_none_or(|found| found.ignore_on_isolate)
+        };
+        for unit in q
+            .host
+            .sorted_units()
+            .into_iter()
+            .filter(|unit| unit.id.manager == anchor.manager)
+        {
+            let is_down = q
+                .listed_state(unit)
+                .is_none_or(|state| state.active.is_down());
+            let unit = &unit.id;
+            if is_down || is_spared(&self.graph, unit) {
+                continue;
+            }
+            let mut triggers = q
+                .dependencies(unit)
+                .into_iter()
+                .flat_map(|found| found.by(Edge::TriggeredBy));
+            if self.behaviour.isolate_spares_the_triggered()
+                && triggers.any(|trigger| is_spared(&self.graph, trigger))
+            {
+                continue;
+            }
+            let (asker, first) = (
+                Asker {
+                    node: ANCHOR,
+                    edge: Edge::Conflicts,
+                    needs_it: true,
+                },
+                self.graph.nodes.len(),
+            );
+            _ = self.add(unit, JobKind::Stop, Some(asker), 1);
+            if let Some(node) = self.graph.nodes.get_mut(first) {
+                node.job.via = None;
+            }
+        }
     }
 
     fn check_applicable(

@@ -19,7 +19,7 @@ use unitscope::{findings, snapshot};
 
 use super::builder::{World, id};
 use super::plans::{self, moving, restarting};
-use super::{starts, stops, ties, transactions};
+use super::{reach, starts, stops, ties, transactions};
 
 /// Each piece of good news that some command would give.
 fn good_news(host: &Host) -> BTreeSet<String> {
@@ -164,6 +164,7 @@ fn no_failed_fact_is_good_news() {
         transactions::rows(),
         ties::rows(),
         starts::rows(),
+        reach::rows(),
         plans::rows(),
     ]
     .concat();

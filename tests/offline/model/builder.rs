@@ -54,6 +54,8 @@ pub fn agent() -> World {
         },
         rescues: Fact::known(Rescues::new()),
         policy_forbids_starts: Fact::known(false),
+        logins: Fact::known(Logins::default()),
+        logout_policy: Fact::known(LogoutPolicy::default()),
         ..Host::default()
     };
     let world = World { host }
@@ -119,6 +121,8 @@ impl World {
         settings stop_settings StopSettings,
         dependencies dependencies Dependencies,
         start start Start,
+        setup setup Setup,
+        teardown teardown Teardown,
         history history History,
         limits limits Limits,
         trigger trigger Trigger,
@@ -142,14 +146,30 @@ impl World {
     }
 
     /// An executable.
-    pub fn file(mut self, path: &str) -> Self {
-        let info = FileInfo {
-            is_directory: false,
-            is_executable: true,
-            interpreter: None,
+    pub fn file(self, path: &str) -> Self {
+        self.file_with(path, |_| {})
+    }
+
+    /// An executable of root's that anybody may run, and then edited.
+    pub fn file_with(mut self, path: &str, edit: impl FnOnce(&mut FileInfo)) -> Self {
+        let permissions = Permissions {
+            mode: 0o755,
+            ..Permissions::default()
         };
+        let mut info = FileInfo {
+            is_executable: true,
+            permissions: Some(permissions),
+            ..FileInfo::default()
+        };
+        edit(&mut info);
         self.host.files.insert(path.into(), Fact::known(Some(info)));
         self
+    }
+
+    pub fn directory(self, path: &str) -> Self {
+        self.file_with(path, |info| {
+            (info.is_directory, info.is_executable) = (true, false)
+        })
     }
 
     pub fn no_file(mut self, path: &str) -> Self {
@@ -186,9 +206,17 @@ impl World {
                 result: Some(ServiceResult::Success),
                 ..History::default()
             }),
+            setup: Fact::known(Setup {
+                environment_path: Fact::known(vec!["/bin".into()]),
+                ..Setup::default()
+            }),
+            teardown: Fact::known(Teardown::default()),
             limits: Fact::known(Limits::default()),
             trigger: Fact::known(Trigger::default()),
-            files: Fact::known(UnitFiles::default()),
+            files: Fact::known(UnitFiles {
+                changed_since_load: Some(false),
+                ..UnitFiles::default()
+            }),
             enabled: Fact::known(false),
             recent_starts: Fact::known(1),
             ..Unit::new(id(name))

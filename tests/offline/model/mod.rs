@@ -3,6 +3,7 @@
 mod blindness;
 mod builder;
 mod plans;
+mod reach;
 mod starts;
 mod stops;
 mod ties;

@@ -1,6 +1,6 @@
 //! Each tie, beside the nearest host without it. The main process always dies, and is left out.
 
-use unitscope::host::{ActiveState, Fact, Preserve, ServiceType, Signal, Waiting};
+use unitscope::host::{ActiveState, Fact, Preserve, ServiceType, Signal, UsedMount, Waiting};
 
 use super::builder::{World, agent, exec, id, sparing};
 use super::{Row, compare};
@@ -62,6 +62,29 @@ fn damaged_record() -> World {
     world
 }
 
+fn stored_pipe() -> World {
+    with_bystander()
+        .pipe(20, 1)
+        .teardown("agent", |t| t.releases_descriptors = true)
+}
+
+fn hangup(terminal: u32) -> World {
+    with_bystander()
+        .file_with("/dev/line", |file| file.device = Some(TERMINAL))
+        .teardown("agent", |t| t.hangs_up = Some("/dev/line".into()))
+        .stat(20, |stat| stat.terminal = terminal)
+}
+
+fn fuse(served: Option<u32>) -> World {
+    let mount = UsedMount {
+        path: "/mnt".into(),
+        fuse_connection: Some(52),
+    };
+    with_bystander()
+        .open(10, |open| open.fuse_connections = vec![served])
+        .open(20, |open| open.mounts = vec![mount])
+}
+
 #[rustfmt::skip]
 pub fn rows() -> Vec<Row> {
     vec![
@@ -73,7 +96,7 @@ pub fn rows() -> Vec<Row> {
         ("one that does not", before_start("/bin/sh skill"), "11 survives kill-mode"),
         ("a new run that fails", left_in_stopped_unit().broken("agent"), "11 at-risk new-run-ends"),
         ("one that finishes", left_in_stopped_unit().settings("agent", |s| s.service_type = Some(ServiceType::Oneshot)), "11 at-risk new-run-ends"),
-        ("one that may fail", left_in_stopped_unit().start("agent", |s| s.has_own_root = true), "11 at-risk new-run-ends"),
+        ("one that may fail", left_in_stopped_unit().start("agent", |s| s.exec_condition = vec![exec("/bin/daemon")]), "11 at-risk new-run-ends"),
         ("one that is turned away", left_in_stopped_unit().without_sigkill(), "11 survives unit-stopped"),
         ("a runtime directory", runtime_directory(Preserve::No), "11 at-risk runtime-directory"),
         ("one that is preserved", runtime_directory(Preserve::Restart), "11 survives kill-mode"),
@@ -96,6 +119,15 @@ pub fn rows() -> Vec<Row> {
         ("one in a snapshot that lacks the fact", socket_output(Fact::NOT_READ), "11 unknown unread"),
         ("a pipe to one whose peer is unknown", socket_output(Fact::NOT_READ).process(12, 1, "agent").pipe(12, 11), "11 unknown unread, 12 unknown unread"),
         ("input that it waits for", sparing().pipe(10, 11).signal_state(11, |s| s.waiting = Waiting::ForPipe), "11 at-risk input-ends"),
+        ("a descriptor store, which lasts through a restart", stored_pipe(), ""),
+        ("one whose unit stays down", stored_pipe().broken("agent"), "20 at-risk broken-pipe"),
+        ("TTYVHangup", hangup(TERMINAL), "20 at-risk terminal"),
+        ("one on another terminal", hangup(TERMINAL + 1), ""),
+        ("a FUSE mount", fuse(Some(52)), "20 at-risk fuse-server"),
+        ("one of another server", fuse(Some(53)), ""),
+        ("one whose server the kernel does not tell", fuse(None), "20 at-risk fuse-server"),
+        ("a stop command that signals the main process", sparing().settings("agent", |s| s.exec_stop = vec![exec("/bin/kill $MAINPID")]), "11 survives kill-mode"),
+        ("one that picks by name", with_bystander().settings("agent", |s| s.exec_stop = vec![exec("/bin/pkill p2")]), "20 at-risk stop-command"),
         ("input that it never reads", sparing().pipe(10, 11), "11 survives kill-mode"),
     ]
 }

@@ -1,0 +1,121 @@
+//! Starts that systemd turns down or cancels, although the unit's own files are in order.
+
+use super::examination::Examination;
+use super::outlook::{Doubt, Failure, Hindrance, Obstacle};
+use crate::host::{Behaviour, Pid, UnitId, UnitKind};
+
+/// Deeper than any real slice.
+const DEPTH_LIMIT: usize = 64;
+
+fn refusal(obstacle: Obstacle) -> Hindrance {
+    Hindrance::Obstacle(Failure::JobFails, obstacle)
+}
+
+/// Mirrors `socket_start` and `unit_test_trigger_loaded`.
+pub(super) fn triggered_unit(exam: &Examination) -> Option<Hindrance> {
+    let Examination { q, unit, after, .. } = *exam;
+    if !unit.kind().is_trigger() || exam.setup().accepts {
+        return None;
+    }
+    // With Accept=yes these are its connections, and an early snapshot shows that in no other way.
+    let started = q
+        .trigger(unit)?
+        .starts
+        .iter()
+        .find(|started| !(q.host.is_early_snapshot && started.is_instance()))?;
+    if q.is_absent(started) || !q.state(started)?.is_loaded() {
+        return Some(refusal(Obstacle::TriggeredUnitNotLoaded(started.clone())));
+    }
+    (unit.kind() == UnitKind::Socket && q.is_running(started) && !(after.stops)(started))
+        .then(|| refusal(Obstacle::ServiceIsActive(started.clone())))
+}
+
+pub(super) fn mount(exam: &Examination) -> Option<Hindrance> {
+    let Examination { q, unit, after, .. } = *exam;
+    if unit.kind() != UnitKind::Mount || after.stop.is_none() {
+        return None;
+    }
+    let uses_it = |pid: &Pid| {
+        let mut mounts = q
+            .descriptors(*pid)
+            .into_iter()
+            .flat_map(|open| &open.mounts);
+        mounts.any(|mount| {
+            UnitId::from_argument(unit.manager, mount.path.keyword()).as_ref() == Some(unit)
+        })
+    };
+    let mut users = q.if_permitted(|| q.holders()).mount_users.clone();
+    users.retain(|pid| {
+        !after.dead.contains(pid) && uses_it(pid) && Some(*pid) != q.host.machine.caller
+    });
+    q.prefetch_names(users.iter().copied());
+    match q.files(unit)?.files[..] {
+        _ if !users.is_empty() => Some(Doubt::MountIsBusy(users).into()),
+        [] => Some(refusal(Obstacle::MountedByHand)),
+        _ => None,
+    }
+}
+
+/// The stop goes on after its job has been cancelled, and nothing starts the unit.
+pub(super) fn job_timeout(exam: &Examination) -> Option<Hindrance> {
+    let stop = exam
+        .after
+        .stop
+        .filter(|_| exam.after.is_restart && exam.after.is_imminent)?;
+    let limit = exam.setup().job_timeout?;
+    if stop.at_least > limit {
+        return Some(refusal(Obstacle::JobTimesOut(limit)));
+    }
+    stop.at_most
+        .is_none_or(|most| most >= limit)
+        .then(|| Doubt::JobMayTimeOut(limit).into())
+}
+
+/// Mirrors `slice_concurrency_hard_max_reached`. Under the soft limit the job waits, for as long as the slice is full.
+pub(super) fn slices(exam: &Examination) -> Option<Hindrance> {
+    let Examination { q, unit, after, .. } = *exam;
+    if !after.is_imminent
+        || !q
+            .behaviour(unit.manager)
+            .is_some_and(Behaviour::limits_concurrency)
+    {
+        return None;
+    }
+    let setup = |slice: &UnitId| q.if_recorded(|| q.setup(slice));
+    let above = std::iter::successors(exam.setup().slice.as_ref(), |slice| {
+        setup(slice)?.slice.as_ref()
+    });
+    let is_full = |slice: &&UnitId| {
+        let limits = setup(slice).and_then(|found| found.concurrency.as_ref());
+        let limit =
+            limits.and_then(|limits| limits.hard_max.into_iter().chain(limits.soft_max).min());
+        limit.is_some_and(|limit| active_in(exam, slice, 0) >= limit)
+    };
+    above
+        .take(DEPTH_LIMIT)
+        .find(is_full)
+        .map(|slice| refusal(Obstacle::SliceIsFull(slice.clone())))
+}
+
+fn active_in(exam: &Examination, slice: &UnitId, depth: usize) -> u32 {
+    let q = exam.q;
+    let limits = q
+        .setup(slice)
+        .and_then(|found| found.concurrency.as_ref())
+        .filter(|_| depth < DEPTH_LIMIT);
+    let others = limits
+        .into_iter()
+        .flat_map(|limits| &limits.members)
+        .filter(|member| *member != exam.unit);
+    let count = |member: &UnitId| {
+        let is_active = q.state(member).is_some_and(|state| !state.active.is_down())
+            && !(exam.after.stops)(member);
+        u32::from(is_active)
+            + if member.kind() == UnitKind::Slice {
+                active_in(exam, member, depth + 1)
+            } else {
+                0
+            }
+    };
+    others.map(count).sum()
+}

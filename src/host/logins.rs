@@ -1,0 +1,48 @@
+//! What logind knows.
+
+use std::time::Duration;
+
+use super::{Pid, UnitId};
+use crate::text::Text;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Logins {
+    /// Those that have a scope.
+    pub sessions: Vec<Session>,
+    /// The names of the users whose managers run without a session.
+    pub lingering: Vec<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Session {
+    pub scope: UnitId,
+    pub uid: u32,
+    pub user: Text,
+    /// `None` once its user has logged out.
+    pub leader: Option<Pid>,
+}
+
+/// logind's settings, as it has them loaded.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogoutPolicy {
+    pub kill_user_processes: bool,
+    pub kill_only_users: Vec<Text>,
+    pub kill_exclude_users: Vec<Text>,
+    /// `None` if a user's manager is never stopped.
+    pub user_stop_delay: Option<Duration>,
+}
+
+impl LogoutPolicy {
+    /// Mirrors `manager_shall_kill`.
+    pub fn kills(&self, user: &Text) -> bool {
+        let is_excluded = match &self.kill_exclude_users[..] {
+            [] => user.keyword() == "root",
+            users => users.contains(user),
+        };
+        !is_excluded
+            && match &self.kill_only_users[..] {
+                [] => self.kill_user_processes,
+                users => users.contains(user),
+            }
+    }
+}

@@ -1,0 +1,42 @@
+//! What the end of a unit's run sets off, besides its own stop.
+
+use strum::EnumString;
+
+use super::Signal;
+use crate::text::Text;
+
+/// OnFailureJobMode= and OnSuccessJobMode=, by what each does to other units.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString)]
+pub enum JobMode {
+    #[default]
+    #[strum(
+        serialize = "replace",
+        serialize = "replace-irreversibly",
+        serialize = "fail",
+        serialize = "lenient",
+        serialize = "triggering",
+        serialize = "restart-dependencies"
+    )]
+    Replace,
+    #[strum(serialize = "isolate")]
+    Isolate,
+    /// Cancels the jobs that are queued.
+    #[strum(serialize = "flush")]
+    Flush,
+    #[strum(serialize = "ignore-dependencies", serialize = "ignore-requirements")]
+    Alone,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Teardown {
+    pub on_failure_mode: JobMode,
+    pub on_success_mode: JobMode,
+    pub allow_isolate: bool,
+    pub ignore_on_isolate: bool,
+    /// From SuccessExitStatus=.
+    pub success_signals: Vec<Signal>,
+    /// PID 1 keeps descriptors for it, and closes them once it has stopped.
+    pub releases_descriptors: bool,
+    /// With TTYVHangup=.
+    pub hangs_up: Option<Text>,
+}

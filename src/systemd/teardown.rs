@@ -1,0 +1,42 @@
+//! The properties that say what the end of a run sets off.
+
+use super::properties::Value;
+use super::units::{Answer, Asking, Reading};
+use crate::host::{Signal, Teardown, Unit, UnitId, UnitKind};
+
+impl Reading for Teardown {
+    fn ask(unit: &Unit, query: &mut Asking) {
+        query.unit("OnFailureJobMode OnSuccessJobMode AllowIsolate IgnoreOnIsolate");
+        if unit.id.kind() == UnitKind::Service {
+            query.kind("SuccessExitStatus NFileDescriptorStore FileDescriptorStoreMax FileDescriptorStorePreserve TTYVHangup TTYPath");
+        }
+    }
+
+    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+        let signals = found
+            .get("SuccessExitStatus")
+            .map_or(&[][..], |lists| lists.field(1).items());
+        // 219 does not say how many it holds.
+        let stored = found
+            .number::<u32>("NFileDescriptorStore")
+            .or_else(|| found.number("FileDescriptorStoreMax"));
+        Some(Self {
+            on_failure_mode: found.keyword("OnFailureJobMode").ok()?.unwrap_or_default(),
+            on_success_mode: found.keyword("OnSuccessJobMode").ok()?.unwrap_or_default(),
+            allow_isolate: found.flag("AllowIsolate"),
+            ignore_on_isolate: found.get("IgnoreOnIsolate")?.is_true(),
+            success_signals: signals
+                .iter()
+                .filter_map(Value::number)
+                .map(Signal)
+                .collect(),
+            releases_descriptors: stored.is_some_and(|count| count > 0)
+                && !found.is("FileDescriptorStorePreserve", "yes"),
+            hangs_up: found.flag("TTYVHangup").then(|| {
+                found
+                    .text("TTYPath")
+                    .unwrap_or_else(|| "/dev/console".into())
+            }),
+        })
+    }
+}
