@@ -11,7 +11,7 @@ use super::hierarchies::place_like;
 use super::pinned::is_alive;
 use super::scopes::{NewUnit, NotStarted};
 use crate::collect::cgroups::read_memberships;
-use crate::host::{Behaviour, Manager, Origin, Pid, ProcessId, Rescue, UnitId};
+use crate::host::{Behaviour, Manager, Origin, Pid, Process, ProcessId, Rescue, UnitId};
 use crate::plan::{NewScope, Relocation};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::state::rescues;
@@ -420,8 +420,15 @@ impl Actor<'_> {
             started_at,
         ) in begun.into_iter().zip(runs)
         {
-            let inside = self.collector.host.members(&scope.unit).to_vec();
-            if inside.is_empty() {
+            let host = &self.collector.host;
+            let inside = host.members(&scope.unit).to_vec();
+            // A short job can finish between the scan and the question, and its scope goes with it.
+            let has_ended = |pid: &Pid| {
+                host.process(*pid)
+                    .and_then(Process::id)
+                    .is_some_and(|id| !is_alive(id))
+            };
+            if inside.is_empty() || started_at.is_none() && inside.iter().all(has_ended) {
                 rescues::withdraw(&record);
                 continue;
             }

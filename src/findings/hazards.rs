@@ -37,12 +37,15 @@ fn hazard(tie: &Tie) -> Hazard {
     }
 }
 
-/// A unit's own process is expected to go with the unit: it is asked to, or it is tied only to its own kin.
+/// A unit's own process is expected to go with the unit if it is asked to. So is a worker that is tied to its own kin,
+/// below a parent that shuts down in good order.
 fn is_expected(q: &Inquiry, outcome: &Outcome, tie: &Tie) -> bool {
     let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
     let is_kin = |pid: &Pid| home(*pid) == home(outcome.pid);
+    let is_seen_to = |tie: &Tie| matches!(tie, Tie::Ancestor { pid, .. } if is_kin(pid));
     outcome.is_asked_to_end()
         || outcome.role.is_own()
+            && outcome.fate.ties().iter().any(is_seen_to)
             && match tie {
                 Tie::BrokenPipe {
                     readers,
