@@ -108,10 +108,32 @@ fn glob_exists(pattern: &Path) -> Option<bool> {
     (!is_blind).then_some(false)
 }
 
+fn text(path: &str) -> io::Result<String> {
+    read_up_to(path, 1 << 16).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
+/// A pattern for the host's name, or one of its IDs.
+fn host_name_test(parameter: &str, behaviour: Behaviour) -> io::Result<Option<bool>> {
+    let name = rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .to_lowercase();
+    if parameter.len() < 32 || !parameter.chars().all(|c| c.is_ascii_hexdigit() || c == '-') {
+        return Ok(matches_glob(&parameter.to_lowercase(), &name));
+    }
+    let mut ids = vec![text("/etc/machine-id")?];
+    if behaviour.condition_host_takes_any_id() {
+        ids.push(text("/proc/sys/kernel/random/boot_id")?);
+        ids.extend(if_present(text("/sys/class/dmi/id/product_uuid"))?);
+        ids.push(name);
+    }
+    let wanted = parameter.replace('-', "");
+    Ok(Some(ids.iter().any(|id| {
+        id.replace('-', "").eq_ignore_ascii_case(&wanted)
+    })))
+}
+
 fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<Option<bool>> {
-    let text = |path: &str| {
-        read_up_to(path, 1 << 16).map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
-    };
     let uid = around.manager.uid().unwrap_or(0);
     let uname = rustix::system::uname();
     Ok(match kind {
@@ -120,26 +142,7 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
             Some(parameter == "native" || parameter == around.info.architecture.keyword())
         }
         "Virtualization" => virtualization(parameter, &around.info),
-        "Host"
-            if parameter.len() >= 32
-                && parameter.chars().all(|c| c.is_ascii_hexdigit() || c == '-') =>
-        {
-            let mut ids = vec![text("/etc/machine-id")?];
-            if around.behaviour.condition_host_takes_any_id() {
-                ids.push(text("/proc/sys/kernel/random/boot_id")?);
-                ids.extend(if_present(text("/sys/class/dmi/id/product_uuid"))?);
-                ids.push(uname.nodename().to_string_lossy().into_owned());
-            }
-            let wanted = parameter.replace('-', "");
-            Some(
-                ids.iter()
-                    .any(|id| id.replace('-', "").eq_ignore_ascii_case(&wanted)),
-            )
-        }
-        "Host" => matches_glob(
-            &parameter.to_lowercase(),
-            &uname.nodename().to_string_lossy().to_lowercase(),
-        ),
+        "Host" => host_name_test(parameter, around.behaviour)?,
         "KernelCommandLine" => {
             let line = text(if around.info.is_in_container() {
                 "/proc/1/cmdline"
@@ -157,9 +160,9 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
         "KernelVersion" => version_test(&uname.release().to_string_lossy(), parameter),
         "Version" => {
             match parameter.split_at(parameter.find(|c| "<>=!$ ".contains(c)).unwrap_or(0)) {
-                ("systemd", test) => version_test(&around.info.version.to_string(), test),
+                ("systemd", wanted) => version_test(&around.info.version.to_string(), wanted),
                 ("glibc", _) => None,
-                ("kernel", test) => version_test(&uname.release().to_string_lossy(), test),
+                ("kernel", wanted) => version_test(&uname.release().to_string_lossy(), wanted),
                 _ => version_test(&uname.release().to_string_lossy(), parameter),
             }
         }

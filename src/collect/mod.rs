@@ -196,7 +196,7 @@ impl Collector {
                         .insert(manager, unit_files::catalog(manager, unit_path).into());
                 }
                 Need::Logins => {
-                    self.host.logins = fact_of(read_one("sessions", (), |()| logins::read()))
+                    self.host.logins = fact_of(read_one("sessions", (), |()| logins::read()));
                 }
                 Need::LogoutPolicy => self.host.logout_policy = logins::policy(&self.host),
                 Need::Policy => {

@@ -12,7 +12,7 @@ const DYNAMIC_UID: u32 = 61184;
 
 pub fn finish(
     systemd: &mut Systemd,
-    declared: Vec<Fact<Declared>>,
+    declared: &[Fact<Declared>],
 ) -> Result<Vec<Fact<Setup>>, BusError> {
     let manager = systemd.manager;
     let inherited = systemd

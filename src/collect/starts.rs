@@ -49,7 +49,7 @@ pub fn test_conditions(
 pub fn evaluate(
     systemd: &mut Systemd,
     behaviour: Behaviour,
-    named: Vec<Fact<NamedStart>>,
+    named: &[Fact<NamedStart>],
 ) -> Result<Vec<Fact<Start>>, BusError> {
     let activatable = read_one("bus services", systemd.manager, |manager| {
         activatable(*manager)

@@ -32,9 +32,15 @@ impl Collector {
             UnitFact::Limits => self.store(manager, ids, as_read, |unit| &mut unit.limits),
             UnitFact::Enabled => self.store(manager, ids, as_read, |unit| &mut unit.enabled),
             UnitFact::Trigger => self.store(manager, ids, test_watches, |unit| &mut unit.trigger),
-            UnitFact::Start => self.store(manager, ids, starts::evaluate, |unit| &mut unit.start),
+            UnitFact::Start => {
+                let finish = |systemd: &mut Systemd, behaviour, named: Vec<_>| {
+                    starts::evaluate(systemd, behaviour, &named)
+                };
+                self.store(manager, ids, finish, |unit| &mut unit.start);
+            }
             UnitFact::Setup => {
-                let finish = |systemd: &mut Systemd, _, declared| setups::finish(systemd, declared);
+                let finish =
+                    |systemd: &mut Systemd, _, declared: Vec<_>| setups::finish(systemd, &declared);
                 self.store(manager, ids, finish, |unit| &mut unit.setup);
             }
             UnitFact::Teardown => self.store(manager, ids, as_read, |unit| &mut unit.teardown),

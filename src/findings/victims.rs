@@ -32,10 +32,9 @@ pub fn within(q: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<P
         let is_duplicate = duplicates
             .iter()
             .any(|(duplicate, _)| *duplicate == root || is_shell && family.contains(duplicate));
-        !wraps_main
-            && !is_duplicate
-            && !(family.len() == 1 && q.holds_no_work(root))
-            && family.into_iter().any(&is_hit)
+        let is_dispensable =
+            wraps_main || is_duplicate || family.len() == 1 && q.holds_no_work(root);
+        !is_dispensable && family.into_iter().any(&is_hit)
     };
     roots
         .into_iter()

@@ -66,8 +66,8 @@ pub struct AffectedUnit {
     pub start: Option<Outlook>,
     /// What starts it again after a stop.
     pub revived_by: Option<Because>,
-    /// That start needs another unit that is being stopped, and is dropped if it comes too early.
-    pub is_revived_in_a_race: bool,
+    /// Its start contradicts a stop that systemd adds by itself, and whichever comes second is dropped.
+    pub races_with_a_stop: bool,
     /// A handler may cancel its job between the stop and the start.
     pub may_lose_its_job: bool,
     /// Part of a requested transaction, which is all that systemctl waits for.
@@ -168,7 +168,7 @@ impl Affected {
                 stop: None,
                 start: None,
                 revived_by: None,
-                is_revived_in_a_race: false,
+                races_with_a_stop: false,
                 may_lose_its_job: false,
                 is_direct,
             });

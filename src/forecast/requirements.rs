@@ -58,7 +58,7 @@ impl Walk<'_, '_> {
                 .then_some(Doubt::JobMayBeFlushed.into()),
         );
         outlook.hindrances.extend(
-            one.is_revived_in_a_race
+            one.races_with_a_stop
                 .then_some(Doubt::RacesWithAStop.into()),
         );
         outlook.add(q.check(|| self.inherited(one, depth)));

@@ -122,6 +122,45 @@ impl NewScope {
     }
 }
 
+/// Refuses whatever is, or may be, a main or control process.
+fn unit_to_leave<'h>(q: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
+    if let Some((unit, role)) = q.led_by(pid) {
+        let message = format!(
+            "{} is the {role} process of {unit}. systemd signals it by PID wherever it lives, so a move would not save it",
+            q.label(pid)
+        );
+        return Err(Refusal::new(
+            if role == Role::Main {
+                ErrorCode::MainProcess
+            } else {
+                ErrorCode::ControlProcess
+            },
+            message,
+        ));
+    }
+    // Its manager adopts orphans too, so every child of that manager may be one.
+    let parent = q.host.stat(pid).and_then(|stat| q.led_by(stat.ppid));
+    if let Some((capsule, _)) = parent.filter(|(unit, _)| unit.is_capsule()) {
+        return Err(Refusal::new(
+            ErrorCode::UnknownRole,
+            format!(
+                "{} may be a main process in {capsule}, whose manager signals those by PID wherever they live",
+                q.label(pid)
+            ),
+        ));
+    }
+    let Some(process) = q.host.process(pid).filter(|_| q.role(pid) != Role::Unknown) else {
+        return Err(Refusal::new(
+            ErrorCode::UnknownRole,
+            format!(
+                "{} may be a main process: its manager could not be asked",
+                q.label(pid)
+            ),
+        ));
+    };
+    Ok(&process.unit)
+}
+
 fn scopes(
     q: &Inquiry,
     targets: &[ProcessId],
@@ -145,40 +184,7 @@ fn scopes(
     let named: FxHashSet<Pid> = targets.iter().map(|id| id.pid).collect();
     let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
     for id in targets {
-        if let Some((unit, role)) = q.led_by(id.pid) {
-            let message = format!(
-                "{} is the {role} process of {unit}. systemd signals it by PID wherever it lives, so a move would not save it",
-                q.label(id.pid)
-            );
-            return Err(Refusal::new(
-                if role == Role::Main {
-                    ErrorCode::MainProcess
-                } else {
-                    ErrorCode::ControlProcess
-                },
-                message,
-            ));
-        }
-        // Its manager adopts orphans too, so every child of that manager may be one.
-        let parent = q.host.stat(id.pid).and_then(|stat| q.led_by(stat.ppid));
-        if let Some((capsule, _)) = parent.filter(|(unit, _)| unit.is_capsule()) {
-            return Err(Refusal::new(
-                ErrorCode::UnknownRole,
-                format!(
-                    "{} may be a main process in {capsule}, whose manager signals those by PID wherever they live",
-                    q.label(id.pid)
-                ),
-            ));
-        }
-        let Some(from) = home(id.pid).filter(|_| q.role(id.pid) != Role::Unknown) else {
-            return Err(Refusal::new(
-                ErrorCode::UnknownRole,
-                format!(
-                    "{} may be a main process: its manager could not be asked",
-                    q.label(id.pid)
-                ),
-            ));
-        };
+        let from = unit_to_leave(q, id.pid)?;
         let can_follow = |pid: Pid| home(pid) == Some(from) && q.led_by(pid).is_none();
         if !options.only
             && q.host

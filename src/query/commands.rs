@@ -133,7 +133,7 @@ fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<Deed>> {
                     args.next()
                         .filter(|user| !user.contains([',', '$']))?
                         .to_owned(),
-                )
+                );
             }
             ("-x" | "--exact", true) => is_exact = true,
             ("-f" | "--full", true) => is_on_command_line = true,

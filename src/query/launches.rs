@@ -17,16 +17,18 @@ impl Inquiry<'_> {
 
     /// For the types that say when their start is over.
     pub(super) fn is_a_helper(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> bool {
-        let forks = match self
-            .stop_settings(unit)
-            .and_then(|settings| settings.service_type)
-        {
+        let Some(settings) = self.stop_settings(unit) else {
+            return false;
+        };
+        let forks = match settings.service_type {
             Some(ServiceType::Forking) => true,
-            Some(ServiceType::Notify | ServiceType::NotifyReload | ServiceType::Dbus) => false,
+            // A unit that was masked or lost its file has no type any more.
+            Some(ServiceType::Notify | ServiceType::NotifyReload | ServiceType::Dbus) | None => {
+                false
+            }
             Some(
                 ServiceType::Simple | ServiceType::Exec | ServiceType::Idle | ServiceType::Oneshot,
-            )
-            | None => return false,
+            ) => return false,
         };
         let started_at = self.host.started_at(stat);
         // Within the same clock tick, a daemon that has said that it is ready may already have begun a job.

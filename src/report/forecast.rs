@@ -154,7 +154,7 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
             others,
         ]),
         None if effects.other_units().next().is_some() || !effects.affected.threats.is_empty() => {
-            doc.extend([returns, others])
+            doc.extend([returns, others]);
         }
         None => doc.push(returns.add(Tone::Plain, "   ").then(others)),
     }

@@ -150,7 +150,9 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
         ),
         Doubt::LastRunFailed(None) => "its last run failed".into(),
         Doubt::LastRunFailed(Some(result)) => format!("its last run failed (result: {result})"),
-        Doubt::RacesWithAStop => "its start may clash with a stop that is still queued".into(),
+        Doubt::RacesWithAStop => {
+            "its start may clash with a stop that systemd queues by itself".into()
+        }
         Doubt::Requirement {
             edge,
             unit,

@@ -57,7 +57,7 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
     judge_units(&forecast, &real, &mut faults);
     faults.verdict().map_err(|faults| {
         let log = lab
-            .bash("journalctl -o cat _PID=1 | grep -E 'u[0-9]\\.service' | tail -n 25")
+            .bash("journalctl -o cat _PID=1 | grep -E 'u[0-9]\\.service' | grep -v operator- | tail -n 25")
             .unwrap_or_default();
         format!(
             "{faults}\n\n{}{}{} {}\n{}\n{}\n{log}",
@@ -109,7 +109,9 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
             let mut line =
                 std::iter::successors(Some(process), |process| real.before.get(&process.ppid));
             let may_be_open = line.any(|process| world.handlers.contains(&process.name))
-                || world.have_stop_commands.contains(home);
+                || world.have_stop_commands.contains(home)
+                // Nothing shows whether it will want its /tmp again.
+                || said["cause"] == "private-tmp" && world.have_private_tmp.contains(home);
             faults.check(
                 may_be_open,
                 format_args!(
@@ -166,7 +168,7 @@ fn judge_units(forecast: &Value, real: &Reality, faults: &mut Faults) {
     let [least, most] = ["at_least", "at_most"]
         .map(|key| forecast["stop_seconds"][key].as_f64().unwrap_or(f64::NAN));
     faults.check(
-        least <= real.seconds && (real.seconds <= most + SLACK_SECONDS || real.had_refused_start),
+        least <= real.seconds && (real.seconds <= most + SLACK_SECONDS || real.had_failed_start),
         format_args!("it took {} s, not {least} to {most}", real.seconds),
     );
 }

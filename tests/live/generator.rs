@@ -61,6 +61,7 @@ pub struct World {
     /// Besides a tie, the only things that can leave a fate open: processes with a handler, and units with a stop command.
     pub handlers: BTreeSet<String>,
     pub have_stop_commands: BTreeSet<String>,
+    pub have_private_tmp: BTreeSet<String>,
     /// The daemons that a forking start with a PID file launches.
     pub helpers: BTreeSet<String>,
     /// Bash, for when the world has settled.
@@ -82,6 +83,7 @@ pub fn generate(seed: u64, kind: &Kind) -> World {
         action: "",
         handlers: BTreeSet::new(),
         have_stop_commands: BTreeSet::new(),
+        have_private_tmp: BTreeSet::new(),
         helpers: BTreeSet::new(),
         moves: String::new(),
     };
@@ -181,7 +183,12 @@ impl Generator {
         let tie = match self.rng.u8(..10) {
             0..2 => (String::new(), format!("tied output {name}; ")),
             2 => (String::new(), format!("tied terminal {name}; ")),
-            3 => ("; PrivateTmp=yes".into(), in_directory("/tmp")),
+            3 => {
+                self.world
+                    .have_private_tmp
+                    .insert(format!("u{index}.service"));
+                ("; PrivateTmp=yes".into(), in_directory("/tmp"))
+            }
             4 => {
                 let preserve = self.pick(&["no", "restart", "yes"]);
                 (

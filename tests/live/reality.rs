@@ -12,8 +12,8 @@ pub struct Reality {
     pub was_refused: bool,
     pub is_up: bool,
     pub seconds: f64,
-    /// A start that is refused runs a stop of its own, which `seconds` then includes.
-    pub had_refused_start: bool,
+    /// A start that fails runs a stop of its own, which `seconds` then includes.
+    pub had_failed_start: bool,
     /// The first signal that each recorder caught, by its name or PID.
     pub first_signals: BTreeMap<String, String>,
 }
@@ -25,7 +25,7 @@ impl Reality {
         let output = lab.bash(&format!(
             "began=$EPOCHREALTIME; status=0; systemctl {action} -- {} 2>/dev/null || status=$?; echo $status $began $EPOCHREALTIME
              for _ in 1 2 3; do eventually quiet; sleep 0.3; done; eventually quiet
-             journalctl -o cat _PID=1 --since=@${{began%.*}} | grep 'Failed to run' || true
+             journalctl -o cat _PID=1 --since=@${{began%.*}} | grep -E '^Failed to start|^[^ ]*: Failed to run' || true
              cd /run; grep -sH . first-* || true",
             shlex::try_quote(unit).unwrap()
         ))?;
@@ -53,7 +53,7 @@ impl Reality {
             effects: watched.iter().map(effect).collect(),
             was_refused: numbers[0] > 0.0 && states[unit] == now[unit],
             is_up: now[unit].0 == "active",
-            had_refused_start: output.contains("Failed to run"),
+            had_failed_start: output.contains("Failed to "),
             seconds: numbers[2] - numbers[1],
             first_signals: notes
                 .map(|(who, signal)| (who.to_owned(), signal.to_owned()))

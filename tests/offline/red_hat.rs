@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use unitscope::findings::forecast::Forecast;
+use unitscope::forecast::affected::AffectedUnit;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{ActiveState, CommandLine, Edge, Fact, Host, LoadState, Pid, Signal, UnitId};
 use unitscope::plan::service_file::service_file;
@@ -85,7 +86,7 @@ fn which_dependents_a_restart_reaches() {
             .effects
             .affected
             .get(&unit(OTHER))
-            .is_some_and(|one| one.stops())
+            .is_some_and(AffectedUnit::stops)
     };
     assert!(!is_reached(219, ActiveState::Inactive));
     assert!(is_reached(219, ActiveState::Activating));

@@ -4,8 +4,8 @@ use super::queue::Propagation;
 use crate::forecast::affected::{AffectedUnit, Because};
 use crate::forecast::start::Outlook;
 use crate::forecast::stop::Ending;
-use crate::forecast::transaction::JobKind;
-use crate::host::{Edge, Pid, Restart, UnitId, UnitKind};
+use crate::forecast::transaction::{self, JobKind};
+use crate::host::{Edge, JobMode, Pid, Restart, UnitId, UnitKind};
 use crate::query::roles::Role;
 
 const PINNING: [Edge; 5] = [
@@ -213,7 +213,30 @@ impl Propagation<'_, '_> {
                 }
             }
         }
-        self.follow_all(JobKind::Stop, unneeded)
+        let mut has_changed = false;
+        for (unit, because) in unneeded {
+            let Some(starting) = self.starts_in_the_way_of_stopping(&unit) else {
+                has_changed |= self.follow(&unit, JobKind::Stop, &because);
+                continue;
+            };
+            let units = self.affected.units_mut().iter_mut();
+            for one in units.filter(|one| starting.contains(&one.unit)) {
+                has_changed |= !std::mem::replace(&mut one.races_with_a_stop, true);
+            }
+        }
+        has_changed
+    }
+
+    /// systemd tries the stop of an unneeded unit once, and drops it if another of its units still has a start job.
+    fn starts_in_the_way_of_stopping(&self, unit: &UnitId) -> Option<Vec<UnitId>> {
+        let has_stopped = |unit: &UnitId| self.has_stopped(unit);
+        let jobs =
+            transaction::build(self.q, unit, JobKind::Stop, JobMode::Replace, &has_stopped).ok()?;
+        let mut units: Vec<UnitId> = jobs.into_iter().map(|job| job.unit).collect();
+        units.retain(|unit| self.affected.is_up_afterwards(self.q, unit));
+        // One that the events leave alone would die of the stop, and that must be said.
+        (units.len() > 1 && units.iter().all(|unit| self.affected.get(unit).is_some()))
+            .then_some(units)
     }
 
     /// Upholds, and a path unit whose watch holds.

@@ -86,7 +86,7 @@ impl Propagation<'_, '_> {
                 .iter_mut()
                 .filter(|one| revived.contains(&&one.unit))
             {
-                one.is_revived_in_a_race = true;
+                one.races_with_a_stop = true;
             }
         }
         for job in jobs {

@@ -107,7 +107,7 @@ impl<'s> Lines<'s> {
             match command {
                 StopCommand::ExecStop(commands) => lines.stop = Line::all(q, &one.unit, commands),
                 StopCommand::ExecStopPost(commands) => {
-                    lines.stop_post = Line::all(q, &one.unit, commands)
+                    lines.stop_post = Line::all(q, &one.unit, commands);
                 }
                 StopCommand::Umount | StopCommand::Swapoff => lines.builtin.push(command.clone()),
             }

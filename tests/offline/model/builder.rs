@@ -168,7 +168,7 @@ impl World {
 
     pub fn directory(self, path: &str) -> Self {
         self.file_with(path, |info| {
-            (info.is_directory, info.is_executable) = (true, false)
+            (info.is_directory, info.is_executable) = (true, false);
         })
     }
 

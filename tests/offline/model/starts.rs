@@ -48,13 +48,13 @@ fn shares_the_port() -> World {
 
 fn sandboxed() -> World {
     agent().no_file("/srv").setup("agent", |s| {
-        s.sandbox.marked = vec![PathSetting::new("ReadWritePaths", "/srv")]
+        s.sandbox.marked = vec![PathSetting::new("ReadWritePaths", "/srv")];
     })
 }
 
 fn hidden() -> World {
     agent().setup("agent", |s| {
-        s.sandbox.hidden = vec![PathSetting::new("TemporaryFileSystem", "/bin")]
+        s.sandbox.hidden = vec![PathSetting::new("TemporaryFileSystem", "/bin")];
     })
 }
 
@@ -71,7 +71,7 @@ fn as_user(edit: impl FnOnce(&mut Permissions)) -> World {
         .directory("/bin")
         .setup("agent", |s| s.user = Some(user));
     world.file_with("/bin/daemon", |file| {
-        edit(file.permissions.as_mut().unwrap())
+        edit(file.permissions.as_mut().unwrap());
     })
 }
 
