@@ -38,6 +38,7 @@ const KNOWN: &[(&str, Sign, Habit)] = &[
     ("cron", Sign::Any, Habit::SparesItsChildren),
     ("containerd", Sign::Any, Habit::SparesItsChildren),
     ("mariadbd", Sign::Any, Habit::ExitsOnSigterm),
+    ("prometheus", Sign::InUnit(&["prometheus"]), Habit::ExitsOnSigterm),
     ("sshd", Sign::Title(is_ssh_connection), Habit::Outlives("an SSH connection")),
     ("sshd-session", Sign::Any, Habit::Outlives("an SSH connection")),
     ("atd", Sign::HasAChild, Habit::Outlives("an at job")),

@@ -7,6 +7,7 @@ mod logind;
 mod manager;
 mod properties;
 mod readings;
+mod sandbox;
 mod setup;
 mod teardown;
 mod triggers;

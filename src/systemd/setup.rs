@@ -4,21 +4,11 @@ use std::time::Duration;
 
 use super::properties::{Properties, Value};
 use super::readings::action;
+use super::sandbox;
 use super::units::{Answer, Asking, Reading, unit_names};
-use crate::host::{Concurrency, Exec, PathSetting, Sandbox, Setup, Unit, UnitId, UnitKind};
+use crate::host::{Concurrency, Exec, PathSetting, Setup, Unit, UnitId, UnitKind};
 use crate::text::Text;
 
-/// The names that end in `Directories` are those before 231.
-const MARKING: [&str; 8] = [
-    "ReadWritePaths",
-    "ReadOnlyPaths",
-    "InaccessiblePaths",
-    "ExecPaths",
-    "NoExecPaths",
-    "ReadWriteDirectories",
-    "ReadOnlyDirectories",
-    "InaccessibleDirectories",
-];
 const STREAMS: [&str; 3] = ["StandardInput", "StandardOutput", "StandardError"];
 const COMMANDS: [&str; 6] = [
     "ExecConditionEx",
@@ -49,12 +39,12 @@ impl Reading for Declared {
         query.unit("JobTimeoutUSec JobRunningTimeoutUSec JobTimeoutAction");
         match unit.id.kind() {
             UnitKind::Service => {
-                for name in MARKING.into_iter().chain(STREAMS).chain(COMMANDS) {
+                sandbox::ask(query);
+                for name in STREAMS.into_iter().chain(COMMANDS) {
                     query.kind(name);
                 }
                 query.kind(
-                    "RootDirectory RootImage MountImages ExtensionImages ExtensionDirectories BindPaths BindReadOnlyPaths
-                     TemporaryFileSystem ProtectHome PrivateTmp NetworkNamespacePath IPCNamespacePath UserNamespacePath
+                    "NetworkNamespacePath IPCNamespacePath UserNamespacePath
                      LoadCredential LoadCredentialEncrypted SetCredential SetCredentialEncrypted OpenFile CPUAffinity TTYPath
                      AppArmorProfile SELinuxContext SmackProcessLabel PermissionsStartOnly ExecStartPre ExecStartPost ExecStop
                      ExecStopPost ExecSearchPath Environment EnvironmentFiles User Group SupplementaryGroups DynamicUser
@@ -83,7 +73,7 @@ impl Reading for Declared {
                 .any(|kind| found.is(key, kind))
         };
         let setup = Setup {
-            sandbox: sandbox(found),
+            sandbox: sandbox::parse(found),
             opened: opened(found),
             redirected: STREAMS
                 .into_iter()
@@ -135,74 +125,6 @@ impl Reading for Declared {
                 .collect(),
         })
     }
-}
-
-/// Without the `-` of an optional path and the `+` of one below the root directory.
-fn bare(path: &Text) -> Text {
-    path.keyword().trim_start_matches(['-', '+']).into()
-}
-
-fn sandbox(found: &Properties) -> Sandbox {
-    let bare_paths = |key| found.texts(key).iter().map(bare).collect();
-    let mut sandbox = Sandbox {
-        root_directory: found.text("RootDirectory"),
-        has_images: found.text("RootImage").is_some()
-            || ["MountImages", "ExtensionImages", "ExtensionDirectories"]
-                .iter()
-                .any(|key| !found.rows(key).is_empty()),
-        exec_paths: bare_paths("ExecPaths"),
-        no_exec_paths: bare_paths("NoExecPaths"),
-        ..Sandbox::default()
-    };
-    for key in ["RootDirectory", "RootImage"] {
-        sandbox
-            .sources
-            .extend(found.text(key).map(|path| PathSetting::new(key, path)));
-    }
-    // Later versions answer to both names.
-    let has_new_names = found.get("ReadWritePaths").is_some();
-    for key in MARKING
-        .into_iter()
-        .filter(|key| key.ends_with("Paths") == has_new_names)
-    {
-        for path in found.texts(key) {
-            let setting = PathSetting::new(key, bare(&path));
-            sandbox
-                .hidden
-                .extend(key.starts_with("Inaccessible").then(|| setting.clone()));
-            sandbox
-                .marked
-                .extend((!path.bytes().starts_with(b"-")).then_some(setting));
-        }
-    }
-    for key in ["BindPaths", "BindReadOnlyPaths"] {
-        for row in found.rows(key) {
-            if let Some((source, place)) = row.field(0).text().zip(row.field(1).text()) {
-                sandbox.sources.extend(
-                    (!row.field(2).is_true()).then(|| PathSetting::new(key, source.clone())),
-                );
-                sandbox.binds.push((place, source));
-            }
-        }
-    }
-    let temporary = found
-        .rows("TemporaryFileSystem")
-        .iter()
-        .filter_map(|row| row.field(0).text());
-    sandbox
-        .hidden
-        .extend(temporary.map(|path| PathSetting::new("TemporaryFileSystem", path)));
-    if found.is("ProtectHome", "yes") || found.is("ProtectHome", "tmpfs") {
-        sandbox.hidden.extend(
-            ["/home", "/root", "/run/user"].map(|path| PathSetting::new("ProtectHome", path)),
-        );
-    }
-    if found.flag("PrivateTmp") {
-        sandbox
-            .hidden
-            .extend(["/tmp", "/var/tmp"].map(|path| PathSetting::new("PrivateTmp", path)));
-    }
-    sandbox
 }
 
 fn opened(found: &Properties) -> Vec<PathSetting> {
