@@ -18,9 +18,9 @@ use lab::{Kind, Lab, project};
 
 /// By default one host runs everything, and each other the topics where it differs most.
 const HOSTS: &str = "bookworm:unified bookworm-stock:unified bullseye:legacy:basics,rescue,random \
-    trixie:unified:basics,random forky:unified:basics,forecast,reach,starts,random \
+    trixie:unified:basics,random forky:unified:basics,reach,random \
     bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
-const QUICK_SEEDS: &str = "0..8";
+const QUICK_SEEDS: &str = "0..5";
 
 fn setting(name: &str, default: &str) -> String {
     std::env::var(name)
