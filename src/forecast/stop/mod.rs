@@ -158,6 +158,10 @@ fn kill_control_subgroup(unit: &Unit, stop: &mut Stop) {
     }
 }
 
+pub fn ignores(q: &Inquiry, pid: Pid, signal: Signal) -> bool {
+    reaction(q, pid, signal, true) == Reaction::Ignored
+}
+
 /// What cannot be read counts as handled, which leaves the fate open unless SIGKILL follows.
 fn reaction(q: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reaction {
     if signal == Signal::KILL {

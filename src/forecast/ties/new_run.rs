@@ -6,8 +6,9 @@ use super::scene::{Rule, Scene};
 use super::tie::{RunEnd, Tie};
 use crate::forecast::affected::{Affected, AffectedUnit};
 use crate::forecast::scenario::Scenario;
-use crate::forecast::start::Prognosis;
-use crate::host::{KillMode, Pid, UnitKind};
+use crate::forecast::start::{Obstacle, Prognosis};
+use crate::forecast::stop::ignores;
+use crate::host::{KillMode, Pid, Signal, UnitKind};
 use crate::query::Inquiry;
 
 pub(super) struct NewRun;
@@ -21,7 +22,9 @@ impl Rule for NewRun {
             .iter()
             .filter(|one| is_left && q.host.members(&one.unit).binary_search(&pid).is_ok());
         homes
-            .filter_map(|one| end_of(q, scenario, one))
+            .filter_map(|one| {
+                end_of(q, scenario, one).or_else(|| refusal_that_signals(q, scenario, one, pid))
+            })
             .map(|(end, mode)| Tie::NewRunEnds(end, mode))
             .collect()
     }
@@ -62,4 +65,37 @@ fn end_of(q: &Inquiry, scenario: Scenario, one: &AffectedUnit) -> Option<(RunEnd
         Prognosis::Runs => return None,
     };
     Some((end, mode))
+}
+
+/// When leftovers block ExecStart, the failed start sends them the stop signal. A blocked ExecStartPre does not.
+fn refusal_that_signals(
+    q: &Inquiry,
+    scenario: Scenario,
+    one: &AffectedUnit,
+    pid: Pid,
+) -> Option<(RunEnd, KillMode)> {
+    let (unit, outlook) = (&one.unit, one.start.as_ref()?);
+    let is_blocked = outlook
+        .obstacles()
+        .any(|(_, obstacle)| matches!(obstacle, Obstacle::Leftovers(_)));
+    let is_tried = outlook.obstacles().all(|(_, obstacle)| {
+        !matches!(
+            obstacle,
+            Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_)
+        )
+    });
+    if !is_blocked
+        || !is_tried
+        || !q.state(unit)?.has_stopped()
+        || !q.start(unit)?.exec_start_pre.is_empty()
+    {
+        return None;
+    }
+    let (mode, settings) = (
+        scenario.what_if.kill_mode_of(q, unit)?,
+        q.stop_settings(unit)?,
+    );
+    let is_immune = ignores(q, pid, settings.kill_signal)
+        && (!settings.send_sighup || ignores(q, pid, Signal::HUP));
+    (mode == KillMode::ControlGroup && !is_immune).then_some((RunEnd::Fails, mode))
 }
