@@ -6,6 +6,7 @@ pub mod cli;
 pub mod collect;
 pub mod findings;
 pub mod forecast;
+pub mod history;
 pub mod host;
 pub mod plan;
 pub mod query;
@@ -16,6 +17,7 @@ pub mod state;
 pub mod systemd;
 pub mod text;
 pub mod tui;
+pub mod watch;
 pub mod wording;
 
 /// Property tests are seeded, so that a failure repeats.

@@ -1,8 +1,12 @@
 //! Where a `Host` comes from, and the loop that reads what an analysis needs until it can answer.
 
+use std::collections::BTreeSet;
+
 use crate::collect::Collector;
 use crate::findings;
-use crate::host::{Host, Manager};
+use crate::history::log;
+use crate::history::notice::Notice;
+use crate::host::{Entry, Fact, Host, Manager, Topic, UnitId};
 use crate::query::{Inquiry, Unread};
 
 /// Each round follows dependencies one step further, and a long chain of units takes one for each.
@@ -87,7 +91,7 @@ impl Collector {
     }
 
     /// Reads all that any command could ask for, since a snapshot cannot read more later.
-    pub fn read_everything(&mut self) -> Vec<Unread> {
+    pub fn read_everything(&mut self, keeps_log_text: bool) -> Vec<Unread> {
         self.ask(|q| q.listed_units().len());
         for manager in self.host.managers.keys().copied().collect::<Vec<Manager>>() {
             self.list_aliases(manager);
@@ -121,6 +125,42 @@ impl Collector {
             }
             findings::check(q, None).len()
         };
-        self.ask(everything).unread
+        let unread = self.ask(everything).unread;
+        self.gather_the_journal(keeps_log_text);
+        unread
+    }
+
+    /// The recent events, and the last lines of each unit that has one, as the one excerpt that a snapshot keeps.
+    fn gather_the_journal(&mut self, keeps_log_text: bool) {
+        self.ask(|q| {
+            let recent = q.entries(Topic::Recent).iter();
+            let ended = recent.filter(|entry| {
+                matches!(
+                    Notice::of(entry),
+                    Some(Notice::Result(_) | Notice::Stopped(_))
+                )
+            });
+            let running = q
+                .listed_units()
+                .into_iter()
+                .filter(|unit| keeps_log_text && !q.host.members(unit).is_empty());
+            let units: BTreeSet<UnitId> = ended
+                .flat_map(Entry::subjects)
+                .chain(running.cloned())
+                .collect();
+            for unit in units {
+                q.journal(Topic::Tail(unit));
+            }
+        });
+        let recent = self.host.journal.remove(&Topic::Recent).unwrap_or_default();
+        let others = std::mem::take(&mut self.host.journal);
+        let joined = recent.map(|recent| {
+            log::for_a_snapshot(
+                recent,
+                others.values().filter_map(Fact::get),
+                keeps_log_text,
+            )
+        });
+        self.host.journal.insert(Topic::Recent, joined);
     }
 }

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::Actor;
-use super::particulars::Particulars;
 use super::pinned::{Pinned, is_alive};
+use crate::history::record::Particulars;
 use crate::host::{Pid, ProcessId, Signal};
 use crate::plan::Reap;
 use crate::query::{ErrorCode, Inquiry, Refusal};

@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::journal::Who;
-use super::particulars::Particulars;
 use crate::findings::forecast::Forecast;
 use crate::forecast::affected::Reach;
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::fate::Fate;
 use crate::forecast::scenario::Action;
+use crate::history::record::Particulars;
 use crate::host::{Manager, Pid, State, UnitId, UnitKind};
 use crate::query::Inquiry;
 
@@ -142,7 +142,7 @@ fn restarts_of(q: &Inquiry, unit: &UnitId) -> Option<u32> {
 fn expect(q: &Inquiry, pid: Pid, dies: Option<bool>) -> Option<ExpectedProcess> {
     let (particulars, stat) = (Particulars::of(q, pid)?, q.host.stat(pid)?);
     let is_brief = q.host.age(stat) < SHORT_LIFE
-        && particulars.ports.is_empty()
+        && particulars.ports.as_ref().is_none_or(Vec::is_empty)
         && !q.is_service_manager(stat.ppid);
     let parent = q.host.stat(stat.ppid).filter(|_| is_brief);
     Some(ExpectedProcess {

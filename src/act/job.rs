@@ -1,5 +1,6 @@
 //! A restart or stop: rescue, look again, step out of the way, ask systemd, follow the job, and verify.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::Actor;
@@ -11,7 +12,8 @@ use super::witness::Witness;
 use crate::findings::forecast::Forecast;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
-use crate::host::{ActiveState, Manager, UnitId};
+use crate::history::log;
+use crate::host::{ActiveState, Edge, Manager, UnitId};
 use crate::plan::{self, Plan, Relocation, Request, Work};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, Job, JobResult, JobState, Placement};
@@ -84,6 +86,7 @@ impl Actor<'_> {
             &dying,
             &format!("asked for a {action} of {unit}, forecast to end {count}"),
         );
+        let asked_at = crate::collect::read_clock().real;
         let job = match self.request(unit, action, &before) {
             Ok(job) => job,
             Err(error) => {
@@ -100,7 +103,40 @@ impl Actor<'_> {
             .flatten();
         self.conclude(&expectation, result.as_ref())?;
         Witness::dismiss(witness);
+        if action == Action::Restart
+            && (self.report.is_up != Some(true) || !self.report.surprises.is_empty())
+        {
+            self.report.log = self.lines_of_the_fallen(&expectation.unit_ids(), asked_at);
+        }
         Ok(())
+    }
+
+    /// A unit that it requires may be the one that failed.
+    fn lines_of_the_fallen(&mut self, units: &[UnitId], since: u64) -> Vec<String> {
+        self.collector.forget_the_journal();
+        let answer = self.collector.ask(|q| {
+            let has_fallen = |unit: &&UnitId| {
+                q.state(unit).is_some_and(|state| {
+                    state.active == ActiveState::Failed || state.awaits_auto_restart()
+                })
+            };
+            let required = q
+                .dependencies(&units[0])
+                .into_iter()
+                .flat_map(|found| found.any_of(&[Edge::Requires, Edge::BindsTo]));
+            let others: BTreeSet<&UnitId> = required
+                .map(|(_, other)| other)
+                .chain(&units[1..])
+                .filter(has_fallen)
+                .take(5)
+                .collect();
+            others
+                .into_iter()
+                .chain([&units[0]])
+                .flat_map(|unit| log::since(q, unit, since))
+                .collect()
+        });
+        answer.value
     }
 
     /// Plans once more just before the job, and rescues whoever has been born since. Returns the forecast to act on.

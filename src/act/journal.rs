@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::particulars::Particulars;
 use crate::findings::finding::Code;
+use crate::history::record::Particulars;
 use crate::host::{Machine, Pid, UnitId};
 use crate::plan::Plan;
 use crate::text::{escape, words};
@@ -109,8 +109,6 @@ impl Entry<'_> {
     pub fn send(&self) -> io::Result<()> {
         let fields = [
             ("MESSAGE", self.message()),
-            ("PRIORITY", "5".into()),
-            ("SYSLOG_IDENTIFIER", "unitscope".into()),
             ("UNITSCOPE_USER", self.who.user.clone()),
             (
                 "UNITSCOPE_ALLOW",
@@ -127,20 +125,33 @@ impl Entry<'_> {
         ];
         let fields: Vec<_> = fields
             .into_iter()
-            .chain(self.process.into_iter().flat_map(Particulars::fields))
-            .collect();
-        // A newline in a value would begin another field.
-        let lines = fields
-            .iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| format!("{key}={}\n", escape(value.as_bytes())));
-        let socket = UnixDatagram::unbound()?;
-        socket.set_write_timeout(Some(Duration::from_secs(1)))?;
-        socket
-            .send_to(
-                lines.collect::<String>().as_bytes(),
-                "/run/systemd/journal/socket",
+            .chain(
+                self.process
+                    .into_iter()
+                    .flat_map(super::particulars::fields),
             )
-            .map(drop)
+            .collect();
+        send(&fields)
     }
+}
+
+pub fn send(fields: &[(&str, String)]) -> io::Result<()> {
+    // A newline in a value would begin another field.
+    let lines = fields.iter().filter(|(_, value)| !value.is_empty());
+    let lines: String = lines
+        .flat_map(|(key, value)| {
+            [
+                (*key).into(),
+                "=".into(),
+                escape(value.as_bytes()),
+                "\n".into(),
+            ]
+        })
+        .collect();
+    let socket = UnixDatagram::unbound()?;
+    socket.set_write_timeout(Some(Duration::from_secs(1)))?;
+    let entry = format!("PRIORITY=5\nSYSLOG_IDENTIFIER=unitscope\n{lines}");
+    socket
+        .send_to(entry.as_bytes(), "/run/systemd/journal/socket")
+        .map(drop)
 }

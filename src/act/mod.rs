@@ -29,6 +29,8 @@ use journal::Who;
 use moving::IfGone;
 
 pub use helper::Helper;
+pub use journal::send as send_to_journal;
+pub use pinned::is_alive;
 
 /// Requests to stop waiting, which an action looks at between its steps.
 #[derive(Clone, Default)]

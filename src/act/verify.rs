@@ -245,7 +245,7 @@ impl Actor<'_> {
                 };
                 surprises.push(Surprise {
                     pid: Some(particulars.pid),
-                    subject: particulars.label.clone(),
+                    subject: particulars.label(),
                     expected,
                     observed,
                 });

@@ -180,6 +180,22 @@ pub enum Command {
         ignore: Ignore,
     },
 
+    /// Tell what ended a unit, a program or a PID, who asked, and who else died
+    #[command(after_help = help!("unitscope why solr --since yesterday", "0  Listed, whatever it lists", "2  Error", "3  Incomplete"))]
+    Why {
+        /// The unit, program or PID
+        #[arg(value_name = "UNIT|PROGRAM|PID", add = ArgValueCandidates::new(unit_names))]
+        subject: String,
+
+        /// Every event since then, instead of the last ten: 2h, yesterday, 03:00 or "2026-03-01 03:00"
+        #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+        since: Option<String>,
+    },
+
+    /// Record in the journal who asks for each stop, and each orphan that it ends. Changes nothing
+    #[command(after_help = help!("systemctl enable --now unitscope-watch", "2  Error; otherwise it runs until it is stopped"))]
+    Watch,
+
     /// Move processes, with their descendants, into their own scopes
     #[command(after_help = help!(
         "unitscope move 2231 --name solr",
@@ -266,6 +282,10 @@ pub enum Command {
     Snapshot {
         /// Where to save it; - is standard output
         file: PathBuf,
+
+        /// Include the last lines that each unit has logged, which can hold secrets
+        #[arg(long)]
+        with_logs: bool,
     },
 
     /// Print the man page

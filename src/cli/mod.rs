@@ -165,6 +165,17 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         Some(Command::Completions { shell }) => {
             return print_generated(global, |output| manual::completions(*shell, output));
         }
+        Some(Command::Watch) if global.demo || global.from.is_some() => {
+            return Err(Refusal::new(
+                ErrorCode::Usage,
+                "watch needs a live host, and not a snapshot",
+            ));
+        }
+        Some(Command::Watch) => {
+            return Err(crate::watch::run(&|message| {
+                say(&[line(Tone::Plain, message)])
+            }));
+        }
         Some(Command::Helper(helper)) => {
             return helper
                 .run()
@@ -190,7 +201,7 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         return crate::tui::run(session.source, unit, global.read_only).map(|()| Status::Clear);
     }
     match arguments.command {
-        None | Some(Command::Tree { .. }) => session.source.glance(),
+        None | Some(Command::Tree { .. } | Command::Why { .. }) => session.source.glance(),
         Some(_) => session.source.refresh(),
     }
     // The process is about to end, and freeing a large host piece by piece would only delay that.
@@ -224,7 +235,8 @@ impl Session<'_> {
                 pid,
                 with_environment,
             } => self.unit_file(*pid, *with_environment),
-            Command::Snapshot { file } => self.snapshot(file),
+            Command::Snapshot { file, with_logs } => self.snapshot(file, *with_logs),
+            Command::Why { subject, since } => self.why(subject, since.as_deref()),
             Command::Move {
                 pids,
                 name,
@@ -271,7 +283,7 @@ impl Session<'_> {
                     consent,
                 )
             }
-            Command::Man | Command::Completions { .. } | Command::Helper(_) => {
+            Command::Man | Command::Watch | Command::Completions { .. } | Command::Helper(_) => {
                 unreachable!("these need no host")
             }
         }

@@ -11,6 +11,7 @@ use crate::collect::environment_of;
 use crate::findings::forecast::Forecast;
 use crate::findings::{self, orphans};
 use crate::forecast::scenario::Action;
+use crate::history::why::{self, Question};
 use crate::host::{KillMode, Pid};
 use crate::plan::service_file;
 use crate::query::activity::UnitView;
@@ -19,7 +20,7 @@ use crate::report::doc::{Doc, plain};
 use crate::report::{self, json};
 use crate::snapshot;
 use crate::source::Source;
-use crate::text::Text;
+use crate::text::{Text, time};
 
 impl Session<'_> {
     pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
@@ -124,6 +125,45 @@ impl Session<'_> {
         Ok(Status::of(&answer.value, ignore, &answer.unread))
     }
 
+    pub(super) fn why(&mut self, typed: &str, since: Option<&str>) -> Result<Status, Refusal> {
+        let usage = |message: String| Refusal::new(ErrorCode::Usage, message);
+        if typed.is_empty() {
+            return Err(usage("name a unit, a program or a PID".into()));
+        }
+        let parse = |time: &str| {
+            time::parse(
+                time,
+                self.source.host().clock.real,
+                &jiff::tz::TimeZone::system(),
+            )
+            .ok_or_else(|| {
+                usage(format!(
+                    "'{}' is not a time; try 2h, yesterday, 03:00 or \"2026-03-01 03:00\"",
+                    Text::from(time)
+                ))
+            })
+        };
+        let question = Question {
+            typed,
+            manager: self.manager()?,
+            since: since.map(parse).transpose()?,
+        };
+        let answer = self.source.ask(|q| why::tell(q, &question));
+        self.answer(
+            &answer.unread,
+            || report::why::json(&answer.value),
+            || {
+                report::why::story(
+                    self.source.host(),
+                    typed,
+                    &answer.value,
+                    answer.unread.is_empty(),
+                )
+            },
+        )?;
+        Ok(Status::of_reading(&answer.unread))
+    }
+
     pub(super) fn unit_file(
         &mut self,
         pid: Pid,
@@ -158,13 +198,13 @@ impl Session<'_> {
         Ok(Status::of_reading(&answer.unread))
     }
 
-    pub(super) fn snapshot(&mut self, file: &Path) -> Result<Status, Refusal> {
+    pub(super) fn snapshot(&mut self, file: &Path, with_logs: bool) -> Result<Status, Refusal> {
         let mut unread = Vec::new();
         if let Source::Live(collector) = &mut self.source {
             // CPU use takes two samples.
             std::thread::sleep(std::time::Duration::from_millis(100));
             collector.refresh();
-            unread = collector.read_everything();
+            unread = collector.read_everything(with_logs);
             collector.disconnect();
         }
         let host = self.source.host();

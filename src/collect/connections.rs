@@ -5,8 +5,10 @@ use std::os::fd::BorrowedFd;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
 use crate::host::{Manager, Pid};
-use crate::systemd::{BusError, Systemd};
+use crate::systemd::{BusError, Systemd, Tiding};
 
 enum Connection {
     Up(Box<Systemd>),
@@ -89,9 +91,50 @@ impl Connections {
         self.by_manager.clear();
     }
 
+    /// What the managers have signalled, after waiting up to `patience` for the first. A hangup counts.
+    pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, Tiding)> {
+        let mut heard = self.take_tidings();
+        if heard.is_empty() {
+            let sockets = self
+                .by_manager
+                .values()
+                .filter_map(|connection| match connection {
+                    Connection::Up(systemd) => {
+                        Some(PollFd::from_borrowed_fd(systemd.socket(), PollFlags::IN))
+                    }
+                    Connection::Connecting(..) | Connection::Down(_) => None,
+                });
+            let _ = poll(
+                &mut sockets.collect::<Vec<_>>(),
+                Timespec::try_from(patience).ok().as_ref(),
+            );
+            heard = self.take_tidings();
+        }
+        heard
+    }
+
+    fn take_tidings(&mut self) -> Vec<(Manager, Tiding)> {
+        let mut heard = Vec::new();
+        for manager in self.by_manager.keys().copied().collect::<Vec<_>>() {
+            if self.get(manager).is_ok() {
+                let tidings = self.call(manager, |systemd| {
+                    let earlier = systemd.take_tidings();
+                    systemd.listen(Duration::ZERO)?;
+                    Ok([earlier, systemd.take_tidings()].concat())
+                });
+                heard.extend(
+                    tidings
+                        .unwrap_or_else(|_| vec![Tiding::Other])
+                        .into_iter()
+                        .map(|tiding| (manager, tiding)),
+                );
+            }
+        }
+        heard
+    }
+
     /// Keeps every connection drained until `until`, or until `wake` is readable.
     pub fn idle(&mut self, until: Instant, wake: BorrowedFd) {
-        use rustix::event::{PollFd, PollFlags, Timespec, poll};
         // Signals wait in the socket's buffer meanwhile, and reading them in batches costs less.
         const DRAIN_EVERY: Duration = Duration::from_millis(100);
         while let Some(left) = until.checked_duration_since(Instant::now()) {

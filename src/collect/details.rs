@@ -197,6 +197,8 @@ fn read_signal_state((): &mut (), directory: &str) -> io::Result<SignalState> {
         },
         pid_namespace,
         is_namespace_init,
+        run_state: field(&status, "State")
+            .and_then(|state| Some(state.split(['(', ')']).nth(1)?.into())),
     })
 }
 
@@ -236,6 +238,9 @@ fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
         }),
         uid: effective("Uid")?,
         gid: effective("Gid")?,
+        is_setid: ["Uid", "Gid"]
+            .into_iter()
+            .any(|key| numbers(key).next() != numbers(key).nth(1)),
         groups: numbers("Groups").collect(),
         umask: field(&status, "Umask").and_then(|octal| u32::from_str_radix(octal, 8).ok()),
         nice: i32::try_from(stat.nice).unwrap_or(0),

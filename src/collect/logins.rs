@@ -41,6 +41,7 @@ fn session(file: &[u8]) -> Option<Session> {
         leader: assignment(file, "LEADER")
             .and_then(number)
             .filter(|_| !is_closing),
+        service: assignment(file, "SERVICE").map(Text::from),
     })
 }
 

@@ -165,6 +165,7 @@ impl Collector {
                 self.host.unit_mut(&id).state = state;
                 self.host.forget(&id, Change::Announced);
                 self.changed.push(id);
+                self.journal.unit_changed_at = Some(Instant::now());
             }
         }
         if set_changed {

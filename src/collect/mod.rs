@@ -4,12 +4,15 @@ mod accounts;
 mod bus_services;
 pub mod cgroups;
 mod code;
+mod complaints;
 mod conditions;
 mod connections;
 mod descriptors;
 mod details;
 mod file_info;
 mod guard;
+mod journal;
+mod journalctl;
 mod logins;
 mod managers;
 mod mounts;
@@ -24,6 +27,7 @@ mod starts;
 mod unit_facts;
 mod unit_files;
 mod unit_syntax;
+mod vigil;
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
@@ -44,6 +48,7 @@ use guard::{fact_of, read_each, read_one};
 pub use details::environment_of;
 pub use guard::Cancelled;
 pub use proc_files::read_stat;
+pub use vigil::Sighting;
 
 const LIST_PROC_EVERY: u64 = 10;
 
@@ -56,6 +61,7 @@ pub struct Collector {
     pub cancelled: Cancelled,
     scanned_at: Option<Instant>,
     scans: u64,
+    journal: journal::Reads,
     /// Units that systemd or a scan showed to have changed, since someone last took this.
     pub changed: Vec<UnitId>,
 }
@@ -104,6 +110,7 @@ impl Default for Collector {
             cancelled: Cancelled::default(),
             scanned_at: None,
             scans: 0,
+            journal: journal::Reads::default(),
             changed: Vec::new(),
         }
     }
@@ -122,6 +129,7 @@ impl Collector {
     pub fn refresh_units(&mut self, units: &[UnitId]) {
         self.host.clock = read_clock();
         self.refresh_managers();
+        self.forget_stale_excerpts();
         for unit in units {
             self.host.forget(unit, Change::Announced);
             self.host.forget(unit, Change::Refresh);
@@ -133,6 +141,7 @@ impl Collector {
         self.refresh_processes();
         self.host.forget_what_changes_silently();
         self.refresh_managers();
+        self.forget_stale_excerpts();
     }
 
     /// A first look for a listing, from cgroupfs alone. It is not thorough enough for a forecast that is acted on.
@@ -175,7 +184,7 @@ impl Collector {
     pub fn fulfil(&mut self, needs: impl IntoIterator<Item = Need>) {
         let mut of_processes: BTreeMap<ProcessFact, Vec<Pid>> = BTreeMap::new();
         let mut of_units: BTreeMap<(Manager, UnitFact), Vec<UnitId>> = BTreeMap::new();
-        let mut paths = Vec::new();
+        let (mut paths, mut topics) = (Vec::new(), Vec::new());
         for need in needs {
             match need {
                 Need::Process(fact, pid) => of_processes.entry(fact).or_default().push(pid),
@@ -183,6 +192,7 @@ impl Collector {
                     of_units.entry((unit.manager, fact)).or_default().push(unit);
                 }
                 Need::File(path) => paths.push(path),
+                Need::Journal(topic) => topics.push(topic),
                 Need::Manager(manager) => self.list_units(manager),
                 Need::Lookup(name) => self.look_up(name),
                 Need::Catalog(manager) => {
@@ -211,6 +221,7 @@ impl Collector {
         for (path, info) in read_each("path", paths, |(): &mut (), path| file_info::read(path)) {
             self.host.files.insert(path, fact_of(info));
         }
+        self.read_journal(topics);
         let mut ended = Vec::new();
         for (fact, mut pids) in of_processes {
             pids.sort_unstable();

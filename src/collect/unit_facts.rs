@@ -51,23 +51,13 @@ impl Collector {
                 self.store(manager, ids, read, |unit| &mut unit.files);
             }
             UnitFact::RecentStarts => self.count_recent_starts(manager, ids),
-        }
-    }
-
-    fn count_recent_starts(&mut self, manager: Manager, ids: &[UnitId]) {
-        let limited: Vec<_> = ids
-            .iter()
-            .filter_map(|id| Some((id, self.host.unit(id)?.start.get()?.limit_interval)))
-            .collect();
-        for id in ids {
-            self.host.unit_mut(id).recent_starts = Fact::failed("its start limit is unknown");
-        }
-        for ((id, _), count) in limited.iter().zip(super::recent_starts::count(
-            manager,
-            &limited,
-            self.host.clock,
-        )) {
-            self.host.unit_mut(id).recent_starts = count;
+            UnitFact::Job => {
+                let jobs = self.connections.call(manager, Systemd::list_jobs);
+                for id in ids {
+                    let job = jobs.as_ref().map(|jobs| jobs.get(id).cloned());
+                    self.host.unit_mut(id).job = job.map_err(Clone::clone).into();
+                }
+            }
         }
     }
 

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use super::conditions::boolean;
-use crate::host::{Flaw, IgnoredLine, KillMode, PathSetting, UnitFile, UnitKind};
+use crate::host::{
+    Flaw, IgnoredLine, KillMode, PathSetting, Restart, ServiceType, UnitFile, UnitKind,
+};
+use crate::text::Text;
 
 /// More than this in one file says nothing new.
 const REPORT_LIMIT: usize = 100;
@@ -16,7 +19,7 @@ struct Directive {
     sections: Vec<&'static str>,
 }
 
-/// By key in lower case. A key that is not here may be newer than this list, so it is never reported.
+/// By key in lower case. A key that is not here may be newer than this list.
 static DIRECTIVES: LazyLock<FxHashMap<String, Directive>> = LazyLock::new(|| {
     let entry = |line: &'static str| {
         let mut words = line.split(' ');
@@ -136,6 +139,7 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                     file.ignored.push(ignored);
                 }
                 Some(Ok("KillMode")) => file.kill_mode_line = Some(number),
+                Some(Ok("ExecStart")) => file.exec_start_line = Some(number),
                 Some(Ok(key)) => note_setup(key, line, file),
                 _ => {}
             }
@@ -159,7 +163,7 @@ fn note_setup(key: &str, line: &str, file: &mut UnitFile) {
     }
 }
 
-/// The key that the line sets, or why systemd ignores it. `None` if unitscope does not know the key.
+/// The key that the line sets, or why systemd ignores it. `None` if it is no assignment that systemd looks at.
 fn judge(
     line: u32,
     text: &str,
@@ -175,8 +179,20 @@ fn judge(
     }
     // Pasting from a web page brings invisible characters, and people type Kill-Mode or Kill Mode.
     let letters: String = typed.chars().filter(char::is_ascii_alphanumeric).collect();
-    let directive = DIRECTIVES.get(&letters.to_lowercase())?;
     let own = ["Unit", kind.section(), "Install"];
+    let Some(directive) = DIRECTIVES.get(&letters.to_lowercase()) else {
+        let section = section.filter(|section| own.contains(section) && is_like_a_key(typed))?;
+        return value.map(|_| {
+            Err(IgnoredLine {
+                line,
+                flaw: Flaw::UnknownKey,
+                typed: typed.into(),
+                key: "".into(),
+                section: section.into(),
+                right_section: section.into(),
+            })
+        });
+    };
     let is_home = |section: &&str| own.contains(section) && directive.sections.contains(section);
     let flaw = match (section, value) {
         (None, _) => Flaw::NoSection,
@@ -200,13 +216,35 @@ fn judge(
     }))
 }
 
-/// Newer versions add values, so this rejects only what no version takes: another letter case, quotes, a comment.
+/// Anything else may be part of a secret that has lost its line.
+fn is_like_a_key(typed: &str) -> bool {
+    (1..=64).contains(&typed.len())
+        && typed
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+}
+
+/// Each setting's first line and its key, which is empty if it has none.
+pub fn keys_by_line(text: &[u8]) -> Vec<(u32, Text)> {
+    let key_of = |line: &[u8]| {
+        let key = str::from_utf8(line).ok()?.split_once('=')?.0.trim_ascii();
+        is_like_a_key(key).then(|| key.into())
+    };
+    let lines = logical_lines(text).into_iter();
+    lines
+        .map(|(number, line)| (number, key_of(&line).unwrap_or_default()))
+        .collect()
+}
+
+/// Newer versions add values, so for most keys this rejects only another letter case, quotes or a comment.
 fn is_bad_value(directive: &Directive, value: &str, kind: UnitKind) -> bool {
     let is_keyword = value.chars().all(|c| c.is_ascii_lowercase() || c == '-');
     match directive.key {
         "KillMode" => !value.is_empty() && value.parse::<KillMode>().is_err(),
-        "Restart" => !is_keyword || ["yes", "true", "false", "never"].contains(&value),
-        "Type" => kind == UnitKind::Service && !is_keyword,
+        "Restart" => !value.is_empty() && value.parse::<Restart>().is_err(),
+        "Type" => {
+            kind == UnitKind::Service && !value.is_empty() && value.parse::<ServiceType>().is_err()
+        }
         key if key.ends_with("Sec") || key.ends_with("Signal") => {
             value.contains(['#', '"', '\'', ';'])
         }
@@ -234,7 +272,9 @@ mod tests {
 
     #[test]
     fn each_way_to_lose_a_line_is_named() {
-        let cases: [(&[u8], u32, Flaw); 12] = [
+        let cases: [(&[u8], u32, Flaw); 14] = [
+            (b"[Service]\nBrandNewKey=1", 2, Flaw::UnknownKey),
+            (b"[Service]\nRestart=unless-stopped", 2, Flaw::BadValue),
             (b"[Unit]\nKillMode=process", 2, Flaw::WrongSection),
             (b"[service]\nKillMode=process", 2, Flaw::WrongSection),
             (b"[Service]\nStartLimitIntervalSec=5", 2, Flaw::WrongSection),
@@ -271,8 +311,8 @@ mod tests {
     }
 
     #[test]
-    fn what_systemd_takes_or_unitscope_does_not_know_is_no_finding() {
-        let text = b"# caf\xe9\n[Service]\nStartLimitInterval=4\nX-User=1\nBrandNewKey=1\nEnvironment=A=1 \\\n# note\n Requires=b\n[X-Team]\nAfter=x";
+    fn what_systemd_takes_is_no_finding() {
+        let text = b"# caf\xe9\n[Service]\nStartLimitInterval=4\nX-User=1\nEnvironment=A=1 \\\n# note\n Requires=b\n[X-Team]\nAfter=x";
         assert_eq!(read(text), (vec![], None));
     }
 

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use super::failures;
 use super::finding::{Code, Finding};
 use super::fixes::{journal_of, systemctl_on};
+use super::loading::is_packaged;
 use super::starts::fix_by_starting;
 use crate::forecast::start::conditions_hold;
+use crate::history::notice::Timeout;
 use crate::host::{
     ActiveState, History, Restart, ServiceResult, ServiceType, Signal, Start, State, StopSettings,
     SubState, UnitId,
@@ -21,7 +24,7 @@ struct Daemon<'d, 'h> {
     history: &'h History,
 }
 
-pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
+pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
     let state = q.state(unit).filter(|state| state.is_loaded())?;
     let (settings, history) = (q.stop_settings(unit), q.history(unit));
     let daemon = Daemon {
@@ -40,10 +43,10 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     daemon
         .without_process()
         .or_else(|| daemon.skipped())
-        .or_else(|| daemon.left_stopped())
+        .or_else(|| daemon.left_stopped(is_named))
 }
 
-pub fn last_exit(history: &History) -> String {
+fn last_exit(history: &History) -> String {
     if history.main_killed {
         format!("was killed by {}", Signal(history.main_status))
     } else {
@@ -116,10 +119,10 @@ impl Daemon<'_, '_> {
             self.unit,
             self.ago(self.history.became_inactive_at)
         );
-        let finding = Finding::new(Code::StartLimitHit, self.unit, message).evidence([
-            format!("The limit is {}.", limit(start)),
-            format!("Its last run {}.", last_exit(self.history)),
-        ]);
+        let finding = Finding::new(Code::StartLimitHit, self.unit, message)
+            .evidence([format!("The limit is {}.", limit(start))])
+            .evidence(failures::down_with_it(self.q, self.unit))
+            .evidence(failures::evidence(self.q, self.unit));
         let [reset, start] = ["reset-failed", "start"]
             .map(|verb| words::shell_line(&systemctl_on(self.q.host, verb, self.unit)));
         Some(
@@ -169,13 +172,18 @@ impl Daemon<'_, '_> {
             "{} is in a crash loop: {restarts} automatic restarts, and it never shows as failed.",
             self.unit
         );
-        let exit = self
-            .state
-            .awaits_auto_restart()
-            .then(|| format!("Its last run {}.", last_exit(self.history)));
+        let is_silent = self.settings.service_type == Some(ServiceType::Notify)
+            && failures::last_end(self.q, self.unit)
+                .is_some_and(|end| end.timeout == Some(Timeout::Start));
+        let hint = is_silent.then(|| {
+            "With Type=notify, a start ends only when the daemon sends READY=1.".to_owned()
+        });
         let longer = needed.saturating_mul(4).as_secs().max(60);
         let finding = Finding::new(Code::CrashLoop, self.unit, message)
-            .evidence(exit.into_iter().chain([arithmetic]))
+            .evidence(failures::evidence(self.q, self.unit))
+            .evidence(hint)
+            .evidence(failures::taken_along_by_each_crash(self.q, self.unit))
+            .evidence([arithmetic])
             .run(journal_of(self.unit));
         Some(finding.advice(format!(
             "To make it fail visibly, set StartLimitIntervalSec={longer} under [Unit]."
@@ -256,24 +264,70 @@ impl Daemon<'_, '_> {
         })
     }
 
-    fn left_stopped(&self) -> Option<Finding> {
+    /// Packages ship one-off jobs as Type=simple, and daemons that leave at once where they have nothing to do.
+    fn was_meant_to_exit(&self) -> bool {
+        let lasted = Duration::from_micros(
+            self.history
+                .became_inactive_at
+                .saturating_sub(self.history.became_active_at),
+        );
+        let is_from_a_package = || {
+            let first = self
+                .q
+                .files(self.unit)
+                .and_then(|found| found.files.first());
+            first.is_some_and(|file| {
+                is_packaged(&file.path) || file.path.bytes().starts_with(b"/run/")
+            })
+        };
+        lasted < Duration::from_secs(60) && is_from_a_package()
+    }
+
+    fn left_stopped(&self, is_named: bool) -> Option<Finding> {
         let history = self.history;
-        if history.became_active_at == 0 || history.skipped_by_condition || !self.is_abandoned() {
+        if history.skipped_by_condition || !self.is_abandoned() {
             return None;
         }
-        let how = if self.was_told_to_stop() {
-            "was stopped".to_owned()
-        } else if history.main_killed
-            || self.restarts_itself()
-                && history.result == Some(ServiceResult::Success)
-                && self.settings.restart != Restart::OnFailure
+        let has_succeeded = history.result == Some(ServiceResult::Success);
+        let is_signalled = has_succeeded || history.result == Some(ServiceResult::Signal);
+        let has_run = history.became_active_at != 0
+            && history.became_active_at >= self.q.run(self.unit)?.started_at;
+        let mut is_expected = false;
+        let how = if history.became_inactive_at == 0 {
+            let message = format!("{} is enabled, but has not been started.", self.unit);
+            let note = || {
+                self.fix_by(
+                    "start",
+                    Finding::new(Code::LeftStopped, self.unit, message).only_info(),
+                )
+            };
+            return (is_named && failures::is_enabled(self.q, self.unit)).then(note);
+        } else if !has_run && !has_succeeded {
+            return None;
+        } else if (is_signalled
+            || history.result == Some(ServiceResult::Timeout)
+            || history.result == Some(ServiceResult::ExitCode))
+            && self.was_told_to_stop()
         {
+            "was stopped".to_owned()
+        } else if history.main_killed && is_signalled {
             last_exit(history)
         } else if history.main_status > 128 && Signal(history.main_status - 128).is_clean_exit() {
             format!("exited on {}", Signal(history.main_status - 128))
+        } else if has_succeeded {
+            is_expected = matches!(self.settings.restart, Restart::No | Restart::OnFailure)
+                && self.was_meant_to_exit();
+            if history.main_exited_at == 0 {
+                "lost its last process".into()
+            } else {
+                last_exit(history)
+            }
         } else {
             return None;
         };
+        if is_expected && !is_named {
+            return None;
+        }
         let is_wanted_on_demand = self.q.start(self.unit)?.bus_activated
             || self.q.dependencies(self.unit)?.stop_when_unneeded;
         (!is_wanted_on_demand && *self.q.enabled(self.unit)?).then(|| {
@@ -285,11 +339,18 @@ impl Daemon<'_, '_> {
             let evidence = self
                 .restarts_itself()
                 .then(|| format!("Restart={} does not apply here.", self.settings.restart));
-            self.fix_by(
-                "start",
-                Finding::new(Code::LeftStopped, self.unit, message).evidence(evidence),
-            )
-            .advice("If it is meant to stay down, disable it.")
+            let finding = Finding::new(Code::LeftStopped, self.unit, message)
+                .evidence(evidence)
+                .evidence(failures::down_with_it(self.q, self.unit))
+                .evidence(if self.was_told_to_stop() { Vec::new() } else { failures::last_lines(self.q, self.unit) });
+            let finding = self.fix_by("start", finding).advice("If it is meant to stay down, disable it.");
+            match () {
+                () if is_expected => finding.only_info(),
+                () if has_succeeded && !history.main_killed && !self.was_told_to_stop() => finding.advice(
+                    "A daemon that puts itself in the background needs Type=forking and PIDFile=. A one-off job needs Type=oneshot.",
+                ),
+                () => finding,
+            }
         })
     }
 }

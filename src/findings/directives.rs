@@ -2,7 +2,10 @@
 
 use super::finding::{Code, Finding};
 use super::fixes::{argv, systemctl};
-use crate::host::{Flaw, IgnoredLine, LoadState, ReadError, UnitFile, UnitFiles, UnitId};
+use super::loading::{self, Rejection};
+use crate::host::{
+    Behaviour, Flaw, IgnoredLine, LoadState, ReadError, UnitFile, UnitFiles, UnitId,
+};
 use crate::query::{About, Gap, Inquiry, Why};
 use crate::text::{Text, words};
 
@@ -11,6 +14,10 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         return Vec::new();
     };
     let reload = systemctl(q.host, "daemon-reload", unit.manager);
+    let mut rejections = loading::rejections(q, unit, found);
+    let is_listed = q
+        .behaviour(unit.manager)
+        .is_some_and(Behaviour::has_only_listed_directives);
     let mut findings = Vec::new();
     for file in &found.files {
         if let Some(why) = &file.unreadable {
@@ -26,6 +33,12 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             findings.push(finding.run(argv("systemd-analyze verify", [unit.name()])));
         }
         for line in &file.ignored {
+            let count = rejections.len();
+            rejections.retain(|one| (one.path, one.line) != (&file.path, line.line));
+            let is_unknown = line.flaw == Flaw::UnknownKey;
+            if is_unknown && !is_listed && rejections.len() == count {
+                continue;
+            }
             let (problem, cure) = diagnose(line, unit);
             let finding = Finding::new(
                 Code::IgnoredDirective,
@@ -44,19 +57,36 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             let source = (line.key.keyword() == "KillMode")
                 .then(|| kill_mode_source(q, unit))
                 .flatten();
-            findings.push(
+            let finding = finding
+                .evidence(skips_for_good.into_iter().chain(source))
+                .advice(format!("{cure}, then `{}`.", words::shell_line(&reload)));
+            findings.push(if is_unknown && loading::is_packaged(&file.path) {
+                finding.only_info()
+            } else {
                 finding
-                    .evidence(skips_for_good.into_iter().chain(source))
-                    .advice(format!("{cure}, then `{}`.", words::shell_line(&reload))),
-            );
+            });
         }
+        // The lines under a header that systemd does not know have been named one by one.
+        rejections.retain(|one| {
+            *one.path != file.path
+                || !one.complaint.contains("section")
+                || !one.key.is_empty()
+                || file.ignored.is_empty()
+        });
     }
+    findings.extend(
+        rejections
+            .iter()
+            .filter(|one| one.drops_the_line())
+            .map(|one| rejected(unit, one, &reload)),
+    );
     // systemd loads no drop-ins for a masked unit, so they would always look new.
     let is_masked = || {
         q.state(unit)
             .is_some_and(|state| state.load == LoadState::Masked)
     };
-    if found.needs_reload && !is_masked() {
+    // For a unit that does not load, systemd asks for a reload however often it gets one.
+    if found.needs_reload && !is_masked() && !loading::does_not_load(q, unit) {
         let is_unchanged = found.changed_since_load == Some(false);
         let message = if is_unchanged {
             format!("systemd asks for a reload, but the files of {unit} are unchanged.")
@@ -75,6 +105,29 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         });
     }
     findings
+}
+
+fn rejected(unit: &UnitId, one: &Rejection, reload: &[Text]) -> Finding {
+    let what = if one.key.is_empty() {
+        "this line".into()
+    } else {
+        format!("all or part of {}=", one.key)
+    };
+    let finding = Finding::new(
+        Code::IgnoredDirective,
+        unit,
+        format!("{}:{}: systemd ignores {what}.", one.path, one.line),
+    )
+    .evidence([format!("systemd said: {}", one.complaint)])
+    .advice(format!(
+        "Correct or remove the line, then `{}`.",
+        words::shell_line(reload)
+    ));
+    if loading::is_packaged(one.path) {
+        finding.only_info()
+    } else {
+        finding
+    }
 }
 
 /// What is wrong, and the cure.
@@ -130,7 +183,12 @@ fn diagnose(line: &IgnoredLine, unit: &UnitId) -> (String, String) {
         ),
         Flaw::BadValue => (
             format!("systemd ignores {key}= under [{section}] because it cannot read the value"),
-            "Write the value in lower case, without quotes or a comment after it".into(),
+            "Write a value that systemd takes: in lower case, without quotes or a comment after it"
+                .into(),
+        ),
+        Flaw::UnknownKey => (
+            format!("systemd ignores {typed}= under [{section}] because it has no such key"),
+            "Correct the key, or remove the line".into(),
         ),
         Flaw::BadHeader => (
             "systemd gives up on the file at this malformed section header".into(),

@@ -34,6 +34,15 @@ pub enum Code {
     RunInProgress,
     CallerInside,
     StartLimitNear,
+    WaitsForItself,
+    JobWaiting,
+    BadUnitFile,
+    LeftFailed,
+    OrderingCycle,
+    ExitKillsOrphans,
+    PackageLockHeld,
+    TimerElapsed,
+    SocketNotListening,
     DuplicateInstance,
     Leftover,
     StaleExecutable,
@@ -48,6 +57,7 @@ pub enum Code {
     SkippedStart,
     CrashLoop,
     StartLimitHit,
+    StopTimedOut,
     BrokenPipe,
     PrivateTmp,
     RuntimeDirectory,
@@ -80,6 +90,16 @@ impl Code {
             | Self::RunInProgress
             | Self::CallerInside
             | Self::StartLimitNear
+            | Self::WaitsForItself
+            | Self::JobWaiting
+            | Self::BadUnitFile
+            | Self::LeftFailed
+            | Self::OrderingCycle
+            | Self::ExitKillsOrphans
+            | Self::PackageLockHeld
+            | Self::TimerElapsed
+            | Self::SocketNotListening
+            | Self::StopTimedOut
             | Self::DuplicateInstance
             | Self::Leftover
             | Self::StaleExecutable

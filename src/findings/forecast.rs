@@ -7,7 +7,9 @@ use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::simulate;
 use crate::forecast::stop::Stop;
 use crate::host::{KillMode, Pid, UnitId};
+use crate::query::progress::Progress;
 use crate::query::{Gap, Inquiry};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Forecast {
     pub named: Named,
@@ -15,13 +17,24 @@ pub struct Forecast {
     /// The roots of the orphan and leftover trees that it ends and that are worth saving.
     pub victims: Vec<Pid>,
     pub findings: Vec<Finding>,
+    /// The job that the named unit has already.
+    pub in_progress: Option<Progress>,
 }
 
 impl Forecast {
     pub fn of(q: &Inquiry, event: Event, what_if: &WhatIf) -> Self {
         let effects = simulate(q, &[event], what_if);
         let victims = victims::of(q, &effects.processes);
+        let in_progress = q.progress(&effects.named[0].unit);
+        for pid in in_progress
+            .iter()
+            .flat_map(|progress| &progress.held_by)
+            .take(4)
+        {
+            q.optional(|| (q.signal_state(*pid), q.command(*pid)));
+        }
         let mut forecast = Self {
+            in_progress,
             named: effects.named[0].clone(),
             effects,
             victims,

@@ -3,6 +3,8 @@
 
 mod daemons;
 mod directives;
+mod dropped;
+mod failures;
 pub mod finding;
 pub mod fixes;
 pub mod forecast;
@@ -10,16 +12,19 @@ mod generations;
 pub mod hazards;
 pub mod inside;
 mod jobs;
+mod loading;
 pub mod orphans;
 mod restart;
 mod starts;
+mod stranded;
 mod timers;
 mod upgrades;
 mod victims;
+mod waiting;
 
 use rustc_hash::FxHashSet;
 
-use crate::host::{Manager, State, UnitId, UnitKind};
+use crate::host::{Edge, Manager, State, UnitId, UnitKind};
 use crate::query::Inquiry;
 use finding::{Code, Finding, Severity};
 use fixes::argv;
@@ -70,18 +75,57 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     }
     if unit.kind() == UnitKind::Service {
         findings.extend(generations::of(q, unit));
-        findings.extend(daemons::of(q, unit));
+        findings.extend(
+            stranded::daemon_in_a_session(q, unit).or_else(|| daemons::of(q, unit, is_named)),
+        );
+        findings.extend(stranded::exit_kills_orphans(q, unit));
+        findings.extend(failures::stop_timed_out(q, unit));
         findings.extend(timers::of(q, unit));
     }
-    if is_named && unit.kind().is_trigger() {
-        findings.extend(
-            q.trigger(unit)
-                .into_iter()
-                .flat_map(|trigger| &trigger.starts)
-                .filter_map(|started| timers::of(q, started)),
-        );
+    findings.extend(waiting::of(q, unit, is_named));
+    findings.extend(loading::bad_unit_file(q, unit, is_named));
+    findings.extend(stranded::package_lock_held(q, unit));
+    let explains = |finding: &Finding| {
+        use Code::{LastRunFailed, LeftStopped, StartLimitHit, StopTimedOut};
+        matches!(
+            finding.code,
+            LastRunFailed | LeftStopped | StartLimitHit | StopTimedOut
+        )
+    };
+    if !findings.iter().any(explains) {
+        findings.extend(failures::left_failed(q, unit, is_named));
+    }
+    if let Some(dropped) = dropped::of(q, unit, is_named) {
+        // That came later than whatever stopped it.
+        findings.retain(|finding| finding.code != Code::LeftStopped);
+        findings.push(dropped);
+    }
+    if is_named {
+        findings.extend(about_partners(q, unit));
     }
     findings
+}
+
+/// A timer or a socket and its service are one thing to an operator.
+fn about_partners(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
+    if unit.kind().is_trigger() {
+        let started = q
+            .trigger(unit)
+            .into_iter()
+            .flat_map(|trigger| &trigger.starts);
+        return started
+            .filter_map(|started| timers::of(q, started))
+            .collect();
+    }
+    let triggers = q
+        .dependencies(unit)
+        .into_iter()
+        .flat_map(|found| found.by(Edge::TriggeredBy));
+    triggers
+        .filter_map(|trigger| {
+            dropped::of(q, trigger, false).or_else(|| failures::left_failed(q, trigger, false))
+        })
+        .collect()
 }
 
 pub fn about_host(q: &Inquiry) -> Vec<Finding> {

@@ -153,6 +153,7 @@ fn of_doubt(q: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
         | Doubt::Label(_)
         | Doubt::JobMayTimeOut(_)
         | Doubt::JobMayBeFlushed
+        | Doubt::BehindJob(_)
         | Doubt::LeftoversMayExit(_)
         | Doubt::MayBeHeld { .. }
         | Doubt::StartsUncounted(_)

@@ -19,11 +19,7 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
             timer.name(),
             clock.ago(history.became_inactive_at)
         );
-        let evidence = [format!(
-            "It {} (result: {}).",
-            super::daemons::last_exit(history),
-            history.result_word()
-        )];
+        let evidence = super::failures::evidence(q, service);
         return Some(
             Finding::new(Code::LastRunFailed, service, message)
                 .evidence(evidence)

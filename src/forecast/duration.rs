@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::affected::{Affected, AffectedUnit, Reach};
+use super::affected::{Affected, Reach};
 use super::scenario::Scenario;
-use super::stop::Stop;
+use super::stop::{self, Circumstances, Stop};
 use crate::host::{Edge, UnitId};
 use crate::query::Inquiry;
 
@@ -18,24 +18,74 @@ pub struct StopTime {
     pub at_most: Option<Duration>,
 }
 
-pub fn of_stops(q: &Inquiry, scenario: Scenario, affected: &Affected) -> StopTime {
-    let stops: Vec<(&AffectedUnit, &Stop)> = affected
-        .stopping(scenario)
-        .filter_map(|one| Some((one, one.stop.as_ref()?)))
+struct Timed<'t> {
+    unit: &'t UnitId,
+    /// systemctl waits for it.
+    is_direct: bool,
+    at_least: Duration,
+    at_most: Option<Duration>,
+}
+
+impl<'t> Timed<'t> {
+    fn new(unit: &'t UnitId, is_direct: bool, stop: Option<&Stop>) -> Self {
+        let at_least = stop.map(|stop| stop.at_least).unwrap_or_default();
+        Self {
+            unit,
+            is_direct,
+            at_least,
+            at_most: stop.and_then(|stop| stop.at_most),
+        }
+    }
+}
+
+/// The events' own stops, and those that are queued already and come first.
+fn stops<'t, 'h: 't>(
+    q: &Inquiry<'h>,
+    scenario: Scenario<'t>,
+    affected: &'t Affected,
+) -> Vec<Timed<'t>> {
+    let mut stops: Vec<Timed> = (affected.stopping(scenario))
+        .map(|one| Timed::new(&one.unit, one.is_direct, one.stop.as_ref()))
         .collect();
+    let circumstances = Circumstances {
+        is_restart: false,
+        what_if: scenario.what_if,
+        is_thorough: true,
+    };
+    let mut next = 0;
+    while let Some(&Timed {
+        unit, is_direct, ..
+    }) = stops.get(next)
+    {
+        for ahead in q.jobs_ahead(unit, true).into_iter().filter(|_| is_direct) {
+            if stops.iter().all(|known| known.unit != ahead) {
+                stops.push(Timed::new(
+                    ahead,
+                    true,
+                    stop::play(q, ahead, &circumstances).as_ref(),
+                ));
+            }
+        }
+        next += 1;
+    }
+    stops
+}
+
+pub fn of_stops(q: &Inquiry, scenario: Scenario, affected: &Affected) -> StopTime {
+    let stops = stops(q, scenario, affected);
     let position: FxHashMap<&UnitId, usize> = stops
         .iter()
         .enumerate()
-        .map(|(index, (one, _))| (&one.unit, index))
+        .map(|(index, one)| (one.unit, index))
         .collect();
     let mut waits = Vec::new();
-    for (later, (one, _)) in stops
+    for (later, one) in stops
         .iter()
         .enumerate()
-        .filter(|(_, (one, _))| one.is_direct && stops.len() > 1)
+        .filter(|(_, one)| one.is_direct && stops.len() > 1)
     {
         let earlier = q
-            .dependencies(&one.unit)
+            .dependencies(one.unit)
             .into_iter()
             .flat_map(|found| found.by(Edge::After));
         waits.extend(
@@ -45,10 +95,7 @@ pub fn of_stops(q: &Inquiry, scenario: Scenario, affected: &Affected) -> StopTim
         );
     }
     let shortest = ends(
-        &stops
-            .iter()
-            .map(|(_, stop)| stop.at_least)
-            .collect::<Vec<_>>(),
+        &stops.iter().map(|one| one.at_least).collect::<Vec<_>>(),
         &waits,
     );
     let named = scenario
@@ -60,16 +107,13 @@ pub fn of_stops(q: &Inquiry, scenario: Scenario, affected: &Affected) -> StopTim
         .max()
         .unwrap_or_default();
 
-    let longest: Option<Vec<Duration>> = affected
-        .stopping(scenario)
-        .map(|one| one.stop.as_ref()?.at_most)
-        .collect();
+    let longest: Option<Vec<Duration>> = stops.iter().map(|one| one.at_most).collect();
     let at_most = longest
         .filter(|_| affected.reach == Reach::Whole)
         .map(|longest| {
             let (mut direct, mut afterwards) = (Duration::ZERO, Duration::ZERO);
             for (index, end) in ends(&longest, &waits).into_iter().enumerate() {
-                if stops[index].0.is_direct {
+                if stops[index].is_direct {
                     direct = direct.max(end);
                 } else {
                     afterwards = afterwards.saturating_add(longest[index]);

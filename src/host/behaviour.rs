@@ -136,6 +136,16 @@ impl Behaviour {
         self.version >= 252
     }
 
+    /// Whether assets/directives.txt has every key that this version takes.
+    pub fn has_only_listed_directives(self) -> bool {
+        (247..=257).contains(&self.version)
+    }
+
+    /// `journalctl --output-fields`
+    pub fn selects_journal_fields(self) -> bool {
+        self.version >= 236
+    }
+
     /// Besides the machine ID.
     pub fn condition_host_takes_any_id(self) -> bool {
         self.version >= 258

@@ -24,7 +24,8 @@ macro_rules! unit_facts {
             limits: Limits(host::Limits) "resource limits", OneRefresh, can_be_left;
             trigger: Trigger(host::Trigger) "schedule", OneRefresh, is_trigger;
             files: Files(host::UnitFiles) "unit files", OneRefresh, always;
-            enabled: Enabled(bool) "enablement", OneRefresh, is_stopped_service;
+            enabled: Enabled(bool) "enablement", OneRefresh, may_be_missed;
+            job: Job(Option<host::QueuedJob>) "job", OneRefresh, has_job;
             recent_starts: RecentStarts(u32) "recent starts", OneRefresh, has_just_started;
         }
     };
@@ -193,9 +194,13 @@ fn can_be_left(unit: &Unit, _: Clock) -> bool {
 }
 
 /// The first read of UnitFileState after a reload costs PID 1 milliseconds for each unit.
-fn is_stopped_service(unit: &Unit, _: Clock) -> bool {
-    unit.id.kind() == UnitKind::Service
+fn may_be_missed(unit: &Unit, _: Clock) -> bool {
+    unit.id.kind().is_expected_to_run()
         && unit.state.get().is_some_and(|state| state.active.is_down())
+}
+
+fn has_job(unit: &Unit, _: Clock) -> bool {
+    unit.state.get().is_some_and(|state| state.has_job)
 }
 
 /// Counting them runs journalctl.

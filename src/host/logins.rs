@@ -20,6 +20,8 @@ pub struct Session {
     pub user: Text,
     /// `None` once its user has logged out.
     pub leader: Option<Pid>,
+    /// The PAM service that opened it.
+    pub service: Option<Text>,
 }
 
 /// logind's settings, as it has them loaded.

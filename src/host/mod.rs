@@ -4,6 +4,8 @@ mod behaviour;
 mod fact;
 mod fact_table;
 mod file;
+mod job;
+mod journal;
 mod keywords;
 mod logins;
 mod machine;
@@ -32,6 +34,8 @@ pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
 pub(crate) use fact_table::{process_facts, unit_facts};
 pub use file::*;
+pub use job::*;
+pub use journal::*;
 pub use keywords::*;
 pub use logins::*;
 pub use machine::*;
@@ -64,6 +68,8 @@ pub struct Host {
     pub policy_forbids_starts: Fact<bool>,
     pub logins: Fact<Logins>,
     pub logout_policy: Fact<LogoutPolicy>,
+    /// The collector decides how long each excerpt holds.
+    pub journal: BTreeMap<Topic, Fact<Excerpt>>,
     /// A snapshot from before unitscope read `Setup`, `Teardown` and `Logins`.
     pub is_early_snapshot: bool,
     /// Why the list of processes or their units may be incomplete.
@@ -96,6 +102,7 @@ pub enum Need {
     Policy,
     Logins,
     LogoutPolicy,
+    Journal(Topic),
 }
 
 impl Host {
@@ -146,6 +153,18 @@ impl Host {
         words::list_of(pids.len(), pids.iter().map(|pid| self.label(*pid)))
     }
 
+    /// Of those whose descriptors have been read.
+    pub fn listening_ports(&self, pid: Pid) -> Vec<u16> {
+        let open = self
+            .process(pid)
+            .and_then(|process| process.descriptors.get());
+        let listeners = open.into_iter().flat_map(|open| &open.listeners);
+        let mut ports: Vec<u16> = listeners.filter_map(|listener| listener.port).collect();
+        ports.sort_unstable();
+        ports.dedup();
+        ports
+    }
+
     pub fn children(&self, pid: Pid) -> &[Pid] {
         let Index {
             parents, children, ..
@@ -180,6 +199,7 @@ impl Host {
             policy_forbids_starts,
             logins,
             logout_policy,
+            journal: _,
             is_early_snapshot: _,
             machine: _,
             clock: _,
@@ -202,7 +222,7 @@ impl Host {
     /// What a snapshot has yet to read. Some facts only show their need once others are known.
     pub fn needs_of_a_snapshot(&self) -> Vec<Need> {
         // Every field is named, so that a new one has to be given a place. The paths in `files` come from the checks
-        // of each start, and the aliases from their managers.
+        // of each start, the aliases from their managers, and the journal from the findings.
         let Self {
             units,
             processes,
@@ -211,6 +231,7 @@ impl Host {
             policy_forbids_starts,
             logins,
             logout_policy,
+            journal: _,
             is_early_snapshot: _,
             clock,
             files: _,

@@ -89,6 +89,20 @@ impl CommandLine {
         (first.contains(&b' ') && args.all(<[u8]>::is_empty)).then_some(first)
     }
 
+    /// Whether its arguments are lost.
+    pub fn was_rewritten(&self, executable: &Text) -> bool {
+        let args: Vec<&[u8]> = self.args().collect();
+        let is_padded = args.len() > 3 && args[args.len() - 3..].iter().all(|arg| arg.is_empty());
+        let is_title = self
+            .title()
+            .is_some_and(|title| title != executable.bytes());
+        is_title
+            || is_padded
+            || args
+                .first()
+                .is_none_or(|first| first.is_empty() || first.ends_with(b":"))
+    }
+
     /// The arguments, or the words of a title.
     pub fn words(&self) -> Vec<&[u8]> {
         match self.title() {
@@ -115,6 +129,8 @@ pub struct SignalState {
     pub waiting: Waiting,
     pub pid_namespace: Option<u64>,
     pub is_namespace_init: bool,
+    /// As the kernel words it: "sleeping", "disk sleep", "stopped".
+    pub run_state: Option<Text>,
 }
 
 /// A device and an inode.
@@ -212,6 +228,8 @@ pub struct Launch {
     pub whole_command: Option<CommandLine>,
     pub uid: u32,
     pub gid: u32,
+    /// Its real and effective IDs differ, as under a setuid program.
+    pub is_setid: bool,
     pub groups: Vec<u32>,
     pub umask: Option<u32>,
     pub nice: i32,

@@ -171,6 +171,8 @@ pub enum Edge {
     TriggeredBy,
     OnFailure,
     OnSuccess,
+    PartOf,
+    StopPropagatedFrom,
 }
 
 /// What a job on this unit drags along, and what forbids one.
@@ -283,7 +285,7 @@ impl Start {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
-    /// `None` unless it is a service.
+    /// Read for a service, and for any unit that has failed.
     pub result: Option<ServiceResult>,
     pub restarts: Option<u32>,
     pub became_active_at: u64,
@@ -295,6 +297,18 @@ pub struct History {
     pub main_killed: bool,
     pub main_status: i32,
     pub skipped_by_condition: bool,
+    /// Of a failed service. A reload makes systemd forget it.
+    pub failed_command: Option<FailedCommand>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedCommand {
+    /// ExecStartPre, ExecStart and so on.
+    pub key: Text,
+    pub exec: Exec,
+    /// Set if `status` is a signal.
+    pub was_killed: bool,
+    pub status: i32,
 }
 
 impl History {

@@ -23,6 +23,8 @@ pub struct UnitFile {
     pub ignored: Vec<IgnoredLine>,
     /// The last line that validly sets KillMode.
     pub kill_mode_line: Option<u32>,
+    /// The last line that sets ExecStart.
+    pub exec_start_line: Option<u32>,
     /// The standard streams that it sends to or takes from a file, with any specifiers as they were typed.
     pub redirections: Vec<PathSetting>,
     /// It has a line that may show in the unit's `Setup`.
@@ -47,6 +49,8 @@ pub enum Flaw {
     Spelling,
     NoEqualsSign,
     BadValue,
+    /// No systemd that unitscope knows takes this key.
+    UnknownKey,
     /// A section header that makes systemd give up on the rest of the file.
     BadHeader,
     NotUtf8,

@@ -83,6 +83,11 @@ impl UnitKind {
         )
     }
 
+    /// Once it is enabled.
+    pub fn is_expected_to_run(self) -> bool {
+        self == Self::Service || self.is_trigger()
+    }
+
     pub fn is_trigger(self) -> bool {
         matches!(self, Self::Timer | Self::Path | Self::Socket)
     }
@@ -152,6 +157,17 @@ impl UnitId {
             is_name_byte(*byte)
         });
         Self::new(manager, &name).or_else(|| Self::new(manager, &format!("{name}.service")))
+    }
+
+    /// The reverse of `Display`, which is how unitscope's entries in the journal name a unit.
+    pub fn from_display(text: &str) -> Option<Self> {
+        match text
+            .strip_suffix(')')
+            .and_then(|rest| rest.split_once(" (user "))
+        {
+            Some((name, uid)) => Self::new(Manager::User(uid.parse().ok()?), name),
+            None => Self::new(Manager::System, text),
+        }
     }
 
     /// A system unit's name, or `UID/name`. Stored formats depend on this spelling.

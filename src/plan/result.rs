@@ -27,6 +27,8 @@ pub struct Report {
     pub fell_short: bool,
     /// The lines that went to the journal.
     pub record: Vec<String>,
+    /// What the units that did not come up have logged since the job began.
+    pub log: Vec<String>,
     pub error: Option<Refusal>,
 }
 

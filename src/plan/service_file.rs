@@ -1,6 +1,6 @@
 //! The service that a stray daemon should have had. Nothing that the process chose can become a directive.
 
-use crate::host::{CommandLine, Descriptors, Executable, Host, Launch, Manager, Pid, UnitId};
+use crate::host::{Descriptors, Host, Launch, Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape, hex_except, shell_word, words};
 
@@ -44,19 +44,6 @@ fn is_writable_path(path: &[u8]) -> bool {
 /// Old versions continue a comment that ends in a backslash, so each ends in a full stop.
 fn comment(sentence: &str) -> String {
     format!("# {}.", words::cut(&escape(sentence.as_bytes()), 2000))
-}
-
-fn was_rewritten(command: &CommandLine, executable: &Executable) -> bool {
-    let args: Vec<&[u8]> = command.args().collect();
-    let is_padded = args.len() > 3 && args[args.len() - 3..].iter().all(|arg| arg.is_empty());
-    let is_title = command
-        .title()
-        .is_some_and(|title| title != executable.path.bytes());
-    is_title
-        || is_padded
-        || args
-            .first()
-            .is_none_or(|first| first.is_empty() || first.ends_with(b":"))
 }
 
 fn unreadable(host: &Host, pid: Pid) -> Refusal {
@@ -122,7 +109,7 @@ pub fn service_file(
         String::new(),
         "[Service]".into(),
     ];
-    let is_rewritten = was_rewritten(command, executable);
+    let is_rewritten = command.was_rewritten(&executable.path);
     if launch.forked_itself
         && q.host
             .stat(pid)

@@ -84,6 +84,62 @@ impl<'h> Inquiry<'h> {
                     .any(|other| is_below(&other.id) && !other.members.is_empty())
     }
 
+    pub fn has_failed_units(&self, manager: Manager) -> bool {
+        *self.cached(&self.failures, &manager, || {
+            let mut units = self
+                .host
+                .units
+                .values()
+                .filter(|unit| unit.id.manager == manager);
+            units.any(|unit| {
+                unit.state
+                    .get()
+                    .is_some_and(|state| state.active == ActiveState::Failed)
+            })
+        })
+    }
+
+    /// "active for 3 days · last result: success · 2 restarts · enabled", as far as that is known.
+    pub fn standing(&self, unit: &UnitId) -> Vec<String> {
+        let (Some(state), history) = (self.state(unit), self.history(unit)) else {
+            return Vec::new();
+        };
+        let since = history.map(|history| match state.active {
+            ActiveState::Active => history.became_active_at,
+            ActiveState::Inactive | ActiveState::Failed => history.became_inactive_at,
+            ActiveState::Reloading | ActiveState::Activating | ActiveState::Deactivating => {
+                history.changed_at
+            }
+        });
+        let enabled = unit
+            .kind()
+            .is_expected_to_run()
+            .then(|| self.enabled(unit))
+            .flatten();
+        let parts = [
+            since
+                .filter(|at| *at != 0)
+                .map(|at| format!("{} for {}", state.active, self.host.clock.ago(at))),
+            history.and_then(|history| Some(format!("result: {}", history.result.as_ref()?))),
+            history.and_then(|history| {
+                Some(words::count(
+                    usize::try_from(history.restarts?).ok()?,
+                    "restart",
+                    "restarts",
+                ))
+            }),
+            enabled.map(|is_enabled| {
+                if *is_enabled {
+                    "enabled"
+                } else {
+                    "not enabled"
+                }
+                .to_owned()
+            }),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+
     pub fn loaded_kill_mode(&self, unit: &UnitId) -> Option<KillMode> {
         unit.kind()
             .has_kill_mode()

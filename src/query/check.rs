@@ -52,6 +52,10 @@ impl<T> Remembered<T> {
     pub fn peek(&self) -> &T {
         &self.value
     }
+
+    pub fn first_gap(&self) -> Option<&Gap> {
+        self.missing.any.as_ref()
+    }
 }
 
 impl Inquiry<'_> {

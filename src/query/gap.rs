@@ -63,7 +63,7 @@ impl Gap {
         !self.is_forbidden()
             && !matches!(
                 self.about,
-                About::Fact(Need::Unit(UnitFact::RecentStarts, _))
+                About::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))
             )
     }
 
@@ -89,6 +89,7 @@ impl About {
             Self::Fact(Need::Policy) => ("/usr/sbin/policy-rc.d".into(), None),
             Self::Fact(Need::Logins) => ("logind's sessions".into(), None),
             Self::Fact(Need::LogoutPolicy) => ("logind's settings".into(), None),
+            Self::Fact(Need::Journal(_)) => ("the journal".into(), None),
             Self::Stat(pid) => of(&"state", &format_args!("PID {pid}")),
             Self::SocketPeers(pid) => of(&"socket peers", &format_args!("PID {pid}")),
             Self::ProcessList => ("the list of processes".into(), None),

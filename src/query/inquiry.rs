@@ -11,8 +11,8 @@ use super::gap::{self, About, Gap, Unread, Why};
 use super::holders::Holders;
 use super::roles::{Role, Tree};
 use crate::host::{
-    self, Behaviour, Fact, FileInfo, Host, Manager, ManagerInfo, Need, Pid, ProcessFact, ReadError,
-    Stat, State, Unit, UnitFact, UnitId,
+    self, Behaviour, Entry, Excerpt, Fact, FileInfo, Host, Manager, ManagerInfo, Need, Pid,
+    ProcessFact, ReadError, Stat, State, Topic, Unit, UnitFact, UnitId,
 };
 use crate::text::{Text, words};
 
@@ -26,6 +26,8 @@ pub struct Inquiry<'h> {
     pub(super) ledger: RefCell<Ledger>,
     pub(super) leaders: Cache<Manager, Leaders<'h>>,
     pub(super) triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
+    pub(super) busy: Cache<Manager, Vec<&'h UnitId>>,
+    pub(super) failures: Cache<Manager, bool>,
     pub(super) trees: Cache<UnitId, Tree>,
     pub(super) holders: Cache<(), Holders<'h>>,
 }
@@ -56,6 +58,8 @@ impl<'h> Inquiry<'h> {
             ledger: RefCell::default(),
             leaders: RefCell::default(),
             triggers: RefCell::default(),
+            busy: RefCell::default(),
+            failures: RefCell::default(),
             trees: RefCell::default(),
             holders: RefCell::default(),
         };
@@ -163,6 +167,26 @@ impl<'h> Inquiry<'h> {
 
     pub fn logout_policy(&self) -> Option<&'h host::LogoutPolicy> {
         self.take(Some(&self.host.logout_policy), || Need::LogoutPolicy)
+    }
+
+    /// Oldest first. There may be entries of other topics among them, since a snapshot has one excerpt for all.
+    pub fn journal(&self, topic: Topic) -> Option<&'h Excerpt> {
+        let is_saved = !self.can_read && !self.host.journal.contains_key(&topic);
+        let topic = if is_saved { Topic::Recent } else { topic };
+        let excerpt = self.take(self.host.journal.get(&topic), || {
+            Need::Journal(topic.clone())
+        })?;
+        if let Some(why) = &excerpt.failure {
+            self.note(&Gap {
+                about: About::Fact(Need::Journal(topic)),
+                why: Why::Failed(why.clone()),
+            });
+        }
+        Some(excerpt)
+    }
+
+    pub fn entries(&self, topic: Topic) -> &'h [Entry] {
+        self.journal(topic).map_or(&[], |excerpt| &excerpt.entries)
     }
 
     /// For facts that an early snapshot lacks. It answers as it did when it was taken, and says so.

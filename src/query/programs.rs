@@ -6,7 +6,7 @@ use crate::host::program::{Runs, is_host_of_programs, runs};
 use crate::host::{Exec, Pid, UnitId};
 use crate::text::contains;
 
-const PACKAGE_MANAGERS: [&str; 13] = [
+pub const PACKAGE_MANAGERS: [&str; 13] = [
     "dpkg",
     "apt",
     "apt-get",

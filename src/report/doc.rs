@@ -60,6 +60,8 @@ pub struct Line {
     spans: Vec<(Tone, String)>,
     /// How far its continuation lines are indented. `None` for a table row, which is cut instead.
     hang: Option<usize>,
+    /// It is to be pasted, so a terminal gets it in one piece.
+    is_verbatim: bool,
 }
 
 pub type Doc = Vec<Line>;
@@ -68,6 +70,7 @@ pub fn line(tone: Tone, text: impl Display) -> Line {
     Line {
         spans: Vec::new(),
         hang: Some(0),
+        is_verbatim: false,
     }
     .add(tone, text)
 }
@@ -104,6 +107,15 @@ impl Line {
     pub fn hanging(mut self) -> Self {
         self.hang = Some(self.width());
         self
+    }
+
+    pub fn verbatim(mut self) -> Self {
+        self.is_verbatim = true;
+        self
+    }
+
+    pub fn is_verbatim(&self) -> bool {
+        self.is_verbatim
     }
 
     pub fn trimmed(mut self) -> Self {

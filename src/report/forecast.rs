@@ -13,6 +13,7 @@ use crate::forecast::fate::{Fate, Outcome};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, KillMode, UnitId};
 use crate::query::Inquiry;
+use crate::query::progress::Progress;
 use crate::text::words;
 use crate::wording;
 use crate::wording::fate::reason;
@@ -139,10 +140,31 @@ fn other_units(effects: &Effects) -> Line {
     labelled("Other units: ", "").add(tone, text)
 }
 
+fn under_way(host: &Host, progress: &Progress) -> Doc {
+    let job = wording::progress::job(progress);
+    let standing = labelled("Under way: ", "").add(
+        Tone::Warn,
+        format_args!("a {job}, {}", wording::progress::standing(progress)),
+    );
+    let held = (!progress.held_by.is_empty()).then(|| {
+        labelled(
+            "Held by: ",
+            wording::progress::holders(host, &progress.held_by),
+        )
+    });
+    [standing].into_iter().chain(held).collect()
+}
+
 /// What fits a pane.
 pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     let Forecast { named, effects, .. } = forecast;
     let mut doc = vec![verdict(host, forecast)];
+    doc.extend(
+        forecast
+            .in_progress
+            .iter()
+            .flat_map(|progress| under_way(host, progress)),
+    );
     if effects.is_blind() || named.rejection.is_some() {
         return doc;
     }

@@ -10,6 +10,7 @@ use crate::forecast::fate::Outcome;
 use crate::host::{Host, Pid, UnitId};
 use crate::plan::{Plan, Relocation, Report, Work};
 use crate::query::activity::UnitView;
+use crate::query::progress::{Progress, TimeLeft};
 use crate::query::roles::Role;
 use crate::query::{Refusal, Unread};
 use crate::text::{Text, unicode};
@@ -133,6 +134,21 @@ fn unit_at_risk(host: &Host, Threat { unit, because, .. }: &Threat) -> Value {
     json!({ "name": unit.name(), "manager_uid": unit.manager.uid(), "because": wording::job::because(host, unit, because) })
 }
 
+fn progress(progress: &Progress) -> Value {
+    let left = progress.standing.and_then(|standing| match standing.left {
+        TimeLeft::Until(left) => Some(left.as_secs_f64()),
+        TimeLeft::Unlimited | TimeLeft::Extended => None,
+    });
+    json!({
+        "job": progress.job.as_ref().map(ToString::to_string),
+        "phase": progress.phase.as_ref().map_or_else(|| "waiting".into(), ToString::to_string),
+        "waited_seconds": progress.waited.as_secs_f64(),
+        "timeout_in_seconds": left,
+        "held_by": progress.held_by,
+        "waits_for": progress.waits_for.iter().map(UnitId::name).collect::<Value>(),
+    })
+}
+
 pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
     let Forecast { named, effects, .. } = forecast;
     let is_known = !effects.is_blind();
@@ -154,6 +170,7 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
             "at_least": is_known.then_some(effects.stop_time.at_least.as_secs_f64()),
             "at_most": effects.stop_time.at_most.map(|most| most.as_secs_f64()),
         },
+        "in_progress": forecast.in_progress.as_ref().map(progress),
         "comes_back": word(&named.comes_back),
         "comes_back_because": wording::start::comes_back_because(host, named),
         "findings": findings(&forecast.findings),
@@ -192,7 +209,7 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
             rescues,
         } => {
             let surprises = report.map_or(&[][..], |report| &report.surprises);
-            let result = json!({ "findings": findings(&plan.findings), "surprises": surprises, "up": report.and_then(|report| report.is_up) });
+            let result = json!({ "findings": findings(&plan.findings), "surprises": surprises, "log": report.map_or(&[][..], |report| &report.log), "up": report.and_then(|report| report.is_up) });
             merged(
                 merged(forecast(host, expected), relocation(rescues)),
                 result,

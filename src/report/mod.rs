@@ -9,3 +9,4 @@ pub mod process;
 pub mod terminal;
 pub mod units;
 mod verdict;
+pub mod why;

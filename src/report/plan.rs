@@ -230,6 +230,7 @@ pub fn report(report: &Report) -> Doc {
             .hanging()
             .add(Tone::Plain, surprise.describe())
     }));
+    doc.extend(report.log.iter().map(|text| labelled("  Log: ", text)));
     if report.error.is_none() && report.changed {
         doc.insert(
             0,

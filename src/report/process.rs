@@ -53,22 +53,8 @@ pub fn cpu(host: &Host, pid: Pid) -> String {
     }
 }
 
-pub fn listening_ports(host: &Host, pid: Pid) -> Vec<u16> {
-    let open = host
-        .process(pid)
-        .and_then(|process| process.descriptors.get());
-    let mut ports: Vec<u16> = open
-        .into_iter()
-        .flat_map(|open| &open.listeners)
-        .filter_map(|listener| listener.port)
-        .collect();
-    ports.sort_unstable();
-    ports.dedup();
-    ports
-}
-
 pub fn ports(host: &Host, pid: Pid) -> String {
-    match listening_ports(host, pid)[..] {
+    match host.listening_ports(pid)[..] {
         [] if host
             .process(pid)
             .is_some_and(|process| process.descriptors.failure().is_some()) =>

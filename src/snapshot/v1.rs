@@ -61,6 +61,7 @@ records! {
         "uid" uid: u32,
         "user" user: Bytes,
         "leader" leader: Option<u32>,
+        "service" service: Option<Bytes>,
     }
     LogoutPolicy {
         "kill_user_processes" kill_user_processes: bool,
@@ -94,6 +95,7 @@ records! {
         "trigger" trigger: Read<Trigger> = absent,
         "files" files: Read<UnitFiles> = absent,
         "enabled" enabled: Read<bool> = absent,
+        "job" job: Read<Option<QueuedJob>> = absent,
         "recent_starts" recent_starts: Read<u32> = absent,
         ..members
     }
@@ -242,6 +244,35 @@ records! {
         "main_killed" main_killed: bool,
         "main_status" main_status: i32,
         "skipped_by_condition" skipped_by_condition: bool,
+        "failed_command" failed_command: Option<FailedCommand>,
+    }
+    FailedCommand {
+        "key" key: Bytes,
+        "exec" exec: Exec,
+        "was_killed" was_killed: bool,
+        "status" status: i32,
+    }
+    QueuedJob {
+        "kind" kind: String,
+        "is_running" is_running: bool,
+    }
+    Excerpt {
+        "entries" entries: Vec<Entry>,
+        "is_full" is_full: bool,
+        "failure" failure: Option<String>,
+    }
+    Entry {
+        "at" at: u64,
+        "monotonic" monotonic: Option<u64>,
+        "pid" pid: Option<u32>,
+        "uid" uid: Option<u32>,
+        "gid" gid: Option<u32>,
+        "name" name: Option<Bytes>,
+        "executable" executable: Option<Bytes>,
+        "command" command: Option<Bytes>,
+        "unit" unit: Option<String>,
+        "message" message: Option<Bytes>,
+        "fields" fields: Vec<(Bytes, Bytes)>,
     }
     Limits {
         "resources" resources: Vec<Bytes>,
@@ -266,6 +297,7 @@ records! {
         "unreadable" unreadable: Option<Bytes>,
         "ignored" ignored: Vec<IgnoredLine>,
         "kill_mode_line" kill_mode_line: Option<u32>,
+        "exec_start_line" exec_start_line: Option<u32>,
         "redirections" redirections: Vec<PathSetting> | empty,
         "has_setup" has_setup: bool | empty,
     }
@@ -321,6 +353,7 @@ records! {
         "waiting" waiting: String,
         "pid_namespace" pid_namespace: Option<u64>,
         "is_namespace_init" is_namespace_init: bool,
+        "run_state" run_state: Option<Bytes>,
     }
     PipeEnd {
         "fd" fd: u32,
@@ -367,6 +400,7 @@ records! {
         "whole_command" whole_command: Option<CommandLine>,
         "uid" uid: u32,
         "gid" gid: u32,
+        "is_setid" is_setid: bool | empty,
         "groups" groups: Vec<u32>,
         "umask" umask: Option<u32>,
         "nice" nice: i32,
@@ -415,6 +449,8 @@ pub struct Snapshot {
     logins: Read<Logins>,
     #[serde(rename = "logout_policy", default = "Read::default")]
     logout_policy: Read<LogoutPolicy>,
+    #[serde(rename = "journal", default = "Read::default")]
+    journal: Read<Excerpt>,
     #[serde(rename = "has_setups", default)]
     has_setups: bool,
     #[serde(rename = "gaps")]
@@ -443,6 +479,11 @@ impl Stores<host::Host> for Snapshot {
             policy_forbids_starts: Stores::store(&host.policy_forbids_starts),
             logins: Stores::store(&host.logins),
             logout_policy: Stores::store(&host.logout_policy),
+            journal: host
+                .journal
+                .get(&host::Topic::Recent)
+                .map(Stores::store)
+                .unwrap_or_default(),
             has_setups: !host.is_early_snapshot,
             gaps: Stores::store(&host.gaps),
             has_cpu_rates: host.has_cpu_rates,
@@ -471,6 +512,7 @@ impl Stores<host::Host> for Snapshot {
             policy_forbids_starts: self.policy_forbids_starts.load()?,
             logins: self.logins.load()?,
             logout_policy: self.logout_policy.load()?,
+            journal: [(host::Topic::Recent, self.journal.load()?)].into(),
             is_early_snapshot: !self.has_setups,
             gaps: self.gaps.load()?,
             has_cpu_rates: self.has_cpu_rates,

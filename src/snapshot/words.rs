@@ -137,6 +137,14 @@ words! {
         "TriggeredBy" TriggeredBy,
         "OnFailure" OnFailure,
         "OnSuccess" OnSuccess,
+        "PartOf" PartOf,
+        "StopPropagatedFrom" StopPropagatedFrom,
+    }
+    JobType {
+        "start" Start,
+        "stop" Stop,
+        "restart" Restart,
+        ..Other
     }
     Flaw {
         "wrong-section" WrongSection,
@@ -144,6 +152,7 @@ words! {
         "spelling" Spelling,
         "no-equals-sign" NoEqualsSign,
         "bad-value" BadValue,
+        "unknown-key" UnknownKey,
         "bad-header" BadHeader,
         "not-utf8" NotUtf8,
         "utf16" Utf16,
@@ -227,7 +236,7 @@ mod tests {
     #[test]
     fn each_word_is_in_a_fixture() {
         // A file has only one cgroup layout, so it takes several.
-        let fixtures = ["v1-every-field", "v1", "239", "reach"]
+        let fixtures = ["v1-every-field", "v1", "239", "reach", "incidents"]
             .map(|name| std::fs::read_to_string(format!("tests/fixtures/{name}.snapshot")).unwrap())
             .concat();
         for word in super::WORDS {

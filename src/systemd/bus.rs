@@ -18,6 +18,7 @@ use rustix::net::{
 use zbus::message::{PrimaryHeader, Type};
 use zbus::{Message, ObjectPath};
 
+use super::tidings::Tiding;
 use crate::host::ReadError;
 use crate::text::{Text, escape, hex_except};
 
@@ -133,6 +134,14 @@ pub struct Bus {
     deadline: Duration,
     inbox: Vec<u8>,
     pub notices: Vec<Notice>,
+    /// `None` unless somebody wants them.
+    pub tidings: Option<Vec<Tiding>>,
+}
+
+impl AsFd for Bus {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
+    }
 }
 
 impl Bus {
@@ -146,6 +155,7 @@ impl Bus {
             deadline,
             inbox: Vec::new(),
             notices: Vec::new(),
+            tidings: None,
         })
     }
 
@@ -311,6 +321,9 @@ impl Bus {
         while let Some((message, length)) = next_message(&self.inbox[used..])? {
             used += length;
             let header = message.header();
+            if let (Type::Signal, Some(tidings)) = (message.message_type(), &mut self.tidings) {
+                tidings.push(Tiding::of(&message));
+            }
             match (message.message_type(), header.reply_serial()) {
                 (Type::MethodReturn, Some(serial)) => take(serial, Ok(message.clone())),
                 (Type::Error, Some(serial)) => {
@@ -393,7 +406,7 @@ pub fn unit_path(name: &str) -> String {
     format!("{UNIT_PATH}{}", label.replace("\\x", "_"))
 }
 
-fn unit_name(path: &str) -> Option<String> {
+pub(super) fn unit_name(path: &str) -> Option<String> {
     let mut parts = path.strip_prefix(UNIT_PATH)?.split('_');
     let mut name = parts.next()?.to_owned();
     for part in parts {

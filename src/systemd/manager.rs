@@ -1,15 +1,18 @@
 //! A connection to one service manager, and the reading of properties through it.
 
 use std::borrow::Cow;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use zbus::message::Builder;
 use zbus::{Message, ObjectPath, Variant};
 
 use super::bus::{Bus, BusError, Notice, unit_path};
 use super::properties::{Properties, Value};
+use super::tidings::Tiding;
 use super::units::parse_state;
-use crate::host::{Fact, Manager, ManagerInfo, Pid, SYSTEM_BUS, State, UnitId};
+use crate::host::{Fact, Manager, ManagerInfo, Pid, QueuedJob, SYSTEM_BUS, State, UnitId};
 
 pub const ANSWER_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -147,6 +150,15 @@ impl Systemd {
         self.bus.listen(patience)
     }
 
+    /// They are kept from the first call on.
+    pub fn take_tidings(&mut self) -> Vec<Tiding> {
+        self.bus.tidings.replace(Vec::new()).unwrap_or_default()
+    }
+
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.bus.as_fd()
+    }
+
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.bus.notices)
     }
@@ -179,6 +191,33 @@ impl Systemd {
             .collect())
     }
 
+    pub fn list_jobs(&mut self) -> Result<FxHashMap<UnitId, QueuedJob>, BusError> {
+        type Row<'r> = (
+            u32,
+            &'r str,
+            &'r str,
+            &'r str,
+            ObjectPath<'r>,
+            ObjectPath<'r>,
+        );
+        let body = self
+            .bus
+            .call(self.route.manager_call("ListJobs").build(&()))?
+            .body();
+        let job = |(_, name, kind, state, _, _): Row| {
+            let job = QueuedJob {
+                kind: kind.parse().ok()?,
+                is_running: state == "running",
+            };
+            Some((UnitId::new(self.manager, name)?, job))
+        };
+        Ok(body
+            .deserialize::<Vec<Row>>()?
+            .into_iter()
+            .filter_map(job)
+            .collect())
+    }
+
     /// The manager's environment block, for ConditionEnvironment. It is never stored.
     pub fn environment(&mut self) -> Result<Vec<crate::text::Text>, BusError> {
         Ok(self
@@ -193,6 +232,11 @@ impl Systemd {
         if !probe.is_some_and(|value| value.is_true()) {
             return Ok(None);
         }
+        self.loaded_at()
+    }
+
+    /// When the last reload began, or else the boot's load, in microseconds since the epoch.
+    pub fn loaded_at(&mut self) -> Result<Option<u64>, BusError> {
         let found = self.manager_properties(&["UnitsLoadTimestamp", "UnitsLoadStartTimestamp"])?;
         Ok(found.0.iter().filter_map(|(_, value)| value.number()).max())
     }

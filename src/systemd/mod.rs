@@ -10,6 +10,7 @@ mod readings;
 mod sandbox;
 mod setup;
 mod teardown;
+mod tidings;
 mod triggers;
 mod units;
 
@@ -19,4 +20,5 @@ pub use logind::logout_policy;
 pub use manager::{ANSWER_DEADLINE, Systemd};
 pub use readings::{FileList, NamedStart};
 pub use setup::Declared;
+pub use tidings::Tiding;
 pub use units::Reading;

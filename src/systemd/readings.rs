@@ -8,8 +8,8 @@ use super::manager::On;
 use super::properties::{Properties, Value};
 use super::units::{Answer, Asking, Reading, unit_names};
 use crate::host::{
-    Account, ActiveState, Condition, Dependencies, Edge, Fact, History, Restart, Run, Signal,
-    Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
+    Account, ActiveState, Condition, Dependencies, Edge, Fact, FailedCommand, History, Restart,
+    Run, Signal, Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
 };
 use crate::text::{Text, hex_except};
 
@@ -301,6 +301,29 @@ impl Reading for Start {
     }
 }
 
+/// In the order in which they run.
+const COMMANDS: &str = "ExecCondition ExecStartPre ExecStart ExecStartPost ExecStop ExecStopPost";
+pub(super) const CLD_EXITED: i32 = 1;
+
+/// A command that systemd itself ended is no cause of the failure.
+fn failed_command(found: &Properties) -> Option<FailedCommand> {
+    const STATUS: usize = 9;
+    COMMANDS.split(' ').find_map(|key| {
+        let mut commands = found.rows(key).iter().zip(found.commands(key));
+        commands.find_map(|(row, exec)| {
+            let was_killed = row.field(STATUS - 1).number::<i32>()? > CLD_EXITED;
+            let status = row.field(STATUS).number().filter(|status| *status != 0)?;
+            let is_excused = exec.may_fail || was_killed && Signal(status).is_clean_exit();
+            (!is_excused).then(|| FailedCommand {
+                key: key.into(),
+                exec,
+                was_killed,
+                status,
+            })
+        })
+    })
+}
+
 impl Reading for History {
     fn ask(unit: &Unit, query: &mut Asking) {
         query.unit(
@@ -312,10 +335,18 @@ impl Reading for History {
                 "Result NRestarts ExecMainExitTimestampMonotonic ExecMainCode ExecMainStatus",
             );
         }
+        let has_failed =
+            |state: &State| state.active == ActiveState::Failed || state.awaits_auto_restart();
+        if unit.state.get().is_some_and(has_failed) {
+            query.kind(if unit.id.kind() == UnitKind::Service {
+                COMMANDS
+            } else {
+                "Result"
+            });
+        }
     }
 
     fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
-        const CLD_EXITED: i32 = 1;
         let time = |name| found.number(name).unwrap_or(0);
         Some(Self {
             result: found.keyword("Result").ok()?,
@@ -337,6 +368,7 @@ impl Reading for History {
             main_status: found.number("ExecMainStatus").unwrap_or(0),
             skipped_by_condition: !found.flag("ConditionResult")
                 && time("ConditionTimestampMonotonic") != 0,
+            failed_command: failed_command(found),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod escape;
 pub mod json;
+pub mod time;
 pub mod words;
 
 pub use escape::*;

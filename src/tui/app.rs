@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 
 use super::dialog::Dialog;
 use super::typing::Typing;
-use super::view_model::{Focus, Stray, UnitRow, ViewModel};
+use super::view_model::{Focus, Page, Stray, UnitRow, ViewModel};
 use crate::findings::finding::{Code, Finding};
 use crate::findings::forecast::Forecast;
 use crate::host::{Pid, ProcessId, UnitId};
 use crate::query::roles::Member;
 use crate::report::doc::Tone;
-use crate::report::process::{command_line, listening_ports};
+use crate::report::process::command_line;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Pane {
@@ -155,7 +155,7 @@ impl App {
     pub fn process_matches(&self, pid: Pid) -> bool {
         let host = &self.model.host;
         let is_port = |number| {
-            listening_ports(host, pid)
+            host.listening_ports(pid)
                 .iter()
                 .any(|port| u32::from(*port) == number)
         };
@@ -285,6 +285,16 @@ impl App {
         self.member.follow(&keys);
     }
 
+    /// A program that is gone is in no list, and can only be searched for.
+    pub fn why_subject(&self) -> Option<String> {
+        let searched = || Some(self.search.clone()).filter(|search| !search.is_empty());
+        self.unit
+            .key
+            .as_ref()
+            .map(|unit| unit.name().to_owned())
+            .or_else(searched)
+    }
+
     pub fn focus(&self) -> Focus {
         let areas = super::layout::areas(self);
         let reach = usize::from(areas.orphans.height);
@@ -305,6 +315,12 @@ impl App {
                 .selected_process()
                 .filter(|_| !areas.details.is_empty()),
             page: self.dialog.as_ref().and_then(Dialog::page),
+            why_subject: self
+                .dialog
+                .as_ref()
+                .and_then(Dialog::page)
+                .filter(|page| *page == Page::Why)
+                .and_then(|_| self.why_subject()),
             searches_ports: self.searched_number().is_some(),
             shows_findings: self.pane == Pane::Findings,
             is_paused: self.is_paused,

@@ -43,9 +43,13 @@ impl App {
     }
 
     pub(super) fn paste(&mut self, text: &str) {
-        if self.is_searching {
-            self.search
-                .extend(text.chars().filter(|character| !character.is_control()));
+        let printable = text.chars().filter(|character| !character.is_control());
+        if let Some(Content::Log(_, view)) = self.dialog.as_mut().map(|dialog| &mut dialog.content)
+            && view.is_searching
+        {
+            view.search.extend(printable);
+        } else if self.is_searching {
+            self.search.extend(printable);
             self.has_chosen = self.search.is_empty();
         } else {
             self.take_for_text("Pasted text is ignored, except in a search.");

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::time::Instant;
 
+use super::log_view::LogView;
 use super::view_model::Page;
 use super::worker::Proposal;
 use crate::act::Interrupts;
@@ -30,6 +31,7 @@ pub struct Dialog {
 
 pub enum Content {
     Live(Page),
+    Log(Page, LogView),
     Fixed(&'static str, Doc),
     Outcome(&'static str, Doc),
     ChooseSignal(Vec<Target>, usize),
@@ -63,7 +65,7 @@ impl Content {
 
 impl Dialog {
     pub fn page(&self) -> Option<Page> {
-        if let Content::Live(page) = self.content {
+        if let Content::Live(page) | Content::Log(page, _) = self.content {
             Some(page)
         } else {
             None

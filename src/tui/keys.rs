@@ -23,6 +23,8 @@ pub enum Intent {
     KillModes,
     UnitFile,
     Findings,
+    Log,
+    Why,
     Record,
     Move,
     Restart,
@@ -98,6 +100,8 @@ const BINDINGS: &[Binding] = bindings! {
         letter('a') => SwitchAction, "restart/stop", "Switch the forecast between restart and stop";
         letter('c') => KillModes, "KillModes", "Compare the four KillModes";
         letter('f') => Findings, "findings", "Findings";
+        letter('l') => Log, "log", "Follow the journal of the selected unit or process; / searches it";
+        letter('W') => Why, "why", "Why the selected unit last ended; after a search that finds nothing, what was searched for";
         letter('w') => UnitFile, "unit file", "The service file that the selected process should have had";
         letter('L') => Record, "record", "What has been changed so far";
         letter('/') => Search, "search", "Search by unit, command, PID or port";

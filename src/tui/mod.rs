@@ -7,6 +7,7 @@ pub mod draw;
 mod findings_cache;
 mod keys;
 mod layout;
+mod log_view;
 mod output;
 pub mod refresher;
 mod requests;

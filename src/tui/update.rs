@@ -8,6 +8,7 @@ use super::Event;
 use super::app::{App, Pane};
 use super::dialog::{Content, Dialog, SIGNALS};
 use super::keys::{self, Intent};
+use super::log_view::LogView;
 use super::view_model::Page;
 use crate::act::Interrupts;
 use crate::plan::{Plan, Report, Request};
@@ -127,6 +128,17 @@ impl App {
         {
             return None;
         }
+        if let Some(Dialog {
+            content: Content::Log(_, view),
+            scroll,
+        }) = &mut self.dialog
+            && view.is_searching
+            && !key.modifiers.contains(KeyModifiers::CONTROL)
+            && view.type_into_search(key.code)
+        {
+            scroll.set(usize::MAX);
+            return None;
+        }
         let command = self.intent_of(key)?;
         if let Some(interrupts) = self.dialog.as_ref().and_then(Dialog::interrupts) {
             interrupts.by_operator.fetch_or(
@@ -178,6 +190,28 @@ impl App {
     }
 
     fn in_dialog(&mut self, command: Intent, mut dialog: Dialog, at: Instant) -> Option<Effect> {
+        if let Content::Log(_, view) = &mut dialog.content {
+            match command {
+                Intent::Last => view.held = None,
+                Intent::Up | Intent::PageUp | Intent::First => {
+                    _ = view
+                        .held
+                        .get_or_insert_with(|| self.model.closeup.page.clone())
+                }
+                Intent::Search => (view.is_searching, view.search) = (true, String::new()),
+                Intent::Back if !view.search.is_empty() => view.search.clear(),
+                Intent::Back | Intent::Quit | Intent::Log => return None,
+                _ => {}
+            }
+            dialog.scroll.set(
+                dialog
+                    .scroll
+                    .get()
+                    .saturating_add_signed(self.distance(command).unwrap_or(0)),
+            );
+            self.dialog = Some(dialog);
+            return None;
+        }
         if let Some(by) = self.distance(command) {
             match &mut dialog.content {
                 Content::ChooseSignal(_, chosen) => {
@@ -297,6 +331,13 @@ impl App {
             (Intent::UnitFile, _) => {
                 self.show(Content::Live(Page::UnitFile(self.selected_process()?)));
             }
+            (Intent::Log, _) if self.unit.key.is_some() => {
+                let pid = self
+                    .selected_process()
+                    .filter(|_| matches!(self.pane, Pane::Members | Pane::Orphans));
+                self.show(Content::Log(Page::Log(pid), LogView::default()));
+            }
+            (Intent::Why, _) if self.why_subject().is_some() => self.show(Content::Live(Page::Why)),
             (Intent::Findings, _) => {
                 self.pane = if self.pane == Pane::Findings {
                     Pane::Units

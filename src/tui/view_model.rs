@@ -8,7 +8,8 @@ use crate::findings::finding::{Code, Finding, Severity};
 use crate::findings::forecast::Forecast;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
-use crate::host::{Host, KillMode, Pid, UnitId, UnitKind};
+use crate::history::why::{self, Question};
+use crate::host::{Host, KillMode, Manager, Pid, UnitId, UnitKind};
 use crate::plan::service_file;
 use crate::query::activity::{Activity, UnitView};
 use crate::query::roles::Role;
@@ -25,6 +26,9 @@ pub enum Page {
     Forecast,
     KillModes,
     UnitFile(Pid),
+    /// Of this process, or else of the selected unit.
+    Log(Option<Pid>),
+    Why,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +39,8 @@ pub struct Focus {
     pub orphan_units: Vec<UnitId>,
     pub process: Option<Pid>,
     pub page: Option<Page>,
+    /// What `Page::Why` asks about.
+    pub why_subject: Option<String>,
     pub searches_ports: bool,
     pub shows_findings: bool,
     pub is_paused: bool,
@@ -105,6 +111,8 @@ pub struct Closeup {
     pub focus: Focus,
     pub forecast: Option<Forecast>,
     pub fates: FxHashMap<Pid, FateKind>,
+    /// Of the selected unit.
+    pub standing: Vec<String>,
     pub details: Doc,
     pub page: Doc,
 }
@@ -193,6 +201,16 @@ fn nickname(code: Code) -> &'static str {
         Code::SkippedStart => "skipped",
         Code::CrashLoop => "crash loop",
         Code::StartLimitHit => "gave up",
+        Code::JobWaiting => "job waits",
+        Code::WaitsForItself => "deadlock",
+        Code::LeftFailed => "failed",
+        Code::StopTimedOut => "slow stop",
+        Code::BadUnitFile => "bad file",
+        Code::TimerElapsed => "no next run",
+        Code::SocketNotListening => "no socket",
+        Code::OrderingCycle => "cycle",
+        Code::ExitKillsOrphans => "exit kills",
+        Code::PackageLockHeld => "holds lock",
         other => other.into(),
     }
 }
@@ -249,6 +267,33 @@ pub fn overview(
     Overview { units, strays }
 }
 
+fn why_page(q: &Inquiry, focus: &Focus) -> Doc {
+    let typed = focus.why_subject.as_deref().unwrap_or_default();
+    let manager = focus
+        .unit
+        .as_ref()
+        .map_or(Manager::System, |unit| unit.manager);
+    let story = q.remember(|| {
+        why::tell(
+            q,
+            &Question {
+                typed,
+                manager,
+                since: None,
+            },
+        )
+    });
+    let gap = story.first_gap();
+    let mut doc = report::why::story(q.host, typed, story.peek(), gap.is_none());
+    doc.extend(gap.map(|gap| {
+        report::doc::line(
+            Tone::Warn,
+            format_args!("Incomplete: {}: {}.", gap.what(), gap.why),
+        )
+    }));
+    doc
+}
+
 pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
     let job = focus.job();
     let forecast = job
@@ -270,6 +315,8 @@ pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
             .collect();
         let page = match (focus.page, &forecast, &job) {
             (Some(Page::Details(pid)), ..) => process::details(q, pid, forecast.as_ref()),
+            (Some(Page::Log(pid)), _, Some((unit, _))) => super::log_view::page(q, unit, pid),
+            (Some(Page::Why), ..) => why_page(q, focus),
             (Some(Page::Forecast), Some(forecast), _) => report::forecast::whole(q.host, forecast),
             (Some(Page::KillModes), _, Some((unit, action))) if unit.kind().has_kill_mode() => {
                 report::forecast::kill_modes(q, unit, *action)
@@ -301,6 +348,11 @@ pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
             focus: focus.clone(),
             forecast,
             fates,
+            standing: focus
+                .unit
+                .as_ref()
+                .map(|unit| q.standing(unit))
+                .unwrap_or_default(),
             details,
             page,
         }

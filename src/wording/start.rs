@@ -150,6 +150,9 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
         ),
         Doubt::LastRunFailed(None) => "its last run failed".into(),
         Doubt::LastRunFailed(Some(result)) => format!("its last run failed (result: {result})"),
+        Doubt::BehindJob(unit) => {
+            format!("its start has to wait for the job of {unit}, which may not end")
+        }
         Doubt::RacesWithAStop => {
             "its start may clash with a stop that systemd queues by itself".into()
         }

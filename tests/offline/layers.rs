@@ -3,10 +3,10 @@
 use std::path::Path;
 
 /// In each chain, a module may use only those before it.
-const PURE: &str = "text host query forecast wording findings plan report";
+const PURE: &str = "text host query forecast history wording findings plan report";
 const IO: &str = "text host systemd state snapshot collect";
 /// These may use both chains.
-const OUTER: &str = "source act tui cli";
+const OUTER: &str = "source act watch tui cli";
 const STAGES: &str = "scenario transaction stop start affected requirements propagation duration host_action ties fate comes_back effects";
 
 /// The first step below `parent` of each path that the module names, by `crate::` or by `super::`.

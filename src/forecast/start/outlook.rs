@@ -126,6 +126,8 @@ pub enum Doubt {
     JobMayTimeOut(Duration),
     /// OnFailureJobMode=flush and the like.
     JobMayBeFlushed,
+    /// Its start has to wait for this unit's job, which may never end.
+    BehindJob(UnitId),
     LeftoversMayExit(Vec<Pid>),
     MayBeHeld {
         what: Held,

@@ -3,12 +3,35 @@
 use super::examination::Examination;
 use super::outlook::{Doubt, Failure, Hindrance, Obstacle};
 use crate::host::{Behaviour, Pid, UnitId, UnitKind};
+use crate::query::progress::{LONG_WAIT, Standing, TimeLeft};
 
 /// Deeper than any real slice.
 const DEPTH_LIMIT: usize = 64;
 
 fn refusal(obstacle: Obstacle) -> Hindrance {
     Hindrance::Obstacle(Failure::JobFails, obstacle)
+}
+
+/// A stop with a timeout ends. Any other job that has taken long may not.
+pub(super) fn jobs_ahead(exam: &Examination) -> Option<Hindrance> {
+    let Examination { q, unit, after, .. } = *exam;
+    let is_stuck = |other: &&UnitId| {
+        q.progress(other).is_some_and(|progress| {
+            let is_timed = matches!(
+                progress.standing,
+                Some(Standing {
+                    left: TimeLeft::Until(_),
+                    ..
+                })
+            );
+            progress.waited >= LONG_WAIT && !is_timed
+        })
+    };
+    let mut ahead = q
+        .jobs_ahead(unit, false)
+        .into_iter()
+        .filter(|other| !(after.stops)(other));
+    Some(Doubt::BehindJob(ahead.find(is_stuck)?.clone()).into())
 }
 
 /// Mirrors `socket_start` and `unit_test_trigger_loaded`.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::played::{Ending, Step, Stop, StopCommand, Treatment};
+use super::resumed;
 use crate::host::{Behaviour, KillMode, Pid, Signal, StopSettings, TimeoutMode, UnitKind};
+use crate::query::progress::{Standing, TimeLeft, Wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reaction {
@@ -41,6 +43,8 @@ pub struct Rules<'s> {
     pub runs_exec_stop: bool,
     /// What ExecStop sends to the main process.
     pub signals_from_exec_stop: Vec<Signal>,
+    /// Where it stands, if it has begun.
+    pub standing: Option<Standing>,
 }
 
 /// When a process that handles its signal exits. That cannot be seen, so each extreme is played.
@@ -75,6 +79,10 @@ struct Play<'p> {
     is_unbounded: bool,
     timeline: Vec<(Duration, Step)>,
     awaited: Vec<Pid>,
+    /// The next round of signals has been sent already, and this much of its timer is left.
+    resumes: Option<(Round, TimeLeft)>,
+    /// Somebody is still there who should have died of that round.
+    is_overdue: bool,
 }
 
 pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> Reaction) -> Stop {
@@ -90,6 +98,8 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
             is_unbounded: false,
             timeline: Vec::new(),
             awaited: Vec::new(),
+            resumes: None,
+            is_overdue: false,
         };
         play.run();
         play
@@ -103,10 +113,8 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         })
         .collect();
     let settings = rules.settings;
-    let commands = settings.exec_stop.len() * usize::from(rules.runs_exec_stop)
-        + settings.exec_stop_post.len()
-        + usize::from(rules.unmounts());
     let timeout = rules.behaviour.timeout(settings.timeout_stop);
+    let commands = rules.commands_to_come();
     // Each command has a timeout of its own, and one that hangs can sit out another in the signalling that follows.
     let extra_timeouts =
         if commands == 0 { 0 } else { commands + 2 } + never.waits_that_may_be_missed();
@@ -115,6 +123,12 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
     } else {
         timeout.map(|time| time.saturating_mul(u32::try_from(extra_timeouts).unwrap_or(u32::MAX)))
     };
+    let held_up = rules
+        .standing
+        .filter(|standing| never.is_overdue || standing.phase.wait == Wait::ForCommand);
+    let extra_time = held_up.map_or(extra_time, |standing| {
+        Some(extra_time?.saturating_add(resumed::longest(standing, settings, timeout)?))
+    });
     let is_bounded = !(late.is_unbounded || never.is_unbounded);
     let kills_main_with = subjects
         .iter()
@@ -139,6 +153,7 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
             .map(|time| time.saturating_add(late.now.max(never.now))),
         may_fail: ends_failed
             || extra_timeouts > 0
+            || held_up.is_some()
             || treatments
                 .iter()
                 .any(|treatment| treatment.handled.is_some()),
@@ -176,6 +191,17 @@ fn treatment(pid: Pid, plays: [&Progress; 3]) -> Treatment {
 }
 
 impl Rules<'_> {
+    fn has_reached_stop_post(&self) -> bool {
+        self.standing
+            .is_some_and(|standing| standing.phase.is_final)
+    }
+
+    fn commands_to_come(&self) -> usize {
+        self.settings.exec_stop.len() * usize::from(self.runs_exec_stop)
+            + self.settings.exec_stop_post.len() * usize::from(!self.has_reached_stop_post())
+            + usize::from(self.unmounts())
+    }
+
     pub fn unmounts(&self) -> bool {
         matches!(self.kind, UnitKind::Mount | UnitKind::Swap)
     }
@@ -189,14 +215,27 @@ impl Play<'_> {
             UnitKind::Swap => return self.run_command(StopCommand::Swapoff),
             _ => {}
         }
-        if rules.runs_exec_stop && !settings.exec_stop.is_empty() {
+        let (is_final, wait) = (
+            rules.has_reached_stop_post(),
+            rules.standing.map(|standing| standing.phase.wait),
+        );
+        let round = match wait {
+            Some(Wait::AfterStopSignal) => Some(Round::Polite),
+            Some(Wait::AfterWatchdogSignal) => Some(Round::Watchdog),
+            Some(Wait::AfterKill) => Some(Round::Hard),
+            Some(Wait::ForCommand) | None => None,
+        };
+        self.resumes = round.zip(rules.standing.map(|standing| standing.left));
+        let is_in_a_command = wait == Some(Wait::ForCommand);
+        if (rules.runs_exec_stop || is_in_a_command && !is_final) && !settings.exec_stop.is_empty()
+        {
             self.run_command(StopCommand::ExecStop(settings.exec_stop.clone()));
         }
-        if rules.kind == UnitKind::Service {
+        if rules.kind == UnitKind::Service && !is_final {
             let from_exec_stop = &rules.signals_from_exec_stop;
             self.escalate(rules.is_restart, from_exec_stop);
         }
-        if !settings.exec_stop_post.is_empty() {
+        if !settings.exec_stop_post.is_empty() && (!is_final || is_in_a_command) {
             self.run_command(StopCommand::ExecStopPost(settings.exec_stop_post.clone()));
         }
         self.escalate(false, &[]);
@@ -210,9 +249,10 @@ impl Play<'_> {
     /// and systemd has yet to see what comes of that.
     fn escalate(&mut self, is_restart: bool, mut to_main: &[Signal]) {
         let (rules, settings) = (self.rules, self.rules.settings);
-        let mut round = Round::Polite;
+        let mut round = self.resumes.map_or(Round::Polite, |(round, _)| round);
         loop {
-            let watched = self.watched();
+            let (watched, resumes, steps) =
+                (self.watched(), self.resumes.take(), self.timeline.len());
             let mains = self
                 .living()
                 .filter(|(_, subject)| matches!(subject.part, Part::Main | Part::AlienMain(_)));
@@ -228,7 +268,21 @@ impl Play<'_> {
             } else {
                 settings.timeout_stop
             };
-            if is_waiting && !self.times_out(&watched, rules.behaviour.timeout(limit)) {
+            let limit = match resumes {
+                None => rules.behaviour.timeout(limit),
+                Some((_, TimeLeft::Until(left))) => Some(left),
+                Some((_, TimeLeft::Unlimited)) => None,
+                Some((_, TimeLeft::Extended)) => {
+                    self.is_unbounded = true;
+                    Some(Duration::ZERO)
+                }
+            };
+            if resumes.is_some() {
+                self.timeline.truncate(steps);
+                let is_gone = |index: &usize| self.progress[*index].ending.is_some();
+                self.is_overdue = !watched.is_empty() && watched.iter().all(is_gone);
+            }
+            if is_waiting && !self.times_out(&watched, limit) {
                 return;
             }
             let kills_regardless = !is_waiting

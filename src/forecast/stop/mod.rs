@@ -3,6 +3,7 @@
 mod commands;
 mod machine;
 mod played;
+mod resumed;
 
 use std::time::Duration;
 
@@ -37,6 +38,10 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
         signal_nobody(members)
     } else {
         let (run, settings) = q.run(unit).zip(q.stop_settings(unit))?;
+        let standing = match state.active {
+            ActiveState::Deactivating => Some(q.standing_of_stop(unit)?),
+            _ => None,
+        };
         let exec_stop = ExecStop::of(q, unit, settings, state.runs_exec_stop());
         let rules = Rules {
             kind: unit.kind(),
@@ -46,6 +51,7 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
             is_restart,
             runs_exec_stop: state.runs_exec_stop(),
             signals_from_exec_stop: exec_stop.signals_to_main(),
+            standing,
         };
         let subjects = subjects(q, unit, run, members, &exec_stop);
         let mut stop = machine::play(&rules, &subjects, &|pid, signal| {
@@ -54,10 +60,6 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
         add_what_is_usual(q, &subjects, &mut stop);
         stop
     };
-    if state.active == ActiveState::Deactivating {
-        // The stop is already under way, and its timers have been running.
-        stop.at_least = Duration::ZERO;
-    }
     if behaviour.clears_control_subgroup()
         && unit.kind() == UnitKind::Service
         && (is_restart || stop.commands().next().is_some())

@@ -130,9 +130,9 @@ fn of(commands: &[Intent]) -> Vec<(String, String)> {
 
 pub fn keys(app: &App, width: usize) -> Line {
     use Intent::{
-        Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Mark, Move, NextPane,
-        Open, Pause, Quit, Reap, Restart, Search, Signal, Stop, SwitchAction, ToggleDrain,
-        ToggleExtent, ToggleRescue, Undo, UnitFile,
+        Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Last, Log, Mark,
+        Move, NextPane, Open, Pause, Quit, Reap, Restart, Search, Signal, Stop, SwitchAction,
+        ToggleDrain, ToggleExtent, ToggleRescue, Undo, UnitFile, Why,
     };
     if let Some((tone, text)) = &app.notice {
         return line(*tone, format_args!(" {text}"));
@@ -168,6 +168,14 @@ pub fn keys(app: &App, width: usize) -> Line {
             };
             return hints(answers.into_iter().chain(switches));
         }
+        (Some(Content::Log(_, view)), _) if view.is_searching || !view.search.is_empty() => {
+            let cursor = if view.is_searching { "_" } else { "" };
+            return line(Tone::Accent, " /")
+                .add(Tone::Strong, &view.search)
+                .add(Tone::Plain, cursor)
+                .add(Tone::Dim, "   only these lines are shown; Esc shows all");
+        }
+        (Some(Content::Log(..)), _) => return hints(of(&[Search, Intent::Up, Last, Back])),
         (Some(Content::Insisting(_)), _) => return hints(of(&[Insist, Decline])),
         (Some(Content::Acting(..)), _) => return hints(of(&[Interrupt])),
         (Some(Content::ChooseSignal(..)), _) => {
@@ -181,15 +189,17 @@ pub fn keys(app: &App, width: usize) -> Line {
         (Some(_), _) => return hints(of(&[Back])),
         (None, Pane::Findings) => &[Move, Reap, Restart, Search, Back],
         (None, Pane::Members | Pane::Orphans) => &[
-            Move, Open, Mark, NextPane, Search, Signal, Reap, UnitFile, Restart, Undo, Findings,
-            Pause,
+            Move, Open, Mark, NextPane, Log, Search, Signal, Reap, UnitFile, Restart, Undo,
+            Findings, Pause,
         ],
         (None, _) => &[
             Move,
             Restart,
-            KillModes,
+            Log,
+            Why,
             Findings,
             NextPane,
+            KillModes,
             Search,
             Stop,
             SwitchAction,

@@ -16,7 +16,7 @@ const WIDEST: u16 = 110;
 /// The title, the text, and the question, which stays in sight while the text scrolls.
 fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
     match content {
-        Content::Live(page) => {
+        Content::Live(page) | Content::Log(page, _) => {
             let title = match page {
                 Page::Details(_) => "Process".into(),
                 Page::Forecast => "Forecast".into(),
@@ -30,6 +30,8 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                         )
                     })
                     .unwrap_or_default(),
+                Page::Log(_) => "Log".into(),
+                Page::Why => format!("unitscope why {}", app.why_subject().unwrap_or_default()),
                 Page::UnitFile(pid) => format!("unitscope unit-file {pid}"),
             };
             let closeup = &app.model.closeup;

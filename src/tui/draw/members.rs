@@ -20,6 +20,24 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         view.map_or_else(|| line(Tone::Strong, "Members"), |view| heading(host, view)),
         has_focus,
     );
+    let closeup = &app.model.closeup;
+    if closeup.focus.unit == app.unit.key && !closeup.standing.is_empty() && inside.width > 16 {
+        // On the frame, beside the position in the list, so that it costs no row.
+        let standing = line(
+            Tone::Plain,
+            format_args!(" {} ", closeup.standing.join(" · ")),
+        )
+        .cut(usize::from(inside.width) - 14);
+        let place = Rect::new(
+            inside.x,
+            inside.bottom(),
+            u16::try_from(standing.width()).unwrap_or(0),
+            1,
+        )
+        .intersection(buffer.area);
+        ratatui::widgets::Widget::render(ratatui::widgets::Clear, place, buffer);
+        super::put(buffer, place, &[standing]);
+    }
     if members.is_empty() {
         let text = view
             .map(|view| [Some("No process.".to_owned()), view.schedule.clone()])

@@ -4,6 +4,7 @@ pub mod bars;
 mod dialog;
 mod findings;
 mod forecast;
+mod log;
 mod members;
 mod orphans;
 mod units;
@@ -18,6 +19,7 @@ use ratatui::text::Span;
 use ratatui::widgets::{Block, Widget};
 
 use super::app::{App, Cursor, Pane};
+use super::dialog::{Content, Dialog};
 use super::layout;
 use crate::host::Pid;
 use crate::report::doc::{self, Line, Tone, cell};
@@ -44,8 +46,15 @@ pub fn draw(app: &App, abilities: Abilities, buffer: &mut Buffer) {
     members::draw(app, areas.members, buffer);
     members::draw_details(app, areas.details, buffer);
     forecast::draw(app, areas.forecast, buffer);
-    if let Some(open) = &app.dialog {
-        dialog::draw(app, open, areas.body, buffer);
+    match &app.dialog {
+        Some(
+            open @ Dialog {
+                content: Content::Log(_, view),
+                ..
+            },
+        ) => log::draw(app, open, view, areas.body, buffer),
+        Some(open) => dialog::draw(app, open, areas.body, buffer),
+        None => {}
     }
     for cell in &mut buffer.content {
         if !abilities.colour {

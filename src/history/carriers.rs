@@ -1,0 +1,224 @@
+//! The units that carried a job to this one. The journal does not say, so it follows from the dependencies as they are
+//! now, and from the jobs' numbers: systemd numbers a job before those that it brings in.
+
+use super::SECOND;
+use super::notice::{Notice, job_id};
+use super::runs::{self, End};
+use crate::host::{Edge, Entry, Manager, UnitId, message_id};
+use crate::query::Inquiry;
+
+const CHAIN_LIMIT: usize = 32;
+const PASS_ON_JOBS: [Edge; 5] = [
+    Edge::Requires,
+    Edge::Requisite,
+    Edge::BindsTo,
+    Edge::PartOf,
+    Edge::StopPropagatedFrom,
+];
+const NEEDED_TO_START: [Edge; 3] = [Edge::Requires, Edge::Requisite, Edge::BindsTo];
+const CONFLICTS: [Edge; 2] = [Edge::Conflicts, Edge::ConflictedBy];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Carrier {
+    pub unit: UnitId,
+    /// As the unit before it in the chain has it.
+    pub edge: Edge,
+    /// `None` if it was started, or its stop has not ended.
+    pub end: Option<End>,
+}
+
+/// Nearest first.
+pub fn chain(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Vec<Carrier> {
+    let mut chain: Vec<Carrier> = Vec::new();
+    while chain.len() < CHAIN_LIMIT {
+        let (from, end) = match chain.last() {
+            None => (unit, end),
+            Some(Carrier {
+                unit,
+                end: Some(end),
+                ..
+            }) => (unit, end),
+            Some(_) => break,
+        };
+        let is_new = |found: &Carrier| {
+            found.unit != *unit && chain.iter().all(|known| known.unit != found.unit)
+        };
+        let Some(next) = carrier(q, from, end, period).filter(is_new) else {
+            break;
+        };
+        chain.push(next);
+    }
+    chain
+}
+
+fn carrier(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Option<Carrier> {
+    let lost_a_requirement = end
+        .failed_start
+        .as_ref()
+        .is_some_and(|result| result.keyword() == "dependency");
+    if end.job.is_none() && !lost_a_requirement {
+        return None;
+    }
+    let dependencies = q.if_recorded(|| q.dependencies(unit))?;
+    let with = |edge, other: &UnitId, end| Carrier {
+        unit: other.clone(),
+        edge,
+        end,
+    };
+    let is_just_before =
+        |theirs: &End| theirs.at <= end.began_at && end.began_at - theirs.at < SECOND;
+    if lost_a_requirement {
+        return dependencies
+            .any_of(&NEEDED_TO_START)
+            .find_map(|(edge, other)| {
+                let theirs = runs::ends(other, period)
+                    .into_iter()
+                    .rfind(|theirs| theirs.failed_start.is_some() && is_just_before(theirs));
+                let is_inactive = || {
+                    period
+                        .iter()
+                        .any(|entry| entry.is_about(other) && entry.at.abs_diff(end.at) < SECOND)
+                };
+                (theirs.is_some() || edge == Edge::Requisite && is_inactive())
+                    .then(|| with(edge, other, theirs))
+            });
+    }
+    if is_shutting_down(end, period) {
+        return Some(with(
+            Edge::Conflicts,
+            &UnitId::new(Manager::System, "shutdown.target")?,
+            None,
+        ));
+    }
+    let by_a_job = dependencies
+        .any_of(&PASS_ON_JOBS)
+        .filter_map(|(edge, other)| {
+            let id = job_that_brought(unit, end, other, period, true)?;
+            let is_theirs = |theirs: &End| {
+                if id.is_some() {
+                    theirs.job_id == id
+                } else {
+                    theirs.at + SECOND >= end.began_at
+                }
+            };
+            let ends = runs::ends(other, period);
+            let crash = || {
+                ends.iter()
+                    .rfind(|theirs| theirs.was_restarted && theirs.at <= end.began_at)
+            };
+            Some((
+                id,
+                with(
+                    edge,
+                    other,
+                    ends.iter()
+                        .find(|theirs| is_theirs(theirs))
+                        .or_else(crash)
+                        .cloned(),
+                ),
+            ))
+        });
+    let by_a_start = dependencies.any_of(&CONFLICTS).filter_map(|(_, other)| {
+        let id = job_that_brought(unit, end, other, period, false)?;
+        Some((id, with(Edge::Conflicts, other, None)))
+    });
+    // The nearest number is that of the nearest link.
+    let by_a_job = by_a_job.chain(by_a_start).max_by_key(|(id, _)| *id);
+    by_a_job.map(|(_, carrier)| carrier).or_else(|| {
+        dependencies
+            .any_of(&[Edge::BindsTo, Edge::StopPropagatedFrom])
+            .find_map(|(edge, other)| {
+                let has_left = |theirs: &End| {
+                    theirs.job.is_none()
+                        && theirs.began_at <= end.began_at
+                        && end.began_at < theirs.at + SECOND
+                };
+                let theirs = runs::ends(other, period).into_iter().rfind(has_left)?;
+                Some(with(edge, other, Some(theirs)))
+            })
+    })
+}
+
+fn is_shutting_down(end: &End, period: &[Entry]) -> bool {
+    let announces = |entry: &Entry| {
+        entry.uid == Some(0) && entry.field("MESSAGE_ID") == Some(message_id::SHUTDOWN)
+    };
+    let is_near = |entry: &Entry| entry.at <= end.began_at + SECOND && entry.monotonic.is_none();
+    !end.is_in_this_boot
+        && period.iter().any(|entry| {
+            announces(entry) && is_near(entry) && entry.at > end.run_began_at.unwrap_or(0)
+        })
+}
+
+/// The number of a job of `other` that was there when `end` began, and had not reached `unit` before. Before systemd
+/// 240 there are no numbers, and only jobs that overlap count.
+#[expect(clippy::option_option, reason = "a job can lack its number")]
+fn job_that_brought(
+    unit: &UnitId,
+    end: &End,
+    other: &UnitId,
+    period: &[Entry],
+    stops: bool,
+) -> Option<Option<u32>> {
+    let is_of_the_same_boot = |entry: &&Entry| entry.monotonic.is_some() == end.is_in_this_boot;
+    let mut restarts_itself = false;
+    for entry in period
+        .iter()
+        .filter(is_of_the_same_boot)
+        .filter(|entry| entry.is_about(other))
+    {
+        let is_wanted = match Notice::of(entry) {
+            Some(Notice::RestartScheduled) => {
+                restarts_itself = true;
+                false
+            }
+            Some(Notice::Stopping | Notice::Stopped(_)) => stops,
+            // From 254 Restart= queues a start, which restarts the dependents all the same.
+            Some(Notice::Starting | Notice::Started) => {
+                std::mem::take(&mut restarts_itself) || !stops
+            }
+            _ => false,
+        };
+        let was_there = match job_id(entry).zip(end.job_id) {
+            Some((theirs, ours)) => {
+                let is_earlier_job = |own: &Entry| {
+                    own.is_about(unit) && job_id(own).is_some_and(|id| theirs < id && id < ours)
+                };
+                theirs < ours
+                    && entry.at + SECOND >= end.began_at
+                    && !period
+                        .iter()
+                        .filter(is_of_the_same_boot)
+                        .any(is_earlier_job)
+            }
+            None => entry.at + SECOND / 50 >= end.began_at && entry.at <= end.at + SECOND / 50,
+        };
+        if is_wanted && was_there {
+            return Some(job_id(entry));
+        }
+    }
+    None
+}
+
+/// The units whose stop or restart would reach this one, and those whose start would stop it.
+pub fn possible<'h>(q: &Inquiry<'h>, unit: &UnitId) -> (Vec<&'h UnitId>, Vec<&'h UnitId>) {
+    let linked = |unit: &UnitId, edges: &'static [Edge]| -> Vec<&'h UnitId> {
+        let found = q.dependencies(unit).into_iter();
+        found
+            .flat_map(|found| found.any_of(edges))
+            .map(|(_, other)| other)
+            .collect()
+    };
+    let (mut carriers, mut rivals, mut next) =
+        (linked(unit, &PASS_ON_JOBS), linked(unit, &CONFLICTS), 0);
+    while let Some(one) = carriers.get(next).copied() {
+        let further: Vec<_> = linked(one, &PASS_ON_JOBS)
+            .into_iter()
+            .filter(|other| !carriers.contains(other))
+            .collect();
+        carriers.extend(further);
+        rivals.extend(linked(one, &CONFLICTS));
+        next += 1;
+    }
+    (carriers, rivals)
+}

@@ -1,0 +1,280 @@
+//! A start or stop that is under way or queued: where it stands, what holds it, and who waits for it.
+
+use std::time::Duration;
+
+use super::Inquiry;
+use super::requests::is_a_client;
+use super::roles::Role;
+use crate::host::{
+    ActiveState, Edge, JobType, KillMode, Manager, Pid, QueuedJob, SubState, UnitId, UnitKind,
+};
+
+/// A job that takes longer than this is worth a word.
+pub const LONG_WAIT: Duration = Duration::from_secs(5);
+
+/// Which of systemd's stop states a unit is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StopPhase {
+    /// ExecStopPost has begun.
+    pub is_final: bool,
+    pub wait: Wait,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    ForCommand,
+    AfterStopSignal,
+    AfterWatchdogSignal,
+    AfterKill,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeLeft {
+    Until(Duration),
+    Unlimited,
+    /// The timeout has passed, so the service has asked for more.
+    Extended,
+}
+
+/// A stop that has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub phase: StopPhase,
+    pub left: TimeLeft,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    /// `None` when a unit stops by itself, as after a crash.
+    pub job: Option<JobType>,
+    /// The unit's SubState, or `None` while its job waits for others.
+    pub phase: Option<SubState>,
+    pub standing: Option<Standing>,
+    /// systemd does not publish when a job was queued, so for one that waits this is how long the job ahead has taken.
+    pub waited: Duration,
+    pub held_by: Vec<Pid>,
+    pub waits_for: Vec<UnitId>,
+    /// Whether it is a stop, or the jobs that it waits for lead to one.
+    pub is_held_by_a_stop: bool,
+}
+
+impl StopPhase {
+    fn of(kind: UnitKind, sub: &SubState) -> Self {
+        let name = sub.to_string();
+        let wait = match name.rsplit('-').next() {
+            Some("sigterm") => Wait::AfterStopSignal,
+            Some("watchdog" | "sigabrt") => Wait::AfterWatchdogSignal,
+            Some("sigkill") => Wait::AfterKill,
+            _ => Wait::ForCommand,
+        };
+        let is_final = name == "stop-post" || name.starts_with("final-") || kind == UnitKind::Scope;
+        Self { is_final, wait }
+    }
+}
+
+impl<'h> Inquiry<'h> {
+    /// Those with a job, sorted.
+    fn busy_units(&self, manager: Manager) -> std::rc::Rc<Vec<&'h UnitId>> {
+        self.cached(&self.busy, &manager, || {
+            let units = self.host.units.values();
+            let mut busy: Vec<&UnitId> = units
+                .filter(|unit| {
+                    unit.id.manager == manager
+                        && unit.state.get().is_some_and(|state| state.has_job)
+                })
+                .map(|unit| &unit.id)
+                .collect();
+            busy.sort_unstable();
+            busy
+        })
+    }
+
+    /// A released snapshot says only that there is one.
+    pub fn queued_job(&self, unit: &UnitId) -> Option<&'h QueuedJob> {
+        self.state(unit).filter(|state| state.has_job)?;
+        self.if_recorded(|| self.job(unit))?.as_ref()
+    }
+
+    fn is_after(&self, later: &UnitId, earlier: &UnitId) -> bool {
+        self.dependencies(later)
+            .is_some_and(|found| found.has(Edge::After, earlier))
+    }
+
+    /// The queued jobs that a stop or a start of this unit has to wait for. Mirrors `job_compare`.
+    pub fn jobs_ahead(&self, unit: &UnitId, stops: bool) -> Vec<&'h UnitId> {
+        let is_ahead = |other: &&UnitId| {
+            *other != unit
+                && self.queued_job(other).is_some_and(|job| {
+                    job.kind.stops() && self.is_after(other, unit)
+                        || !stops && self.is_after(unit, other)
+                })
+        };
+        self.busy_units(unit.manager)
+            .iter()
+            .copied()
+            .filter(is_ahead)
+            .collect()
+    }
+
+    fn waits_for(&self, unit: &UnitId) -> Vec<&'h UnitId> {
+        let waiting = self.queued_job(unit).filter(|job| !job.is_running);
+        waiting
+            .map(|job| self.jobs_ahead(unit, job.kind.stops()))
+            .unwrap_or_default()
+    }
+
+    /// All that `step` leads to from this unit, nearest first.
+    fn closure(unit: &UnitId, step: impl Fn(&UnitId) -> Vec<&'h UnitId>) -> Vec<&'h UnitId> {
+        let (mut found, mut next) = (step(unit), 0);
+        while let Some(one) = found.get(next).copied() {
+            let unseen: Vec<_> = step(one)
+                .into_iter()
+                .filter(|other| *other != unit && !found.contains(other))
+                .collect();
+            found.extend(unseen);
+            next += 1;
+        }
+        found
+    }
+
+    /// The units whose jobs cannot run until this one's has ended.
+    pub fn jobs_behind(&self, unit: &UnitId) -> Vec<&'h UnitId> {
+        let busy = self.busy_units(unit.manager);
+        let waiting: Vec<(&UnitId, Vec<&UnitId>)> = busy
+            .iter()
+            .map(|other| (*other, self.waits_for(other)))
+            .collect();
+        Self::closure(unit, |ahead| {
+            let behind = waiting
+                .iter()
+                .filter(|(_, awaited)| awaited.contains(&ahead));
+            behind.map(|(other, _)| *other).collect()
+        })
+    }
+
+    /// The commands that wait for this unit's job, or for one behind it.
+    pub fn waiters(&self, unit: &UnitId) -> Vec<Pid> {
+        let mut clients = self.host.named(|name| is_a_client(name.bytes()));
+        clients.retain(|pid| Some(*pid) != self.host.machine.caller);
+        if clients.is_empty() || self.queued_job(unit).is_none() {
+            return Vec::new();
+        }
+        let behind = self.jobs_behind(unit);
+        clients.retain(|pid| {
+            let request = self
+                .optional(|| self.request_by(*pid))
+                .filter(|request| request.blocks);
+            request.is_some_and(|request| {
+                request.names(self, unit) || behind.iter().any(|other| request.names(self, other))
+            })
+        });
+        clients
+    }
+
+    pub fn standing_of_stop(&self, unit: &UnitId) -> Option<Standing> {
+        /// systemd's timers are that coarse, and a busy one is later still.
+        const SLACK: Duration = Duration::from_secs(3);
+        let state = self.state(unit).filter(|state| {
+            state.active == ActiveState::Deactivating && unit.kind().has_kill_mode()
+        })?;
+        let phase = StopPhase::of(unit.kind(), &state.sub);
+        let (history, run, settings) =
+            (self.history(unit), self.run(unit), self.stop_settings(unit));
+        let (history, run, settings) = (history?, run?, settings?);
+        let mut spent = self
+            .host
+            .clock
+            .since(history.changed_at.max(history.left_active_at));
+        if phase.wait == Wait::ForCommand {
+            // Each command has a timer of its own.
+            let command = run.control.and_then(|pid| self.host.stat(pid));
+            spent = command.map_or(spent, |stat| spent.min(self.host.age(stat)));
+        }
+        let limit = settings
+            .timeout_abort
+            .filter(|_| phase.wait == Wait::AfterWatchdogSignal);
+        let left = match self
+            .behaviour(unit.manager)?
+            .timeout(limit.unwrap_or(settings.timeout_stop))
+        {
+            None => TimeLeft::Unlimited,
+            Some(limit) if spent > limit.saturating_add(SLACK) => TimeLeft::Extended,
+            Some(limit) => TimeLeft::Until(limit.saturating_sub(spent)),
+        };
+        Some(Standing { phase, left })
+    }
+
+    /// How long it has been starting or stopping, if it is.
+    fn time_under_way(&self, unit: &UnitId) -> Option<Duration> {
+        let state = self.state(unit)?;
+        let began_at = match state.active {
+            ActiveState::Activating if !state.awaits_auto_restart() => self.run(unit)?.started_at,
+            ActiveState::Deactivating => {
+                let (history, run) = self.history(unit).zip(self.run(unit))?;
+                // A start that is cut off has never been active.
+                if history.left_active_at >= run.started_at {
+                    history.left_active_at
+                } else {
+                    history.changed_at
+                }
+            }
+            ActiveState::Reloading => self.history(unit)?.changed_at,
+            _ => return None,
+        };
+        Some(self.host.clock.since(began_at))
+    }
+
+    fn holders_of_job(&self, unit: &UnitId, standing: Option<Standing>) -> Vec<Pid> {
+        let Some(run) = self.run(unit) else {
+            return Vec::new();
+        };
+        let leaders: Vec<(Pid, Role)> = self.leaders_in(unit, run).collect();
+        let wait = standing.map_or(Wait::ForCommand, |standing| standing.phase.wait);
+        let reaches_members = run.kill_mode == Some(KillMode::ControlGroup)
+            || run.kill_mode == Some(KillMode::Mixed) && wait == Wait::AfterKill;
+        match (
+            wait,
+            leaders.iter().find(|(_, role)| *role == Role::Control),
+        ) {
+            (Wait::ForCommand, Some((control, _))) => vec![*control],
+            _ if leaders.is_empty() && wait != Wait::ForCommand && reaches_members => {
+                self.cgroup_members(unit)
+            }
+            _ => leaders.into_iter().map(|(pid, _)| pid).collect(),
+        }
+    }
+
+    pub fn progress(&self, unit: &UnitId) -> Option<Progress> {
+        let (state, job) = (self.state(unit)?, self.queued_job(unit));
+        let (own, waits_for) = (self.time_under_way(unit), self.waits_for(unit));
+        if job.is_none() && own.is_none() {
+            return None;
+        }
+        let ahead = Self::closure(unit, |one| self.waits_for(one));
+        let is_stopping = |one: &UnitId| {
+            self.state(one)
+                .is_some_and(|state| state.active == ActiveState::Deactivating)
+        };
+        let standing = self.standing_of_stop(unit);
+        let held_by = own
+            .map(|_| self.holders_of_job(unit, standing))
+            .unwrap_or_default();
+        Some(Progress {
+            job: job.map(|job| job.kind.clone()),
+            phase: (own.is_some() || job.is_some_and(|job| job.is_running))
+                .then(|| state.sub.clone()),
+            standing,
+            waited: own
+                .or_else(|| {
+                    ahead
+                        .iter()
+                        .filter_map(|one| self.time_under_way(one))
+                        .max()
+                })
+                .unwrap_or_default(),
+            held_by,
+            is_held_by_a_stop: is_stopping(unit) || ahead.into_iter().any(is_stopping),
+            waits_for: waits_for.into_iter().cloned().collect(),
+        })
+    }
+}
