@@ -15,9 +15,10 @@ use crate::text::json::Bytes;
 
 /// Those that go into `Entry::fields`.
 const FIELDS: &str = "MESSAGE_ID CODE_FUNC SYSLOG_IDENTIFIER PRIORITY UNIT USER_UNIT JOB_ID JOB_TYPE JOB_RESULT RESULT
-    COMMAND EXIT_CODE EXIT_STATUS CONFIG_FILE CONFIG_LINE UNITSCOPE_ACTION UNITSCOPE_UNIT UNITSCOPE_USER UNITSCOPE_RECORD";
+    INVOCATION_ID USER_INVOCATION_ID COMMAND EXIT_CODE EXIT_STATUS CONFIG_FILE CONFIG_LINE UNITSCOPE_ACTION UNITSCOPE_UNIT UNITSCOPE_USER UNITSCOPE_RECORD";
 const TRUSTED: &str =
-    "_PID _UID _GID _COMM _EXE _CMDLINE _SYSTEMD_UNIT _SYSTEMD_USER_UNIT _SYSTEMD_OWNER_UID";
+    "_PID _UID _GID _COMM _EXE _CMDLINE _SYSTEMD_UNIT _SYSTEMD_USER_UNIT _SYSTEMD_OWNER_UID
+    _SYSTEMD_INVOCATION_ID";
 /// A longer entry is passed over. unitscope's own are far shorter, even as lists of bytes.
 const ENTRY_LIMIT: u64 = 2 << 20;
 const TEXT_LIMIT: usize = 4096;
@@ -151,6 +152,7 @@ fn parse(line: &[u8]) -> Option<Entry> {
         executable: text("_EXE"),
         command: text("_CMDLINE"),
         unit: user_unit().or_else(|| UnitId::new(Manager::System, all.field("_SYSTEMD_UNIT")?)),
+        invocation: text("_SYSTEMD_INVOCATION_ID"),
         message: text("MESSAGE"),
         fields: all.fields.iter().filter(is_kept).cloned().collect(),
     };

@@ -67,15 +67,9 @@ pub(super) fn evidence(q: &Inquiry, unit: &UnitId) -> Vec<String> {
 }
 
 pub(super) fn last_lines(q: &Inquiry, unit: &UnitId) -> Vec<String> {
-    let began_at = last_end(q, unit)
-        .and_then(|end| end.run_began_at)
-        .unwrap_or(0);
-    let lines = log::own_lines(
-        unit,
-        tail(q, unit),
-        began_at.saturating_sub(50_000)..=u64::MAX,
-        LOG_LINES,
-    );
+    let lines = last_end(q, unit)
+        .map(|end| log::own_lines(unit, tail(q, unit), &end, LOG_LINES))
+        .unwrap_or_default();
     lines
         .into_iter()
         .map(|line| format!("Log: {line}"))

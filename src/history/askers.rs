@@ -1,5 +1,7 @@
 //! Who asked for a job. Only evidence that names the request counts: being close in time is not enough.
 
+use std::collections::BTreeSet;
+
 use super::SECOND;
 use super::carriers::Carrier;
 use super::notice::Notice;
@@ -172,8 +174,10 @@ impl<'o> Origin<'o> {
 
     /// One request explains one job, so nothing must have happened to the unit in between.
     fn is_first_since(&self, at: u64, period: &[Entry]) -> bool {
-        let is_between = |end: &End| at <= end.began_at && end.at < self.at && end.job.is_some();
-        self.verbs.contains(&Verb::Start) || !runs::ends(self.unit, period).iter().any(is_between)
+        let is_a_start = self.verbs.contains(&Verb::Start);
+        let is_between =
+            |end: &End| at <= end.began_at && end.at < self.at && end.job.is_none() == is_a_start;
+        !runs::ends(self.unit, period).iter().any(is_between)
     }
 }
 
@@ -238,8 +242,8 @@ fn by_an_action(origin: &Origin, period: &[Entry]) -> Option<Asker> {
             .as_ref()
             .map_or_else(|| "unitscope".into(), ToString::to_string),
         unit: entry.unit.as_ref().map(|unit| unit.name().into()),
-        ancestors: Vec::new(),
         certain: true,
+        ..Asker::default()
     })
 }
 
@@ -283,16 +287,18 @@ fn by_a_command(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker>
 
 /// The services whose start had begun by then and had not ended, or that had only just started. Newest first.
 fn starting_at(at: u64, period: &[Entry]) -> Vec<UnitId> {
-    let mut starting: Vec<(UnitId, u64)> = Vec::new();
+    let (mut starting, mut announced): (Vec<(UnitId, u64)>, BTreeSet<UnitId>) = Default::default();
     for entry in period.iter().filter(|entry| entry.at <= at) {
         for unit in entry
             .subjects()
             .filter(|unit| unit.kind() == UnitKind::Service)
         {
-            let was_starting = starting.iter().any(|(known, _)| *known == unit);
             let until = match Notice::of(entry) {
-                Some(Notice::Starting) => u64::MAX,
-                Some(Notice::Started) if !was_starting => entry.at + SECOND,
+                Some(Notice::Starting) => {
+                    announced.insert(unit.clone());
+                    u64::MAX
+                }
+                Some(Notice::Started) if !announced.remove(&unit) => entry.at + SECOND,
                 Some(Notice::Started | Notice::NotStarted(_) | Notice::Result(_)) => 0,
                 _ => continue,
             };
@@ -339,6 +345,7 @@ fn by_a_unit(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker> {
             user,
             command,
             unit: Some(unit.name().into()),
+            timer: timer_of(q, &unit).map(|timer| timer.name().into()),
             ..Asker::default()
         })
     })
@@ -359,19 +366,16 @@ pub fn meanwhile(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Vec
         .into_iter()
         .filter(is_a_job);
     (upgrades.map(|found| format!("{}'s `sudo {}`", found.user, found.line)))
-        .chain(jobs.map(|job| format!("{job}{}", by_timer(q, &job))))
+        .chain(jobs.map(|job| {
+            timer_of(q, &job).map_or_else(
+                || job.to_string(),
+                |timer| format!("{job} (the job of {})", timer.name()),
+            )
+        }))
         .collect()
 }
 
-/// " (started by backup.timer)", or nothing.
-pub fn by_timer(q: &Inquiry, unit: &UnitId) -> String {
-    let triggers = q
-        .optional(|| q.dependencies(unit))
-        .into_iter()
-        .flat_map(|found| found.by(Edge::TriggeredBy));
-    let mut timers = triggers.filter(|trigger| trigger.kind() == UnitKind::Timer);
-    timers
-        .next()
-        .map(|timer| format!(" (the job of {})", timer.name()))
-        .unwrap_or_default()
+fn timer_of<'h>(q: &Inquiry<'h>, unit: &UnitId) -> Option<&'h UnitId> {
+    let mut triggers = q.optional(|| q.dependencies(unit))?.by(Edge::TriggeredBy);
+    triggers.find(|trigger| trigger.kind() == UnitKind::Timer)
 }

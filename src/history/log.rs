@@ -2,6 +2,7 @@
 
 use super::askers;
 use super::notice::Notice;
+use super::runs::End;
 use crate::host::{Entry, Excerpt, Topic, UnitId};
 use crate::query::Inquiry;
 use crate::text::words;
@@ -16,17 +17,12 @@ pub fn line(entry: &Entry) -> Option<String> {
     Some(format!("{name}{pid}: {}", entry.message.as_ref()?))
 }
 
-/// The last lines that the unit's own processes wrote in that time.
-pub fn own_lines(
-    unit: &UnitId,
-    entries: &[Entry],
-    period: std::ops::RangeInclusive<u64>,
-    count: usize,
-) -> Vec<String> {
+/// The last lines that the unit's own processes wrote in the run that ended so.
+pub fn own_lines(unit: &UnitId, entries: &[Entry], end: &End, count: usize) -> Vec<String> {
     let own = entries
         .iter()
         .rev()
-        .filter(|entry| entry.unit.as_ref() == Some(unit) && period.contains(&entry.at));
+        .filter(|entry| entry.unit.as_ref() == Some(unit) && end.covers(entry));
     let mut lines: Vec<String> = own
         .filter_map(line)
         .take(count)

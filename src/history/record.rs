@@ -31,6 +31,8 @@ pub struct Asker {
     pub pid: Option<Pid>,
     pub command: String,
     pub unit: Option<String>,
+    /// The one that starts that unit.
+    pub timer: Option<String>,
     /// Nearest first, each as its name, PID and command.
     pub ancestors: Vec<(String, Pid, String)>,
     /// The request was seen while it was made. Otherwise a line in the journal names it.

@@ -27,6 +27,7 @@ pub enum Kind {
 pub struct End {
     /// When the run began, if the entries reach back that far.
     pub run_began_at: Option<u64>,
+    pub invocation: Option<Text>,
     pub began_at: u64,
     pub at: u64,
     pub is_in_this_boot: bool,
@@ -76,6 +77,18 @@ impl End {
         }
     }
 
+    /// Whether a process of the unit wrote this during the run. Runs can follow each other within a millisecond, and
+    /// journald can get a process's lines before systemd's "Started" and after its "Failed".
+    pub fn covers(&self, entry: &Entry) -> bool {
+        let began_at = self.run_began_at.unwrap_or(0);
+        match self.invocation.as_ref().zip(entry.invocation.as_ref()) {
+            Some((own, theirs)) if own == theirs => entry.at <= self.at + SECOND,
+            // A leftover keeps the mark of the run that started it.
+            Some(_) => (began_at + SECOND..=self.began_at).contains(&entry.at),
+            None => (began_at..=self.at + SECOND / 50).contains(&entry.at),
+        }
+    }
+
     /// A one-off job that did its work.
     pub fn went_well(&self) -> bool {
         self.was_starting
@@ -117,6 +130,8 @@ impl End {
             && history.result != Some(ServiceResult::Watchdog)
             && history.result != Some(ServiceResult::OomKill);
         Some(Self {
+            run_began_at: Some(real(run.started_at)),
+            invocation: run.invocation.clone(),
             began_at: real(ended_at),
             at: real(ended_at),
             is_in_this_boot: true,
@@ -204,6 +219,11 @@ impl Fold {
     fn open(&mut self, entry: &Entry) -> &mut End {
         let end = self.open.get_or_insert_with(|| End {
             run_began_at: self.run_began_at,
+            invocation: entry
+                .values("INVOCATION_ID")
+                .chain(entry.values("USER_INVOCATION_ID"))
+                .next()
+                .cloned(),
             began_at: entry.at,
             is_in_this_boot: entry.monotonic.is_some(),
             was_starting: self.is_starting,
@@ -222,13 +242,12 @@ impl Fold {
         match notice {
             Notice::Starting | Notice::Started => self.begin_run(notice == Notice::Starting, entry),
             Notice::NotStarted(result) => {
-                let has_not_run = self.open.is_none();
+                let has_not_run = self.open.as_ref().is_none_or(|end| end.hit_the_start_limit);
                 let end = self.open(entry);
                 (end.failed_start, end.job_id) = (Some(result), job_id(entry));
-                end.run_began_at = end
-                    .run_began_at
-                    .filter(|_| !has_not_run)
-                    .or(has_not_run.then_some(entry.at));
+                if has_not_run {
+                    (end.run_began_at, end.invocation) = (Some(end.began_at), None);
+                }
                 self.close();
             }
             Notice::Skipped => {
@@ -242,6 +261,7 @@ impl Fold {
                         job_id(entry),
                         Some(entry.at),
                     );
+                    end.invocation = None;
                     self.close();
                 }
             }

@@ -82,14 +82,9 @@ pub fn inferred<'e>(
         }
     }
     // One that wrote afterwards has outlived it.
-    let is_of_the_run = |entry: &&Entry| {
-        end.run_began_at
-            .is_none_or(|at| at <= entry.at + SECOND / 10)
-            && entry.at <= end.at + SECOND / 10
-    };
     let mut gone: Vec<&Entry> = last_lines
         .into_values()
-        .filter(is_of_the_run)
+        .filter(|entry| end.covers(entry))
         .filter(|entry| !lives(host, entry))
         .collect();
     gone.sort_by_key(|entry| std::cmp::Reverse(entry.at));

@@ -217,11 +217,8 @@ impl Question<'_> {
         let end = self
             .ends(q, &unit)
             .into_iter()
-            .find(|end| trace.at <= end.at + SECOND / 10)?;
-        // If another run began in between, the host went down without a word, or the entries have a hole.
-        let is_its_run = end.run_began_at.is_none_or(|at| at <= trace.at + SECOND)
-            && end.is_in_this_boot == trace.monotonic.is_some();
-        is_its_run.then_some(Lead {
+            .find(|end| end.covers(trace) && end.is_in_this_boot == trace.monotonic.is_some())?;
+        Some(Lead {
             unit,
             end,
             is_remembered: false,
@@ -401,16 +398,6 @@ fn describe(
     };
     ended.sort_by_key(|process| (!process.answers_to(question.typed), !process.is_stray));
     let is_unexplained = asked_by.is_none() && end.job.is_some();
-    // journald may get a process's last words after systemd's.
-    let run = end
-        .run_began_at
-        .map_or(0, |at| at.saturating_sub(SECOND / 50))
-        ..=end.at
-            + if end.job.is_some() || end.was_restarted {
-                0
-            } else {
-                SECOND / 2
-            };
     Event {
         unit: unit.clone(),
         meanwhile: if is_unexplained {
@@ -418,7 +405,7 @@ fn describe(
         } else {
             Vec::new()
         },
-        log: log::own_lines(unit, output, run, LOG_LINES),
+        log: log::own_lines(unit, output, &end, LOG_LINES),
         end,
         through,
         asked_by,

@@ -54,6 +54,8 @@ pub struct Entry {
     pub executable: Option<Text>,
     pub command: Option<Text>,
     pub unit: Option<UnitId>,
+    /// The unit's run, from systemd 232 on.
+    pub invocation: Option<Text>,
     /// A snapshot leaves out log text.
     pub message: Option<Text>,
     /// A key can repeat.

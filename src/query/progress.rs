@@ -137,6 +137,17 @@ impl<'h> Inquiry<'h> {
         found
     }
 
+    /// The jobs that a start of this unit has to wait for, and those that they wait for in turn.
+    pub fn jobs_ahead_of_a_start(&self, unit: &UnitId) -> Vec<&'h UnitId> {
+        Self::closure(unit, |one| {
+            if one == unit {
+                self.jobs_ahead(unit, false)
+            } else {
+                self.waits_for(one)
+            }
+        })
+    }
+
     /// The units whose jobs cannot run until this one's has ended.
     pub fn jobs_behind(&self, unit: &UnitId) -> Vec<&'h UnitId> {
         let busy = self.busy_units(unit.manager);

@@ -151,7 +151,7 @@ fn ended(event: &Event) -> Doc {
         (true, _) => None,
         (false, true) => has_run.then_some((
             "Ended",
-            "unknown, and may be incomplete: this was not recorded, and no process had logged",
+            "none is known, as no process had logged. This was not recorded, so it may be incomplete.",
         )),
         (false, false) => Some((
             "",
@@ -278,13 +278,14 @@ pub fn json(story: &Story) -> Value {
                      pid,
                      command,
                      unit,
+                     timer,
                      ancestors,
                      certain,
                  }: &Asker| {
         let ancestors = ancestors
             .iter()
             .map(|(name, pid, command)| json!({ "pid": pid, "name": name, "command": command }));
-        json!({ "user": user, "pid": pid, "command": command, "unit": unit, "certain": certain, "ancestors": ancestors.collect::<Value>() })
+        json!({ "user": user, "pid": pid, "command": command, "unit": unit, "timer": timer, "certain": certain, "ancestors": ancestors.collect::<Value>() })
     };
     let event = |event: &Event| {
         json!({

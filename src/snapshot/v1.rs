@@ -271,6 +271,7 @@ records! {
         "executable" executable: Option<Bytes>,
         "command" command: Option<Bytes>,
         "unit" unit: Option<String>,
+        "invocation" invocation: Option<Bytes>,
         "message" message: Option<Bytes>,
         "fields" fields: Vec<(Bytes, Bytes)>,
     }

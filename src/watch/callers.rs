@@ -49,6 +49,7 @@ pub fn catch(collector: &Collector) -> Vec<Caller> {
                 .iter()
                 .map(|seen| (seen.stat.name.to_string(), seen.pid, command_line(seen)))
                 .collect(),
+            timer: None,
             certain: true,
         };
         let age = Duration::from_micros(now.boot.saturating_sub(host.started_at(&own.stat)));

@@ -41,9 +41,9 @@ impl Limit {
             .to_owned();
         let total: usize = self.written.values().sum();
         let count = self.written.entry((name.clone(), had_job)).or_default();
-        // Restart= queues jobs too, so those get more room and not all the room.
+        // A script can loop over restarts too.
         if !has_lost_a_daemon
-            && (*count >= PER_UNIT * (1 + usize::from(had_job)) || total >= PER_HOST)
+            && (*count >= if had_job { 6 * PER_UNIT } else { PER_UNIT } || total >= PER_HOST)
         {
             *self.held_back.entry(name).or_default() += 1;
             return None;

@@ -113,8 +113,17 @@ impl Watch {
         let mut new_jobs = BTreeSet::new();
         for (manager, tiding) in tidings {
             match tiding {
-                Tiding::JobQueued { unit } => new_jobs
-                    .extend(UnitId::new(manager, &unit).filter(|unit| self.roster.knows(unit))),
+                Tiding::JobQueued { unit } => {
+                    // After the exit, it is the job of Restart=.
+                    let is_running = |unit: &UnitId| {
+                        self.roster.knows(unit)
+                            && self
+                                .heard
+                                .get(unit)
+                                .is_none_or(|heard| heard.exits.is_empty())
+                    };
+                    new_jobs.extend(UnitId::new(manager, &unit).filter(is_running));
+                }
                 Tiding::MainExited {
                     unit,
                     pid,

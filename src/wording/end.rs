@@ -159,8 +159,13 @@ pub fn asker(asker: &Asker) -> String {
         .as_ref()
         .map(|unit| format!(" in {unit}"))
         .unwrap_or_default();
+    let timer = asker
+        .timer
+        .as_ref()
+        .map(|timer| format!(", the job of {timer}"))
+        .unwrap_or_default();
     format!(
-        "{}, with `{}`{pid}{unit}",
+        "{}, with `{}`{pid}{unit}{timer}",
         asker.user,
         words::cut(&asker.command, 200)
     )

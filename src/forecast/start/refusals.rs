@@ -24,11 +24,11 @@ pub(super) fn jobs_ahead(exam: &Examination) -> Option<Hindrance> {
                     ..
                 })
             );
-            progress.waited >= LONG_WAIT && !is_timed
+            progress.phase.is_some() && progress.waited >= LONG_WAIT && !is_timed
         })
     };
     let mut ahead = q
-        .jobs_ahead(unit, false)
+        .jobs_ahead_of_a_start(unit)
         .into_iter()
         .filter(|other| !(after.stops)(other));
     Some(Doubt::BehindJob(ahead.find(is_stuck)?.clone()).into())

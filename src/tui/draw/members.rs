@@ -27,7 +27,14 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             Tone::Plain,
             format_args!(" {} ", closeup.standing.join(" · ")),
         )
-        .cut(usize::from(inside.width) - 14);
+        .cut(
+            usize::from(inside.width)
+                - if members.len() < inside.height.into() {
+                    0
+                } else {
+                    14
+                },
+        );
         let place = Rect::new(
             inside.x,
             inside.bottom(),
