@@ -139,7 +139,7 @@ impl Reading for StopSettings {
     }
 }
 
-fn below(root: &str, names: &[Text]) -> Vec<Text> {
+pub(super) fn below(root: &str, names: &[Text]) -> Vec<Text> {
     names
         .iter()
         .map(|name| {
@@ -189,7 +189,8 @@ impl Reading for Dependencies {
     }
 }
 
-const MADE_DIRECTORIES: [(&str, &str); 5] = [
+/// Each with its base for a system service.
+pub(super) const MADE_DIRECTORIES: [(&str, &str); 5] = [
     ("RuntimeDirectory", "/run"),
     ("StateDirectory", "/var/lib"),
     ("CacheDirectory", "/var/cache"),

@@ -1,6 +1,7 @@
 //! The properties that shape a service's mount namespace.
 
 use super::properties::Properties;
+use super::readings::{MADE_DIRECTORIES, below};
 use super::units::Asking;
 use crate::host::{PathSetting, Sandbox};
 use crate::text::Text;
@@ -16,18 +17,10 @@ const MARKING: [&str; 8] = [
     "ReadOnlyDirectories",
     "InaccessibleDirectories",
 ];
-/// Each with its base for a system service.
-const MADE: [(&str, &str); 5] = [
-    ("RuntimeDirectory", "/run"),
-    ("StateDirectory", "/var/lib"),
-    ("CacheDirectory", "/var/cache"),
-    ("LogsDirectory", "/var/log"),
-    ("ConfigurationDirectory", "/etc"),
-];
 const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
 
 pub(super) fn ask(query: &mut Asking) {
-    for name in MARKING.into_iter().chain(MADE.map(|(key, _)| key)) {
+    for name in MARKING.into_iter().chain(MADE_DIRECTORIES.map(|(key, _)| key)) {
         query.kind(name);
     }
     query.kind(
@@ -135,9 +128,8 @@ fn mounts(found: &Properties, sandbox: &Sandbox) -> Vec<PathSetting> {
                 .map(|path| PathSetting::new(key, bare(path))),
         );
     }
-    for (key, base) in MADE {
-        let path = |name: &Text| PathSetting::new(key, format!("{base}/{}", name.keyword()));
-        mounts.extend(found.texts(key).iter().map(path));
+    for (key, base) in MADE_DIRECTORIES {
+        mounts.extend(below(base, &found.texts(key)).into_iter().map(|path| PathSetting::new(key, path)));
     }
     mounts.extend(
         sandbox

@@ -104,7 +104,7 @@ fn statuses_and_json_fields_are_as_promised() {
 }
 
 #[test]
-fn the_demo_holds_all_five_situations() {
+fn the_demo_holds_every_incident() {
     let (_, output, _) = run("--demo check");
     for code in [
         "restart-kills-orphans",
@@ -115,10 +115,13 @@ fn the_demo_holds_all_five_situations() {
         "last-run-failed",
         "ignored-directive",
         "crash-loop",
+        "job-waiting",
     ] {
         assert!(output.contains(code), "{code}");
     }
     assert!(run("--demo tree puppet-run").1.contains("scheduled"));
+    let (status, story, _) = run("--demo why tomcat");
+    assert!(status == 0 && story.contains("nightly.service") && story.contains("systemd-run --unit=tomcat"), "{story}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""Runs unitscope on many minions: `salt-run unitscope.check` and `salt-run unitscope.restart`."""
+"""Runs unitscope on many minions: `salt-run unitscope.check`, `unitscope.why` and `unitscope.restart`."""
 
 from __future__ import annotations
 
@@ -72,6 +72,31 @@ def check(target: str = "*", tgt_type: str = "glob", timeout: int = 20) -> dict[
     summary = f"{len(replies) - len({row[0] for row in rows})} of {len(replies)} minions have nothing to report."
     table = _table([["MINION", "SEVERITY", "CODE", "UNIT", "MESSAGE"], *rows]) + "\n" if rows else ""
     return _result(table + summary, bool(rows) or not replies)
+
+
+def why(target: str, subject: str, tgt_type: str = "glob", since: str = "", timeout: int = 20) -> dict[str, Any]:
+    """One table of what ended a unit or a program on each minion, the newest first. Fails only if an answer is incomplete.
+
+    CLI Example: salt-run unitscope.why 'web-*' solr since=yesterday
+    """
+    arguments = [BINARY, "why", "--json", *[f"--since={since}"] * bool(since), "--", str(subject)]
+    replies = _run(target, tgt_type, " ".join(map(shlex.quote, arguments)), timeout)
+    events, gaps = [], []
+    for minion, output in replies.items():
+        answer = _parse(output)
+        for event in answer.get("events", []):
+            asker = event["asked_by"]
+            who = f"{asker['user']}: {asker['command']}" + " (inferred)" * (not asker["certain"]) if asker else "-"
+            ended = " ".join(process["program"] or str(process["pid"]) for process in event["ended"]) or "-"
+            ended += " (may be incomplete)" * (not event["recorded"])
+            events.append([event["at"][:19] + "Z", minion, event["unit"], event["kind"], who, ended, event["reason"]])
+        problems = ["{what}: {why}".format(**gap) for gap in answer.get("unread", [])]
+        problems += [answer["error"]["message"]] if "error" in answer else []
+        gaps += [["-", minion, "-", "unknown", "-", "-", problem] for problem in problems]
+    rows = sorted(events, reverse=True) + gaps
+    summary = f"{len(replies) - len({row[1] for row in rows})} of {len(replies)} minions have no such event."
+    table = _table([["WHEN", "MINION", "UNIT", "KIND", "ASKED BY", "ENDED", "HOW"], *rows]) + "\n" if rows else ""
+    return _result(table + summary, bool(gaps) or not replies)
 
 
 def _restart_one(minion: str, arguments: list[str], timeout: int) -> dict[str, Any]:
