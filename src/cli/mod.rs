@@ -173,7 +173,7 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         }
         Some(Command::Watch) => {
             return Err(crate::watch::run(&|message| {
-                say(&[line(Tone::Plain, message)])
+                say(&[line(Tone::Plain, message)]);
             }));
         }
         Some(Command::Helper(helper)) => {

@@ -71,7 +71,9 @@ pub fn read(query: &Query, selects_fields: bool, deadline: Instant) -> Result<Ex
             .into_iter()
             .flat_map(lines)
             .filter_map(|line| parse(&line));
-        let _ = all.take(limit).try_for_each(|entry| sender.send(entry));
+        let _ = all
+            .take(limit)
+            .try_for_each(|entry| sender.send(entry).ok());
     });
     let is_late = loop {
         match entries.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
@@ -118,7 +120,7 @@ fn parse(line: &[u8]) -> Option<Entry> {
         match values {
             Some(Values::One(value)) => fields.push((key, value.into())),
             Some(Values::Many(values)) => {
-                fields.extend(values.into_iter().map(|value| (key.clone(), value.into())))
+                fields.extend(values.into_iter().map(|value| (key.clone(), value.into())));
             }
             None => {}
         }
@@ -165,19 +167,12 @@ fn parse(line: &[u8]) -> Option<Entry> {
 /// systemd quotes the line that it rejects, and that may set a secret.
 fn without_values(entry: &Entry) -> Option<Text> {
     let text = crate::text::unicode(entry.message.as_ref()?.bytes());
-    let (place, complaint) = match entry.field("CONFIG_FILE").zip(entry.field("CONFIG_LINE")) {
-        Some((file, line)) => {
-            let place = format!("{file}:{line}");
-            (
-                place.clone(),
-                text.split_once(&place).map_or(&*text, |(_, rest)| rest),
-            )
-        }
-        None => {
-            let (before, _) = text.split_once("environment assignment")?;
-            return Some(format!("{before}environment assignment.").into());
-        }
+    let Some((file, line)) = entry.field("CONFIG_FILE").zip(entry.field("CONFIG_LINE")) else {
+        let (before, _) = text.split_once("environment assignment")?;
+        return Some(format!("{before}environment assignment.").into());
     };
+    let place = format!("{file}:{line}");
+    let complaint = text.split_once(&place).map_or(&*text, |(_, rest)| rest);
     let complaint = complaint.trim_start_matches([':', ']', ' ']);
     let gist = complaint
         .split([':', '\'', '"', '=', ','])

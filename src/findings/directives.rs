@@ -36,7 +36,9 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             let count = rejections.len();
             rejections.retain(|one| (one.path, one.line) != (&file.path, line.line));
             let is_unknown = line.flaw == Flaw::UnknownKey;
-            if is_unknown && !is_listed && rejections.len() == count {
+            if is_unknown
+                && (!is_listed && rejections.len() == count || loading::is_transient(&file.path))
+            {
                 continue;
             }
             let (problem, cure) = diagnose(line, unit);

@@ -145,12 +145,7 @@ fn timer_elapsed(q: &Inquiry, timer: &UnitId) -> Option<Finding> {
 }
 
 fn socket_not_listening(q: &Inquiry, socket: &UnitId) -> Option<Finding> {
-    let (entry, _) =
-        complaints(q, socket, 0).rfind(|(_, notice)| *notice == Notice::SocketClosed)?;
-    let at = entry.monotonic.filter(|at| {
-        q.history(socket)
-            .is_some_and(|history| history.became_active_at < *at)
-    })?;
+    let at = q.socket_closed_at(socket)?;
     let message = format!(
         "{socket} is active, but does not listen where its file says: its addresses changed in a reload {} ago.",
         q.host.clock.ago(at)

@@ -49,10 +49,21 @@ pub(super) fn rejections<'h>(
             entry.is_about(unit) || is_own_file(path) && entry.subjects().next().is_none()
         })
     };
-    let mut found: Vec<Rejection> = entries.filter(is_own).filter_map(Rejection::of).collect();
+    let mut found: Vec<Rejection> = entries
+        .filter(is_own)
+        .filter_map(Rejection::of)
+        .filter(|one| !is_transient(one.path))
+        .collect();
     found.sort_by_key(|one| (one.path, one.line, !one.drops_the_line()));
     found.dedup_by_key(|one| (one.path, one.line));
     found
+}
+
+/// systemd writes these itself, and cannot always read them back.
+pub(super) fn is_transient(path: &Text) -> bool {
+    path.path()
+        .parent()
+        .is_some_and(|parent| parent.ends_with("systemd/transient"))
 }
 
 /// A package's unit files are written for many versions of systemd, and are not the operator's to mend.

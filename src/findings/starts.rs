@@ -154,6 +154,7 @@ fn of_doubt(q: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
         | Doubt::JobMayTimeOut(_)
         | Doubt::JobMayBeFlushed
         | Doubt::BehindJob(_)
+        | Doubt::SocketClosed(_)
         | Doubt::LeftoversMayExit(_)
         | Doubt::MayBeHeld { .. }
         | Doubt::StartsUncounted(_)

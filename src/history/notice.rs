@@ -58,7 +58,6 @@ pub enum Notice {
     StartLimitHit,
     /// This unit's start job, to break an ordering cycle.
     DropsStartOf(Text),
-    SocketClosed,
     /// Why the unit does not load.
     Refusal(Text),
 }
@@ -160,9 +159,7 @@ fn in_words(text: &str) -> Option<Notice> {
         () if lower.contains("/start deleted to break ordering cycle") => {
             Notice::DropsStartOf(between(text, "Job ", "/start deleted")?.into())
         }
-        () if lower.contains("socket unit is not") && lower.contains("functional") => {
-            Notice::SocketClosed
-        }
+
         () if lower.ends_with("refusing.") => Notice::Refusal(said.into()),
         () if text.starts_with("Unit ") && text.ends_with(" entered failed state.") => {
             Notice::Result(ServiceResult::Other("failed".into()))

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Entry, Launch, Pid, ProcessId, UnitId};
+use crate::host::{Entry, Executable, Launch, Pid, ProcessId, UnitId};
 use crate::query::Inquiry;
 use crate::text::{Text, unicode, words};
 
@@ -233,44 +233,66 @@ fn start_again(
     let name: String = (found.label().chars().take_while(|c| !". ".contains(*c)))
         .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
         .collect();
-    let mut argv = vec![
+    let mut line = vec![
         "systemd-run".to_owned(),
         format!(
             "--unit={}-{pid}",
             if name.is_empty() { "daemon" } else { &name }
         ),
     ];
-    argv.extend(identity(q, launch));
-    argv.push(format!(
+    line.extend(identity(q, launch));
+    line.push(format!(
         "--property=WorkingDirectory={}",
         string(&open.working_directory)
     ));
-    argv.extend(
+    line.extend(
         launch
             .forked_itself
             .then(|| "--property=Type=forking".into()),
     );
-    // A link such as a virtual environment's python matters, and the executable's own path has lost it.
-    let is_link = args[0].starts_with('/')
-        && q.file(&args[0].as_str().into())
-            .is_some_and(Option::is_some);
-    argv.extend([
-        "--".into(),
-        if is_link {
-            args[0].clone()
-        } else {
-            string(&executable.path)
-        },
-    ]);
+    let (program, rest) = program_and_arguments(q, found, executable, args);
+    line.extend(["--".into(), program]);
     // systemd would expand a single dollar sign.
-    argv.extend(args[1..].iter().map(|arg| arg.replace('$', "$$")));
+    line.extend(rest.iter().map(|arg| arg.replace('$', "$$")));
     let caveat = (!launch.confinement.is_empty()).then(|| {
         format!(
             "it had {}, which this line does not give it",
             words::list(&launch.confinement)
         )
     });
-    Ok((argv, caveat))
+    Ok((line, caveat))
+}
+
+fn program_and_arguments<'a>(
+    q: &Inquiry,
+    found: &Particulars,
+    executable: &Executable,
+    args: &'a [String],
+) -> (String, &'a [String]) {
+    // The kernel names a process after its script only if that was run through its first line.
+    let is_its_name = |path: &str| {
+        found.name.as_ref().is_some_and(|name| {
+            path.rsplit('/')
+                .next()
+                .is_some_and(|file| file.starts_with(name))
+        })
+    };
+    let exists = |path: &Text| {
+        q.file(path)
+            .is_some_and(|file| file.as_ref().is_some_and(|file| file.is_executable))
+    };
+    let script = executable
+        .script
+        .as_ref()
+        .filter(|script| !is_its_name(&args[0]) && exists(&script.path));
+    match script.zip(args.iter().take(3).position(|arg| is_its_name(arg))) {
+        Some((script, at)) => (string(&script.path), &args[at + 1..]),
+        // A link such as a virtual environment's python matters, and the executable's own path has lost it.
+        None if args[0].starts_with('/') && exists(&args[0].as_str().into()) => {
+            (args[0].clone(), &args[1..])
+        }
+        None => (string(&executable.path), &args[1..]),
+    }
 }
 
 fn identity(q: &Inquiry, launch: &Launch) -> Vec<String> {

@@ -65,7 +65,8 @@ impl End {
             (Some(_), _) => Kind::Stop,
             _ if self.hit_the_start_limit => Kind::StartFailed,
             (_, Some(ServiceResult::OomKill)) => Kind::Oom,
-            _ if self.was_out_of_memory => Kind::Oom,
+            // With OOMPolicy=continue the run may have ended of something else.
+            _ if self.was_out_of_memory && (is_signalled || self.result.is_none()) => Kind::Oom,
             (_, Some(ServiceResult::Watchdog)) => Kind::Watchdog,
             _ if self.hit_the_watchdog => Kind::Watchdog,
             _ if matches!(self.timeout, Some(Timeout::Start | Timeout::Runtime)) => Kind::Timeout,
@@ -319,7 +320,7 @@ impl Fold {
                     last.was_restarted = true;
                 }
             }
-            Notice::DropsStartOf(_) | Notice::SocketClosed | Notice::Refusal(_) => {}
+            Notice::DropsStartOf(_) | Notice::Refusal(_) => {}
         }
     }
 

@@ -6,6 +6,7 @@ use super::record::{self, Asker, Particulars, Record};
 use super::runs::{self, End, Kind};
 use super::{SECOND, askers, log, victims};
 use crate::host::{Entry, Manager, Need, Pid, Topic, UnitId};
+use crate::query::progress::Progress;
 use crate::query::{About, Gap, Inquiry, Why};
 
 /// How long before an end the request for it may have been made, as by a long package run, and how long after it the
@@ -47,6 +48,8 @@ pub struct Story {
     /// The last line of one that is gone, where no end of its unit followed.
     pub last_trace: Option<Entry>,
     pub is_a_unit: bool,
+    /// A stop that has yet to end is no event.
+    pub under_way: Option<Progress>,
 }
 
 /// An end that may be part of the answer.
@@ -234,6 +237,9 @@ pub fn tell(q: &Inquiry, question: &Question) -> Story {
     let mut story = Story {
         is_a_unit: found
             .is_some_and(|found| found.state.get().is_some_and(crate::host::State::exists)),
+        under_way: found
+            .and_then(|found| q.optional(|| q.progress(&found.id)))
+            .filter(|progress| progress.is_held_by_a_stop),
         ..Story::default()
     };
     if !q.is_settled() {

@@ -10,7 +10,7 @@ use crate::findings::hazards::{of_ties, removed_ipc};
 use crate::forecast::fate::{Fate, Outcome};
 use crate::forecast::scenario::WhatIf;
 use crate::forecast::ties::Line;
-use crate::host::{Exec, Limits, Pid, Restart, UnitId, UnitKind};
+use crate::host::{ActiveState, Exec, Limits, Pid, Restart, State, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::{escape, words};
 use crate::wording::fate::reason;
@@ -153,7 +153,9 @@ fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
 fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let is_emptied = pids.len() == q.tree(unit).members.len()
         && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
-    if !is_emptied || q.state(unit)?.has_stopped() || q.stop_settings(unit)?.remain_after_exit {
+    let is_ending =
+        |state: &State| state.has_stopped() || state.active == ActiveState::Deactivating;
+    if !is_emptied || is_ending(q.state(unit)?) || q.stop_settings(unit)?.remain_after_exit {
         return None;
     }
     let message = format!("{unit} has no main process and would be left empty, so it ends.");

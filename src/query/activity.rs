@@ -5,7 +5,7 @@ use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
 use super::roles::{Member, Tree};
-use crate::host::{ActiveState, KillMode, Manager, Pid, State, SubState, UnitId, UnitKind};
+use crate::host::{ActiveState, KillMode, Manager, Pid, State, SubState, Topic, UnitId, UnitKind};
 use crate::text::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
@@ -82,6 +82,21 @@ impl<'h> Inquiry<'h> {
                     .units
                     .values()
                     .any(|other| is_below(&other.id) && !other.members.is_empty())
+    }
+
+    /// When a reload left this active socket without a descriptor for one of its addresses. Only the journal tells.
+    pub fn socket_closed_at(&self, socket: &UnitId) -> Option<u64> {
+        self.state(socket).filter(|state| state.active.is_up())?;
+        let complaints = self
+            .optional(|| self.entries(Topic::Complaints(socket.manager)))
+            .iter();
+        let mut own = complaints.filter(|entry| {
+            entry.field("CODE_FUNC") == Some("socket_coldplug") && entry.is_about(socket)
+        });
+        let at = own
+            .rfind(|entry| entry.text().contains("functional"))?
+            .monotonic?;
+        (self.history(socket)?.became_active_at < at).then_some(at)
     }
 
     pub fn has_failed_units(&self, manager: Manager) -> bool {

@@ -10,7 +10,7 @@ use crate::history::runs::Kind;
 use crate::history::why::{Event, Story};
 use crate::host::{Host, UnitId};
 use crate::text::{Text, time, words};
-use crate::wording::end;
+use crate::wording::{end, progress};
 
 const LISTED: usize = 12;
 const MOMENT: &str = "%Y-%m-%d %H:%M:%S %Z";
@@ -92,7 +92,7 @@ fn who(event: &Event) -> Doc {
 
 pub fn particulars(process: &Particulars) -> String {
     let ports = process.ports.as_ref().filter(|ports| !ports.is_empty());
-    let parts = [
+    let clauses = [
         process.user.as_ref().map(|user| format!(" as {user}")),
         process
             .directory
@@ -103,7 +103,7 @@ pub fn particulars(process: &Particulars) -> String {
             .command_line()
             .map(|command| format!(": {}", words::cut(&command, 300))),
     ];
-    parts
+    clauses
         .into_iter()
         .flatten()
         .fold(process.label(), |said, part| said + &part)
@@ -203,6 +203,15 @@ pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc 
             "Running now: {}.",
             host.labels(&story.running)
         ))
+    }));
+    doc.extend(story.under_way.iter().map(|under_way| {
+        let (job, standing) = (progress::job(under_way), progress::standing(under_way));
+        line(
+            Tone::Warn,
+            format_args!(
+                "A {job} is under way: {standing}. `unitscope check {typed}` says what holds it up."
+            ),
+        )
     }));
     if let Some(trace) = &story.last_trace {
         let unit = trace

@@ -20,7 +20,10 @@ const MARKING: [&str; 8] = [
 const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
 
 pub(super) fn ask(query: &mut Asking) {
-    for name in MARKING.into_iter().chain(MADE_DIRECTORIES.map(|(key, _)| key)) {
+    for name in MARKING
+        .into_iter()
+        .chain(MADE_DIRECTORIES.map(|(key, _)| key))
+    {
         query.kind(name);
     }
     query.kind(
@@ -129,7 +132,11 @@ fn mounts(found: &Properties, sandbox: &Sandbox) -> Vec<PathSetting> {
         );
     }
     for (key, base) in MADE_DIRECTORIES {
-        mounts.extend(below(base, &found.texts(key)).into_iter().map(|path| PathSetting::new(key, path)));
+        mounts.extend(
+            below(base, &found.texts(key))
+                .into_iter()
+                .map(|path| PathSetting::new(key, path)),
+        );
     }
     mounts.extend(
         sandbox

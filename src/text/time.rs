@@ -23,14 +23,14 @@ pub fn rfc_3339(at: u64) -> String {
 /// `2026-03-01 03:00`, `@1772334000`.
 pub fn parse(typed: &str, now: u64, zone: &TimeZone) -> Option<u64> {
     let (typed, now) = (typed.trim(), timestamp(now).to_zoned_datetime(zone.clone()));
-    let local = |time: civil::DateTime| Some(zone.to_timestamp(time).ok()?);
+    let local = |time: civil::DateTime| zone.to_timestamp(time).ok();
     let at = match typed {
         "now" => now.timestamp(),
         "today" => local(now.date().into())?,
         "yesterday" => local(now.date().yesterday().ok()?.into())?,
         _ if typed.starts_with('@') => Timestamp::from_second(typed[1..].parse().ok()?).ok()?,
         _ => (typed.parse::<Timestamp>().ok())
-            .or_else(|| Some(format!("{}Z", typed.strip_suffix(" UTC")?).parse().ok()?))
+            .or_else(|| format!("{}Z", typed.strip_suffix(" UTC")?).parse().ok())
             .or_else(|| local(typed.parse().ok().filter(|_| typed.contains('-'))?))
             .or_else(|| {
                 let time = typed.parse().ok().filter(|_| typed.contains(':'))?;

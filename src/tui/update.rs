@@ -196,7 +196,7 @@ impl App {
                 Intent::Up | Intent::PageUp | Intent::First => {
                     _ = view
                         .held
-                        .get_or_insert_with(|| self.model.closeup.page.clone())
+                        .get_or_insert_with(|| self.model.closeup.page.clone());
                 }
                 Intent::Search => (view.is_searching, view.search) = (true, String::new()),
                 Intent::Back if !view.search.is_empty() => view.search.clear(),

@@ -50,7 +50,8 @@ pub fn catch(collector: &Collector) -> Vec<Caller> {
                 .map(|seen| (seen.stat.name.to_string(), seen.pid, command_line(seen)))
                 .collect(),
             timer: None,
-            certain: true,
+            // polkit may have refused another user.
+            certain: own.real_uid == 0 || request.is_for_a_user,
         };
         let age = Duration::from_micros(now.boot.saturating_sub(host.started_at(&own.stat)));
         own.is_roots_program.then_some(Caller {
@@ -89,7 +90,7 @@ pub fn behind(q: &Inquiry, unit: &UnitId, callers: &[Caller]) -> Option<Asker> {
     let newest = found.iter().min_by_key(|caller| caller.age)?;
     let is_alone = found.iter().filter(|caller| caller.age < FRESH).count() == 1;
     Some(Asker {
-        certain: is_alone && newest.age < FRESH,
+        certain: newest.asker.certain && is_alone && newest.age < FRESH,
         ..newest.asker.clone()
     })
 }

@@ -215,7 +215,10 @@ impl Watch {
                     process.is_stray && clock.boot.saturating_sub(born_at) >= 5_000_000;
                 match room.checked_sub(serde_json::to_string(process).map_or(0, |json| json.len()))
                 {
-                    Some(left) => (room, _) = (left, record.ended.push(process.clone())),
+                    Some(left) => {
+                        room = left;
+                        record.ended.push(process.clone());
+                    }
                     None => record.left_out += 1,
                 }
             }

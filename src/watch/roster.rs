@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::collect::Collector;
 use crate::history::record::Particulars;
-use crate::host::{ActiveState, Pid, StopSettings, UnitId, UnitKind};
+use crate::host::{ActiveState, Change, Pid, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 use crate::text::Text;
@@ -118,6 +118,10 @@ fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
     })
 }
 
+fn reach_user_managers(q: &Inquiry) {
+    q.reach_user_managers();
+}
+
 impl Roster {
     pub fn knows(&self, unit: &UnitId) -> bool {
         self.0.contains_key(unit)
@@ -146,7 +150,7 @@ impl Roster {
 
     /// Looks at the units that have changed, and returns the runs that are over.
     pub fn update(&mut self, collector: &mut Collector) -> Vec<EndedRun> {
-        collector.ask(|q| q.reach_user_managers());
+        collector.ask(reach_user_managers);
         let mut units = std::mem::take(&mut collector.changed);
         units.extend(
             self.0
@@ -157,6 +161,9 @@ impl Roster {
         units.retain(|unit| matches!(unit.kind(), UnitKind::Service | UnitKind::Scope));
         units.sort_unstable();
         units.dedup();
+        for unit in &units {
+            collector.host.forget(unit, Change::Refresh);
+        }
         let looks = collector.ask(|q| {
             units
                 .iter()

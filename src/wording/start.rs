@@ -153,6 +153,7 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
         Doubt::BehindJob(unit) => {
             format!("its start has to wait for the job of {unit}, which may not end")
         }
+        Doubt::SocketClosed(socket) => format!("{socket} has lost a descriptor in a reload"),
         Doubt::RacesWithAStop => {
             "its start may clash with a stop that systemd queues by itself".into()
         }

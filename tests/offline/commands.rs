@@ -121,7 +121,12 @@ fn the_demo_holds_every_incident() {
     }
     assert!(run("--demo tree puppet-run").1.contains("scheduled"));
     let (status, story, _) = run("--demo why tomcat");
-    assert!(status == 0 && story.contains("nightly.service") && story.contains("systemd-run --unit=tomcat"), "{story}");
+    assert!(
+        status == 0
+            && story.contains("nightly.service")
+            && story.contains("systemd-run --unit=tomcat"),
+        "{story}"
+    );
 }
 
 #[test]

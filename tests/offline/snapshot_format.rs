@@ -38,7 +38,15 @@ fn a_version_1_file_opens_whole() {
             _ => saved == old,
         }
     }
-    for name in ["v1", "v1-every-field", "ties", "reach", "incidents", "219", "239"] {
+    for name in [
+        "v1",
+        "v1-every-field",
+        "ties",
+        "reach",
+        "incidents",
+        "219",
+        "239",
+    ] {
         let old = std::fs::read(format!("tests/fixtures/{name}.snapshot")).unwrap();
         let mut saved = Vec::new();
         snapshot::write(&snapshot::read(&old[..]).unwrap(), &mut saved).unwrap();
@@ -211,7 +219,9 @@ fn a_file_keeps_jobs_events_and_records() {
         ("why web", "web.service has PartOf=db.service"),
         ("why solr", "systemd-run --unit=solr"),
     ] {
-        let (_, output, _) = crate::run(&format!("--from tests/fixtures/incidents.snapshot {question}"));
+        let (_, output, _) = crate::run(&format!(
+            "--from tests/fixtures/incidents.snapshot {question}"
+        ));
         assert!(output.contains(expected), "{question}: {output}");
     }
     let (status, _, errors) = crate::run("--from tests/fixtures/v1.snapshot why salt-minion");

@@ -40,6 +40,7 @@ enum StartCheck {
     Slices,
     TriggeredUnit,
     Mount,
+    Sockets,
     EnvironmentFiles,
     Accounts,
     Streams,
@@ -97,6 +98,7 @@ impl StartCheck {
             Self::Mount => refusals::mount(exam),
             Self::Accounts => return files::accounts(exam),
             _ if unit.kind() != UnitKind::Service => None,
+            Self::Sockets => refusals::closed_socket(exam),
             Self::EnvironmentFiles => return files::environment_files(exam),
             Self::Streams
             | Self::Opened

@@ -128,6 +128,8 @@ pub enum Doubt {
     JobMayBeFlushed,
     /// Its start has to wait for this unit's job, which may never end.
     BehindJob(UnitId),
+    /// It gets no descriptor from this socket.
+    SocketClosed(UnitId),
     LeftoversMayExit(Vec<Pid>),
     MayBeHeld {
         what: Held,

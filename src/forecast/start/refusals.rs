@@ -2,7 +2,7 @@
 
 use super::examination::Examination;
 use super::outlook::{Doubt, Failure, Hindrance, Obstacle};
-use crate::host::{Behaviour, Pid, UnitId, UnitKind};
+use crate::host::{Behaviour, Edge, Pid, UnitId, UnitKind};
 use crate::query::progress::{LONG_WAIT, Standing, TimeLeft};
 
 /// Deeper than any real slice.
@@ -51,6 +51,20 @@ pub(super) fn triggered_unit(exam: &Examination) -> Option<Hindrance> {
     }
     (unit.kind() == UnitKind::Socket && q.is_running(started) && !(after.stops)(started))
         .then(|| refusal(Obstacle::ServiceIsActive(started.clone())))
+}
+
+pub(super) fn closed_socket(exam: &Examination) -> Option<Hindrance> {
+    let Examination { q, unit, after, .. } = *exam;
+    let mut triggers = q
+        .dependencies(unit)
+        .filter(|_| after.is_imminent)?
+        .by(Edge::TriggeredBy);
+    let is_closed = |socket: &&UnitId| {
+        socket.kind() == UnitKind::Socket
+            && !(after.stops)(socket)
+            && q.socket_closed_at(socket).is_some()
+    };
+    Some(Doubt::SocketClosed(triggers.find(is_closed)?.clone()).into())
 }
 
 pub(super) fn mount(exam: &Examination) -> Option<Hindrance> {

@@ -7,6 +7,7 @@ use crate::text::words;
 use crate::tui::app::{App, Pane};
 use crate::tui::dialog::Content;
 use crate::tui::keys::{Intent, hint};
+use crate::tui::log_view::LogView;
 use crate::tui::requests::option;
 
 pub fn header(app: &App, width: usize) -> Line {
@@ -128,10 +129,25 @@ fn of(commands: &[Intent]) -> Vec<(String, String)> {
         .collect()
 }
 
+fn log_keys(view: &LogView) -> Line {
+    if !view.is_searching && view.search.is_empty() {
+        return hints(of(&[
+            Intent::Search,
+            Intent::PageUp,
+            Intent::Last,
+            Intent::Back,
+        ]));
+    }
+    line(Tone::Accent, " /")
+        .add(Tone::Strong, &view.search)
+        .add(Tone::Plain, if view.is_searching { "_" } else { "" })
+        .add(Tone::Dim, "   only these lines are shown; Esc shows all")
+}
+
 pub fn keys(app: &App, width: usize) -> Line {
     use Intent::{
-        Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Last, Log, Mark,
-        Move, NextPane, Open, Pause, Quit, Reap, Restart, Search, Signal, Stop, SwitchAction,
+        Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Log, Mark, Move,
+        NextPane, Open, Pause, Quit, Reap, Restart, Search, Signal, Stop, SwitchAction,
         ToggleDrain, ToggleExtent, ToggleRescue, Undo, UnitFile, Why,
     };
     if let Some((tone, text)) = &app.notice {
@@ -168,14 +184,7 @@ pub fn keys(app: &App, width: usize) -> Line {
             };
             return hints(answers.into_iter().chain(switches));
         }
-        (Some(Content::Log(_, view)), _) if view.is_searching || !view.search.is_empty() => {
-            let cursor = if view.is_searching { "_" } else { "" };
-            return line(Tone::Accent, " /")
-                .add(Tone::Strong, &view.search)
-                .add(Tone::Plain, cursor)
-                .add(Tone::Dim, "   only these lines are shown; Esc shows all");
-        }
-        (Some(Content::Log(..)), _) => return hints(of(&[Search, Intent::Up, Last, Back])),
+        (Some(Content::Log(_, view)), _) => return log_keys(view),
         (Some(Content::Insisting(_)), _) => return hints(of(&[Insist, Decline])),
         (Some(Content::Acting(..)), _) => return hints(of(&[Interrupt])),
         (Some(Content::ChooseSignal(..)), _) => {

@@ -269,6 +269,7 @@ impl World {
                 waiting: Waiting::Otherwise,
                 pid_namespace: Some(1),
                 is_namespace_init: false,
+                run_state: None,
             }),
             descriptors: Fact::known(Descriptors {
                 socket_peers: Fact::known(()),

@@ -51,6 +51,7 @@ fn with_session(kills: bool, lingers: bool) -> World {
         .process(11, 10, scope)
         .service("user@7", 40);
     let session = Session {
+        service: None,
         scope: id(scope),
         uid: 7,
         user: "ann".into(),
