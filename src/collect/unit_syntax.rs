@@ -150,7 +150,12 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
 fn note_setup(key: &str, line: &str, file: &mut UnitFile) {
     const PARTS: &str = "User Path Directories Root Image Bind Temporary ProtectHome PrivateTmp Standard Credential OpenFile
         Affinity WorkingDirectory ExecStartPost AppArmor SELinux Smack";
-    file.has_setup |= PARTS.split_whitespace().any(|part| key.contains(part));
+    // Reading the setup takes sixty questions, and these outputs cannot fail a start.
+    let is_harmless = key.starts_with("Standard")
+        && ["null", "journal", "inherit", "syslog"]
+            .iter()
+            .any(|output| line.ends_with(&format!("={output}")));
+    file.has_setup |= !is_harmless && PARTS.split_whitespace().any(|part| key.contains(part));
     let target = line
         .split_once('=')
         .and_then(|(_, value)| value.trim_ascii().split_once(':'));

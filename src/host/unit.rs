@@ -65,6 +65,8 @@ pub struct Run {
     /// During a stop, the main process that it has ended or that began it.
     pub exited_main: Option<Pid>,
     pub kill_mode: Option<KillMode>,
+    /// Its Type is known to be one whose start launches nothing beside the main process.
+    pub starts_only_main: bool,
     pub started_at: u64,
     pub invocation: Option<Text>,
 }

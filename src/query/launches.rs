@@ -17,7 +17,11 @@ impl Inquiry<'_> {
 
     /// For the types that say when their start is over.
     pub(super) fn is_a_helper(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> bool {
-        let Some(settings) = self.stop_settings(unit) else {
+        // The settings take twenty questions, for every unit that has an orphan.
+        let Some(settings) = (!run.starts_only_main)
+            .then(|| self.stop_settings(unit))
+            .flatten()
+        else {
             return false;
         };
         let forks = match settings.service_type {

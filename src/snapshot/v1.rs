@@ -110,6 +110,7 @@ records! {
         "control" control: Option<u32>,
         "exited_main" exited_main: Option<u32>,
         "kill_mode" kill_mode: Option<String>,
+        "starts_only_main" starts_only_main: bool | empty,
         "started_at" started_at: u64,
         "invocation" invocation: Option<Bytes>,
     }

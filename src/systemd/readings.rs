@@ -27,7 +27,11 @@ impl Reading for Run {
             query.kind("KillMode");
         }
         if kind == UnitKind::Service {
-            query.kind("MainPID");
+            query.kind(if unit.members.len() > 1 {
+                "MainPID Type"
+            } else {
+                "MainPID"
+            });
             if unit
                 .state
                 .get()
@@ -71,6 +75,9 @@ impl Reading for Run {
             } else {
                 None
             },
+            starts_only_main: ["simple", "exec", "idle", "oneshot"]
+                .iter()
+                .any(|kind| found.is("Type", kind)),
             started_at: found.number("InactiveExitTimestampMonotonic")?,
             invocation: (!invocation.is_empty())
                 .then(|| hex_except(&invocation, |_| false).replace("\\x", "").into()),

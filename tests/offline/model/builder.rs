@@ -192,6 +192,7 @@ impl World {
                 main: None,
                 control: None,
                 exited_main: None,
+                starts_only_main: false,
                 kill_mode,
                 started_at: 100 * SECOND,
                 invocation: Some(name.into()),
