@@ -111,12 +111,12 @@ fn query(topic: &Topic) -> Query {
         Topic::Records { since: at } => newest(
             5000,
             &format!(
-                "{} {OUR_OWN} UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch",
+                "{} {OUR_OWN} UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch + _PID=1 CODE_FUNC=log_kill",
                 since(*at)
             ),
         ),
         Topic::Traces { name, since: at } => {
-            let mut query = newest(200, &since(*at));
+            let mut query = newest(2000, &since(*at));
             let short = name
                 .keyword()
                 .chars()

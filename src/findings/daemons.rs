@@ -318,10 +318,11 @@ impl Daemon<'_, '_> {
             is_expected = matches!(self.settings.restart, Restart::No | Restart::OnFailure)
                 && self.was_meant_to_exit();
             if history.main_exited_at == 0 {
-                "lost its last process".into()
+                "lost its last process"
             } else {
-                last_exit(history)
+                "exited by itself with status 0,"
             }
+            .into()
         } else {
             return None;
         };

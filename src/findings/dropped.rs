@@ -4,6 +4,7 @@
 use super::failures::{complaints, is_enabled, last_end};
 use super::finding::{Code, Finding};
 use super::fixes::{argv, systemctl_on, unitscope_on};
+use super::starts::fix_by_starting;
 use crate::history::notice::Notice;
 use crate::host::{ActiveState, Edge, SubState, UnitId, UnitKind};
 use crate::query::Inquiry;
@@ -17,7 +18,9 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
         .state(unit)
         .filter(|state| state.is_loaded() && !state.has_job)?;
     match (state.active, unit.kind()) {
-        (ActiveState::Inactive, _) => start_dropped(q, unit, is_named),
+        (ActiveState::Inactive, _) => {
+            start_dropped(q, unit, is_named).or_else(|| switched_off(q, unit))
+        }
         (ActiveState::Active, UnitKind::Timer) if state.sub == SubState::Elapsed => {
             timer_elapsed(q, unit)
         }
@@ -68,6 +71,36 @@ fn start_dropped(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> 
             )
         }
     }
+}
+
+/// A timer, socket or path, or a one-off job that stays active, such as a firewall. `daemons` has the daemons.
+fn switched_off(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
+    let stays_active = match unit.kind() {
+        UnitKind::Service => q
+            .stop_settings(unit)
+            .is_some_and(|settings| !settings.is_daemon() && settings.remain_after_exit),
+        // With RemainAfterElapse=no, a timer that fires once stops by itself.
+        UnitKind::Timer => q.trigger(unit).is_some_and(|timer| timer.period.is_some()),
+        kind => kind.is_trigger(),
+    };
+    let history = stays_active
+        .then(|| q.history(unit))?
+        .filter(|history| history.left_active_at != 0 && !history.skipped_by_condition)?;
+    let dependencies = q.dependencies(unit).filter(|found| {
+        !found.stop_when_unneeded && found.by(Edge::TriggeredBy).next().is_none()
+    })?;
+    let has_made_way = dependencies
+        .any_of(&[Edge::Conflicts, Edge::ConflictedBy])
+        .any(|(_, rival)| q.is_running(rival));
+    (!has_made_way && is_enabled(q, unit)).then(|| {
+        let message = format!(
+            "{unit} is enabled, but was stopped {} ago, and nothing will start it.",
+            q.host.clock.ago(history.left_active_at)
+        );
+        let finding = Finding::new(Code::LeftStopped, unit, message);
+        fix_by_starting(q, finding, unit, systemctl_on(q.host, "start", unit))
+            .advice("If it is meant to stay down, disable it.")
+    })
 }
 
 fn failed_requirements<'h>(q: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {

@@ -9,6 +9,7 @@ use crate::history::notice::{Notice, Timeout};
 use crate::history::runs::{self, End};
 use crate::host::{ActiveState, Edge, Entry, ServiceResult, Topic, UnitId};
 use crate::query::Inquiry;
+use crate::query::progress::LONG_WAIT;
 use crate::text::words;
 use crate::wording::end::how;
 
@@ -132,13 +133,27 @@ pub(super) fn is_enabled(q: &Inquiry, unit: &UnitId) -> bool {
 }
 
 pub(super) fn left_failed(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
-    let state = q
-        .state(unit)
-        .filter(|state| state.active == ActiveState::Failed && !state.has_job)?;
-    if !(is_named || is_enabled(q, unit)) {
+    let state = q.state(unit)?;
+    // With a long RestartSec it is down for that long, and never shows as failed.
+    let waits_to_restart = state.awaits_auto_restart()
+        && q.history(unit).is_some_and(|history| {
+            history.result != Some(ServiceResult::Success)
+                && q.host.clock.since(history.changed_at) >= LONG_WAIT
+        });
+    let is_failed = state.active == ActiveState::Failed && !state.has_job;
+    if !((is_failed || waits_to_restart) && (is_named || is_enabled(q, unit))) {
         return None;
     }
-    let when = q.host.clock.ago(q.history(unit)?.became_inactive_at);
+    let delay = waits_to_restart
+        .then(|| q.start(unit))
+        .flatten()
+        .map(|start| {
+            format!(
+                "systemd starts it again {} after the failure.",
+                words::span(start.restart_delay)
+            )
+        });
+    let when = q.host.clock.ago(q.history(unit)?.changed_at);
     let cause = last_end(q, unit)
         .map(|end| format!(": {}", how(&end)))
         .unwrap_or_default();
@@ -147,7 +162,12 @@ pub(super) fn left_failed(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<
         unit,
         format!("{unit} failed {when} ago{cause}."),
     )
-    .evidence(down_with_it(q, unit).into_iter().chain(last_lines(q, unit)))
+    .evidence(
+        delay
+            .into_iter()
+            .chain(down_with_it(q, unit))
+            .chain(last_lines(q, unit)),
+    )
     .run(journal_of(unit));
     let start = words::shell_line(&systemctl_on(q.host, "start", unit));
     Some(if state.is_loaded() {

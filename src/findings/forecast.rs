@@ -1,7 +1,7 @@
 //! One unit's stop or restart: the simulation's effects, weighed.
 
 use super::finding::{self, Code, Finding};
-use super::{hazards, inside, jobs, starts, victims};
+use super::{hazards, inside, jobs, starts, victims, waiting};
 use crate::forecast::effects::{Effects, Named};
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::simulate;
@@ -89,6 +89,15 @@ impl Forecast {
         } = &self.effects;
         let named = &self.named;
         let mut findings = Vec::from_iter(jobs::refused(q.host, named));
+        // A rescue that takes every holder out ends the wait.
+        let is_resolved = |finding: &Finding| {
+            !finding.pids.is_empty() && finding.pids.iter().all(|pid| what_if.moved.contains(pid))
+        };
+        findings.extend(
+            waiting::of(q, &named.unit, true)
+                .into_iter()
+                .filter(|finding| !is_resolved(finding)),
+        );
         findings.extend(victims::findings(q, &self.victims, named));
         findings.extend(inside::package_managers(q, processes, named));
         findings.extend(inside::caller(q, processes, named));

@@ -86,10 +86,10 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     findings.extend(loading::bad_unit_file(q, unit, is_named));
     findings.extend(stranded::package_lock_held(q, unit));
     let explains = |finding: &Finding| {
-        use Code::{LastRunFailed, LeftStopped, StartLimitHit, StopTimedOut};
+        use Code::{CrashLoop, LastRunFailed, LeftStopped, StartLimitHit, StopTimedOut};
         matches!(
             finding.code,
-            LastRunFailed | LeftStopped | StartLimitHit | StopTimedOut
+            CrashLoop | LastRunFailed | LeftStopped | StartLimitHit | StopTimedOut
         )
     };
     if !findings.iter().any(explains) {

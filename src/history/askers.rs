@@ -181,6 +181,21 @@ impl<'o> Origin<'o> {
     }
 }
 
+/// Adds the timer whose job the asker ran in.
+pub fn with_timer(q: &Inquiry, asker: Asker) -> Asker {
+    let unit = asker
+        .unit
+        .as_ref()
+        .and_then(|name| UnitId::new(Manager::System, name));
+    let timer = unit
+        .filter(|unit| unit.kind() == UnitKind::Service)
+        .and_then(|unit| timer_of(q, &unit));
+    Asker {
+        timer: timer.map(|timer| timer.name().into()),
+        ..asker
+    }
+}
+
 pub fn of(
     q: &Inquiry,
     unit: &UnitId,
@@ -271,7 +286,15 @@ fn by_a_command(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker>
         commands_at(q, origin.at, period)
             .into_iter()
             .find(|found| {
-                let is_request = origin.at < found.entry.at + PROMPTLY
+                // A job can wait long for others, and systemctl waits with it.
+                let has_waited = || {
+                    period.iter().any(|entry| {
+                        entry.pid == found.entry.pid
+                            && ends_a_session(entry)
+                            && entry.at >= origin.at
+                    })
+                };
+                let is_request = (origin.at < found.entry.at + PROMPTLY || has_waited())
                     && origin.is_in(q, found.line)
                     && origin.is_first_since(found.entry.at, period);
                 is_request || is_sudo(found.entry) && origin.is_package_in(found.line)
@@ -345,7 +368,7 @@ fn by_a_unit(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker> {
             user,
             command,
             unit: Some(unit.name().into()),
-            timer: timer_of(q, &unit).map(|timer| timer.name().into()),
+
             ..Asker::default()
         })
     })

@@ -123,7 +123,9 @@ fn carrier(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Option<Ca
         Some((id, with(Edge::Conflicts, other, None)))
     });
     // The nearest number is that of the nearest link.
-    let by_a_job = by_a_job.chain(by_a_start).max_by_key(|(id, _)| *id);
+    let by_a_job = by_a_job
+        .chain(by_a_start)
+        .min_by_key(|(id, _)| std::cmp::Reverse(*id));
     by_a_job.map(|(_, carrier)| carrier).or_else(|| {
         dependencies
             .any_of(&[Edge::BindsTo, Edge::StopPropagatedFrom])

@@ -1,11 +1,11 @@
 //! The events that ended a unit, a program or a PID.
 
 use super::carriers::{self, Carrier};
-use super::notice::{Exit, Status};
+use super::notice::{Exit, Notice, Status};
 use super::record::{self, Asker, Particulars, Record};
 use super::runs::{self, End, Kind};
 use super::{SECOND, askers, log, victims};
-use crate::host::{Entry, Manager, Need, Pid, Topic, UnitId};
+use crate::host::{Entry, Excerpt, Fact, Manager, Need, Pid, Topic, UnitId};
 use crate::query::progress::Progress;
 use crate::query::{About, Gap, Inquiry, Why};
 
@@ -181,6 +181,36 @@ impl Question<'_> {
         leads
     }
 
+    /// systemd names each process that it has to send SIGKILL to.
+    fn of_kills(&self, q: &Inquiry) -> Vec<Lead> {
+        let entries = q
+            .entries(Topic::Records {
+                since: self.since(),
+            })
+            .iter()
+            .rev();
+        let named = entries.filter_map(|entry| match Notice::of(entry)? {
+            Notice::Kills(pid, name)
+                if name.keyword() == self.typed || self.typed.parse() == Ok(pid) =>
+            {
+                Some((entry, entry.subjects().next()?))
+            }
+            _ => None,
+        });
+        let lead = |(entry, unit): (&Entry, UnitId)| {
+            let end = self
+                .ends(q, &unit)
+                .into_iter()
+                .find(|end| (end.began_at..=end.at).contains(&entry.at))?;
+            Some(Lead {
+                unit,
+                end,
+                is_remembered: false,
+            })
+        };
+        named.take(self.limit() + 1).filter_map(lead).collect()
+    }
+
     /// The last line of each process by that name that is gone, newest first.
     fn traces<'h>(&self, q: &Inquiry<'h>) -> Vec<&'h Entry> {
         let entries = q.entries(Topic::Traces {
@@ -252,6 +282,7 @@ pub fn tell(q: &Inquiry, question: &Question) -> Story {
     if unit.is_none_or(|unit| unit.name() != typed) {
         leads.extend(question.of_records(q, has_own_events));
         if !has_own_events && !story.is_a_unit && q.is_settled() {
+            leads.extend(question.of_kills(q));
             traces = question.traces(q);
             for trace in &traces {
                 match question.after_trace(q, trace) {
@@ -302,10 +333,10 @@ fn running(q: &Inquiry, typed: &str) -> Vec<Pid> {
 
 /// No event is an answer only if no read was cut short.
 fn doubt_the_silence(q: &Inquiry) {
-    let is_cut = |(topic, excerpt): (&Topic, &crate::host::Fact<crate::host::Excerpt>)| {
+    let is_cut = |(topic, excerpt): (&Topic, &Fact<Excerpt>)| {
         matches!(
             topic,
-            Topic::Notices { .. } | Topic::Records { .. } | Topic::Recent
+            Topic::Notices { .. } | Topic::Records { .. } | Topic::Traces { .. } | Topic::Recent
         ) && excerpt.get().is_some_and(|excerpt| excerpt.is_full)
     };
     if q.host.journal.iter().any(is_cut) {
@@ -330,7 +361,7 @@ fn period<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
     }
     let manager = lead.unit.manager;
     let read = |from: u64, to: u64| q.journal(Topic::Period { manager, from, to });
-    let is_cut_before = |excerpt: &crate::host::Excerpt| {
+    let is_cut_before = |excerpt: &Excerpt| {
         excerpt.is_full
             && excerpt
                 .entries
@@ -351,6 +382,34 @@ fn period<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
     excerpt.map_or(&[], |excerpt| &excerpt.entries)
 }
 
+/// What the unit had written by this end. One read serves all its ends, unless a later run has written too much.
+fn output<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
+    let read = |lead: &Lead| {
+        q.journal(Topic::Output {
+            unit: lead.unit.clone(),
+            until: lead.end.at + SECOND,
+        })
+    };
+    let shared = read(
+        all.iter()
+            .find(|newest| newest.unit == lead.unit)
+            .unwrap_or(lead),
+    );
+    let falls_short = |excerpt: &Excerpt| {
+        excerpt.is_full
+            && excerpt
+                .entries
+                .first()
+                .is_some_and(|first| first.at > lead.end.began_at)
+    };
+    let excerpt = if shared.is_some_and(falls_short) {
+        read(lead)
+    } else {
+        shared
+    };
+    excerpt.map_or(&[], |excerpt| &excerpt.entries)
+}
+
 fn describe(
     q: &Inquiry,
     question: &Question,
@@ -364,11 +423,7 @@ fn describe(
         is_remembered,
     } = lead;
     let (notices, period) = (question.notices(q, unit), period(q, lead, all));
-    let newest = all.iter().find(|other| other.unit == *unit).unwrap_or(lead);
-    let output = q.entries(Topic::Output {
-        unit: unit.clone(),
-        until: newest.end.at + 2 * SECOND,
-    });
+    let output = output(q, lead, all);
     let watched = askers::record_of(unit, end, notices);
     let mut end = end.clone();
     if let Some((was_killed, status)) = watched
@@ -383,7 +438,9 @@ fn describe(
     }
     let through = carriers::chain(q, unit, &end, period);
     let seen = watched.as_ref().and_then(|record| record.asked_by.clone());
-    let asked_by = seen.or_else(|| askers::of(q, unit, &end, &through, period));
+    let asked_by = seen
+        .or_else(|| askers::of(q, unit, &end, &through, period))
+        .map(|asker| askers::with_timer(q, asker));
     let by_action = victims::seen_by_an_action(unit, &end, period);
     let is_our_action = end.job.is_some()
         && !by_action.is_empty()

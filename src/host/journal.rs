@@ -22,7 +22,7 @@ pub enum Topic {
         from: u64,
         to: u64,
     },
-    /// unitscope's records of processes that ended.
+    /// The processes that unitscope saw end, and those that systemd killed by name.
     Records { since: u64 },
     /// The last lines of a program or a PID.
     Traces { name: Text, since: u64 },

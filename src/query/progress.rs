@@ -217,7 +217,8 @@ impl<'h> Inquiry<'h> {
 
     /// How long it has been starting or stopping, if it is.
     fn time_under_way(&self, unit: &UnitId) -> Option<Duration> {
-        let state = self.state(unit)?;
+        // A device is "activating" for as long as it is only tentative.
+        let state = self.state(unit).filter(|_| unit.kind().has_kill_mode())?;
         let began_at = match state.active {
             ActiveState::Activating if !state.awaits_auto_restart() => self.run(unit)?.started_at,
             ActiveState::Deactivating => {

@@ -1,7 +1,5 @@
 //! The journal of a unit or a process. It follows the end until the operator scrolls up or searches.
 
-use crossterm::event::KeyCode;
-
 use crate::history::log;
 use crate::host::{Pid, Topic, UnitId};
 use crate::query::Inquiry;
@@ -17,18 +15,6 @@ pub struct LogView {
 }
 
 impl LogView {
-    /// Returns false for a key that keeps its usual meaning.
-    pub fn type_into_search(&mut self, code: KeyCode) -> bool {
-        match code {
-            KeyCode::Char(character) => self.search.push(character),
-            KeyCode::Backspace => drop(self.search.pop()),
-            KeyCode::Esc => (self.is_searching, self.search) = (false, String::new()),
-            KeyCode::Enter => self.is_searching = false,
-            _ => return false,
-        }
-        true
-    }
-
     pub fn shown(&self, live: &[Line]) -> Doc {
         let wanted = self.search.to_lowercase();
         let is_found = |line: &&Line| {

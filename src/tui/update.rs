@@ -24,6 +24,18 @@ pub enum Effect {
     Quit,
 }
 
+/// Returns false for a key that keeps its usual meaning.
+fn edit_search(search: &mut String, is_searching: &mut bool, code: KeyCode) -> bool {
+    match code {
+        KeyCode::Char(character) => search.push(character),
+        KeyCode::Backspace => drop(search.pop()),
+        KeyCode::Esc => (*is_searching, *search) = (false, String::new()),
+        KeyCode::Enter => *is_searching = false,
+        _ => return false,
+    }
+    true
+}
+
 impl App {
     pub fn update(&mut self, event: Event) -> Option<Effect> {
         let effect = match event {
@@ -134,7 +146,7 @@ impl App {
         }) = &mut self.dialog
             && view.is_searching
             && !key.modifiers.contains(KeyModifiers::CONTROL)
-            && view.type_into_search(key.code)
+            && edit_search(&mut view.search, &mut view.is_searching, key.code)
         {
             scroll.set(usize::MAX);
             return None;
@@ -162,14 +174,9 @@ impl App {
         }
     }
 
-    /// Returns false for a key that keeps its usual meaning.
     fn type_into_search(&mut self, code: KeyCode) -> bool {
-        match code {
-            KeyCode::Char(character) => self.search.push(character),
-            KeyCode::Backspace => drop(self.search.pop()),
-            KeyCode::Esc => (self.is_searching, self.search) = (false, String::new()),
-            KeyCode::Enter => self.is_searching = false,
-            _ => return false,
+        if !edit_search(&mut self.search, &mut self.is_searching, code) {
+            return false;
         }
         // The best match is selected, also when it arrives a moment later, as a port's does.
         self.has_chosen = self.search.is_empty();

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::collect::Collector;
 use crate::history::record::Particulars;
-use crate::host::{ActiveState, Change, Pid, StopSettings, UnitId, UnitKind};
+use crate::host::{ActiveState, Change, Pid, StopSettings, SubState, UnitId, UnitKind};
 use crate::query::Inquiry;
-use crate::query::roles::Role;
+use crate::query::roles::{Member, Role};
 use crate::text::Text;
 
 /// A daemon changes its directory and opens its ports early on. After that it is read again only now and then.
@@ -38,7 +38,8 @@ struct Known {
     processes: Vec<(Particulars, Option<u64>)>,
 }
 
-/// A unit as it is now.
+/// A unit as it is now. By default it is gone.
+#[derive(Default)]
 struct Look {
     running: Option<Known>,
     is_stopping: bool,
@@ -54,14 +55,8 @@ pub struct Roster(BTreeMap<UnitId, Known>);
 fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
     q.manager(unit.manager)
         .filter(|info| info.stale_since.is_none())?;
-    let gone = Look {
-        running: None,
-        is_stopping: false,
-        left_active_at: None,
-        has_lost_main: false,
-    };
     let Some(listed) = q.host.unit(unit) else {
-        return Some(gone);
+        return Some(Look::default());
     };
     let state = q.listed_state(listed)?;
     let run = (!state.has_stopped())
@@ -76,12 +71,11 @@ fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
     let (Some(run), Some(id)) = (run, id) else {
         return Some(Look {
             left_active_at,
-            ..gone
+            ..Look::default()
         });
     };
     let tree = q.tree(unit);
-    let is_leading =
-        |member: &&crate::query::roles::Member| member.is_stray_root() || member.role == Role::Main;
+    let is_leading = |member: &&Member| member.is_stray_root() || member.role == Role::Main;
     let descendants = tree
         .members
         .iter()
@@ -105,16 +99,8 @@ fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
         is_stopping: state.active == ActiveState::Deactivating,
         left_active_at,
         // With RemainAfterExit the unit stays active.
-        has_lost_main: state.active.is_up()
-            && run.main.is_none()
-            && before.is_some_and(|before| {
-                before.main.is_some()
-                    && before.is_daemon
-                    && before.processes.iter().any(|(process, _)| {
-                        Some(process.pid) == before.main && !crate::act::is_alive(process.id())
-                    })
-            })
-            && state.sub == crate::host::SubState::Exited,
+        has_lost_main: state.sub == SubState::Exited
+            && before.is_some_and(|before| before.is_daemon && before.main.is_some()),
     })
 }
 
@@ -179,13 +165,7 @@ impl Roster {
             match look {
                 Some(look) => ended.extend(self.take_in(collector, unit, look)),
                 None if has_lost_its_manager => {
-                    let gone = Look {
-                        running: None,
-                        is_stopping: false,
-                        left_active_at: None,
-                        has_lost_main: false,
-                    };
-                    ended.extend(self.take_in(collector, unit, gone));
+                    ended.extend(self.take_in(collector, unit, Look::default()));
                 }
                 None => collector.changed.push(unit),
             }
