@@ -93,6 +93,15 @@ impl Daemon<'_, '_> {
             && self.q.triggers_of(self.unit).is_empty()
     }
 
+    /// On cgroup v1 systemd can miss that the last process has gone.
+    fn only_sits_out_a_timeout(&self) -> bool {
+        self.state.active == ActiveState::Deactivating
+            && !self.state.has_job
+            && !self.restarts_itself()
+            && self.q.tree(self.unit).members.is_empty()
+            && self.q.triggers_of(self.unit).is_empty()
+    }
+
     fn start_limit_hit(&self) -> Option<Finding> {
         let is_named = matches!(
             self.history.result,
@@ -268,7 +277,7 @@ impl Daemon<'_, '_> {
     fn was_meant_to_exit(&self) -> bool {
         let lasted = Duration::from_micros(
             self.history
-                .became_inactive_at
+                .left_active_at
                 .saturating_sub(self.history.became_active_at),
         );
         let is_from_a_package = || {
@@ -285,15 +294,22 @@ impl Daemon<'_, '_> {
 
     fn left_stopped(&self, is_named: bool) -> Option<Finding> {
         let history = self.history;
-        if history.skipped_by_condition || !self.is_abandoned() {
+        if history.skipped_by_condition || !self.is_abandoned() && !self.only_sits_out_a_timeout() {
             return None;
         }
-        let has_succeeded = history.result == Some(ServiceResult::Success);
+        let ended_at = history.became_inactive_at.max(history.left_active_at);
+        // What it left behind may have held up the end, and that is another finding.
+        let has_succeeded = history.result == Some(ServiceResult::Success)
+            || history.result == Some(ServiceResult::Timeout)
+                && !history.main_killed
+                && history.main_status == 0
+                && (self.q.run(self.unit)?.started_at..=history.left_active_at)
+                    .contains(&history.main_exited_at);
         let is_signalled = has_succeeded || history.result == Some(ServiceResult::Signal);
         let has_run = history.became_active_at != 0
             && history.became_active_at >= self.q.run(self.unit)?.started_at;
         let mut is_expected = false;
-        let how = if history.became_inactive_at == 0 {
+        let how = if ended_at == 0 {
             let message = format!("{} is enabled, but has not been started.", self.unit);
             let note = || {
                 self.fix_by(
@@ -335,9 +351,9 @@ impl Daemon<'_, '_> {
             let message = format!(
                 "{} is enabled, but {how} {} ago, and nothing will start it.",
                 self.unit,
-                self.ago(history.became_inactive_at)
-            );
-            let evidence = self
+ self.ago(ended_at)
+ );
+ let evidence = self
                 .restarts_itself()
                 .then(|| format!("Restart={} does not apply here.", self.settings.restart));
             let finding = Finding::new(Code::LeftStopped, self.unit, message)

@@ -199,7 +199,13 @@ pub(super) fn stop_timed_out(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let at = logged_at.or_else(|| is_remembered().then_some(history.became_inactive_at))?;
     let end = runs::ends(unit, tail(q, unit))
         .into_iter()
-        .rfind(|end| !end.killed.is_empty());
+        .rfind(|end| end.timeout == Some(Timeout::Stop { kills: true }));
+    // On cgroup v1 systemd can time out on a cgroup that is empty.
+    if end.as_ref().is_some_and(|end| end.killed.is_empty())
+        && q.behaviour(unit.manager)?.may_miss_an_empty_cgroup()
+    {
+        return None;
+    }
     let killed: Vec<String> = end
         .iter()
         .flat_map(|end| &end.killed)

@@ -55,7 +55,11 @@ pub fn for_a_snapshot<'e>(
     entries.sort_by_key(|entry| (entry.at, entry.pid, std::cmp::Reverse(entry.fields.len())));
     entries.dedup_by(|a, b| (a.at, a.pid, &a.message) == (b.at, b.pid, &b.message));
     for entry in entries.iter_mut().filter(|_| !keeps_text) {
-        if Notice::of(entry).is_none()
+        let wordless = Entry {
+            message: None,
+            ..entry.clone()
+        };
+        if Notice::of(entry) == Notice::of(&wordless)
             && entry.field("CONFIG_KEY").is_none()
             && !askers::is_evidence(entry)
         {

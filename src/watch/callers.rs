@@ -6,6 +6,7 @@ use crate::collect::{Collector, Sighting, read_clock};
 use crate::history::carriers;
 use crate::history::record::Asker;
 use crate::host::UnitId;
+use crate::host::program::{Runs, runs};
 use crate::query::Inquiry;
 use crate::query::requests::{JobRequest, Verb, is_a_client};
 use crate::text::{Text, unicode, words};
@@ -23,6 +24,26 @@ fn command_line(seen: &Sighting) -> String {
     words::cut(
         &words::shell_line(&seen.command.args().map(Text::from).collect::<Vec<_>>()),
         1000,
+    )
+}
+
+/// Without inline code and the values of variables, where an ancestor may have been handed a secret.
+fn discreet_command_line(seen: &Sighting) -> String {
+    let mut words = seen.command.words();
+    if words.contains(&&b"-c"[..]) || runs(&words) == Runs::InlineCode {
+        words.truncate(1);
+    }
+    let is_a_variable = |name: &[u8]| {
+        name.iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+    };
+    let discreet = |word: &[u8]| match word.iter().position(|byte| *byte == b'=') {
+        Some(at) if is_a_variable(&word[..at]) => Text::from(&word[..=at]),
+        _ => word.into(),
+    };
+    words::cut(
+        &words::shell_line(&words.into_iter().map(discreet).collect::<Vec<_>>()),
+        300,
     )
 }
 
@@ -47,7 +68,13 @@ pub fn catch(collector: &Collector) -> Vec<Caller> {
             unit: Some(own.unit.name().into()),
             ancestors: ancestors
                 .iter()
-                .map(|seen| (seen.stat.name.to_string(), seen.pid, command_line(seen)))
+                .map(|seen| {
+                    (
+                        seen.stat.name.to_string(),
+                        seen.pid,
+                        discreet_command_line(seen),
+                    )
+                })
                 .collect(),
             timer: None,
             // polkit may have refused another user.
