@@ -55,7 +55,7 @@ fn since(at: u64) -> String {
 }
 
 fn until(at: u64) -> String {
-    format!("--until=@{}", at / 1_000_000 + 1)
+    format!("--until=@{}.{:06}", at / 1_000_000, at % 1_000_000)
 }
 
 fn witnesses(manager: Manager) -> String {

@@ -384,17 +384,17 @@ fn period<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
 
 /// What the unit had written by this end. One read serves all its ends, unless a later run has written too much.
 fn output<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
-    let read = |lead: &Lead| {
+    let read = |until| {
         q.journal(Topic::Output {
             unit: lead.unit.clone(),
-            until: lead.end.at + SECOND,
+            until,
         })
     };
-    let shared = read(
-        all.iter()
-            .find(|newest| newest.unit == lead.unit)
-            .unwrap_or(lead),
-    );
+    let newest = all
+        .iter()
+        .find(|newest| newest.unit == lead.unit)
+        .unwrap_or(lead);
+    let shared = read(newest.end.at + SECOND);
     let falls_short = |excerpt: &Excerpt| {
         excerpt.is_full
             && excerpt
@@ -403,7 +403,7 @@ fn output<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
                 .is_some_and(|first| first.at > lead.end.began_at)
     };
     let excerpt = if shared.is_some_and(falls_short) {
-        read(lead)
+        read(lead.end.at)
     } else {
         shared
     };

@@ -132,9 +132,13 @@ impl<'h> Inquiry<'h> {
             .then(|| self.enabled(unit))
             .flatten();
         let parts = [
-            since
-                .filter(|at| *at != 0)
-                .map(|at| format!("{} for {}", state.active, self.host.clock.ago(at))),
+            since.filter(|at| *at != 0).map(|at| {
+                format!(
+                    "{} for {}",
+                    state.active,
+                    words::calm_span(self.host.clock.since(at))
+                )
+            }),
             history.and_then(|history| Some(format!("result: {}", history.result.as_ref()?))),
             history.and_then(|history| {
                 Some(words::count(

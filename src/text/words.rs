@@ -53,6 +53,14 @@ pub fn span(time: Duration) -> String {
     }
 }
 
+/// For a screen that should not change every second.
+pub fn calm_span(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ 60..600 => format!("{} min", seconds / 60),
+        seconds => span(Duration::from_secs(seconds)),
+    }
+}
+
 /// At most `limit` characters, the last an ellipsis if it was cut.
 pub fn cut(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit.saturating_sub(1)) {

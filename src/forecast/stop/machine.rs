@@ -313,6 +313,12 @@ impl Play<'_> {
         {
             return 0;
         }
+        // In its last wait it already watches each member by its PID, and no change of state is left to lose them in.
+        if self.rules.standing.is_some_and(|standing| {
+            standing.phase.is_final && standing.phase.wait != Wait::ForCommand
+        }) {
+            return 0;
+        }
         let main = self
             .subjects
             .iter()
