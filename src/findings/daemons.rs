@@ -320,11 +320,7 @@ impl Daemon<'_, '_> {
             return (is_named && failures::is_enabled(self.q, self.unit)).then(note);
         } else if !has_run && !has_succeeded {
             return None;
-        } else if (is_signalled
-            || history.result == Some(ServiceResult::Timeout)
-            || history.result == Some(ServiceResult::ExitCode))
-            && self.was_told_to_stop()
-        {
+        } else if self.was_stopped_on_request() {
             "was stopped".to_owned()
         } else if history.main_killed && is_signalled {
             last_exit(history)
@@ -347,27 +343,51 @@ impl Daemon<'_, '_> {
         }
         let is_wanted_on_demand = self.q.start(self.unit)?.bus_activated
             || self.q.dependencies(self.unit)?.stop_when_unneeded;
-        (!is_wanted_on_demand && *self.q.enabled(self.unit)?).then(|| {
-            let message = format!(
-                "{} is enabled, but {how} {} ago, and nothing will start it.",
-                self.unit,
- self.ago(ended_at)
- );
- let evidence = self
-                .restarts_itself()
-                .then(|| format!("Restart={} does not apply here.", self.settings.restart));
-            let finding = Finding::new(Code::LeftStopped, self.unit, message)
-                .evidence(evidence)
-                .evidence(failures::down_with_it(self.q, self.unit))
-                .evidence(if self.was_told_to_stop() { Vec::new() } else { failures::last_lines(self.q, self.unit) });
-            let finding = self.fix_by("start", finding).advice("If it is meant to stay down, disable it.");
-            match () {
-                () if is_expected => finding.only_info(),
-                () if has_succeeded && !history.main_killed && !self.was_told_to_stop() => finding.advice(
-                    "A daemon that puts itself in the background needs Type=forking and PIDFile=. A one-off job needs Type=oneshot.",
-                ),
-                () => finding,
-            }
+        if is_wanted_on_demand || !*self.q.enabled(self.unit)? {
+            return None;
+        }
+        let (unit, ago) = (self.unit, self.ago(ended_at));
+        let message = format!("{unit} is enabled, but {how} {ago} ago, and nothing will start it.");
+        let finding = self.explain_why_it_is_down(Finding::new(Code::LeftStopped, unit, message));
+        Some(if is_expected {
+            finding.only_info()
+        } else {
+            finding
         })
+    }
+
+    fn explain_why_it_is_down(&self, finding: Finding) -> Finding {
+        const ON_TYPES: &str = "A daemon that puts itself in the background needs Type=forking and PIDFile=. A one-off job needs Type=oneshot.";
+        let (q, unit) = (self.q, self.unit);
+        let policy = self
+            .restarts_itself()
+            .then(|| format!("Restart={} does not apply here.", self.settings.restart));
+        let has_failed = self.state.active == ActiveState::Failed;
+        let last_words = match (has_failed, self.was_told_to_stop()) {
+            (true, _) => failures::evidence(q, unit),
+            (false, false) => failures::last_lines(q, unit),
+            (false, true) => Vec::new(),
+        };
+        let finding = finding
+            .evidence(policy)
+            .evidence(failures::down_with_it(q, unit))
+            .evidence(last_words);
+        let finding = self
+            .fix_by("start", finding)
+            .advice("If it is meant to stay down, disable it.");
+        let has_left = !has_failed && !self.history.main_killed && !self.was_told_to_stop();
+        if has_left {
+            finding.advice(ON_TYPES)
+        } else {
+            finding
+        }
+    }
+
+    /// RuntimeMaxSec, and a daemon that announces its own end, look like a request on the bus.
+    fn was_stopped_on_request(&self) -> bool {
+        let has_failed = self.state.active == ActiveState::Failed;
+        self.was_told_to_stop()
+            && (!has_failed
+                || failures::last_end(self.q, self.unit).is_none_or(|end| end.job.is_some()))
     }
 }

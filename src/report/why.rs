@@ -220,7 +220,7 @@ pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc 
             .map(ToString::to_string)
             .unwrap_or_default();
         let since = if trace.monotonic.is_some() {
-            "No end of that unit explains it, so it exited or was signalled."
+            "No end of that unit is known to have taken it along."
         } else {
             "The host has booted since."
         };
