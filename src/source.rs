@@ -123,9 +123,12 @@ impl Collector {
                     });
                 q.optional(|| interpreter.map(|path| q.file(&path.into())));
             }
+            q.optional(|| findings::reboot::Reboot::of(q));
             findings::check(q, None).len()
         };
         let unread = self.ask(everything).unread;
+        // A boot pulls in units that were not loaded.
+        self.fulfil(self.host.needs_of_a_snapshot());
         self.gather_the_journal(keeps_log_text);
         unread
     }

@@ -31,6 +31,8 @@ pub struct ExpectedUnit {
     name: String,
     /// `None` if the forecast leaves it open.
     pub is_up: Option<bool>,
+    /// The job is done to it too, and should go well.
+    pub gets_the_job: bool,
     /// NRestarts before the job.
     restarts: Option<u32>,
 }
@@ -38,7 +40,7 @@ pub struct ExpectedUnit {
 #[derive(Serialize, Deserialize)]
 pub struct Expectation {
     pub who: Who,
-    is_restart: bool,
+    pub action: Action,
     manager_uid: Option<u32>,
     /// On the monotonic clock.
     asked_at: u64,
@@ -85,7 +87,7 @@ impl Expectation {
         let units = std::iter::once((&named.unit, comes_up)).chain(others);
         Self {
             who: who.clone(),
-            is_restart: named.action == Action::Restart,
+            action: named.action,
             manager_uid: named.unit.manager.uid(),
             asked_at: q.host.clock.monotonic,
             stop_time: effects.stop_time.at_most.unwrap_or(Duration::MAX),
@@ -93,6 +95,10 @@ impl Expectation {
                 .map(|(unit, is_up)| ExpectedUnit {
                     name: unit.name().into(),
                     is_up,
+                    gets_the_job: *unit == named.unit
+                        || effects.affected.get(unit).is_some_and(|one| {
+                            one.gets(named.action) && one.effect() == named.action
+                        }),
                     restarts: restarts_of(q, unit),
                 })
                 .collect(),
@@ -100,14 +106,6 @@ impl Expectation {
                 .filter(|(pid, _)| *pid != std::process::id())
                 .filter_map(|(pid, dies)| expect(q, pid, dies))
                 .collect(),
-        }
-    }
-
-    pub fn action(&self) -> Action {
-        if self.is_restart {
-            Action::Restart
-        } else {
-            Action::Stop
         }
     }
 

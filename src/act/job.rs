@@ -1,4 +1,4 @@
-//! A restart or stop: rescue, look again, step out of the way, ask systemd, follow the job, and verify.
+//! A restart, stop or reload: rescue, look again, step out of the way, ask systemd, follow the job, and verify.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
 use crate::history::log;
 use crate::host::{ActiveState, Edge, Manager, UnitId};
-use crate::plan::{self, Plan, Relocation, Request, Work};
+use crate::plan::{self, Relocation, Request, Work};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, Job, JobResult, JobState, Placement};
 use crate::text::words;
@@ -36,26 +36,25 @@ struct Standing {
 impl Actor<'_> {
     pub(super) fn job(
         &mut self,
-        plan: &Plan,
-        planned: &Forecast,
+        request: &Request,
+        unit: &UnitId,
+        action: Action,
         rescues: &Relocation,
     ) -> Result<(), Refusal> {
-        let (unit, action) = (&planned.named.unit, planned.named.action);
         let untouched = |error: Refusal| Refusal {
             message: format!("{error}. There was no {action} of {unit}"),
             ..error
         };
         self.relocate(rescues, IfGone::CarryOn).map_err(untouched)?;
-        let forecast = self
-            .look_again(&plan.request, unit.manager)
-            .map_err(untouched)?;
+        let forecast = self.look_again(request, unit.manager).map_err(untouched)?;
         let (moved, who) = (&self.report.moved, &self.who);
         let expectation = self
             .collector
             .ask(|q| Expectation::of(q, &forecast, moved, who))
             .value;
         let timeline = crate::report::forecast::moments(&self.collector.host, &forecast);
-        if forecast.effects.processes.get(std::process::id()).is_some() {
+        let own = forecast.effects.processes.get(std::process::id());
+        if own.is_some_and(|own| action != Action::Reload || own.is_targeted) {
             self.expects_termination = true;
             self.step_out(&forecast).map_err(untouched)?;
         }
@@ -103,8 +102,10 @@ impl Actor<'_> {
             .flatten();
         self.conclude(&expectation, result.as_ref())?;
         Witness::dismiss(witness);
-        if action == Action::Restart
-            && (self.report.is_up != Some(true) || !self.report.surprises.is_empty())
+        if action.keeps_it_up()
+            && (!self.report.failed.is_empty()
+                || self.report.is_up != Some(true)
+                || !self.report.surprises.is_empty())
         {
             self.report.log = self.lines_of_the_fallen(&expectation.unit_ids(), asked_at);
         }
@@ -229,10 +230,11 @@ impl Actor<'_> {
         action: Action,
         before: &Standing,
     ) -> Result<Option<Job>, Refusal> {
-        let method = if action == Action::Restart {
-            "RestartUnit"
-        } else {
-            "StopUnit"
+        let method = match action {
+            Action::Restart => "RestartUnit",
+            Action::Stop => "StopUnit",
+            Action::Reload => "ReloadUnit",
+            Action::Crash | Action::Logout => unreachable!("these are only forecast"),
         };
         let began = Instant::now();
         loop {

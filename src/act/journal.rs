@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::findings::finding::Code;
+use crate::findings::batch::Batch;
+use crate::findings::finding::{Code, Severity};
 use crate::history::record::Particulars;
 use crate::host::{Machine, Pid, UnitId};
 use crate::plan::Plan;
@@ -49,6 +50,21 @@ impl Who {
             allowed: allowed.iter().map(Code::to_string).collect(),
             confirmed: confirmed.iter().map(Code::to_string).collect(),
         }
+    }
+
+    /// What was confirmed for one unit of a batch is not for the next.
+    pub fn turn_to(&mut self, unit: &UnitId, batch: &Batch) {
+        let own = batch
+            .each
+            .iter()
+            .filter(|(turn, _)| turn.unit == *unit)
+            .flat_map(|(_, forecast)| &forecast.findings);
+        let critical = own.filter(|finding| finding.severity == Severity::Critical);
+        let codes: BTreeSet<String> = critical.map(|finding| finding.code.to_string()).collect();
+        self.confirmed = codes
+            .into_iter()
+            .filter(|code| !self.allowed.contains(code))
+            .collect();
     }
 
     pub fn has_accepted(&self, code: Code) -> bool {

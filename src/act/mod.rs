@@ -1,5 +1,6 @@
 //! The only code that changes the host. It carries out a confirmed plan, verifies the result and records it.
 
+mod batch;
 mod contact;
 mod drain;
 mod drain_helper;
@@ -22,8 +23,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::collect::Collector;
 use crate::findings::finding::Code;
+use crate::forecast::effects::Named;
 use crate::host::{Pid, UnitId};
-use crate::plan::{Plan, Report, Work};
+use crate::plan::{Plan, Report, Request, Work};
 use crate::query::{ErrorCode, Refusal};
 use journal::Who;
 use moving::IfGone;
@@ -75,13 +77,7 @@ pub fn carry_out(
         .blocker
         .clone()
         .map_or(Ok(()), Err)
-        .and_then(|()| match &plan.work {
-            Work::Move(relocation) => actor.relocate(relocation, IfGone::Fail),
-            Work::Undo(undo) => actor.undo(undo),
-            Work::Job { forecast, rescues } => actor.job(plan, forecast, rescues),
-            Work::Reap(reap) => actor.reap(reap),
-            Work::Signal(signal, recipients) => actor.signal(*signal, recipients),
-        });
+        .and_then(|()| actor.work(plan));
     if let Err(error) = outcome {
         if actor.report.changed {
             actor.record("failure", None, &[], &format!("stopped short: {error}"));
@@ -93,6 +89,23 @@ pub fn carry_out(
 }
 
 impl Actor<'_> {
+    fn work(&mut self, plan: &Plan) -> Result<(), Refusal> {
+        match (&plan.work, &plan.request) {
+            (Work::Move(relocation), _) => self.relocate(relocation, IfGone::Fail),
+            (Work::Undo(undo), _) => self.undo(undo),
+            (Work::Job { forecast, rescues }, request) => {
+                let Named { unit, action, .. } = &forecast.named;
+                let outcome = self.job(request, unit, *action, rescues);
+                self.report.done.retain(|done| done == unit);
+                outcome
+            }
+            (Work::Batch { batch, .. }, Request::Batch(request)) => self.batch(request, batch),
+            (Work::Batch { .. }, _) => unreachable!("only a request for a batch is planned as one"),
+            (Work::Reap(reap), _) => self.reap(reap),
+            (Work::Signal(signal, recipients), _) => self.signal(*signal, recipients),
+        }
+    }
+
     fn is_interrupted(&self) -> bool {
         self.interrupts.by_operator.load(Ordering::Relaxed)
             || !self.expects_termination && self.interrupts.by_signal.load(Ordering::Relaxed)

@@ -30,6 +30,17 @@ enum Liveness {
     Unknown,
 }
 
+impl Liveness {
+    fn is_the_goal_of(self, action: Action) -> Option<bool> {
+        match self {
+            Self::Up | Self::RanAndEnded => Some(action.keeps_it_up()),
+            Self::Down => Some(!action.keeps_it_up()),
+            Self::Crashed => Some(false),
+            Self::Unknown => None,
+        }
+    }
+}
+
 /// One unit, as it is seen again and again after the job.
 #[derive(Clone, Copy)]
 struct Watch {
@@ -101,7 +112,7 @@ impl Actor<'_> {
         expected: &Expectation,
         job_result: Option<&JobResult>,
     ) -> Result<(), Refusal> {
-        let (units, action) = (expected.unit_ids(), expected.action());
+        let (units, action) = (expected.unit_ids(), expected.action);
         let Some(named) = units.first() else {
             return Ok(());
         };
@@ -122,12 +133,23 @@ impl Actor<'_> {
             Liveness::RanAndEnded => ("it ran and ended", Some(false)),
             Liveness::Unknown => ("its state is unknown", None),
         };
-        let reached_its_goal = match observed[0] {
-            Liveness::Up | Liveness::RanAndEnded => action == Action::Restart,
-            Liveness::Down => action == Action::Stop,
-            Liveness::Crashed | Liveness::Unknown => false,
-        };
         let unfinished = job_result.filter(|result| **result != JobResult::Done);
+        let reached_its_goal = observed[0].is_the_goal_of(action) == Some(true);
+        let asked = expected
+            .units
+            .iter()
+            .zip(&units)
+            .zip(&observed)
+            .filter(|((wanted, _), _)| wanted.gets_the_job);
+        for ((_, unit), found) in asked {
+            match found.is_the_goal_of(action) {
+                Some(true) if unit != named || unfinished.is_none() => {
+                    self.report.done.push(unit.clone());
+                }
+                None if unit != named => {}
+                Some(_) | None => self.report.failed.push(unit.clone()),
+            }
+        }
         let unseen: Vec<&UnitId> = units
             .iter()
             .zip(&observed)
@@ -214,8 +236,7 @@ impl Actor<'_> {
             self.check_interrupt(|| {
                 format!(
                     "systemd goes on with the jobs that the {} of {} brought along",
-                    expected.action(),
-                    units[0]
+                    expected.action, units[0]
                 )
             })?;
             std::thread::sleep(SETTLE / 4);

@@ -97,7 +97,7 @@ impl Session<'_> {
         });
         let as_json = || {
             json::merged(
-                json::action(self.source.host(), plan, None),
+                json::action(self.source.host(), plan, None, unread.is_empty()),
                 refusal
                     .as_ref()
                     .map(|error| json::error(error, false))
@@ -142,7 +142,10 @@ impl Session<'_> {
                 &json::envelope(
                     &before.machine.name,
                     unread,
-                    json::merged(json::action(&before, plan, Some(&report)), error),
+                    json::merged(
+                        json::action(&before, plan, Some(&report), unread.is_empty()),
+                        error,
+                    ),
                 ),
             )
         } else {

@@ -109,11 +109,45 @@ pub struct Ignore {
 }
 
 #[derive(Debug, Args)]
-pub struct JobArguments {
-    /// The unit; .service is implied
-    #[arg(add = ArgValueCandidates::new(unit_names))]
-    pub unit: String,
+#[group(required = true, multiple = false)]
+pub struct Subject {
+    /// The units, or patterns such as 'web-*'; .service is implied
+    #[arg(value_name = "UNIT", add = ArgValueCandidates::new(unit_names))]
+    pub units: Vec<String>,
 
+    /// Every service that runs replaced code
+    #[arg(long)]
+    pub stale: bool,
+
+    /// The connection drops: your own, one session's, or all of a user's
+    #[arg(long, value_name = "USER|SESSION", conflicts_with_all = ["action", "kill_mode"])]
+    #[expect(clippy::option_option, reason = "the flag may come without a value")]
+    pub logout: Option<Option<String>>,
+
+    /// What does not return, what starts, and what holds the shutdown up
+    #[arg(long, conflicts_with_all = ["action", "kill_mode"])]
+    pub reboot: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ImpactArguments {
+    #[command(flatten)]
+    pub subject: Subject,
+
+    /// What to forecast
+    #[arg(long, value_enum, default_value_t = Action::Restart)]
+    pub action: Action,
+
+    /// What if the unit had this KillMode
+    #[arg(long, value_name = "MODE", value_parser = one_of::<KillMode>())]
+    pub kill_mode: Option<KillMode>,
+
+    #[command(flatten)]
+    pub ignore: Ignore,
+}
+
+#[derive(Debug, Args)]
+pub struct JobOptions {
     /// First move each orphan and leftover tree that would die into its own scope
     #[arg(long)]
     pub rescue: bool,
@@ -147,27 +181,12 @@ pub enum Command {
     #[command(after_help = help!("unitscope orphans --json", "0  Listed", "2  Error", "3  Incomplete"))]
     Orphans,
 
-    /// Forecast a restart or stop. Changes nothing
+    /// Forecast a restart, stop, reload, crash, logout or reboot. Changes nothing
     #[command(after_help = help!(
         "unitscope impact salt-minion --kill-mode process",
         "0  Nothing to warn of", "1  A warning or critical finding, or systemd would refuse", "2  Error", "3  Incomplete"
     ))]
-    Impact {
-        /// The unit; .service is implied
-        #[arg(add = ArgValueCandidates::new(unit_names))]
-        unit: String,
-
-        /// What to forecast
-        #[arg(long, value_enum, default_value_t = Action::Restart)]
-        action: Action,
-
-        /// What if the unit had this KillMode
-        #[arg(long, value_name = "MODE", value_parser = one_of::<KillMode>())]
-        kill_mode: Option<KillMode>,
-
-        #[command(flatten)]
-        ignore: Ignore,
-    },
+    Impact(ImpactArguments),
 
     /// Name what is wrong with the host or one unit, and the fix
     #[command(after_help = help!("unitscope check kubelet", "0  Nothing to warn of", "1  A warning or critical finding", "2  Error", "3  Incomplete"))]
@@ -238,14 +257,46 @@ pub enum Command {
         "unitscope restart salt-minion --rescue --yes",
         "0  Restarted as forecast", "1  Done, with a finding or a surprise, or the unit is not up", "2  Refused or failed", "3  Done, on an incomplete forecast"
     ))]
-    Restart(JobArguments),
+    Restart {
+        /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a time
+        #[arg(value_name = "UNIT", required_unless_present = "stale", add = ArgValueCandidates::new(unit_names))]
+        units: Vec<String>,
+
+        /// Every service that runs replaced code, and can safely be restarted
+        #[arg(long, conflicts_with = "units")]
+        stale: bool,
+
+        #[command(flatten)]
+        options: JobOptions,
+    },
 
     /// Forecast, confirm, stop, and compare with the forecast
     #[command(after_help = help!(
         "unitscope stop salt-minion --rescue --dry-run",
         "0  Stopped as forecast", "1  Done, with a finding or a surprise, or the unit is up again", "2  Refused or failed", "3  Done, on an incomplete forecast"
     ))]
-    Stop(JobArguments),
+    Stop {
+        /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a time
+        #[arg(value_name = "UNIT", required = true, add = ArgValueCandidates::new(unit_names))]
+        units: Vec<String>,
+
+        #[command(flatten)]
+        options: JobOptions,
+    },
+
+    /// Forecast, confirm, reload, and compare with the forecast
+    #[command(after_help = help!(
+        "unitscope reload nginx --yes",
+        "0  Reloaded as forecast", "1  Done, with a finding or a surprise, or the reload failed", "2  Refused or failed", "3  Done, on an incomplete forecast"
+    ))]
+    Reload {
+        /// The unit; .service is implied
+        #[arg(add = ArgValueCandidates::new(unit_names))]
+        unit: String,
+
+        #[command(flatten)]
+        consent: Consent,
+    },
 
     /// End a unit's leftovers: by default only duplicate instances
     #[command(after_help = help!("unitscope reap salt-minion", "0  Ended, or nothing to end", "1  Done, and other leftovers remain", "2  Refused or failed", "3  Incomplete"))]

@@ -2,6 +2,7 @@
 
 mod actions;
 mod arguments;
+mod impact;
 mod manual;
 mod queries;
 
@@ -16,7 +17,7 @@ use crate::collect::{Collector, host_name};
 use crate::findings::finding::Finding;
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
-use crate::plan::{MoveOptions, Request, Target};
+use crate::plan::{BatchRequest, MoveOptions, Request, Target};
 use crate::query::{ErrorCode, Refusal, Unread, names};
 use crate::report::doc::{Doc, Tone, line};
 use crate::report::terminal::{self, Abilities};
@@ -25,7 +26,7 @@ use crate::snapshot;
 use crate::source::Source;
 use crate::text::json::write as write_json;
 use crate::text::{Text, escape, explain};
-use arguments::{Arguments, Command, Global, Ignore, JobArguments};
+use arguments::{Arguments, Command, Global, Ignore, JobOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Status {
@@ -224,12 +225,7 @@ impl Session<'_> {
         match command {
             Command::Tree { unit } => self.tree(unit.as_deref()),
             Command::Orphans => self.orphans(),
-            Command::Impact {
-                unit,
-                action,
-                kill_mode,
-                ignore,
-            } => self.impact(unit, *action, *kill_mode, ignore),
+            Command::Impact(asked) => self.impact(asked),
             Command::Check { unit, ignore } => self.check(unit.as_deref(), ignore),
             Command::UnitFile {
                 pid,
@@ -265,8 +261,20 @@ impl Session<'_> {
                 })?;
                 self.act(&Request::Undo { scope }, consent)
             }
-            Command::Restart(arguments) => self.job(Action::Restart, arguments),
-            Command::Stop(arguments) => self.job(Action::Stop, arguments),
+            Command::Restart { units, options, .. } => self.job(Action::Restart, units, options),
+            Command::Stop { units, options } => self.job(Action::Stop, units, options),
+            Command::Reload { unit, consent } => {
+                let unit = self.resolve(unit)?;
+                self.act(
+                    &Request::Job {
+                        unit,
+                        action: Action::Reload,
+                        rescue: false,
+                        drain: false,
+                    },
+                    consent,
+                )
+            }
             Command::Reap {
                 unit,
                 pids,
@@ -289,17 +297,33 @@ impl Session<'_> {
         }
     }
 
-    fn job(&mut self, action: Action, arguments: &JobArguments) -> Result<Status, Refusal> {
-        let unit = self.resolve(&arguments.unit)?;
-        self.act(
-            &Request::Job {
-                unit,
+    fn job(
+        &mut self,
+        action: Action,
+        typed: &[String],
+        options: &JobOptions,
+    ) -> Result<Status, Refusal> {
+        let JobOptions {
+            rescue,
+            drain,
+            ref consent,
+        } = *options;
+        let request = match impact::only_name(typed) {
+            Some(name) => Request::Job {
+                unit: self.resolve(name)?,
                 action,
-                rescue: arguments.rescue,
-                drain: arguments.drain,
+                rescue,
+                drain,
             },
-            &arguments.consent,
-        )
+            None => Request::Batch(BatchRequest {
+                choice: self.choose(typed)?,
+                action,
+                rescue,
+                drain,
+                allowed: consent.allow.clone(),
+            }),
+        };
+        self.act(&request, consent)
     }
 
     fn manager(&self) -> Result<Manager, Refusal> {

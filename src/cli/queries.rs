@@ -8,11 +8,11 @@ use serde_json::json;
 use super::arguments::Ignore;
 use super::{Session, Status, written};
 use crate::collect::environment_of;
-use crate::findings::forecast::Forecast;
+
 use crate::findings::{self, orphans};
-use crate::forecast::scenario::Action;
+
 use crate::history::why::{self, Question};
-use crate::host::{KillMode, Pid};
+use crate::host::Pid;
 use crate::plan::service_file;
 use crate::query::activity::UnitView;
 use crate::query::{ErrorCode, Refusal};
@@ -68,32 +68,6 @@ impl Session<'_> {
             || report::units::orphans(host, &answer.value, answer.unread.is_empty()),
         )?;
         Ok(Status::of_reading(&answer.unread))
-    }
-
-    pub(super) fn impact(
-        &mut self,
-        typed: &str,
-        action: Action,
-        kill_mode: Option<KillMode>,
-        ignore: &Ignore,
-    ) -> Result<Status, Refusal> {
-        let unit = self.resolve(typed)?;
-        if kill_mode.is_some() && !unit.kind().has_kill_mode() {
-            return Err(Refusal::new(
-                ErrorCode::Usage,
-                format!("{unit} has no KillMode; each unit that it reaches has its own"),
-            ));
-        }
-        let answer = self
-            .source
-            .ask(|q| Forecast::under_kill_mode(q, &unit, action, kill_mode));
-        let host = self.source.host();
-        self.answer(
-            &answer.unread,
-            || json::forecast(host, &answer.value),
-            || report::forecast::whole(host, &answer.value),
-        )?;
-        Ok(Status::of(&answer.value.findings, ignore, &answer.unread))
     }
 
     pub(super) fn check(

@@ -1,6 +1,7 @@
 //! The only readers of the live host. An overview comes with each refresh; the rest is read when an analysis needs it.
 
 mod accounts;
+mod boot;
 mod bus_services;
 pub mod cgroups;
 mod code;
@@ -11,6 +12,7 @@ mod descriptors;
 mod details;
 mod file_info;
 mod guard;
+mod ipc;
 mod journal;
 mod journalctl;
 mod logins;
@@ -204,6 +206,15 @@ impl Collector {
                     self.host
                         .catalogs
                         .insert(manager, unit_files::catalog(manager, unit_path).into());
+                }
+                Need::Boot(manager) => {
+                    _ = self
+                        .host
+                        .boots
+                        .insert(manager, boot::read(&self.host, manager));
+                }
+                Need::IpcOwners => {
+                    self.host.ipc_owners = fact_of(read_one("IPC objects", (), |()| ipc::read()));
                 }
                 Need::Logins => {
                     self.host.logins = fact_of(read_one("sessions", (), |()| logins::read()));

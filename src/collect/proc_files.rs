@@ -200,6 +200,8 @@ fn parse_stat(bytes: &[u8], uid: u32) -> Option<Stat> {
         life,
         session: Pid::try_from(signed(6)?).unwrap_or(0),
         terminal: signed(7)?.cast_unsigned(),
+        group: Pid::try_from(signed(5)?).unwrap_or(0),
+        foreground: Pid::try_from(signed(8)?).unwrap_or(0),
         masks: Masks {
             blocked: SignalSet(at(32)?),
             ignored: SignalSet(at(33)?),

@@ -44,6 +44,7 @@ impl Collector {
                 self.store(manager, ids, finish, |unit| &mut unit.setup);
             }
             UnitFact::Teardown => self.store(manager, ids, as_read, |unit| &mut unit.teardown),
+            UnitFact::Reload => self.store(manager, ids, as_read, |unit| &mut unit.reload),
             UnitFact::Files => {
                 let read = |systemd: &mut Systemd, behaviour, lists: Vec<Fact<FileList>>| {
                     unit_files::read(systemd, ids, &lists, behaviour)

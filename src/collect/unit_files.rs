@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::guard::{read_each, read_one};
 use super::paths::{changed_at, if_present, on_host, read_regular, with_rights_of};
 use super::unit_syntax::read_unit_file;
-use crate::host::{Behaviour, Fact, Manager, ReadError, UnitFile, UnitFiles, UnitId};
+use crate::host::{Behaviour, Fact, Manager, ReadError, UnitFile, UnitFiles, UnitId, is_transient};
 use crate::systemd::{BusError, FileList, Systemd};
 use crate::text::{Text, explain};
 
@@ -119,12 +119,6 @@ fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
 
 fn changed_since(loaded_at: u64, paths: &[Text]) -> Option<bool> {
     read_one("unit file times", paths.to_vec(), move |paths| {
-        // systemd writes a transient unit's file itself, whenever the unit is made.
-        let is_transient = |path: &&Text| {
-            path.path()
-                .parent()
-                .is_some_and(|parent| parent.ends_with("systemd/transient"))
-        };
         paths.iter().filter(|path| !is_transient(path)).any(|path| {
             !std::fs::metadata(on_host(path.path()))
                 .is_ok_and(|found| changed_at(&found).is_some_and(|at| at <= loaded_at))
@@ -148,7 +142,7 @@ fn list_directories(manager: Manager, directories: Vec<Text>) -> Result<Listings
     Ok(listings)
 }
 
-fn names_in(directory: &Text) -> io::Result<FxHashSet<String>> {
+pub(super) fn names_in(directory: &Text) -> io::Result<FxHashSet<String>> {
     let mut names = FxHashSet::default();
     for entry in if_present(std::fs::read_dir(on_host(directory.path())))?
         .into_iter()

@@ -140,6 +140,13 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                 }
                 Some(Ok("KillMode")) => file.kill_mode_line = Some(number),
                 Some(Ok("ExecStart")) => file.exec_start_line = Some(number),
+                Some(Ok("ExecReload" | "ReloadSignal")) => file.has_reload = true,
+                Some(Ok("WantedBy" | "RequiredBy" | "UpheldBy")) => file.is_installable = true,
+                Some(Ok("Wants" | "Requires" | "BindsTo" | "Upholds")) => {
+                    let names = line.split_once('=').map_or("", |(_, names)| names);
+                    file.pulls_in
+                        .extend(names.split_whitespace().map(Text::from));
+                }
                 Some(Ok(key)) => note_setup(key, line, file),
                 _ => {}
             }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::failures;
 use super::finding::{Code, Finding};
 use super::fixes::{journal_of, systemctl_on};
-use super::loading::is_packaged;
 use super::starts::fix_by_starting;
 use crate::forecast::start::conditions_hold;
 use crate::history::notice::Timeout;
+use crate::host::is_packaged;
 use crate::host::{
     ActiveState, History, Restart, ServiceResult, ServiceType, Signal, Start, State, StopSettings,
     SubState, UnitId,

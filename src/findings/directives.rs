@@ -37,7 +37,8 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             rejections.retain(|one| (one.path, one.line) != (&file.path, line.line));
             let is_unknown = line.flaw == Flaw::UnknownKey;
             if is_unknown
-                && (!is_listed && rejections.len() == count || loading::is_transient(&file.path))
+                && (!is_listed && rejections.len() == count
+                    || crate::host::is_transient(&file.path))
             {
                 continue;
             }
@@ -62,7 +63,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             let finding = finding
                 .evidence(skips_for_good.into_iter().chain(source))
                 .advice(format!("{cure}, then `{}`.", words::shell_line(&reload)));
-            findings.push(if is_unknown && loading::is_packaged(&file.path) {
+            findings.push(if is_unknown && crate::host::is_packaged(&file.path) {
                 finding.only_info()
             } else {
                 finding
@@ -125,7 +126,7 @@ fn rejected(unit: &UnitId, one: &Rejection, reload: &[Text]) -> Finding {
         "Correct or remove the line, then `{}`.",
         words::shell_line(reload)
     ));
-    if loading::is_packaged(one.path) {
+    if crate::host::is_packaged(one.path) {
         finding.only_info()
     } else {
         finding

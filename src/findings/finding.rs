@@ -40,6 +40,10 @@ pub enum Code {
     LeftFailed,
     OrderingCycle,
     ExitKillsOrphans,
+    ReloadKills,
+    LogoutKills,
+    LogoutRemovesIpc,
+    LostAtReboot,
     PackageLockHeld,
     TimerElapsed,
     SocketNotListening,
@@ -71,6 +75,7 @@ pub enum Code {
     NamespaceEnds,
     UnitFileUnread,
     MemoryStays,
+    NotEnabled,
 }
 
 impl Code {
@@ -96,6 +101,10 @@ impl Code {
             | Self::LeftFailed
             | Self::OrderingCycle
             | Self::ExitKillsOrphans
+            | Self::ReloadKills
+            | Self::LogoutKills
+            | Self::LogoutRemovesIpc
+            | Self::LostAtReboot
             | Self::PackageLockHeld
             | Self::TimerElapsed
             | Self::SocketNotListening
@@ -125,7 +134,7 @@ impl Code {
             | Self::UnitStops
             | Self::LimitsDropped
             | Self::NamespaceEnds => Severity::Warning,
-            Self::UnitFileUnread | Self::MemoryStays => Severity::Info,
+            Self::UnitFileUnread | Self::MemoryStays | Self::NotEnabled => Severity::Info,
         }
     }
 }

@@ -1,17 +1,19 @@
-//! One unit's stop or restart: the simulation's effects, weighed.
+//! An event on a unit, or the same on several at once: the simulation's effects, weighed.
 
 use super::finding::{self, Code, Finding};
-use super::{hazards, inside, jobs, starts, victims, waiting};
+use super::{hazards, inside, jobs, logouts, reloads, starts, victims, waiting};
 use crate::forecast::effects::{Effects, Named};
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::simulate;
 use crate::forecast::stop::Stop;
 use crate::host::{KillMode, Pid, UnitId};
 use crate::query::progress::Progress;
-use crate::query::{Gap, Inquiry};
+use crate::query::{Gap, Inquiry, Refusal};
+use crate::wording::job::occasion;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Forecast {
+    /// Of the first event.
     pub named: Named,
     pub effects: Effects,
     /// The roots of the orphan and leftover trees that it ends and that are worth saving.
@@ -23,8 +25,16 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn of(q: &Inquiry, event: Event, what_if: &WhatIf) -> Self {
-        let effects = simulate(q, &[event], what_if);
-        let victims = victims::of(q, &effects.processes);
+        Self::of_all(q, &[event], what_if)
+    }
+
+    /// There is at least one event, and each names a unit.
+    pub fn of_all(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
+        let effects = simulate(q, events, what_if);
+        let victims = match effects.named[0].action {
+            Action::Logout => logouts::victims(q, &effects.processes),
+            _ => victims::of(q, &effects.processes),
+        };
         let in_progress = q.progress(&effects.named[0].unit);
         for pid in in_progress
             .iter()
@@ -41,12 +51,44 @@ impl Forecast {
             findings: Vec::new(),
         };
         forecast.findings = forecast.weigh(q, what_if);
+        finding::sort(&mut forecast.findings);
         forecast
     }
 
     /// On the host as it is.
     pub fn of_job(q: &Inquiry, unit: &UnitId, action: Action) -> Self {
-        Self::of(q, Event::Job(unit.clone(), action), &WhatIf::default())
+        Self::of(q, Event::On(unit.clone(), action), &WhatIf::default())
+    }
+
+    /// `who` is a user or a session. By default it is the caller's.
+    pub fn of_logout(q: &Inquiry, who: Option<&str>) -> Result<Self, Refusal> {
+        let events: Vec<Event> = q
+            .sessions_named(who)?
+            .into_iter()
+            .map(|scope| Event::On(scope, Action::Logout))
+            .collect();
+        Ok(Self::of_all(q, &events, &WhatIf::default()))
+    }
+
+    /// As one of several. A named unit is no other unit.
+    pub fn among(mut self, q: &Inquiry, named: &[UnitId]) -> Self {
+        let reached = self.effects.affected.units().iter().map(|one| &one.unit);
+        let threatened = self
+            .effects
+            .affected
+            .threats
+            .iter()
+            .map(|threat| &threat.unit);
+        self.effects.also_named = reached
+            .chain(threatened)
+            .filter(|unit| named.contains(unit))
+            .cloned()
+            .collect();
+        self.findings
+            .retain(|finding| finding.code != Code::OtherUnitsAffected);
+        self.findings.extend(jobs::other_units(q, &self.effects));
+        finding::sort(&mut self.findings);
+        self
     }
 
     pub fn under_kill_mode(
@@ -59,7 +101,7 @@ impl Forecast {
             kill_mode: mode.map(|mode| (unit.clone(), mode)),
             ..WhatIf::default()
         };
-        Self::of(q, Event::Job(unit.clone(), action), &what_if)
+        Self::of(q, Event::On(unit.clone(), action), &what_if)
     }
 
     pub fn has(&self, code: Code) -> bool {
@@ -84,11 +126,29 @@ impl Forecast {
             processes,
             lose_ipc,
             host_actions,
-            named: _,
+            named: all_named,
+            also_named: _,
             stop_time: _,
         } = &self.effects;
-        let named = &self.named;
-        let mut findings = Vec::from_iter(jobs::refused(q.host, named));
+        let (named, occasion) = (&self.named, occasion(all_named));
+        let mut findings: Vec<Finding> = all_named
+            .iter()
+            .filter_map(|named| jobs::refused(q.host, named))
+            .collect();
+        findings.extend(inside::package_managers(q, processes, named, &occasion));
+        findings.extend(host_actions.iter().map(jobs::host_action));
+        if named.action == Action::Logout {
+            // Whoever logs out expects their own processes to end.
+            findings.extend(logouts::in_forecast(q, &self.effects, &named.unit, what_if));
+            return findings;
+        }
+        if named.action == Action::Reload {
+            findings.extend(reloads::in_forecast(q, affected));
+        }
+        if named.action == Action::Crash {
+            // For the report, which says what an OOM kill does.
+            q.if_recorded(|| q.teardown(&named.unit));
+        }
         // A rescue that takes every holder out ends the wait.
         let is_resolved = |finding: &Finding| {
             !finding.pids.is_empty() && finding.pids.iter().all(|pid| what_if.moved.contains(pid))
@@ -98,24 +158,22 @@ impl Forecast {
                 .into_iter()
                 .filter(|finding| !is_resolved(finding)),
         );
-        findings.extend(victims::findings(q, &self.victims, named));
-        findings.extend(inside::package_managers(q, processes, named));
-        findings.extend(inside::caller(q, processes, named));
-        findings.extend(jobs::other_units(q, &self.effects, named));
+        findings.extend(victims::findings(q, &self.victims, &occasion));
+        findings.extend(inside::caller(q, &self.effects, named, &occasion));
+        findings.extend(jobs::other_units(q, &self.effects));
         for one in affected
             .units()
             .iter()
             .filter(|one| one.unit.manager == named.unit.manager)
         {
             findings.extend(jobs::slow_stop(q, one));
-            findings.extend(jobs::run_in_progress(q, one, named));
+            findings.extend(jobs::run_in_progress(q, one, &occasion));
             findings.extend(
                 one.start
                     .iter()
                     .flat_map(|outlook| starts::of(q, &one.unit, outlook)),
             );
         }
-        findings.extend(host_actions.iter().map(jobs::host_action));
         findings.extend(hazards::of_ties(
             q,
             processes.all(),
@@ -127,7 +185,6 @@ impl Forecast {
                 .iter()
                 .map(|(pid, unit)| hazards::removed_ipc(q, *pid, unit)),
         );
-        finding::sort(&mut findings);
         findings
     }
 }

@@ -1,11 +1,9 @@
-//! Two generations after an upgrade: leftovers, duplicates, old code, and a daemon outside its unit.
-
-use std::time::Duration;
+//! Two generations after an upgrade: leftovers, duplicates, and a daemon outside its unit.
 
 use super::finding::{Code, Finding};
 use super::fixes::{argv, systemctl_on, unitscope_on};
-use super::starts::fix_by_starting;
-use crate::host::{DatedFile, Pid, UnitId};
+
+use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
 use crate::query::instances::running_elsewhere;
 use crate::query::roles::{Basis, Role};
@@ -14,7 +12,7 @@ use crate::wording::role::explain_role;
 
 pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let mut findings = leftovers(q, unit, &|_| true);
-    findings.extend(stale_code(q, unit));
+
     let outside = running_elsewhere(q, unit);
     if let Some(process) = outside.first().and_then(|pid| q.host.process(*pid)) {
         let message = format!(
@@ -134,117 +132,4 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
         );
     }
     findings
-}
-
-fn stale_code(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
-    /// A wrapper may write a script just before it runs it, and the two clocks differ a little.
-    const MARGIN: u64 = 1_000_000;
-    let (host, tree) = (q.host, q.tree(unit));
-    let (mut stale, mut libraries) = (Vec::new(), Vec::new());
-    for member in &tree.members {
-        let Some(stat) = q
-            .stat(member.pid)
-            .filter(|_| Some(member.pid) != host.machine.caller)
-        else {
-            continue;
-        };
-        let Some(executable) = q.executable(member.pid) else {
-            continue;
-        };
-        let started = host
-            .clock
-            .real
-            .saturating_sub(u64::try_from(host.age(stat).as_micros()).unwrap_or(u64::MAX));
-        let since_start = |file: &Option<DatedFile>| {
-            let file = file.as_ref()?;
-            let at = file
-                .changed_at
-                .filter(|at| *at > started.saturating_add(MARGIN))?;
-            Some((
-                file.path.clone(),
-                words::span(Duration::from_micros(at - started)),
-            ))
-        };
-        if executable.is_replaced {
-            stale.push((
-                member.pid,
-                format!("its executable {} was replaced or removed", executable.path),
-            ));
-        } else if let Some((path, _)) = since_start(&executable.superseded_at) {
-            stale.push((
-                member.pid,
-                format!(
-                    "its executable is {}, and {path} is now another file",
-                    executable.path
-                ),
-            ));
-        } else if let Some((path, after)) = since_start(&executable.script) {
-            stale.push((
-                member.pid,
-                format!("its script {path} changed {after} after it started"),
-            ));
-        } else if member.depth == 0
-            && let Some(replaced) = q
-                .stale_libraries(member.pid)
-                .filter(|replaced| !replaced.is_empty())
-        {
-            libraries.push((
-                member.pid,
-                format!(
-                    "{} {} replaced",
-                    words::list(replaced),
-                    words::agree(replaced, "was", "were")
-                ),
-            ));
-        }
-    }
-    // An SSH connection or a container keeps its old binary after an upgrade, and a restart would not change that.
-    let is_by_design = |pid: Pid| {
-        std::iter::once(pid)
-            .chain(host.ancestors(pid).take_while(|up| tree.get(*up).is_some()))
-            .any(|pid| q.survives_by_design(pid).is_some())
-    };
-    let (expected, stale): (Vec<_>, Vec<_>) =
-        stale.into_iter().partition(|(pid, _)| is_by_design(*pid));
-    let describe = |found: Vec<_>, what| describe_stale(q, unit, &found, what);
-    let quiet = [
-        describe(expected, "old code"),
-        describe(libraries, "with an old library"),
-    ]
-    .into_iter()
-    .flatten()
-    .map(Finding::only_info);
-    describe(stale, "old code")
-        .into_iter()
-        .chain(quiet)
-        .collect()
-}
-
-/// `found` has each process, with what is old about it.
-fn describe_stale(
-    q: &Inquiry,
-    unit: &UnitId,
-    found: &[(Pid, String)],
-    what: &str,
-) -> Option<Finding> {
-    let pids: Vec<Pid> = found.iter().map(|(pid, _)| *pid).collect();
-    let message = format!(
-        "{} still {} {what}: {}.",
-        q.labels(&pids),
-        words::agree(&pids, "runs", "run"),
-        found.first()?.1
-    );
-    let finding = Finding::new(Code::StaleExecutable, unit, message).evidence(
-        found[1..]
-            .iter()
-            .map(|(pid, why)| format!("{}: {why}.", q.label(*pid))),
-    );
-    let is_current = pids.iter().any(|pid| !q.role(*pid).is_stray());
-    let finding = finding.pids(pids);
-    Some(if is_current {
-        fix_by_starting(q, finding, unit, unitscope_on("restart", unit))
-            .advice("A reload does not load new code.")
-    } else {
-        finding.advice("End it, or start it again. The unit's restart does not bring it back.")
-    })
 }

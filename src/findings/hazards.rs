@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::finding::{Code, Finding};
+use crate::forecast::blows::Jolt;
 use crate::forecast::fate::Outcome;
 use crate::forecast::ties::Tie;
 use crate::host::{Pid, UnitId};
@@ -19,20 +20,28 @@ enum Hazard {
 fn hazard(tie: &Tie) -> Hazard {
     match tie {
         Tie::StopCommands(..) | Tie::StartCommands(..) => Hazard::Always(Code::StopCommand),
-        Tie::RuntimeDirectory { .. } => Hazard::Always(Code::RuntimeDirectory),
-        Tie::PrivateTmp(_) => Hazard::Always(Code::PrivateTmp),
-        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } | Tie::Hangup { .. } => {
-            Hazard::Always(Code::Terminal)
+        Tie::RuntimeDirectory { .. } | Tie::UsersRuntimeDirectory(_) => {
+            Hazard::Always(Code::RuntimeDirectory)
         }
+        Tie::PrivateTmp(_) => Hazard::Always(Code::PrivateTmp),
+        Tie::SessionLeader(_)
+        | Tie::TerminalMaster { .. }
+        | Tie::Hangup { .. }
+        | Tie::Jolt(
+            Jolt::LosesItsTerminal | Jolt::HandlesHangup | Jolt::LeaderMayExit(_) | Jolt::JobOf(_),
+        ) => Hazard::Always(Code::Terminal),
         Tie::FuseServer { .. } => Hazard::Always(Code::MountServer),
         Tie::BrokenPipe { .. } => Hazard::Always(Code::BrokenPipe),
         Tie::InputEnds { .. } | Tie::ReadersAtRisk { .. } => Hazard::IfMoved(Code::BrokenPipe),
         Tie::Ancestor { .. } => Hazard::IfMoved(Code::ParentInUnit),
-        Tie::OwnStopCommands(..) => Hazard::IfMoved(Code::StopCommand),
+        Tie::OwnStopCommands(..) | Tie::Jolt(Jolt::ReloadCommands(_)) => {
+            Hazard::IfMoved(Code::StopCommand)
+        }
         Tie::OwnHandler(_)
         | Tie::OthersHandler(_)
         | Tie::UserManager(_)
         | Tie::NewRunEnds(..)
+        | Tie::Jolt(Jolt::MayExitOn(_) | Jolt::UsuallyExitsOn(_) | Jolt::MayBeReplaced)
         | Tie::Threat(..) => Hazard::IfMoved(Code::UnitStops),
     }
 }
@@ -99,6 +108,13 @@ fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Fin
         }
         Code::MountServer => {
             "Move the server out of the unit first, or restart its users once it is mounted again."
+        }
+        Code::RuntimeDirectory
+            if ties
+                .iter()
+                .all(|(_, tie)| matches!(tie, Tie::UsersRuntimeDirectory(_))) =>
+        {
+            "Keep the directory with `loginctl enable-linger USER`."
         }
         Code::RuntimeDirectory => {
             "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a unit of its own."

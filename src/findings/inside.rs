@@ -3,17 +3,20 @@
 use super::finding::{Code, Finding};
 use super::fixes::{argv, unitscope_on};
 
-use crate::forecast::effects::{Named, Outcomes};
+use crate::forecast::effects::{Effects, Named, Outcomes};
 use crate::forecast::fate::{Fate, Outcome};
+use crate::forecast::scenario::Action;
 use crate::forecast::ties::Tie;
 use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
 use crate::text::Text;
 use crate::wording::fate::reason;
+
 pub(super) fn package_managers(
     q: &Inquiry,
     processes: &Outcomes,
     named: &Named,
+    occasion: &str,
 ) -> Option<Finding> {
     let mut endangered: Vec<&Outcome> = processes.all().iter().collect();
     endangered.retain(|outcome| {
@@ -21,12 +24,7 @@ pub(super) fn package_managers(
             && q.is_package_manager(outcome.pid)
     });
     let pids: Vec<Pid> = endangered.iter().map(|outcome| outcome.pid).collect();
-    let finding = package_manager_inside(
-        q,
-        &named.unit,
-        &pids,
-        &format!("A {} of {}", named.action, named.unit),
-    )?;
+    let finding = package_manager_inside(q, &named.unit, &pids, &format!("A {occasion}"))?;
     Some(finding.evidence(endangered.into_iter().map(|outcome| evidence(q, outcome))))
 }
 
@@ -58,8 +56,19 @@ pub fn package_manager_inside(
     )
 }
 
-pub(super) fn caller(q: &Inquiry, processes: &Outcomes, named: &Named) -> Option<Finding> {
-    let caller = q.host.machine.caller?;
+pub(super) fn caller(
+    q: &Inquiry,
+    effects: &Effects,
+    named: &Named,
+    occasion: &str,
+) -> Option<Finding> {
+    let (caller, processes) = (
+        q.host
+            .machine
+            .caller
+            .filter(|_| named.action != Action::Crash)?,
+        &effects.processes,
+    );
     let session = q.host.stat(caller)?.session;
     let shells = q.host.ancestors(caller).take_while(|pid| {
         q.host
@@ -73,17 +82,18 @@ pub(super) fn caller(q: &Inquiry, processes: &Outcomes, named: &Named) -> Option
         outcome.is_targeted
             || outcome.pid == caller && outcome.fate.ties().iter().any(cuts_off_output)
     })?;
-    let message = format!(
-        "You are inside: a {} of {} takes down this command, its shell or its terminal.",
-        named.action, named.unit
-    );
-    Some(
-        Finding::new(Code::CallerInside, &named.unit, message)
-            .pids([hit.pid])
-            .evidence([evidence(q, hit)])
+    let message =
+        format!("You are inside: a {occasion} takes down this command, its shell or its terminal.");
+    let finding = Finding::new(Code::CallerInside, &named.unit, message)
+        .pids([hit.pid])
+        .evidence([evidence(q, hit)]);
+    Some(if effects.shuts_down() {
+        finding.run(argv("unitscope impact", ["--reboot"]))
+    } else {
+        finding
             .run(unitscope_on(named.action.into(), &named.unit))
-            .advice("That steps out of the unit first, and records the result in the journal."),
-    )
+            .advice("That steps out of the unit first, and records the result in the journal.")
+    })
 }
 
 fn cuts_off_output(tie: &Tie) -> bool {

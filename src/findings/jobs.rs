@@ -9,7 +9,7 @@ use crate::forecast::stop::Ending;
 use crate::host::{ActiveState, Edge, Host, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::text::words;
-use crate::wording::job::{because, would_refuse};
+use crate::wording::job::{because, occasion, would_refuse};
 
 pub(super) fn refused(host: &Host, named: &Named) -> Option<Finding> {
     let message = would_refuse(named, &named.unit)? + ".";
@@ -22,16 +22,19 @@ pub(super) fn refused(host: &Host, named: &Named) -> Option<Finding> {
     )
 }
 
-pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Option<Finding> {
+pub(super) fn other_units(q: &Inquiry, effects: &Effects) -> Option<Finding> {
     let populated: Vec<&AffectedUnit> = effects
         .other_units()
         .filter(|one| {
             !q.host.members(&one.unit).is_empty()
-                && !is_own_instance(q, one, &named.unit)
+                && !effects
+                    .named
+                    .iter()
+                    .any(|named| is_own_instance(q, one, &named.unit))
                 && !is_mere_login(q, one)
         })
         .collect();
-    let threats = &effects.affected.threats;
+    let threats: Vec<_> = effects.threatened_units().collect();
     let certain: Vec<&str> = populated.iter().map(|one| one.unit.name()).collect();
     let possible: Vec<&str> = threats.iter().map(|threat| threat.unit.name()).collect();
     let reach = match (words::list(&certain), words::list(&possible)) {
@@ -40,7 +43,7 @@ pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Opti
         (_, units) if certain.is_empty() => format!("may also reach {units}"),
         (units, more) => format!("also reaches {units}, and may reach {more}"),
     };
-    let message = format!("A {} of {} {reach}.", named.action, named.unit);
+    let message = format!("A {} {reach}.", occasion(&effects.named));
     let risks = threats.iter().map(|threat| {
         format!(
             "{}: {}.",
@@ -56,9 +59,13 @@ pub(super) fn other_units(q: &Inquiry, effects: &Effects, named: &Named) -> Opti
         )
     });
     Some(
-        Finding::new(Code::OtherUnitsAffected, &named.unit, message)
-            .evidence(evidence.chain(risks))
-            .advice("Make sure that those can go down now."),
+        Finding::new(
+            Code::OtherUnitsAffected,
+            &effects.named.first()?.unit,
+            message,
+        )
+        .evidence(evidence.chain(risks))
+        .advice("Make sure that those can go down now."),
     )
 }
 
@@ -80,7 +87,7 @@ fn is_own_instance(q: &Inquiry, one: &AffectedUnit, umbrella: &UnitId) -> bool {
 }
 
 /// A restart runs it again from its first step, and what it had yet to do is never done.
-pub(super) fn run_in_progress(q: &Inquiry, one: &AffectedUnit, named: &Named) -> Option<Finding> {
+pub(super) fn run_in_progress(q: &Inquiry, one: &AffectedUnit, occasion: &str) -> Option<Finding> {
     let unit = &one.unit;
     let state = q
         .state(unit)
@@ -93,9 +100,7 @@ pub(super) fn run_in_progress(q: &Inquiry, one: &AffectedUnit, named: &Named) ->
     }
     let run = q.run(unit)?;
     let message = format!(
-        "A {} of {} cuts off the run of {unit}, which began {} ago. Its remaining steps are left undone.",
-        named.action,
-        named.unit,
+        "A {occasion} cuts off the run of {unit}, which began {} ago. Its remaining steps are left undone.",
         q.host.clock.ago(run.started_at)
     );
     Some(

@@ -4,7 +4,7 @@ use super::failures::is_enabled;
 use super::finding::{Code, Finding};
 use super::fixes::{argv, systemctl};
 use crate::history::notice::Notice;
-use crate::host::{Entry, LoadState, Topic, UnitFiles, UnitId};
+use crate::host::{Entry, LoadState, Topic, UnitFiles, UnitId, is_transient};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -57,20 +57,6 @@ pub(super) fn rejections<'h>(
     found.sort_by_key(|one| (one.path, one.line, !one.drops_the_line()));
     found.dedup_by_key(|one| (one.path, one.line));
     found
-}
-
-/// systemd writes these itself, and cannot always read them back.
-pub(super) fn is_transient(path: &Text) -> bool {
-    path.path()
-        .parent()
-        .is_some_and(|parent| parent.ends_with("systemd/transient"))
-}
-
-/// A package's unit files are written for many versions of systemd, and are not the operator's to mend.
-pub(super) fn is_packaged(path: &Text) -> bool {
-    ["/usr/lib/", "/lib/"]
-        .iter()
-        .any(|root| path.bytes().starts_with(root.as_bytes()))
 }
 
 pub(super) fn does_not_load(q: &Inquiry, unit: &UnitId) -> bool {

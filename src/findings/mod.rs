@@ -1,6 +1,7 @@
 //! What is wrong with a host, a unit or a plan. `finding` is the type, `fixes` the commands that it suggests, and each
 //! family has a file. `forecast` weighs a simulation's effects, and `check` here gathers the rest.
 
+pub mod batch;
 mod daemons;
 mod directives;
 mod dropped;
@@ -13,8 +14,12 @@ pub mod hazards;
 pub mod inside;
 mod jobs;
 mod loading;
+mod logouts;
 pub mod orphans;
+pub mod reboot;
+mod reloads;
 mod restart;
+pub mod stale;
 mod starts;
 mod stranded;
 mod timers;
@@ -75,6 +80,8 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     }
     if unit.kind() == UnitKind::Service {
         findings.extend(generations::of(q, unit));
+        findings.extend(stale::of(q, unit));
+        findings.extend(reloads::of(q, unit));
         findings.extend(
             stranded::daemon_in_a_session(q, unit).or_else(|| daemons::of(q, unit, is_named)),
         );
@@ -85,6 +92,8 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     findings.extend(waiting::of(q, unit, is_named));
     findings.extend(loading::bad_unit_file(q, unit, is_named));
     findings.extend(stranded::package_lock_held(q, unit));
+    findings.extend(logouts::of(q, unit));
+    findings.extend(reboot::of(q, unit));
     let explains = |finding: &Finding| {
         use Code::{CrashLoop, LastRunFailed, LeftStopped, StartLimitHit, StopTimedOut};
         matches!(

@@ -20,7 +20,7 @@ pub struct Orphan {
     pub is_by_design: bool,
 }
 
-/// A scope cannot be restarted, so its orphans' fate is that of a stop.
+/// A scope cannot be restarted, so its orphans' fate is that of a stop or, in a login session, of a logout.
 pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
     let roots = q.stray_roots(unit);
     if roots.is_empty() {
@@ -28,7 +28,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
     }
     let effects = simulate(
         q,
-        &[Event::Job(unit.clone(), Action::usual_for(unit))],
+        &[Event::On(unit.clone(), Action::usual_for(q.host, unit))],
         &WhatIf::default(),
     );
     roots

@@ -24,6 +24,8 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
             is_restart: true,
             what_if,
             is_thorough: false,
+            gone: None,
+            has_failed: false,
         },
     ) else {
         return Vec::new();
@@ -36,12 +38,13 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
         .collect();
     let victims = victims::within(q, unit, |pid| targeted.contains(&pid));
     let mut findings = Vec::new();
-    if !victims.is_empty() {
+    // Nobody restarts a login session, and `logouts` has what its end does.
+    if !victims.is_empty() && Action::usual_for(q.host, unit) != Action::Logout {
         let mut finding =
             victims::kills_orphans(q, unit, &victims, &format!("A stop or restart of {unit}"));
         finding
             .evidence
-            .extend(directives::kill_mode_source(q, unit));
+            .extend(directives::kill_mode_source(q, unit).filter(|_| !unit.is_login_session()));
         findings.push(finding);
     }
     // Conditions that keep a one-off job from running twice are no fault.
@@ -65,7 +68,7 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
         findings.extend(starts::of(q, unit, &start::examine(q, unit, &after)));
     }
     if is_named {
-        let forecast = Forecast::of_job(q, unit, Action::usual_for(unit));
+        let forecast = Forecast::of_job(q, unit, Action::usual_for(q.host, unit));
         findings.extend(forecast.into_findings(&[
             Code::PackageManagerInside,
             Code::CallerInside,

@@ -6,7 +6,7 @@ use super::finding::{Code, Finding};
 use super::fixes::argv;
 use super::forecast::Forecast;
 use crate::forecast::scenario::Action;
-use crate::host::{Pid, StopSettings, UnitId, UnitKind};
+use crate::host::{Pid, StopSettings, UnitFiles, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 
@@ -41,16 +41,8 @@ pub fn package_managers(q: &Inquiry) -> Vec<Finding> {
     let is_for_upgrading = |unit: &UnitId| {
         let is_own =
             ["unattended-upgrades", "packagekit", "package-upgrade"].contains(&unit.stem());
-        let is_transient = || {
-            q.files(unit).is_some_and(|found| {
-                found
-                    .files
-                    .first()
-                    .is_some_and(|file| file.path.bytes().starts_with(b"/run/systemd/transient/"))
-            })
-        };
         is_own
-            || is_transient()
+            || q.files(unit).is_some_and(UnitFiles::is_transient)
             || q.tree(unit)
                 .members
                 .iter()

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Code, Finding};
 use super::fixes::argv;
-use crate::forecast::effects::{Named, Outcomes};
-use crate::host::{Pid, UnitId};
+use crate::forecast::effects::Outcomes;
+use crate::host::{Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 use crate::text::words;
@@ -58,12 +58,12 @@ pub(super) fn of(q: &Inquiry, processes: &Outcomes) -> Vec<Pid> {
 }
 
 /// One for each unit that they are in.
-pub(super) fn findings(q: &Inquiry, victims: &[Pid], named: &Named) -> Vec<Finding> {
+pub(super) fn findings(q: &Inquiry, victims: &[Pid], occasion: &str) -> Vec<Finding> {
     let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
     for process in victims.iter().filter_map(|pid| q.host.process(*pid)) {
         by_unit.entry(&process.unit).or_default().push(process.pid);
     }
-    let cause = format!("A {} of {}", named.action, named.unit);
+    let cause = format!("A {occasion}");
     by_unit
         .into_iter()
         .map(|(home, roots)| kills_orphans(q, home, &roots, &cause))
@@ -93,10 +93,14 @@ pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
         .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
         .take(32)
         .collect();
-    Finding::new(Code::RestartKillsOrphans, unit, message)
+    let finding = Finding::new(Code::RestartKillsOrphans, unit, message)
         .pids(roots.iter().copied())
         .evidence(roots.iter().map(describe))
         .run(argv("unitscope move", roots))
-        .advice(format!("For good, give it a service (`unitscope unit-file {first}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.", if name.is_empty() { "NAME" } else { &name }))
-        .advice("KillMode=process would also spare it, at a cost: every restart then leaves old workers behind.")
+        .advice(format!("For good, give it a service (`unitscope unit-file {first}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.", if name.is_empty() { "NAME" }  else { &name }));
+    if unit.kind() == UnitKind::Service {
+        finding.advice("KillMode=process would also spare it, at a cost: every restart then leaves old workers behind.")
+    } else {
+        finding
+    }
 }

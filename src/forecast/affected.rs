@@ -1,12 +1,15 @@
 //! The units that the events reach, and the processes that die: what propagation builds, and later stages read.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blows::{Blow, Impact};
 use super::scenario::{Action, Scenario};
 use super::start::{Outlook, Prognosis};
 use super::stop::{Stop, Treatment};
 use super::transaction::JobKind;
-use crate::host::{Condition, Edge, KillMode, Pid, Restart, UnitId};
+use crate::host::{Condition, Edge, KillMode, Pid, Restart, Signal, UnitId};
 use crate::query::{Gap, Inquiry};
 
 /// Why a unit gets a job.
@@ -19,7 +22,13 @@ pub enum Because {
     BoundToDown(Edge, UnitId),
     ManagerEnds(UnitId),
     Loses(Pid),
+    MayLose(Pid),
+    /// Its main process ends, and only this parent notices.
+    KeeperDecides(Pid),
     RestartPolicy(Restart),
+    /// RestartForceExitStatus= names it.
+    RestartForced(Signal),
+    Shutdown,
     Unneeded,
     /// A path unit's watch that holds.
     Watch(UnitId, Condition),
@@ -58,6 +67,8 @@ pub struct AffectedUnit {
     pub job: JobKind,
     pub because: Because,
     pub was_down: bool,
+    /// It stops because its main process has failed, and so without ExecStop.
+    pub has_failed: bool,
     /// The loaded one, for a unit that stops.
     pub kill_mode: Option<KillMode>,
     /// `None` for a start, and for a stop whose facts are missing.
@@ -81,6 +92,27 @@ impl AffectedUnit {
 
     pub fn is_started(&self) -> bool {
         self.job != JobKind::Stop || self.revived_by.is_some()
+    }
+
+    pub fn restarts_by_itself(&self) -> bool {
+        matches!(
+            self.revived_by,
+            Some(Because::RestartPolicy(_) | Because::RestartForced(_))
+        )
+    }
+
+    /// systemd knows during the stop that a start follows, and so keeps what is meant to last through a restart.
+    pub fn is_between_runs(&self) -> bool {
+        self.job == JobKind::Restart || self.restarts_by_itself()
+    }
+
+    /// Whether a requested transaction does this to it.
+    pub fn gets(&self, action: Action) -> bool {
+        self.is_direct
+            && matches!(
+                (self.job, action),
+                (JobKind::Restart, Action::Restart) | (JobKind::Stop, Action::Stop)
+            )
     }
 
     pub fn ends_down(&self) -> bool {
@@ -125,6 +157,13 @@ pub struct Affected {
     units: Vec<AffectedUnit>,
     index: FxHashMap<UnitId, usize>,
     pub dead: FxHashSet<Pid>,
+    /// What the events themselves do to processes.
+    pub impacts: BTreeMap<Pid, Impact>,
+    /// The leaders of the terminals that are hung up.
+    pub hung_up: FxHashSet<Pid>,
+    pub reloaded: Vec<UnitId>,
+    /// The users whose last session goes, and with it their /run/user.
+    pub departed: Vec<u32>,
     /// Those that die because their PID namespace ends, and its init.
     pub lost_with_namespace: FxHashMap<Pid, Pid>,
     /// Units that get no job for certain.
@@ -146,6 +185,32 @@ impl Affected {
         self.index.get(unit).map(|index| &self.units[*index])
     }
 
+    pub fn edit(&mut self, unit: &UnitId, edit: impl FnOnce(&mut AffectedUnit)) {
+        if let Some(index) = self.index.get(unit) {
+            edit(&mut self.units[*index]);
+        }
+    }
+
+    pub fn strike(&mut self, pid: Pid, impact: Impact) {
+        if matches!(impact, Impact::Blow(_)) {
+            self.dead.insert(pid);
+        }
+        if self
+            .impacts
+            .get(&pid)
+            .is_none_or(|known| known.strength() < impact.strength())
+        {
+            self.impacts.insert(pid, impact);
+        }
+    }
+
+    pub fn blow(&self, pid: Pid) -> Option<Blow> {
+        match self.impacts.get(&pid)? {
+            Impact::Blow(blow) => Some(*blow),
+            Impact::Jolt(_) | Impact::Brush(_) => None,
+        }
+    }
+
     /// Merges the job with any that the unit has already.
     pub fn add(
         &mut self,
@@ -164,6 +229,7 @@ impl Affected {
                 was_down: q
                     .optional(|| q.state(unit))
                     .is_some_and(|state| state.active.is_down()),
+                has_failed: false,
                 kill_mode: None,
                 stop: None,
                 start: None,

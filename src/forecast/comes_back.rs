@@ -3,9 +3,9 @@
 use strum::{Display, IntoStaticStr};
 
 use super::affected::{Affected, Because, Reach};
-use super::scenario::Event;
+use super::scenario::{Action, Event};
 use super::start::{Doubt, Obstacle, Prognosis};
-use crate::host::{Edge, UnitId, UnitKind};
+use crate::host::{Edge, Restart, UnitId, UnitKind};
 use crate::query::{Gap, Inquiry};
 
 #[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
@@ -15,6 +15,18 @@ pub enum ComesBack {
     OnDemand(Activator),
     No(Absence),
     Unknown(Uncertainty),
+}
+
+impl ComesBack {
+    /// The higher, the worse for a unit that should run.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Self::Yes(_) => 0,
+            Self::OnDemand(_) => 1,
+            Self::Unknown(_) => 2,
+            Self::No(_) => 3,
+        }
+    }
 }
 
 /// Proof that every check was clear. Its field is private, so that nothing but `judge` can make one.
@@ -44,6 +56,10 @@ pub enum Activator {
 pub enum Absence {
     StaysDown,
     Stopped(Because),
+    /// It ends by itself, and this does not apply.
+    NotRestarted(Restart),
+    /// With RemainAfterExit=.
+    ActiveWithoutMain,
     Fails(Obstacle),
 }
 
@@ -52,10 +68,11 @@ pub enum Uncertainty {
     JobsUnknown,
     Unread(Gap),
     Open(Doubt),
+    MayStop(Because),
 }
 
-pub fn judge(q: &Inquiry, event: &Event, affected: &Affected) -> ComesBack {
-    let (expected, missing) = q.watch(|| expect(q, event, affected));
+pub fn judge(q: &Inquiry, unit: &UnitId, event: &Event, affected: &Affected) -> ComesBack {
+    let (expected, missing) = q.watch(|| expect(q, unit, event, affected));
     let gap = match &affected.reach {
         Reach::Whole => missing.any,
         Reach::Partial(gap) => Some(gap.clone()),
@@ -70,14 +87,14 @@ pub fn judge(q: &Inquiry, event: &Event, affected: &Affected) -> ComesBack {
 }
 
 /// How it is up afterwards, or else any other answer.
-fn expect(q: &Inquiry, event: &Event, affected: &Affected) -> Result<Return, ComesBack> {
-    let unit = event.unit();
+fn expect(
+    q: &Inquiry,
+    unit: &UnitId,
+    event: &Event,
+    affected: &Affected,
+) -> Result<Return, ComesBack> {
     let Some(one) = affected.get(unit) else {
-        return if affected.is_up_afterwards(q, unit) {
-            Ok(Return::StaysUp)
-        } else {
-            Err(ComesBack::No(Absence::StaysDown))
-        };
+        return without_a_job(q, unit, affected);
     };
     if let Some(outlook) = one.start.as_ref().filter(|_| one.is_started()) {
         return match outlook.prognosis() {
@@ -91,13 +108,36 @@ fn expect(q: &Inquiry, event: &Event, affected: &Affected) -> Result<Return, Com
         };
     }
     let activator = match event {
-        Event::Job(..) => activator(q, unit, affected),
-        Event::StopAlone(_) => None,
+        Event::On(..) => activator(q, unit, affected),
+        Event::StopAlone(_) | Event::Shutdown => None,
     };
-    Err(activator.map_or_else(
-        || ComesBack::No(Absence::Stopped(one.because.clone())),
-        ComesBack::OnDemand,
-    ))
+    let absence = || match (&one.because, event.action()) {
+        (Because::Loses(_), Action::Reload | Action::Crash) => Absence::NotRestarted(
+            q.stop_settings(unit)
+                .map_or(Restart::No, |settings| settings.restart),
+        ),
+        (because, _) => Absence::Stopped(because.clone()),
+    };
+    Err(activator.map_or_else(|| ComesBack::No(absence()), ComesBack::OnDemand))
+}
+
+fn without_a_job(q: &Inquiry, unit: &UnitId, affected: &Affected) -> Result<Return, ComesBack> {
+    let loses_its_main = || {
+        !affected.dead.is_empty()
+            && q.run(unit)
+                .and_then(|run| run.main)
+                .is_some_and(|main| affected.dead.contains(&main))
+            && q.stop_settings(unit)
+                .is_some_and(|settings| !settings.exits_with_cgroup)
+    };
+    match affected.threats.iter().find(|threat| threat.unit == *unit) {
+        _ if !affected.is_up_afterwards(q, unit) => Err(ComesBack::No(Absence::StaysDown)),
+        Some(threat) => Err(ComesBack::Unknown(Uncertainty::MayStop(
+            threat.because.clone(),
+        ))),
+        None if loses_its_main() => Err(ComesBack::No(Absence::ActiveWithoutMain)),
+        None => Ok(Return::StaysUp),
+    }
 }
 
 fn activator(q: &Inquiry, unit: &UnitId, affected: &Affected) -> Option<Activator> {

@@ -51,6 +51,8 @@ fn stops<'t, 'h: 't>(
         is_restart: false,
         what_if: scenario.what_if,
         is_thorough: true,
+        gone: None,
+        has_failed: false,
     };
     let mut next = 0;
     while let Some(&Timed {
@@ -98,14 +100,17 @@ pub fn of_stops(q: &Inquiry, scenario: Scenario, affected: &Affected) -> StopTim
         &stops.iter().map(|one| one.at_least).collect::<Vec<_>>(),
         &waits,
     );
-    let named = scenario
-        .events
+    let is_awaited = |unit: &UnitId| {
+        scenario
+            .events
+            .iter()
+            .any(|event| event.unit().is_none_or(|named| named == unit))
+    };
+    let awaited = stops
         .iter()
-        .filter_map(|event| position.get(event.unit()));
-    let at_least = named
-        .map(|index| shortest[*index])
-        .max()
-        .unwrap_or_default();
+        .zip(shortest)
+        .filter(|(one, _)| is_awaited(one.unit));
+    let at_least = awaited.map(|(_, end)| end).max().unwrap_or_default();
 
     let longest: Option<Vec<Duration>> = stops.iter().map(|one| one.at_most).collect();
     let at_most = longest

@@ -2,14 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::affected::{Affected, AffectedUnit, Reach};
+use super::affected::{Affected, AffectedUnit, Reach, Threat};
 use super::comes_back::ComesBack;
 use super::duration::StopTime;
 use super::fate::{FateKind, Outcome};
 use super::host_action::HostAction;
 use super::scenario::Action;
 use super::transaction::Rejection;
-use crate::host::{KillMode, Pid, UnitId};
+use crate::host::{KillMode, Manager, Pid, UnitId};
 
 /// What came of one event.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,8 +25,10 @@ pub struct Named {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Effects {
-    /// One for each event, in their order.
+    /// One for each event that names a unit, in their order.
     pub named: Vec<Named>,
+    /// Units that the same command names, and that have a forecast of their own.
+    pub also_named: Vec<UnitId>,
     pub affected: Affected,
     pub processes: Outcomes,
     /// Survivors whose user's IPC objects go, with the unit that removes them.
@@ -43,7 +45,31 @@ impl Effects {
             .units()
             .iter()
             .filter(|one| one.stops() && !one.was_down);
-        stopping.filter(|one| self.named.iter().all(|named| named.unit != one.unit))
+        stopping.filter(|one| !self.is_named(&one.unit))
+    }
+
+    /// The same for those that only may.
+    pub fn threatened_units(&self) -> impl Iterator<Item = &Threat> {
+        self.affected
+            .threats
+            .iter()
+            .filter(|threat| !self.is_named(&threat.unit))
+    }
+
+    pub fn is_named(&self, unit: &UnitId) -> bool {
+        self.named.iter().any(|named| named.unit == *unit) || self.also_named.contains(unit)
+    }
+
+    /// Whether the jobs that were asked for take the host down.
+    pub fn shuts_down(&self) -> bool {
+        let is_a_way_down = |unit: &UnitId| {
+            unit.is_a_way_down()
+                || unit.manager == Manager::System && unit.name() == "shutdown.target"
+        };
+        self.affected
+            .units()
+            .iter()
+            .any(|one| one.is_direct && one.is_started() && is_a_way_down(&one.unit))
     }
 
     pub fn is_blind(&self) -> bool {

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use strum::{Display, IntoStaticStr};
 
 use super::affected::{Affected, AffectedUnit, Reach};
+use super::blows::{Blow, Brush, Impact, Jolt};
 use super::scenario::{Event, Scenario};
 use super::stop::{Ender, Ending, Treatment};
 use super::ties::{Tie, Ties};
@@ -34,6 +35,9 @@ pub enum Cause {
     Exits(Signal),
     /// SIGKILL is only the backstop.
     EndedFirst(Ender),
+    Struck(Blow),
+    /// No stop ends it, and the last step of the shutdown does.
+    FinalSweep,
 }
 
 /// Why systemd does not end it.
@@ -46,6 +50,7 @@ pub enum Spared {
     NotSignalled,
     Moved,
     JobRejected,
+    Brushed(Brush),
 }
 
 /// Proof that every rule was clear. Its field is private, so that nothing but `judge` can make one.
@@ -123,6 +128,11 @@ impl Outcome {
         let asks = |tie: &Tie| matches!(tie, Tie::OwnHandler(_) | Tie::OwnStopCommands(..));
         self.role.is_own() && self.fate.ties().iter().any(asks)
     }
+
+    /// A worker that a reload may well end, with no harm done.
+    pub fn may_be_replaced(&self) -> bool {
+        self.fate.ties().first() == Some(&Tie::Jolt(Jolt::MayBeReplaced))
+    }
 }
 
 /// What systemd itself does to a process.
@@ -144,13 +154,30 @@ pub struct Evidence<'e, 'h> {
 
 /// Every member of a named unit, and of each unit that stops.
 pub fn members(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Pid> {
+    if scenario.is_a_shutdown() {
+        let units = q
+            .host
+            .sorted_units()
+            .into_iter()
+            .filter(|unit| !unit.members.is_empty());
+        return units
+            .flat_map(|unit| q.tree(&unit.id).members.clone())
+            .map(|member| member.pid)
+            .collect();
+    }
     let stopping = affected
         .units()
         .iter()
         .filter(|one| one.stops())
         .map(|one| &one.unit);
     let mut pids = Vec::new();
-    for unit in scenario.events.iter().map(Event::unit).chain(stopping) {
+    for unit in scenario
+        .events
+        .iter()
+        .filter_map(Event::unit)
+        .chain(&affected.reloaded)
+        .chain(stopping)
+    {
         pids.extend(
             scenario
                 .ask_about(q, unit, || q.tree(unit))
@@ -168,7 +195,7 @@ pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
     let Evidence { affected, ties, .. } = *evidence;
     let concerned = ties.checks.iter().filter(|(pid, check)| match check {
         Check::Found(_) => true,
-        Check::Unread(_) => ties.near.contains(pid),
+        Check::Unread(_) => ties.near.contains(pid) || affected.impacts.contains_key(pid),
         Check::Clear => ties.near.contains(pid) && affected.reach != Reach::Whole,
     });
     let mut elsewhere: Vec<Pid> = concerned
@@ -212,7 +239,8 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
     let decisive = heeded
         .into_iter()
         .max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
-    let mut signals = Vec::new();
+    let impact = affected.impacts.get(&pid);
+    let mut signals = Vec::from_iter(impact.and_then(Impact::signal));
     // A user's manager stops its units before PID 1 turns to what is left.
     for (_, treatment) in inner.iter().chain(&decisive) {
         signals.extend(&treatment.signals);
@@ -235,6 +263,16 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
         _ if scenario.what_if.moved.contains(&pid) => Handling::Spares(Spared::Moved),
         _ if evidence.is_rejected => Handling::Spares(Spared::JobRejected),
         _ => Handling::Spares(Spared::NotSignalled),
+    };
+    let handled = match (impact, handled) {
+        (Some(Impact::Blow(blow)), _) => Handling::Ends(Cause::Struck(*blow)),
+        (Some(Impact::Brush(brush)), Handling::Spares(Spared::NotSignalled)) => {
+            Handling::Spares(Spared::Brushed(*brush))
+        }
+        (_, Handling::Spares(_) | Handling::Signals(_)) if scenario.is_a_shutdown() => {
+            Handling::Ends(Cause::FinalSweep)
+        }
+        (_, handled) => handled,
     };
     let sender = decisive
         .map(|(one, _)| &one.unit)

@@ -3,48 +3,80 @@
 use rustc_hash::FxHashSet;
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::host::{FileKey, KillMode, Pid, UnitId, UnitKind};
+use crate::host::{FileKey, Host, KillMode, Manager, Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    clap::ValueEnum,
+    serde::Serialize,
+    serde::Deserialize,
 )]
 #[strum(serialize_all = "lowercase")]
 pub enum Action {
     Restart,
     Stop,
+    Reload,
+    /// The main process is killed
+    Crash,
+    /// Of a login session: its connection drops.
+    #[value(skip)]
+    Logout,
 }
 
 impl Action {
-    /// A scope can only be stopped.
-    pub fn usual_for(unit: &UnitId) -> Self {
-        if unit.kind() == UnitKind::Scope {
-            Self::Stop
-        } else {
-            Self::Restart
+    /// What can happen to this unit, the likeliest first.
+    pub fn all_for(unit: &UnitId) -> &'static [Self] {
+        match unit.kind() {
+            _ if unit.is_login_session() => &[Self::Logout, Self::Stop],
+            UnitKind::Scope => &[Self::Stop],
+            UnitKind::Service => &[Self::Restart, Self::Stop, Self::Reload, Self::Crash],
+            _ => &[Self::Restart, Self::Stop],
         }
+    }
+
+    /// An early snapshot knows too little of a session for its logout.
+    pub fn usual_for(host: &Host, unit: &UnitId) -> Self {
+        match Self::all_for(unit)[0] {
+            Self::Logout if host.is_early_snapshot => Self::Stop,
+            usual => usual,
+        }
+    }
+
+    /// Whether the unit should run afterwards.
+    pub fn keeps_it_up(self) -> bool {
+        matches!(self, Self::Restart | Self::Reload | Self::Crash)
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    /// What `systemctl restart` or `systemctl stop` asks for.
-    Job(UnitId, Action),
+    On(UnitId, Action),
     /// The unit's own stop, whatever brings it about: no refusal, and no other unit.
     StopAlone(UnitId),
+    Shutdown,
 }
 
 impl Event {
-    pub fn unit(&self) -> &UnitId {
+    pub fn unit(&self) -> Option<&UnitId> {
         match self {
-            Self::Job(unit, _) | Self::StopAlone(unit) => unit,
+            Self::On(unit, _) | Self::StopAlone(unit) => Some(unit),
+            Self::Shutdown => None,
         }
     }
 
     pub fn action(&self) -> Action {
         match self {
-            Self::Job(_, action) => *action,
-            Self::StopAlone(_) => Action::Stop,
+            Self::On(_, action) => *action,
+            Self::StopAlone(_) | Self::Shutdown => Action::Stop,
         }
     }
 }
@@ -78,9 +110,13 @@ impl Scenario<'_> {
     /// Whether this unit's manager has a say. A user's manager, silent or lying, never changes an answer about a
     /// system unit.
     pub fn heeds(&self, unit: &UnitId) -> bool {
-        self.events
-            .iter()
-            .any(|event| event.unit().manager == unit.manager)
+        self.events.iter().any(|event| {
+            event.unit().map_or(Manager::System, |named| named.manager) == unit.manager
+        })
+    }
+
+    pub fn is_a_shutdown(&self) -> bool {
+        self.events.contains(&Event::Shutdown)
     }
 
     /// Asks about a unit. What its manager withholds is a gap only if that manager has a say.

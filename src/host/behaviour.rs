@@ -131,6 +131,21 @@ impl Behaviour {
         self.version >= 258
     }
 
+    /// Whether OnFailure= and OnSuccess= are set off although Restart= starts the unit again.
+    pub fn runs_handlers_between_runs(self) -> bool {
+        !(239..254).contains(&self.version)
+    }
+
+    /// Only memory.events tells it, and cgroup v1 has none.
+    pub fn notices_oom_kills(self) -> bool {
+        self.layout == Layout::Unified
+    }
+
+    /// How long the last step of a shutdown waits for processes that no unit's stop has ended.
+    pub fn final_wait(self) -> Duration {
+        Duration::from_secs(if self.version < 238 { 10 } else { 90 })
+    }
+
     /// An isolate spares a unit whose socket or timer it spares. Stable releases of 252 have that too.
     pub fn isolate_spares_the_triggered(self) -> bool {
         self.version >= 252

@@ -19,7 +19,8 @@ macro_rules! unit_facts {
             dependencies: Dependencies(host::Dependencies) "dependencies", WithTheUnitList, always;
             start: Start(host::Start) "start settings", OneRefresh, always;
             setup: Setup(host::Setup) "sandbox and job settings", OneRefresh, always;
-            teardown: Teardown(host::Teardown) "job modes and descriptor store", OneRefresh, always;
+            teardown: Teardown(host::Teardown) "job modes, exit handling and descriptor store", OneRefresh, always;
+            reload: Reload(host::Reload) "reload commands", OneRefresh, always;
             history: History(host::History) "last result", OneRefresh, always;
             limits: Limits(host::Limits) "resource limits", OneRefresh, can_be_left;
             trigger: Trigger(host::Trigger) "schedule", OneRefresh, is_trigger;

@@ -89,6 +89,11 @@ impl Restart {
             Self::No | Self::OnWatchdog => false,
         }
     }
+
+    /// The same when the run's result is a timeout or an OOM kill.
+    pub fn follows_a_timeout(self) -> bool {
+        matches!(self, Self::Always | Self::OnFailure | Self::OnAbnormal)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Display, EnumString)]

@@ -1,5 +1,6 @@
 //! What logind knows.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Pid, UnitId};
@@ -32,6 +33,26 @@ pub struct LogoutPolicy {
     pub kill_exclude_users: Vec<Text>,
     /// `None` if a user's manager is never stopped.
     pub user_stop_delay: Option<Duration>,
+    pub remove_ipc: bool,
+}
+
+/// Each user who has IPC objects, with one of them in words.
+pub type IpcOwners = BTreeMap<u32, Text>;
+
+impl Session {
+    /// A person's, and not one that cron or a user's manager runs in.
+    pub fn is_a_login(&self) -> bool {
+        !self.is_opened_by(&["cron", "atd", "systemd-user"])
+    }
+
+    pub fn is_a_desktop(&self) -> bool {
+        self.is_opened_by(&["gdm", "sddm", "lightdm", "xdm", "lxdm", "greetd", "xrdp"])
+    }
+
+    fn is_opened_by(&self, prefixes: &[&str]) -> bool {
+        let service = self.service.as_ref().map_or("", Text::keyword);
+        prefixes.iter().any(|prefix| service.starts_with(prefix))
+    }
 }
 
 impl LogoutPolicy {

@@ -1,6 +1,7 @@
 //! Plain data about one host at one moment. Nothing here reads or decides.
 
 mod behaviour;
+mod boot;
 mod fact;
 mod fact_table;
 mod file;
@@ -11,6 +12,7 @@ mod logins;
 mod machine;
 mod process;
 pub mod program;
+mod reload;
 mod rescue;
 mod setup;
 mod signal;
@@ -30,6 +32,7 @@ use strum::IntoEnumIterator;
 use crate::text::{Text, words};
 
 pub use behaviour::Behaviour;
+pub use boot::*;
 pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
 pub(crate) use fact_table::{process_facts, unit_facts};
@@ -40,6 +43,7 @@ pub use keywords::*;
 pub use logins::*;
 pub use machine::*;
 pub use process::*;
+pub use reload::*;
 pub use rescue::*;
 pub use setup::*;
 pub use signal::{Masks, Signal, SignalSet};
@@ -60,6 +64,7 @@ pub struct Host {
     pub aliases: BTreeMap<UnitId, Fact<Option<UnitId>>>,
     /// The names of each manager's unit files.
     pub catalogs: BTreeMap<Manager, Fact<Vec<UnitId>>>,
+    pub boots: BTreeMap<Manager, Fact<Boot>>,
     /// `None` for a path that does not exist.
     pub files: BTreeMap<Text, Fact<Option<FileInfo>>>,
     /// The undo records, by their scopes.
@@ -68,6 +73,7 @@ pub struct Host {
     pub policy_forbids_starts: Fact<bool>,
     pub logins: Fact<Logins>,
     pub logout_policy: Fact<LogoutPolicy>,
+    pub ipc_owners: Fact<IpcOwners>,
     /// The collector decides how long each excerpt holds.
     pub journal: BTreeMap<Topic, Fact<Excerpt>>,
     /// A snapshot from before unitscope read `Setup`, `Teardown` and `Logins`.
@@ -95,6 +101,7 @@ pub struct Index {
 pub enum Need {
     Manager(Manager),
     Catalog(Manager),
+    Boot(Manager),
     Lookup(UnitId),
     Unit(UnitFact, UnitId),
     Process(ProcessFact, Pid),
@@ -102,6 +109,7 @@ pub enum Need {
     Policy,
     Logins,
     LogoutPolicy,
+    IpcOwners,
     Journal(Topic),
 }
 
@@ -195,10 +203,12 @@ impl Host {
             processes,
             aliases,
             catalogs,
+            boots,
             files,
             policy_forbids_starts,
             logins,
             logout_policy,
+            ipc_owners,
             journal: _,
             is_early_snapshot: _,
             machine: _,
@@ -210,7 +220,7 @@ impl Host {
             index: _,
         } = self;
         (*aliases, *catalogs, *files, *policy_forbids_starts) = Default::default();
-        (*logins, *logout_policy) = Default::default();
+        (*boots, *logins, *logout_policy, *ipc_owners) = Default::default();
         for unit in units.values_mut() {
             Unit::forget(unit, Change::Refresh);
         }
@@ -222,15 +232,17 @@ impl Host {
     /// What a snapshot has yet to read. Some facts only show their need once others are known.
     pub fn needs_of_a_snapshot(&self) -> Vec<Need> {
         // Every field is named, so that a new one has to be given a place. The paths in `files` come from the checks
-        // of each start, the aliases from their managers, and the journal from the findings.
+        // of each start, the aliases from their managers, the boots from a reboot's forecast, and the journal from the findings.
         let Self {
             units,
             processes,
             managers,
             catalogs,
+            boots: _,
             policy_forbids_starts,
             logins,
             logout_policy,
+            ipc_owners,
             journal: _,
             is_early_snapshot: _,
             clock,
@@ -244,6 +256,7 @@ impl Host {
         } = self;
         let mut needs = Vec::from_iter((!policy_forbids_starts.is_read()).then_some(Need::Policy));
         needs.extend((!logins.is_read()).then_some(Need::Logins));
+        needs.extend((!ipc_owners.is_read()).then_some(Need::IpcOwners));
         let has_sessions = logins.get().is_some_and(|found| !found.sessions.is_empty());
         needs.extend((has_sessions && !logout_policy.is_read()).then_some(Need::LogoutPolicy));
         needs.extend(

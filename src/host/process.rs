@@ -50,6 +50,9 @@ pub struct Stat {
     pub session: Pid,
     /// The controlling terminal's device number, or 0.
     pub terminal: u32,
+    pub group: Pid,
+    /// The process group in the foreground of that terminal.
+    pub foreground: Pid,
     pub masks: Masks,
     pub resident_bytes: u64,
     /// Set when the first thread has exited and others live on: the truth is under that one.
@@ -196,6 +199,15 @@ impl Descriptors {
                     .is_some_and(|target| target.bytes().starts_with(b"socket:"))
                     && !self.pipes.iter().any(|end| end.fd == fd && end.writes)
             })
+    }
+
+    pub fn writes_to_a_terminal(&self) -> bool {
+        let mut outputs = [&self.stdout, &self.stderr].into_iter().flatten();
+        outputs.any(|path| {
+            ["/dev/pts/", "/dev/tty"]
+                .iter()
+                .any(|start| path.keyword().starts_with(start))
+        })
     }
 
     /// The pseudo-terminal that its output goes to.

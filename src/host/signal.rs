@@ -21,6 +21,9 @@ impl Signal {
     pub const PIPE: Self = Self(Named::SIGPIPE as i32);
     pub const TERM: Self = Self(Named::SIGTERM as i32);
     pub const CONT: Self = Self(Named::SIGCONT as i32);
+    pub const TTOU: Self = Self(Named::SIGTTOU as i32);
+    pub const XCPU: Self = Self(Named::SIGXCPU as i32);
+    pub const URG: Self = Self(Named::SIGURG as i32);
     pub const STOP: Self = Self(Named::SIGSTOP as i32);
 
     /// As kill(1) takes it: a number, or a name with or without SIG.

@@ -35,6 +35,13 @@ pub struct Teardown {
     pub ignore_on_isolate: bool,
     /// From SuccessExitStatus=.
     pub success_signals: Vec<Signal>,
+    /// From RestartPreventExitStatus= and RestartForceExitStatus=.
+    pub restart_prevent_signals: Vec<Signal>,
+    pub restart_force_signals: Vec<Signal>,
+    /// RestartMode=direct.
+    pub restarts_directly: bool,
+    /// OOMPolicy=stop or kill.
+    pub stops_on_oom: bool,
     /// PID 1 keeps descriptors for it, and closes them once it has stopped.
     pub releases_descriptors: bool,
     /// With TTYVHangup=.

@@ -1,7 +1,7 @@
 //! What a unit's files on disk say. Values other than paths are left out, since they can be secrets.
 
 use super::PathSetting;
-use crate::text::Text;
+use crate::text::{Text, contains};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UnitFiles {
@@ -29,6 +29,52 @@ pub struct UnitFile {
     pub redirections: Vec<PathSetting>,
     /// It has a line that may show in the unit's `Setup`.
     pub has_setup: bool,
+    /// It has a line that makes a reload do something.
+    pub has_reload: bool,
+    /// Its [Install] section names something that would pull it in.
+    pub is_installable: bool,
+    /// The names in its Wants=, Requires=, BindsTo= and Upholds= lines, as they were typed.
+    pub pulls_in: Vec<Text>,
+}
+
+impl UnitFiles {
+    pub fn is_transient(&self) -> bool {
+        self.files
+            .first()
+            .is_some_and(|file| is_transient(&file.path))
+    }
+
+    pub fn is_packaged(&self) -> bool {
+        self.files
+            .first()
+            .is_some_and(|file| is_packaged(&file.path))
+    }
+
+    pub fn is_installable(&self) -> bool {
+        self.files.iter().any(|file| file.is_installable)
+    }
+}
+
+/// systemd writes these itself, whenever such a unit is made, and cannot always read them back.
+pub fn is_transient(path: &Text) -> bool {
+    path.path()
+        .parent()
+        .is_some_and(|parent| parent.ends_with("systemd/transient"))
+}
+
+/// A package's unit files are written for many versions of systemd, and are not the operator's to mend.
+pub fn is_packaged(path: &Text) -> bool {
+    ["/usr/lib/", "/lib/"]
+        .iter()
+        .any(|root| path.bytes().starts_with(root.as_bytes()))
+}
+
+/// Generators write their files under /run again at each boot.
+pub fn outlasts_a_reboot(path: &Text) -> bool {
+    let is_cleared = ["/run", "/var/run", "/tmp", "/dev/shm"]
+        .iter()
+        .any(|root| path.path().starts_with(root));
+    !is_cleared || contains(path.bytes(), b"/systemd/generator")
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -216,6 +216,21 @@ impl UnitId {
         self.stem().ends_with('@')
     }
 
+    pub fn template(&self) -> Option<Self> {
+        let (prefix, _) = self.name.split_once('@')?;
+        Self::new(
+            self.manager,
+            &format!("{prefix}@.{}", <&str>::from(self.kind)),
+        )
+    }
+
+    /// Its start takes the host down and up again, or leaves it down.
+    pub fn is_a_way_down(&self) -> bool {
+        self.manager == Manager::System
+            && self.kind == UnitKind::Target
+            && ["reboot", "soft-reboot", "kexec", "poweroff", "halt"].contains(&self.stem())
+    }
+
     pub fn is_instance(&self) -> bool {
         self.name.contains('@')
     }

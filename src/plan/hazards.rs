@@ -132,6 +132,7 @@ fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
         !leaving.contains(parent)
             && !q.is_service_manager(*parent)
             && q.tree(unit).get(*parent).is_some()
+            && !q.is_part_of_a_login(*parent)
     };
     let (child, parent) = pids
         .iter()

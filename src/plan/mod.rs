@@ -1,5 +1,6 @@
 //! An action as a value: planned here, then shown, confirmed, planned again and only then carried out.
 
+mod batch;
 mod drains;
 mod ending;
 mod hazards;
@@ -12,6 +13,7 @@ mod undoing;
 
 use std::collections::BTreeSet;
 
+use crate::findings::batch::Batch;
 use crate::findings::finding::{self, Code, Finding, Severity};
 use crate::findings::forecast::{Forecast, incomplete};
 use crate::forecast::effects::Named;
@@ -22,6 +24,7 @@ use crate::query::{Inquiry, Refusal};
 use policy::blocker;
 use targets::check_all;
 
+pub use batch::BatchRequest;
 pub use drains::SCOPE_PREFIX as DRAIN_SCOPE_PREFIX;
 pub use ending::Reap;
 pub use moving::{Drain, MoveOptions, NewScope, Relocation};
@@ -45,6 +48,7 @@ pub enum Request {
         rescue: bool,
         drain: bool,
     },
+    Batch(BatchRequest),
     Reap {
         unit: UnitId,
         targets: Vec<Target>,
@@ -58,11 +62,12 @@ pub enum Request {
 }
 
 impl Request {
-    fn unit(&self) -> Option<&UnitId> {
+    pub fn unit(&self) -> Option<&UnitId> {
         match self {
             Self::Job { unit, .. } | Self::Reap { unit, .. } | Self::Undo { scope: unit } => {
                 Some(unit)
             }
+            Self::Batch(request) => request.choice.first_named(),
             Self::Move { .. } | Self::Signal { .. } => None,
         }
     }
@@ -74,6 +79,10 @@ pub enum Work {
     Undo(Undo),
     Job {
         forecast: Box<Forecast>,
+        rescues: Relocation,
+    },
+    Batch {
+        batch: Box<Batch>,
         rescues: Relocation,
     },
     Reap(Reap),
@@ -107,6 +116,7 @@ impl Plan {
         match &self.work {
             Work::Reap(reap) => reap.ending.is_empty(),
             Work::Move(relocation) => relocation.is_empty(),
+            Work::Batch { batch, .. } => batch.each.is_empty(),
             Work::Undo(_) | Work::Job { .. } | Work::Signal(..) => false,
         }
     }
@@ -125,6 +135,7 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
             let found = [hazards::of_later_stops(q, &relocation), left_behind].concat();
             ((Work::Move(relocation), found), missing.deciding)
         }
+        Request::Batch(request) => return batch::plan(q, request),
         Request::Undo { scope } => (undoing::plan(q, scope)?, None),
         Request::Job {
             unit,
@@ -133,7 +144,7 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
             drain,
         } => {
             let (planned, missing) =
-                q.watch(|| job(q, &Event::Job(unit.clone(), *action), *rescue, *drain));
+                q.watch(|| job(q, &Event::On(unit.clone(), *action), *rescue, *drain));
             let (forecast, rescues, findings) = planned?;
             let has_unknown_fates = forecast
                 .effects
@@ -274,6 +285,8 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
             lines.extend(strays.map(|outcome| format!("{} {}", outcome.pid, outcome.fate.kind())));
             lines.extend(roots(rescues));
         }
+        // It is made of the plans for its units.
+        Work::Batch { .. } => {}
         Work::Reap(reap) => lines.extend(reap.roots.iter().map(|root| format!("{root:?}"))),
         Work::Signal(_, ids) => lines.extend(
             ids.iter()

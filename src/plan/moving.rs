@@ -77,6 +77,23 @@ impl Relocation {
     }
 
     /// The host as it leaves it. Only a pipe that really gets a drain counts as drained.
+    /// Leaves out what it does already: two jobs can reach the same unit.
+    pub(super) fn absorb(&mut self, other: Self) {
+        let known = self.afterwards();
+        self.scopes.extend(other.scopes.into_iter().filter(|scope| {
+            !scope
+                .root_pids()
+                .iter()
+                .any(|pid| known.moved.contains(pid))
+        }));
+        self.drains.extend(
+            other
+                .drains
+                .into_iter()
+                .filter(|drain| !known.drained.contains(&drain.pipe.key)),
+        );
+    }
+
     pub(super) fn afterwards(&self) -> WhatIf {
         WhatIf {
             kill_mode: None,
@@ -308,7 +325,7 @@ pub(super) fn departures<'s>(
 
 /// The stop of a unit that they leave.
 pub(super) fn later_stop(q: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Effects {
-    let whole = simulate(q, &[Event::Job(unit.clone(), Action::Stop)], what_if);
+    let whole = simulate(q, &[Event::On(unit.clone(), Action::Stop)], what_if);
     if whole.named.iter().all(|named| named.rejection.is_none()) {
         return whole;
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Plan, Request, Work};
+use super::{BatchRequest, Plan, Request, Work};
 use crate::findings::finding::Code;
+use crate::forecast::scenario::Action;
 use crate::host::{Manager, ProcessId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
@@ -13,6 +14,13 @@ pub(super) fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
     if let Work::Job { forecast, .. } = work
         && let Some(why) = would_refuse(&forecast.named, forecast.named.unit.short())
     {
+        return Some(Refusal::new(ErrorCode::Refused, why));
+    }
+    if let Work::Job { forecast, .. } = work
+        && (forecast.effects.shuts_down()
+            || forecast.named.unit.is_a_way_down() && forecast.named.action == Action::Restart)
+    {
+        let why = "that would shut the host down, which unitscope never does; `unitscope impact --reboot` has the forecast";
         return Some(Refusal::new(ErrorCode::Refused, why));
     }
     let uid = q.host.machine.reader_uid;
@@ -31,6 +39,8 @@ pub(super) fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
             forecast.named.unit.manager == Manager::User(uid),
             format!("a {} of {}", forecast.named.action, forecast.named.unit),
         ),
+        // Each of its jobs has been asked about.
+        Work::Batch { .. } => return None,
         Work::Job { .. } | Work::Move(_) | Work::Undo(_) => (false, "moving a process".into()),
         Work::Reap(reap) => (owns(&reap.ending), "ending another user's process".into()),
         Work::Signal(_, ids) => (owns(ids), "signalling another user's process".into()),
@@ -58,8 +68,14 @@ pub fn check_allowed(plan: &Plan, allowed: &[Code]) -> Result<(), Refusal> {
     };
     let flags: Vec<String> = codes.iter().map(|code| format!("--allow {code}")).collect();
     let rescue = if first.code == Code::RestartKillsOrphans
-        && matches!(plan.request, Request::Job { rescue: false, .. })
-    {
+        && matches!(
+            plan.request,
+            Request::Job {
+                rescue: false,
+                action: Action::Restart | Action::Stop,
+                ..
+            } | Request::Batch(BatchRequest { rescue: false, .. })
+        ) {
         "--rescue, or "
     } else {
         ""

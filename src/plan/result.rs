@@ -2,6 +2,7 @@
 
 use strum::Display;
 
+use crate::findings::batch::Skipped;
 use crate::host::{Pid, UnitId};
 use crate::query::Refusal;
 
@@ -23,6 +24,11 @@ pub struct Report {
     pub ended: Vec<Pid>,
     pub surprises: Vec<Surprise>,
     pub is_up: Option<bool>,
+    /// The units that were restarted, stopped or reloaded as asked, those that went wrong, and those that were not tried.
+    pub done: Vec<UnitId>,
+    pub failed: Vec<UnitId>,
+    pub skipped: Vec<Skipped>,
+    pub is_a_batch: bool,
     /// It was carried out, and the outcome is not what was asked for.
     pub fell_short: bool,
     /// The lines that went to the journal.
@@ -30,6 +36,28 @@ pub struct Report {
     /// What the units that did not come up have logged since the job began.
     pub log: Vec<String>,
     pub error: Option<Refusal>,
+}
+
+impl Report {
+    /// Adds one unit's report to that of a batch.
+    pub fn absorb(&mut self, step: Self) {
+        self.is_up = if self.changed && self.is_up != Some(true) {
+            self.is_up
+        } else {
+            step.is_up
+        };
+        self.changed |= step.changed;
+        self.fell_short |= step.fell_short;
+        self.scopes.extend(step.scopes);
+        self.moved.extend(step.moved);
+        self.ended.extend(step.ended);
+        self.surprises.extend(step.surprises);
+        self.record.extend(step.record);
+        self.log.extend(step.log);
+        self.done.retain(|unit| !step.failed.contains(unit));
+        self.done.extend(step.done);
+        self.failed.extend(step.failed);
+    }
 }
 
 impl Surprise {

@@ -4,7 +4,7 @@ use regex_lite::Regex;
 
 use super::inquiry::Inquiry;
 use crate::host::program::NAME_LIMIT;
-use crate::host::{Exec, Pid, Signal};
+use crate::host::{Exec, Pid, Signal, UnitId};
 use crate::text::{Text, unicode};
 
 /// These end no process.
@@ -23,6 +23,7 @@ pub enum Deed {
 /// The processes that pkill or killall picks, anywhere on the host.
 #[derive(Clone, Debug)]
 pub struct Selection {
+    pub signal: Signal,
     pattern: Regex,
     is_on_command_line: bool,
     user: Option<String>,
@@ -71,6 +72,11 @@ fn of_words(words: &[&str], pid_file: PidFile) -> Option<Vec<Deed>> {
 
 /// Only a list of simple commands.
 fn of_script(script: &str, pid_file: PidFile) -> Option<Vec<Deed>> {
+    let own_pid = script.contains("(cat ").then(pid_file).flatten();
+    let script = own_pid.map_or_else(
+        || script.to_owned(),
+        |path| script.replace(&format!("(cat {})", path.keyword()), "MAINPID"),
+    );
     let mut script = script
         .replace("${MAINPID}", "$MAINPID")
         .replace("$$", "$")
@@ -155,6 +161,7 @@ fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<Deed>> {
         names => names,
     };
     let selection = Selection {
+        signal,
         pattern: Regex::new(&pattern).ok()?,
         is_on_command_line,
         user,
@@ -176,6 +183,20 @@ fn of_start_stop_daemon(args: &[&str], pid_file: &str) -> Option<Vec<Deed>> {
 }
 
 impl Selection {
+    /// Whether the unit's command picks the process, and has the right to signal it.
+    pub fn reaches(&self, q: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
+        let own_user = || {
+            let shows_prefixes = !q.behaviour(unit.manager)?.hides_command_prefixes();
+            let setup = q
+                .optional(|| q.setup(unit))
+                .filter(|setup| shows_prefixes && !setup.is_elevated(exec))?;
+            Some(setup.user.as_ref()?.uid)
+        };
+        let is_barred =
+            |sender: u32| sender != 0 && q.stat(pid).is_some_and(|stat| stat.uid != sender);
+        self.picks(q, pid) && !unit.manager.uid().or_else(own_user).is_some_and(is_barred)
+    }
+
     pub fn picks(&self, q: &Inquiry, pid: Pid) -> bool {
         let Some(stat) = q.stat(pid) else {
             return false;
@@ -238,6 +259,7 @@ mod tests {
                 "/bin/sh -c 'kill -INT $MAINPID && while kill -0 $MAINPID 2>/dev/null; do sleep 1; done'",
                 "SIGINT",
             ),
+            ("/bin/sh -c 'kill -HUP $(cat /run/a.pid)'", "SIGHUP"),
             ("/bin/sh -c 'kill $(cat /run/b.pid)'", "opaque"),
             ("/bin/sh -c 'echo `stop`'", "opaque"),
             ("/bin/sh -c 'sleep 1; /opt/stop'", "opaque"),

@@ -82,6 +82,8 @@ impl About {
         match self {
             Self::Fact(Need::Manager(manager)) => (manager.to_string(), None),
             Self::Fact(Need::Catalog(manager)) => of(&"unit files", manager),
+            Self::Fact(Need::Boot(manager)) => of(&"enabled units", manager),
+            Self::Fact(Need::IpcOwners) => ("the IPC objects".into(), None),
             Self::Fact(Need::Lookup(unit)) => of(&"state", unit),
             Self::Fact(Need::Unit(fact, unit)) => of(fact, unit),
             Self::Fact(Need::Process(fact, pid)) => of(fact, &format_args!("PID {pid}")),

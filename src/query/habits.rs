@@ -11,8 +11,12 @@ pub enum Habit {
     SparesItsChildren,
     /// Its handler of SIGTERM always ends in an exit.
     ExitsOnSigterm,
+    /// Its runtime catches SIGHUP only to exit, unless the program takes that over.
+    ExitsOnSighup,
     /// It is meant to outlive whatever started it. The words complete "as ... is meant to".
     Outlives(&'static str),
+    /// The same, and the daemon that started it may start it again after a reboot.
+    IsKept(&'static str),
     /// The same, and it holds no work: whoever needs it starts another.
     Lingers(&'static str),
 }
@@ -39,6 +43,8 @@ const KNOWN: &[(&str, Sign, Habit)] = &[
     ("containerd", Sign::Any, Habit::SparesItsChildren),
     ("mariadbd", Sign::Any, Habit::ExitsOnSigterm),
     ("prometheus", Sign::InUnit(&["prometheus"]), Habit::ExitsOnSigterm),
+    ("java", Sign::Any, Habit::ExitsOnSighup),
+    ("prometheus-node", Sign::Any, Habit::ExitsOnSighup),
     ("sshd", Sign::Title(is_ssh_connection), Habit::Outlives("an SSH connection")),
     ("sshd-session", Sign::Any, Habit::Outlives("an SSH connection")),
     ("atd", Sign::HasAChild, Habit::Outlives("an at job")),
@@ -48,14 +54,14 @@ const KNOWN: &[(&str, Sign, Habit)] = &[
     ("screen", Sign::Title(|title| title.starts_with(b"SCREEN")), Habit::Outlives("a screen session")),
     ("ssh-agent", Sign::Any, Habit::Lingers("a key agent")),
     ("gpg-agent", Sign::Any, Habit::Lingers("a key agent")),
-    ("containerd-shim", Sign::Prefix, Habit::Outlives("a container's shim")),
-    ("docker-containe", Sign::Title(|title| contains(title, b"-shim")), Habit::Outlives("a container's shim")),
-    ("conmon", Sign::Any, Habit::Outlives("a container's monitor")),
-    ("lxc-start", Sign::Any, Habit::Outlives("a container's monitor")),
-    ("lxcfs", Sign::Any, Habit::Outlives("a container's monitor")),
-    ("dnsmasq", LIBVIRT, Habit::Outlives("a virtual network's DHCP server")),
-    ("qemu", LIBVIRT, Habit::Outlives("a virtual machine")),
-    ("dhclient", Sign::InUnit(&["NetworkManager"]), Habit::Outlives("an interface's DHCP client")),
+    ("containerd-shim", Sign::Prefix, Habit::IsKept("a container's shim")),
+    ("docker-containe", Sign::Title(|title| contains(title, b"-shim")), Habit::IsKept("a container's shim")),
+    ("conmon", Sign::Any, Habit::IsKept("a container's monitor")),
+    ("lxc-start", Sign::Any, Habit::IsKept("a container's monitor")),
+    ("lxcfs", Sign::Any, Habit::IsKept("a container's monitor")),
+    ("dnsmasq", LIBVIRT, Habit::IsKept("a virtual network's DHCP server")),
+    ("qemu", LIBVIRT, Habit::IsKept("a virtual machine")),
+    ("dhclient", Sign::InUnit(&["NetworkManager"]), Habit::IsKept("an interface's DHCP client")),
 ];
 
 fn is_ssh_connection(title: &[u8]) -> bool {
@@ -114,12 +120,21 @@ impl Inquiry<'_> {
         self.habits(pid).any(|habit| habit == Habit::ExitsOnSigterm)
     }
 
+    pub fn usually_exits_on_sighup(&self, pid: Pid) -> bool {
+        self.habits(pid).any(|habit| habit == Habit::ExitsOnSighup)
+    }
+
     /// What it is, if it is meant to outlive whatever started it.
     pub fn survives_by_design(&self, pid: Pid) -> Option<&'static str> {
         self.habits(pid).find_map(|habit| match habit {
-            Habit::Outlives(what) | Habit::Lingers(what) => Some(what),
-            Habit::SparesItsChildren | Habit::ExitsOnSigterm => None,
+            Habit::Outlives(what) | Habit::IsKept(what) | Habit::Lingers(what) => Some(what),
+            Habit::SparesItsChildren | Habit::ExitsOnSigterm | Habit::ExitsOnSighup => None,
         })
+    }
+
+    pub fn is_kept_by_a_runtime(&self, pid: Pid) -> bool {
+        self.habits(pid)
+            .any(|habit| matches!(habit, Habit::IsKept(_)))
     }
 
     pub fn holds_no_work(&self, pid: Pid) -> bool {

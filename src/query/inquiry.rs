@@ -152,6 +152,15 @@ impl<'h> Inquiry<'h> {
         self.take(self.host.catalogs.get(&manager), || Need::Catalog(manager))
     }
 
+    pub fn boot(&self, manager: Manager) -> Option<&'h host::Boot> {
+        self.manager(manager)?;
+        self.take(self.host.boots.get(&manager), || Need::Boot(manager))
+    }
+
+    pub fn ipc_owners(&self) -> Option<&'h host::IpcOwners> {
+        self.take(Some(&self.host.ipc_owners), || Need::IpcOwners)
+    }
+
     pub fn file(&self, path: &Text) -> Option<&'h Option<FileInfo>> {
         self.take(self.host.files.get(path), || Need::File(path.clone()))
     }

@@ -2,8 +2,79 @@
 
 use super::refusal::ErrorCode;
 use super::{Inquiry, Refusal};
-use crate::host::{LoadState, Manager, UnitId, UnitKind};
+use crate::host::{ActiveState, LoadState, Manager, Unit, UnitId, UnitKind};
 use crate::text::{escape, words};
+
+pub fn is_a_pattern(typed: &str) -> bool {
+    typed.contains(['*', '?', '['])
+}
+
+/// Names and patterns, each unit once. As with systemctl, a pattern matches the whole name of each unit that is not inactive.
+pub fn resolve_all(
+    q: &Inquiry,
+    manager: Manager,
+    all_typed: &[String],
+) -> Result<Vec<UnitId>, Refusal> {
+    let mut units = Vec::new();
+    // All are asked about before any is refused, so that they are read in one round.
+    let found: Vec<_> = all_typed
+        .iter()
+        .map(|typed| {
+            if is_a_pattern(typed) {
+                matching(q, manager, typed)
+            } else {
+                resolve(q, manager, typed).map(|unit| vec![unit])
+            }
+        })
+        .collect();
+    for named in found {
+        for unit in named? {
+            units.extend((!units.contains(&unit)).then_some(unit));
+        }
+    }
+    Ok(units)
+}
+
+fn matching<'h>(q: &Inquiry<'h>, manager: Manager, typed: &str) -> Result<Vec<UnitId>, Refusal> {
+    let refuse = |code, problem: &str| {
+        Refusal::new(
+            code,
+            format!("the pattern '{}' {problem}", escape(typed.as_bytes())),
+        )
+    };
+    let pattern = glob::Pattern::new(typed).map_err(|error| {
+        refuse(
+            ErrorCode::UnknownUnit,
+            &format!("is not valid: {}", error.msg),
+        )
+    })?;
+    q.manager(manager).ok_or_else(|| {
+        refuse(
+            ErrorCode::NoSystemd,
+            &format!("cannot be matched, since {manager} could not be asked"),
+        )
+    })?;
+    let is_matched = |unit: &&'h Unit| {
+        unit.id.manager == manager
+            && pattern.matches(unit.id.name())
+            && q.listed_state(unit)
+                .is_some_and(|state| state.active != ActiveState::Inactive || state.has_job)
+    };
+    let units: Vec<UnitId> = q
+        .host
+        .sorted_units()
+        .into_iter()
+        .filter(is_matched)
+        .map(|unit| unit.id.clone())
+        .collect();
+    if units.is_empty() {
+        return Err(refuse(
+            ErrorCode::UnknownUnit,
+            "matches no active or failed unit; it has to match the whole name, as in 'web-*.service'",
+        ));
+    }
+    Ok(units)
+}
 
 pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
     let shown = escape(typed.as_bytes());

@@ -83,6 +83,8 @@ pub enum ErrorCode {
     UnknownOrigin,
     #[strum(to_string = "unknown-role")]
     UnknownRole,
+    #[strum(to_string = "unknown-session")]
+    UnknownSession,
     #[strum(to_string = "unknown-state")]
     UnknownState,
     #[strum(to_string = "unknown-unit")]

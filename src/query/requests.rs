@@ -106,7 +106,7 @@ impl JobRequest {
 
     pub fn names(&self, q: &Inquiry, unit: &UnitId) -> bool {
         let is_it = |typed: &String| {
-            if typed.contains(['*', '?', '[']) {
+            if super::names::is_a_pattern(typed) {
                 let matches = |pattern: glob::Pattern| {
                     pattern.matches(unit.name()) || pattern.matches(unit.short())
                 };

@@ -56,6 +56,10 @@ impl<'h> Inquiry<'h> {
         }
     }
 
+    pub fn is_a_rescue(&self, scope: &UnitId) -> bool {
+        matches!(self.undo_record(scope), Ok(Some(rescue)) if self.is_standing(rescue))
+    }
+
     /// The record of the scope that this process is in, if unitscope made it.
     pub fn rescue_of(&self, pid: Pid) -> Option<&'h Rescue> {
         self.undo_record(&self.host.process(pid)?.unit)

@@ -51,6 +51,8 @@ pub enum Basis {
     SharesSessionWith(Pid),
     SharesJournalWith(Pid),
     Reparented,
+    /// In a login session, and still below its shell.
+    StartedByNohup,
     NoMainProcess,
     /// The main process has exited in the stop that is under way.
     LikeExitedMain(Pid),
@@ -231,7 +233,7 @@ impl<'h> Inquiry<'h> {
         }
         roots.sort_by_key(|root| (root.role, root.pid));
 
-        let mut members = Vec::with_capacity(pids.len());
+        let (mut members, is_a_login) = (Vec::with_capacity(pids.len()), unit.is_login_session());
         roots.reverse();
         while let Some(member) = roots.pop() {
             let head = if let Basis::DescendsFrom(head) = member.basis {
@@ -245,10 +247,16 @@ impl<'h> Inquiry<'h> {
                 member.role
             };
             for pid in children.remove(&member.pid).into_iter().flatten().rev() {
-                let (role, basis) = leading(pid)
-                    .map_or((inherited, Basis::DescendsFrom(head)), |role| {
-                        (role, Basis::NamedBySystemd)
-                    });
+                let (role, basis) = match leading(pid) {
+                    Some(role) => (role, Basis::NamedBySystemd),
+                    None if is_a_login
+                        && inherited == Role::Member
+                        && self.heads_a_nohup_job(pid) =>
+                    {
+                        (Role::Orphan, Basis::StartedByNohup)
+                    }
+                    None => (inherited, Basis::DescendsFrom(head)),
+                };
                 roots.push(Member {
                     pid,
                     role,

@@ -3,6 +3,7 @@
 use strum::IntoEnumIterator;
 
 use super::doc::{Doc, Line, Tone, cell, labelled, line, plain, table};
+use super::events;
 use crate::findings::finding::Severity;
 use crate::findings::forecast::Forecast;
 use crate::forecast::affected::{AffectedUnit, Reach};
@@ -23,6 +24,9 @@ pub fn title(action: Action) -> &'static str {
     match action {
         Action::Restart => "Restart",
         Action::Stop => "Stop",
+        Action::Reload => "Reload",
+        Action::Crash => "Crash",
+        Action::Logout => "Logout",
     }
 }
 
@@ -34,7 +38,18 @@ pub fn heading(forecast: &Forecast) -> Line {
         instead_of,
         ..
     } = &forecast.named;
-    let heading = line(Tone::Strong, format_args!("{} {unit}", title(*action)));
+    let heading = match action {
+        Action::Logout => {
+            return line(
+                Tone::Strong,
+                format_args!("L{}", &wording::job::occasion(&forecast.effects.named)[1..]),
+            );
+        }
+        Action::Crash => line(Tone::Strong, format_args!("Crash of {unit}")),
+        Action::Restart | Action::Stop | Action::Reload => {
+            line(Tone::Strong, format_args!("{} {unit}", title(*action)))
+        }
+    };
     let Some(mode) = kill_mode else {
         return heading;
     };
@@ -46,21 +61,21 @@ pub fn heading(forecast: &Forecast) -> Line {
         .add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
 }
 
-fn verdict(host: &Host, forecast: &Forecast) -> Line {
-    let Effects {
-        affected,
-        processes,
-        ..
-    } = &forecast.effects;
-    let is_open = affected.reach != Reach::Whole
-        || processes.all().iter().any(|outcome| {
+/// Whether anything is in doubt that is not meant to end.
+pub(super) fn is_open(effects: &Effects) -> bool {
+    effects.affected.reach != Reach::Whole
+        || effects.processes.all().iter().any(|outcome| {
             matches!(outcome.fate, Fate::AtRisk(..) | Fate::Unknown(_))
                 && !outcome.is_asked_to_end()
-        });
+                && !outcome.may_be_replaced()
+        })
+}
+
+fn verdict(host: &Host, forecast: &Forecast) -> Line {
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
         Some(Severity::Warning) => Tone::Warn,
-        _ if is_open => Tone::Warn,
+        _ if is_open(&forecast.effects) => Tone::Warn,
         _ => Tone::Strong,
     };
     line(tone, super::verdict::sentence(host, forecast))
@@ -106,27 +121,25 @@ fn duration(effects: &Effects) -> Line {
 }
 
 fn comes_back(named: &Named) -> Line {
-    let tone = match (&named.comes_back, named.action) {
-        (ComesBack::Yes(_), Action::Restart) => Tone::Good,
-        (ComesBack::No(_), Action::Restart) => Tone::Bad,
-        (ComesBack::No(_), Action::Stop) => Tone::Plain,
-        (ComesBack::Yes(_), Action::Stop) | (ComesBack::OnDemand(_) | ComesBack::Unknown(_), _) => {
+    let tone = match (&named.comes_back, named.action.keeps_it_up()) {
+        (ComesBack::Yes(_), true) => Tone::Good,
+        (ComesBack::No(_), true) => Tone::Bad,
+        (ComesBack::No(_), false) => Tone::Plain,
+        (ComesBack::Yes(_), false) | (ComesBack::OnDemand(_) | ComesBack::Unknown(_), _) => {
             Tone::Warn
         }
     };
     labelled("Comes back: ", "").add(tone, &named.comes_back)
 }
 
-fn other_units(effects: &Effects) -> Line {
+pub(super) fn other_units(effects: &Effects) -> Line {
     let mut names: Vec<String> = effects
         .other_units()
         .map(|other| other.unit.short().into())
         .collect();
     names.extend(
         effects
-            .affected
-            .threats
-            .iter()
+            .threatened_units()
             .map(|threat| format!("perhaps {}", threat.unit.short())),
     );
     let (tone, text) = match (&effects.affected.reach, names.is_empty()) {
@@ -168,19 +181,28 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     if effects.is_blind() || named.rejection.is_some() {
         return doc;
     }
+    doc.extend(events::before_the_stop(host, forecast));
     doc.extend(timeline(host, forecast));
+    if named.action == Action::Logout {
+        return doc;
+    }
     let (returns, others) = (comes_back(named), other_units(effects));
     match wording::start::comes_back_because(host, named) {
         Some(because) => doc.extend([
             returns.add(Tone::Plain, format_args!(", {because}")),
             others,
         ]),
-        None if effects.other_units().next().is_some() || !effects.affected.threats.is_empty() => {
+        None if effects.other_units().next().is_some()
+            || effects.threatened_units().next().is_some() =>
+        {
             doc.extend([returns, others]);
         }
         None => doc.push(returns.add(Tone::Plain, "   ").then(others)),
     }
-    doc.push(duration(effects));
+    let stops_nothing = matches!(named.action, Action::Reload | Action::Crash)
+        && effects.affected.units().is_empty();
+    doc.extend((!stops_nothing).then(|| duration(effects)));
+    doc.extend((named.action == Action::Crash).then(|| events::oom(host, &named.unit)));
     doc
 }
 
@@ -251,9 +273,11 @@ pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
         .and_then(|stop| wording::stop::may_delay(host, stop));
     let mut doc =
         Doc::from_iter(delay.map(|cause| plain(format_args!("The stop takes longer {cause}."))));
+    // The table has a user's processes, and their manager's units would only repeat that.
     let units = forecast
         .effects
         .other_units()
+        .filter(|_| forecast.named.action != Action::Logout)
         .map(|other| other_unit(host, other))
         .collect();
     for part in [units, processes(host, forecast)] {

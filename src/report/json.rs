@@ -2,11 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::findings::batch::Skipped;
 use crate::findings::finding::Finding;
 use crate::findings::forecast::Forecast;
 use crate::findings::orphans::Orphan;
 use crate::forecast::affected::{AffectedUnit, Threat};
+use crate::forecast::effects::{Effects, Named};
 use crate::forecast::fate::Outcome;
+use crate::forecast::scenario::Action;
 use crate::host::{Host, Pid, UnitId};
 use crate::plan::{Plan, Relocation, Report, Work};
 use crate::query::activity::UnitView;
@@ -108,7 +111,11 @@ pub fn findings(findings: &[Finding]) -> Value {
     findings.iter().map(finding).collect()
 }
 
-fn outcome(host: &Host, outcome: &Outcome) -> Value {
+pub(super) fn unit_name(unit: &UnitId) -> Value {
+    json!({ "name": unit.name(), "manager_uid": unit.manager.uid() })
+}
+
+pub(super) fn outcome(host: &Host, outcome: &Outcome) -> Value {
     let signals: Vec<String> = outcome.signals.iter().map(ToString::to_string).collect();
     let fate = json!({
         "fate": word(outcome.fate.kind()),
@@ -149,36 +156,107 @@ fn progress(progress: &Progress) -> Value {
     })
 }
 
+pub(super) fn target(named: &Named) -> Value {
+    merged(
+        unit_name(&named.unit),
+        json!({ "comes_back": word(&named.comes_back) }),
+    )
+}
+
+pub(super) fn skipped(skipped: &[Skipped]) -> Value {
+    let describe = |one: &Skipped| merged(unit_name(&one.unit), json!({ "because": one.because }));
+    skipped.iter().map(describe).collect()
+}
+
+/// Every key of a forecast, with the values of one that names no unit and lists nothing.
+pub(super) fn effects(effects: Option<&Effects>, action: &str, verdict: &str) -> Value {
+    let is_known = effects.is_none_or(|effects| !effects.is_blind());
+    let is_refused =
+        effects.is_some_and(|effects| effects.named.iter().any(|named| named.rejection.is_some()));
+    let (at_least, at_most) = effects.map_or((0.0, Some(0.0)), |Effects { stop_time, .. }| {
+        (
+            stop_time.at_least.as_secs_f64(),
+            stop_time.at_most.map(|most| most.as_secs_f64()),
+        )
+    });
+    json!({
+        "unit": null, "manager_uid": null, "action": action, "kill_mode": null, "verdict": verdict,
+        "refused": is_known.then_some(is_refused),
+        "targets": [], "processes": [], "units": [], "units_at_risk": [], "timeline": [],
+        "stop_seconds": { "at_least": is_known.then_some(at_least), "at_most": at_most },
+        "in_progress": null, "comes_back": null, "comes_back_because": null, "findings": [],
+    })
+}
+
 pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
-    let Forecast { named, effects, .. } = forecast;
-    let is_known = !effects.is_blind();
+    let Forecast {
+        named,
+        effects: found,
+        ..
+    } = forecast;
     let moments = super::forecast::moments(host, forecast).into_iter();
     let timeline =
         moments.map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what }));
-    json!({
+    let lists = json!({
+        "processes": found.processes.all().iter().map(|one| outcome(host, one)).collect::<Value>(),
+        "units": found.other_units().map(|other| other_unit(host, other)).collect::<Value>(),
+        "units_at_risk": found.threatened_units().map(|threat| unit_at_risk(host, threat)).collect::<Value>(),
+        "timeline": timeline.collect::<Value>(),
+        "in_progress": forecast.in_progress.as_ref().map(progress),
+        "findings": findings(&forecast.findings),
+    });
+    let mut subject = json!({
         "unit": named.unit.name(),
         "manager_uid": named.unit.manager.uid(),
-        "action": word(named.action),
         "kill_mode": named.kill_mode.map(word),
-        "verdict": super::verdict::sentence(host, forecast),
-        "refused": is_known.then_some(named.rejection.is_some()),
-        "processes": effects.processes.all().iter().map(|one| outcome(host, one)).collect::<Value>(),
-        "units": effects.other_units().map(|other| other_unit(host, other)).collect::<Value>(),
-        "units_at_risk": effects.affected.threats.iter().map(|threat| unit_at_risk(host, threat)).collect::<Value>(),
-        "timeline": timeline.collect::<Value>(),
-        "stop_seconds": {
-            "at_least": is_known.then_some(effects.stop_time.at_least.as_secs_f64()),
-            "at_most": effects.stop_time.at_most.map(|most| most.as_secs_f64()),
-        },
-        "in_progress": forecast.in_progress.as_ref().map(progress),
+        "targets": found.named.iter().map(target).collect::<Value>(),
         "comes_back": word(&named.comes_back),
         "comes_back_because": wording::start::comes_back_because(host, named),
-        "findings": findings(&forecast.findings),
+    });
+    match named.action {
+        Action::Logout => {
+            subject = json!({ "sessions": found.named.iter().map(|named| named.unit.name()).collect::<Value>() });
+        }
+        Action::Reload => {
+            subject["reloads"] = found.affected.reloaded.iter().map(UnitId::name).collect();
+        }
+        Action::Crash => {
+            subject["oom_stops_unit"] = super::events::oom_stops(host, &named.unit).into();
+        }
+        Action::Restart | Action::Stop => {}
+    }
+    let verdict = super::verdict::sentence(host, forecast);
+    merged(
+        merged(effects(Some(found), named.action.into(), &verdict), lists),
+        subject,
+    )
+}
+
+/// What came of a restart, a stop or a reload. Without a report, what would.
+fn result<'u>(
+    action: Action,
+    planned: impl Iterator<Item = &'u UnitId>,
+    left_out: &[Skipped],
+    report: Option<&Report>,
+) -> Value {
+    let names = |units: &[UnitId]| units.iter().map(UnitId::name).collect::<Value>();
+    let done = match action {
+        Action::Stop => "stopped",
+        Action::Reload => "reloaded",
+        _ => "restarted",
+    };
+    json!({
+        done: report.map_or_else(|| planned.map(UnitId::name).collect(), |report| names(&report.done)),
+        "failed": names(report.map_or(&[], |report| &report.failed)),
+        "skipped": skipped(report.map_or(left_out, |report| &report.skipped)),
+        "surprises": report.map_or(&[][..], |report| &report.surprises),
+        "log": report.map_or(&[][..], |report| &report.log),
+        "up": report.and_then(|report| report.is_up),
     })
 }
 
 /// Without a report it is a dry run, and the lists say what would happen.
-pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
+pub fn action(host: &Host, plan: &Plan, report: Option<&Report>, is_complete: bool) -> Value {
     let relocation = |planned: &Relocation| {
         let (scopes, moved) = match report {
             Some(report) => (report.scopes.iter().collect(), report.moved.clone()),
@@ -208,13 +286,18 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>) -> Value {
             forecast: expected,
             rescues,
         } => {
-            let surprises = report.map_or(&[][..], |report| &report.surprises);
-            let result = json!({ "findings": findings(&plan.findings), "surprises": surprises, "log": report.map_or(&[][..], |report| &report.log), "up": report.and_then(|report| report.is_up) });
-            merged(
-                merged(forecast(host, expected), relocation(rescues)),
-                result,
-            )
+            let Named { unit, action, .. } = &expected.named;
+            let mut body = merged(forecast(host, expected), relocation(rescues));
+            body["findings"] = findings(&plan.findings);
+            merged(body, result(*action, std::iter::once(unit), &[], report))
         }
+        Work::Batch { batch, rescues } => merged(
+            merged(
+                super::batch::json(host, batch, plan.request.unit(), is_complete),
+                relocation(rescues),
+            ),
+            result(batch.action, batch.units(), &batch.skipped, report),
+        ),
         Work::Reap(reap) => {
             json!({ "ended": ended(&reap.ending), "spared": reap.spared, "findings": findings(&plan.findings) })
         }

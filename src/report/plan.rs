@@ -3,7 +3,7 @@
 use super::doc::{Doc, Tone, labelled, line, plain};
 use super::process::command_line;
 use super::{findings, forecast};
-use crate::host::{Host, Pid};
+use crate::host::{Host, Pid, UnitId};
 use crate::plan::{NewScope, Plan, Reap, Relocation, Report, Undo, Work};
 use crate::query::ErrorCode;
 use crate::text::words;
@@ -90,6 +90,7 @@ pub fn title(plan: &Plan) -> &'static str {
         Work::Move(_) => "Move",
         Work::Undo(_) => "Undo",
         Work::Job { forecast, .. } => forecast::title(forecast.named.action),
+        Work::Batch { batch, .. } => forecast::title(batch.action),
         Work::Reap(_) => "Reap",
         Work::Signal(..) => "Signal",
     }
@@ -185,6 +186,14 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 forecast::particulars(host, expected),
             )
         }
+        Work::Batch { batch, rescues } => {
+            let moves = relocation(host, rescues);
+            let gap = Vec::from_iter((!moves.is_empty()).then(|| plain("")));
+            (
+                [super::batch::summary(host, batch, is_complete), gap, moves].concat(),
+                Doc::new(),
+            )
+        }
         Work::Reap(planned) => (reap(host, planned), Doc::new()),
         Work::Signal(signal, recipients) => {
             let head = plain("Send ").add(Tone::Bad, signal).add(
@@ -218,6 +227,38 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     .concat()
 }
 
+/// For several units: what is done, and what is left.
+fn tally(report: &Report) -> Doc {
+    let Report {
+        done,
+        failed,
+        skipped,
+        ..
+    } = report;
+    if !report.is_a_batch {
+        return Doc::new();
+    }
+    let names = |units: &[UnitId]| {
+        words::every(
+            &units
+                .iter()
+                .map(|unit| unit.short().to_owned())
+                .collect::<Vec<_>>(),
+        )
+    };
+    let lines = [
+        ("Done: ", Tone::Good, done),
+        ("Failed: ", Tone::Bad, failed),
+    ]
+    .into_iter();
+    let lines = lines
+        .filter(|(.., units)| !units.is_empty())
+        .map(|(label, tone, units)| labelled(label, "").add(tone, names(units)));
+    lines
+        .chain(super::batch::left_out("Left: ", skipped))
+        .collect()
+}
+
 pub fn report(report: &Report) -> Doc {
     let is_clean = report.error.is_none() && report.surprises.is_empty() && !report.fell_short;
     let mut doc: Doc = report
@@ -231,6 +272,7 @@ pub fn report(report: &Report) -> Doc {
             .add(Tone::Plain, surprise.describe())
     }));
     doc.extend(report.log.iter().map(|text| labelled("  Log: ", text)));
+    doc.extend(tally(report));
     if report.error.is_none() && report.changed {
         doc.insert(
             0,

@@ -35,6 +35,7 @@ pub fn sentence(host: &Host, forecast: &Forecast) -> String {
 struct Tally {
     dying: usize,
     asked: usize,
+    replaced: usize,
     at_risk: usize,
     unknown: usize,
     left_running: usize,
@@ -46,6 +47,7 @@ fn tally(processes: &Outcomes) -> Tally {
         match &outcome.fate {
             Fate::Dies(_) => tally.dying += 1,
             Fate::AtRisk(..) if outcome.is_asked_to_end() => tally.asked += 1,
+            Fate::AtRisk(..) if outcome.may_be_replaced() => tally.replaced += 1,
             Fate::AtRisk(..) => tally.at_risk += 1,
             Fate::Unknown(_) => tally.unknown += 1,
             Fate::Survives(survival) => {
@@ -60,15 +62,26 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
     let Tally {
         dying,
         asked,
+        replaced,
         at_risk,
         unknown,
         left_running,
     } = tally(&forecast.effects.processes);
     let Forecast { named, victims, .. } = forecast;
-    let others = forecast.effects.other_units().count();
+    let is_a_logout = named.action == Action::Logout;
+    let others = forecast
+        .effects
+        .other_units()
+        .filter(|_| !is_a_logout)
+        .count();
     let is_whole = forecast.effects.affected.reach == Reach::Whole;
     let processes = words::count(dying, "process", "processes");
     let ends = match dying {
+        _ if !victims.is_empty() && is_a_logout => format!(
+            "ends {}, which {} started to last",
+            host.labels(victims),
+            words::agree(victims, "was", "were")
+        ),
         _ if !victims.is_empty() => {
             let is_own = victims.iter().all(|pid| {
                 host.process(*pid)
@@ -90,8 +103,18 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
             words::count(asked, "process", "processes")
         ),
         0 if unknown > 0 || !is_whole => "may end processes".into(),
+        0 if named.action == Action::Reload => format!("reloads {}", named.unit.short()),
         0 => "ends no process".into(),
-        _ if others == 0 => format!("ends {processes} of {}", named.unit.short()),
+        _ if is_a_logout => format!("ends {processes} of the login"),
+        _ if others == 0
+            && forecast
+                .effects
+                .also_named
+                .iter()
+                .all(|unit| *unit == named.unit) =>
+        {
+            format!("ends {processes} of {}", named.unit.short())
+        }
         _ => format!("ends {processes}"),
     };
     let further = [
@@ -106,11 +129,18 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
                 words::count(others, "other unit", "other units")
             )
         }),
-        (others == 0 && (!is_whole || !forecast.effects.affected.threats.is_empty()))
+        (others == 0 && (!is_whole || forecast.effects.threatened_units().next().is_some()))
             .then(|| "may reach other units".into()),
+        (replaced > 0).then(|| {
+            format!(
+                "may replace {}",
+                words::count(replaced, "worker", "workers")
+            )
+        }),
         (at_risk > 0).then(|| format!("puts {at_risk} at risk")),
         (unknown > 0).then(|| format!("leaves {unknown} unknown")),
-        (left_running > 0 && victims.is_empty()).then(|| format!("leaves {left_running} running")),
+        (left_running > 0 && victims.is_empty() && (named.action != Action::Reload || dying > 0))
+            .then(|| format!("leaves {left_running} running")),
     ];
     std::iter::once(ends)
         .chain(further.into_iter().flatten())
@@ -120,7 +150,7 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
 fn aftermath(forecast: &Forecast) -> String {
     let Forecast { named, effects, .. } = forecast;
     let stays_down = match named.comes_back {
-        ComesBack::No(_) => named.action == Action::Restart,
+        ComesBack::No(_) => named.action.keeps_it_up(),
         ComesBack::Yes(_) | ComesBack::OnDemand(_) | ComesBack::Unknown(_) => false,
     };
     let failing = effects

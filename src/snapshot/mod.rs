@@ -113,6 +113,10 @@ fn restore_invariants(host: &mut Host) {
             dependencies.edges.sort_unstable();
         }
     }
+    for boot in host.boots.values_mut().filter_map(Fact::get_mut) {
+        boot.unit_files.sort_unstable();
+        boot.masked.sort_unstable();
+    }
     host.index_members();
 }
 

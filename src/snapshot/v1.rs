@@ -68,6 +68,20 @@ records! {
         "kill_only_users" kill_only_users: Vec<Bytes>,
         "kill_exclude_users" kill_exclude_users: Vec<Bytes>,
         "user_stop_delay" user_stop_delay: Option<u64>,
+        "remove_ipc" remove_ipc: bool | empty,
+    }
+    Boot {
+        "target" target: Option<String>,
+        "unit_files" unit_files: Vec<String>,
+        "masked" masked: Vec<String>,
+        "links" links: Vec<Link>,
+        "new_kernel" new_kernel: Option<Bytes>,
+    }
+    Link {
+        "from" from: String,
+        "edge" edge: String,
+        "to" to: String,
+        "is_lasting" is_lasting: bool,
     }
     Rescue {
         "scope" scope: String,
@@ -90,6 +104,7 @@ records! {
         "start" start: Read<Start> = absent,
         "setup" setup: Read<Setup> = absent,
         "teardown" teardown: Read<Teardown> = absent,
+        "reload" reload: Read<Reload> = absent,
         "history" history: Read<History> = absent,
         "limits" limits: Read<Limits> = absent,
         "trigger" trigger: Read<Trigger> = absent,
@@ -231,8 +246,18 @@ records! {
         "allow_isolate" allow_isolate: bool,
         "ignore_on_isolate" ignore_on_isolate: bool,
         "success_signals" success_signals: Vec<i32>,
+        "restart_prevent_signals" restart_prevent_signals: Vec<i32> | empty,
+        "restart_force_signals" restart_force_signals: Vec<i32> | empty,
+        "restarts_directly" restarts_directly: bool | empty,
+        "stops_on_oom" stops_on_oom: bool | empty,
         "releases_descriptors" releases_descriptors: bool,
         "hangs_up" hangs_up: Option<Bytes>,
+    }
+    Reload {
+        "is_possible" is_possible: bool,
+        "commands" commands: Vec<Exec>,
+        "signal" signal: Option<i32>,
+        "propagates_to" propagates_to: Vec<String>,
     }
     History {
         "result" result: String,
@@ -302,6 +327,9 @@ records! {
         "exec_start_line" exec_start_line: Option<u32>,
         "redirections" redirections: Vec<PathSetting> | empty,
         "has_setup" has_setup: bool | empty,
+        "has_reload" has_reload: bool | empty,
+        "is_installable" is_installable: bool | empty,
+        "pulls_in" pulls_in: Vec<Bytes> | empty,
     }
     IgnoredLine {
         "line" line: u32,
@@ -342,6 +370,8 @@ records! {
         "life" life: String,
         "session" session: u32,
         "terminal" terminal: u32,
+        "group" group: u32 | empty,
+        "foreground" foreground: u32 | empty,
         "masks" masks: Masks,
         "resident_bytes" resident_bytes: u64,
         "live_thread" live_thread: Option<u32>,
@@ -434,6 +464,8 @@ pub struct Snapshot {
     aliases: Vec<(String, Read<Option<String>>)>,
     #[serde(rename = "catalogs")]
     catalogs: Vec<(Option<u32>, Read<Vec<String>>)>,
+    #[serde(rename = "boots", default)]
+    boots: Vec<(Option<u32>, Read<Boot>)>,
     #[serde(rename = "files")]
     files: Vec<(Bytes, Read<Option<FileInfo>>)>,
     #[serde(rename = "rescues")]
@@ -451,6 +483,8 @@ pub struct Snapshot {
     logins: Read<Logins>,
     #[serde(rename = "logout_policy", default = "Read::default")]
     logout_policy: Read<LogoutPolicy>,
+    #[serde(rename = "ipc_owners", default = "Read::default")]
+    ipc_owners: Read<Vec<(u32, Bytes)>>,
     #[serde(rename = "journal", default = "Read::default")]
     journal: Read<Excerpt>,
     #[serde(rename = "has_setups", default)]
@@ -475,6 +509,8 @@ impl Stores<host::Host> for Snapshot {
             processes: processes.into_iter().map(Stores::store).collect(),
             aliases: Stores::store(&host.aliases),
             catalogs: Stores::store(&host.catalogs),
+            boots: Stores::store(&host.boots),
+            ipc_owners: Stores::store(&host.ipc_owners),
             files: Stores::store(&host.files),
             rescues: host.known_rescues().map(Stores::store).collect(),
             failed_rescues: Stores::store(&failed_rescues(host)),
@@ -509,6 +545,8 @@ impl Stores<host::Host> for Snapshot {
                 .collect(),
             aliases: self.aliases.load()?,
             catalogs: self.catalogs.load()?,
+            boots: self.boots.load()?,
+            ipc_owners: self.ipc_owners.load()?,
             files: self.files.load()?,
             rescues: join_rescues(self.rescues.load()?, self.failed_rescues.load()?),
             policy_forbids_starts: self.policy_forbids_starts.load()?,

@@ -20,6 +20,7 @@ pub fn logout_policy() -> Result<LogoutPolicy, BusError> {
         "KillOnlyUsers",
         "KillExcludeUsers",
         "UserStopDelayUSec",
+        "RemoveIPC",
     ] {
         let call = Message::method_call("/org/freedesktop/login1", "Get")
             .destination("org.freedesktop.login1")
@@ -39,5 +40,6 @@ pub fn logout_policy() -> Result<LogoutPolicy, BusError> {
         kill_only_users: found.texts("KillOnlyUsers"),
         kill_exclude_users: found.texts("KillExcludeUsers"),
         user_stop_delay: (delay != u64::MAX).then(|| Duration::from_micros(delay)),
+        remove_ipc: found.flag("RemoveIPC"),
     })
 }

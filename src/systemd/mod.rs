@@ -7,6 +7,7 @@ mod logind;
 mod manager;
 mod properties;
 mod readings;
+mod reload;
 mod sandbox;
 mod setup;
 mod teardown;

@@ -9,13 +9,21 @@ impl Reading for Teardown {
         query.unit("OnFailureJobMode OnSuccessJobMode AllowIsolate IgnoreOnIsolate");
         if unit.id.kind() == UnitKind::Service {
             query.kind("SuccessExitStatus NFileDescriptorStore FileDescriptorStoreMax FileDescriptorStorePreserve TTYVHangup TTYPath");
+            query.kind("RestartPreventExitStatus RestartForceExitStatus RestartMode OOMPolicy");
         }
     }
 
     fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
-        let signals = found
-            .get("SuccessExitStatus")
-            .map_or(&[][..], |lists| lists.field(1).items());
+        let signals = |name| {
+            let listed = found
+                .get(name)
+                .map_or(&[][..], |lists| lists.field(1).items());
+            listed
+                .iter()
+                .filter_map(Value::number)
+                .map(Signal)
+                .collect()
+        };
         // 219 does not say how many it holds.
         let stored = found
             .number::<u32>("NFileDescriptorStore")
@@ -25,11 +33,11 @@ impl Reading for Teardown {
             on_success_mode: found.keyword("OnSuccessJobMode").ok()?.unwrap_or_default(),
             allow_isolate: found.flag("AllowIsolate"),
             ignore_on_isolate: found.get("IgnoreOnIsolate")?.is_true(),
-            success_signals: signals
-                .iter()
-                .filter_map(Value::number)
-                .map(Signal)
-                .collect(),
+            success_signals: signals("SuccessExitStatus"),
+            restart_prevent_signals: signals("RestartPreventExitStatus"),
+            restart_force_signals: signals("RestartForceExitStatus"),
+            restarts_directly: found.is("RestartMode", "direct"),
+            stops_on_oom: found.is("OOMPolicy", "stop") || found.is("OOMPolicy", "kill"),
             releases_descriptors: stored.is_some_and(|count| count > 0)
                 && !found.is("FileDescriptorStorePreserve", "yes"),
             hangs_up: found.flag("TTYVHangup").then(|| {

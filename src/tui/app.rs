@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use super::dialog::Dialog;
 use super::typing::Typing;
-use super::view_model::{Focus, Page, Stray, UnitRow, ViewModel};
+use super::view_model::{Focus, Page, Stray, UnitRow, ViewModel, action_for};
 use crate::findings::finding::{Code, Finding};
 use crate::findings::forecast::Forecast;
+use crate::forecast::scenario::Action;
 use crate::host::{Pid, ProcessId, UnitId};
 use crate::query::roles::Member;
 use crate::report::doc::Tone;
@@ -93,12 +94,14 @@ pub struct App {
     pub has_chosen: bool,
     pub pinned: Option<UnitId>,
     pub marked: BTreeSet<ProcessId>,
+    pub marked_units: BTreeSet<UnitId>,
     pub search: String,
     pub is_searching: bool,
     pub typing: Typing,
     /// What is drawn has not reached the operator, so they cannot have seen a plan.
     pub is_terminal_stalled: bool,
-    pub shows_stop: bool,
+    /// The event to forecast, where it applies to the selected unit.
+    pub action: Option<Action>,
     pub is_paused: bool,
     pub dialog: Option<Dialog>,
     pub notice: Option<(Tone, String)>,
@@ -184,6 +187,7 @@ impl App {
         let view = &row.view;
         if self.search.is_empty() {
             return row.is_worth_listing()
+                || self.marked_units.contains(&view.id)
                 || [&self.pinned, &self.unit.key]
                     .iter()
                     .any(|kept| kept.as_ref() == Some(&view.id));
@@ -295,6 +299,22 @@ impl App {
             .or_else(searched)
     }
 
+    pub fn shown_action(&self) -> Action {
+        self.unit.key.as_ref().map_or(Action::Restart, |unit| {
+            action_for(&self.model.host, unit, self.action)
+        })
+    }
+
+    pub fn show_the_next_action(&mut self) {
+        if let Some(all) = self.unit.key.as_ref().map(Action::all_for) {
+            let next = all
+                .iter()
+                .skip_while(|action| **action != self.shown_action())
+                .nth(1);
+            self.action = next.copied();
+        }
+    }
+
     pub fn focus(&self) -> Focus {
         let areas = super::layout::areas(self);
         let reach = usize::from(areas.orphans.height);
@@ -309,7 +329,7 @@ impl App {
         orphan_units.dedup();
         Focus {
             unit: self.unit.key.clone(),
-            shows_stop: self.shows_stop,
+            action: self.action,
             orphan_units,
             process: self
                 .selected_process()
@@ -330,8 +350,9 @@ impl App {
     /// Only if it is about what is selected now: another unit's fates must never show, even for a frame.
     pub fn forecast(&self) -> Option<&Forecast> {
         let closeup = &self.model.closeup;
-        closeup.forecast.as_ref().filter(|_| {
-            closeup.focus.unit == self.unit.key && closeup.focus.shows_stop == self.shows_stop
-        })
+        closeup
+            .forecast
+            .as_ref()
+            .filter(|_| closeup.focus.unit == self.unit.key && closeup.focus.action == self.action)
     }
 }

@@ -150,6 +150,13 @@ impl FindingsCache {
             is_complete: self.is_complete(),
             ..Checked::default()
         };
+        let stale = checked
+            .findings
+            .iter()
+            .filter(|finding| finding.code == Code::StaleExecutable && finding.fix_argv.is_some());
+        for unit in stale.filter_map(|finding| finding.unit.clone()) {
+            checked.by_unit.entry(unit).or_default().is_stale = true;
+        }
         for finding in checked.findings.iter().filter(|finding| finding.is_loud()) {
             for pid in &finding.pids {
                 checked.by_process.entry(*pid).or_insert(finding.severity);

@@ -25,10 +25,14 @@ pub enum Intent {
     Findings,
     Log,
     Why,
+    Logout,
+    Reboot,
+    MarkStale,
     Record,
     Move,
     Restart,
     Stop,
+    Reload,
     Undo,
     Reap,
     Signal,
@@ -81,8 +85,9 @@ const fn letter(character: char) -> Key {
 const BINDINGS: &[Binding] = bindings! {
     Change {
         letter('m') => Move, "move", "Move the marked or selected processes into their own scopes; on a unit, its orphans";
-        letter('r') => Restart, "restart", "Restart the unit, and compare with the forecast";
-        letter('s') => Stop, "stop", "Stop the unit, and compare with the forecast";
+        letter('r') => Restart, "restart", "Restart the marked or selected units, and compare with the forecast";
+        letter('s') => Stop, "stop", "Stop the marked or selected units, and compare with the forecast";
+        letter('R') => Reload, "reload", "Reload the unit, and compare with the forecast";
         letter('u') => Undo, "undo", "Undo the move that made the selected scope, or else the last move";
         letter('x') => Reap, "reap", "Reap the marked or selected leftovers; on a unit, its duplicates";
         letter('K') => Signal, "signal", "Send a signal to the marked or selected processes";
@@ -97,7 +102,9 @@ const BINDINGS: &[Binding] = bindings! {
     }
     Look {
         Key::Plain(KeyCode::Enter) => Open, "details", "Details of a process, the whole forecast, or jump to an orphan or finding";
-        letter('a') => SwitchAction, "restart/stop", "Switch the forecast between restart and stop";
+        letter('a') => SwitchAction, "next event", "Forecast the unit's next event: restart, stop, reload or crash";
+        letter('O') => Logout, "logout", "Forecast a logout: of the selected session, or else your own";
+        letter('B') => Reboot, "reboot", "Forecast a reboot";
         letter('c') => KillModes, "KillModes", "Compare the four KillModes";
         letter('f') => Findings, "findings", "Findings";
         letter('l') => Log, "log", "Follow the journal of the selected unit or process; / searches it";
@@ -105,7 +112,8 @@ const BINDINGS: &[Binding] = bindings! {
         letter('w') => UnitFile, "unit file", "The service file that the selected process should have had";
         letter('L') => Record, "record", "What has been changed so far";
         letter('/') => Search, "search", "Search by unit, command, PID or port";
-        letter(' ') => Mark, "mark", "Mark a process";
+        letter(' ') => Mark, "mark", "Mark a unit or a process";
+        letter('S') => MarkStale, "mark stale", "Mark the units that run old code and can be restarted";
         letter('Z') => Pause, "pause", "Pause";
     }
     Around {
@@ -205,7 +213,7 @@ pub fn help() -> Doc {
     }
     doc.push(line(
         Tone::Dim,
-        "* marks a process. ! points to a finding about it.",
+        "* marks a unit or a process. ! points to a finding about it.",
     ));
     doc
 }

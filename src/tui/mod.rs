@@ -8,6 +8,7 @@ mod findings_cache;
 mod keys;
 mod layout;
 mod log_view;
+mod marks;
 mod output;
 pub mod refresher;
 mod requests;

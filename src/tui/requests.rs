@@ -4,10 +4,11 @@ use super::app::{App, Pane};
 use super::dialog::Content;
 use super::keys::Intent;
 use super::update::Effect;
+use crate::findings::batch::Choice;
 use crate::findings::finding::Code;
 use crate::forecast::scenario::Action;
-use crate::host::Pid;
-use crate::plan::{MoveOptions, Request, Target};
+use crate::host::{Pid, UnitId};
+use crate::plan::{BatchRequest, MoveOptions, Request, Target};
 use crate::report::doc::Tone;
 
 impl App {
@@ -72,6 +73,31 @@ impl App {
             .or_else(|| self.targets(roots()))
     }
 
+    /// For the marked units, or else the selected one.
+    fn job(
+        &self,
+        action: Action,
+        selected: Result<UnitId, &'static str>,
+    ) -> Result<Request, &'static str> {
+        let (rescue, drain) = (false, false);
+        if self.marked_units.is_empty() {
+            return Ok(Request::Job {
+                unit: selected?,
+                action,
+                rescue,
+                drain,
+            });
+        }
+        let choice = Choice::Named(self.marked_units.iter().cloned().collect());
+        Ok(Request::Batch(BatchRequest {
+            choice,
+            action,
+            rescue,
+            drain,
+            allowed: Vec::new(),
+        }))
+    }
+
     fn request(&self, command: Intent) -> Result<Request, &'static str> {
         let of_finding = || self.selected_finding().and_then(|found| found.unit.clone());
         let unit = if self.pane == Pane::Findings {
@@ -91,19 +117,14 @@ impl App {
                     options: MoveOptions::default(),
                 }
             }
-            Intent::Restart | Intent::Stop => {
-                let action = if command == Intent::Restart {
-                    Action::Restart
-                } else {
-                    Action::Stop
-                };
-                Request::Job {
-                    unit: unit?,
-                    action,
-                    rescue: false,
-                    drain: false,
-                }
-            }
+            Intent::Restart => self.job(Action::Restart, unit)?,
+            Intent::Stop => self.job(Action::Stop, unit)?,
+            Intent::Reload => Request::Job {
+                unit: unit?,
+                action: Action::Reload,
+                rescue: false,
+                drain: false,
+            },
             Intent::Undo => {
                 let selected = unit.ok().filter(|unit| {
                     self.model
@@ -145,7 +166,15 @@ pub fn toggled(request: &Request, command: Intent) -> Option<Request> {
 /// What the key switches, and its name.
 pub fn option(request: &mut Request, command: Intent) -> Option<(&'static str, &mut bool)> {
     Some(match (command, request) {
-        (Intent::ToggleRescue, Request::Job { rescue, .. }) => ("rescue", rescue),
+        (
+            Intent::ToggleRescue,
+            Request::Job {
+                rescue,
+                action: Action::Restart | Action::Stop,
+                ..
+            }
+            | Request::Batch(BatchRequest { rescue, .. }),
+        ) => ("rescue", rescue),
         (
             Intent::ToggleDrain,
             Request::Job {
@@ -153,6 +182,11 @@ pub fn option(request: &mut Request, command: Intent) -> Option<(&'static str, &
                 drain,
                 ..
             }
+            | Request::Batch(BatchRequest {
+                rescue: true,
+                drain,
+                ..
+            })
             | Request::Move {
                 options: MoveOptions { drain, .. },
                 ..

@@ -105,6 +105,8 @@ impl App {
         self.record.extend(report.record.iter().cloned());
         self.last_scope = report.scopes.last().cloned().or(self.last_scope.take());
         self.marked.clear();
+        // After a halt, what is left stays marked.
+        self.marked_units.retain(|unit| !report.done.contains(unit));
         self.is_paused = false;
         let mut text = report::plan::report(report);
         text.splice(
@@ -267,7 +269,7 @@ impl App {
                     .map(|request| self.propose(request));
             }
             (Intent::SwitchAction, content @ Content::Live(_)) => {
-                self.shows_stop = !self.shows_stop;
+                self.show_the_next_action();
                 content
             }
             // A page or a result is only something to read, so a key that starts something else closes it.
@@ -326,14 +328,19 @@ impl App {
             (Intent::Open, _) => self.open(),
             (Intent::Back, _) if !self.search.is_empty() => self.search.clear(),
             (Intent::Back, _) if !self.marked.is_empty() => self.marked.clear(),
+            (Intent::Back, _) if !self.marked_units.is_empty() => self.marked_units.clear(),
             (Intent::Back, _) => self.pane = Pane::Units,
             (Intent::Search, _) => (self.is_searching, self.search) = (true, String::new()),
+            (Intent::Mark, _) if self.pane == Pane::Units => self.mark_unit(),
             (Intent::Mark, _) => self.mark(),
+            (Intent::MarkStale, _) => self.mark_stale_units(),
+            (Intent::Logout, _) => self.show(Content::Live(Page::Logout)),
+            (Intent::Reboot, _) => self.show(Content::Live(Page::Reboot)),
             (Intent::Pause, _) => {
                 self.is_paused = !self.is_paused;
                 return (!self.is_paused).then_some(Effect::Refresh);
             }
-            (Intent::SwitchAction, _) => self.shows_stop = !self.shows_stop,
+            (Intent::SwitchAction, _) => self.show_the_next_action(),
             (Intent::KillModes, _) => self.show(Content::Live(Page::KillModes)),
             (Intent::UnitFile, _) => {
                 self.show(Content::Live(Page::UnitFile(self.selected_process()?)));
@@ -388,27 +395,6 @@ impl App {
                 }
             }
             _ => self.pane = Pane::Members,
-        }
-    }
-
-    fn mark(&mut self) {
-        let selected = self
-            .selected_process()
-            .filter(|_| matches!(self.pane, Pane::Members | Pane::Orphans));
-        let Some(id) = selected.and_then(|pid| self.model.host.process(pid)?.id()) else {
-            self.notice = Some((
-                Tone::Warn,
-                "Select a process first: Tab goes to the members and the orphans.".into(),
-            ));
-            return;
-        };
-        if !self.marked.remove(&id) {
-            self.marked.insert(id);
-        }
-        if self.pane == Pane::Members {
-            self.member.step(1);
-        } else {
-            self.orphan.step(1);
         }
     }
 }

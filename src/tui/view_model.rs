@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::findings::finding::{Code, Finding, Severity};
 use crate::findings::forecast::Forecast;
+use crate::findings::reboot::Reboot;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
 use crate::history::why::{self, Question};
@@ -29,12 +30,14 @@ pub enum Page {
     /// Of this process, or else of the selected unit.
     Log(Option<Pid>),
     Why,
+    Logout,
+    Reboot,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Focus {
     pub unit: Option<UnitId>,
-    pub shows_stop: bool,
+    pub action: Option<Action>,
     /// The units of the orphans on screen. Only those get a full forecast.
     pub orphan_units: Vec<UnitId>,
     pub process: Option<Pid>,
@@ -46,17 +49,11 @@ pub struct Focus {
     pub is_paused: bool,
 }
 
-impl Focus {
-    /// The job whose forecast is shown.
-    pub fn job(&self) -> Option<(UnitId, Action)> {
-        let unit = self.unit.clone()?;
-        let action = if self.shows_stop {
-            Action::Stop
-        } else {
-            Action::usual_for(&unit)
-        };
-        Some((unit, action))
-    }
+/// The chosen event, unless it cannot happen to this unit.
+pub fn action_for(host: &Host, unit: &UnitId, chosen: Option<Action>) -> Action {
+    chosen
+        .filter(|action| Action::all_for(unit).contains(action))
+        .unwrap_or_else(|| Action::usual_for(host, unit))
 }
 
 #[derive(Debug)]
@@ -103,6 +100,7 @@ pub struct Checked {
 pub struct Marks {
     pub victims: usize,
     pub worst: Option<(Severity, Code)>,
+    pub is_stale: bool,
 }
 
 /// What is analysed in depth for the `Focus`.
@@ -159,6 +157,7 @@ fn note(q: &Inquiry, view: &UnitView, marks: Option<Marks>) -> (u8, Tone, String
             nickname(code).into(),
         ),
         None if view.activity == Activity::Failed => (3, Tone::Bad, "failed".into()),
+        None if marks.is_some_and(|marks| marks.is_stale) => (4, Tone::Accent, "old code".into()),
         None if leftovers > 0 => (4, Tone::Plain, "leftover".into()),
         None if orphans > 0 => (4, Tone::Warn, words::count(orphans, "orphan", "orphans")),
         None if host.known_rescues().any(|rescue| rescue.scope == view.id) => {
@@ -211,6 +210,8 @@ fn nickname(code: Code) -> &'static str {
         Code::OrderingCycle => "cycle",
         Code::ExitKillsOrphans => "exit kills",
         Code::PackageLockHeld => "holds lock",
+        Code::ReloadKills => "no reload",
+        Code::LogoutKills | Code::LogoutRemovesIpc => "no logout",
         other => other.into(),
     }
 }
@@ -273,18 +274,43 @@ fn why_page(q: &Inquiry, focus: &Focus) -> Doc {
         .unit
         .as_ref()
         .map_or(Manager::System, |unit| unit.manager);
-    let story = q.remember(|| {
-        why::tell(
-            q,
-            &Question {
-                typed,
-                manager,
-                since: None,
-            },
-        )
-    });
-    let gap = story.first_gap();
-    let mut doc = report::why::story(q.host, typed, story.peek(), gap.is_none());
+    with_its_gaps(
+        q,
+        || {
+            why::tell(
+                q,
+                &Question {
+                    typed,
+                    manager,
+                    since: None,
+                },
+            )
+        },
+        |story, is_complete| report::why::story(q.host, typed, story, is_complete),
+    )
+}
+
+fn logout_page(q: &Inquiry, focus: &Focus) -> Doc {
+    let selected = focus.unit.as_ref().filter(|unit| unit.is_login_session());
+    with_its_gaps(
+        q,
+        || Forecast::of_logout(q, selected.map(UnitId::name)),
+        |forecast, _| match forecast {
+            Ok(forecast) => report::forecast::whole(q.host, forecast),
+            Err(refusal) => vec![plain(format_args!("No forecast: {refusal}."))],
+        },
+    )
+}
+
+/// The banner says what the selected unit's forecast lacks, so a page has to say that for itself.
+fn with_its_gaps<T>(
+    q: &Inquiry,
+    ask: impl FnOnce() -> T,
+    show: impl FnOnce(&T, bool) -> Doc,
+) -> Doc {
+    let answer = q.remember(ask);
+    let gap = answer.first_gap();
+    let mut doc = show(answer.peek(), gap.is_none());
     doc.extend(gap.map(|gap| {
         report::doc::line(
             Tone::Warn,
@@ -295,7 +321,10 @@ fn why_page(q: &Inquiry, focus: &Focus) -> Doc {
 }
 
 pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
-    let job = focus.job();
+    let job = focus.unit.clone().map(|unit| {
+        let action = action_for(q.host, &unit, focus.action);
+        (unit, action)
+    });
     let forecast = job
         .as_ref()
         .map(|(unit, action)| Forecast::of_job(q, unit, *action));
@@ -317,11 +346,21 @@ pub fn closeup(q: &Inquiry, focus: &Focus) -> Closeup {
             (Some(Page::Details(pid)), ..) => process::details(q, pid, forecast.as_ref()),
             (Some(Page::Log(pid)), _, Some((unit, _))) => super::log_view::page(q, unit, pid),
             (Some(Page::Why), ..) => why_page(q, focus),
+            (Some(Page::Logout), ..) => logout_page(q, focus),
+            (Some(Page::Reboot), ..) => with_its_gaps(
+                q,
+                || Reboot::of(q),
+                |reboot, _| report::reboot::whole(q.host, reboot),
+            ),
             (Some(Page::Forecast), Some(forecast), _) => report::forecast::whole(q.host, forecast),
-            (Some(Page::KillModes), _, Some((unit, action))) if unit.kind().has_kill_mode() => {
+            (Some(Page::KillModes), _, Some((unit, action)))
+                if unit.kind().has_kill_mode() && !unit.is_login_session() =>
+            {
                 report::forecast::kill_modes(q, unit, *action)
             }
-            (Some(Page::KillModes), ..) => vec![plain("This kind of unit has no KillMode.")],
+            (Some(Page::KillModes), ..) => {
+                vec![plain("This kind of unit has no KillMode to choose.")]
+            }
             (Some(Page::UnitFile(pid)), ..) => match service_file::service_file(q, pid, None) {
                 Ok(text) => text
                     .lines()

@@ -1,5 +1,6 @@
 //! Why a process has its fate: a sentence for people, and a code for scripts.
 
+use super::impact;
 use crate::forecast::affected::Because;
 use crate::forecast::fate::{Cause, Fate, Outcome, Spared, Unknown};
 use crate::forecast::stop::Ender;
@@ -14,7 +15,11 @@ pub fn reason(host: &Host, outcome: &Outcome) -> String {
                 .first()
                 .map(|first| tie(host, first))
                 .unwrap_or_default();
-            why.as_ref().map_or_else(
+            // That systemd leaves it alone is beside the point when the event itself does not.
+            let why = why
+                .as_ref()
+                .filter(|_| !matches!(ties.first(), Some(Tie::Jolt(_))));
+            why.map_or_else(
                 || first.clone(),
                 |why| format!("{}, but {first}", spared(why)),
             )
@@ -47,6 +52,8 @@ pub fn cause_code(fate: &Fate) -> &'static str {
             Cause::NamespaceEnds { .. } => "namespace-ends",
             Cause::Exits(_) => "exits",
             Cause::EndedFirst(_) => "ended-first",
+            Cause::Struck(blow) => impact::blow(*blow).0,
+            Cause::FinalSweep => "shutdown",
         },
         Fate::AtRisk(_, ties) => ties.first().map_or("unread", tie_code),
         Fate::Unknown(_) => "unread",
@@ -58,12 +65,14 @@ pub fn cause_code(fate: &Fate) -> &'static str {
             Spared::NotSignalled => "not-signalled",
             Spared::Moved => "moved",
             Spared::JobRejected => "refused",
+            Spared::Brushed(brush) => impact::brush(*brush).0,
         },
     }
 }
 
 fn tie_code(tie: &Tie) -> &'static str {
     match tie {
+        Tie::Jolt(jolt) => impact::jolt_code(jolt),
         Tie::OwnHandler(_) => "own-handler",
         Tie::OthersHandler(_) => "others-handler",
         Tie::UserManager(_) => "user-manager",
@@ -71,7 +80,7 @@ fn tie_code(tie: &Tie) -> &'static str {
         Tie::OwnStopCommands(..) => "own-stop-command",
         Tie::StartCommands(..) => "start-command",
         Tie::NewRunEnds(..) => "new-run-ends",
-        Tie::RuntimeDirectory { .. } => "runtime-directory",
+        Tie::RuntimeDirectory { .. } | Tie::UsersRuntimeDirectory(_) => "runtime-directory",
         Tie::PrivateTmp(_) => "private-tmp",
         Tie::Ancestor { .. } => "ancestor",
         Tie::SessionLeader(_) | Tie::TerminalMaster { .. } | Tie::Hangup { .. } => "terminal",
@@ -96,6 +105,8 @@ fn chain(signals: &[Signal]) -> String {
 
 fn cause(host: &Host, cause: &Cause) -> String {
     match cause {
+        Cause::Struck(blow) => impact::blow(*blow).1,
+        Cause::FinalSweep => "the end of the shutdown kills whatever is left".into(),
         Cause::KilledOutright => "it gets SIGKILL, with no warning".into(),
         Cause::FatalSignal(signal) => format!("{signal} is fatal to it"),
         Cause::HandlerOrElse { handled, last } => {
@@ -133,6 +144,7 @@ fn spared(spared: &Spared) -> String {
         Spared::HoldsUpTheStop => "systemd waits for it without limit, and never ends it".into(),
         Spared::UnitHasStopped => "its unit has stopped, so nobody is signalled".into(),
         Spared::NotSignalled => "systemd sends it nothing".into(),
+        Spared::Brushed(brush) => impact::brush(*brush).1,
         Spared::Moved => "it is moved out first".into(),
         Spared::JobRejected => "systemd refuses the job".into(),
     }
@@ -141,6 +153,10 @@ fn spared(spared: &Spared) -> String {
 /// Completes "It is at risk: ...".
 pub fn tie(host: &Host, tie: &Tie) -> String {
     match tie {
+        Tie::Jolt(jolt) => impact::jolt(host, jolt),
+        Tie::UsersRuntimeDirectory(path) => {
+            format!("it uses {path}, which is deleted after the user's last session")
+        }
         Tie::OwnHandler(signal) => format!("it handles {signal}, and no SIGKILL follows"),
         Tie::OthersHandler(signal) => {
             format!("whether it gets {signal} depends on when a process with a handler exits")

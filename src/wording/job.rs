@@ -4,8 +4,10 @@ use std::fmt::Display;
 
 use crate::forecast::affected::Because;
 use crate::forecast::effects::Named;
+use crate::forecast::scenario::Action;
 use crate::forecast::transaction::Rejection;
 use crate::host::{Edge, Host, LoadState, UnitId, UnitKind};
+use crate::text::words;
 
 /// The line in a unit file that makes `from` reach `to`.
 fn edge_line(edge: Edge, from: &UnitId, to: &UnitId) -> String {
@@ -32,7 +34,23 @@ pub fn because(host: &Host, unit: &UnitId, because: &Because) -> String {
         }
         Because::ManagerEnds(service) => format!("its manager, {service}, ends"),
         Because::Loses(pid) => format!("it loses {}", host.label(*pid)),
-        Because::RestartPolicy(policy) => format!("it has Restart={policy}"),
+        Because::MayLose(pid) => format!("it may lose {}", host.label(*pid)),
+        Because::KeeperDecides(pid) => format!(
+            "its main process is a child of {}, so systemd does not see it end",
+            host.label(*pid)
+        ),
+        Because::RestartPolicy(policy) => {
+            let delay = host
+                .unit(unit)
+                .and_then(|unit| unit.start.get())
+                .map(|start| start.restart_delay);
+            let wait = delay
+                .filter(|delay| delay.as_secs() > 0)
+                .map(|delay| format!(", after {}", words::span(delay)));
+            format!("it has Restart={policy}{}", wait.unwrap_or_default())
+        }
+        Because::RestartForced(signal) => format!("it has RestartForceExitStatus={signal}"),
+        Because::Shutdown => "the host shuts down".into(),
         Because::Unneeded => format!(
             "{} has StopWhenUnneeded=yes, and nothing will need it",
             unit.name()
@@ -71,6 +89,9 @@ pub fn rejection(rejection: &Rejection) -> String {
         Rejection::RefuseManualStop => "it has RefuseManualStop=yes".into(),
         Rejection::RefuseManualStart => "it has RefuseManualStart=yes".into(),
         Rejection::NotLoaded(unit) => format!("{unit} is not loaded"),
+        Rejection::NoReload => "it has no ExecReload=, or anything like it".into(),
+        Rejection::NotActive => "it is not running".into(),
+        Rejection::NoMainProcess => "it has no main process".into(),
         Rejection::Frozen => "it is frozen; thaw it first".into(),
         Rejection::Unloadable { unit, load, via } => {
             let problem = match load {
@@ -100,8 +121,15 @@ pub fn rejection(rejection: &Rejection) -> String {
 /// Without a full stop. `None` if systemd takes the job.
 pub fn would_refuse(named: &Named, name: impl Display) -> Option<String> {
     let why = rejection(named.rejection.as_ref()?);
-    Some(format!(
-        "systemd would refuse to {} {name}: {why}",
-        named.action
-    ))
+    Some(match named.action {
+        Action::Crash => format!("There is no crash of {name} to forecast: {why}"),
+        action => format!("systemd would refuse to {action} {name}: {why}"),
+    })
+}
+
+/// "restart of a.service and b.service"
+pub fn occasion(named: &[Named]) -> String {
+    let units: Vec<&UnitId> = named.iter().map(|named| &named.unit).collect();
+    let action = named.first().map_or(Action::Stop, |named| named.action);
+    format!("{action} of {}", words::list(&units))
 }

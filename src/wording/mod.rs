@@ -2,8 +2,10 @@
 //!
 //! Every match here is exhaustive, so that a new kind of effect cannot go unsaid.
 
+pub mod boot;
 pub mod end;
 pub mod fate;
+pub mod impact;
 pub mod job;
 pub mod progress;
 pub mod role;

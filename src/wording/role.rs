@@ -76,6 +76,9 @@ pub fn explain_role(q: &Inquiry, member: &Member) -> Vec<String> {
         Basis::Reparented => vec![format!(
             "Its parent has gone, and it is still in the login session {unit}."
         )],
+        Basis::StartedByNohup => vec![format!(
+            "It is meant to outlive its shell, and is still in the login session {unit}."
+        )],
         Basis::NoMainProcess => vec![format!("{unit} has no main process to compare it with.")],
         Basis::LikeExitedMain(main) => vec![format!(
             "{unit} is stopping, and it shares the session or the program of the main process {main}, which has exited."

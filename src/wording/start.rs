@@ -8,9 +8,10 @@ use crate::forecast::scenario::Action;
 use crate::forecast::start::{
     BadPath, Defect, Doubt, Excuse, Held, Obstacle, Outlook, Prognosis, Purpose, StartLimit,
 };
-use crate::host::{Edge, Exec, Host, Pid, UnitId, UnitKind};
+use crate::host::{Edge, Exec, Host, Pid, Restart, UnitId, UnitKind};
 use crate::query::Gap;
 use crate::text::words;
+
 /// Why it is reached, and whether it starts again.
 pub fn other_unit(host: &Host, one: &AffectedUnit) -> String {
     let reached = job::because(host, &one.unit, &one.because);
@@ -54,7 +55,16 @@ pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
         }
         ComesBack::No(Absence::StaysDown) => "it stays down".into(),
         ComesBack::No(Absence::Stopped(_)) if named.action == Action::Stop => return None,
-        ComesBack::No(Absence::Stopped(cause)) => job::because(host, &named.unit, cause),
+        ComesBack::No(Absence::Stopped(cause))
+        | ComesBack::Unknown(Uncertainty::MayStop(cause)) => job::because(host, &named.unit, cause),
+        ComesBack::No(Absence::NotRestarted(Restart::No)) => "it has Restart=no".into(),
+        ComesBack::No(Absence::NotRestarted(policy)) => {
+            format!("Restart={policy} does not restart it after such an end")
+        }
+        ComesBack::No(Absence::ActiveWithoutMain) => {
+            "with RemainAfterExit=yes it stays active, without its daemon".into()
+        }
+
         ComesBack::No(Absence::Fails(found)) => obstacle(host, found),
         ComesBack::Unknown(Uncertainty::JobsUnknown) => "what decides it could not be read".into(),
         ComesBack::Unknown(Uncertainty::Unread(gap)) => unread(gap),
@@ -62,7 +72,7 @@ pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
     })
 }
 
-fn unread(gap: &Gap) -> String {
+pub fn unread(gap: &Gap) -> String {
     format!("this could not be read: {}", gap.what())
 }
 

@@ -1,5 +1,6 @@
 //! When a message bus stops, systemd ends the services that hold a name on it, and its other clients are cut off.
 
+use super::exits::Exit;
 use super::queue::Propagation;
 use crate::forecast::affected::{Because, Threat};
 use crate::host::{Behaviour, ServiceType, StopSettings, UnitId, UnitKind};
@@ -51,8 +52,11 @@ impl<'h> Propagation<'_, 'h> {
                 self.ends_by_itself(
                     unit,
                     Because::LosesBusName(bus.clone()),
-                    settings.restart,
-                    true,
+                    settings,
+                    Exit {
+                        signal: None,
+                        is_clean: true,
+                    },
                 );
                 has_changed = true;
             }

@@ -1,12 +1,10 @@
 //! The jobs that follow from the results of others. Each rule returns whether it changed anything.
 
 use super::queue::Propagation;
-use crate::forecast::affected::{AffectedUnit, Because};
+use crate::forecast::affected::Because;
 use crate::forecast::start::Outlook;
-use crate::forecast::stop::Ending;
 use crate::forecast::transaction::{self, JobKind};
-use crate::host::{Edge, JobMode, Pid, Restart, UnitId, UnitKind};
-use crate::query::roles::Role;
+use crate::host::{Edge, JobMode, UnitId, UnitKind};
 
 const PINNING: [Edge; 5] = [
     Edge::RequiredBy,
@@ -22,7 +20,7 @@ const PINNED: [Edge; 5] = [
     Edge::BindsTo,
     Edge::Upholds,
 ];
-const BOUND: [Edge; 2] = [Edge::BoundBy, Edge::PropagatesStopTo];
+pub(super) const BOUND: [Edge; 2] = [Edge::BoundBy, Edge::PropagatesStopTo];
 
 impl Propagation<'_, '_> {
     /// A user's manager stops its own units when it is told to end.
@@ -51,91 +49,6 @@ impl Propagation<'_, '_> {
         self.affected.units().len() > count
     }
 
-    /// A main process can die in another unit's cgroup, and then its own unit stops by itself.
-    pub(super) fn stop_units_that_lose_their_processes(&mut self) -> bool {
-        let (q, count) = (self.q, self.affected.units().len());
-        for (unit, pid) in self.bereft_units() {
-            let Some(settings) = q.stop_settings(&unit) else {
-                continue;
-            };
-            let mut treatments = self
-                .affected
-                .units()
-                .iter()
-                .flat_map(AffectedUnit::treatments);
-            let is_clean = treatments.any(|found| {
-                found.pid == pid
-                    && !matches!(found.ending, Ending::Killed(signal) if !signal.is_clean_exit())
-            });
-            let has_others = settings.exits_with_cgroup && !self.is_emptied(&unit);
-            if settings.remain_after_exit && is_clean
-                || has_others
-                || self.affected.get(&unit).is_some()
-            {
-                continue;
-            }
-            self.ends_by_itself(&unit, Because::Loses(pid), settings.restart, is_clean);
-        }
-        self.affected.units().len() > count
-    }
-
-    /// Without a job, so Restart= applies.
-    pub(super) fn ends_by_itself(
-        &mut self,
-        unit: &UnitId,
-        because: Because,
-        policy: Restart,
-        is_clean: bool,
-    ) {
-        self.affected
-            .add(self.q, unit, JobKind::Stop, because, false);
-        if policy.follows_a_signal(is_clean) {
-            self.follow(unit, JobKind::Restart, &Because::RestartPolicy(policy));
-        } else {
-            self.stop_those_bound_to(unit, &BOUND);
-        }
-    }
-
-    /// The running units that lose their main process, or their last one if they have none, each with that process.
-    fn bereft_units(&self) -> Vec<(UnitId, Pid)> {
-        let q = self.q;
-        let mut bereft = Vec::new();
-        for process in self
-            .affected
-            .dead
-            .iter()
-            .filter_map(|pid| q.host.process(*pid))
-        {
-            let home = &process.unit;
-            if self.scenario.heeds(home)
-                && let Some((led, Role::Main)) = q.led_by(process.pid)
-            {
-                bereft.push((led, process.pid));
-            }
-            if self.affected.get(home).is_none()
-                && matches!(home.kind(), UnitKind::Service | UnitKind::Scope)
-                && self.is_emptied(home)
-                && q.run(home).is_some_and(|run| run.main.is_none())
-            {
-                bereft.push((home, process.pid));
-            }
-        }
-        bereft.retain(|(unit, _)| self.affected.get(unit).is_none() && q.is_running(unit));
-        bereft.sort_unstable();
-        bereft
-            .into_iter()
-            .map(|(unit, pid)| (unit.clone(), pid))
-            .collect()
-    }
-
-    fn is_emptied(&self, unit: &UnitId) -> bool {
-        self.q
-            .host
-            .members(unit)
-            .iter()
-            .all(|pid| self.affected.dead.contains(pid))
-    }
-
     /// Mirrors `unit_is_bound_by_inactive`.
     pub(super) fn stop_what_is_bound(&mut self) -> bool {
         let failing = self.affected.units().iter().filter_map(|one| {
@@ -156,7 +69,7 @@ impl Propagation<'_, '_> {
         has_changed
     }
 
-    fn stop_those_bound_to(&mut self, unit: &UnitId, edges: &[Edge]) -> bool {
+    pub(super) fn stop_those_bound_to(&mut self, unit: &UnitId, edges: &[Edge]) -> bool {
         let q = self.q;
         let mut has_changed = false;
         for (edge, other) in q

@@ -48,7 +48,12 @@ impl Propagation<'_, '_> {
             } else {
                 teardown.on_success_mode
             };
-            let is_refused = mode == JobMode::Isolate && !q.teardown(unit)?.allow_isolate;
+            let is_passed_over = one.restarts_by_itself()
+                && !one.ends_down()
+                && (teardown.restarts_directly
+                    || !q.behaviour(unit.manager)?.runs_handlers_between_runs());
+            let is_refused =
+                is_passed_over || mode == JobMode::Isolate && !q.teardown(unit)?.allow_isolate;
             // A program chooses its own exit status, and a start that fails counts too.
             let may_fail = stop.may_fail && !stop.ends_failed
                 || one

@@ -3,10 +3,14 @@
 
 mod bus;
 mod consequences;
+mod exits;
 mod handlers;
+mod hangup;
 mod namespaces;
 mod queue;
+mod reloads;
 mod sessions;
+mod shutdown;
 
 use rustc_hash::FxHashSet;
 
@@ -16,6 +20,7 @@ use super::scenario::{Action, Event, Scenario};
 use super::start::Outlook;
 use super::stop::{self, Circumstances};
 use super::transaction::{JobKind, NoJobs, Rejection};
+use crate::host::Pid;
 use crate::query::{Inquiry, Missing};
 use queue::Propagation;
 
@@ -40,24 +45,33 @@ pub fn propagate(q: &Inquiry, scenario: Scenario) -> (Affected, Vec<Option<Rejec
 impl Propagation<'_, '_> {
     fn apply(&mut self, event: &Event) -> Option<Rejection> {
         let (unit, action) = match event {
-            Event::Job(unit, action) => (unit, action),
+            Event::On(unit, action) => (unit, *action),
             Event::StopAlone(unit) => {
                 self.affected
                     .add(self.q, unit, JobKind::Stop, Because::Requested, true);
                 self.watched(Self::play_stops);
                 return None;
             }
+            Event::Shutdown => {
+                self.watched(Self::shut_down);
+                return None;
+            }
         };
-        let kind = match action {
-            Action::Restart => JobKind::Restart,
-            Action::Stop => JobKind::Stop,
-        };
-        match self.watched(|this| this.request(unit, kind)) {
+        let begun = self.watched(|this| match action {
+            Action::Restart => this.request(unit, JobKind::Restart),
+            Action::Stop => this.request(unit, JobKind::Stop),
+            Action::Reload => this.reload(unit),
+            Action::Crash => this.crash(unit),
+            Action::Logout => this.log_out(unit),
+        });
+        match begun {
             Ok(()) => self.follow_consequences(),
             Err(NoJobs::Unknown) => self.affected.reach = Reach::Unknown,
             Err(NoJobs::Rejected(rejection)) => return Some(rejection),
         }
-        (self.affected.reach != Reach::Unknown && self.is_frozen(unit)).then_some(Rejection::Frozen)
+        let has_a_job = matches!(action, Action::Restart | Action::Stop)
+            && self.affected.reach != Reach::Unknown;
+        (has_a_job && self.is_frozen(unit)).then_some(Rejection::Frozen)
     }
 
     /// One kind of consequence at a time, since each can change what the later ones see.
@@ -85,6 +99,7 @@ impl Propagation<'_, '_> {
             if missing.deciding.is_some() && self.watched(|this| this.may_be_changed_by_a_start()) {
                 self.doubt_the_reach(missing);
             }
+            self.affected.departed = self.watched(|this| this.departed_users());
             return self.watched(Self::find_threats);
         }
     }
@@ -93,6 +108,7 @@ impl Propagation<'_, '_> {
     fn find_threats(&mut self) {
         let mut threats: Vec<Threat> = Vec::new();
         let found = [
+            self.threats_of_exits(),
             self.threats_of_handlers(),
             self.threats_of_buses(),
             self.threats_of_logouts(),
@@ -111,6 +127,13 @@ impl Propagation<'_, '_> {
     fn play_stops(&mut self) {
         let (q, scenario) = (self.q, self.scenario);
         let mut dying = Vec::new();
+        let gone: FxHashSet<Pid> = self
+            .affected
+            .impacts
+            .keys()
+            .copied()
+            .filter(|pid| self.affected.blow(*pid).is_some())
+            .collect();
         for one in self.affected.units_mut() {
             if !one.stops() || !self.played.insert(one.unit.clone()) {
                 continue;
@@ -118,7 +141,10 @@ impl Propagation<'_, '_> {
             let circumstances = Circumstances {
                 is_restart: one.job == JobKind::Restart,
                 what_if: scenario.what_if,
-                is_thorough: true,
+                // At a shutdown everybody ends, however they wait.
+                is_thorough: !scenario.is_a_shutdown(),
+                gone: Some(&gone),
+                has_failed: one.has_failed,
             };
             one.kill_mode = (!one.was_down)
                 .then(|| q.optional(|| q.loaded_kill_mode(&one.unit)))
@@ -135,7 +161,9 @@ impl Propagation<'_, '_> {
             }
         }
         self.affected.dead.extend(dying);
-        namespaces::end(q, &mut self.affected);
+        if !scenario.is_a_shutdown() {
+            namespaces::end(q, &mut self.affected);
+        }
     }
 
     fn examine_starts(&mut self) {

@@ -2,15 +2,15 @@
 
 use super::queue::Propagation;
 use crate::forecast::affected::{Because, Threat};
+use crate::forecast::blows::Impact;
 use crate::forecast::transaction::JobKind;
-use crate::host::{Manager, Session, UnitId};
+use crate::host::{Manager, Pid, Session, UnitId};
 
 /// A user whose sessions all go.
 struct Departure<'h> {
-    manager: UnitId,
     last: &'h Session,
-    /// A service that is started again opens a new session.
-    is_temporary: bool,
+    /// Not if a service that is started again opens a new session, or a process may keep an old one.
+    is_certain: bool,
 }
 
 impl<'h> Propagation<'_, 'h> {
@@ -48,66 +48,78 @@ impl<'h> Propagation<'_, 'h> {
 
     /// Mirrors `user_may_gc`.
     fn departures(&self) -> Vec<Departure<'h>> {
-        let (q, sessions) = (self.q, self.sessions());
-        let goes = |session: &Session| {
-            self.has_stopped(&session.scope) || self.is_left_to_its_keeper(session)
+        let (q, sessions, affected) = (self.q, self.sessions(), &self.affected);
+        let is_dead = |pid: Pid| affected.dead.contains(&pid);
+        let may_die =
+            |pid: Pid| is_dead(pid) || matches!(affected.impacts.get(&pid), Some(Impact::Jolt(_)));
+        let goes = |session: &Session, ends: &dyn Fn(Pid) -> bool| {
+            self.has_stopped(&session.scope) || self.is_left_empty(session, ends)
         };
         let comes_back = |session: &Session| {
             let led = session.leader.and_then(|leader| q.led_by(leader));
-            led.is_some_and(|(service, _)| self.affected.is_up_afterwards(q, service))
+            led.is_some_and(|(service, _)| affected.is_up_afterwards(q, service))
         };
         let departure = |last: &'h Session| {
             let own = || sessions.iter().filter(|other| other.uid == last.uid);
-            let manager = Manager::User(last.uid).service()?;
             let is_left = own().next_back() == Some(last)
-                && own().all(goes)
-                && !q.logins()?.lingering.contains(&last.user)
-                && !q.host.members(&manager).is_empty()
-                && self.affected.get(&manager).is_none();
+                && own().all(|session| goes(session, &may_die))
+                && !q.logins()?.lingering.contains(&last.user);
             let delay = is_left.then(|| q.logout_policy()?.user_stop_delay)??;
             let is_temporary = own().any(comes_back);
-            (!is_temporary || delay.is_zero()).then_some(Departure {
-                manager,
-                last,
-                is_temporary,
-            })
+            let is_certain = !is_temporary && own().all(|session| goes(session, &is_dead));
+            (!is_temporary || delay.is_zero()).then_some(Departure { last, is_certain })
         };
         sessions.iter().filter_map(departure).collect()
     }
 
     /// With PAMName=, `(sd-pam)` closes the session and exits once the main process has.
-    fn is_left_to_its_keeper(&self, session: &Session) -> bool {
+    fn is_left_empty(&self, session: &Session, ends: &dyn Fn(Pid) -> bool) -> bool {
         let q = self.q;
         let is_keeper = |pid| {
-            q.stat(pid).is_some_and(|stat| {
-                stat.name.keyword() == "(sd-pam)" && self.affected.dead.contains(&stat.ppid)
-            })
+            q.stat(pid)
+                .is_some_and(|stat| stat.name.keyword() == "(sd-pam)" && ends(stat.ppid))
         };
         let mut members = q.host.members(&session.scope).iter();
-        session
-            .leader
-            .is_some_and(|leader| self.affected.dead.contains(&leader))
-            && members.all(|pid| self.affected.dead.contains(pid) || is_keeper(*pid))
+        session.leader.is_none_or(ends) && members.all(|pid| ends(*pid) || is_keeper(*pid))
+    }
+
+    pub(super) fn departed_users(&self) -> Vec<u32> {
+        let certain = self
+            .departures()
+            .into_iter()
+            .filter(|departure| departure.is_certain);
+        certain.map(|departure| departure.last.uid).collect()
+    }
+
+    /// The user's manager, if it runs and has no job yet, and why it gets one.
+    fn manager_left_by(&self, Departure { last, .. }: &Departure) -> Option<(UnitId, Because)> {
+        let manager = Manager::User(last.uid).service()?;
+        (!self.q.cgroup_members(&manager).is_empty() && self.affected.get(&manager).is_none())
+            .then(|| (manager, Because::LastSessionEnds(last.scope.clone())))
     }
 
     pub(super) fn stop_managers_without_a_session(&mut self) -> bool {
-        let lasting = self
+        let certain = self
             .departures()
             .into_iter()
-            .filter(|departure| !departure.is_temporary);
-        let stops = lasting.map(|Departure { manager, last, .. }| {
-            (manager, Because::LastSessionEnds(last.scope.clone()))
-        });
-        self.follow_all(JobKind::Stop, stops.collect())
+            .filter(|departure| departure.is_certain);
+        let stops = certain
+            .filter_map(|departure| self.manager_left_by(&departure))
+            .collect();
+        self.follow_all(JobKind::Stop, stops)
     }
 
-    /// Without a delay, logind may stop the manager between two sessions.
+    /// Without a delay, logind may also stop the manager between two sessions.
     pub(super) fn threats_of_logouts(&self) -> Vec<Threat> {
-        let threat = |Departure { manager, last, .. }| Threat {
-            pids: self.q.cgroup_members(&manager),
-            unit: manager,
-            because: Because::LastSessionEnds(last.scope.clone()),
+        let threat = |(unit, because)| Threat {
+            pids: self.q.cgroup_members(&unit),
+            unit,
+            because,
         };
-        self.departures().into_iter().map(threat).collect()
+        self.departures()
+            .iter()
+            .filter_map(|departure| self.manager_left_by(departure))
+            .map(threat)
+            .collect()
     }
 }

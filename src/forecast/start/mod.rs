@@ -57,6 +57,31 @@ enum StartCheck {
 }
 
 pub fn examine(q: &Inquiry, unit: &UnitId, after: &Aftermath) -> Outlook {
+    run_checks(q, unit, after, |_| true)
+}
+
+/// Without the checks of what a reboot clears away.
+pub fn examine_at_boot(q: &Inquiry, unit: &UnitId) -> Outlook {
+    use StartCheck::{HeldPorts, JobsAhead, Leftovers};
+    let after = Aftermath {
+        stop: None,
+        dead: &FxHashSet::default(),
+        what_if: &WhatIf::default(),
+        stops: &|_| true,
+        is_restart: false,
+        is_imminent: false,
+    };
+    run_checks(q, unit, &after, |check| {
+        !matches!(check, JobsAhead | Leftovers | HeldPorts)
+    })
+}
+
+fn run_checks(
+    q: &Inquiry,
+    unit: &UnitId,
+    after: &Aftermath,
+    applies: impl Fn(&StartCheck) -> bool,
+) -> Outlook {
     let mut outlook = Outlook::default();
     let Some(start) = q.start(unit) else {
         outlook.add(Check::Found(vec![Doubt::Unexamined.into()]));
@@ -68,7 +93,7 @@ pub fn examine(q: &Inquiry, unit: &UnitId, after: &Aftermath) -> Outlook {
         start,
         after,
     };
-    for check in StartCheck::iter() {
+    for check in StartCheck::iter().filter(applies) {
         outlook.add(q.check(|| check.run(&exam)));
     }
     outlook

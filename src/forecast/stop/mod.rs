@@ -7,14 +7,17 @@ mod resumed;
 
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::scenario::WhatIf;
 use crate::host::{ActiveState, Pid, Run, Signal, Unit, UnitId, UnitKind, Waiting};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 use commands::ExecStop;
-use machine::{Part, Reaction, Rules, Subject};
+use machine::{Part, Rules, Subject};
 
 pub use commands::deeds_in;
+pub use machine::Reaction;
 pub use played::{Ender, Ending, Step, Stop, StopCommand, Treatment};
 
 pub struct Circumstances<'c> {
@@ -22,6 +25,10 @@ pub struct Circumstances<'c> {
     pub what_if: &'c WhatIf,
     /// Whether to look at how each process waits. Without it a process in sigwait() seems to die of the signal.
     pub is_thorough: bool,
+    /// Those that have died before the stop begins.
+    pub gone: Option<&'c FxHashSet<Pid>>,
+    /// The main process has failed, so ExecStop does not run.
+    pub has_failed: bool,
 }
 
 /// `None` if a fact that decides it is missing.
@@ -30,10 +37,13 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
         is_restart,
         what_if,
         is_thorough,
+        gone,
+        has_failed,
     } = *circumstances;
+    let is_there = |pid: &Pid| gone.is_none_or(|gone| !gone.contains(pid));
     let (state, behaviour) = (q.state(unit)?, q.behaviour(unit.manager)?);
     let mut members = q.cgroup_members(unit);
-    members.retain(|pid| !what_if.moved.contains(pid));
+    members.retain(|pid| !what_if.moved.contains(pid) && is_there(pid));
     let mut stop = if state.has_stopped() || !unit.kind().has_kill_mode() {
         signal_nobody(members)
     } else {
@@ -42,22 +52,26 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
             ActiveState::Deactivating => Some(q.standing_of_stop(unit)?),
             _ => None,
         };
-        let exec_stop = ExecStop::of(q, unit, settings, state.runs_exec_stop());
+        let runs_exec_stop = state.runs_exec_stop() && !has_failed;
+        let exec_stop = ExecStop::of(q, unit, settings, runs_exec_stop);
         let rules = Rules {
             kind: unit.kind(),
             settings,
             kill_mode: what_if.kill_mode_of(q, unit)?,
             behaviour,
             is_restart,
-            runs_exec_stop: state.runs_exec_stop(),
+            runs_exec_stop,
             signals_from_exec_stop: exec_stop.signals_to_main(),
             standing,
         };
-        let subjects = subjects(q, unit, run, members, &exec_stop);
+        let mut subjects = subjects(q, unit, run, members, &exec_stop);
+        subjects.retain(|subject| is_there(&subject.pid));
         let mut stop = machine::play(&rules, &subjects, &|pid, signal| {
             reaction(q, pid, signal, is_thorough)
         });
         add_what_is_usual(q, &subjects, &mut stop);
+        stop.ends_failed |= has_failed;
+        stop.may_fail |= has_failed;
         stop
     };
     if behaviour.clears_control_subgroup()
@@ -165,7 +179,7 @@ pub fn ignores(q: &Inquiry, pid: Pid, signal: Signal) -> bool {
 }
 
 /// What cannot be read counts as handled, which leaves the fate open unless SIGKILL follows.
-fn reaction(q: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reaction {
+pub fn reaction(q: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reaction {
     if signal == Signal::KILL {
         return Reaction::Fatal;
     }

@@ -15,7 +15,11 @@ impl Ancestors {
         let treatments = scene.stopping.iter().flat_map(|one| one.treatments());
         let handlers: FxHashMap<Pid, Signal> = treatments
             .filter_map(|found| Some((found.pid, found.handled?)))
-            .filter(|(pid, _)| !q.is_service_manager(*pid) && !q.spares_its_children(*pid))
+            .filter(|(pid, _)| {
+                !q.is_service_manager(*pid)
+                    && !q.spares_its_children(*pid)
+                    && !q.is_part_of_a_login(*pid)
+            })
             .collect();
         let mut nearest = FxHashMap::default();
         for (handler, signal) in &handlers {

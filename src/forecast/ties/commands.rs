@@ -45,9 +45,7 @@ impl Line {
     pub fn may_reach(&self, q: &Inquiry, unit: &UnitId, pid: Pid, belongs: bool) -> bool {
         self.deeds.iter().any(|deed| match deed {
             Deed::SignalsMain(_) => false,
-            Deed::SignalsByName(selection) => {
-                selection.picks(q, pid) && !is_out_of_reach(q, unit, &self.exec, pid)
-            }
+            Deed::SignalsByName(selection) => selection.reaches(q, unit, &self.exec, pid),
             Deed::Opaque => belongs,
         })
     }
@@ -57,19 +55,6 @@ impl Line {
             .iter()
             .any(|deed| matches!(deed, Deed::SignalsByName(_)))
     }
-}
-
-/// A command that does not run as root can signal only its own user's processes.
-fn is_out_of_reach(q: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
-    let own_user = || {
-        let shows_prefixes = !q.behaviour(unit.manager)?.hides_command_prefixes();
-        let setup = q
-            .optional(|| q.setup(unit))
-            .filter(|setup| shows_prefixes && !setup.is_elevated(exec))?;
-        Some(setup.user.as_ref()?.uid)
-    };
-    let sender = unit.manager.uid().or_else(own_user);
-    sender.is_some_and(|sender| sender != 0 && q.stat(pid).is_some_and(|stat| stat.uid != sender))
 }
 
 struct Lines<'s> {

@@ -1,10 +1,11 @@
 //! Directories that systemd deletes with a unit, from under whoever still uses them.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::scene::{Rule, Scene};
 use super::tie::Tie;
-use crate::forecast::transaction::JobKind;
+
 use crate::host::{Pid, UnitId};
 use crate::query::Remembered;
 use crate::text::Text;
@@ -17,7 +18,7 @@ impl<'s> RuntimeDirectories<'s> {
         Self(scene.q.remember(|| {
             let mut removed = Vec::new();
             for (one, settings) in scene.running_services() {
-                let directories = settings.removed_directories(one.job == JobKind::Restart);
+                let directories = settings.removed_directories(one.is_between_runs());
                 removed.extend(directories.iter().map(|directory| (directory, &one.unit)));
             }
             removed
@@ -27,7 +28,7 @@ impl<'s> RuntimeDirectories<'s> {
 
 impl Rule for RuntimeDirectories<'_> {
     fn suspects(&self, scene: &Scene) -> Vec<Pid> {
-        if scene.q.recall(&self.0).is_empty() {
+        if scene.q.recall(&self.0).is_empty() && scene.affected.departed.is_empty() {
             Vec::new()
         } else {
             scene.q.holders().run_users.clone()
@@ -36,26 +37,29 @@ impl Rule for RuntimeDirectories<'_> {
 
     fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
         let q = scene.q;
-        let mut ties = Vec::new();
-        for (directory, unit) in q
-            .recall(&self.0)
+        let used_in = |directory: &Path| {
+            let open = (!q.is_service_manager(pid)).then(|| q.descriptors(pid))??;
+            let mut paths = open.runtime_files.iter().chain([&open.working_directory]);
+            paths
+                .find(|path| path.path().starts_with(directory))
+                .cloned()
+        };
+        let of_unit = |(directory, unit): &(&Text, &UnitId)| {
+            Some(Tie::RuntimeDirectory {
+                path: used_in(directory.path())?,
+                directory: (*directory).clone(),
+                unit: (*unit).clone(),
+            })
+        };
+        let of_user = |uid: &u32| {
+            used_in(Path::new(&format!("/run/user/{uid}"))).map(Tie::UsersRuntimeDirectory)
+        };
+        let of_units = q.recall(&self.0);
+        of_units
             .iter()
-            .copied()
-            .filter(|_| !q.is_service_manager(pid))
-        {
-            let mut paths = q
-                .descriptors(pid)
-                .into_iter()
-                .flat_map(|open| open.runtime_files.iter().chain([&open.working_directory]));
-            if let Some(path) = paths.find(|path| path.path().starts_with(directory.path())) {
-                ties.push(Tie::RuntimeDirectory {
-                    path: path.clone(),
-                    directory: directory.clone(),
-                    unit: unit.clone(),
-                });
-            }
-        }
-        ties
+            .filter_map(of_unit)
+            .chain(scene.affected.departed.iter().filter_map(of_user))
+            .collect()
     }
 }
 

@@ -7,6 +7,7 @@ mod ancestors;
 mod commands;
 mod directories;
 mod fuse;
+mod jolts;
 mod new_run;
 mod pipes;
 mod scene;
@@ -26,6 +27,7 @@ use ancestors::Ancestors;
 use commands::{Commands, UnknownOrigin};
 use directories::{PrivateTmps, RuntimeDirectories};
 use fuse::Fuse;
+use jolts::Jolts;
 use new_run::NewRun;
 use pipes::Pipes;
 use scene::{Rule, Scene};
@@ -54,7 +56,8 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
     let origin = UnknownOrigin::new(&mut scene);
     let pipes = Pipes::new(&scene);
     // The first tie that is found is the one that a process's reason names.
-    let all: [&dyn Rule; 11] = [
+    let all: [&dyn Rule; 12] = [
+        &Jolts,
         &Commands::new(&scene),
         &NewRun,
         &Threats::new(&scene),
@@ -67,8 +70,8 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
         &Fuse::new(&scene),
         &pipes,
     ];
-    // Where nothing stops, there is nothing to be tied to.
-    let rules = if scene.stopping.is_empty() {
+    // Where nothing happens, there is nothing to be tied to.
+    let rules = if scene.stopping.is_empty() && affected.impacts.is_empty() {
         &[]
     } else {
         &all[..]

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::scene::{Rule, Scene};
 use super::tie::Tie;
-use crate::forecast::transaction::JobKind;
+
 use crate::host::{FileKey, Pid, PipeEnd, Signal, UnitId, Waiting};
 use crate::query::{About, Inquiry, Remembered};
 
@@ -31,7 +31,7 @@ fn releasing(scene: &Scene) -> Vec<(Pid, UnitId)> {
     let ending = scene
         .running_services()
         .map(|(one, _)| one)
-        .filter(|one| one.job == JobKind::Stop || one.ends_down());
+        .filter(|one| !one.is_between_runs() || one.ends_down());
     let stores = ending.filter(|one| {
         q.if_recorded(|| q.teardown(&one.unit))
             .is_some_and(|found| found.releases_descriptors)

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::scene::{Rule, Scene};
 use super::tie::Tie;
-use crate::host::{FileInfo, Pid, UnitId, UnitKind};
+use crate::host::{FileInfo, Pid, Signal, UnitId, UnitKind};
 use crate::query::Remembered;
 use crate::text::Text;
 
@@ -38,6 +38,17 @@ impl Terminals {
 
     fn tie(&self, scene: &Scene, pid: Pid) -> Option<Tie> {
         let (q, stat) = (scene.q, scene.q.stat(pid)?);
+        // A hang-up has had its say, and nohup has seen to a job in a login.
+        let has_let_go = || {
+            stat.masks.ignored.has(Signal::HUP)
+                && q.descriptors(pid)
+                    .is_some_and(|open| !open.writes_to_a_terminal())
+        };
+        if scene.affected.hung_up.contains(&stat.session)
+            || q.is_in_a_login(stat.session) && has_let_go()
+        {
+            return None;
+        }
         if stat.terminal != 0
             && stat.session != pid
             && q.recall(&self.leaders).contains(&stat.session)

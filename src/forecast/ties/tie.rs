@@ -1,12 +1,14 @@
 //! The ways in which a process can end or break although systemd does not kill it.
 
 use crate::forecast::affected::Because;
+use crate::forecast::blows::Jolt;
 use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, KillMode, Pid, PipeEnd, Signal, UnitId};
 use crate::text::Text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Tie {
+    Jolt(Jolt),
     /// It handles the signal that it is sent, and no SIGKILL follows.
     OwnHandler(Signal),
     /// Whether it gets this fatal signal depends on when another process's handler exits.
@@ -26,6 +28,8 @@ pub enum Tie {
         directory: Text,
         unit: UnitId,
     },
+    /// It uses this path in the /run/user of a user who has left.
+    UsersRuntimeDirectory(Text),
     PrivateTmp(UnitId),
     Ancestor {
         pid: Pid,

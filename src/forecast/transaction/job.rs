@@ -51,6 +51,10 @@ pub enum Rejection {
     NotRestartable(UnitKind),
     OrderingCycle(UnitId),
     StartsAndStops(UnitId),
+    NoReload,
+    NotActive,
+    /// So there is nothing to crash.
+    NoMainProcess,
 }
 
 /// Why there are no jobs.

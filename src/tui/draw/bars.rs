@@ -144,11 +144,34 @@ fn log_keys(view: &LogView) -> Line {
         .add(Tone::Dim, "   only these lines are shown; Esc shows all")
 }
 
+fn search_and_marks(app: &App) -> Line {
+    let mut state = plain("");
+    if !app.search.is_empty() {
+        state = state.add(
+            Tone::Warn,
+            format_args!(" /{} ", words::cut(&app.search, 20)),
+        );
+    }
+    if !app.marked.is_empty() {
+        state = state.add(Tone::Warn, format_args!(" {} marked ", app.marked.len()));
+    }
+    if !app.marked_units.is_empty() {
+        state = state.add(
+            Tone::Warn,
+            format_args!(
+                " {} marked ",
+                words::count(app.marked_units.len(), "unit", "units")
+            ),
+        );
+    }
+    state
+}
+
 pub fn keys(app: &App, width: usize) -> Line {
     use Intent::{
-        Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Log, Mark, Move,
-        NextPane, Open, Pause, Quit, Reap, Restart, Search, Signal, Stop, SwitchAction,
-        ToggleDrain, ToggleExtent, ToggleRescue, Undo, UnitFile, Why,
+        Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Log, Logout, Mark,
+        MarkStale, Move, NextPane, Open, Pause, Quit, Reap, Reboot, Restart, Search, Signal, Stop,
+        SwitchAction, ToggleDrain, ToggleExtent, ToggleRescue, Undo, UnitFile, Why,
     };
     if let Some((tone, text)) = &app.notice {
         return line(*tone, format_args!(" {text}"));
@@ -212,22 +235,16 @@ pub fn keys(app: &App, width: usize) -> Line {
             Search,
             Stop,
             SwitchAction,
+            Reboot,
+            Logout,
+            MarkStale,
             Reap,
             Undo,
             Open,
             Pause,
         ],
     };
-    let mut state = plain("");
-    if !app.search.is_empty() {
-        state = state.add(
-            Tone::Warn,
-            format_args!(" /{} ", words::cut(&app.search, 20)),
-        );
-    }
-    if !app.marked.is_empty() {
-        state = state.add(Tone::Warn, format_args!(" {} marked ", app.marked.len()));
-    }
+    let state = search_and_marks(app);
     let bar_of = |count: usize| {
         state
             .clone()

@@ -31,6 +31,8 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                     })
                     .unwrap_or_default(),
                 Page::Log(_) => "Log".into(),
+                Page::Logout => "unitscope impact --logout".into(),
+                Page::Reboot => "unitscope impact --reboot".into(),
                 Page::Why => format!("unitscope why {}", app.why_subject().unwrap_or_default()),
                 Page::UnitFile(pid) => format!("unitscope unit-file {pid}"),
             };

@@ -1,4 +1,4 @@
-//! What a restart or stop of the selected unit does.
+//! What the chosen event does to the selected unit.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -11,12 +11,7 @@ use crate::tui::app::{App, Pane};
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_focus = app.pane == Pane::Forecast;
     let title = app.forecast().map_or_else(
-        || {
-            line(
-                Tone::Strong,
-                if app.shows_stop { "Stop" } else { "Restart" },
-            )
-        },
+        || line(Tone::Strong, forecast::title(app.shown_action())),
         forecast::heading,
     );
     let inside = super::frame(buffer, area, title, has_focus);

@@ -53,12 +53,20 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             }
             Manager::System => crate::report::units::unit_name(host, &row.view.id),
         };
-        plain(format_args!(" {:<room$} ", words::cut(&name, room)))
-            .add(
-                Tone::Dim,
-                format_args!("{:>digits$} ", row.view.members.len()),
-            )
-            .add(row.note.0, &row.note.1)
+        let mark = if app.marked_units.contains(&row.view.id) {
+            line(Tone::Warn, "*")
+        } else {
+            plain(" ")
+        };
+        mark.add(
+            Tone::Plain,
+            format_args!("{:<room$} ", words::cut(&name, room)),
+        )
+        .add(
+            Tone::Dim,
+            format_args!("{:>digits$} ", row.view.members.len()),
+        )
+        .add(row.note.0, &row.note.1)
     };
     super::list(
         buffer,

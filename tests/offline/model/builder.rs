@@ -56,6 +56,7 @@ pub fn agent() -> World {
         policy_forbids_starts: Fact::known(false),
         logins: Fact::known(Logins::default()),
         logout_policy: Fact::known(LogoutPolicy::default()),
+        ipc_owners: Fact::known(IpcOwners::new()),
         ..Host::default()
     };
     let world = World { host }
@@ -123,6 +124,7 @@ impl World {
         start start Start,
         setup setup Setup,
         teardown teardown Teardown,
+        reload reload Reload,
         history history History,
         limits limits Limits,
         trigger trigger Trigger,
@@ -212,6 +214,7 @@ impl World {
                 ..Setup::default()
             }),
             teardown: Fact::known(Teardown::default()),
+            reload: Fact::known(Reload::default()),
             limits: Fact::known(Limits::default()),
             trigger: Fact::known(Trigger::default()),
             files: Fact::known(UnitFiles {
@@ -255,6 +258,8 @@ impl World {
             life: Life::Alive,
             session: pid,
             terminal: 0,
+            group: pid,
+            foreground: 0,
             masks,
             resident_bytes: 0,
             live_thread: None,

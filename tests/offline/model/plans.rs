@@ -90,7 +90,7 @@ fn a_move_has_a_hazard_whenever_the_forecast_has_a_tie() {
             moved: [11, 12].into_iter().collect(),
             ..WhatIf::default()
         };
-        let stop = [Event::Job(id("agent"), Action::Stop)];
+        let stop = [Event::On(id("agent"), Action::Stop)];
         let effects = ask_without_reading(&world.host, |q| simulate(q, &stop, &what_if)).value;
         if is_movable && effects.processes.fate_of(11) == FateKind::AtRisk {
             assert_ne!(codes(&world, &moving(11, false)), "", "{name}");

@@ -120,8 +120,8 @@ fn events_follow_each_other_on_one_host() {
         .edge("web", Edge::Requires, "agent")
         .edge("web", Edge::Requires, "db");
     let events = [
-        Event::Job(id("agent"), Action::Restart),
-        Event::Job(id("db"), Action::Stop),
+        Event::On(id("agent"), Action::Restart),
+        Event::On(id("db"), Action::Stop),
     ];
     let effects =
         ask_without_reading(&world.host, |q| simulate(q, &events, &WhatIf::default())).value;

@@ -1,0 +1,225 @@
+//! Logins: their sessions, their shells, and the jobs in them.
+
+use rustc_hash::FxHashSet;
+
+use super::inquiry::Inquiry;
+use super::refusal::{ErrorCode, Refusal};
+use super::strays::How;
+use crate::host::{Manager, Pid, Session, Signal, UnitFiles, UnitId, UnitKind};
+use crate::text::{Text, escape, words};
+
+const SHELLS: [&str; 10] = [
+    "bash", "sh", "dash", "zsh", "ksh", "mksh", "fish", "tcsh", "csh", "ash",
+];
+/// Each waits for one child, and then exits.
+const WRAPPERS: [&str; 6] = ["su", "sudo", "runuser", "login", "doas", "script"];
+const CONNECTIONS: [&str; 3] = ["sshd", "sshd-session", "dropbear"];
+
+impl<'h> Inquiry<'h> {
+    fn is_called(&self, pid: Pid, names: &[&str]) -> bool {
+        self.host
+            .stat(pid)
+            .is_some_and(|stat| names.contains(&stat.name.keyword()))
+    }
+
+    /// A shell with job control ignores SIGTTOU.
+    pub fn is_an_interactive_shell(&self, pid: Pid) -> bool {
+        self.is_called(pid, &SHELLS)
+            && self
+                .host
+                .stat(pid)
+                .is_some_and(|stat| stat.masks.ignored.has(Signal::TTOU))
+    }
+
+    pub fn hangs_up_its_jobs(&self, pid: Pid) -> bool {
+        self.is_an_interactive_shell(pid) && !self.is_called(pid, &["dash"])
+    }
+
+    pub fn is_a_login_wrapper(&self, pid: Pid) -> bool {
+        self.is_called(pid, &WRAPPERS)
+    }
+
+    pub fn is_a_connection(&self, pid: Pid) -> bool {
+        self.is_called(pid, &CONNECTIONS)
+    }
+
+    pub fn is_in_a_login(&self, pid: Pid) -> bool {
+        self.host
+            .process(pid)
+            .is_some_and(|process| process.unit.is_login_session())
+    }
+
+    /// The worst that it does to its descendants is a SIGHUP.
+    pub fn is_part_of_a_login(&self, pid: Pid) -> bool {
+        self.is_in_a_login(pid)
+            && (self.is_a_connection(pid)
+                || self.is_a_login_wrapper(pid)
+                || self.is_an_interactive_shell(pid))
+    }
+
+    /// nohup started it, and its parent is still the shell that it was typed into.
+    pub fn heads_a_nohup_job(&self, pid: Pid) -> bool {
+        let ignores_hangups = |pid| {
+            self.host
+                .stat(pid)
+                .map(|stat| stat.masks.ignored.has(Signal::HUP))
+        };
+        ignores_hangups(pid) == Some(true)
+            && self
+                .host
+                .stat(pid)
+                .and_then(|stat| ignores_hangups(stat.ppid))
+                == Some(false)
+            && self.how_started(pid).0 == How::Nohup
+    }
+
+    /// It heads a job that a shell runs in the background. A `su` that waits for another shell only looks like one.
+    pub fn heads_a_background_job(&self, pid: Pid) -> bool {
+        self.host.stat(pid).is_some_and(|stat| {
+            stat.group == pid
+                && self.is_an_interactive_shell(stat.ppid)
+                && self.subtree(pid, |_| true).into_iter().all(|below| {
+                    self.host
+                        .stat(below)
+                        .is_none_or(|own| own.terminal == 0 || own.group != own.foreground)
+                })
+        })
+    }
+
+    pub fn lingers(&self, uid: u32) -> bool {
+        let is_theirs = |name: &Text| self.host.machine.uid_of(name.keyword()) == Some(uid);
+        self.logins().is_some_and(|logins| {
+            let mut own = logins.sessions.iter().filter(|session| session.uid == uid);
+            logins.lingering.iter().any(is_theirs)
+                || own.any(|session| logins.lingering.contains(&session.user))
+        })
+    }
+
+    pub fn runs_logind(&self) -> bool {
+        let logind = UnitId::new(Manager::System, "systemd-logind.service");
+        logind.is_some_and(|logind| self.host.unit(&logind).is_some() && self.is_running(&logind))
+    }
+
+    pub fn session_of(&self, scope: &UnitId) -> Option<&'h Session> {
+        self.logins()?
+            .sessions
+            .iter()
+            .find(|session| session.scope == *scope)
+    }
+
+    /// A unit of a user's manager that was started to last, unlike those that come with every login or desktop.
+    pub fn is_a_users_daemon(&self, unit: &UnitId) -> bool {
+        const OF_THE_DESKTOP: [&str; 6] = [
+            "init.scope",
+            "app-",
+            "gnome-",
+            "vte-spawn-",
+            "snap.",
+            "dbus",
+        ];
+        let is_chosen = |files: &UnitFiles| {
+            !files.is_packaged() || files.is_installable() && self.triggers_of(unit).is_empty()
+        };
+        unit.manager != Manager::System
+            && !self.host.members(unit).is_empty()
+            && !OF_THE_DESKTOP
+                .iter()
+                .any(|prefix| unit.name().starts_with(prefix))
+            && (unit.kind() == UnitKind::Scope || self.files(unit).is_some_and(is_chosen))
+    }
+
+    /// This command, whatever runs it, and the rest of its pipeline.
+    pub fn callers_own(&self) -> FxHashSet<Pid> {
+        let Some(caller) = self.host.machine.caller else {
+            return FxHashSet::default();
+        };
+        let group = self.host.stat(caller).map(|stat| stat.group);
+        let is_a_mate = |pid: Pid| {
+            self.host.stat(pid).map(|stat| stat.group) == group && !self.heads_a_nohup_job(pid)
+        };
+        let above = self
+            .host
+            .ancestors(caller)
+            .take_while(|pid| !self.is_service_manager(*pid));
+        above
+            .chain([caller])
+            .flat_map(|pid| self.subtree(pid, is_a_mate))
+            .collect()
+    }
+
+    /// The scopes that `--logout` means: a session's, all of a user's, or without a name the caller's.
+    pub fn sessions_named(&self, typed: Option<&str>) -> Result<Vec<UnitId>, Refusal> {
+        let Some(logins) = self.logins() else {
+            return Err(Refusal::new(
+                ErrorCode::Unreadable,
+                "logind's sessions could not be read, or were not recorded",
+            ));
+        };
+        let open = || {
+            logins
+                .sessions
+                .iter()
+                .filter(|session| session.leader.is_some() && session.is_a_login())
+        };
+        let of_user = |uid: Option<u32>| {
+            open()
+                .filter(|session| Some(session.uid) == uid)
+                .collect::<Vec<_>>()
+        };
+        let found = if let Some(typed) = typed {
+            let id = typed
+                .trim_start_matches("session-")
+                .trim_end_matches(".scope");
+            let named = logins
+                .sessions
+                .iter()
+                .find(|session| session.scope.stem().strip_prefix("session-") == Some(id));
+            let by_name = || {
+                open()
+                    .find(|session| session.user.keyword() == typed)
+                    .map(|session| session.uid)
+            };
+            named.map_or_else(
+                || of_user(by_name().or_else(|| typed.parse().ok())),
+                |session| vec![session],
+            )
+        } else {
+            let caller = self.host.machine.caller.into_iter();
+            let line = caller
+                .flat_map(|caller| std::iter::once(caller).chain(self.host.ancestors(caller)));
+            let mut homes = line.filter_map(|pid| Some(&self.host.process(pid)?.unit));
+            let own = homes.find_map(|home| match home.manager.uid() {
+                Some(uid) => Some(of_user(Some(uid))),
+                None => self.session_of(home).map(|session| vec![session]),
+            });
+            own.unwrap_or_default()
+        };
+        if !found.is_empty() {
+            return Ok(found
+                .into_iter()
+                .map(|session| session.scope.clone())
+                .collect());
+        }
+        let problem = typed.map_or_else(
+            || "this command runs in no login session; name a user or a session".to_owned(),
+            |typed| {
+                format!(
+                    "'{}' is neither a session nor a user who is logged in",
+                    escape(typed.as_bytes())
+                )
+            },
+        );
+        let known: Vec<String> = open()
+            .map(|session| format!("{} ({})", session.user, session.scope.stem()))
+            .collect();
+        let hint = if known.is_empty() {
+            "Nobody is logged in".into()
+        } else {
+            format!("Logged in: {}", words::list(&known))
+        };
+        Err(Refusal::new(
+            ErrorCode::UnknownSession,
+            format!("{problem}. {hint}"),
+        ))
+    }
+}
