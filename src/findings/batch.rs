@@ -89,12 +89,23 @@ impl Batch {
                 .position(|forecast| forecast.named.unit == turn.unit)?;
             Some((turn, forecasts.swap_remove(at).among(q, &units)))
         };
-        let each: Vec<(Turn, Forecast)> = turns.into_iter().filter_map(take).collect();
+        let mut each: Vec<(Turn, Forecast)> = turns.into_iter().filter_map(take).collect();
         let events: Vec<Event> = units
             .iter()
             .map(|unit| Event::On(unit.clone(), action))
             .collect();
         let joint = (!events.is_empty()).then(|| Forecast::of_all(q, &events, what_if));
+        // A later job can undo an earlier one.
+        for ((_, forecast), together) in each
+            .iter_mut()
+            .zip(joint.iter().flat_map(|joint| &joint.effects.named))
+        {
+            if action == Action::Stop
+                || together.comes_back.rank() > forecast.named.comes_back.rank()
+            {
+                forecast.named.comes_back = together.comes_back.clone();
+            }
+        }
         let mut findings: Vec<Finding> = Vec::new();
         // A unit's own forecast words a finding best, so that comes before its carrier's.
         let (own, others): (Vec<_>, Vec<_>) = each

@@ -72,18 +72,27 @@ impl Forecast {
 
     /// As one of several. A named unit is no other unit.
     pub fn among(mut self, q: &Inquiry, named: &[UnitId]) -> Self {
-        let reached = self.effects.affected.units().iter().map(|one| &one.unit);
+        // One that this leaves down is not getting what it was named for.
+        let Named {
+            unit: own, action, ..
+        } = &self.named;
+        let reached = self
+            .effects
+            .affected
+            .units()
+            .iter()
+            .filter(|one| *action != Action::Restart || !one.ends_down());
         let threatened = self
             .effects
             .affected
             .threats
             .iter()
             .map(|threat| &threat.unit);
-        self.effects.also_named = reached
+        let companions = reached
+            .map(|one| &one.unit)
             .chain(threatened)
-            .filter(|unit| named.contains(unit))
-            .cloned()
-            .collect();
+            .filter(|unit| *unit != own && named.contains(unit));
+        self.effects.also_named = companions.cloned().collect();
         self.findings
             .retain(|finding| finding.code != Code::OtherUnitsAffected);
         self.findings.extend(jobs::other_units(q, &self.effects));

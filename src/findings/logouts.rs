@@ -155,7 +155,7 @@ fn kills(q: &Inquiry, home: &UnitId, roots: &[Pid], means: Means, verb: &str) ->
         Finding::new(Code::LogoutKills, home, message).pids(roots.iter().copied())
     };
     match means {
-        Means::Hangup => finding("the terminal hangs up, and nothing makes it ignore SIGHUP")
+        Means::Hangup => finding("the terminal hangs up, and SIGHUP is not ignored")
             .advice("Run `disown -h` for it in its shell, or start it again with nohup or `systemd-run`. A move does not help."),
         Means::Logind => finding("logind kills what is left in a closed session (KillUserProcesses)").run(argv("unitscope move", roots)),
         Means::ManagerStops(uid) => {
@@ -183,7 +183,9 @@ pub(super) fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         }
         Manager::System => removes_ipc(q, unit, &|uid| !q.lingers(uid)),
         Manager::User(uid) => {
-            let logins = q.is_a_users_daemon(unit).then(|| q.logins())??;
+            // tmux puts each window into such a scope, and what becomes of its server decides.
+            let is_a_window = unit.name().starts_with("tmux-spawn-");
+            let logins = (!is_a_window && q.is_a_users_daemon(unit)).then(|| q.logins())??;
             let own = || logins.sessions.iter().filter(|session| session.uid == uid);
             let is_at_stake = own().next().is_some()
                 && !own().any(crate::host::Session::is_a_desktop)

@@ -280,10 +280,28 @@ fn lost_unit(q: &Inquiry, unit: &UnitId, returns: &Returns) -> Finding {
     );
     let main = q.run(unit).and_then(|run| run.main);
     let finding = Finding::new(Code::LostAtReboot, unit, message).pids(main);
+    let wanters = q
+        .dependencies(unit)
+        .into_iter()
+        .flat_map(|found| found.any_of(&[Edge::WantedBy, Edge::RequiredBy]));
+    let starter = wanters
+        .map(|(_, other)| other)
+        .find(|other| other.kind() == UnitKind::Service && q.is_running(other));
+    let is_an_init_script = |files: &UnitFiles| {
+        files
+            .files
+            .first()
+            .is_some_and(|file| file.path.path().starts_with("/run/systemd/generator.late"))
+    };
+    let can_be_enabled = q
+        .files(unit)
+        .is_some_and(|files| files.is_installable() || is_an_init_script(files));
     match (returns, unit.manager.uid()) {
-        (Returns::No(Loss::NotPulledIn), _)
-            if q.files(unit).is_some_and(UnitFiles::is_installable) =>
-        {
+        (Returns::No(Loss::NotPulledIn), _) if starter.is_some() => finding.advice(format!(
+            "It returns once {} does.",
+            words::list(starter.as_slice())
+        )),
+        (Returns::No(Loss::NotPulledIn), _) if can_be_enabled => {
             finding.run(systemctl_on(q.host, "enable", unit))
         }
         (Returns::No(Loss::NotPulledIn), _) => finding.run(

@@ -129,7 +129,7 @@ fn add_fix(q: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
             finding.advice("End it, or start it again. The unit's restart does not bring it back.")
         }
         (_, Some(manager)) => finding.run(systemctl(q.host, "daemon-reexec", manager)),
-        (Some(pillar), None) => finding.advice(format!("Do not restart it: {}.", harm(pillar))),
+        (Some(pillar), None) => finding.advice(format!("Leave it running: {}.", harm(pillar))),
         (None, None) => fix_by_starting(q, finding, unit, unitscope_on("restart", unit))
             .advice("A reload does not load new code."),
     }
@@ -184,7 +184,11 @@ impl Survey {
             };
             if let Some(because) = why_not(q, unit, &finding) {
                 survey.skipped.push(Skipped::new(unit, because));
-                survey.findings.push(add_fix(q, unit, finding));
+                // A note without a command would only repeat the reason.
+                survey.findings.extend(
+                    Some(add_fix(q, unit, finding))
+                        .filter(|finding| finding.is_loud() || finding.fix_argv.is_some()),
+                );
             } else {
                 survey.units.push(unit.clone());
                 survey.chosen_for.push(finding);

@@ -11,7 +11,8 @@ use crate::findings::finding::Severity;
 use crate::findings::forecast::Forecast;
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::order::Turn;
-use crate::host::Host;
+use crate::forecast::scenario::Action;
+use crate::host::{Host, UnitId};
 use crate::text::words;
 
 /// The lower, the worse.
@@ -116,7 +117,8 @@ pub fn summary(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
         None => unit.short().to_owned(),
     };
     let turns: Vec<String> = batch.each.iter().map(turn).collect();
-    doc.extend((turns.len() > 1).then(|| labelled("Order: ", turns.join(", "))));
+    let has_an_order = turns.len() > 1 && matches!(batch.action, Action::Restart | Action::Stop);
+    doc.extend(has_an_order.then(|| labelled("Order: ", turns.join(", "))));
     doc.extend(
         batch
             .joint
@@ -135,12 +137,7 @@ pub fn whole(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
     .concat()
 }
 
-pub fn json(
-    host: &Host,
-    batch: &Batch,
-    first_named: Option<&crate::host::UnitId>,
-    is_complete: bool,
-) -> Value {
+pub fn json(host: &Host, batch: &Batch, first_named: Option<&UnitId>, is_complete: bool) -> Value {
     let verdict = sentence(batch, is_complete);
     let mut body = match &batch.joint {
         Some(joint) => super::json::forecast(host, joint),

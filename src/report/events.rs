@@ -70,6 +70,7 @@ fn logout(host: &Host, forecast: &Forecast) -> Doc {
         .any(|threat| Some(&threat.unit) == manager.as_ref());
     let afterwards = match policy.user_stop_delay {
         _ if logins.lingering.contains(user) => format!("stay, since {user} lingers"),
+        Some(delay) if affected.departed.contains(uid) && delay.is_zero() => "go at once".into(),
         Some(delay) if affected.departed.contains(uid) => {
             format!("go {} later", words::span(delay))
         }

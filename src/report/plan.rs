@@ -233,11 +233,10 @@ fn tally(report: &Report) -> Doc {
         done,
         failed,
         skipped,
+        scopes,
         ..
     } = report;
-    if !report.is_a_batch {
-        return Doc::new();
-    }
+
     let names = |units: &[UnitId]| {
         words::every(
             &units
@@ -247,6 +246,7 @@ fn tally(report: &Report) -> Doc {
         )
     };
     let lines = [
+        ("Rescued into: ", Tone::Accent, scopes),
         ("Done: ", Tone::Good, done),
         ("Failed: ", Tone::Bad, failed),
     ]
@@ -261,18 +261,23 @@ fn tally(report: &Report) -> Doc {
 
 pub fn report(report: &Report) -> Doc {
     let is_clean = report.error.is_none() && report.surprises.is_empty() && !report.fell_short;
-    let mut doc: Doc = report
-        .record
-        .iter()
-        .map(|entry| labelled("  ", entry))
-        .collect();
+    // A batch's record is long, and its progress has said the same.
+    let mut doc: Doc = if report.is_a_batch {
+        tally(report)
+    } else {
+        report
+            .record
+            .iter()
+            .map(|entry| labelled("  ", entry))
+            .collect()
+    };
     doc.extend(report.surprises.iter().map(|surprise| {
         line(Tone::Bad, "Surprise: ")
             .hanging()
             .add(Tone::Plain, surprise.describe())
     }));
     doc.extend(report.log.iter().map(|text| labelled("  Log: ", text)));
-    doc.extend(tally(report));
+
     if report.error.is_none() && report.changed {
         doc.insert(
             0,

@@ -3,6 +3,7 @@
 use super::doc::{Doc, Line, Tone, cell, line, plain, table};
 use super::process::{age, branch, command_line, or_unknown, parent, user};
 use crate::findings::orphans::Orphan;
+use crate::forecast::scenario::Action;
 use crate::host::{Host, UnitId};
 use crate::query::activity::{Activity, UnitView};
 use crate::text::words;
@@ -123,6 +124,11 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
             cell(Tone::Plain, command_line(host, orphan.pid, COMMAND_LIMIT)),
         ]
     };
+    let mut homes = orphans
+        .iter()
+        .filter_map(|orphan| host.process(orphan.pid))
+        .map(|process| &process.unit);
+    let has_a_login = homes.any(|home| Action::usual_for(host, home) == Action::Logout);
     let mut rows = table(
         &[
             ">PID",
@@ -131,7 +137,11 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
             "UNIT",
             "ROLE",
             "HOW",
-            "ON RESTART",
+            if has_a_login {
+                "ON RESTART OR LOGOUT"
+            } else {
+                "ON RESTART"
+            },
             "COMMAND",
         ],
         orphans.iter().map(row).collect(),

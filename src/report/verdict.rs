@@ -106,13 +106,7 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
         0 if named.action == Action::Reload => format!("reloads {}", named.unit.short()),
         0 => "ends no process".into(),
         _ if is_a_logout => format!("ends {processes} of the login"),
-        _ if others == 0
-            && forecast
-                .effects
-                .also_named
-                .iter()
-                .all(|unit| *unit == named.unit) =>
-        {
+        _ if others == 0 && forecast.effects.also_named.is_empty() => {
             format!("ends {processes} of {}", named.unit.short())
         }
         _ => format!("ends {processes}"),

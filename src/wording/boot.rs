@@ -19,11 +19,11 @@ pub fn because(host: &Host, returns: &Returns) -> String {
 
 fn loss(host: &Host, loss: &Loss) -> String {
     match loss {
-        Loss::Stray => "it only lives in its unit's cgroup, and the boot does not start it".into(),
+        Loss::Stray => "the boot starts no orphan or leftover".into(),
         Loss::Errand => "its unit ran it for somebody".into(),
-        Loss::Session => "it was started in a login session".into(),
+        Loss::Session => "the boot starts nothing that a login started".into(),
         Loss::Rescued => "a rescue lasts only until the reboot".into(),
-        Loss::Scope => "it runs in a scope, and the boot starts none".into(),
+        Loss::Scope => "the boot starts no scope".into(),
         Loss::Transient => "it is a transient unit".into(),
         Loss::Masked => "it is masked".into(),
         Loss::NoFile => "its unit file is gone, or under /run".into(),

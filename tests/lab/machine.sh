@@ -5,6 +5,8 @@ trap 'echo "failed: $BASH_COMMAND" >&2' ERR
 # shellcheck source=tests/lab/prelude.sh
 . /lab/prelude.sh
 
+a_stock_host_gets_one_calm_line() { same 1 "$(unitscope impact --reboot | grep -c .)"; says '^A reboot loses nothing' unitscope impact --reboot; }
+
 drain_works_before_linux_6_4() {
     cp /bin/dash /opt/talker
     service piped IgnoreSIGPIPE=no "once && exec < <(setsid -f /opt/talker -c 'while echo x; do sleep 1; done'); become piped"
@@ -49,6 +51,30 @@ END
     service front "TimeoutStopSec=30; [Unit]; After=backend.service" "setsid -f /opt/flusher; become front"
     eventually test -e /run/flushes
     unitscope move "$(pid flusher)" --yes
+}
+
+forecast_the_reboot() {
+    local wanted="[Install]; WantedBy=multi-user.target" name
+    touch /etc/broken.env
+    service kept "$wanted" "mkdir /var/launched && nohup_start stray; become kept"
+    service byhand "$wanted" "become byhand"
+    service fornow "$wanted" "become fornow"
+    service broken "EnvironmentFile=/etc/broken.env; $wanted" "become broken"
+    systemctl enable kept broken
+    systemctl enable --runtime fornow
+    await kept stray byhand fornow broken
+    rm /etc/broken.env
+    said unitscope impact --reboot --json >/tmp/answer
+    for name in kept stray byhand fornow broken cron; do echo "$name $(returns "$name")"; done >/var/forecast
+}
+
+what_was_said_to_return_has() {
+    local name said
+    await kept
+    while read -r name said; do
+        same "$name $said" "$name $(pgrep -x "$name" >/dev/null && echo yes || echo no)"
+    done </var/forecast
+    same 6 "$(wc -l </var/forecast)"
 }
 
 a_moved_daemon_stopped_before_its_backend() { [[ -s /var/seen ]]; }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::lab::{Kind, Lab, Outcome, items, project, word};
-use crate::reality::Reality;
+use crate::reality::{Reality, command_for};
 
 type ByName = BTreeMap<String, String>;
 type Pids = BTreeMap<String, Vec<u64>>;
@@ -31,6 +31,8 @@ pub struct Case {
     poke: Option<String>,
     unit: Option<String>,
     action: Option<String>,
+    impact: Option<Vec<String>>,
+    really: Option<String>,
     roles: ByName,
     activity: ByName,
     orphans: Option<ByName>,
@@ -126,6 +128,10 @@ impl Case {
             (
                 self.hazards.is_some() && self.r#move.is_empty(),
                 "it has `hazards`, and no `move`",
+            ),
+            (
+                self.impact.is_some() && (self.really.is_none() || self.fates.is_empty()),
+                "it has `impact`, and no `really` or no `fates`",
             ),
             (
                 self.poke.is_some() && self.comes_back.is_none(),
@@ -380,15 +386,32 @@ impl Case {
         }
     }
 
-    fn judge_forecast(&self, lab: &Lab, pids: &Pids, faults: &mut Faults) -> Outcome<()> {
+    fn ask_and_do(&self, lab: &Lab) -> Outcome<(i32, Value, Reality)> {
+        let usual = ["--action", self.action(), "--", self.unit()]
+            .map(String::from)
+            .to_vec();
+        let arguments = self
+            .impact
+            .as_ref()
+            .unwrap_or(&usual)
+            .iter()
+            .map(String::as_str);
         let (status, forecast) =
-            lab.ask(&["impact", "--action", self.action(), "--", self.unit()])?;
+            lab.ask(&["impact"].into_iter().chain(arguments).collect::<Vec<_>>())?;
         let real = Reality::of(
             lab,
-            self.action(),
+            &self
+                .really
+                .clone()
+                .unwrap_or_else(|| command_for(self.action(), self.unit())),
             self.unit(),
             &self.units.keys().map(String::as_str).collect::<Vec<_>>(),
         )?;
+        Ok((status, forecast, real))
+    }
+
+    fn judge_forecast(&self, lab: &Lab, pids: &Pids, faults: &mut Faults) -> Outcome<()> {
+        let (status, forecast, real) = self.ask_and_do(lab)?;
         let said = |pid: u64| {
             items(&forecast["processes"])
                 .iter()

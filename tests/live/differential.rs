@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::case::Faults;
-use crate::generator::{World, generate};
+use crate::generator::{Story, World, generate};
 use crate::lab::{Kind, Lab, Outcome, items, left_to_chance, word};
-use crate::reality::Reality;
+use crate::reality::{Reality, command_for};
 
 /// Waits until every process has taken its name and systemd has nothing more to do.
 const READY: &str = r"named() { ! ps -eo unit=,stat=,comm= | grep -E '^u[0-9]\.service +[^Z ]' | grep -qvE ' p[0-9]-'; }
@@ -16,14 +16,20 @@ settle() { for _ in 1 2 3; do ready; sleep 0.1; done; }";
 /// For systemctl, the start half and a loaded machine. Less than a timeout, so that an unforeseen one shows.
 const SLACK_SECONDS: f64 = 1.9;
 
-pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
-    let world = generate(seed, kind);
+pub fn run(seed: u64, story: Story, kind: &Kind, binary: &Path) -> Outcome<()> {
+    let world = generate(seed, story, kind);
     let lab = Lab::up(kind, binary)?;
     lab.bash(&format!(
         "{READY}\n{}\nsettle\n{}\nsettle; rm -f /run/first-*",
         world.setup, world.moves
     ))?;
-    let (_, forecast) = lab.ask(&["impact", &world.named, "--action", world.action])?;
+    if story == Story::Reboot {
+        return judge_a_reboot(&lab, &world)
+            .map_err(|faults| format!("{faults}\n\n{}{}", world.setup, world.moves));
+    }
+    let mut arguments = vec!["impact", "--action", world.action, &world.named];
+    arguments.extend(world.also_named.iter().map(String::as_str));
+    let (_, forecast) = lab.ask(&arguments)?;
     if left_to_chance(&forecast) {
         println!(
             "{kind} seed {seed}: systemd's result is down to chance, and the forecast says so"
@@ -43,7 +49,11 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
         .map(String::as_str)
         .filter(|unit| *unit != world.named)
         .collect();
-    let real = match Reality::of(&lab, world.action, &world.named, &others) {
+    let commands: Vec<String> = items(&forecast["targets"])
+        .iter()
+        .map(|target| command_for(world.action, word(&target["name"])))
+        .collect();
+    let real = match Reality::of(&lab, &commands.join("; "), &world.named, &others) {
         Err(error) if error.contains("Looping too fast") => {
             println!(
                 "{kind} seed {seed}: systemd itself loops for good, so there is no result to compare"
@@ -54,17 +64,17 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
     };
     let mut faults = Faults::default();
     judge_processes(&world, &forecast, &real, &mut faults);
-    judge_units(&forecast, &real, &mut faults);
+    judge_units(&world, &forecast, &real, &mut faults);
+    if story == Story::Job {
+        judge_the_job(&forecast, &real, &mut faults);
+    }
+    judge_targets(&lab, &forecast, &mut faults)?;
     faults.verdict().map_err(|faults| {
         let log = lab
             .bash("journalctl -o cat _PID=1 | grep -E 'u[0-9]\\.service' | grep -v operator- | tail -n 25")
             .unwrap_or_default();
         format!(
-            "{faults}\n\n{}{}{} {}\n{}\n{}\n{log}",
-            world.setup,
-            world.moves,
-            world.action,
-            world.named,
+            "{faults}\n\n{}{}{}\n{}\n{}\n{log}", world.setup, world.moves, commands.join("; "),
             forecast["verdict"],
             forecast["units"]
         )
@@ -108,7 +118,11 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
         } else if said["fate"] == "at-risk" {
             let mut line =
                 std::iter::successors(Some(process), |process| real.before.get(&process.ppid));
-            let may_be_open = line.any(|process| world.handlers.contains(&process.name))
+            // A handler or a wrapper decides whether the unit stops.
+            let is_up_to_another = ["unit-may-stop", "reader-at-risk"]
+                .contains(&word(&said["cause"]))
+                && world.story != Story::Job;
+            let may_be_open = is_up_to_another || line.any(|process| world.handlers.contains(&process.name))
                 || world.have_stop_commands.contains(home)
                 // Nothing shows whether it will want its /tmp again.
                 || said["cause"] == "private-tmp" && world.have_private_tmp.contains(home);
@@ -137,8 +151,80 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
     }
 }
 
-fn judge_units(forecast: &Value, real: &Reality, faults: &mut Faults) {
-    for (name, effect) in &real.effects {
+fn judge_a_reboot(lab: &Lab, world: &World) -> Outcome<()> {
+    let (_, forecast) = lab.ask(&["impact", "--reboot"])?;
+    let units: Vec<&str> = world.units.iter().map(String::as_str).collect();
+    let before = lab.states(&units)?;
+    lab.bash(&format!(
+        "{READY}\nboot_anew {}; sleep 0.5; settle; at_rest",
+        units.join(" ")
+    ))?;
+    let (after, mut faults) = (lab.states(&units)?, Faults::default());
+    let is_up = |unit: &str| after.get(unit).is_some_and(|(state, _)| state == "active");
+    for said in items(&forecast["processes"])
+        .iter()
+        .filter(|said| word(&said["name"]).ends_with("-main"))
+    {
+        let (unit, what) = (
+            word(&said["unit"]),
+            format!(
+                "return of {}, since {}",
+                said["name"], said["returns_because"]
+            ),
+        );
+        if said["role"] != "leftover" && said["returns"] != "unknown" {
+            faults.expect(
+                what,
+                word(&said["returns"]),
+                if is_up(unit) { "yes" } else { "no" },
+            );
+        }
+    }
+    for unit in units
+        .into_iter()
+        .filter(|unit| before[*unit].0 != "active" && is_up(unit))
+    {
+        let is_said = items(&forecast["units"])
+            .iter()
+            .any(|said| said["name"] == unit && said["effect"] == "start");
+        faults.check(
+            is_said,
+            format_args!("{unit} was down and has started, unforeseen"),
+        );
+    }
+    faults.verdict()
+}
+
+fn judge_targets(lab: &Lab, forecast: &Value, faults: &mut Faults) -> Outcome<()> {
+    for target in items(&forecast["targets"])
+        .iter()
+        .filter(|target| target["comes_back"] != "unknown")
+    {
+        let name = word(&target["name"]);
+        let is_without_its_daemon =
+            word(&forecast["comes_back_because"]).contains("without its daemon");
+        let is_up = lab.states(&[name])?[name].0 == "active" && !is_without_its_daemon;
+        faults.expect(
+            format_args!(
+                "{name} comes back, since {}",
+                forecast["comes_back_because"]
+            ),
+            word(&target["comes_back"]),
+            if is_up { "yes" } else { "no" },
+        );
+    }
+    Ok(())
+}
+
+fn judge_units(world: &World, forecast: &Value, real: &Reality, faults: &mut Faults) {
+    for (name, effect) in real
+        .effects
+        .iter()
+        .filter(|(name, _)| !world.also_named.contains(name))
+    {
+        let is_at_risk = items(&forecast["units_at_risk"])
+            .iter()
+            .any(|unit| unit["name"] == **name);
         let said = items(&forecast["units"])
             .iter()
             .find(|unit| unit["name"] == **name);
@@ -149,8 +235,19 @@ fn judge_units(forecast: &Value, real: &Reality, faults: &mut Faults) {
                 "restart|stop"
             }
         });
-        faults.expect(format_args!("real effect on {name}"), effect, forecast);
+        faults.expect(
+            format_args!("real effect on {name}"),
+            effect,
+            if is_at_risk {
+                "none|restart|stop"
+            } else {
+                forecast
+            },
+        );
     }
+}
+
+fn judge_the_job(forecast: &Value, real: &Reality, faults: &mut Faults) {
     // A start that fails on a unit that was down changes nothing either, and systemctl cannot tell the two apart.
     let has_failed_to_start =
         forecast["action"] == "restart" && forecast["comes_back"] != "yes" && !real.is_up;
@@ -158,13 +255,6 @@ fn judge_units(forecast: &Value, real: &Reality, faults: &mut Faults) {
         forecast["refused"] == real.was_refused || has_failed_to_start && real.was_refused,
         format_args!("refused: {}", forecast["refused"]),
     );
-    if forecast["comes_back"] != "unknown" {
-        faults.expect(
-            format_args!("comes back, since {}", forecast["comes_back_because"]),
-            word(&forecast["comes_back"]),
-            if real.is_up { "yes" } else { "no" },
-        );
-    }
     let [least, most] = ["at_least", "at_most"]
         .map(|key| forecast["stop_seconds"][key].as_f64().unwrap_or(f64::NAN));
     faults.check(

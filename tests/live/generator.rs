@@ -53,10 +53,38 @@ const REQUIREMENTS: [&str; 10] = [
     "ExecStartPost=@/true",
 ];
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Story {
+    Job,
+    Crash,
+    Reload,
+    Several,
+    Reboot,
+}
+
+/// What each unit of a reboot's world has done to it, after its start.
+const ENABLING: [&str; 12] = [
+    "systemctl enable @",
+    "systemctl enable @",
+    "systemctl enable @",
+    "systemctl enable --no-reload @",
+    "systemctl enable --runtime @",
+    "systemctl enable @; rm /etc/systemd/system/multi-user.target.wants/@",
+    "systemctl enable @; mv /etc/systemd/system/@ /run/systemd/system/; systemctl daemon-reload",
+    "systemctl enable @; systemctl mask --runtime --no-reload @",
+    "systemctl add-wants rescue.target @",
+    "systemctl add-requires u0.service @",
+    "true",
+    "true",
+];
+
 pub struct World {
+    pub story: Story,
     pub setup: String,
     pub units: Vec<String>,
     pub named: String,
+    /// With it, in a world of several.
+    pub also_named: Vec<String>,
     pub action: &'static str,
     /// Besides a tie, the only things that can leave a fate open: processes with a handler, and units with a stop command.
     pub handlers: BTreeSet<String>,
@@ -75,8 +103,10 @@ struct Generator {
     daemons: Vec<String>,
 }
 
-pub fn generate(seed: u64, kind: &Kind) -> World {
+pub fn generate(seed: u64, story: Story, kind: &Kind) -> World {
     let world = World {
+        story,
+        also_named: Vec::new(),
         setup: String::new(),
         units: Vec::new(),
         named: String::new(),
@@ -111,12 +141,14 @@ impl Generator {
     }
 
     fn build(&mut self) {
-        let count = self.pick(&[1, 1, 2, 3, 3, 4, 5]);
+        let count =
+            self.pick(&[1, 1, 2, 3, 3, 4, 5]) + usize::from(self.world.story == Story::Several);
         // An upholder and a conflict start and stop each other without end.
         let extra_edge = self.pick(&["Conflicts", "Upholds", "PropagatesStopTo", "Wants"]);
         for index in 0..count {
             let (mut settings, script) = self.service(index);
             settings += &self.dependencies(index, count, extra_edge);
+            settings += &self.for_the_story(index, settings.contains("Type=oneshot"));
             self.line(format_args!(
                 "mkdir /etc/u{index}; touch /etc/u{index}/empty; cp /bin/true /etc/u{index}; define u{index} '{settings}' \"{script}\""
             ));
@@ -141,6 +173,15 @@ impl Generator {
                 ));
             }
         }
+        for index in (0..count)
+            .filter(|_| self.world.story == Story::Reboot)
+            .collect::<Vec<_>>()
+        {
+            let command = self
+                .pick(&ENABLING)
+                .replace('@', &format!("u{index}.service"));
+            self.line(format_args!("{{ {command}; }} &>/dev/null || true"));
+        }
         for index in 0..count {
             match self.rng.u8(..40) {
                 0..8 => self.line(format_args!("rm -r /etc/u{index}")),
@@ -152,6 +193,70 @@ impl Generator {
             }
         }
         self.plan_moves();
+        self.choose_the_event(count);
+    }
+
+    /// Only the first unit crashes or is reloaded. Its start limit ends a loop of failed restarts.
+    fn for_the_story(&mut self, index: usize, is_a_oneshot: bool) -> String {
+        let mut settings = match self.world.story {
+            Story::Reboot => {
+                return "; RefuseManualStop=no; [Install]; WantedBy=multi-user.target".into();
+            }
+            Story::Crash if index == 0 => {
+                "; StartLimitIntervalSec=60; StartLimitBurst=6; [Service]".to_owned()
+            }
+            Story::Reload if index == 0 => {
+                let signal = self.pick(&["HUP", "HUP", "USR1", "INT", "WINCH"]);
+                format!(
+                    "; StartLimitIntervalSec=60; StartLimitBurst=6; [Service]; ExecReload=/bin/kill -{signal} $MAINPID"
+                )
+            }
+            _ => return String::new(),
+        };
+        if !is_a_oneshot {
+            write!(
+                settings,
+                "; Restart={}",
+                self.pick(&[
+                    "no",
+                    "always",
+                    "always",
+                    "on-failure",
+                    "on-success",
+                    "on-abnormal"
+                ])
+            )
+            .unwrap();
+        }
+        let extras = [
+            "RestartMode=direct",
+            "SuccessExitStatus=SIGKILL",
+            "RestartPreventExitStatus=SIGKILL SIGHUP",
+            "RestartForceExitStatus=SIGKILL SIGHUP",
+            "RemainAfterExit=yes",
+        ];
+        if self.chance(35) {
+            write!(settings, "; {}", self.pick(&extras)).unwrap();
+        }
+        settings
+    }
+
+    fn choose_the_event(&mut self, count: usize) {
+        self.world.named = "u0.service".into();
+        match self.world.story {
+            Story::Crash => return self.world.action = "crash",
+            Story::Reload => return self.world.action = "reload",
+            Story::Reboot => return,
+            Story::Several => {
+                let others: Vec<usize> = (1..count).filter(|_| self.rng.bool()).collect();
+                self.world.also_named = others
+                    .into_iter()
+                    .map(|index| format!("u{index}.service"))
+                    .collect();
+                return self.world.action = self.pick(&["restart", "stop"]);
+            }
+            Story::Job => {}
+        }
         self.world.named = if self.chance(8) {
             "work.slice".into()
         } else {

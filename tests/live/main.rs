@@ -5,6 +5,7 @@ mod case;
 mod differential;
 mod generator;
 mod lab;
+mod logouts;
 mod reality;
 
 use std::collections::BTreeMap;
@@ -14,13 +15,25 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use case::Case;
+use generator::Story;
 use lab::{Kind, Lab, project};
 
 /// By default one host runs everything, and each other the topics where it differs most.
 const HOSTS: &str = "bookworm:unified bookworm-stock:unified bullseye:legacy:basics,rescue,random \
     trixie:unified:basics,random forky:unified:basics,reach,random \
     bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
-const QUICK_SEEDS: &str = "0..5";
+const QUICK_SEEDS: &str = "0..8";
+/// Seeds take these in turn.
+const STORIES: [Story; 8] = [
+    Story::Job,
+    Story::Job,
+    Story::Job,
+    Story::Job,
+    Story::Crash,
+    Story::Reload,
+    Story::Several,
+    Story::Reboot,
+];
 
 fn setting(name: &str, default: &str) -> String {
     std::env::var(name)
@@ -63,15 +76,21 @@ fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
     let (first, end) = seeds
         .split_once("..")
         .expect("UNITSCOPE_SEEDS is FIRST..END");
-    for seed in (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|_| !has_servers) {
-        let (host, binary) = (kind.clone(), binary.to_owned());
+    for seed in first.parse::<usize>().unwrap()..end.parse().unwrap() {
+        let (host, binary, story) = (
+            kind.clone(),
+            binary.to_owned(),
+            STORIES[seed % STORIES.len()],
+        );
         // Each version gets worlds of its own.
+        let own_seed = seed as u64 * 1000 + u64::from(host.systemd());
         trials.push(Trial::test(format!("{kind}/random/{seed}"), move || {
-            Ok(differential::run(
-                seed * 1000 + u64::from(host.systemd()),
-                &host,
-                &binary,
-            )?)
+            let outcome = if has_servers {
+                logouts::run(own_seed, &host, &binary)
+            } else {
+                differential::run(own_seed, story, &host, &binary)
+            };
+            Ok(outcome?)
         }));
     }
     trials

@@ -1,4 +1,4 @@
-//! Really stops or restarts a unit, and notes what happened.
+//! Really brings an event about, and notes what happened.
 
 use std::collections::BTreeMap;
 
@@ -18,16 +18,26 @@ pub struct Reality {
     pub first_signals: BTreeMap<String, String>,
 }
 
+/// The Bash that does this to the unit.
+pub fn command_for(action: &str, unit: &str) -> String {
+    let unit = shlex::try_quote(unit).unwrap();
+    match action {
+        "crash" => format!(
+            "main=$(systemctl show --value -p MainPID -- {unit}); ((main)) && kill -KILL $main"
+        ),
+        verb => format!("systemctl {verb} -- {unit}"),
+    }
+}
+
 impl Reality {
-    pub fn of(lab: &Lab, action: &str, unit: &str, watched: &[&str]) -> Outcome<Self> {
+    pub fn of(lab: &Lab, command: &str, unit: &str, watched: &[&str]) -> Outcome<Self> {
         let units = [&[unit], watched].concat();
         let (before, states) = (lab.living()?, lab.states(&units)?);
         let output = lab.bash(&format!(
-            "began=$EPOCHREALTIME; status=0; systemctl {action} -- {} 2>/dev/null || status=$?; echo $status $began $EPOCHREALTIME
-             for _ in 1 2 3; do eventually quiet; sleep 0.3; done; eventually quiet
+            "began=$EPOCHREALTIME; status=0; {{ {command}; }} &>/dev/null || status=$?; echo $status $began $EPOCHREALTIME
+             for _ in 1 2 3; do eventually quiet; at_rest; sleep 0.3; done; eventually quiet
              journalctl -o cat _PID=1 --since=@${{began%.*}} | grep -E '^Failed to start|^[^ ]*: Failed to run' || true
-             cd /run; grep -sH . first-* || true",
-            shlex::try_quote(unit).unwrap()
+             cd /run; grep -sH . first-* || true"
         ))?;
         let mut lines = output.lines();
         let numbers: Vec<f64> = lines

@@ -118,16 +118,25 @@ def _restart_one(minion: str, arguments: list[str], timeout: int) -> dict[str, A
 
 
 def restart(
-    target: str, unit: str, tgt_type: str = "glob", allow: str = "", drain: bool = True, timeout: int = 300
+    target: str,
+    unit: str = "",
+    tgt_type: str = "glob",
+    stale: bool = False,
+    allow: str = "",
+    drain: bool = True,
+    timeout: int = 300,
 ) -> dict[str, Any]:
     """Restarts a unit on one minion after another, rescuing its orphans first. Stops at the first that goes wrong.
 
+    stale: every service that runs replaced code, instead of one unit.
     allow: critical finding codes to go ahead despite, separated by commas.
 
     CLI Example: salt-run unitscope.restart 'web-*' salt-minion
     """
+    if bool(unit) == bool(stale):
+        return _result("Name a unit, or give stale=True, but not both.", True)
     arguments = ["restart", "--rescue", "--yes", "--json"]
-    arguments += ["--drain"] * drain + [f"--allow={allow}"] * bool(allow) + ["--", unit]
+    arguments += ["--drain"] * drain + [f"--allow={allow}"] * bool(allow) + (["--stale"] if stale else ["--", unit])
     minions = _run(target, tgt_type, "true", 10)
     rows, has_failed = [], not minions
     for minion, reply in minions.items():
@@ -137,9 +146,14 @@ def restart(
         answer = _parse(None) if reply is None else _restart_one(minion, arguments, timeout)
         problems = [answer["error"]["message"]] if "error" in answer else []
         problems += ["{subject}: {observed}, not {expected}".format(**found) for found in answer.get("surprises", [])]
-        problems += ["It is not up."] * (not problems and not answer.get("up"))
+        problems += [f"{name} failed." for name in answer.get("failed", [])]
+        is_idle = stale and not answer.get("targets")
+        problems += ["It is not up."] * (not problems and not is_idle and not answer.get("up"))
         has_failed = bool(problems)
         notes = problems or [finding["message"] for finding in answer["findings"] if finding["severity"] != "info"]
+        notes += ["Left {name}: {because}.".format(**left) for left in answer.get("skipped", [])]
+        done = " ".join(answer.get("restarted", [])) if stale else ""
+        result = "FAILED" if has_failed else "nothing to restart" if is_idle else f"restarted {done}".strip()
         rescued = " ".join(answer.get("scopes", [])) or "-"
-        rows.append([minion, "FAILED" if has_failed else "restarted", rescued, " ".join(notes) or "-"])
+        rows.append([minion, result, rescued, " ".join(notes) or "-"])
     return _result(_table([["MINION", "RESULT", "RESCUED", "NOTES"], *rows]), has_failed)

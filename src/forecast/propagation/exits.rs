@@ -211,9 +211,15 @@ impl Propagation<'_, '_> {
                 }
                 Impact::Jolt(_) => Because::MayLose(*pid),
             };
-            let (unit, _) = q
-                .led_by(*pid)
-                .filter(|(unit, role)| *role == Role::Main && self.affected.get(unit).is_none())?;
+            let home = &q.host.process(*pid)?.unit;
+            let unit = match q.led_by(*pid) {
+                Some((led, Role::Main)) => led,
+                _ if home.kind() == UnitKind::Service && q.role(*pid) == Role::Member => home,
+                _ => return None,
+            };
+            if self.affected.get(unit).is_some() {
+                return None;
+            }
             let is_swept = self
                 .scenario
                 .what_if

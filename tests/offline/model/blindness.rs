@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use unitscope::findings::finding::Finding;
 use unitscope::findings::forecast::Forecast;
+use unitscope::findings::reboot::Reboot;
 use unitscope::forecast::affected::Reach;
+use unitscope::forecast::boot::Returns;
 use unitscope::forecast::comes_back::ComesBack;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
@@ -19,13 +21,12 @@ use unitscope::{findings, snapshot};
 
 use super::builder::{World, id};
 use super::plans::{self, moving, restarting};
-use super::{reach, starts, stops, ties, transactions};
+use super::{events, reach, starts, stops, ties, transactions};
 
-/// Each piece of good news that some command would give.
-fn good_news(host: &Host) -> BTreeSet<String> {
+fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
     let mut news = BTreeSet::new();
-    for action in [Action::Restart, Action::Stop] {
-        let answer = ask_without_reading(host, |q| Forecast::of_job(q, &id("agent"), action));
+    for (unit, action) in events.iter().copied() {
+        let answer = ask_without_reading(host, |q| Forecast::of_job(q, &id(unit), action));
         let Forecast {
             named,
             effects,
@@ -55,6 +56,33 @@ fn good_news(host: &Host) -> BTreeSet<String> {
                 .map(|(_, claim)| format!("a {action} {claim}")),
         );
     }
+    news
+}
+
+fn news_of_a_reboot(host: &Host) -> BTreeSet<String> {
+    let answer = ask_without_reading(host, Reboot::of);
+    let Reboot {
+        comeback,
+        findings,
+        unknown,
+        ..
+    } = &answer.value;
+    let returning = host.processes.values().filter(|process| {
+        matches!(
+            comeback.of_process(process.pid, &process.unit),
+            Some(Returns::Yes(_) | Returns::OnDemand(_))
+        )
+    });
+    let is_calm = is_quiet(findings, &answer.unread) && unknown.is_empty();
+    returning
+        .map(|process| format!("{} returns", process.pid))
+        .chain(is_calm.then(|| "nothing is lost".into()))
+        .collect()
+}
+
+/// Each piece of good news that some command would give about a restart or a stop.
+fn good_news(host: &Host) -> BTreeSet<String> {
+    let mut news = news_of_events(host, &[("agent", Action::Restart), ("agent", Action::Stop)]);
     for only in [None, Some(id("agent"))] {
         let answer = ask_without_reading(host, |q| findings::check(q, only.as_ref()));
         news.extend(
@@ -132,7 +160,11 @@ fn facts_in(value: &Value, pointer: &str, found: &mut Vec<String>) {
     }
 }
 
-fn faults_of(name: &str, world: &World) -> Vec<String> {
+fn faults_of(
+    name: &str,
+    world: &World,
+    good_news: &dyn Fn(&Host) -> BTreeSet<String>,
+) -> Vec<String> {
     let mut saved = Vec::new();
     snapshot::write(&world.host, &mut saved).unwrap();
     let (whole, before): (Value, _) = (
@@ -170,7 +202,29 @@ fn no_failed_fact_is_good_news() {
     .concat();
     let faults: Vec<String> = rows
         .iter()
-        .flat_map(|(name, world, _)| faults_of(name, world))
+        .flat_map(|(name, world, _)| faults_of(name, world, &good_news))
         .collect();
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
+
+#[test]
+fn nor_of_another_event() {
+    let mut faults = Vec::new();
+    for (rows, event) in [
+        (events::crashes(), ("agent", Action::Crash)),
+        (events::reloads(), ("agent", Action::Reload)),
+        (events::logouts(), (events::SESSION, Action::Logout)),
+    ] {
+        let news = |host: &Host| news_of_events(host, &[event]);
+        faults.extend(
+            rows.iter()
+                .flat_map(|(name, world, _)| faults_of(name, world, &news)),
+        );
+    }
+    faults.extend(
+        events::reboots()
+            .iter()
+            .flat_map(|(name, world, _)| faults_of(name, world, &news_of_a_reboot)),
+    );
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }

@@ -2,6 +2,7 @@
 
 mod blindness;
 mod builder;
+mod events;
 mod plans;
 mod reach;
 mod starts;
