@@ -121,10 +121,10 @@ def restart(
     target: str,
     unit: str = "",
     tgt_type: str = "glob",
-    stale: bool = False,
     allow: str = "",
     drain: bool = True,
     timeout: int = 300,
+    stale: bool = False,
 ) -> dict[str, Any]:
     """Restarts a unit on one minion after another, rescuing its orphans first. Stops at the first that goes wrong.
 

@@ -11,8 +11,13 @@ pub(super) fn add_exceptions(q: &Inquiry, unit: &UnitId, exceptions: &mut FxHash
     if unit.kind() != UnitKind::Service {
         return;
     }
+    let (tree, missing) = q.watch(|| {
+        // Without the main process, an orphan passes for a member.
+        q.run(unit).and_then(|run| q.stat(run.main?));
+        q.tree(unit)
+    });
     // A parent comes before its children.
-    for member in &q.tree(unit).members {
+    for member in &tree.members {
         let (pid, parent) = (member.pid, q.host.stat(member.pid).map(|stat| stat.ppid));
         let inherited = parent
             .filter(|_| member.depth > 0)
@@ -23,7 +28,10 @@ pub(super) fn add_exceptions(q: &Inquiry, unit: &UnitId, exceptions: &mut FxHash
             _ if q.is_kept_by_a_runtime(pid) => Returns::Unknown(Unsure::RuntimeDecides),
             (Role::Orphan | Role::Leftover, _) => Returns::No(Loss::Stray),
             (Role::Worker, _) if q.survives_by_design(pid).is_some() => Returns::No(Loss::Errand),
-            _ => continue,
+            _ => match &missing.any {
+                Some(gap) => Returns::Unknown(Unsure::Unread(gap.clone())),
+                None => continue,
+            },
         };
         exceptions.insert(pid, exception);
     }
