@@ -22,18 +22,9 @@ use lab::{Kind, Lab, project};
 const HOSTS: &str = "bookworm:unified bookworm-stock:unified bullseye:legacy:basics,rescue,random \
     trixie:unified:basics,random forky:unified:basics,reach,random \
     bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
-const QUICK_SEEDS: &str = "0..8";
-/// Seeds take these in turn.
-const STORIES: [Story; 8] = [
-    Story::Job,
-    Story::Job,
-    Story::Job,
-    Story::Job,
-    Story::Crash,
-    Story::Reload,
-    Story::Several,
-    Story::Reboot,
-];
+const QUICK_SEEDS: &str = "0..4";
+/// Each seed gives a world for a job, and one for the next of these.
+const EVENTS: [Story; 4] = [Story::Crash, Story::Reload, Story::Several, Story::Reboot];
 
 fn setting(name: &str, default: &str) -> String {
     std::env::var(name)
@@ -77,21 +68,23 @@ fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
         .split_once("..")
         .expect("UNITSCOPE_SEEDS is FIRST..END");
     for seed in first.parse::<usize>().unwrap()..end.parse().unwrap() {
-        let (host, binary, story) = (
-            kind.clone(),
-            binary.to_owned(),
-            STORIES[seed % STORIES.len()],
-        );
         // Each version gets worlds of its own.
-        let own_seed = seed as u64 * 1000 + u64::from(host.systemd());
-        trials.push(Trial::test(format!("{kind}/random/{seed}"), move || {
-            let outcome = if has_servers {
-                logouts::run(own_seed, &host, &binary)
-            } else {
-                differential::run(own_seed, story, &host, &binary)
-            };
-            Ok(outcome?)
-        }));
+        let own_seed = seed as u64 * 1000 + u64::from(kind.systemd());
+        let (host, binary) = (kind.clone(), binary.to_owned());
+        if has_servers {
+            let name = format!("{kind}/random/logout/{seed}");
+            trials.push(Trial::test(name, move || {
+                Ok(logouts::run(own_seed, &host, &binary)?)
+            }));
+            continue;
+        }
+        for (topic, story) in [("job", Story::Job), ("event", EVENTS[seed % EVENTS.len()])] {
+            let (host, binary) = (host.clone(), binary.clone());
+            let name = format!("{kind}/random/{topic}/{seed}");
+            trials.push(Trial::test(name, move || {
+                Ok(differential::run(own_seed, story, &host, &binary)?)
+            }));
+        }
     }
     trials
 }
