@@ -115,13 +115,7 @@ impl Collector {
                 .filter(|process| process.is_member())
             {
                 q.descriptors(process.pid);
-                let interpreter = q
-                    .command(process.pid)
-                    .and_then(|command| command.args().next())
-                    .filter(|first| {
-                        first.starts_with(b"/") && crate::host::program::is_host_of_programs(first)
-                    });
-                q.optional(|| interpreter.map(|path| q.file(&path.into())));
+                crate::plan::service_file::prefetch(q, process.pid);
             }
             q.optional(|| findings::reboot::Reboot::of(q));
             findings::check(q, None).len()

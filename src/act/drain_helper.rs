@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Gid, Uid, inotify};
 
+use super::journal::open_stream;
 use super::pinned::is_alive;
 use crate::host::ProcessId;
 use crate::text::explain;
 
+const IDENTIFIER: &str = "unitscope-drain";
 const NOBODY: u32 = 65534;
 const POLL: Duration = Duration::from_millis(200);
 /// How long data may lie in a named pipe before it counts as having no reader.
@@ -37,7 +39,7 @@ pub fn run(readers: &[String], announce: impl FnOnce() -> io::Result<()>) -> io:
     let has_a_reader = || readers.iter().any(|reader| is_alive(*reader));
     let mut is_read_by_others = has_a_reader();
     announce()?;
-    if let Ok(journal) = open_journal() {
+    if let Ok(journal) = open_stream(IDENTIFIER) {
         rustix::stdio::dup2_stderr(journal)?;
     }
     // Two readers would split the lines between them, so until then only hold the pipe open.
@@ -66,7 +68,7 @@ pub fn run(readers: &[String], announce: impl FnOnce() -> io::Result<()>) -> io:
         };
         // Without a journal the output is lost, and the writer still lives.
         journal = journal
-            .or_else(|| open_journal().ok())
+            .or_else(|| open_stream(IDENTIFIER).ok())
             .filter(|mut stream: &UnixStream| stream.write_all(&buffer[..count]).is_ok());
     }
 }
@@ -85,13 +87,6 @@ fn drop_rights() -> rustix::io::Result<()> {
     rustix::thread::set_thread_res_gid(gid, gid, gid)?;
     rustix::thread::set_thread_res_uid(uid, uid, uid)?;
     rustix::thread::set_no_new_privs(true)
-}
-
-fn open_journal() -> io::Result<UnixStream> {
-    let mut stream = UnixStream::connect("/run/systemd/journal/stdout")?;
-    // Identifier, unit, priority, and four switches: level prefixes and forwarding, all off.
-    stream.write_all(b"unitscope-drain\n\n6\n0\n0\n0\n0\n")?;
-    Ok(stream)
 }
 
 fn has_lost_its_writers(patience: Duration) -> bool {

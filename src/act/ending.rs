@@ -11,6 +11,7 @@ use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{explain, words};
 
 const POLL: Duration = Duration::from_millis(50);
+const HEAD_START: Duration = Duration::from_secs(2);
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
 struct Doomed {
@@ -110,6 +111,21 @@ impl Actor<'_> {
     }
 
     pub(super) fn reap(&mut self, reap: &Reap) -> Result<(), Refusal> {
+        self.end(reap, ("reap", "reaped"), Duration::ZERO)
+    }
+
+    /// Ends a daemon, which first gets time to end its own workers in its own order.
+    pub(super) fn retire(&mut self, reap: &Reap) -> Result<(), Refusal> {
+        self.end(reap, ("retire", "ended"), HEAD_START)
+    }
+
+    /// The first of `reap.ending` gets the head start.
+    fn end(
+        &mut self,
+        reap: &Reap,
+        (action, verb): (&str, &str),
+        head_start: Duration,
+    ) -> Result<(), Refusal> {
         if reap.ending.is_empty() {
             return Ok(());
         }
@@ -118,10 +134,15 @@ impl Actor<'_> {
             ids: reap.ending.clone(),
             particulars: self.particulars_of(&reap.ending),
         };
-        let outcome = self.end_with(Signal::TERM, reap.timeout, reap, &mut doomed);
+        let outcome = self.end_with(Signal::TERM, (head_start, reap.timeout), reap, &mut doomed);
         let needs_force = outcome.is_ok() && doomed.ids.iter().any(|id| is_alive(*id));
         let outcome = if needs_force {
-            self.end_with(Signal::KILL, KILL_PATIENCE, reap, &mut doomed)
+            self.end_with(
+                Signal::KILL,
+                (Duration::ZERO, KILL_PATIENCE),
+                reap,
+                &mut doomed,
+            )
         } else {
             outcome
         };
@@ -143,12 +164,12 @@ impl Actor<'_> {
                 "SIGTERM"
             };
             let what = format!(
-                "reaped {label} of {} with {how}; {} of {} ended",
+                "{verb} {label} of {} with {how}; {} of {} ended",
                 reap.unit,
                 ended.len(),
                 doomed.len()
             );
-            self.record("reap", Some(&reap.unit), &pids(&doomed), &what);
+            self.record(action, Some(&reap.unit), &pids(&doomed), &what);
         }
         outcome?;
         if living.is_empty() {
@@ -166,7 +187,7 @@ impl Actor<'_> {
     fn end_with(
         &mut self,
         signal: Signal,
-        patience: Duration,
+        (head_start, patience): (Duration, Duration),
         reap: &Reap,
         Doomed {
             ids: doomed,
@@ -184,10 +205,12 @@ impl Actor<'_> {
             let forked = self.collector.ask(|q| newcomers(q, reap, doomed)).value;
             particulars.extend(self.particulars_of(&forked));
             doomed.extend(forked);
-            self.send(signal, &doomed[told..])?;
+            let is_ahead = began.elapsed() < head_start && is_alive(doomed[0]);
+            let due = if is_ahead { 1 } else { doomed.len() };
+            self.send(signal, &doomed[told..due])?;
             // A stopped process acts on nothing until it is continued.
-            self.send(Signal::CONT, &doomed[told..])?;
-            told = doomed.len();
+            self.send(Signal::CONT, &doomed[told..due])?;
+            told = due;
             for _ in 0..5 {
                 std::thread::sleep(POLL);
                 let living: Vec<Pid> = doomed

@@ -3,6 +3,9 @@
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
+use std::sync::Arc;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::collect::read_stat;
 use crate::host::ProcessId;
@@ -15,24 +18,44 @@ pub enum Helper {
     Witness,
     /// Keeps a new scope alive until standard input closes
     Hold,
+    /// Ends a daemon and starts its service, as ordered on standard input
+    HandOver,
+    /// Notes how this process runs, and starts it again if standard input says so
+    StandBy { pid: u32, start_time: u64 },
+    /// What a companion unit runs before the stop of the unit that it protects
+    RescueOrphansOf { unit: String },
 }
 
 impl Helper {
     /// Detaches first: an agent that shuts down kills its descendants and its process group.
     pub fn run(&self) -> io::Result<()> {
+        if let Self::RescueOrphansOf { unit } = self {
+            return super::protecting::rescue_orphans_of(unit);
+        }
         close_inherited_descriptors()?;
         nix::unistd::daemon(false, true)?;
-        rustix::thread::set_name(if matches!(self, Self::Drain { .. }) {
-            c"unitscope-drain"
-        } else {
-            c"unitscope-watch"
+        rustix::thread::set_name(match self {
+            Self::Drain { .. } => c"unitscope-drain",
+            Self::HandOver | Self::StandBy { .. } => c"unitscope-swap",
+            _ => c"unitscope-watch",
         })?;
+        if matches!(self, Self::HandOver | Self::StandBy { .. }) {
+            // `pkill unitscope` must not leave the daemon down.
+            for signal in [SIGHUP, SIGINT, SIGTERM] {
+                signal_hook::flag::register(signal, Arc::default())?;
+            }
+        }
         match self {
             Self::Drain { readers } => super::drain_helper::run(readers, announce),
             Self::Hold => announce()
                 .and_then(|()| io::copy(&mut io::stdin(), &mut io::sink()))
                 .map(drop),
             Self::Witness => announce().and_then(|()| super::witness::run()),
+            Self::HandOver => announce().and_then(|()| super::handover::run()),
+            &Self::StandBy { pid, start_time } => {
+                super::standby::run(ProcessId { pid, start_time }, announce)
+            }
+            Self::RescueOrphansOf { .. } => unreachable!("it does not detach"),
         }
     }
 }

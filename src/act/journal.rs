@@ -1,9 +1,9 @@
 //! The record of each change, in journald's native protocol.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,15 @@ impl Who {
             user: user(machine),
             allowed: allowed.iter().map(Code::to_string).collect(),
             confirmed: confirmed.iter().map(Code::to_string).collect(),
+        }
+    }
+
+    /// `what` acts by itself, past nothing.
+    pub fn unattended(what: String) -> Self {
+        Self {
+            user: what,
+            allowed: Vec::new(),
+            confirmed: Vec::new(),
         }
     }
 
@@ -170,4 +179,12 @@ pub fn send(fields: &[(&str, String)]) -> io::Result<()> {
     socket
         .send_to(entry.as_bytes(), "/run/systemd/journal/socket")
         .map(drop)
+}
+
+/// Each line that is written to it becomes an entry.
+pub fn open_stream(identifier: &str) -> io::Result<UnixStream> {
+    let mut stream = UnixStream::connect("/run/systemd/journal/stdout")?;
+    // Identifier, unit, priority, and four switches: level prefixes and forwarding, all off.
+    stream.write_all(format!("{identifier}\n\n6\n0\n0\n0\n0\n").as_bytes())?;
+    Ok(stream)
 }

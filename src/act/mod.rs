@@ -6,14 +6,20 @@ mod drain;
 mod drain_helper;
 mod ending;
 mod expectation;
+mod handover;
 mod helper;
 mod hierarchies;
+mod install;
 mod job;
 mod journal;
 mod moving;
 mod particulars;
 mod pinned;
+mod promoting;
+mod protecting;
+mod readiness;
 mod scopes;
+mod standby;
 mod undoing;
 mod verify;
 mod witness;
@@ -101,6 +107,8 @@ impl Actor<'_> {
             }
             (Work::Batch { batch, .. }, Request::Batch(request)) => self.batch(request, batch),
             (Work::Batch { .. }, _) => unreachable!("only a request for a batch is planned as one"),
+            (Work::Promote(promotion), _) => self.promote(promotion),
+            (Work::Guard(guard), _) => self.guard(guard),
             (Work::Reap(reap), _) => self.reap(reap),
             (Work::Signal(signal, recipients), _) => self.signal(*signal, recipients),
         }

@@ -1,15 +1,18 @@
 //! The commands that change the host: plan, ask, plan again, act.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 
-use super::arguments::Consent;
+use super::arguments::{Consent, GuardArguments, PromoteArguments};
 use super::{Session, Status, fail, say};
 use crate::act::{self, Interrupts};
 use crate::collect::Collector;
-use crate::plan::{self, Plan, Request};
+use crate::host::{Manager, UnitId};
+use crate::plan::{self, Plan, PromoteOptions, Request, Target};
 use crate::query::{ErrorCode, Refusal, Unread};
 use crate::report::doc::{Doc, Tone, line, plain};
 use crate::report::{self, json, terminal};
@@ -59,6 +62,45 @@ impl Session<'_> {
             ]);
         }
         Ok(self.carry_out(&plan, &unread, consent))
+    }
+
+    pub(super) fn promote(&mut self, asked: &PromoteArguments) -> Result<Status, Refusal> {
+        let options = PromoteOptions {
+            name: asked.name.clone(),
+            user: asked.run_as.clone(),
+            at_boot: asked.at_boot,
+            command: asked
+                .command
+                .iter()
+                .map(|word| word.as_bytes().into())
+                .collect(),
+            wait: asked.wait.map(Duration::from_secs),
+        };
+        self.act(
+            &Request::Promote {
+                target: Target {
+                    pid: asked.pid,
+                    start_time: None,
+                },
+                options,
+            },
+            &asked.consent,
+        )
+    }
+
+    /// A protection can outlast its unit, as when the agent's package is removed.
+    pub(super) fn unprotect(&mut self, asked: &GuardArguments) -> Result<Status, Refusal> {
+        let unit = self.resolve(&asked.unit).or_else(|unknown| {
+            let named = UnitId::from_argument(Manager::System, &asked.unit);
+            named
+                .filter(|unit| {
+                    unit.companion().is_some_and(|companion| {
+                        self.source.ask(|q| q.state(&companion).is_some()).value
+                    })
+                })
+                .ok_or(unknown)
+        })?;
+        self.act(&Request::Unprotect { unit }, &asked.consent)
     }
 
     fn plan(&mut self, request: &Request) -> Result<(Plan, Vec<Unread>), Refusal> {

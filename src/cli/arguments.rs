@@ -1,5 +1,6 @@
 //! The command line. The man page and the completions are generated from these definitions.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -155,6 +156,45 @@ pub struct JobOptions {
     /// With --rescue, take over pipes that would break and copy them to the journal
     #[arg(long, requires = "rescue")]
     pub drain: bool,
+
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Debug, Args)]
+pub struct PromoteArguments {
+    /// The daemon
+    pub pid: Pid,
+
+    /// Call the service NAME.service, and not after the program
+    #[arg(long)]
+    pub name: Option<String>,
+
+    /// Start it as this user, by name or UID: root, for a daemon that gives up root by itself
+    #[arg(long = "as", value_name = "USER")]
+    pub run_as: Option<String>,
+
+    /// Stop nothing: enable the service for the next boot, and move the daemon into a scope
+    #[arg(long)]
+    pub at_boot: bool,
+
+    /// How long the service may take to come up. By default a minute, and up to ten while it is busy
+    #[arg(long, value_name = "SECONDS", conflicts_with = "at_boot", value_parser = clap::value_parser!(u64).range(1..=86400))]
+    pub wait: Option<u64>,
+
+    #[command(flatten)]
+    pub consent: Consent,
+
+    /// What starts it, if it has rewritten its command line
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct GuardArguments {
+    /// The service; .service is implied
+    #[arg(add = ArgValueCandidates::new(unit_names))]
+    pub unit: String,
 
     #[command(flatten)]
     pub consent: Consent,
@@ -316,6 +356,21 @@ pub enum Command {
         #[command(flatten)]
         consent: Consent,
     },
+
+    /// Turn a running daemon into an enabled service, and put it back if that fails
+    #[command(after_help = help!(
+        "unitscope promote 2231 --name solr",
+        "0  Promoted and verified", "1  Promoted, with a hazard; or the service failed, and the daemon runs as before", "2  Refused or failed", "3  Incomplete"
+    ))]
+    Promote(PromoteArguments),
+
+    /// From now on, have every stop or restart of a service rescue its orphans first
+    #[command(after_help = help!("unitscope protect salt-minion", "0  Protected and verified", "1  Protected, with a hazard", "2  Refused or failed", "3  Incomplete"))]
+    Protect(GuardArguments),
+
+    /// Take that protection away. Moves nobody
+    #[command(after_help = help!("unitscope unprotect salt-minion", "0  Taken away, or there was none", "2  Refused or failed", "3  Incomplete"))]
+    Unprotect(GuardArguments),
 
     /// Print a service file that would run this process properly
     #[command(after_help = help!("unitscope unit-file 2231 > /etc/systemd/system/solr.service", "0  Printed", "2  Error", "3  Incomplete"))]

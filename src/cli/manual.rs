@@ -115,7 +115,9 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
     verbatim(&root, output)?;
     writeln!(
         output,
-        ".SH FILES\n.TP\n/run/unitscope\nWhere each moved process came from, for \\fBundo\\fR."
+        ".SH FILES\n.TP\n/run/unitscope\nWhere each moved process came from, for \\fBundo\\fR.\n\
+         .TP\n/etc/unitscope/NAME.env\nThe environment of a service that \\fBpromote\\fR wrote. Only root can read it.\n\
+         .TP\n/etc/systemd/system/unitscope\\-protect\\-UNIT\nThe companion unit that \\fBprotect\\fR wrote."
     )?;
     writeln!(
         output,

@@ -291,6 +291,11 @@ impl Session<'_> {
                     consent,
                 )
             }
+            Command::Promote(asked) => self.promote(asked),
+            Command::Protect(asked) => self
+                .resolve(&asked.unit)
+                .and_then(|unit| self.act(&Request::Protect { unit }, &asked.consent)),
+            Command::Unprotect(asked) => self.unprotect(asked),
             Command::Man | Command::Watch | Command::Completions { .. } | Command::Helper(_) => {
                 unreachable!("these need no host")
             }

@@ -3,24 +3,22 @@
 use std::io;
 use std::sync::Arc;
 
-use procfs::FromBufRead;
-use procfs::process::{Limit, LimitValue, Limits};
-
 use super::code::{read_executable, read_libraries};
 use super::descriptors::read_descriptors;
 use super::guard::{Cancelled, PORTION, read_each};
+use super::launch::read_launch;
 use super::paths::if_present;
 use super::proc_files::{field, namespace, or_nothing_if_exiting, read_once, read_up_to, stat_in};
 use crate::host::{
-    CommandLine, Fact, Host, Launch, Masks, Pid, Process, ProcessFact, ReadError, SignalSet,
-    SignalState, Waiting,
+    CommandLine, Fact, Host, Masks, Pid, Process, ProcessFact, ReadError, SignalSet, SignalState,
+    Waiting,
 };
 use crate::text::{Text, contains};
 
 /// Room for a Java class path, after which comes the class that names the program.
-const COMMAND_LIMIT: usize = 32 << 10;
+pub(super) const COMMAND_LIMIT: usize = 32 << 10;
 /// The kernel's own limit on arguments and environment together.
-const WHOLE_LIMIT: usize = 6 << 20;
+pub(super) const WHOLE_LIMIT: usize = 6 << 20;
 
 /// Reads one fact for each process. Returns those that seem to have ended meanwhile.
 pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid], cancelled: &Cancelled) -> Vec<Pid> {
@@ -61,9 +59,13 @@ fn read_portion(host: &mut Host, fact: ProcessFact, batch: Batch) -> Vec<Pid> {
         ProcessFact::Libraries => store(host, batch, "maps", read_libraries, |process| {
             &mut process.stale_libraries
         }),
-        ProcessFact::Launch => store(host, batch, "limits", read_launch, |process| {
-            &mut process.launch
-        }),
+        ProcessFact::Launch => store(
+            host,
+            batch,
+            "limits",
+            |(): &mut (), directory| read_launch(directory),
+            |process| &mut process.launch,
+        ),
     }
 }
 
@@ -120,12 +122,12 @@ pub(super) fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<
     })
 }
 
-fn read_environment(directory: &str) -> io::Result<Vec<u8>> {
+pub(super) fn read_environment(directory: &str) -> io::Result<Vec<u8>> {
     read_up_to(&format!("{directory}/environ"), WHOLE_LIMIT)
 }
 
 /// A daemon that sets a title overwrites its environment, so only what looks like a variable counts.
-fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub(super) fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     environment.split(|byte| *byte == 0).filter_map(|entry| {
         let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
         let is_name = name.first().is_some_and(|first| !first.is_ascii_digit())
@@ -136,7 +138,7 @@ fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
-/// The environment with its values. It goes to `unit-file --with-environment` and never into a `Host`.
+/// The environment with its values. It goes to `unit-file --with-environment` and to `promote`, and never into a `Host`.
 pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadError> {
     let key = (pid, host.stat(pid).and_then(|stat| stat.live_thread));
     let block = super::guard::read_one("environ", key, |key| read_environment(&directory(*key)))
@@ -154,11 +156,11 @@ fn read_invocation((): &mut (), directory: &str) -> io::Result<Option<Text>> {
     Ok(found.map(|(_, value)| value.into()))
 }
 
-fn read_status(directory: &str) -> io::Result<Vec<u8>> {
+pub(super) fn read_status(directory: &str) -> io::Result<Vec<u8>> {
     read_up_to(&format!("{directory}/status"), 1 << 20)
 }
 
-fn malformed(file: &str) -> io::Error {
+pub(super) fn malformed(file: &str) -> io::Error {
     io::Error::other(format!("its {file} file is malformed"))
 }
 
@@ -200,100 +202,6 @@ fn read_signal_state((): &mut (), directory: &str) -> io::Result<SignalState> {
         run_state: field(&status, "State")
             .and_then(|state| Some(state.split(['(', ')']).nth(1)?.into())),
     })
-}
-
-fn read_launch((): &mut (), directory: &str) -> io::Result<Launch> {
-    let status = read_status(directory)?;
-    let numbers = |key| {
-        field(&status, key)
-            .unwrap_or_default()
-            .split_whitespace()
-            .filter_map(|word| word.parse::<u32>().ok())
-    };
-    let effective = |key| numbers(key).nth(1).ok_or_else(|| malformed("status"));
-    let whole = read_up_to(&format!("{directory}/cmdline"), WHOLE_LIMIT)?;
-    let stat: procfs::process::Stat =
-        procfs::FromRead::from_read(&read_up_to(&format!("{directory}/stat"), 4096)?[..])
-            .map_err(|_| malformed("stat"))?;
-    let init_status = read_status("/proc/1").unwrap_or_default();
-    let differs =
-        |key| field(&init_status, key).is_some_and(|init| field(&status, key) != Some(init));
-    let own_namespace = |kind| {
-        namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init))
-    };
-    let confinement = [
-        (differs("NoNewPrivs"), "no new privileges"),
-        (differs("Seccomp"), "a system call filter"),
-        (differs("CapBnd"), "a reduced capability set"),
-        (differs("CapAmb"), "ambient capabilities"),
-        (own_namespace("mnt"), "its own mount namespace"),
-        (own_namespace("net"), "its own network namespace"),
-        (own_namespace("pid"), "its own PID namespace"),
-        (own_namespace("user"), "its own user namespace"),
-    ];
-    Ok(Launch {
-        whole_command: (whole.len() >= COMMAND_LIMIT).then(|| CommandLine {
-            raw: whole.as_slice().into(),
-            is_cut: false,
-        }),
-        uid: effective("Uid")?,
-        gid: effective("Gid")?,
-        is_setid: ["Uid", "Gid"]
-            .into_iter()
-            .any(|key| numbers(key).next() != numbers(key).nth(1)),
-        groups: numbers("Groups").collect(),
-        umask: field(&status, "Umask").and_then(|octal| u32::from_str_radix(octal, 8).ok()),
-        nice: i32::try_from(stat.nice).unwrap_or(0),
-        forked_itself: stat.flags & procfs::process::StatFlags::PF_FORKNOEXEC.bits() != 0,
-        limits: read_limits(directory)?,
-        environment_names: variables(&read_environment(directory)?)
-            .map(|(name, _)| name.into())
-            .collect(),
-        confinement: confinement
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, words)| words.into())
-            .collect(),
-    })
-}
-
-fn read_limits(directory: &str) -> io::Result<Vec<(Text, Text)>> {
-    let limits = Limits::from_buf_read(&read_up_to(&format!("{directory}/limits"), 8192)?[..])
-        .map_err(|_| malformed("limits"))?;
-    let word = |value| match value {
-        LimitValue::Unlimited => "infinity".to_owned(),
-        LimitValue::Value(number) => number.to_string(),
-    };
-    let setting = |(key, limit): (&str, Limit)| {
-        let (soft, hard) = (word(limit.soft_limit), word(limit.hard_limit));
-        (
-            Text::from(key),
-            Text::from(if soft == hard {
-                soft
-            } else {
-                format!("{soft}:{hard}")
-            }),
-        )
-    };
-    let is_limited = |(_, limit): &(&str, Limit)| matches!(limit.soft_limit, LimitValue::Value(_));
-    let always = [
-        ("LimitNOFILE", limits.max_open_files),
-        ("LimitNPROC", limits.max_processes),
-        ("LimitMEMLOCK", limits.max_locked_memory),
-        ("LimitSTACK", limits.max_stack_size),
-        ("LimitCORE", limits.max_core_file_size),
-    ];
-    let unlimited_by_default = [
-        ("LimitAS", limits.max_address_space),
-        ("LimitDATA", limits.max_data_size),
-        ("LimitFSIZE", limits.max_file_size),
-        ("LimitCPU", limits.max_cpu_time),
-    ];
-    Ok(always
-        .into_iter()
-        .chain(unlimited_by_default.into_iter().filter(is_limited))
-        .map(setting)
-        .collect())
 }
 
 #[cfg(test)]

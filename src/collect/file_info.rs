@@ -77,7 +77,7 @@ fn permissions(handle: &File, metadata: &Metadata, link: &str) -> io::Result<Per
     let mut found = Permissions {
         owner: metadata.uid(),
         group: metadata.gid(),
-        mode: metadata.mode() & 0o777,
+        mode: metadata.mode() & 0o1777,
         // A device or a FIFO can be written to there all the same.
         is_on_read_only_mount: mount.contains(StatVfsMountFlags::RDONLY)
             && (metadata.is_file() || metadata.is_dir()),

@@ -15,12 +15,14 @@ mod guard;
 mod ipc;
 mod journal;
 mod journalctl;
+mod launch;
 mod logins;
 mod managers;
 mod mounts;
 mod paths;
 mod proc_files;
 mod recent_starts;
+mod rescuers;
 mod scan;
 mod setups;
 mod sock_diag;
@@ -49,6 +51,7 @@ use guard::{fact_of, read_each, read_one};
 
 pub use details::environment_of;
 pub use guard::Cancelled;
+pub use launch::read_launch;
 pub use proc_files::read_stat;
 pub use vigil::Sighting;
 
@@ -215,6 +218,10 @@ impl Collector {
                 }
                 Need::IpcOwners => {
                     self.host.ipc_owners = fact_of(read_one("IPC objects", (), |()| ipc::read()));
+                }
+                Need::DefaultLimits => {
+                    self.host.default_limits =
+                        self.call(Manager::System, Systemd::default_limits).into();
                 }
                 Need::Logins => {
                     self.host.logins = fact_of(read_one("sessions", (), |()| logins::read()));

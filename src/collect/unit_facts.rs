@@ -52,6 +52,7 @@ impl Collector {
                 self.store(manager, ids, read, |unit| &mut unit.files);
             }
             UnitFact::RecentStarts => self.count_recent_starts(manager, ids),
+            UnitFact::Rescuer => self.look_at_rescuers(ids),
             UnitFact::Job => {
                 let jobs = self.connections.call(manager, Systemd::list_jobs);
                 for id in ids {

@@ -27,8 +27,10 @@ pub enum Code {
     PortHeld,
     HostAction,
     FiltersDropped,
+    MoreRights,
     ForecastIncomplete,
     Refused,
+    ProtectionBroken,
     OtherUnitsAffected,
     SlowStop,
     RunInProgress,
@@ -88,8 +90,10 @@ impl Code {
             | Self::PortHeld
             | Self::HostAction
             | Self::FiltersDropped
+            | Self::MoreRights
             | Self::ForecastIncomplete => Severity::Critical,
             Self::Refused
+            | Self::ProtectionBroken
             | Self::OtherUnitsAffected
             | Self::SlowStop
             | Self::RunInProgress

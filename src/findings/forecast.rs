@@ -1,10 +1,10 @@
 //! An event on a unit, or the same on several at once: the simulation's effects, weighed.
 
 use super::finding::{self, Code, Finding};
+use super::protection::{self, Covered};
 use super::{hazards, inside, jobs, logouts, reloads, starts, victims, waiting};
 use crate::forecast::effects::{Effects, Named};
 use crate::forecast::scenario::{Action, Event, WhatIf};
-use crate::forecast::simulate;
 use crate::forecast::stop::Stop;
 use crate::host::{KillMode, Pid, UnitId};
 use crate::query::progress::Progress;
@@ -18,6 +18,8 @@ pub struct Forecast {
     pub effects: Effects,
     /// The roots of the orphan and leftover trees that it ends and that are worth saving.
     pub victims: Vec<Pid>,
+    /// The roots of those that a companion unit rescues first.
+    pub protected: Vec<Pid>,
     pub findings: Vec<Finding>,
     /// The job that the named unit has already.
     pub in_progress: Option<Progress>,
@@ -30,7 +32,11 @@ impl Forecast {
 
     /// There is at least one event, and each names a unit.
     pub fn of_all(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
-        let effects = simulate(q, events, what_if);
+        let Covered {
+            effects,
+            what_if,
+            roots: protected,
+        } = protection::simulate_covered(q, events, what_if);
         let victims = match effects.named[0].action {
             Action::Logout => logouts::victims(q, &effects.processes),
             _ => victims::of(q, &effects.processes),
@@ -48,9 +54,10 @@ impl Forecast {
             named: effects.named[0].clone(),
             effects,
             victims,
+            protected,
             findings: Vec::new(),
         };
-        forecast.findings = forecast.weigh(q, what_if);
+        forecast.findings = forecast.weigh(q, &what_if);
         finding::sort(&mut forecast.findings);
         forecast
     }
@@ -173,8 +180,11 @@ impl Forecast {
         for one in affected
             .units()
             .iter()
-            .filter(|one| one.unit.manager == named.unit.manager)
+            .filter(|one| one.unit.manager == named.unit.manager && !one.unit.is_a_companion())
         {
+            findings.extend(
+                protection::broken(q, &one.unit).filter(|_| one.stops() && !one.has_failed),
+            );
             findings.extend(jobs::slow_stop(q, one));
             findings.extend(jobs::run_in_progress(q, one, &occasion));
             findings.extend(

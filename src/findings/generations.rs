@@ -23,10 +23,17 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         let finding = Finding::new(Code::RunsOutsideUnit, unit, message)
             .evidence(ports(q, &outside))
             .pids(outside);
-        findings.push(finding.advice(format!(
+        let finding = finding.advice(format!(
             "End that process, then `{}`. Until then systemd neither supervises nor stops it.",
             words::shell_line(&systemctl_on(q.host, "start", unit))
-        )));
+        ));
+        // That is what `promote --at-boot` was asked for.
+        let is_intended = q.heir_of(&process.unit).as_ref() == Some(unit);
+        findings.push(if is_intended {
+            finding.only_info()
+        } else {
+            finding
+        });
     }
     findings
 }

@@ -123,7 +123,7 @@ fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Fin
             "Read that command. If it picks processes by name or by PID file, a move does not protect them."
         }
         _ => {
-            "A move does not help. Restart the process under a unit of its own (`unitscope unit-file PID`)."
+            "A move does not help. Restart the process under a unit of its own (`unitscope promote PID`)."
         }
     };
     Finding::new(code, unit, sentences.next().unwrap_or_default())

@@ -16,6 +16,8 @@ mod jobs;
 mod loading;
 mod logouts;
 pub mod orphans;
+pub mod pipes;
+pub mod protection;
 pub mod reboot;
 mod reloads;
 mod restart;
@@ -71,7 +73,8 @@ pub fn units_to_check<'h>(q: &Inquiry<'h>) -> Vec<&'h UnitId> {
 
 /// A unit that someone names is one they may be about to restart, so more applies to it.
 pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
-    if q.state(unit).is_none() {
+    // What is wrong with a companion is told of the unit that it protects.
+    if unit.is_a_companion() || q.state(unit).is_none() {
         return Vec::new();
     }
     let mut findings = directives::of(q, unit);
@@ -79,6 +82,7 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
         findings.extend(restart::of(q, unit, is_named));
     }
     if unit.kind() == UnitKind::Service {
+        findings.extend(protection::broken(q, unit));
         findings.extend(generations::of(q, unit));
         findings.extend(stale::of(q, unit));
         findings.extend(reloads::of(q, unit));

@@ -1,8 +1,8 @@
 //! Each orphan and leftover tree, with its fate.
 
+use super::protection::simulate_covered;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::{Action, Event, WhatIf};
-use crate::forecast::simulate;
 use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
 use crate::query::roles::{Member, Role};
@@ -26,11 +26,12 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
     if roots.is_empty() {
         return Vec::new();
     }
-    let effects = simulate(
+    let effects = simulate_covered(
         q,
         &[Event::On(unit.clone(), Action::usual_for(q.host, unit))],
         &WhatIf::default(),
-    );
+    )
+    .effects;
     roots
         .iter()
         .map(|root| describe(q, root, effects.processes.fate_of(root.pid)))

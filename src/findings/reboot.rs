@@ -240,6 +240,7 @@ impl Reboot {
 /// Whether somebody would miss the unit itself. Much of a boot runs once, on purpose, and so does a one-off job.
 fn is_missed(q: &Inquiry, unit: &UnitId, returns: &Returns, is_populated: bool) -> bool {
     if !unit.kind().is_expected_to_run()
+        || unit.is_a_companion()
         || !matches!(
             returns,
             Returns::No(_) | Returns::Unknown(Unsure::Volatile(_))
@@ -332,7 +333,7 @@ fn lost_processes(q: &Inquiry, unit: &UnitId, roots: &[Pid], returns: &Returns) 
     Finding::new(Code::LostAtReboot, unit, message)
         .pids(roots.iter().copied())
         .advice(format!(
-            "If it should, give it a service (`unitscope unit-file {}`) and enable that.",
+            "If it should, give it a service: `unitscope promote {} --at-boot`.",
             roots[0]
         ))
 }
@@ -347,7 +348,7 @@ pub(super) fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         Edge::TriggeredBy,
     ];
     q.host.members(unit).first()?;
-    if q.is_a_rescue(unit) {
+    if q.is_a_rescue(unit) && q.heir_of(unit).is_none() {
         let roots = Some(logouts::roots_of(q, unit)).filter(|roots| !roots.is_empty())?;
         return Some(lost_processes(q, unit, &roots, &Returns::No(Loss::Rescued)).only_info());
     }

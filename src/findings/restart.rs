@@ -4,12 +4,13 @@ use rustc_hash::FxHashSet;
 
 use super::finding::{Code, Finding};
 use super::forecast::Forecast;
-use super::{directives, starts, victims};
+use super::{directives, protection, starts, victims};
 use crate::forecast::scenario::{Action, WhatIf};
 use crate::forecast::start::{self, Aftermath};
 use crate::forecast::stop::{self, Circumstances};
 use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
+use crate::query::protection::Protection;
 
 /// This runs for every service on the host, so it plays the unit's own stop and not the whole simulation.
 pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
@@ -36,7 +37,11 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
         .filter(|found| found.is_targeted())
         .map(|found| found.pid)
         .collect();
-    let victims = victims::within(q, unit, |pid| targeted.contains(&pid));
+    let mut victims = victims::within(q, unit, |pid| targeted.contains(&pid));
+    if !victims.is_empty() && q.protection(unit) == Protection::Works {
+        let saved = protection::roots(q, unit, what_if);
+        victims.retain(|root| !saved.contains(root));
+    }
     let mut findings = Vec::new();
     // Nobody restarts a login session, and `logouts` has what its end does.
     if !victims.is_empty() && Action::usual_for(q.host, unit) != Action::Logout {

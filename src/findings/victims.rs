@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Code, Finding};
-use super::fixes::argv;
+use super::fixes::{argv, unitscope_on};
 use crate::forecast::effects::Outcomes;
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
@@ -97,10 +97,16 @@ pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
         .pids(roots.iter().copied())
         .evidence(roots.iter().map(describe))
         .run(argv("unitscope move", roots))
-        .advice(format!("For good, give it a service (`unitscope unit-file {first}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.", if name.is_empty() { "NAME" }  else { &name }));
-    if unit.kind() == UnitKind::Service {
-        finding.advice("KillMode=process would also spare it, at a cost: every restart then leaves old workers behind.")
-    } else {
-        finding
+        .advice(format!("For good, give it a service (`unitscope promote {first}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.", if name.is_empty() { "NAME" }  else { &name }));
+    match unit.companion() {
+        Some(_) if q.companion_of(unit).is_some() => finding,
+        Some(_) => finding.advice(format!(
+            "`{}` has every stop rescue its orphans first. KillMode=process would also spare them, at a cost: every restart then leaves old workers behind.",
+            words::shell_line(&unitscope_on("protect", unit))
+        )),
+        None if unit.kind() == UnitKind::Service => {
+            finding.advice("KillMode=process would also spare it, at a cost: every restart then leaves old workers behind.")
+        }
+        None => finding,
     }
 }

@@ -44,7 +44,7 @@ impl Effects {
             .affected
             .units()
             .iter()
-            .filter(|one| one.stops() && !one.was_down);
+            .filter(|one| one.stops() && !one.was_down && !one.unit.is_a_companion());
         stopping.filter(|one| !self.is_named(&one.unit))
     }
 
@@ -53,7 +53,7 @@ impl Effects {
         self.affected
             .threats
             .iter()
-            .filter(|threat| !self.is_named(&threat.unit))
+            .filter(|threat| !self.is_named(&threat.unit) && !threat.unit.is_a_companion())
     }
 
     pub fn is_named(&self, unit: &UnitId) -> bool {

@@ -197,11 +197,6 @@ fn start_again(
         return Err("it could not be read");
     };
     let is_text = |bytes| str::from_utf8(bytes).is_ok();
-    let is_contained = |kind: &Text| {
-        ["PID namespace", "user namespace"]
-            .iter()
-            .any(|own| kind.keyword().ends_with(own))
-    };
     let main = q
         .host
         .process(pid)
@@ -224,7 +219,7 @@ fn start_again(
             return Err("its command or directory is not UTF-8");
         }
         () if launch.is_setid => return Err("it ran with rights that were not its user's"),
-        () if launch.confinement.iter().any(is_contained) => return Err("it ran in a container"),
+        () if launch.is_in_a_container() => return Err("it ran in a container"),
         () if main.is_some_and(|main| q.command(main) == Some(command)) => {
             return Err("it was a fork of the main process");
         }

@@ -112,6 +112,30 @@ impl Behaviour {
         self.version > 219
     }
 
+    /// `StandardOutput=append:`
+    pub fn appends_output(self) -> bool {
+        self.version >= 240
+    }
+
+    /// `SOFT:HARD` in a limit, and AmbientCapabilities.
+    pub fn takes_soft_limits(self) -> bool {
+        self.version >= 229
+    }
+
+    pub fn preserves_runtime_directories(self) -> bool {
+        self.version >= 235
+    }
+
+    /// `ExitType=cgroup`
+    pub fn has_exit_type(self) -> bool {
+        self.version >= 250
+    }
+
+    /// Earlier versions reject such a variable, and log its value.
+    pub fn takes_control_characters_in_variables(self) -> bool {
+        self.version >= 247
+    }
+
     /// `systemctl --user --machine=UID@.host`
     pub fn reaches_user_managers_by_machine(self) -> bool {
         self.version >= 248

@@ -28,6 +28,7 @@ macro_rules! unit_facts {
             enabled: Enabled(bool) "enablement", OneRefresh, may_be_missed;
             job: Job(Option<host::QueuedJob>) "job", OneRefresh, has_job;
             recent_starts: RecentStarts(u32) "recent starts", OneRefresh, has_just_started;
+            runs_a_rescuer: Rescuer(bool) "program", OneRefresh, is_a_companion;
         }
     };
 }
@@ -198,6 +199,10 @@ fn can_be_left(unit: &Unit, _: Clock) -> bool {
 fn may_be_missed(unit: &Unit, _: Clock) -> bool {
     unit.id.kind().is_expected_to_run()
         && unit.state.get().is_some_and(|state| state.active.is_down())
+}
+
+fn is_a_companion(unit: &Unit, _: Clock) -> bool {
+    unit.id.is_a_companion()
 }
 
 fn has_job(unit: &Unit, _: Clock) -> bool {

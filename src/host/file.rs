@@ -53,6 +53,11 @@ pub enum Right {
 }
 
 impl Permissions {
+    /// Nobody else can change it. In a sticky directory, nobody else can replace what is root's.
+    pub fn is_roots_alone(&self) -> bool {
+        self.owner == 0 && (self.mode & 0o022 == 0 || self.mode & 0o1000 != 0)
+    }
+
     /// As acl(5) describes the check.
     pub fn grant(&self, user: &Credentials, right: Right) -> bool {
         let allows = |bits: u32| bits & right as u32 != 0;

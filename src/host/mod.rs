@@ -8,10 +8,12 @@ mod file;
 mod job;
 mod journal;
 mod keywords;
+mod launch;
 mod logins;
 mod machine;
 mod process;
 pub mod program;
+pub mod protection;
 mod reload;
 mod rescue;
 mod setup;
@@ -40,6 +42,7 @@ pub use file::*;
 pub use job::*;
 pub use journal::*;
 pub use keywords::*;
+pub use launch::*;
 pub use logins::*;
 pub use machine::*;
 pub use process::*;
@@ -74,6 +77,8 @@ pub struct Host {
     pub logins: Fact<Logins>,
     pub logout_policy: Fact<LogoutPolicy>,
     pub ipc_owners: Fact<IpcOwners>,
+    /// What a system service gets unless it sets its own.
+    pub default_limits: Fact<ResourceLimits>,
     /// The collector decides how long each excerpt holds.
     pub journal: BTreeMap<Topic, Fact<Excerpt>>,
     /// A snapshot from before unitscope read `Setup`, `Teardown` and `Logins`.
@@ -110,6 +115,7 @@ pub enum Need {
     Logins,
     LogoutPolicy,
     IpcOwners,
+    DefaultLimits,
     Journal(Topic),
 }
 
@@ -209,6 +215,7 @@ impl Host {
             logins,
             logout_policy,
             ipc_owners,
+            default_limits,
             journal: _,
             is_early_snapshot: _,
             machine: _,
@@ -220,7 +227,13 @@ impl Host {
             index: _,
         } = self;
         (*aliases, *catalogs, *files, *policy_forbids_starts) = Default::default();
-        (*boots, *logins, *logout_policy, *ipc_owners) = Default::default();
+        (
+            *boots,
+            *logins,
+            *logout_policy,
+            *ipc_owners,
+            *default_limits,
+        ) = Default::default();
         for unit in units.values_mut() {
             Unit::forget(unit, Change::Refresh);
         }
@@ -243,6 +256,7 @@ impl Host {
             logins,
             logout_policy,
             ipc_owners,
+            default_limits,
             journal: _,
             is_early_snapshot: _,
             clock,
@@ -257,6 +271,7 @@ impl Host {
         let mut needs = Vec::from_iter((!policy_forbids_starts.is_read()).then_some(Need::Policy));
         needs.extend((!logins.is_read()).then_some(Need::Logins));
         needs.extend((!ipc_owners.is_read()).then_some(Need::IpcOwners));
+        needs.extend((!default_limits.is_read()).then_some(Need::DefaultLimits));
         let has_sessions = logins.get().is_some_and(|found| !found.sessions.is_empty());
         needs.extend((has_sessions && !logout_policy.is_read()).then_some(Need::LogoutPolicy));
         needs.extend(

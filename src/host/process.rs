@@ -1,5 +1,7 @@
 //! What is known about a process.
 
+use serde::{Deserialize, Serialize};
+
 use super::fact_table::Process;
 use super::{Fact, Masks};
 use crate::text::Text;
@@ -7,7 +9,7 @@ use crate::text::Text;
 pub type Pid = u32;
 
 /// A PID can be reused; with its start time it names one process for good.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: Pid,
     pub start_time: u64,
@@ -231,25 +233,4 @@ pub struct DatedFile {
     pub path: Text,
     /// Microseconds since the epoch. Packages bring their own modification times, so this is the ctime.
     pub changed_at: Option<u64>,
-}
-
-/// What it would take to start this process again.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Launch {
-    /// Present only when `Process::command` is cut.
-    pub whole_command: Option<CommandLine>,
-    pub uid: u32,
-    pub gid: u32,
-    /// Its real and effective IDs differ, as under a setuid program.
-    pub is_setid: bool,
-    pub groups: Vec<u32>,
-    pub umask: Option<u32>,
-    pub nice: i32,
-    /// It was forked and has run no program since, as a daemon that puts itself in the background.
-    pub forked_itself: bool,
-    /// Each as the directive that sets it, and its value.
-    pub limits: Vec<(Text, Text)>,
-    pub environment_names: Vec<Text>,
-    /// Restrictions on the process itself, in words.
-    pub confinement: Vec<Text>,
 }

@@ -7,6 +7,9 @@ use super::process::ProcessId;
 use super::unit_id::UnitId;
 use crate::text::Text;
 
+/// Before NAME, for the scope of a daemon that NAME.service takes over at the next boot.
+pub const PROMOTED_PREFIX: &str = "promoted-";
+
 pub type Rescues = BTreeMap<UnitId, Fact<Rescue>>;
 
 /// A scope that unitscope made.

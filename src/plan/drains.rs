@@ -1,10 +1,8 @@
 //! Which pipes get a drain.
 
-use rustc_hash::FxHashSet;
-
 use super::moving::{Drain, Relocation};
+use crate::findings::pipes;
 use crate::forecast::scenario::Event;
-use crate::forecast::simulate;
 use crate::host::{Manager, Pid, PipeEnd};
 use crate::query::Inquiry;
 
@@ -37,36 +35,8 @@ pub fn for_a_move(q: &Inquiry, relocation: &mut Relocation) {
 
 /// A job covers the pipes that it would break for a stray or a moved process, wherever their readers live.
 pub fn for_a_job(q: &Inquiry, event: &Event, relocation: &mut Relocation) {
-    loop {
-        let what_if = relocation.afterwards();
-        let effects = simulate(q, std::slice::from_ref(event), &what_if);
-        let outcomes = effects.processes.all().iter();
-        let wanted = outcomes.filter(|outcome| {
-            outcome.role.is_stray()
-                || what_if.moved.contains(&outcome.pid)
-                || q.rescue_of(outcome.pid).is_some()
-        });
-        let pipes: Vec<_> = wanted
-            .flat_map(|outcome| {
-                outcome
-                    .fate
-                    .ties()
-                    .iter()
-                    .filter_map(|tie| Some((outcome.pid, tie.drainable_pipe()?)))
-            })
-            .collect();
-        let writers: FxHashSet<Pid> = pipes.iter().map(|(writer, _)| *writer).collect();
-        // The last in a pipeline comes first, since its drain may make the others safe.
-        let (last, earlier): (Vec<_>, Vec<_>) = pipes
-            .into_iter()
-            .partition(|(_, (_, readers))| !readers.iter().any(|reader| writers.contains(reader)));
-        let count = relocation.drains.len();
-        for (writer, (end, readers)) in if last.is_empty() { earlier } else { last } {
-            add(q, relocation, writer, end, readers);
-        }
-        if relocation.drains.len() == count {
-            return;
-        }
+    for pipe in pipes::to_drain(q, event, &relocation.afterwards()) {
+        add(q, relocation, pipe.writer, &pipe.end, &pipe.readers);
     }
 }
 

@@ -170,27 +170,8 @@ fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     )
 }
 
-/// The unit's own, and those of the slices and the manager that it is in.
 fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
-    let mut holders = vec![unit.clone()];
-    holders.extend(unit.manager.service());
-    let mut next = 0;
-    while let Some(inner) = holders.get(next).cloned() {
-        let slices = q
-            .dependencies(&inner)
-            .into_iter()
-            .flat_map(|dependencies| {
-                dependencies.any_of(&[crate::host::Edge::Requires, crate::host::Edge::Wants])
-            })
-            .map(|(_, other)| other);
-        let is_left = |slice: &&UnitId| {
-            slice.kind() == UnitKind::Slice
-                && !["-.slice", "system.slice"].contains(&slice.name())
-                && !holders.contains(slice)
-        };
-        holders.extend(slices.filter(is_left).cloned().collect::<Vec<_>>());
-        next += 1;
-    }
+    let holders = q.cgroups_around(unit);
     let mut hazards = Vec::new();
     for (holder, limits) in holders
         .iter()

@@ -6,6 +6,9 @@ mod ending;
 mod hazards;
 mod moving;
 mod policy;
+mod promoting;
+mod promotion_hazards;
+mod protecting;
 mod result;
 pub mod service_file;
 mod targets;
@@ -29,9 +32,13 @@ pub use drains::SCOPE_PREFIX as DRAIN_SCOPE_PREFIX;
 pub use ending::Reap;
 pub use moving::{Drain, MoveOptions, NewScope, Relocation};
 pub use policy::check_allowed;
+pub use promoting::{Ports, PromoteOptions, Promotion, files_of};
+pub use protecting::{Guard, rescue as rescue_before_a_stop};
 pub use result::{Observed, Report, Surprise};
 pub use targets::{Target, check};
 pub use undoing::Undo;
+
+const UNIT_DIRECTORY: &str = "/etc/systemd/system";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
@@ -59,16 +66,28 @@ pub enum Request {
         signal: Signal,
         whole_tree: bool,
     },
+    Promote {
+        target: Target,
+        options: PromoteOptions,
+    },
+    Protect {
+        unit: UnitId,
+    },
+    Unprotect {
+        unit: UnitId,
+    },
 }
 
 impl Request {
     pub fn unit(&self) -> Option<&UnitId> {
         match self {
-            Self::Job { unit, .. } | Self::Reap { unit, .. } | Self::Undo { scope: unit } => {
-                Some(unit)
-            }
+            Self::Job { unit, .. }
+            | Self::Reap { unit, .. }
+            | Self::Undo { scope: unit }
+            | Self::Protect { unit }
+            | Self::Unprotect { unit } => Some(unit),
             Self::Batch(request) => request.choice.first_named(),
-            Self::Move { .. } | Self::Signal { .. } => None,
+            Self::Move { .. } | Self::Signal { .. } | Self::Promote { .. } => None,
         }
     }
 }
@@ -87,6 +106,8 @@ pub enum Work {
     },
     Reap(Reap),
     Signal(Signal, Vec<ProcessId>),
+    Promote(Box<Promotion>),
+    Guard(Guard),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,7 +138,8 @@ impl Plan {
             Work::Reap(reap) => reap.ending.is_empty(),
             Work::Move(relocation) => relocation.is_empty(),
             Work::Batch { batch, .. } => batch.each.is_empty(),
-            Work::Undo(_) | Work::Job { .. } | Work::Signal(..) => false,
+            Work::Guard(guard) => guard.is_so_already,
+            Work::Undo(_) | Work::Job { .. } | Work::Signal(..) | Work::Promote(_) => false,
         }
     }
 }
@@ -180,6 +202,24 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
             let (planned, missing) = q.watch(|| ending::signal(q, &targets, *signal, *whole_tree));
             (planned, missing.deciding)
         }
+        Request::Promote { target, options } => {
+            let root = check(q, *target)?;
+            let (planned, missing) = q.watch(|| promoting::plan(q, root, options));
+            let (promotion, findings) = planned?;
+            (
+                (Work::Promote(Box::new(promotion)), findings),
+                missing.deciding,
+            )
+        }
+        // Neither ends anybody, and each is verified afterwards.
+        Request::Protect { unit } => {
+            let (guard, findings) = protecting::protect(q, unit)?;
+            ((Work::Guard(guard), findings), None)
+        }
+        Request::Unprotect { unit } => {
+            let (guard, findings) = protecting::unprotect(q, unit)?;
+            ((Work::Guard(guard), findings), None)
+        }
     };
     findings.extend(gap.map(|gap| incomplete(request.unit(), &gap)));
     finding::sort(&mut findings);
@@ -201,7 +241,11 @@ fn job(
     drain: bool,
 ) -> Result<(Forecast, Relocation, Vec<Finding>), Refusal> {
     let as_it_is = Forecast::of(q, event.clone(), &WhatIf::default());
-    let victims = as_it_is.victims.iter().filter(|_| rescue);
+    let victims = as_it_is
+        .victims
+        .iter()
+        .chain(&as_it_is.protected)
+        .filter(|_| rescue);
     let victims: Vec<ProcessId> = victims
         .filter_map(|pid| q.host.process(*pid)?.id())
         .collect();
@@ -287,6 +331,16 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
         }
         // It is made of the plans for its units.
         Work::Batch { .. } => {}
+        Work::Promote(promotion) => {
+            lines.insert(format!(
+                "{:?} {:?} {}",
+                promotion.family[0], promotion.ports.fixed, promotion.text
+            ));
+            lines.extend(promotion.shelter.iter().flat_map(roots));
+        }
+        Work::Guard(guard) => {
+            _ = lines.insert(format!("{:?} {}", guard.contents, guard.is_so_already))
+        }
         Work::Reap(reap) => lines.extend(reap.roots.iter().map(|root| format!("{root:?}"))),
         Work::Signal(_, ids) => lines.extend(
             ids.iter()

@@ -42,6 +42,7 @@ pub(super) fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
         // Each of its jobs has been asked about.
         Work::Batch { .. } => return None,
         Work::Job { .. } | Work::Move(_) | Work::Undo(_) => (false, "moving a process".into()),
+        Work::Promote(_) | Work::Guard(_) => (false, "changing unit files".into()),
         Work::Reap(reap) => (owns(&reap.ending), "ending another user's process".into()),
         Work::Signal(_, ids) => (owns(ids), "signalling another user's process".into()),
     };

@@ -5,6 +5,7 @@ use strum::Display;
 use crate::findings::batch::Skipped;
 use crate::host::{Pid, UnitId};
 use crate::query::Refusal;
+use crate::text::Text;
 
 /// Where the forecast was wrong: about a process, or else about a unit.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -35,6 +36,12 @@ pub struct Report {
     pub record: Vec<String>,
     /// What the units that did not come up have logged since the job began.
     pub log: Vec<String>,
+    /// What was written or removed, and is so now.
+    pub files: Vec<Text>,
+    /// The unit file that was tried last, if that is not the one in the plan.
+    pub text: Option<String>,
+    /// The service did not come up, and the daemon runs as before.
+    pub is_rolled_back: bool,
     pub error: Option<Refusal>,
 }
 

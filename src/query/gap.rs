@@ -84,6 +84,7 @@ impl About {
             Self::Fact(Need::Catalog(manager)) => of(&"unit files", manager),
             Self::Fact(Need::Boot(manager)) => of(&"enabled units", manager),
             Self::Fact(Need::IpcOwners) => ("the IPC objects".into(), None),
+            Self::Fact(Need::DefaultLimits) => ("systemd's default limits".into(), None),
             Self::Fact(Need::Lookup(unit)) => of(&"state", unit),
             Self::Fact(Need::Unit(fact, unit)) => of(fact, unit),
             Self::Fact(Need::Process(fact, pid)) => of(fact, &format_args!("PID {pid}")),

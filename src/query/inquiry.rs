@@ -161,6 +161,10 @@ impl<'h> Inquiry<'h> {
         self.take(Some(&self.host.ipc_owners), || Need::IpcOwners)
     }
 
+    pub fn default_limits(&self) -> Option<&'h host::ResourceLimits> {
+        self.take(Some(&self.host.default_limits), || Need::DefaultLimits)
+    }
+
     pub fn file(&self, path: &Text) -> Option<&'h Option<FileInfo>> {
         self.take(self.host.files.get(path), || Need::File(path.clone()))
     }

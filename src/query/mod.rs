@@ -16,6 +16,7 @@ pub mod names;
 pub mod old_code;
 pub mod programs;
 pub mod progress;
+pub mod protection;
 mod refusal;
 pub mod requests;
 mod rescues;

@@ -4,7 +4,7 @@ use super::Inquiry;
 use super::roles::Role;
 use crate::host::program::{Runs, is_host_of_programs, runs};
 use crate::host::{Exec, Pid, UnitId};
-use crate::text::contains;
+use crate::text::{contains, file_name};
 
 pub const PACKAGE_MANAGERS: [&str; 13] = [
     "dpkg",
@@ -99,9 +99,17 @@ impl Inquiry<'_> {
                 .first()
                 .map(|first| !is_host_of_programs(first) && Identity::of_path(first) == wanted)
         };
+        let through_path = || {
+            let first = self.command(pid)?.args().next()?;
+            let is_relative =
+                !first.starts_with(b"/") && file_name(first) == file_name(exec.path.bytes());
+            let launch = is_relative.then(|| self.optional(|| self.launch(pid)))??;
+            Some(Identity::of_path(launch.started_by.as_ref()?.bytes()) == wanted)
+        };
         self.identity(pid)
             .is_some_and(|identity| identity == wanted)
             || by_name() == Some(true)
+            || through_path() == Some(true)
     }
 
     /// Not for a script, whose subshells keep its name whatever they go on to do.

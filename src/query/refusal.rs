@@ -1,8 +1,9 @@
 //! Why a request was not carried out, or not to its end.
 
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Refusal {
     pub code: ErrorCode,
@@ -19,24 +20,34 @@ impl Refusal {
 }
 
 /// `error.code` in the JSON. Scripts depend on the words.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
 pub enum ErrorCode {
     #[strum(to_string = "bad-name")]
     BadName,
     #[strum(to_string = "bad-snapshot")]
     BadSnapshot,
+    #[strum(to_string = "cannot-start")]
+    CannotStart,
+    #[strum(to_string = "command-lost")]
+    CommandLost,
     #[strum(to_string = "control-process")]
     ControlProcess,
     #[strum(to_string = "critical-finding")]
     CriticalFinding,
     #[strum(to_string = "drain-failed")]
     DrainFailed,
+    #[strum(to_string = "dropped-root")]
+    DroppedRoot,
     #[strum(to_string = "helper")]
     Helper,
+    #[strum(to_string = "install-failed")]
+    InstallFailed,
     #[strum(to_string = "interrupted")]
     Interrupted,
     #[strum(to_string = "kernel-thread")]
     KernelThread,
+    #[strum(to_string = "left-down")]
+    LeftDown,
     #[strum(to_string = "main-process")]
     MainProcess,
     #[strum(to_string = "move-failed")]
@@ -53,6 +64,8 @@ pub enum ErrorCode {
     NoSystemd,
     #[strum(to_string = "no-witness")]
     NoWitness,
+    #[strum(to_string = "not-a-daemon")]
+    NotADaemon,
     #[strum(to_string = "not-a-leftover")]
     NotALeftover,
     #[strum(to_string = "not-a-rescue")]
@@ -93,6 +106,8 @@ pub enum ErrorCode {
     UnknownUser,
     #[strum(to_string = "unreadable")]
     Unreadable,
+    #[strum(to_string = "unsafe-program")]
+    UnsafeProgram,
     #[strum(to_string = "usage")]
     Usage,
     #[strum(to_string = "zombie")]

@@ -2,7 +2,7 @@
 
 use super::gap::About;
 use super::inquiry::Inquiry;
-use crate::host::{Pid, ReadError, Rescue, UnitId};
+use crate::host::{Manager, PROMOTED_PREFIX, Pid, ReadError, Rescue, UnitId};
 
 impl<'h> Inquiry<'h> {
     /// The processes that unitscope moved out of this unit, and what they have started since.
@@ -58,6 +58,16 @@ impl<'h> Inquiry<'h> {
 
     pub fn is_a_rescue(&self, scope: &UnitId) -> bool {
         matches!(self.undo_record(scope), Ok(Some(rescue)) if self.is_standing(rescue))
+    }
+
+    /// The enabled service that `promote --at-boot` has written for the daemon in this scope.
+    pub fn heir_of(&self, scope: &UnitId) -> Option<UnitId> {
+        let name = scope
+            .stem()
+            .strip_prefix(PROMOTED_PREFIX)
+            .filter(|_| self.is_a_rescue(scope))?;
+        UnitId::new(Manager::System, &format!("{name}.service"))
+            .filter(|heir| self.optional(|| self.enabled(heir)) == Some(&true))
     }
 
     /// The record of the scope that this process is in, if unitscope made it.

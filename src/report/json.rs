@@ -182,7 +182,7 @@ pub(super) fn effects(effects: Option<&Effects>, action: &str, verdict: &str) ->
     json!({
         "unit": null, "manager_uid": null, "action": action, "kill_mode": null, "verdict": verdict,
         "refused": is_known.then_some(is_refused),
-        "targets": [], "processes": [], "units": [], "units_at_risk": [], "timeline": [],
+        "targets": [], "processes": [], "units": [], "units_at_risk": [], "timeline": [], "protected": [],
         "stop_seconds": { "at_least": is_known.then_some(at_least), "at_most": at_most },
         "in_progress": null, "comes_back": null, "comes_back_because": null, "findings": [],
     })
@@ -202,7 +202,8 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
         "units": found.other_units().map(|other| other_unit(host, other)).collect::<Value>(),
         "units_at_risk": found.threatened_units().map(|threat| unit_at_risk(host, threat)).collect::<Value>(),
         "timeline": timeline.collect::<Value>(),
-        "in_progress": forecast.in_progress.as_ref().map(progress),
+        "protected": forecast.protected,
+    "in_progress": forecast.in_progress.as_ref().map(progress),
         "findings": findings(&forecast.findings),
     });
     let mut subject = json!({
@@ -301,6 +302,14 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>, is_complete: bo
         Work::Reap(reap) => {
             json!({ "ended": ended(&reap.ending), "spared": reap.spared, "findings": findings(&plan.findings) })
         }
+        Work::Promote(promotion) => merged(
+            super::lasting::promotion_json(promotion, report),
+            json!({ "findings": findings(&plan.findings) }),
+        ),
+        Work::Guard(guard) => merged(
+            super::lasting::guard_json(guard, report),
+            json!({ "findings": findings(&plan.findings) }),
+        ),
         Work::Signal(_, recipients) => json!({ "ended": ended(recipients) }),
     };
     merged(

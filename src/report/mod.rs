@@ -6,6 +6,7 @@ mod events;
 pub mod findings;
 pub mod forecast;
 pub mod json;
+mod lasting;
 pub mod plan;
 pub mod process;
 pub mod reboot;

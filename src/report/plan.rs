@@ -2,7 +2,7 @@
 
 use super::doc::{Doc, Tone, labelled, line, plain};
 use super::process::command_line;
-use super::{findings, forecast};
+use super::{findings, forecast, lasting};
 use crate::host::{Host, Pid, UnitId};
 use crate::plan::{NewScope, Plan, Reap, Relocation, Report, Undo, Work};
 use crate::query::ErrorCode;
@@ -92,6 +92,9 @@ pub fn title(plan: &Plan) -> &'static str {
         Work::Job { forecast, .. } => forecast::title(forecast.named.action),
         Work::Batch { batch, .. } => forecast::title(batch.action),
         Work::Reap(_) => "Reap",
+        Work::Promote(_) => "Promote",
+        Work::Guard(guard) if guard.contents.is_some() => "Protect",
+        Work::Guard(_) => "Unprotect",
         Work::Signal(..) => "Signal",
     }
 }
@@ -194,6 +197,18 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 Doc::new(),
             )
         }
+        Work::Promote(planned) => {
+            let ended = || processes(host, planned.family.iter().map(|id| id.pid));
+            lasting::promotion(
+                host,
+                planned,
+                planned
+                    .shelter
+                    .as_ref()
+                    .map_or_else(ended, |shelter| relocation(host, shelter)),
+            )
+        }
+        Work::Guard(planned) => (lasting::guard(host, planned), Doc::new()),
         Work::Reap(planned) => (reap(host, planned), Doc::new()),
         Work::Signal(signal, recipients) => {
             let head = plain("Send ").add(Tone::Bad, signal).add(
@@ -283,6 +298,11 @@ pub fn report(report: &Report) -> Doc {
             0,
             if is_clean {
                 line(Tone::Good, "Done, and verified.")
+            } else if report.is_rolled_back {
+                line(
+                    Tone::Bad,
+                    "Not promoted: the service did not come up. The daemon runs again as it did.",
+                )
             } else {
                 line(Tone::Bad, "Done, but not as it should be.")
             },

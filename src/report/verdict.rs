@@ -112,6 +112,12 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
         _ => format!("ends {processes}"),
     };
     let further = [
+        (!forecast.protected.is_empty()).then(|| {
+            format!(
+                "first rescues {}, as it is protected",
+                host.labels(&forecast.protected)
+            )
+        }),
         (asked > 0 && (dying > 0 || !victims.is_empty()))
             .then(|| format!("asks {asked} more to end")),
         forecast

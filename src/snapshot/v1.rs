@@ -112,6 +112,7 @@ records! {
         "enabled" enabled: Read<bool> = absent,
         "job" job: Read<Option<QueuedJob>> = absent,
         "recent_starts" recent_starts: Read<u32> = absent,
+        "runs_a_rescuer" runs_a_rescuer: Read<bool> = absent,
         ..members
     }
     State {
@@ -440,6 +441,25 @@ records! {
         "limits" limits: Vec<(Bytes, Bytes)>,
         "environment_names" environment_names: Vec<Bytes>,
         "confinement" confinement: Vec<Bytes>,
+        "started_by" started_by: Option<Bytes>,
+        "interpreter_words" interpreter_words: u32 | empty,
+        "started_in" started_in: Option<Bytes>,
+        "pid_file" pid_file: Option<Bytes>,
+        "outputs" outputs: Vec<Output> | empty,
+        "is_undumpable" is_undumpable: bool | empty,
+        "account_groups" account_groups: Vec<u32> | empty,
+        "lowest_port" lowest_port: u16 | empty,
+        "bounding_set" bounding_set: Option<u64>,
+        "ambient_set" ambient_set: u64 | empty,
+        "no_new_privileges" no_new_privileges: bool | empty,
+        "oom_score_adjust" oom_score_adjust: i32 | empty,
+        "root_directory" root_directory: Option<Bytes>,
+    }
+    Output {
+        "fd" fd: u32,
+        "path" path: Bytes,
+        "is_in_roots_directory" is_in_roots_directory: bool,
+        "is_own" is_own: bool,
     }
 }
 
@@ -485,6 +505,8 @@ pub struct Snapshot {
     logout_policy: Read<LogoutPolicy>,
     #[serde(rename = "ipc_owners", default = "Read::default")]
     ipc_owners: Read<Vec<(u32, Bytes)>>,
+    #[serde(rename = "default_limits", default = "Read::default")]
+    default_limits: Read<Vec<(Bytes, Bytes)>>,
     #[serde(rename = "journal", default = "Read::default")]
     journal: Read<Excerpt>,
     #[serde(rename = "has_setups", default)]
@@ -511,6 +533,7 @@ impl Stores<host::Host> for Snapshot {
             catalogs: Stores::store(&host.catalogs),
             boots: Stores::store(&host.boots),
             ipc_owners: Stores::store(&host.ipc_owners),
+            default_limits: Stores::store(&host.default_limits),
             files: Stores::store(&host.files),
             rescues: host.known_rescues().map(Stores::store).collect(),
             failed_rescues: Stores::store(&failed_rescues(host)),
@@ -547,6 +570,7 @@ impl Stores<host::Host> for Snapshot {
             catalogs: self.catalogs.load()?,
             boots: self.boots.load()?,
             ipc_owners: self.ipc_owners.load()?,
+            default_limits: self.default_limits.load()?,
             files: self.files.load()?,
             rescues: join_rescues(self.rescues.load()?, self.failed_rescues.load()?),
             policy_forbids_starts: self.policy_forbids_starts.load()?,

@@ -67,6 +67,32 @@ impl Systemd {
         Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
+    /// Without waiting for the units that it is ordered after.
+    pub fn start_at_once(&mut self, unit: &UnitId) -> Result<Job, BusError> {
+        let reply = self.bus.call(
+            self.route()
+                .manager_call("StartUnit")
+                .build(&(unit.name(), "ignore-dependencies")),
+        )?;
+        Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
+    }
+
+    pub fn reload(&mut self) -> Result<(), BusError> {
+        self.bus
+            .call(self.route().manager_call("Reload").build(&()))
+            .map(drop)
+    }
+
+    pub fn reset_failed(&mut self, unit: &UnitId) -> Result<(), BusError> {
+        self.bus
+            .call(
+                self.route()
+                    .manager_call("ResetFailedUnit")
+                    .build(&unit.name()),
+            )
+            .map(drop)
+    }
+
     /// While systemd rejects a property, tries again without the newest. It checks them all before it moves anything.
     pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<Job, BusError> {
         // Oldest first, which is also the order of Red Hat's and the stable branches' backports.
@@ -143,7 +169,7 @@ impl Systemd {
         let [after, before] = ["After", "Before"].map(|property| {
             unit_names(unit.manager, &found, property)
                 .into_iter()
-                .filter(|other| other.name() != "shutdown.target")
+                .filter(|other| other.name() != "shutdown.target" && !other.is_a_companion())
                 .collect()
         });
         Ok(Placement {

@@ -12,7 +12,10 @@ use super::bus::{Bus, BusError, Notice, unit_path};
 use super::properties::{Properties, Value};
 use super::tidings::Tiding;
 use super::units::parse_state;
-use crate::host::{Fact, Manager, ManagerInfo, Pid, QueuedJob, SYSTEM_BUS, State, UnitId};
+use crate::host::{
+    Fact, Manager, ManagerInfo, Pid, QueuedJob, ResourceLimits, SYSTEM_BUS, State, UnitId,
+    limit_value,
+};
 
 pub const ANSWER_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -223,6 +226,30 @@ impl Systemd {
         Ok(self
             .manager_properties(&["Environment"])?
             .texts("Environment"))
+    }
+
+    /// Without those that this version does not tell.
+    pub fn default_limits(&mut self) -> Result<ResourceLimits, BusError> {
+        let mut limits = ResourceLimits::new();
+        for key in [
+            "LimitNOFILE",
+            "LimitNPROC",
+            "LimitMEMLOCK",
+            "LimitSTACK",
+            "LimitCORE",
+        ] {
+            let mut read = |suffix| {
+                let value =
+                    self.property(MANAGER_PATH, "Manager", &format!("Default{key}{suffix}"))?;
+                Ok::<_, BusError>(value.and_then(|value| value.number::<u64>()))
+            };
+            limits.extend(
+                read("Soft")?
+                    .zip(read("")?)
+                    .map(|(soft, hard)| (key.into(), limit_value(soft, hard))),
+            );
+        }
+        Ok(limits)
     }
 
     /// When the unit files were last loaded, in microseconds since the epoch, if systemd says that every unit needs a

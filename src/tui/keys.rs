@@ -36,6 +36,8 @@ pub enum Intent {
     Undo,
     Reap,
     Signal,
+    Promote,
+    Protect,
     Help,
     Quit,
     Interrupt,
@@ -90,6 +92,8 @@ const BINDINGS: &[Binding] = bindings! {
         letter('R') => Reload, "reload", "Reload the unit, and compare with the forecast";
         letter('u') => Undo, "undo", "Undo the move that made the selected scope, or else the last move";
         letter('x') => Reap, "reap", "Reap the marked or selected leftovers; on a unit, its duplicates";
+        letter('P') => Promote, "promote", "Promote the selected process to a service; on a unit, its one orphan";
+        letter('p') => Protect, "protect", "Protect the unit's orphans from its stops, or take that away";
         letter('K') => Signal, "signal", "Send a signal to the marked or selected processes";
     }
     InPlan {
@@ -98,7 +102,7 @@ const BINDINGS: &[Binding] = bindings! {
         letter('n') => Decline, "cancel", "Cancel";
         letter('m') => ToggleRescue, "rescue", "Rescue the orphans before the restart or stop";
         letter('d') => ToggleDrain, "drain", "Drain pipes that would break";
-        letter('t') => ToggleExtent, "extent", "With or without descendants; for reap, all leftovers";
+        letter('t') => ToggleExtent, "extent", "With or without descendants; for reap, all leftovers; for promote, only at the next boot";
     }
     Look {
         Key::Plain(KeyCode::Enter) => Open, "details", "Details of a process, the whole forecast, or jump to an orphan or finding";

@@ -7,8 +7,8 @@ use super::update::Effect;
 use crate::findings::batch::Choice;
 use crate::findings::finding::Code;
 use crate::forecast::scenario::Action;
-use crate::host::{Pid, UnitId};
-use crate::plan::{BatchRequest, MoveOptions, Request, Target};
+use crate::host::{Pid, State, UnitId};
+use crate::plan::{BatchRequest, MoveOptions, PromoteOptions, Request, Target};
 use crate::report::doc::Tone;
 
 impl App {
@@ -125,6 +125,24 @@ impl App {
                 rescue: false,
                 drain: false,
             },
+            Intent::Promote => match self.chosen().or_else(|| self.strays()).as_deref() {
+                Some(&[target]) => Request::Promote {
+                    target,
+                    options: PromoteOptions::default(),
+                },
+                _ => return Err("Select the one process to promote: Tab goes to the members."),
+            },
+            Intent::Protect => {
+                let unit = unit?;
+                let companion = unit
+                    .companion()
+                    .and_then(|companion| self.model.host.unit(&companion)?.state.get());
+                if companion.is_some_and(State::exists) {
+                    Request::Unprotect { unit }
+                } else {
+                    Request::Protect { unit }
+                }
+            }
             Intent::Undo => {
                 let selected = unit.ok().filter(|unit| {
                     self.model
@@ -194,6 +212,9 @@ pub fn option(request: &mut Request, command: Intent) -> Option<(&'static str, &
         ) => ("drain", drain),
         (Intent::ToggleExtent, Request::Move { options, .. }) => {
             ("leave children", &mut options.only)
+        }
+        (Intent::ToggleExtent, Request::Promote { options, .. }) => {
+            ("only at boot", &mut options.at_boot)
         }
         (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => ("whole tree", whole_tree),
         (Intent::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => {

@@ -76,7 +76,10 @@ impl<'b, 'h> Boots<'b, 'h> {
                 ("init.scope", Manager::User(uid)) => {
                     (!lingers(uid)).then_some(Returns::OnDemand(Demand::Login))
                 }
-                _ => Some(scope(q, unit)),
+                _ => match q.heir_of(unit) {
+                    Some(heir) => self.expect(&heir),
+                    None => Some(scope(q, unit)),
+                },
             };
         }
         if unit

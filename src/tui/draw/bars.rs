@@ -170,8 +170,9 @@ fn search_and_marks(app: &App) -> Line {
 pub fn keys(app: &App, width: usize) -> Line {
     use Intent::{
         Back, Confirm, Decline, Findings, Help, Insist, Interrupt, KillModes, Log, Logout, Mark,
-        MarkStale, Move, NextPane, Open, Pause, Quit, Reap, Reboot, Restart, Search, Signal, Stop,
-        SwitchAction, ToggleDrain, ToggleExtent, ToggleRescue, Undo, UnitFile, Why,
+        MarkStale, Move, NextPane, Open, Pause, Promote, Protect, Quit, Reap, Reboot, Restart,
+        Search, Signal, Stop, SwitchAction, ToggleDrain, ToggleExtent, ToggleRescue, Undo,
+        UnitFile, Why,
     };
     if let Some((tone, text)) = &app.notice {
         return line(*tone, format_args!(" {text}"));
@@ -221,8 +222,8 @@ pub fn keys(app: &App, width: usize) -> Line {
         (Some(_), _) => return hints(of(&[Back])),
         (None, Pane::Findings) => &[Move, Reap, Restart, Search, Back],
         (None, Pane::Members | Pane::Orphans) => &[
-            Move, Open, Mark, NextPane, Log, Search, Signal, Reap, UnitFile, Restart, Undo,
-            Findings, Pause,
+            Move, Open, Mark, NextPane, Log, Search, Promote, Signal, Reap, UnitFile, Restart,
+            Undo, Findings, Pause,
         ],
         (None, _) => &[
             Move,
@@ -238,6 +239,7 @@ pub fn keys(app: &App, width: usize) -> Line {
             Reboot,
             Logout,
             MarkStale,
+            Protect,
             Reap,
             Undo,
             Open,

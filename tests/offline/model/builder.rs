@@ -57,6 +57,7 @@ pub fn agent() -> World {
         logins: Fact::known(Logins::default()),
         logout_policy: Fact::known(LogoutPolicy::default()),
         ipc_owners: Fact::known(IpcOwners::new()),
+        default_limits: Fact::known(Vec::new()),
         ..Host::default()
     };
     let world = World { host }

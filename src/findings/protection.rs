@@ -1,0 +1,126 @@
+//! What a companion unit saves. Its helper and every forecast take that from here, so that they cannot disagree.
+
+use super::finding::{Code, Finding};
+use super::fixes::unitscope_on;
+use super::{pipes, victims};
+use crate::forecast::affected::{AffectedUnit, Because};
+use crate::forecast::effects::Effects;
+use crate::forecast::scenario::{Event, WhatIf};
+use crate::forecast::simulate;
+use crate::host::{Edge, Pid, UnitId};
+use crate::query::Inquiry;
+use crate::query::protection::{Flaw, Protection};
+
+/// The helper has a few seconds, and each tree takes a scope.
+const TREE_LIMIT: usize = 300;
+
+/// The roots of the trees that the helper moves before this unit's stop.
+pub fn roots(q: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
+    if q.stray_roots(unit).is_empty() {
+        return Vec::new();
+    }
+    let effects = simulate(q, &[Event::StopAlone(unit.clone())], what_if);
+    let mut roots = victims::within(q, unit, |pid| effects.processes.is_targeted(pid));
+    roots.truncate(TREE_LIMIT);
+    roots
+}
+
+/// The events, after the companions of the units that they stop have done their work.
+pub struct Covered {
+    pub effects: Effects,
+    pub what_if: WhatIf,
+    pub roots: Vec<Pid>,
+}
+
+/// A companion is stopped first only by a job. A unit whose main process ends has none.
+fn gets_a_job(one: &AffectedUnit) -> bool {
+    use Because::{BoundToDown, Edge, Requested, Unneeded};
+    one.stops()
+        && !one.has_failed
+        && matches!(
+            one.because,
+            Requested | Edge(..) | BoundToDown(..) | Unneeded
+        )
+}
+
+pub fn simulate_covered(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Covered {
+    let bare = simulate(q, events, what_if);
+    let (mut covered, mut saved) = (what_if.clone(), Vec::new());
+    let stopping = bare.affected.units().iter().filter(|one| gets_a_job(one));
+    for unit in stopping.map(|one| &one.unit) {
+        if q.protection(unit) != Protection::Works || bare.shuts_down() {
+            continue;
+        }
+        let can_follow = |pid: Pid| q.tree(unit).get(pid).is_some() && q.led_by(pid).is_none();
+        let found = roots(q, unit, &covered);
+        covered
+            .moved
+            .extend(found.iter().flat_map(|root| q.subtree(*root, can_follow)));
+        saved.extend(found);
+        let drained = pipes::to_drain(q, &Event::StopAlone(unit.clone()), &covered);
+        covered
+            .drained
+            .extend(drained.iter().map(|pipe| pipe.end.key));
+    }
+    Covered {
+        effects: if covered == *what_if {
+            bare
+        } else {
+            simulate(q, events, &covered)
+        },
+        what_if: covered,
+        roots: saved,
+    }
+}
+
+pub fn explain(flaw: &Flaw) -> String {
+    match flaw {
+        Flaw::NotActive => "its companion unit is not active".into(),
+        Flaw::Altered => "its companion unit is not as `protect` wrote it".into(),
+        Flaw::ProgramGone(path) => format!("{path} is gone or cannot be run"),
+        Flaw::Replaceable(path) => {
+            format!("a user other than root could replace what is in {path}")
+        }
+        Flaw::NoRescuer(path) => format!("{path} is not a unitscope that can rescue"),
+        Flaw::Filtered(holder) => {
+            format!("a move would lift them out of the network and device filters of {holder}")
+        }
+    }
+}
+
+pub fn of_flaw(unit: &UnitId, flaw: &Flaw) -> Finding {
+    let finding = Finding::new(
+        Code::ProtectionBroken,
+        unit,
+        format!(
+            "{unit} is protected, but no orphan would be rescued: {}.",
+            explain(flaw)
+        ),
+    );
+    match flaw {
+        Flaw::Filtered(_) => {
+            finding.advice("Give each daemon a service of its own (`unitscope promote PID`).")
+        }
+        Flaw::Replaceable(path) => finding.advice(format!(
+            "Make root the owner of {path}, and let nobody else write to it."
+        )),
+        _ => finding.run(unitscope_on("protect", unit)),
+    }
+}
+
+pub(super) fn broken(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
+    let companion = q.companion_of(unit).filter(|_| q.is_running(unit))?;
+    match q.protection(unit) {
+        Protection::Broken(flaw) => Some(of_flaw(unit, &flaw)),
+        Protection::Works if !q.dependencies(unit)?.has(Edge::Wants, &companion) => {
+            let message = format!(
+                "The protection of {unit} ends with its next stop: nothing starts {companion} again."
+            );
+            Some(
+                Finding::new(Code::ProtectionBroken, unit, message)
+                    .run(unitscope_on("protect", unit)),
+            )
+        }
+        Protection::Works | Protection::Absent | Protection::Unknown => None,
+    }
+}

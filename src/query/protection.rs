@@ -1,0 +1,147 @@
+//! Whether a companion unit would rescue a service's orphans at its next stop.
+
+use super::inquiry::Inquiry;
+use crate::host::protection::{program_in, rescue_script};
+use crate::host::{ActiveState, Edge, UnitId, UnitKind};
+use crate::text::Text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Protection {
+    Absent,
+    Works,
+    Broken(Flaw),
+    /// Something could not be read, or the companion is starting or stopping.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Flaw {
+    NotActive,
+    /// Its unit is not the one that `protect` writes.
+    Altered,
+    ProgramGone(Text),
+    /// The program, or a directory above it.
+    Replaceable(Text),
+    NoRescuer(Text),
+    /// A move would lift the orphans out of this unit's filters.
+    Filtered(UnitId),
+}
+
+impl Inquiry<'_> {
+    /// The link that starts a companion keeps it listed, so a unit without one costs no question.
+    pub fn companion_of(&self, unit: &UnitId) -> Option<UnitId> {
+        unit.companion().filter(|companion| {
+            self.host
+                .unit(companion)
+                .is_some_and(|found| found.state.is_read())
+        })
+    }
+
+    pub fn protection(&self, unit: &UnitId) -> Protection {
+        let Some(companion) = self.companion_of(unit) else {
+            return Protection::Absent;
+        };
+        match self.watch(|| self.judge_companion(unit, &companion)) {
+            (Some(Protection::Works), missing) if missing.any.is_some() => Protection::Unknown,
+            (judged, _) => judged.unwrap_or(Protection::Unknown),
+        }
+    }
+
+    fn judge_companion(&self, unit: &UnitId, companion: &UnitId) -> Option<Protection> {
+        let state = self.state(companion)?;
+        let is_wanted = || {
+            self.dependencies(unit)
+                .is_none_or(|found| found.has(Edge::Wants, companion))
+        };
+        match state.active {
+            ActiveState::Active => {}
+            _ if !state.exists() && !is_wanted() => return Some(Protection::Absent),
+            _ if state.has_job || !state.active.is_down() => return None,
+            _ => return Some(Protection::Broken(Flaw::NotActive)),
+        }
+        let (settings, dependencies) =
+            (self.stop_settings(companion), self.dependencies(companion));
+        let (exec_stop, dependencies) = (&settings?.exec_stop, dependencies?);
+        let is_as_written = |program: &Text| {
+            exec_stop[0].args[2].keyword() == rescue_script(program, unit)
+                && [Edge::PartOf, Edge::After]
+                    .iter()
+                    .all(|edge| dependencies.has(*edge, unit))
+        };
+        let Some(program) = program_in(exec_stop).filter(is_as_written) else {
+            return Some(Protection::Broken(Flaw::Altered));
+        };
+        if let Some(flaw) = self.flaw_of_program(&program) {
+            return Some(Protection::Broken(flaw));
+        }
+        if !*self.runs_a_rescuer(companion)? {
+            return Some(Protection::Broken(Flaw::NoRescuer(program)));
+        }
+        Some(
+            self.filtering_unit(unit)
+                .map_or(Protection::Works, |holder| {
+                    Protection::Broken(Flaw::Filtered(holder))
+                }),
+        )
+    }
+
+    /// What the companion's own check would stop at.
+    pub fn flaw_of_program(&self, program: &Text) -> Option<Flaw> {
+        let found = self.file(program)?.as_ref();
+        let can_run = found.is_some_and(|file| {
+            file.is_executable
+                && file
+                    .permissions
+                    .as_ref()
+                    .is_none_or(|known| !known.is_on_noexec_mount)
+        });
+        if !can_run {
+            return Some(Flaw::ProgramGone(program.clone()));
+        }
+        if found?.real_path.is_some() {
+            return Some(Flaw::Altered);
+        }
+        self.replaceable_part(program).map(Flaw::Replaceable)
+    }
+
+    /// The first of a file and the directories above it that somebody other than root could replace.
+    pub fn replaceable_part(&self, path: &Text) -> Option<Text> {
+        let is_open = |part: &Text| {
+            let permissions = self
+                .file(part)
+                .and_then(|found| found.as_ref()?.permissions.as_ref());
+            permissions.is_some_and(|found| !found.is_roots_alone())
+        };
+        path.path().ancestors().map(Text::from).find(is_open)
+    }
+
+    pub fn filtering_unit(&self, unit: &UnitId) -> Option<UnitId> {
+        let has_filters = |holder: &UnitId| {
+            self.limits(holder)
+                .is_some_and(|limits| !limits.filters.is_empty())
+        };
+        self.cgroups_around(unit).into_iter().find(has_filters)
+    }
+
+    /// The unit itself, and the slices and the manager that it is in, as far as a move leaves them.
+    pub fn cgroups_around(&self, unit: &UnitId) -> Vec<UnitId> {
+        let mut holders = vec![unit.clone()];
+        holders.extend(unit.manager.service());
+        let mut next = 0;
+        while let Some(inner) = holders.get(next).cloned() {
+            let slices = self
+                .dependencies(&inner)
+                .into_iter()
+                .flat_map(|dependencies| dependencies.any_of(&[Edge::Requires, Edge::Wants]))
+                .map(|(_, other)| other);
+            let is_left = |slice: &&UnitId| {
+                slice.kind() == UnitKind::Slice
+                    && !["-.slice", "system.slice"].contains(&slice.name())
+                    && !holders.contains(slice)
+            };
+            holders.extend(slices.filter(is_left).cloned().collect::<Vec<_>>());
+            next += 1;
+        }
+        holders
+    }
+}
