@@ -1,6 +1,7 @@
 //! What one unit's reload does to processes.
 
 use super::blows::{Blow, Brush, Impact, Jolt};
+use super::start::{self, Obstacle, Prognosis, Purpose};
 use super::stop::{Reaction, deeds_in, reaction};
 use crate::host::{Exec, Pid, Reload, Signal, UnitFiles, UnitId};
 use crate::query::Inquiry;
@@ -23,6 +24,13 @@ pub fn impacts(q: &Inquiry, unit: &UnitId, reload: &Reload) -> Vec<(Pid, Impact)
     for exec in &reload.commands {
         for deed in deeds_in(q, unit, exec) {
             impacts.extend(reloading.of_deed(exec, &deed));
+        }
+    }
+    // A reload's commands get the sandbox, directory and files that a start does, and without them never run.
+    let may_not_run = || matches!(start::examine_at_boot(q, unit).prognosis(), Prognosis::Fails(_, Obstacle::Path(bad)) if matches!(bad.purpose, Purpose::Setting(_)));
+    for (_, impact) in &mut impacts {
+        if matches!(impact, Impact::Blow(_)) && q.optional(may_not_run) {
+            *impact = Impact::Jolt(Jolt::ReloadCommands(reload.commands.clone()));
         }
     }
     impacts.extend(

@@ -8,7 +8,7 @@ use super::pulls::Pulls;
 use super::{Checked, Demand, Loss, Returns, Unsure};
 use crate::forecast::start::{self, Obstacle, Prognosis};
 use crate::host::{
-    Edge, Manager, ServiceResult, StopSettings, UnitId, UnitKind, outlasts_a_reboot,
+    Edge, Manager, ServiceResult, StopSettings, UnitFiles, UnitId, UnitKind, outlasts_a_reboot,
 };
 use crate::query::{Inquiry, Remembered};
 
@@ -194,10 +194,19 @@ impl<'b, 'h> Boots<'b, 'h> {
 
 /// Unlike one that this boot has skipped, or that has done its work and exited.
 fn is_kept_down(q: &Inquiry, unit: &UnitId) -> bool {
-    if unit.kind() == UnitKind::Service
-        && !q.stop_settings(unit).is_some_and(StopSettings::is_daemon)
-    {
-        return false;
+    let settings = (unit.kind() == UnitKind::Service).then(|| q.stop_settings(unit));
+    if let Some(settings) = settings.filter(|found| !found.is_some_and(StopSettings::is_daemon)) {
+        // One that stays active, such as a firewall. Packages have many that the boot itself stops again.
+        return settings.is_some_and(|settings| settings.remain_after_exit)
+            && q.history(unit).is_some_and(|history| {
+                let was_switched_off = || {
+                    history.left_active_at != 0
+                        && q.files(unit).is_some_and(UnitFiles::is_installable)
+                };
+                !history.skipped_by_condition
+                    && (was_switched_off()
+                        || q.files(unit).is_some_and(|files| !files.is_packaged()))
+            });
     }
     q.history(unit)
         .zip(q.run(unit))

@@ -18,7 +18,9 @@ impl<'s> RuntimeDirectories<'s> {
         Self(scene.q.remember(|| {
             let mut removed = Vec::new();
             for (one, settings) in scene.running_services() {
-                let directories = settings.removed_directories(one.is_between_runs());
+                // A start that fails ends the restart, and with it what was only kept for that.
+                let directories =
+                    settings.removed_directories(one.is_between_runs() && !one.ends_down());
                 removed.extend(directories.iter().map(|directory| (directory, &one.unit)));
             }
             removed
