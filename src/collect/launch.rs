@@ -294,13 +294,25 @@ fn output(directory: &str, fd: u32, uid: u32) -> Option<Output> {
     })
 }
 
-fn read_limits(directory: &str) -> io::Result<ResourceLimits> {
-    let limits = Limits::from_buf_read(&read_up_to(&format!("{directory}/limits"), 8192)?[..])
-        .map_err(|_| malformed("limits"))?;
-    let number = |value| match value {
+fn limits_of(directory: &str) -> io::Result<Limits> {
+    Limits::from_buf_read(&read_up_to(&format!("{directory}/limits"), 8192)?[..])
+        .map_err(|_| malformed("limits"))
+}
+
+fn amount(value: LimitValue) -> u64 {
+    match value {
         LimitValue::Unlimited => u64::MAX,
         LimitValue::Value(number) => number,
-    };
+    }
+}
+
+/// PID 1 raises its own limit as far as it may. In a container that can be less than its default for services.
+pub fn most_files() -> u64 {
+    limits_of("/proc/1").map_or(u64::MAX, |limits| amount(limits.max_open_files.hard_limit))
+}
+
+fn read_limits(directory: &str) -> io::Result<ResourceLimits> {
+    let limits = limits_of(directory)?;
     // Each with the soft limit that the kernel starts from, if systemd leaves that alone.
     let all: [(&str, Limit, Option<u64>); 11] = [
         ("LimitNOFILE", limits.max_open_files, None),
@@ -317,12 +329,12 @@ fn read_limits(directory: &str) -> io::Result<ResourceLimits> {
     ];
     let unusual = all
         .into_iter()
-        .filter(|(_, limit, usual)| Some(number(limit.soft_limit)) != *usual);
+        .filter(|(_, limit, usual)| Some(amount(limit.soft_limit)) != *usual);
     Ok(unusual
         .map(|(key, limit, _)| {
             (
                 key.into(),
-                limit_value(number(limit.soft_limit), number(limit.hard_limit)),
+                limit_value(amount(limit.soft_limit), amount(limit.hard_limit)),
             )
         })
         .collect())

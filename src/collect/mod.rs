@@ -220,8 +220,8 @@ impl Collector {
                     self.host.ipc_owners = fact_of(read_one("IPC objects", (), |()| ipc::read()));
                 }
                 Need::DefaultLimits => {
-                    self.host.default_limits =
-                        self.call(Manager::System, Systemd::default_limits).into();
+                    let ask = |systemd: &mut Systemd| systemd.default_limits(launch::most_files());
+                    self.host.default_limits = self.call(Manager::System, ask).into();
                 }
                 Need::Logins => {
                     self.host.logins = fact_of(read_one("sessions", (), |()| logins::read()));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::moving::{self, MoveOptions, Relocation};
 use super::service_file::{Command, Draft, Startup, environment};
 use super::{UNIT_DIRECTORY, drains, hazards, promotion_hazards};
-use crate::findings::finding::Finding;
+use crate::findings::finding::{Code, Finding};
 use crate::host::{Manager, PROMOTED_PREFIX, Pid, ProcessId, Signal, State, UnitId, UnitKind};
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
@@ -139,10 +139,12 @@ pub fn plan(
         .at_boot
         .then(|| shelter(q, root, &unit))
         .transpose()?;
+    let of_the_move = shelter
+        .iter()
+        .flat_map(|relocation| hazards::of_later_stops(q, relocation));
+    // A rescue's scope is meant to end when it is left.
     findings.extend(
-        shelter
-            .iter()
-            .flat_map(|relocation| hazards::of_later_stops(q, relocation)),
+        of_the_move.filter(|hazard| hazard.code != Code::UnitStops || !q.is_a_rescue(draft.unit)),
     );
     let promotion = Promotion {
         unit,

@@ -228,8 +228,8 @@ impl Systemd {
             .texts("Environment"))
     }
 
-    /// Without those that this version does not tell.
-    pub fn default_limits(&mut self) -> Result<ResourceLimits, BusError> {
+    /// Without those that this version does not tell. `most_files` is all that systemd is able to grant.
+    pub fn default_limits(&mut self, most_files: u64) -> Result<ResourceLimits, BusError> {
         let mut limits = ResourceLimits::new();
         for key in [
             "LimitNOFILE",
@@ -238,10 +238,15 @@ impl Systemd {
             "LimitSTACK",
             "LimitCORE",
         ] {
+            let most = if key == "LimitNOFILE" {
+                most_files
+            } else {
+                u64::MAX
+            };
             let mut read = |suffix| {
                 let value =
                     self.property(MANAGER_PATH, "Manager", &format!("Default{key}{suffix}"))?;
-                Ok::<_, BusError>(value.and_then(|value| value.number::<u64>()))
+                Ok::<_, BusError>(value.and_then(|value| Some(value.number::<u64>()?.min(most))))
             };
             limits.extend(
                 read("Soft")?

@@ -53,6 +53,30 @@ END
     unitscope move "$(pid flusher)" --yes
 }
 
+promote_and_protect() {
+    shop ""
+    unitscope promote "$(pid shop)" --at-boot --yes
+    service guarded "[Install]; WantedBy=multi-user.target" "nohup_start cache; become guarded"
+    systemctl enable guarded
+    await cache guarded
+    unitscope protect guarded --yes
+}
+
+a_promoted_daemon_is_back() {
+    eventually answers 7001 "hello open"
+    same shop.service "$(unit_of "$(pid shop)")"
+}
+
+a_protection_stood_aside_and_still_works() {
+    await cache guarded
+    journal_has -w "protected guarded.service" -t unitscope
+    exits 1 journal_has -w "the protection of guarded.service" -t unitscope
+    local cache
+    cache=$(pid cache)
+    systemctl restart guarded
+    [[ $(unit_of "$cache") == rescued-* ]]
+}
+
 forecast_the_reboot() {
     local wanted="[Install]; WantedBy=multi-user.target" name
     touch /etc/broken.env

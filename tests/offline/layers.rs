@@ -7,7 +7,7 @@ const PURE: &str = "text host query forecast history wording findings plan repor
 const IO: &str = "text host systemd state snapshot collect";
 /// These may use both chains.
 const OUTER: &str = "source act watch tui cli";
-const STAGES: &str = "scenario blows transaction stop reload start boot affected requirements propagation order duration host_action ties fate comes_back effects";
+const STAGES: &str = "scenario blows transaction stop start reload boot affected requirements propagation order duration host_action ties fate comes_back effects";
 
 /// The first step below `parent` of each path that the module names, by `crate::` or by `super::`.
 fn uses(path: &Path, parent: &str, depth: usize) -> Vec<String> {
