@@ -127,7 +127,7 @@ pub fn run() -> io::Result<()> {
     // A caller that is suspended reads nothing.
     line.set_write_timeout(Some(Duration::from_secs(1)))?;
     let tell = |message: &Message| {
-        _ = serde_json::to_string(message).map(|text| writeln!(&line, "{text}"))
+        _ = serde_json::to_string(message).map(|text| writeln!(&line, "{text}"));
     };
     let (mut collector, interrupts) = (Collector::default(), Interrupts::default());
     let mut actor = Actor {

@@ -36,7 +36,7 @@ fn directory_for(path: &Text, mode: u32) -> io::Result<&Path> {
     let mode = mode | (mode & 0o444) >> 2;
     match std::fs::DirBuilder::new().mode(mode).create(directory) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-        made => made
+        created => created
             .and_then(|()| std::fs::set_permissions(directory, PermissionsExt::from_mode(mode)))?,
     }
     Ok(directory)

@@ -86,18 +86,13 @@ impl Actor<'_> {
         }
         (self.progress)(&format!("Writing and enabling {unit}"));
         let [file, variables_file, link] = files_of(unit);
-        let steps: [(&Text, &dyn Fn() -> Result<(), Refusal>); 3] = [
-            (&file, &|| {
-                install::write(&file, text, 0o644, IfPresent::Fail)
-            }),
-            (&variables_file, &|| {
-                install::write(&variables_file, &assignments, 0o600, IfPresent::Fail)
-            }),
-            (&link, &|| install::link(&link, &file)),
-        ];
-        let written = steps
-            .into_iter()
-            .try_for_each(|(path, step)| step().map(|()| self.report.files.push(path.clone())));
+        let mut note = |path: &Text| self.report.files.push(path.clone());
+        let written = install::write(&file, text, 0o644, IfPresent::Fail)
+            .map(|()| note(&file))
+            .and_then(|()| install::write(&variables_file, &assignments, 0o600, IfPresent::Fail))
+            .map(|()| note(&variables_file))
+            .and_then(|()| install::link(&link, &file))
+            .map(|()| note(&link));
         match written
             .and_then(|()| self.load_unit_files())
             .and_then(|()| self.examine_start(unit))

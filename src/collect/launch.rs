@@ -46,22 +46,9 @@ pub fn read_launch(directory: &str) -> io::Result<Launch> {
     let init_status = read_status("/proc/1").unwrap_or_default();
     let differs =
         |key| field(&init_status, key).is_some_and(|init| field(&status, key) != Some(init));
-    let own_namespace = |kind| {
-        namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init))
-    };
     let root_directory = read_link(&format!("{directory}/root"))
         .ok()
         .filter(|root| root.keyword() != "/");
-    let confinement = [
-        (differs("NoNewPrivs"), Launch::NO_NEW_PRIVILEGES),
-        (differs("Seccomp"), "a system call filter"),
-        (differs("CapBnd"), Launch::BOUNDED),
-        (differs("CapAmb"), Launch::AMBIENT),
-        (own_namespace("mnt"), Launch::OWN_MOUNTS),
-        (own_namespace("net"), "its own network namespace"),
-        (own_namespace("pid"), Launch::OWN_PIDS),
-        (own_namespace("user"), Launch::OWN_USERS),
-    ];
     let (uid, ambient_set) = (effective("Uid")?, capabilities("CapAmb").unwrap_or(0));
     let forked_itself = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
     let has_file_capabilities = rustix::fs::getxattr(
@@ -130,12 +117,30 @@ pub fn read_launch(directory: &str) -> io::Result<Launch> {
             .map(|(name, _)| name.into())
             .collect(),
         root_directory,
-        confinement: confinement
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, words)| words.into())
-            .collect(),
+        confinement: confinement(directory, differs),
     })
+}
+
+/// `differs` compares a line of its status with PID 1's.
+fn confinement<'k>(directory: &str, differs: impl Fn(&'k str) -> bool) -> Vec<Text> {
+    let own_namespace = |kind| {
+        namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init))
+    };
+    let kinds = [
+        (differs("NoNewPrivs"), Launch::NO_NEW_PRIVILEGES),
+        (differs("Seccomp"), "a system call filter"),
+        (differs("CapBnd"), Launch::BOUNDED),
+        (differs("CapAmb"), Launch::AMBIENT),
+        (own_namespace("mnt"), Launch::OWN_MOUNTS),
+        (own_namespace("net"), "its own network namespace"),
+        (own_namespace("pid"), Launch::OWN_PIDS),
+        (own_namespace("user"), Launch::OWN_USERS),
+    ];
+    kinds
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, words)| words.into())
+        .collect()
 }
 
 fn read_number<T: std::str::FromStr>(path: &str) -> Option<T> {

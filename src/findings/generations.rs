@@ -15,6 +15,8 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
 
     let outside = running_elsewhere(q, unit);
     if let Some(process) = outside.first().and_then(|pid| q.host.process(*pid)) {
+        // That is what `promote --at-boot` was asked for.
+        let is_intended = q.stands_in_for(outside[0], unit);
         let message = format!(
             "{unit} is not running, but its command is: {} in {}.",
             q.labels(&outside),
@@ -27,8 +29,6 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             "End that process, then `{}`. Until then systemd neither supervises nor stops it.",
             words::shell_line(&systemctl_on(q.host, "start", unit))
         ));
-        // That is what `promote --at-boot` was asked for.
-        let is_intended = q.heir_of(&process.unit).as_ref() == Some(unit);
         findings.push(if is_intended {
             finding.only_info()
         } else {

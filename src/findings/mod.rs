@@ -79,7 +79,15 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     }
     let mut findings = directives::of(q, unit);
     if unit.kind() == UnitKind::Service || is_named {
-        findings.extend(restart::of(q, unit, is_named));
+        let is_intended = |finding: &Finding| {
+            finding.code == Code::PortHeld
+                && finding.pids.iter().all(|pid| q.stands_in_for(*pid, unit))
+        };
+        findings.extend(
+            restart::of(q, unit, is_named)
+                .into_iter()
+                .filter(|finding| !is_intended(finding)),
+        );
     }
     if unit.kind() == UnitKind::Service {
         findings.extend(protection::broken(q, unit));

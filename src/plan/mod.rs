@@ -339,7 +339,7 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
             lines.extend(promotion.shelter.iter().flat_map(roots));
         }
         Work::Guard(guard) => {
-            _ = lines.insert(format!("{:?} {}", guard.contents, guard.is_so_already))
+            lines.insert(format!("{:?} {}", guard.contents, guard.is_so_already));
         }
         Work::Reap(reap) => lines.extend(reap.roots.iter().map(|root| format!("{root:?}"))),
         Work::Signal(_, ids) => lines.extend(

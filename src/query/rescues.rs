@@ -70,6 +70,15 @@ impl<'h> Inquiry<'h> {
             .filter(|heir| self.optional(|| self.enabled(heir)) == Some(&true))
     }
 
+    /// It runs on until the boot at which this service takes over.
+    pub fn stands_in_for(&self, pid: Pid, service: &UnitId) -> bool {
+        self.host
+            .process(pid)
+            .and_then(|process| self.heir_of(&process.unit))
+            .as_ref()
+            == Some(service)
+    }
+
     /// The record of the scope that this process is in, if unitscope made it.
     pub fn rescue_of(&self, pid: Pid) -> Option<&'h Rescue> {
         self.undo_record(&self.host.process(pid)?.unit)

@@ -56,7 +56,7 @@ impl Command {
             .unwrap_or_else(|| executable.path.clone());
         match args.first_mut() {
             Some(first) if file_name(first.bytes()) == file_name(program.bytes()) => {
-                *first = program.clone()
+                *first = program.clone();
             }
             Some(_) => {}
             None => args.push(program.clone()),
