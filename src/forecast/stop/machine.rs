@@ -2,54 +2,14 @@
 
 use std::time::Duration;
 
-use super::played::{Ending, Step, Stop, StopCommand, Treatment};
-use super::resumed;
-use crate::host::{Behaviour, KillMode, Pid, Signal, StopSettings, TimeoutMode, UnitKind};
-use crate::query::progress::{Standing, TimeLeft, Wait};
+use super::played::{Ending, Step, StopCommand};
+use super::rules::{Part, Reaction, Rules, Subject};
+use crate::host::{KillMode, Pid, Signal, TimeoutMode, UnitKind};
+use crate::query::progress::{TimeLeft, Wait};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reaction {
-    Fatal,
-    Ignored,
-    Handled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    Main,
-    /// A main process that is not systemd's child, with its parent. It is signalled, but never waited for.
-    AlienMain(Pid),
-    Control,
-    Member,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Subject {
-    pub pid: Pid,
-    pub part: Part,
-    pub is_in_cgroup: bool,
-    /// It descends from the main process.
-    pub is_worker: bool,
-    /// It is one of the unit's own processes, and a stop command is there to end it.
-    pub is_stopped_by_command: bool,
-}
-
-pub struct Rules<'s> {
-    pub kind: UnitKind,
-    pub settings: &'s StopSettings,
-    pub kill_mode: KillMode,
-    pub behaviour: Behaviour,
-    pub is_restart: bool,
-    pub runs_exec_stop: bool,
-    /// What ExecStop sends to the main process.
-    pub signals_from_exec_stop: Vec<Signal>,
-    /// Where it stands, if it has begun.
-    pub standing: Option<Standing>,
-}
-
-/// When a process that handles its signal exits. That cannot be seen, so each extreme is played.
+/// When a process that handles its signal exits.
 #[derive(Clone, Copy, PartialEq)]
-enum Pace {
+pub enum Pace {
     AtOnce,
     JustInTime,
     Never,
@@ -63,37 +23,42 @@ enum Round {
 }
 
 #[derive(Clone, Default)]
-struct Progress {
-    signals: Vec<Signal>,
-    handled: Option<Signal>,
-    ending: Option<Ending>,
+pub struct Progress {
+    pub signals: Vec<Signal>,
+    pub handled: Option<Signal>,
+    pub ending: Option<Ending>,
 }
 
-struct Play<'p> {
+pub struct Play<'p> {
     rules: &'p Rules<'p>,
     subjects: &'p [Subject],
     react: &'p dyn Fn(Pid, Signal) -> Reaction,
     pace: Pace,
-    progress: Vec<Progress>,
-    now: Duration,
-    is_unbounded: bool,
-    timeline: Vec<(Duration, Step)>,
-    awaited: Vec<Pid>,
+    pub progress: Vec<Progress>,
+    pub now: Duration,
+    pub is_unbounded: bool,
+    pub timeline: Vec<(Duration, Step)>,
+    pub awaited: Vec<Pid>,
     /// The next round of signals has been sent already, and this much of its timer is left.
     resumes: Option<(Round, TimeLeft)>,
     /// Somebody is still there who should have died of that round.
-    is_overdue: bool,
+    pub is_overdue: bool,
 }
 
-pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> Reaction) -> Stop {
-    let [quick, late, never] = [Pace::AtOnce, Pace::JustInTime, Pace::Never].map(|pace| {
-        let progress = vec![Progress::default(); subjects.len()];
-        let mut play = Play {
+impl<'p> Play<'p> {
+    /// The whole stop, at one pace.
+    pub fn through(
+        rules: &'p Rules<'p>,
+        subjects: &'p [Subject],
+        react: &'p dyn Fn(Pid, Signal) -> Reaction,
+        pace: Pace,
+    ) -> Self {
+        let mut play = Self {
             rules,
             subjects,
             react,
             pace,
-            progress,
+            progress: vec![Progress::default(); subjects.len()],
             now: Duration::ZERO,
             is_unbounded: false,
             timeline: Vec::new(),
@@ -103,111 +68,8 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         };
         play.run();
         play
-    });
-    let treatments: Vec<Treatment> = (subjects.iter().enumerate())
-        .map(|(index, subject)| {
-            treatment(
-                subject.pid,
-                [&never, &late, &quick].map(|play| &play.progress[index]),
-            )
-        })
-        .collect();
-    let settings = rules.settings;
-    let timeout = rules.behaviour.timeout(settings.timeout_stop);
-    let commands = rules.commands_to_come();
-    // Each command has a timeout of its own, and one that hangs can sit out another in the signalling that follows.
-    let extra_timeouts =
-        if commands == 0 { 0 } else { commands + 2 } + never.waits_that_may_be_missed();
-    let extra_time = if extra_timeouts == 0 {
-        Some(Duration::ZERO)
-    } else {
-        timeout.map(|time| time.saturating_mul(u32::try_from(extra_timeouts).unwrap_or(u32::MAX)))
-    };
-    let held_up = rules
-        .standing
-        .filter(|standing| never.is_overdue || standing.phase.wait == Wait::ForCommand);
-    let extra_time = held_up.map_or(extra_time, |standing| {
-        Some(extra_time?.saturating_add(resumed::longest(standing, settings, timeout)?))
-    });
-    let is_bounded = !(late.is_unbounded || never.is_unbounded);
-    let kills_main_with = subjects
-        .iter()
-        .zip(&quick.progress)
-        .find_map(|(subject, own)| match own.ending {
-            Some(Ending::Killed(signal)) if subject.part == Part::Main => Some(signal),
-            _ => None,
-        });
-    let times_out = quick
-        .timeline
-        .iter()
-        .any(|(_, step)| matches!(step, Step::Timeout(_)));
-    let ends_failed = times_out
-        || kills_main_with.is_some_and(|signal| !signal.is_clean_exit() || !settings.is_daemon());
-    Stop {
-        kills_main_with,
-        times_out,
-        kill_mode: Some(rules.kill_mode),
-        at_least: quick.now,
-        at_most: extra_time
-            .filter(|_| is_bounded)
-            .map(|time| time.saturating_add(late.now.max(never.now))),
-        may_fail: ends_failed
-            || extra_timeouts > 0
-            || held_up.is_some()
-            || treatments
-                .iter()
-                .any(|treatment| treatment.handled.is_some()),
-        hangs: quick
-            .timeline
-            .iter()
-            .any(|(_, step)| matches!(step, Step::Hang(_))),
-        ends_failed,
-        treatments,
-        awaited: late.awaited,
-        timeline: quick.timeline,
-    }
-}
-
-/// What the three plays agree on. The first is the one in which no handler exits.
-fn treatment(pid: Pid, plays: [&Progress; 3]) -> Treatment {
-    let handled = plays.iter().find_map(|own| own.handled);
-    let killed = plays.iter().find_map(|own| match own.ending {
-        Some(Ending::Killed(signal)) => Some((signal, own)),
-        _ => None,
-    });
-    let (ending, signalled) = match (plays[0].ending, handled, killed) {
-        (Some(ending), ..) if plays.iter().all(|own| own.ending.is_some()) => (ending, plays[0]),
-        (_, Some(signal), _) => (Ending::Handles(signal), plays[0]),
-        (_, _, Some((signal, own))) => (Ending::Perhaps(signal), *own),
-        _ => (Ending::Spared, plays[0]),
-    };
-    Treatment {
-        pid,
-        signals: signalled.signals.clone(),
-        ending,
-        handled,
-        ended_first_by: None,
-    }
-}
-
-impl Rules<'_> {
-    fn has_reached_stop_post(&self) -> bool {
-        self.standing
-            .is_some_and(|standing| standing.phase.is_final)
     }
 
-    fn commands_to_come(&self) -> usize {
-        self.settings.exec_stop.len() * usize::from(self.runs_exec_stop)
-            + self.settings.exec_stop_post.len() * usize::from(!self.has_reached_stop_post())
-            + usize::from(self.unmounts())
-    }
-
-    pub fn unmounts(&self) -> bool {
-        matches!(self.kind, UnitKind::Mount | UnitKind::Swap)
-    }
-}
-
-impl Play<'_> {
     fn run(&mut self) {
         let (rules, settings) = (self.rules, self.rules.settings);
         match rules.kind {
@@ -303,7 +165,7 @@ impl Play<'_> {
     }
 
     /// The rounds after which systemd may sit out its timeout although everybody has gone.
-    fn waits_that_may_be_missed(&self) -> usize {
+    pub fn waits_that_may_be_missed(&self) -> usize {
         let Rules {
             behaviour,
             settings,

@@ -1,9 +1,11 @@
-//! One unit's stop. This finds who takes part and what each does with a signal, and `machine` plays it.
+//! One unit's stop. This finds who takes part and what each does with a signal, and `paces` plays it.
 
 mod commands;
 mod machine;
+mod paces;
 mod played;
 mod resumed;
+mod rules;
 
 use std::time::Duration;
 
@@ -14,11 +16,11 @@ use crate::host::{ActiveState, Pid, Run, Signal, Unit, UnitId, UnitKind, Waiting
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 use commands::ExecStop;
-use machine::{Part, Rules, Subject};
+use rules::{Part, Rules, Subject};
 
 pub use commands::deeds_in;
-pub use machine::Reaction;
 pub use played::{Ender, Ending, Step, Stop, StopCommand, Treatment};
+pub use rules::Reaction;
 
 pub struct Circumstances<'c> {
     pub is_restart: bool,
@@ -66,7 +68,7 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
         };
         let mut subjects = subjects(q, unit, run, members, &exec_stop);
         subjects.retain(|subject| is_there(&subject.pid));
-        let mut stop = machine::play(&rules, &subjects, &|pid, signal| {
+        let mut stop = paces::play(&rules, &subjects, &|pid, signal| {
             reaction(q, pid, signal, is_thorough)
         });
         add_what_is_usual(q, &subjects, &mut stop);
