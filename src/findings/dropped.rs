@@ -11,8 +11,6 @@ use crate::query::Inquiry;
 use crate::text::words;
 use crate::wording::end::how;
 
-const REQUIREMENTS: [Edge; 3] = [Edge::Requires, Edge::Requisite, Edge::BindsTo];
-
 pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
     let state = q
         .state(unit)
@@ -107,7 +105,7 @@ fn failed_requirements<'h>(q: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
     let required = q
         .dependencies(unit)
         .into_iter()
-        .flat_map(|found| found.any_of(&REQUIREMENTS));
+        .flat_map(|found| found.any_of(&Edge::NEEDED_TO_START));
     let has_failed = |other: &&UnitId| {
         q.host
             .unit(other)

@@ -8,14 +8,6 @@ use crate::host::{Edge, Entry, Manager, UnitId, message_id};
 use crate::query::Inquiry;
 
 const CHAIN_LIMIT: usize = 32;
-const PASS_ON_JOBS: [Edge; 5] = [
-    Edge::Requires,
-    Edge::Requisite,
-    Edge::BindsTo,
-    Edge::PartOf,
-    Edge::StopPropagatedFrom,
-];
-const NEEDED_TO_START: [Edge; 3] = [Edge::Requires, Edge::Requisite, Edge::BindsTo];
 const CONFLICTS: [Edge; 2] = [Edge::Conflicts, Edge::ConflictedBy];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +61,7 @@ fn carrier(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Option<Ca
         |theirs: &End| theirs.at <= end.began_at && end.began_at - theirs.at < SECOND;
     if lost_a_requirement {
         return dependencies
-            .any_of(&NEEDED_TO_START)
+            .any_of(&Edge::NEEDED_TO_START)
             .find_map(|(edge, other)| {
                 let theirs = runs::ends(other, period)
                     .into_iter()
@@ -91,7 +83,7 @@ fn carrier(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Option<Ca
         ));
     }
     let by_a_job = dependencies
-        .any_of(&PASS_ON_JOBS)
+        .any_of(&Edge::PASS_ON_JOBS)
         .filter_map(|(edge, other)| {
             let id = job_that_brought(unit, end, other, period, true)?;
             let is_theirs = |theirs: &End| {
@@ -211,10 +203,13 @@ pub fn possible<'h>(q: &Inquiry<'h>, unit: &UnitId) -> (Vec<&'h UnitId>, Vec<&'h
             .map(|(_, other)| other)
             .collect()
     };
-    let (mut carriers, mut rivals, mut next) =
-        (linked(unit, &PASS_ON_JOBS), linked(unit, &CONFLICTS), 0);
+    let (mut carriers, mut rivals, mut next) = (
+        linked(unit, &Edge::PASS_ON_JOBS),
+        linked(unit, &CONFLICTS),
+        0,
+    );
     while let Some(one) = carriers.get(next).copied() {
-        let further: Vec<_> = linked(one, &PASS_ON_JOBS)
+        let further: Vec<_> = linked(one, &Edge::PASS_ON_JOBS)
             .into_iter()
             .filter(|other| !carriers.contains(other))
             .collect();

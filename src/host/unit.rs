@@ -177,6 +177,19 @@ pub enum Edge {
     StopPropagatedFrom,
 }
 
+impl Edge {
+    /// The unit does not start without the other.
+    pub const NEEDED_TO_START: [Self; 3] = [Self::Requires, Self::Requisite, Self::BindsTo];
+    /// A stop of the other reaches the unit.
+    pub const PASS_ON_JOBS: [Self; 5] = [
+        Self::Requires,
+        Self::Requisite,
+        Self::BindsTo,
+        Self::PartOf,
+        Self::StopPropagatedFrom,
+    ];
+}
+
 /// What a job on this unit drags along, and what forbids one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dependencies {

@@ -145,18 +145,11 @@ impl Propagation<'_, '_> {
 
     /// Whether it depends on a unit that stops, whose job then calls the automatic restart off.
     fn is_reached_by_a_stop(&self, unit: &UnitId) -> bool {
-        const NEEDS: [Edge; 5] = [
-            Edge::Requires,
-            Edge::Requisite,
-            Edge::BindsTo,
-            Edge::PartOf,
-            Edge::StopPropagatedFrom,
-        ];
         let mut needed = self
             .q
             .dependencies(unit)
             .into_iter()
-            .flat_map(|found| found.any_of(&NEEDS));
+            .flat_map(|found| found.any_of(&Edge::PASS_ON_JOBS));
         needed.any(|(_, other)| self.has_stopped(other))
     }
 
