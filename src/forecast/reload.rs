@@ -88,6 +88,15 @@ impl Reloading<'_, '_> {
             .collect()
     }
 
+    /// By custom, or because the unit stops its main process with it.
+    fn asks_to_exit(&self, pid: Pid, signal: Signal) -> bool {
+        [Signal::TERM, Signal::INT].contains(&signal)
+            || Some(pid) == self.main
+                && self.q.stop_settings(self.unit).is_some_and(|settings| {
+                    settings.kill_signal == signal || settings.restart_kill_signal == Some(signal)
+                })
+    }
+
     /// `is_declared` if the daemon has told systemd that it reloads on this signal.
     fn of_signal(&self, pid: Pid, signal: Signal, is_declared: bool) -> Impact {
         let q = self.q;
@@ -103,7 +112,7 @@ impl Reloading<'_, '_> {
             Reaction::Fatal => Impact::Blow(Blow::Reload(signal)),
             Reaction::Ignored => Impact::Brush(Brush::Ignores(signal)),
             Reaction::Handled if is_declared => Impact::Brush(Brush::ReloadsOn(signal)),
-            Reaction::Handled if [Signal::TERM, Signal::INT].contains(&signal) => {
+            Reaction::Handled if self.asks_to_exit(pid, signal) => {
                 Impact::Jolt(Jolt::MayExitOn(signal))
             }
             Reaction::Handled if signal != Signal::HUP => Impact::Brush(Brush::ReloadsOn(signal)),
