@@ -315,7 +315,11 @@ impl Actor<'_> {
         let mut steps = timeline.iter().peekable();
         loop {
             while let Some(step) = steps.next_if(|step| step.at <= began.elapsed()) {
-                (self.progress)(&format!("{:>6}  due: {}", words::span(step.at), step.what));
+                (self.progress)(&format!(
+                    "{:>6}  expected now: {}",
+                    words::span(step.at),
+                    step.what
+                ));
             }
             let state = self.patiently(unit.manager, |systemd| systemd.job_state(job, POLL));
             if let Ok(JobState::Ended(result)) = state {
@@ -357,11 +361,11 @@ impl Actor<'_> {
             }
             let next = steps
                 .peek()
-                .map(|step| format!("; at {}: {}", words::span(step.at), step.what))
+                .map(|step| format!("; expected at {}: {}", words::span(step.at), step.what))
                 .unwrap_or_default();
             let spent = words::span(Duration::from_secs(began.elapsed().as_secs()));
             (self.progress)(&format!(
-                "{spent:>6}  {}{next}",
+                "{spent:>6}  still waiting (state: {}){next}",
                 sub.as_deref().unwrap_or("unknown")
             ));
         }

@@ -52,6 +52,10 @@ pub struct Arguments {
     #[arg(long, value_name = "UNIT", add = ArgValueCandidates::new(unit_names))]
     pub unit: Option<String>,
 
+    /// Leave the mouse to the terminal, on the screen
+    #[arg(long)]
+    pub no_mouse: bool,
+
     #[command(flatten)]
     pub global: Global,
 }
@@ -212,8 +216,8 @@ pub enum Command {
     /// Show units and their process trees
     #[command(after_help = help!("unitscope tree salt-minion", "0  Listed", "2  Error", "3  Incomplete"))]
     Tree {
-        /// Only this unit, and the units below it
-        #[arg(add = ArgValueCandidates::new(unit_names))]
+        /// Only this unit and those below it; or the unit that holds this PID, or listens on :PORT
+        #[arg(value_name = "UNIT|PID|:PORT", add = ArgValueCandidates::new(unit_names))]
         unit: Option<String>,
     },
 
@@ -407,4 +411,18 @@ pub enum Command {
 
     #[command(hide = true, subcommand)]
     Helper(Helper),
+}
+
+impl Command {
+    /// It looks at the host once, and prints what it finds.
+    pub fn only_answers(&self) -> bool {
+        matches!(
+            self,
+            Self::Tree { .. }
+                | Self::Orphans
+                | Self::Impact(_)
+                | Self::Check { .. }
+                | Self::Why { .. }
+        )
+    }
 }

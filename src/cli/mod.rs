@@ -199,7 +199,11 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
             .clone()
             .map(|typed| Ok::<_, Refusal>((session.manager()?, typed)))
             .transpose()?;
-        return crate::tui::run(session.source, unit, global.read_only).map(|()| Status::Clear);
+        return crate::tui::run(session.source, unit, global.read_only, !arguments.no_mouse)
+            .map(|()| Status::Clear);
+    }
+    if let Source::Live(collector) = &mut session.source {
+        collector.scans_once = arguments.command.as_ref().is_none_or(Command::only_answers);
     }
     match arguments.command {
         None | Some(Command::Tree { .. } | Command::Why { .. }) => session.source.glance(),

@@ -15,7 +15,7 @@ use crate::history::why::{self, Question};
 use crate::host::Pid;
 use crate::plan::service_file;
 use crate::query::activity::UnitView;
-use crate::query::{ErrorCode, Refusal};
+use crate::query::{ErrorCode, Refusal, names};
 use crate::report::doc::{Doc, plain};
 use crate::report::{self, json};
 use crate::snapshot;
@@ -24,13 +24,19 @@ use crate::text::{Text, time};
 
 impl Session<'_> {
     pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
-        let named = typed.map(|typed| self.resolve(typed)).transpose()?;
+        let named = match typed {
+            Some(typed) => {
+                let manager = self.manager()?;
+                self.source
+                    .ask(|q| names::resolve_holders(q, manager, typed))
+                    .value?
+            }
+            None => Vec::new(),
+        };
         let answer = self.source.ask(|q| {
-            let views: Vec<UnitView> = if let Some(unit) = &named {
-                q.units_within(unit)
-                    .iter()
-                    .map(|unit| q.view(unit))
-                    .collect()
+            let views: Vec<UnitView> = if typed.is_some() {
+                let units = named.iter().flat_map(|unit| q.units_within(unit));
+                units.map(|unit| q.view(&unit)).collect()
             } else {
                 let listed = q.listed_units();
                 if q.is_ready_to_view(&listed) {
@@ -48,7 +54,7 @@ impl Session<'_> {
         let shown = || {
             views
                 .iter()
-                .filter(|view| view.has_something_to_show() || Some(&view.id) == named.as_ref())
+                .filter(|view| view.has_something_to_show() || named.contains(&view.id))
                 .collect::<Vec<_>>()
         };
         self.answer(

@@ -2,13 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags};
-
-use super::proc_files::{number, read_up_to};
+use super::proc_files::read_up_to;
 use crate::host::{Layout, Manager, Pid, UnitId, UnitKind};
 use crate::text::Text;
 
@@ -128,59 +126,10 @@ impl Hierarchy {
         Ok(self.place_in(&read_memberships(pid)?))
     }
 
-    /// Every populated cgroup. Returns whether all could be read.
-    pub fn walk(&self, mut visit: impl FnMut(Place, &[Pid])) -> bool {
-        let Some(base) = File::open(&self.directory)
+    pub(super) fn open(&self) -> Option<File> {
+        File::open(&self.directory)
             .ok()
             .filter(|_| self.layout != Layout::Absent)
-        else {
-            return false;
-        };
-        let mut is_whole = true;
-        let open = |path: &[u8]| {
-            rustix::fs::openat(&base, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
-        };
-        let (mut pending, mut listing, mut pids) =
-            (vec![b".".to_vec()], Vec::with_capacity(4096), Vec::new());
-        while let Some(path) = pending.pop() {
-            listing.clear();
-            is_whole &= open(&[&path, &b"/cgroup.procs"[..]].concat()).is_ok_and(|file| {
-                File::from(file)
-                    .take(u64::MAX)
-                    .read_to_end(&mut listing)
-                    .is_ok()
-            });
-            pids.clear();
-            // A process in another PID namespace is listed as 0.
-            pids.extend(
-                listing
-                    .split(|byte| *byte == b'\n')
-                    .filter_map(number::<Pid>)
-                    .filter(|pid| *pid != 0),
-            );
-            if !pids.is_empty() {
-                visit(place(&path[1..]), &pids);
-            }
-            // Listing a cgroup's fifty files costs more than all the rest, and two links mean no subdirectory.
-            if rustix::fs::statat(&base, &path[..], AtFlags::empty())
-                .is_ok_and(|stat| stat.st_nlink != 2)
-            {
-                let entries = open(&path).and_then(rustix::fs::Dir::new);
-                is_whole &= entries.is_ok();
-                for entry in entries
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .filter(|entry| entry.file_type() == FileType::Directory)
-                {
-                    let name = entry.file_name().to_bytes();
-                    if name != b"." && name != b".." {
-                        pending.push([&path, &b"/"[..], name].concat());
-                    }
-                }
-            }
-        }
-        is_whole
     }
 
     /// The cgroup.procs file for one line of /proc/PID/cgroup, if that hierarchy is mounted.
@@ -202,7 +151,7 @@ impl Hierarchy {
 }
 
 /// The first component that is not a slice names the unit; what lies deeper is that unit's own business.
-fn place(path: &[u8]) -> Place {
+pub(super) fn place(path: &[u8]) -> Place {
     let components: Vec<&[u8]> = path
         .split(|byte| *byte == b'/')
         .filter(|part| !part.is_empty())

@@ -5,16 +5,17 @@ use std::fs::File;
 use std::io;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-use rustix::fs::{AtFlags, FileType, StatxFlags};
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::fs::{AtFlags, FileType, SeekFrom, StatxFlags};
+use rustix::path::DecInt;
 
 use super::mounts::Mounts;
 use super::proc_files::{
-    as_on_host, bracketed, field, is_gone, numbered_entries, or_nothing_if_exiting, read_link,
+    as_on_host, bracketed, field, is_gone, numbers_in, open, or_nothing_if_exiting, read_link,
     read_up_to, required_namespace,
 };
 use super::sockets::{Socket, Sockets};
-use crate::host::{Descriptors, Fact, FileKey, PipeEnd};
+use crate::host::{Descriptors, Fact, FileKey, Lock, PipeEnd};
 use crate::text::Text;
 
 /// Tables that serve every process of one batch.
@@ -23,8 +24,11 @@ pub struct Shared {
     sockets: Sockets,
     /// By mount namespace.
     mounts: FxHashMap<Option<u64>, Rc<Mounts>>,
-    /// The paths that the current process has open.
+    /// Paths that the current process has open, at least one on each mount.
     paths: Vec<Text>,
+    /// The mounts of those, unless they are under /run, where every path matters.
+    seen_mounts: Vec<u64>,
+    last_file: Option<u32>,
 }
 
 static HOST_MOUNTS: std::sync::LazyLock<(&str, Option<u64>)> =
@@ -51,6 +55,62 @@ pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Desc
     or_nothing_if_exiting(directory, read_all(shared, directory))
 }
 
+pub fn read_locks((): &mut (), directory: &str) -> io::Result<Vec<Lock>> {
+    let mut locks = Vec::new();
+    let outcome = for_each_descriptor(directory, |fds, fd| {
+        if field(&read_info(directory, fd)?, "lock").is_some_and(|lock| lock.contains("WRITE")) {
+            let target = rustix::fs::readlinkat(fds, DecInt::new(fd), Vec::new())?;
+            let (file, target) = (identify(fds, fd)?, target.to_bytes());
+            locks.extend(
+                (file.is_lockable() && !target.ends_with(b" (deleted)"))
+                    .then(|| (file.key, target.into())),
+            );
+        }
+        Ok(())
+    });
+    or_nothing_if_exiting(directory, outcome.map(|()| locks))
+}
+
+/// One that is closed meanwhile is passed over.
+///
+/// Listing a descriptor costs a good part of reading it, and they are numbered from 0. So only those after the first gap are listed.
+fn for_each_descriptor(
+    directory: &str,
+    mut read: impl FnMut(&File, u32) -> io::Result<()>,
+) -> io::Result<()> {
+    let fds = open(&format!("{directory}/fd"))?;
+    let mut is_open = |fd| match read(&fds, fd) {
+        Err(error) if is_gone(&error) => Ok(false),
+        outcome => outcome.map(|()| true),
+    };
+    let mut gap = 0;
+    while is_open(gap)? {
+        gap += 1;
+    }
+    for fd in listed_from(&fds, gap)? {
+        is_open(fd)?;
+    }
+    Ok(())
+}
+
+/// A descriptor's place in the listing is its number after `.` and `..`. The one before `first` shows that this holds.
+fn listed_from(fds: &File, first: u32) -> io::Result<Vec<u32>> {
+    let list_at = |place: u32| {
+        rustix::fs::seek(fds, SeekFrom::Start(place.into()))?;
+        numbers_in(fds)
+    };
+    let mut listed = list_at(first + 1)?;
+    if listed.first().is_none_or(|found| *found >= first) {
+        listed = list_at(0)?;
+    }
+    listed.retain(|fd| *fd >= first);
+    Ok(listed)
+}
+
+fn read_info(directory: &str, fd: u32) -> io::Result<Vec<u8>> {
+    read_up_to(&format!("{directory}/fdinfo/{fd}"), 4096)
+}
+
 fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
     let mut found = Descriptors {
         working_directory: read_link(&format!("{directory}/cwd"))?,
@@ -58,13 +118,14 @@ fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
         ..Descriptors::default()
     };
     shared.paths = vec![found.working_directory.clone()];
-    let fds = File::open(format!("{directory}/fd"))?;
-    for fd in numbered_entries(&format!("{directory}/fd"))? {
-        match read_descriptor(shared, directory, &fds, fd, &mut found) {
-            Err(error) if !is_gone(&error) => return Err(error),
-            _ => {}
-        }
-    }
+    (shared.seen_mounts, shared.last_file) = Default::default();
+    for_each_descriptor(directory, |fds, fd| {
+        read_descriptor(shared, directory, fds, fd, &mut found)
+    })?;
+    let mut seen = FxHashSet::default();
+    found
+        .listeners
+        .retain(|listener| seen.insert(listener.inode));
     found.runtime_files.sort_unstable();
     found.runtime_files.dedup();
     let host = shared.mounts(HOST_MOUNTS.0, HOST_MOUNTS.1)?;
@@ -81,18 +142,32 @@ fn read_descriptor(
     fd: u32,
     found: &mut Descriptors,
 ) -> io::Result<()> {
-    let name = fd.to_string();
-    let link = rustix::fs::readlinkat(fds, &name, Vec::new())?;
+    // After one file, more are likely. Another on a known mount then takes this one call, and not two.
+    let follows_a_file = shared.last_file.is_some_and(|last| fd.abs_diff(last) <= 4);
+    let early = (fd > 2 && follows_a_file)
+        .then(|| identify(fds, fd))
+        .transpose()?;
+    if let Some(file) = early.filter(|file| {
+        file.is_lockable()
+            && file
+                .mount
+                .is_some_and(|mount| shared.seen_mounts.contains(&mount))
+    }) {
+        found.lockable.push(file.key.1);
+        shared.last_file = Some(fd);
+        return Ok(());
+    }
+    let link = rustix::fs::readlinkat(fds, DecInt::new(fd), Vec::new())?;
     let target = link.to_bytes();
     match fd {
         1 => found.stdout = Some(target.into()),
         2 => found.stderr = Some(target.into()),
         _ => {}
     }
-    let info = || read_up_to(&format!("{directory}/fdinfo/{fd}"), 4096);
+    let info = || read_info(directory, fd);
     let pipe = |key| {
         // The link's own permission bits say how it was opened.
-        let mode = rustix::fs::statat(fds, &name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
+        let mode = rustix::fs::statat(fds, DecInt::new(fd), AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
         io::Result::Ok(PipeEnd {
             fd,
             key,
@@ -123,18 +198,17 @@ fn read_descriptor(
         if target.starts_with(b"/run/") && !target.ends_with(b" (deleted)") {
             found.runtime_files.push(target.into());
         }
-        match identify(fds, &name)? {
-            // Nothing is written to these. They only tell logind when a session or an inhibitor has ended.
-            (FileType::Fifo, _)
-                if target.starts_with(b"/run/systemd/") && target.ends_with(b".ref") => {}
-            (FileType::Fifo, key) => found.pipes.push(pipe(key)?),
-            (FileType::RegularFile | FileType::Directory, key)
-                if !target.ends_with(b" (deleted)")
-                    && field(&info()?, "lock").is_some_and(|lock| lock.contains("WRITE")) =>
-            {
-                found.exclusive_locks.push((key, target.into()));
-            }
-            _ => {}
+        let file = early.map_or_else(|| identify(fds, fd), Ok)?;
+        // Nothing is written to these. They only tell logind when a session or an inhibitor has ended.
+        let is_a_reference = target.starts_with(b"/run/systemd/") && target.ends_with(b".ref");
+        if file.kind == FileType::Fifo && !is_a_reference {
+            found.pipes.push(pipe(file.key)?);
+        } else if file.is_lockable() {
+            found.lockable.push(file.key.1);
+            shared.last_file = Some(fd);
+            shared
+                .seen_mounts
+                .extend(file.mount.filter(|_| !target.starts_with(b"/run")));
         }
     }
     Ok(())
@@ -154,9 +228,7 @@ fn add_socket(found: &mut Descriptors, fd: u32, inode: u64, socket: Socket) {
             if listener.address.bytes().starts_with(b"/run/") {
                 found.runtime_files.push(listener.address.clone());
             }
-            if !found.listeners.contains(&listener) {
-                found.listeners.push(listener);
-            }
+            found.listeners.push(listener);
         }
         Socket::Connected(peer, bus) => {
             found.buses.extend(bus);
@@ -174,29 +246,67 @@ fn add_socket(found: &mut Descriptors, fd: u32, inode: u64, socket: Socket) {
     }
 }
 
+#[derive(Clone, Copy)]
+struct OpenFile {
+    kind: FileType,
+    key: FileKey,
+    /// From Linux 5.8.
+    mount: Option<u64>,
+}
+
+impl OpenFile {
+    fn is_lockable(self) -> bool {
+        matches!(self.kind, FileType::RegularFile | FileType::Directory)
+    }
+}
+
 /// Asks for cached attributes where the kernel can, so that a dead network mount is not consulted.
-fn identify(fds: &File, name: &str) -> io::Result<(FileType, FileKey)> {
-    match rustix::fs::statx(
-        fds,
-        name,
-        AtFlags::STATX_DONT_SYNC,
-        StatxFlags::TYPE | StatxFlags::INO,
-    ) {
-        Ok(stat) => {
-            let device = rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor);
-            Ok((
-                FileType::from_raw_mode(stat.stx_mode.into()),
-                (device, stat.stx_ino),
-            ))
-        }
+fn identify(fds: &File, fd: u32) -> io::Result<OpenFile> {
+    let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::MNT_ID;
+    match rustix::fs::statx(fds, DecInt::new(fd), AtFlags::STATX_DONT_SYNC, wanted) {
+        Ok(stat) => Ok(OpenFile {
+            kind: FileType::from_raw_mode(stat.stx_mode.into()),
+            key: (
+                rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),
+                stat.stx_ino,
+            ),
+            mount: (stat.stx_mask & StatxFlags::MNT_ID.bits() != 0).then_some(stat.stx_mnt_id),
+        }),
         Err(rustix::io::Errno::NOSYS) => {
-            let stat = rustix::fs::statat(fds, name, AtFlags::empty())?;
-            Ok((
-                FileType::from_raw_mode(stat.st_mode),
-                (stat.st_dev, stat.st_ino),
-            ))
+            let stat = rustix::fs::statat(fds, DecInt::new(fd), AtFlags::empty())?;
+            Ok(OpenFile {
+                kind: FileType::from_raw_mode(stat.st_mode),
+                key: (stat.st_dev, stat.st_ino),
+                mount: None,
+            })
         }
         // A FUSE file that is closed to root, or a stale NFS handle: no pipe, and no reason to give up on the rest.
-        Err(_) => Ok((FileType::Unknown, (0, 0))),
+        Err(_) => Ok(OpenFile {
+            kind: FileType::Unknown,
+            key: (0, 0),
+            mount: None,
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_descriptor_beyond_a_gap_is_visited_once() {
+        let file = tempfile::tempfile().unwrap();
+        let far = rustix::io::fcntl_dupfd_cloexec(&file, 900).unwrap();
+        let mut visited = Vec::new();
+        let visit = |fds: &File, fd: u32| {
+            rustix::fs::readlinkat(fds, DecInt::new(fd), Vec::new())?;
+            visited.push(fd.cast_signed());
+            Ok(())
+        };
+        for_each_descriptor("/proc/self", visit).unwrap();
+        assert!(visited.is_sorted_by(|a, b| a < b), "{visited:?}");
+        assert!(visited.contains(&file.as_raw_fd()) && visited.contains(&far.as_raw_fd()));
     }
 }

@@ -4,11 +4,14 @@ use std::io;
 use std::sync::Arc;
 
 use super::code::{read_executable, read_libraries};
-use super::descriptors::read_descriptors;
+use super::descriptors::{read_descriptors, read_locks};
 use super::guard::{Cancelled, PORTION, read_each};
 use super::launch::read_launch;
 use super::paths::if_present;
-use super::proc_files::{field, namespace, or_nothing_if_exiting, read_once, read_up_to, stat_in};
+use super::proc_files::{
+    field, namespace, or_nothing_if_exiting, read_link, read_once, read_up_to, stat_in,
+};
+use crate::host::program::is_named_by_its_directory;
 use crate::host::{
     CommandLine, Fact, Host, Masks, Pid, Process, ProcessFact, ReadError, SignalSet, SignalState,
     Waiting,
@@ -52,6 +55,9 @@ fn read_portion(host: &mut Host, fact: ProcessFact, batch: Batch) -> Vec<Pid> {
         }),
         ProcessFact::Descriptors => store(host, batch, "fd", read_descriptors, |process| {
             &mut process.descriptors
+        }),
+        ProcessFact::Locks => store(host, batch, "fdinfo", read_locks, |process| {
+            &mut process.locks
         }),
         ProcessFact::Executable => store(host, batch, "exe", read_executable, |process| {
             &mut process.executable
@@ -116,10 +122,15 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
 pub(super) fn read_command(buffer: &mut Vec<u8>, directory: &str) -> io::Result<CommandLine> {
     buffer.resize(COMMAND_LIMIT, 0);
     let raw = read_once(&format!("{directory}/cmdline"), buffer)?;
-    Ok(CommandLine {
+    let mut command = CommandLine {
         raw: raw.into(),
         is_cut: raw.len() == COMMAND_LIMIT,
-    })
+        working_directory: None,
+    };
+    if is_named_by_its_directory(&command.words()) {
+        command.working_directory = read_link(&format!("{directory}/cwd")).ok();
+    }
+    Ok(command)
 }
 
 pub(super) fn read_environment(directory: &str) -> io::Result<Vec<u8>> {

@@ -37,7 +37,7 @@ pub fn read_launch(directory: &str) -> io::Result<Launch> {
         raw: read_up_to(&format!("{directory}/cmdline"), WHOLE_LIMIT)?
             .as_slice()
             .into(),
-        is_cut: false,
+        ..CommandLine::default()
     };
     let stat: procfs::process::Stat =
         procfs::FromRead::from_read(&read_up_to(&format!("{directory}/stat"), 4096)?[..])

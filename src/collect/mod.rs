@@ -16,8 +16,10 @@ mod ipc;
 mod journal;
 mod journalctl;
 mod launch;
+mod live;
 mod logins;
 mod managers;
+mod meters;
 mod mounts;
 mod paths;
 mod proc_files;
@@ -31,13 +33,16 @@ mod starts;
 mod unit_facts;
 mod unit_files;
 mod unit_syntax;
+mod unit_texts;
 mod vigil;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashSet;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::host::{
@@ -48,6 +53,7 @@ use crate::systemd::{BusError, Systemd};
 use accounts::Database;
 use cgroups::Hierarchy;
 use guard::{fact_of, read_each, read_one};
+use scan::Clocks;
 
 pub use details::environment_of;
 pub use guard::Cancelled;
@@ -55,7 +61,7 @@ pub use launch::read_launch;
 pub use proc_files::read_stat;
 pub use vigil::Sighting;
 
-const LIST_PROC_EVERY: u64 = 10;
+const LIST_PROC_EVERY: usize = 10;
 
 pub struct Collector {
     pub host: Host,
@@ -64,8 +70,14 @@ pub struct Collector {
     /// How long to wait for a new connection before going on without it.
     pub patience: Duration,
     pub cancelled: Cancelled,
+    /// No later scan will compare the CPU clocks, so they are not read.
+    pub scans_once: bool,
     scanned_at: Option<Instant>,
-    scans: u64,
+    scans: usize,
+    /// Only for a screen, which scans every second.
+    meters: Option<meters::Meters>,
+    /// The processes that have had a fact read since the last refresh. No other has one that can go stale.
+    detailed: FxHashSet<Pid>,
     journal: journal::Reads,
     /// Units that systemd or a scan showed to have changed, since someone last took this.
     pub changed: Vec<UnitId>,
@@ -113,8 +125,11 @@ impl Default for Collector {
             connections: connections::Connections::default(),
             patience: Duration::MAX,
             cancelled: Cancelled::default(),
+            scans_once: false,
             scanned_at: None,
             scans: 0,
+            meters: None,
+            detailed: FxHashSet::default(),
             journal: journal::Reads::default(),
             changed: Vec::new(),
         }
@@ -144,7 +159,8 @@ impl Collector {
     /// Processes come before units: a unit that starts in between is then known, with no members yet.
     pub fn refresh(&mut self) {
         self.refresh_processes();
-        self.host.forget_what_changes_silently();
+        self.host
+            .forget_what_changes_silently(self.detailed.drain());
         self.refresh_managers();
         self.forget_stale_excerpts();
     }
@@ -165,7 +181,28 @@ impl Collector {
             .scanned_at
             .replace(Instant::now())
             .map(|before| before.elapsed());
-        let changed = scan::scan(&mut self.host, &self.hierarchy, elapsed, lists_proc);
+        let (meters, clocks) = (
+            &mut self.meters,
+            if self.scans_once {
+                Clocks::Unread
+            } else {
+                Clocks::Read(elapsed)
+            },
+        );
+        let changed = scan::scan(
+            &mut self.host,
+            &self.hierarchy,
+            clocks,
+            lists_proc,
+            |host, cgroup| {
+                meters
+                    .as_mut()
+                    .is_some_and(|meters| meters.is_at_rest(host, cgroup, elapsed))
+            },
+        );
+        if let Some(meters) = meters {
+            meters.report_to(&mut self.host);
+        }
         self.note_membership(changed);
         self.host.has_cpu_rates = elapsed.is_some();
         self.host.clock = read_clock();
@@ -244,6 +281,7 @@ impl Collector {
         for (fact, mut pids) in of_processes {
             pids.sort_unstable();
             ended.extend(details::read(&mut self.host, fact, &pids, &self.cancelled));
+            self.detailed.extend(pids);
         }
         // One that still shows in /proc is on its way out, or has no such file; its failed fact then stands.
         ended.retain(|pid| {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 
@@ -118,9 +119,20 @@ pub fn field<'b>(bytes: &'b [u8], key: &str) -> Option<&'b str> {
 }
 
 pub fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {
-    let mut numbers = Vec::new();
-    for entry in rustix::fs::Dir::new(open(directory)?)? {
-        numbers.extend(number::<u32>(entry?.file_name().to_bytes()));
+    numbers_in(&open(directory)?)
+}
+
+/// From the directory's present position on.
+pub fn numbers_in(directory: &File) -> io::Result<Vec<u32>> {
+    let (mut numbers, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 16 << 10]);
+    let mut entries = rustix::fs::RawDir::new(directory, &mut buffer);
+    while let Some(entry) = entries.next() {
+        match entry {
+            Ok(entry) => numbers.extend(number::<u32>(entry.file_name().to_bytes())),
+            // Its process has ended.
+            Err(rustix::io::Errno::NOENT) => break,
+            Err(error) => return Err(error.into()),
+        }
     }
     Ok(numbers)
 }

@@ -1,7 +1,8 @@
-//! Which Unix sockets are connected to each other. Only sock_diag(7) tells, and only for one network namespace.
+//! What sock_diag(7) tells of one network namespace: which Unix sockets are connected to each other, and its UDP sockets.
 
 use std::fs::File;
 use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustc_hash::FxHashMap;
@@ -35,8 +36,52 @@ pub fn connect_in(namespace: &File) -> io::Result<OwnedFd> {
 
 /// Every Unix socket's inode, with its peer's if it is a connected stream.
 pub fn unix_peers(socket: &OwnedFd) -> io::Result<FxHashMap<u64, Option<u64>>> {
-    net::send(socket, &request(), SendFlags::empty())?;
-    let (mut peers, mut buffer) = (FxHashMap::default(), vec![0; 32 << 10]);
+    const SHOW_PEER: u32 = 4;
+    // A `unix_diag_req`.
+    let mut request = request::<40>(AddressFamily::UNIX);
+    request[28..32].copy_from_slice(&SHOW_PEER.to_ne_bytes());
+    let mut peers = FxHashMap::default();
+    dump(socket, &request, |message| {
+        peers
+            .extend(word_at(message, HEADER + 4).map(|inode| (inode.into(), stream_peer(message))));
+    })?;
+    Ok(peers)
+}
+
+/// Each UDP socket that is not connected, with its inode. /proc/net/udp starts over for every page, so its cost is
+/// the square of their number.
+pub fn unconnected_udp(socket: &OwnedFd) -> io::Result<Vec<(SocketAddr, u64)>> {
+    const UDP: u8 = 17;
+    let mut found = Vec::new();
+    for family in [AddressFamily::INET, AddressFamily::INET6] {
+        // An `inet_diag_req_v2`.
+        let mut request = request::<72>(family);
+        request[17] = UDP;
+        dump(socket, &request, |message| {
+            found.extend(unconnected(message));
+        })?;
+    }
+    Ok(found)
+}
+
+/// From an `inet_diag_msg`.
+fn unconnected(message: &[u8]) -> Option<(SocketAddr, u64)> {
+    let body = message.get(HEADER..)?;
+    let port_at = |at: usize| Some(u16::from_be_bytes(*body.get(at..)?.first_chunk()?));
+    let address = if u16::from(*body.first()?) == AddressFamily::INET.as_raw() {
+        IpAddr::from(*body.get(8..)?.first_chunk::<4>()?)
+    } else {
+        IpAddr::from(*body.get(8..)?.first_chunk::<16>()?)
+    };
+    (port_at(6)? == 0).then_some((
+        SocketAddr::new(address, port_at(4)?),
+        word_at(body, 68)?.into(),
+    ))
+}
+
+fn dump(socket: &OwnedFd, request: &[u8], mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    net::send(socket, request, SendFlags::empty())?;
+    let mut buffer = vec![0; 32 << 10];
     loop {
         let (count, _) = net::recv(socket, &mut buffer[..], RecvFlags::empty())?;
         let mut rest = &buffer[..count];
@@ -49,28 +94,24 @@ pub fn unix_peers(socket: &OwnedFd) -> io::Result<FxHashMap<u64, Option<u64>>> {
                 .filter(|_| length >= HEADER)
                 .ok_or(io::ErrorKind::InvalidData)?;
             if message[4..6] != SOCK_DIAG_BY_FAMILY.to_ne_bytes() {
-                return outcome(message).map(|()| peers);
+                return outcome(message);
             }
-            peers.extend(
-                word_at(message, HEADER + 4).map(|inode| (inode.into(), stream_peer(message))),
-            );
+            take(message);
             rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
         }
     }
 }
 
-/// A netlink header and a `unix_diag_req`.
-fn request() -> [u8; 40] {
+/// A netlink header, and the start that every family's request has.
+fn request<const LENGTH: usize>(family: AddressFamily) -> [u8; LENGTH] {
     const REQUEST_A_DUMP: u16 = 0x301;
     const EVERY_STATE: u32 = u32::MAX;
-    const SHOW_PEER: u32 = 4;
-    let mut request = [0; 40];
-    request[..4].copy_from_slice(&40u32.to_ne_bytes());
+    let mut request = [0; LENGTH];
+    request[..4].copy_from_slice(&u32::try_from(LENGTH).unwrap_or(0).to_ne_bytes());
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
     request[6..8].copy_from_slice(&REQUEST_A_DUMP.to_ne_bytes());
-    request[16] = AddressFamily::UNIX.as_raw().to_le_bytes()[0];
+    request[16] = family.as_raw().to_le_bytes()[0];
     request[20..24].copy_from_slice(&EVERY_STATE.to_ne_bytes());
-    request[28..32].copy_from_slice(&SHOW_PEER.to_ne_bytes());
     request
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::hash_map::Entry;
 use std::io::{self, BufRead, BufReader};
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::sync::LazyLock;
 
 use procfs::net::{TcpNetEntries, UdpNetEntries};
@@ -83,7 +85,7 @@ impl Sockets {
         Ok(match self.tables.entry(namespace) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
-                let found = read_tables(directory).map_err(|error| {
+                let found = read_tables(directory, namespace).map_err(|error| {
                     io::Error::other(format!("its sockets cannot be listed: {}", explain(&error)))
                 })?;
                 slot.insert(found)
@@ -135,7 +137,29 @@ fn read_table(
     Ok(rows)
 }
 
-fn read_tables(directory: &str) -> io::Result<Tables> {
+/// sock_diag needs a kernel module for this, and root in another namespace.
+fn unconnected_udp(directory: &str, namespace: Option<u64>) -> io::Result<Vec<(SocketAddr, u64)>> {
+    diagnose(directory, namespace)
+        .and_then(|socket| sock_diag::unconnected_udp(&socket))
+        .or_else(|_| unconnected_udp_in_proc(directory))
+}
+
+fn unconnected_udp_in_proc(directory: &str) -> io::Result<Vec<(SocketAddr, u64)>> {
+    let mut found = Vec::new();
+    for table in ["udp", "udp6"] {
+        let text = read_table(directory, table, |_| true)?.join(&b'\n');
+        let entries = UdpNetEntries::from_buf_read(&text[..], current_system_info())
+            .map_err(io::Error::other)?;
+        let unconnected = entries
+            .0
+            .into_iter()
+            .filter(|entry| entry.remote_address.port() == 0);
+        found.extend(unconnected.map(|entry| (entry.local_address, entry.inode)));
+    }
+    Ok(found)
+}
+
+fn read_tables(directory: &str, namespace: Option<u64>) -> io::Result<Tables> {
     let mut bound = Vec::new();
     for table in ["tcp", "tcp6"] {
         // Listeners come first. The connections after them can be a million lines.
@@ -150,17 +174,11 @@ fn read_tables(directory: &str) -> io::Result<Tables> {
                 .map(|entry| ("tcp", entry.local_address, entry.inode)),
         );
     }
-    for table in ["udp", "udp6"] {
-        let text = read_table(directory, table, |_| true)?.join(&b'\n');
-        let entries = UdpNetEntries::from_buf_read(&text[..], current_system_info())
-            .map_err(io::Error::other)?;
-        // An unconnected client gets a port from 32768 up.
-        let servers = entries
-            .0
-            .into_iter()
-            .filter(|entry| entry.remote_address.port() == 0 && entry.local_address.port() < 32768);
-        bound.extend(servers.map(|entry| ("udp", entry.local_address, entry.inode)));
-    }
+    // An unconnected client gets a port from 32768 up.
+    let servers = unconnected_udp(directory, namespace)?
+        .into_iter()
+        .filter(|(address, _)| address.port() < 32768);
+    bound.extend(servers.map(|(address, inode)| ("udp", address, inode)));
     let inet = bound
         .into_iter()
         .map(|(protocol, address, inode)| Listener {
@@ -211,15 +229,20 @@ fn unix_listener(line: &[u8]) -> Option<Listener> {
 }
 
 fn read_peers(directory: &str, namespace: Option<u64>) -> io::Result<Peers> {
+    sock_diag::unix_peers(&diagnose(directory, namespace)?)
+}
+
+fn diagnose(directory: &str, namespace: Option<u64>) -> io::Result<OwnedFd> {
     if namespace == *OWN_NAMESPACE {
-        return sock_diag::unix_peers(&sock_diag::connect()?);
+        return sock_diag::connect();
     }
-    let entrance = open(&format!("{directory}/ns/net"))?;
-    sock_diag::unix_peers(&sock_diag::connect_in(&entrance)?)
+    sock_diag::connect_in(&open(&format!("{directory}/ns/net"))?)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::net::UdpSocket;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -246,6 +269,23 @@ mod tests {
     }
 
     #[test]
+    fn sock_diag_and_proc_agree_on_a_udp_socket() {
+        let (server, client) = (
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+        );
+        client.connect(server.local_addr().unwrap()).unwrap();
+        for found in [
+            unconnected_udp("/proc/self", *OWN_NAMESPACE),
+            unconnected_udp_in_proc("/proc/self"),
+        ] {
+            let mut found = found.unwrap();
+            found.retain(|(_, number)| [inode(&server), inode(&client)].contains(number));
+            assert_eq!(found, [(server.local_addr().unwrap(), inode(&server))]);
+        }
+    }
+
+    #[test]
     fn a_unix_socket_that_no_table_shows_is_unresolved() {
         let (socket, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
         assert!(matches!(identify(&socket, u64::MAX), Socket::Unresolved(_)));
@@ -254,7 +294,7 @@ mod tests {
     #[test]
     fn a_missing_table_is_a_failure_and_not_an_empty_one() {
         let directory = tempfile::tempdir().unwrap();
-        assert!(read_tables(directory.path().to_str().unwrap()).is_err());
+        assert!(read_tables(directory.path().to_str().unwrap(), None).is_err());
     }
 
     proptest! {

@@ -51,6 +51,7 @@ impl Collector {
                 };
                 self.store(manager, ids, read, |unit| &mut unit.files);
             }
+            UnitFact::FileTexts => self.read_file_texts(ids),
             UnitFact::RecentStarts => self.count_recent_starts(manager, ids),
             UnitFact::Rescuer => self.look_at_rescuers(ids),
             UnitFact::Job => {

@@ -41,7 +41,7 @@ static DIRECTIVES: LazyLock<FxHashMap<String, Directive>> = LazyLock::new(|| {
 });
 
 /// systemd ends a line at LF, CR or NUL, and takes one of each in a row as one ending.
-fn physical_lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn physical_lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         if rest.is_empty() {
             return None;

@@ -115,6 +115,8 @@ impl Collector {
         self.host.clock = read_clock();
         self.host.files.clear();
         self.host.aliases.clear();
+        self.detailed
+            .retain(|pid| self.host.processes.contains_key(pid));
         let Some(listed) = numbered_entries("/proc").ok().filter(|_| !is_thorough) else {
             return self.scan(true);
         };

@@ -178,7 +178,7 @@ fn diagnose(line: &IgnoredLine, unit: &UnitId) -> (String, String) {
         ),
         Flaw::Spelling => (
             format!("systemd ignores '{typed}' under [{section}]; the key is spelled {key}"),
-            format!("Type {key}= anew"),
+            format!("Retype the key as {key}="),
         ),
         Flaw::NoEqualsSign => (
             format!("systemd ignores {typed} under [{section}] because the line has no '='"),

@@ -199,11 +199,7 @@ impl Forecast {
             &what_if.moved,
             &named.unit,
         ));
-        findings.extend(
-            lose_ipc
-                .iter()
-                .map(|(pid, unit)| hazards::removed_ipc(q, *pid, unit)),
-        );
+        findings.extend(hazards::removed_ipc(q, lose_ipc.iter()));
         findings
     }
 }
@@ -211,7 +207,7 @@ impl Forecast {
 /// For an action: a missing fact may be the one that would have stopped it.
 pub fn incomplete(unit: Option<&UnitId>, gap: &Gap) -> Finding {
     let message = format!(
-        "What this would end or break is not fully known. Unread: {}: {}.",
+        "What this would end or break is not fully known, as this could not be read: {}: {}.",
         gap.what(),
         gap.why
     );

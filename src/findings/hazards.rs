@@ -10,6 +10,7 @@ use crate::forecast::fate::Outcome;
 use crate::forecast::ties::Tie;
 use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
+use crate::text::words;
 
 enum Hazard {
     Always(Code),
@@ -93,13 +94,19 @@ pub fn of_ties<'o>(
 }
 
 fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Finding {
-    let mut sentences = ties.iter().map(|(pid, tie)| {
-        format!(
-            "{}: {}.",
-            q.label(*pid),
-            crate::wording::fate::tie(q.host, tie)
-        )
-    });
+    let reasons = ties
+        .iter()
+        .map(|(pid, tie)| (crate::wording::fate::tie(q.host, tie), *pid));
+    let mut sentences = words::grouped(reasons)
+        .into_iter()
+        .map(|(reason, mut pids)| {
+            pids.dedup();
+            format!(
+                "{}{}: {reason}.",
+                words::agree(&pids, "", "For each of "),
+                q.all_labels(&pids)
+            )
+        });
     let mut pids: Vec<Pid> = ties.iter().map(|(pid, _)| *pid).collect();
     pids.dedup();
     let advice = match code {
@@ -132,12 +139,21 @@ fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Fin
         .advice(advice)
 }
 
-pub fn removed_ipc(q: &Inquiry, pid: Pid, remover: &UnitId) -> Finding {
-    let message = format!(
-        "{} loses its shared memory and semaphores when {remover} stops (RemoveIPC or DynamicUser).",
-        q.label(pid)
-    );
-    Finding::new(Code::RemovedIpc, remover, message)
-        .pids([pid])
-        .advice("Restart it under a unit of its own, with a user of its own.")
+/// One finding for each unit whose stop removes them.
+pub fn removed_ipc<'l>(
+    q: &Inquiry,
+    losses: impl Iterator<Item = &'l (Pid, UnitId)>,
+) -> Vec<Finding> {
+    let describe = |(remover, pids): (&UnitId, Vec<Pid>)| {
+        let message = format!(
+            "{} {} shared memory and semaphores when {remover} stops (RemoveIPC or DynamicUser).",
+            q.all_labels(&pids),
+            words::agree(&pids, "loses its", "lose their")
+        );
+        Finding::new(Code::RemovedIpc, remover, message)
+            .pids(pids)
+            .advice("Restart it under a unit of its own, with a user of its own.")
+    };
+    let by_remover = words::grouped(losses.map(|(pid, remover)| (remover, *pid)));
+    by_remover.into_iter().map(describe).collect()
 }

@@ -82,8 +82,9 @@ pub(super) fn caller(
         outcome.is_targeted
             || outcome.pid == caller && outcome.fate.ties().iter().any(cuts_off_output)
     })?;
-    let message =
-        format!("You are inside: a {occasion} takes down this command, its shell or its terminal.");
+    let message = format!(
+        "You are inside what stops: a {occasion} takes down this command, its shell or its terminal."
+    );
     let finding = Finding::new(Code::CallerInside, &named.unit, message)
         .pids([hit.pid])
         .evidence([evidence(q, hit)]);

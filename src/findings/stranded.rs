@@ -153,8 +153,8 @@ pub(super) fn package_lock_held(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         )
     };
     let lock_of = |pid: &Pid| {
-        let locks = &q.if_permitted(|| q.descriptors(*pid))?.exclusive_locks;
-        let (_, path) = locks.iter().find(|(_, path)| {
+        let locks = q.if_permitted(|| q.locks_on(*pid, |_| true));
+        let (_, path) = locks.into_iter().find(|(_, path)| {
             PACKAGE_LOCKS
                 .iter()
                 .any(|lock| path.bytes().starts_with(lock.as_bytes()))

@@ -72,22 +72,22 @@ pub(super) fn findings(q: &Inquiry, victims: &[Pid], occasion: &str) -> Vec<Find
 
 pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> Finding {
     let message = format!(
-        "{cause} ends {}, which {} not part of it.",
+        "{cause} ends {}, because {} in the cgroup of {}.",
         q.labels(roots),
-        words::agree(roots, "is", "are")
+        words::agree(roots, "it is", "they are"),
+        unit.name()
     );
-    let describe = |pid: &Pid| {
+    let origin = |pid: &Pid| {
         let parent = q.host.stat(*pid).map_or(0, |stat| stat.ppid);
-        format!(
-            "{}: {}, {}, PPID {parent}, but still in the cgroup of {}.",
-            q.label(*pid),
-            q.role(*pid),
-            q.how_started(*pid).0,
-            unit.name()
+        (
+            format!("{}, {}, PPID {parent}", q.role(*pid), q.how_started(*pid).0),
+            *pid,
         )
     };
+    let origins = words::grouped(roots.iter().map(origin)).into_iter();
     let first = roots.first().copied().unwrap_or_default();
-    let name: String = words::short_program(&q.program(first))
+    let name: String = q
+        .name(first)
         .chars()
         .take_while(|c| *c != '.')
         .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
@@ -95,13 +95,13 @@ pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
         .collect();
     let finding = Finding::new(Code::RestartKillsOrphans, unit, message)
         .pids(roots.iter().copied())
-        .evidence(roots.iter().map(describe))
+        .evidence(origins.map(|(origin, pids)| format!("{}: {origin}.", q.all_labels(&pids))))
         .run(argv("unitscope move", roots))
         .advice(format!("For good, give it a service (`unitscope promote {first}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.", if name.is_empty() { "NAME" }  else { &name }));
     match unit.companion() {
         Some(_) if q.companion_of(unit).is_some() => finding,
         Some(_) => finding.advice(format!(
-            "`{}` has every stop rescue its orphans first. KillMode=process would also spare them, at a cost: every restart then leaves old workers behind.",
+            "With `{}`, every stop moves the orphans out first. KillMode=process would also spare them, at a cost: every restart then leaves old workers behind.",
             words::shell_line(&unitscope_on("protect", unit))
         )),
         None if unit.kind() == UnitKind::Service => {

@@ -159,7 +159,7 @@ fn next_step(q: &Inquiry, unit: &UnitId, progress: &Progress, finding: Finding) 
         (None, Some(Wait::AfterKill)) => finding.advice("No signal helps. Look for the mount or the device that it waits for, in /proc/PID/stack."),
         (None, Some(_)) if !strays.is_empty() => finding
             .run(argv("unitscope move", &strays))
-            .advice(format!("That saves what is no part of the unit. To end it now instead: `{}`.", words::shell_line(&kill))),
+            .advice(format!("That saves the orphans among them. To end it now instead: `{}`.", words::shell_line(&kill))),
         (None, Some(_)) => finding.advice(format!("Wait, if it may be saving its data. To end it now: `{}`, or K on the screen.", words::shell_line(&kill))),
     }
 }

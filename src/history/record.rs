@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::program::name_by_place;
 use crate::host::{Entry, Executable, Launch, Pid, ProcessId, UnitId};
 use crate::query::Inquiry;
 use crate::text::{Text, unicode, words};
@@ -137,14 +138,27 @@ impl Particulars {
         }
     }
 
+    fn name_by_place(&self) -> Option<String> {
+        let words: Vec<&[u8]> = self
+            .command
+            .iter()
+            .flatten()
+            .map(String::as_bytes)
+            .collect();
+        name_by_place(&words, self.directory.as_deref().map(str::as_bytes))
+    }
+
     /// "solr (2231)"
     pub fn label(&self) -> String {
-        let program = self
-            .program
-            .as_deref()
-            .or(self.name.as_deref())
-            .unwrap_or("?");
-        format!("{} ({})", words::short_program(&program.into()), self.pid)
+        let name = self
+            .name_by_place()
+            .or_else(|| self.program.clone())
+            .or_else(|| self.name.clone());
+        format!(
+            "{} ({})",
+            words::short_program(&name.as_deref().unwrap_or("?").into()),
+            self.pid
+        )
     }
 
     pub fn command_line(&self) -> Option<String> {
@@ -172,7 +186,7 @@ impl Particulars {
             .filter(|_| is_interpreted && self.is_stray)
             .flat_map(|path| path.split('/').skip(2));
         typed.parse() == Ok(self.pid)
-            || [&self.name, &self.program]
+            || [&self.name, &self.program, &self.name_by_place()]
                 .into_iter()
                 .flatten()
                 .any(|name| is_it(name))

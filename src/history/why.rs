@@ -5,6 +5,7 @@ use super::notice::{Exit, Notice, Status};
 use super::record::{self, Asker, Particulars, Record};
 use super::runs::{self, End, Kind};
 use super::{SECOND, askers, log, victims};
+use crate::host::program::is_host_of_programs;
 use crate::host::{Entry, Excerpt, Fact, Manager, Need, Pid, Topic, UnitId};
 use crate::query::progress::Progress;
 use crate::query::{About, Gap, Inquiry, Why};
@@ -321,7 +322,17 @@ pub fn tell(q: &Inquiry, question: &Question) -> Story {
 }
 
 fn running(q: &Inquiry, typed: &str) -> Vec<Pid> {
-    let mut pids = q.host.named(|name| name.keyword() == typed);
+    // An interpreter goes by the name of what it runs.
+    let mut pids = q
+        .host
+        .named(|name| name.keyword() == typed || is_host_of_programs(name.bytes()));
+    pids.retain(|pid| {
+        let own = q
+            .host
+            .stat(*pid)
+            .is_some_and(|stat| stat.name.keyword() == typed);
+        own || q.name(*pid).split('.').next() == Some(typed) || q.program(*pid).keyword() == typed
+    });
     pids.extend(typed.parse::<Pid>().ok().filter(|pid| {
         q.host
             .process(*pid)

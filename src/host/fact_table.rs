@@ -25,6 +25,7 @@ macro_rules! unit_facts {
             limits: Limits(host::Limits) "resource limits", OneRefresh, can_be_left;
             trigger: Trigger(host::Trigger) "schedule", OneRefresh, is_trigger;
             files: Files(host::UnitFiles) "unit files", OneRefresh, always;
+            file_texts: FileTexts(Vec<host::FileText>) "unit files", OneRefresh, never;
             enabled: Enabled(bool) "enablement", OneRefresh, may_be_missed;
             job: Job(Option<host::QueuedJob>) "job", OneRefresh, has_job;
             recent_starts: RecentStarts(u32) "recent starts", OneRefresh, has_just_started;
@@ -41,6 +42,7 @@ macro_rules! process_facts {
             invocation: Invocation(Option<Text>) "environment", UntilItRuns;
             signal_state: SignalState(host::SignalState) "signal handling", UntilItRuns;
             descriptors: Descriptors(host::Descriptors) "descriptors", UntilItRuns;
+            locks: Locks(Vec<host::Lock>) "locks", UntilItRuns;
             executable: Executable(host::Executable) "executable", OneRefresh;
             stale_libraries: Libraries(Vec<Text>) "libraries", OneRefresh;
             launch: Launch(host::Launch) "limits and environment", OneRefresh;
@@ -126,6 +128,7 @@ macro_rules! declare_unit {
             pub subgroups: Vec<(Pid, Text)>,
             /// Comes with each listing of the units.
             pub state: Fact<State>,
+            pub usage: host::Usage,
             $(pub $field: Fact<$type>,)*
         }
 
@@ -136,6 +139,7 @@ macro_rules! declare_unit {
                     members: Vec::new(),
                     subgroups: Vec::new(),
                     state: Fact::NOT_READ,
+                    usage: host::Usage::default(),
                     $($field: Fact::NOT_READ,)*
                 }
             }
@@ -180,6 +184,10 @@ process_facts!(declare_process);
 
 fn always(_: &Unit, _: Clock) -> bool {
     true
+}
+
+fn never(_: &Unit, _: Clock) -> bool {
+    false
 }
 
 fn has_kill_mode(unit: &Unit, _: Clock) -> bool {

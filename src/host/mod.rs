@@ -145,7 +145,7 @@ impl Host {
             .is_some_and(|process| process.is_member() && process.id() == Some(id))
     }
 
-    /// The name that an operator knows it by. It is only the kernel's name until the command line is read.
+    /// Its executable, script, module or jar. It is only the kernel's name until the command line is read.
     pub fn program(&self, pid: Pid) -> Text {
         let Some(stat) = self.stat(pid) else {
             return "?".into();
@@ -158,9 +158,21 @@ impl Host {
         program::program_name(stat.name.bytes(), &words).into()
     }
 
+    /// The short name that an operator knows it by.
+    pub fn name(&self, pid: Pid) -> String {
+        let command = self.process(pid).and_then(|process| process.command.get());
+        let by_place = command.and_then(|command| {
+            program::name_by_place(
+                &command.words(),
+                command.working_directory.as_ref().map(Text::bytes),
+            )
+        });
+        words::short_program(&by_place.map_or_else(|| self.program(pid), Text::from))
+    }
+
     /// "solr (2231)"
     pub fn label(&self, pid: Pid) -> String {
-        format!("{} ({pid})", words::short_program(&self.program(pid)))
+        format!("{} ({pid})", self.name(pid))
     }
 
     pub fn labels(&self, pids: &[Pid]) -> String {
@@ -201,8 +213,9 @@ impl Host {
             .filter_map(Fact::get)
     }
 
-    /// Drops the facts that no signal and no CPU clock vouches for, and the failures that are worth another try.
-    pub fn forget_what_changes_silently(&mut self) {
+    /// Drops the facts that no signal and no CPU clock vouches for, and the failures that are worth another try. No
+    /// process has any but these `pids`.
+    pub fn forget_what_changes_silently(&mut self, pids: impl Iterator<Item = Pid>) {
         // Every field is named, so that a new one has to be given a lifetime. Each refresh sets those left alone.
         let Self {
             units,
@@ -237,8 +250,10 @@ impl Host {
         for unit in units.values_mut() {
             Unit::forget(unit, Change::Refresh);
         }
-        for process in processes.values_mut() {
-            Process::forget(process, Change::Refresh);
+        for pid in pids {
+            if let Some(process) = processes.get_mut(&pid) {
+                Process::forget(process, Change::Refresh);
+            }
         }
     }
 

@@ -78,6 +78,8 @@ pub struct CommandLine {
     /// Each argument ends with a NUL, as in /proc.
     pub raw: Text,
     pub is_cut: bool,
+    /// Read only where the program takes its name from it.
+    pub working_directory: Option<Text>,
 }
 
 impl CommandLine {
@@ -141,6 +143,9 @@ pub struct SignalState {
 /// A device and an inode.
 pub type FileKey = (u64, u64);
 
+/// An exclusive lock, with the path of its file.
+pub type Lock = (FileKey, Text);
+
 /// One end of a pipe or FIFO. A socket that carries standard output counts as one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PipeEnd {
@@ -168,7 +173,11 @@ pub struct Descriptors {
     /// Known if every socket that carries its output and has a peer is among `pipes`.
     pub socket_peers: Fact<()>,
     pub listeners: Vec<Listener>,
-    pub exclusive_locks: Vec<(FileKey, Text)>,
+    /// The inodes of its files and directories. Looking for their locks costs five times as much, so those are a
+    /// fact of their own.
+    pub lockable: Vec<u64>,
+    /// In place of that, in the snapshots that were taken before it.
+    pub exclusive_locks: Vec<Lock>,
     /// Open files and bound sockets under /run.
     pub runtime_files: Vec<Text>,
     /// The pseudo-terminals whose master it holds. Old kernels do not give the number.
@@ -191,6 +200,10 @@ pub struct UsedMount {
 }
 
 impl Descriptors {
+    pub fn may_hold_locks(&self) -> bool {
+        !self.lockable.is_empty() || !self.exclusive_locks.is_empty()
+    }
+
     /// Whether an output is a socket that `pipes` says nothing about.
     pub fn has_unmatched_socket_output(&self) -> bool {
         [(1, &self.stdout), (2, &self.stderr)]

@@ -156,3 +156,99 @@ pub fn program_name<'a>(kernel_name: &'a [u8], words: &[&'a [u8]]) -> &'a [u8] {
             .unwrap_or(kernel_name),
     }
 }
+
+/// Names that say nothing about a program, as a script's or as its directory's.
+const GENERIC: &str = "app application apps bin boot bootstrap build cli current daemon dist entrypoint home index launch launcher lib libexec \
+    local main manage opt out release releases root run sbin script scripts server service share src srv start startup target tmp usr var www __main__";
+
+fn is_generic(word: &str) -> bool {
+    GENERIC
+        .split_whitespace()
+        .any(|generic| generic.eq_ignore_ascii_case(word))
+}
+
+/// The path of a script or jar, or the name of a Java class, whose last part is as good as no name.
+fn generic_program<'a>(words: &[&'a [u8]]) -> Option<(&'a str, char)> {
+    match runs(words) {
+        Runs::Script(path) => {
+            let stem = str::from_utf8(file_name(path)).ok()?.split('.').next()?;
+            Some((str::from_utf8(path).ok().filter(|_| is_generic(stem))?, '/'))
+        }
+        Runs::Module(name) => {
+            let name = str::from_utf8(name).ok()?;
+            let last = name.rsplit_once('.')?.1;
+            (is_generic(last) && last.starts_with(char::is_uppercase)).then_some((name, '.'))
+        }
+        Runs::Itself | Runs::InlineCode => None,
+    }
+}
+
+/// Whether `name_by_place` has a use for the working directory.
+pub fn is_named_by_its_directory(words: &[&[u8]]) -> bool {
+    generic_program(words)
+        .is_some_and(|(path, separator)| separator == '/' && !path.starts_with('/'))
+}
+
+/// "solr" for `start.jar` in /opt/solr-9.4.0/server, and "jetty" for `org.eclipse.jetty.start.Main`.
+pub fn name_by_place(words: &[&[u8]], working_directory: Option<&[u8]>) -> Option<String> {
+    let (path, separator) = generic_program(words)?;
+    let base =
+        working_directory.filter(|_| is_named_by_its_directory(words) && !path.contains(".."));
+    let base = base
+        .and_then(|base| str::from_utf8(base).ok())
+        .unwrap_or_default();
+    let places = path.rsplit(separator).skip(1).chain(base.rsplit('/'));
+    let without_version = |place: &'_ str| -> String {
+        let version = place
+            .match_indices(['-', '_'])
+            .find(|(at, _)| place[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
+        place[..version.map_or(place.len(), |(at, _)| at)].to_owned()
+    };
+    places
+        .map(without_version)
+        .find(|place| place.starts_with(char::is_alphabetic) && !is_generic(place))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_generic_program_takes_its_name_from_its_place() {
+        for (command, directory, expected) in [
+            (
+                "java -Xmx2g -jar start.jar --module=http",
+                "/opt/solr-9.4.0/server",
+                Some("solr"),
+            ),
+            (
+                "java -jar /usr/share/jetty9/start.jar",
+                "/var/lib/other",
+                Some("jetty9"),
+            ),
+            (
+                "node dist/index.js",
+                "/srv/shop/releases/20260301120000",
+                Some("shop"),
+            ),
+            ("python3 ./manage.py runserver", "/srv/wiki", Some("wiki")),
+            (
+                "java -cp x org.apache.catalina.startup.Bootstrap start",
+                "/",
+                Some("catalina"),
+            ),
+            ("python3 -m http.server", "/srv/wiki", None),
+            ("sh ../run.sh", "/srv/wiki", None),
+            ("sh /usr/local/bin/run.sh", "/srv/wiki", None),
+            ("node server.js", "/", None),
+            ("java -jar jenkins.war", "/srv/ci", None),
+        ] {
+            let words: Vec<&[u8]> = command.split(' ').map(str::as_bytes).collect();
+            assert_eq!(
+                name_by_place(&words, Some(directory.as_bytes())).as_deref(),
+                expected,
+                "{command}"
+            );
+        }
+    }
+}

@@ -21,6 +21,15 @@ impl Unit {
     }
 }
 
+/// What its cgroup counts. Only the screen reads this, and only cgroup v2 has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// Of one core since the sample before, with the processes that came and went meanwhile.
+    pub cpu_percent: Option<f32>,
+    /// In bytes, with the page cache.
+    pub memory: Option<u64>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
     pub load: LoadState,
@@ -358,6 +367,8 @@ pub struct Trigger {
     pub period: Option<Duration>,
     /// A path unit's watches whose test holds for as long as the path stays.
     pub standing_watches: Vec<Condition>,
+    /// Those that a socket unit listens on.
+    pub ports: Vec<u16>,
 }
 
 impl std::fmt::Display for Account {

@@ -1,6 +1,6 @@
 //! What a unit's files on disk say. Values other than paths are left out, since they can be secrets.
 
-use super::PathSetting;
+use super::{PathSetting, ReadError};
 use crate::text::{Text, contains};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +35,13 @@ pub struct UnitFile {
     pub is_installable: bool,
     /// The names in its Wants=, Requires=, BindsTo= and Upholds= lines, as they were typed.
     pub pulls_in: Vec<Text>,
+}
+
+/// One of those files line by line, for the screen. The values that may be secrets are hidden.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileText {
+    pub path: Text,
+    pub lines: Result<Vec<Text>, ReadError>,
 }
 
 impl UnitFiles {

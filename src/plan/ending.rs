@@ -80,7 +80,7 @@ pub fn reap(
         return Err(Refusal::new(
             ErrorCode::NotALeftover,
             format!(
-                "{} is no leftover of {unit}: its role is {} in {home}",
+                "{} is not a leftover of {unit}: its role is {} in {home}",
                 q.label(other.pid),
                 q.role(other.pid)
             ),

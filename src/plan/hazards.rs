@@ -35,7 +35,7 @@ pub fn of_later_stops(q: &Inquiry, relocation: &Relocation) -> Vec<Finding> {
             .lose_ipc
             .iter()
             .filter(|(pid, _)| pids.contains(pid));
-        found.extend(losses.map(|(pid, remover)| removed_ipc(q, *pid, remover)));
+        found.extend(removed_ipc(q, losses));
         found.extend(
             outcomes
                 .iter()

@@ -10,7 +10,7 @@ use crate::forecast::simulate;
 use crate::host::{Manager, Pid, PipeEnd, ProcessId, UnitId};
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
-use crate::text::{escape, words};
+use crate::text::escape;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MoveOptions {
@@ -264,7 +264,8 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
         })
     };
     let Some(chosen) = chosen else {
-        let program: String = words::short_program(&q.program(pid))
+        let program: String = q
+            .name(pid)
             .chars()
             .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
             .collect();

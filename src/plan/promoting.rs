@@ -183,7 +183,7 @@ fn shelter(q: &Inquiry, root: ProcessId, unit: &UnitId) -> Result<Relocation, Re
 }
 
 fn free_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
-    let program = words::short_program(&q.program(pid));
+    let program = q.name(pid);
     let usual = || {
         let stem = [".jar", ".py", ".sh", ".pl", ".rb", ".js"]
             .iter()

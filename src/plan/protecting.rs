@@ -31,7 +31,7 @@ pub struct Guard {
 }
 
 fn guard(q: &Inquiry, unit: &UnitId) -> Result<Guard, Refusal> {
-    let companion = unit.companion().ok_or_else(|| Refusal::new(ErrorCode::Refused, format!("only a system service can be protected, and {unit} is none, or its name is too long")))?;
+    let companion = unit.companion().ok_or_else(|| Refusal::new(ErrorCode::Refused, format!("only a system service can be protected, and {unit} is not one, or its name is too long")))?;
     let orphans = protection::roots(q, unit, &WhatIf::default());
     q.prefetch_names(orphans.iter().copied());
     Ok(Guard {

@@ -82,7 +82,9 @@ impl About {
         match self {
             Self::Fact(Need::Manager(manager)) => (manager.to_string(), None),
             Self::Fact(Need::Catalog(manager)) => of(&"unit files", manager),
-            Self::Fact(Need::Boot(manager)) => of(&"enabled units", manager),
+            Self::Fact(Need::Boot(manager)) => {
+                (format!("the units that {manager} starts at boot"), None)
+            }
             Self::Fact(Need::IpcOwners) => ("the IPC objects".into(), None),
             Self::Fact(Need::DefaultLimits) => ("systemd's default limits".into(), None),
             Self::Fact(Need::Lookup(unit)) => of(&"state", unit),

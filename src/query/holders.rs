@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::inquiry::Inquiry;
-use crate::host::{Descriptors, FileKey, Pid};
+use crate::host::{Descriptors, FileKey, Lock, Pid};
 use crate::text::Text;
 
 /// Each list of processes is sorted.
@@ -14,13 +14,14 @@ pub struct Holders<'h> {
     readers: FxHashMap<FileKey, Vec<Pid>>,
     writers: FxHashMap<FileKey, Vec<Pid>>,
     listeners: FxHashMap<u64, Vec<Pid>>,
-    locks: FxHashMap<FileKey, Vec<Pid>>,
     private_tmp: FxHashMap<&'h Text, Vec<Pid>>,
     terminal_masters: FxHashMap<Option<u32>, Vec<Pid>>,
     /// Those that have a file or their working directory under /run.
     pub run_users: Vec<Pid>,
     /// Those whose output goes to a pseudo-terminal.
     pub terminal_writers: Vec<Pid>,
+    /// Those that have a file open, and so may hold a lock.
+    pub file_users: Vec<Pid>,
     pub bus_clients: Vec<Pid>,
     pub mount_users: Vec<Pid>,
     pub fuse_servers: Vec<Pid>,
@@ -46,9 +47,7 @@ impl<'h> Holders<'h> {
         for listener in &open.listeners {
             add(&mut self.listeners, listener.inode, pid);
         }
-        for (key, _) in &open.exclusive_locks {
-            add(&mut self.locks, *key, pid);
-        }
+        self.file_users.extend(open.may_hold_locks().then_some(pid));
         for number in &open.terminal_masters {
             add(&mut self.terminal_masters, *number, pid);
         }
@@ -78,10 +77,6 @@ impl<'h> Holders<'h> {
         self.listeners.get(&inode).map_or(&[], Vec::as_slice)
     }
 
-    pub fn of_lock(&self, file: FileKey) -> &[Pid] {
-        self.locks.get(&file).map_or(&[], Vec::as_slice)
-    }
-
     pub fn of_private_tmp(&self, directory: &Text) -> &[Pid] {
         self.private_tmp.get(directory).map_or(&[], Vec::as_slice)
     }
@@ -95,6 +90,20 @@ impl<'h> Holders<'h> {
 }
 
 impl<'h> Inquiry<'h> {
+    /// Its exclusive locks on the files whose inodes are wanted. They are looked for only if it has such a file open.
+    pub fn locks_on(&self, pid: Pid, is_wanted: impl Fn(u64) -> bool) -> Vec<&'h Lock> {
+        let Some(open) = self.descriptors(pid) else {
+            return Vec::new();
+        };
+        let has_one = open.lockable.iter().any(|inode| is_wanted(*inode));
+        let read = has_one.then(|| self.locks(pid)).flatten();
+        let all = open
+            .exclusive_locks
+            .iter()
+            .chain(read.into_iter().flatten());
+        all.filter(|((_, inode), _)| is_wanted(*inode)).collect()
+    }
+
     /// Reads every process's descriptors. This is the costliest question there is, so ask it only with a reason.
     pub fn holders(&self) -> Rc<Holders<'h>> {
         self.cached(&self.holders, &(), || {

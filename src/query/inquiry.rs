@@ -136,6 +136,13 @@ impl<'h> Inquiry<'h> {
             .then(|| self.take_read(&unit.state, || About::Fact(Need::Lookup(unit.id.clone()))))?
     }
 
+    /// `run` for such a pass, without finding the unit again.
+    pub(super) fn listed_run(&self, unit: &'h Unit) -> Option<&'h host::Run> {
+        self.take(Some(&unit.run), || {
+            Need::Unit(UnitFact::Run, unit.id.clone())
+        })
+    }
+
     /// Whether systemd says that there is no such unit. That is knowledge, unlike a state that cannot be read.
     pub fn is_absent(&self, id: &UnitId) -> bool {
         self.host.unit(id).is_none_or(|unit| !unit.state.is_read())
@@ -232,6 +239,11 @@ impl<'h> Inquiry<'h> {
         self.host.program(pid)
     }
 
+    pub fn name(&self, pid: Pid) -> String {
+        self.prefetch_names([pid]);
+        self.host.name(pid)
+    }
+
     pub fn label(&self, pid: Pid) -> String {
         self.prefetch_names([pid]);
         self.host.label(pid)
@@ -239,6 +251,14 @@ impl<'h> Inquiry<'h> {
 
     pub fn labels(&self, pids: &[Pid]) -> String {
         words::list_of(pids.len(), pids.iter().map(|pid| self.label(*pid)))
+    }
+
+    /// For a sentence that has to name each one, as far as anybody would read on.
+    pub fn all_labels(&self, pids: &[Pid]) -> String {
+        const MOST: usize = 12;
+        let mut labels: Vec<String> = pids.iter().take(MOST).map(|pid| self.label(*pid)).collect();
+        labels.extend((pids.len() > MOST).then(|| format!("{} more", pids.len() - MOST)));
+        words::every(&labels)
     }
 
     /// The process and its descendants, parents first, without entering those that `follow` rejects.

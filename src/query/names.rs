@@ -1,8 +1,10 @@
 //! From a name that someone typed to a unit.
 
+use std::collections::BTreeSet;
+
 use super::refusal::ErrorCode;
 use super::{Inquiry, Refusal};
-use crate::host::{ActiveState, LoadState, Manager, Unit, UnitId, UnitKind};
+use crate::host::{ActiveState, LoadState, Manager, Process, Unit, UnitId, UnitKind};
 use crate::text::{escape, words};
 
 pub fn is_a_pattern(typed: &str) -> bool {
@@ -74,6 +76,81 @@ fn matching<'h>(q: &Inquiry<'h>, manager: Manager, typed: &str) -> Result<Vec<Un
         ));
     }
     Ok(units)
+}
+
+/// Also takes a PID or `:PORT`, for the units that hold it. A unit whose name is a number comes first.
+pub fn resolve_holders(q: &Inquiry, manager: Manager, typed: &str) -> Result<Vec<UnitId>, Refusal> {
+    let is_a_number =
+        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let as_a_name = || resolve(q, manager, typed).map(|unit| vec![unit]);
+    match typed.strip_prefix(':') {
+        Some(port) if is_a_number(port) => listening_on(q, port),
+        _ if is_a_number(typed) => {
+            let is_a_unit = q.manager(manager).is_some() && as_a_name().is_ok();
+            match typed.parse().ok().and_then(|pid| q.host.process(pid)) {
+                _ if is_a_unit => as_a_name(),
+                Some(process) => Ok(vec![process.unit.clone()]),
+                None => Err(Refusal::new(
+                    ErrorCode::UnknownUnit,
+                    format!("there is no process {typed}, and no unit of that name"),
+                )),
+            }
+        }
+        _ => as_a_name(),
+    }
+}
+
+/// The socket units for which systemd holds this port, and what they start.
+fn sockets_on<'h>(q: &Inquiry<'h>, port: u16) -> BTreeSet<&'h UnitId> {
+    let sockets = q
+        .host
+        .units
+        .keys()
+        .filter(|unit| unit.kind() == UnitKind::Socket && q.is_running(unit));
+    let with_started = |socket: &'h UnitId| {
+        let trigger = q
+            .trigger(socket)
+            .filter(|trigger| trigger.ports.contains(&port))?;
+        Some(std::iter::once(socket).chain(&trigger.starts))
+    };
+    sockets.filter_map(with_started).flatten().collect()
+}
+
+fn listening_on(q: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
+    let port: u16 = typed.parse().map_err(|_| {
+        Refusal::new(
+            ErrorCode::Usage,
+            format!("{typed} is not a port; the highest is 65535"),
+        )
+    })?;
+    let (_, missing) = q.watch(|| q.holders());
+    let mut listeners: Vec<&Process> = q.host.processes.values().map(AsRef::as_ref).collect();
+    listeners.retain(|process| q.host.listening_ports(process.pid).contains(&port));
+    let (managers, others): (Vec<_>, Vec<_>) = listeners
+        .into_iter()
+        .partition(|process| q.is_service_manager(process.pid));
+    let mut units: BTreeSet<&UnitId> = others.iter().map(|process| &process.unit).collect();
+    if units.is_empty() && !managers.is_empty() {
+        units = sockets_on(q, port);
+    }
+    if units.is_empty() {
+        units.extend(managers.iter().map(|process| &process.unit));
+    }
+    match missing.any {
+        _ if !units.is_empty() => Ok(units.into_iter().cloned().collect()),
+        Some(gap) => Err(Refusal::new(
+            ErrorCode::Unreadable,
+            format!(
+                "who listens on port {port} is unknown: {}: {}",
+                gap.what(),
+                gap.why
+            ),
+        )),
+        None => Err(Refusal::new(
+            ErrorCode::UnknownUnit,
+            format!("no process listens on port {port}"),
+        )),
+    }
 }
 
 pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {

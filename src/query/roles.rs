@@ -2,15 +2,15 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
 use super::inquiry::Leaders;
 use super::strays::How;
-use crate::host::{Manager, Pid, Run, Stat, UnitId, UnitKind};
+use crate::host::{Host, Manager, Pid, Run, Stat, UnitId, UnitKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Role {
     Main,
@@ -91,6 +91,23 @@ impl Tree {
     }
 }
 
+fn named_in(run: &Run) -> impl Iterator<Item = (Pid, Role)> + use<> {
+    let named = [(run.main, Role::Main), (run.control, Role::Control)];
+    named
+        .into_iter()
+        .filter_map(|(pid, role)| Some((pid?, role)))
+}
+
+/// A user's manager may name only that user's processes, since it can signal no others.
+fn is_credible(host: &Host, owner: Manager, pid: Pid) -> bool {
+    host.process(pid).is_some_and(|process| {
+        process.is_member()
+            && (owner == Manager::System
+                || process.unit.manager == owner
+                || process.stat.get().map(|stat| stat.uid) == owner.uid())
+    })
+}
+
 impl<'h> Inquiry<'h> {
     /// The main and control processes of all of a manager's units, wherever they live.
     fn leaders_of(&self, manager: Manager) -> Rc<Leaders<'h>> {
@@ -98,68 +115,64 @@ impl<'h> Inquiry<'h> {
     }
 
     fn find_leaders(&self, manager: Manager) -> Leaders<'h> {
-        let mut leaders = Leaders::default();
+        let mut leaders = Leaders::with_capacity_and_hasher(self.host.units.len(), FxBuildHasher);
         let units = self
             .manager(manager)
             .into_iter()
-            .flat_map(|_| self.host.units.values());
-        for unit in
-            units.filter(|unit| unit.id.manager == manager && unit.id.kind() == UnitKind::Service)
+            .flat_map(|_| &self.host.units);
+        for (id, unit) in
+            units.filter(|(id, _)| id.manager == manager && id.kind() == UnitKind::Service)
         {
             if self
                 .listed_state(unit)
                 .is_some_and(|state| !state.active.is_down())
-                && let Some(run) = self.run(&unit.id)
+                && let Some(run) = self.listed_run(unit)
             {
-                leaders.extend(
-                    self.leaders_in(&unit.id, run)
-                        .map(|(pid, role)| (pid, (&unit.id, role))),
-                );
+                leaders.extend(named_in(run).map(|(pid, role)| (pid, (id, role))));
             }
         }
         leaders
     }
 
-    /// The live ones. A user's manager may name only that user's processes, since it can signal no others.
+    fn leader(&self, manager: Manager, pid: Pid) -> Option<(&'h UnitId, Role)> {
+        let named = self.leaders_of(manager).get(&pid).copied();
+        named.filter(|_| is_credible(self.host, manager, pid))
+    }
+
+    /// The units that hold the main or control process of another.
+    pub fn hosts_of_foreign_leaders(&self) -> Vec<&'h UnitId> {
+        let mut hosts = Vec::new();
+        for manager in self.host.managers.keys() {
+            for (pid, (unit, _)) in self.leaders_of(*manager).iter() {
+                let home = self.host.process(*pid).map(|process| &process.unit);
+                hosts.extend(home.filter(|home| home != unit));
+            }
+        }
+        hosts
+    }
+
+    /// The live ones.
     pub fn leaders_in(
         &self,
         unit: &UnitId,
         run: &Run,
     ) -> impl Iterator<Item = (Pid, Role)> + use<'h> {
         let (host, owner) = (self.host, unit.manager);
-        let is_credible = move |pid: Pid| {
-            host.process(pid).is_some_and(|process| {
-                process.is_member()
-                    && (owner == Manager::System
-                        || process.unit.manager == owner
-                        || process.stat.get().map(|stat| stat.uid) == owner.uid())
-            })
-        };
-        [(run.main, Role::Main), (run.control, Role::Control)]
-            .into_iter()
-            .filter_map(move |(pid, role)| Some((pid.filter(|pid| is_credible(*pid))?, role)))
+        named_in(run).filter(move |(pid, _)| is_credible(host, owner, *pid))
     }
 
     /// The unit whose main or control process this is. A user's manager has no say about a process in a system unit.
     pub fn led_by(&self, pid: Pid) -> Option<(&'h UnitId, Role)> {
         let manager = self.host.process(pid)?.unit.manager;
-        let in_own = || {
-            (manager != Manager::System)
-                .then(|| self.leaders_of(manager).get(&pid).copied())
-                .flatten()
-        };
-        self.leaders_of(Manager::System)
-            .get(&pid)
-            .copied()
-            .or_else(in_own)
+        let in_own = || (manager != Manager::System).then(|| self.leader(manager, pid))?;
+        self.leader(Manager::System, pid).or_else(in_own)
     }
 
     /// PID 1 and the users' managers adopt orphans, and never kill a process for being their child.
     pub fn is_service_manager(&self, pid: Pid) -> bool {
         pid == 1
             || self
-                .leaders_of(Manager::System)
-                .get(&pid)
+                .leader(Manager::System, pid)
                 .is_some_and(|(unit, _)| unit.runs_manager().is_some())
     }
 

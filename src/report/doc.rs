@@ -7,7 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use crate::findings::finding::Severity;
 use crate::forecast::fate::FateKind;
 use crate::query::roles::Role;
-use crate::text::{escape, is_unprintable};
+use crate::text::{escape, is_printable};
 
 /// Room for a row of `tree`, so that ten thousand of them are not each grown several times.
 const USUAL_SPAN: usize = 56;
@@ -66,6 +66,14 @@ pub struct Line {
 
 pub type Doc = Vec<Line>;
 
+fn width_of(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.width()
+    }
+}
+
 pub fn line(tone: Tone, text: impl Display) -> Line {
     Line {
         spans: Vec::new(),
@@ -85,16 +93,28 @@ pub fn labelled(label: impl Display, text: impl Display) -> Line {
 }
 
 impl Line {
+    /// The span to go on with in this tone.
+    fn span(&mut self, tone: Tone) -> &mut String {
+        if self.spans.last().is_none_or(|(last, _)| *last != tone) {
+            self.spans.push((tone, String::with_capacity(USUAL_SPAN)));
+        }
+        let last = self.spans.len() - 1;
+        &mut self.spans[last].1
+    }
+
     pub fn add(mut self, tone: Tone, text: impl Display) -> Self {
-        let last = self.spans.pop_if(|(last, _)| *last == tone);
-        let mut span = last.map_or_else(|| String::with_capacity(USUAL_SPAN), |(_, span)| span);
+        let span = self.span(tone);
         let start = span.len();
         let _ = write!(span, "{text}");
-        if span[start..].contains(is_unprintable) {
+        if !is_printable(&span[start..]) {
             let raw = span.split_off(start);
             span.push_str(&escape(raw.as_bytes()));
         }
-        self.spans.push((tone, span));
+        self
+    }
+
+    fn pad(mut self, tone: Tone, columns: usize) -> Self {
+        self.span(tone).extend(std::iter::repeat_n(' ', columns));
         self
     }
 
@@ -130,7 +150,7 @@ impl Line {
     }
 
     pub fn width(&self) -> usize {
-        self.spans.iter().map(|(_, text)| text.width()).sum()
+        self.spans.iter().map(|(_, text)| width_of(text)).sum()
     }
 
     fn characters(&self) -> impl Iterator<Item = (Tone, char)> {
@@ -217,7 +237,7 @@ pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize)
     let widest = |column: usize| {
         rows.iter()
             .filter_map(|row| row.get(column))
-            .map(|(_, text)| text.width())
+            .map(|(_, text)| width_of(text))
             .max()
             .unwrap_or(0)
     };
@@ -225,13 +245,13 @@ pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize)
     let lay_out = |row: Vec<Cell>| {
         let (mut line, mut pending) = (Line::default(), indent);
         for (((tone, text), width), heading) in row.into_iter().zip(&widths).zip(headings) {
-            let padding = width.saturating_sub(text.width());
+            let padding = width.saturating_sub(width_of(&text));
             let (before, after) = if heading.starts_with('>') {
                 (pending + padding, 0)
             } else {
                 (pending, padding)
             };
-            line = line.add(tone, format_args!("{:before$}{text}", ""));
+            line = line.pad(tone, before).add(tone, text);
             pending = after + gap;
         }
         line
@@ -244,6 +264,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::text::is_unprintable;
 
     proptest! {
         #![proptest_config(crate::seeded())]

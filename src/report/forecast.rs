@@ -1,18 +1,19 @@
 //! A forecast as text. The verdict comes first.
 
+use rustc_hash::FxHashMap;
 use strum::IntoEnumIterator;
 
-use super::doc::{Doc, Line, Tone, cell, labelled, line, plain, table};
+use super::doc::{Cell, Doc, Line, Tone, cell, labelled, line, plain, table};
 use super::events;
-use crate::findings::finding::Severity;
+use crate::findings::finding::{Finding, Severity};
 use crate::findings::forecast::Forecast;
 use crate::forecast::affected::{AffectedUnit, Reach};
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::duration::StopTime;
 use crate::forecast::effects::{Effects, Named};
-use crate::forecast::fate::{Fate, Outcome};
+use crate::forecast::fate::{Fate, FateKind, Outcome};
 use crate::forecast::scenario::Action;
-use crate::host::{Host, KillMode, UnitId};
+use crate::host::{Host, KillMode, Pid, UnitId};
 use crate::query::Inquiry;
 use crate::query::progress::Progress;
 use crate::text::words;
@@ -71,6 +72,27 @@ pub(super) fn is_open(effects: &Effects) -> bool {
         })
 }
 
+/// Red is for what the operator does not expect, and so not for a process that its own unit's stop is meant to end.
+pub fn tone_of(host: &Host, forecast: &Forecast, pid: Pid) -> Tone {
+    let Some(outcome) = forecast.effects.processes.get(pid) else {
+        return FateKind::Unknown.into();
+    };
+    let is_a_loss = |finding: &Finding| finding.is_loud() && finding.pids.contains(&pid);
+    let is_expected = (outcome.fate.kind() == FateKind::Dies || outcome.is_asked_to_end())
+        && outcome.role.is_own()
+        && forecast.named.action != Action::Reload
+        && host
+            .process(pid)
+            .is_some_and(|process| forecast.effects.is_named(&process.unit))
+        && !forecast.victims.contains(&pid)
+        && !forecast.findings.iter().any(is_a_loss);
+    if is_expected {
+        Tone::Plain
+    } else {
+        outcome.fate.kind().into()
+    }
+}
+
 fn verdict(host: &Host, forecast: &Forecast) -> Line {
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
@@ -104,18 +126,21 @@ fn timeline(host: &Host, forecast: &Forecast) -> Doc {
 
 fn duration(effects: &Effects) -> Line {
     let StopTime { at_least, at_most } = effects.stop_time;
-    let least = if at_least.is_zero() {
-        "no waiting".into()
+    let (exactly, least) = if at_least.is_zero() {
+        ("a moment".into(), "a moment if all goes well".into())
     } else {
-        words::span(at_least)
+        (
+            words::span(at_least),
+            format!("at least {}", words::span(at_least)),
+        )
     };
     let takes = match at_most {
-        Some(most) if most == at_least => least,
-        Some(most) => format!("{least} at best, {} at worst", words::span(most)),
+        Some(most) if most == at_least => exactly,
+        Some(most) => format!("{least}, and at most {}", words::span(most)),
         None if effects.affected.reach != Reach::Whole => {
-            format!("{least} at best, unknown at worst")
+            format!("{least}; the longest is unknown")
         }
-        None => format!("{least} at best, without limit at worst"),
+        None => format!("{least}, but there is no time limit"),
     };
     labelled("Stop takes: ", takes)
 }
@@ -215,10 +240,7 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     let row = |outcome: &Outcome| {
         let mut row = vec![
             cell(Tone::Plain, outcome.pid),
-            cell(
-                Tone::Plain,
-                words::short_program(&host.program(outcome.pid)),
-            ),
+            cell(Tone::Plain, host.name(outcome.pid)),
         ];
         row.extend(has_strangers.then(|| {
             cell(
@@ -229,7 +251,7 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
         }));
         row.extend([
             cell(outcome.role, outcome.role),
-            cell(outcome.fate.kind(), outcome.fate.kind()),
+            cell(tone_of(host, forecast, outcome.pid), outcome.fate.kind()),
             cell(Tone::Plain, ""),
         ]);
         row
@@ -242,13 +264,25 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     let mut rows = table(headings, listed.iter().map(row).collect(), 2, 2).into_iter();
     let header = rows.next().filter(|_| !listed.is_empty());
     // The reason wraps, since it is the point.
-    header
-        .into_iter()
-        .chain(
-            rows.zip(listed)
-                .map(|(row, outcome)| row.hanging().add(Tone::Plain, reason(host, outcome))),
-        )
-        .collect()
+    let explained = rows
+        .zip(reasons(host, listed))
+        .map(|(row, (tone, why))| row.hanging().add(tone, why));
+    header.into_iter().chain(explained).collect()
+}
+
+/// Each is spelled out once.
+fn reasons(host: &Host, listed: &[Outcome]) -> Vec<Cell> {
+    let (mut first_with, mut above) = (FxHashMap::default(), None);
+    let explain = |outcome: &Outcome| {
+        let why = reason(host, outcome);
+        let first = *first_with.entry(why.clone()).or_insert(outcome.pid);
+        match above.replace(first) {
+            _ if first == outcome.pid => cell(Tone::Plain, why),
+            Some(above) if above == first => cell(Tone::Dim, "the same"),
+            _ => cell(Tone::Dim, format_args!("the same as for {first}")),
+        }
+    };
+    listed.iter().map(explain).collect()
 }
 
 fn other_unit(host: &Host, other: &AffectedUnit) -> Line {

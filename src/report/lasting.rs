@@ -24,7 +24,7 @@ pub(super) fn promotion(host: &Host, promotion: &Promotion, doomed: Doc) -> (Doc
         let ports = Some(ports.all())
             .filter(|ports| !ports.is_empty())
             .map(|ports| format!(" on port {}", words::list(&ports)));
-        head.push(line(Tone::Warn, "It is down for as long as it takes to stop and start.").add(
+        head.push(line(Tone::Warn, "It is down while it stops and starts, and loses what it holds only in memory.").add(
             Tone::Plain,
             format_args!(" If the service does not stay up{}, it is removed and the daemon is started again as it was.", ports.unwrap_or_default()),
         ));
@@ -53,7 +53,9 @@ pub(super) fn promotion(host: &Host, promotion: &Promotion, doomed: Doc) -> (Doc
         plain(""),
         line(
             Tone::Dim,
-            format_args!("Its environment goes to {variables}. systemd reloads all unit files."),
+            format_args!(
+                "Its environment goes to {variables}. systemd will reload all unit files."
+            ),
         ),
     ]);
     (head, tail)
@@ -80,9 +82,9 @@ pub(super) fn guard(host: &Host, guard: &Guard) -> Doc {
         .concat(),
         (Some((program, _)), false) => {
             let now = if guard.orphans.is_empty() {
-                "It has none now.".into()
+                "Just now a stop would end none of them.".into()
             } else {
-                format!("Now that is {}.", host.labels(&guard.orphans))
+                format!("Just now that would be {}.", host.labels(&guard.orphans))
             };
             let mut doc = vec![
                 plain("Protect ").add(Tone::Strong, unit),
@@ -97,7 +99,7 @@ pub(super) fn guard(host: &Host, guard: &Guard) -> Doc {
             ));
             doc.push(line(
                 Tone::Dim,
-                "A crash, a logout and a reboot are not covered. systemd reloads all unit files.",
+                "It covers only a stop or restart that is asked for: not a crash, and not a reboot. systemd will reload all unit files.",
             ));
             doc
         }

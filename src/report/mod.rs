@@ -11,6 +11,7 @@ pub mod plan;
 pub mod process;
 pub mod reboot;
 pub mod terminal;
+pub mod unit_files;
 pub mod units;
 mod verdict;
 pub mod why;

@@ -1,5 +1,7 @@
 //! A plan, and what came of it, as text.
 
+use std::collections::BTreeSet;
+
 use super::doc::{Doc, Tone, labelled, line, plain};
 use super::process::command_line;
 use super::{findings, forecast, lasting};
@@ -35,16 +37,23 @@ fn labels(host: &Host, pids: impl IntoIterator<Item = Pid>) -> String {
     host.labels(&pids.into_iter().collect::<Vec<_>>())
 }
 
-fn scope(host: &Host, scope: &NewScope) -> Doc {
-    let mut origins: Vec<_> = scope.roots.iter().map(|(_, from)| from).collect();
-    origins.dedup();
+fn origins<'s>(scopes: impl IntoIterator<Item = &'s NewScope>) -> String {
+    let roots = scopes.into_iter().flat_map(|scope| &scope.roots);
+    let origins: BTreeSet<&UnitId> = roots.map(|(_, from)| from).collect();
+    words::list(&Vec::from_iter(origins))
+}
+
+/// `is_one_of_many` if a heading has said where it comes from.
+fn scope(host: &Host, scope: &NewScope, is_one_of_many: bool) -> Doc {
+    let (lead, from) = if is_one_of_many {
+        ("  ", String::new())
+    } else {
+        ("Move ", format!(" from {}", origins([scope])))
+    };
     let mut doc = vec![
-        plain("Move ")
+        plain(lead)
             .add(Tone::Strong, labels(host, scope.root_pids()))
-            .add(
-                Tone::Plain,
-                format_args!(" from {} to ", words::list(&origins)),
-            )
+            .add(Tone::Plain, format_args!("{from} to "))
             .add(Tone::Accent, &scope.unit),
     ];
     doc.extend(processes(host, scope.pids()));
@@ -56,11 +65,20 @@ fn scope(host: &Host, scope: &NewScope) -> Doc {
 }
 
 fn relocation(host: &Host, relocation: &Relocation) -> Doc {
-    let mut doc: Doc = relocation
-        .scopes
-        .iter()
-        .flat_map(|new| scope(host, new))
-        .collect();
+    let are_many = relocation.scopes.len() > 2;
+    let heading = || {
+        plain(format_args!(
+            "Move these out of {}, each into a scope of its own:",
+            origins(&relocation.scopes)
+        ))
+    };
+    let mut doc = Doc::from_iter(are_many.then(heading));
+    doc.extend(
+        relocation
+            .scopes
+            .iter()
+            .flat_map(|new| scope(host, new, are_many)),
+    );
     for family in relocation.settled.chunk_by(|one, other| one.1 == other.1) {
         let (root, scope) = &family[0];
         doc.push(plain(format_args!(
@@ -107,7 +125,7 @@ fn undo(host: &Host, undo: &Undo) -> (Doc, Doc) {
         .add(Tone::Strong, &undo.scope)
         .add(Tone::Plain, " back into ")
         .add(Tone::Accent, words::list(&homes));
-    let note = "They will share that unit's fate again. systemd has no call for this, so unitscope goes around its API and writes to cgroup.procs.";
+    let note = "A stop of that unit will reach them again. systemd has no call for this, so unitscope writes to cgroup.procs itself.";
     (
         [
             vec![head],
@@ -168,7 +186,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
             );
             notes.push(line(
                 Tone::Dim,
-                "A parent-death signal or a kill of the process group cannot be seen. A scope ends at reboot.",
+                "A parent can still kill a moved process in ways that cannot be seen. After a reboot nothing starts it again.",
             ));
             (relocation(host, planned), notes)
         }
@@ -232,7 +250,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
         .blocker
         .iter()
         .filter(|blocker| blocker.code == ErrorCode::NeedsRoot)
-        .map(|blocker| line(Tone::Warn, format_args!("Only the plan: {blocker}.")));
+        .map(|blocker| line(Tone::Warn, format_args!("Only a plan: {blocker}.")));
     [
         needs_root.collect(),
         head,
@@ -304,7 +322,7 @@ pub fn report(report: &Report) -> Doc {
                     "Not promoted: the service did not come up. The daemon runs again as it did.",
                 )
             } else {
-                line(Tone::Bad, "Done, but not as it should be.")
+                line(Tone::Bad, "Carried out, but something went wrong:")
             },
         );
     }

@@ -38,18 +38,23 @@ pub fn age(time: Duration) -> String {
     }
 }
 
+/// Four characters at most, below 1000G.
 pub fn memory(bytes: u64) -> String {
     match bytes >> 10 {
         kibibytes @ 0..1000 => format!("{kibibytes}K"),
-        kibibytes @ 1000..1_024_000 => format!("{}M", (kibibytes + 512) >> 10),
-        kibibytes => format!("{:.1}G", kibibytes as f64 / f64::from(1 << 20)),
+        kibibytes @ 1000..1_023_488 => format!("{}M", (kibibytes + 512) >> 10),
+        kibibytes @ 1_023_488..10_400_000 => {
+            format!("{:.1}G", kibibytes as f64 / f64::from(1 << 20))
+        }
+        kibibytes => format!("{}G", (kibibytes + (1 << 19)) >> 20),
     }
 }
 
-pub fn cpu(host: &Host, pid: Pid) -> String {
-    match host.process(pid).and_then(|process| process.cpu_percent) {
-        _ if !host.has_cpu_rates => "-".into(),
-        percent => format!("{:.0}%", percent.unwrap_or(0.0)),
+pub fn percent(host: &Host, cpu_percent: f32) -> String {
+    if host.has_cpu_rates {
+        format!("{cpu_percent:.0}%")
+    } else {
+        "-".into()
     }
 }
 
@@ -94,7 +99,7 @@ pub fn short_command_line(host: &Host, pid: Pid, limit: usize) -> String {
         .and_then(|process| process.command.get())
         .map(|command| command.words())
         .unwrap_or_default();
-    let program = words::short_program(&host.program(pid));
+    let program = host.name(pid);
     let first = words.first().copied().unwrap_or_default();
     match runs(&words) {
         _ if whole.chars().count() <= limit => whole,
@@ -153,7 +158,10 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
     {
         doc.push(
             row(&format!("On {}", forecast.named.action), String::new())
-                .add(outcome.fate.kind().into(), outcome.fate.kind())
+                .add(
+                    super::forecast::tone_of(host, forecast, pid),
+                    outcome.fate.kind(),
+                )
                 .add(Tone::Plain, format_args!(": {}", reason(host, outcome))),
         );
     }

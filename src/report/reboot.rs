@@ -41,7 +41,8 @@ fn sentence(reboot: &Reboot) -> String {
         _ => format!("A reboot loses {}.", words::every(&lost)),
     };
     let more = [
-        counted(unknown.len(), "unit", "units").map(|units| format!(" It is unknown for {units}.")),
+        counted(unknown.len(), "unit", "units")
+            .map(|units| format!(" Whether {units} would return is unknown.")),
         counted(comeback.starters.len(), "unit", "units").map(|units| {
             format!(
                 " It starts {units} that {} down now.",
@@ -87,18 +88,15 @@ pub fn whole(host: &Host, reboot: &Reboot) -> Doc {
     ] {
         doc.extend((!names.is_empty()).then(|| labelled(label, words::every(&names))));
     }
-    let mut by_reason: Vec<(String, Vec<&str>)> = Vec::new();
-    for (unit, pid) in &reboot.unknown {
-        let why = reboot
-            .comeback
-            .of_process(*pid, unit)
-            .map(|returns| because(host, returns))
-            .unwrap_or_default();
-        match by_reason.iter_mut().find(|(known, _)| *known == why) {
-            Some((_, units)) => units.push(unit.short()),
-            None => by_reason.push((why, vec![unit.short()])),
-        }
-    }
+    let by_reason = words::grouped(reboot.unknown.iter().map(|(unit, pid)| {
+        let returns = reboot.comeback.of_process(*pid, unit);
+        (
+            returns
+                .map(|returns| because(host, returns))
+                .unwrap_or_default(),
+            unit.short(),
+        )
+    }));
     doc.extend(
         by_reason.into_iter().map(|(why, units)| {
             labelled("Unknown: ", format_args!("{}: {why}", words::list(&units)))

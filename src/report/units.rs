@@ -6,7 +6,6 @@ use crate::findings::orphans::Orphan;
 use crate::forecast::scenario::Action;
 use crate::host::{Host, UnitId};
 use crate::query::activity::{Activity, UnitView};
-use crate::text::words;
 
 const COMMAND_LIMIT: usize = 300;
 
@@ -101,10 +100,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
         vec![
             cell(Tone::Plain, orphan.pid),
             cell(Tone::Plain, parent(host, orphan.pid)),
-            cell(
-                Tone::Strong,
-                words::short_program(&host.program(orphan.pid)),
-            ),
+            cell(Tone::Strong, host.name(orphan.pid)),
             cell(
                 Tone::Plain,
                 host.process(orphan.pid)

@@ -87,16 +87,16 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
                 host.process(*pid)
                     .is_some_and(|process| process.unit == named.unit)
             });
-            format!(
-                "ends {} that {} not part of {}",
-                words::count(victims.len(), "daemon", "daemons"),
-                words::agree(victims, "is", "are"),
-                if is_own {
+            let daemons = words::count(victims.len(), "other daemon", "other daemons");
+            let are = words::agree(victims, "is", "are");
+            if is_own {
+                format!(
+                    "ends {daemons} that {are} in the cgroup of {}",
                     named.unit.short()
-                } else {
-                    "the units it reaches"
-                }
-            )
+                )
+            } else {
+                format!("ends {daemons} that {are} in the cgroups that it stops")
+            }
         }
         0 if asked > 0 => format!(
             "asks {} to end",

@@ -8,7 +8,7 @@ use super::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::history::record::{Asker, Particulars};
 use crate::history::runs::Kind;
 use crate::history::why::{Event, Story};
-use crate::host::{Host, UnitId};
+use crate::host::{Host, Manager, UnitId};
 use crate::text::{Text, time, words};
 use crate::wording::{end, progress};
 
@@ -112,7 +112,7 @@ pub fn particulars(process: &Particulars) -> String {
 fn ended(event: &Event) -> Doc {
     let mut doc = Doc::new();
     for (index, process) in event.ended.iter().take(LISTED).enumerate() {
-        doc.push(row(if index == 0 { "Ended" } else { "" }, "").add(
+        doc.push(row(if index == 0 { "Ended" } else { "Also" }, "").add(
             if process.is_stray {
                 Tone::Bad
             } else {
@@ -197,6 +197,11 @@ fn event(host: &Host, event: &Event) -> Doc {
     doc
 }
 
+fn is_watched(host: &Host) -> bool {
+    let watch = UnitId::new(Manager::System, "unitscope-watch.service");
+    watch.is_some_and(|watch| !host.members(&watch).is_empty())
+}
+
 pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc {
     let mut doc = Doc::from_iter((!story.running.is_empty()).then(|| {
         plain(format_args!(
@@ -233,7 +238,7 @@ pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc 
     } else if story.events.is_empty() {
         doc.push(plain(match () {
             () if !is_complete => format!("What ended {typed} is unknown: the answer is incomplete."),
-            () if story.is_a_unit || !story.running.is_empty() => format!("The journal has no end of {typed}."),
+            () if story.is_a_unit || !story.running.is_empty() => format!("The journal does not show that {typed} has ended."),
             () => format!("The journal has no unit, program or PID {typed}. A process that never logged leaves no trace: ask about the unit that started it."),
         }));
     }
@@ -258,7 +263,7 @@ pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc 
         .is_none_or(|newest| !newest.is_recorded && newest.end.job.is_some());
     let notes = [
         story.has_older.then_some("There are older events; --since reaches further back."),
-        (is_unrecorded && !(story.events.is_empty() && story.is_a_unit)).then_some("To have who asked and every orphan recorded next time: systemctl enable --now unitscope-watch"),
+        (is_unrecorded && !is_watched(host) && !(story.events.is_empty() && story.is_a_unit)).then_some("To record next time who asked, and every orphan that ended: systemctl enable --now unitscope-watch"),
     ];
     doc.extend(
         notes

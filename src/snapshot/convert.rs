@@ -176,10 +176,10 @@ where
 }
 
 /// Declares each record of the format, and the `host` type of the same name that it stands for. A key that is
-/// `= absent` or `| empty` may be missing from a file, as may an `Option`. The field after `..` is not stored. Every other
+/// `= absent` or `| empty` may be missing from a file, as may an `Option`. A field after `..` is not stored. Every other
 /// field must have a key.
 macro_rules! records {
-    ($($name:ident { $($key:literal $field:ident: $type:ty $(= $absent:ident)? $(| $empty:ident)?,)* $(..$unstored:ident)? })*) => {$(
+    ($($name:ident { $($key:literal $field:ident: $type:ty $(= $absent:ident)? $(| $empty:ident)?,)* $(..$unstored:ident)* })*) => {$(
         #[derive(serde::Serialize, serde::Deserialize)]
         #[allow(clippy::struct_field_names, reason = "they are those of the host's types")]
         pub struct $name {$(
@@ -201,7 +201,7 @@ macro_rules! records {
             }
 
             fn load(self) -> Result<host::$name, LoadError> {
-                Ok(host::$name { $($field: self.$field.load()?,)* $($unstored: Default::default(),)? })
+                Ok(host::$name { $($field: self.$field.load()?,)* $($unstored: Default::default(),)* })
             }
         }
     )*};

@@ -114,6 +114,8 @@ records! {
         "recent_starts" recent_starts: Read<u32> = absent,
         "runs_a_rescuer" runs_a_rescuer: Read<bool> = absent,
         ..members
+        ..usage
+        ..file_texts
     }
     State {
         "load" load: String,
@@ -312,6 +314,7 @@ records! {
         "next_at" next_at: Option<u64>,
         "period" period: Option<u64>,
         "standing_watches" standing_watches: Vec<Condition>,
+        "ports" ports: Vec<u16> | empty,
     }
     UnitFiles {
         "files" files: Vec<UnitFile>,
@@ -352,6 +355,7 @@ records! {
         "stat" stat: Read<Stat> = absent,
         "command" command: Read<CommandLine> = absent,
         "invocation" invocation: Read<Option<Bytes>> = absent,
+        "locks" locks: Read<Vec<((u64, u64), Bytes)>> = absent,
         "context" signal_state: Read<SignalState> = absent,
         "descriptors" descriptors: Read<Descriptors> = absent,
         "executable" executable: Read<Executable> = absent,
@@ -380,6 +384,7 @@ records! {
     CommandLine {
         "raw" raw: Bytes,
         "is_cut" is_cut: bool,
+        "working_directory" working_directory: Option<Bytes>,
     }
     SignalState {
         "masks" masks: Masks,
@@ -408,6 +413,7 @@ records! {
         "socket_peers" socket_peers: Read<()> = absent,
         "listeners" listeners: Vec<Listener>,
         "exclusive_locks" exclusive_locks: Vec<((u64, u64), Bytes)>,
+        "lockable" lockable: Vec<u64> | empty,
         "runtime_files" runtime_files: Vec<Bytes>,
         "terminal_masters" terminal_masters: Vec<Option<u32>>,
         "private_tmp" private_tmp: Option<Bytes>,

@@ -24,6 +24,8 @@ use crate::text::{Text, escape, hex_except};
 
 /// dbus-daemon fails a client's calls beyond 128 pending ones.
 const WINDOW: usize = 100;
+/// Lets replies pile up. Being woken for each one costs both ends more than the reply itself.
+const GATHER: Duration = Duration::from_micros(400);
 const FIXED_HEADER: usize = 16;
 /// ListUnits on 50,000 units fits. A user's manager cannot make us buffer more than this.
 const MESSAGE_LIMIT: usize = 16 << 20;
@@ -129,11 +131,34 @@ pub enum Notice {
 
 pub type Reply = Result<Message, BusError>;
 
+/// A method call that is ready to be sent.
+pub trait Call {
+    /// Returns its serial number.
+    fn append_to(&self, bytes: &mut Vec<u8>) -> NonZeroU32;
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        Vec::new()
+    }
+}
+
+impl Call for Message {
+    fn append_to(&self, bytes: &mut Vec<u8>) -> NonZeroU32 {
+        bytes.extend_from_slice(self.data().bytes());
+        self.primary_header().serial_num()
+    }
+
+    fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
+        self.data().fds().iter().map(AsFd::as_fd).collect()
+    }
+}
+
 pub struct Bus {
     stream: UnixStream,
     deadline: Duration,
     inbox: Vec<u8>,
     pub notices: Vec<Notice>,
+    /// Set by any signal at all.
+    pub has_signalled: bool,
     /// `None` unless somebody wants them.
     pub tidings: Option<Vec<Tiding>>,
 }
@@ -155,6 +180,7 @@ impl Bus {
             deadline,
             inbox: Vec::new(),
             notices: Vec::new(),
+            has_signalled: true,
             tidings: None,
         })
     }
@@ -195,7 +221,7 @@ impl Bus {
         Ok(())
     }
 
-    pub fn call(&mut self, call: zbus::Result<Message>) -> Reply {
+    pub fn call(&mut self, call: zbus::Result<impl Call>) -> Reply {
         let mut answer = Err(BusError::Closed);
         self.call_all(std::iter::once(call), |_, reply| answer = reply)?;
         answer
@@ -204,7 +230,7 @@ impl Bus {
     /// Hands each reply to `take` with its call's position. An error here means that the connection is useless.
     pub fn call_all(
         &mut self,
-        calls: impl Iterator<Item = zbus::Result<Message>>,
+        calls: impl Iterator<Item = zbus::Result<impl Call>>,
         mut take: impl FnMut(usize, Reply),
     ) -> Result<(), BusError> {
         let mut calls = calls.enumerate().fuse();
@@ -218,9 +244,8 @@ impl Bus {
                     let call = call?;
                     // Renewed by what we ask, never by what arrives: a trickling peer cannot hold us.
                     until = Instant::now() + self.deadline;
-                    pending.insert(call.primary_header().serial_num(), index);
-                    batch.extend_from_slice(call.data().bytes());
-                    let fds: Vec<BorrowedFd> = call.data().fds().iter().map(AsFd::as_fd).collect();
+                    pending.insert(call.append_to(&mut batch), index);
+                    let fds = call.descriptors();
                     if !fds.is_empty() {
                         self.send(&std::mem::take(&mut batch), &fds, until)?;
                     }
@@ -229,6 +254,9 @@ impl Bus {
             }
             if pending.is_empty() {
                 return Ok(());
+            }
+            if pending.len() > WINDOW / 2 {
+                std::thread::sleep(GATHER);
             }
             self.receive(until)?;
             self.dispatch(|serial, reply| {
@@ -321,6 +349,7 @@ impl Bus {
         while let Some((message, length)) = next_message(&self.inbox[used..])? {
             used += length;
             let header = message.header();
+            self.has_signalled |= message.message_type() == Type::Signal;
             if let (Type::Signal, Some(tidings)) = (message.message_type(), &mut self.tidings) {
                 tidings.push(Tiding::of(&message));
             }

@@ -214,7 +214,7 @@ impl Systemd {
         if removed(&self.bus.notices).is_none() {
             self.bus.listen(patience)?;
         }
-        let exists = match self.bus.call(self.route().get(&job.0, "Job", "State")) {
+        let exists = match self.bus.call(Ok(self.route().get(&job.0, "Job", "State"))) {
             Ok(_) => true,
             Err(error) if error.is(".UnknownObject") => false,
             Err(error) => return Err(error),

@@ -9,6 +9,7 @@ use zbus::message::Builder;
 use zbus::{Message, ObjectPath, Variant};
 
 use super::bus::{Bus, BusError, Notice, unit_path};
+use super::get::Get;
 use super::properties::{Properties, Value};
 use super::tidings::Tiding;
 use super::units::parse_state;
@@ -21,7 +22,7 @@ pub const ANSWER_DEADLINE: Duration = Duration::from_secs(2);
 
 const PRIVATE_SOCKET: &str = "/run/systemd/private";
 
-const SERVICE: &str = "org.freedesktop.systemd1";
+pub(super) const SERVICE: &str = "org.freedesktop.systemd1";
 const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
 
 /// Where a property lives.
@@ -63,9 +64,13 @@ impl Route {
         self.call(MANAGER_PATH, "org.freedesktop.systemd1.Manager", method)
     }
 
-    pub(super) fn get(self, path: &str, interface: &str, property: &str) -> zbus::Result<Message> {
-        self.call(path, "org.freedesktop.DBus.Properties", "Get")
-            .build(&(format!("{SERVICE}.{interface}"), property))
+    pub(super) fn get<'g>(self, path: &'g str, interface: &'g str, property: &'g str) -> Get<'g> {
+        Get {
+            route: self,
+            path,
+            interface,
+            property,
+        }
     }
 }
 
@@ -166,6 +171,12 @@ impl Systemd {
         std::mem::take(&mut self.bus.notices)
     }
 
+    /// Whether it answers, and has signalled nothing since its units were listed.
+    pub fn has_no_news(&mut self) -> Result<bool, BusError> {
+        self.property(MANAGER_PATH, "Manager", "Version")?;
+        Ok(!self.bus.has_signalled)
+    }
+
     pub fn list_units(&mut self) -> Result<Vec<(UnitId, Fact<State>)>, BusError> {
         type Row<'r> = (
             &'r str,
@@ -179,6 +190,7 @@ impl Systemd {
             &'r str,
             ObjectPath<'r>,
         );
+        self.bus.has_signalled = false;
         let body = self
             .bus
             .call(self.route.manager_call("ListUnits").build(&()))?
@@ -307,7 +319,7 @@ impl Systemd {
         interface: &str,
         name: &str,
     ) -> Result<Option<Value>, BusError> {
-        value_of(self.bus.call(self.route.get(path, interface, name)))
+        value_of(self.bus.call(Ok(self.route.get(path, interface, name))))
     }
 
     /// Asks for each property by name: GetAll would make PID 1 compute hundreds, some of them from disk.
@@ -319,11 +331,14 @@ impl Systemd {
         let asked: Vec<(usize, &'static str)> = (units.iter().enumerate())
             .flat_map(|(index, (_, query))| query.iter().map(move |(_, name)| (index, *name)))
             .collect();
-        let calls = units.iter().flat_map(|(unit, query)| {
-            let path = unit_path(unit.name());
+        let paths: Vec<String> = units
+            .iter()
+            .map(|(unit, _)| unit_path(unit.name()))
+            .collect();
+        let calls = units.iter().zip(&paths).flat_map(|((unit, query), path)| {
             query.iter().map(move |(on, name)| match on {
-                On::Unit => route.get(&path, "Unit", name),
-                On::Kind => route.get(&path, unit.kind().section(), name),
+                On::Unit => Ok(route.get(path, "Unit", name)),
+                On::Kind => Ok(route.get(path, unit.kind().section(), name)),
             })
         });
         let mut answers: Vec<Result<Properties, BusError>> =

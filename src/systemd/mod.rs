@@ -1,6 +1,7 @@
 //! The only code that speaks D-Bus.
 
 mod bus;
+mod get;
 mod jobs;
 mod limits;
 mod logind;

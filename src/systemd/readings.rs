@@ -161,13 +161,12 @@ pub(super) fn below(root: &str, names: &[Text]) -> Vec<Text> {
 impl Reading for Dependencies {
     fn ask(unit: &Unit, query: &mut Asking) {
         query
-            .0
+            .query
             .extend(Edge::iter().map(|edge| (On::Unit, edge.into())));
         query.unit(
             "StopWhenUnneeded RefuseManualStart RefuseManualStop Perpetual FreezerState FailureAction SuccessAction",
         );
-        if unit.id.kind() == UnitKind::Service {
-            // Its place before 236.
+        if unit.id.kind() == UnitKind::Service && query.is_old() {
             query.kind("FailureAction");
         }
     }
@@ -221,15 +220,18 @@ impl Reading for NamedStart {
 
 impl Reading for Start {
     fn ask(unit: &Unit, query: &mut Asking) {
-        query.unit(
-            "Conditions Asserts StartLimitIntervalUSec StartLimitInterval StartLimitBurst StartLimitAction",
-        );
+        query.unit("Conditions Asserts StartLimitIntervalUSec StartLimitBurst StartLimitAction");
+        if query.is_old() {
+            query.unit("StartLimitInterval");
+            if unit.id.kind() == UnitKind::Service {
+                query.kind("StartLimitInterval StartLimitBurst StartLimitAction");
+            }
+        }
         if unit.id.kind() == UnitKind::Service {
             query.kind(
                 "ExecCondition ExecStartPre ExecStart EnvironmentFiles WorkingDirectory RootDirectory RootImage BindPaths
                  BindReadOnlyPaths User Group SupplementaryGroups DynamicUser PIDFile RestartUSec RuntimeDirectory
-                 StateDirectory CacheDirectory LogsDirectory ConfigurationDirectory
-                 StartLimitInterval StartLimitBurst StartLimitAction",
+                 StateDirectory CacheDirectory LogsDirectory ConfigurationDirectory",
             );
         }
         if unit.id.kind() == UnitKind::Socket {

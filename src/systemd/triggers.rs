@@ -13,6 +13,7 @@ impl Reading for Trigger {
             UnitKind::Timer => query.kind(
                 "NextElapseUSecRealtime NextElapseUSecMonotonic TimersMonotonic TimersCalendar",
             ),
+            UnitKind::Socket => query.kind("Listen"),
             UnitKind::Path => query.kind("Paths"),
             _ => query,
         };
@@ -64,9 +65,26 @@ impl Reading for Trigger {
                 .chain(time("NextElapseUSecMonotonic"))
                 .min(),
             period: intervals.chain(calendars).min(),
+            ports: found.rows("Listen").iter().filter_map(port).collect(),
             standing_watches: found.rows("Paths").iter().filter_map(watch).collect(),
         })
     }
+}
+
+/// systemd gives an address such as `[::]:22`, or else a path or an abstract name.
+fn port(listen: &Value) -> Option<u16> {
+    let address = listen
+        .field(1)
+        .text()
+        .filter(|address| !address.keyword().starts_with(['/', '@']))?;
+    address
+        .keyword()
+        .rsplit_once(':')?
+        .1
+        .split('%')
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// An upper bound on the gap between two matches of a calendar expression, in systemd's normal form.

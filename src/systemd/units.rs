@@ -13,20 +13,28 @@ pub trait Reading: Sized {
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self>;
 }
 
-#[derive(Default)]
-pub struct Asking(pub(super) Query);
+pub struct Asking {
+    pub(super) query: Query,
+    /// Of the manager.
+    version: u32,
+}
 
 impl Asking {
     pub(super) fn unit(&mut self, names: &'static str) -> &mut Self {
-        self.0
+        self.query
             .extend(names.split_whitespace().map(|name| (On::Unit, name)));
         self
     }
 
     pub(super) fn kind(&mut self, names: &'static str) -> &mut Self {
-        self.0
+        self.query
             .extend(names.split_whitespace().map(|name| (On::Kind, name)));
         self
+    }
+
+    /// For the places that properties had before systemd moved them, the last in 236.
+    pub(super) fn is_old(&self) -> bool {
+        self.version < 240
     }
 }
 
@@ -44,6 +52,13 @@ impl std::ops::Deref for Answer {
 }
 
 impl Systemd {
+    fn asking(&self) -> Asking {
+        Asking {
+            query: Query::new(),
+            version: self.info.version,
+        }
+    }
+
     pub fn read<T: Reading>(
         &mut self,
         units: &[&Unit],
@@ -53,9 +68,9 @@ impl Systemd {
         // In portions, so that a thousand units' raw values are never held at once.
         for portion in units.chunks(64) {
             let ask = |unit: &Unit| {
-                let mut asking = Asking::default();
+                let mut asking = self.asking();
                 T::ask(unit, &mut asking);
-                asking.0
+                asking.query
             };
             let queries: Vec<(&UnitId, Query)> =
                 portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
@@ -74,9 +89,9 @@ impl Systemd {
 
     /// The unit that a name stands for, loading it if need be. systemd answers for any name, with defaults.
     pub fn look_up(&mut self, name: &UnitId) -> Result<Option<(UnitId, State)>, BusError> {
-        let mut asking = Asking::default();
+        let mut asking = self.asking();
         asking.unit("Id LoadState ActiveState SubState");
-        let Some(found) = self.query(&[(name, asking.0)])?.pop().transpose()? else {
+        let Some(found) = self.query(&[(name, asking.query)])?.pop().transpose()? else {
             return Ok(None);
         };
         let [id, load, active, sub] = ["Id", "LoadState", "ActiveState", "SubState"]

@@ -18,10 +18,14 @@ pub fn is_unprintable(character: char) -> bool {
             | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
 }
 
+pub fn is_printable(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_unprintable)
+}
+
 /// The bytes as one line of printable text.
 pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)
-        && !text.chars().any(is_unprintable)
+        && is_printable(text)
     {
         return Cow::Borrowed(text);
     }

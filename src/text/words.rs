@@ -1,7 +1,10 @@
 //! Small pieces of sentences.
 
 use std::fmt::Display;
+use std::hash::Hash;
 use std::time::Duration;
+
+use rustc_hash::FxHashMap;
 
 use super::{Text, shell_word};
 
@@ -29,6 +32,21 @@ pub fn every(items: &[String]) -> String {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => items.concat(),
     }
+}
+
+/// The items that have each key, in the order in which the keys first come. For saying a thing once of all that share it.
+pub fn grouped<K: Eq + Hash + Clone, T>(
+    pairs: impl IntoIterator<Item = (K, T)>,
+) -> Vec<(K, Vec<T>)> {
+    let (mut groups, mut places) = (Vec::new(), FxHashMap::default());
+    for (key, item) in pairs {
+        let place = *places.entry(key.clone()).or_insert_with(|| {
+            groups.push((key, Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(item);
+    }
+    groups
 }
 
 pub fn count(number: usize, one: &str, many: &str) -> String {

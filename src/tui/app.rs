@@ -2,17 +2,22 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::dialog::Dialog;
+use super::member_rows::MemberRow;
+use super::order::Order;
+use super::overview::{Stray, UnitRow};
+use super::pages::Page;
+use super::search::Search;
 use super::typing::Typing;
-use super::view_model::{Focus, Page, Stray, UnitRow, ViewModel, action_for};
+use super::view_model::{Focus, ViewModel, action_for};
 use crate::findings::finding::{Code, Finding};
 use crate::findings::forecast::Forecast;
 use crate::forecast::scenario::Action;
-use crate::host::{Pid, ProcessId, UnitId};
+use crate::host::{Pid, Process, ProcessId, UnitId};
 use crate::query::roles::Member;
 use crate::report::doc::Tone;
-use crate::report::process::command_line;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Pane {
@@ -44,6 +49,21 @@ impl<K> Default for Cursor<K> {
 }
 
 impl<K: PartialEq + Clone> Cursor<K> {
+    /// The rows of a list that are on screen, with the selected one among them.
+    pub fn window(&self, count: usize, height: u16) -> Range<usize> {
+        let height = usize::from(height).max(1);
+        let first = self
+            .top
+            .get()
+            .clamp((self.row + 1).saturating_sub(height), self.row)
+            .min(count.saturating_sub(height));
+        first..count.min(first + height)
+    }
+
+    pub fn go_to(&mut self, row: usize) {
+        (self.key, self.row) = (None, row);
+    }
+
     fn follow(&mut self, keys: &[K]) {
         self.row = keys
             .iter()
@@ -53,7 +73,7 @@ impl<K: PartialEq + Clone> Cursor<K> {
     }
 
     pub fn step(&mut self, by: isize) {
-        (self.key, self.row) = (None, self.row.saturating_add_signed(by));
+        self.go_to(self.row.saturating_add_signed(by));
     }
 }
 
@@ -90,6 +110,15 @@ pub struct App {
     pub orphan: Cursor<Pid>,
     pub finding: Cursor<FindingKey>,
     pub forecast_scroll: Cell<usize>,
+    /// How many steps the command lines are scrolled sideways. Drawing keeps it within the longest.
+    pub command_scroll: Cell<usize>,
+    pub is_zoomed: bool,
+    pub uses_mouse: bool,
+    pub unit_order: Order,
+    pub member_order: Order,
+    pub folded: BTreeSet<ProcessId>,
+    /// The parents whose identical children have a row each.
+    pub ungrouped: BTreeSet<Pid>,
     /// Until then the selection stays on the top row, as findings come in and reorder the list.
     pub has_chosen: bool,
     pub pinned: Option<UnitId>,
@@ -111,6 +140,7 @@ pub struct App {
     pub unit_rows: Vec<usize>,
     pub orphan_rows: Vec<usize>,
     pub finding_rows: Vec<usize>,
+    pub member_rows: Vec<MemberRow>,
 }
 
 impl App {
@@ -122,7 +152,7 @@ impl App {
     }
 
     pub fn members(&self) -> &[Member] {
-        self.selected_unit().map_or(&[], |row| &row.view.members)
+        self.selected_unit().map_or(&[], |row| &row.view().members)
     }
 
     pub fn selected_orphan(&self) -> Option<&Stray> {
@@ -143,30 +173,33 @@ impl App {
         match self.pane {
             Pane::Orphans => self.selected_orphan().map(|stray| stray.pid),
             Pane::Findings => self.selected_finding()?.pids.first().copied(),
-            _ => self.members().get(self.member.row).map(|member| member.pid),
+            _ => self
+                .member_rows
+                .get(self.member.row)
+                .map(|row| row.member.pid),
         }
     }
 
-    fn matches(&self, text: &str) -> bool {
-        text.to_lowercase().contains(&self.search.to_lowercase())
+    /// With the identical workers that share its row.
+    pub fn selected_processes(&self) -> Vec<Pid> {
+        match (self.pane, self.member_rows.get(self.member.row)) {
+            (Pane::Members, Some(row)) => row.pids().collect(),
+            _ => Vec::from_iter(self.selected_process()),
+        }
     }
 
-    fn searched_number(&self) -> Option<u32> {
-        self.search.trim_start_matches(':').parse().ok()
+    pub fn is_marked(&self, pid: Pid) -> bool {
+        let id = self.model.host.process(pid).and_then(Process::id);
+        id.is_some_and(|id| self.marked.contains(&id))
     }
 
-    pub fn process_matches(&self, pid: Pid) -> bool {
-        let host = &self.model.host;
-        let is_port = |number| {
-            host.listening_ports(pid)
-                .iter()
-                .any(|port| u32::from(*port) == number)
-        };
-        self.searched_number()
-            .is_some_and(|number| number == pid && !self.search.starts_with(':') || is_port(number))
-            || Some(pid) != host.machine.caller
-                && (self.matches(&command_line(host, pid, 4096))
-                    || self.matches(&host.program(pid).to_string()))
+    pub fn search(&self) -> Option<Search<'_>> {
+        Search::of(&self.model.host, &self.search)
+    }
+
+    pub fn is_found(&self, pid: Pid) -> bool {
+        self.search()
+            .is_some_and(|search| search.finds_process(pid))
     }
 
     /// Selects a unit and one of its processes, and clears a search that would hide them.
@@ -174,7 +207,7 @@ impl App {
         if !self
             .unit_rows
             .iter()
-            .any(|index| self.model.overview.units[*index].view.id == unit)
+            .any(|index| self.model.overview.units[*index].id() == &unit)
         {
             self.search.clear();
         }
@@ -184,35 +217,40 @@ impl App {
     }
 
     fn is_listed(&self, row: &UnitRow) -> bool {
-        let view = &row.view;
-        if self.search.is_empty() {
-            return row.is_worth_listing()
-                || self.marked_units.contains(&view.id)
-                || [&self.pinned, &self.unit.key]
-                    .iter()
-                    .any(|kept| kept.as_ref() == Some(&view.id));
-        }
-        self.matches(view.id.name())
-            || view
-                .members
+        row.is_worth_listing()
+            || self.marked_units.contains(row.id())
+            || [&self.pinned, &self.unit.key]
                 .iter()
-                .any(|member| self.process_matches(member.pid))
+                .any(|kept| kept.as_ref() == Some(row.id()))
     }
 
     fn filter_rows(&mut self) {
-        let (
-            ViewModel {
-                overview, checked, ..
-            },
-            shows_all,
-        ) = (&self.model, self.search.is_empty());
-        self.unit_rows = positions(&overview.units, |row| self.is_listed(row));
+        let ViewModel {
+            overview,
+            checked,
+            host,
+            ..
+        } = &self.model;
+        let search = Search::of(host, &self.search);
+        let search = search.as_ref();
+        self.unit_rows = positions(&overview.units, |row| {
+            search.map_or_else(|| self.is_listed(row), |search| search.finds_unit(row))
+        });
+        if self.unit_order != Order::Usual {
+            let key = |index: &usize| {
+                (
+                    overview.units[*index].summary.load,
+                    overview.units[*index].id().name(),
+                )
+            };
+            self.unit_rows
+                .sort_by(|a, b| self.unit_order.compare(key(a), key(b)));
+        }
         self.orphan_rows = positions(&overview.strays, |stray| {
-            shows_all || self.matches(stray.unit.name()) || self.process_matches(stray.pid)
+            search.is_none_or(|search| search.finds_stray(stray))
         });
         self.finding_rows = positions(&checked.findings, |found| {
-            let unit = found.unit.as_ref().map_or("", UnitId::name);
-            shows_all || self.matches(&format!("{} {unit} {}", found.code, found.message))
+            search.is_none_or(|search| search.finds_finding(found))
         });
     }
 
@@ -235,7 +273,7 @@ impl App {
         let units: Vec<UnitId> = self
             .unit_rows
             .iter()
-            .map(|index| overview.units[*index].view.id.clone())
+            .map(|index| overview.units[*index].id().clone())
             .collect();
         self.orphan.follow(&orphans);
         self.finding.follow(&findings);
@@ -262,30 +300,34 @@ impl App {
         );
         let host = &self.model.host;
         self.marked.retain(|id| host.is_alive(*id));
+        self.folded.retain(|id| host.is_alive(*id));
     }
 
     fn follow_member(&mut self, starts_anew: bool) {
+        self.member_rows = self.lay_out_members();
         if starts_anew {
-            let is_wanted = |member: &Member| {
+            let is_wanted = |row: &MemberRow| {
                 if self.search.is_empty() {
-                    member.is_stray_root()
+                    row.member.is_stray_root() && self.member_order == Order::Usual
                 } else {
-                    self.process_matches(member.pid)
+                    self.is_found(row.member.pid)
                 }
             };
-            (self.member.row, self.member.key) =
-                (self.members().iter().position(is_wanted).unwrap_or(0), None);
+            (self.member.row, self.member.key) = (
+                self.member_rows.iter().position(is_wanted).unwrap_or(0),
+                None,
+            );
         }
-        let keys: Vec<_> = self
-            .members()
-            .iter()
-            .map(|member| {
-                (
-                    member.pid,
-                    self.model.host.stat(member.pid).map(|stat| stat.start_time),
-                )
-            })
-            .collect();
+        let key_of = |pid| (pid, self.model.host.stat(pid).map(|stat| stat.start_time));
+        // A process without a row of its own is selected through the row that covers it.
+        let key_of_row = |row: &MemberRow| {
+            let selected = self
+                .member
+                .key
+                .filter(|(selected, _)| row.covered().any(|pid| pid == *selected));
+            key_of(selected.map_or(row.member.pid, |(pid, _)| pid))
+        };
+        let keys: Vec<_> = self.member_rows.iter().map(key_of_row).collect();
         self.member.follow(&keys);
     }
 
@@ -317,12 +359,14 @@ impl App {
 
     pub fn focus(&self) -> Focus {
         let areas = super::layout::areas(self);
-        let reach = usize::from(areas.orphans.height);
+        let rows = areas.orphans.height.saturating_sub(3);
+        let in_sight = self.orphan.window(self.orphan_rows.len(), rows);
+        // One more on each side, so that a step finds its fate there.
         let near = self
             .orphan_rows
             .iter()
-            .skip(self.orphan.row.saturating_sub(reach))
-            .take(reach + self.orphan.row.min(reach));
+            .take(in_sight.end + 1)
+            .skip(in_sight.start.saturating_sub(1));
         let mut orphan_units: Vec<UnitId> = near
             .map(|index| self.model.overview.strays[*index].unit.clone())
             .collect();
@@ -341,10 +385,22 @@ impl App {
                 .and_then(Dialog::page)
                 .filter(|page| *page == Page::Why)
                 .and_then(|_| self.why_subject()),
-            searches_ports: self.searched_number().is_some(),
+            unit_order: self.unit_order,
+            searches: self.is_searching || !self.search.is_empty(),
+            searches_ports: self
+                .search()
+                .is_some_and(|search| search.number().is_some()),
             shows_findings: self.pane == Pane::Findings,
             is_paused: self.is_paused,
         }
+    }
+
+    /// The forecast's own, and then the others of its unit.
+    pub fn findings_of<'a>(&'a self, forecast: &'a Forecast) -> Vec<&'a Finding> {
+        let standing = self.model.checked.findings.iter().filter(|found| {
+            found.unit.as_ref() == Some(&forecast.named.unit) && !forecast.has(found.code)
+        });
+        forecast.findings.iter().chain(standing).collect()
     }
 
     /// Only if it is about what is selected now: another unit's fates must never show, even for a frame.

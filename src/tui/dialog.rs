@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Instant;
 
 use super::log_view::LogView;
-use super::view_model::Page;
+use super::pages::Page;
 use super::worker::Proposal;
 use crate::act::Interrupts;
 use crate::host::Signal;

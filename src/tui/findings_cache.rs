@@ -5,15 +5,37 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::view_model::{Checked, Marks};
 use crate::findings;
-use crate::findings::finding::{Code, Finding};
-use crate::host::UnitId;
+use crate::findings::finding::{Code, Finding, Severity};
+use crate::host::{ActiveState, Host, Pid, UnitId};
 use crate::source::Source;
 
 /// A unit that nothing has touched is checked again after this long, or later if the budget is spent.
 const REVISIT: Duration = Duration::from_secs(5);
-const BATCH: usize = 8;
+/// The selected unit and one more, however little time there is.
+const FIRST_BATCH: usize = 2;
+
+#[derive(Debug, Default)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    /// Every unit has been checked, and nothing that a check needs was unreadable.
+    pub is_complete: bool,
+    pub by_unit: FxHashMap<UnitId, Marks>,
+    pub by_process: FxHashMap<Pid, Severity>,
+}
+
+/// What a unit's findings come to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Marks {
+    pub victims: usize,
+    pub worst: Option<(Severity, Code)>,
+    pub is_stale: bool,
+}
+
+fn has_failed(host: &Host, unit: &UnitId) -> bool {
+    let state = host.unit(unit).and_then(|unit| unit.state.get());
+    state.is_some_and(|state| state.active == ActiveState::Failed || state.awaits_auto_restart())
+}
 
 #[derive(Default)]
 pub struct FindingsCache {
@@ -24,6 +46,7 @@ pub struct FindingsCache {
     unread: FxHashSet<UnitId>,
     is_host_unread: bool,
     total: usize,
+    has_been_through: bool,
     pub checked: Arc<Checked>,
 }
 
@@ -41,6 +64,11 @@ impl FindingsCache {
         (self.results.contains_key(unit)
             && (!self.outdated.contains(unit) || found.worst.is_some()))
         .then_some(found)
+    }
+
+    /// Whether a second or two of work would finish the first pass.
+    pub fn is_nearly_through(&self) -> bool {
+        !self.has_been_through && self.total - self.results.len() <= 400
     }
 
     pub fn coverage(&self) -> (usize, usize, u64) {
@@ -95,11 +123,12 @@ impl FindingsCache {
                 Some(unit) != selected,
                 !is_urgent(unit),
                 self.results.get(unit).map(|(at, _)| *at),
+                !has_failed(source.host(), unit),
                 source.host().members(unit).is_empty(),
             )
         });
         // Each batch costs a pass over the host, so they grow while there is time.
-        let (mut rest, mut size) = (&due[..], BATCH);
+        let (mut rest, mut size) = (&due[..], FIRST_BATCH);
         while !rest.is_empty() {
             let (batch, later) = rest.split_at(size.min(rest.len()));
             let found = source
@@ -127,8 +156,9 @@ impl FindingsCache {
             if began.elapsed() * 2 > budget {
                 break;
             }
-            (rest, size) = (later, (size * 2).min(128));
+            (rest, size) = (later, (size * 3).min(64));
         }
+        self.has_been_through |= self.results.len() == self.total;
         if differs || self.checked.is_complete != self.is_complete() {
             self.checked = Arc::new(self.gather());
         }

@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::report::doc::{Doc, Tone, line, plain};
+use crate::report::doc::{Doc, Line, Tone, line, plain};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
@@ -21,7 +21,17 @@ pub enum Intent {
     Pause,
     SwitchAction,
     KillModes,
-    UnitFile,
+    ServiceFile,
+    UnitFiles,
+    Slices,
+    Sort,
+    Fold,
+    Unfold,
+    Zoom,
+    ScrollLeft,
+    ScrollRight,
+    Copy,
+    Mouse,
     Findings,
     Log,
     Why,
@@ -54,6 +64,7 @@ pub enum Intent {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Group {
     Around,
+    Arrange,
     Look,
     Change,
     InPlan,
@@ -86,12 +97,12 @@ const fn letter(character: char) -> Key {
 
 const BINDINGS: &[Binding] = bindings! {
     Change {
-        letter('m') => Move, "move", "Move the marked or selected processes into their own scopes; on a unit, its orphans";
+        letter('m') => Move, "move", "Move the marked or selected processes out of their unit, so that they outlive it; on a unit, its orphans";
         letter('r') => Restart, "restart", "Restart the marked or selected units, and compare with the forecast";
         letter('s') => Stop, "stop", "Stop the marked or selected units, and compare with the forecast";
         letter('R') => Reload, "reload", "Reload the unit, and compare with the forecast";
         letter('u') => Undo, "undo", "Undo the move that made the selected scope, or else the last move";
-        letter('x') => Reap, "reap", "Reap the marked or selected leftovers; on a unit, its duplicates";
+        letter('x') => Reap, "reap", "Reap: end the marked or selected leftovers; on a unit, its duplicates";
         letter('P') => Promote, "promote", "Promote the selected process to a service; on a unit, its one orphan";
         letter('p') => Protect, "protect", "Protect the unit's orphans from its stops, or take that away";
         letter('K') => Signal, "signal", "Send a signal to the marked or selected processes";
@@ -100,25 +111,37 @@ const BINDINGS: &[Binding] = bindings! {
         letter('y') => Confirm, "go ahead", "Go ahead";
         letter('!') => Insist, "go ahead anyway", "After y, go ahead despite a critical finding";
         letter('n') => Decline, "cancel", "Cancel";
-        letter('m') => ToggleRescue, "rescue", "Rescue the orphans before the restart or stop";
-        letter('d') => ToggleDrain, "drain", "Drain pipes that would break";
-        letter('t') => ToggleExtent, "extent", "With or without descendants; for reap, all leftovers; for promote, only at the next boot";
+        letter('m') => ToggleRescue, "rescue", "Rescue: move the orphans out before the restart or stop";
+        letter('d') => ToggleDrain, "drain", "Drain: send their output to the journal if its reader ends";
+        letter('t') => ToggleExtent, "extent", "With or without children; for reap, all leftovers; for promote, only at the next boot";
     }
     Look {
         Key::Plain(KeyCode::Enter) => Open, "details", "Details of a process, the whole forecast, or jump to an orphan or finding";
-        letter('a') => SwitchAction, "next event", "Forecast the unit's next event: restart, stop, reload or crash";
+        letter('/') => Search, "search", "Search by unit, command, PID, port, user or state";
+        letter('f') => Findings, "findings", "Findings: what is wrong on this host, and the fix";
+        letter('l') => Log, "log", "Follow the journal of the selected unit or process; / searches it";
+        letter('W') => Why, "why", "Why the selected unit last ended, or a program that was searched for and is gone";
+        letter('U') => UnitFiles, "unit file", "The unit's file and its drop-ins";
+        letter('T') => Slices, "slices", "The host by slices, with CPU and memory";
+        letter('a') => SwitchAction, "other events", "Forecast another event for the unit: restart, stop, reload or crash";
         letter('O') => Logout, "logout", "Forecast a logout: of the selected session, or else your own";
         letter('B') => Reboot, "reboot", "Forecast a reboot";
         letter('c') => KillModes, "KillModes", "Compare the four KillModes";
-        letter('f') => Findings, "findings", "Findings";
-        letter('l') => Log, "log", "Follow the journal of the selected unit or process; / searches it";
-        letter('W') => Why, "why", "Why the selected unit last ended; after a search that finds nothing, what was searched for";
-        letter('w') => UnitFile, "unit file", "The service file that the selected process should have had";
-        letter('L') => Record, "record", "What has been changed so far";
-        letter('/') => Search, "search", "Search by unit, command, PID or port";
+        letter('w') => ServiceFile, "as a service", "The service file that the selected process should have had";
+        letter('L') => Record, "record", "What you have changed so far";
+        letter('C') => Copy, "copy", "Copy the selected fix, PID or unit name to your terminal's clipboard";
+    }
+    Arrange {
+        letter('>') => Sort, "sort", "Sort the units or the members: as at first, by CPU, by memory or by name";
+        letter('z') => Zoom, "zoom", "Zoom: give the pane the whole screen, or take that back";
+        letter('-') => Fold, "fold", "Fold a process's children into its row";
+        letter('+'), letter('=') => Unfold, "unfold", "Unfold them, or give identical workers a row each";
+        letter(']') => ScrollRight, "command", "Show the whole command lines, then scroll them to the right";
+        letter('[') => ScrollLeft, "command", "Scroll them back";
         letter(' ') => Mark, "mark", "Mark a unit or a process";
-        letter('S') => MarkStale, "mark stale", "Mark the units that run old code and can be restarted";
+        letter('S') => MarkStale, "mark old code", "Mark the units that run old code and can be restarted";
         letter('Z') => Pause, "pause", "Pause";
+        letter('M') => Mouse, "mouse", "Turn the mouse off, so that the terminal selects text, or on again";
     }
     Around {
         Key::Plain(KeyCode::Up), letter('k') => Up, "up", "Up";
@@ -129,7 +152,7 @@ const BINDINGS: &[Binding] = bindings! {
         letter('G'), Key::Plain(KeyCode::End) => Last, "last", "Last";
         Key::Plain(KeyCode::Tab), Key::Plain(KeyCode::Right) => NextPane, "pane", "Next pane";
         Key::Plain(KeyCode::BackTab), Key::Plain(KeyCode::Left) => PreviousPane, "pane", "Previous pane";
-        Key::Plain(KeyCode::Esc) => Back, "close", "Close; clear the search, then the marks";
+        Key::Plain(KeyCode::Esc) => Back, "close", "Close; end the zoom, then clear the search, then the marks";
         letter('?') => Help, "help", "This help";
         letter('q') => Quit, "quit", "Close, or quit";
         Key::Control('c') => Interrupt, "stop waiting", "Quit; during an action, stop waiting for it";
@@ -195,30 +218,36 @@ pub fn hint(command: Intent) -> (String, &'static str) {
         .unwrap_or_default()
 }
 
+pub(super) fn entry(name: &str, meaning: &str) -> Line {
+    line(Tone::Accent, format_args!("  {name:<15}"))
+        .hanging()
+        .add(Tone::Plain, meaning)
+}
+
 pub fn help() -> Doc {
     let groups = [
         (Group::Change, "Change. Each of these only opens a plan"),
         (Group::InPlan, "In a plan"),
         (Group::Look, "Look"),
+        (Group::Arrange, "Arrange"),
         (Group::Around, "Get around"),
     ];
-    let mut doc = Doc::new();
+    let mut doc = vec![
+        line(
+            Tone::Dim,
+            "The words on the screen are explained below the keys: G goes there.",
+        ),
+        plain(""),
+    ];
     for (group, title) in groups {
         doc.push(line(Tone::Strong, title));
         for binding in BINDINGS.iter().filter(|binding| binding.group == group) {
             let keys: Vec<String> = binding.keys.iter().map(|key| name(*key)).collect();
-            doc.push(
-                line(Tone::Accent, format_args!("  {:<15}", keys.join(" ")))
-                    .hanging()
-                    .add(Tone::Plain, binding.help),
-            );
+            doc.push(entry(&keys.join(" "), binding.help));
         }
         doc.push(plain(""));
     }
-    doc.push(line(
-        Tone::Dim,
-        "* marks a unit or a process. ! points to a finding about it.",
-    ));
+    doc.extend(super::glossary::page());
     doc
 }
 

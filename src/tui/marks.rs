@@ -35,18 +35,21 @@ impl App {
     }
 
     pub(super) fn mark(&mut self) {
-        let selected = self
-            .selected_process()
-            .filter(|_| matches!(self.pane, Pane::Members | Pane::Orphans));
-        let Some(id) = selected.and_then(|pid| self.model.host.process(pid)?.id()) else {
+        let selected = self.selected_processes().into_iter();
+        let ids: Vec<_> = selected
+            .filter_map(|pid| self.model.host.process(pid)?.id())
+            .collect();
+        if ids.is_empty() || !matches!(self.pane, Pane::Members | Pane::Orphans) {
             self.notice = Some((
                 Tone::Warn,
                 "Select a process first: Tab goes to the members and the orphans.".into(),
             ));
             return;
-        };
-        if !self.marked.remove(&id) {
-            self.marked.insert(id);
+        }
+        for id in ids {
+            if !self.marked.remove(&id) {
+                self.marked.insert(id);
+            }
         }
         if self.pane == Pane::Members {
             self.member.step(1);

@@ -1,17 +1,29 @@
 //! The live screen. One task owns its state and takes one kind of event; nothing that can block runs on it.
 
 pub mod app;
+mod clipboard;
 mod consent;
 mod dialog;
 pub mod draw;
+mod fates_cache;
 mod findings_cache;
+mod glossary;
 mod keys;
 mod layout;
 mod log_view;
 mod marks;
+mod member_rows;
+mod mouse;
+mod notes;
+mod order;
 mod output;
+mod overview;
+mod pages;
+mod panes;
 pub mod refresher;
 mod requests;
+mod search;
+mod slices;
 mod terminal;
 mod typing;
 pub mod update;
@@ -40,6 +52,7 @@ pub enum Event {
     /// With when it was read, which may be long before it is handled.
     Key(crossterm::event::KeyEvent, Instant),
     Pasted(String),
+    Pointed(crossterm::event::MouseEvent),
     /// No key has followed a confirmation.
     Due,
     Resized(u16, u16),
@@ -65,6 +78,7 @@ pub fn run(
     source: Source,
     unit: Option<(Manager, String)>,
     is_read_only: bool,
+    uses_mouse: bool,
 ) -> Result<(), Refusal> {
     let saved_as = if let Source::Saved(_, name) = &source {
         Some(name.clone())
@@ -73,6 +87,7 @@ pub fn run(
     };
     let mut app = App {
         saved_as,
+        uses_mouse,
         why_unchangeable: source.why_unchangeable(is_read_only),
         ..App::default()
     };
@@ -120,22 +135,24 @@ async fn event_loop(
     let mut stop = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
     let mut remote = Refresher::new(source).spawn(unit, send.clone())?;
     let mut planner = worker::Planner::spawn(send.clone())?;
-    let mut screen = terminal::enter(output)?;
-    let (for_keys, for_hangup) = (send.clone(), send.clone());
-    spawn(move || terminal::read_keys(for_keys))?;
+    let mut screen = terminal::enter(output, app.uses_mouse)?;
+    let ((for_input, mut input), for_hangup) = (mpsc::unbounded_channel(), send.clone());
+    spawn(move || terminal::read_keys(|event| drop(for_input.send(event))))?;
     spawn(move || terminal::watch_for_hangup(for_hangup))?;
     let (abilities, mut focus, mut is_leaving) = (Abilities::detect(), None, false);
     loop {
         // The newest model wins: draw only when nothing else is waiting, and the last frame has gone out.
         let is_behind = !output.is_idle();
-        if events.is_empty() && !is_behind && !is_leaving {
+        // Keys wait until there is more than a preview, in which no unit has orphans yet.
+        let takes_input = !app.model.is_a_preview;
+        if events.is_empty() && (input.is_empty() || !takes_input) && !is_behind && !is_leaving {
             let drawn = screen.show(|buffer| {
                 app.size = (buffer.area.width, buffer.area.height);
                 draw::draw(app, abilities, buffer);
             });
             is_leaving = drawn.is_err();
         }
-        if app.has_model && focus.replace(app.focus()) != focus {
+        if app.has_model && takes_input && focus.replace(app.focus()) != focus {
             remote.send(Order::Focus(app.focus()));
         }
         // An action that has begun is seen through and recorded, with or without a terminal.
@@ -152,12 +169,13 @@ async fn event_loop(
             _ = stop.recv() => (!app.is_acting()).then_some(Effect::Suspend),
             event = events.recv() => match event {
                 Some(Event::Fatal(refusal)) => return Ok(Some(refusal)),
-                Some(event) => {
-                    app.is_terminal_stalled = output.is_stalled();
-                    app.update(event)
-                }
+                Some(event) => app.update(event),
                 None => Some(Effect::Quit),
             },
+            Some(event) = input.recv(), if takes_input => {
+                app.is_terminal_stalled = output.is_stalled();
+                app.update(event)
+            }
             () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => app.update(Event::Due),
             () = output.idle(), if is_behind => None,
         };
@@ -171,8 +189,12 @@ async fn event_loop(
                 spawn(move || send(worker::carry_out(&plan, &interrupts, &send)))?;
             }
             Some(Effect::Refresh) => remote.send(Order::Refresh),
-            Some(Effect::Suspend) => screen = suspend(&mut remote, output)?,
-            Some(Effect::Redraw) => screen = terminal::enter(output)?,
+            Some(Effect::Suspend) => {
+                suspend(&mut remote, output)?;
+                screen = terminal::enter(output, app.uses_mouse)?;
+            }
+            Some(Effect::Copy(text)) => terminal::copy(output, &text)?,
+            Some(Effect::Redraw) => screen = terminal::enter(output, app.uses_mouse)?,
             Some(Effect::Quit) => is_leaving = true,
             None => {}
         }
@@ -183,12 +205,12 @@ async fn event_loop(
 }
 
 /// A stopped process reads no signals from systemd, which would then queue them, so disconnect first.
-fn suspend(remote: &mut Remote, output: &Output) -> io::Result<terminal::Screen> {
+fn suspend(remote: &mut Remote, output: &Output) -> io::Result<()> {
     let (done, disconnected) = std::sync::mpsc::channel();
     remote.send(Order::Suspend(done));
     let _ = disconnected.recv_timeout(crate::systemd::ANSWER_DEADLINE + Duration::from_secs(1));
     terminal::leave(output, Doc::new());
     signal_hook::low_level::raise(Signal::STOP.as_raw())?;
     remote.send(Order::Refresh);
-    terminal::enter(output)
+    Ok(())
 }

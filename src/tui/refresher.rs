@@ -7,8 +7,10 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::Event;
+use super::fates_cache::FatesCache;
 use super::findings_cache::FindingsCache;
-use super::view_model::{self, Focus, Overview, ViewModel};
+use super::overview::Overview;
+use super::view_model::{self, Focus, ViewModel};
 use crate::host::{Manager, UnitId};
 use crate::query::names;
 use crate::source::{Source, ask_without_reading};
@@ -16,9 +18,10 @@ use crate::source::{Source, ask_without_reading};
 const REFRESH: Duration = Duration::from_secs(1);
 /// After this the screen shows what /proc gives, while systemd is still being waited for.
 const CONNECT_PATIENCE: Duration = Duration::from_millis(200);
-/// Time for findings in one refresh: at first and while they are on screen, and otherwise.
+/// Time for findings in one refresh, at first and while they are on screen.
 const EAGER_BUDGET: Duration = Duration::from_millis(400);
-const IDLE_BUDGET: Duration = Duration::from_millis(10);
+/// Otherwise they get what is left of this. The rest of a refresh takes about twice as long as its scan.
+const IDLE_BUDGET: Duration = Duration::from_millis(30);
 
 pub enum Order {
     Focus(Focus),
@@ -46,12 +49,16 @@ pub struct Refresher {
     pinned: Option<UnitId>,
     overview: Arc<Overview>,
     findings_cache: FindingsCache,
+    fates_cache: FatesCache,
+    /// How long the last scan took.
+    upkeep: Duration,
 }
 
 impl Refresher {
     pub fn new(mut source: Source) -> Self {
         if let Source::Live(collector) = &mut source {
             collector.patience = CONNECT_PATIENCE;
+            collector.start_metering();
         }
         Self {
             source,
@@ -59,6 +66,8 @@ impl Refresher {
             pinned: None,
             overview: Arc::default(),
             findings_cache: FindingsCache::default(),
+            fates_cache: FatesCache::default(),
+            upkeep: Duration::ZERO,
         }
     }
 
@@ -82,6 +91,12 @@ impl Refresher {
         send: &dyn Fn(Event),
     ) {
         let mut due = Instant::now() + REFRESH;
+        let named = unit
+            .as_ref()
+            .and_then(|(manager, typed)| UnitId::from_argument(*manager, typed));
+        if let Some(preview) = named.and_then(|unit| self.preview(&unit)) {
+            send(Event::Refreshed(Box::new(preview)));
+        }
         self.source.glance();
         if let Some((manager, typed)) = unit {
             match self
@@ -97,7 +112,7 @@ impl Refresher {
         self.focus.unit = self
             .pinned
             .clone()
-            .or_else(|| Some(self.overview.units.first()?.view.id.clone()));
+            .or_else(|| Some(self.overview.units.first()?.id().clone()));
         send(Event::Refreshed(Box::new(self.view_model())));
         let (mut is_suspended, mut is_first) = (false, true);
         loop {
@@ -128,7 +143,11 @@ impl Refresher {
                 }
                 let opens_findings = self.focus.shows_findings && !before.shows_findings;
                 let has_news = (refreshes || is_first || opens_findings)
-                    && self.check(is_first || self.focus.shows_findings);
+                    && self.check(
+                        is_first
+                            || self.focus.shows_findings
+                            || self.findings_cache.is_nearly_through(),
+                    );
                 if refreshes || has_news {
                     self.look_around();
                 }
@@ -153,19 +172,28 @@ impl Refresher {
         send(Event::Pinned(unit));
     }
 
-    fn refresh(&mut self) {
-        let Source::Live(collector) = &mut self.source else {
-            return;
+    fn preview(&self, unit: &UnitId) -> Option<ViewModel> {
+        let Source::Live(collector) = &self.source else {
+            return None;
         };
-        collector.refresh();
-        // Memory can be reclaimed from a process that never runs.
-        let selected = self
-            .focus
-            .unit
-            .as_ref()
-            .map(|unit| collector.host.members(unit).to_vec())
-            .unwrap_or_default();
-        collector.reread(selected.into_iter().take(200));
+        let host = collector.preview(unit)?;
+        let overview = Arc::new(ask_without_reading(&host, |q| Overview::preview(q, unit)).value);
+        Some(ViewModel {
+            host,
+            overview,
+            is_a_preview: true,
+            ..ViewModel::default()
+        })
+    }
+
+    fn refresh(&mut self) {
+        if let Source::Live(collector) = &mut self.source {
+            let began = Instant::now();
+            if collector.keep_up(self.focus.unit.as_ref(), &self.focus.orphan_units) {
+                self.fates_cache = FatesCache::default();
+            }
+            self.upkeep = began.elapsed();
+        }
     }
 
     /// Returns whether the findings changed.
@@ -173,7 +201,11 @@ impl Refresher {
         let budget = match &mut self.source {
             Source::Live(collector) => {
                 self.findings_cache.outdate(collector.changed.drain(..));
-                if is_eager { EAGER_BUDGET } else { IDLE_BUDGET }
+                if is_eager {
+                    EAGER_BUDGET
+                } else {
+                    IDLE_BUDGET.saturating_sub(self.upkeep * 2)
+                }
             }
             Source::Saved(..) => Duration::from_secs(3600),
         };
@@ -182,12 +214,12 @@ impl Refresher {
     }
 
     pub fn look_around(&mut self) {
-        let (findings_cache, pinned) = (&self.findings_cache, self.pinned.as_ref());
-        self.overview = Arc::new(
-            self.source
-                .ask(|q| view_model::overview(q, pinned, &|unit| findings_cache.marks(unit)))
-                .value,
-        );
+        self.source.ask(|q| self.overview.prefetch(q));
+        let marks = |unit: &UnitId| self.findings_cache.marks(unit);
+        let answer = self
+            .source
+            .ask(|q| self.overview.next(q, self.pinned.as_ref(), &marks));
+        self.overview = Arc::new(answer.value);
     }
 
     pub fn look_at(&mut self, focus: Focus) {
@@ -195,7 +227,14 @@ impl Refresher {
     }
 
     pub fn view_model(&mut self) -> ViewModel {
-        let mut answer = self.source.ask(|q| view_model::closeup(q, &self.focus));
+        let mut answer = self
+            .source
+            .ask(|q| view_model::closeup(q, &self.focus, &self.overview));
+        let fates = self.fates_cache.fates(
+            &mut self.source,
+            &self.focus.orphan_units,
+            self.focus.unit.as_ref(),
+        );
         let host = self.source.host();
         // What is wrong with systemd itself matters more than what one forecast lacks.
         answer.unread.splice(
@@ -208,7 +247,9 @@ impl Refresher {
             checked: Arc::clone(&self.findings_cache.checked),
             coverage: self.findings_cache.coverage(),
             closeup: answer.value,
+            fates,
             unread: answer.unread,
+            is_a_preview: false,
         }
     }
 }

@@ -48,7 +48,7 @@ impl App {
             _ if !self.marked.is_empty() => {
                 Some(self.marked.iter().copied().map(Target::from).collect())
             }
-            Pane::Members | Pane::Orphans => self.targets(self.selected_process()),
+            Pane::Members | Pane::Orphans => self.targets(self.selected_processes()),
             Pane::Findings => self.targets(self.selected_finding()?.pids.iter().copied()),
             Pane::Units | Pane::Forecast => None,
         }
@@ -68,7 +68,7 @@ impl App {
             .into_iter()
             .flat_map(|forecast| &forecast.findings)
             .filter(|found| found.code == Code::RestartKillsOrphans);
-        (self.targets(roots().filter(|pid| !self.search.is_empty() && self.process_matches(*pid))))
+        (self.targets(roots().filter(|pid| self.is_found(*pid))))
             .or_else(|| self.targets(doomed.flat_map(|found| found.pids.iter().copied())))
             .or_else(|| self.targets(roots()))
     }
@@ -111,7 +111,7 @@ impl App {
                 let targets = self
                     .chosen()
                     .or_else(|| self.strays())
-                    .ok_or("This unit has no orphans. To move another process, select it: Tab goes to the members.")?;
+                    .ok_or("This unit has no orphans. To move another process, Tab to it first.")?;
                 Request::Move {
                     targets,
                     options: MoveOptions::default(),
@@ -153,7 +153,7 @@ impl App {
                 Request::Undo {
                     scope: selected
                         .or_else(|| self.last_scope.clone())
-                        .ok_or("Select a scope that unitscope made.")?,
+                        .ok_or("There is no move to undo. Select a scope that a move has made.")?,
                 }
             }
             Intent::Reap => {
@@ -181,8 +181,13 @@ pub fn toggled(request: &Request, command: Intent) -> Option<Request> {
     Some(request)
 }
 
-/// What the key switches, and its name.
-pub fn option(request: &mut Request, command: Intent) -> Option<(&'static str, &mut bool)> {
+/// What pressing the key would do to the plan.
+pub fn switch_words(request: &Request, command: Intent) -> Option<&'static str> {
+    option(&mut request.clone(), command).map(|(words, is_on)| words[usize::from(*is_on)])
+}
+
+/// What the key switches, with the words for turning it on and off.
+fn option(request: &mut Request, command: Intent) -> Option<([&'static str; 2], &mut bool)> {
     Some(match (command, request) {
         (
             Intent::ToggleRescue,
@@ -192,7 +197,7 @@ pub fn option(request: &mut Request, command: Intent) -> Option<(&'static str, &
                 ..
             }
             | Request::Batch(BatchRequest { rescue, .. }),
-        ) => ("rescue", rescue),
+        ) => (["rescue the orphans first", "do not rescue"], rescue),
         (
             Intent::ToggleDrain,
             Request::Job {
@@ -209,16 +214,20 @@ pub fn option(request: &mut Request, command: Intent) -> Option<(&'static str, &
                 options: MoveOptions { drain, .. },
                 ..
             },
-        ) => ("drain", drain),
-        (Intent::ToggleExtent, Request::Move { options, .. }) => {
-            ("leave children", &mut options.only)
+        ) => (["drain pipes", "do not drain"], drain),
+        (Intent::ToggleExtent, Request::Move { options, .. }) => (
+            ["leave children behind", "take children along"],
+            &mut options.only,
+        ),
+        (Intent::ToggleExtent, Request::Promote { options, .. }) => (
+            ["wait for the next boot", "do it now"],
+            &mut options.at_boot,
+        ),
+        (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => {
+            (["include children", "leave children out"], whole_tree)
         }
-        (Intent::ToggleExtent, Request::Promote { options, .. }) => {
-            ("only at boot", &mut options.at_boot)
-        }
-        (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => ("whole tree", whole_tree),
         (Intent::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => {
-            ("all leftovers", all)
+            (["end all leftovers", "end only duplicates"], all)
         }
         _ => return None,
     })

@@ -1,19 +1,21 @@
 //! Taking over the terminal, reading from it, and giving it back whatever happens.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::BuildHasher;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::time::Instant;
 
-use crossterm::cursor::Show;
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::cursor::{Hide, Show};
 use crossterm::event::{self, KeyEventKind};
+use crossterm::style::Print;
 use crossterm::terminal::{
     Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
 };
 use ratatui::Terminal;
-use ratatui::backend::CrosstermBackend;
+use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use rustc_hash::FxBuildHasher;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Event;
@@ -30,30 +32,33 @@ pub struct Screen {
 impl Screen {
     /// Writes nothing at all for a frame like the last.
     pub fn show(&mut self, draw: impl FnOnce(&mut Buffer)) -> io::Result<()> {
-        let size = self.terminal.size()?;
-        let mut buffer = Buffer::empty(Rect::new(0, 0, size.width, size.height));
-        draw(&mut buffer);
-        let hash = Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(&buffer));
+        self.terminal.autoresize()?;
+        let buffer = self.terminal.current_buffer_mut();
+        buffer.reset();
+        draw(buffer);
+        let hash = Some(FxBuildHasher.hash_one(buffer));
         if std::mem::replace(&mut self.shown, hash) != hash {
-            self.terminal.draw(|frame| {
-                if frame.area() == buffer.area {
-                    *frame.buffer_mut() = buffer;
-                } else {
-                    self.shown = None;
-                }
-            })?;
+            self.terminal.flush()?;
+            self.terminal.swap_buffers();
+            Backend::flush(self.terminal.backend_mut())?;
         }
         Ok(())
     }
 }
 
-pub fn enter(output: &Output) -> io::Result<Screen> {
+/// Clicks and the wheel. crossterm's own command also asks for every movement, which is a waste over SSH.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+
+pub fn enter(output: &Output, uses_mouse: bool) -> io::Result<Screen> {
     enable_raw_mode()?;
     let mut output = output.clone();
     crossterm::execute!(
         output,
         EnterAlternateScreen,
+        Hide,
         event::EnableBracketedPaste,
+        Print(if uses_mouse { MOUSE_ON } else { MOUSE_OFF }),
         Clear(ClearType::All)
     )?;
     let terminal = Terminal::new(CrosstermBackend::new(output))?;
@@ -61,6 +66,12 @@ pub fn enter(output: &Output) -> io::Result<Screen> {
         terminal: ManuallyDrop::new(terminal),
         shown: None,
     })
+}
+
+/// By OSC 52, which reaches the operator's own machine through SSH.
+pub fn copy(output: &Output, text: &str) -> io::Result<()> {
+    let mut output = output.clone();
+    crossterm::execute!(output, CopyToClipboard::to_clipboard_from(text))
 }
 
 /// Gives the terminal back and then prints `farewell`, as far as the terminal takes it in time.
@@ -76,6 +87,7 @@ fn restore() {
     let _ = crossterm::execute!(
         io::stdout(),
         event::DisableBracketedPaste,
+        Print(MOUSE_OFF),
         LeaveAlternateScreen,
         Show
     );
@@ -99,6 +111,7 @@ pub fn read_keys(send: impl Fn(Event)) {
                 send(Event::Key(key, Instant::now()));
             }
             Ok(event::Event::Paste(text)) => send(Event::Pasted(text)),
+            Ok(event::Event::Mouse(event)) => send(Event::Pointed(event)),
             Ok(event::Event::Resize(width, height)) => send(Event::Resized(width, height)),
             Ok(_) => {}
             Err(_) => return send(Event::Hangup),

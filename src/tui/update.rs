@@ -5,15 +5,14 @@ use std::time::Instant;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::Event;
-use super::app::{App, Pane};
+use super::app::App;
 use super::dialog::{Content, Dialog, SIGNALS};
-use super::keys::{self, Intent};
-use super::log_view::LogView;
-use super::view_model::Page;
+use super::keys::Intent;
+use super::pages::Page;
 use crate::act::Interrupts;
 use crate::plan::{Plan, Report, Request};
 use crate::report;
-use crate::report::doc::{Doc, Tone, line, plain};
+use crate::report::doc::{Tone, line, plain};
 
 pub enum Effect {
     Plan(Request),
@@ -21,6 +20,7 @@ pub enum Effect {
     Refresh,
     Suspend,
     Redraw,
+    Copy(String),
     Quit,
 }
 
@@ -42,6 +42,10 @@ impl App {
             Event::Key(key, at) => self.press(key, at),
             Event::Pasted(text) => {
                 self.paste(&text);
+                None
+            }
+            Event::Pointed(event) => {
+                self.point(event);
                 None
             }
             Event::Due => self.carry_out_what_is_confirmed(),
@@ -185,7 +189,7 @@ impl App {
         true
     }
 
-    fn distance(&self, command: Intent) -> Option<isize> {
+    pub(super) fn distance(&self, command: Intent) -> Option<isize> {
         let page = isize::try_from(self.size.1 / 3).unwrap_or(1).max(1);
         Some(match command {
             Intent::Up => -1,
@@ -198,37 +202,41 @@ impl App {
         })
     }
 
+    /// The log stops following when it is scrolled up, and follows again from its end.
+    pub(super) fn scroll_dialog(&mut self, command: Intent, times: usize) {
+        let (Some(by), Some(dialog)) = (self.distance(command), &mut self.dialog) else {
+            return;
+        };
+        match &mut dialog.content {
+            Content::ChooseSignal(_, chosen) => {
+                *chosen = chosen.saturating_add_signed(by).min(SIGNALS.len() - 1);
+            }
+            Content::Log(_, view) if command == Intent::Last => view.held = None,
+            Content::Log(_, view) if by < 0 => {
+                _ = view
+                    .held
+                    .get_or_insert_with(|| self.model.closeup.page.clone());
+            }
+            _ => {}
+        }
+        let lines = by.saturating_mul(times.cast_signed());
+        dialog
+            .scroll
+            .set(dialog.scroll.get().saturating_add_signed(lines));
+    }
+
     fn in_dialog(&mut self, command: Intent, mut dialog: Dialog, at: Instant) -> Option<Effect> {
+        if self.distance(command).is_some() {
+            self.dialog = Some(dialog);
+            self.scroll_dialog(command, 1);
+            return None;
+        }
         if let Content::Log(_, view) = &mut dialog.content {
             match command {
-                Intent::Last => view.held = None,
-                Intent::Up | Intent::PageUp | Intent::First => {
-                    _ = view
-                        .held
-                        .get_or_insert_with(|| self.model.closeup.page.clone());
-                }
                 Intent::Search => (view.is_searching, view.search) = (true, String::new()),
                 Intent::Back if !view.search.is_empty() => view.search.clear(),
                 Intent::Back | Intent::Quit | Intent::Log => return None,
                 _ => {}
-            }
-            dialog.scroll.set(
-                dialog
-                    .scroll
-                    .get()
-                    .saturating_add_signed(self.distance(command).unwrap_or(0)),
-            );
-            self.dialog = Some(dialog);
-            return None;
-        }
-        if let Some(by) = self.distance(command) {
-            match &mut dialog.content {
-                Content::ChooseSignal(_, chosen) => {
-                    *chosen = chosen.saturating_add_signed(by).min(SIGNALS.len() - 1);
-                }
-                _ => dialog
-                    .scroll
-                    .set(dialog.scroll.get().saturating_add_signed(by)),
             }
             self.dialog = Some(dialog);
             return None;
@@ -272,6 +280,10 @@ impl App {
                 self.show_the_next_action();
                 content
             }
+            (Intent::Sort, content @ Content::Live(Page::Slices)) => {
+                self.unit_order = self.unit_order.next();
+                content
+            }
             // A page or a result is only something to read, so a key that starts something else closes it.
             (_, Content::Live(_) | Content::Fixed(..) | Content::Outcome(..)) => {
                 return self.in_panes(command);
@@ -301,100 +313,7 @@ impl App {
         Effect::Plan(request)
     }
 
-    fn show(&mut self, content: Content) {
+    pub(super) fn show(&mut self, content: Content) {
         self.dialog = Some(content.into());
-    }
-
-    fn in_panes(&mut self, command: Intent) -> Option<Effect> {
-        const ORDER: [Pane; 4] = [Pane::Units, Pane::Members, Pane::Orphans, Pane::Forecast];
-        let position = ORDER
-            .iter()
-            .position(|pane| *pane == self.pane)
-            .unwrap_or(ORDER.len() - 1);
-        match (command, self.distance(command)) {
-            (_, Some(by)) => match self.pane {
-                Pane::Units => self.unit.step(by),
-                Pane::Members => self.member.step(by),
-                Pane::Orphans => self.orphan.step(by),
-                Pane::Findings => self.finding.step(by),
-                Pane::Forecast => self
-                    .forecast_scroll
-                    .set(self.forecast_scroll.get().saturating_add_signed(by)),
-            },
-            (Intent::NextPane, _) => self.pane = ORDER[(position + 1) % ORDER.len()],
-            (Intent::PreviousPane, _) => {
-                self.pane = ORDER[(position + ORDER.len() - 1) % ORDER.len()];
-            }
-            (Intent::Open, _) => self.open(),
-            (Intent::Back, _) if !self.search.is_empty() => self.search.clear(),
-            (Intent::Back, _) if !self.marked.is_empty() => self.marked.clear(),
-            (Intent::Back, _) if !self.marked_units.is_empty() => self.marked_units.clear(),
-            (Intent::Back, _) => self.pane = Pane::Units,
-            (Intent::Search, _) => (self.is_searching, self.search) = (true, String::new()),
-            (Intent::Mark, _) if self.pane == Pane::Units => self.mark_unit(),
-            (Intent::Mark, _) => self.mark(),
-            (Intent::MarkStale, _) => self.mark_stale_units(),
-            (Intent::Logout, _) => self.show(Content::Live(Page::Logout)),
-            (Intent::Reboot, _) => self.show(Content::Live(Page::Reboot)),
-            (Intent::Pause, _) => {
-                self.is_paused = !self.is_paused;
-                return (!self.is_paused).then_some(Effect::Refresh);
-            }
-            (Intent::SwitchAction, _) => self.show_the_next_action(),
-            (Intent::KillModes, _) => self.show(Content::Live(Page::KillModes)),
-            (Intent::UnitFile, _) => {
-                self.show(Content::Live(Page::UnitFile(self.selected_process()?)));
-            }
-            (Intent::Log, _) if self.unit.key.is_some() => {
-                let pid = self
-                    .selected_process()
-                    .filter(|_| matches!(self.pane, Pane::Members | Pane::Orphans));
-                self.show(Content::Log(Page::Log(pid), LogView::default()));
-            }
-            (Intent::Why, _) if self.why_subject().is_some() => self.show(Content::Live(Page::Why)),
-            (Intent::Findings, _) => {
-                self.pane = if self.pane == Pane::Findings {
-                    Pane::Units
-                } else {
-                    Pane::Findings
-                }
-            }
-            (Intent::Record, _) => {
-                let entries: Doc = self.record.iter().map(plain).collect();
-                self.show(Content::Fixed(
-                    "Record",
-                    if entries.is_empty() {
-                        vec![plain("Nothing has been changed.")]
-                    } else {
-                        entries
-                    },
-                ));
-            }
-            (Intent::Help, _) => self.show(Content::Fixed("Keys", keys::help())),
-            (Intent::Quit, _) => return Some(Effect::Quit),
-            _ => return self.begin(command),
-        }
-        None
-    }
-
-    fn open(&mut self) {
-        match (self.pane, self.selected_process()) {
-            (Pane::Members, Some(pid)) => self.show(Content::Live(Page::Details(pid))),
-            (Pane::Forecast, _) => self.show(Content::Live(Page::Forecast)),
-            (Pane::Findings, pid) => {
-                let home = pid
-                    .and_then(|pid| self.model.host.process(pid))
-                    .map(|process| process.unit.clone());
-                if let Some(unit) = home.or_else(|| self.selected_finding()?.unit.clone()) {
-                    self.jump_to(unit, pid);
-                    self.pane = if pid.is_some() {
-                        Pane::Members
-                    } else {
-                        Pane::Units
-                    };
-                }
-            }
-            _ => self.pane = Pane::Members,
-        }
     }
 }

@@ -27,7 +27,10 @@ pub fn reason(host: &Host, outcome: &Outcome) -> String {
         Fate::Unknown(Unknown::Stop) => return "what systemd would do could not be read".into(),
         Fate::Unknown(Unknown::Process) => return "the process could not be read".into(),
         Fate::Unknown(Unknown::Ties(why)) => {
-            format!("{}, but its ties could not be read", spared(why))
+            format!(
+                "{}, but something that may end it could not be read",
+                spared(why)
+            )
         }
         Fate::Unknown(Unknown::Reach(why)) => {
             format!("{}, but what else stops could not be read", spared(why))

@@ -60,7 +60,7 @@ pub fn holders(host: &Host, pids: &[Pid]) -> String {
         let state = host
             .process(*pid)
             .and_then(|process| process.signal_state.get()?.run_state.as_ref());
-        let name = words::short_program(&host.program(*pid));
+        let name = host.name(*pid);
         state.map_or_else(
             || host.label(*pid),
             |state| format!("{name} ({pid}, {state})"),

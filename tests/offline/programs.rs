@@ -8,7 +8,7 @@ use unitscope::text::{escape, is_unprintable, shell_word};
 fn program(name: &str, line: &str) -> String {
     let command = CommandLine {
         raw: line.replace('|', "\0").into(),
-        is_cut: false,
+        ..CommandLine::default()
     };
     String::from_utf8(program_name(name.as_bytes(), &command.words()).to_vec()).unwrap()
 }

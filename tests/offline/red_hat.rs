@@ -102,7 +102,7 @@ fn arguments_that_219_would_mangle_go_through_a_shell() {
         std::sync::Arc::make_mut(host.processes.get_mut(&pid).unwrap()).command =
             Fact::known(CommandLine {
                 raw: format!("/opt/solr\0{argument}\0").into(),
-                is_cut: false,
+                ..CommandLine::default()
             });
         let text = ask_without_reading(&host, |q| service_file(q, pid, None))
             .value

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::style::Color;
 use unitscope::collect::Cancelled;
 use unitscope::report::terminal::Abilities;
 use unitscope::source::Source;
@@ -73,7 +74,7 @@ impl Screen {
         self.refresh();
     }
 
-    fn text(&self) -> String {
+    fn buffer(&self) -> Buffer {
         let mut buffer = Buffer::empty(Rect::new(0, 0, self.app.size.0, self.app.size.1));
         draw::draw(
             &self.app,
@@ -84,6 +85,11 @@ impl Screen {
             },
             &mut buffer,
         );
+        buffer
+    }
+
+    fn text(&self) -> String {
+        let buffer = self.buffer();
         let rows = buffer.content.chunks(usize::from(self.app.size.0).max(1));
         rows.map(|row| {
             row.iter()
@@ -110,6 +116,10 @@ fn each_view() {
         ("findings", "f", 80, 24),
         ("help", "?", 80, 24),
         ("search_by_port", "/3031\n", 80, 24),
+        ("help_words", "?G", 80, 24),
+        ("zoomed_by_memory", ">>z", 80, 24),
+        ("slices", "T", 80, 24),
+        ("whole_commands", "\t]", 80, 24),
     ];
     for (name, keys, width, height) in views {
         insta::assert_snapshot!(name, Screen::after(keys, width, height).text());
@@ -117,14 +127,51 @@ fn each_view() {
 }
 
 #[test]
+fn only_a_death_that_is_not_expected_is_red() {
+    let screen = Screen::after("", 80, 24);
+    let (buffer, text) = (screen.buffer(), screen.text());
+    let colour_after = |role: &str| {
+        let (row, line) = text
+            .lines()
+            .enumerate()
+            .find(|(_, line)| line.contains(&format!(" {role} ")) && line.contains("dies"))
+            .unwrap();
+        buffer.content[row * 80 + line[..line.find("dies").unwrap()].chars().count()].fg
+    };
+    assert_eq!(
+        ["main", "orphan"].map(colour_after),
+        [Color::Reset, Color::Red]
+    );
+}
+
+#[test]
 fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
     let (mut rng, mut screen) = (fastrand::Rng::with_seed(1), Screen::after("", 80, 24));
-    let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?".chars().collect();
+    let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?>z-+[]UTCM"
+        .chars()
+        .collect();
     for _ in 0..1500 {
         screen
             .app
             .update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
         screen.press(keys[rng.usize(..keys.len())]);
+        let kind = [
+            MouseEventKind::Down(MouseButton::Left),
+            MouseEventKind::ScrollUp,
+            MouseEventKind::ScrollDown,
+        ][rng.usize(..3)];
+        let (column, row, modifiers) = (rng.u16(..170), rng.u16(..45), KeyModifiers::NONE);
+        assert!(
+            screen
+                .app
+                .update(Event::Pointed(MouseEvent {
+                    kind,
+                    column,
+                    row,
+                    modifiers
+                }))
+                .is_none()
+        );
         assert_eq!(screen.app.due_at(), None);
         assert_eq!(
             screen.text().lines().count(),

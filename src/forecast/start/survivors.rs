@@ -70,9 +70,10 @@ pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
 /// What the new run will want and a survivor will have, sorted.
 fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
     let q = exam.q;
-    let wanted: Vec<&Descriptors> = owners(exam)
-        .into_iter()
-        .filter_map(|pid| q.descriptors(pid))
+    let owners = owners(exam);
+    let wanted: Vec<&Descriptors> = owners
+        .iter()
+        .filter_map(|pid| q.descriptors(*pid))
         .collect();
     // A socket's path is normally unlinked and bound anew.
     let listeners = wanted
@@ -82,21 +83,13 @@ fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
     let sockets: FxHashMap<u64, &Text> = listeners
         .map(|found| (found.inode, &found.address))
         .collect();
-    let locks: FxHashMap<FileKey, &Text> = wanted
-        .iter()
-        .flat_map(|open| &open.exclusive_locks)
-        .map(|(key, path)| (*key, path))
-        .collect();
-    if sockets.is_empty() && locks.is_empty() {
-        return Vec::new();
-    }
-    let holders = q.holders();
-    let sockets = sockets
-        .into_iter()
-        .map(|(inode, address)| (holders.of_listener(inode), Held::Address(address.clone())));
-    let locks = locks
-        .into_iter()
-        .map(|(key, path)| (holders.of_lock(key), Held::Lock(path.clone())));
+    let sockets = sockets.into_iter().map(|(inode, address)| {
+        (
+            q.holders().of_listener(inode).to_vec(),
+            Held::Address(address.clone()),
+        )
+    });
+    let locks = shared_locks(exam, &owners, &wanted);
     let mut held = Vec::new();
     // What the manager itself holds, it hands to the new run.
     for (pids, what) in sockets
@@ -109,7 +102,51 @@ fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
         held.extend(survivors.map(|pid| (*pid, what.clone())));
     }
     held.sort_unstable();
+    held.dedup();
     held
+}
+
+/// Each lock that an owner holds, with those who hold it and do not die.
+fn shared_locks(
+    exam: &Examination,
+    owners: &[Pid],
+    open: &[&Descriptors],
+) -> Vec<(Vec<Pid>, Held)> {
+    /// Beyond so many open files, it is cheaper to begin with the survivors' locks than with the owners'.
+    const MANY_FILES: usize = 4096;
+    let q = exam.q;
+    let owned = |is_wanted: &dyn Fn(u64) -> bool| -> FxHashMap<FileKey, &Text> {
+        let locks = owners.iter().flat_map(|pid| q.locks_on(*pid, is_wanted));
+        locks.map(|(key, path)| (*key, path)).collect()
+    };
+    let files = || open.iter().flat_map(|open| &open.lockable).copied();
+    let inodes: FxHashSet<u64> = if files().count() > MANY_FILES {
+        files().collect()
+    } else {
+        owned(&|_| true)
+            .into_keys()
+            .map(|(_, inode)| inode)
+            .collect()
+    };
+    if inodes.is_empty() {
+        return Vec::new();
+    }
+    let mut holders: FxHashMap<FileKey, Vec<Pid>> = FxHashMap::default();
+    for pid in q
+        .holders()
+        .file_users
+        .iter()
+        .filter(|pid| !exam.after.dead.contains(pid))
+    {
+        for (key, _) in q.locks_on(*pid, |inode| inodes.contains(&inode)) {
+            holders.entry(*key).or_default().push(*pid);
+        }
+    }
+    let held: FxHashSet<u64> = holders.keys().map(|(_, inode)| *inode).collect();
+    let wanted = owned(&|inode| held.contains(&inode)).into_iter();
+    wanted
+        .filter_map(|(key, path)| Some((holders.remove(&key)?, Held::Lock(path.clone()))))
+        .collect()
 }
 
 /// Those whose sockets and locks the new run will want: the main process, and whatever runs its program.
@@ -140,7 +177,7 @@ fn is_owner(exam: &Examination, pid: Pid, role: Role, main: Option<Pid>) -> bool
         return false;
     }
     q.descriptors(pid)
-        .is_some_and(|open| !open.listeners.is_empty() || !open.exclusive_locks.is_empty())
+        .is_some_and(|open| !open.listeners.is_empty() || open.may_hold_locks())
         && (matches!(role, Role::Main | Role::Helper)
             || main.is_some_and(|main| {
                 q.identity(pid)

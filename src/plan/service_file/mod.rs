@@ -7,7 +7,7 @@ mod settings;
 
 use crate::host::{Behaviour, Descriptors, Executable, Host, Launch, Pid, Signal, Stat, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
-use crate::text::{Text, escape, words};
+use crate::text::{Text, escape};
 use quoting::{comment, is_plain, is_writable_path, quote};
 use settings::{path_setting, takes};
 
@@ -126,7 +126,8 @@ impl<'h> Draft<'h> {
 
     /// It holds no name of its own, so it can be saved under any.
     pub fn text(&self, q: &Inquiry, startup: Startup, values: Option<&[(Text, Text)]>) -> String {
-        let name: String = words::short_program(&q.program(self.pid))
+        let name: String = q
+            .name(self.pid)
             .chars()
             .filter(|c| is_plain(c.to_string().as_bytes()))
             .collect();

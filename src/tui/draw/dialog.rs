@@ -9,7 +9,7 @@ use crate::report::plan::title;
 use crate::text::words;
 use crate::tui::app::App;
 use crate::tui::dialog::{Content, Dialog, SIGNALS};
-use crate::tui::view_model::Page;
+use crate::tui::pages::Page;
 
 const WIDEST: u16 = 110;
 
@@ -34,7 +34,12 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                 Page::Logout => "unitscope impact --logout".into(),
                 Page::Reboot => "unitscope impact --reboot".into(),
                 Page::Why => format!("unitscope why {}", app.why_subject().unwrap_or_default()),
-                Page::UnitFile(pid) => format!("unitscope unit-file {pid}"),
+                Page::ServiceFile(pid) => format!("unitscope unit-file {pid}"),
+                Page::UnitFiles => format!(
+                    "Files of {}",
+                    app.unit.key.as_ref().map_or("no unit", |unit| unit.name())
+                ),
+                Page::Slices => format!("Slices {}", app.unit_order.words().unwrap_or("by name")),
             };
             let closeup = &app.model.closeup;
             (

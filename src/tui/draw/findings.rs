@@ -3,28 +3,27 @@
 use std::time::Duration;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
 
-use crate::report::doc::{Tone, cell, fit, line, table};
+use crate::report::doc::{Doc, Tone, cell, fit, line, table};
 use crate::report::findings;
 use crate::text::words;
 use crate::tui::app::App;
-use crate::tui::layout::top;
+use crate::tui::layout::Areas;
 
-pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let all = &app.model.checked.findings;
-    let full = app
-        .selected_finding()
+fn selected_in_full(app: &App) -> Doc {
+    app.selected_finding()
         .map(findings::finding)
-        .unwrap_or_default();
-    let needed = u16::try_from(fit(&full, usize::from(area.width).saturating_sub(4)).len() + 2)
-        .unwrap_or(u16::MAX);
-    let (upper, lower) = top(
-        area,
-        area.height
-            .saturating_sub(needed.max(area.height / 2))
-            .max(5),
-    );
+        .unwrap_or_default()
+}
+
+/// Inside the frame of the lower pane.
+pub fn wanted_rows(app: &App, width: u16) -> usize {
+    fit(&selected_in_full(app), width.saturating_sub(4).into()).len()
+}
+
+pub fn draw(app: &App, areas: &Areas, buffer: &mut Buffer) {
+    let (all, full) = (&app.model.checked.findings, selected_in_full(app));
+    let (upper, lower) = (areas.findings, areas.finding);
     let coverage = match app.model.coverage {
         _ if app.saved_as.is_some() => String::new(),
         (done, total, _) if done < total => format!(" · {done} of {total} units checked so far"),
@@ -57,7 +56,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
             cell(Tone::Plain, words::cut(unit, 30)),
             cell(
                 Tone::Dim,
-                if area.width >= 100 {
+                if upper.width >= 100 {
                     &found.message
                 } else {
                     ""

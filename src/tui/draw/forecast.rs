@@ -4,9 +4,48 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use crate::findings::finding::Finding;
-use crate::report::doc::{Line, Tone, labelled, line, plain};
+use crate::findings::forecast::Forecast;
+use crate::report::doc::{Doc, Line, Tone, fit, labelled, line, plain};
 use crate::report::{findings, forecast, process};
 use crate::tui::app::{App, Pane};
+
+/// With fewer rows, the findings are only named.
+const ROWS_FOR_FINDINGS: u16 = 14;
+
+fn text(app: &App, expected: &Forecast, spells_out_findings: bool) -> Doc {
+    let mut text = forecast::summary(&app.model.host, expected);
+    text.extend(process::unread(&app.model.unread));
+    let all = app.findings_of(expected);
+    if spells_out_findings {
+        text.extend(
+            all.iter()
+                .flat_map(|found| std::iter::once(plain("")).chain(findings::finding(found))),
+        );
+    } else {
+        let code = |line: Line, found: &&Finding| {
+            line.add(found.severity.into(), found.code)
+                .add(Tone::Plain, " ")
+        };
+        text.extend((!all.is_empty()).then(|| {
+            all.iter()
+                .fold(labelled("Findings (f): ", ""), code)
+                .trimmed()
+        }));
+    }
+    text
+}
+
+/// Inside the frame. While a forecast is awaited it goes by the last one, so that the panes do not jump twice.
+pub fn wanted_rows(app: &App, width: u16, spells_out_findings: bool) -> usize {
+    let last = app.model.closeup.forecast.as_ref();
+    last.map_or(0, |last| {
+        fit(
+            &text(app, last, spells_out_findings),
+            width.saturating_sub(4).into(),
+        )
+        .len()
+    })
+}
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_focus = app.pane == Pane::Forecast;
@@ -18,34 +57,17 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let Some(expected) = app.forecast() else {
         return;
     };
-    let mut text = forecast::summary(&app.model.host, expected);
-    text.extend(process::unread(&app.model.unread));
-    let standing = app.model.checked.findings.iter().filter(|found| {
-        found.unit.as_ref() == Some(&expected.named.unit) && !expected.has(found.code)
-    });
-    let all: Vec<_> = expected.findings.iter().chain(standing).collect();
-    if inside.height >= 14 {
-        text.extend(
-            all.iter()
-                .flat_map(|found| std::iter::once(plain("")).chain(findings::finding(found))),
-        );
-    } else {
-        let code = |line: Line, found: &&Finding| {
-            line.add(found.severity.into(), found.code)
-                .add(Tone::Plain, " ")
-        };
-        text.extend(
-            (!all.is_empty()).then(|| all.iter().fold(labelled("Findings: ", ""), code).trimmed()),
-        );
-    }
     if !has_focus {
         app.forecast_scroll.set(0);
     }
+    let has_room = inside.height >= ROWS_FOR_FINDINGS
+        || wanted_rows(app, area.width, true) <= inside.height.into();
+    let hint = if has_focus { ", Enter for all" } else { "" };
     super::document(
         buffer,
         inside,
-        &text,
+        &text(app, expected, has_room),
         &app.forecast_scroll,
-        if has_focus { ", Enter for all" } else { "" },
+        hint,
     );
 }

@@ -8,7 +8,7 @@ use crate::report::doc::{Tone, line, plain};
 use crate::tui::app::App;
 use crate::tui::dialog::Dialog;
 use crate::tui::log_view::LogView;
-use crate::tui::view_model::Page;
+use crate::tui::pages::Page;
 
 pub fn draw(app: &App, dialog: &Dialog, view: &LogView, body: Rect, buffer: &mut Buffer) {
     let subject = match (dialog.page(), &app.unit.key) {

@@ -3,152 +3,207 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::query::roles::Member;
-use crate::report::doc::{Tone, cell, line};
+use crate::report::doc::{Cell, Line, Tone, cell, line, plain};
+use crate::report::forecast::{self, tone_of};
 use crate::report::process::{
-    age, branch, cpu, memory, or_unknown, parent, ports, short_command_line, user,
+    age, branch, command_line, memory, or_unknown, parent, percent, ports, short_command_line, user,
 };
 use crate::report::units::heading;
 use crate::tui::app::{App, Pane};
+use crate::tui::member_rows::MemberRow;
+use crate::tui::overview::{Load, UnitRow};
 
-pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let (has_focus, host, members) = (app.pane == Pane::Members, &app.model.host, app.members());
-    let view = app.selected_unit().map(|row| &row.view);
-    let inside = super::frame(
-        buffer,
-        area,
-        view.map_or_else(|| line(Tone::Strong, "Members"), |view| heading(host, view)),
-        has_focus,
-    );
+const HEADINGS: [&str; 10] = [
+    ">PID", ">PPID", "USER", "ROLE", "FATE", ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND",
+];
+const FATE: usize = 4;
+/// The columns that stay while the command lines are scrolled.
+const BESIDE_WHOLE_COMMANDS: [usize; 4] = [0, 3, FATE, 9];
+const LONGEST_COMMAND: usize = 32 << 10;
+
+fn title(app: &App) -> Line {
+    let Some(row) = app.selected_unit() else {
+        return line(Tone::Strong, "Members");
+    };
+    if app.model.is_a_preview {
+        return line(Tone::Strong, row.id());
+    }
+    let (host, load) = (&app.model.host, row.summary.load);
+    let mut title = heading(host, row.view());
+    if let Some(order) = app.member_order.words() {
+        title = title.add(Tone::Dim, " · ").add(Tone::Accent, order);
+    }
+    if load.processes > 0 {
+        let figures = format!(
+            "CPU {} MEM {}",
+            percent(host, load.cpu_percent),
+            memory(load.memory)
+        );
+        title = title.add(Tone::Dim, " · ").add(Tone::Plain, figures);
+    }
+    title
+}
+
+/// On the frame, beside the position in the list, so that it costs no row.
+fn draw_standing(app: &App, inside: Rect, buffer: &mut Buffer) {
+    const FOR_THE_POSITION: usize = 14;
     let closeup = &app.model.closeup;
     if closeup.focus.unit == app.unit.key && !closeup.standing.is_empty() && inside.width > 16 {
-        // On the frame, beside the position in the list, so that it costs no row.
-        let standing = line(
-            Tone::Plain,
-            format_args!(" {} ", closeup.standing.join(" · ")),
-        )
-        .cut(
-            usize::from(inside.width)
-                - if members.len() < inside.height.into() {
-                    0
-                } else {
-                    14
-                },
+        let taken = if app.member_rows.len() < inside.height.into() {
+            0
+        } else {
+            FOR_THE_POSITION
+        };
+        let standing = plain(format_args!(" {} ", closeup.standing.join(" · ")));
+        super::inscribe(
+            buffer,
+            (inside.x, inside.bottom()),
+            standing.cut(usize::from(inside.width) - taken),
         );
-        let place = Rect::new(
-            inside.x,
-            inside.bottom(),
-            u16::try_from(standing.width()).unwrap_or(0),
-            1,
-        )
-        .intersection(buffer.area);
-        ratatui::widgets::Widget::render(ratatui::widgets::Clear, place, buffer);
-        super::put(buffer, place, &[standing]);
     }
-    if members.is_empty() {
+}
+
+pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
+    if area.is_empty() {
+        return;
+    }
+    let (has_focus, rows) = (app.pane == Pane::Members, &app.member_rows);
+    let inside = super::frame(buffer, area, title(app), has_focus);
+    draw_standing(app, inside, buffer);
+    if rows.is_empty() {
+        let view = app.selected_unit().map(UnitRow::view);
         let text = view
-            .map(|view| [Some("No process.".to_owned()), view.schedule.clone()])
             .into_iter()
-            .flatten()
-            .flatten();
+            .flat_map(|view| [Some("No process.".to_owned()), view.schedule.clone()]);
         return super::document(
             buffer,
             inside,
-            &text.map(crate::report::doc::plain).collect::<Vec<_>>(),
+            &text.flatten().map(plain).collect::<Vec<_>>(),
             &0.into(),
             "",
         );
     }
-    let shown = super::window(&app.member, members.len(), inside.height.saturating_sub(1));
-    let pids: Vec<_> = members[shown.clone()]
-        .iter()
-        .map(|member| member.pid)
-        .collect();
-    let is_wide = inside.width >= 110;
-    let fate_heading = app.forecast().filter(|_| is_wide).map_or_else(
-        || "FATE".to_owned(),
-        |forecast| {
-            format!(
-                "ON {}",
-                crate::report::forecast::title(forecast.named.action).to_uppercase()
-            )
-        },
-    );
-    let headings = [
-        ">PID",
-        ">PPID",
-        "USER",
-        "ROLE",
-        &fate_heading,
-        ">AGE",
-        ">CPU",
-        ">MEM",
-        "PORTS",
-        "COMMAND",
-    ];
-    let lay_out = |room: usize| {
-        super::process_table(
-            app,
-            &headings,
-            &pids,
-            1 + usize::from(is_wide),
-            |index, _| row(app, &members[shown.start + index], room),
-        )
-    };
-    let used = lay_out(0).last().map_or(0, crate::report::doc::Line::width);
-    let lines = lay_out(usize::from(inside.width).saturating_sub(used).max(1));
+    let shown = super::window(&app.member, rows.len(), inside.height.saturating_sub(1));
+    let lines = table(app, &rows[shown.clone()], inside.width.into());
     super::list(
         buffer,
         inside,
         &lines,
         &shown,
-        (app.member.row, members.len()),
+        (app.member.row, rows.len()),
         has_focus,
     );
 }
 
-/// `room` is the width that is left for the command.
-fn row(app: &App, member: &Member, room: usize) -> Vec<crate::report::doc::Cell> {
-    let (host, pid) = (&app.model.host, member.pid);
-    let indent = branch(member.depth);
-    let is_found = !app.search.is_empty() && app.process_matches(pid);
-    let command = if room == 0 {
-        String::new()
-    } else {
-        format!(
-            "{indent}{}",
-            short_command_line(
-                host,
-                pid,
-                room.saturating_sub(indent.chars().count()).max(1)
-            )
+fn table(app: &App, rows: &[MemberRow], width: usize) -> Vec<Line> {
+    let (host, is_wide, steps) = (&app.model.host, width >= 110, app.command_scroll.get());
+    let pids: Vec<_> = rows.iter().map(|row| row.member.pid).collect();
+    let event = app
+        .forecast()
+        .filter(|_| is_wide)
+        .map(|forecast| forecast::title(forecast.named.action));
+    let fate_heading = event.map(|event| format!("ON {}", event.to_uppercase()));
+    let mut headings = HEADINGS;
+    headings[FATE] = fate_heading.as_deref().unwrap_or(HEADINGS[FATE]);
+    let lay_out = |command: &dyn Fn(&MemberRow) -> String| {
+        super::process_table(
+            app,
+            &chosen(headings, steps > 0),
+            &pids,
+            1 + usize::from(is_wide),
+            |index, _| chosen(cells(app, &rows[index], command(&rows[index])), steps > 0),
         )
     };
-    vec![
+    let used = lay_out(&|_| String::new()).last().map_or(0, Line::width);
+    let room = width.saturating_sub(used).max(1);
+    if steps == 0 {
+        return lay_out(&|row| {
+            let lead = branch(row.member.depth) + &multitude(row);
+            let left = room.saturating_sub(lead.chars().count()).max(1);
+            lead + &short_command_line(host, row.member.pid, left)
+        });
+    }
+    let whole =
+        |row: &MemberRow| multitude(row) + &command_line(host, row.member.pid, LONGEST_COMMAND);
+    let longest = rows
+        .iter()
+        .map(|row| whole(row).chars().count())
+        .max()
+        .unwrap_or(0);
+    let step = (room / 2).max(1);
+    let steps = steps.min(1 + longest.saturating_sub(room).div_ceil(step));
+    app.command_scroll.set(steps);
+    let (lead, skipped) = (if steps > 1 { "…" } else { "" }, (steps - 1) * step);
+    lay_out(&|row| {
+        lead.chars()
+            .chain(
+                whole(row)
+                    .chars()
+                    .skip(skipped + lead.chars().count())
+                    .take(room + 1),
+            )
+            .collect()
+    })
+}
+
+fn chosen<T>(columns: [T; HEADINGS.len()], is_scrolled: bool) -> Vec<T> {
+    let kept = columns
+        .into_iter()
+        .enumerate()
+        .filter(|(index, _)| !is_scrolled || BESIDE_WHOLE_COMMANDS.contains(index));
+    kept.map(|(_, column)| column).collect()
+}
+
+fn multitude(row: &MemberRow) -> String {
+    match (row.twins.len(), row.folded.len()) {
+        (0, 0) => String::new(),
+        (0, folded) => format!("+{folded} "),
+        (twins, _) => format!("{}× ", twins + 1),
+    }
+}
+
+/// A folded row must not look safer than what it hides.
+fn fate(app: &App, row: &MemberRow) -> Cell {
+    let worst = app.forecast().and_then(|forecast| {
+        let fates = row.covered().map(|pid| {
+            (
+                forecast.effects.processes.fate_of(pid),
+                tone_of(&app.model.host, forecast, pid),
+            )
+        });
+        fates.min_by_key(|(fate, tone)| (*fate, *tone == Tone::Plain))
+    });
+    worst.map_or_else(|| cell(Tone::Dim, "…"), |(fate, tone)| cell(tone, fate))
+}
+
+fn cells(app: &App, row: &MemberRow, command: String) -> [Cell; HEADINGS.len()] {
+    let (host, member, pid) = (&app.model.host, row.member, row.member.pid);
+    let load = Load::of(host, row.covered());
+    [
         cell(Tone::Plain, pid),
         cell(Tone::Plain, parent(host, pid)),
         cell(Tone::Plain, user(host, pid)),
-        cell(member.role, member.role),
-        app.forecast().map_or_else(
-            || cell(Tone::Dim, "…"),
-            |forecast| {
-                cell(
-                    forecast.effects.processes.fate_of(pid),
-                    forecast.effects.processes.fate_of(pid),
-                )
-            },
-        ),
+        if app.model.is_a_preview {
+            cell(Tone::Dim, "…")
+        } else {
+            cell(member.role, member.role)
+        },
+        fate(app, row),
         cell(
             Tone::Plain,
             or_unknown(host, pid, |stat| age(host.age(stat))),
         ),
-        cell(Tone::Plain, cpu(host, pid)),
-        cell(
-            Tone::Plain,
-            or_unknown(host, pid, |stat| memory(stat.resident_bytes)),
-        ),
+        cell(Tone::Plain, percent(host, load.cpu_percent)),
+        cell(Tone::Plain, or_unknown(host, pid, |_| memory(load.memory))),
         cell(Tone::Accent, ports(host, pid)),
-        cell(if is_found { Tone::Strong } else { Tone::Plain }, command),
+        (
+            if app.is_found(pid) {
+                Tone::Strong
+            } else {
+                Tone::Plain
+            },
+            command,
+        ),
     ]
 }
 

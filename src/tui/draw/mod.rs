@@ -2,11 +2,12 @@
 
 pub mod bars;
 mod dialog;
-mod findings;
-mod forecast;
+pub mod findings;
+pub mod forecast;
+mod key_bar;
 mod log;
 mod members;
-mod orphans;
+pub mod orphans;
 mod units;
 
 use std::cell::Cell;
@@ -36,10 +37,10 @@ pub fn draw(app: &App, abilities: Abilities, buffer: &mut Buffer) {
     put(
         buffer,
         areas.keys,
-        &[bars::keys(app, areas.keys.width.into())],
+        &[key_bar::keys(app, areas.keys.width.into())],
     );
     if app.pane == Pane::Findings {
-        findings::draw(app, areas.body, buffer);
+        findings::draw(app, &areas, buffer);
     }
     units::draw(app, areas.units, buffer);
     orphans::draw(app, areas.orphans, buffer);
@@ -115,15 +116,20 @@ fn frame(buffer: &mut Buffer, area: Rect, title: Line, has_focus: bool) -> Rect 
     inside
 }
 
+/// Writes over part of a frame, from this column on.
+fn inscribe(buffer: &mut Buffer, (x, y): (u16, u16), text: Line) {
+    let width = u16::try_from(text.width()).unwrap_or(u16::MAX);
+    let place = Rect::new(x, y, width, 1).intersection(buffer.area);
+    ratatui::widgets::Clear.render(place, buffer);
+    put(buffer, place, &[text]);
+}
+
 /// A note on the lower edge of the frame around `inside`.
 fn footnote(buffer: &mut Buffer, inside: Rect, text: &str) {
     let note = doc::line(Tone::Accent, format_args!(" {text} "));
     let width = u16::try_from(note.width()).unwrap_or(u16::MAX);
     if width < inside.width {
-        let place = Rect::new(inside.right() - width - 1, inside.bottom(), width, 1)
-            .intersection(buffer.area);
-        ratatui::widgets::Clear.render(place, buffer);
-        put(buffer, place, &[note]);
+        inscribe(buffer, (inside.right() - width - 1, inside.bottom()), note);
     }
 }
 
@@ -143,16 +149,11 @@ fn document(buffer: &mut Buffer, inside: Rect, text: &[Line], scroll: &Cell<usiz
     }
 }
 
-/// The rows of a list that are on screen, with the selected one among them.
-fn window<K>(cursor: &Cursor<K>, count: usize, height: u16) -> Range<usize> {
-    let height = usize::from(height).max(1);
-    let first = cursor
-        .top
-        .get()
-        .clamp((cursor.row + 1).saturating_sub(height), cursor.row)
-        .min(count.saturating_sub(height));
-    cursor.top.set(first);
-    first..count.min(first + height)
+/// The rows of a list to draw. The list then stays where it is for as long as the selection is among them.
+fn window<K: PartialEq + Clone>(cursor: &Cursor<K>, count: usize, height: u16) -> Range<usize> {
+    let shown = cursor.window(count, height);
+    cursor.top.set(shown.start);
+    shown
 }
 
 /// Draws `lines`, which are the rows in `shown` after any headings.
@@ -193,15 +194,7 @@ fn list(
 /// The column before a PID: marked by the operator, or named by a finding.
 fn flag(app: &App, pid: Pid) -> doc::Cell {
     match app.model.checked.by_process.get(&pid) {
-        _ if app
-            .model
-            .host
-            .process(pid)
-            .and_then(crate::host::Process::id)
-            .is_some_and(|id| app.marked.contains(&id)) =>
-        {
-            cell(Tone::Accent, "*")
-        }
+        _ if app.is_marked(pid) => cell(Tone::Accent, "*"),
         Some(severity) => cell(*severity, "!"),
         None => cell(Tone::Plain, " "),
     }

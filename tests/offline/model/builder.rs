@@ -268,7 +268,7 @@ impl World {
         let process = Process {
             command: Fact::known(CommandLine {
                 raw: format!("{name}\0").into(),
-                is_cut: false,
+                ..CommandLine::default()
             }),
             invocation: Fact::known(Some(unit.into())),
             signal_state: Fact::known(SignalState {

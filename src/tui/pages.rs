@@ -1,0 +1,118 @@
+//! The documents that are kept live while they are open.
+
+use super::overview::Overview;
+use super::view_model::Focus;
+use super::{log_view, slices};
+use crate::findings::forecast::Forecast;
+use crate::findings::reboot::Reboot;
+use crate::history::why::{self, Question};
+use crate::host::{Manager, Pid, UnitId};
+use crate::plan::service_file::service_file;
+use crate::query::Inquiry;
+use crate::report::doc::{Doc, Tone, plain};
+use crate::report::{self, process, unit_files};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Page {
+    Details(Pid),
+    Forecast,
+    KillModes,
+    /// The one that this process should have had.
+    ServiceFile(Pid),
+    UnitFiles,
+    /// Of this process, or else of the selected unit.
+    Log(Option<Pid>),
+    Why,
+    Logout,
+    Reboot,
+    Slices,
+}
+
+pub fn open(q: &Inquiry, focus: &Focus, overview: &Overview, forecast: Option<&Forecast>) -> Doc {
+    let Some(page) = focus.page else {
+        return Doc::new();
+    };
+    match (page, focus.unit.as_ref().zip(forecast)) {
+        (Page::Details(pid), _) => process::details(q, pid, forecast),
+        (Page::ServiceFile(pid), _) => match service_file(q, pid, None) {
+            Ok(text) => text.lines().map(unit_files::source_line).collect(),
+            Err(refusal) => vec![plain(refusal)],
+        },
+        (Page::Why, _) => why_page(q, focus),
+        (Page::Logout, _) => logout_page(q, focus),
+        (Page::Reboot, _) => with_its_gaps(
+            q,
+            || Reboot::of(q),
+            |reboot, _| report::reboot::whole(q.host, reboot),
+        ),
+        (Page::Slices, _) => with_its_gaps(
+            q,
+            || slices::page(q, overview, focus.unit_order),
+            |doc, _| doc.clone(),
+        ),
+        (_, None) => vec![plain("No unit is selected.")],
+        (Page::Log(pid), Some((unit, _))) => log_view::page(q, unit, pid),
+        (Page::UnitFiles, Some((unit, _))) => {
+            with_its_gaps(q, || unit_files::page(q, unit), |doc, _| doc.clone())
+        }
+        (Page::Forecast, Some((_, forecast))) => report::forecast::whole(q.host, forecast),
+        (Page::KillModes, Some((unit, forecast)))
+            if unit.kind().has_kill_mode() && !unit.is_login_session() =>
+        {
+            report::forecast::kill_modes(q, unit, forecast.named.action)
+        }
+        (Page::KillModes, Some(_)) => vec![plain("This kind of unit has no KillMode to choose.")],
+    }
+}
+
+fn why_page(q: &Inquiry, focus: &Focus) -> Doc {
+    let typed = focus.why_subject.as_deref().unwrap_or_default();
+    let manager = focus
+        .unit
+        .as_ref()
+        .map_or(Manager::System, |unit| unit.manager);
+    with_its_gaps(
+        q,
+        || {
+            why::tell(
+                q,
+                &Question {
+                    typed,
+                    manager,
+                    since: None,
+                },
+            )
+        },
+        |story, is_complete| report::why::story(q.host, typed, story, is_complete),
+    )
+}
+
+fn logout_page(q: &Inquiry, focus: &Focus) -> Doc {
+    let selected = focus.unit.as_ref().filter(|unit| unit.is_login_session());
+    with_its_gaps(
+        q,
+        || Forecast::of_logout(q, selected.map(UnitId::name)),
+        |forecast, _| match forecast {
+            Ok(forecast) => report::forecast::whole(q.host, forecast),
+            Err(refusal) => vec![plain(format_args!("No forecast: {refusal}."))],
+        },
+    )
+}
+
+/// The banner says what the selected unit's forecast lacks, so a page has to say that for itself.
+fn with_its_gaps<T>(
+    q: &Inquiry,
+    ask: impl FnOnce() -> T,
+    show: impl FnOnce(&T, bool) -> Doc,
+) -> Doc {
+    let answer = q.remember(ask);
+    let gap = answer.first_gap();
+    let mut doc = show(answer.peek(), gap.is_none());
+    doc.extend(gap.map(|gap| {
+        report::doc::line(
+            Tone::Warn,
+            format_args!("Incomplete: {}: {}.", gap.what(), gap.why),
+        )
+    }));
+    doc
+}
