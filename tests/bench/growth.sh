@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# growth.sh SHAPE SIZE: builds the shape, and prints the CPU seconds of its command.
+set -eo pipefail
+# shellcheck source=tests/lab/prelude.sh
+. /lab/prelude.sh
+size=$2
+
+agent() {
+    printf 'import os, socket, time\n%s\nopen("/run/ready", "w")\ntime.sleep(86400)\n' "$1" >/srv/shape.py
+    service agent "TasksMax=infinity; LimitNOFILE=19000" "once || become agent; nohup_start solr; ${2:-}
+exec python3 /srv/shape.py"
+    until [[ -e /run/ready ]]; do sleep 0.1; done
+}
+open_files() { agent "
+for i in range(500): os.set_inheritable(os.open(f'/var/log/site{i}', os.O_CREAT | os.O_WRONLY), True)
+for i in range($size): os.posix_spawn('/bin/sleep', ['sleep', '1d'], {})"; }
+
+command=(unitscope impact agent) expected=solr
+case $1 in
+    rescue) agent "" "for _ in \$(seq $size); do nohup_start job; done"; command=(unitscope restart agent --rescue --yes) expected="as forecast" ;;
+    udp) agent "ports = [socket.socket(type=socket.SOCK_DGRAM) for i in range($size)]
+for i, port in enumerate(ports): port.bind(('127.0.0.1', 10000 + i))" ;;
+    dependents)
+        agent ""; unit w@.service "[Unit]; PartOf=agent.service; [Service]; ExecStart=/bin/sleep 1d"; systemctl daemon-reload
+        seq -f w@%g.service "$size" | xargs systemctl start; sleep 11 ;;
+    files) open_files ;;
+    listing) open_files; command=(sh -c 'find /proc/[0-9]*/fd -type l -printf "%l\n"') expected=site499 ;;
+esac >/dev/null 2>&1
+
+TIMEFORMAT='%U %S'
+{ time said "${command[@]}" >/tmp/output 2>&1; } 2>&1 | awk '{ print $1 + $2 }' >/tmp/seconds
+grep -q "$expected" /tmp/output && cat /tmp/seconds || echo 0
