@@ -270,14 +270,15 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     header.into_iter().chain(explained).collect()
 }
 
-/// Each is spelled out once.
+/// Each is spelled out once, unless it is read as quickly as a reference to it.
 fn reasons(host: &Host, listed: &[Outcome]) -> Vec<Cell> {
+    const SHORT: usize = 30;
     let (mut first_with, mut above) = (FxHashMap::default(), None);
     let explain = |outcome: &Outcome| {
         let why = reason(host, outcome);
         let first = *first_with.entry(why.clone()).or_insert(outcome.pid);
         match above.replace(first) {
-            _ if first == outcome.pid => cell(Tone::Plain, why),
+            _ if first == outcome.pid || why.len() <= SHORT => cell(Tone::Plain, why),
             Some(above) if above == first => cell(Tone::Dim, "the same"),
             _ => cell(Tone::Dim, format_args!("the same as for {first}")),
         }

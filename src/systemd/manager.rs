@@ -8,8 +8,9 @@ use rustc_hash::FxHashMap;
 use zbus::message::Builder;
 use zbus::{Message, ObjectPath, Variant};
 
-use super::bus::{Bus, BusError, Notice, unit_path};
+use super::bus::{Bus, BusError, Notice};
 use super::get::Get;
+use super::object_paths::unit_path;
 use super::properties::{Properties, Value};
 use super::tidings::Tiding;
 use super::units::parse_state;

@@ -6,6 +6,7 @@ mod jobs;
 mod limits;
 mod logind;
 mod manager;
+mod object_paths;
 mod properties;
 mod readings;
 mod reload;

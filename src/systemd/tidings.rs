@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use zbus::{Message, ObjectPath, Variant};
 
-use super::bus::unit_name;
+use super::object_paths::unit_name;
 use super::properties::Value;
 use crate::host::Pid;
 

@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use super::dialog::Dialog;
 use super::member_rows::MemberRow;
-use super::order::Order;
 use super::overview::{Stray, UnitRow};
 use super::pages::Page;
 use super::search::Search;
+use super::sorting::Sorting;
 use super::typing::Typing;
 use super::view_model::{Focus, ViewModel, action_for};
 use crate::findings::finding::{Code, Finding};
@@ -114,8 +114,8 @@ pub struct App {
     pub command_scroll: Cell<usize>,
     pub is_zoomed: bool,
     pub uses_mouse: bool,
-    pub unit_order: Order,
-    pub member_order: Order,
+    pub unit_sorting: Sorting,
+    pub member_sorting: Sorting,
     pub folded: BTreeSet<ProcessId>,
     /// The parents whose identical children have a row each.
     pub ungrouped: BTreeSet<Pid>,
@@ -236,7 +236,7 @@ impl App {
         self.unit_rows = positions(&overview.units, |row| {
             search.map_or_else(|| self.is_listed(row), |search| search.finds_unit(row))
         });
-        if self.unit_order != Order::Usual {
+        if self.unit_sorting != Sorting::Usual {
             let key = |index: &usize| {
                 (
                     overview.units[*index].summary.load,
@@ -244,7 +244,7 @@ impl App {
                 )
             };
             self.unit_rows
-                .sort_by(|a, b| self.unit_order.compare(key(a), key(b)));
+                .sort_by(|a, b| self.unit_sorting.compare(key(a), key(b)));
         }
         self.orphan_rows = positions(&overview.strays, |stray| {
             search.is_none_or(|search| search.finds_stray(stray))
@@ -308,7 +308,7 @@ impl App {
         if starts_anew {
             let is_wanted = |row: &MemberRow| {
                 if self.search.is_empty() {
-                    row.member.is_stray_root() && self.member_order == Order::Usual
+                    row.member.is_stray_root() && self.member_sorting == Sorting::Usual
                 } else {
                     self.is_found(row.member.pid)
                 }
@@ -385,7 +385,7 @@ impl App {
                 .and_then(Dialog::page)
                 .filter(|page| *page == Page::Why)
                 .and_then(|_| self.why_subject()),
-            unit_order: self.unit_order,
+            unit_sorting: self.unit_sorting,
             searches: self.is_searching || !self.search.is_empty(),
             searches_ports: self
                 .search()

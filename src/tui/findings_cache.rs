@@ -12,8 +12,8 @@ use crate::source::Source;
 
 /// A unit that nothing has touched is checked again after this long, or later if the budget is spent.
 const REVISIT: Duration = Duration::from_secs(5);
-/// The selected unit and one more, however little time there is.
-const FIRST_BATCH: usize = 2;
+/// This many of the selected unit and those that changed are checked, and one other, however little time there is.
+const URGENT: usize = 7;
 
 #[derive(Debug, Default)]
 pub struct Checked {
@@ -127,8 +127,13 @@ impl FindingsCache {
                 source.host().members(unit).is_empty(),
             )
         });
+        // Units that change all the time must not keep the others waiting for good.
+        let urgent = due.iter().take_while(|unit| is_urgent(unit)).count();
+        if urgent > URGENT && urgent < due.len() {
+            due[URGENT..=urgent].rotate_right(1);
+        }
         // Each batch costs a pass over the host, so they grow while there is time.
-        let (mut rest, mut size) = (&due[..], FIRST_BATCH);
+        let (mut rest, mut size) = (&due[..], urgent.min(URGENT) + 1);
         while !rest.is_empty() {
             let (batch, later) = rest.split_at(size.min(rest.len()));
             let found = source

@@ -122,7 +122,10 @@ fn narrow(app: &App, areas: &mut Areas) {
 
 /// The two lists on the left, and all about the selected unit on the right.
 fn wide(app: &App, areas: &mut Areas) {
-    const DETAILS: u16 = 13;
+    const MEMBERS: usize = 0;
+    const FORECAST: usize = 1;
+    const DETAILS: usize = 2;
+    const DETAILS_ROWS: u16 = 13;
     let body = areas.body;
     let (lists, rest) = left(body, 62);
     let spare = body.height.saturating_sub(framed(app.unit_rows.len()));
@@ -134,15 +137,39 @@ fn wide(app: &App, areas: &mut Areas) {
         lists,
         body.height.saturating_sub(for_orphans).max(body.height / 3),
     );
-    let (members, lower) = top(
-        rest,
-        table(app.member_rows.len()).clamp(body.height / 4, body.height / 2),
+    let members = table(app.member_rows.len().max(1));
+    let forecast = framed(forecast::wanted_rows(app, rest.width, true));
+    let details = if body.height >= 36 { DETAILS_ROWS } else { 0 };
+    let heights: [u16; 3] = share(
+        body.height,
+        &[
+            (MEMBERS, members.min(body.height / 3)),
+            (FORECAST, body.height / 3),
+            (DETAILS, details),
+            (MEMBERS, members.min(body.height / 2)),
+            (FORECAST, forecast),
+            (MEMBERS, members.max(body.height / 4)),
+            (DETAILS, details * 3 / 2),
+            (FORECAST, u16::MAX),
+        ],
     );
-    areas.members = members;
-    (areas.forecast, areas.details) = top(
-        lower,
-        lower.height - if lower.height >= 24 { DETAILS } else { 0 },
-    );
+    let (upper, lower) = top(rest, heights[MEMBERS]);
+    (areas.members, (areas.forecast, areas.details)) = (upper, top(lower, heights[FORECAST]));
+}
+
+/// The list, and the selected one in full below it.
+fn of_findings(app: &App, areas: &mut Areas) {
+    const LIST: usize = 0;
+    const SELECTED: usize = 1;
+    let body = areas.body;
+    let selected = framed(findings::wanted_rows(app, body.width)).max(body.height / 3);
+    let claims = [
+        (LIST, 5),
+        (SELECTED, selected),
+        (LIST, framed(app.finding_rows.len())),
+        (SELECTED, u16::MAX),
+    ];
+    (areas.findings, areas.finding) = top(body, share::<2>(body.height, &claims)[LIST]);
 }
 
 pub fn areas(app: &App) -> Areas {
@@ -159,10 +186,7 @@ pub fn areas(app: &App) -> Areas {
     let has_one_pane = app.is_zoomed || body.width < 60 || body.height < 15;
     match app.pane {
         Pane::Findings if app.is_zoomed => areas.findings = body,
-        Pane::Findings => {
-            let below = framed(findings::wanted_rows(app, body.width)).max(body.height / 2);
-            (areas.findings, areas.finding) = top(body, body.height.saturating_sub(below).max(5));
-        }
+        Pane::Findings => of_findings(app, &mut areas),
         Pane::Units if has_one_pane => areas.units = body,
         Pane::Members if has_one_pane => areas.members = body,
         Pane::Orphans if has_one_pane => areas.orphans = body,

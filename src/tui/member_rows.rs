@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::app::App;
-use super::order::Order;
 use super::overview::Load;
 use super::search::Search;
+use super::sorting::Sorting;
 use crate::forecast::fate::FateKind;
 use crate::host::{Pid, Process};
 use crate::query::roles::{Member, Role};
@@ -131,7 +131,7 @@ impl App {
 
     pub(super) fn lay_out_members(&self) -> Vec<MemberRow> {
         let (host, search) = (&self.model.host, self.search());
-        if self.member_order == Order::Usual {
+        if self.member_sorting == Sorting::Usual {
             return self.grouped(self.tree_with_folds(search.as_ref()), search.as_ref());
         }
         let keyed = self
@@ -139,7 +139,7 @@ impl App {
             .iter()
             .map(|member| (Load::of(host, [member.pid]), host.name(member.pid), *member));
         let mut keyed: Vec<_> = keyed.collect();
-        keyed.sort_by(|a, b| self.member_order.compare((a.0, &a.1), (b.0, &b.1)));
+        keyed.sort_by(|a, b| self.member_sorting.compare((a.0, &a.1), (b.0, &b.1)));
         keyed
             .into_iter()
             .map(|(.., member)| MemberRow::of(Member { depth: 0, ..member }))

@@ -15,7 +15,6 @@ mod marks;
 mod member_rows;
 mod mouse;
 mod notes;
-mod order;
 mod output;
 mod overview;
 mod pages;
@@ -24,6 +23,7 @@ pub mod refresher;
 mod requests;
 mod search;
 mod slices;
+mod sorting;
 mod terminal;
 mod typing;
 pub mod update;
@@ -161,21 +161,21 @@ async fn event_loop(
         }
         let due = app.due_at();
         let effect = tokio::select! {
-            // A key that is waiting comes before the time of a confirmation.
+            // A key that is waiting comes before a plan that it cannot have meant, and before the time of a confirmation.
             biased;
             _ = hangup.recv() => Some(Effect::Quit),
             _ = terminate.recv() => Some(Effect::Quit),
             _ = interrupt.recv() => Some(Effect::Quit),
             _ = stop.recv() => (!app.is_acting()).then_some(Effect::Suspend),
+            Some(event) = input.recv(), if takes_input => {
+                app.is_terminal_stalled = output.is_stalled();
+                app.update(event)
+            }
             event = events.recv() => match event {
                 Some(Event::Fatal(refusal)) => return Ok(Some(refusal)),
                 Some(event) => app.update(event),
                 None => Some(Effect::Quit),
             },
-            Some(event) = input.recv(), if takes_input => {
-                app.is_terminal_stalled = output.is_stalled();
-                app.update(event)
-            }
             () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => app.update(Event::Due),
             () = output.idle(), if is_behind => None,
         };

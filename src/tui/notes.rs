@@ -68,7 +68,7 @@ pub fn note(host: &Host, summary: &Summary, marks: Option<Marks>) -> Note {
 fn nickname(code: Code) -> &'static str {
     match code {
         Code::PackageManagerInside => "upgrading",
-        Code::ConditionFalse | Code::CannotStart | Code::PortHeld => "won't start",
+        Code::ConditionFalse | Code::CannotStart | Code::PortHeld => "won't restart",
         Code::DuplicateInstance => "duplicate",
         Code::StaleExecutable => "old code",
         Code::RunsOutsideUnit => "runs outside",

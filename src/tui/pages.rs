@@ -47,7 +47,7 @@ pub fn open(q: &Inquiry, focus: &Focus, overview: &Overview, forecast: Option<&F
         ),
         (Page::Slices, _) => with_its_gaps(
             q,
-            || slices::page(q, overview, focus.unit_order),
+            || slices::page(q, overview, focus.unit_sorting),
             |doc, _| doc.clone(),
         ),
         (_, None) => vec![plain("No unit is selected.")],

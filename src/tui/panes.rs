@@ -24,9 +24,9 @@ impl App {
     /// The selection goes to the top, since that is what a sort is for.
     fn sort(&mut self) {
         if self.pane == Pane::Members {
-            self.member_order = self.member_order.next();
+            self.member_sorting = self.member_sorting.next();
         } else {
-            (self.pane, self.unit_order) = (Pane::Units, self.unit_order.next());
+            (self.pane, self.unit_sorting) = (Pane::Units, self.unit_sorting.next());
         }
         self.step(isize::MIN);
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::order::Order;
 use super::overview::{Load, Overview, UnitRow};
+use super::sorting::Sorting;
 use crate::host::{Edge, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::report::doc::{Doc, Tone, cell, table};
@@ -56,7 +56,7 @@ fn parent(
     )
 }
 
-pub fn page(q: &Inquiry, overview: &Overview, order: Order) -> Doc {
+pub fn page(q: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
     let required = required_slices(q);
     let running = overview
         .units

@@ -281,7 +281,7 @@ impl App {
                 content
             }
             (Intent::Sort, content @ Content::Live(Page::Slices)) => {
-                self.unit_order = self.unit_order.next();
+                self.unit_sorting = self.unit_sorting.next();
                 content
             }
             // A page or a result is only something to read, so a key that starts something else closes it.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::findings_cache::Checked;
-use super::order::Order;
 use super::overview::Overview;
 use super::pages::{self, Page};
+use super::sorting::Sorting;
 use crate::findings::forecast::Forecast;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
@@ -29,7 +29,7 @@ pub struct Focus {
     pub page: Option<Page>,
     /// What `Page::Why` asks about.
     pub why_subject: Option<String>,
-    pub unit_order: Order,
+    pub unit_sorting: Sorting,
     pub searches: bool,
     pub searches_ports: bool,
     pub shows_findings: bool,

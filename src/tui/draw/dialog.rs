@@ -39,7 +39,7 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                     "Files of {}",
                     app.unit.key.as_ref().map_or("no unit", |unit| unit.name())
                 ),
-                Page::Slices => format!("Slices {}", app.unit_order.words().unwrap_or("by name")),
+                Page::Slices => format!("Slices {}", app.unit_sorting.words().unwrap_or("by name")),
             };
             let closeup = &app.model.closeup;
             (

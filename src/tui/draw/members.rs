@@ -30,7 +30,7 @@ fn title(app: &App) -> Line {
     }
     let (host, load) = (&app.model.host, row.summary.load);
     let mut title = heading(host, row.view());
-    if let Some(order) = app.member_order.words() {
+    if let Some(order) = app.member_sorting.words() {
         title = title.add(Tone::Dim, " · ").add(Tone::Accent, order);
     }
     if load.processes > 0 {

@@ -9,8 +9,8 @@ use crate::report::process::{memory, percent};
 use crate::report::units::unit_name;
 use crate::text::words;
 use crate::tui::app::{App, Pane};
-use crate::tui::order::Order;
 use crate::tui::overview::UnitRow;
+use crate::tui::sorting::Sorting;
 
 /// For a name and its note. The figures get only what is left beyond this, unless the list is sorted by them.
 const NAME_WIDTH: usize = 25;
@@ -26,12 +26,12 @@ enum Figure {
 }
 
 impl Figure {
-    fn that_fit(width: usize, order: Order) -> &'static [Self] {
+    fn that_fit(width: usize, order: Sorting) -> &'static [Self] {
         match (width.saturating_sub(NAME_WIDTH + 1) / FIGURE_WIDTH, order) {
             (5.., _) => &[Self::Processes, Self::Cpu, Self::Memory],
             (2.., _) => &[Self::Cpu, Self::Memory],
-            (_, Order::Memory) => &[Self::Memory],
-            (1, _) | (_, Order::Cpu) => &[Self::Cpu],
+            (_, Sorting::Memory) => &[Self::Memory],
+            (1, _) | (_, Sorting::Cpu) => &[Self::Cpu],
             _ => &[],
         }
     }
@@ -96,7 +96,7 @@ fn describe(app: &App, row: &UnitRow, room: usize, figures: &[Figure]) -> Line {
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_focus = app.pane == Pane::Units;
     let order = app
-        .unit_order
+        .unit_sorting
         .words()
         .map(|words| format!(" {words}"))
         .unwrap_or_default();
@@ -112,7 +112,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         return super::put(buffer, inside, &[line(Tone::Dim, text)]);
     }
     let width = usize::from(inside.width).min(WIDEST);
-    let figures = Figure::that_fit(width, app.unit_order);
+    let figures = Figure::that_fit(width, app.unit_sorting);
     let room = width.saturating_sub(1 + figures.len() * FIGURE_WIDTH);
     if let Some(column) = u16::try_from(1 + room).ok().filter(|_| room >= taken) {
         // On the frame, so that they cost no row.

@@ -7,7 +7,7 @@ use strum::{EnumIter, IntoEnumIterator};
 use super::overview::Load;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, EnumIter)]
-pub enum Order {
+pub enum Sorting {
     /// Units by who needs attention, and members as a tree.
     #[default]
     Usual,
@@ -16,7 +16,7 @@ pub enum Order {
     Name,
 }
 
-impl Order {
+impl Sorting {
     pub fn next(self) -> Self {
         Self::iter()
             .skip_while(|order| *order != self)
