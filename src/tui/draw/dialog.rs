@@ -1,10 +1,13 @@
 //! A dialog over the panes.
 
+use std::collections::BTreeSet;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Clear, Widget};
 
-use crate::report::doc::{Doc, Tone, fit, line, plain};
+use crate::plan::Plan;
+use crate::report::doc::{Doc, Line, Tone, fit, line, plain};
 use crate::report::plan::title;
 use crate::text::words;
 use crate::tui::app::App;
@@ -12,6 +15,19 @@ use crate::tui::dialog::{Content, Dialog, SIGNALS};
 use crate::tui::pages::Page;
 
 const WIDEST: u16 = 110;
+
+/// Beside the question, since in a long plan they lie below the edge of the screen.
+fn warnings(plan: &Plan) -> Line {
+    let loud = || plan.findings.iter().filter(|finding| finding.is_loud());
+    let Some(worst) = loud().map(|finding| finding.severity).min() else {
+        return Line::default();
+    };
+    let codes: BTreeSet<_> = loud().map(|finding| finding.code).collect();
+    line(
+        worst.into(),
+        format_args!("   Read first: {}", words::list(&Vec::from_iter(codes))),
+    )
+}
 
 /// The title, the text, and the question, which stays in sight while the text scrolls.
 fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
@@ -81,7 +97,7 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                     Tone::Bad,
                     "The host has changed, and so has the plan. Go ahead? y/n",
                 ),
-                None => line(Tone::Strong, "Go ahead? y/n"),
+                None => line(Tone::Strong, "Go ahead? y/n").then(warnings(&proposal.plan)),
             };
             (
                 format!("{}: the plan", title(&proposal.plan)),
