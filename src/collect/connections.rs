@@ -60,6 +60,17 @@ impl Connections {
         self.get(manager).map(|_| true)
     }
 
+    fn sockets(&self) -> Vec<PollFd<'_>> {
+        let connections = self.by_manager.values();
+        let sockets = connections.filter_map(|connection| match connection {
+            Connection::Up(systemd) => {
+                Some(PollFd::from_borrowed_fd(systemd.socket(), PollFlags::IN))
+            }
+            Connection::Connecting(..) | Connection::Down(_) => None,
+        });
+        sockets.collect()
+    }
+
     /// Runs calls on a connection, and gives the connection up if they show that it is useless.
     pub fn call<T>(
         &mut self,
@@ -95,17 +106,8 @@ impl Connections {
     pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, Tiding)> {
         let mut heard = self.take_tidings();
         if heard.is_empty() {
-            let sockets = self
-                .by_manager
-                .values()
-                .filter_map(|connection| match connection {
-                    Connection::Up(systemd) => {
-                        Some(PollFd::from_borrowed_fd(systemd.socket(), PollFlags::IN))
-                    }
-                    Connection::Connecting(..) | Connection::Down(_) => None,
-                });
             let _ = poll(
-                &mut sockets.collect::<Vec<_>>(),
+                &mut self.sockets(),
                 Timespec::try_from(patience).ok().as_ref(),
             );
             heard = self.take_tidings();
@@ -136,15 +138,16 @@ impl Connections {
     /// Keeps every connection drained until `until`, or until `wake` is readable.
     pub fn idle(&mut self, until: Instant, wake: BorrowedFd) {
         // Signals wait in the socket's buffer meanwhile, and reading them in batches costs less.
-        const DRAIN_EVERY: Duration = Duration::from_millis(100);
-        while let Some(left) = until.checked_duration_since(Instant::now()) {
-            let pause = Timespec::try_from(left.min(DRAIN_EVERY)).ok();
-            if poll(
-                &mut [PollFd::from_borrowed_fd(wake, PollFlags::IN)],
-                pause.as_ref(),
-            )
-            .is_ok_and(|ready| ready > 0)
-            {
+        const GATHER: Duration = Duration::from_millis(100);
+        let rings = |others: Vec<PollFd>, patience: Duration| {
+            let mut watched = vec![PollFd::from_borrowed_fd(wake, PollFlags::IN)];
+            watched.extend(others);
+            let _ = poll(&mut watched, Timespec::try_from(patience).ok().as_ref());
+            !watched[0].revents().is_empty()
+        };
+        let left = || until.saturating_duration_since(Instant::now());
+        while !left().is_zero() {
+            if rings(self.sockets(), left()) || rings(Vec::new(), left().min(GATHER)) {
                 return;
             }
             for manager in self.by_manager.keys().copied().collect::<Vec<_>>() {

@@ -1,5 +1,6 @@
 //! Reads that may never return: a stuck process's /proc files, a path on a dead mount.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -41,6 +42,23 @@ impl Cancelled {
     }
 }
 
+/// A thread that reads for another. It ends once it is dropped and its last read has returned.
+struct Worker(mpsc::Sender<Box<dyn FnOnce() + Send>>);
+
+thread_local! {
+    /// Kept between batches: a refresh has twenty, and most cost less than starting a thread.
+    static IDLE_WORKER: Cell<Option<Worker>> = const { Cell::new(None) };
+}
+
+impl Worker {
+    fn start() -> Option<Self> {
+        let (sender, batches) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let serve = move || batches.into_iter().for_each(|batch| batch());
+        std::thread::Builder::new().spawn(serve).ok()?;
+        Some(Self(sender))
+    }
+}
+
 struct Progress<T> {
     results: Vec<Option<T>>,
     /// Counts abandoned workers, so that one that wakes up knows.
@@ -78,8 +96,7 @@ where
         let (worker_share, (finished, done)) = (Arc::clone(&shared), mpsc::channel::<()>());
         let work = move || {
             let (keys, read, progress) = &*worker_share;
-            let (_finished, stuck, mut kept) =
-                (finished.clone(), lock(&STUCK).clone(), S::default());
+            let (_finished, stuck, mut kept) = (finished, lock(&STUCK).clone(), S::default());
             lock(progress).thread = Some(rustix::thread::gettid());
             for key in &keys[first..] {
                 let result = (!stuck.contains(&tag(key))).then(|| read(&mut kept, key));
@@ -91,17 +108,19 @@ where
                 progress.results.push(result);
             }
         };
-        if std::thread::Builder::new().spawn(work.clone()).is_err() {
+        let worker = IDLE_WORKER.take().or_else(Worker::start);
+        match &worker {
+            Some(Worker(batches)) => drop(batches.send(Box::new(work))),
             // The host is out of tasks. An unguarded answer is better than none.
-            work();
+            None => work(),
         }
-        drop(work);
         let (mut seen, mut since) = (first, Instant::now());
         loop {
             let outcome = done.recv_timeout(patience);
             let mut progress = lock(progress);
             let count = progress.results.len();
             if count == keys.len() {
+                IDLE_WORKER.set(worker);
                 break;
             }
             if outcome == Err(RecvTimeoutError::Timeout) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::cgroups::{Hierarchy, Place};
 use super::guard::{PORTION, read_each};
@@ -24,13 +24,15 @@ pub enum Clocks {
 #[derive(Default)]
 struct Census {
     places: Vec<Place>,
-    /// Positions in `places`. `None` for a process that is as it was, since its unit is at rest.
-    homes: FxHashMap<Pid, Option<u32>>,
+    /// Positions in `places`.
+    homes: FxHashMap<Pid, u32>,
+    /// The units that were left out. Their members are as they were, unless one was found elsewhere.
+    at_rest: FxHashSet<UnitId>,
 }
 
 impl Census {
     fn add(&mut self, place: Place, pids: &[Pid]) {
-        let index = u32::try_from(self.places.len()).ok();
+        let index = u32::try_from(self.places.len()).unwrap_or(u32::MAX);
         self.homes.extend(pids.iter().map(|pid| (*pid, index)));
         self.places.push(place);
     }
@@ -42,11 +44,10 @@ impl Census {
         hierarchy: &Hierarchy,
         mut is_at_rest: impl FnMut(&Host, &Cgroup) -> bool,
     ) -> bool {
-        let mut resting = Vec::new();
-        self.homes.reserve(host.processes.len());
+        let mut at_rest = FxHashSet::with_capacity_and_hasher(host.units.len(), FxBuildHasher);
         let enter = |cgroup: &Cgroup| {
             let is_left_out = is_at_rest(host, cgroup);
-            resting.extend(is_left_out.then(|| host.members(&cgroup.place.unit)));
+            at_rest.extend(is_left_out.then(|| cgroup.place.unit.clone()));
             !is_left_out
         };
         let is_whole = walk(hierarchy, enter, |mut place, pids| {
@@ -56,19 +57,30 @@ impl Census {
             }
             self.add(place, &pids);
         });
-        for pid in resting.into_iter().flatten() {
-            self.homes.entry(*pid).or_default();
-        }
+        self.at_rest = at_rest;
         is_whole
     }
 
-    /// One that is known and was not seen may have changed cgroups during the walk.
-    fn add_the_unseen(&mut self, host: &mut Host, hierarchy: &Hierarchy, lists_proc: bool) {
-        let known = host.processes.keys().copied();
-        let mut unseen: Vec<Pid> = known.filter(|pid| !self.homes.contains_key(pid)).collect();
-        if lists_proc || self.homes.is_empty() {
+    /// One that is known and was not seen may have changed cgroups during the walk. Returns those that have ended.
+    fn add_the_unseen(
+        &mut self,
+        host: &mut Host,
+        hierarchy: &Hierarchy,
+        lists_proc: bool,
+    ) -> Vec<Pid> {
+        let entered = (host.units.iter()).filter(|(id, _)| !self.at_rest.contains(id));
+        let known = entered.flat_map(|(_, unit)| &unit.members);
+        let mut unseen: Vec<Pid> = known.chain(host.non_members()).copied().collect();
+        let mut ended = Vec::new();
+        if lists_proc || self.homes.is_empty() && self.at_rest.is_empty() {
             match numbered_entries("/proc") {
-                Ok(listed) => unseen.extend(listed),
+                Ok(listed) => {
+                    unseen.extend(
+                        listed
+                            .iter()
+                            .filter(|pid| !host.processes.contains_key(pid)),
+                    );
+                }
                 Err(error) => host
                     .gaps
                     .push(format!("/proc cannot be listed: {}", explain(&error)).into()),
@@ -80,7 +92,7 @@ impl Census {
             }
             match hierarchy.place_of(pid) {
                 Ok(place) => self.add(place, &[pid]),
-                Err(error) if is_gone(&error) => {}
+                Err(error) if is_gone(&error) => ended.push(pid),
                 Err(error) => {
                     host.gaps
                         .push(format!("the unit of PID {pid}: {}", explain(&error)).into());
@@ -94,11 +106,12 @@ impl Census {
                 }
             }
         }
+        ended
     }
 
     fn located(&self) -> impl Iterator<Item = (Pid, &Place)> {
         let homes = self.homes.iter();
-        homes.filter_map(|(pid, index)| Some((*pid, &self.places[(*index)? as usize])))
+        homes.map(|(pid, index)| (*pid, &self.places[*index as usize]))
     }
 
     /// Those that are new, have moved or have run, sorted. The others lose their CPU rate.
@@ -133,10 +146,9 @@ impl Census {
             .values()
             .filter(|unit| !unit.subgroups.is_empty())
         {
-            let resting = unit
-                .subgroups
-                .iter()
-                .filter(|(pid, _)| self.homes.get(pid) == Some(&None));
+            let resting = unit.subgroups.iter().filter(|(pid, _)| {
+                self.at_rest.contains(&unit.id) && !self.homes.contains_key(pid)
+            });
             subgroups.insert(unit.id.clone(), resting.cloned().collect());
         }
         for (pid, place) in self.located() {
@@ -170,19 +182,13 @@ pub fn scan(
     host.gaps.clear();
     let mut census = Census::default();
     let is_whole = census.walk(host, hierarchy, is_at_rest);
-    census.add_the_unseen(host, hierarchy, lists_proc || !is_whole);
-    let count = host.processes.len();
-    host.processes
-        .retain(|pid, _| census.homes.contains_key(pid));
-    let has_lost_some = host.processes.len() < count;
+    let mut touched = census.add_the_unseen(host, hierarchy, lists_proc || !is_whole);
+    touched.retain(|pid| host.processes.remove(pid).is_some());
     census.set_subgroups(host);
     let changed = census.changed(host);
     drop(census);
-    if read_again(host, &changed, clocks) || has_lost_some {
-        settle(host, hierarchy)
-    } else {
-        Vec::new()
-    }
+    touched.extend(read_again(host, &changed, clocks));
+    settle(host, hierarchy, touched)
 }
 
 /// Reads one unit's processes into an empty host, and no others. Returns how many units were left out.
@@ -206,18 +212,15 @@ pub fn rescan(
     hierarchy: &Hierarchy,
     pids: impl IntoIterator<Item = Pid>,
 ) -> Vec<UnitId> {
-    if locate_and_read(host, hierarchy, pids) {
-        settle(host, hierarchy)
-    } else {
-        Vec::new()
-    }
+    let touched = locate_and_read(host, hierarchy, pids);
+    settle(host, hierarchy, touched)
 }
 
 fn locate_and_read(
     host: &mut Host,
     hierarchy: &Hierarchy,
     pids: impl IntoIterator<Item = Pid>,
-) -> bool {
+) -> Vec<Pid> {
     let mut located = Vec::new();
     for pid in pids {
         match (hierarchy.place_of(pid), host.process(pid)) {
@@ -237,9 +240,9 @@ fn shared(names: &mut FxHashSet<Text>, name: Text) -> Text {
     })
 }
 
-/// Returns whether a process came or went, or changed its unit, parent or name.
-fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], clocks: Clocks) -> bool {
-    let mut is_reshaped = false;
+/// Returns those that came or went, or changed their unit, parent, name or life.
+fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], clocks: Clocks) -> Vec<Pid> {
+    let mut touched = Vec::new();
     host.processes
         .reserve(pids.len().saturating_sub(host.processes.len()));
     let read = move |names: &mut FxHashSet<Text>, (pid, _): &(Pid, UnitId)| {
@@ -266,7 +269,7 @@ fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], clocks: Clocks) -> bool {
         let Some((time, stat)) =
             outcome.unwrap_or_else(|| Some((None, Fact::failed(ReadError::Blocked))))
         else {
-            is_reshaped |= host.processes.remove(&pid).is_some();
+            touched.extend(host.processes.remove(&pid).map(|_| pid));
             continue;
         };
         let mut process = Process {
@@ -282,8 +285,9 @@ fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], clocks: Clocks) -> bool {
                 .get()
                 .map(|stat| (stat.ppid, stat.life, stat.name.clone()))
         };
-        is_reshaped |= before
+        let is_reshaped = before
             .is_none_or(|before| before.unit != process.unit || shape(before) != shape(&process));
+        touched.extend(is_reshaped.then_some(pid));
         process.cpu_percent = match (clocks, time) {
             (Clocks::Read(Some(elapsed)), Some(now)) => {
                 let used =
@@ -294,16 +298,28 @@ fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], clocks: Clocks) -> bool {
         };
         host.processes.insert(pid, Arc::new(process));
     }
-    is_reshaped
+    touched
 }
 
 /// A process whose parent dies is reparented without running, and a scan is not atomic. Either would make a false
 /// orphan, so read again each process whose parent is missing, until the table agrees with itself.
-fn settle(host: &mut Host, hierarchy: &Hierarchy) -> Vec<UnitId> {
+fn settle(host: &mut Host, hierarchy: &Hierarchy, mut touched: Vec<Pid>) -> Vec<UnitId> {
+    if touched.is_empty() {
+        return Vec::new();
+    }
     let mut tried: FxHashSet<Pid> = FxHashSet::default();
     for _ in 0..16 {
         let mut doubtful = Vec::new();
-        for process in host.processes.values() {
+        // The index is still as it was before, and any other process has the parent that it had then.
+        let missing = host
+            .parents()
+            .filter(|pid| !host.processes.contains_key(pid));
+        let parents = touched.iter().copied().chain(missing);
+        let suspects = parents.flat_map(|parent| host.children(parent));
+        for pid in suspects.chain(&touched).chain(host.non_members()) {
+            let Some(process) = host.process(*pid) else {
+                continue;
+            };
             let Some(stat) = process.stat.get().filter(|stat| stat.ppid != 0) else {
                 continue;
             };
@@ -323,7 +339,7 @@ fn settle(host: &mut Host, hierarchy: &Hierarchy) -> Vec<UnitId> {
         if doubtful.is_empty() {
             break;
         }
-        locate_and_read(host, hierarchy, doubtful);
+        touched.extend(locate_and_read(host, hierarchy, doubtful));
     }
-    host.index_members()
+    host.reindex(touched)
 }

@@ -22,6 +22,13 @@ impl Collector {
                 self.store(manager, ids, as_read, |unit| &mut unit.run);
                 self.find_new_leaders(ids);
             }
+            UnitFact::Leaders => {
+                // A run that was asked for in the same round has just been read, and says the same.
+                let mut ids = ids.to_vec();
+                ids.retain(|id| self.host.unit(id).is_some_and(|unit| !unit.run.is_read()));
+                self.store(manager, &ids, as_read, |unit| &mut unit.leaders);
+                self.find_new_leaders(&ids);
+            }
             UnitFact::StopSettings => {
                 self.store(manager, ids, as_read, |unit| &mut unit.stop_settings);
             }
@@ -93,10 +100,9 @@ impl Collector {
         let mut doubtful = Vec::new();
         for unit in ids.iter().filter_map(|id| self.host.unit(id)) {
             let leaders = unit
-                .run
-                .get()
+                .known_leaders()
                 .into_iter()
-                .flat_map(|run| [run.main, run.control])
+                .flat_map(|leaders| [leaders.main, leaders.control])
                 .flatten();
             let unseen: Vec<_> = leaders
                 .filter(|pid| self.host.process(*pid).is_none())

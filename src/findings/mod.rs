@@ -39,22 +39,20 @@ use fixes::argv;
 pub use generations::leftovers;
 
 pub fn check(q: &Inquiry, only: Option<&UnitId>) -> Vec<Finding> {
-    let findings = match only {
-        Some(unit) => [
-            about_unit(q, unit, true),
-            upgrades::policy(q).into_iter().collect(),
-        ]
-        .concat(),
-        None => units_to_check(q)
-            .into_iter()
-            .flat_map(|unit| about_unit(q, unit, false))
-            .chain(about_host(q))
-            .collect(),
+    let findings = if let Some(unit) = only {
+        let policy = upgrades::policy(q).into_iter().collect();
+        [about_unit(q, unit, true), policy].concat()
+    } else {
+        let mut units: Vec<&UnitId> = units_to_check(q).collect();
+        units.sort_unstable();
+        let of_units = units.iter().flat_map(|unit| about_unit(q, unit, false));
+        of_units.chain(about_host(q)).collect()
     };
     merge(findings, only.is_none())
 }
 
-pub fn units_to_check<'h>(q: &Inquiry<'h>) -> Vec<&'h UnitId> {
+/// In no order.
+pub fn units_to_check<'h>(q: &Inquiry<'h>) -> impl Iterator<Item = &'h UnitId> + use<'h> {
     q.manager(Manager::System);
     q.reach_user_managers();
     let is_worth_it = |unit: &&crate::host::Unit| {
@@ -63,12 +61,8 @@ pub fn units_to_check<'h>(q: &Inquiry<'h>) -> Vec<&'h UnitId> {
         !unit.members.is_empty()
             || is_there && !matches!(unit.id.kind(), UnitKind::Device | UnitKind::Scope)
     };
-    q.host
-        .sorted_units()
-        .into_iter()
-        .filter(is_worth_it)
-        .map(|unit| &unit.id)
-        .collect()
+    let units = q.host.units.values().map(AsRef::as_ref);
+    units.filter(is_worth_it).map(|unit| &unit.id)
 }
 
 /// A unit that someone names is one they may be about to restart, so more applies to it.

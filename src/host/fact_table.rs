@@ -15,6 +15,7 @@ macro_rules! unit_facts {
     ($then:ident) => {
         $then! {
             run: Run(host::Run) "main process and KillMode", WithItsMembers, always;
+            leaders: Leaders(host::Leaders) "main process", WithItsMembers, never;
             stop_settings: StopSettings(host::StopSettings) "stop settings", UntilAnnounced, has_kill_mode;
             dependencies: Dependencies(host::Dependencies) "dependencies", WithTheUnitList, always;
             start: Start(host::Start) "start settings", OneRefresh, always;

@@ -5,6 +5,7 @@ mod boot;
 mod fact;
 mod fact_table;
 mod file;
+mod index;
 mod job;
 mod journal;
 mod keywords;
@@ -39,6 +40,7 @@ pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
 pub(crate) use fact_table::{process_facts, unit_facts};
 pub use file::*;
+pub use index::Index;
 pub use job::*;
 pub use journal::*;
 pub use keywords::*;
@@ -88,17 +90,6 @@ pub struct Host {
     /// CPU use is a difference, so the first sample has none.
     pub has_cpu_rates: bool,
     pub index: Arc<Index>,
-}
-
-/// The members by parent and by name, so that no analysis has to pass over every process to find a few.
-#[derive(Debug, Default, PartialEq)]
-pub struct Index {
-    /// Sorted, and parallel to `children`.
-    parents: Vec<Pid>,
-    children: Vec<Pid>,
-    by_name: FxHashMap<Text, Vec<Pid>>,
-    /// The members that are in neither, since their stat could not be read.
-    unplaced: Vec<Pid>,
 }
 
 /// A fact that an analysis asked for and that has not been read.
@@ -189,19 +180,6 @@ impl Host {
         ports.sort_unstable();
         ports.dedup();
         ports
-    }
-
-    pub fn children(&self, pid: Pid) -> &[Pid] {
-        let Index {
-            parents, children, ..
-        } = &*self.index;
-        &children[parents.partition_point(|parent| *parent < pid)
-            ..parents.partition_point(|parent| *parent <= pid)]
-    }
-
-    /// The members whose parents and names are unknown.
-    pub fn unplaced(&self) -> &[Pid] {
-        &self.index.unplaced
     }
 
     /// The undo records that could be read.
@@ -314,20 +292,6 @@ impl Host {
         }
     }
 
-    /// The members whose name in the kernel `is_wanted`, sorted.
-    pub fn named(&self, is_wanted: impl Fn(&Text) -> bool) -> Vec<Pid> {
-        let mut pids: Vec<Pid> = self
-            .index
-            .by_name
-            .iter()
-            .filter(|(name, _)| is_wanted(name))
-            .flat_map(|(_, pids)| pids)
-            .copied()
-            .collect();
-        pids.sort_unstable();
-        pids
-    }
-
     /// Nearest first, without the process itself.
     pub fn ancestors(&self, pid: Pid) -> impl Iterator<Item = Pid> {
         let parent = |pid: &Pid| {
@@ -373,59 +337,5 @@ impl Host {
                 .entry(id.clone())
                 .or_insert_with(|| Arc::new(Unit::new(id.clone()))),
         )
-    }
-
-    /// Rebuilds `index` and each unit's `members` from the processes. Returns the units whose members changed.
-    pub fn index_members(&mut self) -> Vec<UnitId> {
-        let mut members: FxHashMap<&UnitId, Vec<Pid>> = FxHashMap::default();
-        let mut unplaced = Vec::new();
-        let (mut lineage, mut by_name) = (
-            Vec::with_capacity(self.processes.len()),
-            FxHashMap::<&Text, Vec<Pid>>::default(),
-        );
-        for process in self
-            .processes
-            .values()
-            .filter(|process| process.is_member())
-        {
-            members.entry(&process.unit).or_default().push(process.pid);
-            if let Some(stat) = process.stat.get() {
-                lineage.push((stat.ppid, process.pid));
-                by_name.entry(&stat.name).or_default().push(process.pid);
-            } else {
-                unplaced.push(process.pid);
-            }
-        }
-        unplaced.sort_unstable();
-        lineage.sort_unstable();
-        let (parents, children) = lineage.into_iter().unzip();
-        self.index = Arc::new(Index {
-            parents,
-            children,
-            unplaced,
-            by_name: by_name
-                .into_iter()
-                .map(|(name, pids)| (name.clone(), pids))
-                .collect(),
-        });
-        let emptied = self
-            .units
-            .values()
-            .filter(|unit| !unit.members.is_empty() && !members.contains_key(&unit.id));
-        let mut changes: Vec<(UnitId, Vec<Pid>)> =
-            emptied.map(|unit| (unit.id.clone(), Vec::new())).collect();
-        for (id, mut pids) in members {
-            pids.sort_unstable();
-            if self.members(id) != pids {
-                changes.push((id.clone(), pids));
-            }
-        }
-        changes
-            .into_iter()
-            .map(|(id, pids)| {
-                self.unit_mut(&id).members = pids;
-                id
-            })
-            .collect()
     }
 }

@@ -80,6 +80,30 @@ pub struct Run {
     pub invocation: Option<Text>,
 }
 
+impl Run {
+    pub fn leaders(&self) -> Leaders {
+        Leaders {
+            main: self.main,
+            control: self.control,
+        }
+    }
+}
+
+/// The part of a `Run` that is needed of every service, since its main process may live in any unit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Leaders {
+    pub main: Option<Pid>,
+    pub control: Option<Pid>,
+}
+
+impl Unit {
+    /// From whichever fact has been read.
+    pub fn known_leaders(&self) -> Option<Leaders> {
+        let of_run = self.run.get().map(Run::leaders);
+        of_run.or_else(|| self.leaders.get().copied())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exec {
     pub path: Text,

@@ -99,9 +99,8 @@ impl Inquiry<'_> {
             Sign::HasAChild => {
                 !self.host.children(pid).is_empty()
                     && self
-                        .host
-                        .unit(&process.unit)
-                        .and_then(|unit| unit.run.get()?.main)
+                        .optional(|| self.run(&process.unit))
+                        .and_then(|run| run.main)
                         != Some(pid)
             }
             Sign::Title(fits) => self

@@ -16,7 +16,7 @@ use crate::host::{
 };
 use crate::text::{Text, words};
 
-pub(super) type Leaders<'h> = FxHashMap<Pid, (&'h UnitId, Role)>;
+pub(super) type LedUnits<'h> = FxHashMap<Pid, (&'h UnitId, Role)>;
 
 pub struct Inquiry<'h> {
     pub host: &'h Host,
@@ -24,7 +24,7 @@ pub struct Inquiry<'h> {
     can_read: bool,
     needs: RefCell<FxHashSet<Need>>,
     pub(super) ledger: RefCell<Ledger>,
-    pub(super) leaders: Cache<Manager, Leaders<'h>>,
+    pub(super) leaders: Cache<Manager, LedUnits<'h>>,
     pub(super) triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
     pub(super) busy: Cache<Manager, Vec<&'h UnitId>>,
     pub(super) failures: Cache<Manager, bool>,
@@ -136,11 +136,16 @@ impl<'h> Inquiry<'h> {
             .then(|| self.take_read(&unit.state, || About::Fact(Need::Lookup(unit.id.clone()))))?
     }
 
-    /// `run` for such a pass, without finding the unit again.
-    pub(super) fn listed_run(&self, unit: &'h Unit) -> Option<&'h host::Run> {
-        self.take(Some(&unit.run), || {
-            Need::Unit(UnitFact::Run, unit.id.clone())
-        })
+    /// `leaders` for such a pass, without finding the unit again. A snapshot has only the whole run.
+    pub(super) fn listed_leaders(&self, unit: &'h Unit) -> Option<host::Leaders> {
+        let need = |fact| move || Need::Unit(fact, unit.id.clone());
+        if unit.run.is_read() || !self.can_read {
+            self.take(Some(&unit.run), need(UnitFact::Run))
+                .map(host::Run::leaders)
+        } else {
+            self.take(Some(&unit.leaders), need(UnitFact::Leaders))
+                .copied()
+        }
     }
 
     /// Whether systemd says that there is no such unit. That is knowledge, unlike a state that cannot be read.

@@ -6,9 +6,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
-use super::inquiry::Leaders;
+use super::inquiry::LedUnits;
 use super::strays::How;
-use crate::host::{Host, Manager, Pid, Run, Stat, UnitId, UnitKind};
+use crate::host::{Host, Leaders, Manager, Pid, Run, Stat, UnitId, UnitKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -91,8 +91,8 @@ impl Tree {
     }
 }
 
-fn named_in(run: &Run) -> impl Iterator<Item = (Pid, Role)> + use<> {
-    let named = [(run.main, Role::Main), (run.control, Role::Control)];
+fn named_in(leaders: Leaders) -> impl Iterator<Item = (Pid, Role)> {
+    let named = [(leaders.main, Role::Main), (leaders.control, Role::Control)];
     named
         .into_iter()
         .filter_map(|(pid, role)| Some((pid?, role)))
@@ -110,12 +110,12 @@ fn is_credible(host: &Host, owner: Manager, pid: Pid) -> bool {
 
 impl<'h> Inquiry<'h> {
     /// The main and control processes of all of a manager's units, wherever they live.
-    fn leaders_of(&self, manager: Manager) -> Rc<Leaders<'h>> {
+    fn leaders_of(&self, manager: Manager) -> Rc<LedUnits<'h>> {
         self.cached(&self.leaders, &manager, || self.find_leaders(manager))
     }
 
-    fn find_leaders(&self, manager: Manager) -> Leaders<'h> {
-        let mut leaders = Leaders::with_capacity_and_hasher(self.host.units.len(), FxBuildHasher);
+    fn find_leaders(&self, manager: Manager) -> LedUnits<'h> {
+        let mut leaders = LedUnits::with_capacity_and_hasher(self.host.units.len(), FxBuildHasher);
         let units = self
             .manager(manager)
             .into_iter()
@@ -126,9 +126,9 @@ impl<'h> Inquiry<'h> {
             if self
                 .listed_state(unit)
                 .is_some_and(|state| !state.active.is_down())
-                && let Some(run) = self.listed_run(unit)
+                && let Some(named) = self.listed_leaders(unit)
             {
-                leaders.extend(named_in(run).map(|(pid, role)| (pid, (id, role))));
+                leaders.extend(named_in(named).map(|(pid, role)| (pid, (id, role))));
             }
         }
         leaders
@@ -158,7 +158,7 @@ impl<'h> Inquiry<'h> {
         run: &Run,
     ) -> impl Iterator<Item = (Pid, Role)> + use<'h> {
         let (host, owner) = (self.host, unit.manager);
-        named_in(run).filter(move |(pid, _)| is_credible(host, owner, *pid))
+        named_in(run.leaders()).filter(move |(pid, _)| is_credible(host, owner, *pid))
     }
 
     /// The unit whose main or control process this is. A user's manager has no say about a process in a system unit.

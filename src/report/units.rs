@@ -45,20 +45,21 @@ pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
             .unwrap_or_default();
         vec![
             cell(Tone::Plain, pid),
-            cell(Tone::Plain, parent(host, pid)),
-            cell(Tone::Plain, user(host, pid)),
+            (Tone::Plain, parent(host, pid)),
+            (Tone::Plain, user(host, pid)),
             cell(member.role, member.role),
-            cell(
+            (
                 Tone::Plain,
                 or_unknown(host, pid, |stat| age(host.age(stat))),
             ),
-            cell(
+            (
                 Tone::Plain,
-                format_args!(
-                    "{}{home}{}",
+                [
                     branch(member.depth),
-                    command_line(host, pid, COMMAND_LIMIT)
-                ),
+                    home,
+                    command_line(host, pid, COMMAND_LIMIT),
+                ]
+                .concat(),
             ),
         ]
     };

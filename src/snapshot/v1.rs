@@ -116,6 +116,7 @@ records! {
         ..members
         ..usage
         ..file_texts
+        ..leaders
     }
     State {
         "load" load: String,

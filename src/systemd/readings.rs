@@ -8,8 +8,8 @@ use super::manager::On;
 use super::properties::{Properties, Value};
 use super::units::{Answer, Asking, Reading, unit_names};
 use crate::host::{
-    Account, ActiveState, Condition, Dependencies, Edge, Fact, FailedCommand, History, Restart,
-    Run, Signal, Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
+    Account, ActiveState, Condition, Dependencies, Edge, Fact, FailedCommand, History, Leaders,
+    Pid, Restart, Run, Signal, Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
 };
 use crate::text::{Text, hex_except};
 
@@ -19,31 +19,11 @@ pub(super) fn action(found: &Properties, property: &str) -> Option<Text> {
         .filter(|action| action.keyword() != "none")
 }
 
-impl Reading for Run {
+impl Reading for Leaders {
     fn ask(unit: &Unit, query: &mut Asking) {
-        query.unit("InactiveExitTimestampMonotonic");
         let kind = unit.id.kind();
-        if kind.has_kill_mode() {
-            query.kind("KillMode");
-        }
         if kind == UnitKind::Service {
-            query.kind(if unit.members.len() > 1 {
-                "MainPID Type"
-            } else {
-                "MainPID"
-            });
-            if unit
-                .state
-                .get()
-                .is_some_and(|state| state.active == ActiveState::Deactivating)
-            {
-                query
-                    .kind("ExecMainPID ExecMainExitTimestampMonotonic")
-                    .unit("ActiveExitTimestampMonotonic");
-            }
-        }
-        if kind == UnitKind::Service || !unit.members.is_empty() {
-            query.unit("InvocationID");
+            query.kind("MainPID");
         }
         let is_settled = |state: &State| {
             matches!(
@@ -59,17 +39,56 @@ impl Reading for Run {
         }
     }
 
+    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+        Some(Self {
+            main: pid(found, "MainPID"),
+            control: pid(found, "ControlPID"),
+        })
+    }
+}
+
+fn pid(found: &Properties, property: &str) -> Option<Pid> {
+    found.number(property).filter(|pid| *pid != 0)
+}
+
+impl Reading for Run {
+    fn ask(unit: &Unit, query: &mut Asking) {
+        query.unit("InactiveExitTimestampMonotonic");
+        Leaders::ask(unit, query);
+        let kind = unit.id.kind();
+        if kind.has_kill_mode() {
+            query.kind("KillMode");
+        }
+        if kind == UnitKind::Service {
+            if unit.members.len() > 1 {
+                query.kind("Type");
+            }
+            if unit
+                .state
+                .get()
+                .is_some_and(|state| state.active == ActiveState::Deactivating)
+            {
+                query
+                    .kind("ExecMainPID ExecMainExitTimestampMonotonic")
+                    .unit("ActiveExitTimestampMonotonic");
+            }
+        }
+        if kind == UnitKind::Service || !unit.members.is_empty() {
+            query.unit("InvocationID");
+        }
+    }
+
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
-        let pid = |name| found.number(name).filter(|pid| *pid != 0);
+        let Leaders { main, control } = Leaders::parse(unit, found)?;
         let invocation: Vec<u8> = found
             .rows("InvocationID")
             .iter()
             .filter_map(Value::number)
             .collect();
         Some(Self {
-            main: pid("MainPID"),
-            control: pid("ControlPID"),
-            exited_main: pid("ExecMainPID").filter(|_| main_exited_with_the_stop(found)),
+            main,
+            control,
+            exited_main: pid(found, "ExecMainPID").filter(|_| main_exited_with_the_stop(found)),
             kill_mode: if unit.kind().has_kill_mode() {
                 Some(found.text("KillMode")?.keyword().parse().ok()?)
             } else {

@@ -91,17 +91,11 @@ impl FindingsCache {
         budget: Duration,
     ) -> bool {
         let began = Instant::now();
-        let answer = source.ask(|q| {
-            (
-                findings::units_to_check(q)
-                    .into_iter()
-                    .cloned()
-                    .collect::<Vec<_>>(),
-                findings::about_host(q),
-            )
-        });
-        let (mut due, of_host) = answer.value;
-        self.is_host_unread = !answer.unread.is_empty();
+        // Two questions, since the second takes several rounds and the first passes over every unit.
+        let units = source.ask(|q| findings::units_to_check(q).cloned().collect::<Vec<_>>());
+        let of_host = source.ask(findings::about_host);
+        self.is_host_unread = !units.unread.is_empty() || !of_host.unread.is_empty();
+        let (mut due, of_host) = (units.value, of_host.value);
         self.total = due.len();
         let (present, count): (FxHashSet<&UnitId>, usize) =
             (due.iter().collect(), self.results.len());
