@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use serde_json::Value;
 
-use crate::collect::{Collector, host_name};
+use crate::collect::{Collector, Purpose, host_name};
 use crate::findings::finding::Finding;
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
@@ -203,7 +203,11 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
             .map(|()| Status::Clear);
     }
     if let Source::Live(collector) = &mut session.source {
-        collector.scans_once = arguments.command.as_ref().is_none_or(Command::only_answers);
+        collector.purpose = match (&arguments.command, &arguments.unit) {
+            (None, None) | (Some(Command::Tree { unit: None }), _) => Purpose::WholeTree,
+            (Some(command), _) if !command.only_answers() => Purpose::Following,
+            _ => Purpose::OneAnswer,
+        };
     }
     match arguments.command {
         None | Some(Command::Tree { .. } | Command::Why { .. }) => session.source.glance(),

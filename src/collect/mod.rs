@@ -30,6 +30,7 @@ mod setups;
 mod sock_diag;
 mod sockets;
 mod starts;
+mod stats;
 mod unit_facts;
 mod unit_files;
 mod unit_syntax;
@@ -53,7 +54,7 @@ use crate::systemd::{BusError, Systemd};
 use accounts::Database;
 use cgroups::Hierarchy;
 use guard::{fact_of, read_each, read_one};
-use scan::Clocks;
+use stats::Besides;
 
 pub use details::environment_of;
 pub use guard::Cancelled;
@@ -63,6 +64,16 @@ pub use vigil::Sighting;
 
 const LIST_PROC_EVERY: usize = 10;
 
+/// It decides only what a scan reads in advance.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// A later scan will compare the CPU clocks.
+    Following,
+    OneAnswer,
+    /// One answer, with every command line.
+    WholeTree,
+}
+
 pub struct Collector {
     pub host: Host,
     pub hierarchy: Hierarchy,
@@ -70,8 +81,7 @@ pub struct Collector {
     /// How long to wait for a new connection before going on without it.
     pub patience: Duration,
     pub cancelled: Cancelled,
-    /// No later scan will compare the CPU clocks, so they are not read.
-    pub scans_once: bool,
+    pub purpose: Purpose,
     scanned_at: Option<Instant>,
     scans: usize,
     /// Only for a screen, which scans every second.
@@ -125,7 +135,7 @@ impl Default for Collector {
             connections: connections::Connections::default(),
             patience: Duration::MAX,
             cancelled: Cancelled::default(),
-            scans_once: false,
+            purpose: Purpose::Following,
             scanned_at: None,
             scans: 0,
             meters: None,
@@ -181,18 +191,16 @@ impl Collector {
             .scanned_at
             .replace(Instant::now())
             .map(|before| before.elapsed());
-        let (meters, clocks) = (
-            &mut self.meters,
-            if self.scans_once {
-                Clocks::Unread
-            } else {
-                Clocks::Read(elapsed)
-            },
-        );
+        let besides = match self.purpose {
+            Purpose::Following => Besides::Clock(elapsed),
+            Purpose::OneAnswer => Besides::Nothing,
+            Purpose::WholeTree => Besides::CommandLine,
+        };
+        let meters = &mut self.meters;
         let changed = scan::scan(
             &mut self.host,
             &self.hierarchy,
-            clocks,
+            besides,
             lists_proc,
             |host, cgroup| {
                 meters

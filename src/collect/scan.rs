@@ -1,24 +1,15 @@
 //! The overview of every process. A refresh reads again only what can have changed.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::cgroups::{Hierarchy, Place};
-use super::guard::{PORTION, read_each};
-use super::proc_files::{cpu_time, is_gone, numbered_entries, read_stat};
+use super::proc_files::{cpu_time, is_gone, numbered_entries};
+use super::stats::{Besides, read_again};
 use super::walk::{Cgroup, walk};
-use crate::host::{Fact, Host, Life, Pid, Process, ReadError, Stat, UnitId};
+use crate::host::{Host, Life, Pid, Process, ReadError, UnitId};
 use crate::text::{Text, explain};
-
-/// Whether to read the CPU clock of each process.
-#[derive(Clone, Copy)]
-pub enum Clocks {
-    Unread,
-    /// With the time since the last scan, if rates are to be worked out.
-    Read(Option<Duration>),
-}
 
 /// Where a scan found each process.
 #[derive(Default)]
@@ -175,7 +166,7 @@ impl Census {
 pub fn scan(
     host: &mut Host,
     hierarchy: &Hierarchy,
-    clocks: Clocks,
+    besides: Besides,
     lists_proc: bool,
     is_at_rest: impl FnMut(&Host, &Cgroup) -> bool,
 ) -> Vec<UnitId> {
@@ -187,7 +178,7 @@ pub fn scan(
     census.set_subgroups(host);
     let changed = census.changed(host);
     drop(census);
-    touched.extend(read_again(host, &changed, clocks));
+    touched.extend(read_again(host, &changed, besides));
     settle(host, hierarchy, touched)
 }
 
@@ -201,7 +192,7 @@ pub fn scan_only(host: &mut Host, hierarchy: &Hierarchy, unit: &UnitId) -> usize
     });
     let mut members = census.changed(host);
     members.retain(|(_, home)| home == unit);
-    read_again(host, &members, Clocks::Unread);
+    read_again(host, &members, Besides::Nothing);
     host.index_members();
     left_out
 }
@@ -229,76 +220,7 @@ fn locate_and_read(
             (Err(_), None) => {}
         }
     }
-    read_again(host, &located, Clocks::Read(None))
-}
-
-/// Workers have one name, which is then held once.
-fn shared(names: &mut FxHashSet<Text>, name: Text) -> Text {
-    names.get(&name).cloned().unwrap_or_else(|| {
-        names.insert(name.clone());
-        name
-    })
-}
-
-/// Returns those that came or went, or changed their unit, parent, name or life.
-fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], clocks: Clocks) -> Vec<Pid> {
-    let mut touched = Vec::new();
-    host.processes
-        .reserve(pids.len().saturating_sub(host.processes.len()));
-    let read = move |names: &mut FxHashSet<Text>, (pid, _): &(Pid, UnitId)| {
-        // The clock comes first: a change after it then shows at the next refresh.
-        let time = matches!(clocks, Clocks::Read(_))
-            .then(|| cpu_time(*pid))
-            .flatten();
-        let stat = match read_stat(*pid) {
-            Ok(stat) => Fact::known(Stat {
-                name: shared(names, stat.name),
-                ..stat
-            }),
-            Err(error) if is_gone(&error) => {
-                cpu_time(*pid).map(|_| Fact::failed(ReadError::Hidden))?
-            }
-            Err(error) => Fact::failed(error),
-        };
-        Some((time, stat))
-    };
-    for ((pid, unit), outcome) in pids
-        .chunks(PORTION)
-        .flat_map(|portion| read_each("stat", portion.to_vec(), read))
-    {
-        let Some((time, stat)) =
-            outcome.unwrap_or_else(|| Some((None, Fact::failed(ReadError::Blocked))))
-        else {
-            touched.extend(host.processes.remove(&pid).map(|_| pid));
-            continue;
-        };
-        let mut process = Process {
-            cpu_time: time,
-            ..Process::new(pid, unit, stat)
-        };
-        let before = host
-            .process(pid)
-            .filter(|before| before.id() == process.id());
-        let shape = |process: &Process| {
-            process
-                .stat
-                .get()
-                .map(|stat| (stat.ppid, stat.life, stat.name.clone()))
-        };
-        let is_reshaped = before
-            .is_none_or(|before| before.unit != process.unit || shape(before) != shape(&process));
-        touched.extend(is_reshaped.then_some(pid));
-        process.cpu_percent = match (clocks, time) {
-            (Clocks::Read(Some(elapsed)), Some(now)) => {
-                let used =
-                    now.saturating_sub(before.and_then(|before| before.cpu_time).unwrap_or(0));
-                Some(used as f32 * 100.0 / elapsed.as_nanos().max(1) as f32)
-            }
-            _ => before.and_then(|before| before.cpu_percent),
-        };
-        host.processes.insert(pid, Arc::new(process));
-    }
-    touched
+    read_again(host, &located, Besides::Clock(None))
 }
 
 /// A process whose parent dies is reparented without running, and a scan is not atomic. Either would make a false
