@@ -1,9 +1,10 @@
 //! The screen's state: what is selected and what is listed. It never reads the host.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
+use super::Event;
 use super::dialog::Dialog;
 use super::member_rows::MemberRow;
 use super::overview::{Stray, UnitRow};
@@ -127,6 +128,7 @@ pub struct App {
     pub search: String,
     pub is_searching: bool,
     pub typing: Typing,
+    pub typeahead: VecDeque<Event>,
     /// What is drawn has not reached the operator, so they cannot have seen a plan.
     pub is_terminal_stalled: bool,
     /// The event to forecast, where it applies to the selected unit.

@@ -15,8 +15,9 @@ impl App {
                 .and_then(command)
                 .ok_or("No command fixes this, so there is none to copy."),
             Pane::Forecast => self
-                .forecast()
-                .and_then(|forecast| self.findings_of(forecast).into_iter().find_map(command))
+                .findings_of(self.forecast().ok_or("There is no forecast yet.")?)
+                .into_iter()
+                .find_map(command)
                 .ok_or("This forecast has no fix to copy."),
             Pane::Units => {
                 let name = self

@@ -25,6 +25,7 @@ mod search;
 mod slices;
 mod sorting;
 mod terminal;
+mod typeahead;
 mod typing;
 pub mod update;
 mod view_model;
@@ -143,16 +144,15 @@ async fn event_loop(
     loop {
         // The newest model wins: draw only when nothing else is waiting, and the last frame has gone out.
         let is_behind = !output.is_idle();
-        // Keys wait until there is more than a preview, in which no unit has orphans yet.
-        let takes_input = !app.model.is_a_preview;
-        if events.is_empty() && (input.is_empty() || !takes_input) && !is_behind && !is_leaving {
+        let has_typeahead = app.can_take_typeahead();
+        if events.is_empty() && input.is_empty() && !has_typeahead && !is_behind && !is_leaving {
             let drawn = screen.show(|buffer| {
                 app.size = (buffer.area.width, buffer.area.height);
                 draw::draw(app, abilities, buffer);
             });
             is_leaving = drawn.is_err();
         }
-        if app.has_model && takes_input && focus.replace(app.focus()) != focus {
+        if app.has_read_the_host() && focus.replace(app.focus()) != focus {
             remote.send(Order::Focus(app.focus()));
         }
         // An action that has begun is seen through and recorded, with or without a terminal.
@@ -167,7 +167,8 @@ async fn event_loop(
             _ = terminate.recv() => Some(Effect::Quit),
             _ = interrupt.recv() => Some(Effect::Quit),
             _ = stop.recv() => (!app.is_acting()).then_some(Effect::Suspend),
-            Some(event) = input.recv(), if takes_input => {
+            () = std::future::ready(()), if has_typeahead => app.take_typeahead(),
+            Some(event) = input.recv() => {
                 app.is_terminal_stalled = output.is_stalled();
                 app.update(event)
             }

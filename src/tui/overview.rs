@@ -143,6 +143,12 @@ impl UnitRow {
         &self.summary.view.id
     }
 
+    /// Any such process may be an orphan.
+    pub fn has_unknown_roles(&self) -> bool {
+        let mut members = self.view().members.iter();
+        members.any(|member| member.role == Role::Unknown)
+    }
+
     pub fn is_worth_listing(&self) -> bool {
         self.view().has_something_to_show() || self.note.tone != Tone::Dim
     }

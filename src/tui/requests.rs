@@ -73,6 +73,16 @@ impl App {
             .or_else(|| self.targets(roots()))
     }
 
+    fn why_no_strays(&self) -> &'static str {
+        match self.selected_unit() {
+            None => "No unit is selected.",
+            Some(row) if row.has_unknown_roles() => {
+                "Whether this unit has orphans is unknown, since some roles could not be read."
+            }
+            Some(_) => "This unit has no orphans. To move another process, Tab to it first.",
+        }
+    }
+
     /// For the marked units, or else the selected one.
     fn job(
         &self,
@@ -111,7 +121,7 @@ impl App {
                 let targets = self
                     .chosen()
                     .or_else(|| self.strays())
-                    .ok_or("This unit has no orphans. To move another process, Tab to it first.")?;
+                    .ok_or_else(|| self.why_no_strays())?;
                 Request::Move {
                     targets,
                     options: MoveOptions::default(),

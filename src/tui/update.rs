@@ -39,6 +39,9 @@ fn edit_search(search: &mut String, is_searching: &mut bool, code: KeyCode) -> b
 impl App {
     pub fn update(&mut self, event: Event) -> Option<Effect> {
         let effect = match event {
+            Event::Key(..) | Event::Pasted(_) | Event::Pointed(_) if !self.has_read_the_host() => {
+                return self.type_ahead(event);
+            }
             Event::Key(key, at) => self.press(key, at),
             Event::Pasted(text) => {
                 self.paste(&text);

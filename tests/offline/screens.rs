@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Color;
@@ -21,7 +21,7 @@ struct Screen {
 }
 
 impl Screen {
-    fn after(keys: &str, width: u16, height: u16) -> Self {
+    fn before_the_first_reading(width: u16, height: u16) -> Self {
         let source = Source::Saved(Box::new(crate::recorded()), "snapshot".into());
         let app = App {
             size: (width, height),
@@ -29,11 +29,15 @@ impl Screen {
             why_unchangeable: source.why_unchangeable(false),
             ..App::default()
         };
-        let mut screen = Self {
+        Self {
             app,
             refresher: Refresher::new(source),
             now: Instant::now(),
-        };
+        }
+    }
+
+    fn after(keys: &str, width: u16, height: u16) -> Self {
+        let mut screen = Self::before_the_first_reading(width, height);
         screen.refresher.check(true);
         screen.refresher.look_around();
         screen.refresh();
@@ -243,4 +247,46 @@ fn a_paste_closes_a_plan_and_fills_a_search() {
     screen.press('/');
     screen.app.update(Event::Pasted("30\n31".into()));
     assert_eq!(screen.app.search, "3031");
+}
+
+fn typed_ahead(keys: &str) -> Screen {
+    let mut screen = Screen::before_the_first_reading(80, 24);
+    for key in keys.chars() {
+        let event = Event::Key(KeyCode::Char(key).into(), screen.now);
+        assert!(screen.app.update(event).is_none());
+    }
+    screen
+}
+
+fn effects_once_read(screen: &mut Screen) -> Vec<Effect> {
+    assert!(!screen.app.can_take_typeahead() && screen.app.notice.is_none());
+    screen.refresher.look_around();
+    screen.refresh();
+    let mut effects = Vec::new();
+    while screen.app.can_take_typeahead() {
+        effects.extend(screen.app.take_typeahead());
+    }
+    effects
+}
+
+#[test]
+fn keys_typed_ahead_keep_their_order_and_confirm_nothing() {
+    let mut screen = typed_ahead("/sql");
+    assert!(effects_once_read(&mut screen).is_empty());
+    assert_eq!(screen.app.search, "sql");
+
+    let mut screen = typed_ahead("ry");
+    let effects = effects_once_read(&mut screen);
+    assert!(matches!(effects[..], [Effect::Plan(_)]));
+    assert!(screen.app.due_at().is_none());
+}
+
+#[test]
+fn leaving_does_not_wait_for_the_first_reading() {
+    let interrupt = KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL);
+    for (earlier, key) in [("", KeyCode::Char('q').into()), ("/a", interrupt)] {
+        let mut screen = typed_ahead(earlier);
+        let effect = screen.app.update(Event::Key(key, screen.now));
+        assert!(matches!(effect, Some(Effect::Quit)));
+    }
 }

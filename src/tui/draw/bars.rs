@@ -7,7 +7,7 @@ use crate::text::words;
 use crate::tui::app::App;
 
 pub fn header(app: &App, width: usize) -> Line {
-    if !app.has_model || app.model.is_a_preview {
+    if !app.has_read_the_host() {
         return line(Tone::Strong, " unitscope").add(Tone::Dim, " · reading");
     }
     let (host, strays) = (&app.model.host, &app.model.overview.strays);

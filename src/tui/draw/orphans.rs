@@ -8,7 +8,7 @@ use crate::report::doc::{Line, Tone, cell, line};
 use crate::report::process::parent;
 use crate::text::words;
 use crate::tui::app::{App, Pane};
-use crate::tui::overview::Stray;
+use crate::tui::overview::{Stray, UnitRow};
 
 const LONGEST_NAME: usize = 32;
 /// The pane's width goes by this many rows, so that it does not change as the list scrolls.
@@ -72,11 +72,13 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         has_focus,
     );
     if app.orphan_rows.is_empty() {
+        let units = &app.model.overview.units;
         let text = match app.model.host.manager(Manager::System) {
-            _ if !app.has_model || app.model.is_a_preview => "",
+            _ if !app.has_read_the_host() => "",
             None => " Unknown without systemd",
-            Some(_) if app.search.is_empty() => " None found",
-            Some(_) => " No match",
+            Some(_) if !app.search.is_empty() => " No match",
+            Some(_) if units.iter().any(UnitRow::has_unknown_roles) => " Unknown for some units",
+            Some(_) => " None found",
         };
         return super::put(buffer, inside, &[line(Tone::Dim, text)]);
     }
