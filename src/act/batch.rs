@@ -74,7 +74,9 @@ fn why_to_halt(unit: &UnitId, step: &Report, has_an_error: bool) -> Option<Strin
         Some(failed) => format!("not tried, since {failed} failed"),
         None if has_an_error => format!("halted at {unit}"),
         None if !step.surprises.is_empty() => format!("not tried, after a surprise with {unit}"),
-        None if step.fell_short => format!("not tried, since {unit} could not be verified"),
+        None if step.fell_short || !step.unread.is_empty() => {
+            format!("not tried, since {unit} could not be verified")
+        }
         None => return None,
     })
 }

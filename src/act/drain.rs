@@ -1,13 +1,13 @@
-//! Starting a reader for a pipe whose own readers are about to die. `drain_helper` is that reader.
+//! Starting a reader for a pipe whose own readers have gone, or are about to. `drain_helper` is that reader.
 
 use std::io;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 
 use super::pinned::{Pinned, is_alive};
 use super::scopes::{NewUnit, NotStarted};
 use super::{Actor, helper};
+use crate::collect::pipes;
 use crate::host::{Manager, Pid, PipeEnd, ProcessId, Signal, UnitId};
 use crate::plan::{DRAIN_SCOPE_PREFIX, Drain};
 use crate::query::{ErrorCode, Refusal};
@@ -28,10 +28,7 @@ impl Actor<'_> {
             Ok(None) => return Ok(()),
             Err(error) => return Err(failed(explain(&error))),
         };
-        let readers = drain
-            .readers
-            .iter()
-            .map(|reader| format!("{}:{}", reader.pid, reader.start_time));
+        let readers = drain.readers.iter().map(ToString::to_string);
         let arguments: Vec<String> = std::iter::once("drain".to_owned()).chain(readers).collect();
         let (reader, _) =
             helper::spawn(&arguments, pipe.into()).map_err(|error| failed(explain(&error)))?;
@@ -72,7 +69,7 @@ impl Actor<'_> {
         }
         self.report.changed = true;
         let what = format!(
-            "started {scope} to read descriptor {fd} of PID {writer} once its readers end; see journalctl -t unitscope-drain"
+            "started {scope} to read descriptor {fd} of PID {writer} whenever nobody else does; see journalctl -t unitscope-drain"
         );
         self.record("drain", Some(&drain.home), &[reader.pid], &what);
         Ok(())
@@ -114,21 +111,7 @@ impl Actor<'_> {
     }
 }
 
-/// The process can swap the descriptor at any time, so look at what it is before opening it for real.
 fn open_pipe(writer: ProcessId, end: &PipeEnd) -> io::Result<std::fs::File> {
-    use std::os::fd::AsRawFd;
-    let open = |path: String, flags| {
-        rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()).map(std::fs::File::from)
-    };
-    let handle = open(format!("/proc/{}/fd/{}", writer.pid, end.fd), OFlags::PATH)?;
-    let found = handle.metadata()?;
-    if !found.file_type().is_fifo() || found.ino() != end.key.1 || !is_alive(writer) {
-        return Err(io::Error::other("it is no longer the same pipe"));
-    }
-    let pipe = open(
-        format!("/proc/self/fd/{}", handle.as_raw_fd()),
-        OFlags::RDONLY | OFlags::NONBLOCK,
-    )?;
-    rustix::fs::fcntl_setfl(&pipe, OFlags::empty())?;
-    Ok(pipe)
+    let link = format!("/proc/{}/fd/{}", writer.pid, end.fd);
+    pipes::reopen(&link, end.key.1, OFlags::RDONLY)
 }

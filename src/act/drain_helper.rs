@@ -1,177 +1,199 @@
-//! The drain itself. It holds a pipe open, and copies it to the journal while nobody else reads it.
+//! The drain itself. It holds a pipe open, and copies it to the journal while no other process has it open for reading.
+//!
+//! A pipe with a reader that does not read blocks its writer. So the drain takes over as soon as the last other reader
+//! has closed the pipe, whether or not that reader lives on, and it drops output rather than wait for the journal.
 
-use std::io::{self, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Gid, Uid, inotify};
+use rustix::io::Errno;
+use rustix::thread::set_thread_res_uid;
 
 use super::journal::open_stream;
-use super::pinned::is_alive;
-use crate::host::ProcessId;
+use crate::collect::{pipes, read_stat};
+use crate::host::{FileKey, Pid};
 use crate::text::explain;
 
 const IDENTIFIER: &str = "unitscope-drain";
 const NOBODY: u32 = 65534;
-const POLL: Duration = Duration::from_millis(200);
-/// How long data may lie in a named pipe before it counts as having no reader.
-const UNREAD: Duration = Duration::from_secs(1);
-/// The same while someone else has it open, who may be a slow reader or only another writer.
-const UNREAD_AND_FILLING: Duration = Duration::from_secs(10);
+/// The drain leaves data in the pipe for this long before it looks for another reader.
+const PAUSE: Duration = Duration::from_millis(100);
+/// A journal that takes no output for this long counts as stalled.
+const JOURNAL_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// It has one thread, so that thread's rights are the process's. What can fail is tried before `announce`.
-pub fn run(readers: &[String], announce: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let readers: Vec<ProcessId> = readers
-        .iter()
-        .map(|reader| parse(reader))
-        .collect::<Option<_>>()
-        .ok_or(io::ErrorKind::InvalidInput)?;
-    let mut named = NamedPipe::watch()?;
-    drop_rights().map_err(|error| {
-        io::Error::other(format!(
-            "it cannot become nobody: {}",
-            explain(&error.into())
-        ))
+/// The pipe is standard input. `readers` are those that the plan saw. What can fail is tried before `announce`.
+pub fn run(readers: &[Pid], announce: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let mut pipe = Pipe::on_standard_input(readers)?;
+    become_nobody().map_err(|error| {
+        let why = explain(&error.into());
+        io::Error::other(format!("it cannot become nobody: {why}"))
     })?;
-    let has_a_reader = || readers.iter().any(|reader| is_alive(*reader));
-    let mut is_read_by_others = has_a_reader();
     announce()?;
     if let Ok(journal) = open_stream(IDENTIFIER) {
         rustix::stdio::dup2_stderr(journal)?;
     }
-    // Two readers would split the lines between them, so until then only hold the pipe open.
-    while is_read_by_others {
-        if has_lost_its_writers(POLL) {
-            return Ok(());
+    let (mut journal, mut buffer) = (Journal::default(), vec![0; 64 << 10]);
+    while pipe.await_unwanted_data()? {
+        match rustix::io::read(io::stdin(), &mut buffer) {
+            Ok(0) => break,
+            Ok(count) => journal.write(&buffer[..count]),
+            Err(Errno::INTR | Errno::AGAIN) => {}
+            Err(error) => return Err(error.into()),
         }
-        is_read_by_others = has_a_reader();
     }
-    let (mut journal, mut buffer) = (None, vec![0; 64 << 10]);
-    loop {
-        if let Some(named) = &mut named {
-            named.await_turn()?;
-        }
-        let count = match io::stdin().read(&mut buffer) {
-            Ok(0) => return Ok(()),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock
-                ) =>
-            {
-                continue;
-            }
-            other => other?,
-        };
-        // Without a journal the output is lost, and the writer still lives.
-        journal = journal
-            .or_else(|| open_stream(IDENTIFIER).ok())
-            .filter(|mut stream: &UnixStream| stream.write_all(&buffer[..count]).is_ok());
-    }
+    Ok(())
 }
 
-fn parse(reader: &str) -> Option<ProcessId> {
-    let (pid, start_time) = reader.split_once(':')?;
-    Some(ProcessId {
-        pid: pid.parse().ok()?,
-        start_time: start_time.parse().ok()?,
-    })
-}
-
-fn drop_rights() -> rustix::io::Result<()> {
+/// The drain has one thread, so that thread's rights are the process's. Root stays as the saved user ID, since only
+/// root can see which processes have the pipe open.
+fn become_nobody() -> rustix::io::Result<()> {
     let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
     rustix::thread::set_thread_groups(&[])?;
     rustix::thread::set_thread_res_gid(gid, gid, gid)?;
-    rustix::thread::set_thread_res_uid(uid, uid, uid)?;
+    set_thread_res_uid(uid, uid, Uid::ROOT)?;
     rustix::thread::set_no_new_privs(true)
 }
 
-fn has_lost_its_writers(patience: Duration) -> bool {
-    let pipe = io::stdin();
-    poll(
-        &mut [PollFd::new(&pipe, PollFlags::empty())],
-        Timespec::try_from(patience).ok().as_ref(),
-    )
-    .is_ok_and(|ready| ready > 0)
-}
-
-/// A new run can open a named pipe again, and then the data is its own.
-struct NamedPipe {
-    events: OwnedFd,
-    /// How many have opened it since the drain did, and not closed it.
-    openers: u32,
-    /// Nobody has opened it since it was last seen to have no reader.
+struct Pipe {
+    key: FileKey,
+    /// The processes that were last seen to have the pipe open for reading.
+    readers: Vec<Pid>,
+    /// No other reader was found, and nobody has opened the pipe since.
     is_ours: bool,
+    /// For a named pipe, which a new run can open again: an inotify descriptor that reports each opening.
+    openings: Option<OwnedFd>,
 }
 
-impl NamedPipe {
-    /// `None` for an anonymous pipe.
-    fn watch() -> io::Result<Option<Self>> {
-        const PIPE: &str = "/proc/self/fd/0";
-        if !std::fs::read_link(PIPE)?.is_absolute() {
-            return Ok(None);
+impl Pipe {
+    fn on_standard_input(readers: &[Pid]) -> io::Result<Self> {
+        const LINK: &str = "/proc/self/fd/0";
+        let mut openings = None;
+        if std::fs::read_link(LINK)?.is_absolute() {
+            let events =
+                inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
+            inotify::add_watch(&events, LINK, inotify::WatchFlags::OPEN)?;
+            openings = Some(events);
         }
-        let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
-        inotify::add_watch(
-            &events,
-            PIPE,
-            inotify::WatchFlags::OPEN | inotify::WatchFlags::CLOSE,
-        )?;
-        // A new reader may take the data between the look and the read.
-        rustix::fs::fcntl_setfl(io::stdin(), rustix::fs::OFlags::NONBLOCK)?;
-        Ok(Some(Self {
-            events,
-            openers: 0,
+        let stat = rustix::fs::fstat(io::stdin())?;
+        Ok(Self {
+            key: (stat.st_dev, stat.st_ino),
+            readers: readers.to_vec(),
             is_ours: false,
-        }))
+            openings,
+        })
     }
 
-    /// Returns when there is something to read that nobody else wants, or the writers have gone.
-    fn await_turn(&mut self) -> io::Result<()> {
+    /// Waits for data that no other process will read. Returns false once there can be no more.
+    fn await_unwanted_data(&mut self) -> io::Result<bool> {
         let pipe = io::stdin();
-        let (mut before, mut untouched_since) = (0, Instant::now());
         loop {
+            let mut watched = [PollFd::new(&pipe, PollFlags::IN)];
+            let _ = poll(&mut watched, None);
+            let has_lost_its_writers = watched[0].revents().contains(PollFlags::HUP);
+            if has_lost_its_writers && !watched[0].revents().contains(PollFlags::IN) {
+                return Ok(false);
+            }
+            if self.has_been_opened() {
+                self.is_ours = false;
+            }
             if self.is_ours {
-                let _ = poll(
-                    &mut [
-                        PollFd::new(&pipe, PollFlags::IN),
-                        PollFd::new(&self.events, PollFlags::IN),
-                    ],
-                    None,
-                );
-            } else {
-                std::thread::sleep(POLL);
+                return Ok(true);
             }
-            self.count_openers();
-            let waiting = rustix::io::ioctl_fionread(&pipe)?;
-            if waiting == 0 || waiting < before {
-                untouched_since = Instant::now();
-            }
-            before = waiting;
-            // inotify merges events that are alike, so the count alone is not enough.
-            self.is_ours |= self.openers == 0 && untouched_since.elapsed() >= UNREAD;
-            let is_filling = waiting >= rustix::pipe::fcntl_getpipe_size(&pipe)? as u64 / 2;
-            if self.is_ours
-                || waiting == 0 && has_lost_its_writers(Duration::ZERO)
-                || is_filling && untouched_since.elapsed() >= UNREAD_AND_FILLING
-            {
-                return Ok(());
+            std::thread::sleep(PAUSE);
+            if rustix::io::ioctl_fionread(&pipe)? > 0 {
+                self.look_for_readers()?;
+                if self.is_ours || has_lost_its_writers {
+                    return Ok(self.is_ours);
+                }
             }
         }
     }
 
-    fn count_openers(&mut self) {
-        let mut buffer = [MaybeUninit::uninit(); 1024];
-        let mut reader = inotify::Reader::new(&self.events, &mut buffer);
-        while let Ok(event) = reader.next() {
-            if event.events().contains(inotify::ReadFlags::OPEN) {
-                (self.openers, self.is_ours) = (self.openers + 1, false);
-            } else {
-                self.openers = self.openers.saturating_sub(1);
+    fn has_been_opened(&self) -> bool {
+        let events = self.openings.as_ref();
+        events.is_some_and(|events| rustix::io::read(events, &mut [0; 4096]).is_ok())
+    }
+
+    fn look_for_readers(&mut self) -> io::Result<()> {
+        let nobody = Uid::from_raw(NOBODY);
+        set_thread_res_uid(nobody, Uid::ROOT, Uid::ROOT)?;
+        let known = self
+            .readers
+            .iter()
+            .copied()
+            .find(|pid| pipes::is_reader(*pid, self.key));
+        // A reader may have handed the pipe on to a child.
+        let reader = known.or_else(|| pipes::find_reader(self.key, |pid| !is_a_drain(pid)));
+        self.readers = Vec::from_iter(reader);
+        self.is_ours = reader.is_none();
+        // An anonymous pipe gets no new reader, so the drain gives up root for good before it reads a byte.
+        let has_looked_for_the_last_time = self.is_ours && self.openings.is_none();
+        let saved = if has_looked_for_the_last_time {
+            nobody
+        } else {
+            Uid::ROOT
+        };
+        Ok(set_thread_res_uid(nobody, nobody, saved)?)
+    }
+}
+
+/// Two drains on one pipe must not each wait for the other.
+fn is_a_drain(pid: Pid) -> bool {
+    read_stat(pid).is_ok_and(|stat| stat.name.keyword() == IDENTIFIER)
+}
+
+#[derive(Default)]
+struct Journal {
+    stream: Option<UnixStream>,
+    /// How many bytes the journal has not taken since it last took some.
+    dropped: usize,
+}
+
+impl Journal {
+    fn write(&mut self, mut output: &[u8]) {
+        if self.dropped > 0 {
+            let note = format!(
+                "\n[{} bytes were dropped, since the journal did not take them]\n",
+                self.dropped
+            );
+            if self.send(note.as_bytes(), Duration::ZERO).is_some() {
+                self.dropped = 0;
             }
         }
+        while self.dropped == 0 && !output.is_empty() {
+            let Some(count) = self.send(output, JOURNAL_TIMEOUT) else {
+                break;
+            };
+            output = &output[count..];
+        }
+        self.dropped += output.len();
+    }
+
+    /// Returns how many bytes the journal has taken, if it takes any within the timeout.
+    fn send(&mut self, bytes: &[u8], timeout: Duration) -> Option<usize> {
+        // The second attempt is for a journald that has been restarted.
+        for _ in 0..2 {
+            let mut stream = self
+                .stream
+                .take()
+                .or_else(|| open_stream(IDENTIFIER).ok())?;
+            let timeout = Timespec::try_from(timeout).ok();
+            let _ = poll(
+                &mut [PollFd::new(&stream, PollFlags::OUT)],
+                timeout.as_ref(),
+            );
+            match stream.write(bytes) {
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {}
+                outcome => {
+                    self.stream = Some(stream);
+                    return outcome.ok();
+                }
+            }
+        }
+        None
     }
 }

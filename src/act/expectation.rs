@@ -1,29 +1,52 @@
-//! What a job is forecast to do, in a form that can be handed to a witness.
+//! What the host should look like after a job: its daemons as they were before, and what the forecast says of them and
+//! of the units. It is plain data, so that it can be handed to a witness.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::journal::Who;
+use super::readiness::{Program, Wanted};
 use crate::findings::forecast::Forecast;
-use crate::forecast::affected::Reach;
 use crate::forecast::comes_back::ComesBack;
-use crate::forecast::fate::Fate;
+use crate::forecast::fate::{Fate, FateKind};
 use crate::forecast::scenario::Action;
 use crate::history::record::Particulars;
-use crate::host::{Manager, Pid, State, UnitId, UnitKind};
+use crate::host::{Manager, Pid, ProcessId, State, UnitId, UnitKind};
 use crate::query::Inquiry;
+use crate::query::daemons::{self, DaemonKind};
+use crate::query::ports::{FIRST_EPHEMERAL_PORT, Ports};
+use crate::query::roles::Member;
 
-/// A child that is younger than this is taken to do one short task.
+/// A process that is younger than this, and holds no port, may be doing one short task.
 const SHORT_LIFE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Expected {
+    Ends,
+    Lives,
+    /// The process may end or not: it is a part of what the job stops, or the plan has warned of its end.
+    Either,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct ExpectedProcess {
     pub particulars: Particulars,
-    /// `None` if the forecast leaves it open.
-    pub dies: Option<bool>,
-    /// For a young child without a port: if that parent lives on, the child has merely finished.
-    pub finishes_under: Option<(Pid, u64)>,
+    pub expected: Expected,
+    /// `None` for a job, a login or a worker.
+    pub daemon: Option<DaemonKind>,
+    /// The process is a part of what a unit that the job reaches runs, and so is meant to go with that unit.
+    pub goes_with_its_unit: bool,
+    /// The forecast lists the process, or the action has moved it.
+    pub is_concerned: bool,
+    /// The process is in a tree that this action, an earlier one or a protection has moved.
+    pub is_rescued: bool,
+    /// The process is young and holds no port.
+    pub may_be_a_task: bool,
+    /// Nearest first, without the service managers.
+    pub ancestors: Vec<ProcessId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +56,8 @@ pub struct ExpectedUnit {
     pub is_up: Option<bool>,
     /// The job is done to it too, and should go well.
     pub gets_the_job: bool,
+    /// What the unit has now, and must have again if it is up afterwards.
+    pub wanted: Wanted,
     /// NRestarts before the job.
     restarts: Option<u32>,
 }
@@ -43,7 +68,9 @@ pub struct Expectation {
     pub action: Action,
     manager_uid: Option<u32>,
     /// On the monotonic clock.
-    asked_at: u64,
+    pub asked_at: u64,
+    /// The same moment in clock ticks since boot, like the start time of a process.
+    pub asked_at_tick: u64,
     /// How long the stops may take.
     pub stop_time: Duration,
     /// The named unit first.
@@ -55,57 +82,34 @@ impl Expectation {
     /// `moved` have left the units already, and are listed by the forecast only if something still ties them.
     pub fn of(q: &Inquiry, forecast: &Forecast, moved: &[Pid], who: &Who) -> Self {
         let Forecast { named, effects, .. } = forecast;
-        let listed = effects.processes.all().iter().map(|outcome| {
-            let home = q.host.process(outcome.pid).map(|process| &process.unit);
-            let dies = match outcome.fate {
-                _ if home.is_some_and(|home| effects.affected.stops_later(home)) => None,
-                Fate::Dies(_) => Some(true),
-                Fate::Survives(_) => Some(false),
-                Fate::AtRisk(..) | Fate::Unknown(_) => None,
-            };
-            (outcome.pid, dies)
-        });
-        let clear = moved
-            .iter()
-            .filter(|pid| effects.processes.get(**pid).is_none());
-        let fates = listed.chain(clear.map(|pid| {
-            (
-                *pid,
-                (effects.affected.reach == Reach::Whole).then_some(false),
-            )
-        }));
         let comes_up = match named.comes_back {
-            ComesBack::Yes(_) => Some(true),
             ComesBack::No(_) => Some(false),
-            ComesBack::OnDemand(_) | ComesBack::Unknown(_) => None,
+            ComesBack::Yes(_) => Some(true),
+            ComesBack::OnDemand(_) | ComesBack::Unknown(_) => {
+                named.action.keeps_it_up().then_some(true)
+            }
         };
         let others = effects
             .other_units()
-            .filter(|other| other.unit.manager == named.unit.manager);
-        let others =
-            others.map(|other| (&other.unit, other.is_certain().then(|| !other.ends_down())));
-        let units = std::iter::once((&named.unit, comes_up)).chain(others);
+            .filter(|other| other.unit.manager == named.unit.manager)
+            .map(|other| (&other.unit, other.is_certain().then(|| !other.ends_down())));
+        let reloaded = effects.affected.reloaded.iter();
+        let reloaded =
+            reloaded.filter(|unit| **unit != named.unit && effects.affected.get(unit).is_none());
+        let units = std::iter::once((&named.unit, comes_up))
+            .chain(others)
+            .chain(reloaded.map(|unit| (unit, None)));
         Self {
             who: who.clone(),
             action: named.action,
             manager_uid: named.unit.manager.uid(),
             asked_at: q.host.clock.monotonic,
+            asked_at_tick: q.host.clock.boot / q.host.tick(),
             stop_time: effects.stop_time.at_most.unwrap_or(Duration::MAX),
             units: units
-                .map(|(unit, is_up)| ExpectedUnit {
-                    name: unit.name().into(),
-                    is_up,
-                    gets_the_job: *unit == named.unit
-                        || effects.affected.get(unit).is_some_and(|one| {
-                            one.gets(named.action) && one.effect() == named.action
-                        }),
-                    restarts: restarts_of(q, unit),
-                })
+                .map(|(unit, is_up)| expect_unit(q, forecast, unit, is_up))
                 .collect(),
-            processes: fates
-                .filter(|(pid, _)| *pid != std::process::id())
-                .filter_map(|(pid, dies)| expect(q, pid, dies))
-                .collect(),
+            processes: expect_processes(q, forecast, moved),
         }
     }
 
@@ -137,15 +141,146 @@ fn restarts_of(q: &Inquiry, unit: &UnitId) -> Option<u32> {
     (unit.kind() == UnitKind::Service).then(|| q.history(unit)?.restarts)?
 }
 
-fn expect(q: &Inquiry, pid: Pid, dies: Option<bool>) -> Option<ExpectedProcess> {
-    let (particulars, stat) = (Particulars::of(q, pid)?, q.host.stat(pid)?);
-    let is_brief = q.host.age(stat) < SHORT_LIFE
-        && particulars.ports.as_ref().is_none_or(Vec::is_empty)
-        && !q.is_service_manager(stat.ppid);
-    let parent = q.host.stat(stat.ppid).filter(|_| is_brief);
-    Some(ExpectedProcess {
-        particulars,
-        dies,
-        finishes_under: parent.map(|parent| (stat.ppid, parent.start_time)),
-    })
+fn expect_unit(
+    q: &Inquiry,
+    forecast: &Forecast,
+    unit: &UnitId,
+    is_up: Option<bool>,
+) -> ExpectedUnit {
+    let action = forecast.named.action;
+    let reached = forecast.effects.affected.get(unit);
+    ExpectedUnit {
+        name: unit.name().into(),
+        is_up,
+        gets_the_job: *unit == forecast.named.unit
+            || reached.is_some_and(|one| one.gets(action) && one.effect() == action),
+        wanted: wanted_again(q, forecast, unit),
+        restarts: restarts_of(q, unit),
+    }
+}
+
+/// What the unit's own processes have, without what belongs to a login or a job that runs in the unit.
+fn wanted_again(q: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Wanted {
+    let is_active = q.state(unit).is_some_and(|state| state.active.is_up());
+    if !is_active || unit.kind() != UnitKind::Service {
+        return Wanted::default();
+    }
+    let outlives_a_restart = |pid: Pid| {
+        forecast.named.action != Action::Reload
+            && forecast.effects.processes.fate_of(pid) == FateKind::Survives
+    };
+    let tree = q.tree(unit);
+    let is_own = |member: &&Member| {
+        member.role.is_own()
+            && member.pid != std::process::id()
+            && !is_in_a_login_or_job(q, member.pid)
+    };
+    let own: Vec<&Member> = tree.members.iter().filter(is_own).collect();
+    let (mut ports, mut args) = (Vec::new(), Vec::new());
+    for member in own.iter().filter(|member| !outlives_a_restart(member.pid)) {
+        q.if_permitted(|| q.descriptors(member.pid));
+        // A worker opens a port that the kernel picks for one task.
+        let held = q.host.listening_ports(member.pid).into_iter();
+        ports.extend(held.filter(|port| member.depth == 0 || *port < FIRST_EPHEMERAL_PORT));
+        if let Some(command) = q
+            .optional(|| q.command(member.pid))
+            .filter(|_| member.depth == 0)
+        {
+            args.extend(command.args());
+        }
+    }
+    let programs = daemons::programs_that_return(q, unit)
+        .into_iter()
+        .filter(|pid| !outlives_a_restart(*pid));
+    Wanted {
+        needs_a_process: !own.is_empty(),
+        ports: Ports::of(ports, &args),
+        programs: programs
+            .map(|pid| Program {
+                pid,
+                name: q.program(pid).to_string(),
+                label: q.label(pid),
+            })
+            .collect(),
+    }
+}
+
+fn is_in_a_login_or_job(q: &Inquiry, pid: Pid) -> bool {
+    std::iter::once(pid)
+        .chain(q.host.ancestors(pid))
+        .any(|pid| q.heads_a_login_or_job(pid))
+}
+
+/// Every daemon on the host, whatever the forecast says, and every other process that the forecast lists or that was moved.
+fn expect_processes(q: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<ExpectedProcess> {
+    let (effects, moved): (_, FxHashSet<Pid>) =
+        (&forecast.effects, moved.iter().copied().collect());
+    let listed = effects.processes.all().iter().map(|outcome| outcome.pid);
+    let mut all: BTreeMap<Pid, Option<DaemonKind>> = listed
+        .chain(moved.iter().copied())
+        .map(|pid| (pid, None))
+        .collect();
+    all.extend(
+        daemons::all(q)
+            .into_iter()
+            .map(|(pid, kind)| (pid, Some(kind))),
+    );
+    all.remove(&std::process::id());
+    let loud = forecast.findings.iter().filter(|finding| finding.is_loud());
+    let warned_of: FxHashSet<Pid> = loud
+        .flat_map(|finding| finding.pids.iter().copied())
+        .collect();
+
+    let mut processes = Vec::new();
+    for (pid, daemon) in all {
+        let Some(((particulars, process), stat)) = Particulars::of(q, pid)
+            .zip(q.host.process(pid))
+            .zip(q.host.stat(pid))
+        else {
+            continue;
+        };
+        let outcome = effects.processes.get(pid);
+        let is_rescued =
+            outcome.is_some_and(|outcome| outcome.is_moved) || q.rescue_of(pid).is_some();
+        let is_reached = |unit: &UnitId| {
+            effects.affected.get(unit).is_some() || effects.affected.reloaded.contains(unit)
+        };
+        let goes_with_its_unit = outcome.is_some_and(|outcome| {
+            outcome.role.is_own()
+                && (is_reached(&process.unit)
+                    || outcome.signalled_by.is_some()
+                    || outcome.is_targeted && !is_rescued)
+        });
+        let expected = match outcome.map(|outcome| &outcome.fate) {
+            _ if effects.affected.stops_later(&process.unit) => Expected::Either,
+            Some(Fate::Dies(_)) => Expected::Ends,
+            _ if goes_with_its_unit && is_rescued => Expected::Either,
+            _ if is_rescued => Expected::Lives,
+            _ if daemon.is_none() && is_in_a_login_or_job(q, pid) => Expected::Either,
+            Some(Fate::AtRisk(..) | Fate::Unknown(_))
+                if daemon.is_none() || goes_with_its_unit || warned_of.contains(&pid) =>
+            {
+                Expected::Either
+            }
+            Some(Fate::Survives(_) | Fate::AtRisk(..) | Fate::Unknown(_)) | None => Expected::Lives,
+        };
+        let ancestors = q
+            .host
+            .ancestors(pid)
+            .take_while(|pid| !q.is_service_manager(*pid));
+        processes.push(ExpectedProcess {
+            expected,
+            daemon,
+            goes_with_its_unit,
+            is_concerned: outcome.is_some() || moved.contains(&pid),
+            is_rescued,
+            may_be_a_task: q.host.age(stat) < SHORT_LIFE
+                && particulars.ports.as_ref().is_none_or(Vec::is_empty),
+            ancestors: ancestors
+                .filter_map(|pid| q.host.process(pid)?.id())
+                .collect(),
+            particulars,
+        });
+    }
+    processes
 }

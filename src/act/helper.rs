@@ -9,11 +9,12 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::collect::read_stat;
 use crate::host::ProcessId;
+use crate::text::unicode;
 
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Helper {
-    /// Copies standard input to the journal once these readers, each PID:START_TIME, have ended
-    Drain { readers: Vec<String> },
+    /// Copies standard input to the journal while no other process, such as these, has it open for reading
+    Drain { readers: Vec<u32> },
     /// Records a restart's result if the command that asked for it is killed
     Witness,
     /// Keeps a new scope alive until standard input closes
@@ -22,6 +23,8 @@ pub enum Helper {
     HandOver,
     /// Notes how this process runs, and starts it again if standard input says so
     StandBy { pid: u32, start_time: u64 },
+    /// Sends standard input to the journal as one entry
+    Log,
     /// What a companion unit runs before the stop of the unit that it protects
     RescueOrphansOf { unit: String },
 }
@@ -29,8 +32,12 @@ pub enum Helper {
 impl Helper {
     /// Detaches first: an agent that shuts down kills its descendants and its process group.
     pub fn run(&self) -> io::Result<()> {
-        if let Self::RescueOrphansOf { unit } = self {
-            return super::protecting::rescue_orphans_of(unit);
+        match self {
+            Self::RescueOrphansOf { unit } => return super::protecting::rescue_orphans_of(unit),
+            Self::Log => {
+                return super::journal::send_encoded(io::read_to_string(io::stdin())?.as_bytes());
+            }
+            _ => {}
         }
         close_inherited_descriptors()?;
         nix::unistd::daemon(false, true)?;
@@ -55,7 +62,7 @@ impl Helper {
             &Self::StandBy { pid, start_time } => {
                 super::standby::run(ProcessId { pid, start_time }, announce)
             }
-            Self::RescueOrphansOf { .. } => unreachable!("it does not detach"),
+            Self::RescueOrphansOf { .. } | Self::Log => unreachable!("these do not detach"),
         }
     }
 }
@@ -81,15 +88,43 @@ fn announce() -> io::Result<()> {
     Ok(rustix::stdio::dup2_stderr(&nowhere)?)
 }
 
-/// Returns once the helper is ready. /proc/self/exe works even if the binary has been replaced since.
-pub fn spawn(arguments: &[String], input: Stdio) -> io::Result<(ProcessId, Option<ChildStdin>)> {
-    let (reader, writer) = io::pipe()?;
+/// /proc/self/exe works even if the binary has been replaced since.
+fn command_for(arguments: &[String]) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command
         .arg0("unitscope")
         .arg("helper")
         .args(arguments)
         .env_clear();
+    command
+}
+
+/// Runs a helper that does not detach, and waits for its end.
+pub fn run_with_input(name: &str, input: &[u8]) -> io::Result<()> {
+    let mut child = command_for(&[name.into()])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    child
+        .stdin
+        .take()
+        .ok_or(io::ErrorKind::BrokenPipe)?
+        .write_all(input)?;
+    let output = child.wait_with_output()?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(io::Error::other(
+        unicode(&output.stderr)
+            .trim()
+            .trim_start_matches("unitscope: "),
+    ))
+}
+
+/// Returns once the helper is ready.
+pub fn spawn(arguments: &[String], input: Stdio) -> io::Result<(ProcessId, Option<ChildStdin>)> {
+    let (reader, writer) = io::pipe()?;
+    let mut command = command_for(arguments);
     let mut child = command
         .stdin(input)
         .stdout(writer.try_clone()?)

@@ -8,15 +8,16 @@ use super::contact::{PATIENCE, POLL, silent};
 use super::expectation::Expectation;
 use super::moving::IfGone;
 use super::scopes::NewUnit;
+use super::verify::JobEnd;
 use super::witness::Witness;
 use crate::findings::forecast::Forecast;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
 use crate::history::log;
-use crate::host::{ActiveState, Edge, Manager, UnitId};
-use crate::plan::{self, Relocation, Request, Work};
+use crate::host::{ActiveState, Edge, Manager, RESET_ACTION, UnitId};
+use crate::plan::{self, Preparation, Relocation, Request, Work};
 use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, Job, JobResult, JobState, Placement};
+use crate::systemd::{BusError, Job, JobState, Placement};
 use crate::text::words;
 use crate::wording::stop::Moment;
 
@@ -46,12 +47,15 @@ impl Actor<'_> {
             ..error
         };
         self.relocate(rescues, IfGone::CarryOn).map_err(untouched)?;
-        let forecast = self.look_again(request, unit.manager).map_err(untouched)?;
+        let (forecast, preparation) = self.look_again(request, unit.manager).map_err(untouched)?;
+        self.reset_start_counters(&preparation.counters_to_reset)
+            .map_err(untouched)?;
         let (moved, who) = (&self.report.moved, &self.who);
-        let expectation = self
+        let answer = self
             .collector
-            .ask(|q| Expectation::of(q, &forecast, moved, who))
-            .value;
+            .ask(|q| Expectation::of(q, &forecast, moved, who));
+        let expectation = answer.value;
+        self.report.unread = answer.unread;
         let timeline = crate::report::forecast::moments(&self.collector.host, &forecast);
         let own = forecast.effects.processes.get(std::process::id());
         if own.is_some_and(|own| action != Action::Reload || own.is_targeted) {
@@ -96,11 +100,11 @@ impl Actor<'_> {
             }
         };
         self.report.changed = true;
-        let result = job
-            .map(|job| self.follow(&expectation, &forecast, &timeline, &job))
-            .transpose()?
-            .flatten();
-        self.conclude(&expectation, result.as_ref())?;
+        let end = match job {
+            Some(job) => self.follow(&expectation, &forecast, &timeline, &job)?,
+            None => JobEnd::ResultLost,
+        };
+        self.conclude(&expectation, &end)?;
         Witness::dismiss(witness);
         if action.keeps_it_up()
             && (!self.report.failed.is_empty()
@@ -141,7 +145,11 @@ impl Actor<'_> {
     }
 
     /// Plans once more just before the job, and rescues whoever has been born since. Returns the forecast to act on.
-    fn look_again(&mut self, request: &Request, manager: Manager) -> Result<Forecast, Refusal> {
+    fn look_again(
+        &mut self,
+        request: &Request,
+        manager: Manager,
+    ) -> Result<(Forecast, Preparation), Refusal> {
         let mut looks = 0;
         loop {
             self.await_contact(manager)?;
@@ -165,15 +173,39 @@ impl Actor<'_> {
             self.relocate(&rescues, IfGone::CarryOn)?;
             looks += 1;
             if rescues.is_empty() {
-                return Ok(*forecast);
+                return Ok((*forecast, fresh.preparation));
             }
             if looks == LOOKS {
                 self.report.fell_short = true;
                 let unit = Some(&forecast.named.unit);
                 self.record("move", unit, &[], "found new orphans at every look, so one that is born at the last moment is not rescued");
-                return Ok(*forecast);
+                return Ok((*forecast, fresh.preparation));
             }
         }
+    }
+
+    /// systemd applies a start limit only after the stop, and would then leave the unit down.
+    fn reset_start_counters(&mut self, units: &[UnitId]) -> Result<(), Refusal> {
+        for unit in units {
+            self.patiently(unit.manager, |systemd| systemd.reset_failed(unit))
+                .map_err(|why| {
+                    Refusal::new(
+                        ErrorCode::Refused,
+                        format!("the start counter of {unit} could not be reset: {why}"),
+                    )
+                })?;
+            self.report.changed = true;
+            self.record(
+                RESET_ACTION,
+                Some(unit),
+                &[],
+                &format!("reset the start counter of {unit}"),
+            );
+        }
+        if !units.is_empty() {
+            self.collector.refresh_units(units);
+        }
+        Ok(())
     }
 
     /// Moves unitscope itself into a scope, if it lives in a unit that the job reaches.
@@ -302,14 +334,14 @@ impl Actor<'_> {
         })
     }
 
-    /// Returns the job's result, if we heard it.
+    /// Waits for the end of the job, and tells the operator what it waits for.
     fn follow(
         &mut self,
         expectation: &Expectation,
         forecast: &Forecast,
         timeline: &[Moment],
         job: &Job,
-    ) -> Result<Option<JobResult>, Refusal> {
+    ) -> Result<JobEnd, Refusal> {
         let (unit, action, began) = (&forecast.named.unit, forecast.named.action, Instant::now());
         let mut reported_at = began;
         let mut steps = timeline.iter().peekable();
@@ -323,7 +355,7 @@ impl Actor<'_> {
             }
             let state = self.patiently(unit.manager, |systemd| systemd.job_state(job, POLL));
             if let Ok(JobState::Ended(result)) = state {
-                return Ok(result);
+                return Ok(result.map_or(JobEnd::ResultLost, JobEnd::Heard));
             }
             self.check_interrupt(|| {
                 format!(
@@ -357,7 +389,7 @@ impl Actor<'_> {
                 .value;
             // With RestartMode=direct the job lasts for as long as the crashes do.
             if has_crashed {
-                return Ok(None);
+                return Ok(JobEnd::NotFollowed);
             }
             let next = steps
                 .peek()

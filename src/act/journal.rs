@@ -6,13 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::time::Duration;
 
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 
+use super::helper;
 use crate::findings::batch::Batch;
 use crate::findings::finding::{Code, Severity};
-use crate::history::record::Particulars;
 use crate::host::{Machine, Pid, UnitId};
-use crate::plan::Plan;
+use crate::plan::{Plan, Request};
 use crate::text::{escape, words};
 
 /// Keeps an entry within one datagram.
@@ -24,8 +25,7 @@ pub struct Entry<'e> {
     pub unit: Option<&'e UnitId>,
     pub pids: &'e [Pid],
     pub what: &'e str,
-    /// For an entry about one process that has ended.
-    pub process: Option<&'e Particulars>,
+    pub more_fields: &'e [(&'static str, String)],
 }
 
 /// Who acts, and past which critical findings.
@@ -36,6 +36,8 @@ pub struct Who {
     allowed: Vec<String>,
     /// Confirmed at a question instead.
     confirmed: Vec<String>,
+    /// journald adds the sender's own command line to each entry, so such a sender leaves the sending to a helper.
+    has_a_command_in_its_arguments: bool,
 }
 
 impl Who {
@@ -49,6 +51,7 @@ impl Who {
             user: user(machine),
             allowed: allowed.iter().map(Code::to_string).collect(),
             confirmed: confirmed.iter().map(Code::to_string).collect(),
+            has_a_command_in_its_arguments: matches!(&plan.request, Request::Promote { options, .. } if !options.command.is_empty()),
         }
     }
 
@@ -58,6 +61,7 @@ impl Who {
             user: what,
             allowed: Vec::new(),
             confirmed: Vec::new(),
+            has_a_command_in_its_arguments: false,
         }
     }
 
@@ -148,19 +152,20 @@ impl Entry<'_> {
             ),
             ("UNITSCOPE_PIDS", self.pids(PID_LIMIT)),
         ];
-        let fields: Vec<_> = fields
-            .into_iter()
-            .chain(
-                self.process
-                    .into_iter()
-                    .flat_map(super::particulars::fields),
-            )
-            .collect();
-        send(&fields)
+        let fields = [&fields, self.more_fields].concat();
+        if self.who.has_a_command_in_its_arguments {
+            helper::run_with_input("log", encode(&fields).as_bytes())
+        } else {
+            send(&fields)
+        }
     }
 }
 
 pub fn send(fields: &[(&str, String)]) -> io::Result<()> {
+    send_encoded(encode(fields).as_bytes())
+}
+
+fn encode(fields: &[(&str, String)]) -> String {
     // A newline in a value would begin another field.
     let lines = fields.iter().filter(|(_, value)| !value.is_empty());
     let lines: String = lines
@@ -173,17 +178,26 @@ pub fn send(fields: &[(&str, String)]) -> io::Result<()> {
             ]
         })
         .collect();
+    format!("PRIORITY=5\nSYSLOG_IDENTIFIER=unitscope\n{lines}")
+}
+
+pub fn send_encoded(entry: &[u8]) -> io::Result<()> {
     let socket = UnixDatagram::unbound()?;
     socket.set_write_timeout(Some(Duration::from_secs(1)))?;
-    let entry = format!("PRIORITY=5\nSYSLOG_IDENTIFIER=unitscope\n{lines}");
     socket
-        .send_to(entry.as_bytes(), "/run/systemd/journal/socket")
+        .send_to(entry, "/run/systemd/journal/socket")
         .map(drop)
 }
 
-/// Each line that is written to it becomes an entry.
+/// Each line that is written to the stream becomes an entry. Neither the connection nor a write ever blocks.
 pub fn open_stream(identifier: &str) -> io::Result<UnixStream> {
-    let mut stream = UnixStream::connect("/run/systemd/journal/stdout")?;
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    net::connect(
+        &socket,
+        &SocketAddrUnix::new("/run/systemd/journal/stdout")?,
+    )?;
+    let mut stream = UnixStream::from(socket);
     // Identifier, unit, priority, and four switches: level prefixes and forwarding, all off.
     stream.write_all(format!("{identifier}\n\n6\n0\n0\n0\n0\n").as_bytes())?;
     Ok(stream)

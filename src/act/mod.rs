@@ -1,6 +1,7 @@
 //! The only code that changes the host. It carries out a confirmed plan, verifies the result and records it.
 
 mod batch;
+mod config_test;
 mod contact;
 mod drain;
 mod drain_helper;
@@ -12,6 +13,7 @@ mod hierarchies;
 mod install;
 mod job;
 mod journal;
+mod losses;
 mod moving;
 mod particulars;
 mod pinned;
@@ -38,6 +40,7 @@ use moving::IfGone;
 
 pub use helper::Helper;
 pub use journal::send as send_to_journal;
+pub use particulars::record_fields;
 pub use pinned::is_alive;
 
 /// Requests to stop waiting, which an action looks at between its steps.
@@ -86,7 +89,13 @@ pub fn carry_out(
         .and_then(|()| actor.work(plan));
     if let Err(error) = outcome {
         if actor.report.changed {
-            actor.record("failure", None, &[], &format!("stopped short: {error}"));
+            // These two can quote a unit's commands, whose arguments must stay out of the journal.
+            let why = match error.code {
+                ErrorCode::CriticalFinding => "a new critical finding came up",
+                ErrorCode::CannotStart => "a unit would not start again",
+                _ => &error.message,
+            };
+            actor.record("failure", None, &[], &format!("stopped short: {why}"));
         }
         actor.report.error = Some(error);
     }
@@ -96,6 +105,7 @@ pub fn carry_out(
 
 impl Actor<'_> {
     fn work(&mut self, plan: &Plan) -> Result<(), Refusal> {
+        self.run_config_tests(&plan.preparation.config_tests)?;
         match (&plan.work, &plan.request) {
             (Work::Move(relocation), _) => self.relocate(relocation, IfGone::Fail),
             (Work::Undo(undo), _) => self.undo(undo),
@@ -137,7 +147,7 @@ impl Actor<'_> {
             unit,
             pids,
             what,
-            process: None,
+            more_fields: &[],
         };
         let line = entry.message();
         self.report.record.push(match entry.send() {

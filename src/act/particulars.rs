@@ -1,8 +1,11 @@
 //! Each process that an action ends gets an entry in the journal, from what was noted before.
+//! Its command line goes to the store that only root can read.
 
 use super::{Actor, journal};
 use crate::history::record::{Particulars, Record};
 use crate::host::{ProcessId, UnitId};
+use crate::state::commands;
+use crate::text::explain;
 
 /// Keeps one action well within journald's rate limit.
 const ENTRY_LIMIT: usize = 2000;
@@ -16,16 +19,20 @@ fn ports(process: &Particulars) -> String {
     ports.map(u16::to_string).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn fields(process: &Particulars) -> [(&'static str, String); 7] {
-    let record = Record {
-        ended: vec![process.clone()],
-        ..Record::default()
-    };
+/// The fields that carry a record: itself without arguments, and the reference to the whole one in the store.
+pub fn record_fields(record: &Record, reference: String) -> [(&'static str, String); 2] {
+    [
+        ("UNITSCOPE_RECORD", record.without_arguments().to_json()),
+        ("UNITSCOPE_COMMANDS", reference),
+    ]
+}
+
+fn fields(process: &Particulars) -> [(&'static str, String); 6] {
     [
         ("UNITSCOPE_PROCESS_NAME", or_unknown(process.name.clone())),
         (
-            "UNITSCOPE_PROCESS_COMMAND",
-            crate::text::words::cut(&or_unknown(process.command_line()), 32_000),
+            "UNITSCOPE_PROCESS_PROGRAM",
+            or_unknown(process.program.clone()),
         ),
         ("UNITSCOPE_PROCESS_USER", or_unknown(process.user.clone())),
         (
@@ -34,14 +41,13 @@ pub(super) fn fields(process: &Particulars) -> [(&'static str, String); 7] {
         ),
         ("UNITSCOPE_PROCESS_PORTS", ports(process)),
         ("UNITSCOPE_PROCESS_UNIT", or_unknown(process.unit.clone())),
-        record.field(),
     ]
 }
 
 fn sentence(process: &Particulars) -> String {
     let ports = Some(ports(process)).filter(|ports| !ports.is_empty());
     format!(
-        "saw {} of {} end; it ran as {} in {}{}: {}",
+        "saw {} of {} end; it ran as {} in {}{}",
         process.label(),
         or_unknown(process.unit.clone()),
         or_unknown(process.user.clone()),
@@ -49,7 +55,6 @@ fn sentence(process: &Particulars) -> String {
         ports
             .map(|ports| format!(", on port {ports}"))
             .unwrap_or_default(),
-        or_unknown(process.command_line())
     )
 }
 
@@ -66,21 +71,39 @@ impl Actor<'_> {
 
     /// One entry in the journal for each, strays first. The action's own entry sums them up.
     pub(super) fn record_ends<'p>(
-        &self,
+        &mut self,
         unit: Option<&UnitId>,
         ended: impl IntoIterator<Item = &'p Particulars>,
     ) {
         let mut ended: Vec<&Particulars> = ended.into_iter().collect();
         ended.sort_by_key(|process| !process.is_stray);
-        for process in ended.into_iter().take(ENTRY_LIMIT) {
-            let (what, pids) = (&sentence(process), &[process.pid]);
+        ended.truncate(ENTRY_LIMIT);
+        let Some(first) = ended.first() else { return };
+        let record_of = |process: &&Particulars| Record {
+            ended: vec![(*process).clone()],
+            ..Record::default()
+        };
+        let records: Vec<Record> = ended.iter().map(record_of).collect();
+        let whole: Vec<String> = records.iter().map(Record::to_json).collect();
+        let references = commands::store(&whole, first.is_stray).unwrap_or_else(|error| {
+            // Only root's entries are ever read back.
+            if self.collector.host.machine.reader_uid == 0 {
+                let what = format!(
+                    "could not keep the command lines of the processes that ended: {}",
+                    explain(&error)
+                );
+                self.record("failure", unit, &[], &what);
+            }
+            vec![commands::NOT_STORED.into(); records.len()]
+        });
+        for ((process, record), reference) in ended.into_iter().zip(&records).zip(references) {
             let entry = journal::Entry {
                 who: &self.who,
                 action: "ended",
                 unit,
-                pids,
-                what,
-                process: Some(process),
+                pids: &[process.pid],
+                what: &sentence(process),
+                more_fields: &[&fields(process)[..], &record_fields(record, reference)].concat(),
             };
             // Each failure takes a second, and the summing up will report it.
             if entry.send().is_err() {

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Write};
 use std::process::{ChildStdin, Stdio};
 
 use super::expectation::Expectation;
+use super::verify::JobEnd;
 use super::{Actor, Interrupts, helper};
 use crate::collect::Collector;
 use crate::plan::Report;
@@ -48,5 +49,7 @@ pub fn run() -> io::Result<()> {
         who,
         report: Report::default(),
     };
-    actor.conclude(&expected, None).map_err(io::Error::other)
+    actor
+        .conclude(&expected, &JobEnd::NotFollowed)
+        .map_err(io::Error::other)
 }

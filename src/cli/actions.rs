@@ -46,10 +46,15 @@ impl Session<'_> {
             }
             // Nothing is connected while the question waits, and everything is read afresh after it.
             self.source = Source::Live(Box::<Collector>::default());
-            ask(&plan)?;
+            let reply = ask(&plan)?;
             self.source.refresh();
+            if reply == Reply::WithoutRescue {
+                say(&[plain("")]);
+                (plan, unread) = self.plan(&plan.request.without_rescue())?;
+                continue;
+            }
             let agreed = plan;
-            (plan, unread) = self.plan(request)?;
+            (plan, unread) = self.plan(&agreed.request)?;
             if agreed.still_holds(&plan) {
                 break;
             }
@@ -173,6 +178,16 @@ impl Session<'_> {
         let report = act::carry_out(collector, plan, &consent.allow, &interrupts, &|step| {
             say(&[line(Tone::Dim, step)]);
         });
+        let mut unread = unread.to_vec();
+        let is_plan_complete = unread.is_empty();
+        let further: Vec<Unread> = report
+            .unread
+            .iter()
+            .filter(|gap| !unread.contains(gap))
+            .cloned()
+            .collect();
+        unread.extend(further);
+        let unread = &unread;
         let _ = if self.global.json {
             let error = report
                 .error
@@ -185,7 +200,7 @@ impl Session<'_> {
                     &before.machine.name,
                     unread,
                     json::merged(
-                        json::action(&before, plan, Some(&report), unread.is_empty()),
+                        json::action(&before, plan, Some(&report), is_plan_complete),
                         error,
                     ),
                 ),
@@ -201,33 +216,48 @@ impl Session<'_> {
     }
 }
 
-fn ask(plan: &Plan) -> Result<(), Refusal> {
+#[derive(PartialEq)]
+enum Reply {
+    GoAhead,
+    /// The operator wants to see the plan that rescues nobody.
+    WithoutRescue,
+}
+
+fn read_answer(question: &str) -> String {
+    // What was typed before the plan appeared is no answer to it.
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+    let mut answer = String::new();
+    let _ = write!(io::stderr(), "{question}").and_then(|()| io::stdin().read_line(&mut answer));
+    answer.trim().to_lowercase()
+}
+
+fn ask(plan: &Plan) -> Result<Reply, Refusal> {
     if !io::stdin().is_terminal() {
         return Err(Refusal::new(
             ErrorCode::NotConfirmed,
             "there is no terminal to ask on, so nothing was changed; add --yes to go ahead",
         ));
     }
-    let reply = |question: &str| {
-        // What was typed before the plan appeared is no answer to it.
-        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-        let mut reply = String::new();
-        let _ = write!(io::stderr(), "{question}").and_then(|()| io::stdin().read_line(&mut reply));
-        reply.trim().to_lowercase()
-    };
-    let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
-    let is_agreed = matches!(reply("\nGo ahead? [y/N] ").as_str(), "y" | "yes")
-        && (critical.is_empty()
-            || reply(&format!(
-                "This is critical: {}. Type yes to go ahead anyway: ",
-                words::list(&critical)
-            )) == "yes");
-    if is_agreed {
-        Ok(())
-    } else {
-        Err(Refusal::new(
-            ErrorCode::NotConfirmed,
-            "not confirmed, so nothing was changed",
-        ))
+    say(&[plain("")]);
+    if plan.rescues_orphans() {
+        say(&[line(Tone::Dim, "Answer m for a plan that moves no orphan.")]);
     }
+    let answer = read_answer("Go ahead? [y/N] ");
+    if answer == "m" && plan.rescues_orphans() {
+        return Ok(Reply::WithoutRescue);
+    }
+    let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
+    let insist = format!(
+        "This is critical: {}. Type yes to go ahead anyway: ",
+        words::list(&critical)
+    );
+    if matches!(answer.as_str(), "y" | "yes")
+        && (critical.is_empty() || read_answer(&insist) == "yes")
+    {
+        return Ok(Reply::GoAhead);
+    }
+    Err(Refusal::new(
+        ErrorCode::NotConfirmed,
+        "not confirmed, so nothing was changed",
+    ))
 }

@@ -152,14 +152,24 @@ pub struct ImpactArguments {
 }
 
 #[derive(Debug, Args)]
+pub struct Draining {
+    /// Keep a reader on each pipe that needs one, and copy it to the journal. This is the default
+    #[arg(long, overrides_with = "no_drain")]
+    drain: bool,
+
+    /// Leave pipes alone, even if the processes that write to them then break
+    #[arg(long)]
+    pub no_drain: bool,
+}
+
+#[derive(Debug, Args)]
 pub struct JobOptions {
-    /// First move each orphan and leftover tree that would die into its own scope
+    /// First move each orphan and leftover tree that would die into its own scope. A plan that asks does so anyway
     #[arg(long)]
     pub rescue: bool,
 
-    /// With --rescue, take over pipes that would break and copy them to the journal
-    #[arg(long, requires = "rescue")]
-    pub drain: bool,
+    #[command(flatten)]
+    pub draining: Draining,
 
     #[command(flatten)]
     pub consent: Consent,
@@ -277,9 +287,8 @@ pub enum Command {
         #[arg(long)]
         only: bool,
 
-        /// Take over pipes that would break, and copy them to the journal
-        #[arg(long)]
-        drain: bool,
+        #[command(flatten)]
+        draining: Draining,
 
         #[command(flatten)]
         consent: Consent,

@@ -245,7 +245,7 @@ impl Session<'_> {
                 pids,
                 name,
                 only,
-                drain,
+                draining,
                 consent,
             } => self.act(
                 &Request::Move {
@@ -253,7 +253,7 @@ impl Session<'_> {
                     options: MoveOptions {
                         name: name.clone(),
                         only: *only,
-                        drain: *drain,
+                        drain: !draining.no_drain,
                     },
                 },
                 consent,
@@ -316,11 +316,12 @@ impl Session<'_> {
         typed: &[String],
         options: &JobOptions,
     ) -> Result<Status, Refusal> {
-        let JobOptions {
-            rescue,
-            drain,
-            ref consent,
-        } = *options;
+        let consent = &options.consent;
+        // Only root can move a process or start a drain, and any other user must still be able to act on their own units.
+        let is_root = self.source.host().machine.reader_uid == 0;
+        let asks = !consent.yes && !consent.dry_run && io::stdin().is_terminal();
+        let rescue = options.rescue || asks && is_root;
+        let drain = !options.draining.no_drain && (rescue || is_root);
         let request = match impact::only_name(typed) {
             Some(name) => Request::Job {
                 unit: self.resolve(name)?,

@@ -1,5 +1,7 @@
-//! Which unit a process is in, from cgroupfs and /proc alone: that works on every systemd, and without its answer.
+//! Which unit a process is in, from cgroupfs and /proc: that works on every systemd, and without its answer. Only the
+//! cgroup of a renamed unit takes systemd's word.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -28,6 +30,8 @@ pub struct Hierarchy {
     directory: PathBuf,
     /// PID 1's root, which is not `/` in a container without a cgroup namespace.
     root: Vec<u8>,
+    /// A unit that is renamed while it runs keeps its cgroup. This maps the name of such a cgroup to the unit.
+    pub(super) renamed: BTreeMap<UnitId, UnitId>,
 }
 
 /// The lines of a /proc/PID/cgroup file, as controllers and path. Unit names may contain colons.
@@ -79,6 +83,7 @@ impl Hierarchy {
             layout,
             directory: mount,
             root: Vec::new(),
+            renamed: BTreeMap::new(),
         };
         if let Some(path) = init.as_deref().and_then(|init| hierarchy.path_of(init)) {
             let suffixes: [&[u8]; 4] = [b"/init.scope", b"/system.slice", b"/system", b"/"];
@@ -110,8 +115,26 @@ impl Hierarchy {
         path_in(file, self.own_controllers())
     }
 
+    /// The unit that the name of a cgroup stands for, whether or not a unit of that name still has the cgroup.
+    pub(super) fn namesake_of(&self, path: &[u8]) -> UnitId {
+        place(self.below_the_root(path)).unit
+    }
+
+    fn below_the_root<'p>(&self, path: &'p [u8]) -> &'p [u8] {
+        path.strip_prefix(self.root.as_slice()).unwrap_or_default()
+    }
+
+    /// `path` counts from PID 1's root.
+    pub(super) fn place_below_the_root(&self, path: &[u8]) -> Place {
+        let mut found = place(path);
+        if let Some(owner) = self.renamed.get(&found.unit) {
+            found.unit = owner.clone();
+        }
+        found
+    }
+
     fn place_at(&self, path: &[u8]) -> Place {
-        place(path.strip_prefix(self.root.as_slice()).unwrap_or_default())
+        self.place_below_the_root(self.below_the_root(path))
     }
 
     pub fn unit_at(&self, path: &[u8]) -> UnitId {
@@ -151,7 +174,7 @@ impl Hierarchy {
 }
 
 /// The first component that is not a slice names the unit; what lies deeper is that unit's own business.
-pub(super) fn place(path: &[u8]) -> Place {
+fn place(path: &[u8]) -> Place {
     let components: Vec<&[u8]> = path
         .split(|byte| *byte == b'/')
         .filter(|part| !part.is_empty())
@@ -239,6 +262,7 @@ mod tests {
             layout: Layout::Legacy,
             directory: PathBuf::new(),
             root: b"/lxc/web".to_vec(),
+            renamed: BTreeMap::new(),
         };
         let file = b"3:cpu:/\n1:name=systemd:/lxc/web/system.slice/job@a:b.service (deleted)\n0::/other.scope\n";
         assert_eq!(hierarchy.place_in(file).unit.name(), "job@a:b.service");

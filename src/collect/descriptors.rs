@@ -48,7 +48,7 @@ static ALL_PEERS_KNOWN: std::sync::LazyLock<Fact<()>> =
     std::sync::LazyLock::new(|| Fact::known(()));
 
 /// Anonymous pipes and sockets each have one file system, so these stand in for their device numbers.
-const PIPE_DEVICE: u64 = 0;
+pub(super) const PIPE_DEVICE: u64 = 0;
 const SOCKET_DEVICE: u64 = 1;
 
 pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
@@ -74,7 +74,7 @@ pub fn read_locks((): &mut (), directory: &str) -> io::Result<Vec<Lock>> {
 /// One that is closed meanwhile is passed over.
 ///
 /// Listing a descriptor costs a good part of reading it, and they are numbered from 0. So only those after the first gap are listed.
-fn for_each_descriptor(
+pub(super) fn for_each_descriptor(
     directory: &str,
     mut read: impl FnMut(&File, u32) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -247,9 +247,9 @@ fn add_socket(found: &mut Descriptors, fd: u32, inode: u64, socket: Socket) {
 }
 
 #[derive(Clone, Copy)]
-struct OpenFile {
-    kind: FileType,
-    key: FileKey,
+pub(super) struct OpenFile {
+    pub kind: FileType,
+    pub key: FileKey,
     /// From Linux 5.8.
     mount: Option<u64>,
 }
@@ -261,7 +261,7 @@ impl OpenFile {
 }
 
 /// Asks for cached attributes where the kernel can, so that a dead network mount is not consulted.
-fn identify(fds: &File, fd: u32) -> io::Result<OpenFile> {
+pub(super) fn identify(fds: &File, fd: u32) -> io::Result<OpenFile> {
     let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::MNT_ID;
     match rustix::fs::statx(fds, DecInt::new(fd), AtFlags::STATX_DONT_SYNC, wanted) {
         Ok(stat) => Ok(OpenFile {

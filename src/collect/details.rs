@@ -8,6 +8,7 @@ use super::descriptors::{read_descriptors, read_locks};
 use super::guard::{Cancelled, PORTION, read_each};
 use super::launch::read_launch;
 use super::paths::if_present;
+use super::pipes::read_broken_outputs;
 use super::proc_files::{
     field, namespace, or_nothing_if_exiting, read_link, read_once, read_up_to, stat_in,
 };
@@ -55,6 +56,9 @@ fn read_portion(host: &mut Host, fact: ProcessFact, batch: Batch) -> Vec<Pid> {
         }),
         ProcessFact::Descriptors => store(host, batch, "fd", read_descriptors, |process| {
             &mut process.descriptors
+        }),
+        ProcessFact::BrokenOutputs => store(host, batch, "fd", read_broken_outputs, |process| {
+            &mut process.broken_outputs
         }),
         ProcessFact::Locks => store(host, batch, "fdinfo", read_locks, |process| {
             &mut process.locks

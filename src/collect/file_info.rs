@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, StatVfsMountFlags};
 use rustix::io::Errno;
@@ -38,6 +39,7 @@ pub fn read(key: &Text) -> io::Result<Option<FileInfo>> {
         .flat_map(|line| line.split(|byte| b" \t".contains(byte)))
         .filter(|word| !word.is_empty())
         .collect();
+    let real_path = Some(read_link(&link)?).filter(|real| real != key && !key.bytes().contains(&0));
     Ok(Some(FileInfo {
         is_directory: metadata.is_dir(),
         is_executable: start.is_some(),
@@ -45,12 +47,35 @@ pub fn read(key: &Text) -> io::Result<Option<FileInfo>> {
         behind_env: behind_env(&words).map(|rest| rest[0].into()),
         is_plain_text: first_line.is_none()
             && start.as_ref().is_some_and(|start| !start.contains(&0)),
-        real_path: Some(read_link(&link)?).filter(|real| real != key && !key.bytes().contains(&0)),
+        link_directories: real_path
+            .iter()
+            .flat_map(|_| link_directories(key.path()))
+            .collect(),
+        real_path,
         device: u32::try_from(metadata.rdev())
             .ok()
             .filter(|_| metadata.file_type().is_char_device()),
         permissions: Some(permissions(&handle, &metadata, &link)?),
     }))
+}
+
+/// Follows the path one name at a time, as the kernel does, and notes the directory of each link.
+fn link_directories(path: &Path) -> Vec<Text> {
+    /// The kernel gives up after this many links.
+    const LINK_LIMIT: usize = 40;
+    let (mut directories, mut reached, mut rest) = (Vec::new(), PathBuf::new(), path.to_owned());
+    while directories.len() < LINK_LIMIT {
+        let mut names = rest.components();
+        let Some(name) = names.next() else { break };
+        let next = reached.join(name);
+        let target = std::fs::read_link(on_host(&next)).ok();
+        match target {
+            Some(_) => directories.push(reached.as_path().into()),
+            None => reached = next,
+        }
+        rest = target.unwrap_or_default().join(names.as_path());
+    }
+    directories
 }
 
 fn open(key: &Text) -> io::Result<File> {

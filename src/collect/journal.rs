@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::journalctl::{self, Query};
 use super::{Collector, complaints};
-use crate::host::{Behaviour, Entry, Excerpt, Fact, Manager, ReadError, Topic, UnitId, message_id};
+use crate::host::{
+    Behaviour, COMMANDS_UNREAD, Entry, Excerpt, Fact, Manager, ReadError, Topic, UnitId, message_id,
+};
+use crate::state::commands;
 
 /// For all the reads of one answer together.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -14,7 +17,7 @@ const LAG: Duration = Duration::from_secs(1);
 /// On a busy host, some unit changes at every refresh.
 const SHORTEST_LIFE: Duration = Duration::from_secs(3);
 const TAIL: usize = 40;
-const OUR_OWN: &str = "_UID=0 SYSLOG_IDENTIFIER=unitscope";
+pub(super) const OUR_OWN: &str = "_UID=0 SYSLOG_IDENTIFIER=unitscope";
 
 #[derive(Default)]
 pub struct Reads {
@@ -24,7 +27,7 @@ pub struct Reads {
     is_open_to_us: Option<bool>,
 }
 
-fn by(manager: Manager) -> String {
+pub(super) fn by(manager: Manager) -> String {
     match manager {
         Manager::System => "_PID=1".into(),
         Manager::User(uid) => format!("_UID={uid} _COMM=systemd"),
@@ -206,6 +209,7 @@ impl Collector {
                     .is_ok_and(|found| found.is_full)
         });
         let mut excerpt = journalctl::read(query, selects_fields, deadline)?;
+        add_command_lines(&mut excerpt.entries);
         self.journal.time_spent += began.elapsed();
         if !is_open {
             excerpt.failure = Some(ReadError::Denied);
@@ -234,6 +238,27 @@ impl Collector {
     pub fn forget_the_journal(&mut self) {
         self.journal = Reads::default();
         self.host.journal.clear();
+    }
+}
+
+/// Replaces the record in each of root's entries with the whole one from the store.
+fn add_command_lines(entries: &mut [Entry]) {
+    let mut store = commands::Reader::default();
+    for entry in entries.iter_mut().filter(|entry| entry.uid == Some(0)) {
+        let Some(reference) = entry.field("UNITSCOPE_COMMANDS") else {
+            continue;
+        };
+        match store.record(reference) {
+            Ok(whole) => {
+                entry
+                    .fields
+                    .retain(|(key, _)| key.keyword() != "UNITSCOPE_RECORD");
+                entry.fields.push(("UNITSCOPE_RECORD".into(), whole.into()));
+            }
+            Err(why) => entry
+                .fields
+                .push((COMMANDS_UNREAD.into(), why.to_string().into())),
+        }
     }
 }
 

@@ -9,12 +9,12 @@ use procfs::FromBufRead;
 use procfs::process::{Limit, LimitValue, Limits, StatFlags};
 use rustix::thread::CapabilitySet;
 
-use super::accounts;
 use super::details::{
     COMMAND_LIMIT, WHOLE_LIMIT, malformed, read_environment, read_status, variables,
 };
 use super::paths::{is_executable, read_regular};
-use super::proc_files::{field, namespace, number, read_link, read_up_to};
+use super::proc_files::{field, number, read_link, read_up_to};
+use super::{accounts, rights};
 use crate::host::program::{NAME_LIMIT, Runs, runs};
 use crate::host::{CommandLine, Launch, Output, ResourceLimits, limit_value};
 use crate::text::{Text, contains, file_name};
@@ -117,30 +117,10 @@ pub fn read_launch(directory: &str) -> io::Result<Launch> {
             .map(|(name, _)| name.into())
             .collect(),
         root_directory,
-        confinement: confinement(directory, differs),
+        confinement: rights::confinement(directory, &status, &init_status),
+        first_ids: rights::first_ids(directory),
+        search_paths: rights::search_paths(&environment),
     })
-}
-
-/// `differs` compares a line of its status with PID 1's.
-fn confinement<'k>(directory: &str, differs: impl Fn(&'k str) -> bool) -> Vec<Text> {
-    let own_namespace = |kind| {
-        namespace("/proc/1", kind).is_some_and(|init| namespace(directory, kind) != Some(init))
-    };
-    let kinds = [
-        (differs("NoNewPrivs"), Launch::NO_NEW_PRIVILEGES),
-        (differs("Seccomp"), "a system call filter"),
-        (differs("CapBnd"), Launch::BOUNDED),
-        (differs("CapAmb"), Launch::AMBIENT),
-        (own_namespace("mnt"), Launch::OWN_MOUNTS),
-        (own_namespace("net"), "its own network namespace"),
-        (own_namespace("pid"), Launch::OWN_PIDS),
-        (own_namespace("user"), Launch::OWN_USERS),
-    ];
-    kinds
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, words)| words.into())
-        .collect()
 }
 
 fn read_number<T: std::str::FromStr>(path: &str) -> Option<T> {

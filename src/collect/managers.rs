@@ -105,6 +105,7 @@ impl Collector {
                 systemd.info.clone(),
             ))
         })?;
+        self.follow_renamed_units(manager, &listed)?;
         self.host.managers.insert(manager, Fact::known(info));
         self.take_in(
             manager,

@@ -21,10 +21,14 @@ mod logins;
 mod managers;
 mod meters;
 mod mounts;
+mod operators_shell;
 mod paths;
+pub mod pipes;
 mod proc_files;
 mod recent_starts;
+mod renamed;
 mod rescuers;
+mod rights;
 mod scan;
 mod setups;
 mod sock_diag;
@@ -123,6 +127,7 @@ impl Default for Collector {
             ticks_per_second: procfs::ticks_per_second(),
             reader_uid: rustix::process::geteuid().as_raw(),
             caller: Some(std::process::id()),
+            operators_shell: operators_shell::detect(),
             users: Arc::new(Database::Users.names()),
             groups: Arc::new(Database::Groups.names()),
         };

@@ -12,8 +12,19 @@ use crate::text::Text;
 /// No unit's stop takes these away.
 const PERMANENT: [&str; 4] = ["/proc", "/sys", "/dev", "/run"];
 
+/// PrivateTmp= gives a unit a mount namespace in which these differ from the host's.
+const OF_A_PRIVATE_TMP: [&str; 4] = [
+    "/tmp",
+    "/var/tmp",
+    "/run/credentials",
+    "/run/systemd/incoming",
+];
+
+#[derive(PartialEq)]
 struct Mount {
     place: Text,
+    is_read_only: bool,
+    is_noexec: bool,
     device: String,
     is_fuse: bool,
     /// The directory of its file system that it shows.
@@ -43,6 +54,8 @@ impl Mounts {
         let mount = |found: MountInfo| Mount {
             place: unescape(&found.mount_point.to_string_lossy()).into(),
             is_fuse: matches!(found.fs_type.split('.').next(), Some("fuse" | "fuseblk")),
+            is_read_only: found.mount_options.contains_key("ro"),
+            is_noexec: found.mount_options.contains_key("noexec"),
             device: found.majmin,
             root: unescape(&found.root),
         };
@@ -67,6 +80,25 @@ impl Mounts {
             .split('/')
             .find(|part| part.starts_with("systemd-private-"))?;
         (!root.contains("//deleted")).then(|| name.into())
+    }
+
+    /// Whether a /tmp that systemd has made is all that sets these mounts apart from the host's.
+    pub fn differ_only_by_a_private_tmp(&self, host: &Self) -> bool {
+        let is_of_the_tmp = |mount: &Mount| {
+            OF_A_PRIVATE_TMP
+                .iter()
+                .any(|place| mount.place.path().starts_with(place))
+        };
+        let has_all = |one: &Self, other: &Self| {
+            other
+                .0
+                .iter()
+                .all(|mount| is_of_the_tmp(mount) || one.0.contains(mount))
+        };
+        let is_private = |mount: &Mount| {
+            mount.place.keyword() == "/tmp" && mount.root.contains("/systemd-private-")
+        };
+        self.0.iter().any(is_private) && has_all(self, host) && has_all(host, self)
     }
 
     /// Those that the paths are on, and the FUSE mounts that were bound in from the host, as a container's volumes are.

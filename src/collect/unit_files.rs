@@ -100,6 +100,8 @@ pub fn read(
 fn read_file(unit: &UnitId, path: &Text) -> UnitFile {
     let mut file = UnitFile {
         path: path.clone(),
+        has_setup: Some(false),
+        has_reload: Some(false),
         ..UnitFile::default()
     };
     let location = on_host(path.path());

@@ -140,7 +140,7 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                 }
                 Some(Ok("KillMode")) => file.kill_mode_line = Some(number),
                 Some(Ok("ExecStart")) => file.exec_start_line = Some(number),
-                Some(Ok("ExecReload" | "ReloadSignal")) => file.has_reload = true,
+                Some(Ok("ExecReload" | "ReloadSignal")) => file.has_reload = Some(true),
                 Some(Ok("WantedBy" | "RequiredBy" | "UpheldBy")) => file.is_installable = true,
                 Some(Ok("Wants" | "Requires" | "BindsTo" | "Upholds")) => {
                     let names = line.split_once('=').map_or("", |(_, names)| names);
@@ -162,7 +162,9 @@ fn note_setup(key: &str, line: &str, file: &mut UnitFile) {
         && ["null", "journal", "inherit", "syslog"]
             .iter()
             .any(|output| line.ends_with(&format!("={output}")));
-    file.has_setup |= !is_harmless && PARTS.split_whitespace().any(|part| key.contains(part));
+    if !is_harmless && PARTS.split_whitespace().any(|part| key.contains(part)) {
+        file.has_setup = Some(true);
+    }
     let target = line
         .split_once('=')
         .and_then(|(_, value)| value.trim_ascii().split_once(':'));

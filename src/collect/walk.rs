@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 
-use super::cgroups::{Hierarchy, Place, place};
+use super::cgroups::{Hierarchy, Place};
 use super::proc_files::number;
 use crate::host::{Pid, UnitId, UnitKind};
 
@@ -106,7 +106,7 @@ pub fn walk(
     while let Some((path, inode)) = pending.pop() {
         let cgroup = Cgroup {
             base,
-            place: place(&path[1..]),
+            place: hierarchy.place_below_the_root(&path[1..]),
             path,
             inode,
         };

@@ -66,7 +66,7 @@ impl Batch {
             .iter()
             .map(|unit| Forecast::of_job(q, unit, action))
             .collect();
-        each.retain(|forecast| survey.keeps(forecast));
+        each.retain(|forecast| survey.keeps(q.host, forecast));
         Self::of(q, action, each, survey, &WhatIf::default())
     }
 

@@ -136,7 +136,7 @@ impl Daemon<'_, '_> {
             .map(|verb| words::shell_line(&systemctl_on(self.q.host, verb, self.unit)));
         Some(
             finding
-                .run(journal_of(self.unit))
+                .run(journal_of(self.q.host, self.unit))
                 .advice(format!("Once the cause is fixed: `{reset} && {start}`.")),
         )
     }
@@ -193,7 +193,7 @@ impl Daemon<'_, '_> {
             .evidence(hint)
             .evidence(failures::taken_along_by_each_crash(self.q, self.unit))
             .evidence([arithmetic])
-            .run(journal_of(self.unit));
+            .run(journal_of(self.q.host, self.unit));
         Some(finding.advice(format!(
             "To make it fail visibly, set StartLimitIntervalSec={longer} under [Unit]."
         )))

@@ -1,7 +1,7 @@
 //! Lines that systemd ignores, and files that it has not loaded.
 
 use super::finding::{Code, Finding};
-use super::fixes::{argv, systemctl};
+use super::fixes::{systemctl, verify};
 use super::loading::{self, Rejection};
 use crate::host::{
     Behaviour, Flaw, IgnoredLine, LoadState, ReadError, UnitFile, UnitFiles, UnitId,
@@ -30,7 +30,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
                 unit,
                 format!("{} was not checked: {why}.", file.path),
             );
-            findings.push(finding.run(argv("systemd-analyze verify", [unit.name()])));
+            findings.push(finding.run(verify(q, unit)));
         }
         for line in &file.ignored {
             let count = rejections.len();

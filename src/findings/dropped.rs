@@ -3,7 +3,7 @@
 
 use super::failures::{complaints, is_enabled, last_end};
 use super::finding::{Code, Finding};
-use super::fixes::{argv, systemctl_on, unitscope_on};
+use super::fixes::{systemctl_on, unitscope_on, verify};
 use super::starts::fix_by_starting;
 use crate::history::notice::Notice;
 use crate::host::{ActiveState, Edge, SubState, UnitId, UnitKind};
@@ -64,7 +64,7 @@ fn start_dropped(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> 
             Some(
                 Finding::new(Code::OrderingCycle, unit, message)
                     .evidence((cycle.len() > 1).then(|| format!("The cycle runs through {}.", words::every(&cycle))))
-                    .run(argv("systemd-analyze verify", [unit.name()]))
+                    .run(verify(q, unit))
                     .advice("Remove one After= or Before= of the cycle, reload, and start the unit. At the next boot systemd may drop another."),
             )
         }
@@ -146,10 +146,12 @@ fn lost_a_requirement(q: &Inquiry, unit: &UnitId, what: &str) -> Finding {
     let finding = Finding::new(Code::LeftStopped, unit, message).evidence(causes);
     let start = systemctl_on(q.host, "start", unit);
     match failed.first() {
-        Some(other) => finding.run(unitscope_on("why", other)).advice(format!(
-            "Once that is fixed: `{}`.",
-            words::shell_line(&start)
-        )),
+        Some(other) => finding
+            .run(unitscope_on(q.host, "why", other))
+            .advice(format!(
+                "Once that is fixed: `{}`.",
+                words::shell_line(&start)
+            )),
         None => finding.run(start),
     }
 }

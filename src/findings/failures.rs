@@ -127,9 +127,8 @@ pub(super) fn down_with_it(q: &Inquiry, unit: &UnitId) -> Option<String> {
     (!down.is_empty()).then(|| format!("Down with it: {}.", words::list(&down)))
 }
 
-/// A released snapshot has the enablement only of services.
 pub(super) fn is_enabled(q: &Inquiry, unit: &UnitId) -> bool {
-    unit.kind().is_expected_to_run() && q.if_recorded(|| q.enabled(unit)) == Some(&true)
+    unit.kind().is_expected_to_run() && q.enabled(unit) == Some(&true)
 }
 
 pub(super) fn left_failed(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
@@ -168,7 +167,7 @@ pub(super) fn left_failed(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<
             .chain(down_with_it(q, unit))
             .chain(last_lines(q, unit)),
     )
-    .run(journal_of(unit));
+    .run(journal_of(q.host, unit));
     let start = words::shell_line(&systemctl_on(q.host, "start", unit));
     Some(if state.is_loaded() {
         finding.advice(format!("Once the cause is fixed: `{start}`."))
@@ -223,7 +222,7 @@ pub(super) fn stop_timed_out(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     Some(
         Finding::new(Code::StopTimedOut, unit, message)
             .evidence(["Whatever it had not finished or saved by then is lost.".to_owned()])
-            .run(unitscope_on("why", unit))
+            .run(unitscope_on(q.host, "why", unit))
             .advice("If it needs longer, raise TimeoutStopSec. If it ignores the signal, set KillSignal or ExecStop."),
     )
 }

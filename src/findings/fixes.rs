@@ -1,7 +1,8 @@
-//! The command lines that findings suggest.
+//! The command lines that findings suggest. Each has to work when it is pasted into the operator's shell.
 
-use crate::host::{Behaviour, Host, Manager, UnitId};
-use crate::text::Text;
+use crate::host::{Behaviour, Host, Manager, Pid, State, UnitId};
+use crate::query::Inquiry;
+use crate::text::{Text, words};
 
 pub fn argv(fixed: &str, rest: impl IntoIterator<Item = impl ToString>) -> Vec<Text> {
     fixed
@@ -17,6 +18,24 @@ fn with_unit(mut argv: Vec<Text>, unit: &UnitId) -> Vec<Text> {
     argv
 }
 
+/// The command, with sudo before it if the operator's shell is not root's.
+pub fn as_root(
+    host: &Host,
+    fixed: &str,
+    rest: impl IntoIterator<Item = impl ToString>,
+) -> Vec<Text> {
+    let sudo = host
+        .machine
+        .operators_shell
+        .needs_sudo
+        .then(|| "sudo".into());
+    sudo.into_iter().chain(argv(fixed, rest)).collect()
+}
+
+fn is_the_readers_own(host: &Host, manager: Manager) -> bool {
+    host.machine.reader_uid != 0 && manager == Manager::User(host.machine.reader_uid)
+}
+
 /// A systemctl command line for the unit's own manager.
 pub fn systemctl(host: &Host, verb: &str, manager: Manager) -> Vec<Text> {
     let takes_machine = host
@@ -24,36 +43,112 @@ pub fn systemctl(host: &Host, verb: &str, manager: Manager) -> Vec<Text> {
         .is_none_or(|info| Behaviour::of(&host.machine, info).reaches_user_managers_by_machine());
     let command = match manager.uid() {
         None => "systemctl".to_owned(),
+        Some(_) if is_the_readers_own(host, manager) => return argv("systemctl --user", [verb]),
         Some(uid) if takes_machine => format!("systemctl --user --machine={uid}@.host"),
         Some(uid) => {
             format!("setpriv --reuid={uid} env XDG_RUNTIME_DIR=/run/user/{uid} systemctl --user")
         }
     };
-    argv(&command, [verb])
+    as_root(host, &command, [verb])
 }
 
 pub fn systemctl_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
     with_unit(systemctl(host, verb, unit.manager), unit)
 }
 
-pub fn unitscope_on(verb: &str, unit: &UnitId) -> Vec<Text> {
-    let reach = unit
-        .manager
-        .uid()
-        .map(|uid| format!("--user-manager {uid}"))
-        .unwrap_or_default();
-    with_unit(argv(&format!("unitscope {reach} {verb}"), [""; 0]), unit)
+fn own_program(host: &Host) -> Text {
+    let path = host.machine.operators_shell.own_path.clone();
+    path.unwrap_or_else(|| "unitscope".into())
 }
 
-pub fn journal_of(unit: &UnitId) -> Vec<Text> {
-    match unit.manager {
-        Manager::System => argv("journalctl -n 50", [format!("--unit={}", unit.name())]),
-        Manager::User(uid) => argv(
-            "journalctl -n 50",
-            [
-                format!("_UID={uid}"),
-                format!("_SYSTEMD_USER_UNIT={}", unit.name()),
-            ],
-        ),
+pub fn unitscope(
+    host: &Host,
+    verb: &str,
+    rest: impl IntoIterator<Item = impl ToString>,
+) -> Vec<Text> {
+    [
+        as_root(host, "", [""; 0]),
+        vec![own_program(host)],
+        argv(verb, rest),
+    ]
+    .concat()
+}
+
+pub fn unitscope_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
+    let command = match unit.manager.uid() {
+        None => unitscope(host, verb, [""; 0]),
+        Some(_) if is_the_readers_own(host, unit.manager) => {
+            [vec![own_program(host)], argv("--user", [verb])].concat()
+        }
+        Some(uid) => unitscope(host, &format!("--user-manager {uid}"), [verb]),
+    };
+    with_unit(command, unit)
+}
+
+/// The `promote` command for a process, with a name if the one that it would choose is taken.
+pub fn promote(q: &Inquiry, pid: Pid) -> String {
+    let stem = q.service_name_for(pid);
+    let is_free = UnitId::new(Manager::System, &format!("{stem}.service")).is_some_and(|unit| {
+        let is_listed = q
+            .host
+            .unit(&unit)
+            .is_some_and(|found| found.state.get().is_some_and(State::exists));
+        !stem.is_empty() && !is_listed && q.optional(|| q.look_up(&unit)).flatten().is_none()
+    });
+    let mut command = unitscope(q.host, "promote", [pid]);
+    if !is_free {
+        command.extend(argv(
+            "--name",
+            [format!("{stem}-{pid}").trim_start_matches('-')],
+        ));
     }
+    words::shell_line(&command)
+}
+
+/// `systemd-analyze` finds a system unit by its name, and a user's unit only by its file.
+pub fn verify(q: &Inquiry, unit: &UnitId) -> Vec<Text> {
+    let command = as_root(q.host, "systemd-analyze verify", [""; 0]);
+    let file = unit
+        .manager
+        .uid()
+        .and_then(|_| q.files(unit)?.files.first());
+    match file {
+        Some(file) => [command, vec![file.path.clone()]].concat(),
+        None => with_unit(command, unit),
+    }
+}
+
+/// Resets the unit's start counter in a way that the journal shows, where that is possible.
+pub fn reset_start_counter(host: &Host, unit: &UnitId) -> Vec<Text> {
+    let Some(resetter) = unit.counter_resetter() else {
+        return systemctl_on(host, "reset-failed", unit);
+    };
+    let rest = [
+        &format!("--unit={}", resetter.name()),
+        "systemctl",
+        "reset-failed",
+    ];
+    with_unit(
+        as_root(host, "systemd-run --service-type=oneshot", rest),
+        unit,
+    )
+}
+
+pub fn journal_of(host: &Host, unit: &UnitId) -> Vec<Text> {
+    let matches = match unit.manager {
+        Manager::System => vec![format!("--unit={}", unit.name())],
+        Manager::User(uid) => vec![
+            format!("_UID={uid}"),
+            format!("_SYSTEMD_USER_UNIT={}", unit.name()),
+        ],
+    };
+    as_root(host, "journalctl -n 50", matches)
+}
+
+pub fn enable_linger(host: &Host, uid: u32) -> Vec<Text> {
+    as_root(
+        host,
+        "loginctl enable-linger",
+        [host.machine.user_name(uid)],
+    )
 }

@@ -163,7 +163,7 @@ impl Forecast {
         }
         if named.action == Action::Crash {
             // For the report, which says what an OOM kill does.
-            q.if_recorded(|| q.teardown(&named.unit));
+            q.teardown(&named.unit);
         }
         // A rescue that takes every holder out ends the wait.
         let is_resolved = |finding: &Finding| {

@@ -1,7 +1,7 @@
 //! Two generations after an upgrade: leftovers, duplicates, and a daemon outside its unit.
 
 use super::finding::{Code, Finding};
-use super::fixes::{argv, systemctl_on, unitscope_on};
+use super::fixes::{argv, systemctl_on, unitscope, unitscope_on};
 
 use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
@@ -114,12 +114,15 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
         .evidence(ports(q, &pids))
         .pids(pids);
     findings.push(if wanted.is_empty() {
-        finding.run(unitscope_on("reap", unit))
+        finding.run(unitscope_on(q.host, "reap", unit))
     } else {
-        let reap = words::shell_line(&[unitscope_on("reap", unit), argv("", &wanted)].concat());
-        finding.run(argv("unitscope move", &wanted)).advice(format!(
-            "That keeps what is wanted. If it is not: `{reap}`."
-        ))
+        let reap =
+            words::shell_line(&[unitscope_on(q.host, "reap", unit), argv("", &wanted)].concat());
+        finding
+            .run(unitscope(q.host, "move", &wanted))
+            .advice(format!(
+                "That keeps what is wanted. If it is not: `{reap}`."
+            ))
     });
     if let Some((_, current)) = duplicates.first() {
         let old: Vec<Pid> = duplicates.iter().map(|(old, _)| *old).collect();
@@ -135,7 +138,7 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
             finding
                 .evidence(ports(q, &[&old[..], &[*current]].concat()))
                 .pids(old)
-                .run(unitscope_on("reap", unit)),
+                .run(unitscope_on(q.host, "reap", unit)),
         );
     }
     findings

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::finding::{Code, Finding};
+use super::fixes::{enable_linger, promote, unitscope};
 use crate::forecast::blows::Jolt;
 use crate::forecast::fate::Outcome;
-use crate::forecast::ties::Tie;
-use crate::host::{Pid, UnitId};
+use crate::forecast::stop::StopCommand;
+use crate::forecast::ties::{Line, Tie};
+use crate::host::{Exec, Pid, UnitId};
 use crate::query::Inquiry;
-use crate::text::words;
+use crate::text::{Text, words};
 
 enum Hazard {
     Always(Code),
@@ -45,6 +47,45 @@ fn hazard(tie: &Tie) -> Hazard {
         | Tie::Jolt(Jolt::MayExitOn(_) | Jolt::UsuallyExitsOn(_) | Jolt::MayBeReplaced)
         | Tie::Threat(..) => Hazard::IfMoved(Code::UnitStops),
     }
+}
+
+/// The code of a tie that is plainly going to harm the process, and that neither a move nor a drain takes away.
+/// A handler or a script that only may end the process is no such tie.
+pub fn incurable(q: &Inquiry, pid: Pid, tie: &Tie) -> Option<Code> {
+    let is_plain = match tie {
+        Tie::PrivateTmp(_)
+        | Tie::RuntimeDirectory { .. }
+        | Tie::UsersRuntimeDirectory(_)
+        | Tie::SessionLeader(_)
+        | Tie::TerminalMaster { .. }
+        | Tie::Hangup { .. }
+        | Tie::FuseServer { .. }
+        | Tie::InputEnds { .. } => true,
+        Tie::BrokenPipe { end, .. } => end.is_socket,
+        Tie::StopCommands(unit, commands) => commands.iter().any(|command| match command {
+            StopCommand::ExecStop(lines) | StopCommand::ExecStopPost(lines) => {
+                picks_by_name(q, unit, lines, pid)
+            }
+            StopCommand::Umount | StopCommand::Swapoff => false,
+        }),
+        Tie::StartCommands(unit, lines) => picks_by_name(q, unit, lines, pid),
+        Tie::Jolt(_)
+        | Tie::OwnHandler(_)
+        | Tie::OthersHandler(_)
+        | Tie::UserManager(_)
+        | Tie::OwnStopCommands(..)
+        | Tie::NewRunEnds(..)
+        | Tie::Ancestor { .. }
+        | Tie::Threat(..)
+        | Tie::ReadersAtRisk { .. } => false,
+    };
+    let (Hazard::Always(code) | Hazard::IfMoved(code)) = hazard(tie);
+    is_plain.then_some(code)
+}
+
+fn picks_by_name(q: &Inquiry, unit: &UnitId, commands: &[Exec], pid: Pid) -> bool {
+    let lines = Line::all(q, unit, commands);
+    lines.iter().any(|line| line.may_reach(q, unit, pid, false))
 }
 
 /// A unit's own process is expected to go with the unit if it is asked to. So is a worker that is tied to its own kin,
@@ -109,34 +150,39 @@ fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Fin
         });
     let mut pids: Vec<Pid> = ties.iter().map(|(pid, _)| *pid).collect();
     pids.dedup();
-    let advice = match code {
-        Code::BrokenPipe if ties.iter().all(|(_, tie)| tie.drainable_pipe().is_some()) => {
-            "Move it with --drain (d in a plan on the screen), which keeps a reader on the pipe and sends the output to the journal."
+    let (first, first_tie) = ties[0];
+    let finding =
+        Finding::new(code, unit, sentences.next().unwrap_or_default()).evidence(sentences);
+    let advice = match (code, first_tie) {
+        (Code::BrokenPipe, _) if ties.iter().all(|(_, tie)| tie.drainable_pipe().is_some()) => format!(
+            "A drain keeps a reader on the pipe and sends the output to the journal. A rescue starts one by default, and so does `{}`.",
+            words::shell_line(&unitscope(q.host, "move", &pids))
+        ),
+        (Code::MountServer, _) => "Move the server out of the unit first, or restart its users once it is mounted again.".into(),
+        (_, Tie::UsersRuntimeDirectory(path)) => format!(
+            "Keep the directory with `{}`.",
+            words::shell_line(&enable_linger(q.host, user_of(path).unwrap_or_default()))
+        ),
+        (Code::RuntimeDirectory, _) => {
+            "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a unit of its own.".into()
         }
-        Code::MountServer => {
-            "Move the server out of the unit first, or restart its users once it is mounted again."
+        (Code::StopCommand, _) => {
+            "Read that command. If it picks processes by name or by PID file, a move does not protect them.".into()
         }
-        Code::RuntimeDirectory
-            if ties
-                .iter()
-                .all(|(_, tie)| matches!(tie, Tie::UsersRuntimeDirectory(_))) =>
-        {
-            "Keep the directory with `loginctl enable-linger USER`."
-        }
-        Code::RuntimeDirectory => {
-            "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a unit of its own."
-        }
-        Code::StopCommand => {
-            "Read that command. If it picks processes by name or by PID file, a move does not protect them."
-        }
-        _ => {
-            "A move does not help. Restart the process under a unit of its own (`unitscope promote PID`)."
-        }
+        _ if q.led_by(first).is_some() => "A move does not help. Restart its unit afterwards if it has stopped working.".into(),
+        _ => format!("A move does not help. Restart the process under a unit of its own (`{}`).", promote(q, first)),
     };
-    Finding::new(code, unit, sentences.next().unwrap_or_default())
-        .evidence(sentences)
-        .pids(pids)
-        .advice(advice)
+    finding.pids(pids).advice(advice)
+}
+
+/// The user whose runtime directory holds this path.
+fn user_of(path: &Text) -> Option<u32> {
+    path.keyword()
+        .strip_prefix("/run/user/")?
+        .split('/')
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// One finding for each unit whose stop removes them.

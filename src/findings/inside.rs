@@ -1,13 +1,13 @@
 //! A job that cuts off a package manager, or whoever asks for it.
 
 use super::finding::{Code, Finding};
-use super::fixes::{argv, unitscope_on};
+use super::fixes::{as_root, unitscope, unitscope_on};
 
 use crate::forecast::effects::{Effects, Named, Outcomes};
 use crate::forecast::fate::{Fate, Outcome};
 use crate::forecast::scenario::Action;
 use crate::forecast::ties::Tie;
-use crate::host::{Pid, UnitId};
+use crate::host::{CommandLine, Pid, UnitId};
 use crate::query::Inquiry;
 use crate::text::Text;
 use crate::wording::fate::reason;
@@ -41,7 +41,7 @@ pub fn package_manager_inside(
     let command: Vec<Text> = q
         .command(*pids.first()?)
         .into_iter()
-        .flat_map(|command| command.args().take(64))
+        .flat_map(CommandLine::args)
         .map(Text::from)
         .collect();
     let message = format!(
@@ -51,7 +51,7 @@ pub fn package_manager_inside(
     Some(
         Finding::new(Code::PackageManagerInside, unit, message)
             .pids(pids.iter().copied())
-            .run([argv("systemd-run --unit=package-upgrade --collect --", [""; 0]), command].concat())
+            .run([as_root(q.host, "systemd-run --unit=package-upgrade --collect --", [""; 0]), command].concat())
             .advice("Let this run finish first, then use that line next time. With --scope it would still be the agent's child."),
     )
 }
@@ -89,10 +89,10 @@ pub(super) fn caller(
         .pids([hit.pid])
         .evidence([evidence(q, hit)]);
     Some(if effects.shuts_down() {
-        finding.run(argv("unitscope impact", ["--reboot"]))
+        finding.run(unitscope(q.host, "impact", ["--reboot"]))
     } else {
         finding
-            .run(unitscope_on(named.action.into(), &named.unit))
+            .run(unitscope_on(q.host, named.action.into(), &named.unit))
             .advice("That steps out of the unit first, and records the result in the journal.")
     })
 }

@@ -2,7 +2,7 @@
 
 use super::failures::is_enabled;
 use super::finding::{Code, Finding};
-use super::fixes::{argv, systemctl};
+use super::fixes::{systemctl, verify};
 use crate::history::notice::Notice;
 use crate::host::{Entry, LoadState, Topic, UnitFiles, UnitId, is_transient};
 use crate::query::Inquiry;
@@ -145,7 +145,7 @@ pub(super) fn bad_unit_file(q: &Inquiry, unit: &UnitId, is_named: bool) -> Optio
     Some(
         Finding::new(Code::BadUnitFile, unit, message)
             .evidence(refusal.into_iter().chain(complaints))
-            .run(argv("systemd-analyze verify", [unit.name()]))
+            .run(verify(q, unit))
             .advice(format!("{cure}, then `{reload}`.")),
     )
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Code, Finding};
-use super::fixes::argv;
+use super::fixes::{enable_linger, unitscope};
 use super::{hazards, victims};
 use crate::forecast::affected::Because;
 use crate::forecast::blows::Jolt;
@@ -145,10 +145,6 @@ pub(super) fn in_forecast(
     findings
 }
 
-fn enable_linger(q: &Inquiry, uid: u32) -> Vec<crate::text::Text> {
-    argv("loginctl enable-linger", [q.host.machine.user_name(uid)])
-}
-
 fn kills(q: &Inquiry, home: &UnitId, roots: &[Pid], means: Means, verb: &str) -> Finding {
     let finding = |why: &str| {
         let message = format!("A logout {verb} {}: {why}.", q.labels(roots));
@@ -157,17 +153,17 @@ fn kills(q: &Inquiry, home: &UnitId, roots: &[Pid], means: Means, verb: &str) ->
     match means {
         Means::Hangup => finding("the terminal hangs up, and SIGHUP is not ignored")
             .advice("Run `disown -h` for it in its shell, or start it again with nohup or `systemd-run`. A move does not help."),
-        Means::Logind => finding("logind kills what is left in a closed session (KillUserProcesses)").run(argv("unitscope move", roots)),
+        Means::Logind => finding("logind kills what is left in a closed session (KillUserProcesses)").run(unitscope(q.host, "move", roots)),
         Means::ManagerStops(uid) => {
             let user = q.host.machine.user_name(uid);
-            finding(&format!("the manager of {user}, who does not linger, stops after the last session")).run(enable_linger(q, uid))
+            finding(&format!("the manager of {user}, who does not linger, stops after the last session")).run(enable_linger(q.host, uid))
         }
     }
 }
 
 /// For some later logout. A hang-up is left to the forecast, since every shell has background jobs now and then.
 pub(super) fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    if q.host.members(unit).is_empty() || q.host.is_early_snapshot {
+    if q.host.members(unit).is_empty() {
         return None;
     }
     match unit.manager {
@@ -245,7 +241,7 @@ fn removes_ipc(q: &Inquiry, unit: &UnitId, leaves: &dyn Fn(u32) -> bool) -> Opti
                 format!("{user} owns {object}."),
                 "The end of a cron job or of `su -` counts as a logout too.".to_owned(),
             ])
-            .run(enable_linger(q, uid))
+            .run(enable_linger(q.host, uid))
             .advice("Or set RemoveIPC=no in logind.conf, or give the service a system user."),
     )
 }

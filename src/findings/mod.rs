@@ -31,10 +31,10 @@ mod waiting;
 
 use rustc_hash::FxHashSet;
 
-use crate::host::{Edge, Manager, State, UnitId, UnitKind};
+use crate::host::{Edge, Host, Manager, State, UnitId, UnitKind};
 use crate::query::Inquiry;
 use finding::{Code, Finding, Severity};
-use fixes::argv;
+use fixes::as_root;
 
 pub use generations::leftovers;
 
@@ -48,7 +48,7 @@ pub fn check(q: &Inquiry, only: Option<&UnitId>) -> Vec<Finding> {
         let of_units = units.iter().flat_map(|unit| about_unit(q, unit, false));
         of_units.chain(about_host(q)).collect()
     };
-    merge(findings, only.is_none())
+    merge(q.host, findings, only.is_none())
 }
 
 /// In no order.
@@ -98,6 +98,7 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     findings.extend(waiting::of(q, unit, is_named));
     findings.extend(loading::bad_unit_file(q, unit, is_named));
     findings.extend(stranded::package_lock_held(q, unit));
+    findings.extend(pipes::without_a_reader(q, unit));
     findings.extend(logouts::of(q, unit));
     findings.extend(reboot::of(q, unit));
     let explains = |finding: &Finding| {
@@ -152,7 +153,7 @@ pub fn about_host(q: &Inquiry) -> Vec<Finding> {
 }
 
 /// Sorts, and says only once what many units share.
-pub fn merge(mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
+pub fn merge(host: &Host, mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
     finding::sort(&mut findings);
     let mut seen = FxHashSet::default();
     findings.retain(|finding| {
@@ -167,7 +168,7 @@ pub fn merge(mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
                 .to_owned();
         findings.push(
             Finding::about_host(Code::NeedsReload, message)
-                .run(argv("systemctl", ["daemon-reload"]))
+                .run(as_root(host, "systemctl", ["daemon-reload"]))
                 .only_info(),
         );
     }

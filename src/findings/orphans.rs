@@ -28,7 +28,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
     }
     let effects = simulate_covered(
         q,
-        &[Event::On(unit.clone(), Action::usual_for(q.host, unit))],
+        &[Event::On(unit.clone(), Action::usual_for(unit))],
         &WhatIf::default(),
     )
     .effects;

@@ -1,15 +1,16 @@
 //! What a companion unit saves. Its helper and every forecast take that from here, so that they cannot disagree.
 
 use super::finding::{Code, Finding};
-use super::fixes::unitscope_on;
+use super::fixes::{promote, unitscope_on};
 use super::{pipes, victims};
 use crate::forecast::affected::{AffectedUnit, Because};
 use crate::forecast::effects::Effects;
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
-use crate::host::{Edge, Pid, UnitId};
+use crate::host::{Edge, Pid, UnitFiles, UnitId, outlasts_a_reboot};
 use crate::query::Inquiry;
 use crate::query::protection::{Flaw, Protection};
+use crate::text::{Text, shell_word};
 
 /// The helper has a few seconds, and each tree takes a scope.
 const TREE_LIMIT: usize = 300;
@@ -88,7 +89,37 @@ pub fn explain(flaw: &Flaw) -> String {
     }
 }
 
-pub fn of_flaw(unit: &UnitId, flaw: &Flaw) -> Finding {
+/// Why a companion could not run this very unitscope as root at every stop.
+pub fn flaw_of_own_program(q: &Inquiry, path: &Text) -> Option<String> {
+    match q.flaw_of_program(path) {
+        Some(flaw) => Some(explain(&flaw)),
+        None if !outlasts_a_reboot(path) => Some("a reboot may remove it".into()),
+        None if shell_word(path.bytes()) != path.keyword() => {
+            Some("its path has unusual characters".into())
+        }
+        None => None,
+    }
+}
+
+/// The command that protects the unit, unless `protect` would refuse.
+pub(super) fn command_for(q: &Inquiry, unit: &UnitId) -> Option<Vec<Text>> {
+    unit.companion()?;
+    let is_refused = q.optional(|| {
+        let own = q.host.machine.caller.and_then(|pid| q.executable(pid));
+        q.files(unit).is_some_and(UnitFiles::is_transient)
+            || own.is_some_and(|own| flaw_of_own_program(q, &own.path).is_some())
+    });
+    (!is_refused).then(|| unitscope_on(q.host, "protect", unit))
+}
+
+fn fix_by_protecting(q: &Inquiry, finding: Finding, unit: &UnitId) -> Finding {
+    match command_for(q, unit) {
+        Some(command) => finding.run(command),
+        None => finding.advice("Install unitscope in a directory that is root's alone, and protect the unit again with that copy."),
+    }
+}
+
+pub fn of_flaw(q: &Inquiry, unit: &UnitId, flaw: &Flaw) -> Finding {
     let finding = Finding::new(
         Code::ProtectionBroken,
         unit,
@@ -99,27 +130,35 @@ pub fn of_flaw(unit: &UnitId, flaw: &Flaw) -> Finding {
     );
     match flaw {
         Flaw::Filtered(_) => {
-            finding.advice("Give each daemon a service of its own (`unitscope promote PID`).")
+            let first = q
+                .stray_roots(unit)
+                .first()
+                .map(|root| format!(", starting with `{}`", promote(q, root.pid)));
+            finding.advice(format!(
+                "Give each daemon a service of its own{}.",
+                first.unwrap_or_default()
+            ))
         }
         Flaw::Replaceable(path) => finding.advice(format!(
             "Make root the owner of {path}, and let nobody else write to it."
         )),
-        _ => finding.run(unitscope_on("protect", unit)),
+        _ => fix_by_protecting(q, finding, unit),
     }
 }
 
 pub(super) fn broken(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let companion = q.companion_of(unit).filter(|_| q.is_running(unit))?;
     match q.protection(unit) {
-        Protection::Broken(flaw) => Some(of_flaw(unit, &flaw)),
+        Protection::Broken(flaw) => Some(of_flaw(q, unit, &flaw)),
         Protection::Works if !q.dependencies(unit)?.has(Edge::Wants, &companion) => {
             let message = format!(
                 "The protection of {unit} ends with its next stop: nothing starts {companion} again."
             );
-            Some(
-                Finding::new(Code::ProtectionBroken, unit, message)
-                    .run(unitscope_on("protect", unit)),
-            )
+            Some(fix_by_protecting(
+                q,
+                Finding::new(Code::ProtectionBroken, unit, message),
+                unit,
+            ))
         }
         Protection::Works | Protection::Absent | Protection::Unknown => None,
     }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::finding::{self, Code, Finding};
-use super::fixes::{argv, systemctl, systemctl_on};
+use super::fixes::{argv, enable_linger, promote, systemctl, systemctl_on};
 use super::inside::package_manager_inside;
 use super::{jobs, logouts, victims};
 use crate::forecast::boot::{self, Comeback, Loss, Returns, Unsure};
@@ -313,10 +313,7 @@ fn lost_unit(q: &Inquiry, unit: &UnitId, returns: &Returns) -> Finding {
             .concat(),
         ),
         (Returns::No(Loss::Masked), _) => finding.run(systemctl_on(q.host, "unmask", unit)),
-        (Returns::No(Loss::NotLingering), Some(uid)) => finding.run(argv(
-            "loginctl enable-linger",
-            [q.host.machine.user_name(uid)],
-        )),
+        (Returns::No(Loss::NotLingering), Some(uid)) => finding.run(enable_linger(q.host, uid)),
         (Returns::No(Loss::Transient | Loss::NoFile), _) => {
             finding.advice("Give it a unit file under /etc, and enable that.")
         }
@@ -333,8 +330,8 @@ fn lost_processes(q: &Inquiry, unit: &UnitId, roots: &[Pid], returns: &Returns) 
     Finding::new(Code::LostAtReboot, unit, message)
         .pids(roots.iter().copied())
         .advice(format!(
-            "If it should, give it a service: `unitscope promote {} --at-boot`.",
-            roots[0]
+            "If it should, give it a service: `{} --at-boot`.",
+            promote(q, roots[0])
         ))
 }
 

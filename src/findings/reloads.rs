@@ -16,9 +16,12 @@ pub(super) fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         .filter(|state| state.active == ActiveState::Active)?;
     let (main, files) = (q.run(unit)?.main?, q.files(unit)?);
     let may_have_one = files.changed_since_load != Some(false)
-        || files.files.iter().any(|file| file.has_reload)
+        || files
+            .files
+            .iter()
+            .any(|file| file.has_reload != Some(false))
         || q.stop_settings(unit)?.service_type == Some(ServiceType::NotifyReload);
-    let loaded = may_have_one.then(|| q.if_recorded(|| q.reload(unit)))??;
+    let loaded = may_have_one.then(|| q.reload(unit))??;
     let impacts = q.if_permitted(|| reload::impacts(q, unit, loaded));
     impacts
         .iter()
@@ -67,7 +70,7 @@ fn kills(q: &Inquiry, unit: &UnitId, main: Pid, impact: &Impact) -> Option<Findi
             .evidence(counts_as_success)
             .advice(format!(
                 "Use `{}` instead. For good, remove ExecReload=, or have it send a signal that the program handles.",
-                words::shell_line(&unitscope_on("restart", unit))
+                words::shell_line(&unitscope_on(q.host, "restart", unit))
             )),
     )
 }

@@ -44,7 +44,7 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     }
     let mut findings = Vec::new();
     // Nobody restarts a login session, and `logouts` has what its end does.
-    if !victims.is_empty() && Action::usual_for(q.host, unit) != Action::Logout {
+    if !victims.is_empty() && Action::usual_for(unit) != Action::Logout {
         let mut finding =
             victims::kills_orphans(q, unit, &victims, &format!("A stop or restart of {unit}"));
         finding
@@ -73,7 +73,7 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
         findings.extend(starts::of(q, unit, &start::examine(q, unit, &after)));
     }
     if is_named {
-        let forecast = Forecast::of_job(q, unit, Action::usual_for(q.host, unit));
+        let forecast = Forecast::of_job(q, unit, Action::usual_for(unit));
         findings.extend(forecast.into_findings(&[
             Code::PackageManagerInside,
             Code::CallerInside,

@@ -2,10 +2,10 @@
 
 use super::batch::Skipped;
 use super::finding::{Code, Finding, Severity};
-use super::fixes::{argv, systemctl, unitscope_on};
+use super::fixes::{as_root, systemctl, unitscope, unitscope_on};
 use super::forecast::Forecast;
 use super::starts::fix_by_starting;
-use crate::host::{ActiveState, Edge, Manager, Pid, UnitFiles, UnitId, UnitKind};
+use crate::host::{ActiveState, Edge, Host, Manager, Pid, UnitFiles, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::old_code::{OldCode, Pillar};
 use crate::text::words;
@@ -130,20 +130,18 @@ fn add_fix(q: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
         }
         (_, Some(manager)) => finding.run(systemctl(q.host, "daemon-reexec", manager)),
         (Some(pillar), None) => finding.advice(format!("Leave it running: {}.", harm(pillar))),
-        (None, None) => fix_by_starting(q, finding, unit, unitscope_on("restart", unit))
+        (None, None) => fix_by_starting(q, finding, unit, unitscope_on(q.host, "restart", unit))
             .advice("A reload does not load new code."),
     }
 }
 
 /// Whether its fix is a restart of its unit.
-pub fn is_cured_by_a_restart(finding: &Finding) -> bool {
-    finding.code == Code::StaleExecutable
-        && finding.fix_argv.is_some()
-        && finding.fix_argv
-            == finding
-                .unit
-                .as_ref()
-                .map(|unit| unitscope_on("restart", unit))
+pub fn is_cured_by_a_restart(host: &Host, finding: &Finding) -> bool {
+    let restart = finding
+        .unit
+        .as_ref()
+        .map(|unit| unitscope_on(host, "restart", unit));
+    finding.code == Code::StaleExecutable && restart.is_some() && finding.fix_argv == restart
 }
 
 /// The units that a command is about, and those that it leaves out.
@@ -201,7 +199,7 @@ impl Survey {
     }
 
     /// Leaves out a unit that `--stale` has chosen, if its forecast speaks against it. Returns whether it stays.
-    pub fn keeps(&mut self, forecast: &Forecast) -> bool {
+    pub fn keeps(&mut self, host: &Host, forecast: &Forecast) -> bool {
         let unit = &forecast.named.unit;
         let pillar = forecast
             .effects
@@ -211,11 +209,11 @@ impl Survey {
             pillar.map(|(other, pillar)| format!("it takes {other} along, and {}", harm(pillar)));
         would_refuse(&forecast.named, unit)
             .or(reached)
-            .is_none_or(|because| !self.leave_out(unit, because))
+            .is_none_or(|because| !self.leave_out(host, unit, because))
     }
 
     /// Returns false for a unit that was named, which is never left out.
-    pub fn leave_out(&mut self, unit: &UnitId, because: String) -> bool {
+    pub fn leave_out(&mut self, host: &Host, unit: &UnitId, because: String) -> bool {
         let Some(at) = self
             .chosen_for
             .iter()
@@ -225,7 +223,7 @@ impl Survey {
         };
         let advice = format!(
             "It is left out. See `{}`.",
-            words::shell_line(&unitscope_on("impact", unit))
+            words::shell_line(&unitscope_on(host, "impact", unit))
         );
         self.findings.push(
             Finding {
@@ -246,9 +244,7 @@ fn why_not(q: &Inquiry, unit: &UnitId, finding: &Finding) -> Option<&'static str
             .into_iter()
             .flat_map(|found| found.by(Edge::TriggeredBy));
         triggers.any(|socket| {
-            socket.kind() == UnitKind::Socket
-                && q.if_recorded(|| q.setup(socket))
-                    .is_some_and(|setup| setup.accepts)
+            socket.kind() == UnitKind::Socket && q.setup(socket).is_some_and(|setup| setup.accepts)
         })
     };
     Some(match Pillar::of(unit) {
@@ -281,7 +277,7 @@ fn beyond_units(q: &Inquiry) -> Vec<Finding> {
             explain(&old)
         ))
         .pids([1])
-        .run(argv("systemctl", ["daemon-reexec"]))
+        .run(as_root(q.host, "systemctl", ["daemon-reexec"]))
     });
     let kernel = q
         .optional(|| q.boot(Manager::System))
@@ -299,7 +295,7 @@ fn beyond_units(q: &Inquiry) -> Vec<Finding> {
     let reboot = kernel
         .or_else(|| is_asked_for().then(|| "A package has left /run/reboot-required.".into()));
     let reboot = reboot.map(|why| {
-        note(format!("{why} Only a reboot helps.")).run(argv("unitscope impact", ["--reboot"]))
+        note(format!("{why} Only a reboot helps.")).run(unitscope(q.host, "impact", ["--reboot"]))
     });
     manager.into_iter().chain(reboot).collect()
 }

@@ -1,8 +1,8 @@
 //! A unit that would not start again.
 
 use super::finding::{Code, Finding};
-use super::fixes::{argv, systemctl_on, unitscope_on};
-use crate::forecast::comes_back::{Absence, ComesBack};
+use super::fixes::{argv, reset_start_counter, systemctl_on, unitscope_on};
+use crate::forecast::comes_back::{Absence, ComesBack, Uncertainty};
 use crate::forecast::foresee_restart;
 use crate::forecast::start::{Doubt, Hindrance, Obstacle, Outlook};
 use crate::forecast::transaction::Rejection;
@@ -35,6 +35,10 @@ pub(super) fn fix_by_starting(
         }
         (Some(rejection), _) => job::rejection(&rejection),
         (None, ComesBack::No(Absence::Fails(obstacle))) => start::obstacle(q.host, &obstacle),
+        // systemd would refuse the command, while unitscope resets the counter first.
+        (None, ComesBack::Unknown(Uncertainty::Open(Doubt::StartLimitSpent(_)))) => {
+            return finding.run(unitscope_on(q.host, "restart", unit));
+        }
         (None, _) => return finding.run(command),
     };
     finding.advice(format!(
@@ -90,9 +94,13 @@ fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Findin
                 || "it is not active".into(),
                 |theirs| start::obstacle(q.host, theirs),
             );
-            Finding::new(Code::CannotStart, unit, message)
-                .evidence([format!("{other}: {why}.")])
-                .run(systemctl_on(q.host, "start", other))
+            let finding = Finding::new(Code::CannotStart, unit, message)
+                .evidence([format!("{other}: {why}.")]);
+            if theirs.is_some() {
+                finding.advice(format!("Put {} right first.", other.name()))
+            } else {
+                finding.run(systemctl_on(q.host, "start", other))
+            }
         }
     })
 }
@@ -114,7 +122,7 @@ fn port_held(q: &Inquiry, unit: &UnitId, message: String, holders: &[Pid]) -> Fi
         .iter()
         .all(|pid| q.role(*pid) == Role::Leftover && q.host.members(unit).contains(pid))
     {
-        finding.run([unitscope_on("reap", unit), argv("", holders)].concat())
+        finding.run([unitscope_on(q.host, "reap", unit), argv("", holders)].concat())
     } else {
         finding
             .advice("End the holder too, or restart it so that it lets go. A move does not help.")
@@ -131,8 +139,10 @@ fn of_doubt(q: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
             );
             Some(
                 Finding::new(Code::StartLimitNear, unit, message)
-                    .run(systemctl_on(q.host, "reset-failed", unit))
-                    .advice("That clears the counter."),
+                    .run(reset_start_counter(q.host, unit))
+                    .advice(
+                        "That clears the counter. A restart through unitscope clears it by itself.",
+                    ),
             )
         }
         Doubt::MountIsBusy(users) => {

@@ -2,7 +2,7 @@
 //! session, and a package run that has lost whoever started it.
 
 use super::finding::{Code, Finding};
-use super::fixes::argv;
+use super::fixes::unitscope;
 use super::victims;
 use crate::host::{ActiveState, Edge, KillMode, Pid, Session, UnitId, UnitKind};
 use crate::query::Inquiry;
@@ -40,9 +40,7 @@ pub(super) fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> 
             .into_iter()
             .flat_map(|found| found.by(Edge::TriggeredBy));
         triggers.into_iter().any(|socket| {
-            socket.kind() == UnitKind::Socket
-                && q.if_recorded(|| q.setup(socket))
-                    .is_some_and(|setup| setup.accepts)
+            socket.kind() == UnitKind::Socket && q.setup(socket).is_some_and(|setup| setup.accepts)
         })
     };
     let what = match () {
@@ -72,7 +70,7 @@ pub(super) fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> 
         let message = format!("The end of {what} of {unit} will end {}, which it started in the background.", q.labels(&doomed));
         Finding::new(Code::ExitKillsOrphans, unit, message)
             .evidence(["Nobody has to stop the unit: systemd empties its cgroup when its main process exits.".to_owned()])
-            .run(argv("unitscope move", &doomed))
+            .run(unitscope(q.host, "move", &doomed))
             .pids(doomed)
             .advice("For good, have it start the child with `systemd-run --unit=NAME COMMAND`.")
     })
@@ -97,11 +95,7 @@ pub(super) fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding>
                 .iter()
                 .any(|pid| q.host.stat(*pid).is_some_and(|stat| stat.terminal == 0))
     };
-    let session = q
-        .if_recorded(|| q.logins())?
-        .sessions
-        .iter()
-        .find(is_of_the_start)?;
+    let session = q.logins()?.sessions.iter().find(is_of_the_start)?;
     let tree = q.tree(&session.scope);
     let roots: Vec<Pid> = tree
         .members
@@ -131,7 +125,7 @@ pub(super) fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding>
 
 pub(super) fn package_lock_held(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let is_closed = || {
-        q.if_recorded(|| q.logins()).is_some_and(|logins| {
+        q.logins().is_some_and(|logins| {
             logins
                 .sessions
                 .iter()

@@ -23,7 +23,7 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
         return Some(
             Finding::new(Code::LastRunFailed, service, message)
                 .evidence(evidence)
-                .run(journal_of(service)),
+                .run(journal_of(q.host, service)),
         );
     }
     // A timer that fires once is a way to start a daemon late.

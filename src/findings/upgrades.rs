@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::finding::{Code, Finding};
-use super::fixes::argv;
+use super::fixes::as_root;
 use super::forecast::Forecast;
 use crate::forecast::scenario::Action;
 use crate::host::{Pid, StopSettings, UnitFiles, UnitId, UnitKind};
@@ -18,7 +18,7 @@ pub fn policy(q: &Inquiry) -> Option<Finding> {
                 .to_owned(),
         ]);
         finding
-            .run(argv("mv /usr/sbin/policy-rc.d", ["/usr/sbin/policy-rc.d.off"]))
+            .run(as_root(q.host, "mv /usr/sbin/policy-rc.d", ["/usr/sbin/policy-rc.d.off"]))
             .advice("Image builds and upgrade scripts create it, and leave it behind when they are cut off.")
     })
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Code, Finding};
-use super::fixes::{argv, unitscope_on};
+use super::fixes::{promote, unitscope};
+use super::protection;
 use crate::forecast::effects::Outcomes;
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
@@ -86,23 +87,21 @@ pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
     };
     let origins = words::grouped(roots.iter().map(origin)).into_iter();
     let first = roots.first().copied().unwrap_or_default();
-    let name: String = q
-        .name(first)
-        .chars()
-        .take_while(|c| *c != '.')
-        .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
-        .take(32)
-        .collect();
+    let name = Some(q.service_name_for(first)).filter(|name| !name.is_empty());
     let finding = Finding::new(Code::RestartKillsOrphans, unit, message)
         .pids(roots.iter().copied())
         .evidence(origins.map(|(origin, pids)| format!("{}: {origin}.", q.all_labels(&pids))))
-        .run(argv("unitscope move", roots))
-        .advice(format!("For good, give it a service (`unitscope promote {first}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.", if name.is_empty() { "NAME" }  else { &name }));
-    match unit.companion() {
+        .run(unitscope(q.host, "move", roots))
+        .advice(format!(
+            "For good, give it a service (`{}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.",
+            promote(q, first),
+            name.as_deref().unwrap_or("NAME")
+        ));
+    match protection::command_for(q, unit) {
         Some(_) if q.companion_of(unit).is_some() => finding,
-        Some(_) => finding.advice(format!(
+        Some(protect) => finding.advice(format!(
             "With `{}`, every stop moves the orphans out first. KillMode=process would also spare them, at a cost: every restart then leaves old workers behind.",
-            words::shell_line(&unitscope_on("protect", unit))
+            words::shell_line(&protect)
         )),
         None if unit.kind() == UnitKind::Service => {
             finding.advice("KillMode=process would also spare it, at a cost: every restart then leaves old workers behind.")

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::finding::{Code, Finding};
-use super::fixes::{argv, journal_of, unitscope_on};
+use super::fixes::{as_root, journal_of, unitscope, unitscope_on};
 use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::progress::{LONG_WAIT, Progress, Wait};
@@ -84,7 +84,7 @@ fn waits_for_itself(q: &Inquiry, unit: &UnitId, progress: &Progress, inside: &[P
     Finding::new(Code::WaitsForItself, unit, message)
         .pids(inside.iter().copied())
         .evidence(descent.into_iter().chain([format!("The job stands at {}.", standing(progress))]))
-        .run(argv("kill", inside))
+        .run(as_root(q.host, "kill", inside))
         .advice("That ends only the waiting: the job goes on, and whatever ran the command sees it fail.")
         .advice("Next time, use `systemctl --no-block`, or run the upgrade with systemd-run.")
 }
@@ -151,14 +151,14 @@ fn next_step(q: &Inquiry, unit: &UnitId, progress: &Progress, finding: Finding) 
     );
     let roots = q.stray_roots(unit).into_iter().map(|root| root.pid);
     let strays: Vec<Pid> = roots.filter(|pid| held_by.contains(pid)).collect();
-    let kill = argv("kill -KILL", held_by);
+    let kill = as_root(q.host, "kill -KILL", held_by);
     match (progress.waits_for.first(), wait) {
-        (Some(ahead), _) => finding.run(unitscope_on("check", ahead)).advice("That shows what holds up the job ahead."),
-        (None, None) => finding.run(journal_of(unit)),
+        (Some(ahead), _) => finding.run(unitscope_on(q.host, "check", ahead)).advice("That shows what holds up the job ahead."),
+        (None, None) => finding.run(journal_of(q.host, unit)),
         (None, Some(_)) if held_by.is_empty() => finding.advice("No process is left to wait for, so it ends at its timeout."),
         (None, Some(Wait::AfterKill)) => finding.advice("No signal helps. Look for the mount or the device that it waits for, in /proc/PID/stack."),
         (None, Some(_)) if !strays.is_empty() => finding
-            .run(argv("unitscope move", &strays))
+            .run(unitscope(q.host, "move", &strays))
             .advice(format!("That saves the orphans among them. To end it now instead: `{}`.", words::shell_line(&kill))),
         (None, Some(_)) => finding.advice(format!("Wait, if it may be saving its data. To end it now: `{}`, or K on the screen.", words::shell_line(&kill))),
     }

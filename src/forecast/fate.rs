@@ -120,6 +120,8 @@ pub struct Outcome {
     pub signalled_by: Option<UnitId>,
     /// It dies, or systemd tells it to.
     pub is_targeted: bool,
+    /// A rescue or a protection moves the process out of its unit first.
+    pub is_moved: bool,
 }
 
 impl Outcome {
@@ -285,6 +287,7 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
             .filter(|unit| *unit != home && unit.manager == home.manager)
             .cloned(),
         is_targeted: !matches!(handled, Handling::Spares(_)) || ties.swept.contains(&pid),
+        is_moved: scenario.what_if.moved.contains(&pid),
         fate: judge(evidence, pid, home, handled),
     })
 }

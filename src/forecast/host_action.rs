@@ -72,7 +72,7 @@ fn timeout_action<'h>(q: &Inquiry<'h>, one: &AffectedUnit) -> Option<&'h Text> {
         .stop
         .as_ref()
         .filter(|stop| stop.at_most != Some(Duration::ZERO))?;
-    let setup = q.if_recorded(|| q.setup(&one.unit))?;
+    let setup = q.setup(&one.unit)?;
     let limit = setup.job_timeout?;
     setup
         .job_timeout_action

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::host::{FileKey, Host, KillMode, Manager, Pid, UnitId, UnitKind};
+use crate::host::{FileKey, KillMode, Manager, Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
 
 #[derive(
@@ -43,12 +43,8 @@ impl Action {
         }
     }
 
-    /// An early snapshot knows too little of a session for its logout.
-    pub fn usual_for(host: &Host, unit: &UnitId) -> Self {
-        match Self::all_for(unit)[0] {
-            Self::Logout if host.is_early_snapshot => Self::Stop,
-            usual => usual,
-        }
+    pub fn usual_for(unit: &UnitId) -> Self {
+        Self::all_for(unit)[0]
     }
 
     /// Whether the unit should run afterwards.
@@ -88,6 +84,8 @@ pub struct WhatIf {
     pub moved: FxHashSet<Pid>,
     /// The pipes that a drain holds open.
     pub drained: FxHashSet<FileKey>,
+    /// The units whose start counter is reset first.
+    pub counters_reset: Vec<UnitId>,
 }
 
 impl WhatIf {

@@ -51,7 +51,7 @@ fn carrier(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Option<Ca
     if end.job.is_none() && !lost_a_requirement {
         return None;
     }
-    let dependencies = q.if_recorded(|| q.dependencies(unit))?;
+    let dependencies = q.dependencies(unit)?;
     let with = |edge, other: &UnitId, end| Carrier {
         unit: other.clone(),
         edge,

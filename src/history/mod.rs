@@ -10,6 +10,7 @@ pub mod log;
 pub mod notice;
 pub mod record;
 pub mod runs;
+mod start_again;
 mod victims;
 pub mod why;
 

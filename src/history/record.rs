@@ -1,14 +1,18 @@
 //! What unitscope writes to the journal when it sees a run end, and reads back. It is JSON in the field
 //! `UNITSCOPE_RECORD`. Journals outlive releases: add optional keys, and change none.
+//!
+//! An argument can be a password, so the journal gets a record without any. `state::commands` keeps the whole record,
+//! and the collector puts that in its place for a reader who may see it.
 
 use serde::{Deserialize, Serialize};
 
+use super::start_again;
 use crate::host::program::name_by_place;
-use crate::host::{Entry, Executable, Launch, Pid, ProcessId, UnitId};
+use crate::host::{COMMANDS_UNREAD, Entry, Pid, ProcessId, UnitId};
 use crate::query::Inquiry;
 use crate::text::{Text, unicode, words};
 
-/// With the limit on processes, this keeps an entry within one datagram.
+/// A longer command line is cut to this many bytes.
 const COMMAND_LIMIT: usize = 32_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +52,8 @@ pub struct Particulars {
     pub start_time: u64,
     pub name: Option<String>,
     pub program: Option<String>,
+    /// The name that its arguments and its directory gave it, in a record that no longer has the arguments.
+    pub known_as: Option<String>,
     pub command: Option<Vec<String>>,
     pub uid: Option<u32>,
     pub user: Option<String>,
@@ -62,19 +68,52 @@ pub struct Particulars {
 }
 
 impl Record {
-    pub fn field(&self) -> (&'static str, String) {
+    pub fn to_json(&self) -> String {
         let mut json = Vec::new();
         // The journal's own escaping must find nothing to change.
         let _ = crate::text::json::write(&mut json, self);
-        (
-            "UNITSCOPE_RECORD",
-            unicode(json.trim_ascii_end()).into_owned(),
-        )
+        unicode(json.trim_ascii_end()).into_owned()
+    }
+
+    /// The record as the journal gets it.
+    pub fn without_arguments(&self) -> Self {
+        Self {
+            asked_by: self.asked_by.as_ref().map(Asker::without_arguments),
+            ended: self
+                .ended
+                .iter()
+                .map(Particulars::without_arguments)
+                .collect(),
+            ..*self
+        }
     }
 
     /// Only root's entries count: an operator will paste what they hold.
     pub fn of(entry: &Entry) -> Option<Self> {
-        serde_json::from_str(entry.field("UNITSCOPE_RECORD").filter(|_| is_ours(entry))?).ok()
+        let mut record: Self =
+            serde_json::from_str(entry.field("UNITSCOPE_RECORD").filter(|_| is_ours(entry))?)
+                .ok()?;
+        if let Some(why) = entry.field(COMMANDS_UNREAD) {
+            for process in record.ended.iter_mut().filter(|process| process.is_stray) {
+                process.caveat = Some(why.into());
+            }
+        }
+        Some(record)
+    }
+}
+
+impl Asker {
+    fn without_arguments(&self) -> Self {
+        let program = self.command.split(' ').next().unwrap_or_default();
+        let ancestors = self
+            .ancestors
+            .iter()
+            .map(|(name, pid, _)| (name.clone(), *pid, name.clone()));
+        Self {
+            command: program.into(),
+            ancestors: ancestors.collect(),
+            ..self.clone()
+        }
     }
 }
 
@@ -87,7 +126,7 @@ pub fn subject(entry: &Entry) -> Option<UnitId> {
     UnitId::from_display(entry.field("UNITSCOPE_UNIT").filter(|_| is_ours(entry))?)
 }
 
-fn string(text: &Text) -> String {
+pub(super) fn string(text: &Text) -> String {
     unicode(text.bytes()).into_owned()
 }
 
@@ -123,9 +162,9 @@ impl Particulars {
             ..Self::default()
         };
         if member.is_some_and(|member| member.is_stray_root()) {
-            match q.optional(|| start_again(q, &found)) {
-                Ok((argv, caveat)) => (found.start_again_argv, found.caveat) = (Some(argv), caveat),
-                Err(why) => found.caveat = Some(why.into()),
+            match q.optional(|| start_again::line_for(q, &found)) {
+                Ok(argv) => found.start_again_argv = Some(argv),
+                Err(why) => found.caveat = Some(why),
             }
         }
         Some(found)
@@ -138,6 +177,15 @@ impl Particulars {
         }
     }
 
+    pub fn without_arguments(&self) -> Self {
+        Self {
+            known_as: self.name_by_place(),
+            command: None,
+            start_again_argv: None,
+            ..self.clone()
+        }
+    }
+
     fn name_by_place(&self) -> Option<String> {
         let words: Vec<&[u8]> = self
             .command
@@ -146,6 +194,7 @@ impl Particulars {
             .map(String::as_bytes)
             .collect();
         name_by_place(&words, self.directory.as_deref().map(str::as_bytes))
+            .or_else(|| self.known_as.clone())
     }
 
     /// "solr (2231)"
@@ -192,124 +241,4 @@ impl Particulars {
                 .any(|name| is_it(name))
             || folders.any(is_it)
     }
-}
-
-/// A process chooses its own arguments, so the line must never give it more rights than it had.
-fn start_again(
-    q: &Inquiry,
-    found: &Particulars,
-) -> Result<(Vec<String>, Option<String>), &'static str> {
-    let pid = found.pid;
-    let facts = (
-        q.launch(pid),
-        q.executable(pid),
-        q.command(pid),
-        q.descriptors(pid),
-        &found.command,
-    );
-    let (Some(launch), Some(executable), Some(command), Some(open), Some(args)) = facts else {
-        return Err("it could not be read");
-    };
-    let is_text = |bytes| str::from_utf8(bytes).is_ok();
-    let main = q
-        .host
-        .process(pid)
-        .and_then(|process| q.run(&process.unit)?.main);
-    match () {
-        () if command.was_rewritten(&executable.path) => {
-            return Err("it had rewritten its command line");
-        }
-        () if command.is_cut || args.len() < command.args().count() => {
-            return Err("its command line is too long to record");
-        }
-        () if ![
-            command.raw.bytes(),
-            open.working_directory.bytes(),
-            executable.path.bytes(),
-        ]
-        .into_iter()
-        .all(is_text) =>
-        {
-            return Err("its command or directory is not UTF-8");
-        }
-        () if launch.is_setid => return Err("it ran with rights that were not its user's"),
-        () if launch.is_in_a_container() => return Err("it ran in a container"),
-        () if main.is_some_and(|main| q.command(main) == Some(command)) => {
-            return Err("it was a fork of the main process");
-        }
-        () => {}
-    }
-    let name: String = (found.label().chars().take_while(|c| !". ".contains(*c)))
-        .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
-        .collect();
-    let mut line = vec![
-        "systemd-run".to_owned(),
-        format!(
-            "--unit={}-{pid}",
-            if name.is_empty() { "daemon" } else { &name }
-        ),
-    ];
-    line.extend(identity(q, launch));
-    line.push(format!(
-        "--property=WorkingDirectory={}",
-        string(&open.working_directory)
-    ));
-    line.extend(
-        launch
-            .forked_itself
-            .then(|| "--property=Type=forking".into()),
-    );
-    let (program, rest) = program_and_arguments(q, found, executable, args);
-    line.extend(["--".into(), program]);
-    // systemd would expand a single dollar sign.
-    line.extend(rest.iter().map(|arg| arg.replace('$', "$$")));
-    let caveat = (!launch.confinement.is_empty()).then(|| {
-        format!(
-            "it had {}, which this line does not give it",
-            words::list(&launch.confinement)
-        )
-    });
-    Ok((line, caveat))
-}
-
-fn program_and_arguments<'a>(
-    q: &Inquiry,
-    found: &Particulars,
-    executable: &Executable,
-    args: &'a [String],
-) -> (String, &'a [String]) {
-    // The kernel names a process after its script only if that was run through its first line.
-    let is_its_name = |path: &str| {
-        found.name.as_ref().is_some_and(|name| {
-            path.rsplit('/')
-                .next()
-                .is_some_and(|file| file.starts_with(name))
-        })
-    };
-    let exists = |path: &Text| {
-        q.file(path)
-            .is_some_and(|file| file.as_ref().is_some_and(|file| file.is_executable))
-    };
-    let script = executable
-        .script
-        .as_ref()
-        .filter(|script| !is_its_name(&args[0]) && exists(&script.path));
-    match script.zip(args.iter().take(3).position(|arg| is_its_name(arg))) {
-        Some((script, at)) => (string(&script.path), &args[at + 1..]),
-        // A link such as a virtual environment's python matters, and the executable's own path has lost it.
-        None if args[0].starts_with('/') && exists(&args[0].as_str().into()) => {
-            (args[0].clone(), &args[1..])
-        }
-        None => (string(&executable.path), &args[1..]),
-    }
-}
-
-fn identity(q: &Inquiry, launch: &Launch) -> Vec<String> {
-    let machine = &q.host.machine;
-    let is_root = launch.uid == 0 && launch.gid == 0;
-    let ids = [
-        format!("--uid={}", machine.user_name(launch.uid)),
-        format!("--gid={}", machine.group_name(launch.gid)),
-    ];
-    ids.into_iter().filter(|_| !is_root).collect()
 }

@@ -54,6 +54,11 @@ impl Behaviour {
         self.layout == Layout::Legacy && self.is_in_container
     }
 
+    /// Before 255, a daemon-reload resets the counter of every start limit.
+    pub fn keeps_start_counters_in_a_reload(self) -> bool {
+        self.version >= 255
+    }
+
     /// 219 consults SendSIGKILL only when a timer fires.
     pub fn kills_when_nothing_is_awaited(self) -> bool {
         self.version < 220

@@ -43,6 +43,7 @@ macro_rules! process_facts {
             invocation: Invocation(Option<Text>) "environment", UntilItRuns;
             signal_state: SignalState(host::SignalState) "signal handling", UntilItRuns;
             descriptors: Descriptors(host::Descriptors) "descriptors", UntilItRuns;
+            broken_outputs: BrokenOutputs(Vec<host::PipeEnd>) "output pipes", OneRefresh;
             locks: Locks(Vec<host::Lock>) "locks", UntilItRuns;
             executable: Executable(host::Executable) "executable", OneRefresh;
             stale_libraries: Libraries(Vec<Text>) "libraries", OneRefresh;

@@ -14,6 +14,8 @@ pub struct FileInfo {
     pub is_plain_text: bool,
     /// Where its symbolic links lead, if it has any.
     pub real_path: Option<Text>,
+    /// The directories that hold the links on the way to `real_path`.
+    pub link_directories: Vec<Text>,
     /// A terminal's device number, as `Stat::terminal` has it.
     pub device: Option<u32>,
     pub permissions: Option<Permissions>,
@@ -53,9 +55,14 @@ pub enum Right {
 }
 
 impl Permissions {
-    /// Nobody else can change it. In a sticky directory, nobody else can replace what is root's.
+    /// Nobody but root can write to it.
     pub fn is_roots_alone(&self) -> bool {
-        self.owner == 0 && (self.mode & 0o022 == 0 || self.mode & 0o1000 != 0)
+        self.owner == 0 && self.mode & 0o022 == 0
+    }
+
+    /// In a directory with this bit, nobody but root can replace what is root's. On a file the bit means nothing.
+    pub fn is_roots_and_sticky(&self) -> bool {
+        self.owner == 0 && self.mode & 0o1000 != 0
     }
 
     /// As acl(5) describes the check.

@@ -118,6 +118,22 @@ impl Manager {
     }
 }
 
+/// The field that the collector adds to an entry whose command lines it could not read. It says why.
+pub const COMMANDS_UNREAD: &str = "COMMANDS_UNREAD";
+
+/// The `UNITSCOPE_ACTION` of the entry that says that a unit's start counter was reset.
+pub const RESET_ACTION: &str = "reset-failed";
+
+impl UnitId {
+    /// The transient service in which a fix runs `systemctl reset-failed` for this unit. That command leaves no trace
+    /// by itself, while systemd logs the run of a service.
+    pub fn counter_resetter(&self) -> Option<Self> {
+        // With an @, systemd would take it for an instance.
+        let name = format!("unitscope-reset-{}.service", self.stem().replace('@', ":"));
+        Self::new(Manager::System, &name).filter(|_| self.manager == Manager::System)
+    }
+}
+
 /// systemd's `MESSAGE_ID`s, from sd-messages.h.
 pub mod message_id {
     pub const STARTING: &str = "7d4958e842da4a758f6c1cdc7b36dcc5";

@@ -35,6 +35,8 @@ pub struct Launch {
     pub gid: u32,
     /// Its real and effective IDs differ, as under a setuid program.
     pub is_setid: bool,
+    /// The real user and group at the moment when its program started. The kernel notes them in the auxiliary vector.
+    pub first_ids: Option<(u32, u32)>,
     /// The kernel has closed its files in /proc to its user, as it does when a process changes its IDs.
     pub is_undumpable: bool,
     pub groups: Vec<u32>,
@@ -53,6 +55,8 @@ pub struct Launch {
     pub forked_itself: bool,
     pub limits: ResourceLimits,
     pub environment_names: Vec<Text>,
+    /// Each variable that tells a program where to find code, with one of the places that it names. A snapshot has none.
+    pub search_paths: Vec<(Text, Text)>,
     /// Present after a chroot.
     pub root_directory: Option<Text>,
     /// Restrictions on the process itself, in words.
@@ -75,8 +79,30 @@ impl Launch {
     pub const BOUNDED: &str = "a reduced capability set";
     pub const AMBIENT: &str = "ambient capabilities";
     pub const OWN_MOUNTS: &str = "its own mount namespace";
+    /// Its mount namespace differs from the host's by nothing else.
+    pub const PRIVATE_TMP: &str = "a /tmp of its own";
     pub const OWN_PIDS: &str = "its own PID namespace";
     pub const OWN_USERS: &str = "its own user namespace";
+
+    /// A user other than root has started it, and a setuid or setgid program has given it other IDs than that user's.
+    pub fn has_borrowed_rights(&self) -> bool {
+        match self.first_ids {
+            Some((uid, gid)) => uid != 0 && (uid, gid) != (self.uid, self.gid),
+            None => self.is_setid,
+        }
+    }
+
+    /// The groups that systemd would add for its user. It adds none if the user or the group is root.
+    pub fn missing_groups(&self) -> Vec<u32> {
+        let is_missing = |gid: &u32| {
+            self.uid != 0 && self.gid != 0 && *gid != self.gid && !self.groups.contains(gid)
+        };
+        self.account_groups
+            .iter()
+            .copied()
+            .filter(is_missing)
+            .collect()
+    }
 
     pub fn is_in_a_container(&self) -> bool {
         self.confinement

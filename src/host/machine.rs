@@ -33,8 +33,18 @@ pub struct Machine {
     pub reader_uid: u32,
     /// unitscope's own process, on a live host.
     pub caller: Option<Pid>,
+    pub operators_shell: OperatorsShell,
     pub users: Arc<BTreeMap<u32, Text>>,
     pub groups: Arc<BTreeMap<u32, Text>>,
+}
+
+/// What a command needs in order to work when it is pasted where unitscope was started.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OperatorsShell {
+    /// The path of unitscope, if the bare name would not find it.
+    pub own_path: Option<Text>,
+    /// The shell is not root's, and sudo is there.
+    pub needs_sudo: bool,
 }
 
 impl Machine {

@@ -83,8 +83,6 @@ pub struct Host {
     pub default_limits: Fact<ResourceLimits>,
     /// The collector decides how long each excerpt holds.
     pub journal: BTreeMap<Topic, Fact<Excerpt>>,
-    /// A snapshot from before unitscope read `Setup`, `Teardown` and `Logins`.
-    pub is_early_snapshot: bool,
     /// Why the list of processes or their units may be incomplete.
     pub gaps: Vec<Text>,
     /// CPU use is a difference, so the first sample has none.
@@ -208,7 +206,6 @@ impl Host {
             ipc_owners,
             default_limits,
             journal: _,
-            is_early_snapshot: _,
             machine: _,
             clock: _,
             managers: _,
@@ -251,7 +248,6 @@ impl Host {
             ipc_owners,
             default_limits,
             journal: _,
-            is_early_snapshot: _,
             clock,
             files: _,
             aliases: _,

@@ -204,6 +204,13 @@ impl Descriptors {
         !self.lockable.is_empty() || !self.exclusive_locks.is_empty()
     }
 
+    /// The pipes that standard output and standard error are written to.
+    pub fn output_pipes(&self) -> impl Iterator<Item = &PipeEnd> {
+        self.pipes
+            .iter()
+            .filter(|end| matches!(end.fd, 1 | 2) && end.writes && !end.is_socket)
+    }
+
     /// Whether an output is a socket that `pipes` says nothing about.
     pub fn has_unmatched_socket_output(&self) -> bool {
         [(1, &self.stdout), (2, &self.stderr)]

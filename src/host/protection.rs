@@ -24,15 +24,30 @@ impl UnitId {
     }
 }
 
+/// The tests with which `find` picks out a path that somebody other than root could replace.
+const IS_OPEN: &str = "! -uid 0 -o -perm /022 ! -perm -1000 -o -perm /022 -type f";
+/// The same in the companions that release 1dada97 installed. They take a sticky file for a safe one.
+const IS_OPEN_IN_1DADA97: &str = "! -uid 0 -o -perm /022 ! -perm -1000";
+
 /// Runs the program only if nobody but root could have replaced it or a directory above it.
 pub fn rescue_script(program: &Text, unit: &UnitId) -> String {
+    script_with(IS_OPEN, program, unit)
+}
+
+pub fn is_a_rescue_script(script: &str, program: &Text, unit: &UnitId) -> bool {
+    [IS_OPEN, IS_OPEN_IN_1DADA97]
+        .iter()
+        .any(|tests| script == script_with(tests, program, unit))
+}
+
+fn script_with(tests: &str, program: &Text, unit: &UnitId) -> String {
     let paths: Vec<String> = program
         .path()
         .ancestors()
         .map(|path| shell_word(Text::from(path).bytes()))
         .collect();
     format!(
-        "find {} -maxdepth 0 ! -uid 0 -o -perm /022 ! -perm -1000 | grep . || exec {}{RESCUE_COMMAND}-- {}",
+        "find {} -maxdepth 0 {tests} | grep . || exec {}{RESCUE_COMMAND}-- {}",
         paths.join(" "),
         paths[0],
         shell_word(unit.name().as_bytes())

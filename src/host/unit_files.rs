@@ -28,9 +28,9 @@ pub struct UnitFile {
     /// The standard streams that it sends to or takes from a file, with any specifiers as they were typed.
     pub redirections: Vec<PathSetting>,
     /// It has a line that may show in the unit's `Setup`.
-    pub has_setup: bool,
+    pub has_setup: Option<bool>,
     /// It has a line that makes a reload do something.
-    pub has_reload: bool,
+    pub has_reload: Option<bool>,
     /// Its [Install] section names something that would pull it in.
     pub is_installable: bool,
     /// The names in its Wants=, Requires=, BindsTo= and Upholds= lines, as they were typed.

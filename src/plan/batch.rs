@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::moving::Relocation;
-use super::{Plan, Request, Work};
+use super::{Plan, Preparation, Request, Work};
 use crate::findings::batch::{Batch, Choice};
 use crate::findings::finding::Code;
 use crate::findings::forecast::{Forecast, incomplete};
-use crate::forecast::scenario::Action;
+use crate::forecast::scenario::{Action, WhatIf};
 use crate::host::UnitId;
 use crate::query::{Inquiry, Refusal};
 
@@ -55,10 +55,10 @@ impl BatchRequest {
 pub(super) fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal> {
     let (mut survey, missing) = q.watch(|| request.choice.survey(q));
     let (mut each, mut blocker, mut essence) = (Vec::new(), None, BTreeSet::new());
-    let mut rescues = Relocation::default();
+    let (mut rescues, mut preparation) = (Relocation::default(), Preparation::default());
     for unit in survey.units.clone() {
         let step = match super::plan(q, &request.for_one(&unit)) {
-            Err(refusal) if survey.leave_out(&unit, refusal.to_string()) => continue,
+            Err(refusal) if survey.leave_out(q.host, &unit, refusal.to_string()) => continue,
             planned => planned?,
         };
         let objection = request.why_not(&step);
@@ -69,8 +69,8 @@ pub(super) fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal>
         else {
             unreachable!("a request for a job is planned as one")
         };
-        if !survey.keeps(&forecast)
-            || objection.is_some_and(|because| survey.leave_out(&unit, because))
+        if !survey.keeps(q.host, &forecast)
+            || objection.is_some_and(|because| survey.leave_out(q.host, &unit, because))
         {
             continue;
         }
@@ -81,12 +81,17 @@ pub(super) fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal>
                 .map(|line| format!("{unit} {line}")),
         );
         rescues.absorb(own);
+        preparation.absorb(step.preparation);
         each.push(Forecast {
             findings: step.findings,
             ..*forecast
         });
     }
-    let mut batch = Batch::of(q, request.action, each, survey, &rescues.afterwards());
+    let what_if = WhatIf {
+        counters_reset: preparation.counters_to_reset.clone(),
+        ..rescues.afterwards()
+    };
+    let mut batch = Batch::of(q, request.action, each, survey, &what_if);
     // Without the list of units, "nothing to restart" would be a guess.
     let blind = missing.deciding.filter(|_| batch.each.is_empty());
     batch
@@ -99,6 +104,7 @@ pub(super) fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal>
             batch: Box::new(batch),
             rescues,
         },
+        preparation,
         blocker,
         essence,
     })

@@ -31,6 +31,16 @@ pub fn for_a_move(q: &Inquiry, relocation: &mut Relocation) {
             }
         }
     }
+    repair_outputs(q, relocation, &writers);
+}
+
+/// A pipe that has lost its reader can be written to again once it has a new one.
+fn repair_outputs(q: &Inquiry, relocation: &mut Relocation, writers: &[Pid]) {
+    for writer in writers.iter().copied() {
+        for end in q.broken_outputs(writer).into_iter().flatten() {
+            add(q, relocation, writer, end, &[]);
+        }
+    }
 }
 
 /// A job covers the pipes that it would break for a stray or a moved process, wherever their readers live.
@@ -38,6 +48,9 @@ pub fn for_a_job(q: &Inquiry, event: &Event, relocation: &mut Relocation) {
     for pipe in pipes::to_drain(q, event, &relocation.afterwards()) {
         add(q, relocation, pipe.writer, &pipe.end, &pipe.readers);
     }
+    let moved: Vec<Pid> = relocation.pids().collect();
+    // The job does not break these pipes, so it need not know of them.
+    q.optional(|| repair_outputs(q, relocation, &moved));
 }
 
 fn is_a_drain(q: &Inquiry, pid: Pid) -> bool {
@@ -70,9 +83,6 @@ fn add(q: &Inquiry, relocation: &mut Relocation, writer: Pid, pipe: &PipeEnd, re
         writer: id,
         pipe: pipe.clone(),
         home: scope.map_or(&process.unit, |scope| &scope.unit).clone(),
-        readers: readers
-            .iter()
-            .filter_map(|pid| q.host.process(*pid)?.id())
-            .collect(),
+        readers: readers.to_vec(),
     });
 }

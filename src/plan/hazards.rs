@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::moving::{self, NewScope, Relocation};
-use crate::findings::finding::{Code, Finding};
-use crate::findings::hazards::{of_ties, removed_ipc};
+use crate::findings::finding::{Code, Finding, Severity};
+use crate::findings::hazards::{incurable, of_ties, removed_ipc};
+use crate::forecast::effects::Effects;
 use crate::forecast::fate::{Fate, Outcome};
 use crate::forecast::scenario::WhatIf;
 use crate::forecast::ties::Line;
@@ -48,6 +49,28 @@ pub fn of_later_stops(q: &Inquiry, relocation: &Relocation) -> Vec<Finding> {
         hazards.extend(found);
     }
     hazards
+}
+
+/// A restart or a stop that would harm a rescued process in spite of its move is as critical as one that ends an orphan.
+pub fn mark_the_incurable(q: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
+    let is_rescued = |outcome: &&Outcome| outcome.is_moved || q.rescue_of(outcome.pid).is_some();
+    let mut codes = BTreeSet::new();
+    for outcome in effects.processes.all().iter().filter(is_rescued) {
+        let ties = outcome.fate.ties().iter();
+        codes.extend(ties.filter_map(|tie| incurable(q, outcome.pid, tie)));
+        if matches!(outcome.fate, Fate::Dies(_)) {
+            codes.insert(Code::NamespaceEnds);
+        }
+        if effects.lose_ipc.iter().any(|(pid, _)| *pid == outcome.pid) {
+            codes.insert(Code::RemovedIpc);
+        }
+    }
+    for finding in findings
+        .iter_mut()
+        .filter(|finding| codes.contains(&finding.code))
+    {
+        finding.severity = Severity::Critical;
+    }
 }
 
 /// The ties that are left to the units that the settled processes came from.

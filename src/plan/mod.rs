@@ -6,8 +6,10 @@ mod ending;
 mod hazards;
 mod moving;
 mod policy;
+mod preparation;
 mod promoting;
 mod promotion_hazards;
+mod promotion_rights;
 mod protecting;
 mod result;
 pub mod service_file;
@@ -32,7 +34,8 @@ pub use drains::SCOPE_PREFIX as DRAIN_SCOPE_PREFIX;
 pub use ending::Reap;
 pub use moving::{Drain, MoveOptions, NewScope, Relocation};
 pub use policy::check_allowed;
-pub use promoting::{Ports, PromoteOptions, Promotion, files_of};
+pub use preparation::Preparation;
+pub use promoting::{PromoteOptions, Promotion, files_of};
 pub use protecting::{Guard, rescue as rescue_before_a_stop};
 pub use result::{Observed, Report, Surprise};
 pub use targets::{Target, check};
@@ -79,6 +82,15 @@ pub enum Request {
 }
 
 impl Request {
+    /// The same restart or stop, without the rescue of the orphans.
+    pub fn without_rescue(&self) -> Self {
+        let mut request = self.clone();
+        if let Self::Job { rescue, .. } | Self::Batch(BatchRequest { rescue, .. }) = &mut request {
+            *rescue = false;
+        }
+        request
+    }
+
     pub fn unit(&self) -> Option<&UnitId> {
         match self {
             Self::Job { unit, .. }
@@ -114,6 +126,8 @@ pub enum Work {
 pub struct Plan {
     pub request: Request,
     pub work: Work,
+    /// Empty unless it is a restart or a reload.
+    pub preparation: Preparation,
     /// What remains wrong once the plan has been carried out.
     pub findings: Vec<Finding>,
     /// Why it can be shown but not carried out.
@@ -133,6 +147,11 @@ impl Plan {
         self.essence == fresh.essence
     }
 
+    /// Whether it moves orphans out before a restart or a stop.
+    pub fn rescues_orphans(&self) -> bool {
+        matches!(&self.work, Work::Job { rescues, .. } | Work::Batch { rescues, .. } if !rescues.scopes.is_empty())
+    }
+
     pub fn has_nothing_to_do(&self) -> bool {
         match &self.work {
             Work::Reap(reap) => reap.ending.is_empty(),
@@ -145,6 +164,7 @@ impl Plan {
 }
 
 pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
+    let mut preparation = Preparation::default();
     let ((work, mut findings), gap) = match request {
         Request::Move { targets, options } => {
             let mut relocation = moving::relocation(q, &check_all(q, targets)?, options)?;
@@ -167,7 +187,8 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
         } => {
             let (planned, missing) =
                 q.watch(|| job(q, &Event::On(unit.clone(), *action), *rescue, *drain));
-            let (forecast, rescues, findings) = planned?;
+            let (forecast, rescues, findings);
+            (forecast, rescues, preparation, findings) = planned?;
             let has_unknown_fates = forecast
                 .effects
                 .processes
@@ -228,18 +249,19 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
         request: request.clone(),
         blocker: blocker(q, &work),
         work,
+        preparation,
         findings,
         essence,
     })
 }
 
-/// The forecast is that of the host as the rescues leave it.
+/// The forecast is that of the host as the rescues and the preparation leave it.
 fn job(
     q: &Inquiry,
     event: &Event,
     rescue: bool,
     drain: bool,
-) -> Result<(Forecast, Relocation, Vec<Finding>), Refusal> {
+) -> Result<(Forecast, Relocation, Preparation, Vec<Finding>), Refusal> {
     let as_it_is = Forecast::of(q, event.clone(), &WhatIf::default());
     let victims = as_it_is
         .victims
@@ -252,15 +274,20 @@ fn job(
     let mut rescues = if victims.is_empty() {
         Relocation::default()
     } else {
-        moving::relocation(q, &victims, &MoveOptions::default())?
+        moving::of_trees(q, &victims)?
     };
     if drain {
         drains::for_a_job(q, event, &mut rescues);
     }
-    let forecast = if rescues.is_empty() {
+    let preparation = Preparation::of(q, &as_it_is.effects);
+    let what_if = WhatIf {
+        counters_reset: preparation.counters_to_reset.clone(),
+        ..rescues.afterwards()
+    };
+    let forecast = if what_if == WhatIf::default() {
         as_it_is
     } else {
-        Forecast::of(q, event.clone(), &rescues.afterwards())
+        Forecast::of(q, event.clone(), &what_if)
     };
     // The forecast has the ties already, for this very action.
     let mut further = hazards::of_later_stops(q, &rescues);
@@ -268,13 +295,16 @@ fn job(
         matches!(hazard.code, Code::ParentInUnit | Code::NamespaceEnds)
             && !forecast.has(hazard.code)
     });
-    let findings = [
+    let mut findings = [
         forecast.findings.clone(),
         further,
         hazards::of_leaving_cgroups(q, &rescues.scopes),
     ]
     .concat();
-    Ok((forecast, rescues, findings))
+    if event.action() != Action::Reload {
+        hazards::mark_the_incurable(q, &forecast.effects, &mut findings);
+    }
+    Ok((forecast, rescues, preparation, findings))
 }
 
 /// Leaves out what changes all the time and harms nobody, such as short-lived workers.
@@ -282,7 +312,7 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
     let mut lines: BTreeSet<String> = findings
         .iter()
         .filter(|finding| finding.is_loud())
-        .map(|finding| format!("{} {:?}", finding.code, finding.unit))
+        .map(|finding| format!("{} {} {:?}", finding.severity, finding.code, finding.unit))
         .collect();
     let roots = |relocation: &Relocation| {
         let scopes = relocation

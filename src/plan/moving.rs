@@ -12,11 +12,21 @@ use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::escape;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct MoveOptions {
     pub name: Option<String>,
     pub only: bool,
     pub drain: bool,
+}
+
+impl Default for MoveOptions {
+    fn default() -> Self {
+        Self {
+            name: None,
+            only: false,
+            drain: true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,8 +35,8 @@ pub struct Drain {
     pub pipe: PipeEnd,
     /// Where the writer lives afterwards.
     pub home: UnitId,
-    /// The drain reads nothing while one of these lives.
-    pub readers: Vec<ProcessId>,
+    /// The processes that read the pipe now. There are none if the pipe is broken already.
+    pub readers: Vec<Pid>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,7 +86,6 @@ impl Relocation {
         units
     }
 
-    /// The host as it leaves it. Only a pipe that really gets a drain counts as drained.
     /// Leaves out what it does already: two jobs can reach the same unit.
     pub(super) fn absorb(&mut self, other: Self) {
         let known = self.afterwards();
@@ -94,16 +103,25 @@ impl Relocation {
         );
     }
 
+    /// The host as the moves leave it. Only a pipe that really gets a drain counts as drained.
     pub(super) fn afterwards(&self) -> WhatIf {
         WhatIf {
-            kill_mode: None,
             moved: self.pids().collect(),
             drained: self.drains.iter().map(|drain| drain.pipe.key).collect(),
+            ..WhatIf::default()
         }
     }
 }
 
-/// With a drain, a process that is in a scope of ours already is not moved a second time.
+/// Gives each root, with its descendants, a new scope of its own.
+pub fn of_trees(q: &Inquiry, roots: &[ProcessId]) -> Result<Relocation, Refusal> {
+    Ok(Relocation {
+        scopes: scopes(q, roots, &MoveOptions::default())?,
+        ..Relocation::default()
+    })
+}
+
+/// A process that is in a scope of ours already is moved a second time only if the scope is to have a name.
 pub fn relocation(
     q: &Inquiry,
     targets: &[ProcessId],
@@ -111,10 +129,7 @@ pub fn relocation(
 ) -> Result<Relocation, Refusal> {
     let (mut relocation, mut moving) = (Relocation::default(), Vec::new());
     for target in targets {
-        match q
-            .rescue_of(target.pid)
-            .filter(|_| options.drain && options.name.is_none())
-        {
+        match q.rescue_of(target.pid).filter(|_| options.name.is_none()) {
             Some(rescue) => {
                 let members = q.host.members(&rescue.scope);
                 let family = q.subtree(target.pid, |pid| !options.only && members.contains(&pid));
@@ -215,11 +230,7 @@ fn scopes(
         let inside: FxHashSet<Pid> = family.iter().copied().collect();
         if options.name.is_none() || scopes.is_empty() {
             let unit = scope_name(q, id.pid, options.name.as_deref())?;
-            // Old versions write the description to disk unescaped, so it holds nothing that a process chose.
-            let description = format!(
-                "Moved out of {} by unitscope",
-                from.name().replace('\\', "")
-            );
+            let description = format!("Moved out of {} by unitscope", name_in_a_description(from));
             scopes.push(NewScope {
                 unit,
                 description,
@@ -255,6 +266,12 @@ fn scopes(
             .flat_map(|scope| scope.pids().chain(scope.staying.iter().copied())),
     );
     Ok(scopes)
+}
+
+/// needrestart takes any NAME.service in a scope's description for the unit to restart, so the suffix is left out.
+/// Old versions of systemd write the description to disk unescaped, so it holds no backslash either.
+fn name_in_a_description(unit: &UnitId) -> String {
+    unit.name().replace(".service", "").replace('\\', "")
 }
 
 fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {

@@ -7,6 +7,7 @@ use super::service_file::{Command, Draft, Startup, environment};
 use super::{UNIT_DIRECTORY, drains, hazards, promotion_hazards};
 use crate::findings::finding::{Code, Finding};
 use crate::host::{Manager, PROMOTED_PREFIX, Pid, ProcessId, Signal, State, UnitId, UnitKind};
+use crate::query::ports::Ports;
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape, words};
@@ -15,8 +16,6 @@ use crate::text::{Text, escape, words};
 const STOP_TIMEOUT: Duration = Duration::from_secs(90);
 /// For a process that ignores SIGTERM, and so is not busy with a shutdown.
 pub(super) const DEAF_TIMEOUT: Duration = Duration::from_secs(5);
-/// Programs that ask for any port get one from here up.
-const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PromoteOptions {
@@ -49,37 +48,6 @@ pub struct Promotion {
     pub shelter: Option<Relocation>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Ports {
-    pub fixed: Vec<u16>,
-    /// High ports that its arguments do not name. The kernel may have picked them, so any others will do.
-    pub loose: Vec<u16>,
-}
-
-impl Ports {
-    pub fn missing(&self, held: &[u16]) -> Vec<u16> {
-        let others = held
-            .iter()
-            .filter(|port| !self.fixed.contains(port) && !self.loose.contains(port))
-            .count();
-        let absent = |ports: &[u16]| {
-            ports
-                .iter()
-                .copied()
-                .filter(|port| !held.contains(port))
-                .collect::<Vec<_>>()
-        };
-        absent(&self.fixed)
-            .into_iter()
-            .chain(absent(&self.loose).into_iter().skip(others))
-            .collect()
-    }
-
-    pub fn all(&self) -> Vec<u16> {
-        [&self.fixed[..], &self.loose].concat()
-    }
-}
-
 /// The unit file, the environment file, and the link that enables the unit.
 pub fn files_of(unit: &UnitId) -> [Text; 3] {
     [
@@ -107,9 +75,7 @@ pub fn plan(
             format!("{} is the {role} process of {unit} already", q.label(pid)),
         ));
     }
-    let scope = moving::relocation(q, &[root], &MoveOptions::default())?
-        .scopes
-        .remove(0);
+    let scope = moving::of_trees(q, &[root])?.scopes.remove(0);
     let family: Vec<Pid> = scope.pids().collect();
     let unit = free_name(q, pid, options.name.as_deref())?;
     let mut draft = Draft::of(q, pid)?;
@@ -174,8 +140,7 @@ pub fn plan(
 fn shelter(q: &Inquiry, root: ProcessId, unit: &UnitId) -> Result<Relocation, Refusal> {
     let options = MoveOptions {
         name: Some(format!("{PROMOTED_PREFIX}{}.scope", unit.stem())),
-        only: false,
-        drain: true,
+        ..MoveOptions::default()
     };
     let mut relocation = moving::relocation(q, &[root], &options)?;
     drains::for_a_move(q, &mut relocation);
@@ -183,26 +148,10 @@ fn shelter(q: &Inquiry, root: ProcessId, unit: &UnitId) -> Result<Relocation, Re
 }
 
 fn free_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
-    let program = q.name(pid);
-    let usual = || {
-        let stem = [".jar", ".py", ".sh", ".pl", ".rb", ".js"]
-            .iter()
-            .find_map(|ending| program.strip_suffix(ending));
-        let letters = stem.unwrap_or(&program).chars().map(|c| {
-            if c.is_ascii_alphanumeric() || "-_".contains(c) {
-                c
-            } else {
-                '_'
-            }
-        });
-        letters
-            .collect::<String>()
-            .trim_matches(['-', '_'])
-            .to_owned()
-    };
-    let stem = chosen.map_or_else(usual, |name| {
-        name.strip_suffix(".service").unwrap_or(name).to_owned()
-    });
+    let stem = chosen.map_or_else(
+        || q.service_name_for(pid),
+        |name| name.strip_suffix(".service").unwrap_or(name).to_owned(),
+    );
     let is_usable = |unit: &UnitId| {
         let has_another_suffix = UnitId::new(Manager::System, &stem)
             .is_some_and(|other| other.kind() != UnitKind::Service);
@@ -393,34 +342,6 @@ fn own_ports(q: &Inquiry, draft: &Draft, family: &[Pid]) -> Ports {
                 .iter()
                 .any(is_older)
     });
-    let mut ports: Vec<u16> = own.filter_map(|listener| listener.port).collect();
-    ports.sort_unstable();
-    ports.dedup();
-    let is_named = |port: &u16| {
-        draft
-            .command
-            .args
-            .iter()
-            .any(|arg| arg.keyword().contains(&port.to_string()))
-    };
-    let (fixed, loose) = ports
-        .into_iter()
-        .partition(|port| *port < FIRST_EPHEMERAL_PORT || is_named(port));
-    Ports { fixed, loose }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Ports;
-
-    #[test]
-    fn only_a_loose_port_can_be_replaced_by_another() {
-        let ports = Ports {
-            fixed: vec![80],
-            loose: vec![40001, 40002],
-        };
-        assert_eq!(ports.missing(&[80, 40002, 51234]), [0; 0]);
-        assert_eq!(ports.missing(&[80, 51234]), [40002]);
-        assert_eq!(ports.missing(&[81, 40001, 40002]), [80]);
-    }
+    let args: Vec<&[u8]> = draft.command.args.iter().map(Text::bytes).collect();
+    Ports::of(own.filter_map(|listener| listener.port), &args)
 }

@@ -1,11 +1,14 @@
 //! How a daemon's service would differ from the process, and what may get in the way of the handover.
 
-use super::promoting::{DEAF_TIMEOUT, Ports};
+use super::promoting::DEAF_TIMEOUT;
+use super::promotion_rights;
 use super::service_file::Draft;
 use crate::findings::finding::{Code, Finding};
 use crate::findings::inside::package_manager_inside;
-use crate::host::{Launch, Pid, Signal, outlasts_a_reboot};
+use crate::host::{Pid, Signal, outlasts_a_reboot};
 use crate::query::Inquiry;
+use crate::query::ports::Ports;
+use crate::query::rights::has_a_private_tmp;
 use crate::query::roles::Role;
 use crate::text::{Text, words};
 
@@ -37,7 +40,7 @@ pub fn of(
     is_at_boot: bool,
 ) -> Vec<Finding> {
     let mut findings = sandbox(q, draft);
-    findings.extend(more_rights(q, draft, has_dropped_root));
+    findings.extend(promotion_rights::gained(q, draft, has_dropped_root));
     findings.extend(low_port(q, draft, ports));
     findings.extend(volatile_path(q, draft));
     findings.extend(started_again(q, draft, is_at_boot));
@@ -78,25 +81,11 @@ fn sandbox(q: &Inquiry, draft: &Draft) -> Vec<Finding> {
         .filter_map(|holder| q.limits(holder))
         .collect();
     let label = q.label(draft.pid);
-    let restrictions = limits
-        .iter()
-        .flat_map(|limits| limits.sandbox.iter().chain(&limits.filters))
-        .map(Text::to_string);
-    let mut lost: Vec<String> = restrictions
-        .filter(|line| !line.starts_with("NoNewPrivileges="))
-        .chain(draft.lost_confinement())
-        .collect();
-    let has_private_tmp =
-        draft.open.private_tmp.is_some() || lost.iter().any(|line| line.starts_with("PrivateTmp="));
-    let is_only_tmp = has_private_tmp
-        && lost
-            .iter()
-            .all(|line| line.starts_with("PrivateTmp=") || line == Launch::OWN_MOUNTS);
+    let lost = q.lost_restrictions(draft.pid, draft.launch, draft.uid);
     let mut findings = Vec::new();
-    if is_only_tmp {
-        lost.clear();
+    if has_a_private_tmp(draft.launch) {
         let message = format!(
-            "{label} has a /tmp of its own now (PrivateTmp). Its service uses the host's, without those files."
+            "{label} has a /tmp of its own (PrivateTmp). Its service gets a new one, without those files."
         );
         findings.push(
             about(draft, Code::PrivateTmp, message).advice("Copy what it needs from there first."),
@@ -121,56 +110,6 @@ fn sandbox(q: &Inquiry, draft: &Draft) -> Vec<Finding> {
         );
     }
     findings
-}
-
-fn more_rights(q: &Inquiry, draft: &Draft, has_dropped_root: bool) -> Option<Finding> {
-    let (launch, machine, label) = (draft.launch, &q.host.machine, q.label(draft.pid));
-    let (own, new) = (machine.user_name(launch.uid), machine.user_name(draft.uid));
-    if draft.uid == launch.uid {
-        // systemd gives a service all the groups of its user, unless its own group is root's.
-        let is_new = |gid: &&u32| {
-            launch.gid != 0
-                && launch.uid != 0
-                && **gid != launch.gid
-                && !launch.groups.contains(gid)
-        };
-        let added: Vec<String> = launch
-            .account_groups
-            .iter()
-            .filter(is_new)
-            .map(|gid| machine.group_name(*gid))
-            .collect();
-        let message = format!(
-            "A service of {own} is in the group {}, and {label} is not.",
-            words::list(&added)
-        );
-        return (!added.is_empty()).then(|| {
-            about(draft, Code::MoreRights, message).advice(
-                "Go ahead only if it may have those groups, or choose another user with --as.",
-            )
-        });
-    }
-    if launch.uid == 0 {
-        return None;
-    }
-    let script = draft.executable.script.as_ref().map(|script| &script.path);
-    let real = |path: &Text| q.file(path)?.as_ref()?.real_path.clone();
-    let code = std::iter::once(&draft.command.program)
-        .chain(script)
-        .flat_map(|path| std::iter::once(path.clone()).chain(real(path)));
-    let message = match code
-        .filter(|_| draft.uid == 0)
-        .find_map(|path| q.replaceable_part(&path))
-    {
-        Some(part) => {
-            format!("The service would run as root what another user can replace, in {part}.")
-        }
-        None if has_dropped_root && draft.uid == 0 => return None,
-        None => format!(
-            "{label} runs as {own}, and nothing shows that it ever had the rights of {new}."
-        ),
-    };
-    Some(about(draft, Code::MoreRights, message).advice(format!("Its user chose its arguments and its environment. Go ahead only if you trust {own} with the rights of {new}.")))
 }
 
 fn low_port(q: &Inquiry, draft: &Draft, ports: &Ports) -> Option<Finding> {

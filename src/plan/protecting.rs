@@ -1,14 +1,14 @@
 //! Giving a service a companion unit that rescues its orphans before each stop, and taking that away.
 
-use super::moving::{self, MoveOptions, Relocation};
-use super::service_file::quoting::{is_plain, quote};
+use super::moving::{self, Relocation};
+use super::service_file::quoting::quote;
 use super::{UNIT_DIRECTORY, drains};
 use crate::findings::finding::{Code, Finding};
-use crate::findings::{hazards, protection};
+use crate::findings::{fixes, hazards, protection};
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
-use crate::host::protection::rescue_script;
-use crate::host::{Edge, Pid, ProcessId, UnitId, outlasts_a_reboot};
+use crate::host::protection::{program_in, rescue_script};
+use crate::host::{Edge, Pid, ProcessId, UnitId};
 use crate::query::protection::{Flaw, Protection};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::Text;
@@ -55,11 +55,8 @@ fn own_program(q: &Inquiry) -> Result<Text, Refusal> {
         return Ok(PACKAGED.into());
     };
     let path = &own.path;
-    let problem = match q.flaw_of_program(path) {
-        Some(flaw) => protection::explain(&flaw),
-        None if !outlasts_a_reboot(path) => "a reboot may remove it".into(),
-        None if !is_plain(path.bytes()) => "its path has unusual characters".into(),
-        None => return Ok(path.clone()),
+    let Some(problem) = protection::flaw_of_own_program(q, path) else {
+        return Ok(path.clone());
     };
     Err(Refusal::new(
         ErrorCode::UnsafeProgram,
@@ -111,7 +108,15 @@ pub fn protect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Refu
         Protection::Works | Protection::Broken(Flaw::Filtered(_)) => true,
         Protection::Absent | Protection::Broken(_) | Protection::Unknown => false,
     };
+    let is_of_this_version = || {
+        let stop = q
+            .stop_settings(&guard.companion)
+            .map_or(&[][..], |settings| &settings.exec_stop);
+        program_in(stop)
+            .is_some_and(|installed| stop[0].args[2].keyword() == rescue_script(&installed, unit))
+    };
     guard.is_so_already = is_in_force
+        && is_of_this_version()
         && [&guard.file, &guard.link]
             .iter()
             .all(|path| q.file(path).is_some_and(Option::is_some))
@@ -119,7 +124,7 @@ pub fn protect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Refu
             .is_some_and(|found| found.has(Edge::Wants, &guard.companion));
     guard.contents = Some((program.clone(), unit_file(&program, unit)));
     let findings = match q.filtering_unit(unit) {
-        Some(holder) => vec![protection::of_flaw(unit, &Flaw::Filtered(holder))],
+        Some(holder) => vec![protection::of_flaw(q, unit, &Flaw::Filtered(holder))],
         None => remaining_ties(q, unit)?,
     };
     Ok((guard, findings))
@@ -149,8 +154,8 @@ pub fn unprotect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Re
         Finding::new(Code::RestartKillsOrphans, unit, message)
             .pids(guard.orphans.iter().copied())
             .advice(format!(
-                "Give it a service first: `unitscope promote {}`.",
-                guard.orphans[0]
+                "Give it a service first: `{}`.",
+                fixes::promote(q, guard.orphans[0])
             ))
             .only_info()
     });
@@ -164,7 +169,7 @@ pub fn rescue(q: &Inquiry, unit: &UnitId) -> Result<Relocation, Refusal> {
         .iter()
         .filter_map(|pid| q.host.process(*pid)?.id())
         .collect();
-    let mut relocation = moving::relocation(q, &roots, &MoveOptions::default())?;
+    let mut relocation = moving::of_trees(q, &roots)?;
     drains::for_a_job(q, &Event::StopAlone(unit.clone()), &mut relocation);
     Ok(relocation)
 }

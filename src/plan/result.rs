@@ -4,10 +4,10 @@ use strum::Display;
 
 use crate::findings::batch::Skipped;
 use crate::host::{Pid, UnitId};
-use crate::query::Refusal;
+use crate::query::{Refusal, Unread};
 use crate::text::Text;
 
-/// Where the forecast was wrong: about a process, or else about a unit.
+/// A difference between the host after a job and what was expected: about a process, a unit, a port or the job itself.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Surprise {
     pub pid: Option<Pid>,
@@ -24,6 +24,10 @@ pub struct Report {
     pub moved: Vec<Pid>,
     pub ended: Vec<Pid>,
     pub surprises: Vec<Surprise>,
+    /// The daemons that ended as the plan said they would or might, other than those of the units that were stopped.
+    pub given_up: Vec<String>,
+    /// What the comparison of the host needed and could not read.
+    pub unread: Vec<Unread>,
     pub is_up: Option<bool>,
     /// The units that were restarted, stopped or reloaded as asked, those that went wrong, and those that were not tried.
     pub done: Vec<UnitId>,
@@ -59,6 +63,8 @@ impl Report {
         self.moved.extend(step.moved);
         self.ended.extend(step.ended);
         self.surprises.extend(step.surprises);
+        self.given_up.extend(step.given_up);
+        self.unread.extend(step.unread);
         self.record.extend(step.record);
         self.log.extend(step.log);
         self.done.retain(|unit| !step.failed.contains(unit));
@@ -69,16 +75,25 @@ impl Report {
 
 impl Surprise {
     pub fn describe(&self) -> String {
+        let subject = &self.subject;
         let observed = match self.observed {
+            Observed::Missing => return format!("{subject} has not returned"),
+            Observed::Empty => {
+                return format!("{subject} is active, but its daemon is not running");
+            }
+            Observed::Unknown => {
+                return format!("systemd's result for {subject} was lost, so it may have failed");
+            }
             Observed::Dies => "ended",
             Observed::Survives => "still runs",
             Observed::Up => "is up",
             Observed::Down => "is down",
             Observed::Crashed => "has crashed since its start",
+            Observed::Done => "is done",
         };
         format!(
-            "{} {observed}, against the forecast '{}'",
-            self.subject, self.expected
+            "{subject} {observed}, against the forecast '{}'",
+            self.expected
         )
     }
 }
@@ -93,4 +108,12 @@ pub enum Observed {
     Down,
     /// The run that the job started has ended, and systemd has started another or is about to.
     Crashed,
+    /// The unit is active and has no process.
+    Empty,
+    /// A port or a program of the old run is not in the new one.
+    Missing,
+    /// The job has ended well.
+    Done,
+    /// The job's result was lost.
+    Unknown,
 }

@@ -3,6 +3,7 @@
 use super::inquiry::Inquiry;
 use super::roles::Role;
 use crate::host::Pid;
+use crate::host::program::is_host_of_programs;
 use crate::text::{contains, file_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,10 +16,18 @@ pub enum Habit {
     ExitsOnSighup,
     /// It is meant to outlive whatever started it. The words complete "as ... is meant to".
     Outlives(&'static str),
+    /// The same, and it is one login or one job, which ends by itself.
+    OutlivesAsAJob(&'static str),
     /// The same, and the daemon that started it may start it again after a reboot.
     IsKept(&'static str),
     /// The same, and it holds no work: whoever needs it starts another.
     Lingers(&'static str),
+    /// Its children are programs that it is configured to keep running.
+    Supervises,
+    /// Its oldest child is a container's first process.
+    MonitorsAContainer,
+    /// It runs its own helpers, or the programs for its connections, each in a session of its own.
+    DetachesItsWorkers,
 }
 
 /// What tells it from other processes of the same name.
@@ -31,6 +40,8 @@ enum Sign {
     /// Its name and its unit's only begin with the row's.
     InUnit(&'static [&'static str]),
     HasAChild,
+    /// It is a script, which an interpreter may run under its own name.
+    Script,
 }
 
 const LIBVIRT: Sign = Sign::InUnit(&["libvirt", "virt"]);
@@ -45,11 +56,11 @@ const KNOWN: &[(&str, Sign, Habit)] = &[
     ("prometheus", Sign::InUnit(&["prometheus"]), Habit::ExitsOnSigterm),
     ("java", Sign::Any, Habit::ExitsOnSighup),
     ("prometheus-node", Sign::Any, Habit::ExitsOnSighup),
-    ("sshd", Sign::Title(is_ssh_connection), Habit::Outlives("an SSH connection")),
-    ("sshd-session", Sign::Any, Habit::Outlives("an SSH connection")),
-    ("atd", Sign::HasAChild, Habit::Outlives("an at job")),
-    ("cron", Sign::Title(is_cron_job), Habit::Outlives("a cron job")),
-    ("crond", Sign::Title(is_cron_job), Habit::Outlives("a cron job")),
+    ("sshd", Sign::Title(is_ssh_connection), Habit::OutlivesAsAJob("an SSH connection")),
+    ("sshd-session", Sign::Any, Habit::OutlivesAsAJob("an SSH connection")),
+    ("atd", Sign::HasAChild, Habit::OutlivesAsAJob("an at job")),
+    ("cron", Sign::Title(is_cron_job), Habit::OutlivesAsAJob("a cron job")),
+    ("crond", Sign::Title(is_cron_job), Habit::OutlivesAsAJob("a cron job")),
     ("tmux: server", Sign::Any, Habit::Outlives("a tmux server")),
     ("screen", Sign::Title(|title| title.starts_with(b"SCREEN")), Habit::Outlives("a screen session")),
     ("ssh-agent", Sign::Any, Habit::Lingers("a key agent")),
@@ -62,6 +73,24 @@ const KNOWN: &[(&str, Sign, Habit)] = &[
     ("dnsmasq", LIBVIRT, Habit::IsKept("a virtual network's DHCP server")),
     ("qemu", LIBVIRT, Habit::IsKept("a virtual machine")),
     ("dhclient", Sign::InUnit(&["NetworkManager"]), Habit::IsKept("an interface's DHCP client")),
+    ("containerd-shim", Sign::Prefix, Habit::MonitorsAContainer),
+    ("docker-containe", Sign::Title(|title| contains(title, b"-shim")), Habit::MonitorsAContainer),
+    ("conmon", Sign::Any, Habit::MonitorsAContainer),
+    ("lxc-start", Sign::Any, Habit::MonitorsAContainer),
+    ("supervisord", Sign::Script, Habit::Supervises),
+    ("circusd", Sign::Script, Habit::Supervises),
+    ("PM2 v", Sign::Prefix, Habit::Supervises),
+    ("runsvdir", Sign::Any, Habit::Supervises),
+    ("runsv", Sign::Any, Habit::Supervises),
+    ("s6-svscan", Sign::Any, Habit::Supervises),
+    ("s6-supervise", Sign::Any, Habit::Supervises),
+    ("svscan", Sign::Any, Habit::Supervises),
+    ("supervise", Sign::Any, Habit::Supervises),
+    ("beam.smp", Sign::Any, Habit::DetachesItsWorkers),
+    ("crond", Sign::Any, Habit::DetachesItsWorkers),
+    ("dockerd", Sign::Any, Habit::DetachesItsWorkers),
+    ("inetd", Sign::Any, Habit::DetachesItsWorkers),
+    ("xinetd", Sign::Any, Habit::DetachesItsWorkers),
 ];
 
 fn is_ssh_connection(title: &[u8]) -> bool {
@@ -94,8 +123,11 @@ impl Inquiry<'_> {
                         .iter()
                         .any(|stem| process.unit.stem().starts_with(stem))
             }
+            Sign::Script if is_host_of_programs(name.as_bytes()) => {
+                self.program(pid).keyword() == known
+            }
             _ if name != known => false,
-            Sign::Any => true,
+            Sign::Any | Sign::Script => true,
             Sign::HasAChild => {
                 !self.host.children(pid).is_empty()
                     && self
@@ -126,9 +158,43 @@ impl Inquiry<'_> {
     /// What it is, if it is meant to outlive whatever started it.
     pub fn survives_by_design(&self, pid: Pid) -> Option<&'static str> {
         self.habits(pid).find_map(|habit| match habit {
-            Habit::Outlives(what) | Habit::IsKept(what) | Habit::Lingers(what) => Some(what),
-            Habit::SparesItsChildren | Habit::ExitsOnSigterm | Habit::ExitsOnSighup => None,
+            Habit::Outlives(what)
+            | Habit::OutlivesAsAJob(what)
+            | Habit::IsKept(what)
+            | Habit::Lingers(what) => Some(what),
+            Habit::SparesItsChildren
+            | Habit::ExitsOnSigterm
+            | Habit::ExitsOnSighup
+            | Habit::Supervises
+            | Habit::MonitorsAContainer
+            | Habit::DetachesItsWorkers => None,
         })
+    }
+
+    /// Whether the process is an SSH connection, a cron job or an at job.
+    pub fn heads_a_login_or_job(&self, pid: Pid) -> bool {
+        self.habits(pid)
+            .any(|habit| matches!(habit, Habit::OutlivesAsAJob(_)))
+    }
+
+    pub fn is_a_supervisor(&self, pid: Pid) -> bool {
+        self.habits(pid).any(|habit| habit == Habit::Supervises)
+    }
+
+    pub fn monitors_a_container(&self, pid: Pid) -> bool {
+        self.habits(pid)
+            .any(|habit| habit == Habit::MonitorsAContainer)
+    }
+
+    /// Whether the program is known to give its descendants sessions of their own as part of its ordinary work.
+    pub fn detaches_by_design(&self, pid: Pid) -> bool {
+        self.survives_by_design(pid).is_some()
+            || self.habits(pid).any(|habit| {
+                matches!(
+                    habit,
+                    Habit::SparesItsChildren | Habit::Supervises | Habit::DetachesItsWorkers
+                )
+            })
     }
 
     pub fn is_kept_by_a_runtime(&self, pid: Pid) -> bool {

@@ -214,15 +214,6 @@ impl<'h> Inquiry<'h> {
         self.journal(topic).map_or(&[], |excerpt| &excerpt.entries)
     }
 
-    /// For facts that an early snapshot lacks. It answers as it did when it was taken, and says so.
-    pub fn if_recorded<T>(&self, ask: impl FnOnce() -> T) -> T {
-        if self.host.is_early_snapshot {
-            self.optional(ask)
-        } else {
-            ask()
-        }
-    }
-
     /// The result of a condition's or an account's test. One that is beyond unitscope has none, and is no gap.
     pub fn test_of(&self, unit: &UnitId, line: &dyn Display, test: &Fact<bool>) -> Option<bool> {
         if test.failure().is_some_and(ReadError::is_beyond_unitscope) {

@@ -1,9 +1,9 @@
-//! Whether the unit's own start launched a process that descends from no main process. Only the time tells.
+//! Whether a process that has left the main process's tree or session is the unit's own. Mostly the time tells.
 
 use super::inquiry::Inquiry;
 use super::roles::{Basis, Member, Role};
 use super::strays::How;
-use crate::host::{Pid, Run, ServiceType, Stat, UnitId};
+use crate::host::{Pid, Run, ServiceType, Signal, Stat, UnitId, UnitKind};
 
 /// A daemon may still be forking when its start script has returned.
 const SETTLING: u64 = 1_000_000;
@@ -69,6 +69,56 @@ impl Inquiry<'_> {
                 (root.role, root.basis) = (Role::Orphan, Basis::StartedAfterStart);
             }
         }
+    }
+
+    /// Whether the process began with the start of its unit, so that the next start will launch it again.
+    pub(super) fn began_with_the_start(&self, unit: &UnitId, pid: Pid) -> bool {
+        let Some((run, stat)) = self.run(unit).zip(self.host.stat(pid)) else {
+            return false;
+        };
+        self.became_active_at(unit, run)
+            .is_none_or(|active_at| self.host.started_at(stat) < active_at.saturating_add(SETTLING))
+    }
+
+    /// Whether a child in a service has left its parent's session to run another program, as a daemon does.
+    pub(super) fn has_detached(&self, unit: &UnitId, pid: Pid) -> bool {
+        let leads_a_session = self
+            .host
+            .stat(pid)
+            .is_some_and(|stat| stat.session == pid && stat.terminal == 0);
+        // A manager's children are the main processes of its own units.
+        if !leads_a_session
+            || unit.kind() != UnitKind::Service
+            || unit.is_capsule()
+            || unit.runs_manager().is_some()
+        {
+            return false;
+        }
+        let members = self.host.members(unit);
+        let above: Vec<Pid> = self
+            .host
+            .ancestors(pid)
+            .filter(|above| members.binary_search(above).is_ok())
+            .collect();
+        let is_in_a_subgroup = self
+            .host
+            .unit(unit)
+            .is_some_and(|unit| unit.subgroup_of(pid).is_some());
+        !is_in_a_subgroup
+            && !above.iter().any(|above| self.detaches_by_design(*above))
+            && self.runs_another_program(unit, pid, &above)
+            && self
+                .if_permitted(|| self.launch(pid))
+                .is_none_or(|launch| !launch.forked_itself && !launch.is_in_a_container())
+    }
+
+    /// A detached child that the start itself launched is the unit's own, unless nohup says that it is meant to last.
+    pub(super) fn is_a_detached_orphan(&self, unit: &UnitId, pid: Pid) -> bool {
+        let ignores_hangups = self
+            .host
+            .stat(pid)
+            .is_some_and(|stat| stat.masks.ignored.has(Signal::HUP));
+        self.has_detached(unit, pid) && (ignores_hangups || !self.began_with_the_start(unit, pid))
     }
 
     fn runs_another_program(&self, unit: &UnitId, pid: Pid, others: &[Pid]) -> bool {

@@ -5,6 +5,8 @@
 pub mod activity;
 mod check;
 pub mod commands;
+pub mod config_tests;
+pub mod daemons;
 mod gap;
 mod habits;
 mod holders;
@@ -14,12 +16,14 @@ mod launches;
 mod logins;
 pub mod names;
 pub mod old_code;
+pub mod ports;
 pub mod programs;
 pub mod progress;
 pub mod protection;
 mod refusal;
 pub mod requests;
 mod rescues;
+pub mod rights;
 pub mod roles;
 pub mod strays;
 

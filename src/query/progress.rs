@@ -89,10 +89,9 @@ impl<'h> Inquiry<'h> {
         })
     }
 
-    /// A released snapshot says only that there is one.
     pub fn queued_job(&self, unit: &UnitId) -> Option<&'h QueuedJob> {
         self.state(unit).filter(|state| state.has_job)?;
-        self.if_recorded(|| self.job(unit))?.as_ref()
+        self.job(unit)?.as_ref()
     }
 
     fn is_after(&self, later: &UnitId, earlier: &UnitId) -> bool {

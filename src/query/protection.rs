@@ -1,7 +1,7 @@
 //! Whether a companion unit would rescue a service's orphans at its next stop.
 
 use super::inquiry::Inquiry;
-use crate::host::protection::{program_in, rescue_script};
+use crate::host::protection::{is_a_rescue_script, program_in};
 use crate::host::{ActiveState, Edge, UnitId, UnitKind};
 use crate::text::Text;
 
@@ -63,7 +63,7 @@ impl Inquiry<'_> {
             (self.stop_settings(companion), self.dependencies(companion));
         let (exec_stop, dependencies) = (&settings?.exec_stop, dependencies?);
         let is_as_written = |program: &Text| {
-            exec_stop[0].args[2].keyword() == rescue_script(program, unit)
+            is_a_rescue_script(exec_stop[0].args[2].keyword(), program, unit)
                 && [Edge::PartOf, Edge::After]
                     .iter()
                     .all(|edge| dependencies.has(*edge, unit))
@@ -101,18 +101,19 @@ impl Inquiry<'_> {
         if found?.real_path.is_some() {
             return Some(Flaw::Altered);
         }
-        self.replaceable_part(program).map(Flaw::Replaceable)
-    }
-
-    /// The first of a file and the directories above it that somebody other than root could replace.
-    pub fn replaceable_part(&self, path: &Text) -> Option<Text> {
         let is_open = |part: &Text| {
-            let permissions = self
-                .file(part)
-                .and_then(|found| found.as_ref()?.permissions.as_ref());
-            permissions.is_some_and(|found| !found.is_roots_alone())
+            let found = self.file(part).and_then(Option::as_ref);
+            let permissions = found.and_then(|found| found.permissions.as_ref());
+            permissions.is_some_and(|found| {
+                !(found.is_roots_alone() || part != program && found.is_roots_and_sticky())
+            })
         };
-        path.path().ancestors().map(Text::from).find(is_open)
+        program
+            .path()
+            .ancestors()
+            .map(Text::from)
+            .find(is_open)
+            .map(Flaw::Replaceable)
     }
 
     pub fn filtering_unit(&self, unit: &UnitId) -> Option<UnitId> {

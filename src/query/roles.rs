@@ -53,6 +53,8 @@ pub enum Basis {
     Reparented,
     /// In a login session, and still below its shell.
     StartedByNohup,
+    /// The process still has its parent, but runs another program in a session of its own.
+    DetachedFromParent,
     NoMainProcess,
     /// The main process has exited in the stop that is under way.
     LikeExitedMain(Pid),
@@ -267,6 +269,9 @@ impl<'h> Inquiry<'h> {
                         && self.heads_a_nohup_job(pid) =>
                     {
                         (Role::Orphan, Basis::StartedByNohup)
+                    }
+                    None if inherited.is_own() && self.is_a_detached_orphan(unit, pid) => {
+                        (Role::Orphan, Basis::DetachedFromParent)
                     }
                     None => (inherited, Basis::DescendsFrom(head)),
                 };

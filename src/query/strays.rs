@@ -62,3 +62,16 @@ impl Inquiry<'_> {
         (How::Nohup, signs)
     }
 }
+
+impl Inquiry<'_> {
+    /// The name that a service for this process gets unless the operator gives one. It may be empty.
+    pub fn service_name_for(&self, pid: Pid) -> String {
+        let program = self.name(pid);
+        let stem = [".jar", ".py", ".sh", ".pl", ".rb", ".js"]
+            .iter()
+            .find_map(|ending| program.strip_suffix(ending));
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        let name = stem.unwrap_or(&program).replace(|c| !is_allowed(c), "_");
+        name.trim_matches(['-', '_']).to_owned()
+    }
+}

@@ -199,10 +199,21 @@ impl Line {
                 })
                 .count();
             let is_break = |at: &usize| rest[*at].1 == ' ' && (*at > hang || !lines.is_empty());
+            // A command in backquotes stays on one line if it fits, so that it can be pasted.
+            let is_in_a_command = |at: usize| {
+                rest[at..]
+                    .iter()
+                    .filter(|(_, character)| *character == '`')
+                    .count()
+                    % 2
+                    == 1
+            };
+            let mut breaks = (1..=fitting).rev().filter(is_break);
             let end = if fitting == rest.len() {
                 fitting
             } else {
-                (1..=fitting).rev().find(is_break).unwrap_or(fitting)
+                let outside = breaks.clone().find(|at| !is_in_a_command(*at));
+                outside.or_else(|| breaks.next()).unwrap_or(fitting)
             };
             lines.push(Self::from_characters(
                 std::iter::repeat_n((Tone::Plain, ' '), indent).chain(rest[..end].iter().copied()),

@@ -26,14 +26,12 @@ pub fn finding(finding: &Finding) -> Doc {
             .iter()
             .map(|sentence| labelled("  - ", sentence)),
     );
-    doc.push(labelled("  Fix: ", "").add(
-        if finding.fix_argv.is_some() {
-            Tone::Accent
-        } else {
-            Tone::Plain
-        },
-        finding.fix(),
-    ));
+    doc.push(match finding.fix_argv {
+        Some(_) => labelled("  Fix: ", "")
+            .add(Tone::Accent, finding.fix())
+            .verbatim(),
+        None => labelled("  Fix: ", finding.fix()),
+    });
     doc.extend(
         finding
             .further_advice()

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::doc::{Doc, Tone, labelled, line, plain};
+use super::doc::{Doc, Line, Tone, labelled, line, plain};
 use super::process::command_line;
 use super::{findings, forecast, lasting};
-use crate::host::{Host, Pid, UnitId};
-use crate::plan::{NewScope, Plan, Reap, Relocation, Report, Undo, Work};
+use crate::host::{Exec, Host, Pid, UnitId};
+use crate::plan::{NewScope, Plan, Preparation, Reap, Relocation, Report, Undo, Work};
 use crate::query::ErrorCode;
 use crate::text::words;
 
@@ -18,7 +18,7 @@ fn processes(host: &Host, pids: impl IntoIterator<Item = Pid>) -> Doc {
         .iter()
         .take(LISTED)
         .map(|pid| {
-            super::doc::Line::default().add(
+            Line::default().add(
                 Tone::Plain,
                 format_args!("  {pid:>7}  {}", command_line(host, *pid, 200)),
             )
@@ -87,20 +87,43 @@ fn relocation(host: &Host, relocation: &Relocation) -> Doc {
         )));
     }
     for drain in &relocation.drains {
-        let readers = labels(host, drain.readers.iter().map(|reader| reader.pid));
-        let writer = host.label(drain.writer.pid);
+        let when = if drain.readers.is_empty() {
+            "from now on, since nobody reads it".to_owned()
+        } else {
+            format!("once {} no longer reads it", host.labels(&drain.readers))
+        };
+        let (writer, fd) = (host.label(drain.writer.pid), drain.pipe.fd);
         doc.push(labelled(
             "  Drain: ",
-            format_args!(
-                "descriptor {} of {writer} goes to the journal once {readers} has ended",
-                drain.pipe.fd
-            ),
+            format_args!("descriptor {fd} of {writer} goes to the journal {when}"),
         ));
     }
     if relocation.is_empty() && !relocation.settled.is_empty() {
         doc.push(plain("No pipe needs a drain, so there is nothing to do."));
     }
     doc
+}
+
+fn preparation(preparation: &Preparation) -> Doc {
+    let tests = preparation.config_tests.iter().map(|test| {
+        let command = Exec::line_of(std::slice::from_ref(&test.command));
+        labelled(
+            "First: ",
+            format_args!(
+                "the configuration test of {} must pass ({command})",
+                test.unit
+            ),
+        )
+    });
+    let resets = preparation.counters_to_reset.iter().map(|unit| {
+        labelled(
+            "First: ",
+            format_args!(
+                "the start counter of {unit} is reset, since its start limit may be spent"
+            ),
+        )
+    });
+    tests.chain(resets).collect()
 }
 
 pub fn title(plan: &Plan) -> &'static str {
@@ -254,6 +277,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     [
         needs_root.collect(),
         head,
+        preparation(&plan.preparation),
         findings::all(&plan.findings),
         tail,
     ]
@@ -293,7 +317,6 @@ fn tally(report: &Report) -> Doc {
 }
 
 pub fn report(report: &Report) -> Doc {
-    let is_clean = report.error.is_none() && report.surprises.is_empty() && !report.fell_short;
     // A batch's record is long, and its progress has said the same.
     let mut doc: Doc = if report.is_a_batch {
         tally(report)
@@ -312,19 +335,35 @@ pub fn report(report: &Report) -> Doc {
     doc.extend(report.log.iter().map(|text| labelled("  Log: ", text)));
 
     if report.error.is_none() && report.changed {
-        doc.insert(
-            0,
-            if is_clean {
-                line(Tone::Good, "Done, and verified.")
-            } else if report.is_rolled_back {
-                line(
-                    Tone::Bad,
-                    "Not promoted: the service did not come up. The daemon runs again as it did.",
-                )
-            } else {
-                line(Tone::Bad, "Carried out, but something went wrong:")
-            },
-        );
+        doc.insert(0, headline(report));
     }
+    doc.extend(super::process::unread(&report.unread));
     doc
+}
+
+/// "Verified" is said only if the comparison was whole, and no daemon is missing from it.
+fn headline(report: &Report) -> Line {
+    if report.is_rolled_back {
+        line(
+            Tone::Bad,
+            "Not promoted: the service did not come up. The daemon runs again as it did.",
+        )
+    } else if report.fell_short || !report.surprises.is_empty() {
+        line(Tone::Bad, "Carried out, but something went wrong:")
+    } else if !report.given_up.is_empty() {
+        line(
+            Tone::Warn,
+            format_args!(
+                "Done. As the plan warned, it has ended {}.",
+                words::list(&report.given_up)
+            ),
+        )
+    } else if !report.unread.is_empty() {
+        line(
+            Tone::Warn,
+            "Done, but not verified: a part of the host could not be read.",
+        )
+    } else {
+        line(Tone::Good, "Done, and verified.")
+    }
 }

@@ -81,7 +81,7 @@ pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result
                 Tone::Good => "32",
                 Tone::Accent => "36",
             };
-            let ascii = (!abilities.unicode && !text.is_ascii())
+            let ascii = (!abilities.unicode && !text.is_ascii() && !line.is_verbatim())
                 .then(|| text.chars().map(ascii_for).collect::<String>());
             let text = ascii.as_ref().unwrap_or(text);
             if code.is_empty() {

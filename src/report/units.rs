@@ -125,7 +125,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
         .iter()
         .filter_map(|orphan| host.process(orphan.pid))
         .map(|process| &process.unit);
-    let has_a_login = homes.any(|home| Action::usual_for(host, home) == Action::Logout);
+    let has_a_login = homes.any(|home| Action::usual_for(home) == Action::Logout);
     let mut rows = table(
         &[
             ">PID",

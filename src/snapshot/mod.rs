@@ -9,9 +9,9 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::host::{Fact, Host, Pid};
+use crate::host::{Fact, FileKey, Host, Pid};
 use crate::text::{escape, explain};
 use convert::Stores;
 
@@ -40,6 +40,8 @@ pub enum SnapshotError {
         "it is not a regular file, and a snapshot never replaces a link, a device or a directory"
     )]
     NotReplaceable,
+    #[error("it exists and is not a snapshot, so it was left as it is; choose another name")]
+    Occupied,
 }
 
 pub fn read_file(path: &Path) -> Result<Host, SnapshotError> {
@@ -50,9 +52,10 @@ pub fn read_file(path: &Path) -> Result<Host, SnapshotError> {
     read(file)
 }
 
-pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
+/// Reads the first bytes of a snapshot, and fails unless they name this format and a version that can be read.
+fn read_head(input: impl Read) -> Result<Vec<u8>, SnapshotError> {
     let mut head = Vec::new();
-    input.by_ref().take(256).read_to_end(&mut head)?;
+    input.take(256).read_to_end(&mut head)?;
     let compact: String = String::from_utf8_lossy(&head).split_whitespace().collect();
     let opening = format!("{{\"format\":\"{FORMAT}\",\"version\":");
     let Some(rest) = compact.strip_prefix(&opening) else {
@@ -62,14 +65,15 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
             SnapshotError::Foreign
         });
     };
-    if let Some(version) = rest
-        .split(',')
-        .next()
-        .and_then(|digits| digits.parse().ok())
-        .filter(|version| *version > NEWEST_VERSION)
-    {
-        return Err(SnapshotError::Newer(version));
+    let version = rest.split(',').next().and_then(|text| text.parse().ok());
+    match version {
+        Some(version) if version > NEWEST_VERSION => Err(SnapshotError::Newer(version)),
+        _ => Ok(head),
     }
+}
+
+pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
+    let head = read_head(&mut input)?;
     let mut limited = head.as_slice().chain(input).take(SIZE_LIMIT);
     let snapshot: v1::Snapshot =
         serde_json::from_reader(BufReader::new(&mut limited)).map_err(|error| match () {
@@ -84,6 +88,7 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
         .load()
         .map_err(|error| SnapshotError::Damaged(error.to_string()))?;
     restore_invariants(&mut host);
+    derive_broken_outputs(&mut host);
     Ok(host)
 }
 
@@ -120,17 +125,56 @@ fn restore_invariants(host: &mut Host) {
     host.index_members();
 }
 
+/// A snapshot without `Process::broken_outputs` still proves that an output is not broken, if it shows a reader.
+fn derive_broken_outputs(host: &mut Host) {
+    let descriptors = host
+        .processes
+        .values()
+        .filter_map(|process| process.descriptors.get());
+    let ends = descriptors.flat_map(|open| &open.pipes);
+    let with_a_reader: FxHashSet<FileKey> =
+        ends.filter(|end| end.reads).map(|end| end.key).collect();
+    for process in host.processes.values_mut() {
+        let Some(open) = process.descriptors.get() else {
+            continue;
+        };
+        if !process.broken_outputs.is_read()
+            && open
+                .output_pipes()
+                .all(|end| with_a_reader.contains(&end.key))
+        {
+            Arc::make_mut(process).broken_outputs = Fact::known(Vec::new());
+        }
+    }
+}
+
 pub fn write(host: &Host, output: impl Write) -> io::Result<()> {
     let mut output = BufWriter::new(output);
     crate::text::json::write(&mut output, &v1::Snapshot::store(host))?;
     output.flush()
 }
 
-/// Through an exclusively created file with mode 600, so that no reader ever sees half a snapshot.
-pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
-    if std::fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
+/// A snapshot may take the place of an empty file or of another snapshot, and of nothing else.
+fn check_replaceable(path: &Path) -> Result<(), SnapshotError> {
+    let Ok(existing) = std::fs::symlink_metadata(path) else {
+        return Ok(());
+    };
+    if !existing.is_file() {
         return Err(SnapshotError::NotReplaceable);
     }
+    if existing.len() == 0 {
+        return Ok(());
+    }
+    match read_head(std::fs::File::open(path)?) {
+        Ok(_) | Err(SnapshotError::Newer(_)) => Ok(()),
+        Err(SnapshotError::Io(error)) => Err(error.into()),
+        Err(_) => Err(SnapshotError::Occupied),
+    }
+}
+
+/// Through an exclusively created file with mode 600, so that no reader ever sees half a snapshot.
+pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
+    check_replaceable(path)?;
     let directory = path
         .parent()
         .filter(|parent| !parent.as_os_str().is_empty())

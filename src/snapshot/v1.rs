@@ -19,6 +19,7 @@ records! {
         "users" users: Vec<(u32, Bytes)>,
         "groups" groups: Vec<(u32, Bytes)>,
         ..caller
+        ..operators_shell
     }
     Clock {
         "real" real: u64,
@@ -40,6 +41,7 @@ records! {
         "behind_env" behind_env: Option<Bytes>,
         "is_plain_text" is_plain_text: bool | empty,
         "real_path" real_path: Option<Bytes>,
+        "link_directories" link_directories: Vec<Bytes> | empty,
         "device" device: Option<u32>,
         "permissions" permissions: Option<Permissions>,
     }
@@ -331,8 +333,8 @@ records! {
         "kill_mode_line" kill_mode_line: Option<u32>,
         "exec_start_line" exec_start_line: Option<u32>,
         "redirections" redirections: Vec<PathSetting> | empty,
-        "has_setup" has_setup: bool | empty,
-        "has_reload" has_reload: bool | empty,
+        "has_setup" has_setup: Option<bool>,
+        "has_reload" has_reload: Option<bool>,
         "is_installable" is_installable: bool | empty,
         "pulls_in" pulls_in: Vec<Bytes> | empty,
     }
@@ -359,6 +361,7 @@ records! {
         "locks" locks: Read<Vec<((u64, u64), Bytes)>> = absent,
         "context" signal_state: Read<SignalState> = absent,
         "descriptors" descriptors: Read<Descriptors> = absent,
+        "broken_outputs" broken_outputs: Read<Vec<PipeEnd>> = absent,
         "executable" executable: Read<Executable> = absent,
         "stale_libraries" stale_libraries: Read<Vec<Bytes>> = absent,
         "launch" launch: Read<Launch> = absent,
@@ -461,6 +464,8 @@ records! {
         "no_new_privileges" no_new_privileges: bool | empty,
         "oom_score_adjust" oom_score_adjust: i32 | empty,
         "root_directory" root_directory: Option<Bytes>,
+        "first_ids" first_ids: Option<(u32, u32)>,
+        ..search_paths
     }
     Output {
         "fd" fd: u32,
@@ -516,8 +521,6 @@ pub struct Snapshot {
     default_limits: Read<Vec<(Bytes, Bytes)>>,
     #[serde(rename = "journal", default = "Read::default")]
     journal: Read<Excerpt>,
-    #[serde(rename = "has_setups", default)]
-    has_setups: bool,
     #[serde(rename = "gaps")]
     gaps: Vec<Bytes>,
     #[serde(rename = "has_cpu_rates")]
@@ -552,7 +555,6 @@ impl Stores<host::Host> for Snapshot {
                 .get(&host::Topic::Recent)
                 .map(Stores::store)
                 .unwrap_or_default(),
-            has_setups: !host.is_early_snapshot,
             gaps: Stores::store(&host.gaps),
             has_cpu_rates: host.has_cpu_rates,
         }
@@ -584,7 +586,6 @@ impl Stores<host::Host> for Snapshot {
             logins: self.logins.load()?,
             logout_policy: self.logout_policy.load()?,
             journal: [(host::Topic::Recent, self.journal.load()?)].into(),
-            is_early_snapshot: !self.has_setups,
             gaps: self.gaps.load()?,
             has_cpu_rates: self.has_cpu_rates,
             index: Arc::default(),

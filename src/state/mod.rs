@@ -1,4 +1,5 @@
-//! Records under /run, which outlive a command and an upgrade of unitscope.
+//! The files that unitscope keeps for itself. They outlive a command and an upgrade of unitscope.
 
+pub mod commands;
 mod record;
 pub mod rescues;

@@ -13,7 +13,7 @@ use crate::host::{Manager, Pid, UnitId};
 use crate::text::Text;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Job(String);
+pub struct Job(pub(super) String);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum JobState {
@@ -205,6 +205,7 @@ impl Systemd {
     }
 
     pub fn job_state(&mut self, job: &Job, patience: Duration) -> Result<JobState, BusError> {
+        self.followed_job = Some(job.0.clone());
         let removed = |notices: &[Notice]| {
             notices.iter().rev().find_map(|notice| match notice {
                 Notice::JobRemoved { path, result } if *path == job.0 => result.parse().ok(),

@@ -13,7 +13,8 @@ const FILTERS: &str =
     RestrictNetworkInterfaces RestrictFileSystems BPFProgram";
 const SANDBOX: &str = "NoNewPrivileges PrivateTmp PrivateDevices PrivateNetwork PrivateUsers ProtectSystem ProtectHome
     ProtectKernelTunables ProtectKernelModules ProtectControlGroups ReadOnlyPaths InaccessiblePaths RootDirectory
-    SystemCallFilter RestrictAddressFamilies MemoryDenyWriteExecute DynamicUser";
+    SystemCallFilter RestrictAddressFamilies MemoryDenyWriteExecute DynamicUser
+    SecureBits TemporaryFileSystem BindReadOnlyPaths NoExecPaths";
 
 impl Reading for Limits {
     fn ask(_: &Unit, query: &mut Asking) {
@@ -33,6 +34,9 @@ impl Reading for Limits {
         }
         let describe = |name: &str| {
             let value = found.get(name).filter(|value| is_set(value))?;
+            if name == "SecureBits" && value.number() == Some(0_u64) {
+                return None;
+            }
             Some(Text::from(match (name, value.number::<u64>()) {
                 ("CPUQuotaPerSecUSec", Some(quota)) => format!("CPUQuota={}%", quota / 10_000),
                 (_, Some(bytes)) if bytes % (1 << 20) == 0 => format!("{name}={}M", bytes >> 20),

@@ -43,6 +43,8 @@ pub struct Systemd {
     route: Route,
     /// How many of the optional ones, counted from the newest.
     pub(super) rejected_scope_properties: usize,
+    /// The path of the job whose state was last asked for.
+    pub(super) followed_job: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -127,6 +129,7 @@ impl Systemd {
             info: ManagerInfo::default(),
             route,
             rejected_scope_properties: 0,
+            followed_job: None,
         };
         let found = systemd.manager_properties(&[
             "Version",
@@ -168,8 +171,14 @@ impl Systemd {
         self.bus.as_fd()
     }
 
+    /// Leaves the result of the job that is being followed, which systemd tells only once.
     pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.bus.notices)
+        let is_awaited = |notice: &Notice| matches!(notice, Notice::JobRemoved { path, .. } if Some(path) == self.followed_job.as_ref());
+        let (kept, taken) = std::mem::take(&mut self.bus.notices)
+            .into_iter()
+            .partition(is_awaited);
+        self.bus.notices = kept;
+        taken
     }
 
     /// Whether it answers, and has signalled nothing since its units were listed.

@@ -10,11 +10,12 @@ use crate::host::{Concurrency, Exec, PathSetting, Setup, Unit, UnitId, UnitKind}
 use crate::text::Text;
 
 const STREAMS: [&str; 3] = ["StandardInput", "StandardOutput", "StandardError"];
-const COMMANDS: [&str; 6] = [
+const COMMANDS: [&str; 7] = [
     "ExecConditionEx",
     "ExecStartPreEx",
     "ExecStartEx",
     "ExecStartPostEx",
+    "ExecReloadEx",
     "ExecStopEx",
     "ExecStopPostEx",
 ];
@@ -226,6 +227,7 @@ fn commands_marked(found: &Properties, flags: &[&str]) -> Vec<Exec> {
             "ExecConditionEx",
             "ExecStartPre",
             "ExecStartPost",
+            "ExecReloadEx",
             "ExecStop",
             "ExecStopPost",
         ];

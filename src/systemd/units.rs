@@ -4,6 +4,7 @@ use super::bus::BusError;
 use super::manager::{On, Query, Systemd};
 use super::properties::Properties;
 use crate::host::{Clock, Fact, Manager, State, Unit, UnitId};
+use crate::text::Text;
 
 /// A fact that is read from a unit's properties.
 pub trait Reading: Sized {
@@ -100,6 +101,18 @@ impl Systemd {
         let id = UnitId::new(self.manager, id.keyword())
             .ok_or_else(|| BusError::Protocol(format!("'{id}' is not a unit name")))?;
         Ok(state.exists().then_some((id, state)))
+    }
+
+    /// The path of the cgroup of each of these units that has one.
+    pub fn control_groups(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, Text)>, BusError> {
+        let queries: Vec<(&UnitId, Query)> = units
+            .iter()
+            .map(|unit| (*unit, vec![(On::Kind, "ControlGroup")]))
+            .collect();
+        let answers = self.query(&queries)?.into_iter().zip(units);
+        Ok(answers
+            .filter_map(|(found, unit)| Some(((*unit).clone(), found.ok()?.text("ControlGroup")?)))
+            .collect())
     }
 
     /// Every name of each unit, for a snapshot, which cannot look one up later.

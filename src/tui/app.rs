@@ -344,9 +344,10 @@ impl App {
     }
 
     pub fn shown_action(&self) -> Action {
-        self.unit.key.as_ref().map_or(Action::Restart, |unit| {
-            action_for(&self.model.host, unit, self.action)
-        })
+        self.unit
+            .key
+            .as_ref()
+            .map_or(Action::Restart, |unit| action_for(unit, self.action))
     }
 
     pub fn show_the_next_action(&mut self) {

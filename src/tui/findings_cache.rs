@@ -159,7 +159,7 @@ impl FindingsCache {
         }
         self.has_been_through |= self.results.len() == self.total;
         if differs || self.checked.is_complete != self.is_complete() {
-            self.checked = Arc::new(self.gather());
+            self.checked = Arc::new(self.gather(source.host()));
         }
         differs
     }
@@ -168,14 +168,14 @@ impl FindingsCache {
         self.results.len() == self.total && self.unread.is_empty() && !self.is_host_unread
     }
 
-    fn gather(&self) -> Checked {
+    fn gather(&self, host: &Host) -> Checked {
         let all = self
             .results
             .values()
             .flat_map(|(_, findings)| findings)
             .chain(&self.of_host);
         let mut checked = Checked {
-            findings: findings::merge(all.cloned().collect(), true),
+            findings: findings::merge(host, all.cloned().collect(), true),
             is_complete: self.is_complete(),
             ..Checked::default()
         };

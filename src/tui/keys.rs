@@ -111,8 +111,8 @@ const BINDINGS: &[Binding] = bindings! {
         letter('y') => Confirm, "go ahead", "Go ahead";
         letter('!') => Insist, "go ahead anyway", "After y, go ahead despite a critical finding";
         letter('n') => Decline, "cancel", "Cancel";
-        letter('m') => ToggleRescue, "rescue", "Rescue: move the orphans out before the restart or stop";
-        letter('d') => ToggleDrain, "drain", "Drain: send their output to the journal if its reader ends";
+        letter('m') => ToggleRescue, "rescue", "Turn off the rescue of the orphans before a restart or stop, or turn it on again";
+        letter('d') => ToggleDrain, "drain", "Turn off the drain that sends their output to the journal, or turn it on again";
         letter('t') => ToggleExtent, "extent", "With or without children; for reap, all leftovers; for promote, only at the next boot";
     }
     Look {

@@ -19,7 +19,7 @@ impl App {
         let stale = checked
             .findings
             .iter()
-            .filter(|finding| is_cured_by_a_restart(finding));
+            .filter(|finding| is_cured_by_a_restart(&self.model.host, finding));
         self.marked_units = stale.filter_map(|finding| finding.unit.clone()).collect();
         self.notice = match (self.marked_units.is_empty(), checked.is_complete) {
             (false, true) => None,

@@ -89,7 +89,9 @@ impl App {
         action: Action,
         selected: Result<UnitId, &'static str>,
     ) -> Result<Request, &'static str> {
-        let (rescue, drain) = (false, false);
+        // Only root can move a process or start a drain.
+        let is_root = self.model.host.machine.reader_uid == 0;
+        let (rescue, drain) = (is_root, is_root);
         if self.marked_units.is_empty() {
             return Ok(Request::Job {
                 unit: selected?,
@@ -211,15 +213,11 @@ fn option(request: &mut Request, command: Intent) -> Option<([&'static str; 2], 
         (
             Intent::ToggleDrain,
             Request::Job {
-                rescue: true,
+                action: Action::Restart | Action::Stop,
                 drain,
                 ..
             }
-            | Request::Batch(BatchRequest {
-                rescue: true,
-                drain,
-                ..
-            })
+            | Request::Batch(BatchRequest { drain, .. })
             | Request::Move {
                 options: MoveOptions { drain, .. },
                 ..

@@ -37,10 +37,10 @@ pub struct Focus {
 }
 
 /// The chosen event, unless it cannot happen to this unit.
-pub fn action_for(host: &Host, unit: &UnitId, chosen: Option<Action>) -> Action {
+pub fn action_for(unit: &UnitId, chosen: Option<Action>) -> Action {
     chosen
         .filter(|action| Action::all_for(unit).contains(action))
-        .unwrap_or_else(|| Action::usual_for(host, unit))
+        .unwrap_or_else(|| Action::usual_for(unit))
 }
 
 /// What is analysed in depth for the `Focus`.
@@ -71,8 +71,7 @@ pub struct ViewModel {
 
 pub fn closeup(q: &Inquiry, focus: &Focus, overview: &Overview) -> Closeup {
     let unit = focus.unit.as_ref();
-    let forecast =
-        unit.map(|unit| Forecast::of_job(q, unit, action_for(q.host, unit, focus.action)));
+    let forecast = unit.map(|unit| Forecast::of_job(q, unit, action_for(unit, focus.action)));
     // The rest of the screen has its own way to say "unknown".
     q.optional(|| {
         for member in unit.iter().flat_map(|unit| q.tree(unit).members.clone()) {

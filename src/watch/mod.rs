@@ -1,4 +1,4 @@
-//! `unitscope watch`: writes to the journal what `why` cannot get otherwise. It keeps nothing else, and changes nothing.
+//! `unitscope watch`: writes to the journal what `why` cannot get otherwise. It changes nothing on the host.
 //!
 //! `roster` knows each unit's main process and orphans while they live, and `callers` catches the command behind a job.
 //! When a run ends, the two make one entry, unless `limit` holds it back.
@@ -10,13 +10,14 @@ mod roster;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use crate::act::{is_alive, send_to_journal};
+use crate::act::{is_alive, record_fields, send_to_journal};
 use crate::collect::{Collector, read_clock};
 use crate::history::notice::{Exit, Status};
 use crate::history::record::{Asker, Record};
 use crate::history::runs::End;
 use crate::host::{Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Refusal};
+use crate::state::commands;
 use crate::systemd::Tiding;
 use crate::text::{explain, words};
 use crate::{report, wording};
@@ -27,6 +28,8 @@ use roster::{EndedRun, Roster};
 const LOOK_EVERY: Duration = Duration::from_secs(3);
 /// Only a move into another cgroup needs this: it neither forks nor exits.
 const SCAN_EVERY: u32 = 40;
+/// Old command lines are removed once an hour, also when no new ones are stored.
+const PRUNE_EVERY: u32 = 1200;
 /// A restart is a burst of signals, and one listing of the units serves it.
 const BURST: Duration = Duration::from_millis(100);
 /// Time for the last SIGKILL to take effect.
@@ -96,6 +99,9 @@ pub fn run(say: &dyn Fn(&str)) -> Refusal {
             watch
                 .roster
                 .reread_the_restless(&mut watch.collector, looks);
+            if looks % PRUNE_EVERY == 1 {
+                commands::prune(0);
+            }
         }
         let has_news = news_at.take_if(|at| Instant::now() >= *at).is_some();
         if has_news
@@ -233,12 +239,19 @@ impl Watch {
                 })
                 .flatten();
             if let Some(held_back) = admitted {
-                let message = message(&run, &record, held_back);
+                let message = message(&run, &record.without_arguments(), held_back);
+                let stored = commands::store(&[record.to_json()], has_lost_a_daemon);
+                let reference = stored.ok().and_then(|mut references| references.pop());
+                let [record, reference] = record_fields(
+                    &record,
+                    reference.unwrap_or_else(|| commands::NOT_STORED.into()),
+                );
                 let fields = [
                     ("MESSAGE", message.clone()),
                     ("UNITSCOPE_ACTION", "watch".into()),
                     ("UNITSCOPE_UNIT", run.unit.to_string()),
-                    record.field(),
+                    record,
+                    reference,
                 ];
                 // Under systemd this output is the journal too, and the entry would be there twice.
                 match send_to_journal(&fields) {

@@ -79,6 +79,9 @@ pub fn explain_role(q: &Inquiry, member: &Member) -> Vec<String> {
         Basis::StartedByNohup => vec![format!(
             "It is meant to outlive its shell, and is still in the login session {unit}."
         )],
+        Basis::DetachedFromParent => vec![format!(
+            "Its parent is still in {unit}, but it runs another program, in a session of its own."
+        )],
         Basis::NoMainProcess => vec![format!("{unit} has no main process to compare it with.")],
         Basis::LikeExitedMain(main) => vec![format!(
             "{unit} is stopping, and it shares the session or the program of the main process {main}, which has exited."

@@ -37,9 +37,6 @@ pub fn other_unit(host: &Host, one: &AffectedUnit) -> String {
 pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
     Some(match &named.comes_back {
         ComesBack::Yes(assurance) => match assurance.how() {
-            Return::Started if host.is_early_snapshot => {
-                "as far as this older snapshot recorded its start".into()
-            }
             Return::Started => return None,
             Return::StaysUp => "it stays up".into(),
             Return::Revived(cause) => job::because(host, &named.unit, cause),

@@ -56,9 +56,7 @@ impl Propagation<'_, '_> {
 
     fn teardown(&self, unit: &UnitId) -> Teardown {
         let q = self.q;
-        q.if_recorded(|| q.teardown(unit))
-            .cloned()
-            .unwrap_or_default()
+        q.teardown(unit).cloned().unwrap_or_default()
     }
 
     /// Mirrors `service_sigchld_event`.

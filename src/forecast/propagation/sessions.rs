@@ -22,9 +22,7 @@ impl<'h> Propagation<'_, 'h> {
             .iter()
             .filter_map(|pid| Some(&q.host.process(*pid)?.unit));
         let mut touched = homes.chain(affected.stopping(self.scenario).map(|one| &one.unit));
-        let logins = touched
-            .any(UnitId::is_login_session)
-            .then(|| q.if_recorded(|| q.logins()));
+        let logins = touched.any(UnitId::is_login_session).then(|| q.logins());
         logins.flatten().map_or(&[], |logins| &logins.sessions)
     }
 

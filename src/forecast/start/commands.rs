@@ -130,7 +130,7 @@ impl<'h> Command<'_, 'h> {
                 .is_absolute()
                 .then(|| self.program(name, &[], purpose, depth))?;
         }
-        let path = &q.if_recorded(|| q.setup(unit))?.environment_path;
+        let path = &q.setup(unit)?.environment_path;
         let directories = q.take_read(path, || About::Line(unit.clone(), "PATH".into()))?;
         // A relative directory is one that cannot be searched from here.
         directories

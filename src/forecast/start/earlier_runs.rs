@@ -6,8 +6,15 @@ use crate::host::{ActiveState, ServiceResult};
 
 /// systemd does not publish the limit's counter, so it is estimated from the journal.
 pub(super) fn start_limit(exam: &Examination) -> Option<Doubt> {
-    let Examination { q, unit, start, .. } = *exam;
-    if start.limit_burst == 0 || !start.counts_against_limit(q.run(unit)?.started_at, q.host.clock)
+    let Examination {
+        q,
+        unit,
+        start,
+        after,
+    } = *exam;
+    if after.what_if.counters_reset.contains(unit)
+        || start.limit_burst == 0
+        || !start.counts_against_limit(q.run(unit)?.started_at, q.host.clock)
     {
         return None;
     }
@@ -22,8 +29,10 @@ pub(super) fn start_limit(exam: &Examination) -> Option<Doubt> {
     } else {
         Some(1)
     } {
-        Some(starts) => (starts >= limit.burst).then_some(Doubt::StartLimitSpent(limit)),
-        None => Some(Doubt::StartsUncounted(limit)),
+        Some(starts) if starts < limit.burst => None,
+        Some(starts) if starts == limit.burst => Some(Doubt::StartLimitSpent(limit)),
+        // More starts than the limit allows show that the counter has been reset, but not when.
+        Some(_) | None => Some(Doubt::StartsUncounted(limit)),
     }
 }
 

@@ -42,11 +42,11 @@ impl<'h> Examination<'_, 'h> {
                 || found
                     .files
                     .iter()
-                    .any(|file| file.has_setup || file.unreadable.is_some())
+                    .any(|file| file.has_setup != Some(false) || file.unreadable.is_some())
         };
         let is_wanted = self.after.is_imminent || q.files(unit).is_some_and(may_have_one);
         is_wanted
-            .then(|| q.if_recorded(|| q.setup(unit)))
+            .then(|| q.setup(unit))
             .flatten()
             .unwrap_or(&NO_SETUP)
     }

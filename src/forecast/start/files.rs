@@ -100,7 +100,7 @@ pub(super) fn opened(exam: &Examination) -> Vec<Hindrance> {
         .filter(|_| exam.unit.manager == Manager::System);
     let blocked = made.filter(|path| {
         exam.q
-            .if_recorded(|| exam.q.file(path))
+            .file(path)
             .is_some_and(|file| file.as_ref().is_some_and(|file| !file.is_directory))
     });
     let blocked = blocked.map(|path| BadPath {

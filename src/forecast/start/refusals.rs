@@ -37,15 +37,11 @@ pub(super) fn jobs_ahead(exam: &Examination) -> Option<Hindrance> {
 /// Mirrors `socket_start` and `unit_test_trigger_loaded`.
 pub(super) fn triggered_unit(exam: &Examination) -> Option<Hindrance> {
     let Examination { q, unit, after, .. } = *exam;
-    if !unit.kind().is_trigger() || exam.setup().accepts {
+    // With Accept=yes, the units that a socket starts are its connections.
+    if !unit.kind().is_trigger() || unit.kind() == UnitKind::Socket && q.setup(unit)?.accepts {
         return None;
     }
-    // With Accept=yes these are its connections, and an early snapshot shows that in no other way.
-    let started = q
-        .trigger(unit)?
-        .starts
-        .iter()
-        .find(|started| !(q.host.is_early_snapshot && started.is_instance()))?;
+    let started = q.trigger(unit)?.starts.first()?;
     if q.is_absent(started) || !q.state(started)?.is_loaded() {
         return Some(refusal(Obstacle::TriggeredUnitNotLoaded(started.clone())));
     }
@@ -118,7 +114,7 @@ pub(super) fn slices(exam: &Examination) -> Option<Hindrance> {
     {
         return None;
     }
-    let setup = |slice: &UnitId| q.if_recorded(|| q.setup(slice));
+    let setup = |slice: &UnitId| q.setup(slice);
     let above = std::iter::successors(exam.setup().slice.as_ref(), |slice| {
         setup(slice)?.slice.as_ref()
     });

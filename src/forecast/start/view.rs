@@ -39,13 +39,13 @@ impl<'v, 'h> View<'v, 'h> {
 
     /// Whether its files cannot be seen from outside. Linux finds a path in another root only from 5.6.
     pub fn is_opaque(&self) -> bool {
-        let Examination { q, start, .. } = *self.exam;
+        let Examination { q, unit, start, .. } = *self.exam;
         let is_unreachable = |root| {
             q.optional(|| q.file(&path_inside(root, &"/".into())))
                 .is_none()
         };
         self.sandbox.has_images
-            || start.has_own_root && q.host.is_early_snapshot
+            || start.has_own_root && q.setup(unit).is_none()
             || self
                 .sandbox
                 .root_directory

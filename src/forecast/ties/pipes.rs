@@ -33,7 +33,7 @@ fn releasing(scene: &Scene) -> Vec<(Pid, UnitId)> {
         .map(|(one, _)| one)
         .filter(|one| !one.is_between_runs() || one.ends_down());
     let stores = ending.filter(|one| {
-        q.if_recorded(|| q.teardown(&one.unit))
+        q.teardown(&one.unit)
             .is_some_and(|found| found.releases_descriptors)
     });
     let manager_of = |unit: &UnitId| {

@@ -130,7 +130,7 @@ impl<'s> Hangups<'s> {
     pub fn new(scene: &Scene<'s, '_>) -> Self {
         let q = scene.q;
         let hangup = |unit: &'s UnitId| {
-            let path = q.if_recorded(|| q.teardown(unit))?.hangs_up.as_ref()?;
+            let path = q.teardown(unit)?.hangs_up.as_ref()?;
             Some((path, q.file(path)?.as_ref()?, unit))
         };
         let services = scene.affected.units().iter().map(|one| &one.unit);

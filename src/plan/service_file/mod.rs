@@ -225,17 +225,13 @@ impl<'h> Draft<'h> {
             .has_kill_mode()
             .then(|| q.limits(self.unit))
             .flatten();
-        let inherited = limits.into_iter().flat_map(|limits| {
+        let mut lost = q.lost_restrictions(self.pid, self.launch, self.uid);
+        lost.extend(
             limits
-                .sandbox
-                .iter()
-                .chain(&limits.filters)
-                .chain(&limits.resources)
-        });
-        let inherited = inherited
-            .map(Text::to_string)
-            .filter(|line| !line.starts_with("NoNewPrivileges="));
-        let lost: Vec<String> = inherited.chain(self.lost_confinement()).collect();
+                .into_iter()
+                .flat_map(|limits| &limits.resources)
+                .map(Text::to_string),
+        );
         (!lost.is_empty()).then(|| {
             comment(&format!(
                 "This unit has none of the sandboxing and limits that it has now: {}",

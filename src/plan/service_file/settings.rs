@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use rustix::thread::CapabilitySet;
-
 use super::Draft;
 use super::quoting::{comment, is_plain, is_writable_path, quote};
-use crate::host::{Behaviour, Launch, Manager, Output};
+use crate::host::{Behaviour, Manager, Output};
 use crate::query::Inquiry;
+use crate::query::rights::repeated_restrictions;
 use crate::text::{Text, shell_word};
 
 /// What a new version does, unless this host's is known not to.
@@ -18,13 +17,6 @@ pub fn takes(q: &Inquiry, feature: fn(Behaviour) -> bool) -> bool {
 
 pub fn path_setting(key: &str, path: &Text) -> String {
     format!("{key}{}", path.to_string().replace('%', "%%"))
-}
-
-fn capability_names(bits: u64) -> String {
-    let names = CapabilitySet::from_bits_retain(bits)
-        .iter_names()
-        .map(|(name, _)| format!("CAP_{name}"));
-    names.collect::<Vec<_>>().join(" ")
 }
 
 impl Draft<'_> {
@@ -113,15 +105,18 @@ impl Draft<'_> {
         lines
     }
 
-    /// systemd opens a log as root, and would follow a link that the daemon's user has put in its place.
+    /// systemd opens a log as root, and would follow a link that another user has put in its place.
     fn outputs(&self, q: &Inquiry) -> (Vec<&Output>, Vec<&Output>) {
         let (by_systemd, mut others): (Vec<&Output>, Vec<&Output>) =
             self.launch.outputs.iter().partition(|output| {
-                (self.launch.uid == 0 || output.is_in_roots_directory)
+                output.is_in_roots_directory
                     && is_writable_path(output.path.bytes())
                     && takes(q, Behaviour::appends_output)
             });
-        others.retain(|output| self.uid == self.launch.uid && (self.uid == 0 || output.is_own));
+        others.retain(|output| match self.uid {
+            0 => output.is_in_roots_directory,
+            uid => uid == self.launch.uid && output.is_own,
+        });
         (by_systemd, others)
     }
 
@@ -139,7 +134,6 @@ impl Draft<'_> {
             "User={}",
             safe(machine.user_name(self.uid), self.uid)
         )];
-        // What a daemon has given up by itself, it may need for its start.
         if self.uid == launch.uid {
             let extra: Vec<String> = launch
                 .groups
@@ -151,23 +145,8 @@ impl Draft<'_> {
             lines.extend(
                 (!extra.is_empty()).then(|| format!("SupplementaryGroups={}", extra.join(" "))),
             );
-            lines.extend(
-                launch
-                    .bounding_set
-                    .map(|bits| format!("CapabilityBoundingSet={}", capability_names(bits))),
-            );
-            lines.extend((launch.ambient_set != 0).then(|| {
-                format!(
-                    "AmbientCapabilities={}",
-                    capability_names(launch.ambient_set)
-                )
-            }));
         }
-        lines.extend(
-            launch
-                .no_new_privileges
-                .then(|| "NoNewPrivileges=yes".into()),
-        );
+        lines.extend(repeated_restrictions(launch, self.uid));
         // A daemon clears its mask for its own files, and that is no setting to keep.
         let umask = launch
             .umask
@@ -241,21 +220,5 @@ impl Draft<'_> {
             ))],
             None => Vec::new(),
         }
-    }
-
-    /// The restrictions on the process itself that the service does not repeat.
-    pub fn lost_confinement(&self) -> Vec<String> {
-        let is_kept = |kind: &str| match kind {
-            Launch::NO_NEW_PRIVILEGES => self.launch.no_new_privileges,
-            Launch::BOUNDED => self.launch.bounding_set.is_some() && self.uid == self.launch.uid,
-            Launch::AMBIENT => true,
-            _ => false,
-        };
-        self.launch
-            .confinement
-            .iter()
-            .map(Text::to_string)
-            .filter(|kind| !is_kept(kind))
-            .collect()
     }
 }
