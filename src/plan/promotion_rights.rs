@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::service_file::Draft;
 use crate::findings::finding::{Code, Finding};
 use crate::host::program::{Runs, is_host_of_programs, runs};
-use crate::host::{FileInfo, Permissions, UnitKind};
+use crate::host::{FileInfo, Permissions, UnitKind, outlasts_a_reboot};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -193,27 +193,35 @@ fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
 }
 
 /// The first of the file, the directories above it, and those above each link on the way, that is not root's alone.
-/// A sticky directory does not count as safe: a user can put a module beside a script, or take a name after a reboot.
 fn part_that_a_user_can_change(q: &Inquiry, path: &Text) -> Option<Text> {
-    let is_open = |permissions: &Permissions| {
-        let is_for_roots_group =
-            permissions.owner == 0 && permissions.group == 0 && permissions.mode & 0o002 == 0;
-        !(permissions.is_roots_alone() || is_for_roots_group && permissions.acl_groups.is_empty())
-    };
     let on_the_way = |part: &Path| {
         let found = file(q, &part.into());
         found
             .into_iter()
             .flat_map(|found| found.real_path.iter().chain(&found.link_directories))
     };
-    let ends = std::iter::once(path).chain(path.path().ancestors().flat_map(on_the_way));
-    let parts = ends.flat_map(|end| end.path().ancestors()).map(Text::from);
-    let open: Vec<Text> = parts
-        .filter(|part| {
-            file(q, part)
-                .and_then(|found| found.permissions.as_ref())
-                .is_some_and(is_open)
-        })
-        .collect();
+    let mut open = Vec::new();
+    for end in std::iter::once(path).chain(path.path().ancestors().flat_map(on_the_way)) {
+        let mut holds_the_next_part = false;
+        for part in end.path().ancestors().map(Text::from) {
+            let permissions = file(q, &part).and_then(|found| found.permissions.as_ref());
+            if permissions.is_some_and(|found| is_open(&part, found, holds_the_next_part)) {
+                open.push(part);
+            }
+            holds_the_next_part = permissions.is_some();
+        }
+    }
     open.into_iter().next()
+}
+
+/// A sticky directory protects an entry that it already holds, unless a reboot or a clean-up frees the name.
+fn is_open(path: &Text, permissions: &Permissions, holds_the_next_part: bool) -> bool {
+    let is_for_roots_group = permissions.owner == 0
+        && permissions.group == 0
+        && permissions.mode & 0o002 == 0
+        && permissions.acl_groups.is_empty();
+    let keeps_its_entries = outlasts_a_reboot(path) && !path.path().starts_with("/var/tmp");
+    let is_safely_sticky =
+        permissions.is_roots_and_sticky() && holds_the_next_part && keeps_its_entries;
+    !(permissions.is_roots_alone() || is_for_roots_group || is_safely_sticky)
 }

@@ -1,9 +1,8 @@
 # shellcheck shell=bash
 # machine.sh CHECK: runs inside the virtual machine.
-set -Eeo pipefail
-trap 'echo "failed: $BASH_COMMAND" >&2' ERR
 # shellcheck source=tests/lab/prelude.sh
 . /lab/prelude.sh
+strict
 
 a_stock_host_gets_one_calm_line() { same 1 "$(unitscope impact --reboot | grep -c .)"; says '^A reboot loses nothing' unitscope impact --reboot; }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::case::Faults;
-use crate::generator::{Story, World, generate};
+use crate::generator::{Story, World, generate, process_of};
 use crate::lab::{Kind, Lab, Outcome, items, left_to_chance, word};
 use crate::reality::{Reality, command_for};
 
@@ -68,7 +68,7 @@ pub fn run(seed: u64, story: Story, kind: &Kind, binary: &Path) -> Outcome<()> {
     if story == Story::Job {
         judge_the_job(&forecast, &real, &mut faults);
     }
-    judge_targets(&lab, &forecast, &mut faults)?;
+    judge_targets(&lab, &forecast, &real, &mut faults)?;
     faults.verdict().map_err(|faults| {
         let log = lab
             .bash("journalctl -o cat _PID=1 | grep -E 'u[0-9]\\.service' | grep -v operator- | tail -n 25")
@@ -81,13 +81,28 @@ pub fn run(seed: u64, story: Story, kind: &Kind, binary: &Path) -> Outcome<()> {
     })
 }
 
+/// Whether nothing can show beforehand if the event stops this unit. That is so when the unit is joined to the one
+/// that is signalled, and a signal handler or a wrapper decides whether that one stops.
+fn is_stop_open(world: &World, unit: &str) -> bool {
+    let named = world.named.as_str();
+    let is_up_to_the_program = match world.story {
+        Story::Crash => world.have_wrappers.contains(named),
+        Story::Reload => {
+            world.have_wrappers.contains(named)
+                || world.handlers.contains(&process_of(named, "main"))
+        }
+        Story::Job | Story::Several | Story::Reboot => false,
+    };
+    is_up_to_the_program && world.joined_to(unit).contains(named)
+}
+
 fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut Faults) {
     for (pid, process) in &real.before {
         // Each is called after its unit, wherever it has been moved.
         let Some(home) = world
             .units
             .iter()
-            .find(|unit| process.name.starts_with(&format!("p{}-", &unit[1..2])))
+            .find(|unit| process.name.starts_with(&process_of(unit, "")))
         else {
             continue;
         };
@@ -118,14 +133,13 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
         } else if said["fate"] == "at-risk" {
             let mut line =
                 std::iter::successors(Some(process), |process| real.before.get(&process.ppid));
-            // A handler or a wrapper decides whether the unit stops.
-            let is_up_to_another = ["unit-may-stop", "reader-at-risk"]
-                .contains(&word(&said["cause"]))
-                && world.story != Story::Job;
-            let may_be_open = is_up_to_another || line.any(|process| world.handlers.contains(&process.name))
+            // Nothing shows whether a process will want its /tmp again.
+            let has_lost_tmp =
+                world.have_private_tmp.contains(home) && real.ended_runs.contains(home);
+            let may_be_open = is_stop_open(world, home)
+                || line.any(|process| world.handlers.contains(&process.name))
                 || world.have_stop_commands.contains(home)
-                // Nothing shows whether it will want its /tmp again.
-                || said["cause"] == "private-tmp" && world.have_private_tmp.contains(home);
+                || has_lost_tmp;
             faults.check(
                 may_be_open,
                 format_args!(
@@ -195,15 +209,14 @@ fn judge_a_reboot(lab: &Lab, world: &World) -> Outcome<()> {
     faults.verdict()
 }
 
-fn judge_targets(lab: &Lab, forecast: &Value, faults: &mut Faults) -> Outcome<()> {
+fn judge_targets(lab: &Lab, forecast: &Value, real: &Reality, faults: &mut Faults) -> Outcome<()> {
     for target in items(&forecast["targets"])
         .iter()
         .filter(|target| target["comes_back"] != "unknown")
     {
         let name = word(&target["name"]);
-        let is_without_its_daemon =
-            word(&forecast["comes_back_because"]).contains("without its daemon");
-        let is_up = lab.states(&[name])?[name].0 == "active" && !is_without_its_daemon;
+        let has_daemon = name == "work.slice" || real.runs_in(&process_of(name, "main"), name);
+        let is_up = lab.states(&[name])?[name].0 == "active" && has_daemon;
         faults.expect(
             format_args!(
                 "{name} comes back, since {}",
@@ -235,15 +248,14 @@ fn judge_units(world: &World, forecast: &Value, real: &Reality, faults: &mut Fau
                 "restart|stop"
             }
         });
-        faults.expect(
-            format_args!("real effect on {name}"),
-            effect,
-            if is_at_risk {
-                "none|restart|stop"
-            } else {
-                forecast
-            },
-        );
+        if is_at_risk {
+            faults.check(
+                is_stop_open(world, name),
+                format_args!("{name} is at risk, though that is decidable: {effect}"),
+            );
+        } else {
+            faults.expect(format_args!("real effect on {name}"), effect, forecast);
+        }
     }
 }
 

@@ -90,10 +90,34 @@ pub struct World {
     pub handlers: BTreeSet<String>,
     pub have_stop_commands: BTreeSet<String>,
     pub have_private_tmp: BTreeSet<String>,
+    /// The units whose main process is the child of a wrapper, so that systemd is not told of its end.
+    pub have_wrappers: BTreeSet<String>,
+    /// Each pair of units with a dependency between them.
+    pub dependencies: Vec<[String; 2]>,
     /// The daemons that a forking start with a PID file launches.
     pub helpers: BTreeSet<String>,
     /// Bash, for when the world has settled.
     pub moves: String,
+}
+
+impl World {
+    /// The unit, and every unit that a chain of dependencies joins to it, in either direction.
+    pub fn joined_to<'a>(&'a self, unit: &'a str) -> BTreeSet<&'a str> {
+        let mut joined = BTreeSet::from([unit]);
+        for _ in &self.units {
+            for pair in &self.dependencies {
+                if pair.iter().any(|end| joined.contains(end.as_str())) {
+                    joined.extend(pair.iter().map(String::as_str));
+                }
+            }
+        }
+        joined
+    }
+}
+
+/// The name of a process of a generated service: `u2.service` has `p2-main`.
+pub fn process_of(unit: &str, role: &str) -> String {
+    format!("p{}-{role}", &unit[1..2])
 }
 
 struct Generator {
@@ -114,6 +138,8 @@ pub fn generate(seed: u64, story: Story, kind: &Kind) -> World {
         handlers: BTreeSet::new(),
         have_stop_commands: BTreeSet::new(),
         have_private_tmp: BTreeSet::new(),
+        have_wrappers: BTreeSet::new(),
+        dependencies: Vec::new(),
         helpers: BTreeSet::new(),
         moves: String::new(),
     };
@@ -271,7 +297,7 @@ impl Generator {
     fn plan_moves(&mut self) {
         for name in std::mem::take(&mut self.daemons) {
             if self.chance(25) {
-                let drain = self.pick(&["", "--drain"]);
+                let drain = self.pick(&["--no-drain", ""]);
                 writeln!(
                     self.world.moves,
                     "if pgrep -x {name}; then said unitscope move --yes {drain} $(pid {name}); fi"
@@ -406,6 +432,9 @@ impl Generator {
                 .have_stop_commands
                 .insert(format!("u{index}.service"));
         }
+        if ending.contains("-wrapper") {
+            self.world.have_wrappers.insert(format!("u{index}.service"));
+        }
         if settings.contains("PIDFile") {
             self.world
                 .helpers
@@ -438,6 +467,8 @@ impl Generator {
                     extra_edge,
                 ]);
                 write!(settings, "; {edge}=u{other}.service").unwrap();
+                let pair = [index, other].map(|end| format!("u{end}.service"));
+                self.world.dependencies.push(pair);
                 if other < index && self.chance(70) {
                     write!(settings, "; After=u{other}.service").unwrap();
                 }

@@ -186,9 +186,7 @@ impl Lab {
 
     /// Runs a script with the words of the prelude, and fails at the first command that does.
     pub fn bash(&self, script: &str) -> Outcome<String> {
-        let script = format!(
-            "set -Eeo pipefail; trap 'echo \"failed: $BASH_COMMAND\" >&2' ERR; . /lab/prelude.sh\n{script}"
-        );
+        let script = format!(". /lab/prelude.sh; strict\n{script}");
         succeeded(lab(240, &["run", &self.name, "bash", "-c", &script]))
     }
 

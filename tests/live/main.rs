@@ -1,4 +1,5 @@
-//! The real binary against real systemd hosts. `tests/run` supplies the binary and root; without them all is ignored.
+//! The real binary against real systemd hosts. `tests/run` supplies the binary and root.
+//! A plain `cargo test` names no binary, and the tests that need a host are then ignored.
 #![allow(clippy::unwrap_used)]
 
 mod case;
@@ -116,14 +117,14 @@ fn main() -> ExitCode {
         .test_threads
         .or(std::thread::available_parallelism()
             .ok()
-            .map(|cores| cores.get() * 2));
+            .map(|cores| cores.get() * 5));
     let binary = PathBuf::from(setting("UNITSCOPE_BINARY", ""));
-    let is_equipped = rustix::process::geteuid().is_root() && binary.is_file();
+    let has_binary = !binary.as_os_str().is_empty();
     let mut trials = vec![Trial::test(
         "cases/every-expectation-is-judged",
         every_expectation_is_judged,
     )];
-    let mut has_skipped = false;
+    let mut hosts_down = Vec::new();
     for host in setting("UNITSCOPE_HOSTS", HOSTS).split_whitespace() {
         let [suite, layout, ref topics @ ..] = host.split([':', ',']).collect::<Vec<_>>()[..]
         else {
@@ -141,25 +142,28 @@ fn main() -> ExitCode {
                     .iter()
                     .any(|topic| trial.name().contains(&format!("/{topic}/")))
         });
-        let is_wanted =
-            !arguments.list && own.iter().any(|trial| !arguments.is_filtered_out(trial));
-        let obstacle = match () {
-            () if !is_wanted => None,
-            () if is_equipped => Lab::up(&kind, &binary).err(),
-            () => Some("it needs root and a static binary; run tests/run".into()),
-        };
-        if let Some(why) = &obstacle {
-            eprintln!("skipped {kind}: {}", why.trim());
-            has_skipped = true;
+        let is_wanted = own.iter().any(|trial| !arguments.is_filtered_out(trial));
+        if is_wanted
+            && has_binary
+            && !arguments.list
+            && let Err(why) = Lab::up(&kind, &binary)
+        {
+            eprintln!("{kind} does not boot: {}", why.trim());
+            hosts_down.push(kind.to_string());
+            continue;
         }
         trials.extend(
             own.into_iter()
-                .map(|trial| trial.with_ignored_flag(obstacle.is_some())),
+                .map(|trial| trial.with_ignored_flag(!has_binary)),
         );
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
-    if has_skipped && !setting("UNITSCOPE_NO_SKIPS", "").is_empty() {
-        eprintln!("a host was skipped, and skips are not allowed here");
+    if !hosts_down.is_empty() {
+        eprintln!("No test ran on {}.", hosts_down.join(", "));
+        return ExitCode::FAILURE;
+    }
+    if has_binary && !arguments.list && conclusion.num_passed + conclusion.num_failed == 0 {
+        eprintln!("No test matches the filter.");
         return ExitCode::FAILURE;
     }
     conclusion.exit_code()

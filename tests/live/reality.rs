@@ -1,6 +1,6 @@
 //! Really brings an event about, and notes what happened.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::lab::{Lab, Outcome, Process};
 
@@ -9,6 +9,8 @@ pub struct Reality {
     after: BTreeMap<u64, Process>,
     /// "restart", "stop" or "none", for each watched unit.
     pub effects: BTreeMap<String, &'static str>,
+    /// The units, the named one included, whose run of before has ended.
+    pub ended_runs: BTreeSet<String>,
     pub was_refused: bool,
     pub is_up: bool,
     pub seconds: f64,
@@ -61,6 +63,11 @@ impl Reality {
             before,
             after,
             effects: watched.iter().map(effect).collect(),
+            ended_runs: units
+                .iter()
+                .filter(|name| states[**name] != now[**name])
+                .map(ToString::to_string)
+                .collect(),
             was_refused: numbers[0] > 0.0 && states[unit] == now[unit],
             is_up: now[unit].0 == "active",
             had_failed_start: output.contains("Failed to "),
@@ -68,6 +75,14 @@ impl Reality {
             first_signals: notes
                 .map(|(who, signal)| (who.to_owned(), signal.to_owned()))
                 .collect(),
+        })
+    }
+
+    /// Whether a process of this name belongs to the unit's present run. What an earlier run left does not count.
+    pub fn runs_in(&self, name: &str, unit: &str) -> bool {
+        self.after.iter().any(|(pid, process)| {
+            let is_left_over = self.ended_runs.contains(unit) && self.before.contains_key(pid);
+            process.name == name && process.unit == unit && !is_left_over
         })
     }
 

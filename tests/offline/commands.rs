@@ -51,10 +51,11 @@ fn statuses_and_json_fields_are_as_promised() {
             vec![("", "changed scopes moved hazards")],
         ),
         (
-            format!("move {exporter} --dry-run"),
+            format!("move {exporter} --dry-run --no-drain"),
             1,
             vec![("/hazards/0", FINDING)],
         ),
+        (format!("move {exporter} --dry-run"), 0, vec![]),
         (format!("move {exporter} --dry-run --drain"), 0, vec![]),
         (
             "reap sensu-agent --dry-run".into(),
@@ -84,9 +85,7 @@ fn statuses_and_json_fields_are_as_promised() {
         ),
     ];
     for (arguments, status, fields) in promises {
-        let (found, output, _) = run(&format!(
-            "--from tests/fixtures/v1.snapshot --json {arguments}"
-        ));
+        let (found, output, _) = run(&format!("--demo --json {arguments}"));
         assert_eq!(found, status, "{arguments}: {output}");
         let answer: Value = serde_json::from_str(&output).unwrap();
         for (pointer, names) in fields

@@ -11,7 +11,7 @@ const ABOUT_ANY_UNIT: [&str; 3] = ["impact", "impact --action stop", "check"];
 const ABOUT_A_POPULATED_UNIT: [&str; 4] = [
     "tree",
     "impact --kill-mode process",
-    "restart --dry-run --yes --rescue --drain",
+    "restart --dry-run --yes --rescue",
     "reap --dry-run",
 ];
 

@@ -15,11 +15,9 @@ use std::process::{Command, Stdio};
 
 use unitscope::host::{Host, Manager, Pid, UnitId};
 
-/// The demo's story, recorded in format version 1. It must open for good, so it is never recorded again.
-const FIXTURE: &[u8] = include_bytes!("../fixtures/v1.snapshot");
-
+/// The demo's host, which holds every fact that a forecast needs.
 fn recorded() -> Host {
-    unitscope::snapshot::read(FIXTURE).unwrap()
+    unitscope::snapshot::read_file("assets/demo.snapshot".as_ref()).unwrap()
 }
 
 /// The binary's exit status, output and errors.

@@ -12,7 +12,14 @@ use unitscope::report;
 use unitscope::snapshot::{self, SIZE_LIMIT};
 use unitscope::source::ask_without_reading;
 
-use crate::{FIXTURE, pid_of, recorded, unit};
+use crate::{pid_of, unit};
+
+/// The demo's story, as the first release recorded it. It must open for good, so it is never recorded again.
+const FIXTURE: &[u8] = include_bytes!("../fixtures/v1.snapshot");
+
+fn unedited() -> Host {
+    snapshot::read(FIXTURE).unwrap()
+}
 
 fn refusal(bytes: &[u8]) -> String {
     snapshot::read(bytes).unwrap_err().to_string()
@@ -26,11 +33,13 @@ fn edited(edit: impl FnOnce(&mut Value)) -> Result<Host, snapshot::SnapshotError
 
 #[test]
 fn a_version_1_file_opens_whole() {
+    // These keys describe the file, and say nothing of the host.
+    const ABOUT_THE_FILE: [&str; 2] = ["version", "has_setups"];
     fn holds(saved: &Value, old: &Value) -> bool {
         match old {
-            Value::Object(fields) => fields
-                .iter()
-                .all(|(name, value)| name == "version" || holds(&saved[name], value)),
+            Value::Object(fields) => fields.iter().all(|(name, value)| {
+                ABOUT_THE_FILE.contains(&name.as_str()) || holds(&saved[name], value)
+            }),
             Value::Array(items) => items
                 .iter()
                 .enumerate()
@@ -118,6 +127,34 @@ fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
     assert!(!answer.unread.is_empty());
 }
 
+#[test]
+fn a_file_from_before_a_fact_was_recorded_promises_nothing() {
+    for question in ["impact cron", "check cron"] {
+        let (status, output, errors) =
+            crate::run(&format!("--from tests/fixtures/v1.snapshot {question}"));
+        assert_eq!(status, 3, "{question}: {output}");
+        assert!(errors.contains("it was not recorded"), "{errors}");
+        assert!(!output.contains("Comes back: yes") && !output.contains("no findings"));
+    }
+}
+
+#[test]
+fn only_an_empty_file_or_a_snapshot_is_replaced() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (contents, is_replaced) in [
+        (&b""[..], true),
+        (FIXTURE, true),
+        (b"notes\n", false),
+        (b"{\"schema\":1}", false),
+        (b"{", false),
+    ] {
+        std::fs::write(file.path(), contents).unwrap();
+        let written = snapshot::write_file(&crate::recorded(), file.path());
+        assert_eq!(written.is_ok(), is_replaced);
+        assert_eq!(std::fs::read(file.path()).unwrap() != contents, is_replaced);
+    }
+}
+
 /// Returns how many processes the trees hold.
 fn ask_everything(host: &Host) -> usize {
     let answer = ask_without_reading(host, |q| {
@@ -152,7 +189,7 @@ fn a_parent_cycle_loses_no_process() {
     };
     assert_eq!(
         ask_everything(&edited(cycle).unwrap()),
-        ask_everything(&recorded())
+        ask_everything(&unedited())
     );
 }
 
@@ -183,7 +220,7 @@ proptest! {
 
     #[test]
     fn nonsense_numbers_are_answered(seed: u64) {
-        let pids: Vec<u64> = recorded().processes.keys().map(|pid| u64::from(*pid)).collect();
+        let pids: Vec<u64> = unedited().processes.keys().map(|pid| u64::from(*pid)).collect();
         let host = edited(|document| scramble(document, &mut fastrand::Rng::with_seed(seed), &pids)).unwrap();
         prop_assert!(ask_everything(&host) >= host.processes.values().filter(|process| process.is_member()).count());
     }

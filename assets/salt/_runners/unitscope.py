@@ -136,7 +136,7 @@ def restart(
     if bool(unit) == bool(stale):
         return _result("Name a unit, or give stale=True, but not both.", True)
     arguments = ["restart", "--rescue", "--yes", "--json"]
-    arguments += ["--drain"] * drain + [f"--allow={allow}"] * bool(allow) + (["--stale"] if stale else ["--", unit])
+    arguments += ["--drain" if drain else "--no-drain"] + [f"--allow={allow}"] * bool(allow) + (["--stale"] if stale else ["--", unit])
     minions = _run(target, tgt_type, "true", 10)
     rows, has_failed = [], not minions
     for minion, reply in minions.items():

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::host::program::is_host_of_programs;
 use crate::host::{CommandLine, Credentials, Descriptors, Executable, Launch, Right};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, file_name};
@@ -27,7 +26,6 @@ pub struct Command {
 impl Command {
     /// As it was started. If its arguments are lost, there are none.
     pub fn observed(
-        q: &Inquiry,
         launch: &Launch,
         executable: &Executable,
         line: &CommandLine,
@@ -40,19 +38,9 @@ impl Command {
             .skip(launch.interpreter_words as usize)
             .map(Text::from)
             .collect();
-        // An early snapshot has only this to show a link such as a virtual environment's python.
-        let interpreter = || {
-            let first = args
-                .first()
-                .filter(|first| first.path().is_absolute() && is_host_of_programs(first.bytes()))?;
-            q.optional(|| q.file(first))?
-                .as_ref()
-                .map(|_| first.clone())
-        };
         let program = launch
             .started_by
             .clone()
-            .or_else(interpreter)
             .unwrap_or_else(|| executable.path.clone());
         match args.first_mut() {
             Some(first) if file_name(first.bytes()) == file_name(program.bytes()) => {

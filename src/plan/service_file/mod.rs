@@ -102,7 +102,7 @@ impl<'h> Draft<'h> {
             launch,
             executable,
             open,
-            command: Command::observed(q, launch, executable, line, open),
+            command: Command::observed(launch, executable, line, open),
             uid: launch.uid,
             title: line
                 .was_rewritten(&executable.path)

@@ -282,6 +282,7 @@ impl World {
                 socket_peers: Fact::known(()),
                 ..Descriptors::default()
             }),
+            broken_outputs: Fact::known(Vec::new()),
             executable: Fact::known(Executable {
                 path: format!("/opt/{name}").into(),
                 is_replaced: false,
