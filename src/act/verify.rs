@@ -315,7 +315,7 @@ impl Actor<'_> {
         let (mut quiet_since, mut reported_at, mut ended_with_the_job) = (began, began, None);
         (self.progress)(&format!("Watching the host for {}", words::span(STEADY)));
         loop {
-            self.collector.refresh_processes();
+            self.collector.refresh();
             self.collector.refresh_units(units);
             let looks = self.collector.ask(|q| {
                 units

@@ -1,6 +1,6 @@
 //! The command lines that findings suggest. Each has to work when it is pasted into the operator's shell.
 
-use crate::host::{Behaviour, Host, Manager, Pid, State, UnitId};
+use crate::host::{Host, Manager, Pid, State, UnitId};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -38,13 +38,10 @@ fn is_the_readers_own(host: &Host, manager: Manager) -> bool {
 
 /// A systemctl command line for the unit's own manager.
 pub fn systemctl(host: &Host, verb: &str, manager: Manager) -> Vec<Text> {
-    let takes_machine = host
-        .manager(Manager::System)
-        .is_none_or(|info| Behaviour::of(&host.machine, info).reaches_user_managers_by_machine());
     let command = match manager.uid() {
         None => "systemctl".to_owned(),
         Some(_) if is_the_readers_own(host, manager) => return argv("systemctl --user", [verb]),
-        Some(uid) if takes_machine => format!("systemctl --user --machine={uid}@.host"),
+        // `--machine=UID@.host` needs a user bus, which many servers lack.
         Some(uid) => {
             format!("setpriv --reuid={uid} env XDG_RUNTIME_DIR=/run/user/{uid} systemctl --user")
         }

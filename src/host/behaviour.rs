@@ -141,11 +141,6 @@ impl Behaviour {
         self.version >= 247
     }
 
-    /// `systemctl --user --machine=UID@.host`
-    pub fn reaches_user_managers_by_machine(self) -> bool {
-        self.version >= 248
-    }
-
     /// `+` and `!` before a command came with 231, and the properties that show them with 243.
     pub fn hides_command_prefixes(self) -> bool {
         (231..243).contains(&self.version)

@@ -15,7 +15,7 @@ import sys
 def on_a_terminal(command: list[str]) -> tuple[int, str]:
     pid, terminal = pty.fork()
     if pid == 0:
-        os.execvp("sh", ["sh", "-c", 'stty cols 80 rows 24; NO_COLOR=1 PAGER=cat exec "$@"', "sh", *command])
+        os.execvp("sh", ["sh", "-c", 'stty cols 80 rows 24; PAGER=cat exec "$@"', "sh", *command])
     output = b""
     # Linux reports the end of a terminal as an error.
     with contextlib.suppress(OSError):
@@ -23,7 +23,7 @@ def on_a_terminal(command: list[str]) -> tuple[int, str]:
             output += chunk
             if output.endswith(b"[y/N] "):
                 os.write(terminal, b"y\n")
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), output.decode().replace("\r", "")
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), re.sub(r"\r|\x1b\[[0-9;]*m", "", output.decode())
 
 
 def commands_in_fixes(output: str, code: str) -> list[str]:
@@ -32,7 +32,7 @@ def commands_in_fixes(output: str, code: str) -> list[str]:
     for finding in output.split("\n\n"):
         heading, _, fix = finding.partition("\n  Fix: ")
         if re.search(rf"^(critical|warning|info) {code}\b", heading, re.MULTILINE):
-            commands += re.findall(r"\A[a-z./].*", fix) + re.findall(r"`([^`\n]+)`", fix)
+            commands += re.findall(r"\A[a-z./'].*", fix) + re.findall(r"`([^`\n]+)`", fix)
     return commands
 
 

@@ -12,7 +12,7 @@ fn statuses_and_json_fields_are_as_promised() {
         "unit action kill_mode refused processes units stop_seconds comes_back findings";
     let host = crate::recorded();
     let (solr, exporter) = (
-        crate::pid_of(&host, "solr.jar"),
+        crate::pid_of(&host, "start.jar"),
         crate::pid_of(&host, "exporter.py"),
     );
     let promises = [
