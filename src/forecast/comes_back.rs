@@ -58,7 +58,7 @@ pub enum Absence {
     Stopped(Because),
     /// It ends by itself, and this does not apply.
     NotRestarted(Restart),
-    /// With RemainAfterExit=.
+    /// The unit stays active through RemainAfterExit=, ExitType=cgroup or a wrapper that hides the exit from systemd.
     ActiveWithoutMain,
     Fails(Obstacle),
 }
@@ -127,8 +127,6 @@ fn without_a_job(q: &Inquiry, unit: &UnitId, affected: &Affected) -> Result<Retu
             && q.run(unit)
                 .and_then(|run| run.main)
                 .is_some_and(|main| affected.dead.contains(&main))
-            && q.stop_settings(unit)
-                .is_some_and(|settings| !settings.exits_with_cgroup)
     };
     match affected.threats.iter().find(|threat| threat.unit == *unit) {
         _ if !affected.is_up_afterwards(q, unit) => Err(ComesBack::No(Absence::StaysDown)),

@@ -59,7 +59,7 @@ pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
             format!("Restart={policy} does not restart it after such an end")
         }
         ComesBack::No(Absence::ActiveWithoutMain) => {
-            "with RemainAfterExit=yes it stays active, without its daemon".into()
+            "the unit stays active without its daemon, so nothing starts that again".into()
         }
 
         ComesBack::No(Absence::Fails(found)) => obstacle(host, found),

@@ -38,7 +38,7 @@ impl Reality {
         let output = lab.bash(&format!(
             "began=$EPOCHREALTIME; status=0; {{ {command}; }} &>/dev/null || status=$?; echo $status $began $EPOCHREALTIME
              for _ in 1 2 3; do eventually quiet; at_rest; sleep 0.3; done; eventually quiet
-             journalctl -o cat _PID=1 --since=@${{began%.*}} | grep -E '^Failed to start|^[^ ]*: Failed to run' || true
+             journalctl -o cat _PID=1 --since=@${{began%.*}} | said grep -E '^Failed to start|^[^ ]*: Failed to run'
              cd /run; grep -sH . first-* || true"
         ))?;
         let mut lines = output.lines();

@@ -43,7 +43,7 @@ pub fn crashes() -> Vec<Row> {
         ("SuccessExitStatus", restarting(Restart::OnFailure).teardown("agent", |t| t.success_signals = vec![Signal::KILL]), "10 dies crash; no"),
         ("RestartForceExitStatus", agent().teardown("agent", |t| t.restart_force_signals = vec![Signal::KILL]), "10 dies crash; yes"),
         ("a pipe to it", sparing().pipe(11, 10), "10 dies crash, 11 at-risk broken-pipe; no"),
-        ("ExitType=cgroup", agent().process(11, 10, "agent").settings("agent", |s| s.exits_with_cgroup = true), "10 dies crash, 11 survives not-signalled; yes"),
+        ("ExitType=cgroup", agent().process(11, 10, "agent").settings("agent", |s| s.exits_with_cgroup = true), "10 dies crash, 11 survives not-signalled; no"),
         ("a wrapper reaps it", agent().process(9, 1, "agent").stat(10, |stat| stat.ppid = 9), "9 at-risk unit-may-stop, 10 dies crash; unknown"),
     ]
 }
