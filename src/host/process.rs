@@ -200,6 +200,12 @@ pub struct UsedMount {
 }
 
 impl Descriptors {
+    /// An open file, a bound socket or the working directory that lies under this directory of /run.
+    pub fn used_under(&self, directory: &std::path::Path) -> Option<&Text> {
+        let mut paths = self.runtime_files.iter().chain([&self.working_directory]);
+        paths.find(|path| path.path().starts_with(directory))
+    }
+
     pub fn may_hold_locks(&self) -> bool {
         !self.lockable.is_empty() || !self.exclusive_locks.is_empty()
     }

@@ -123,10 +123,11 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
             format_args!("{what} is an orphan, though the start launched it"),
         );
         if said["fate"] == "at-risk" && process.name.ends_with("-tied") {
-            // Without a handler in the world, a tie is either cut or not.
+            // Without a handler or a wrapper in the world, a tie is either cut or not.
             faults.check(
                 real.fate(*pid) == "dies"
                     || !world.handlers.is_empty()
+                    || is_stop_open(world, home)
                     || world.have_stop_commands.contains(home),
                 format_args!("{what} is unharmed, though {}", said["reason"]),
             );

@@ -129,7 +129,7 @@ fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
 
 #[test]
 fn a_file_from_before_a_fact_was_recorded_promises_nothing() {
-    for question in ["impact cron", "check apt-daily.service"] {
+    for question in ["impact cron", "check cron --ignore policy-rc-d"] {
         let (status, output, errors) =
             crate::run(&format!("--from tests/fixtures/v1.snapshot {question}"));
         assert_eq!(status, 3, "{question}: {output}");

@@ -6,7 +6,7 @@ use crate::forecast::affected::{AffectedUnit, Because, Threat};
 use crate::forecast::blows::{Blow, Impact, Jolt};
 use crate::forecast::stop::Ending;
 use crate::forecast::transaction::{JobKind, NoJobs, Rejection};
-use crate::host::{Edge, Pid, Signal, StopSettings, Teardown, UnitId, UnitKind};
+use crate::host::{Descriptors, Edge, Pid, Signal, StopSettings, Teardown, UnitId, UnitKind};
 use crate::query::roles::Role;
 
 /// How a main process has ended.
@@ -191,6 +191,27 @@ impl Propagation<'_, '_> {
             .all(|pid| self.affected.dead.contains(pid))
     }
 
+    /// The unit's processes, and those rescued from it, that use a directory which systemd deletes if the unit stops.
+    fn users_of_its_directories(&self, unit: &UnitId) -> Vec<Pid> {
+        let q = self.q;
+        let Some(settings) = q.stop_settings(unit) else {
+            return Vec::new();
+        };
+        let removed = settings.removed_directories(false);
+        if removed.is_empty() && !settings.private_tmp {
+            return Vec::new();
+        }
+        let loses_one = |open: &Descriptors| {
+            settings.private_tmp && open.private_tmp.is_some()
+                || removed
+                    .iter()
+                    .any(|directory| open.used_under(directory.path()).is_some())
+        };
+        let mut pids = [q.cgroup_members(unit), q.rescued_from(unit)].concat();
+        pids.retain(|pid| q.descriptors(*pid).is_some_and(loses_one));
+        pids
+    }
+
     /// The units whose main process may end, or ends where only its parent notices.
     pub(super) fn threats_of_exits(&self) -> Vec<Threat> {
         let q = self.q;
@@ -216,11 +237,12 @@ impl Propagation<'_, '_> {
                 .what_if
                 .kill_mode_of(q, unit)?
                 .reaches_the_cgroup();
-            let pids = match because {
+            let mut pids = match because {
                 _ if is_swept => q.cgroup_members(unit),
                 Because::KeeperDecides(keeper) => vec![keeper],
                 _ => vec![*pid],
             };
+            pids.extend(self.users_of_its_directories(unit));
             Some(Threat {
                 unit: unit.clone(),
                 because,

@@ -41,10 +41,7 @@ impl Rule for RuntimeDirectories<'_> {
         let q = scene.q;
         let used_in = |directory: &Path| {
             let open = (!q.is_service_manager(pid)).then(|| q.descriptors(pid))??;
-            let mut paths = open.runtime_files.iter().chain([&open.working_directory]);
-            paths
-                .find(|path| path.path().starts_with(directory))
-                .cloned()
+            open.used_under(directory).cloned()
         };
         let of_unit = |(directory, unit): &(&Text, &UnitId)| {
             Some(Tie::RuntimeDirectory {

@@ -44,6 +44,7 @@ pub fn crashes() -> Vec<Row> {
         ("RestartForceExitStatus", agent().teardown("agent", |t| t.restart_force_signals = vec![Signal::KILL]), "10 dies crash; yes"),
         ("a pipe to it", sparing().pipe(11, 10), "10 dies crash, 11 at-risk broken-pipe; no"),
         ("ExitType=cgroup", agent().process(11, 10, "agent").settings("agent", |s| s.exits_with_cgroup = true), "10 dies crash, 11 survives not-signalled; no"),
+        ("a wrapper reaps it, and an orphan uses the private /tmp", sparing().process(9, 1, "agent").stat(10, |stat| stat.ppid = 9).settings("agent", |s| s.private_tmp = true).open(11, |open| open.private_tmp = Some("tmp".into())), "9 at-risk unit-may-stop, 10 dies crash, 11 at-risk unit-may-stop; unknown"),
         ("a wrapper reaps it", agent().process(9, 1, "agent").stat(10, |stat| stat.ppid = 9), "9 at-risk unit-may-stop, 10 dies crash; unknown"),
     ]
 }
