@@ -83,7 +83,9 @@ pub fn is_reader(pid: Pid, pipe: FileKey) -> bool {
     let _ = for_each_descriptor(&format!("/proc/{pid}"), |fds, fd| {
         // The link's own permission bits say how the file was opened.
         let mode = rustix::fs::statat(fds, DecInt::new(fd), AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
-        is_found |= !is_found && mode & 0o400 != 0 && identify(fds, fd)?.key == pipe;
+        if !is_found && mode & 0o400 != 0 {
+            is_found = identify(fds, fd)?.key == pipe;
+        }
         Ok(())
     });
     is_found

@@ -126,10 +126,6 @@ pub fn subject(entry: &Entry) -> Option<UnitId> {
     UnitId::from_display(entry.field("UNITSCOPE_UNIT").filter(|_| is_ours(entry))?)
 }
 
-pub(super) fn string(text: &Text) -> String {
-    unicode(text.bytes()).into_owned()
-}
-
 impl Particulars {
     pub fn of(q: &Inquiry, pid: Pid) -> Option<Self> {
         let (process, stat) = q.host.process(pid).zip(q.host.stat(pid))?;
@@ -144,8 +140,8 @@ impl Particulars {
         let mut found = Self {
             pid,
             start_time: stat.start_time,
-            name: Some(string(&stat.name)),
-            program: Some(string(&q.program(pid))),
+            name: Some(stat.name.to_unicode()),
+            program: Some(q.program(pid).to_unicode()),
             command: command.map(|command| {
                 command
                     .args()
@@ -155,7 +151,7 @@ impl Particulars {
             }),
             uid: Some(stat.uid),
             user: Some(q.host.machine.user_name(stat.uid)),
-            directory: open.map(|open| string(&open.working_directory)),
+            directory: open.map(|open| open.working_directory.to_unicode()),
             ports: open.map(|_| q.host.listening_ports(pid)),
             unit: Some(process.unit.to_string()),
             is_stray: member.is_some_and(|member| member.role.is_stray()),

@@ -1,6 +1,6 @@
 //! The `systemd-run` line that starts a lost daemon again.
 
-use super::record::{Particulars, string};
+use super::record::Particulars;
 use crate::host::{Executable, Launch};
 use crate::query::Inquiry;
 use crate::query::rights::repeated_restrictions;
@@ -72,7 +72,7 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
     let mut settings = repeated_restrictions(launch, launch.uid);
     settings.extend(launch.forked_itself.then(|| "Type=forking".into()));
     let (program, rest) = program_and_arguments(q, found, executable, args);
-    let (directory, mut words) = (string(&open.working_directory), Vec::new());
+    let (directory, mut words) = (open.working_directory.to_unicode(), Vec::new());
     if launch.missing_groups().is_empty() {
         line.extend(user_options(q, launch));
         settings.push(format!("WorkingDirectory={directory}"));
@@ -125,12 +125,12 @@ fn program_and_arguments<'a>(
         .as_ref()
         .filter(|script| !is_its_name(&args[0]) && exists(&script.path));
     match script.zip(args.iter().take(3).position(|arg| is_its_name(arg))) {
-        Some((script, at)) => (string(&script.path), &args[at + 1..]),
+        Some((script, at)) => (script.path.to_unicode(), &args[at + 1..]),
         // A link such as a virtual environment's python matters, and the executable's own path has lost it.
         None if args[0].starts_with('/') && exists(&args[0].as_str().into()) => {
             (args[0].clone(), &args[1..])
         }
-        None => (string(&executable.path), &args[1..]),
+        None => (executable.path.to_unicode(), &args[1..]),
     }
 }
 

@@ -98,7 +98,7 @@ pub fn inferred<'e>(
         .collect();
     for (pid, name) in &end.killed {
         if found.iter().all(|known| known.pid != *pid) {
-            let name = Some(unicode(name.bytes()).into_owned());
+            let name = Some(name.to_unicode());
             found.push(Particulars {
                 pid: *pid,
                 program: name.clone(),

@@ -55,7 +55,7 @@ pub enum Right {
 }
 
 impl Permissions {
-    /// Nobody but root can write to it.
+    /// Whether only root can write to the file or directory.
     pub fn is_roots_alone(&self) -> bool {
         self.owner == 0 && self.mode & 0o022 == 0
     }

@@ -79,12 +79,12 @@ impl Launch {
     pub const BOUNDED: &str = "a reduced capability set";
     pub const AMBIENT: &str = "ambient capabilities";
     pub const OWN_MOUNTS: &str = "its own mount namespace";
-    /// Its mount namespace differs from the host's by nothing else.
+    /// The process has a private /tmp, and its mounts are otherwise those of the host.
     pub const PRIVATE_TMP: &str = "a /tmp of its own";
     pub const OWN_PIDS: &str = "its own PID namespace";
     pub const OWN_USERS: &str = "its own user namespace";
 
-    /// A user other than root has started it, and a setuid or setgid program has given it other IDs than that user's.
+    /// Whether a user other than root started the process, and a setuid or setgid program gave it other IDs.
     pub fn has_borrowed_rights(&self) -> bool {
         match self.first_ids {
             Some((uid, gid)) => uid != 0 && (uid, gid) != (self.uid, self.gid),

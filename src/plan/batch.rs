@@ -7,7 +7,7 @@ use super::{Plan, Preparation, Request, Work};
 use crate::findings::batch::{Batch, Choice};
 use crate::findings::finding::Code;
 use crate::findings::forecast::{Forecast, incomplete};
-use crate::forecast::scenario::{Action, WhatIf};
+use crate::forecast::scenario::Action;
 use crate::host::UnitId;
 use crate::query::{Inquiry, Refusal};
 
@@ -87,10 +87,7 @@ pub(super) fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal>
             ..*forecast
         });
     }
-    let what_if = WhatIf {
-        counters_reset: preparation.counters_to_reset.clone(),
-        ..rescues.afterwards()
-    };
+    let what_if = preparation.afterwards(&rescues);
     let mut batch = Batch::of(q, request.action, each, survey, &what_if);
     // Without the list of units, "nothing to restart" would be a guess.
     let blind = missing.deciding.filter(|_| batch.each.is_empty());

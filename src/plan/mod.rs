@@ -126,7 +126,7 @@ pub enum Work {
 pub struct Plan {
     pub request: Request,
     pub work: Work,
-    /// Empty unless it is a restart or a reload.
+    /// The steps before a restart or a reload. Any other plan has none.
     pub preparation: Preparation,
     /// What remains wrong once the plan has been carried out.
     pub findings: Vec<Finding>,
@@ -147,7 +147,7 @@ impl Plan {
         self.essence == fresh.essence
     }
 
-    /// Whether it moves orphans out before a restart or a stop.
+    /// Whether the plan moves orphans out before a restart or a stop.
     pub fn rescues_orphans(&self) -> bool {
         matches!(&self.work, Work::Job { rescues, .. } | Work::Batch { rescues, .. } if !rescues.scopes.is_empty())
     }
@@ -280,10 +280,7 @@ fn job(
         drains::for_a_job(q, event, &mut rescues);
     }
     let preparation = Preparation::of(q, &as_it_is.effects);
-    let what_if = WhatIf {
-        counters_reset: preparation.counters_to_reset.clone(),
-        ..rescues.afterwards()
-    };
+    let what_if = preparation.afterwards(&rescues);
     let forecast = if what_if == WhatIf::default() {
         as_it_is
     } else {

@@ -1,6 +1,8 @@
 //! What comes before a restart or a reload, so that it does not end in a start that is bound to fail.
 
+use super::moving::Relocation;
 use crate::forecast::effects::Effects;
+use crate::forecast::scenario::WhatIf;
 use crate::forecast::start::{Doubt, Hindrance};
 use crate::host::UnitId;
 use crate::query::Inquiry;
@@ -42,6 +44,14 @@ impl Preparation {
             preparation.add_tests(config_tests::of(q, unit));
         }
         preparation
+    }
+
+    /// Describes the host as this preparation and the rescues leave it.
+    pub(super) fn afterwards(&self, rescues: &Relocation) -> WhatIf {
+        WhatIf {
+            counters_reset: self.counters_to_reset.clone(),
+            ..rescues.afterwards()
+        }
     }
 
     /// Adds the steps for another job of the same batch.

@@ -93,6 +93,20 @@ impl Systemd {
             .map(drop)
     }
 
+    pub(super) fn start_transient_unit(
+        &mut self,
+        unit: &UnitId,
+        job_mode: &str,
+        properties: Vec<(&str, Variant)>,
+    ) -> Result<Job, BusError> {
+        let auxiliary_units: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
+        let body = (unit.name(), job_mode, properties, auxiliary_units);
+        let reply = self
+            .bus
+            .call(self.route().manager_call("StartTransientUnit").build(&body))?;
+        Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
+    }
+
     /// While systemd rejects a property, tries again without the newest. It checks them all before it moves anything.
     pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<Job, BusError> {
         // Oldest first, which is also the order of Red Hat's and the stable branches' backports.
@@ -131,19 +145,14 @@ impl Systemd {
                 ("CollectMode", "inactive-or-failed".into()),
             ];
             properties.extend(extras.into_iter().filter(|(name, _)| wanted(name)));
-            let no_helpers: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
             // Its order is for the shutdown. Its start must not wait for a stop that is under way.
             let mode = if after.is_empty() && before.is_empty() {
                 "fail"
             } else {
                 "ignore-dependencies"
             };
-            let body = (request.scope.name(), mode, properties, no_helpers);
-            let error = match self
-                .bus
-                .call(self.route().manager_call("StartTransientUnit").build(&body))
-            {
-                Ok(reply) => return Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string())),
+            let error = match self.start_transient_unit(request.scope, mode, properties) {
+                Ok(job) => return Ok(job),
                 Err(error) => error,
             };
             let is_about_a_property = error.is(".PropertyReadOnly") || error.is(".UnknownProperty");

@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 
-use zbus::{Fd, ObjectPath, Variant};
+use zbus::{Fd, Variant};
 
 use super::bus::BusError;
 use super::jobs::Job;
@@ -10,7 +10,7 @@ use super::manager::Systemd;
 use super::object_paths::unit_path;
 use super::properties::Value;
 use crate::host::{Exec, UnitId};
-use crate::text::{Text, unicode};
+use crate::text::Text;
 
 /// The properties that are copied. Each has the same type when it is read and when it is set.
 const ENVIRONMENT: &str =
@@ -49,10 +49,6 @@ fn is_set(name: &str, value: &Value) -> bool {
     }
 }
 
-fn string(text: &Text) -> String {
-    unicode(text.bytes()).into_owned()
-}
-
 impl Systemd {
     /// Starts the stand-in. It stays active after its command, whatever the status, so that no OnFailure= handler runs.
     pub fn start_stand_in(&mut self, request: &StandIn) -> Result<Job, BusError> {
@@ -82,7 +78,7 @@ impl Systemd {
                 Value::Text(text)
                     if *name == "WorkingDirectory" && text.bytes().starts_with(b"!") =>
                 {
-                    properties.push((name, string(&text).replacen('!', "-", 1).into()));
+                    properties.push((name, text.to_unicode().replacen('!', "-", 1).into()));
                 }
                 _ => properties.push((name, variant)),
             }
@@ -95,11 +91,11 @@ impl Systemd {
             let paths: Vec<String> = request
                 .writable
                 .iter()
-                .map(|path| format!("-{}", string(path)))
+                .map(|path| format!("-{}", path.to_unicode()))
                 .collect();
             properties.push(("ReadWritePaths", paths.into()));
         }
-        let args: Vec<String> = request.command.args.iter().map(string).collect();
+        let args: Vec<String> = request.command.args.iter().map(Text::to_unicode).collect();
         let may_fail = true;
         properties.extend([
             ("Description", "A configuration test for unitscope".into()),
@@ -108,7 +104,7 @@ impl Systemd {
             ("DefaultDependencies", false.into()),
             (
                 "ExecStart",
-                vec![(string(&request.command.path), args, may_fail)].into(),
+                vec![(request.command.path.to_unicode(), args, may_fail)].into(),
             ),
             (
                 "StandardOutputFileDescriptor",
@@ -119,16 +115,6 @@ impl Systemd {
                 Fd::from(request.output).into(),
             ),
         ]);
-        let no_helpers: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
-        let body = (
-            request.unit.name(),
-            "ignore-dependencies",
-            properties,
-            no_helpers,
-        );
-        let reply = self
-            .bus
-            .call(self.route().manager_call("StartTransientUnit").build(&body))?;
-        Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
+        self.start_transient_unit(request.unit, "ignore-dependencies", properties)
     }
 }

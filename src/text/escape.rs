@@ -95,6 +95,11 @@ pub fn contains(haystack: &[u8], needle: &[u8]) -> bool {
 }
 
 impl Text {
+    /// Converts the bytes with `unicode`, for JSON or D-Bus. Unlike `to_string`, this escapes no control character.
+    pub fn to_unicode(&self) -> String {
+        unicode(self.bytes()).into_owned()
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }

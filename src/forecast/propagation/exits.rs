@@ -54,9 +54,8 @@ impl Propagation<'_, '_> {
             .then_some(parent)
     }
 
-    fn teardown(&self, unit: &UnitId) -> Teardown {
-        let q = self.q;
-        q.teardown(unit).cloned().unwrap_or_default()
+    pub(super) fn teardown(&self, unit: &UnitId) -> Teardown {
+        self.q.teardown(unit).cloned().unwrap_or_default()
     }
 
     /// Mirrors `service_sigchld_event`.

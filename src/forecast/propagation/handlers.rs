@@ -38,7 +38,7 @@ impl Propagation<'_, '_> {
             .flat_map(|found| found.any_of(&[Edge::OnFailure, Edge::OnSuccess]));
         let handler = |(edge, unit): (Edge, &UnitId)| {
             let stop = one.stop.as_ref().filter(|_| q.is_running(&one.unit))?;
-            let teardown = q.teardown(&one.unit).cloned().unwrap_or_default();
+            let teardown = self.teardown(&one.unit);
             let (fails, is_for_failure) = (ends_failed(stop, &teardown), edge == Edge::OnFailure);
             let mode = if is_for_failure {
                 teardown.on_failure_mode
