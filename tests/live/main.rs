@@ -117,7 +117,7 @@ fn main() -> ExitCode {
         .test_threads
         .or(std::thread::available_parallelism()
             .ok()
-            .map(|cores| cores.get() * 5));
+            .map(|cores| cores.get() * 3));
     let binary = PathBuf::from(setting("UNITSCOPE_BINARY", ""));
     let has_binary = !binary.as_os_str().is_empty();
     let mut trials = vec![Trial::test(
