@@ -1,24 +1,22 @@
 //! The inside of the `unitscope` binary, public only for its tests. No Rust API is promised.
 #![doc(hidden)]
 
-pub mod act;
+pub mod actions;
+pub mod check;
 pub mod cli;
 pub mod collect;
-pub mod findings;
 pub mod forecast;
-pub mod history;
 pub mod host;
-pub mod plan;
+pub mod impact;
+pub mod output;
 pub mod query;
-pub mod report;
-pub mod snapshot;
 pub mod source;
-pub mod state;
+pub mod store;
 pub mod systemd;
 pub mod text;
+pub mod tree;
 pub mod tui;
-pub mod watch;
-pub mod wording;
+pub mod why;
 
 /// Property tests are seeded, so that a failure repeats.
 #[cfg(test)]

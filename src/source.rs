@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use crate::check;
 use crate::collect::Collector;
-use crate::findings;
-use crate::history::log;
-use crate::history::notice::Notice;
 use crate::host::{Entry, Fact, Host, Manager, Topic, UnitId};
+use crate::impact::reboot;
 use crate::query::{Inquiry, Unread};
+use crate::why::log;
+use crate::why::notice::Notice;
 
 /// Each round follows dependencies one step further, and a long chain of units takes one for each.
 const ROUND_LIMIT: usize = 5000;
@@ -115,10 +116,10 @@ impl Collector {
                 .filter(|process| process.is_member())
             {
                 q.descriptors(process.pid);
-                crate::plan::service_file::prefetch(q, process.pid);
+                crate::actions::promote::service_file::prefetch(q, process.pid);
             }
-            q.optional(|| findings::reboot::Reboot::of(q));
-            findings::check(q, None).len()
+            q.optional(|| reboot::Reboot::of(q));
+            check::check(q, None).len()
         };
         let unread = self.ask(everything).unread;
         // A boot pulls in units that were not loaded.

@@ -9,16 +9,19 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 
 use super::arguments::{Consent, GuardArguments, PromoteArguments};
 use super::{Session, Status, fail, say};
-use crate::act::{self, Interrupts};
+use crate::actions::common::targets::Target;
+use crate::actions::plan::{self, Plan, Request};
+use crate::actions::promote::plan::PromoteOptions;
+use crate::actions::{self, Interrupts, policy};
 use crate::collect::Collector;
 use crate::host::{Manager, UnitId};
-use crate::plan::{self, Plan, PromoteOptions, Request, Target};
+use crate::output::doc::{Doc, Tone, line, plain};
+use crate::output::{json, terminal};
 use crate::query::{ErrorCode, Refusal, Unread};
-use crate::report::doc::{Doc, Tone, line, plain};
-use crate::report::{self, json, terminal};
 use crate::source::Source;
 use crate::text::json::write as write_json;
 use crate::text::words;
+use crate::tree::process;
 
 impl Session<'_> {
     pub(super) fn act(&mut self, request: &Request, consent: &Consent) -> Result<Status, Refusal> {
@@ -41,7 +44,7 @@ impl Session<'_> {
                 break;
             }
             if consent.yes {
-                plan::check_allowed(&plan, &consent.allow)?;
+                policy::check_allowed(&plan, &consent.allow)?;
                 break;
             }
             // Nothing is connected while the question waits, and everything is read afresh after it.
@@ -114,7 +117,7 @@ impl Session<'_> {
     }
 
     fn plan_text(&self, plan: &Plan, unread: &[Unread]) -> Doc {
-        report::plan::plan(self.source.host(), plan, unread.is_empty())
+        actions::report::plan(self.source.host(), plan, unread.is_empty())
     }
 
     fn show(&self, plan: &Plan, unread: &[Unread]) {
@@ -124,7 +127,7 @@ impl Session<'_> {
         } else {
             terminal::print(&doc, io::stdout())
         };
-        say(&report::process::unread(unread));
+        say(&process::unread(unread));
     }
 
     fn dry_run(
@@ -138,13 +141,13 @@ impl Session<'_> {
             .clone()
             .filter(|blocker| blocker.code == ErrorCode::Refused);
         let refusal = refusal.or_else(|| {
-            plan::check_allowed(plan, &consent.allow)
+            policy::check_allowed(plan, &consent.allow)
                 .err()
                 .filter(|_| consent.yes)
         });
         let as_json = || {
             json::merged(
-                json::action(self.source.host(), plan, None, unread.is_empty()),
+                actions::json::action(self.source.host(), plan, None, unread.is_empty()),
                 refusal
                     .as_ref()
                     .map(|error| json::error(error, false))
@@ -175,7 +178,7 @@ impl Session<'_> {
             let _ = signal_hook::flag::register(signal, Arc::clone(flag));
         }
         say(&[plain("")]);
-        let report = act::carry_out(collector, plan, &consent.allow, &interrupts, &|step| {
+        let report = actions::carry_out(collector, plan, &consent.allow, &interrupts, &|step| {
             say(&[line(Tone::Dim, step)]);
         });
         let mut unread = unread.to_vec();
@@ -200,13 +203,13 @@ impl Session<'_> {
                     &before.machine.name,
                     unread,
                     json::merged(
-                        json::action(&before, plan, Some(&report), is_plan_complete),
+                        actions::json::action(&before, plan, Some(&report), is_plan_complete),
                         error,
                     ),
                 ),
             )
         } else {
-            terminal::print(&report::plan::report(&report), io::stdout())
+            terminal::print(&actions::report::report(&report), io::stdout())
         };
         match &report.error {
             Some(error) => fail(error, None),

@@ -9,10 +9,10 @@ use clap_complete::ArgValueCandidates;
 use strum::IntoEnumIterator;
 
 use super::manual::{scope_names, unit_names};
-use crate::act::Helper;
-use crate::findings::finding::Code;
+use crate::actions::common::helper::Helper;
 use crate::forecast::scenario::Action;
 use crate::host::{KillMode, Pid};
+use crate::output::finding::Code;
 
 macro_rules! help {
     ($example:literal, $($status:literal),+) => {

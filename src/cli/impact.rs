@@ -2,13 +2,13 @@
 
 use super::arguments::ImpactArguments;
 use super::{Session, Status};
-use crate::findings::batch::{Batch, Choice};
-use crate::findings::forecast::Forecast;
-use crate::findings::reboot::Reboot;
 use crate::forecast::scenario::Action;
 use crate::host::UnitId;
+use crate::impact::batch::{Batch, Choice};
+use crate::impact::job::Forecast;
+use crate::impact::reboot::Reboot;
+use crate::impact::report::{self, batch, forecast, reboot};
 use crate::query::{ErrorCode, Refusal, names};
-use crate::report::{self, json};
 
 fn usage(message: impl Into<String>) -> Refusal {
     Refusal::new(ErrorCode::Usage, message)
@@ -67,8 +67,8 @@ impl Session<'_> {
         let host = self.source.host();
         self.answer(
             &answer.unread,
-            || json::forecast(host, &answer.value),
-            || report::forecast::whole(host, &answer.value),
+            || report::json::forecast(host, &answer.value),
+            || forecast::whole(host, &answer.value),
         )?;
         Ok(Status::of(
             &answer.value.findings,
@@ -85,8 +85,8 @@ impl Session<'_> {
         let (host, is_complete) = (self.source.host(), answer.unread.is_empty());
         self.answer(
             &answer.unread,
-            || report::batch::json(host, &answer.value, choice.first_named(), is_complete),
-            || report::batch::whole(host, &answer.value, is_complete),
+            || batch::json(host, &answer.value, choice.first_named(), is_complete),
+            || batch::whole(host, &answer.value, is_complete),
         )?;
         Ok(Status::of(
             &answer.value.findings,
@@ -104,8 +104,8 @@ impl Session<'_> {
         let (host, forecast) = (self.source.host(), answer.value?);
         self.answer(
             &answer.unread,
-            || json::forecast(host, &forecast),
-            || report::forecast::whole(host, &forecast),
+            || report::json::forecast(host, &forecast),
+            || forecast::whole(host, &forecast),
         )?;
         Ok(Status::of(
             &forecast.findings,
@@ -123,12 +123,12 @@ impl Session<'_> {
         let answer = self.source.ask(Reboot::of);
         let host = self.source.host();
         let as_json = || {
-            let mut body = report::reboot::json(host, &answer.value);
+            let mut body = reboot::json(host, &answer.value);
             body["unit"] = named.map(UnitId::name).into();
             body
         };
         self.answer(&answer.unread, as_json, || {
-            report::reboot::whole(host, &answer.value)
+            reboot::whole(host, &answer.value)
         })?;
         // `impact x && systemctl restart x` must never take the host down.
         Ok(if named.is_some() {

@@ -43,7 +43,7 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
 }
 
 pub fn scope_names() -> Vec<CompletionCandidate> {
-    let scopes = crate::state::rescues::read_all()
+    let scopes = crate::store::rescues::read_all()
         .unwrap_or_default()
         .into_keys();
     scopes

@@ -13,19 +13,23 @@ use std::process::ExitCode;
 use clap::Parser;
 use serde_json::Value;
 
+use crate::actions::common::targets::Target;
+use crate::actions::job::batch::plan::BatchRequest;
+use crate::actions::plan::Request;
+use crate::actions::rescue::plan::MoveOptions;
 use crate::collect::{Collector, Purpose, host_name};
-use crate::findings::finding::Finding;
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
-use crate::plan::{BatchRequest, MoveOptions, Request, Target};
+use crate::output::doc::{Doc, Tone, line};
+use crate::output::finding::Finding;
+use crate::output::json;
+use crate::output::terminal::{self, Abilities};
 use crate::query::{ErrorCode, Refusal, Unread, names};
-use crate::report::doc::{Doc, Tone, line};
-use crate::report::terminal::{self, Abilities};
-use crate::report::{json, process};
-use crate::snapshot;
 use crate::source::Source;
+use crate::store::snapshot;
 use crate::text::json::write as write_json;
 use crate::text::{Text, escape, explain};
+use crate::tree::process;
 use arguments::{Arguments, Command, Global, Ignore, JobOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,7 +103,7 @@ fn fail(error: &Refusal, as_json: Option<Value>) -> Status {
 }
 
 /// To standard error. A terminal that has gone away must not stop an action.
-fn say(doc: &[crate::report::doc::Line]) {
+fn say(doc: &[crate::output::doc::Line]) {
     let _ = terminal::print(doc, io::stderr());
 }
 
@@ -173,7 +177,7 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
             ));
         }
         Some(Command::Watch) => {
-            return Err(crate::watch::run(&|message| {
+            return Err(crate::why::watch::run(&|message| {
                 say(&[line(Tone::Plain, message)]);
             }));
         }

@@ -7,20 +7,20 @@ use serde_json::json;
 
 use super::arguments::Ignore;
 use super::{Session, Status, written};
+use crate::actions::promote::service_file;
+use crate::check;
 use crate::collect::environment_of;
-
-use crate::findings::{self, orphans};
-
-use crate::history::why::{self, Question};
 use crate::host::Pid;
-use crate::plan::service_file;
+use crate::output::doc::{Doc, plain};
+use crate::output::{finding_text, json};
 use crate::query::activity::UnitView;
 use crate::query::{ErrorCode, Refusal, names};
-use crate::report::doc::{Doc, plain};
-use crate::report::{self, json};
-use crate::snapshot;
 use crate::source::Source;
+use crate::store::snapshot;
 use crate::text::{Text, time};
+use crate::tree::{self, orphans, process};
+use crate::why::events::{self, Question};
+use crate::why::{self};
 
 impl Session<'_> {
     pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
@@ -59,8 +59,8 @@ impl Session<'_> {
         };
         self.answer(
             &answer.unread,
-            || json::tree(host, views),
-            || report::units::tree(host, &shown()),
+            || tree::json::tree(host, views),
+            || tree::report::tree(host, &shown()),
         )?;
         Ok(Status::of_reading(&answer.unread))
     }
@@ -70,8 +70,8 @@ impl Session<'_> {
         let host = self.source.host();
         self.answer(
             &answer.unread,
-            || json::orphans(host, &answer.value),
-            || report::units::orphans(host, &answer.value, answer.unread.is_empty()),
+            || tree::json::orphans(host, &answer.value),
+            || tree::report::orphans(host, &answer.value, answer.unread.is_empty()),
         )?;
         Ok(Status::of_reading(&answer.unread))
     }
@@ -82,7 +82,7 @@ impl Session<'_> {
         ignore: &Ignore,
     ) -> Result<Status, Refusal> {
         let named = typed.map(|typed| self.resolve(typed)).transpose()?;
-        let answer = self.source.ask(|q| findings::check(q, named.as_ref()));
+        let answer = self.source.ask(|q| check::check(q, named.as_ref()));
         let subject = named.as_ref().map_or_else(
             || self.source.host().machine.name.to_string(),
             ToString::to_string,
@@ -92,8 +92,7 @@ impl Session<'_> {
             .ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule))
             .value;
         let as_text = || {
-            let mut doc =
-                report::findings::check(&subject, &answer.value, answer.unread.is_empty());
+            let mut doc = finding_text::check(&subject, &answer.value, answer.unread.is_empty());
             doc.splice(1..1, schedule.map(plain));
             doc
         };
@@ -128,12 +127,12 @@ impl Session<'_> {
             manager: self.manager()?,
             since: since.map(parse).transpose()?,
         };
-        let answer = self.source.ask(|q| why::tell(q, &question));
+        let answer = self.source.ask(|q| events::tell(q, &question));
         self.answer(
             &answer.unread,
-            || report::why::json(&answer.value),
+            || why::report::json(&answer.value),
             || {
-                report::why::story(
+                why::report::story(
                     self.source.host(),
                     typed,
                     &answer.value,
@@ -190,7 +189,7 @@ impl Session<'_> {
         let host = self.source.host();
         if file == Path::new("-") {
             written(snapshot::write(host, io::stdout().lock()))?;
-            super::say(&report::process::unread(&unread));
+            super::say(&process::unread(&unread));
         } else {
             let name = Text::from(file);
             snapshot::write_file(host, file).map_err(|error| {

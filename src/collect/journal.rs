@@ -8,7 +8,7 @@ use super::{Collector, complaints};
 use crate::host::{
     Behaviour, COMMANDS_UNREAD, Entry, Excerpt, Fact, Manager, ReadError, Topic, UnitId, message_id,
 };
-use crate::state::commands;
+use crate::store::command_lines;
 
 /// For all the reads of one answer together.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -243,7 +243,7 @@ impl Collector {
 
 /// Replaces the record in each of root's entries with the whole one from the store.
 fn add_command_lines(entries: &mut [Entry]) {
-    let mut store = commands::Reader::default();
+    let mut store = command_lines::Reader::default();
     for entry in entries.iter_mut().filter(|entry| entry.uid == Some(0)) {
         let Some(reference) = entry.field("UNITSCOPE_COMMANDS") else {
             continue;

@@ -17,6 +17,7 @@ mod journal;
 mod journalctl;
 mod launch;
 mod live;
+pub mod liveness;
 mod logins;
 mod managers;
 mod meters;
@@ -53,7 +54,7 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::host::{
     Change, Clock, Host, Machine, Manager, Need, Pid, Process, ProcessFact, UnitFact, UnitId,
 };
-use crate::state::rescues;
+use crate::store::rescues;
 use crate::systemd::{BusError, Systemd};
 use accounts::Database;
 use cgroups::Hierarchy;

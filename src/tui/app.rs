@@ -13,12 +13,12 @@ use super::search::Search;
 use super::sorting::Sorting;
 use super::typing::Typing;
 use super::view_model::{Focus, ViewModel, action_for};
-use crate::findings::finding::{Code, Finding};
-use crate::findings::forecast::Forecast;
 use crate::forecast::scenario::Action;
 use crate::host::{Pid, Process, ProcessId, UnitId};
+use crate::impact::job::Forecast;
+use crate::output::doc::Tone;
+use crate::output::finding::{Code, Finding};
 use crate::query::roles::Member;
-use crate::report::doc::Tone;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Pane {

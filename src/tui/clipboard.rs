@@ -2,8 +2,8 @@
 
 use super::app::{App, Pane};
 use super::update::Effect;
-use crate::findings::finding::Finding;
-use crate::report::doc::Tone;
+use crate::output::doc::Tone;
+use crate::output::finding::Finding;
 use crate::text::words;
 
 impl App {

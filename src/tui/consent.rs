@@ -8,8 +8,8 @@ use super::app::App;
 use super::dialog::Content;
 use super::keys::{self, Intent};
 use super::update::Effect;
-use crate::act::Interrupts;
-use crate::report::doc::{Tone, plain};
+use crate::actions::Interrupts;
+use crate::output::doc::{Tone, plain};
 
 impl App {
     /// `None` for a key without a meaning, and for one that is not to be taken at its word.

@@ -6,10 +6,11 @@ use std::time::Instant;
 use super::log_view::LogView;
 use super::pages::Page;
 use super::worker::Proposal;
-use crate::act::Interrupts;
+use crate::actions::Interrupts;
+use crate::actions::common::targets::Target;
+use crate::actions::plan::Request;
 use crate::host::Signal;
-use crate::plan::{Request, Target};
-use crate::report::doc::Doc;
+use crate::output::doc::Doc;
 
 pub const SIGNALS: [Signal; 9] = [
     Signal::TERM,

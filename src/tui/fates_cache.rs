@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::findings::orphans;
 use crate::forecast::fate::FateKind;
 use crate::host::{Host, Pid, UnitId};
 use crate::query::Inquiry;
 use crate::source::Source;
+use crate::tree::orphans;
 
 /// Each member with its CPU time.
 type Pulse = Vec<(Pid, Option<u64>)>;

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::findings;
-use crate::findings::finding::{Code, Finding, Severity};
+use crate::check;
 use crate::host::{ActiveState, Host, Pid, UnitId};
+use crate::output::finding::{Code, Finding, Severity};
 use crate::source::Source;
 
 /// A unit that nothing has touched is checked again after this long, or later if the budget is spent.
@@ -92,8 +92,8 @@ impl FindingsCache {
     ) -> bool {
         let began = Instant::now();
         // Two questions, since the second takes several rounds and the first passes over every unit.
-        let units = source.ask(|q| findings::units_to_check(q).cloned().collect::<Vec<_>>());
-        let of_host = source.ask(findings::about_host);
+        let units = source.ask(|q| check::units_to_check(q).cloned().collect::<Vec<_>>());
+        let of_host = source.ask(check::about_host);
         self.is_host_unread = !units.unread.is_empty() || !of_host.unread.is_empty();
         let (mut due, of_host) = (units.value, of_host.value);
         self.total = due.len();
@@ -134,7 +134,7 @@ impl FindingsCache {
                 .ask(|q| {
                     batch
                         .iter()
-                        .map(|unit| q.watch(|| findings::about_unit(q, unit, false)))
+                        .map(|unit| q.watch(|| check::about_unit(q, unit, false)))
                         .collect::<Vec<_>>()
                 })
                 .value;
@@ -175,7 +175,7 @@ impl FindingsCache {
             .flat_map(|(_, findings)| findings)
             .chain(&self.of_host);
         let mut checked = Checked {
-            findings: findings::merge(host, all.cloned().collect(), true),
+            findings: check::merge(host, all.cloned().collect(), true),
             is_complete: self.is_complete(),
             ..Checked::default()
         };

@@ -1,6 +1,6 @@
 //! The words on the screen, for the help.
 
-use crate::report::doc::{Doc, Tone, line, plain};
+use crate::output::doc::{Doc, Tone, line, plain};
 
 type Section = (&'static str, &'static [(&'static str, &'static str)]);
 

@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::report::doc::{Doc, Line, Tone, line, plain};
+use crate::output::doc::{Doc, Line, Tone, line, plain};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {

@@ -1,10 +1,10 @@
 //! The journal of a unit or a process. It follows the end until the operator scrolls up or searches.
 
-use crate::history::log;
 use crate::host::{Pid, Topic, UnitId};
+use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::query::Inquiry;
-use crate::report::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::text::time;
+use crate::why::log;
 
 #[derive(Default)]
 pub struct LogView {

@@ -1,8 +1,8 @@
 //! Marking units and processes, for an action on several.
 
 use super::app::{App, Pane};
-use crate::findings::stale::is_cured_by_a_restart;
-use crate::report::doc::Tone;
+use crate::impact::stale::is_cured_by_a_restart;
+use crate::output::doc::Tone;
 
 impl App {
     pub(super) fn mark_unit(&mut self) {

@@ -38,11 +38,12 @@ use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+use crate::actions::common::result::Report;
+use crate::actions::plan::Request;
 use crate::host::{Manager, UnitId};
-use crate::plan::{Report, Request};
+use crate::output::doc::{Doc, Tone, labelled, line};
+use crate::output::terminal::Abilities;
 use crate::query::{ErrorCode, Refusal};
-use crate::report::doc::{Doc, Tone, labelled, line};
-use crate::report::terminal::Abilities;
 use crate::source::Source;
 use app::App;
 use output::Output;

@@ -2,11 +2,11 @@
 
 use super::findings_cache::Marks;
 use super::overview::Summary;
-use crate::findings::finding::{Code, Severity};
 use crate::host::{Host, KillMode, UnitKind};
+use crate::output::doc::Tone;
+use crate::output::finding::{Code, Severity};
 use crate::query::activity::Activity;
 use crate::query::roles::Role;
-use crate::report::doc::Tone;
 use crate::text::words;
 
 #[derive(Debug, Default)]

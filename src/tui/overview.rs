@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 use super::findings_cache::Marks;
 use super::notes::{Note, note};
 use crate::host::{Host, Pid, Process, Unit, UnitId};
+use crate::output::doc::Tone;
 use crate::query::Inquiry;
 use crate::query::activity::{Activity, UnitView};
 use crate::query::roles::Role;
 use crate::query::strays::How;
-use crate::report::doc::Tone;
 
 #[derive(Clone, Debug)]
 pub struct Stray {

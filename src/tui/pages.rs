@@ -3,14 +3,16 @@
 use super::overview::Overview;
 use super::view_model::Focus;
 use super::{log_view, slices};
-use crate::findings::forecast::Forecast;
-use crate::findings::reboot::Reboot;
-use crate::history::why::{self, Question};
+use crate::actions::promote::service_file::service_file;
 use crate::host::{Manager, Pid, UnitId};
-use crate::plan::service_file::service_file;
+use crate::impact::job::Forecast;
+use crate::impact::reboot::Reboot;
+use crate::impact::report::{forecast, reboot};
+use crate::output::doc::{self, Doc, Tone, plain};
 use crate::query::Inquiry;
-use crate::report::doc::{Doc, Tone, plain};
-use crate::report::{self, process, unit_files};
+use crate::tree::{process, unit_files};
+use crate::why::events::{self, Question};
+use crate::why::{self};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Page {
@@ -43,7 +45,7 @@ pub fn open(q: &Inquiry, focus: &Focus, overview: &Overview, forecast: Option<&F
         (Page::Reboot, _) => with_its_gaps(
             q,
             || Reboot::of(q),
-            |reboot, _| report::reboot::whole(q.host, reboot),
+            |reboot, _| reboot::whole(q.host, reboot),
         ),
         (Page::Slices, _) => with_its_gaps(
             q,
@@ -55,11 +57,11 @@ pub fn open(q: &Inquiry, focus: &Focus, overview: &Overview, forecast: Option<&F
         (Page::UnitFiles, Some((unit, _))) => {
             with_its_gaps(q, || unit_files::page(q, unit), |doc, _| doc.clone())
         }
-        (Page::Forecast, Some((_, forecast))) => report::forecast::whole(q.host, forecast),
+        (Page::Forecast, Some((_, forecast))) => forecast::whole(q.host, forecast),
         (Page::KillModes, Some((unit, forecast)))
             if unit.kind().has_kill_mode() && !unit.is_login_session() =>
         {
-            report::forecast::kill_modes(q, unit, forecast.named.action)
+            forecast::kill_modes(q, unit, forecast.named.action)
         }
         (Page::KillModes, Some(_)) => vec![plain("This kind of unit has no KillMode to choose.")],
     }
@@ -74,7 +76,7 @@ fn why_page(q: &Inquiry, focus: &Focus) -> Doc {
     with_its_gaps(
         q,
         || {
-            why::tell(
+            events::tell(
                 q,
                 &Question {
                     typed,
@@ -83,7 +85,7 @@ fn why_page(q: &Inquiry, focus: &Focus) -> Doc {
                 },
             )
         },
-        |story, is_complete| report::why::story(q.host, typed, story, is_complete),
+        |story, is_complete| why::report::story(q.host, typed, story, is_complete),
     )
 }
 
@@ -93,7 +95,7 @@ fn logout_page(q: &Inquiry, focus: &Focus) -> Doc {
         q,
         || Forecast::of_logout(q, selected.map(UnitId::name)),
         |forecast, _| match forecast {
-            Ok(forecast) => report::forecast::whole(q.host, forecast),
+            Ok(forecast) => forecast::whole(q.host, forecast),
             Err(refusal) => vec![plain(format_args!("No forecast: {refusal}."))],
         },
     )
@@ -109,7 +111,7 @@ fn with_its_gaps<T>(
     let gap = answer.first_gap();
     let mut doc = show(answer.peek(), gap.is_none());
     doc.extend(gap.map(|gap| {
-        report::doc::line(
+        doc::line(
             Tone::Warn,
             format_args!("Incomplete: {}: {}.", gap.what(), gap.why),
         )

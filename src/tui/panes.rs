@@ -6,7 +6,7 @@ use super::keys::{self, Intent};
 use super::log_view::LogView;
 use super::pages::Page;
 use super::update::Effect;
-use crate::report::doc::{Doc, Tone, plain};
+use crate::output::doc::{Doc, Tone, plain};
 
 impl App {
     pub(super) fn step(&mut self, by: isize) {

@@ -4,12 +4,16 @@ use super::app::{App, Pane};
 use super::dialog::Content;
 use super::keys::Intent;
 use super::update::Effect;
-use crate::findings::batch::Choice;
-use crate::findings::finding::Code;
+use crate::actions::common::targets::Target;
+use crate::actions::job::batch::plan::BatchRequest;
+use crate::actions::plan::Request;
+use crate::actions::promote::plan::PromoteOptions;
+use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::host::{Pid, State, UnitId};
-use crate::plan::{BatchRequest, MoveOptions, PromoteOptions, Request, Target};
-use crate::report::doc::Tone;
+use crate::impact::batch::Choice;
+use crate::output::doc::Tone;
+use crate::output::finding::Code;
 
 impl App {
     pub(super) fn begin(&mut self, command: Intent) -> Option<Effect> {

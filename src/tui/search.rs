@@ -1,9 +1,9 @@
 //! What a search finds.
 
 use super::overview::{Stray, UnitRow};
-use crate::findings::finding::Finding;
 use crate::host::{Host, Pid, UnitId};
-use crate::report::process::command_line;
+use crate::output::finding::Finding;
+use crate::tree::process::command_line;
 
 /// A name or a command need only contain the text. A user or a state must equal it, since `run` is part of `running`.
 pub struct Search<'h> {

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::overview::{Load, Overview, UnitRow};
 use super::sorting::Sorting;
 use crate::host::{Edge, UnitId, UnitKind};
+use crate::output::doc::{Doc, Tone, cell, table};
 use crate::query::Inquiry;
-use crate::report::doc::{Doc, Tone, cell, table};
-use crate::report::process::{memory, percent};
+use crate::tree::process::{memory, percent};
 
 /// The slices that each unit requires. systemd adds its own, and it may name others.
 fn required_slices<'h>(q: &Inquiry<'h>) -> FxHashMap<&'h UnitId, Vec<&'h UnitId>> {

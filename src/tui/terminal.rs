@@ -20,7 +20,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Event;
 use super::output::Output;
-use crate::report::doc::Doc;
+use crate::output::doc::Doc;
 
 pub struct Screen {
     /// Never dropped: ratatui's destructor panics when the terminal has gone.
@@ -79,7 +79,7 @@ pub fn leave(output: &Output, farewell: Doc) {
     let _ = disable_raw_mode();
     output.finish(move || {
         restore();
-        let _ = crate::report::terminal::print(&farewell, io::stdout());
+        let _ = crate::output::terminal::print(&farewell, io::stdout());
     });
 }
 

@@ -9,10 +9,10 @@ use super::app::App;
 use super::dialog::{Content, Dialog, SIGNALS};
 use super::keys::Intent;
 use super::pages::Page;
-use crate::act::Interrupts;
-use crate::plan::{Plan, Report, Request};
-use crate::report;
-use crate::report::doc::{Tone, line, plain};
+use crate::actions::common::result::Report;
+use crate::actions::plan::{Plan, Request};
+use crate::actions::{self, Interrupts};
+use crate::output::doc::{Tone, line, plain};
 
 pub enum Effect {
     Plan(Request),
@@ -115,7 +115,7 @@ impl App {
         // After a halt, what is left stays marked.
         self.marked_units.retain(|unit| !report.done.contains(unit));
         self.is_paused = false;
-        let mut text = report::plan::report(report);
+        let mut text = actions::report::report(report);
         text.splice(
             ..0,
             report

@@ -8,13 +8,13 @@ use super::findings_cache::Checked;
 use super::overview::Overview;
 use super::pages::{self, Page};
 use super::sorting::Sorting;
-use crate::findings::forecast::Forecast;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
 use crate::host::{Host, Pid, UnitId};
+use crate::impact::job::Forecast;
+use crate::output::doc::Doc;
 use crate::query::{Inquiry, Unread};
-use crate::report::doc::Doc;
-use crate::report::process;
+use crate::tree::process;
 
 /// With fewer processes every command line is read, so that none has to be waited for when the selection moves.
 const FEW_PROCESSES: usize = 3000;

@@ -3,14 +3,14 @@
 use std::io;
 
 use super::Event;
-use crate::act::{self, Interrupts};
+use crate::actions::plan::{self, Plan, Request};
+use crate::actions::{self, Interrupts};
 use crate::collect::{Cancelled, Collector};
 use crate::host::Host;
-use crate::plan::{self, Plan, Request};
+use crate::output::doc::Doc;
 use crate::query::Refusal;
-use crate::report::doc::Doc;
-use crate::report::{self, process};
 use crate::source::Source;
+use crate::tree::process;
 
 #[derive(Clone, Debug)]
 pub struct Proposal {
@@ -25,7 +25,7 @@ fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refu
     let answer = source.ask(|q| plan::plan(q, request));
     let plan = answer.value?;
     let text = [
-        report::plan::plan(source.host(), &plan, answer.unread.is_empty()),
+        actions::report::plan(source.host(), &plan, answer.unread.is_empty()),
         process::unread(&answer.unread),
     ]
     .concat();
@@ -86,7 +86,7 @@ pub fn carry_out(agreed: &Plan, interrupts: &Interrupts, send: &dyn Fn(Event)) -
     let mut source = Source::Live(Box::<Collector>::default());
     match (propose(&mut source, &agreed.request), &mut source) {
         (Ok(fresh), Source::Live(collector)) if agreed.still_holds(&fresh.plan) => {
-            Event::Finished(Box::new(act::carry_out(
+            Event::Finished(Box::new(actions::carry_out(
                 collector,
                 &fresh.plan,
                 &[],

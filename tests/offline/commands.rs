@@ -148,7 +148,7 @@ fn each_command_has_an_example_its_statuses_and_a_part_of_the_man_page() {
 fn the_manual_lists_every_finding() {
     use strum::IntoEnumIterator;
     let manual = include_str!("../../docs/findings.md");
-    for code in unitscope::findings::finding::Code::iter() {
+    for code in unitscope::output::finding::Code::iter() {
         assert!(manual.contains(&format!("`{code}`")), "{code}");
     }
 }

@@ -16,7 +16,7 @@ const ABOUT_A_POPULATED_UNIT: [&str; 4] = [
 ];
 
 fn questions(fixture: &str) -> Vec<String> {
-    let host = unitscope::snapshot::read_file(fixture.as_ref()).unwrap();
+    let host = unitscope::store::snapshot::read_file(fixture.as_ref()).unwrap();
     let mut questions = ["tree", "orphans", "check"].map(String::from).to_vec();
     for unit in host.sorted_units() {
         let manager = unit

@@ -17,7 +17,7 @@ use unitscope::host::{Host, Manager, Pid, UnitId};
 
 /// The demo's host, which holds every fact that a forecast needs.
 fn recorded() -> Host {
-    unitscope::snapshot::read_file("assets/demo.snapshot".as_ref()).unwrap()
+    unitscope::store::snapshot::read_file("assets/demo.snapshot".as_ref()).unwrap()
 }
 
 /// The binary's exit status, output and errors.
@@ -35,10 +35,12 @@ fn run(arguments: &str) -> (i32, String, String) {
 }
 
 /// Reads a snapshot that has been edited. The format wants two keys first.
-fn load(mut document: serde_json::Value) -> Result<Host, unitscope::snapshot::SnapshotError> {
+fn load(
+    mut document: serde_json::Value,
+) -> Result<Host, unitscope::store::snapshot::SnapshotError> {
     let fields = document.as_object_mut().unwrap();
     fields.retain(|name, _| name != "format" && name != "version");
-    unitscope::snapshot::read(
+    unitscope::store::snapshot::read(
         format!(
             "{{\"format\":\"unitscope-snapshot\",\"version\":1,{}",
             &document.to_string()[1..]

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use unitscope::findings::forecast::Forecast;
 use unitscope::forecast::comes_back::{Absence, ComesBack};
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::forecast::start::Obstacle;
 use unitscope::host::{Fact, Host, KillMode, Layout, Manager, Signal, StopSettings};
+use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
 
 use crate::{pid_of, recorded, unit};

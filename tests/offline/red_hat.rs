@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use unitscope::findings::forecast::Forecast;
+use unitscope::actions::promote::service_file::service_file;
 use unitscope::forecast::affected::AffectedUnit;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{ActiveState, CommandLine, Edge, Fact, Host, LoadState, Pid, Signal, UnitId};
-use unitscope::plan::service_file::service_file;
+use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
 
 use crate::unit;
@@ -15,9 +15,10 @@ const AGENT: &str = "agent.service";
 const OTHER: &str = "systemd-journald.service";
 
 fn recorded(version: u32) -> Host {
-    let host =
-        unitscope::snapshot::read_file(format!("tests/fixtures/{version}.snapshot").as_ref())
-            .unwrap();
+    let host = unitscope::store::snapshot::read_file(
+        format!("tests/fixtures/{version}.snapshot").as_ref(),
+    )
+    .unwrap();
     assert!(!host.machine.kernel.keyword().contains(".el"));
     host
 }

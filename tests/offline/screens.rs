@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Color;
 use unitscope::collect::Cancelled;
-use unitscope::report::terminal::Abilities;
+use unitscope::output::terminal::Abilities;
 use unitscope::source::Source;
 use unitscope::tui::app::App;
 use unitscope::tui::refresher::Refresher;

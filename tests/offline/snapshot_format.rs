@@ -2,15 +2,17 @@
 
 use proptest::prelude::*;
 use serde_json::Value;
-use unitscope::findings::forecast::Forecast;
-use unitscope::findings::{self, orphans};
+use unitscope::actions::promote::service_file;
+use unitscope::check;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{Host, KillMode, Layout};
-use unitscope::plan::service_file;
-use unitscope::report;
-use unitscope::snapshot::{self, SIZE_LIMIT};
+use unitscope::impact::job::Forecast;
+use unitscope::impact::report::forecast;
+use unitscope::output::finding_text;
 use unitscope::source::ask_without_reading;
+use unitscope::store::snapshot::{self, SIZE_LIMIT};
+use unitscope::tree::{self, orphans, process};
 
 use crate::{pid_of, unit};
 
@@ -158,18 +160,18 @@ fn only_an_empty_file_or_a_snapshot_is_replaced() {
 /// Returns how many processes the trees hold.
 fn ask_everything(host: &Host) -> usize {
     let answer = ask_without_reading(host, |q| {
-        report::units::orphans(host, &orphans::all(q), true);
-        report::findings::check("", &findings::check(q, None), true);
+        tree::report::orphans(host, &orphans::all(q), true);
+        finding_text::check("", &check::check(q, None), true);
         let views: Vec<_> = q
             .listed_units()
             .into_iter()
             .map(|unit| q.view(unit))
             .collect();
-        report::units::tree(host, &views.iter().collect::<Vec<_>>());
+        tree::report::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {
-            report::forecast::whole(host, &Forecast::of_job(q, &view.id, Action::Stop));
+            forecast::whole(host, &Forecast::of_job(q, &view.id, Action::Stop));
             for member in &view.members {
-                report::process::details(q, member.pid, None);
+                process::details(q, member.pid, None);
                 let _ = service_file::service_file(q, member.pid, None);
             }
         }

@@ -1,8 +1,8 @@
 //! The header and the banner.
 
 use crate::host::Manager;
+use crate::output::doc::{Line, Tone, line, plain};
 use crate::query::roles::Role;
-use crate::report::doc::{Line, Tone, line, plain};
 use crate::text::words;
 use crate::tui::app::App;
 

@@ -6,9 +6,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Clear, Widget};
 
-use crate::plan::Plan;
-use crate::report::doc::{Doc, Line, Tone, fit, line, plain};
-use crate::report::plan::title;
+use crate::actions::plan::Plan;
+use crate::actions::report::title;
+use crate::output::doc::{Doc, Line, Tone, fit, line, plain};
 use crate::text::words;
 use crate::tui::app::App;
 use crate::tui::dialog::{Content, Dialog, SIGNALS};
@@ -41,7 +41,7 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                     .map(|forecast| {
                         format!(
                             "{} {} under each KillMode",
-                            crate::report::forecast::title(forecast.named.action),
+                            crate::impact::report::forecast::title(forecast.named.action),
                             forecast.named.unit
                         )
                     })

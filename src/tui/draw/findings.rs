@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use ratatui::buffer::Buffer;
 
-use crate::report::doc::{Doc, Tone, cell, fit, line, table};
-use crate::report::findings;
+use crate::output::doc::{Doc, Tone, cell, fit, line, table};
+use crate::output::finding_text;
 use crate::text::words;
 use crate::tui::app::App;
 use crate::tui::layout::Areas;
 
 fn selected_in_full(app: &App) -> Doc {
     app.selected_finding()
-        .map(findings::finding)
+        .map(finding_text::finding)
         .unwrap_or_default()
 }
 
@@ -41,7 +41,10 @@ pub fn draw(app: &App, areas: &Areas, buffer: &mut Buffer) {
         line(Tone::Strong, "Findings")
             .add(
                 Tone::Plain,
-                format_args!(" · {}", findings::tally(all, app.model.checked.is_complete)),
+                format_args!(
+                    " · {}",
+                    finding_text::tally(all, app.model.checked.is_complete)
+                ),
             )
             .add(Tone::Warn, coverage),
         true,

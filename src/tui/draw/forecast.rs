@@ -3,10 +3,12 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::findings::finding::Finding;
-use crate::findings::forecast::Forecast;
-use crate::report::doc::{Doc, Line, Tone, fit, labelled, line, plain};
-use crate::report::{findings, forecast, process};
+use crate::impact::job::Forecast;
+use crate::impact::report::forecast;
+use crate::output::doc::{Doc, Line, Tone, fit, labelled, line, plain};
+use crate::output::finding::Finding;
+use crate::output::finding_text;
+use crate::tree::process;
 use crate::tui::app::{App, Pane};
 
 /// With fewer rows, the findings are only named.
@@ -19,7 +21,7 @@ fn text(app: &App, expected: &Forecast, spells_out_findings: bool) -> Doc {
     if spells_out_findings {
         text.extend(
             all.iter()
-                .flat_map(|found| std::iter::once(plain("")).chain(findings::finding(found))),
+                .flat_map(|found| std::iter::once(plain("")).chain(finding_text::finding(found))),
         );
     } else {
         let code = |line: Line, found: &&Finding| {

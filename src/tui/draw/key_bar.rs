@@ -1,6 +1,6 @@
 //! The last line: the keys that matter most just now, a search that is being typed, or a notice.
 
-use crate::report::doc::{Line, Tone, line, plain};
+use crate::output::doc::{Line, Tone, line, plain};
 use crate::text::words;
 use crate::tui::app::{App, Pane};
 use crate::tui::dialog::Content;

@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Clear, Widget};
 
-use crate::report::doc::{Tone, line, plain};
+use crate::output::doc::{Tone, line, plain};
 use crate::tui::app::App;
 use crate::tui::dialog::Dialog;
 use crate::tui::log_view::LogView;

@@ -3,12 +3,12 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::report::doc::{Cell, Line, Tone, cell, line, plain};
-use crate::report::forecast::{self, tone_of};
-use crate::report::process::{
+use crate::impact::report::forecast::{self, tone_of};
+use crate::output::doc::{Cell, Line, Tone, cell, line, plain};
+use crate::tree::process::{
     age, branch, command_line, memory, or_unknown, parent, percent, ports, short_command_line, user,
 };
-use crate::report::units::heading;
+use crate::tree::report::heading;
 use crate::tui::app::{App, Pane};
 use crate::tui::member_rows::MemberRow;
 use crate::tui::overview::{Load, UnitRow};

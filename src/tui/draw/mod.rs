@@ -23,8 +23,8 @@ use super::app::{App, Cursor, Pane};
 use super::dialog::{Content, Dialog};
 use super::layout;
 use crate::host::Pid;
-use crate::report::doc::{self, Line, Tone, cell};
-use crate::report::terminal::{Abilities, ascii_for};
+use crate::output::doc::{self, Line, Tone, cell};
+use crate::output::terminal::{Abilities, ascii_for};
 
 pub fn draw(app: &App, abilities: Abilities, buffer: &mut Buffer) {
     let areas = layout::areas(app);

@@ -4,9 +4,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use crate::host::Manager;
-use crate::report::doc::{Line, Tone, cell, line};
-use crate::report::process::parent;
+use crate::output::doc::{Line, Tone, cell, line};
 use crate::text::words;
+use crate::tree::process::parent;
 use crate::tui::app::{App, Pane};
 use crate::tui::overview::{Stray, UnitRow};
 

@@ -4,10 +4,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use crate::host::{Host, Manager, UnitId, UnitKind};
-use crate::report::doc::{Line, Tone, line, plain};
-use crate::report::process::{memory, percent};
-use crate::report::units::unit_name;
+use crate::output::doc::{Line, Tone, line, plain};
 use crate::text::words;
+use crate::tree::process::{memory, percent};
+use crate::tree::report::unit_name;
 use crate::tui::app::{App, Pane};
 use crate::tui::overview::UnitRow;
 use crate::tui::sorting::Sorting;

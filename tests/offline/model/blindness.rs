@@ -5,19 +5,22 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use unitscope::findings::finding::Finding;
-use unitscope::findings::forecast::Forecast;
-use unitscope::findings::reboot::Reboot;
+use unitscope::actions::common::targets::Target;
+use unitscope::actions::plan::{self, Request, Work};
+use unitscope::actions::policy;
+use unitscope::check;
 use unitscope::forecast::affected::Reach;
 use unitscope::forecast::boot::Returns;
 use unitscope::forecast::comes_back::ComesBack;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{Host, Pid, Signal};
-use unitscope::plan::{self, Request, Target, Work};
+use unitscope::impact::job::Forecast;
+use unitscope::impact::reboot::Reboot;
+use unitscope::output::finding::Finding;
 use unitscope::query::Unread;
 use unitscope::source::ask_without_reading;
-use unitscope::{findings, snapshot};
+use unitscope::store::snapshot;
 
 use super::builder::{World, id};
 use super::plans::{self, moving, restarting};
@@ -84,7 +87,7 @@ fn news_of_a_reboot(host: &Host) -> BTreeSet<String> {
 fn good_news(host: &Host) -> BTreeSet<String> {
     let mut news = news_of_events(host, &[("agent", Action::Restart), ("agent", Action::Stop)]);
     for only in [None, Some(id("agent"))] {
-        let answer = ask_without_reading(host, |q| findings::check(q, only.as_ref()));
+        let answer = ask_without_reading(host, |q| check::check(q, only.as_ref()));
         news.extend(
             is_quiet(&answer.value, &answer.unread).then(|| format!("no findings for {only:?}")),
         );
@@ -92,7 +95,7 @@ fn good_news(host: &Host) -> BTreeSet<String> {
     for request in requests() {
         let answer = ask_without_reading(host, |q| plan::plan(q, &request));
         let Ok(planned) = answer.value else { continue };
-        if planned.blocker.is_none() && plan::check_allowed(&planned, &[]).is_ok() {
+        if planned.blocker.is_none() && policy::check_allowed(&planned, &[]).is_ok() {
             news.insert(format!(
                 "--yes goes ahead with {request:?}, moving {:?}",
                 moved(&planned.work)

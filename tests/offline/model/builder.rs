@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unitscope::findings::forecast::Forecast;
 use unitscope::forecast::scenario::Action;
-#[allow(clippy::wildcard_imports)]
 use unitscope::host::*;
+use unitscope::impact::job::Forecast;
+use unitscope::impact::wording::fate::cause_code;
 use unitscope::source::ask_without_reading;
-use unitscope::wording::fate::cause_code;
+#[allow(clippy::wildcard_imports)]
 
 const SECOND: u64 = 1_000_000;
 /// Each edge that a unit file can declare, and what systemd then shows on the other unit.

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use unitscope::findings::forecast::Forecast;
-use unitscope::findings::reboot::Reboot;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{
     Boot, Edge, Fact, KillMode, Link, Logins, Manager, Restart, Session, Signal,
 };
+use unitscope::impact::job::Forecast;
+use unitscope::impact::reboot::Reboot;
+use unitscope::impact::wording::fate::cause_code;
 use unitscope::source::ask_without_reading;
-use unitscope::wording::fate::cause_code;
 
 use super::builder::{World, agent, exec, id, sparing};
 use super::{Row, compare};

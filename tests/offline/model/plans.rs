@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use unitscope::actions::common::targets::Target;
+use unitscope::actions::plan::{Request, Work, plan};
+use unitscope::actions::rescue::plan::MoveOptions;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::{Action, Event, WhatIf};
 use unitscope::forecast::simulate;
 use unitscope::host::{ActiveState, Edge, Fact, Pid, ReadError, Signal, Waiting};
-use unitscope::plan::{MoveOptions, Request, Target, Work, plan};
 use unitscope::query::roles::Role;
 use unitscope::source::ask_without_reading;
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use unitscope::findings::forecast::Forecast;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{
     Edge, Fact, JobMode, Logins, LogoutPolicy, Restart, SYSTEM_BUS, ServiceType, Session, Signal,
 };
+use unitscope::impact::job::Forecast;
 
 use super::builder::{World, agent, id};
 use super::{Row, compare};

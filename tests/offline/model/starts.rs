@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use unitscope::findings::forecast::Forecast;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{
     Account, ActiveState, Concurrency, Condition, Credentials, Edge, Fact, History, KillMode,
     PathSetting, Permissions, ReadError, ServiceResult, Signal,
 };
+use unitscope::impact::job::Forecast;
 
 use super::builder::{World, agent, exec, id, sparing};
 use super::{Row, compare};
@@ -189,7 +189,7 @@ fn the_verdict_keeps_every_clause() {
         found.failure_action = Some("reboot".into());
     });
     assert_eq!(
-        unitscope::report::json::forecast(&world.host, &world.forecast(Action::Restart))["verdict"],
+        unitscope::impact::report::json::forecast(&world.host, &world.forecast(Action::Restart))["verdict"],
         "Ends 2 processes, cuts off a package manager, reaches 1 other unit, puts 1 at risk and leaves 1 running, \
          and it will not come back, and may take the host down."
     );

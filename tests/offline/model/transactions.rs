@@ -1,11 +1,11 @@
 //! Which other units a restart or stop reaches.
 
-use unitscope::findings::forecast::Forecast;
 use unitscope::forecast::affected::Reach;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::{Action, Event, WhatIf};
 use unitscope::forecast::simulate;
 use unitscope::host::{Edge, LoadState, Restart};
+use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
 
 use super::builder::{World, agent, id};

@@ -1,0 +1,4 @@
+//! TODO
+
+pub mod plan;
+pub mod run;

@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod helper;
+pub mod plan;
+pub mod run;

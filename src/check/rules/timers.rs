@@ -1,0 +1,63 @@
+//! An active timer looks healthy whatever happens to its runs.
+
+use super::failures;
+use crate::host::{ActiveState, SubState, UnitId, UnitKind};
+use crate::output::finding::{Code, Finding};
+use crate::output::fixes::{journal_of, systemctl_on};
+use crate::query::Inquiry;
+use crate::text::words;
+
+pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
+    let timer = q
+        .triggers_of(service)
+        .into_iter()
+        .find(|trigger| trigger.kind() == UnitKind::Timer)?;
+    let (state, clock) = (q.state(service)?, q.host.clock);
+    if state.active == ActiveState::Failed {
+        let history = q.history(service)?;
+        let message = format!(
+            "{} is active, but the last run of {service} failed {} ago.",
+            timer.name(),
+            clock.ago(history.became_inactive_at)
+        );
+        let evidence = failures::evidence(q, service);
+        return Some(
+            Finding::new(Code::LastRunFailed, service, message)
+                .evidence(evidence)
+                .run(journal_of(q.host, service)),
+        );
+    }
+    // A timer that fires once is a way to start a daemon late.
+    let period = q
+        .trigger(timer)?
+        .period
+        .filter(|_| !state.active.is_down())?;
+    let lasted = clock.since(q.run(service)?.started_at);
+    let (why, advice) = if state.sub == SubState::Exited {
+        (
+            "RemainAfterExit=yes keeps it active after its run".to_owned(),
+            "Then remove RemainAfterExit, or it blocks again after one run.",
+        )
+    } else if lasted > period.max(std::time::Duration::from_secs(1)) {
+        (
+            format!(
+                "its run has lasted {}, longer than the timer's period of {}",
+                words::span(lasted),
+                words::span(period)
+            ),
+            "Give it a TimeoutStartSec or RuntimeMaxSec, so that a hung run ends by itself.",
+        )
+    } else {
+        return None;
+    };
+    let message = format!(
+        "{} is active, but has no next run while {service} stays active: {why}.",
+        timer.name()
+    );
+    Some(
+        Finding::new(Code::TimerBlocked, service, message)
+            .pids(q.host.members(service).iter().copied())
+            .run(systemctl_on(q.host, "stop", service))
+            .advice(advice),
+    )
+}
