@@ -9,11 +9,14 @@ use crate::host::{Edge, Restart, UnitId, UnitKind};
 use crate::query::{Gap, Inquiry};
 
 #[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
 pub enum ComesBack {
+    #[strum(serialize = "yes")]
     Yes(Assurance),
+    #[strum(serialize = "on-demand")]
     OnDemand(Activator),
+    #[strum(serialize = "no")]
     No(Absence),
+    #[strum(serialize = "unknown")]
     Unknown(Uncertainty),
 }
 

@@ -84,11 +84,14 @@ pub enum Fate {
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
 pub enum FateKind {
+    #[strum(serialize = "dies")]
     Dies,
+    #[strum(serialize = "at-risk")]
     AtRisk,
+    #[strum(serialize = "unknown")]
     Unknown,
+    #[strum(serialize = "survives")]
     Survives,
 }
 

@@ -20,15 +20,19 @@ use crate::query::Inquiry;
     serde::Serialize,
     serde::Deserialize,
 )]
-#[strum(serialize_all = "lowercase")]
 pub enum Action {
+    #[strum(serialize = "restart")]
     Restart,
+    #[strum(serialize = "stop")]
     Stop,
+    #[strum(serialize = "reload")]
     Reload,
     /// The main process is killed
+    #[strum(serialize = "crash")]
     Crash,
     /// Of a login session: its connection drops.
     #[value(skip)]
+    #[strum(serialize = "logout")]
     Logout,
 }
 

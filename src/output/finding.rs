@@ -7,10 +7,12 @@ use crate::text::{Text, words};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
 pub enum Severity {
+    #[strum(serialize = "critical")]
     Critical,
+    #[strum(serialize = "warning")]
     Warning,
+    #[strum(serialize = "info")]
     Info,
 }
 

@@ -9,15 +9,22 @@ use crate::host::{ActiveState, KillMode, Manager, Pid, State, SubState, Topic, U
 use crate::text::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
 pub enum Activity {
+    #[strum(serialize = "running")]
     Running,
+    #[strum(serialize = "scheduled")]
     Scheduled,
+    #[strum(serialize = "exited")]
     Exited,
+    #[strum(serialize = "starting")]
     Starting,
+    #[strum(serialize = "stopping")]
     Stopping,
+    #[strum(serialize = "stopped")]
     Stopped,
+    #[strum(serialize = "failed")]
     Failed,
+    #[strum(serialize = "unknown")]
     Unknown,
 }
 

@@ -119,7 +119,9 @@ fn topic_of(topic: String, subjects: &[String]) -> String {
 /// Gaps of one kind and cause, as an answer reports them.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Unread {
+    #[serde(rename = "what")]
     pub what: String,
+    #[serde(rename = "why")]
     pub why: String,
 }
 

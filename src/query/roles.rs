@@ -11,15 +11,22 @@ use super::strays::How;
 use crate::host::{Host, Leaders, Manager, Pid, Run, Stat, UnitId, UnitKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
 pub enum Role {
+    #[strum(serialize = "main")]
     Main,
+    #[strum(serialize = "control")]
     Control,
+    #[strum(serialize = "worker")]
     Worker,
+    #[strum(serialize = "helper")]
     Helper,
+    #[strum(serialize = "member")]
     Member,
+    #[strum(serialize = "orphan")]
     Orphan,
+    #[strum(serialize = "leftover")]
     Leftover,
+    #[strum(serialize = "unknown")]
     Unknown,
 }
 

@@ -7,9 +7,10 @@ use super::roles::Member;
 use crate::host::{Pid, Signal, UnitId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
 pub enum How {
+    #[strum(serialize = "nohup")]
     Nohup,
+    #[strum(serialize = "detached")]
     Detached,
 }
 

@@ -19,12 +19,17 @@ const COMMAND_LIMIT: usize = 32_000;
 #[serde(default)]
 pub struct Record {
     /// When the end was first noticed, in microseconds since the epoch.
+    #[serde(rename = "at")]
     pub at: Option<u64>,
+    #[serde(rename = "asked_by")]
     pub asked_by: Option<Asker>,
     /// How the main process ended: whether by a signal, and that signal or its status.
+    #[serde(rename = "main_exit")]
     pub main_exit: Option<(bool, i32)>,
+    #[serde(rename = "ended")]
     pub ended: Vec<Particulars>,
     /// Processes that did not fit.
+    #[serde(rename = "left_out")]
     pub left_out: usize,
 }
 
@@ -32,15 +37,22 @@ pub struct Record {
 #[serde(default)]
 pub struct Asker {
     /// Who logged in, or else the user that the process ran as.
+    #[serde(rename = "user")]
     pub user: String,
+    #[serde(rename = "pid")]
     pub pid: Option<Pid>,
+    #[serde(rename = "command")]
     pub command: String,
+    #[serde(rename = "unit")]
     pub unit: Option<String>,
     /// The one that starts that unit.
+    #[serde(rename = "timer")]
     pub timer: Option<String>,
     /// Nearest first, each as its name, PID and command.
+    #[serde(rename = "ancestors")]
     pub ancestors: Vec<(String, Pid, String)>,
     /// The request was seen while it was made. Otherwise a line in the journal names it.
+    #[serde(rename = "certain")]
     pub certain: bool,
 }
 
@@ -48,22 +60,36 @@ pub struct Asker {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Particulars {
+    #[serde(rename = "pid")]
     pub pid: Pid,
+    #[serde(rename = "start_time")]
     pub start_time: u64,
+    #[serde(rename = "name")]
     pub name: Option<String>,
+    #[serde(rename = "program")]
     pub program: Option<String>,
     /// The name that its arguments and its directory gave it, in a record that no longer has the arguments.
+    #[serde(rename = "known_as")]
     pub known_as: Option<String>,
+    #[serde(rename = "command")]
     pub command: Option<Vec<String>>,
+    #[serde(rename = "uid")]
     pub uid: Option<u32>,
+    #[serde(rename = "user")]
     pub user: Option<String>,
+    #[serde(rename = "directory")]
     pub directory: Option<String>,
+    #[serde(rename = "ports")]
     pub ports: Option<Vec<u16>>,
+    #[serde(rename = "unit")]
     pub unit: Option<String>,
+    #[serde(rename = "is_stray")]
     pub is_stray: bool,
     /// For the root of an orphan's tree.
+    #[serde(rename = "start_again_argv")]
     pub start_again_argv: Option<Vec<String>>,
     /// Why there is no such line, or what it lacks.
+    #[serde(rename = "caveat")]
     pub caveat: Option<String>,
 }
 

@@ -9,16 +9,24 @@ use crate::query::Inquiry;
 use crate::text::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
+    #[strum(serialize = "stop")]
     Stop,
+    #[strum(serialize = "restart")]
     Restart,
+    #[strum(serialize = "exit")]
     Exit,
+    #[strum(serialize = "killed")]
     Killed,
+    #[strum(serialize = "oom")]
     Oom,
+    #[strum(serialize = "timeout")]
     Timeout,
+    #[strum(serialize = "watchdog")]
     Watchdog,
+    #[strum(serialize = "start-failed")]
     StartFailed,
+    #[strum(serialize = "skipped")]
     Skipped,
 }
 

@@ -10,9 +10,13 @@ use crate::text::Text;
 /// A difference between the host after a job and what was expected: about a process, a unit, a port or the job itself.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Surprise {
+    #[serde(rename = "pid")]
     pub pid: Option<Pid>,
+    #[serde(rename = "subject")]
     pub subject: String,
+    #[serde(rename = "expected")]
     pub expected: Observed,
+    #[serde(rename = "observed")]
     pub observed: Observed,
 }
 
@@ -99,21 +103,37 @@ impl Surprise {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Display, serde::Serialize)]
-#[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
 pub enum Observed {
+    #[strum(serialize = "dies")]
+    #[serde(rename = "dies")]
     Dies,
+    #[strum(serialize = "survives")]
+    #[serde(rename = "survives")]
     Survives,
+    #[strum(serialize = "up")]
+    #[serde(rename = "up")]
     Up,
+    #[strum(serialize = "down")]
+    #[serde(rename = "down")]
     Down,
     /// The run that the job started has ended, and systemd has started another or is about to.
+    #[strum(serialize = "crashed")]
+    #[serde(rename = "crashed")]
     Crashed,
     /// The unit is active and has no process.
+    #[strum(serialize = "empty")]
+    #[serde(rename = "empty")]
     Empty,
     /// A port or a program of the old run is not in the new one.
+    #[strum(serialize = "missing")]
+    #[serde(rename = "missing")]
     Missing,
     /// The job has ended well.
+    #[strum(serialize = "done")]
+    #[serde(rename = "done")]
     Done,
     /// The job's result was lost.
+    #[strum(serialize = "unknown")]
+    #[serde(rename = "unknown")]
     Unknown,
 }

@@ -15,11 +15,14 @@ use crate::text::Text;
 use units::Boots;
 
 #[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
 pub enum Returns {
+    #[strum(serialize = "yes")]
     Yes(Checked),
+    #[strum(serialize = "on-demand")]
     OnDemand(Demand),
+    #[strum(serialize = "no")]
     No(Loss),
+    #[strum(serialize = "unknown")]
     Unknown(Unsure),
 }
 
