@@ -66,10 +66,7 @@ impl Source {
 
 pub fn ask_without_reading<T>(host: &Host, analysis: impl FnOnce(&Inquiry) -> T) -> Answer<T> {
     let inquiry = Inquiry::new(host, false);
-    Answer {
-        value: analysis(&inquiry),
-        unread: inquiry.finish().1,
-    }
+    Answer { value: analysis(&inquiry), unread: inquiry.finish().1 }
 }
 
 impl Collector {
@@ -101,20 +98,10 @@ impl Collector {
             self.fulfil(self.host.needs_of_a_snapshot());
         }
         let everything = |q: &Inquiry| {
-            for unit in q
-                .host
-                .units
-                .keys()
-                .filter(|unit| q.optional(|| q.state(unit)).is_some())
-            {
+            for unit in q.host.units.keys().filter(|unit| q.optional(|| q.state(unit)).is_some()) {
                 crate::forecast::start::prefetch(q, unit);
             }
-            for process in q
-                .host
-                .processes
-                .values()
-                .filter(|process| process.is_member())
-            {
+            for process in q.host.processes.values().filter(|process| process.is_member()) {
                 q.descriptors(process.pid);
                 crate::actions::promote::service_file::prefetch(q, process.pid);
             }
@@ -133,19 +120,14 @@ impl Collector {
         self.ask(|q| {
             let recent = q.entries(Topic::Recent).iter();
             let ended = recent.filter(|entry| {
-                matches!(
-                    Notice::of(entry),
-                    Some(Notice::Result(_) | Notice::Stopped(_))
-                )
+                matches!(Notice::of(entry), Some(Notice::Result(_) | Notice::Stopped(_)))
             });
             let running = q
                 .listed_units()
                 .into_iter()
                 .filter(|unit| keeps_log_text && !q.host.members(unit).is_empty());
-            let units: BTreeSet<UnitId> = ended
-                .flat_map(Entry::subjects)
-                .chain(running.cloned())
-                .collect();
+            let units: BTreeSet<UnitId> =
+                ended.flat_map(Entry::subjects).chain(running.cloned()).collect();
             for unit in units {
                 q.journal(Topic::Tail(unit));
             }
@@ -153,11 +135,7 @@ impl Collector {
         let recent = self.host.journal.remove(&Topic::Recent).unwrap_or_default();
         let others = std::mem::take(&mut self.host.journal);
         let joined = recent.map(|recent| {
-            log::for_a_snapshot(
-                recent,
-                others.values().filter_map(Fact::get),
-                keeps_log_text,
-            )
+            log::for_a_snapshot(recent, others.values().filter_map(Fact::get), keeps_log_text)
         });
         self.host.journal.insert(Topic::Recent, joined);
     }

@@ -57,10 +57,9 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>, is_complete: bo
         )
     };
     let body = match &plan.work {
-        Work::Move(scopes) => merged(
-            relocation(scopes),
-            json!({ "hazards": findings(&plan.findings) }),
-        ),
+        Work::Move(scopes) => {
+            merged(relocation(scopes), json!({ "hazards": findings(&plan.findings) }))
+        }
         Work::Undo(undo) => {
             let moved = report.map_or_else(
                 || undo.members.iter().map(|(pid, _)| *pid).collect(),
@@ -68,20 +67,14 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>, is_complete: bo
             );
             json!({ "unit": undo.origins.first().map(|origin| origin.unit.name()), "moved": moved })
         }
-        Work::Job {
-            forecast: expected,
-            rescues,
-        } => {
+        Work::Job { forecast: expected, rescues } => {
             let Named { unit, action, .. } = &expected.named;
             let mut body = merged(forecast(host, expected), relocation(rescues));
             body["findings"] = findings(&plan.findings);
             merged(body, result(*action, std::iter::once(unit), &[], report))
         }
         Work::Batch { batch, rescues } => merged(
-            merged(
-                batch::json(host, batch, plan.request.unit(), is_complete),
-                relocation(rescues),
-            ),
+            merged(batch::json(host, batch, plan.request.unit(), is_complete), relocation(rescues)),
             result(batch.action, batch.units(), &batch.skipped, report),
         ),
         Work::Reap(reap) => {

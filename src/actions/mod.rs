@@ -63,11 +63,7 @@ pub fn carry_out(
         who,
         report: Report::default(),
     };
-    let outcome = plan
-        .blocker
-        .clone()
-        .map_or(Ok(()), Err)
-        .and_then(|()| actor.work(plan));
+    let outcome = plan.blocker.clone().map_or(Ok(()), Err).and_then(|()| actor.work(plan));
     if let Err(error) = outcome {
         if actor.report.changed {
             // These two can quote a unit's commands, whose arguments must stay out of the journal.
@@ -112,31 +108,19 @@ impl Actor<'_> {
 
     fn check_interrupt(&self, state: impl FnOnce() -> String) -> Result<(), Refusal> {
         if self.is_interrupted() {
-            Err(Refusal::new(
-                ErrorCode::Interrupted,
-                format!("interrupted; {}", state()),
-            ))
+            Err(Refusal::new(ErrorCode::Interrupted, format!("interrupted; {}", state())))
         } else {
             Ok(())
         }
     }
 
     fn record(&mut self, action: &str, unit: Option<&UnitId>, pids: &[Pid], what: &str) {
-        let entry = common::record::Entry {
-            who: &self.who,
-            action,
-            unit,
-            pids,
-            what,
-            more_fields: &[],
-        };
+        let entry =
+            common::record::Entry { who: &self.who, action, unit, pids, what, more_fields: &[] };
         let line = entry.message();
         self.report.record.push(match entry.send() {
             Ok(()) => line,
-            Err(error) => format!(
-                "{line} (not in the journal: {})",
-                crate::text::explain(&error)
-            ),
+            Err(error) => format!("{line} (not in the journal: {})", crate::text::explain(&error)),
         });
     }
 }

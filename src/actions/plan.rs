@@ -27,40 +27,15 @@ pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
-    Move {
-        targets: Vec<Target>,
-        options: MoveOptions,
-    },
-    Undo {
-        scope: UnitId,
-    },
-    Job {
-        unit: UnitId,
-        action: Action,
-        rescue: bool,
-        drain: bool,
-    },
+    Move { targets: Vec<Target>, options: MoveOptions },
+    Undo { scope: UnitId },
+    Job { unit: UnitId, action: Action, rescue: bool, drain: bool },
     Batch(BatchRequest),
-    Reap {
-        unit: UnitId,
-        targets: Vec<Target>,
-        all: bool,
-    },
-    Signal {
-        targets: Vec<Target>,
-        signal: Signal,
-        whole_tree: bool,
-    },
-    Promote {
-        target: Target,
-        options: PromoteOptions,
-    },
-    Protect {
-        unit: UnitId,
-    },
-    Unprotect {
-        unit: UnitId,
-    },
+    Reap { unit: UnitId, targets: Vec<Target>, all: bool },
+    Signal { targets: Vec<Target>, signal: Signal, whole_tree: bool },
+    Promote { target: Target, options: PromoteOptions },
+    Protect { unit: UnitId },
+    Unprotect { unit: UnitId },
 }
 
 impl Request {
@@ -90,14 +65,8 @@ impl Request {
 pub enum Work {
     Move(Relocation),
     Undo(Undo),
-    Job {
-        forecast: Box<Forecast>,
-        rescues: Relocation,
-    },
-    Batch {
-        batch: Box<Batch>,
-        rescues: Relocation,
-    },
+    Job { forecast: Box<Forecast>, rescues: Relocation },
+    Batch { batch: Box<Batch>, rescues: Relocation },
     Reap(Reap),
     Signal(Signal, Vec<ProcessId>),
     Promote(Box<Promotion>),
@@ -120,9 +89,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn critical(&self) -> impl Iterator<Item = &Finding> {
-        self.findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Critical)
+        self.findings.iter().filter(|finding| finding.severity == Severity::Critical)
     }
 
     pub fn still_holds(&self, fresh: &Self) -> bool {
@@ -161,46 +128,22 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
         }
         Request::Batch(request) => return batch::plan::plan(q, request),
         Request::Undo { scope } => (undo::plan::plan(q, scope)?, None),
-        Request::Job {
-            unit,
-            action,
-            rescue,
-            drain,
-        } => {
+        Request::Job { unit, action, rescue, drain } => {
             let (planned, missing) =
                 q.watch(|| job(q, &Event::On(unit.clone(), *action), *rescue, *drain));
             let (forecast, rescues, findings);
             (forecast, rescues, preparation, findings) = planned?;
-            let has_unknown_fates = forecast
-                .effects
-                .processes
-                .with_fate(FateKind::Unknown)
-                .next()
-                .is_some();
-            let gap = missing
-                .deciding
-                .or(missing.any.filter(|_| has_unknown_fates));
-            (
-                (
-                    Work::Job {
-                        forecast: Box::new(forecast),
-                        rescues,
-                    },
-                    findings,
-                ),
-                gap,
-            )
+            let has_unknown_fates =
+                forecast.effects.processes.with_fate(FateKind::Unknown).next().is_some();
+            let gap = missing.deciding.or(missing.any.filter(|_| has_unknown_fates));
+            ((Work::Job { forecast: Box::new(forecast), rescues }, findings), gap)
         }
         Request::Reap { unit, targets, all } => {
             let named = check_all(q, targets)?;
             let (planned, missing) = q.watch(|| reap::plan::reap(q, unit, &named, *all));
             (planned?, missing.deciding)
         }
-        Request::Signal {
-            targets,
-            signal,
-            whole_tree,
-        } => {
+        Request::Signal { targets, signal, whole_tree } => {
             let targets = check_all(q, targets)?;
             let (planned, missing) =
                 q.watch(|| reap::plan::signal(q, &targets, *signal, *whole_tree));
@@ -210,10 +153,7 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
             let root = check(q, *target)?;
             let (planned, missing) = q.watch(|| promote::plan::plan(q, root, options));
             let (promotion, findings) = planned?;
-            (
-                (Work::Promote(Box::new(promotion)), findings),
-                missing.deciding,
-            )
+            ((Work::Promote(Box::new(promotion)), findings), missing.deciding)
         }
         // Neither ends anybody, and each is verified afterwards.
         Request::Protect { unit } => {
@@ -246,14 +186,8 @@ fn job(
     drain: bool,
 ) -> Result<(Forecast, Relocation, Preparation, Vec<Finding>), Refusal> {
     let as_it_is = Forecast::of(q, event.clone(), &WhatIf::default());
-    let victims = as_it_is
-        .victims
-        .iter()
-        .chain(&as_it_is.protected)
-        .filter(|_| rescue);
-    let victims: Vec<ProcessId> = victims
-        .filter_map(|pid| q.host.process(*pid)?.id())
-        .collect();
+    let victims = as_it_is.victims.iter().chain(&as_it_is.protected).filter(|_| rescue);
+    let victims: Vec<ProcessId> = victims.filter_map(|pid| q.host.process(*pid)?.id()).collect();
     let mut rescues = if victims.is_empty() {
         Relocation::default()
     } else {
@@ -275,12 +209,9 @@ fn job(
         matches!(hazard.code, Code::ParentInUnit | Code::NamespaceEnds)
             && !forecast.has(hazard.code)
     });
-    let mut findings = [
-        forecast.findings.clone(),
-        further,
-        hazards::of_leaving_cgroups(q, &rescues.scopes),
-    ]
-    .concat();
+    let mut findings =
+        [forecast.findings.clone(), further, hazards::of_leaving_cgroups(q, &rescues.scopes)]
+            .concat();
     if event.action() != Action::Reload {
         hazards::mark_the_incurable(q, &forecast.effects, &mut findings);
     }
@@ -295,36 +226,21 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
         .map(|finding| format!("{} {} {:?}", finding.severity, finding.code, finding.unit))
         .collect();
     let roots = |relocation: &Relocation| {
-        let scopes = relocation
-            .scopes
-            .iter()
-            .map(|scope| format!("{} {:?}", scope.unit, scope.roots));
+        let scopes =
+            relocation.scopes.iter().map(|scope| format!("{} {:?}", scope.unit, scope.roots));
         scopes
-            .chain(
-                relocation
-                    .drains
-                    .iter()
-                    .map(|drain| format!("{:?}", drain.pipe.key)),
-            )
+            .chain(relocation.drains.iter().map(|drain| format!("{:?}", drain.pipe.key)))
             .collect::<Vec<_>>()
     };
     match work {
         Work::Move(scopes) => lines.extend(roots(scopes)),
         Work::Undo(undo) => lines.extend(undo.origins.iter().map(|origin| format!("{origin:?}"))),
         Work::Job { forecast, rescues } => {
-            let run = q
-                .run(&forecast.named.unit)
-                .map(|run| run.started_at)
-                .filter(|_| {
-                    q.history(&forecast.named.unit)
-                        .is_none_or(|history| history.restarts.unwrap_or(0) == 0)
-                });
-            let Named {
-                kill_mode,
-                rejection,
-                comes_back,
-                ..
-            } = &forecast.named;
+            let run = q.run(&forecast.named.unit).map(|run| run.started_at).filter(|_| {
+                q.history(&forecast.named.unit)
+                    .is_none_or(|history| history.restarts.unwrap_or(0) == 0)
+            });
+            let Named { kill_mode, rejection, comes_back, .. } = &forecast.named;
             lines.insert(format!("{kill_mode:?} {rejection:?} {comes_back} {run:?}"));
             lines.extend(
                 forecast
@@ -333,8 +249,7 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
                     .map(|other| format!("{} {}", other.unit, other.effect())),
             );
             let strays = forecast.effects.processes.all().iter().filter(|outcome| {
-                q.member(outcome.pid)
-                    .is_some_and(|member| member.is_stray_root())
+                q.member(outcome.pid).is_some_and(|member| member.is_stray_root())
             });
             lines.extend(strays.map(|outcome| format!("{} {}", outcome.pid, outcome.fate.kind())));
             lines.extend(roots(rescues));

@@ -26,8 +26,7 @@ pub fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
     }
     let uid = q.host.machine.reader_uid;
     let owns = |ids: &[ProcessId]| {
-        ids.iter()
-            .all(|id| q.host.stat(id.pid).is_some_and(|stat| stat.uid == uid))
+        ids.iter().all(|id| q.host.stat(id.pid).is_some_and(|stat| stat.uid == uid))
     };
     let (is_allowed, what) = match work {
         Work::Job { forecast, .. } if forecast.effects.is_blind() => {
@@ -48,10 +47,7 @@ pub fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
         Work::Signal(_, ids) => (owns(ids), "signalling another user's process".into()),
     };
     (uid != 0 && !is_allowed).then(|| {
-        Refusal::new(
-            ErrorCode::NeedsRoot,
-            format!("{what} needs root; run unitscope with sudo"),
-        )
+        Refusal::new(ErrorCode::NeedsRoot, format!("{what} needs root; run unitscope with sudo"))
     })
 }
 
@@ -62,21 +58,15 @@ pub fn check_allowed(plan: &Plan, allowed: &[Code]) -> Result<(), Refusal> {
         .map(|finding| finding.code)
         .filter(|code| !allowed.contains(code))
         .collect();
-    let Some(first) = plan
-        .critical()
-        .find(|finding| codes.contains(&finding.code))
-    else {
+    let Some(first) = plan.critical().find(|finding| codes.contains(&finding.code)) else {
         return Ok(());
     };
     let flags: Vec<String> = codes.iter().map(|code| format!("--allow {code}")).collect();
     let rescue = if first.code == Code::RestartKillsOrphans
         && matches!(
             plan.request,
-            Request::Job {
-                rescue: false,
-                action: Action::Restart | Action::Stop,
-                ..
-            } | Request::Batch(BatchRequest { rescue: false, .. })
+            Request::Job { rescue: false, action: Action::Restart | Action::Stop, .. }
+                | Request::Batch(BatchRequest { rescue: false, .. })
         ) {
         "--rescue, or "
     } else {

@@ -25,18 +25,14 @@ fn processes(host: &Host, pids: impl IntoIterator<Item = Pid>) -> Doc {
         .iter()
         .take(LISTED)
         .map(|pid| {
-            Line::default().add(
-                Tone::Plain,
-                format_args!("  {pid:>7}  {}", command_line(host, *pid, 200)),
-            )
+            Line::default()
+                .add(Tone::Plain, format_args!("  {pid:>7}  {}", command_line(host, *pid, 200)))
         })
         .collect();
-    doc.extend((pids.len() > LISTED).then(|| {
-        line(
-            Tone::Dim,
-            format_args!("           and {} more", pids.len() - LISTED),
-        )
-    }));
+    doc.extend(
+        (pids.len() > LISTED)
+            .then(|| line(Tone::Dim, format_args!("           and {} more", pids.len() - LISTED))),
+    );
     doc
 }
 
@@ -80,12 +76,7 @@ fn relocation(host: &Host, relocation: &Relocation) -> Doc {
         ))
     };
     let mut doc = Doc::from_iter(are_many.then(heading));
-    doc.extend(
-        relocation
-            .scopes
-            .iter()
-            .flat_map(|new| scope(host, new, are_many)),
-    );
+    doc.extend(relocation.scopes.iter().flat_map(|new| scope(host, new, are_many)));
     for family in relocation.settled.chunk_by(|one, other| one.1 == other.1) {
         let (root, scope) = &family[0];
         doc.push(plain(format_args!(
@@ -116,10 +107,7 @@ fn preparation(preparation: &Preparation) -> Doc {
         let command = Exec::line_of(std::slice::from_ref(&test.command));
         labelled(
             "First: ",
-            format_args!(
-                "the configuration test of {} must pass ({command})",
-                test.unit
-            ),
+            format_args!("the configuration test of {} must pass ({command})", test.unit),
         )
     });
     let resets = preparation.counters_to_reset.iter().map(|unit| {
@@ -157,11 +145,7 @@ fn undo(host: &Host, undo: &Undo) -> (Doc, Doc) {
         .add(Tone::Accent, words::list(&homes));
     let note = "A stop of that unit will reach them again. systemd has no call for this, so unitscope writes to cgroup.procs itself.";
     (
-        [
-            vec![head],
-            processes(host, undo.members.iter().map(|(pid, _)| *pid)),
-        ]
-        .concat(),
+        [vec![head], processes(host, undo.members.iter().map(|(pid, _)| *pid))].concat(),
         vec![plain(""), plain(note)],
     )
 }
@@ -171,19 +155,12 @@ fn reap(host: &Host, reap: &Reap) -> Doc {
         plain(format_args!(
             "Nothing to reap in {}{}.",
             reap.unit,
-            if reap.spared.is_empty() {
-                ""
-            } else {
-                ": no leftover is a duplicate instance"
-            }
+            if reap.spared.is_empty() { "" } else { ": no leftover is a duplicate instance" }
         ))
     } else {
         line(
             Tone::Bad,
-            format_args!(
-                "End {}",
-                words::count(reap.ending.len(), "leftover", "leftovers")
-            ),
+            format_args!("End {}", words::count(reap.ending.len(), "leftover", "leftovers")),
         )
         .add(
             Tone::Plain,
@@ -221,39 +198,26 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
             (relocation(host, planned), notes)
         }
         Work::Undo(planned) => undo(host, planned),
-        Work::Job {
-            forecast: expected,
-            rescues,
-        } => {
+        Work::Job { forecast: expected, rescues } => {
             let mut head = relocation(host, rescues);
             head.extend((!rescues.is_empty()).then(|| plain("")));
             (
-                [
-                    head,
-                    vec![forecast::heading(expected)],
-                    forecast::summary(host, expected),
-                ]
-                .concat(),
+                [head, vec![forecast::heading(expected)], forecast::summary(host, expected)]
+                    .concat(),
                 forecast::particulars(host, expected),
             )
         }
         Work::Batch { batch, rescues } => {
             let moves = relocation(host, rescues);
             let gap = Vec::from_iter((!moves.is_empty()).then(|| plain("")));
-            (
-                [batch::summary(host, batch, is_complete), gap, moves].concat(),
-                Doc::new(),
-            )
+            ([batch::summary(host, batch, is_complete), gap, moves].concat(), Doc::new())
         }
         Work::Promote(planned) => {
             let ended = || processes(host, planned.family.iter().map(|id| id.pid));
             promote::report::promotion(
                 host,
                 planned,
-                planned
-                    .shelter
-                    .as_ref()
-                    .map_or_else(ended, |shelter| relocation(host, shelter)),
+                planned.shelter.as_ref().map_or_else(ended, |shelter| relocation(host, shelter)),
             )
         }
         Work::Guard(planned) => (promote::report::guard(host, planned), Doc::new()),
@@ -261,19 +225,9 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
         Work::Signal(signal, recipients) => {
             let head = plain("Send ").add(Tone::Bad, signal).add(
                 Tone::Plain,
-                format_args!(
-                    " to {}",
-                    words::count(recipients.len(), "process", "processes")
-                ),
+                format_args!(" to {}", words::count(recipients.len(), "process", "processes")),
             );
-            (
-                [
-                    vec![head],
-                    processes(host, recipients.iter().map(|id| id.pid)),
-                ]
-                .concat(),
-                Doc::new(),
-            )
+            ([vec![head], processes(host, recipients.iter().map(|id| id.pid))].concat(), Doc::new())
         }
     };
     let needs_root = plan
@@ -293,21 +247,10 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
 
 /// For several units: what is done, and what is left.
 fn tally(report: &Report) -> Doc {
-    let Report {
-        done,
-        failed,
-        skipped,
-        scopes,
-        ..
-    } = report;
+    let Report { done, failed, skipped, scopes, .. } = report;
 
     let names = |units: &[UnitId]| {
-        words::every(
-            &units
-                .iter()
-                .map(|unit| unit.short().to_owned())
-                .collect::<Vec<_>>(),
-        )
+        words::every(&units.iter().map(|unit| unit.short().to_owned()).collect::<Vec<_>>())
     };
     let lines = [
         ("Rescued into: ", Tone::Accent, scopes),
@@ -326,16 +269,10 @@ pub fn report(report: &Report) -> Doc {
     let mut doc: Doc = if report.is_a_batch {
         tally(report)
     } else {
-        report
-            .record
-            .iter()
-            .map(|entry| labelled("  ", entry))
-            .collect()
+        report.record.iter().map(|entry| labelled("  ", entry)).collect()
     };
     doc.extend(report.surprises.iter().map(|surprise| {
-        line(Tone::Bad, "Surprise: ")
-            .hanging()
-            .add(Tone::Plain, surprise.describe())
+        line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe())
     }));
     doc.extend(report.log.iter().map(|text| labelled("  Log: ", text)));
 
@@ -364,10 +301,7 @@ fn headline(report: &Report) -> Line {
             ),
         )
     } else if !report.unread.is_empty() {
-        line(
-            Tone::Warn,
-            "Done, but not verified: a part of the host could not be read.",
-        )
+        line(Tone::Warn, "Done, but not verified: a part of the host could not be read.")
     } else {
         line(Tone::Good, "Done, and verified.")
     }

@@ -100,18 +100,10 @@ pub fn about_unit(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
 /// A timer or a socket and its service are one thing to an operator.
 fn about_partners(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     if unit.kind().is_trigger() {
-        let started = q
-            .trigger(unit)
-            .into_iter()
-            .flat_map(|trigger| &trigger.starts);
-        return started
-            .filter_map(|started| rules::timers::of(q, started))
-            .collect();
+        let started = q.trigger(unit).into_iter().flat_map(|trigger| &trigger.starts);
+        return started.filter_map(|started| rules::timers::of(q, started)).collect();
     }
-    let triggers = q
-        .dependencies(unit)
-        .into_iter()
-        .flat_map(|found| found.by(Edge::TriggeredBy));
+    let triggers = q.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
     triggers
         .filter_map(|trigger| {
             rules::dropped::of(q, trigger, false)

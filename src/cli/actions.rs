@@ -63,10 +63,7 @@ impl Session<'_> {
             }
             say(&[
                 plain(""),
-                line(
-                    Tone::Warn,
-                    "The host has changed since that plan. This is the new one.",
-                ),
+                line(Tone::Warn, "The host has changed since that plan. This is the new one."),
             ]);
         }
         Ok(self.carry_out(&plan, &unread, consent))
@@ -77,21 +74,11 @@ impl Session<'_> {
             name: asked.name.clone(),
             user: asked.run_as.clone(),
             at_boot: asked.at_boot,
-            command: asked
-                .command
-                .iter()
-                .map(|word| word.as_bytes().into())
-                .collect(),
+            command: asked.command.iter().map(|word| word.as_bytes().into()).collect(),
             wait: asked.wait.map(Duration::from_secs),
         };
         self.act(
-            &Request::Promote {
-                target: Target {
-                    pid: asked.pid,
-                    start_time: None,
-                },
-                options,
-            },
+            &Request::Promote { target: Target { pid: asked.pid, start_time: None }, options },
             &asked.consent,
         )
     }
@@ -136,22 +123,13 @@ impl Session<'_> {
         unread: &[Unread],
         consent: &Consent,
     ) -> Result<Status, Refusal> {
-        let refusal = plan
-            .blocker
-            .clone()
-            .filter(|blocker| blocker.code == ErrorCode::Refused);
-        let refusal = refusal.or_else(|| {
-            policy::check_allowed(plan, &consent.allow)
-                .err()
-                .filter(|_| consent.yes)
-        });
+        let refusal = plan.blocker.clone().filter(|blocker| blocker.code == ErrorCode::Refused);
+        let refusal = refusal
+            .or_else(|| policy::check_allowed(plan, &consent.allow).err().filter(|_| consent.yes));
         let as_json = || {
             json::merged(
                 actions::json::action(self.source.host(), plan, None, unread.is_empty()),
-                refusal
-                    .as_ref()
-                    .map(|error| json::error(error, false))
-                    .unwrap_or_default(),
+                refusal.as_ref().map(|error| json::error(error, false)).unwrap_or_default(),
             )
         };
         self.answer(unread, as_json, || self.plan_text(plan, unread))?;
@@ -183,12 +161,8 @@ impl Session<'_> {
         });
         let mut unread = unread.to_vec();
         let is_plan_complete = unread.is_empty();
-        let further: Vec<Unread> = report
-            .unread
-            .iter()
-            .filter(|gap| !unread.contains(gap))
-            .cloned()
-            .collect();
+        let further: Vec<Unread> =
+            report.unread.iter().filter(|gap| !unread.contains(gap)).cloned().collect();
         unread.extend(further);
         let unread = &unread;
         let _ = if self.global.json {
@@ -250,17 +224,12 @@ fn ask(plan: &Plan) -> Result<Reply, Refusal> {
         return Ok(Reply::WithoutRescue);
     }
     let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
-    let insist = format!(
-        "This is critical: {}. Type yes to go ahead anyway: ",
-        words::list(&critical)
-    );
+    let insist =
+        format!("This is critical: {}. Type yes to go ahead anyway: ", words::list(&critical));
     if matches!(answer.as_str(), "y" | "yes")
         && (critical.is_empty() || read_answer(&insist) == "yes")
     {
         return Ok(Reply::GoAhead);
     }
-    Err(Refusal::new(
-        ErrorCode::NotConfirmed,
-        "not confirmed, so nothing was changed",
-    ))
+    Err(Refusal::new(ErrorCode::NotConfirmed, "not confirmed, so nothing was changed"))
 }

@@ -32,9 +32,9 @@ impl Session<'_> {
             (None, None) if asked.kill_mode.is_some() => {
                 Err(usage("--kill-mode takes one unit, by its name"))
             }
-            (None, None) if subject.stale && asked.action != Action::Restart => Err(usage(
-                "--stale is for a restart, which alone loads new code",
-            )),
+            (None, None) if subject.stale && asked.action != Action::Restart => {
+                Err(usage("--stale is for a restart, which alone loads new code"))
+            }
             (None, None) => self.of_several(asked),
         }
     }
@@ -45,10 +45,7 @@ impl Session<'_> {
         if typed.is_empty() {
             return Ok(Choice::Stale(manager));
         }
-        self.source
-            .ask(|q| names::resolve_all(q, manager, typed))
-            .value
-            .map(Choice::Named)
+        self.source.ask(|q| names::resolve_all(q, manager, typed)).value.map(Choice::Named)
     }
 
     fn of_one_unit(&mut self, asked: &ImpactArguments, typed: &str) -> Result<Status, Refusal> {
@@ -61,38 +58,27 @@ impl Session<'_> {
         if unit.is_a_way_down() && asked.action == Action::Restart {
             return self.of_a_reboot(asked, Some(&unit));
         }
-        let answer = self
-            .source
-            .ask(|q| Forecast::under_kill_mode(q, &unit, asked.action, asked.kill_mode));
+        let answer =
+            self.source.ask(|q| Forecast::under_kill_mode(q, &unit, asked.action, asked.kill_mode));
         let host = self.source.host();
         self.answer(
             &answer.unread,
             || report::json::forecast(host, &answer.value),
             || forecast::whole(host, &answer.value),
         )?;
-        Ok(Status::of(
-            &answer.value.findings,
-            &asked.ignore,
-            &answer.unread,
-        ))
+        Ok(Status::of(&answer.value.findings, &asked.ignore, &answer.unread))
     }
 
     fn of_several(&mut self, asked: &ImpactArguments) -> Result<Status, Refusal> {
         let choice = self.choose(&asked.subject.units)?;
-        let answer = self
-            .source
-            .ask(|q| Batch::foresee(q, &choice, asked.action));
+        let answer = self.source.ask(|q| Batch::foresee(q, &choice, asked.action));
         let (host, is_complete) = (self.source.host(), answer.unread.is_empty());
         self.answer(
             &answer.unread,
             || batch::json(host, &answer.value, choice.first_named(), is_complete),
             || batch::whole(host, &answer.value, is_complete),
         )?;
-        Ok(Status::of(
-            &answer.value.findings,
-            &asked.ignore,
-            &answer.unread,
-        ))
+        Ok(Status::of(&answer.value.findings, &asked.ignore, &answer.unread))
     }
 
     fn of_a_logout(
@@ -107,11 +93,7 @@ impl Session<'_> {
             || report::json::forecast(host, &forecast),
             || forecast::whole(host, &forecast),
         )?;
-        Ok(Status::of(
-            &forecast.findings,
-            &asked.ignore,
-            &answer.unread,
-        ))
+        Ok(Status::of(&forecast.findings, &asked.ignore, &answer.unread))
     }
 
     /// `named` is reboot.target or its like, if that is how it was asked for.
@@ -127,9 +109,7 @@ impl Session<'_> {
             body["unit"] = named.map(UnitId::name).into();
             body
         };
-        self.answer(&answer.unread, as_json, || {
-            reboot::whole(host, &answer.value)
-        })?;
+        self.answer(&answer.unread, as_json, || reboot::whole(host, &answer.value))?;
         // `impact x && systemctl restart x` must never take the host down.
         Ok(if named.is_some() {
             Status::Warned

@@ -24,9 +24,8 @@ pub fn answer_completion_request() {
 pub fn unit_names() -> Vec<CompletionCandidate> {
     let mut collector = Collector::default();
     collector.patience = std::time::Duration::from_millis(500);
-    let listed = collector
-        .call(Manager::System, crate::systemd::Systemd::list_units)
-        .unwrap_or_default();
+    let listed =
+        collector.call(Manager::System, crate::systemd::Systemd::list_units).unwrap_or_default();
     let mut names: Vec<_> = listed
         .into_iter()
         .filter(|(unit, state)| {
@@ -43,12 +42,8 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
 }
 
 pub fn scope_names() -> Vec<CompletionCandidate> {
-    let scopes = crate::store::rescues::read_all()
-        .unwrap_or_default()
-        .into_keys();
-    scopes
-        .map(|scope| CompletionCandidate::new(scope.name()))
-        .collect()
+    let scopes = crate::store::rescues::read_all().unwrap_or_default().into_keys();
+    scopes.map(|scope| CompletionCandidate::new(scope.name())).collect()
 }
 
 pub fn completions(shell: Shell, output: &mut dyn Write) -> io::Result<()> {
@@ -66,10 +61,7 @@ pub fn completions(shell: Shell, output: &mut dyn Write) -> io::Result<()> {
     )?;
     if matches!(shell, Shell::Zsh) {
         // Loaded from fpath, the script runs in place of the first completion, which would otherwise give nothing.
-        writeln!(
-            output,
-            r#"[[ $funcstack[1] != _unitscope ]] || $_comps[unitscope] "$@""#
-        )?;
+        writeln!(output, r#"[[ $funcstack[1] != _unitscope ]] || $_comps[unitscope] "$@""#)?;
     }
     Ok(())
 }
@@ -84,10 +76,7 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
     page.render_description_section(output)?;
     page.render_options_section(output)?;
     writeln!(output, ".SH COMMANDS")?;
-    for command in root
-        .get_subcommands()
-        .filter(|command| !command.is_hide_set())
-    {
+    for command in root.get_subcommands().filter(|command| !command.is_hide_set()) {
         let part = Man::new(
             command
                 .clone()
@@ -99,15 +88,8 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
         part.render_description_section(&mut text)?;
         part.render_options_section(&mut text)?;
         writeln!(output, ".SS {}", command.get_name())?;
-        for line in String::from_utf8_lossy(&text)
-            .lines()
-            .filter(|line| !line.contains(".ds Aq"))
-        {
-            writeln!(
-                output,
-                "{}",
-                if line.starts_with(".SH") { ".PP" } else { line }
-            )?;
+        for line in String::from_utf8_lossy(&text).lines().filter(|line| !line.contains(".ds Aq")) {
+            writeln!(output, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
         }
         verbatim(command, output)?;
     }
@@ -126,9 +108,6 @@ pub fn man_page(output: &mut dyn Write) -> io::Result<()> {
 }
 
 fn verbatim(command: &clap::Command, output: &mut dyn Write) -> io::Result<()> {
-    let text = command
-        .get_after_help()
-        .map(ToString::to_string)
-        .unwrap_or_default();
+    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     writeln!(output, ".PP\n.nf\n{}\n.fi", text.replace('-', "\\-"))
 }

@@ -43,19 +43,11 @@ enum Status {
 impl Status {
     fn of(findings: &[Finding], ignore: &Ignore, unread: &[Unread]) -> Self {
         let counts = |finding: &Finding| finding.is_loud() && !ignore.codes.contains(&finding.code);
-        if findings.iter().any(counts) {
-            Self::Warned
-        } else {
-            Self::of_reading(unread)
-        }
+        if findings.iter().any(counts) { Self::Warned } else { Self::of_reading(unread) }
     }
 
     fn of_reading(unread: &[Unread]) -> Self {
-        if unread.is_empty() {
-            Self::Clear
-        } else {
-            Self::Incomplete
-        }
+        if unread.is_empty() { Self::Clear } else { Self::Incomplete }
     }
 }
 
@@ -142,19 +134,15 @@ fn print_generated(
 fn open(global: &Global) -> Result<Source, Refusal> {
     let (loaded, name) = match global.from.as_deref() {
         _ if global.demo => (snapshot::read(snapshot::DEMO), "demo".to_owned()),
-        Some(path) if path == Path::new("-") => (
-            snapshot::read(io::stdin().lock()),
-            "standard input".to_owned(),
-        ),
+        Some(path) if path == Path::new("-") => {
+            (snapshot::read(io::stdin().lock()), "standard input".to_owned())
+        }
         Some(path) => (snapshot::read_file(path), Text::from(path).to_string()),
         None => return Ok(Source::Live(Box::<Collector>::default())),
     };
     let host =
         loaded.map_err(|error| Refusal::new(ErrorCode::BadSnapshot, format!("{name}: {error}")))?;
-    Ok(Source::Saved(
-        Box::new(host),
-        if global.demo { name } else { "snapshot".into() },
-    ))
+    Ok(Source::Saved(Box::new(host), if global.demo { name } else { "snapshot".into() }))
 }
 
 fn run(arguments: &Arguments) -> Result<Status, Refusal> {
@@ -189,10 +177,7 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         }
         _ => {}
     }
-    let mut session = Session {
-        global,
-        source: open(global)?,
-    };
+    let mut session = Session { global, source: open(global)? };
     if arguments.command.is_none()
         && !global.json
         && io::stdout().is_terminal()
@@ -218,18 +203,12 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
         Some(_) => session.source.refresh(),
     }
     // The process is about to end, and freeing a large host piece by piece would only delay that.
-    std::mem::ManuallyDrop::new(session).run(arguments.command.as_ref().unwrap_or(&Command::Tree {
-        unit: arguments.unit.clone(),
-    }))
+    std::mem::ManuallyDrop::new(session)
+        .run(arguments.command.as_ref().unwrap_or(&Command::Tree { unit: arguments.unit.clone() }))
 }
 
 fn targets(pids: &[Pid]) -> Vec<Target> {
-    pids.iter()
-        .map(|pid| Target {
-            pid: *pid,
-            start_time: None,
-        })
-        .collect()
+    pids.iter().map(|pid| Target { pid: *pid, start_time: None }).collect()
 }
 
 impl Session<'_> {
@@ -239,19 +218,10 @@ impl Session<'_> {
             Command::Orphans => self.orphans(),
             Command::Impact(asked) => self.impact(asked),
             Command::Check { unit, ignore } => self.check(unit.as_deref(), ignore),
-            Command::UnitFile {
-                pid,
-                with_environment,
-            } => self.unit_file(*pid, *with_environment),
+            Command::UnitFile { pid, with_environment } => self.unit_file(*pid, *with_environment),
             Command::Snapshot { file, with_logs } => self.snapshot(file, *with_logs),
             Command::Why { subject, since } => self.why(subject, since.as_deref()),
-            Command::Move {
-                pids,
-                name,
-                only,
-                draining,
-                consent,
-            } => self.act(
+            Command::Move { pids, name, only, draining, consent } => self.act(
                 &Request::Move {
                     targets: targets(pids),
                     options: MoveOptions {
@@ -278,30 +248,13 @@ impl Session<'_> {
             Command::Reload { unit, consent } => {
                 let unit = self.resolve(unit)?;
                 self.act(
-                    &Request::Job {
-                        unit,
-                        action: Action::Reload,
-                        rescue: false,
-                        drain: false,
-                    },
+                    &Request::Job { unit, action: Action::Reload, rescue: false, drain: false },
                     consent,
                 )
             }
-            Command::Reap {
-                unit,
-                pids,
-                all,
-                consent,
-            } => {
+            Command::Reap { unit, pids, all, consent } => {
                 let unit = self.resolve(unit)?;
-                self.act(
-                    &Request::Reap {
-                        unit,
-                        targets: targets(pids),
-                        all: *all,
-                    },
-                    consent,
-                )
+                self.act(&Request::Reap { unit, targets: targets(pids), all: *all }, consent)
             }
             Command::Promote(asked) => self.promote(asked),
             Command::Protect(asked) => self
@@ -327,12 +280,7 @@ impl Session<'_> {
         let rescue = options.rescue || asks && is_root;
         let drain = !options.draining.no_drain && (rescue || is_root);
         let request = match impact::only_name(typed) {
-            Some(name) => Request::Job {
-                unit: self.resolve(name)?,
-                action,
-                rescue,
-                drain,
-            },
+            Some(name) => Request::Job { unit: self.resolve(name)?, action, rescue, drain },
             None => Request::Batch(BatchRequest {
                 choice: self.choose(typed)?,
                 action,
@@ -362,11 +310,7 @@ impl Session<'_> {
                 ),
             )
         };
-        user.parse()
-            .ok()
-            .or_else(|| machine.uid_of(user))
-            .map(Manager::User)
-            .ok_or_else(unknown)
+        user.parse().ok().or_else(|| machine.uid_of(user)).map(Manager::User).ok_or_else(unknown)
     }
 
     fn resolve(&mut self, typed: &str) -> Result<UnitId, Refusal> {

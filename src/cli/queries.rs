@@ -27,9 +27,7 @@ impl Session<'_> {
         let named = match typed {
             Some(typed) => {
                 let manager = self.manager()?;
-                self.source
-                    .ask(|q| names::resolve_holders(q, manager, typed))
-                    .value?
+                self.source.ask(|q| names::resolve_holders(q, manager, typed)).value?
             }
             None => Vec::new(),
         };
@@ -83,14 +81,11 @@ impl Session<'_> {
     ) -> Result<Status, Refusal> {
         let named = typed.map(|typed| self.resolve(typed)).transpose()?;
         let answer = self.source.ask(|q| check::check(q, named.as_ref()));
-        let subject = named.as_ref().map_or_else(
-            || self.source.host().machine.name.to_string(),
-            ToString::to_string,
-        );
-        let schedule = self
-            .source
-            .ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule))
-            .value;
+        let subject = named
+            .as_ref()
+            .map_or_else(|| self.source.host().machine.name.to_string(), ToString::to_string);
+        let schedule =
+            self.source.ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule)).value;
         let as_text = || {
             let mut doc = finding_text::check(&subject, &answer.value, answer.unread.is_empty());
             doc.splice(1..1, schedule.map(plain));
@@ -110,23 +105,16 @@ impl Session<'_> {
             return Err(usage("name a unit, a program or a PID".into()));
         }
         let parse = |time: &str| {
-            time::parse(
-                time,
-                self.source.host().clock.real,
-                &jiff::tz::TimeZone::system(),
-            )
-            .ok_or_else(|| {
-                usage(format!(
-                    "'{}' is not a time; try 2h, yesterday, 03:00 or \"2026-03-01 03:00\"",
-                    Text::from(time)
-                ))
-            })
+            time::parse(time, self.source.host().clock.real, &jiff::tz::TimeZone::system())
+                .ok_or_else(|| {
+                    usage(format!(
+                        "'{}' is not a time; try 2h, yesterday, 03:00 or \"2026-03-01 03:00\"",
+                        Text::from(time)
+                    ))
+                })
         };
-        let question = Question {
-            typed,
-            manager: self.manager()?,
-            since: since.map(parse).transpose()?,
-        };
+        let question =
+            Question { typed, manager: self.manager()?, since: since.map(parse).transpose()? };
         let answer = self.source.ask(|q| events::tell(q, &question));
         self.answer(
             &answer.unread,
@@ -148,9 +136,7 @@ impl Session<'_> {
         pid: Pid,
         with_environment: bool,
     ) -> Result<Status, Refusal> {
-        let mut answer = self
-            .source
-            .ask(|q| service_file::service_file(q, pid, None));
+        let mut answer = self.source.ask(|q| service_file::service_file(q, pid, None));
         if with_environment && answer.value.is_ok() {
             let Source::Live(collector) = &self.source else {
                 return Err(Refusal::new(
@@ -159,14 +145,9 @@ impl Session<'_> {
                 ));
             };
             let values = environment_of(&collector.host, pid).map_err(|why| {
-                Refusal::new(
-                    ErrorCode::Unreadable,
-                    format!("the environment of PID {pid}: {why}"),
-                )
+                Refusal::new(ErrorCode::Unreadable, format!("the environment of PID {pid}: {why}"))
             })?;
-            answer = self
-                .source
-                .ask(|q| service_file::service_file(q, pid, Some(&values)));
+            answer = self.source.ask(|q| service_file::service_file(q, pid, Some(&values)));
         }
         let text = answer.value?;
         if !self.global.json {

@@ -32,11 +32,7 @@ impl Database {
 
     pub fn names(self) -> BTreeMap<u32, Text> {
         // Reversed, so that the first of two names for one ID stays.
-        self.entries()
-            .unwrap_or_default()
-            .into_iter()
-            .rev()
-            .collect()
+        self.entries().unwrap_or_default().into_iter().rev().collect()
     }
 
     pub fn id_of(self, name: &Text) -> Result<Option<u32>, ReadError> {
@@ -47,19 +43,14 @@ impl Database {
             return Ok(Some(id));
         }
         match self.other_source() {
-            Some(service) => Err(ReadError::NotLocal {
-                file: self.name().into(),
-                service,
-            }),
+            Some(service) => Err(ReadError::NotLocal { file: self.name().into(), service }),
             None => Ok(None),
         }
     }
 
     pub fn other_source(self) -> Option<Text> {
         let (switch, _) = read_regular(Path::new("/etc/nsswitch.conf"), 1 << 20).ok()?;
-        let sources = super::proc_files::field(&switch, self.name())?
-            .split('#')
-            .next()?;
+        let sources = super::proc_files::field(&switch, self.name())?.split('#').next()?;
         let has_records = || {
             ["/etc/userdb", "/run/userdb", "/usr/lib/userdb"]
                 .iter()
@@ -70,10 +61,7 @@ impl Database {
             "systemd" => !has_records(),
             _ => source.starts_with('['),
         };
-        sources
-            .split_whitespace()
-            .find(|source| !is_local(source))
-            .map(Text::from)
+        sources.split_whitespace().find(|source| !is_local(source)).map(Text::from)
     }
 }
 
@@ -102,22 +90,17 @@ pub fn groups_of(user: &Text) -> Vec<u32> {
     let file = Database::Groups.read().unwrap_or_default();
     let gid = |row: Vec<&[u8]>| {
         let mut members = row.get(3)?.split(|byte| *byte == b',');
-        members
-            .any(|member| member == user.bytes())
-            .then(|| number(row[2]))?
+        members.any(|member| member == user.bytes()).then(|| number(row[2]))?
     };
     rows(&file).filter_map(gid).collect()
 }
 
 fn rows(file: &[u8]) -> impl Iterator<Item = Vec<&[u8]>> {
-    file.split(|byte| *byte == b'\n')
-        .map(|line| line.split(|byte| *byte == b':').collect())
+    file.split(|byte| *byte == b'\n').map(|line| line.split(|byte| *byte == b':').collect())
 }
 
 fn parse(file: &[u8]) -> Vec<(u32, Text)> {
-    rows(file)
-        .filter_map(|row| Some((number(row.get(2)?)?, row[0].into())))
-        .collect()
+    rows(file).filter_map(|row| Some((number(row.get(2)?)?, row[0].into()))).collect()
 }
 
 #[cfg(test)]

@@ -11,11 +11,8 @@ use super::unit_files::names_in;
 use crate::host::{Boot, Edge, Fact, Host, Link, Manager, UnitId, outlasts_a_reboot};
 use crate::text::Text;
 
-const LINK_DIRECTORIES: [(&str, Edge); 3] = [
-    (".wants", Edge::Wants),
-    (".requires", Edge::Requires),
-    (".upholds", Edge::Upholds),
-];
+const LINK_DIRECTORIES: [(&str, Edge); 3] =
+    [(".wants", Edge::Wants), (".requires", Edge::Requires), (".upholds", Edge::Upholds)];
 
 pub fn read(host: &Host, manager: Manager) -> Fact<Boot> {
     let Some(info) = host.manager(manager) else {
@@ -26,9 +23,7 @@ pub fn read(host: &Host, manager: Manager) -> Fact<Boot> {
     let booted_at = host.clock.real.saturating_sub(host.clock.boot);
     fact_of(read_one("boot", manager, move |manager| {
         let mut boot = with_rights_of(manager.uid(), || read_units(*manager, &unit_path))?;
-        boot.new_kernel = has_a_kernel
-            .then(|| new_kernel(&kernel, booted_at))
-            .flatten();
+        boot.new_kernel = has_a_kernel.then(|| new_kernel(&kernel, booted_at)).flatten();
         io::Result::Ok(boot)
     }))
 }
@@ -51,8 +46,7 @@ fn read_units(manager: Manager, unit_path: &[Text]) -> io::Result<Boot> {
                     files.extend(is_a_mask(&path)?.map(|is_a_mask| (unit, is_a_mask)));
                 }
             } else {
-                boot.links
-                    .extend(links_in(manager, &path, &name, is_lasting)?);
+                boot.links.extend(links_in(manager, &path, &name, is_lasting)?);
             }
         }
     }
@@ -88,16 +82,12 @@ fn links_in(manager: Manager, path: &Path, name: &str, is_lasting: bool) -> io::
         // systemd ignores a plain file here, and takes a link to /dev/null for none.
         let is_a_link = std::fs::read_link(on_host(&path.join(&entry)))
             .is_ok_and(|target| target != Path::new("/dev/null"));
-        links.extend(
-            UnitId::new(manager, &entry)
-                .filter(|_| is_a_link)
-                .map(|to| Link {
-                    from: from.clone(),
-                    edge,
-                    to,
-                    is_lasting,
-                }),
-        );
+        links.extend(UnitId::new(manager, &entry).filter(|_| is_a_link).map(|to| Link {
+            from: from.clone(),
+            edge,
+            to,
+            is_lasting,
+        }));
     }
     links.sort_by(|a, b| a.to.cmp(&b.to));
     Ok(links)

@@ -39,10 +39,7 @@ pub fn memberships(file: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     file.split(|byte| *byte == b'\n').filter_map(|line| {
         let mut parts = line.splitn(3, |byte| *byte == b':').skip(1);
         let (controllers, path) = (parts.next()?, parts.next()?);
-        Some((
-            controllers,
-            path.strip_suffix(b" (deleted)").unwrap_or(path),
-        ))
+        Some((controllers, path.strip_suffix(b" (deleted)").unwrap_or(path)))
     })
 }
 
@@ -51,9 +48,7 @@ pub fn read_memberships(pid: Pid) -> io::Result<Vec<u8>> {
 }
 
 fn path_in<'f>(file: &'f [u8], wanted: &[u8]) -> Option<&'f [u8]> {
-    memberships(file)
-        .find(|(controllers, _)| *controllers == wanted)
-        .map(|(_, path)| path)
+    memberships(file).find(|(controllers, _)| *controllers == wanted).map(|(_, path)| path)
 }
 
 impl Hierarchy {
@@ -63,10 +58,8 @@ impl Hierarchy {
         };
         let init = read_memberships(1).ok();
         // Under hidepid PID 1 is invisible, and our own lines have to do.
-        let lines = init
-            .clone()
-            .or_else(|| read_memberships(std::process::id()).ok())
-            .unwrap_or_default();
+        let lines =
+            init.clone().or_else(|| read_memberships(std::process::id()).ok()).unwrap_or_default();
         let mount = Path::new(MOUNT);
         let (layout, mount) = if is_v2(mount) {
             (Layout::Unified, mount.to_owned())
@@ -79,12 +72,8 @@ impl Hierarchy {
         } else {
             (Layout::Absent, mount.to_owned())
         };
-        let mut hierarchy = Self {
-            layout,
-            directory: mount,
-            root: Vec::new(),
-            renamed: BTreeMap::new(),
-        };
+        let mut hierarchy =
+            Self { layout, directory: mount, root: Vec::new(), renamed: BTreeMap::new() };
         if let Some(path) = init.as_deref().and_then(|init| hierarchy.path_of(init)) {
             let suffixes: [&[u8]; 4] = [b"/init.scope", b"/system.slice", b"/system", b"/"];
             hierarchy.root = suffixes
@@ -92,9 +81,9 @@ impl Hierarchy {
                 .find_map(|suffix| path.strip_suffix(*suffix))
                 .unwrap_or(path)
                 .to_vec();
-            let below = hierarchy.directory.join(OsStr::from_bytes(
-                hierarchy.root.get(1..).unwrap_or_default(),
-            ));
+            let below = hierarchy
+                .directory
+                .join(OsStr::from_bytes(hierarchy.root.get(1..).unwrap_or_default()));
             if below.is_dir() {
                 hierarchy.directory = below;
             }
@@ -104,11 +93,7 @@ impl Hierarchy {
 
     /// How /proc/PID/cgroup names this hierarchy.
     pub fn own_controllers(&self) -> &'static [u8] {
-        if self.layout == Layout::Legacy {
-            NAMED
-        } else {
-            b""
-        }
+        if self.layout == Layout::Legacy { NAMED } else { b"" }
     }
 
     pub fn path_of<'f>(&self, file: &'f [u8]) -> Option<&'f [u8]> {
@@ -150,9 +135,7 @@ impl Hierarchy {
     }
 
     pub(super) fn open(&self) -> Option<File> {
-        File::open(&self.directory)
-            .ok()
-            .filter(|_| self.layout != Layout::Absent)
+        File::open(&self.directory).ok().filter(|_| self.layout != Layout::Absent)
     }
 
     /// The cgroup.procs file for one line of /proc/PID/cgroup, if that hierarchy is mounted.
@@ -161,24 +144,19 @@ impl Hierarchy {
             (Layout::Unified, b"") => PathBuf::from(MOUNT),
             (Layout::Hybrid, b"") => Path::new(MOUNT).join("unified"),
             (Layout::Unified | Layout::Absent, _) | (Layout::Legacy, b"") => return None,
-            _ => Path::new(MOUNT).join(OsStr::from_bytes(
-                controllers.strip_prefix(b"name=").unwrap_or(controllers),
-            )),
+            _ => Path::new(MOUNT)
+                .join(OsStr::from_bytes(controllers.strip_prefix(b"name=").unwrap_or(controllers))),
         };
         mount.is_dir().then(|| {
-            mount
-                .join(OsStr::from_bytes(path.get(1..).unwrap_or_default()))
-                .join("cgroup.procs")
+            mount.join(OsStr::from_bytes(path.get(1..).unwrap_or_default())).join("cgroup.procs")
         })
     }
 }
 
 /// The first component that is not a slice names the unit; what lies deeper is that unit's own business.
 fn place(path: &[u8]) -> Place {
-    let components: Vec<&[u8]> = path
-        .split(|byte| *byte == b'/')
-        .filter(|part| !part.is_empty())
-        .collect();
+    let components: Vec<&[u8]> =
+        path.split(|byte| *byte == b'/').filter(|part| !part.is_empty()).collect();
     let descend = |manager: Manager, from: usize| {
         let mut found = None;
         for (depth, component) in components.iter().enumerate().skip(from) {
@@ -199,9 +177,7 @@ fn place(path: &[u8]) -> Place {
         found
     };
     let (mut unit, mut depth) = descend(Manager::System, 0).unwrap_or_else(|| (UnitId::root(), 0));
-    if let Some(inner) = unit
-        .runs_manager()
-        .and_then(|manager| descend(manager, depth))
+    if let Some(inner) = unit.runs_manager().and_then(|manager| descend(manager, depth))
         && inner.0.kind() != UnitKind::Slice
         && inner.0.name() != "init.scope"
     {
@@ -222,9 +198,7 @@ mod tests {
 
     fn described(path: &str) -> String {
         let found = place(path.as_bytes());
-        format!("{} {}", found.unit, found.subgroup.unwrap_or_default())
-            .trim()
-            .to_owned()
+        format!("{} {}", found.unit, found.subgroup.unwrap_or_default()).trim().to_owned()
     }
 
     #[test]
@@ -250,10 +224,7 @@ mod tests {
             described("/docker/abc/system.slice/c.service"),
             "-.slice docker/abc/system.slice/c.service"
         );
-        assert_eq!(
-            described("/../outside.service"),
-            "-.slice ../outside.service"
-        );
+        assert_eq!(described("/../outside.service"), "-.slice ../outside.service");
     }
 
     #[test]

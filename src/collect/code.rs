@@ -31,9 +31,8 @@ fn read_files(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executable> {
                 .join(typed.path())
                 .components()
                 .collect();
-            let seen_by_it = Path::new(directory)
-                .join("root")
-                .join(path.strip_prefix("/").unwrap_or(&path));
+            let seen_by_it =
+                Path::new(directory).join("root").join(path.strip_prefix("/").unwrap_or(&path));
             let file = std::fs::metadata(seen_by_it).ok().filter(Metadata::is_file);
             Some(DatedFile {
                 path: path.as_path().into(),
@@ -47,21 +46,12 @@ fn read_files(buffer: &mut Vec<u8>, directory: &str) -> io::Result<Executable> {
         .first()
         .filter(|word| !is_replaced && word.starts_with(b"/") && **word != path.bytes());
     let superseded_at = started_by.and_then(|word| superseded(directory, &path, Text::from(*word)));
-    Ok(Executable {
-        path,
-        is_replaced,
-        script,
-        superseded_at,
-    })
+    Ok(Executable { path, is_replaced, script, superseded_at })
 }
 
 /// An upgrade that renames the old file, or turns a link such as `current`, deletes nothing.
 fn superseded(directory: &str, running: &Text, started_by: Text) -> Option<DatedFile> {
-    let identity = |path: &Path| {
-        std::fs::metadata(path)
-            .ok()
-            .map(|file| (file.dev(), file.ino()))
-    };
+    let identity = |path: &Path| std::fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     let own = identity(&Path::new(directory).join("exe"))?;
     let now = std::fs::metadata(started_by.path())
         .ok()
@@ -70,19 +60,11 @@ fn superseded(directory: &str, running: &Text, started_by: Text) -> Option<Dated
     if identity(running.path()) != Some(own) {
         return None;
     }
-    let links = started_by
-        .path()
-        .ancestors()
-        .filter_map(|part| std::fs::symlink_metadata(part).ok());
-    let changed_at = links
-        .filter(Metadata::is_symlink)
-        .chain([now])
-        .filter_map(|file| changed_at(&file))
-        .max();
-    Some(DatedFile {
-        path: started_by,
-        changed_at,
-    })
+    let links =
+        started_by.path().ancestors().filter_map(|part| std::fs::symlink_metadata(part).ok());
+    let changed_at =
+        links.filter(Metadata::is_symlink).chain([now]).filter_map(|file| changed_at(&file)).max();
+    Some(DatedFile { path: started_by, changed_at })
 }
 
 pub fn read_libraries((): &mut (), directory: &str) -> io::Result<Vec<Text>> {

@@ -27,16 +27,12 @@ pub fn keep_current(manager: Manager, loaded_at: Option<u64>, entries: &mut Vec<
         })
         .ok()?
     };
-    let files: FxHashMap<Text, _> = read_each("rejected file", paths, read)
-        .into_iter()
-        .collect();
+    let files: FxHashMap<Text, _> = read_each("rejected file", paths, read).into_iter().collect();
     entries.retain_mut(|entry| {
         let Some(path) = path_in(entry) else {
             return true;
         };
-        let line = entry
-            .field("CONFIG_LINE")
-            .and_then(|line| line.parse::<u32>().ok());
+        let line = entry.field("CONFIG_LINE").and_then(|line| line.parse::<u32>().ok());
         let file = files[&path].as_ref().and_then(Option::as_ref);
         let setting = file
             .filter(|(changed_at, _)| *changed_at <= entry.at)
@@ -44,9 +40,7 @@ pub fn keep_current(manager: Manager, loaded_at: Option<u64>, entries: &mut Vec<
         let Some((first, key)) = setting else {
             return false;
         };
-        entry
-            .fields
-            .retain(|(name, _)| name.keyword() != "CONFIG_LINE");
+        entry.fields.retain(|(name, _)| name.keyword() != "CONFIG_LINE");
         entry.fields.extend([
             ("CONFIG_LINE".into(), first.to_string().into()),
             ("CONFIG_KEY".into(), key.clone()),

@@ -48,24 +48,14 @@ fn path_test(kind: &str, parameter: &Text) -> io::Result<Option<bool>> {
         "DirectoryNotEmpty" => {
             let is_backup = |name: &str| {
                 name.ends_with('~')
-                    || [
-                        ".rpmnew",
-                        ".rpmsave",
-                        ".dpkg-old",
-                        ".dpkg-dist",
-                        ".swp",
-                        ".bak",
-                    ]
-                    .iter()
-                    .any(|end| name.ends_with(end))
+                    || [".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-dist", ".swp", ".bak"]
+                        .iter()
+                        .any(|end| name.ends_with(end))
             };
             let is_plain =
                 |name: &str| !(name.starts_with('.') || name == "lost+found" || is_backup(name));
-            let mut entries = if_present(std::fs::read_dir(&path))?
-                .into_iter()
-                .flatten()
-                .flatten()
-                .peekable();
+            let mut entries =
+                if_present(std::fs::read_dir(&path))?.into_iter().flatten().flatten().peekable();
             let is_empty = entries.peek().is_none();
             // Whether hidden and backup files count has changed between versions.
             return Ok((is_empty
@@ -92,9 +82,8 @@ fn path_test(kind: &str, parameter: &Text) -> io::Result<Option<bool>> {
 
 fn glob_exists(pattern: &Path) -> Option<bool> {
     // glob(3) expands braces and has no "**"; the crate is the other way round.
-    let pattern = pattern
-        .to_str()
-        .filter(|pattern| !pattern.contains('{') && !pattern.contains("**"))?;
+    let pattern =
+        pattern.to_str().filter(|pattern| !pattern.contains('{') && !pattern.contains("**"))?;
     let mut is_blind = false;
     for found in glob::glob(pattern).ok()? {
         let is_hidden =
@@ -114,10 +103,7 @@ fn text(path: &str) -> io::Result<String> {
 
 /// A pattern for the host's name, or one of its IDs.
 fn host_name_test(parameter: &str, behaviour: Behaviour) -> io::Result<Option<bool>> {
-    let name = rustix::system::uname()
-        .nodename()
-        .to_string_lossy()
-        .to_lowercase();
+    let name = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
     if parameter.len() < 32 || !parameter.chars().all(|c| c.is_ascii_hexdigit() || c == '-') {
         return Ok(matches_glob(&parameter.to_lowercase(), &name));
     }
@@ -128,9 +114,7 @@ fn host_name_test(parameter: &str, behaviour: Behaviour) -> io::Result<Option<bo
         ids.push(name);
     }
     let wanted = parameter.replace('-', "");
-    Ok(Some(ids.iter().any(|id| {
-        id.replace('-', "").eq_ignore_ascii_case(&wanted)
-    })))
+    Ok(Some(ids.iter().any(|id| id.replace('-', "").eq_ignore_ascii_case(&wanted))))
 }
 
 fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<Option<bool>> {
@@ -151,12 +135,9 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
             })?;
             Some(line.split([' ', '\0']).any(|word| assigns(word, parameter)))
         }
-        "Environment" => Some(
-            around
-                .environment
-                .iter()
-                .any(|entry| assigns(entry.keyword(), parameter)),
-        ),
+        "Environment" => {
+            Some(around.environment.iter().any(|entry| assigns(entry.keyword(), parameter)))
+        }
         "KernelVersion" => version_test(&uname.release().to_string_lossy(), parameter),
         "Version" => {
             match parameter.split_at(parameter.find(|c| "<>=!$ ".contains(c)).unwrap_or(0)) {
@@ -181,31 +162,20 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
             let status = read_up_to("/proc/1/status", 1 << 20)?;
             let bounding =
                 field(&status, "CapBnd").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-            bit.zip(bounding)
-                .map(|(bit, bounding)| bounding >> bit & 1 == 1)
+            bit.zip(bounding).map(|(bit, bounding)| bounding >> bit & 1 == 1)
         }
         "User" if parameter == "@system" => Some(uid < 1000),
-        "User" => Some(
-            Database::Users
-                .id_of(&parameter.into())
-                .map_err(io::Error::other)?
-                == Some(uid),
-        ),
-        "Group" if uid == 0 => Some(
-            Database::Groups
-                .id_of(&parameter.into())
-                .map_err(io::Error::other)?
-                == Some(0),
-        ),
+        "User" => {
+            Some(Database::Users.id_of(&parameter.into()).map_err(io::Error::other)? == Some(uid))
+        }
+        "Group" if uid == 0 => {
+            Some(Database::Groups.id_of(&parameter.into()).map_err(io::Error::other)? == Some(0))
+        }
         "CPUs" => {
             let count =
                 rustix::thread::sched_getaffinity(Some(rustix::process::Pid::INIT))?.count();
             let (accepts, wanted) = operator(parameter).unwrap_or((Ordering::is_ge, parameter));
-            wanted
-                .trim()
-                .parse()
-                .ok()
-                .map(|wanted| accepts(count.cmp(&wanted)))
+            wanted.trim().parse().ok().map(|wanted| accepts(count.cmp(&wanted)))
         }
         "Memory"
             if parameter.ends_with(char::is_alphabetic)
@@ -214,9 +184,7 @@ fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<O
             None
         }
         "Memory" => {
-            let total = procfs::Meminfo::current()
-                .map_err(io::Error::other)?
-                .mem_total;
+            let total = procfs::Meminfo::current().map_err(io::Error::other)?.mem_total;
             let (accepts, wanted) = operator(parameter).unwrap_or((Ordering::is_ge, parameter));
             size(wanted.trim()).map(|wanted| accepts(total.cmp(&wanted)))
         }
@@ -249,9 +217,7 @@ fn assigns(word: &str, wanted: &str) -> bool {
 }
 
 fn matches_glob(pattern: &str, text: &str) -> Option<bool> {
-    glob::Pattern::new(pattern)
-        .ok()
-        .map(|pattern| pattern.matches(text))
+    glob::Pattern::new(pattern).ok().map(|pattern| pattern.matches(text))
 }
 
 type Accepts = fn(Ordering) -> bool;
@@ -274,35 +240,24 @@ fn operator(expression: &str) -> Option<(Accepts, &str)> {
 
 fn size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
-    let power = ["", "K", "M", "G", "T", "P"]
-        .iter()
-        .position(|suffix| *suffix == &text[digits.len()..])?;
+    let power =
+        ["", "K", "M", "G", "T", "P"].iter().position(|suffix| *suffix == &text[digits.len()..])?;
     digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
 /// Decides only on leading numbers. Past those, systemd's ordering has changed between versions.
 fn compare_versions(have: &str, want: &str) -> Option<Ordering> {
     let numbers = |version: &str| -> Vec<u64> {
-        let numeric = version
-            .split(|c: char| !c.is_ascii_digit() && c != '.')
-            .next()
-            .unwrap_or_default();
-        numeric
-            .split('.')
-            .map_while(|part| part.parse().ok())
-            .collect()
+        let numeric =
+            version.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
+        numeric.split('.').map_while(|part| part.parse().ok()).collect()
     };
     let (had, wanted) = (numbers(have), numbers(want));
-    let difference = had
-        .iter()
-        .zip(&wanted)
-        .map(|(had, wanted)| had.cmp(wanted))
-        .find(|order| order.is_ne());
-    difference
-        .or_else(|| (have == want).then_some(Ordering::Equal))
-        .or_else(|| {
-            (had.len() > wanted.len() && have.starts_with(want)).then_some(Ordering::Greater)
-        })
+    let difference =
+        had.iter().zip(&wanted).map(|(had, wanted)| had.cmp(wanted)).find(|order| order.is_ne());
+    difference.or_else(|| (have == want).then_some(Ordering::Equal)).or_else(|| {
+        (had.len() > wanted.len() && have.starts_with(want)).then_some(Ordering::Greater)
+    })
 }
 
 fn version_test(have: &str, expression: &str) -> Option<bool> {
@@ -322,9 +277,7 @@ fn os_release_test(file: &str, expressions: &str) -> Option<bool> {
     let mut holds = true;
     for expression in expressions.split_whitespace() {
         let (key, test) = expression.split_at(expression.find(['<', '>', '=', '!', '$'])?);
-        let line = file
-            .lines()
-            .find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        let line = file.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
         let value = line.unwrap_or_default().trim_matches(['"', '\'']);
         holds &= match (
             test.strip_prefix("!="),

@@ -79,8 +79,7 @@ impl Connections {
     ) -> Result<T, BusError> {
         calls(self.get(manager)?).inspect_err(|error| {
             if !error.is_an_answer() {
-                self.by_manager
-                    .insert(manager, Connection::Down(error.clone()));
+                self.by_manager.insert(manager, Connection::Down(error.clone()));
             }
         })
     }
@@ -106,10 +105,7 @@ impl Connections {
     pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, Tiding)> {
         let mut heard = self.take_tidings();
         if heard.is_empty() {
-            let _ = poll(
-                &mut self.sockets(),
-                Timespec::try_from(patience).ok().as_ref(),
-            );
+            let _ = poll(&mut self.sockets(), Timespec::try_from(patience).ok().as_ref());
             heard = self.take_tidings();
         }
         heard
@@ -161,11 +157,7 @@ fn begin(manager: Manager, main: Option<Pid>) -> Receiver<Result<Systemd, BusErr
     let (sender, receiver) = mpsc::channel();
     let connect = move || {
         drop(
-            sender.send(
-                manager
-                    .uid()
-                    .map_or_else(Systemd::system, |uid| Systemd::user(uid, main)),
-            ),
+            sender.send(manager.uid().map_or_else(Systemd::system, |uid| Systemd::user(uid, main))),
         );
     };
     if std::thread::Builder::new().spawn(connect.clone()).is_err() {

@@ -123,9 +123,7 @@ fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
         read_descriptor(shared, directory, fds, fd, &mut found)
     })?;
     let mut seen = FxHashSet::default();
-    found
-        .listeners
-        .retain(|listener| seen.insert(listener.inode));
+    found.listeners.retain(|listener| seen.insert(listener.inode));
     found.runtime_files.sort_unstable();
     found.runtime_files.dedup();
     let host = shared.mounts(HOST_MOUNTS.0, HOST_MOUNTS.1)?;
@@ -144,14 +142,9 @@ fn read_descriptor(
 ) -> io::Result<()> {
     // After one file, more are likely. Another on a known mount then takes this one call, and not two.
     let follows_a_file = shared.last_file.is_some_and(|last| fd.abs_diff(last) <= 4);
-    let early = (fd > 2 && follows_a_file)
-        .then(|| identify(fds, fd))
-        .transpose()?;
+    let early = (fd > 2 && follows_a_file).then(|| identify(fds, fd)).transpose()?;
     if let Some(file) = early.filter(|file| {
-        file.is_lockable()
-            && file
-                .mount
-                .is_some_and(|mount| shared.seen_mounts.contains(&mount))
+        file.is_lockable() && file.mount.is_some_and(|mount| shared.seen_mounts.contains(&mount))
     }) {
         found.lockable.push(file.key.1);
         shared.last_file = Some(fd);
@@ -179,12 +172,7 @@ fn read_descriptor(
     if let Some(inode) = bracketed(target, "pipe") {
         found.pipes.push(pipe((PIPE_DEVICE, inode))?);
     } else if let Some(inode) = bracketed(target, "socket") {
-        add_socket(
-            found,
-            fd,
-            inode,
-            shared.sockets.identify(directory, fd, inode)?,
-        );
+        add_socket(found, fd, inode, shared.sockets.identify(directory, fd, inode)?);
     } else if target.starts_with(b"/dev/") && target.ends_with(b"/ptmx") {
         found
             .terminal_masters
@@ -206,9 +194,7 @@ fn read_descriptor(
         } else if file.is_lockable() {
             found.lockable.push(file.key.1);
             shared.last_file = Some(fd);
-            shared
-                .seen_mounts
-                .extend(file.mount.filter(|_| !target.starts_with(b"/run")));
+            shared.seen_mounts.extend(file.mount.filter(|_| !target.starts_with(b"/run")));
         }
     }
     Ok(())
@@ -266,10 +252,7 @@ pub(super) fn identify(fds: &File, fd: u32) -> io::Result<OpenFile> {
     match rustix::fs::statx(fds, DecInt::new(fd), AtFlags::STATX_DONT_SYNC, wanted) {
         Ok(stat) => Ok(OpenFile {
             kind: FileType::from_raw_mode(stat.stx_mode.into()),
-            key: (
-                rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),
-                stat.stx_ino,
-            ),
+            key: (rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor), stat.stx_ino),
             mount: (stat.stx_mask & StatxFlags::MNT_ID.bits() != 0).then_some(stat.stx_mnt_id),
         }),
         Err(rustix::io::Errno::NOSYS) => {
@@ -281,11 +264,7 @@ pub(super) fn identify(fds: &File, fd: u32) -> io::Result<OpenFile> {
             })
         }
         // A FUSE file that is closed to root, or a stale NFS handle: no pipe, and no reason to give up on the rest.
-        Err(_) => Ok(OpenFile {
-            kind: FileType::Unknown,
-            key: (0, 0),
-            mount: None,
-        }),
+        Err(_) => Ok(OpenFile { kind: FileType::Unknown, key: (0, 0), mount: None }),
     }
 }
 

@@ -27,11 +27,7 @@ pub(super) const WHOLE_LIMIT: usize = 6 << 20;
 /// Reads one fact for each process. Returns those that seem to have ended meanwhile.
 pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid], cancelled: &Cancelled) -> Vec<Pid> {
     // Descriptors share tables of sockets, which each portion would read again.
-    let portion = if fact == ProcessFact::Descriptors {
-        usize::MAX
-    } else {
-        PORTION
-    };
+    let portion = if fact == ProcessFact::Descriptors { usize::MAX } else { PORTION };
     pids.chunks(portion)
         .flat_map(|pids| read_portion(host, fact, Batch { pids, cancelled }))
         .collect()
@@ -45,30 +41,30 @@ struct Batch<'b> {
 
 fn read_portion(host: &mut Host, fact: ProcessFact, batch: Batch) -> Vec<Pid> {
     match fact {
-        ProcessFact::CommandLine => store(host, batch, "cmdline", read_command, |process| {
-            &mut process.command
-        }),
-        ProcessFact::Invocation => store(host, batch, "environ", read_invocation, |process| {
-            &mut process.invocation
-        }),
-        ProcessFact::SignalState => store(host, batch, "status", read_signal_state, |process| {
-            &mut process.signal_state
-        }),
-        ProcessFact::Descriptors => store(host, batch, "fd", read_descriptors, |process| {
-            &mut process.descriptors
-        }),
-        ProcessFact::BrokenOutputs => store(host, batch, "fd", read_broken_outputs, |process| {
-            &mut process.broken_outputs
-        }),
-        ProcessFact::Locks => store(host, batch, "fdinfo", read_locks, |process| {
-            &mut process.locks
-        }),
-        ProcessFact::Executable => store(host, batch, "exe", read_executable, |process| {
-            &mut process.executable
-        }),
-        ProcessFact::Libraries => store(host, batch, "maps", read_libraries, |process| {
-            &mut process.stale_libraries
-        }),
+        ProcessFact::CommandLine => {
+            store(host, batch, "cmdline", read_command, |process| &mut process.command)
+        }
+        ProcessFact::Invocation => {
+            store(host, batch, "environ", read_invocation, |process| &mut process.invocation)
+        }
+        ProcessFact::SignalState => {
+            store(host, batch, "status", read_signal_state, |process| &mut process.signal_state)
+        }
+        ProcessFact::Descriptors => {
+            store(host, batch, "fd", read_descriptors, |process| &mut process.descriptors)
+        }
+        ProcessFact::BrokenOutputs => {
+            store(host, batch, "fd", read_broken_outputs, |process| &mut process.broken_outputs)
+        }
+        ProcessFact::Locks => {
+            store(host, batch, "fdinfo", read_locks, |process| &mut process.locks)
+        }
+        ProcessFact::Executable => {
+            store(host, batch, "exe", read_executable, |process| &mut process.executable)
+        }
+        ProcessFact::Libraries => {
+            store(host, batch, "maps", read_libraries, |process| &mut process.stale_libraries)
+        }
         ProcessFact::Launch => store(
             host,
             batch,
@@ -80,10 +76,8 @@ fn read_portion(host: &mut Host, fact: ProcessFact, batch: Batch) -> Vec<Pid> {
 }
 
 fn directory((pid, live_thread): (Pid, Option<Pid>)) -> String {
-    live_thread.map_or_else(
-        || format!("/proc/{pid}"),
-        |thread| format!("/proc/{pid}/task/{thread}"),
-    )
+    live_thread
+        .map_or_else(|| format!("/proc/{pid}"), |thread| format!("/proc/{pid}/task/{thread}"))
 }
 
 fn store<T: Send + Sync + 'static, S: Default + 'static>(
@@ -93,10 +87,8 @@ fn store<T: Send + Sync + 'static, S: Default + 'static>(
     read: fn(&mut S, &str) -> io::Result<T>,
     slot: fn(&mut Process) -> &mut Fact<T>,
 ) -> Vec<Pid> {
-    let keys = pids
-        .iter()
-        .map(|pid| (*pid, host.stat(*pid).and_then(|stat| stat.live_thread)))
-        .collect();
+    let keys =
+        pids.iter().map(|pid| (*pid, host.stat(*pid).and_then(|stat| stat.live_thread))).collect();
     let mut ended = Vec::new();
     let cancelled = cancelled.clone();
     let read = move |kept: &mut S, key: &_| {
@@ -146,9 +138,7 @@ pub(super) fn variables(environment: &[u8]) -> impl Iterator<Item = (&[u8], &[u8
     environment.split(|byte| *byte == 0).filter_map(|entry| {
         let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
         let is_name = name.first().is_some_and(|first| !first.is_ascii_digit())
-            && name
-                .iter()
-                .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+            && name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         is_name.then_some((name, &value[1..]))
     })
 }
@@ -158,9 +148,7 @@ pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadEr
     let key = (pid, host.stat(pid).and_then(|stat| stat.live_thread));
     let block = super::guard::read_one("environ", key, |key| read_environment(&directory(*key)))
         .ok_or(ReadError::Blocked)?;
-    Ok(variables(&block?)
-        .map(|(name, value)| (name.into(), value.into()))
-        .collect())
+    Ok(variables(&block?).map(|(name, value)| (name.into(), value.into())).collect())
 }
 
 fn read_invocation((): &mut (), directory: &str) -> io::Result<Option<Text>> {
@@ -192,9 +180,7 @@ fn read_signal_state((): &mut (), directory: &str) -> io::Result<SignalState> {
         Some(numbers) => numbers.ends_with("\t1"),
         // Before Linux 4.1, ask the container's own /proc who its first process is.
         None if pid_namespace.is_some() && pid_namespace != namespace("/proc/self", "pid") => {
-            stat_in(&format!("{directory}/root/proc/1"), 0)
-                .ok()
-                .map(|init| init.start_time)
+            stat_in(&format!("{directory}/root/proc/1"), 0).ok().map(|init| init.start_time)
                 == Some(stat_in(directory, 0)?.start_time)
         }
         None => false,

@@ -20,20 +20,14 @@ pub fn read(key: &Text) -> io::Result<Option<FileInfo>> {
     let Some(handle) = if_present(open(key))? else {
         return Ok(None);
     };
-    let (metadata, link) = (
-        handle.metadata()?,
-        format!("/proc/self/fd/{}", handle.as_raw_fd()),
-    );
+    let (metadata, link) = (handle.metadata()?, format!("/proc/self/fd/{}", handle.as_raw_fd()));
     let start = is_executable(&metadata)
         .then(|| read_handle(&handle, 256))
         .transpose()?
         .map(|(start, _)| start);
-    let first_line = start.as_deref().and_then(|start| {
-        start
-            .strip_prefix(b"#!")?
-            .split(|byte| *byte == b'\n')
-            .next()
-    });
+    let first_line = start
+        .as_deref()
+        .and_then(|start| start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next());
     let words: Vec<&[u8]> = first_line
         .into_iter()
         .flat_map(|line| line.split(|byte| b" \t".contains(byte)))
@@ -47,10 +41,7 @@ pub fn read(key: &Text) -> io::Result<Option<FileInfo>> {
         behind_env: behind_env(&words).map(|rest| rest[0].into()),
         is_plain_text: first_line.is_none()
             && start.as_ref().is_some_and(|start| !start.contains(&0)),
-        link_directories: real_path
-            .iter()
-            .flat_map(|_| link_directories(key.path()))
-            .collect(),
+        link_directories: real_path.iter().flat_map(|_| link_directories(key.path())).collect(),
         real_path,
         device: u32::try_from(metadata.rdev())
             .ok()

@@ -80,11 +80,8 @@ where
     S: Default,
 {
     let tag = move |key: &K| FxBuildHasher.hash_one((what, key));
-    let progress = Mutex::new(Progress {
-        results: Vec::with_capacity(keys.len()),
-        shift: 0,
-        thread: None,
-    });
+    let progress =
+        Mutex::new(Progress { results: Vec::with_capacity(keys.len()), shift: 0, thread: None });
     let shared = Arc::new((keys, read, progress));
     let (keys, _, progress) = &*shared;
     let mut patience = FIRST_PATIENCE;
@@ -139,9 +136,7 @@ where
         }
     }
     let mut results = std::mem::take(&mut lock(progress).results).into_iter();
-    keys.iter()
-        .map(|key| (key.clone(), results.next().flatten()))
-        .collect()
+    keys.iter().map(|key| (key.clone(), results.next().flatten())).collect()
 }
 
 pub fn read_one<K, T>(
@@ -153,9 +148,7 @@ where
     K: Clone + Hash + Send + Sync + 'static,
     T: Send + 'static,
 {
-    read_each(what, vec![key], move |(): &mut (), key| read(key))
-        .pop()?
-        .1
+    read_each(what, vec![key], move |(): &mut (), key| read(key)).pop()?.1
 }
 
 /// The fact that a guarded read gives.
@@ -166,10 +159,7 @@ pub fn fact_of<T, E: Into<ReadError>>(outcome: Option<Result<T, E>>) -> Fact<T> 
 /// On an overloaded host a thread can wait long for a CPU without being stuck.
 fn is_runnable(thread: rustix::process::Pid) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/self/task/{}/stat", thread.as_raw_nonzero()));
-    stat.is_ok_and(|stat| {
-        stat.rsplit_once(") ")
-            .is_some_and(|(_, rest)| rest.starts_with('R'))
-    })
+    stat.is_ok_and(|stat| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('R')))
 }
 
 #[cfg(test)]

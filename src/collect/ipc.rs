@@ -27,9 +27,7 @@ pub fn read() -> io::Result<IpcOwners> {
         for path in entries_of(directory)? {
             if let Some((file, name)) = if_present(path.symlink_metadata())?.zip(path.file_name()) {
                 let shown = Path::new(directory).join(name);
-                owners
-                    .entry(file.uid())
-                    .or_insert_with(|| shown.as_path().into());
+                owners.entry(file.uid()).or_insert_with(|| shown.as_path().into());
             }
         }
     }
@@ -37,13 +35,10 @@ pub fn read() -> io::Result<IpcOwners> {
 }
 
 fn column(table: &[u8], heading: &[u8]) -> Vec<u32> {
-    let mut rows = table.split(|byte| *byte == b'\n').map(|row| {
-        row.split(u8::is_ascii_whitespace)
-            .filter(|cell| !cell.is_empty())
-    });
-    let Some(at) = rows
-        .next()
-        .and_then(|mut headings| headings.position(|found| found == heading))
+    let mut rows = table
+        .split(|byte| *byte == b'\n')
+        .map(|row| row.split(u8::is_ascii_whitespace).filter(|cell| !cell.is_empty()));
+    let Some(at) = rows.next().and_then(|mut headings| headings.position(|found| found == heading))
     else {
         return Vec::new();
     };

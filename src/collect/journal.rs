@@ -35,21 +35,15 @@ pub(super) fn by(manager: Manager) -> String {
 }
 
 fn about(unit: &UnitId) -> String {
-    format!(
-        "{} {}={}",
-        by(unit.manager),
-        unit.manager.journal_key(),
-        unit.name()
-    )
+    format!("{} {}={}", by(unit.manager), unit.manager.journal_key(), unit.name())
 }
 
 fn from(unit: &UnitId) -> String {
     match unit.manager {
         Manager::System => format!("_SYSTEMD_UNIT={}", unit.name()),
-        Manager::User(uid) => format!(
-            "_SYSTEMD_OWNER_UID={uid} _SYSTEMD_USER_UNIT={}",
-            unit.name()
-        ),
+        Manager::User(uid) => {
+            format!("_SYSTEMD_OWNER_UID={uid} _SYSTEMD_USER_UNIT={}", unit.name())
+        }
     }
 }
 
@@ -63,20 +57,12 @@ fn until(at: u64) -> String {
 
 fn witnesses(manager: Manager) -> String {
     let commands = "SYSLOG_IDENTIFIER=sudo + _UID=0 SYSLOG_IDENTIFIER=CRON SYSLOG_IDENTIFIER=CROND";
-    format!(
-        "{} + {commands} + {OUR_OWN} + _UID=0 MESSAGE_ID={}",
-        by(manager),
-        message_id::SHUTDOWN
-    )
+    format!("{} + {commands} + {OUR_OWN} + _UID=0 MESSAGE_ID={}", by(manager), message_id::SHUTDOWN)
 }
 
 /// The newest entries. No unit name holds a space.
 fn newest(limit: usize, arguments: &str) -> Query {
-    Query {
-        arguments: arguments.split(' ').map(String::from).collect(),
-        limit,
-        is_forward: false,
-    }
+    Query { arguments: arguments.split(' ').map(String::from).collect(), limit, is_forward: false }
 }
 
 fn query(topic: &Topic) -> Query {
@@ -106,10 +92,7 @@ fn query(topic: &Topic) -> Query {
         }
         Topic::Period { manager, from, to } => Query {
             is_forward: true,
-            ..newest(
-                10_000,
-                &format!("{} {} {}", since(*from), until(*to), witnesses(*manager)),
-            )
+            ..newest(10_000, &format!("{} {} {}", since(*from), until(*to), witnesses(*manager)))
         },
         Topic::Records { since: at } => newest(
             5000,
@@ -120,18 +103,13 @@ fn query(topic: &Topic) -> Query {
         ),
         Topic::Traces { name, since: at } => {
             let mut query = newest(2000, &since(*at));
-            let short = name
-                .keyword()
-                .chars()
-                .take(crate::host::program::NAME_LIMIT)
-                .collect::<String>();
+            let short =
+                name.keyword().chars().take(crate::host::program::NAME_LIMIT).collect::<String>();
             query.arguments.extend(match name.keyword().parse::<u32>() {
                 Ok(pid) => vec![format!("_PID={pid}")],
-                Err(_) => vec![
-                    format!("_COMM={short}"),
-                    "+".into(),
-                    format!("SYSLOG_IDENTIFIER={name}"),
-                ],
+                Err(_) => {
+                    vec![format!("_COMM={short}"), "+".into(), format!("SYSLOG_IDENTIFIER={name}")]
+                }
             });
             query
         }
@@ -154,9 +132,7 @@ impl Collector {
         for topic in others {
             let mut excerpt = self.run_journalctl(&query(&topic));
             if let (Topic::Complaints(manager), Ok(excerpt)) = (&topic, &mut excerpt) {
-                let loaded_at = self
-                    .connections
-                    .call(*manager, crate::systemd::Systemd::loaded_at);
+                let loaded_at = self.connections.call(*manager, crate::systemd::Systemd::loaded_at);
                 complaints::keep_current(*manager, loaded_at.ok().flatten(), &mut excerpt.entries);
             }
             self.host.journal.insert(topic, excerpt.into());
@@ -168,19 +144,13 @@ impl Collector {
     fn read_tails(&mut self, mut units: Vec<UnitId>) {
         while !units.is_empty() {
             let batch: Vec<UnitId> = units.drain(..units.len().min(200)).collect();
-            let matches: Vec<String> = batch
-                .iter()
-                .flat_map(|unit| [about(unit), from(unit)])
-                .collect();
+            let matches: Vec<String> =
+                batch.iter().flat_map(|unit| [about(unit), from(unit)]).collect();
             let read = self.run_journalctl(&newest(TAIL * batch.len(), &matches.join(" + ")));
             let tails: Vec<Fact<Excerpt>> = batch
                 .iter()
                 .map(|unit| {
-                    Fact::from(
-                        read.as_ref()
-                            .map(|all| tail_of(unit, all))
-                            .map_err(Clone::clone),
-                    )
+                    Fact::from(read.as_ref().map(|all| tail_of(unit, all)).map_err(Clone::clone))
                 })
                 .collect();
             let is_full = |tail: &Fact<Excerpt>| tail.get().is_some_and(|tail| tail.is_full);
@@ -219,20 +189,13 @@ impl Collector {
 
     /// Reading costs a process, so an excerpt is kept until some unit changes. Only a log that is being read is not.
     pub fn forget_stale_excerpts(&mut self) {
-        let Reads {
-            made_at,
-            unit_changed_at,
-            time_spent,
-            ..
-        } = &mut self.journal;
+        let Reads { made_at, unit_changed_at, time_spent, .. } = &mut self.journal;
         *time_spent = Duration::ZERO;
         made_at.retain(|topic, at| {
             let is_overtaken = unit_changed_at.is_some_and(|changed| *at < changed + LAG);
             !(matches!(topic, Topic::Log(..)) || is_overtaken && at.elapsed() >= SHORTEST_LIFE)
         });
-        self.host
-            .journal
-            .retain(|topic, _| made_at.contains_key(topic));
+        self.host.journal.retain(|topic, _| made_at.contains_key(topic));
     }
 
     pub fn forget_the_journal(&mut self) {
@@ -250,29 +213,17 @@ fn add_command_lines(entries: &mut [Entry]) {
         };
         match store.record(reference) {
             Ok(whole) => {
-                entry
-                    .fields
-                    .retain(|(key, _)| key.keyword() != "UNITSCOPE_RECORD");
+                entry.fields.retain(|(key, _)| key.keyword() != "UNITSCOPE_RECORD");
                 entry.fields.push(("UNITSCOPE_RECORD".into(), whole.into()));
             }
-            Err(why) => entry
-                .fields
-                .push((COMMANDS_UNREAD.into(), why.to_string().into())),
+            Err(why) => entry.fields.push((COMMANDS_UNREAD.into(), why.to_string().into())),
         }
     }
 }
 
 fn tail_of(unit: &UnitId, all: &Excerpt) -> Excerpt {
-    let own = all
-        .entries
-        .iter()
-        .rev()
-        .filter(|entry| entry.concerns(unit));
+    let own = all.entries.iter().rev().filter(|entry| entry.concerns(unit));
     let mut entries: Vec<Entry> = own.take(TAIL).cloned().collect();
     entries.reverse();
-    Excerpt {
-        is_full: entries.len() == TAIL,
-        entries,
-        failure: all.failure.clone(),
-    }
+    Excerpt { is_full: entries.len() == TAIL, entries, failure: all.failure.clone() }
 }

@@ -50,10 +50,8 @@ pub fn read(query: &Query, selects_fields: bool, deadline: Instant) -> Result<Ex
         .into_iter()
         .find(|path| Path::new(path).exists())
         .ok_or("there is no journalctl")?;
-    let keys: Vec<&str> = [FIELDS, TRUSTED, "MESSAGE"]
-        .into_iter()
-        .flat_map(str::split_whitespace)
-        .collect();
+    let keys: Vec<&str> =
+        [FIELDS, TRUSTED, "MESSAGE"].into_iter().flat_map(str::split_whitespace).collect();
     let mut child = Command::new(program)
         .args(["--quiet", "--no-pager", "--all", "--output=json"])
         .args((!query.is_forward).then_some("--reverse"))
@@ -68,13 +66,8 @@ pub fn read(query: &Query, selects_fields: bool, deadline: Instant) -> Result<Ex
     let mut excerpt = Excerpt::default();
     // Off this thread, since a failing disk holds journalctl where no signal reaches it.
     let reader = std::thread::Builder::new().spawn(move || {
-        let all = output
-            .into_iter()
-            .flat_map(lines)
-            .filter_map(|line| parse(&line));
-        let _ = all
-            .take(limit)
-            .try_for_each(|entry| sender.send(entry).ok());
+        let all = output.into_iter().flat_map(lines).filter_map(|line| parse(&line));
+        let _ = all.take(limit).try_for_each(|entry| sender.send(entry).ok());
     });
     let is_late = loop {
         match entries.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
@@ -101,11 +94,7 @@ fn lines(output: impl Read) -> impl Iterator<Item = Vec<u8>> {
     let mut output = BufReader::new(output);
     std::iter::from_fn(move || {
         let mut line = Vec::new();
-        let count = output
-            .by_ref()
-            .take(ENTRY_LIMIT)
-            .read_until(b'\n', &mut line)
-            .ok()?;
+        let count = output.by_ref().take(ENTRY_LIMIT).read_until(b'\n', &mut line).ok()?;
         if !line.ends_with(b"\n") {
             output.skip_until(b'\n').ok()?;
         }
@@ -126,19 +115,14 @@ fn parse(line: &[u8]) -> Option<Entry> {
             None => {}
         }
     }
-    let all = Entry {
-        fields,
-        ..Entry::default()
-    };
+    let all = Entry { fields, ..Entry::default() };
     let number = |key| all.field(key)?.parse::<u32>().ok();
     let text = |key| {
         let bytes = all.values(key).next()?.bytes();
         Some(Text::from(&bytes[..bytes.len().min(TEXT_LIMIT)]))
     };
     let user_unit = || {
-        let name = all
-            .field("_SYSTEMD_USER_UNIT")
-            .filter(|name| *name != "init.scope")?;
+        let name = all.field("_SYSTEMD_USER_UNIT").filter(|name| *name != "init.scope")?;
         UnitId::new(Manager::User(number("_SYSTEMD_OWNER_UID")?), name)
     };
     let is_kept =
@@ -175,18 +159,9 @@ fn without_values(entry: &Entry) -> Option<Text> {
     let place = format!("{file}:{line}");
     let complaint = text.split_once(&place).map_or(&*text, |(_, rest)| rest);
     let complaint = complaint.trim_start_matches([':', ']', ' ']);
-    let gist = complaint
-        .split([':', '\'', '"', '=', ','])
-        .next()?
-        .trim_end_matches([' ', '.']);
+    let gist = complaint.split([':', '\'', '"', '=', ',']).next()?.trim_end_matches([' ', '.']);
     let is_ignored = complaint.contains("gnor") && !gist.contains("gnor");
-    Some(
-        format!(
-            "{place}: {gist}{}.",
-            if is_ignored { ", ignoring" } else { "" }
-        )
-        .into(),
-    )
+    Some(format!("{place}: {gist}{}.", if is_ignored { ", ignoring" } else { "" }).into())
 }
 
 #[cfg(test)]

@@ -34,9 +34,7 @@ pub fn read_launch(directory: &str) -> io::Result<Launch> {
     let effective = |key| numbers(key).nth(1).ok_or_else(|| malformed("status"));
     let capabilities = |key| u64::from_str_radix(field(&status, key)?, 16).ok();
     let whole = CommandLine {
-        raw: read_up_to(&format!("{directory}/cmdline"), WHOLE_LIMIT)?
-            .as_slice()
-            .into(),
+        raw: read_up_to(&format!("{directory}/cmdline"), WHOLE_LIMIT)?.as_slice().into(),
         ..CommandLine::default()
     };
     let stat: procfs::process::Stat =
@@ -46,54 +44,38 @@ pub fn read_launch(directory: &str) -> io::Result<Launch> {
     let init_status = read_status("/proc/1").unwrap_or_default();
     let differs =
         |key| field(&init_status, key).is_some_and(|init| field(&status, key) != Some(init));
-    let root_directory = read_link(&format!("{directory}/root"))
-        .ok()
-        .filter(|root| root.keyword() != "/");
+    let root_directory =
+        read_link(&format!("{directory}/root")).ok().filter(|root| root.keyword() != "/");
     let (uid, ambient_set) = (effective("Uid")?, capabilities("CapAmb").unwrap_or(0));
     let forked_itself = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
-    let has_file_capabilities = rustix::fs::getxattr(
-        format!("{directory}/exe"),
-        "security.capability",
-        &mut [0; 64],
-    )
-    .is_ok();
+    let has_file_capabilities =
+        rustix::fs::getxattr(format!("{directory}/exe"), "security.capability", &mut [0; 64])
+            .is_ok();
     let binds_any_port = uid == 0
         || has_file_capabilities
         || ambient_set & CapabilitySet::NET_BIND_SERVICE.bits() != 0;
     let traces = Traces {
         directory,
-        name: read_up_to(&format!("{directory}/comm"), 64)?
-            .trim_ascii_end()
-            .into(),
+        name: read_up_to(&format!("{directory}/comm"), 64)?.trim_ascii_end().into(),
         args: whole.args().take(ARGUMENT_LIMIT).collect(),
         environment: &environment,
         working_directory: read_link(&format!("{directory}/cwd"))?,
     };
     let started_in = traces.started_in();
-    let base = started_in
-        .as_ref()
-        .unwrap_or(&traces.working_directory)
-        .path();
+    let base = started_in.as_ref().unwrap_or(&traces.working_directory).path();
     let script = traces.script(base);
     let is_detached = forked_itself
         && identity(format!("/proc/{}/exe", stat.ppid)) != identity(format!("{directory}/exe"));
     Ok(Launch {
         interpreter_words: script.as_ref().map_or(0, |(_, words)| *words),
         started_by: script.map(|(path, _)| path).or_else(|| traces.binary(base)),
-        pid_file: is_detached
-            .then(|| traces.pid_file(base, numbers("Tgid").next()?))
-            .flatten(),
+        pid_file: is_detached.then(|| traces.pid_file(base, numbers("Tgid").next()?)).flatten(),
         started_in,
-        outputs: [1, 2]
-            .into_iter()
-            .filter_map(|fd| output(directory, fd, uid))
-            .collect(),
+        outputs: [1, 2].into_iter().filter_map(|fd| output(directory, fd, uid)).collect(),
         whole_command: (whole.raw.bytes().len() >= COMMAND_LIMIT).then(|| whole.clone()),
         uid,
         gid: effective("Gid")?,
-        is_setid: ["Uid", "Gid"]
-            .into_iter()
-            .any(|key| numbers(key).next() != numbers(key).nth(1)),
+        is_setid: ["Uid", "Gid"].into_iter().any(|key| numbers(key).next() != numbers(key).nth(1)),
         is_undumpable: !has_file_capabilities
             && fs::metadata(format!("{directory}/environ"))?.uid() != uid,
         groups: numbers("Groups").collect(),
@@ -113,9 +95,7 @@ pub fn read_launch(directory: &str) -> io::Result<Launch> {
         oom_score_adjust: read_number(&format!("{directory}/oom_score_adj")).unwrap_or(0),
         forked_itself,
         limits: read_limits(directory)?,
-        environment_names: variables(&environment)
-            .map(|(name, _)| name.into())
-            .collect(),
+        environment_names: variables(&environment).map(|(name, _)| name.into()).collect(),
         root_directory,
         confinement: rights::confinement(directory, &status, &init_status),
         first_ids: rights::first_ids(directory),
@@ -181,10 +161,7 @@ impl Traces<'_> {
             return None;
         }
         let (start, _) = read_regular(&path, 256).ok()?;
-        let first_line = start
-            .strip_prefix(b"#!")?
-            .split(|byte| *byte == b'\n')
-            .next()?;
+        let first_line = start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
         (first_line.trim_ascii() == self.args[..position].join(&b' '))
             .then_some((path.as_path().into(), u32::try_from(position).ok()?))
     }
@@ -193,12 +170,8 @@ impl Traces<'_> {
         let first = *self.args.first().filter(|first| !first.is_empty())?;
         let link = format!("{}/exe", self.directory);
         let running = read_link(&link).ok()?;
-        let running = Text::from(
-            running
-                .bytes()
-                .strip_suffix(b" (deleted)")
-                .unwrap_or(running.bytes()),
-        );
+        let running =
+            Text::from(running.bytes().strip_suffix(b" (deleted)").unwrap_or(running.bytes()));
         let search = self
             .variable("PATH")
             .unwrap_or(b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
@@ -221,18 +194,12 @@ impl Traces<'_> {
                             && now.file_name() == running.path().file_name()
                 })
         };
-        candidates
-            .into_iter()
-            .find(is_it)
-            .map(|path| path.as_path().into())
+        candidates.into_iter().find(is_it).map(|path| path.as_path().into())
     }
 
     fn pid_file(&self, base: &Path, pid: u32) -> Option<Text> {
-        let directories = [
-            Path::new("/run").join(self.name.path()),
-            "/run".into(),
-            base.to_owned(),
-        ];
+        let directories =
+            [Path::new("/run").join(self.name.path()), "/run".into(), base.to_owned()];
         let usual = directories.into_iter().flat_map(|directory| {
             let entries = fs::read_dir(directory).into_iter().flatten().flatten();
             entries.take(ARGUMENT_LIMIT).map(|entry| entry.path())
@@ -244,10 +211,7 @@ impl Traces<'_> {
         };
         let holds_it = |path: &PathBuf| {
             read_regular(path, 32).is_ok_and(|(start, _)| {
-                start
-                    .split(|byte| *byte == b'\n')
-                    .next()
-                    .and_then(|line| number(line.trim_ascii()))
+                start.split(|byte| *byte == b'\n').next().and_then(|line| number(line.trim_ascii()))
                     == Some(pid)
             })
         };
@@ -262,10 +226,8 @@ impl Traces<'_> {
 
 fn output(directory: &str, fd: u32, uid: u32) -> Option<Output> {
     let link = format!("{directory}/fd/{fd}");
-    let (path, file) = (
-        read_link(&link).ok()?,
-        fs::metadata(&link).ok().filter(Metadata::is_file)?,
-    );
+    let (path, file) =
+        (read_link(&link).ok()?, fs::metadata(&link).ok().filter(Metadata::is_file)?);
     // The link's own mode tells how the file was opened.
     let is_written = fs::symlink_metadata(&link).ok()?.mode() & 0o200 != 0;
     let is_roots = |above: &Path| {
@@ -312,15 +274,11 @@ fn read_limits(directory: &str) -> io::Result<ResourceLimits> {
         ("LimitNICE", limits.max_nice_priority, Some(0)),
         ("LimitRTPRIO", limits.max_realtime_priority, Some(0)),
     ];
-    let unusual = all
-        .into_iter()
-        .filter(|(_, limit, usual)| Some(amount(limit.soft_limit)) != *usual);
+    let unusual =
+        all.into_iter().filter(|(_, limit, usual)| Some(amount(limit.soft_limit)) != *usual);
     Ok(unusual
         .map(|(key, limit, _)| {
-            (
-                key.into(),
-                limit_value(amount(limit.soft_limit), amount(limit.hard_limit)),
-            )
+            (key.into(), limit_value(amount(limit.soft_limit), amount(limit.hard_limit)))
         })
         .collect())
 }

@@ -13,20 +13,12 @@ const REREAD_LIMIT: usize = 200;
 impl Collector {
     /// On a large host: this unit's processes with their command lines, and nothing else.
     pub fn preview(&self, unit: &UnitId) -> Option<Host> {
-        let mut host = Host {
-            machine: self.host.machine.clone(),
-            clock: read_clock(),
-            ..Host::default()
-        };
+        let mut host =
+            Host { machine: self.host.machine.clone(), clock: read_clock(), ..Host::default() };
         let left_out = scan::scan_only(&mut host, &self.hierarchy, unit);
         let members = host.members(unit).to_vec();
         (left_out >= WORTH_A_PREVIEW && !members.is_empty()).then(|| {
-            details::read(
-                &mut host,
-                ProcessFact::CommandLine,
-                &members,
-                &self.cancelled,
-            );
+            details::read(&mut host, ProcessFact::CommandLine, &members, &self.cancelled);
             host
         })
     }
@@ -42,8 +34,7 @@ impl Collector {
             meters.in_sight = in_sight.iter().chain(selected).cloned().collect();
         }
         self.refresh_processes();
-        self.host
-            .forget_what_changes_silently(self.detailed.drain());
+        self.host.forget_what_changes_silently(self.detailed.drain());
         let lists_units = self.scans.is_multiple_of(LIST_UNITS_EVERY) || !self.has_no_news();
         if lists_units {
             self.refresh_managers();

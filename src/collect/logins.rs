@@ -11,9 +11,8 @@ use crate::text::Text;
 pub fn read() -> io::Result<Logins> {
     let mut sessions = Vec::new();
     // Beside each is a FIFO with the extension `ref`.
-    for path in entries_of("/run/systemd/sessions")?
-        .iter()
-        .filter(|path| path.extension().is_none())
+    for path in
+        entries_of("/run/systemd/sessions")?.iter().filter(|path| path.extension().is_none())
     {
         sessions
             .extend(if_present(read_regular(path, 64 << 10))?.and_then(|(file, _)| session(&file)));
@@ -32,15 +31,10 @@ pub fn read() -> io::Result<Logins> {
 fn session(file: &[u8]) -> Option<Session> {
     let is_closing = assignment(file, "STATE") == Some(b"closing");
     Some(Session {
-        scope: UnitId::new(
-            Manager::System,
-            Text::from(assignment(file, "SCOPE")?).keyword(),
-        )?,
+        scope: UnitId::new(Manager::System, Text::from(assignment(file, "SCOPE")?).keyword())?,
         uid: number(assignment(file, "UID")?)?,
         user: assignment(file, "USER")?.into(),
-        leader: assignment(file, "LEADER")
-            .and_then(number)
-            .filter(|_| !is_closing),
+        leader: assignment(file, "LEADER").and_then(number).filter(|_| !is_closing),
         service: assignment(file, "SERVICE").map(Text::from),
     })
 }

@@ -70,15 +70,8 @@ impl Collector {
         let managers = self.connections.hung_up();
         for manager in managers.iter().copied() {
             self.list_units(manager);
-            self.host
-                .aliases
-                .retain(|_, found| found.failure().is_none());
-            for unit in self
-                .host
-                .units
-                .values_mut()
-                .filter(|unit| unit.id.manager == manager)
-            {
+            self.host.aliases.retain(|_, found| found.failure().is_none());
+            for unit in self.host.units.values_mut().filter(|unit| unit.id.manager == manager) {
                 Unit::forget(unit, Change::Refresh);
             }
         }
@@ -89,9 +82,7 @@ impl Collector {
         if !self.host.machine.runs_systemd {
             return Err(BusError::NoSystemd);
         }
-        let service = manager
-            .service()
-            .and_then(|service| self.host.unit(&service));
+        let service = manager.service().and_then(|service| self.host.unit(&service));
         let main = service.and_then(|service| service.run.get()?.main);
         if manager != Manager::System && service.is_none_or(|service| service.members.is_empty()) {
             self.connections.forget(manager);
@@ -99,20 +90,11 @@ impl Collector {
         }
         let is_new = self.connections.connect(manager, main, self.patience)?;
         let (listed, notices, info) = self.connections.call(manager, |systemd: &mut Systemd| {
-            Ok((
-                systemd.list_units()?,
-                systemd.take_notices(),
-                systemd.info.clone(),
-            ))
+            Ok((systemd.list_units()?, systemd.take_notices(), systemd.info.clone()))
         })?;
         self.follow_renamed_units(manager, &listed)?;
         self.host.managers.insert(manager, Fact::known(info));
-        self.take_in(
-            manager,
-            listed,
-            &notices,
-            is_new || notices.contains(&Notice::Reloaded),
-        );
+        self.take_in(manager, listed, &notices, is_new || notices.contains(&Notice::Reloaded));
         Ok(())
     }
 
@@ -126,11 +108,7 @@ impl Collector {
         let announced: FxHashSet<&str> = notices
             .iter()
             .filter_map(|notice| {
-                if let Notice::UnitChanged { name } = notice {
-                    Some(name.as_str())
-                } else {
-                    None
-                }
+                if let Notice::UnitChanged { name } = notice { Some(name.as_str()) } else { None }
             })
             .collect();
         let names: FxHashSet<UnitId> = listed.iter().map(|(id, _)| id.clone()).collect();
@@ -152,15 +130,11 @@ impl Collector {
             sub: SubState::Dead,
             has_job: false,
         };
-        let unlisted: Vec<(UnitId, Fact<State>)> = unlisted
-            .map(|id| (id, Fact::known(foreign.clone())))
-            .collect();
+        let unlisted: Vec<(UnitId, Fact<State>)> =
+            unlisted.map(|id| (id, Fact::known(foreign.clone()))).collect();
         for (id, state) in listed.into_iter().chain(unlisted) {
-            let before = self
-                .host
-                .unit(&id)
-                .map(|unit| &unit.state)
-                .filter(|state| state.is_read());
+            let before =
+                self.host.unit(&id).map(|unit| &unit.state).filter(|state| state.is_read());
             set_changed |= before.is_none();
             if all_changed || before != Some(&state) || announced.contains(id.name()) {
                 self.host.unit_mut(&id).state = state;
@@ -170,22 +144,15 @@ impl Collector {
             }
         }
         if set_changed {
-            for unit in self
-                .host
-                .units
-                .values_mut()
-                .filter(|unit| unit.id.manager == manager)
-            {
+            for unit in self.host.units.values_mut().filter(|unit| unit.id.manager == manager) {
                 Unit::forget(unit, Change::UnitList);
             }
         }
     }
 
     pub(super) fn look_up(&mut self, name: UnitId) {
-        let found = self
-            .connections
-            .call(name.manager, |systemd| systemd.look_up(&name))
-            .map(|found| {
+        let found =
+            self.connections.call(name.manager, |systemd| systemd.look_up(&name)).map(|found| {
                 let (id, state) = found?;
                 self.host.unit_mut(&id).state = Fact::known(state);
                 Some(id)
@@ -195,20 +162,12 @@ impl Collector {
 
     /// Reads every alias of every loaded unit.
     pub fn list_aliases(&mut self, manager: Manager) {
-        let units: Vec<&UnitId> = self
-            .host
-            .units
-            .keys()
-            .filter(|id| id.manager == manager)
-            .collect();
-        let aliases = self
-            .connections
-            .call(manager, |systemd| systemd.aliases(&units))
-            .unwrap_or_default();
-        self.host.aliases.extend(
-            aliases
-                .into_iter()
-                .map(|(alias, unit)| (alias, Fact::known(Some(unit)))),
-        );
+        let units: Vec<&UnitId> =
+            self.host.units.keys().filter(|id| id.manager == manager).collect();
+        let aliases =
+            self.connections.call(manager, |systemd| systemd.aliases(&units)).unwrap_or_default();
+        self.host
+            .aliases
+            .extend(aliases.into_iter().map(|(alias, unit)| (alias, Fact::known(Some(unit)))));
     }
 }

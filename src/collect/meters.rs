@@ -57,16 +57,9 @@ impl Meters {
     /// Raises our own limit on open files, which for a login is only 1,024.
     pub fn start() -> Self {
         let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: maximum,
-                maximum,
-            },
-        );
-        let limit = getrlimit(Resource::Nofile)
-            .current
-            .and_then(|limit| usize::try_from(limit).ok());
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        let limit =
+            getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
         Self {
             by_unit: FxHashMap::default(),
             scans: 0,
@@ -100,10 +93,7 @@ impl Meters {
         let are_few = self.by_unit.len() <= FEW_UNITS;
         let mut usage = Usage::default();
         let mut is_at_rest = false;
-        if let Some(meter) = self
-            .by_unit
-            .get_mut(unit)
-            .filter(|meter| meter.inode == cgroup.inode)
+        if let Some(meter) = self.by_unit.get_mut(unit).filter(|meter| meter.inode == cgroup.inode)
         {
             let Some(used) = meter.advance(cgroup) else {
                 return false;
@@ -124,10 +114,7 @@ impl Meters {
         } else if self.install(unit, cgroup, elapsed.is_some()).is_none() {
             return false;
         }
-        usage.memory = cgroup
-            .open("memory.current")
-            .ok()
-            .and_then(|file| counter(&file, ""));
+        usage.memory = cgroup.open("memory.current").ok().and_then(|file| counter(&file, ""));
         self.readings.push((unit.clone(), usage));
         is_at_rest
     }
@@ -139,10 +126,7 @@ impl Meters {
                 host.unit_mut(&id).usage = usage;
             }
         }
-        for (id, _) in self
-            .by_unit
-            .extract_if(|_, meter| meter.last_scan != self.scans)
-        {
+        for (id, _) in self.by_unit.extract_if(|_, meter| meter.last_scan != self.scans) {
             if host.unit(&id).is_some() {
                 host.unit_mut(&id).usage = Usage::default();
             }

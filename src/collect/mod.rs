@@ -133,10 +133,7 @@ impl Default for Collector {
             groups: Arc::new(Database::Groups.names()),
         };
         Self {
-            host: Host {
-                machine,
-                ..Host::default()
-            },
+            host: Host { machine, ..Host::default() },
             hierarchy,
             connections: connections::Connections::default(),
             patience: Duration::MAX,
@@ -155,10 +152,7 @@ impl Default for Collector {
 impl Collector {
     /// One that stops reading once nobody wants its answer.
     pub fn until(cancelled: Cancelled) -> Self {
-        Self {
-            cancelled,
-            ..Self::default()
-        }
+        Self { cancelled, ..Self::default() }
     }
 
     /// Reads these units' facts anew, without a scan of the processes.
@@ -175,8 +169,7 @@ impl Collector {
     /// Processes come before units: a unit that starts in between is then known, with no members yet.
     pub fn refresh(&mut self) {
         self.refresh_processes();
-        self.host
-            .forget_what_changes_silently(self.detailed.drain());
+        self.host.forget_what_changes_silently(self.detailed.drain());
         self.refresh_managers();
         self.forget_stale_excerpts();
     }
@@ -193,27 +186,17 @@ impl Collector {
     }
 
     fn scan(&mut self, lists_proc: bool) {
-        let elapsed = self
-            .scanned_at
-            .replace(Instant::now())
-            .map(|before| before.elapsed());
+        let elapsed = self.scanned_at.replace(Instant::now()).map(|before| before.elapsed());
         let besides = match self.purpose {
             Purpose::Following => Besides::Clock(elapsed),
             Purpose::OneAnswer => Besides::Nothing,
             Purpose::WholeTree => Besides::CommandLine,
         };
         let meters = &mut self.meters;
-        let changed = scan::scan(
-            &mut self.host,
-            &self.hierarchy,
-            besides,
-            lists_proc,
-            |host, cgroup| {
-                meters
-                    .as_mut()
-                    .is_some_and(|meters| meters.is_at_rest(host, cgroup, elapsed))
-            },
-        );
+        let changed =
+            scan::scan(&mut self.host, &self.hierarchy, besides, lists_proc, |host, cgroup| {
+                meters.as_mut().is_some_and(|meters| meters.is_at_rest(host, cgroup, elapsed))
+            });
         if let Some(meters) = meters {
             meters.report_to(&mut self.host);
         }
@@ -262,10 +245,7 @@ impl Collector {
                         .insert(manager, unit_files::catalog(manager, unit_path).into());
                 }
                 Need::Boot(manager) => {
-                    _ = self
-                        .host
-                        .boots
-                        .insert(manager, boot::read(&self.host, manager));
+                    _ = self.host.boots.insert(manager, boot::read(&self.host, manager));
                 }
                 Need::IpcOwners => {
                     self.host.ipc_owners = fact_of(read_one("IPC objects", (), |()| ipc::read()));

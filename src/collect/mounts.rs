@@ -13,12 +13,8 @@ use crate::text::Text;
 const PERMANENT: [&str; 4] = ["/proc", "/sys", "/dev", "/run"];
 
 /// PrivateTmp= gives a unit a mount namespace in which these differ from the host's.
-const OF_A_PRIVATE_TMP: [&str; 4] = [
-    "/tmp",
-    "/var/tmp",
-    "/run/credentials",
-    "/run/systemd/incoming",
-];
+const OF_A_PRIVATE_TMP: [&str; 4] =
+    ["/tmp", "/var/tmp", "/run/credentials", "/run/systemd/incoming"];
 
 #[derive(PartialEq)]
 struct Mount {
@@ -36,18 +32,12 @@ pub struct Mounts(Vec<Mount>);
 
 /// mountinfo writes these in octal.
 fn unescape(path: &str) -> String {
-    path.replace("\\040", " ")
-        .replace("\\011", "\t")
-        .replace("\\012", "\n")
-        .replace("\\134", "\\")
+    path.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
 }
 
 impl Mounts {
     pub fn read(directory: &str) -> io::Result<Self> {
-        Ok(Self::parse(&read_up_to(
-            &format!("{directory}/mountinfo"),
-            16 << 20,
-        )?))
+        Ok(Self::parse(&read_up_to(&format!("{directory}/mountinfo"), 16 << 20)?))
     }
 
     fn parse(table: &[u8]) -> Self {
@@ -60,40 +50,23 @@ impl Mounts {
             root: unescape(&found.root),
         };
         let table = String::from_utf8_lossy(table);
-        Self(
-            table
-                .lines()
-                .filter_map(|line| MountInfo::from_line(line).ok())
-                .map(mount)
-                .collect(),
-        )
+        Self(table.lines().filter_map(|line| MountInfo::from_line(line).ok()).map(mount).collect())
     }
 
     /// The name of the directory behind /tmp, if systemd made it.
     pub fn private_tmp(&self) -> Option<Text> {
-        let root = &self
-            .0
-            .iter()
-            .rfind(|mount| mount.place.keyword() == "/tmp")?
-            .root;
-        let name = root
-            .split('/')
-            .find(|part| part.starts_with("systemd-private-"))?;
+        let root = &self.0.iter().rfind(|mount| mount.place.keyword() == "/tmp")?.root;
+        let name = root.split('/').find(|part| part.starts_with("systemd-private-"))?;
         (!root.contains("//deleted")).then(|| name.into())
     }
 
     /// Whether a /tmp that systemd has made is all that sets these mounts apart from the host's.
     pub fn differ_only_by_a_private_tmp(&self, host: &Self) -> bool {
         let is_of_the_tmp = |mount: &Mount| {
-            OF_A_PRIVATE_TMP
-                .iter()
-                .any(|place| mount.place.path().starts_with(place))
+            OF_A_PRIVATE_TMP.iter().any(|place| mount.place.path().starts_with(place))
         };
         let has_all = |one: &Self, other: &Self| {
-            other
-                .0
-                .iter()
-                .all(|mount| is_of_the_tmp(mount) || one.0.contains(mount))
+            other.0.iter().all(|mount| is_of_the_tmp(mount) || one.0.contains(mount))
         };
         let is_private = |mount: &Mount| {
             mount.place.keyword() == "/tmp" && mount.root.contains("/systemd-private-")
@@ -104,21 +77,13 @@ impl Mounts {
     /// Those that the paths are on, and the FUSE mounts that were bound in from the host, as a container's volumes are.
     pub fn used_by(&self, paths: &[Text], host: &Self) -> Vec<UsedMount> {
         let holding = |path: &Text| {
-            let above = self
-                .0
-                .iter()
-                .filter(|mount| path.path().starts_with(mount.place.path()));
+            let above = self.0.iter().filter(|mount| path.path().starts_with(mount.place.path()));
             above.max_by_key(|mount| mount.place.bytes().len())
         };
         let is_inherited = |mount: &Mount| {
-            host.0
-                .iter()
-                .any(|own| own.device == mount.device && own.place == mount.place)
+            host.0.iter().any(|own| own.device == mount.device && own.place == mount.place)
         };
-        let volumes = self
-            .0
-            .iter()
-            .filter(|mount| mount.is_fuse && !is_inherited(mount));
+        let volumes = self.0.iter().filter(|mount| mount.is_fuse && !is_inherited(mount));
         let mut used: Vec<UsedMount> = paths
             .iter()
             .filter_map(holding)
@@ -137,20 +102,12 @@ impl Mount {
         if !self.is_fuse {
             let is_permanent =
                 place == Path::new("/") || PERMANENT.iter().any(|base| place.starts_with(base));
-            return (!is_permanent).then(|| UsedMount {
-                path: self.place.clone(),
-                fuse_connection: None,
-            });
+            return (!is_permanent)
+                .then(|| UsedMount { path: self.place.clone(), fuse_connection: None });
         }
         let (major, minor) = self.device.split_once(':')?;
         Some(UsedMount {
-            path: host
-                .0
-                .iter()
-                .find(|own| own.device == self.device)
-                .unwrap_or(self)
-                .place
-                .clone(),
+            path: host.0.iter().find(|own| own.device == self.device).unwrap_or(self).place.clone(),
             fuse_connection: Some(major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?),
         })
     }
@@ -171,15 +128,10 @@ mod tests {
 
     #[test]
     fn a_volume_counts_as_used_and_an_inherited_mount_does_not() {
-        let (root, volume) = (
-            ("8:1", "/", "/", "ext4"),
-            ("0:52", "/", "/mnt/my\\040vol", "fuse.sshfs"),
-        );
+        let (root, volume) =
+            (("8:1", "/", "/", "ext4"), ("0:52", "/", "/mnt/my\\040vol", "fuse.sshfs"));
         let host = mounts(&[root, volume]);
-        let expected = [UsedMount {
-            path: "/mnt/my vol".into(),
-            fuse_connection: Some(52),
-        }];
+        let expected = [UsedMount { path: "/mnt/my vol".into(), fuse_connection: Some(52) }];
         assert_eq!(host.used_by(&["/etc/passwd".into()], &host), []);
         assert_eq!(host.used_by(&["/mnt/my vol/a".into()], &host), expected);
         assert_eq!(

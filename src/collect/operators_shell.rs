@@ -6,11 +6,7 @@ use crate::host::OperatorsShell;
 
 pub fn detect() -> OperatorsShell {
     let is_root = rustix::process::geteuid().is_root();
-    let needs_sudo = if is_root {
-        is_a_child_of_sudo()
-    } else {
-        on_path("sudo").is_some()
-    };
+    let needs_sudo = if is_root { is_a_child_of_sudo() } else { on_path("sudo").is_some() };
     let own = std::env::current_exe().ok();
     // sudo has a PATH of its own, which an ordinary user cannot read. Every distribution puts /usr/bin in it.
     let found = if needs_sudo && !is_root {
@@ -20,9 +16,7 @@ pub fn detect() -> OperatorsShell {
     };
     let found = found.and_then(|path| path.canonicalize().ok());
     OperatorsShell {
-        own_path: own
-            .filter(|own| Some(own) != found.as_ref())
-            .map(|own| own.as_path().into()),
+        own_path: own.filter(|own| Some(own) != found.as_ref()).map(|own| own.as_path().into()),
         needs_sudo,
     }
 }

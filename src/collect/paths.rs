@@ -27,10 +27,7 @@ pub fn on_host(path: &Path) -> PathBuf {
 pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-            ) =>
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
         {
             Ok(None)
         }
@@ -40,11 +37,7 @@ pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Up to `limit` bytes and the whole size. Nothing but a regular file is ever opened, since opening a device can act.
 pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
-    let handle = File::from(rustix::fs::open(
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?);
+    let handle = File::from(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
     read_handle(&handle, limit)
 }
 
@@ -52,10 +45,7 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, u64)> {
 pub fn read_handle(handle: &File, limit: u64) -> io::Result<(Vec<u8>, u64)> {
     let metadata = handle.metadata()?;
     if !metadata.is_file() {
-        return Err(io::Error::new(
-            io::ErrorKind::InvalidInput,
-            "it is not a regular file",
-        ));
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
     }
     let mut bytes = Vec::new();
     // Kernel files such as /proc/kmsg have size 0, and so are never read from.
@@ -72,11 +62,7 @@ pub fn is_executable(metadata: &Metadata) -> bool {
 /// The files in a directory that may not exist.
 pub fn entries_of(directory: &str) -> io::Result<Vec<PathBuf>> {
     let entries = if_present(std::fs::read_dir(on_host(Path::new(directory))))?;
-    entries
-        .into_iter()
-        .flatten()
-        .map(|entry| Ok(entry?.path()))
-        .collect()
+    entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
 /// The last `KEY=value` line of a file that systemd or D-Bus writes or reads.

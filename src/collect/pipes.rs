@@ -63,11 +63,7 @@ fn has_no_reader(link: &str, inode: u64) -> io::Result<bool> {
 /// Opens the pipe behind a link in /proc, without blocking. The process can swap the descriptor at any time, so the
 /// file is first checked through a handle that opens nothing.
 pub fn reopen(link: &str, inode: u64, access: OFlags) -> io::Result<File> {
-    let handle = File::from(rustix::fs::open(
-        link,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?);
+    let handle = File::from(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
     let found = handle.metadata()?;
     if !found.file_type().is_fifo() || found.ino() != inode {
         return Err(io::Error::other("it is no longer the same pipe"));

@@ -48,9 +48,7 @@ pub fn read_once<'b>(path: &str, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
 
 pub fn read_link(path: &str) -> io::Result<Text> {
     let (base, rest) = located(path);
-    Ok(rustix::fs::readlinkat(base, rest, Vec::new())?
-        .as_bytes()
-        .into())
+    Ok(rustix::fs::readlinkat(base, rest, Vec::new())?.as_bytes().into())
 }
 
 pub fn number<T: std::str::FromStr>(bytes: &[u8]) -> Option<T> {
@@ -59,18 +57,11 @@ pub fn number<T: std::str::FromStr>(bytes: &[u8]) -> Option<T> {
 
 /// The number in a link such as `pipe:[123]`.
 pub fn bracketed(link: &[u8], kind: &str) -> Option<u64> {
-    number(
-        link.strip_prefix(kind.as_bytes())?
-            .strip_prefix(b":[")?
-            .strip_suffix(b"]")?,
-    )
+    number(link.strip_prefix(kind.as_bytes())?.strip_prefix(b":[")?.strip_suffix(b"]")?)
 }
 
 pub fn namespace(directory: &str, kind: &str) -> Option<u64> {
-    bracketed(
-        read_link(&format!("{directory}/ns/{kind}")).ok()?.bytes(),
-        kind,
-    )
+    bracketed(read_link(&format!("{directory}/ns/{kind}")).ok()?.bytes(), kind)
 }
 
 /// PID 1's directory and its namespace of this kind, or our own if those are closed to us.
@@ -91,22 +82,13 @@ pub fn required_namespace(directory: &str, kind: &str) -> io::Result<Option<u64>
 
 /// The kernel takes a process's files and memory before it is a zombie. That it then has none is no failure to read.
 pub fn or_nothing_if_exiting<T: Default>(directory: &str, outcome: io::Result<T>) -> io::Result<T> {
-    outcome.or_else(|error| {
-        if is_exiting(directory) {
-            Ok(T::default())
-        } else {
-            Err(error)
-        }
-    })
+    outcome.or_else(|error| if is_exiting(directory) { Ok(T::default()) } else { Err(error) })
 }
 
 fn is_exiting(directory: &str) -> bool {
     let stat = read_up_to(&format!("{directory}/stat"), 4096).unwrap_or_default();
     let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
-    let fields: Vec<&[u8]> = after_name
-        .trim_ascii()
-        .splitn(8, |byte| *byte == b' ')
-        .collect();
+    let fields: Vec<&[u8]> = after_name.trim_ascii().splitn(8, |byte| *byte == b' ').collect();
     matches!(fields[..], [state, _, _, _, _, _, flags, _] if !matches!(state, b"Z" | b"X") && number::<u64>(flags).is_some_and(|flags| flags & EXITING_FLAG != 0))
 }
 
@@ -140,10 +122,8 @@ pub fn numbers_in(directory: &File) -> io::Result<Vec<u32>> {
 /// Costs a tenth of reading stat, and needs no permission.
 pub fn cpu_time(pid: Pid) -> Option<u64> {
     const SCHEDULER_CLOCK: i32 = 2;
-    let time = clock_gettime(ClockId::from_raw(
-        (!i32::try_from(pid).ok()? << 3) | SCHEDULER_CLOCK,
-    ))
-    .ok()?;
+    let time = clock_gettime(ClockId::from_raw((!i32::try_from(pid).ok()? << 3) | SCHEDULER_CLOCK))
+        .ok()?;
     u64::try_from(std::time::Duration::from(time).as_nanos()).ok()
 }
 
@@ -157,15 +137,10 @@ pub fn read_stat(pid: Pid) -> io::Result<Stat> {
         let others = numbered_entries(&format!("{directory}/task"))?
             .into_iter()
             .filter(|thread| *thread != pid);
-        let read = |thread| {
-            Some((
-                thread,
-                stat_in(&format!("{directory}/task/{thread}"), uid).ok()?,
-            ))
-        };
-        if let Some((thread, live)) = others
-            .filter_map(read)
-            .find(|(_, thread)| thread.life == Life::Alive)
+        let read =
+            |thread| Some((thread, stat_in(&format!("{directory}/task/{thread}"), uid).ok()?));
+        if let Some((thread, live)) =
+            others.filter_map(read).find(|(_, thread)| thread.life == Life::Alive)
         {
             stat = Stat {
                 name: stat.name,
@@ -179,11 +154,8 @@ pub fn read_stat(pid: Pid) -> io::Result<Stat> {
 }
 
 pub fn stat_in(directory: &str, uid: u32) -> io::Result<Stat> {
-    parse_stat(
-        read_once(&format!("{directory}/stat"), &mut [0; 2048])?,
-        uid,
-    )
-    .ok_or_else(|| io::Error::other("its stat file is malformed"))
+    parse_stat(read_once(&format!("{directory}/stat"), &mut [0; 2048])?, uid)
+        .ok_or_else(|| io::Error::other("its stat file is malformed"))
 }
 
 fn parse_stat(bytes: &[u8], uid: u32) -> Option<Stat> {

@@ -16,13 +16,10 @@ impl Collector {
     pub(super) fn look_at_rescuers(&mut self, companions: &[UnitId]) {
         for id in companions {
             let unit = self.host.unit_mut(id);
-            let program = unit
-                .stop_settings
-                .get()
-                .and_then(|settings| program_in(&settings.exec_stop));
-            unit.runs_a_rescuer = program.map_or(Fact::known(false), |path| {
-                fact_of(read_one("program", path, can_rescue))
-            });
+            let program =
+                unit.stop_settings.get().and_then(|settings| program_in(&settings.exec_stop));
+            unit.runs_a_rescuer = program
+                .map_or(Fact::known(false), |path| fact_of(read_one("program", path, can_rescue)));
         }
     }
 }

@@ -29,10 +29,7 @@ pub fn confinement(directory: &str, status: &[u8], init_status: &[u8]) -> Vec<Te
     };
     let kinds = [
         (differs("NoNewPrivs"), Launch::NO_NEW_PRIVILEGES),
-        (
-            differs("Seccomp") || differs("Seccomp_filters"),
-            "a system call filter",
-        ),
+        (differs("Seccomp") || differs("Seccomp_filters"), "a system call filter"),
         (differs("CapBnd"), Launch::BOUNDED),
         (differs("CapAmb"), Launch::AMBIENT),
         (
@@ -47,10 +44,7 @@ pub fn confinement(directory: &str, status: &[u8], init_status: &[u8]) -> Vec<Te
         (has_own("pid"), Launch::OWN_PIDS),
         (has_own("user"), Launch::OWN_USERS),
     ];
-    let found = kinds
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, words)| words.into());
+    let found = kinds.into_iter().filter(|(applies, _)| *applies).map(|(_, words)| words.into());
     found.chain(security_label(directory)).collect()
 }
 
@@ -60,10 +54,7 @@ fn security_label(directory: &str) -> Option<Text> {
         let label = read_up_to(&format!("{directory}/attr/current"), 4096).ok()?;
         Some(unicode(&label).trim_end_matches(['\0', '\n']).to_owned())
     };
-    let (label, program) = (
-        label_of(directory)?,
-        read_link(&format!("{directory}/exe")).ok()?,
-    );
+    let (label, program) = (label_of(directory)?, read_link(&format!("{directory}/exe")).ok()?);
     // AppArmor attaches a profile by the path of the program, and adds the profile's mode in brackets.
     let profile = label.split(" (").next()?;
     let is_the_programs = file_name(profile.as_bytes()) == file_name(program.bytes());
@@ -79,33 +70,22 @@ pub fn first_ids(directory: &str) -> Option<(u32, u32)> {
     const AT_EUID: usize = 12;
     const AT_GID: usize = 13;
     let vector = read_up_to(&format!("{directory}/auxv"), 4096).ok()?;
-    let words: Vec<usize> = vector
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| usize::from_ne_bytes(*word))
-        .collect();
+    let words: Vec<usize> =
+        vector.as_chunks().0.iter().map(|word| usize::from_ne_bytes(*word)).collect();
     let value = |key| u32::try_from(words.chunks_exact(2).find(|pair| pair[0] == key)?[1]).ok();
     value(AT_EUID).and(value(AT_UID).zip(value(AT_GID)))
 }
 
 pub fn search_paths(environment: &[u8]) -> Vec<(Text, Text)> {
-    let is_searched = |name: &[u8]| {
-        SEARCH_VARIABLES
-            .split_whitespace()
-            .any(|known| known.as_bytes() == name)
-    };
+    let is_searched =
+        |name: &[u8]| SEARCH_VARIABLES.split_whitespace().any(|known| known.as_bytes() == name);
     let mut places = Vec::new();
     for (name, value) in
         variables(environment).filter(|(name, value)| is_searched(name) && !value.is_empty())
     {
         let is_a_separator = |byte: &u8| *byte == b':' || *byte == b' ' && name == b"LD_PRELOAD";
-        places.extend(
-            value
-                .split(is_a_separator)
-                .take(100)
-                .map(|place| (name.into(), place.into())),
-        );
+        places
+            .extend(value.split(is_a_separator).take(100).map(|place| (name.into(), place.into())));
     }
     places
 }

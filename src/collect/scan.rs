@@ -66,15 +66,11 @@ impl Census {
         if lists_proc || self.homes.is_empty() && self.at_rest.is_empty() {
             match numbered_entries("/proc") {
                 Ok(listed) => {
-                    unseen.extend(
-                        listed
-                            .iter()
-                            .filter(|pid| !host.processes.contains_key(pid)),
-                    );
+                    unseen.extend(listed.iter().filter(|pid| !host.processes.contains_key(pid)));
                 }
-                Err(error) => host
-                    .gaps
-                    .push(format!("/proc cannot be listed: {}", explain(&error)).into()),
+                Err(error) => {
+                    host.gaps.push(format!("/proc cannot be listed: {}", explain(&error)).into())
+                }
             }
         }
         for pid in unseen {
@@ -85,15 +81,8 @@ impl Census {
                 Ok(place) => self.add(place, &[pid]),
                 Err(error) if is_gone(&error) => ended.push(pid),
                 Err(error) => {
-                    host.gaps
-                        .push(format!("the unit of PID {pid}: {}", explain(&error)).into());
-                    self.add(
-                        Place {
-                            unit: UnitId::root(),
-                            subgroup: None,
-                        },
-                        &[pid],
-                    );
+                    host.gaps.push(format!("the unit of PID {pid}: {}", explain(&error)).into());
+                    self.add(Place { unit: UnitId::root(), subgroup: None }, &[pid]);
                 }
             }
         }
@@ -113,10 +102,7 @@ impl Census {
                 known.unit == place.unit
                     && known.cpu_time.is_some()
                     && known.cpu_time == cpu_time(pid)
-                    && known
-                        .stat
-                        .failure()
-                        .is_none_or(|why| *why == ReadError::Hidden)
+                    && known.stat.failure().is_none_or(|why| *why == ReadError::Hidden)
             });
             match unchanged {
                 Some(known) if known.cpu_percent.is_some() => {
@@ -132,11 +118,7 @@ impl Census {
 
     fn set_subgroups(&self, host: &mut Host) {
         let mut subgroups: FxHashMap<UnitId, Vec<(Pid, Text)>> = FxHashMap::default();
-        for unit in host
-            .units
-            .values()
-            .filter(|unit| !unit.subgroups.is_empty())
-        {
+        for unit in host.units.values().filter(|unit| !unit.subgroups.is_empty()) {
             let resting = unit.subgroups.iter().filter(|(pid, _)| {
                 self.at_rest.contains(&unit.id) && !self.homes.contains_key(pid)
             });
@@ -144,10 +126,7 @@ impl Census {
         }
         for (pid, place) in self.located() {
             if let Some(path) = &place.subgroup {
-                subgroups
-                    .entry(place.unit.clone())
-                    .or_default()
-                    .push((pid, path.clone()));
+                subgroups.entry(place.unit.clone()).or_default().push((pid, path.clone()));
             }
         }
         for (id, mut members) in subgroups {
@@ -233,9 +212,7 @@ fn settle(host: &mut Host, hierarchy: &Hierarchy, mut touched: Vec<Pid>) -> Vec<
     for _ in 0..16 {
         let mut doubtful = Vec::new();
         // The index is still as it was before, and any other process has the parent that it had then.
-        let missing = host
-            .parents()
-            .filter(|pid| !host.processes.contains_key(pid));
+        let missing = host.parents().filter(|pid| !host.processes.contains_key(pid));
         let parents = touched.iter().copied().chain(missing);
         let suspects = parents.flat_map(|parent| host.children(parent));
         for pid in suspects.chain(&touched).chain(host.non_members()) {
@@ -251,11 +228,8 @@ fn settle(host: &mut Host, hierarchy: &Hierarchy, mut touched: Vec<Pid>) -> Vec<
                 })
             };
             if !host.process(stat.ppid).is_some_and(is_plausible) {
-                doubtful.extend(
-                    [stat.ppid, process.pid]
-                        .into_iter()
-                        .filter(|pid| tried.insert(*pid)),
-                );
+                doubtful
+                    .extend([stat.ppid, process.pid].into_iter().filter(|pid| tried.insert(*pid)));
             }
         }
         if doubtful.is_empty() {

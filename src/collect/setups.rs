@@ -19,16 +19,13 @@ pub fn finish(
         .environment()?
         .iter()
         .find_map(|line| line.bytes().strip_prefix(b"PATH=").map(Text::from));
-    let files = declared.iter().map(|fact| {
-        fact.get()
-            .map(|found| found.environment_files.clone())
-            .unwrap_or_default()
-    });
-    let paths = read_each(
-        "environment file",
-        files.collect(),
-        move |(): &mut (), files: &Vec<Text>| path_in(manager, files),
-    );
+    let files = declared
+        .iter()
+        .map(|fact| fact.get().map(|found| found.environment_files.clone()).unwrap_or_default());
+    let paths =
+        read_each("environment file", files.collect(), move |(): &mut (), files: &Vec<Text>| {
+            path_in(manager, files)
+        });
     let finished = declared.iter().zip(paths).map(|(fact, (_, from_files))| {
         fact.map(|declared| {
             let mut setup = declared.setup.clone();
@@ -37,14 +34,8 @@ pub fn finish(
             {
                 None if !setup.exec_search_path.is_empty() => Ok(setup.exec_search_path.clone()),
                 path => {
-                    let path = path
-                        .or_else(|| inherited.clone())
-                        .ok_or(ReadError::Unsupported)?;
-                    Ok(path
-                        .bytes()
-                        .split(|byte| *byte == b':')
-                        .map(Text::from)
-                        .collect())
+                    let path = path.or_else(|| inherited.clone()).ok_or(ReadError::Unsupported)?;
+                    Ok(path.bytes().split(|byte| *byte == b':').map(Text::from).collect())
                 }
             };
             setup.environment_path =
@@ -63,43 +54,26 @@ fn path_in(manager: Manager, files: &[Text]) -> Result<Option<Text>, ReadError> 
         let text = if_present(with_rights_of(manager.uid(), || {
             read_regular(&on_host(file.path()), 1 << 20)
         }))?;
-        let value = text
-            .as_ref()
-            .and_then(|(text, _)| assignment(text, "PATH"))
-            .map(Text::from);
-        path = value
-            .map(|value| value.keyword().trim_matches(['"', '\'']).into())
-            .or(path);
+        let value = text.as_ref().and_then(|(text, _)| assignment(text, "PATH")).map(Text::from);
+        path = value.map(|value| value.keyword().trim_matches(['"', '\'']).into()).or(path);
     }
     Ok(path)
 }
 
 /// An account that cannot be found is for another check to report.
 fn add_user(manager: Manager, declared: &Declared, setup: &mut Setup) {
-    let name = declared
-        .user
-        .clone()
-        .or_else(|| manager.uid().map(|uid| uid.to_string().into()));
+    let name = declared.user.clone().or_else(|| manager.uid().map(|uid| uid.to_string().into()));
     if name.is_none() && !declared.works_in_home && !declared.is_dynamic_user {
         return;
     }
     let account = accounts::user(&name.clone().unwrap_or_else(|| "0".into()))
         .filter(|_| name.is_some() || !declared.is_dynamic_user);
-    setup.working_home = account
-        .as_ref()
-        .filter(|_| declared.works_in_home)
-        .map(|account| account.home.clone());
+    setup.working_home =
+        account.as_ref().filter(|_| declared.works_in_home).map(|account| account.home.clone());
     let gid_of = |group: &Text| Database::Groups.id_of(group).ok().flatten();
-    let mut groups: Vec<u32> = declared
-        .supplementary_groups
-        .iter()
-        .filter_map(gid_of)
-        .collect();
+    let mut groups: Vec<u32> = declared.supplementary_groups.iter().filter_map(gid_of).collect();
     groups.extend(
-        declared
-            .group
-            .as_ref()
-            .map_or(account.as_ref().map(|account| account.gid), gid_of),
+        declared.group.as_ref().map_or(account.as_ref().map(|account| account.gid), gid_of),
     );
     let (name, uid) = match account {
         Some(account) => (account.name, account.uid),

@@ -28,9 +28,7 @@ pub fn connect_in(namespace: &File) -> io::Result<OwnedFd> {
             move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?;
             connect()
         })?;
-        visitor
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        visitor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
@@ -73,10 +71,7 @@ fn unconnected(message: &[u8]) -> Option<(SocketAddr, u64)> {
     } else {
         IpAddr::from(*body.get(8..)?.first_chunk::<16>()?)
     };
-    (port_at(6)? == 0).then_some((
-        SocketAddr::new(address, port_at(4)?),
-        word_at(body, 68)?.into(),
-    ))
+    (port_at(6)? == 0).then_some((SocketAddr::new(address, port_at(4)?), word_at(body, 68)?.into()))
 }
 
 fn dump(socket: &OwnedFd, request: &[u8], mut take: impl FnMut(&[u8])) -> io::Result<()> {
@@ -86,9 +81,8 @@ fn dump(socket: &OwnedFd, request: &[u8], mut take: impl FnMut(&[u8])) -> io::Re
         let (count, _) = net::recv(socket, &mut buffer[..], RecvFlags::empty())?;
         let mut rest = &buffer[..count];
         while !rest.is_empty() {
-            let length = word_at(rest, 0)
-                .and_then(|length| usize::try_from(length).ok())
-                .unwrap_or(0);
+            let length =
+                word_at(rest, 0).and_then(|length| usize::try_from(length).ok()).unwrap_or(0);
             let message = rest
                 .get(..length)
                 .filter(|_| length >= HEADER)
@@ -133,9 +127,7 @@ fn stream_peer(message: &[u8]) -> Option<u64> {
     const PEER_ATTRIBUTE: u16 = 2;
     let is_peer =
         *message.get(17)? == SOCK_STREAM && message.get(34..36)? == PEER_ATTRIBUTE.to_ne_bytes();
-    word_at(message, 36)
-        .filter(|peer| is_peer && *peer != 0)
-        .map(u64::from)
+    word_at(message, 36).filter(|peer| is_peer && *peer != 0).map(u64::from)
 }
 
 #[cfg(test)]

@@ -75,9 +75,9 @@ impl Sockets {
         if !may_be_unix(directory, fd)? {
             return Ok(Socket::Other);
         }
-        Ok(Socket::Unresolved(why.unwrap_or_else(|| {
-            "the socket is in a third network namespace".into()
-        })))
+        Ok(Socket::Unresolved(
+            why.unwrap_or_else(|| "the socket is in a third network namespace".into()),
+        ))
     }
 
     /// A failure is not kept: it may only mean that this process has ended.
@@ -103,11 +103,7 @@ fn peers_error(error: io::Error) -> ReadError {
 
 fn may_be_unix(directory: &str, fd: u32) -> io::Result<bool> {
     let mut name = [0; 32];
-    match rustix::fs::getxattr(
-        format!("{directory}/fd/{fd}"),
-        "system.sockprotoname",
-        &mut name,
-    ) {
+    match rustix::fs::getxattr(format!("{directory}/fd/{fd}"), "system.sockprotoname", &mut name) {
         Ok(_) => Ok(name.starts_with(b"UNIX")),
         Err(error @ Errno::NOENT) => Err(error.into()),
         Err(_) => Ok(true),
@@ -150,10 +146,7 @@ fn unconnected_udp_in_proc(directory: &str) -> io::Result<Vec<(SocketAddr, u64)>
         let text = read_table(directory, table, |_| true)?.join(&b'\n');
         let entries = UdpNetEntries::from_buf_read(&text[..], current_system_info())
             .map_err(io::Error::other)?;
-        let unconnected = entries
-            .0
-            .into_iter()
-            .filter(|entry| entry.remote_address.port() == 0);
+        let unconnected = entries.0.into_iter().filter(|entry| entry.remote_address.port() == 0);
         found.extend(unconnected.map(|entry| (entry.local_address, entry.inode)));
     }
     Ok(found)
@@ -167,32 +160,23 @@ fn read_tables(directory: &str, namespace: Option<u64>) -> io::Result<Tables> {
             read_table(directory, table, |row| words(row).nth(3) == Some(b"0A"))?.join(&b'\n');
         let entries = TcpNetEntries::from_buf_read(&text[..], current_system_info())
             .map_err(io::Error::other)?;
-        bound.extend(
-            entries
-                .0
-                .into_iter()
-                .map(|entry| ("tcp", entry.local_address, entry.inode)),
-        );
+        bound.extend(entries.0.into_iter().map(|entry| ("tcp", entry.local_address, entry.inode)));
     }
     // An unconnected client gets a port from 32768 up.
     let servers = unconnected_udp(directory, namespace)?
         .into_iter()
         .filter(|(address, _)| address.port() < 32768);
     bound.extend(servers.map(|(address, inode)| ("udp", address, inode)));
-    let inet = bound
-        .into_iter()
-        .map(|(protocol, address, inode)| Listener {
-            inode,
-            address: format!("{protocol} {address}").into(),
-            port: Some(address.port()),
-        });
+    let inet = bound.into_iter().map(|(protocol, address, inode)| Listener {
+        inode,
+        address: format!("{protocol} {address}").into(),
+        port: Some(address.port()),
+    });
     // Read last, it also shows that a missing IPv6 table did not mean the end of the process.
     let unix = read_table(directory, "unix", |_| true)?;
     let listeners = inet.chain(unix.iter().filter_map(|row| unix_listener(row)));
     Ok(Tables {
-        listeners: listeners
-            .map(|listener| (listener.inode, listener))
-            .collect(),
+        listeners: listeners.map(|listener| (listener.inode, listener)).collect(),
         bus_ends: unix.iter().filter_map(|row| bus_end(row)).collect(),
         peers: None,
     })
@@ -208,8 +192,7 @@ fn bus_end(line: &[u8]) -> Option<(u64, Text)> {
 }
 
 fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
-    line.split(|byte| *byte == b' ')
-        .filter(|word| !word.is_empty())
+    line.split(|byte| *byte == b' ').filter(|word| !word.is_empty())
 }
 
 /// procfs rejects the whole table over one name that is not UTF-8, and any user can bind one.
@@ -270,15 +253,12 @@ mod tests {
 
     #[test]
     fn sock_diag_and_proc_agree_on_a_udp_socket() {
-        let (server, client) = (
-            UdpSocket::bind("127.0.0.1:0").unwrap(),
-            UdpSocket::bind("127.0.0.1:0").unwrap(),
-        );
+        let (server, client) =
+            (UdpSocket::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
         client.connect(server.local_addr().unwrap()).unwrap();
-        for found in [
-            unconnected_udp("/proc/self", *OWN_NAMESPACE),
-            unconnected_udp_in_proc("/proc/self"),
-        ] {
+        for found in
+            [unconnected_udp("/proc/self", *OWN_NAMESPACE), unconnected_udp_in_proc("/proc/self")]
+        {
             let mut found = found.unwrap();
             found.retain(|(_, number)| [inode(&server), inode(&client)].contains(number));
             assert_eq!(found, [(server.local_addr().unwrap(), inode(&server))]);

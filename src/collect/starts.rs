@@ -29,11 +29,10 @@ pub fn test_conditions(
         .iter()
         .map(|condition| (condition.kind().to_owned(), condition.parameter.clone()))
         .collect();
-    let results = read_each(
-        "condition",
-        keys,
-        move |(): &mut (), (kind, parameter): &(String, Text)| test(kind, parameter, &around),
-    );
+    let results =
+        read_each("condition", keys, move |(): &mut (), (kind, parameter): &(String, Text)| {
+            test(kind, parameter, &around)
+        });
     for (condition, (_, result)) in conditions.into_iter().zip(results) {
         condition.test = fact_of(result);
         if is_about_environment(condition)
@@ -51,9 +50,7 @@ pub fn evaluate(
     behaviour: Behaviour,
     named: &[Fact<NamedStart>],
 ) -> Result<Vec<Fact<Start>>, BusError> {
-    let activatable = read_one("bus services", systemd.manager, |manager| {
-        activatable(*manager)
-    });
+    let activatable = read_one("bus services", systemd.manager, |manager| activatable(*manager));
     let activatable = activatable.and_then(Result::ok).unwrap_or_default();
     let start = |fact: &Fact<NamedStart>| {
         fact.map(|NamedStart(start, names)| Start {
@@ -68,23 +65,13 @@ pub fn evaluate(
         accounts.extend(&mut start.accounts);
     }
     let database = |key: &Text| {
-        if key.keyword().ends_with("User") {
-            Database::Users
-        } else {
-            Database::Groups
-        }
+        if key.keyword().ends_with("User") { Database::Users } else { Database::Groups }
     };
-    let keys = accounts
-        .iter()
-        .map(|account| (database(&account.key), account.name.clone()))
-        .collect();
-    let results = read_each(
-        "account",
-        keys,
-        |(): &mut (), (database, name): &(Database, Text)| {
-            database.id_of(name).map(|id| id.is_some())
-        },
-    );
+    let keys =
+        accounts.iter().map(|account| (database(&account.key), account.name.clone())).collect();
+    let results = read_each("account", keys, |(): &mut (), (database, name): &(Database, Text)| {
+        database.id_of(name).map(|id| id.is_some())
+    });
     for (account, (_, result)) in accounts.into_iter().zip(results) {
         account.exists = fact_of(result);
     }

@@ -41,10 +41,7 @@ impl Reader {
         // The clock comes first: a change after it then shows at the next refresh.
         let time = matches!(besides, Besides::Clock(_)).then(|| cpu_time(pid));
         let stat = match read_stat(pid) {
-            Ok(stat) => Fact::known(Stat {
-                name: self.shared(stat.name),
-                ..stat
-            }),
+            Ok(stat) => Fact::known(Stat { name: self.shared(stat.name), ..stat }),
             Err(error) if is_gone(&error) => {
                 cpu_time(pid).map(|_| Fact::failed(ReadError::Hidden))?
             }
@@ -82,14 +79,12 @@ impl Reader {
 /// Returns those that came or went, or changed their unit, parent, name or life.
 pub fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], besides: Besides) -> Vec<Pid> {
     let (mut touched, mut to_repeat) = (Vec::new(), Vec::new());
-    host.processes
-        .reserve(pids.len().saturating_sub(host.processes.len()));
+    host.processes.reserve(pids.len().saturating_sub(host.processes.len()));
     let has_command = matches!(besides, Besides::CommandLine);
     let what = if has_command { "stat, cmdline" } else { "stat" };
     let read = move |reader: &mut Reader, (pid, _): &(Pid, UnitId)| reader.read(*pid, besides);
-    for ((pid, unit), outcome) in pids
-        .chunks(PORTION)
-        .flat_map(|portion| read_each(what, portion.to_vec(), read))
+    for ((pid, unit), outcome) in
+        pids.chunks(PORTION).flat_map(|portion| read_each(what, portion.to_vec(), read))
     {
         let reading = match outcome {
             Some(Some(reading)) => reading,
@@ -102,25 +97,18 @@ pub fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], besides: Besides) -> 
                 to_repeat.push((pid, unit));
                 continue;
             }
-            None => Reading {
-                cpu_time: None,
-                stat: Fact::failed(ReadError::Blocked),
-                command: None,
-            },
+            None => {
+                Reading { cpu_time: None, stat: Fact::failed(ReadError::Blocked), command: None }
+            }
         };
         let mut process = Process {
             cpu_time: reading.cpu_time,
             command: reading.command.map(Fact::known).unwrap_or_default(),
             ..Process::new(pid, unit, reading.stat)
         };
-        let before = host
-            .process(pid)
-            .filter(|before| before.id() == process.id());
+        let before = host.process(pid).filter(|before| before.id() == process.id());
         let shape = |process: &Process| {
-            process
-                .stat
-                .get()
-                .map(|stat| (stat.ppid, stat.life, stat.name.clone()))
+            process.stat.get().map(|stat| (stat.ppid, stat.life, stat.name.clone()))
         };
         let is_reshaped = before
             .is_none_or(|before| before.unit != process.unit || shape(before) != shape(&process));

@@ -6,10 +6,7 @@ use crate::systemd::{BusError, FileList, Reading, Systemd};
 
 impl Collector {
     pub(super) fn read_unit_fact(&mut self, manager: Manager, fact: UnitFact, ids: &[UnitId]) {
-        #[expect(
-            clippy::unnecessary_wraps,
-            reason = "it stands in for steps that can fail"
-        )]
+        #[expect(clippy::unnecessary_wraps, reason = "it stands in for steps that can fail")]
         fn as_read<T>(
             _: &mut Systemd,
             _: Behaviour,
@@ -104,19 +101,13 @@ impl Collector {
                 .into_iter()
                 .flat_map(|leaders| [leaders.main, leaders.control])
                 .flatten();
-            let unseen: Vec<_> = leaders
-                .filter(|pid| self.host.process(*pid).is_none())
-                .collect();
+            let unseen: Vec<_> = leaders.filter(|pid| self.host.process(*pid).is_none()).collect();
             if !unseen.is_empty() {
                 doubtful.extend(unseen.iter().chain(&unit.members));
             }
         }
         if !doubtful.is_empty() {
-            self.changed.extend(super::scan::rescan(
-                &mut self.host,
-                &self.hierarchy,
-                doubtful,
-            ));
+            self.changed.extend(super::scan::rescan(&mut self.host, &self.hierarchy, doubtful));
         }
     }
 }
@@ -130,9 +121,7 @@ fn test_watches(
     starts::test_conditions(
         systemd,
         behaviour,
-        triggers
-            .flat_map(|trigger| &mut trigger.standing_watches)
-            .collect(),
+        triggers.flat_map(|trigger| &mut trigger.standing_watches).collect(),
     )?;
     Ok(facts)
 }

@@ -26,25 +26,18 @@ pub fn read(
             .into_iter()
             .flat_map(|list| list.paths.iter().map(|path| (unit.clone(), path.clone())))
     });
-    let mut files = read_each("unit file", keys.collect(), |(): &mut (), (unit, path)| {
-        read_file(unit, path)
-    })
-    .into_iter()
-    .map(|((_, path), file)| {
-        file.unwrap_or_else(|| UnitFile {
-            path,
-            unreadable: Some(ReadError::Blocked.to_string().into()),
-            ..UnitFile::default()
-        })
-    });
-    let any_flagged = lists
-        .iter()
-        .any(|list| list.get().is_some_and(|list| list.needs_reload));
-    let loaded_at = if any_flagged {
-        systemd.blanket_reload_flag()?
-    } else {
-        None
-    };
+    let mut files =
+        read_each("unit file", keys.collect(), |(): &mut (), (unit, path)| read_file(unit, path))
+            .into_iter()
+            .map(|((_, path), file)| {
+                file.unwrap_or_else(|| UnitFile {
+                    path,
+                    unreadable: Some(ReadError::Blocked.to_string().into()),
+                    ..UnitFile::default()
+                })
+            });
+    let any_flagged = lists.iter().any(|list| list.get().is_some_and(|list| list.needs_reload));
+    let loaded_at = if any_flagged { systemd.blanket_reload_flag()? } else { None };
     let search_path = match list_directories(systemd.manager, systemd.info.unit_path.clone()) {
         Ok(listings) => listings,
         Err(why) => return Ok(vec![Fact::failed(why); units.len()]),
@@ -57,11 +50,7 @@ pub fn read(
             continue;
         };
         let mut in_force: Vec<(Text, Text)> = Vec::new();
-        for key in files
-            .iter()
-            .flat_map(|file| &file.ignored)
-            .map(|ignored| &ignored.key)
-        {
+        for key in files.iter().flat_map(|file| &file.ignored).map(|ignored| &ignored.key) {
             let may_be_secret = ["Environment", "Credential", "InputText", "InputData"]
                 .iter()
                 .any(|part| key.keyword().contains(part));
@@ -174,22 +163,14 @@ fn unloaded_files(
         return Ok(Vec::new());
     };
     let suffix = unit.name().rsplit('.').next().unwrap_or_default();
-    let separators: &[char] = if behaviour.reads_shared_drop_ins() {
-        &['-', '@']
-    } else {
-        &['@']
-    };
+    let separators: &[char] = if behaviour.reads_shared_drop_ins() { &['-', '@'] } else { &['@'] };
     let prefixes = unit
         .stem()
         .match_indices(separators)
         .map(|(at, _)| format!("{}.{suffix}.d", &unit.stem()[..=at]));
-    let for_all = behaviour
-        .reads_shared_drop_ins()
-        .then(|| format!("{suffix}.d"));
-    let names: Vec<String> = prefixes
-        .chain(for_all)
-        .chain([format!("{}.d", unit.name())])
-        .collect();
+    let for_all = behaviour.reads_shared_drop_ins().then(|| format!("{suffix}.d"));
+    let names: Vec<String> =
+        prefixes.chain(for_all).chain([format!("{}.d", unit.name())]).collect();
     let present = |listings: &[(Text, FxHashSet<String>)], names: &[String]| -> Vec<Text> {
         let paths = listings.iter().flat_map(|(directory, entries)| {
             names
@@ -229,9 +210,7 @@ fn unloaded_files(
 
 /// The names of the unit files in a manager's search path.
 pub fn catalog(manager: Manager, unit_path: Vec<Text>) -> Result<Vec<UnitId>, ReadError> {
-    let entries = list_directories(manager, unit_path)?
-        .into_iter()
-        .flat_map(|(_, names)| names);
+    let entries = list_directories(manager, unit_path)?.into_iter().flat_map(|(_, names)| names);
     let mut names: Vec<UnitId> = entries
         .filter_map(|name| UnitId::new(manager, &name))
         .filter(|name| !name.is_template())

@@ -24,14 +24,7 @@ static DIRECTIVES: LazyLock<FxHashMap<String, Directive>> = LazyLock::new(|| {
     let entry = |line: &'static str| {
         let mut words = line.split(' ');
         let (key, is_boolean) = (words.next()?, words.next()? == "boolean");
-        Some((
-            key.to_lowercase(),
-            Directive {
-                key,
-                is_boolean,
-                sections: words.collect(),
-            },
-        ))
+        Some((key.to_lowercase(), Directive { key, is_boolean, sections: words.collect() }))
     };
     include_str!("../../assets/directives.txt")
         .lines()
@@ -46,11 +39,8 @@ pub(super) fn physical_lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
         if rest.is_empty() {
             return None;
         }
-        let (line, after) = rest.split_at(
-            rest.iter()
-                .position(|byte| b"\n\r\0".contains(byte))
-                .unwrap_or(rest.len()),
-        );
+        let (line, after) = rest
+            .split_at(rest.iter().position(|byte| b"\n\r\0".contains(byte)).unwrap_or(rest.len()));
         let is_same_ending = |at: &usize| {
             after.get(*at).is_some_and(|byte| {
                 b"\n\r\0".contains(byte)
@@ -72,10 +62,7 @@ fn logical_lines(text: &[u8]) -> Vec<(u32, Vec<u8>)> {
         if matches!(line.trim_ascii_start().first(), Some(b'#' | b';')) {
             continue;
         }
-        if let Some(unmarked) = line
-            .strip_prefix(b"\xef\xbb\xbf")
-            .filter(|_| !has_seen_mark)
-        {
+        if let Some(unmarked) = line.strip_prefix(b"\xef\xbb\xbf").filter(|_| !has_seen_mark) {
             (line, has_seen_mark) = (unmarked, true);
         }
         if !continues {
@@ -104,18 +91,10 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
         text,
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'[' | b'#', 0, _, 0, ..] | [0, b'[' | b'#', 0, ..]
     );
-    let is_binary = || {
-        text.iter()
-            .take(4096)
-            .filter(|byte| matches!(byte, 0..=8 | 14..=26))
-            .count()
-            > 8
-    };
+    let is_binary =
+        || text.iter().take(4096).filter(|byte| matches!(byte, 0..=8 | 14..=26)).count() > 8;
     if is_utf16 || (is_binary() && !text.starts_with(b"[")) {
-        return file.ignored.push(whole_line(
-            1,
-            if is_utf16 { Flaw::Utf16 } else { Flaw::Binary },
-        ));
+        return file.ignored.push(whole_line(1, if is_utf16 { Flaw::Utf16 } else { Flaw::Binary }));
     }
     let mut section: Option<String> = None;
     for (number, bytes) in logical_lines(text) {
@@ -130,10 +109,7 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                 Some(name) => section = Some(name.to_owned()),
                 None => return file.ignored.push(whole_line(number, Flaw::BadHeader)),
             }
-        } else if !section
-            .as_deref()
-            .is_some_and(|section| section.starts_with("X-"))
-        {
+        } else if !section.as_deref().is_some_and(|section| section.starts_with("X-")) {
             match judge(number, line, section.as_deref(), kind) {
                 Some(Err(ignored)) if file.ignored.len() < REPORT_LIMIT => {
                     file.ignored.push(ignored);
@@ -144,8 +120,7 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                 Some(Ok("WantedBy" | "RequiredBy" | "UpheldBy")) => file.is_installable = true,
                 Some(Ok("Wants" | "Requires" | "BindsTo" | "Upholds")) => {
                     let names = line.split_once('=').map_or("", |(_, names)| names);
-                    file.pulls_in
-                        .extend(names.split_whitespace().map(Text::from));
+                    file.pulls_in.extend(names.split_whitespace().map(Text::from));
                 }
                 Some(Ok(key)) => note_setup(key, line, file),
                 _ => {}
@@ -165,9 +140,7 @@ fn note_setup(key: &str, line: &str, file: &mut UnitFile) {
     if !is_harmless && PARTS.split_whitespace().any(|part| key.contains(part)) {
         file.has_setup = Some(true);
     }
-    let target = line
-        .split_once('=')
-        .and_then(|(_, value)| value.trim_ascii().split_once(':'));
+    let target = line.split_once('=').and_then(|(_, value)| value.trim_ascii().split_once(':'));
     if let (
         "StandardInput" | "StandardOutput" | "StandardError",
         Some(("file" | "append" | "truncate", path)),
@@ -233,9 +206,7 @@ fn judge(
 /// Anything else may be part of a secret that has lost its line.
 fn is_like_a_key(typed: &str) -> bool {
     (1..=64).contains(&typed.len())
-        && typed
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        && typed.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
 /// Each setting's first line and its key, which is empty if it has none.
@@ -245,9 +216,7 @@ pub fn keys_by_line(text: &[u8]) -> Vec<(u32, Text)> {
         is_like_a_key(key).then(|| key.into())
     };
     let lines = logical_lines(text).into_iter();
-    lines
-        .map(|(number, line)| (number, key_of(&line).unwrap_or_default()))
-        .collect()
+    lines.map(|(number, line)| (number, key_of(&line).unwrap_or_default())).collect()
 }
 
 /// Newer versions add values, so for most keys this rejects only another letter case, quotes or a comment.
@@ -276,10 +245,7 @@ mod tests {
         let mut file = UnitFile::default();
         read_unit_file(text, UnitKind::Service, &mut file);
         (
-            file.ignored
-                .iter()
-                .map(|ignored| (ignored.line, ignored.flaw))
-                .collect(),
+            file.ignored.iter().map(|ignored| (ignored.line, ignored.flaw)).collect(),
             file.kill_mode_line,
         )
     }
@@ -294,33 +260,16 @@ mod tests {
             (b"[Service]\nStartLimitIntervalSec=5", 2, Flaw::WrongSection),
             (b"KillMode=process", 1, Flaw::NoSection),
             (b"[Service]\n\nKillmode=process", 3, Flaw::Spelling),
-            (
-                "[Service]\n\u{a0}KillMode=process".as_bytes(),
-                2,
-                Flaw::Spelling,
-            ),
+            ("[Service]\n\u{a0}KillMode=process".as_bytes(), 2, Flaw::Spelling),
             (b"[Service]\nKillMode process", 2, Flaw::NoEqualsSign),
-            (
-                b"[Service]\nKillMode=process # keep Solr",
-                2,
-                Flaw::BadValue,
-            ),
+            (b"[Service]\nKillMode=process # keep Solr", 2, Flaw::BadValue),
             (b"[Service]\nSendSIGKILL=\"no\"", 2, Flaw::BadValue),
             (b"[Service] # ours\nKillMode=process", 1, Flaw::BadHeader),
-            (
-                b"[Unit]\nDescription=caf\xe9\n[Service]\nKillMode=process",
-                2,
-                Flaw::NotUtf8,
-            ),
+            (b"[Unit]\nDescription=caf\xe9\n[Service]\nKillMode=process", 2, Flaw::NotUtf8),
             (b"\xff\xfe[\0S\0", 1, Flaw::Utf16),
         ];
         for (text, line, flaw) in cases {
-            assert_eq!(
-                read(text),
-                (vec![(line, flaw)], None),
-                "{}",
-                String::from_utf8_lossy(text)
-            );
+            assert_eq!(read(text), (vec![(line, flaw)], None), "{}", String::from_utf8_lossy(text));
         }
     }
 

@@ -15,17 +15,12 @@ impl Collector {
     pub(super) fn read_file_texts(&mut self, units: &[UnitId]) {
         for id in units {
             let unit = self.host.unit_mut(id);
-            let paths = unit.files.get().into_iter().flat_map(|found| {
-                found
-                    .files
-                    .iter()
-                    .map(|file| &file.path)
-                    .chain(&found.unloaded)
-            });
-            let texts = paths.map(|path| FileText {
-                path: path.clone(),
-                lines: read(id.manager.uid(), path),
-            });
+            let paths =
+                unit.files.get().into_iter().flat_map(|found| {
+                    found.files.iter().map(|file| &file.path).chain(&found.unloaded)
+                });
+            let texts = paths
+                .map(|path| FileText { path: path.clone(), lines: read(id.manager.uid(), path) });
             unit.file_texts = Fact::known(texts.collect());
         }
     }
@@ -55,29 +50,20 @@ fn may_be_secret(key: &[u8]) -> bool {
 
 /// The first variable's name is kept. A later word could be part of its value.
 fn hide(value: &[u8]) -> Vec<u8> {
-    let name = value
-        .split_inclusive(|byte| *byte == b'=')
-        .next()
-        .filter(|name| {
-            name.ends_with(b"=")
-                && name
-                    .iter()
-                    .all(|byte| byte.is_ascii_uppercase() || b"0123456789_=\"' ".contains(byte))
-        });
-    let name = name
-        .into_iter()
-        .flatten()
-        .filter(|byte| !b"\"' ".contains(byte));
+    let name = value.split_inclusive(|byte| *byte == b'=').next().filter(|name| {
+        name.ends_with(b"=")
+            && name
+                .iter()
+                .all(|byte| byte.is_ascii_uppercase() || b"0123456789_=\"' ".contains(byte))
+    });
+    let name = name.into_iter().flatten().filter(|byte| !b"\"' ".contains(byte));
     name.chain(HIDDEN).copied().collect()
 }
 
 fn without_secrets(text: &[u8]) -> Vec<Text> {
     let mut continues_a_secret = false;
     let show = |line: &[u8]| {
-        let key = line
-            .split_inclusive(|byte| *byte == b'=')
-            .next()
-            .unwrap_or_default();
+        let key = line.split_inclusive(|byte| *byte == b'=').next().unwrap_or_default();
         let value = &line[key.len()..];
         let is_a_comment = matches!(line.trim_ascii_start().first(), Some(b'#' | b';'));
         let was_continued = continues_a_secret;
@@ -106,10 +92,8 @@ mod tests {
         let file = "[Service]\r\nEnvironment=\"TOKEN=s3cret\" B=s3cret \\\r\n# note\r\n  C=s3cret\r\nUser=solr\r\n\
             #Environment=OLD=s3cret\r\nenviroment = KEY=s3cret\r\nSetCredential=db:s3cret\r\nStandardInputData=S3CRET==\r\n\
             EnvironmentFile=/etc/default/solr\r\nEnvironment=\r\n";
-        let shown: Vec<String> = without_secrets(file.as_bytes())
-            .iter()
-            .map(Text::to_string)
-            .collect();
+        let shown: Vec<String> =
+            without_secrets(file.as_bytes()).iter().map(Text::to_string).collect();
         assert_eq!(
             shown,
             [

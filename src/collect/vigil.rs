@@ -46,10 +46,7 @@ fn is_named(pid: Pid, is_wanted: fn(&[u8]) -> bool) -> bool {
 
 fn sight(hierarchy: &super::Hierarchy, pid: Pid) -> Option<Sighting> {
     let directory = format!("/proc/{pid}");
-    let (stat, command) = (
-        read_stat(pid).ok()?,
-        read_command(&mut Vec::new(), &directory).ok()?,
-    );
+    let (stat, command) = (read_stat(pid).ok()?, read_command(&mut Vec::new(), &directory).ok()?);
     let executable = format!("{directory}/exe");
     let is_roots_program = std::fs::metadata(&executable).is_ok_and(|file| file.uid() == 0)
         && std::fs::read_link(&executable).is_ok_and(|path| {
@@ -57,17 +54,12 @@ fn sight(hierarchy: &super::Hierarchy, pid: Pid) -> Option<Sighting> {
                 .is_some_and(|name| name.as_encoded_bytes().starts_with(stat.name.bytes()))
         });
     let status = read_up_to(&format!("{directory}/status"), 4096).ok()?;
-    let login_uid = read_up_to(&format!("{directory}/loginuid"), 16)
-        .ok()
-        .and_then(|text| number(&text));
+    let login_uid =
+        read_up_to(&format!("{directory}/loginuid"), 16).ok().and_then(|text| number(&text));
     Some(Sighting {
         pid,
         unit: hierarchy.place_of(pid).ok()?.unit,
-        real_uid: field(&status, "Uid")?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()?,
+        real_uid: field(&status, "Uid")?.split_whitespace().next()?.parse().ok()?,
         login_uid: login_uid.filter(|uid| *uid != u32::MAX),
         is_roots_program,
         stat,
@@ -88,9 +80,7 @@ impl Collector {
                     .take(ANCESTOR_LIMIT)
                     .collect::<Vec<_>>()
             };
-            read_each("caller", pids, read)
-                .into_iter()
-                .filter_map(|(_, line)| line)
+            read_each("caller", pids, read).into_iter().filter_map(|(_, line)| line)
         };
         let is_another =
             |pid: &Pid| Some(*pid) != self.host.machine.caller && is_named(*pid, is_wanted);
@@ -100,10 +90,7 @@ impl Collector {
         let mut others = numbered_entries("/proc").unwrap_or_default();
         others.retain(|pid| {
             !latest.contains(pid)
-                && self
-                    .host
-                    .stat(*pid)
-                    .is_none_or(|stat| is_wanted(stat.name.bytes()))
+                && self.host.stat(*pid).is_none_or(|stat| is_wanted(stat.name.bytes()))
                 && is_another(pid)
         });
         lines.extend(lines_of(others));
@@ -115,24 +102,15 @@ impl Collector {
         self.host.clock = read_clock();
         self.host.files.clear();
         self.host.aliases.clear();
-        self.detailed
-            .retain(|pid| self.host.processes.contains_key(pid));
+        self.detailed.retain(|pid| self.host.processes.contains_key(pid));
         let Some(listed) = numbered_entries("/proc").ok().filter(|_| !is_thorough) else {
             return self.scan(true);
         };
-        let mut pids: Vec<Pid> = listed
-            .iter()
-            .copied()
-            .filter(|pid| self.host.process(*pid).is_none())
-            .collect();
+        let mut pids: Vec<Pid> =
+            listed.iter().copied().filter(|pid| self.host.process(*pid).is_none()).collect();
         if listed.len() - pids.len() < self.host.processes.len() {
             let listed: FxHashSet<Pid> = listed.into_iter().collect();
-            pids.extend(
-                self.host
-                    .processes
-                    .keys()
-                    .filter(|pid| !listed.contains(pid)),
-            );
+            pids.extend(self.host.processes.keys().filter(|pid| !listed.contains(pid)));
         }
         if !pids.is_empty() {
             self.reread(pids);

@@ -29,31 +29,21 @@ impl Cgroup<'_> {
 
     pub fn open(&self, name: &str) -> rustix::io::Result<File> {
         let path = [&self.path, &b"/"[..], name.as_bytes()].concat();
-        rustix::fs::openat(
-            self.base,
-            path,
-            OFlags::RDONLY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )
-        .map(File::from)
+        rustix::fs::openat(self.base, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+            .map(File::from)
     }
 
     /// Whether exactly these processes, sorted, are directly in it.
     pub fn holds_only(&self, members: &[Pid]) -> bool {
-        self.processes(&mut Vec::with_capacity(4096))
-            .is_some_and(|mut pids| {
-                pids.sort_unstable();
-                pids == members
-            })
+        self.processes(&mut Vec::with_capacity(4096)).is_some_and(|mut pids| {
+            pids.sort_unstable();
+            pids == members
+        })
     }
 
     fn processes(&self, listing: &mut Vec<u8>) -> Option<Vec<Pid>> {
         listing.clear();
-        self.open("cgroup.procs")
-            .ok()?
-            .take(u64::MAX)
-            .read_to_end(listing)
-            .ok()?;
+        self.open("cgroup.procs").ok()?.take(u64::MAX).read_to_end(listing).ok()?;
         let pids = listing.split(|byte| *byte == b'\n').filter_map(number);
         // A process in another PID namespace is listed as 0.
         Some(pids.filter(|pid| *pid != 0).collect())
@@ -74,10 +64,7 @@ impl Cgroup<'_> {
         Some(
             directories
                 .map(|entry| {
-                    (
-                        [&self.path, &b"/"[..], entry.file_name().to_bytes()].concat(),
-                        entry.ino(),
-                    )
+                    ([&self.path, &b"/"[..], entry.file_name().to_bytes()].concat(), entry.ino())
                 })
                 .collect(),
         )
@@ -104,12 +91,8 @@ pub fn walk(
     let (mut pending, mut listing, mut is_whole) =
         (vec![(b".".to_vec(), 0)], Vec::with_capacity(4096), true);
     while let Some((path, inode)) = pending.pop() {
-        let cgroup = Cgroup {
-            base,
-            place: hierarchy.place_below_the_root(&path[1..]),
-            path,
-            inode,
-        };
+        let cgroup =
+            Cgroup { base, place: hierarchy.place_below_the_root(&path[1..]), path, inode };
         if !enter(&cgroup) {
             continue;
         }

@@ -95,10 +95,7 @@ impl AffectedUnit {
     }
 
     pub fn restarts_by_itself(&self) -> bool {
-        matches!(
-            self.revived_by,
-            Some(Because::RestartPolicy(_) | Because::RestartForced(_))
-        )
+        matches!(self.revived_by, Some(Because::RestartPolicy(_) | Because::RestartForced(_)))
     }
 
     /// systemd knows during the stop that a start follows, and so keeps what is meant to last through a restart.
@@ -128,11 +125,7 @@ impl AffectedUnit {
     }
 
     pub fn effect(&self) -> Action {
-        if self.ends_down() {
-            Action::Stop
-        } else {
-            Action::Restart
-        }
+        if self.ends_down() { Action::Stop } else { Action::Restart }
     }
 
     pub fn treatments(&self) -> &[Treatment] {
@@ -195,11 +188,7 @@ impl Affected {
         if matches!(impact, Impact::Blow(_)) {
             self.dead.insert(pid);
         }
-        if self
-            .impacts
-            .get(&pid)
-            .is_none_or(|known| known.strength() < impact.strength())
-        {
+        if self.impacts.get(&pid).is_none_or(|known| known.strength() < impact.strength()) {
             self.impacts.insert(pid, impact);
         }
     }
@@ -226,9 +215,7 @@ impl Affected {
                 unit: unit.clone(),
                 job,
                 because,
-                was_down: q
-                    .optional(|| q.state(unit))
-                    .is_some_and(|state| state.active.is_down()),
+                was_down: q.optional(|| q.state(unit)).is_some_and(|state| state.active.is_down()),
                 has_failed: false,
                 kill_mode: None,
                 stop: None,
@@ -272,8 +259,6 @@ impl Affected {
         &'a self,
         scenario: Scenario<'a>,
     ) -> impl Iterator<Item = &'a AffectedUnit> {
-        self.units
-            .iter()
-            .filter(move |affected| affected.stops() && scenario.heeds(&affected.unit))
+        self.units.iter().filter(move |affected| affected.stops() && scenario.heeds(&affected.unit))
     }
 }

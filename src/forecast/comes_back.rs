@@ -101,10 +101,7 @@ fn expect(
     };
     if let Some(outlook) = one.start.as_ref().filter(|_| one.is_started()) {
         return match outlook.prognosis() {
-            Prognosis::Runs => Ok(one
-                .revived_by
-                .clone()
-                .map_or(Return::Started, Return::Revived)),
+            Prognosis::Runs => Ok(one.revived_by.clone().map_or(Return::Started, Return::Revived)),
             Prognosis::Open(doubt) => Err(ComesBack::Unknown(Uncertainty::Open(doubt.clone()))),
             Prognosis::Unread(gap) => Err(ComesBack::Unknown(Uncertainty::Unread(gap.clone()))),
             Prognosis::Fails(_, obstacle) => Err(ComesBack::No(Absence::Fails(obstacle.clone()))),
@@ -116,8 +113,7 @@ fn expect(
     };
     let absence = || match (&one.because, event.action()) {
         (Because::Loses(_), Action::Reload | Action::Crash) => Absence::NotRestarted(
-            q.stop_settings(unit)
-                .map_or(Restart::No, |settings| settings.restart),
+            q.stop_settings(unit).map_or(Restart::No, |settings| settings.restart),
         ),
         (because, _) => Absence::Stopped(because.clone()),
     };
@@ -133,9 +129,7 @@ fn without_a_job(q: &Inquiry, unit: &UnitId, affected: &Affected) -> Result<Retu
     };
     match affected.threats.iter().find(|threat| threat.unit == *unit) {
         _ if !affected.is_up_afterwards(q, unit) => Err(ComesBack::No(Absence::StaysDown)),
-        Some(threat) => Err(ComesBack::Unknown(Uncertainty::MayStop(
-            threat.because.clone(),
-        ))),
+        Some(threat) => Err(ComesBack::Unknown(Uncertainty::MayStop(threat.because.clone()))),
         None if loses_its_main() => Err(ComesBack::No(Absence::ActiveWithoutMain)),
         None => Ok(Return::StaysUp),
     }

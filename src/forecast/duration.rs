@@ -29,12 +29,7 @@ struct Timed<'t> {
 impl<'t> Timed<'t> {
     fn new(unit: &'t UnitId, is_direct: bool, stop: Option<&Stop>) -> Self {
         let at_least = stop.map(|stop| stop.at_least).unwrap_or_default();
-        Self {
-            unit,
-            is_direct,
-            at_least,
-            at_most: stop.and_then(|stop| stop.at_most),
-        }
+        Self { unit, is_direct, at_least, at_most: stop.and_then(|stop| stop.at_most) }
     }
 }
 
@@ -55,17 +50,10 @@ fn stops<'t, 'h: 't>(
         has_failed: false,
     };
     let mut next = 0;
-    while let Some(&Timed {
-        unit, is_direct, ..
-    }) = stops.get(next)
-    {
+    while let Some(&Timed { unit, is_direct, .. }) = stops.get(next) {
         for ahead in q.jobs_ahead(unit, true).into_iter().filter(|_| is_direct) {
             if stops.iter().all(|known| known.unit != ahead) {
-                stops.push(Timed::new(
-                    ahead,
-                    true,
-                    stop::play(q, ahead, &circumstances).as_ref(),
-                ));
+                stops.push(Timed::new(ahead, true, stop::play(q, ahead, &circumstances).as_ref()));
             }
         }
         next += 1;
@@ -75,57 +63,34 @@ fn stops<'t, 'h: 't>(
 
 pub fn of_stops(q: &Inquiry, scenario: Scenario, affected: &Affected) -> StopTime {
     let stops = stops(q, scenario, affected);
-    let position: FxHashMap<&UnitId, usize> = stops
-        .iter()
-        .enumerate()
-        .map(|(index, one)| (one.unit, index))
-        .collect();
+    let position: FxHashMap<&UnitId, usize> =
+        stops.iter().enumerate().map(|(index, one)| (one.unit, index)).collect();
     let mut waits = Vec::new();
-    for (later, one) in stops
-        .iter()
-        .enumerate()
-        .filter(|(_, one)| one.is_direct && stops.len() > 1)
+    for (later, one) in stops.iter().enumerate().filter(|(_, one)| one.is_direct && stops.len() > 1)
     {
-        let earlier = q
-            .dependencies(one.unit)
-            .into_iter()
-            .flat_map(|found| found.by(Edge::After));
-        waits.extend(
-            earlier
-                .filter_map(|unit| position.get(unit))
-                .map(|earlier| (*earlier, later)),
-        );
+        let earlier = q.dependencies(one.unit).into_iter().flat_map(|found| found.by(Edge::After));
+        waits
+            .extend(earlier.filter_map(|unit| position.get(unit)).map(|earlier| (*earlier, later)));
     }
-    let shortest = ends(
-        &stops.iter().map(|one| one.at_least).collect::<Vec<_>>(),
-        &waits,
-    );
+    let shortest = ends(&stops.iter().map(|one| one.at_least).collect::<Vec<_>>(), &waits);
     let is_awaited = |unit: &UnitId| {
-        scenario
-            .events
-            .iter()
-            .any(|event| event.unit().is_none_or(|named| named == unit))
+        scenario.events.iter().any(|event| event.unit().is_none_or(|named| named == unit))
     };
-    let awaited = stops
-        .iter()
-        .zip(shortest)
-        .filter(|(one, _)| is_awaited(one.unit));
+    let awaited = stops.iter().zip(shortest).filter(|(one, _)| is_awaited(one.unit));
     let at_least = awaited.map(|(_, end)| end).max().unwrap_or_default();
 
     let longest: Option<Vec<Duration>> = stops.iter().map(|one| one.at_most).collect();
-    let at_most = longest
-        .filter(|_| affected.reach == Reach::Whole)
-        .map(|longest| {
-            let (mut direct, mut afterwards) = (Duration::ZERO, Duration::ZERO);
-            for (index, end) in ends(&longest, &waits).into_iter().enumerate() {
-                if stops[index].is_direct {
-                    direct = direct.max(end);
-                } else {
-                    afterwards = afterwards.saturating_add(longest[index]);
-                }
+    let at_most = longest.filter(|_| affected.reach == Reach::Whole).map(|longest| {
+        let (mut direct, mut afterwards) = (Duration::ZERO, Duration::ZERO);
+        for (index, end) in ends(&longest, &waits).into_iter().enumerate() {
+            if stops[index].is_direct {
+                direct = direct.max(end);
+            } else {
+                afterwards = afterwards.saturating_add(longest[index]);
             }
-            direct.saturating_add(afterwards)
-        });
+        }
+        direct.saturating_add(afterwards)
+    });
     StopTime { at_least, at_most }
 }
 

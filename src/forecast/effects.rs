@@ -101,8 +101,7 @@ impl Outcomes {
 
     /// A process that is not listed is never said to survive.
     pub fn fate_of(&self, pid: Pid) -> FateKind {
-        self.get(pid)
-            .map_or(FateKind::Unknown, |outcome| outcome.fate.kind())
+        self.get(pid).map_or(FateKind::Unknown, |outcome| outcome.fate.kind())
     }
 
     pub fn is_targeted(&self, pid: Pid) -> bool {

@@ -160,35 +160,19 @@ pub struct Evidence<'e, 'h> {
 /// Every member of a named unit, and of each unit that stops.
 pub fn members(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Pid> {
     if scenario.is_a_shutdown() {
-        let units = q
-            .host
-            .sorted_units()
-            .into_iter()
-            .filter(|unit| !unit.members.is_empty());
+        let units = q.host.sorted_units().into_iter().filter(|unit| !unit.members.is_empty());
         return units
             .flat_map(|unit| q.tree(&unit.id).members.clone())
             .map(|member| member.pid)
             .collect();
     }
-    let stopping = affected
-        .units()
-        .iter()
-        .filter(|one| one.stops())
-        .map(|one| &one.unit);
+    let stopping = affected.units().iter().filter(|one| one.stops()).map(|one| &one.unit);
     let mut pids = Vec::new();
-    for unit in scenario
-        .events
-        .iter()
-        .filter_map(Event::unit)
-        .chain(&affected.reloaded)
-        .chain(stopping)
+    for unit in
+        scenario.events.iter().filter_map(Event::unit).chain(&affected.reloaded).chain(stopping)
     {
         pids.extend(
-            scenario
-                .ask_about(q, unit, || q.tree(unit))
-                .members
-                .iter()
-                .map(|member| member.pid),
+            scenario.ask_about(q, unit, || q.tree(unit)).members.iter().map(|member| member.pid),
         );
         pids.extend(q.cgroup_members(unit));
     }
@@ -203,11 +187,8 @@ pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
         Check::Unread(_) => ties.near.contains(pid) || affected.impacts.contains_key(pid),
         Check::Clear => ties.near.contains(pid) && affected.reach != Reach::Whole,
     });
-    let mut elsewhere: Vec<Pid> = concerned
-        .map(|(pid, _)| pid)
-        .chain(&affected.dead)
-        .copied()
-        .collect();
+    let mut elsewhere: Vec<Pid> =
+        concerned.map(|(pid, _)| pid).chain(&affected.dead).copied().collect();
     elsewhere.sort_unstable();
     members.extend(elsewhere);
     let mut seen = FxHashSet::default();
@@ -217,10 +198,7 @@ pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
     let mut treated: FxHashMap<Pid, Vec<Treated>> = FxHashMap::default();
     for one in affected.units() {
         for treatment in one.treatments() {
-            treated
-                .entry(treatment.pid)
-                .or_default()
-                .push((one, treatment));
+            treated.entry(treatment.pid).or_default().push((one, treatment));
         }
     }
     members
@@ -230,20 +208,12 @@ pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
 }
 
 fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome> {
-    let Evidence {
-        q,
-        scenario,
-        affected,
-        ties,
-        ..
-    } = *evidence;
+    let Evidence { q, scenario, affected, ties, .. } = *evidence;
     let home = &q.host.process(pid)?.unit;
-    let (heeded, inner): (Vec<Treated>, Vec<Treated>) = treated
-        .iter()
-        .partition(|(one, _)| scenario.heeds(&one.unit));
-    let decisive = heeded
-        .into_iter()
-        .max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
+    let (heeded, inner): (Vec<Treated>, Vec<Treated>) =
+        treated.iter().partition(|(one, _)| scenario.heeds(&one.unit));
+    let decisive =
+        heeded.into_iter().max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
     let impact = affected.impacts.get(&pid);
     let mut signals = Vec::from_iter(impact.and_then(Impact::signal));
     // A user's manager stops its units before PID 1 turns to what is left.
@@ -279,16 +249,12 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
         }
         (_, handled) => handled,
     };
-    let sender = decisive
-        .map(|(one, _)| &one.unit)
-        .filter(|_| lost_with.is_none());
+    let sender = decisive.map(|(one, _)| &one.unit).filter(|_| lost_with.is_none());
     Some(Outcome {
         pid,
         role: scenario.ask_about(q, home, || q.role(pid)),
         signals,
-        signalled_by: sender
-            .filter(|unit| *unit != home && unit.manager == home.manager)
-            .cloned(),
+        signalled_by: sender.filter(|unit| *unit != home && unit.manager == home.manager).cloned(),
         is_targeted: !matches!(handled, Handling::Spares(_)) || ties.swept.contains(&pid),
         is_moved: scenario.what_if.moved.contains(&pid),
         fate: judge(evidence, pid, home, handled),
@@ -297,27 +263,20 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
 
 fn handling((one, treatment): Treated) -> Handling {
     let kill_mode = one.stop.as_ref().and_then(|stop| stop.kill_mode);
-    if let (Ending::Killed(Signal::KILL), None, Some(ender)) = (
-        treatment.ending,
-        treatment.handled,
-        treatment.ended_first_by,
-    ) {
+    if let (Ending::Killed(Signal::KILL), None, Some(ender)) =
+        (treatment.ending, treatment.handled, treatment.ended_first_by)
+    {
         return Handling::Ends(Cause::EndedFirst(ender));
     }
-    match (
-        treatment.ending,
-        treatment.signals.as_slice(),
-        treatment.handled,
-    ) {
+    match (treatment.ending, treatment.signals.as_slice(), treatment.handled) {
         (Ending::Killed(Signal::KILL), [_], _) => Handling::Ends(Cause::KilledOutright),
         (Ending::Killed(signal), [] | [_], _) => Handling::Ends(Cause::FatalSignal(signal)),
         (Ending::Killed(last), _, Some(handled)) => {
             Handling::Ends(Cause::HandlerOrElse { handled, last })
         }
-        (Ending::Killed(last), [ignored @ .., _], None) => Handling::Ends(Cause::Escalation {
-            ignored: ignored.to_vec(),
-            last,
-        }),
+        (Ending::Killed(last), [ignored @ .., _], None) => {
+            Handling::Ends(Cause::Escalation { ignored: ignored.to_vec(), last })
+        }
         (Ending::Awaited(signal), ..) => Handling::Ends(Cause::Awaited(signal)),
         (Ending::Exits(signal), ..) => Handling::Ends(Cause::Exits(signal)),
         (Ending::Handles(signal), ..) => Handling::Signals(Tie::OwnHandler(signal)),
@@ -334,12 +293,8 @@ fn handling((one, treatment): Treated) -> Handling {
 
 /// A process survives only if systemd spares it, every tie rule is clear, and no other unit may be reached.
 fn judge(evidence: &Evidence, pid: Pid, home: &UnitId, handling: Handling) -> Fate {
-    let Evidence {
-        q, affected, ties, ..
-    } = *evidence;
-    let is_unplayed = affected
-        .get(home)
-        .is_some_and(|one| one.stops() && one.stop.is_none());
+    let Evidence { q, affected, ties, .. } = *evidence;
+    let is_unplayed = affected.get(home).is_some_and(|one| one.stops() && one.stop.is_none());
     match (handling, ties.checks.get(&pid), &affected.reach) {
         (Handling::Ends(cause), ..) => Fate::Dies(cause),
         (_, _, Reach::Unknown) => Fate::Unknown(Unknown::Stop),

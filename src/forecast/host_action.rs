@@ -41,41 +41,23 @@ pub fn of(q: &Inquiry, one: &AffectedUnit) -> Option<HostAction> {
     let armed = [
         (
             ActionKey::Success,
-            dependencies
-                .success_action
-                .as_ref()
-                .filter(|_| was_running || one.is_started()),
+            dependencies.success_action.as_ref().filter(|_| was_running || one.is_started()),
         ),
-        (
-            ActionKey::Failure,
-            dependencies.failure_action.as_ref().filter(|_| may_fail),
-        ),
+        (ActionKey::Failure, dependencies.failure_action.as_ref().filter(|_| may_fail)),
         (
             ActionKey::StartLimit,
-            is_near_limit
-                .then(|| q.start(unit)?.limit_action.as_ref())
-                .flatten(),
+            is_near_limit.then(|| q.start(unit)?.limit_action.as_ref()).flatten(),
         ),
         (ActionKey::JobTimeout, timeout_action(q, one)),
     ];
     armed.into_iter().find_map(|(key, action)| {
-        Some(HostAction {
-            unit: unit.clone(),
-            key,
-            action: action?.clone(),
-        })
+        Some(HostAction { unit: unit.clone(), key, action: action?.clone() })
     })
 }
 
 fn timeout_action<'h>(q: &Inquiry<'h>, one: &AffectedUnit) -> Option<&'h Text> {
-    let stop = one
-        .stop
-        .as_ref()
-        .filter(|stop| stop.at_most != Some(Duration::ZERO))?;
+    let stop = one.stop.as_ref().filter(|stop| stop.at_most != Some(Duration::ZERO))?;
     let setup = q.setup(&one.unit)?;
     let limit = setup.job_timeout?;
-    setup
-        .job_timeout_action
-        .as_ref()
-        .filter(|_| stop.at_most.is_none_or(|most| most >= limit))
+    setup.job_timeout_action.as_ref().filter(|_| stop.at_most.is_none_or(|most| most >= limit))
 }

@@ -47,20 +47,11 @@ pub fn simulate(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
     };
     let is_rejected = rejections.iter().all(Option::is_some);
     let processes = fate::outcomes(
-        &Evidence {
-            q,
-            scenario,
-            affected: &affected,
-            ties: &ties,
-            is_rejected,
-        },
+        &Evidence { q, scenario, affected: &affected, ties: &ties, is_rejected },
         members,
     );
     let has_jobs = events.iter().any(|event| matches!(event, Event::On(..)));
-    let heeded = affected
-        .units()
-        .iter()
-        .filter(|one| has_jobs && scenario.heeds(&one.unit));
+    let heeded = affected.units().iter().filter(|one| has_jobs && scenario.heeds(&one.unit));
     Effects {
         named: events
             .iter()
@@ -79,17 +70,9 @@ pub fn simulate(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
 /// Only whether systemd takes a restart, and whether the unit then runs.
 pub fn foresee_restart(q: &Inquiry, unit: &UnitId) -> (Option<Rejection>, ComesBack) {
     let events = [Event::On(unit.clone(), Action::Restart)];
-    let (affected, mut rejections) = propagation::propagate(
-        q,
-        Scenario {
-            events: &events,
-            what_if: &WhatIf::default(),
-        },
-    );
-    (
-        rejections.remove(0),
-        comes_back::judge(q, unit, &events[0], &affected),
-    )
+    let (affected, mut rejections) =
+        propagation::propagate(q, Scenario { events: &events, what_if: &WhatIf::default() });
+    (rejections.remove(0), comes_back::judge(q, unit, &events[0], &affected))
 }
 
 /// Asked for first, so that it is read in the same round as the dependencies.
@@ -111,9 +94,7 @@ fn named(
         unit: unit.clone(),
         action: event.action(),
         kill_mode,
-        instead_of: q
-            .loaded_kill_mode(unit)
-            .filter(|loaded| Some(*loaded) != kill_mode),
+        instead_of: q.loaded_kill_mode(unit).filter(|loaded| Some(*loaded) != kill_mode),
         rejection,
         comes_back: comes_back::judge(q, unit, event, affected),
     })

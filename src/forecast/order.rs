@@ -17,11 +17,7 @@ pub struct Turn {
 /// `each` has what each unit's own job reaches.
 pub fn of(q: &Inquiry, action: Action, each: &[(&UnitId, &Affected)]) -> Vec<Turn> {
     let takes_along = |carrier: usize, other: usize| {
-        carrier != other
-            && each[carrier]
-                .1
-                .get(each[other].0)
-                .is_some_and(|one| one.gets(action))
+        carrier != other && each[carrier].1.get(each[other].0).is_some_and(|one| one.gets(action))
     };
     // Of units that carry each other, the first one named is asked for.
     let is_asked_for = |own: &usize| {
@@ -30,22 +26,13 @@ pub fn of(q: &Inquiry, action: Action, each: &[(&UnitId, &Affected)]) -> Vec<Tur
     };
     let asked: Vec<usize> = (0..each.len()).filter(is_asked_for).collect();
     let carrier_of = |own: usize| {
-        asked
-            .iter()
-            .copied()
-            .find(|carrier| !asked.contains(&own) && takes_along(*carrier, own))
+        asked.iter().copied().find(|carrier| !asked.contains(&own) && takes_along(*carrier, own))
     };
-    let carriers: Vec<usize> = (0..each.len())
-        .map(|own| carrier_of(own).unwrap_or(own))
-        .collect();
+    let carriers: Vec<usize> = (0..each.len()).map(|own| carrier_of(own).unwrap_or(own)).collect();
     let mut walk = Walk {
         q,
         each,
-        position: each
-            .iter()
-            .enumerate()
-            .map(|(index, (unit, _))| (*unit, index))
-            .collect(),
+        position: each.iter().enumerate().map(|(index, (unit, _))| (*unit, index)).collect(),
         carriers: &carriers,
         seen: FxHashSet::default(),
         sorted: Vec::new(),
@@ -99,11 +86,7 @@ impl Walk<'_, '_> {
         self.seen.insert(units[0].clone());
         let q = self.q;
         for own in units.into_iter().filter(|own| q.host.unit(own).is_some()) {
-            for earlier in q
-                .dependencies(own)
-                .into_iter()
-                .flat_map(|found| found.by(Edge::After))
-            {
+            for earlier in q.dependencies(own).into_iter().flat_map(|found| found.by(Edge::After)) {
                 self.visit(earlier, depth + 1);
             }
         }

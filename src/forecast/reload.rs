@@ -15,10 +15,7 @@ struct Reloading<'r, 'h> {
 }
 
 pub fn impacts(q: &Inquiry, unit: &UnitId, reload: &Reload) -> Vec<(Pid, Impact)> {
-    let main = q
-        .run(unit)
-        .and_then(|run| run.main)
-        .filter(|main| q.host.process(*main).is_some());
+    let main = q.run(unit).and_then(|run| run.main).filter(|main| q.host.process(*main).is_some());
     let reloading = Reloading { q, unit, main };
     let mut impacts = Vec::new();
     for exec in &reload.commands {
@@ -42,10 +39,8 @@ pub fn impacts(q: &Inquiry, unit: &UnitId, reload: &Reload) -> Vec<(Pid, Impact)
     };
     if impacts.iter().any(is_acted_on) && main.is_some_and(|main| !q.spares_its_children(main)) {
         let tree = q.tree(unit);
-        let workers = tree
-            .members
-            .iter()
-            .filter(|member| matches!(member.role, Role::Worker | Role::Helper));
+        let workers =
+            tree.members.iter().filter(|member| matches!(member.role, Role::Worker | Role::Helper));
         impacts.extend(workers.map(|member| (member.pid, Impact::Jolt(Jolt::MayBeReplaced))));
     }
     impacts
@@ -83,9 +78,7 @@ impl Reloading<'_, '_> {
             _ => None,
         };
         let members = tree.members.iter();
-        members
-            .filter_map(|member| Some((member.pid, impact_on(member.role)?)))
-            .collect()
+        members.filter_map(|member| Some((member.pid, impact_on(member.role)?))).collect()
     }
 
     /// By custom, or because the unit stops its main process with it.
@@ -103,9 +96,7 @@ impl Reloading<'_, '_> {
         // Go's runtime catches every signal, and dies of one that the program has not asked for.
         let catches_everything = || {
             q.stat(pid).is_some_and(|stat| {
-                [Signal::URG, Signal::XCPU]
-                    .iter()
-                    .all(|rare| stat.masks.caught.has(*rare))
+                [Signal::URG, Signal::XCPU].iter().all(|rare| stat.masks.caught.has(*rare))
             })
         };
         match reaction(q, pid, signal, true) {

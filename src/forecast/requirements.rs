@@ -22,12 +22,7 @@ struct Walk<'w, 'h> {
 
 /// One entry for each affected unit. A unit that is merely pulled in matters only through those that require it.
 pub fn outlooks(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Option<Outlook>> {
-    let mut walk = Walk {
-        q,
-        scenario,
-        affected,
-        known: FxHashMap::default(),
-    };
+    let mut walk = Walk { q, scenario, affected, known: FxHashMap::default() };
     affected
         .units()
         .iter()
@@ -53,14 +48,8 @@ impl Walk<'_, '_> {
         };
         let mut outlook = start::examine(q, &one.unit, &after);
         self.excuse_missing_paths(one, &mut outlook);
-        outlook.hindrances.extend(
-            one.may_lose_its_job
-                .then_some(Doubt::JobMayBeFlushed.into()),
-        );
-        outlook.hindrances.extend(
-            one.races_with_a_stop
-                .then_some(Doubt::RacesWithAStop.into()),
-        );
+        outlook.hindrances.extend(one.may_lose_its_job.then_some(Doubt::JobMayBeFlushed.into()));
+        outlook.hindrances.extend(one.races_with_a_stop.then_some(Doubt::RacesWithAStop.into()));
         outlook.add(q.check(|| self.inherited(one, depth)));
         self.known.insert(one.unit.clone(), outlook.clone());
         outlook
@@ -70,14 +59,12 @@ impl Walk<'_, '_> {
     fn excuse_missing_paths(&self, one: &AffectedUnit, outlook: &mut Outlook) {
         let q = self.q;
         let may_provide = |other: &&UnitId| {
-            self.affected
-                .get(other)
-                .is_some_and(|other| other.was_down && other.is_started())
+            self.affected.get(other).is_some_and(|other| other.was_down && other.is_started())
                 && match other.kind() {
                     UnitKind::Mount => true,
-                    UnitKind::Service => q
-                        .stop_settings(other)
-                        .is_some_and(|settings| !settings.is_daemon()),
+                    UnitKind::Service => {
+                        q.stop_settings(other).is_some_and(|settings| !settings.is_daemon())
+                    }
                     _ => false,
                 }
         };
@@ -96,10 +83,7 @@ impl Walk<'_, '_> {
     fn inherited(&mut self, one: &AffectedUnit, depth: usize) -> Vec<Hindrance> {
         if depth >= DEPTH_LIMIT {
             let about = About::Fact(Need::Unit(UnitFact::Dependencies, one.unit.clone()));
-            self.q.note(&Gap {
-                about,
-                why: Why::ChainTooLong,
-            });
+            self.q.note(&Gap { about, why: Why::ChainTooLong });
             return Vec::new();
         }
         let Some(dependencies) = self.q.dependencies(&one.unit) else {
@@ -108,13 +92,7 @@ impl Walk<'_, '_> {
         let required = dependencies.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite]);
         required
             .filter_map(|(edge, other)| {
-                self.through(
-                    one,
-                    edge,
-                    other,
-                    dependencies.has(Edge::After, other),
-                    depth,
-                )
+                self.through(one, edge, other, dependencies.has(Edge::After, other), depth)
             })
             .collect()
     }
@@ -129,16 +107,8 @@ impl Walk<'_, '_> {
         depth: usize,
     ) -> Option<Hindrance> {
         let required = self.affected.get(other);
-        let doubt = |is_down| {
-            Some(
-                Doubt::Requirement {
-                    edge,
-                    unit: other.clone(),
-                    is_down,
-                }
-                .into(),
-            )
-        };
+        let doubt =
+            |is_down| Some(Doubt::Requirement { edge, unit: other.clone(), is_down }.into());
         let (their_failure, theirs) = match required.filter(|required| required.is_started()) {
             Some(required) => match self.outlook(required, depth + 1).prognosis() {
                 Prognosis::Runs => return None,
@@ -166,12 +136,7 @@ impl Walk<'_, '_> {
         let is_restarted = required.is_some_and(AffectedUnit::stops);
         Some(Hindrance::Obstacle(
             failure,
-            Obstacle::Requirement {
-                edge,
-                unit: other.clone(),
-                theirs,
-                is_restarted,
-            },
+            Obstacle::Requirement { edge, unit: other.clone(), theirs, is_restarted },
         ))
     }
 }

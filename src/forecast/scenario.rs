@@ -123,10 +123,6 @@ impl Scenario<'_> {
 
     /// Asks about a unit. What its manager withholds is a gap only if that manager has a say.
     pub fn ask_about<T>(&self, q: &Inquiry, unit: &UnitId, ask: impl FnOnce() -> T) -> T {
-        if self.heeds(unit) {
-            ask()
-        } else {
-            q.optional(ask)
-        }
+        if self.heeds(unit) { ask() } else { q.optional(ask) }
     }
 }

@@ -19,9 +19,7 @@ impl Behaviour {
         Self {
             version: manager.version,
             is_el8: manager.version == 239 && manager.build.keyword().contains(".el8"),
-            is_debian: ["deb", "ubuntu"]
-                .iter()
-                .any(|mark| manager.build.keyword().contains(mark)),
+            is_debian: ["deb", "ubuntu"].iter().any(|mark| manager.build.keyword().contains(mark)),
             layout: machine.layout,
             is_in_container: manager.is_in_container(),
         }

@@ -84,9 +84,8 @@ impl<T> Fact<T> {
     }
 
     pub fn map<U>(&self, change: impl FnOnce(&T) -> U) -> Fact<U> {
-        self.outcome().map_or(Fact::NOT_READ, |outcome| {
-            outcome.map(change).map_err(Clone::clone).into()
-        })
+        self.outcome()
+            .map_or(Fact::NOT_READ, |outcome| outcome.map(change).map_err(Clone::clone).into())
     }
 
     pub fn failure(&self) -> Option<&ReadError> {

@@ -246,13 +246,8 @@ mod tests {
                 ..Unit::new(UnitId::root())
             });
             Unit::forget(&mut unit, change);
-            [
-                UnitFact::Dependencies,
-                UnitFact::Enabled,
-                UnitFact::StopSettings,
-                UnitFact::Run,
-            ]
-            .map(|fact| unit.has_read(fact))
+            [UnitFact::Dependencies, UnitFact::Enabled, UnitFact::StopSettings, UnitFact::Run]
+                .map(|fact| unit.has_read(fact))
         };
         assert_eq!(kept(Change::Refresh), [true, false, false, true]);
         assert_eq!(kept(Change::Announced), [false, true, false, false]);

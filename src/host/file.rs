@@ -76,15 +76,8 @@ impl Permissions {
             return allows(bits & mask);
         }
         let own = [(self.group, mask)];
-        let groups = if self.acl_groups.is_empty() {
-            &own[..]
-        } else {
-            &self.acl_groups
-        };
-        let mut matching = groups
-            .iter()
-            .filter(|(gid, _)| user.groups.contains(gid))
-            .peekable();
+        let groups = if self.acl_groups.is_empty() { &own[..] } else { &self.acl_groups };
+        let mut matching = groups.iter().filter(|(gid, _)| user.groups.contains(gid)).peekable();
         match matching.peek() {
             Some(_) => matching.any(|(_, bits)| allows(bits & mask)),
             None => allows(self.mode),

@@ -27,9 +27,7 @@ fn merged(before: &[Pid], is_touched: impl Fn(&Pid) -> bool, mut added: Vec<Pid>
 
 impl Host {
     pub fn children(&self, pid: Pid) -> &[Pid] {
-        let Index {
-            parents, children, ..
-        } = &*self.index;
+        let Index { parents, children, .. } = &*self.index;
         &children[parents.partition_point(|parent| *parent < pid)
             ..parents.partition_point(|parent| *parent <= pid)]
     }
@@ -84,9 +82,8 @@ impl Host {
             .filter(|(_, child)| !is_touched(child))
             .map(|(parent, child)| (*parent, *child))
             .collect();
-        let mut by_name: FxHashMap<&Text, Vec<Pid>> = (before.by_name.keys())
-            .map(|name| (name, Vec::new()))
-            .collect();
+        let mut by_name: FxHashMap<&Text, Vec<Pid>> =
+            (before.by_name.keys()).map(|name| (name, Vec::new())).collect();
         let mut by_unit: FxHashMap<&UnitId, Vec<Pid>> = (self.units.values())
             .filter(|unit| unit.members.iter().any(is_touched))
             .map(|unit| (&unit.id, Vec::new()))

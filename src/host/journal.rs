@@ -17,11 +17,7 @@ pub enum Topic {
     /// What a unit's processes had written by then.
     Output { unit: UnitId, until: u64 },
     /// What the manager, sudo, cron and unitscope wrote in that time.
-    Period {
-        manager: Manager,
-        from: u64,
-        to: u64,
-    },
+    Period { manager: Manager, from: u64, to: u64 },
     /// The processes that unitscope saw end, and those that systemd killed by name.
     Records { since: u64 },
     /// The last lines of a program or a PID.
@@ -65,9 +61,7 @@ pub struct Entry {
 impl Entry {
     pub fn values<'e>(&'e self, key: &str) -> impl Iterator<Item = &'e Text> {
         let fields = self.fields.iter();
-        fields
-            .filter(move |(name, _)| name.bytes() == key.as_bytes())
-            .map(|(_, value)| value)
+        fields.filter(move |(name, _)| name.bytes() == key.as_bytes()).map(|(_, value)| value)
     }
 
     pub fn field(&self, key: &str) -> Option<&str> {
@@ -97,9 +91,7 @@ impl Entry {
 
     pub fn is_about(&self, unit: &UnitId) -> bool {
         self.manager() == Some(unit.manager)
-            && self
-                .values(unit.manager.journal_key())
-                .any(|name| name.keyword() == unit.name())
+            && self.values(unit.manager.journal_key()).any(|name| name.keyword() == unit.name())
     }
 
     /// One of the unit's processes wrote it, or its manager did.

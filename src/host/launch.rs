@@ -11,11 +11,7 @@ pub fn limit_value(soft: u64, hard: u64) -> Text {
         u64::MAX => "infinity".to_owned(),
         _ => number.to_string(),
     };
-    if soft == hard {
-        word(soft).into()
-    } else {
-        format!("{}:{}", word(soft), word(hard)).into()
-    }
+    if soft == hard { word(soft).into() } else { format!("{}:{}", word(soft), word(hard)).into() }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -97,11 +93,7 @@ impl Launch {
         let is_missing = |gid: &u32| {
             self.uid != 0 && self.gid != 0 && *gid != self.gid && !self.groups.contains(gid)
         };
-        self.account_groups
-            .iter()
-            .copied()
-            .filter(is_missing)
-            .collect()
+        self.account_groups.iter().copied().filter(is_missing).collect()
     }
 
     pub fn is_in_a_container(&self) -> bool {

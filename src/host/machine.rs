@@ -49,22 +49,16 @@ pub struct OperatorsShell {
 
 impl Machine {
     pub fn user_name(&self, uid: u32) -> String {
-        self.users
-            .get(&uid)
-            .map_or_else(|| uid.to_string(), Text::to_string)
+        self.users.get(&uid).map_or_else(|| uid.to_string(), Text::to_string)
     }
 
     pub fn uid_of(&self, name: &str) -> Option<u32> {
         let mut users = self.users.iter();
-        users
-            .find(|(_, known)| known.keyword() == name)
-            .map(|(uid, _)| *uid)
+        users.find(|(_, known)| known.keyword() == name).map(|(uid, _)| *uid)
     }
 
     pub fn group_name(&self, gid: u32) -> String {
-        self.groups
-            .get(&gid)
-            .map_or_else(|| gid.to_string(), Text::to_string)
+        self.groups.get(&gid).map_or_else(|| gid.to_string(), Text::to_string)
     }
 }
 
@@ -102,8 +96,6 @@ pub struct ManagerInfo {
 impl ManagerInfo {
     pub fn is_in_container(&self) -> bool {
         let containers = "openvz lxc lxc-libvirt systemd-nspawn docker podman rkt wsl proot pouch container-other other";
-        containers
-            .split(' ')
-            .any(|name| name == self.virtualization.keyword())
+        containers.split(' ').any(|name| name == self.virtualization.keyword())
     }
 }

@@ -130,8 +130,7 @@ impl Host {
     }
 
     pub fn is_alive(&self, id: ProcessId) -> bool {
-        self.process(id.pid)
-            .is_some_and(|process| process.is_member() && process.id() == Some(id))
+        self.process(id.pid).is_some_and(|process| process.is_member() && process.id() == Some(id))
     }
 
     /// Its executable, script, module or jar. It is only the kernel's name until the command line is read.
@@ -170,9 +169,7 @@ impl Host {
 
     /// Of those whose descriptors have been read.
     pub fn listening_ports(&self, pid: Pid) -> Vec<u16> {
-        let open = self
-            .process(pid)
-            .and_then(|process| process.descriptors.get());
+        let open = self.process(pid).and_then(|process| process.descriptors.get());
         let listeners = open.into_iter().flat_map(|open| &open.listeners);
         let mut ports: Vec<u16> = listeners.filter_map(|listener| listener.port).collect();
         ports.sort_unstable();
@@ -182,11 +179,7 @@ impl Host {
 
     /// The undo records that could be read.
     pub fn known_rescues(&self) -> impl Iterator<Item = &Rescue> {
-        self.rescues
-            .get()
-            .into_iter()
-            .flat_map(BTreeMap::values)
-            .filter_map(Fact::get)
+        self.rescues.get().into_iter().flat_map(BTreeMap::values).filter_map(Fact::get)
     }
 
     /// Drops the facts that no signal and no CPU clock vouches for, and the failures that are worth another try. No
@@ -215,13 +208,7 @@ impl Host {
             index: _,
         } = self;
         (*aliases, *catalogs, *files, *policy_forbids_starts) = Default::default();
-        (
-            *boots,
-            *logins,
-            *logout_policy,
-            *ipc_owners,
-            *default_limits,
-        ) = Default::default();
+        (*boots, *logins, *logout_policy, *ipc_owners, *default_limits) = Default::default();
         for unit in units.values_mut() {
             Unit::forget(unit, Change::Refresh);
         }
@@ -291,9 +278,7 @@ impl Host {
     /// Nearest first, without the process itself.
     pub fn ancestors(&self, pid: Pid) -> impl Iterator<Item = Pid> {
         let parent = |pid: &Pid| {
-            self.stat(*pid)
-                .map(|stat| stat.ppid)
-                .filter(|ppid| self.processes.contains_key(ppid))
+            self.stat(*pid).map(|stat| stat.ppid).filter(|ppid| self.processes.contains_key(ppid))
         };
         std::iter::successors(parent(&pid), parent).take(self.processes.len())
     }
@@ -316,22 +301,14 @@ impl Host {
     pub fn sorted_units(&self) -> Vec<&Unit> {
         let mut units: Vec<&Unit> = self.units.values().map(Arc::as_ref).collect();
         units.sort_by_cached_key(|unit| {
-            (
-                unit.id
-                    .manager
-                    .service()
-                    .map_or(Cow::Borrowed(&unit.id), Cow::Owned),
-                &unit.id,
-            )
+            (unit.id.manager.service().map_or(Cow::Borrowed(&unit.id), Cow::Owned), &unit.id)
         });
         units
     }
 
     pub fn unit_mut(&mut self, id: &UnitId) -> &mut Unit {
         Arc::make_mut(
-            self.units
-                .entry(id.clone())
-                .or_insert_with(|| Arc::new(Unit::new(id.clone()))),
+            self.units.entry(id.clone()).or_insert_with(|| Arc::new(Unit::new(id.clone()))),
         )
     }
 }

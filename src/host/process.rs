@@ -17,10 +17,7 @@ pub struct ProcessId {
 
 impl Process {
     pub fn id(&self) -> Option<ProcessId> {
-        self.stat.get().map(|stat| ProcessId {
-            pid: self.pid,
-            start_time: stat.start_time,
-        })
+        self.stat.get().map(|stat| ProcessId { pid: self.pid, start_time: stat.start_time })
     }
 
     pub fn ppid(&self) -> Option<Pid> {
@@ -63,13 +60,9 @@ pub struct Stat {
 
 impl Stat {
     pub fn pseudo_terminal(&self) -> Option<u32> {
-        let (major, minor) = (
-            self.terminal >> 8 & 0xfff,
-            self.terminal & 0xff | self.terminal >> 12 & 0xf_ff00,
-        );
-        (136..=143)
-            .contains(&major)
-            .then(|| (major - 136) * 256 + minor)
+        let (major, minor) =
+            (self.terminal >> 8 & 0xfff, self.terminal & 0xff | self.terminal >> 12 & 0xf_ff00);
+        (136..=143).contains(&major).then(|| (major - 136) * 256 + minor)
     }
 }
 
@@ -85,8 +78,7 @@ pub struct CommandLine {
 impl CommandLine {
     pub fn args(&self) -> impl Iterator<Item = &[u8]> {
         let raw = self.raw.bytes();
-        raw.split_inclusive(|byte| *byte == 0)
-            .map(|arg| arg.strip_suffix(b"\0").unwrap_or(arg))
+        raw.split_inclusive(|byte| *byte == 0).map(|arg| arg.strip_suffix(b"\0").unwrap_or(arg))
     }
 
     /// Daemons that set a title overwrite their arguments with one string, and pad it.
@@ -100,23 +92,18 @@ impl CommandLine {
     pub fn was_rewritten(&self, executable: &Text) -> bool {
         let args: Vec<&[u8]> = self.args().collect();
         let is_padded = args.len() > 3 && args[args.len() - 3..].iter().all(|arg| arg.is_empty());
-        let is_title = self
-            .title()
-            .is_some_and(|title| title != executable.bytes());
+        let is_title = self.title().is_some_and(|title| title != executable.bytes());
         is_title
             || is_padded
-            || args
-                .first()
-                .is_none_or(|first| first.is_empty() || first.ends_with(b":"))
+            || args.first().is_none_or(|first| first.is_empty() || first.ends_with(b":"))
     }
 
     /// The arguments, or the words of a title.
     pub fn words(&self) -> Vec<&[u8]> {
         match self.title() {
-            Some(title) => title
-                .split(|byte| *byte == b' ')
-                .filter(|word| !word.is_empty())
-                .collect(),
+            Some(title) => {
+                title.split(|byte| *byte == b' ').filter(|word| !word.is_empty()).collect()
+            }
             None => self.args().collect(),
         }
     }
@@ -212,29 +199,21 @@ impl Descriptors {
 
     /// The pipes that standard output and standard error are written to.
     pub fn output_pipes(&self) -> impl Iterator<Item = &PipeEnd> {
-        self.pipes
-            .iter()
-            .filter(|end| matches!(end.fd, 1 | 2) && end.writes && !end.is_socket)
+        self.pipes.iter().filter(|end| matches!(end.fd, 1 | 2) && end.writes && !end.is_socket)
     }
 
     /// Whether an output is a socket that `pipes` says nothing about.
     pub fn has_unmatched_socket_output(&self) -> bool {
-        [(1, &self.stdout), (2, &self.stderr)]
-            .into_iter()
-            .any(|(fd, target)| {
-                target
-                    .as_ref()
-                    .is_some_and(|target| target.bytes().starts_with(b"socket:"))
-                    && !self.pipes.iter().any(|end| end.fd == fd && end.writes)
-            })
+        [(1, &self.stdout), (2, &self.stderr)].into_iter().any(|(fd, target)| {
+            target.as_ref().is_some_and(|target| target.bytes().starts_with(b"socket:"))
+                && !self.pipes.iter().any(|end| end.fd == fd && end.writes)
+        })
     }
 
     pub fn writes_to_a_terminal(&self) -> bool {
         let mut outputs = [&self.stdout, &self.stderr].into_iter().flatten();
         outputs.any(|path| {
-            ["/dev/pts/", "/dev/tty"]
-                .iter()
-                .any(|start| path.keyword().starts_with(start))
+            ["/dev/pts/", "/dev/tty"].iter().any(|start| path.keyword().starts_with(start))
         })
     }
 

@@ -46,16 +46,8 @@ const INTERPRETERS: &[Interpreter] = &[
         valued: &["-r", "--require", "--import"],
         inline: b"ep",
     },
-    Interpreter {
-        names: &["php"],
-        valued: &["-c", "-d"],
-        inline: b"r",
-    },
-    Interpreter {
-        names: &["dotnet", "mono"],
-        valued: &[],
-        inline: b"",
-    },
+    Interpreter { names: &["php"], valued: &["-c", "-d"], inline: b"r" },
+    Interpreter { names: &["dotnet", "mono"], valued: &[], inline: b"" },
 ];
 
 #[derive(Debug, PartialEq, Eq)]
@@ -70,15 +62,9 @@ pub enum Runs<'a> {
 
 fn interpreter_at(path: &[u8]) -> Option<(&str, &'static Interpreter)> {
     let name = str::from_utf8(file_name(path)).ok()?;
-    let name = name
-        .trim_start_matches('-')
-        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    Some((
-        name,
-        INTERPRETERS
-            .iter()
-            .find(|interpreter| interpreter.names.contains(&name))?,
-    ))
+    let name =
+        name.trim_start_matches('-').trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    Some((name, INTERPRETERS.iter().find(|interpreter| interpreter.names.contains(&name))?))
 }
 
 /// Whether this executable runs many different programs, so that it identifies none.
@@ -89,9 +75,7 @@ pub fn is_host_of_programs(path: &[u8]) -> bool {
 
 /// The command that `env` runs, if this is `env` and nothing makes it look elsewhere than in the PATH that it gets.
 pub fn behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
-    let (_, rest) = words
-        .split_first()
-        .filter(|(first, _)| file_name(first) == b"env")?;
+    let (_, rest) = words.split_first().filter(|(first, _)| file_name(first) == b"env")?;
     let is_preamble = |word: &[u8]| {
         word == b"-S"
             || word.contains(&b'=') && !word.starts_with(b"PATH=") && !word.starts_with(b"-")
@@ -116,11 +100,7 @@ pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
             b"-m" | b"--module" if has_modules => {
                 return rest.next().map_or(Runs::InlineCode, Runs::Module);
             }
-            _ if interpreter
-                .valued
-                .iter()
-                .any(|option| option.as_bytes() == word) =>
-            {
+            _ if interpreter.valued.iter().any(|option| option.as_bytes() == word) => {
                 _ = rest.next();
             }
             [b'-', b'-', ..] | [b'+' | b'@', ..] | [] => {}
@@ -162,9 +142,7 @@ const GENERIC: &str = "app application apps bin boot bootstrap build cli current
     local main manage opt out release releases root run sbin script scripts server service share src srv start startup target tmp usr var www __main__";
 
 fn is_generic(word: &str) -> bool {
-    GENERIC
-        .split_whitespace()
-        .any(|generic| generic.eq_ignore_ascii_case(word))
+    GENERIC.split_whitespace().any(|generic| generic.eq_ignore_ascii_case(word))
 }
 
 /// The path of a script or jar, or the name of a Java class, whose last part is as good as no name.
@@ -194,9 +172,7 @@ pub fn name_by_place(words: &[&[u8]], working_directory: Option<&[u8]>) -> Optio
     let (path, separator) = generic_program(words)?;
     let base =
         working_directory.filter(|_| is_named_by_its_directory(words) && !path.contains(".."));
-    let base = base
-        .and_then(|base| str::from_utf8(base).ok())
-        .unwrap_or_default();
+    let base = base.and_then(|base| str::from_utf8(base).ok()).unwrap_or_default();
     let places = path.rsplit(separator).skip(1).chain(base.rsplit('/'));
     let without_version = |place: &'_ str| -> String {
         let version = place
@@ -216,27 +192,11 @@ mod tests {
     #[test]
     fn a_generic_program_takes_its_name_from_its_place() {
         for (command, directory, expected) in [
-            (
-                "java -Xmx2g -jar start.jar --module=http",
-                "/opt/solr-9.4.0/server",
-                Some("solr"),
-            ),
-            (
-                "java -jar /usr/share/jetty9/start.jar",
-                "/var/lib/other",
-                Some("jetty9"),
-            ),
-            (
-                "node dist/index.js",
-                "/srv/shop/releases/20260301120000",
-                Some("shop"),
-            ),
+            ("java -Xmx2g -jar start.jar --module=http", "/opt/solr-9.4.0/server", Some("solr")),
+            ("java -jar /usr/share/jetty9/start.jar", "/var/lib/other", Some("jetty9")),
+            ("node dist/index.js", "/srv/shop/releases/20260301120000", Some("shop")),
             ("python3 ./manage.py runserver", "/srv/wiki", Some("wiki")),
-            (
-                "java -cp x org.apache.catalina.startup.Bootstrap start",
-                "/",
-                Some("catalina"),
-            ),
+            ("java -cp x org.apache.catalina.startup.Bootstrap start", "/", Some("catalina")),
             ("python3 -m http.server", "/srv/wiki", None),
             ("sh ../run.sh", "/srv/wiki", None),
             ("sh /usr/local/bin/run.sh", "/srv/wiki", None),

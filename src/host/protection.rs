@@ -35,17 +35,12 @@ pub fn rescue_script(program: &Text, unit: &UnitId) -> String {
 }
 
 pub fn is_a_rescue_script(script: &str, program: &Text, unit: &UnitId) -> bool {
-    [IS_OPEN, IS_OPEN_IN_1DADA97]
-        .iter()
-        .any(|tests| script == script_with(tests, program, unit))
+    [IS_OPEN, IS_OPEN_IN_1DADA97].iter().any(|tests| script == script_with(tests, program, unit))
 }
 
 fn script_with(tests: &str, program: &Text, unit: &UnitId) -> String {
-    let paths: Vec<String> = program
-        .path()
-        .ancestors()
-        .map(|path| shell_word(Text::from(path).bytes()))
-        .collect();
+    let paths: Vec<String> =
+        program.path().ancestors().map(|path| shell_word(Text::from(path).bytes())).collect();
     format!(
         "find {} -maxdepth 0 {tests} | grep . || exec {}{RESCUE_COMMAND}-- {}",
         paths.join(" "),

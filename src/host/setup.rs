@@ -15,10 +15,7 @@ pub struct PathSetting {
 
 impl PathSetting {
     pub fn new(key: &str, path: impl Into<Text>) -> Self {
-        Self {
-            key: key.into(),
-            path: path.into(),
-        }
+        Self { key: key.into(), path: path.into() }
     }
 }
 

@@ -28,23 +28,13 @@ impl Signal {
 
     /// As kill(1) takes it: a number, or a name with or without SIG.
     pub fn parse(word: &str) -> Option<Self> {
-        let named = || {
-            format!("SIG{}", word.trim_start_matches("SIG"))
-                .parse::<Named>()
-                .ok()
-        };
-        word.parse::<u8>()
-            .ok()
-            .map(i32::from)
-            .or_else(|| Some(named()? as i32))
-            .map(Self)
+        let named = || format!("SIG{}", word.trim_start_matches("SIG")).parse::<Named>().ok();
+        word.parse::<u8>().ok().map(i32::from).or_else(|| Some(named()? as i32)).map(Self)
     }
 
     pub fn is_fatal_by_default(self) -> bool {
         use Named::{SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
-        let harmless = [
-            SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH,
-        ];
+        let harmless = [SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
         !Named::try_from(self.0).is_ok_and(|named| harmless.contains(&named))
     }
 

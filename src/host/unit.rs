@@ -14,10 +14,7 @@ use crate::text::{Text, words};
 
 impl Unit {
     pub fn subgroup_of(&self, pid: Pid) -> Option<&Text> {
-        self.subgroups
-            .iter()
-            .find(|(member, _)| *member == pid)
-            .map(|(_, path)| path)
+        self.subgroups.iter().find(|(member, _)| *member == pid).map(|(_, path)| path)
     }
 }
 
@@ -49,10 +46,7 @@ impl State {
     }
 
     pub fn awaits_auto_restart(&self) -> bool {
-        matches!(
-            self.sub,
-            SubState::AutoRestart | SubState::AutoRestartQueued
-        )
+        matches!(self.sub, SubState::AutoRestart | SubState::AutoRestartQueued)
     }
 
     /// ExecStop runs only from `running` or `exited`.
@@ -82,10 +76,7 @@ pub struct Run {
 
 impl Run {
     pub fn leaders(&self) -> Leaders {
-        Leaders {
-            main: self.main,
-            control: self.control,
-        }
+        Leaders { main: self.main, control: self.control }
     }
 }
 
@@ -116,13 +107,7 @@ impl Exec {
     pub fn line_of(commands: &[Self]) -> String {
         let lines: Vec<String> = commands
             .iter()
-            .map(|exec| {
-                exec.args
-                    .iter()
-                    .map(Text::to_string)
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            })
+            .map(|exec| exec.args.iter().map(Text::to_string).collect::<Vec<_>>().join(" "))
             .collect();
         words::cut(&lines.join("; "), 120)
     }
@@ -159,8 +144,7 @@ pub struct StopSettings {
 
 impl StopSettings {
     pub fn is_daemon(&self) -> bool {
-        self.service_type
-            .is_some_and(|kind| kind != ServiceType::Oneshot)
+        self.service_type.is_some_and(|kind| kind != ServiceType::Oneshot)
     }
 
     /// The runtime directories that systemd deletes at the end of the stop.
@@ -214,13 +198,8 @@ impl Edge {
     /// The unit does not start without the other.
     pub const NEEDED_TO_START: [Self; 3] = [Self::Requires, Self::Requisite, Self::BindsTo];
     /// A stop of the other reaches the unit.
-    pub const PASS_ON_JOBS: [Self; 5] = [
-        Self::Requires,
-        Self::Requisite,
-        Self::BindsTo,
-        Self::PartOf,
-        Self::StopPropagatedFrom,
-    ];
+    pub const PASS_ON_JOBS: [Self; 5] =
+        [Self::Requires, Self::Requisite, Self::BindsTo, Self::PartOf, Self::StopPropagatedFrom];
 }
 
 /// What a job on this unit drags along, and what forbids one.
@@ -240,22 +219,15 @@ pub struct Dependencies {
 impl Dependencies {
     pub fn by(&self, edge: Edge) -> impl Iterator<Item = &UnitId> {
         let first = self.edges.partition_point(|(kind, _)| *kind < edge);
-        self.edges[first..]
-            .iter()
-            .take_while(move |(kind, _)| *kind == edge)
-            .map(|(_, unit)| unit)
+        self.edges[first..].iter().take_while(move |(kind, _)| *kind == edge).map(|(_, unit)| unit)
     }
 
     pub fn any_of<'l>(&'l self, edges: &'l [Edge]) -> impl Iterator<Item = (Edge, &'l UnitId)> {
-        edges
-            .iter()
-            .flat_map(|edge| self.by(*edge).map(|unit| (*edge, unit)))
+        edges.iter().flat_map(|edge| self.by(*edge).map(|unit| (*edge, unit)))
     }
 
     pub fn has(&self, edge: Edge, other: &UnitId) -> bool {
-        self.edges
-            .binary_search_by(|(kind, unit)| (kind, unit).cmp(&(&edge, other)))
-            .is_ok()
+        self.edges.binary_search_by(|(kind, unit)| (kind, unit).cmp(&(&edge, other))).is_ok()
     }
 }
 
@@ -276,19 +248,14 @@ impl Condition {
     }
 
     pub fn kind(&self) -> &str {
-        self.key
-            .keyword()
-            .trim_start_matches("Condition")
-            .trim_start_matches("Assert")
+        self.key.keyword().trim_start_matches("Condition").trim_start_matches("Assert")
     }
 }
 
 impl std::fmt::Display for Condition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (trigger, not) = (
-            if self.triggering { "|" } else { "" },
-            if self.negated { "!" } else { "" },
-        );
+        let (trigger, not) =
+            (if self.triggering { "|" } else { "" }, if self.negated { "!" } else { "" });
         write!(f, "{}={trigger}{not}{}", self.key, self.parameter)
     }
 }
@@ -361,9 +328,7 @@ pub struct FailedCommand {
 
 impl History {
     pub fn result_word(&self) -> String {
-        self.result
-            .as_ref()
-            .map_or_else(|| "unknown".into(), ToString::to_string)
+        self.result.as_ref().map_or_else(|| "unknown".into(), ToString::to_string)
     }
 
     /// A requested stop leaves `active` first and loses the main process after; a crash is the other way round.

@@ -46,15 +46,11 @@ pub struct FileText {
 
 impl UnitFiles {
     pub fn is_transient(&self) -> bool {
-        self.files
-            .first()
-            .is_some_and(|file| is_transient(&file.path))
+        self.files.first().is_some_and(|file| is_transient(&file.path))
     }
 
     pub fn is_packaged(&self) -> bool {
-        self.files
-            .first()
-            .is_some_and(|file| is_packaged(&file.path))
+        self.files.first().is_some_and(|file| is_packaged(&file.path))
     }
 
     pub fn is_installable(&self) -> bool {
@@ -64,23 +60,18 @@ impl UnitFiles {
 
 /// systemd writes these itself, whenever such a unit is made, and cannot always read them back.
 pub fn is_transient(path: &Text) -> bool {
-    path.path()
-        .parent()
-        .is_some_and(|parent| parent.ends_with("systemd/transient"))
+    path.path().parent().is_some_and(|parent| parent.ends_with("systemd/transient"))
 }
 
 /// A package's unit files are written for many versions of systemd, and are not the operator's to mend.
 pub fn is_packaged(path: &Text) -> bool {
-    ["/usr/lib/", "/lib/"]
-        .iter()
-        .any(|root| path.bytes().starts_with(root.as_bytes()))
+    ["/usr/lib/", "/lib/"].iter().any(|root| path.bytes().starts_with(root.as_bytes()))
 }
 
 /// Generators write their files under /run again at each boot.
 pub fn outlasts_a_reboot(path: &Text) -> bool {
-    let is_cleared = ["/run", "/var/run", "/tmp", "/dev/shm"]
-        .iter()
-        .any(|root| path.path().starts_with(root));
+    let is_cleared =
+        ["/run", "/var/run", "/tmp", "/dev/shm"].iter().any(|root| path.path().starts_with(root));
     !is_cleared || contains(path.bytes(), b"/systemd/generator")
 }
 

@@ -77,10 +77,7 @@ impl UnitKind {
     }
 
     pub fn has_kill_mode(self) -> bool {
-        matches!(
-            self,
-            Self::Service | Self::Scope | Self::Socket | Self::Mount | Self::Swap
-        )
+        matches!(self, Self::Service | Self::Scope | Self::Socket | Self::Mount | Self::Swap)
     }
 
     /// Once it is enabled.
@@ -113,20 +110,12 @@ impl UnitId {
             && !stem.is_empty()
             && !stem.starts_with('@')
             && stem.bytes().all(is_name_byte);
-        is_valid.then(|| Self {
-            manager,
-            name: name.into(),
-            kind,
-        })
+        is_valid.then(|| Self { manager, name: name.into(), kind })
     }
 
     /// Where processes that are in no other unit live.
     pub fn root() -> Self {
-        Self {
-            manager: Manager::System,
-            name: "-.slice".into(),
-            kind: UnitKind::Slice,
-        }
+        Self { manager: Manager::System, name: "-.slice".into(), kind: UnitKind::Slice }
     }
 
     /// Reads a name as `systemctl` does.
@@ -141,11 +130,7 @@ impl UnitId {
                     })
                 })
                 .collect();
-            let stem = if parts.is_empty() {
-                "-".to_owned()
-            } else {
-                parts.join("-")
-            };
+            let stem = if parts.is_empty() { "-".to_owned() } else { parts.join("-") };
             let suffix = if typed.starts_with("/dev/") || typed.starts_with("/sys/") {
                 "device"
             } else {
@@ -153,18 +138,13 @@ impl UnitId {
             };
             return Self::new(manager, &format!("{stem}.{suffix}"));
         }
-        let name = hex_except(typed.replace('/', "-").as_bytes(), |byte| {
-            is_name_byte(*byte)
-        });
+        let name = hex_except(typed.replace('/', "-").as_bytes(), |byte| is_name_byte(*byte));
         Self::new(manager, &name).or_else(|| Self::new(manager, &format!("{name}.service")))
     }
 
     /// The reverse of `Display`, which is how unitscope's entries in the journal name a unit.
     pub fn from_display(text: &str) -> Option<Self> {
-        match text
-            .strip_suffix(')')
-            .and_then(|rest| rest.split_once(" (user "))
-        {
+        match text.strip_suffix(')').and_then(|rest| rest.split_once(" (user ")) {
             Some((name, uid)) => Self::new(Manager::User(uid.parse().ok()?), name),
             None => Self::new(Manager::System, text),
         }
@@ -172,10 +152,9 @@ impl UnitId {
 
     /// A system unit's name, or `UID/name`. Stored formats depend on this spelling.
     pub fn qualified(&self) -> String {
-        self.manager.uid().map_or_else(
-            || self.name().to_owned(),
-            |uid| format!("{uid}/{}", self.name),
-        )
+        self.manager
+            .uid()
+            .map_or_else(|| self.name().to_owned(), |uid| format!("{uid}/{}", self.name))
     }
 
     pub fn from_qualified(text: &str) -> Option<Self> {
@@ -194,22 +173,15 @@ impl UnitId {
     }
 
     pub fn stem(&self) -> &str {
-        self.name
-            .rsplit_once('.')
-            .map_or(&self.name, |(stem, _)| stem)
+        self.name.rsplit_once('.').map_or(&self.name, |(stem, _)| stem)
     }
 
     /// The name as an operator types it.
     pub fn short(&self) -> &str {
         let stem = self.stem();
-        let looks_complete = stem
-            .rsplit_once('.')
-            .is_some_and(|(_, suffix)| suffix.parse::<UnitKind>().is_ok());
-        if self.kind == UnitKind::Service && !looks_complete {
-            stem
-        } else {
-            &self.name
-        }
+        let looks_complete =
+            stem.rsplit_once('.').is_some_and(|(_, suffix)| suffix.parse::<UnitKind>().is_ok());
+        if self.kind == UnitKind::Service && !looks_complete { stem } else { &self.name }
     }
 
     pub fn is_template(&self) -> bool {
@@ -218,10 +190,7 @@ impl UnitId {
 
     pub fn template(&self) -> Option<Self> {
         let (prefix, _) = self.name.split_once('@')?;
-        Self::new(
-            self.manager,
-            &format!("{prefix}@.{}", <&str>::from(self.kind)),
-        )
+        Self::new(self.manager, &format!("{prefix}@.{}", <&str>::from(self.kind)))
     }
 
     /// Its start takes the host down and up again, or leaves it down.
@@ -250,22 +219,15 @@ impl UnitId {
 
     /// For its manager's message bus, the socket that clients connect to.
     pub fn runs_bus(&self) -> Option<String> {
-        ["dbus.service", "dbus-broker.service"]
-            .contains(&self.name())
-            .then(|| match self.manager {
-                Manager::System => SYSTEM_BUS.into(),
-                Manager::User(uid) => format!("/run/user/{uid}/bus"),
-            })
+        ["dbus.service", "dbus-broker.service"].contains(&self.name()).then(|| match self.manager {
+            Manager::System => SYSTEM_BUS.into(),
+            Manager::User(uid) => format!("/run/user/{uid}/bus"),
+        })
     }
 
     /// For `user@UID.service`, the manager that it runs.
     pub fn runs_manager(&self) -> Option<Manager> {
-        let uid = self
-            .name
-            .strip_prefix("user@")?
-            .strip_suffix(".service")?
-            .parse()
-            .ok()?;
+        let uid = self.name.strip_prefix("user@")?.strip_suffix(".service")?.parse().ok()?;
         (self.manager == Manager::System).then_some(Manager::User(uid))
     }
 }

@@ -39,10 +39,7 @@ pub struct Skipped {
 
 impl Skipped {
     pub fn new(unit: &UnitId, because: impl Into<String>) -> Self {
-        Self {
-            unit: unit.clone(),
-            because: because.into(),
-        }
+        Self { unit: unit.clone(), because: because.into() }
     }
 }
 
@@ -61,11 +58,8 @@ impl Batch {
     /// On the host as it is.
     pub fn foresee(q: &Inquiry, choice: &Choice, action: Action) -> Self {
         let mut survey = choice.survey(q);
-        let mut each: Vec<Forecast> = survey
-            .units
-            .iter()
-            .map(|unit| Forecast::of_job(q, unit, action))
-            .collect();
+        let mut each: Vec<Forecast> =
+            survey.units.iter().map(|unit| Forecast::of_job(q, unit, action)).collect();
         each.retain(|forecast| survey.keeps(q.host, forecast));
         Self::of(q, action, each, survey, &WhatIf::default())
     }
@@ -84,21 +78,15 @@ impl Batch {
         let turns = order::of(q, action, &reached);
         let units: Vec<UnitId> = turns.iter().map(|turn| turn.unit.clone()).collect();
         let take = |turn: Turn| {
-            let at = forecasts
-                .iter()
-                .position(|forecast| forecast.named.unit == turn.unit)?;
+            let at = forecasts.iter().position(|forecast| forecast.named.unit == turn.unit)?;
             Some((turn, forecasts.swap_remove(at).among(q, &units)))
         };
         let mut each: Vec<(Turn, Forecast)> = turns.into_iter().filter_map(take).collect();
-        let events: Vec<Event> = units
-            .iter()
-            .map(|unit| Event::On(unit.clone(), action))
-            .collect();
+        let events: Vec<Event> = units.iter().map(|unit| Event::On(unit.clone(), action)).collect();
         let joint = (!events.is_empty()).then(|| Forecast::of_all(q, &events, what_if));
         // A later job can undo an earlier one.
-        for ((_, forecast), together) in each
-            .iter_mut()
-            .zip(joint.iter().flat_map(|joint| &joint.effects.named))
+        for ((_, forecast), together) in
+            each.iter_mut().zip(joint.iter().flat_map(|joint| &joint.effects.named))
         {
             if action == Action::Stop
                 || together.comes_back.rank() > forecast.named.comes_back.rank()
@@ -134,13 +122,7 @@ impl Batch {
         }
         findings.extend(survey.findings);
         finding::sort(&mut findings);
-        Self {
-            action,
-            each,
-            joint,
-            skipped: survey.skipped,
-            findings,
-        }
+        Self { action, each, joint, skipped: survey.skipped, findings }
     }
 
     pub fn units(&self) -> impl Iterator<Item = &UnitId> {

@@ -32,21 +32,14 @@ impl Forecast {
 
     /// There is at least one event, and each names a unit.
     pub fn of_all(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
-        let Covered {
-            effects,
-            what_if,
-            roots: protected,
-        } = protection::simulate_covered(q, events, what_if);
+        let Covered { effects, what_if, roots: protected } =
+            protection::simulate_covered(q, events, what_if);
         let victims = match effects.named[0].action {
             Action::Logout => logouts::victims(q, &effects.processes),
             _ => victims::of(q, &effects.processes),
         };
         let in_progress = q.progress(&effects.named[0].unit);
-        for pid in in_progress
-            .iter()
-            .flat_map(|progress| &progress.held_by)
-            .take(4)
-        {
+        for pid in in_progress.iter().flat_map(|progress| &progress.held_by).take(4) {
             q.optional(|| (q.signal_state(*pid), q.command(*pid)));
         }
         let mut forecast = Self {
@@ -80,28 +73,20 @@ impl Forecast {
     /// As one of several. A named unit is no other unit.
     pub fn among(mut self, q: &Inquiry, named: &[UnitId]) -> Self {
         // One that this leaves down is not getting what it was named for.
-        let Named {
-            unit: own, action, ..
-        } = &self.named;
+        let Named { unit: own, action, .. } = &self.named;
         let reached = self
             .effects
             .affected
             .units()
             .iter()
             .filter(|one| *action != Action::Restart || !one.ends_down());
-        let threatened = self
-            .effects
-            .affected
-            .threats
-            .iter()
-            .map(|threat| &threat.unit);
+        let threatened = self.effects.affected.threats.iter().map(|threat| &threat.unit);
         let companions = reached
             .map(|one| &one.unit)
             .chain(threatened)
             .filter(|unit| *unit != own && named.contains(unit));
         self.effects.also_named = companions.cloned().collect();
-        self.findings
-            .retain(|finding| finding.code != Code::OtherUnitsAffected);
+        self.findings.retain(|finding| finding.code != Code::OtherUnitsAffected);
         self.findings.extend(jobs::other_units(q, &self.effects));
         finding::sort(&mut self.findings);
         self
@@ -113,10 +98,8 @@ impl Forecast {
         action: Action,
         mode: Option<KillMode>,
     ) -> Self {
-        let what_if = WhatIf {
-            kill_mode: mode.map(|mode| (unit.clone(), mode)),
-            ..WhatIf::default()
-        };
+        let what_if =
+            WhatIf { kill_mode: mode.map(|mode| (unit.clone(), mode)), ..WhatIf::default() };
         Self::of(q, Event::On(unit.clone(), action), &what_if)
     }
 
@@ -125,9 +108,7 @@ impl Forecast {
     }
 
     pub fn into_findings(self, codes: &[Code]) -> impl Iterator<Item = Finding> {
-        self.findings
-            .into_iter()
-            .filter(|finding| codes.contains(&finding.code))
+        self.findings.into_iter().filter(|finding| codes.contains(&finding.code))
     }
 
     /// The named unit's own.
@@ -147,10 +128,8 @@ impl Forecast {
             stop_time: _,
         } = &self.effects;
         let (named, occasion) = (&self.named, occasion(all_named));
-        let mut findings: Vec<Finding> = all_named
-            .iter()
-            .filter_map(|named| jobs::refused(q.host, named))
-            .collect();
+        let mut findings: Vec<Finding> =
+            all_named.iter().filter_map(|named| jobs::refused(q.host, named)).collect();
         findings.extend(inside::package_managers(q, processes, named, &occasion));
         findings.extend(host_actions.iter().map(jobs::host_action));
         if named.action == Action::Logout {
@@ -170,9 +149,7 @@ impl Forecast {
             !finding.pids.is_empty() && finding.pids.iter().all(|pid| what_if.moved.contains(pid))
         };
         findings.extend(
-            waiting::of(q, &named.unit, true)
-                .into_iter()
-                .filter(|finding| !is_resolved(finding)),
+            waiting::of(q, &named.unit, true).into_iter().filter(|finding| !is_resolved(finding)),
         );
         findings.extend(victims::findings(q, &self.victims, &occasion));
         findings.extend(inside::caller(q, &self.effects, named, &occasion));
@@ -187,18 +164,9 @@ impl Forecast {
             );
             findings.extend(jobs::slow_stop(q, one));
             findings.extend(jobs::run_in_progress(q, one, &occasion));
-            findings.extend(
-                one.start
-                    .iter()
-                    .flat_map(|outlook| starts::of(q, &one.unit, outlook)),
-            );
+            findings.extend(one.start.iter().flat_map(|outlook| starts::of(q, &one.unit, outlook)));
         }
-        findings.extend(hazards::of_ties(
-            q,
-            processes.all(),
-            &what_if.moved,
-            &named.unit,
-        ));
+        findings.extend(hazards::of_ties(q, processes.all(), &what_if.moved, &named.unit));
         findings.extend(hazards::removed_ipc(q, lose_ipc.iter()));
         findings
     }

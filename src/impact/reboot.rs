@@ -37,11 +37,7 @@ impl Reboot {
     pub fn of(q: &Inquiry) -> Self {
         let comeback = boot::foresee(q);
         // Following the boot takes many rounds of reading, and the shutdown need not be played in each.
-        let events: &[Event] = if q.is_settled() {
-            &[Event::Shutdown]
-        } else {
-            &[]
-        };
+        let events: &[Event] = if q.is_settled() { &[Event::Shutdown] } else { &[] };
         let mut own = q.callers_own();
         own.retain(|pid| {
             q.role(*pid) != Role::Main
@@ -68,30 +64,17 @@ impl Reboot {
 
     fn find_losses(&mut self, q: &Inquiry) {
         for (unit, returns) in &self.comeback.units {
-            let mut others = q
-                .host
-                .members(unit)
-                .iter()
-                .filter(|pid| !self.own.contains(pid));
+            let mut others = q.host.members(unit).iter().filter(|pid| !self.own.contains(pid));
             let is_populated = others.clone().next().is_some();
             let is_unknown = |pid: &&Pid| {
-                matches!(
-                    self.comeback.of_process(**pid, unit),
-                    Some(Returns::Unknown(_))
-                )
+                matches!(self.comeback.of_process(**pid, unit), Some(Returns::Unknown(_)))
             };
-            self.unknown
-                .extend(others.find(is_unknown).map(|pid| (unit.clone(), *pid)));
+            self.unknown.extend(others.find(is_unknown).map(|pid| (unit.clone(), *pid)));
             if is_missed(q, unit, returns, is_populated) {
                 self.findings.push(lost_unit(q, unit, returns));
-                self.lost_units
-                    .extend(matches!(returns, Returns::No(_)).then(|| unit.clone()));
+                self.lost_units.extend(matches!(returns, Returns::No(_)).then(|| unit.clone()));
             }
-            let mut roots = if is_populated {
-                self.lasting_roots(q, unit)
-            } else {
-                Vec::new()
-            };
+            let mut roots = if is_populated { self.lasting_roots(q, unit) } else { Vec::new() };
             let fate_of = |root: &Pid| {
                 self.comeback
                     .of_process(*root, unit)
@@ -99,10 +82,7 @@ impl Reboot {
             };
             roots.retain(|root| fate_of(root).is_some());
             self.findings.extend(
-                roots
-                    .first()
-                    .and_then(fate_of)
-                    .map(|found| lost_processes(q, unit, &roots, found)),
+                roots.first().and_then(fate_of).map(|found| lost_processes(q, unit, &roots, found)),
             );
             self.lost_roots.extend(roots);
         }
@@ -122,20 +102,13 @@ impl Reboot {
             q.role(*pid) == Role::Member
                 && !q.is_a_connection(*pid)
                 && q.if_permitted(|| q.descriptors(*pid)).is_some_and(|open| {
-                    open.listeners
-                        .iter()
-                        .any(|listener| listener.port.is_some())
+                    open.listeners.iter().any(|listener| listener.port.is_some())
                 })
         };
         let roots = match unit.kind() {
             _ if unit.is_login_session() => [
                 logouts::jobs_in(q, unit),
-                q.host
-                    .members(unit)
-                    .iter()
-                    .copied()
-                    .filter(serves)
-                    .collect(),
+                q.host.members(unit).iter().copied().filter(serves).collect(),
             ]
             .concat(),
             UnitKind::Service => victims::within(q, unit, |_| true),
@@ -165,11 +138,7 @@ impl Reboot {
         found.sort_unstable();
         found.dedup();
         let all = found.clone();
-        found.retain(|pid| {
-            !q.host
-                .ancestors(*pid)
-                .any(|above| all.binary_search(&above).is_ok())
-        });
+        found.retain(|pid| !q.host.ancestors(*pid).any(|above| all.binary_search(&above).is_ok()));
         found
     }
 
@@ -177,45 +146,30 @@ impl Reboot {
         let is_ours = |finding: &Finding| {
             !finding.pids.is_empty() && finding.pids.iter().all(|pid| self.own.contains(pid))
         };
-        let Effects {
-            affected,
-            processes,
-            stop_time,
-            ..
-        } = &mut self.effects;
+        let Effects { affected, processes, stop_time, .. } = &mut self.effects;
         for one in affected.units() {
             let found = jobs::slow_stop(q, one)
                 .into_iter()
                 .chain(q.optional(|| jobs::run_in_progress(q, one, "reboot")));
-            self.findings
-                .extend(found.filter(|finding| !is_ours(finding)));
+            self.findings.extend(found.filter(|finding| !is_ours(finding)));
             // A user's manager waits for its own units.
-            stop_time.at_least = stop_time.at_least.max(
-                one.stop
-                    .as_ref()
-                    .map(|stop| stop.at_least)
-                    .unwrap_or_default(),
-            );
+            stop_time.at_least = stop_time
+                .at_least
+                .max(one.stop.as_ref().map(|stop| stop.at_least).unwrap_or_default());
         }
         let is_deaf = |pid: &Pid| {
             q.host.stat(*pid).is_some_and(|stat| {
-                [Signal::TERM, Signal::HUP]
-                    .iter()
-                    .all(|signal| stat.masks.ignored.has(*signal))
+                [Signal::TERM, Signal::HUP].iter().all(|signal| stat.masks.ignored.has(*signal))
             })
         };
-        let swept = processes
-            .all()
-            .iter()
-            .filter(|outcome| outcome.fate == Fate::Dies(Cause::FinalSweep));
+        let swept =
+            processes.all().iter().filter(|outcome| outcome.fate == Fate::Dies(Cause::FinalSweep));
         let deaf: Vec<Pid> = swept
             .map(|outcome| outcome.pid)
             .filter(|pid| !self.own.contains(pid))
             .filter(is_deaf)
             .collect();
-        let Some(wait) = q
-            .behaviour(Manager::System)
-            .map(crate::host::Behaviour::final_wait)
+        let Some(wait) = q.behaviour(Manager::System).map(crate::host::Behaviour::final_wait)
         else {
             return;
         };
@@ -241,10 +195,7 @@ impl Reboot {
 fn is_missed(q: &Inquiry, unit: &UnitId, returns: &Returns, is_populated: bool) -> bool {
     if !unit.kind().is_expected_to_run()
         || unit.is_a_companion()
-        || !matches!(
-            returns,
-            Returns::No(_) | Returns::Unknown(Unsure::Volatile(_))
-        )
+        || !matches!(returns, Returns::No(_) | Returns::Unknown(Unsure::Volatile(_)))
     {
         return false;
     }
@@ -254,9 +205,7 @@ fn is_missed(q: &Inquiry, unit: &UnitId, returns: &Returns, is_populated: bool) 
     if unit.manager != Manager::System && files.is_packaged() {
         return q.is_a_users_daemon(unit);
     }
-    let settings = (unit.kind() == UnitKind::Service)
-        .then(|| q.stop_settings(unit))
-        .flatten();
+    let settings = (unit.kind() == UnitKind::Service).then(|| q.stop_settings(unit)).flatten();
     match returns {
         _ if is_populated => {
             settings.is_none_or(|settings| settings.is_daemon() || settings.remain_after_exit)
@@ -270,15 +219,8 @@ fn is_missed(q: &Inquiry, unit: &UnitId, returns: &Returns, is_populated: bool) 
 }
 
 fn lost_unit(q: &Inquiry, unit: &UnitId, returns: &Returns) -> Finding {
-    let will = if matches!(returns, Returns::No(_)) {
-        "will"
-    } else {
-        "may"
-    };
-    let message = format!(
-        "{unit} {will} not return after a reboot: {}.",
-        because(q.host, returns)
-    );
+    let will = if matches!(returns, Returns::No(_)) { "will" } else { "may" };
+    let message = format!("{unit} {will} not return after a reboot: {}.", because(q.host, returns));
     let main = q.run(unit).and_then(|run| run.main);
     let finding = Finding::new(Code::LostAtReboot, unit, message).pids(main);
     let wanters = q
@@ -294,23 +236,18 @@ fn lost_unit(q: &Inquiry, unit: &UnitId, returns: &Returns) -> Finding {
             .first()
             .is_some_and(|file| file.path.path().starts_with("/run/systemd/generator.late"))
     };
-    let can_be_enabled = q
-        .files(unit)
-        .is_some_and(|files| files.is_installable() || is_an_init_script(files));
+    let can_be_enabled =
+        q.files(unit).is_some_and(|files| files.is_installable() || is_an_init_script(files));
     match (returns, unit.manager.uid()) {
-        (Returns::No(Loss::NotPulledIn), _) if starter.is_some() => finding.advice(format!(
-            "It returns once {} does.",
-            words::list(starter.as_slice())
-        )),
+        (Returns::No(Loss::NotPulledIn), _) if starter.is_some() => {
+            finding.advice(format!("It returns once {} does.", words::list(starter.as_slice())))
+        }
         (Returns::No(Loss::NotPulledIn), _) if can_be_enabled => {
             finding.run(systemctl_on(q.host, "enable", unit))
         }
         (Returns::No(Loss::NotPulledIn), _) => finding.run(
-            [
-                systemctl(q.host, "add-wants", unit.manager),
-                argv("default.target", [unit.name()]),
-            ]
-            .concat(),
+            [systemctl(q.host, "add-wants", unit.manager), argv("default.target", [unit.name()])]
+                .concat(),
         ),
         (Returns::No(Loss::Masked), _) => finding.run(systemctl_on(q.host, "unmask", unit)),
         (Returns::No(Loss::NotLingering), Some(uid)) => finding.run(enable_linger(q.host, uid)),
@@ -329,21 +266,13 @@ fn lost_processes(q: &Inquiry, unit: &UnitId, roots: &[Pid], returns: &Returns) 
     );
     Finding::new(Code::LostAtReboot, unit, message)
         .pids(roots.iter().copied())
-        .advice(format!(
-            "If it should, give it a service: `{} --at-boot`.",
-            promote(q, roots[0])
-        ))
+        .advice(format!("If it should, give it a service: `{} --at-boot`.", promote(q, roots[0])))
 }
 
 /// For some later reboot, and only where that costs little. People also start things by hand on purpose.
 pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    const PULLED_IN: [Edge; 5] = [
-        Edge::WantedBy,
-        Edge::RequiredBy,
-        Edge::BoundBy,
-        Edge::UpheldBy,
-        Edge::TriggeredBy,
-    ];
+    const PULLED_IN: [Edge; 5] =
+        [Edge::WantedBy, Edge::RequiredBy, Edge::BoundBy, Edge::UpheldBy, Edge::TriggeredBy];
     q.host.members(unit).first()?;
     if q.is_a_rescue(unit) && q.heir_of(unit).is_none() {
         let roots = Some(logouts::roots_of(q, unit)).filter(|roots| !roots.is_empty())?;

@@ -17,20 +17,12 @@ type Found<'h> = Vec<(Pid, OldCode<'h>)>;
 fn old_code_in<'h>(q: &Inquiry<'h>, unit: &UnitId, is_thorough: bool) -> (Found<'h>, Found<'h>) {
     let tree = q.tree(unit);
     let outlives = |pid: Pid| {
-        let above = q
-            .host
-            .ancestors(pid)
-            .take_while(|up| tree.get(*up).is_some());
-        std::iter::once(pid)
-            .chain(above)
-            .any(|pid| q.survives_by_design(pid).is_some())
+        let above = q.host.ancestors(pid).take_while(|up| tree.get(*up).is_some());
+        std::iter::once(pid).chain(above).any(|pid| q.survives_by_design(pid).is_some())
     };
     let members = tree.members.iter();
     let found = members.filter_map(|member| {
-        Some((
-            member.pid,
-            q.old_code(member.pid, is_thorough || member.depth == 0)?,
-        ))
+        Some((member.pid, q.old_code(member.pid, is_thorough || member.depth == 0)?))
     });
     found.partition(|(pid, _)| !outlives(*pid))
 }
@@ -42,14 +34,9 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let with_fix =
         |found: &Found| describe(q, unit, found).map(|finding| add_fix(q, unit, finding));
     let expected = describe(q, unit, &lasting).map(|finding| {
-        finding
-            .only_info()
-            .advice("Nothing to do: it outlives a restart, and is meant to.")
+        finding.only_info().advice("Nothing to do: it outlives a restart, and is meant to.")
     });
-    [with_fix(&programs), expected, with_fix(&libraries)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [with_fix(&programs), expected, with_fix(&libraries)].into_iter().flatten().collect()
 }
 
 fn explain(old: &OldCode) -> String {
@@ -58,15 +45,12 @@ fn explain(old: &OldCode) -> String {
         OldCode::Superseded { running, path } => {
             format!("its executable is {running}, and {path} is now another file")
         }
-        OldCode::Script(path, after) => format!(
-            "its script {path} changed {} after it started",
-            words::span(*after)
-        ),
-        OldCode::Libraries(paths) => format!(
-            "{} {} replaced",
-            words::list(paths),
-            words::agree(paths, "was", "were")
-        ),
+        OldCode::Script(path, after) => {
+            format!("its script {path} changed {} after it started", words::span(*after))
+        }
+        OldCode::Libraries(paths) => {
+            format!("{} {} replaced", words::list(paths), words::agree(paths, "was", "were"))
+        }
     }
 }
 
@@ -74,31 +58,17 @@ fn explain(old: &OldCode) -> String {
 fn describe(q: &Inquiry, unit: &UnitId, found: &Found) -> Option<Finding> {
     let ((_, first), rest) = found.split_first()?;
     let pids: Vec<Pid> = found.iter().map(|(pid, _)| *pid).collect();
-    let is_minor = found
-        .iter()
-        .all(|(_, old)| matches!(old, OldCode::Libraries(_)));
+    let is_minor = found.iter().all(|(_, old)| matches!(old, OldCode::Libraries(_)));
     let message = format!(
         "{} still {} {}: {}.",
         q.labels(&pids),
         words::agree(&pids, "runs", "run"),
-        if is_minor {
-            "with an old library"
-        } else {
-            "old code"
-        },
+        if is_minor { "with an old library" } else { "old code" },
         explain(first)
     );
-    let evidence = rest
-        .iter()
-        .map(|(pid, old)| format!("{}: {}.", q.label(*pid), explain(old)));
-    let finding = Finding::new(Code::StaleExecutable, unit, message)
-        .evidence(evidence)
-        .pids(pids);
-    Some(if is_minor {
-        finding.only_info()
-    } else {
-        finding
-    })
+    let evidence = rest.iter().map(|(pid, old)| format!("{}: {}.", q.label(*pid), explain(old)));
+    let finding = Finding::new(Code::StaleExecutable, unit, message).evidence(evidence).pids(pids);
+    Some(if is_minor { finding.only_info() } else { finding })
 }
 
 fn harm(pillar: Pillar) -> &'static str {
@@ -137,10 +107,7 @@ fn add_fix(q: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
 
 /// Whether its fix is a restart of its unit.
 pub fn is_cured_by_a_restart(host: &Host, finding: &Finding) -> bool {
-    let restart = finding
-        .unit
-        .as_ref()
-        .map(|unit| unitscope_on(host, "restart", unit));
+    let restart = finding.unit.as_ref().map(|unit| unitscope_on(host, "restart", unit));
     finding.code == Code::StaleExecutable && restart.is_some() && finding.fix_argv == restart
 }
 
@@ -157,10 +124,7 @@ pub struct Survey {
 
 impl Survey {
     pub fn of_named(units: &[UnitId]) -> Self {
-        Self {
-            units: units.to_vec(),
-            ..Self::default()
-        }
+        Self { units: units.to_vec(), ..Self::default() }
     }
 
     pub fn of_stale(q: &Inquiry, manager: Manager) -> Self {
@@ -174,9 +138,8 @@ impl Survey {
         {
             let unit = &unit.id;
             let is_covered = unit.kind() == UnitKind::Service || q.is_a_rescue(unit);
-            let Some(finding) = is_covered
-                .then(|| describe(q, unit, &old_code_in(q, unit, true).0))
-                .flatten()
+            let Some(finding) =
+                is_covered.then(|| describe(q, unit, &old_code_in(q, unit, true).0)).flatten()
             else {
                 continue;
             };
@@ -214,10 +177,8 @@ impl Survey {
 
     /// Returns false for a unit that was named, which is never left out.
     pub fn leave_out(&mut self, host: &Host, unit: &UnitId, because: String) -> bool {
-        let Some(at) = self
-            .chosen_for
-            .iter()
-            .position(|finding| finding.unit.as_ref() == Some(unit))
+        let Some(at) =
+            self.chosen_for.iter().position(|finding| finding.unit.as_ref() == Some(unit))
         else {
             return false;
         };
@@ -226,11 +187,7 @@ impl Survey {
             words::shell_line(&unitscope_on(host, "impact", unit))
         );
         self.findings.push(
-            Finding {
-                severity: Severity::Warning,
-                ..self.chosen_for.remove(at)
-            }
-            .advice(advice),
+            Finding { severity: Severity::Warning, ..self.chosen_for.remove(at) }.advice(advice),
         );
         self.skipped.push(Skipped::new(unit, because));
         true
@@ -239,10 +196,8 @@ impl Survey {
 
 fn why_not(q: &Inquiry, unit: &UnitId, finding: &Finding) -> Option<&'static str> {
     let is_a_connection = || {
-        let mut triggers = q
-            .dependencies(unit)
-            .into_iter()
-            .flat_map(|found| found.by(Edge::TriggeredBy));
+        let mut triggers =
+            q.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
         triggers.any(|socket| {
             socket.kind() == UnitKind::Socket && q.setup(socket).is_some_and(|setup| setup.accepts)
         })
@@ -279,19 +234,11 @@ fn beyond_units(q: &Inquiry) -> Vec<Finding> {
         .pids([1])
         .run(as_root(q.host, "systemctl", ["daemon-reexec"]))
     });
-    let kernel = q
-        .optional(|| q.boot(Manager::System))
-        .and_then(|boot| boot.new_kernel.as_ref());
-    let kernel = kernel.map(|new| {
-        format!(
-            "Linux {new} has been installed, and {} runs.",
-            q.host.machine.kernel
-        )
-    });
-    let is_asked_for = || {
-        q.optional(|| q.file(&"/run/reboot-required".into()))
-            .is_some_and(Option::is_some)
-    };
+    let kernel = q.optional(|| q.boot(Manager::System)).and_then(|boot| boot.new_kernel.as_ref());
+    let kernel = kernel
+        .map(|new| format!("Linux {new} has been installed, and {} runs.", q.host.machine.kernel));
+    let is_asked_for =
+        || q.optional(|| q.file(&"/run/reboot-required".into())).is_some_and(Option::is_some);
     let reboot = kernel
         .or_else(|| is_asked_for().then(|| "A package has left /run/reboot-required.".into()));
     let reboot = reboot.map(|why| {

@@ -37,11 +37,7 @@ impl From<FateKind> for Tone {
 
 impl From<Role> for Tone {
     fn from(role: Role) -> Self {
-        if role.is_stray() {
-            Self::Warn
-        } else {
-            Self::Plain
-        }
+        if role.is_stray() { Self::Warn } else { Self::Plain }
     }
 }
 
@@ -67,20 +63,11 @@ pub struct Line {
 pub type Doc = Vec<Line>;
 
 fn width_of(text: &str) -> usize {
-    if text.is_ascii() {
-        text.len()
-    } else {
-        text.width()
-    }
+    if text.is_ascii() { text.len() } else { text.width() }
 }
 
 pub fn line(tone: Tone, text: impl Display) -> Line {
-    Line {
-        spans: Vec::new(),
-        hang: Some(0),
-        is_verbatim: false,
-    }
-    .add(tone, text)
+    Line { spans: Vec::new(), hang: Some(0), is_verbatim: false }.add(tone, text)
 }
 
 pub fn plain(text: impl Display) -> Line {
@@ -154,15 +141,11 @@ impl Line {
     }
 
     fn characters(&self) -> impl Iterator<Item = (Tone, char)> {
-        self.spans
-            .iter()
-            .flat_map(|(tone, text)| text.chars().map(|character| (*tone, character)))
+        self.spans.iter().flat_map(|(tone, text)| text.chars().map(|character| (*tone, character)))
     }
 
     fn from_characters(characters: impl Iterator<Item = (Tone, char)>) -> Self {
-        characters.fold(Self::default(), |line, (tone, character)| {
-            line.add(tone, character)
-        })
+        characters.fold(Self::default(), |line, (tone, character)| line.add(tone, character))
     }
 
     pub fn cut(&self, width: usize) -> Self {
@@ -175,9 +158,7 @@ impl Line {
             used <= width
         };
         Self::from_characters(
-            self.characters()
-                .take_while(fits)
-                .chain((width > 0).then_some((Tone::Dim, '…'))),
+            self.characters().take_while(fits).chain((width > 0).then_some((Tone::Dim, '…'))),
         )
     }
 
@@ -201,12 +182,7 @@ impl Line {
             let is_break = |at: &usize| rest[*at].1 == ' ' && (*at > hang || !lines.is_empty());
             // A command in backquotes stays on one line if it fits, so that it can be pasted.
             let is_in_a_command = |at: usize| {
-                rest[at..]
-                    .iter()
-                    .filter(|(_, character)| *character == '`')
-                    .count()
-                    % 2
-                    == 1
+                rest[at..].iter().filter(|(_, character)| *character == '`').count() % 2 == 1
             };
             let mut breaks = (1..=fitting).rev().filter(is_break);
             let end = if fitting == rest.len() {
@@ -218,11 +194,8 @@ impl Line {
             lines.push(Self::from_characters(
                 std::iter::repeat_n((Tone::Plain, ' '), indent).chain(rest[..end].iter().copied()),
             ));
-            rest = &rest[end
-                + rest[end..]
-                    .iter()
-                    .take_while(|(_, character)| *character == ' ')
-                    .count()..];
+            rest = &rest
+                [end + rest[end..].iter().take_while(|(_, character)| *character == ' ').count()..];
         }
         lines
     }
@@ -240,10 +213,8 @@ pub fn cell(tone: impl Into<Tone>, text: impl Display) -> Cell {
 
 /// Aligns the rows under a header line. A heading that begins with '>' is set flush right.
 pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize) -> Doc {
-    let header = headings
-        .iter()
-        .map(|heading| cell(Tone::Dim, heading.trim_start_matches('>')))
-        .collect();
+    let header =
+        headings.iter().map(|heading| cell(Tone::Dim, heading.trim_start_matches('>'))).collect();
     let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(rows).collect();
     let widest = |column: usize| {
         rows.iter()
@@ -257,11 +228,8 @@ pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize)
         let (mut line, mut pending) = (Line::default(), indent);
         for (((tone, text), width), heading) in row.into_iter().zip(&widths).zip(headings) {
             let padding = width.saturating_sub(width_of(&text));
-            let (before, after) = if heading.starts_with('>') {
-                (pending + padding, 0)
-            } else {
-                (pending, padding)
-            };
+            let (before, after) =
+                if heading.starts_with('>') { (pending + padding, 0) } else { (pending, padding) };
             line = line.pad(tone, before).add(tone, text);
             pending = after + gap;
         }

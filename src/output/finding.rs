@@ -161,10 +161,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(code: Code, unit: &UnitId, message: String) -> Self {
-        Self {
-            unit: Some(unit.clone()),
-            ..Self::about_host(code, message)
-        }
+        Self { unit: Some(unit.clone()), ..Self::about_host(code, message) }
     }
 
     pub fn about_host(code: Code, message: String) -> Self {
@@ -207,17 +204,14 @@ impl Finding {
     }
 
     pub fn fix(&self) -> String {
-        self.fix_argv.as_deref().map_or_else(
-            || self.advice.first().cloned().unwrap_or_default(),
-            words::shell_line,
-        )
+        self.fix_argv
+            .as_deref()
+            .map_or_else(|| self.advice.first().cloned().unwrap_or_default(), words::shell_line)
     }
 
     /// The advice that `fix` does not already give.
     pub fn further_advice(&self) -> &[String] {
-        self.advice
-            .get(usize::from(self.fix_argv.is_none())..)
-            .unwrap_or_default()
+        self.advice.get(usize::from(self.fix_argv.is_none())..).unwrap_or_default()
     }
 
     pub fn is_loud(&self) -> bool {

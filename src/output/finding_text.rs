@@ -11,42 +11,20 @@ pub fn headline(finding: &Finding) -> Line {
 }
 
 pub fn finding(finding: &Finding) -> Doc {
-    let subject = finding
-        .unit
-        .as_ref()
-        .map(|unit| format!(" · {unit}"))
-        .unwrap_or_default();
-    let mut doc = vec![
-        headline(finding).add(Tone::Dim, subject),
-        labelled("  ", &finding.message),
-    ];
-    doc.extend(
-        finding
-            .evidence
-            .iter()
-            .map(|sentence| labelled("  - ", sentence)),
-    );
+    let subject = finding.unit.as_ref().map(|unit| format!(" · {unit}")).unwrap_or_default();
+    let mut doc = vec![headline(finding).add(Tone::Dim, subject), labelled("  ", &finding.message)];
+    doc.extend(finding.evidence.iter().map(|sentence| labelled("  - ", sentence)));
     doc.push(match finding.fix_argv {
-        Some(_) => labelled("  Fix: ", "")
-            .add(Tone::Accent, finding.fix())
-            .verbatim(),
+        Some(_) => labelled("  Fix: ", "").add(Tone::Accent, finding.fix()).verbatim(),
         None => labelled("  Fix: ", finding.fix()),
     });
-    doc.extend(
-        finding
-            .further_advice()
-            .iter()
-            .map(|sentence| labelled("       ", sentence)),
-    );
+    doc.extend(finding.further_advice().iter().map(|sentence| labelled("       ", sentence)));
     doc
 }
 
 /// Each after a blank line.
 pub fn all(findings: &[Finding]) -> Doc {
-    findings
-        .iter()
-        .flat_map(|found| std::iter::once(plain("")).chain(finding(found)))
-        .collect()
+    findings.iter().flat_map(|found| std::iter::once(plain("")).chain(finding(found))).collect()
 }
 
 pub fn tally(findings: &[Finding], is_complete: bool) -> String {
@@ -56,10 +34,7 @@ pub fn tally(findings: &[Finding], is_complete: bool) -> String {
         (Severity::Info, "note", "notes"),
     ]
     .map(|(severity, one, many)| {
-        let number = findings
-            .iter()
-            .filter(|finding| finding.severity == severity)
-            .count();
+        let number = findings.iter().filter(|finding| finding.severity == severity).count();
         (number > 0).then(|| words::count(number, one, many))
     });
     let parts: Vec<String> = counted.into_iter().flatten().collect();
@@ -72,10 +47,7 @@ pub fn tally(findings: &[Finding], is_complete: bool) -> String {
 
 pub fn check(subject: &str, findings: &[Finding], is_complete: bool) -> Doc {
     [
-        vec![line(
-            Tone::Strong,
-            format_args!("{subject}: {}.", tally(findings, is_complete)),
-        )],
+        vec![line(Tone::Strong, format_args!("{subject}: {}.", tally(findings, is_complete)))],
         all(findings),
     ]
     .concat()

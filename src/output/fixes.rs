@@ -24,11 +24,7 @@ pub fn as_root(
     fixed: &str,
     rest: impl IntoIterator<Item = impl ToString>,
 ) -> Vec<Text> {
-    let sudo = host
-        .machine
-        .operators_shell
-        .needs_sudo
-        .then(|| "sudo".into());
+    let sudo = host.machine.operators_shell.needs_sudo.then(|| "sudo".into());
     sudo.into_iter().chain(argv(fixed, rest)).collect()
 }
 
@@ -63,12 +59,7 @@ pub fn unitscope(
     verb: &str,
     rest: impl IntoIterator<Item = impl ToString>,
 ) -> Vec<Text> {
-    [
-        as_root(host, "", [""; 0]),
-        vec![own_program(host)],
-        argv(verb, rest),
-    ]
-    .concat()
+    [as_root(host, "", [""; 0]), vec![own_program(host)], argv(verb, rest)].concat()
 }
 
 pub fn unitscope_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
@@ -86,18 +77,13 @@ pub fn unitscope_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
 pub fn promote(q: &Inquiry, pid: Pid) -> String {
     let stem = q.service_name_for(pid);
     let is_free = UnitId::new(Manager::System, &format!("{stem}.service")).is_some_and(|unit| {
-        let is_listed = q
-            .host
-            .unit(&unit)
-            .is_some_and(|found| found.state.get().is_some_and(State::exists));
+        let is_listed =
+            q.host.unit(&unit).is_some_and(|found| found.state.get().is_some_and(State::exists));
         !stem.is_empty() && !is_listed && q.optional(|| q.look_up(&unit)).flatten().is_none()
     });
     let mut command = unitscope(q.host, "promote", [pid]);
     if !is_free {
-        command.extend(argv(
-            "--name",
-            [format!("{stem}-{pid}").trim_start_matches('-')],
-        ));
+        command.extend(argv("--name", [format!("{stem}-{pid}").trim_start_matches('-')]));
     }
     words::shell_line(&command)
 }
@@ -105,10 +91,7 @@ pub fn promote(q: &Inquiry, pid: Pid) -> String {
 /// `systemd-analyze` finds a system unit by its name, and a user's unit only by its file.
 pub fn verify(q: &Inquiry, unit: &UnitId) -> Vec<Text> {
     let command = as_root(q.host, "systemd-analyze verify", [""; 0]);
-    let file = unit
-        .manager
-        .uid()
-        .and_then(|_| q.files(unit)?.files.first());
+    let file = unit.manager.uid().and_then(|_| q.files(unit)?.files.first());
     match file {
         Some(file) => [command, vec![file.path.clone()]].concat(),
         None => with_unit(command, unit),
@@ -120,32 +103,20 @@ pub fn reset_start_counter(host: &Host, unit: &UnitId) -> Vec<Text> {
     let Some(resetter) = unit.counter_resetter() else {
         return systemctl_on(host, "reset-failed", unit);
     };
-    let rest = [
-        &format!("--unit={}", resetter.name()),
-        "systemctl",
-        "reset-failed",
-    ];
-    with_unit(
-        as_root(host, "systemd-run --service-type=oneshot", rest),
-        unit,
-    )
+    let rest = [&format!("--unit={}", resetter.name()), "systemctl", "reset-failed"];
+    with_unit(as_root(host, "systemd-run --service-type=oneshot", rest), unit)
 }
 
 pub fn journal_of(host: &Host, unit: &UnitId) -> Vec<Text> {
     let matches = match unit.manager {
         Manager::System => vec![format!("--unit={}", unit.name())],
-        Manager::User(uid) => vec![
-            format!("_UID={uid}"),
-            format!("_SYSTEMD_USER_UNIT={}", unit.name()),
-        ],
+        Manager::User(uid) => {
+            vec![format!("_UID={uid}"), format!("_SYSTEMD_USER_UNIT={}", unit.name())]
+        }
     };
     as_root(host, "journalctl -n 50", matches)
 }
 
 pub fn enable_linger(host: &Host, uid: u32) -> Vec<Text> {
-    as_root(
-        host,
-        "loginctl enable-linger",
-        [host.machine.user_name(uid)],
-    )
+    as_root(host, "loginctl enable-linger", [host.machine.user_name(uid)])
 }

@@ -12,11 +12,7 @@ const SCHEMA: u32 = 1;
 
 pub fn merged(base: Value, more: Value) -> Value {
     let fields = |value| {
-        if let Value::Object(fields) = value {
-            fields
-        } else {
-            Map::new()
-        }
+        if let Value::Object(fields) = value { fields } else { Map::new() }
     };
     Value::Object(fields(base).into_iter().chain(fields(more)).collect())
 }

@@ -57,17 +57,10 @@ pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result
         .map(|size| usize::from(size.ws_col))
         .filter(|width| *width >= 40);
     let fit = |line: &Line, width| {
-        if line.is_verbatim() {
-            vec![line.clone()]
-        } else {
-            line.fit(width)
-        }
+        if line.is_verbatim() { vec![line.clone()] } else { line.fit(width) }
     };
-    let fitted = width.map(|width| {
-        doc.iter()
-            .flat_map(|line| fit(line, width))
-            .collect::<Vec<_>>()
-    });
+    let fitted =
+        width.map(|width| doc.iter().flat_map(|line| fit(line, width)).collect::<Vec<_>>());
     let mut output = BufWriter::with_capacity(64 << 10, output);
     for line in fitted.as_deref().unwrap_or(doc) {
         for (tone, text) in line.spans() {

@@ -47,9 +47,8 @@ impl UnitView {
 impl<'h> Inquiry<'h> {
     /// The active timers, paths and sockets that start this unit.
     pub fn triggers_of(&self, unit: &UnitId) -> Vec<&'h UnitId> {
-        let index = self.cached(&self.triggers, &unit.manager, || {
-            self.index_triggers(unit.manager)
-        });
+        let index =
+            self.cached(&self.triggers, &unit.manager, || self.index_triggers(unit.manager));
         index.get(unit).cloned().unwrap_or_default()
     }
 
@@ -64,10 +63,7 @@ impl<'h> Inquiry<'h> {
                 .listed_state(trigger)
                 .is_some_and(|state| state.active.is_up() && state.sub != SubState::Elapsed)
             {
-                for started in self
-                    .trigger(&trigger.id)
-                    .into_iter()
-                    .flat_map(|found| &found.starts)
+                for started in self.trigger(&trigger.id).into_iter().flat_map(|found| &found.starts)
                 {
                     index.entry(started).or_default().push(&trigger.id);
                 }
@@ -94,29 +90,19 @@ impl<'h> Inquiry<'h> {
     /// When a reload left this active socket without a descriptor for one of its addresses. Only the journal tells.
     pub fn socket_closed_at(&self, socket: &UnitId) -> Option<u64> {
         self.state(socket).filter(|state| state.active.is_up())?;
-        let complaints = self
-            .optional(|| self.entries(Topic::Complaints(socket.manager)))
-            .iter();
+        let complaints = self.optional(|| self.entries(Topic::Complaints(socket.manager))).iter();
         let mut own = complaints.filter(|entry| {
             entry.field("CODE_FUNC") == Some("socket_coldplug") && entry.is_about(socket)
         });
-        let at = own
-            .rfind(|entry| entry.text().contains("functional"))?
-            .monotonic?;
+        let at = own.rfind(|entry| entry.text().contains("functional"))?.monotonic?;
         (self.history(socket)?.became_active_at < at).then_some(at)
     }
 
     pub fn has_failed_units(&self, manager: Manager) -> bool {
         *self.cached(&self.failures, &manager, || {
-            let mut units = self
-                .host
-                .units
-                .values()
-                .filter(|unit| unit.id.manager == manager);
+            let mut units = self.host.units.values().filter(|unit| unit.id.manager == manager);
             units.any(|unit| {
-                unit.state
-                    .get()
-                    .is_some_and(|state| state.active == ActiveState::Failed)
+                unit.state.get().is_some_and(|state| state.active == ActiveState::Failed)
             })
         })
     }
@@ -133,43 +119,23 @@ impl<'h> Inquiry<'h> {
                 history.changed_at
             }
         });
-        let enabled = unit
-            .kind()
-            .is_expected_to_run()
-            .then(|| self.enabled(unit))
-            .flatten();
+        let enabled = unit.kind().is_expected_to_run().then(|| self.enabled(unit)).flatten();
         let parts = [
             since.filter(|at| *at != 0).map(|at| {
-                format!(
-                    "{} for {}",
-                    state.active,
-                    words::calm_span(self.host.clock.since(at))
-                )
+                format!("{} for {}", state.active, words::calm_span(self.host.clock.since(at)))
             }),
             history.and_then(|history| Some(format!("result: {}", history.result.as_ref()?))),
             history.and_then(|history| {
-                Some(words::count(
-                    usize::try_from(history.restarts?).ok()?,
-                    "restart",
-                    "restarts",
-                ))
+                Some(words::count(usize::try_from(history.restarts?).ok()?, "restart", "restarts"))
             }),
-            enabled.map(|is_enabled| {
-                if *is_enabled {
-                    "enabled"
-                } else {
-                    "not enabled"
-                }
-                .to_owned()
-            }),
+            enabled
+                .map(|is_enabled| if *is_enabled { "enabled" } else { "not enabled" }.to_owned()),
         ];
         parts.into_iter().flatten().collect()
     }
 
     pub fn loaded_kill_mode(&self, unit: &UnitId) -> Option<KillMode> {
-        unit.kind()
-            .has_kill_mode()
-            .then(|| self.run(unit)?.kill_mode)?
+        unit.kind().has_kill_mode().then(|| self.run(unit)?.kill_mode)?
     }
 
     /// Whether it has a run that a stop would end. False if that is unknown.
@@ -181,11 +147,7 @@ impl<'h> Inquiry<'h> {
     pub fn cgroup_members(&self, unit: &UnitId) -> Vec<Pid> {
         let mut pids = self.host.members(unit).to_vec();
         if let Some(manager) = unit.runs_manager() {
-            let inner = self
-                .host
-                .units
-                .values()
-                .filter(|inner| inner.id.manager == manager);
+            let inner = self.host.units.values().filter(|inner| inner.id.manager == manager);
             pids.extend(inner.flat_map(|inner| &inner.members));
             pids.sort_unstable();
         }
@@ -213,13 +175,7 @@ impl<'h> Inquiry<'h> {
         let schedule = matches!(activity, Activity::Scheduled | Activity::Failed)
             .then(|| self.schedule(id))
             .flatten();
-        UnitView {
-            id: id.clone(),
-            activity,
-            kill_mode,
-            members: tree.members.clone(),
-            schedule,
-        }
+        UnitView { id: id.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
     }
 
     pub fn schedule(&self, id: &UnitId) -> Option<String> {
@@ -281,12 +237,7 @@ impl<'h> Inquiry<'h> {
             !unit.members.is_empty()
                 || is_there && matches!(unit.id.kind(), UnitKind::Service | UnitKind::Scope)
         };
-        self.host
-            .sorted_units()
-            .into_iter()
-            .filter(is_listed)
-            .map(|unit| &unit.id)
-            .collect()
+        self.host.sorted_units().into_iter().filter(is_listed).map(|unit| &unit.id).collect()
     }
 
     /// The unit, and what runs below it: a slice's units, or those of a user's manager.
@@ -309,11 +260,8 @@ impl<'h> Inquiry<'h> {
                     .collect(),
                 None => Vec::new(),
             };
-            let unseen: Vec<UnitId> = inner
-                .into_iter()
-                .filter(|id| !found.contains(id))
-                .cloned()
-                .collect();
+            let unseen: Vec<UnitId> =
+                inner.into_iter().filter(|id| !found.contains(id)).cloned().collect();
             found.extend(unseen);
             next += 1;
         }

@@ -102,14 +102,7 @@ impl Inquiry<'_> {
     /// For evidence that an ordinary user has to do without. Any other failure to read it is a gap.
     pub fn if_permitted<T>(&self, ask: impl FnOnce() -> T) -> T {
         let is_optional = self.ledger.borrow().demand == Demand::Nothing;
-        self.demanding(
-            if is_optional {
-                Demand::Nothing
-            } else {
-                Demand::WhatIsPermitted
-            },
-            ask,
-        )
+        self.demanding(if is_optional { Demand::Nothing } else { Demand::WhatIsPermitted }, ask)
     }
 
     fn demanding<T>(&self, demand: Demand, ask: impl FnOnce() -> T) -> T {
@@ -123,11 +116,7 @@ impl Inquiry<'_> {
         let outer = self.ledger.take();
         let value = Rc::new(make());
         let inner = self.ledger.replace(outer);
-        Remembered {
-            value,
-            missing: inner.watched,
-            unreported: RefCell::new(inner.gaps),
-        }
+        Remembered { value, missing: inner.watched, unreported: RefCell::new(inner.gaps) }
     }
 
     pub fn recall<T>(&self, remembered: &Remembered<T>) -> Rc<T> {
@@ -140,11 +129,7 @@ impl Inquiry<'_> {
         let demand = self.ledger.borrow().demand;
         if remembered.missing.any.is_some() && demand != Demand::Nothing {
             let Missing { any, deciding } = &remembered.missing;
-            for gap in any
-                .iter()
-                .chain(deciding)
-                .chain(remembered.unreported.borrow().iter())
-            {
+            for gap in any.iter().chain(deciding).chain(remembered.unreported.borrow().iter()) {
                 self.note(gap);
             }
             if demand == Demand::Everything {

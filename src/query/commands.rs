@@ -43,8 +43,7 @@ pub fn deeds(exec: &Exec, pid_file: PidFile) -> Vec<Deed> {
 pub fn mentions_killing(exec: &Exec) -> bool {
     let args = exec.args.iter().chain([&exec.path]);
     let mut words = args.flat_map(|arg| {
-        arg.keyword()
-            .split(|c: char| c.is_whitespace() || "/;&|(`'\"".contains(c))
+        arg.keyword().split(|c: char| c.is_whitespace() || "/;&|(`'\"".contains(c))
     });
     words.any(|word| KILLERS.contains(&word))
 }
@@ -63,10 +62,7 @@ fn of_words(words: &[&str], pid_file: PidFile) -> Option<Vec<Deed>> {
         ("kill", _) => of_kill(args),
         ("pkill" | "killall", _) => of_killing_by_name(name == "pkill", args),
         ("start-stop-daemon", _) => of_start_stop_daemon(args, pid_file()?.keyword()),
-        _ => HARMLESS
-            .split(' ')
-            .any(|harmless| harmless == name)
-            .then(Vec::new),
+        _ => HARMLESS.split(' ').any(|harmless| harmless == name).then(Vec::new),
     }
 }
 
@@ -82,29 +78,18 @@ fn of_script(script: &str, pid_file: PidFile) -> Option<Vec<Deed>> {
         .replace("$$", "$")
         .replace("&&", ";")
         .replace("||", ";");
-    for silencer in [
-        "2>&1",
-        "2>/dev/null",
-        "2> /dev/null",
-        "&>/dev/null",
-        ">/dev/null",
-        "> /dev/null",
-    ] {
+    for silencer in
+        ["2>&1", "2>/dev/null", "2> /dev/null", "&>/dev/null", ">/dev/null", "> /dev/null"]
+    {
         script = script.replace(silencer, " ");
     }
     if script.contains(['`', '(', '{', '<', '>', '|', '&']) {
         return None;
     }
     let mut found = Vec::new();
-    for command in script
-        .split([';', '\n'])
-        .filter(|command| !command.trim().is_empty())
-    {
+    for command in script.split([';', '\n']).filter(|command| !command.trim().is_empty()) {
         let words = shlex::split(command)?;
-        found.extend(of_words(
-            &words.iter().map(String::as_str).collect::<Vec<_>>(),
-            pid_file,
-        )?);
+        found.extend(of_words(&words.iter().map(String::as_str).collect::<Vec<_>>(), pid_file)?);
     }
     Some(found)
 }
@@ -135,11 +120,7 @@ fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<Deed>> {
         match (arg, is_pkill) {
             ("--signal", _) | ("-s", false) => signal = Signal::parse(args.next()?)?,
             ("-u" | "--euid" | "--user", _) => {
-                user = Some(
-                    args.next()
-                        .filter(|user| !user.contains([',', '$']))?
-                        .to_owned(),
-                );
+                user = Some(args.next().filter(|user| !user.contains([',', '$']))?.to_owned());
             }
             ("-x" | "--exact", true) => is_exact = true,
             ("-f" | "--full", true) => is_on_command_line = true,
@@ -160,12 +141,8 @@ fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<Deed>> {
         names if is_exact => format!("^({names})$"),
         names => names,
     };
-    let selection = Selection {
-        signal,
-        pattern: Regex::new(&pattern).ok()?,
-        is_on_command_line,
-        user,
-    };
+    let selection =
+        Selection { signal, pattern: Regex::new(&pattern).ok()?, is_on_command_line, user };
     Some(sent(signal, Deed::SignalsByName(selection)))
 }
 
@@ -225,19 +202,10 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> String {
-        let args: Vec<Text> = shlex::split(line)
-            .unwrap()
-            .into_iter()
-            .map(Text::from)
-            .collect();
-        let exec = Exec {
-            path: args[0].clone(),
-            args,
-            may_fail: false,
-        };
-        let described = deeds(&exec, &|| Some("/run/a.pid".into()))
-            .into_iter()
-            .map(|deed| match deed {
+        let args: Vec<Text> = shlex::split(line).unwrap().into_iter().map(Text::from).collect();
+        let exec = Exec { path: args[0].clone(), args, may_fail: false };
+        let described =
+            deeds(&exec, &|| Some("/run/a.pid".into())).into_iter().map(|deed| match deed {
                 Deed::SignalsMain(signal) => signal.to_string(),
                 Deed::SignalsByName(selection) => format!("/{}/", selection.pattern),
                 Deed::Opaque => "opaque".into(),
@@ -269,14 +237,8 @@ mod tests {
             ("/usr/bin/pkill -v sshd", "opaque"),
             ("/usr/bin/pkill $NAME", "opaque"),
             ("/usr/bin/killall -q -s HUP a.b /opt/c", "/^(a\\.b|c)$/"),
-            (
-                "/sbin/start-stop-daemon --stop --retry QUIT/5 --pidfile /run/a.pid",
-                "SIGQUIT",
-            ),
-            (
-                "/sbin/start-stop-daemon --stop --pidfile=/run/b.pid",
-                "opaque",
-            ),
+            ("/sbin/start-stop-daemon --stop --retry QUIT/5 --pidfile /run/a.pid", "SIGQUIT"),
+            ("/sbin/start-stop-daemon --stop --pidfile=/run/b.pid", "opaque"),
         ] {
             assert_eq!(read(line), expected, "{line}");
         }

@@ -63,16 +63,10 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
     if unit.kind() != UnitKind::Service {
         return Vec::new();
     }
-    let before_the_start = q
-        .start(unit)
-        .into_iter()
-        .flat_map(|start| &start.exec_start_pre);
+    let before_the_start = q.start(unit).into_iter().flat_map(|start| &start.exec_start_pre);
     let mut commands: Vec<&Exec> = before_the_start.filter(|exec| is_a_test(exec)).collect();
     if commands.is_empty() {
-        let of_the_reload = q
-            .reload(unit)
-            .into_iter()
-            .flat_map(|reload| &reload.commands);
+        let of_the_reload = q.reload(unit).into_iter().flat_map(|reload| &reload.commands);
         commands.extend(of_the_reload.filter(|exec| is_a_test(exec)));
     }
     let mut tests = Vec::new();
@@ -107,17 +101,10 @@ mod tests {
             ("/usr/sbin/named-checkconf -z /etc/named.conf", true),
             ("/usr/sbin/nginx -s reload", false),
             ("/usr/local/bin/nginx-prepare -t", false),
-            (
-                "/usr/sbin/nginx -t -c ${RUNTIME_DIRECTORY}/nginx.conf",
-                false,
-            ),
+            ("/usr/sbin/nginx -t -c ${RUNTIME_DIRECTORY}/nginx.conf", false),
         ] {
             let args: Vec<Text> = line.split(' ').map(Text::from).collect();
-            let exec = Exec {
-                path: args[0].clone(),
-                args,
-                may_fail: false,
-            };
+            let exec = Exec { path: args[0].clone(), args, may_fail: false };
             assert_eq!(is_a_test(&exec), expected, "{line}");
         }
     }

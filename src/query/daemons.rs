@@ -52,11 +52,7 @@ pub fn roots_in(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         member.is_stray_root() || lasts && member.depth == 0 && member.role != Role::Control
     };
     let tree = q.tree(unit);
-    let roots = tree
-        .members
-        .iter()
-        .filter(is_a_root)
-        .map(|member| member.pid);
+    let roots = tree.members.iter().filter(is_a_root).map(|member| member.pid);
     roots
         .filter(|pid| *pid != 1 && Some(*pid) != q.host.machine.caller && !q.holds_no_work(*pid))
         .collect()
@@ -71,9 +67,7 @@ fn in_unit(q: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
         .members
         .iter()
         .filter(|member| Some(member.pid) != q.host.machine.caller && member.pid != 1);
-    others
-        .filter_map(|member| Some((member.pid, kind_of(q, unit, member)?)))
-        .collect()
+    others.filter_map(|member| Some((member.pid, kind_of(q, unit, member)?))).collect()
 }
 
 fn kind_of(q: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
@@ -88,16 +82,8 @@ fn kind_of(q: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
         return Some(DaemonKind::Supervised);
     }
     if member.depth == 0 && q.is_a_rescue(unit) {
-        let is_an_origin = q
-            .rescue_of(pid)?
-            .origins
-            .iter()
-            .any(|origin| origin.root.pid == pid);
-        return Some(if is_an_origin {
-            DaemonKind::Rescued
-        } else {
-            DaemonKind::Orphan
-        });
+        let is_an_origin = q.rescue_of(pid)?.origins.iter().any(|origin| origin.root.pid == pid);
+        return Some(if is_an_origin { DaemonKind::Rescued } else { DaemonKind::Orphan });
     }
     // A process whose role cannot be read may be an orphan.
     if member.is_stray_root() || member.role == Role::Unknown && member.depth == 0 {
@@ -113,9 +99,7 @@ fn kind_of(q: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
 }
 
 fn is_supervised(q: &Inquiry, pid: Pid) -> bool {
-    q.host
-        .stat(pid)
-        .is_some_and(|stat| q.is_a_supervisor(stat.ppid))
+    q.host.stat(pid).is_some_and(|stat| q.is_a_supervisor(stat.ppid))
 }
 
 fn is_a_containers_first(q: &Inquiry, unit: &UnitId, member: &Member) -> bool {
@@ -123,24 +107,18 @@ fn is_a_containers_first(q: &Inquiry, unit: &UnitId, member: &Member) -> bool {
         return false;
     };
     if q.monitors_a_container(stat.ppid) {
-        let mut siblings = q
-            .host
-            .children(stat.ppid)
-            .iter()
-            .filter_map(|pid| q.host.stat(*pid));
+        let mut siblings = q.host.children(stat.ppid).iter().filter_map(|pid| q.host.stat(*pid));
         return siblings.all(|sibling| sibling.start_time >= stat.start_time);
     }
     member.depth == 0
         && member.role == Role::Member
         && !unit.is_login_session()
-        && q.optional(|| q.signal_state(member.pid))
-            .is_some_and(|state| state.is_namespace_init)
+        && q.optional(|| q.signal_state(member.pid)).is_some_and(|state| state.is_namespace_init)
 }
 
 /// A oneshot is `activating` for as long as its run lasts.
 fn is_a_one_off_run(q: &Inquiry, unit: &UnitId) -> bool {
-    q.state(unit)
-        .is_some_and(|state| state.active == ActiveState::Activating)
+    q.state(unit).is_some_and(|state| state.active == ActiveState::Activating)
 }
 
 fn is_the_services_daemon(q: &Inquiry, unit: &UnitId, member: &Member) -> bool {
@@ -156,9 +134,7 @@ fn runs_for_good(q: &Inquiry, unit: &UnitId) -> bool {
     // systemd-run calls a command so if it is given no name.
     let is_unnamed = unit.stem().starts_with("run-");
     let starts_one_job = |trigger: &UnitId| match trigger.kind() {
-        UnitKind::Timer => q
-            .trigger(trigger)
-            .is_some_and(|timer| timer.period.is_some()),
+        UnitKind::Timer => q.trigger(trigger).is_some_and(|timer| timer.period.is_some()),
         UnitKind::Socket => unit.is_instance(),
         _ => false,
     };
@@ -178,10 +154,7 @@ fn listens_by_itself(q: &Inquiry, unit: &UnitId, member: &Member) -> bool {
     let inherited = parent.and_then(|parent| q.optional(|| q.descriptors(parent)));
     let inherited = inherited.map_or(&[][..], |open| &open.listeners);
     // Workers and a login's programs open Unix sockets for their own use.
-    let mut own = open
-        .listeners
-        .iter()
-        .filter(|listener| !inherited.contains(listener));
+    let mut own = open.listeners.iter().filter(|listener| !inherited.contains(listener));
     own.any(|listener| listener.port.is_some() || is_a_root)
 }
 
@@ -195,11 +168,7 @@ pub fn programs_in(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
                 || member.depth == 0 && member.role != Role::Control
                 || q.has_detached(unit, member.pid))
     };
-    tree.members
-        .iter()
-        .filter(is_a_program)
-        .map(|member| member.pid)
-        .collect()
+    tree.members.iter().filter(is_a_program).map(|member| member.pid).collect()
 }
 
 /// Those of `programs_in` that a new run of the unit is expected to start again.
@@ -212,11 +181,8 @@ pub fn programs_that_return(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         let is_launched = (member.depth > 0 || member.basis == Basis::NoMainProcess)
             && q.began_with_the_start(unit, pid);
         // How many copies of one program a start launches can vary.
-        let is_first_of_its_kind = || {
-            returning
-                .iter()
-                .all(|other| q.program(*other) != q.program(pid))
-        };
+        let is_first_of_its_kind =
+            || returning.iter().all(|other| q.program(*other) != q.program(pid));
         if is_supervised(q, pid)
             || unit.kind() == UnitKind::Service && is_launched && is_first_of_its_kind()
         {

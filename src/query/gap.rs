@@ -109,11 +109,7 @@ impl About {
 }
 
 fn topic_of(topic: String, subjects: &[String]) -> String {
-    if subjects.is_empty() {
-        topic
-    } else {
-        format!("{topic} of {}", words::list(subjects))
-    }
+    if subjects.is_empty() { topic } else { format!("{topic} of {}", words::list(subjects)) }
 }
 
 /// Gaps of one kind and cause, as an answer reports them.
@@ -129,10 +125,7 @@ pub fn summarize<'g>(gaps: impl IntoIterator<Item = &'g Gap>) -> Vec<Unread> {
     let mut groups: BTreeMap<(String, String), BTreeSet<String>> = BTreeMap::new();
     for gap in gaps {
         let (topic, subject) = gap.about.topic_and_subject();
-        groups
-            .entry((topic, gap.why.to_string()))
-            .or_default()
-            .extend(subject);
+        groups.entry((topic, gap.why.to_string())).or_default().extend(subject);
     }
     groups
         .into_iter()

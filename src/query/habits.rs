@@ -104,9 +104,7 @@ fn is_cron_job(title: &[u8]) -> bool {
 
 impl Inquiry<'_> {
     fn habits(&self, pid: Pid) -> impl Iterator<Item = Habit> {
-        let rows = KNOWN
-            .iter()
-            .filter(move |(name, sign, _)| self.shows(pid, name, *sign));
+        let rows = KNOWN.iter().filter(move |(name, sign, _)| self.shows(pid, name, *sign));
         rows.map(|(_, _, habit)| *habit)
     }
 
@@ -119,9 +117,7 @@ impl Inquiry<'_> {
             Sign::Prefix => name.starts_with(known),
             Sign::InUnit(stems) => {
                 name.starts_with(known)
-                    && stems
-                        .iter()
-                        .any(|stem| process.unit.stem().starts_with(stem))
+                    && stems.iter().any(|stem| process.unit.stem().starts_with(stem))
             }
             Sign::Script if is_host_of_programs(name.as_bytes()) => {
                 self.program(pid).keyword() == known
@@ -130,20 +126,17 @@ impl Inquiry<'_> {
             Sign::Any | Sign::Script => true,
             Sign::HasAChild => {
                 !self.host.children(pid).is_empty()
-                    && self
-                        .optional(|| self.run(&process.unit))
-                        .and_then(|run| run.main)
+                    && self.optional(|| self.run(&process.unit)).and_then(|run| run.main)
                         != Some(pid)
             }
-            Sign::Title(fits) => self
-                .optional(|| self.command(pid))
-                .is_some_and(|command| fits(command.raw.bytes())),
+            Sign::Title(fits) => {
+                self.optional(|| self.command(pid)).is_some_and(|command| fits(command.raw.bytes()))
+            }
         }
     }
 
     pub fn spares_its_children(&self, pid: Pid) -> bool {
-        self.habits(pid)
-            .any(|habit| habit == Habit::SparesItsChildren)
+        self.habits(pid).any(|habit| habit == Habit::SparesItsChildren)
             && self.role(pid) == Role::Main
     }
 
@@ -173,8 +166,7 @@ impl Inquiry<'_> {
 
     /// Whether the process is an SSH connection, a cron job or an at job.
     pub fn heads_a_login_or_job(&self, pid: Pid) -> bool {
-        self.habits(pid)
-            .any(|habit| matches!(habit, Habit::OutlivesAsAJob(_)))
+        self.habits(pid).any(|habit| matches!(habit, Habit::OutlivesAsAJob(_)))
     }
 
     pub fn is_a_supervisor(&self, pid: Pid) -> bool {
@@ -182,8 +174,7 @@ impl Inquiry<'_> {
     }
 
     pub fn monitors_a_container(&self, pid: Pid) -> bool {
-        self.habits(pid)
-            .any(|habit| habit == Habit::MonitorsAContainer)
+        self.habits(pid).any(|habit| habit == Habit::MonitorsAContainer)
     }
 
     /// Whether the program is known to give its descendants sessions of their own as part of its ordinary work.
@@ -198,12 +189,10 @@ impl Inquiry<'_> {
     }
 
     pub fn is_kept_by_a_runtime(&self, pid: Pid) -> bool {
-        self.habits(pid)
-            .any(|habit| matches!(habit, Habit::IsKept(_)))
+        self.habits(pid).any(|habit| matches!(habit, Habit::IsKept(_)))
     }
 
     pub fn holds_no_work(&self, pid: Pid) -> bool {
-        self.habits(pid)
-            .any(|habit| matches!(habit, Habit::Lingers(_)))
+        self.habits(pid).any(|habit| matches!(habit, Habit::Lingers(_)))
     }
 }

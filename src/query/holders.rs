@@ -59,10 +59,8 @@ impl<'h> Holders<'h> {
         }
         self.bus_clients.extend(open.buses.first().map(|_| pid));
         self.mount_users.extend(open.mounts.first().map(|_| pid));
-        self.fuse_servers
-            .extend(open.fuse_connections.first().map(|_| pid));
-        self.terminal_writers
-            .extend(open.output_terminal().map(|_| pid));
+        self.fuse_servers.extend(open.fuse_connections.first().map(|_| pid));
+        self.terminal_writers.extend(open.output_terminal().map(|_| pid));
     }
 
     pub fn readers(&self, pipe: FileKey) -> &[Pid] {
@@ -83,9 +81,7 @@ impl<'h> Holders<'h> {
 
     /// `None` gives those that hold a master whose number the kernel does not tell.
     pub fn of_terminal_master(&self, number: Option<u32>) -> &[Pid] {
-        self.terminal_masters
-            .get(&number)
-            .map_or(&[], Vec::as_slice)
+        self.terminal_masters.get(&number).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -97,21 +93,14 @@ impl<'h> Inquiry<'h> {
         };
         let has_one = open.lockable.iter().any(|inode| is_wanted(*inode));
         let read = has_one.then(|| self.locks(pid)).flatten();
-        let all = open
-            .exclusive_locks
-            .iter()
-            .chain(read.into_iter().flatten());
+        let all = open.exclusive_locks.iter().chain(read.into_iter().flatten());
         all.filter(|((_, inode), _)| is_wanted(*inode)).collect()
     }
 
     /// Reads every process's descriptors. This is the costliest question there is, so ask it only with a reason.
     pub fn holders(&self) -> Rc<Holders<'h>> {
         self.cached(&self.holders, &(), || {
-            let members = self
-                .host
-                .processes
-                .values()
-                .filter(|process| process.is_member());
+            let members = self.host.processes.values().filter(|process| process.is_member());
             let mut pids: Vec<Pid> = members.map(|process| process.pid).collect();
             pids.sort_unstable();
             let mut holders = Holders::default();

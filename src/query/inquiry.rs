@@ -140,11 +140,9 @@ impl<'h> Inquiry<'h> {
     pub(super) fn listed_leaders(&self, unit: &'h Unit) -> Option<host::Leaders> {
         let need = |fact| move || Need::Unit(fact, unit.id.clone());
         if unit.run.is_read() || !self.can_read {
-            self.take(Some(&unit.run), need(UnitFact::Run))
-                .map(host::Run::leaders)
+            self.take(Some(&unit.run), need(UnitFact::Run)).map(host::Run::leaders)
         } else {
-            self.take(Some(&unit.leaders), need(UnitFact::Leaders))
-                .copied()
+            self.take(Some(&unit.leaders), need(UnitFact::Leaders)).copied()
         }
     }
 
@@ -156,8 +154,7 @@ impl<'h> Inquiry<'h> {
 
     /// `Some(None)` if systemd knows no such unit.
     pub fn look_up(&self, name: &UnitId) -> Option<Option<&'h UnitId>> {
-        self.take(self.host.aliases.get(name), || Need::Lookup(name.clone()))
-            .map(Option::as_ref)
+        self.take(self.host.aliases.get(name), || Need::Lookup(name.clone())).map(Option::as_ref)
     }
 
     pub fn catalog(&self, manager: Manager) -> Option<&'h Vec<UnitId>> {
@@ -182,8 +179,7 @@ impl<'h> Inquiry<'h> {
     }
 
     pub fn policy_forbids_starts(&self) -> Option<bool> {
-        self.take(Some(&self.host.policy_forbids_starts), || Need::Policy)
-            .copied()
+        self.take(Some(&self.host.policy_forbids_starts), || Need::Policy).copied()
     }
 
     pub fn logins(&self) -> Option<&'h host::Logins> {
@@ -198,9 +194,7 @@ impl<'h> Inquiry<'h> {
     pub fn journal(&self, topic: Topic) -> Option<&'h Excerpt> {
         let is_saved = !self.can_read && !self.host.journal.contains_key(&topic);
         let topic = if is_saved { Topic::Recent } else { topic };
-        let excerpt = self.take(self.host.journal.get(&topic), || {
-            Need::Journal(topic.clone())
-        })?;
+        let excerpt = self.take(self.host.journal.get(&topic), || Need::Journal(topic.clone()))?;
         if let Some(why) = &excerpt.failure {
             self.note(&Gap {
                 about: About::Fact(Need::Journal(topic)),
@@ -219,8 +213,7 @@ impl<'h> Inquiry<'h> {
         if test.failure().is_some_and(ReadError::is_beyond_unitscope) {
             return None;
         }
-        self.take_read(test, || About::Line(unit.clone(), line.to_string().into()))
-            .copied()
+        self.take_read(test, || About::Line(unit.clone(), line.to_string().into())).copied()
     }
 
     /// Has the command lines read, so that the `Host` alone can name these processes later.
@@ -279,10 +272,7 @@ impl<'h> Inquiry<'h> {
     }
 
     pub fn finish(self) -> (FxHashSet<Need>, Vec<Unread>) {
-        (
-            self.needs.into_inner(),
-            gap::summarize(&self.ledger.into_inner().gaps),
-        )
+        (self.needs.into_inner(), gap::summarize(&self.ledger.into_inner().gaps))
     }
 
     /// For a fact that comes with a scan or inside another, so that asking cannot have it read.
@@ -296,10 +286,7 @@ impl<'h> Inquiry<'h> {
             Some(Err(error)) => Why::Failed(error.clone()),
             None => Why::NotRecorded,
         };
-        self.note(&Gap {
-            about: about(),
-            why,
-        });
+        self.note(&Gap { about: about(), why });
         None
     }
 
@@ -307,10 +294,7 @@ impl<'h> Inquiry<'h> {
         match fact.filter(|fact| fact.is_read()) {
             Some(fact) => return self.take_read(fact, || About::Fact(need())),
             None if self.can_read => _ = self.needs.borrow_mut().insert(need()),
-            None => self.note(&Gap {
-                about: About::Fact(need()),
-                why: Why::NotRecorded,
-            }),
+            None => self.note(&Gap { about: About::Fact(need()), why: Why::NotRecorded }),
         }
         None
     }

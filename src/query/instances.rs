@@ -10,46 +10,29 @@ use crate::text::{Text, file_name};
 
 /// Where a stopped daemon's command is running instead.
 pub fn running_elsewhere(q: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-    let is_stopped_daemon = q
-        .state(unit)
-        .is_some_and(|state| state.has_stopped() && state.is_loaded())
-        && q.stop_settings(unit)
-            .is_some_and(crate::host::StopSettings::is_daemon);
-    let Some(exec) = is_stopped_daemon
-        .then(|| q.start(unit)?.exec_start.first())
-        .flatten()
-    else {
+    let is_stopped_daemon =
+        q.state(unit).is_some_and(|state| state.has_stopped() && state.is_loaded())
+            && q.stop_settings(unit).is_some_and(crate::host::StopSettings::is_daemon);
+    let Some(exec) = is_stopped_daemon.then(|| q.start(unit)?.exec_start.first()).flatten() else {
         return Vec::new();
     };
-    let words: Vec<&[u8]> = std::iter::once(&exec.path)
-        .chain(exec.args.iter().skip(1))
-        .map(Text::bytes)
-        .collect();
+    let words: Vec<&[u8]> =
+        std::iter::once(&exec.path).chain(exec.args.iter().skip(1)).map(Text::bytes).collect();
     let name = file_name(exec.path.bytes());
-    let script = if let Runs::Script(path) = runs(&words) {
-        file_name(path)
-    } else {
-        name
-    };
+    let script = if let Runs::Script(path) = runs(&words) { file_name(path) } else { name };
     let is_named = |kernel_name: &[u8]| {
-        [name, script]
-            .iter()
-            .any(|name| kernel_name == &name[..name.len().min(NAME_LIMIT)])
+        [name, script].iter().any(|name| kernel_name == &name[..name.len().min(NAME_LIMIT)])
     };
     q.if_permitted(|| q.require_every_stat());
-    let mut found = q
-        .host
-        .named(|name| is_named(name.bytes()) || is_host_of_programs(name.bytes()));
+    let mut found =
+        q.host.named(|name| is_named(name.bytes()) || is_host_of_programs(name.bytes()));
     found.retain(|pid| {
         q.host.members(unit).binary_search(pid).is_err()
             && q.if_permitted(|| is_instance(q, *pid, unit, exec))
     });
     let all = found.clone();
-    found.retain(|pid| {
-        q.host
-            .stat(*pid)
-            .is_some_and(|stat| all.binary_search(&stat.ppid).is_err())
-    });
+    found
+        .retain(|pid| q.host.stat(*pid).is_some_and(|stat| all.binary_search(&stat.ppid).is_err()));
     found
 }
 
@@ -59,24 +42,18 @@ fn is_instance(q: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
     let Some(command) = q.command(pid) else {
         return false;
     };
-    let (args, wanted): (Vec<&[u8]>, Vec<&[u8]>) = (
-        command.args().collect(),
-        exec.args.iter().skip(1).map(Text::bytes).collect(),
-    );
+    let (args, wanted): (Vec<&[u8]>, Vec<&[u8]>) =
+        (command.args().collect(), exec.args.iter().skip(1).map(Text::bytes).collect());
     let name = file_name(exec.path.bytes());
-    let (is_tool, is_interpreter) = (
-        TOOLS.split(' ').any(|tool| tool.as_bytes() == name),
-        is_host_of_programs(name),
-    );
+    let (is_tool, is_interpreter) =
+        (TOOLS.split(' ').any(|tool| tool.as_bytes() == name), is_host_of_programs(name));
     let has_same_arguments = args.len() > wanted.len()
         && args.ends_with(&wanted)
         && args.len() <= wanted.len() + 2
         && (args.len() == wanted.len() + 1 || is_host_of_programs(args[0]));
     let mentions_it = is_interpreter
         || crate::text::contains(command.raw.bytes(), name)
-        || q.host
-            .stat(pid)
-            .is_some_and(|stat| name.starts_with(stat.name.bytes()));
+        || q.host.stat(pid).is_some_and(|stat| name.starts_with(stat.name.bytes()));
     if !mentions_it
         || !has_same_arguments && (is_tool || unit.is_instance())
         || is_interpreter && wanted.is_empty()
@@ -84,10 +61,8 @@ fn is_instance(q: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
         return false;
     }
     // Another service may run the same program in its own right, as a second instance.
-    let is_supervised = matches!(
-        q.role(pid),
-        Role::Main | Role::Control | Role::Worker | Role::Helper
-    );
+    let is_supervised =
+        matches!(q.role(pid), Role::Main | Role::Control | Role::Worker | Role::Helper);
     let is_sibling = q.host.process(pid).is_some_and(|process| {
         process.unit.manager != unit.manager && unit.manager.uid().is_some()
             || process.unit.is_instance() && is_supervised

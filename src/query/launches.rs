@@ -18,9 +18,7 @@ impl Inquiry<'_> {
     /// For the types that say when their start is over.
     pub(super) fn is_a_helper(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> bool {
         // The settings take twenty questions, for every unit that has an orphan.
-        let Some(settings) = (!run.starts_only_main)
-            .then(|| self.stop_settings(unit))
-            .flatten()
+        let Some(settings) = (!run.starts_only_main).then(|| self.stop_settings(unit)).flatten()
         else {
             return false;
         };
@@ -58,10 +56,7 @@ impl Inquiry<'_> {
         };
         let mut launched = self.host.members(unit).to_vec();
         launched.retain(|pid| !began_after(*pid, active_at));
-        for root in roots
-            .iter_mut()
-            .filter(|root| is_candidate(root, active_at))
-        {
+        for root in roots.iter_mut().filter(|root| is_candidate(root, active_at)) {
             // Alone in the unit, it is the daemon itself unless something says otherwise.
             if self.runs_another_program(unit, root.pid, &launched)
                 && (!launched.is_empty() || self.how_started(root.pid).0 == How::Nohup)
@@ -82,10 +77,8 @@ impl Inquiry<'_> {
 
     /// Whether a child in a service has left its parent's session to run another program, as a daemon does.
     pub(super) fn has_detached(&self, unit: &UnitId, pid: Pid) -> bool {
-        let leads_a_session = self
-            .host
-            .stat(pid)
-            .is_some_and(|stat| stat.session == pid && stat.terminal == 0);
+        let leads_a_session =
+            self.host.stat(pid).is_some_and(|stat| stat.session == pid && stat.terminal == 0);
         // A manager's children are the main processes of its own units.
         if !leads_a_session
             || unit.kind() != UnitKind::Service
@@ -95,15 +88,10 @@ impl Inquiry<'_> {
             return false;
         }
         let members = self.host.members(unit);
-        let above: Vec<Pid> = self
-            .host
-            .ancestors(pid)
-            .filter(|above| members.binary_search(above).is_ok())
-            .collect();
-        let is_in_a_subgroup = self
-            .host
-            .unit(unit)
-            .is_some_and(|unit| unit.subgroup_of(pid).is_some());
+        let above: Vec<Pid> =
+            self.host.ancestors(pid).filter(|above| members.binary_search(above).is_ok()).collect();
+        let is_in_a_subgroup =
+            self.host.unit(unit).is_some_and(|unit| unit.subgroup_of(pid).is_some());
         !is_in_a_subgroup
             && !above.iter().any(|above| self.detaches_by_design(*above))
             && self.runs_another_program(unit, pid, &above)
@@ -114,10 +102,8 @@ impl Inquiry<'_> {
 
     /// A detached child that the start itself launched is the unit's own, unless nohup says that it is meant to last.
     pub(super) fn is_a_detached_orphan(&self, unit: &UnitId, pid: Pid) -> bool {
-        let ignores_hangups = self
-            .host
-            .stat(pid)
-            .is_some_and(|stat| stat.masks.ignored.has(Signal::HUP));
+        let ignores_hangups =
+            self.host.stat(pid).is_some_and(|stat| stat.masks.ignored.has(Signal::HUP));
         self.has_detached(unit, pid) && (ignores_hangups || !self.began_with_the_start(unit, pid))
     }
 
@@ -126,13 +112,8 @@ impl Inquiry<'_> {
         others.iter().all(|other| self.program(*other) != program)
             && self.if_permitted(|| {
                 let identity = self.identity(pid);
-                let mut commands = self
-                    .start(unit)
-                    .into_iter()
-                    .flat_map(|start| &start.exec_start);
-                others
-                    .iter()
-                    .all(|other| identity.is_none() || self.identity(*other) != identity)
+                let mut commands = self.start(unit).into_iter().flat_map(|start| &start.exec_start);
+                others.iter().all(|other| identity.is_none() || self.identity(*other) != identity)
                     && !commands.any(|exec| self.runs_binary(pid, exec))
             })
     }

@@ -8,27 +8,21 @@ use super::strays::How;
 use crate::host::{Manager, Pid, Session, Signal, UnitFiles, UnitId, UnitKind};
 use crate::text::{Text, escape, words};
 
-const SHELLS: [&str; 10] = [
-    "bash", "sh", "dash", "zsh", "ksh", "mksh", "fish", "tcsh", "csh", "ash",
-];
+const SHELLS: [&str; 10] =
+    ["bash", "sh", "dash", "zsh", "ksh", "mksh", "fish", "tcsh", "csh", "ash"];
 /// Each waits for one child, and then exits.
 const WRAPPERS: [&str; 6] = ["su", "sudo", "runuser", "login", "doas", "script"];
 const CONNECTIONS: [&str; 3] = ["sshd", "sshd-session", "dropbear"];
 
 impl<'h> Inquiry<'h> {
     fn is_called(&self, pid: Pid, names: &[&str]) -> bool {
-        self.host
-            .stat(pid)
-            .is_some_and(|stat| names.contains(&stat.name.keyword()))
+        self.host.stat(pid).is_some_and(|stat| names.contains(&stat.name.keyword()))
     }
 
     /// A shell with job control ignores SIGTTOU.
     pub fn is_an_interactive_shell(&self, pid: Pid) -> bool {
         self.is_called(pid, &SHELLS)
-            && self
-                .host
-                .stat(pid)
-                .is_some_and(|stat| stat.masks.ignored.has(Signal::TTOU))
+            && self.host.stat(pid).is_some_and(|stat| stat.masks.ignored.has(Signal::TTOU))
     }
 
     pub fn hangs_up_its_jobs(&self, pid: Pid) -> bool {
@@ -44,9 +38,7 @@ impl<'h> Inquiry<'h> {
     }
 
     pub fn is_in_a_login(&self, pid: Pid) -> bool {
-        self.host
-            .process(pid)
-            .is_some_and(|process| process.unit.is_login_session())
+        self.host.process(pid).is_some_and(|process| process.unit.is_login_session())
     }
 
     /// The worst that it does to its descendants is a SIGHUP.
@@ -59,17 +51,10 @@ impl<'h> Inquiry<'h> {
 
     /// nohup started it, and its parent is still the shell that it was typed into.
     pub fn heads_a_nohup_job(&self, pid: Pid) -> bool {
-        let ignores_hangups = |pid| {
-            self.host
-                .stat(pid)
-                .map(|stat| stat.masks.ignored.has(Signal::HUP))
-        };
+        let ignores_hangups =
+            |pid| self.host.stat(pid).map(|stat| stat.masks.ignored.has(Signal::HUP));
         ignores_hangups(pid) == Some(true)
-            && self
-                .host
-                .stat(pid)
-                .and_then(|stat| ignores_hangups(stat.ppid))
-                == Some(false)
+            && self.host.stat(pid).and_then(|stat| ignores_hangups(stat.ppid)) == Some(false)
             && self.how_started(pid).0 == How::Nohup
     }
 
@@ -101,30 +86,19 @@ impl<'h> Inquiry<'h> {
     }
 
     pub fn session_of(&self, scope: &UnitId) -> Option<&'h Session> {
-        self.logins()?
-            .sessions
-            .iter()
-            .find(|session| session.scope == *scope)
+        self.logins()?.sessions.iter().find(|session| session.scope == *scope)
     }
 
     /// A unit of a user's manager that was started to last, unlike those that come with every login or desktop.
     pub fn is_a_users_daemon(&self, unit: &UnitId) -> bool {
-        const OF_THE_DESKTOP: [&str; 6] = [
-            "init.scope",
-            "app-",
-            "gnome-",
-            "vte-spawn-",
-            "snap.",
-            "dbus",
-        ];
+        const OF_THE_DESKTOP: [&str; 6] =
+            ["init.scope", "app-", "gnome-", "vte-spawn-", "snap.", "dbus"];
         let is_chosen = |files: &UnitFiles| {
             !files.is_packaged() || files.is_installable() && self.triggers_of(unit).is_empty()
         };
         unit.manager != Manager::System
             && !self.host.members(unit).is_empty()
-            && !OF_THE_DESKTOP
-                .iter()
-                .any(|prefix| unit.name().starts_with(prefix))
+            && !OF_THE_DESKTOP.iter().any(|prefix| unit.name().starts_with(prefix))
             && (unit.kind() == UnitKind::Scope || self.files(unit).is_some_and(is_chosen))
     }
 
@@ -137,14 +111,8 @@ impl<'h> Inquiry<'h> {
         let is_a_mate = |pid: Pid| {
             self.host.stat(pid).map(|stat| stat.group) == group && !self.heads_a_nohup_job(pid)
         };
-        let above = self
-            .host
-            .ancestors(caller)
-            .take_while(|pid| !self.is_service_manager(*pid));
-        above
-            .chain([caller])
-            .flat_map(|pid| self.subtree(pid, is_a_mate))
-            .collect()
+        let above = self.host.ancestors(caller).take_while(|pid| !self.is_service_manager(*pid));
+        above.chain([caller]).flat_map(|pid| self.subtree(pid, is_a_mate)).collect()
     }
 
     /// The scopes that `--logout` means: a session's, all of a user's, or without a name the caller's.
@@ -162,22 +130,16 @@ impl<'h> Inquiry<'h> {
                 .filter(|session| session.leader.is_some() && session.is_a_login())
         };
         let of_user = |uid: Option<u32>| {
-            open()
-                .filter(|session| Some(session.uid) == uid)
-                .collect::<Vec<_>>()
+            open().filter(|session| Some(session.uid) == uid).collect::<Vec<_>>()
         };
         let found = if let Some(typed) = typed {
-            let id = typed
-                .trim_start_matches("session-")
-                .trim_end_matches(".scope");
+            let id = typed.trim_start_matches("session-").trim_end_matches(".scope");
             let named = logins
                 .sessions
                 .iter()
                 .find(|session| session.scope.stem().strip_prefix("session-") == Some(id));
             let by_name = || {
-                open()
-                    .find(|session| session.user.keyword() == typed)
-                    .map(|session| session.uid)
+                open().find(|session| session.user.keyword() == typed).map(|session| session.uid)
             };
             named.map_or_else(
                 || of_user(by_name().or_else(|| typed.parse().ok())),
@@ -195,10 +157,7 @@ impl<'h> Inquiry<'h> {
             own.unwrap_or_default()
         };
         if !found.is_empty() {
-            return Ok(found
-                .into_iter()
-                .map(|session| session.scope.clone())
-                .collect());
+            return Ok(found.into_iter().map(|session| session.scope.clone()).collect());
         }
         let problem = typed.map_or_else(
             || "this command runs in no login session; name a user or a session".to_owned(),
@@ -209,17 +168,13 @@ impl<'h> Inquiry<'h> {
                 )
             },
         );
-        let known: Vec<String> = open()
-            .map(|session| format!("{} ({})", session.user, session.scope.stem()))
-            .collect();
+        let known: Vec<String> =
+            open().map(|session| format!("{} ({})", session.user, session.scope.stem())).collect();
         let hint = if known.is_empty() {
             "Nobody is logged in".into()
         } else {
             format!("Logged in: {}", words::list(&known))
         };
-        Err(Refusal::new(
-            ErrorCode::UnknownSession,
-            format!("{problem}. {hint}"),
-        ))
+        Err(Refusal::new(ErrorCode::UnknownSession, format!("{problem}. {hint}")))
     }
 }

@@ -39,17 +39,10 @@ pub fn resolve_all(
 
 fn matching<'h>(q: &Inquiry<'h>, manager: Manager, typed: &str) -> Result<Vec<UnitId>, Refusal> {
     let refuse = |code, problem: &str| {
-        Refusal::new(
-            code,
-            format!("the pattern '{}' {problem}", escape(typed.as_bytes())),
-        )
+        Refusal::new(code, format!("the pattern '{}' {problem}", escape(typed.as_bytes())))
     };
-    let pattern = glob::Pattern::new(typed).map_err(|error| {
-        refuse(
-            ErrorCode::UnknownUnit,
-            &format!("is not valid: {}", error.msg),
-        )
-    })?;
+    let pattern = glob::Pattern::new(typed)
+        .map_err(|error| refuse(ErrorCode::UnknownUnit, &format!("is not valid: {}", error.msg)))?;
     q.manager(manager).ok_or_else(|| {
         refuse(
             ErrorCode::NoSystemd,
@@ -62,13 +55,8 @@ fn matching<'h>(q: &Inquiry<'h>, manager: Manager, typed: &str) -> Result<Vec<Un
             && q.listed_state(unit)
                 .is_some_and(|state| state.active != ActiveState::Inactive || state.has_job)
     };
-    let units: Vec<UnitId> = q
-        .host
-        .sorted_units()
-        .into_iter()
-        .filter(is_matched)
-        .map(|unit| unit.id.clone())
-        .collect();
+    let units: Vec<UnitId> =
+        q.host.sorted_units().into_iter().filter(is_matched).map(|unit| unit.id.clone()).collect();
     if units.is_empty() {
         return Err(refuse(
             ErrorCode::UnknownUnit,
@@ -102,15 +90,10 @@ pub fn resolve_holders(q: &Inquiry, manager: Manager, typed: &str) -> Result<Vec
 
 /// The socket units for which systemd holds this port, and what they start.
 fn sockets_on<'h>(q: &Inquiry<'h>, port: u16) -> BTreeSet<&'h UnitId> {
-    let sockets = q
-        .host
-        .units
-        .keys()
-        .filter(|unit| unit.kind() == UnitKind::Socket && q.is_running(unit));
+    let sockets =
+        q.host.units.keys().filter(|unit| unit.kind() == UnitKind::Socket && q.is_running(unit));
     let with_started = |socket: &'h UnitId| {
-        let trigger = q
-            .trigger(socket)
-            .filter(|trigger| trigger.ports.contains(&port))?;
+        let trigger = q.trigger(socket).filter(|trigger| trigger.ports.contains(&port))?;
         Some(std::iter::once(socket).chain(&trigger.starts))
     };
     sockets.filter_map(with_started).flatten().collect()
@@ -118,17 +101,13 @@ fn sockets_on<'h>(q: &Inquiry<'h>, port: u16) -> BTreeSet<&'h UnitId> {
 
 fn listening_on(q: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
     let port: u16 = typed.parse().map_err(|_| {
-        Refusal::new(
-            ErrorCode::Usage,
-            format!("{typed} is not a port; the highest is 65535"),
-        )
+        Refusal::new(ErrorCode::Usage, format!("{typed} is not a port; the highest is 65535"))
     })?;
     let (_, missing) = q.watch(|| q.holders());
     let mut listeners: Vec<&Process> = q.host.processes.values().map(AsRef::as_ref).collect();
     listeners.retain(|process| q.host.listening_ports(process.pid).contains(&port));
-    let (managers, others): (Vec<_>, Vec<_>) = listeners
-        .into_iter()
-        .partition(|process| q.is_service_manager(process.pid));
+    let (managers, others): (Vec<_>, Vec<_>) =
+        listeners.into_iter().partition(|process| q.is_service_manager(process.pid));
     let mut units: BTreeSet<&UnitId> = others.iter().map(|process| &process.unit).collect();
     if units.is_empty() && !managers.is_empty() {
         units = sockets_on(q, port);
@@ -140,34 +119,23 @@ fn listening_on(q: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
         _ if !units.is_empty() => Ok(units.into_iter().cloned().collect()),
         Some(gap) => Err(Refusal::new(
             ErrorCode::Unreadable,
-            format!(
-                "who listens on port {port} is unknown: {}: {}",
-                gap.what(),
-                gap.why
-            ),
+            format!("who listens on port {port} is unknown: {}: {}", gap.what(), gap.why),
         )),
-        None => Err(Refusal::new(
-            ErrorCode::UnknownUnit,
-            format!("no process listens on port {port}"),
-        )),
+        None => {
+            Err(Refusal::new(ErrorCode::UnknownUnit, format!("no process listens on port {port}")))
+        }
     }
 }
 
 pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
     let shown = escape(typed.as_bytes());
     let name = UnitId::from_argument(manager, typed).ok_or_else(|| {
-        Refusal::new(
-            ErrorCode::UnknownUnit,
-            format!("'{shown}' is not a valid unit name"),
-        )
+        Refusal::new(ErrorCode::UnknownUnit, format!("'{shown}' is not a valid unit name"))
     })?;
     if name.is_template() {
         return Err(Refusal::new(
             ErrorCode::UnknownUnit,
-            format!(
-                "{name} is a template; name an instance, as in {}NAME",
-                name.stem()
-            ),
+            format!("{name} is a template; name an instance, as in {}NAME", name.stem()),
         ));
     }
     let is_answering = q.manager(manager).is_some();
@@ -175,10 +143,7 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     let is_live = unit.is_some_and(|unit| {
         !unit.members.is_empty()
             || unit.state.failure().is_some()
-            || unit
-                .state
-                .get()
-                .is_some_and(|state| !state.active.is_down())
+            || unit.state.get().is_some_and(|state| !state.active.is_down())
     });
     // Without systemd's word a name cannot be ruled out, and the answer will say that it is incomplete.
     if is_live || !is_answering {
@@ -205,25 +170,16 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     let hint = if near.is_empty() {
         "`unitscope tree` lists the units".to_owned()
     } else {
-        format!(
-            "did you mean {}?",
-            words::list(&near).replace(" and ", " or ")
-        )
+        format!("did you mean {}?", words::list(&near).replace(" and ", " or "))
     };
-    Err(Refusal::new(
-        ErrorCode::UnknownUnit,
-        format!("there is no unit {name}; {hint}"),
-    ))
+    Err(Refusal::new(ErrorCode::UnknownUnit, format!("there is no unit {name}; {hint}")))
 }
 
 fn near_names<'h>(q: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
     let loaded = q.host.units.values().filter(|unit| {
         !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded)
     });
-    let on_disk = q
-        .optional(|| q.catalog(typed.manager))
-        .into_iter()
-        .flatten();
+    let on_disk = q.optional(|| q.catalog(typed.manager)).into_iter().flatten();
     let wanted = typed.stem().to_lowercase();
     let distance = |id: &'h UnitId| {
         let stem = id.stem().to_lowercase();
@@ -239,11 +195,8 @@ fn near_names<'h>(q: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
             id.name(),
         ))
     };
-    let mut near: Vec<_> = loaded
-        .map(|unit| &unit.id)
-        .chain(on_disk)
-        .filter_map(distance)
-        .collect();
+    let mut near: Vec<_> =
+        loaded.map(|unit| &unit.id).chain(on_disk).filter_map(distance).collect();
     near.sort_unstable();
     near.dedup();
     near.into_iter().take(3).map(|(_, _, name)| name).collect()

@@ -49,17 +49,13 @@ impl<'h> Inquiry<'h> {
     pub fn old_code(&self, pid: Pid, with_libraries: bool) -> Option<OldCode<'h>> {
         /// A wrapper may write a script just before it runs it, and the two clocks differ a little.
         const MARGIN: u64 = 1_000_000;
-        let stat = self
-            .stat(pid)
-            .filter(|_| Some(pid) != self.host.machine.caller)?;
+        let stat = self.stat(pid).filter(|_| Some(pid) != self.host.machine.caller)?;
         let executable = self.executable(pid)?;
         let age = u64::try_from(self.host.age(stat).as_micros()).unwrap_or(u64::MAX);
         let started = self.host.clock.real.saturating_sub(age);
         let changed = |file: &'h Option<DatedFile>| {
             let file = file.as_ref()?;
-            let at = file
-                .changed_at
-                .filter(|at| *at > started.saturating_add(MARGIN))?;
+            let at = file.changed_at.filter(|at| *at > started.saturating_add(MARGIN))?;
             Some((&file.path, Duration::from_micros(at - started)))
         };
         let running = &executable.path;

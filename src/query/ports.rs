@@ -17,14 +17,11 @@ pub struct Ports {
 impl Ports {
     /// Sorts the ports that a daemon with these arguments holds.
     pub fn of(held: impl IntoIterator<Item = u16>, args: &[&[u8]]) -> Self {
-        let is_named = |port: &u16| {
-            args.iter()
-                .any(|arg| contains(arg, port.to_string().as_bytes()))
-        };
+        let is_named =
+            |port: &u16| args.iter().any(|arg| contains(arg, port.to_string().as_bytes()));
         let held: BTreeSet<u16> = held.into_iter().collect();
-        let (fixed, loose) = held
-            .into_iter()
-            .partition(|port| *port < FIRST_EPHEMERAL_PORT || is_named(port));
+        let (fixed, loose) =
+            held.into_iter().partition(|port| *port < FIRST_EPHEMERAL_PORT || is_named(port));
         Self { fixed, loose }
     }
 
@@ -34,11 +31,7 @@ impl Ports {
             .filter(|port| !self.fixed.contains(port) && !self.loose.contains(port))
             .count();
         let absent = |ports: &[u16]| {
-            ports
-                .iter()
-                .copied()
-                .filter(|port| !held.contains(port))
-                .collect::<Vec<_>>()
+            ports.iter().copied().filter(|port| !held.contains(port)).collect::<Vec<_>>()
         };
         absent(&self.fixed)
             .into_iter()
@@ -57,10 +50,7 @@ mod tests {
 
     #[test]
     fn only_a_loose_port_can_be_replaced_by_another() {
-        let ports = Ports {
-            fixed: vec![80],
-            loose: vec![40001, 40002],
-        };
+        let ports = Ports { fixed: vec![80], loose: vec![40001, 40002] };
         assert_eq!(ports.missing(&[80, 40002, 51234]), [0; 0]);
         assert_eq!(ports.missing(&[80, 51234]), [40002]);
         assert_eq!(ports.missing(&[81, 40001, 40002]), [80]);

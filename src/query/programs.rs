@@ -79,15 +79,8 @@ impl Identity {
 impl Inquiry<'_> {
     pub fn identity(&self, pid: Pid) -> Option<Identity> {
         let (executable, command) = (self.executable(pid), self.command(pid));
-        let script = executable?
-            .script
-            .as_ref()
-            .map(|script| script.path.bytes());
-        Some(Identity::of(
-            executable?.path.bytes(),
-            script,
-            &command?.words(),
-        ))
+        let script = executable?.script.as_ref().map(|script| script.path.bytes());
+        Some(Identity::of(executable?.path.bytes(), script, &command?.words()))
     }
 
     /// Also true through a symbolic link, which the executable's path does not show.
@@ -106,8 +99,7 @@ impl Inquiry<'_> {
             let launch = is_relative.then(|| self.optional(|| self.launch(pid)))??;
             Some(Identity::of_path(launch.started_by.as_ref()?.bytes()) == wanted)
         };
-        self.identity(pid)
-            .is_some_and(|identity| identity == wanted)
+        self.identity(pid).is_some_and(|identity| identity == wanted)
             || by_name() == Some(true)
             || through_path() == Some(true)
     }
@@ -115,8 +107,7 @@ impl Inquiry<'_> {
     /// Not for a script, whose subshells keep its name whatever they go on to do.
     pub fn runs_binary(&self, pid: Pid, exec: &Exec) -> bool {
         self.if_permitted(|| {
-            self.executable(pid)
-                .is_some_and(|found| found.script.is_none())
+            self.executable(pid).is_some_and(|found| found.script.is_none())
                 && self.runs_command(pid, exec)
         })
     }
@@ -135,10 +126,8 @@ impl Inquiry<'_> {
             return false;
         };
         // unattended-upgrade-shutdown only waits, for as long as the host is up.
-        let only_waits = || {
-            self.command(pid)
-                .is_none_or(|command| contains(command.raw.bytes(), b"-shutdown"))
-        };
+        let only_waits =
+            || self.command(pid).is_none_or(|command| contains(command.raw.bytes(), b"-shutdown"));
         let is_listed = |name: &str| {
             PACKAGE_MANAGERS.contains(&name) && (name != "unattended-upgr" || !only_waits())
         };
@@ -155,19 +144,13 @@ impl Inquiry<'_> {
         family.iter().any(|pid| self.is_package_manager(*pid))
             || family[1..].iter().any(runs_another)
                 && self.launch(pid).is_none_or(|launch| launch.forked_itself)
-                && self
-                    .descriptors(pid)
-                    .is_none_or(|open| open.listeners.is_empty())
+                && self.descriptors(pid).is_none_or(|open| open.listeners.is_empty())
     }
 
     /// The leftovers that run the same program as the current run, each with the process that it duplicates.
     pub fn duplicates(&self, unit: &UnitId) -> Vec<(Pid, Pid)> {
         let tree = self.tree(unit);
-        if tree
-            .members
-            .iter()
-            .all(|member| member.role != Role::Leftover)
-        {
+        if tree.members.iter().all(|member| member.role != Role::Leftover) {
             return Vec::new();
         }
         let mut current: Vec<(Identity, Pid, Role)> = Vec::new();
@@ -183,11 +166,7 @@ impl Inquiry<'_> {
         }
         let mut found = Vec::new();
         let mut skip_below = None;
-        for member in tree
-            .members
-            .iter()
-            .filter(|member| member.role == Role::Leftover)
-        {
+        for member in tree.members.iter().filter(|member| member.role == Role::Leftover) {
             if skip_below.is_some_and(|depth| member.depth > depth) {
                 continue;
             }
@@ -199,10 +178,7 @@ impl Inquiry<'_> {
             let is_by_design = self.survives_by_design(member.pid).is_some()
                 || twin.is_some() && self.is_a_job(member.pid);
             skip_below = (is_by_design || twin.is_some()).then_some(member.depth);
-            found.extend(
-                twin.filter(|_| !is_by_design)
-                    .map(|(_, twin, _)| (member.pid, *twin)),
-            );
+            found.extend(twin.filter(|_| !is_by_design).map(|(_, twin, _)| (member.pid, *twin)));
         }
         found
     }

@@ -95,8 +95,7 @@ impl<'h> Inquiry<'h> {
     }
 
     fn is_after(&self, later: &UnitId, earlier: &UnitId) -> bool {
-        self.dependencies(later)
-            .is_some_and(|found| found.has(Edge::After, earlier))
+        self.dependencies(later).is_some_and(|found| found.has(Edge::After, earlier))
     }
 
     /// The queued jobs that a stop or a start of this unit has to wait for. Mirrors `job_compare`.
@@ -108,18 +107,12 @@ impl<'h> Inquiry<'h> {
                         || !stops && self.is_after(unit, other)
                 })
         };
-        self.busy_units(unit.manager)
-            .iter()
-            .copied()
-            .filter(is_ahead)
-            .collect()
+        self.busy_units(unit.manager).iter().copied().filter(is_ahead).collect()
     }
 
     fn waits_for(&self, unit: &UnitId) -> Vec<&'h UnitId> {
         let waiting = self.queued_job(unit).filter(|job| !job.is_running);
-        waiting
-            .map(|job| self.jobs_ahead(unit, job.kind.stops()))
-            .unwrap_or_default()
+        waiting.map(|job| self.jobs_ahead(unit, job.kind.stops())).unwrap_or_default()
     }
 
     /// All that `step` leads to from this unit, nearest first.
@@ -139,25 +132,17 @@ impl<'h> Inquiry<'h> {
     /// The jobs that a start of this unit has to wait for, and those that they wait for in turn.
     pub fn jobs_ahead_of_a_start(&self, unit: &UnitId) -> Vec<&'h UnitId> {
         Self::closure(unit, |one| {
-            if one == unit {
-                self.jobs_ahead(unit, false)
-            } else {
-                self.waits_for(one)
-            }
+            if one == unit { self.jobs_ahead(unit, false) } else { self.waits_for(one) }
         })
     }
 
     /// The units whose jobs cannot run until this one's has ended.
     pub fn jobs_behind(&self, unit: &UnitId) -> Vec<&'h UnitId> {
         let busy = self.busy_units(unit.manager);
-        let waiting: Vec<(&UnitId, Vec<&UnitId>)> = busy
-            .iter()
-            .map(|other| (*other, self.waits_for(other)))
-            .collect();
+        let waiting: Vec<(&UnitId, Vec<&UnitId>)> =
+            busy.iter().map(|other| (*other, self.waits_for(other))).collect();
         Self::closure(unit, |ahead| {
-            let behind = waiting
-                .iter()
-                .filter(|(_, awaited)| awaited.contains(&ahead));
+            let behind = waiting.iter().filter(|(_, awaited)| awaited.contains(&ahead));
             behind.map(|(other, _)| *other).collect()
         })
     }
@@ -171,9 +156,7 @@ impl<'h> Inquiry<'h> {
         }
         let behind = self.jobs_behind(unit);
         clients.retain(|pid| {
-            let request = self
-                .optional(|| self.request_by(*pid))
-                .filter(|request| request.blocks);
+            let request = self.optional(|| self.request_by(*pid)).filter(|request| request.blocks);
             request.is_some_and(|request| {
                 request.names(self, unit) || behind.iter().any(|other| request.names(self, other))
             })
@@ -191,26 +174,19 @@ impl<'h> Inquiry<'h> {
         let (history, run, settings) =
             (self.history(unit), self.run(unit), self.stop_settings(unit));
         let (history, run, settings) = (history?, run?, settings?);
-        let mut spent = self
-            .host
-            .clock
-            .since(history.changed_at.max(history.left_active_at));
+        let mut spent = self.host.clock.since(history.changed_at.max(history.left_active_at));
         if phase.wait == Wait::ForCommand {
             // Each command has a timer of its own.
             let command = run.control.and_then(|pid| self.host.stat(pid));
             spent = command.map_or(spent, |stat| spent.min(self.host.age(stat)));
         }
-        let limit = settings
-            .timeout_abort
-            .filter(|_| phase.wait == Wait::AfterWatchdogSignal);
-        let left = match self
-            .behaviour(unit.manager)?
-            .timeout(limit.unwrap_or(settings.timeout_stop))
-        {
-            None => TimeLeft::Unlimited,
-            Some(limit) if spent > limit.saturating_add(SLACK) => TimeLeft::Extended,
-            Some(limit) => TimeLeft::Until(limit.saturating_sub(spent)),
-        };
+        let limit = settings.timeout_abort.filter(|_| phase.wait == Wait::AfterWatchdogSignal);
+        let left =
+            match self.behaviour(unit.manager)?.timeout(limit.unwrap_or(settings.timeout_stop)) {
+                None => TimeLeft::Unlimited,
+                Some(limit) if spent > limit.saturating_add(SLACK) => TimeLeft::Extended,
+                Some(limit) => TimeLeft::Until(limit.saturating_sub(spent)),
+            };
         Some(Standing { phase, left })
     }
 
@@ -243,10 +219,7 @@ impl<'h> Inquiry<'h> {
         let wait = standing.map_or(Wait::ForCommand, |standing| standing.phase.wait);
         let reaches_members = run.kill_mode == Some(KillMode::ControlGroup)
             || run.kill_mode == Some(KillMode::Mixed) && wait == Wait::AfterKill;
-        match (
-            wait,
-            leaders.iter().find(|(_, role)| *role == Role::Control),
-        ) {
+        match (wait, leaders.iter().find(|(_, role)| *role == Role::Control)) {
             (Wait::ForCommand, Some((control, _))) => vec![*control],
             _ if leaders.is_empty() && wait != Wait::ForCommand && reaches_members => {
                 self.cgroup_members(unit)
@@ -263,25 +236,17 @@ impl<'h> Inquiry<'h> {
         }
         let ahead = Self::closure(unit, |one| self.waits_for(one));
         let is_stopping = |one: &UnitId| {
-            self.state(one)
-                .is_some_and(|state| state.active == ActiveState::Deactivating)
+            self.state(one).is_some_and(|state| state.active == ActiveState::Deactivating)
         };
         let standing = self.standing_of_stop(unit);
-        let held_by = own
-            .map(|_| self.holders_of_job(unit, standing))
-            .unwrap_or_default();
+        let held_by = own.map(|_| self.holders_of_job(unit, standing)).unwrap_or_default();
         Some(Progress {
             job: job.map(|job| job.kind.clone()),
             phase: (own.is_some() || job.is_some_and(|job| job.is_running))
                 .then(|| state.sub.clone()),
             standing,
             waited: own
-                .or_else(|| {
-                    ahead
-                        .iter()
-                        .filter_map(|one| self.time_under_way(one))
-                        .max()
-                })
+                .or_else(|| ahead.iter().filter_map(|one| self.time_under_way(one)).max())
                 .unwrap_or_default(),
             held_by,
             is_held_by_a_stop: is_stopping(unit) || ahead.into_iter().any(is_stopping),

@@ -31,9 +31,7 @@ impl Inquiry<'_> {
     /// The link that starts a companion keeps it listed, so a unit without one costs no question.
     pub fn companion_of(&self, unit: &UnitId) -> Option<UnitId> {
         unit.companion().filter(|companion| {
-            self.host
-                .unit(companion)
-                .is_some_and(|found| found.state.is_read())
+            self.host.unit(companion).is_some_and(|found| found.state.is_read())
         })
     }
 
@@ -49,10 +47,8 @@ impl Inquiry<'_> {
 
     fn judge_companion(&self, unit: &UnitId, companion: &UnitId) -> Option<Protection> {
         let state = self.state(companion)?;
-        let is_wanted = || {
-            self.dependencies(unit)
-                .is_none_or(|found| found.has(Edge::Wants, companion))
-        };
+        let is_wanted =
+            || self.dependencies(unit).is_none_or(|found| found.has(Edge::Wants, companion));
         match state.active {
             ActiveState::Active => {}
             _ if !state.exists() && !is_wanted() => return Some(Protection::Absent),
@@ -64,9 +60,7 @@ impl Inquiry<'_> {
         let (exec_stop, dependencies) = (&settings?.exec_stop, dependencies?);
         let is_as_written = |program: &Text| {
             is_a_rescue_script(exec_stop[0].args[2].keyword(), program, unit)
-                && [Edge::PartOf, Edge::After]
-                    .iter()
-                    .all(|edge| dependencies.has(*edge, unit))
+                && [Edge::PartOf, Edge::After].iter().all(|edge| dependencies.has(*edge, unit))
         };
         let Some(program) = program_in(exec_stop).filter(is_as_written) else {
             return Some(Protection::Broken(Flaw::Altered));
@@ -79,9 +73,7 @@ impl Inquiry<'_> {
         }
         Some(
             self.filtering_unit(unit)
-                .map_or(Protection::Works, |holder| {
-                    Protection::Broken(Flaw::Filtered(holder))
-                }),
+                .map_or(Protection::Works, |holder| Protection::Broken(Flaw::Filtered(holder))),
         )
     }
 
@@ -90,10 +82,7 @@ impl Inquiry<'_> {
         let found = self.file(program)?.as_ref();
         let can_run = found.is_some_and(|file| {
             file.is_executable
-                && file
-                    .permissions
-                    .as_ref()
-                    .is_none_or(|known| !known.is_on_noexec_mount)
+                && file.permissions.as_ref().is_none_or(|known| !known.is_on_noexec_mount)
         });
         if !can_run {
             return Some(Flaw::ProgramGone(program.clone()));
@@ -108,19 +97,12 @@ impl Inquiry<'_> {
                 !(found.is_roots_alone() || part != program && found.is_roots_and_sticky())
             })
         };
-        program
-            .path()
-            .ancestors()
-            .map(Text::from)
-            .find(is_open)
-            .map(Flaw::Replaceable)
+        program.path().ancestors().map(Text::from).find(is_open).map(Flaw::Replaceable)
     }
 
     pub fn filtering_unit(&self, unit: &UnitId) -> Option<UnitId> {
-        let has_filters = |holder: &UnitId| {
-            self.limits(holder)
-                .is_some_and(|limits| !limits.filters.is_empty())
-        };
+        let has_filters =
+            |holder: &UnitId| self.limits(holder).is_some_and(|limits| !limits.filters.is_empty());
         self.cgroups_around(unit).into_iter().find(has_filters)
     }
 

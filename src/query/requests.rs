@@ -26,15 +26,8 @@ pub struct JobRequest {
 const WRAPPERS: &str = "env nice ionice nohup setsid timeout flock chronic exec command sudo sh bash dash python3 perl";
 const TAKE_A_VALUE: &str = "-s -t -p -P -n -o --signal --type --property --lines --output --job-mode --kill-who --kill-whom
     --state --message --allow --ignore --user-manager";
-const ACT_ELSEWHERE: [&str; 7] = [
-    "-H",
-    "--host",
-    "-M",
-    "--machine",
-    "--root",
-    "--dry-run",
-    "--help",
-];
+const ACT_ELSEWHERE: [&str; 7] =
+    ["-H", "--host", "-M", "--machine", "--root", "--dry-run", "--help"];
 
 fn is_among(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
@@ -66,10 +59,7 @@ impl JobRequest {
     /// From a program and its arguments.
     pub fn of(words: &[&str]) -> Option<Self> {
         let (program, rest) = words.split_first()?;
-        let has = |option: &str| {
-            rest.iter()
-                .any(|word| word.split('=').next() == Some(option))
-        };
+        let has = |option: &str| rest.iter().any(|word| word.split('=').next() == Some(option));
         let is_value = |at: usize| at > 0 && is_among(TAKE_A_VALUE, rest[at - 1]);
         let operands: Vec<&str> = (rest.iter().enumerate())
             .filter(|(at, word)| !word.starts_with('-') && !is_value(*at))
@@ -98,10 +88,7 @@ impl JobRequest {
 
     /// Those that a line of shell would make. A log has lost the line's quoting, so this is no parser.
     pub fn all_in(line: &str) -> Vec<Self> {
-        commands_in(line)
-            .iter()
-            .filter_map(|words| Self::of(words))
-            .collect()
+        commands_in(line).iter().filter_map(|words| Self::of(words)).collect()
     }
 
     pub fn names(&self, q: &Inquiry, unit: &UnitId) -> bool {
@@ -113,10 +100,7 @@ impl JobRequest {
                 return glob::Pattern::new(typed).is_ok_and(matches);
             }
             UnitId::from_argument(unit.manager, typed).is_some_and(|name| {
-                let is_listed = q
-                    .host
-                    .unit(&name)
-                    .is_some_and(|found| found.state.is_read());
+                let is_listed = q.host.unit(&name).is_some_and(|found| found.state.is_read());
                 name == *unit
                     || !is_listed && q.optional(|| q.look_up(&name)).flatten() == Some(unit)
             })
@@ -135,9 +119,7 @@ pub fn commands_in(line: &str) -> Vec<Vec<&str>> {
     };
     line.split([';', '&', '|', '(', ')', '\n'])
         .map(|command| {
-            let words = command
-                .split_whitespace()
-                .map(|word| word.trim_matches(['\'', '"']));
+            let words = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
             words
                 .skip_while(is_preamble)
                 .take_while(|word| !word.contains(['>', '<', '#']))
@@ -180,10 +162,8 @@ mod tests {
                 Verb::Stop,
             ),
         ] {
-            let found: Vec<_> = JobRequest::all_in(line)
-                .into_iter()
-                .map(|one| (one.verb, one.names))
-                .collect();
+            let found: Vec<_> =
+                JobRequest::all_in(line).into_iter().map(|one| (one.verb, one.names)).collect();
             assert_eq!(found, [(verb, vec!["agent".to_owned()])], "{line}");
         }
     }

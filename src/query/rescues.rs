@@ -24,9 +24,7 @@ impl<'h> Inquiry<'h> {
         for (scope, record) in records.into_iter().flatten() {
             let members = self.host.members(scope);
             if !members.is_empty()
-                && self
-                    .take_read(record, || About::UndoRecord(scope.clone()))
-                    .is_none()
+                && self.take_read(record, || About::UndoRecord(scope.clone())).is_none()
             {
                 pids.extend(members);
             }
@@ -36,9 +34,7 @@ impl<'h> Inquiry<'h> {
 
     pub fn undo_record(&self, scope: &UnitId) -> Result<Option<&'h Rescue>, &'h ReadError> {
         let records = self.host.rescues.outcome().transpose()?;
-        records
-            .and_then(|records| records.get(scope)?.outcome())
-            .transpose()
+        records.and_then(|records| records.get(scope)?.outcome()).transpose()
     }
 
     /// Whether the scope of that name is still the one that unitscope made.
@@ -46,9 +42,7 @@ impl<'h> Inquiry<'h> {
         let members = self.host.members(&rescue.scope);
         match rescue.scope_started_at {
             _ if members.is_empty() => false,
-            Some(at) => self
-                .run(&rescue.scope)
-                .is_none_or(|run| run.started_at == at),
+            Some(at) => self.run(&rescue.scope).is_none_or(|run| run.started_at == at),
             // The move was cut off, and the name may have gone to someone else.
             None => rescue.origins.iter().any(|origin| {
                 self.host.is_alive(origin.root) && members.contains(&origin.root.pid)
@@ -62,20 +56,15 @@ impl<'h> Inquiry<'h> {
 
     /// The enabled service that `promote --at-boot` has written for the daemon in this scope.
     pub fn heir_of(&self, scope: &UnitId) -> Option<UnitId> {
-        let name = scope
-            .stem()
-            .strip_prefix(PROMOTED_PREFIX)
-            .filter(|_| self.is_a_rescue(scope))?;
+        let name =
+            scope.stem().strip_prefix(PROMOTED_PREFIX).filter(|_| self.is_a_rescue(scope))?;
         UnitId::new(Manager::System, &format!("{name}.service"))
             .filter(|heir| self.optional(|| self.enabled(heir)) == Some(&true))
     }
 
     /// It runs on until the boot at which this service takes over.
     pub fn stands_in_for(&self, pid: Pid, service: &UnitId) -> bool {
-        self.host
-            .process(pid)
-            .and_then(|process| self.heir_of(&process.unit))
-            .as_ref()
+        self.host.process(pid).and_then(|process| self.heir_of(&process.unit)).as_ref()
             == Some(service)
     }
 

@@ -10,17 +10,13 @@ use crate::text::Text;
 const REPEATED: [&str; 2] = ["NoNewPrivileges=", "PrivateTmp="];
 
 fn capability_names(bits: u64) -> String {
-    let names = CapabilitySet::from_bits_retain(bits)
-        .iter_names()
-        .map(|(name, _)| format!("CAP_{name}"));
+    let names =
+        CapabilitySet::from_bits_retain(bits).iter_names().map(|(name, _)| format!("CAP_{name}"));
     names.collect::<Vec<_>>().join(" ")
 }
 
 pub fn has_a_private_tmp(launch: &Launch) -> bool {
-    launch
-        .confinement
-        .iter()
-        .any(|kind| kind.keyword() == Launch::PRIVATE_TMP)
+    launch.confinement.iter().any(|kind| kind.keyword() == Launch::PRIVATE_TMP)
 }
 
 /// The settings that give a new unit of this user the restrictions and capabilities that the process has.
@@ -32,9 +28,7 @@ pub fn repeated_restrictions(launch: &Launch, uid: u32) -> Vec<String> {
     let settings = [
         bounding_set.map(|bits| format!("CapabilityBoundingSet={}", capability_names(bits))),
         ambient_set.map(|bits| format!("AmbientCapabilities={}", capability_names(bits))),
-        launch
-            .no_new_privileges
-            .then(|| "NoNewPrivileges=yes".into()),
+        launch.no_new_privileges.then(|| "NoNewPrivileges=yes".into()),
         has_a_private_tmp(launch).then(|| "PrivateTmp=yes".into()),
     ];
     settings.into_iter().flatten().collect()
@@ -45,12 +39,7 @@ impl<'h> Inquiry<'h> {
     pub fn first_homes(&self, pid: Pid) -> Vec<&'h UnitId> {
         match self.rescue_of(pid) {
             Some(rescue) => rescue.origins.iter().map(|origin| &origin.unit).collect(),
-            None => self
-                .host
-                .process(pid)
-                .map(|process| &process.unit)
-                .into_iter()
-                .collect(),
+            None => self.host.process(pid).map(|process| &process.unit).into_iter().collect(),
         }
     }
 
@@ -65,11 +54,8 @@ impl<'h> Inquiry<'h> {
         if unit.kind() != UnitKind::Service {
             return Some(true);
         }
-        let mut users = self
-            .start(unit)?
-            .accounts
-            .iter()
-            .filter(|account| account.key.keyword() == "User");
+        let mut users =
+            self.start(unit)?.accounts.iter().filter(|account| account.key.keyword() == "User");
         Some(users.all(|user| ["root", "0"].contains(&user.name.keyword())))
     }
 
@@ -83,10 +69,7 @@ impl<'h> Inquiry<'h> {
         let around = around.iter().filter_map(|holder| self.limits(holder));
         let of_cgroups = around.flat_map(|limits| limits.sandbox.iter().chain(&limits.filters));
         // A move has taken the filters away already, while a sandbox stays with the process.
-        let origins = self
-            .first_homes(pid)
-            .into_iter()
-            .filter(|_| self.rescue_of(pid).is_some());
+        let origins = self.first_homes(pid).into_iter().filter(|_| self.rescue_of(pid).is_some());
         let of_origins = origins
             .filter_map(|origin| self.optional(|| self.limits(origin)))
             .flat_map(|limits| &limits.sandbox);
@@ -99,10 +82,7 @@ impl<'h> Inquiry<'h> {
             Launch::AMBIENT | Launch::PRIVATE_TMP => true,
             _ => false,
         };
-        let own = launch
-            .confinement
-            .iter()
-            .filter(|kind| !is_repeated(kind.keyword()));
+        let own = launch.confinement.iter().filter(|kind| !is_repeated(kind.keyword()));
         settings.chain(own).map(Text::to_string).collect()
     }
 }

@@ -92,19 +92,14 @@ pub struct Tree {
 
 impl Tree {
     pub fn get(&self, pid: Pid) -> Option<&Member> {
-        let at = self
-            .by_pid
-            .binary_search_by_key(&pid, |(pid, _)| *pid)
-            .ok()?;
+        let at = self.by_pid.binary_search_by_key(&pid, |(pid, _)| *pid).ok()?;
         self.members.get(self.by_pid[at].1)
     }
 }
 
 fn named_in(leaders: Leaders) -> impl Iterator<Item = (Pid, Role)> {
     let named = [(leaders.main, Role::Main), (leaders.control, Role::Control)];
-    named
-        .into_iter()
-        .filter_map(|(pid, role)| Some((pid?, role)))
+    named.into_iter().filter_map(|(pid, role)| Some((pid?, role)))
 }
 
 /// A user's manager may name only that user's processes, since it can signal no others.
@@ -125,16 +120,11 @@ impl<'h> Inquiry<'h> {
 
     fn find_leaders(&self, manager: Manager) -> LedUnits<'h> {
         let mut leaders = LedUnits::with_capacity_and_hasher(self.host.units.len(), FxBuildHasher);
-        let units = self
-            .manager(manager)
-            .into_iter()
-            .flat_map(|_| &self.host.units);
+        let units = self.manager(manager).into_iter().flat_map(|_| &self.host.units);
         for (id, unit) in
             units.filter(|(id, _)| id.manager == manager && id.kind() == UnitKind::Service)
         {
-            if self
-                .listed_state(unit)
-                .is_some_and(|state| !state.active.is_down())
+            if self.listed_state(unit).is_some_and(|state| !state.active.is_down())
                 && let Some(named) = self.listed_leaders(unit)
             {
                 leaders.extend(named_in(named).map(|(pid, role)| (pid, (id, role))));
@@ -207,10 +197,8 @@ impl<'h> Inquiry<'h> {
             return Tree::default();
         }
         let run = self.run(unit);
-        let own: Vec<(Pid, Role)> = run
-            .into_iter()
-            .flat_map(|run| self.leaders_in(unit, run))
-            .collect();
+        let own: Vec<(Pid, Role)> =
+            run.into_iter().flat_map(|run| self.leaders_in(unit, run)).collect();
         pids.extend(own.iter().map(|(pid, _)| *pid));
         pids.sort_unstable();
         pids.dedup();
@@ -242,12 +230,7 @@ impl<'h> Inquiry<'h> {
                 // Reading it also shows whether the process is still there: one that has just ended is no orphan.
                 self.optional(|| self.invocation(pid));
             }
-            roots.push(Member {
-                pid,
-                role,
-                basis,
-                depth: 0,
-            });
+            roots.push(Member { pid, role, basis, depth: 0 });
         }
         self.link_to_leftovers(&mut roots);
         if let Some(run) = run.filter(|_| unit.kind() == UnitKind::Service) {
@@ -258,11 +241,7 @@ impl<'h> Inquiry<'h> {
         let (mut members, is_a_login) = (Vec::with_capacity(pids.len()), unit.is_login_session());
         roots.reverse();
         while let Some(member) = roots.pop() {
-            let head = if let Basis::DescendsFrom(head) = member.basis {
-                head
-            } else {
-                member.pid
-            };
+            let head = if let Basis::DescendsFrom(head) = member.basis { head } else { member.pid };
             let inherited = if matches!(member.role, Role::Main | Role::Control) {
                 Role::Worker
             } else {
@@ -282,20 +261,12 @@ impl<'h> Inquiry<'h> {
                     }
                     None => (inherited, Basis::DescendsFrom(head)),
                 };
-                roots.push(Member {
-                    pid,
-                    role,
-                    basis,
-                    depth: member.depth + 1,
-                });
+                roots.push(Member { pid, role, basis, depth: member.depth + 1 });
             }
             members.push(member);
         }
-        let mut by_pid: Vec<(Pid, usize)> = members
-            .iter()
-            .enumerate()
-            .map(|(index, member)| (member.pid, index))
-            .collect();
+        let mut by_pid: Vec<(Pid, usize)> =
+            members.iter().enumerate().map(|(index, member)| (member.pid, index)).collect();
         by_pid.sort_unstable();
         Tree { members, by_pid }
     }
@@ -342,10 +313,9 @@ impl<'h> Inquiry<'h> {
             _ if main.is_none() && run.exited_main.is_none() => {
                 (Role::Member, Basis::NoMainProcess)
             }
-            _ if main.is_none() && self.was_a_worker(unit, run, pid, stat) => (
-                Role::Worker,
-                Basis::LikeExitedMain(run.exited_main.unwrap_or_default()),
-            ),
+            _ if main.is_none() && self.was_a_worker(unit, run, pid, stat) => {
+                (Role::Worker, Basis::LikeExitedMain(run.exited_main.unwrap_or_default()))
+            }
             _ if self.is_a_helper(unit, run, pid, stat) => (Role::Helper, Basis::LaunchedByStart),
             Some(true) => (Role::Orphan, Basis::SameInvocation),
             None => (Role::Orphan, Basis::StartedDuringRun),
@@ -358,22 +328,14 @@ impl<'h> Inquiry<'h> {
             run.exited_main == Some(stat.session) && self.how_started(pid).0 != How::Nohup;
         stayed_in_its_session
             || self.start(unit).is_some_and(|start| {
-                start
-                    .exec_start
-                    .iter()
-                    .any(|exec| self.runs_binary(pid, exec))
+                start.exec_start.iter().any(|exec| self.runs_binary(pid, exec))
             })
     }
 
     pub(super) fn time_suspended(&self) -> u64 {
-        Some(
-            self.host
-                .clock
-                .boot
-                .saturating_sub(self.host.clock.monotonic),
-        )
-        .filter(|gap| *gap > 1_000_000)
-        .unwrap_or(0)
+        Some(self.host.clock.boot.saturating_sub(self.host.clock.monotonic))
+            .filter(|gap| *gap > 1_000_000)
+            .unwrap_or(0)
     }
 
     /// An old daemon's new, detached child looks young. systemd gives each run its own session and journal stream.
@@ -391,10 +353,7 @@ impl<'h> Inquiry<'h> {
                 .as_ref()
                 .filter(|link| link.bytes().starts_with(b"socket:"))
         };
-        for root in roots
-            .iter_mut()
-            .filter(|root| root.basis == Basis::StartedDuringRun)
-        {
+        for root in roots.iter_mut().filter(|root| root.basis == Basis::StartedDuringRun) {
             let by_session = old
                 .iter()
                 .find(|old| session(**old) == session(root.pid))

@@ -20,12 +20,7 @@ impl Inquiry<'_> {
         let is_listed = |member: &&Member| {
             member.is_stray_root() && Some(member.pid) != self.host.machine.caller
         };
-        self.tree(unit)
-            .members
-            .iter()
-            .filter(is_listed)
-            .copied()
-            .collect()
+        self.tree(unit).members.iter().filter(is_listed).copied().collect()
     }
 
     /// An ignored SIGHUP alone proves little: `redis --daemonize` and many main processes have it too.

@@ -38,15 +38,10 @@ pub enum Unavailable {
 
 /// Stores records, each of them JSON, and returns a reference for each. Those that do not fit get `NOT_STORED`.
 pub fn store(records: &[String], has_lost_a_daemon: bool) -> io::Result<Vec<String>> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(DIRECTORY)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(DIRECTORY)?;
     let found = std::fs::symlink_metadata(DIRECTORY)?;
     if !found.is_dir() || found.uid() != 0 {
-        return Err(io::Error::other(format!(
-            "{DIRECTORY} is not a directory of root's"
-        )));
+        return Err(io::Error::other(format!("{DIRECTORY} is not a directory of root's")));
     }
     std::fs::set_permissions(DIRECTORY, Permissions::from_mode(0o700))?;
     let mut size = 0;
@@ -55,25 +50,15 @@ pub fn store(records: &[String], has_lost_a_daemon: bool) -> io::Result<Vec<Stri
         size <= SIZE_LIMIT / 8
     };
     let kept = &records[..records.iter().take_while(fits).count()];
-    let text = format!(
-        "{{\"version\":{VERSION},\"records\":[{}]}}\n",
-        kept.join(",")
-    );
+    let text = format!("{{\"version\":{VERSION},\"records\":[{}]}}\n", kept.join(","));
     prune(text.len() as u64);
     let prefix = if has_lost_a_daemon { LOST } else { "ended-" };
-    let mut file = tempfile::Builder::new()
-        .prefix(prefix)
-        .rand_bytes(12)
-        .tempfile_in(DIRECTORY)?;
+    let mut file = tempfile::Builder::new().prefix(prefix).rand_bytes(12).tempfile_in(DIRECTORY)?;
     file.write_all(text.as_bytes())?;
     let (_, path) = file.keep()?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let reference = |index| {
-        if index < kept.len() {
-            format!("{name}:{index}")
-        } else {
-            NOT_STORED.into()
-        }
+        if index < kept.len() { format!("{name}:{index}") } else { NOT_STORED.into() }
     };
     Ok((0..records.len()).map(reference).collect())
 }
@@ -83,19 +68,9 @@ pub fn prune(room: u64) {
     let entries = std::fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
     let describe = |entry: std::fs::DirEntry| {
         let found = entry.metadata().ok()?;
-        let age = SystemTime::now()
-            .duration_since(found.modified().ok()?)
-            .unwrap_or_default();
-        let is_dispensable = !entry
-            .file_name()
-            .as_encoded_bytes()
-            .starts_with(LOST.as_bytes());
-        Some((
-            is_dispensable,
-            age,
-            found.len().next_multiple_of(BLOCK),
-            entry.path(),
-        ))
+        let age = SystemTime::now().duration_since(found.modified().ok()?).unwrap_or_default();
+        let is_dispensable = !entry.file_name().as_encoded_bytes().starts_with(LOST.as_bytes());
+        Some((is_dispensable, age, found.len().next_multiple_of(BLOCK), entry.path()))
     };
     let mut files: Vec<_> = entries.filter_map(describe).collect();
     files.sort_unstable();
@@ -127,13 +102,8 @@ impl Reader {
             .or_insert_with(|| read(name))
             .as_ref()
             .map_err(Clone::clone)?;
-        let record = index
-            .parse()
-            .ok()
-            .and_then(|index: usize| records.get(index));
-        record
-            .map(ToString::to_string)
-            .ok_or(Unavailable::NotStored)
+        let record = index.parse().ok().and_then(|index: usize| records.get(index));
+        record.map(ToString::to_string).ok_or(Unavailable::NotStored)
     }
 }
 

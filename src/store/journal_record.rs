@@ -105,11 +105,7 @@ impl Record {
     pub fn without_arguments(&self) -> Self {
         Self {
             asked_by: self.asked_by.as_ref().map(Asker::without_arguments),
-            ended: self
-                .ended
-                .iter()
-                .map(Particulars::without_arguments)
-                .collect(),
+            ended: self.ended.iter().map(Particulars::without_arguments).collect(),
             ..*self
         }
     }
@@ -131,15 +127,9 @@ impl Record {
 impl Asker {
     fn without_arguments(&self) -> Self {
         let program = self.command.split(' ').next().unwrap_or_default();
-        let ancestors = self
-            .ancestors
-            .iter()
-            .map(|(name, pid, _)| (name.clone(), *pid, name.clone()));
-        Self {
-            command: program.into(),
-            ancestors: ancestors.collect(),
-            ..self.clone()
-        }
+        let ancestors =
+            self.ancestors.iter().map(|(name, pid, _)| (name.clone(), *pid, name.clone()));
+        Self { command: program.into(), ancestors: ancestors.collect(), ..self.clone() }
     }
 }
 
@@ -158,22 +148,14 @@ impl Particulars {
         let (command, open, member) =
             q.optional(|| (q.command(pid), q.descriptors(pid), q.member(pid)));
         let mut room = COMMAND_LIMIT;
-        let fits = |arg: &&[u8]| {
-            room.checked_sub(arg.len() + 1)
-                .map(|left| room = left)
-                .is_some()
-        };
+        let fits = |arg: &&[u8]| room.checked_sub(arg.len() + 1).map(|left| room = left).is_some();
         let mut found = Self {
             pid,
             start_time: stat.start_time,
             name: Some(stat.name.to_unicode()),
             program: Some(q.program(pid).to_unicode()),
             command: command.map(|command| {
-                command
-                    .args()
-                    .take_while(fits)
-                    .map(|arg| unicode(arg).into_owned())
-                    .collect()
+                command.args().take_while(fits).map(|arg| unicode(arg).into_owned()).collect()
             }),
             uid: Some(stat.uid),
             user: Some(q.host.machine.user_name(stat.uid)),
@@ -193,10 +175,7 @@ impl Particulars {
     }
 
     pub fn id(&self) -> ProcessId {
-        ProcessId {
-            pid: self.pid,
-            start_time: self.start_time,
-        }
+        ProcessId { pid: self.pid, start_time: self.start_time }
     }
 
     pub fn without_arguments(&self) -> Self {
@@ -209,36 +188,21 @@ impl Particulars {
     }
 
     fn name_by_place(&self) -> Option<String> {
-        let words: Vec<&[u8]> = self
-            .command
-            .iter()
-            .flatten()
-            .map(String::as_bytes)
-            .collect();
+        let words: Vec<&[u8]> = self.command.iter().flatten().map(String::as_bytes).collect();
         name_by_place(&words, self.directory.as_deref().map(str::as_bytes))
             .or_else(|| self.known_as.clone())
     }
 
     /// "solr (2231)"
     pub fn label(&self) -> String {
-        let name = self
-            .name_by_place()
-            .or_else(|| self.program.clone())
-            .or_else(|| self.name.clone());
-        format!(
-            "{} ({})",
-            words::short_program(&name.as_deref().unwrap_or("?").into()),
-            self.pid
-        )
+        let name =
+            self.name_by_place().or_else(|| self.program.clone()).or_else(|| self.name.clone());
+        format!("{} ({})", words::short_program(&name.as_deref().unwrap_or("?").into()), self.pid)
     }
 
     pub fn command_line(&self) -> Option<String> {
-        let args: Vec<Text> = self
-            .command
-            .as_ref()?
-            .iter()
-            .map(|arg| arg.as_str().into())
-            .collect();
+        let args: Vec<Text> =
+            self.command.as_ref()?.iter().map(|arg| arg.as_str().into()).collect();
         (!args.is_empty()).then(|| words::shell_line(&args))
     }
 

@@ -19,9 +19,7 @@ fn check_directory() -> io::Result<()> {
     if found.is_dir() && found.uid() == 0 && found.mode() & 0o022 == 0 {
         return Ok(());
     }
-    Err(io::Error::other(format!(
-        "{DIRECTORY} is not a directory that only root can write to"
-    )))
+    Err(io::Error::other(format!("{DIRECTORY} is not a directory that only root can write to")))
 }
 
 /// A record that does not parse fails alone, so that the others can still be undone.
@@ -34,10 +32,8 @@ pub fn read_all() -> io::Result<Rescues> {
     for entry in std::fs::read_dir(DIRECTORY)? {
         let entry = entry?;
         // Any other name is that of a record that is still being written.
-        let Some(scope) = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| UnitId::new(Manager::System, name))
+        let Some(scope) =
+            entry.file_name().to_str().and_then(|name| UnitId::new(Manager::System, name))
         else {
             continue;
         };
@@ -55,10 +51,7 @@ fn read(entry: &std::fs::DirEntry, scope: &UnitId) -> io::Result<Rescue> {
     }
     let rescue = undo_record::parse(&std::fs::read(entry.path())?).map_err(io::Error::other)?;
     if rescue.scope != *scope {
-        return Err(io::Error::other(format!(
-            "it is the record of {}",
-            rescue.scope
-        )));
+        return Err(io::Error::other(format!("it is the record of {}", rescue.scope)));
     }
     Ok(rescue)
 }
@@ -77,16 +70,12 @@ pub fn write(rescue: &Rescue) -> io::Result<()> {
 
 /// Readable by all, since anyone's forecast needs to know where a process came from.
 fn stage(rescue: &Rescue) -> io::Result<tempfile::NamedTempFile> {
-    std::fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o755)
-        .create(DIRECTORY)?;
+    std::fs::DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
     check_directory()?;
     std::fs::set_permissions(DIRECTORY, PermissionsExt::from_mode(0o755))?;
     let file = tempfile::NamedTempFile::new_in(DIRECTORY)?;
     file.as_file().write_all(&undo_record::encode(rescue)?)?;
-    file.as_file()
-        .set_permissions(PermissionsExt::from_mode(0o644))?;
+    file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
     Ok(file)
 }
 

@@ -77,20 +77,13 @@ pub fn parse(bytes: &[u8]) -> Result<Rescue, RecordError> {
     Ok(Rescue {
         scope: load_unit(record.scope)?,
         scope_started_at: record.scope_started_at,
-        origins: record
-            .origins
-            .into_iter()
-            .map(load_origin)
-            .collect::<Result<_, _>>()?,
+        origins: record.origins.into_iter().map(load_origin).collect::<Result<_, _>>()?,
     })
 }
 
 fn store_origin(origin: &Origin) -> StoredOrigin {
     StoredOrigin {
-        root: StoredProcess {
-            pid: origin.root.pid,
-            start_time: origin.root.start_time,
-        },
+        root: StoredProcess { pid: origin.root.pid, start_time: origin.root.start_time },
         unit: origin.unit.qualified(),
         unit_started_at: origin.unit_started_at,
         cgroups: (&origin.cgroups).into(),
@@ -99,10 +92,7 @@ fn store_origin(origin: &Origin) -> StoredOrigin {
 
 fn load_origin(stored: StoredOrigin) -> Result<Origin, RecordError> {
     Ok(Origin {
-        root: ProcessId {
-            pid: stored.root.pid,
-            start_time: stored.root.start_time,
-        },
+        root: ProcessId { pid: stored.root.pid, start_time: stored.root.start_time },
         unit: load_unit(stored.unit)?,
         unit_started_at: stored.unit_started_at,
         cgroups: stored.cgroups.into(),
@@ -124,13 +114,7 @@ mod tests {
         let rescue = parse(UNVERSIONED.as_bytes()).unwrap();
         let origin = &rescue.origins[0];
         assert_eq!(rescue.scope_started_at, Some(3_661_804_181));
-        assert_eq!(
-            origin.root,
-            ProcessId {
-                pid: 81,
-                start_time: 366_066
-            }
-        );
+        assert_eq!(origin.root, ProcessId { pid: 81, start_time: 366_066 });
         assert_eq!(origin.unit.to_string(), "agent.service (user 1000)");
         let written = String::from_utf8(encode(&rescue).unwrap()).unwrap();
         assert_eq!(written, format!("{{\"version\":1,{}", &UNVERSIONED[1..]));
@@ -139,13 +123,7 @@ mod tests {
 
     #[test]
     fn a_newer_or_damaged_record_is_told_apart() {
-        assert!(matches!(
-            parse(br#"{"version":2,"other":[]}"#),
-            Err(RecordError::Newer(2))
-        ));
-        assert!(matches!(
-            parse(&UNVERSIONED.as_bytes()[..40]),
-            Err(RecordError::Damaged(_))
-        ));
+        assert!(matches!(parse(br#"{"version":2,"other":[]}"#), Err(RecordError::Newer(2))));
+        assert!(matches!(parse(&UNVERSIONED.as_bytes()[..40]), Err(RecordError::Damaged(_))));
     }
 }

@@ -310,9 +310,8 @@ impl Bus {
     }
 
     fn ready(&self, flags: PollFlags, until: Instant) -> Result<(), BusError> {
-        let left = until
-            .checked_duration_since(Instant::now())
-            .ok_or(BusError::Timeout(self.deadline))?;
+        let left =
+            until.checked_duration_since(Instant::now()).ok_or(BusError::Timeout(self.deadline))?;
         wait(&mut [PollFd::new(&self.stream, flags)], left)
     }
 
@@ -357,10 +356,7 @@ impl Bus {
             match (message.message_type(), header.reply_serial()) {
                 (Type::MethodReturn, Some(serial)) => take(serial, Ok(message.clone())),
                 (Type::Error, Some(serial)) => {
-                    let name = header
-                        .error_name()
-                        .map(ToString::to_string)
-                        .unwrap_or_default();
+                    let name = header.error_name().map(ToString::to_string).unwrap_or_default();
                     let body = message.body();
                     let message =
                         escape(body.deserialize::<&str>().unwrap_or(&name).as_bytes()).into_owned();
@@ -411,9 +407,9 @@ fn next_message(bytes: &[u8]) -> Result<Option<(Message, usize)>, BusError> {
 fn notice(message: &Message) -> Option<Notice> {
     let header = message.header();
     match header.member()?.as_str() {
-        "PropertiesChanged" => Some(Notice::UnitChanged {
-            name: unit_name(header.path()?.as_str())?,
-        }),
+        "PropertiesChanged" => {
+            Some(Notice::UnitChanged { name: unit_name(header.path()?.as_str())? })
+        }
         "Reloading" | "NameOwnerChanged" => Some(Notice::Reloaded),
         "JobRemoved" => {
             let body = message.body();
@@ -456,10 +452,7 @@ mod tests {
         let bytes = from_private_socket();
         assert!(Message::from_parts(bytes.clone(), &mut Vec::new()).is_err());
         let (message, length) = next_message(&bytes).unwrap().unwrap();
-        assert_eq!(
-            (notice(&message), length),
-            (Some(Notice::Reloaded), bytes.len())
-        );
+        assert_eq!((notice(&message), length), (Some(Notice::Reloaded), bytes.len()));
         assert!(next_message(&bytes[..bytes.len() - 1]).unwrap().is_none());
     }
 

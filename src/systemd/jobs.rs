@@ -59,38 +59,25 @@ fn names(units: &[UnitId]) -> Variant<'_> {
 impl Systemd {
     /// The flag that would let polkit prompt is never set, so an unprivileged call fails at once.
     pub fn enqueue(&mut self, method: &str, unit: &UnitId) -> Result<Job, BusError> {
-        let reply = self.bus.call(
-            self.route()
-                .manager_call(method)
-                .build(&(unit.name(), "replace")),
-        )?;
+        let reply =
+            self.bus.call(self.route().manager_call(method).build(&(unit.name(), "replace")))?;
         Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
     /// Without waiting for the units that it is ordered after.
     pub fn start_at_once(&mut self, unit: &UnitId) -> Result<Job, BusError> {
         let reply = self.bus.call(
-            self.route()
-                .manager_call("StartUnit")
-                .build(&(unit.name(), "ignore-dependencies")),
+            self.route().manager_call("StartUnit").build(&(unit.name(), "ignore-dependencies")),
         )?;
         Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
     pub fn reload(&mut self) -> Result<(), BusError> {
-        self.bus
-            .call(self.route().manager_call("Reload").build(&()))
-            .map(drop)
+        self.bus.call(self.route().manager_call("Reload").build(&())).map(drop)
     }
 
     pub fn reset_failed(&mut self, unit: &UnitId) -> Result<(), BusError> {
-        self.bus
-            .call(
-                self.route()
-                    .manager_call("ResetFailedUnit")
-                    .build(&unit.name()),
-            )
-            .map(drop)
+        self.bus.call(self.route().manager_call("ResetFailedUnit").build(&unit.name())).map(drop)
     }
 
     pub(super) fn start_transient_unit(
@@ -101,9 +88,7 @@ impl Systemd {
     ) -> Result<Job, BusError> {
         let auxiliary_units: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
         let body = (unit.name(), job_mode, properties, auxiliary_units);
-        let reply = self
-            .bus
-            .call(self.route().manager_call("StartTransientUnit").build(&body))?;
+        let reply = self.bus.call(self.route().manager_call("StartTransientUnit").build(&body))?;
         Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
@@ -112,11 +97,7 @@ impl Systemd {
         // Oldest first, which is also the order of Red Hat's and the stable branches' backports.
         const OPTIONAL: [&str; 4] = ["TasksMax", "CollectMode", "OOMPolicy", "PIDFDs"];
         let pidfd = request.pidfd.filter(|_| self.manager == Manager::System);
-        let Placement {
-            after,
-            before,
-            timeout_stop,
-        } = request.placement;
+        let Placement { after, before, timeout_stop } = request.placement;
         loop {
             let optional = &OPTIONAL[..OPTIONAL.len() - self.rejected_scope_properties];
             let wanted = |name| optional.contains(&name);
@@ -131,11 +112,7 @@ impl Systemd {
             ];
             properties.extend(timeout_stop.map(|timeout| ("TimeoutStopUSec", timeout.into())));
             // Delegate=true would ask for every controller, which systemd then turns on for the whole slice.
-            properties.extend(
-                request
-                    .delegate
-                    .then(|| ("DelegateControllers", names(&[]))),
-            );
+            properties.extend(request.delegate.then(|| ("DelegateControllers", names(&[]))));
             if self.manager == Manager::System {
                 properties.push(("Slice", "system.slice".into()));
             }
@@ -146,11 +123,8 @@ impl Systemd {
             ];
             properties.extend(extras.into_iter().filter(|(name, _)| wanted(name)));
             // Its order is for the shutdown. Its start must not wait for a stop that is under way.
-            let mode = if after.is_empty() && before.is_empty() {
-                "fail"
-            } else {
-                "ignore-dependencies"
-            };
+            let mode =
+                if after.is_empty() && before.is_empty() { "fail" } else { "ignore-dependencies" };
             let error = match self.start_transient_unit(request.scope, mode, properties) {
                 Ok(job) => return Ok(job),
                 Err(error) => error,
@@ -164,16 +138,8 @@ impl Systemd {
     }
 
     pub fn placement(&mut self, unit: &UnitId) -> Result<Placement, BusError> {
-        let asked = vec![
-            (On::Unit, "After"),
-            (On::Unit, "Before"),
-            (On::Kind, "TimeoutStopUSec"),
-        ];
-        let found = self
-            .query(&[(unit, asked)])?
-            .pop()
-            .transpose()?
-            .unwrap_or_default();
+        let asked = vec![(On::Unit, "After"), (On::Unit, "Before"), (On::Kind, "TimeoutStopUSec")];
+        let found = self.query(&[(unit, asked)])?.pop().transpose()?.unwrap_or_default();
         // A scope is ordered before that target in any case.
         let [after, before] = ["After", "Before"].map(|property| {
             unit_names(unit.manager, &found, property)
@@ -181,24 +147,15 @@ impl Systemd {
                 .filter(|other| other.name() != "shutdown.target" && !other.is_a_companion())
                 .collect()
         });
-        Ok(Placement {
-            after,
-            before,
-            timeout_stop: found.number("TimeoutStopUSec"),
-        })
+        Ok(Placement { after, before, timeout_stop: found.number("TimeoutStopUSec") })
     }
 
     /// The job that the unit has now.
     pub fn job_of(&mut self, unit: &UnitId) -> Result<Option<Job>, BusError> {
-        let found = self
-            .query(&[(unit, vec![(On::Unit, "Job")])])?
-            .pop()
-            .transpose()?
-            .unwrap_or_default();
-        let id = found
-            .get("Job")
-            .and_then(|job| job.field(0).number::<u32>())
-            .filter(|id| *id != 0);
+        let found =
+            self.query(&[(unit, vec![(On::Unit, "Job")])])?.pop().transpose()?.unwrap_or_default();
+        let id =
+            found.get("Job").and_then(|job| job.field(0).number::<u32>()).filter(|id| *id != 0);
         Ok(id.map(|id| Job(format!("/org/freedesktop/systemd1/job/{id}"))))
     }
 
@@ -206,9 +163,7 @@ impl Systemd {
     pub fn attach(&mut self, scope: &UnitId, pids: &[Pid]) -> Result<(), BusError> {
         let route = self.route();
         let call = |pid: &Pid| {
-            route
-                .manager_call("AttachProcessesToUnit")
-                .build(&(scope.name(), "", vec![*pid]))
+            route.manager_call("AttachProcessesToUnit").build(&(scope.name(), "", vec![*pid]))
         };
         self.bus.call_all(pids.iter().map(call), |_, _| {})
     }
@@ -229,10 +184,6 @@ impl Systemd {
             Err(error) if error.is(".UnknownObject") => false,
             Err(error) => return Err(error),
         };
-        Ok(if exists {
-            JobState::Pending
-        } else {
-            JobState::Ended(removed(&self.bus.notices))
-        })
+        Ok(if exists { JobState::Pending } else { JobState::Ended(removed(&self.bus.notices)) })
     }
 }

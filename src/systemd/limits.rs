@@ -44,10 +44,6 @@ impl Reading for Limits {
             }))
         };
         let list = |names: &str| names.split_whitespace().filter_map(describe).collect();
-        Some(Self {
-            resources: list(RESOURCES),
-            filters: list(FILTERS),
-            sandbox: list(SANDBOX),
-        })
+        Some(Self { resources: list(RESOURCES), filters: list(FILTERS), sandbox: list(SANDBOX) })
     }
 }

@@ -15,20 +15,14 @@ pub fn logout_policy() -> Result<LogoutPolicy, BusError> {
     bus.authenticate()?;
     bus.call(broker("Hello").build(&()))?;
     let mut found = Properties::default();
-    for name in [
-        "KillUserProcesses",
-        "KillOnlyUsers",
-        "KillExcludeUsers",
-        "UserStopDelayUSec",
-        "RemoveIPC",
-    ] {
+    for name in
+        ["KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers", "UserStopDelayUSec", "RemoveIPC"]
+    {
         let call = Message::method_call("/org/freedesktop/login1", "Get")
             .destination("org.freedesktop.login1")
             .interface("org.freedesktop.DBus.Properties")
             .build(&("org.freedesktop.login1.Manager", name));
-        found
-            .0
-            .extend(value_of(bus.call(call))?.map(|value| (name, value)));
+        found.0.extend(value_of(bus.call(call))?.map(|value| (name, value)));
     }
     let kills = found
         .get("KillUserProcesses")

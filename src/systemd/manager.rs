@@ -56,11 +56,7 @@ pub(super) enum Route {
 impl Route {
     fn call<'c>(self, path: &'c str, interface: &'c str, method: &'c str) -> Builder<'c> {
         let call = Message::method_call(path, method).interface(interface);
-        if self == Self::Bus {
-            call.destination(SERVICE)
-        } else {
-            call
-        }
+        if self == Self::Bus { call.destination(SERVICE) } else { call }
     }
 
     pub(super) fn manager_call(self, method: &str) -> Builder<'_> {
@@ -68,12 +64,7 @@ impl Route {
     }
 
     pub(super) fn get<'g>(self, path: &'g str, interface: &'g str, property: &'g str) -> Get<'g> {
-        Get {
-            route: self,
-            path,
-            interface,
-            property,
-        }
+        Get { route: self, path, interface, property }
     }
 }
 
@@ -174,9 +165,7 @@ impl Systemd {
     /// Leaves the result of the job that is being followed, which systemd tells only once.
     pub fn take_notices(&mut self) -> Vec<Notice> {
         let is_awaited = |notice: &Notice| matches!(notice, Notice::JobRemoved { path, .. } if Some(path) == self.followed_job.as_ref());
-        let (kept, taken) = std::mem::take(&mut self.bus.notices)
-            .into_iter()
-            .partition(is_awaited);
+        let (kept, taken) = std::mem::take(&mut self.bus.notices).into_iter().partition(is_awaited);
         self.bus.notices = kept;
         taken
     }
@@ -201,70 +190,34 @@ impl Systemd {
             ObjectPath<'r>,
         );
         self.bus.has_signalled = false;
-        let body = self
-            .bus
-            .call(self.route.manager_call("ListUnits").build(&()))?
-            .body();
+        let body = self.bus.call(self.route.manager_call("ListUnits").build(&()))?.body();
         let unit = |(name, _, load, active, sub, _, _, job, _, _): Row| {
             let state = Fact::from(parse_state(load, active, sub, job != 0));
             Some((UnitId::new(self.manager, name)?, state))
         };
-        Ok(body
-            .deserialize::<Vec<Row>>()?
-            .into_iter()
-            .filter_map(unit)
-            .collect())
+        Ok(body.deserialize::<Vec<Row>>()?.into_iter().filter_map(unit).collect())
     }
 
     pub fn list_jobs(&mut self) -> Result<FxHashMap<UnitId, QueuedJob>, BusError> {
-        type Row<'r> = (
-            u32,
-            &'r str,
-            &'r str,
-            &'r str,
-            ObjectPath<'r>,
-            ObjectPath<'r>,
-        );
-        let body = self
-            .bus
-            .call(self.route.manager_call("ListJobs").build(&()))?
-            .body();
+        type Row<'r> = (u32, &'r str, &'r str, &'r str, ObjectPath<'r>, ObjectPath<'r>);
+        let body = self.bus.call(self.route.manager_call("ListJobs").build(&()))?.body();
         let job = |(_, name, kind, state, _, _): Row| {
-            let job = QueuedJob {
-                kind: kind.parse().ok()?,
-                is_running: state == "running",
-            };
+            let job = QueuedJob { kind: kind.parse().ok()?, is_running: state == "running" };
             Some((UnitId::new(self.manager, name)?, job))
         };
-        Ok(body
-            .deserialize::<Vec<Row>>()?
-            .into_iter()
-            .filter_map(job)
-            .collect())
+        Ok(body.deserialize::<Vec<Row>>()?.into_iter().filter_map(job).collect())
     }
 
     /// The manager's environment block, for ConditionEnvironment. It is never stored.
     pub fn environment(&mut self) -> Result<Vec<crate::text::Text>, BusError> {
-        Ok(self
-            .manager_properties(&["Environment"])?
-            .texts("Environment"))
+        Ok(self.manager_properties(&["Environment"])?.texts("Environment"))
     }
 
     /// Without those that this version does not tell. `most_files` is all that systemd is able to grant.
     pub fn default_limits(&mut self, most_files: u64) -> Result<ResourceLimits, BusError> {
         let mut limits = ResourceLimits::new();
-        for key in [
-            "LimitNOFILE",
-            "LimitNPROC",
-            "LimitMEMLOCK",
-            "LimitSTACK",
-            "LimitCORE",
-        ] {
-            let most = if key == "LimitNOFILE" {
-                most_files
-            } else {
-                u64::MAX
-            };
+        for key in ["LimitNOFILE", "LimitNPROC", "LimitMEMLOCK", "LimitSTACK", "LimitCORE"] {
+            let most = if key == "LimitNOFILE" { most_files } else { u64::MAX };
             let mut read = |suffix| {
                 let value =
                     self.property(MANAGER_PATH, "Manager", &format!("Default{key}{suffix}"))?;
@@ -315,10 +268,9 @@ impl Systemd {
     fn manager_properties(&mut self, names: &[&'static str]) -> Result<Properties, BusError> {
         let mut found = Properties::default();
         for name in names {
-            found.0.extend(
-                self.property(MANAGER_PATH, "Manager", name)?
-                    .map(|value| (*name, value)),
-            );
+            found
+                .0
+                .extend(self.property(MANAGER_PATH, "Manager", name)?.map(|value| (*name, value)));
         }
         Ok(found)
     }
@@ -341,10 +293,7 @@ impl Systemd {
         let asked: Vec<(usize, &'static str)> = (units.iter().enumerate())
             .flat_map(|(index, (_, query))| query.iter().map(move |(_, name)| (index, *name)))
             .collect();
-        let paths: Vec<String> = units
-            .iter()
-            .map(|(unit, _)| unit_path(unit.name()))
-            .collect();
+        let paths: Vec<String> = units.iter().map(|(unit, _)| unit_path(unit.name())).collect();
         let calls = units.iter().zip(&paths).flat_map(|((unit, query), path)| {
             query.iter().map(move |(on, name)| match on {
                 On::Unit => Ok(route.get(path, "Unit", name)),

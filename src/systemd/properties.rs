@@ -40,19 +40,11 @@ impl From<&Variant<'_>> for Value {
 
 impl Value {
     pub fn text(&self) -> Option<Text> {
-        if let Self::Text(text) = self {
-            Some(text.clone())
-        } else {
-            None
-        }
+        if let Self::Text(text) = self { Some(text.clone()) } else { None }
     }
 
     pub fn number<T: TryFrom<i128>>(&self) -> Option<T> {
-        if let Self::Number(number) = self {
-            T::try_from(*number).ok()
-        } else {
-            None
-        }
+        if let Self::Number(number) = self { T::try_from(*number).ok() } else { None }
     }
 
     pub fn is_true(&self) -> bool {
@@ -60,11 +52,7 @@ impl Value {
     }
 
     pub fn items(&self) -> &[Value] {
-        if let Self::List(items) = self {
-            items
-        } else {
-            &[]
-        }
+        if let Self::List(items) = self { items } else { &[] }
     }
 
     pub fn field(&self, index: usize) -> &Value {
@@ -100,10 +88,7 @@ pub struct Properties(pub Vec<(&'static str, Value)>);
 
 impl Properties {
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0
-            .iter()
-            .find(|(key, _)| *key == name)
-            .map(|(_, value)| value)
+        self.0.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
     pub fn text(&self, name: &str) -> Option<Text> {
@@ -112,14 +97,11 @@ impl Properties {
 
     /// An error if it is a word that unitscope does not know.
     pub fn keyword<T: FromStr>(&self, name: &str) -> Result<Option<T>, T::Err> {
-        self.text(name)
-            .map(|text| text.keyword().parse())
-            .transpose()
+        self.text(name).map(|text| text.keyword().parse()).transpose()
     }
 
     pub fn is(&self, name: &str, keyword: &str) -> bool {
-        self.text(name)
-            .is_some_and(|text| text.keyword() == keyword)
+        self.text(name).is_some_and(|text| text.keyword() == keyword)
     }
 
     pub fn number<T: TryFrom<i128>>(&self, name: &str) -> Option<T> {
@@ -144,17 +126,8 @@ impl Properties {
 
     pub fn commands(&self, name: &str) -> Vec<Exec> {
         let exec = |row: &Value| {
-            let args = row
-                .field(1)
-                .items()
-                .iter()
-                .filter_map(Value::text)
-                .collect();
-            Some(Exec {
-                path: row.field(0).text()?,
-                args,
-                may_fail: row.field(2).is_true(),
-            })
+            let args = row.field(1).items().iter().filter_map(Value::text).collect();
+            Some(Exec { path: row.field(0).text()?, args, may_fail: row.field(2).is_true() })
         };
         self.rows(name).iter().filter_map(exec).collect()
     }

@@ -14,9 +14,7 @@ use crate::host::{
 use crate::text::{Text, hex_except};
 
 pub(super) fn action(found: &Properties, property: &str) -> Option<Text> {
-    found
-        .text(property)
-        .filter(|action| action.keyword() != "none")
+    found.text(property).filter(|action| action.keyword() != "none")
 }
 
 impl Reading for Leaders {
@@ -40,10 +38,7 @@ impl Reading for Leaders {
     }
 
     fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
-        Some(Self {
-            main: pid(found, "MainPID"),
-            control: pid(found, "ControlPID"),
-        })
+        Some(Self { main: pid(found, "MainPID"), control: pid(found, "ControlPID") })
     }
 }
 
@@ -63,11 +58,7 @@ impl Reading for Run {
             if unit.members.len() > 1 {
                 query.kind("Type");
             }
-            if unit
-                .state
-                .get()
-                .is_some_and(|state| state.active == ActiveState::Deactivating)
-            {
+            if unit.state.get().is_some_and(|state| state.active == ActiveState::Deactivating) {
                 query
                     .kind("ExecMainPID ExecMainExitTimestampMonotonic")
                     .unit("ActiveExitTimestampMonotonic");
@@ -80,11 +71,8 @@ impl Reading for Run {
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         let Leaders { main, control } = Leaders::parse(unit, found)?;
-        let invocation: Vec<u8> = found
-            .rows("InvocationID")
-            .iter()
-            .filter_map(Value::number)
-            .collect();
+        let invocation: Vec<u8> =
+            found.rows("InvocationID").iter().filter_map(Value::number).collect();
         Some(Self {
             main,
             control,
@@ -130,10 +118,8 @@ impl Reading for StopSettings {
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         let signal = |name| found.number(name).map(Signal);
-        let runtime_root = unit
-            .manager
-            .uid()
-            .map_or_else(|| "/run".to_owned(), |uid| format!("/run/user/{uid}"));
+        let runtime_root =
+            unit.manager.uid().map_or_else(|| "/run".to_owned(), |uid| format!("/run/user/{uid}"));
         let removes_ipc = found.flag("RemoveIPC") || found.flag("DynamicUser");
         Some(Self {
             service_type: found.keyword("Type").ok()?,
@@ -166,22 +152,12 @@ impl Reading for StopSettings {
 }
 
 pub(super) fn below(root: &str, names: &[Text]) -> Vec<Text> {
-    names
-        .iter()
-        .map(|name| {
-            std::path::Path::new(root)
-                .join(name.path())
-                .as_path()
-                .into()
-        })
-        .collect()
+    names.iter().map(|name| std::path::Path::new(root).join(name.path()).as_path().into()).collect()
 }
 
 impl Reading for Dependencies {
     fn ask(unit: &Unit, query: &mut Asking) {
-        query
-            .query
-            .extend(Edge::iter().map(|edge| (On::Unit, edge.into())));
+        query.query.extend(Edge::iter().map(|edge| (On::Unit, edge.into())));
         query.unit(
             "StopWhenUnneeded RefuseManualStart RefuseManualStop Perpetual FreezerState FailureAction SuccessAction",
         );
@@ -193,9 +169,7 @@ impl Reading for Dependencies {
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         found.get("RequiredBy")?;
         let linked = |edge: Edge| {
-            unit_names(unit.manager, found, edge.into())
-                .into_iter()
-                .map(move |other| (edge, other))
+            unit_names(unit.manager, found, edge.into()).into_iter().map(move |other| (edge, other))
         };
         let mut edges: Vec<(Edge, UnitId)> = Edge::iter().flat_map(linked).collect();
         edges.sort_unstable();
@@ -205,9 +179,7 @@ impl Reading for Dependencies {
             refuse_manual_start: found.flag("RefuseManualStart"),
             refuse_manual_stop: found.flag("RefuseManualStop"),
             perpetual: found.flag("Perpetual"),
-            frozen: found
-                .text("FreezerState")
-                .is_some_and(|state| state.keyword() != "running"),
+            frozen: found.text("FreezerState").is_some_and(|state| state.keyword() != "running"),
             failure_action: action(found, "FailureAction"),
             success_action: action(found, "SuccessAction"),
         })
@@ -270,11 +242,8 @@ impl Reading for Start {
                 test: Fact::NOT_READ,
             })
         };
-        let account = |key: &str, name: Text| Account {
-            key: key.into(),
-            name,
-            exists: Fact::NOT_READ,
-        };
+        let account =
+            |key: &str, name: Text| Account { key: key.into(), name, exists: Fact::NOT_READ };
         let own = ["User", "Group", "SocketUser", "SocketGroup"]
             .into_iter()
             .filter(|_| !found.flag("DynamicUser"));
@@ -308,14 +277,9 @@ impl Reading for Start {
                 .iter()
                 .flat_map(|(key, root)| below(root, &found.texts(key)))
                 .collect(),
-            has_own_root: [
-                "RootDirectory",
-                "RootImage",
-                "BindPaths",
-                "BindReadOnlyPaths",
-            ]
-            .iter()
-            .any(is_set),
+            has_own_root: ["RootDirectory", "RootImage", "BindPaths", "BindReadOnlyPaths"]
+                .iter()
+                .any(is_set),
             accounts: own.chain(extra).collect(),
             pid_file: found.text("PIDFile"),
             bus_activated: false,
@@ -343,12 +307,7 @@ fn failed_command(found: &Properties) -> Option<FailedCommand> {
             let was_killed = row.field(STATUS - 1).number::<i32>()? > CLD_EXITED;
             let status = row.field(STATUS).number().filter(|status| *status != 0)?;
             let is_excused = exec.may_fail || was_killed && Signal(status).is_clean_exit();
-            (!is_excused).then(|| FailedCommand {
-                key: key.into(),
-                exec,
-                was_killed,
-                status,
-            })
+            (!is_excused).then(|| FailedCommand { key: key.into(), exec, was_killed, status })
         })
     })
 }
@@ -367,11 +326,7 @@ impl Reading for History {
         let has_failed =
             |state: &State| state.active == ActiveState::Failed || state.awaits_auto_restart();
         if unit.state.get().is_some_and(has_failed) {
-            query.kind(if unit.id.kind() == UnitKind::Service {
-                COMMANDS
-            } else {
-                "Result"
-            });
+            query.kind(if unit.id.kind() == UnitKind::Service { COMMANDS } else { "Result" });
         }
     }
 
@@ -391,9 +346,7 @@ impl Reading for History {
                         .max(time("InactiveEnterTimestampMonotonic"))
                 }),
             main_exited_at: time("ExecMainExitTimestampMonotonic"),
-            main_killed: found
-                .number::<i32>("ExecMainCode")
-                .is_some_and(|code| code > CLD_EXITED),
+            main_killed: found.number::<i32>("ExecMainCode").is_some_and(|code| code > CLD_EXITED),
             main_status: found.number("ExecMainStatus").unwrap_or(0),
             skipped_by_condition: !found.flag("ConditionResult")
                 && time("ConditionTimestampMonotonic") != 0,
@@ -414,15 +367,9 @@ impl Reading for FileList {
     }
 
     fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
-        let paths = found
-            .text("FragmentPath")
-            .into_iter()
-            .chain(found.texts("DropInPaths"))
-            .collect();
-        Some(Self {
-            paths,
-            needs_reload: found.get("NeedDaemonReload")?.is_true(),
-        })
+        let paths =
+            found.text("FragmentPath").into_iter().chain(found.texts("DropInPaths")).collect();
+        Some(Self { paths, needs_reload: found.get("NeedDaemonReload")?.is_true() })
     }
 }
 

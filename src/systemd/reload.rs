@@ -14,11 +14,7 @@ impl Reading for Reload {
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
         Some(Self {
             is_possible: found.get("CanReload")?.is_true(),
-            commands: [
-                found.commands("ExecReload"),
-                found.commands("ExecReloadPost"),
-            ]
-            .concat(),
+            commands: [found.commands("ExecReload"), found.commands("ExecReloadPost")].concat(),
             signal: found
                 .number("ReloadSignal")
                 .filter(|_| found.is("Type", "notify-reload"))

@@ -20,10 +20,7 @@ const MARKING: [&str; 8] = [
 const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
 
 pub(super) fn ask(query: &mut Asking) {
-    for name in MARKING
-        .into_iter()
-        .chain(MADE_DIRECTORIES.map(|(key, _)| key))
-    {
+    for name in MARKING.into_iter().chain(MADE_DIRECTORIES.map(|(key, _)| key)) {
         query.kind(name);
     }
     query.kind(
@@ -50,24 +47,15 @@ pub(super) fn parse(found: &Properties) -> Sandbox {
         ..Sandbox::default()
     };
     for key in ["RootDirectory", "RootImage"] {
-        sandbox
-            .sources
-            .extend(found.text(key).map(|path| PathSetting::new(key, path)));
+        sandbox.sources.extend(found.text(key).map(|path| PathSetting::new(key, path)));
     }
     // Later versions answer to both names.
     let has_new_names = found.get("ReadWritePaths").is_some();
-    for key in MARKING
-        .into_iter()
-        .filter(|key| key.ends_with("Paths") == has_new_names)
-    {
+    for key in MARKING.into_iter().filter(|key| key.ends_with("Paths") == has_new_names) {
         for path in found.texts(key) {
             let setting = PathSetting::new(key, bare(&path));
-            sandbox
-                .hidden
-                .extend(key.starts_with("Inaccessible").then(|| setting.clone()));
-            sandbox
-                .marked
-                .extend((!path.bytes().starts_with(b"-")).then_some(setting));
+            sandbox.hidden.extend(key.starts_with("Inaccessible").then(|| setting.clone()));
+            sandbox.marked.extend((!path.bytes().starts_with(b"-")).then_some(setting));
         }
     }
     for key in ["BindPaths", "BindReadOnlyPaths"] {
@@ -80,17 +68,10 @@ pub(super) fn parse(found: &Properties) -> Sandbox {
             }
         }
     }
-    let temporary = found
-        .rows("TemporaryFileSystem")
-        .iter()
-        .filter_map(|row| row.field(0).text());
-    sandbox
-        .hidden
-        .extend(temporary.map(|path| PathSetting::new("TemporaryFileSystem", path)));
+    let temporary = found.rows("TemporaryFileSystem").iter().filter_map(|row| row.field(0).text());
+    sandbox.hidden.extend(temporary.map(|path| PathSetting::new("TemporaryFileSystem", path)));
     if found.is("ProtectHome", "yes") || found.is("ProtectHome", "tmpfs") {
-        sandbox
-            .hidden
-            .extend(HOMES.map(|path| PathSetting::new("ProtectHome", path)));
+        sandbox.hidden.extend(HOMES.map(|path| PathSetting::new("ProtectHome", path)));
     }
     if found.flag("PrivateTmp") {
         sandbox
@@ -124,25 +105,15 @@ fn mounts(found: &Properties, sandbox: &Sandbox) -> Vec<PathSetting> {
         add("ReadOnlyPaths", &HOMES);
     }
     for key in MARKING.into_iter().filter(|key| key.ends_with("Paths")) {
-        mounts.extend(
-            found
-                .texts(key)
-                .iter()
-                .map(|path| PathSetting::new(key, bare(path))),
-        );
+        mounts.extend(found.texts(key).iter().map(|path| PathSetting::new(key, bare(path))));
     }
     for (key, base) in MADE_DIRECTORIES {
         mounts.extend(
-            below(base, &found.texts(key))
-                .into_iter()
-                .map(|path| PathSetting::new(key, path)),
+            below(base, &found.texts(key)).into_iter().map(|path| PathSetting::new(key, path)),
         );
     }
     mounts.extend(
-        sandbox
-            .binds
-            .iter()
-            .map(|(place, _)| PathSetting::new("BindPaths", place.clone())),
+        sandbox.binds.iter().map(|(place, _)| PathSetting::new("BindPaths", place.clone())),
     );
     mounts
 }

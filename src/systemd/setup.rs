@@ -54,9 +54,9 @@ impl Reading for Declared {
             }
             UnitKind::Socket => query.kind("Accept Slice"),
             UnitKind::Mount | UnitKind::Swap => query.kind("Slice"),
-            UnitKind::Slice => query
-                .kind("Slice ConcurrencyHardMax ConcurrencySoftMax")
-                .unit("SliceOf"),
+            UnitKind::Slice => {
+                query.kind("Slice ConcurrencyHardMax ConcurrencySoftMax").unit("SliceOf")
+            }
             _ => query,
         };
     }
@@ -68,19 +68,12 @@ impl Reading for Declared {
             .into_iter()
             .filter_map(|name| found.number::<u64>(name));
         let limit = |name| found.number(name).filter(|max| *max != u32::MAX);
-        let is_redirected = |key: &&str| {
-            ["file", "append", "truncate"]
-                .iter()
-                .any(|kind| found.is(key, kind))
-        };
+        let is_redirected =
+            |key: &&str| ["file", "append", "truncate"].iter().any(|kind| found.is(key, kind));
         let setup = Setup {
             sandbox: sandbox::parse(found),
             opened: opened(found),
-            redirected: STREAMS
-                .into_iter()
-                .filter(is_redirected)
-                .map(Text::from)
-                .collect(),
+            redirected: STREAMS.into_iter().filter(is_redirected).map(Text::from).collect(),
             labels: labels(found),
             exec_start_post: found.commands("ExecStartPost"),
             elevated: commands_marked(found, &["privileged", "no-setuid"]),
@@ -93,9 +86,7 @@ impl Reading for Declared {
                 .min()
                 .map(Duration::from_micros),
             job_timeout_action: action(found, "JobTimeoutAction"),
-            slice: found
-                .text("Slice")
-                .and_then(|name| UnitId::new(unit.manager, name.keyword())),
+            slice: found.text("Slice").and_then(|name| UnitId::new(unit.manager, name.keyword())),
             concurrency: found.get("ConcurrencyHardMax").map(|_| Concurrency {
                 hard_max: limit("ConcurrencyHardMax"),
                 soft_max: limit("ConcurrencySoftMax"),
@@ -133,15 +124,10 @@ fn opened(found: &Properties) -> Vec<PathSetting> {
     let mut paths = Vec::new();
     let mut add = |key, path: Option<Text>| {
         paths.extend(
-            path.filter(|path| path.path().is_absolute())
-                .map(|path| PathSetting::new(key, path)),
+            path.filter(|path| path.path().is_absolute()).map(|path| PathSetting::new(key, path)),
         );
     };
-    for key in [
-        "NetworkNamespacePath",
-        "IPCNamespacePath",
-        "UserNamespacePath",
-    ] {
+    for key in ["NetworkNamespacePath", "IPCNamespacePath", "UserNamespacePath"] {
         add(key, found.text(key));
     }
     let fallbacks: Vec<&Value> = ["SetCredential", "SetCredentialEncrypted"]
@@ -150,11 +136,7 @@ fn opened(found: &Properties) -> Vec<PathSetting> {
         .map(|row| row.field(0))
         .collect();
     for key in ["LoadCredential", "LoadCredentialEncrypted"] {
-        for row in found
-            .rows(key)
-            .iter()
-            .filter(|row| !fallbacks.contains(&row.field(0)))
-        {
+        for row in found.rows(key).iter().filter(|row| !fallbacks.contains(&row.field(0))) {
             add(key, row.field(1).text());
         }
     }
@@ -162,39 +144,26 @@ fn opened(found: &Properties) -> Vec<PathSetting> {
         add(
             "OpenFile",
             row.field(0).text().filter(|_| {
-                row.field(2)
-                    .number::<u64>()
-                    .is_some_and(|flags| flags & GRACEFUL == 0)
+                row.field(2).number::<u64>().is_some_and(|flags| flags & GRACEFUL == 0)
             }),
         );
     }
-    if found
-        .text("StandardInput")
-        .is_some_and(|input| input.keyword().starts_with("tty"))
-    {
+    if found.text("StandardInput").is_some_and(|input| input.keyword().starts_with("tty")) {
         add("TTYPath", found.text("TTYPath"));
     }
     // It fails only if the host has none of the CPUs, and they are numbered from 0.
-    let mask = found
-        .rows("CPUAffinity")
-        .iter()
-        .filter_map(Value::number::<u8>);
+    let mask = found.rows("CPUAffinity").iter().filter_map(Value::number::<u8>);
     let lowest = (0..)
         .zip(mask)
         .find(|(_, byte)| *byte != 0)
         .map(|(index, byte)| index * 8 + byte.trailing_zeros());
-    add(
-        "CPUAffinity",
-        lowest.map(|cpu| format!("/sys/devices/system/cpu/cpu{cpu}").into()),
-    );
+    add("CPUAffinity", lowest.map(|cpu| format!("/sys/devices/system/cpu/cpu{cpu}").into()));
     paths
 }
 
 fn labels(found: &Properties) -> Vec<Text> {
     let label = |key| {
-        let setting = found
-            .get(key)
-            .filter(|setting| !setting.field(0).is_true())?;
+        let setting = found.get(key).filter(|setting| !setting.field(0).is_true())?;
         let name = setting.field(1).text().filter(|name| !name.is_empty())?;
         Some(format!("{key}={name}").into())
     };
@@ -216,11 +185,7 @@ fn commands_marked(found: &Properties, flags: &[&str]) -> Vec<Exec> {
     let mut marked: Vec<Exec> = Vec::new();
     for key in COMMANDS {
         let lines = found.commands(key).into_iter().zip(found.rows(key));
-        marked.extend(
-            lines
-                .filter(|(_, row)| is_marked(row))
-                .map(|(exec, _)| exec),
-        );
+        marked.extend(lines.filter(|(_, row)| is_marked(row)).map(|(exec, _)| exec));
     }
     if found.flag("PermissionsStartOnly") {
         let others = [

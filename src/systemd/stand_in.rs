@@ -84,15 +84,10 @@ impl Systemd {
             }
         }
         if !request.writable.is_empty()
-            && properties
-                .iter()
-                .any(|(name, _)| ["ProtectSystem", "ReadOnlyPaths"].contains(name))
+            && properties.iter().any(|(name, _)| ["ProtectSystem", "ReadOnlyPaths"].contains(name))
         {
-            let paths: Vec<String> = request
-                .writable
-                .iter()
-                .map(|path| format!("-{}", path.to_unicode()))
-                .collect();
+            let paths: Vec<String> =
+                request.writable.iter().map(|path| format!("-{}", path.to_unicode())).collect();
             properties.push(("ReadWritePaths", paths.into()));
         }
         let args: Vec<String> = request.command.args.iter().map(Text::to_unicode).collect();
@@ -102,18 +97,9 @@ impl Systemd {
             ("Type", "oneshot".into()),
             ("RemainAfterExit", true.into()),
             ("DefaultDependencies", false.into()),
-            (
-                "ExecStart",
-                vec![(request.command.path.to_unicode(), args, may_fail)].into(),
-            ),
-            (
-                "StandardOutputFileDescriptor",
-                Fd::from(request.output).into(),
-            ),
-            (
-                "StandardErrorFileDescriptor",
-                Fd::from(request.output).into(),
-            ),
+            ("ExecStart", vec![(request.command.path.to_unicode(), args, may_fail)].into()),
+            ("StandardOutputFileDescriptor", Fd::from(request.output).into()),
+            ("StandardErrorFileDescriptor", Fd::from(request.output).into()),
         ]);
         self.start_transient_unit(request.unit, "ignore-dependencies", properties)
     }

@@ -15,14 +15,8 @@ impl Reading for Teardown {
 
     fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
         let signals = |name| {
-            let listed = found
-                .get(name)
-                .map_or(&[][..], |lists| lists.field(1).items());
-            listed
-                .iter()
-                .filter_map(Value::number)
-                .map(Signal)
-                .collect()
+            let listed = found.get(name).map_or(&[][..], |lists| lists.field(1).items());
+            listed.iter().filter_map(Value::number).map(Signal).collect()
         };
         // 219 does not say how many it holds.
         let stored = found
@@ -40,11 +34,9 @@ impl Reading for Teardown {
             stops_on_oom: found.is("OOMPolicy", "stop") || found.is("OOMPolicy", "kill"),
             releases_descriptors: stored.is_some_and(|count| count > 0)
                 && !found.is("FileDescriptorStorePreserve", "yes"),
-            hangs_up: found.flag("TTYVHangup").then(|| {
-                found
-                    .text("TTYPath")
-                    .unwrap_or_else(|| "/dev/console".into())
-            }),
+            hangs_up: found
+                .flag("TTYVHangup")
+                .then(|| found.text("TTYPath").unwrap_or_else(|| "/dev/console".into())),
         })
     }
 }

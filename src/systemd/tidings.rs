@@ -46,9 +46,7 @@ impl Tiding {
                     was_killed: value("ExecMainCode")?.number::<i32>()?
                         > super::readings::CLD_EXITED,
                     status: value("ExecMainStatus")?.number()?,
-                    at: value("ExecMainExitTimestamp")?
-                        .number()
-                        .filter(|at| *at != 0)?,
+                    at: value("ExecMainExitTimestamp")?.number().filter(|at| *at != 0)?,
                 })
             }
             _ => None,

@@ -20,26 +20,14 @@ impl Reading for Trigger {
     }
 
     fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
-        let time = |name| {
-            found
-                .number::<u64>(name)
-                .filter(|time| ![0, u64::MAX].contains(time))
-        };
+        let time = |name| found.number::<u64>(name).filter(|time| ![0, u64::MAX].contains(time));
         let on_calendar = time("NextElapseUSecRealtime").map(|real| {
-            found
-                .clock
-                .monotonic
-                .saturating_add(real.saturating_sub(found.clock.real))
+            found.clock.monotonic.saturating_add(real.saturating_sub(found.clock.real))
         });
         let intervals = found.rows("TimersMonotonic").iter().filter_map(|row| {
-            row.field(1)
-                .number()
-                .map(Duration::from_micros)
-                .filter(|_| {
-                    row.field(0)
-                        .text()
-                        .is_some_and(|base| base.bytes().starts_with(b"OnUnit"))
-                })
+            row.field(1).number().map(Duration::from_micros).filter(|_| {
+                row.field(0).text().is_some_and(|base| base.bytes().starts_with(b"OnUnit"))
+            })
         });
         let calendars = found
             .rows("TimersCalendar")
@@ -60,10 +48,7 @@ impl Reading for Trigger {
         };
         Some(Self {
             starts: unit_names(unit.manager, found, "Triggers"),
-            next_at: on_calendar
-                .into_iter()
-                .chain(time("NextElapseUSecMonotonic"))
-                .min(),
+            next_at: on_calendar.into_iter().chain(time("NextElapseUSecMonotonic")).min(),
             period: intervals.chain(calendars).min(),
             ports: found.rows("Listen").iter().filter_map(port).collect(),
             standing_watches: found.rows("Paths").iter().filter_map(watch).collect(),
@@ -73,18 +58,9 @@ impl Reading for Trigger {
 
 /// systemd gives an address such as `[::]:22`, or else a path or an abstract name.
 fn port(listen: &Value) -> Option<u16> {
-    let address = listen
-        .field(1)
-        .text()
-        .filter(|address| !address.keyword().starts_with(['/', '@']))?;
-    address
-        .keyword()
-        .rsplit_once(':')?
-        .1
-        .split('%')
-        .next()?
-        .parse()
-        .ok()
+    let address =
+        listen.field(1).text().filter(|address| !address.keyword().starts_with(['/', '@']))?;
+    address.keyword().rsplit_once(':')?.1.split('%').next()?.parse().ok()
 }
 
 /// An upper bound on the gap between two matches of a calendar expression, in systemd's normal form.

@@ -22,14 +22,12 @@ pub struct Asking {
 
 impl Asking {
     pub(super) fn unit(&mut self, names: &'static str) -> &mut Self {
-        self.query
-            .extend(names.split_whitespace().map(|name| (On::Unit, name)));
+        self.query.extend(names.split_whitespace().map(|name| (On::Unit, name)));
         self
     }
 
     pub(super) fn kind(&mut self, names: &'static str) -> &mut Self {
-        self.query
-            .extend(names.split_whitespace().map(|name| (On::Kind, name)));
+        self.query.extend(names.split_whitespace().map(|name| (On::Kind, name)));
         self
     }
 
@@ -54,10 +52,7 @@ impl std::ops::Deref for Answer {
 
 impl Systemd {
     fn asking(&self) -> Asking {
-        Asking {
-            query: Query::new(),
-            version: self.info.version,
-        }
+        Asking { query: Query::new(), version: self.info.version }
     }
 
     pub fn read<T: Reading>(
@@ -105,10 +100,8 @@ impl Systemd {
 
     /// The path of the cgroup of each of these units that has one.
     pub fn control_groups(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, Text)>, BusError> {
-        let queries: Vec<(&UnitId, Query)> = units
-            .iter()
-            .map(|unit| (*unit, vec![(On::Kind, "ControlGroup")]))
-            .collect();
+        let queries: Vec<(&UnitId, Query)> =
+            units.iter().map(|unit| (*unit, vec![(On::Kind, "ControlGroup")])).collect();
         let answers = self.query(&queries)?.into_iter().zip(units);
         Ok(answers
             .filter_map(|(found, unit)| Some(((*unit).clone(), found.ok()?.text("ControlGroup")?)))
@@ -117,20 +110,12 @@ impl Systemd {
 
     /// Every name of each unit, for a snapshot, which cannot look one up later.
     pub fn aliases(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, UnitId)>, BusError> {
-        let queries: Vec<(&UnitId, Query)> = units
-            .iter()
-            .map(|unit| (*unit, vec![(On::Unit, "Names")]))
-            .collect();
+        let queries: Vec<(&UnitId, Query)> =
+            units.iter().map(|unit| (*unit, vec![(On::Unit, "Names")])).collect();
         let mut aliases = Vec::new();
         for (found, unit) in self.query(&queries)?.into_iter().zip(units) {
-            let names = found
-                .iter()
-                .flat_map(|found| unit_names(self.manager, found, "Names"));
-            aliases.extend(
-                names
-                    .filter(|name| name != *unit)
-                    .map(|name| (name, (*unit).clone())),
-            );
+            let names = found.iter().flat_map(|found| unit_names(self.manager, found, "Names"));
+            aliases.extend(names.filter(|name| name != *unit).map(|name| (name, (*unit).clone())));
         }
         Ok(aliases)
     }
@@ -151,10 +136,7 @@ pub(super) fn parse_state(
 }
 
 fn parse_keyword<T: std::str::FromStr>(property: &'static str, word: &str) -> Result<T, BusError> {
-    word.parse().map_err(|_| BusError::NewWord {
-        property,
-        word: word.into(),
-    })
+    word.parse().map_err(|_| BusError::NewWord { property, word: word.into() })
 }
 
 pub(super) fn unit_names(manager: Manager, found: &Properties, property: &str) -> Vec<UnitId> {

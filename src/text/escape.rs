@@ -41,10 +41,8 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
 
 /// For JSON, which has escapes of its own: only bytes that are not UTF-8 are rewritten.
 pub fn unicode(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(
-        |_| Cow::Owned(decode(bytes, Write::write_char)),
-        Cow::Borrowed,
-    )
+    str::from_utf8(bytes)
+        .map_or_else(|_| Cow::Owned(decode(bytes, Write::write_char)), Cow::Borrowed)
 }
 
 fn decode(bytes: &[u8], put: impl Fn(&mut String, char) -> fmt::Result) -> String {
@@ -88,10 +86,7 @@ pub fn file_name(path: &[u8]) -> &[u8] {
 }
 
 pub fn contains(haystack: &[u8], needle: &[u8]) -> bool {
-    needle.is_empty()
-        || haystack
-            .windows(needle.len())
-            .any(|window| window == needle)
+    needle.is_empty() || haystack.windows(needle.len()).any(|window| window == needle)
 }
 
 impl Text {
@@ -157,8 +152,5 @@ impl From<&Path> for Text {
 /// An I/O error without its "(os error N)".
 pub fn explain(error: &std::io::Error) -> String {
     let text = error.to_string();
-    text.split(" (os error")
-        .next()
-        .unwrap_or(&text)
-        .to_lowercase()
+    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
 }

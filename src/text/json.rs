@@ -16,15 +16,9 @@ impl serde_json::ser::Formatter for Printable {
         fragment: &str,
     ) -> io::Result<()> {
         for part in fragment.split_inclusive(is_unprintable) {
-            let last = part
-                .chars()
-                .next_back()
-                .filter(|last| is_unprintable(*last));
+            let last = part.chars().next_back().filter(|last| is_unprintable(*last));
             writer.write_all(&part.as_bytes()[..part.len() - last.map_or(0, char::len_utf8)])?;
-            for unit in last
-                .into_iter()
-                .flat_map(|last| last.encode_utf16(&mut [0; 2]).to_vec())
-            {
+            for unit in last.into_iter().flat_map(|last| last.encode_utf16(&mut [0; 2]).to_vec()) {
                 write!(writer, "\\u{unit:04x}")?;
             }
         }
@@ -33,10 +27,7 @@ impl serde_json::ser::Formatter for Printable {
 }
 
 pub fn write(mut output: impl Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(
-        &mut output,
-        Printable,
-    ))?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut output, Printable))?;
     output.write_all(b"\n")
 }
 

@@ -5,8 +5,7 @@ use jiff::{Span, Timestamp, civil};
 
 fn timestamp(at: u64) -> Timestamp {
     let at = i64::try_from(at).ok();
-    at.and_then(|at| Timestamp::from_microsecond(at).ok())
-        .unwrap_or(Timestamp::MAX)
+    at.and_then(|at| Timestamp::from_microsecond(at).ok()).unwrap_or(Timestamp::MAX)
 }
 
 /// In the reader's time zone, as journalctl shows it.
@@ -37,11 +36,7 @@ pub fn parse(typed: &str, now: u64, zone: &TimeZone) -> Option<u64> {
                 local(now.date().to_datetime(time))
             })
             .or_else(|| {
-                Some(
-                    now.checked_sub(typed.parse::<Span>().ok()?.abs())
-                        .ok()?
-                        .timestamp(),
-                )
+                Some(now.checked_sub(typed.parse::<Span>().ok()?.abs()).ok()?.timestamp())
             })?,
     };
     Some(u64::try_from(at.as_microsecond()).unwrap_or(0))

@@ -17,9 +17,8 @@ pub fn list(items: &[impl Display]) -> String {
 
 /// `items` need only give the few that are shown.
 pub fn list_of(total: usize, items: impl Iterator<Item = String>) -> String {
-    let mut shown: Vec<String> = items
-        .take(if total > LISTED + 1 { LISTED } else { total })
-        .collect();
+    let mut shown: Vec<String> =
+        items.take(if total > LISTED + 1 { LISTED } else { total }).collect();
     if total > shown.len() {
         shown.push(format!("{} more", total - shown.len()));
     }
@@ -88,10 +87,7 @@ pub fn cut(text: &str, limit: usize) -> String {
 }
 
 pub fn shell_line(argv: &[Text]) -> String {
-    argv.iter()
-        .map(|arg| shell_word(arg.bytes()))
-        .collect::<Vec<_>>()
-        .join(" ")
+    argv.iter().map(|arg| shell_word(arg.bytes())).collect::<Vec<_>>().join(" ")
 }
 
 /// A Java class without its package, and nothing longer than a glance.

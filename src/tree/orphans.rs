@@ -32,10 +32,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
         &WhatIf::default(),
     )
     .effects;
-    roots
-        .iter()
-        .map(|root| describe(q, root, effects.processes.fate_of(root.pid)))
-        .collect()
+    roots.iter().map(|root| describe(q, root, effects.processes.fate_of(root.pid))).collect()
 }
 
 fn describe(q: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
@@ -46,23 +43,13 @@ fn describe(q: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
     evidence.extend(
         design.map(|what| format!("It has outlived what started it, as {what} is meant to.")),
     );
-    Orphan {
-        pid: root.pid,
-        role: root.role,
-        how,
-        evidence,
-        fate,
-        is_by_design: design.is_some(),
-    }
+    Orphan { pid: root.pid, role: root.role, how, evidence, fate, is_by_design: design.is_some() }
 }
 
 /// Those that die first, and last those that are where they should be.
 pub fn all(q: &Inquiry) -> Vec<Orphan> {
-    let mut orphans: Vec<Orphan> = q
-        .listed_units()
-        .into_iter()
-        .flat_map(|unit| of(q, unit))
-        .collect();
+    let mut orphans: Vec<Orphan> =
+        q.listed_units().into_iter().flat_map(|unit| of(q, unit)).collect();
     orphans.sort_by_key(|orphan| (orphan.is_by_design, orphan.fate));
     orphans
 }

@@ -24,9 +24,7 @@ pub fn parent(host: &Host, pid: Pid) -> String {
 }
 
 pub fn user(host: &Host, pid: Pid) -> String {
-    or_unknown(host, pid, |stat| {
-        words::cut(&host.machine.user_name(stat.uid), 10)
-    })
+    or_unknown(host, pid, |stat| words::cut(&host.machine.user_name(stat.uid), 10))
 }
 
 /// No finer than a minute, so that a quiet screen stays still.
@@ -52,19 +50,12 @@ pub fn memory(bytes: u64) -> String {
 }
 
 pub fn percent(host: &Host, cpu_percent: f32) -> String {
-    if host.has_cpu_rates {
-        format!("{cpu_percent:.0}%")
-    } else {
-        "-".into()
-    }
+    if host.has_cpu_rates { format!("{cpu_percent:.0}%") } else { "-".into() }
 }
 
 pub fn ports(host: &Host, pid: Pid) -> String {
     match host.listening_ports(pid)[..] {
-        [] if host
-            .process(pid)
-            .is_some_and(|process| process.descriptors.failure().is_some()) =>
-        {
+        [] if host.process(pid).is_some_and(|process| process.descriptors.failure().is_some()) => {
             "?".into()
         }
         [] => String::new(),
@@ -123,9 +114,7 @@ pub fn branch(depth: u32) -> String {
 pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
     let host = q.host;
     let Some((process, stat)) = host.process(pid).zip(q.stat(pid)) else {
-        return vec![plain(format_args!(
-            "PID {pid} has ended, or cannot be read."
-        ))];
+        return vec![plain(format_args!("PID {pid} has ended, or cannot be read."))];
     };
     let subgroup = host
         .unit(&process.unit)
@@ -137,18 +126,11 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
             .add(Tone::Plain, format_args!(" in {}{subgroup}", process.unit)),
     ];
     if let Some(member) = q.member(pid) {
-        let (how, signs) = if member.is_stray_root() {
-            Some(q.how_started(pid))
-        } else {
-            None
-        }
-        .unzip();
+        let (how, signs) =
+            if member.is_stray_root() { Some(q.how_started(pid)) } else { None }.unzip();
         let role = row("Role", String::new())
             .add(member.role.into(), member.role)
-            .add(
-                Tone::Plain,
-                how.map(|how| format!(", {how}")).unwrap_or_default(),
-            );
+            .add(Tone::Plain, how.map(|how| format!(", {how}")).unwrap_or_default());
         let evidence = explain_role(q, &member)
             .into_iter()
             .chain(signs.into_iter().flatten().map(String::from));
@@ -163,18 +145,11 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
                 .add(Tone::Plain, format_args!(": {}", reason(host, outcome))),
         );
     }
-    let ancestors: Vec<String> = host
-        .ancestors(pid)
-        .take(8)
-        .map(|ancestor| q.label(ancestor))
-        .collect();
+    let ancestors: Vec<String> =
+        host.ancestors(pid).take(8).map(|ancestor| q.label(ancestor)).collect();
     doc.push(row(
         "Ancestry",
-        if ancestors.is_empty() {
-            "none in sight".into()
-        } else {
-            ancestors.join(" < ")
-        },
+        if ancestors.is_empty() { "none in sight".into() } else { ancestors.join(" < ") },
     ));
     doc.push(row("Command", command_line(host, pid, 2000)));
     let executable = q.executable(pid).map(|found| {
@@ -186,11 +161,7 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
         format!(
             "{}{}{script}",
             found.path,
-            if found.is_replaced {
-                " (replaced since it started)"
-            } else {
-                ""
-            }
+            if found.is_replaced { " (replaced since it started)" } else { "" }
         )
     });
     doc.push(row(
@@ -207,11 +178,9 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
         ),
     ));
     match q.descriptors(pid) {
-        Some(open) => doc.extend(
-            open_files(q, pid, open)
-                .into_iter()
-                .chain([row("Signals", signals(stat))]),
-        ),
+        Some(open) => {
+            doc.extend(open_files(q, pid, open).into_iter().chain([row("Signals", signals(stat))]))
+        }
         None => doc.push(row("Open files", unknown(process.descriptors.failure()))),
     }
     doc
@@ -227,16 +196,9 @@ fn unknown(why: Option<&ReadError>) -> String {
 
 fn open_files(q: &Inquiry, pid: Pid, open: &Descriptors) -> Doc {
     let (output, errors) = (destination(q, pid, 1), destination(q, pid, 2));
-    let output = if output == errors {
-        output
-    } else {
-        format!("{output}; errors: {errors}")
-    };
+    let output = if output == errors { output } else { format!("{output}; errors: {errors}") };
     let addresses: Vec<_> = open.listeners.iter().map(|found| &found.address).collect();
-    let mut doc = vec![
-        row("Directory", &open.working_directory),
-        row("Output", output),
-    ];
+    let mut doc = vec![row("Directory", &open.working_directory), row("Output", output)];
     doc.extend((!addresses.is_empty()).then(|| row("Listens", words::list(&addresses))));
     doc
 }
@@ -248,21 +210,14 @@ fn signals(stat: &Stat) -> String {
         ("blocks", stat.masks.blocked),
     ];
     let names = |set: crate::host::SignalSet| {
-        set.iter()
-            .map(|signal| signal.to_string().replace("SIG", ""))
-            .collect::<Vec<_>>()
-            .join(" ")
+        set.iter().map(|signal| signal.to_string().replace("SIG", "")).collect::<Vec<_>>().join(" ")
     };
     let parts: Vec<String> = sets
         .into_iter()
         .filter(|(_, set)| set.0 != 0)
         .map(|(verb, set)| format!("{verb} {}", names(set)))
         .collect();
-    if parts.is_empty() {
-        "all at their defaults".into()
-    } else {
-        parts.join("; ")
-    }
+    if parts.is_empty() { "all at their defaults".into() } else { parts.join("; ") }
 }
 
 fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
@@ -276,19 +231,13 @@ fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
         return target.to_string();
     };
     let reads_it = |open: &crate::host::Descriptors| {
-        open.pipes
-            .iter()
-            .any(|other| other.reads && other.key == end.key)
+        open.pipes.iter().any(|other| other.reads && other.key == end.key)
     };
     let journald =
         crate::host::UnitId::new(crate::host::Manager::System, "systemd-journald.service");
     if end.is_socket
         && journald.is_some_and(|unit| {
-            q.host
-                .members(&unit)
-                .iter()
-                .filter_map(|pid| q.descriptors(*pid))
-                .any(reads_it)
+            q.host.members(&unit).iter().filter_map(|pid| q.descriptors(*pid)).any(reads_it)
         })
     {
         return "the journal".into();
@@ -297,11 +246,7 @@ fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
     let readers = holders.readers(end.key);
     format!(
         "{target}, read by {}",
-        if readers.is_empty() {
-            "nobody in sight".into()
-        } else {
-            q.labels(readers)
-        }
+        if readers.is_empty() { "nobody in sight".into() } else { q.labels(readers) }
     )
 }
 

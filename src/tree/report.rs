@@ -28,9 +28,7 @@ pub fn heading(host: &Host, view: &UnitView) -> Line {
         .add(Tone::Dim, " · ")
         .add(tone, view.activity);
     view.kill_mode.into_iter().fold(heading, |heading, mode| {
-        heading
-            .add(Tone::Dim, " · ")
-            .add(Tone::Plain, format_args!("KillMode={mode}"))
+        heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}"))
     })
 }
 
@@ -48,40 +46,23 @@ pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
             (Tone::Plain, parent(host, pid)),
             (Tone::Plain, user(host, pid)),
             cell(member.role, member.role),
+            (Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
             (
                 Tone::Plain,
-                or_unknown(host, pid, |stat| age(host.age(stat))),
-            ),
-            (
-                Tone::Plain,
-                [
-                    branch(member.depth),
-                    home,
-                    command_line(host, pid, COMMAND_LIMIT),
-                ]
-                .concat(),
+                [branch(member.depth), home, command_line(host, pid, COMMAND_LIMIT)].concat(),
             ),
         ]
     };
-    let rows: Vec<_> = views
-        .iter()
-        .flat_map(|view| view.members.iter().map(|member| row(view, member)))
-        .collect();
+    let rows: Vec<_> =
+        views.iter().flat_map(|view| view.members.iter().map(|member| row(view, member))).collect();
     let has_rows = !rows.is_empty();
-    let mut rows = table(
-        &[">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"],
-        rows,
-        2,
-        2,
-    )
-    .into_iter();
+    let mut rows =
+        table(&[">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"], rows, 2, 2).into_iter();
     let mut doc: Doc = rows.next().into_iter().filter(|_| has_rows).collect();
     for view in views {
         doc.push(heading(host, view));
         doc.extend(
-            view.schedule
-                .iter()
-                .map(|schedule| line(Tone::Dim, format_args!("  {schedule}"))),
+            view.schedule.iter().map(|schedule| line(Tone::Dim, format_args!("  {schedule}"))),
         );
         doc.extend(rows.by_ref().take(view.members.len()));
     }
@@ -110,21 +91,12 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
             ),
             cell(Tone::Plain, orphan.role),
             cell(Tone::Plain, orphan.how),
-            cell(
-                if orphan.is_by_design {
-                    Tone::Plain
-                } else {
-                    orphan.fate.into()
-                },
-                orphan.fate,
-            ),
+            cell(if orphan.is_by_design { Tone::Plain } else { orphan.fate.into() }, orphan.fate),
             cell(Tone::Plain, command_line(host, orphan.pid, COMMAND_LIMIT)),
         ]
     };
-    let mut homes = orphans
-        .iter()
-        .filter_map(|orphan| host.process(orphan.pid))
-        .map(|process| &process.unit);
+    let mut homes =
+        orphans.iter().filter_map(|orphan| host.process(orphan.pid)).map(|process| &process.unit);
     let has_a_login = homes.any(|home| Action::usual_for(home) == Action::Logout);
     let mut rows = table(
         &[
@@ -134,11 +106,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
             "UNIT",
             "ROLE",
             "HOW",
-            if has_a_login {
-                "ON RESTART OR LOGOUT"
-            } else {
-                "ON RESTART"
-            },
+            if has_a_login { "ON RESTART OR LOGOUT" } else { "ON RESTART" },
             "COMMAND",
         ],
         orphans.iter().map(row).collect(),
@@ -148,12 +116,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
     .into_iter();
     let mut doc: Doc = rows.next().into_iter().collect();
     for (row, orphan) in rows.zip(orphans) {
-        doc.extend([
-            row,
-            plain("      ")
-                .hanging()
-                .add(Tone::Dim, orphan.evidence.join(" ")),
-        ]);
+        doc.extend([row, plain("      ").hanging().add(Tone::Dim, orphan.evidence.join(" "))]);
     }
     doc
 }

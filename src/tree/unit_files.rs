@@ -25,15 +25,9 @@ pub fn page(q: &Inquiry, unit: &UnitId) -> Doc {
         }
     } else {
         doc.extend(
-            files
-                .files
-                .iter()
-                .map(|file| line(Tone::Accent, format_args!("# {}", file.path))),
+            files.files.iter().map(|file| line(Tone::Accent, format_args!("# {}", file.path))),
         );
-        doc.push(line(
-            Tone::Dim,
-            "A snapshot has only the names of the files.",
-        ));
+        doc.push(line(Tone::Dim, "A snapshot has only the names of the files."));
     }
     doc
 }
@@ -55,17 +49,12 @@ fn file(files: &UnitFiles, text: &FileText) -> Doc {
     let lines = match &text.lines {
         Ok(lines) => lines,
         Err(why) => {
-            return vec![
-                heading,
-                line(Tone::Warn, format_args!("It cannot be shown: {why}.")),
-            ];
+            return vec![heading, line(Tone::Warn, format_args!("It cannot be shown: {why}."))];
         }
     };
     let loaded = files.files.iter().filter(|file| file.path == text.path);
-    let ignored: Vec<u32> = loaded
-        .flat_map(|file| &file.ignored)
-        .map(|ignored| ignored.line)
-        .collect();
+    let ignored: Vec<u32> =
+        loaded.flat_map(|file| &file.ignored).map(|ignored| ignored.line).collect();
     let rows = (1..).zip(lines).map(|(number, text)| {
         let row = source_line(&crate::text::unicode(text.bytes()));
         if ignored.contains(&number) {

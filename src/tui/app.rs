@@ -41,11 +41,7 @@ pub struct Cursor<K> {
 
 impl<K> Default for Cursor<K> {
     fn default() -> Self {
-        Self {
-            key: None,
-            row: 0,
-            top: Cell::new(0),
-        }
+        Self { key: None, row: 0, top: Cell::new(0) }
     }
 }
 
@@ -83,18 +79,11 @@ type FindingKey = (Code, Option<UnitId>, Option<Pid>, Option<String>);
 /// Only a line's place tells two ignored lines apart; other messages change as time passes.
 fn key_of(found: &Finding) -> FindingKey {
     let place = (found.code == Code::IgnoredDirective).then(|| found.message.clone());
-    (
-        found.code,
-        found.unit.clone(),
-        found.pids.first().copied(),
-        place,
-    )
+    (found.code, found.unit.clone(), found.pids.first().copied(), place)
 }
 
 fn positions<T>(items: &[T], keep: impl Fn(&T) -> bool) -> Vec<usize> {
-    (0..items.len())
-        .filter(|index| keep(&items[*index]))
-        .collect()
+    (0..items.len()).filter(|index| keep(&items[*index])).collect()
 }
 
 #[derive(Default)]
@@ -147,10 +136,7 @@ pub struct App {
 
 impl App {
     pub fn selected_unit(&self) -> Option<&UnitRow> {
-        self.model
-            .overview
-            .units
-            .get(*self.unit_rows.get(self.unit.row)?)
+        self.model.overview.units.get(*self.unit_rows.get(self.unit.row)?)
     }
 
     pub fn members(&self) -> &[Member] {
@@ -158,27 +144,18 @@ impl App {
     }
 
     pub fn selected_orphan(&self) -> Option<&Stray> {
-        self.model
-            .overview
-            .strays
-            .get(*self.orphan_rows.get(self.orphan.row)?)
+        self.model.overview.strays.get(*self.orphan_rows.get(self.orphan.row)?)
     }
 
     pub fn selected_finding(&self) -> Option<&Finding> {
-        self.model
-            .checked
-            .findings
-            .get(*self.finding_rows.get(self.finding.row)?)
+        self.model.checked.findings.get(*self.finding_rows.get(self.finding.row)?)
     }
 
     pub fn selected_process(&self) -> Option<Pid> {
         match self.pane {
             Pane::Orphans => self.selected_orphan().map(|stray| stray.pid),
             Pane::Findings => self.selected_finding()?.pids.first().copied(),
-            _ => self
-                .member_rows
-                .get(self.member.row)
-                .map(|row| row.member.pid),
+            _ => self.member_rows.get(self.member.row).map(|row| row.member.pid),
         }
     }
 
@@ -200,17 +177,12 @@ impl App {
     }
 
     pub fn is_found(&self, pid: Pid) -> bool {
-        self.search()
-            .is_some_and(|search| search.finds_process(pid))
+        self.search().is_some_and(|search| search.finds_process(pid))
     }
 
     /// Selects a unit and one of its processes, and clears a search that would hide them.
     pub fn jump_to(&mut self, unit: UnitId, pid: Option<Pid>) {
-        if !self
-            .unit_rows
-            .iter()
-            .any(|index| self.model.overview.units[*index].id() == &unit)
-        {
+        if !self.unit_rows.iter().any(|index| self.model.overview.units[*index].id() == &unit) {
             self.search.clear();
         }
         (self.unit.key, self.has_chosen) = (Some(unit), true);
@@ -221,18 +193,11 @@ impl App {
     fn is_listed(&self, row: &UnitRow) -> bool {
         row.is_worth_listing()
             || self.marked_units.contains(row.id())
-            || [&self.pinned, &self.unit.key]
-                .iter()
-                .any(|kept| kept.as_ref() == Some(row.id()))
+            || [&self.pinned, &self.unit.key].iter().any(|kept| kept.as_ref() == Some(row.id()))
     }
 
     fn filter_rows(&mut self) {
-        let ViewModel {
-            overview,
-            checked,
-            host,
-            ..
-        } = &self.model;
+        let ViewModel { overview, checked, host, .. } = &self.model;
         let search = Search::of(host, &self.search);
         let search = search.as_ref();
         self.unit_rows = positions(&overview.units, |row| {
@@ -240,13 +205,9 @@ impl App {
         });
         if self.unit_sorting != Sorting::Usual {
             let key = |index: &usize| {
-                (
-                    overview.units[*index].summary.load,
-                    overview.units[*index].id().name(),
-                )
+                (overview.units[*index].summary.load, overview.units[*index].id().name())
             };
-            self.unit_rows
-                .sort_by(|a, b| self.unit_sorting.compare(key(a), key(b)));
+            self.unit_rows.sort_by(|a, b| self.unit_sorting.compare(key(a), key(b)));
         }
         self.orphan_rows = positions(&overview.strays, |stray| {
             search.is_none_or(|search| search.finds_stray(stray))
@@ -259,30 +220,19 @@ impl App {
     /// Brings the lists and selections in line with the model and the search.
     pub fn reconcile(&mut self) {
         self.filter_rows();
-        let ViewModel {
-            overview, checked, ..
-        } = &self.model;
-        let orphans: Vec<Pid> = self
-            .orphan_rows
-            .iter()
-            .map(|index| overview.strays[*index].pid)
-            .collect();
-        let findings: Vec<_> = self
-            .finding_rows
-            .iter()
-            .map(|index| key_of(&checked.findings[*index]))
-            .collect();
-        let units: Vec<UnitId> = self
-            .unit_rows
-            .iter()
-            .map(|index| overview.units[*index].id().clone())
-            .collect();
+        let ViewModel { overview, checked, .. } = &self.model;
+        let orphans: Vec<Pid> =
+            self.orphan_rows.iter().map(|index| overview.strays[*index].pid).collect();
+        let findings: Vec<_> =
+            self.finding_rows.iter().map(|index| key_of(&checked.findings[*index])).collect();
+        let units: Vec<UnitId> =
+            self.unit_rows.iter().map(|index| overview.units[*index].id().clone()).collect();
         self.orphan.follow(&orphans);
         self.finding.follow(&findings);
         let followed = match self.pane {
-            Pane::Orphans => self
-                .selected_orphan()
-                .map(|stray| (stray.unit.clone(), Some(stray.pid))),
+            Pane::Orphans => {
+                self.selected_orphan().map(|stray| (stray.unit.clone(), Some(stray.pid)))
+            }
             Pane::Findings => self
                 .selected_finding()
                 .and_then(|found| Some((found.unit.clone()?, found.pids.first().copied()))),
@@ -315,18 +265,14 @@ impl App {
                     self.is_found(row.member.pid)
                 }
             };
-            (self.member.row, self.member.key) = (
-                self.member_rows.iter().position(is_wanted).unwrap_or(0),
-                None,
-            );
+            (self.member.row, self.member.key) =
+                (self.member_rows.iter().position(is_wanted).unwrap_or(0), None);
         }
         let key_of = |pid| (pid, self.model.host.stat(pid).map(|stat| stat.start_time));
         // A process without a row of its own is selected through the row that covers it.
         let key_of_row = |row: &MemberRow| {
-            let selected = self
-                .member
-                .key
-                .filter(|(selected, _)| row.covered().any(|pid| pid == *selected));
+            let selected =
+                self.member.key.filter(|(selected, _)| row.covered().any(|pid| pid == *selected));
             key_of(selected.map_or(row.member.pid, |(pid, _)| pid))
         };
         let keys: Vec<_> = self.member_rows.iter().map(key_of_row).collect();
@@ -336,26 +282,16 @@ impl App {
     /// A program that is gone is in no list, and can only be searched for.
     pub fn why_subject(&self) -> Option<String> {
         let searched = || Some(self.search.clone()).filter(|search| !search.is_empty());
-        self.unit
-            .key
-            .as_ref()
-            .map(|unit| unit.name().to_owned())
-            .or_else(searched)
+        self.unit.key.as_ref().map(|unit| unit.name().to_owned()).or_else(searched)
     }
 
     pub fn shown_action(&self) -> Action {
-        self.unit
-            .key
-            .as_ref()
-            .map_or(Action::Restart, |unit| action_for(unit, self.action))
+        self.unit.key.as_ref().map_or(Action::Restart, |unit| action_for(unit, self.action))
     }
 
     pub fn show_the_next_action(&mut self) {
         if let Some(all) = self.unit.key.as_ref().map(Action::all_for) {
-            let next = all
-                .iter()
-                .skip_while(|action| **action != self.shown_action())
-                .nth(1);
+            let next = all.iter().skip_while(|action| **action != self.shown_action()).nth(1);
             self.action = next.copied();
         }
     }
@@ -365,22 +301,16 @@ impl App {
         let rows = areas.orphans.height.saturating_sub(3);
         let in_sight = self.orphan.window(self.orphan_rows.len(), rows);
         // One more on each side, so that a step finds its fate there.
-        let near = self
-            .orphan_rows
-            .iter()
-            .take(in_sight.end + 1)
-            .skip(in_sight.start.saturating_sub(1));
-        let mut orphan_units: Vec<UnitId> = near
-            .map(|index| self.model.overview.strays[*index].unit.clone())
-            .collect();
+        let near =
+            self.orphan_rows.iter().take(in_sight.end + 1).skip(in_sight.start.saturating_sub(1));
+        let mut orphan_units: Vec<UnitId> =
+            near.map(|index| self.model.overview.strays[*index].unit.clone()).collect();
         orphan_units.dedup();
         Focus {
             unit: self.unit.key.clone(),
             action: self.action,
             orphan_units,
-            process: self
-                .selected_process()
-                .filter(|_| !areas.details.is_empty()),
+            process: self.selected_process().filter(|_| !areas.details.is_empty()),
             page: self.dialog.as_ref().and_then(Dialog::page),
             why_subject: self
                 .dialog
@@ -390,9 +320,7 @@ impl App {
                 .and_then(|_| self.why_subject()),
             unit_sorting: self.unit_sorting,
             searches: self.is_searching || !self.search.is_empty(),
-            searches_ports: self
-                .search()
-                .is_some_and(|search| search.number().is_some()),
+            searches_ports: self.search().is_some_and(|search| search.number().is_some()),
             shows_findings: self.pane == Pane::Findings,
             is_paused: self.is_paused,
         }

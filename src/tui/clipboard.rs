@@ -20,11 +20,8 @@ impl App {
                 .find_map(command)
                 .ok_or("This forecast has no fix to copy."),
             Pane::Units => {
-                let name = self
-                    .unit
-                    .key
-                    .as_ref()
-                    .map(|unit| words::shell_line(&[unit.name().into()]));
+                let name =
+                    self.unit.key.as_ref().map(|unit| words::shell_line(&[unit.name().into()]));
                 name.ok_or("No unit is selected.")
             }
             Pane::Members | Pane::Orphans => {
@@ -33,9 +30,7 @@ impl App {
                     pids = self.selected_processes();
                 }
                 let pids: Vec<String> = pids.iter().map(ToString::to_string).collect();
-                (!pids.is_empty())
-                    .then(|| pids.join(" "))
-                    .ok_or("No process is selected.")
+                (!pids.is_empty()).then(|| pids.join(" ")).ok_or("No process is selected.")
             }
         }
     }
@@ -44,10 +39,7 @@ impl App {
     pub(super) fn copy(&mut self) -> Option<Effect> {
         let text = self.text_to_copy();
         self.notice = Some(match &text {
-            Ok(text) => (
-                Tone::Plain,
-                format!("Sent to your terminal's clipboard: {text}"),
-            ),
+            Ok(text) => (Tone::Plain, format!("Sent to your terminal's clipboard: {text}")),
             Err(why) => (Tone::Warn, (*why).into()),
         });
         text.ok().map(Effect::Copy)

@@ -58,8 +58,7 @@ impl App {
 
     fn take_for_text(&mut self, why: &str) {
         self.typing.set_is_text(true);
-        self.dialog
-            .take_if(|dialog| dialog.content.is_an_open_plan());
+        self.dialog.take_if(|dialog| dialog.content.is_an_open_plan());
         self.notice = Some((Tone::Warn, why.into()));
     }
 
@@ -72,22 +71,17 @@ impl App {
     }
 
     pub fn is_planning(&self) -> bool {
-        self.dialog
-            .as_ref()
-            .is_some_and(|dialog| matches!(dialog.content, Content::Planning(_)))
+        self.dialog.as_ref().is_some_and(|dialog| matches!(dialog.content, Content::Planning(_)))
     }
 
     pub(super) fn carry_out_what_is_confirmed(&mut self) -> Option<Effect> {
-        let confirmed = self
-            .dialog
-            .take_if(|dialog| matches!(dialog.content, Content::Confirmed(..)))?;
+        let confirmed =
+            self.dialog.take_if(|dialog| matches!(dialog.content, Content::Confirmed(..)))?;
         let Content::Confirmed(proposal, _) = confirmed.content else {
             return None;
         };
-        let (interrupts, steps) = (
-            Interrupts::default(),
-            vec![plain("Checking that the plan still holds")],
-        );
+        let (interrupts, steps) =
+            (Interrupts::default(), vec![plain("Checking that the plan still holds")]);
         self.dialog =
             Some(Content::Acting(proposal.plan.request.clone(), steps, interrupts.clone()).into());
         Some(Effect::CarryOut(Box::new(proposal.plan), interrupts))

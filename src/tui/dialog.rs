@@ -47,20 +47,14 @@ pub enum Content {
 
 impl From<Content> for Dialog {
     fn from(content: Content) -> Self {
-        Self {
-            content,
-            scroll: Cell::new(0),
-        }
+        Self { content, scroll: Cell::new(0) }
     }
 }
 
 impl Content {
     /// From the request for a plan until its action begins.
     pub fn is_an_open_plan(&self) -> bool {
-        matches!(
-            self,
-            Self::Planning(_) | Self::Plan(_) | Self::Insisting(_) | Self::Confirmed(..)
-        )
+        matches!(self, Self::Planning(_) | Self::Plan(_) | Self::Insisting(_) | Self::Confirmed(..))
     }
 }
 
@@ -74,10 +68,6 @@ impl Dialog {
     }
 
     pub fn interrupts(&self) -> Option<&Interrupts> {
-        if let Content::Acting(_, _, interrupts) = &self.content {
-            Some(interrupts)
-        } else {
-            None
-        }
+        if let Content::Acting(_, _, interrupts) = &self.content { Some(interrupts) } else { None }
     }
 }

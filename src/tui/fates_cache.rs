@@ -18,23 +18,13 @@ pub struct FatesCache(FxHashMap<UnitId, (Pulse, Fates)>);
 
 fn pulse(host: &Host, unit: &UnitId) -> Pulse {
     let members = host.members(unit).iter();
-    members
-        .map(|pid| {
-            (
-                *pid,
-                host.process(*pid).and_then(|process| process.cpu_time),
-            )
-        })
-        .collect()
+    members.map(|pid| (*pid, host.process(*pid).and_then(|process| process.cpu_time))).collect()
 }
 
 fn forecast(q: &Inquiry, unit: &UnitId) -> Fates {
     let found = q.optional(|| orphans::of(q, unit));
     q.prefetch_names(found.iter().map(|orphan| orphan.pid));
-    found
-        .into_iter()
-        .map(|orphan| (orphan.pid, orphan.fate))
-        .collect()
+    found.into_iter().map(|orphan| (orphan.pid, orphan.fate)).collect()
 }
 
 impl FatesCache {
@@ -48,21 +38,12 @@ impl FatesCache {
         self.0.retain(|unit, (then, _)| {
             units.contains(unit) && Some(unit) != selected && *then == pulse(source.host(), unit)
         });
-        let due: Vec<&UnitId> = units
-            .iter()
-            .filter(|unit| !self.0.contains_key(unit))
-            .collect();
-        let found = source
-            .ask(|q| due.iter().map(|unit| forecast(q, unit)).collect::<Vec<_>>())
-            .value;
+        let due: Vec<&UnitId> = units.iter().filter(|unit| !self.0.contains_key(unit)).collect();
+        let found =
+            source.ask(|q| due.iter().map(|unit| forecast(q, unit)).collect::<Vec<_>>()).value;
         for (unit, fates) in due.into_iter().zip(found) {
-            self.0
-                .insert(unit.clone(), (pulse(source.host(), unit), fates));
+            self.0.insert(unit.clone(), (pulse(source.host(), unit), fates));
         }
-        self.0
-            .values()
-            .flat_map(|(_, fates)| fates)
-            .copied()
-            .collect()
+        self.0.values().flat_map(|(_, fates)| fates).copied().collect()
     }
 }

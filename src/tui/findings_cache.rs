@@ -52,11 +52,7 @@ pub struct FindingsCache {
 
 impl FindingsCache {
     pub fn outdate(&mut self, units: impl IntoIterator<Item = UnitId>) {
-        self.outdated.extend(
-            units
-                .into_iter()
-                .filter(|unit| self.results.contains_key(unit)),
-        );
+        self.outdated.extend(units.into_iter().filter(|unit| self.results.contains_key(unit)));
     }
 
     pub fn marks(&self, unit: &UnitId) -> Option<Marks> {
@@ -75,11 +71,7 @@ impl FindingsCache {
         (
             self.results.len(),
             self.total,
-            self.results
-                .values()
-                .map(|(at, _)| at.elapsed().as_secs())
-                .max()
-                .unwrap_or(0),
+            self.results.values().map(|(at, _)| at.elapsed().as_secs()).max().unwrap_or(0),
         )
     }
 
@@ -106,11 +98,7 @@ impl FindingsCache {
         self.of_host = of_host;
         let is_urgent = |unit: &UnitId| Some(unit) == selected || self.outdated.contains(unit);
         due.retain(|unit| {
-            is_urgent(unit)
-                || self
-                    .results
-                    .get(unit)
-                    .is_none_or(|(at, _)| at.elapsed() >= REVISIT)
+            is_urgent(unit) || self.results.get(unit).is_none_or(|(at, _)| at.elapsed() >= REVISIT)
         });
         due.sort_by_cached_key(|unit| {
             (
@@ -145,12 +133,8 @@ impl FindingsCache {
                     self.unread.remove(unit);
                 }
                 differs |= self.outdated.remove(unit)
-                    || self
-                        .results
-                        .get(unit)
-                        .is_none_or(|(_, before)| *before != findings);
-                self.results
-                    .insert(unit.clone(), (Instant::now(), findings));
+                    || self.results.get(unit).is_none_or(|(_, before)| *before != findings);
+                self.results.insert(unit.clone(), (Instant::now(), findings));
             }
             if began.elapsed() * 2 > budget {
                 break;
@@ -169,11 +153,7 @@ impl FindingsCache {
     }
 
     fn gather(&self, host: &Host) -> Checked {
-        let all = self
-            .results
-            .values()
-            .flat_map(|(_, findings)| findings)
-            .chain(&self.of_host);
+        let all = self.results.values().flat_map(|(_, findings)| findings).chain(&self.of_host);
         let mut checked = Checked {
             findings: check::merge(host, all.cloned().collect(), true),
             is_complete: self.is_complete(),
@@ -193,11 +173,8 @@ impl FindingsCache {
             if let Some(unit) = &finding.unit {
                 let marks = checked.by_unit.entry(unit.clone()).or_default();
                 marks.worst.get_or_insert((finding.severity, finding.code));
-                marks.victims += if finding.code == Code::RestartKillsOrphans {
-                    finding.pids.len()
-                } else {
-                    0
-                };
+                marks.victims +=
+                    if finding.code == Code::RestartKillsOrphans { finding.pids.len() } else { 0 };
             }
         }
         checked

@@ -12,40 +12,25 @@ const SECTIONS: &[Section] = &[
                 "2 would die",
                 "A restart of this unit would end two other daemons, because they are in its cgroup",
             ),
-            (
-                "old code",
-                "An upgrade has replaced what it runs, and it has not been restarted",
-            ),
+            ("old code", "An upgrade has replaced what it runs, and it has not been restarted"),
             (
                 "finding",
                 "Something that is wrong or risky. Any other note beside a unit is one: f explains it",
             ),
             ("!", "A finding names this process"),
             ("*", "You have marked it"),
-            (
-                "7×",
-                "Seven identical workers in one row. An action on the row is for all of them",
-            ),
-            (
-                "+5",
-                "Five processes are folded into this row, which shows the worst of their fates",
-            ),
+            ("7×", "Seven identical workers in one row. An action on the row is for all of them"),
+            ("+5", "Five processes are folded into this row, which shows the worst of their fates"),
             (
                 "nohup",
                 "It was started with nohup. That guards against a hang-up, and not against systemd",
             ),
-            (
-                "detached",
-                "It left its parent in some other way, as a daemon does",
-            ),
+            ("detached", "It left its parent in some other way, as a daemon does"),
             (
                 "cgroup",
                 "The kernel's list of a unit's processes. Whatever they start stays on it, even with nohup",
             ),
-            (
-                "KillMode",
-                "The unit's setting that says which of its processes a stop ends",
-            ),
+            ("KillMode", "The unit's setting that says which of its processes a stop ends"),
             (
                 "scope",
                 "A unit around processes that were running already. A move makes one, and it ends at reboot",
@@ -57,14 +42,8 @@ const SECTIONS: &[Section] = &[
         &[
             ("main", "The process that systemd started and watches"),
             ("worker", "A descendant of the main process"),
-            (
-                "helper",
-                "The unit's start launched it beside the main process, and will again",
-            ),
-            (
-                "control",
-                "A start, stop or reload command that is running now",
-            ),
+            ("helper", "The unit's start launched it beside the main process, and will again"),
+            ("control", "A start, stop or reload command that is running now"),
             ("member", "A process of a unit that has no main process"),
             (
                 "orphan",
@@ -76,18 +55,9 @@ const SECTIONS: &[Section] = &[
     (
         "Words: what would happen to it",
         &[
-            (
-                "dies",
-                "It ends. That is red only where you may not expect it",
-            ),
-            (
-                "at-risk",
-                "Something may end or break it, such as losing the reader of its output",
-            ),
-            (
-                "survives",
-                "systemd does not end it, and nothing else was found that would",
-            ),
+            ("dies", "It ends. That is red only where you may not expect it"),
+            ("at-risk", "Something may end or break it, such as losing the reader of its output"),
+            ("survives", "systemd does not end it, and nothing else was found that would"),
             ("unknown", "What decides it could not be read"),
         ],
     ),
@@ -97,11 +67,7 @@ pub fn page() -> Doc {
     let mut doc = Doc::new();
     for (title, entries) in SECTIONS {
         doc.push(line(Tone::Strong, title));
-        doc.extend(
-            entries
-                .iter()
-                .map(|(word, meaning)| super::keys::entry(word, meaning)),
-        );
+        doc.extend(entries.iter().map(|(word, meaning)| super::keys::entry(word, meaning)));
         doc.push(plain(""));
     }
     doc.pop();

@@ -172,10 +172,7 @@ impl Intent {
     }
 
     fn group(self) -> Option<Group> {
-        BINDINGS
-            .iter()
-            .find(|binding| binding.command == self)
-            .map(|binding| binding.group)
+        BINDINGS.iter().find(|binding| binding.command == self).map(|binding| binding.group)
     }
 }
 
@@ -188,11 +185,7 @@ pub fn command(event: KeyEvent, is_in_plan: bool) -> Option<Intent> {
         }
         code => Key::Plain(code),
     };
-    let hidden = if is_in_plan {
-        Group::Change
-    } else {
-        Group::InPlan
-    };
+    let hidden = if is_in_plan { Group::Change } else { Group::InPlan };
     BINDINGS
         .iter()
         .find(|binding| binding.group != hidden && binding.keys.contains(&pressed))
@@ -219,9 +212,7 @@ pub fn hint(command: Intent) -> (String, &'static str) {
 }
 
 pub(super) fn entry(name: &str, meaning: &str) -> Line {
-    line(Tone::Accent, format_args!("  {name:<15}"))
-        .hanging()
-        .add(Tone::Plain, meaning)
+    line(Tone::Accent, format_args!("  {name:<15}")).hanging().add(Tone::Plain, meaning)
 }
 
 pub fn help() -> Doc {
@@ -233,10 +224,7 @@ pub fn help() -> Doc {
         (Group::Around, "Get around"),
     ];
     let mut doc = vec![
-        line(
-            Tone::Dim,
-            "The words on the screen are explained below the keys: G goes there.",
-        ),
+        line(Tone::Dim, "The words on the screen are explained below the keys: G goes there."),
         plain(""),
     ];
     for (group, title) in groups {
@@ -259,11 +247,8 @@ mod tests {
     fn the_manual_lists_every_key() {
         let manual = include_str!("../../docs/keys.md");
         for binding in BINDINGS {
-            let keys: Vec<String> = binding
-                .keys
-                .iter()
-                .map(|key| format!("`{}`", name(*key)))
-                .collect();
+            let keys: Vec<String> =
+                binding.keys.iter().map(|key| format!("`{}`", name(*key))).collect();
             let row = format!("| {} | {} |", keys.join(" "), binding.help);
             assert!(manual.contains(&row), "docs/keys.md lacks: {row}");
         }

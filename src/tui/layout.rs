@@ -35,26 +35,12 @@ impl Areas {
 
 pub fn top(area: Rect, height: u16) -> (Rect, Rect) {
     let height = height.min(area.height);
-    (
-        Rect { height, ..area },
-        Rect {
-            y: area.y + height,
-            height: area.height - height,
-            ..area
-        },
-    )
+    (Rect { height, ..area }, Rect { y: area.y + height, height: area.height - height, ..area })
 }
 
 fn left(area: Rect, width: u16) -> (Rect, Rect) {
     let width = width.min(area.width);
-    (
-        Rect { width, ..area },
-        Rect {
-            x: area.x + width,
-            width: area.width - width,
-            ..area
-        },
-    )
+    (Rect { width, ..area }, Rect { x: area.x + width, width: area.width - width, ..area })
 }
 
 /// The size of a frame around this many rows or columns.
@@ -114,10 +100,8 @@ fn narrow(app: &App, areas: &mut Areas) {
     let for_orphans = framed(orphans::wanted_width(app))
         .max(LEAST_FOR_ORPHANS)
         .max(body.width.saturating_sub(64));
-    (areas.units, areas.orphans) = left(
-        upper,
-        body.width.saturating_sub(for_orphans).max(LEAST_FOR_UNITS),
-    );
+    (areas.units, areas.orphans) =
+        left(upper, body.width.saturating_sub(for_orphans).max(LEAST_FOR_UNITS));
 }
 
 /// The two lists on the left, and all about the selected unit on the right.
@@ -129,14 +113,9 @@ fn wide(app: &App, areas: &mut Areas) {
     let body = areas.body;
     let (lists, rest) = left(body, 62);
     let spare = body.height.saturating_sub(framed(app.unit_rows.len()));
-    let for_orphans = table(app.orphan_rows.len())
-        .min(body.height * 2 / 5)
-        .max(spare)
-        .max(4);
-    (areas.units, areas.orphans) = top(
-        lists,
-        body.height.saturating_sub(for_orphans).max(body.height / 3),
-    );
+    let for_orphans = table(app.orphan_rows.len()).min(body.height * 2 / 5).max(spare).max(4);
+    (areas.units, areas.orphans) =
+        top(lists, body.height.saturating_sub(for_orphans).max(body.height / 3));
     let members = table(app.member_rows.len().max(1));
     let forecast = framed(forecast::wanted_rows(app, rest.width, true));
     let details = if body.height >= 36 { DETAILS_ROWS } else { 0 };
@@ -176,13 +155,7 @@ pub fn areas(app: &App) -> Areas {
     let (header, rest) = top(Rect::new(0, 0, app.size.0, app.size.1), 1);
     let (banner, rest) = top(rest, u16::from(draw::bars::banner(app).is_some()));
     let (body, keys) = top(rest, rest.height.saturating_sub(1));
-    let mut areas = Areas {
-        header,
-        banner,
-        body,
-        keys,
-        ..Areas::default()
-    };
+    let mut areas = Areas { header, banner, body, keys, ..Areas::default() };
     let has_one_pane = app.is_zoomed || body.width < 60 || body.height < 15;
     match app.pane {
         Pane::Findings if app.is_zoomed => areas.findings = body,

@@ -18,18 +18,10 @@ impl LogView {
     pub fn shown(&self, live: &[Line]) -> Doc {
         let wanted = self.search.to_lowercase();
         let is_found = |line: &&Line| {
-            line.spans()
-                .iter()
-                .any(|(_, text)| text.to_lowercase().contains(&wanted))
+            line.spans().iter().any(|(_, text)| text.to_lowercase().contains(&wanted))
         };
-        let lines: Doc = self
-            .held
-            .as_deref()
-            .unwrap_or(live)
-            .iter()
-            .filter(is_found)
-            .cloned()
-            .collect();
+        let lines: Doc =
+            self.held.as_deref().unwrap_or(live).iter().filter(is_found).cloned().collect();
         if lines.is_empty() && !wanted.is_empty() {
             vec![line(Tone::Dim, "No line matches.")]
         } else {
@@ -40,11 +32,7 @@ impl LogView {
 
 pub fn page(q: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
     let Some(excerpt) = q.journal(Topic::Log(unit.clone(), pid)) else {
-        let why = q
-            .host
-            .journal
-            .values()
-            .find_map(|excerpt| excerpt.failure());
+        let why = q.host.journal.values().find_map(|excerpt| excerpt.failure());
         return vec![plain(why.map_or_else(
             || "This snapshot has no journal.".into(),
             |why| format!("The journal cannot be read: {why}."),
@@ -69,14 +57,10 @@ pub fn page(q: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
         .chain(own.filter_map(row))
         .collect();
     match &excerpt.failure {
-        Some(why) => doc.push(line(
-            Tone::Warn,
-            format_args!("Lines may be missing: {why}."),
-        )),
-        None if q.host.machine.caller.is_none() => doc.push(line(
-            Tone::Dim,
-            "A snapshot has what processes wrote only with --with-logs.",
-        )),
+        Some(why) => doc.push(line(Tone::Warn, format_args!("Lines may be missing: {why}."))),
+        None if q.host.machine.caller.is_none() => {
+            doc.push(line(Tone::Dim, "A snapshot has what processes wrote only with --with-logs."))
+        }
         None if doc.is_empty() => doc.push(line(Tone::Dim, "Nothing has been logged.")),
         None => {}
     }

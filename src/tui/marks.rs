@@ -36,9 +36,7 @@ impl App {
 
     pub(super) fn mark(&mut self) {
         let selected = self.selected_processes().into_iter();
-        let ids: Vec<_> = selected
-            .filter_map(|pid| self.model.host.process(pid)?.id())
-            .collect();
+        let ids: Vec<_> = selected.filter_map(|pid| self.model.host.process(pid)?.id()).collect();
         if ids.is_empty() || !matches!(self.pane, Pane::Members | Pane::Orphans) {
             self.notice = Some((
                 Tone::Warn,

@@ -25,11 +25,7 @@ pub struct MemberRow {
 
 impl MemberRow {
     fn of(member: Member) -> Self {
-        Self {
-            member,
-            twins: Vec::new(),
-            folded: Vec::new(),
-        }
+        Self { member, twins: Vec::new(), folded: Vec::new() }
     }
 
     /// Those that an action on this row is for.
@@ -74,9 +70,7 @@ impl App {
             role: member.role,
             command: &process.command.get()?.raw,
             ports: host.listening_ports(pid),
-            fate: self
-                .forecast()
-                .map(|forecast| forecast.effects.processes.fate_of(pid)),
+            fate: self.forecast().map(|forecast| forecast.effects.processes.fate_of(pid)),
             is_found: search.is_some_and(|search| search.finds_process(pid)),
             is_flagged: self.model.checked.by_process.contains_key(&pid),
             is_marked: self.is_marked(pid),
@@ -111,22 +105,13 @@ impl App {
             }
         }
         let mut is_kept = vec![true; rows.len()];
-        for group in groups
-            .into_values()
-            .filter(|group| group.len() >= SMALLEST_GROUP)
-        {
-            rows[group[0]].twins = group[1..]
-                .iter()
-                .map(|index| rows[*index].member.pid)
-                .collect();
+        for group in groups.into_values().filter(|group| group.len() >= SMALLEST_GROUP) {
+            rows[group[0]].twins = group[1..].iter().map(|index| rows[*index].member.pid).collect();
             for index in &group[1..] {
                 is_kept[*index] = false;
             }
         }
-        rows.into_iter()
-            .zip(is_kept)
-            .filter_map(|(row, is_kept)| is_kept.then_some(row))
-            .collect()
+        rows.into_iter().zip(is_kept).filter_map(|(row, is_kept)| is_kept.then_some(row)).collect()
     }
 
     pub(super) fn lay_out_members(&self) -> Vec<MemberRow> {
@@ -140,10 +125,7 @@ impl App {
             .map(|member| (Load::of(host, [member.pid]), host.name(member.pid), *member));
         let mut keyed: Vec<_> = keyed.collect();
         keyed.sort_by(|a, b| self.member_sorting.compare((a.0, &a.1), (b.0, &b.1)));
-        keyed
-            .into_iter()
-            .map(|(.., member)| MemberRow::of(Member { depth: 0, ..member }))
-            .collect()
+        keyed.into_iter().map(|(.., member)| MemberRow::of(Member { depth: 0, ..member })).collect()
     }
 
     /// Folds the selected branch. Where there is none, it joins the twins again, or else folds the parent.
@@ -166,8 +148,7 @@ impl App {
         } else {
             above.rfind(|other| other.member.depth < row.member.depth)
         };
-        self.folded
-            .extend(head.and_then(|head| host.process(head.member.pid)?.id()));
+        self.folded.extend(head.and_then(|head| host.process(head.member.pid)?.id()));
     }
 
     /// Returns whether the selected row stood for more than one process.
@@ -178,8 +159,7 @@ impl App {
         let pid = row.member.pid;
         self.folded.retain(|id| id.pid != pid);
         let parent = self.model.host.stat(pid).map(|stat| stat.ppid);
-        self.ungrouped
-            .extend(parent.filter(|_| !row.twins.is_empty()));
+        self.ungrouped.extend(parent.filter(|_| !row.twins.is_empty()));
         !row.twins.is_empty() || !row.folded.is_empty()
     }
 }

@@ -70,10 +70,7 @@ pub enum Event {
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     // As much stack as the main thread has: chains of units are followed by recursion.
-    std::thread::Builder::new()
-        .stack_size(8 << 20)
-        .spawn(work)
-        .map(drop)
+    std::thread::Builder::new().stack_size(8 << 20).spawn(work).map(drop)
 }
 
 pub fn run(
@@ -82,11 +79,7 @@ pub fn run(
     is_read_only: bool,
     uses_mouse: bool,
 ) -> Result<(), Refusal> {
-    let saved_as = if let Source::Saved(_, name) = &source {
-        Some(name.clone())
-    } else {
-        None
-    };
+    let saved_as = if let Source::Saved(_, name) = &source { Some(name.clone()) } else { None };
     let mut app = App {
         saved_as,
         uses_mouse,
@@ -101,21 +94,13 @@ pub fn run(
     };
     let output = Output::spawn().map_err(failed)?;
     terminal::leave_on_panic();
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
         runtime.and_then(|runtime| runtime.block_on(event_loop(&mut app, &output, source, unit)));
-    let heading = (!app.record.is_empty()).then(|| {
-        line(
-            Tone::Strong,
-            "Changes made (also in `journalctl -t unitscope`):",
-        )
-    });
-    let record: Doc = heading
-        .into_iter()
-        .chain(app.record.iter().map(|entry| labelled("  ", entry)))
-        .collect();
+    let heading = (!app.record.is_empty())
+        .then(|| line(Tone::Strong, "Changes made (also in `journalctl -t unitscope`):"));
+    let record: Doc =
+        heading.into_iter().chain(app.record.iter().map(|entry| labelled("  ", entry))).collect();
     terminal::leave(&output, record);
     outcome.map_err(failed)?.map_or(Ok(()), Err)
 }
@@ -183,10 +168,9 @@ async fn event_loop(
         };
         let send = send.clone();
         match effect {
-            Some(Effect::Plan(request)) => planner.ask(
-                app.saved_as.is_some().then(|| app.model.host.clone()),
-                request,
-            ),
+            Some(Effect::Plan(request)) => {
+                planner.ask(app.saved_as.is_some().then(|| app.model.host.clone()), request)
+            }
             Some(Effect::CarryOut(plan, interrupts)) => {
                 spawn(move || send(worker::carry_out(&plan, &interrupts, &send)))?;
             }

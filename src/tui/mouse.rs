@@ -19,12 +19,9 @@ fn select<K: PartialEq + Clone>(
     at: Position,
 ) {
     let inside = area.inner(Margin::new(1, 1));
-    let offset =
-        at.y.checked_sub(inside.y + headings)
-            .filter(|_| inside.contains(at));
-    if let Some(row) = offset
-        .map(|offset| cursor.top.get() + usize::from(offset))
-        .filter(|row| *row < count)
+    let offset = at.y.checked_sub(inside.y + headings).filter(|_| inside.contains(at));
+    if let Some(row) =
+        offset.map(|offset| cursor.top.get() + usize::from(offset)).filter(|row| *row < count)
     {
         cursor.go_to(row);
     }
@@ -39,15 +36,10 @@ impl App {
             _ => return,
         };
         if self.dialog.is_some() {
-            return wheel
-                .into_iter()
-                .for_each(|intent| self.scroll_dialog(intent, WHEEL_LINES));
+            return wheel.into_iter().for_each(|intent| self.scroll_dialog(intent, WHEEL_LINES));
         }
         let (at, areas) = (Position::new(event.column, event.row), layout::areas(self));
-        let Some((pane, area)) = areas
-            .panes()
-            .into_iter()
-            .find(|(_, area)| area.contains(at))
+        let Some((pane, area)) = areas.panes().into_iter().find(|(_, area)| area.contains(at))
         else {
             return;
         };

@@ -23,11 +23,7 @@ impl Output {
     pub fn spawn() -> io::Result<Self> {
         let (tasks, inbox) = mpsc::channel::<Task>();
         super::spawn(move || inbox.into_iter().for_each(|task| task()))?;
-        Ok(Self {
-            buffer: Vec::new(),
-            tasks,
-            backlog: watch::Sender::new((0, Instant::now())),
-        })
+        Ok(Self { buffer: Vec::new(), tasks, backlog: watch::Sender::new((0, Instant::now())) })
     }
 
     pub fn is_idle(&self) -> bool {
@@ -40,11 +36,7 @@ impl Output {
     }
 
     pub async fn idle(&self) {
-        let _ = self
-            .backlog
-            .subscribe()
-            .wait_for(|(pending, _)| *pending == 0)
-            .await;
+        let _ = self.backlog.subscribe().wait_for(|(pending, _)| *pending == 0).await;
     }
 
     /// Runs `last` after all that was written, and waits only so long for it.
@@ -77,8 +69,6 @@ impl Write for Output {
             let _ = terminal.write_all(&bytes).and_then(|()| terminal.flush());
             backlog.send_modify(|(pending, _)| *pending -= 1);
         };
-        self.tasks
-            .send(Box::new(write))
-            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.tasks.send(Box::new(write)).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

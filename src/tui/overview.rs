@@ -58,10 +58,7 @@ impl Load {
         let was_moved_into = host.known_rescues().any(|rescue| rescue.scope == *id);
         Self {
             cpu_percent: usage.cpu_percent.unwrap_or(summed.cpu_percent),
-            memory: usage
-                .memory
-                .filter(|_| !was_moved_into)
-                .unwrap_or(summed.memory),
+            memory: usage.memory.filter(|_| !was_moved_into).unwrap_or(summed.memory),
             ..summed
         }
     }
@@ -119,11 +116,7 @@ fn inputs_of(host: &Host, view: &UnitView) -> Option<(Weak<Unit>, Vec<Weak<Proce
         let parent = process.ppid()?;
         (is_own(pid) && (parent <= 1 || is_own(parent))).then(|| Arc::downgrade(process))
     };
-    let processes: Option<Vec<_>> = view
-        .members
-        .iter()
-        .map(|member| input(member.pid))
-        .collect();
+    let processes: Option<Vec<_>> = view.members.iter().map(|member| input(member.pid)).collect();
     (view.activity == Activity::Running && !view.members.is_empty())
         .then_some((Arc::downgrade(unit), processes?))
 }
@@ -163,25 +156,14 @@ pub struct Overview {
 impl Overview {
     /// Of a host of which only this unit's processes have been read.
     pub fn preview(q: &Inquiry, unit: &UnitId) -> Self {
-        let row = UnitRow {
-            summary: Arc::new(Summary::of(q, unit, false)),
-            note: Note::default(),
-        };
-        Self {
-            units: vec![row],
-            strays: Vec::new(),
-        }
+        let row = UnitRow { summary: Arc::new(Summary::of(q, unit, false)), note: Note::default() };
+        Self { units: vec![row], strays: Vec::new() }
     }
 
     /// Asks for what the units without a process need anew in each refresh, which saves `next` its passes over all units.
     pub fn prefetch(&self, q: &Inquiry) {
-        let empty = self
-            .units
-            .iter()
-            .filter(|row| row.summary.load.processes == 0);
-        let still_listed = empty
-            .map(UnitRow::id)
-            .filter(|id| q.host.unit(id).is_some());
+        let empty = self.units.iter().filter(|row| row.summary.load.processes == 0);
+        let still_listed = empty.map(UnitRow::id).filter(|id| q.host.unit(id).is_some());
         q.is_ready_to_view(&still_listed.collect::<Vec<_>>());
     }
 
@@ -204,11 +186,8 @@ impl Overview {
             .filter(|summary| summary.still_holds(q.host) && !hosts.contains(&&summary.view.id))
             .map(|summary| (&summary.view.id, summary))
             .collect();
-        let changed: Vec<&UnitId> = listed
-            .iter()
-            .copied()
-            .filter(|id| !kept.contains_key(id))
-            .collect();
+        let changed: Vec<&UnitId> =
+            listed.iter().copied().filter(|id| !kept.contains_key(id)).collect();
         if !q.is_ready_to_view(&changed) {
             return Self::default();
         }
@@ -217,18 +196,11 @@ impl Overview {
                 || Arc::new(Summary::of(q, id, hosts.contains(&id))),
                 |summary| Arc::clone(summary),
             );
-            UnitRow {
-                note: note(q.host, &summary, marks(id)),
-                summary,
-            }
+            UnitRow { note: note(q.host, &summary, marks(id)), summary }
         };
         let mut units: Vec<UnitRow> = listed.into_iter().map(row).collect();
         units.sort_by_key(|row| row.note.rank);
-        let strays = units
-            .iter()
-            .flat_map(|row| &row.summary.strays)
-            .cloned()
-            .collect();
+        let strays = units.iter().flat_map(|row| &row.summary.strays).cloned().collect();
         Self { units, strays }
     }
 }

@@ -42,16 +42,12 @@ pub fn open(q: &Inquiry, focus: &Focus, overview: &Overview, forecast: Option<&F
         },
         (Page::Why, _) => why_page(q, focus),
         (Page::Logout, _) => logout_page(q, focus),
-        (Page::Reboot, _) => with_its_gaps(
-            q,
-            || Reboot::of(q),
-            |reboot, _| reboot::whole(q.host, reboot),
-        ),
-        (Page::Slices, _) => with_its_gaps(
-            q,
-            || slices::page(q, overview, focus.unit_sorting),
-            |doc, _| doc.clone(),
-        ),
+        (Page::Reboot, _) => {
+            with_its_gaps(q, || Reboot::of(q), |reboot, _| reboot::whole(q.host, reboot))
+        }
+        (Page::Slices, _) => {
+            with_its_gaps(q, || slices::page(q, overview, focus.unit_sorting), |doc, _| doc.clone())
+        }
         (_, None) => vec![plain("No unit is selected.")],
         (Page::Log(pid), Some((unit, _))) => log_view::page(q, unit, pid),
         (Page::UnitFiles, Some((unit, _))) => {
@@ -69,22 +65,10 @@ pub fn open(q: &Inquiry, focus: &Focus, overview: &Overview, forecast: Option<&F
 
 fn why_page(q: &Inquiry, focus: &Focus) -> Doc {
     let typed = focus.why_subject.as_deref().unwrap_or_default();
-    let manager = focus
-        .unit
-        .as_ref()
-        .map_or(Manager::System, |unit| unit.manager);
+    let manager = focus.unit.as_ref().map_or(Manager::System, |unit| unit.manager);
     with_its_gaps(
         q,
-        || {
-            events::tell(
-                q,
-                &Question {
-                    typed,
-                    manager,
-                    since: None,
-                },
-            )
-        },
+        || events::tell(q, &Question { typed, manager, since: None }),
         |story, is_complete| why::report::story(q.host, typed, story, is_complete),
     )
 }
@@ -111,10 +95,7 @@ fn with_its_gaps<T>(
     let gap = answer.first_gap();
     let mut doc = show(answer.peek(), gap.is_none());
     doc.extend(gap.map(|gap| {
-        doc::line(
-            Tone::Warn,
-            format_args!("Incomplete: {}: {}.", gap.what(), gap.why),
-        )
+        doc::line(Tone::Warn, format_args!("Incomplete: {}: {}.", gap.what(), gap.why))
     }));
     doc
 }

@@ -15,9 +15,9 @@ impl App {
             Pane::Members => self.member.step(by),
             Pane::Orphans => self.orphan.step(by),
             Pane::Findings => self.finding.step(by),
-            Pane::Forecast => self
-                .forecast_scroll
-                .set(self.forecast_scroll.get().saturating_add_signed(by)),
+            Pane::Forecast => {
+                self.forecast_scroll.set(self.forecast_scroll.get().saturating_add_signed(by))
+            }
         }
     }
 
@@ -44,20 +44,13 @@ impl App {
 
     fn show_record(&mut self) {
         let mut entries: Doc = self.record.iter().map(plain).collect();
-        entries.extend(
-            entries
-                .is_empty()
-                .then(|| plain("Nothing has been changed.")),
-        );
+        entries.extend(entries.is_empty().then(|| plain("Nothing has been changed.")));
         self.show(Content::Fixed("Record", entries));
     }
 
     pub(super) fn in_panes(&mut self, command: Intent) -> Option<Effect> {
         const ORDER: [Pane; 4] = [Pane::Units, Pane::Members, Pane::Orphans, Pane::Forecast];
-        let position = ORDER
-            .iter()
-            .position(|pane| *pane == self.pane)
-            .unwrap_or(ORDER.len() - 1);
+        let position = ORDER.iter().position(|pane| *pane == self.pane).unwrap_or(ORDER.len() - 1);
         match (command, self.distance(command)) {
             (_, Some(by)) => self.step(by),
             (Intent::NextPane, _) => self.pane = ORDER[(position + 1) % ORDER.len()],
@@ -93,11 +86,7 @@ impl App {
             }
             (Intent::Why, _) if self.why_subject().is_some() => self.show(Content::Live(Page::Why)),
             (Intent::Findings, _) => {
-                self.pane = if self.pane == Pane::Findings {
-                    Pane::Units
-                } else {
-                    Pane::Findings
-                }
+                self.pane = if self.pane == Pane::Findings { Pane::Units } else { Pane::Findings }
             }
             (Intent::Record, _) => self.show_record(),
             (Intent::UnitFiles, _) => self.show(Content::Live(Page::UnitFiles)),
@@ -107,9 +96,9 @@ impl App {
             (Intent::Fold, _) => self.fold(),
             (Intent::Unfold, _) => _ = self.unfold(),
             (Intent::ScrollRight, _) => self.command_scroll.set(self.command_scroll.get() + 1),
-            (Intent::ScrollLeft, _) => self
-                .command_scroll
-                .set(self.command_scroll.get().saturating_sub(1)),
+            (Intent::ScrollLeft, _) => {
+                self.command_scroll.set(self.command_scroll.get().saturating_sub(1))
+            }
             (Intent::Copy, _) => return self.copy(),
             (Intent::Mouse, _) => return Some(self.switch_mouse()),
             (Intent::Help, _) => self.show(Content::Fixed("Keys and words", keys::help())),
@@ -132,11 +121,7 @@ impl App {
                     .map(|process| process.unit.clone());
                 if let Some(unit) = home.or_else(|| self.selected_finding()?.unit.clone()) {
                     self.jump_to(unit, pid);
-                    self.pane = if pid.is_some() {
-                        Pane::Members
-                    } else {
-                        Pane::Units
-                    };
+                    self.pane = if pid.is_some() { Pane::Members } else { Pane::Units };
                 }
             }
             _ => self.pane = Pane::Members,

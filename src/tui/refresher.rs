@@ -91,28 +91,21 @@ impl Refresher {
         send: &dyn Fn(Event),
     ) {
         let mut due = Instant::now() + REFRESH;
-        let named = unit
-            .as_ref()
-            .and_then(|(manager, typed)| UnitId::from_argument(*manager, typed));
+        let named =
+            unit.as_ref().and_then(|(manager, typed)| UnitId::from_argument(*manager, typed));
         if let Some(preview) = named.and_then(|unit| self.preview(&unit)) {
             send(Event::Refreshed(Box::new(preview)));
         }
         self.source.glance();
         if let Some((manager, typed)) = unit {
-            match self
-                .source
-                .ask(|q| names::resolve(q, manager, &typed))
-                .value
-            {
+            match self.source.ask(|q| names::resolve(q, manager, &typed)).value {
                 Ok(unit) => self.pin(unit, send),
                 Err(refusal) => return send(Event::Fatal(refusal)),
             }
         }
         self.look_around();
-        self.focus.unit = self
-            .pinned
-            .clone()
-            .or_else(|| Some(self.overview.units.first()?.id().clone()));
+        self.focus.unit =
+            self.pinned.clone().or_else(|| Some(self.overview.units.first()?.id().clone()));
         send(Event::Refreshed(Box::new(self.view_model())));
         let (mut is_suspended, mut is_first) = (false, true);
         loop {
@@ -157,10 +150,7 @@ impl Refresher {
             match &mut self.source {
                 Source::Live(collector) => collector.idle(due, ear.as_fd()),
                 Source::Saved(..) => drop(rustix::event::poll(
-                    &mut [rustix::event::PollFd::new(
-                        &ear,
-                        rustix::event::PollFlags::IN,
-                    )],
+                    &mut [rustix::event::PollFd::new(&ear, rustix::event::PollFlags::IN)],
                     None,
                 )),
             }
@@ -178,12 +168,7 @@ impl Refresher {
         };
         let host = collector.preview(unit)?;
         let overview = Arc::new(ask_without_reading(&host, |q| Overview::preview(q, unit)).value);
-        Some(ViewModel {
-            host,
-            overview,
-            is_a_preview: true,
-            ..ViewModel::default()
-        })
+        Some(ViewModel { host, overview, is_a_preview: true, ..ViewModel::default() })
     }
 
     fn refresh(&mut self) {
@@ -201,24 +186,17 @@ impl Refresher {
         let budget = match &mut self.source {
             Source::Live(collector) => {
                 self.findings_cache.outdate(collector.changed.drain(..));
-                if is_eager {
-                    EAGER_BUDGET
-                } else {
-                    IDLE_BUDGET.saturating_sub(self.upkeep * 2)
-                }
+                if is_eager { EAGER_BUDGET } else { IDLE_BUDGET.saturating_sub(self.upkeep * 2) }
             }
             Source::Saved(..) => Duration::from_secs(3600),
         };
-        self.findings_cache
-            .advance(&mut self.source, self.focus.unit.as_ref(), budget)
+        self.findings_cache.advance(&mut self.source, self.focus.unit.as_ref(), budget)
     }
 
     pub fn look_around(&mut self) {
         self.source.ask(|q| self.overview.prefetch(q));
         let marks = |unit: &UnitId| self.findings_cache.marks(unit);
-        let answer = self
-            .source
-            .ask(|q| self.overview.next(q, self.pinned.as_ref(), &marks));
+        let answer = self.source.ask(|q| self.overview.next(q, self.pinned.as_ref(), &marks));
         self.overview = Arc::new(answer.value);
     }
 
@@ -227,9 +205,7 @@ impl Refresher {
     }
 
     pub fn view_model(&mut self) -> ViewModel {
-        let mut answer = self
-            .source
-            .ask(|q| view_model::closeup(q, &self.focus, &self.overview));
+        let mut answer = self.source.ask(|q| view_model::closeup(q, &self.focus, &self.overview));
         let fates = self.fates_cache.fates(
             &mut self.source,
             &self.focus.orphan_units,

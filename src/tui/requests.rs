@@ -25,9 +25,7 @@ impl App {
                     self.dialog = Some(Content::ChooseSignal(targets, 0).into());
                     None
                 }),
-            _ => self
-                .request(command)
-                .map(|request| Some(self.propose(request))),
+            _ => self.request(command).map(|request| Some(self.propose(request))),
         };
         outcome.unwrap_or_else(|why| {
             self.notice = Some((Tone::Warn, why.into()));
@@ -97,55 +95,29 @@ impl App {
         let is_root = self.model.host.machine.reader_uid == 0;
         let (rescue, drain) = (is_root, is_root);
         if self.marked_units.is_empty() {
-            return Ok(Request::Job {
-                unit: selected?,
-                action,
-                rescue,
-                drain,
-            });
+            return Ok(Request::Job { unit: selected?, action, rescue, drain });
         }
         let choice = Choice::Named(self.marked_units.iter().cloned().collect());
-        Ok(Request::Batch(BatchRequest {
-            choice,
-            action,
-            rescue,
-            drain,
-            allowed: Vec::new(),
-        }))
+        Ok(Request::Batch(BatchRequest { choice, action, rescue, drain, allowed: Vec::new() }))
     }
 
     fn request(&self, command: Intent) -> Result<Request, &'static str> {
         let of_finding = || self.selected_finding().and_then(|found| found.unit.clone());
-        let unit = if self.pane == Pane::Findings {
-            of_finding()
-        } else {
-            self.unit.key.clone()
-        }
-        .ok_or("No unit is selected.");
+        let unit = if self.pane == Pane::Findings { of_finding() } else { self.unit.key.clone() }
+            .ok_or("No unit is selected.");
         Ok(match command {
             Intent::Move => {
-                let targets = self
-                    .chosen()
-                    .or_else(|| self.strays())
-                    .ok_or_else(|| self.why_no_strays())?;
-                Request::Move {
-                    targets,
-                    options: MoveOptions::default(),
-                }
+                let targets =
+                    self.chosen().or_else(|| self.strays()).ok_or_else(|| self.why_no_strays())?;
+                Request::Move { targets, options: MoveOptions::default() }
             }
             Intent::Restart => self.job(Action::Restart, unit)?,
             Intent::Stop => self.job(Action::Stop, unit)?,
-            Intent::Reload => Request::Job {
-                unit: unit?,
-                action: Action::Reload,
-                rescue: false,
-                drain: false,
-            },
+            Intent::Reload => {
+                Request::Job { unit: unit?, action: Action::Reload, rescue: false, drain: false }
+            }
             Intent::Promote => match self.chosen().or_else(|| self.strays()).as_deref() {
-                Some(&[target]) => Request::Promote {
-                    target,
-                    options: PromoteOptions::default(),
-                },
+                Some(&[target]) => Request::Promote { target, options: PromoteOptions::default() },
                 _ => return Err("Select the one process to promote: Tab goes to the members."),
             },
             Intent::Protect => {
@@ -161,10 +133,7 @@ impl App {
             }
             Intent::Undo => {
                 let selected = unit.ok().filter(|unit| {
-                    self.model
-                        .host
-                        .known_rescues()
-                        .any(|rescue| rescue.scope == *unit)
+                    self.model.host.known_rescues().any(|rescue| rescue.scope == *unit)
                 });
                 Request::Undo {
                     scope: selected
@@ -178,11 +147,7 @@ impl App {
                     .first()
                     .and_then(|first| self.model.host.process(first.pid))
                     .map(|process| process.unit.clone());
-                Request::Reap {
-                    unit: home.map_or(unit, Ok)?,
-                    targets,
-                    all: false,
-                }
+                Request::Reap { unit: home.map_or(unit, Ok)?, targets, all: false }
             }
             _ => return Err("That key does nothing here."),
         })
@@ -207,34 +172,21 @@ fn option(request: &mut Request, command: Intent) -> Option<([&'static str; 2], 
     Some(match (command, request) {
         (
             Intent::ToggleRescue,
-            Request::Job {
-                rescue,
-                action: Action::Restart | Action::Stop,
-                ..
-            }
+            Request::Job { rescue, action: Action::Restart | Action::Stop, .. }
             | Request::Batch(BatchRequest { rescue, .. }),
         ) => (["rescue the orphans first", "do not rescue"], rescue),
         (
             Intent::ToggleDrain,
-            Request::Job {
-                action: Action::Restart | Action::Stop,
-                drain,
-                ..
-            }
+            Request::Job { action: Action::Restart | Action::Stop, drain, .. }
             | Request::Batch(BatchRequest { drain, .. })
-            | Request::Move {
-                options: MoveOptions { drain, .. },
-                ..
-            },
+            | Request::Move { options: MoveOptions { drain, .. }, .. },
         ) => (["drain pipes", "do not drain"], drain),
-        (Intent::ToggleExtent, Request::Move { options, .. }) => (
-            ["leave children behind", "take children along"],
-            &mut options.only,
-        ),
-        (Intent::ToggleExtent, Request::Promote { options, .. }) => (
-            ["wait for the next boot", "do it now"],
-            &mut options.at_boot,
-        ),
+        (Intent::ToggleExtent, Request::Move { options, .. }) => {
+            (["leave children behind", "take children along"], &mut options.only)
+        }
+        (Intent::ToggleExtent, Request::Promote { options, .. }) => {
+            (["wait for the next boot", "do it now"], &mut options.at_boot)
+        }
         (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => {
             (["include children", "leave children out"], whole_tree)
         }

@@ -14,10 +14,7 @@ pub struct Search<'h> {
 impl<'h> Search<'h> {
     /// `None` if nothing has been typed.
     pub fn of(host: &'h Host, typed: &str) -> Option<Self> {
-        (!typed.is_empty()).then(|| Self {
-            host,
-            text: typed.to_lowercase(),
-        })
+        (!typed.is_empty()).then(|| Self { host, text: typed.to_lowercase() })
     }
 
     fn is_in(&self, text: &str) -> bool {
@@ -35,16 +32,11 @@ impl<'h> Search<'h> {
 
     pub fn finds_process(&self, pid: Pid) -> bool {
         let host = self.host;
-        let is_port = |number| {
-            host.listening_ports(pid)
-                .iter()
-                .any(|port| u32::from(*port) == number)
-        };
+        let is_port =
+            |number| host.listening_ports(pid).iter().any(|port| u32::from(*port) == number);
         self.number()
             .is_some_and(|number| number == pid && !self.text.starts_with(':') || is_port(number))
-            || host
-                .stat(pid)
-                .is_some_and(|stat| self.is(&host.machine.user_name(stat.uid)))
+            || host.stat(pid).is_some_and(|stat| self.is(&host.machine.user_name(stat.uid)))
             || Some(pid) != host.machine.caller
                 && (self.is_in(&command_line(host, pid, 4096))
                     || self.is_in(&host.program(pid).to_string())
@@ -63,15 +55,9 @@ impl<'h> Search<'h> {
             || self.is(row.view().activity.into())
             || self.finds_state_of(row.id())
             || !row.note.text.is_empty()
-                && self.is(row
-                    .note
-                    .text
-                    .trim_start_matches(|c: char| c.is_ascii_digit() || c == ' '))
-            || row
-                .view()
-                .members
-                .iter()
-                .any(|member| self.finds_process(member.pid))
+                && self
+                    .is(row.note.text.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' '))
+            || row.view().members.iter().any(|member| self.finds_process(member.pid))
     }
 
     pub fn finds_stray(&self, stray: &Stray) -> bool {

@@ -20,11 +20,7 @@ fn required_slices<'h>(q: &Inquiry<'h>) -> FxHashMap<&'h UnitId, Vec<&'h UnitId>
         .values()
         .filter(|unit| unit.id.kind() == UnitKind::Slice && unit.state.get().is_some());
     for slice in slices.map(|unit| &unit.id) {
-        for unit in q
-            .dependencies(slice)
-            .into_iter()
-            .flat_map(|found| found.by(Edge::RequiredBy))
-        {
+        for unit in q.dependencies(slice).into_iter().flat_map(|found| found.by(Edge::RequiredBy)) {
             required.entry(unit).or_default().push(slice);
         }
     }
@@ -44,24 +40,15 @@ fn parent(
             outer.and_then(|(outer, _)| UnitId::new(unit.manager, &format!("{outer}.slice")))
         }
         Some([only]) => Some((*only).clone()),
-        _ => q
-            .optional(|| q.setup(unit))
-            .and_then(|setup| setup.slice.clone()),
+        _ => q.optional(|| q.setup(unit)).and_then(|setup| setup.slice.clone()),
     };
     let inner = slice.filter(|slice| slice.stem() != "-");
-    Some(
-        inner
-            .or_else(|| unit.manager.service())
-            .unwrap_or_else(UnitId::root),
-    )
+    Some(inner.or_else(|| unit.manager.service()).unwrap_or_else(UnitId::root))
 }
 
 pub fn page(q: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
     let required = required_slices(q);
-    let running = overview
-        .units
-        .iter()
-        .filter(|row| row.summary.load.processes > 0);
+    let running = overview.units.iter().filter(|row| row.summary.load.processes > 0);
     let rows: FxHashMap<&UnitId, &UnitRow> = running.map(|row| (row.id(), row)).collect();
     let mut loads: FxHashMap<UnitId, Load> = FxHashMap::default();
     let mut children: BTreeMap<UnitId, BTreeSet<UnitId>> = BTreeMap::new();
@@ -70,10 +57,7 @@ pub fn page(q: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
             std::iter::successors(Some(row.id().clone()), |unit| parent(q, &required, unit))
                 .collect();
         for (unit, outer) in line.iter().zip(&line[1..]) {
-            children
-                .entry(outer.clone())
-                .or_default()
-                .insert(unit.clone());
+            children.entry(outer.clone()).or_default().insert(unit.clone());
         }
         for unit in line {
             let load = loads.entry(unit).or_default();
@@ -85,14 +69,8 @@ pub fn page(q: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
     while let Some((unit, depth)) = pending.pop() {
         let mut inner = Vec::from_iter(children.remove(&unit).unwrap_or_default());
         inner.sort_by(|a, b| order.compare((load_of(a), a.name()), (load_of(b), b.name())));
-        let (load, tone) = (
-            load_of(&unit),
-            if inner.is_empty() {
-                Tone::Plain
-            } else {
-                Tone::Strong
-            },
-        );
+        let (load, tone) =
+            (load_of(&unit), if inner.is_empty() { Tone::Plain } else { Tone::Strong });
         cells.push(vec![
             cell(
                 tone,
@@ -106,10 +84,8 @@ pub fn page(q: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
             cell(tone, load.processes),
             cell(tone, percent(q.host, load.cpu_percent)),
             cell(tone, memory(load.memory)),
-            rows.get(&unit).map_or_else(
-                || cell(Tone::Plain, ""),
-                |row| cell(row.note.tone, &row.note.text),
-            ),
+            rows.get(&unit)
+                .map_or_else(|| cell(Tone::Plain, ""), |row| cell(row.note.tone, &row.note.text)),
         ]);
         pending.extend(inner.into_iter().rev().map(|unit| (unit, depth + 1)));
     }

@@ -18,10 +18,7 @@ pub enum Sorting {
 
 impl Sorting {
     pub fn next(self) -> Self {
-        Self::iter()
-            .skip_while(|order| *order != self)
-            .nth(1)
-            .unwrap_or_default()
+        Self::iter().skip_while(|order| *order != self).nth(1).unwrap_or_default()
     }
 
     /// CPU counts in whole percents, as it is shown, so that idle rows keep their places.
@@ -32,10 +29,7 @@ impl Sorting {
     ) -> Ordering {
         match self {
             Self::Usual => Ordering::Equal,
-            Self::Cpu => other_load
-                .cpu_percent
-                .round()
-                .total_cmp(&load.cpu_percent.round()),
+            Self::Cpu => other_load.cpu_percent.round().total_cmp(&load.cpu_percent.round()),
             Self::Memory => other_load.memory.cmp(&load.memory),
             Self::Name => name.cmp(other_name),
         }

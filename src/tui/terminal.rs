@@ -62,10 +62,7 @@ pub fn enter(output: &Output, uses_mouse: bool) -> io::Result<Screen> {
         Clear(ClearType::All)
     )?;
     let terminal = Terminal::new(CrosstermBackend::new(output))?;
-    Ok(Screen {
-        terminal: ManuallyDrop::new(terminal),
-        shown: None,
-    })
+    Ok(Screen { terminal: ManuallyDrop::new(terminal), shown: None })
 }
 
 /// By OSC 52, which reaches the operator's own machine through SSH.

@@ -22,10 +22,7 @@ pub struct Typing {
 
 impl Typing {
     pub fn note_key(&mut self, at: Instant) {
-        self.gap = self
-            .last_key_at
-            .replace(at)
-            .map(|before| at.saturating_duration_since(before));
+        self.gap = self.last_key_at.replace(at).map(|before| at.saturating_duration_since(before));
         self.is_text &= self.gap.is_some_and(|gap| gap < PAUSE);
     }
 

@@ -85,10 +85,8 @@ impl App {
                 None
             }
             Event::Progress(step) => {
-                if let Some(Dialog {
-                    content: Content::Acting(_, steps, _),
-                    scroll,
-                }) = &mut self.dialog
+                if let Some(Dialog { content: Content::Acting(_, steps, _), scroll }) =
+                    &mut self.dialog
                 {
                     steps.push(plain(step));
                     scroll.set(usize::MAX);
@@ -118,22 +116,11 @@ impl App {
         let mut text = actions::report::report(report);
         text.splice(
             ..0,
-            report
-                .error
-                .iter()
-                .map(|error| line(Tone::Bad, format_args!("{error}."))),
+            report.error.iter().map(|error| line(Tone::Bad, format_args!("{error}."))),
         );
         text.extend((!report.changed).then(|| plain("Nothing was changed.")));
         self.dialog = Some(
-            Content::Outcome(
-                if report.error.is_some() {
-                    "Failed"
-                } else {
-                    "Result"
-                },
-                text,
-            )
-            .into(),
+            Content::Outcome(if report.error.is_some() { "Failed" } else { "Result" }, text).into(),
         );
         Effect::Refresh
     }
@@ -149,10 +136,7 @@ impl App {
         {
             return None;
         }
-        if let Some(Dialog {
-            content: Content::Log(_, view),
-            scroll,
-        }) = &mut self.dialog
+        if let Some(Dialog { content: Content::Log(_, view), scroll }) = &mut self.dialog
             && view.is_searching
             && !key.modifiers.contains(KeyModifiers::CONTROL)
             && edit_search(&mut view.search, &mut view.is_searching, key.code)
@@ -162,21 +146,16 @@ impl App {
         }
         let command = self.intent_of(key)?;
         if let Some(interrupts) = self.dialog.as_ref().and_then(Dialog::interrupts) {
-            interrupts.by_operator.fetch_or(
-                command == Intent::Interrupt,
-                std::sync::atomic::Ordering::Relaxed,
-            );
+            interrupts
+                .by_operator
+                .fetch_or(command == Intent::Interrupt, std::sync::atomic::Ordering::Relaxed);
             return None;
         }
         match (command, self.dialog.take()) {
             (Intent::Interrupt, _) => Some(Effect::Quit),
             (Intent::Suspend | Intent::Redraw, dialog) => {
                 self.dialog = dialog;
-                Some(if command == Intent::Suspend {
-                    Effect::Suspend
-                } else {
-                    Effect::Redraw
-                })
+                Some(if command == Intent::Suspend { Effect::Suspend } else { Effect::Redraw })
             }
             (_, Some(dialog)) => self.in_dialog(command, dialog, at),
             (_, None) => self.in_panes(command),
@@ -216,16 +195,12 @@ impl App {
             }
             Content::Log(_, view) if command == Intent::Last => view.held = None,
             Content::Log(_, view) if by < 0 => {
-                _ = view
-                    .held
-                    .get_or_insert_with(|| self.model.closeup.page.clone());
+                _ = view.held.get_or_insert_with(|| self.model.closeup.page.clone());
             }
             _ => {}
         }
         let lines = by.saturating_mul(times.cast_signed());
-        dialog
-            .scroll
-            .set(dialog.scroll.get().saturating_add_signed(lines));
+        dialog.scroll.set(dialog.scroll.get().saturating_add_signed(lines));
     }
 
     fn in_dialog(&mut self, command: Intent, mut dialog: Dialog, at: Instant) -> Option<Effect> {
@@ -268,9 +243,7 @@ impl App {
             }
             (Intent::Confirm, Content::Plan(proposal))
             | (Intent::Insist, Content::Insisting(proposal)) => {
-                let hold = self
-                    .typing
-                    .hold(matches!(proposal.plan.request, Request::Move { .. }));
+                let hold = self.typing.hold(matches!(proposal.plan.request, Request::Move { .. }));
                 Content::Confirmed(proposal, at + hold)
             }
             (_, Content::Plan(proposal) | Content::Insisting(proposal))
@@ -293,18 +266,13 @@ impl App {
             }
             (_, content) => content,
         };
-        self.dialog = Some(Dialog {
-            content,
-            scroll: dialog.scroll,
-        });
+        self.dialog = Some(Dialog { content, scroll: dialog.scroll });
         None
     }
 
     /// Why a plan can only be looked at.
     pub fn obstacle(&self, plan: &Plan) -> Option<String> {
-        let idle = plan
-            .has_nothing_to_do()
-            .then(|| "there is nothing to do".to_owned());
+        let idle = plan.has_nothing_to_do().then(|| "there is nothing to do".to_owned());
         self.why_unchangeable
             .clone()
             .or_else(|| plan.blocker.as_ref().map(ToString::to_string))

@@ -79,11 +79,7 @@ pub fn closeup(q: &Inquiry, focus: &Focus, overview: &Overview) -> Closeup {
             q.descriptors(member.pid);
         }
         if focus.searches || q.host.processes.len() < FEW_PROCESSES {
-            let members = q
-                .host
-                .processes
-                .values()
-                .filter(|process| process.is_member());
+            let members = q.host.processes.values().filter(|process| process.is_member());
             q.prefetch_names(members.map(|process| process.pid));
         }
         if focus.searches_ports {

@@ -29,11 +29,7 @@ fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refu
         process::unread(&answer.unread),
     ]
     .concat();
-    Ok(Box::new(Proposal {
-        plan,
-        text,
-        is_revised: false,
-    }))
+    Ok(Box::new(Proposal { plan, text, is_revised: false }))
 }
 
 /// `saved` is the snapshot on screen, if it is one.
@@ -56,9 +52,8 @@ impl Planner {
     pub fn spawn(send: impl Fn(Event) + Send + 'static) -> io::Result<Self> {
         let (orders, inbox) = std::sync::mpsc::channel::<(_, _, Cancelled)>();
         super::spawn(move || {
-            for (saved, request, cancelled) in inbox
-                .into_iter()
-                .filter(|(.., cancelled)| !cancelled.is_set())
+            for (saved, request, cancelled) in
+                inbox.into_iter().filter(|(.., cancelled)| !cancelled.is_set())
             {
                 let planned = plan(saved, request, cancelled.clone());
                 if !cancelled.is_set() {
@@ -66,10 +61,7 @@ impl Planner {
                 }
             }
         })?;
-        Ok(Self {
-            orders,
-            latest: Cancelled::default(),
-        })
+        Ok(Self { orders, latest: Cancelled::default() })
     }
 
     pub fn ask(&mut self, saved: Option<Host>, request: Request) {
@@ -85,25 +77,14 @@ impl Planner {
 pub fn carry_out(agreed: &Plan, interrupts: &Interrupts, send: &dyn Fn(Event)) -> Event {
     let mut source = Source::Live(Box::<Collector>::default());
     match (propose(&mut source, &agreed.request), &mut source) {
-        (Ok(fresh), Source::Live(collector)) if agreed.still_holds(&fresh.plan) => {
-            Event::Finished(Box::new(actions::carry_out(
-                collector,
-                &fresh.plan,
-                &[],
-                interrupts,
-                &|step| {
-                    send(Event::Progress(step.to_owned()));
-                },
-            )))
-        }
+        (Ok(fresh), Source::Live(collector)) if agreed.still_holds(&fresh.plan) => Event::Finished(
+            Box::new(actions::carry_out(collector, &fresh.plan, &[], interrupts, &|step| {
+                send(Event::Progress(step.to_owned()));
+            })),
+        ),
         (outcome, _) => Event::Planned(
             agreed.request.clone(),
-            outcome.map(|fresh| {
-                Box::new(Proposal {
-                    is_revised: true,
-                    ..*fresh
-                })
-            }),
+            outcome.map(|fresh| Box::new(Proposal { is_revised: true, ..*fresh })),
         ),
     }
 }

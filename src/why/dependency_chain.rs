@@ -25,11 +25,7 @@ pub fn chain(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Vec<Car
     while chain.len() < CHAIN_LIMIT {
         let (from, end) = match chain.last() {
             None => (unit, end),
-            Some(Carrier {
-                unit,
-                end: Some(end),
-                ..
-            }) => (unit, end),
+            Some(Carrier { unit, end: Some(end), .. }) => (unit, end),
             Some(_) => break,
         };
         let is_new = |found: &Carrier| {
@@ -44,36 +40,28 @@ pub fn chain(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Vec<Car
 }
 
 fn carrier(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Option<Carrier> {
-    let lost_a_requirement = end
-        .failed_start
-        .as_ref()
-        .is_some_and(|result| result.keyword() == "dependency");
+    let lost_a_requirement =
+        end.failed_start.as_ref().is_some_and(|result| result.keyword() == "dependency");
     if end.job.is_none() && !lost_a_requirement {
         return None;
     }
     let dependencies = q.dependencies(unit)?;
-    let with = |edge, other: &UnitId, end| Carrier {
-        unit: other.clone(),
-        edge,
-        end,
-    };
+    let with = |edge, other: &UnitId, end| Carrier { unit: other.clone(), edge, end };
     let is_just_before =
         |theirs: &End| theirs.at <= end.began_at && end.began_at - theirs.at < SECOND;
     if lost_a_requirement {
-        return dependencies
-            .any_of(&Edge::NEEDED_TO_START)
-            .find_map(|(edge, other)| {
-                let theirs = runs::ends(other, period)
-                    .into_iter()
-                    .rfind(|theirs| theirs.failed_start.is_some() && is_just_before(theirs));
-                let is_inactive = || {
-                    period
-                        .iter()
-                        .any(|entry| entry.is_about(other) && entry.at.abs_diff(end.at) < SECOND)
-                };
-                (theirs.is_some() || edge == Edge::Requisite && is_inactive())
-                    .then(|| with(edge, other, theirs))
-            });
+        return dependencies.any_of(&Edge::NEEDED_TO_START).find_map(|(edge, other)| {
+            let theirs = runs::ends(other, period)
+                .into_iter()
+                .rfind(|theirs| theirs.failed_start.is_some() && is_just_before(theirs));
+            let is_inactive = || {
+                period
+                    .iter()
+                    .any(|entry| entry.is_about(other) && entry.at.abs_diff(end.at) < SECOND)
+            };
+            (theirs.is_some() || edge == Edge::Requisite && is_inactive())
+                .then(|| with(edge, other, theirs))
+        });
     }
     if is_shutting_down(end, period) {
         return Some(with(
@@ -82,54 +70,35 @@ fn carrier(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Option<Ca
             None,
         ));
     }
-    let by_a_job = dependencies
-        .any_of(&Edge::PASS_ON_JOBS)
-        .filter_map(|(edge, other)| {
-            let id = job_that_brought(unit, end, other, period, true)?;
-            let is_theirs = |theirs: &End| {
-                if id.is_some() {
-                    theirs.job_id == id
-                } else {
-                    theirs.at + SECOND >= end.began_at
-                }
-            };
-            let ends = runs::ends(other, period);
-            let crash = || {
-                ends.iter()
-                    .rfind(|theirs| theirs.was_restarted && theirs.at <= end.began_at)
-            };
-            Some((
-                id,
-                with(
-                    edge,
-                    other,
-                    ends.iter()
-                        .find(|theirs| is_theirs(theirs))
-                        .or_else(crash)
-                        .cloned(),
-                ),
-            ))
-        });
+    let by_a_job = dependencies.any_of(&Edge::PASS_ON_JOBS).filter_map(|(edge, other)| {
+        let id = job_that_brought(unit, end, other, period, true)?;
+        let is_theirs = |theirs: &End| {
+            if id.is_some() { theirs.job_id == id } else { theirs.at + SECOND >= end.began_at }
+        };
+        let ends = runs::ends(other, period);
+        let crash =
+            || ends.iter().rfind(|theirs| theirs.was_restarted && theirs.at <= end.began_at);
+        Some((
+            id,
+            with(edge, other, ends.iter().find(|theirs| is_theirs(theirs)).or_else(crash).cloned()),
+        ))
+    });
     let by_a_start = dependencies.any_of(&CONFLICTS).filter_map(|(_, other)| {
         let id = job_that_brought(unit, end, other, period, false)?;
         Some((id, with(Edge::Conflicts, other, None)))
     });
     // The nearest number is that of the nearest link.
-    let by_a_job = by_a_job
-        .chain(by_a_start)
-        .min_by_key(|(id, _)| std::cmp::Reverse(*id));
+    let by_a_job = by_a_job.chain(by_a_start).min_by_key(|(id, _)| std::cmp::Reverse(*id));
     by_a_job.map(|(_, carrier)| carrier).or_else(|| {
-        dependencies
-            .any_of(&[Edge::BindsTo, Edge::StopPropagatedFrom])
-            .find_map(|(edge, other)| {
-                let has_left = |theirs: &End| {
-                    theirs.job.is_none()
-                        && theirs.began_at <= end.began_at
-                        && end.began_at < theirs.at + SECOND
-                };
-                let theirs = runs::ends(other, period).into_iter().rfind(has_left)?;
-                Some(with(edge, other, Some(theirs)))
-            })
+        dependencies.any_of(&[Edge::BindsTo, Edge::StopPropagatedFrom]).find_map(|(edge, other)| {
+            let has_left = |theirs: &End| {
+                theirs.job.is_none()
+                    && theirs.began_at <= end.began_at
+                    && end.began_at < theirs.at + SECOND
+            };
+            let theirs = runs::ends(other, period).into_iter().rfind(has_left)?;
+            Some(with(edge, other, Some(theirs)))
+        })
     })
 }
 
@@ -156,11 +125,7 @@ fn job_that_brought(
 ) -> Option<Option<u32>> {
     let is_of_the_same_boot = |entry: &&Entry| entry.monotonic.is_some() == end.is_in_this_boot;
     let mut restarts_itself = false;
-    for entry in period
-        .iter()
-        .filter(is_of_the_same_boot)
-        .filter(|entry| entry.is_about(other))
-    {
+    for entry in period.iter().filter(is_of_the_same_boot).filter(|entry| entry.is_about(other)) {
         let is_wanted = match Notice::of(entry) {
             Some(Notice::RestartScheduled) => {
                 restarts_itself = true;
@@ -180,10 +145,7 @@ fn job_that_brought(
                 };
                 theirs < ours
                     && entry.at + SECOND >= end.began_at
-                    && !period
-                        .iter()
-                        .filter(is_of_the_same_boot)
-                        .any(is_earlier_job)
+                    && !period.iter().filter(is_of_the_same_boot).any(is_earlier_job)
             }
             None => entry.at + SECOND / 50 >= end.began_at && entry.at <= end.at + SECOND / 50,
         };
@@ -198,16 +160,10 @@ fn job_that_brought(
 pub fn possible<'h>(q: &Inquiry<'h>, unit: &UnitId) -> (Vec<&'h UnitId>, Vec<&'h UnitId>) {
     let linked = |unit: &UnitId, edges: &'static [Edge]| -> Vec<&'h UnitId> {
         let found = q.dependencies(unit).into_iter();
-        found
-            .flat_map(|found| found.any_of(edges))
-            .map(|(_, other)| other)
-            .collect()
+        found.flat_map(|found| found.any_of(edges)).map(|(_, other)| other).collect()
     };
-    let (mut carriers, mut rivals, mut next) = (
-        linked(unit, &Edge::PASS_ON_JOBS),
-        linked(unit, &CONFLICTS),
-        0,
-    );
+    let (mut carriers, mut rivals, mut next) =
+        (linked(unit, &Edge::PASS_ON_JOBS), linked(unit, &CONFLICTS), 0);
     while let Some(one) = carriers.get(next).copied() {
         let further: Vec<_> = linked(one, &Edge::PASS_ON_JOBS)
             .into_iter()

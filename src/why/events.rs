@@ -71,24 +71,17 @@ impl Question<'_> {
 
     fn notices<'h>(&self, q: &Inquiry<'h>, unit: &UnitId) -> &'h [Entry] {
         // From a little earlier, to see a stop that was under way by then from its beginning.
-        q.entries(Topic::Notices {
-            unit: unit.clone(),
-            since: self.since().saturating_sub(BEFORE),
-        })
+        q.entries(Topic::Notices { unit: unit.clone(), since: self.since().saturating_sub(BEFORE) })
     }
 
     /// Its ends, oldest first, with those that only `watch` saw: systemd says nothing when RemainAfterExit applies.
     fn ends(&self, q: &Inquiry, unit: &UnitId) -> Vec<End> {
         let entries = self.notices(q, unit);
         let mut ends = runs::ends(unit, entries);
-        let watched = entries
-            .iter()
-            .filter(|entry| journal_record::subject(entry).as_ref() == Some(unit));
+        let watched =
+            entries.iter().filter(|entry| journal_record::subject(entry).as_ref() == Some(unit));
         for (entry, at) in watched.filter_map(|entry| Some((entry, Record::of(entry)?.at?))) {
-            if ends
-                .iter()
-                .all(|end| at + SECOND < end.began_at || end.at + SECOND < at)
-            {
+            if ends.iter().all(|end| at + SECOND < end.began_at || end.at + SECOND < at) {
                 ends.push(End {
                     began_at: at,
                     at,
@@ -107,9 +100,7 @@ impl Question<'_> {
             requesters::record_of(unit, end, entries)
                 .is_some_and(|record| record.ended.iter().any(|process| process.is_stray))
         };
-        let remembered = q
-            .optional(|| End::remembered(q, unit))
-            .filter(|end| !end.went_well());
+        let remembered = q.optional(|| End::remembered(q, unit)).filter(|end| !end.went_well());
         let same = remembered
             .as_ref()
             .and_then(|known| ends.last_mut().filter(|last| known.at < last.at + SECOND));
@@ -117,38 +108,20 @@ impl Question<'_> {
             (Some(last), Some(known)) if last.at < known.at + SECOND && last.job.is_none() => {
                 last.exec = known.exec.filter(|_| last.exit == known.exit);
                 // systemd logs no clean exit, and that includes a death by SIGTERM.
-                last.exit = last
-                    .exit
-                    .take()
-                    .or(known.exit.filter(|_| last.kind() == Kind::Exit));
+                last.exit = last.exit.take().or(known.exit.filter(|_| last.kind() == Kind::Exit));
                 None
             }
             (Some(_), _) => None,
             (None, known) => known,
         };
         ends.retain(|end| !end.went_well() || lost_an_orphan(end));
-        let lead = |is_remembered| {
-            move |end| Lead {
-                unit: unit.clone(),
-                end,
-                is_remembered,
-            }
-        };
-        ends.into_iter()
-            .map(lead(false))
-            .chain(unlogged.map(lead(true)))
-            .collect()
+        let lead = |is_remembered| move |end| Lead { unit: unit.clone(), end, is_remembered };
+        ends.into_iter().map(lead(false)).chain(unlogged.map(lead(true))).collect()
     }
 
     fn of_records(&self, q: &Inquiry, is_a_unit: bool) -> Vec<Lead> {
         let mut leads = Vec::new();
-        for entry in q
-            .entries(Topic::Records {
-                since: self.since(),
-            })
-            .iter()
-            .rev()
-        {
+        for entry in q.entries(Topic::Records { since: self.since() }).iter().rev() {
             let Some(record) = Record::of(entry) else {
                 continue;
             };
@@ -172,11 +145,7 @@ impl Question<'_> {
                     .into_iter()
                     .filter(is_its_end)
                     .min_by_key(|end| at.saturating_sub(end.at));
-                leads.extend(end.map(|end| Lead {
-                    unit,
-                    end,
-                    is_remembered: false,
-                }));
+                leads.extend(end.map(|end| Lead { unit, end, is_remembered: false }));
             }
         }
         leads
@@ -184,12 +153,7 @@ impl Question<'_> {
 
     /// systemd names each process that it has to send SIGKILL to.
     fn of_kills(&self, q: &Inquiry) -> Vec<Lead> {
-        let entries = q
-            .entries(Topic::Records {
-                since: self.since(),
-            })
-            .iter()
-            .rev();
+        let entries = q.entries(Topic::Records { since: self.since() }).iter().rev();
         let named = entries.filter_map(|entry| match Notice::of(entry)? {
             Notice::Kills(pid, name)
                 if name.keyword() == self.typed || self.typed.parse() == Ok(pid) =>
@@ -203,21 +167,14 @@ impl Question<'_> {
                 .ends(q, &unit)
                 .into_iter()
                 .find(|end| (end.began_at..=end.at).contains(&entry.at))?;
-            Some(Lead {
-                unit,
-                end,
-                is_remembered: false,
-            })
+            Some(Lead { unit, end, is_remembered: false })
         };
         named.take(self.limit() + 1).filter_map(lead).collect()
     }
 
     /// The last line of each process by that name that is gone, newest first.
     fn traces<'h>(&self, q: &Inquiry<'h>) -> Vec<&'h Entry> {
-        let entries = q.entries(Topic::Traces {
-            name: self.typed.into(),
-            since: self.since(),
-        });
+        let entries = q.entries(Topic::Traces { name: self.typed.into(), since: self.since() });
         let is_it = |entry: &&Entry| {
             let is_cut_name = entry.name.as_ref().is_some_and(|name| {
                 name.bytes().len() == crate::host::program::NAME_LIMIT
@@ -225,10 +182,7 @@ impl Question<'_> {
             });
             // An interpreter's program may sign its lines, and then its command line has to bear that out.
             let is_signed = entry.field("SYSLOG_IDENTIFIER") == Some(self.typed)
-                && entry
-                    .command
-                    .as_ref()
-                    .is_some_and(|line| line.keyword().contains(self.typed));
+                && entry.command.as_ref().is_some_and(|line| line.keyword().contains(self.typed));
             entry.unit.is_some()
                 && (is_cut_name
                     || is_signed
@@ -241,9 +195,7 @@ impl Question<'_> {
             .rev()
             .filter(is_it)
             .filter(|entry| seen.insert((entry.pid, entry.monotonic.is_some())));
-        last.filter(|entry| !victims::lives(q.host, entry))
-            .take(self.limit())
-            .collect()
+        last.filter(|entry| !victims::lives(q.host, entry)).take(self.limit()).collect()
     }
 
     fn after_trace(&self, q: &Inquiry, trace: &Entry) -> Option<Lead> {
@@ -252,11 +204,7 @@ impl Question<'_> {
             .ends(q, &unit)
             .into_iter()
             .find(|end| end.covers(trace) && end.is_in_this_boot == trace.monotonic.is_some())?;
-        Some(Lead {
-            unit,
-            end,
-            is_remembered: false,
-        })
+        Some(Lead { unit, end, is_remembered: false })
     }
 }
 
@@ -276,9 +224,7 @@ pub fn tell(q: &Inquiry, question: &Question) -> Story {
     if !q.is_settled() {
         return story;
     }
-    let mut leads: Vec<Lead> = unit
-        .map(|unit| question.of_unit(q, unit))
-        .unwrap_or_default();
+    let mut leads: Vec<Lead> = unit.map(|unit| question.of_unit(q, unit)).unwrap_or_default();
     let (mut traces, has_own_events) = (Vec::new(), !leads.is_empty());
     if unit.is_none_or(|unit| unit.name() != typed) {
         leads.extend(question.of_records(q, has_own_events));
@@ -302,10 +248,7 @@ pub fn tell(q: &Inquiry, question: &Question) -> Story {
     if !q.is_settled() {
         return story;
     }
-    story.events = leads
-        .iter()
-        .map(|lead| describe(q, question, lead, &leads, &traces))
-        .collect();
+    story.events = leads.iter().map(|lead| describe(q, question, lead, &leads, &traces)).collect();
     // Where unitscope saw who ended, a process that had merely logged is not among them.
     let is_disproved = |event: &Event| {
         !traces.is_empty()
@@ -323,21 +266,18 @@ pub fn tell(q: &Inquiry, question: &Question) -> Story {
 
 fn running(q: &Inquiry, typed: &str) -> Vec<Pid> {
     // An interpreter goes by the name of what it runs.
-    let mut pids = q
-        .host
-        .named(|name| name.keyword() == typed || is_host_of_programs(name.bytes()));
+    let mut pids =
+        q.host.named(|name| name.keyword() == typed || is_host_of_programs(name.bytes()));
     pids.retain(|pid| {
-        let own = q
-            .host
-            .stat(*pid)
-            .is_some_and(|stat| stat.name.keyword() == typed);
+        let own = q.host.stat(*pid).is_some_and(|stat| stat.name.keyword() == typed);
         own || q.name(*pid).split('.').next() == Some(typed) || q.program(*pid).keyword() == typed
     });
-    pids.extend(typed.parse::<Pid>().ok().filter(|pid| {
-        q.host
-            .process(*pid)
-            .is_some_and(crate::host::Process::is_member)
-    }));
+    pids.extend(
+        typed
+            .parse::<Pid>()
+            .ok()
+            .filter(|pid| q.host.process(*pid).is_some_and(crate::host::Process::is_member)),
+    );
     q.prefetch_names(pids.iter().copied().take(4));
     pids
 }
@@ -373,19 +313,12 @@ fn period<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
     let manager = lead.unit.manager;
     let read = |from: u64, to: u64| q.journal(Topic::Period { manager, from, to });
     let is_cut_before = |excerpt: &Excerpt| {
-        excerpt.is_full
-            && excerpt
-                .entries
-                .last()
-                .is_some_and(|last| last.at < lead.end.at + SECOND)
+        excerpt.is_full && excerpt.entries.last().is_some_and(|last| last.at < lead.end.at + SECOND)
     };
     let mut excerpt = read(from.saturating_sub(BEFORE), to + AFTER);
     if excerpt.is_some_and(is_cut_before) {
         // Something floods the journal, so look only at the moment itself.
-        excerpt = read(
-            lead.end.began_at.saturating_sub(11 * SECOND),
-            lead.end.at + 100 * SECOND,
-        );
+        excerpt = read(lead.end.began_at.saturating_sub(11 * SECOND), lead.end.at + 100 * SECOND);
         if excerpt.is_some_and(is_cut_before) {
             too_much(q);
         }
@@ -395,29 +328,13 @@ fn period<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
 
 /// What the unit had written by this end. One read serves all its ends, unless a later run has written too much.
 fn output<'h>(q: &Inquiry<'h>, lead: &Lead, all: &[Lead]) -> &'h [Entry] {
-    let read = |until| {
-        q.journal(Topic::Output {
-            unit: lead.unit.clone(),
-            until,
-        })
-    };
-    let newest = all
-        .iter()
-        .find(|newest| newest.unit == lead.unit)
-        .unwrap_or(lead);
+    let read = |until| q.journal(Topic::Output { unit: lead.unit.clone(), until });
+    let newest = all.iter().find(|newest| newest.unit == lead.unit).unwrap_or(lead);
     let shared = read(newest.end.at + SECOND);
     let falls_short = |excerpt: &Excerpt| {
-        excerpt.is_full
-            && excerpt
-                .entries
-                .first()
-                .is_some_and(|first| first.at > lead.end.began_at)
+        excerpt.is_full && excerpt.entries.first().is_some_and(|first| first.at > lead.end.began_at)
     };
-    let excerpt = if shared.is_some_and(falls_short) {
-        read(lead.end.at)
-    } else {
-        shared
-    };
+    let excerpt = if shared.is_some_and(falls_short) { read(lead.end.at) } else { shared };
     excerpt.map_or(&[], |excerpt| &excerpt.entries)
 }
 
@@ -428,24 +345,15 @@ fn describe(
     all: &[Lead],
     traces: &[&Entry],
 ) -> Event {
-    let Lead {
-        unit,
-        end,
-        is_remembered,
-    } = lead;
+    let Lead { unit, end, is_remembered } = lead;
     let (notices, period) = (question.notices(q, unit), period(q, lead, all));
     let output = output(q, lead, all);
     let watched = requesters::record_of(unit, end, notices);
     let mut end = end.clone();
-    if let Some((was_killed, status)) = watched
-        .as_ref()
-        .and_then(|record| record.main_exit)
-        .filter(|_| end.kind() == Kind::Exit)
+    if let Some((was_killed, status)) =
+        watched.as_ref().and_then(|record| record.main_exit).filter(|_| end.kind() == Kind::Exit)
     {
-        end.exit.get_or_insert(Exit {
-            command: None,
-            status: Status::of(was_killed, status),
-        });
+        end.exit.get_or_insert(Exit { command: None, status: Status::of(was_killed, status) });
     }
     let through = dependency_chain::chain(q, unit, &end, period);
     let seen = watched.as_ref().and_then(|record| record.asked_by.clone());
@@ -456,19 +364,12 @@ fn describe(
     let is_our_action = end.job.is_some()
         && !by_action.is_empty()
         && asked_by.as_ref().is_some_and(|asker| asker.certain);
-    let (is_recorded, left_out) = (
-        watched.is_some() || is_our_action,
-        watched.as_ref().map_or(0, |record| record.left_out),
-    );
+    let (is_recorded, left_out) =
+        (watched.is_some() || is_our_action, watched.as_ref().map_or(0, |record| record.left_out));
     let mut ended = match watched {
         _ if is_our_action => by_action,
         Some(record) => record.ended,
-        None => victims::inferred(
-            q.host,
-            unit,
-            &end,
-            output.iter().chain(traces.iter().copied()),
-        ),
+        None => victims::inferred(q.host, unit, &end, output.iter().chain(traces.iter().copied())),
     };
     ended.sort_by_key(|process| (!process.answers_to(question.typed), !process.is_stray));
     let is_unexplained = asked_by.is_none() && end.job.is_some();

@@ -9,25 +9,17 @@ use crate::text::words;
 
 /// "nginx[812]: text". The name is the kernel's, since a writer can choose any identifier.
 pub fn line(entry: &Entry) -> Option<String> {
-    let name = entry
-        .name
-        .as_ref()
-        .map_or_else(|| "?".into(), ToString::to_string);
+    let name = entry.name.as_ref().map_or_else(|| "?".into(), ToString::to_string);
     let pid = entry.pid.map(|pid| format!("[{pid}]")).unwrap_or_default();
     Some(format!("{name}{pid}: {}", entry.message.as_ref()?))
 }
 
 /// The last lines that the unit's own processes wrote in the run that ended so.
 pub fn own_lines(unit: &UnitId, entries: &[Entry], end: &End, count: usize) -> Vec<String> {
-    let own = entries
-        .iter()
-        .rev()
-        .filter(|entry| entry.unit.as_ref() == Some(unit) && end.covers(entry));
-    let mut lines: Vec<String> = own
-        .filter_map(line)
-        .take(count)
-        .map(|line| words::cut(&line, 400))
-        .collect();
+    let own =
+        entries.iter().rev().filter(|entry| entry.unit.as_ref() == Some(unit) && end.covers(entry));
+    let mut lines: Vec<String> =
+        own.filter_map(line).take(count).map(|line| words::cut(&line, 400)).collect();
     lines.reverse();
     lines
 }
@@ -35,9 +27,7 @@ pub fn own_lines(unit: &UnitId, entries: &[Entry], end: &End, count: usize) -> V
 /// What the unit and its manager have written since then.
 pub fn since(q: &Inquiry, unit: &UnitId, at: u64) -> Vec<String> {
     let entries = q.entries(Topic::Tail(unit.clone())).iter();
-    let lines = entries
-        .filter(|entry| entry.at >= at && entry.concerns(unit))
-        .filter_map(line);
+    let lines = entries.filter(|entry| entry.at >= at && entry.concerns(unit)).filter_map(line);
     lines.map(|line| words::cut(&line, 400)).collect()
 }
 
@@ -47,28 +37,21 @@ pub fn for_a_snapshot<'e>(
     others: impl Iterator<Item = &'e Excerpt>,
     keeps_text: bool,
 ) -> Excerpt {
-    let mut entries: Vec<Entry> = others
-        .flat_map(|excerpt| excerpt.entries.clone())
-        .chain(recent.entries.clone())
-        .collect();
+    let mut entries: Vec<Entry> =
+        others.flat_map(|excerpt| excerpt.entries.clone()).chain(recent.entries.clone()).collect();
     // Of two copies, the one with more fields has been checked against its unit file.
     entries.sort_by_key(|entry| (entry.at, entry.pid, std::cmp::Reverse(entry.fields.len())));
     entries.dedup_by(|a, b| (a.at, a.pid, &a.message) == (b.at, b.pid, &b.message));
     for entry in entries.iter_mut().filter(|_| !keeps_text) {
-        let wordless = Entry {
-            message: None,
-            ..entry.clone()
-        };
+        let wordless = Entry { message: None, ..entry.clone() };
         if Notice::of(entry) == Notice::of(&wordless)
             && entry.field("CONFIG_KEY").is_none()
             && !requesters::is_evidence(entry)
         {
             entry.message = None;
             // sudo's own command line is the command that it ran.
-            entry.command = entry
-                .command
-                .take()
-                .filter(|_| entry.field("SYSLOG_IDENTIFIER") != Some("sudo"));
+            entry.command =
+                entry.command.take().filter(|_| entry.field("SYSLOG_IDENTIFIER") != Some("sudo"));
         }
     }
     // Without its words a line only shows that its process was there, and the last one does that.
@@ -80,8 +63,5 @@ pub fn for_a_snapshot<'e>(
             || seen.insert((entry.pid, entry.gid, entry.unit.clone()))
     });
     entries.reverse();
-    Excerpt {
-        entries,
-        ..recent.clone()
-    }
+    Excerpt { entries, ..recent.clone() }
 }

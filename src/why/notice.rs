@@ -11,11 +11,7 @@ pub enum Status {
 
 impl Status {
     pub fn of(was_killed: bool, status: i32) -> Self {
-        if was_killed {
-            Self::Killed(Signal(status))
-        } else {
-            Self::Exited(status)
-        }
+        if was_killed { Self::Killed(Signal(status)) } else { Self::Exited(status) }
     }
 }
 
@@ -116,14 +112,10 @@ fn exit(entry: &Entry) -> Option<Exit> {
 
 fn in_words(text: &str) -> Option<Notice> {
     // What follows "Killing process" is a name that the process chose.
-    if let Some((pid, rest)) = text
-        .split_once("Killing process ")
-        .and_then(|(_, rest)| rest.split_once(" ("))
+    if let Some((pid, rest)) =
+        text.split_once("Killing process ").and_then(|(_, rest)| rest.split_once(" ("))
     {
-        return Some(Notice::Kills(
-            pid.parse().ok()?,
-            rest.rsplit_once(") with signal")?.0.into(),
-        ));
+        return Some(Notice::Kills(pid.parse().ok()?, rest.rsplit_once(") with signal")?.0.into()));
     }
     let said = text.split_once(' ')?.1;
     let lower = said.to_lowercase();
@@ -143,9 +135,7 @@ fn in_words(text: &str) -> Option<Notice> {
             Notice::TimedOut(Timeout::Runtime)
         }
         () if (begins("stop") || begins("state '")) && lower.contains(" timed out. ") => {
-            Notice::TimedOut(Timeout::Stop {
-                kills: lower.ends_with(". killing."),
-            })
+            Notice::TimedOut(Timeout::Stop { kills: lower.ends_with(". killing.") })
         }
         () if begins("watchdog timeout") => Notice::WatchdogFired,
         () if begins("scheduled restart job") || lower.ends_with(", scheduling restart.") => {

@@ -63,76 +63,44 @@ fn who(event: &Event) -> Doc {
         let meanwhile = (!event.meanwhile.is_empty()).then(|| {
             row(
                 "Meanwhile",
-                format_args!(
-                    "{} ran, which proves nothing",
-                    words::list(&event.meanwhile)
-                ),
+                format_args!("{} ran, which proves nothing", words::list(&event.meanwhile)),
             )
         });
-        return [row("Asked by", unknown)]
-            .into_iter()
-            .chain(meanwhile)
-            .collect();
+        return [row("Asked by", unknown)].into_iter().chain(meanwhile).collect();
     };
-    let note = if asker.certain {
-        ""
-    } else {
-        "; inferred, as that command names this job"
-    };
+    let note = if asker.certain { "" } else { "; inferred, as that command names this job" };
     let ancestors = asker.ancestors.iter().map(|(name, pid, command)| {
-        row(
-            "",
-            format_args!("run by {name} ({pid}): {}", words::cut(command, 160)),
-        )
+        row("", format_args!("run by {name} ({pid}): {}", words::cut(command, 160)))
     });
-    [row(
-        "Asked by",
-        format_args!("{}{note}", wording::asker(asker)),
-    )]
-    .into_iter()
-    .chain(ancestors)
-    .collect()
+    [row("Asked by", format_args!("{}{note}", wording::asker(asker)))]
+        .into_iter()
+        .chain(ancestors)
+        .collect()
 }
 
 pub fn particulars(process: &Particulars) -> String {
     let ports = process.ports.as_ref().filter(|ports| !ports.is_empty());
     let clauses = [
         process.user.as_ref().map(|user| format!(" as {user}")),
-        process
-            .directory
-            .as_ref()
-            .map(|directory| format!(" in {directory}")),
+        process.directory.as_ref().map(|directory| format!(" in {directory}")),
         ports.map(|ports| format!(" on port {}", words::list(ports))),
-        process
-            .command_line()
-            .map(|command| format!(": {}", words::cut(&command, 300))),
+        process.command_line().map(|command| format!(": {}", words::cut(&command, 300))),
     ];
-    clauses
-        .into_iter()
-        .flatten()
-        .fold(process.label(), |said, part| said + &part)
+    clauses.into_iter().flatten().fold(process.label(), |said, part| said + &part)
 }
 
 fn ended(event: &Event) -> Doc {
     let mut doc = Doc::new();
     for (index, process) in event.ended.iter().take(LISTED).enumerate() {
-        doc.push(row(if index == 0 { "Ended" } else { "Also" }, "").add(
-            if process.is_stray {
-                Tone::Bad
-            } else {
-                Tone::Plain
-            },
-            particulars(process),
-        ));
+        doc.push(
+            row(if index == 0 { "Ended" } else { "Also" }, "")
+                .add(if process.is_stray { Tone::Bad } else { Tone::Plain }, particulars(process)),
+        );
         if let Some(argv) = &process.start_again_argv {
             let argv: Vec<Text> = argv.iter().map(|word| word.as_str().into()).collect();
             doc.push(row("", "To start it again, without its old environment:"));
             doc.push(
-                line(
-                    Tone::Accent,
-                    format_args!("    {}", words::shell_line(&argv)),
-                )
-                .verbatim(),
+                line(Tone::Accent, format_args!("    {}", words::shell_line(&argv))).verbatim(),
             );
         }
         let lead = if process.start_again_argv.is_some() {
@@ -140,12 +108,7 @@ fn ended(event: &Event) -> Doc {
         } else {
             "There is no line to start it again:"
         };
-        doc.extend(
-            process
-                .caveat
-                .iter()
-                .map(|caveat| row("", format_args!("{lead} {caveat}."))),
-        );
+        doc.extend(process.caveat.iter().map(|caveat| row("", format_args!("{lead} {caveat}."))));
     }
     let more = event.ended.len().saturating_sub(LISTED) + event.left_out;
     doc.extend((more > 0).then(|| row("", format_args!("and {more} more"))));
@@ -169,27 +132,14 @@ fn ended(event: &Event) -> Doc {
 fn event(host: &Host, event: &Event) -> Doc {
     let mut doc = vec![
         headline(host, event),
-        row(
-            if event.through.is_empty() {
-                "How"
-            } else {
-                "Through"
-            },
-            reason(event),
-        ),
+        row(if event.through.is_empty() { "How" } else { "Through" }, reason(event)),
     ];
+    doc.extend(event.end.was_restarted.then(|| row("Then", "Restart= applied")));
     doc.extend(
         event
-            .end
-            .was_restarted
-            .then(|| row("Then", "Restart= applied")),
+            .is_remembered
+            .then(|| row("", "This is from systemd's own memory: the journal does not have it.")),
     );
-    doc.extend(event.is_remembered.then(|| {
-        row(
-            "",
-            "This is from systemd's own memory: the journal does not have it.",
-        )
-    }));
     doc.extend(who(event).into_iter().chain(ended(event)));
     doc.extend(
         event
@@ -207,12 +157,10 @@ fn is_watched(host: &Host) -> bool {
 }
 
 pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc {
-    let mut doc = Doc::from_iter((!story.running.is_empty()).then(|| {
-        plain(format_args!(
-            "Running now: {}.",
-            host.labels(&story.running)
-        ))
-    }));
+    let mut doc = Doc::from_iter(
+        (!story.running.is_empty())
+            .then(|| plain(format_args!("Running now: {}.", host.labels(&story.running)))),
+    );
     doc.extend(story.under_way.iter().map(|under_way| {
         let (job, standing) = (progress::job(under_way), progress::standing(under_way));
         line(
@@ -223,11 +171,7 @@ pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc 
         )
     }));
     if let Some(trace) = &story.last_trace {
-        let unit = trace
-            .unit
-            .as_ref()
-            .map(ToString::to_string)
-            .unwrap_or_default();
+        let unit = trace.unit.as_ref().map(ToString::to_string).unwrap_or_default();
         let since = if trace.monotonic.is_some() {
             "No end of that unit is known to have taken it along."
         } else {
@@ -261,20 +205,13 @@ pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc 
             doc.extend(event(host, one));
         }
     }
-    let is_unrecorded = story
-        .events
-        .first()
-        .is_none_or(|newest| !newest.is_recorded && newest.end.job.is_some());
+    let is_unrecorded =
+        story.events.first().is_none_or(|newest| !newest.is_recorded && newest.end.job.is_some());
     let notes = [
         story.has_older.then_some("There are older events; --since reaches further back."),
         (is_unrecorded && !is_watched(host) && !(story.events.is_empty() && story.is_a_unit)).then_some("To record next time who asked, and every orphan that ended: systemctl enable --now unitscope-watch"),
     ];
-    doc.extend(
-        notes
-            .into_iter()
-            .flatten()
-            .flat_map(|note| [plain(""), line(Tone::Dim, note)]),
-    );
+    doc.extend(notes.into_iter().flatten().flat_map(|note| [plain(""), line(Tone::Dim, note)]));
     doc
 }
 
@@ -291,15 +228,7 @@ pub fn json(story: &Story) -> Value {
             "start_again_argv": process.start_again_argv,
         })
     };
-    let asker = |Asker {
-                     user,
-                     pid,
-                     command,
-                     unit,
-                     timer,
-                     ancestors,
-                     certain,
-                 }: &Asker| {
+    let asker = |Asker { user, pid, command, unit, timer, ancestors, certain }: &Asker| {
         let ancestors = ancestors
             .iter()
             .map(|(name, pid, command)| json!({ "pid": pid, "name": name, "command": command }));

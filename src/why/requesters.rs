@@ -33,15 +33,8 @@ fn logged<'e>(q: &Inquiry, entry: &'e Entry, period: &[Entry]) -> Option<Logged<
     if !is_sudo(entry) {
         let is_cron =
             uid == 0 && matches!(entry.field("SYSLOG_IDENTIFIER"), Some("CRON" | "CROND"));
-        let line = entry
-            .text()
-            .strip_prefix("(root) CMD (")?
-            .strip_suffix(')')?;
-        return is_cron.then(|| Logged {
-            entry,
-            user: "root".into(),
-            line,
-        });
+        let line = entry.text().strip_prefix("(root) CMD (")?.strip_suffix(')')?;
+        return is_cron.then(|| Logged { entry, user: "root".into(), line });
     }
     let (user, rest) = entry.text().trim_start().split_once(" : ")?;
     let (circumstances, line) = rest.split_once(" ; COMMAND=")?;
@@ -49,14 +42,10 @@ fn logged<'e>(q: &Inquiry, entry: &'e Entry, period: &[Entry]) -> Option<Logged<
     let was_run = circumstances.split(" ; ").all(|part| part.contains('='))
         && circumstances.split(" ; ").any(|part| part == "USER=root");
     let machine = &q.host.machine;
-    let is_own_name = machine
-        .uid_of(user)
-        .map_or(!machine.users.contains_key(&uid), |named| named == uid);
+    let is_own_name =
+        machine.uid_of(user).map_or(!machine.users.contains_key(&uid), |named| named == uid);
     let is_real = entry.executable.as_ref().is_some_and(|path| {
-        matches!(
-            path.keyword(),
-            "/usr/bin/sudo" | "/bin/sudo" | "/usr/bin/sudo.ws"
-        )
+        matches!(path.keyword(), "/usr/bin/sudo" | "/bin/sudo" | "/usr/bin/sudo.ws")
     }) || period.iter().any(|other| {
         other.pid == entry.pid
             && other.gid == Some(0)
@@ -72,18 +61,13 @@ fn logged<'e>(q: &Inquiry, entry: &'e Entry, period: &[Entry]) -> Option<Logged<
 
 /// Whether a snapshot needs this entry's words in order to find an asker.
 pub fn is_evidence(entry: &Entry) -> bool {
-    let line = entry
-        .text()
-        .split_once("COMMAND=")
-        .or_else(|| entry.text().split_once("CMD ("));
+    let line = entry.text().split_once("COMMAND=").or_else(|| entry.text().split_once("CMD ("));
     let is_a_request = |(_, line): (&str, &str)| {
         !JobRequest::all_in(line).is_empty() || package_run(line).is_some()
     };
     journal_record::is_ours(entry)
-        || matches!(
-            entry.field("SYSLOG_IDENTIFIER"),
-            Some("sudo" | "CRON" | "CROND")
-        ) && (line.is_some_and(is_a_request) || ends_a_session(entry))
+        || matches!(entry.field("SYSLOG_IDENTIFIER"), Some("sudo" | "CRON" | "CROND"))
+            && (line.is_some_and(is_a_request) || ends_a_session(entry))
 }
 
 fn ends_a_session(entry: &Entry) -> bool {
@@ -139,11 +123,7 @@ impl<'o> Origin<'o> {
             Some(Kind::StartFailed | Kind::Skipped) | None => &[Verb::Start, Verb::Restart],
             Some(Kind::Exit | Kind::Oom | Kind::Timeout | Kind::Watchdog) => &[],
         };
-        Self {
-            unit: named,
-            verbs,
-            at,
-        }
+        Self { unit: named, verbs, at }
     }
 
     fn is_in(&self, q: &Inquiry, line: &str) -> bool {
@@ -154,14 +134,10 @@ impl<'o> Origin<'o> {
     /// A package's script restarts the service that bears its name.
     fn is_package_in(&self, line: &str) -> bool {
         let is_it = |word: &&str| {
-            word.rsplit('/')
-                .next()
-                .and_then(|file| file.split(['_', '=']).next())
+            word.rsplit('/').next().and_then(|file| file.split(['_', '=']).next())
                 == Some(self.unit.stem())
         };
-        self.verbs
-            .iter()
-            .any(|verb| matches!(verb, Verb::Stop | Verb::Restart))
+        self.verbs.iter().any(|verb| matches!(verb, Verb::Stop | Verb::Restart))
             && package_run(line).is_some_and(|words| {
                 let changes = |word: &&str| {
                     "install reinstall upgrade update remove purge erase -i --install -U -Uvh"
@@ -183,17 +159,10 @@ impl<'o> Origin<'o> {
 
 /// Adds the timer whose job the asker ran in.
 pub fn with_timer(q: &Inquiry, asker: Asker) -> Asker {
-    let unit = asker
-        .unit
-        .as_ref()
-        .and_then(|name| UnitId::new(Manager::System, name));
-    let timer = unit
-        .filter(|unit| unit.kind() == UnitKind::Service)
-        .and_then(|unit| timer_of(q, &unit));
-    Asker {
-        timer: timer.map(|timer| timer.name().into()),
-        ..asker
-    }
+    let unit = asker.unit.as_ref().and_then(|name| UnitId::new(Manager::System, name));
+    let timer =
+        unit.filter(|unit| unit.kind() == UnitKind::Service).and_then(|unit| timer_of(q, &unit));
+    Asker { timer: timer.map(|timer| timer.name().into()), ..asker }
 }
 
 pub fn of(
@@ -221,10 +190,7 @@ pub fn record_of(unit: &UnitId, end: &End, entries: &[Entry]) -> Option<Record> 
             && journal_record::subject(entry).as_ref() == Some(unit)
     });
     let distance = |record: &Record| {
-        record.at.map(|at| {
-            at.saturating_sub(end.at)
-                .max(end.began_at.saturating_sub(at))
-        })
+        record.at.map(|at| at.saturating_sub(end.at).max(end.began_at.saturating_sub(at)))
     };
     own.filter_map(Record::of)
         .filter(|record| distance(record).is_some_and(|apart| apart < SECOND))
@@ -246,16 +212,11 @@ fn by_an_action(origin: &Origin, period: &[Entry]) -> Option<Asker> {
             && origin.is_first_since(entry.at, period)
     })?;
     let user = entry.field("UNITSCOPE_USER")?;
-    let user = user
-        .split_once("(SUDO_USER=")
-        .map_or(user, |(_, name)| name.trim_end_matches(')'));
+    let user = user.split_once("(SUDO_USER=").map_or(user, |(_, name)| name.trim_end_matches(')'));
     Some(Asker {
         user: user.into(),
         pid: entry.pid,
-        command: entry
-            .command
-            .as_ref()
-            .map_or_else(|| "unitscope".into(), ToString::to_string),
+        command: entry.command.as_ref().map_or_else(|| "unitscope".into(), ToString::to_string),
         unit: entry.unit.as_ref().map(|unit| unit.name().into()),
         certain: true,
         ..Asker::default()
@@ -275,30 +236,23 @@ fn commands_at<'e>(q: &Inquiry, at: u64, period: &'e [Entry]) -> Vec<Logged<'e>>
         period.iter().any(is_its_end)
     };
     let before = period.iter().rev().filter(|entry| entry.at <= at);
-    before
-        .filter_map(|entry| logged(q, entry, period))
-        .filter(|found| !has_ended(found))
-        .collect()
+    before.filter_map(|entry| logged(q, entry, period)).filter(|found| !has_ended(found)).collect()
 }
 
 fn by_a_command(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker> {
     let Logged { entry, user, line } =
-        commands_at(q, origin.at, period)
-            .into_iter()
-            .find(|found| {
-                // A job can wait long for others, and systemctl waits with it.
-                let has_waited = || {
-                    period.iter().any(|entry| {
-                        entry.pid == found.entry.pid
-                            && ends_a_session(entry)
-                            && entry.at >= origin.at
-                    })
-                };
-                let is_request = (origin.at < found.entry.at + PROMPTLY || has_waited())
-                    && origin.is_in(q, found.line)
-                    && origin.is_first_since(found.entry.at, period);
-                is_request || is_sudo(found.entry) && origin.is_package_in(found.line)
-            })?;
+        commands_at(q, origin.at, period).into_iter().find(|found| {
+            // A job can wait long for others, and systemctl waits with it.
+            let has_waited = || {
+                period.iter().any(|entry| {
+                    entry.pid == found.entry.pid && ends_a_session(entry) && entry.at >= origin.at
+                })
+            };
+            let is_request = (origin.at < found.entry.at + PROMPTLY || has_waited())
+                && origin.is_in(q, found.line)
+                && origin.is_first_since(found.entry.at, period);
+            is_request || is_sudo(found.entry) && origin.is_package_in(found.line)
+        })?;
     Some(Asker {
         user,
         pid: entry.pid,
@@ -312,10 +266,7 @@ fn by_a_command(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker>
 fn starting_at(at: u64, period: &[Entry]) -> Vec<UnitId> {
     let (mut starting, mut announced): (Vec<(UnitId, u64)>, BTreeSet<UnitId>) = Default::default();
     for entry in period.iter().filter(|entry| entry.at <= at) {
-        for unit in entry
-            .subjects()
-            .filter(|unit| unit.kind() == UnitKind::Service)
-        {
+        for unit in entry.subjects().filter(|unit| unit.kind() == UnitKind::Service) {
             let until = match Notice::of(entry) {
                 Some(Notice::Starting) => {
                     announced.insert(unit.clone());
@@ -329,48 +280,28 @@ fn starting_at(at: u64, period: &[Entry]) -> Vec<UnitId> {
             starting.extend((until >= at).then_some((unit, until)));
         }
     }
-    starting
-        .into_iter()
-        .rev()
-        .take(20)
-        .map(|(unit, _)| unit)
-        .collect()
+    starting.into_iter().rev().take(20).map(|(unit, _)| unit).collect()
 }
 
 /// A service, such as a timer's, whose own command line is the request.
 fn by_a_unit(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker> {
     starting_at(origin.at, period).into_iter().find_map(|unit| {
-        let start = q
-            .optional(|| q.start(&unit))
-            .filter(|_| unit.manager == origin.unit.manager)?;
-        let line_of = |exec: &Exec| {
-            exec.args
-                .iter()
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
+        let start =
+            q.optional(|| q.start(&unit)).filter(|_| unit.manager == origin.unit.manager)?;
+        let line_of =
+            |exec: &Exec| exec.args.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let command = start
             .exec_start_pre
             .iter()
             .chain(&start.exec_start)
             .map(line_of)
             .find(|line| origin.is_in(q, line))?;
-        let account = start
-            .accounts
-            .iter()
-            .find(|account| account.key.keyword() == "User");
+        let account = start.accounts.iter().find(|account| account.key.keyword() == "User");
         let user = account.map_or_else(
             || q.host.machine.user_name(unit.manager.uid().unwrap_or(0)),
             |account| account.name.to_string(),
         );
-        Some(Asker {
-            user,
-            command,
-            unit: Some(unit.name().into()),
-
-            ..Asker::default()
-        })
+        Some(Asker { user, command, unit: Some(unit.name().into()), ..Asker::default() })
     })
 }
 
@@ -382,12 +313,9 @@ pub fn meanwhile(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Vec
     let is_a_job = |other: &UnitId| {
         other != unit
             && other.manager == Manager::System
-            && q.optional(|| q.stop_settings(other))
-                .is_some_and(|settings| !settings.is_daemon())
+            && q.optional(|| q.stop_settings(other)).is_some_and(|settings| !settings.is_daemon())
     };
-    let jobs = starting_at(end.began_at, period)
-        .into_iter()
-        .filter(is_a_job);
+    let jobs = starting_at(end.began_at, period).into_iter().filter(is_a_job);
     (upgrades.map(|found| format!("{}'s `sudo {}`", found.user, found.line)))
         .chain(jobs.map(|job| {
             timer_of(q, &job).map_or_else(

@@ -61,13 +61,8 @@ pub struct End {
 
 impl End {
     pub fn kind(&self) -> Kind {
-        let is_signalled = matches!(
-            self.exit,
-            Some(Exit {
-                command: None,
-                status: Status::Killed(_)
-            })
-        );
+        let is_signalled =
+            matches!(self.exit, Some(Exit { command: None, status: Status::Killed(_) }));
         match (&self.job, &self.result) {
             (Some(JobType::Restart), _) => Kind::Restart,
             (Some(_), _) => Kind::Stop,
@@ -110,18 +105,12 @@ impl End {
         let state = q.state(unit).filter(|state| state.has_stopped())?;
         let (history, run, clock) = (q.history(unit)?, q.run(unit)?, q.host.clock);
         let ended_at = Some(history.became_inactive_at).filter(|at| *at != 0)?;
-        let real = |monotonic| {
-            clock
-                .real
-                .saturating_sub(clock.monotonic.saturating_sub(monotonic))
-        };
+        let real = |monotonic| clock.real.saturating_sub(clock.monotonic.saturating_sub(monotonic));
         // After a failed ExecStartPre the main process's status is that of the run before, or none.
         let has_main_exited = history.main_exited_at != 0
             && (history.main_exited_at >= run.started_at || state.awaits_auto_restart());
-        let is_its_own_doing = !matches!(
-            history.result,
-            Some(ServiceResult::Timeout | ServiceResult::Watchdog)
-        );
+        let is_its_own_doing =
+            !matches!(history.result, Some(ServiceResult::Timeout | ServiceResult::Watchdog));
         let exit = match &history.failed_command {
             Some(failed) if failed.key.keyword() != "ExecStart" || !has_main_exited => Some(Exit {
                 command: Some(failed.key.clone()),
@@ -150,10 +139,7 @@ impl End {
                 && history.became_active_at < run.started_at)
                 .then(|| "failed".into()),
             exit: exit.filter(|exit| is_its_own_doing && !is_blameless(exit)),
-            exec: history
-                .failed_command
-                .as_ref()
-                .map(|failed| failed.exec.clone()),
+            exec: history.failed_command.as_ref().map(|failed| failed.exec.clone()),
             was_starting: history.became_active_at < run.started_at,
             ..Self::default()
         })
@@ -180,8 +166,7 @@ pub fn ends(unit: &UnitId, entries: &[Entry]) -> Vec<End> {
         }
     }
     fold.ends.extend(
-        fold.open
-            .filter(|end| end.result.is_some() || end.exit.is_some() || end.was_out_of_memory),
+        fold.open.filter(|end| end.result.is_some() || end.exit.is_some() || end.was_out_of_memory),
     );
     fold.ends
 }
@@ -265,21 +250,15 @@ impl Fold {
                     last.kind() != Kind::Skipped || entry.at > last.at + SECOND / 20
                 }) {
                     let end = self.open(entry);
-                    (end.result, end.job_id, end.run_began_at) = (
-                        Some(ServiceResult::ExecCondition),
-                        job_id(entry),
-                        Some(entry.at),
-                    );
+                    (end.result, end.job_id, end.run_began_at) =
+                        (Some(ServiceResult::ExecCondition), job_id(entry), Some(entry.at));
                     end.invocation = None;
                     self.close();
                 }
             }
             Notice::Stopping => {
                 let is_late = job_id(entry).is_some()
-                    && self
-                        .ends
-                        .last()
-                        .is_some_and(|last| last.job_id == job_id(entry));
+                    && self.ends.last().is_some_and(|last| last.job_id == job_id(entry));
                 if !is_late && self.open.is_none() {
                     let end = self.open(entry);
                     (end.job, end.job_id) = (Some(JobType::Stop), job_id(entry));
@@ -334,10 +313,8 @@ impl Fold {
 
     /// Type=simple is never announced as starting.
     fn begin_run(&mut self, is_starting: bool, entry: &Entry) {
-        let last = self
-            .ends
-            .last_mut()
-            .filter(|last| entry.at.saturating_sub(last.at) < SECOND / 10);
+        let last =
+            self.ends.last_mut().filter(|last| entry.at.saturating_sub(last.at) < SECOND / 10);
         if let Some(last) =
             last.filter(|last| last.job == Some(JobType::Stop) && entry.field("JOB_TYPE").is_none())
         {

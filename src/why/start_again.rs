@@ -10,21 +10,13 @@ use crate::text::{Text, words};
 /// The error says why there is no such line.
 pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String> {
     let pid = found.pid;
-    let facts = (
-        q.launch(pid),
-        q.executable(pid),
-        q.command(pid),
-        q.descriptors(pid),
-        &found.command,
-    );
+    let facts =
+        (q.launch(pid), q.executable(pid), q.command(pid), q.descriptors(pid), &found.command);
     let (Some(launch), Some(executable), Some(command), Some(open), Some(args)) = facts else {
         return Err("it could not be read".into());
     };
     let is_text = |bytes| str::from_utf8(bytes).is_ok();
-    let main = q
-        .host
-        .process(pid)
-        .and_then(|process| q.run(&process.unit)?.main);
+    let main = q.host.process(pid).and_then(|process| q.run(&process.unit)?.main);
     match () {
         () if command.was_rewritten(&executable.path) => {
             return Err("it had rewritten its command line".into());
@@ -32,13 +24,9 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
         () if command.is_cut || args.len() < command.args().count() => {
             return Err("its command line is too long to record".into());
         }
-        () if ![
-            command.raw.bytes(),
-            open.working_directory.bytes(),
-            executable.path.bytes(),
-        ]
-        .into_iter()
-        .all(is_text) =>
+        () if ![command.raw.bytes(), open.working_directory.bytes(), executable.path.bytes()]
+            .into_iter()
+            .all(is_text) =>
         {
             return Err("its command or directory is not UTF-8".into());
         }
@@ -57,10 +45,7 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
         .collect();
     let lost = q.lost_restrictions(pid, launch, launch.uid);
     if !lost.is_empty() {
-        return Err(format!(
-            "it had {}, and would run without that",
-            words::list(&lost)
-        ));
+        return Err(format!("it had {}, and would run without that", words::list(&lost)));
     }
     let name = if name.is_empty() { "daemon" } else { &name };
     // Without a description, systemd would write the whole command line to the journal.
@@ -81,24 +66,15 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
     } else {
         return Err("it had fewer groups than systemd would give its user".into());
     }
-    line.extend(
-        settings
-            .iter()
-            .map(|setting| format!("--property={setting}")),
-    );
+    line.extend(settings.iter().map(|setting| format!("--property={setting}")));
     line.push("--".into());
     // systemd would expand a single dollar sign, except in the program's own path.
-    let arguments = words
-        .into_iter()
-        .chain([program])
-        .chain(rest.iter().cloned());
-    line.extend(arguments.enumerate().map(|(at, word)| {
-        if at == 0 {
-            word
-        } else {
-            word.replace('$', "$$")
-        }
-    }));
+    let arguments = words.into_iter().chain([program]).chain(rest.iter().cloned());
+    line.extend(arguments.enumerate().map(
+        |(at, word)| {
+            if at == 0 { word } else { word.replace('$', "$$") }
+        },
+    ));
     Ok(line)
 }
 
@@ -110,20 +86,16 @@ fn program_and_arguments<'a>(
 ) -> (String, &'a [String]) {
     // The kernel names a process after its script only if that was run through its first line.
     let is_its_name = |path: &str| {
-        found.name.as_ref().is_some_and(|name| {
-            path.rsplit('/')
-                .next()
-                .is_some_and(|file| file.starts_with(name))
-        })
+        found
+            .name
+            .as_ref()
+            .is_some_and(|name| path.rsplit('/').next().is_some_and(|file| file.starts_with(name)))
     };
     let exists = |path: &Text| {
-        q.file(path)
-            .is_some_and(|file| file.as_ref().is_some_and(|file| file.is_executable))
+        q.file(path).is_some_and(|file| file.as_ref().is_some_and(|file| file.is_executable))
     };
-    let script = executable
-        .script
-        .as_ref()
-        .filter(|script| !is_its_name(&args[0]) && exists(&script.path));
+    let script =
+        executable.script.as_ref().filter(|script| !is_its_name(&args[0]) && exists(&script.path));
     match script.zip(args.iter().take(3).position(|arg| is_its_name(arg))) {
         Some((script, at)) => (script.path.to_unicode(), &args[at + 1..]),
         // A link such as a virtual environment's python matters, and the executable's own path has lost it.
@@ -142,12 +114,7 @@ fn user_options(q: &Inquiry, launch: &Launch) -> Vec<String> {
         options.push(format!("--gid={}", machine.group_name(launch.gid)));
     }
     let is_extra = |gid: &&u32| **gid != launch.gid && !launch.account_groups.contains(gid);
-    let extra: Vec<String> = launch
-        .groups
-        .iter()
-        .filter(is_extra)
-        .map(u32::to_string)
-        .collect();
+    let extra: Vec<String> = launch.groups.iter().filter(is_extra).map(u32::to_string).collect();
     options.extend(
         (!extra.is_empty()).then(|| format!("--property=SupplementaryGroups={}", extra.join(" "))),
     );

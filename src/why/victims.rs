@@ -27,9 +27,7 @@ pub fn seen_by_an_action(unit: &UnitId, end: &End, entries: &[Entry]) -> Vec<Par
         asked.is_some_and(|asked| asked.pid == entry.pid) || entry.at < end.at + 2 * SECOND
     });
     let ended = own.filter_map(Record::of).flat_map(|record| record.ended);
-    ended
-        .filter(|process| process.unit == Some(unit.to_string()))
-        .collect()
+    ended.filter(|process| process.unit == Some(unit.to_string())).collect()
 }
 
 /// Whether the process that wrote this is still there.
@@ -49,10 +47,8 @@ pub fn lives(host: &Host, entry: &Entry) -> bool {
 
 pub fn writer(host: &Host, entry: &Entry) -> Option<Particulars> {
     // journald has joined the arguments with spaces.
-    let words: Option<Vec<&[u8]>> = entry
-        .command
-        .as_ref()
-        .map(|line| line.bytes().split(|byte| *byte == b' ').collect());
+    let words: Option<Vec<&[u8]>> =
+        entry.command.as_ref().map(|line| line.bytes().split(|byte| *byte == b' ').collect());
     let name = entry.name.as_ref().map(crate::text::Text::bytes);
     Some(Particulars {
         pid: entry.pid?,
@@ -91,11 +87,8 @@ pub fn inferred<'e>(
     // A shell script's run leaves a line from each of a thousand short commands.
     let mut names = rustc_hash::FxHashSet::default();
     gone.retain(|entry| names.insert((&entry.name, &entry.command)));
-    let mut found: Vec<Particulars> = gone
-        .into_iter()
-        .take(LIMIT)
-        .filter_map(|entry| writer(host, entry))
-        .collect();
+    let mut found: Vec<Particulars> =
+        gone.into_iter().take(LIMIT).filter_map(|entry| writer(host, entry)).collect();
     for (pid, name) in &end.killed {
         if found.iter().all(|known| known.pid != *pid) {
             let name = Some(name.to_unicode());

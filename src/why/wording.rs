@@ -33,10 +33,7 @@ fn exit(Exit { command, status }: &Exit, exec: Option<&Exec>) -> String {
         Status::Killed(signal) => format!("{who} was killed by {signal}"),
         Status::Exited(status) => {
             let meaning = meaning_of(status).map(|meaning| format!(" ({meaning})"));
-            format!(
-                "{who} exited with status {status}{}",
-                meaning.unwrap_or_default()
-            )
+            format!("{who} exited with status {status}{}", meaning.unwrap_or_default())
         }
     }
 }
@@ -62,10 +59,7 @@ fn unexplained(result: Option<&ServiceResult>) -> &'static str {
 
 /// A clause without a capital or a full stop, which ends with systemd's result unless that is success.
 pub fn how(end: &End) -> String {
-    let exited = end
-        .exit
-        .as_ref()
-        .map(|found| exit(found, end.exec.as_ref()));
+    let exited = end.exit.as_ref().map(|found| exit(found, end.exec.as_ref()));
     let start = end.failed_start.as_ref().map(crate::text::Text::keyword);
     let clause = match end.kind() {
         kind @ (Kind::Stop | Kind::Restart) => {
@@ -113,10 +107,7 @@ pub fn how(end: &End) -> String {
 
 /// The word for `cause` in the JSON.
 pub fn cause_code(end: &End, through: &[Carrier]) -> String {
-    let start = end
-        .failed_start
-        .as_ref()
-        .filter(|result| result.keyword() != "failed");
+    let start = end.failed_start.as_ref().filter(|result| result.keyword() != "failed");
     match (end.kind(), &end.result, start) {
         _ if !through.is_empty() => "dependency".into(),
         (Kind::Stop | Kind::Restart, ..) => "request".into(),
@@ -150,23 +141,9 @@ pub fn through(unit: &UnitId, chain: &[Carrier]) -> Option<String> {
 }
 
 pub fn asker(asker: &Asker) -> String {
-    let pid = asker
-        .pid
-        .map(|pid| format!(" (PID {pid})"))
-        .unwrap_or_default();
-    let unit = asker
-        .unit
-        .as_ref()
-        .map(|unit| format!(" in {unit}"))
-        .unwrap_or_default();
-    let timer = asker
-        .timer
-        .as_ref()
-        .map(|timer| format!(", the job of {timer}"))
-        .unwrap_or_default();
-    format!(
-        "{}, with `{}`{pid}{unit}{timer}",
-        asker.user,
-        words::cut(&asker.command, 200)
-    )
+    let pid = asker.pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
+    let unit = asker.unit.as_ref().map(|unit| format!(" in {unit}")).unwrap_or_default();
+    let timer =
+        asker.timer.as_ref().map(|timer| format!(", the job of {timer}")).unwrap_or_default();
+    format!("{}, with `{}`{pid}{unit}{timer}", asker.user, words::cut(&asker.command, 200))
 }

@@ -79,28 +79,18 @@ impl Faults {
     }
 
     pub fn verdict(self) -> Outcome<()> {
-        if self.0.is_empty() {
-            Ok(())
-        } else {
-            Err(self.0.join("\n"))
-        }
+        if self.0.is_empty() { Ok(()) } else { Err(self.0.join("\n")) }
     }
 }
 
 fn codes(findings: &Value) -> BTreeSet<&str> {
-    items(findings)
-        .iter()
-        .map(|finding| word(&finding["code"]))
-        .collect()
+    items(findings).iter().map(|finding| word(&finding["code"])).collect()
 }
 
 impl Case {
     pub fn applies_to(&self, kind: &Kind) -> bool {
         (self.since.unwrap_or(0)..=self.until.unwrap_or(u32::MAX)).contains(&kind.systemd())
-            && self
-                .layouts
-                .as_ref()
-                .is_none_or(|layouts| layouts.contains(&kind.layout))
+            && self.layouts.as_ref().is_none_or(|layouts| layouts.contains(&kind.layout))
     }
 
     /// Why it would pass whatever unitscope said, if it would.
@@ -111,24 +101,20 @@ impl Case {
                 || self.comes_back.is_some()
                 || self.waits.is_some()
                 || self.exit.is_some();
-        let expects_nothing = [&self.roles, &self.activity, &self.fates]
-            .iter()
-            .all(|names| names.is_empty())
-            && self.orphans.is_none()
-            && self.findings.is_empty()
-            && self.no_findings.is_none()
-            && self.r#move.is_empty()
-            && self.script.is_empty()
-            && self.after.is_empty();
+        let expects_nothing =
+            [&self.roles, &self.activity, &self.fates].iter().all(|names| names.is_empty())
+                && self.orphans.is_none()
+                && self.findings.is_empty()
+                && self.no_findings.is_none()
+                && self.r#move.is_empty()
+                && self.script.is_empty()
+                && self.after.is_empty();
         let flaws = [
             (
                 expects_a_forecast && self.fates.is_empty(),
                 "it has expectations of a forecast, and no `fates`",
             ),
-            (
-                self.hazards.is_some() && self.r#move.is_empty(),
-                "it has `hazards`, and no `move`",
-            ),
+            (self.hazards.is_some() && self.r#move.is_empty(), "it has `hazards`, and no `move`"),
             (
                 self.impact.is_some() && (self.really.is_none() || self.fates.is_empty()),
                 "it has `impact`, and no `really` or no `fates`",
@@ -141,15 +127,10 @@ impl Case {
                 matches!(&self.no_findings, Some(Codes::Any(word)) if word != "any"),
                 "`no_findings` is neither a list nor \"any\"",
             ),
-            (
-                !Kind::all().any(|kind| self.applies_to(&kind)),
-                "it applies to no host",
-            ),
+            (!Kind::all().any(|kind| self.applies_to(&kind)), "it applies to no host"),
             (expects_nothing, "it expects nothing"),
         ];
-        flaws
-            .into_iter()
-            .find_map(|(is_so, flaw)| is_so.then_some(flaw))
+        flaws.into_iter().find_map(|(is_so, flaw)| is_so.then_some(flaw))
     }
 
     fn unit(&self) -> &str {
@@ -182,15 +163,11 @@ impl Case {
         if !self.after.is_empty() {
             lab.bash(&self.after)?;
         }
-        faults
-            .verdict()
-            .map_err(|faults| format!("{faults}\n{}", self.about))
+        faults.verdict().map_err(|faults| format!("{faults}\n{}", self.about))
     }
 
     fn find_processes(&self, lab: &Lab) -> Outcome<Pids> {
-        let maps = [&self.fates, &self.roles, &self.first_signal]
-            .into_iter()
-            .chain(&self.orphans);
+        let maps = [&self.fates, &self.roles, &self.first_signal].into_iter().chain(&self.orphans);
         let names: BTreeSet<&String> = maps.flat_map(BTreeMap::keys).chain(&self.r#move).collect();
         if names.is_empty() {
             return Ok(Pids::new());
@@ -204,12 +181,7 @@ impl Case {
                     .map(|(pid, _)| *pid)
                     .collect()
             };
-            Outcome::Ok(
-                names
-                    .iter()
-                    .map(|name| ((*name).clone(), pids_of(name)))
-                    .collect::<Pids>(),
-            )
+            Outcome::Ok(names.iter().map(|name| ((*name).clone(), pids_of(name))).collect::<Pids>())
         };
         for _ in 0..60 {
             if look()?.values().all(|pids| !pids.is_empty()) {
@@ -228,10 +200,7 @@ impl Case {
         }
         let (_, tree) = lab.ask(&["tree"])?;
         let unit = |name: &str| {
-            items(&tree["units"])
-                .iter()
-                .find(|unit| unit["name"] == name)
-                .unwrap_or(&Value::Null)
+            items(&tree["units"]).iter().find(|unit| unit["name"] == name).unwrap_or(&Value::Null)
         };
         for (name, role) in &self.roles {
             let process = items(&unit(self.unit())["processes"])
@@ -262,10 +231,7 @@ impl Case {
             .iter()
             .map(|orphan| (word(&orphan["name"]).into(), word(&orphan["how"]).into()))
             .collect();
-        faults.check(
-            listed == *wanted,
-            format_args!("orphans: {listed:?}, expected {wanted:?}"),
-        );
+        faults.check(listed == *wanted, format_args!("orphans: {listed:?}, expected {wanted:?}"));
         for orphan in items(&answer["orphans"])
             .iter()
             .filter(|_| self.action() == "restart" && self.r#move.is_empty())
@@ -291,10 +257,7 @@ impl Case {
         let all = items(&answer["findings"]);
         faults.include(
             "findings",
-            &all.iter()
-                .filter(is_ours)
-                .map(|finding| word(&finding["code"]))
-                .collect(),
+            &all.iter().filter(is_ours).map(|finding| word(&finding["code"])).collect(),
             &self.findings,
         );
         for finding in all {
@@ -307,10 +270,7 @@ impl Case {
                 }
                 None => false,
             };
-            faults.check(
-                !is_false,
-                format_args!("false finding: {}", finding["message"]),
-            );
+            faults.check(!is_false, format_args!("false finding: {}", finding["message"]));
             if finding["fix_argv"].is_array() && !word(&finding["fix"]).contains("$'") {
                 faults.check(
                     Value::from(shlex::split(word(&finding["fix"]))) == finding["fix_argv"],
@@ -350,10 +310,8 @@ impl Case {
 
     fn judge_time(&self, forecast: &Value, real: &Reality, faults: &mut Faults) {
         if let Some(waits) = self.waits {
-            let (least, most) = (
-                &forecast["stop_seconds"]["at_least"],
-                &forecast["stop_seconds"]["at_most"],
-            );
+            let (least, most) =
+                (&forecast["stop_seconds"]["at_least"], &forecast["stop_seconds"]["at_most"]);
             faults.check(
                 (waits..waits + 5.0).contains(&real.seconds),
                 format_args!("THE CASE IS WRONG: the stop took {} s", real.seconds),
@@ -366,44 +324,26 @@ impl Case {
     }
 
     fn judge_listing(&self, pids: &Pids, forecast: &Value, real: &Reality, faults: &mut Faults) {
-        for (pid, process) in pids
-            .values()
-            .flatten()
-            .filter_map(|pid| Some((pid, real.before.get(pid)?)))
+        for (pid, process) in
+            pids.values().flatten().filter_map(|pid| Some((pid, real.before.get(pid)?)))
         {
             let is_reached = process.unit == self.unit()
-                || real
-                    .effects
-                    .get(&process.unit)
-                    .is_some_and(|effect| *effect != "none");
+                || real.effects.get(&process.unit).is_some_and(|effect| *effect != "none");
             faults.check(
-                !is_reached
-                    || items(&forecast["processes"])
-                        .iter()
-                        .any(|said| said["pid"] == *pid),
+                !is_reached || items(&forecast["processes"]).iter().any(|said| said["pid"] == *pid),
                 format_args!("{} is missing from the forecast", process.name),
             );
         }
     }
 
     fn ask_and_do(&self, lab: &Lab) -> Outcome<(i32, Value, Reality)> {
-        let usual = ["--action", self.action(), "--", self.unit()]
-            .map(String::from)
-            .to_vec();
-        let arguments = self
-            .impact
-            .as_ref()
-            .unwrap_or(&usual)
-            .iter()
-            .map(String::as_str);
+        let usual = ["--action", self.action(), "--", self.unit()].map(String::from).to_vec();
+        let arguments = self.impact.as_ref().unwrap_or(&usual).iter().map(String::as_str);
         let (status, forecast) =
             lab.ask(&["impact"].into_iter().chain(arguments).collect::<Vec<_>>())?;
         let real = Reality::of(
             lab,
-            &self
-                .really
-                .clone()
-                .unwrap_or_else(|| command_for(self.action(), self.unit())),
+            &self.really.clone().unwrap_or_else(|| command_for(self.action(), self.unit())),
             self.unit(),
             &self.units.keys().map(String::as_str).collect::<Vec<_>>(),
         )?;
@@ -412,11 +352,8 @@ impl Case {
 
     fn judge_forecast(&self, lab: &Lab, pids: &Pids, faults: &mut Faults) -> Outcome<()> {
         let (status, forecast, real) = self.ask_and_do(lab)?;
-        let said = |pid: u64| {
-            items(&forecast["processes"])
-                .iter()
-                .find(|process| process["pid"] == pid)
-        };
+        let said =
+            |pid: u64| items(&forecast["processes"]).iter().find(|process| process["pid"] == pid);
         // Each expectation is held against reality too, so that a wrong case cannot pass.
         let mut both = |what: String, forecast: &str, real: &str, wanted: &str| {
             faults.expect(&what, forecast, wanted);
@@ -435,26 +372,18 @@ impl Case {
             }
         }
         for (name, signal) in &self.first_signal {
-            let uncaught = if real.fate(pids[name][0]) == "dies" {
-                "SIGKILL"
-            } else {
-                "null"
-            };
+            let uncaught = if real.fate(pids[name][0]) == "dies" { "SIGKILL" } else { "null" };
             let forecast =
                 said(pids[name][0]).map_or("null", |process| word(&process["signals"][0]));
             both(
                 format!("first signal to {name}"),
                 forecast,
-                real.first_signals
-                    .get(name)
-                    .map_or(uncaught, String::as_str),
+                real.first_signals.get(name).map_or(uncaught, String::as_str),
                 signal,
             );
         }
         for (name, effect) in &self.units {
-            let listed = items(&forecast["units"])
-                .iter()
-                .find(|unit| unit["name"] == **name);
+            let listed = items(&forecast["units"]).iter().find(|unit| unit["name"] == **name);
             both(
                 format!("effect on {name}"),
                 listed.map_or("none", |unit| word(&unit["effect"])),
@@ -485,11 +414,7 @@ impl Case {
             both(
                 "comes_back".into(),
                 word(&forecast["comes_back"]),
-                if real.is_up {
-                    "yes"
-                } else {
-                    poke.map_or("no", |_| "on-demand")
-                },
+                if real.is_up { "yes" } else { poke.map_or("no", |_| "on-demand") },
                 wanted,
             );
         }

@@ -34,21 +34,16 @@ pub fn run(seed: u64, story: Story, kind: &Kind, binary: &Path) -> Outcome<()> {
         println!(
             "{kind} seed {seed}: systemd's result is down to chance, and the forecast says so"
         );
-        let claims_survival = items(&forecast["processes"])
-            .iter()
-            .any(|process| process["fate"] == "survives");
+        let claims_survival =
+            items(&forecast["processes"]).iter().any(|process| process["fate"] == "survives");
         return if claims_survival {
             Err(format!("an open forecast says 'survives': {forecast}"))
         } else {
             Ok(())
         };
     }
-    let others: Vec<&str> = world
-        .units
-        .iter()
-        .map(String::as_str)
-        .filter(|unit| *unit != world.named)
-        .collect();
+    let others: Vec<&str> =
+        world.units.iter().map(String::as_str).filter(|unit| *unit != world.named).collect();
     let commands: Vec<String> = items(&forecast["targets"])
         .iter()
         .map(|target| command_for(world.action, word(&target["name"])))
@@ -99,23 +94,15 @@ fn is_stop_open(world: &World, unit: &str) -> bool {
 fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut Faults) {
     for (pid, process) in &real.before {
         // Each is called after its unit, wherever it has been moved.
-        let Some(home) = world
-            .units
-            .iter()
-            .find(|unit| process.name.starts_with(&process_of(unit, "")))
+        let Some(home) =
+            world.units.iter().find(|unit| process.name.starts_with(&process_of(unit, "")))
         else {
             continue;
         };
         let what = format!("{} ({pid})", process.name);
-        let Some(said) = items(&forecast["processes"])
-            .iter()
-            .find(|said| said["pid"] == *pid)
+        let Some(said) = items(&forecast["processes"]).iter().find(|said| said["pid"] == *pid)
         else {
-            faults.expect(
-                format_args!("{what} is not listed, and"),
-                real.fate(*pid),
-                "survives",
-            );
+            faults.expect(format_args!("{what} is not listed, and"), real.fate(*pid), "survives");
             continue;
         };
         faults.check(
@@ -143,10 +130,7 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
                 || has_lost_tmp;
             faults.check(
                 may_be_open,
-                format_args!(
-                    "{what} is at-risk, though that is decidable: {}",
-                    said["reason"]
-                ),
+                format_args!("{what} is at-risk, though that is decidable: {}", said["reason"]),
             );
         } else {
             faults.expect(
@@ -157,9 +141,7 @@ fn judge_processes(world: &World, forecast: &Value, real: &Reality, faults: &mut
         }
         if let Some(caught) = real.first_signals.get(&pid.to_string()) {
             faults.check(
-                items(&said["signals"])
-                    .iter()
-                    .any(|signal| signal == caught),
+                items(&said["signals"]).iter().any(|signal| signal == caught),
                 format_args!("{what} caught {caught}, not in {}", said["signals"]),
             );
         }
@@ -170,59 +152,38 @@ fn judge_a_reboot(lab: &Lab, world: &World) -> Outcome<()> {
     let (_, forecast) = lab.ask(&["impact", "--reboot"])?;
     let units: Vec<&str> = world.units.iter().map(String::as_str).collect();
     let before = lab.states(&units)?;
-    lab.bash(&format!(
-        "{READY}\nboot_anew {}; sleep 0.5; settle; at_rest",
-        units.join(" ")
-    ))?;
+    lab.bash(&format!("{READY}\nboot_anew {}; sleep 0.5; settle; at_rest", units.join(" ")))?;
     let (after, mut faults) = (lab.states(&units)?, Faults::default());
     let is_up = |unit: &str| after.get(unit).is_some_and(|(state, _)| state == "active");
-    for said in items(&forecast["processes"])
-        .iter()
-        .filter(|said| word(&said["name"]).ends_with("-main"))
+    for said in
+        items(&forecast["processes"]).iter().filter(|said| word(&said["name"]).ends_with("-main"))
     {
         let (unit, what) = (
             word(&said["unit"]),
-            format!(
-                "return of {}, since {}",
-                said["name"], said["returns_because"]
-            ),
+            format!("return of {}, since {}", said["name"], said["returns_because"]),
         );
         if said["role"] != "leftover" && said["returns"] != "unknown" {
-            faults.expect(
-                what,
-                word(&said["returns"]),
-                if is_up(unit) { "yes" } else { "no" },
-            );
+            faults.expect(what, word(&said["returns"]), if is_up(unit) { "yes" } else { "no" });
         }
     }
-    for unit in units
-        .into_iter()
-        .filter(|unit| before[*unit].0 != "active" && is_up(unit))
-    {
+    for unit in units.into_iter().filter(|unit| before[*unit].0 != "active" && is_up(unit)) {
         let is_said = items(&forecast["units"])
             .iter()
             .any(|said| said["name"] == unit && said["effect"] == "start");
-        faults.check(
-            is_said,
-            format_args!("{unit} was down and has started, unforeseen"),
-        );
+        faults.check(is_said, format_args!("{unit} was down and has started, unforeseen"));
     }
     faults.verdict()
 }
 
 fn judge_targets(lab: &Lab, forecast: &Value, real: &Reality, faults: &mut Faults) -> Outcome<()> {
-    for target in items(&forecast["targets"])
-        .iter()
-        .filter(|target| target["comes_back"] != "unknown")
+    for target in
+        items(&forecast["targets"]).iter().filter(|target| target["comes_back"] != "unknown")
     {
         let name = word(&target["name"]);
         let has_daemon = name == "work.slice" || real.runs_in(&process_of(name, "main"), name);
         let is_up = lab.states(&[name])?[name].0 == "active" && has_daemon;
         faults.expect(
-            format_args!(
-                "{name} comes back, since {}",
-                forecast["comes_back_because"]
-            ),
+            format_args!("{name} comes back, since {}", forecast["comes_back_because"]),
             word(&target["comes_back"]),
             if is_up { "yes" } else { "no" },
         );
@@ -231,23 +192,12 @@ fn judge_targets(lab: &Lab, forecast: &Value, real: &Reality, faults: &mut Fault
 }
 
 fn judge_units(world: &World, forecast: &Value, real: &Reality, faults: &mut Faults) {
-    for (name, effect) in real
-        .effects
-        .iter()
-        .filter(|(name, _)| !world.also_named.contains(name))
-    {
-        let is_at_risk = items(&forecast["units_at_risk"])
-            .iter()
-            .any(|unit| unit["name"] == **name);
-        let said = items(&forecast["units"])
-            .iter()
-            .find(|unit| unit["name"] == **name);
+    for (name, effect) in real.effects.iter().filter(|(name, _)| !world.also_named.contains(name)) {
+        let is_at_risk =
+            items(&forecast["units_at_risk"]).iter().any(|unit| unit["name"] == **name);
+        let said = items(&forecast["units"]).iter().find(|unit| unit["name"] == **name);
         let forecast = said.map_or("none", |unit| {
-            if unit["certain"] == true {
-                word(&unit["effect"])
-            } else {
-                "restart|stop"
-            }
+            if unit["certain"] == true { word(&unit["effect"]) } else { "restart|stop" }
         });
         if is_at_risk {
             faults.check(

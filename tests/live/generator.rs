@@ -20,20 +20,11 @@ const OPTIONAL_SETTINGS: [(u8, &[&str]); 9] = [
             "KillSignal=SIGRTMIN+3",
         ],
     ),
-    (
-        15,
-        &["RestartKillSignal=SIGUSR1", "RestartKillSignal=SIGINT"],
-    ),
+    (15, &["RestartKillSignal=SIGUSR1", "RestartKillSignal=SIGINT"]),
     (20, &["SendSIGHUP=yes"]),
     (25, &["SendSIGKILL=no"]),
     (10, &["FinalKillSignal=SIGQUIT"]),
-    (
-        12,
-        &[
-            "TimeoutStopFailureMode=abort",
-            "TimeoutStopFailureMode=kill",
-        ],
-    ),
+    (12, &["TimeoutStopFailureMode=abort", "TimeoutStopFailureMode=kill"]),
     (12, &["ExecStop=/bin/true", "ExecStopPost=/bin/true"]),
     (30, &["Slice=work.slice"]),
     (8, &["Delegate=yes"]),
@@ -199,13 +190,8 @@ impl Generator {
                 ));
             }
         }
-        for index in (0..count)
-            .filter(|_| self.world.story == Story::Reboot)
-            .collect::<Vec<_>>()
-        {
-            let command = self
-                .pick(&ENABLING)
-                .replace('@', &format!("u{index}.service"));
+        for index in (0..count).filter(|_| self.world.story == Story::Reboot).collect::<Vec<_>>() {
+            let command = self.pick(&ENABLING).replace('@', &format!("u{index}.service"));
             self.line(format_args!("{{ {command}; }} &>/dev/null || true"));
         }
         for index in 0..count {
@@ -243,14 +229,7 @@ impl Generator {
             write!(
                 settings,
                 "; Restart={}",
-                self.pick(&[
-                    "no",
-                    "always",
-                    "always",
-                    "on-failure",
-                    "on-success",
-                    "on-abnormal"
-                ])
+                self.pick(&["no", "always", "always", "on-failure", "on-success", "on-abnormal"])
             )
             .unwrap();
         }
@@ -275,10 +254,8 @@ impl Generator {
             Story::Reboot => return,
             Story::Several => {
                 let others: Vec<usize> = (1..count).filter(|_| self.rng.bool()).collect();
-                self.world.also_named = others
-                    .into_iter()
-                    .map(|index| format!("u{index}.service"))
-                    .collect();
+                self.world.also_named =
+                    others.into_iter().map(|index| format!("u{index}.service")).collect();
                 return self.world.action = self.pick(&["restart", "stop"]);
             }
             Story::Job => {}
@@ -315,9 +292,7 @@ impl Generator {
             0..2 => (String::new(), format!("tied output {name}; ")),
             2 => (String::new(), format!("tied terminal {name}; ")),
             3 => {
-                self.world
-                    .have_private_tmp
-                    .insert(format!("u{index}.service"));
+                self.world.have_private_tmp.insert(format!("u{index}.service"));
                 ("; PrivateTmp=yes".into(), in_directory("/tmp"))
             }
             4 => {
@@ -363,11 +338,7 @@ impl Generator {
                 self.process(&format!("p{index}-child{number}")),
                 self.process(&format!("p{index}-daemon{number}")),
             );
-            let child = if self.chance(25) {
-                format!("{child} & ")
-            } else {
-                String::new()
-            };
+            let child = if self.chance(25) { format!("{child} & ") } else { String::new() };
             write!(script, "detach '{child}{daemon}'; ").unwrap();
             self.daemons.push(format!("p{index}-daemon{number}"));
         }
@@ -376,23 +347,14 @@ impl Generator {
 
     fn service(&mut self, index: usize) -> (String, String) {
         let (script, (tie_settings, tie)) = (self.detached(index), self.tie(index));
-        let (worker, main) = (
-            self.process(&format!("p{index}-worker")),
-            self.process(&format!("p{index}-main")),
-        );
-        let family = if self.chance(40) {
-            format!("{worker} & {main}")
-        } else {
-            main
-        };
+        let (worker, main) =
+            (self.process(&format!("p{index}-worker")), self.process(&format!("p{index}-main")));
+        let family = if self.chance(40) { format!("{worker} & {main}") } else { main };
         let pid_file = format!("Type=forking; PIDFile=/run/u{index}.pid");
         let (mut settings, ending) = match self.rng.u8(..20) {
             0..10 => (self.pick(&["Type=simple", "Type=exec"]).to_owned(), family),
             10..12 if self.systemd >= 250 => ("ExitType=cgroup".to_owned(), family),
-            10..14 => (
-                pid_file,
-                format!("({family}) & echo \\$! >/run/u{index}.pid"),
-            ),
+            10..14 => (pid_file, format!("({family}) & echo \\$! >/run/u{index}.pid")),
             14..16 => (
                 pid_file,
                 format!(
@@ -400,26 +362,13 @@ impl Generator {
                     self.process(&format!("p{index}-wrapper"))
                 ),
             ),
-            16..18 => (
-                "Type=forking; GuessMainPID=no".to_owned(),
-                format!("({family}) &"),
-            ),
-            _ => (
-                "Type=oneshot; RemainAfterExit=yes".to_owned(),
-                format!("({family}) &"),
-            ),
+            16..18 => ("Type=forking; GuessMainPID=no".to_owned(), format!("({family}) &")),
+            _ => ("Type=oneshot; RemainAfterExit=yes".to_owned(), format!("({family}) &")),
         };
         write!(
             settings,
             "; TimeoutStopSec=2; KillMode={}",
-            self.pick(&[
-                "control-group",
-                "control-group",
-                "mixed",
-                "process",
-                "process",
-                "none"
-            ])
+            self.pick(&["control-group", "control-group", "mixed", "process", "process", "none"])
         )
         .unwrap();
         for (percent, choices) in OPTIONAL_SETTINGS {
@@ -428,21 +377,15 @@ impl Generator {
             }
         }
         if settings.contains("ExecStop") {
-            self.world
-                .have_stop_commands
-                .insert(format!("u{index}.service"));
+            self.world.have_stop_commands.insert(format!("u{index}.service"));
         }
         if ending.contains("-wrapper") {
             self.world.have_wrappers.insert(format!("u{index}.service"));
         }
         if settings.contains("PIDFile") {
-            self.world
-                .helpers
-                .extend((0..2).map(|number| format!("p{index}-daemon{number}")));
+            self.world.helpers.extend((0..2).map(|number| format!("p{index}-daemon{number}")));
         }
-        let requirement = self
-            .pick(&REQUIREMENTS)
-            .replace('@', &format!("/etc/u{index}"));
+        let requirement = self.pick(&REQUIREMENTS).replace('@', &format!("/etc/u{index}"));
         (
             format!(
                 "{settings}{tie_settings}; LimitCORE=0; {requirement}; [Unit]; StartLimitIntervalSec=0"

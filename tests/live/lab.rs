@@ -28,9 +28,7 @@ impl Kind {
                 has_old_kernel: false,
             })
         };
-        ["bullseye", "bookworm", "trixie", "forky"]
-            .into_iter()
-            .flat_map(layouts)
+        ["bullseye", "bookworm", "trixie", "forky"].into_iter().flat_map(layouts)
     }
 
     pub fn systemd(&self) -> u32 {
@@ -54,11 +52,7 @@ impl Kind {
 
 impl std::fmt::Display for Kind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let kernel = if self.has_old_kernel {
-            "+old-kernel"
-        } else {
-            ""
-        };
+        let kernel = if self.has_old_kernel { "+old-kernel" } else { "" };
         write!(f, "{}:{}{kernel}", self.suite, self.layout)
     }
 }
@@ -83,9 +77,7 @@ fn lab(seconds: u32, arguments: &[&str]) -> (i32, String, String) {
         .unwrap();
     let [output, errors] = files.each_mut().map(|file| {
         let mut bytes = Vec::new();
-        file.rewind()
-            .and_then(|()| file.read_to_end(&mut bytes))
-            .unwrap();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
         String::from_utf8_lossy(&bytes).into_owned()
     });
     (status.code().unwrap_or(-1), output, errors)
@@ -105,11 +97,7 @@ fn succeeded((status, output, errors): (i32, String, String)) -> Outcome<String>
     if status == 0 {
         Ok(output)
     } else {
-        Err(format!(
-            "exit {status}\n{}\n{}",
-            tail(&output),
-            tail(&errors)
-        ))
+        Err(format!("exit {status}\n{}\n{}", tail(&output), tail(&errors)))
     }
 }
 
@@ -121,11 +109,7 @@ fn old_kernel() -> Outcome<&'static Path> {
         let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("old-kernel");
         let mut compiler = Command::new("cc");
         compiler
-            .args([
-                "-static",
-                &format!("-DTARGET=\"{BEHIND_OLD_KERNEL}\""),
-                "-o",
-            ])
+            .args(["-static", &format!("-DTARGET=\"{BEHIND_OLD_KERNEL}\""), "-o"])
             .arg(&program);
         let built = compiler
             .arg(project("tests/lab/old-kernel.c"))
@@ -155,16 +139,9 @@ impl Lab {
     pub fn up(kind: &Kind, binary: &Path) -> Outcome<Self> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let lab = Self {
-            name: format!(
-                "test-{}-{}",
-                std::process::id(),
-                COUNT.fetch_add(1, Ordering::Relaxed)
-            ),
+            name: format!("test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)),
         };
-        succeeded(self::lab(
-            900,
-            &["up", &lab.name, &kind.suite, &kind.layout],
-        ))?;
+        succeeded(self::lab(900, &["up", &lab.name, &kind.suite, &kind.layout]))?;
         lab.put(&project("tests/lab"), "/lab")?;
         if kind.has_old_kernel {
             lab.put(old_kernel()?, "/usr/local/bin/unitscope")?;
@@ -177,11 +154,7 @@ impl Lab {
     }
 
     pub fn put(&self, source: &Path, destination: &str) -> Outcome<()> {
-        succeeded(lab(
-            300,
-            &["put", &self.name, source.to_str().unwrap(), destination],
-        ))
-        .map(drop)
+        succeeded(lab(300, &["put", &self.name, source.to_str().unwrap(), destination])).map(drop)
     }
 
     /// Runs a script with the words of the prelude, and fails at the first command that does.
@@ -192,17 +165,11 @@ impl Lab {
 
     /// unitscope's JSON and exit status. The status must agree with what the JSON reports.
     pub fn ask(&self, arguments: &[&str]) -> Outcome<(i32, Value)> {
-        let (status, output, errors) = lab(
-            60,
-            &[&["run", &self.name, "unitscope", "--json"], arguments].concat(),
-        );
+        let (status, output, errors) =
+            lab(60, &[&["run", &self.name, "unitscope", "--json"], arguments].concat());
         let answer: Value = serde_json::from_str(&output)
             .map_err(|_| format!("{arguments:?}: no JSON, exit {status}: {errors}"))?;
-        let is_loud = |key| {
-            items(&answer[key])
-                .iter()
-                .any(|finding| finding["severity"] != "info")
-        };
+        let is_loud = |key| items(&answer[key]).iter().any(|finding| finding["severity"] != "info");
         let expected = if is_loud("hazards") || is_loud("findings") {
             1
         } else if left_to_chance(&answer) {
@@ -222,10 +189,7 @@ impl Lab {
     /// Every process with a live thread.
     pub fn living(&self) -> Outcome<BTreeMap<u64, Process>> {
         let mut found = BTreeMap::new();
-        for line in self
-            .bash("ps -eLo pid=,ppid=,stat=,unit:255=,comm=")?
-            .lines()
-        {
+        for line in self.bash("ps -eLo pid=,ppid=,stat=,unit:255=,comm=")?.lines() {
             if let [pid, ppid, state, unit, name @ ..] =
                 &line.split_whitespace().collect::<Vec<_>>()[..]
                 && !state.starts_with(['Z', 'X'])
@@ -247,11 +211,7 @@ impl Lab {
             shlex::try_join(units.iter().copied()).unwrap()
         );
         let value = |block: &str, key: &str| {
-            block
-                .lines()
-                .find_map(|line| line.strip_prefix(key))
-                .unwrap_or_default()
-                .to_owned()
+            block.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().to_owned()
         };
         let output = self.bash(&script)?;
         let states = output
@@ -269,9 +229,7 @@ impl Drop for Lab {
 
 /// The one way for a healthy host's forecast to be incomplete: systemd's own result varies from run to run.
 pub fn left_to_chance(forecast: &Value) -> bool {
-    items(&forecast["unread"])
-        .iter()
-        .any(|gap| word(&gap["why"]).ends_with("down to chance"))
+    items(&forecast["unread"]).iter().any(|gap| word(&gap["why"]).ends_with("down to chance"))
 }
 
 pub fn items(value: &Value) -> &[Value] {

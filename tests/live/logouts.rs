@@ -15,10 +15,7 @@ const LAUNCHES: [(&str, bool); 9] = [
     ("setsid -f @ >/dev/null 2>&1", false),
     ("(@ >/dev/null 2>&1 &)", false),
     ("tmux new -d @ >/dev/null", false),
-    (
-        "setsid -f systemd-run --user --scope @ >/dev/null 2>&1",
-        false,
-    ),
+    ("setsid -f systemd-run --user --scope @ >/dev/null 2>&1", false),
     ("systemd-run --user @", false),
     ("sudo setsid -f @ >/dev/null 2>&1", false),
     ("@ >/dev/null 2>&1 &", true),
@@ -38,20 +35,14 @@ fn generate(rng: &mut Rng) -> (String, bool) {
     let mut script = format!(
         "logind 'UserStopDelaySec=0; {policy}'; ssh_key_for ann; echo 'ann ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ann\n"
     );
-    script += rng
-        .choice(["", "", "loginctl enable-linger ann\n"])
-        .unwrap();
+    script += rng.choice(["", "", "loginctl enable-linger ann\n"]).unwrap();
     script += "ssh_shell ann\n";
     let mut is_open = false;
     for index in 0..rng.u8(1..4) {
         let (launch, is_hidden) = rng.choice(LAUNCHES).unwrap();
         is_open |= is_hidden;
         let line = launch.replace('@', &format!("/opt/job{index} 1d"));
-        writeln!(
-            script,
-            "program job{index}; typed '{line}'; await job{index}"
-        )
-        .unwrap();
+        writeln!(script, "program job{index}; typed '{line}'; await job{index}").unwrap();
     }
     let shell = rng.choice(SHELLS).unwrap();
     writeln!(script, "screen_keys '{shell}' Enter; sleep 0.5; typed true").unwrap();
@@ -69,14 +60,8 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
     let real = Reality::of(&lab, "hang_up; sleep 1", "ssh.service", &[])?;
     let mut faults = Faults::default();
     let is_anns = |unit: &str| unit.starts_with("session-") || unit.starts_with("user@");
-    for (pid, process) in real
-        .before
-        .iter()
-        .filter(|(_, process)| is_anns(&process.unit))
-    {
-        let said = items(&forecast["processes"])
-            .iter()
-            .find(|said| said["pid"] == *pid);
+    for (pid, process) in real.before.iter().filter(|(_, process)| is_anns(&process.unit)) {
+        let said = items(&forecast["processes"]).iter().find(|said| said["pid"] == *pid);
         let (fate, reason) = said.map_or(("survives", "it is not listed"), |said| {
             (word(&said["fate"]), word(&said["reason"]))
         });
@@ -85,7 +70,5 @@ pub fn run(seed: u64, kind: &Kind, binary: &Path) -> Outcome<()> {
             faults.expect(what, fate, real.fate(*pid));
         }
     }
-    faults
-        .verdict()
-        .map_err(|faults| format!("{faults}\n\n{setup}"))
+    faults.verdict().map_err(|faults| format!("{faults}\n\n{setup}"))
 }

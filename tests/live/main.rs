@@ -28,10 +28,7 @@ const QUICK_SEEDS: &str = "0..4";
 const EVENTS: [Story; 4] = [Story::Crash, Story::Reload, Story::Several, Story::Reboot];
 
 fn setting(name: &str, default: &str) -> String {
-    std::env::var(name)
-        .ok()
-        .filter(|value| !value.is_empty())
-        .unwrap_or_else(|| default.to_owned())
+    std::env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
 }
 
 fn cases_in(directory: &str) -> Vec<(String, String, Case)> {
@@ -46,9 +43,7 @@ fn cases_in(directory: &str) -> Vec<(String, String, Case)> {
             toml::from_str(&std::fs::read_to_string(&path).unwrap())
                 .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         let topic = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        cases
-            .into_iter()
-            .map(move |(name, case)| (topic.clone(), name, case))
+        cases.into_iter().map(move |(name, case)| (topic.clone(), name, case))
     };
     files.into_iter().flat_map(read).collect()
 }
@@ -65,18 +60,14 @@ fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
         }
     }
     let seeds = setting("UNITSCOPE_SEEDS", QUICK_SEEDS);
-    let (first, end) = seeds
-        .split_once("..")
-        .expect("UNITSCOPE_SEEDS is FIRST..END");
+    let (first, end) = seeds.split_once("..").expect("UNITSCOPE_SEEDS is FIRST..END");
     for seed in first.parse::<usize>().unwrap()..end.parse().unwrap() {
         // Each version gets worlds of its own.
         let own_seed = seed as u64 * 1000 + u64::from(kind.systemd());
         let (host, binary) = (kind.clone(), binary.to_owned());
         if has_servers {
             let name = format!("{kind}/random/logout/{seed}");
-            trials.push(Trial::test(name, move || {
-                Ok(logouts::run(own_seed, &host, &binary)?)
-            }));
+            trials.push(Trial::test(name, move || Ok(logouts::run(own_seed, &host, &binary)?)));
             continue;
         }
         for (topic, story) in [("job", Story::Job), ("event", EVENTS[seed % EVENTS.len()])] {
@@ -93,21 +84,13 @@ fn trials_for(kind: &Kind, binary: &std::path::Path) -> Vec<Trial> {
 /// Needs no lab, so that `cargo test` runs it too.
 fn every_expectation_is_judged() -> Result<(), Failed> {
     let sample: Case = toml::from_str("script = 'true'\ncomes_back = 'no'")?;
-    sample
-        .unjudged()
-        .ok_or("an expectation that is never judged was let through")?;
-    let cases = ["tests/cases", "tests/cases/stock", "tests/cases/extended"]
-        .map(cases_in)
-        .concat();
+    sample.unjudged().ok_or("an expectation that is never judged was let through")?;
+    let cases = ["tests/cases", "tests/cases/stock", "tests/cases/extended"].map(cases_in).concat();
     let flaws: Vec<String> = cases
         .iter()
         .filter_map(|(topic, name, case)| Some(format!("{topic}/{name}: {}", case.unjudged()?)))
         .collect();
-    if flaws.is_empty() {
-        Ok(())
-    } else {
-        Err(flaws.join("\n").into())
-    }
+    if flaws.is_empty() { Ok(()) } else { Err(flaws.join("\n").into()) }
 }
 
 fn main() -> ExitCode {
@@ -115,15 +98,11 @@ fn main() -> ExitCode {
     // A lab host mostly waits.
     arguments.test_threads = arguments
         .test_threads
-        .or(std::thread::available_parallelism()
-            .ok()
-            .map(|cores| cores.get() * 3));
+        .or(std::thread::available_parallelism().ok().map(|cores| cores.get() * 3));
     let binary = PathBuf::from(setting("UNITSCOPE_BINARY", ""));
     let has_binary = !binary.as_os_str().is_empty();
-    let mut trials = vec![Trial::test(
-        "cases/every-expectation-is-judged",
-        every_expectation_is_judged,
-    )];
+    let mut trials =
+        vec![Trial::test("cases/every-expectation-is-judged", every_expectation_is_judged)];
     let mut hosts_down = Vec::new();
     for host in setting("UNITSCOPE_HOSTS", HOSTS).split_whitespace() {
         let [suite, layout, ref topics @ ..] = host.split([':', ',']).collect::<Vec<_>>()[..]
@@ -138,9 +117,7 @@ fn main() -> ExitCode {
         let mut own = trials_for(&kind, &binary);
         own.retain(|trial| {
             topics.is_empty()
-                || topics
-                    .iter()
-                    .any(|topic| trial.name().contains(&format!("/{topic}/")))
+                || topics.iter().any(|topic| trial.name().contains(&format!("/{topic}/")))
         });
         let is_wanted = own.iter().any(|trial| !arguments.is_filtered_out(trial));
         if is_wanted
@@ -152,10 +129,7 @@ fn main() -> ExitCode {
             hosts_down.push(kind.to_string());
             continue;
         }
-        trials.extend(
-            own.into_iter()
-                .map(|trial| trial.with_ignored_flag(!has_binary)),
-        );
+        trials.extend(own.into_iter().map(|trial| trial.with_ignored_flag(!has_binary)));
     }
     let conclusion = libtest_mimic::run(&arguments, trials);
     if !hosts_down.is_empty() {

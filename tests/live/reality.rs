@@ -42,12 +42,8 @@ impl Reality {
              cd /run; grep -sH . first-* || true"
         ))?;
         let mut lines = output.lines();
-        let numbers: Vec<f64> = lines
-            .next()
-            .unwrap()
-            .split(' ')
-            .map(|number| number.parse().unwrap())
-            .collect();
+        let numbers: Vec<f64> =
+            lines.next().unwrap().split(' ').map(|number| number.parse().unwrap()).collect();
         let notes = lines.filter_map(|line| line.strip_prefix("first-")?.split_once(':'));
         let (after, now) = (lab.living()?, lab.states(&units)?);
         let effect = |name: &&str| {
@@ -72,9 +68,7 @@ impl Reality {
             is_up: now[unit].0 == "active",
             had_failed_start: output.contains("Failed to "),
             seconds: numbers[2] - numbers[1],
-            first_signals: notes
-                .map(|(who, signal)| (who.to_owned(), signal.to_owned()))
-                .collect(),
+            first_signals: notes.map(|(who, signal)| (who.to_owned(), signal.to_owned())).collect(),
         })
     }
 
@@ -87,10 +81,6 @@ impl Reality {
     }
 
     pub fn fate(&self, pid: u64) -> &'static str {
-        if self.after.contains_key(&pid) {
-            "survives"
-        } else {
-            "dies"
-        }
+        if self.after.contains_key(&pid) { "survives" } else { "dies" }
     }
 }

@@ -11,10 +11,7 @@ fn statuses_and_json_fields_are_as_promised() {
     const FORECAST: &str =
         "unit action kill_mode refused processes units stop_seconds comes_back findings";
     let host = crate::recorded();
-    let (solr, exporter) = (
-        crate::pid_of(&host, "start.jar"),
-        crate::pid_of(&host, "exporter.py"),
-    );
+    let (solr, exporter) = (crate::pid_of(&host, "start.jar"), crate::pid_of(&host, "exporter.py"));
     let promises = [
         (
             "tree cron".to_owned(),
@@ -24,11 +21,7 @@ fn statuses_and_json_fields_are_as_promised() {
                 ("/units/0/processes/0", PROCESS),
             ],
         ),
-        (
-            "orphans".into(),
-            0,
-            vec![("/orphans/0", PROCESS), ("/orphans/0", "how evidence fate")],
-        ),
+        ("orphans".into(), 0, vec![("/orphans/0", PROCESS), ("/orphans/0", "how evidence fate")]),
         ("check".into(), 1, vec![("/findings/0", FINDING)]),
         (
             "impact cron".into(),
@@ -39,59 +32,28 @@ fn statuses_and_json_fields_are_as_promised() {
                 ("/stop_seconds", "at_least at_most"),
             ],
         ),
-        (
-            "impact dbus.socket".into(),
-            1,
-            vec![("/units/0", "name manager_uid effect because")],
-        ),
+        ("impact dbus.socket".into(), 1, vec![("/units/0", "name manager_uid effect because")]),
         (format!("unit-file {solr}"), 0, vec![("", "text")]),
-        (
-            format!("move {solr} --dry-run"),
-            0,
-            vec![("", "changed scopes moved hazards")],
-        ),
-        (
-            format!("move {exporter} --dry-run --no-drain"),
-            1,
-            vec![("/hazards/0", FINDING)],
-        ),
+        (format!("move {solr} --dry-run"), 0, vec![("", "changed scopes moved hazards")]),
+        (format!("move {exporter} --dry-run --no-drain"), 1, vec![("/hazards/0", FINDING)]),
         (format!("move {exporter} --dry-run"), 0, vec![]),
         (format!("move {exporter} --dry-run --drain"), 0, vec![]),
-        (
-            "reap sensu-agent --dry-run".into(),
-            0,
-            vec![("", "changed ended spared")],
-        ),
+        ("reap sensu-agent --dry-run".into(), 0, vec![("", "changed ended spared")]),
         (
             "restart salt-minion --rescue --drain --dry-run".into(),
             0,
             vec![("", FORECAST), ("", "changed scopes surprises")],
         ),
         ("stop salt-minion --dry-run".into(), 1, vec![]),
-        (
-            "stop salt-minion --dry-run --yes".into(),
-            2,
-            vec![("/error", "code message")],
-        ),
-        (
-            format!("move {solr} --yes"),
-            2,
-            vec![("", "changed"), ("/error", "code message")],
-        ),
-        (
-            "impact slat-minion".into(),
-            2,
-            vec![("/error", "code message")],
-        ),
+        ("stop salt-minion --dry-run --yes".into(), 2, vec![("/error", "code message")]),
+        (format!("move {solr} --yes"), 2, vec![("", "changed"), ("/error", "code message")]),
+        ("impact slat-minion".into(), 2, vec![("/error", "code message")]),
     ];
     for (arguments, status, fields) in promises {
         let (found, output, _) = run(&format!("--demo --json {arguments}"));
         assert_eq!(found, status, "{arguments}: {output}");
         let answer: Value = serde_json::from_str(&output).unwrap();
-        for (pointer, names) in fields
-            .into_iter()
-            .chain([("", "schema host complete unread")])
-        {
+        for (pointer, names) in fields.into_iter().chain([("", "schema host complete unread")]) {
             for name in names.split(' ') {
                 assert!(
                     answer.pointer(&format!("{pointer}/{name}")).is_some(),
@@ -136,10 +98,7 @@ fn each_command_has_an_example_its_statuses_and_a_part_of_the_man_page() {
             .split(' ')
     {
         let help = run(&format!("{command} --help")).1;
-        assert!(
-            help.contains("Example:") && help.contains("Exit status:"),
-            "{command}"
-        );
+        assert!(help.contains("Example:") && help.contains("Exit status:"), "{command}");
         assert!(page.contains(&format!(".SS {command}\n")), "{command}");
     }
 }

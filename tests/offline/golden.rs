@@ -8,36 +8,20 @@ use serde_json::Value;
 use crate::run;
 
 const ABOUT_ANY_UNIT: [&str; 3] = ["impact", "impact --action stop", "check"];
-const ABOUT_A_POPULATED_UNIT: [&str; 4] = [
-    "tree",
-    "impact --kill-mode process",
-    "restart --dry-run --yes --rescue",
-    "reap --dry-run",
-];
+const ABOUT_A_POPULATED_UNIT: [&str; 4] =
+    ["tree", "impact --kill-mode process", "restart --dry-run --yes --rescue", "reap --dry-run"];
 
 fn questions(fixture: &str) -> Vec<String> {
     let host = unitscope::store::snapshot::read_file(fixture.as_ref()).unwrap();
     let mut questions = ["tree", "orphans", "check"].map(String::from).to_vec();
     for unit in host.sorted_units() {
-        let manager = unit
-            .id
-            .manager
-            .uid()
-            .map(|uid| format!("--user-manager {uid} "))
-            .unwrap_or_default();
-        let further = if unit.members.is_empty() {
-            &[][..]
-        } else {
-            &ABOUT_A_POPULATED_UNIT
-        };
+        let manager =
+            unit.id.manager.uid().map(|uid| format!("--user-manager {uid} ")).unwrap_or_default();
+        let further = if unit.members.is_empty() { &[][..] } else { &ABOUT_A_POPULATED_UNIT };
         for command in ABOUT_ANY_UNIT.iter().chain(further) {
             questions.push(format!("{manager}{command} -- {}", unit.id.name()));
         }
-        questions.extend(
-            unit.members
-                .iter()
-                .map(|pid| format!("move --dry-run {pid}")),
-        );
+        questions.extend(unit.members.iter().map(|pid| format!("move --dry-run {pid}")));
     }
     questions
 }
@@ -45,18 +29,11 @@ fn questions(fixture: &str) -> Vec<String> {
 /// A line for each field and for each item of a list, so that a change shows in a diff.
 fn json_lines(output: &str) -> String {
     let mut lines = String::new();
-    for (key, value) in serde_json::from_str::<Value>(output)
-        .unwrap()
-        .as_object()
-        .unwrap()
-    {
-        match value
-            .as_array()
-            .filter(|items| items.iter().any(Value::is_object))
-        {
-            Some(items) => items
-                .iter()
-                .for_each(|item| writeln!(lines, "{key}[]: {item}").unwrap()),
+    for (key, value) in serde_json::from_str::<Value>(output).unwrap().as_object().unwrap() {
+        match value.as_array().filter(|items| items.iter().any(Value::is_object)) {
+            Some(items) => {
+                items.iter().for_each(|item| writeln!(lines, "{key}[]: {item}").unwrap())
+            }
             None => writeln!(lines, "{key}: {value}").unwrap(),
         }
     }

@@ -12,17 +12,9 @@ const STAGES: &str = "scenario blows transaction stop start reload boot affected
 /// The first step below `parent` of each path that the module names, by `crate::` or by `super::`.
 fn uses(path: &Path, parent: &str, depth: usize) -> Vec<String> {
     if path.is_dir() {
-        let files = std::fs::read_dir(path)
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
+        let files = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
         return files
-            .flat_map(|file| {
-                uses(
-                    &file,
-                    parent,
-                    depth + usize::from(!file.ends_with("mod.rs")),
-                )
-            })
+            .flat_map(|file| uses(&file, parent, depth + usize::from(!file.ends_with("mod.rs"))))
             .collect();
     }
     let source = std::fs::read_to_string(path).unwrap();
@@ -32,13 +24,10 @@ fn uses(path: &Path, parent: &str, depth: usize) -> Vec<String> {
         for (at, _) in code.match_indices(&prefix) {
             let rest = &code[at + prefix.len()..];
             let names = rest.strip_prefix('{').map_or(
-                rest.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_')
-                    .next(),
+                rest.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').next(),
                 |group| group.split(';').next(),
             );
-            let names = names
-                .unwrap_or_default()
-                .split(|c: char| !c.is_alphanumeric() && c != '_');
+            let names = names.unwrap_or_default().split(|c: char| !c.is_alphanumeric() && c != '_');
             found.extend(names.filter(|name| !name.is_empty()).map(String::from));
         }
     }
@@ -53,32 +42,19 @@ fn check(directory: &str, parent: &str, chains: &[&str]) {
         if ["lib", "main", "mod"].contains(&module) {
             continue;
         }
-        assert!(
-            modules.contains(&module),
-            "{module} has no place in the order"
-        );
-        let chains = chains
-            .iter()
-            .filter(|chain| chain.split(' ').any(|name| name == module));
-        let allowed: Vec<&str> = chains
-            .flat_map(|chain| chain.split(' ').take_while(|name| *name != module))
-            .collect();
+        assert!(modules.contains(&module), "{module} has no place in the order");
+        let chains = chains.iter().filter(|chain| chain.split(' ').any(|name| name == module));
+        let allowed: Vec<&str> =
+            chains.flat_map(|chain| chain.split(' ').take_while(|name| *name != module)).collect();
         for used in uses(&path, parent, 1).iter().filter(|used| *used != module) {
-            assert!(
-                allowed.contains(&used.as_str()),
-                "{module} may not use {used}"
-            );
+            assert!(allowed.contains(&used.as_str()), "{module} may not use {used}");
         }
     }
 }
 
 #[test]
 fn folders_import_in_one_direction() {
-    check(
-        "src",
-        "crate",
-        &[&format!("{PURE} {OUTER}"), &format!("{IO} {OUTER}")],
-    );
+    check("src", "crate", &[&format!("{PURE} {OUTER}"), &format!("{IO} {OUTER}")]);
 }
 
 #[test]

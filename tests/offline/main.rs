@@ -41,11 +41,8 @@ fn load(
     let fields = document.as_object_mut().unwrap();
     fields.retain(|name, _| name != "format" && name != "version");
     unitscope::store::snapshot::read(
-        format!(
-            "{{\"format\":\"unitscope-snapshot\",\"version\":1,{}",
-            &document.to_string()[1..]
-        )
-        .as_bytes(),
+        format!("{{\"format\":\"unitscope-snapshot\",\"version\":1,{}", &document.to_string()[1..])
+            .as_bytes(),
     )
 }
 
@@ -64,10 +61,5 @@ fn pid_of(host: &Host, program: &str) -> Pid {
 
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -54,10 +54,7 @@ fn mongod(host: &Host, kill_mode: Option<KillMode>) -> (FateKind, Vec<Signal>) {
 #[test]
 fn mixed_without_sigkill_still_kills_on_219() {
     let fate = |release| {
-        mongod(
-            &host(release, |settings| settings.send_sigkill = false),
-            Some(KillMode::Mixed),
-        )
+        mongod(&host(release, |settings| settings.send_sigkill = false), Some(KillMode::Mixed))
     };
     // Only if the main process, which handles SIGTERM, exits before a timer fires.
     assert_eq!(fate("219"), (FateKind::AtRisk, vec![Signal::KILL]));
@@ -67,14 +64,10 @@ fn mixed_without_sigkill_still_kills_on_219() {
 #[test]
 fn a_timeout_of_zero_is_none_on_219() {
     assert_eq!(
-        restart(
-            &host("219", |settings| settings.timeout_stop = 0),
-            AGENT,
-            None
-        )
-        .effects
-        .stop_time
-        .at_most,
+        restart(&host("219", |settings| settings.timeout_stop = 0), AGENT, None)
+            .effects
+            .stop_time
+            .at_most,
         None
     );
 }
@@ -82,14 +75,10 @@ fn a_timeout_of_zero_is_none_on_219() {
 #[test]
 fn who_waits_for_members_on_cgroup_v1() {
     let wait = |release, delegate| {
-        restart(
-            &host(release, |settings| settings.delegate = delegate),
-            AGENT,
-            None,
-        )
-        .effects
-        .stop_time
-        .at_least
+        restart(&host(release, |settings| settings.delegate = delegate), AGENT, None)
+            .effects
+            .stop_time
+            .at_least
     };
     let timeout = Duration::from_secs(90);
     assert_eq!(
@@ -121,14 +110,10 @@ fn a_restart_sends_sighup_at_once_before_244() {
 #[test]
 fn leftovers_block_the_start_only_from_242() {
     let comes_back = |release| {
-        restart(
-            &host(release, |settings| settings.send_sigkill = false),
-            AGENT,
-            None,
-        )
-        .named
-        .comes_back
-        .to_string()
+        restart(&host(release, |settings| settings.send_sigkill = false), AGENT, None)
+            .named
+            .comes_back
+            .to_string()
     };
     assert_eq!([comes_back("239"), comes_back("242")], ["yes", "no"]);
 }
@@ -137,22 +122,11 @@ fn leftovers_block_the_start_only_from_242() {
 fn restarting_a_scope_kills_it_before_239() {
     let old = restart(&host("219", |_| {}), "session-4.scope", None);
     assert_eq!(
-        (
-            old.named.rejection,
-            old.effects.processes.all()[0].fate.kind()
-        ),
+        (old.named.rejection, old.effects.processes.all()[0].fate.kind()),
         (None, FateKind::Dies)
     );
-    assert_eq!(
-        old.named.comes_back,
-        ComesBack::No(Absence::Fails(Obstacle::NothingToStart))
-    );
-    assert!(
-        restart(&host("239", |_| {}), "session-4.scope", None)
-            .named
-            .rejection
-            .is_some()
-    );
+    assert_eq!(old.named.comes_back, ComesBack::No(Absence::Fails(Obstacle::NothingToStart)));
+    assert!(restart(&host("239", |_| {}), "session-4.scope", None).named.rejection.is_some());
 }
 
 #[test]
@@ -162,8 +136,5 @@ fn the_control_subgroup_dies_in_any_kill_mode_before_236() {
         host.unit_mut(&unit(AGENT)).subgroups = vec![(pid_of(&host, "mongod"), "control".into())];
         mongod(&host, Some(KillMode::Process)).0
     };
-    assert_eq!(
-        [fate("219"), fate("239")],
-        [FateKind::Dies, FateKind::Survives]
-    );
+    assert_eq!([fate("219"), fate("239")], [FateKind::Dies, FateKind::Survives]);
 }

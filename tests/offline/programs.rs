@@ -6,30 +6,18 @@ use unitscope::host::{CommandLine, Manager, UnitId};
 use unitscope::text::{escape, is_unprintable, shell_word};
 
 fn program(name: &str, line: &str) -> String {
-    let command = CommandLine {
-        raw: line.replace('|', "\0").into(),
-        ..CommandLine::default()
-    };
+    let command = CommandLine { raw: line.replace('|', "\0").into(), ..CommandLine::default() };
     String::from_utf8(program_name(name.as_bytes(), &command.words()).to_vec()).unwrap()
 }
 
 #[test]
 fn an_interpreter_is_named_by_what_it_runs() {
     assert_eq!(
-        program(
-            "java",
-            "java|-Xmx2g|-cp|a.jar:b.jar|org.apache.hadoop.DataNode|x|"
-        ),
+        program("java", "java|-Xmx2g|-cp|a.jar:b.jar|org.apache.hadoop.DataNode|x|"),
         "org.apache.hadoop.DataNode"
     );
-    assert_eq!(
-        program("java", "/usr/bin/java|-server|-jar|/opt/solr/start.jar|"),
-        "start.jar"
-    );
-    assert_eq!(
-        program("python3", "python3.11|-W|ignore|-um|http.server|"),
-        "http.server"
-    );
+    assert_eq!(program("java", "/usr/bin/java|-server|-jar|/opt/solr/start.jar|"), "start.jar");
+    assert_eq!(program("python3", "python3.11|-W|ignore|-um|http.server|"), "http.server");
     assert_eq!(
         program(
             "python3",
@@ -39,28 +27,14 @@ fn an_interpreter_is_named_by_what_it_runs() {
     );
     assert_eq!(program("bash", "bash|-euo|pipefail|/srv/job.sh|"), "job.sh");
     assert_eq!(program("sh", "sh|-ec|/srv/job.sh|"), "sh");
-    assert_eq!(
-        program("nginx", "nginx: master process /usr/sbin/nginx|"),
-        "nginx"
-    );
-    assert_eq!(
-        program("systemd-journal", "/lib/systemd/systemd-journald|"),
-        "systemd-journald"
-    );
+    assert_eq!(program("nginx", "nginx: master process /usr/sbin/nginx|"), "nginx");
+    assert_eq!(program("systemd-journal", "/lib/systemd/systemd-journald|"), "systemd-journald");
 }
 
 #[test]
 fn names_are_read_as_systemctl_reads_them() {
     let read = |typed| UnitId::from_argument(Manager::System, typed).map(|unit| unit.to_string());
-    let names = [
-        "nginx",
-        "php8.2-fpm",
-        "a.socket",
-        "/srv/my-data/",
-        "job@a b",
-        "",
-    ]
-    .map(read);
+    let names = ["nginx", "php8.2-fpm", "a.socket", "/srv/my-data/", "job@a b", ""].map(read);
     let wanted = [
         "nginx.service",
         "php8.2-fpm.service",
@@ -100,17 +74,9 @@ fn bash_reads_each_shell_word_back() {
     let mut rng = fastrand::Rng::with_seed(1);
     let alphabet: Vec<u8> = b"a '\"\\$`!*\n\x1b\xff;".to_vec();
     let words: Vec<Vec<u8>> = (0..200)
-        .map(|_| {
-            (0..rng.usize(..6))
-                .map(|_| alphabet[rng.usize(..alphabet.len())])
-                .collect()
-        })
+        .map(|_| (0..rng.usize(..6)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect())
         .collect();
-    let line = words
-        .iter()
-        .map(|word| shell_word(word))
-        .collect::<Vec<_>>()
-        .join(" ");
+    let line = words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
     let output = std::process::Command::new("bash")
         .args(["-c", &format!("printf '%s\\0' {line}")])
         .output()

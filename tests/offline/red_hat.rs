@@ -32,12 +32,7 @@ fn orphan(host: &Host) -> Pid {
 }
 
 fn link(host: &mut Host, edge: Edge, other: UnitId) {
-    let edges = &mut host
-        .unit_mut(&unit(AGENT))
-        .dependencies
-        .get_mut()
-        .unwrap()
-        .edges;
+    let edges = &mut host.unit_mut(&unit(AGENT)).dependencies.get_mut().unwrap().edges;
     edges.push((edge, other));
     edges.sort();
 }
@@ -49,13 +44,7 @@ fn both_wait_for_a_member_that_ignores_sigterm() {
         let pid = orphan(&host);
         let process = std::sync::Arc::make_mut(host.processes.get_mut(&pid).unwrap());
         process.signal_state.get_mut().unwrap().masks.ignored.0 |= 1 << (Signal::TERM.0 - 1);
-        let timeout = host
-            .unit(&unit(AGENT))
-            .unwrap()
-            .stop_settings
-            .get()
-            .unwrap()
-            .timeout_stop;
+        let timeout = host.unit(&unit(AGENT)).unwrap().stop_settings.get().unwrap().timeout_stop;
         assert_eq!(
             restart(&host).effects.stop_time.at_least,
             Duration::from_micros(timeout),
@@ -83,11 +72,7 @@ fn which_dependents_a_restart_reaches() {
         let mut host = recorded(version);
         link(&mut host, Edge::ConsistsOf, unit(OTHER));
         host.unit_mut(&unit(OTHER)).state.get_mut().unwrap().active = active;
-        restart(&host)
-            .effects
-            .affected
-            .get(&unit(OTHER))
-            .is_some_and(AffectedUnit::stops)
+        restart(&host).effects.affected.get(&unit(OTHER)).is_some_and(AffectedUnit::stops)
     };
     assert!(!is_reached(219, ActiveState::Inactive));
     assert!(is_reached(219, ActiveState::Activating));
@@ -105,9 +90,7 @@ fn arguments_that_219_would_mangle_go_through_a_shell() {
                 raw: format!("/opt/solr\0{argument}\0").into(),
                 ..CommandLine::default()
             });
-        let text = ask_without_reading(&host, |q| service_file(q, pid, None))
-            .value
-            .unwrap();
+        let text = ask_without_reading(&host, |q| service_file(q, pid, None)).value.unwrap();
         text.contains("ExecStart=/bin/bash -c")
     };
     assert!(uses_a_shell(219, ";") && uses_a_shell(219, "$HOME"));

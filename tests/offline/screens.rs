@@ -29,11 +29,7 @@ impl Screen {
             why_unchangeable: source.why_unchangeable(false),
             ..App::default()
         };
-        Self {
-            app,
-            refresher: Refresher::new(source),
-            now: Instant::now(),
-        }
+        Self { app, refresher: Refresher::new(source), now: Instant::now() }
     }
 
     fn after(keys: &str, width: u16, height: u16) -> Self {
@@ -48,8 +44,7 @@ impl Screen {
 
     fn refresh(&mut self) {
         self.refresher.look_at(self.app.focus());
-        self.app
-            .update(Event::Refreshed(Box::new(self.refresher.view_model())));
+        self.app.update(Event::Refreshed(Box::new(self.refresher.view_model())));
     }
 
     fn press(&mut self, key: char) {
@@ -80,15 +75,7 @@ impl Screen {
 
     fn buffer(&self) -> Buffer {
         let mut buffer = Buffer::empty(Rect::new(0, 0, self.app.size.0, self.app.size.1));
-        draw::draw(
-            &self.app,
-            Abilities {
-                colour: true,
-                unicode: true,
-                screen: true,
-            },
-            &mut buffer,
-        );
+        draw::draw(&self.app, Abilities { colour: true, unicode: true, screen: true }, &mut buffer);
         buffer
     }
 
@@ -96,11 +83,7 @@ impl Screen {
         let buffer = self.buffer();
         let rows = buffer.content.chunks(usize::from(self.app.size.0).max(1));
         rows.map(|row| {
-            row.iter()
-                .map(ratatui::buffer::Cell::symbol)
-                .collect::<String>()
-                .trim_end()
-                .to_owned()
+            row.iter().map(ratatui::buffer::Cell::symbol).collect::<String>().trim_end().to_owned()
                 + "\n"
         })
         .collect()
@@ -142,22 +125,15 @@ fn only_a_death_that_is_not_expected_is_red() {
             .unwrap();
         buffer.content[row * 80 + line[..line.find("dies").unwrap()].chars().count()].fg
     };
-    assert_eq!(
-        ["main", "orphan"].map(colour_after),
-        [Color::Reset, Color::Red]
-    );
+    assert_eq!(["main", "orphan"].map(colour_after), [Color::Reset, Color::Red]);
 }
 
 #[test]
 fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
     let (mut rng, mut screen) = (fastrand::Rng::with_seed(1), Screen::after("", 80, 24));
-    let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?>z-+[]UTCM"
-        .chars()
-        .collect();
+    let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?>z-+[]UTCM".chars().collect();
     for _ in 0..1500 {
-        screen
-            .app
-            .update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
+        screen.app.update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
         screen.press(keys[rng.usize(..keys.len())]);
         let kind = [
             MouseEventKind::Down(MouseButton::Left),
@@ -168,19 +144,11 @@ fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
         assert!(
             screen
                 .app
-                .update(Event::Pointed(MouseEvent {
-                    kind,
-                    column,
-                    row,
-                    modifiers
-                }))
+                .update(Event::Pointed(MouseEvent { kind, column, row, modifiers }))
                 .is_none()
         );
         assert_eq!(screen.app.due_at(), None);
-        assert_eq!(
-            screen.text().lines().count(),
-            usize::from(screen.app.size.1)
-        );
+        assert_eq!(screen.text().lines().count(), usize::from(screen.app.size.1));
     }
 }
 
@@ -191,11 +159,7 @@ fn acts_on(keys: &str, gap: u64) -> bool {
     screen.app.why_unchangeable = None;
     let gap = Duration::from_millis(gap);
     for key in keys.chars() {
-        if screen
-            .app
-            .due_at()
-            .is_some_and(|due| due <= screen.now + gap)
-        {
+        if screen.app.due_at().is_some_and(|due| due <= screen.now + gap) {
             return true;
         }
         screen.press_after(key, gap);
@@ -205,16 +169,9 @@ fn acts_on(keys: &str, gap: u64) -> bool {
 
 #[test]
 fn text_that_was_meant_for_a_shell_confirms_nothing() {
-    for text in [
-        "systemctl status",
-        "sync\n",
-        "history",
-        "entry",
-        "tail syslog",
-        "rsync",
-        "sy\n",
-        "try",
-    ] {
+    for text in
+        ["systemctl status", "sync\n", "history", "entry", "tail syslog", "rsync", "sy\n", "try"]
+    {
         for gap in [0, 120, 500, 850] {
             assert!(!acts_on(text, gap), "{text:?} at {gap} ms");
         }
@@ -228,13 +185,7 @@ fn a_slow_typist_stops_nothing_either() {
 
 #[test]
 fn a_deliberate_answer_counts_at_any_pace() {
-    for (keys, gap) in [
-        ("sy", 100),
-        ("sy", 3000),
-        ("rjjy", 200),
-        ("e\x1bsy", 200),
-        ("esy", 1000),
-    ] {
+    for (keys, gap) in [("sy", 100), ("sy", 3000), ("rjjy", 200), ("e\x1bsy", 200), ("esy", 1000)] {
         assert!(acts_on(keys, gap), "{keys:?} at {gap} ms");
     }
 }

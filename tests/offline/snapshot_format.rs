@@ -42,30 +42,18 @@ fn a_version_1_file_opens_whole() {
             Value::Object(fields) => fields.iter().all(|(name, value)| {
                 ABOUT_THE_FILE.contains(&name.as_str()) || holds(&saved[name], value)
             }),
-            Value::Array(items) => items
-                .iter()
-                .enumerate()
-                .all(|(index, item)| holds(&saved[index], item)),
+            Value::Array(items) => {
+                items.iter().enumerate().all(|(index, item)| holds(&saved[index], item))
+            }
             _ => saved == old,
         }
     }
-    for name in [
-        "v1",
-        "v1-every-field",
-        "ties",
-        "reach",
-        "incidents",
-        "219",
-        "239",
-    ] {
+    for name in ["v1", "v1-every-field", "ties", "reach", "incidents", "219", "239"] {
         let old = std::fs::read(format!("tests/fixtures/{name}.snapshot")).unwrap();
         let mut saved = Vec::new();
         snapshot::write(&snapshot::read(&old[..]).unwrap(), &mut saved).unwrap();
         assert!(
-            holds(
-                &serde_json::from_slice(&saved).unwrap(),
-                &serde_json::from_slice(&old).unwrap()
-            ),
+            holds(&serde_json::from_slice(&saved).unwrap(), &serde_json::from_slice(&old).unwrap()),
             "{name}"
         );
     }
@@ -96,12 +84,7 @@ fn bad_files_are_refused_with_the_cause() {
     );
     let huge = tempfile::NamedTempFile::new().unwrap();
     huge.as_file().set_len(SIZE_LIMIT + 1).unwrap();
-    assert!(
-        snapshot::read_file(huge.path())
-            .unwrap_err()
-            .to_string()
-            .contains("2 GiB")
-    );
+    assert!(snapshot::read_file(huge.path()).unwrap_err().to_string().contains("2 GiB"));
 }
 
 #[test]
@@ -119,11 +102,7 @@ fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
         Forecast::under_kill_mode(q, &agent, Action::Stop, Some(KillMode::Process))
     });
     assert_eq!(
-        answer
-            .value
-            .effects
-            .processes
-            .fate_of(pid_of(&host, "solr.jar")),
+        answer.value.effects.processes.fate_of(pid_of(&host, "solr.jar")),
         FateKind::Unknown
     );
     assert!(!answer.unread.is_empty());
@@ -162,11 +141,7 @@ fn ask_everything(host: &Host) -> usize {
     let answer = ask_without_reading(host, |q| {
         tree::report::orphans(host, &orphans::all(q), true);
         finding_text::check("", &check::check(q, None), true);
-        let views: Vec<_> = q
-            .listed_units()
-            .into_iter()
-            .map(|unit| q.view(unit))
-            .collect();
+        let views: Vec<_> = q.listed_units().into_iter().map(|unit| q.view(unit)).collect();
         tree::report::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {
             forecast::whole(host, &Forecast::of_job(q, &view.id, Action::Stop));
@@ -189,24 +164,16 @@ fn a_parent_cycle_loses_no_process() {
                 processes[(index + 1) % processes.len()]["pid"].clone();
         }
     };
-    assert_eq!(
-        ask_everything(&edited(cycle).unwrap()),
-        ask_everything(&unedited())
-    );
+    assert_eq!(ask_everything(&edited(cycle).unwrap()), ask_everything(&unedited()));
 }
 
 fn scramble(value: &mut Value, rng: &mut fastrand::Rng, pids: &[u64]) {
     match value {
-        Value::Object(fields) => fields
-            .values_mut()
-            .for_each(|field| scramble(field, rng, pids)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| scramble(field, rng, pids)),
         Value::Array(items) => items.iter_mut().for_each(|item| scramble(item, rng, pids)),
         Value::Bool(flag) if rng.u8(..10) == 0 => *flag = !*flag,
         Value::Number(number) if rng.u8(..10) == 0 => {
-            let largest = if number
-                .as_u64()
-                .is_some_and(|number| number > 65_535 * 65_537)
-            {
+            let largest = if number.as_u64().is_some_and(|number| number > 65_535 * 65_537) {
                 u64::MAX
             } else {
                 65_535
@@ -238,13 +205,9 @@ fn a_file_keeps_sandboxes_handlers_sessions_and_mounts() {
         ("volume", "it uses /mnt/vol"),
         ("dbus", "perhaps polkit"),
     ] {
-        let (status, output, _) = crate::run(&format!(
-            "--from tests/fixtures/reach.snapshot impact {question}"
-        ));
-        assert!(
-            status == 1 && output.contains(expected),
-            "{question}: {output}"
-        );
+        let (status, output, _) =
+            crate::run(&format!("--from tests/fixtures/reach.snapshot impact {question}"));
+        assert!(status == 1 && output.contains(expected), "{question}: {output}");
     }
 }
 
@@ -258,9 +221,8 @@ fn a_file_keeps_jobs_events_and_records() {
         ("why web", "web.service has PartOf=db.service"),
         ("why solr", "systemd-run --unit=solr"),
     ] {
-        let (_, output, _) = crate::run(&format!(
-            "--from tests/fixtures/incidents.snapshot {question}"
-        ));
+        let (_, output, _) =
+            crate::run(&format!("--from tests/fixtures/incidents.snapshot {question}"));
         assert!(output.contains(expected), "{question}: {output}");
     }
     let (status, _, errors) = crate::run("--from tests/fixtures/v1.snapshot why salt-minion");

@@ -11,9 +11,7 @@ const MANAGED: [&[u8]; 6] = [b"cpu", b"cpuacct", b"blkio", b"memory", b"devices"
 /// Puts a process where a /proc/PID/cgroup file says. Only systemd's own hierarchy decides which unit it is in, so
 /// that comes first, and only its failure counts.
 pub fn place_like(hierarchy: &Hierarchy, pid: Pid, wanted: &[u8]) -> io::Result<()> {
-    let own = hierarchy
-        .path_of(wanted)
-        .ok_or(io::ErrorKind::InvalidData)?;
+    let own = hierarchy.path_of(wanted).ok_or(io::ErrorKind::InvalidData)?;
     let unit = hierarchy.unit_at(own);
     // A sub-cgroup may have gone since.
     let within_unit = upwards(own).take_while(|path| hierarchy.unit_at(path) == unit);
@@ -27,17 +25,11 @@ pub fn place_like(hierarchy: &Hierarchy, pid: Pid, wanted: &[u8]) -> io::Result<
         };
         // systemd makes and removes a unit's cgroup under a controller as its siblings need one, so what was recorded
         // counts only if someone else chose it.
-        let recorded = memberships(wanted)
-            .find(|(theirs, _)| *theirs == controllers)
-            .map(|(_, path)| path);
+        let recorded =
+            memberships(wanted).find(|(theirs, _)| *theirs == controllers).map(|(_, path)| path);
         let foreign = recorded.filter(|recorded| upwards(own).all(|path| path != *recorded));
         if path != foreign.unwrap_or(placed) {
-            let _ = write_first(
-                hierarchy,
-                name,
-                foreign.into_iter().chain(upwards(placed)),
-                pid,
-            );
+            let _ = write_first(hierarchy, name, foreign.into_iter().chain(upwards(placed)), pid);
         }
     }
     Ok(())
@@ -46,10 +38,7 @@ pub fn place_like(hierarchy: &Hierarchy, pid: Pid, wanted: &[u8]) -> io::Result<
 /// The path, and each of its ancestors.
 fn upwards(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::successors(Some(path), |path| {
-        let slash = path
-            .iter()
-            .rposition(|byte| *byte == b'/')
-            .filter(|_| path.len() > 1)?;
+        let slash = path.iter().rposition(|byte| *byte == b'/').filter(|_| path.len() > 1)?;
         Some(&path[..slash.max(1)])
     })
 }
@@ -77,9 +66,6 @@ mod tests {
     #[test]
     fn a_path_leads_up_to_the_root() {
         let paths: Vec<&[u8]> = super::upwards(b"/system.slice/a.service").collect();
-        assert_eq!(
-            paths,
-            [&b"/system.slice/a.service"[..], b"/system.slice", b"/"]
-        );
+        assert_eq!(paths, [&b"/system.slice/a.service"[..], b"/system.slice", b"/"]);
     }
 }

@@ -45,8 +45,5 @@ impl Actor<'_> {
 }
 
 pub fn silent(manager: Manager, why: &BusError) -> Refusal {
-    Refusal::new(
-        ErrorCode::NoSystemd,
-        format!("{manager} does not answer: {why}"),
-    )
+    Refusal::new(ErrorCode::NoSystemd, format!("{manager} does not answer: {why}"))
 }

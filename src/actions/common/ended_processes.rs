@@ -24,15 +24,9 @@ fn ports(process: &Particulars) -> String {
 fn fields(process: &Particulars) -> [(&'static str, String); 6] {
     [
         ("UNITSCOPE_PROCESS_NAME", or_unknown(process.name.clone())),
-        (
-            "UNITSCOPE_PROCESS_PROGRAM",
-            or_unknown(process.program.clone()),
-        ),
+        ("UNITSCOPE_PROCESS_PROGRAM", or_unknown(process.program.clone())),
         ("UNITSCOPE_PROCESS_USER", or_unknown(process.user.clone())),
-        (
-            "UNITSCOPE_PROCESS_DIRECTORY",
-            or_unknown(process.directory.clone()),
-        ),
+        ("UNITSCOPE_PROCESS_DIRECTORY", or_unknown(process.directory.clone())),
         ("UNITSCOPE_PROCESS_PORTS", ports(process)),
         ("UNITSCOPE_PROCESS_UNIT", or_unknown(process.unit.clone())),
     ]
@@ -46,20 +40,14 @@ fn sentence(process: &Particulars) -> String {
         or_unknown(process.unit.clone()),
         or_unknown(process.user.clone()),
         or_unknown(process.directory.clone()),
-        ports
-            .map(|ports| format!(", on port {ports}"))
-            .unwrap_or_default(),
+        ports.map(|ports| format!(", on port {ports}")).unwrap_or_default(),
     )
 }
 
 impl Actor<'_> {
     pub fn particulars_of(&mut self, ids: &[ProcessId]) -> Vec<Particulars> {
         self.collector
-            .ask(|q| {
-                ids.iter()
-                    .filter_map(|id| Particulars::of(q, id.pid))
-                    .collect()
-            })
+            .ask(|q| ids.iter().filter_map(|id| Particulars::of(q, id.pid)).collect())
             .value
     }
 

@@ -59,9 +59,9 @@ impl Helper {
         }
         match self {
             Self::Drain { readers } => drain::helper::run(readers, announce),
-            Self::Hold => announce()
-                .and_then(|()| io::copy(&mut io::stdin(), &mut io::sink()))
-                .map(drop),
+            Self::Hold => {
+                announce().and_then(|()| io::copy(&mut io::stdin(), &mut io::sink())).map(drop)
+            }
             Self::Witness => announce().and_then(|()| detached_verifier::run()),
             Self::HandOver => announce().and_then(|()| handover::run()),
             &Self::StandBy { pid, start_time } => {
@@ -75,9 +75,8 @@ impl Helper {
 /// Whoever called unitscope may hold a lock, as flock(1) does, or wait for a pipe to close.
 fn close_inherited_descriptors() -> io::Result<()> {
     let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
-    let inherited: Vec<i32> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
+    let inherited: Vec<i32> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for fd in inherited.into_iter().filter(|fd| *fd > 2) {
         // One of them was the listing's own.
         let _ = nix::unistd::close(fd);
@@ -96,67 +95,37 @@ fn announce() -> io::Result<()> {
 /// /proc/self/exe works even if the binary has been replaced since.
 fn command_for(arguments: &[String]) -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command
-        .arg0("unitscope")
-        .arg("helper")
-        .args(arguments)
-        .env_clear();
+    command.arg0("unitscope").arg("helper").args(arguments).env_clear();
     command
 }
 
 /// Runs a helper that does not detach, and waits for its end.
 pub fn run_with_input(name: &str, input: &[u8]) -> io::Result<()> {
-    let mut child = command_for(&[name.into()])
-        .stdin(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    child
-        .stdin
-        .take()
-        .ok_or(io::ErrorKind::BrokenPipe)?
-        .write_all(input)?;
+    let mut child =
+        command_for(&[name.into()]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(input)?;
     let output = child.wait_with_output()?;
     if output.status.success() {
         return Ok(());
     }
-    Err(io::Error::other(
-        unicode(&output.stderr)
-            .trim()
-            .trim_start_matches("unitscope: "),
-    ))
+    Err(io::Error::other(unicode(&output.stderr).trim().trim_start_matches("unitscope: ")))
 }
 
 /// Returns once the helper is ready.
 pub fn spawn(arguments: &[String], input: Stdio) -> io::Result<(ProcessId, Option<ChildStdin>)> {
     let (reader, writer) = io::pipe()?;
     let mut command = command_for(arguments);
-    let mut child = command
-        .stdin(input)
-        .stdout(writer.try_clone()?)
-        .stderr(writer)
-        .spawn()?;
+    let mut child = command.stdin(input).stdout(writer.try_clone()?).stderr(writer).spawn()?;
     drop(command);
     let (input, said) = (child.stdin.take(), io::read_to_string(reader)?);
     let status = child.wait()?;
     // Anything but a PID is its error or its panic.
     let pid = said.trim().parse().map_err(|_| {
-        let cause = said
-            .trim_start_matches("unitscope: ")
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
-        let cause = if cause.is_empty() {
-            format!("it ended without a word ({status})")
-        } else {
-            cause
-        };
+        let cause =
+            said.trim_start_matches("unitscope: ").split_whitespace().collect::<Vec<_>>().join(" ");
+        let cause =
+            if cause.is_empty() { format!("it ended without a word ({status})") } else { cause };
         io::Error::other(format!("the helper did not start: {cause}"))
     })?;
-    Ok((
-        ProcessId {
-            pid,
-            start_time: read_stat(pid)?.start_time,
-        },
-        input,
-    ))
+    Ok((ProcessId { pid, start_time: read_stat(pid)?.start_time }, input))
 }

@@ -24,10 +24,7 @@ pub fn failure(path: &Text, error: &io::Error) -> Refusal {
     } else {
         ErrorCode::InstallFailed
     };
-    Refusal::new(
-        code,
-        format!("{path} could not be changed: {}", explain(error)),
-    )
+    Refusal::new(code, format!("{path} could not be changed: {}", explain(error)))
 }
 
 /// Its directory is made if need be, and open to whoever may read the file.
@@ -47,9 +44,7 @@ pub fn write(path: &Text, text: &str, mode: u32, if_present: IfPresent) -> Resul
     let attempt = || {
         let staged = tempfile::NamedTempFile::new_in(directory_for(path, mode)?)?;
         staged.as_file().write_all(text.as_bytes())?;
-        staged
-            .as_file()
-            .set_permissions(PermissionsExt::from_mode(mode))?;
+        staged.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
         staged.as_file().sync_all()?;
         match if_present {
             IfPresent::Fail => staged.persist_noclobber(path.path())?,
@@ -113,10 +108,7 @@ impl Actor<'_> {
                 silent(Manager::System, &why)
             }
         };
-        let (job, began) = (
-            self.patiently(Manager::System, ask).map_err(failed)?,
-            Instant::now(),
-        );
+        let (job, began) = (self.patiently(Manager::System, ask).map_err(failed)?, Instant::now());
         while began.elapsed() < patience
             && self
                 .patiently(Manager::System, |systemd| systemd.job_state(&job, POLL))
@@ -130,12 +122,6 @@ impl Actor<'_> {
     pub fn stop_and_forget(&mut self, unit: &UnitId, patience: Duration) -> Result<(), Refusal> {
         let stopped = self.run_job(patience, |systemd| systemd.enqueue("StopUnit", unit));
         let _ = self.patiently(Manager::System, |systemd| systemd.reset_failed(unit));
-        stopped.or_else(|error| {
-            if error.code == ErrorCode::Refused {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })
+        stopped.or_else(|error| if error.code == ErrorCode::Refused { Ok(()) } else { Err(error) })
     }
 }

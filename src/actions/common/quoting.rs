@@ -3,8 +3,7 @@
 use crate::text::{escape, hex_except, words};
 
 pub fn is_plain(word: &[u8]) -> bool {
-    word.iter()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte))
+    word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte))
 }
 
 /// `%` is expanded after unquoting, and in a command so is `$`. Everything doubtful is written as a byte.
@@ -12,18 +11,9 @@ pub fn quote(bytes: &[u8], is_in_command: bool) -> String {
     if !bytes.is_empty() && is_plain(bytes) {
         return escape(bytes).into_owned();
     }
-    let quoted = hex_except(bytes, |byte| {
-        (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte)
-    })
-    .replace('%', "%%");
-    format!(
-        "\"{}\"",
-        if is_in_command {
-            quoted.replace('$', "$$")
-        } else {
-            quoted
-        }
-    )
+    let quoted = hex_except(bytes, |byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte))
+        .replace('%', "%%");
+    format!("\"{}\"", if is_in_command { quoted.replace('$', "$$") } else { quoted })
 }
 
 /// Paths in a unit file have no escapes.

@@ -51,14 +51,9 @@ pub struct Contents {
 impl Contents {
     pub fn of(q: &Inquiry, unit: &UnitId) -> Self {
         let tree = q.tree(unit);
-        let current = tree
-            .members
-            .iter()
-            .filter(|member| member.role != Role::Leftover);
-        let pids: Vec<Pid> = current
-            .map(|member| member.pid)
-            .filter(|pid| *pid != std::process::id())
-            .collect();
+        let current = tree.members.iter().filter(|member| member.role != Role::Leftover);
+        let pids: Vec<Pid> =
+            current.map(|member| member.pid).filter(|pid| *pid != std::process::id()).collect();
         let mut ports = Vec::new();
         for pid in pids.iter().copied() {
             q.if_permitted(|| q.descriptors(pid));
@@ -69,10 +64,7 @@ impl Contents {
         let programs = daemons::programs_in(q, unit).into_iter();
         Self {
             programs: programs.map(|pid| q.program(pid).to_string()).collect(),
-            cpu_time: pids
-                .iter()
-                .filter_map(|pid| q.host.process(*pid)?.cpu_time)
-                .sum(),
+            cpu_time: pids.iter().filter_map(|pid| q.host.process(*pid)?.cpu_time).sum(),
             pids,
             ports,
         }
@@ -240,11 +232,7 @@ fn look(q: &Inquiry, unit: &UnitId) -> Option<Result<Look, Fall>> {
         return Some(if contents.pids.is_empty() {
             Err(Fall::Other("exited".into()))
         } else {
-            Ok(Look {
-                is_active: true,
-                started_at: 0,
-                contents,
-            })
+            Ok(Look { is_active: true, started_at: 0, contents })
         });
     }
     let (state, run, history) = (q.state(unit)?, q.run(unit), q.history(unit));
@@ -254,20 +242,15 @@ fn look(q: &Inquiry, unit: &UnitId) -> Option<Result<Look, Fall>> {
         || state.active == ActiveState::Deactivating
     {
         return Some(Err(
-            match (
-                history.main_killed,
-                history.main_status,
-                &history.failed_command,
-            ) {
+            match (history.main_killed, history.main_status, &history.failed_command) {
                 (true, signal, _) => Fall::Other(format!("was killed by {}", Signal(signal))),
                 (false, 0, Some(command)) => {
                     Fall::Other(format!("exited with status {}", command.status))
                 }
                 (false, 0, None) if history.result == Some(ServiceResult::Success) => Fall::Left,
-                (false, 0, None) => Fall::Other(format!(
-                    "failed with the result '{}'",
-                    history.result_word()
-                )),
+                (false, 0, None) => {
+                    Fall::Other(format!("failed with the result '{}'", history.result_word()))
+                }
                 (false, status, _) => Fall::Other(format!("exited with status {status}")),
             },
         ));
@@ -287,21 +270,15 @@ impl Actor<'_> {
         ports: &Ports,
         timeout: Option<Duration>,
     ) -> Result<Up, Fall> {
-        let goal = Wanted {
-            needs_a_process: true,
-            ports: ports.clone(),
-            programs: Vec::new(),
-        };
+        let goal = Wanted { needs_a_process: true, ports: ports.clone(), programs: Vec::new() };
         let mut readiness = Readiness::new(goal, timeout);
         let (mut heard_at, mut told_at, mut first_run) = (Instant::now(), Instant::now(), None);
         loop {
             self.collector.refresh();
             self.collector.refresh_units(std::slice::from_ref(unit));
             let answer = self.collector.ask(|q| look(q, unit));
-            let Some(seen) = answer
-                .value
-                .filter(|seen| answer.unread.is_empty() || seen.is_ok())
-                .transpose()?
+            let Some(seen) =
+                answer.value.filter(|seen| answer.unread.is_empty() || seen.is_ok()).transpose()?
             else {
                 if heard_at.elapsed() > PATIENCE {
                     return Err(Fall::Other(
@@ -324,15 +301,10 @@ impl Actor<'_> {
                     return Ok(Up { since, pids, ports });
                 }
                 Stage::Overdue => {
-                    return Err(Fall::Other(format!(
-                        "was not up after {waited} ({lacking})"
-                    )));
+                    return Err(Fall::Other(format!("was not up after {waited} ({lacking})")));
                 }
                 Stage::Steadying(_) if before == Stage::Waiting => {
-                    (self.progress)(&format!(
-                        "It is up. Watching it for {}",
-                        words::span(STEADY)
-                    ));
+                    (self.progress)(&format!("It is up. Watching it for {}", words::span(STEADY)));
                 }
                 Stage::Waiting if told_at.elapsed() >= STEADY => {
                     told_at = Instant::now();
@@ -351,20 +323,16 @@ pub fn appended(path: &Text, size: u64) -> Vec<String> {
     let read = || {
         // Its user may have put something else in its place.
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
-        let mut file = std::fs::OpenOptions::new()
-            .read(true)
-            .custom_flags(flags)
-            .open(path.path())?;
+        let mut file =
+            std::fs::OpenOptions::new().read(true).custom_flags(flags).open(path.path())?;
         let end = file.metadata()?.len();
         file.seek(SeekFrom::Start(size.max(end.saturating_sub(TAIL))))?;
         let mut bytes = Vec::new();
         file.take(TAIL).read_to_end(&mut bytes).map(|_| bytes)
     };
     let bytes = read().unwrap_or_default();
-    let lines: Vec<&[u8]> = bytes
-        .split(|byte| *byte == b'\n')
-        .filter(|line| !line.is_empty())
-        .collect();
+    let lines: Vec<&[u8]> =
+        bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).collect();
     lines[lines.len().saturating_sub(15)..]
         .iter()
         .map(|line| format!("{path}: {}", escape(line)))

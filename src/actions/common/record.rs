@@ -72,27 +72,17 @@ impl Who {
             .flat_map(|(_, forecast)| &forecast.findings);
         let critical = own.filter(|finding| finding.severity == Severity::Critical);
         let codes: BTreeSet<String> = critical.map(|finding| finding.code.to_string()).collect();
-        self.confirmed = codes
-            .into_iter()
-            .filter(|code| !self.allowed.contains(code))
-            .collect();
+        self.confirmed = codes.into_iter().filter(|code| !self.allowed.contains(code)).collect();
     }
 
     pub fn has_accepted(&self, code: Code) -> bool {
-        self.allowed
-            .iter()
-            .chain(&self.confirmed)
-            .any(|word| word == <&str>::from(code))
+        self.allowed.iter().chain(&self.confirmed).any(|word| word == <&str>::from(code))
     }
 
     fn despite(&self) -> String {
         let allowed = self.allowed.iter().map(|code| format!(" (--allow {code})"));
         allowed
-            .chain(
-                self.confirmed
-                    .iter()
-                    .map(|code| format!(" (confirmed despite {code})")),
-            )
+            .chain(self.confirmed.iter().map(|code| format!(" (confirmed despite {code})")))
             .collect()
     }
 }
@@ -100,54 +90,30 @@ impl Who {
 fn user(machine: &Machine) -> String {
     let user = machine.user_name(machine.reader_uid);
     match std::env::var_os("SUDO_USER").filter(|name| !name.is_empty()) {
-        Some(name) => format!(
-            "{user} (SUDO_USER={})",
-            words::cut(&escape(name.as_bytes()), 64)
-        ),
+        Some(name) => format!("{user} (SUDO_USER={})", words::cut(&escape(name.as_bytes()), 64)),
         None => user,
     }
 }
 
 impl Entry<'_> {
     fn pids(&self, limit: usize) -> String {
-        let listed: Vec<String> = self
-            .pids
-            .iter()
-            .take(limit)
-            .map(ToString::to_string)
-            .collect();
+        let listed: Vec<String> = self.pids.iter().take(limit).map(ToString::to_string).collect();
         listed.join(" ") + if self.pids.len() > limit { " ..." } else { "" }
     }
 
     pub fn message(&self) -> String {
-        let pids = if self.pids.is_empty() {
-            String::new()
-        } else {
-            format!(" [PID {}]", self.pids(100))
-        };
-        format!(
-            "{}{} {}{pids}",
-            self.who.user,
-            self.who.despite(),
-            words::cut(self.what, 8000)
-        )
+        let pids =
+            if self.pids.is_empty() { String::new() } else { format!(" [PID {}]", self.pids(100)) };
+        format!("{}{} {}{pids}", self.who.user, self.who.despite(), words::cut(self.what, 8000))
     }
 
     pub fn send(&self) -> io::Result<()> {
         let fields = [
             ("MESSAGE", self.message()),
             ("UNITSCOPE_USER", self.who.user.clone()),
-            (
-                "UNITSCOPE_ALLOW",
-                [&self.who.allowed[..], &self.who.confirmed]
-                    .concat()
-                    .join(" "),
-            ),
+            ("UNITSCOPE_ALLOW", [&self.who.allowed[..], &self.who.confirmed].concat().join(" ")),
             ("UNITSCOPE_ACTION", self.action.into()),
-            (
-                "UNITSCOPE_UNIT",
-                self.unit.map(ToString::to_string).unwrap_or_default(),
-            ),
+            ("UNITSCOPE_UNIT", self.unit.map(ToString::to_string).unwrap_or_default()),
             ("UNITSCOPE_PIDS", self.pids(PID_LIMIT)),
         ];
         let fields = [&fields, self.more_fields].concat();

@@ -56,11 +56,7 @@ pub struct Report {
 impl Report {
     /// Adds one unit's report to that of a batch.
     pub fn absorb(&mut self, step: Self) {
-        self.is_up = if self.changed && self.is_up != Some(true) {
-            self.is_up
-        } else {
-            step.is_up
-        };
+        self.is_up = if self.changed && self.is_up != Some(true) { self.is_up } else { step.is_up };
         self.changed |= step.changed;
         self.fell_short |= step.fell_short;
         self.scopes.extend(step.scopes);
@@ -95,10 +91,7 @@ impl Surprise {
             Observed::Crashed => "has crashed since its start",
             Observed::Done => "is done",
         };
-        format!(
-            "{subject} {observed}, against the forecast '{}'",
-            self.expected
-        )
+        format!("{subject} {observed}, against the forecast '{}'", self.expected)
     }
 }
 

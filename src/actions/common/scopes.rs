@@ -33,10 +33,9 @@ pub enum NotStarted {
 impl NotStarted {
     pub fn into_refusal(self, scope: &UnitId, pid: Pid) -> Refusal {
         let (code, message) = match self {
-            Self::ProcessEnded => (
-                ErrorCode::NoSuchProcess,
-                format!("PID {pid} has ended since the plan"),
-            ),
+            Self::ProcessEnded => {
+                (ErrorCode::NoSuchProcess, format!("PID {pid} has ended since the plan"))
+            }
             Self::NameTaken => (
                 ErrorCode::NameTaken,
                 format!("{scope} has been taken since the plan; choose another name"),
@@ -59,12 +58,7 @@ impl NotStarted {
 impl Actor<'_> {
     /// Succeeds once /proc shows the process inside.
     pub fn start_scope(&mut self, new: &NewUnit, process: ProcessId) -> Result<(), NotStarted> {
-        let NewUnit {
-            scope,
-            description,
-            delegate,
-            placement,
-        } = *new;
+        let NewUnit { scope, description, delegate, placement } = *new;
         let pinned = Pinned::new(process).ok_or(NotStarted::ProcessEnded)?;
         let request = ScopeRequest {
             scope,
@@ -147,10 +141,6 @@ fn with_likely_cause(why: &BusError) -> String {
     format!(
         "{}{}",
         why.trim_end_matches('.'),
-        if is_full {
-            "; /run is full, and systemd needs room there"
-        } else {
-            ""
-        }
+        if is_full { "; /run is full, and systemd needs room there" } else { "" }
     )
 }

@@ -14,18 +14,12 @@ pub struct Target {
 
 impl From<ProcessId> for Target {
     fn from(id: ProcessId) -> Self {
-        Self {
-            pid: id.pid,
-            start_time: Some(id.start_time),
-        }
+        Self { pid: id.pid, start_time: Some(id.start_time) }
     }
 }
 
 pub fn check_all(q: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refusal> {
-    let mut ids = targets
-        .iter()
-        .map(|target| check(q, *target))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut ids = targets.iter().map(|target| check(q, *target)).collect::<Result<Vec<_>, _>>()?;
     let mut seen = BTreeSet::new();
     ids.retain(|id| seen.insert(*id));
     Ok(ids)
@@ -34,10 +28,7 @@ pub fn check_all(q: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refu
 /// What no action may touch.
 pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessId, Refusal> {
     let process = q.host.process(pid).ok_or_else(|| {
-        Refusal::new(
-            ErrorCode::NoSuchProcess,
-            format!("there is no process {pid}"),
-        )
+        Refusal::new(ErrorCode::NoSuchProcess, format!("there is no process {pid}"))
     })?;
     let Some(stat) = process.stat.get() else {
         return Err(Refusal::new(
@@ -53,10 +44,7 @@ pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessI
             ErrorCode::NoSuchProcess,
             format!("the process that had PID {pid} has ended, and another has its number"),
         )),
-        _ if pid == 1 => Err(Refusal::new(
-            ErrorCode::Pid1,
-            "PID 1 is the service manager itself",
-        )),
+        _ if pid == 1 => Err(Refusal::new(ErrorCode::Pid1, "PID 1 is the service manager itself")),
         Life::KernelThread => Err(Refusal::new(
             ErrorCode::KernelThread,
             format!("{} is a kernel thread", q.label(pid)),
@@ -65,9 +53,6 @@ pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessI
             ErrorCode::Zombie,
             format!("{} is a zombie: it has already exited", q.label(pid)),
         )),
-        Life::Alive => Ok(ProcessId {
-            pid,
-            start_time: stat.start_time,
-        }),
+        Life::Alive => Ok(ProcessId { pid, start_time: stat.start_time }),
     }
 }

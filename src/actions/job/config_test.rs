@@ -36,10 +36,7 @@ impl Actor<'_> {
     /// Refuses at the first test that fails, unless `--allow cannot-start` was given.
     pub fn run_config_tests(&mut self, tests: &[ConfigTest]) -> Result<(), Refusal> {
         for test in tests {
-            let (unit, command) = (
-                &test.unit,
-                Exec::line_of(std::slice::from_ref(&test.command)),
-            );
+            let (unit, command) = (&test.unit, Exec::line_of(std::slice::from_ref(&test.command)));
             (self.progress)(&format!("Testing the configuration of {unit}"));
             let result = self
                 .run_config_test(test)
@@ -47,9 +44,9 @@ impl Actor<'_> {
             self.check_interrupt(|| "nothing was changed".into())?;
             match result {
                 TestResult::Passed => {}
-                TestResult::NotRun(why) => (self.progress)(&format!(
-                    "The test could not be run, and is left out: {why}"
-                )),
+                TestResult::NotRun(why) => {
+                    (self.progress)(&format!("The test could not be run, and is left out: {why}"))
+                }
                 TestResult::Failed(how) if self.who.has_accepted(Code::CannotStart) => {
                     (self.progress)(&format!("Going ahead as allowed, although the test {how}"));
                 }
@@ -87,13 +84,9 @@ impl Actor<'_> {
             writable: &writable.unwrap_or_default(),
             output: writer.as_fd(),
         };
-        let result = match self
-            .collector
-            .call(manager, |systemd| systemd.start_stand_in(&request))
+        let result = match self.collector.call(manager, |systemd| systemd.start_stand_in(&request))
         {
-            Ok(job) => self
-                .await_test(&unit, &job, &mut reader)
-                .unwrap_or_else(TestResult::from),
+            Ok(job) => self.await_test(&unit, &job, &mut reader).unwrap_or_else(TestResult::from),
             Err(why) => why.into(),
         };
         if let Ok(job) = self.patiently(manager, |systemd| systemd.enqueue("StopUnit", &unit)) {
@@ -135,10 +128,9 @@ impl Actor<'_> {
             (false, status) if SYSTEMDS_STATUSES.contains(&status) => {
                 TestResult::NotRun(format!("systemd could not set it up (status {status})"))
             }
-            (false, status) => TestResult::Failed(format!(
-                "failed with status {status}{}",
-                last_lines(&output)
-            )),
+            (false, status) => {
+                TestResult::Failed(format!("failed with status {status}{}", last_lines(&output)))
+            }
             (true, signal) => TestResult::Failed(format!(
                 "was killed by {}{}",
                 Signal(signal),
@@ -150,10 +142,8 @@ impl Actor<'_> {
 
 /// The end of the test's output, on one line and after a colon.
 fn last_lines(output: &[u8]) -> String {
-    let lines = output
-        .split(|byte| *byte == b'\n')
-        .map(<[u8]>::trim_ascii)
-        .filter(|line| !line.is_empty());
+    let lines =
+        output.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     let lines: Vec<String> = lines.map(|line| words::cut(&escape(line), 400)).collect();
     if lines.is_empty() {
         return String::new();

@@ -37,11 +37,8 @@ pub fn run() -> io::Result<()> {
     if lines.next().is_some() {
         return Ok(());
     }
-    let (mut collector, interrupts, who) = (
-        Collector::default(),
-        Interrupts::default(),
-        expected.who.clone(),
-    );
+    let (mut collector, interrupts, who) =
+        (Collector::default(), Interrupts::default(), expected.who.clone());
     let mut actor = Actor {
         collector: &mut collector,
         progress: &|_| {},
@@ -50,7 +47,5 @@ pub fn run() -> io::Result<()> {
         who,
         report: Report::default(),
     };
-    actor
-        .conclude(&expected, &JobEnd::NotFollowed)
-        .map_err(io::Error::other)
+    actor.conclude(&expected, &JobEnd::NotFollowed).map_err(io::Error::other)
 }

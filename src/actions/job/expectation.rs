@@ -106,9 +106,7 @@ impl Expectation {
             asked_at: q.host.clock.monotonic,
             asked_at_tick: q.host.clock.boot / q.host.tick(),
             stop_time: effects.stop_time.at_most.unwrap_or(Duration::MAX),
-            units: units
-                .map(|(unit, is_up)| expect_unit(q, forecast, unit, is_up))
-                .collect(),
+            units: units.map(|(unit, is_up)| expect_unit(q, forecast, unit, is_up)).collect(),
             processes: expect_processes(q, forecast, moved),
         }
     }
@@ -116,10 +114,7 @@ impl Expectation {
     /// Parallel to `units`.
     pub fn unit_ids(&self) -> Vec<UnitId> {
         let manager = Manager::from_uid(self.manager_uid);
-        self.units
-            .iter()
-            .filter_map(|unit| UnitId::new(manager, &unit.name))
-            .collect()
+        self.units.iter().filter_map(|unit| UnitId::new(manager, &unit.name)).collect()
     }
 
     /// Whether a run that began after the request has ended, and Restart= has come into play.
@@ -131,8 +126,7 @@ impl Expectation {
             .and_then(|expected| expected.restarts);
         // A requested start clears the counter, except in the middle of a crash loop.
         let has_counted = restarts_of(q, unit).is_some_and(|now| now > 0 && Some(now) != before);
-        q.run(unit)
-            .is_some_and(|run| run.started_at > self.asked_at)
+        q.run(unit).is_some_and(|run| run.started_at > self.asked_at)
             && (has_counted || q.state(unit).is_some_and(State::awaits_auto_restart))
     }
 }
@@ -182,33 +176,23 @@ fn wanted_again(q: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Wanted {
         // A worker opens a port that the kernel picks for one task.
         let held = q.host.listening_ports(member.pid).into_iter();
         ports.extend(held.filter(|port| member.depth == 0 || *port < FIRST_EPHEMERAL_PORT));
-        if let Some(command) = q
-            .optional(|| q.command(member.pid))
-            .filter(|_| member.depth == 0)
-        {
+        if let Some(command) = q.optional(|| q.command(member.pid)).filter(|_| member.depth == 0) {
             args.extend(command.args());
         }
     }
-    let programs = daemons::programs_that_return(q, unit)
-        .into_iter()
-        .filter(|pid| !outlives_a_restart(*pid));
+    let programs =
+        daemons::programs_that_return(q, unit).into_iter().filter(|pid| !outlives_a_restart(*pid));
     Wanted {
         needs_a_process: !own.is_empty(),
         ports: Ports::of(ports, &args),
         programs: programs
-            .map(|pid| Program {
-                pid,
-                name: q.program(pid).to_string(),
-                label: q.label(pid),
-            })
+            .map(|pid| Program { pid, name: q.program(pid).to_string(), label: q.label(pid) })
             .collect(),
     }
 }
 
 fn is_in_a_login_or_job(q: &Inquiry, pid: Pid) -> bool {
-    std::iter::once(pid)
-        .chain(q.host.ancestors(pid))
-        .any(|pid| q.heads_a_login_or_job(pid))
+    std::iter::once(pid).chain(q.host.ancestors(pid)).any(|pid| q.heads_a_login_or_job(pid))
 }
 
 /// Every daemon on the host, whatever the forecast says, and every other process that the forecast lists or that was moved.
@@ -216,26 +200,17 @@ fn expect_processes(q: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<Expe
     let (effects, moved): (_, FxHashSet<Pid>) =
         (&forecast.effects, moved.iter().copied().collect());
     let listed = effects.processes.all().iter().map(|outcome| outcome.pid);
-    let mut all: BTreeMap<Pid, Option<DaemonKind>> = listed
-        .chain(moved.iter().copied())
-        .map(|pid| (pid, None))
-        .collect();
-    all.extend(
-        daemons::all(q)
-            .into_iter()
-            .map(|(pid, kind)| (pid, Some(kind))),
-    );
+    let mut all: BTreeMap<Pid, Option<DaemonKind>> =
+        listed.chain(moved.iter().copied()).map(|pid| (pid, None)).collect();
+    all.extend(daemons::all(q).into_iter().map(|(pid, kind)| (pid, Some(kind))));
     all.remove(&std::process::id());
     let loud = forecast.findings.iter().filter(|finding| finding.is_loud());
-    let warned_of: FxHashSet<Pid> = loud
-        .flat_map(|finding| finding.pids.iter().copied())
-        .collect();
+    let warned_of: FxHashSet<Pid> = loud.flat_map(|finding| finding.pids.iter().copied()).collect();
 
     let mut processes = Vec::new();
     for (pid, daemon) in all {
-        let Some(((particulars, process), stat)) = Particulars::of(q, pid)
-            .zip(q.host.process(pid))
-            .zip(q.host.stat(pid))
+        let Some(((particulars, process), stat)) =
+            Particulars::of(q, pid).zip(q.host.process(pid)).zip(q.host.stat(pid))
         else {
             continue;
         };
@@ -264,10 +239,7 @@ fn expect_processes(q: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<Expe
             }
             Some(Fate::Survives(_) | Fate::AtRisk(..) | Fate::Unknown(_)) | None => Expected::Lives,
         };
-        let ancestors = q
-            .host
-            .ancestors(pid)
-            .take_while(|pid| !q.is_service_manager(*pid));
+        let ancestors = q.host.ancestors(pid).take_while(|pid| !q.is_service_manager(*pid));
         processes.push(ExpectedProcess {
             expected,
             daemon,
@@ -276,9 +248,7 @@ fn expect_processes(q: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<Expe
             is_rescued,
             may_be_a_task: q.host.age(stat) < SHORT_LIFE
                 && particulars.ports.as_ref().is_none_or(Vec::is_empty),
-            ancestors: ancestors
-                .filter_map(|pid| q.host.process(pid)?.id())
-                .collect(),
+            ancestors: ancestors.filter_map(|pid| q.host.process(pid)?.id()).collect(),
             particulars,
         });
     }

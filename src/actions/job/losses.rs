@@ -16,10 +16,7 @@ use crate::query::ports::FIRST_EPHEMERAL_PORT;
 
 /// The processes of the expectation that are gone now.
 pub fn ended(expectation: &Expectation) -> FxHashSet<Pid> {
-    let ids = expectation
-        .processes
-        .iter()
-        .map(|process| process.particulars.id());
+    let ids = expectation.processes.iter().map(|process| process.particulars.id());
     ids.filter(|id| !is_alive(*id)).map(|id| id.pid).collect()
 }
 
@@ -32,12 +29,7 @@ fn has_only_finished(
     is_late: bool,
 ) -> bool {
     let is_a_task_elsewhere = process.may_be_a_task && !process.is_concerned;
-    let Some(unit) = process
-        .particulars
-        .unit
-        .as_deref()
-        .and_then(UnitId::from_display)
-    else {
+    let Some(unit) = process.particulars.unit.as_deref().and_then(UnitId::from_display) else {
         return false;
     };
     match process.daemon {
@@ -69,9 +61,7 @@ fn has_a_successor(
     unit: &UnitId,
 ) -> bool {
     q.host.members(unit).iter().any(|pid| {
-        q.host
-            .stat(*pid)
-            .is_some_and(|stat| stat.start_time >= expectation.asked_at_tick)
+        q.host.stat(*pid).is_some_and(|stat| stat.start_time >= expectation.asked_at_tick)
             && Some(q.program(*pid).keyword()) == process.particulars.program.as_deref()
     })
 }
@@ -87,17 +77,13 @@ fn has_left_its_ports_to_others(q: &Inquiry, process: &ExpectedProcess, unit: &U
     let is_for_one_task = |port: &u16| {
         *port >= FIRST_EPHEMERAL_PORT && process.ancestors.iter().all(|id| is_alive(*id))
     };
-    !ports.is_empty()
-        && ports
-            .iter()
-            .all(|port| held.contains(port) || is_for_one_task(port))
+    !ports.is_empty() && ports.iter().all(|port| held.contains(port) || is_for_one_task(port))
 }
 
 /// One automatic restart may be the job's doing. More show a service that keeps ending anyway.
 fn is_in_a_restart_loop(q: &Inquiry, unit: &UnitId) -> bool {
     unit.kind() == UnitKind::Service
-        && q.history(unit)
-            .is_some_and(|history| history.restarts > Some(2))
+        && q.history(unit).is_some_and(|history| history.restarts > Some(2))
 }
 
 /// systemd forgets a transient unit that has ended well.
@@ -141,9 +127,7 @@ impl Actor<'_> {
                 .collect::<Vec<_>>()
         });
         let ended: Vec<&ExpectedProcess> = answer.value;
-        let unforeseen = ended
-            .iter()
-            .filter(|process| process.expected == Expected::Lives);
+        let unforeseen = ended.iter().filter(|process| process.expected == Expected::Lives);
         let spared = expectation
             .processes
             .iter()
@@ -157,17 +141,9 @@ impl Actor<'_> {
                 && process.daemon.is_some()
                 && !process.goes_with_its_unit
         });
-        self.report.given_up = given_up
-            .map(|process| process.particulars.label())
-            .collect();
-        self.report.ended = ended
-            .iter()
-            .map(|process| process.particulars.pid)
-            .collect();
-        self.record_ends(
-            Some(named),
-            ended.iter().map(|process| &process.particulars),
-        );
+        self.report.given_up = given_up.map(|process| process.particulars.label()).collect();
+        self.report.ended = ended.iter().map(|process| process.particulars.pid).collect();
+        self.record_ends(Some(named), ended.iter().map(|process| &process.particulars));
         surprises
     }
 }

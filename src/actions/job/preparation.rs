@@ -19,11 +19,7 @@ pub struct Preparation {
 impl Preparation {
     pub fn of(q: &Inquiry, effects: &Effects) -> Self {
         let mut preparation = Self::default();
-        let started = effects
-            .affected
-            .units()
-            .iter()
-            .filter(|one| one.is_started());
+        let started = effects.affected.units().iter().filter(|one| one.is_started());
         for one in started.clone() {
             let mut hindrances = one.start.iter().flat_map(|outlook| &outlook.hindrances);
             if hindrances.any(is_a_start_limit) {
@@ -31,14 +27,9 @@ impl Preparation {
             }
         }
         // A unit that is down has nothing to lose, and its test may need a directory that only its start makes.
-        let units = started
-            .map(|one| &one.unit)
-            .chain(&effects.affected.reloaded);
+        let units = started.map(|one| &one.unit).chain(&effects.affected.reloaded);
         for unit in units.filter(|unit| {
-            effects
-                .named
-                .iter()
-                .any(|named| named.unit.manager == unit.manager)
+            effects.named.iter().any(|named| named.unit.manager == unit.manager)
                 && q.is_running(unit)
         }) {
             preparation.add_tests(config_tests::of(q, unit));
@@ -48,10 +39,7 @@ impl Preparation {
 
     /// Describes the host as this preparation and the rescues leave it.
     pub fn afterwards(&self, rescues: &Relocation) -> WhatIf {
-        WhatIf {
-            counters_reset: self.counters_to_reset.clone(),
-            ..rescues.afterwards()
-        }
+        WhatIf { counters_reset: self.counters_to_reset.clone(), ..rescues.afterwards() }
     }
 
     /// Adds the steps for another job of the same batch.
@@ -72,8 +60,5 @@ impl Preparation {
 }
 
 fn is_a_start_limit(hindrance: &Hindrance) -> bool {
-    matches!(
-        hindrance,
-        Hindrance::Doubt(Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_))
-    )
+    matches!(hindrance, Hindrance::Doubt(Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)))
 }

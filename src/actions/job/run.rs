@@ -50,12 +50,9 @@ impl Actor<'_> {
         };
         self.relocate(rescues, IfGone::CarryOn).map_err(untouched)?;
         let (forecast, preparation) = self.look_again(request, unit.manager).map_err(untouched)?;
-        self.reset_start_counters(&preparation.counters_to_reset)
-            .map_err(untouched)?;
+        self.reset_start_counters(&preparation.counters_to_reset).map_err(untouched)?;
         let (moved, who) = (&self.report.moved, &self.who);
-        let answer = self
-            .collector
-            .ask(|q| Expectation::of(q, &forecast, moved, who));
+        let answer = self.collector.ask(|q| Expectation::of(q, &forecast, moved, who));
         let expectation = answer.value;
         self.report.unread = answer.unread;
         let timeline = crate::impact::report::forecast::moments(&self.collector.host, &forecast);
@@ -64,14 +61,9 @@ impl Actor<'_> {
             self.expects_termination = true;
             self.step_out(&forecast).map_err(untouched)?;
         }
-        let before = self
-            .standing(unit)
-            .map_err(|why| untouched(silent(unit.manager, &why)))?;
+        let before = self.standing(unit).map_err(|why| untouched(silent(unit.manager, &why)))?;
         self.check_interrupt(|| format!("there was no {action} of {unit}"))?;
-        let witness = self
-            .expects_termination
-            .then(|| Witness::start(&expectation))
-            .transpose();
+        let witness = self.expects_termination.then(|| Witness::start(&expectation)).transpose();
         let witness = witness.map_err(|error| {
             untouched(Refusal::new(
                 ErrorCode::NoWitness,
@@ -158,9 +150,7 @@ impl Actor<'_> {
             self.collector.refresh();
             let fresh = self.collector.ask(|q| plan::plan(q, request)).value?;
             fresh.blocker.clone().map_or(Ok(()), Err)?;
-            if let Some(new) = fresh
-                .critical()
-                .find(|finding| !self.who.has_accepted(finding.code))
+            if let Some(new) = fresh.critical().find(|finding| !self.who.has_accepted(finding.code))
             {
                 let message = format!(
                     "the host has changed since the plan, and now has {}: {}",
@@ -189,13 +179,12 @@ impl Actor<'_> {
     /// systemd applies a start limit only after the stop, and would then leave the unit down.
     fn reset_start_counters(&mut self, units: &[UnitId]) -> Result<(), Refusal> {
         for unit in units {
-            self.patiently(unit.manager, |systemd| systemd.reset_failed(unit))
-                .map_err(|why| {
-                    Refusal::new(
-                        ErrorCode::Refused,
-                        format!("the start counter of {unit} could not be reset: {why}"),
-                    )
-                })?;
+            self.patiently(unit.manager, |systemd| systemd.reset_failed(unit)).map_err(|why| {
+                Refusal::new(
+                    ErrorCode::Refused,
+                    format!("the start counter of {unit} could not be reset: {why}"),
+                )
+            })?;
             self.report.changed = true;
             self.record(
                 RESET_ACTION,
@@ -213,18 +202,14 @@ impl Actor<'_> {
     /// Moves unitscope itself into a scope, if it lives in a unit that the job reaches.
     fn step_out(&mut self, forecast: &Forecast) -> Result<(), Refusal> {
         let host = &self.collector.host;
-        let Some((home, id)) = host
-            .process(std::process::id())
-            .and_then(|own| Some((&own.unit, own.id()?)))
+        let Some((home, id)) =
+            host.process(std::process::id()).and_then(|own| Some((&own.unit, own.id()?)))
         else {
             return Ok(());
         };
         let is_reached = |unit: &UnitId| {
             *unit == forecast.named.unit
-                || forecast
-                    .effects
-                    .other_units()
-                    .any(|other| other.unit == *unit)
+                || forecast.effects.other_units().any(|other| other.unit == *unit)
         };
         let manager = if host.machine.reader_uid == 0 {
             Manager::System
@@ -239,18 +224,10 @@ impl Actor<'_> {
                 if is_reached(home) || home.manager.service().as_ref().is_some_and(is_reached) =>
             {
                 (self.progress)(&format!("Stepping out of {home}, into {scope}"));
-                let (description, placement) = (
-                    "unitscope, seeing a restart or stop through",
-                    &Placement::default(),
-                );
-                let new = NewUnit {
-                    scope: &scope,
-                    description,
-                    delegate: false,
-                    placement,
-                };
-                self.start_scope(&new, id)
-                    .map_err(|why| why.into_refusal(&scope, id.pid))
+                let (description, placement) =
+                    ("unitscope, seeing a restart or stop through", &Placement::default());
+                let new = NewUnit { scope: &scope, description, delegate: false, placement };
+                self.start_scope(&new, id).map_err(|why| why.into_refusal(&scope, id.pid))
             }
             _ => Ok(()),
         }
@@ -272,28 +249,24 @@ impl Actor<'_> {
         };
         let began = Instant::now();
         loop {
-            let why = match self
-                .collector
-                .call(unit.manager, |systemd| systemd.enqueue(method, unit))
-            {
-                Ok(job) => return Ok(Some(job)),
-                Err(why) if why.is_an_answer() => {
-                    self.record(
-                        action.into(),
-                        Some(unit),
-                        &[],
-                        &format!("got no job for the {action} of {unit}: {why}"),
-                    );
-                    return Err(Refusal::new(
-                        ErrorCode::Refused,
-                        format!("systemd did not accept the {action} of {unit}: {why}"),
-                    ));
-                }
-                Err(why) => why,
-            };
-            (self.progress)(&format!(
-                "Finding out whether systemd has the request: {why}"
-            ));
+            let why =
+                match self.collector.call(unit.manager, |systemd| systemd.enqueue(method, unit)) {
+                    Ok(job) => return Ok(Some(job)),
+                    Err(why) if why.is_an_answer() => {
+                        self.record(
+                            action.into(),
+                            Some(unit),
+                            &[],
+                            &format!("got no job for the {action} of {unit}: {why}"),
+                        );
+                        return Err(Refusal::new(
+                            ErrorCode::Refused,
+                            format!("systemd did not accept the {action} of {unit}: {why}"),
+                        ));
+                    }
+                    Err(why) => why,
+                };
+            (self.progress)(&format!("Finding out whether systemd has the request: {why}"));
             let now = self.await_contact(unit.manager).ok().and_then(|()| {
                 std::thread::sleep(BACKLOG);
                 self.standing(unit).ok()
@@ -323,17 +296,10 @@ impl Actor<'_> {
         let job = self.patiently(unit.manager, |systemd| systemd.job_of(unit))?;
         self.collector.refresh_units(std::slice::from_ref(unit));
         let answer = self.collector.ask(|q| {
-            (
-                q.state(unit).map(|state| state.active),
-                q.run(unit).map(|run| run.started_at),
-            )
+            (q.state(unit).map(|state| state.active), q.run(unit).map(|run| run.started_at))
         });
         let (active, started_at) = answer.value;
-        Ok(Standing {
-            job,
-            active,
-            started_at,
-        })
+        Ok(Standing { job, active, started_at })
     }
 
     /// Waits for the end of the job, and tells the operator what it waits for.

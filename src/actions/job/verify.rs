@@ -69,9 +69,7 @@ impl Look {
         let liveness = liveness(q, unit);
         let is_daemon = unit.kind() == UnitKind::Service
             && q.stop_settings(unit).is_some_and(StopSettings::is_daemon);
-        let run = q
-            .run(unit)
-            .filter(|_| is_daemon && liveness == Liveness::Up);
+        let run = q.run(unit).filter(|_| is_daemon && liveness == Liveness::Up);
         Self {
             liveness,
             run: run.map(|run| run.started_at),
@@ -94,36 +92,25 @@ struct Watch<'w> {
 
 impl Watch<'_> {
     fn take_in(&mut self, look: &Look) {
-        let is_another_run = self
-            .first_run
-            .zip(look.run)
-            .is_some_and(|(first, run)| first != run);
+        let is_another_run = self.first_run.zip(look.run).is_some_and(|(first, run)| first != run);
         let has_crashed = self.liveness == Liveness::Crashed || is_another_run || look.has_crashed;
-        self.liveness = if has_crashed {
-            Liveness::Crashed
-        } else {
-            look.liveness
-        };
+        self.liveness = if has_crashed { Liveness::Crashed } else { look.liveness };
         self.first_run = self.first_run.or(look.run);
         if self.liveness == Liveness::Up && self.expected.is_up != Some(false) {
             let wanted = &self.expected.wanted;
-            let readiness = self
-                .readiness
-                .get_or_insert_with(|| Readiness::new(wanted.clone(), None));
+            let readiness =
+                self.readiness.get_or_insert_with(|| Readiness::new(wanted.clone(), None));
             readiness.observe(true, &look.contents);
         }
     }
 
     /// The unit's readiness, while systemd calls the unit active.
     fn readiness(&self) -> Option<&Readiness> {
-        self.readiness
-            .as_ref()
-            .filter(|_| self.liveness == Liveness::Up)
+        self.readiness.as_ref().filter(|_| self.liveness == Liveness::Up)
     }
 
     fn lacks_something(&self) -> bool {
-        self.readiness()
-            .is_some_and(|readiness| !readiness.lacking.is_nothing())
+        self.readiness().is_some_and(|readiness| !readiness.lacking.is_nothing())
     }
 
     fn has_reached_the_goal_of(&self, action: Action) -> Option<bool> {
@@ -155,14 +142,9 @@ impl Watch<'_> {
         if lacking.is_empty {
             return vec![about_the_unit(Observed::Up, Observed::Empty)];
         }
-        let ports = lacking
-            .ports
-            .iter()
-            .map(|port| (None, format!("port {port}")));
-        let programs = lacking
-            .programs
-            .iter()
-            .map(|program| (Some(program.pid), program.label.clone()));
+        let ports = lacking.ports.iter().map(|port| (None, format!("port {port}")));
+        let programs =
+            lacking.programs.iter().map(|program| (Some(program.pid), program.label.clone()));
         let missing = |(pid, what)| Surprise {
             pid,
             subject: format!("{what} of {}", self.unit.name()),
@@ -176,10 +158,7 @@ impl Watch<'_> {
     fn describe(&self) -> (String, Option<bool>) {
         let (words, is_up) = match (self.liveness, self.readiness()) {
             (_, Some(readiness)) if self.lacks_something() => {
-                return (
-                    format!("it is active, but {}", readiness.lacking),
-                    Some(false),
-                );
+                return (format!("it is active, but {}", readiness.lacking), Some(false));
             }
             (Liveness::Up, _) => ("it is up", Some(true)),
             (Liveness::Down, _) => ("it is down", Some(false)),
@@ -192,17 +171,11 @@ impl Watch<'_> {
 }
 
 fn liveness(q: &Inquiry, unit: &UnitId) -> Liveness {
-    if q.manager(unit.manager)
-        .is_none_or(|info| info.stale_since.is_some())
-    {
+    if q.manager(unit.manager).is_none_or(|info| info.stale_since.is_some()) {
         return Liveness::Unknown;
     }
     let Some(state) = q.state(unit) else {
-        return if q.is_absent(unit) {
-            Liveness::Down
-        } else {
-            Liveness::Unknown
-        };
+        return if q.is_absent(unit) { Liveness::Down } else { Liveness::Unknown };
     };
     let is_one_off = unit.kind() == UnitKind::Service
         && q.stop_settings(unit)
@@ -212,8 +185,7 @@ fn liveness(q: &Inquiry, unit: &UnitId) -> Liveness {
         ActiveState::Active | ActiveState::Reloading => Liveness::Up,
         ActiveState::Inactive
             if is_one_off
-                && q.history(unit)
-                    .is_some_and(|history| !history.skipped_by_condition) =>
+                && q.history(unit).is_some_and(|history| !history.skipped_by_condition) =>
         {
             Liveness::RanAndEnded
         }
@@ -257,9 +229,7 @@ impl Actor<'_> {
                 Some(_) | None => self.report.failed.push(watch.unit.clone()),
             }
         }
-        let unseen = watches
-            .iter()
-            .filter(|watch| watch.liveness == Liveness::Unknown);
+        let unseen = watches.iter().filter(|watch| watch.liveness == Liveness::Unknown);
         let unseen: Vec<&UnitId> = unseen.map(|watch| watch.unit).collect();
         let (state, is_up) = watches[0].describe();
         self.report.is_up = is_up;
@@ -305,38 +275,29 @@ impl Actor<'_> {
                 readiness: None,
             });
         }
-        let (began, patience) = (
-            Instant::now(),
-            PATIENCE + expectation.stop_time.min(LONGEST_STOP),
-        );
+        let (began, patience) =
+            (Instant::now(), PATIENCE + expectation.stop_time.min(LONGEST_STOP));
         let (mut quiet_since, mut reported_at, mut ended_with_the_job) = (began, began, None);
         (self.progress)(&format!("Watching the host for {}", words::span(STEADY)));
         loop {
             self.collector.refresh();
             self.collector.refresh_units(units);
             let looks = self.collector.ask(|q| {
-                units
-                    .iter()
-                    .map(|unit| Look::at(q, expectation, unit))
-                    .collect::<Vec<_>>()
+                units.iter().map(|unit| Look::at(q, expectation, unit)).collect::<Vec<_>>()
             });
             for (watch, look) in watches.iter_mut().zip(&looks.value) {
                 watch.take_in(look);
             }
             // A unit that has crashed will get job after job, and nobody waits for that.
-            let is_busy = watches
-                .iter()
-                .any(|watch| watch.liveness == Liveness::Unknown);
+            let is_busy = watches.iter().any(|watch| watch.liveness == Liveness::Unknown);
             if is_busy && began.elapsed() <= patience {
                 quiet_since = Instant::now();
             }
             if quiet_since.elapsed() >= SETTLE && ended_with_the_job.is_none() {
                 ended_with_the_job = Some(losses::ended(expectation));
             }
-            let are_decided = watches
-                .iter()
-                .filter_map(Watch::readiness)
-                .all(Readiness::is_decided);
+            let are_decided =
+                watches.iter().filter_map(Watch::readiness).all(Readiness::is_decided);
             if quiet_since.elapsed() >= STEADY && are_decided {
                 return Ok((watches, ended_with_the_job.unwrap_or_default()));
             }
@@ -345,27 +306,21 @@ impl Actor<'_> {
                 self.report_waiting(&watches);
             }
             self.check_interrupt(|| {
-                format!(
-                    "the {} of {} was not verified",
-                    expectation.action, units[0]
-                )
+                format!("the {} of {} was not verified", expectation.action, units[0])
             })?;
             std::thread::sleep(LOOK_EVERY);
         }
     }
 
     fn report_waiting(&self, watches: &[Watch]) {
-        let busy = watches
-            .iter()
-            .filter(|watch| watch.liveness == Liveness::Unknown);
+        let busy = watches.iter().filter(|watch| watch.liveness == Liveness::Unknown);
         let busy: Vec<&UnitId> = busy.map(|watch| watch.unit).collect();
         if !busy.is_empty() {
             (self.progress)(&format!("Waiting for {}", words::list(&busy)));
         }
         for watch in watches {
-            if let Some(readiness) = watch
-                .readiness()
-                .filter(|readiness| readiness.stage == Stage::Waiting)
+            if let Some(readiness) =
+                watch.readiness().filter(|readiness| readiness.stage == Stage::Waiting)
             {
                 (self.progress)(&format!(
                     "{:>6}  waiting for {}: {}",

@@ -117,11 +117,7 @@ impl Outcome {
 /// Standard input is a socket: the order comes in, and the messages go out, whether or not anybody still listens.
 pub fn run() -> io::Result<()> {
     let order: Order = serde_json::from_str(
-        &io::stdin()
-            .lock()
-            .lines()
-            .next()
-            .ok_or(io::ErrorKind::UnexpectedEof)??,
+        &io::stdin().lock().lines().next().ok_or(io::ErrorKind::UnexpectedEof)??,
     )?;
     let (unit, from) = UnitId::from_qualified(&order.unit)
         .zip(UnitId::from_qualified(&order.from))
@@ -171,10 +167,7 @@ impl Actor<'_> {
         let standby = Standby::start(root).map_err(|error| {
             Refusal::new(
                 ErrorCode::Helper,
-                format!(
-                    "there would be no way back: {}. Nothing was changed",
-                    explain(&error)
-                ),
+                format!("there would be no way back: {}. Nothing was changed", explain(&error)),
             )
         })?;
         let variables = self.install_service(unit, &order.text, root)?;
@@ -214,19 +207,13 @@ impl Actor<'_> {
         self.report.is_up = Some(false);
         (self.progress)(&format!("{unit} {fall}. Putting {} back", old.label));
         let stopped = self.stop_and_forget(unit, STOP_PATIENCE);
-        let own_logs: Vec<String> = old
-            .logs
-            .iter()
-            .flat_map(|(path, size)| readiness::appended(path, *size))
-            .collect();
+        let own_logs: Vec<String> =
+            old.logs.iter().flat_map(|(path, size)| readiness::appended(path, *size)).collect();
         let relaunched = self.relaunch(standby, order, &old);
         self.collector.forget_the_journal();
         let lines = self.collector.ask(|q| log::since(q, unit, asked_at)).value;
-        self.report.log = lines
-            .iter()
-            .chain(&own_logs)
-            .map(|line| without_values(line, &variables))
-            .collect();
+        self.report.log =
+            lines.iter().chain(&own_logs).map(|line| without_values(line, &variables)).collect();
         let removed = self.remove_files();
         let up = relaunched.map_err(|why| {
             let message = format!("{} is DOWN: {unit} {fall}, and started again as it was, it {why}. `unitscope why {}` has its command", old.label, root.pid);
@@ -248,18 +235,10 @@ impl Actor<'_> {
         let pid = std::process::id();
         let scope = UnitId::new(
             Manager::System,
-            &format!(
-                "unitscope-{pid}-{}.scope",
-                self.collector.host.clock.monotonic / 1000
-            ),
+            &format!("unitscope-{pid}-{}.scope", self.collector.host.clock.monotonic / 1000),
         );
         let (scope, id) = scope
-            .zip(
-                self.collector
-                    .host
-                    .process(pid)
-                    .and_then(crate::host::Process::id),
-            )
+            .zip(self.collector.host.process(pid).and_then(crate::host::Process::id))
             .ok_or_else(|| {
                 Refusal::new(ErrorCode::Helper, "the helper cannot see itself in /proc")
             })?;
@@ -269,8 +248,7 @@ impl Actor<'_> {
             delegate: false,
             placement: &Placement::default(),
         };
-        self.start_scope(&new, id)
-            .map_err(|why| why.into_refusal(&scope, pid))
+        self.start_scope(&new, id).map_err(|why| why.into_refusal(&scope, pid))
     }
 
     fn note_down(&mut self, root: ProcessId, unit: &UnitId, from: &UnitId) -> Result<Old, Refusal> {
@@ -292,9 +270,7 @@ impl Actor<'_> {
                 unit_started_at: q.run(from).map_or(0, |run| run.started_at),
                 cgroups: cgroups.as_slice().into(),
             };
-            let earlier = q
-                .rescue_of(root.pid)
-                .and_then(|rescue| rescue.origins.first().cloned());
+            let earlier = q.rescue_of(root.pid).and_then(|rescue| rescue.origins.first().cloned());
             let mut logs: Vec<Text> = q
                 .launch(root.pid)
                 .iter()
@@ -309,12 +285,7 @@ impl Actor<'_> {
             .into_iter()
             .filter_map(|path| Some((path.clone(), std::fs::metadata(path.path()).ok()?.len())))
             .collect();
-        Ok(Old {
-            label,
-            origin,
-            scope,
-            logs,
-        })
+        Ok(Old { label, origin, scope, logs })
     }
 
     fn try_service(&mut self, order: &Order, unit: &UnitId) -> Result<Up, Fall> {
@@ -342,11 +313,7 @@ impl Actor<'_> {
         let placement = self
             .patiently(Manager::System, |systemd| {
                 systemd.placement(
-                    &old.origin
-                        .unit
-                        .manager
-                        .service()
-                        .unwrap_or_else(|| old.origin.unit.clone()),
+                    &old.origin.unit.manager.service().unwrap_or_else(|| old.origin.unit.clone()),
                 )
             })
             .unwrap_or_default();
@@ -358,9 +325,7 @@ impl Actor<'_> {
         };
         // Without a scope of its own it stays in this helper's, which is as far from its old unit.
         let _ = self.start_scope(&new, standby.id);
-        let home = self
-            .home_of(standby.id.pid)
-            .unwrap_or_else(|| old.scope.clone());
+        let home = self.home_of(standby.id.pid).unwrap_or_else(|| old.scope.clone());
         standby
             .launch(&order.way_back)
             .map_err(|error| Fall::Other(format!("could not be run: {}", explain(&error))))?;
@@ -370,10 +335,7 @@ impl Actor<'_> {
             Some(Rescue {
                 scope: old.scope.clone(),
                 scope_started_at: Some(q.run(&old.scope)?.started_at),
-                origins: vec![Origin {
-                    root,
-                    ..old.origin.clone()
-                }],
+                origins: vec![Origin { root, ..old.origin.clone() }],
             })
         });
         let _ = record.value.map(|record| rescues::write(&record));
@@ -389,9 +351,6 @@ impl Up {
             format!(" on port {}", words::list(&self.ports))
         };
         let downtime = self.since.saturating_duration_since(stopped_at);
-        format!(
-            "has stayed up{ports}; the downtime was {:.1} s",
-            downtime.as_secs_f64()
-        )
+        format!("has stayed up{ports}; the downtime was {:.1} s", downtime.as_secs_f64())
     }
 }

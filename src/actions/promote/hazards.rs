@@ -19,16 +19,9 @@ pub fn signs_of_dropped_root(draft: &Draft, ports: &Ports) -> Vec<String> {
         low.map(|port| format!("it holds port {port}")),
         (launch.is_undumpable || launch.is_setid)
             .then(|| "it has changed its user since its program started".into()),
-        launch
-            .root_directory
-            .as_ref()
-            .map(|root| format!("it has changed its root to {root}")),
+        launch.root_directory.as_ref().map(|root| format!("it has changed its root to {root}")),
     ];
-    signs
-        .into_iter()
-        .flatten()
-        .filter(|_| launch.uid != 0)
-        .collect()
+    signs.into_iter().flatten().filter(|_| launch.uid != 0).collect()
 }
 
 pub fn of(
@@ -46,17 +39,9 @@ pub fn of(
     findings.extend(started_again(q, draft, is_at_boot));
     if !is_at_boot {
         findings.extend(shared_port(q, draft, family, ports));
-        let upgrades: Vec<Pid> = family
-            .iter()
-            .copied()
-            .filter(|pid| q.is_package_manager(*pid))
-            .collect();
-        findings.extend(package_manager_inside(
-            q,
-            draft.unit,
-            &upgrades,
-            "The handover",
-        ));
+        let upgrades: Vec<Pid> =
+            family.iter().copied().filter(|pid| q.is_package_manager(*pid)).collect();
+        findings.extend(package_manager_inside(q, draft.unit, &upgrades, "The handover"));
         findings.extend(draft.stat.masks.ignored.has(Signal::TERM).then(|| {
             let message = format!(
                 "{} ignores SIGTERM, so it gets SIGKILL after {}.",
@@ -76,10 +61,7 @@ fn about(draft: &Draft, code: Code, message: String) -> Finding {
 
 fn sandbox(q: &Inquiry, draft: &Draft) -> Vec<Finding> {
     let holders = q.cgroups_around(draft.unit);
-    let limits: Vec<_> = holders
-        .iter()
-        .filter_map(|holder| q.limits(holder))
-        .collect();
+    let limits: Vec<_> = holders.iter().filter_map(|holder| q.limits(holder)).collect();
     let label = q.label(draft.pid);
     let lost = q.lost_restrictions(draft.pid, draft.launch, draft.uid);
     let mut findings = Vec::new();
@@ -100,10 +82,7 @@ fn sandbox(q: &Inquiry, draft: &Draft) -> Vec<Finding> {
     }
     let resources: Vec<&Text> = limits.iter().flat_map(|limits| &limits.resources).collect();
     if !resources.is_empty() {
-        let message = format!(
-            "The service of {label} does not have {}.",
-            words::list(&resources)
-        );
+        let message = format!("The service of {label} does not have {}.", words::list(&resources));
         findings.push(
             about(draft, Code::LimitsDropped, message)
                 .advice("Afterwards, give it limits of its own with `systemctl set-property`."),
@@ -113,14 +92,10 @@ fn sandbox(q: &Inquiry, draft: &Draft) -> Vec<Finding> {
 }
 
 fn low_port(q: &Inquiry, draft: &Draft, ports: &Ports) -> Option<Finding> {
-    let port = ports
-        .fixed
-        .iter()
-        .find(|port| draft.uid != 0 && **port < draft.launch.lowest_port)?;
-    let message = format!(
-        "A service of {} cannot bind port {port}.",
-        q.host.machine.user_name(draft.uid)
-    );
+    let port =
+        ports.fixed.iter().find(|port| draft.uid != 0 && **port < draft.launch.lowest_port)?;
+    let message =
+        format!("A service of {} cannot bind port {port}.", q.host.machine.user_name(draft.uid));
     Some(
         about(draft, Code::CannotStart, message)
             .advice("If it gives up root by itself, use --as root."),
@@ -129,15 +104,11 @@ fn low_port(q: &Inquiry, draft: &Draft, ports: &Ports) -> Option<Finding> {
 
 fn volatile_path(q: &Inquiry, draft: &Draft) -> Option<Finding> {
     let script = draft.executable.script.as_ref().map(|script| &script.path);
-    let mut needed = [&draft.command.program, &draft.command.directory]
-        .into_iter()
-        .chain(script);
+    let mut needed = [&draft.command.program, &draft.command.directory].into_iter().chain(script);
     let path = needed
         .find(|path| !outlasts_a_reboot(path) && !["/tmp", "/run"].contains(&path.keyword()))?;
-    let message = format!(
-        "The service of {} needs {path}, which a reboot may remove.",
-        q.label(draft.pid)
-    );
+    let message =
+        format!("The service of {} needs {path}, which a reboot may remove.", q.label(draft.pid));
     Some(
         about(draft, Code::LostAtReboot, message)
             .advice("Put that in a lasting place, and correct the unit file."),
@@ -169,24 +140,15 @@ fn started_again(q: &Inquiry, draft: &Draft, is_at_boot: bool) -> Option<Finding
 }
 
 fn shared_port(q: &Inquiry, draft: &Draft, family: &[Pid], ports: &Ports) -> Option<Finding> {
-    let listeners = family
-        .iter()
-        .filter_map(|pid| q.descriptors(*pid))
-        .flat_map(|open| &open.listeners);
+    let listeners =
+        family.iter().filter_map(|pid| q.descriptors(*pid)).flat_map(|open| &open.listeners);
     let (port, other) = listeners
-        .filter(|listener| {
-            listener
-                .port
-                .is_some_and(|port| ports.fixed.contains(&port))
-        })
+        .filter(|listener| listener.port.is_some_and(|port| ports.fixed.contains(&port)))
         .find_map(|listener| {
             let holders = q.if_permitted(|| q.holders());
             Some((
                 listener.port?,
-                *holders
-                    .of_listener(listener.inode)
-                    .iter()
-                    .find(|pid| !family.contains(pid))?,
+                *holders.of_listener(listener.inode).iter().find(|pid| !family.contains(pid))?,
             ))
         })?;
     let message = format!(

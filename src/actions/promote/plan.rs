@@ -67,11 +67,8 @@ pub fn plan(
 ) -> Result<(Promotion, Vec<Finding>), Refusal> {
     let pid = root.pid;
     if let Some((unit, role)) = q.led_by(pid) {
-        let code = if role == Role::Main {
-            ErrorCode::MainProcess
-        } else {
-            ErrorCode::ControlProcess
-        };
+        let code =
+            if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess };
         return Err(Refusal::new(
             code,
             format!("{} is the {role} process of {unit} already", q.label(pid)),
@@ -90,26 +87,15 @@ pub fn plan(
     let signs = super::hazards::signs_of_dropped_root(&draft, &ports);
     check_daemon(q, &draft, &family, options)?;
     draft.uid = user(q, &draft, options.user.as_deref(), &signs)?;
-    let mut findings = super::hazards::of(
-        q,
-        &draft,
-        &family,
-        &ports,
-        !signs.is_empty(),
-        options.at_boot,
-    );
+    let mut findings =
+        super::hazards::of(q, &draft, &family, &ports, !signs.is_empty(), options.at_boot);
     let startup = match (is_given, options.at_boot) {
         (false, _) => draft.observed_startup(q),
         (true, false) => Startup::Stays,
         (true, true) => Startup::Either,
     };
-    let shelter = options
-        .at_boot
-        .then(|| shelter(q, root, &unit))
-        .transpose()?;
-    let of_the_move = shelter
-        .iter()
-        .flat_map(|relocation| hazards::of_later_stops(q, relocation));
+    let shelter = options.at_boot.then(|| shelter(q, root, &unit)).transpose()?;
+    let of_the_move = shelter.iter().flat_map(|relocation| hazards::of_later_stops(q, relocation));
     // A rescue's scope is meant to end when it is left.
     findings.extend(
         of_the_move.filter(|hazard| hazard.code != Code::UnitStops || !q.is_a_rescue(draft.unit)),
@@ -128,11 +114,7 @@ pub fn plan(
         },
         wait: options.wait,
         way_back_as: (!signs.is_empty() && draft.uid == 0).then_some(0),
-        way_back: if has_lost_its_arguments {
-            draft.command
-        } else {
-            observed
-        },
+        way_back: if has_lost_its_arguments { draft.command } else { observed },
         has_lost_its_arguments,
         shelter,
     };
@@ -174,10 +156,8 @@ fn free_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refu
                 ),
             )
         })?;
-    let is_listed = q
-        .host
-        .unit(&unit)
-        .is_some_and(|found| found.state.get().is_some_and(State::exists));
+    let is_listed =
+        q.host.unit(&unit).is_some_and(|found| found.state.get().is_some_and(State::exists));
     let drop_ins = Text::from(format!("{UNIT_DIRECTORY}/{}.d", unit.name()));
     let [file, variables, _] = files_of(&unit);
     // An ordinary user cannot see the environment files, and can only look at the plan.
@@ -205,8 +185,7 @@ fn check_daemon(
     let label = q.label(pid);
     let refuse = |code, message: String| Err(Refusal::new(code, message));
     let runs_the_same = |other: &Pid| {
-        q.executable(*other)
-            .is_some_and(|theirs| theirs.path == draft.executable.path)
+        q.executable(*other).is_some_and(|theirs| theirs.path == draft.executable.path)
     };
     let has_the_same_line = |other: &Pid| q.command(*other) == q.command(pid);
     let parent = Some(draft.stat.ppid).filter(|parent| {
@@ -221,10 +200,7 @@ fn check_daemon(
         .is_some_and(|root| draft.executable.path.path().starts_with(root.path()));
     let is_dynamic = draft.unit.kind().has_kill_mode()
         && q.limits(draft.unit).is_some_and(|limits| {
-            limits
-                .sandbox
-                .iter()
-                .any(|line| line.keyword().starts_with("DynamicUser="))
+            limits.sandbox.iter().any(|line| line.keyword().starts_with("DynamicUser="))
         });
     let is_missing = |path: &Text| q.optional(|| q.file(path)).is_some_and(Option::is_none);
     if let Some(parent) = parent {
@@ -263,21 +239,15 @@ fn check_daemon(
             ),
         );
     }
-    if let Some(path) = [&draft.command.program, &draft.command.directory]
-        .into_iter()
-        .find(|path| is_missing(path))
+    if let Some(path) =
+        [&draft.command.program, &draft.command.directory].into_iter().find(|path| is_missing(path))
     {
         return refuse(
             ErrorCode::CannotStart,
             format!("{path} is gone, so {label} could not be started again"),
         );
     }
-    if !options.at_boot
-        && q.host
-            .machine
-            .caller
-            .is_some_and(|caller| family.contains(&caller))
-    {
+    if !options.at_boot && q.host.machine.caller.is_some_and(|caller| family.contains(&caller)) {
         return refuse(
             ErrorCode::NotADaemon,
             format!(
@@ -296,19 +266,15 @@ fn user(
 ) -> Result<u32, Refusal> {
     let machine = &q.host.machine;
     match chosen {
-        Some(name) => name
-            .parse()
-            .ok()
-            .or_else(|| machine.uid_of(name))
-            .ok_or_else(|| {
-                Refusal::new(
-                    ErrorCode::UnknownUser,
-                    format!(
-                        "there is no user '{}' in /etc/passwd; a UID works for any user",
-                        escape(name.as_bytes())
-                    ),
-                )
-            }),
+        Some(name) => name.parse().ok().or_else(|| machine.uid_of(name)).ok_or_else(|| {
+            Refusal::new(
+                ErrorCode::UnknownUser,
+                format!(
+                    "there is no user '{}' in /etc/passwd; a UID works for any user",
+                    escape(name.as_bytes())
+                ),
+            )
+        }),
         None if signs.is_empty() => Ok(draft.uid),
         None => {
             let own = machine.user_name(draft.uid);
@@ -332,17 +298,11 @@ fn own_ports(q: &Inquiry, draft: &Draft, family: &[Pid]) -> Ports {
                 .stat(*pid)
                 .is_some_and(|stat| (stat.start_time, *pid) < (draft.stat.start_time, draft.pid))
     };
-    let listeners = family
-        .iter()
-        .filter_map(|pid| q.descriptors(*pid))
-        .flat_map(|open| &open.listeners);
+    let listeners =
+        family.iter().filter_map(|pid| q.descriptors(*pid)).flat_map(|open| &open.listeners);
     let own = listeners.filter(|listener| {
         listener.port.is_some()
-            && !q
-                .if_permitted(|| q.holders())
-                .of_listener(listener.inode)
-                .iter()
-                .any(is_older)
+            && !q.if_permitted(|| q.holders()).of_listener(listener.inode).iter().any(is_older)
     });
     let args: Vec<&[u8]> = draft.command.args.iter().map(Text::bytes).collect();
     Ports::of(own.filter_map(|listener| listener.port), &args)

@@ -33,23 +33,13 @@ pub fn promotion(host: &Host, promotion: &Promotion, doomed: Doc) -> (Doc, Doc) 
         head.extend(promotion.has_lost_its_arguments.then(|| line(Tone::Warn, "The command that you gave is also the only way back, so check it. Its environment may have been overwritten too.")));
         head.push(labelled(
             "End: ",
-            format_args!(
-                "SIGTERM, then SIGKILL after {}",
-                words::span(promotion.stop_timeout)
-            ),
+            format_args!("SIGTERM, then SIGKILL after {}", words::span(promotion.stop_timeout)),
         ));
     }
     head.extend(doomed);
     let mut tail = vec![plain(""), line(Tone::Strong, file)];
     tail.extend(promotion.text.lines().map(|text| {
-        plain("  ").hanging().add(
-            if text.starts_with('#') {
-                Tone::Dim
-            } else {
-                Tone::Plain
-            },
-            text,
-        )
+        plain("  ").hanging().add(if text.starts_with('#') { Tone::Dim } else { Tone::Plain }, text)
     }));
     tail.extend([
         plain(""),
@@ -70,9 +60,9 @@ pub fn guard(host: &Host, guard: &Guard) -> Doc {
     };
     match (&guard.contents, guard.is_so_already) {
         (Some(_), true) => vec![plain(format_args!("{unit} is protected already."))],
-        (None, true) => vec![plain(format_args!(
-            "{unit} is not protected, so there is nothing to do."
-        ))],
+        (None, true) => {
+            vec![plain(format_args!("{unit} is not protected, so there is nothing to do."))]
+        }
         (None, false) => [
             vec![
                 plain("Unprotect ")
@@ -95,10 +85,7 @@ pub fn guard(host: &Host, guard: &Guard) -> Doc {
                 )),
             ];
             doc.extend(files("Write"));
-            doc.push(labelled(
-                "  Runs: ",
-                format_args!("{program}, as root, for at most 10 s"),
-            ));
+            doc.push(labelled("  Runs: ", format_args!("{program}, as root, for at most 10 s")));
             doc.push(line(
                 Tone::Dim,
                 "It covers only a stop or restart that is asked for: not a crash, and not a reboot. systemd will reload all unit files.",

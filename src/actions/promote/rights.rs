@@ -10,14 +10,7 @@ use crate::query::Inquiry;
 use crate::text::{Text, words};
 
 /// The options after which an interpreter takes a list of places to load code from.
-const CODE_OPTIONS: [&str; 6] = [
-    "-cp",
-    "-classpath",
-    "--class-path",
-    "--module-path",
-    "-I",
-    "-r",
-];
+const CODE_OPTIONS: [&str; 6] = ["-cp", "-classpath", "--class-path", "--module-path", "-I", "-r"];
 /// The endings of files that a daemon writes and does not obey.
 const WRITTEN: [&str; 7] = [".pid", ".log", ".out", ".err", ".lock", ".sock", ".db"];
 const ARGUMENT_LIMIT: usize = 200;
@@ -30,9 +23,7 @@ pub fn gained(q: &Inquiry, draft: &Draft, has_dropped_root: bool) -> Vec<Finding
         replaceable_code(q, draft),
     ];
     let finding = |(message, advice): Gain| {
-        Finding::new(Code::MoreRights, draft.unit, message)
-            .pids([draft.pid])
-            .advice(advice)
+        Finding::new(Code::MoreRights, draft.unit, message).pids([draft.pid]).advice(advice)
     };
     gains.into_iter().flatten().map(finding).collect()
 }
@@ -42,12 +33,8 @@ type Gain = (String, String);
 
 fn more_groups(q: &Inquiry, draft: &Draft) -> Option<Gain> {
     let machine = &q.host.machine;
-    let added: Vec<String> = draft
-        .launch
-        .missing_groups()
-        .into_iter()
-        .map(|gid| machine.group_name(gid))
-        .collect();
+    let added: Vec<String> =
+        draft.launch.missing_groups().into_iter().map(|gid| machine.group_name(gid)).collect();
     (draft.uid == draft.launch.uid && !added.is_empty()).then(|| {
         let (user, label) = (machine.user_name(draft.uid), q.label(draft.pid));
         (
@@ -65,9 +52,8 @@ fn another_users_rights(q: &Inquiry, draft: &Draft, has_dropped_root: bool) -> O
     let (own, new) = (machine.user_name(launch.uid), machine.user_name(draft.uid));
     let first_uid = launch.first_ids.map(|(uid, _)| uid);
     let homes = q.first_homes(draft.pid);
-    let foreign_home = homes
-        .iter()
-        .find(|home| q.optional(|| q.belongs_to_root(home)) != Some(true));
+    let foreign_home =
+        homes.iter().find(|home| q.optional(|| q.belongs_to_root(home)) != Some(true));
     // An administrator starts root's daemons with sudo, so a login proves nothing against a process that is root already.
     let is_a_users_service = |home: &&&_| {
         q.optional(|| q.belongs_to_root(home)) == Some(false) && home.kind() == UnitKind::Service
@@ -127,12 +113,8 @@ fn file<'h>(q: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
 fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
     let command = &draft.command;
     let whole = |path: &[u8]| -> Text {
-        let path: PathBuf = command
-            .directory
-            .path()
-            .join(Text::from(path).path())
-            .components()
-            .collect();
+        let path: PathBuf =
+            command.directory.path().join(Text::from(path).path()).components().collect();
         path.as_path().into()
     };
     let interpreter = file(q, &command.program).and_then(|program| program.interpreter.clone());
@@ -140,25 +122,17 @@ fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
     let mut code = vec![("its program".to_owned(), command.program.clone())];
     code.extend(interpreter.map(|path| ("its interpreter".into(), whole(path.bytes()))));
 
-    let args: Vec<&[u8]> = command
-        .args
-        .iter()
-        .take(ARGUMENT_LIMIT)
-        .map(Text::bytes)
-        .collect();
+    let args: Vec<&[u8]> = command.args.iter().take(ARGUMENT_LIMIT).map(Text::bytes).collect();
     match runs(&args) {
         Runs::Script(script) => code.push(("its script".into(), whole(script))),
-        Runs::Module(_) | Runs::InlineCode => code.push((
-            "the code in its directory".into(),
-            command.directory.clone(),
-        )),
+        Runs::Module(_) | Runs::InlineCode => {
+            code.push(("the code in its directory".into(), command.directory.clone()))
+        }
         Runs::Itself => {}
     }
     for pair in args.windows(2) {
-        let names_code = is_interpreted
-            && CODE_OPTIONS
-                .iter()
-                .any(|option| option.as_bytes() == pair[0]);
+        let names_code =
+            is_interpreted && CODE_OPTIONS.iter().any(|option| option.as_bytes() == pair[0]);
         for part in pair[1]
             .split(|byte| b"=:, ".contains(byte))
             .chain([pair[1]])
@@ -166,9 +140,7 @@ fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
         {
             let path = whole(part);
             let is_obeyed = || {
-                !WRITTEN
-                    .iter()
-                    .any(|ending| part.ends_with(ending.as_bytes()))
+                !WRITTEN.iter().any(|ending| part.ends_with(ending.as_bytes()))
                     && !path.path().starts_with("/dev")
                     && file(q, &path).is_some_and(|found| !found.is_directory)
             };
@@ -183,12 +155,10 @@ fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
         .search_paths
         .iter()
         .filter(|(name, _)| is_interpreted || name.keyword() != "HOME");
-    code.extend(searched.map(|(name, place)| {
-        (
-            format!("what its variable {name} names"),
-            whole(place.bytes()),
-        )
-    }));
+    code.extend(
+        searched
+            .map(|(name, place)| (format!("what its variable {name} names"), whole(place.bytes()))),
+    );
     code
 }
 
@@ -196,9 +166,7 @@ fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
 fn part_that_a_user_can_change(q: &Inquiry, path: &Text) -> Option<Text> {
     let on_the_way = |part: &Path| {
         let found = file(q, &part.into());
-        found
-            .into_iter()
-            .flat_map(|found| found.real_path.iter().chain(&found.link_directories))
+        found.into_iter().flat_map(|found| found.real_path.iter().chain(&found.link_directories))
     };
     let mut open = Vec::new();
     for end in std::iter::once(path).chain(path.path().ancestors().flat_map(on_the_way)) {

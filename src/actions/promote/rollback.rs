@@ -37,11 +37,7 @@ impl Relaunch {
     pub fn of(command: &Command, user: Option<u32>) -> Self {
         Self {
             program: command.program.bytes().to_vec(),
-            args: command
-                .args
-                .iter()
-                .map(|arg| arg.bytes().to_vec())
-                .collect(),
+            args: command.args.iter().map(|arg| arg.bytes().to_vec()).collect(),
             directory: command.directory.bytes().to_vec(),
             is_as_root: user == Some(0),
         }
@@ -57,15 +53,8 @@ pub struct Standby {
 impl Standby {
     pub fn start(daemon: ProcessId) -> io::Result<Self> {
         let (line, theirs) = UnixStream::pair()?;
-        let arguments = [
-            "stand-by".into(),
-            daemon.pid.to_string(),
-            daemon.start_time.to_string(),
-        ];
-        Ok(Self {
-            id: helper::spawn(&arguments, OwnedFd::from(theirs).into())?.0,
-            line,
-        })
+        let arguments = ["stand-by".into(), daemon.pid.to_string(), daemon.start_time.to_string()];
+        Ok(Self { id: helper::spawn(&arguments, OwnedFd::from(theirs).into())?.0, line })
     }
 
     /// Returns once the program runs and the helper has gone.
@@ -95,11 +84,7 @@ pub fn run(daemon: ProcessId, announce: impl FnOnce() -> io::Result<()>) -> io::
         return Ok(());
     };
     if let Err(error) = remains.launch(&serde_json::from_str(&order?)?) {
-        write!(
-            UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?),
-            "{}",
-            explain(&error)
-        )?;
+        write!(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?), "{}", explain(&error))?;
     }
     Ok(())
 }
@@ -109,15 +94,9 @@ impl Remains {
         let directory = format!("/proc/{}", daemon.pid);
         let pinned = Pinned::new(daemon);
         let inode = |path: &str| std::fs::metadata(path).map(|found| found.ino()).ok();
-        let paths = ["ipc", "uts", "net", "mnt"].map(|kind| {
-            (
-                format!("{directory}/ns/{kind}"),
-                format!("/proc/self/ns/{kind}"),
-            )
-        });
-        let foreign = paths
-            .iter()
-            .filter(|(theirs, own)| inode(theirs) != inode(own));
+        let paths = ["ipc", "uts", "net", "mnt"]
+            .map(|kind| (format!("{directory}/ns/{kind}"), format!("/proc/self/ns/{kind}")));
+        let foreign = paths.iter().filter(|(theirs, own)| inode(theirs) != inode(own));
         let output = |fd: i32| {
             let path = format!("{directory}/fd/{fd}");
             let is_kept = std::fs::metadata(&path).ok()?.is_file()
@@ -140,24 +119,16 @@ impl Remains {
         let remains = Self {
             launch: read_launch(&directory)?,
             environment: std::fs::read(format!("{directory}/environ"))?,
-            namespaces: foreign
-                .map(|(theirs, _)| File::open(theirs))
-                .collect::<io::Result<_>>()?,
+            namespaces: foreign.map(|(theirs, _)| File::open(theirs)).collect::<io::Result<_>>()?,
             outputs: [1, 2].map(output),
         };
-        if is_alive(daemon) {
-            Ok(remains)
-        } else {
-            Err(io::Error::other("the daemon has ended"))
-        }
+        if is_alive(daemon) { Ok(remains) } else { Err(io::Error::other("the daemon has ended")) }
     }
 
     fn launch(self, relaunch: &Relaunch) -> io::Result<()> {
         let journal = open_stream("unitscope-relaunched").ok();
-        let _ = std::fs::write(
-            "/proc/self/oom_score_adj",
-            self.launch.oom_score_adjust.to_string(),
-        );
+        let _ =
+            std::fs::write("/proc/self/oom_score_adj", self.launch.oom_score_adjust.to_string());
         for namespace in &self.namespaces {
             thread::move_into_link_name_space(namespace.as_fd(), None)?;
         }
@@ -179,25 +150,12 @@ impl Remains {
                 _ => Some(fd),
             };
             let logged = || Some(OwnedFd::from(journal.as_ref()?.try_clone().ok()?));
-            output
-                .and_then(writable)
-                .or_else(logged)
-                .map_or_else(Stdio::null, Stdio::from)
+            output.and_then(writable).or_else(logged).map_or_else(Stdio::null, Stdio::from)
         });
-        let variables = self
-            .environment
-            .split(|byte| *byte == 0)
-            .rev()
-            .filter_map(|entry| {
-                let at = entry
-                    .iter()
-                    .position(|byte| *byte == b'=')
-                    .filter(|at| *at > 0)?;
-                Some((
-                    OsStr::from_bytes(&entry[..at]),
-                    OsStr::from_bytes(&entry[at + 1..]),
-                ))
-            });
+        let variables = self.environment.split(|byte| *byte == 0).rev().filter_map(|entry| {
+            let at = entry.iter().position(|byte| *byte == b'=').filter(|at| *at > 0)?;
+            Some((OsStr::from_bytes(&entry[..at]), OsStr::from_bytes(&entry[at + 1..])))
+        });
         let mut args = relaunch.args.iter().map(|arg| OsStr::from_bytes(arg));
         // As a child it leads no session, and so can make one of its own.
         std::process::Command::new(OsStr::from_bytes(&relaunch.program))
@@ -230,16 +188,11 @@ fn set_limits(launch: &Launch) {
     ];
     for (key, resource) in resources {
         if let Some((_, value)) = launch.limits.iter().find(|(name, _)| name.keyword() == key) {
-            let (soft, hard) = value
-                .keyword()
-                .split_once(':')
-                .unwrap_or((value.keyword(), value.keyword()));
+            let (soft, hard) =
+                value.keyword().split_once(':').unwrap_or((value.keyword(), value.keyword()));
             let _ = rustix::process::setrlimit(
                 resource,
-                Rlimit {
-                    current: soft.parse().ok(),
-                    maximum: hard.parse().ok(),
-                },
+                Rlimit { current: soft.parse().ok(), maximum: hard.parse().ok() },
             );
         }
     }
@@ -263,12 +216,7 @@ fn take_identity(launch: &Launch) -> rustix::io::Result<()> {
     let (uid, gid) = (Uid::from_raw(launch.uid), Gid::from_raw(launch.gid));
     thread::set_keep_capabilities(launch.ambient_set != 0)?;
     thread::set_thread_groups(
-        &launch
-            .groups
-            .iter()
-            .copied()
-            .map(Gid::from_raw)
-            .collect::<Vec<_>>(),
+        &launch.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>(),
     )?;
     thread::set_thread_res_gid(gid, gid, gid)?;
     thread::set_thread_res_uid(uid, uid, uid)?;
@@ -276,11 +224,7 @@ fn take_identity(launch: &Launch) -> rustix::io::Result<()> {
         let ambient = CapabilitySet::from_bits_retain(launch.ambient_set);
         thread::set_capabilities(
             None,
-            CapabilitySets {
-                effective: ambient,
-                permitted: ambient,
-                inheritable: ambient,
-            },
+            CapabilitySets { effective: ambient, permitted: ambient, inheritable: ambient },
         )?;
     }
     each(launch.ambient_set)

@@ -45,9 +45,8 @@ impl Actor<'_> {
         self.relocate(shelter, IfGone::Fail)?;
         // The scope that it has left is gone, and its ties are still to the unit that it was rescued from.
         let scope = &shelter.scopes[0].unit;
-        let record = rescues::read_all()
-            .ok()
-            .and_then(|records| records.get(scope)?.get().cloned());
+        let record =
+            rescues::read_all().ok().and_then(|records| records.get(scope)?.get().cloned());
         if let Some((mut record, earlier)) = record.zip(earlier) {
             record.origins = earlier.origins;
             let _ = rescues::write(&record);
@@ -95,17 +94,12 @@ impl Actor<'_> {
             .map(|()| note(&variables_file))
             .and_then(|()| install::link(&link, &file))
             .map(|()| note(&link));
-        match written
-            .and_then(|()| self.load_unit_files())
-            .and_then(|()| self.examine_start(unit))
+        match written.and_then(|()| self.load_unit_files()).and_then(|()| self.examine_start(unit))
         {
             Ok(()) => Ok(variables),
             Err(error) => {
                 self.remove_files()?;
-                Err(Refusal {
-                    message: format!("{error}. Nothing was changed"),
-                    ..error
-                })
+                Err(Refusal { message: format!("{error}. Nothing was changed"), ..error })
             }
         }
     }
@@ -120,17 +114,11 @@ impl Actor<'_> {
                     Prognosis::Runs | Prognosis::Open(_) | Prognosis::Unread(_) => None,
                 }
             }
-            Some(state) => Some(format!(
-                "systemd has it as {}, and not as enabled",
-                state.load
-            )),
+            Some(state) => Some(format!("systemd has it as {}, and not as enabled", state.load)),
             None => Some("systemd has not loaded it".into()),
         });
         problem.value.map_or(Ok(()), |why| {
-            Err(Refusal::new(
-                ErrorCode::CannotStart,
-                format!("{unit} could not start: {why}"),
-            ))
+            Err(Refusal::new(ErrorCode::CannotStart, format!("{unit} could not start: {why}")))
         })
     }
 
@@ -150,10 +138,7 @@ impl Actor<'_> {
 
     fn have_handed_over(&mut self, promotion: &Promotion) -> Result<(), Refusal> {
         let failed = |error: io::Error| {
-            Refusal::new(
-                ErrorCode::Helper,
-                format!("{}. Nothing was changed", explain(&error)),
-            )
+            Refusal::new(ErrorCode::Helper, format!("{}. Nothing was changed", explain(&error)))
         };
         let (mut line, theirs) = UnixStream::pair().map_err(failed)?;
         helper::spawn(&["hand-over".into()], OwnedFd::from(theirs).into()).map_err(failed)?;

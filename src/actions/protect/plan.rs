@@ -39,12 +39,7 @@ fn guard(q: &Inquiry, unit: &UnitId) -> Result<Guard, Refusal> {
     Ok(Guard {
         unit: unit.clone(),
         file: format!("{UNIT_DIRECTORY}/{}", companion.name()).into(),
-        link: format!(
-            "{UNIT_DIRECTORY}/{}.wants/{}",
-            unit.name(),
-            companion.name()
-        )
-        .into(),
+        link: format!("{UNIT_DIRECTORY}/{}.wants/{}", unit.name(), companion.name()).into(),
         companion,
         contents: None,
         is_so_already: false,
@@ -69,10 +64,7 @@ fn own_program(q: &Inquiry) -> Result<Text, Refusal> {
 }
 
 fn unit_file(program: &Text, unit: &UnitId) -> String {
-    let (name, script) = (
-        unit.name(),
-        quote(rescue_script(program, unit).as_bytes(), true),
-    );
+    let (name, script) = (unit.name(), quote(rescue_script(program, unit).as_bytes(), true));
     format!(
         "# Written by `unitscope protect`. `unitscope unprotect` removes it.
 [Unit]
@@ -97,8 +89,7 @@ KillSignal=SIGKILL
 pub fn protect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Refusal> {
     let mut guard = guard(q, unit)?;
     if q.state(unit).is_some_and(|state| !state.is_loaded())
-        || q.files(unit)
-            .is_some_and(crate::host::UnitFiles::is_transient)
+        || q.files(unit).is_some_and(crate::host::UnitFiles::is_transient)
     {
         return Err(Refusal::new(
             ErrorCode::Refused,
@@ -111,19 +102,15 @@ pub fn protect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Refu
         Protection::Absent | Protection::Broken(_) | Protection::Unknown => false,
     };
     let is_of_this_version = || {
-        let stop = q
-            .stop_settings(&guard.companion)
-            .map_or(&[][..], |settings| &settings.exec_stop);
+        let stop =
+            q.stop_settings(&guard.companion).map_or(&[][..], |settings| &settings.exec_stop);
         program_in(stop)
             .is_some_and(|installed| stop[0].args[2].keyword() == rescue_script(&installed, unit))
     };
     guard.is_so_already = is_in_force
         && is_of_this_version()
-        && [&guard.file, &guard.link]
-            .iter()
-            .all(|path| q.file(path).is_some_and(Option::is_some))
-        && q.dependencies(unit)
-            .is_some_and(|found| found.has(Edge::Wants, &guard.companion));
+        && [&guard.file, &guard.link].iter().all(|path| q.file(path).is_some_and(Option::is_some))
+        && q.dependencies(unit).is_some_and(|found| found.has(Edge::Wants, &guard.companion));
     guard.contents = Some((program.clone(), unit_file(&program, unit)));
     let findings = match q.filtering_unit(unit) {
         Some(holder) => vec![protection::of_flaw(q, unit, &Flaw::Filtered(holder))],
@@ -136,11 +123,8 @@ pub fn protect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Refu
 fn remaining_ties(q: &Inquiry, unit: &UnitId) -> Result<Vec<Finding>, Refusal> {
     let what_if = rescue_before_a_stop(q, unit)?.afterwards();
     let effects = simulate(q, &[Event::StopAlone(unit.clone())], &what_if);
-    let moved = effects
-        .processes
-        .all()
-        .iter()
-        .filter(|outcome| what_if.moved.contains(&outcome.pid));
+    let moved =
+        effects.processes.all().iter().filter(|outcome| what_if.moved.contains(&outcome.pid));
     Ok(hazards::of_ties(q, moved, &what_if.moved, unit))
 }
 
@@ -149,16 +133,11 @@ pub fn unprotect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Re
     guard.is_so_already = q.protection(unit) == Protection::Absent
         && q.file(&guard.file).is_some_and(Option::is_none);
     let note = (!guard.orphans.is_empty() && !guard.is_so_already).then(|| {
-        let message = format!(
-            "The next stop or restart of {unit} ends {}.",
-            q.labels(&guard.orphans)
-        );
+        let message =
+            format!("The next stop or restart of {unit} ends {}.", q.labels(&guard.orphans));
         Finding::new(Code::RestartKillsOrphans, unit, message)
             .pids(guard.orphans.iter().copied())
-            .advice(format!(
-                "Give it a service first: `{}`.",
-                fixes::promote(q, guard.orphans[0])
-            ))
+            .advice(format!("Give it a service first: `{}`.", fixes::promote(q, guard.orphans[0])))
             .only_info()
     });
     Ok((guard, Vec::from_iter(note)))
@@ -167,10 +146,7 @@ pub fn unprotect(q: &Inquiry, unit: &UnitId) -> Result<(Guard, Vec<Finding>), Re
 /// What the companion's helper does before the unit's stop.
 pub fn rescue_before_a_stop(q: &Inquiry, unit: &UnitId) -> Result<Relocation, Refusal> {
     let roots = protection::roots(q, unit, &WhatIf::default());
-    let roots: Vec<ProcessId> = roots
-        .iter()
-        .filter_map(|pid| q.host.process(*pid)?.id())
-        .collect();
+    let roots: Vec<ProcessId> = roots.iter().filter_map(|pid| q.host.process(*pid)?.id()).collect();
     let mut relocation = rescue::plan::of_trees(q, &roots)?;
     drain::plan::for_a_job(q, &Event::StopAlone(unit.clone()), &mut relocation);
     Ok(relocation)

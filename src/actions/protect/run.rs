@@ -29,13 +29,7 @@ impl Actor<'_> {
     }
 
     fn protect(&mut self, guard: &Guard, text: &str) -> Result<(), Refusal> {
-        let Guard {
-            unit,
-            companion,
-            file,
-            link,
-            ..
-        } = guard;
+        let Guard { unit, companion, file, link, .. } = guard;
         install::write(file, text, 0o644, IfPresent::Replace)?;
         self.report.changed = true;
         install::link(link, file)?;
@@ -45,10 +39,7 @@ impl Actor<'_> {
         self.collector.refresh();
         let is_wanted = self
             .collector
-            .ask(|q| {
-                q.dependencies(unit)
-                    .is_some_and(|found| found.has(Edge::Wants, companion))
-            })
+            .ask(|q| q.dependencies(unit).is_some_and(|found| found.has(Edge::Wants, companion)))
             .value;
         let problem = match self.collector.ask(|q| q.protection(unit)).value {
             // The plan has warned of the filters.
@@ -70,13 +61,7 @@ impl Actor<'_> {
 
     /// The files go first. The companion then has no command left, so its stop can move nobody.
     fn unprotect(&mut self, guard: &Guard) -> Result<(), Refusal> {
-        let Guard {
-            unit,
-            companion,
-            file,
-            link,
-            ..
-        } = guard;
+        let Guard { unit, companion, file, link, .. } = guard;
         for path in [link, file] {
             install::remove(path)?;
             self.report.changed = true;
@@ -114,12 +99,9 @@ impl Actor<'_> {
         }
         for _ in 0..LOOKS {
             self.collector.refresh();
-            let answer = self.collector.ask(|q| {
-                (
-                    rescue_before_a_stop(q, unit),
-                    q.watch(|| q.filtering_unit(unit)),
-                )
-            });
+            let answer = self
+                .collector
+                .ask(|q| (rescue_before_a_stop(q, unit), q.watch(|| q.filtering_unit(unit))));
             let (relocation, (filtering, missing)) = answer.value;
             let relocation = relocation?;
             let hazard = match (filtering, missing.any) {
@@ -150,12 +132,7 @@ pub fn rescue_orphans_of(name: &str) -> io::Result<()> {
         report: Report::default(),
     };
     if let Err(why) = actor.rescue_orphans(&unit) {
-        actor.record(
-            "failure",
-            Some(&unit),
-            &[],
-            &format!("did not rescue every orphan: {why}"),
-        );
+        actor.record("failure", Some(&unit), &[], &format!("did not rescue every orphan: {why}"));
     }
     Ok(())
 }

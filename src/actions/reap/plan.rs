@@ -28,20 +28,16 @@ pub struct Reap {
 
 fn ids(q: &Inquiry, pids: impl IntoIterator<Item = Pid>) -> Vec<ProcessId> {
     let mut seen = FxHashSet::default();
-    let others = pids
-        .into_iter()
-        .filter(|pid| seen.insert(*pid) && Some(*pid) != q.host.machine.caller);
+    let others =
+        pids.into_iter().filter(|pid| seen.insert(*pid) && Some(*pid) != q.host.machine.caller);
     let ids: Vec<ProcessId> = others.filter_map(|pid| q.host.process(pid)?.id()).collect();
     q.prefetch_names(ids.iter().map(|id| id.pid));
     ids
 }
 
 fn package_manager_among(q: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
-    let pids: Vec<Pid> = ids
-        .iter()
-        .map(|id| id.pid)
-        .filter(|pid| q.is_package_manager(*pid))
-        .collect();
+    let pids: Vec<Pid> =
+        ids.iter().map(|id| id.pid).filter(|pid| q.is_package_manager(*pid)).collect();
     package_manager_inside(q, &q.host.process(*pids.first()?)?.unit, &pids, "This")
 }
 
@@ -53,11 +49,7 @@ pub fn reap(
 ) -> Result<(Work, Vec<Finding>), Refusal> {
     let tree = q.tree(unit);
     let manager = q.manager(unit.manager).filter(|info| {
-        info.stale_since.is_none()
-            && tree
-                .members
-                .iter()
-                .all(|member| member.role != Role::Unknown)
+        info.stale_since.is_none() && tree.members.iter().all(|member| member.role != Role::Unknown)
     });
     let Some(manager) = manager else {
         return Err(Refusal::new(
@@ -67,16 +59,10 @@ pub fn reap(
             ),
         ));
     };
-    let is_leftover = |pid: Pid| {
-        tree.get(pid)
-            .is_some_and(|member| member.role == Role::Leftover)
-    };
+    let is_leftover = |pid: Pid| tree.get(pid).is_some_and(|member| member.role == Role::Leftover);
     if let Some(other) = named.iter().find(|id| !is_leftover(id.pid)) {
-        let home = q
-            .host
-            .process(other.pid)
-            .map(|process| process.unit.to_string())
-            .unwrap_or_default();
+        let home =
+            q.host.process(other.pid).map(|process| process.unit.to_string()).unwrap_or_default();
         return Err(Refusal::new(
             ErrorCode::NotALeftover,
             format!(
@@ -98,12 +84,7 @@ pub fn reap(
         [] => ids(q, q.duplicates(unit).into_iter().map(|(old, _)| old)),
         _ => named.to_vec(),
     };
-    let ending = ids(
-        q,
-        roots
-            .iter()
-            .flat_map(|root| q.subtree(root.pid, is_leftover)),
-    );
+    let ending = ids(q, roots.iter().flat_map(|root| q.subtree(root.pid, is_leftover)));
     let doomed: FxHashSet<Pid> = ending.iter().map(|id| id.pid).collect();
     let spared = ids(
         q,
@@ -115,11 +96,7 @@ pub fn reap(
     .iter()
     .map(|id| id.pid)
     .collect();
-    let settings = unit
-        .kind()
-        .has_kill_mode()
-        .then(|| q.stop_settings(unit))
-        .flatten();
+    let settings = unit.kind().has_kill_mode().then(|| q.stop_settings(unit)).flatten();
     let timeout = settings
         .and_then(|settings| Behaviour::of(&q.host.machine, manager).timeout(settings.timeout_stop))
         .unwrap_or(DEFAULT_TIMEOUT);
@@ -141,16 +118,7 @@ pub fn reap(
                 .advice("The result is recorded in the journal: `journalctl -t unitscope`."),
         );
     }
-    Ok((
-        Work::Reap(Reap {
-            unit: unit.clone(),
-            roots,
-            ending,
-            spared,
-            timeout,
-        }),
-        remaining,
-    ))
+    Ok((Work::Reap(Reap { unit: unit.clone(), roots, ending, spared, timeout }), remaining))
 }
 
 pub fn signal(
@@ -159,18 +127,11 @@ pub fn signal(
     signal: Signal,
     whole_tree: bool,
 ) -> (Work, Vec<Finding>) {
-    let recipients = ids(
-        q,
-        targets
-            .iter()
-            .flat_map(|target| q.subtree(target.pid, |_| whole_tree)),
-    );
+    let recipients =
+        ids(q, targets.iter().flat_map(|target| q.subtree(target.pid, |_| whole_tree)));
     let mut warnings: Vec<Finding> = package_manager_among(q, &recipients).into_iter().collect();
     for (pid, unit) in recipients.iter().filter_map(|id| {
-        Some((
-            id.pid,
-            q.led_by(id.pid).filter(|(_, role)| *role == Role::Main)?.0,
-        ))
+        Some((id.pid, q.led_by(id.pid).filter(|(_, role)| *role == Role::Main)?.0))
     }) {
         let message = format!(
             "{} is the main process of {unit}. If it exits, systemd stops the whole unit.",

@@ -27,16 +27,11 @@ fn pids(ids: &[ProcessId]) -> Vec<Pid> {
 /// What the doomed have forked since the plan.
 fn newcomers(q: &Inquiry, reap: &Reap, doomed: &[ProcessId]) -> Vec<ProcessId> {
     let is_in_unit = |pid: Pid| {
-        q.host
-            .process(pid)
-            .is_some_and(|process| process.unit == reap.unit)
+        q.host.process(pid).is_some_and(|process| process.unit == reap.unit)
             && Some(pid) != q.host.machine.caller
     };
-    let known: rustc_hash::FxHashSet<Pid> = doomed
-        .iter()
-        .filter(|id| q.host.is_alive(**id))
-        .map(|id| id.pid)
-        .collect();
+    let known: rustc_hash::FxHashSet<Pid> =
+        doomed.iter().filter(|id| q.host.is_alive(**id)).map(|id| id.pid).collect();
     let below = known.iter().flat_map(|pid| {
         q.subtree(*pid, |child| {
             !known.contains(&child) && is_in_unit(child) && q.led_by(child).is_none()
@@ -85,15 +80,9 @@ impl Actor<'_> {
             ));
         }
         std::thread::sleep(4 * POLL);
-        self.report.ended = recipients
-            .iter()
-            .filter(|id| !is_alive(**id))
-            .map(|id| id.pid)
-            .collect();
-        self.record_ends(
-            None,
-            before.iter().filter(|process| !is_alive(process.id())),
-        );
+        self.report.ended =
+            recipients.iter().filter(|id| !is_alive(**id)).map(|id| id.pid).collect();
+        self.record_ends(None, before.iter().filter(|process| !is_alive(process.id())));
         self.record(
             "signal",
             None,
@@ -127,26 +116,16 @@ impl Actor<'_> {
             return Ok(());
         }
         let label = self.collector.ask(|q| q.labels(&pids(&reap.roots))).value;
-        let mut doomed = Doomed {
-            ids: reap.ending.clone(),
-            particulars: self.particulars_of(&reap.ending),
-        };
+        let mut doomed =
+            Doomed { ids: reap.ending.clone(), particulars: self.particulars_of(&reap.ending) };
         let outcome = self.end_with(Signal::TERM, (head_start, reap.timeout), reap, &mut doomed);
         let needs_force = outcome.is_ok() && doomed.ids.iter().any(|id| is_alive(*id));
         let outcome = if needs_force {
-            self.end_with(
-                Signal::KILL,
-                (Duration::ZERO, KILL_PATIENCE),
-                reap,
-                &mut doomed,
-            )
+            self.end_with(Signal::KILL, (Duration::ZERO, KILL_PATIENCE), reap, &mut doomed)
         } else {
             outcome
         };
-        let Doomed {
-            ids: doomed,
-            particulars,
-        } = doomed;
+        let Doomed { ids: doomed, particulars } = doomed;
         self.record_ends(
             Some(&reap.unit),
             particulars.iter().filter(|process| !is_alive(process.id())),
@@ -155,11 +134,7 @@ impl Actor<'_> {
             doomed.iter().partition(|id| is_alive(**id));
         self.report.ended = pids(&ended);
         if self.report.changed {
-            let how = if needs_force {
-                "SIGTERM, then SIGKILL"
-            } else {
-                "SIGTERM"
-            };
+            let how = if needs_force { "SIGTERM, then SIGKILL" } else { "SIGTERM" };
             let what = format!(
                 "{verb} {label} of {} with {how}; {} of {} ended",
                 reap.unit,
@@ -186,15 +161,9 @@ impl Actor<'_> {
         signal: Signal,
         (head_start, patience): (Duration, Duration),
         reap: &Reap,
-        Doomed {
-            ids: doomed,
-            particulars,
-        }: &mut Doomed,
+        Doomed { ids: doomed, particulars }: &mut Doomed,
     ) -> Result<(), Refusal> {
-        (self.progress)(&format!(
-            "Sending {signal}, and waiting up to {}",
-            words::span(patience)
-        ));
+        (self.progress)(&format!("Sending {signal}, and waiting up to {}", words::span(patience)));
         let began = Instant::now();
         let mut told = 0;
         loop {
@@ -210,11 +179,8 @@ impl Actor<'_> {
             told = due;
             for _ in 0..5 {
                 std::thread::sleep(POLL);
-                let living: Vec<Pid> = doomed
-                    .iter()
-                    .filter(|id| is_alive(**id))
-                    .map(|id| id.pid)
-                    .collect();
+                let living: Vec<Pid> =
+                    doomed.iter().filter(|id| is_alive(**id)).map(|id| id.pid).collect();
                 if living.is_empty() || began.elapsed() >= patience {
                     return Ok(());
                 }

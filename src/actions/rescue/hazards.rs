@@ -22,26 +22,17 @@ pub fn of_later_stops(q: &Inquiry, relocation: &Relocation) -> Vec<Finding> {
     let mut hazards = of_earlier_moves(q, relocation, &what_if);
     for (unit, pids) in plan::departures(q, &relocation.scopes) {
         let effects = plan::later_stop(q, unit, &what_if);
-        let outcomes: Vec<&Outcome> = pids
-            .iter()
-            .filter_map(|pid| effects.processes.get(*pid))
-            .collect();
+        let outcomes: Vec<&Outcome> =
+            pids.iter().filter_map(|pid| effects.processes.get(*pid)).collect();
         let mut found = of_ties(q, outcomes.iter().copied(), &what_if.moved, unit);
         if let Some(parent) = parent_stays(q, unit, &pids) {
             // That holds with or without a handler, so it says more.
             found.retain(|hazard| hazard.code != parent.code);
             found.push(parent);
         }
-        let losses = effects
-            .lose_ipc
-            .iter()
-            .filter(|(pid, _)| pids.contains(pid));
+        let losses = effects.lose_ipc.iter().filter(|(pid, _)| pids.contains(pid));
         found.extend(removed_ipc(q, losses));
-        found.extend(
-            outcomes
-                .iter()
-                .find_map(|outcome| still_dies(q, unit, outcome)),
-        );
+        found.extend(outcomes.iter().find_map(|outcome| still_dies(q, unit, outcome)));
         if found.iter().all(|hazard| hazard.code != Code::StopCommand) {
             found.extend(later_stop_command(q, unit, &pids));
         }
@@ -65,10 +56,7 @@ pub fn mark_the_incurable(q: &Inquiry, effects: &Effects, findings: &mut [Findin
             codes.insert(Code::RemovedIpc);
         }
     }
-    for finding in findings
-        .iter_mut()
-        .filter(|finding| codes.contains(&finding.code))
-    {
+    for finding in findings.iter_mut().filter(|finding| codes.contains(&finding.code)) {
         finding.severity = Severity::Critical;
     }
 }
@@ -77,20 +65,13 @@ pub fn mark_the_incurable(q: &Inquiry, effects: &Effects, findings: &mut [Findin
 fn of_earlier_moves(q: &Inquiry, relocation: &Relocation, what_if: &WhatIf) -> Vec<Finding> {
     let settled: BTreeSet<Pid> = relocation.settled.iter().map(|(pid, _)| *pid).collect();
     let records = settled.iter().filter_map(|pid| q.rescue_of(*pid));
-    let origins: BTreeSet<&UnitId> = records
-        .flat_map(|rescue| &rescue.origins)
-        .map(|origin| &origin.unit)
-        .collect();
+    let origins: BTreeSet<&UnitId> =
+        records.flat_map(|rescue| &rescue.origins).map(|origin| &origin.unit).collect();
     let mut hazards = Vec::new();
     for unit in origins.into_iter().filter(|unit| !q.is_absent(unit)) {
         let effects = plan::later_stop(q, unit, what_if);
         let outcomes = settled.iter().filter_map(|pid| effects.processes.get(*pid));
-        hazards.extend(of_ties(
-            q,
-            outcomes,
-            &settled.iter().copied().collect(),
-            unit,
-        ));
+        hazards.extend(of_ties(q, outcomes, &settled.iter().copied().collect(), unit));
     }
     hazards
 }
@@ -98,9 +79,7 @@ fn of_earlier_moves(q: &Inquiry, relocation: &Relocation, what_if: &WhatIf) -> V
 /// The limits and filters that stay behind.
 pub fn of_leaving_cgroups(q: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
     let departures = plan::departures(q, scopes).into_iter();
-    departures
-        .flat_map(|(unit, pids)| cgroup_settings(q, unit, &pids))
-        .collect()
+    departures.flat_map(|(unit, pids)| cgroup_settings(q, unit, &pids)).collect()
 }
 
 fn still_dies(q: &Inquiry, unit: &UnitId, outcome: &Outcome) -> Option<Finding> {
@@ -124,9 +103,7 @@ fn still_dies(q: &Inquiry, unit: &UnitId, outcome: &Outcome) -> Option<Finding> 
 
 /// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
 fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let settings = (unit.kind() == UnitKind::Service)
-        .then(|| q.stop_settings(unit))
-        .flatten()?;
+    let settings = (unit.kind() == UnitKind::Service).then(|| q.stop_settings(unit)).flatten()?;
     let lines = [
         Line::all(q, unit, &settings.exec_stop),
         Line::all(q, unit, &settings.exec_stop_post),
@@ -196,10 +173,7 @@ fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
 fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
     let holders = q.cgroups_around(unit);
     let mut hazards = Vec::new();
-    for (holder, limits) in holders
-        .iter()
-        .filter_map(|holder| Some((holder, q.limits(holder)?)))
-    {
+    for (holder, limits) in holders.iter().filter_map(|holder| Some((holder, q.limits(holder)?))) {
         if !limits.resources.is_empty() {
             let message = format!(
                 "{} leaves {} of {holder} behind.",

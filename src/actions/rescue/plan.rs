@@ -21,11 +21,7 @@ pub struct MoveOptions {
 
 impl Default for MoveOptions {
     fn default() -> Self {
-        Self {
-            name: None,
-            only: false,
-            drain: true,
-        }
+        Self { name: None, only: false, drain: true }
     }
 }
 
@@ -89,17 +85,14 @@ impl Relocation {
     /// Leaves out what it does already: two jobs can reach the same unit.
     pub fn absorb(&mut self, other: Self) {
         let known = self.afterwards();
-        self.scopes.extend(other.scopes.into_iter().filter(|scope| {
-            !scope
-                .root_pids()
-                .iter()
-                .any(|pid| known.moved.contains(pid))
-        }));
-        self.drains.extend(
+        self.scopes.extend(
             other
-                .drains
+                .scopes
                 .into_iter()
-                .filter(|drain| !known.drained.contains(&drain.pipe.key)),
+                .filter(|scope| !scope.root_pids().iter().any(|pid| known.moved.contains(pid))),
+        );
+        self.drains.extend(
+            other.drains.into_iter().filter(|drain| !known.drained.contains(&drain.pipe.key)),
         );
     }
 
@@ -115,10 +108,7 @@ impl Relocation {
 
 /// Gives each root, with its descendants, a new scope of its own.
 pub fn of_trees(q: &Inquiry, roots: &[ProcessId]) -> Result<Relocation, Refusal> {
-    Ok(Relocation {
-        scopes: scopes(q, roots, &MoveOptions::default())?,
-        ..Relocation::default()
-    })
+    Ok(Relocation { scopes: scopes(q, roots, &MoveOptions::default())?, ..Relocation::default() })
 }
 
 /// A process that is in a scope of ours already is moved a second time only if the scope is to have a name.
@@ -162,11 +152,7 @@ fn unit_to_leave<'h>(q: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
             q.label(pid)
         );
         return Err(Refusal::new(
-            if role == Role::Main {
-                ErrorCode::MainProcess
-            } else {
-                ErrorCode::ControlProcess
-            },
+            if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess },
             message,
         ));
     }
@@ -184,10 +170,7 @@ fn unit_to_leave<'h>(q: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
     let Some(process) = q.host.process(pid).filter(|_| q.role(pid) != Role::Unknown) else {
         return Err(Refusal::new(
             ErrorCode::UnknownRole,
-            format!(
-                "{} may be a main process: its manager could not be asked",
-                q.label(pid)
-            ),
+            format!("{} may be a main process: its manager could not be asked", q.label(pid)),
         ));
     };
     Ok(&process.unit)
@@ -198,19 +181,14 @@ fn scopes(
     targets: &[ProcessId],
     options: &MoveOptions,
 ) -> Result<Vec<NewScope>, Refusal> {
-    if q.manager(Manager::System)
-        .is_none_or(|info| info.stale_since.is_some())
-    {
+    if q.manager(Manager::System).is_none_or(|info| info.stale_since.is_some()) {
         let why = q
             .host
             .managers
             .get(&Manager::System)
             .and_then(|fact| fact.failure())
             .map_or_else(|| "no answer".into(), ToString::to_string);
-        return Err(Refusal::new(
-            ErrorCode::NoSystemd,
-            format!("a move needs systemd: {why}"),
-        ));
+        return Err(Refusal::new(ErrorCode::NoSystemd, format!("a move needs systemd: {why}")));
     }
     let mut scopes: Vec<NewScope> = Vec::new();
     let named: FxHashSet<Pid> = targets.iter().map(|id| id.pid).collect();
@@ -244,26 +222,18 @@ fn scopes(
         }
         if let Some(scope) = scopes.last_mut() {
             scope.roots.push((*id, from.clone()));
-            scope
-                .run_starts
-                .push(q.run(from).map_or(0, |run| run.started_at));
+            scope.run_starts.push(q.run(from).map_or(0, |run| run.started_at));
             scope.staying.extend(
                 family
                     .iter()
                     .flat_map(|pid| q.host.children(*pid))
                     .filter(|pid| !inside.contains(pid) && !named.contains(pid)),
             );
-            scope.members.extend(
-                family
-                    .into_iter()
-                    .filter_map(|pid| q.host.process(pid)?.id()),
-            );
+            scope.members.extend(family.into_iter().filter_map(|pid| q.host.process(pid)?.id()));
         }
     }
     q.prefetch_names(
-        scopes
-            .iter()
-            .flat_map(|scope| scope.pids().chain(scope.staying.iter().copied())),
+        scopes.iter().flat_map(|scope| scope.pids().chain(scope.staying.iter().copied())),
     );
     Ok(scopes)
 }
@@ -281,29 +251,19 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
         })
     };
     let Some(chosen) = chosen else {
-        let program: String = q
-            .name(pid)
-            .chars()
-            .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
-            .collect();
+        let program: String =
+            q.name(pid).chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
         let names = (1..1000).map(|attempt| {
             format!(
                 "rescued-{program}-{pid}{}.scope",
-                if attempt == 1 {
-                    String::new()
-                } else {
-                    format!("-{attempt}")
-                }
+                if attempt == 1 { String::new() } else { format!("-{attempt}") }
             )
         });
         return names
             .filter_map(|name| UnitId::new(Manager::System, &name))
             .find(|unit| !is_taken(unit))
             .ok_or_else(|| {
-                Refusal::new(
-                    ErrorCode::NameTaken,
-                    "no free scope name; choose one with --name",
-                )
+                Refusal::new(ErrorCode::NameTaken, "no free scope name; choose one with --name")
             });
     };
     match UnitId::new(
@@ -328,11 +288,7 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
 /// For each unit that is left, the processes that leave it.
 pub fn departures<'s>(q: &Inquiry<'s>, scopes: &[NewScope]) -> BTreeMap<&'s UnitId, Vec<Pid>> {
     let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
-    for process in scopes
-        .iter()
-        .flat_map(NewScope::pids)
-        .filter_map(|pid| q.host.process(pid))
-    {
+    for process in scopes.iter().flat_map(NewScope::pids).filter_map(|pid| q.host.process(pid)) {
         by_unit.entry(&process.unit).or_default().push(process.pid);
     }
     by_unit

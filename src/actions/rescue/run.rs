@@ -50,12 +50,8 @@ fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
             .is_some_and(|process| scope.roots.iter().any(|(_, from)| process.unit == *from))
     };
     let can_follow = |pid: Pid| is_in_old_unit(pid) && q.led_by(pid).is_none();
-    let mut family: BTreeSet<Pid> = scope
-        .members
-        .iter()
-        .filter(|id| host.is_alive(**id))
-        .map(|id| id.pid)
-        .collect();
+    let mut family: BTreeSet<Pid> =
+        scope.members.iter().filter(|id| host.is_alive(**id)).map(|id| id.pid).collect();
     if scope.takes_descendants {
         family.extend(host.members(&scope.unit));
         // A child that was orphaned since the plan has lost its ancestry, but not its session.
@@ -101,10 +97,7 @@ impl Actor<'_> {
             ),
             ..error
         })?;
-        relocation
-            .drains
-            .iter()
-            .try_for_each(|drain| self.start_drain(drain))
+        relocation.drains.iter().try_for_each(|drain| self.start_drain(drain))
     }
 
     fn move_all(&mut self, scopes: &[NewScope], if_gone: IfGone) -> Result<(), Refusal> {
@@ -112,10 +105,8 @@ impl Actor<'_> {
             return Ok(());
         }
         self.remove_old_records();
-        let labels: Vec<String> = scopes
-            .iter()
-            .map(|scope| self.collector.host.labels(&scope.root_pids()))
-            .collect();
+        let labels: Vec<String> =
+            scopes.iter().map(|scope| self.collector.host.labels(&scope.root_pids())).collect();
         let (mut begun, mut placements, mut outcome) = (Vec::new(), FxHashMap::default(), Ok(()));
         for (scope, label) in scopes.iter().zip(labels) {
             match self
@@ -130,11 +121,7 @@ impl Actor<'_> {
             }
         }
         // Those that have begun are finished and recorded, whatever became of the rest.
-        let swept = if begun.is_empty() {
-            Ok(())
-        } else {
-            self.sweep(&begun)
-        };
+        let swept = if begun.is_empty() { Ok(()) } else { self.sweep(&begun) };
         let count = self.report.moved.len();
         let finished = self.finish(begun);
         outcome.and(swept).and(finished)?;
@@ -149,10 +136,7 @@ impl Actor<'_> {
 
     fn remove_old_records(&self) {
         let host = &self.collector.host;
-        for rescue in host
-            .known_rescues()
-            .filter(|rescue| host.members(&rescue.scope).is_empty())
-        {
+        for rescue in host.known_rescues().filter(|rescue| host.members(&rescue.scope).is_empty()) {
             if rescue
                 .scope_started_at
                 .is_some_and(|at| host.clock.since(at) > Duration::from_secs(60))
@@ -163,11 +147,7 @@ impl Actor<'_> {
     }
 
     pub fn home_of(&self, pid: Pid) -> Option<UnitId> {
-        self.collector
-            .hierarchy
-            .place_of(pid)
-            .ok()
-            .map(|place| place.unit)
+        self.collector.hierarchy.place_of(pid).ok().map(|place| place.unit)
     }
 
     /// Exactly which PID is where, from /proc.
@@ -223,12 +203,7 @@ impl Actor<'_> {
             match started {
                 Ok(()) => {
                     let model = read_memberships(first.pid).unwrap_or_default();
-                    return Ok(Some(Begun {
-                        scope,
-                        label,
-                        record,
-                        model,
-                    }));
+                    return Ok(Some(Begun { scope, label, record, model }));
                 }
                 Err(NotStarted::ProcessEnded) => {}
                 // By the remains of our own attempt. A rescue finds the rest of the family at its next look.
@@ -267,10 +242,7 @@ impl Actor<'_> {
                 .iter()
                 .filter(|id| host.ancestors(id.pid).any(|ancestor| ancestor == root.pid));
             let living = std::iter::once(root).chain(below).find_map(|id| {
-                Some((
-                    *id,
-                    read_memberships(id.pid).ok().filter(|_| is_alive(*id))?,
-                ))
+                Some((*id, read_memberships(id.pid).ok().filter(|_| is_alive(*id))?))
             });
             let Some((root, cgroups)) = living else {
                 continue;
@@ -339,10 +311,7 @@ impl Actor<'_> {
         }
         // In this order, a move that finishes meanwhile is seen as one or the other.
         if !rescues::is_being_claimed(scope)
-            && matches!(
-                self.patiently(Manager::System, |systemd| systemd.look_up(scope)),
-                Ok(None)
-            )
+            && matches!(self.patiently(Manager::System, |systemd| systemd.look_up(scope)), Ok(None))
         {
             rescues::remove(scope);
             if !is_taken(rescues::claim(record)) {
@@ -364,11 +333,8 @@ impl Actor<'_> {
                 .value;
             left.clear();
             for (one, ids) in begun.iter().zip(found) {
-                let pids: Vec<Pid> = ids
-                    .into_iter()
-                    .filter(|id| is_alive(*id))
-                    .map(|id| id.pid)
-                    .collect();
+                let pids: Vec<Pid> =
+                    ids.into_iter().filter(|id| is_alive(*id)).map(|id| id.pid).collect();
                 left.extend(&pids);
                 // The next scan shows whether it worked. Some versions reject a process over a line break in its name.
                 let is_asked = pids.is_empty()
@@ -376,9 +342,7 @@ impl Actor<'_> {
                         && round < SWEEP_ROUNDS / 5
                         && self
                             .collector
-                            .call(Manager::System, |systemd| {
-                                systemd.attach(&one.scope.unit, &pids)
-                            })
+                            .call(Manager::System, |systemd| systemd.attach(&one.scope.unit, &pids))
                             .is_ok();
                 for pid in pids.into_iter().filter(|_| !is_asked) {
                     let _ = place_like(&self.collector.hierarchy, pid, &one.model);
@@ -388,10 +352,7 @@ impl Actor<'_> {
                 return Ok(());
             }
         }
-        Err(failure(format!(
-            "PID {} could not be moved",
-            words::list(&left)
-        )))
+        Err(failure(format!("PID {} could not be moved", words::list(&left))))
     }
 
     /// Records what is in each scope now.
@@ -402,27 +363,14 @@ impl Actor<'_> {
         }
         let mut outcome = self.await_contact(Manager::System);
         self.collector.refresh_units(&units);
-        let runs: Vec<_> = self
-            .collector
-            .ask(|q| units.iter().map(|unit| started_at(q, unit)).collect())
-            .value;
-        for (
-            Begun {
-                scope,
-                label,
-                mut record,
-                ..
-            },
-            started_at,
-        ) in begun.into_iter().zip(runs)
-        {
+        let runs: Vec<_> =
+            self.collector.ask(|q| units.iter().map(|unit| started_at(q, unit)).collect()).value;
+        for (Begun { scope, label, mut record, .. }, started_at) in begun.into_iter().zip(runs) {
             let host = &self.collector.host;
             let inside = host.members(&scope.unit).to_vec();
             // A short job can finish between the scan and the question, and its scope goes with it.
             let has_ended = |pid: &Pid| {
-                host.process(*pid)
-                    .and_then(Process::id)
-                    .is_some_and(|id| !is_alive(id))
+                host.process(*pid).and_then(Process::id).is_some_and(|id| !is_alive(id))
             };
             if inside.is_empty() || started_at.is_none() && inside.iter().all(has_ended) {
                 rescues::withdraw(&record);

@@ -26,23 +26,14 @@ struct Daemon<'d, 'h> {
 pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
     let state = q.state(unit).filter(|state| state.is_loaded())?;
     let (settings, history) = (q.stop_settings(unit), q.history(unit));
-    let daemon = Daemon {
-        q,
-        unit,
-        state,
-        settings: settings?,
-        history: history?,
-    };
+    let daemon = Daemon { q, unit, state, settings: settings?, history: history? };
     if let Some(finding) = daemon.start_limit_hit().or_else(|| daemon.crash_loop()) {
         return Some(finding);
     }
     if !daemon.settings.is_daemon() {
         return None;
     }
-    daemon
-        .without_process()
-        .or_else(|| daemon.skipped())
-        .or_else(|| daemon.left_stopped(is_named))
+    daemon.without_process().or_else(|| daemon.skipped()).or_else(|| daemon.left_stopped(is_named))
 }
 
 fn last_exit(history: &History) -> String {
@@ -67,12 +58,7 @@ impl Daemon<'_, '_> {
     }
 
     fn fix_by(&self, verb: &str, finding: Finding) -> Finding {
-        fix_by_starting(
-            self.q,
-            finding,
-            self.unit,
-            systemctl_on(self.q.host, verb, self.unit),
-        )
+        fix_by_starting(self.q, finding, self.unit, systemctl_on(self.q.host, verb, self.unit))
     }
 
     fn restarts_itself(&self) -> bool {
@@ -80,9 +66,7 @@ impl Daemon<'_, '_> {
     }
 
     fn was_told_to_stop(&self) -> bool {
-        self.q
-            .run(self.unit)
-            .is_some_and(|run| self.history.was_told_to_stop(run))
+        self.q.run(self.unit).is_some_and(|run| self.history.was_told_to_stop(run))
     }
 
     /// Nothing will start it.
@@ -142,10 +126,8 @@ impl Daemon<'_, '_> {
 
     fn crash_loop(&self) -> Option<Finding> {
         const RECENT: Duration = Duration::from_secs(300);
-        let restarts = self
-            .history
-            .restarts
-            .filter(|count| *count >= 3 && !self.state.active.is_down())?;
+        let restarts =
+            self.history.restarts.filter(|count| *count >= 3 && !self.state.active.is_down())?;
         let (start, run) = (self.q.start(self.unit), self.q.run(self.unit));
         let (start, run) = (start?, run?);
         // getty and its kind are restarted after each clean exit, by design.
@@ -171,10 +153,7 @@ impl Daemon<'_, '_> {
             } else {
                 "plus the time that each run lasts, so slow runs never reach it"
             };
-            format!(
-                "The limit is {}, but that many restarts take {sum}, {outcome}.",
-                limit(start)
-            )
+            format!("The limit is {}, but that many restarts take {sum}, {outcome}.", limit(start))
         };
         let message = format!(
             "{} is in a crash loop: {restarts} automatic restarts, and it never shows as failed.",
@@ -219,10 +198,7 @@ impl Daemon<'_, '_> {
             _ => {
                 self.history.main_killed
                     || self.history.main_status != 0
-                    || self
-                        .history
-                        .main_exited_at
-                        .saturating_sub(self.history.became_active_at)
+                    || self.history.main_exited_at.saturating_sub(self.history.became_active_at)
                         > 60_000_000
             }
         };
@@ -243,21 +219,12 @@ impl Daemon<'_, '_> {
         {
             return None;
         }
-        let start = self
-            .q
-            .start(self.unit)
-            .filter(|start| start.exec_condition.is_empty())?;
-        let lines: Vec<_> = start
-            .conditions
-            .iter()
-            .filter(|condition| !condition.is_assert())
-            .collect();
+        let start = self.q.start(self.unit).filter(|start| start.exec_condition.is_empty())?;
+        let lines: Vec<_> =
+            start.conditions.iter().filter(|condition| !condition.is_assert()).collect();
         let holds = !lines.is_empty()
             && conditions_hold(lines.iter().map(|condition| {
-                (
-                    *condition,
-                    self.q.test_of(self.unit, condition, &condition.test),
-                )
+                (*condition, self.q.test_of(self.unit, condition, &condition.test))
             }))
             .0?;
         holds.then(|| {
@@ -275,15 +242,10 @@ impl Daemon<'_, '_> {
     /// Packages ship one-off jobs as Type=simple, and daemons that leave at once where they have nothing to do.
     fn was_meant_to_exit(&self) -> bool {
         let lasted = Duration::from_micros(
-            self.history
-                .left_active_at
-                .saturating_sub(self.history.became_active_at),
+            self.history.left_active_at.saturating_sub(self.history.became_active_at),
         );
         let is_from_a_package = || {
-            let first = self
-                .q
-                .files(self.unit)
-                .and_then(|found| found.files.first());
+            let first = self.q.files(self.unit).and_then(|found| found.files.first());
             first.is_some_and(|file| {
                 is_packaged(&file.path) || file.path.bytes().starts_with(b"/run/")
             })
@@ -348,11 +310,7 @@ impl Daemon<'_, '_> {
         let (unit, ago) = (self.unit, self.ago(ended_at));
         let message = format!("{unit} is enabled, but {how} {ago} ago, and nothing will start it.");
         let finding = self.explain_why_it_is_down(Finding::new(Code::LeftStopped, unit, message));
-        Some(if is_expected {
-            finding.only_info()
-        } else {
-            finding
-        })
+        Some(if is_expected { finding.only_info() } else { finding })
     }
 
     fn explain_why_it_is_down(&self, finding: Finding) -> Finding {
@@ -367,19 +325,12 @@ impl Daemon<'_, '_> {
             (false, false) => failures::last_lines(q, unit),
             (false, true) => Vec::new(),
         };
-        let finding = finding
-            .evidence(policy)
-            .evidence(failures::down_with_it(q, unit))
-            .evidence(last_words);
-        let finding = self
-            .fix_by("start", finding)
-            .advice("If it is meant to stay down, disable it.");
+        let finding =
+            finding.evidence(policy).evidence(failures::down_with_it(q, unit)).evidence(last_words);
+        let finding =
+            self.fix_by("start", finding).advice("If it is meant to stay down, disable it.");
         let has_left = !has_failed && !self.history.main_killed && !self.was_told_to_stop();
-        if has_left {
-            finding.advice(ON_TYPES)
-        } else {
-            finding
-        }
+        if has_left { finding.advice(ON_TYPES) } else { finding }
     }
 
     /// RuntimeMaxSec, and a daemon that announces its own end, look like a request on the bus.

@@ -15,9 +15,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     };
     let reload = systemctl(q.host, "daemon-reload", unit.manager);
     let mut rejections = loading::rejections(q, unit, found);
-    let is_listed = q
-        .behaviour(unit.manager)
-        .is_some_and(Behaviour::has_only_listed_directives);
+    let is_listed = q.behaviour(unit.manager).is_some_and(Behaviour::has_only_listed_directives);
     let mut findings = Vec::new();
     for file in &found.files {
         if let Some(why) = &file.unreadable {
@@ -57,9 +55,8 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
                 "Under [Unit], a false condition skips the start, and nothing retries it."
                     .to_owned()
             });
-            let source = (line.key.keyword() == "KillMode")
-                .then(|| kill_mode_source(q, unit))
-                .flatten();
+            let source =
+                (line.key.keyword() == "KillMode").then(|| kill_mode_source(q, unit)).flatten();
             let finding = finding
                 .evidence(skips_for_good.into_iter().chain(source))
                 .advice(format!("{cure}, then `{}`.", words::shell_line(&reload)));
@@ -84,10 +81,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             .map(|one| rejected(unit, one, &reload)),
     );
     // systemd loads no drop-ins for a masked unit, so they would always look new.
-    let is_masked = || {
-        q.state(unit)
-            .is_some_and(|state| state.load == LoadState::Masked)
-    };
+    let is_masked = || q.state(unit).is_some_and(|state| state.load == LoadState::Masked);
     // For a unit that does not load, systemd asks for a reload however often it gets one.
     if found.needs_reload && !is_masked() && !loading::does_not_load(q, unit) {
         let is_unchanged = found.changed_since_load == Some(false);
@@ -101,11 +95,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         let finding = Finding::new(Code::NeedsReload, unit, message)
             .evidence(found.unloaded.iter().map(|path| format!("{path} is new.")))
             .run(reload);
-        findings.push(if is_unchanged {
-            finding.only_info()
-        } else {
-            finding
-        });
+        findings.push(if is_unchanged { finding.only_info() } else { finding });
     }
     findings
 }
@@ -122,26 +112,13 @@ fn rejected(unit: &UnitId, one: &Rejection, reload: &[Text]) -> Finding {
         format!("{}:{}: systemd ignores {what}.", one.path, one.line),
     )
     .evidence([format!("systemd said: {}", one.complaint)])
-    .advice(format!(
-        "Correct or remove the line, then `{}`.",
-        words::shell_line(reload)
-    ));
-    if crate::host::is_packaged(one.path) {
-        finding.only_info()
-    } else {
-        finding
-    }
+    .advice(format!("Correct or remove the line, then `{}`.", words::shell_line(reload)));
+    if crate::host::is_packaged(one.path) { finding.only_info() } else { finding }
 }
 
 /// What is wrong, and the cure.
 fn diagnose(line: &IgnoredLine, unit: &UnitId) -> (String, String) {
-    let IgnoredLine {
-        typed,
-        key,
-        section,
-        right_section,
-        ..
-    } = line;
+    let IgnoredLine { typed, key, section, right_section, .. } = line;
     let is_for_another_kind =
         !["Unit", "Install", unit.kind().section()].contains(&right_section.keyword());
     match line.flaw {
@@ -152,10 +129,7 @@ fn diagnose(line: &IgnoredLine, unit: &UnitId) -> (String, String) {
             "Remove it".into(),
         ),
         Flaw::WrongSection
-            if section
-                .bytes()
-                .trim_ascii()
-                .eq_ignore_ascii_case(right_section.bytes()) =>
+            if section.bytes().trim_ascii().eq_ignore_ascii_case(right_section.bytes()) =>
         {
             (
                 format!(
@@ -217,19 +191,13 @@ fn in_force(q: &Inquiry, unit: &UnitId, found: &UnitFiles, line: &IgnoredLine) -
     let is_condition = key.bytes().starts_with(b"Condition") || key.bytes().starts_with(b"Assert");
     let value = if is_condition {
         let loaded = q.start(unit).map(|start| {
-            start
-                .conditions
-                .iter()
-                .filter(|condition| condition.key == *key)
-                .collect::<Vec<_>>()
+            start.conditions.iter().filter(|condition| condition.key == *key).collect::<Vec<_>>()
         });
-        loaded.map(|loaded| {
-            if loaded.is_empty() {
-                format!("no {key}=")
-            } else {
-                words::list(&loaded)
-            }
-        })
+        loaded.map(
+            |loaded| {
+                if loaded.is_empty() { format!("no {key}=") } else { words::list(&loaded) }
+            },
+        )
     } else {
         let shown = |value: &Text| {
             if value.is_empty() {
@@ -238,15 +206,9 @@ fn in_force(q: &Inquiry, unit: &UnitId, found: &UnitFiles, line: &IgnoredLine) -
                 format!("{key}={}", words::cut(&value.to_string(), 120))
             }
         };
-        found
-            .in_force
-            .iter()
-            .find(|(asked, _)| asked == key)
-            .map(|(_, value)| shown(value))
+        found.in_force.iter().find(|(asked, _)| asked == key).map(|(_, value)| shown(value))
     };
-    value
-        .map(|value| format!(" In force: {value}."))
-        .unwrap_or_default()
+    value.map(|value| format!(" In force: {value}.")).unwrap_or_default()
 }
 
 /// Which file wins.

@@ -12,9 +12,7 @@ use crate::why::notice::Notice;
 use crate::why::wording::how;
 
 pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
-    let state = q
-        .state(unit)
-        .filter(|state| state.is_loaded() && !state.has_job)?;
+    let state = q.state(unit).filter(|state| state.is_loaded() && !state.has_job)?;
     match (state.active, unit.kind()) {
         (ActiveState::Inactive, _) => {
             start_dropped(q, unit, is_named).or_else(|| switched_off(q, unit))
@@ -51,11 +49,9 @@ fn start_dropped(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> 
                     .run(systemctl_on(q.host, "status", unit)),
             )
         }
-        Notice::NotStarted(_) => Some(lost_a_requirement(
-            q,
-            unit,
-            &format!("was dropped {ago} ago"),
-        )),
+        Notice::NotStarted(_) => {
+            Some(lost_a_requirement(q, unit, &format!("was dropped {ago} ago")))
+        }
         _ => {
             let cycle: Vec<String> = entry.subjects().map(|other| other.name().into()).collect();
             let message = format!(
@@ -102,20 +98,15 @@ fn switched_off(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
 }
 
 fn failed_requirements<'h>(q: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-    let required = q
-        .dependencies(unit)
-        .into_iter()
-        .flat_map(|found| found.any_of(&Edge::NEEDED_TO_START));
+    let required =
+        q.dependencies(unit).into_iter().flat_map(|found| found.any_of(&Edge::NEEDED_TO_START));
     let has_failed = |other: &&UnitId| {
         q.host
             .unit(other)
             .and_then(|found| found.state.get())
             .is_some_and(|state| state.active == ActiveState::Failed)
     };
-    required
-        .map(|(_, other)| other)
-        .filter(has_failed)
-        .collect()
+    required.map(|(_, other)| other).filter(has_failed).collect()
 }
 
 /// Without the journal: it is enabled and has never run, and a unit that it requires has failed.
@@ -148,22 +139,17 @@ fn lost_a_requirement(q: &Inquiry, unit: &UnitId, what: &str) -> Finding {
     match failed.first() {
         Some(other) => finding
             .run(unitscope_on(q.host, "why", other))
-            .advice(format!(
-                "Once that is fixed: `{}`.",
-                words::shell_line(&start)
-            )),
+            .advice(format!("Once that is fixed: `{}`.", words::shell_line(&start))),
         None => finding.run(start),
     }
 }
 
 fn timer_elapsed(q: &Inquiry, timer: &UnitId) -> Option<Finding> {
-    let trigger = q
-        .trigger(timer)
-        .filter(|trigger| trigger.period.is_some() && trigger.next_at.is_none())?;
+    let trigger =
+        q.trigger(timer).filter(|trigger| trigger.period.is_some() && trigger.next_at.is_none())?;
     // The end of a run that is under way sets the next.
     let service = trigger.starts.first().filter(|service| {
-        q.state(service)
-            .is_some_and(|state| state.active.is_down() && !state.has_job)
+        q.state(service).is_some_and(|state| state.active.is_down() && !state.has_job)
     })?;
     let message = format!(
         "{timer} is active and meant to repeat, but has no next run, so {} will not run again.",

@@ -26,9 +26,7 @@ pub fn complaints<'h>(
     unit: &UnitId,
     since: u64,
 ) -> impl DoubleEndedIterator<Item = (&'h Entry, Notice)> {
-    let all = q
-        .optional(|| q.entries(Topic::Complaints(unit.manager)))
-        .iter();
+    let all = q.optional(|| q.entries(Topic::Complaints(unit.manager))).iter();
     let own = all
         .filter(move |entry| entry.monotonic.is_some_and(|at| at >= since) && entry.is_about(unit));
     own.filter_map(|entry| Some((entry, Notice::of(entry)?)))
@@ -42,18 +40,16 @@ pub fn last_end(q: &Inquiry, unit: &UnitId) -> Option<End> {
         .rfind(|end| end.is_in_this_boot && !end.hit_the_start_limit);
     let is_limited = q.history(unit)?.restarts.is_some_and(|count| count > 0)
         || remembered.as_ref().is_some_and(|known| {
-            matches!(
-                known.result,
-                Some(ServiceResult::StartLimitHit | ServiceResult::StartLimit)
-            )
+            matches!(known.result, Some(ServiceResult::StartLimitHit | ServiceResult::StartLimit))
         });
     match (logged, remembered) {
         (Some(logged), Some(known)) if is_limited || logged.at + 1_000_000 > known.at => {
             Some(End {
                 exec: known.exec.filter(|_| known.exit == logged.exit),
-                exit: logged.exit.clone().or(known
+                exit: logged
                     .exit
-                    .filter(|_| logged.job.is_none() && logged.timeout.is_none())),
+                    .clone()
+                    .or(known.exit.filter(|_| logged.job.is_none() && logged.timeout.is_none())),
                 ..logged
             })
         }
@@ -71,10 +67,7 @@ pub fn last_lines(q: &Inquiry, unit: &UnitId) -> Vec<String> {
     let lines = last_end(q, unit)
         .map(|end| log::own_lines(unit, tail(q, unit), &end, LOG_LINES))
         .unwrap_or_default();
-    lines
-        .into_iter()
-        .map(|line| format!("Log: {line}"))
-        .collect()
+    lines.into_iter().map(|line| format!("Log: {line}")).collect()
 }
 
 /// Restart= restarts the unit's dependents too, and ends its orphans.
@@ -92,9 +85,7 @@ pub fn taken_along_by_each_crash(q: &Inquiry, unit: &UnitId) -> Option<String> {
     along.sort_unstable();
     along.dedup();
     if !q.stray_roots(unit).is_empty() {
-        let victims = q
-            .optional(|| Forecast::of_job(q, unit, Action::Restart))
-            .victims;
+        let victims = q.optional(|| Forecast::of_job(q, unit, Action::Restart)).victims;
         along.extend(victims.into_iter().map(|pid| q.label(pid)));
     }
     (!along.is_empty()).then(|| format!("Each crash takes along {}.", words::list(&along)))
@@ -104,10 +95,8 @@ pub fn taken_along_by_each_crash(q: &Inquiry, unit: &UnitId) -> Option<String> {
 pub fn down_with_it(q: &Inquiry, unit: &UnitId) -> Option<String> {
     let since = q.run(unit)?.started_at;
     let is_down = |other: &&UnitId| {
-        let has_stopped = || {
-            q.history(other)
-                .is_some_and(|history| history.became_inactive_at >= since)
-        };
+        let has_stopped =
+            || q.history(other).is_some_and(|history| history.became_inactive_at >= since);
         q.state(other).is_some_and(|state| state.active.is_down())
             && (has_stopped() || complaints(q, other, since).next().is_some())
     };
@@ -116,11 +105,7 @@ pub fn down_with_it(q: &Inquiry, unit: &UnitId) -> Option<String> {
             .dependencies(unit)
             .into_iter()
             .flat_map(|found| found.any_of(&[Edge::RequiredBy, Edge::BoundBy, Edge::ConsistsOf]));
-        dependents
-            .map(|(_, other)| other)
-            .filter(is_down)
-            .map(UnitId::name)
-            .collect()
+        dependents.map(|(_, other)| other).filter(is_down).map(UnitId::name).collect()
     });
     down.sort_unstable();
     down.dedup();
@@ -143,31 +128,14 @@ pub fn left_failed(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding
     if !((is_failed || waits_to_restart) && (is_named || is_enabled(q, unit))) {
         return None;
     }
-    let delay = waits_to_restart
-        .then(|| q.start(unit))
-        .flatten()
-        .map(|start| {
-            format!(
-                "systemd starts it again {} after the failure.",
-                words::span(start.restart_delay)
-            )
-        });
+    let delay = waits_to_restart.then(|| q.start(unit)).flatten().map(|start| {
+        format!("systemd starts it again {} after the failure.", words::span(start.restart_delay))
+    });
     let when = q.host.clock.ago(q.history(unit)?.changed_at);
-    let cause = last_end(q, unit)
-        .map(|end| format!(": {}", how(&end)))
-        .unwrap_or_default();
-    let finding = Finding::new(
-        Code::LeftFailed,
-        unit,
-        format!("{unit} failed {when} ago{cause}."),
-    )
-    .evidence(
-        delay
-            .into_iter()
-            .chain(down_with_it(q, unit))
-            .chain(last_lines(q, unit)),
-    )
-    .run(journal_of(q.host, unit));
+    let cause = last_end(q, unit).map(|end| format!(": {}", how(&end))).unwrap_or_default();
+    let finding = Finding::new(Code::LeftFailed, unit, format!("{unit} failed {when} ago{cause}."))
+        .evidence(delay.into_iter().chain(down_with_it(q, unit)).chain(last_lines(q, unit)))
+        .run(journal_of(q.host, unit));
     let start = words::shell_line(&systemctl_on(q.host, "start", unit));
     Some(if state.is_loaded() {
         finding.advice(format!("Once the cause is fixed: `{start}`."))
@@ -178,12 +146,8 @@ pub fn left_failed(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding
 
 /// A restart clears the unit's result, so afterwards only the journal knows.
 pub fn stop_timed_out(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    let state = q
-        .state(unit)
-        .filter(|state| state.active != ActiveState::Deactivating)?;
-    let history = q
-        .history(unit)
-        .filter(|history| history.left_active_at != 0)?;
+    let state = q.state(unit).filter(|state| state.active != ActiveState::Deactivating)?;
+    let history = q.history(unit).filter(|history| history.left_active_at != 0)?;
     let mut said = complaints(q, unit, history.left_active_at);
     let logged_at = said
         .rfind(|(_, notice)| *notice == Notice::TimedOut(Timeout::Stop { kills: true }))
@@ -213,11 +177,7 @@ pub fn stop_timed_out(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let message = format!(
         "The last stop of {unit} timed out {} ago, and ended in SIGKILL{}.",
         q.host.clock.ago(at),
-        if killed.is_empty() {
-            String::new()
-        } else {
-            format!(" for {}", words::list(&killed))
-        }
+        if killed.is_empty() { String::new() } else { format!(" for {}", words::list(&killed)) }
     );
     Some(
         Finding::new(Code::StopTimedOut, unit, message)

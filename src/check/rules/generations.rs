@@ -28,11 +28,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             "End that process, then `{}`. Until then systemd neither supervises nor stops it.",
             words::shell_line(&systemctl_on(q.host, "start", unit))
         ));
-        findings.push(if is_intended {
-            finding.only_info()
-        } else {
-            finding
-        });
+        findings.push(if is_intended { finding.only_info() } else { finding });
     }
     findings
 }
@@ -55,23 +51,15 @@ fn ports(q: &Inquiry, pids: &[Pid]) -> Vec<String> {
 /// About the leftover trees whose root `remains`.
 pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Vec<Finding> {
     let roots = q.stray_roots(unit);
-    for orphan in roots
-        .iter()
-        .filter(|root| root.basis == Basis::StartedDuringRun)
-    {
+    for orphan in roots.iter().filter(|root| root.basis == Basis::StartedDuringRun) {
         // It is an orphan for want of a marker, which could have shown it to be a leftover.
         q.if_permitted(|| q.invocation(orphan.pid));
     }
-    let roots = roots
-        .into_iter()
-        .filter(|root| root.role == Role::Leftover && remains(root.pid));
+    let roots = roots.into_iter().filter(|root| root.role == Role::Leftover && remains(root.pid));
     let (by_design, others): (Vec<_>, Vec<_>) =
         roots.partition(|root| q.survives_by_design(root.pid).is_some());
     let mut findings = Vec::new();
-    if let Some(what) = by_design
-        .first()
-        .and_then(|root| q.survives_by_design(root.pid))
-    {
+    if let Some(what) = by_design.first().and_then(|root| q.survives_by_design(root.pid)) {
         let pids: Vec<Pid> = by_design.iter().map(|root| root.pid).collect();
         let message = format!(
             "{} outlived an earlier run of {unit}, as {what} is meant to.",
@@ -88,11 +76,8 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
         return findings;
     }
     let pids: Vec<Pid> = others.iter().map(|root| root.pid).collect();
-    let duplicates: Vec<(Pid, Pid)> = q
-        .duplicates(unit)
-        .into_iter()
-        .filter(|(old, _)| remains(*old))
-        .collect();
+    let duplicates: Vec<(Pid, Pid)> =
+        q.duplicates(unit).into_iter().filter(|(old, _)| remains(*old)).collect();
     let evidence = others.iter().flat_map(|root| {
         explain_role(q, root)
             .into_iter()
@@ -103,11 +88,8 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
         q.labels(&pids),
         words::agree(&pids, "lives", "live")
     );
-    let wanted: Vec<Pid> = pids
-        .iter()
-        .copied()
-        .filter(|pid| duplicates.iter().all(|(old, _)| old != pid))
-        .collect();
+    let wanted: Vec<Pid> =
+        pids.iter().copied().filter(|pid| duplicates.iter().all(|(old, _)| old != pid)).collect();
     let finding = Finding::new(Code::Leftover, unit, message)
         .evidence(evidence)
         .evidence(ports(q, &pids))
@@ -119,9 +101,7 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
             words::shell_line(&[unitscope_on(q.host, "reap", unit), argv("", &wanted)].concat());
         finding
             .run(unitscope(q.host, "move", &wanted))
-            .advice(format!(
-                "That keeps what is wanted. If it is not: `{reap}`."
-            ))
+            .advice(format!("That keeps what is wanted. If it is not: `{reap}`."))
     });
     if let Some((_, current)) = duplicates.first() {
         let old: Vec<Pid> = duplicates.iter().map(|(old, _)| *old).collect();

@@ -35,9 +35,7 @@ impl<'h> Rejection<'h> {
 
 /// In the order of the lines.
 pub fn rejections<'h>(q: &Inquiry<'h>, unit: &UnitId, files: &UnitFiles) -> Vec<Rejection<'h>> {
-    let entries = q
-        .optional(|| q.entries(Topic::Complaints(unit.manager)))
-        .iter();
+    let entries = q.optional(|| q.entries(Topic::Complaints(unit.manager))).iter();
     let is_own = |entry: &&Entry| {
         let is_own_file = |path: &Text| files.files.iter().any(|file| file.path == *path);
         // A template's line can be wrong for one instance only.
@@ -57,10 +55,7 @@ pub fn rejections<'h>(q: &Inquiry<'h>, unit: &UnitId, files: &UnitFiles) -> Vec<
 
 pub fn does_not_load(q: &Inquiry, unit: &UnitId) -> bool {
     q.state(unit).is_some_and(|state| {
-        matches!(
-            state.load,
-            LoadState::BadSetting | LoadState::Error | LoadState::NotFound
-        )
+        matches!(state.load, LoadState::BadSetting | LoadState::Error | LoadState::NotFound)
     })
 }
 
@@ -86,21 +81,15 @@ pub fn bad_unit_file(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Findi
         .rev()
         .filter(|entry| entry.is_about(unit));
     let refusal = notices.filter_map(Notice::of).find_map(|notice| {
-        if let Notice::Refusal(why) = notice {
-            Some(why.to_string())
-        } else {
-            None
-        }
+        if let Notice::Refusal(why) = notice { Some(why.to_string()) } else { None }
     });
     let rejected = rejections(q, unit, files);
-    let ignored = files.files.iter().flat_map(|file| {
-        file.ignored
-            .iter()
-            .map(|line| format!("{}:{}", file.path, line.line))
-    });
-    let has_two_commands = refusal
-        .as_ref()
-        .is_some_and(|why| why.contains("more than one ExecStart"));
+    let ignored = files
+        .files
+        .iter()
+        .flat_map(|file| file.ignored.iter().map(|line| format!("{}:{}", file.path, line.line)));
+    let has_two_commands =
+        refusal.as_ref().is_some_and(|why| why.contains("more than one ExecStart"));
     let last_command = files
         .files
         .iter()
@@ -118,21 +107,15 @@ pub fn bad_unit_file(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Findi
         .or_else(|| ignored.into_iter().next())
         .or(last_command)
         .or_else(|| Some(files.files.first()?.path.to_string()));
-    let consequence = if is_running {
-        "It still runs, and cannot be restarted"
-    } else {
-        "It cannot be started"
-    };
+    let consequence =
+        if is_running { "It still runs, and cannot be restarted" } else { "It cannot be started" };
     let message = format!(
         "{unit} does not load ({}){}. {consequence}.",
         state.load,
-        place
-            .map(|place| format!(": see {place}"))
-            .unwrap_or_default()
+        place.map(|place| format!(": see {place}")).unwrap_or_default()
     );
-    let complaints = rejected
-        .iter()
-        .map(|one| format!("{}:{}: {}", one.path, one.line, one.complaint));
+    let complaints =
+        rejected.iter().map(|one| format!("{}:{}: {}", one.path, one.line, one.complaint));
     let cure = if has_two_commands {
         "To replace a command in a drop-in, put an empty ExecStart= line before it"
     } else {

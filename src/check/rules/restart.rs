@@ -32,12 +32,8 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     ) else {
         return Vec::new();
     };
-    let targeted: FxHashSet<Pid> = stop
-        .treatments
-        .iter()
-        .filter(|found| found.is_targeted())
-        .map(|found| found.pid)
-        .collect();
+    let targeted: FxHashSet<Pid> =
+        stop.treatments.iter().filter(|found| found.is_targeted()).map(|found| found.pid).collect();
     let mut victims = victims::within(q, unit, |pid| targeted.contains(&pid));
     if !victims.is_empty() && q.protection(unit) == Protection::Works {
         let saved = protection::roots(q, unit, what_if);
@@ -57,12 +53,8 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     if unit.kind() == UnitKind::Service
         && q.stop_settings(unit).is_some_and(StopSettings::is_daemon)
     {
-        let dead = &stop
-            .treatments
-            .iter()
-            .filter(|found| found.dies())
-            .map(|found| found.pid)
-            .collect();
+        let dead =
+            &stop.treatments.iter().filter(|found| found.dies()).map(|found| found.pid).collect();
         let after = Aftermath {
             stop: Some(&stop),
             dead,

@@ -25,9 +25,7 @@ pub fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         .state(unit)
         .filter(|state| !state.has_stopped() && state.active != ActiveState::Deactivating)?;
     if q.host.members(unit).len() < 2
-        || !q
-            .loaded_kill_mode(unit)
-            .is_some_and(KillMode::reaches_the_cgroup)
+        || !q.loaded_kill_mode(unit).is_some_and(KillMode::reaches_the_cgroup)
     {
         return None;
     }
@@ -35,10 +33,8 @@ pub fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         .stop_settings(unit)
         .filter(|settings| !settings.remain_after_exit && !settings.exits_with_cgroup)?;
     let is_a_connection = || {
-        let triggers = q
-            .dependencies(unit)
-            .into_iter()
-            .flat_map(|found| found.by(Edge::TriggeredBy));
+        let triggers =
+            q.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
         triggers.into_iter().any(|socket| {
             socket.kind() == UnitKind::Socket && q.setup(socket).is_some_and(|setup| setup.accepts)
         })
@@ -57,11 +53,8 @@ pub fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
                 !is_nohup(stat.ppid) && stat.masks.ignored.has(crate::host::Signal::INT)
             })
     };
-    let children = tree
-        .members
-        .iter()
-        .filter(|member| member.role == Role::Worker)
-        .map(|member| member.pid);
+    let children =
+        tree.members.iter().filter(|member| member.role == Role::Worker).map(|member| member.pid);
     let doomed: Vec<Pid> = victims::within(q, unit, |_| true)
         .into_iter()
         .chain(children.filter(is_left_behind))
@@ -78,8 +71,7 @@ pub fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
 
 /// su and runuser open a login session, whose scope takes their child out of the unit.
 pub fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    q.state(unit)
-        .filter(|state| state.active == ActiveState::Active)?;
+    q.state(unit).filter(|state| state.active == ActiveState::Active)?;
     if !q.host.members(unit).is_empty() || !q.stop_settings(unit)?.is_daemon() {
         return None;
     }
@@ -87,9 +79,7 @@ pub fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let is_of_the_start = |session: &&Session| {
         session.service.as_ref().is_some_and(|service| {
             ["su", "su-l", "runuser", "runuser-l", "sudo", "sudo-i"].contains(&service.keyword())
-        }) && q
-            .run(&session.scope)
-            .is_some_and(|run| start.contains(&run.started_at))
+        }) && q.run(&session.scope).is_some_and(|run| start.contains(&run.started_at))
             && q.host
                 .members(&session.scope)
                 .iter()
@@ -97,12 +87,8 @@ pub fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     };
     let session = q.logins()?.sessions.iter().find(is_of_the_start)?;
     let tree = q.tree(&session.scope);
-    let roots: Vec<Pid> = tree
-        .members
-        .iter()
-        .filter(|member| member.depth == 0)
-        .map(|member| member.pid)
-        .collect();
+    let roots: Vec<Pid> =
+        tree.members.iter().filter(|member| member.depth == 0).map(|member| member.pid).collect();
     let message = format!(
         "{unit} is active and empty, and its daemon seems to be {} in {}.",
         q.labels(&roots),
@@ -126,10 +112,7 @@ pub fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
 pub fn package_lock_held(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let is_closed = || {
         q.logins().is_some_and(|logins| {
-            logins
-                .sessions
-                .iter()
-                .any(|session| session.scope == *unit && session.leader.is_none())
+            logins.sessions.iter().any(|session| session.scope == *unit && session.leader.is_none())
         })
     };
     let members = Some(q.host.members(unit)).filter(|members| !members.is_empty())?;
@@ -137,27 +120,16 @@ pub fn package_lock_held(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         (members.to_vec(), "its session has ended")
     } else {
         let tree = q.tree(unit);
-        let leftovers = tree
-            .members
-            .iter()
-            .filter(|member| member.role == Role::Leftover);
-        (
-            leftovers.map(|member| member.pid).collect(),
-            "the run that started it has ended",
-        )
+        let leftovers = tree.members.iter().filter(|member| member.role == Role::Leftover);
+        (leftovers.map(|member| member.pid).collect(), "the run that started it has ended")
     };
     let lock_of = |pid: &Pid| {
         let locks = q.if_permitted(|| q.locks_on(*pid, |_| true));
         let (_, path) = locks.into_iter().find(|(_, path)| {
-            PACKAGE_LOCKS
-                .iter()
-                .any(|lock| path.bytes().starts_with(lock.as_bytes()))
+            PACKAGE_LOCKS.iter().any(|lock| path.bytes().starts_with(lock.as_bytes()))
         })?;
         // Somebody can come back to an upgrade in tmux, and an SSH connection outlives sshd.
-        let is_attended = q
-            .host
-            .ancestors(*pid)
-            .any(|above| q.survives_by_design(above).is_some());
+        let is_attended = q.host.ancestors(*pid).any(|above| q.survives_by_design(above).is_some());
         (!is_attended).then_some((*pid, path))
     };
     let (holders, paths): (Vec<Pid>, Vec<_>) = candidates.iter().filter_map(lock_of).unzip();

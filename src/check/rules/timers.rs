@@ -8,10 +8,8 @@ use crate::query::Inquiry;
 use crate::text::words;
 
 pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
-    let timer = q
-        .triggers_of(service)
-        .into_iter()
-        .find(|trigger| trigger.kind() == UnitKind::Timer)?;
+    let timer =
+        q.triggers_of(service).into_iter().find(|trigger| trigger.kind() == UnitKind::Timer)?;
     let (state, clock) = (q.state(service)?, q.host.clock);
     if state.active == ActiveState::Failed {
         let history = q.history(service)?;
@@ -28,10 +26,7 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
         );
     }
     // A timer that fires once is a way to start a daemon late.
-    let period = q
-        .trigger(timer)?
-        .period
-        .filter(|_| !state.active.is_down())?;
+    let period = q.trigger(timer)?.period.filter(|_| !state.active.is_down())?;
     let lasted = clock.since(q.run(service)?.started_at);
     let (why, advice) = if state.sub == SubState::Exited {
         (

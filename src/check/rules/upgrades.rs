@@ -48,17 +48,13 @@ pub fn package_managers(q: &Inquiry) -> Vec<Finding> {
                 .iter()
                 .any(|member| member.role == Role::Main && q.is_package_manager(member.pid))
     };
-    let units: BTreeSet<&UnitId> = running
-        .into_iter()
-        .flat_map(|pid| daemons_above(q, pid))
-        .collect();
+    let units: BTreeSet<&UnitId> =
+        running.into_iter().flat_map(|pid| daemons_above(q, pid)).collect();
     let forecasts = units
         .into_iter()
         .filter(|unit| !is_for_upgrading(unit))
         .map(|unit| Forecast::of_job(q, unit, Action::Restart));
-    forecasts
-        .flat_map(|forecast| forecast.into_findings(&[Code::PackageManagerInside]))
-        .collect()
+    forecasts.flat_map(|forecast| forecast.into_findings(&[Code::PackageManagerInside])).collect()
 }
 
 /// Only information here: every `check` that Salt or cron runs is inside some unit.
@@ -70,9 +66,8 @@ pub fn caller(q: &Inquiry) -> Vec<Finding> {
         .into_iter()
         .flat_map(|caller| q.optional(|| daemons_above(q, caller).collect::<Vec<_>>()))
         .collect();
-    let forecasts = units
-        .into_iter()
-        .map(|unit| q.optional(|| Forecast::of_job(q, unit, Action::Restart)));
+    let forecasts =
+        units.into_iter().map(|unit| q.optional(|| Forecast::of_job(q, unit, Action::Restart)));
     forecasts
         .flat_map(|forecast| forecast.into_findings(&[Code::CallerInside]))
         .map(Finding::only_info)

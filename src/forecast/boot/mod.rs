@@ -98,16 +98,10 @@ pub fn foresee(q: &Inquiry) -> Comeback {
     let mut boots = Boots::new(q);
     let mut comeback = Comeback::default();
     for unit in q.host.sorted_units() {
-        let is_up = q
-            .listed_state(unit)
-            .is_some_and(|state| !state.active.is_down());
+        let is_up = q.listed_state(unit).is_some_and(|state| !state.active.is_down());
         if !unit.members.is_empty() || is_up && unit.id.kind().is_expected_to_run() {
-            comeback
-                .position
-                .insert(unit.id.clone(), comeback.units.len());
-            comeback
-                .units
-                .push((unit.id.clone(), boots.returns(&unit.id)));
+            comeback.position.insert(unit.id.clone(), comeback.units.len());
+            comeback.units.push((unit.id.clone(), boots.returns(&unit.id)));
         }
     }
     comeback.starters = boots.starters();

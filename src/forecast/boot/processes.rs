@@ -19,9 +19,8 @@ pub(super) fn add_exceptions(q: &Inquiry, unit: &UnitId, exceptions: &mut FxHash
     // A parent comes before its children.
     for member in &tree.members {
         let (pid, parent) = (member.pid, q.host.stat(member.pid).map(|stat| stat.ppid));
-        let inherited = parent
-            .filter(|_| member.depth > 0)
-            .and_then(|parent| exceptions.get(&parent));
+        let inherited =
+            parent.filter(|_| member.depth > 0).and_then(|parent| exceptions.get(&parent));
         let exception = match (member.role, inherited) {
             (Role::Main, _) => continue,
             (_, Some(inherited)) => inherited.clone(),

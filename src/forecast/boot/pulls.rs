@@ -17,9 +17,7 @@ pub(super) struct Pulls<'h> {
 }
 
 fn resolve<'h>(q: &Inquiry<'h>, name: &UnitId) -> Option<&'h UnitId> {
-    (!name.is_template())
-        .then(|| q.unit(name))?
-        .map(|unit| &unit.id)
+    (!name.is_template()).then(|| q.unit(name))?.map(|unit| &unit.id)
 }
 
 impl<'h> Pulls<'h> {
@@ -35,21 +33,14 @@ impl<'h> Pulls<'h> {
                 pulls.links.entry(from).or_default().push(link);
             }
         }
-        let target = pulls
-            .boot
-            .target
-            .as_ref()
-            .and_then(|target| resolve(q, target));
+        let target = pulls.boot.target.as_ref().and_then(|target| resolve(q, target));
         pulls.at_boot = pulls.closure(q, target.into_iter().collect());
         let mut running: Vec<&UnitId> = q
             .host
             .sorted_units()
             .into_iter()
             .filter(|unit| unit.id.manager == manager && unit.id.kind().is_expected_to_run())
-            .filter(|unit| {
-                q.listed_state(unit)
-                    .is_some_and(|state| !state.active.is_down())
-            })
+            .filter(|unit| q.listed_state(unit).is_some_and(|state| !state.active.is_down()))
             .map(|unit| &unit.id)
             .collect();
         // udev asks for these when it finds the device again.
@@ -65,10 +56,7 @@ impl<'h> Pulls<'h> {
         for unit in running {
             if let Some(demand) = pulls.demand_for(q, unit) {
                 for along in pulls.closure(q, vec![unit]) {
-                    pulls
-                        .on_demand
-                        .entry(along)
-                        .or_insert_with(|| Demand::Unit(unit.clone()));
+                    pulls.on_demand.entry(along).or_insert_with(|| Demand::Unit(unit.clone()));
                 }
                 pulls.on_demand.insert(unit, demand);
             }
@@ -115,10 +103,7 @@ impl<'h> Pulls<'h> {
             chosen.filter_map(|link| resolve(q, &link.to)).collect()
         };
         let (lasting, volatile) = (linked(true), linked(false));
-        let loaded = q
-            .dependencies(unit)
-            .into_iter()
-            .flat_map(|found| found.any_of(&PULLING));
+        let loaded = q.dependencies(unit).into_iter().flat_map(|found| found.any_of(&PULLING));
         // A target has no such dependency by itself, so it must come from a link or a line that will still be there.
         let lasts = |other: &&UnitId| {
             let is_explicit = unit.kind() == UnitKind::Target && other.kind() != UnitKind::Slice
@@ -132,9 +117,8 @@ impl<'h> Pulls<'h> {
 
 fn has_a_line_for(q: &Inquiry, unit: &UnitId, other: &UnitId) -> bool {
     let files = q.files(unit).into_iter().flat_map(|found| &found.files);
-    let mut names = files
-        .filter(|file| outlasts_a_reboot(&file.path))
-        .flat_map(|file| &file.pulls_in);
+    let mut names =
+        files.filter(|file| outlasts_a_reboot(&file.path)).flat_map(|file| &file.pulls_in);
     names.any(|name| match name.keyword().split_once('%') {
         Some((before_the_specifier, _)) => other.name().starts_with(before_the_specifier),
         None => UnitId::new(unit.manager, name.keyword())

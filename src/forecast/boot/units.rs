@@ -35,21 +35,12 @@ pub(super) struct Boots<'b, 'h> {
 
 impl<'b, 'h> Boots<'b, 'h> {
     pub fn new(q: &'b Inquiry<'h>) -> Self {
-        Self {
-            q,
-            pulls: FxHashMap::default(),
-            hindered: FxHashMap::default(),
-            depth: 0,
-        }
+        Self { q, pulls: FxHashMap::default(), hindered: FxHashMap::default(), depth: 0 }
     }
 
     fn pulls(&mut self, manager: Manager) -> Rc<Option<Pulls<'h>>> {
         let q = self.q;
-        q.recall(
-            self.pulls
-                .entry(manager)
-                .or_insert_with(|| q.remember(|| Pulls::of(q, manager))),
-        )
+        q.recall(self.pulls.entry(manager).or_insert_with(|| q.remember(|| Pulls::of(q, manager))))
     }
 
     pub fn returns(&mut self, unit: &UnitId) -> Returns {
@@ -66,10 +57,8 @@ impl<'b, 'h> Boots<'b, 'h> {
     fn expect(&mut self, unit: &UnitId) -> Option<Returns> {
         let q = self.q;
         let lingers = |uid: u32| q.lingers(uid);
-        if !matches!(
-            unit.kind(),
-            UnitKind::Service | UnitKind::Mount | UnitKind::Swap
-        ) && !unit.kind().is_trigger()
+        if !matches!(unit.kind(), UnitKind::Service | UnitKind::Mount | UnitKind::Swap)
+            && !unit.kind().is_trigger()
         {
             return match (unit.name(), unit.manager) {
                 ("init.scope", Manager::System) => None,
@@ -82,11 +71,7 @@ impl<'b, 'h> Boots<'b, 'h> {
                 },
             };
         }
-        if unit
-            .runs_manager()
-            .and_then(Manager::uid)
-            .is_some_and(lingers)
-        {
+        if unit.runs_manager().and_then(Manager::uid).is_some_and(lingers) {
             return None;
         }
         let pulls = self.pulls(unit.manager);
@@ -106,9 +91,7 @@ impl<'b, 'h> Boots<'b, 'h> {
                 Some(Returns::No(Loss::NotLingering))
             }
             () if awaits_a_login => Some(Returns::OnDemand(Demand::Login)),
-            () => self
-                .hindrance(pulls, unit)
-                .or_else(|| demand.cloned().map(Returns::OnDemand)),
+            () => self.hindrance(pulls, unit).or_else(|| demand.cloned().map(Returns::OnDemand)),
         }
     }
 
@@ -169,16 +152,11 @@ impl<'b, 'h> Boots<'b, 'h> {
     /// The system's daemons and triggers that are down now, and start.
     pub fn starters(&mut self) -> Vec<UnitId> {
         let (q, pulls) = (self.q, self.pulls(Manager::System));
-        let mut starters: Vec<UnitId> = pulls
-            .iter()
-            .flat_map(|pulls| &pulls.at_boot)
-            .copied()
-            .cloned()
-            .collect();
+        let mut starters: Vec<UnitId> =
+            pulls.iter().flat_map(|pulls| &pulls.at_boot).copied().cloned().collect();
         starters.retain(|unit| {
             unit.kind().is_expected_to_run()
-                && q.state(unit)
-                    .is_some_and(|state| state.is_loaded() && state.active.is_down())
+                && q.state(unit).is_some_and(|state| state.is_loaded() && state.active.is_down())
         });
         starters.retain(|unit| {
             is_kept_down(q, unit)
@@ -208,15 +186,13 @@ fn is_kept_down(q: &Inquiry, unit: &UnitId) -> bool {
                         || q.files(unit).is_some_and(|files| !files.is_packaged()))
             });
     }
-    q.history(unit)
-        .zip(q.run(unit))
-        .is_some_and(|(history, run)| {
-            let has_finished = history.result == Some(ServiceResult::Success)
-                && history.main_exited_at != 0
-                && !history.main_killed
-                && !history.was_told_to_stop(run);
-            !history.skipped_by_condition && !has_finished
-        })
+    q.history(unit).zip(q.run(unit)).is_some_and(|(history, run)| {
+        let has_finished = history.result == Some(ServiceResult::Success)
+            && history.main_exited_at != 0
+            && !history.main_killed
+            && !history.was_told_to_stop(run);
+        !history.skipped_by_condition && !has_finished
+    })
 }
 
 fn scope(q: &Inquiry, unit: &UnitId) -> Returns {
@@ -224,9 +200,7 @@ fn scope(q: &Inquiry, unit: &UnitId) -> Returns {
         () if unit.is_login_session() => Returns::No(Loss::Session),
         () if q.is_a_rescue(unit) => Returns::No(Loss::Rescued),
         () if unit.kind() == UnitKind::Slice
-            || RUNTIME_SCOPES
-                .iter()
-                .any(|prefix| unit.name().starts_with(prefix)) =>
+            || RUNTIME_SCOPES.iter().any(|prefix| unit.name().starts_with(prefix)) =>
         {
             Returns::Unknown(Unsure::RuntimeDecides)
         }
@@ -237,11 +211,8 @@ fn scope(q: &Inquiry, unit: &UnitId) -> Returns {
 fn own_hindrance(q: &Inquiry, pulls: &Pulls, unit: &UnitId) -> Option<Returns> {
     let (files, start) = (q.files(unit)?, q.start(unit)?);
     let is_as_loaded = files.changed_since_load != Some(true) && q.state(unit)?.is_loaded();
-    let commands = start
-        .exec_start_pre
-        .iter()
-        .chain(&start.exec_start)
-        .filter(|exec| !exec.may_fail);
+    let commands =
+        start.exec_start_pre.iter().chain(&start.exec_start).filter(|exec| !exec.may_fail);
     let asked_for = start
         .conditions
         .iter()
@@ -256,10 +227,7 @@ fn own_hindrance(q: &Inquiry, pulls: &Pulls, unit: &UnitId) -> Option<Returns> {
         !outlasts_a_reboot(path)
             && !files.is_packaged()
             && !["/tmp", "/run"].contains(&path.keyword())
-            && !start
-                .made_directories
-                .iter()
-                .any(|made| path.path().starts_with(made.path()))
+            && !start.made_directories.iter().any(|made| path.path().starts_with(made.path()))
     });
     let mut conflicts = q
         .dependencies(unit)?

@@ -21,8 +21,7 @@ impl<'h> Propagation<'_, 'h> {
         let services = q.host.sorted_units().into_iter().filter(|unit| {
             unit.id.manager == bus.manager
                 && unit.id.kind() == UnitKind::Service
-                && q.listed_state(unit)
-                    .is_some_and(|state| state.active.is_up())
+                && q.listed_state(unit).is_some_and(|state| state.active.is_up())
                 && self.affected.get(&unit.id).is_none_or(|one| !one.stops())
         });
         let with_settings =
@@ -35,9 +34,7 @@ impl<'h> Propagation<'_, 'h> {
     }
 
     fn forgives(&self, bus: &UnitId) -> bool {
-        self.q
-            .behaviour(bus.manager)
-            .is_some_and(Behaviour::forgives_a_lost_bus)
+        self.q.behaviour(bus.manager).is_some_and(Behaviour::forgives_a_lost_bus)
     }
 
     pub(super) fn stop_what_loses_its_bus_name(&mut self) -> bool {
@@ -53,10 +50,7 @@ impl<'h> Propagation<'_, 'h> {
                     unit,
                     Because::LosesBusName(bus.clone()),
                     settings,
-                    Exit {
-                        signal: None,
-                        is_clean: true,
-                    },
+                    Exit { signal: None, is_clean: true },
                 );
                 has_changed = true;
             }
@@ -87,11 +81,7 @@ impl<'h> Propagation<'_, 'h> {
                 threats.push(Threat {
                     unit: process.unit.clone(),
                     because: Because::LosesBus(bus.clone()),
-                    pids: if is_main {
-                        q.cgroup_members(&process.unit)
-                    } else {
-                        vec![pid]
-                    },
+                    pids: if is_main { q.cgroup_members(&process.unit) } else { vec![pid] },
                 });
             }
         }

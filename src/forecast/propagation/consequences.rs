@@ -6,20 +6,10 @@ use crate::forecast::start::Outlook;
 use crate::forecast::transaction::{self, JobKind};
 use crate::host::{Edge, JobMode, UnitId, UnitKind};
 
-const PINNING: [Edge; 5] = [
-    Edge::RequiredBy,
-    Edge::RequisiteOf,
-    Edge::WantedBy,
-    Edge::BoundBy,
-    Edge::UpheldBy,
-];
-const PINNED: [Edge; 5] = [
-    Edge::Requires,
-    Edge::Requisite,
-    Edge::Wants,
-    Edge::BindsTo,
-    Edge::Upholds,
-];
+const PINNING: [Edge; 5] =
+    [Edge::RequiredBy, Edge::RequisiteOf, Edge::WantedBy, Edge::BoundBy, Edge::UpheldBy];
+const PINNED: [Edge; 5] =
+    [Edge::Requires, Edge::Requisite, Edge::Wants, Edge::BindsTo, Edge::Upholds];
 pub(super) const BOUND: [Edge; 2] = [Edge::BoundBy, Edge::PropagatesStopTo];
 
 impl Propagation<'_, '_> {
@@ -27,12 +17,9 @@ impl Propagation<'_, '_> {
     pub(super) fn stop_user_units(&mut self) -> bool {
         let (q, count) = (self.q, self.affected.units().len());
         let stopping = self.affected.units().iter().filter(|one| one.stops());
-        let managers: Vec<_> = stopping
-            .filter_map(|one| Some((one.unit.runs_manager()?, one.unit.clone())))
-            .collect();
-        for (manager, service) in managers
-            .into_iter()
-            .filter(|(_, service)| q.is_running(service))
+        let managers: Vec<_> =
+            stopping.filter_map(|one| Some((one.unit.runs_manager()?, one.unit.clone()))).collect();
+        for (manager, service) in managers.into_iter().filter(|(_, service)| q.is_running(service))
         {
             for unit in q.host.sorted_units() {
                 if unit.id.manager == manager && !unit.members.is_empty() {
@@ -59,11 +46,7 @@ impl Propagation<'_, '_> {
         for (unit, never_becomes_active) in failing.collect::<Vec<_>>() {
             has_changed |= self.stop_those_bound_to(
                 &unit,
-                if never_becomes_active {
-                    &[Edge::BoundBy]
-                } else {
-                    &BOUND
-                },
+                if never_becomes_active { &[Edge::BoundBy] } else { &BOUND },
             );
         }
         has_changed
@@ -72,25 +55,15 @@ impl Propagation<'_, '_> {
     pub(super) fn stop_those_bound_to(&mut self, unit: &UnitId, edges: &[Edge]) -> bool {
         let q = self.q;
         let mut has_changed = false;
-        for (edge, other) in q
-            .dependencies(unit)
-            .into_iter()
-            .flat_map(|found| found.any_of(edges))
+        for (edge, other) in q.dependencies(unit).into_iter().flat_map(|found| found.any_of(edges))
         {
             let was_up = q.state(other).is_some_and(|state| !state.active.is_down());
             let never_starts = self.affected.get(other).is_some_and(|one| {
-                !one.is_started()
-                    || one
-                        .start
-                        .as_ref()
-                        .is_some_and(Outlook::never_becomes_active)
+                !one.is_started() || one.start.as_ref().is_some_and(Outlook::never_becomes_active)
             });
             if was_up && !never_starts {
-                has_changed |= self.follow(
-                    other,
-                    JobKind::Stop,
-                    &Because::BoundToDown(edge, unit.clone()),
-                );
+                has_changed |=
+                    self.follow(other, JobKind::Stop, &Because::BoundToDown(edge, unit.clone()));
             }
         }
         has_changed
@@ -100,27 +73,18 @@ impl Propagation<'_, '_> {
     pub(super) fn stop_what_is_unneeded(&mut self) -> bool {
         let (q, affected) = (self.q, &self.affected);
         let mut unneeded = Vec::new();
-        for one in affected
-            .units()
-            .iter()
-            .filter(|one| self.scenario.heeds(&one.unit))
-        {
+        for one in affected.units().iter().filter(|one| self.scenario.heeds(&one.unit)) {
             let released = q.dependencies(&one.unit).filter(|_| one.ends_down());
             let released = released
                 .into_iter()
                 .flat_map(|found| found.any_of(&PINNED))
                 .map(|(_, other)| other);
-            for other in released
-                .chain([&one.unit])
-                .filter(|other| affected.is_up_afterwards(q, other))
+            for other in
+                released.chain([&one.unit]).filter(|other| affected.is_up_afterwards(q, other))
             {
-                let dependencies = q
-                    .dependencies(other)
-                    .filter(|found| found.stop_when_unneeded);
+                let dependencies = q.dependencies(other).filter(|found| found.stop_when_unneeded);
                 if dependencies.is_some_and(|found| {
-                    found
-                        .any_of(&PINNING)
-                        .all(|(_, pin)| !affected.is_up_afterwards(q, pin))
+                    found.any_of(&PINNING).all(|(_, pin)| !affected.is_up_afterwards(q, pin))
                 }) {
                     unneeded.push((other.clone(), Because::Unneeded));
                 }
@@ -164,20 +128,16 @@ impl Propagation<'_, '_> {
             if one.is_started() {
                 continue;
             }
-            for upholder in dependencies
-                .by(Edge::UpheldBy)
-                .filter(|other| affected.is_up_afterwards(q, other))
+            for upholder in
+                dependencies.by(Edge::UpheldBy).filter(|other| affected.is_up_afterwards(q, other))
             {
                 starts.push((unit.clone(), Because::Edge(Edge::Upholds, upholder.clone())));
             }
-            let paths = dependencies
-                .by(Edge::TriggeredBy)
-                .filter(|other| other.kind() == UnitKind::Path);
+            let paths =
+                dependencies.by(Edge::TriggeredBy).filter(|other| other.kind() == UnitKind::Path);
             for path in paths.filter(|path| affected.is_up_afterwards(q, path)) {
-                let mut watches = q
-                    .trigger(path)
-                    .into_iter()
-                    .flat_map(|trigger| &trigger.standing_watches);
+                let mut watches =
+                    q.trigger(path).into_iter().flat_map(|trigger| &trigger.standing_watches);
                 let holding =
                     watches.find(|watch| q.test_of(path, watch, &watch.test) == Some(true));
                 starts.extend(
@@ -197,8 +157,7 @@ impl Propagation<'_, '_> {
             q.dependencies(&one.unit).is_none_or(|found| {
                 found.any_of(&BOUND).next().is_some()
                     || found.any_of(&PINNED).any(|(_, other)| {
-                        q.dependencies(other)
-                            .is_some_and(|theirs| theirs.stop_when_unneeded)
+                        q.dependencies(other).is_some_and(|theirs| theirs.stop_when_unneeded)
                     })
             })
         })

@@ -20,10 +20,7 @@ impl Propagation<'_, '_> {
     pub(super) fn crash(&mut self, unit: &UnitId) -> Result<(), NoJobs> {
         let run = self.q.run(unit).ok_or(NoJobs::Unknown)?;
         let main = run.main.filter(|main| self.q.host.process(*main).is_some());
-        self.affected.strike(
-            main.ok_or(Rejection::NoMainProcess)?,
-            Impact::Blow(Blow::Crash),
-        );
+        self.affected.strike(main.ok_or(Rejection::NoMainProcess)?, Impact::Blow(Blow::Crash));
         Ok(())
     }
 
@@ -60,11 +57,7 @@ impl Propagation<'_, '_> {
 
     /// Mirrors `service_sigchld_event`.
     fn exit_of(&self, unit: &UnitId, settings: &StopSettings, pid: Pid) -> Exit {
-        let mut treatments = self
-            .affected
-            .units()
-            .iter()
-            .flat_map(AffectedUnit::treatments);
+        let mut treatments = self.affected.units().iter().flat_map(AffectedUnit::treatments);
         let signal = match (
             self.affected.blow(pid),
             treatments.find(|found| found.pid == pid && found.dies()),
@@ -97,27 +90,22 @@ impl Propagation<'_, '_> {
         settings: &StopSettings,
         exit: Exit,
     ) {
-        self.affected
-            .add(self.q, unit, JobKind::Stop, because, false);
-        self.affected
-            .edit(unit, |one| one.has_failed = !exit.is_clean);
+        self.affected.add(self.q, unit, JobKind::Stop, because, false);
+        self.affected.edit(unit, |one| one.has_failed = !exit.is_clean);
         self.play_stops();
         let stop = self.affected.get(unit).and_then(|one| one.stop.as_ref());
-        let (times_out, is_seen_stopping) = stop.map_or((false, true), |stop| {
-            (stop.times_out, !stop.timeline.is_empty())
-        });
+        let (times_out, is_seen_stopping) =
+            stop.map_or((false, true), |stop| (stop.times_out, !stop.timeline.is_empty()));
         let (policy, teardown) = (settings.restart, self.teardown(unit));
         let restarts = match exit.signal {
             Some(signal) if teardown.restart_prevent_signals.contains(&signal) => None,
             Some(signal) if teardown.restart_force_signals.contains(&signal) => {
                 Some(Because::RestartForced(signal))
             }
-            _ if exit.is_clean && times_out => policy
-                .follows_a_timeout()
-                .then_some(Because::RestartPolicy(policy)),
-            _ => policy
-                .follows_a_signal(exit.is_clean)
-                .then_some(Because::RestartPolicy(policy)),
+            _ if exit.is_clean && times_out => {
+                policy.follows_a_timeout().then_some(Because::RestartPolicy(policy))
+            }
+            _ => policy.follows_a_signal(exit.is_clean).then_some(Because::RestartPolicy(policy)),
         };
         let is_direct = restarts.is_some() && teardown.restarts_directly;
         // What is bound to it stops at once, and the restart then finds nothing there to restart.
@@ -126,17 +114,8 @@ impl Propagation<'_, '_> {
         }
         if let Some(because) = restarts {
             let is_called_off = self.is_reached_by_a_stop(unit);
-            self.affected
-                .edit(unit, |one| one.races_with_a_stop |= is_called_off);
-            self.follow(
-                unit,
-                if is_direct {
-                    JobKind::Start
-                } else {
-                    JobKind::Restart
-                },
-                &because,
-            );
+            self.affected.edit(unit, |one| one.races_with_a_stop |= is_called_off);
+            self.follow(unit, if is_direct { JobKind::Start } else { JobKind::Restart }, &because);
         }
     }
 
@@ -154,12 +133,7 @@ impl Propagation<'_, '_> {
     fn bereft_units(&self) -> Vec<(UnitId, Pid)> {
         let q = self.q;
         let mut bereft = Vec::new();
-        for process in self
-            .affected
-            .dead
-            .iter()
-            .filter_map(|pid| q.host.process(*pid))
-        {
+        for process in self.affected.dead.iter().filter_map(|pid| q.host.process(*pid)) {
             let home = &process.unit;
             if self.scenario.heeds(home)
                 && let Some((led, Role::Main)) = q.led_by(process.pid)
@@ -176,18 +150,11 @@ impl Propagation<'_, '_> {
         }
         bereft.retain(|(unit, _)| self.affected.get(unit).is_none() && q.is_running(unit));
         bereft.sort_unstable();
-        bereft
-            .into_iter()
-            .map(|(unit, pid)| (unit.clone(), pid))
-            .collect()
+        bereft.into_iter().map(|(unit, pid)| (unit.clone(), pid)).collect()
     }
 
     fn is_emptied(&self, unit: &UnitId) -> bool {
-        self.q
-            .host
-            .members(unit)
-            .iter()
-            .all(|pid| self.affected.dead.contains(pid))
+        self.q.host.members(unit).iter().all(|pid| self.affected.dead.contains(pid))
     }
 
     /// The unit's processes, and those rescued from it, that use a directory which systemd deletes if the unit stops.
@@ -202,9 +169,7 @@ impl Propagation<'_, '_> {
         }
         let loses_one = |open: &Descriptors| {
             settings.private_tmp && open.private_tmp.is_some()
-                || removed
-                    .iter()
-                    .any(|directory| open.used_under(directory.path()).is_some())
+                || removed.iter().any(|directory| open.used_under(directory.path()).is_some())
         };
         let mut pids = [q.cgroup_members(unit), q.rescued_from(unit)].concat();
         pids.retain(|pid| q.descriptors(*pid).is_some_and(loses_one));
@@ -231,22 +196,14 @@ impl Propagation<'_, '_> {
             if self.affected.get(unit).is_some() {
                 return None;
             }
-            let is_swept = self
-                .scenario
-                .what_if
-                .kill_mode_of(q, unit)?
-                .reaches_the_cgroup();
+            let is_swept = self.scenario.what_if.kill_mode_of(q, unit)?.reaches_the_cgroup();
             let mut pids = match because {
                 _ if is_swept => q.cgroup_members(unit),
                 Because::KeeperDecides(keeper) => vec![keeper],
                 _ => vec![*pid],
             };
             pids.extend(self.users_of_its_directories(unit));
-            Some(Threat {
-                unit: unit.clone(),
-                because,
-                pids,
-            })
+            Some(Threat { unit: unit.clone(), because, pids })
         };
         self.affected.impacts.iter().filter_map(threat).collect()
     }

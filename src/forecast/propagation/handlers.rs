@@ -16,18 +16,14 @@ struct Handler {
 }
 
 fn ends_failed(stop: &Stop, teardown: &Teardown) -> bool {
-    let is_forgiven = stop
-        .kills_main_with
-        .is_some_and(|signal| teardown.success_signals.contains(&signal));
+    let is_forgiven =
+        stop.kills_main_with.is_some_and(|signal| teardown.success_signals.contains(&signal));
     stop.times_out || stop.ends_failed && !is_forgiven
 }
 
 impl Propagation<'_, '_> {
     fn handlers(&self) -> Vec<Handler> {
-        self.affected
-            .stopping(self.scenario)
-            .flat_map(|one| self.handlers_of(one))
-            .collect()
+        self.affected.stopping(self.scenario).flat_map(|one| self.handlers_of(one)).collect()
     }
 
     fn handlers_of(&self, one: &AffectedUnit) -> Vec<Handler> {
@@ -40,11 +36,8 @@ impl Propagation<'_, '_> {
             let stop = one.stop.as_ref().filter(|_| q.is_running(&one.unit))?;
             let teardown = self.teardown(&one.unit);
             let (fails, is_for_failure) = (ends_failed(stop, &teardown), edge == Edge::OnFailure);
-            let mode = if is_for_failure {
-                teardown.on_failure_mode
-            } else {
-                teardown.on_success_mode
-            };
+            let mode =
+                if is_for_failure { teardown.on_failure_mode } else { teardown.on_success_mode };
             let is_passed_over = one.restarts_by_itself()
                 && !one.ends_down()
                 && (teardown.restarts_directly
@@ -75,11 +68,8 @@ impl Propagation<'_, '_> {
             if handler.mode == JobMode::Flush
                 || handler.mode == JobMode::Isolate && !handler.is_expected
             {
-                for one in self
-                    .affected
-                    .units_mut()
-                    .iter_mut()
-                    .filter(|one| one.job == JobKind::Restart)
+                for one in
+                    self.affected.units_mut().iter_mut().filter(|one| one.job == JobKind::Restart)
                 {
                     has_changed |= !std::mem::replace(&mut one.may_lose_its_job, true);
                 }
@@ -96,11 +86,7 @@ impl Propagation<'_, '_> {
     /// What the handlers that may be set off would stop.
     pub(super) fn threats_of_handlers(&self) -> Vec<Threat> {
         let mut threats = Vec::new();
-        for handler in self
-            .handlers()
-            .into_iter()
-            .filter(|handler| !handler.is_expected)
-        {
+        for handler in self.handlers().into_iter().filter(|handler| !handler.is_expected) {
             let jobs = match transaction::build(
                 self.q,
                 &handler.unit,
@@ -112,15 +98,11 @@ impl Propagation<'_, '_> {
                 // The inquiry has the gap.
                 Err(NoJobs::Unknown | NoJobs::Rejected(_)) => continue,
             };
-            threats.extend(
-                jobs.into_iter()
-                    .filter(|job| job.kind.stops())
-                    .map(|job| Threat {
-                        pids: self.q.cgroup_members(&job.unit),
-                        unit: job.unit,
-                        because: Because::Handler(handler.of.clone(), handler.unit.clone()),
-                    }),
-            );
+            threats.extend(jobs.into_iter().filter(|job| job.kind.stops()).map(|job| Threat {
+                pids: self.q.cgroup_members(&job.unit),
+                unit: job.unit,
+                because: Because::Handler(handler.of.clone(), handler.unit.clone()),
+            }));
         }
         threats
     }

@@ -19,29 +19,21 @@ impl Propagation<'_, '_> {
         if q.is_a_login_wrapper(leader) {
             login.extend(q.host.children(leader));
         }
-        let mut terminals: Vec<Pid> = login
-            .iter()
-            .flat_map(|pid| q.host.children(*pid))
-            .chain(&login)
-            .copied()
-            .collect();
+        let mut terminals: Vec<Pid> =
+            login.iter().flat_map(|pid| q.host.children(*pid)).chain(&login).copied().collect();
         for pid in login.iter().copied() {
             self.affected.strike(pid, Impact::Blow(Blow::LoginEnds));
         }
         let mut wrappers = Vec::new();
         while let Some(head) = terminals.pop() {
-            if q.stat(head)
-                .is_none_or(|stat| stat.session != head || stat.terminal == 0)
+            if q.stat(head).is_none_or(|stat| stat.session != head || stat.terminal == 0)
                 || !self.affected.hung_up.insert(head)
             {
                 continue;
             }
             let attached = self.hang_up(head);
             // sudo and script run their command on a terminal of their own.
-            for wrapper in attached
-                .into_iter()
-                .filter(|pid| q.is_a_login_wrapper(*pid))
-            {
+            for wrapper in attached.into_iter().filter(|pid| q.is_a_login_wrapper(*pid)) {
                 terminals.extend(q.host.children(wrapper));
                 wrappers.push(wrapper);
             }
@@ -55,17 +47,13 @@ impl Propagation<'_, '_> {
         let q = self.q;
         let mut attached = q.host.named(|_| true);
         attached.retain(|pid| q.host.stat(*pid).is_some_and(|stat| stat.session == leader));
-        let shells = attached
-            .iter()
-            .copied()
-            .filter(|pid| q.is_an_interactive_shell(*pid));
+        let shells = attached.iter().copied().filter(|pid| q.is_an_interactive_shell(*pid));
         for pid in shells.chain([leader]) {
             self.affected.strike(pid, self.on_sighup(pid));
         }
         for pid in attached.iter().copied() {
-            let loses_its_output = q
-                .descriptors(pid)
-                .is_some_and(Descriptors::writes_to_a_terminal);
+            let loses_its_output =
+                q.descriptors(pid).is_some_and(Descriptors::writes_to_a_terminal);
             let impacts = [
                 self.passed_on_to(pid, leader),
                 loses_its_output.then_some(Impact::Jolt(Jolt::LosesItsTerminal)),
@@ -106,11 +94,8 @@ impl Propagation<'_, '_> {
             Some(Impact::Jolt(Jolt::HandlesHangup)) if is_exposed => Jolt::LeaderMayExit(leader),
             _ => {
                 let mut group = std::iter::once(pid).chain(q.host.ancestors(pid));
-                let parent = group.find(|above| {
-                    q.host
-                        .stat(*above)
-                        .is_some_and(|own| own.group != stat.group)
-                })?;
+                let parent = group
+                    .find(|above| q.host.stat(*above).is_some_and(|own| own.group != stat.group))?;
                 (q.hangs_up_its_jobs(parent) && self.affected.dead.contains(&parent))
                     .then_some(Jolt::JobOf(parent))?
             }
@@ -123,13 +108,8 @@ impl Propagation<'_, '_> {
         // Innermost first.
         wrappers.sort_by_cached_key(|pid| std::cmp::Reverse(host.ancestors(*pid).count()));
         for wrapper in wrappers {
-            if host
-                .children(wrapper)
-                .iter()
-                .all(|child| self.affected.dead.contains(child))
-            {
-                self.affected
-                    .strike(wrapper, Impact::Blow(Blow::ExitsOnHangup));
+            if host.children(wrapper).iter().all(|child| self.affected.dead.contains(child)) {
+                self.affected.strike(wrapper, Impact::Blow(Blow::ExitsOnHangup));
             }
         }
     }

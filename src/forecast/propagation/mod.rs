@@ -34,11 +34,7 @@ pub fn propagate(q: &Inquiry, scenario: Scenario) -> (Affected, Vec<Option<Rejec
         played: FxHashSet::default(),
     };
     propagation.watched(|_| q.require_the_process_list());
-    let rejections = scenario
-        .events
-        .iter()
-        .map(|event| propagation.apply(event))
-        .collect();
+    let rejections = scenario.events.iter().map(|event| propagation.apply(event)).collect();
     (propagation.affected, rejections)
 }
 
@@ -47,8 +43,7 @@ impl Propagation<'_, '_> {
         let (unit, action) = match event {
             Event::On(unit, action) => (unit, *action),
             Event::StopAlone(unit) => {
-                self.affected
-                    .add(self.q, unit, JobKind::Stop, Because::Requested, true);
+                self.affected.add(self.q, unit, JobKind::Stop, Because::Requested, true);
                 self.watched(Self::play_stops);
                 return None;
             }
@@ -146,17 +141,13 @@ impl Propagation<'_, '_> {
                 gone: Some(&gone),
                 has_failed: one.has_failed,
             };
-            one.kill_mode = (!one.was_down)
-                .then(|| q.optional(|| q.loaded_kill_mode(&one.unit)))
-                .flatten();
+            one.kill_mode =
+                (!one.was_down).then(|| q.optional(|| q.loaded_kill_mode(&one.unit))).flatten();
             one.stop =
                 scenario.ask_about(q, &one.unit, || stop::play(q, &one.unit, &circumstances));
             if scenario.heeds(&one.unit) {
                 dying.extend(
-                    one.treatments()
-                        .iter()
-                        .filter(|found| found.dies())
-                        .map(|found| found.pid),
+                    one.treatments().iter().filter(|found| found.dies()).map(|found| found.pid),
                 );
             }
         }

@@ -53,13 +53,8 @@ impl Propagation<'_, '_> {
 
     /// Its own job fails, and the rest of the transaction runs all the same.
     pub fn is_frozen(&self, unit: &UnitId) -> bool {
-        self.q
-            .behaviour(unit.manager)
-            .is_some_and(Behaviour::refuses_frozen_units)
-            && self
-                .q
-                .dependencies(unit)
-                .is_some_and(|dependencies| dependencies.frozen)
+        self.q.behaviour(unit.manager).is_some_and(Behaviour::refuses_frozen_units)
+            && self.q.dependencies(unit).is_some_and(|dependencies| dependencies.frozen)
     }
 
     pub fn has_stopped(&self, unit: &UnitId) -> bool {
@@ -75,16 +70,12 @@ impl Propagation<'_, '_> {
         is_direct: bool,
     ) -> Result<(), NoJobs> {
         let jobs = transaction::build(self.q, anchor, kind, mode, &|unit| self.has_stopped(unit))?;
-        let revived = jobs
-            .iter()
-            .filter(|job| job.kind == JobKind::Start && self.has_stopped(&job.unit));
+        let revived =
+            jobs.iter().filter(|job| job.kind == JobKind::Start && self.has_stopped(&job.unit));
         let revived: Vec<&UnitId> = revived.map(|job| &job.unit).collect();
         if !is_direct && revived.iter().any(|unit| *unit != anchor) {
-            for one in self
-                .affected
-                .units_mut()
-                .iter_mut()
-                .filter(|one| revived.contains(&&one.unit))
+            for one in
+                self.affected.units_mut().iter_mut().filter(|one| revived.contains(&&one.unit))
             {
                 one.races_with_a_stop = true;
             }
@@ -96,8 +87,7 @@ impl Propagation<'_, '_> {
                     None if job.unit == *anchor => because.clone(),
                     None => Because::Isolate(anchor.clone()),
                 };
-                self.affected
-                    .add(self.q, &job.unit, job.kind, because, is_direct);
+                self.affected.add(self.q, &job.unit, job.kind, because, is_direct);
             }
         }
         Ok(())

@@ -26,17 +26,11 @@ impl Propagation<'_, '_> {
 
     /// Mirrors `unit_reload`.
     fn admit_reload(&self, unit: &UnitId) -> Result<(), NoJobs> {
-        let (state, reload) = self
-            .q
-            .state(unit)
-            .zip(self.q.reload(unit))
-            .ok_or(NoJobs::Unknown)?;
+        let (state, reload) = self.q.state(unit).zip(self.q.reload(unit)).ok_or(NoJobs::Unknown)?;
         Err(match () {
-            () if !state.is_loaded() => Rejection::Unloadable {
-                unit: unit.clone(),
-                load: Some(state.load),
-                via: None,
-            },
+            () if !state.is_loaded() => {
+                Rejection::Unloadable { unit: unit.clone(), load: Some(state.load), via: None }
+            }
             () if !reload.is_possible => Rejection::NoReload,
             () if state.has_stopped() => Rejection::NotActive,
             () if self.is_frozen(unit) => Rejection::Frozen,

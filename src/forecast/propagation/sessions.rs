@@ -17,10 +17,7 @@ impl<'h> Propagation<'_, 'h> {
     /// Read only if the events touch one.
     fn sessions(&self) -> &'h [Session] {
         let (q, affected) = (self.q, &self.affected);
-        let homes = affected
-            .dead
-            .iter()
-            .filter_map(|pid| Some(&q.host.process(*pid)?.unit));
+        let homes = affected.dead.iter().filter_map(|pid| Some(&q.host.process(*pid)?.unit));
         let mut touched = homes.chain(affected.stopping(self.scenario).map(|one| &one.unit));
         let logins = touched.any(UnitId::is_login_session).then(|| q.logins());
         logins.flatten().map_or(&[], |logins| &logins.sessions)
@@ -29,14 +26,10 @@ impl<'h> Propagation<'_, 'h> {
     pub(super) fn stop_closed_sessions(&mut self) -> bool {
         let mut stops = Vec::new();
         for session in self.sessions() {
-            if let Some(leader) = session
-                .leader
-                .filter(|leader| self.affected.dead.contains(leader))
+            if let Some(leader) =
+                session.leader.filter(|leader| self.affected.dead.contains(leader))
                 && self.affected.get(&session.scope).is_none()
-                && self
-                    .q
-                    .logout_policy()
-                    .is_some_and(|policy| policy.kills(&session.user))
+                && self.q.logout_policy().is_some_and(|policy| policy.kills(&session.user))
             {
                 stops.push((session.scope.clone(), Because::SessionCloses(leader)));
             }
@@ -74,18 +67,14 @@ impl<'h> Propagation<'_, 'h> {
     fn is_left_empty(&self, session: &Session, ends: &dyn Fn(Pid) -> bool) -> bool {
         let q = self.q;
         let is_keeper = |pid| {
-            q.stat(pid)
-                .is_some_and(|stat| stat.name.keyword() == "(sd-pam)" && ends(stat.ppid))
+            q.stat(pid).is_some_and(|stat| stat.name.keyword() == "(sd-pam)" && ends(stat.ppid))
         };
         let mut members = q.host.members(&session.scope).iter();
         session.leader.is_none_or(ends) && members.all(|pid| ends(*pid) || is_keeper(*pid))
     }
 
     pub(super) fn departed_users(&self) -> Vec<u32> {
-        let certain = self
-            .departures()
-            .into_iter()
-            .filter(|departure| departure.is_certain);
+        let certain = self.departures().into_iter().filter(|departure| departure.is_certain);
         certain.map(|departure| departure.last.uid).collect()
     }
 
@@ -97,23 +86,14 @@ impl<'h> Propagation<'_, 'h> {
     }
 
     pub(super) fn stop_managers_without_a_session(&mut self) -> bool {
-        let certain = self
-            .departures()
-            .into_iter()
-            .filter(|departure| departure.is_certain);
-        let stops = certain
-            .filter_map(|departure| self.manager_left_by(&departure))
-            .collect();
+        let certain = self.departures().into_iter().filter(|departure| departure.is_certain);
+        let stops = certain.filter_map(|departure| self.manager_left_by(&departure)).collect();
         self.follow_all(JobKind::Stop, stops)
     }
 
     /// Without a delay, logind may also stop the manager between two sessions.
     pub(super) fn threats_of_logouts(&self) -> Vec<Threat> {
-        let threat = |(unit, because)| Threat {
-            pids: self.q.cgroup_members(&unit),
-            unit,
-            because,
-        };
+        let threat = |(unit, because)| Threat { pids: self.q.cgroup_members(&unit), unit, because };
         self.departures()
             .iter()
             .filter_map(|departure| self.manager_left_by(departure))

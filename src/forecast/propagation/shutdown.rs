@@ -25,12 +25,10 @@ impl Propagation<'_, '_> {
             };
             if unit.id.manager == Manager::System
                 && matters
-                && q.listed_state(unit)
-                    .is_some_and(|state| !state.active.is_down())
+                && q.listed_state(unit).is_some_and(|state| !state.active.is_down())
                 && is_stopped()
             {
-                self.affected
-                    .add(q, &unit.id, JobKind::Stop, Because::Shutdown, true);
+                self.affected.add(q, &unit.id, JobKind::Stop, Because::Shutdown, true);
             }
         }
         self.stop_user_units();

@@ -9,14 +9,8 @@ use crate::query::About;
 use crate::text::{Text, contains};
 
 /// Where systemd looks for a command without a path.
-const SEARCHED: [&str; 6] = [
-    "/usr/local/sbin",
-    "/usr/local/bin",
-    "/usr/sbin",
-    "/usr/bin",
-    "/sbin",
-    "/bin",
-];
+const SEARCHED: [&str; 6] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 /// The kernel follows no more interpreters than this.
 const NESTING_LIMIT: usize = 4;
 
@@ -32,10 +26,7 @@ pub(super) fn check(exam: &Examination) -> Vec<Hindrance> {
     let (mut found, mut earlier) = (Vec::new(), Vec::new());
     for (commands, failure, is_the_daemon) in stages {
         for exec in commands {
-            let command = Command {
-                exam,
-                view: View::of(exam, Some(exec)),
-            };
+            let command = Command { exam, view: View::of(exam, Some(exec)) };
             if (is_the_daemon || !exec.may_fail)
                 && let Some(bad) = command.problem(exec)
             {
@@ -62,16 +53,9 @@ pub(super) fn check(exam: &Examination) -> Vec<Hindrance> {
 
 /// Whether an earlier command names the path's directory. A script that it merely runs from there does not count.
 fn may_be_mended(bad: &BadPath, earlier: &[&Exec]) -> bool {
-    let path = if let Defect::Closed { at, .. } = &bad.defect {
-        at
-    } else {
-        &bad.path
-    };
-    let directory = path
-        .path()
-        .parent()
-        .map(Text::from)
-        .filter(|directory| directory.bytes().len() > 1);
+    let path = if let Defect::Closed { at, .. } = &bad.defect { at } else { &bad.path };
+    let directory =
+        path.path().parent().map(Text::from).filter(|directory| directory.bytes().len() > 1);
     let place = directory.as_ref().unwrap_or(path);
     earlier
         .iter()
@@ -87,18 +71,12 @@ struct Command<'c, 'h> {
 impl<'h> Command<'_, 'h> {
     fn problem(&self, exec: &Exec) -> Option<BadPath> {
         let own = &self.exam.setup().exec_search_path;
-        let directories = if own.is_empty() {
-            &SEARCHED.map(Text::from)[..]
-        } else {
-            own
-        };
+        let directories = if own.is_empty() { &SEARCHED.map(Text::from)[..] } else { own };
         if let Some(bad) = self.program(&exec.path, directories, Purpose::Executable, 0) {
             return Some(bad);
         }
-        let words: Vec<&[u8]> = std::iter::once(&exec.path)
-            .chain(exec.args.iter().skip(1))
-            .map(Text::bytes)
-            .collect();
+        let words: Vec<&[u8]> =
+            std::iter::once(&exec.path).chain(exec.args.iter().skip(1)).map(Text::bytes).collect();
         let inner = behind_env(&words);
         if let Some(bad) =
             inner.and_then(|inner| self.on_path(&inner[0].into(), Purpose::Executable, 0))
@@ -115,20 +93,13 @@ impl<'h> Command<'_, 'h> {
             && !script.bytes().contains(&b'$');
         let seen = is_plain.then(|| self.view.find(&script))??;
         let defect = seen.map_or_else(Some, |file| self.view.bars(&script, file, Right::Read))?;
-        Some(BadPath {
-            path: script,
-            purpose: Purpose::Script,
-            defect,
-        })
+        Some(BadPath { path: script, purpose: Purpose::Script, defect })
     }
 
     fn on_path(&self, name: &Text, purpose: Purpose, depth: usize) -> Option<BadPath> {
         let Examination { q, unit, .. } = *self.exam;
         if name.bytes().contains(&b'/') {
-            return name
-                .path()
-                .is_absolute()
-                .then(|| self.program(name, &[], purpose, depth))?;
+            return name.path().is_absolute().then(|| self.program(name, &[], purpose, depth))?;
         }
         let path = &q.setup(unit)?.environment_path;
         let directories = q.take_read(path, || About::Line(unit.clone(), "PATH".into()))?;
@@ -149,23 +120,16 @@ impl<'h> Command<'_, 'h> {
         let places: Vec<Text> = if name.path().is_absolute() {
             vec![name.clone()]
         } else {
-            directories
-                .iter()
-                .map(|base| base.path().join(name.path()).as_path().into())
-                .collect()
+            directories.iter().map(|base| base.path().join(name.path()).as_path().into()).collect()
         };
         // All are asked for before any is missed, so that they are read in one round.
         let found: Vec<Seen> = places.iter().map(|place| self.runnable(place)).collect();
         let found: Vec<_> = found.into_iter().collect::<Option<_>>()?;
-        let Some((place, file)) = places
-            .iter()
-            .zip(&found)
-            .find_map(|(place, seen)| Some((place, *seen.as_ref().ok()?)))
+        let Some((place, file)) =
+            places.iter().zip(&found).find_map(|(place, seen)| Some((place, *seen.as_ref().ok()?)))
         else {
-            let defect = found
-                .into_iter()
-                .filter_map(Result::err)
-                .find(|defect| *defect != Defect::Gone);
+            let defect =
+                found.into_iter().filter_map(Result::err).find(|defect| *defect != Defect::Gone);
             return Some(BadPath {
                 path: name.clone(),
                 purpose,
@@ -189,9 +153,7 @@ impl<'h> Command<'_, 'h> {
                 () if self.view.forbids_execution(path, file) => Some(Defect::NoExec),
                 () if file.is_plain_text => Some(Defect::PlainText),
                 () => self.view.bars(path, file, Right::Execute).or_else(|| {
-                    file.interpreter
-                        .as_ref()
-                        .and_then(|_| self.view.bars(path, file, Right::Read))
+                    file.interpreter.as_ref().and_then(|_| self.view.bars(path, file, Right::Read))
                 }),
             };
             defect.map_or(Ok(file), Err)

@@ -6,11 +6,8 @@ use crate::host::Condition;
 use crate::text::{Text, contains};
 
 pub(super) fn check(exam: &Examination, are_asserts: bool) -> Option<Hindrance> {
-    let lines = exam
-        .start
-        .conditions
-        .iter()
-        .filter(|condition| condition.is_assert() == are_asserts);
+    let lines =
+        exam.start.conditions.iter().filter(|condition| condition.is_assert() == are_asserts);
     let (holds, deciding) =
         conditions_hold(lines.map(|condition| (condition, test(exam, condition))));
     let deciding = deciding.into_iter().cloned().collect();
@@ -37,9 +34,7 @@ fn is_named_by_a_stop_command(exam: &Examination, path: &Text) -> bool {
         .service_settings()
         .into_iter()
         .flat_map(|settings| settings.exec_stop.iter().chain(&settings.exec_stop_post));
-    commands
-        .flat_map(|exec| &exec.args)
-        .any(|arg| contains(arg.bytes(), path.bytes()))
+    commands.flat_map(|exec| &exec.args).any(|arg| contains(arg.bytes(), path.bytes()))
 }
 
 /// Every plain entry must hold, and one of the `|` entries if there are any. Returns the entries that decide against.
@@ -60,11 +55,7 @@ pub fn conditions_hold<'c>(
     let mut open = with(&plain, None);
     if with(&either, Some(true)).is_empty() {
         let undecided = with(&either, None);
-        failed.extend(
-            with(&either, Some(false))
-                .into_iter()
-                .filter(|_| undecided.is_empty()),
-        );
+        failed.extend(with(&either, Some(false)).into_iter().filter(|_| undecided.is_empty()));
         open.extend(undecided);
     }
     match (failed.is_empty(), open.is_empty()) {

@@ -6,12 +6,7 @@ use crate::host::{ActiveState, ServiceResult};
 
 /// systemd does not publish the limit's counter, so it is estimated from the journal.
 pub(super) fn start_limit(exam: &Examination) -> Option<Doubt> {
-    let Examination {
-        q,
-        unit,
-        start,
-        after,
-    } = *exam;
+    let Examination { q, unit, start, after } = *exam;
     if after.what_if.counters_reset.contains(unit)
         || start.limit_burst == 0
         || !start.counts_against_limit(q.run(unit)?.started_at, q.host.clock)
@@ -20,15 +15,8 @@ pub(super) fn start_limit(exam: &Examination) -> Option<Doubt> {
     }
     let had_earlier_run =
         start.counts_against_limit(q.history(unit)?.became_inactive_at, q.host.clock);
-    let limit = StartLimit {
-        burst: start.limit_burst,
-        interval: start.limit_interval,
-    };
-    match if had_earlier_run {
-        q.recent_starts(unit).copied()
-    } else {
-        Some(1)
-    } {
+    let limit = StartLimit { burst: start.limit_burst, interval: start.limit_interval };
+    match if had_earlier_run { q.recent_starts(unit).copied() } else { Some(1) } {
         Some(starts) if starts < limit.burst => None,
         Some(starts) if starts == limit.burst => Some(Doubt::StartLimitSpent(limit)),
         // More starts than the limit allows show that the counter has been reset, but not when.

@@ -45,19 +45,12 @@ impl<'h> Examination<'_, 'h> {
                     .any(|file| file.has_setup != Some(false) || file.unreadable.is_some())
         };
         let is_wanted = self.after.is_imminent || q.files(unit).is_some_and(may_have_one);
-        is_wanted
-            .then(|| q.setup(unit))
-            .flatten()
-            .unwrap_or(&NO_SETUP)
+        is_wanted.then(|| q.setup(unit)).flatten().unwrap_or(&NO_SETUP)
     }
 
     /// A one-off job whose every command has a `-` succeeds, whatever becomes of them.
     pub fn has_to_succeed(&self) -> bool {
-        let mut commands = self
-            .start
-            .exec_start_pre
-            .iter()
-            .chain(&self.start.exec_start);
+        let mut commands = self.start.exec_start_pre.iter().chain(&self.start.exec_start);
         self.service_settings().is_some_and(StopSettings::is_daemon)
             || commands.any(|exec| !exec.may_fail)
     }
@@ -75,10 +68,7 @@ impl<'h> Examination<'_, 'h> {
 
     /// How a failure of the main process shows. A simple service counts as started once it is forked.
     pub fn failure_of_main(&self) -> Failure {
-        match self
-            .service_settings()
-            .and_then(|settings| settings.service_type)
-        {
+        match self.service_settings().and_then(|settings| settings.service_type) {
             Some(ServiceType::Simple | ServiceType::Idle) => Failure::DiesAtOnce,
             _ => Failure::JobFails,
         }
@@ -86,10 +76,7 @@ impl<'h> Examination<'_, 'h> {
 
     /// How it shows that the main program runs, and exits at once.
     pub fn failure_of_program(&self) -> Failure {
-        match self
-            .service_settings()
-            .and_then(|settings| settings.service_type)
-        {
+        match self.service_settings().and_then(|settings| settings.service_type) {
             Some(ServiceType::Exec) => Failure::DiesAtOnce,
             _ => self.failure_of_main(),
         }
@@ -99,49 +86,34 @@ impl<'h> Examination<'_, 'h> {
     pub fn failure_of_first_command(&self) -> Failure {
         let has_preparation = !self.start.exec_condition.is_empty()
             || self.start.exec_start_pre.iter().any(|exec| !exec.may_fail);
-        if has_preparation {
-            Failure::JobFails
-        } else {
-            self.failure_of_main()
-        }
+        if has_preparation { Failure::JobFails } else { self.failure_of_main() }
     }
 
     /// systemd removes the PID file and the runtime directories at the end of a stop.
     pub fn goes_with_the_stop(&self, path: &Text) -> bool {
-        let Some(settings) = self
-            .service_settings()
-            .filter(|_| self.q.is_running(self.unit))
+        let Some(settings) = self.service_settings().filter(|_| self.q.is_running(self.unit))
         else {
             return false;
         };
         let removed = settings.removed_directories(self.after.is_restart);
         self.start.pid_file.as_ref() == Some(path)
-            || removed
-                .iter()
-                .any(|directory| without_var(path).starts_with(directory.path()))
+            || removed.iter().any(|directory| without_var(path).starts_with(directory.path()))
     }
 
     /// Those that the unit's own stop command is there to end.
     pub fn stopped_by_command(&self) -> FxHashSet<Pid> {
-        let meant = self
-            .treatments()
-            .filter(|found| found.ended_first_by == Some(Ender::StopCommand));
+        let meant =
+            self.treatments().filter(|found| found.ended_first_by == Some(Ender::StopCommand));
         meant.map(|found| found.pid).collect()
     }
 
     pub fn treatments(&self) -> impl Iterator<Item = &Treatment> {
-        self.after
-            .stop
-            .into_iter()
-            .flat_map(|stop| &stop.treatments)
+        self.after.stop.into_iter().flat_map(|stop| &stop.treatments)
     }
 }
 
 /// /var/run is a link to /run.
 fn without_var(path: &Text) -> PathBuf {
     let rest = path.path().strip_prefix("/var/run");
-    rest.map_or_else(
-        |_| path.path().to_owned(),
-        |rest| PathBuf::from("/run").join(rest),
-    )
+    rest.map_or_else(|_| path.path().to_owned(), |rest| PathBuf::from("/run").join(rest))
 }

@@ -9,11 +9,7 @@ use crate::host::{FileInfo, Manager, PathSetting, Right, UnitId};
 use crate::text::Text;
 
 fn bad(setting: &PathSetting, defect: Defect) -> BadPath {
-    BadPath {
-        path: setting.path.clone(),
-        purpose: Purpose::Setting(setting.key.clone()),
-        defect,
-    }
+    BadPath { path: setting.path.clone(), purpose: Purpose::Setting(setting.key.clone()), defect }
 }
 
 /// As the host will have it after the stop. `None` if that is not known.
@@ -33,9 +29,8 @@ pub(super) fn environment_files(exam: &Examination) -> Vec<Hindrance> {
     let files = exam.start.environment_files.iter();
     let plain = files.filter(|path| !path.bytes().iter().any(|byte| b"*?[".contains(byte)));
     let obstacle = |path: &Text| {
-        let defect = on_host(exam, path)?.map_or_else(Some, |file| {
-            file.is_directory.then_some(Defect::IsADirectory)
-        })?;
+        let defect = on_host(exam, path)?
+            .map_or_else(Some, |file| file.is_directory.then_some(Defect::IsADirectory))?;
         let bad = bad(&PathSetting::new("EnvironmentFile", path.clone()), defect);
         Some(Hindrance::Obstacle(Failure::JobFails, Obstacle::Path(bad)))
     };
@@ -73,10 +68,7 @@ pub(super) fn working_directory(exam: &Examination) -> Option<Hindrance> {
     };
     // Every command starts there, so none can make it. One that runs as root can open it up.
     let may_be_opened = matches!(defect, Defect::Closed { .. })
-        && start
-            .exec_start_pre
-            .iter()
-            .any(|exec| setup.is_elevated(exec));
+        && start.exec_start_pre.iter().any(|exec| setup.is_elevated(exec));
     let bad = bad(&PathSetting::new("WorkingDirectory", path.clone()), defect);
     Some(view.weigh(
         bad,
@@ -93,25 +85,16 @@ pub(super) fn opened(exam: &Examination) -> Vec<Hindrance> {
         .iter()
         .filter_map(|setting| Some(bad(setting, on_host(exam, &setting.path)?.err()?)));
     // A user's are elsewhere.
-    let made = exam
-        .start
-        .made_directories
-        .iter()
-        .filter(|_| exam.unit.manager == Manager::System);
+    let made = exam.start.made_directories.iter().filter(|_| exam.unit.manager == Manager::System);
     let blocked = made.filter(|path| {
-        exam.q
-            .file(path)
-            .is_some_and(|file| file.as_ref().is_some_and(|file| !file.is_directory))
+        exam.q.file(path).is_some_and(|file| file.as_ref().is_some_and(|file| !file.is_directory))
     });
     let blocked = blocked.map(|path| BadPath {
         path: path.clone(),
         purpose: Purpose::MadeDirectory,
         defect: Defect::NotADirectory,
     });
-    missing
-        .chain(blocked)
-        .map(|bad| fails_first_command(exam, bad))
-        .collect()
+    missing.chain(blocked).map(|bad| fails_first_command(exam, bad)).collect()
 }
 
 /// The paths that its mount namespace is built from.
@@ -181,22 +164,9 @@ pub(super) fn streams(exam: &Examination) -> Vec<Hindrance> {
             return Some(Doubt::Redirection(key.clone()).into());
         };
         let defect = stream_defect(exam, &path, key.keyword() != "StandardInput")?;
-        Some(fails_first_command(
-            exam,
-            bad(
-                &PathSetting {
-                    key: key.clone(),
-                    path,
-                },
-                defect,
-            ),
-        ))
+        Some(fails_first_command(exam, bad(&PathSetting { key: key.clone(), path }, defect)))
     };
-    exam.setup()
-        .redirected
-        .iter()
-        .filter_map(hindrance)
-        .collect()
+    exam.setup().redirected.iter().filter_map(hindrance).collect()
 }
 
 fn stream_defect(exam: &Examination, path: &Text, is_output: bool) -> Option<Defect> {

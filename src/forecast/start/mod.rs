@@ -71,9 +71,7 @@ pub fn examine_at_boot(q: &Inquiry, unit: &UnitId) -> Outlook {
         is_restart: false,
         is_imminent: false,
     };
-    run_checks(q, unit, &after, |check| {
-        !matches!(check, JobsAhead | Leftovers | HeldPorts)
-    })
+    run_checks(q, unit, &after, |check| !matches!(check, JobsAhead | Leftovers | HeldPorts))
 }
 
 fn run_checks(
@@ -87,12 +85,7 @@ fn run_checks(
         outlook.add(Check::Found(vec![Doubt::Unexamined.into()]));
         return outlook;
     };
-    let exam = Examination {
-        q,
-        unit,
-        start,
-        after,
-    };
+    let exam = Examination { q, unit, start, after };
     for check in StartCheck::iter().filter(applies) {
         outlook.add(q.check(|| check.run(&exam)));
     }
@@ -101,14 +94,10 @@ fn run_checks(
 
 impl StartCheck {
     fn run(self, exam: &Examination) -> Vec<Hindrance> {
-        let Examination {
-            unit, start, after, ..
-        } = *exam;
+        let Examination { unit, start, after, .. } = *exam;
         let found = match self {
-            Self::Startable => (unit.kind() == UnitKind::Scope).then_some(Hindrance::Obstacle(
-                Failure::JobFails,
-                Obstacle::NothingToStart,
-            )),
+            Self::Startable => (unit.kind() == UnitKind::Scope)
+                .then_some(Hindrance::Obstacle(Failure::JobFails, Obstacle::NothingToStart)),
             Self::StopEnds => after
                 .stop
                 .filter(|stop| stop.hangs)
@@ -137,11 +126,9 @@ impl StartCheck {
             Self::Streams => return files::streams(exam),
             Self::Opened => return files::opened(exam),
             Self::Sandbox => return files::sandbox(exam),
-            Self::Labels => exam
-                .setup()
-                .labels
-                .first()
-                .map(|label| Doubt::Label(label.clone()).into()),
+            Self::Labels => {
+                exam.setup().labels.first().map(|label| Doubt::Label(label.clone()).into())
+            }
             Self::ExecCondition => (!start.exec_condition.is_empty())
                 .then(|| Doubt::ExecCondition(start.exec_condition.clone()).into()),
             Self::WorkingDirectory | Self::Commands if View::of(exam, None).is_opaque() => {

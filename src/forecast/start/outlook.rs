@@ -190,21 +190,17 @@ impl Outlook {
     }
 
     pub fn obstacles(&self) -> impl DoubleEndedIterator<Item = (Failure, &Obstacle)> {
-        self.hindrances
-            .iter()
-            .filter_map(|hindrance| match hindrance {
-                Hindrance::Obstacle(failure, obstacle) => Some((*failure, obstacle)),
-                Hindrance::Doubt(_) => None,
-            })
+        self.hindrances.iter().filter_map(|hindrance| match hindrance {
+            Hindrance::Obstacle(failure, obstacle) => Some((*failure, obstacle)),
+            Hindrance::Doubt(_) => None,
+        })
     }
 
     pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
-        self.hindrances
-            .iter()
-            .filter_map(|hindrance| match hindrance {
-                Hindrance::Obstacle(..) => None,
-                Hindrance::Doubt(doubt) => Some(doubt),
-            })
+        self.hindrances.iter().filter_map(|hindrance| match hindrance {
+            Hindrance::Obstacle(..) => None,
+            Hindrance::Doubt(doubt) => Some(doubt),
+        })
     }
 
     pub fn prognosis(&self) -> Prognosis<'_> {
@@ -223,8 +219,7 @@ impl Outlook {
     }
 
     pub fn never_becomes_active(&self) -> bool {
-        self.obstacles()
-            .any(|(failure, _)| failure != Failure::DiesAtOnce)
+        self.obstacles().any(|(failure, _)| failure != Failure::DiesAtOnce)
     }
 
     /// systemd does not even try, so the unit goes through no stop of its own afterwards.

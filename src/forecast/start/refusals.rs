@@ -17,20 +17,12 @@ pub(super) fn jobs_ahead(exam: &Examination) -> Option<Hindrance> {
     let Examination { q, unit, after, .. } = *exam;
     let is_stuck = |other: &&UnitId| {
         q.progress(other).is_some_and(|progress| {
-            let is_timed = matches!(
-                progress.standing,
-                Some(Standing {
-                    left: TimeLeft::Until(_),
-                    ..
-                })
-            );
+            let is_timed =
+                matches!(progress.standing, Some(Standing { left: TimeLeft::Until(_), .. }));
             progress.phase.is_some() && progress.waited >= LONG_WAIT && !is_timed
         })
     };
-    let mut ahead = q
-        .jobs_ahead_of_a_start(unit)
-        .into_iter()
-        .filter(|other| !(after.stops)(other));
+    let mut ahead = q.jobs_ahead_of_a_start(unit).into_iter().filter(|other| !(after.stops)(other));
     Some(Doubt::BehindJob(ahead.find(is_stuck)?.clone()).into())
 }
 
@@ -51,10 +43,7 @@ pub(super) fn triggered_unit(exam: &Examination) -> Option<Hindrance> {
 
 pub(super) fn closed_socket(exam: &Examination) -> Option<Hindrance> {
     let Examination { q, unit, after, .. } = *exam;
-    let mut triggers = q
-        .dependencies(unit)
-        .filter(|_| after.is_imminent)?
-        .by(Edge::TriggeredBy);
+    let mut triggers = q.dependencies(unit).filter(|_| after.is_imminent)?.by(Edge::TriggeredBy);
     let is_closed = |socket: &&UnitId| {
         socket.kind() == UnitKind::Socket
             && !(after.stops)(socket)
@@ -69,10 +58,7 @@ pub(super) fn mount(exam: &Examination) -> Option<Hindrance> {
         return None;
     }
     let uses_it = |pid: &Pid| {
-        let mut mounts = q
-            .descriptors(*pid)
-            .into_iter()
-            .flat_map(|open| &open.mounts);
+        let mut mounts = q.descriptors(*pid).into_iter().flat_map(|open| &open.mounts);
         mounts.any(|mount| {
             UnitId::from_argument(unit.manager, mount.path.keyword()).as_ref() == Some(unit)
         })
@@ -91,64 +77,43 @@ pub(super) fn mount(exam: &Examination) -> Option<Hindrance> {
 
 /// The stop goes on after its job has been cancelled, and nothing starts the unit.
 pub(super) fn job_timeout(exam: &Examination) -> Option<Hindrance> {
-    let stop = exam
-        .after
-        .stop
-        .filter(|_| exam.after.is_restart && exam.after.is_imminent)?;
+    let stop = exam.after.stop.filter(|_| exam.after.is_restart && exam.after.is_imminent)?;
     let limit = exam.setup().job_timeout?;
     if stop.at_least > limit {
         return Some(refusal(Obstacle::JobTimesOut(limit)));
     }
-    stop.at_most
-        .is_none_or(|most| most >= limit)
-        .then(|| Doubt::JobMayTimeOut(limit).into())
+    stop.at_most.is_none_or(|most| most >= limit).then(|| Doubt::JobMayTimeOut(limit).into())
 }
 
 /// Mirrors `slice_concurrency_hard_max_reached`. Under the soft limit the job waits, for as long as the slice is full.
 pub(super) fn slices(exam: &Examination) -> Option<Hindrance> {
     let Examination { q, unit, after, .. } = *exam;
-    if !after.is_imminent
-        || !q
-            .behaviour(unit.manager)
-            .is_some_and(Behaviour::limits_concurrency)
-    {
+    if !after.is_imminent || !q.behaviour(unit.manager).is_some_and(Behaviour::limits_concurrency) {
         return None;
     }
     let setup = |slice: &UnitId| q.setup(slice);
-    let above = std::iter::successors(exam.setup().slice.as_ref(), |slice| {
-        setup(slice)?.slice.as_ref()
-    });
+    let above =
+        std::iter::successors(exam.setup().slice.as_ref(), |slice| setup(slice)?.slice.as_ref());
     let is_full = |slice: &&UnitId| {
         let limits = setup(slice).and_then(|found| found.concurrency.as_ref());
         let limit =
             limits.and_then(|limits| limits.hard_max.into_iter().chain(limits.soft_max).min());
         limit.is_some_and(|limit| active_in(exam, slice, 0) >= limit)
     };
-    above
-        .take(DEPTH_LIMIT)
-        .find(is_full)
-        .map(|slice| refusal(Obstacle::SliceIsFull(slice.clone())))
+    above.take(DEPTH_LIMIT).find(is_full).map(|slice| refusal(Obstacle::SliceIsFull(slice.clone())))
 }
 
 fn active_in(exam: &Examination, slice: &UnitId, depth: usize) -> u32 {
     let q = exam.q;
-    let limits = q
-        .setup(slice)
-        .and_then(|found| found.concurrency.as_ref())
-        .filter(|_| depth < DEPTH_LIMIT);
-    let others = limits
-        .into_iter()
-        .flat_map(|limits| &limits.members)
-        .filter(|member| *member != exam.unit);
+    let limits =
+        q.setup(slice).and_then(|found| found.concurrency.as_ref()).filter(|_| depth < DEPTH_LIMIT);
+    let others =
+        limits.into_iter().flat_map(|limits| &limits.members).filter(|member| *member != exam.unit);
     let count = |member: &UnitId| {
         let is_active = q.state(member).is_some_and(|state| !state.active.is_down())
             && !(exam.after.stops)(member);
         u32::from(is_active)
-            + if member.kind() == UnitKind::Slice {
-                active_in(exam, member, depth + 1)
-            } else {
-                0
-            }
+            + if member.kind() == UnitKind::Slice { active_in(exam, member, depth + 1) } else { 0 }
     };
     others.map(count).sum()
 }

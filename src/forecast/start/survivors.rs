@@ -40,11 +40,7 @@ pub(super) fn leftovers(exam: &Examination) -> Option<Hindrance> {
 
 pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
     let Examination { q, unit, after, .. } = *exam;
-    let leaves_someone = q
-        .host
-        .members(unit)
-        .iter()
-        .any(|pid| !after.dead.contains(pid))
+    let leaves_someone = q.host.members(unit).iter().any(|pid| !after.dead.contains(pid))
         || !q.rescued_from(unit).is_empty();
     if !(after.is_imminent || leaves_someone || after.dead.is_empty()) {
         return None;
@@ -56,9 +52,8 @@ pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
     by.dedup();
     q.prefetch_names(by.iter().copied());
     let handlers = exam.treatments().filter(|found| found.handled.is_some());
-    let may_exit: FxHashSet<Pid> = handlers
-        .flat_map(|found| q.subtree(found.pid, |_| true))
-        .collect();
+    let may_exit: FxHashSet<Pid> =
+        handlers.flat_map(|found| q.subtree(found.pid, |_| true)).collect();
     // nginx and its kind end their own workers; a daemon that merely inherited the socket is beyond them.
     Some(if by.iter().all(|pid| may_exit.contains(pid)) {
         Doubt::MayBeHeld { what, by }.into()
@@ -71,30 +66,22 @@ pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
 fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
     let q = exam.q;
     let owners = owners(exam);
-    let wanted: Vec<&Descriptors> = owners
-        .iter()
-        .filter_map(|pid| q.descriptors(*pid))
-        .collect();
+    let wanted: Vec<&Descriptors> = owners.iter().filter_map(|pid| q.descriptors(*pid)).collect();
     // A socket's path is normally unlinked and bound anew.
     let listeners = wanted
         .iter()
         .flat_map(|open| &open.listeners)
         .filter(|found| !found.address.path().is_absolute());
-    let sockets: FxHashMap<u64, &Text> = listeners
-        .map(|found| (found.inode, &found.address))
-        .collect();
+    let sockets: FxHashMap<u64, &Text> =
+        listeners.map(|found| (found.inode, &found.address)).collect();
     let sockets = sockets.into_iter().map(|(inode, address)| {
-        (
-            q.holders().of_listener(inode).to_vec(),
-            Held::Address(address.clone()),
-        )
+        (q.holders().of_listener(inode).to_vec(), Held::Address(address.clone()))
     });
     let locks = shared_locks(exam, &owners, &wanted);
     let mut held = Vec::new();
     // What the manager itself holds, it hands to the new run.
-    for (pids, what) in sockets
-        .chain(locks)
-        .filter(|(pids, _)| !pids.iter().any(|pid| q.is_service_manager(*pid)))
+    for (pids, what) in
+        sockets.chain(locks).filter(|(pids, _)| !pids.iter().any(|pid| q.is_service_manager(*pid)))
     {
         let survivors = pids
             .iter()
@@ -123,21 +110,13 @@ fn shared_locks(
     let inodes: FxHashSet<u64> = if files().count() > MANY_FILES {
         files().collect()
     } else {
-        owned(&|_| true)
-            .into_keys()
-            .map(|(_, inode)| inode)
-            .collect()
+        owned(&|_| true).into_keys().map(|(_, inode)| inode).collect()
     };
     if inodes.is_empty() {
         return Vec::new();
     }
     let mut holders: FxHashMap<FileKey, Vec<Pid>> = FxHashMap::default();
-    for pid in q
-        .holders()
-        .file_users
-        .iter()
-        .filter(|pid| !exam.after.dead.contains(pid))
-    {
+    for pid in q.holders().file_users.iter().filter(|pid| !exam.after.dead.contains(pid)) {
         for (key, _) in q.locks_on(*pid, |inode| inodes.contains(&inode)) {
             holders.entry(*key).or_default().push(*pid);
         }
@@ -152,23 +131,11 @@ fn shared_locks(
 /// Those whose sockets and locks the new run will want: the main process, and whatever runs its program.
 fn owners(exam: &Examination) -> Vec<Pid> {
     let (q, tree) = (exam.q, exam.q.tree(exam.unit));
-    let main = tree
-        .members
-        .iter()
-        .find(|member| member.role == Role::Main)
-        .map(|member| member.pid);
-    let elsewhere = running_elsewhere(q, exam.unit)
-        .into_iter()
-        .map(|pid| (pid, Role::Member));
-    let candidates = tree
-        .members
-        .iter()
-        .map(|member| (member.pid, member.role))
-        .chain(elsewhere);
-    candidates
-        .filter(|(pid, role)| is_owner(exam, *pid, *role, main))
-        .map(|(pid, _)| pid)
-        .collect()
+    let main =
+        tree.members.iter().find(|member| member.role == Role::Main).map(|member| member.pid);
+    let elsewhere = running_elsewhere(q, exam.unit).into_iter().map(|pid| (pid, Role::Member));
+    let candidates = tree.members.iter().map(|member| (member.pid, member.role)).chain(elsewhere);
+    candidates.filter(|(pid, role)| is_owner(exam, *pid, *role, main)).map(|(pid, _)| pid).collect()
 }
 
 fn is_owner(exam: &Examination, pid: Pid, role: Role, main: Option<Pid>) -> bool {
@@ -176,16 +143,10 @@ fn is_owner(exam: &Examination, pid: Pid, role: Role, main: Option<Pid>) -> bool
     if exam.after.dead.contains(&pid) && !matches!(role, Role::Main | Role::Worker | Role::Helper) {
         return false;
     }
-    q.descriptors(pid)
-        .is_some_and(|open| !open.listeners.is_empty() || open.may_hold_locks())
+    q.descriptors(pid).is_some_and(|open| !open.listeners.is_empty() || open.may_hold_locks())
         && (matches!(role, Role::Main | Role::Helper)
             || main.is_some_and(|main| {
-                q.identity(pid)
-                    .is_some_and(|identity| Some(identity) == q.identity(main))
+                q.identity(pid).is_some_and(|identity| Some(identity) == q.identity(main))
             })
-            || exam
-                .start
-                .exec_start
-                .iter()
-                .any(|exec| q.runs_command(pid, exec)))
+            || exam.start.exec_start.iter().any(|exec| q.runs_command(pid, exec)))
 }

@@ -17,9 +17,8 @@ pub(super) type Seen<'h> = Option<Result<&'h FileInfo, Defect>>;
 
 /// The length of the longest of these directories that the path is in.
 fn depth_in<'d>(path: &Text, directories: impl IntoIterator<Item = &'d Text>) -> Option<usize> {
-    let above = directories
-        .into_iter()
-        .filter(|directory| path.path().starts_with(directory.path()));
+    let above =
+        directories.into_iter().filter(|directory| path.path().starts_with(directory.path()));
     above.map(|directory| directory.bytes().len()).max()
 }
 
@@ -30,27 +29,18 @@ impl<'v, 'h> View<'v, 'h> {
             exam,
             sandbox: &setup.sandbox,
             is_confined: exec.is_none_or(|exec| !setup.is_unconfined(exec)),
-            user: setup
-                .user
-                .as_ref()
-                .filter(|_| exec.is_none_or(|exec| !setup.is_elevated(exec))),
+            user: setup.user.as_ref().filter(|_| exec.is_none_or(|exec| !setup.is_elevated(exec))),
         }
     }
 
     /// Whether its files cannot be seen from outside. Linux finds a path in another root only from 5.6.
     pub fn is_opaque(&self) -> bool {
         let Examination { q, unit, start, .. } = *self.exam;
-        let is_unreachable = |root| {
-            q.optional(|| q.file(&path_inside(root, &"/".into())))
-                .is_none()
-        };
+        let is_unreachable =
+            |root| q.optional(|| q.file(&path_inside(root, &"/".into()))).is_none();
         self.sandbox.has_images
             || start.has_own_root && q.setup(unit).is_none()
-            || self
-                .sandbox
-                .root_directory
-                .as_ref()
-                .is_some_and(is_unreachable)
+            || self.sandbox.root_directory.as_ref().is_some_and(is_unreachable)
     }
 
     pub fn find(&self, path: &Text) -> Seen<'h> {
@@ -68,19 +58,10 @@ impl<'v, 'h> View<'v, 'h> {
         if let Some(defect) = self.hidden(path) {
             return Some(Err(defect));
         }
-        let key = self.bound_from(path).or_else(|| {
-            self.sandbox
-                .root_directory
-                .as_ref()
-                .map(|root| path_inside(root, path))
-        });
-        Some(
-            self.exam
-                .q
-                .file(key.as_ref().unwrap_or(path))?
-                .as_ref()
-                .ok_or(Defect::Gone),
-        )
+        let key = self
+            .bound_from(path)
+            .or_else(|| self.sandbox.root_directory.as_ref().map(|root| path_inside(root, path)));
+        Some(self.exam.q.file(key.as_ref().unwrap_or(path))?.as_ref().ok_or(Defect::Gone))
     }
 
     fn bound_from(&self, path: &Text) -> Option<Text> {
@@ -103,35 +84,21 @@ impl<'v, 'h> View<'v, 'h> {
     /// The directory that covers a path is itself there, as is the way to anything that is mounted below it.
     fn hidden(&self, path: &Text) -> Option<Defect> {
         let made = &self.exam.start.made_directories;
-        let places = || {
-            self.sandbox
-                .binds
-                .iter()
-                .map(|(place, _)| place)
-                .chain(made)
-        };
+        let places = || self.sandbox.binds.iter().map(|(place, _)| place).chain(made);
         let shown = depth_in(path, places());
-        let cover = self
-            .sandbox
-            .hidden
-            .iter()
-            .filter(|_| self.is_confined)
-            .find(|cover| {
-                let is_closed = cover.key.keyword().starts_with("Inaccessible");
-                depth_in(path, [&cover.path]) > shown
-                    && (is_closed || cover.path.path() != path.path())
-                    && !places().any(|place| place.path().starts_with(path.path()))
-            })?;
+        let cover = self.sandbox.hidden.iter().filter(|_| self.is_confined).find(|cover| {
+            let is_closed = cover.key.keyword().starts_with("Inaccessible");
+            depth_in(path, [&cover.path]) > shown
+                && (is_closed || cover.path.path() != path.path())
+                && !places().any(|place| place.path().starts_with(path.path()))
+        })?;
         Some(Defect::HiddenBy(cover.key.clone()))
     }
 
     /// What keeps its user from the file, on the way there or at the end.
     pub fn bars(&self, path: &Text, file: &FileInfo, right: Right) -> Option<Defect> {
         let (user, own) = self.user.zip(file.permissions.as_ref())?;
-        let target = file
-            .real_path
-            .as_ref()
-            .filter(|_| self.bound_from(path).is_none());
+        let target = file.real_path.as_ref().filter(|_| self.bound_from(path).is_none());
         let above = [path]
             .into_iter()
             .chain(target)
@@ -147,23 +114,18 @@ impl<'v, 'h> View<'v, 'h> {
             return None;
         }
         let is_closed = |directory: &Text| {
-            let permissions = self
-                .find_by_name(directory)
-                .and_then(|found| found.ok()?.permissions.as_ref());
+            let permissions =
+                self.find_by_name(directory).and_then(|found| found.ok()?.permissions.as_ref());
             permissions.is_some_and(|permissions| !permissions.grant(user, Right::Execute))
         };
         // All are asked for before any is judged, so that they are read in one round.
-        let closed: Vec<Text> = above
-            .filter(|directory| !is_replaced(directory) && is_closed(directory))
-            .collect();
+        let closed: Vec<Text> =
+            above.filter(|directory| !is_replaced(directory) && is_closed(directory)).collect();
         let at = closed
             .into_iter()
             .next_back()
             .or_else(|| (!own.grant(user, right)).then(|| path.clone()))?;
-        Some(Defect::Closed {
-            user: user.name.clone(),
-            at,
-        })
+        Some(Defect::Closed { user: user.name.clone(), at })
     }
 
     pub fn forbids_execution(&self, path: &Text, file: &FileInfo) -> bool {
@@ -177,9 +139,7 @@ impl<'v, 'h> View<'v, 'h> {
             };
             depth_in(path, listed.iter().map(target))
         };
-        file.permissions
-            .as_ref()
-            .is_some_and(|found| found.is_on_noexec_mount)
+        file.permissions.as_ref().is_some_and(|found| found.is_on_noexec_mount)
             || self.is_confined
                 && depth(&self.sandbox.no_exec_paths) > depth(&self.sandbox.exec_paths)
     }
@@ -187,10 +147,8 @@ impl<'v, 'h> View<'v, 'h> {
     /// An obstacle, unless something makes it a doubt.
     pub fn weigh(&self, bad: BadPath, failure: Failure, excuse: Option<Excuse>) -> Hindrance {
         let Examination { q, unit, .. } = *self.exam;
-        let may_be_privileged = || {
-            q.behaviour(unit.manager)
-                .is_some_and(Behaviour::hides_command_prefixes)
-        };
+        let may_be_privileged =
+            || q.behaviour(unit.manager).is_some_and(Behaviour::hides_command_prefixes);
         let excuse = excuse.or_else(|| match bad.defect {
             Defect::HiddenBy(_) if unit.manager.uid().is_some() => Some(Excuse::UserManager),
             Defect::Closed { .. } if self.user.is_some_and(|user| !user.has_every_group) => {

@@ -77,10 +77,8 @@ impl<'p> Play<'p> {
             UnitKind::Swap => return self.run_command(StopCommand::Swapoff),
             _ => {}
         }
-        let (is_final, wait) = (
-            rules.has_reached_stop_post(),
-            rules.standing.map(|standing| standing.phase.wait),
-        );
+        let (is_final, wait) =
+            (rules.has_reached_stop_post(), rules.standing.map(|standing| standing.phase.wait));
         let round = match wait {
             Some(Wait::AfterStopSignal) => Some(Round::Polite),
             Some(Wait::AfterWatchdogSignal) => Some(Round::Watchdog),
@@ -166,11 +164,7 @@ impl<'p> Play<'p> {
 
     /// The rounds after which systemd may sit out its timeout although everybody has gone.
     pub fn waits_that_may_be_missed(&self) -> usize {
-        let Rules {
-            behaviour,
-            settings,
-            ..
-        } = self.rules;
+        let Rules { behaviour, settings, .. } = self.rules;
         if !(behaviour.may_miss_an_empty_cgroup() && behaviour.waits_for_members(settings.delegate))
         {
             return 0;
@@ -187,17 +181,11 @@ impl<'p> Play<'p> {
             .find(|subject| subject.part == Part::Main)
             .map(|subject| subject.pid);
         let reaches_others = |step: &Step| matches!(step, Step::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
-        self.timeline
-            .iter()
-            .filter(|(_, step)| reaches_others(step))
-            .count()
+        self.timeline.iter().filter(|(_, step)| reaches_others(step)).count()
     }
 
     fn living(&self) -> impl Iterator<Item = (usize, &Subject)> {
-        self.subjects
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| self.progress[*index].ending.is_none())
+        self.subjects.iter().enumerate().filter(|(index, _)| self.progress[*index].ending.is_none())
     }
 
     /// Those whose exit lets systemd move on: its own children if there are any, else the whole cgroup.
@@ -248,10 +236,7 @@ impl<'p> Play<'p> {
         if !reached.is_empty() {
             self.timeline.push((
                 self.now,
-                Step::Signal(
-                    signals,
-                    reached.iter().map(|(_, subject)| subject.pid).collect(),
-                ),
+                Step::Signal(signals, reached.iter().map(|(_, subject)| subject.pid).collect()),
             ));
         }
         let waits_for_members = rules.behaviour.waits_for_members(settings.delegate);
@@ -278,26 +263,16 @@ impl<'p> Play<'p> {
         if self.pace == Pace::AtOnce {
             self.let_handlers_exit(0..self.subjects.len());
             // PostgreSQL's checkpointer ignores SIGTERM, and holds nothing up: a handler can end its own workers.
-            let main_exit = self
-                .subjects
-                .iter()
-                .zip(&self.progress)
-                .find_map(|(subject, own)| {
-                    own.ending.filter(|ending| {
-                        matches!(ending, Ending::Awaited(_))
-                            && !matches!(subject.part, Part::Member | Part::Control)
-                    })
-                });
-            for index in watched
-                .iter()
-                .copied()
-                .filter(|index| self.subjects[*index].is_worker)
-            {
+            let main_exit = self.subjects.iter().zip(&self.progress).find_map(|(subject, own)| {
+                own.ending.filter(|ending| {
+                    matches!(ending, Ending::Awaited(_))
+                        && !matches!(subject.part, Part::Member | Part::Control)
+                })
+            });
+            for index in watched.iter().copied().filter(|index| self.subjects[*index].is_worker) {
                 self.progress[index].ending = self.progress[index].ending.or(main_exit);
             }
-            for index in watched
-                .iter()
-                .filter(|index| self.subjects[**index].is_stopped_by_command)
+            for index in watched.iter().filter(|index| self.subjects[**index].is_stopped_by_command)
             {
                 self.progress[*index]
                     .ending
@@ -319,14 +294,9 @@ impl<'p> Play<'p> {
         if holding.is_empty() && !is_deaf {
             return false;
         }
-        let pids: Vec<Pid> = holding
-            .iter()
-            .map(|index| self.subjects[*index].pid)
-            .collect();
-        let all_handle = !is_deaf
-            && holding
-                .iter()
-                .all(|index| self.progress[*index].handled.is_some());
+        let pids: Vec<Pid> = holding.iter().map(|index| self.subjects[*index].pid).collect();
+        let all_handle =
+            !is_deaf && holding.iter().all(|index| self.progress[*index].handled.is_some());
         self.awaited.extend(
             holding
                 .iter()
@@ -341,9 +311,7 @@ impl<'p> Play<'p> {
             }
             // Someone will have to end them, and then the stop goes on to the others.
             for index in holding {
-                self.progress[index]
-                    .ending
-                    .get_or_insert(Ending::HangsTheStop);
+                self.progress[index].ending.get_or_insert(Ending::HangsTheStop);
             }
             return false;
         };
@@ -358,12 +326,7 @@ impl<'p> Play<'p> {
 
     /// With its parent gone too, an alien main may reach systemd as its child after all.
     fn is_adopted_main(&self, index: usize) -> bool {
-        let Subject {
-            pid,
-            part: Part::AlienMain(parent),
-            ..
-        } = self.subjects[index]
-        else {
+        let Subject { pid, part: Part::AlienMain(parent), .. } = self.subjects[index] else {
             return false;
         };
         [pid, parent].into_iter().all(|pid| {

@@ -35,13 +35,7 @@ pub struct Circumstances<'c> {
 
 /// `None` if a fact that decides it is missing.
 pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option<Stop> {
-    let Circumstances {
-        is_restart,
-        what_if,
-        is_thorough,
-        gone,
-        has_failed,
-    } = *circumstances;
+    let Circumstances { is_restart, what_if, is_thorough, gone, has_failed } = *circumstances;
     let is_there = |pid: &Pid| gone.is_none_or(|gone| !gone.contains(pid));
     let (state, behaviour) = (q.state(unit)?, q.behaviour(unit.manager)?);
     let mut members = q.cgroup_members(unit);
@@ -68,9 +62,8 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
         };
         let mut subjects = subjects(q, unit, run, members, &exec_stop);
         subjects.retain(|subject| is_there(&subject.pid));
-        let mut stop = paces::play(&rules, &subjects, &|pid, signal| {
-            reaction(q, pid, signal, is_thorough)
-        });
+        let mut stop =
+            paces::play(&rules, &subjects, &|pid, signal| reaction(q, pid, signal, is_thorough));
         add_what_is_usual(q, &subjects, &mut stop);
         stop.ends_failed |= has_failed;
         stop.may_fail |= has_failed;
@@ -93,11 +86,7 @@ fn signal_nobody(members: Vec<Pid>) -> Stop {
         handled: None,
         ended_first_by: None,
     });
-    Stop {
-        treatments: spared.collect(),
-        at_most: Some(Duration::ZERO),
-        ..Stop::default()
-    }
+    Stop { treatments: spared.collect(), at_most: Some(Duration::ZERO), ..Stop::default() }
 }
 
 /// The members, and the main and control processes wherever they live.
@@ -116,9 +105,7 @@ fn subjects(
             pid,
             part: Part::Member,
             is_in_cgroup: true,
-            is_worker: tree
-                .get(pid)
-                .is_some_and(|member| member.role == Role::Worker),
+            is_worker: tree.get(pid).is_some_and(|member| member.role == Role::Worker),
             is_stopped_by_command: is_stopped_by_command(pid),
         })
         .collect();
@@ -144,14 +131,11 @@ fn subjects(
 
 /// What programs do on their way out, which signals and masks do not show.
 fn add_what_is_usual(q: &Inquiry, subjects: &[Subject], stop: &mut Stop) {
-    let orderly_main = subjects
-        .iter()
-        .zip(&stop.treatments)
-        .find_map(|(subject, treatment)| {
-            let is_main = matches!(subject.part, Part::Main | Part::AlienMain(_));
-            (is_main && treatment.handled.is_some() && !q.spares_its_children(subject.pid))
-                .then_some(subject.pid)
-        });
+    let orderly_main = subjects.iter().zip(&stop.treatments).find_map(|(subject, treatment)| {
+        let is_main = matches!(subject.part, Part::Main | Part::AlienMain(_));
+        (is_main && treatment.handled.is_some() && !q.spares_its_children(subject.pid))
+            .then_some(subject.pid)
+    });
     for (subject, treatment) in subjects.iter().zip(&mut stop.treatments) {
         if treatment.ending == Ending::Handles(Signal::TERM) && q.exits_on_sigterm(subject.pid) {
             treatment.ending = Ending::Exits(Signal::TERM);
@@ -166,9 +150,8 @@ fn add_what_is_usual(q: &Inquiry, subjects: &[Subject], stop: &mut Stop) {
 
 fn kill_control_subgroup(unit: &Unit, stop: &mut Stop) {
     for treatment in &mut stop.treatments {
-        let is_inside = unit
-            .subgroup_of(treatment.pid)
-            .is_some_and(|path| path.keyword() == "control");
+        let is_inside =
+            unit.subgroup_of(treatment.pid).is_some_and(|path| path.keyword() == "control");
         if is_inside && !matches!(treatment.ending, Ending::Killed(_)) {
             treatment.signals.push(Signal::KILL);
             treatment.ending = Ending::Killed(Signal::KILL);
@@ -185,16 +168,8 @@ pub fn reaction(q: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Rea
     if signal == Signal::KILL {
         return Reaction::Fatal;
     }
-    let context = if is_thorough || signal.is_real_time() {
-        q.signal_state(pid)
-    } else {
-        None
-    };
-    let overview = || {
-        q.stat(pid)
-            .map(|stat| stat.masks)
-            .filter(|_| !signal.is_real_time())
-    };
+    let context = if is_thorough || signal.is_real_time() { q.signal_state(pid) } else { None };
+    let overview = || q.stat(pid).map(|stat| stat.masks).filter(|_| !signal.is_real_time());
     let Some(masks) = context.map(|context| context.masks).or_else(overview) else {
         return Reaction::Handled;
     };

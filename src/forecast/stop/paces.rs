@@ -14,10 +14,7 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         .map(|pace| Play::through(rules, subjects, react, pace));
     let treatments: Vec<Treatment> = (subjects.iter().enumerate())
         .map(|(index, subject)| {
-            treatment(
-                subject.pid,
-                [&never, &late, &quick].map(|play| &play.progress[index]),
-            )
+            treatment(subject.pid, [&never, &late, &quick].map(|play| &play.progress[index]))
         })
         .collect();
     let settings = rules.settings;
@@ -38,17 +35,12 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         Some(extra_time?.saturating_add(resumed::longest(standing, settings, timeout)?))
     });
     let is_bounded = !(late.is_unbounded || never.is_unbounded);
-    let kills_main_with = subjects
-        .iter()
-        .zip(&quick.progress)
-        .find_map(|(subject, own)| match own.ending {
+    let kills_main_with =
+        subjects.iter().zip(&quick.progress).find_map(|(subject, own)| match own.ending {
             Some(Ending::Killed(signal)) if subject.part == Part::Main => Some(signal),
             _ => None,
         });
-    let times_out = quick
-        .timeline
-        .iter()
-        .any(|(_, step)| matches!(step, Step::Timeout(_)));
+    let times_out = quick.timeline.iter().any(|(_, step)| matches!(step, Step::Timeout(_)));
     let ends_failed = times_out
         || kills_main_with.is_some_and(|signal| !signal.is_clean_exit() || !settings.is_daemon());
     Stop {
@@ -62,13 +54,8 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
         may_fail: ends_failed
             || extra_timeouts > 0
             || held_up.is_some()
-            || treatments
-                .iter()
-                .any(|treatment| treatment.handled.is_some()),
-        hangs: quick
-            .timeline
-            .iter()
-            .any(|(_, step)| matches!(step, Step::Hang(_))),
+            || treatments.iter().any(|treatment| treatment.handled.is_some()),
+        hangs: quick.timeline.iter().any(|(_, step)| matches!(step, Step::Hang(_))),
         ends_failed,
         treatments,
         awaited: late.awaited,
@@ -89,11 +76,5 @@ fn treatment(pid: Pid, plays: [&Progress; 3]) -> Treatment {
         (_, _, Some((signal, own))) => (Ending::Perhaps(signal), *own),
         _ => (Ending::Spared, plays[0]),
     };
-    Treatment {
-        pid,
-        signals: signalled.signals.clone(),
-        ending,
-        handled,
-        ended_first_by: None,
-    }
+    Treatment { pid, signals: signalled.signals.clone(), ending, handled, ended_first_by: None }
 }

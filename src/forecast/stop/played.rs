@@ -77,10 +77,7 @@ pub struct Stop {
 
 impl Treatment {
     pub fn dies(&self) -> bool {
-        matches!(
-            self.ending,
-            Ending::Killed(_) | Ending::Awaited(_) | Ending::Exits(_)
-        )
+        matches!(self.ending, Ending::Killed(_) | Ending::Awaited(_) | Ending::Exits(_))
     }
 
     /// It dies, or is told to and probably will.

@@ -45,8 +45,7 @@ pub struct Rules<'s> {
 
 impl Rules<'_> {
     pub fn has_reached_stop_post(&self) -> bool {
-        self.standing
-            .is_some_and(|standing| standing.phase.is_final)
+        self.standing.is_some_and(|standing| standing.phase.is_final)
     }
 
     pub fn commands_to_come(&self) -> usize {

@@ -28,12 +28,7 @@ impl Ancestors {
                     .stat(pid)
                     .is_some_and(|stat| stat.ppid == *handler || !handlers.contains_key(&stat.ppid))
             });
-            nearest.extend(
-                below
-                    .into_iter()
-                    .skip(1)
-                    .map(|pid| (pid, (*handler, *signal))),
-            );
+            nearest.extend(below.into_iter().skip(1).map(|pid| (pid, (*handler, *signal))));
         }
         Self(nearest)
     }
@@ -46,10 +41,7 @@ impl Rule for Ancestors {
 
     fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
         if let Some((ancestor, signal)) = self.0.get(&pid) {
-            return vec![Tie::Ancestor {
-                pid: *ancestor,
-                handles: *signal,
-            }];
+            return vec![Tie::Ancestor { pid: *ancestor, handles: *signal }];
         }
         // An unreadable process breaks the line, and a handler may be above it.
         if !scene.q.host.unplaced().is_empty() {

@@ -19,25 +19,17 @@ pub struct Line {
 
 impl Line {
     pub fn all(q: &Inquiry, unit: &UnitId, commands: &[Exec]) -> Vec<Self> {
-        let line = |exec: &Exec| Self {
-            exec: exec.clone(),
-            deeds: deeds_in(q, unit, exec),
-        };
+        let line = |exec: &Exec| Self { exec: exec.clone(), deeds: deeds_in(q, unit, exec) };
         commands.iter().map(line).collect()
     }
 
     /// Those before a start, without the many that cannot be read and show no sign of killing.
     pub fn before_start(q: &Inquiry, unit: &UnitId) -> Vec<Self> {
-        let start = (unit.kind() == UnitKind::Service)
-            .then(|| q.start(unit))
-            .flatten();
+        let start = (unit.kind() == UnitKind::Service).then(|| q.start(unit)).flatten();
         let commands = start
             .into_iter()
             .flat_map(|start| start.exec_condition.iter().chain(&start.exec_start_pre));
-        let killing: Vec<Exec> = commands
-            .filter(|exec| mentions_killing(exec))
-            .cloned()
-            .collect();
+        let killing: Vec<Exec> = commands.filter(|exec| mentions_killing(exec)).cloned().collect();
         Self::all(q, unit, &killing)
     }
 
@@ -51,9 +43,7 @@ impl Line {
     }
 
     fn picks_by_name(&self) -> bool {
-        self.deeds
-            .iter()
-            .any(|deed| matches!(deed, Deed::SignalsByName(_)))
+        self.deeds.iter().any(|deed| matches!(deed, Deed::SignalsByName(_)))
     }
 }
 
@@ -80,11 +70,7 @@ impl<'s> Lines<'s> {
             stop_post: Vec::new(),
             builtin: Vec::new(),
             before_start: q.remember(|| {
-                if one.is_started() {
-                    Line::before_start(q, &one.unit)
-                } else {
-                    Vec::new()
-                }
+                if one.is_started() { Line::before_start(q, &one.unit) } else { Vec::new() }
             }),
             meant: meant.map(|found| found.pid).collect(),
         };
@@ -111,20 +97,14 @@ impl<'s> Lines<'s> {
     fn ties(&self, q: &Inquiry, pid: Pid, belongs: bool) -> impl Iterator<Item = Tie> {
         let unit = &self.one.unit;
         let reaching = |lines: &[Line]| {
-            let lines = lines
-                .iter()
-                .filter(|line| line.may_reach(q, unit, pid, belongs));
+            let lines = lines.iter().filter(|line| line.may_reach(q, unit, pid, belongs));
             Some(lines.map(|line| line.exec.clone()).collect::<Vec<_>>())
                 .filter(|found| !found.is_empty())
         };
         let mut commands = Vec::from_iter(reaching(&self.stop).map(StopCommand::ExecStop));
         commands.extend(reaching(&self.stop_post).map(StopCommand::ExecStopPost));
         commands.extend(self.builtin.iter().filter(|_| belongs).cloned());
-        let tie = if self.meant.contains(&pid) {
-            Tie::OwnStopCommands
-        } else {
-            Tie::StopCommands
-        };
+        let tie = if self.meant.contains(&pid) { Tie::OwnStopCommands } else { Tie::StopCommands };
         let of_stop = (!commands.is_empty()).then(|| tie(unit.clone(), commands));
         let of_start = reaching(&q.recall(&self.before_start))
             .map(|commands| Tie::StartCommands(unit.clone(), commands));
@@ -140,16 +120,10 @@ pub(super) struct Commands<'s> {
 
 impl<'s> Commands<'s> {
     pub fn new(scene: &Scene<'s, '_>) -> Self {
-        let by_unit: FxHashMap<&UnitId, Lines> = scene
-            .stopping
-            .iter()
-            .map(|one| (&one.unit, Lines::of(scene.q, one)))
-            .collect();
+        let by_unit: FxHashMap<&UnitId, Lines> =
+            scene.stopping.iter().map(|one| (&one.unit, Lines::of(scene.q, one))).collect();
         let units = scene.stopping.iter().map(|one| &one.unit);
-        Self {
-            far_reaching: units.filter(|unit| by_unit[unit].picks_by_name()).collect(),
-            by_unit,
-        }
+        Self { far_reaching: units.filter(|unit| by_unit[unit].picks_by_name()).collect(), by_unit }
     }
 }
 
@@ -173,10 +147,8 @@ impl Rule for Commands<'_> {
         let is_stranger = |unit: &&UnitId| {
             !homes.contains(unit) && pid != 1 && Some(pid) != scene.q.host.machine.caller
         };
-        let units = homes
-            .iter()
-            .copied()
-            .chain(self.far_reaching.iter().copied().filter(is_stranger));
+        let units =
+            homes.iter().copied().chain(self.far_reaching.iter().copied().filter(is_stranger));
         units
             .flat_map(|unit| self.by_unit[unit].ties(scene.q, pid, homes.contains(&unit)))
             .collect()
@@ -194,9 +166,7 @@ impl UnknownOrigin {
             [] => FxHashSet::default(),
             _ => q.rescued_from_anywhere().into_iter().collect(),
         });
-        scene
-            .near
-            .extend(q.recall(&pids).difference(&scene.affected.dead));
+        scene.near.extend(q.recall(&pids).difference(&scene.affected.dead));
         Self(pids)
     }
 }

@@ -70,13 +70,9 @@ impl<'s> PrivateTmps<'s> {
         let q = scene.q;
         Self(q.remember(|| {
             let mut removed = BTreeSet::new();
-            for (one, _) in scene
-                .running_services()
-                .filter(|(_, settings)| settings.private_tmp)
-            {
-                let inside = [q.cgroup_members(&one.unit), q.rescued_from(&one.unit)]
-                    .concat()
-                    .into_iter();
+            for (one, _) in scene.running_services().filter(|(_, settings)| settings.private_tmp) {
+                let inside =
+                    [q.cgroup_members(&one.unit), q.rescued_from(&one.unit)].concat().into_iter();
                 let inside = inside.chain(one.treatments().iter().map(|found| found.pid));
                 let inside = inside.filter(|pid| {
                     !scene.affected.dead.contains(pid)
@@ -94,10 +90,7 @@ impl<'s> PrivateTmps<'s> {
 /// With JoinsNamespaceOf it lasts for as long as one of the units runs.
 fn is_kept(scene: &Scene, directory: &Text) -> bool {
     let holders = scene.q.holders();
-    let mut led = holders
-        .of_private_tmp(directory)
-        .iter()
-        .filter_map(|pid| scene.q.led_by(*pid));
+    let mut led = holders.of_private_tmp(directory).iter().filter_map(|pid| scene.q.led_by(*pid));
     led.any(|(unit, _)| scene.affected.get(unit).is_none_or(|one| !one.stops()))
 }
 
@@ -111,11 +104,7 @@ impl Rule for PrivateTmps<'_> {
     }
 
     fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
-        let Some(own) = scene
-            .q
-            .descriptors(pid)
-            .and_then(|open| open.private_tmp.as_ref())
-        else {
+        let Some(own) = scene.q.descriptors(pid).and_then(|open| open.private_tmp.as_ref()) else {
             return Vec::new();
         };
         let removed = scene.q.recall(&self.0);

@@ -71,11 +71,8 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
         &pipes,
     ];
     // Where nothing happens, there is nothing to be tied to.
-    let rules = if scene.stopping.is_empty() && affected.impacts.is_empty() {
-        &[]
-    } else {
-        &all[..]
-    };
+    let rules =
+        if scene.stopping.is_empty() && affected.impacts.is_empty() { &[] } else { &all[..] };
     let suspects = rules.iter().flat_map(|rule| rule.suspects(&scene));
     let mut checks = BTreeMap::new();
     for pid in listed
@@ -86,39 +83,26 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
         .filter(|pid| !affected.dead.contains(pid))
     {
         checks.entry(pid).or_insert_with(|| {
-            q.check(|| {
-                rules
-                    .iter()
-                    .flat_map(|rule| rule.ties(&scene, pid))
-                    .collect()
-            })
+            q.check(|| rules.iter().flat_map(|rule| rule.ties(&scene, pid)).collect())
         });
     }
     follow_pipes(&scene, &pipes, &mut checks);
     let lose_ipc = lose_ipc(&scene);
-    Ties {
-        checks,
-        near: scene.near.clone(),
-        swept,
-        lose_ipc,
-    }
+    Ties { checks, near: scene.near.clone(), swept, lose_ipc }
 }
 
 /// A writer is no safer than the safest of its readers.
 fn follow_pipes(scene: &Scene, pipes: &Pipes, checks: &mut BTreeMap<Pid, Check<Vec<Tie>>>) {
-    let shaky = checks
-        .iter()
-        .filter(|(pid, check)| **check != Check::Clear || scene.ending.contains(pid));
+    let shaky =
+        checks.iter().filter(|(pid, check)| **check != Check::Clear || scene.ending.contains(pid));
     let mut pending: VecDeque<Pid> = shaky.map(|(pid, _)| *pid).collect();
     while let Some(reader) = pending.pop_front() {
         for (writer, end, readers) in pipes.writers_to(scene, reader) {
             let inherited = inherited_from(scene, checks, end, readers);
             let is_news = matches!(
                 (checks.get(&writer), &inherited),
-                (
-                    None | Some(Check::Clear),
-                    Check::Unread(_) | Check::Found(_)
-                ) | (Some(Check::Unread(_)), Check::Found(_))
+                (None | Some(Check::Clear), Check::Unread(_) | Check::Found(_))
+                    | (Some(Check::Unread(_)), Check::Found(_))
             );
             if is_news && !scene.ending.contains(&writer) {
                 checks.insert(writer, inherited);
@@ -135,20 +119,14 @@ fn inherited_from(
     readers: Vec<Pid>,
 ) -> Check<Vec<Tie>> {
     let mut unread = None;
-    for reader in readers
-        .iter()
-        .filter(|reader| !scene.ending.contains(reader))
-    {
+    for reader in readers.iter().filter(|reader| !scene.ending.contains(reader)) {
         match checks.get(reader) {
             None | Some(Check::Clear) => return Check::Clear,
             Some(Check::Unread(gap)) => unread = Some(gap.clone()),
             Some(Check::Found(_)) => {}
         }
     }
-    unread.map_or_else(
-        || Check::Found(vec![Tie::ReadersAtRisk { end, readers }]),
-        Check::Unread,
-    )
+    unread.map_or_else(|| Check::Found(vec![Tie::ReadersAtRisk { end, readers }]), Check::Unread)
 }
 
 /// RemoveIPC and DynamicUser take a survivor's shared memory, and not its life.
@@ -158,12 +136,10 @@ fn lose_ipc(scene: &Scene) -> Vec<(Pid, UnitId)> {
         let Some(uid) = settings.removes_ipc_of else {
             continue;
         };
-        let own = scene.near.iter().filter(|pid| {
-            scene
-                .units_of(**pid)
-                .iter()
-                .any(|home| home.unit == one.unit)
-        });
+        let own = scene
+            .near
+            .iter()
+            .filter(|pid| scene.units_of(**pid).iter().any(|home| home.unit == one.unit));
         let owners = own.filter(|pid| scene.q.stat(**pid).is_some_and(|stat| stat.uid == uid));
         found.extend(owners.map(|pid| (*pid, one.unit.clone())));
     }

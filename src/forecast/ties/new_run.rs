@@ -32,15 +32,11 @@ impl Rule for NewRun {
 
 /// The leftovers that are signalled for certain.
 pub(super) fn swept(q: &Inquiry, scenario: Scenario, affected: &Affected) -> FxHashSet<Pid> {
-    let populated = affected
-        .stopping(scenario)
-        .filter(|one| !q.host.members(&one.unit).is_empty());
+    let populated = affected.stopping(scenario).filter(|one| !q.host.members(&one.unit).is_empty());
     let ending = populated
         .filter(|one| end_of(q, scenario, one).is_some_and(|(end, _)| end != RunEnd::MayFail));
     let members = ending.flat_map(|one| q.host.members(&one.unit)).copied();
-    members
-        .filter(|pid| !scenario.what_if.moved.contains(pid))
-        .collect()
+    members.filter(|pid| !scenario.what_if.moved.contains(pid)).collect()
 }
 
 fn end_of(q: &Inquiry, scenario: Scenario, one: &AffectedUnit) -> Option<(RunEnd, KillMode)> {
@@ -49,10 +45,7 @@ fn end_of(q: &Inquiry, scenario: Scenario, one: &AffectedUnit) -> Option<(RunEnd
     {
         return None;
     }
-    let mode = scenario
-        .what_if
-        .kill_mode_of(q, unit)
-        .filter(|mode| mode.reaches_the_cgroup())?;
+    let mode = scenario.what_if.kill_mode_of(q, unit).filter(|mode| mode.reaches_the_cgroup())?;
     let settings = q.stop_settings(unit)?;
     let end = match outlook.prognosis() {
         Prognosis::Fails(..) => RunEnd::Fails,
@@ -75,14 +68,10 @@ fn refusal_that_signals(
     pid: Pid,
 ) -> Option<(RunEnd, KillMode)> {
     let (unit, outlook) = (&one.unit, one.start.as_ref()?);
-    let is_blocked = outlook
-        .obstacles()
-        .any(|(_, obstacle)| matches!(obstacle, Obstacle::Leftovers(_)));
+    let is_blocked =
+        outlook.obstacles().any(|(_, obstacle)| matches!(obstacle, Obstacle::Leftovers(_)));
     let is_tried = outlook.obstacles().all(|(_, obstacle)| {
-        !matches!(
-            obstacle,
-            Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_)
-        )
+        !matches!(obstacle, Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_))
     });
     if !is_blocked
         || !is_tried
@@ -91,10 +80,7 @@ fn refusal_that_signals(
     {
         return None;
     }
-    let (mode, settings) = (
-        scenario.what_if.kill_mode_of(q, unit)?,
-        q.stop_settings(unit)?,
-    );
+    let (mode, settings) = (scenario.what_if.kill_mode_of(q, unit)?, q.stop_settings(unit)?);
     let is_immune = ignores(q, pid, settings.kill_signal)
         && (!settings.send_sighup || ignores(q, pid, Signal::HUP));
     (mode == KillMode::ControlGroup && !is_immune).then_some((RunEnd::Fails, mode))

@@ -32,61 +32,35 @@ fn releasing(scene: &Scene) -> Vec<(Pid, UnitId)> {
         .running_services()
         .map(|(one, _)| one)
         .filter(|one| !one.is_between_runs() || one.ends_down());
-    let stores = ending.filter(|one| {
-        q.teardown(&one.unit)
-            .is_some_and(|found| found.releases_descriptors)
-    });
-    let manager_of = |unit: &UnitId| {
-        unit.manager
-            .service()
-            .map_or(Some(1), |service| q.run(&service)?.main)
-    };
-    stores
-        .filter_map(|one| Some((manager_of(&one.unit)?, one.unit.clone())))
-        .collect()
+    let stores =
+        ending.filter(|one| q.teardown(&one.unit).is_some_and(|found| found.releases_descriptors));
+    let manager_of =
+        |unit: &UnitId| unit.manager.service().map_or(Some(1), |service| q.run(&service)?.main);
+    stores.filter_map(|one| Some((manager_of(&one.unit)?, one.unit.clone()))).collect()
 }
 
 impl Pipes {
     pub fn new(scene: &Scene) -> Self {
         let q = scene.q;
         let ending = q.remember(|| {
-            let mut found = EndingEnds {
-                releasing: releasing(scene),
-                ..EndingEnds::default()
-            };
+            let mut found = EndingEnds { releasing: releasing(scene), ..EndingEnds::default() };
             // A daemon may have kept no copy of a pipe that it stored. Whose a socket is cannot be told.
-            let stored = found
-                .releasing
-                .iter()
-                .flat_map(|(manager, _)| ends_of(q, *manager));
+            let stored = found.releasing.iter().flat_map(|(manager, _)| ends_of(q, *manager));
             found.read.extend(
-                stored
-                    .filter(|end| end.reads && !end.writes && !end.is_socket)
-                    .map(|end| end.key),
+                stored.filter(|end| end.reads && !end.writes && !end.is_socket).map(|end| end.key),
             );
-            for end in scene
-                .ending_descriptors()
-                .into_iter()
-                .flat_map(|open| &open.pipes)
-            {
+            for end in scene.ending_descriptors().into_iter().flat_map(|open| &open.pipes) {
                 found.read.extend(end.reads.then_some(end.key));
-                found
-                    .written
-                    .extend((end.writes && !end.is_socket).then_some(end.key));
+                found.written.extend((end.writes && !end.is_socket).then_some(end.key));
                 found.has_a_pipe |= !end.is_socket;
             }
             found
         });
         let near_sockets = q.remember(|| {
             let ends = scene.near.iter().flat_map(|pid| ends_of(q, *pid));
-            ends.filter(|end| end.writes && end.is_socket)
-                .map(|end| end.key)
-                .collect()
+            ends.filter(|end| end.writes && end.is_socket).map(|end| end.key).collect()
         });
-        Self {
-            ending,
-            near_sockets,
-        }
+        Self { ending, near_sockets }
     }
 
     fn leads_across_the_host(&self) -> bool {
@@ -117,9 +91,7 @@ impl Pipes {
                 .iter()
                 .filter(|pid| !readers.contains(pid) && !q.is_service_manager(**pid));
             for writer in writers.copied() {
-                let own = ends_of(q, writer)
-                    .iter()
-                    .find(|own| own.writes && own.key == end.key);
+                let own = ends_of(q, writer).iter().find(|own| own.writes && own.key == end.key);
                 found.extend(own.map(|own| (writer, own.clone(), readers.to_vec())));
             }
         }
@@ -138,18 +110,13 @@ impl Pipes {
         }
         // One that cannot be read could only keep the pipe open for longer.
         let mut readers = q.optional(|| q.holders()).readers(end.key).to_vec();
-        let store = self
-            .ending
-            .peek()
-            .releasing
-            .iter()
-            .find(|(manager, _)| readers.contains(manager));
+        let store =
+            self.ending.peek().releasing.iter().find(|(manager, _)| readers.contains(manager));
         readers.retain(|reader| store.is_none_or(|(manager, _)| reader != manager));
         let readers = all_ending(scene, pid, &readers)?;
         let masks = q.stat(pid).map(|stat| stat.masks).unwrap_or_default();
-        let is_fatal = ![masks.ignored, masks.caught, masks.blocked]
-            .iter()
-            .any(|mask| mask.has(Signal::PIPE));
+        let is_fatal =
+            ![masks.ignored, masks.caught, masks.blocked].iter().any(|mask| mask.has(Signal::PIPE));
         Some(Tie::BrokenPipe {
             end: end.clone(),
             readers,
@@ -203,10 +170,7 @@ impl Rule for Pipes {
         ends.sort_by_key(|end| (end.key, end.fd));
         ends.dedup_by_key(|end| (end.key, end.writes));
         let ties = ends.into_iter().filter_map(|end| {
-            let broken = end
-                .writes
-                .then(|| self.broken_output(scene, pid, end))
-                .flatten();
+            let broken = end.writes.then(|| self.broken_output(scene, pid, end)).flatten();
             broken.or_else(|| {
                 (end.fd == 0 && !end.is_socket).then(|| self.ended_input(scene, pid, end))?
             })

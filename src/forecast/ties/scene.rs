@@ -36,10 +36,7 @@ impl<'s, 'h> Scene<'s, 'h> {
         let mut units_of: FxHashMap<Pid, Vec<&AffectedUnit>> = FxHashMap::default();
         for one in &stopping {
             ending.extend(
-                one.treatments()
-                    .iter()
-                    .filter(|found| found.is_targeted())
-                    .map(|found| found.pid),
+                one.treatments().iter().filter(|found| found.is_targeted()).map(|found| found.pid),
             );
             let mut own = [q.cgroup_members(&one.unit), q.rescued_from(&one.unit)].concat();
             own.extend(one.treatments().iter().map(|found| found.pid));
@@ -62,15 +59,7 @@ impl<'s, 'h> Scene<'s, 'h> {
                 );
             }
         }
-        Self {
-            q,
-            scenario,
-            affected,
-            stopping,
-            ending,
-            units_of,
-            near,
-        }
+        Self { q, scenario, affected, stopping, ending, units_of, near }
     }
 
     pub fn units_of(&self, pid: Pid) -> &[&'s AffectedUnit] {
@@ -90,9 +79,7 @@ impl<'s, 'h> Scene<'s, 'h> {
     pub fn ending_descriptors(&self) -> Vec<&'h Descriptors> {
         let mut pids: Vec<Pid> = self.ending.iter().copied().collect();
         pids.sort_unstable();
-        pids.into_iter()
-            .filter_map(|pid| self.q.descriptors(pid))
-            .collect()
+        pids.into_iter().filter_map(|pid| self.q.descriptors(pid)).collect()
     }
 }
 

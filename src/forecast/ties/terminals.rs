@@ -22,16 +22,12 @@ impl Terminals {
             leaders: q.remember(|| {
                 ending
                     .filter(|pid| {
-                        q.stat(*pid)
-                            .is_some_and(|stat| stat.session == *pid && stat.terminal != 0)
+                        q.stat(*pid).is_some_and(|stat| stat.session == *pid && stat.terminal != 0)
                     })
                     .collect()
             }),
             ends_a_master: q.remember(|| {
-                scene
-                    .ending_descriptors()
-                    .iter()
-                    .any(|open| !open.terminal_masters.is_empty())
+                scene.ending_descriptors().iter().any(|open| !open.terminal_masters.is_empty())
             }),
         }
     }
@@ -41,8 +37,7 @@ impl Terminals {
         // A hang-up has had its say, and nohup has seen to a job in a login.
         let has_let_go = || {
             stat.masks.ignored.has(Signal::HUP)
-                && q.descriptors(pid)
-                    .is_some_and(|open| !open.writes_to_a_terminal())
+                && q.descriptors(pid).is_some_and(|open| !open.writes_to_a_terminal())
         };
         if scene.affected.hung_up.contains(&stat.session)
             || q.is_in_a_login(stat.session) && has_let_go()
@@ -55,9 +50,7 @@ impl Terminals {
         {
             return Some(Tie::SessionLeader(stat.session));
         }
-        let number = stat
-            .pseudo_terminal()
-            .or_else(|| q.descriptors(pid)?.output_terminal())?;
+        let number = stat.pseudo_terminal().or_else(|| q.descriptors(pid)?.output_terminal())?;
         if !*q.recall(&self.ends_a_master) {
             return None;
         }
@@ -74,10 +67,8 @@ impl Terminals {
 fn master_holders(scene: &Scene, pid: Pid, number: u32) -> Vec<Pid> {
     // One that cannot be read could only keep the terminal open for longer.
     let holders = scene.q.optional(|| scene.q.holders());
-    let (numbered, unnumbered) = (
-        holders.of_terminal_master(Some(number)),
-        holders.of_terminal_master(None),
-    );
+    let (numbered, unnumbered) =
+        (holders.of_terminal_master(Some(number)), holders.of_terminal_master(None));
     if numbered.contains(&pid) {
         return Vec::new();
     }
@@ -105,11 +96,7 @@ impl Rule for Terminals {
         if q.recall(&self.leaders).is_empty() && !ends_a_master {
             return Vec::new();
         }
-        let members = q
-            .host
-            .processes
-            .values()
-            .filter(|process| process.is_member());
+        let members = q.host.processes.values().filter(|process| process.is_member());
         let attached =
             members.filter(|process| process.stat.get().is_some_and(|stat| stat.terminal != 0));
         attached
@@ -155,8 +142,7 @@ impl Rule for Hangups<'_> {
         let q = scene.q;
         let is_on = |path: &Text, file: &FileInfo| {
             let path = Some(file.real_path.as_ref().unwrap_or(path));
-            q.stat(pid)
-                .is_some_and(|stat| Some(stat.terminal) == file.device)
+            q.stat(pid).is_some_and(|stat| Some(stat.terminal) == file.device)
                 || q.descriptors(pid).is_some_and(|open| {
                     [open.stdout.as_ref(), open.stderr.as_ref()].contains(&path)
                 })
@@ -166,10 +152,7 @@ impl Rule for Hangups<'_> {
             .iter()
             .filter(|(path, file, _)| !q.is_service_manager(pid) && is_on(path, file));
         hitting
-            .map(|(path, _, unit)| Tie::Hangup {
-                terminal: (*path).clone(),
-                unit: (*unit).clone(),
-            })
+            .map(|(path, _, unit)| Tie::Hangup { terminal: (*path).clone(), unit: (*unit).clone() })
             .collect()
     }
 }

@@ -12,11 +12,7 @@ pub(super) struct Threats<'s>(FxHashMap<Pid, &'s Threat>);
 impl<'s> Threats<'s> {
     pub fn new(scene: &Scene<'s, '_>) -> Self {
         let threats = scene.affected.threats.iter();
-        Self(
-            threats
-                .flat_map(|threat| threat.pids.iter().map(move |pid| (*pid, threat)))
-                .collect(),
-        )
+        Self(threats.flat_map(|threat| threat.pids.iter().map(move |pid| (*pid, threat))).collect())
     }
 }
 
@@ -26,10 +22,7 @@ impl Rule for Threats<'_> {
     }
 
     fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
-        let threat = self
-            .0
-            .get(&pid)
-            .filter(|_| !scene.scenario.what_if.moved.contains(&pid));
+        let threat = self.0.get(&pid).filter(|_| !scene.scenario.what_if.moved.contains(&pid));
         Vec::from_iter(
             threat.map(|threat| Tie::Threat(threat.unit.clone(), threat.because.clone())),
         )

@@ -69,10 +69,7 @@ fn explore(
 
 fn find(graph: &Graph) -> Result<Vec<Clash>, Rejection> {
     let mut clashes = Vec::new();
-    for stop in graph
-        .live()
-        .filter(|index| graph.nodes[*index].job.kind == JobKind::Stop)
-    {
+    for stop in graph.live().filter(|index| graph.nodes[*index].job.kind == JobKind::Stop) {
         let unit = &graph.nodes[stop].job.unit;
         let Some(rival) = graph.jobs_of(unit).filter(|other| *other != stop).last() else {
             continue;
@@ -108,14 +105,9 @@ fn entangled_with_first(graph: &Graph, clashes: &[Clash]) -> Vec<Clash> {
             asked_for[asker.node].push(index);
         }
     }
-    let threats: Vec<_> = clashes
-        .iter()
-        .map(|clash| threatened_by(graph, *clash, &is_safe, &asked_for))
-        .collect();
-    let grounds: Vec<_> = clashes
-        .iter()
-        .map(|clash| grounds_of(graph, *clash, &is_safe))
-        .collect();
+    let threats: Vec<_> =
+        clashes.iter().map(|clash| threatened_by(graph, *clash, &is_safe, &asked_for)).collect();
+    let grounds: Vec<_> = clashes.iter().map(|clash| grounds_of(graph, *clash, &is_safe)).collect();
     let sways =
         |one: usize, other: usize| grounds[other].iter().any(|job| threats[one].contains(job));
     let mut group = vec![0];
@@ -155,15 +147,9 @@ fn threatened_by(
     // Garbage goes down, and to an older job of the same unit, which a newer one shields.
     pending.extend(&threatened);
     while let Some(index) = pending.pop() {
-        let older = graph
-            .jobs_of(&graph.nodes[index].job.unit)
-            .filter(|other| !is_safe[*other]);
+        let older = graph.jobs_of(&graph.nodes[index].job.unit).filter(|other| !is_safe[*other]);
         pending.extend(
-            asked_for[index]
-                .iter()
-                .copied()
-                .chain(older)
-                .filter(|other| threatened.insert(*other)),
+            asked_for[index].iter().copied().chain(older).filter(|other| threatened.insert(*other)),
         );
     }
     threatened
@@ -174,14 +160,8 @@ fn grounds_of(graph: &Graph, Clash { stop, rival }: Clash, is_safe: &[bool]) -> 
     if is_safe[stop] || is_safe[rival] {
         return Vec::new();
     }
-    let conflicting = graph.nodes[stop]
-        .askers
-        .iter()
-        .filter(|asker| asker.edge == Edge::Conflicts);
-    graph
-        .jobs_of(&graph.nodes[stop].job.unit)
-        .chain(conflicting.map(|asker| asker.node))
-        .collect()
+    let conflicting = graph.nodes[stop].askers.iter().filter(|asker| asker.edge == Edge::Conflicts);
+    graph.jobs_of(&graph.nodes[stop].job.unit).chain(conflicting.map(|asker| asker.node)).collect()
 }
 
 #[cfg(test)]
@@ -193,25 +173,13 @@ mod tests {
 
     fn random_graph(seed: u64) -> Graph {
         let (mut rng, mut graph) = (fastrand::Rng::with_seed(seed), Graph::default());
-        let kinds = [
-            JobKind::Start,
-            JobKind::Stop,
-            JobKind::Start,
-            JobKind::Stop,
-            JobKind::Restart,
-        ];
+        let kinds =
+            [JobKind::Start, JobKind::Stop, JobKind::Start, JobKind::Stop, JobKind::Restart];
         for _ in 0..rng.usize(4..24) {
             let unit = UnitId::new(Manager::System, &format!("u{}.service", rng.u8(..6))).unwrap();
             let kind = kinds[rng.usize(..kinds.len())];
-            if graph
-                .jobs_of(&unit)
-                .all(|other| graph.nodes[other].job.kind != kind)
-            {
-                let job = Job {
-                    unit,
-                    kind,
-                    via: None,
-                };
+            if graph.jobs_of(&unit).all(|other| graph.nodes[other].job.kind != kind) {
+                let job = Job { unit, kind, via: None };
                 graph.push(Node {
                     job,
                     is_redundant: rng.u8(..4) == 0,
@@ -224,11 +192,7 @@ mod tests {
         for index in 1..count {
             // The first asker is older, and any other may close a cycle.
             for limit in [index, count].into_iter().take(rng.usize(1..=2)) {
-                let edge = if rng.bool() {
-                    Edge::Conflicts
-                } else {
-                    Edge::Wants
-                };
+                let edge = if rng.bool() { Edge::Conflicts } else { Edge::Wants };
                 graph.nodes[index].askers.push(Asker {
                     node: rng.usize(..limit),
                     edge,
@@ -251,17 +215,10 @@ mod tests {
                 (Err(Unsettled::Rejected(_)), Err(Unsettled::Rejected(_))) => {}
                 (ours, every_order) => {
                     assert_eq!(ours, every_order, "seed {seed}");
-                    *(if ours.is_ok() {
-                        &mut settled
-                    } else {
-                        &mut open
-                    }) += 1;
+                    *(if ours.is_ok() { &mut settled } else { &mut open }) += 1;
                 }
             }
         }
-        assert!(
-            settled > 1000 && open > 100,
-            "{settled} settled, {open} open"
-        );
+        assert!(settled > 1000 && open > 100, "{settled} settled, {open} open");
     }
 }

@@ -36,10 +36,7 @@ pub struct Graph {
 impl Graph {
     pub fn push(&mut self, node: Node) -> usize {
         let index = self.nodes.len();
-        self.by_unit
-            .entry(node.job.unit.clone())
-            .or_default()
-            .push(index);
+        self.by_unit.entry(node.job.unit.clone()).or_default().push(index);
         self.nodes.push(node);
         self.is_live.push(true);
         index
@@ -51,12 +48,7 @@ impl Graph {
 
     /// The live ones, oldest first.
     pub fn jobs_of(&self, unit: &UnitId) -> impl Iterator<Item = usize> {
-        self.by_unit
-            .get(unit)
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(|index| self.is_live[*index])
+        self.by_unit.get(unit).into_iter().flatten().copied().filter(|index| self.is_live[*index])
     }
 
     /// The live jobs that the anchor needs, directly or through other live ones.
@@ -87,13 +79,9 @@ impl Graph {
     pub fn drop_redundant(&mut self) {
         let units = self.by_unit.keys();
         let settled = units.filter(|unit| {
-            self.jobs_of(unit)
-                .all(|index| index != ANCHOR && self.nodes[index].is_redundant)
+            self.jobs_of(unit).all(|index| index != ANCHOR && self.nodes[index].is_redundant)
         });
-        for index in settled
-            .flat_map(|unit| self.jobs_of(unit))
-            .collect::<Vec<_>>()
-        {
+        for index in settled.flat_map(|unit| self.jobs_of(unit)).collect::<Vec<_>>() {
             self.is_live[index] = false;
         }
     }
@@ -132,8 +120,7 @@ impl Graph {
         let units = self.by_unit.keys();
         let mut kept: Vec<usize> = units
             .filter_map(|unit| {
-                self.jobs_of(unit)
-                    .max_by_key(|index| self.nodes[*index].job.kind.strength())
+                self.jobs_of(unit).max_by_key(|index| self.nodes[*index].job.kind.strength())
             })
             .collect();
         kept.sort_unstable();

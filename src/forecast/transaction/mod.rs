@@ -18,12 +18,8 @@ use graph::{ANCHOR, Asker, Graph, Node};
 pub use job::{Job, JobKind, NoJobs, Rejection};
 
 const DEPTH_LIMIT: usize = 1500;
-const PROPAGATING: [Edge; 4] = [
-    Edge::RequiredBy,
-    Edge::RequisiteOf,
-    Edge::BoundBy,
-    Edge::ConsistsOf,
-];
+const PROPAGATING: [Edge; 4] =
+    [Edge::RequiredBy, Edge::RequisiteOf, Edge::BoundBy, Edge::ConsistsOf];
 /// What a start asks for along each edge, and whether it fails without that.
 const PULLING: [(Edge, JobKind, bool); 7] = [
     (Edge::Requires, JobKind::Start, true),
@@ -45,14 +41,9 @@ struct Builder<'q, 'h> {
 
 /// What systemd checks of a request from outside before it builds anything. Mirrors `bus_unit_queue_job`.
 pub fn admit(q: &Inquiry, unit: &UnitId, kind: JobKind) -> Result<(), NoJobs> {
-    let (state, dependencies) = q
-        .state(unit)
-        .zip(q.dependencies(unit))
-        .ok_or(NoJobs::Unknown)?;
-    let is_unloaded = matches!(
-        state.load,
-        LoadState::NotFound | LoadState::Error | LoadState::BadSetting
-    );
+    let (state, dependencies) = q.state(unit).zip(q.dependencies(unit)).ok_or(NoJobs::Unknown)?;
+    let is_unloaded =
+        matches!(state.load, LoadState::NotFound | LoadState::Error | LoadState::BadSetting);
     if dependencies.refuse_manual_stop {
         Err(Rejection::RefuseManualStop.into())
     } else if dependencies.refuse_manual_start && kind == JobKind::Restart {
@@ -73,13 +64,8 @@ pub fn build(
     has_stopped: &dyn Fn(&UnitId) -> bool,
 ) -> Result<Vec<Job>, NoJobs> {
     let behaviour = q.behaviour(anchor.manager).ok_or(NoJobs::Unknown)?;
-    let mut builder = Builder {
-        q,
-        behaviour,
-        has_stopped,
-        graph: Graph::default(),
-        is_blind: false,
-    };
+    let mut builder =
+        Builder { q, behaviour, has_stopped, graph: Graph::default(), is_blind: false };
     let outcome = builder.add(anchor, kind, None, 0);
     if outcome.is_ok()
         && !builder.is_blind
@@ -94,12 +80,7 @@ pub fn build(
     outcome?;
     let mut graph = builder.graph;
     if mode == JobMode::Alone {
-        return Ok(graph
-            .nodes
-            .into_iter()
-            .take(1)
-            .map(|node| node.job)
-            .collect());
+        return Ok(graph.nodes.into_iter().take(1).map(|node| node.job).collect());
     }
     if graph.nodes.is_empty() {
         return Ok(Vec::new());
@@ -109,16 +90,10 @@ pub fn build(
     graph.collect_garbage();
     check_order(q, &graph)?;
     match clashes::settle(&mut graph) {
-        Ok(kept) => Ok(kept
-            .into_iter()
-            .map(|index| graph.nodes[index].job.clone())
-            .collect()),
+        Ok(kept) => Ok(kept.into_iter().map(|index| graph.nodes[index].job.clone()).collect()),
         Err(Unsettled::Rejected(rejection)) => Err(rejection.into()),
         Err(Unsettled::Unknown(why)) => {
-            q.note(&Gap {
-                about: About::Jobs(anchor.clone()),
-                why,
-            });
+            q.note(&Gap { about: About::Jobs(anchor.clone()), why });
             Err(NoJobs::Unknown)
         }
     }
@@ -142,20 +117,14 @@ impl<'h> Builder<'_, 'h> {
         let load = self.q.state(unit).map(|state| state.load);
         self.is_blind |= load.is_none() && !self.q.is_absent(unit);
         if kind != JobKind::Stop && load != Some(LoadState::Loaded) {
-            return Err(Rejection::Unloadable {
-                unit: unit.clone(),
-                load,
-                via,
-            });
+            return Err(Rejection::Unloadable { unit: unit.clone(), load, via });
         }
         let Some(dependencies) = load.and_then(|_| self.dependencies(unit, depth)) else {
             return Ok(());
         };
         self.check_applicable(unit, kind, dependencies)?;
-        let existing = self
-            .graph
-            .jobs_of(unit)
-            .find(|index| self.graph.nodes[*index].job.kind == kind);
+        let existing =
+            self.graph.jobs_of(unit).find(|index| self.graph.nodes[*index].job.kind == kind);
         if let Some(index) = existing {
             self.graph.nodes[index].askers.extend(asker);
             return Ok(());
@@ -165,11 +134,7 @@ impl<'h> Builder<'_, 'h> {
             JobKind::Stop => self.active(unit).is_down(),
             JobKind::Restart => false,
         };
-        let job = Job {
-            unit: unit.clone(),
-            kind,
-            via,
-        };
+        let job = Job { unit: unit.clone(), kind, via };
         let node = self.graph.push(Node {
             job,
             is_redundant,
@@ -193,34 +158,23 @@ impl<'h> Builder<'_, 'h> {
             graph.jobs_of(unit).next().is_some()
                 || q.teardown(unit).is_none_or(|found| found.ignore_on_isolate)
         };
-        for unit in q
-            .host
-            .sorted_units()
-            .into_iter()
-            .filter(|unit| unit.id.manager == anchor.manager)
+        for unit in
+            q.host.sorted_units().into_iter().filter(|unit| unit.id.manager == anchor.manager)
         {
-            let is_down = q
-                .listed_state(unit)
-                .is_none_or(|state| state.active.is_down());
+            let is_down = q.listed_state(unit).is_none_or(|state| state.active.is_down());
             let unit = &unit.id;
             if is_down || is_spared(&self.graph, unit) {
                 continue;
             }
-            let mut triggers = q
-                .dependencies(unit)
-                .into_iter()
-                .flat_map(|found| found.by(Edge::TriggeredBy));
+            let mut triggers =
+                q.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
             if self.behaviour.isolate_spares_the_triggered()
                 && triggers.any(|trigger| is_spared(&self.graph, trigger))
             {
                 continue;
             }
             let (asker, first) = (
-                Asker {
-                    node: ANCHOR,
-                    edge: Edge::Conflicts,
-                    needs_it: true,
-                },
+                Asker { node: ANCHOR, edge: Edge::Conflicts, needs_it: true },
                 self.graph.nodes.len(),
             );
             _ = self.add(unit, JobKind::Stop, Some(asker), 1);
@@ -254,10 +208,11 @@ impl<'h> Builder<'_, 'h> {
         depth: usize,
     ) -> Result<(), Rejection> {
         match self.add(unit, kind, Some(asker), depth + 1) {
-            Err(Rejection::Unloadable {
-                load: Some(LoadState::Masked),
-                ..
-            }) if self.behaviour.passes_over_masked_requirements() => Ok(()),
+            Err(Rejection::Unloadable { load: Some(LoadState::Masked), .. })
+                if self.behaviour.passes_over_masked_requirements() =>
+            {
+                Ok(())
+            }
             // A job that does not apply to its unit is skipped when it is only propagated.
             Err(rejection @ Rejection::Unloadable { .. }) if asker.needs_it => Err(rejection),
             _ => Ok(()),
@@ -270,24 +225,12 @@ impl<'h> Builder<'_, 'h> {
         dependencies: &Dependencies,
         depth: usize,
     ) -> Result<(), Rejection> {
-        if !matches!(
-            self.graph.nodes[node].job.kind,
-            JobKind::Start | JobKind::Restart
-        ) {
+        if !matches!(self.graph.nodes[node].job.kind, JobKind::Start | JobKind::Restart) {
             return Ok(());
         }
         for (edge, kind, needs_it) in PULLING {
             for other in dependencies.by(edge) {
-                self.ask(
-                    Asker {
-                        node,
-                        edge,
-                        needs_it,
-                    },
-                    other,
-                    kind,
-                    depth,
-                )?;
+                self.ask(Asker { node, edge, needs_it }, other, kind, depth)?;
             }
         }
         Ok(())
@@ -311,41 +254,21 @@ impl<'h> Builder<'_, 'h> {
                 || active == ActiveState::Activating
                     && self.behaviour.restart_reaches_starting_dependents();
             if kind == JobKind::Stop || is_reached {
-                self.ask(
-                    Asker {
-                        node,
-                        edge,
-                        needs_it: true,
-                    },
-                    other,
-                    kind,
-                    depth,
-                )?;
+                self.ask(Asker { node, edge, needs_it: true }, other, kind, depth)?;
             }
         }
         for other in dependencies.by(Edge::PropagatesStopTo) {
-            let queued: Vec<JobKind> = self
-                .graph
-                .jobs_of(other)
-                .map(|job| self.graph.nodes[job].job.kind)
-                .collect();
+            let queued: Vec<JobKind> =
+                self.graph.jobs_of(other).map(|job| self.graph.nodes[job].job.kind).collect();
             let propagated = match self.behaviour.propagates_stop_gracefully() {
                 false if kind == JobKind::Stop => JobKind::Stop,
                 true if follows_stop_edges && !queued.iter().any(|kind| kind.stops()) => {
-                    if queued.contains(&JobKind::Start) {
-                        JobKind::Restart
-                    } else {
-                        JobKind::Stop
-                    }
+                    if queued.contains(&JobKind::Start) { JobKind::Restart } else { JobKind::Stop }
                 }
                 _ => continue,
             };
             self.ask(
-                Asker {
-                    node,
-                    edge: Edge::PropagatesStopTo,
-                    needs_it: true,
-                },
+                Asker { node, edge: Edge::PropagatesStopTo, needs_it: true },
                 other,
                 propagated,
                 depth,
@@ -357,10 +280,7 @@ impl<'h> Builder<'_, 'h> {
     fn dependencies(&mut self, unit: &UnitId, depth: usize) -> Option<&'h Dependencies> {
         if depth >= DEPTH_LIMIT {
             let about = About::Fact(Need::Unit(UnitFact::Dependencies, unit.clone()));
-            self.q.note(&Gap {
-                about,
-                why: Why::ChainTooLong,
-            });
+            self.q.note(&Gap { about, why: Why::ChainTooLong });
         }
         let found = self.q.dependencies(unit).filter(|_| depth < DEPTH_LIMIT);
         self.is_blind |= found.is_none();
@@ -372,9 +292,7 @@ impl<'h> Builder<'_, 'h> {
 fn check_order(q: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
     let newest = |unit: &UnitId| graph.jobs_of(unit).last();
     let mut waits_for: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
-    for later in graph
-        .live()
-        .filter(|index| newest(&graph.nodes[*index].job.unit) == Some(*index))
+    for later in graph.live().filter(|index| newest(&graph.nodes[*index].job.unit) == Some(*index))
     {
         let job = &graph.nodes[later].job;
         for earlier in q
@@ -384,11 +302,8 @@ fn check_order(q: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
             .filter_map(newest)
         {
             // What starts later stops sooner.
-            let (first, second) = if job.kind.stops() {
-                (later, earlier)
-            } else {
-                (earlier, later)
-            };
+            let (first, second) =
+                if job.kind.stops() { (later, earlier) } else { (earlier, later) };
             waits_for.entry(second).or_default().push(first);
         }
     }
@@ -402,20 +317,13 @@ fn check_order(q: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
         }
         waits_for.retain(|job, _| !free.contains(job));
     }
-    let Some(unit) = waits_for
-        .keys()
-        .map(|index| &graph.nodes[*index].job.unit)
-        .min()
-        .cloned()
+    let Some(unit) = waits_for.keys().map(|index| &graph.nodes[*index].job.unit).min().cloned()
     else {
         return Ok(());
     };
     if waits_for.keys().all(|index| graph.nodes[*index].matters) {
         return Err(Rejection::OrderingCycle(unit).into());
     }
-    q.note(&Gap {
-        about: About::JobOrder(unit),
-        why: Why::Cycle,
-    });
+    q.note(&Gap { about: About::JobOrder(unit), why: Why::Cycle });
     Err(NoJobs::Unknown)
 }

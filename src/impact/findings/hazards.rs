@@ -98,11 +98,7 @@ fn is_expected(q: &Inquiry, outcome: &Outcome, tie: &Tie) -> bool {
         || outcome.role.is_own()
             && outcome.fate.ties().iter().any(is_seen_to)
             && match tie {
-                Tie::BrokenPipe {
-                    readers,
-                    store: None,
-                    ..
-                } => readers.iter().all(is_kin),
+                Tie::BrokenPipe { readers, store: None, .. } => readers.iter().all(is_kin),
                 Tie::SessionLeader(pid) | Tie::TerminalMaster { holder: pid, .. } => is_kin(pid),
                 _ => false,
             }
@@ -128,26 +124,16 @@ pub fn of_ties<'o>(
             by_code.entry(code).or_default().push((outcome.pid, tie));
         }
     }
-    by_code
-        .into_iter()
-        .map(|(code, ties)| describe(q, code, unit, &ties))
-        .collect()
+    by_code.into_iter().map(|(code, ties)| describe(q, code, unit, &ties)).collect()
 }
 
 fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Finding {
-    let reasons = ties
-        .iter()
-        .map(|(pid, tie)| (crate::impact::wording::fate::tie(q.host, tie), *pid));
-    let mut sentences = words::grouped(reasons)
-        .into_iter()
-        .map(|(reason, mut pids)| {
-            pids.dedup();
-            format!(
-                "{}{}: {reason}.",
-                words::agree(&pids, "", "For each of "),
-                q.all_labels(&pids)
-            )
-        });
+    let reasons =
+        ties.iter().map(|(pid, tie)| (crate::impact::wording::fate::tie(q.host, tie), *pid));
+    let mut sentences = words::grouped(reasons).into_iter().map(|(reason, mut pids)| {
+        pids.dedup();
+        format!("{}{}: {reason}.", words::agree(&pids, "", "For each of "), q.all_labels(&pids))
+    });
     let mut pids: Vec<Pid> = ties.iter().map(|(pid, _)| *pid).collect();
     pids.dedup();
     let (first, first_tie) = ties[0];
@@ -177,12 +163,7 @@ fn describe(q: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Tie)]) -> Fin
 
 /// The user whose runtime directory holds this path.
 fn user_of(path: &Text) -> Option<u32> {
-    path.keyword()
-        .strip_prefix("/run/user/")?
-        .split('/')
-        .next()?
-        .parse()
-        .ok()
+    path.keyword().strip_prefix("/run/user/")?.split('/').next()?.parse().ok()
 }
 
 /// One finding for each unit whose stop removes them.

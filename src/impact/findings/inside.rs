@@ -37,12 +37,8 @@ pub fn package_manager_inside(
     pids: &[Pid],
     cause: &str,
 ) -> Option<Finding> {
-    let command: Vec<Text> = q
-        .command(*pids.first()?)
-        .into_iter()
-        .flat_map(CommandLine::args)
-        .map(Text::from)
-        .collect();
+    let command: Vec<Text> =
+        q.command(*pids.first()?).into_iter().flat_map(CommandLine::args).map(Text::from).collect();
     let message = format!(
         "{cause} would cut off {} and could leave packages half-configured.",
         q.labels(pids)
@@ -56,22 +52,13 @@ pub fn package_manager_inside(
 }
 
 pub fn caller(q: &Inquiry, effects: &Effects, named: &Named, occasion: &str) -> Option<Finding> {
-    let (caller, processes) = (
-        q.host
-            .machine
-            .caller
-            .filter(|_| named.action != Action::Crash)?,
-        &effects.processes,
-    );
+    let (caller, processes) =
+        (q.host.machine.caller.filter(|_| named.action != Action::Crash)?, &effects.processes);
     let session = q.host.stat(caller)?.session;
     let shells = q.host.ancestors(caller).take_while(|pid| {
-        q.host
-            .stat(*pid)
-            .is_some_and(|stat| stat.session == session && !q.is_service_manager(*pid))
+        q.host.stat(*pid).is_some_and(|stat| stat.session == session && !q.is_service_manager(*pid))
     });
-    let mut line = std::iter::once(caller)
-        .chain(shells)
-        .filter_map(|pid| processes.get(pid));
+    let mut line = std::iter::once(caller).chain(shells).filter_map(|pid| processes.get(pid));
     let hit = line.find(|outcome| {
         outcome.is_targeted
             || outcome.pid == caller && outcome.fate.ties().iter().any(cuts_off_output)
@@ -92,8 +79,5 @@ pub fn caller(q: &Inquiry, effects: &Effects, named: &Named, occasion: &str) -> 
 }
 
 fn cuts_off_output(tie: &Tie) -> bool {
-    matches!(
-        tie,
-        Tie::SessionLeader(_) | Tie::TerminalMaster { .. } | Tie::BrokenPipe { .. }
-    )
+    matches!(tie, Tie::SessionLeader(_) | Tie::TerminalMaster { .. } | Tie::BrokenPipe { .. })
 }

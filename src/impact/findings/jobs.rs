@@ -13,13 +13,11 @@ use crate::text::words;
 
 pub fn refused(host: &Host, named: &Named) -> Option<Finding> {
     let message = would_refuse(named, &named.unit)? + ".";
-    Some(
-        Finding::new(Code::Refused, &named.unit, message).run(systemctl_on(
-            host,
-            "status",
-            &named.unit,
-        )),
-    )
+    Some(Finding::new(Code::Refused, &named.unit, message).run(systemctl_on(
+        host,
+        "status",
+        &named.unit,
+    )))
 }
 
 pub fn other_units(q: &Inquiry, effects: &Effects) -> Option<Finding> {
@@ -27,10 +25,7 @@ pub fn other_units(q: &Inquiry, effects: &Effects) -> Option<Finding> {
         .other_units()
         .filter(|one| {
             !q.host.members(&one.unit).is_empty()
-                && !effects
-                    .named
-                    .iter()
-                    .any(|named| is_own_instance(q, one, &named.unit))
+                && !effects.named.iter().any(|named| is_own_instance(q, one, &named.unit))
                 && !is_mere_login(q, one)
         })
         .collect();
@@ -45,27 +40,15 @@ pub fn other_units(q: &Inquiry, effects: &Effects) -> Option<Finding> {
     };
     let message = format!("A {} {reach}.", occasion(&effects.named));
     let risks = threats.iter().map(|threat| {
-        format!(
-            "{}: {}.",
-            threat.unit.name(),
-            because(q.host, &threat.unit, &threat.because)
-        )
+        format!("{}: {}.", threat.unit.name(), because(q.host, &threat.unit, &threat.because))
     });
     let evidence = populated.iter().map(|one| {
-        format!(
-            "{}: {}.",
-            one.effect(),
-            crate::impact::wording::start::other_unit(q.host, one)
-        )
+        format!("{}: {}.", one.effect(), crate::impact::wording::start::other_unit(q.host, one))
     });
     Some(
-        Finding::new(
-            Code::OtherUnitsAffected,
-            &effects.named.first()?.unit,
-            message,
-        )
-        .evidence(evidence.chain(risks))
-        .advice("Make sure that those can go down now."),
+        Finding::new(Code::OtherUnitsAffected, &effects.named.first()?.unit, message)
+            .evidence(evidence.chain(risks))
+            .advice("Make sure that those can go down now."),
     )
 }
 
@@ -89,9 +72,7 @@ fn is_own_instance(q: &Inquiry, one: &AffectedUnit, umbrella: &UnitId) -> bool {
 /// A restart runs it again from its first step, and what it had yet to do is never done.
 pub fn run_in_progress(q: &Inquiry, one: &AffectedUnit, occasion: &str) -> Option<Finding> {
     let unit = &one.unit;
-    let state = q
-        .state(unit)
-        .filter(|_| one.stops() && unit.kind() == UnitKind::Service)?;
+    let state = q.state(unit).filter(|_| one.stops() && unit.kind() == UnitKind::Service)?;
     if state.active != ActiveState::Activating
         || state.awaits_auto_restart()
         || q.stop_settings(unit)?.is_daemon()
@@ -113,29 +94,18 @@ pub fn run_in_progress(q: &Inquiry, one: &AffectedUnit, occasion: &str) -> Optio
 pub fn slow_stop(q: &Inquiry, one: &AffectedUnit) -> Option<Finding> {
     let stop = one.stop.as_ref()?;
     let holding = stop.held_up_by()?;
-    let mut treatments = stop
-        .treatments
-        .iter()
-        .filter(|found| holding.contains(&found.pid));
+    let mut treatments = stop.treatments.iter().filter(|found| holding.contains(&found.pid));
     let ignored = treatments.find_map(|found| {
-        found
-            .signals
-            .first()
-            .filter(|first| found.ending != Ending::Killed(**first))
+        found.signals.first().filter(|first| found.ending != Ending::Killed(**first))
     });
     let cause = match ignored {
-        Some(signal) => format!(
-            "{} {} {signal}",
-            q.labels(holding),
-            words::agree(holding, "ignores", "ignore")
-        ),
+        Some(signal) => {
+            format!("{} {} {signal}", q.labels(holding), words::agree(holding, "ignores", "ignore"))
+        }
         None if holding.is_empty() => {
             "a socket unit does not notice that its processes have gone".into()
         }
-        None => format!(
-            "it waits for {}, which it does not signal",
-            q.labels(holding)
-        ),
+        None => format!("it waits for {}, which it does not signal", q.labels(holding)),
     };
     let length = if stop.hangs {
         "never ends".to_owned()
@@ -147,11 +117,7 @@ pub fn slow_stop(q: &Inquiry, one: &AffectedUnit) -> Option<Finding> {
         &one.unit,
         format!("The stop of {} {length}: {cause}.", one.unit),
     );
-    Some(
-        finding
-            .pids(holding.iter().copied())
-            .advice("Move or end what holds it up first."),
-    )
+    Some(finding.pids(holding.iter().copied()).advice("Move or end what holds it up first."))
 }
 
 pub fn host_action(HostAction { unit, key, action }: &HostAction) -> Finding {
@@ -161,17 +127,11 @@ pub fn host_action(HostAction { unit, key, action }: &HostAction) -> Finding {
         ActionKey::StartLimit => "if its start limit is spent",
         ActionKey::JobTimeout => "if its job times out",
     };
-    let what = if unit.manager.uid().is_some() {
-        "the user's manager"
-    } else {
-        "the host"
-    };
+    let what = if unit.manager.uid().is_some() { "the user's manager" } else { "the host" };
     Finding::new(
         Code::HostAction,
         unit,
         format!("{unit} has {key}={action}, which takes {what} down {when}."),
     )
-    .advice(format!(
-        "Set {key}=none in a drop-in and reload first, unless that is what you want."
-    ))
+    .advice(format!("Set {key}=none in a drop-in and reload first, unless that is what you want."))
 }

@@ -32,11 +32,7 @@ pub fn jobs_in(q: &Inquiry, session: &UnitId) -> Vec<Pid> {
         .iter()
         .filter(|member| member.role == Role::Member && Some(member.pid) != q.host.machine.caller);
     let mut roots = victims::within(q, session, |_| true);
-    roots.extend(
-        others
-            .map(|member| member.pid)
-            .filter(|pid| q.heads_a_background_job(*pid)),
-    );
+    roots.extend(others.map(|member| member.pid).filter(|pid| q.heads_a_background_job(*pid)));
     roots
 }
 
@@ -67,12 +63,8 @@ fn lasting(q: &Inquiry, processes: &Outcomes) -> Vec<Pid> {
 
 fn family<'o>(q: &Inquiry, processes: &'o Outcomes, root: Pid) -> Vec<&'o Outcome> {
     let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
-    let pids = q.subtree(root, |pid| {
-        home(pid) == home(root) && Some(pid) != q.host.machine.caller
-    });
-    pids.into_iter()
-        .filter_map(|pid| processes.get(pid))
-        .collect()
+    let pids = q.subtree(root, |pid| home(pid) == home(root) && Some(pid) != q.host.machine.caller);
+    pids.into_iter().filter_map(|pid| processes.get(pid)).collect()
 }
 
 /// `None` if the logout does not go for it.
@@ -82,9 +74,7 @@ fn means(q: &Inquiry, outcome: &Outcome) -> Option<Means> {
         (Fate::Dies(Cause::Struck(_)), _)
         | (_, Some(Tie::Jolt(Jolt::JobOf(_) | Jolt::LeaderMayExit(_)))) => Some(Means::Hangup),
         (_, Some(Tie::Threat(_, Because::LastSessionEnds(_)))) => user.map(Means::ManagerStops),
-        _ => outcome
-            .is_targeted
-            .then(|| user.map_or(Means::Logind, Means::ManagerStops)),
+        _ => outcome.is_targeted.then(|| user.map_or(Means::Logind, Means::ManagerStops)),
     }
 }
 
@@ -105,14 +95,11 @@ pub fn in_forecast(
     let mut spared = Vec::new();
     for root in lasting(q, &effects.processes) {
         let family = family(q, &effects.processes, root);
-        let first_hit = family
-            .iter()
-            .find_map(|outcome| Some((means(q, outcome)?, *outcome)));
+        let first_hit = family.iter().find_map(|outcome| Some((means(q, outcome)?, *outcome)));
         match first_hit.zip(q.host.process(root)) {
-            Some(((means, outcome), process)) => hit
-                .entry((means, &process.unit))
-                .or_default()
-                .push((root, outcome)),
+            Some(((means, outcome), process)) => {
+                hit.entry((means, &process.unit)).or_default().push((root, outcome))
+            }
             None => spared.extend(family),
         }
     }
@@ -122,24 +109,13 @@ pub fn in_forecast(
         let evidence = found
             .iter()
             .map(|(_, outcome)| format!("{}: {}.", q.label(outcome.pid), reason(q.host, outcome)));
-        kills(
-            q,
-            home,
-            &roots,
-            means,
-            if is_certain { "ends" } else { "may end" },
-        )
-        .evidence(evidence)
+        kills(q, home, &roots, means, if is_certain { "ends" } else { "may end" })
+            .evidence(evidence)
     };
     let mut findings: Vec<Finding> = hit.into_iter().map(describe).collect();
     findings.extend(hazards::of_ties(q, spared, &what_if.moved, session));
     let departed = &effects.affected.departed;
-    for unit in q
-        .host
-        .sorted_units()
-        .into_iter()
-        .filter(|_| !departed.is_empty())
-    {
+    for unit in q.host.sorted_units().into_iter().filter(|_| !departed.is_empty()) {
         findings.extend(removes_ipc(q, &unit.id, &|uid| departed.contains(&uid)));
     }
     findings
@@ -209,11 +185,8 @@ fn removes_ipc(q: &Inquiry, unit: &UnitId, leaves: &dyn Fn(u32) -> bool) -> Opti
         .members(unit)
         .iter()
         .filter(|pid| is_a_daemon && Some(**pid) != q.host.machine.caller);
-    let users: BTreeSet<u32> = members
-        .clone()
-        .filter_map(owner)
-        .filter(|uid| is_a_persons(*uid))
-        .collect();
+    let users: BTreeSet<u32> =
+        members.clone().filter_map(owner).filter(|uid| is_a_persons(*uid)).collect();
     let (uid, object) = users
         .into_iter()
         .find_map(|uid| Some((uid, q.ipc_owners()?.get(&uid).filter(|_| leaves(uid))?)))?;
@@ -224,10 +197,7 @@ fn removes_ipc(q: &Inquiry, unit: &UnitId, leaves: &dyn Fn(u32) -> bool) -> Opti
     }
     let (user, pids): (_, Vec<Pid>) = (
         q.host.machine.user_name(uid),
-        members
-            .filter(|pid| owner(pid) == Some(uid))
-            .copied()
-            .collect(),
+        members.filter(|pid| owner(pid) == Some(uid)).copied().collect(),
     );
     let message = format!(
         "{} of {unit} {} as {user}, whose shared memory and semaphores logind removes after each last logout (RemoveIPC).",

@@ -44,11 +44,7 @@ pub fn to_drain(q: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<Threatened>
         let count = found.len();
         for (writer, (end, readers)) in if last.is_empty() { earlier } else { last } {
             if what_if.drained.insert(end.key) {
-                found.push(Threatened {
-                    writer,
-                    end: end.clone(),
-                    readers: readers.to_vec(),
-                });
+                found.push(Threatened { writer, end: end.clone(), readers: readers.to_vec() });
             }
         }
         if found.len() == count {
@@ -60,8 +56,7 @@ pub fn to_drain(q: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<Threatened>
 /// The unit's daemons whose standard output or standard error is a pipe that nobody reads any more.
 pub fn without_a_reader(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let is_broken = |pid: &Pid| {
-        q.if_permitted(|| q.broken_outputs(*pid))
-            .is_some_and(|pipes| !pipes.is_empty())
+        q.if_permitted(|| q.broken_outputs(*pid)).is_some_and(|pipes| !pipes.is_empty())
     };
     let mut writers = daemons::roots_in(q, unit);
     writers.retain(is_broken);
@@ -70,10 +65,8 @@ pub fn without_a_reader(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     if writers.is_empty() {
         return None;
     }
-    let message = format!(
-        "The output of {} goes to a pipe that nobody reads any more.",
-        q.labels(&writers)
-    );
+    let message =
+        format!("The output of {} goes to a pipe that nobody reads any more.", q.labels(&writers));
     let finding = Finding::new(Code::BrokenPipe, unit, message)
         .evidence(["Every write to it fails, or ends the writer with SIGPIPE. A server that logs each request may drop them all.".to_owned()])
         .pids(writers.iter().copied());

@@ -38,10 +38,7 @@ fn gets_a_job(one: &AffectedUnit) -> bool {
     use Because::{BoundToDown, Edge, Requested, Unneeded};
     one.stops()
         && !one.has_failed
-        && matches!(
-            one.because,
-            Requested | Edge(..) | BoundToDown(..) | Unneeded
-        )
+        && matches!(one.because, Requested | Edge(..) | BoundToDown(..) | Unneeded)
 }
 
 pub fn simulate_covered(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Covered {
@@ -54,21 +51,13 @@ pub fn simulate_covered(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Cove
         }
         let can_follow = |pid: Pid| q.tree(unit).get(pid).is_some() && q.led_by(pid).is_none();
         let found = roots(q, unit, &covered);
-        covered
-            .moved
-            .extend(found.iter().flat_map(|root| q.subtree(*root, can_follow)));
+        covered.moved.extend(found.iter().flat_map(|root| q.subtree(*root, can_follow)));
         saved.extend(found);
         let drained = pipes::to_drain(q, &Event::StopAlone(unit.clone()), &covered);
-        covered
-            .drained
-            .extend(drained.iter().map(|pipe| pipe.end.key));
+        covered.drained.extend(drained.iter().map(|pipe| pipe.end.key));
     }
     Covered {
-        effects: if covered == *what_if {
-            bare
-        } else {
-            simulate(q, events, &covered)
-        },
+        effects: if covered == *what_if { bare } else { simulate(q, events, &covered) },
         what_if: covered,
         roots: saved,
     }
@@ -123,10 +112,7 @@ pub fn of_flaw(q: &Inquiry, unit: &UnitId, flaw: &Flaw) -> Finding {
     let finding = Finding::new(
         Code::ProtectionBroken,
         unit,
-        format!(
-            "{unit} is protected, but no orphan would be rescued: {}.",
-            explain(flaw)
-        ),
+        format!("{unit} is protected, but no orphan would be rescued: {}.", explain(flaw)),
     );
     match flaw {
         Flaw::Filtered(_) => {
@@ -139,9 +125,8 @@ pub fn of_flaw(q: &Inquiry, unit: &UnitId, flaw: &Flaw) -> Finding {
                 first.unwrap_or_default()
             ))
         }
-        Flaw::Replaceable(path) => finding.advice(format!(
-            "Make root the owner of {path}, and let nobody else write to it."
-        )),
+        Flaw::Replaceable(path) => finding
+            .advice(format!("Make root the owner of {path}, and let nobody else write to it.")),
         _ => fix_by_protecting(q, finding, unit),
     }
 }
@@ -154,11 +139,7 @@ pub fn broken(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
             let message = format!(
                 "The protection of {unit} ends with its next stop: nothing starts {companion} again."
             );
-            Some(fix_by_protecting(
-                q,
-                Finding::new(Code::ProtectionBroken, unit, message),
-                unit,
-            ))
+            Some(fix_by_protecting(q, Finding::new(Code::ProtectionBroken, unit, message), unit))
         }
         Protection::Works | Protection::Absent | Protection::Unknown => None,
     }

@@ -12,39 +12,25 @@ use crate::text::words;
 
 /// For some later reload. The unit files tell whether it has one, and cost PID 1 nothing more.
 pub fn of(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    q.state(unit)
-        .filter(|state| state.active == ActiveState::Active)?;
+    q.state(unit).filter(|state| state.active == ActiveState::Active)?;
     let (main, files) = (q.run(unit)?.main?, q.files(unit)?);
     let may_have_one = files.changed_since_load != Some(false)
-        || files
-            .files
-            .iter()
-            .any(|file| file.has_reload != Some(false))
+        || files.files.iter().any(|file| file.has_reload != Some(false))
         || q.stop_settings(unit)?.service_type == Some(ServiceType::NotifyReload);
     let loaded = may_have_one.then(|| q.reload(unit))??;
     let impacts = q.if_permitted(|| reload::impacts(q, unit, loaded));
-    impacts
-        .iter()
-        .filter(|(pid, _)| *pid == main)
-        .find_map(|(_, impact)| {
-            let finding = kills(q, unit, main, impact)?;
-            let is_only_likely = matches!(impact, Impact::Jolt(_));
-            Some(if is_only_likely && files.is_packaged() {
-                finding.only_info()
-            } else {
-                finding
-            })
-        })
+    impacts.iter().filter(|(pid, _)| *pid == main).find_map(|(_, impact)| {
+        let finding = kills(q, unit, main, impact)?;
+        let is_only_likely = matches!(impact, Impact::Jolt(_));
+        Some(if is_only_likely && files.is_packaged() { finding.only_info() } else { finding })
+    })
 }
 
 /// For a reload that is about to happen.
 pub fn in_forecast(q: &Inquiry, affected: &Affected) -> Vec<Finding> {
     let finding = |(pid, impact): (&Pid, &Impact)| {
         let (unit, _) = q.led_by(*pid).filter(|(_, role)| *role == Role::Main)?;
-        Some(Finding {
-            severity: Severity::Critical,
-            ..kills(q, unit, *pid, impact)?
-        })
+        Some(Finding { severity: Severity::Critical, ..kills(q, unit, *pid, impact)? })
     };
     affected.impacts.iter().filter_map(finding).collect()
 }

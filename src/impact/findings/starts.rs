@@ -41,23 +41,16 @@ pub fn fix_by_starting(
         }
         (None, _) => return finding.run(command),
     };
-    finding.advice(format!(
-        "It would not start as things are: {why}. Put that right first."
-    ))
+    finding.advice(format!("It would not start as things are: {why}. Put that right first."))
 }
 
 fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Finding> {
-    let message = format!(
-        "{unit} would not start again: {}.",
-        start::obstacle(q.host, obstacle)
-    );
+    let message = format!("{unit} would not start again: {}.", start::obstacle(q.host, obstacle));
     Some(match obstacle {
         // The verdict and slow-stop say these, and a requirement that is restarted has a finding of its own.
         Obstacle::NothingToStart
         | Obstacle::StopNeverEnds
-        | Obstacle::Requirement {
-            is_restarted: true, ..
-        } => return None,
+        | Obstacle::Requirement { is_restarted: true, .. } => return None,
         Obstacle::ConditionsFalse(_) => condition_false(
             unit,
             message,
@@ -71,10 +64,7 @@ fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Findin
                 .advice("Put it right, or correct the unit file and reload, before the restart.")
         }
         Obstacle::ServiceIsActive(service) => Finding::new(Code::CannotStart, unit, message)
-            .advice(format!(
-                "Stop {} first, and start it again afterwards.",
-                service.name()
-            )),
+            .advice(format!("Stop {} first, and start it again afterwards.", service.name())),
         Obstacle::MountedByHand => Finding::new(Code::CannotStart, unit, message)
             .advice("Add it to /etc/fstab and reload first."),
         Obstacle::JobTimesOut(_) => Finding::new(Code::CannotStart, unit, message)
@@ -85,11 +75,7 @@ fn of_obstacle(q: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Findin
             .pids(pids.iter().copied())
             .advice("Move or end them first."),
         Obstacle::Held { by, .. } => port_held(q, unit, message, by),
-        Obstacle::Requirement {
-            unit: other,
-            theirs,
-            ..
-        } => {
+        Obstacle::Requirement { unit: other, theirs, .. } => {
             let why = theirs.as_ref().map_or_else(
                 || "it is not active".into(),
                 |theirs| start::obstacle(q.host, theirs),
@@ -114,10 +100,8 @@ fn condition_false(unit: &UnitId, message: String, aftermath: &str) -> Finding {
 fn port_held(q: &Inquiry, unit: &UnitId, message: String, holders: &[Pid]) -> Finding {
     let finding = Finding::new(Code::PortHeld, unit, message)
         .pids(holders.iter().copied())
-        .evidence([
-            "The new run cannot take it, unless it uses SO_REUSEPORT or asks for another."
-                .to_owned(),
-        ]);
+        .evidence(["The new run cannot take it, unless it uses SO_REUSEPORT or asks for another."
+            .to_owned()]);
     if holders
         .iter()
         .all(|pid| q.role(*pid) == Role::Leftover && q.host.members(unit).contains(pid))
@@ -133,10 +117,7 @@ fn port_held(q: &Inquiry, unit: &UnitId, message: String, holders: &[Pid]) -> Fi
 fn of_doubt(q: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
     match doubt {
         Doubt::StartLimitSpent(_) => {
-            let message = format!(
-                "{unit} may not start again: {}.",
-                start::doubt(q.host, doubt)
-            );
+            let message = format!("{unit} may not start again: {}.", start::doubt(q.host, doubt));
             Some(
                 Finding::new(Code::StartLimitNear, unit, message)
                     .run(reset_start_counter(q.host, unit))

@@ -22,10 +22,8 @@ pub fn within(q: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<P
     let is_worth_saving = |root: Pid| {
         let family = q.subtree(root, |pid| tree.get(pid).is_some());
         // A wrapper such as mysqld_safe descends from no main process because the main process descends from it.
-        let wraps_main = family.iter().any(|pid| {
-            tree.get(*pid)
-                .is_some_and(|member| member.role == Role::Main)
-        });
+        let wraps_main =
+            family.iter().any(|pid| tree.get(*pid).is_some_and(|member| member.role == Role::Main));
         let is_shell = q
             .host
             .stat(root)
@@ -37,25 +35,15 @@ pub fn within(q: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<P
             wraps_main || is_duplicate || family.len() == 1 && q.holds_no_work(root);
         !is_dispensable && family.into_iter().any(&is_hit)
     };
-    roots
-        .into_iter()
-        .map(|root| root.pid)
-        .filter(|root| is_worth_saving(*root))
-        .collect()
+    roots.into_iter().map(|root| root.pid).filter(|root| is_worth_saving(*root)).collect()
 }
 
 pub fn of(q: &Inquiry, processes: &Outcomes) -> Vec<Pid> {
-    let hit = processes
-        .all()
-        .iter()
-        .filter(|outcome| outcome.is_targeted && outcome.role.is_stray());
-    let homes: BTreeSet<&UnitId> = hit
-        .filter_map(|outcome| Some(&q.host.process(outcome.pid)?.unit))
-        .collect();
-    homes
-        .into_iter()
-        .flat_map(|home| within(q, home, |pid| processes.is_targeted(pid)))
-        .collect()
+    let hit =
+        processes.all().iter().filter(|outcome| outcome.is_targeted && outcome.role.is_stray());
+    let homes: BTreeSet<&UnitId> =
+        hit.filter_map(|outcome| Some(&q.host.process(outcome.pid)?.unit)).collect();
+    homes.into_iter().flat_map(|home| within(q, home, |pid| processes.is_targeted(pid))).collect()
 }
 
 /// One for each unit that they are in.
@@ -65,10 +53,7 @@ pub fn findings(q: &Inquiry, victims: &[Pid], occasion: &str) -> Vec<Finding> {
         by_unit.entry(&process.unit).or_default().push(process.pid);
     }
     let cause = format!("A {occasion}");
-    by_unit
-        .into_iter()
-        .map(|(home, roots)| kills_orphans(q, home, &roots, &cause))
-        .collect()
+    by_unit.into_iter().map(|(home, roots)| kills_orphans(q, home, &roots, &cause)).collect()
 }
 
 pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> Finding {
@@ -80,10 +65,7 @@ pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
     );
     let origin = |pid: &Pid| {
         let parent = q.host.stat(*pid).map_or(0, |stat| stat.ppid);
-        (
-            format!("{}, {}, PPID {parent}", q.role(*pid), q.how_started(*pid).0),
-            *pid,
-        )
+        (format!("{}, {}, PPID {parent}", q.role(*pid), q.how_started(*pid).0), *pid)
     };
     let origins = words::grouped(roots.iter().map(origin)).into_iter();
     let first = roots.first().copied().unwrap_or_default();

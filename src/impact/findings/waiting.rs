@@ -17,9 +17,8 @@ const MOMENT: Duration = Duration::from_secs(1);
 
 pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     // A target's job waits whenever one of its units does.
-    let Some(progress) = (is_named || unit.kind().has_kill_mode())
-        .then(|| q.progress(unit))
-        .flatten()
+    let Some(progress) =
+        (is_named || unit.kind().has_kill_mode()).then(|| q.progress(unit)).flatten()
     else {
         return Vec::new();
     };
@@ -27,34 +26,23 @@ pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
         return Vec::new();
     }
     let waiters = q.waiters(unit);
-    let inside: Vec<Pid> = waiters
-        .iter()
-        .copied()
-        .filter(|pid| is_inside(q, *pid, unit))
-        .collect();
+    let inside: Vec<Pid> = waiters.iter().copied().filter(|pid| is_inside(q, *pid, unit)).collect();
     let for_itself =
         (!inside.is_empty() && progress.phase.is_some() && is_held_by_own(q, &progress, &inside))
             .then(|| waits_for_itself(q, unit, &progress, &inside));
-    for_itself
-        .into_iter()
-        .chain(job_waiting(q, unit, &progress, &waiters))
-        .collect()
+    for_itself.into_iter().chain(job_waiting(q, unit, &progress, &waiters)).collect()
 }
 
 fn is_inside(q: &Inquiry, pid: Pid, unit: &UnitId) -> bool {
-    let mut line = std::iter::once(pid).chain(
-        q.host
-            .ancestors(pid)
-            .take_while(|pid| !q.is_service_manager(*pid)),
-    );
+    let mut line = std::iter::once(pid)
+        .chain(q.host.ancestors(pid).take_while(|pid| !q.is_service_manager(*pid)));
     line.any(|pid| q.host.members(unit).binary_search(&pid).is_ok())
 }
 
 /// The job waits for one of these, or for a process that they descend from.
 fn is_held_by_own(q: &Inquiry, progress: &Progress, waiters: &[Pid]) -> bool {
-    let mut lines = waiters
-        .iter()
-        .flat_map(|pid| std::iter::once(*pid).chain(q.host.ancestors(*pid)));
+    let mut lines =
+        waiters.iter().flat_map(|pid| std::iter::once(*pid).chain(q.host.ancestors(*pid)));
     lines.any(|pid| progress.held_by.contains(&pid))
 }
 
@@ -74,11 +62,8 @@ fn waits_for_itself(q: &Inquiry, unit: &UnitId, progress: &Progress, inside: &[P
         job(progress),
         q.labels(&progress.held_by)
     );
-    let parents: Vec<Pid> = q
-        .host
-        .ancestors(inside[0])
-        .take_while(|pid| !q.is_service_manager(*pid))
-        .collect();
+    let parents: Vec<Pid> =
+        q.host.ancestors(inside[0]).take_while(|pid| !q.is_service_manager(*pid)).collect();
     let descent =
         (!parents.is_empty()).then(|| format!("That command was run by {}.", q.labels(&parents)));
     Finding::new(Code::WaitsForItself, unit, message)
@@ -112,17 +97,11 @@ fn job_waiting(
             job(progress),
             standing(progress)
         ),
-        None => format!(
-            "The {} of {unit} is waiting: {}.",
-            job(progress),
-            standing(progress)
-        ),
+        None => format!("The {} of {unit} is waiting: {}.", job(progress), standing(progress)),
     };
     let behind: Vec<&str> = q.jobs_behind(unit).into_iter().map(UnitId::name).collect();
     let evidence = [
-        progress
-            .standing
-            .map(|standing| format!("{}.", phase(standing.phase))),
+        progress.standing.map(|standing| format!("{}.", phase(standing.phase))),
         (!behind.is_empty()).then(|| format!("Queued behind it: {}.", words::list(&behind))),
         (!waiters.is_empty()).then(|| {
             format!(
@@ -135,20 +114,16 @@ fn job_waiting(
         .pids(progress.held_by.iter().copied())
         .evidence(evidence.into_iter().flatten());
     let finding = next_step(q, unit, progress, finding);
-    Some(
-        if progress.is_held_by_a_stop || progress.waited >= LONG_START {
-            finding
-        } else {
-            finding.only_info()
-        },
-    )
+    Some(if progress.is_held_by_a_stop || progress.waited >= LONG_START {
+        finding
+    } else {
+        finding.only_info()
+    })
 }
 
 fn next_step(q: &Inquiry, unit: &UnitId, progress: &Progress, finding: Finding) -> Finding {
-    let (held_by, wait) = (
-        &progress.held_by,
-        progress.standing.map(|standing| standing.phase.wait),
-    );
+    let (held_by, wait) =
+        (&progress.held_by, progress.standing.map(|standing| standing.phase.wait));
     let roots = q.stray_roots(unit).into_iter().map(|root| root.pid);
     let strays: Vec<Pid> = roots.filter(|pid| held_by.contains(pid)).collect();
     let kill = as_root(q.host, "kill -KILL", held_by);

@@ -21,14 +21,7 @@ use crate::text::words;
 fn grade(forecast: &Forecast) -> (u8, Tone, &'static str) {
     let comes_back =
         Some(&forecast.named.comes_back).filter(|_| forecast.named.action.keeps_it_up());
-    match (
-        forecast
-            .findings
-            .iter()
-            .map(|finding| finding.severity)
-            .min(),
-        comes_back,
-    ) {
+    match (forecast.findings.iter().map(|finding| finding.severity).min(), comes_back) {
         (Some(Severity::Critical), _) => (0, Tone::Bad, "critical"),
         (Some(Severity::Warning), _) => (1, Tone::Warn, "warning"),
         (_, Some(ComesBack::No(_))) => (2, Tone::Warn, "down"),
@@ -41,16 +34,10 @@ fn grade(forecast: &Forecast) -> (u8, Tone, &'static str) {
 fn sentence(batch: &Batch, is_complete: bool) -> String {
     let left_out = match batch.skipped.len() {
         0 => String::new(),
-        number => format!(
-            " {} left out.",
-            words::count(number, "unit is", "units are")
-        ),
+        number => format!(" {} left out.", words::count(number, "unit is", "units are")),
     };
-    let troubled = batch
-        .each
-        .iter()
-        .filter(|(_, forecast)| grade(forecast).1 != Tone::Good)
-        .count();
+    let troubled =
+        batch.each.iter().filter(|(_, forecast)| grade(forecast).1 != Tone::Good).count();
     match batch.each.len() {
         0 if !is_complete => {
             format!("Which services run replaced code is not fully known.{left_out}")
@@ -72,14 +59,8 @@ fn sentence(batch: &Batch, is_complete: bool) -> String {
 pub fn left_out(label: &str, skipped: &[Skipped]) -> Doc {
     let alike = skipped.chunk_by(|one, other| one.because == other.because);
     let describe = |group: &[Skipped]| {
-        let names: Vec<String> = group
-            .iter()
-            .map(|one| one.unit.short().to_owned())
-            .collect();
-        labelled(
-            label,
-            format_args!("{}: {}", words::every(&names), group[0].because),
-        )
+        let names: Vec<String> = group.iter().map(|one| one.unit.short().to_owned()).collect();
+        labelled(label, format_args!("{}: {}", words::every(&names), group[0].because))
     };
     alike.map(describe).collect()
 }
@@ -88,12 +69,7 @@ pub fn left_out(label: &str, skipped: &[Skipped]) -> Doc {
 pub fn summary(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
     let mut worst_first: Vec<&Forecast> = batch.each.iter().map(|(_, forecast)| forecast).collect();
     worst_first.sort_by_key(|forecast| grade(forecast).0);
-    let width = batch
-        .units()
-        .map(|unit| unit.short().width())
-        .max()
-        .unwrap_or(0)
-        .min(24);
+    let width = batch.units().map(|unit| unit.short().width()).max().unwrap_or(0).min(24);
     let row = |forecast: &&Forecast| {
         let (_, tone, word) = grade(forecast);
         let doubt = matches!(forecast.named.comes_back, ComesBack::Unknown(_))
@@ -101,15 +77,9 @@ pub fn summary(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
             .flatten()
             .map(|why| format!(" It may not come back: {why}."));
         line(tone, format_args!("{word:<8} "))
-            .add(
-                Tone::Strong,
-                format_args!("{:<width$}  ", forecast.named.unit.short()),
-            )
+            .add(Tone::Strong, format_args!("{:<width$}  ", forecast.named.unit.short()))
             .hanging()
-            .add(
-                Tone::Plain,
-                verdict::sentence(host, forecast) + &doubt.unwrap_or_default(),
-            )
+            .add(Tone::Plain, verdict::sentence(host, forecast) + &doubt.unwrap_or_default())
     };
     let mut doc: Doc = worst_first.iter().map(row).collect();
     doc.extend((!doc.is_empty()).then(|| plain("")));
@@ -121,22 +91,13 @@ pub fn summary(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
     let turns: Vec<String> = batch.each.iter().map(turn).collect();
     let has_an_order = turns.len() > 1 && matches!(batch.action, Action::Restart | Action::Stop);
     doc.extend(has_an_order.then(|| labelled("Order: ", turns.join(", "))));
-    doc.extend(
-        batch
-            .joint
-            .iter()
-            .map(|joint| forecast::other_units(&joint.effects)),
-    );
+    doc.extend(batch.joint.iter().map(|joint| forecast::other_units(&joint.effects)));
     doc.extend(left_out("Left out: ", &batch.skipped));
     doc
 }
 
 pub fn whole(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
-    [
-        summary(host, batch, is_complete),
-        finding_text::all(&batch.findings),
-    ]
-    .concat()
+    [summary(host, batch, is_complete), finding_text::all(&batch.findings)].concat()
 }
 
 pub fn json(host: &Host, batch: &Batch, first_named: Option<&UnitId>, is_complete: bool) -> Value {
@@ -149,10 +110,7 @@ pub fn json(host: &Host, batch: &Batch, first_named: Option<&UnitId>, is_complet
     let worst = each().max_by_key(|named| named.comes_back.rank());
     let first = each().find(|named| Some(&named.unit) == first_named);
     body["unit"] = first.map(|named| named.unit.name()).into();
-    body["kill_mode"] = first
-        .and_then(|named| named.kill_mode)
-        .map(<&str>::from)
-        .into();
+    body["kill_mode"] = first.and_then(|named| named.kill_mode).map(<&str>::from).into();
     body["verdict"] = verdict.into();
     body["comes_back"] = worst.map(|named| <&str>::from(&named.comes_back)).into();
     body["comes_back_because"] = worst

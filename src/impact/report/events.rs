@@ -24,11 +24,7 @@ fn reload(host: &Host, forecast: &Forecast) -> Doc {
             (!reload.commands.is_empty())
                 .then(|| format!("ExecReload={}", Exec::line_of(&reload.commands))),
         );
-        steps.extend(
-            reload
-                .signal
-                .map(|signal| format!("{signal} to the main process")),
-        );
+        steps.extend(reload.signal.map(|signal| format!("{signal} to the main process")));
         let label = if *unit == forecast.named.unit {
             "Runs: ".into()
         } else {
@@ -43,13 +39,9 @@ fn logout(host: &Host, forecast: &Forecast) -> Doc {
     let Some(logins) = host.logins.get() else {
         return Doc::new();
     };
-    let session = logins
-        .sessions
-        .iter()
-        .find(|session| session.scope == forecast.named.unit);
-    let Some((Session { uid, user, .. }, policy)) = session
-        .filter(|session| session.leader.is_some())
-        .zip(host.logout_policy.get())
+    let session = logins.sessions.iter().find(|session| session.scope == forecast.named.unit);
+    let Some((Session { uid, user, .. }, policy)) =
+        session.filter(|session| session.leader.is_some()).zip(host.logout_policy.get())
     else {
         return Vec::from_iter(
             session
@@ -64,10 +56,8 @@ fn logout(host: &Host, forecast: &Forecast) -> Doc {
         "leaves alone what is left in the session"
     };
     let manager = Manager::User(*uid).service();
-    let is_threatened = affected
-        .threats
-        .iter()
-        .any(|threat| Some(&threat.unit) == manager.as_ref());
+    let is_threatened =
+        affected.threats.iter().any(|threat| Some(&threat.unit) == manager.as_ref());
     let afterwards = match policy.user_stop_delay {
         _ if logins.lingering.contains(user) => format!("stay, since {user} lingers"),
         Some(delay) if affected.departed.contains(uid) && delay.is_zero() => "go at once".into(),
@@ -78,10 +68,7 @@ fn logout(host: &Host, forecast: &Forecast) -> Doc {
         Some(_) => format!("stay for as long as a session of {user} has a process"),
         None => "stay".into(),
     };
-    vec![
-        labelled("logind: ", left),
-        labelled("User's manager and /run/user: ", afterwards),
-    ]
+    vec![labelled("logind: ", left), labelled("User's manager and /run/user: ", afterwards)]
 }
 
 /// Whether an OOM kill of any member stops the unit. `None` if that was not read.
@@ -91,10 +78,8 @@ pub fn oom_stops(host: &Host, unit: &UnitId) -> Option<bool> {
 }
 
 pub fn oom(host: &Host, unit: &UnitId) -> Line {
-    let policy = host
-        .unit(unit)
-        .and_then(|unit| unit.stop_settings.get())
-        .map(|settings| settings.restart);
+    let policy =
+        host.unit(unit).and_then(|unit| unit.stop_settings.get()).map(|settings| settings.restart);
     let what = match oom_stops(host, unit) {
         Some(true) if policy == Some(Restart::OnAbort) => {
             "of any member stops the unit too (OOMPolicy), and Restart=on-abort does not follow that"

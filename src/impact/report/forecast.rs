@@ -33,13 +33,7 @@ pub fn title(action: Action) -> &'static str {
 }
 
 pub fn heading(forecast: &Forecast) -> Line {
-    let Named {
-        unit,
-        action,
-        kill_mode,
-        instead_of,
-        ..
-    } = &forecast.named;
+    let Named { unit, action, kill_mode, instead_of, .. } = &forecast.named;
     let heading = match action {
         Action::Logout => {
             return line(
@@ -55,12 +49,9 @@ pub fn heading(forecast: &Forecast) -> Line {
     let Some(mode) = kill_mode else {
         return heading;
     };
-    let what_if = instead_of
-        .map(|loaded| format!(" (what if; {loaded} is loaded)"))
-        .unwrap_or_default();
-    heading
-        .add(Tone::Dim, " · ")
-        .add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
+    let what_if =
+        instead_of.map(|loaded| format!(" (what if; {loaded} is loaded)")).unwrap_or_default();
+    heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}{what_if}"))
 }
 
 /// Whether anything is in doubt that is not meant to end.
@@ -82,16 +73,10 @@ pub fn tone_of(host: &Host, forecast: &Forecast, pid: Pid) -> Tone {
     let is_expected = (outcome.fate.kind() == FateKind::Dies || outcome.is_asked_to_end())
         && outcome.role.is_own()
         && forecast.named.action != Action::Reload
-        && host
-            .process(pid)
-            .is_some_and(|process| forecast.effects.is_named(&process.unit))
+        && host.process(pid).is_some_and(|process| forecast.effects.is_named(&process.unit))
         && !forecast.victims.contains(&pid)
         && !forecast.findings.iter().any(is_a_loss);
-    if is_expected {
-        Tone::Plain
-    } else {
-        outcome.fate.kind().into()
-    }
+    if is_expected { Tone::Plain } else { outcome.fate.kind().into() }
 }
 
 fn verdict(host: &Host, forecast: &Forecast) -> Line {
@@ -106,10 +91,7 @@ fn verdict(host: &Host, forecast: &Forecast) -> Line {
 
 /// The named unit's stop.
 pub fn moments(host: &Host, forecast: &Forecast) -> Vec<Moment> {
-    forecast
-        .stop()
-        .map(|stop| wording::stop::timeline(host, stop))
-        .unwrap_or_default()
+    forecast.stop().map(|stop| wording::stop::timeline(host, stop)).unwrap_or_default()
 }
 
 fn timeline(host: &Host, forecast: &Forecast) -> Doc {
@@ -130,10 +112,7 @@ fn duration(effects: &Effects) -> Line {
     let (exactly, least) = if at_least.is_zero() {
         ("a moment".into(), "a moment if all goes well".into())
     } else {
-        (
-            words::span(at_least),
-            format!("at least {}", words::span(at_least)),
-        )
+        (words::span(at_least), format!("at least {}", words::span(at_least)))
     };
     let takes = match at_most {
         Some(most) if most == at_least => exactly,
@@ -159,14 +138,10 @@ fn comes_back(named: &Named) -> Line {
 }
 
 pub fn other_units(effects: &Effects) -> Line {
-    let mut names: Vec<String> = effects
-        .other_units()
-        .map(|other| other.unit.short().into())
-        .collect();
+    let mut names: Vec<String> =
+        effects.other_units().map(|other| other.unit.short().into()).collect();
     names.extend(
-        effects
-            .threatened_units()
-            .map(|threat| format!("perhaps {}", threat.unit.short())),
+        effects.threatened_units().map(|threat| format!("perhaps {}", threat.unit.short())),
     );
     let (tone, text) = match (&effects.affected.reach, names.is_empty()) {
         (Reach::Whole, true) => (Tone::Plain, "none".into()),
@@ -181,16 +156,10 @@ pub fn other_units(effects: &Effects) -> Line {
 
 fn under_way(host: &Host, progress: &Progress) -> Doc {
     let job = wording::progress::job(progress);
-    let standing = labelled("Under way: ", "").add(
-        Tone::Warn,
-        format_args!("a {job}, {}", wording::progress::standing(progress)),
-    );
-    let held = (!progress.held_by.is_empty()).then(|| {
-        labelled(
-            "Held by: ",
-            wording::progress::holders(host, &progress.held_by),
-        )
-    });
+    let standing = labelled("Under way: ", "")
+        .add(Tone::Warn, format_args!("a {job}, {}", wording::progress::standing(progress)));
+    let held = (!progress.held_by.is_empty())
+        .then(|| labelled("Held by: ", wording::progress::holders(host, &progress.held_by)));
     [standing].into_iter().chain(held).collect()
 }
 
@@ -198,12 +167,7 @@ fn under_way(host: &Host, progress: &Progress) -> Doc {
 pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     let Forecast { named, effects, .. } = forecast;
     let mut doc = vec![verdict(host, forecast)];
-    doc.extend(
-        forecast
-            .in_progress
-            .iter()
-            .flat_map(|progress| under_way(host, progress)),
-    );
+    doc.extend(forecast.in_progress.iter().flat_map(|progress| under_way(host, progress)));
     if effects.is_blind() || named.rejection.is_some() {
         return doc;
     }
@@ -214,10 +178,9 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     }
     let (returns, others) = (comes_back(named), other_units(effects));
     match wording::start::comes_back_because(host, named) {
-        Some(because) => doc.extend([
-            returns.add(Tone::Plain, format_args!(", {because}")),
-            others,
-        ]),
+        Some(because) => {
+            doc.extend([returns.add(Tone::Plain, format_args!(", {because}")), others])
+        }
         None if effects.other_units().next().is_some()
             || effects.threatened_units().next().is_some() =>
         {
@@ -235,20 +198,13 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
 pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     let listed = forecast.effects.processes.all();
     let has_strangers = listed.iter().any(|outcome| {
-        host.process(outcome.pid)
-            .is_some_and(|process| process.unit != forecast.named.unit)
+        host.process(outcome.pid).is_some_and(|process| process.unit != forecast.named.unit)
     });
     let row = |outcome: &Outcome| {
-        let mut row = vec![
-            cell(Tone::Plain, outcome.pid),
-            cell(Tone::Plain, host.name(outcome.pid)),
-        ];
+        let mut row =
+            vec![cell(Tone::Plain, outcome.pid), cell(Tone::Plain, host.name(outcome.pid))];
         row.extend(has_strangers.then(|| {
-            cell(
-                Tone::Plain,
-                host.process(outcome.pid)
-                    .map_or("", |process| process.unit.short()),
-            )
+            cell(Tone::Plain, host.process(outcome.pid).map_or("", |process| process.unit.short()))
         }));
         row.extend([
             cell(outcome.role, outcome.role),
@@ -265,9 +221,8 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     let mut rows = table(headings, listed.iter().map(row).collect(), 2, 2).into_iter();
     let header = rows.next().filter(|_| !listed.is_empty());
     // The reason wraps, since it is the point.
-    let explained = rows
-        .zip(reasons(host, listed))
-        .map(|(row, (tone, why))| row.hanging().add(tone, why));
+    let explained =
+        rows.zip(reasons(host, listed)).map(|(row, (tone, why))| row.hanging().add(tone, why));
     header.into_iter().chain(explained).collect()
 }
 
@@ -288,25 +243,17 @@ fn reasons(host: &Host, listed: &[Outcome]) -> Vec<Cell> {
 }
 
 fn other_unit(host: &Host, other: &AffectedUnit) -> Line {
-    let mode = other
-        .kill_mode
-        .map(|mode| format!(" (KillMode={mode})"))
-        .unwrap_or_default();
+    let mode = other.kill_mode.map(|mode| format!(" (KillMode={mode})")).unwrap_or_default();
     plain("  ")
         .add(Tone::Warn, format_args!("{:<8}", other.effect()))
         .hanging()
         .add(Tone::Strong, &other.unit)
-        .add(
-            Tone::Plain,
-            format_args!("{mode}: {}", wording::start::other_unit(host, other)),
-        )
+        .add(Tone::Plain, format_args!("{mode}: {}", wording::start::other_unit(host, other)))
 }
 
 /// The units and processes, without the summary or the findings.
 pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
-    let delay = forecast
-        .stop()
-        .and_then(|stop| wording::stop::may_delay(host, stop));
+    let delay = forecast.stop().and_then(|stop| wording::stop::may_delay(host, stop));
     let mut doc =
         Doc::from_iter(delay.map(|cause| plain(format_args!("The stop takes longer {cause}."))));
     // The table has a user's processes, and their manager's units would only repeat that.
@@ -338,17 +285,9 @@ pub fn kill_modes(q: &Inquiry, unit: &UnitId, action: Action) -> Doc {
     let mut doc = Doc::new();
     for mode in KillMode::iter() {
         let forecast = Forecast::under_kill_mode(q, unit, action, Some(mode));
-        let loaded = if forecast.named.instead_of.is_none() {
-            "  (loaded)"
-        } else {
-            ""
-        };
+        let loaded = if forecast.named.instead_of.is_none() { "  (loaded)" } else { "" };
         let heading = line(Tone::Strong, format_args!("KillMode={mode}")).add(Tone::Accent, loaded);
-        doc.push(
-            heading
-                .add(Tone::Plain, "  ")
-                .then(verdict(q.host, &forecast)),
-        );
+        doc.push(heading.add(Tone::Plain, "  ").then(verdict(q.host, &forecast)));
         doc.extend(timeline(q.host, &forecast));
         doc.extend([plain("  ").hanging().add(Tone::Dim, cost(mode)), plain("")]);
     }

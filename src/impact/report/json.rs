@@ -66,10 +66,7 @@ fn progress(progress: &Progress) -> Value {
 }
 
 pub fn target(named: &Named) -> Value {
-    merged(
-        unit_name(&named.unit),
-        json!({ "comes_back": word(&named.comes_back) }),
-    )
+    merged(unit_name(&named.unit), json!({ "comes_back": word(&named.comes_back) }))
 }
 
 pub fn skipped(skipped: &[Skipped]) -> Value {
@@ -83,10 +80,7 @@ pub fn effects(effects: Option<&Effects>, action: &str, verdict: &str) -> Value 
     let is_refused =
         effects.is_some_and(|effects| effects.named.iter().any(|named| named.rejection.is_some()));
     let (at_least, at_most) = effects.map_or((0.0, Some(0.0)), |Effects { stop_time, .. }| {
-        (
-            stop_time.at_least.as_secs_f64(),
-            stop_time.at_most.map(|most| most.as_secs_f64()),
-        )
+        (stop_time.at_least.as_secs_f64(), stop_time.at_most.map(|most| most.as_secs_f64()))
     });
     json!({
         "unit": null, "manager_uid": null, "action": action, "kill_mode": null, "verdict": verdict,
@@ -98,11 +92,7 @@ pub fn effects(effects: Option<&Effects>, action: &str, verdict: &str) -> Value 
 }
 
 pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
-    let Forecast {
-        named,
-        effects: found,
-        ..
-    } = forecast;
+    let Forecast { named, effects: found, .. } = forecast;
     let moments = forecast::moments(host, forecast).into_iter();
     let timeline =
         moments.map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what }));
@@ -136,8 +126,5 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
         Action::Restart | Action::Stop => {}
     }
     let verdict = verdict::sentence(host, forecast);
-    merged(
-        merged(effects(Some(found), named.action.into(), &verdict), lists),
-        subject,
-    )
+    merged(merged(effects(Some(found), named.action.into(), &verdict), lists), subject)
 }

@@ -14,25 +14,14 @@ use crate::output::json::{findings, merged, unit_name};
 use crate::text::words;
 
 fn sentence(reboot: &Reboot) -> String {
-    let Reboot {
-        lost_units,
-        lost_roots,
-        unknown,
-        comeback,
-        effects,
-        ..
-    } = reboot;
+    let Reboot { lost_units, lost_roots, unknown, comeback, effects, .. } = reboot;
     if effects.is_blind() {
         return "No forecast: systemd's state could not be read.".into();
     }
     let counted = |number: usize, one, many| (number > 0).then(|| words::count(number, one, many));
     let lost: Vec<String> = [
         counted(lost_units.len(), "unit", "units"),
-        counted(
-            lost_roots.len(),
-            "program that no unit starts",
-            "programs that no unit starts",
-        ),
+        counted(lost_roots.len(), "program that no unit starts", "programs that no unit starts"),
     ]
     .into_iter()
     .flatten()
@@ -52,10 +41,7 @@ fn sentence(reboot: &Reboot) -> String {
             )
         }),
         (!effects.stop_time.at_least.is_zero()).then(|| {
-            format!(
-                " The shutdown is held up for {}.",
-                words::span(effects.stop_time.at_least)
-            )
+            format!(" The shutdown is held up for {}.", words::span(effects.stop_time.at_least))
         }),
     ];
     said.extend(more.into_iter().flatten());
@@ -65,39 +51,18 @@ fn sentence(reboot: &Reboot) -> String {
 pub fn whole(host: &Host, reboot: &Reboot) -> Doc {
     let is_calm =
         reboot.findings.is_empty() && reboot.unknown.is_empty() && !reboot.effects.is_blind();
-    let mut doc = vec![line(
-        if is_calm { Tone::Good } else { Tone::Warn },
-        sentence(reboot),
-    )];
-    let names = |units: &[UnitId]| {
-        units
-            .iter()
-            .map(|unit| unit.short().to_owned())
-            .collect::<Vec<_>>()
-    };
-    let lost = [
-        names(&reboot.lost_units),
-        reboot
-            .lost_roots
-            .iter()
-            .map(|pid| host.label(*pid))
-            .collect(),
-    ]
-    .concat();
-    for (label, names) in [
-        ("Lost: ", lost),
-        ("Starts: ", names(&reboot.comeback.starters)),
-    ] {
+    let mut doc = vec![line(if is_calm { Tone::Good } else { Tone::Warn }, sentence(reboot))];
+    let names =
+        |units: &[UnitId]| units.iter().map(|unit| unit.short().to_owned()).collect::<Vec<_>>();
+    let lost =
+        [names(&reboot.lost_units), reboot.lost_roots.iter().map(|pid| host.label(*pid)).collect()]
+            .concat();
+    for (label, names) in [("Lost: ", lost), ("Starts: ", names(&reboot.comeback.starters))] {
         doc.extend((!names.is_empty()).then(|| labelled(label, words::every(&names))));
     }
     let by_reason = words::grouped(reboot.unknown.iter().map(|(unit, pid)| {
         let returns = reboot.comeback.of_process(*pid, unit);
-        (
-            returns
-                .map(|returns| because(host, returns))
-                .unwrap_or_default(),
-            unit.short(),
-        )
+        (returns.map(|returns| because(host, returns)).unwrap_or_default(), unit.short())
     }));
     doc.extend(
         by_reason.into_iter().map(|(why, units)| {
@@ -111,9 +76,8 @@ pub fn whole(host: &Host, reboot: &Reboot) -> Doc {
 pub fn json(host: &Host, reboot: &Reboot) -> Value {
     let Reboot { comeback, own, .. } = reboot;
     let process = |one: &Outcome| {
-        let returns = host
-            .process(one.pid)
-            .and_then(|process| comeback.of_process(one.pid, &process.unit));
+        let returns =
+            host.process(one.pid).and_then(|process| comeback.of_process(one.pid, &process.unit));
         let mut listed = outcome(host, one);
         listed["returns"] = returns.map_or("unknown", Into::into).into();
         listed["returns_because"] = returns.map(|returns| because(host, returns)).into();
@@ -126,28 +90,14 @@ pub fn json(host: &Host, reboot: &Reboot) -> Value {
         )
     };
     let why_lost = |lost: &UnitId| {
-        comeback
-            .of_unit(lost)
-            .map(|returns: &Returns| because(host, returns))
-            .unwrap_or_default()
+        comeback.of_unit(lost).map(|returns: &Returns| because(host, returns)).unwrap_or_default()
     };
-    let lost = reboot
-        .lost_units
+    let lost = reboot.lost_units.iter().map(|lost| unit(lost, "stop", why_lost(lost)));
+    let started = comeback
+        .starters
         .iter()
-        .map(|lost| unit(lost, "stop", why_lost(lost)));
-    let started = comeback.starters.iter().map(|started| {
-        unit(
-            started,
-            "start",
-            "it is down now, and the boot pulls it in".into(),
-        )
-    });
-    let counted = reboot
-        .effects
-        .processes
-        .all()
-        .iter()
-        .filter(|one| !own.contains(&one.pid));
+        .map(|started| unit(started, "start", "it is down now, and the boot pulls it in".into()));
+    let counted = reboot.effects.processes.all().iter().filter(|one| !own.contains(&one.pid));
     let mut body = effects(Some(&reboot.effects), "reboot", &sentence(reboot));
     body["processes"] = counted.map(process).collect();
     body["units"] = lost.chain(started).collect();

@@ -59,21 +59,11 @@ fn tally(processes: &Outcomes) -> Tally {
 }
 
 fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
-    let Tally {
-        dying,
-        asked,
-        replaced,
-        at_risk,
-        unknown,
-        left_running,
-    } = tally(&forecast.effects.processes);
+    let Tally { dying, asked, replaced, at_risk, unknown, left_running } =
+        tally(&forecast.effects.processes);
     let Forecast { named, victims, .. } = forecast;
     let is_a_logout = named.action == Action::Logout;
-    let others = forecast
-        .effects
-        .other_units()
-        .filter(|_| !is_a_logout)
-        .count();
+    let others = forecast.effects.other_units().filter(|_| !is_a_logout).count();
     let is_whole = forecast.effects.affected.reach == Reach::Whole;
     let processes = words::count(dying, "process", "processes");
     let ends = match dying {
@@ -83,25 +73,18 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
             words::agree(victims, "was", "were")
         ),
         _ if !victims.is_empty() => {
-            let is_own = victims.iter().all(|pid| {
-                host.process(*pid)
-                    .is_some_and(|process| process.unit == named.unit)
-            });
+            let is_own = victims
+                .iter()
+                .all(|pid| host.process(*pid).is_some_and(|process| process.unit == named.unit));
             let daemons = words::count(victims.len(), "other daemon", "other daemons");
             let are = words::agree(victims, "is", "are");
             if is_own {
-                format!(
-                    "ends {daemons} that {are} in the cgroup of {}",
-                    named.unit.short()
-                )
+                format!("ends {daemons} that {are} in the cgroup of {}", named.unit.short())
             } else {
                 format!("ends {daemons} that {are} in the cgroups that it stops")
             }
         }
-        0 if asked > 0 => format!(
-            "asks {} to end",
-            words::count(asked, "process", "processes")
-        ),
+        0 if asked > 0 => format!("asks {} to end", words::count(asked, "process", "processes")),
         0 if unknown > 0 || !is_whole => "may end processes".into(),
         0 if named.action == Action::Reload => format!("reloads {}", named.unit.short()),
         0 => "ends no process".into(),
@@ -113,38 +96,23 @@ fn clauses(host: &Host, forecast: &Forecast) -> Vec<String> {
     };
     let further = [
         (!forecast.protected.is_empty()).then(|| {
-            format!(
-                "first rescues {}, as it is protected",
-                host.labels(&forecast.protected)
-            )
+            format!("first rescues {}, as it is protected", host.labels(&forecast.protected))
         }),
         (asked > 0 && (dying > 0 || !victims.is_empty()))
             .then(|| format!("asks {asked} more to end")),
-        forecast
-            .has(Code::PackageManagerInside)
-            .then(|| "cuts off a package manager".into()),
-        (others > 0).then(|| {
-            format!(
-                "reaches {}",
-                words::count(others, "other unit", "other units")
-            )
-        }),
+        forecast.has(Code::PackageManagerInside).then(|| "cuts off a package manager".into()),
+        (others > 0)
+            .then(|| format!("reaches {}", words::count(others, "other unit", "other units"))),
         (others == 0 && (!is_whole || forecast.effects.threatened_units().next().is_some()))
             .then(|| "may reach other units".into()),
-        (replaced > 0).then(|| {
-            format!(
-                "may replace {}",
-                words::count(replaced, "worker", "workers")
-            )
-        }),
+        (replaced > 0)
+            .then(|| format!("may replace {}", words::count(replaced, "worker", "workers"))),
         (at_risk > 0).then(|| format!("puts {at_risk} at risk")),
         (unknown > 0).then(|| format!("leaves {unknown} unknown")),
         (left_running > 0 && victims.is_empty() && (named.action != Action::Reload || dying > 0))
             .then(|| format!("leaves {left_running} running")),
     ];
-    std::iter::once(ends)
-        .chain(further.into_iter().flatten())
-        .collect()
+    std::iter::once(ends).chain(further.into_iter().flatten()).collect()
 }
 
 fn aftermath(forecast: &Forecast) -> String {
@@ -153,10 +121,7 @@ fn aftermath(forecast: &Forecast) -> String {
         ComesBack::No(_) => named.action.keeps_it_up(),
         ComesBack::Yes(_) | ComesBack::OnDemand(_) | ComesBack::Unknown(_) => false,
     };
-    let failing = effects
-        .other_units()
-        .filter(|one| one.is_started() && one.ends_down())
-        .count();
+    let failing = effects.other_units().filter(|one| one.is_started() && one.ends_down()).count();
     let mut said = String::new();
     if stays_down {
         said += ", and it will not come back";

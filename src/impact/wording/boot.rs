@@ -42,10 +42,9 @@ fn unsure(host: &Host, unsure: &Unsure) -> String {
         Unsure::Open(found) => doubt(host, found),
         Unsure::FilesChanged => "its files on disk are not what systemd has loaded".into(),
         Unsure::Volatile(path) => format!("it needs {path}, which a reboot may remove"),
-        Unsure::Conflicts(unit) => format!(
-            "it conflicts with {}, which starts at boot too",
-            unit.name()
-        ),
+        Unsure::Conflicts(unit) => {
+            format!("it conflicts with {}, which starts at boot too", unit.name())
+        }
         Unsure::Requires(unit) => format!("it requires {}, which may not start", unit.name()),
         Unsure::RuntimeDecides => "that is up to the runtime that started it".into(),
         Unsure::StartedByAProgram => {

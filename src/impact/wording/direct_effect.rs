@@ -7,15 +7,11 @@ use crate::host::{Exec, Host};
 pub fn blow(blow: Blow) -> (&'static str, String) {
     match blow {
         Blow::Crash => ("crash", "it is the one that crashes".into()),
-        Blow::Reload(signal) => (
-            "reload-signal",
-            format!("the reload sends {signal}, which is fatal to it"),
-        ),
+        Blow::Reload(signal) => {
+            ("reload-signal", format!("the reload sends {signal}, which is fatal to it"))
+        }
         Blow::LoginEnds => ("logout", "it is the login itself".into()),
-        Blow::Hangup => (
-            "hangup",
-            "its terminal hangs up, and SIGHUP is fatal to it".into(),
-        ),
+        Blow::Hangup => ("hangup", "its terminal hangs up, and SIGHUP is fatal to it".into()),
         Blow::ExitsOnHangup => ("hangup", "it exits when its terminal hangs up".into()),
     }
 }
@@ -43,14 +39,12 @@ pub fn jolt(host: &Host, jolt: &Jolt) -> String {
         }
         Jolt::MayBeReplaced => "the daemon may replace its workers as it reloads".into(),
         Jolt::HandlesHangup => "it handles the hang-up's SIGHUP, and may exit".into(),
-        Jolt::LeaderMayExit(leader) => format!(
-            "it gets SIGHUP if {} exits on the hang-up",
-            host.label(*leader)
-        ),
-        Jolt::JobOf(shell) => format!(
-            "{} sends it SIGHUP, unless it has been disowned",
-            host.label(*shell)
-        ),
+        Jolt::LeaderMayExit(leader) => {
+            format!("it gets SIGHUP if {} exits on the hang-up", host.label(*leader))
+        }
+        Jolt::JobOf(shell) => {
+            format!("{} sends it SIGHUP, unless it has been disowned", host.label(*shell))
+        }
         Jolt::LosesItsTerminal => "its output goes to the terminal, so its writes will fail".into(),
     }
 }

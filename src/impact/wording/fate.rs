@@ -11,26 +11,15 @@ pub fn reason(host: &Host, outcome: &Outcome) -> String {
     let sentence = match &outcome.fate {
         Fate::Dies(found) => cause(host, found),
         Fate::AtRisk(why, ties) => {
-            let first = ties
-                .first()
-                .map(|first| tie(host, first))
-                .unwrap_or_default();
+            let first = ties.first().map(|first| tie(host, first)).unwrap_or_default();
             // That systemd leaves it alone is beside the point when the event itself does not.
-            let why = why
-                .as_ref()
-                .filter(|_| !matches!(ties.first(), Some(Tie::Jolt(_))));
-            why.map_or_else(
-                || first.clone(),
-                |why| format!("{}, but {first}", spared(why)),
-            )
+            let why = why.as_ref().filter(|_| !matches!(ties.first(), Some(Tie::Jolt(_))));
+            why.map_or_else(|| first.clone(), |why| format!("{}, but {first}", spared(why)))
         }
         Fate::Unknown(Unknown::Stop) => return "what systemd would do could not be read".into(),
         Fate::Unknown(Unknown::Process) => return "the process could not be read".into(),
         Fate::Unknown(Unknown::Ties(why)) => {
-            format!(
-                "{}, but something that may end it could not be read",
-                spared(why)
-            )
+            format!("{}, but something that may end it could not be read", spared(why))
         }
         Fate::Unknown(Unknown::Reach(why)) => {
             format!("{}, but what else stops could not be read", spared(why))
@@ -99,11 +88,7 @@ fn tie_code(tie: &Tie) -> &'static str {
 fn chain(signals: &[Signal]) -> String {
     let mut distinct = signals.to_vec();
     distinct.dedup();
-    distinct
-        .iter()
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(", then ")
+    distinct.iter().map(ToString::to_string).collect::<Vec<_>>().join(", then ")
 }
 
 fn cause(host: &Host, cause: &Cause) -> String {
@@ -125,10 +110,9 @@ fn cause(host: &Host, cause: &Cause) -> String {
         Cause::EndedFirst(Ender::StopCommand) => {
             "the stop command normally ends it; otherwise systemd does".into()
         }
-        Cause::EndedFirst(Ender::Main(main)) => format!(
-            "{} normally ends it; otherwise systemd does",
-            host.label(*main)
-        ),
+        Cause::EndedFirst(Ender::Main(main)) => {
+            format!("{} normally ends it; otherwise systemd does", host.label(*main))
+        }
         Cause::NamespaceEnds { init } => {
             format!("its PID namespace ends with {}", host.label(*init))
         }
@@ -173,10 +157,9 @@ pub fn tie(host: &Host, tie: &Tie) -> String {
             let commands: Vec<String> = commands.iter().map(stop::command).collect();
             format!("{} is there to end it", commands.join(", and "))
         }
-        Tie::StartCommands(unit, commands) => format!(
-            "{unit} runs {} before it starts, which may kill it",
-            Exec::line_of(commands)
-        ),
+        Tie::StartCommands(unit, commands) => {
+            format!("{unit} runs {} before it starts, which may kill it", Exec::line_of(commands))
+        }
         Tie::NewRunEnds(end, mode) => {
             let when = match end {
                 RunEnd::Fails => "when the new run fails",
@@ -185,26 +168,21 @@ pub fn tie(host: &Host, tie: &Tie) -> String {
             };
             format!("{when}, KillMode={mode} ends whatever is in the cgroup")
         }
-        Tie::RuntimeDirectory {
-            path,
-            directory,
-            unit,
-        } => format!("it uses {path}, and {directory} is deleted when {unit} stops"),
+        Tie::RuntimeDirectory { path, directory, unit } => {
+            format!("it uses {path}, and {directory} is deleted when {unit} stops")
+        }
         Tie::PrivateTmp(unit) => {
             format!("its /tmp and /var/tmp are deleted when {unit} stops (PrivateTmp)")
         }
-        Tie::Ancestor { pid, handles } => format!(
-            "its ancestor {} handles {handles}, and may take it along",
-            host.label(*pid)
-        ),
-        Tie::SessionLeader(leader) => format!(
-            "its terminal hangs up when the session leader {} ends",
-            host.label(*leader)
-        ),
-        Tie::TerminalMaster { number, holder } => format!(
-            "its terminal /dev/pts/{number} closes when {} ends",
-            host.label(*holder)
-        ),
+        Tie::Ancestor { pid, handles } => {
+            format!("its ancestor {} handles {handles}, and may take it along", host.label(*pid))
+        }
+        Tie::SessionLeader(leader) => {
+            format!("its terminal hangs up when the session leader {} ends", host.label(*leader))
+        }
+        Tie::TerminalMaster { number, holder } => {
+            format!("its terminal /dev/pts/{number} closes when {} ends", host.label(*holder))
+        }
         Tie::Hangup { terminal, unit } => {
             format!("{unit} hangs up its terminal {terminal} (TTYVHangup)")
         }
@@ -212,19 +190,15 @@ pub fn tie(host: &Host, tie: &Tie) -> String {
             "it uses {mount}, which stops answering when its server {} ends",
             host.label(*server)
         ),
-        Tie::Threat(unit, Because::LosesBus(bus)) => format!(
-            "{unit} loses its connection to {}, and may not outlast that",
-            bus.name()
-        ),
+        Tie::Threat(unit, Because::LosesBus(bus)) => {
+            format!("{unit} loses its connection to {}, and may not outlast that", bus.name())
+        }
         Tie::Threat(unit, because) => {
             format!("{unit} may go down: {}", job::because(host, unit, because))
         }
-        Tie::BrokenPipe {
-            end,
-            readers,
-            is_fatal,
-            store,
-        } => broken_pipe(host, end, readers, store.as_ref(), *is_fatal),
+        Tie::BrokenPipe { end, readers, is_fatal, store } => {
+            broken_pipe(host, end, readers, store.as_ref(), *is_fatal)
+        }
         Tie::InputEnds { writers } => format!(
             "it is reading a pipe from {}, and will see the end of its input",
             host.labels(writers)
@@ -255,15 +229,7 @@ fn broken_pipe(
         if end.is_socket { "socket" } else { "pipe" },
         end.key.1,
         holders.join(" and "),
-        if readers.len() + usize::from(store.is_some()) == 1 {
-            "that is"
-        } else {
-            "those are"
-        },
-        if is_fatal {
-            "its next write kills it (SIGPIPE)"
-        } else {
-            "its writes fail (EPIPE)"
-        }
+        if readers.len() + usize::from(store.is_some()) == 1 { "that is" } else { "those are" },
+        if is_fatal { "its next write kills it (SIGPIPE)" } else { "its writes fail (EPIPE)" }
     )
 }

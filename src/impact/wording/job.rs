@@ -40,10 +40,8 @@ pub fn because(host: &Host, unit: &UnitId, because: &Because) -> String {
             host.label(*pid)
         ),
         Because::RestartPolicy(policy) => {
-            let delay = host
-                .unit(unit)
-                .and_then(|unit| unit.start.get())
-                .map(|start| start.restart_delay);
+            let delay =
+                host.unit(unit).and_then(|unit| unit.start.get()).map(|start| start.restart_delay);
             let wait = delay
                 .filter(|delay| delay.as_secs() > 0)
                 .map(|delay| format!(", after {}", words::span(delay)));
@@ -51,10 +49,9 @@ pub fn because(host: &Host, unit: &UnitId, because: &Because) -> String {
         }
         Because::RestartForced(signal) => format!("it has RestartForceExitStatus={signal}"),
         Because::Shutdown => "the host shuts down".into(),
-        Because::Unneeded => format!(
-            "{} has StopWhenUnneeded=yes, and nothing will need it",
-            unit.name()
-        ),
+        Because::Unneeded => {
+            format!("{} has StopWhenUnneeded=yes, and nothing will need it", unit.name())
+        }
         Because::Isolate(handler) => {
             format!("the handler {} is started as an isolate", handler.name())
         }
@@ -66,21 +63,15 @@ pub fn because(host: &Host, unit: &UnitId, because: &Because) -> String {
             "its leader {} ends, and logind kills what a closed session leaves",
             host.label(*leader)
         ),
-        Because::LastSessionEnds(scope) => format!(
-            "logind stops it after the user's last session, {}",
-            scope.name()
-        ),
-        Because::Handler(of, handler) => format!(
-            "if {} ends failed, OnFailure={} stops it",
-            of.name(),
-            handler.name()
-        ),
-        Because::Watch(path, watch) => format!(
-            "{} has {}={}, which holds",
-            path.name(),
-            watch.key,
-            watch.parameter
-        ),
+        Because::LastSessionEnds(scope) => {
+            format!("logind stops it after the user's last session, {}", scope.name())
+        }
+        Because::Handler(of, handler) => {
+            format!("if {} ends failed, OnFailure={} stops it", of.name(), handler.name())
+        }
+        Because::Watch(path, watch) => {
+            format!("{} has {}={}, which holds", path.name(), watch.key, watch.parameter)
+        }
     }
 }
 
@@ -100,9 +91,8 @@ pub fn rejection(rejection: &Rejection) -> String {
                 Some(LoadState::Masked) => "is masked",
                 Some(_) => "has an error in its unit file",
             };
-            let via = via
-                .as_ref()
-                .map(|(edge, from)| format!(", and {}", edge_line(*edge, from, unit)));
+            let via =
+                via.as_ref().map(|(edge, from)| format!(", and {}", edge_line(*edge, from, unit)));
             format!("{unit} {problem}{}", via.unwrap_or_default())
         }
         Rejection::Perpetual(unit) => format!("{unit} can never be stopped"),

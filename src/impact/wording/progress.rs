@@ -14,11 +14,7 @@ fn whole(time: Duration) -> String {
 pub fn standing(progress: &Progress) -> String {
     let spent = whole(progress.waited);
     let Some(phase) = &progress.phase else {
-        let ahead: Vec<&str> = progress
-            .waits_for
-            .iter()
-            .map(crate::host::UnitId::name)
-            .collect();
+        let ahead: Vec<&str> = progress.waits_for.iter().map(crate::host::UnitId::name).collect();
         return match &ahead[..] {
             [] => "queued".into(),
             _ => format!("queued behind {}, busy for {spent}", words::list(&ahead)),
@@ -57,14 +53,10 @@ pub fn phase(phase: StopPhase) -> &'static str {
 /// "mongod (812, sleeping)"
 pub fn holders(host: &Host, pids: &[Pid]) -> String {
     let holder = |pid: &Pid| {
-        let state = host
-            .process(*pid)
-            .and_then(|process| process.signal_state.get()?.run_state.as_ref());
+        let state =
+            host.process(*pid).and_then(|process| process.signal_state.get()?.run_state.as_ref());
         let name = host.name(*pid);
-        state.map_or_else(
-            || host.label(*pid),
-            |state| format!("{name} ({pid}, {state})"),
-        )
+        state.map_or_else(|| host.label(*pid), |state| format!("{name} ({pid}, {state})"))
     };
     words::list_of(pids.len(), pids.iter().map(holder))
 }

@@ -21,51 +21,40 @@ pub fn explain_role(q: &Inquiry, member: &Member) -> Vec<String> {
     match member.basis {
         Basis::NamedBySystemd => {
             let led = q.led_by(member.pid).map_or(unit, |(led, _)| led);
-            vec![format!(
-                "systemd names it the {} process of {led}.",
-                member.role
-            )]
+            vec![format!("systemd names it the {} process of {led}.", member.role)]
         }
         Basis::DescendsFrom(head) => {
-            vec![format!(
-                "It descends from {}, whose role is {}.",
-                q.label(head),
-                q.role(head)
-            )]
+            vec![format!("It descends from {}, whose role is {}.", q.label(head), q.role(head))]
         }
-        Basis::UnitHasStopped => vec![format!(
-            "{unit} has stopped, and it is still in that cgroup."
-        )],
-        Basis::OtherInvocation => vec![format!(
-            "Its INVOCATION_ID is not that of the current run of {unit}."
-        )],
-        Basis::SameInvocation => vec![
-            unrelated(),
-            "Its INVOCATION_ID is that of the current run.".into(),
-        ],
+        Basis::UnitHasStopped => {
+            vec![format!("{unit} has stopped, and it is still in that cgroup.")]
+        }
+        Basis::OtherInvocation => {
+            vec![format!("Its INVOCATION_ID is not that of the current run of {unit}.")]
+        }
+        Basis::SameInvocation => {
+            vec![unrelated(), "Its INVOCATION_ID is that of the current run.".into()]
+        }
         Basis::StartedDuringRun => {
             vec![unrelated(), "It started during the current run.".into()]
         }
-        Basis::LaunchedByStart => vec![format!(
-            "The start of {unit} launched it, before the unit became active."
-        )],
+        Basis::LaunchedByStart => {
+            vec![format!("The start of {unit} launched it, before the unit became active.")]
+        }
         Basis::StartedAfterStart => vec![format!(
             "It started after {unit} became active, and runs another program than the start launched."
         )],
         Basis::StartedBeforeRun => {
-            let lead = run.zip(process.stat.get()).map_or(0, |(run, stat)| {
-                run.started_at.saturating_sub(q.host.started_at(stat))
-            });
+            let lead = run
+                .zip(process.stat.get())
+                .map_or(0, |(run, stat)| run.started_at.saturating_sub(q.host.started_at(stat)));
             vec![format!(
                 "It started {} before the current run of {unit}.",
                 words::span(std::time::Duration::from_micros(lead))
             )]
         }
         Basis::SharesSessionWith(old) => {
-            vec![format!(
-                "It shares a session with {}, of an earlier run.",
-                q.label(old)
-            )]
+            vec![format!("It shares a session with {}, of an earlier run.", q.label(old))]
         }
         Basis::SharesJournalWith(old) => {
             vec![format!(
@@ -73,9 +62,9 @@ pub fn explain_role(q: &Inquiry, member: &Member) -> Vec<String> {
                 q.label(old)
             )]
         }
-        Basis::Reparented => vec![format!(
-            "Its parent has gone, and it is still in the login session {unit}."
-        )],
+        Basis::Reparented => {
+            vec![format!("Its parent has gone, and it is still in the login session {unit}.")]
+        }
         Basis::StartedByNohup => vec![format!(
             "It is meant to outlive its shell, and is still in the login session {unit}."
         )],

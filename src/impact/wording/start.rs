@@ -25,10 +25,9 @@ pub fn other_unit(host: &Host, one: &AffectedUnit) -> String {
         (Some(Prognosis::Unread(gap)), _) => {
             format!("{reached}; it may stay down, as {}", unread(gap))
         }
-        (Some(Prognosis::Runs) | None, Some(cause)) => format!(
-            "{reached}; it starts again, as {}",
-            job::because(host, &one.unit, cause)
-        ),
+        (Some(Prognosis::Runs) | None, Some(cause)) => {
+            format!("{reached}; it starts again, as {}", job::because(host, &one.unit, cause))
+        }
         (Some(Prognosis::Runs) | None, None) => reached,
     }
 }
@@ -78,11 +77,7 @@ pub fn obstacle(host: &Host, obstacle: &Obstacle) -> String {
         Obstacle::NothingToStart => "a scope has nothing to start".into(),
         Obstacle::StopNeverEnds => "the stop never ends".into(),
         Obstacle::ConditionsFalse(lines) | Obstacle::AssertsFalse(lines) => {
-            format!(
-                "{} {} false now",
-                words::list(lines),
-                words::agree(lines, "is", "are")
-            )
+            format!("{} {} false now", words::list(lines), words::agree(lines, "is", "are"))
         }
 
         Obstacle::NoAccount(account) => format!("{account} does not exist"),
@@ -91,15 +86,13 @@ pub fn obstacle(host: &Host, obstacle: &Obstacle) -> String {
             "systemd refuses to open a socket while its service, {}, is active",
             service.name()
         ),
-        Obstacle::TriggeredUnitNotLoaded(unit) => format!(
-            "{}, which it starts, is masked or does not load",
-            unit.name()
-        ),
+        Obstacle::TriggeredUnitNotLoaded(unit) => {
+            format!("{}, which it starts, is masked or does not load", unit.name())
+        }
         Obstacle::MountedByHand => "it was mounted by hand, so nothing says what to mount".into(),
-        Obstacle::JobTimesOut(limit) => format!(
-            "its job times out after {}, before the stop has ended",
-            words::span(*limit)
-        ),
+        Obstacle::JobTimesOut(limit) => {
+            format!("its job times out after {}, before the stop has ended", words::span(*limit))
+        }
         Obstacle::SliceIsFull(slice) => format!("{} is at its concurrency limit", slice.name()),
         Obstacle::Leftovers(pids) => leftovers(host, pids),
         Obstacle::Held { what, by } => held(host, what, by),
@@ -112,10 +105,8 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
         Doubt::Unexamined => "its start settings could not be read".into(),
         Doubt::Conditions(lines) => {
             let why = lines.iter().find_map(|line| line.test.failure());
-            let why = why.map_or_else(
-                || "a stop command may change it".into(),
-                ToString::to_string,
-            );
+            let why =
+                why.map_or_else(|| "a stop command may change it".into(), ToString::to_string);
             format!("{} cannot be decided: {why}", words::list(lines))
         }
         Doubt::Account(account) => {
@@ -139,10 +130,9 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
             host.labels(users),
             words::agree(users, "uses", "use")
         ),
-        Doubt::JobMayTimeOut(limit) => format!(
-            "its job times out if the stop takes more than {}",
-            words::span(*limit)
-        ),
+        Doubt::JobMayTimeOut(limit) => {
+            format!("its job times out if the stop takes more than {}", words::span(*limit))
+        }
         Doubt::JobMayBeFlushed => "a handler's job mode may cancel its job".into(),
         Doubt::LeftoversMayExit(pids) => leftovers(host, pids),
         Doubt::MayBeHeld { what, by } => format!(
@@ -151,10 +141,9 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
             words::agree(by, "it", "them")
         ),
         Doubt::StartLimitSpent(limit) => limit_may_be_spent(*limit),
-        Doubt::StartsUncounted(limit) => format!(
-            "it was restarted just now, and {}",
-            limit_may_be_spent(*limit)
-        ),
+        Doubt::StartsUncounted(limit) => {
+            format!("it was restarted just now, and {}", limit_may_be_spent(*limit))
+        }
         Doubt::LastRunFailed(None) => "its last run failed".into(),
         Doubt::LastRunFailed(Some(result)) => format!("its last run failed (result: {result})"),
         Doubt::BehindJob(unit) => {
@@ -164,21 +153,11 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
         Doubt::RacesWithAStop => {
             "its start may clash with a stop that systemd queues by itself".into()
         }
-        Doubt::Requirement {
-            edge,
-            unit,
-            is_down,
-        } => requirement(*edge, unit, *is_down),
+        Doubt::Requirement { edge, unit, is_down } => requirement(*edge, unit, *is_down),
     }
 }
 
-fn bad_path(
-    BadPath {
-        path,
-        purpose,
-        defect,
-    }: &BadPath,
-) -> String {
+fn bad_path(BadPath { path, purpose, defect }: &BadPath) -> String {
     let what = match purpose {
         Purpose::Executable => format!("its executable {path}"),
         Purpose::InterpreterOf(script) => format!("the interpreter {path} of {script}"),
@@ -231,11 +210,7 @@ fn held(host: &Host, what: &Held, by: &[Pid]) -> String {
 }
 
 fn requirement(edge: Edge, unit: &UnitId, is_down: bool) -> String {
-    let state = if is_down {
-        "will not be running"
-    } else {
-        "may not start"
-    };
+    let state = if is_down { "will not be running" } else { "may not start" };
     format!("it has {edge}={}, and that {state}", unit.name())
 }
 

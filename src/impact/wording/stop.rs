@@ -24,10 +24,7 @@ pub fn command(command: &StopCommand) -> String {
 }
 
 pub fn timeline(host: &Host, stop: &Stop) -> Vec<Moment> {
-    let ended_first = stop
-        .treatments
-        .iter()
-        .filter(|found| found.ended_first_by.is_some());
+    let ended_first = stop.treatments.iter().filter(|found| found.ended_first_by.is_some());
     let normally_gone: FxHashSet<Pid> = ended_first.map(|found| found.pid).collect();
     let mut moments = Vec::new();
     let mut steps = stop.timeline.iter().peekable();
@@ -42,38 +39,27 @@ pub fn timeline(host: &Host, stop: &Stop) -> Vec<Moment> {
                     && pids.iter().any(|pid| normally_gone.contains(pid)) =>
             {
                 previous = Some((*at, signals));
-                let others: Vec<Pid> = pids
-                    .iter()
-                    .copied()
-                    .filter(|pid| !normally_gone.contains(pid))
-                    .collect();
+                let others: Vec<Pid> =
+                    pids.iter().copied().filter(|pid| !normally_gone.contains(pid)).collect();
                 if others.is_empty() {
                     "SIGKILL only if something is left".into()
                 } else {
-                    format!(
-                        "SIGKILL to {}, and to whatever else is left",
-                        host.labels(&others)
-                    )
+                    format!("SIGKILL to {}, and to whatever else is left", host.labels(&others))
                 }
             }
             Step::Signal(signals, pids) => {
                 previous = Some((*at, signals));
                 let is_everybody = pids.len() > 2 && pids.len() == stop.treatments.len();
-                let who = if is_everybody {
-                    format!("all {}", pids.len())
-                } else {
-                    host.labels(pids)
-                };
+                let who =
+                    if is_everybody { format!("all {}", pids.len()) } else { host.labels(pids) };
                 format!("{} to {who}", words::list(signals))
             }
             Step::Timeout(holding) => match steps
                 .next_if(|(_, next)| matches!(next, Step::Signal(_, pids) if pids == holding))
             {
-                Some((_, Step::Signal(signals, _))) => format!(
-                    "{} to {}, still there",
-                    words::list(signals),
-                    host.labels(holding)
-                ),
+                Some((_, Step::Signal(signals, _))) => {
+                    format!("{} to {}, still there", words::list(signals), host.labels(holding))
+                }
                 _ if holding.is_empty() => "the wait times out".into(),
                 _ => format!("systemd stops waiting for {}", host.labels(holding)),
             },
@@ -90,10 +76,7 @@ pub fn may_delay(host: &Host, stop: &Stop) -> Option<String> {
     awaited.sort_unstable();
     awaited.dedup();
     if awaited.is_empty() {
-        return stop
-            .commands()
-            .next()
-            .map(|_| "if a stop command is slow".into());
+        return stop.commands().next().map(|_| "if a stop command is slow".into());
     }
     Some(format!(
         "if {} {} slow to exit",

@@ -150,15 +150,11 @@ impl<A, B, SA: Stores<A>, SB: Stores<B>> Stores<(A, B)> for (SA, SB) {
 
 impl<K: Ord, V, SK: Stores<K>, SV: Stores<V>> Stores<BTreeMap<K, V>> for Vec<(SK, SV)> {
     fn store(map: &BTreeMap<K, V>) -> Self {
-        map.iter()
-            .map(|(key, value)| (SK::store(key), SV::store(value)))
-            .collect()
+        map.iter().map(|(key, value)| (SK::store(key), SV::store(value))).collect()
     }
 
     fn load(self) -> Result<BTreeMap<K, V>, LoadError> {
-        self.into_iter()
-            .map(|(key, value)| Ok((key.load()?, value.load()?)))
-            .collect()
+        self.into_iter().map(|(key, value)| Ok((key.load()?, value.load()?))).collect()
     }
 }
 

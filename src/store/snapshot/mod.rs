@@ -84,9 +84,8 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
                 200,
             )),
         })?;
-    let mut host: Host = snapshot
-        .load()
-        .map_err(|error| SnapshotError::Damaged(error.to_string()))?;
+    let mut host: Host =
+        snapshot.load().map_err(|error| SnapshotError::Damaged(error.to_string()))?;
     restore_invariants(&mut host);
     derive_broken_outputs(&mut host);
     Ok(host)
@@ -127,10 +126,7 @@ fn restore_invariants(host: &mut Host) {
 
 /// A snapshot without `Process::broken_outputs` still proves that an output is not broken, if it shows a reader.
 fn derive_broken_outputs(host: &mut Host) {
-    let descriptors = host
-        .processes
-        .values()
-        .filter_map(|process| process.descriptors.get());
+    let descriptors = host.processes.values().filter_map(|process| process.descriptors.get());
     let ends = descriptors.flat_map(|open| &open.pipes);
     let with_a_reader: FxHashSet<FileKey> =
         ends.filter(|end| end.reads).map(|end| end.key).collect();
@@ -139,9 +135,7 @@ fn derive_broken_outputs(host: &mut Host) {
             continue;
         };
         if !process.broken_outputs.is_read()
-            && open
-                .output_pipes()
-                .all(|end| with_a_reader.contains(&end.key))
+            && open.output_pipes().all(|end| with_a_reader.contains(&end.key))
         {
             Arc::make_mut(process).broken_outputs = Fact::known(Vec::new());
         }
@@ -175,13 +169,9 @@ fn check_replaceable(path: &Path) -> Result<(), SnapshotError> {
 /// Through an exclusively created file with mode 600, so that no reader ever sees half a snapshot.
 pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
     check_replaceable(path)?;
-    let directory = path
-        .parent()
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new()
-        .prefix(".unitscope-")
-        .tempfile_in(directory)?;
+    let directory =
+        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let file = tempfile::Builder::new().prefix(".unitscope-").tempfile_in(directory)?;
     write(host, file.as_file())?;
     file.as_file().sync_all()?;
     file.persist(path).map_err(io::Error::from)?;

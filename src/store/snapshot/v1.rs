@@ -503,11 +503,7 @@ pub struct Snapshot {
     #[serde(rename = "rescues")]
     rescues: Vec<Rescue>,
     /// Each undo record that could not be read, by its scope; without one, all of them.
-    #[serde(
-        rename = "failed_rescues",
-        default,
-        skip_serializing_if = "Vec::is_empty"
-    )]
+    #[serde(rename = "failed_rescues", default, skip_serializing_if = "Vec::is_empty")]
     failed_rescues: Vec<(Option<String>, String)>,
     #[serde(rename = "policy_forbids_starts")]
     policy_forbids_starts: Read<bool>,
@@ -550,11 +546,7 @@ impl Stores<host::Host> for Snapshot {
             policy_forbids_starts: Stores::store(&host.policy_forbids_starts),
             logins: Stores::store(&host.logins),
             logout_policy: Stores::store(&host.logout_policy),
-            journal: host
-                .journal
-                .get(&host::Topic::Recent)
-                .map(Stores::store)
-                .unwrap_or_default(),
+            journal: host.journal.get(&host::Topic::Recent).map(Stores::store).unwrap_or_default(),
             gaps: Stores::store(&host.gaps),
             has_cpu_rates: host.has_cpu_rates,
         }
@@ -567,10 +559,7 @@ impl Stores<host::Host> for Snapshot {
             machine: self.machine.load()?,
             clock: self.clock.load()?,
             managers: self.managers.load()?,
-            units: units
-                .into_iter()
-                .map(|unit| (unit.id.clone(), Arc::new(unit)))
-                .collect(),
+            units: units.into_iter().map(|unit| (unit.id.clone(), Arc::new(unit))).collect(),
             processes: processes
                 .into_iter()
                 .map(|process| (process.pid, Arc::new(process)))
@@ -599,15 +588,12 @@ fn failed_rescues(host: &host::Host) -> FailedRescues {
     let each = host.rescues.get().into_iter().flatten();
     let each =
         each.filter_map(|(scope, record)| Some((Some(scope.clone()), record.failure()?.clone())));
-    each.chain(host.rescues.failure().map(|why| (None, why.clone())))
-        .collect()
+    each.chain(host.rescues.failure().map(|why| (None, why.clone()))).collect()
 }
 
 fn join_rescues(known: Vec<host::Rescue>, failed: FailedRescues) -> host::Fact<host::Rescues> {
-    let mut rescues: host::Rescues = known
-        .into_iter()
-        .map(|rescue| (rescue.scope.clone(), host::Fact::known(rescue)))
-        .collect();
+    let mut rescues: host::Rescues =
+        known.into_iter().map(|rescue| (rescue.scope.clone(), host::Fact::known(rescue))).collect();
     for (scope, why) in failed {
         let Some(scope) = scope else {
             return host::Fact::failed(why);

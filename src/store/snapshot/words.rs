@@ -205,14 +205,9 @@ impl Stores<ReadError> for String {
 
 fn not_local(sentence: &str) -> Option<ReadError> {
     let [before, between, after] = NOT_LOCAL;
-    let (file, service) = sentence
-        .strip_prefix(before)?
-        .strip_suffix(after)?
-        .split_once(between)?;
-    Some(ReadError::NotLocal {
-        file: file.into(),
-        service: service.into(),
-    })
+    let (file, service) =
+        sentence.strip_prefix(before)?.strip_suffix(after)?.split_once(between)?;
+    Some(ReadError::NotLocal { file: file.into(), service: service.into() })
 }
 
 /// Where the property does not apply, the word is empty.

@@ -13,38 +13,19 @@ pub fn header(app: &App, width: usize) -> Line {
     let (host, strays) = (&app.model.host, &app.model.overview.strays);
     let manager = host.manager(Manager::System);
     let mut right = plain("");
-    let count = |role| {
-        strays
-            .iter()
-            .filter(|stray| stray.role == role && !stray.is_by_design)
-            .count()
-    };
-    let loud = app
-        .model
-        .checked
-        .findings
-        .iter()
-        .filter(|finding| finding.is_loud());
+    let count =
+        |role| strays.iter().filter(|stray| stray.role == role && !stray.is_by_design).count();
+    let loud = app.model.checked.findings.iter().filter(|finding| finding.is_loud());
     // On a large host the first check takes a while, and a count of part of it would mislead.
     let is_checking = app.model.coverage.0 * 10 < app.model.coverage.1 * 9;
-    let tone = loud
-        .clone()
-        .next()
-        .map_or(Tone::Plain, |worst| worst.severity.into());
+    let tone = loud.clone().next().map_or(Tone::Plain, |worst| worst.severity.into());
     for (number, tone, one, many) in [
         (count(Role::Orphan), Tone::Warn, "orphan", "orphans"),
         (count(Role::Leftover), Tone::Warn, "leftover", "leftovers"),
-        (
-            if is_checking { 0 } else { loud.count() },
-            tone,
-            "finding",
-            "findings",
-        ),
+        (if is_checking { 0 } else { loud.count() }, tone, "finding", "findings"),
     ] {
         if number > 0 {
-            right = right
-                .add(tone, words::count(number, one, many))
-                .add(Tone::Dim, " · ");
+            right = right.add(tone, words::count(number, one, many)).add(Tone::Dim, " · ");
         }
     }
     if is_checking {
@@ -72,40 +53,32 @@ pub fn header(app: &App, width: usize) -> Line {
         }
     }
     let left = left.cut(room.max(12));
-    let gap = width
-        .saturating_sub(left.width() + right.width() + 1)
-        .max(1);
+    let gap = width.saturating_sub(left.width() + right.width() + 1).max(1);
     left.add(Tone::Plain, " ".repeat(gap)).then(right)
 }
 
 pub fn banner(app: &App) -> Option<Line> {
     let host = &app.model.host;
     let system = host.managers.get(&Manager::System)?;
-    Some(
-        match (
-            system.get().and_then(|info| info.stale_since),
-            system.failure(),
-        ) {
-            _ if !host.machine.runs_systemd => line(
-                Tone::Warn,
-                " systemd is not running here, so there is no forecast. Try: unitscope --demo",
+    Some(match (system.get().and_then(|info| info.stale_since), system.failure()) {
+        _ if !host.machine.runs_systemd => line(
+            Tone::Warn,
+            " systemd is not running here, so there is no forecast. Try: unitscope --demo",
+        ),
+        (Some(since), _) => line(
+            Tone::Bad,
+            format_args!(
+                " systemd is not answering. Units, roles and fates are stale: {} old.",
+                host.clock.ago(since)
             ),
-            (Some(since), _) => line(
-                Tone::Bad,
-                format_args!(
-                    " systemd is not answering. Units, roles and fates are stale: {} old.",
-                    host.clock.ago(since)
-                ),
-            ),
-            (_, Some(why)) => line(
-                Tone::Bad,
-                format_args!(" Only /proc is shown. systemd is not answering: {why}"),
-            ),
-            _ if host.machine.reader_uid != 0 && app.saved_as.is_none() => line(
-                Tone::Warn,
-                " Not root: other users' processes may show as unknown, and changes need sudo.",
-            ),
-            _ => return None,
-        },
-    )
+        ),
+        (_, Some(why)) => {
+            line(Tone::Bad, format_args!(" Only /proc is shown. systemd is not answering: {why}"))
+        }
+        _ if host.machine.reader_uid != 0 && app.saved_as.is_none() => line(
+            Tone::Warn,
+            " Not root: other users' processes may show as unknown, and changes need sudo.",
+        ),
+        _ => return None,
+    })
 }

@@ -23,10 +23,7 @@ fn warnings(plan: &Plan) -> Line {
         return Line::default();
     };
     let codes: BTreeSet<_> = loud().map(|finding| finding.code).collect();
-    line(
-        worst.into(),
-        format_args!("   Read first: {}", words::list(&Vec::from_iter(codes))),
-    )
+    line(worst.into(), format_args!("   Read first: {}", words::list(&Vec::from_iter(codes))))
 }
 
 /// The title, the text, and the question, which stays in sight while the text scrolls.
@@ -79,38 +76,21 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                     plain(format_args!("  {signal}"))
                 }
             };
-            (
-                "Which signal?".into(),
-                SIGNALS.iter().enumerate().map(row).collect(),
-                Doc::new(),
-            )
+            ("Which signal?".into(), SIGNALS.iter().enumerate().map(row).collect(), Doc::new())
         }
-        Content::Planning(_) => (
-            "Plan".into(),
-            vec![plain("Reading the host afresh")],
-            Doc::new(),
-        ),
+        Content::Planning(_) => ("Plan".into(), vec![plain("Reading the host afresh")], Doc::new()),
         Content::Plan(proposal) => {
             let question = match app.obstacle(&proposal.plan) {
                 Some(why) => line(Tone::Warn, format_args!("Only a plan: {why}.")),
-                None if proposal.is_revised => line(
-                    Tone::Bad,
-                    "The host has changed, and so has the plan. Go ahead? y/n",
-                ),
+                None if proposal.is_revised => {
+                    line(Tone::Bad, "The host has changed, and so has the plan. Go ahead? y/n")
+                }
                 None => line(Tone::Strong, "Go ahead? y/n").then(warnings(&proposal.plan)),
             };
-            (
-                format!("{}: the plan", title(&proposal.plan)),
-                proposal.text.clone(),
-                vec![question],
-            )
+            (format!("{}: the plan", title(&proposal.plan)), proposal.text.clone(), vec![question])
         }
         Content::Insisting(proposal) => {
-            let codes: Vec<_> = proposal
-                .plan
-                .critical()
-                .map(|finding| finding.code)
-                .collect();
+            let codes: Vec<_> = proposal.plan.critical().map(|finding| finding.code).collect();
             let question = line(
                 Tone::Bad,
                 format_args!(
@@ -139,18 +119,10 @@ pub fn draw(app: &App, dialog: &Dialog, body: Rect, buffer: &mut Buffer) {
     let rows = |text: &Doc| {
         u16::try_from(fit(text, usize::from(width).saturating_sub(4)).len()).unwrap_or(u16::MAX)
     };
-    let for_question = if question.is_empty() {
-        0
-    } else {
-        rows(&question).saturating_add(1)
-    };
+    let for_question = if question.is_empty() { 0 } else { rows(&question).saturating_add(1) };
     let needed = rows(&text).saturating_add(for_question).saturating_add(2);
     // A sliver of the panes around it would show only broken frames.
-    let height = if body.height.saturating_sub(needed) < 6 {
-        body.height
-    } else {
-        needed
-    };
+    let height = if body.height.saturating_sub(needed) < 6 { body.height } else { needed };
     let area = Rect::new(
         body.x + (body.width - width) / 2,
         body.y + (body.height - height) / 3,
@@ -165,11 +137,5 @@ pub fn draw(app: &App, dialog: &Dialog, body: Rect, buffer: &mut Buffer) {
     let (upper, lower) =
         crate::tui::layout::top(inside, inside.height.saturating_sub(for_question));
     super::document(buffer, upper, &text, &dialog.scroll, "");
-    super::document(
-        buffer,
-        crate::tui::layout::top(lower, 1).1,
-        &question,
-        &0.into(),
-        "",
-    );
+    super::document(buffer, crate::tui::layout::top(lower, 1).1, &question, &0.into(), "");
 }

@@ -11,9 +11,7 @@ use crate::tui::app::App;
 use crate::tui::layout::Areas;
 
 fn selected_in_full(app: &App) -> Doc {
-    app.selected_finding()
-        .map(finding_text::finding)
-        .unwrap_or_default()
+    app.selected_finding().map(finding_text::finding).unwrap_or_default()
 }
 
 /// Inside the frame of the lower pane.
@@ -28,10 +26,7 @@ pub fn draw(app: &App, areas: &Areas, buffer: &mut Buffer) {
         _ if app.saved_as.is_some() => String::new(),
         (done, total, _) if done < total => format!(" · {done} of {total} units checked so far"),
         (_, _, oldest) if oldest > 10 => {
-            format!(
-                " · files as of up to {} ago",
-                words::span(Duration::from_secs(oldest))
-            )
+            format!(" · files as of up to {} ago", words::span(Duration::from_secs(oldest)))
         }
         _ => String::new(),
     };
@@ -41,10 +36,7 @@ pub fn draw(app: &App, areas: &Areas, buffer: &mut Buffer) {
         line(Tone::Strong, "Findings")
             .add(
                 Tone::Plain,
-                format_args!(
-                    " · {}",
-                    finding_text::tally(all, app.model.checked.is_complete)
-                ),
+                format_args!(" · {}", finding_text::tally(all, app.model.checked.is_complete)),
             )
             .add(Tone::Warn, coverage),
         true,
@@ -57,22 +49,11 @@ pub fn draw(app: &App, areas: &Areas, buffer: &mut Buffer) {
             cell(found.severity, found.severity),
             cell(Tone::Strong, found.code),
             cell(Tone::Plain, words::cut(unit, 30)),
-            cell(
-                Tone::Dim,
-                if upper.width >= 100 {
-                    &found.message
-                } else {
-                    ""
-                },
-            ),
+            cell(Tone::Dim, if upper.width >= 100 { &found.message } else { "" }),
         ]
     };
-    let lines = table(
-        &["", "", "", ""],
-        app.finding_rows[shown.clone()].iter().map(row).collect(),
-        2,
-        2,
-    );
+    let lines =
+        table(&["", "", "", ""], app.finding_rows[shown.clone()].iter().map(row).collect(), 2, 2);
     super::list(
         buffer,
         inside,
@@ -84,9 +65,7 @@ pub fn draw(app: &App, areas: &Areas, buffer: &mut Buffer) {
     let inside = super::frame(
         buffer,
         lower,
-        full.first()
-            .cloned()
-            .unwrap_or_else(|| line(Tone::Dim, "Finding")),
+        full.first().cloned().unwrap_or_else(|| line(Tone::Dim, "Finding")),
         false,
     );
     super::document(

@@ -25,14 +25,12 @@ fn text(app: &App, expected: &Forecast, spells_out_findings: bool) -> Doc {
         );
     } else {
         let code = |line: Line, found: &&Finding| {
-            line.add(found.severity.into(), found.code)
-                .add(Tone::Plain, " ")
+            line.add(found.severity.into(), found.code).add(Tone::Plain, " ")
         };
-        text.extend((!all.is_empty()).then(|| {
-            all.iter()
-                .fold(labelled("Findings (f): ", ""), code)
-                .trimmed()
-        }));
+        text.extend(
+            (!all.is_empty())
+                .then(|| all.iter().fold(labelled("Findings (f): ", ""), code).trimmed()),
+        );
     }
     text
 }
@@ -41,20 +39,15 @@ fn text(app: &App, expected: &Forecast, spells_out_findings: bool) -> Doc {
 pub fn wanted_rows(app: &App, width: u16, spells_out_findings: bool) -> usize {
     let last = app.model.closeup.forecast.as_ref();
     last.map_or(0, |last| {
-        fit(
-            &text(app, last, spells_out_findings),
-            width.saturating_sub(4).into(),
-        )
-        .len()
+        fit(&text(app, last, spells_out_findings), width.saturating_sub(4).into()).len()
     })
 }
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_focus = app.pane == Pane::Forecast;
-    let title = app.forecast().map_or_else(
-        || line(Tone::Strong, forecast::title(app.shown_action())),
-        forecast::heading,
-    );
+    let title = app
+        .forecast()
+        .map_or_else(|| line(Tone::Strong, forecast::title(app.shown_action())), forecast::heading);
     let inside = super::frame(buffer, area, title, has_focus);
     let Some(expected) = app.forecast() else {
         return;
@@ -65,11 +58,5 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_room = inside.height >= ROWS_FOR_FINDINGS
         || wanted_rows(app, area.width, true) <= inside.height.into();
     let hint = if has_focus { ", Enter for all" } else { "" };
-    super::document(
-        buffer,
-        inside,
-        &text(app, expected, has_room),
-        &app.forecast_scroll,
-        hint,
-    );
+    super::document(buffer, inside, &text(app, expected, has_room), &app.forecast_scroll, hint);
 }

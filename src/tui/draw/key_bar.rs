@@ -11,8 +11,7 @@ use crate::tui::requests::switch_words;
 
 fn hints(entries: impl IntoIterator<Item = (String, String)>) -> Line {
     entries.into_iter().fold(plain(""), |bar, (key, word)| {
-        bar.add(Tone::Accent, format_args!(" {key}"))
-            .add(Tone::Plain, format_args!(" {word} "))
+        bar.add(Tone::Accent, format_args!(" {key}")).add(Tone::Plain, format_args!(" {word} "))
     })
 }
 
@@ -26,12 +25,7 @@ fn of(commands: &[Intent]) -> Vec<(String, String)> {
 
 fn log_keys(view: &LogView) -> Line {
     if !view.is_searching && view.search.is_empty() {
-        return hints(of(&[
-            Intent::Search,
-            Intent::PageUp,
-            Intent::Last,
-            Intent::Back,
-        ]));
+        return hints(of(&[Intent::Search, Intent::PageUp, Intent::Last, Intent::Back]));
     }
     line(Tone::Accent, " /")
         .add(Tone::Strong, &view.search)
@@ -42,10 +36,7 @@ fn log_keys(view: &LogView) -> Line {
 fn search_and_marks(app: &App) -> Line {
     let mut state = plain("");
     if !app.search.is_empty() {
-        state = state.add(
-            Tone::Warn,
-            format_args!(" /{} ", words::cut(&app.search, 20)),
-        );
+        state = state.add(Tone::Warn, format_args!(" /{} ", words::cut(&app.search, 20)));
     }
     if app.is_zoomed {
         state = state.add(Tone::Warn, " zoomed: z ");
@@ -56,10 +47,7 @@ fn search_and_marks(app: &App) -> Line {
     if !app.marked_units.is_empty() {
         state = state.add(
             Tone::Warn,
-            format_args!(
-                " {} marked ",
-                words::count(app.marked_units.len(), "unit", "units")
-            ),
+            format_args!(" {} marked ", words::count(app.marked_units.len(), "unit", "units")),
         );
     }
     state
@@ -73,22 +61,11 @@ fn dialog_keys(app: &App, content: &Content) -> Line {
     hints(match content {
         Content::Plan(proposal) => {
             let switch = |command| {
-                Some((
-                    hint(command).0,
-                    switch_words(&proposal.plan.request, command)?.to_owned(),
-                ))
+                Some((hint(command).0, switch_words(&proposal.plan.request, command)?.to_owned()))
             };
             let can_go_ahead = app.obstacle(&proposal.plan).is_none();
-            let mut keys = of(if can_go_ahead {
-                &[Confirm, Decline]
-            } else {
-                &[Back]
-            });
-            keys.extend(
-                [ToggleRescue, ToggleDrain, ToggleExtent]
-                    .into_iter()
-                    .filter_map(switch),
-            );
+            let mut keys = of(if can_go_ahead { &[Confirm, Decline] } else { &[Back] });
+            keys.extend([ToggleRescue, ToggleDrain, ToggleExtent].into_iter().filter_map(switch));
             keys
         }
         Content::Log(_, view) => return log_keys(view),
@@ -166,10 +143,7 @@ pub fn keys(app: &App, width: usize) -> Line {
         return line(Tone::Accent, " /")
             .add(Tone::Strong, &app.search)
             .add(Tone::Plain, "_")
-            .add(
-                Tone::Dim,
-                "   unit, command, PID, port, user or state; Enter keeps, Esc clears",
-            );
+            .add(Tone::Dim, "   unit, command, PID, port, user or state; Enter keeps, Esc clears");
     }
     if let Some(dialog) = &app.dialog {
         return dialog_keys(app, &dialog.content);
@@ -177,9 +151,7 @@ pub fn keys(app: &App, width: usize) -> Line {
     let usual = pane_keys(app.pane);
     let state = search_and_marks(app);
     let bar_of = |count: usize| {
-        state.clone().then(hints(of(
-            &[&usual[..count], &[Intent::Help, Intent::Quit]].concat()
-        )))
+        state.clone().then(hints(of(&[&usual[..count], &[Intent::Help, Intent::Quit]].concat())))
     };
     (1..=usual.len())
         .rev()

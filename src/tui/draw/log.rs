@@ -20,9 +20,8 @@ pub fn draw(app: &App, dialog: &Dialog, view: &LogView, body: Rect, buffer: &mut
     } else {
         (Tone::Good, "following")
     };
-    let title = line(Tone::Strong, format_args!("Log of {subject}"))
-        .add(Tone::Dim, " · ")
-        .add(tone, mode);
+    let title =
+        line(Tone::Strong, format_args!("Log of {subject}")).add(Tone::Dim, " · ").add(tone, mode);
     let area = body.intersection(buffer.area);
     Clear.render(area, buffer);
     let inside = super::frame(buffer, area, title, true);

@@ -13,9 +13,8 @@ use crate::tui::app::{App, Pane};
 use crate::tui::member_rows::MemberRow;
 use crate::tui::overview::{Load, UnitRow};
 
-const HEADINGS: [&str; 10] = [
-    ">PID", ">PPID", "USER", "ROLE", "FATE", ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND",
-];
+const HEADINGS: [&str; 10] =
+    [">PID", ">PPID", "USER", "ROLE", "FATE", ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND"];
 const FATE: usize = 4;
 /// The columns that stay while the command lines are scrolled.
 const BESIDE_WHOLE_COMMANDS: [usize; 4] = [0, 3, FATE, 9];
@@ -34,11 +33,8 @@ fn title(app: &App) -> Line {
         title = title.add(Tone::Dim, " · ").add(Tone::Accent, order);
     }
     if load.processes > 0 {
-        let figures = format!(
-            "CPU {} MEM {}",
-            percent(host, load.cpu_percent),
-            memory(load.memory)
-        );
+        let figures =
+            format!("CPU {} MEM {}", percent(host, load.cpu_percent), memory(load.memory));
         title = title.add(Tone::Dim, " · ").add(Tone::Plain, figures);
     }
     title
@@ -49,11 +45,7 @@ fn draw_standing(app: &App, inside: Rect, buffer: &mut Buffer) {
     const FOR_THE_POSITION: usize = 14;
     let closeup = &app.model.closeup;
     if closeup.focus.unit == app.unit.key && !closeup.standing.is_empty() && inside.width > 16 {
-        let taken = if app.member_rows.len() < inside.height.into() {
-            0
-        } else {
-            FOR_THE_POSITION
-        };
+        let taken = if app.member_rows.len() < inside.height.into() { 0 } else { FOR_THE_POSITION };
         let standing = plain(format_args!(" {} ", closeup.standing.join(" · ")));
         super::inscribe(
             buffer,
@@ -85,23 +77,14 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     }
     let shown = super::window(&app.member, rows.len(), inside.height.saturating_sub(1));
     let lines = table(app, &rows[shown.clone()], inside.width.into());
-    super::list(
-        buffer,
-        inside,
-        &lines,
-        &shown,
-        (app.member.row, rows.len()),
-        has_focus,
-    );
+    super::list(buffer, inside, &lines, &shown, (app.member.row, rows.len()), has_focus);
 }
 
 fn table(app: &App, rows: &[MemberRow], width: usize) -> Vec<Line> {
     let (host, is_wide, steps) = (&app.model.host, width >= 110, app.command_scroll.get());
     let pids: Vec<_> = rows.iter().map(|row| row.member.pid).collect();
-    let event = app
-        .forecast()
-        .filter(|_| is_wide)
-        .map(|forecast| forecast::title(forecast.named.action));
+    let event =
+        app.forecast().filter(|_| is_wide).map(|forecast| forecast::title(forecast.named.action));
     let fate_heading = event.map(|event| format!("ON {}", event.to_uppercase()));
     let mut headings = HEADINGS;
     headings[FATE] = fate_heading.as_deref().unwrap_or(HEADINGS[FATE]);
@@ -125,23 +108,14 @@ fn table(app: &App, rows: &[MemberRow], width: usize) -> Vec<Line> {
     }
     let whole =
         |row: &MemberRow| multitude(row) + &command_line(host, row.member.pid, LONGEST_COMMAND);
-    let longest = rows
-        .iter()
-        .map(|row| whole(row).chars().count())
-        .max()
-        .unwrap_or(0);
+    let longest = rows.iter().map(|row| whole(row).chars().count()).max().unwrap_or(0);
     let step = (room / 2).max(1);
     let steps = steps.min(1 + longest.saturating_sub(room).div_ceil(step));
     app.command_scroll.set(steps);
     let (lead, skipped) = (if steps > 1 { "…" } else { "" }, (steps - 1) * step);
     lay_out(&|row| {
         lead.chars()
-            .chain(
-                whole(row)
-                    .chars()
-                    .skip(skipped + lead.chars().count())
-                    .take(room + 1),
-            )
+            .chain(whole(row).chars().skip(skipped + lead.chars().count()).take(room + 1))
             .collect()
     })
 }
@@ -166,10 +140,7 @@ fn multitude(row: &MemberRow) -> String {
 fn fate(app: &App, row: &MemberRow) -> Cell {
     let worst = app.forecast().and_then(|forecast| {
         let fates = row.covered().map(|pid| {
-            (
-                forecast.effects.processes.fate_of(pid),
-                tone_of(&app.model.host, forecast, pid),
-            )
+            (forecast.effects.processes.fate_of(pid), tone_of(&app.model.host, forecast, pid))
         });
         fates.min_by_key(|(fate, tone)| (*fate, *tone == Tone::Plain))
     });
@@ -189,21 +160,11 @@ fn cells(app: &App, row: &MemberRow, command: String) -> [Cell; HEADINGS.len()] 
             cell(member.role, member.role)
         },
         fate(app, row),
-        cell(
-            Tone::Plain,
-            or_unknown(host, pid, |stat| age(host.age(stat))),
-        ),
+        cell(Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
         cell(Tone::Plain, percent(host, load.cpu_percent)),
         cell(Tone::Plain, or_unknown(host, pid, |_| memory(load.memory))),
         cell(Tone::Accent, ports(host, pid)),
-        (
-            if app.is_found(pid) {
-                Tone::Strong
-            } else {
-                Tone::Plain
-            },
-            command,
-        ),
+        (if app.is_found(pid) { Tone::Strong } else { Tone::Plain }, command),
     ]
 }
 
@@ -211,12 +172,6 @@ pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
     let inside = super::frame(buffer, area, line(Tone::Strong, "Process"), false);
     let closeup = &app.model.closeup;
     if closeup.focus.process == app.selected_process() {
-        super::document(
-            buffer,
-            inside,
-            &closeup.details,
-            &0.into(),
-            ": Enter on the process",
-        );
+        super::document(buffer, inside, &closeup.details, &0.into(), ": Enter on the process");
     }
 }

@@ -28,17 +28,9 @@ use crate::output::terminal::{Abilities, ascii_for};
 
 pub fn draw(app: &App, abilities: Abilities, buffer: &mut Buffer) {
     let areas = layout::areas(app);
-    put(
-        buffer,
-        areas.header,
-        &[bars::header(app, areas.header.width.into())],
-    );
+    put(buffer, areas.header, &[bars::header(app, areas.header.width.into())]);
     put(buffer, areas.banner, bars::banner(app).as_slice());
-    put(
-        buffer,
-        areas.keys,
-        &[key_bar::keys(app, areas.keys.width.into())],
-    );
+    put(buffer, areas.keys, &[key_bar::keys(app, areas.keys.width.into())]);
     if app.pane == Pane::Findings {
         findings::draw(app, &areas, buffer);
     }
@@ -48,12 +40,9 @@ pub fn draw(app: &App, abilities: Abilities, buffer: &mut Buffer) {
     members::draw_details(app, areas.details, buffer);
     forecast::draw(app, areas.forecast, buffer);
     match &app.dialog {
-        Some(
-            open @ Dialog {
-                content: Content::Log(_, view),
-                ..
-            },
-        ) => log::draw(app, open, view, areas.body, buffer),
+        Some(open @ Dialog { content: Content::Log(_, view), .. }) => {
+            log::draw(app, open, view, areas.body, buffer)
+        }
         Some(open) => dialog::draw(app, open, areas.body, buffer),
         None => {}
     }
@@ -141,11 +130,7 @@ fn document(buffer: &mut Buffer, inside: Rect, text: &[Line], scroll: &Cell<usiz
     scroll.set(scroll.get().min(hidden));
     put(buffer, padded, &lines[scroll.get()..]);
     if hidden > scroll.get() {
-        footnote(
-            buffer,
-            inside,
-            &format!("↓ {} more{hint}", hidden - scroll.get()),
-        );
+        footnote(buffer, inside, &format!("↓ {} more{hint}", hidden - scroll.get()));
     }
 }
 
@@ -166,16 +151,13 @@ fn list(
     has_focus: bool,
 ) {
     put(buffer, inside, lines);
-    let offset = (lines.len() + selected)
-        .checked_sub(shown.end)
-        .filter(|_| shown.contains(&selected));
+    let offset =
+        (lines.len() + selected).checked_sub(shown.end).filter(|_| shown.contains(&selected));
     if let Some(row) = offset
         .and_then(|offset| inside.intersection(buffer.area).rows().nth(offset))
         .filter(|row| row.width > 0)
     {
-        buffer[(row.x, row.y)]
-            .set_char('▶')
-            .set_style(Style::reset());
+        buffer[(row.x, row.y)].set_char('▶').set_style(Style::reset());
         if has_focus {
             buffer.set_style(
                 row,
@@ -210,10 +192,7 @@ fn process_table(
 ) -> Vec<Line> {
     let table = doc::table(
         headings,
-        pids.iter()
-            .enumerate()
-            .map(|(index, pid)| row(index, *pid))
-            .collect(),
+        pids.iter().enumerate().map(|(index, pid)| row(index, *pid)).collect(),
         0,
         gap,
     );

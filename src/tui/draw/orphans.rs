@@ -15,17 +15,13 @@ const LONGEST_NAME: usize = 32;
 const MEASURED_ROWS: usize = 8;
 
 fn strays<'a>(app: &'a App, rows: &[usize]) -> Vec<&'a Stray> {
-    rows.iter()
-        .map(|index| &app.model.overview.strays[*index])
-        .collect()
+    rows.iter().map(|index| &app.model.overview.strays[*index]).collect()
 }
 
 /// Names are cut at `limit`. The parent is given only without one.
 fn table(app: &App, strays: &[&Stray], limit: Option<usize>) -> Vec<Line> {
-    let (host, pids): (_, Vec<_>) = (
-        &app.model.host,
-        strays.iter().map(|stray| stray.pid).collect(),
-    );
+    let (host, pids): (_, Vec<_>) =
+        (&app.model.host, strays.iter().map(|stray| stray.pid).collect());
     let mut headings = vec![">PID", ">PPID", "PROGRAM", "UNIT", "HOW", "FATE"];
     headings.retain(|heading| limit.is_none() || *heading != ">PPID");
     super::process_table(app, &headings, &pids, 1, |index, pid| {
@@ -37,9 +33,7 @@ fn table(app: &App, strays: &[&Stray], limit: Option<usize>) -> Vec<Line> {
         };
         let cells = [
             Some(cell(Tone::Plain, pid)),
-            limit
-                .is_none()
-                .then(|| cell(Tone::Plain, parent(host, pid))),
+            limit.is_none().then(|| cell(Tone::Plain, parent(host, pid))),
             Some(cell(Tone::Strong, words::cut(&host.name(pid), room))),
             Some(cell(Tone::Plain, words::cut(stray.unit.short(), room))),
             Some(cell(Tone::Plain, stray.how)),
@@ -65,12 +59,7 @@ pub fn wanted_width(app: &App) -> usize {
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_focus = app.pane == Pane::Orphans;
-    let inside = super::frame(
-        buffer,
-        area,
-        line(Tone::Strong, "Orphans and leftovers"),
-        has_focus,
-    );
+    let inside = super::frame(buffer, area, line(Tone::Strong, "Orphans and leftovers"), has_focus);
     if app.orphan_rows.is_empty() {
         let units = &app.model.overview.units;
         let text = match app.model.host.manager(Manager::System) {
@@ -82,11 +71,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         };
         return super::put(buffer, inside, &[line(Tone::Dim, text)]);
     }
-    let shown = super::window(
-        &app.orphan,
-        app.orphan_rows.len(),
-        inside.height.saturating_sub(1),
-    );
+    let shown = super::window(&app.orphan, app.orphan_rows.len(), inside.height.saturating_sub(1));
     let strays = strays(app, &app.orphan_rows[shown.clone()]);
     // The parent gives way, and then the names, so that the fate is never what is cut.
     let limits = std::iter::once(None).chain((5..=LONGEST_NAME).rev().map(Some));
@@ -94,12 +79,5 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         .map(|limit| table(app, &strays, limit))
         .find(|lines| width_of(lines) <= inside.width.into())
         .unwrap_or_else(|| table(app, &strays, Some(4)));
-    super::list(
-        buffer,
-        inside,
-        &lines,
-        &shown,
-        (app.orphan.row, app.orphan_rows.len()),
-        has_focus,
-    );
+    super::list(buffer, inside, &lines, &shown, (app.orphan.row, app.orphan_rows.len()), has_focus);
 }

@@ -70,45 +70,23 @@ fn describe(app: &App, row: &UnitRow, room: usize, figures: &[Figure]) -> Line {
     let for_name = room.saturating_sub(note.text.len());
     let name = words::cut(
         &name(host, row.id()),
-        for_name
-            .saturating_sub(usize::from(!note.text.is_empty()))
-            .max(4),
+        for_name.saturating_sub(usize::from(!note.text.is_empty())).max(4),
     );
-    let mark = if app.marked_units.contains(row.id()) {
-        line(Tone::Warn, "*")
-    } else {
-        plain(" ")
-    };
-    let start = mark
-        .add(Tone::Plain, format_args!("{name:<for_name$}"))
-        .add(note.tone, &note.text);
-    figures
-        .iter()
-        .map(|figure| figure.of(host, row))
-        .fold(start, |line, (tone, text)| {
-            line.add(
-                tone,
-                format_args!(" {text:>width$}", width = FIGURE_WIDTH - 1),
-            )
-        })
+    let mark = if app.marked_units.contains(row.id()) { line(Tone::Warn, "*") } else { plain(" ") };
+    let start = mark.add(Tone::Plain, format_args!("{name:<for_name$}")).add(note.tone, &note.text);
+    figures.iter().map(|figure| figure.of(host, row)).fold(start, |line, (tone, text)| {
+        line.add(tone, format_args!(" {text:>width$}", width = FIGURE_WIDTH - 1))
+    })
 }
 
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let has_focus = app.pane == Pane::Units;
-    let order = app
-        .unit_sorting
-        .words()
-        .map(|words| format!(" {words}"))
-        .unwrap_or_default();
+    let order = app.unit_sorting.words().map(|words| format!(" {words}")).unwrap_or_default();
     let title = line(Tone::Strong, "Units").add(Tone::Accent, order);
     let taken = title.width() + 2;
     let inside = super::frame(buffer, area, title, has_focus);
     if app.unit_rows.is_empty() {
-        let text = if app.search.is_empty() {
-            ""
-        } else {
-            " No match"
-        };
+        let text = if app.search.is_empty() { "" } else { " No match" };
         return super::put(buffer, inside, &[line(Tone::Dim, text)]);
     }
     let width = usize::from(inside.width).min(WIDEST);
@@ -116,9 +94,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let room = width.saturating_sub(1 + figures.len() * FIGURE_WIDTH);
     if let Some(column) = u16::try_from(1 + room).ok().filter(|_| room >= taken) {
         // On the frame, so that they cost no row.
-        let headings = figures
-            .iter()
-            .map(|figure| format!("{:>FIGURE_WIDTH$}", figure.heading()));
+        let headings = figures.iter().map(|figure| format!("{:>FIGURE_WIDTH$}", figure.heading()));
         super::inscribe(
             buffer,
             (inside.x + column, area.y),
@@ -126,16 +102,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         );
     }
     let shown = super::window(&app.unit, app.unit_rows.len(), inside.height);
-    let rows = app.unit_rows[shown.clone()]
-        .iter()
-        .map(|index| &app.model.overview.units[*index]);
+    let rows = app.unit_rows[shown.clone()].iter().map(|index| &app.model.overview.units[*index]);
     let lines: Vec<Line> = rows.map(|row| describe(app, row, room, figures)).collect();
-    super::list(
-        buffer,
-        inside,
-        &lines,
-        &shown,
-        (app.unit.row, app.unit_rows.len()),
-        has_focus,
-    );
+    super::list(buffer, inside, &lines, &shown, (app.unit.row, app.unit_rows.len()), has_focus);
 }

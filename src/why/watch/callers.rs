@@ -21,10 +21,7 @@ pub struct Caller {
 }
 
 fn command_line(seen: &Sighting) -> String {
-    words::cut(
-        &words::shell_line(&seen.command.args().map(Text::from).collect::<Vec<_>>()),
-        1000,
-    )
+    words::cut(&words::shell_line(&seen.command.args().map(Text::from).collect::<Vec<_>>()), 1000)
 }
 
 /// Without inline code and the values of variables, where an ancestor may have been handed a secret.
@@ -33,18 +30,13 @@ fn discreet_command_line(seen: &Sighting) -> String {
     if words.contains(&&b"-c"[..]) || runs(&words) == Runs::InlineCode {
         words.truncate(1);
     }
-    let is_a_variable = |name: &[u8]| {
-        name.iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
-    };
+    let is_a_variable =
+        |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     let discreet = |word: &[u8]| match word.iter().position(|byte| *byte == b'=') {
         Some(at) if is_a_variable(&word[..at]) => Text::from(&word[..=at]),
         _ => word.into(),
     };
-    words::cut(
-        &words::shell_line(&words.into_iter().map(discreet).collect::<Vec<_>>()),
-        300,
-    )
+    words::cut(&words::shell_line(&words.into_iter().map(discreet).collect::<Vec<_>>()), 300)
 }
 
 /// Any user can name a program systemctl, so it has to be a file that only root can have put there.
@@ -60,38 +52,22 @@ pub fn catch(collector: &Collector) -> Vec<Caller> {
             .find(|seen| seen.stat.name.keyword() == "sudo" && seen.real_uid != 0)
             .map(|seen| seen.real_uid);
         let asker = Asker {
-            user: host
-                .machine
-                .user_name(through_sudo.or(own.login_uid).unwrap_or(own.real_uid)),
+            user: host.machine.user_name(through_sudo.or(own.login_uid).unwrap_or(own.real_uid)),
             pid: Some(own.pid),
             command: command_line(own),
             unit: Some(own.unit.name().into()),
             ancestors: ancestors
                 .iter()
-                .map(|seen| {
-                    (
-                        seen.stat.name.to_string(),
-                        seen.pid,
-                        discreet_command_line(seen),
-                    )
-                })
+                .map(|seen| (seen.stat.name.to_string(), seen.pid, discreet_command_line(seen)))
                 .collect(),
             timer: None,
             // polkit may have refused another user.
             certain: own.real_uid == 0 || request.is_for_a_user,
         };
         let age = Duration::from_micros(now.boot.saturating_sub(host.started_at(&own.stat)));
-        own.is_roots_program.then_some(Caller {
-            request,
-            asker,
-            age,
-        })
+        own.is_roots_program.then_some(Caller { request, asker, age })
     };
-    collector
-        .sight(is_a_client)
-        .into_iter()
-        .filter_map(caller)
-        .collect()
+    collector.sight(is_a_client).into_iter().filter_map(caller).collect()
 }
 
 pub fn behind(q: &Inquiry, unit: &UnitId, callers: &[Caller]) -> Option<Asker> {
@@ -99,10 +75,8 @@ pub fn behind(q: &Inquiry, unit: &UnitId, callers: &[Caller]) -> Option<Asker> {
         return None;
     }
     let stops = |caller: &Caller| matches!(caller.request.verb, Verb::Stop | Verb::Restart);
-    let mut found: Vec<&Caller> = callers
-        .iter()
-        .filter(|caller| stops(caller) && caller.request.names(q, unit))
-        .collect();
+    let mut found: Vec<&Caller> =
+        callers.iter().filter(|caller| stops(caller) && caller.request.names(q, unit)).collect();
     if found.is_empty() {
         let (carriers, rivals) = dependency_chain::possible(q, unit);
         let reaches = |caller: &&Caller| {

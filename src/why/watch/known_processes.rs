@@ -53,38 +53,25 @@ pub struct Roster(BTreeMap<UnitId, Known>);
 
 /// `None` if systemd has not answered.
 fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
-    q.manager(unit.manager)
-        .filter(|info| info.stale_since.is_none())?;
+    q.manager(unit.manager).filter(|info| info.stale_since.is_none())?;
     let Some(listed) = q.host.unit(unit) else {
         return Some(Look::default());
     };
     let state = q.listed_state(listed)?;
-    let run = (!state.has_stopped())
-        .then(|| q.run(unit))
-        .map_or(Some(None), |run| run.map(Some))?;
+    let run =
+        (!state.has_stopped()).then(|| q.run(unit)).map_or(Some(None), |run| run.map(Some))?;
     let id = run.map(|run| RunId(run.started_at, run.invocation.clone()));
     let has_ended = before.is_some_and(|before| Some(&before.id) != id.as_ref());
-    let left_active_at = has_ended
-        .then(|| q.history(unit))
-        .flatten()
-        .map(|history| history.left_active_at);
+    let left_active_at =
+        has_ended.then(|| q.history(unit)).flatten().map(|history| history.left_active_at);
     let (Some(run), Some(id)) = (run, id) else {
-        return Some(Look {
-            left_active_at,
-            ..Look::default()
-        });
+        return Some(Look { left_active_at, ..Look::default() });
     };
     let tree = q.tree(unit);
     let is_leading = |member: &&Member| member.is_stray_root() || member.role == Role::Main;
-    let descendants = tree
-        .members
-        .iter()
-        .filter(|member| member.role.is_stray() && !member.is_stray_root());
-    let members = tree
-        .members
-        .iter()
-        .filter(is_leading)
-        .chain(descendants.take(DESCENDANT_LIMIT));
+    let descendants =
+        tree.members.iter().filter(|member| member.role.is_stray() && !member.is_stray_root());
+    let members = tree.members.iter().filter(is_leading).chain(descendants.take(DESCENDANT_LIMIT));
     let running = Known {
         id,
         main: run.main,
@@ -114,9 +101,7 @@ impl Roster {
     }
 
     pub fn has_main(&self, unit: &UnitId, pid: Pid) -> bool {
-        self.0
-            .get(unit)
-            .is_some_and(|known| known.main == Some(pid))
+        self.0.get(unit).is_some_and(|known| known.main == Some(pid))
     }
 
     /// A process that has not run has changed nothing about itself.
@@ -127,10 +112,7 @@ impl Roster {
                 .is_some_and(|stat| looks.is_multiple_of(REREAD_EVERY) || host.age(stat) < YOUTH)
         };
         let known = self.0.values().flat_map(|known| &known.processes);
-        let due: Vec<Pid> = known
-            .map(|(process, _)| process.pid)
-            .filter(is_due)
-            .collect();
+        let due: Vec<Pid> = known.map(|(process, _)| process.pid).filter(is_due).collect();
         collector.reread_those_that_ran(&due);
     }
 
@@ -138,24 +120,15 @@ impl Roster {
     pub fn update(&mut self, collector: &mut Collector) -> Vec<EndedRun> {
         collector.ask(reach_user_managers);
         let mut units = std::mem::take(&mut collector.changed);
-        units.extend(
-            self.0
-                .keys()
-                .filter(|unit| collector.host.unit(unit).is_none())
-                .cloned(),
-        );
+        units.extend(self.0.keys().filter(|unit| collector.host.unit(unit).is_none()).cloned());
         units.retain(|unit| matches!(unit.kind(), UnitKind::Service | UnitKind::Scope));
         units.sort_unstable();
         units.dedup();
         for unit in &units {
             collector.host.forget(unit, Change::Refresh);
         }
-        let looks = collector.ask(|q| {
-            units
-                .iter()
-                .map(|unit| look(q, unit, self.0.get(unit)))
-                .collect::<Vec<_>>()
-        });
+        let looks = collector
+            .ask(|q| units.iter().map(|unit| look(q, unit, self.0.get(unit))).collect::<Vec<_>>());
         let mut ended = Vec::new();
         for (unit, look) in units.into_iter().zip(looks.value) {
             let has_lost_its_manager = unit

@@ -66,12 +66,8 @@ pub fn run(say: &dyn Fn(&str)) -> Refusal {
         );
     }
     watch.collector.refresh();
-    if let Some(why) = watch
-        .collector
-        .host
-        .managers
-        .get(&Manager::System)
-        .and_then(|info| info.failure())
+    if let Some(why) =
+        watch.collector.host.managers.get(&Manager::System).and_then(|info| info.failure())
     {
         return Refusal::new(ErrorCode::NoSystemd, format!("systemd: {why}"));
     }
@@ -84,9 +80,7 @@ pub fn run(say: &dyn Fn(&str)) -> Refusal {
             .into_iter()
             .chain(watch.settling.iter().map(|(at, ..)| *at))
             .fold(look_at, Instant::min);
-        let tidings = watch
-            .collector
-            .overhear(due.saturating_duration_since(Instant::now()));
+        let tidings = watch.collector.overhear(due.saturating_duration_since(Instant::now()));
         if !tidings.is_empty() {
             news_at.get_or_insert(Instant::now() + BURST);
             watch.hear(tidings);
@@ -94,12 +88,8 @@ pub fn run(say: &dyn Fn(&str)) -> Refusal {
         let is_time_to_look = Instant::now() >= look_at;
         if is_time_to_look {
             (look_at, looks) = (Instant::now() + LOOK_EVERY, looks.wrapping_add(1));
-            watch
-                .collector
-                .notice_forks_and_exits(looks.is_multiple_of(SCAN_EVERY));
-            watch
-                .roster
-                .reread_the_restless(&mut watch.collector, looks);
+            watch.collector.notice_forks_and_exits(looks.is_multiple_of(SCAN_EVERY));
+            watch.roster.reread_the_restless(&mut watch.collector, looks);
             if looks % PRUNE_EVERY == 1 {
                 command_lines::prune(0);
             }
@@ -124,20 +114,11 @@ impl Watch {
                     // After the exit, it is the job of Restart=.
                     let is_running = |unit: &UnitId| {
                         self.roster.knows(unit)
-                            && self
-                                .heard
-                                .get(unit)
-                                .is_none_or(|heard| heard.exits.is_empty())
+                            && self.heard.get(unit).is_none_or(|heard| heard.exits.is_empty())
                     };
                     new_jobs.extend(UnitId::new(manager, &unit).filter(is_running));
                 }
-                Tiding::MainExited {
-                    unit,
-                    pid,
-                    was_killed,
-                    status,
-                    at,
-                } => {
+                Tiding::MainExited { unit, pid, was_killed, status, at } => {
                     if let Some(unit) =
                         UnitId::new(manager, &unit).filter(|unit| self.roster.has_main(unit, pid))
                     {
@@ -157,10 +138,7 @@ impl Watch {
         // The command may be gone in a few milliseconds, so this comes before any question to systemd.
         let callers = callers::catch(&self.collector);
         let askers = self.collector.ask(|q| {
-            new_jobs
-                .iter()
-                .map(|unit| callers::behind(q, unit, &callers))
-                .collect::<Vec<_>>()
+            new_jobs.iter().map(|unit| callers::behind(q, unit, &callers)).collect::<Vec<_>>()
         });
         for (unit, asker) in new_jobs.into_iter().zip(askers.value) {
             let heard = self.heard.entry(unit).or_default();
@@ -185,10 +163,7 @@ impl Watch {
             };
             self.settling.push((
                 Instant::now() + SETTLE,
-                EndedRun {
-                    had_job: heard.has_job,
-                    ..run
-                },
+                EndedRun { had_job: heard.has_job, ..run },
                 record,
             ));
         }
@@ -203,21 +178,12 @@ impl Watch {
 
     fn write_what_has_settled(&mut self, say: &dyn Fn(&str)) {
         let now = Instant::now();
-        let settled: Vec<_> = self
-            .settling
-            .extract_if(.., |(at, ..)| *at <= now)
-            .collect();
+        let settled: Vec<_> = self.settling.extract_if(.., |(at, ..)| *at <= now).collect();
         for (_, run, mut record) in settled {
             let (mut room, clock) = (RECORD_LIMIT, read_clock());
             let mut has_lost_a_daemon = false;
-            for process in run
-                .processes
-                .iter()
-                .filter(|process| !is_alive(process.id()))
-            {
-                let born_at = process
-                    .start_time
-                    .saturating_mul(self.collector.host.tick());
+            for process in run.processes.iter().filter(|process| !is_alive(process.id())) {
+                let born_at = process.start_time.saturating_mul(self.collector.host.tick());
                 has_lost_a_daemon |=
                     process.is_stray && clock.boot.saturating_sub(born_at) >= 5_000_000;
                 match room.checked_sub(serde_json::to_string(process).map_or(0, |json| json.len()))
@@ -234,10 +200,7 @@ impl Watch {
                 || record.asked_by.is_some()
                 || record.ended.iter().any(|process| process.is_stray);
             let admitted = is_news
-                .then(|| {
-                    self.limit
-                        .admit(&run.unit, run.had_job, has_lost_a_daemon, now)
-                })
+                .then(|| self.limit.admit(&run.unit, run.had_job, has_lost_a_daemon, now))
                 .flatten();
             if let Some(held_back) = admitted {
                 let message = message(&run, &record.without_arguments(), held_back);
@@ -258,10 +221,9 @@ impl Watch {
                 match send(&fields) {
                     Ok(()) if std::env::var_os("JOURNAL_STREAM").is_some() => {}
                     Ok(()) => say(&message),
-                    Err(error) => say(&format!(
-                        "{message} (not in the journal: {})",
-                        explain(&error)
-                    )),
+                    Err(error) => {
+                        say(&format!("{message} (not in the journal: {})", explain(&error)))
+                    }
                 }
             }
         }
@@ -269,34 +231,20 @@ impl Watch {
 }
 
 fn message(run: &EndedRun, record: &Record, held_back: usize) -> String {
-    let exit = record.main_exit.map(|(was_killed, status)| Exit {
-        command: None,
-        status: Status::of(was_killed, status),
-    });
+    let exit = record
+        .main_exit
+        .map(|(was_killed, status)| Exit { command: None, status: Status::of(was_killed, status) });
     let cause = match &record.asked_by {
         Some(asker) => {
-            let ancestors = asker
-                .ancestors
-                .iter()
-                .map(|(name, pid, _)| format!(", run by {name} ({pid})"));
-            format!(
-                "asked by {}{}",
-                super::wording::asker(asker),
-                ancestors.collect::<String>()
-            )
+            let ancestors =
+                asker.ancestors.iter().map(|(name, pid, _)| format!(", run by {name} ({pid})"));
+            format!("asked by {}{}", super::wording::asker(asker), ancestors.collect::<String>())
         }
         None if run.had_job => "whoever asked was not seen".into(),
-        None => super::wording::how(&End {
-            exit,
-            ..End::default()
-        }),
+        None => super::wording::how(&End { exit, ..End::default() }),
     };
-    let lost: Vec<String> = record
-        .ended
-        .iter()
-        .filter(|process| process.is_stray)
-        .map(report::particulars)
-        .collect();
+    let lost: Vec<String> =
+        record.ended.iter().filter(|process| process.is_stray).map(report::particulars).collect();
     let lost = if lost.is_empty() {
         "No orphan was lost".into()
     } else {
@@ -307,8 +255,5 @@ fn message(run: &EndedRun, record: &Record, held_back: usize) -> String {
     } else {
         format!(" {held_back} earlier ends came too fast to be recorded.")
     };
-    words::cut(
-        &format!("A run of {} ended: {cause}. {lost}.{skipped}", run.unit),
-        8000,
-    )
+    words::cut(&format!("A run of {} ended: {cause}. {lost}.{skipped}", run.unit), 8000)
 }

@@ -33,12 +33,7 @@ impl Limit {
                 .retain(|name, _| self.written.keys().any(|(written, _)| written == name));
             self.written.clear();
         }
-        let name = unit
-            .qualified()
-            .split('@')
-            .next()
-            .unwrap_or_default()
-            .to_owned();
+        let name = unit.qualified().split('@').next().unwrap_or_default().to_owned();
         let total: usize = self.written.values().sum();
         let count = self.written.entry((name.clone(), had_job)).or_default();
         // A script can loop over restarts too.
@@ -62,9 +57,7 @@ mod tests {
         let unit = |name| UnitId::new(crate::host::Manager::System, name).unwrap();
         let (mut limit, now, looping) = (Limit::default(), Instant::now(), unit("a.service"));
         assert_eq!(
-            (0..50)
-                .filter_map(|_| limit.admit(&looping, false, false, now))
-                .count(),
+            (0..50).filter_map(|_| limit.admit(&looping, false, false, now)).count(),
             PER_UNIT
         );
         assert_eq!(limit.admit(&unit("b.service"), false, false, now), Some(0));

@@ -30,26 +30,15 @@ fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
     let mut news = BTreeSet::new();
     for (unit, action) in events.iter().copied() {
         let answer = ask_without_reading(host, |q| Forecast::of_job(q, &id(unit), action));
-        let Forecast {
-            named,
-            effects,
-            findings,
-            ..
-        } = &answer.value;
+        let Forecast { named, effects, findings, .. } = &answer.value;
         let survivors = effects.processes.with_fate(FateKind::Survives);
         news.extend(survivors.map(|pid| format!("{pid} survives a {action}")));
         let reaches_nobody =
             effects.affected.reach == Reach::Whole && effects.other_units().next().is_none();
         let claims = [
             (is_quiet(findings, &answer.unread), "passes the gate"),
-            (
-                matches!(named.comes_back, ComesBack::Yes(_)),
-                "brings it back",
-            ),
-            (
-                matches!(named.comes_back, ComesBack::OnDemand(_)),
-                "brings it back on demand",
-            ),
+            (matches!(named.comes_back, ComesBack::Yes(_)), "brings it back"),
+            (matches!(named.comes_back, ComesBack::OnDemand(_)), "brings it back on demand"),
             (reaches_nobody, "reaches no other unit"),
         ];
         news.extend(
@@ -64,12 +53,7 @@ fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
 
 fn news_of_a_reboot(host: &Host) -> BTreeSet<String> {
     let answer = ask_without_reading(host, Reboot::of);
-    let Reboot {
-        comeback,
-        findings,
-        unknown,
-        ..
-    } = &answer.value;
+    let Reboot { comeback, findings, unknown, .. } = &answer.value;
     let returning = host.processes.values().filter(|process| {
         matches!(
             comeback.of_process(process.pid, &process.unit),
@@ -110,25 +94,14 @@ fn good_news(host: &Host) -> BTreeSet<String> {
 }
 
 fn requests() -> [Request; 6] {
-    let main = vec![Target {
-        pid: 10,
-        start_time: None,
-    }];
+    let main = vec![Target { pid: 10, start_time: None }];
     [
         restarting(false, false),
         restarting(true, true),
         moving(11, false),
         moving(11, true),
-        Request::Reap {
-            unit: id("agent"),
-            targets: Vec::new(),
-            all: true,
-        },
-        Request::Signal {
-            targets: main,
-            signal: Signal::TERM,
-            whole_tree: false,
-        },
+        Request::Reap { unit: id("agent"), targets: Vec::new(), all: true },
+        Request::Signal { targets: main, signal: Signal::TERM, whole_tree: false },
     ]
 }
 
@@ -147,11 +120,7 @@ fn is_quiet(findings: &[Finding], unread: &[Unread]) -> bool {
 /// The JSON pointer of each known fact.
 fn facts_in(value: &Value, pointer: &str, found: &mut Vec<String>) {
     found.extend(value.get("known").map(|_| pointer.to_owned()));
-    let fields = value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, field)| (key.clone(), field));
+    let fields = value.as_object().into_iter().flatten().map(|(key, field)| (key.clone(), field));
     let items = value
         .as_array()
         .into_iter()
@@ -170,10 +139,8 @@ fn faults_of(
 ) -> Vec<String> {
     let mut saved = Vec::new();
     snapshot::write(&world.host, &mut saved).unwrap();
-    let (whole, before): (Value, _) = (
-        serde_json::from_slice(&saved).unwrap(),
-        good_news(&world.host),
-    );
+    let (whole, before): (Value, _) =
+        (serde_json::from_slice(&saved).unwrap(), good_news(&world.host));
     let mut facts = Vec::new();
     facts_in(&whole, "", &mut facts);
     assert!(facts.len() > 30, "{name}");
@@ -184,9 +151,7 @@ fn faults_of(
             serde_json::json!({ "failed": "no answer in 2 s" });
         let after = good_news(&crate::load(document).unwrap());
         faults.extend(
-            after
-                .difference(&before)
-                .map(|news| format!("{name}: without {pointer}, {news}")),
+            after.difference(&before).map(|news| format!("{name}: without {pointer}, {news}")),
         );
     }
     faults
@@ -203,10 +168,8 @@ fn no_failed_fact_is_good_news() {
         plans::rows(),
     ]
     .concat();
-    let faults: Vec<String> = rows
-        .iter()
-        .flat_map(|(name, world, _)| faults_of(name, world, &good_news))
-        .collect();
+    let faults: Vec<String> =
+        rows.iter().flat_map(|(name, world, _)| faults_of(name, world, &good_news)).collect();
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }
 
@@ -219,10 +182,7 @@ fn nor_of_another_event() {
         (events::logouts(), (events::SESSION, Action::Logout)),
     ] {
         let news = |host: &Host| news_of_events(host, &[event]);
-        faults.extend(
-            rows.iter()
-                .flat_map(|(name, world, _)| faults_of(name, world, &news)),
-        );
+        faults.extend(rows.iter().flat_map(|(name, world, _)| faults_of(name, world, &news)));
     }
     faults.extend(
         events::reboots()

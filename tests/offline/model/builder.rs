@@ -32,11 +32,7 @@ pub fn id(name: &str) -> UnitId {
 
 pub fn exec(line: &str) -> Exec {
     let args: Vec<_> = line.split(' ').map(Into::into).collect();
-    Exec {
-        path: Clone::clone(&args[0]),
-        args,
-        may_fail: false,
-    }
+    Exec { path: Clone::clone(&args[0]), args, may_fail: false }
 }
 
 pub fn agent() -> World {
@@ -47,11 +43,7 @@ pub fn agent() -> World {
             ticks_per_second: 100,
             ..Machine::default()
         },
-        clock: Clock {
-            real: 1000 * SECOND,
-            monotonic: 1000 * SECOND,
-            boot: 1000 * SECOND,
-        },
+        clock: Clock { real: 1000 * SECOND, monotonic: 1000 * SECOND, boot: 1000 * SECOND },
         rescues: Fact::known(Rescues::new()),
         policy_forbids_starts: Fact::known(false),
         logins: Fact::known(Logins::default()),
@@ -60,10 +52,7 @@ pub fn agent() -> World {
         default_limits: Fact::known(Vec::new()),
         ..Host::default()
     };
-    let world = World { host }
-        .systemd(252)
-        .file("/bin/daemon")
-        .unit("init.scope");
+    let world = World { host }.systemd(252).file("/bin/daemon").unit("init.scope");
     world.process(1, 0, "init.scope").service("agent", 10)
 }
 
@@ -140,10 +129,7 @@ impl World {
     pub fn systemd(mut self, version: u32) -> Self {
         self.host.managers.insert(
             Manager::System,
-            Fact::known(ManagerInfo {
-                version,
-                ..ManagerInfo::default()
-            }),
+            Fact::known(ManagerInfo { version, ..ManagerInfo::default() }),
         );
         self
     }
@@ -155,15 +141,9 @@ impl World {
 
     /// An executable of root's that anybody may run, and then edited.
     pub fn file_with(mut self, path: &str, edit: impl FnOnce(&mut FileInfo)) -> Self {
-        let permissions = Permissions {
-            mode: 0o755,
-            ..Permissions::default()
-        };
-        let mut info = FileInfo {
-            is_executable: true,
-            permissions: Some(permissions),
-            ..FileInfo::default()
-        };
+        let permissions = Permissions { mode: 0o755, ..Permissions::default() };
+        let mut info =
+            FileInfo { is_executable: true, permissions: Some(permissions), ..FileInfo::default() };
         edit(&mut info);
         self.host.files.insert(path.into(), Fact::known(Some(info)));
         self
@@ -202,10 +182,7 @@ impl World {
             }),
             stop_settings: Fact::known(stop_settings(kind)),
             dependencies: Fact::known(Dependencies::default()),
-            start: Fact::known(Start {
-                exec_start: vec![exec("/bin/daemon")],
-                ..Start::default()
-            }),
+            start: Fact::known(Start { exec_start: vec![exec("/bin/daemon")], ..Start::default() }),
             history: Fact::known(History {
                 result: Some(ServiceResult::Success),
                 ..History::default()
@@ -230,9 +207,7 @@ impl World {
     }
 
     pub fn service(self, name: &str, main: Pid) -> Self {
-        self.unit(name)
-            .process(main, 1, name)
-            .run(name, |run| run.main = Some(main))
+        self.unit(name).process(main, 1, name).run(name, |run| run.main = Some(main))
     }
 
     /// Takes the unit down, and its main process with it.
@@ -318,12 +293,8 @@ impl World {
     pub fn rescued(self, pid: Pid) -> Self {
         let mut world = self.unit("rescued.scope").process(pid, 1, "rescued.scope");
         let root = world.process_mut(pid).id().unwrap();
-        let origin = Origin {
-            root,
-            unit: id("agent"),
-            unit_started_at: 100 * SECOND,
-            cgroups: "".into(),
-        };
+        let origin =
+            Origin { root, unit: id("agent"), unit_started_at: 100 * SECOND, cgroups: "".into() };
         let record = Rescue {
             scope: id("rescued.scope"),
             scope_started_at: Some(100 * SECOND),
@@ -380,14 +351,12 @@ impl World {
             .iter()
             .find(|(declared, _)| *declared == edge)
             .map(|(_, inverse)| (to, *inverse, from));
-        std::iter::once((from, edge, to))
-            .chain(inverse)
-            .fold(self, |world, (from, edge, to)| {
-                world.dependencies(from, |found| {
-                    found.edges.push((edge, id(to)));
-                    found.edges.sort();
-                })
+        std::iter::once((from, edge, to)).chain(inverse).fold(self, |world, (from, edge, to)| {
+            world.dependencies(from, |found| {
+                found.edges.push((edge, id(to)));
+                found.edges.sort();
             })
+        })
     }
 
     /// From one process's output to another's input. The writer's PID is the inode.
@@ -401,13 +370,7 @@ impl World {
 
     fn connect(self, writer: Pid, reader: Pid, is_socket: bool) -> Self {
         let key = (u64::from(is_socket), u64::from(writer));
-        let end = |fd| PipeEnd {
-            fd,
-            key,
-            reads: fd == 0,
-            writes: fd == 1,
-            is_socket,
-        };
+        let end = |fd| PipeEnd { fd, key, reads: fd == 0, writes: fd == 1, is_socket };
         self.open(writer, |open| open.pipes.push(end(1)))
             .open(reader, |open| open.pipes.push(end(0)))
     }

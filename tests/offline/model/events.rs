@@ -89,10 +89,7 @@ pub const SESSION: &str = "session-1.scope";
 
 /// sshd is 20, and its shell 21 has the terminal.
 fn login() -> World {
-    let mut world = agent()
-        .unit(SESSION)
-        .process(20, 1, SESSION)
-        .named(20, "sshd");
+    let mut world = agent().unit(SESSION).process(20, 1, SESSION).named(20, "sshd");
     let session = Session {
         scope: id(SESSION),
         uid: 1000,
@@ -100,10 +97,7 @@ fn login() -> World {
         leader: Some(20),
         service: Some("sshd".into()),
     };
-    world.host.logins = Fact::known(Logins {
-        sessions: vec![session],
-        lingering: Vec::new(),
-    });
+    world.host.logins = Fact::known(Logins { sessions: vec![session], lingering: Vec::new() });
     let world = world.run(SESSION, |run| run.started_at = 300_000_000);
     on_the_terminal(world, 21, 20)
         .named(21, "bash")
@@ -141,13 +135,8 @@ fn what_a_logout_does() {
             .value
             .unwrap();
         let all = outcome(&forecast);
-        let rest = all
-            .strip_prefix("20 dies logout, 21 dies hangup, ")
-            .unwrap_or(&all);
-        let codes = forecast
-            .findings
-            .iter()
-            .map(|finding| format!(" {}", finding.code));
+        let rest = all.strip_prefix("20 dies logout, 21 dies hangup, ").unwrap_or(&all);
+        let codes = forecast.findings.iter().map(|finding| format!(" {}", finding.code));
         rest.to_owned() + &codes.collect::<String>()
     });
 }
@@ -167,9 +156,7 @@ fn booting(mut world: World, edit: impl FnOnce(&mut Boot)) -> World {
     };
     edit(&mut boot);
     world.host.boots.insert(Manager::System, Fact::known(boot));
-    world
-        .unit("multi-user.target")
-        .edge("multi-user.target", Edge::Wants, "agent")
+    world.unit("multi-user.target").edge("multi-user.target", Edge::Wants, "agent")
 }
 
 #[rustfmt::skip]
@@ -193,18 +180,10 @@ pub fn reboots() -> Vec<Row> {
 #[test]
 fn what_returns_after_a_reboot() {
     compare(reboots(), |world| {
-        let Reboot {
-            comeback, effects, ..
-        } = ask_without_reading(&world.host, Reboot::of).value;
+        let Reboot { comeback, effects, .. } = ask_without_reading(&world.host, Reboot::of).value;
         let listed = effects.processes.all().iter().filter(|one| one.pid != 1);
-        let returns = |pid| {
-            comeback
-                .of_process(pid, &world.host.process(pid).unwrap().unit)
-                .unwrap()
-        };
-        listed
-            .map(|one| format!("{} {}", one.pid, returns(one.pid)))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let returns =
+            |pid| comeback.of_process(pid, &world.host.process(pid).unwrap().unit).unwrap();
+        listed.map(|one| format!("{} {}", one.pid, returns(one.pid))).collect::<Vec<_>>().join(", ")
     });
 }

@@ -17,35 +17,18 @@ use super::{Row, compare};
 
 pub fn moving(pid: Pid, drain: bool) -> Request {
     Request::Move {
-        targets: vec![Target {
-            pid,
-            start_time: None,
-        }],
-        options: MoveOptions {
-            drain,
-            ..MoveOptions::default()
-        },
+        targets: vec![Target { pid, start_time: None }],
+        options: MoveOptions { drain, ..MoveOptions::default() },
     }
 }
 
 pub fn restarting(rescue: bool, drain: bool) -> Request {
-    Request::Job {
-        unit: id("agent"),
-        action: Action::Restart,
-        rescue,
-        drain,
-    }
+    Request::Job { unit: id("agent"), action: Action::Restart, rescue, drain }
 }
 
 fn codes(world: &World, request: &Request) -> String {
-    let plan = ask_without_reading(&world.host, |q| plan(q, request))
-        .value
-        .unwrap();
-    plan.findings
-        .iter()
-        .map(|finding| finding.code.to_string())
-        .collect::<Vec<_>>()
-        .join(" ")
+    let plan = ask_without_reading(&world.host, |q| plan(q, request)).value.unwrap();
+    plan.findings.iter().map(|finding| finding.code.to_string()).collect::<Vec<_>>().join(" ")
 }
 
 fn with_orphan() -> World {
@@ -74,9 +57,7 @@ pub fn rows() -> Vec<Row> {
 #[test]
 fn each_hazard_of_a_move() {
     compare(rows(), |world| {
-        [false, true]
-            .map(|drain| codes(world, &moving(11, drain)))
-            .join(" | ")
+        [false, true].map(|drain| codes(world, &moving(11, drain))).join(" | ")
     });
 }
 
@@ -84,14 +65,8 @@ fn each_hazard_of_a_move() {
 fn a_move_has_a_hazard_whenever_the_forecast_has_a_tie() {
     let mut at_risk = 0;
     for (name, world, _) in super::ties::rows() {
-        let is_movable = world
-            .host
-            .process(11)
-            .is_some_and(|process| process.unit == id("agent"));
-        let what_if = WhatIf {
-            moved: [11, 12].into_iter().collect(),
-            ..WhatIf::default()
-        };
+        let is_movable = world.host.process(11).is_some_and(|process| process.unit == id("agent"));
+        let what_if = WhatIf { moved: [11, 12].into_iter().collect(), ..WhatIf::default() };
         let stop = [Event::On(id("agent"), Action::Stop)];
         let effects = ask_without_reading(&world.host, |q| simulate(q, &stop, &what_if)).value;
         if is_movable && effects.processes.fate_of(11) == FateKind::AtRisk {
@@ -107,10 +82,7 @@ fn a_rescue_on_a_partial_forecast_is_critical() {
     let mut world = with_orphan();
     assert_eq!(codes(&world, &restarting(true, false)), "");
     world.host.unit_mut(&id("agent")).stop_settings = Fact::failed("no answer in 2 s");
-    assert_eq!(
-        codes(&world, &restarting(true, false)),
-        "forecast-incomplete"
-    );
+    assert_eq!(codes(&world, &restarting(true, false)), "forecast-incomplete");
 }
 
 #[test]
@@ -121,77 +93,37 @@ fn another_users_processes_do_not_keep_a_user_from_acting() {
     assert_eq!(codes(&world, &restarting(false, false)), "");
     Arc::make_mut(world.host.processes.get_mut(&11).unwrap()).descriptors =
         Fact::failed(ReadError::Denied);
-    assert_eq!(
-        codes(&world, &restarting(false, false)),
-        "forecast-incomplete"
-    );
+    assert_eq!(codes(&world, &restarting(false, false)), "forecast-incomplete");
 }
 
 #[test]
 fn a_job_drains_what_it_would_break_and_no_more() {
-    let with_logger = with_orphan()
-        .service("logger", 20)
-        .edge("agent", Edge::ConsistsOf, "logger");
+    let with_logger = with_orphan().service("logger", 20).edge("agent", Edge::ConsistsOf, "logger");
     let worlds = [
-        (
-            "a reader in another unit",
-            with_logger.pipe(11, 20),
-            vec![11],
-        ),
-        (
-            "a reader that stays",
-            with_orphan().service("logger", 20).pipe(11, 20),
-            vec![],
-        ),
-        (
-            "a pipeline",
-            with_orphan()
-                .process(12, 1, "agent")
-                .pipe(12, 11)
-                .pipe(11, 10),
-            vec![11],
-        ),
+        ("a reader in another unit", with_logger.pipe(11, 20), vec![11]),
+        ("a reader that stays", with_orphan().service("logger", 20).pipe(11, 20), vec![]),
+        ("a pipeline", with_orphan().process(12, 1, "agent").pipe(12, 11).pipe(11, 10), vec![11]),
         (
             "a reader that is only at risk",
-            sparing()
-                .process(12, 10, "agent")
-                .handles(10, Signal::TERM)
-                .pipe(11, 12),
+            sparing().process(12, 10, "agent").handles(10, Signal::TERM).pipe(11, 12),
             vec![11],
         ),
-        (
-            "an earlier move",
-            agent().rescued(11).pipe(11, 10),
-            vec![11],
-        ),
+        ("an earlier move", agent().rescued(11).pipe(11, 10), vec![11]),
     ];
     for (name, world, expected) in worlds {
-        let planned = ask_without_reading(&world.host, |q| plan(q, &restarting(true, true)))
-            .value
-            .unwrap();
-        let Work::Job { rescues, forecast } = planned.work else {
-            panic!("{name}")
-        };
-        let writers: Vec<Pid> = rescues
-            .drains
-            .iter()
-            .map(|drain| drain.writer.pid)
-            .collect();
+        let planned =
+            ask_without_reading(&world.host, |q| plan(q, &restarting(true, true))).value.unwrap();
+        let Work::Job { rescues, forecast } = planned.work else { panic!("{name}") };
+        let writers: Vec<Pid> = rescues.drains.iter().map(|drain| drain.writer.pid).collect();
         assert_eq!(writers, expected, "{name}");
-        assert_ne!(
-            forecast.effects.processes.fate_of(11),
-            FateKind::AtRisk,
-            "{name}"
-        );
+        assert_ne!(forecast.effects.processes.fate_of(11), FateKind::AtRisk, "{name}");
     }
 }
 
 #[test]
 fn a_stop_in_progress_changes_no_role() {
-    let mut world = with_orphan()
-        .process(12, 1, "agent")
-        .process(13, 1, "agent")
-        .ignores(13, Signal::HUP);
+    let mut world =
+        with_orphan().process(12, 1, "agent").process(13, 1, "agent").ignores(13, Signal::HUP);
     for pid in [12, 13] {
         world = world.stat(pid, |stat| stat.session = 10);
     }

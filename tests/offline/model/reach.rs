@@ -25,17 +25,12 @@ fn failing(mode: JobMode) -> World {
 }
 
 fn isolating() -> World {
-    failing(JobMode::Isolate)
-        .service("db", 30)
-        .teardown("handler", |t| t.allow_isolate = true)
+    failing(JobMode::Isolate).service("db", 30).teardown("handler", |t| t.allow_isolate = true)
 }
 
 /// The bus goes with the agent.
 fn with_bus() -> World {
-    agent()
-        .service("dbus", 30)
-        .edge("dbus", Edge::Requires, "agent")
-        .service("web", 20)
+    agent().service("dbus", 30).edge("dbus", Edge::Requires, "agent").service("web", 20)
 }
 
 fn with_bus_name() -> World {
@@ -45,18 +40,10 @@ fn with_bus_name() -> World {
 /// The agent's main process leads ann's only session.
 fn with_session(kills: bool, lingers: bool) -> World {
     let scope = "session-1.scope";
-    let mut world = agent()
-        .unit(scope)
-        .process(10, 1, scope)
-        .process(11, 10, scope)
-        .service("user@7", 40);
-    let session = Session {
-        service: None,
-        scope: id(scope),
-        uid: 7,
-        user: "ann".into(),
-        leader: Some(10),
-    };
+    let mut world =
+        agent().unit(scope).process(10, 1, scope).process(11, 10, scope).service("user@7", 40);
+    let session =
+        Session { service: None, scope: id(scope), uid: 7, user: "ann".into(), leader: Some(10) };
     world.host.logins = Fact::known(Logins {
         sessions: vec![session],
         lingering: Vec::from_iter(lingers.then(|| "ann".into())),
@@ -95,9 +82,8 @@ pub fn rows() -> Vec<Row> {
 fn what_a_stop_reaches() {
     compare(rows(), |world| {
         let Forecast { effects, .. } = world.forecast(Action::Stop);
-        let certain = effects
-            .other_units()
-            .map(|one| format!("{} {}", one.unit.short(), one.effect()));
+        let certain =
+            effects.other_units().map(|one| format!("{} {}", one.unit.short(), one.effect()));
         let possible = effects
             .affected
             .threats

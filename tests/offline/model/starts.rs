@@ -25,11 +25,7 @@ fn condition(key: &str, test: Fact<bool>) -> World {
 
 fn user(exists: Fact<bool>) -> World {
     agent().start("agent", |start| {
-        start.accounts = vec![Account {
-            key: "User".into(),
-            name: "app".into(),
-            exists,
-        }];
+        start.accounts = vec![Account { key: "User".into(), name: "app".into(), exists }];
     })
 }
 
@@ -60,16 +56,8 @@ fn hidden() -> World {
 
 /// User and group 7.
 fn as_user(edit: impl FnOnce(&mut Permissions)) -> World {
-    let user = Credentials {
-        name: "app".into(),
-        uid: 7,
-        groups: vec![7],
-        has_every_group: true,
-    };
-    let world = agent()
-        .directory("/")
-        .directory("/bin")
-        .setup("agent", |s| s.user = Some(user));
+    let user = Credentials { name: "app".into(), uid: 7, groups: vec![7], has_every_group: true };
+    let world = agent().directory("/").directory("/bin").setup("agent", |s| s.user = Some(user));
     world.file_with("/bin/daemon", |file| {
         edit(file.permissions.as_mut().unwrap());
     })
@@ -152,14 +140,10 @@ pub fn rows() -> Vec<Row> {
 #[test]
 fn each_check_of_a_start() {
     compare(rows(), |world| {
-        let Forecast {
-            named, findings, ..
-        } = world.forecast(Action::Restart);
+        let Forecast { named, findings, .. } = world.forecast(Action::Restart);
         findings
             .iter()
-            .fold(named.comes_back.to_string(), |said, finding| {
-                format!("{said} {}", finding.code)
-            })
+            .fold(named.comes_back.to_string(), |said, finding| format!("{said} {}", finding.code))
     });
 }
 
@@ -170,24 +154,17 @@ fn a_trigger_brings_a_stopped_unit_back_on_demand() {
         .trigger("agent.socket", |trigger| trigger.starts = vec![id("agent")]);
     let comes_back = |world: &World| world.forecast(Action::Stop).named.comes_back.to_string();
     assert_eq!(comes_back(&world), "no");
-    assert_eq!(
-        comes_back(&world.edge("agent", Edge::TriggeredBy, "agent.socket")),
-        "on-demand"
-    );
+    assert_eq!(comes_back(&world.edge("agent", Edge::TriggeredBy, "agent.socket")), "on-demand");
 }
 
 #[test]
 fn the_verdict_keeps_every_clause() {
-    let world = (sparing()
-        .process(12, 1, "agent")
-        .pipe(12, 10)
-        .named(12, "dpkg")
-        .broken("agent"))
-    .service("web", 20)
-    .edge("web", Edge::BindsTo, "agent")
-    .dependencies("agent", |found| {
-        found.failure_action = Some("reboot".into());
-    });
+    let world = (sparing().process(12, 1, "agent").pipe(12, 10).named(12, "dpkg").broken("agent"))
+        .service("web", 20)
+        .edge("web", Edge::BindsTo, "agent")
+        .dependencies("agent", |found| {
+            found.failure_action = Some("reboot".into());
+        });
     assert_eq!(
         unitscope::impact::report::json::forecast(&world.host, &world.forecast(Action::Restart))["verdict"],
         "Ends 2 processes, cuts off a package manager, reaches 1 other unit, puts 1 at risk and leaves 1 running, \

@@ -60,14 +60,10 @@ pub fn rows() -> Vec<Row> {
 fn observe(world: &World) -> String {
     let effects = world.forecast(Action::Restart).effects;
     let signals = &effects.processes.all().last().unwrap().signals;
-    let signals: Vec<String> = signals
-        .iter()
-        .map(|signal| signal.to_string().replace("SIG", ""))
-        .collect();
-    let most = effects
-        .stop_time
-        .at_most
-        .map_or("no limit".into(), |most| format!("{} s", most.as_secs()));
+    let signals: Vec<String> =
+        signals.iter().map(|signal| signal.to_string().replace("SIG", "")).collect();
+    let most =
+        effects.stop_time.at_most.map_or("no limit".into(), |most| format!("{} s", most.as_secs()));
     format!(
         "{}; {}; {} to {most}",
         world.fates(),

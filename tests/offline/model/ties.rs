@@ -39,15 +39,11 @@ fn stop_command(world: World) -> World {
 }
 
 fn before_start(command: &str) -> World {
-    sparing()
-        .file("/bin/sh")
-        .start("agent", |start| start.exec_start_pre = vec![exec(command)])
+    sparing().file("/bin/sh").start("agent", |start| start.exec_start_pre = vec![exec(command)])
 }
 
 fn left_in_stopped_unit() -> World {
-    agent()
-        .process(11, 1, "agent")
-        .down("agent", ActiveState::Inactive)
+    agent().process(11, 1, "agent").down("agent", ActiveState::Inactive)
 }
 
 fn socket_output(peers: Fact<()>) -> World {
@@ -63,9 +59,7 @@ fn damaged_record() -> World {
 }
 
 fn stored_pipe() -> World {
-    with_bystander()
-        .pipe(20, 1)
-        .teardown("agent", |t| t.releases_descriptors = true)
+    with_bystander().pipe(20, 1).teardown("agent", |t| t.releases_descriptors = true)
 }
 
 fn hangup(terminal: u32) -> World {
@@ -76,10 +70,7 @@ fn hangup(terminal: u32) -> World {
 }
 
 fn fuse(served: Option<u32>) -> World {
-    let mount = UsedMount {
-        path: "/mnt".into(),
-        fuse_connection: Some(52),
-    };
+    let mount = UsedMount { path: "/mnt".into(), fuse_connection: Some(52) };
     with_bystander()
         .open(10, |open| open.fuse_connections = vec![served])
         .open(20, |open| open.mounts = vec![mount])

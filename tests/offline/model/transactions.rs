@@ -19,25 +19,19 @@ fn with_web() -> World {
 fn rival_pairs(count: u32) -> World {
     (0..count).fold(agent(), |world, index| {
         let (one, other) = (format!("a{index}"), format!("b{index}"));
-        let world = world
-            .stopped(&one)
-            .stopped(&other)
-            .edge(&one, Edge::Conflicts, &other);
-        world
-            .edge("agent", Edge::Wants, &one)
-            .edge("agent", Edge::Wants, &other)
+        let world = world.stopped(&one).stopped(&other).edge(&one, Edge::Conflicts, &other);
+        world.edge("agent", Edge::Wants, &one).edge("agent", Edge::Wants, &other)
     })
 }
 
 fn wanted_and_conflicting(count: u32) -> World {
-    (0..count)
-        .map(|index| format!("other{index}"))
-        .fold(agent(), |world, other| {
-            world
-                .stopped(&other)
-                .edge("agent", Edge::Wants, &other)
-                .edge("agent", Edge::Conflicts, &other)
-        })
+    (0..count).map(|index| format!("other{index}")).fold(agent(), |world, other| {
+        world.stopped(&other).edge("agent", Edge::Wants, &other).edge(
+            "agent",
+            Edge::Conflicts,
+            &other,
+        )
+    })
 }
 
 #[rustfmt::skip]
@@ -84,10 +78,8 @@ pub fn rows() -> Vec<Row> {
 
 fn reached(world: &World, action: Action) -> String {
     let Forecast { named, effects, .. } = world.forecast(action);
-    let others: Vec<String> = effects
-        .other_units()
-        .map(|one| format!("{} {}", one.unit.short(), one.effect()))
-        .collect();
+    let others: Vec<String> =
+        effects.other_units().map(|one| format!("{} {}", one.unit.short(), one.effect())).collect();
     match named.rejection {
         Some(_) => "refused".into(),
         None if effects.affected.reach != Reach::Whole => "unknown".into(),
@@ -115,32 +107,19 @@ fn many_independent_clashes_are_not_chance() {
 
 #[test]
 fn events_follow_each_other_on_one_host() {
-    let world = with_web()
-        .service("db", 30)
-        .edge("web", Edge::Requires, "agent")
-        .edge("web", Edge::Requires, "db");
-    let events = [
-        Event::On(id("agent"), Action::Restart),
-        Event::On(id("db"), Action::Stop),
-    ];
+    let world = with_web().service("db", 30).edge("web", Edge::Requires, "agent").edge(
+        "web",
+        Edge::Requires,
+        "db",
+    );
+    let events = [Event::On(id("agent"), Action::Restart), Event::On(id("db"), Action::Stop)];
     let effects =
         ask_without_reading(&world.host, |q| simulate(q, &events, &WhatIf::default())).value;
-    let returns: Vec<String> = effects
-        .named
-        .iter()
-        .map(|named| named.comes_back.to_string())
-        .collect();
-    let others: Vec<_> = effects
-        .other_units()
-        .map(|one| (one.unit.short(), one.effect()))
-        .collect();
+    let returns: Vec<String> =
+        effects.named.iter().map(|named| named.comes_back.to_string()).collect();
+    let others: Vec<_> =
+        effects.other_units().map(|one| (one.unit.short(), one.effect())).collect();
     assert_eq!(returns, ["yes", "no"]);
     assert_eq!(others, [("web", Action::Stop)]);
-    assert_eq!(
-        effects
-            .processes
-            .with_fate(FateKind::Dies)
-            .collect::<Vec<_>>(),
-        [10, 30, 20]
-    );
+    assert_eq!(effects.processes.with_fate(FateKind::Dies).collect::<Vec<_>>(), [10, 30, 20]);
 }

@@ -33,22 +33,16 @@ impl BatchRequest {
     }
 
     fn why_not(&self, step: &Plan) -> Option<String> {
-        let first = step
-            .critical()
-            .find(|finding| !self.allowed.contains(&finding.code))?;
+        let first = step.critical().find(|finding| !self.allowed.contains(&finding.code))?;
         let hint = if first.code == Code::RestartKillsOrphans && !self.rescue {
             " --rescue would move them out first"
         } else {
             ""
         };
         Some(
-            format!(
-                "{} ({}).{hint}",
-                first.message.trim_end_matches('.'),
-                first.code
-            )
-            .trim_end_matches('.')
-            .to_owned(),
+            format!("{} ({}).{hint}", first.message.trim_end_matches('.'), first.code)
+                .trim_end_matches('.')
+                .to_owned(),
         )
     }
 }
@@ -63,11 +57,7 @@ pub fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal> {
             planned => planned?,
         };
         let objection = request.why_not(&step);
-        let Work::Job {
-            forecast,
-            rescues: own,
-        } = step.work
-        else {
+        let Work::Job { forecast, rescues: own } = step.work else {
             unreachable!("a request for a job is planned as one")
         };
         if !survey.keeps(q.host, &forecast)
@@ -76,32 +66,20 @@ pub fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal> {
             continue;
         }
         blocker = blocker.or(step.blocker);
-        essence.extend(
-            step.essence
-                .into_iter()
-                .map(|line| format!("{unit} {line}")),
-        );
+        essence.extend(step.essence.into_iter().map(|line| format!("{unit} {line}")));
         rescues.absorb(own);
         preparation.absorb(step.preparation);
-        each.push(Forecast {
-            findings: step.findings,
-            ..*forecast
-        });
+        each.push(Forecast { findings: step.findings, ..*forecast });
     }
     let what_if = preparation.afterwards(&rescues);
     let mut batch = Batch::of(q, request.action, each, survey, &what_if);
     // Without the list of units, "nothing to restart" would be a guess.
     let blind = missing.deciding.filter(|_| batch.each.is_empty());
-    batch
-        .findings
-        .splice(..0, blind.map(|gap| incomplete(None, &gap)));
+    batch.findings.splice(..0, blind.map(|gap| incomplete(None, &gap)));
     Ok(Plan {
         request: Request::Batch(request.clone()),
         findings: batch.findings.clone(),
-        work: Work::Batch {
-            batch: Box::new(batch),
-            rescues,
-        },
+        work: Work::Batch { batch: Box::new(batch), rescues },
         preparation,
         blocker,
         essence,

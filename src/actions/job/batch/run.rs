@@ -11,40 +11,23 @@ use crate::query::Refusal;
 
 impl Actor<'_> {
     pub fn batch(&mut self, request: &BatchRequest, batch: &Batch) -> Result<(), Refusal> {
-        let (carried, asked): (Vec<_>, Vec<_>) = batch
-            .each
-            .iter()
-            .map(|(turn, _)| turn)
-            .partition(|turn| turn.carried_by.is_some());
-        let (mut total, mut halt) = (
-            Report {
-                is_a_batch: true,
-                ..Report::default()
-            },
-            None,
-        );
+        let (carried, asked): (Vec<_>, Vec<_>) =
+            batch.each.iter().map(|(turn, _)| turn).partition(|turn| turn.carried_by.is_some());
+        let (mut total, mut halt) = (Report { is_a_batch: true, ..Report::default() }, None);
         // One that should have gone with another and did not gets a job of its own after all.
         for unit in asked.into_iter().chain(carried).map(|turn| &turn.unit) {
             if total.done.contains(unit) {
                 continue;
             }
-            let number = batch
-                .units()
-                .filter(|unit| total.done.contains(unit))
-                .count()
-                + 1;
+            let number = batch.units().filter(|unit| total.done.contains(unit)).count() + 1;
             (self.progress)(&format!(
                 "[{number}/{}] {} {unit}",
                 batch.each.len(),
                 title(request.action)
             ));
             self.who.turn_to(unit, batch);
-            let outcome = self.job(
-                &request.for_one(unit),
-                unit,
-                request.action,
-                &Relocation::default(),
-            );
+            let outcome =
+                self.job(&request.for_one(unit), unit, request.action, &Relocation::default());
             let step = std::mem::take(&mut self.report);
             halt = why_to_halt(unit, &step, outcome.is_err()).map(|because| (because, outcome));
             total.absorb(step);
@@ -52,19 +35,12 @@ impl Actor<'_> {
                 break;
             }
         }
-        total.done = batch
-            .units()
-            .filter(|unit| total.done.contains(unit))
-            .cloned()
-            .collect();
+        total.done = batch.units().filter(|unit| total.done.contains(unit)).cloned().collect();
         let (because, outcome) = halt.unwrap_or((String::new(), Ok(())));
-        let left = batch
-            .units()
-            .filter(|unit| !total.done.contains(unit) && !total.failed.contains(unit));
-        total.skipped = left
-            .map(|unit| Skipped::new(unit, &because))
-            .chain(batch.skipped.clone())
-            .collect();
+        let left =
+            batch.units().filter(|unit| !total.done.contains(unit) && !total.failed.contains(unit));
+        total.skipped =
+            left.map(|unit| Skipped::new(unit, &because)).chain(batch.skipped.clone()).collect();
         total.fell_short |= !because.is_empty();
         self.report = total;
         outcome

@@ -6,14 +6,8 @@ use crate::host::{CommandLine, Credentials, Descriptors, Executable, Launch, Rig
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, file_name};
 
-const USUAL_PATH: [&str; 6] = [
-    "/usr/local/sbin",
-    "/usr/local/bin",
-    "/usr/sbin",
-    "/usr/bin",
-    "/sbin",
-    "/bin",
-];
+const USUAL_PATH: [&str; 6] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {
@@ -38,10 +32,7 @@ impl Command {
             .skip(launch.interpreter_words as usize)
             .map(Text::from)
             .collect();
-        let program = launch
-            .started_by
-            .clone()
-            .unwrap_or_else(|| executable.path.clone());
+        let program = launch.started_by.clone().unwrap_or_else(|| executable.path.clone());
         match args.first_mut() {
             Some(first) if file_name(first.bytes()) == file_name(program.bytes()) => {
                 *first = program.clone();
@@ -54,11 +45,7 @@ impl Command {
             .started_in
             .clone()
             .unwrap_or_else(|| now.strip_suffix(b" (deleted)").unwrap_or(now).into());
-        Self {
-            program,
-            args,
-            directory,
-        }
+        Self { program, args, directory }
     }
 
     /// With the operator's words instead. A relative path counts from the daemon's directory.
@@ -75,34 +62,21 @@ impl Command {
                     .into(),
             ]
         } else {
-            let directories = self
-                .program
-                .path()
-                .parent()
-                .into_iter()
-                .chain(USUAL_PATH.map(Path::new));
-            directories
-                .map(|directory| directory.join(typed).as_path().into())
-                .collect()
+            let directories =
+                self.program.path().parent().into_iter().chain(USUAL_PATH.map(Path::new));
+            directories.map(|directory| directory.join(typed).as_path().into()).collect()
         };
         let is_there = |path: &&Text| {
-            q.file(path)
-                .is_none_or(|found| found.as_ref().is_some_and(|file| file.is_executable))
+            q.file(path).is_none_or(|found| found.as_ref().is_some_and(|file| file.is_executable))
         };
         let program = candidates.iter().find(is_there).cloned().ok_or_else(|| {
             Refusal::new(
                 ErrorCode::Usage,
-                format!(
-                    "there is no program '{}' to run; give its whole path",
-                    given[0]
-                ),
+                format!("there is no program '{}' to run; give its whole path", given[0]),
             )
         })?;
         Ok(Self {
-            args: std::iter::once(&program)
-                .chain(&given[1..])
-                .cloned()
-                .collect(),
+            args: std::iter::once(&program).chain(&given[1..]).cloned().collect(),
             program,
             directory: self.directory.clone(),
         })
@@ -116,12 +90,8 @@ impl Command {
             groups: launch.groups.iter().chain([&launch.gid]).copied().collect(),
             has_every_group: true,
         };
-        let permissions = |path: &Path| {
-            q.optional(|| q.file(&path.into()))?
-                .as_ref()?
-                .permissions
-                .as_ref()
-        };
+        let permissions =
+            |path: &Path| q.optional(|| q.file(&path.into()))?.as_ref()?.permissions.as_ref();
         launch.uid != 0
             && self
                 .directory

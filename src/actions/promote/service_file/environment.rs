@@ -22,17 +22,14 @@ const OF_AN_AGENT: &str = "JENKINS_NODE_COOKIE JENKINS_SERVER_COOKIE HUDSON_COOK
 const NO_SECRETS: &str = "HOME USER LOGNAME SHELL PATH LANG LC_* TERM TZ";
 
 fn is_among(name: &Text, list: &str) -> bool {
-    list.split_whitespace()
-        .any(|entry| match entry.strip_suffix('*') {
-            Some(start) => name.keyword().starts_with(start),
-            None => name.keyword() == entry,
-        })
+    list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
+        Some(start) => name.keyword().starts_with(start),
+        None => name.keyword() == entry,
+    })
 }
 
 pub fn is_carried(name: &Text) -> bool {
-    ![SET_AT_EACH_START, OF_A_LOGIN, OF_AN_AGENT]
-        .iter()
-        .any(|list| is_among(name, list))
+    ![SET_AT_EACH_START, OF_A_LOGIN, OF_AN_AGENT].iter().any(|list| is_among(name, list))
 }
 
 /// The text for EnvironmentFile=, and the names whose values systemd would not take.
@@ -60,22 +57,16 @@ pub fn file(variables: &[(Text, Text)], takes_control_characters: bool) -> (Stri
 /// An escaped line of a daemon's log, with `$NAME` in the place of each value.
 pub fn without_values(line: &str, variables: &[(Text, Text)]) -> String {
     const SHORTEST: usize = 4;
-    let secret = variables
-        .iter()
-        .filter(|(name, _)| is_carried(name) && !is_among(name, NO_SECRETS));
+    let secret =
+        variables.iter().filter(|(name, _)| is_carried(name) && !is_among(name, NO_SECRETS));
     let mut pieces: Vec<(&Text, &[u8])> = secret
         .flat_map(|(name, value)| {
-            value
-                .bytes()
-                .split(|byte| *byte == b'\n')
-                .map(move |piece| (name, piece))
+            value.bytes().split(|byte| *byte == b'\n').map(move |piece| (name, piece))
         })
         .filter(|(_, piece)| piece.len() >= SHORTEST)
         .collect();
     pieces.sort_by_key(|(_, piece)| Reverse(piece.len()));
-    pieces
-        .into_iter()
-        .fold(line.to_owned(), |line, (name, piece)| {
-            line.replace(&*escape(piece), &format!("${name}"))
-        })
+    pieces.into_iter().fold(line.to_owned(), |line, (name, piece)| {
+        line.replace(&*escape(piece), &format!("${name}"))
+    })
 }

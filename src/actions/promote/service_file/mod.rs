@@ -38,11 +38,7 @@ pub struct Draft<'h> {
 
 fn unreadable(host: &Host, pid: Pid) -> Refusal {
     let why = host.process(pid).and_then(|process| {
-        process
-            .launch
-            .failure()
-            .or(process.executable.failure())
-            .or(process.descriptors.failure())
+        process.launch.failure().or(process.executable.failure()).or(process.descriptors.failure())
     });
     Refusal::new(
         ErrorCode::Unreadable,
@@ -59,13 +55,7 @@ pub fn service_file(
     pid: Pid,
     environment: Option<&[(Text, Text)]>,
 ) -> Result<String, Refusal> {
-    targets::check(
-        q,
-        targets::Target {
-            pid,
-            start_time: None,
-        },
-    )?;
+    targets::check(q, targets::Target { pid, start_time: None })?;
     let draft = Draft::of(q, pid)?;
     Ok(draft.text(q, draft.observed_startup(q), environment))
 }
@@ -73,9 +63,7 @@ pub fn service_file(
 /// Has the paths read that a service file depends on.
 pub fn prefetch(q: &Inquiry, pid: Pid) {
     q.optional(|| {
-        Draft::of(q, pid)
-            .map(|draft| (draft.how_to_run(q), draft.runtime_directories(q)))
-            .ok()
+        Draft::of(q, pid).map(|draft| (draft.how_to_run(q), draft.runtime_directories(q))).ok()
     });
 }
 
@@ -117,31 +105,17 @@ impl<'h> Draft<'h> {
                 || q.optional(|| q.executable(self.stat.ppid))
                     .is_some_and(|parents| parents.path != self.executable.path)
         };
-        if self.launch.forked_itself && is_adopted() {
-            Startup::Forks
-        } else {
-            Startup::Stays
-        }
+        if self.launch.forked_itself && is_adopted() { Startup::Forks } else { Startup::Stays }
     }
 
     /// It holds no name of its own, so it can be saved under any.
     pub fn text(&self, q: &Inquiry, startup: Startup, values: Option<&[(Text, Text)]>) -> String {
-        let name: String = q
-            .name(self.pid)
-            .chars()
-            .filter(|c| is_plain(c.to_string().as_bytes()))
-            .collect();
+        let name: String =
+            q.name(self.pid).chars().filter(|c| is_plain(c.to_string().as_bytes())).collect();
         let mut lines = vec![
-            comment(&format!(
-                "For {} in {}, written by unitscope",
-                q.label(self.pid),
-                self.unit
-            )),
+            comment(&format!("For {} in {}, written by unitscope", q.label(self.pid), self.unit)),
             "[Unit]".into(),
-            format!(
-                "Description={}",
-                if name.is_empty() { "Daemon" } else { &name }
-            ),
+            format!("Description={}", if name.is_empty() { "Daemon" } else { &name }),
             // A daemon that was started by hand found the network up.
             "Wants=network-online.target".into(),
             "After=network-online.target remote-fs.target nss-user-lookup.target".into(),
@@ -173,11 +147,7 @@ impl<'h> Draft<'h> {
     }
 
     fn supervision(&self, q: &Inquiry, startup: Startup) -> Vec<String> {
-        let pid_file = self
-            .launch
-            .pid_file
-            .as_ref()
-            .filter(|path| is_writable_path(path.bytes()));
+        let pid_file = self.launch.pid_file.as_ref().filter(|path| is_writable_path(path.bytes()));
         // After two forks systemd can take the one in the middle for the daemon, and end the real one when that exits.
         let has_forked_twice = self.launch.forked_itself && self.stat.session != self.pid;
         let mut lines: Vec<String> = match (startup, pid_file) {
@@ -209,29 +179,15 @@ impl<'h> Draft<'h> {
         lines.push("RestartSec=2".into());
         // Java and shells answer SIGTERM with that status.
         lines.extend(
-            self.stat
-                .masks
-                .caught
-                .has(Signal::TERM)
-                .then(|| "SuccessExitStatus=143".into()),
+            self.stat.masks.caught.has(Signal::TERM).then(|| "SuccessExitStatus=143".into()),
         );
         lines
     }
 
     fn losses(&self, q: &Inquiry) -> Option<String> {
-        let limits = self
-            .unit
-            .kind()
-            .has_kill_mode()
-            .then(|| q.limits(self.unit))
-            .flatten();
+        let limits = self.unit.kind().has_kill_mode().then(|| q.limits(self.unit)).flatten();
         let mut lost = q.lost_restrictions(self.pid, self.launch, self.uid);
-        lost.extend(
-            limits
-                .into_iter()
-                .flat_map(|limits| &limits.resources)
-                .map(Text::to_string),
-        );
+        lost.extend(limits.into_iter().flat_map(|limits| &limits.resources).map(Text::to_string));
         (!lost.is_empty()).then(|| {
             comment(&format!(
                 "This unit has none of the sandboxing and limits that it has now: {}",
@@ -255,11 +211,8 @@ impl<'h> Draft<'h> {
                 .map(assign)
                 .collect();
         }
-        let names = self
-            .launch
-            .environment_names
-            .iter()
-            .filter(|name| environment::is_carried(name));
+        let names =
+            self.launch.environment_names.iter().filter(|name| environment::is_carried(name));
         let names: Vec<String> = names.map(Text::to_string).collect();
         let mut lines = Vec::from_iter(
             (!names.is_empty())
@@ -268,10 +221,7 @@ impl<'h> Draft<'h> {
         lines.push(comment(
             "Values can be secrets. `unitscope promote` keeps them in this file, for root alone",
         ));
-        lines.push(format!(
-            "EnvironmentFile=-{}/%p.env",
-            environment::DIRECTORY
-        ));
+        lines.push(format!("EnvironmentFile=-{}/%p.env", environment::DIRECTORY));
         lines
     }
 }

@@ -11,8 +11,7 @@ use crate::text::{Text, shell_word};
 
 /// What a new version does, unless this host's is known not to.
 pub fn takes(q: &Inquiry, feature: fn(Behaviour) -> bool) -> bool {
-    q.optional(|| q.behaviour(Manager::System))
-        .is_none_or(feature)
+    q.optional(|| q.behaviour(Manager::System)).is_none_or(feature)
 }
 
 pub fn path_setting(key: &str, path: &Text) -> String {
@@ -25,26 +24,16 @@ impl Draft<'_> {
         let (command, mut lines) = (&self.command, Vec::new());
         let is_shut_out =
             self.uid == self.launch.uid && command.is_shut_out_of_its_directory(q, self.launch);
-        let directory = if is_shut_out {
-            "/".into()
-        } else {
-            command.directory.clone()
-        };
+        let directory = if is_shut_out { "/".into() } else { command.directory.clone() };
         lines.extend(is_shut_out.then(|| {
-            comment(&format!(
-                "It runs in {}, which its user cannot enter",
-                command.directory
-            ))
+            comment(&format!("It runs in {}, which its user cannot enter", command.directory))
         }));
         let (by_systemd, by_shell) = self.outputs(q);
         let is_mangled = |arg: &Text| arg.bytes() == b";" || arg.bytes().starts_with(b"$");
         // An argument that is not UTF-8 would run, but `systemctl status` would then fail on the unit.
         let is_awkward = !is_writable_path(command.program.bytes())
             || !is_writable_path(directory.bytes())
-            || command
-                .args
-                .iter()
-                .any(|arg| str::from_utf8(arg.bytes()).is_err())
+            || command.args.iter().any(|arg| str::from_utf8(arg.bytes()).is_err())
             || command.args.iter().any(is_mangled) && !takes(q, Behaviour::quotes_every_argument);
         if is_awkward || !by_shell.is_empty() {
             let named = (command.args[0] != command.program)
@@ -56,20 +45,14 @@ impl Draft<'_> {
                 .iter()
                 .map(|output| format!("{}>>{}", output.fd, shell_word(output.path.bytes())));
             let words: Vec<String> = named.into_iter().chain(words).chain(redirections).collect();
-            let script = format!(
-                "cd {} && exec {}",
-                shell_word(directory.bytes()),
-                words.join(" ")
-            );
+            let script =
+                format!("cd {} && exec {}", shell_word(directory.bytes()), words.join(" "));
             lines.push(comment(if is_awkward {
                 "A unit file cannot hold its path, directory or arguments directly"
             } else {
                 "The shell opens its log with no more than its user's rights"
             }));
-            lines.push(format!(
-                "ExecStart=/bin/bash -c {}",
-                quote(script.as_bytes(), true)
-            ));
+            lines.push(format!("ExecStart=/bin/bash -c {}", quote(script.as_bytes(), true)));
         } else {
             let is_usual = command.program == command.args[0] && is_plain(command.program.bytes());
             let program =
@@ -82,11 +65,8 @@ impl Draft<'_> {
             lines.push(path_setting("WorkingDirectory=", &directory));
         }
         for output in &self.launch.outputs {
-            let key = if output.fd == 1 {
-                "StandardOutput=append:"
-            } else {
-                "StandardError=append:"
-            };
+            let key =
+                if output.fd == 1 { "StandardOutput=append:" } else { "StandardError=append:" };
             if by_systemd.contains(&output) {
                 lines.push(path_setting(key, &output.path));
             } else if !by_shell.contains(&output) {
@@ -124,16 +104,11 @@ impl Draft<'_> {
         let (machine, launch) = (&q.host.machine, self.launch);
         let safe = |name: String, id: u32| {
             let is_safe = !name.starts_with('-')
-                && name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
             if is_safe { name } else { id.to_string() }
         };
         let group = |gid: u32| safe(machine.group_name(gid), gid);
-        let mut lines = vec![format!(
-            "User={}",
-            safe(machine.user_name(self.uid), self.uid)
-        )];
+        let mut lines = vec![format!("User={}", safe(machine.user_name(self.uid), self.uid))];
         if self.uid == launch.uid {
             let extra: Vec<String> = launch
                 .groups
@@ -148,9 +123,8 @@ impl Draft<'_> {
         }
         lines.extend(repeated_restrictions(launch, self.uid));
         // A daemon clears its mask for its own files, and that is no setting to keep.
-        let umask = launch
-            .umask
-            .filter(|mask| *mask != 0o022 && (*mask != 0 || !launch.forked_itself));
+        let umask =
+            launch.umask.filter(|mask| *mask != 0o022 && (*mask != 0 || !launch.forked_itself));
         lines.extend(umask.map(|mask| format!("UMask={mask:04o}")));
         lines.extend((launch.nice != 0).then(|| format!("Nice={}", launch.nice)));
         lines.extend(
@@ -161,14 +135,8 @@ impl Draft<'_> {
     }
 
     pub fn limits(&self, q: &Inquiry) -> Vec<String> {
-        let defaults = q
-            .optional(|| q.default_limits())
-            .map_or(&[][..], Vec::as_slice);
-        let own = self
-            .launch
-            .limits
-            .iter()
-            .filter(|limit| !defaults.contains(limit));
+        let defaults = q.optional(|| q.default_limits()).map_or(&[][..], Vec::as_slice);
+        let own = self.launch.limits.iter().filter(|limit| !defaults.contains(limit));
         let setting = |(key, value): &(Text, Text)| match value.keyword().split_once(':') {
             Some((soft, _)) if !takes(q, Behaviour::takes_soft_limits) => format!("{key}={soft}"),
             _ => format!("{key}={value}"),
@@ -182,20 +150,15 @@ impl Draft<'_> {
         let sockets = self.open.listeners.iter().map(|listener| &listener.address);
         let name_of = |path: &Text| {
             let path = path.keyword();
-            let (name, _) = path
-                .strip_prefix("/var")
-                .unwrap_or(path)
-                .strip_prefix("/run/")?
-                .split_once('/')?;
+            let (name, _) =
+                path.strip_prefix("/var").unwrap_or(path).strip_prefix("/run/")?.split_once('/')?;
             (is_plain(name.as_bytes())
                 && !name.starts_with('.')
                 && THE_HOSTS.split(' ').all(|shared| shared != name))
             .then(|| name.to_owned())
         };
-        let names: BTreeSet<String> = sockets
-            .chain(&self.launch.pid_file)
-            .filter_map(name_of)
-            .collect();
+        let names: BTreeSet<String> =
+            sockets.chain(&self.launch.pid_file).filter_map(name_of).collect();
         let mode_of = |name: &String| {
             let found = q
                 .optional(|| q.file(&format!("/run/{name}").into()))?
@@ -204,10 +167,8 @@ impl Draft<'_> {
                 .as_ref()?;
             (found.owner == self.uid).then_some(found.mode)
         };
-        let (names, modes): (Vec<&str>, Vec<u32>) = names
-            .iter()
-            .filter_map(|name| Some((name.as_str(), mode_of(name)?)))
-            .unzip();
+        let (names, modes): (Vec<&str>, Vec<u32>) =
+            names.iter().filter_map(|name| Some((name.as_str(), mode_of(name)?))).unzip();
         match modes.into_iter().reduce(|one, other| one & other) {
             Some(mode) if takes(q, Behaviour::preserves_runtime_directories) => vec![
                 format!("RuntimeDirectory={}", names.join(" ")),

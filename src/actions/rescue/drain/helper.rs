@@ -121,22 +121,14 @@ impl Pipe {
     fn look_for_readers(&mut self) -> io::Result<()> {
         let nobody = Uid::from_raw(NOBODY);
         set_thread_res_uid(nobody, Uid::ROOT, Uid::ROOT)?;
-        let known = self
-            .readers
-            .iter()
-            .copied()
-            .find(|pid| pipes::is_reader(*pid, self.key));
+        let known = self.readers.iter().copied().find(|pid| pipes::is_reader(*pid, self.key));
         // A reader may have handed the pipe on to a child.
         let reader = known.or_else(|| pipes::find_reader(self.key, |pid| !is_a_drain(pid)));
         self.readers = Vec::from_iter(reader);
         self.is_ours = reader.is_none();
         // An anonymous pipe gets no new reader, so the drain gives up root for good before it reads a byte.
         let has_looked_for_the_last_time = self.is_ours && self.openings.is_none();
-        let saved = if has_looked_for_the_last_time {
-            nobody
-        } else {
-            Uid::ROOT
-        };
+        let saved = if has_looked_for_the_last_time { nobody } else { Uid::ROOT };
         Ok(set_thread_res_uid(nobody, nobody, saved)?)
     }
 }
@@ -177,15 +169,9 @@ impl Journal {
     fn send(&mut self, bytes: &[u8], timeout: Duration) -> Option<usize> {
         // The second attempt is for a journald that has been restarted.
         for _ in 0..2 {
-            let mut stream = self
-                .stream
-                .take()
-                .or_else(|| open_stream(IDENTIFIER).ok())?;
+            let mut stream = self.stream.take().or_else(|| open_stream(IDENTIFIER).ok())?;
             let timeout = Timespec::try_from(timeout).ok();
-            let _ = poll(
-                &mut [PollFd::new(&stream, PollFlags::OUT)],
-                timeout.as_ref(),
-            );
+            let _ = poll(&mut [PollFd::new(&stream, PollFlags::OUT)], timeout.as_ref());
             match stream.write(bytes) {
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => {}
                 outcome => {

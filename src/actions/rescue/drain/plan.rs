@@ -11,15 +11,10 @@ pub const DRAIN_SCOPE_PREFIX: &str = "unitscope-drain-";
 
 /// A move does not know which stop will come, so it covers every pipe whose readers all stay behind.
 pub fn for_a_move(q: &Inquiry, relocation: &mut Relocation) {
-    let writers: Vec<Pid> = relocation
-        .pids()
-        .chain(relocation.settled.iter().map(|(pid, _)| *pid))
-        .collect();
+    let writers: Vec<Pid> =
+        relocation.pids().chain(relocation.settled.iter().map(|(pid, _)| *pid)).collect();
     for writer in writers.iter().copied() {
-        let ends = q
-            .descriptors(writer)
-            .into_iter()
-            .flat_map(|open| &open.pipes);
+        let ends = q.descriptors(writer).into_iter().flat_map(|open| &open.pipes);
         for end in ends.filter(|end| end.writes && !end.is_socket) {
             let holders = q.holders();
             let readers = holders.readers(end.key);
@@ -61,25 +56,16 @@ fn is_a_drain(q: &Inquiry, pid: Pid) -> bool {
 }
 
 fn add(q: &Inquiry, relocation: &mut Relocation, writer: Pid, pipe: &PipeEnd, readers: &[Pid]) {
-    let Some((process, id)) = q
-        .host
-        .process(writer)
-        .and_then(|process| Some((process, process.id()?)))
+    let Some((process, id)) =
+        q.host.process(writer).and_then(|process| Some((process, process.id()?)))
     else {
         return;
     };
-    if relocation
-        .drains
-        .iter()
-        .any(|drain| drain.pipe.key == pipe.key)
-    {
+    if relocation.drains.iter().any(|drain| drain.pipe.key == pipe.key) {
         return;
     }
     q.prefetch_names(readers.iter().copied().chain([writer]));
-    let scope = relocation
-        .scopes
-        .iter()
-        .find(|scope| scope.members.contains(&id));
+    let scope = relocation.scopes.iter().find(|scope| scope.members.contains(&id));
     relocation.drains.push(Drain {
         writer: id,
         pipe: pipe.clone(),

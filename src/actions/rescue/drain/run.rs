@@ -40,13 +40,7 @@ impl Actor<'_> {
             UnitId::new(Manager::System, &name).ok_or_else(|| failed("no scope name".into()))?;
         // At shutdown it outlasts the writer.
         let placement = Placement {
-            before: vec![
-                drain
-                    .home
-                    .manager
-                    .service()
-                    .unwrap_or_else(|| drain.home.clone()),
-            ],
+            before: vec![drain.home.manager.service().unwrap_or_else(|| drain.home.clone())],
             ..Placement::default()
         };
         let description = format!("Reads a pipe of PID {writer} for unitscope");
@@ -96,11 +90,7 @@ impl Actor<'_> {
                         .clone(),
                 ))
             };
-            q.holders()
-                .writers(key)
-                .iter()
-                .filter_map(end_of)
-                .collect::<Vec<_>>()
+            q.holders().writers(key).iter().filter_map(end_of).collect::<Vec<_>>()
         });
         let mut outcome = Ok(None);
         for (writer, end) in ends.value {

@@ -69,18 +69,10 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
         })
     };
     q.prefetch_names(q.host.members(scope).iter().copied());
-    let members = q
-        .host
-        .members(scope)
-        .iter()
-        .map(|pid| origin_of(*pid))
-        .collect::<Result<_, _>>()?;
+    let members =
+        q.host.members(scope).iter().map(|pid| origin_of(*pid)).collect::<Result<_, _>>()?;
     Ok((
-        Work::Undo(Undo {
-            scope: scope.clone(),
-            origins: rescue.origins.clone(),
-            members,
-        }),
+        Work::Undo(Undo { scope: scope.clone(), origins: rescue.origins.clone(), members }),
         Vec::new(),
     ))
 }

@@ -66,21 +66,15 @@ impl Actor<'_> {
             let homes: BTreeSet<&UnitId> = undo.origins.iter().map(|origin| &origin.unit).collect();
             let what = format!(
                 "put {} back from {} into {}",
-                if label.is_empty() {
-                    "the members"
-                } else {
-                    &label
-                },
+                if label.is_empty() { "the members" } else { &label },
                 undo.scope,
                 words::list(&homes.iter().collect::<Vec<_>>())
             );
             self.record("undo", homes.first().copied(), &moved, &what);
         }
         if problem.is_some() || !self.collector.host.members(&undo.scope).is_empty() {
-            let why = problem.map_or_else(
-                || "processes keep appearing in it".into(),
-                |error| explain(&error),
-            );
+            let why = problem
+                .map_or_else(|| "processes keep appearing in it".into(), |error| explain(&error));
             return Err(Refusal::new(
                 ErrorCode::UndoFailed,
                 format!(
