@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::check;
 use crate::collect::Collector;
-use crate::host::{Entry, Fact, Host, Manager, Topic, UnitId};
+use crate::host::{Fact, Host, JournalEntry, JournalTopic, Manager, UnitId};
 use crate::impact::reboot;
 use crate::query::{Inquiry, Unread};
 use crate::why::log;
-use crate::why::notice::Notice;
+use crate::why::notice::ManagerMessage;
 
 /// Each round follows dependencies one step further, and a long chain of units takes one for each.
 const ROUND_LIMIT: usize = 5000;
@@ -90,23 +90,28 @@ impl Collector {
 
     /// Reads all that any command could ask for, since a snapshot cannot read more later.
     pub fn read_everything(&mut self, keeps_log_text: bool) -> Vec<Unread> {
-        self.ask(|q| q.listed_units().len());
+        self.ask(|inquiry| inquiry.listed_units().len());
         for manager in self.host.managers.keys().copied().collect::<Vec<Manager>>() {
             self.list_aliases(manager);
         }
         for _ in 0..SNAPSHOT_ROUNDS {
             self.fulfil(self.host.needs_of_a_snapshot());
         }
-        let everything = |q: &Inquiry| {
-            for unit in q.host.units.keys().filter(|unit| q.optional(|| q.state(unit)).is_some()) {
-                crate::forecast::start::prefetch(q, unit);
+        let everything = |inquiry: &Inquiry| {
+            for unit in inquiry
+                .host
+                .units
+                .keys()
+                .filter(|unit| inquiry.optional(|| inquiry.state(unit)).is_some())
+            {
+                crate::forecast::start::prefetch(inquiry, unit);
             }
-            for process in q.host.processes.values().filter(|process| process.is_member()) {
-                q.descriptors(process.pid);
-                crate::actions::promote::service_file::prefetch(q, process.pid);
+            for process in inquiry.host.processes.values().filter(|process| process.is_member()) {
+                inquiry.descriptors(process.pid);
+                crate::actions::promote::service_file::prefetch(inquiry, process.pid);
             }
-            q.optional(|| reboot::Reboot::of(q));
-            check::check(q, None).len()
+            inquiry.optional(|| reboot::RebootForecast::of(inquiry));
+            check::check(inquiry, None).len()
         };
         let unread = self.ask(everything).unread;
         // A boot pulls in units that were not loaded.
@@ -117,26 +122,29 @@ impl Collector {
 
     /// The recent events, and the last lines of each unit that has one, as the one excerpt that a snapshot keeps.
     fn gather_the_journal(&mut self, keeps_log_text: bool) {
-        self.ask(|q| {
-            let recent = q.entries(Topic::Recent).iter();
+        self.ask(|inquiry| {
+            let recent = inquiry.entries(JournalTopic::Recent).iter();
             let ended = recent.filter(|entry| {
-                matches!(Notice::of(entry), Some(Notice::Result(_) | Notice::Stopped(_)))
+                matches!(
+                    ManagerMessage::of(entry),
+                    Some(ManagerMessage::Result(_) | ManagerMessage::Stopped(_))
+                )
             });
-            let running = q
+            let running = inquiry
                 .listed_units()
                 .into_iter()
-                .filter(|unit| keeps_log_text && !q.host.members(unit).is_empty());
+                .filter(|unit| keeps_log_text && !inquiry.host.members(unit).is_empty());
             let units: BTreeSet<UnitId> =
-                ended.flat_map(Entry::subjects).chain(running.cloned()).collect();
+                ended.flat_map(JournalEntry::subjects).chain(running.cloned()).collect();
             for unit in units {
-                q.journal(Topic::Tail(unit));
+                inquiry.journal(JournalTopic::Tail(unit));
             }
         });
-        let recent = self.host.journal.remove(&Topic::Recent).unwrap_or_default();
+        let recent = self.host.journal.remove(&JournalTopic::Recent).unwrap_or_default();
         let others = std::mem::take(&mut self.host.journal);
         let joined = recent.map(|recent| {
             log::for_a_snapshot(recent, others.values().filter_map(Fact::get), keeps_log_text)
         });
-        self.host.journal.insert(Topic::Recent, joined);
+        self.host.journal.insert(JournalTopic::Recent, joined);
     }
 }

@@ -1,20 +1,16 @@
 //! TODO
 
-use super::common::result::Report;
-use super::plan::Plan;
-use super::plan::Work;
+use super::common::result::ActionResult;
+use super::plan::{Plan, Work};
 use super::promote;
-use super::rescue::plan::Relocation;
-use crate::forecast::effects::Named;
+use super::rescue::plan::MovePlan;
+use crate::forecast::effects::NamedUnit;
 use crate::forecast::scenario::Action;
-use crate::host::Host;
-use crate::host::UnitId;
-use crate::impact::batch::Skipped;
+use crate::host::{Host, UnitId};
+use crate::impact::batch::SkippedUnit;
 use crate::impact::report::batch;
-use crate::impact::report::json::forecast;
-use crate::impact::report::json::skipped;
-use crate::output::json::findings;
-use crate::output::json::merged;
+use crate::impact::report::json::{forecast, skipped};
+use crate::output::json::{findings, merged};
 use serde_json::Value;
 use serde_json::json;
 
@@ -22,8 +18,8 @@ use serde_json::json;
 fn result<'u>(
     action: Action,
     planned: impl Iterator<Item = &'u UnitId>,
-    left_out: &[Skipped],
-    report: Option<&Report>,
+    left_out: &[SkippedUnit],
+    report: Option<&ActionResult>,
 ) -> Value {
     let names = |units: &[UnitId]| units.iter().map(UnitId::name).collect::<Value>();
     let done = match action {
@@ -42,8 +38,8 @@ fn result<'u>(
 }
 
 /// Without a report it is a dry run, and the lists say what would happen.
-pub fn action(host: &Host, plan: &Plan, report: Option<&Report>, is_complete: bool) -> Value {
-    let relocation = |planned: &Relocation| {
+pub fn action(host: &Host, plan: &Plan, report: Option<&ActionResult>, is_complete: bool) -> Value {
+    let relocation = |planned: &MovePlan| {
         let (scopes, moved) = match report {
             Some(report) => (report.scopes.iter().collect(), report.moved.clone()),
             None => (planned.units(), planned.pids().collect()),
@@ -68,7 +64,7 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>, is_complete: bo
             json!({ "unit": undo.origins.first().map(|origin| origin.unit.name()), "moved": moved })
         }
         Work::Job { forecast: expected, rescues } => {
-            let Named { unit, action, .. } = &expected.named;
+            let NamedUnit { unit, action, .. } = &expected.named;
             let mut body = merged(forecast(host, expected), relocation(rescues));
             body["findings"] = findings(&plan.findings);
             merged(body, result(*action, std::iter::once(unit), &[], report))
@@ -84,7 +80,7 @@ pub fn action(host: &Host, plan: &Plan, report: Option<&Report>, is_complete: bo
             promote::report::promotion_json(promotion, report),
             json!({ "findings": findings(&plan.findings) }),
         ),
-        Work::Guard(guard) => merged(
+        Work::Protect(guard) => merged(
             promote::report::guard_json(guard, report),
             json!({ "findings": findings(&plan.findings) }),
         ),

@@ -15,12 +15,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::collect::Collector;
-use crate::forecast::effects::Named;
+use crate::forecast::effects::NamedUnit;
 use crate::host::{Pid, UnitId};
 use crate::output::finding::Code;
 use crate::query::{ErrorCode, Refusal};
-use common::record::Who;
-use common::result::Report;
+use common::record::Operator;
+use common::result::ActionResult;
 use plan::{Plan, Request, Work};
 use rescue::run::IfGone;
 
@@ -38,8 +38,8 @@ struct Actor<'a> {
     interrupts: &'a Interrupts,
     /// Set when the action itself may be what sends SIGTERM.
     expects_termination: bool,
-    who: Who,
-    report: Report,
+    who: Operator,
+    report: ActionResult,
 }
 
 /// `collector` must be the one that `plan` was just made from. `allowed` are the codes given with `--allow`.
@@ -49,8 +49,8 @@ pub fn carry_out(
     allowed: &[Code],
     interrupts: &Interrupts,
     progress: &dyn Fn(&str),
-) -> Report {
-    let who = Who::of(&collector.host.machine, plan, allowed);
+) -> ActionResult {
+    let who = Operator::of(&collector.host.machine, plan, allowed);
     let expects_termination = plan
         .findings
         .iter()
@@ -61,7 +61,7 @@ pub fn carry_out(
         interrupts,
         expects_termination,
         who,
-        report: Report::default(),
+        report: ActionResult::default(),
     };
     let outcome = plan.blocker.clone().map_or(Ok(()), Err).and_then(|()| actor.work(plan));
     if let Err(error) = outcome {
@@ -87,7 +87,7 @@ impl Actor<'_> {
             (Work::Move(relocation), _) => self.relocate(relocation, IfGone::Fail),
             (Work::Undo(undo), _) => self.undo(undo),
             (Work::Job { forecast, rescues }, request) => {
-                let Named { unit, action, .. } = &forecast.named;
+                let NamedUnit { unit, action, .. } = &forecast.named;
                 let outcome = self.job(request, unit, *action, rescues);
                 self.report.done.retain(|done| done == unit);
                 outcome
@@ -95,7 +95,7 @@ impl Actor<'_> {
             (Work::Batch { batch, .. }, Request::Batch(request)) => self.batch(request, batch),
             (Work::Batch { .. }, _) => unreachable!("only a request for a batch is planned as one"),
             (Work::Promote(promotion), _) => self.promote(promotion),
-            (Work::Guard(guard), _) => self.guard(guard),
+            (Work::Protect(guard), _) => self.guard(guard),
             (Work::Reap(reap), _) => self.reap(reap),
             (Work::Signal(signal, recipients), _) => self.signal(*signal, recipients),
         }
@@ -115,8 +115,14 @@ impl Actor<'_> {
     }
 
     fn record(&mut self, action: &str, unit: Option<&UnitId>, pids: &[Pid], what: &str) {
-        let entry =
-            common::record::Entry { who: &self.who, action, unit, pids, what, more_fields: &[] };
+        let entry = common::record::ActionEntry {
+            who: &self.who,
+            action,
+            unit,
+            pids,
+            what,
+            more_fields: &[],
+        };
         let line = entry.message();
         self.report.record.push(match entry.send() {
             Ok(()) => line,

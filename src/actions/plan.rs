@@ -8,17 +8,17 @@ use super::job::batch::plan::BatchRequest;
 use super::job::preparation::Preparation;
 use super::policy::blocker;
 use super::promote::plan::{PromoteOptions, Promotion};
-use super::protect::plan::Guard;
+use super::protect::plan::ProtectionChange;
 use super::reap::plan::Reap;
-use super::rescue::plan::{MoveOptions, Relocation};
+use super::rescue::plan::{MoveOptions, MovePlan};
 use super::rescue::undo::plan::Undo;
 use super::rescue::{self, drain, hazards, undo};
 use super::{promote, protect, reap};
-use crate::forecast::effects::Named;
+use crate::forecast::effects::NamedUnit;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::host::{ProcessId, Signal, UnitId};
-use crate::impact::batch::Batch;
+use crate::impact::batch::BatchForecast;
 use crate::impact::job::{Forecast, incomplete};
 use crate::output::finding::{self, Code, Finding, Severity};
 use crate::query::{Inquiry, Refusal};
@@ -63,14 +63,14 @@ impl Request {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
-    Move(Relocation),
+    Move(MovePlan),
     Undo(Undo),
-    Job { forecast: Box<Forecast>, rescues: Relocation },
-    Batch { batch: Box<Batch>, rescues: Relocation },
+    Job { forecast: Box<Forecast>, rescues: MovePlan },
+    Batch { batch: Box<BatchForecast>, rescues: MovePlan },
     Reap(Reap),
     Signal(Signal, Vec<ProcessId>),
     Promote(Box<Promotion>),
-    Guard(Guard),
+    Protect(ProtectionChange),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -106,31 +106,32 @@ impl Plan {
             Work::Reap(reap) => reap.ending.is_empty(),
             Work::Move(relocation) => relocation.is_empty(),
             Work::Batch { batch, .. } => batch.each.is_empty(),
-            Work::Guard(guard) => guard.is_so_already,
+            Work::Protect(guard) => guard.is_so_already,
             Work::Undo(_) | Work::Job { .. } | Work::Signal(..) | Work::Promote(_) => false,
         }
     }
 }
 
-pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
+pub fn plan(inquiry: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
     let mut preparation = Preparation::default();
     let ((work, mut findings), gap) = match request {
         Request::Move { targets, options } => {
-            let mut relocation = rescue::plan::relocation(q, &check_all(q, targets)?, options)?;
+            let mut relocation =
+                rescue::plan::relocation(inquiry, &check_all(inquiry, targets)?, options)?;
             if options.drain {
-                drain::plan::for_a_move(q, &mut relocation);
+                drain::plan::for_a_move(inquiry, &mut relocation);
             }
             // A move ends nobody, so only what could make it critical has to be known.
             let (left_behind, missing) =
-                q.watch(|| hazards::of_leaving_cgroups(q, &relocation.scopes));
-            let found = [hazards::of_later_stops(q, &relocation), left_behind].concat();
+                inquiry.watch(|| hazards::of_leaving_cgroups(inquiry, &relocation.scopes));
+            let found = [hazards::of_later_stops(inquiry, &relocation), left_behind].concat();
             ((Work::Move(relocation), found), missing.deciding)
         }
-        Request::Batch(request) => return batch::plan::plan(q, request),
-        Request::Undo { scope } => (undo::plan::plan(q, scope)?, None),
+        Request::Batch(request) => return batch::plan::plan(inquiry, request),
+        Request::Undo { scope } => (undo::plan::plan(inquiry, scope)?, None),
         Request::Job { unit, action, rescue, drain } => {
             let (planned, missing) =
-                q.watch(|| job(q, &Event::On(unit.clone(), *action), *rescue, *drain));
+                inquiry.watch(|| job(inquiry, &Event::On(unit.clone(), *action), *rescue, *drain));
             let (forecast, rescues, findings);
             (forecast, rescues, preparation, findings) = planned?;
             let has_unknown_fates =
@@ -139,38 +140,39 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
             ((Work::Job { forecast: Box::new(forecast), rescues }, findings), gap)
         }
         Request::Reap { unit, targets, all } => {
-            let named = check_all(q, targets)?;
-            let (planned, missing) = q.watch(|| reap::plan::reap(q, unit, &named, *all));
+            let named = check_all(inquiry, targets)?;
+            let (planned, missing) =
+                inquiry.watch(|| reap::plan::reap(inquiry, unit, &named, *all));
             (planned?, missing.deciding)
         }
         Request::Signal { targets, signal, whole_tree } => {
-            let targets = check_all(q, targets)?;
+            let targets = check_all(inquiry, targets)?;
             let (planned, missing) =
-                q.watch(|| reap::plan::signal(q, &targets, *signal, *whole_tree));
+                inquiry.watch(|| reap::plan::signal(inquiry, &targets, *signal, *whole_tree));
             (planned, missing.deciding)
         }
         Request::Promote { target, options } => {
-            let root = check(q, *target)?;
-            let (planned, missing) = q.watch(|| promote::plan::plan(q, root, options));
+            let root = check(inquiry, *target)?;
+            let (planned, missing) = inquiry.watch(|| promote::plan::plan(inquiry, root, options));
             let (promotion, findings) = planned?;
             ((Work::Promote(Box::new(promotion)), findings), missing.deciding)
         }
         // Neither ends anybody, and each is verified afterwards.
         Request::Protect { unit } => {
-            let (guard, findings) = protect::plan::protect(q, unit)?;
-            ((Work::Guard(guard), findings), None)
+            let (guard, findings) = protect::plan::protect(inquiry, unit)?;
+            ((Work::Protect(guard), findings), None)
         }
         Request::Unprotect { unit } => {
-            let (guard, findings) = protect::plan::unprotect(q, unit)?;
-            ((Work::Guard(guard), findings), None)
+            let (guard, findings) = protect::plan::unprotect(inquiry, unit)?;
+            ((Work::Protect(guard), findings), None)
         }
     };
     findings.extend(gap.map(|gap| incomplete(request.unit(), &gap)));
     finding::sort(&mut findings);
-    let essence = essence(q, &work, &findings);
+    let essence = essence(inquiry, &work, &findings);
     Ok(Plan {
         request: request.clone(),
-        blocker: blocker(q, &work),
+        blocker: blocker(inquiry, &work),
         work,
         preparation,
         findings,
@@ -180,52 +182,53 @@ pub fn plan(q: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
 
 /// The forecast is that of the host as the rescues and the preparation leave it.
 fn job(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     event: &Event,
     rescue: bool,
     drain: bool,
-) -> Result<(Forecast, Relocation, Preparation, Vec<Finding>), Refusal> {
-    let as_it_is = Forecast::of(q, event.clone(), &WhatIf::default());
+) -> Result<(Forecast, MovePlan, Preparation, Vec<Finding>), Refusal> {
+    let as_it_is = Forecast::of(inquiry, event.clone(), &WhatIf::default());
     let victims = as_it_is.victims.iter().chain(&as_it_is.protected).filter(|_| rescue);
-    let victims: Vec<ProcessId> = victims.filter_map(|pid| q.host.process(*pid)?.id()).collect();
+    let victims: Vec<ProcessId> =
+        victims.filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
     let mut rescues = if victims.is_empty() {
-        Relocation::default()
+        MovePlan::default()
     } else {
-        rescue::plan::of_trees(q, &victims)?
+        rescue::plan::of_trees(inquiry, &victims)?
     };
     if drain {
-        drain::plan::for_a_job(q, event, &mut rescues);
+        drain::plan::for_a_job(inquiry, event, &mut rescues);
     }
-    let preparation = Preparation::of(q, &as_it_is.effects);
+    let preparation = Preparation::of(inquiry, &as_it_is.effects);
     let what_if = preparation.afterwards(&rescues);
     let forecast = if what_if == WhatIf::default() {
         as_it_is
     } else {
-        Forecast::of(q, event.clone(), &what_if)
+        Forecast::of(inquiry, event.clone(), &what_if)
     };
     // The forecast has the ties already, for this very action.
-    let mut further = hazards::of_later_stops(q, &rescues);
+    let mut further = hazards::of_later_stops(inquiry, &rescues);
     further.retain(|hazard| {
         matches!(hazard.code, Code::ParentInUnit | Code::NamespaceEnds)
             && !forecast.has(hazard.code)
     });
     let mut findings =
-        [forecast.findings.clone(), further, hazards::of_leaving_cgroups(q, &rescues.scopes)]
+        [forecast.findings.clone(), further, hazards::of_leaving_cgroups(inquiry, &rescues.scopes)]
             .concat();
     if event.action() != Action::Reload {
-        hazards::mark_the_incurable(q, &forecast.effects, &mut findings);
+        hazards::mark_the_incurable(inquiry, &forecast.effects, &mut findings);
     }
     Ok((forecast, rescues, preparation, findings))
 }
 
 /// Leaves out what changes all the time and harms nobody, such as short-lived workers.
-fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
+fn essence(inquiry: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
     let mut lines: BTreeSet<String> = findings
         .iter()
         .filter(|finding| finding.is_loud())
         .map(|finding| format!("{} {} {:?}", finding.severity, finding.code, finding.unit))
         .collect();
-    let roots = |relocation: &Relocation| {
+    let roots = |relocation: &MovePlan| {
         let scopes =
             relocation.scopes.iter().map(|scope| format!("{} {:?}", scope.unit, scope.roots));
         scopes
@@ -236,11 +239,12 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
         Work::Move(scopes) => lines.extend(roots(scopes)),
         Work::Undo(undo) => lines.extend(undo.origins.iter().map(|origin| format!("{origin:?}"))),
         Work::Job { forecast, rescues } => {
-            let run = q.run(&forecast.named.unit).map(|run| run.started_at).filter(|_| {
-                q.history(&forecast.named.unit)
+            let run = inquiry.run(&forecast.named.unit).map(|run| run.started_at).filter(|_| {
+                inquiry
+                    .history(&forecast.named.unit)
                     .is_none_or(|history| history.restarts.unwrap_or(0) == 0)
             });
-            let Named { kill_mode, rejection, comes_back, .. } = &forecast.named;
+            let NamedUnit { kill_mode, rejection, comes_back, .. } = &forecast.named;
             lines.insert(format!("{kill_mode:?} {rejection:?} {comes_back} {run:?}"));
             lines.extend(
                 forecast
@@ -249,7 +253,7 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
                     .map(|other| format!("{} {}", other.unit, other.effect())),
             );
             let strays = forecast.effects.processes.all().iter().filter(|outcome| {
-                q.member(outcome.pid).is_some_and(|member| member.is_stray_root())
+                inquiry.member(outcome.pid).is_some_and(|member| member.is_stray_root())
             });
             lines.extend(strays.map(|outcome| format!("{} {}", outcome.pid, outcome.fate.kind())));
             lines.extend(roots(rescues));
@@ -263,14 +267,15 @@ fn essence(q: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
             ));
             lines.extend(promotion.shelter.iter().flat_map(roots));
         }
-        Work::Guard(guard) => {
+        Work::Protect(guard) => {
             lines.insert(format!("{:?} {}", guard.contents, guard.is_so_already));
         }
         Work::Reap(reap) => lines.extend(reap.roots.iter().map(|root| format!("{root:?}"))),
         Work::Signal(_, ids) => lines.extend(
             ids.iter()
                 .filter(|id| {
-                    q.host
+                    inquiry
+                        .host
                         .stat(id.pid)
                         .is_none_or(|stat| ids.iter().all(|other| other.pid != stat.ppid))
                 })

@@ -11,7 +11,7 @@ use crate::output::finding::Code;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
 
-pub fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
+pub fn blocker(inquiry: &Inquiry, work: &Work) -> Option<Refusal> {
     if let Work::Job { forecast, .. } = work
         && let Some(why) = would_refuse(&forecast.named, forecast.named.unit.short())
     {
@@ -24,9 +24,9 @@ pub fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
         let why = "that would shut the host down, which unitscope never does; `unitscope impact --reboot` has the forecast";
         return Some(Refusal::new(ErrorCode::Refused, why));
     }
-    let uid = q.host.machine.reader_uid;
+    let uid = inquiry.host.machine.reader_uid;
     let owns = |ids: &[ProcessId]| {
-        ids.iter().all(|id| q.host.stat(id.pid).is_some_and(|stat| stat.uid == uid))
+        ids.iter().all(|id| inquiry.host.stat(id.pid).is_some_and(|stat| stat.uid == uid))
     };
     let (is_allowed, what) = match work {
         Work::Job { forecast, .. } if forecast.effects.is_blind() => {
@@ -42,7 +42,7 @@ pub fn blocker(q: &Inquiry, work: &Work) -> Option<Refusal> {
         // Each of its jobs has been asked about.
         Work::Batch { .. } => return None,
         Work::Job { .. } | Work::Move(_) | Work::Undo(_) => (false, "moving a process".into()),
-        Work::Promote(_) | Work::Guard(_) => (false, "changing unit files".into()),
+        Work::Promote(_) | Work::Protect(_) => (false, "changing unit files".into()),
         Work::Reap(reap) => (owns(&reap.ending), "ending another user's process".into()),
         Work::Signal(_, ids) => (owns(ids), "signalling another user's process".into()),
     };

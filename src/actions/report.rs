@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::common::result::Report;
+use super::common::result::ActionResult;
 use super::job::preparation::Preparation;
 use super::plan::{Plan, Work};
 use super::promote;
 use super::reap::plan::Reap;
-use super::rescue::plan::{NewScope, Relocation};
+use super::rescue::plan::{MovePlan, NewScope};
 use super::rescue::undo::plan::Undo;
 use crate::host::{Exec, Host, Pid, UnitId};
 use crate::impact::report::{batch, forecast};
@@ -67,7 +67,7 @@ fn scope(host: &Host, scope: &NewScope, is_one_of_many: bool) -> Doc {
     doc
 }
 
-fn relocation(host: &Host, relocation: &Relocation) -> Doc {
+fn relocation(host: &Host, relocation: &MovePlan) -> Doc {
     let are_many = relocation.scopes.len() > 2;
     let heading = || {
         plain(format_args!(
@@ -129,8 +129,8 @@ pub fn title(plan: &Plan) -> &'static str {
         Work::Batch { batch, .. } => forecast::title(batch.action),
         Work::Reap(_) => "Reap",
         Work::Promote(_) => "Promote",
-        Work::Guard(guard) if guard.contents.is_some() => "Protect",
-        Work::Guard(_) => "Unprotect",
+        Work::Protect(guard) if guard.contents.is_some() => "Protect",
+        Work::Protect(_) => "Unprotect",
         Work::Signal(..) => "Signal",
     }
 }
@@ -220,7 +220,7 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
                 planned.shelter.as_ref().map_or_else(ended, |shelter| relocation(host, shelter)),
             )
         }
-        Work::Guard(planned) => (promote::report::guard(host, planned), Doc::new()),
+        Work::Protect(planned) => (promote::report::guard(host, planned), Doc::new()),
         Work::Reap(planned) => (reap(host, planned), Doc::new()),
         Work::Signal(signal, recipients) => {
             let head = plain("Send ").add(Tone::Bad, signal).add(
@@ -246,8 +246,8 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
 }
 
 /// For several units: what is done, and what is left.
-fn tally(report: &Report) -> Doc {
-    let Report { done, failed, skipped, scopes, .. } = report;
+fn tally(report: &ActionResult) -> Doc {
+    let ActionResult { done, failed, skipped, scopes, .. } = report;
 
     let names = |units: &[UnitId]| {
         words::every(&units.iter().map(|unit| unit.short().to_owned()).collect::<Vec<_>>())
@@ -264,7 +264,7 @@ fn tally(report: &Report) -> Doc {
     lines.chain(batch::left_out("Left: ", skipped)).collect()
 }
 
-pub fn report(report: &Report) -> Doc {
+pub fn report(report: &ActionResult) -> Doc {
     // A batch's record is long, and its progress has said the same.
     let mut doc: Doc = if report.is_a_batch {
         tally(report)
@@ -284,7 +284,7 @@ pub fn report(report: &Report) -> Doc {
 }
 
 /// "Verified" is said only if the comparison was whole, and no daemon is missing from it.
-fn headline(report: &Report) -> Line {
+fn headline(report: &ActionResult) -> Line {
     if report.is_rolled_back {
         line(
             Tone::Bad,

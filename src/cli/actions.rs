@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 
-use super::arguments::{Consent, GuardArguments, PromoteArguments};
-use super::{Session, Status, fail, say};
+use super::arguments::{ConsentOptions, PromoteArguments, ProtectArguments};
+use super::{ExitStatus, Invocation, fail, say};
 use crate::actions::common::targets::Target;
 use crate::actions::plan::{self, Plan, Request};
 use crate::actions::promote::plan::PromoteOptions;
@@ -23,8 +23,12 @@ use crate::text::json::write as write_json;
 use crate::text::words;
 use crate::tree::process;
 
-impl Session<'_> {
-    pub(super) fn act(&mut self, request: &Request, consent: &Consent) -> Result<Status, Refusal> {
+impl Invocation<'_> {
+    pub(super) fn act(
+        &mut self,
+        request: &Request,
+        consent: &ConsentOptions,
+    ) -> Result<ExitStatus, Refusal> {
         if !consent.dry_run
             && let Some(why) = self.source.why_unchangeable(self.global.read_only)
         {
@@ -51,7 +55,7 @@ impl Session<'_> {
             self.source = Source::Live(Box::<Collector>::default());
             let reply = ask(&plan)?;
             self.source.refresh();
-            if reply == Reply::WithoutRescue {
+            if reply == PromptReply::WithoutRescue {
                 say(&[plain("")]);
                 (plan, unread) = self.plan(&plan.request.without_rescue())?;
                 continue;
@@ -69,7 +73,7 @@ impl Session<'_> {
         Ok(self.carry_out(&plan, &unread, consent))
     }
 
-    pub(super) fn promote(&mut self, asked: &PromoteArguments) -> Result<Status, Refusal> {
+    pub(super) fn promote(&mut self, asked: &PromoteArguments) -> Result<ExitStatus, Refusal> {
         let options = PromoteOptions {
             name: asked.name.clone(),
             user: asked.run_as.clone(),
@@ -84,13 +88,13 @@ impl Session<'_> {
     }
 
     /// A protection can outlast its unit, as when the agent's package is removed.
-    pub(super) fn unprotect(&mut self, asked: &GuardArguments) -> Result<Status, Refusal> {
+    pub(super) fn unprotect(&mut self, asked: &ProtectArguments) -> Result<ExitStatus, Refusal> {
         let unit = self.resolve(&asked.unit).or_else(|unknown| {
             let named = UnitId::from_argument(Manager::System, &asked.unit);
             named
                 .filter(|unit| {
                     unit.companion().is_some_and(|companion| {
-                        self.source.ask(|q| q.state(&companion).is_some()).value
+                        self.source.ask(|inquiry| inquiry.state(&companion).is_some()).value
                     })
                 })
                 .ok_or(unknown)
@@ -99,7 +103,7 @@ impl Session<'_> {
     }
 
     fn plan(&mut self, request: &Request) -> Result<(Plan, Vec<Unread>), Refusal> {
-        let answer = self.source.ask(|q| plan::plan(q, request));
+        let answer = self.source.ask(|inquiry| plan::plan(inquiry, request));
         Ok((answer.value?, answer.unread))
     }
 
@@ -121,8 +125,8 @@ impl Session<'_> {
         &self,
         plan: &Plan,
         unread: &[Unread],
-        consent: &Consent,
-    ) -> Result<Status, Refusal> {
+        consent: &ConsentOptions,
+    ) -> Result<ExitStatus, Refusal> {
         let refusal = plan.blocker.clone().filter(|blocker| blocker.code == ErrorCode::Refused);
         let refusal = refusal
             .or_else(|| policy::check_allowed(plan, &consent.allow).err().filter(|_| consent.yes));
@@ -134,15 +138,20 @@ impl Session<'_> {
         };
         self.answer(unread, as_json, || self.plan_text(plan, unread))?;
         Ok(refusal.map_or_else(
-            || Status::of(&plan.findings, &consent.ignore, unread),
+            || ExitStatus::of(&plan.findings, &consent.ignore, unread),
             |error| fail(&error, None),
         ))
     }
 
-    fn carry_out(&mut self, plan: &Plan, unread: &[Unread], consent: &Consent) -> Status {
+    fn carry_out(
+        &mut self,
+        plan: &Plan,
+        unread: &[Unread],
+        consent: &ConsentOptions,
+    ) -> ExitStatus {
         let before = self.source.host().clone();
         let Source::Live(collector) = &mut self.source else {
-            return Status::Failed;
+            return ExitStatus::Failed;
         };
         let interrupts = Interrupts::default();
         // A lost terminal or Ctrl-Z must not leave an action half done.
@@ -187,14 +196,14 @@ impl Session<'_> {
         };
         match &report.error {
             Some(error) => fail(error, None),
-            None if report.fell_short || !report.surprises.is_empty() => Status::Warned,
-            None => Status::of(&plan.findings, &consent.ignore, unread),
+            None if report.fell_short || !report.surprises.is_empty() => ExitStatus::Warned,
+            None => ExitStatus::of(&plan.findings, &consent.ignore, unread),
         }
     }
 }
 
 #[derive(PartialEq)]
-enum Reply {
+enum PromptReply {
     GoAhead,
     /// The operator wants to see the plan that rescues nobody.
     WithoutRescue,
@@ -208,7 +217,7 @@ fn read_answer(question: &str) -> String {
     answer.trim().to_lowercase()
 }
 
-fn ask(plan: &Plan) -> Result<Reply, Refusal> {
+fn ask(plan: &Plan) -> Result<PromptReply, Refusal> {
     if !io::stdin().is_terminal() {
         return Err(Refusal::new(
             ErrorCode::NotConfirmed,
@@ -221,7 +230,7 @@ fn ask(plan: &Plan) -> Result<Reply, Refusal> {
     }
     let answer = read_answer("Go ahead? [y/N] ");
     if answer == "m" && plan.rescues_orphans() {
-        return Ok(Reply::WithoutRescue);
+        return Ok(PromptReply::WithoutRescue);
     }
     let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
     let insist =
@@ -229,7 +238,7 @@ fn ask(plan: &Plan) -> Result<Reply, Refusal> {
     if matches!(answer.as_str(), "y" | "yes")
         && (critical.is_empty() || read_answer(&insist) == "yes")
     {
-        return Ok(Reply::GoAhead);
+        return Ok(PromptReply::GoAhead);
     }
     Err(Refusal::new(ErrorCode::NotConfirmed, "not confirmed, so nothing was changed"))
 }

@@ -46,7 +46,7 @@ where
 ))]
 pub struct Arguments {
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
 
     /// Open the screen on this unit
     #[arg(long, value_name = "UNIT", add = ArgValueCandidates::new(unit_names))]
@@ -57,12 +57,12 @@ pub struct Arguments {
     pub no_mouse: bool,
 
     #[command(flatten)]
-    pub global: Global,
+    pub global: GlobalOptions,
 }
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Everywhere")]
-pub struct Global {
+pub struct GlobalOptions {
     /// Print one JSON object
     #[arg(long, global = true)]
     pub json: bool,
@@ -89,7 +89,7 @@ pub struct Global {
 }
 
 #[derive(Debug, Args)]
-pub struct Consent {
+pub struct ConsentOptions {
     /// Show the plan and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -103,11 +103,11 @@ pub struct Consent {
     pub allow: Vec<Code>,
 
     #[command(flatten)]
-    pub ignore: Ignore,
+    pub ignore: IgnoreOptions,
 }
 
 #[derive(Debug, Args)]
-pub struct Ignore {
+pub struct IgnoreOptions {
     /// List this finding, but leave it out of the exit status. This never lifts a refusal
     #[arg(long = "ignore", value_name = "CODE", value_delimiter = ',', value_parser = one_of::<Code>(), hide_possible_values = true)]
     pub codes: Vec<Code>,
@@ -115,7 +115,7 @@ pub struct Ignore {
 
 #[derive(Debug, Args)]
 #[group(required = true, multiple = false)]
-pub struct Subject {
+pub struct ImpactSubject {
     /// The units, or patterns such as 'web-*'; .service is implied
     #[arg(value_name = "UNIT", add = ArgValueCandidates::new(unit_names))]
     pub units: Vec<String>,
@@ -137,7 +137,7 @@ pub struct Subject {
 #[derive(Debug, Args)]
 pub struct ImpactArguments {
     #[command(flatten)]
-    pub subject: Subject,
+    pub subject: ImpactSubject,
 
     /// What to forecast
     #[arg(long, value_enum, default_value_t = Action::Restart)]
@@ -148,11 +148,11 @@ pub struct ImpactArguments {
     pub kill_mode: Option<KillMode>,
 
     #[command(flatten)]
-    pub ignore: Ignore,
+    pub ignore: IgnoreOptions,
 }
 
 #[derive(Debug, Args)]
-pub struct Draining {
+pub struct DrainOptions {
     /// Keep a reader on each pipe that needs one, and copy it to the journal. This is the default
     #[arg(long, overrides_with = "no_drain")]
     drain: bool,
@@ -169,10 +169,10 @@ pub struct JobOptions {
     pub rescue: bool,
 
     #[command(flatten)]
-    pub draining: Draining,
+    pub draining: DrainOptions,
 
     #[command(flatten)]
-    pub consent: Consent,
+    pub consent: ConsentOptions,
 }
 
 #[derive(Debug, Args)]
@@ -197,7 +197,7 @@ pub struct PromoteArguments {
     pub wait: Option<u64>,
 
     #[command(flatten)]
-    pub consent: Consent,
+    pub consent: ConsentOptions,
 
     /// What starts it, if it has rewritten its command line
     #[arg(last = true, value_name = "COMMAND")]
@@ -205,13 +205,13 @@ pub struct PromoteArguments {
 }
 
 #[derive(Debug, Args)]
-pub struct GuardArguments {
+pub struct ProtectArguments {
     /// The service; .service is implied
     #[arg(add = ArgValueCandidates::new(unit_names))]
     pub unit: String,
 
     #[command(flatten)]
-    pub consent: Consent,
+    pub consent: ConsentOptions,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -222,7 +222,7 @@ pub enum Shell {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Show units and their process trees
     #[command(after_help = help!("unitscope tree salt-minion", "0  Listed", "2  Error", "3  Incomplete"))]
     Tree {
@@ -250,7 +250,7 @@ pub enum Command {
         unit: Option<String>,
 
         #[command(flatten)]
-        ignore: Ignore,
+        ignore: IgnoreOptions,
     },
 
     /// Tell what ended a unit, a program or a PID, who asked, and who else died
@@ -288,10 +288,10 @@ pub enum Command {
         only: bool,
 
         #[command(flatten)]
-        draining: Draining,
+        draining: DrainOptions,
 
         #[command(flatten)]
-        consent: Consent,
+        consent: ConsentOptions,
     },
 
     /// Put the members of a scope that unitscope made back into their old unit
@@ -302,7 +302,7 @@ pub enum Command {
         scope: String,
 
         #[command(flatten)]
-        consent: Consent,
+        consent: ConsentOptions,
     },
 
     /// Forecast, confirm, restart, and compare with the forecast
@@ -348,7 +348,7 @@ pub enum Command {
         unit: String,
 
         #[command(flatten)]
-        consent: Consent,
+        consent: ConsentOptions,
     },
 
     /// End a unit's leftovers: by default only duplicate instances
@@ -367,7 +367,7 @@ pub enum Command {
         all: bool,
 
         #[command(flatten)]
-        consent: Consent,
+        consent: ConsentOptions,
     },
 
     /// Turn a running daemon into an enabled service, and put it back if that fails
@@ -379,11 +379,11 @@ pub enum Command {
 
     /// From now on, have every stop or restart of a service rescue its orphans first
     #[command(after_help = help!("unitscope protect salt-minion", "0  Protected and verified", "1  Protected, with a hazard", "2  Refused or failed", "3  Incomplete"))]
-    Protect(GuardArguments),
+    Protect(ProtectArguments),
 
     /// Take that protection away. Moves nobody
     #[command(after_help = help!("unitscope unprotect salt-minion", "0  Taken away, or there was none", "2  Refused or failed", "3  Incomplete"))]
-    Unprotect(GuardArguments),
+    Unprotect(ProtectArguments),
 
     /// Print a service file that would run this process properly
     #[command(after_help = help!("unitscope unit-file 2231 > /etc/systemd/system/solr.service", "0  Printed", "2  Error", "3  Incomplete"))]
@@ -422,7 +422,7 @@ pub enum Command {
     Helper(Helper),
 }
 
-impl Command {
+impl CliCommand {
     /// It looks at the host once, and prints what it finds.
     pub fn only_answers(&self) -> bool {
         matches!(

@@ -1,12 +1,12 @@
 //! `impact`, for each kind of event.
 
 use super::arguments::ImpactArguments;
-use super::{Session, Status};
+use super::{ExitStatus, Invocation};
 use crate::forecast::scenario::Action;
 use crate::host::UnitId;
-use crate::impact::batch::{Batch, Choice};
+use crate::impact::batch::{BatchForecast, UnitSelection};
 use crate::impact::job::Forecast;
-use crate::impact::reboot::Reboot;
+use crate::impact::reboot::RebootForecast;
 use crate::impact::report::{self, batch, forecast, reboot};
 use crate::query::{ErrorCode, Refusal, names};
 
@@ -22,8 +22,8 @@ pub(super) fn only_name(typed: &[String]) -> Option<&str> {
     }
 }
 
-impl Session<'_> {
-    pub(super) fn impact(&mut self, asked: &ImpactArguments) -> Result<Status, Refusal> {
+impl Invocation<'_> {
+    pub(super) fn impact(&mut self, asked: &ImpactArguments) -> Result<ExitStatus, Refusal> {
         let subject = &asked.subject;
         match (only_name(&subject.units), &subject.logout) {
             _ if subject.reboot => self.of_a_reboot(asked, None),
@@ -40,15 +40,18 @@ impl Session<'_> {
     }
 
     /// `--stale` is all that comes without a name.
-    pub(super) fn choose(&mut self, typed: &[String]) -> Result<Choice, Refusal> {
+    pub(super) fn choose(&mut self, typed: &[String]) -> Result<UnitSelection, Refusal> {
         let manager = self.manager()?;
         if typed.is_empty() {
-            return Ok(Choice::Stale(manager));
+            return Ok(UnitSelection::Stale(manager));
         }
-        self.source.ask(|q| names::resolve_all(q, manager, typed)).value.map(Choice::Named)
+        self.source
+            .ask(|inquiry| names::resolve_all(inquiry, manager, typed))
+            .value
+            .map(UnitSelection::Named)
     }
 
-    fn of_one_unit(&mut self, asked: &ImpactArguments, typed: &str) -> Result<Status, Refusal> {
+    fn of_one_unit(&mut self, asked: &ImpactArguments, typed: &str) -> Result<ExitStatus, Refusal> {
         let unit = self.resolve(typed)?;
         if asked.kill_mode.is_some() && !unit.kind().has_kill_mode() {
             return Err(usage(format!(
@@ -58,42 +61,44 @@ impl Session<'_> {
         if unit.is_a_way_down() && asked.action == Action::Restart {
             return self.of_a_reboot(asked, Some(&unit));
         }
-        let answer =
-            self.source.ask(|q| Forecast::under_kill_mode(q, &unit, asked.action, asked.kill_mode));
+        let answer = self.source.ask(|inquiry| {
+            Forecast::under_kill_mode(inquiry, &unit, asked.action, asked.kill_mode)
+        });
         let host = self.source.host();
         self.answer(
             &answer.unread,
             || report::json::forecast(host, &answer.value),
             || forecast::whole(host, &answer.value),
         )?;
-        Ok(Status::of(&answer.value.findings, &asked.ignore, &answer.unread))
+        Ok(ExitStatus::of(&answer.value.findings, &asked.ignore, &answer.unread))
     }
 
-    fn of_several(&mut self, asked: &ImpactArguments) -> Result<Status, Refusal> {
+    fn of_several(&mut self, asked: &ImpactArguments) -> Result<ExitStatus, Refusal> {
         let choice = self.choose(&asked.subject.units)?;
-        let answer = self.source.ask(|q| Batch::foresee(q, &choice, asked.action));
+        let answer =
+            self.source.ask(|inquiry| BatchForecast::foresee(inquiry, &choice, asked.action));
         let (host, is_complete) = (self.source.host(), answer.unread.is_empty());
         self.answer(
             &answer.unread,
             || batch::json(host, &answer.value, choice.first_named(), is_complete),
             || batch::whole(host, &answer.value, is_complete),
         )?;
-        Ok(Status::of(&answer.value.findings, &asked.ignore, &answer.unread))
+        Ok(ExitStatus::of(&answer.value.findings, &asked.ignore, &answer.unread))
     }
 
     fn of_a_logout(
         &mut self,
         asked: &ImpactArguments,
         who: Option<&str>,
-    ) -> Result<Status, Refusal> {
-        let answer = self.source.ask(|q| Forecast::of_logout(q, who));
+    ) -> Result<ExitStatus, Refusal> {
+        let answer = self.source.ask(|inquiry| Forecast::of_logout(inquiry, who));
         let (host, forecast) = (self.source.host(), answer.value?);
         self.answer(
             &answer.unread,
             || report::json::forecast(host, &forecast),
             || forecast::whole(host, &forecast),
         )?;
-        Ok(Status::of(&forecast.findings, &asked.ignore, &answer.unread))
+        Ok(ExitStatus::of(&forecast.findings, &asked.ignore, &answer.unread))
     }
 
     /// `named` is reboot.target or its like, if that is how it was asked for.
@@ -101,8 +106,8 @@ impl Session<'_> {
         &mut self,
         asked: &ImpactArguments,
         named: Option<&UnitId>,
-    ) -> Result<Status, Refusal> {
-        let answer = self.source.ask(Reboot::of);
+    ) -> Result<ExitStatus, Refusal> {
+        let answer = self.source.ask(RebootForecast::of);
         let host = self.source.host();
         let as_json = || {
             let mut body = reboot::json(host, &answer.value);
@@ -112,9 +117,9 @@ impl Session<'_> {
         self.answer(&answer.unread, as_json, || reboot::whole(host, &answer.value))?;
         // `impact x && systemctl restart x` must never take the host down.
         Ok(if named.is_some() {
-            Status::Warned
+            ExitStatus::Warned
         } else {
-            Status::of(&answer.value.findings, &asked.ignore, &answer.unread)
+            ExitStatus::of(&answer.value.findings, &asked.ignore, &answer.unread)
         })
     }
 }

@@ -23,7 +23,7 @@ pub fn answer_completion_request() {
 
 pub fn unit_names() -> Vec<CompletionCandidate> {
     let mut collector = Collector::default();
-    collector.patience = std::time::Duration::from_millis(500);
+    collector.timeout = std::time::Duration::from_millis(500);
     let listed =
         collector.call(Manager::System, crate::systemd::Systemd::list_units).unwrap_or_default();
     let mut names: Vec<_> = listed

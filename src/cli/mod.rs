@@ -17,31 +17,31 @@ use crate::actions::common::targets::Target;
 use crate::actions::job::batch::plan::BatchRequest;
 use crate::actions::plan::Request;
 use crate::actions::rescue::plan::MoveOptions;
-use crate::collect::{Collector, Purpose, host_name};
+use crate::collect::{Collector, ScanPurpose, host_name};
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
 use crate::output::doc::{Doc, Tone, line};
 use crate::output::finding::Finding;
 use crate::output::json;
-use crate::output::terminal::{self, Abilities};
+use crate::output::terminal::{self, TerminalCapabilities};
 use crate::query::{ErrorCode, Refusal, Unread, names};
 use crate::source::Source;
 use crate::store::snapshot;
 use crate::text::json::write as write_json;
 use crate::text::{Text, escape, explain};
 use crate::tree::process;
-use arguments::{Arguments, Command, Global, Ignore, JobOptions};
+use arguments::{Arguments, CliCommand, GlobalOptions, IgnoreOptions, JobOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Status {
+enum ExitStatus {
     Clear = 0,
     Warned = 1,
     Failed = 2,
     Incomplete = 3,
 }
 
-impl Status {
-    fn of(findings: &[Finding], ignore: &Ignore, unread: &[Unread]) -> Self {
+impl ExitStatus {
+    fn of(findings: &[Finding], ignore: &IgnoreOptions, unread: &[Unread]) -> Self {
         let counts = |finding: &Finding| finding.is_loud() && !ignore.codes.contains(&finding.code);
         if findings.iter().any(counts) { Self::Warned } else { Self::of_reading(unread) }
     }
@@ -51,8 +51,8 @@ impl Status {
     }
 }
 
-struct Session<'s> {
-    global: &'s Global,
+struct Invocation<'s> {
+    global: &'s GlobalOptions,
     source: Source,
 }
 
@@ -88,10 +88,10 @@ pub fn main() -> ExitCode {
     }) as u8)
 }
 
-fn fail(error: &Refusal, as_json: Option<Value>) -> Status {
+fn fail(error: &Refusal, as_json: Option<Value>) -> ExitStatus {
     say(&[line(Tone::Bad, "unitscope: ").add(Tone::Plain, error)]);
     let _ = as_json.map(|value| write_json(io::stdout().lock(), &value));
-    Status::Failed
+    ExitStatus::Failed
 }
 
 /// To standard error. A terminal that has gone away must not stop an action.
@@ -111,9 +111,9 @@ fn written(outcome: io::Result<()>) -> Result<(), Refusal> {
 }
 
 fn print_generated(
-    global: &Global,
+    global: &GlobalOptions,
     generate: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<Status, Refusal> {
+) -> Result<ExitStatus, Refusal> {
     let mut text = Vec::new();
     written(generate(&mut text))?;
     let as_json = || {
@@ -128,10 +128,10 @@ fn print_generated(
     } else {
         io::stdout().write_all(&text)
     })?;
-    Ok(Status::Clear)
+    Ok(ExitStatus::Clear)
 }
 
-fn open(global: &Global) -> Result<Source, Refusal> {
+fn open(global: &GlobalOptions) -> Result<Source, Refusal> {
     let (loaded, name) = match global.from.as_deref() {
         _ if global.demo => (snapshot::read(snapshot::DEMO), "demo".to_owned()),
         Some(path) if path == Path::new("-") => {
@@ -145,7 +145,7 @@ fn open(global: &Global) -> Result<Source, Refusal> {
     Ok(Source::Saved(Box::new(host), if global.demo { name } else { "snapshot".into() }))
 }
 
-fn run(arguments: &Arguments) -> Result<Status, Refusal> {
+fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
     let global = &arguments.global;
     match &arguments.command {
         Some(_) if arguments.unit.is_some() => {
@@ -154,34 +154,34 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
                 "--unit is for the screen; a command takes UNIT as an argument",
             ));
         }
-        Some(Command::Man) => return print_generated(global, manual::man_page),
-        Some(Command::Completions { shell }) => {
+        Some(CliCommand::Man) => return print_generated(global, manual::man_page),
+        Some(CliCommand::Completions { shell }) => {
             return print_generated(global, |output| manual::completions(*shell, output));
         }
-        Some(Command::Watch) if global.demo || global.from.is_some() => {
+        Some(CliCommand::Watch) if global.demo || global.from.is_some() => {
             return Err(Refusal::new(
                 ErrorCode::Usage,
                 "watch needs a live host, and not a snapshot",
             ));
         }
-        Some(Command::Watch) => {
+        Some(CliCommand::Watch) => {
             return Err(crate::why::watch::run(&|message| {
                 say(&[line(Tone::Plain, message)]);
             }));
         }
-        Some(Command::Helper(helper)) => {
+        Some(CliCommand::Helper(helper)) => {
             return helper
                 .run()
-                .map(|()| Status::Clear)
+                .map(|()| ExitStatus::Clear)
                 .map_err(|error| Refusal::new(ErrorCode::Helper, explain(&error)));
         }
         _ => {}
     }
-    let mut session = Session { global, source: open(global)? };
+    let mut session = Invocation { global, source: open(global)? };
     if arguments.command.is_none()
         && !global.json
         && io::stdout().is_terminal()
-        && Abilities::detect().screen
+        && TerminalCapabilities::detect().screen
     {
         let unit = arguments
             .unit
@@ -189,39 +189,42 @@ fn run(arguments: &Arguments) -> Result<Status, Refusal> {
             .map(|typed| Ok::<_, Refusal>((session.manager()?, typed)))
             .transpose()?;
         return crate::tui::run(session.source, unit, global.read_only, !arguments.no_mouse)
-            .map(|()| Status::Clear);
+            .map(|()| ExitStatus::Clear);
     }
     if let Source::Live(collector) = &mut session.source {
         collector.purpose = match (&arguments.command, &arguments.unit) {
-            (None, None) | (Some(Command::Tree { unit: None }), _) => Purpose::WholeTree,
-            (Some(command), _) if !command.only_answers() => Purpose::Following,
-            _ => Purpose::OneAnswer,
+            (None, None) | (Some(CliCommand::Tree { unit: None }), _) => ScanPurpose::WholeTree,
+            (Some(command), _) if !command.only_answers() => ScanPurpose::Following,
+            _ => ScanPurpose::OneAnswer,
         };
     }
     match arguments.command {
-        None | Some(Command::Tree { .. } | Command::Why { .. }) => session.source.glance(),
+        None | Some(CliCommand::Tree { .. } | CliCommand::Why { .. }) => session.source.glance(),
         Some(_) => session.source.refresh(),
     }
     // The process is about to end, and freeing a large host piece by piece would only delay that.
-    std::mem::ManuallyDrop::new(session)
-        .run(arguments.command.as_ref().unwrap_or(&Command::Tree { unit: arguments.unit.clone() }))
+    std::mem::ManuallyDrop::new(session).run(
+        arguments.command.as_ref().unwrap_or(&CliCommand::Tree { unit: arguments.unit.clone() }),
+    )
 }
 
 fn targets(pids: &[Pid]) -> Vec<Target> {
     pids.iter().map(|pid| Target { pid: *pid, start_time: None }).collect()
 }
 
-impl Session<'_> {
-    fn run(&mut self, command: &Command) -> Result<Status, Refusal> {
+impl Invocation<'_> {
+    fn run(&mut self, command: &CliCommand) -> Result<ExitStatus, Refusal> {
         match command {
-            Command::Tree { unit } => self.tree(unit.as_deref()),
-            Command::Orphans => self.orphans(),
-            Command::Impact(asked) => self.impact(asked),
-            Command::Check { unit, ignore } => self.check(unit.as_deref(), ignore),
-            Command::UnitFile { pid, with_environment } => self.unit_file(*pid, *with_environment),
-            Command::Snapshot { file, with_logs } => self.snapshot(file, *with_logs),
-            Command::Why { subject, since } => self.why(subject, since.as_deref()),
-            Command::Move { pids, name, only, draining, consent } => self.act(
+            CliCommand::Tree { unit } => self.tree(unit.as_deref()),
+            CliCommand::Orphans => self.orphans(),
+            CliCommand::Impact(asked) => self.impact(asked),
+            CliCommand::Check { unit, ignore } => self.check(unit.as_deref(), ignore),
+            CliCommand::UnitFile { pid, with_environment } => {
+                self.unit_file(*pid, *with_environment)
+            }
+            CliCommand::Snapshot { file, with_logs } => self.snapshot(file, *with_logs),
+            CliCommand::Why { subject, since } => self.why(subject, since.as_deref()),
+            CliCommand::Move { pids, name, only, draining, consent } => self.act(
                 &Request::Move {
                     targets: targets(pids),
                     options: MoveOptions {
@@ -232,7 +235,7 @@ impl Session<'_> {
                 },
                 consent,
             ),
-            Command::Undo { scope, consent } => {
+            CliCommand::Undo { scope, consent } => {
                 let named = UnitId::new(Manager::System, scope)
                     .or_else(|| UnitId::new(Manager::System, &format!("{scope}.scope")));
                 let scope = named.ok_or_else(|| {
@@ -243,25 +246,28 @@ impl Session<'_> {
                 })?;
                 self.act(&Request::Undo { scope }, consent)
             }
-            Command::Restart { units, options, .. } => self.job(Action::Restart, units, options),
-            Command::Stop { units, options } => self.job(Action::Stop, units, options),
-            Command::Reload { unit, consent } => {
+            CliCommand::Restart { units, options, .. } => self.job(Action::Restart, units, options),
+            CliCommand::Stop { units, options } => self.job(Action::Stop, units, options),
+            CliCommand::Reload { unit, consent } => {
                 let unit = self.resolve(unit)?;
                 self.act(
                     &Request::Job { unit, action: Action::Reload, rescue: false, drain: false },
                     consent,
                 )
             }
-            Command::Reap { unit, pids, all, consent } => {
+            CliCommand::Reap { unit, pids, all, consent } => {
                 let unit = self.resolve(unit)?;
                 self.act(&Request::Reap { unit, targets: targets(pids), all: *all }, consent)
             }
-            Command::Promote(asked) => self.promote(asked),
-            Command::Protect(asked) => self
+            CliCommand::Promote(asked) => self.promote(asked),
+            CliCommand::Protect(asked) => self
                 .resolve(&asked.unit)
                 .and_then(|unit| self.act(&Request::Protect { unit }, &asked.consent)),
-            Command::Unprotect(asked) => self.unprotect(asked),
-            Command::Man | Command::Watch | Command::Completions { .. } | Command::Helper(_) => {
+            CliCommand::Unprotect(asked) => self.unprotect(asked),
+            CliCommand::Man
+            | CliCommand::Watch
+            | CliCommand::Completions { .. }
+            | CliCommand::Helper(_) => {
                 unreachable!("these need no host")
             }
         }
@@ -272,7 +278,7 @@ impl Session<'_> {
         action: Action,
         typed: &[String],
         options: &JobOptions,
-    ) -> Result<Status, Refusal> {
+    ) -> Result<ExitStatus, Refusal> {
         let consent = &options.consent;
         // Only root can move a process or start a drain, and any other user must still be able to act on their own units.
         let is_root = self.source.host().machine.reader_uid == 0;
@@ -315,7 +321,7 @@ impl Session<'_> {
 
     fn resolve(&mut self, typed: &str) -> Result<UnitId, Refusal> {
         let manager = self.manager()?;
-        self.source.ask(|q| names::resolve(q, manager, typed)).value
+        self.source.ask(|inquiry| names::resolve(inquiry, manager, typed)).value
     }
 
     /// Prints an answer in the form that was asked for.

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::arguments::Ignore;
-use super::{Session, Status, written};
+use super::arguments::IgnoreOptions;
+use super::{ExitStatus, Invocation, written};
 use crate::actions::promote::service_file;
 use crate::check;
 use crate::collect::environment_of;
@@ -19,32 +19,32 @@ use crate::source::Source;
 use crate::store::snapshot;
 use crate::text::{Text, time};
 use crate::tree::{self, orphans, process};
-use crate::why::events::{self, Question};
+use crate::why::events::{self, WhyQuery};
 use crate::why::{self};
 
-impl Session<'_> {
-    pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<Status, Refusal> {
+impl Invocation<'_> {
+    pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<ExitStatus, Refusal> {
         let named = match typed {
             Some(typed) => {
                 let manager = self.manager()?;
-                self.source.ask(|q| names::resolve_holders(q, manager, typed)).value?
+                self.source.ask(|inquiry| names::resolve_holders(inquiry, manager, typed)).value?
             }
             None => Vec::new(),
         };
-        let answer = self.source.ask(|q| {
+        let answer = self.source.ask(|inquiry| {
             let views: Vec<UnitView> = if typed.is_some() {
-                let units = named.iter().flat_map(|unit| q.units_within(unit));
-                units.map(|unit| q.view(&unit)).collect()
+                let units = named.iter().flat_map(|unit| inquiry.units_within(unit));
+                units.map(|unit| inquiry.view(&unit)).collect()
             } else {
-                let listed = q.listed_units();
-                if q.is_ready_to_view(&listed) {
-                    listed.into_iter().map(|unit| q.view(unit)).collect()
+                let listed = inquiry.listed_units();
+                if inquiry.is_ready_to_view(&listed) {
+                    listed.into_iter().map(|unit| inquiry.view(unit)).collect()
                 } else {
                     Vec::new()
                 }
             };
             for member in views.iter().flat_map(|view| &view.members) {
-                q.command(member.pid);
+                inquiry.command(member.pid);
             }
             views
         });
@@ -60,10 +60,10 @@ impl Session<'_> {
             || tree::json::tree(host, views),
             || tree::report::tree(host, &shown()),
         )?;
-        Ok(Status::of_reading(&answer.unread))
+        Ok(ExitStatus::of_reading(&answer.unread))
     }
 
-    pub(super) fn orphans(&mut self) -> Result<Status, Refusal> {
+    pub(super) fn orphans(&mut self) -> Result<ExitStatus, Refusal> {
         let answer = self.source.ask(orphans::all);
         let host = self.source.host();
         self.answer(
@@ -71,21 +71,23 @@ impl Session<'_> {
             || tree::json::orphans(host, &answer.value),
             || tree::report::orphans(host, &answer.value, answer.unread.is_empty()),
         )?;
-        Ok(Status::of_reading(&answer.unread))
+        Ok(ExitStatus::of_reading(&answer.unread))
     }
 
     pub(super) fn check(
         &mut self,
         typed: Option<&str>,
-        ignore: &Ignore,
-    ) -> Result<Status, Refusal> {
+        ignore: &IgnoreOptions,
+    ) -> Result<ExitStatus, Refusal> {
         let named = typed.map(|typed| self.resolve(typed)).transpose()?;
-        let answer = self.source.ask(|q| check::check(q, named.as_ref()));
+        let answer = self.source.ask(|inquiry| check::check(inquiry, named.as_ref()));
         let subject = named
             .as_ref()
             .map_or_else(|| self.source.host().machine.name.to_string(), ToString::to_string);
-        let schedule =
-            self.source.ask(|q| named.as_ref().and_then(|unit| q.view(unit).schedule)).value;
+        let schedule = self
+            .source
+            .ask(|inquiry| named.as_ref().and_then(|unit| inquiry.view(unit).schedule))
+            .value;
         let as_text = || {
             let mut doc = finding_text::check(&subject, &answer.value, answer.unread.is_empty());
             doc.splice(1..1, schedule.map(plain));
@@ -96,10 +98,10 @@ impl Session<'_> {
             || json!({ "findings": json::findings(&answer.value) }),
             as_text,
         )?;
-        Ok(Status::of(&answer.value, ignore, &answer.unread))
+        Ok(ExitStatus::of(&answer.value, ignore, &answer.unread))
     }
 
-    pub(super) fn why(&mut self, typed: &str, since: Option<&str>) -> Result<Status, Refusal> {
+    pub(super) fn why(&mut self, typed: &str, since: Option<&str>) -> Result<ExitStatus, Refusal> {
         let usage = |message: String| Refusal::new(ErrorCode::Usage, message);
         if typed.is_empty() {
             return Err(usage("name a unit, a program or a PID".into()));
@@ -114,8 +116,8 @@ impl Session<'_> {
                 })
         };
         let question =
-            Question { typed, manager: self.manager()?, since: since.map(parse).transpose()? };
-        let answer = self.source.ask(|q| events::tell(q, &question));
+            WhyQuery { typed, manager: self.manager()?, since: since.map(parse).transpose()? };
+        let answer = self.source.ask(|inquiry| events::tell(inquiry, &question));
         self.answer(
             &answer.unread,
             || why::report::json(&answer.value),
@@ -128,15 +130,15 @@ impl Session<'_> {
                 )
             },
         )?;
-        Ok(Status::of_reading(&answer.unread))
+        Ok(ExitStatus::of_reading(&answer.unread))
     }
 
     pub(super) fn unit_file(
         &mut self,
         pid: Pid,
         with_environment: bool,
-    ) -> Result<Status, Refusal> {
-        let mut answer = self.source.ask(|q| service_file::service_file(q, pid, None));
+    ) -> Result<ExitStatus, Refusal> {
+        let mut answer = self.source.ask(|inquiry| service_file::service_file(inquiry, pid, None));
         if with_environment && answer.value.is_ok() {
             let Source::Live(collector) = &self.source else {
                 return Err(Refusal::new(
@@ -147,7 +149,8 @@ impl Session<'_> {
             let values = environment_of(&collector.host, pid).map_err(|why| {
                 Refusal::new(ErrorCode::Unreadable, format!("the environment of PID {pid}: {why}"))
             })?;
-            answer = self.source.ask(|q| service_file::service_file(q, pid, Some(&values)));
+            answer =
+                self.source.ask(|inquiry| service_file::service_file(inquiry, pid, Some(&values)));
         }
         let text = answer.value?;
         if !self.global.json {
@@ -155,10 +158,10 @@ impl Session<'_> {
             written(io::Write::write_all(&mut io::stdout(), text.as_bytes()))?;
         }
         self.answer(&answer.unread, || json!({ "text": text }), Doc::new)?;
-        Ok(Status::of_reading(&answer.unread))
+        Ok(ExitStatus::of_reading(&answer.unread))
     }
 
-    pub(super) fn snapshot(&mut self, file: &Path, with_logs: bool) -> Result<Status, Refusal> {
+    pub(super) fn snapshot(&mut self, file: &Path, with_logs: bool) -> Result<ExitStatus, Refusal> {
         let mut unread = Vec::new();
         if let Source::Live(collector) = &mut self.source {
             // CPU use takes two samples.
@@ -184,6 +187,6 @@ impl Session<'_> {
             };
             self.answer(&unread, || json!({ "file": name.to_string() }), as_text)?;
         }
-        Ok(Status::of_reading(&unread))
+        Ok(ExitStatus::of_reading(&unread))
     }
 }

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::proc_files::read_up_to;
-use crate::host::{Layout, Manager, Pid, UnitId, UnitKind};
+use crate::host::{CgroupLayout, Manager, Pid, UnitId, UnitKind};
 use crate::text::Text;
 
 const MOUNT: &str = "/sys/fs/cgroup";
@@ -17,7 +17,7 @@ const CGROUP2_MAGIC: u32 = 0x6367_7270;
 const NAMED: &[u8] = b"name=systemd";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Place {
+pub struct CgroupLocation {
     pub unit: UnitId,
     /// The path below the unit's own cgroup.
     pub subgroup: Option<Text>,
@@ -26,7 +26,7 @@ pub struct Place {
 /// The hierarchy that systemd keeps its units in.
 #[derive(Clone, Debug)]
 pub struct Hierarchy {
-    pub layout: Layout,
+    pub layout: CgroupLayout,
     directory: PathBuf,
     /// PID 1's root, which is not `/` in a container without a cgroup namespace.
     root: Vec<u8>,
@@ -62,15 +62,15 @@ impl Hierarchy {
             init.clone().or_else(|| read_memberships(std::process::id()).ok()).unwrap_or_default();
         let mount = Path::new(MOUNT);
         let (layout, mount) = if is_v2(mount) {
-            (Layout::Unified, mount.to_owned())
+            (CgroupLayout::Unified, mount.to_owned())
         } else if is_v2(&mount.join("systemd")) {
-            (Layout::Hybrid, mount.join("systemd"))
+            (CgroupLayout::Hybrid, mount.join("systemd"))
         } else if is_v2(&mount.join("unified")) && path_in(&lines, b"") == path_in(&lines, NAMED) {
-            (Layout::Hybrid, mount.join("unified"))
+            (CgroupLayout::Hybrid, mount.join("unified"))
         } else if path_in(&lines, NAMED).is_some() {
-            (Layout::Legacy, mount.join("systemd"))
+            (CgroupLayout::Legacy, mount.join("systemd"))
         } else {
-            (Layout::Absent, mount.to_owned())
+            (CgroupLayout::Absent, mount.to_owned())
         };
         let mut hierarchy =
             Self { layout, directory: mount, root: Vec::new(), renamed: BTreeMap::new() };
@@ -93,7 +93,7 @@ impl Hierarchy {
 
     /// How /proc/PID/cgroup names this hierarchy.
     pub fn own_controllers(&self) -> &'static [u8] {
-        if self.layout == Layout::Legacy { NAMED } else { b"" }
+        if self.layout == CgroupLayout::Legacy { NAMED } else { b"" }
     }
 
     pub fn path_of<'f>(&self, file: &'f [u8]) -> Option<&'f [u8]> {
@@ -110,7 +110,7 @@ impl Hierarchy {
     }
 
     /// `path` counts from PID 1's root.
-    pub(super) fn place_below_the_root(&self, path: &[u8]) -> Place {
+    pub(super) fn place_below_the_root(&self, path: &[u8]) -> CgroupLocation {
         let mut found = place(path);
         if let Some(owner) = self.renamed.get(&found.unit) {
             found.unit = owner.clone();
@@ -118,7 +118,7 @@ impl Hierarchy {
         found
     }
 
-    fn place_at(&self, path: &[u8]) -> Place {
+    fn place_at(&self, path: &[u8]) -> CgroupLocation {
         self.place_below_the_root(self.below_the_root(path))
     }
 
@@ -126,24 +126,26 @@ impl Hierarchy {
         self.place_at(path).unit
     }
 
-    pub fn place_in(&self, file: &[u8]) -> Place {
+    pub fn place_in(&self, file: &[u8]) -> CgroupLocation {
         self.place_at(self.path_of(file).unwrap_or_default())
     }
 
-    pub fn place_of(&self, pid: Pid) -> io::Result<Place> {
+    pub fn place_of(&self, pid: Pid) -> io::Result<CgroupLocation> {
         Ok(self.place_in(&read_memberships(pid)?))
     }
 
     pub(super) fn open(&self) -> Option<File> {
-        File::open(&self.directory).ok().filter(|_| self.layout != Layout::Absent)
+        File::open(&self.directory).ok().filter(|_| self.layout != CgroupLayout::Absent)
     }
 
     /// The cgroup.procs file for one line of /proc/PID/cgroup, if that hierarchy is mounted.
     pub fn procs_file(&self, controllers: &[u8], path: &[u8]) -> Option<PathBuf> {
         let mount = match (self.layout, controllers) {
-            (Layout::Unified, b"") => PathBuf::from(MOUNT),
-            (Layout::Hybrid, b"") => Path::new(MOUNT).join("unified"),
-            (Layout::Unified | Layout::Absent, _) | (Layout::Legacy, b"") => return None,
+            (CgroupLayout::Unified, b"") => PathBuf::from(MOUNT),
+            (CgroupLayout::Hybrid, b"") => Path::new(MOUNT).join("unified"),
+            (CgroupLayout::Unified | CgroupLayout::Absent, _) | (CgroupLayout::Legacy, b"") => {
+                return None;
+            }
             _ => Path::new(MOUNT)
                 .join(OsStr::from_bytes(controllers.strip_prefix(b"name=").unwrap_or(controllers))),
         };
@@ -154,7 +156,7 @@ impl Hierarchy {
 }
 
 /// The first component that is not a slice names the unit; what lies deeper is that unit's own business.
-fn place(path: &[u8]) -> Place {
+fn place(path: &[u8]) -> CgroupLocation {
     let components: Vec<&[u8]> =
         path.split(|byte| *byte == b'/').filter(|part| !part.is_empty()).collect();
     let descend = |manager: Manager, from: usize| {
@@ -183,7 +185,7 @@ fn place(path: &[u8]) -> Place {
     {
         (unit, depth) = inner;
     }
-    Place {
+    CgroupLocation {
         unit,
         subgroup: (depth < components.len())
             .then(|| components[depth..].join(&b'/').as_slice().into()),
@@ -230,7 +232,7 @@ mod tests {
     #[test]
     fn a_containers_root_and_foreign_hierarchies_are_set_aside() {
         let hierarchy = Hierarchy {
-            layout: Layout::Legacy,
+            layout: CgroupLayout::Legacy,
             directory: PathBuf::new(),
             root: b"/lxc/web".to_vec(),
             renamed: BTreeMap::new(),

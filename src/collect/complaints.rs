@@ -5,13 +5,13 @@ use rustc_hash::FxHashMap;
 use super::guard::read_each;
 use super::paths::{changed_at, on_host, read_regular, with_rights_of};
 use super::unit_syntax::keys_by_line;
-use crate::host::{Entry, Manager};
+use crate::host::{JournalEntry, Manager};
 use crate::text::Text;
 
 /// Drops the complaints from before the last reload or the file's last change. The others get the field `CONFIG_KEY`,
 /// and `CONFIG_LINE` becomes the line on which a continued setting begins.
-pub fn keep_current(manager: Manager, loaded_at: Option<u64>, entries: &mut Vec<Entry>) {
-    let path_in = |entry: &Entry| entry.values("CONFIG_FILE").next().cloned();
+pub fn keep_current(manager: Manager, loaded_at: Option<u64>, entries: &mut Vec<JournalEntry>) {
+    let path_in = |entry: &JournalEntry| entry.values("CONFIG_FILE").next().cloned();
     entries.retain(|entry| {
         entry.manager() == Some(manager)
             && (path_in(entry).is_none() || loaded_at.is_none_or(|at| entry.at >= at))

@@ -13,7 +13,7 @@ use crate::host::{Behaviour, Manager, ManagerInfo, ReadError};
 use crate::text::Text;
 
 /// What a test may be compared with.
-pub struct Surroundings {
+pub struct ConditionContext {
     pub manager: Manager,
     pub info: ManagerInfo,
     pub behaviour: Behaviour,
@@ -26,7 +26,7 @@ const CAPABILITIES: &str = "chown dac_override dac_read_search fowner fsetid kil
     setfcap mac_override mac_admin syslog wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore";
 
 /// `kind` is the key without Condition or Assert. An error says why the result cannot be known.
-pub fn test(kind: &str, parameter: &Text, around: &Surroundings) -> Result<bool, ReadError> {
+pub fn test(kind: &str, parameter: &Text, around: &ConditionContext) -> Result<bool, ReadError> {
     let outcome = match path_test(kind, parameter) {
         Ok(None) => host_test(kind, parameter.keyword(), around),
         other => other,
@@ -117,7 +117,7 @@ fn host_name_test(parameter: &str, behaviour: Behaviour) -> io::Result<Option<bo
     Ok(Some(ids.iter().any(|id| id.replace('-', "").eq_ignore_ascii_case(&wanted))))
 }
 
-fn host_test(kind: &str, parameter: &str, around: &Surroundings) -> io::Result<Option<bool>> {
+fn host_test(kind: &str, parameter: &str, around: &ConditionContext) -> io::Result<Option<bool>> {
     let uid = around.manager.uid().unwrap_or(0);
     let uname = rustix::system::uname();
     Ok(match kind {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::host::{Manager, Pid};
-use crate::systemd::{BusError, Systemd, Tiding};
+use crate::systemd::{BusError, ManagerSignal, Systemd};
 
 enum Connection {
     Up(Box<Systemd>),
@@ -102,7 +102,7 @@ impl Connections {
     }
 
     /// What the managers have signalled, after waiting up to `patience` for the first. A hangup counts.
-    pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, Tiding)> {
+    pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, ManagerSignal)> {
         let mut heard = self.take_tidings();
         if heard.is_empty() {
             let _ = poll(&mut self.sockets(), Timespec::try_from(patience).ok().as_ref());
@@ -111,7 +111,7 @@ impl Connections {
         heard
     }
 
-    fn take_tidings(&mut self) -> Vec<(Manager, Tiding)> {
+    fn take_tidings(&mut self) -> Vec<(Manager, ManagerSignal)> {
         let mut heard = Vec::new();
         for manager in self.by_manager.keys().copied().collect::<Vec<_>>() {
             if self.get(manager).is_ok() {
@@ -122,7 +122,7 @@ impl Connections {
                 });
                 heard.extend(
                     tidings
-                        .unwrap_or_else(|_| vec![Tiding::Other])
+                        .unwrap_or_else(|_| vec![ManagerSignal::Other])
                         .into_iter()
                         .map(|tiding| (manager, tiding)),
                 );

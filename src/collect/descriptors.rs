@@ -20,7 +20,7 @@ use crate::text::Text;
 
 /// Tables that serve every process of one batch.
 #[derive(Default)]
-pub struct Shared {
+pub struct SharedTables {
     sockets: Sockets,
     /// By mount namespace.
     mounts: FxHashMap<Option<u64>, Rc<Mounts>>,
@@ -34,7 +34,7 @@ pub struct Shared {
 static HOST_MOUNTS: std::sync::LazyLock<(&str, Option<u64>)> =
     std::sync::LazyLock::new(|| as_on_host("mnt"));
 
-impl Shared {
+impl SharedTables {
     fn mounts(&mut self, directory: &str, namespace: Option<u64>) -> io::Result<Rc<Mounts>> {
         Ok(Rc::clone(match self.mounts.entry(namespace) {
             Entry::Occupied(known) => known.into_mut(),
@@ -51,7 +51,7 @@ static ALL_PEERS_KNOWN: std::sync::LazyLock<Fact<()>> =
 pub(super) const PIPE_DEVICE: u64 = 0;
 const SOCKET_DEVICE: u64 = 1;
 
-pub fn read_descriptors(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
+pub fn read_descriptors(shared: &mut SharedTables, directory: &str) -> io::Result<Descriptors> {
     or_nothing_if_exiting(directory, read_all(shared, directory))
 }
 
@@ -111,7 +111,7 @@ fn read_info(directory: &str, fd: u32) -> io::Result<Vec<u8>> {
     read_up_to(&format!("{directory}/fdinfo/{fd}"), 4096)
 }
 
-fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
+fn read_all(shared: &mut SharedTables, directory: &str) -> io::Result<Descriptors> {
     let mut found = Descriptors {
         working_directory: read_link(&format!("{directory}/cwd"))?,
         socket_peers: ALL_PEERS_KNOWN.clone(),
@@ -134,7 +134,7 @@ fn read_all(shared: &mut Shared, directory: &str) -> io::Result<Descriptors> {
 }
 
 fn read_descriptor(
-    shared: &mut Shared,
+    shared: &mut SharedTables,
     directory: &str,
     fds: &File,
     fd: u32,

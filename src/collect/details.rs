@@ -29,17 +29,17 @@ pub fn read(host: &mut Host, fact: ProcessFact, pids: &[Pid], cancelled: &Cancel
     // Descriptors share tables of sockets, which each portion would read again.
     let portion = if fact == ProcessFact::Descriptors { usize::MAX } else { PORTION };
     pids.chunks(portion)
-        .flat_map(|pids| read_portion(host, fact, Batch { pids, cancelled }))
+        .flat_map(|pids| read_portion(host, fact, ProcessBatch { pids, cancelled }))
         .collect()
 }
 
 #[derive(Clone, Copy)]
-struct Batch<'b> {
+struct ProcessBatch<'b> {
     pids: &'b [Pid],
     cancelled: &'b Cancelled,
 }
 
-fn read_portion(host: &mut Host, fact: ProcessFact, batch: Batch) -> Vec<Pid> {
+fn read_portion(host: &mut Host, fact: ProcessFact, batch: ProcessBatch) -> Vec<Pid> {
     match fact {
         ProcessFact::CommandLine => {
             store(host, batch, "cmdline", read_command, |process| &mut process.command)
@@ -82,7 +82,7 @@ fn directory((pid, live_thread): (Pid, Option<Pid>)) -> String {
 
 fn store<T: Send + Sync + 'static, S: Default + 'static>(
     host: &mut Host,
-    Batch { pids, cancelled }: Batch,
+    ProcessBatch { pids, cancelled }: ProcessBatch,
     what: &'static str,
     read: fn(&mut S, &str) -> io::Result<T>,
     slot: fn(&mut Process) -> &mut Fact<T>,

@@ -59,7 +59,7 @@ impl Worker {
     }
 }
 
-struct Progress<T> {
+struct BatchProgress<T> {
     results: Vec<Option<T>>,
     /// Counts abandoned workers, so that one that wakes up knows.
     shift: usize,
@@ -80,8 +80,11 @@ where
     S: Default,
 {
     let tag = move |key: &K| FxBuildHasher.hash_one((what, key));
-    let progress =
-        Mutex::new(Progress { results: Vec::with_capacity(keys.len()), shift: 0, thread: None });
+    let progress = Mutex::new(BatchProgress {
+        results: Vec::with_capacity(keys.len()),
+        shift: 0,
+        thread: None,
+    });
     let shared = Arc::new((keys, read, progress));
     let (keys, _, progress) = &*shared;
     let mut patience = FIRST_PATIENCE;

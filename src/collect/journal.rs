@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::journalctl::{self, Query};
+use super::journalctl::{self, JournalQuery};
 use super::{Collector, complaints};
 use crate::host::{
-    Behaviour, COMMANDS_UNREAD, Entry, Excerpt, Fact, Manager, ReadError, Topic, UnitId, message_id,
+    Behaviour, COMMANDS_UNREAD, Fact, JournalEntry, JournalExcerpt, JournalTopic, Manager,
+    ReadError, UnitId, message_id,
 };
 use crate::store::command_lines;
 
@@ -20,8 +21,8 @@ const TAIL: usize = 40;
 pub(super) const OUR_OWN: &str = "_UID=0 SYSLOG_IDENTIFIER=unitscope";
 
 #[derive(Default)]
-pub struct Reads {
-    made_at: BTreeMap<Topic, Instant>,
+pub struct JournalReads {
+    made_at: BTreeMap<JournalTopic, Instant>,
     pub unit_changed_at: Option<Instant>,
     time_spent: Duration,
     is_open_to_us: Option<bool>,
@@ -61,13 +62,17 @@ fn witnesses(manager: Manager) -> String {
 }
 
 /// The newest entries. No unit name holds a space.
-fn newest(limit: usize, arguments: &str) -> Query {
-    Query { arguments: arguments.split(' ').map(String::from).collect(), limit, is_forward: false }
+fn newest(limit: usize, arguments: &str) -> JournalQuery {
+    JournalQuery {
+        arguments: arguments.split(' ').map(String::from).collect(),
+        limit,
+        is_forward: false,
+    }
 }
 
-fn query(topic: &Topic) -> Query {
+fn query(topic: &JournalTopic) -> JournalQuery {
     match topic {
-        Topic::Complaints(manager) => {
+        JournalTopic::Complaints(manager) => {
             let functions = "transaction_verify_order_one socket_coldplug service_dispatch_timer scope_dispatch_timer";
             let functions = functions.replace(' ', " CODE_FUNC=");
             let (by, syntax) = (by(*manager), message_id::INVALID_CONFIGURATION);
@@ -79,29 +84,29 @@ fn query(topic: &Topic) -> Query {
                 ),
             )
         }
-        Topic::Tail(unit) => newest(TAIL, &format!("{} + {}", about(unit), from(unit))),
-        Topic::Log(unit, None) => newest(2000, &format!("{} + {}", about(unit), from(unit))),
-        Topic::Log(_, Some(pid)) => newest(2000, &format!("--boot _PID={pid}")),
-        Topic::Notices { unit, since: at } => {
+        JournalTopic::Tail(unit) => newest(TAIL, &format!("{} + {}", about(unit), from(unit))),
+        JournalTopic::Log(unit, None) => newest(2000, &format!("{} + {}", about(unit), from(unit))),
+        JournalTopic::Log(_, Some(pid)) => newest(2000, &format!("--boot _PID={pid}")),
+        JournalTopic::Notices { unit, since: at } => {
             let mut query = newest(3000, &format!("{} {} + {OUR_OWN}", since(*at), about(unit)));
             query.arguments.push(format!("UNITSCOPE_UNIT={unit}"));
             query
         }
-        Topic::Output { unit, until: at } => {
+        JournalTopic::Output { unit, until: at } => {
             newest(3000, &format!("{} {}", until(*at), from(unit)))
         }
-        Topic::Period { manager, from, to } => Query {
+        JournalTopic::Period { manager, from, to } => JournalQuery {
             is_forward: true,
             ..newest(10_000, &format!("{} {} {}", since(*from), until(*to), witnesses(*manager)))
         },
-        Topic::Records { since: at } => newest(
+        JournalTopic::Records { since: at } => newest(
             5000,
             &format!(
                 "{} {OUR_OWN} UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch + _PID=1 CODE_FUNC=log_kill",
                 since(*at)
             ),
         ),
-        Topic::Traces { name, since: at } => {
+        JournalTopic::Traces { name, since: at } => {
             let mut query = newest(2000, &since(*at));
             let short =
                 name.keyword().chars().take(crate::host::program::NAME_LIMIT).collect::<String>();
@@ -113,17 +118,17 @@ fn query(topic: &Topic) -> Query {
             });
             query
         }
-        Topic::Recent => newest(3000, &witnesses(Manager::System)),
+        JournalTopic::Recent => newest(3000, &witnesses(Manager::System)),
     }
 }
 
 impl Collector {
-    pub(super) fn read_journal(&mut self, topics: Vec<Topic>) {
+    pub(super) fn read_journal(&mut self, topics: Vec<JournalTopic>) {
         let (mut tails, mut others) = (Vec::new(), Vec::new());
         for topic in topics {
             self.journal.made_at.insert(topic.clone(), Instant::now());
             match topic {
-                Topic::Tail(unit) => tails.push(unit),
+                JournalTopic::Tail(unit) => tails.push(unit),
                 other => others.push(other),
             }
         }
@@ -131,7 +136,7 @@ impl Collector {
         others.sort_unstable_by(|a, b| b.cmp(a));
         for topic in others {
             let mut excerpt = self.run_journalctl(&query(&topic));
-            if let (Topic::Complaints(manager), Ok(excerpt)) = (&topic, &mut excerpt) {
+            if let (JournalTopic::Complaints(manager), Ok(excerpt)) = (&topic, &mut excerpt) {
                 let loaded_at = self.connections.call(*manager, crate::systemd::Systemd::loaded_at);
                 complaints::keep_current(*manager, loaded_at.ok().flatten(), &mut excerpt.entries);
             }
@@ -147,26 +152,29 @@ impl Collector {
             let matches: Vec<String> =
                 batch.iter().flat_map(|unit| [about(unit), from(unit)]).collect();
             let read = self.run_journalctl(&newest(TAIL * batch.len(), &matches.join(" + ")));
-            let tails: Vec<Fact<Excerpt>> = batch
+            let tails: Vec<Fact<JournalExcerpt>> = batch
                 .iter()
                 .map(|unit| {
                     Fact::from(read.as_ref().map(|all| tail_of(unit, all)).map_err(Clone::clone))
                 })
                 .collect();
-            let is_full = |tail: &Fact<Excerpt>| tail.get().is_some_and(|tail| tail.is_full);
+            let is_full = |tail: &Fact<JournalExcerpt>| tail.get().is_some_and(|tail| tail.is_full);
             let is_crowded =
                 read.as_ref().is_ok_and(|all| all.is_full) && tails.iter().any(is_full);
             for (unit, tail) in batch.into_iter().zip(tails) {
                 if is_crowded && !is_full(&tail) {
                     units.push(unit);
                 } else {
-                    self.host.journal.insert(Topic::Tail(unit), tail);
+                    self.host.journal.insert(JournalTopic::Tail(unit), tail);
                 }
             }
         }
     }
 
-    pub(super) fn run_journalctl(&mut self, query: &Query) -> Result<Excerpt, ReadError> {
+    pub(super) fn run_journalctl(
+        &mut self,
+        query: &JournalQuery,
+    ) -> Result<JournalExcerpt, ReadError> {
         let began = Instant::now();
         let left = TIME_LIMIT.checked_sub(self.journal.time_spent);
         let deadline = began + left.ok_or("it could not all be read in time")?;
@@ -189,24 +197,25 @@ impl Collector {
 
     /// Reading costs a process, so an excerpt is kept until some unit changes. Only a log that is being read is not.
     pub fn forget_stale_excerpts(&mut self) {
-        let Reads { made_at, unit_changed_at, time_spent, .. } = &mut self.journal;
+        let JournalReads { made_at, unit_changed_at, time_spent, .. } = &mut self.journal;
         *time_spent = Duration::ZERO;
         made_at.retain(|topic, at| {
             let is_overtaken = unit_changed_at.is_some_and(|changed| *at < changed + LAG);
-            !(matches!(topic, Topic::Log(..)) || is_overtaken && at.elapsed() >= SHORTEST_LIFE)
+            !(matches!(topic, JournalTopic::Log(..))
+                || is_overtaken && at.elapsed() >= SHORTEST_LIFE)
         });
         self.host.journal.retain(|topic, _| made_at.contains_key(topic));
     }
 
     pub fn forget_the_journal(&mut self) {
-        self.journal = Reads::default();
+        self.journal = JournalReads::default();
         self.host.journal.clear();
     }
 }
 
 /// Replaces the record in each of root's entries with the whole one from the store.
-fn add_command_lines(entries: &mut [Entry]) {
-    let mut store = command_lines::Reader::default();
+fn add_command_lines(entries: &mut [JournalEntry]) {
+    let mut store = command_lines::CommandLineReader::default();
     for entry in entries.iter_mut().filter(|entry| entry.uid == Some(0)) {
         let Some(reference) = entry.field("UNITSCOPE_COMMANDS") else {
             continue;
@@ -221,9 +230,9 @@ fn add_command_lines(entries: &mut [Entry]) {
     }
 }
 
-fn tail_of(unit: &UnitId, all: &Excerpt) -> Excerpt {
+fn tail_of(unit: &UnitId, all: &JournalExcerpt) -> JournalExcerpt {
     let own = all.entries.iter().rev().filter(|entry| entry.concerns(unit));
-    let mut entries: Vec<Entry> = own.take(TAIL).cloned().collect();
+    let mut entries: Vec<JournalEntry> = own.take(TAIL).cloned().collect();
     entries.reverse();
-    Excerpt { is_full: entries.len() == TAIL, entries, failure: all.failure.clone() }
+    JournalExcerpt { is_full: entries.len() == TAIL, entries, failure: all.failure.clone() }
 }

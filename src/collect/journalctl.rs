@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde::Deserialize;
 
-use crate::host::{Entry, Excerpt, Manager, ReadError, UnitId};
+use crate::host::{JournalEntry, JournalExcerpt, Manager, ReadError, UnitId};
 use crate::text::Text;
 use crate::text::json::Bytes;
 
@@ -29,7 +29,7 @@ static BOOT_ID: LazyLock<String> = LazyLock::new(|| {
     id.unwrap_or_default().trim().replace('-', "")
 });
 
-pub struct Query {
+pub struct JournalQuery {
     /// Options, and then matches as journalctl takes them.
     pub arguments: Vec<String>,
     pub limit: usize,
@@ -45,7 +45,11 @@ enum Values {
 }
 
 /// What was read by the deadline is kept.
-pub fn read(query: &Query, selects_fields: bool, deadline: Instant) -> Result<Excerpt, ReadError> {
+pub fn read(
+    query: &JournalQuery,
+    selects_fields: bool,
+    deadline: Instant,
+) -> Result<JournalExcerpt, ReadError> {
     let program = ["/usr/bin/journalctl", "/bin/journalctl"]
         .into_iter()
         .find(|path| Path::new(path).exists())
@@ -63,7 +67,7 @@ pub fn read(query: &Query, selects_fields: bool, deadline: Instant) -> Result<Ex
         .stderr(Stdio::null())
         .spawn()?;
     let (output, (sender, entries), limit) = (child.stdout.take(), mpsc::channel(), query.limit);
-    let mut excerpt = Excerpt::default();
+    let mut excerpt = JournalExcerpt::default();
     // Off this thread, since a failing disk holds journalctl where no signal reaches it.
     let reader = std::thread::Builder::new().spawn(move || {
         let all = output.into_iter().flat_map(lines).filter_map(|line| parse(&line));
@@ -102,7 +106,7 @@ fn lines(output: impl Read) -> impl Iterator<Item = Vec<u8>> {
     })
 }
 
-fn parse(line: &[u8]) -> Option<Entry> {
+fn parse(line: &[u8]) -> Option<JournalEntry> {
     let found: BTreeMap<String, Option<Values>> = serde_json::from_slice(line).ok()?;
     let mut fields: Vec<(Text, Text)> = Vec::new();
     for (key, values) in found {
@@ -115,7 +119,7 @@ fn parse(line: &[u8]) -> Option<Entry> {
             None => {}
         }
     }
-    let all = Entry { fields, ..Entry::default() };
+    let all = JournalEntry { fields, ..JournalEntry::default() };
     let number = |key| all.field(key)?.parse::<u32>().ok();
     let text = |key| {
         let bytes = all.values(key).next()?.bytes();
@@ -127,7 +131,7 @@ fn parse(line: &[u8]) -> Option<Entry> {
     };
     let is_kept =
         |(key, _): &&(Text, Text)| FIELDS.split_whitespace().any(|kept| kept == key.keyword());
-    let mut entry = Entry {
+    let mut entry = JournalEntry {
         at: all.field("__REALTIME_TIMESTAMP")?.parse().ok()?,
         monotonic: (all.field("__MONOTONIC_TIMESTAMP"))
             .filter(|_| all.field("_BOOT_ID") == Some(&BOOT_ID))
@@ -150,7 +154,7 @@ fn parse(line: &[u8]) -> Option<Entry> {
 }
 
 /// systemd quotes the line that it rejects, and that may set a secret.
-fn without_values(entry: &Entry) -> Option<Text> {
+fn without_values(entry: &JournalEntry) -> Option<Text> {
     let text = crate::text::unicode(entry.message.as_ref()?.bytes());
     let Some((file, line)) = entry.field("CONFIG_FILE").zip(entry.field("CONFIG_LINE")) else {
         let (before, _) = text.split_once("environment assignment")?;
@@ -168,7 +172,7 @@ fn without_values(entry: &Entry) -> Option<Text> {
 mod tests {
     use super::*;
 
-    fn from_pid_1(fields: &str) -> Entry {
+    fn from_pid_1(fields: &str) -> JournalEntry {
         parse(
             format!(r#"{{"__REALTIME_TIMESTAMP":"7","_PID":"1","_UID":"0",{fields}}}"#).as_bytes(),
         )

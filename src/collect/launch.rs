@@ -16,7 +16,7 @@ use super::paths::{is_executable, read_regular};
 use super::proc_files::{field, number, read_link, read_up_to};
 use super::{accounts, rights};
 use crate::host::program::{NAME_LIMIT, Runs, runs};
-use crate::host::{CommandLine, Launch, Output, ResourceLimits, limit_value};
+use crate::host::{CommandLine, Launch, OutputFile, ResourceLimits, limit_value};
 use crate::text::{Text, contains, file_name};
 
 /// How many arguments are tried as paths.
@@ -224,7 +224,7 @@ impl Traces<'_> {
     }
 }
 
-fn output(directory: &str, fd: u32, uid: u32) -> Option<Output> {
+fn output(directory: &str, fd: u32, uid: u32) -> Option<OutputFile> {
     let link = format!("{directory}/fd/{fd}");
     let (path, file) =
         (read_link(&link).ok()?, fs::metadata(&link).ok().filter(Metadata::is_file)?);
@@ -233,7 +233,7 @@ fn output(directory: &str, fd: u32, uid: u32) -> Option<Output> {
     let is_roots = |above: &Path| {
         fs::symlink_metadata(above).is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0)
     };
-    (is_written && identity(path.path()) == Some((file.dev(), file.ino()))).then(|| Output {
+    (is_written && identity(path.path()) == Some((file.dev(), file.ino()))).then(|| OutputFile {
         fd,
         is_in_roots_directory: path.path().ancestors().skip(1).all(is_roots),
         is_own: file.uid() == uid,

@@ -1,6 +1,6 @@
 //! Readers for the screen, which has to open at once and to cost little each second. No plan is made from these.
 
-use super::meters::Meters;
+use super::cgroup_counters::CgroupCounters;
 use super::{Collector, details, read_clock, scan};
 use crate::host::{Host, ProcessFact, UnitId};
 
@@ -24,7 +24,7 @@ impl Collector {
     }
 
     pub fn start_metering(&mut self) {
-        self.meters = Some(Meters::start());
+        self.meters = Some(CgroupCounters::start());
     }
 
     /// A refresh that leaves out the units at rest, and the list of units while systemd has no news. Returns whether

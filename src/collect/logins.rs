@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::paths::{assignment, entries_of, if_present, read_regular};
 use super::proc_files::number;
-use crate::host::{Fact, Host, Logins, LogoutPolicy, Manager, Session, UnitId};
+use crate::host::{Fact, Host, LoginSession, Logins, LogoutPolicy, Manager, UnitId};
 use crate::text::Text;
 
 pub fn read() -> io::Result<Logins> {
@@ -28,9 +28,9 @@ pub fn read() -> io::Result<Logins> {
     })
 }
 
-fn session(file: &[u8]) -> Option<Session> {
+fn session(file: &[u8]) -> Option<LoginSession> {
     let is_closing = assignment(file, "STATE") == Some(b"closing");
-    Some(Session {
+    Some(LoginSession {
         scope: UnitId::new(Manager::System, Text::from(assignment(file, "SCOPE")?).keyword())?,
         uid: number(assignment(file, "UID")?)?,
         user: assignment(file, "USER")?.into(),

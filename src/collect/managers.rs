@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::Collector;
 use crate::host::{ActiveState, Change, Fact, LoadState, Manager, State, SubState, Unit, UnitId};
-use crate::systemd::{ANSWER_DEADLINE, BusError, Notice, Systemd};
+use crate::systemd::{ANSWER_DEADLINE, BusError, JobOrUnitSignal, Systemd};
 
 impl Collector {
     pub(super) fn refresh_managers(&mut self) {
@@ -49,7 +49,7 @@ impl Collector {
     /// A daemon-reexec ends the old connection, and for a moment there is no socket to make a new one to.
     fn list_across_a_reexec(&mut self, manager: Manager) -> Result<(), BusError> {
         const RETRY_EVERY: Duration = Duration::from_millis(20);
-        let until = Instant::now() + self.patience.min(ANSWER_DEADLINE);
+        let until = Instant::now() + self.timeout.min(ANSWER_DEADLINE);
         let mut has_hung_up = false;
         loop {
             let Err(why) = self.try_to_list(manager) else {
@@ -88,13 +88,18 @@ impl Collector {
             self.connections.forget(manager);
             return Err(BusError::NotRunning);
         }
-        let is_new = self.connections.connect(manager, main, self.patience)?;
+        let is_new = self.connections.connect(manager, main, self.timeout)?;
         let (listed, notices, info) = self.connections.call(manager, |systemd: &mut Systemd| {
             Ok((systemd.list_units()?, systemd.take_notices(), systemd.info.clone()))
         })?;
         self.follow_renamed_units(manager, &listed)?;
         self.host.managers.insert(manager, Fact::known(info));
-        self.take_in(manager, listed, &notices, is_new || notices.contains(&Notice::Reloaded));
+        self.take_in(
+            manager,
+            listed,
+            &notices,
+            is_new || notices.contains(&JobOrUnitSignal::Reloaded),
+        );
         Ok(())
     }
 
@@ -102,13 +107,17 @@ impl Collector {
         &mut self,
         manager: Manager,
         listed: Vec<(UnitId, Fact<State>)>,
-        notices: &[Notice],
+        notices: &[JobOrUnitSignal],
         all_changed: bool,
     ) {
         let announced: FxHashSet<&str> = notices
             .iter()
             .filter_map(|notice| {
-                if let Notice::UnitChanged { name } = notice { Some(name.as_str()) } else { None }
+                if let JobOrUnitSignal::UnitChanged { name } = notice {
+                    Some(name.as_str())
+                } else {
+                    None
+                }
             })
             .collect();
         let names: FxHashSet<UnitId> = listed.iter().map(|(id, _)| id.clone()).collect();

@@ -3,6 +3,7 @@
 mod accounts;
 mod boot;
 mod bus_services;
+pub mod cgroup_counters;
 pub mod cgroups;
 mod code;
 mod complaints;
@@ -20,7 +21,6 @@ mod live;
 pub mod liveness;
 mod logins;
 mod managers;
-mod meters;
 mod mounts;
 mod operators_shell;
 mod paths;
@@ -40,8 +40,8 @@ mod unit_facts;
 mod unit_files;
 mod unit_syntax;
 mod unit_texts;
-mod vigil;
 mod walk;
+pub mod watch_scan;
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
@@ -59,19 +59,19 @@ use crate::systemd::{BusError, Systemd};
 use accounts::Database;
 use cgroups::Hierarchy;
 use guard::{fact_of, read_each, read_one};
-use stats::Besides;
+use stats::ExtraStatReads;
 
 pub use details::environment_of;
 pub use guard::Cancelled;
 pub use launch::read_launch;
 pub use proc_files::read_stat;
-pub use vigil::Sighting;
+pub use watch_scan::ProcessSample;
 
 const LIST_PROC_EVERY: usize = 10;
 
 /// It decides only what a scan reads in advance.
 #[derive(Clone, Copy)]
-pub enum Purpose {
+pub enum ScanPurpose {
     /// A later scan will compare the CPU clocks.
     Following,
     OneAnswer,
@@ -84,16 +84,16 @@ pub struct Collector {
     pub hierarchy: Hierarchy,
     connections: connections::Connections,
     /// How long to wait for a new connection before going on without it.
-    pub patience: Duration,
+    pub timeout: Duration,
     pub cancelled: Cancelled,
-    pub purpose: Purpose,
+    pub purpose: ScanPurpose,
     scanned_at: Option<Instant>,
     scans: usize,
     /// Only for a screen, which scans every second.
-    meters: Option<meters::Meters>,
+    meters: Option<cgroup_counters::CgroupCounters>,
     /// The processes that have had a fact read since the last refresh. No other has one that can go stale.
     detailed: FxHashSet<Pid>,
-    journal: journal::Reads,
+    journal: journal::JournalReads,
     /// Units that systemd or a scan showed to have changed, since someone last took this.
     pub changed: Vec<UnitId>,
 }
@@ -136,14 +136,14 @@ impl Default for Collector {
             host: Host { machine, ..Host::default() },
             hierarchy,
             connections: connections::Connections::default(),
-            patience: Duration::MAX,
+            timeout: Duration::MAX,
             cancelled: Cancelled::default(),
-            purpose: Purpose::Following,
+            purpose: ScanPurpose::Following,
             scanned_at: None,
             scans: 0,
             meters: None,
             detailed: FxHashSet::default(),
-            journal: journal::Reads::default(),
+            journal: journal::JournalReads::default(),
             changed: Vec::new(),
         }
     }
@@ -188,9 +188,9 @@ impl Collector {
     fn scan(&mut self, lists_proc: bool) {
         let elapsed = self.scanned_at.replace(Instant::now()).map(|before| before.elapsed());
         let besides = match self.purpose {
-            Purpose::Following => Besides::Clock(elapsed),
-            Purpose::OneAnswer => Besides::Nothing,
-            Purpose::WholeTree => Besides::CommandLine,
+            ScanPurpose::Following => ExtraStatReads::Clock(elapsed),
+            ScanPurpose::OneAnswer => ExtraStatReads::Nothing,
+            ScanPurpose::WholeTree => ExtraStatReads::CommandLine,
         };
         let meters = &mut self.meters;
         let changed =
@@ -280,7 +280,7 @@ impl Collector {
         // One that still shows in /proc is on its way out, or has no such file; its failed fact then stands.
         ended.retain(|pid| {
             !read_one("stat", *pid, |pid| {
-                read_stat(*pid).is_ok_and(|now| now.life != crate::host::Life::Zombie)
+                read_stat(*pid).is_ok_and(|now| now.life != crate::host::ProcessKind::Zombie)
             })
             .unwrap_or(true)
         });

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use nix::time::{ClockId, clock_gettime};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use crate::host::{Life, Masks, Pid, SignalSet, Stat};
+use crate::host::{Masks, Pid, ProcessKind, SignalSet, Stat};
 use crate::text::Text;
 
 const EXITING_FLAG: u64 = 0x4;
@@ -133,14 +133,14 @@ pub fn read_stat(pid: Pid) -> io::Result<Stat> {
     let (base, rest) = located(&directory);
     let uid = rustix::fs::statat(base, rest, AtFlags::empty())?.st_uid;
     let mut stat = stat_in(&directory, uid)?;
-    if stat.life == Life::Zombie {
+    if stat.life == ProcessKind::Zombie {
         let others = numbered_entries(&format!("{directory}/task"))?
             .into_iter()
             .filter(|thread| *thread != pid);
         let read =
             |thread| Some((thread, stat_in(&format!("{directory}/task/{thread}"), uid).ok()?));
         if let Some((thread, live)) =
-            others.filter_map(read).find(|(_, thread)| thread.life == Life::Alive)
+            others.filter_map(read).find(|(_, thread)| thread.life == ProcessKind::Alive)
         {
             stat = Stat {
                 name: stat.name,
@@ -172,9 +172,9 @@ fn parse_stat(bytes: &[u8], uid: u32) -> Option<Stat> {
     let at = |position: usize| number::<u64>(fields[position - 3]);
     let signed = |position: usize| number::<i32>(fields[position - 3]);
     let life = match fields[0] {
-        b"Z" | b"X" => Life::Zombie,
-        _ if at(9)? & KERNEL_THREAD_FLAG != 0 => Life::KernelThread,
-        _ => Life::Alive,
+        b"Z" | b"X" => ProcessKind::Zombie,
+        _ if at(9)? & KERNEL_THREAD_FLAG != 0 => ProcessKind::KernelThread,
+        _ => ProcessKind::Alive,
     };
     Some(Stat {
         name: bytes.get(open + 1..close)?.into(),

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Collector;
 use super::journal::{OUR_OWN, by};
-use super::journalctl::Query;
+use super::journalctl::JournalQuery;
 use crate::host::{
-    ActiveState, Behaviour, Entry, Excerpt, Fact, Manager, RESET_ACTION, ReadError, UnitId,
-    message_id,
+    ActiveState, Behaviour, Fact, JournalEntry, JournalExcerpt, Manager, RESET_ACTION, ReadError,
+    UnitId, message_id,
 };
 
 const ENTRY_LIMIT: usize = 20_000;
@@ -40,7 +40,12 @@ impl Collector {
         }
     }
 
-    fn query_for_starts(&self, manager: Manager, ids: &[UnitId], interval: Duration) -> Query {
+    fn query_for_starts(
+        &self,
+        manager: Manager,
+        ids: &[UnitId],
+        interval: Duration,
+    ) -> JournalQuery {
         let since =
             (self.host.clock.real / 1_000_000).saturating_sub(interval.as_secs().saturating_add(1));
         let units = ids.iter().cloned().chain(ids.iter().filter_map(UnitId::counter_resetter));
@@ -53,20 +58,20 @@ impl Collector {
             units.join(" "),
             by(manager)
         );
-        Query {
+        JournalQuery {
             arguments: arguments.split(' ').map(String::from).collect(),
             limit: ENTRY_LIMIT,
             is_forward: false,
         }
     }
 
-    fn count_starts(&self, id: &UnitId, excerpt: &Excerpt) -> Result<u32, ReadError> {
+    fn count_starts(&self, id: &UnitId, excerpt: &JournalExcerpt) -> Result<u32, ReadError> {
         let unit = self.host.unit(id).ok_or("its start limit is unknown")?;
         let start = unit.start.get().ok_or("its start limit is unknown")?;
         if excerpt.is_full || excerpt.failure.as_ref().is_some_and(|why| !why.is_forbidden()) {
             return Err("the journal shows too many to count".into());
         }
-        let is_recent = |entry: &&Entry| {
+        let is_recent = |entry: &&JournalEntry| {
             entry.monotonic.is_some_and(|at| self.host.clock.since(at) <= start.limit_interval)
         };
         let recent = excerpt.entries.iter().filter(is_recent);
@@ -88,7 +93,7 @@ impl Collector {
         })
     }
 
-    fn counter_event(&self, id: &UnitId, entry: &Entry) -> Option<CounterEvent> {
+    fn counter_event(&self, id: &UnitId, entry: &JournalEntry) -> Option<CounterEvent> {
         let function = entry.field("CODE_FUNC").unwrap_or_default();
         if entry.is_about(id) {
             return Some(if REFUSALS.contains(&function) {

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::cgroups::{Hierarchy, Place};
+use super::cgroups::{CgroupLocation, Hierarchy};
 use super::proc_files::{cpu_time, is_gone, numbered_entries};
-use super::stats::{Besides, read_again};
+use super::stats::{ExtraStatReads, read_again};
 use super::walk::{Cgroup, walk};
-use crate::host::{Host, Life, Pid, Process, ReadError, UnitId};
+use crate::host::{Host, Pid, Process, ProcessKind, ReadError, UnitId};
 use crate::text::{Text, explain};
 
 /// Where a scan found each process.
 #[derive(Default)]
 struct Census {
-    places: Vec<Place>,
+    places: Vec<CgroupLocation>,
     /// Positions in `places`.
     homes: FxHashMap<Pid, u32>,
     /// The units that were left out. Their members are as they were, unless one was found elsewhere.
@@ -22,7 +22,7 @@ struct Census {
 }
 
 impl Census {
-    fn add(&mut self, place: Place, pids: &[Pid]) {
+    fn add(&mut self, place: CgroupLocation, pids: &[Pid]) {
         let index = u32::try_from(self.places.len()).unwrap_or(u32::MAX);
         self.homes.extend(pids.iter().map(|pid| (*pid, index)));
         self.places.push(place);
@@ -82,14 +82,14 @@ impl Census {
                 Err(error) if is_gone(&error) => ended.push(pid),
                 Err(error) => {
                     host.gaps.push(format!("the unit of PID {pid}: {}", explain(&error)).into());
-                    self.add(Place { unit: UnitId::root(), subgroup: None }, &[pid]);
+                    self.add(CgroupLocation { unit: UnitId::root(), subgroup: None }, &[pid]);
                 }
             }
         }
         ended
     }
 
-    fn located(&self) -> impl Iterator<Item = (Pid, &Place)> {
+    fn located(&self) -> impl Iterator<Item = (Pid, &CgroupLocation)> {
         let homes = self.homes.iter();
         homes.map(|(pid, index)| (*pid, &self.places[*index as usize]))
     }
@@ -145,7 +145,7 @@ impl Census {
 pub fn scan(
     host: &mut Host,
     hierarchy: &Hierarchy,
-    besides: Besides,
+    besides: ExtraStatReads,
     lists_proc: bool,
     is_at_rest: impl FnMut(&Host, &Cgroup) -> bool,
 ) -> Vec<UnitId> {
@@ -171,7 +171,7 @@ pub fn scan_only(host: &mut Host, hierarchy: &Hierarchy, unit: &UnitId) -> usize
     });
     let mut members = census.changed(host);
     members.retain(|(_, home)| home == unit);
-    read_again(host, &members, Besides::Nothing);
+    read_again(host, &members, ExtraStatReads::Nothing);
     host.index_members();
     left_out
 }
@@ -199,7 +199,7 @@ fn locate_and_read(
             (Err(_), None) => {}
         }
     }
-    read_again(host, &located, Besides::Clock(None))
+    read_again(host, &located, ExtraStatReads::Clock(None))
 }
 
 /// A process whose parent dies is reparented without running, and a scan is not atomic. Either would make a false
@@ -224,7 +224,7 @@ fn settle(host: &mut Host, hierarchy: &Hierarchy, mut touched: Vec<Pid>) -> Vec<
             };
             let is_plausible = |parent: &Process| {
                 parent.stat.get().is_none_or(|parent| {
-                    parent.life != Life::Zombie && parent.start_time <= stat.start_time
+                    parent.life != ProcessKind::Zombie && parent.start_time <= stat.start_time
                 })
             };
             if !host.process(stat.ppid).is_some_and(is_plausible) {

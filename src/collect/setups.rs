@@ -4,7 +4,7 @@ use super::accounts::{self, Database};
 use super::guard::{fact_of, read_each};
 use super::paths::{assignment, if_present, on_host, read_regular, with_rights_of};
 use crate::host::{Credentials, Fact, Manager, ReadError, Setup};
-use crate::systemd::{BusError, Declared, Systemd};
+use crate::systemd::{BusError, DeclaredSetup, Systemd};
 use crate::text::Text;
 
 /// The first that systemd gives to a DynamicUser=. It owns none of the files that a start needs.
@@ -12,7 +12,7 @@ const DYNAMIC_UID: u32 = 61184;
 
 pub fn finish(
     systemd: &mut Systemd,
-    declared: &[Fact<Declared>],
+    declared: &[Fact<DeclaredSetup>],
 ) -> Result<Vec<Fact<Setup>>, BusError> {
     let manager = systemd.manager;
     let inherited = systemd
@@ -61,7 +61,7 @@ fn path_in(manager: Manager, files: &[Text]) -> Result<Option<Text>, ReadError> 
 }
 
 /// An account that cannot be found is for another check to report.
-fn add_user(manager: Manager, declared: &Declared, setup: &mut Setup) {
+fn add_user(manager: Manager, declared: &DeclaredSetup, setup: &mut Setup) {
     let name = declared.user.clone().or_else(|| manager.uid().map(|uid| uid.to_string().into()));
     if name.is_none() && !declared.works_in_home && !declared.is_dynamic_user {
         return;

@@ -2,7 +2,7 @@
 
 use super::accounts::Database;
 use super::bus_services::activatable;
-use super::conditions::{Surroundings, test};
+use super::conditions::{ConditionContext, test};
 use super::guard::{fact_of, read_each, read_one};
 use crate::host::{Behaviour, Condition, Fact, Start};
 use crate::systemd::{BusError, NamedStart, Systemd};
@@ -19,7 +19,7 @@ pub fn test_conditions(
     } else {
         Vec::new()
     };
-    let around = Surroundings {
+    let around = ConditionContext {
         manager: systemd.manager,
         info: systemd.info.clone(),
         behaviour,

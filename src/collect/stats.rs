@@ -9,12 +9,12 @@ use rustc_hash::FxHashSet;
 use super::details::read_command;
 use super::guard::{PORTION, read_each};
 use super::proc_files::{cpu_time, is_gone, read_stat};
-use crate::host::{CommandLine, Fact, Host, Life, Pid, Process, ReadError, Stat, UnitId};
+use crate::host::{CommandLine, Fact, Host, Pid, Process, ProcessKind, ReadError, Stat, UnitId};
 use crate::text::Text;
 
 /// What to read of each process with its stat.
 #[derive(Clone, Copy)]
-pub enum Besides {
+pub enum ExtraStatReads {
     Nothing,
     /// With the time since the last scan, if rates are to be worked out.
     Clock(Option<Duration>),
@@ -22,24 +22,24 @@ pub enum Besides {
     CommandLine,
 }
 
-struct Reading {
+struct StatReading {
     cpu_time: Option<u64>,
     stat: Fact<Stat>,
     command: Option<CommandLine>,
 }
 
 #[derive(Default)]
-struct Reader {
+struct StatReader {
     /// Workers have one name, which is then held once.
     names: FxHashSet<Text>,
     buffer: Vec<u8>,
 }
 
-impl Reader {
+impl StatReader {
     /// `None` if the process has ended.
-    fn read(&mut self, pid: Pid, besides: Besides) -> Option<Reading> {
+    fn read(&mut self, pid: Pid, besides: ExtraStatReads) -> Option<StatReading> {
         // The clock comes first: a change after it then shows at the next refresh.
-        let time = matches!(besides, Besides::Clock(_)).then(|| cpu_time(pid));
+        let time = matches!(besides, ExtraStatReads::Clock(_)).then(|| cpu_time(pid));
         let stat = match read_stat(pid) {
             Ok(stat) => Fact::known(Stat { name: self.shared(stat.name), ..stat }),
             Err(error) if is_gone(&error) => {
@@ -47,10 +47,10 @@ impl Reader {
             }
             Err(error) => Fact::failed(error),
         };
-        let is_plain = |stat: &Stat| stat.life == Life::Alive && stat.live_thread.is_none();
+        let is_plain = |stat: &Stat| stat.life == ProcessKind::Alive && stat.live_thread.is_none();
         let wants_command =
-            matches!(besides, Besides::CommandLine) && stat.get().is_some_and(is_plain);
-        Some(Reading {
+            matches!(besides, ExtraStatReads::CommandLine) && stat.get().is_some_and(is_plain);
+        Some(StatReading {
             cpu_time: time.flatten(),
             command: wants_command.then(|| self.command(pid)).flatten(),
             stat,
@@ -77,12 +77,12 @@ impl Reader {
 }
 
 /// Returns those that came or went, or changed their unit, parent, name or life.
-pub fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], besides: Besides) -> Vec<Pid> {
+pub fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], besides: ExtraStatReads) -> Vec<Pid> {
     let (mut touched, mut to_repeat) = (Vec::new(), Vec::new());
     host.processes.reserve(pids.len().saturating_sub(host.processes.len()));
-    let has_command = matches!(besides, Besides::CommandLine);
+    let has_command = matches!(besides, ExtraStatReads::CommandLine);
     let what = if has_command { "stat, cmdline" } else { "stat" };
-    let read = move |reader: &mut Reader, (pid, _): &(Pid, UnitId)| reader.read(*pid, besides);
+    let read = move |reader: &mut StatReader, (pid, _): &(Pid, UnitId)| reader.read(*pid, besides);
     for ((pid, unit), outcome) in
         pids.chunks(PORTION).flat_map(|portion| read_each(what, portion.to_vec(), read))
     {
@@ -97,9 +97,11 @@ pub fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], besides: Besides) -> 
                 to_repeat.push((pid, unit));
                 continue;
             }
-            None => {
-                Reading { cpu_time: None, stat: Fact::failed(ReadError::Blocked), command: None }
-            }
+            None => StatReading {
+                cpu_time: None,
+                stat: Fact::failed(ReadError::Blocked),
+                command: None,
+            },
         };
         let mut process = Process {
             cpu_time: reading.cpu_time,
@@ -114,7 +116,7 @@ pub fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], besides: Besides) -> 
             .is_none_or(|before| before.unit != process.unit || shape(before) != shape(&process));
         touched.extend(is_reshaped.then_some(pid));
         process.cpu_percent = match (besides, process.cpu_time) {
-            (Besides::Clock(Some(elapsed)), Some(now)) => {
+            (ExtraStatReads::Clock(Some(elapsed)), Some(now)) => {
                 let used =
                     now.saturating_sub(before.and_then(|before| before.cpu_time).unwrap_or(0));
                 Some(used as f32 * 100.0 / elapsed.as_nanos().max(1) as f32)
@@ -124,7 +126,7 @@ pub fn read_again(host: &mut Host, pids: &[(Pid, UnitId)], besides: Besides) -> 
         host.processes.insert(pid, Arc::new(process));
     }
     if !to_repeat.is_empty() {
-        touched.extend(read_again(host, &to_repeat, Besides::Nothing));
+        touched.extend(read_again(host, &to_repeat, ExtraStatReads::Nothing));
     }
     touched
 }

@@ -2,7 +2,7 @@
 
 use super::{Collector, setups, starts, unit_files};
 use crate::host::{Behaviour, Fact, Manager, Trigger, Unit, UnitFact, UnitId};
-use crate::systemd::{BusError, FileList, Reading, Systemd};
+use crate::systemd::{BusError, FileList, FromProperties, Systemd};
 
 impl Collector {
     pub(super) fn read_unit_fact(&mut self, manager: Manager, fact: UnitFact, ids: &[UnitId]) {
@@ -68,7 +68,7 @@ impl Collector {
         }
     }
 
-    fn store<R: Reading, T>(
+    fn store<R: FromProperties, T>(
         &mut self,
         manager: Manager,
         ids: &[UnitId],

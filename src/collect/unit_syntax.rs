@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::conditions::boolean;
 use crate::host::{
-    Flaw, IgnoredLine, KillMode, PathSetting, Restart, ServiceType, UnitFile, UnitKind,
+    IgnoredLine, KillMode, LineFlaw, PathSetting, Restart, ServiceType, UnitFile, UnitKind,
 };
 use crate::text::Text;
 
@@ -94,12 +94,14 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
     let is_binary =
         || text.iter().take(4096).filter(|byte| matches!(byte, 0..=8 | 14..=26)).count() > 8;
     if is_utf16 || (is_binary() && !text.starts_with(b"[")) {
-        return file.ignored.push(whole_line(1, if is_utf16 { Flaw::Utf16 } else { Flaw::Binary }));
+        return file
+            .ignored
+            .push(whole_line(1, if is_utf16 { LineFlaw::Utf16 } else { LineFlaw::Binary }));
     }
     let mut section: Option<String> = None;
     for (number, bytes) in logical_lines(text) {
         let Ok(line) = str::from_utf8(bytes.trim_ascii()) else {
-            return file.ignored.push(whole_line(number, Flaw::NotUtf8));
+            return file.ignored.push(whole_line(number, LineFlaw::NotUtf8));
         };
         if let Some(header) = line.strip_prefix('[') {
             match header
@@ -107,7 +109,7 @@ pub fn read_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
                 .filter(|name| !name.contains(|c: char| c.is_control() || "\"'\\".contains(c)))
             {
                 Some(name) => section = Some(name.to_owned()),
-                None => return file.ignored.push(whole_line(number, Flaw::BadHeader)),
+                None => return file.ignored.push(whole_line(number, LineFlaw::BadHeader)),
             }
         } else if !section.as_deref().is_some_and(|section| section.starts_with("X-")) {
             match judge(number, line, section.as_deref(), kind) {
@@ -172,7 +174,7 @@ fn judge(
         return value.map(|_| {
             Err(IgnoredLine {
                 line,
-                flaw: Flaw::UnknownKey,
+                flaw: LineFlaw::UnknownKey,
                 typed: typed.into(),
                 key: "".into(),
                 section: section.into(),
@@ -182,11 +184,11 @@ fn judge(
     };
     let is_home = |section: &&str| own.contains(section) && directive.sections.contains(section);
     let flaw = match (section, value) {
-        (None, _) => Flaw::NoSection,
-        (Some(section), _) if !is_home(&section) => Flaw::WrongSection,
-        (_, None) => Flaw::NoEqualsSign,
-        _ if typed != directive.key => Flaw::Spelling,
-        (_, Some(value)) if is_bad_value(directive, value, kind) => Flaw::BadValue,
+        (None, _) => LineFlaw::NoSection,
+        (Some(section), _) if !is_home(&section) => LineFlaw::WrongSection,
+        (_, None) => LineFlaw::NoEqualsSign,
+        _ if typed != directive.key => LineFlaw::Spelling,
+        (_, Some(value)) if is_bad_value(directive, value, kind) => LineFlaw::BadValue,
         _ => return Some(Ok(directive.key)),
     };
     Some(Err(IgnoredLine {
@@ -241,7 +243,7 @@ mod tests {
 
     use super::*;
 
-    fn read(text: &[u8]) -> (Vec<(u32, Flaw)>, Option<u32>) {
+    fn read(text: &[u8]) -> (Vec<(u32, LineFlaw)>, Option<u32>) {
         let mut file = UnitFile::default();
         read_unit_file(text, UnitKind::Service, &mut file);
         (
@@ -252,21 +254,21 @@ mod tests {
 
     #[test]
     fn each_way_to_lose_a_line_is_named() {
-        let cases: [(&[u8], u32, Flaw); 14] = [
-            (b"[Service]\nBrandNewKey=1", 2, Flaw::UnknownKey),
-            (b"[Service]\nRestart=unless-stopped", 2, Flaw::BadValue),
-            (b"[Unit]\nKillMode=process", 2, Flaw::WrongSection),
-            (b"[service]\nKillMode=process", 2, Flaw::WrongSection),
-            (b"[Service]\nStartLimitIntervalSec=5", 2, Flaw::WrongSection),
-            (b"KillMode=process", 1, Flaw::NoSection),
-            (b"[Service]\n\nKillmode=process", 3, Flaw::Spelling),
-            ("[Service]\n\u{a0}KillMode=process".as_bytes(), 2, Flaw::Spelling),
-            (b"[Service]\nKillMode process", 2, Flaw::NoEqualsSign),
-            (b"[Service]\nKillMode=process # keep Solr", 2, Flaw::BadValue),
-            (b"[Service]\nSendSIGKILL=\"no\"", 2, Flaw::BadValue),
-            (b"[Service] # ours\nKillMode=process", 1, Flaw::BadHeader),
-            (b"[Unit]\nDescription=caf\xe9\n[Service]\nKillMode=process", 2, Flaw::NotUtf8),
-            (b"\xff\xfe[\0S\0", 1, Flaw::Utf16),
+        let cases: [(&[u8], u32, LineFlaw); 14] = [
+            (b"[Service]\nBrandNewKey=1", 2, LineFlaw::UnknownKey),
+            (b"[Service]\nRestart=unless-stopped", 2, LineFlaw::BadValue),
+            (b"[Unit]\nKillMode=process", 2, LineFlaw::WrongSection),
+            (b"[service]\nKillMode=process", 2, LineFlaw::WrongSection),
+            (b"[Service]\nStartLimitIntervalSec=5", 2, LineFlaw::WrongSection),
+            (b"KillMode=process", 1, LineFlaw::NoSection),
+            (b"[Service]\n\nKillmode=process", 3, LineFlaw::Spelling),
+            ("[Service]\n\u{a0}KillMode=process".as_bytes(), 2, LineFlaw::Spelling),
+            (b"[Service]\nKillMode process", 2, LineFlaw::NoEqualsSign),
+            (b"[Service]\nKillMode=process # keep Solr", 2, LineFlaw::BadValue),
+            (b"[Service]\nSendSIGKILL=\"no\"", 2, LineFlaw::BadValue),
+            (b"[Service] # ours\nKillMode=process", 1, LineFlaw::BadHeader),
+            (b"[Unit]\nDescription=caf\xe9\n[Service]\nKillMode=process", 2, LineFlaw::NotUtf8),
+            (b"\xff\xfe[\0S\0", 1, LineFlaw::Utf16),
         ];
         for (text, line, flaw) in cases {
             assert_eq!(read(text), (vec![(line, flaw)], None), "{}", String::from_utf8_lossy(text));
@@ -290,7 +292,7 @@ mod tests {
         ) {
             let lines = ["[Service]", "; After=x", "KillMode_=_process", "", "After_=_x"].map(|line| format!("{space}{}{space}", line.replace('_', &space)));
             let text = format!("{mark}{}", lines.join(ending));
-            prop_assert_eq!(read(text.as_bytes()), (vec![(5, Flaw::WrongSection)], Some(3)));
+            prop_assert_eq!(read(text.as_bytes()), (vec![(5, LineFlaw::WrongSection)], Some(3)));
         }
 
         #[test]

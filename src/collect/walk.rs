@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 
-use super::cgroups::{Hierarchy, Place};
+use super::cgroups::{CgroupLocation, Hierarchy};
 use super::proc_files::number;
 use crate::host::{Pid, UnitId, UnitKind};
 
@@ -16,13 +16,13 @@ pub struct Cgroup<'c> {
     path: Vec<u8>,
     /// Tells it from an earlier cgroup of the same name.
     pub inode: u64,
-    pub place: Place,
+    pub place: CgroupLocation,
 }
 
 impl Cgroup<'_> {
     /// The unit whose own cgroup this is, if no other unit can be below it.
     pub fn whole_unit(&self) -> Option<&UnitId> {
-        let Place { unit, subgroup } = &self.place;
+        let CgroupLocation { unit, subgroup } = &self.place;
         (subgroup.is_none() && unit.kind() != UnitKind::Slice && unit.runs_manager().is_none())
             .then_some(unit)
     }
@@ -83,7 +83,7 @@ pub fn counter(file: &File, key: &str) -> Option<u64> {
 pub fn walk(
     hierarchy: &Hierarchy,
     mut enter: impl FnMut(&Cgroup) -> bool,
-    mut visit: impl FnMut(Place, Vec<Pid>),
+    mut visit: impl FnMut(CgroupLocation, Vec<Pid>),
 ) -> bool {
     let Some(base) = &hierarchy.open() else {
         return false;

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::blows::{Blow, Impact};
+use super::direct_effects::{DirectEffect, FatalEffect};
 use super::scenario::{Action, Scenario};
-use super::start::{Outlook, Prognosis};
-use super::stop::{Stop, Treatment};
+use super::start::{StartChecks, StartVerdict};
+use super::stop::{ProcessStop, UnitStop};
 use super::transaction::JobKind;
 use crate::host::{Condition, Edge, KillMode, Pid, Restart, Signal, UnitId};
 use crate::query::{Gap, Inquiry};
 
 /// Why a unit gets a job.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Because {
+pub enum JobReason {
     Requested,
     /// The edge, and the unit that it was read on.
     Edge(Edge, UnitId),
@@ -45,7 +45,7 @@ pub enum Because {
     Handler(UnitId, UnitId),
 }
 
-impl Because {
+impl JobReason {
     /// Whether a stop for this reason is over, and stays so, when the events' own jobs are.
     pub fn is_prompt(&self) -> bool {
         !matches!(self, Self::LosesBusName(_) | Self::LastSessionEnds(_))
@@ -54,9 +54,9 @@ impl Because {
 
 /// A unit that may go down, depending on what some program does.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Threat {
+pub struct UnitAtRisk {
     pub unit: UnitId,
-    pub because: Because,
+    pub because: JobReason,
     /// The processes that would be hit.
     pub pids: Vec<Pid>,
 }
@@ -65,18 +65,18 @@ pub struct Threat {
 pub struct AffectedUnit {
     pub unit: UnitId,
     pub job: JobKind,
-    pub because: Because,
+    pub because: JobReason,
     pub was_down: bool,
     /// It stops because its main process has failed, and so without ExecStop.
     pub has_failed: bool,
     /// The loaded one, for a unit that stops.
     pub kill_mode: Option<KillMode>,
     /// `None` for a start, and for a stop whose facts are missing.
-    pub stop: Option<Stop>,
+    pub stop: Option<UnitStop>,
     /// For a unit that is stopped and started again.
-    pub start: Option<Outlook>,
+    pub start: Option<StartChecks>,
     /// What starts it again after a stop.
-    pub revived_by: Option<Because>,
+    pub revived_by: Option<JobReason>,
     /// Its start contradicts a stop that systemd adds by itself, and whichever comes second is dropped.
     pub races_with_a_stop: bool,
     /// A handler may cancel its job between the stop and the start.
@@ -95,7 +95,7 @@ impl AffectedUnit {
     }
 
     pub fn restarts_by_itself(&self) -> bool {
-        matches!(self.revived_by, Some(Because::RestartPolicy(_) | Because::RestartForced(_)))
+        matches!(self.revived_by, Some(JobReason::RestartPolicy(_) | JobReason::RestartForced(_)))
     }
 
     /// systemd knows during the stop that a start follows, and so keeps what is meant to last through a restart.
@@ -113,14 +113,14 @@ impl AffectedUnit {
     }
 
     pub fn ends_down(&self) -> bool {
-        !self.is_started() || self.start.as_ref().is_some_and(Outlook::is_down)
+        !self.is_started() || self.start.as_ref().is_some_and(StartChecks::is_down)
     }
 
     /// False if it is started again and something may keep it down, or if its state may change again soon.
     pub fn is_certain(&self) -> bool {
-        match self.start.as_ref().map(Outlook::prognosis) {
-            None | Some(Prognosis::Runs | Prognosis::Fails(..)) => self.because.is_prompt(),
-            Some(Prognosis::Open(_) | Prognosis::Unread(_)) => false,
+        match self.start.as_ref().map(StartChecks::prognosis) {
+            None | Some(StartVerdict::Runs | StartVerdict::Fails(..)) => self.because.is_prompt(),
+            Some(StartVerdict::Open(_) | StartVerdict::Unread(_)) => false,
         }
     }
 
@@ -128,8 +128,8 @@ impl AffectedUnit {
         if self.ends_down() { Action::Stop } else { Action::Restart }
     }
 
-    pub fn treatments(&self) -> &[Treatment] {
-        self.stop.as_ref().map_or(&[], |stop| &stop.treatments)
+    pub fn treatments(&self) -> &[ProcessStop] {
+        self.stop.as_ref().map_or(&[], |stop| &stop.processes)
     }
 }
 
@@ -146,12 +146,12 @@ pub enum Reach {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Affected {
+pub struct AffectedUnits {
     units: Vec<AffectedUnit>,
     index: FxHashMap<UnitId, usize>,
     pub dead: FxHashSet<Pid>,
     /// What the events themselves do to processes.
-    pub impacts: BTreeMap<Pid, Impact>,
+    pub direct_effects: BTreeMap<Pid, DirectEffect>,
     /// The leaders of the terminals that are hung up.
     pub hung_up: FxHashSet<Pid>,
     pub reloaded: Vec<UnitId>,
@@ -160,11 +160,11 @@ pub struct Affected {
     /// Those that die because their PID namespace ends, and its init.
     pub lost_with_namespace: FxHashMap<Pid, Pid>,
     /// Units that get no job for certain.
-    pub threats: Vec<Threat>,
+    pub threats: Vec<UnitAtRisk>,
     pub reach: Reach,
 }
 
-impl Affected {
+impl AffectedUnits {
     /// In the order in which they were reached.
     pub fn units(&self) -> &[AffectedUnit] {
         &self.units
@@ -184,29 +184,29 @@ impl Affected {
         }
     }
 
-    pub fn strike(&mut self, pid: Pid, impact: Impact) {
-        if matches!(impact, Impact::Blow(_)) {
+    pub fn strike(&mut self, pid: Pid, impact: DirectEffect) {
+        if matches!(impact, DirectEffect::Kills(_)) {
             self.dead.insert(pid);
         }
-        if self.impacts.get(&pid).is_none_or(|known| known.strength() < impact.strength()) {
-            self.impacts.insert(pid, impact);
+        if self.direct_effects.get(&pid).is_none_or(|known| known.strength() < impact.strength()) {
+            self.direct_effects.insert(pid, impact);
         }
     }
 
-    pub fn blow(&self, pid: Pid) -> Option<Blow> {
-        match self.impacts.get(&pid)? {
-            Impact::Blow(blow) => Some(*blow),
-            Impact::Jolt(_) | Impact::Brush(_) => None,
+    pub fn blow(&self, pid: Pid) -> Option<FatalEffect> {
+        match self.direct_effects.get(&pid)? {
+            DirectEffect::Kills(blow) => Some(*blow),
+            DirectEffect::MayKill(_) | DirectEffect::Harmless(_) => None,
         }
     }
 
     /// Merges the job with any that the unit has already.
     pub fn add(
         &mut self,
-        q: &Inquiry,
+        inquiry: &Inquiry,
         unit: &UnitId,
         job: JobKind,
-        because: Because,
+        because: JobReason,
         is_direct: bool,
     ) {
         let Some(known) = self.index.get(unit).map(|index| &mut self.units[*index]) else {
@@ -215,7 +215,9 @@ impl Affected {
                 unit: unit.clone(),
                 job,
                 because,
-                was_down: q.optional(|| q.state(unit)).is_some_and(|state| state.active.is_down()),
+                was_down: inquiry
+                    .optional(|| inquiry.state(unit))
+                    .is_some_and(|state| state.active.is_down()),
                 has_failed: false,
                 kill_mode: None,
                 stop: None,
@@ -238,18 +240,18 @@ impl Affected {
         }
     }
 
-    pub fn is_up_afterwards(&self, q: &Inquiry, unit: &UnitId) -> bool {
+    pub fn is_up_afterwards(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
         match self.get(unit) {
             Some(affected) => !affected.ends_down(),
-            None => q.state(unit).is_some_and(|state| !state.active.is_down()),
+            None => inquiry.state(unit).is_some_and(|state| !state.active.is_down()),
         }
     }
 
     /// Whether it is only stopped a while after the events, as a user's manager and its units are after a logout.
     pub fn stops_later(&self, unit: &UnitId) -> bool {
         self.get(unit).is_some_and(|one| match &one.because {
-            Because::LastSessionEnds(_) => true,
-            Because::ManagerEnds(service) => self.stops_later(service),
+            JobReason::LastSessionEnds(_) => true,
+            JobReason::ManagerEnds(service) => self.stops_later(service),
             _ => false,
         })
     }

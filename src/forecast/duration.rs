@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::affected::{Affected, Reach};
+use super::affected::{AffectedUnits, Reach};
 use super::scenario::Scenario;
-use super::stop::{self, Circumstances, Stop};
+use super::stop::{self, StopContext, UnitStop};
 use crate::host::{Edge, UnitId};
 use crate::query::Inquiry;
 
@@ -27,7 +27,7 @@ struct Timed<'t> {
 }
 
 impl<'t> Timed<'t> {
-    fn new(unit: &'t UnitId, is_direct: bool, stop: Option<&Stop>) -> Self {
+    fn new(unit: &'t UnitId, is_direct: bool, stop: Option<&UnitStop>) -> Self {
         let at_least = stop.map(|stop| stop.at_least).unwrap_or_default();
         Self { unit, is_direct, at_least, at_most: stop.and_then(|stop| stop.at_most) }
     }
@@ -35,14 +35,14 @@ impl<'t> Timed<'t> {
 
 /// The events' own stops, and those that are queued already and come first.
 fn stops<'t, 'h: 't>(
-    q: &Inquiry<'h>,
+    inquiry: &Inquiry<'h>,
     scenario: Scenario<'t>,
-    affected: &'t Affected,
+    affected: &'t AffectedUnits,
 ) -> Vec<Timed<'t>> {
     let mut stops: Vec<Timed> = (affected.stopping(scenario))
         .map(|one| Timed::new(&one.unit, one.is_direct, one.stop.as_ref()))
         .collect();
-    let circumstances = Circumstances {
+    let circumstances = StopContext {
         is_restart: false,
         what_if: scenario.what_if,
         is_thorough: true,
@@ -51,9 +51,13 @@ fn stops<'t, 'h: 't>(
     };
     let mut next = 0;
     while let Some(&Timed { unit, is_direct, .. }) = stops.get(next) {
-        for ahead in q.jobs_ahead(unit, true).into_iter().filter(|_| is_direct) {
+        for ahead in inquiry.jobs_ahead(unit, true).into_iter().filter(|_| is_direct) {
             if stops.iter().all(|known| known.unit != ahead) {
-                stops.push(Timed::new(ahead, true, stop::play(q, ahead, &circumstances).as_ref()));
+                stops.push(Timed::new(
+                    ahead,
+                    true,
+                    stop::play(inquiry, ahead, &circumstances).as_ref(),
+                ));
             }
         }
         next += 1;
@@ -61,14 +65,15 @@ fn stops<'t, 'h: 't>(
     stops
 }
 
-pub fn of_stops(q: &Inquiry, scenario: Scenario, affected: &Affected) -> StopTime {
-    let stops = stops(q, scenario, affected);
+pub fn of_stops(inquiry: &Inquiry, scenario: Scenario, affected: &AffectedUnits) -> StopTime {
+    let stops = stops(inquiry, scenario, affected);
     let position: FxHashMap<&UnitId, usize> =
         stops.iter().enumerate().map(|(index, one)| (one.unit, index)).collect();
     let mut waits = Vec::new();
     for (later, one) in stops.iter().enumerate().filter(|(_, one)| one.is_direct && stops.len() > 1)
     {
-        let earlier = q.dependencies(one.unit).into_iter().flat_map(|found| found.by(Edge::After));
+        let earlier =
+            inquiry.dependencies(one.unit).into_iter().flat_map(|found| found.by(Edge::After));
         waits
             .extend(earlier.filter_map(|unit| position.get(unit)).map(|earlier| (*earlier, later)));
     }

@@ -2,35 +2,35 @@
 
 use rustc_hash::FxHashMap;
 
-use super::affected::{Affected, AffectedUnit, Reach, Threat};
+use super::affected::{AffectedUnit, AffectedUnits, Reach, UnitAtRisk};
 use super::comes_back::ComesBack;
 use super::duration::StopTime;
-use super::fate::{FateKind, Outcome};
+use super::fate::{FateKind, ProcessOutcome};
 use super::host_action::HostAction;
 use super::scenario::Action;
-use super::transaction::Rejection;
+use super::transaction::JobRejection;
 use crate::host::{KillMode, Manager, Pid, UnitId};
 
 /// What came of one event.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Named {
+pub struct NamedUnit {
     pub unit: UnitId,
     pub action: Action,
     pub kill_mode: Option<KillMode>,
     /// The loaded KillMode, when `kill_mode` is a what-if.
     pub instead_of: Option<KillMode>,
-    pub rejection: Option<Rejection>,
+    pub rejection: Option<JobRejection>,
     pub comes_back: ComesBack,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Effects {
     /// One for each event that names a unit, in their order.
-    pub named: Vec<Named>,
+    pub named: Vec<NamedUnit>,
     /// Units that the same command names, and that have a forecast of their own.
     pub also_named: Vec<UnitId>,
-    pub affected: Affected,
-    pub processes: Outcomes,
+    pub affected: AffectedUnits,
+    pub processes: ProcessOutcomes,
     /// Survivors whose user's IPC objects go, with the unit that removes them.
     pub lose_ipc: Vec<(Pid, UnitId)>,
     pub host_actions: Vec<HostAction>,
@@ -49,7 +49,7 @@ impl Effects {
     }
 
     /// The same for those that only may.
-    pub fn threatened_units(&self) -> impl Iterator<Item = &Threat> {
+    pub fn threatened_units(&self) -> impl Iterator<Item = &UnitAtRisk> {
         self.affected
             .threats
             .iter()
@@ -78,13 +78,13 @@ impl Effects {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Outcomes {
-    listed: Vec<Outcome>,
+pub struct ProcessOutcomes {
+    listed: Vec<ProcessOutcome>,
     by_pid: FxHashMap<Pid, usize>,
 }
 
-impl Outcomes {
-    pub fn new(listed: Vec<Outcome>) -> Self {
+impl ProcessOutcomes {
+    pub fn new(listed: Vec<ProcessOutcome>) -> Self {
         Self {
             by_pid: listed
                 .iter()
@@ -95,7 +95,7 @@ impl Outcomes {
         }
     }
 
-    pub fn get(&self, pid: Pid) -> Option<&Outcome> {
+    pub fn get(&self, pid: Pid) -> Option<&ProcessOutcome> {
         self.by_pid.get(&pid).map(|index| &self.listed[*index])
     }
 
@@ -108,7 +108,7 @@ impl Outcomes {
         self.get(pid).is_some_and(|outcome| outcome.is_targeted)
     }
 
-    pub fn all(&self) -> &[Outcome] {
+    pub fn all(&self) -> &[ProcessOutcome] {
         &self.listed
     }
 

@@ -3,18 +3,19 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use strum::{Display, IntoStaticStr};
 
-use super::affected::{Affected, AffectedUnit, Reach};
-use super::blows::{Blow, Brush, Impact, Jolt};
+use super::affected::{AffectedUnit, AffectedUnits, Reach};
+use super::direct_effects::{DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect};
+use super::risks::Risks;
+use super::risks::risk::Risk;
 use super::scenario::{Event, Scenario};
-use super::stop::{Ender, Ending, Treatment};
-use super::ties::{Tie, Ties};
+use super::stop::{EndedBy, Ending, ProcessStop};
 use crate::host::{KillMode, Pid, Signal, UnitId};
 use crate::query::roles::Role;
 use crate::query::{Check, Inquiry};
 
 /// Why it dies.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Cause {
+pub enum CauseOfDeath {
     /// The first signal is SIGKILL.
     KilledOutright,
     FatalSignal(Signal),
@@ -34,15 +35,15 @@ pub enum Cause {
     /// It handles the signal, and is known to exit on it.
     Exits(Signal),
     /// SIGKILL is only the backstop.
-    EndedFirst(Ender),
-    Struck(Blow),
+    EndedFirst(EndedBy),
+    Struck(FatalEffect),
     /// No stop ends it, and the last step of the shutdown does.
     FinalSweep,
 }
 
 /// Why systemd does not end it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Spared {
+pub enum WhySpared {
     KillMode(KillMode),
     Ignores(Vec<Signal>),
     HoldsUpTheStop,
@@ -50,36 +51,36 @@ pub enum Spared {
     NotSignalled,
     Moved,
     JobRejected,
-    Brushed(Brush),
+    Brushed(HarmlessEffect),
 }
 
 /// Proof that every rule was clear. Its field is private, so that nothing but `judge` can make one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Survival(Spared);
+pub struct SurvivalProof(WhySpared);
 
-impl Survival {
-    pub fn spared(&self) -> &Spared {
+impl SurvivalProof {
+    pub fn spared(&self) -> &WhySpared {
         &self.0
     }
 }
 
 /// What could not be read. The inquiry has the gaps.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Unknown {
+pub enum WhyUnknown {
     Stop,
     Process,
-    Ties(Spared),
+    Risks(WhySpared),
     /// Another unit may stop, and end it.
-    Reach(Spared),
+    Reach(WhySpared),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
-    Dies(Cause),
+    Dies(CauseOfDeath),
     /// There is at least one tie. It is not spared if the first is systemd's own signal.
-    AtRisk(Option<Spared>, Vec<Tie>),
-    Unknown(Unknown),
-    Survives(Survival),
+    AtRisk(Option<WhySpared>, Vec<Risk>),
+    Unknown(WhyUnknown),
+    Survives(SurvivalProof),
 }
 
 /// Worst first.
@@ -105,7 +106,7 @@ impl Fate {
         }
     }
 
-    pub fn ties(&self) -> &[Tie] {
+    pub fn ties(&self) -> &[Risk] {
         match self {
             Self::AtRisk(_, ties) => ties,
             Self::Dies(_) | Self::Unknown(_) | Self::Survives(_) => &[],
@@ -114,7 +115,7 @@ impl Fate {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
+pub struct ProcessOutcome {
     pub pid: Pid,
     pub role: Role,
     pub fate: Fate,
@@ -127,42 +128,42 @@ pub struct Outcome {
     pub is_moved: bool,
 }
 
-impl Outcome {
+impl ProcessOutcome {
     /// It is one of its unit's own, and the stop asks it to end. Only that it will is not certain.
     pub fn is_asked_to_end(&self) -> bool {
-        let asks = |tie: &Tie| matches!(tie, Tie::OwnHandler(_) | Tie::OwnStopCommands(..));
+        let asks = |tie: &Risk| matches!(tie, Risk::OwnHandler(_) | Risk::OwnStopCommands(..));
         self.role.is_own() && self.fate.ties().iter().any(asks)
     }
 
     /// A worker that a reload may well end, with no harm done.
     pub fn may_be_replaced(&self) -> bool {
-        self.fate.ties().first() == Some(&Tie::Jolt(Jolt::MayBeReplaced))
+        self.fate.ties().first() == Some(&Risk::DirectEffect(PossiblyFatalEffect::MayBeReplaced))
     }
 }
 
 /// What systemd itself does to a process.
 enum Handling {
-    Ends(Cause),
-    Signals(Tie),
-    Spares(Spared),
+    Ends(CauseOfDeath),
+    Signals(Risk),
+    Spares(WhySpared),
 }
 
-type Treated<'t> = (&'t AffectedUnit, &'t Treatment);
+type Treated<'t> = (&'t AffectedUnit, &'t ProcessStop);
 
-pub struct Evidence<'e, 'h> {
-    pub q: &'e Inquiry<'h>,
+pub struct FateEvidence<'e, 'h> {
+    pub inquiry: &'e Inquiry<'h>,
     pub scenario: Scenario<'e>,
-    pub affected: &'e Affected,
-    pub ties: &'e Ties,
+    pub affected: &'e AffectedUnits,
+    pub risks: &'e Risks,
     pub is_rejected: bool,
 }
 
 /// Every member of a named unit, and of each unit that stops.
-pub fn members(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Pid> {
+pub fn members(inquiry: &Inquiry, scenario: Scenario, affected: &AffectedUnits) -> Vec<Pid> {
     if scenario.is_a_shutdown() {
-        let units = q.host.sorted_units().into_iter().filter(|unit| !unit.members.is_empty());
+        let units = inquiry.host.sorted_units().into_iter().filter(|unit| !unit.members.is_empty());
         return units
-            .flat_map(|unit| q.tree(&unit.id).members.clone())
+            .flat_map(|unit| inquiry.tree(&unit.id).members.clone())
             .map(|member| member.pid)
             .collect();
     }
@@ -172,19 +173,23 @@ pub fn members(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Pid>
         scenario.events.iter().filter_map(Event::unit).chain(&affected.reloaded).chain(stopping)
     {
         pids.extend(
-            scenario.ask_about(q, unit, || q.tree(unit)).members.iter().map(|member| member.pid),
+            scenario
+                .ask_about(inquiry, unit, || inquiry.tree(unit))
+                .members
+                .iter()
+                .map(|member| member.pid),
         );
-        pids.extend(q.cgroup_members(unit));
+        pids.extend(inquiry.cgroup_members(unit));
     }
     pids
 }
 
 /// For `members`, and for each process elsewhere that the events concern.
-pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
-    let Evidence { affected, ties, .. } = *evidence;
+pub fn outcomes(evidence: &FateEvidence, mut members: Vec<Pid>) -> Vec<ProcessOutcome> {
+    let FateEvidence { affected, risks: ties, .. } = *evidence;
     let concerned = ties.checks.iter().filter(|(pid, check)| match check {
         Check::Found(_) => true,
-        Check::Unread(_) => ties.near.contains(pid) || affected.impacts.contains_key(pid),
+        Check::Unread(_) => ties.near.contains(pid) || affected.direct_effects.contains_key(pid),
         Check::Clear => ties.near.contains(pid) && affected.reach != Reach::Whole,
     });
     let mut elsewhere: Vec<Pid> =
@@ -193,7 +198,7 @@ pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
     members.extend(elsewhere);
     let mut seen = FxHashSet::default();
     members.retain(|pid| seen.insert(*pid));
-    evidence.q.prefetch_names(members.iter().copied());
+    evidence.inquiry.prefetch_names(members.iter().copied());
 
     let mut treated: FxHashMap<Pid, Vec<Treated>> = FxHashMap::default();
     for one in affected.units() {
@@ -207,15 +212,15 @@ pub fn outcomes(evidence: &Evidence, mut members: Vec<Pid>) -> Vec<Outcome> {
         .collect()
 }
 
-fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome> {
-    let Evidence { q, scenario, affected, ties, .. } = *evidence;
-    let home = &q.host.process(pid)?.unit;
+fn outcome(evidence: &FateEvidence, pid: Pid, treated: &[Treated]) -> Option<ProcessOutcome> {
+    let FateEvidence { inquiry, scenario, affected, risks: ties, .. } = *evidence;
+    let home = &inquiry.host.process(pid)?.unit;
     let (heeded, inner): (Vec<Treated>, Vec<Treated>) =
         treated.iter().partition(|(one, _)| scenario.heeds(&one.unit));
     let decisive =
         heeded.into_iter().max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
-    let impact = affected.impacts.get(&pid);
-    let mut signals = Vec::from_iter(impact.and_then(Impact::signal));
+    let impact = affected.direct_effects.get(&pid);
+    let mut signals = Vec::from_iter(impact.and_then(DirectEffect::signal));
     // A user's manager stops its units before PID 1 turns to what is left.
     for (_, treatment) in inner.iter().chain(&decisive) {
         signals.extend(&treatment.signals);
@@ -229,30 +234,30 @@ fn outcome(evidence: &Evidence, pid: Pid, treated: &[Treated]) -> Option<Outcome
         decisive.map(handling),
         inner.iter().find(|(_, treatment)| treatment.is_targeted()),
     ) {
-        (Some(init), ..) => Handling::Ends(Cause::NamespaceEnds { init: *init }),
+        (Some(init), ..) => Handling::Ends(CauseOfDeath::NamespaceEnds { init: *init }),
         (_, None | Some(Handling::Spares(_)), Some((one, _))) => {
-            Handling::Signals(Tie::UserManager(one.unit.clone()))
+            Handling::Signals(Risk::UserManager(one.unit.clone()))
         }
         (_, Some(Handling::Ends(_)), Some(first)) if first.1.dies() => handling(*first),
         (_, Some(handling), _) => handling,
-        _ if scenario.what_if.moved.contains(&pid) => Handling::Spares(Spared::Moved),
-        _ if evidence.is_rejected => Handling::Spares(Spared::JobRejected),
-        _ => Handling::Spares(Spared::NotSignalled),
+        _ if scenario.what_if.moved.contains(&pid) => Handling::Spares(WhySpared::Moved),
+        _ if evidence.is_rejected => Handling::Spares(WhySpared::JobRejected),
+        _ => Handling::Spares(WhySpared::NotSignalled),
     };
     let handled = match (impact, handled) {
-        (Some(Impact::Blow(blow)), _) => Handling::Ends(Cause::Struck(*blow)),
-        (Some(Impact::Brush(brush)), Handling::Spares(Spared::NotSignalled)) => {
-            Handling::Spares(Spared::Brushed(*brush))
+        (Some(DirectEffect::Kills(blow)), _) => Handling::Ends(CauseOfDeath::Struck(*blow)),
+        (Some(DirectEffect::Harmless(brush)), Handling::Spares(WhySpared::NotSignalled)) => {
+            Handling::Spares(WhySpared::Brushed(*brush))
         }
         (_, Handling::Spares(_) | Handling::Signals(_)) if scenario.is_a_shutdown() => {
-            Handling::Ends(Cause::FinalSweep)
+            Handling::Ends(CauseOfDeath::FinalSweep)
         }
         (_, handled) => handled,
     };
     let sender = decisive.map(|(one, _)| &one.unit).filter(|_| lost_with.is_none());
-    Some(Outcome {
+    Some(ProcessOutcome {
         pid,
-        role: scenario.ask_about(q, home, || q.role(pid)),
+        role: scenario.ask_about(inquiry, home, || inquiry.role(pid)),
         signals,
         signalled_by: sender.filter(|unit| *unit != home && unit.manager == home.manager).cloned(),
         is_targeted: !matches!(handled, Handling::Spares(_)) || ties.swept.contains(&pid),
@@ -266,41 +271,41 @@ fn handling((one, treatment): Treated) -> Handling {
     if let (Ending::Killed(Signal::KILL), None, Some(ender)) =
         (treatment.ending, treatment.handled, treatment.ended_first_by)
     {
-        return Handling::Ends(Cause::EndedFirst(ender));
+        return Handling::Ends(CauseOfDeath::EndedFirst(ender));
     }
     match (treatment.ending, treatment.signals.as_slice(), treatment.handled) {
-        (Ending::Killed(Signal::KILL), [_], _) => Handling::Ends(Cause::KilledOutright),
-        (Ending::Killed(signal), [] | [_], _) => Handling::Ends(Cause::FatalSignal(signal)),
+        (Ending::Killed(Signal::KILL), [_], _) => Handling::Ends(CauseOfDeath::KilledOutright),
+        (Ending::Killed(signal), [] | [_], _) => Handling::Ends(CauseOfDeath::FatalSignal(signal)),
         (Ending::Killed(last), _, Some(handled)) => {
-            Handling::Ends(Cause::HandlerOrElse { handled, last })
+            Handling::Ends(CauseOfDeath::HandlerOrElse { handled, last })
         }
         (Ending::Killed(last), [ignored @ .., _], None) => {
-            Handling::Ends(Cause::Escalation { ignored: ignored.to_vec(), last })
+            Handling::Ends(CauseOfDeath::Escalation { ignored: ignored.to_vec(), last })
         }
-        (Ending::Awaited(signal), ..) => Handling::Ends(Cause::Awaited(signal)),
-        (Ending::Exits(signal), ..) => Handling::Ends(Cause::Exits(signal)),
-        (Ending::Handles(signal), ..) => Handling::Signals(Tie::OwnHandler(signal)),
-        (Ending::Perhaps(signal), ..) => Handling::Signals(Tie::OthersHandler(signal)),
-        (Ending::HangsTheStop, ..) => Handling::Spares(Spared::HoldsUpTheStop),
+        (Ending::Awaited(signal), ..) => Handling::Ends(CauseOfDeath::Awaited(signal)),
+        (Ending::Exits(signal), ..) => Handling::Ends(CauseOfDeath::Exits(signal)),
+        (Ending::Handles(signal), ..) => Handling::Signals(Risk::OwnHandler(signal)),
+        (Ending::Perhaps(signal), ..) => Handling::Signals(Risk::OthersHandler(signal)),
+        (Ending::HangsTheStop, ..) => Handling::Spares(WhySpared::HoldsUpTheStop),
         (Ending::Spared, [], _) => Handling::Spares(match kill_mode {
-            None if one.unit.kind().has_kill_mode() => Spared::UnitHasStopped,
-            None | Some(KillMode::ControlGroup) => Spared::NotSignalled,
-            Some(mode) => Spared::KillMode(mode),
+            None if one.unit.kind().has_kill_mode() => WhySpared::UnitHasStopped,
+            None | Some(KillMode::ControlGroup) => WhySpared::NotSignalled,
+            Some(mode) => WhySpared::KillMode(mode),
         }),
-        (Ending::Spared, signals, _) => Handling::Spares(Spared::Ignores(signals.to_vec())),
+        (Ending::Spared, signals, _) => Handling::Spares(WhySpared::Ignores(signals.to_vec())),
     }
 }
 
 /// A process survives only if systemd spares it, every tie rule is clear, and no other unit may be reached.
-fn judge(evidence: &Evidence, pid: Pid, home: &UnitId, handling: Handling) -> Fate {
-    let Evidence { q, affected, ties, .. } = *evidence;
+fn judge(evidence: &FateEvidence, pid: Pid, home: &UnitId, handling: Handling) -> Fate {
+    let FateEvidence { inquiry, affected, risks: ties, .. } = *evidence;
     let is_unplayed = affected.get(home).is_some_and(|one| one.stops() && one.stop.is_none());
     match (handling, ties.checks.get(&pid), &affected.reach) {
         (Handling::Ends(cause), ..) => Fate::Dies(cause),
-        (_, _, Reach::Unknown) => Fate::Unknown(Unknown::Stop),
-        _ if is_unplayed => Fate::Unknown(Unknown::Stop),
-        _ if !affected.units().is_empty() && q.stat(pid).is_none() => {
-            Fate::Unknown(Unknown::Process)
+        (_, _, Reach::Unknown) => Fate::Unknown(WhyUnknown::Stop),
+        _ if is_unplayed => Fate::Unknown(WhyUnknown::Stop),
+        _ if !affected.units().is_empty() && inquiry.stat(pid).is_none() => {
+            Fate::Unknown(WhyUnknown::Process)
         }
         (Handling::Signals(own), Some(Check::Found(others)), _) => {
             Fate::AtRisk(None, [&[own], &others[..]].concat())
@@ -310,13 +315,13 @@ fn judge(evidence: &Evidence, pid: Pid, home: &UnitId, handling: Handling) -> Fa
             Fate::AtRisk(Some(spared), ties.clone())
         }
         (Handling::Spares(spared), Some(Check::Unread(_)) | None, _) => {
-            Fate::Unknown(Unknown::Ties(spared))
+            Fate::Unknown(WhyUnknown::Risks(spared))
         }
         (Handling::Spares(spared), Some(Check::Clear), Reach::Partial(_)) => {
-            Fate::Unknown(Unknown::Reach(spared))
+            Fate::Unknown(WhyUnknown::Reach(spared))
         }
         (Handling::Spares(spared), Some(Check::Clear), Reach::Whole) => {
-            Fate::Survives(Survival(spared))
+            Fate::Survives(SurvivalProof(spared))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use strum::Display;
 
 use super::affected::AffectedUnit;
-use super::start::{Doubt, Outlook};
+use super::start::{Doubt, StartChecks};
 use crate::host::UnitId;
 use crate::query::Inquiry;
 use crate::text::Text;
@@ -30,12 +30,12 @@ pub struct HostAction {
 }
 
 /// The first of the unit's actions that its job can set off.
-pub fn of(q: &Inquiry, one: &AffectedUnit) -> Option<HostAction> {
-    let (unit, dependencies) = (&one.unit, q.dependencies(&one.unit)?);
-    let was_running = one.stops() && q.is_running(unit);
+pub fn of(inquiry: &Inquiry, one: &AffectedUnit) -> Option<HostAction> {
+    let (unit, dependencies) = (&one.unit, inquiry.dependencies(&one.unit)?);
+    let was_running = one.stops() && inquiry.is_running(unit);
     let may_fail =
         one.is_started() || was_running && one.stop.as_ref().is_none_or(|stop| stop.may_fail);
-    let mut doubts = one.start.iter().flat_map(Outlook::doubts);
+    let mut doubts = one.start.iter().flat_map(StartChecks::doubts);
     let is_near_limit =
         doubts.any(|doubt| matches!(doubt, Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)));
     let armed = [
@@ -46,18 +46,18 @@ pub fn of(q: &Inquiry, one: &AffectedUnit) -> Option<HostAction> {
         (ActionKey::Failure, dependencies.failure_action.as_ref().filter(|_| may_fail)),
         (
             ActionKey::StartLimit,
-            is_near_limit.then(|| q.start(unit)?.limit_action.as_ref()).flatten(),
+            is_near_limit.then(|| inquiry.start(unit)?.limit_action.as_ref()).flatten(),
         ),
-        (ActionKey::JobTimeout, timeout_action(q, one)),
+        (ActionKey::JobTimeout, timeout_action(inquiry, one)),
     ];
     armed.into_iter().find_map(|(key, action)| {
         Some(HostAction { unit: unit.clone(), key, action: action?.clone() })
     })
 }
 
-fn timeout_action<'h>(q: &Inquiry<'h>, one: &AffectedUnit) -> Option<&'h Text> {
+fn timeout_action<'h>(inquiry: &Inquiry<'h>, one: &AffectedUnit) -> Option<&'h Text> {
     let stop = one.stop.as_ref().filter(|stop| stop.at_most != Some(Duration::ZERO))?;
-    let setup = q.setup(&one.unit)?;
+    let setup = inquiry.setup(&one.unit)?;
     let limit = setup.job_timeout?;
     setup.job_timeout_action.as_ref().filter(|_| stop.at_most.is_none_or(|most| most >= limit))
 }

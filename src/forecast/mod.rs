@@ -5,9 +5,9 @@
 //! and `comes_back` judge. Putting the `Effects` into words is for `wording`, and weighing them for `findings`.
 
 pub mod affected;
-pub mod blows;
 pub mod boot;
 pub mod comes_back;
+pub mod direct_effects;
 pub mod duration;
 pub mod effects;
 pub mod fate;
@@ -16,38 +16,38 @@ pub mod order;
 mod propagation;
 pub mod reload;
 mod requirements;
+pub mod risks;
 pub mod scenario;
 pub mod start;
 pub mod stop;
-pub mod ties;
 pub mod transaction;
 
 use crate::host::UnitId;
 use crate::query::Inquiry;
-use affected::Affected;
+use affected::AffectedUnits;
 use comes_back::ComesBack;
-use effects::{Effects, Named, Outcomes};
-use fate::Evidence;
+use effects::{Effects, NamedUnit, ProcessOutcomes};
+use fate::FateEvidence;
+use risks::Risks;
 use scenario::{Action, Event, Scenario, WhatIf};
-use ties::Ties;
-use transaction::Rejection;
+use transaction::JobRejection;
 
-pub fn simulate(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
+pub fn simulate(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
     let scenario = Scenario { events, what_if };
     for unit in events.iter().filter_map(Event::unit) {
-        prefetch(q, unit);
+        prefetch(inquiry, unit);
     }
-    let (affected, rejections) = propagation::propagate(q, scenario);
-    let members = fate::members(q, scenario, &affected);
+    let (affected, rejections) = propagation::propagate(inquiry, scenario);
+    let members = fate::members(inquiry, scenario, &affected);
     // Nobody outlives a shutdown, so nobody has ties.
     let ties = if scenario.is_a_shutdown() {
-        Ties::default()
+        Risks::default()
     } else {
-        ties::find(q, scenario, &affected, &members)
+        risks::find(inquiry, scenario, &affected, &members)
     };
     let is_rejected = rejections.iter().all(Option::is_some);
     let processes = fate::outcomes(
-        &Evidence { q, scenario, affected: &affected, ties: &ties, is_rejected },
+        &FateEvidence { inquiry, scenario, affected: &affected, risks: &ties, is_rejected },
         members,
     );
     let has_jobs = events.iter().any(|event| matches!(event, Event::On(..)));
@@ -56,46 +56,46 @@ pub fn simulate(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
         named: events
             .iter()
             .zip(rejections)
-            .filter_map(|(event, rejection)| named(q, what_if, &affected, event, rejection))
+            .filter_map(|(event, rejection)| named(inquiry, what_if, &affected, event, rejection))
             .collect(),
         also_named: Vec::new(),
-        processes: Outcomes::new(processes),
+        processes: ProcessOutcomes::new(processes),
         lose_ipc: ties.lose_ipc,
-        host_actions: heeded.filter_map(|one| host_action::of(q, one)).collect(),
-        stop_time: duration::of_stops(q, scenario, &affected),
+        host_actions: heeded.filter_map(|one| host_action::of(inquiry, one)).collect(),
+        stop_time: duration::of_stops(inquiry, scenario, &affected),
         affected,
     }
 }
 
 /// Only whether systemd takes a restart, and whether the unit then runs.
-pub fn foresee_restart(q: &Inquiry, unit: &UnitId) -> (Option<Rejection>, ComesBack) {
+pub fn foresee_restart(inquiry: &Inquiry, unit: &UnitId) -> (Option<JobRejection>, ComesBack) {
     let events = [Event::On(unit.clone(), Action::Restart)];
     let (affected, mut rejections) =
-        propagation::propagate(q, Scenario { events: &events, what_if: &WhatIf::default() });
-    (rejections.remove(0), comes_back::judge(q, unit, &events[0], &affected))
+        propagation::propagate(inquiry, Scenario { events: &events, what_if: &WhatIf::default() });
+    (rejections.remove(0), comes_back::judge(inquiry, unit, &events[0], &affected))
 }
 
 /// Asked for first, so that it is read in the same round as the dependencies.
-fn prefetch(q: &Inquiry, unit: &UnitId) {
-    q.tree(unit);
-    q.loaded_kill_mode(unit);
+fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
+    inquiry.tree(unit);
+    inquiry.loaded_kill_mode(unit);
 }
 
 fn named(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     what_if: &WhatIf,
-    affected: &Affected,
+    affected: &AffectedUnits,
     event: &Event,
-    rejection: Option<Rejection>,
-) -> Option<Named> {
+    rejection: Option<JobRejection>,
+) -> Option<NamedUnit> {
     let unit = event.unit()?;
-    let kill_mode = what_if.kill_mode_of(q, unit);
-    Some(Named {
+    let kill_mode = what_if.kill_mode_of(inquiry, unit);
+    Some(NamedUnit {
         unit: unit.clone(),
         action: event.action(),
         kill_mode,
-        instead_of: q.loaded_kill_mode(unit).filter(|loaded| Some(*loaded) != kill_mode),
+        instead_of: inquiry.loaded_kill_mode(unit).filter(|loaded| Some(*loaded) != kill_mode),
         rejection,
-        comes_back: comes_back::judge(q, unit, event, affected),
+        comes_back: comes_back::judge(inquiry, unit, event, affected),
     })
 }

@@ -2,20 +2,24 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::affected::Affected;
+use super::affected::AffectedUnits;
 use super::scenario::Action;
 use crate::host::{Edge, UnitId};
 use crate::query::Inquiry;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Turn {
+pub struct OrderedJob {
     pub unit: UnitId,
     /// Its job comes with this unit's, so it needs no request of its own.
     pub carried_by: Option<UnitId>,
 }
 
 /// `each` has what each unit's own job reaches.
-pub fn of(q: &Inquiry, action: Action, each: &[(&UnitId, &Affected)]) -> Vec<Turn> {
+pub fn of(
+    inquiry: &Inquiry,
+    action: Action,
+    each: &[(&UnitId, &AffectedUnits)],
+) -> Vec<OrderedJob> {
     let takes_along = |carrier: usize, other: usize| {
         carrier != other && each[carrier].1.get(each[other].0).is_some_and(|one| one.gets(action))
     };
@@ -29,8 +33,8 @@ pub fn of(q: &Inquiry, action: Action, each: &[(&UnitId, &Affected)]) -> Vec<Tur
         asked.iter().copied().find(|carrier| !asked.contains(&own) && takes_along(*carrier, own))
     };
     let carriers: Vec<usize> = (0..each.len()).map(|own| carrier_of(own).unwrap_or(own)).collect();
-    let mut walk = Walk {
-        q,
+    let mut walk = OrderWalk {
+        inquiry,
         each,
         position: each.iter().enumerate().map(|(index, (unit, _))| (*unit, index)).collect(),
         carriers: &carriers,
@@ -45,11 +49,11 @@ pub fn of(q: &Inquiry, action: Action, each: &[(&UnitId, &Affected)]) -> Vec<Tur
     for index in indices {
         walk.visit(each[index].0, 0);
     }
-    let turn = |index: usize| Turn {
+    let turn = |index: usize| OrderedJob {
         unit: each[index].0.clone(),
         carried_by: (carriers[index] != index).then(|| each[carriers[index]].0.clone()),
     };
-    let mut turns: Vec<Turn> = walk.sorted.into_iter().map(turn).collect();
+    let mut turns: Vec<OrderedJob> = walk.sorted.into_iter().map(turn).collect();
     if action == Action::Stop {
         turns.reverse();
     }
@@ -57,16 +61,16 @@ pub fn of(q: &Inquiry, action: Action, each: &[(&UnitId, &Affected)]) -> Vec<Tur
 }
 
 /// Follows After= depth first, also through units that are not named.
-struct Walk<'w, 'h> {
-    q: &'w Inquiry<'h>,
-    each: &'w [(&'w UnitId, &'w Affected)],
+struct OrderWalk<'w, 'h> {
+    inquiry: &'w Inquiry<'h>,
+    each: &'w [(&'w UnitId, &'w AffectedUnits)],
     position: FxHashMap<&'w UnitId, usize>,
     carriers: &'w [usize],
     seen: FxHashSet<UnitId>,
     sorted: Vec<usize>,
 }
 
-impl Walk<'_, '_> {
+impl OrderWalk<'_, '_> {
     fn visit(&mut self, unit: &UnitId, depth: usize) {
         const DEPTH_LIMIT: usize = 1000;
         // A unit and those that it carries go together.
@@ -84,9 +88,11 @@ impl Walk<'_, '_> {
             return;
         }
         self.seen.insert(units[0].clone());
-        let q = self.q;
-        for own in units.into_iter().filter(|own| q.host.unit(own).is_some()) {
-            for earlier in q.dependencies(own).into_iter().flat_map(|found| found.by(Edge::After)) {
+        let inquiry = self.inquiry;
+        for own in units.into_iter().filter(|own| inquiry.host.unit(own).is_some()) {
+            for earlier in
+                inquiry.dependencies(own).into_iter().flat_map(|found| found.by(Edge::After))
+            {
                 self.visit(earlier, depth + 1);
             }
         }

@@ -2,27 +2,32 @@
 
 use rustc_hash::FxHashMap;
 
-use super::affected::{Affected, AffectedUnit};
+use super::affected::{AffectedUnit, AffectedUnits};
 use super::scenario::Scenario;
 use super::start::{
-    self, Aftermath, Defect, Doubt, Excuse, Failure, Hindrance, Obstacle, Outlook, Prognosis,
+    self, Doubt, FailureMode, Obstacle, PathDefect, StartChecks, StartProblem, StartVerdict,
+    StateAfterStop, WhyPathMayWork,
 };
 use super::transaction::JobKind;
 use crate::host::{Edge, Need, UnitFact, UnitId, UnitKind};
-use crate::query::{About, Gap, Inquiry, Why};
+use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 
 const DEPTH_LIMIT: usize = 500;
 
-struct Walk<'w, 'h> {
-    q: &'w Inquiry<'h>,
+struct RequirementWalk<'w, 'h> {
+    inquiry: &'w Inquiry<'h>,
     scenario: Scenario<'w>,
-    affected: &'w Affected,
-    known: FxHashMap<UnitId, Outlook>,
+    affected: &'w AffectedUnits,
+    known: FxHashMap<UnitId, StartChecks>,
 }
 
 /// One entry for each affected unit. A unit that is merely pulled in matters only through those that require it.
-pub fn outlooks(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Option<Outlook>> {
-    let mut walk = Walk { q, scenario, affected, known: FxHashMap::default() };
+pub fn outlooks(
+    inquiry: &Inquiry,
+    scenario: Scenario,
+    affected: &AffectedUnits,
+) -> Vec<Option<StartChecks>> {
+    let mut walk = RequirementWalk { inquiry, scenario, affected, known: FxHashMap::default() };
     affected
         .units()
         .iter()
@@ -30,15 +35,15 @@ pub fn outlooks(q: &Inquiry, scenario: Scenario, affected: &Affected) -> Vec<Opt
         .collect()
 }
 
-impl Walk<'_, '_> {
-    fn outlook(&mut self, one: &AffectedUnit, depth: usize) -> Outlook {
+impl RequirementWalk<'_, '_> {
+    fn outlook(&mut self, one: &AffectedUnit, depth: usize) -> StartChecks {
         if let Some(found) = self.known.get(&one.unit) {
             return found.clone();
         }
         // A cycle of requirements holds nothing back by itself.
-        self.known.insert(one.unit.clone(), Outlook::default());
-        let q = self.q;
-        let after = Aftermath {
+        self.known.insert(one.unit.clone(), StartChecks::default());
+        let inquiry = self.inquiry;
+        let after = StateAfterStop {
             stop: one.stop.as_ref(),
             dead: &self.affected.dead,
             what_if: self.scenario.what_if,
@@ -46,47 +51,48 @@ impl Walk<'_, '_> {
             is_restart: one.job == JobKind::Restart,
             is_imminent: true,
         };
-        let mut outlook = start::examine(q, &one.unit, &after);
+        let mut outlook = start::examine(inquiry, &one.unit, &after);
         self.excuse_missing_paths(one, &mut outlook);
-        outlook.hindrances.extend(one.may_lose_its_job.then_some(Doubt::JobMayBeFlushed.into()));
-        outlook.hindrances.extend(one.races_with_a_stop.then_some(Doubt::RacesWithAStop.into()));
-        outlook.add(q.check(|| self.inherited(one, depth)));
+        outlook.problems.extend(one.may_lose_its_job.then_some(Doubt::JobMayBeFlushed.into()));
+        outlook.problems.extend(one.races_with_a_stop.then_some(Doubt::RacesWithAStop.into()));
+        outlook.add(inquiry.check(|| self.inherited(one, depth)));
         self.known.insert(one.unit.clone(), outlook.clone());
         outlook
     }
 
     /// A mount or a one-off job that is started first may bring what is missing now.
-    fn excuse_missing_paths(&self, one: &AffectedUnit, outlook: &mut Outlook) {
-        let q = self.q;
+    fn excuse_missing_paths(&self, one: &AffectedUnit, outlook: &mut StartChecks) {
+        let inquiry = self.inquiry;
         let may_provide = |other: &&UnitId| {
             self.affected.get(other).is_some_and(|other| other.was_down && other.is_started())
                 && match other.kind() {
                     UnitKind::Mount => true,
                     UnitKind::Service => {
-                        q.stop_settings(other).is_some_and(|settings| !settings.is_daemon())
+                        inquiry.stop_settings(other).is_some_and(|settings| !settings.is_daemon())
                     }
                     _ => false,
                 }
         };
-        for hindrance in &mut outlook.hindrances {
-            if let Hindrance::Obstacle(_, Obstacle::Path(bad)) = hindrance
-                && matches!(bad.defect, Defect::Gone | Defect::DirectoryGone)
-                && let Some(provider) = q
+        for hindrance in &mut outlook.problems {
+            if let StartProblem::Obstacle(_, Obstacle::Path(bad)) = hindrance
+                && matches!(bad.defect, PathDefect::Gone | PathDefect::DirectoryGone)
+                && let Some(provider) = inquiry
                     .dependencies(&one.unit)
                     .and_then(|found| found.by(Edge::After).find(may_provide))
             {
-                *hindrance = Doubt::Path(bad.clone(), Excuse::PulledIn(provider.clone())).into();
+                *hindrance =
+                    Doubt::Path(bad.clone(), WhyPathMayWork::PulledIn(provider.clone())).into();
             }
         }
     }
 
-    fn inherited(&mut self, one: &AffectedUnit, depth: usize) -> Vec<Hindrance> {
+    fn inherited(&mut self, one: &AffectedUnit, depth: usize) -> Vec<StartProblem> {
         if depth >= DEPTH_LIMIT {
-            let about = About::Fact(Need::Unit(UnitFact::Dependencies, one.unit.clone()));
-            self.q.note(&Gap { about, why: Why::ChainTooLong });
+            let about = GapSubject::Fact(Need::Unit(UnitFact::Dependencies, one.unit.clone()));
+            self.inquiry.note(&Gap { about, why: GapReason::ChainTooLong });
             return Vec::new();
         }
-        let Some(dependencies) = self.q.dependencies(&one.unit) else {
+        let Some(dependencies) = self.inquiry.dependencies(&one.unit) else {
             return Vec::new();
         };
         let required = dependencies.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite]);
@@ -105,18 +111,22 @@ impl Walk<'_, '_> {
         other: &UnitId,
         is_ordered: bool,
         depth: usize,
-    ) -> Option<Hindrance> {
+    ) -> Option<StartProblem> {
         let required = self.affected.get(other);
         let doubt =
             |is_down| Some(Doubt::Requirement { edge, unit: other.clone(), is_down }.into());
         let (their_failure, theirs) = match required.filter(|required| required.is_started()) {
             Some(required) => match self.outlook(required, depth + 1).prognosis() {
-                Prognosis::Runs => return None,
-                Prognosis::Open(_) | Prognosis::Unread(_) => return doubt(false),
-                Prognosis::Fails(failure, obstacle) => (failure, Some(Box::new(obstacle.clone()))),
+                StartVerdict::Runs => return None,
+                StartVerdict::Open(_) | StartVerdict::Unread(_) => return doubt(false),
+                StartVerdict::Fails(failure, obstacle) => {
+                    (failure, Some(Box::new(obstacle.clone())))
+                }
             },
-            None if edge == Edge::Requisite && !self.affected.is_up_afterwards(self.q, other) => {
-                (Failure::JobFails, None)
+            None if edge == Edge::Requisite
+                && !self.affected.is_up_afterwards(self.inquiry, other) =>
+            {
+                (FailureMode::JobFails, None)
             }
             None => return None,
         };
@@ -125,16 +135,20 @@ impl Walk<'_, '_> {
             && edge == Edge::Requires
             && required.is_some_and(|required| required.job == JobKind::Start);
         let failure = match their_failure {
-            Failure::DependencyFails if may_come_too_early => return doubt(true),
-            Failure::JobFails | Failure::DependencyFails if is_ordered => Failure::DependencyFails,
-            Failure::Skipped if edge == Edge::BindsTo && is_ordered => Failure::DependencyFails,
-            _ if edge == Edge::BindsTo => Failure::DiesAtOnce,
+            FailureMode::DependencyFails if may_come_too_early => return doubt(true),
+            FailureMode::JobFails | FailureMode::DependencyFails if is_ordered => {
+                FailureMode::DependencyFails
+            }
+            FailureMode::Skipped if edge == Edge::BindsTo && is_ordered => {
+                FailureMode::DependencyFails
+            }
+            _ if edge == Edge::BindsTo => FailureMode::DiesAtOnce,
             // Without After= the two jobs race.
-            Failure::JobFails | Failure::DependencyFails => return doubt(true),
-            Failure::DiesAtOnce | Failure::Skipped => return None,
+            FailureMode::JobFails | FailureMode::DependencyFails => return doubt(true),
+            FailureMode::DiesAtOnce | FailureMode::Skipped => return None,
         };
         let is_restarted = required.is_some_and(AffectedUnit::stops);
-        Some(Hindrance::Obstacle(
+        Some(StartProblem::Obstacle(
             failure,
             Obstacle::Requirement { edge, unit: other.clone(), theirs, is_restarted },
         ))

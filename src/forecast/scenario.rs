@@ -94,10 +94,10 @@ pub struct WhatIf {
 
 impl WhatIf {
     /// The KillMode that is asked about, or else the loaded one.
-    pub fn kill_mode_of(&self, q: &Inquiry, unit: &UnitId) -> Option<KillMode> {
+    pub fn kill_mode_of(&self, inquiry: &Inquiry, unit: &UnitId) -> Option<KillMode> {
         match &self.kill_mode {
             Some((changed, mode)) if changed == unit => Some(*mode),
-            _ => q.loaded_kill_mode(unit),
+            _ => inquiry.loaded_kill_mode(unit),
         }
     }
 }
@@ -122,7 +122,7 @@ impl Scenario<'_> {
     }
 
     /// Asks about a unit. What its manager withholds is a gap only if that manager has a say.
-    pub fn ask_about<T>(&self, q: &Inquiry, unit: &UnitId, ask: impl FnOnce() -> T) -> T {
-        if self.heeds(unit) { ask() } else { q.optional(ask) }
+    pub fn ask_about<T>(&self, inquiry: &Inquiry, unit: &UnitId, ask: impl FnOnce() -> T) -> T {
+        if self.heeds(unit) { ask() } else { inquiry.optional(ask) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Layout, Machine, ManagerInfo};
+use super::{CgroupLayout, Machine, ManagerInfo};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Behaviour {
@@ -10,7 +10,7 @@ pub struct Behaviour {
     /// RHEL 8's 239, which has many later changes.
     is_el8: bool,
     is_debian: bool,
-    layout: Layout,
+    layout: CgroupLayout,
     is_in_container: bool,
 }
 
@@ -44,12 +44,12 @@ impl Behaviour {
             || self.is_el8
             || self.is_debian
             || self.version >= 226
-                && (self.layout != Layout::Legacy || !(self.is_in_container || is_delegated))
+                && (self.layout != CgroupLayout::Legacy || !(self.is_in_container || is_delegated))
     }
 
     /// On v1 the kernel reports an emptied cgroup through a release agent, and a container has none.
     pub fn may_miss_an_empty_cgroup(self) -> bool {
-        self.layout == Layout::Legacy && self.is_in_container
+        self.layout == CgroupLayout::Legacy && self.is_in_container
     }
 
     /// Before 255, a daemon-reload resets the counter of every start limit.
@@ -160,7 +160,7 @@ impl Behaviour {
 
     /// Only memory.events tells it, and cgroup v1 has none.
     pub fn notices_oom_kills(self) -> bool {
-        self.layout == Layout::Unified
+        self.layout == CgroupLayout::Unified
     }
 
     /// How long the last step of a shutdown waits for processes that no unit's stop has ended.
@@ -190,6 +190,6 @@ impl Behaviour {
 
     /// AttachProcessesToUnit needs Delegate, which on v1 would cost the scope its grace period.
     pub fn attaches_through_systemd(self) -> bool {
-        self.version >= 238 && self.layout != Layout::Legacy
+        self.version >= 238 && self.layout != CgroupLayout::Legacy
     }
 }

@@ -137,7 +137,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::host::{Fact, Life, Manager, Masks, Process, ReadError, Stat};
+    use crate::host::{Fact, Manager, Masks, Process, ProcessKind, ReadError, Stat};
 
     const PIDS: std::ops::Range<Pid> = 1..12;
     const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -148,7 +148,8 @@ mod tests {
 
     fn any_process() -> impl Strategy<Value = Process> {
         let name = || prop::sample::select(&NAMES[..]);
-        let life = prop::option::of(prop::sample::select(vec![Life::Alive, Life::Zombie]));
+        let life =
+            prop::option::of(prop::sample::select(vec![ProcessKind::Alive, ProcessKind::Zombie]));
         (PIDS, PIDS, name(), name(), life).prop_map(|(pid, ppid, name, home, life)| {
             let stat = life.map(|life| Stat {
                 name: name.into(),

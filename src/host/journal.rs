@@ -5,7 +5,7 @@ use crate::text::Text;
 
 /// What one bounded read asks for. Times are microseconds since the epoch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Topic {
+pub enum JournalTopic {
     /// The few things in this boot that a manager tells only the journal: dropped lines and jobs, and timeouts.
     Complaints(Manager),
     /// A unit's last few lines, its manager's included.
@@ -27,9 +27,9 @@ pub enum Topic {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Excerpt {
+pub struct JournalExcerpt {
     /// Oldest first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
     /// It reached its limit, so there may be more.
     pub is_full: bool,
     /// Why the read ended early.
@@ -38,7 +38,7 @@ pub struct Excerpt {
 
 /// journald sets everything here but `message` and `fields`, which any writer can choose.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Entry {
+pub struct JournalEntry {
     pub at: u64,
     /// On the monotonic clock, if it was written in this boot.
     pub monotonic: Option<u64>,
@@ -58,7 +58,7 @@ pub struct Entry {
     pub fields: Vec<(Text, Text)>,
 }
 
-impl Entry {
+impl JournalEntry {
     pub fn values<'e>(&'e self, key: &str) -> impl Iterator<Item = &'e Text> {
         let fields = self.fields.iter();
         fields.filter(move |(name, _)| name.bytes() == key.as_bytes()).map(|(_, value)| value)

@@ -26,7 +26,7 @@ pub struct Launch {
     pub started_in: Option<Text>,
     /// A file that holds its PID. Only looked for if it has put itself in the background.
     pub pid_file: Option<Text>,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<OutputFile>,
     pub uid: u32,
     pub gid: u32,
     /// Its real and effective IDs differ, as under a setuid program.
@@ -61,7 +61,7 @@ pub struct Launch {
 
 /// A regular file that standard output or standard error is written to.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Output {
+pub struct OutputFile {
     pub fd: u32,
     pub path: Text,
     /// Only root could put a link in its place.

@@ -9,13 +9,13 @@ use crate::text::Text;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Logins {
     /// Those that have a scope.
-    pub sessions: Vec<Session>,
+    pub sessions: Vec<LoginSession>,
     /// The names of the users whose managers run without a session.
     pub lingering: Vec<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Session {
+pub struct LoginSession {
     pub scope: UnitId,
     pub uid: u32,
     pub user: Text,
@@ -39,7 +39,7 @@ pub struct LogoutPolicy {
 /// Each user who has IPC objects, with one of them in words.
 pub type IpcOwners = BTreeMap<u32, Text>;
 
-impl Session {
+impl LoginSession {
     /// A person's, and not one that cron or a user's manager runs in.
     pub fn is_a_login(&self) -> bool {
         !self.is_opened_by(&["cron", "atd", "systemd-user"])

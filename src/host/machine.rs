@@ -10,7 +10,7 @@ use super::process::Pid;
 use crate::text::{Text, words};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display)]
-pub enum Layout {
+pub enum CgroupLayout {
     #[strum(to_string = "v2")]
     Unified,
     #[strum(to_string = "hybrid")]
@@ -26,7 +26,7 @@ pub enum Layout {
 pub struct Machine {
     pub name: Text,
     pub kernel: Text,
-    pub layout: Layout,
+    pub layout: CgroupLayout,
     pub runs_systemd: bool,
     pub ticks_per_second: u64,
     /// Who read all this.

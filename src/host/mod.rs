@@ -82,7 +82,7 @@ pub struct Host {
     /// What a system service gets unless it sets its own.
     pub default_limits: Fact<ResourceLimits>,
     /// The collector decides how long each excerpt holds.
-    pub journal: BTreeMap<Topic, Fact<Excerpt>>,
+    pub journal: BTreeMap<JournalTopic, Fact<JournalExcerpt>>,
     /// Why the list of processes or their units may be incomplete.
     pub gaps: Vec<Text>,
     /// CPU use is a difference, so the first sample has none.
@@ -105,7 +105,7 @@ pub enum Need {
     LogoutPolicy,
     IpcOwners,
     DefaultLimits,
-    Journal(Topic),
+    Journal(JournalTopic),
 }
 
 impl Host {

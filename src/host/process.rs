@@ -26,12 +26,12 @@ impl Process {
 
     /// Zombies and kernel threads are listed in /proc, but no stop concerns them.
     pub fn is_member(&self) -> bool {
-        self.stat.get().is_none_or(|stat| stat.life == Life::Alive)
+        self.stat.get().is_none_or(|stat| stat.life == ProcessKind::Alive)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum ProcessKind {
     Alive,
     Zombie,
     KernelThread,
@@ -45,7 +45,7 @@ pub struct Stat {
     pub uid: u32,
     /// Clock ticks since boot.
     pub start_time: u64,
-    pub life: Life,
+    pub life: ProcessKind,
     pub session: Pid,
     /// The controlling terminal's device number, or 0.
     pub terminal: u32,

@@ -18,11 +18,11 @@ pub struct Rescue {
     pub scope: UnitId,
     /// Tells it from a later scope of the same name. `None` while the move is under way.
     pub scope_started_at: Option<u64>,
-    pub origins: Vec<Origin>,
+    pub origins: Vec<RescueOrigin>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
+pub struct RescueOrigin {
     pub root: ProcessId,
     pub unit: UnitId,
     /// Identifies the unit's run at the time of the move.

@@ -78,7 +78,7 @@ pub fn outlasts_a_reboot(path: &Text) -> bool {
 #[derive(Clone, Debug, PartialEq)]
 pub struct IgnoredLine {
     pub line: u32,
-    pub flaw: Flaw,
+    pub flaw: LineFlaw,
     /// The key as it was typed, and as systemd spells it.
     pub typed: Text,
     pub key: Text,
@@ -87,7 +87,7 @@ pub struct IgnoredLine {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
+pub enum LineFlaw {
     WrongSection,
     NoSection,
     Spelling,

@@ -1,21 +1,21 @@
 //! The same event for several units: a forecast for each, their order, and one for all together.
 
 use super::job::Forecast;
-use super::stale::Survey;
-use crate::forecast::order::{self, Turn};
+use super::stale::SelectedUnits;
+use crate::forecast::order::{self, OrderedJob};
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::host::{Manager, UnitId};
 use crate::output::finding::{self, Code, Finding};
 use crate::query::Inquiry;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Choice {
+pub enum UnitSelection {
     Named(Vec<UnitId>),
     /// Every service of this manager that runs replaced code.
     Stale(Manager),
 }
 
-impl Choice {
+impl UnitSelection {
     pub fn first_named(&self) -> Option<&UnitId> {
         match self {
             Self::Named(units) => units.first(),
@@ -23,67 +23,67 @@ impl Choice {
         }
     }
 
-    pub fn survey(&self, q: &Inquiry) -> Survey {
+    pub fn survey(&self, inquiry: &Inquiry) -> SelectedUnits {
         match self {
-            Self::Named(units) => Survey::of_named(units),
-            Self::Stale(manager) => Survey::of_stale(q, *manager),
+            Self::Named(units) => SelectedUnits::of_named(units),
+            Self::Stale(manager) => SelectedUnits::of_stale(inquiry, *manager),
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Skipped {
+pub struct SkippedUnit {
     pub unit: UnitId,
     pub because: String,
 }
 
-impl Skipped {
+impl SkippedUnit {
     pub fn new(unit: &UnitId, because: impl Into<String>) -> Self {
         Self { unit: unit.clone(), because: because.into() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Batch {
+pub struct BatchForecast {
     pub action: Action,
     /// In the order in which they are done.
-    pub each: Vec<(Turn, Forecast)>,
+    pub each: Vec<(OrderedJob, Forecast)>,
     /// `None` if there is no unit.
     pub joint: Option<Forecast>,
-    pub skipped: Vec<Skipped>,
+    pub skipped: Vec<SkippedUnit>,
     pub findings: Vec<Finding>,
 }
 
-impl Batch {
+impl BatchForecast {
     /// On the host as it is.
-    pub fn foresee(q: &Inquiry, choice: &Choice, action: Action) -> Self {
-        let mut survey = choice.survey(q);
+    pub fn foresee(inquiry: &Inquiry, choice: &UnitSelection, action: Action) -> Self {
+        let mut survey = choice.survey(inquiry);
         let mut each: Vec<Forecast> =
-            survey.units.iter().map(|unit| Forecast::of_job(q, unit, action)).collect();
-        each.retain(|forecast| survey.keeps(q.host, forecast));
-        Self::of(q, action, each, survey, &WhatIf::default())
+            survey.units.iter().map(|unit| Forecast::of_job(inquiry, unit, action)).collect();
+        each.retain(|forecast| survey.keeps(inquiry.host, forecast));
+        Self::of(inquiry, action, each, survey, &WhatIf::default())
     }
 
     pub fn of(
-        q: &Inquiry,
+        inquiry: &Inquiry,
         action: Action,
         mut forecasts: Vec<Forecast>,
-        survey: Survey,
+        survey: SelectedUnits,
         what_if: &WhatIf,
     ) -> Self {
         let reached: Vec<_> = forecasts
             .iter()
             .map(|forecast| (&forecast.named.unit, &forecast.effects.affected))
             .collect();
-        let turns = order::of(q, action, &reached);
+        let turns = order::of(inquiry, action, &reached);
         let units: Vec<UnitId> = turns.iter().map(|turn| turn.unit.clone()).collect();
-        let take = |turn: Turn| {
+        let take = |turn: OrderedJob| {
             let at = forecasts.iter().position(|forecast| forecast.named.unit == turn.unit)?;
-            Some((turn, forecasts.swap_remove(at).among(q, &units)))
+            Some((turn, forecasts.swap_remove(at).among(inquiry, &units)))
         };
-        let mut each: Vec<(Turn, Forecast)> = turns.into_iter().filter_map(take).collect();
+        let mut each: Vec<(OrderedJob, Forecast)> = turns.into_iter().filter_map(take).collect();
         let events: Vec<Event> = units.iter().map(|unit| Event::On(unit.clone(), action)).collect();
-        let joint = (!events.is_empty()).then(|| Forecast::of_all(q, &events, what_if));
+        let joint = (!events.is_empty()).then(|| Forecast::of_all(inquiry, &events, what_if));
         // A later job can undo an earlier one.
         for ((_, forecast), together) in
             each.iter_mut().zip(joint.iter().flat_map(|joint| &joint.effects.named))

@@ -1,6 +1,6 @@
 //! Old code after an upgrade: in one unit, and in all that `--stale` covers.
 
-use super::batch::Skipped;
+use super::batch::SkippedUnit;
 use super::findings::starts::fix_by_starting;
 use super::job::Forecast;
 use super::wording::job::would_refuse;
@@ -8,32 +8,37 @@ use crate::host::{ActiveState, Edge, Host, Manager, Pid, UnitFiles, UnitId, Unit
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_on};
 use crate::query::Inquiry;
-use crate::query::old_code::{OldCode, Pillar};
+use crate::query::old_code::{EssentialService, OldCode};
 use crate::text::words;
 
 type Found<'h> = Vec<(Pid, OldCode<'h>)>;
 
 /// What a restart would replace, and what is meant to outlive one, as an SSH connection or a container is.
-fn old_code_in<'h>(q: &Inquiry<'h>, unit: &UnitId, is_thorough: bool) -> (Found<'h>, Found<'h>) {
-    let tree = q.tree(unit);
+fn old_code_in<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    is_thorough: bool,
+) -> (Found<'h>, Found<'h>) {
+    let tree = inquiry.tree(unit);
     let outlives = |pid: Pid| {
-        let above = q.host.ancestors(pid).take_while(|up| tree.get(*up).is_some());
-        std::iter::once(pid).chain(above).any(|pid| q.survives_by_design(pid).is_some())
+        let above = inquiry.host.ancestors(pid).take_while(|up| tree.get(*up).is_some());
+        std::iter::once(pid).chain(above).any(|pid| inquiry.survives_by_design(pid).is_some())
     };
     let members = tree.members.iter();
     let found = members.filter_map(|member| {
-        Some((member.pid, q.old_code(member.pid, is_thorough || member.depth == 0)?))
+        Some((member.pid, inquiry.old_code(member.pid, is_thorough || member.depth == 0)?))
     });
     found.partition(|(pid, _)| !outlives(*pid))
 }
 
-pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
-    let (replaceable, lasting) = old_code_in(q, unit, false);
+pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Finding> {
+    let (replaceable, lasting) = old_code_in(inquiry, unit, false);
     let is_a_library = |(_, old): &(Pid, OldCode)| matches!(old, OldCode::Libraries(_));
     let (libraries, programs): (Found, Found) = replaceable.into_iter().partition(is_a_library);
-    let with_fix =
-        |found: &Found| describe(q, unit, found).map(|finding| add_fix(q, unit, finding));
-    let expected = describe(q, unit, &lasting).map(|finding| {
+    let with_fix = |found: &Found| {
+        describe(inquiry, unit, found).map(|finding| add_fix(inquiry, unit, finding))
+    };
+    let expected = describe(inquiry, unit, &lasting).map(|finding| {
         finding.only_info().advice("Nothing to do: it outlives a restart, and is meant to.")
     });
     [with_fix(&programs), expected, with_fix(&libraries)].into_iter().flatten().collect()
@@ -55,53 +60,58 @@ fn explain(old: &OldCode) -> String {
 }
 
 /// An old library alone is only a note.
-fn describe(q: &Inquiry, unit: &UnitId, found: &Found) -> Option<Finding> {
+fn describe(inquiry: &Inquiry, unit: &UnitId, found: &Found) -> Option<Finding> {
     let ((_, first), rest) = found.split_first()?;
     let pids: Vec<Pid> = found.iter().map(|(pid, _)| *pid).collect();
     let is_minor = found.iter().all(|(_, old)| matches!(old, OldCode::Libraries(_)));
     let message = format!(
         "{} still {} {}: {}.",
-        q.labels(&pids),
+        inquiry.labels(&pids),
         words::agree(&pids, "runs", "run"),
         if is_minor { "with an old library" } else { "old code" },
         explain(first)
     );
-    let evidence = rest.iter().map(|(pid, old)| format!("{}: {}.", q.label(*pid), explain(old)));
+    let evidence =
+        rest.iter().map(|(pid, old)| format!("{}: {}.", inquiry.label(*pid), explain(old)));
     let finding = Finding::new(Code::StaleExecutable, unit, message).evidence(evidence).pids(pids);
     Some(if is_minor { finding.only_info() } else { finding })
 }
 
-fn harm(pillar: Pillar) -> &'static str {
+fn harm(pillar: EssentialService) -> &'static str {
     match pillar {
-        Pillar::Bus => {
+        EssentialService::Bus => {
             "its restart cuts every client off the bus; only a reboot replaces it safely"
         }
-        Pillar::Logind => "its restart can end sessions; only a reboot replaces it safely",
-        Pillar::UserManager => {
+        EssentialService::Logind => {
+            "its restart can end sessions; only a reboot replaces it safely"
+        }
+        EssentialService::UserManager => {
             "its restart ends all of the user's units; a re-exec replaces the manager itself"
         }
-        Pillar::Getty => {
+        EssentialService::Getty => {
             "its restart ends the login on its terminal; a logout there or a reboot replaces it"
         }
-        Pillar::DisplayManager => {
+        EssentialService::DisplayManager => {
             "its restart ends every graphical session; only a reboot replaces it safely"
         }
     }
 }
 
-fn is_only_in_strays(q: &Inquiry, finding: &Finding) -> bool {
-    finding.pids.iter().all(|pid| q.role(*pid).is_stray())
+fn is_only_in_strays(inquiry: &Inquiry, finding: &Finding) -> bool {
+    finding.pids.iter().all(|pid| inquiry.role(*pid).is_stray())
 }
 
-fn add_fix(q: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
-    match (Pillar::of(unit), unit.runs_manager()) {
-        _ if is_only_in_strays(q, &finding) || unit.kind() != UnitKind::Service => {
+fn add_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
+    match (EssentialService::of(unit), unit.runs_manager()) {
+        _ if is_only_in_strays(inquiry, &finding) || unit.kind() != UnitKind::Service => {
             finding.advice("End it, or start it again. The unit's restart does not bring it back.")
         }
-        (_, Some(manager)) => finding.run(systemctl(q.host, "daemon-reexec", manager)),
+        (_, Some(manager)) => finding.run(systemctl(inquiry.host, "daemon-reexec", manager)),
         (Some(pillar), None) => finding.advice(format!("Leave it running: {}.", harm(pillar))),
-        (None, None) => fix_by_starting(q, finding, unit, unitscope_on(q.host, "restart", unit))
-            .advice("A reload does not load new code."),
+        (None, None) => {
+            fix_by_starting(inquiry, finding, unit, unitscope_on(inquiry.host, "restart", unit))
+                .advice("A reload does not load new code.")
+        }
     }
 }
 
@@ -113,41 +123,42 @@ pub fn is_cured_by_a_restart(host: &Host, finding: &Finding) -> bool {
 
 /// The units that a command is about, and those that it leaves out.
 #[derive(Default)]
-pub struct Survey {
+pub struct SelectedUnits {
     pub units: Vec<UnitId>,
-    pub skipped: Vec<Skipped>,
+    pub skipped: Vec<SkippedUnit>,
     /// About the old code that stays.
     pub findings: Vec<Finding>,
     /// For each unit that `--stale` has chosen, what is old in it.
     chosen_for: Vec<Finding>,
 }
 
-impl Survey {
+impl SelectedUnits {
     pub fn of_named(units: &[UnitId]) -> Self {
         Self { units: units.to_vec(), ..Self::default() }
     }
 
-    pub fn of_stale(q: &Inquiry, manager: Manager) -> Self {
+    pub fn of_stale(inquiry: &Inquiry, manager: Manager) -> Self {
         let mut survey = Self::default();
-        q.manager(manager);
-        for unit in q
+        inquiry.manager(manager);
+        for unit in inquiry
             .host
             .sorted_units()
             .into_iter()
             .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
         {
             let unit = &unit.id;
-            let is_covered = unit.kind() == UnitKind::Service || q.is_a_rescue(unit);
-            let Some(finding) =
-                is_covered.then(|| describe(q, unit, &old_code_in(q, unit, true).0)).flatten()
+            let is_covered = unit.kind() == UnitKind::Service || inquiry.is_a_rescue(unit);
+            let Some(finding) = is_covered
+                .then(|| describe(inquiry, unit, &old_code_in(inquiry, unit, true).0))
+                .flatten()
             else {
                 continue;
             };
-            if let Some(because) = why_not(q, unit, &finding) {
-                survey.skipped.push(Skipped::new(unit, because));
+            if let Some(because) = why_not(inquiry, unit, &finding) {
+                survey.skipped.push(SkippedUnit::new(unit, because));
                 // A note without a command would only repeat the reason.
                 survey.findings.extend(
-                    Some(add_fix(q, unit, finding))
+                    Some(add_fix(inquiry, unit, finding))
                         .filter(|finding| finding.is_loud() || finding.fix_argv.is_some()),
                 );
             } else {
@@ -156,7 +167,7 @@ impl Survey {
             }
         }
         if manager == Manager::System {
-            survey.findings.extend(beyond_units(q));
+            survey.findings.extend(beyond_units(inquiry));
         }
         survey
     }
@@ -167,7 +178,7 @@ impl Survey {
         let pillar = forecast
             .effects
             .other_units()
-            .find_map(|other| Some((&other.unit, Pillar::of(&other.unit)?)));
+            .find_map(|other| Some((&other.unit, EssentialService::of(&other.unit)?)));
         let reached =
             pillar.map(|(other, pillar)| format!("it takes {other} along, and {}", harm(pillar)));
         would_refuse(&forecast.named, unit)
@@ -189,31 +200,32 @@ impl Survey {
         self.findings.push(
             Finding { severity: Severity::Warning, ..self.chosen_for.remove(at) }.advice(advice),
         );
-        self.skipped.push(Skipped::new(unit, because));
+        self.skipped.push(SkippedUnit::new(unit, because));
         true
     }
 }
 
-fn why_not(q: &Inquiry, unit: &UnitId, finding: &Finding) -> Option<&'static str> {
+fn why_not(inquiry: &Inquiry, unit: &UnitId, finding: &Finding) -> Option<&'static str> {
     let is_a_connection = || {
         let mut triggers =
-            q.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
+            inquiry.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
         triggers.any(|socket| {
-            socket.kind() == UnitKind::Socket && q.setup(socket).is_some_and(|setup| setup.accepts)
+            socket.kind() == UnitKind::Socket
+                && inquiry.setup(socket).is_some_and(|setup| setup.accepts)
         })
     };
-    Some(match Pillar::of(unit) {
+    Some(match EssentialService::of(unit) {
         Some(pillar) => harm(pillar),
         None if unit.kind() == UnitKind::Scope => "a scope cannot be restarted",
-        None if is_only_in_strays(q, finding) => {
+        None if is_only_in_strays(inquiry, finding) => {
             "only its orphans or leftovers run old code, and a restart does not bring those back"
         }
-        None if q.state(unit)?.active == ActiveState::Activating
-            && !q.stop_settings(unit)?.is_daemon() =>
+        None if inquiry.state(unit)?.active == ActiveState::Activating
+            && !inquiry.stop_settings(unit)?.is_daemon() =>
         {
             "it is a one-off job in mid-run"
         }
-        None if q.files(unit).is_some_and(UnitFiles::is_transient) => {
+        None if inquiry.files(unit).is_some_and(UnitFiles::is_transient) => {
             "it is transient, and a restart would run its command once more"
         }
         None if unit.is_instance() && is_a_connection() => {
@@ -224,25 +236,35 @@ fn why_not(q: &Inquiry, unit: &UnitId, finding: &Finding) -> Option<&'static str
 }
 
 /// What only a re-exec or a reboot replaces.
-fn beyond_units(q: &Inquiry) -> Vec<Finding> {
+fn beyond_units(inquiry: &Inquiry) -> Vec<Finding> {
     let note = |message: String| Finding::about_host(Code::StaleExecutable, message).only_info();
-    let manager = q.old_code(1, true).map(|old| {
+    let manager = inquiry.old_code(1, true).map(|old| {
         note(format!(
             "systemd itself still runs old code, and only a re-exec replaces that: {}.",
             explain(&old)
         ))
         .pids([1])
-        .run(as_root(q.host, "systemctl", ["daemon-reexec"]))
+        .run(as_root(inquiry.host, "systemctl", ["daemon-reexec"]))
     });
-    let kernel = q.optional(|| q.boot(Manager::System)).and_then(|boot| boot.new_kernel.as_ref());
-    let kernel = kernel
-        .map(|new| format!("Linux {new} has been installed, and {} runs.", q.host.machine.kernel));
-    let is_asked_for =
-        || q.optional(|| q.file(&"/run/reboot-required".into())).is_some_and(Option::is_some);
+    let kernel = inquiry
+        .optional(|| inquiry.boot(Manager::System))
+        .and_then(|boot| boot.new_kernel.as_ref());
+    let kernel = kernel.map(|new| {
+        format!("Linux {new} has been installed, and {} runs.", inquiry.host.machine.kernel)
+    });
+    let is_asked_for = || {
+        inquiry
+            .optional(|| inquiry.file(&"/run/reboot-required".into()))
+            .is_some_and(Option::is_some)
+    };
     let reboot = kernel
         .or_else(|| is_asked_for().then(|| "A package has left /run/reboot-required.".into()));
     let reboot = reboot.map(|why| {
-        note(format!("{why} Only a reboot helps.")).run(unitscope(q.host, "impact", ["--reboot"]))
+        note(format!("{why} Only a reboot helps.")).run(unitscope(
+            inquiry.host,
+            "impact",
+            ["--reboot"],
+        ))
     });
     manager.into_iter().chain(reboot).collect()
 }

@@ -74,14 +74,18 @@ pub fn unitscope_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
 }
 
 /// The `promote` command for a process, with a name if the one that it would choose is taken.
-pub fn promote(q: &Inquiry, pid: Pid) -> String {
-    let stem = q.service_name_for(pid);
+pub fn promote(inquiry: &Inquiry, pid: Pid) -> String {
+    let stem = inquiry.service_name_for(pid);
     let is_free = UnitId::new(Manager::System, &format!("{stem}.service")).is_some_and(|unit| {
-        let is_listed =
-            q.host.unit(&unit).is_some_and(|found| found.state.get().is_some_and(State::exists));
-        !stem.is_empty() && !is_listed && q.optional(|| q.look_up(&unit)).flatten().is_none()
+        let is_listed = inquiry
+            .host
+            .unit(&unit)
+            .is_some_and(|found| found.state.get().is_some_and(State::exists));
+        !stem.is_empty()
+            && !is_listed
+            && inquiry.optional(|| inquiry.look_up(&unit)).flatten().is_none()
     });
-    let mut command = unitscope(q.host, "promote", [pid]);
+    let mut command = unitscope(inquiry.host, "promote", [pid]);
     if !is_free {
         command.extend(argv("--name", [format!("{stem}-{pid}").trim_start_matches('-')]));
     }
@@ -89,9 +93,9 @@ pub fn promote(q: &Inquiry, pid: Pid) -> String {
 }
 
 /// `systemd-analyze` finds a system unit by its name, and a user's unit only by its file.
-pub fn verify(q: &Inquiry, unit: &UnitId) -> Vec<Text> {
-    let command = as_root(q.host, "systemd-analyze verify", [""; 0]);
-    let file = unit.manager.uid().and_then(|_| q.files(unit)?.files.first());
+pub fn verify(inquiry: &Inquiry, unit: &UnitId) -> Vec<Text> {
+    let command = as_root(inquiry.host, "systemd-analyze verify", [""; 0]);
+    let file = unit.manager.uid().and_then(|_| inquiry.files(unit)?.files.first());
     match file {
         Some(file) => [command, vec![file.path.clone()]].concat(),
         None => with_unit(command, unit),

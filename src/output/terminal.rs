@@ -6,14 +6,14 @@ use std::os::fd::AsFd;
 use super::doc::{Line, Tone};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Abilities {
+pub struct TerminalCapabilities {
     pub colour: bool,
     pub unicode: bool,
     /// False for TERM=dumb, which cannot move the cursor.
     pub screen: bool,
 }
 
-impl Abilities {
+impl TerminalCapabilities {
     pub fn detect() -> Self {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let terminal = variable("TERM").unwrap_or_default();
@@ -50,7 +50,7 @@ pub fn ascii_for(character: char) -> char {
 
 /// Only a terminal gets colour and wrapping: in a pipe, one fact stays on one line.
 pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result<()> {
-    let abilities = Abilities::detect();
+    let abilities = TerminalCapabilities::detect();
     let is_terminal = output.is_terminal();
     let width = rustix::termios::tcgetwinsize(&output)
         .ok()

@@ -4,8 +4,10 @@ use rustc_hash::FxHashMap;
 use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
-use super::roles::{Member, Tree};
-use crate::host::{ActiveState, KillMode, Manager, Pid, State, SubState, Topic, UnitId, UnitKind};
+use super::roles::{Member, ProcessTree};
+use crate::host::{
+    ActiveState, JournalTopic, KillMode, Manager, Pid, State, SubState, UnitId, UnitKind,
+};
 use crate::text::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
@@ -76,7 +78,7 @@ impl<'h> Inquiry<'h> {
     }
 
     /// Its own processes, and for a slice or a user's manager those of the units below it.
-    pub fn holds_processes(&self, unit: &UnitId, tree: &Tree) -> bool {
+    pub fn holds_processes(&self, unit: &UnitId, tree: &ProcessTree) -> bool {
         let is_below = |other: &UnitId| Some(other.manager) == unit.runs_manager();
         !tree.members.is_empty()
             || unit.runs_manager().is_some()
@@ -90,7 +92,8 @@ impl<'h> Inquiry<'h> {
     /// When a reload left this active socket without a descriptor for one of its addresses. Only the journal tells.
     pub fn socket_closed_at(&self, socket: &UnitId) -> Option<u64> {
         self.state(socket).filter(|state| state.active.is_up())?;
-        let complaints = self.optional(|| self.entries(Topic::Complaints(socket.manager))).iter();
+        let complaints =
+            self.optional(|| self.entries(JournalTopic::Complaints(socket.manager))).iter();
         let mut own = complaints.filter(|entry| {
             entry.field("CODE_FUNC") == Some("socket_coldplug") && entry.is_about(socket)
         });

@@ -18,14 +18,14 @@ pub enum Check<T> {
 
 /// The first gap that something ran into, and the first that is deciding.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Missing {
+pub struct FirstGaps {
     pub any: Option<Gap>,
     pub deciding: Option<Gap>,
 }
 
 /// Which gaps count just now.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Demand {
+enum GapPolicy {
     #[default]
     Everything,
     WhatIsPermitted,
@@ -33,21 +33,21 @@ enum Demand {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
-    demand: Demand,
+pub(super) struct GapLog {
+    demand: GapPolicy,
     pub(super) gaps: FxHashSet<Gap>,
-    watched: Missing,
+    watched: FirstGaps,
 }
 
 /// A cached result. Each use runs into the gaps that making it did.
-pub struct Remembered<T> {
+pub struct CachedAnswer<T> {
     value: Rc<T>,
-    missing: Missing,
+    missing: FirstGaps,
     /// Until a use that demands everything has reported them.
     unreported: RefCell<FxHashSet<Gap>>,
 }
 
-impl<T> Remembered<T> {
+impl<T> CachedAnswer<T> {
     /// For what holds whatever its gaps would have added.
     pub fn peek(&self) -> &T {
         &self.value
@@ -61,8 +61,8 @@ impl<T> Remembered<T> {
 impl Inquiry<'_> {
     pub fn note(&self, gap: &Gap) {
         let mut ledger = self.ledger.borrow_mut();
-        if ledger.demand == Demand::Nothing
-            || ledger.demand == Demand::WhatIsPermitted && gap.is_forbidden()
+        if ledger.demand == GapPolicy::Nothing
+            || ledger.demand == GapPolicy::WhatIsPermitted && gap.is_forbidden()
         {
             return;
         }
@@ -77,17 +77,17 @@ impl Inquiry<'_> {
     pub fn check<T>(&self, rule: impl FnOnce() -> Vec<T>) -> Check<Vec<T>> {
         match self.watch(rule) {
             (found, _) if !found.is_empty() => Check::Found(found),
-            (_, Missing { any: Some(gap), .. }) => Check::Unread(gap),
-            (_, Missing { any: None, .. }) => Check::Clear,
+            (_, FirstGaps { any: Some(gap), .. }) => Check::Unread(gap),
+            (_, FirstGaps { any: None, .. }) => Check::Clear,
         }
     }
 
-    pub fn watch<T>(&self, ask: impl FnOnce() -> T) -> (T, Missing) {
+    pub fn watch<T>(&self, ask: impl FnOnce() -> T) -> (T, FirstGaps) {
         let outer = std::mem::take(&mut self.ledger.borrow_mut().watched);
         let answer = ask();
         let watched = &mut self.ledger.borrow_mut().watched;
         let inner = watched.clone();
-        *watched = Missing {
+        *watched = FirstGaps {
             any: outer.any.or(inner.any.clone()),
             deciding: outer.deciding.or(inner.deciding.clone()),
         };
@@ -96,43 +96,46 @@ impl Inquiry<'_> {
 
     /// For what an answer can do without: it is read, but its absence is no gap.
     pub fn optional<T>(&self, ask: impl FnOnce() -> T) -> T {
-        self.demanding(Demand::Nothing, ask)
+        self.demanding(GapPolicy::Nothing, ask)
     }
 
     /// For evidence that an ordinary user has to do without. Any other failure to read it is a gap.
     pub fn if_permitted<T>(&self, ask: impl FnOnce() -> T) -> T {
-        let is_optional = self.ledger.borrow().demand == Demand::Nothing;
-        self.demanding(if is_optional { Demand::Nothing } else { Demand::WhatIsPermitted }, ask)
+        let is_optional = self.ledger.borrow().demand == GapPolicy::Nothing;
+        self.demanding(
+            if is_optional { GapPolicy::Nothing } else { GapPolicy::WhatIsPermitted },
+            ask,
+        )
     }
 
-    fn demanding<T>(&self, demand: Demand, ask: impl FnOnce() -> T) -> T {
+    fn demanding<T>(&self, demand: GapPolicy, ask: impl FnOnce() -> T) -> T {
         let before = std::mem::replace(&mut self.ledger.borrow_mut().demand, demand);
         let answer = ask();
         self.ledger.borrow_mut().demand = before;
         answer
     }
 
-    pub fn remember<T>(&self, make: impl FnOnce() -> T) -> Remembered<T> {
+    pub fn remember<T>(&self, make: impl FnOnce() -> T) -> CachedAnswer<T> {
         let outer = self.ledger.take();
         let value = Rc::new(make());
         let inner = self.ledger.replace(outer);
-        Remembered { value, missing: inner.watched, unreported: RefCell::new(inner.gaps) }
+        CachedAnswer { value, missing: inner.watched, unreported: RefCell::new(inner.gaps) }
     }
 
-    pub fn recall<T>(&self, remembered: &Remembered<T>) -> Rc<T> {
+    pub fn recall<T>(&self, remembered: &CachedAnswer<T>) -> Rc<T> {
         self.require(remembered);
         Rc::clone(&remembered.value)
     }
 
     /// Runs into its gaps.
-    pub fn require<T>(&self, remembered: &Remembered<T>) {
+    pub fn require<T>(&self, remembered: &CachedAnswer<T>) {
         let demand = self.ledger.borrow().demand;
-        if remembered.missing.any.is_some() && demand != Demand::Nothing {
-            let Missing { any, deciding } = &remembered.missing;
+        if remembered.missing.any.is_some() && demand != GapPolicy::Nothing {
+            let FirstGaps { any, deciding } = &remembered.missing;
             for gap in any.iter().chain(deciding).chain(remembered.unreported.borrow().iter()) {
                 self.note(gap);
             }
-            if demand == Demand::Everything {
+            if demand == GapPolicy::Everything {
                 remembered.unreported.take();
             }
         }
@@ -154,4 +157,4 @@ impl Inquiry<'_> {
     }
 }
 
-pub(super) type Cache<K, T> = RefCell<FxHashMap<K, Remembered<T>>>;
+pub(super) type Cache<K, T> = RefCell<FxHashMap<K, CachedAnswer<T>>>;

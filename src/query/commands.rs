@@ -13,16 +13,16 @@ const KILLERS: [&str; 5] = ["kill", "pkill", "killall", "killproc", "fuser"];
 const SYSTEM_DIRECTORIES: [&str; 5] = ["", "/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
 #[derive(Clone, Debug)]
-pub enum Deed {
+pub enum ExecEffect {
     SignalsMain(Signal),
-    SignalsByName(Selection),
+    SignalsByName(KillPattern),
     /// It could do anything.
     Opaque,
 }
 
 /// The processes that pkill or killall picks, anywhere on the host.
 #[derive(Clone, Debug)]
-pub struct Selection {
+pub struct KillPattern {
     pub signal: Signal,
     pattern: Regex,
     is_on_command_line: bool,
@@ -33,10 +33,10 @@ pub struct Selection {
 type PidFile<'p> = &'p dyn Fn() -> Option<Text>;
 
 /// Nothing for a command that is known to end no process.
-pub fn deeds(exec: &Exec, pid_file: PidFile) -> Vec<Deed> {
+pub fn deeds(exec: &Exec, pid_file: PidFile) -> Vec<ExecEffect> {
     let words = std::iter::once(&exec.path).chain(exec.args.iter().skip(1));
     let words: Vec<&str> = words.map(Text::keyword).collect();
-    of_words(&words, pid_file).unwrap_or_else(|| vec![Deed::Opaque])
+    of_words(&words, pid_file).unwrap_or_else(|| vec![ExecEffect::Opaque])
 }
 
 /// Whether it has a word such as `pkill`, even if it cannot be read as a whole.
@@ -48,7 +48,7 @@ pub fn mentions_killing(exec: &Exec) -> bool {
     words.any(|word| KILLERS.contains(&word))
 }
 
-fn of_words(words: &[&str], pid_file: PidFile) -> Option<Vec<Deed>> {
+fn of_words(words: &[&str], pid_file: PidFile) -> Option<Vec<ExecEffect>> {
     let (path, args) = words.split_first()?;
     let (directory, name) = path.rsplit_once('/').unwrap_or(("", path));
     if !SYSTEM_DIRECTORIES.contains(&directory) {
@@ -67,7 +67,7 @@ fn of_words(words: &[&str], pid_file: PidFile) -> Option<Vec<Deed>> {
 }
 
 /// Only a list of simple commands.
-fn of_script(script: &str, pid_file: PidFile) -> Option<Vec<Deed>> {
+fn of_script(script: &str, pid_file: PidFile) -> Option<Vec<ExecEffect>> {
     let own_pid = script.contains("(cat ").then(pid_file).flatten();
     let script = own_pid.map_or_else(
         || script.to_owned(),
@@ -95,11 +95,11 @@ fn of_script(script: &str, pid_file: PidFile) -> Option<Vec<Deed>> {
 }
 
 /// Signal 0 only asks whether a process is there.
-fn sent(signal: Signal, deed: Deed) -> Vec<Deed> {
+fn sent(signal: Signal, deed: ExecEffect) -> Vec<ExecEffect> {
     Vec::from_iter((signal.0 != 0).then_some(deed))
 }
 
-fn of_kill(args: &[&str]) -> Option<Vec<Deed>> {
+fn of_kill(args: &[&str]) -> Option<Vec<ExecEffect>> {
     let (&"$MAINPID" | &"${MAINPID}", options) = args.split_last()? else {
         return None;
     };
@@ -109,10 +109,10 @@ fn of_kill(args: &[&str]) -> Option<Vec<Deed>> {
         [option] => Signal::parse(option.strip_prefix('-')?)?,
         _ => return None,
     };
-    Some(sent(signal, Deed::SignalsMain(signal)))
+    Some(sent(signal, ExecEffect::SignalsMain(signal)))
 }
 
-fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<Deed>> {
+fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<ExecEffect>> {
     let (mut signal, mut user, mut names) = (Signal::TERM, None, Vec::new());
     let (mut is_exact, mut is_on_command_line) = (!is_pkill, false);
     let mut args = args.iter().copied();
@@ -142,12 +142,12 @@ fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<Deed>> {
         names => names,
     };
     let selection =
-        Selection { signal, pattern: Regex::new(&pattern).ok()?, is_on_command_line, user };
-    Some(sent(signal, Deed::SignalsByName(selection)))
+        KillPattern { signal, pattern: Regex::new(&pattern).ok()?, is_on_command_line, user };
+    Some(sent(signal, ExecEffect::SignalsByName(selection)))
 }
 
 /// With the unit's own PID file, it can reach only the main process.
-fn of_start_stop_daemon(args: &[&str], pid_file: &str) -> Option<Vec<Deed>> {
+fn of_start_stop_daemon(args: &[&str], pid_file: &str) -> Option<Vec<ExecEffect>> {
     let words: Vec<&str> = args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
     let value_of = |option: &str| Some(words.windows(2).find(|pair| pair[0] == option)?[1]);
     let scheduled = value_of("--retry").and_then(|schedule| schedule.split_once('/'));
@@ -156,29 +156,29 @@ fn of_start_stop_daemon(args: &[&str], pid_file: &str) -> Option<Vec<Deed>> {
         None => Signal::TERM,
     };
     (words.contains(&"--stop") && value_of("--pidfile")? == pid_file)
-        .then(|| sent(signal, Deed::SignalsMain(signal)))
+        .then(|| sent(signal, ExecEffect::SignalsMain(signal)))
 }
 
-impl Selection {
+impl KillPattern {
     /// Whether the unit's command picks the process, and has the right to signal it.
-    pub fn reaches(&self, q: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
+    pub fn reaches(&self, inquiry: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
         let own_user = || {
-            let shows_prefixes = !q.behaviour(unit.manager)?.hides_command_prefixes();
-            let setup = q
-                .optional(|| q.setup(unit))
+            let shows_prefixes = !inquiry.behaviour(unit.manager)?.hides_command_prefixes();
+            let setup = inquiry
+                .optional(|| inquiry.setup(unit))
                 .filter(|setup| shows_prefixes && !setup.is_elevated(exec))?;
             Some(setup.user.as_ref()?.uid)
         };
         let is_barred =
-            |sender: u32| sender != 0 && q.stat(pid).is_some_and(|stat| stat.uid != sender);
-        self.picks(q, pid) && !unit.manager.uid().or_else(own_user).is_some_and(is_barred)
+            |sender: u32| sender != 0 && inquiry.stat(pid).is_some_and(|stat| stat.uid != sender);
+        self.picks(inquiry, pid) && !unit.manager.uid().or_else(own_user).is_some_and(is_barred)
     }
 
-    pub fn picks(&self, q: &Inquiry, pid: Pid) -> bool {
-        let Some(stat) = q.stat(pid) else {
+    pub fn picks(&self, inquiry: &Inquiry, pid: Pid) -> bool {
+        let Some(stat) = inquiry.stat(pid) else {
             return false;
         };
-        let machine = &q.host.machine;
+        let machine = &inquiry.host.machine;
         let is_anothers = self.user.as_ref().is_some_and(|user| {
             // One that is not in /etc/passwd may be anybody's name.
             let uid = user.parse().ok().or_else(|| machine.uid_of(user));
@@ -190,7 +190,7 @@ impl Selection {
         if !self.is_on_command_line {
             return self.pattern.is_match(&unicode(stat.name.bytes()));
         }
-        q.command(pid).is_some_and(|command| {
+        inquiry.command(pid).is_some_and(|command| {
             let line = command.args().collect::<Vec<_>>().join(&b' ');
             self.pattern.is_match(unicode(&line).trim_end())
         })
@@ -206,9 +206,9 @@ mod tests {
         let exec = Exec { path: args[0].clone(), args, may_fail: false };
         let described =
             deeds(&exec, &|| Some("/run/a.pid".into())).into_iter().map(|deed| match deed {
-                Deed::SignalsMain(signal) => signal.to_string(),
-                Deed::SignalsByName(selection) => format!("/{}/", selection.pattern),
-                Deed::Opaque => "opaque".into(),
+                ExecEffect::SignalsMain(signal) => signal.to_string(),
+                ExecEffect::SignalsByName(selection) => format!("/{}/", selection.pattern),
+                ExecEffect::Opaque => "opaque".into(),
             });
         described.collect::<Vec<_>>().join(" ")
     }

@@ -59,19 +59,19 @@ fn is_a_test(exec: &Exec) -> bool {
 }
 
 /// The unit's tests among its ExecStartPre= lines, or else among its ExecReload= lines.
-pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
+pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
     if unit.kind() != UnitKind::Service {
         return Vec::new();
     }
-    let before_the_start = q.start(unit).into_iter().flat_map(|start| &start.exec_start_pre);
+    let before_the_start = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start_pre);
     let mut commands: Vec<&Exec> = before_the_start.filter(|exec| is_a_test(exec)).collect();
     if commands.is_empty() {
-        let of_the_reload = q.reload(unit).into_iter().flat_map(|reload| &reload.commands);
+        let of_the_reload = inquiry.reload(unit).into_iter().flat_map(|reload| &reload.commands);
         commands.extend(of_the_reload.filter(|exec| is_a_test(exec)));
     }
     let mut tests = Vec::new();
     for exec in commands {
-        let setup = q.setup(unit);
+        let setup = inquiry.setup(unit);
         let mut command = exec.clone();
         // With -q, haproxy keeps quiet about the error too.
         command

@@ -9,12 +9,12 @@ use crate::text::{Text, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Gap {
-    pub about: About,
-    pub why: Why,
+    pub about: GapSubject,
+    pub why: GapReason,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum About {
+pub enum GapSubject {
     Fact(Need),
     Stat(Pid),
     SocketPeers(Pid),
@@ -29,7 +29,7 @@ pub enum About {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-pub enum Why {
+pub enum GapReason {
     #[error("{0}")]
     Failed(ReadError),
     #[error("it was not recorded")]
@@ -53,8 +53,8 @@ impl Gap {
     pub fn is_forbidden(&self) -> bool {
         matches!(
             self.about,
-            About::Fact(Need::Process(..)) | About::Stat(_) | About::SocketPeers(_)
-        ) && matches!(&self.why, Why::Failed(why) if why.is_forbidden())
+            GapSubject::Fact(Need::Process(..)) | GapSubject::Stat(_) | GapSubject::SocketPeers(_)
+        ) && matches!(&self.why, GapReason::Failed(why) if why.is_forbidden())
     }
 
     /// Whether it casts doubt on the whole forecast, and not only on the checks that asked for it. Other users'
@@ -63,7 +63,7 @@ impl Gap {
         !self.is_forbidden()
             && !matches!(
                 self.about,
-                About::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))
+                GapSubject::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))
             )
     }
 
@@ -74,7 +74,7 @@ impl Gap {
     }
 }
 
-impl About {
+impl GapSubject {
     fn topic_and_subject(&self) -> (String, Option<String>) {
         let of = |topic: &dyn Display, subject: &dyn Display| {
             (topic.to_string(), Some(subject.to_string()))

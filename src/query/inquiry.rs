@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::check::{Cache, Ledger};
-use super::gap::{self, About, Gap, Unread, Why};
+use super::check::{Cache, GapLog};
+use super::gap::{self, Gap, GapReason, GapSubject, Unread};
 use super::holders::Holders;
-use super::roles::{Role, Tree};
+use super::roles::{ProcessTree, Role};
 use crate::host::{
-    self, Behaviour, Entry, Excerpt, Fact, FileInfo, Host, Manager, ManagerInfo, Need, Pid,
-    ProcessFact, ReadError, Stat, State, Topic, Unit, UnitFact, UnitId,
+    self, Behaviour, Fact, FileInfo, Host, JournalEntry, JournalExcerpt, JournalTopic, Manager,
+    ManagerInfo, Need, Pid, ProcessFact, ReadError, Stat, State, Unit, UnitFact, UnitId,
 };
 use crate::text::{Text, words};
 
@@ -23,12 +23,12 @@ pub struct Inquiry<'h> {
     /// False for a snapshot, where what has not been read never will be.
     can_read: bool,
     needs: RefCell<FxHashSet<Need>>,
-    pub(super) ledger: RefCell<Ledger>,
+    pub(super) ledger: RefCell<GapLog>,
     pub(super) leaders: Cache<Manager, LedUnits<'h>>,
     pub(super) triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
     pub(super) busy: Cache<Manager, Vec<&'h UnitId>>,
     pub(super) failures: Cache<Manager, bool>,
-    pub(super) trees: Cache<UnitId, Tree>,
+    pub(super) trees: Cache<UnitId, ProcessTree>,
     pub(super) holders: Cache<(), Holders<'h>>,
 }
 
@@ -73,8 +73,8 @@ impl<'h> Inquiry<'h> {
     pub fn require_the_process_list(&self) {
         for why in &self.host.gaps {
             self.note(&Gap {
-                about: About::ProcessList,
-                why: Why::Failed(ReadError::Other(why.clone())),
+                about: GapSubject::ProcessList,
+                why: GapReason::Failed(ReadError::Other(why.clone())),
             });
         }
     }
@@ -87,7 +87,7 @@ impl<'h> Inquiry<'h> {
     }
 
     pub fn stat(&self, pid: Pid) -> Option<&'h Stat> {
-        self.take_read(&self.host.process(pid)?.stat, || About::Stat(pid))
+        self.take_read(&self.host.process(pid)?.stat, || GapSubject::Stat(pid))
     }
 
     pub fn manager(&self, manager: Manager) -> Option<&'h ManagerInfo> {
@@ -105,8 +105,8 @@ impl<'h> Inquiry<'h> {
         if let Some(since) = info.stale_since {
             let silence = Duration::from_secs(self.host.clock.since(since).as_secs());
             self.note(&Gap {
-                about: About::Fact(Need::Manager(manager)),
-                why: Why::SilentFor(silence),
+                about: GapSubject::Fact(Need::Manager(manager)),
+                why: GapReason::SilentFor(silence),
             });
         }
         Some(info)
@@ -121,7 +121,7 @@ impl<'h> Inquiry<'h> {
         self.manager(id.manager)?;
         let listed = self.host.unit(id).filter(|unit| unit.state.is_read());
         let unit = listed.or_else(|| self.host.unit(self.look_up(id)??))?;
-        self.take_read(&unit.state, || About::Fact(Need::Lookup(unit.id.clone())))?;
+        self.take_read(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))?;
         Some(unit)
     }
 
@@ -131,9 +131,9 @@ impl<'h> Inquiry<'h> {
 
     /// For a pass over all units, which must not load those that the manager has not listed.
     pub fn listed_state(&self, unit: &'h Unit) -> Option<&'h State> {
-        unit.state
-            .is_read()
-            .then(|| self.take_read(&unit.state, || About::Fact(Need::Lookup(unit.id.clone()))))?
+        unit.state.is_read().then(|| {
+            self.take_read(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))
+        })?
     }
 
     /// `leaders` for such a pass, without finding the unit again. A snapshot has only the whole run.
@@ -191,20 +191,20 @@ impl<'h> Inquiry<'h> {
     }
 
     /// Oldest first. There may be entries of other topics among them, since a snapshot has one excerpt for all.
-    pub fn journal(&self, topic: Topic) -> Option<&'h Excerpt> {
+    pub fn journal(&self, topic: JournalTopic) -> Option<&'h JournalExcerpt> {
         let is_saved = !self.can_read && !self.host.journal.contains_key(&topic);
-        let topic = if is_saved { Topic::Recent } else { topic };
+        let topic = if is_saved { JournalTopic::Recent } else { topic };
         let excerpt = self.take(self.host.journal.get(&topic), || Need::Journal(topic.clone()))?;
         if let Some(why) = &excerpt.failure {
             self.note(&Gap {
-                about: About::Fact(Need::Journal(topic)),
-                why: Why::Failed(why.clone()),
+                about: GapSubject::Fact(Need::Journal(topic)),
+                why: GapReason::Failed(why.clone()),
             });
         }
         Some(excerpt)
     }
 
-    pub fn entries(&self, topic: Topic) -> &'h [Entry] {
+    pub fn entries(&self, topic: JournalTopic) -> &'h [JournalEntry] {
         self.journal(topic).map_or(&[], |excerpt| &excerpt.entries)
     }
 
@@ -213,7 +213,7 @@ impl<'h> Inquiry<'h> {
         if test.failure().is_some_and(ReadError::is_beyond_unitscope) {
             return None;
         }
-        self.take_read(test, || About::Line(unit.clone(), line.to_string().into())).copied()
+        self.take_read(test, || GapSubject::Line(unit.clone(), line.to_string().into())).copied()
     }
 
     /// Has the command lines read, so that the `Host` alone can name these processes later.
@@ -279,12 +279,12 @@ impl<'h> Inquiry<'h> {
     pub fn take_read<'f, T>(
         &self,
         fact: &'f Fact<T>,
-        about: impl FnOnce() -> About,
+        about: impl FnOnce() -> GapSubject,
     ) -> Option<&'f T> {
         let why = match fact.outcome() {
             Some(Ok(value)) => return Some(value),
-            Some(Err(error)) => Why::Failed(error.clone()),
-            None => Why::NotRecorded,
+            Some(Err(error)) => GapReason::Failed(error.clone()),
+            None => GapReason::NotRecorded,
         };
         self.note(&Gap { about: about(), why });
         None
@@ -292,9 +292,11 @@ impl<'h> Inquiry<'h> {
 
     fn take<T>(&self, fact: Option<&'h Fact<T>>, need: impl FnOnce() -> Need) -> Option<&'h T> {
         match fact.filter(|fact| fact.is_read()) {
-            Some(fact) => return self.take_read(fact, || About::Fact(need())),
+            Some(fact) => return self.take_read(fact, || GapSubject::Fact(need())),
             None if self.can_read => _ = self.needs.borrow_mut().insert(need()),
-            None => self.note(&Gap { about: About::Fact(need()), why: Why::NotRecorded }),
+            None => {
+                self.note(&Gap { about: GapSubject::Fact(need()), why: GapReason::NotRecorded })
+            }
         }
         None
     }

@@ -1,8 +1,8 @@
 //! Whether a process that has left the main process's tree or session is the unit's own. Mostly the time tells.
 
 use super::inquiry::Inquiry;
-use super::roles::{Basis, Member, Role};
-use super::strays::How;
+use super::roles::{Member, Role, RoleEvidence};
+use super::strays::Detachment;
 use crate::host::{Pid, Run, ServiceType, Signal, Stat, UnitId, UnitKind};
 
 /// A daemon may still be forking when its start script has returned.
@@ -36,7 +36,8 @@ impl Inquiry<'_> {
         // Within the same clock tick, a daemon that has said that it is ready may already have begun a job.
         self.became_active_at(unit, run).is_some_and(|active_at| {
             started_at.saturating_add(self.host.tick()) <= active_at
-                || started_at <= active_at && (forks || self.how_started(pid).0 != How::Nohup)
+                || started_at <= active_at
+                    && (forks || self.how_started(pid).0 != Detachment::Nohup)
         })
     }
 
@@ -46,8 +47,9 @@ impl Inquiry<'_> {
             let stat = self.host.stat(pid);
             stat.is_some_and(|stat| self.host.started_at(stat) >= at.saturating_add(SETTLING))
         };
-        let is_candidate =
-            |root: &Member, at| root.basis == Basis::NoMainProcess && began_after(root.pid, at);
+        let is_candidate = |root: &Member, at| {
+            root.evidence == RoleEvidence::NoMainProcess && began_after(root.pid, at)
+        };
         if !roots.iter().any(|root| is_candidate(root, run.started_at)) {
             return;
         }
@@ -59,9 +61,9 @@ impl Inquiry<'_> {
         for root in roots.iter_mut().filter(|root| is_candidate(root, active_at)) {
             // Alone in the unit, it is the daemon itself unless something says otherwise.
             if self.runs_another_program(unit, root.pid, &launched)
-                && (!launched.is_empty() || self.how_started(root.pid).0 == How::Nohup)
+                && (!launched.is_empty() || self.how_started(root.pid).0 == Detachment::Nohup)
             {
-                (root.role, root.basis) = (Role::Orphan, Basis::StartedAfterStart);
+                (root.role, root.evidence) = (Role::Orphan, RoleEvidence::StartedAfterStart);
             }
         }
     }

@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::inquiry::Inquiry;
 use super::refusal::{ErrorCode, Refusal};
-use super::strays::How;
-use crate::host::{Manager, Pid, Session, Signal, UnitFiles, UnitId, UnitKind};
+use super::strays::Detachment;
+use crate::host::{LoginSession, Manager, Pid, Signal, UnitFiles, UnitId, UnitKind};
 use crate::text::{Text, escape, words};
 
 const SHELLS: [&str; 10] =
@@ -55,7 +55,7 @@ impl<'h> Inquiry<'h> {
             |pid| self.host.stat(pid).map(|stat| stat.masks.ignored.has(Signal::HUP));
         ignores_hangups(pid) == Some(true)
             && self.host.stat(pid).and_then(|stat| ignores_hangups(stat.ppid)) == Some(false)
-            && self.how_started(pid).0 == How::Nohup
+            && self.how_started(pid).0 == Detachment::Nohup
     }
 
     /// It heads a job that a shell runs in the background. A `su` that waits for another shell only looks like one.
@@ -85,7 +85,7 @@ impl<'h> Inquiry<'h> {
         logind.is_some_and(|logind| self.host.unit(&logind).is_some() && self.is_running(&logind))
     }
 
-    pub fn session_of(&self, scope: &UnitId) -> Option<&'h Session> {
+    pub fn session_of(&self, scope: &UnitId) -> Option<&'h LoginSession> {
         self.logins()?.sessions.iter().find(|session| session.scope == *scope)
     }
 

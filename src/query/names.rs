@@ -13,7 +13,7 @@ pub fn is_a_pattern(typed: &str) -> bool {
 
 /// Names and patterns, each unit once. As with systemctl, a pattern matches the whole name of each unit that is not inactive.
 pub fn resolve_all(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     manager: Manager,
     all_typed: &[String],
 ) -> Result<Vec<UnitId>, Refusal> {
@@ -23,9 +23,9 @@ pub fn resolve_all(
         .iter()
         .map(|typed| {
             if is_a_pattern(typed) {
-                matching(q, manager, typed)
+                matching(inquiry, manager, typed)
             } else {
-                resolve(q, manager, typed).map(|unit| vec![unit])
+                resolve(inquiry, manager, typed).map(|unit| vec![unit])
             }
         })
         .collect();
@@ -37,13 +37,17 @@ pub fn resolve_all(
     Ok(units)
 }
 
-fn matching<'h>(q: &Inquiry<'h>, manager: Manager, typed: &str) -> Result<Vec<UnitId>, Refusal> {
+fn matching<'h>(
+    inquiry: &Inquiry<'h>,
+    manager: Manager,
+    typed: &str,
+) -> Result<Vec<UnitId>, Refusal> {
     let refuse = |code, problem: &str| {
         Refusal::new(code, format!("the pattern '{}' {problem}", escape(typed.as_bytes())))
     };
     let pattern = glob::Pattern::new(typed)
         .map_err(|error| refuse(ErrorCode::UnknownUnit, &format!("is not valid: {}", error.msg)))?;
-    q.manager(manager).ok_or_else(|| {
+    inquiry.manager(manager).ok_or_else(|| {
         refuse(
             ErrorCode::NoSystemd,
             &format!("cannot be matched, since {manager} could not be asked"),
@@ -52,11 +56,17 @@ fn matching<'h>(q: &Inquiry<'h>, manager: Manager, typed: &str) -> Result<Vec<Un
     let is_matched = |unit: &&'h Unit| {
         unit.id.manager == manager
             && pattern.matches(unit.id.name())
-            && q.listed_state(unit)
+            && inquiry
+                .listed_state(unit)
                 .is_some_and(|state| state.active != ActiveState::Inactive || state.has_job)
     };
-    let units: Vec<UnitId> =
-        q.host.sorted_units().into_iter().filter(is_matched).map(|unit| unit.id.clone()).collect();
+    let units: Vec<UnitId> = inquiry
+        .host
+        .sorted_units()
+        .into_iter()
+        .filter(is_matched)
+        .map(|unit| unit.id.clone())
+        .collect();
     if units.is_empty() {
         return Err(refuse(
             ErrorCode::UnknownUnit,
@@ -67,15 +77,19 @@ fn matching<'h>(q: &Inquiry<'h>, manager: Manager, typed: &str) -> Result<Vec<Un
 }
 
 /// Also takes a PID or `:PORT`, for the units that hold it. A unit whose name is a number comes first.
-pub fn resolve_holders(q: &Inquiry, manager: Manager, typed: &str) -> Result<Vec<UnitId>, Refusal> {
+pub fn resolve_holders(
+    inquiry: &Inquiry,
+    manager: Manager,
+    typed: &str,
+) -> Result<Vec<UnitId>, Refusal> {
     let is_a_number =
         |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let as_a_name = || resolve(q, manager, typed).map(|unit| vec![unit]);
+    let as_a_name = || resolve(inquiry, manager, typed).map(|unit| vec![unit]);
     match typed.strip_prefix(':') {
-        Some(port) if is_a_number(port) => listening_on(q, port),
+        Some(port) if is_a_number(port) => listening_on(inquiry, port),
         _ if is_a_number(typed) => {
-            let is_a_unit = q.manager(manager).is_some() && as_a_name().is_ok();
-            match typed.parse().ok().and_then(|pid| q.host.process(pid)) {
+            let is_a_unit = inquiry.manager(manager).is_some() && as_a_name().is_ok();
+            match typed.parse().ok().and_then(|pid| inquiry.host.process(pid)) {
                 _ if is_a_unit => as_a_name(),
                 Some(process) => Ok(vec![process.unit.clone()]),
                 None => Err(Refusal::new(
@@ -89,28 +103,31 @@ pub fn resolve_holders(q: &Inquiry, manager: Manager, typed: &str) -> Result<Vec
 }
 
 /// The socket units for which systemd holds this port, and what they start.
-fn sockets_on<'h>(q: &Inquiry<'h>, port: u16) -> BTreeSet<&'h UnitId> {
-    let sockets =
-        q.host.units.keys().filter(|unit| unit.kind() == UnitKind::Socket && q.is_running(unit));
+fn sockets_on<'h>(inquiry: &Inquiry<'h>, port: u16) -> BTreeSet<&'h UnitId> {
+    let sockets = inquiry
+        .host
+        .units
+        .keys()
+        .filter(|unit| unit.kind() == UnitKind::Socket && inquiry.is_running(unit));
     let with_started = |socket: &'h UnitId| {
-        let trigger = q.trigger(socket).filter(|trigger| trigger.ports.contains(&port))?;
+        let trigger = inquiry.trigger(socket).filter(|trigger| trigger.ports.contains(&port))?;
         Some(std::iter::once(socket).chain(&trigger.starts))
     };
     sockets.filter_map(with_started).flatten().collect()
 }
 
-fn listening_on(q: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
+fn listening_on(inquiry: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
     let port: u16 = typed.parse().map_err(|_| {
         Refusal::new(ErrorCode::Usage, format!("{typed} is not a port; the highest is 65535"))
     })?;
-    let (_, missing) = q.watch(|| q.holders());
-    let mut listeners: Vec<&Process> = q.host.processes.values().map(AsRef::as_ref).collect();
-    listeners.retain(|process| q.host.listening_ports(process.pid).contains(&port));
+    let (_, missing) = inquiry.watch(|| inquiry.holders());
+    let mut listeners: Vec<&Process> = inquiry.host.processes.values().map(AsRef::as_ref).collect();
+    listeners.retain(|process| inquiry.host.listening_ports(process.pid).contains(&port));
     let (managers, others): (Vec<_>, Vec<_>) =
-        listeners.into_iter().partition(|process| q.is_service_manager(process.pid));
+        listeners.into_iter().partition(|process| inquiry.is_service_manager(process.pid));
     let mut units: BTreeSet<&UnitId> = others.iter().map(|process| &process.unit).collect();
     if units.is_empty() && !managers.is_empty() {
-        units = sockets_on(q, port);
+        units = sockets_on(inquiry, port);
     }
     if units.is_empty() {
         units.extend(managers.iter().map(|process| &process.unit));
@@ -127,7 +144,7 @@ fn listening_on(q: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
     }
 }
 
-pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
+pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
     let shown = escape(typed.as_bytes());
     let name = UnitId::from_argument(manager, typed).ok_or_else(|| {
         Refusal::new(ErrorCode::UnknownUnit, format!("'{shown}' is not a valid unit name"))
@@ -138,8 +155,8 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
             format!("{name} is a template; name an instance, as in {}NAME", name.stem()),
         ));
     }
-    let is_answering = q.manager(manager).is_some();
-    let unit = q.host.unit(&name);
+    let is_answering = inquiry.manager(manager).is_some();
+    let unit = inquiry.host.unit(&name);
     let is_live = unit.is_some_and(|unit| {
         !unit.members.is_empty()
             || unit.state.failure().is_some()
@@ -149,12 +166,12 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     if is_live || !is_answering {
         return Ok(name);
     }
-    let has_file = |id: &UnitId| q.catalog(manager).is_some_and(|names| names.contains(id));
-    let found = match q.optional(|| q.look_up(&name)) {
+    let has_file = |id: &UnitId| inquiry.catalog(manager).is_some_and(|names| names.contains(id));
+    let found = match inquiry.optional(|| inquiry.look_up(&name)) {
         // systemd makes up a slice or a device for any name.
         Some(found) => found
             .filter(|id| !matches!(id.kind(), UnitKind::Slice | UnitKind::Device) || has_file(id)),
-        None if !q.is_settled() || q.host.aliases.contains_key(&name) => Some(&name),
+        None if !inquiry.is_settled() || inquiry.host.aliases.contains_key(&name) => Some(&name),
         // A snapshot cannot load a unit.
         None => {
             let was_loaded = unit
@@ -166,7 +183,7 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     if let Some(id) = found {
         return Ok(id.clone());
     }
-    let near = near_names(q, &name);
+    let near = near_names(inquiry, &name);
     let hint = if near.is_empty() {
         "`unitscope tree` lists the units".to_owned()
     } else {
@@ -175,11 +192,11 @@ pub fn resolve(q: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Ref
     Err(Refusal::new(ErrorCode::UnknownUnit, format!("there is no unit {name}; {hint}")))
 }
 
-fn near_names<'h>(q: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
-    let loaded = q.host.units.values().filter(|unit| {
+fn near_names<'h>(inquiry: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
+    let loaded = inquiry.host.units.values().filter(|unit| {
         !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded)
     });
-    let on_disk = q.optional(|| q.catalog(typed.manager)).into_iter().flatten();
+    let on_disk = inquiry.optional(|| inquiry.catalog(typed.manager)).into_iter().flatten();
     let wanted = typed.stem().to_lowercase();
     let distance = |id: &'h UnitId| {
         let stem = id.stem().to_lowercase();

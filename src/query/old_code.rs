@@ -21,7 +21,7 @@ pub enum OldCode<'h> {
 
 /// A service whose restart takes others down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pillar {
+pub enum EssentialService {
     Bus,
     Logind,
     UserManager,
@@ -29,7 +29,7 @@ pub enum Pillar {
     DisplayManager,
 }
 
-impl Pillar {
+impl EssentialService {
     pub fn of(unit: &UnitId) -> Option<Self> {
         Some(match unit.stem().split('@').next()? {
             _ if unit.runs_bus().is_some() => Self::Bus,

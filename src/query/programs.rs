@@ -24,9 +24,9 @@ pub const PACKAGE_MANAGERS: [&str; 13] = [
 
 /// Equal for two processes that run the same program, even in two versions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Identity(Vec<u8>);
+pub struct ProgramIdentity(Vec<u8>);
 
-impl Identity {
+impl ProgramIdentity {
     /// An upgrade may bring a new directory or jar name, so dotted version numbers are left out.
     fn of_path(path: &[u8]) -> Self {
         let path = path
@@ -77,27 +77,26 @@ impl Identity {
 }
 
 impl Inquiry<'_> {
-    pub fn identity(&self, pid: Pid) -> Option<Identity> {
+    pub fn identity(&self, pid: Pid) -> Option<ProgramIdentity> {
         let (executable, command) = (self.executable(pid), self.command(pid));
         let script = executable?.script.as_ref().map(|script| script.path.bytes());
-        Some(Identity::of(executable?.path.bytes(), script, &command?.words()))
+        Some(ProgramIdentity::of(executable?.path.bytes(), script, &command?.words()))
     }
 
     /// Also true through a symbolic link, which the executable's path does not show.
     pub fn runs_command(&self, pid: Pid, exec: &Exec) -> bool {
-        let wanted = Identity::of_command(exec);
+        let wanted = ProgramIdentity::of_command(exec);
         let by_name = || {
-            self.command(pid)?
-                .words()
-                .first()
-                .map(|first| !is_host_of_programs(first) && Identity::of_path(first) == wanted)
+            self.command(pid)?.words().first().map(|first| {
+                !is_host_of_programs(first) && ProgramIdentity::of_path(first) == wanted
+            })
         };
         let through_path = || {
             let first = self.command(pid)?.args().next()?;
             let is_relative =
                 !first.starts_with(b"/") && file_name(first) == file_name(exec.path.bytes());
             let launch = is_relative.then(|| self.optional(|| self.launch(pid)))??;
-            Some(Identity::of_path(launch.started_by.as_ref()?.bytes()) == wanted)
+            Some(ProgramIdentity::of_path(launch.started_by.as_ref()?.bytes()) == wanted)
         };
         self.identity(pid).is_some_and(|identity| identity == wanted)
             || by_name() == Some(true)
@@ -153,7 +152,7 @@ impl Inquiry<'_> {
         if tree.members.iter().all(|member| member.role != Role::Leftover) {
             return Vec::new();
         }
-        let mut current: Vec<(Identity, Pid, Role)> = Vec::new();
+        let mut current: Vec<(ProgramIdentity, Pid, Role)> = Vec::new();
         for member in tree
             .members
             .iter()

@@ -38,18 +38,18 @@ pub enum TimeLeft {
 
 /// A stop that has begun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct StopUnderWay {
     pub phase: StopPhase,
     pub left: TimeLeft,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Progress {
+pub struct JobProgress {
     /// `None` when a unit stops by itself, as after a crash.
     pub job: Option<JobType>,
     /// The unit's SubState, or `None` while its job waits for others.
     pub phase: Option<SubState>,
-    pub standing: Option<Standing>,
+    pub standing: Option<StopUnderWay>,
     /// systemd does not publish when a job was queued, so for one that waits this is how long the job ahead has taken.
     pub waited: Duration,
     pub held_by: Vec<Pid>,
@@ -164,7 +164,7 @@ impl<'h> Inquiry<'h> {
         clients
     }
 
-    pub fn standing_of_stop(&self, unit: &UnitId) -> Option<Standing> {
+    pub fn standing_of_stop(&self, unit: &UnitId) -> Option<StopUnderWay> {
         /// systemd's timers are that coarse, and a busy one is later still.
         const SLACK: Duration = Duration::from_secs(3);
         let state = self.state(unit).filter(|state| {
@@ -187,7 +187,7 @@ impl<'h> Inquiry<'h> {
                 Some(limit) if spent > limit.saturating_add(SLACK) => TimeLeft::Extended,
                 Some(limit) => TimeLeft::Until(limit.saturating_sub(spent)),
             };
-        Some(Standing { phase, left })
+        Some(StopUnderWay { phase, left })
     }
 
     /// How long it has been starting or stopping, if it is.
@@ -211,7 +211,7 @@ impl<'h> Inquiry<'h> {
         Some(self.host.clock.since(began_at))
     }
 
-    fn holders_of_job(&self, unit: &UnitId, standing: Option<Standing>) -> Vec<Pid> {
+    fn holders_of_job(&self, unit: &UnitId, standing: Option<StopUnderWay>) -> Vec<Pid> {
         let Some(run) = self.run(unit) else {
             return Vec::new();
         };
@@ -228,7 +228,7 @@ impl<'h> Inquiry<'h> {
         }
     }
 
-    pub fn progress(&self, unit: &UnitId) -> Option<Progress> {
+    pub fn progress(&self, unit: &UnitId) -> Option<JobProgress> {
         let (state, job) = (self.state(unit)?, self.queued_job(unit));
         let (own, waits_for) = (self.time_under_way(unit), self.waits_for(unit));
         if job.is_none() && own.is_none() {
@@ -240,7 +240,7 @@ impl<'h> Inquiry<'h> {
         };
         let standing = self.standing_of_stop(unit);
         let held_by = own.map(|_| self.holders_of_job(unit, standing)).unwrap_or_default();
-        Some(Progress {
+        Some(JobProgress {
             job: job.map(|job| job.kind.clone()),
             phase: (own.is_some() || job.is_some_and(|job| job.is_running))
                 .then(|| state.sub.clone()),

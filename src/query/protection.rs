@@ -9,13 +9,13 @@ use crate::text::Text;
 pub enum Protection {
     Absent,
     Works,
-    Broken(Flaw),
+    Broken(ProtectionFlaw),
     /// Something could not be read, or the companion is starting or stopping.
     Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Flaw {
+pub enum ProtectionFlaw {
     NotActive,
     /// Its unit is not the one that `protect` writes.
     Altered,
@@ -53,7 +53,7 @@ impl Inquiry<'_> {
             ActiveState::Active => {}
             _ if !state.exists() && !is_wanted() => return Some(Protection::Absent),
             _ if state.has_job || !state.active.is_down() => return None,
-            _ => return Some(Protection::Broken(Flaw::NotActive)),
+            _ => return Some(Protection::Broken(ProtectionFlaw::NotActive)),
         }
         let (settings, dependencies) =
             (self.stop_settings(companion), self.dependencies(companion));
@@ -63,32 +63,31 @@ impl Inquiry<'_> {
                 && [Edge::PartOf, Edge::After].iter().all(|edge| dependencies.has(*edge, unit))
         };
         let Some(program) = program_in(exec_stop).filter(is_as_written) else {
-            return Some(Protection::Broken(Flaw::Altered));
+            return Some(Protection::Broken(ProtectionFlaw::Altered));
         };
         if let Some(flaw) = self.flaw_of_program(&program) {
             return Some(Protection::Broken(flaw));
         }
         if !*self.runs_a_rescuer(companion)? {
-            return Some(Protection::Broken(Flaw::NoRescuer(program)));
+            return Some(Protection::Broken(ProtectionFlaw::NoRescuer(program)));
         }
-        Some(
-            self.filtering_unit(unit)
-                .map_or(Protection::Works, |holder| Protection::Broken(Flaw::Filtered(holder))),
-        )
+        Some(self.filtering_unit(unit).map_or(Protection::Works, |holder| {
+            Protection::Broken(ProtectionFlaw::Filtered(holder))
+        }))
     }
 
     /// What the companion's own check would stop at.
-    pub fn flaw_of_program(&self, program: &Text) -> Option<Flaw> {
+    pub fn flaw_of_program(&self, program: &Text) -> Option<ProtectionFlaw> {
         let found = self.file(program)?.as_ref();
         let can_run = found.is_some_and(|file| {
             file.is_executable
                 && file.permissions.as_ref().is_none_or(|known| !known.is_on_noexec_mount)
         });
         if !can_run {
-            return Some(Flaw::ProgramGone(program.clone()));
+            return Some(ProtectionFlaw::ProgramGone(program.clone()));
         }
         if found?.real_path.is_some() {
-            return Some(Flaw::Altered);
+            return Some(ProtectionFlaw::Altered);
         }
         let is_open = |part: &Text| {
             let found = self.file(part).and_then(Option::as_ref);
@@ -97,7 +96,7 @@ impl Inquiry<'_> {
                 !(found.is_roots_alone() || part != program && found.is_roots_and_sticky())
             })
         };
-        program.path().ancestors().map(Text::from).find(is_open).map(Flaw::Replaceable)
+        program.path().ancestors().map(Text::from).find(is_open).map(ProtectionFlaw::Replaceable)
     }
 
     pub fn filtering_unit(&self, unit: &UnitId) -> Option<UnitId> {

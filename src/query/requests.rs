@@ -91,7 +91,7 @@ impl JobRequest {
         commands_in(line).iter().filter_map(|words| Self::of(words)).collect()
     }
 
-    pub fn names(&self, q: &Inquiry, unit: &UnitId) -> bool {
+    pub fn names(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
         let is_it = |typed: &String| {
             if super::names::is_a_pattern(typed) {
                 let matches = |pattern: glob::Pattern| {
@@ -100,9 +100,10 @@ impl JobRequest {
                 return glob::Pattern::new(typed).is_ok_and(matches);
             }
             UnitId::from_argument(unit.manager, typed).is_some_and(|name| {
-                let is_listed = q.host.unit(&name).is_some_and(|found| found.state.is_read());
+                let is_listed = inquiry.host.unit(&name).is_some_and(|found| found.state.is_read());
                 name == *unit
-                    || !is_listed && q.optional(|| q.look_up(&name)).flatten() == Some(unit)
+                    || !is_listed
+                        && inquiry.optional(|| inquiry.look_up(&name)).flatten() == Some(unit)
             })
         };
         self.is_for_a_user == (unit.manager != Manager::System) && self.names.iter().any(is_it)

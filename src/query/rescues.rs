@@ -1,6 +1,6 @@
 //! The processes that unitscope has moved, and where they came from.
 
-use super::gap::About;
+use super::gap::GapSubject;
 use super::inquiry::Inquiry;
 use crate::host::{Manager, PROMOTED_PREFIX, Pid, ReadError, Rescue, UnitId};
 
@@ -19,12 +19,12 @@ impl<'h> Inquiry<'h> {
 
     /// The members of the scopes whose records cannot be read. Any unit may be the one that they came from.
     pub fn rescued_from_anywhere(&self) -> Vec<Pid> {
-        let records = self.take_read(&self.host.rescues, || About::UndoRecords);
+        let records = self.take_read(&self.host.rescues, || GapSubject::UndoRecords);
         let mut pids = Vec::new();
         for (scope, record) in records.into_iter().flatten() {
             let members = self.host.members(scope);
             if !members.is_empty()
-                && self.take_read(record, || About::UndoRecord(scope.clone())).is_none()
+                && self.take_read(record, || GapSubject::UndoRecord(scope.clone())).is_none()
             {
                 pids.extend(members);
             }

@@ -7,7 +7,7 @@ use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
 use super::inquiry::LedUnits;
-use super::strays::How;
+use super::strays::Detachment;
 use crate::host::{Host, Leaders, Manager, Pid, Run, Stat, UnitId, UnitKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, IntoStaticStr)]
@@ -44,7 +44,7 @@ impl Role {
 
 /// The evidence for a role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Basis {
+pub enum RoleEvidence {
     NamedBySystemd,
     DescendsFrom(Pid),
     UnitHasStopped,
@@ -72,25 +72,25 @@ pub enum Basis {
 pub struct Member {
     pub pid: Pid,
     pub role: Role,
-    pub basis: Basis,
+    pub evidence: RoleEvidence,
     pub depth: u32,
 }
 
 impl Member {
     /// Whether it heads an orphan or leftover tree.
     pub fn is_stray_root(&self) -> bool {
-        self.role.is_stray() && !matches!(self.basis, Basis::DescendsFrom(_))
+        self.role.is_stray() && !matches!(self.evidence, RoleEvidence::DescendsFrom(_))
     }
 }
 
 /// A unit's processes, each after its parent, the main process's tree first.
 #[derive(Debug, Default, PartialEq)]
-pub struct Tree {
+pub struct ProcessTree {
     pub members: Vec<Member>,
     by_pid: Vec<(Pid, usize)>,
 }
 
-impl Tree {
+impl ProcessTree {
     pub fn get(&self, pid: Pid) -> Option<&Member> {
         let at = self.by_pid.binary_search_by_key(&pid, |(pid, _)| *pid).ok()?;
         self.members.get(self.by_pid[at].1)
@@ -183,18 +183,18 @@ impl<'h> Inquiry<'h> {
         self.member(pid).map_or(Role::Unknown, |member| member.role)
     }
 
-    pub fn tree(&self, unit: &UnitId) -> Rc<Tree> {
+    pub fn tree(&self, unit: &UnitId) -> Rc<ProcessTree> {
         self.cached(&self.trees, unit, || self.grow_tree(unit))
     }
 
-    fn grow_tree(&self, unit: &UnitId) -> Tree {
+    fn grow_tree(&self, unit: &UnitId) -> ProcessTree {
         let mut pids = self.host.members(unit).to_vec();
         let state = self.state(unit);
         if pids.is_empty()
             && (unit.kind() != UnitKind::Service
                 || state.is_none_or(|state| state.active.is_down()))
         {
-            return Tree::default();
+            return ProcessTree::default();
         }
         let run = self.run(unit);
         let own: Vec<(Pid, Role)> =
@@ -219,18 +219,18 @@ impl<'h> Inquiry<'h> {
                 continue;
             }
             let (role, basis) = match (leading(pid), state, run, self.stat(pid)) {
-                (Some(role), ..) => (role, Basis::NamedBySystemd),
+                (Some(role), ..) => (role, RoleEvidence::NamedBySystemd),
                 (None, Some(state), ..) if state.has_stopped() => {
-                    (Role::Leftover, Basis::UnitHasStopped)
+                    (Role::Leftover, RoleEvidence::UnitHasStopped)
                 }
                 (None, _, Some(run), Some(stat)) => self.role_of_root(unit, run, pid, stat),
-                _ => (Role::Unknown, Basis::ManagerSilent),
+                _ => (Role::Unknown, RoleEvidence::ManagerSilent),
             };
             if role.is_stray() {
                 // Reading it also shows whether the process is still there: one that has just ended is no orphan.
                 self.optional(|| self.invocation(pid));
             }
-            roots.push(Member { pid, role, basis, depth: 0 });
+            roots.push(Member { pid, role, evidence: basis, depth: 0 });
         }
         self.link_to_leftovers(&mut roots);
         if let Some(run) = run.filter(|_| unit.kind() == UnitKind::Service) {
@@ -241,7 +241,11 @@ impl<'h> Inquiry<'h> {
         let (mut members, is_a_login) = (Vec::with_capacity(pids.len()), unit.is_login_session());
         roots.reverse();
         while let Some(member) = roots.pop() {
-            let head = if let Basis::DescendsFrom(head) = member.basis { head } else { member.pid };
+            let head = if let RoleEvidence::DescendsFrom(head) = member.evidence {
+                head
+            } else {
+                member.pid
+            };
             let inherited = if matches!(member.role, Role::Main | Role::Control) {
                 Role::Worker
             } else {
@@ -249,29 +253,35 @@ impl<'h> Inquiry<'h> {
             };
             for pid in children.remove(&member.pid).into_iter().flatten().rev() {
                 let (role, basis) = match leading(pid) {
-                    Some(role) => (role, Basis::NamedBySystemd),
+                    Some(role) => (role, RoleEvidence::NamedBySystemd),
                     None if is_a_login
                         && inherited == Role::Member
                         && self.heads_a_nohup_job(pid) =>
                     {
-                        (Role::Orphan, Basis::StartedByNohup)
+                        (Role::Orphan, RoleEvidence::StartedByNohup)
                     }
                     None if inherited.is_own() && self.is_a_detached_orphan(unit, pid) => {
-                        (Role::Orphan, Basis::DetachedFromParent)
+                        (Role::Orphan, RoleEvidence::DetachedFromParent)
                     }
-                    None => (inherited, Basis::DescendsFrom(head)),
+                    None => (inherited, RoleEvidence::DescendsFrom(head)),
                 };
-                roots.push(Member { pid, role, basis, depth: member.depth + 1 });
+                roots.push(Member { pid, role, evidence: basis, depth: member.depth + 1 });
             }
             members.push(member);
         }
         let mut by_pid: Vec<(Pid, usize)> =
             members.iter().enumerate().map(|(index, member)| (member.pid, index)).collect();
         by_pid.sort_unstable();
-        Tree { members, by_pid }
+        ProcessTree { members, by_pid }
     }
 
-    fn role_of_root(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> (Role, Basis) {
+    fn role_of_root(
+        &self,
+        unit: &UnitId,
+        run: &Run,
+        pid: Pid,
+        stat: &Stat,
+    ) -> (Role, RoleEvidence) {
         let host = self.host;
         let latest_start = host.started_at(stat).saturating_add(host.tick());
         if unit.is_login_session() {
@@ -286,16 +296,16 @@ impl<'h> Inquiry<'h> {
                 && host.started_at(stat) <= run.started_at.saturating_add(self.time_suspended())
                 && is_oldest();
             if self.is_service_manager(stat.ppid) && !opened_it {
-                return (Role::Orphan, Basis::Reparented);
+                return (Role::Orphan, RoleEvidence::Reparented);
             }
         }
         if unit.kind() != UnitKind::Service {
-            return (Role::Member, Basis::NoMainProcess);
+            return (Role::Member, RoleEvidence::NoMainProcess);
         }
         let main = run
             .main
             .and_then(|main| host.stat(main))
-            .filter(|main| main.life == crate::host::Life::Alive);
+            .filter(|main| main.life == crate::host::ProcessKind::Alive);
         // Time in suspend shifts one clock against the other, and then only the main process is a safe yardstick.
         let is_older = latest_start <= run.started_at
             || latest_start <= run.started_at.saturating_add(self.time_suspended())
@@ -308,24 +318,26 @@ impl<'h> Inquiry<'h> {
         };
         let marker = run.invocation.as_ref().zip(own.and_then(Option::as_ref));
         match marker.map(|(current, own)| current == own) {
-            Some(false) => (Role::Leftover, Basis::OtherInvocation),
-            None if is_older => (Role::Leftover, Basis::StartedBeforeRun),
+            Some(false) => (Role::Leftover, RoleEvidence::OtherInvocation),
+            None if is_older => (Role::Leftover, RoleEvidence::StartedBeforeRun),
             _ if main.is_none() && run.exited_main.is_none() => {
-                (Role::Member, Basis::NoMainProcess)
+                (Role::Member, RoleEvidence::NoMainProcess)
             }
             _ if main.is_none() && self.was_a_worker(unit, run, pid, stat) => {
-                (Role::Worker, Basis::LikeExitedMain(run.exited_main.unwrap_or_default()))
+                (Role::Worker, RoleEvidence::LikeExitedMain(run.exited_main.unwrap_or_default()))
             }
-            _ if self.is_a_helper(unit, run, pid, stat) => (Role::Helper, Basis::LaunchedByStart),
-            Some(true) => (Role::Orphan, Basis::SameInvocation),
-            None => (Role::Orphan, Basis::StartedDuringRun),
+            _ if self.is_a_helper(unit, run, pid, stat) => {
+                (Role::Helper, RoleEvidence::LaunchedByStart)
+            }
+            Some(true) => (Role::Orphan, RoleEvidence::SameInvocation),
+            None => (Role::Orphan, RoleEvidence::StartedDuringRun),
         }
     }
 
     /// A stop changes no role, but the exit of the main process reparents its workers, and they then look like orphans.
     fn was_a_worker(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> bool {
         let stayed_in_its_session =
-            run.exited_main == Some(stat.session) && self.how_started(pid).0 != How::Nohup;
+            run.exited_main == Some(stat.session) && self.how_started(pid).0 != Detachment::Nohup;
         stayed_in_its_session
             || self.start(unit).is_some_and(|start| {
                 start.exec_start.iter().any(|exec| self.runs_binary(pid, exec))
@@ -353,19 +365,20 @@ impl<'h> Inquiry<'h> {
                 .as_ref()
                 .filter(|link| link.bytes().starts_with(b"socket:"))
         };
-        for root in roots.iter_mut().filter(|root| root.basis == Basis::StartedDuringRun) {
+        for root in roots.iter_mut().filter(|root| root.evidence == RoleEvidence::StartedDuringRun)
+        {
             let by_session = old
                 .iter()
                 .find(|old| session(**old) == session(root.pid))
-                .map(|old| Basis::SharesSessionWith(*old));
+                .map(|old| RoleEvidence::SharesSessionWith(*old));
             let by_stream = || {
                 old.iter()
                     .find(|old| stream(root.pid).is_some() && stream(**old) == stream(root.pid))
             };
             if let Some(basis) =
-                by_session.or_else(|| by_stream().map(|old| Basis::SharesJournalWith(*old)))
+                by_session.or_else(|| by_stream().map(|old| RoleEvidence::SharesJournalWith(*old)))
             {
-                (root.role, root.basis) = (Role::Leftover, basis);
+                (root.role, root.evidence) = (Role::Leftover, basis);
             }
         }
     }

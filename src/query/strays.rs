@@ -7,7 +7,7 @@ use super::roles::Member;
 use crate::host::{Pid, Signal, UnitId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
-pub enum How {
+pub enum Detachment {
     #[strum(serialize = "nohup")]
     Nohup,
     #[strum(serialize = "detached")]
@@ -24,9 +24,9 @@ impl Inquiry<'_> {
     }
 
     /// An ignored SIGHUP alone proves little: `redis --daemonize` and many main processes have it too.
-    pub fn how_started(&self, pid: Pid) -> (How, Vec<&'static str>) {
+    pub fn how_started(&self, pid: Pid) -> (Detachment, Vec<&'static str>) {
         let Some(stat) = self.host.stat(pid) else {
-            return (How::Detached, Vec::new());
+            return (Detachment::Detached, Vec::new());
         };
         let ignores = |signal| stat.masks.ignored.has(signal);
         let mut signs = Vec::new();
@@ -46,7 +46,7 @@ impl Inquiry<'_> {
         }
         if signs.is_empty() {
             return (
-                How::Detached,
+                Detachment::Detached,
                 vec![if stat.session == pid {
                     "It leads a session of its own."
                 } else {
@@ -55,7 +55,7 @@ impl Inquiry<'_> {
             );
         }
         signs.insert(0, "It ignores SIGHUP, as nohup arranges.");
-        (How::Nohup, signs)
+        (Detachment::Nohup, signs)
     }
 }
 

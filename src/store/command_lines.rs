@@ -87,9 +87,9 @@ pub fn prune(room: u64) {
 
 /// Reads each file once.
 #[derive(Default)]
-pub struct Reader(BTreeMap<String, Result<Vec<serde_json::Value>, Unavailable>>);
+pub struct CommandLineReader(BTreeMap<String, Result<Vec<serde_json::Value>, Unavailable>>);
 
-impl Reader {
+impl CommandLineReader {
     /// The record as JSON.
     pub fn record(&mut self, reference: &str) -> Result<String, Unavailable> {
         let (name, index) = reference

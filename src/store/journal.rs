@@ -1,6 +1,6 @@
 //! TODO
 
-use super::journal_record::Record;
+use super::journal_record::JournalRecord;
 use crate::text::escape;
 use rustix::net;
 use rustix::net::AddressFamily;
@@ -45,6 +45,6 @@ pub fn open_stream(identifier: &str) -> io::Result<UnixStream> {
 }
 
 /// The fields that carry a record: itself without arguments, and the reference to the whole one in the store.
-pub fn record_fields(record: &Record, reference: String) -> [(&'static str, String); 2] {
+pub fn record_fields(record: &JournalRecord, reference: String) -> [(&'static str, String); 2] {
     [("UNITSCOPE_RECORD", record.without_arguments().to_json()), ("UNITSCOPE_COMMANDS", reference)]
 }

@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::host::program::name_by_place;
-use crate::host::{COMMANDS_UNREAD, Entry, Pid, ProcessId, UnitId};
+use crate::host::{COMMANDS_UNREAD, JournalEntry, Pid, ProcessId, UnitId};
 use crate::query::Inquiry;
 use crate::text::{Text, unicode, words};
 use crate::why::start_again;
@@ -17,17 +17,17 @@ const COMMAND_LIMIT: usize = 32_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct JournalRecord {
     /// When the end was first noticed, in microseconds since the epoch.
     #[serde(rename = "at")]
     pub at: Option<u64>,
     #[serde(rename = "asked_by")]
-    pub asked_by: Option<Asker>,
+    pub asked_by: Option<Requester>,
     /// How the main process ended: whether by a signal, and that signal or its status.
     #[serde(rename = "main_exit")]
     pub main_exit: Option<(bool, i32)>,
     #[serde(rename = "ended")]
-    pub ended: Vec<Particulars>,
+    pub ended: Vec<ProcessRecord>,
     /// Processes that did not fit.
     #[serde(rename = "left_out")]
     pub left_out: usize,
@@ -35,7 +35,7 @@ pub struct Record {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Asker {
+pub struct Requester {
     /// Who logged in, or else the user that the process ran as.
     #[serde(rename = "user")]
     pub user: String,
@@ -59,7 +59,7 @@ pub struct Asker {
 /// What someone needs in order to start a process again. It never holds the environment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Particulars {
+pub struct ProcessRecord {
     #[serde(rename = "pid")]
     pub pid: Pid,
     #[serde(rename = "start_time")]
@@ -93,7 +93,7 @@ pub struct Particulars {
     pub caveat: Option<String>,
 }
 
-impl Record {
+impl JournalRecord {
     pub fn to_json(&self) -> String {
         let mut json = Vec::new();
         // The journal's own escaping must find nothing to change.
@@ -104,14 +104,14 @@ impl Record {
     /// The record as the journal gets it.
     pub fn without_arguments(&self) -> Self {
         Self {
-            asked_by: self.asked_by.as_ref().map(Asker::without_arguments),
-            ended: self.ended.iter().map(Particulars::without_arguments).collect(),
+            asked_by: self.asked_by.as_ref().map(Requester::without_arguments),
+            ended: self.ended.iter().map(ProcessRecord::without_arguments).collect(),
             ..*self
         }
     }
 
     /// Only root's entries count: an operator will paste what they hold.
-    pub fn of(entry: &Entry) -> Option<Self> {
+    pub fn of(entry: &JournalEntry) -> Option<Self> {
         let mut record: Self =
             serde_json::from_str(entry.field("UNITSCOPE_RECORD").filter(|_| is_ours(entry))?)
                 .ok()?;
@@ -124,7 +124,7 @@ impl Record {
     }
 }
 
-impl Asker {
+impl Requester {
     fn without_arguments(&self) -> Self {
         let program = self.command.split(' ').next().unwrap_or_default();
         let ancestors =
@@ -133,40 +133,40 @@ impl Asker {
     }
 }
 
-pub fn is_ours(entry: &Entry) -> bool {
+pub fn is_ours(entry: &JournalEntry) -> bool {
     entry.uid == Some(0) && entry.field("SYSLOG_IDENTIFIER") == Some("unitscope")
 }
 
 /// The unit that one of unitscope's entries is about.
-pub fn subject(entry: &Entry) -> Option<UnitId> {
+pub fn subject(entry: &JournalEntry) -> Option<UnitId> {
     UnitId::from_display(entry.field("UNITSCOPE_UNIT").filter(|_| is_ours(entry))?)
 }
 
-impl Particulars {
-    pub fn of(q: &Inquiry, pid: Pid) -> Option<Self> {
-        let (process, stat) = q.host.process(pid).zip(q.host.stat(pid))?;
-        let (command, open, member) =
-            q.optional(|| (q.command(pid), q.descriptors(pid), q.member(pid)));
+impl ProcessRecord {
+    pub fn of(inquiry: &Inquiry, pid: Pid) -> Option<Self> {
+        let (process, stat) = inquiry.host.process(pid).zip(inquiry.host.stat(pid))?;
+        let (command, open, member) = inquiry
+            .optional(|| (inquiry.command(pid), inquiry.descriptors(pid), inquiry.member(pid)));
         let mut room = COMMAND_LIMIT;
         let fits = |arg: &&[u8]| room.checked_sub(arg.len() + 1).map(|left| room = left).is_some();
         let mut found = Self {
             pid,
             start_time: stat.start_time,
             name: Some(stat.name.to_unicode()),
-            program: Some(q.program(pid).to_unicode()),
+            program: Some(inquiry.program(pid).to_unicode()),
             command: command.map(|command| {
                 command.args().take_while(fits).map(|arg| unicode(arg).into_owned()).collect()
             }),
             uid: Some(stat.uid),
-            user: Some(q.host.machine.user_name(stat.uid)),
+            user: Some(inquiry.host.machine.user_name(stat.uid)),
             directory: open.map(|open| open.working_directory.to_unicode()),
-            ports: open.map(|_| q.host.listening_ports(pid)),
+            ports: open.map(|_| inquiry.host.listening_ports(pid)),
             unit: Some(process.unit.to_string()),
             is_stray: member.is_some_and(|member| member.role.is_stray()),
             ..Self::default()
         };
         if member.is_some_and(|member| member.is_stray_root()) {
-            match q.optional(|| start_again::line_for(q, &found)) {
+            match inquiry.optional(|| start_again::line_for(inquiry, &found)) {
                 Ok(argv) => found.start_again_argv = Some(argv),
                 Err(why) => found.caveat = Some(why),
             }

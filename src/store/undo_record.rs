@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Origin, ProcessId, Rescue, UnitId};
+use crate::host::{ProcessId, Rescue, RescueOrigin, UnitId};
 use crate::text::Text;
 use crate::text::json::Bytes;
 
@@ -28,7 +28,7 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct UndoRecord {
     #[serde(rename = "version", skip_deserializing)]
     version: u32,
     #[serde(rename = "scope")]
@@ -60,7 +60,7 @@ struct StoredProcess {
 }
 
 pub fn encode(rescue: &Rescue) -> serde_json::Result<Vec<u8>> {
-    serde_json::to_vec(&Record {
+    serde_json::to_vec(&UndoRecord {
         version: NEWEST_VERSION,
         scope: rescue.scope.qualified(),
         scope_started_at: rescue.scope_started_at,
@@ -73,7 +73,7 @@ pub fn parse(bytes: &[u8]) -> Result<Rescue, RecordError> {
     if let Some(version) = header.version.filter(|version| *version > NEWEST_VERSION) {
         return Err(RecordError::Newer(version));
     }
-    let record: Record = serde_json::from_slice(bytes)?;
+    let record: UndoRecord = serde_json::from_slice(bytes)?;
     Ok(Rescue {
         scope: load_unit(record.scope)?,
         scope_started_at: record.scope_started_at,
@@ -81,7 +81,7 @@ pub fn parse(bytes: &[u8]) -> Result<Rescue, RecordError> {
     })
 }
 
-fn store_origin(origin: &Origin) -> StoredOrigin {
+fn store_origin(origin: &RescueOrigin) -> StoredOrigin {
     StoredOrigin {
         root: StoredProcess { pid: origin.root.pid, start_time: origin.root.start_time },
         unit: origin.unit.qualified(),
@@ -90,8 +90,8 @@ fn store_origin(origin: &Origin) -> StoredOrigin {
     }
 }
 
-fn load_origin(stored: StoredOrigin) -> Result<Origin, RecordError> {
-    Ok(Origin {
+fn load_origin(stored: StoredOrigin) -> Result<RescueOrigin, RecordError> {
+    Ok(RescueOrigin {
         root: ProcessId { pid: stored.root.pid, start_time: stored.root.start_time },
         unit: load_unit(stored.unit)?,
         unit_started_at: stored.unit_started_at,

@@ -18,8 +18,8 @@ use rustix::net::{
 use zbus::message::{PrimaryHeader, Type};
 use zbus::{Message, ObjectPath};
 
+use super::manager_signals::ManagerSignal;
 use super::object_paths::unit_name;
-use super::tidings::Tiding;
 use crate::host::ReadError;
 use crate::text::{Text, escape, hex_except};
 
@@ -118,7 +118,7 @@ impl From<zbus::Error> for BusError {
 
 /// A signal from the manager.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Notice {
+pub enum JobOrUnitSignal {
     UnitChanged {
         name: String,
     },
@@ -157,11 +157,11 @@ pub struct Bus {
     stream: UnixStream,
     deadline: Duration,
     inbox: Vec<u8>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<JobOrUnitSignal>,
     /// Set by any signal at all.
     pub has_signalled: bool,
     /// `None` unless somebody wants them.
-    pub tidings: Option<Vec<Tiding>>,
+    pub tidings: Option<Vec<ManagerSignal>>,
 }
 
 impl AsFd for Bus {
@@ -351,7 +351,7 @@ impl Bus {
             let header = message.header();
             self.has_signalled |= message.message_type() == Type::Signal;
             if let (Type::Signal, Some(tidings)) = (message.message_type(), &mut self.tidings) {
-                tidings.push(Tiding::of(&message));
+                tidings.push(ManagerSignal::of(&message));
             }
             match (message.message_type(), header.reply_serial()) {
                 (Type::MethodReturn, Some(serial)) => take(serial, Ok(message.clone())),
@@ -363,7 +363,7 @@ impl Bus {
                     take(serial, Err(BusError::Refused { name, message }));
                 }
                 (Type::Signal, _) if self.notices.len() >= NOTICE_LIMIT => {
-                    self.notices = vec![Notice::Reloaded];
+                    self.notices = vec![JobOrUnitSignal::Reloaded];
                 }
                 (Type::Signal, _) => self.notices.extend(notice(&message)),
                 _ => {}
@@ -404,17 +404,17 @@ fn next_message(bytes: &[u8]) -> Result<Option<(Message, usize)>, BusError> {
     Ok(Some((Message::from_parts(frame, &mut Vec::new())?, length)))
 }
 
-fn notice(message: &Message) -> Option<Notice> {
+fn notice(message: &Message) -> Option<JobOrUnitSignal> {
     let header = message.header();
     match header.member()?.as_str() {
         "PropertiesChanged" => {
-            Some(Notice::UnitChanged { name: unit_name(header.path()?.as_str())? })
+            Some(JobOrUnitSignal::UnitChanged { name: unit_name(header.path()?.as_str())? })
         }
-        "Reloading" | "NameOwnerChanged" => Some(Notice::Reloaded),
+        "Reloading" | "NameOwnerChanged" => Some(JobOrUnitSignal::Reloaded),
         "JobRemoved" => {
             let body = message.body();
             let (_, path, _, result): (u32, ObjectPath, &str, &str) = body.deserialize().ok()?;
-            Some(Notice::JobRemoved {
+            Some(JobOrUnitSignal::JobRemoved {
                 path: path.to_string(),
                 result: escape(result.as_bytes()).into_owned(),
             })
@@ -452,7 +452,7 @@ mod tests {
         let bytes = from_private_socket();
         assert!(Message::from_parts(bytes.clone(), &mut Vec::new()).is_err());
         let (message, length) = next_message(&bytes).unwrap().unwrap();
-        assert_eq!((notice(&message), length), (Some(Notice::Reloaded), bytes.len()));
+        assert_eq!((notice(&message), length), (Some(JobOrUnitSignal::Reloaded), bytes.len()));
         assert!(next_message(&bytes[..bytes.len() - 1]).unwrap().is_none());
     }
 

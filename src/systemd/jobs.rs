@@ -6,14 +6,14 @@ use std::time::Duration;
 use strum::{Display, EnumString};
 use zbus::{Fd, ObjectPath, Variant};
 
-use super::bus::{BusError, Notice};
-use super::manager::{On, Systemd};
+use super::bus::{BusError, JobOrUnitSignal};
+use super::manager::{PropertyInterface, Systemd};
 use super::units::unit_names;
 use crate::host::{Manager, Pid, UnitId};
 use crate::text::Text;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Job(pub(super) String);
+pub struct RequestedJob(pub(super) String);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum JobState {
@@ -58,18 +58,18 @@ fn names(units: &[UnitId]) -> Variant<'_> {
 
 impl Systemd {
     /// The flag that would let polkit prompt is never set, so an unprivileged call fails at once.
-    pub fn enqueue(&mut self, method: &str, unit: &UnitId) -> Result<Job, BusError> {
+    pub fn enqueue(&mut self, method: &str, unit: &UnitId) -> Result<RequestedJob, BusError> {
         let reply =
             self.bus.call(self.route().manager_call(method).build(&(unit.name(), "replace")))?;
-        Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
+        Ok(RequestedJob(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
     /// Without waiting for the units that it is ordered after.
-    pub fn start_at_once(&mut self, unit: &UnitId) -> Result<Job, BusError> {
+    pub fn start_at_once(&mut self, unit: &UnitId) -> Result<RequestedJob, BusError> {
         let reply = self.bus.call(
             self.route().manager_call("StartUnit").build(&(unit.name(), "ignore-dependencies")),
         )?;
-        Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
+        Ok(RequestedJob(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
     pub fn reload(&mut self) -> Result<(), BusError> {
@@ -85,15 +85,15 @@ impl Systemd {
         unit: &UnitId,
         job_mode: &str,
         properties: Vec<(&str, Variant)>,
-    ) -> Result<Job, BusError> {
+    ) -> Result<RequestedJob, BusError> {
         let auxiliary_units: Vec<(&str, Vec<(&str, Variant)>)> = Vec::new();
         let body = (unit.name(), job_mode, properties, auxiliary_units);
         let reply = self.bus.call(self.route().manager_call("StartTransientUnit").build(&body))?;
-        Ok(Job(reply.body().deserialize::<ObjectPath>()?.to_string()))
+        Ok(RequestedJob(reply.body().deserialize::<ObjectPath>()?.to_string()))
     }
 
     /// While systemd rejects a property, tries again without the newest. It checks them all before it moves anything.
-    pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<Job, BusError> {
+    pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<RequestedJob, BusError> {
         // Oldest first, which is also the order of Red Hat's and the stable branches' backports.
         const OPTIONAL: [&str; 4] = ["TasksMax", "CollectMode", "OOMPolicy", "PIDFDs"];
         let pidfd = request.pidfd.filter(|_| self.manager == Manager::System);
@@ -138,7 +138,11 @@ impl Systemd {
     }
 
     pub fn placement(&mut self, unit: &UnitId) -> Result<Placement, BusError> {
-        let asked = vec![(On::Unit, "After"), (On::Unit, "Before"), (On::Kind, "TimeoutStopUSec")];
+        let asked = vec![
+            (PropertyInterface::Unit, "After"),
+            (PropertyInterface::Unit, "Before"),
+            (PropertyInterface::Kind, "TimeoutStopUSec"),
+        ];
         let found = self.query(&[(unit, asked)])?.pop().transpose()?.unwrap_or_default();
         // A scope is ordered before that target in any case.
         let [after, before] = ["After", "Before"].map(|property| {
@@ -151,12 +155,15 @@ impl Systemd {
     }
 
     /// The job that the unit has now.
-    pub fn job_of(&mut self, unit: &UnitId) -> Result<Option<Job>, BusError> {
-        let found =
-            self.query(&[(unit, vec![(On::Unit, "Job")])])?.pop().transpose()?.unwrap_or_default();
+    pub fn job_of(&mut self, unit: &UnitId) -> Result<Option<RequestedJob>, BusError> {
+        let found = self
+            .query(&[(unit, vec![(PropertyInterface::Unit, "Job")])])?
+            .pop()
+            .transpose()?
+            .unwrap_or_default();
         let id =
             found.get("Job").and_then(|job| job.field(0).number::<u32>()).filter(|id| *id != 0);
-        Ok(id.map(|id| Job(format!("/org/freedesktop/systemd1/job/{id}"))))
+        Ok(id.map(|id| RequestedJob(format!("/org/freedesktop/systemd1/job/{id}"))))
     }
 
     /// One call for each PID, since one that has died fails the whole call. The caller verifies in /proc.
@@ -168,11 +175,17 @@ impl Systemd {
         self.bus.call_all(pids.iter().map(call), |_, _| {})
     }
 
-    pub fn job_state(&mut self, job: &Job, patience: Duration) -> Result<JobState, BusError> {
+    pub fn job_state(
+        &mut self,
+        job: &RequestedJob,
+        patience: Duration,
+    ) -> Result<JobState, BusError> {
         self.followed_job = Some(job.0.clone());
-        let removed = |notices: &[Notice]| {
+        let removed = |notices: &[JobOrUnitSignal]| {
             notices.iter().rev().find_map(|notice| match notice {
-                Notice::JobRemoved { path, result } if *path == job.0 => result.parse().ok(),
+                JobOrUnitSignal::JobRemoved { path, result } if *path == job.0 => {
+                    result.parse().ok()
+                }
                 _ => None,
             })
         };

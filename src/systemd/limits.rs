@@ -1,7 +1,7 @@
 //! The limits, filters and sandboxing that a unit sets.
 
 use super::properties::Value;
-use super::units::{Answer, Asking, Reading};
+use super::units::{FromProperties, PropertyPlan, PropertyValues};
 use crate::host::{Limits, Unit, UnitId};
 use crate::text::Text;
 
@@ -16,12 +16,12 @@ const SANDBOX: &str = "NoNewPrivileges PrivateTmp PrivateDevices PrivateNetwork 
     SystemCallFilter RestrictAddressFamilies MemoryDenyWriteExecute DynamicUser
     SecureBits TemporaryFileSystem BindReadOnlyPaths NoExecPaths";
 
-impl Reading for Limits {
-    fn ask(_: &Unit, query: &mut Asking) {
+impl FromProperties for Limits {
+    fn ask(_: &Unit, query: &mut PropertyPlan) {
         query.kind(RESOURCES).kind(FILTERS).kind(SANDBOX);
     }
 
-    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(_: &UnitId, found: &PropertyValues) -> Option<Self> {
         fn is_set(value: &Value) -> bool {
             match value {
                 Value::Flag(flag) => *flag,

@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use zbus::message::Builder;
 use zbus::{Message, ObjectPath, Variant};
 
-use super::bus::{Bus, BusError, Notice};
+use super::bus::{Bus, BusError, JobOrUnitSignal};
 use super::get::Get;
+use super::manager_signals::ManagerSignal;
 use super::object_paths::unit_path;
 use super::properties::{Properties, Value};
-use super::tidings::Tiding;
 use super::units::parse_state;
 use crate::host::{
     Fact, Manager, ManagerInfo, Pid, QueuedJob, ResourceLimits, SYSTEM_BUS, State, UnitId,
@@ -28,13 +28,13 @@ const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
 
 /// Where a property lives.
 #[derive(Clone, Copy)]
-pub(super) enum On {
+pub(super) enum PropertyInterface {
     Unit,
     /// The interface of the unit's own kind, such as Service.
     Kind,
 }
 
-pub(super) type Query = Vec<(On, &'static str)>;
+pub(super) type PropertyRequest = Vec<(PropertyInterface, &'static str)>;
 
 pub struct Systemd {
     pub(super) bus: Bus,
@@ -154,7 +154,7 @@ impl Systemd {
     }
 
     /// They are kept from the first call on.
-    pub fn take_tidings(&mut self) -> Vec<Tiding> {
+    pub fn take_tidings(&mut self) -> Vec<ManagerSignal> {
         self.bus.tidings.replace(Vec::new()).unwrap_or_default()
     }
 
@@ -163,8 +163,8 @@ impl Systemd {
     }
 
     /// Leaves the result of the job that is being followed, which systemd tells only once.
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        let is_awaited = |notice: &Notice| matches!(notice, Notice::JobRemoved { path, .. } if Some(path) == self.followed_job.as_ref());
+    pub fn take_notices(&mut self) -> Vec<JobOrUnitSignal> {
+        let is_awaited = |notice: &JobOrUnitSignal| matches!(notice, JobOrUnitSignal::JobRemoved { path, .. } if Some(path) == self.followed_job.as_ref());
         let (kept, taken) = std::mem::take(&mut self.bus.notices).into_iter().partition(is_awaited);
         self.bus.notices = kept;
         taken
@@ -287,7 +287,7 @@ impl Systemd {
     /// Asks for each property by name: GetAll would make PID 1 compute hundreds, some of them from disk.
     pub(super) fn query(
         &mut self,
-        units: &[(&UnitId, Query)],
+        units: &[(&UnitId, PropertyRequest)],
     ) -> Result<Vec<Result<Properties, BusError>>, BusError> {
         let route = self.route;
         let asked: Vec<(usize, &'static str)> = (units.iter().enumerate())
@@ -296,8 +296,8 @@ impl Systemd {
         let paths: Vec<String> = units.iter().map(|(unit, _)| unit_path(unit.name())).collect();
         let calls = units.iter().zip(&paths).flat_map(|((unit, query), path)| {
             query.iter().map(move |(on, name)| match on {
-                On::Unit => Ok(route.get(path, "Unit", name)),
-                On::Kind => Ok(route.get(path, unit.kind().section(), name)),
+                PropertyInterface::Unit => Ok(route.get(path, "Unit", name)),
+                PropertyInterface::Kind => Ok(route.get(path, unit.kind().section(), name)),
             })
         });
         let mut answers: Vec<Result<Properties, BusError>> =

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use strum::IntoEnumIterator;
 
-use super::manager::On;
+use super::manager::PropertyInterface;
 use super::properties::{Properties, Value};
-use super::units::{Answer, Asking, Reading, unit_names};
+use super::units::{FromProperties, PropertyPlan, PropertyValues, unit_names};
 use crate::host::{
     Account, ActiveState, Condition, Dependencies, Edge, Fact, FailedCommand, History, Leaders,
     Pid, Restart, Run, Signal, Start, State, StopSettings, SubState, Unit, UnitId, UnitKind,
@@ -17,8 +17,8 @@ pub(super) fn action(found: &Properties, property: &str) -> Option<Text> {
     found.text(property).filter(|action| action.keyword() != "none")
 }
 
-impl Reading for Leaders {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for Leaders {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         let kind = unit.id.kind();
         if kind == UnitKind::Service {
             query.kind("MainPID");
@@ -37,7 +37,7 @@ impl Reading for Leaders {
         }
     }
 
-    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(_: &UnitId, found: &PropertyValues) -> Option<Self> {
         Some(Self { main: pid(found, "MainPID"), control: pid(found, "ControlPID") })
     }
 }
@@ -46,8 +46,8 @@ fn pid(found: &Properties, property: &str) -> Option<Pid> {
     found.number(property).filter(|pid| *pid != 0)
 }
 
-impl Reading for Run {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for Run {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         query.unit("InactiveExitTimestampMonotonic");
         Leaders::ask(unit, query);
         let kind = unit.id.kind();
@@ -69,7 +69,7 @@ impl Reading for Run {
         }
     }
 
-    fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self> {
         let Leaders { main, control } = Leaders::parse(unit, found)?;
         let invocation: Vec<u8> =
             found.rows("InvocationID").iter().filter_map(Value::number).collect();
@@ -102,8 +102,8 @@ fn main_exited_with_the_stop(found: &Properties) -> bool {
         && exited_at.saturating_add(LEAD) >= time("ActiveExitTimestampMonotonic")
 }
 
-impl Reading for StopSettings {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for StopSettings {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         query.kind("KillSignal FinalKillSignal SendSIGHUP SendSIGKILL Delegate");
         match unit.id.kind() {
             UnitKind::Service => query.kind(
@@ -116,7 +116,7 @@ impl Reading for StopSettings {
         };
     }
 
-    fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self> {
         let signal = |name| found.number(name).map(Signal);
         let runtime_root =
             unit.manager.uid().map_or_else(|| "/run".to_owned(), |uid| format!("/run/user/{uid}"));
@@ -155,9 +155,9 @@ pub(super) fn below(root: &str, names: &[Text]) -> Vec<Text> {
     names.iter().map(|name| std::path::Path::new(root).join(name.path()).as_path().into()).collect()
 }
 
-impl Reading for Dependencies {
-    fn ask(unit: &Unit, query: &mut Asking) {
-        query.query.extend(Edge::iter().map(|edge| (On::Unit, edge.into())));
+impl FromProperties for Dependencies {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
+        query.query.extend(Edge::iter().map(|edge| (PropertyInterface::Unit, edge.into())));
         query.unit(
             "StopWhenUnneeded RefuseManualStart RefuseManualStop Perpetual FreezerState FailureAction SuccessAction",
         );
@@ -166,7 +166,7 @@ impl Reading for Dependencies {
         }
     }
 
-    fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self> {
         found.get("RequiredBy")?;
         let linked = |edge: Edge| {
             unit_names(unit.manager, found, edge.into()).into_iter().map(move |other| (edge, other))
@@ -198,19 +198,19 @@ pub(super) const MADE_DIRECTORIES: [(&str, &str); 5] = [
 /// A `Start`, with the names that a bus's activation files may know the unit by.
 pub struct NamedStart(pub Start, pub Vec<Text>);
 
-impl Reading for NamedStart {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for NamedStart {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         Start::ask(unit, query);
         query.unit("Names");
     }
 
-    fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self> {
         Some(Self(Start::parse(unit, found)?, found.texts("Names")))
     }
 }
 
-impl Reading for Start {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for Start {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         query.unit("Conditions Asserts StartLimitIntervalUSec StartLimitBurst StartLimitAction");
         if query.is_old() {
             query.unit("StartLimitInterval");
@@ -230,7 +230,7 @@ impl Reading for Start {
         }
     }
 
-    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(_: &UnitId, found: &PropertyValues) -> Option<Self> {
         found.get("Conditions")?;
         let condition = |row: &Value| {
             let (triggering, negated) = (row.field(1).is_true(), row.field(2).is_true());
@@ -312,8 +312,8 @@ fn failed_command(found: &Properties) -> Option<FailedCommand> {
     })
 }
 
-impl Reading for History {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for History {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         query.unit(
             "ActiveEnterTimestampMonotonic ActiveExitTimestampMonotonic InactiveEnterTimestampMonotonic
              StateChangeTimestampMonotonic ConditionResult ConditionTimestampMonotonic",
@@ -330,7 +330,7 @@ impl Reading for History {
         }
     }
 
-    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(_: &UnitId, found: &PropertyValues) -> Option<Self> {
         let time = |name| found.number(name).unwrap_or(0);
         Some(Self {
             result: found.keyword("Result").ok()?,
@@ -361,12 +361,12 @@ pub struct FileList {
     pub needs_reload: bool,
 }
 
-impl Reading for FileList {
-    fn ask(_: &Unit, query: &mut Asking) {
+impl FromProperties for FileList {
+    fn ask(_: &Unit, query: &mut PropertyPlan) {
         query.unit("FragmentPath DropInPaths NeedDaemonReload");
     }
 
-    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(_: &UnitId, found: &PropertyValues) -> Option<Self> {
         let paths =
             found.text("FragmentPath").into_iter().chain(found.texts("DropInPaths")).collect();
         Some(Self { paths, needs_reload: found.get("NeedDaemonReload")?.is_true() })
@@ -374,12 +374,12 @@ impl Reading for FileList {
 }
 
 /// Whether it is enabled. The first read after a reload costs PID 1 milliseconds, so this stands alone.
-impl Reading for bool {
-    fn ask(_: &Unit, query: &mut Asking) {
+impl FromProperties for bool {
+    fn ask(_: &Unit, query: &mut PropertyPlan) {
         query.unit("UnitFileState WantedBy");
     }
 
-    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(_: &UnitId, found: &PropertyValues) -> Option<Self> {
         let state = found.get("UnitFileState")?.text()?;
         let is_enabled_script =
             state.keyword() == "generated" && !found.rows("WantedBy").is_empty();

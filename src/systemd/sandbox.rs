@@ -2,7 +2,7 @@
 
 use super::properties::Properties;
 use super::readings::{MADE_DIRECTORIES, below};
-use super::units::Asking;
+use super::units::PropertyPlan;
 use crate::host::{PathSetting, Sandbox};
 use crate::text::Text;
 
@@ -19,7 +19,7 @@ const MARKING: [&str; 8] = [
 ];
 const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
 
-pub(super) fn ask(query: &mut Asking) {
+pub(super) fn ask(query: &mut PropertyPlan) {
     for name in MARKING.into_iter().chain(MADE_DIRECTORIES.map(|(key, _)| key)) {
         query.kind(name);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::properties::{Properties, Value};
 use super::readings::action;
 use super::sandbox;
-use super::units::{Answer, Asking, Reading, unit_names};
+use super::units::{FromProperties, PropertyPlan, PropertyValues, unit_names};
 use crate::host::{Concurrency, Exec, PathSetting, Setup, Unit, UnitId, UnitKind};
 use crate::text::Text;
 
@@ -22,7 +22,7 @@ const COMMANDS: [&str; 7] = [
 
 /// A `Setup`, and what it takes to finish it from the files in /etc.
 #[derive(Clone)]
-pub struct Declared {
+pub struct DeclaredSetup {
     pub setup: Setup,
     pub user: Option<Text>,
     pub group: Option<Text>,
@@ -35,8 +35,8 @@ pub struct Declared {
     pub environment_files: Vec<Text>,
 }
 
-impl Reading for Declared {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for DeclaredSetup {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         query.unit("JobTimeoutUSec JobRunningTimeoutUSec JobTimeoutAction");
         match unit.id.kind() {
             UnitKind::Service => {
@@ -61,7 +61,7 @@ impl Reading for Declared {
         };
     }
 
-    fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self> {
         const DAC_OVERRIDE_OR_READ_SEARCH: u64 = 0b110;
         found.get("JobTimeoutUSec")?;
         let timeouts = ["JobTimeoutUSec", "JobRunningTimeoutUSec"]

@@ -1,11 +1,11 @@
 //! The properties that say what the end of a run sets off.
 
 use super::properties::Value;
-use super::units::{Answer, Asking, Reading};
+use super::units::{FromProperties, PropertyPlan, PropertyValues};
 use crate::host::{Signal, Teardown, Unit, UnitId, UnitKind};
 
-impl Reading for Teardown {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for Teardown {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         query.unit("OnFailureJobMode OnSuccessJobMode AllowIsolate IgnoreOnIsolate");
         if unit.id.kind() == UnitKind::Service {
             query.kind("SuccessExitStatus NFileDescriptorStore FileDescriptorStoreMax FileDescriptorStorePreserve TTYVHangup TTYPath");
@@ -13,7 +13,7 @@ impl Reading for Teardown {
         }
     }
 
-    fn parse(_: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(_: &UnitId, found: &PropertyValues) -> Option<Self> {
         let signals = |name| {
             let listed = found.get(name).map_or(&[][..], |lists| lists.field(1).items());
             listed.iter().filter_map(Value::number).map(Signal).collect()

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::properties::Value;
-use super::units::{Answer, Asking, Reading, unit_names};
+use super::units::{FromProperties, PropertyPlan, PropertyValues, unit_names};
 use crate::host::{Condition, Fact, Trigger, Unit, UnitId, UnitKind};
 
-impl Reading for Trigger {
-    fn ask(unit: &Unit, query: &mut Asking) {
+impl FromProperties for Trigger {
+    fn ask(unit: &Unit, query: &mut PropertyPlan) {
         query.unit("Triggers");
         match unit.id.kind() {
             UnitKind::Timer => query.kind(
@@ -19,7 +19,7 @@ impl Reading for Trigger {
         };
     }
 
-    fn parse(unit: &UnitId, found: &Answer) -> Option<Self> {
+    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self> {
         let time = |name| found.number::<u64>(name).filter(|time| ![0, u64::MAX].contains(time));
         let on_calendar = time("NextElapseUSecRealtime").map(|real| {
             found.clock.monotonic.saturating_add(real.saturating_sub(found.clock.real))

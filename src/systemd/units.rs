@@ -1,33 +1,33 @@
 //! Reading units' properties. What makes up each fact is in `readings`, `limits` and `triggers`.
 
 use super::bus::BusError;
-use super::manager::{On, Query, Systemd};
+use super::manager::{PropertyInterface, PropertyRequest, Systemd};
 use super::properties::Properties;
 use crate::host::{Clock, Fact, Manager, State, Unit, UnitId};
 use crate::text::Text;
 
 /// A fact that is read from a unit's properties.
-pub trait Reading: Sized {
+pub trait FromProperties: Sized {
     #[doc(hidden)]
-    fn ask(unit: &Unit, query: &mut Asking);
+    fn ask(unit: &Unit, query: &mut PropertyPlan);
     #[doc(hidden)]
-    fn parse(unit: &UnitId, found: &Answer) -> Option<Self>;
+    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self>;
 }
 
-pub struct Asking {
-    pub(super) query: Query,
+pub struct PropertyPlan {
+    pub(super) query: PropertyRequest,
     /// Of the manager.
     version: u32,
 }
 
-impl Asking {
+impl PropertyPlan {
     pub(super) fn unit(&mut self, names: &'static str) -> &mut Self {
-        self.query.extend(names.split_whitespace().map(|name| (On::Unit, name)));
+        self.query.extend(names.split_whitespace().map(|name| (PropertyInterface::Unit, name)));
         self
     }
 
     pub(super) fn kind(&mut self, names: &'static str) -> &mut Self {
-        self.query.extend(names.split_whitespace().map(|name| (On::Kind, name)));
+        self.query.extend(names.split_whitespace().map(|name| (PropertyInterface::Kind, name)));
         self
     }
 
@@ -37,12 +37,12 @@ impl Asking {
     }
 }
 
-pub struct Answer {
+pub struct PropertyValues {
     properties: Properties,
     pub(super) clock: Clock,
 }
 
-impl std::ops::Deref for Answer {
+impl std::ops::Deref for PropertyValues {
     type Target = Properties;
 
     fn deref(&self) -> &Properties {
@@ -51,11 +51,11 @@ impl std::ops::Deref for Answer {
 }
 
 impl Systemd {
-    fn asking(&self) -> Asking {
-        Asking { query: Query::new(), version: self.info.version }
+    fn asking(&self) -> PropertyPlan {
+        PropertyPlan { query: PropertyRequest::new(), version: self.info.version }
     }
 
-    pub fn read<T: Reading>(
+    pub fn read<T: FromProperties>(
         &mut self,
         units: &[&Unit],
         clock: Clock,
@@ -68,11 +68,11 @@ impl Systemd {
                 T::ask(unit, &mut asking);
                 asking.query
             };
-            let queries: Vec<(&UnitId, Query)> =
+            let queries: Vec<(&UnitId, PropertyRequest)> =
                 portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
             for (answer, unit) in self.query(&queries)?.into_iter().zip(portion) {
                 facts.push(Fact::from(answer.and_then(|properties| {
-                    T::parse(&unit.id, &Answer { properties, clock }).ok_or_else(|| {
+                    T::parse(&unit.id, &PropertyValues { properties, clock }).ok_or_else(|| {
                         BusError::Protocol(
                             "a property is missing or has a value that is new to unitscope".into(),
                         )
@@ -100,8 +100,10 @@ impl Systemd {
 
     /// The path of the cgroup of each of these units that has one.
     pub fn control_groups(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, Text)>, BusError> {
-        let queries: Vec<(&UnitId, Query)> =
-            units.iter().map(|unit| (*unit, vec![(On::Kind, "ControlGroup")])).collect();
+        let queries: Vec<(&UnitId, PropertyRequest)> = units
+            .iter()
+            .map(|unit| (*unit, vec![(PropertyInterface::Kind, "ControlGroup")]))
+            .collect();
         let answers = self.query(&queries)?.into_iter().zip(units);
         Ok(answers
             .filter_map(|(found, unit)| Some(((*unit).clone(), found.ok()?.text("ControlGroup")?)))
@@ -110,8 +112,8 @@ impl Systemd {
 
     /// Every name of each unit, for a snapshot, which cannot look one up later.
     pub fn aliases(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, UnitId)>, BusError> {
-        let queries: Vec<(&UnitId, Query)> =
-            units.iter().map(|unit| (*unit, vec![(On::Unit, "Names")])).collect();
+        let queries: Vec<(&UnitId, PropertyRequest)> =
+            units.iter().map(|unit| (*unit, vec![(PropertyInterface::Unit, "Names")])).collect();
         let mut aliases = Vec::new();
         for (found, unit) in self.query(&queries)?.into_iter().zip(units) {
             let names = found.iter().flat_map(|found| unit_names(self.manager, found, "Names"));

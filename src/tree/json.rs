@@ -2,9 +2,7 @@
 
 use super::orphans::Orphan;
 use crate::host::Host;
-use crate::output::json::merged;
-use crate::output::json::process;
-use crate::output::json::word;
+use crate::output::json::{merged, process, word};
 use crate::query::activity::UnitView;
 use serde_json::Value;
 use serde_json::json;

@@ -7,13 +7,13 @@ use crate::impact::findings::protection::simulate_covered;
 use crate::impact::wording::role::explain_role;
 use crate::query::Inquiry;
 use crate::query::roles::{Member, Role};
-use crate::query::strays::How;
+use crate::query::strays::Detachment;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Orphan {
     pub pid: Pid,
     pub role: Role,
-    pub how: How,
+    pub how: Detachment,
     pub evidence: Vec<String>,
     pub fate: FateKind,
     /// It is meant to outlive whatever started it.
@@ -21,25 +21,25 @@ pub struct Orphan {
 }
 
 /// A scope cannot be restarted, so its orphans' fate is that of a stop or, in a login session, of a logout.
-pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
-    let roots = q.stray_roots(unit);
+pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
+    let roots = inquiry.stray_roots(unit);
     if roots.is_empty() {
         return Vec::new();
     }
     let effects = simulate_covered(
-        q,
+        inquiry,
         &[Event::On(unit.clone(), Action::usual_for(unit))],
         &WhatIf::default(),
     )
     .effects;
-    roots.iter().map(|root| describe(q, root, effects.processes.fate_of(root.pid))).collect()
+    roots.iter().map(|root| describe(inquiry, root, effects.processes.fate_of(root.pid))).collect()
 }
 
-fn describe(q: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
-    let (how, signs) = q.how_started(root.pid);
-    let mut evidence = explain_role(q, root);
+fn describe(inquiry: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
+    let (how, signs) = inquiry.how_started(root.pid);
+    let mut evidence = explain_role(inquiry, root);
     evidence.extend(signs.into_iter().map(String::from));
-    let design = q.survives_by_design(root.pid);
+    let design = inquiry.survives_by_design(root.pid);
     evidence.extend(
         design.map(|what| format!("It has outlived what started it, as {what} is meant to.")),
     );
@@ -47,9 +47,9 @@ fn describe(q: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
 }
 
 /// Those that die first, and last those that are where they should be.
-pub fn all(q: &Inquiry) -> Vec<Orphan> {
+pub fn all(inquiry: &Inquiry) -> Vec<Orphan> {
     let mut orphans: Vec<Orphan> =
-        q.listed_units().into_iter().flat_map(|unit| of(q, unit)).collect();
+        inquiry.listed_units().into_iter().flat_map(|unit| of(inquiry, unit)).collect();
     orphans.sort_by_key(|orphan| (orphan.is_by_design, orphan.fate));
     orphans
 }

@@ -111,9 +111,9 @@ pub fn branch(depth: u32) -> String {
     }
 }
 
-pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
-    let host = q.host;
-    let Some((process, stat)) = host.process(pid).zip(q.stat(pid)) else {
+pub fn details(inquiry: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
+    let host = inquiry.host;
+    let Some((process, stat)) = host.process(pid).zip(inquiry.stat(pid)) else {
         return vec![plain(format_args!("PID {pid} has ended, or cannot be read."))];
     };
     let subgroup = host
@@ -122,16 +122,16 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
         .map(|path| format!(", sub-cgroup {path}"))
         .unwrap_or_default();
     let mut doc = vec![
-        line(Tone::Strong, q.label(pid))
+        line(Tone::Strong, inquiry.label(pid))
             .add(Tone::Plain, format_args!(" in {}{subgroup}", process.unit)),
     ];
-    if let Some(member) = q.member(pid) {
+    if let Some(member) = inquiry.member(pid) {
         let (how, signs) =
-            if member.is_stray_root() { Some(q.how_started(pid)) } else { None }.unzip();
+            if member.is_stray_root() { Some(inquiry.how_started(pid)) } else { None }.unzip();
         let role = row("Role", String::new())
             .add(member.role.into(), member.role)
             .add(Tone::Plain, how.map(|how| format!(", {how}")).unwrap_or_default());
-        let evidence = explain_role(q, &member)
+        let evidence = explain_role(inquiry, &member)
             .into_iter()
             .chain(signs.into_iter().flatten().map(String::from));
         doc.extend([role, row("", evidence.collect::<Vec<_>>().join(" "))]);
@@ -146,13 +146,13 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
         );
     }
     let ancestors: Vec<String> =
-        host.ancestors(pid).take(8).map(|ancestor| q.label(ancestor)).collect();
+        host.ancestors(pid).take(8).map(|ancestor| inquiry.label(ancestor)).collect();
     doc.push(row(
         "Ancestry",
         if ancestors.is_empty() { "none in sight".into() } else { ancestors.join(" < ") },
     ));
     doc.push(row("Command", command_line(host, pid, 2000)));
-    let executable = q.executable(pid).map(|found| {
+    let executable = inquiry.executable(pid).map(|found| {
         let script = found
             .script
             .as_ref()
@@ -177,10 +177,10 @@ pub fn details(q: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
             memory(stat.resident_bytes)
         ),
     ));
-    match q.descriptors(pid) {
-        Some(open) => {
-            doc.extend(open_files(q, pid, open).into_iter().chain([row("Signals", signals(stat))]))
-        }
+    match inquiry.descriptors(pid) {
+        Some(open) => doc.extend(
+            open_files(inquiry, pid, open).into_iter().chain([row("Signals", signals(stat))]),
+        ),
         None => doc.push(row("Open files", unknown(process.descriptors.failure()))),
     }
     doc
@@ -194,8 +194,8 @@ fn unknown(why: Option<&ReadError>) -> String {
     format!("unknown: {}", why.unwrap_or(&"not read".into()))
 }
 
-fn open_files(q: &Inquiry, pid: Pid, open: &Descriptors) -> Doc {
-    let (output, errors) = (destination(q, pid, 1), destination(q, pid, 2));
+fn open_files(inquiry: &Inquiry, pid: Pid, open: &Descriptors) -> Doc {
+    let (output, errors) = (destination(inquiry, pid, 1), destination(inquiry, pid, 2));
     let output = if output == errors { output } else { format!("{output}; errors: {errors}") };
     let addresses: Vec<_> = open.listeners.iter().map(|found| &found.address).collect();
     let mut doc = vec![row("Directory", &open.working_directory), row("Output", output)];
@@ -220,8 +220,8 @@ fn signals(stat: &Stat) -> String {
     if parts.is_empty() { "all at their defaults".into() } else { parts.join("; ") }
 }
 
-fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
-    let Some(open) = q.descriptors(pid) else {
+fn destination(inquiry: &Inquiry, pid: Pid, fd: u32) -> String {
+    let Some(open) = inquiry.descriptors(pid) else {
         return "unknown".into();
     };
     let Some(target) = (if fd == 1 { &open.stdout } else { &open.stderr }) else {
@@ -237,16 +237,21 @@ fn destination(q: &Inquiry, pid: Pid, fd: u32) -> String {
         crate::host::UnitId::new(crate::host::Manager::System, "systemd-journald.service");
     if end.is_socket
         && journald.is_some_and(|unit| {
-            q.host.members(&unit).iter().filter_map(|pid| q.descriptors(*pid)).any(reads_it)
+            inquiry
+                .host
+                .members(&unit)
+                .iter()
+                .filter_map(|pid| inquiry.descriptors(*pid))
+                .any(reads_it)
         })
     {
         return "the journal".into();
     }
-    let holders = q.holders();
+    let holders = inquiry.holders();
     let readers = holders.readers(end.key);
     format!(
         "{target}, read by {}",
-        if readers.is_empty() { "nobody in sight".into() } else { q.labels(readers) }
+        if readers.is_empty() { "nobody in sight".into() } else { inquiry.labels(readers) }
     )
 }
 

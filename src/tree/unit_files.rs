@@ -4,8 +4,8 @@ use crate::host::{FileText, UnitFiles, UnitId};
 use crate::output::doc::{Doc, Line, Tone, line, plain};
 use crate::query::Inquiry;
 
-pub fn page(q: &Inquiry, unit: &UnitId) -> Doc {
-    let Some(files) = q.files(unit) else {
+pub fn page(inquiry: &Inquiry, unit: &UnitId) -> Doc {
+    let Some(files) = inquiry.files(unit) else {
         return Doc::new();
     };
     if files.files.is_empty() && files.unloaded.is_empty() {
@@ -18,7 +18,7 @@ pub fn page(q: &Inquiry, unit: &UnitId) -> Doc {
             "These are the files on disk. systemd goes by older ones until a daemon-reload.",
         ));
     }
-    if let Some(texts) = q.optional(|| q.file_texts(unit)) {
+    if let Some(texts) = inquiry.optional(|| inquiry.file_texts(unit)) {
         for text in texts {
             doc.extend((!doc.is_empty()).then(|| plain("")));
             doc.extend(file(files, text));

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
-use super::Event;
+use super::ScreenEvent;
 use super::dialog::Dialog;
 use super::member_rows::MemberRow;
 use super::overview::{Stray, UnitRow};
@@ -117,7 +117,7 @@ pub struct App {
     pub search: String,
     pub is_searching: bool,
     pub typing: Typing,
-    pub typeahead: VecDeque<Event>,
+    pub typeahead: VecDeque<ScreenEvent>,
     /// What is drawn has not reached the operator, so they cannot have seen a plan.
     pub is_terminal_stalled: bool,
     /// The event to forecast, where it applies to the selected unit.
@@ -336,7 +336,7 @@ impl App {
 
     /// Only if it is about what is selected now: another unit's fates must never show, even for a frame.
     pub fn forecast(&self) -> Option<&Forecast> {
-        let closeup = &self.model.closeup;
+        let closeup = &self.model.selection_details;
         closeup
             .forecast
             .as_ref()

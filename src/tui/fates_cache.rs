@@ -21,9 +21,9 @@ fn pulse(host: &Host, unit: &UnitId) -> Pulse {
     members.map(|pid| (*pid, host.process(*pid).and_then(|process| process.cpu_time))).collect()
 }
 
-fn forecast(q: &Inquiry, unit: &UnitId) -> Fates {
-    let found = q.optional(|| orphans::of(q, unit));
-    q.prefetch_names(found.iter().map(|orphan| orphan.pid));
+fn forecast(inquiry: &Inquiry, unit: &UnitId) -> Fates {
+    let found = inquiry.optional(|| orphans::of(inquiry, unit));
+    inquiry.prefetch_names(found.iter().map(|orphan| orphan.pid));
     found.into_iter().map(|orphan| (orphan.pid, orphan.fate)).collect()
 }
 
@@ -39,8 +39,9 @@ impl FatesCache {
             units.contains(unit) && Some(unit) != selected && *then == pulse(source.host(), unit)
         });
         let due: Vec<&UnitId> = units.iter().filter(|unit| !self.0.contains_key(unit)).collect();
-        let found =
-            source.ask(|q| due.iter().map(|unit| forecast(q, unit)).collect::<Vec<_>>()).value;
+        let found = source
+            .ask(|inquiry| due.iter().map(|unit| forecast(inquiry, unit)).collect::<Vec<_>>())
+            .value;
         for (unit, fates) in due.into_iter().zip(found) {
             self.0.insert(unit.clone(), (pulse(source.host(), unit), fates));
         }

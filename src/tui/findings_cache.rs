@@ -16,7 +16,7 @@ const REVISIT: Duration = Duration::from_secs(5);
 const URGENT: usize = 7;
 
 #[derive(Debug, Default)]
-pub struct Checked {
+pub struct CheckResults {
     pub findings: Vec<Finding>,
     /// Every unit has been checked, and nothing that a check needs was unreadable.
     pub is_complete: bool,
@@ -47,7 +47,7 @@ pub struct FindingsCache {
     is_host_unread: bool,
     total: usize,
     has_been_through: bool,
-    pub checked: Arc<Checked>,
+    pub checked: Arc<CheckResults>,
 }
 
 impl FindingsCache {
@@ -84,7 +84,8 @@ impl FindingsCache {
     ) -> bool {
         let began = Instant::now();
         // Two questions, since the second takes several rounds and the first passes over every unit.
-        let units = source.ask(|q| check::units_to_check(q).cloned().collect::<Vec<_>>());
+        let units =
+            source.ask(|inquiry| check::units_to_check(inquiry).cloned().collect::<Vec<_>>());
         let of_host = source.ask(check::about_host);
         self.is_host_unread = !units.unread.is_empty() || !of_host.unread.is_empty();
         let (mut due, of_host) = (units.value, of_host.value);
@@ -119,10 +120,10 @@ impl FindingsCache {
         while !rest.is_empty() {
             let (batch, later) = rest.split_at(size.min(rest.len()));
             let found = source
-                .ask(|q| {
+                .ask(|inquiry| {
                     batch
                         .iter()
-                        .map(|unit| q.watch(|| check::about_unit(q, unit, false)))
+                        .map(|unit| inquiry.watch(|| check::about_unit(inquiry, unit, false)))
                         .collect::<Vec<_>>()
                 })
                 .value;
@@ -152,12 +153,12 @@ impl FindingsCache {
         self.results.len() == self.total && self.unread.is_empty() && !self.is_host_unread
     }
 
-    fn gather(&self, host: &Host) -> Checked {
+    fn gather(&self, host: &Host) -> CheckResults {
         let all = self.results.values().flat_map(|(_, findings)| findings).chain(&self.of_host);
-        let mut checked = Checked {
+        let mut checked = CheckResults {
             findings: check::merge(host, all.cloned().collect(), true),
             is_complete: self.is_complete(),
-            ..Checked::default()
+            ..CheckResults::default()
         };
         let stale = checked
             .findings

@@ -1,6 +1,6 @@
 //! The journal of a unit or a process. It follows the end until the operator scrolls up or searches.
 
-use crate::host::{Pid, Topic, UnitId};
+use crate::host::{JournalTopic, Pid, UnitId};
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::query::Inquiry;
 use crate::text::time;
@@ -30,9 +30,9 @@ impl LogView {
     }
 }
 
-pub fn page(q: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
-    let Some(excerpt) = q.journal(Topic::Log(unit.clone(), pid)) else {
-        let why = q.host.journal.values().find_map(|excerpt| excerpt.failure());
+pub fn page(inquiry: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
+    let Some(excerpt) = inquiry.journal(JournalTopic::Log(unit.clone(), pid)) else {
+        let why = inquiry.host.journal.values().find_map(|excerpt| excerpt.failure());
         return vec![plain(why.map_or_else(
             || "This snapshot has no journal.".into(),
             |why| format!("The journal cannot be read: {why}."),
@@ -42,7 +42,7 @@ pub fn page(q: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
         .entries
         .iter()
         .filter(|entry| pid.map_or_else(|| entry.concerns(unit), |pid| entry.pid == Some(pid)));
-    let row = |entry: &crate::host::Entry| {
+    let row = |entry: &crate::host::JournalEntry| {
         let tone = match entry.field("PRIORITY") {
             Some("0" | "1" | "2" | "3") => Tone::Bad,
             Some("4") => Tone::Warn,
@@ -58,7 +58,7 @@ pub fn page(q: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
         .collect();
     match &excerpt.failure {
         Some(why) => doc.push(line(Tone::Warn, format_args!("Lines may be missing: {why}."))),
-        None if q.host.machine.caller.is_none() => {
+        None if inquiry.host.machine.caller.is_none() => {
             doc.push(line(Tone::Dim, "A snapshot has what processes wrote only with --with-logs."))
         }
         None if doc.is_empty() => doc.push(line(Tone::Dim, "Nothing has been logged.")),

@@ -38,19 +38,19 @@ use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::actions::common::result::Report;
+use crate::actions::common::result::ActionResult;
 use crate::actions::plan::Request;
 use crate::host::{Manager, UnitId};
 use crate::output::doc::{Doc, Tone, labelled, line};
-use crate::output::terminal::Abilities;
+use crate::output::terminal::TerminalCapabilities;
 use crate::query::{ErrorCode, Refusal};
 use crate::source::Source;
 use app::App;
-use output::Output;
-use refresher::{Order, Refresher, Remote};
+use output::FrameWriter;
+use refresher::{RefreshRequest, Refresher, RefresherHandle};
 use update::Effect;
 
-pub enum Event {
+pub enum ScreenEvent {
     /// With when it was read, which may be long before it is handled.
     Key(crossterm::event::KeyEvent, Instant),
     Pasted(String),
@@ -63,7 +63,7 @@ pub enum Event {
     Pinned(UnitId),
     Planned(Request, Result<Box<worker::Proposal>, Refusal>),
     Progress(String),
-    Finished(Box<Report>),
+    Finished(Box<ActionResult>),
     Hangup,
     Fatal(Refusal),
 }
@@ -92,7 +92,7 @@ pub fn run(
             format!("the screen failed: {}", crate::text::explain(&error)),
         )
     };
-    let output = Output::spawn().map_err(failed)?;
+    let output = FrameWriter::spawn().map_err(failed)?;
     terminal::leave_on_panic();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
@@ -108,7 +108,7 @@ pub fn run(
 /// Returns why the screen could not be shown, if that is how it ended.
 async fn event_loop(
     app: &mut App,
-    output: &Output,
+    output: &FrameWriter,
     source: Source,
     unit: Option<(Manager, String)>,
 ) -> io::Result<Option<Refusal>> {
@@ -126,7 +126,7 @@ async fn event_loop(
     let ((for_input, mut input), for_hangup) = (mpsc::unbounded_channel(), send.clone());
     spawn(move || terminal::read_keys(|event| drop(for_input.send(event))))?;
     spawn(move || terminal::watch_for_hangup(for_hangup))?;
-    let (abilities, mut focus, mut is_leaving) = (Abilities::detect(), None, false);
+    let (abilities, mut focus, mut is_leaving) = (TerminalCapabilities::detect(), None, false);
     loop {
         // The newest model wins: draw only when nothing else is waiting, and the last frame has gone out.
         let is_behind = !output.is_idle();
@@ -139,7 +139,7 @@ async fn event_loop(
             is_leaving = drawn.is_err();
         }
         if app.has_read_the_host() && focus.replace(app.focus()) != focus {
-            remote.send(Order::Focus(app.focus()));
+            remote.send(RefreshRequest::Focus(app.focus()));
         }
         // An action that has begun is seen through and recorded, with or without a terminal.
         if is_leaving && !app.is_acting() {
@@ -159,11 +159,11 @@ async fn event_loop(
                 app.update(event)
             }
             event = events.recv() => match event {
-                Some(Event::Fatal(refusal)) => return Ok(Some(refusal)),
+                Some(ScreenEvent::Fatal(refusal)) => return Ok(Some(refusal)),
                 Some(event) => app.update(event),
                 None => Some(Effect::Quit),
             },
-            () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => app.update(Event::Due),
+            () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => app.update(ScreenEvent::Due),
             () = output.idle(), if is_behind => None,
         };
         let send = send.clone();
@@ -174,7 +174,7 @@ async fn event_loop(
             Some(Effect::CarryOut(plan, interrupts)) => {
                 spawn(move || send(worker::carry_out(&plan, &interrupts, &send)))?;
             }
-            Some(Effect::Refresh) => remote.send(Order::Refresh),
+            Some(Effect::Refresh) => remote.send(RefreshRequest::Refresh),
             Some(Effect::Suspend) => {
                 suspend(&mut remote, output)?;
                 screen = terminal::enter(output, app.uses_mouse)?;
@@ -191,12 +191,12 @@ async fn event_loop(
 }
 
 /// A stopped process reads no signals from systemd, which would then queue them, so disconnect first.
-fn suspend(remote: &mut Remote, output: &Output) -> io::Result<()> {
+fn suspend(remote: &mut RefresherHandle, output: &FrameWriter) -> io::Result<()> {
     let (done, disconnected) = std::sync::mpsc::channel();
-    remote.send(Order::Suspend(done));
+    remote.send(RefreshRequest::Suspend(done));
     let _ = disconnected.recv_timeout(crate::systemd::ANSWER_DEADLINE + Duration::from_secs(1));
     terminal::leave(output, Doc::new());
     signal_hook::low_level::raise(Signal::STOP.as_raw())?;
-    remote.send(Order::Refresh);
+    remote.send(RefreshRequest::Refresh);
     Ok(())
 }

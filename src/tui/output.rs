@@ -12,14 +12,14 @@ const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
 type Task = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone)]
-pub struct Output {
+pub struct FrameWriter {
     buffer: Vec<u8>,
     tasks: mpsc::Sender<Task>,
     /// How many writes are pending, and since when.
     backlog: watch::Sender<(usize, Instant)>,
 }
 
-impl Output {
+impl FrameWriter {
     pub fn spawn() -> io::Result<Self> {
         let (tasks, inbox) = mpsc::channel::<Task>();
         super::spawn(move || inbox.into_iter().for_each(|task| task()))?;
@@ -50,7 +50,7 @@ impl Output {
     }
 }
 
-impl Write for Output {
+impl Write for FrameWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.buffer.write(bytes)
     }

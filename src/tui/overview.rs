@@ -11,14 +11,14 @@ use crate::output::doc::Tone;
 use crate::query::Inquiry;
 use crate::query::activity::{Activity, UnitView};
 use crate::query::roles::Role;
-use crate::query::strays::How;
+use crate::query::strays::Detachment;
 
 #[derive(Clone, Debug)]
 pub struct Stray {
     pub pid: Pid,
     pub unit: UnitId,
     pub role: Role,
-    pub how: How,
+    pub how: Detachment,
     pub is_by_design: bool,
 }
 
@@ -75,20 +75,20 @@ pub struct Summary {
 }
 
 impl Summary {
-    fn of(q: &Inquiry, id: &UnitId, hosts_a_foreign_leader: bool) -> Self {
-        let view = q.view(id);
+    fn of(inquiry: &Inquiry, id: &UnitId, hosts_a_foreign_leader: bool) -> Self {
+        let view = inquiry.view(id);
         let stray = |pid, role| Stray {
             pid,
             unit: view.id.clone(),
             role,
-            how: q.how_started(pid).0,
-            is_by_design: q.survives_by_design(pid).is_some(),
+            how: inquiry.how_started(pid).0,
+            is_by_design: inquiry.survives_by_design(pid).is_some(),
         };
-        let strays = q.stray_roots(id).into_iter();
+        let strays = inquiry.stray_roots(id).into_iter();
         Self {
             strays: strays.map(|root| stray(root.pid, root.role)).collect(),
-            load: Load::of_unit(q.host, id),
-            inputs: inputs_of(q.host, &view).filter(|_| !hosts_a_foreign_leader),
+            load: Load::of_unit(inquiry.host, id),
+            inputs: inputs_of(inquiry.host, &view).filter(|_| !hosts_a_foreign_leader),
             view,
         }
     }
@@ -155,48 +155,51 @@ pub struct Overview {
 
 impl Overview {
     /// Of a host of which only this unit's processes have been read.
-    pub fn preview(q: &Inquiry, unit: &UnitId) -> Self {
-        let row = UnitRow { summary: Arc::new(Summary::of(q, unit, false)), note: Note::default() };
+    pub fn preview(inquiry: &Inquiry, unit: &UnitId) -> Self {
+        let row =
+            UnitRow { summary: Arc::new(Summary::of(inquiry, unit, false)), note: Note::default() };
         Self { units: vec![row], strays: Vec::new() }
     }
 
     /// Asks for what the units without a process need anew in each refresh, which saves `next` its passes over all units.
-    pub fn prefetch(&self, q: &Inquiry) {
+    pub fn prefetch(&self, inquiry: &Inquiry) {
         let empty = self.units.iter().filter(|row| row.summary.load.processes == 0);
-        let still_listed = empty.map(UnitRow::id).filter(|id| q.host.unit(id).is_some());
-        q.is_ready_to_view(&still_listed.collect::<Vec<_>>());
+        let still_listed = empty.map(UnitRow::id).filter(|id| inquiry.host.unit(id).is_some());
+        inquiry.is_ready_to_view(&still_listed.collect::<Vec<_>>());
     }
 
     /// The overview that follows this one. `marks` gives what is known of a unit's findings.
     pub fn next(
         &self,
-        q: &Inquiry,
+        inquiry: &Inquiry,
         pinned: Option<&UnitId>,
         marks: &dyn Fn(&UnitId) -> Option<Marks>,
     ) -> Self {
-        let mut listed = q.listed_units();
+        let mut listed = inquiry.listed_units();
         listed.extend(
             pinned
                 .filter(|pinned| !listed.contains(pinned))
-                .map(|pinned| q.host.unit(pinned).map_or(pinned, |unit| &unit.id)),
+                .map(|pinned| inquiry.host.unit(pinned).map_or(pinned, |unit| &unit.id)),
         );
-        let hosts = q.hosts_of_foreign_leaders();
+        let hosts = inquiry.hosts_of_foreign_leaders();
         let summaries = self.units.iter().map(|row| &row.summary);
         let kept: FxHashMap<&UnitId, &Arc<Summary>> = summaries
-            .filter(|summary| summary.still_holds(q.host) && !hosts.contains(&&summary.view.id))
+            .filter(|summary| {
+                summary.still_holds(inquiry.host) && !hosts.contains(&&summary.view.id)
+            })
             .map(|summary| (&summary.view.id, summary))
             .collect();
         let changed: Vec<&UnitId> =
             listed.iter().copied().filter(|id| !kept.contains_key(id)).collect();
-        if !q.is_ready_to_view(&changed) {
+        if !inquiry.is_ready_to_view(&changed) {
             return Self::default();
         }
         let row = |id: &UnitId| {
             let summary = kept.get(id).map_or_else(
-                || Arc::new(Summary::of(q, id, hosts.contains(&id))),
+                || Arc::new(Summary::of(inquiry, id, hosts.contains(&id))),
                 |summary| Arc::clone(summary),
             );
-            UnitRow { note: note(q.host, &summary, marks(id)), summary }
+            UnitRow { note: note(inquiry.host, &summary, marks(id)), summary }
         };
         let mut units: Vec<UnitRow> = listed.into_iter().map(row).collect();
         units.sort_by_key(|row| row.note.rank);

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use super::Event;
+use super::ScreenEvent;
 use super::fates_cache::FatesCache;
 use super::findings_cache::FindingsCache;
 use super::overview::Overview;
@@ -23,20 +23,20 @@ const EAGER_BUDGET: Duration = Duration::from_millis(400);
 /// Otherwise they get what is left of this. The rest of a refresh takes about twice as long as its scan.
 const IDLE_BUDGET: Duration = Duration::from_millis(30);
 
-pub enum Order {
+pub enum RefreshRequest {
     Focus(Focus),
     Refresh,
     /// Close every connection, say so, and wait for `Refresh`.
     Suspend(mpsc::Sender<()>),
 }
 
-pub struct Remote {
-    orders: mpsc::Sender<Order>,
+pub struct RefresherHandle {
+    orders: mpsc::Sender<RefreshRequest>,
     bell: UnixStream,
 }
 
-impl Remote {
-    pub fn send(&mut self, order: Order) {
+impl RefresherHandle {
+    pub fn send(&mut self, order: RefreshRequest) {
         let _ = self.orders.send(order);
         let _ = self.bell.write(&[0]);
     }
@@ -57,7 +57,7 @@ pub struct Refresher {
 impl Refresher {
     pub fn new(mut source: Source) -> Self {
         if let Source::Live(collector) = &mut source {
-            collector.patience = CONNECT_PATIENCE;
+            collector.timeout = CONNECT_PATIENCE;
             collector.start_metering();
         }
         Self {
@@ -74,48 +74,48 @@ impl Refresher {
     pub fn spawn(
         self,
         unit: Option<(Manager, String)>,
-        send: impl Fn(Event) + Send + 'static,
-    ) -> std::io::Result<Remote> {
+        send: impl Fn(ScreenEvent) + Send + 'static,
+    ) -> std::io::Result<RefresherHandle> {
         let ((orders, inbox), (bell, ear)) = (mpsc::channel(), UnixStream::pair()?);
         bell.set_nonblocking(true)?;
         ear.set_nonblocking(true)?;
         super::spawn(move || self.run(unit, &inbox, &ear, &send))?;
-        Ok(Remote { orders, bell })
+        Ok(RefresherHandle { orders, bell })
     }
 
     fn run(
         mut self,
         unit: Option<(Manager, String)>,
-        inbox: &mpsc::Receiver<Order>,
+        inbox: &mpsc::Receiver<RefreshRequest>,
         mut ear: &UnixStream,
-        send: &dyn Fn(Event),
+        send: &dyn Fn(ScreenEvent),
     ) {
         let mut due = Instant::now() + REFRESH;
         let named =
             unit.as_ref().and_then(|(manager, typed)| UnitId::from_argument(*manager, typed));
         if let Some(preview) = named.and_then(|unit| self.preview(&unit)) {
-            send(Event::Refreshed(Box::new(preview)));
+            send(ScreenEvent::Refreshed(Box::new(preview)));
         }
         self.source.glance();
         if let Some((manager, typed)) = unit {
-            match self.source.ask(|q| names::resolve(q, manager, &typed)).value {
+            match self.source.ask(|inquiry| names::resolve(inquiry, manager, &typed)).value {
                 Ok(unit) => self.pin(unit, send),
-                Err(refusal) => return send(Event::Fatal(refusal)),
+                Err(refusal) => return send(ScreenEvent::Fatal(refusal)),
             }
         }
         self.look_around();
         self.focus.unit =
             self.pinned.clone().or_else(|| Some(self.overview.units.first()?.id().clone()));
-        send(Event::Refreshed(Box::new(self.view_model())));
+        send(ScreenEvent::Refreshed(Box::new(self.view_model())));
         let (mut is_suspended, mut is_first) = (false, true);
         loop {
             let _ = ear.read(&mut [0; 256]);
             let (before, mut must_refresh) = (self.focus.clone(), false);
             for order in inbox.try_iter() {
                 match order {
-                    Order::Focus(focus) => self.look_at(focus),
-                    Order::Refresh => (must_refresh, is_suspended) = (true, false),
-                    Order::Suspend(done) => {
+                    RefreshRequest::Focus(focus) => self.look_at(focus),
+                    RefreshRequest::Refresh => (must_refresh, is_suspended) = (true, false),
+                    RefreshRequest::Suspend(done) => {
                         is_suspended = true;
                         if let Source::Live(collector) = &mut self.source {
                             collector.disconnect();
@@ -144,7 +144,7 @@ impl Refresher {
                 if refreshes || has_news {
                     self.look_around();
                 }
-                send(Event::Refreshed(Box::new(self.view_model())));
+                send(ScreenEvent::Refreshed(Box::new(self.view_model())));
                 is_first = false;
             }
             match &mut self.source {
@@ -157,9 +157,9 @@ impl Refresher {
         }
     }
 
-    pub fn pin(&mut self, unit: UnitId, send: &dyn Fn(Event)) {
+    pub fn pin(&mut self, unit: UnitId, send: &dyn Fn(ScreenEvent)) {
         self.pinned = Some(unit.clone());
-        send(Event::Pinned(unit));
+        send(ScreenEvent::Pinned(unit));
     }
 
     fn preview(&self, unit: &UnitId) -> Option<ViewModel> {
@@ -167,7 +167,8 @@ impl Refresher {
             return None;
         };
         let host = collector.preview(unit)?;
-        let overview = Arc::new(ask_without_reading(&host, |q| Overview::preview(q, unit)).value);
+        let overview =
+            Arc::new(ask_without_reading(&host, |inquiry| Overview::preview(inquiry, unit)).value);
         Some(ViewModel { host, overview, is_a_preview: true, ..ViewModel::default() })
     }
 
@@ -194,9 +195,10 @@ impl Refresher {
     }
 
     pub fn look_around(&mut self) {
-        self.source.ask(|q| self.overview.prefetch(q));
+        self.source.ask(|inquiry| self.overview.prefetch(inquiry));
         let marks = |unit: &UnitId| self.findings_cache.marks(unit);
-        let answer = self.source.ask(|q| self.overview.next(q, self.pinned.as_ref(), &marks));
+        let answer =
+            self.source.ask(|inquiry| self.overview.next(inquiry, self.pinned.as_ref(), &marks));
         self.overview = Arc::new(answer.value);
     }
 
@@ -205,7 +207,8 @@ impl Refresher {
     }
 
     pub fn view_model(&mut self) -> ViewModel {
-        let mut answer = self.source.ask(|q| view_model::closeup(q, &self.focus, &self.overview));
+        let mut answer =
+            self.source.ask(|inquiry| view_model::closeup(inquiry, &self.focus, &self.overview));
         let fates = self.fates_cache.fates(
             &mut self.source,
             &self.focus.orphan_units,
@@ -215,14 +218,14 @@ impl Refresher {
         // What is wrong with systemd itself matters more than what one forecast lacks.
         answer.unread.splice(
             ..0,
-            ask_without_reading(host, |q| q.manager(Manager::System).is_some()).unread,
+            ask_without_reading(host, |inquiry| inquiry.manager(Manager::System).is_some()).unread,
         );
         ViewModel {
             host: host.clone(),
             overview: Arc::clone(&self.overview),
             checked: Arc::clone(&self.findings_cache.checked),
             coverage: self.findings_cache.coverage(),
-            closeup: answer.value,
+            selection_details: answer.value,
             fates,
             unread: answer.unread,
             is_a_preview: false,

@@ -11,7 +11,7 @@ use crate::actions::promote::plan::PromoteOptions;
 use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::host::{Pid, State, UnitId};
-use crate::impact::batch::Choice;
+use crate::impact::batch::UnitSelection;
 use crate::output::doc::Tone;
 use crate::output::finding::Code;
 
@@ -97,7 +97,7 @@ impl App {
         if self.marked_units.is_empty() {
             return Ok(Request::Job { unit: selected?, action, rescue, drain });
         }
-        let choice = Choice::Named(self.marked_units.iter().cloned().collect());
+        let choice = UnitSelection::Named(self.marked_units.iter().cloned().collect());
         Ok(Request::Batch(BatchRequest { choice, action, rescue, drain, allowed: Vec::new() }))
     }
 

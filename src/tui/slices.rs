@@ -12,15 +12,17 @@ use crate::query::Inquiry;
 use crate::tree::process::{memory, percent};
 
 /// The slices that each unit requires. systemd adds its own, and it may name others.
-fn required_slices<'h>(q: &Inquiry<'h>) -> FxHashMap<&'h UnitId, Vec<&'h UnitId>> {
+fn required_slices<'h>(inquiry: &Inquiry<'h>) -> FxHashMap<&'h UnitId, Vec<&'h UnitId>> {
     let mut required: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
-    let slices = q
+    let slices = inquiry
         .host
         .units
         .values()
         .filter(|unit| unit.id.kind() == UnitKind::Slice && unit.state.get().is_some());
     for slice in slices.map(|unit| &unit.id) {
-        for unit in q.dependencies(slice).into_iter().flat_map(|found| found.by(Edge::RequiredBy)) {
+        for unit in
+            inquiry.dependencies(slice).into_iter().flat_map(|found| found.by(Edge::RequiredBy))
+        {
             required.entry(unit).or_default().push(slice);
         }
     }
@@ -29,7 +31,7 @@ fn required_slices<'h>(q: &Inquiry<'h>) -> FxHashMap<&'h UnitId, Vec<&'h UnitId>
 
 /// A user's manager stands for its own root slice.
 fn parent(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     required: &FxHashMap<&UnitId, Vec<&UnitId>>,
     unit: &UnitId,
 ) -> Option<UnitId> {
@@ -40,21 +42,21 @@ fn parent(
             outer.and_then(|(outer, _)| UnitId::new(unit.manager, &format!("{outer}.slice")))
         }
         Some([only]) => Some((*only).clone()),
-        _ => q.optional(|| q.setup(unit)).and_then(|setup| setup.slice.clone()),
+        _ => inquiry.optional(|| inquiry.setup(unit)).and_then(|setup| setup.slice.clone()),
     };
     let inner = slice.filter(|slice| slice.stem() != "-");
     Some(inner.or_else(|| unit.manager.service()).unwrap_or_else(UnitId::root))
 }
 
-pub fn page(q: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
-    let required = required_slices(q);
+pub fn page(inquiry: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
+    let required = required_slices(inquiry);
     let running = overview.units.iter().filter(|row| row.summary.load.processes > 0);
     let rows: FxHashMap<&UnitId, &UnitRow> = running.map(|row| (row.id(), row)).collect();
     let mut loads: FxHashMap<UnitId, Load> = FxHashMap::default();
     let mut children: BTreeMap<UnitId, BTreeSet<UnitId>> = BTreeMap::new();
     for row in rows.values() {
         let line: Vec<UnitId> =
-            std::iter::successors(Some(row.id().clone()), |unit| parent(q, &required, unit))
+            std::iter::successors(Some(row.id().clone()), |unit| parent(inquiry, &required, unit))
                 .collect();
         for (unit, outer) in line.iter().zip(&line[1..]) {
             children.entry(outer.clone()).or_default().insert(unit.clone());
@@ -82,7 +84,7 @@ pub fn page(q: &Inquiry, overview: &Overview, order: Sorting) -> Doc {
                 ),
             ),
             cell(tone, load.processes),
-            cell(tone, percent(q.host, load.cpu_percent)),
+            cell(tone, percent(inquiry.host, load.cpu_percent)),
             cell(tone, memory(load.memory)),
             rows.get(&unit)
                 .map_or_else(|| cell(Tone::Plain, ""), |row| cell(row.note.tone, &row.note.text)),

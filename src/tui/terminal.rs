@@ -18,13 +18,13 @@ use ratatui::buffer::Buffer;
 use rustc_hash::FxBuildHasher;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::Event;
-use super::output::Output;
+use super::ScreenEvent;
+use super::output::FrameWriter;
 use crate::output::doc::Doc;
 
 pub struct Screen {
     /// Never dropped: ratatui's destructor panics when the terminal has gone.
-    terminal: ManuallyDrop<Terminal<CrosstermBackend<Output>>>,
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<FrameWriter>>>,
     /// A hash of what is on screen.
     shown: Option<u64>,
 }
@@ -50,7 +50,7 @@ impl Screen {
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
-pub fn enter(output: &Output, uses_mouse: bool) -> io::Result<Screen> {
+pub fn enter(output: &FrameWriter, uses_mouse: bool) -> io::Result<Screen> {
     enable_raw_mode()?;
     let mut output = output.clone();
     crossterm::execute!(
@@ -66,13 +66,13 @@ pub fn enter(output: &Output, uses_mouse: bool) -> io::Result<Screen> {
 }
 
 /// By OSC 52, which reaches the operator's own machine through SSH.
-pub fn copy(output: &Output, text: &str) -> io::Result<()> {
+pub fn copy(output: &FrameWriter, text: &str) -> io::Result<()> {
     let mut output = output.clone();
     crossterm::execute!(output, CopyToClipboard::to_clipboard_from(text))
 }
 
 /// Gives the terminal back and then prints `farewell`, as far as the terminal takes it in time.
-pub fn leave(output: &Output, farewell: Doc) {
+pub fn leave(output: &FrameWriter, farewell: Doc) {
     let _ = disable_raw_mode();
     output.finish(move || {
         restore();
@@ -101,26 +101,26 @@ pub fn leave_on_panic() {
     }));
 }
 
-pub fn read_keys(send: impl Fn(Event)) {
+pub fn read_keys(send: impl Fn(ScreenEvent)) {
     loop {
         match event::read() {
             Ok(event::Event::Key(key)) if key.kind != KeyEventKind::Release => {
-                send(Event::Key(key, Instant::now()));
+                send(ScreenEvent::Key(key, Instant::now()));
             }
-            Ok(event::Event::Paste(text)) => send(Event::Pasted(text)),
-            Ok(event::Event::Mouse(event)) => send(Event::Pointed(event)),
-            Ok(event::Event::Resize(width, height)) => send(Event::Resized(width, height)),
+            Ok(event::Event::Paste(text)) => send(ScreenEvent::Pasted(text)),
+            Ok(event::Event::Mouse(event)) => send(ScreenEvent::Pointed(event)),
+            Ok(event::Event::Resize(width, height)) => send(ScreenEvent::Resized(width, height)),
             Ok(_) => {}
-            Err(_) => return send(Event::Hangup),
+            Err(_) => return send(ScreenEvent::Hangup),
         }
     }
 }
 
 /// crossterm spins on a terminal that has gone, and SIGHUP may be ignored, so watch for that separately.
-pub fn watch_for_hangup(send: impl Fn(Event)) {
+pub fn watch_for_hangup(send: impl Fn(ScreenEvent)) {
     let output = io::stdout();
     while poll(&mut [PollFd::new(&output, PollFlags::empty())], None)
         == Err(rustix::io::Errno::INTR)
     {}
-    send(Event::Hangup);
+    send(ScreenEvent::Hangup);
 }

@@ -1,6 +1,6 @@
 //! Input that comes before the host has been read. Answered at once, it would meet a host without units or orphans.
 
-use super::Event;
+use super::ScreenEvent;
 use super::app::App;
 use super::keys::{self, Intent};
 use super::update::Effect;
@@ -11,11 +11,11 @@ impl App {
     }
 
     /// Leaving needs no reading, and must work while one hangs.
-    pub(super) fn type_ahead(&mut self, event: Event) -> Option<Effect> {
+    pub(super) fn type_ahead(&mut self, event: ScreenEvent) -> Option<Effect> {
         let intent = match event {
-            Event::Key(key, _) => keys::command(key, false),
+            ScreenEvent::Key(key, _) => keys::command(key, false),
             // It points at rows that are about to change.
-            Event::Pointed(_) => return None,
+            ScreenEvent::Pointed(_) => return None,
             _ => None,
         };
         match intent {

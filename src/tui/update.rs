@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::Event;
+use super::ScreenEvent;
 use super::app::App;
 use super::dialog::{Content, Dialog, SIGNALS};
 use super::keys::Intent;
 use super::pages::Page;
-use crate::actions::common::result::Report;
+use crate::actions::common::result::ActionResult;
 use crate::actions::plan::{Plan, Request};
 use crate::actions::{self, Interrupts};
 use crate::output::doc::{Tone, line, plain};
@@ -37,35 +37,37 @@ fn edit_search(search: &mut String, is_searching: &mut bool, code: KeyCode) -> b
 }
 
 impl App {
-    pub fn update(&mut self, event: Event) -> Option<Effect> {
+    pub fn update(&mut self, event: ScreenEvent) -> Option<Effect> {
         let effect = match event {
-            Event::Key(..) | Event::Pasted(_) | Event::Pointed(_) if !self.has_read_the_host() => {
+            ScreenEvent::Key(..) | ScreenEvent::Pasted(_) | ScreenEvent::Pointed(_)
+                if !self.has_read_the_host() =>
+            {
                 return self.type_ahead(event);
             }
-            Event::Key(key, at) => self.press(key, at),
-            Event::Pasted(text) => {
+            ScreenEvent::Key(key, at) => self.press(key, at),
+            ScreenEvent::Pasted(text) => {
                 self.paste(&text);
                 None
             }
-            Event::Pointed(event) => {
+            ScreenEvent::Pointed(event) => {
                 self.point(event);
                 None
             }
-            Event::Due => self.carry_out_what_is_confirmed(),
-            Event::Resized(width, height) => {
+            ScreenEvent::Due => self.carry_out_what_is_confirmed(),
+            ScreenEvent::Resized(width, height) => {
                 self.size = (width, height);
                 None
             }
-            Event::Refreshed(model) => {
+            ScreenEvent::Refreshed(model) => {
                 (self.model, self.has_model) = (*model, true);
                 None
             }
-            Event::Pinned(unit) => {
+            ScreenEvent::Pinned(unit) => {
                 (self.pinned, self.unit.key, self.has_chosen) =
                     (Some(unit.clone()), Some(unit), true);
                 return None;
             }
-            Event::Planned(request, proposal) => {
+            ScreenEvent::Planned(request, proposal) => {
                 if let Some(Content::Planning(awaited) | Content::Acting(awaited, ..)) =
                     self.dialog.as_ref().map(|dialog| &dialog.content)
                     && *awaited == request
@@ -84,7 +86,7 @@ impl App {
                 }
                 None
             }
-            Event::Progress(step) => {
+            ScreenEvent::Progress(step) => {
                 if let Some(Dialog { content: Content::Acting(_, steps, _), scroll }) =
                     &mut self.dialog
                 {
@@ -93,8 +95,8 @@ impl App {
                 }
                 None
             }
-            Event::Finished(report) => Some(self.finish(&report)),
-            Event::Hangup | Event::Fatal(_) => Some(Effect::Quit),
+            ScreenEvent::Finished(report) => Some(self.finish(&report)),
+            ScreenEvent::Hangup | ScreenEvent::Fatal(_) => Some(Effect::Quit),
         };
         if self.has_model {
             self.reconcile();
@@ -106,7 +108,7 @@ impl App {
         self.dialog.as_ref().and_then(Dialog::interrupts).is_some()
     }
 
-    fn finish(&mut self, report: &Report) -> Effect {
+    fn finish(&mut self, report: &ActionResult) -> Effect {
         self.record.extend(report.record.iter().cloned());
         self.last_scope = report.scopes.last().cloned().or(self.last_scope.take());
         self.marked.clear();
@@ -195,7 +197,7 @@ impl App {
             }
             Content::Log(_, view) if command == Intent::Last => view.held = None,
             Content::Log(_, view) if by < 0 => {
-                _ = view.held.get_or_insert_with(|| self.model.closeup.page.clone());
+                _ = view.held.get_or_insert_with(|| self.model.selection_details.page.clone());
             }
             _ => {}
         }

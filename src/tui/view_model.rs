@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::findings_cache::Checked;
+use super::findings_cache::CheckResults;
 use super::overview::Overview;
 use super::pages::{self, Page};
 use super::sorting::Sorting;
@@ -45,7 +45,7 @@ pub fn action_for(unit: &UnitId, chosen: Option<Action>) -> Action {
 
 /// What is analysed in depth for the `Focus`.
 #[derive(Debug, Default)]
-pub struct Closeup {
+pub struct SelectionDetails {
     pub focus: Focus,
     pub forecast: Option<Forecast>,
     /// Of the selected unit.
@@ -58,10 +58,10 @@ pub struct Closeup {
 pub struct ViewModel {
     pub host: Host,
     pub overview: Arc<Overview>,
-    pub checked: Arc<Checked>,
+    pub checked: Arc<CheckResults>,
     /// How many units have been checked, of how many, and how many seconds ago the oldest was.
     pub coverage: (usize, usize, u64),
-    pub closeup: Closeup,
+    pub selection_details: SelectionDetails,
     /// Of the orphans in sight.
     pub fates: FxHashMap<Pid, FateKind>,
     pub unread: Vec<Unread>,
@@ -69,30 +69,30 @@ pub struct ViewModel {
     pub is_a_preview: bool,
 }
 
-pub fn closeup(q: &Inquiry, focus: &Focus, overview: &Overview) -> Closeup {
+pub fn closeup(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> SelectionDetails {
     let unit = focus.unit.as_ref();
-    let forecast = unit.map(|unit| Forecast::of_job(q, unit, action_for(unit, focus.action)));
+    let forecast = unit.map(|unit| Forecast::of_job(inquiry, unit, action_for(unit, focus.action)));
     // The rest of the screen has its own way to say "unknown".
-    q.optional(|| {
-        for member in unit.iter().flat_map(|unit| q.tree(unit).members.clone()) {
-            q.command(member.pid);
-            q.descriptors(member.pid);
+    inquiry.optional(|| {
+        for member in unit.iter().flat_map(|unit| inquiry.tree(unit).members.clone()) {
+            inquiry.command(member.pid);
+            inquiry.descriptors(member.pid);
         }
-        if focus.searches || q.host.processes.len() < FEW_PROCESSES {
-            let members = q.host.processes.values().filter(|process| process.is_member());
-            q.prefetch_names(members.map(|process| process.pid));
+        if focus.searches || inquiry.host.processes.len() < FEW_PROCESSES {
+            let members = inquiry.host.processes.values().filter(|process| process.is_member());
+            inquiry.prefetch_names(members.map(|process| process.pid));
         }
         if focus.searches_ports {
-            q.holders();
+            inquiry.holders();
         }
-        Closeup {
+        SelectionDetails {
             focus: focus.clone(),
-            standing: unit.map(|unit| q.standing(unit)).unwrap_or_default(),
+            standing: unit.map(|unit| inquiry.standing(unit)).unwrap_or_default(),
             details: focus
                 .process
-                .map(|pid| process::details(q, pid, forecast.as_ref()))
+                .map(|pid| process::details(inquiry, pid, forecast.as_ref()))
                 .unwrap_or_default(),
-            page: pages::open(q, focus, overview, forecast.as_ref()),
+            page: pages::open(inquiry, focus, overview, forecast.as_ref()),
             forecast,
         }
     })

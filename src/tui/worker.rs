@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::Event;
+use super::ScreenEvent;
 use crate::actions::plan::{self, Plan, Request};
 use crate::actions::{self, Interrupts};
 use crate::collect::{Cancelled, Collector};
@@ -22,7 +22,7 @@ pub struct Proposal {
 
 fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refusal> {
     source.refresh();
-    let answer = source.ask(|q| plan::plan(q, request));
+    let answer = source.ask(|inquiry| plan::plan(inquiry, request));
     let plan = answer.value?;
     let text = [
         actions::report::plan(source.host(), &plan, answer.unread.is_empty()),
@@ -33,13 +33,13 @@ fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refu
 }
 
 /// `saved` is the snapshot on screen, if it is one.
-pub fn plan(saved: Option<Host>, request: Request, cancelled: Cancelled) -> Event {
+pub fn plan(saved: Option<Host>, request: Request, cancelled: Cancelled) -> ScreenEvent {
     let mut source = match saved {
         Some(host) => Source::Saved(Box::new(host), String::new()),
         None => Source::Live(Box::new(Collector::until(cancelled))),
     };
     let proposal = propose(&mut source, &request);
-    Event::Planned(request, proposal)
+    ScreenEvent::Planned(request, proposal)
 }
 
 /// One thread makes all plans, however many keys ask for one.
@@ -49,7 +49,7 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn spawn(send: impl Fn(Event) + Send + 'static) -> io::Result<Self> {
+    pub fn spawn(send: impl Fn(ScreenEvent) + Send + 'static) -> io::Result<Self> {
         let (orders, inbox) = std::sync::mpsc::channel::<(_, _, Cancelled)>();
         super::spawn(move || {
             for (saved, request, cancelled) in
@@ -74,15 +74,25 @@ impl Planner {
     }
 }
 
-pub fn carry_out(agreed: &Plan, interrupts: &Interrupts, send: &dyn Fn(Event)) -> Event {
+pub fn carry_out(
+    agreed: &Plan,
+    interrupts: &Interrupts,
+    send: &dyn Fn(ScreenEvent),
+) -> ScreenEvent {
     let mut source = Source::Live(Box::<Collector>::default());
     match (propose(&mut source, &agreed.request), &mut source) {
-        (Ok(fresh), Source::Live(collector)) if agreed.still_holds(&fresh.plan) => Event::Finished(
-            Box::new(actions::carry_out(collector, &fresh.plan, &[], interrupts, &|step| {
-                send(Event::Progress(step.to_owned()));
-            })),
-        ),
-        (outcome, _) => Event::Planned(
+        (Ok(fresh), Source::Live(collector)) if agreed.still_holds(&fresh.plan) => {
+            ScreenEvent::Finished(Box::new(actions::carry_out(
+                collector,
+                &fresh.plan,
+                &[],
+                interrupts,
+                &|step| {
+                    send(ScreenEvent::Progress(step.to_owned()));
+                },
+            )))
+        }
+        (outcome, _) => ScreenEvent::Planned(
             agreed.request.clone(),
             outcome.map(|fresh| Box::new(Proposal { is_revised: true, ..*fresh })),
         ),

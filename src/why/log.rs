@@ -1,21 +1,26 @@
 //! Log lines: the few that explain a failure, and those that a snapshot keeps.
 
-use super::notice::Notice;
+use super::notice::ManagerMessage;
 use super::requesters;
-use super::runs::End;
-use crate::host::{Entry, Excerpt, Topic, UnitId};
+use super::runs::RunEnding;
+use crate::host::{JournalEntry, JournalExcerpt, JournalTopic, UnitId};
 use crate::query::Inquiry;
 use crate::text::words;
 
 /// "nginx[812]: text". The name is the kernel's, since a writer can choose any identifier.
-pub fn line(entry: &Entry) -> Option<String> {
+pub fn line(entry: &JournalEntry) -> Option<String> {
     let name = entry.name.as_ref().map_or_else(|| "?".into(), ToString::to_string);
     let pid = entry.pid.map(|pid| format!("[{pid}]")).unwrap_or_default();
     Some(format!("{name}{pid}: {}", entry.message.as_ref()?))
 }
 
 /// The last lines that the unit's own processes wrote in the run that ended so.
-pub fn own_lines(unit: &UnitId, entries: &[Entry], end: &End, count: usize) -> Vec<String> {
+pub fn own_lines(
+    unit: &UnitId,
+    entries: &[JournalEntry],
+    end: &RunEnding,
+    count: usize,
+) -> Vec<String> {
     let own =
         entries.iter().rev().filter(|entry| entry.unit.as_ref() == Some(unit) && end.covers(entry));
     let mut lines: Vec<String> =
@@ -25,26 +30,26 @@ pub fn own_lines(unit: &UnitId, entries: &[Entry], end: &End, count: usize) -> V
 }
 
 /// What the unit and its manager have written since then.
-pub fn since(q: &Inquiry, unit: &UnitId, at: u64) -> Vec<String> {
-    let entries = q.entries(Topic::Tail(unit.clone())).iter();
+pub fn since(inquiry: &Inquiry, unit: &UnitId, at: u64) -> Vec<String> {
+    let entries = inquiry.entries(JournalTopic::Tail(unit.clone())).iter();
     let lines = entries.filter(|entry| entry.at >= at && entry.concerns(unit)).filter_map(line);
     lines.map(|line| words::cut(&line, 400)).collect()
 }
 
 /// Joins what has been read. Unless `keeps_text`, only the words that events are made from are left.
 pub fn for_a_snapshot<'e>(
-    recent: &Excerpt,
-    others: impl Iterator<Item = &'e Excerpt>,
+    recent: &JournalExcerpt,
+    others: impl Iterator<Item = &'e JournalExcerpt>,
     keeps_text: bool,
-) -> Excerpt {
-    let mut entries: Vec<Entry> =
+) -> JournalExcerpt {
+    let mut entries: Vec<JournalEntry> =
         others.flat_map(|excerpt| excerpt.entries.clone()).chain(recent.entries.clone()).collect();
     // Of two copies, the one with more fields has been checked against its unit file.
     entries.sort_by_key(|entry| (entry.at, entry.pid, std::cmp::Reverse(entry.fields.len())));
     entries.dedup_by(|a, b| (a.at, a.pid, &a.message) == (b.at, b.pid, &b.message));
     for entry in entries.iter_mut().filter(|_| !keeps_text) {
-        let wordless = Entry { message: None, ..entry.clone() };
-        if Notice::of(entry) == Notice::of(&wordless)
+        let wordless = JournalEntry { message: None, ..entry.clone() };
+        if ManagerMessage::of(entry) == ManagerMessage::of(&wordless)
             && entry.field("CONFIG_KEY").is_none()
             && !requesters::is_evidence(entry)
         {
@@ -63,5 +68,5 @@ pub fn for_a_snapshot<'e>(
             || seen.insert((entry.pid, entry.gid, entry.unit.clone()))
     });
     entries.reverse();
-    Excerpt { entries, ..recent.clone() }
+    JournalExcerpt { entries, ..recent.clone() }
 }

@@ -1,25 +1,25 @@
 //! What a service manager's entry says. Old versions set fewer fields, and some things are only ever said in words.
 
-use crate::host::{Entry, JobType, Pid, ServiceResult, Signal, message_id};
+use crate::host::{JobType, JournalEntry, Pid, ServiceResult, Signal, message_id};
 use crate::text::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Status {
+pub enum ExitCause {
     Exited(i32),
     Killed(Signal),
 }
 
-impl Status {
+impl ExitCause {
     pub fn of(was_killed: bool, status: i32) -> Self {
         if was_killed { Self::Killed(Signal(status)) } else { Self::Exited(status) }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Exit {
+pub struct CommandExit {
     /// ExecStartPre and so on. `None` for the main process.
     pub command: Option<Text>,
-    pub status: Status,
+    pub status: ExitCause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +33,7 @@ pub enum Timeout {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Notice {
+pub enum ManagerMessage {
     Starting,
     Started,
     /// With the job's result, such as `dependency`.
@@ -43,7 +43,7 @@ pub enum Notice {
     Stopping,
     /// Before systemd 240 a stop and a restart look alike.
     Stopped(Option<JobType>),
-    Exited(Exit),
+    Exited(CommandExit),
     /// The run is over.
     Result(ServiceResult),
     TimedOut(Timeout),
@@ -62,9 +62,9 @@ fn between<'t>(text: &'t str, before: &str, after: &str) -> Option<&'t str> {
     Some(text.split_once(before)?.1.split_once(after)?.0)
 }
 
-impl Notice {
+impl ManagerMessage {
     /// `None` unless a manager wrote it.
-    pub fn of(entry: &Entry) -> Option<Self> {
+    pub fn of(entry: &JournalEntry) -> Option<Self> {
         entry.manager()?;
         let result = || entry.field("JOB_RESULT").or_else(|| entry.field("RESULT"));
         // A unit's Description is part of these messages, so their words prove nothing.
@@ -94,70 +94,73 @@ fn is_a_skip(text: &str) -> bool {
     is_early || text.contains(" skipped") && text.contains(" condition check")
 }
 
-fn exit(entry: &Entry) -> Option<Exit> {
+fn exit(entry: &JournalEntry) -> Option<CommandExit> {
     let is_main = entry.text().contains("ain process exited");
     let command = entry.field("COMMAND").unwrap_or("A control process");
     // A reload that fails ends nothing.
     if !is_main && command == "ExecReload" {
         return None;
     }
-    Some(Exit {
+    Some(CommandExit {
         command: (!is_main).then(|| command.into()),
-        status: Status::of(
+        status: ExitCause::of(
             entry.field("EXIT_CODE")? != "exited",
             entry.field("EXIT_STATUS")?.parse().ok()?,
         ),
     })
 }
 
-fn in_words(text: &str) -> Option<Notice> {
+fn in_words(text: &str) -> Option<ManagerMessage> {
     // What follows "Killing process" is a name that the process chose.
     if let Some((pid, rest)) =
         text.split_once("Killing process ").and_then(|(_, rest)| rest.split_once(" ("))
     {
-        return Some(Notice::Kills(pid.parse().ok()?, rest.rsplit_once(") with signal")?.0.into()));
+        return Some(ManagerMessage::Kills(
+            pid.parse().ok()?,
+            rest.rsplit_once(") with signal")?.0.into(),
+        ));
     }
     let said = text.split_once(' ')?.1;
     let lower = said.to_lowercase();
     let begins = |words: &str| lower.starts_with(words);
     Some(match () {
         () if begins("failed with result '") => {
-            Notice::Result(between(said, "'", "'")?.parse().ok()?)
+            ManagerMessage::Result(between(said, "'", "'")?.parse().ok()?)
         }
         () if begins("start") && lower.contains(" operation timed out")
             || begins("condition operation timed out") =>
         {
-            Notice::TimedOut(Timeout::Start)
+            ManagerMessage::TimedOut(Timeout::Start)
         }
         () if begins("service reached runtime time limit")
             || begins("scope reached runtime time limit") =>
         {
-            Notice::TimedOut(Timeout::Runtime)
+            ManagerMessage::TimedOut(Timeout::Runtime)
         }
         () if (begins("stop") || begins("state '")) && lower.contains(" timed out. ") => {
-            Notice::TimedOut(Timeout::Stop { kills: lower.ends_with(". killing.") })
+            ManagerMessage::TimedOut(Timeout::Stop { kills: lower.ends_with(". killing.") })
         }
-        () if begins("watchdog timeout") => Notice::WatchdogFired,
+        () if begins("watchdog timeout") => ManagerMessage::WatchdogFired,
         () if begins("scheduled restart job") || lower.ends_with(", scheduling restart.") => {
-            Notice::RestartScheduled
+            ManagerMessage::RestartScheduled
         }
         () if begins("start request repeated too quickly")
             || text.starts_with("start request repeated too quickly") =>
         {
-            Notice::StartLimitHit
+            ManagerMessage::StartLimitHit
         }
         () if lower.contains("/start deleted to break ordering cycle") => {
-            Notice::DropsStartOf(between(text, "Job ", "/start deleted")?.into())
+            ManagerMessage::DropsStartOf(between(text, "Job ", "/start deleted")?.into())
         }
 
-        () if lower.ends_with("refusing.") => Notice::Refusal(said.into()),
+        () if lower.ends_with("refusing.") => ManagerMessage::Refusal(said.into()),
         () if text.starts_with("Unit ") && text.ends_with(" entered failed state.") => {
-            Notice::Result(ServiceResult::Other("failed".into()))
+            ManagerMessage::Result(ServiceResult::Other("failed".into()))
         }
         () => return None,
     })
 }
 
-pub fn job_id(entry: &Entry) -> Option<u32> {
+pub fn job_id(entry: &JournalEntry) -> Option<u32> {
     entry.field("JOB_ID")?.parse().ok()
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::events::{Event, Story};
-use super::runs::Kind;
+use super::events::{EndEvent, WhyAnswer};
+use super::runs::EndKind;
 use super::wording;
 use crate::host::{Host, Manager, UnitId};
 use crate::impact::wording::progress;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
-use crate::store::journal_record::{Asker, Particulars};
+use crate::store::journal_record::{ProcessRecord, Requester};
 use crate::text::{Text, time, words};
 
 const LISTED: usize = 12;
@@ -21,17 +21,17 @@ fn when(host: &Host, at: u64) -> String {
     format!("{} ago, at {}", words::span(ago), time::local(at, MOMENT))
 }
 
-fn headline(host: &Host, event: &Event) -> Line {
+fn headline(host: &Host, event: &EndEvent) -> Line {
     let (tone, what) = match event.end.kind() {
-        Kind::Stop => (Tone::Warn, "was stopped"),
-        Kind::Restart => (Tone::Warn, "was restarted"),
-        Kind::Exit => (Tone::Bad, "ended by itself"),
-        Kind::Killed => (Tone::Bad, "was killed"),
-        Kind::Oom => (Tone::Bad, "ran out of memory"),
-        Kind::Timeout => (Tone::Bad, "timed out"),
-        Kind::Watchdog => (Tone::Bad, "missed its watchdog"),
-        Kind::StartFailed => (Tone::Bad, "failed to start"),
-        Kind::Skipped => (Tone::Warn, "was skipped"),
+        EndKind::Stop => (Tone::Warn, "was stopped"),
+        EndKind::Restart => (Tone::Warn, "was restarted"),
+        EndKind::Exit => (Tone::Bad, "ended by itself"),
+        EndKind::Killed => (Tone::Bad, "was killed"),
+        EndKind::Oom => (Tone::Bad, "ran out of memory"),
+        EndKind::Timeout => (Tone::Bad, "timed out"),
+        EndKind::Watchdog => (Tone::Bad, "missed its watchdog"),
+        EndKind::StartFailed => (Tone::Bad, "failed to start"),
+        EndKind::Skipped => (Tone::Warn, "was skipped"),
     };
     line(Tone::Strong, format_args!("{} ", event.unit))
         .add(tone, what)
@@ -42,14 +42,14 @@ fn row(label: &str, text: impl std::fmt::Display) -> Line {
     labelled(format_args!("  {label:<10}"), text)
 }
 
-fn reason(event: &Event) -> String {
+fn reason(event: &EndEvent) -> String {
     wording::through(&event.unit, &event.through).unwrap_or_else(|| wording::how(&event.end))
 }
 
-fn who(event: &Event) -> Doc {
+fn who(event: &EndEvent) -> Doc {
     let Some(asker) = &event.asked_by else {
         let unknown = match event.end.kind() {
-            Kind::Stop | Kind::Restart
+            EndKind::Stop | EndKind::Restart
                 if event
                     .through
                     .last()
@@ -57,7 +57,7 @@ fn who(event: &Event) -> Doc {
             {
                 "unknown: nothing in the journal names the request"
             }
-            Kind::Killed => "unknown: the journal does not say who sends a signal",
+            EndKind::Killed => "unknown: the journal does not say who sends a signal",
             _ => return Doc::new(),
         };
         let meanwhile = (!event.meanwhile.is_empty()).then(|| {
@@ -78,7 +78,7 @@ fn who(event: &Event) -> Doc {
         .collect()
 }
 
-pub fn particulars(process: &Particulars) -> String {
+pub fn particulars(process: &ProcessRecord) -> String {
     let ports = process.ports.as_ref().filter(|ports| !ports.is_empty());
     let clauses = [
         process.user.as_ref().map(|user| format!(" as {user}")),
@@ -89,7 +89,7 @@ pub fn particulars(process: &Particulars) -> String {
     clauses.into_iter().flatten().fold(process.label(), |said, part| said + &part)
 }
 
-fn ended(event: &Event) -> Doc {
+fn ended(event: &EndEvent) -> Doc {
     let mut doc = Doc::new();
     for (index, process) in event.ended.iter().take(LISTED).enumerate() {
         doc.push(
@@ -112,7 +112,7 @@ fn ended(event: &Event) -> Doc {
     }
     let more = event.ended.len().saturating_sub(LISTED) + event.left_out;
     doc.extend((more > 0).then(|| row("", format_args!("and {more} more"))));
-    let has_run = event.end.kind() != Kind::Skipped
+    let has_run = event.end.kind() != EndKind::Skipped
         && (event.end.failed_start.is_none() || !event.ended.is_empty());
     let caveat = match (event.is_recorded, event.ended.is_empty()) {
         (true, _) => None,
@@ -129,7 +129,7 @@ fn ended(event: &Event) -> Doc {
     doc
 }
 
-fn event(host: &Host, event: &Event) -> Doc {
+fn event(host: &Host, event: &EndEvent) -> Doc {
     let mut doc = vec![
         headline(host, event),
         row(if event.through.is_empty() { "How" } else { "Through" }, reason(event)),
@@ -156,7 +156,7 @@ fn is_watched(host: &Host) -> bool {
     watch.is_some_and(|watch| !host.members(&watch).is_empty())
 }
 
-pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc {
+pub fn story(host: &Host, typed: &str, story: &WhyAnswer, is_complete: bool) -> Doc {
     let mut doc = Doc::from_iter(
         (!story.running.is_empty())
             .then(|| plain(format_args!("Running now: {}.", host.labels(&story.running)))),
@@ -215,8 +215,8 @@ pub fn story(host: &Host, typed: &str, story: &Story, is_complete: bool) -> Doc 
     doc
 }
 
-pub fn json(story: &Story) -> Value {
-    let process = |process: &Particulars| {
+pub fn json(story: &WhyAnswer) -> Value {
+    let process = |process: &ProcessRecord| {
         json!({
             "pid": process.pid,
             "name": process.name,
@@ -228,13 +228,13 @@ pub fn json(story: &Story) -> Value {
             "start_again_argv": process.start_again_argv,
         })
     };
-    let asker = |Asker { user, pid, command, unit, timer, ancestors, certain }: &Asker| {
+    let asker = |Requester { user, pid, command, unit, timer, ancestors, certain }: &Requester| {
         let ancestors = ancestors
             .iter()
             .map(|(name, pid, command)| json!({ "pid": pid, "name": name, "command": command }));
         json!({ "user": user, "pid": pid, "command": command, "unit": unit, "timer": timer, "certain": certain, "ancestors": ancestors.collect::<Value>() })
     };
-    let event = |event: &Event| {
+    let event = |event: &EndEvent| {
         json!({
             "at": time::rfc_3339(event.end.at),
             "at_seconds": Duration::from_micros(event.end.at).as_secs_f64(),

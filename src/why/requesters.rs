@@ -3,32 +3,36 @@
 use std::collections::BTreeSet;
 
 use super::SECOND;
-use super::dependency_chain::Carrier;
-use super::notice::Notice;
-use super::runs::{self, End, Kind};
-use crate::host::{Edge, Entry, Exec, Manager, UnitId, UnitKind};
+use super::dependency_chain::DependencyLink;
+use super::notice::ManagerMessage;
+use super::runs::{self, EndKind, RunEnding};
+use crate::host::{Edge, Exec, JournalEntry, Manager, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::programs::PACKAGE_MANAGERS;
 use crate::query::requests::{JobRequest, Verb, commands_in};
-use crate::store::journal_record::{self, Asker, Record};
+use crate::store::journal_record::{self, JournalRecord, Requester};
 
 /// From a command's line in the journal to the job that it asks for.
 const PROMPTLY: u64 = 10 * SECOND;
 
 /// A command that sudo or cron ran as root.
 struct Logged<'e> {
-    entry: &'e Entry,
+    entry: &'e JournalEntry,
     user: String,
     line: &'e str,
 }
 
-fn is_sudo(entry: &Entry) -> bool {
+fn is_sudo(entry: &JournalEntry) -> bool {
     entry.field("SYSLOG_IDENTIFIER") == Some("sudo")
 }
 
 /// sudo writes as the user who runs it, so a line can speak of that user alone. The executable shows that it really is
 /// sudo; where journald was too late for that, root's group on another line of that PID does.
-fn logged<'e>(q: &Inquiry, entry: &'e Entry, period: &[Entry]) -> Option<Logged<'e>> {
+fn logged<'e>(
+    inquiry: &Inquiry,
+    entry: &'e JournalEntry,
+    period: &[JournalEntry],
+) -> Option<Logged<'e>> {
     let uid = entry.uid?;
     if !is_sudo(entry) {
         let is_cron =
@@ -41,7 +45,7 @@ fn logged<'e>(q: &Inquiry, entry: &'e Entry, period: &[Entry]) -> Option<Logged<
     // A refusal gives its reason first.
     let was_run = circumstances.split(" ; ").all(|part| part.contains('='))
         && circumstances.split(" ; ").any(|part| part == "USER=root");
-    let machine = &q.host.machine;
+    let machine = &inquiry.host.machine;
     let is_own_name =
         machine.uid_of(user).map_or(!machine.users.contains_key(&uid), |named| named == uid);
     let is_real = entry.executable.as_ref().is_some_and(|path| {
@@ -60,7 +64,7 @@ fn logged<'e>(q: &Inquiry, entry: &'e Entry, period: &[Entry]) -> Option<Logged<
 }
 
 /// Whether a snapshot needs this entry's words in order to find an asker.
-pub fn is_evidence(entry: &Entry) -> bool {
+pub fn is_evidence(entry: &JournalEntry) -> bool {
     let line = entry.text().split_once("COMMAND=").or_else(|| entry.text().split_once("CMD ("));
     let is_a_request = |(_, line): (&str, &str)| {
         !JobRequest::all_in(line).is_empty() || package_run(line).is_some()
@@ -70,7 +74,7 @@ pub fn is_evidence(entry: &Entry) -> bool {
             && (line.is_some_and(is_a_request) || ends_a_session(entry))
 }
 
-fn ends_a_session(entry: &Entry) -> bool {
+fn ends_a_session(entry: &JournalEntry) -> bool {
     entry.text().contains("(sudo:session): session closed")
 }
 
@@ -85,17 +89,17 @@ fn package_run(line: &str) -> Option<Vec<&str>> {
 }
 
 /// The request that a job must have come from: the unit at the far end of the chain, and what was asked of it.
-struct Origin<'o> {
+struct OriginalRequest<'o> {
     unit: &'o UnitId,
     verbs: &'static [Verb],
     /// When the first of the chain's jobs began.
     at: u64,
 }
 
-impl<'o> Origin<'o> {
-    fn of(unit: &'o UnitId, end: &End, chain: &'o [Carrier]) -> Self {
+impl<'o> OriginalRequest<'o> {
+    fn of(unit: &'o UnitId, end: &RunEnding, chain: &'o [DependencyLink]) -> Self {
         let ends = chain.iter().filter_map(|carrier| carrier.end.as_ref());
-        let began = |end: &End| {
+        let began = |end: &RunEnding| {
             if end.failed_start.is_some() {
                 end.run_began_at.unwrap_or(end.began_at)
             } else {
@@ -105,30 +109,31 @@ impl<'o> Origin<'o> {
         let at = ends.chain([end]).map(began).min().unwrap_or(end.began_at);
         let (named, kind) = match chain.last() {
             // A requirement that fails has been pulled in by this unit's start, and not the other way round.
-            _ if end.failed_start.is_some() => (unit, Some(Kind::StartFailed)),
+            _ if end.failed_start.is_some() => (unit, Some(EndKind::StartFailed)),
             Some(carrier) => (
                 &carrier.unit,
                 carrier
                     .end
                     .as_ref()
-                    .map(End::kind)
+                    .map(RunEnding::kind)
                     .or((carrier.edge != Edge::Conflicts).then(|| end.kind())),
             ),
             None => (unit, Some(end.kind())),
         };
         let verbs: &[Verb] = match kind {
-            Some(Kind::Stop) => &[Verb::Stop],
-            Some(Kind::Restart) => &[Verb::Restart],
-            Some(Kind::Killed) => &[Verb::Kill],
-            Some(Kind::StartFailed | Kind::Skipped) | None => &[Verb::Start, Verb::Restart],
-            Some(Kind::Exit | Kind::Oom | Kind::Timeout | Kind::Watchdog) => &[],
+            Some(EndKind::Stop) => &[Verb::Stop],
+            Some(EndKind::Restart) => &[Verb::Restart],
+            Some(EndKind::Killed) => &[Verb::Kill],
+            Some(EndKind::StartFailed | EndKind::Skipped) | None => &[Verb::Start, Verb::Restart],
+            Some(EndKind::Exit | EndKind::Oom | EndKind::Timeout | EndKind::Watchdog) => &[],
         };
         Self { unit: named, verbs, at }
     }
 
-    fn is_in(&self, q: &Inquiry, line: &str) -> bool {
+    fn is_in(&self, inquiry: &Inquiry, line: &str) -> bool {
         let mut requests = JobRequest::all_in(line).into_iter();
-        requests.any(|request| self.verbs.contains(&request.verb) && request.names(q, self.unit))
+        requests
+            .any(|request| self.verbs.contains(&request.verb) && request.names(inquiry, self.unit))
     }
 
     /// A package's script restarts the service that bears its name.
@@ -149,55 +154,61 @@ impl<'o> Origin<'o> {
     }
 
     /// One request explains one job, so nothing must have happened to the unit in between.
-    fn is_first_since(&self, at: u64, period: &[Entry]) -> bool {
+    fn is_first_since(&self, at: u64, period: &[JournalEntry]) -> bool {
         let is_a_start = self.verbs.contains(&Verb::Start);
-        let is_between =
-            |end: &End| at <= end.began_at && end.at < self.at && end.job.is_none() == is_a_start;
+        let is_between = |end: &RunEnding| {
+            at <= end.began_at && end.at < self.at && end.job.is_none() == is_a_start
+        };
         !runs::ends(self.unit, period).iter().any(is_between)
     }
 }
 
 /// Adds the timer whose job the asker ran in.
-pub fn with_timer(q: &Inquiry, asker: Asker) -> Asker {
+pub fn with_timer(inquiry: &Inquiry, asker: Requester) -> Requester {
     let unit = asker.unit.as_ref().and_then(|name| UnitId::new(Manager::System, name));
-    let timer =
-        unit.filter(|unit| unit.kind() == UnitKind::Service).and_then(|unit| timer_of(q, &unit));
-    Asker { timer: timer.map(|timer| timer.name().into()), ..asker }
+    let timer = unit
+        .filter(|unit| unit.kind() == UnitKind::Service)
+        .and_then(|unit| timer_of(inquiry, &unit));
+    Requester { timer: timer.map(|timer| timer.name().into()), ..asker }
 }
 
 pub fn of(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     unit: &UnitId,
-    end: &End,
-    chain: &[Carrier],
-    period: &[Entry],
-) -> Option<Asker> {
-    let origin = Origin::of(unit, end, chain);
+    end: &RunEnding,
+    chain: &[DependencyLink],
+    period: &[JournalEntry],
+) -> Option<Requester> {
+    let origin = OriginalRequest::of(unit, end, chain);
     let seen = chain.iter().rev().find_map(|carrier| {
         let theirs = carrier.end.as_ref().filter(|_| end.job.is_some())?;
         record_of(&carrier.unit, theirs, period)?.asked_by
     });
     seen.or_else(|| by_an_action(&origin, period))
-        .or_else(|| by_a_command(q, &origin, period))
-        .or_else(|| by_a_unit(q, &origin, period))
+        .or_else(|| by_a_command(inquiry, &origin, period))
+        .or_else(|| by_a_unit(inquiry, &origin, period))
 }
 
 /// What `watch` wrote about this end.
-pub fn record_of(unit: &UnitId, end: &End, entries: &[Entry]) -> Option<Record> {
+pub fn record_of(
+    unit: &UnitId,
+    end: &RunEnding,
+    entries: &[JournalEntry],
+) -> Option<JournalRecord> {
     let own = entries.iter().filter(|entry| {
         entry.at >= end.began_at
             && entry.field("UNITSCOPE_ACTION") == Some("watch")
             && journal_record::subject(entry).as_ref() == Some(unit)
     });
-    let distance = |record: &Record| {
+    let distance = |record: &JournalRecord| {
         record.at.map(|at| at.saturating_sub(end.at).max(end.began_at.saturating_sub(at)))
     };
-    own.filter_map(Record::of)
+    own.filter_map(JournalRecord::of)
         .filter(|record| distance(record).is_some_and(|apart| apart < SECOND))
         .min_by_key(distance)
 }
 
-fn by_an_action(origin: &Origin, period: &[Entry]) -> Option<Asker> {
+fn by_an_action(origin: &OriginalRequest, period: &[JournalEntry]) -> Option<Requester> {
     let entry = period.iter().rev().find(|entry| {
         let verb = match entry.field("UNITSCOPE_ACTION") {
             Some("restart") => Verb::Restart,
@@ -213,21 +224,21 @@ fn by_an_action(origin: &Origin, period: &[Entry]) -> Option<Asker> {
     })?;
     let user = entry.field("UNITSCOPE_USER")?;
     let user = user.split_once("(SUDO_USER=").map_or(user, |(_, name)| name.trim_end_matches(')'));
-    Some(Asker {
+    Some(Requester {
         user: user.into(),
         pid: entry.pid,
         command: entry.command.as_ref().map_or_else(|| "unitscope".into(), ToString::to_string),
         unit: entry.unit.as_ref().map(|unit| unit.name().into()),
         certain: true,
-        ..Asker::default()
+        ..Requester::default()
     })
 }
 
 /// The commands that had begun by then, and that sudo had not seen end. Newest first.
-fn commands_at<'e>(q: &Inquiry, at: u64, period: &'e [Entry]) -> Vec<Logged<'e>> {
+fn commands_at<'e>(inquiry: &Inquiry, at: u64, period: &'e [JournalEntry]) -> Vec<Logged<'e>> {
     let has_ended = |found: &Logged| {
         // With --no-block the job comes a moment after.
-        let is_its_end = |entry: &Entry| {
+        let is_its_end = |entry: &JournalEntry| {
             entry.pid == found.entry.pid
                 && ends_a_session(entry)
                 && found.entry.at < entry.at
@@ -236,12 +247,19 @@ fn commands_at<'e>(q: &Inquiry, at: u64, period: &'e [Entry]) -> Vec<Logged<'e>>
         period.iter().any(is_its_end)
     };
     let before = period.iter().rev().filter(|entry| entry.at <= at);
-    before.filter_map(|entry| logged(q, entry, period)).filter(|found| !has_ended(found)).collect()
+    before
+        .filter_map(|entry| logged(inquiry, entry, period))
+        .filter(|found| !has_ended(found))
+        .collect()
 }
 
-fn by_a_command(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker> {
+fn by_a_command(
+    inquiry: &Inquiry,
+    origin: &OriginalRequest,
+    period: &[JournalEntry],
+) -> Option<Requester> {
     let Logged { entry, user, line } =
-        commands_at(q, origin.at, period).into_iter().find(|found| {
+        commands_at(inquiry, origin.at, period).into_iter().find(|found| {
             // A job can wait long for others, and systemctl waits with it.
             let has_waited = || {
                 period.iter().any(|entry| {
@@ -249,31 +267,35 @@ fn by_a_command(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker>
                 })
             };
             let is_request = (origin.at < found.entry.at + PROMPTLY || has_waited())
-                && origin.is_in(q, found.line)
+                && origin.is_in(inquiry, found.line)
                 && origin.is_first_since(found.entry.at, period);
             is_request || is_sudo(found.entry) && origin.is_package_in(found.line)
         })?;
-    Some(Asker {
+    Some(Requester {
         user,
         pid: entry.pid,
         command: line.into(),
         unit: entry.unit.as_ref().map(|unit| unit.name().into()),
-        ..Asker::default()
+        ..Requester::default()
     })
 }
 
 /// The services whose start had begun by then and had not ended, or that had only just started. Newest first.
-fn starting_at(at: u64, period: &[Entry]) -> Vec<UnitId> {
+fn starting_at(at: u64, period: &[JournalEntry]) -> Vec<UnitId> {
     let (mut starting, mut announced): (Vec<(UnitId, u64)>, BTreeSet<UnitId>) = Default::default();
     for entry in period.iter().filter(|entry| entry.at <= at) {
         for unit in entry.subjects().filter(|unit| unit.kind() == UnitKind::Service) {
-            let until = match Notice::of(entry) {
-                Some(Notice::Starting) => {
+            let until = match ManagerMessage::of(entry) {
+                Some(ManagerMessage::Starting) => {
                     announced.insert(unit.clone());
                     u64::MAX
                 }
-                Some(Notice::Started) if !announced.remove(&unit) => entry.at + SECOND,
-                Some(Notice::Started | Notice::NotStarted(_) | Notice::Result(_)) => 0,
+                Some(ManagerMessage::Started) if !announced.remove(&unit) => entry.at + SECOND,
+                Some(
+                    ManagerMessage::Started
+                    | ManagerMessage::NotStarted(_)
+                    | ManagerMessage::Result(_),
+                ) => 0,
                 _ => continue,
             };
             starting.retain(|(known, _)| *known != unit);
@@ -284,10 +306,15 @@ fn starting_at(at: u64, period: &[Entry]) -> Vec<UnitId> {
 }
 
 /// A service, such as a timer's, whose own command line is the request.
-fn by_a_unit(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker> {
+fn by_a_unit(
+    inquiry: &Inquiry,
+    origin: &OriginalRequest,
+    period: &[JournalEntry],
+) -> Option<Requester> {
     starting_at(origin.at, period).into_iter().find_map(|unit| {
-        let start =
-            q.optional(|| q.start(&unit)).filter(|_| unit.manager == origin.unit.manager)?;
+        let start = inquiry
+            .optional(|| inquiry.start(&unit))
+            .filter(|_| unit.manager == origin.unit.manager)?;
         let line_of =
             |exec: &Exec| exec.args.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let command = start
@@ -295,30 +322,37 @@ fn by_a_unit(q: &Inquiry, origin: &Origin, period: &[Entry]) -> Option<Asker> {
             .iter()
             .chain(&start.exec_start)
             .map(line_of)
-            .find(|line| origin.is_in(q, line))?;
+            .find(|line| origin.is_in(inquiry, line))?;
         let account = start.accounts.iter().find(|account| account.key.keyword() == "User");
         let user = account.map_or_else(
-            || q.host.machine.user_name(unit.manager.uid().unwrap_or(0)),
+            || inquiry.host.machine.user_name(unit.manager.uid().unwrap_or(0)),
             |account| account.name.to_string(),
         );
-        Some(Asker { user, command, unit: Some(unit.name().into()), ..Asker::default() })
+        Some(Requester { user, command, unit: Some(unit.name().into()), ..Requester::default() })
     })
 }
 
 /// What else was going on, which names no request: package runs and timers' jobs.
-pub fn meanwhile(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Vec<String> {
-    let commands = commands_at(q, end.began_at, period).into_iter();
+pub fn meanwhile(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    end: &RunEnding,
+    period: &[JournalEntry],
+) -> Vec<String> {
+    let commands = commands_at(inquiry, end.began_at, period).into_iter();
     let upgrades =
         commands.filter(|found| is_sudo(found.entry) && package_run(found.line).is_some());
     let is_a_job = |other: &UnitId| {
         other != unit
             && other.manager == Manager::System
-            && q.optional(|| q.stop_settings(other)).is_some_and(|settings| !settings.is_daemon())
+            && inquiry
+                .optional(|| inquiry.stop_settings(other))
+                .is_some_and(|settings| !settings.is_daemon())
     };
     let jobs = starting_at(end.began_at, period).into_iter().filter(is_a_job);
     (upgrades.map(|found| format!("{}'s `sudo {}`", found.user, found.line)))
         .chain(jobs.map(|job| {
-            timer_of(q, &job).map_or_else(
+            timer_of(inquiry, &job).map_or_else(
                 || job.to_string(),
                 |timer| format!("{job} (the job of {})", timer.name()),
             )
@@ -326,7 +360,7 @@ pub fn meanwhile(q: &Inquiry, unit: &UnitId, end: &End, period: &[Entry]) -> Vec
         .collect()
 }
 
-fn timer_of<'h>(q: &Inquiry<'h>, unit: &UnitId) -> Option<&'h UnitId> {
-    let mut triggers = q.optional(|| q.dependencies(unit))?.by(Edge::TriggeredBy);
+fn timer_of<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h UnitId> {
+    let mut triggers = inquiry.optional(|| inquiry.dependencies(unit))?.by(Edge::TriggeredBy);
     triggers.find(|trigger| trigger.kind() == UnitKind::Timer)
 }

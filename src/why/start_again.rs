@@ -3,20 +3,25 @@
 use crate::host::{Executable, Launch};
 use crate::query::Inquiry;
 use crate::query::rights::repeated_restrictions;
-use crate::store::journal_record::Particulars;
+use crate::store::journal_record::ProcessRecord;
 use crate::text::{Text, words};
 
 /// A process chooses its own arguments, so the line must never give it more rights than it had.
 /// The error says why there is no such line.
-pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String> {
+pub fn line_for(inquiry: &Inquiry, found: &ProcessRecord) -> Result<Vec<String>, String> {
     let pid = found.pid;
-    let facts =
-        (q.launch(pid), q.executable(pid), q.command(pid), q.descriptors(pid), &found.command);
+    let facts = (
+        inquiry.launch(pid),
+        inquiry.executable(pid),
+        inquiry.command(pid),
+        inquiry.descriptors(pid),
+        &found.command,
+    );
     let (Some(launch), Some(executable), Some(command), Some(open), Some(args)) = facts else {
         return Err("it could not be read".into());
     };
     let is_text = |bytes| str::from_utf8(bytes).is_ok();
-    let main = q.host.process(pid).and_then(|process| q.run(&process.unit)?.main);
+    let main = inquiry.host.process(pid).and_then(|process| inquiry.run(&process.unit)?.main);
     match () {
         () if command.was_rewritten(&executable.path) => {
             return Err("it had rewritten its command line".into());
@@ -35,7 +40,7 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
         }
         () if launch.is_in_a_container() => return Err("it ran in a container".into()),
         () if launch.root_directory.is_some() => return Err("it ran in a chroot".into()),
-        () if main.is_some_and(|main| q.command(main) == Some(command)) => {
+        () if main.is_some_and(|main| inquiry.command(main) == Some(command)) => {
             return Err("it was a fork of the main process".into());
         }
         () => {}
@@ -43,7 +48,7 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
     let name: String = (found.label().chars().take_while(|c| !". ".contains(*c)))
         .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
         .collect();
-    let lost = q.lost_restrictions(pid, launch, launch.uid);
+    let lost = inquiry.lost_restrictions(pid, launch, launch.uid);
     if !lost.is_empty() {
         return Err(format!("it had {}, and would run without that", words::list(&lost)));
     }
@@ -56,10 +61,10 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
     ];
     let mut settings = repeated_restrictions(launch, launch.uid);
     settings.extend(launch.forked_itself.then(|| "Type=forking".into()));
-    let (program, rest) = program_and_arguments(q, found, executable, args);
+    let (program, rest) = program_and_arguments(inquiry, found, executable, args);
     let (directory, mut words) = (open.working_directory.to_unicode(), Vec::new());
     if launch.missing_groups().is_empty() {
-        line.extend(user_options(q, launch));
+        line.extend(user_options(inquiry, launch));
         settings.push(format!("WorkingDirectory={directory}"));
     } else if launch.bounding_set.is_none() && launch.ambient_set == 0 && !program.contains('=') {
         words = without_the_accounts_groups(launch, directory);
@@ -79,8 +84,8 @@ pub fn line_for(q: &Inquiry, found: &Particulars) -> Result<Vec<String>, String>
 }
 
 fn program_and_arguments<'a>(
-    q: &Inquiry,
-    found: &Particulars,
+    inquiry: &Inquiry,
+    found: &ProcessRecord,
     executable: &Executable,
     args: &'a [String],
 ) -> (String, &'a [String]) {
@@ -92,7 +97,7 @@ fn program_and_arguments<'a>(
             .is_some_and(|name| path.rsplit('/').next().is_some_and(|file| file.starts_with(name)))
     };
     let exists = |path: &Text| {
-        q.file(path).is_some_and(|file| file.as_ref().is_some_and(|file| file.is_executable))
+        inquiry.file(path).is_some_and(|file| file.as_ref().is_some_and(|file| file.is_executable))
     };
     let script =
         executable.script.as_ref().filter(|script| !is_its_name(&args[0]) && exists(&script.path));
@@ -106,8 +111,8 @@ fn program_and_arguments<'a>(
     }
 }
 
-fn user_options(q: &Inquiry, launch: &Launch) -> Vec<String> {
-    let machine = &q.host.machine;
+fn user_options(inquiry: &Inquiry, launch: &Launch) -> Vec<String> {
+    let machine = &inquiry.host.machine;
     let mut options = Vec::new();
     if launch.uid != 0 || launch.gid != 0 {
         options.push(format!("--uid={}", machine.user_name(launch.uid)));

@@ -1,10 +1,10 @@
 //! How a run ended, and who asked for that.
 
-use super::dependency_chain::Carrier;
-use super::notice::{Exit, Status, Timeout};
-use super::runs::{End, Kind};
+use super::dependency_chain::DependencyLink;
+use super::notice::{CommandExit, ExitCause, Timeout};
+use super::runs::{EndKind, RunEnding};
 use crate::host::{Edge, Exec, ServiceResult, UnitId};
-use crate::store::journal_record::Asker;
+use crate::store::journal_record::Requester;
 use crate::text::words;
 
 /// The statuses with which systemd itself gives up before the program runs. See systemd.exec(5).
@@ -21,7 +21,7 @@ fn meaning_of(status: i32) -> Option<&'static str> {
 }
 
 /// "ExecStartPre=/usr/sbin/nginx -t exited with status 1"
-fn exit(Exit { command, status }: &Exit, exec: Option<&Exec>) -> String {
+fn exit(CommandExit { command, status }: &CommandExit, exec: Option<&Exec>) -> String {
     let line = exec.map(|exec| Exec::line_of(std::slice::from_ref(exec)));
     let who = match (command, line) {
         (Some(key), Some(line)) => format!("{key}={line}"),
@@ -30,8 +30,8 @@ fn exit(Exit { command, status }: &Exit, exec: Option<&Exec>) -> String {
         (None, None) => "its main process".into(),
     };
     match *status {
-        Status::Killed(signal) => format!("{who} was killed by {signal}"),
-        Status::Exited(status) => {
+        ExitCause::Killed(signal) => format!("{who} was killed by {signal}"),
+        ExitCause::Exited(status) => {
             let meaning = meaning_of(status).map(|meaning| format!(" ({meaning})"));
             format!("{who} exited with status {status}{}", meaning.unwrap_or_default())
         }
@@ -58,11 +58,11 @@ fn unexplained(result: Option<&ServiceResult>) -> &'static str {
 }
 
 /// A clause without a capital or a full stop, which ends with systemd's result unless that is success.
-pub fn how(end: &End) -> String {
+pub fn how(end: &RunEnding) -> String {
     let exited = end.exit.as_ref().map(|found| exit(found, end.exec.as_ref()));
     let start = end.failed_start.as_ref().map(crate::text::Text::keyword);
     let clause = match end.kind() {
-        kind @ (Kind::Stop | Kind::Restart) => {
+        kind @ (EndKind::Stop | EndKind::Restart) => {
             let trouble = match (end.timeout, exited) {
                 (Some(Timeout::Stop { kills: true }), _) => {
                     ", which timed out and ended in SIGKILL".into()
@@ -73,29 +73,29 @@ pub fn how(end: &End) -> String {
             };
             format!("systemd was asked for a {kind}{trouble}")
         }
-        Kind::Oom if end.result.is_none() && exited.is_none() => {
+        EndKind::Oom if end.result.is_none() && exited.is_none() => {
             "the OOM killer ended one of its processes, and the unit went on".into()
         }
-        Kind::Oom => "it ran out of memory, and the OOM killer struck".into(),
-        Kind::Watchdog => "it stopped answering its watchdog, so systemd aborted it".into(),
-        Kind::Timeout => match end.timeout {
+        EndKind::Oom => "it ran out of memory, and the OOM killer struck".into(),
+        EndKind::Watchdog => "it stopped answering its watchdog, so systemd aborted it".into(),
+        EndKind::Timeout => match end.timeout {
             Some(Timeout::Runtime) => "it timed out at its RuntimeMaxSec",
             Some(Timeout::Start) => "its start timed out",
             None if end.was_starting => "its start timed out",
             Some(Timeout::Stop { .. }) | None => "it timed out",
         }
         .into(),
-        Kind::Skipped => return "its start was skipped, because a condition was false".into(),
-        Kind::StartFailed if end.hit_the_start_limit => {
+        EndKind::Skipped => return "its start was skipped, because a condition was false".into(),
+        EndKind::StartFailed if end.hit_the_start_limit => {
             return unexplained(Some(&ServiceResult::StartLimitHit)).into();
         }
-        Kind::StartFailed if start == Some("dependency") => {
+        EndKind::StartFailed if start == Some("dependency") => {
             "its start was dropped, because a unit that it requires failed".into()
         }
-        Kind::StartFailed if start == Some("assert") => {
+        EndKind::StartFailed if start == Some("assert") => {
             "its start failed, because an assert was false".into()
         }
-        Kind::StartFailed | Kind::Killed | Kind::Exit => {
+        EndKind::StartFailed | EndKind::Killed | EndKind::Exit => {
             exited.unwrap_or_else(|| unexplained(end.result.as_ref()).into())
         }
     };
@@ -106,14 +106,14 @@ pub fn how(end: &End) -> String {
 }
 
 /// The word for `cause` in the JSON.
-pub fn cause_code(end: &End, through: &[Carrier]) -> String {
+pub fn cause_code(end: &RunEnding, through: &[DependencyLink]) -> String {
     let start = end.failed_start.as_ref().filter(|result| result.keyword() != "failed");
     match (end.kind(), &end.result, start) {
         _ if !through.is_empty() => "dependency".into(),
-        (Kind::Stop | Kind::Restart, ..) => "request".into(),
-        (Kind::Skipped, ..) => "condition".into(),
-        (Kind::Oom, ..) => "oom-kill".into(),
-        (Kind::Killed, Some(ServiceResult::Success) | None, _) => "signal".into(),
+        (EndKind::Stop | EndKind::Restart, ..) => "request".into(),
+        (EndKind::Skipped, ..) => "condition".into(),
+        (EndKind::Oom, ..) => "oom-kill".into(),
+        (EndKind::Killed, Some(ServiceResult::Success) | None, _) => "signal".into(),
         _ if end.hit_the_start_limit => "start-limit-hit".into(),
         (_, Some(result), _) => result.to_string(),
         (_, None, Some(result)) => result.to_string(),
@@ -122,11 +122,11 @@ pub fn cause_code(end: &End, through: &[Carrier]) -> String {
 }
 
 /// "agent.service has Requires=db.service, and systemd was asked for a stop"
-pub fn through(unit: &UnitId, chain: &[Carrier]) -> Option<String> {
+pub fn through(unit: &UnitId, chain: &[DependencyLink]) -> Option<String> {
     let last = chain.last()?;
     let owners = std::iter::once(unit).chain(chain.iter().map(|carrier| &carrier.unit));
     let links: Vec<String> = (owners.zip(chain))
-        .map(|(owner, Carrier { unit, edge, .. })| match edge {
+        .map(|(owner, DependencyLink { unit, edge, .. })| match edge {
             Edge::Conflicts => format!("{} conflicts with {}", owner.name(), unit.name()),
             _ => format!("{} has {edge}={}", owner.name(), unit.name()),
         })
@@ -140,7 +140,7 @@ pub fn through(unit: &UnitId, chain: &[Carrier]) -> Option<String> {
     Some(format!("{}. There, {cause}", links.join(", and ")))
 }
 
-pub fn asker(asker: &Asker) -> String {
+pub fn asker(asker: &Requester) -> String {
     let pid = asker.pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
     let unit = asker.unit.as_ref().map(|unit| format!(" in {unit}")).unwrap_or_default();
     let timer =

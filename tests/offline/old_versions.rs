@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use unitscope::forecast::comes_back::{Absence, ComesBack};
+use unitscope::forecast::comes_back::{ComesBack, WhyItStaysDown};
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::forecast::start::Obstacle;
-use unitscope::host::{Fact, Host, KillMode, Layout, Manager, Signal, StopSettings};
+use unitscope::host::{CgroupLayout, Fact, Host, KillMode, Manager, Signal, StopSettings};
 use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
 
@@ -22,7 +22,7 @@ fn change<T: Clone>(fact: &mut Fact<T>, edit: impl FnOnce(&mut T)) {
 /// `release` is the manager's Version. The agent's mongod ignores SIGTERM.
 fn host(release: &str, edit: impl FnOnce(&mut StopSettings)) -> Host {
     let (mut host, version) = (recorded(), release[..3].parse().unwrap());
-    host.machine.layout = Layout::Legacy;
+    host.machine.layout = CgroupLayout::Legacy;
     change(host.managers.get_mut(&Manager::System).unwrap(), |info| {
         (info.version, info.build, info.virtualization) = (version, release.into(), "kvm".into());
     });
@@ -34,8 +34,8 @@ fn host(release: &str, edit: impl FnOnce(&mut StopSettings)) -> Host {
 }
 
 fn restart(host: &Host, name: &str, kill_mode: Option<KillMode>) -> Forecast {
-    let answer = ask_without_reading(host, |q| {
-        Forecast::under_kill_mode(q, &unit(name), Action::Restart, kill_mode)
+    let answer = ask_without_reading(host, |inquiry| {
+        Forecast::under_kill_mode(inquiry, &unit(name), Action::Restart, kill_mode)
     });
     assert_eq!(answer.unread, []);
     answer.value
@@ -125,7 +125,10 @@ fn restarting_a_scope_kills_it_before_239() {
         (old.named.rejection, old.effects.processes.all()[0].fate.kind()),
         (None, FateKind::Dies)
     );
-    assert_eq!(old.named.comes_back, ComesBack::No(Absence::Fails(Obstacle::NothingToStart)));
+    assert_eq!(
+        old.named.comes_back,
+        ComesBack::No(WhyItStaysDown::Fails(Obstacle::NothingToStart))
+    );
     assert!(restart(&host("239", |_| {}), "session-4.scope", None).named.rejection.is_some());
 }
 

@@ -24,11 +24,12 @@ fn recorded(version: u32) -> Host {
 }
 
 fn restart(host: &Host) -> Forecast {
-    ask_without_reading(host, |q| Forecast::of_job(q, &unit(AGENT), Action::Restart)).value
+    ask_without_reading(host, |inquiry| Forecast::of_job(inquiry, &unit(AGENT), Action::Restart))
+        .value
 }
 
 fn orphan(host: &Host) -> Pid {
-    ask_without_reading(host, |q| q.stray_roots(&unit(AGENT))[0].pid).value
+    ask_without_reading(host, |inquiry| inquiry.stray_roots(&unit(AGENT))[0].pid).value
 }
 
 fn link(host: &mut Host, edge: Edge, other: UnitId) {
@@ -90,7 +91,8 @@ fn arguments_that_219_would_mangle_go_through_a_shell() {
                 raw: format!("/opt/solr\0{argument}\0").into(),
                 ..CommandLine::default()
             });
-        let text = ask_without_reading(&host, |q| service_file(q, pid, None)).value.unwrap();
+        let text =
+            ask_without_reading(&host, |inquiry| service_file(inquiry, pid, None)).value.unwrap();
         text.contains("ExecStart=/bin/bash -c")
     };
     assert!(uses_a_shell(219, ";") && uses_a_shell(219, "$HOME"));

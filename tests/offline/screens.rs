@@ -7,12 +7,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Color;
 use unitscope::collect::Cancelled;
-use unitscope::output::terminal::Abilities;
+use unitscope::output::terminal::TerminalCapabilities;
 use unitscope::source::Source;
 use unitscope::tui::app::App;
 use unitscope::tui::refresher::Refresher;
 use unitscope::tui::update::Effect;
-use unitscope::tui::{Event, draw, worker};
+use unitscope::tui::{ScreenEvent, draw, worker};
 
 struct Screen {
     app: App,
@@ -44,7 +44,7 @@ impl Screen {
 
     fn refresh(&mut self) {
         self.refresher.look_at(self.app.focus());
-        self.app.update(Event::Refreshed(Box::new(self.refresher.view_model())));
+        self.app.update(ScreenEvent::Refreshed(Box::new(self.refresher.view_model())));
     }
 
     fn press(&mut self, key: char) {
@@ -59,7 +59,7 @@ impl Screen {
             '\x1b' => KeyCode::Esc,
             _ => KeyCode::Char(key),
         };
-        match self.app.update(Event::Key(code.into(), self.now)) {
+        match self.app.update(ScreenEvent::Key(code.into(), self.now)) {
             Some(Effect::Plan(request)) => {
                 drop(self.app.update(worker::plan(
                     Some(self.app.model.host.clone()),
@@ -75,7 +75,11 @@ impl Screen {
 
     fn buffer(&self) -> Buffer {
         let mut buffer = Buffer::empty(Rect::new(0, 0, self.app.size.0, self.app.size.1));
-        draw::draw(&self.app, Abilities { colour: true, unicode: true, screen: true }, &mut buffer);
+        draw::draw(
+            &self.app,
+            TerminalCapabilities { colour: true, unicode: true, screen: true },
+            &mut buffer,
+        );
         buffer
     }
 
@@ -133,7 +137,7 @@ fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
     let (mut rng, mut screen) = (fastrand::Rng::with_seed(1), Screen::after("", 80, 24));
     let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?>z-+[]UTCM".chars().collect();
     for _ in 0..1500 {
-        screen.app.update(Event::Resized(rng.u16(1..170), rng.u16(1..45)));
+        screen.app.update(ScreenEvent::Resized(rng.u16(1..170), rng.u16(1..45)));
         screen.press(keys[rng.usize(..keys.len())]);
         let kind = [
             MouseEventKind::Down(MouseButton::Left),
@@ -144,7 +148,7 @@ fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
         assert!(
             screen
                 .app
-                .update(Event::Pointed(MouseEvent { kind, column, row, modifiers }))
+                .update(ScreenEvent::Pointed(MouseEvent { kind, column, row, modifiers }))
                 .is_none()
         );
         assert_eq!(screen.app.due_at(), None);
@@ -164,7 +168,7 @@ fn acts_on(keys: &str, gap: u64) -> bool {
         }
         screen.press_after(key, gap);
     }
-    matches!(screen.app.update(Event::Due), Some(Effect::CarryOut(..)))
+    matches!(screen.app.update(ScreenEvent::Due), Some(Effect::CarryOut(..)))
 }
 
 #[test]
@@ -193,17 +197,17 @@ fn a_deliberate_answer_counts_at_any_pace() {
 #[test]
 fn a_paste_closes_a_plan_and_fills_a_search() {
     let mut screen = Screen::after("m", 80, 24);
-    screen.app.update(Event::Pasted("y".into()));
+    screen.app.update(ScreenEvent::Pasted("y".into()));
     assert!(screen.app.dialog.is_none());
     screen.press('/');
-    screen.app.update(Event::Pasted("30\n31".into()));
+    screen.app.update(ScreenEvent::Pasted("30\n31".into()));
     assert_eq!(screen.app.search, "3031");
 }
 
 fn typed_ahead(keys: &str) -> Screen {
     let mut screen = Screen::before_the_first_reading(80, 24);
     for key in keys.chars() {
-        let event = Event::Key(KeyCode::Char(key).into(), screen.now);
+        let event = ScreenEvent::Key(KeyCode::Char(key).into(), screen.now);
         assert!(screen.app.update(event).is_none());
     }
     screen
@@ -237,7 +241,7 @@ fn leaving_does_not_wait_for_the_first_reading() {
     let interrupt = KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL);
     for (earlier, key) in [("", KeyCode::Char('q').into()), ("/a", interrupt)] {
         let mut screen = typed_ahead(earlier);
-        let effect = screen.app.update(Event::Key(key, screen.now));
+        let effect = screen.app.update(ScreenEvent::Key(key, screen.now));
         assert!(matches!(effect, Some(Effect::Quit)));
     }
 }

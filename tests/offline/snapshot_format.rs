@@ -6,7 +6,7 @@ use unitscope::actions::promote::service_file;
 use unitscope::check;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
-use unitscope::host::{Host, KillMode, Layout};
+use unitscope::host::{CgroupLayout, Host, KillMode};
 use unitscope::impact::job::Forecast;
 use unitscope::impact::report::forecast;
 use unitscope::output::finding_text;
@@ -62,10 +62,10 @@ fn a_version_1_file_opens_whole() {
 #[test]
 fn each_cgroup_layout_keeps_its_word() {
     for (word, layout) in [
-        ("v2", Layout::Unified),
-        ("hybrid", Layout::Hybrid),
-        ("v1", Layout::Legacy),
-        ("none", Layout::Absent),
+        ("v2", CgroupLayout::Unified),
+        ("hybrid", CgroupLayout::Hybrid),
+        ("v1", CgroupLayout::Legacy),
+        ("none", CgroupLayout::Absent),
     ] {
         let host = edited(|document| document["machine"]["layout"] = word.into()).unwrap();
         assert_eq!(host.machine.layout, layout);
@@ -98,8 +98,8 @@ fn a_fact_that_a_file_lacks_is_unknown_and_never_a_survivor() {
     };
     let host = edited(strip).unwrap();
     let agent = unit("salt-minion.service");
-    let answer = ask_without_reading(&host, |q| {
-        Forecast::under_kill_mode(q, &agent, Action::Stop, Some(KillMode::Process))
+    let answer = ask_without_reading(&host, |inquiry| {
+        Forecast::under_kill_mode(inquiry, &agent, Action::Stop, Some(KillMode::Process))
     });
     assert_eq!(
         answer.value.effects.processes.fate_of(pid_of(&host, "solr.jar")),
@@ -138,16 +138,17 @@ fn only_an_empty_file_or_a_snapshot_is_replaced() {
 
 /// Returns how many processes the trees hold.
 fn ask_everything(host: &Host) -> usize {
-    let answer = ask_without_reading(host, |q| {
-        tree::report::orphans(host, &orphans::all(q), true);
-        finding_text::check("", &check::check(q, None), true);
-        let views: Vec<_> = q.listed_units().into_iter().map(|unit| q.view(unit)).collect();
+    let answer = ask_without_reading(host, |inquiry| {
+        tree::report::orphans(host, &orphans::all(inquiry), true);
+        finding_text::check("", &check::check(inquiry, None), true);
+        let views: Vec<_> =
+            inquiry.listed_units().into_iter().map(|unit| inquiry.view(unit)).collect();
         tree::report::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {
-            forecast::whole(host, &Forecast::of_job(q, &view.id, Action::Stop));
+            forecast::whole(host, &Forecast::of_job(inquiry, &view.id, Action::Stop));
             for member in &view.members {
-                process::details(q, member.pid, None);
-                let _ = service_file::service_file(q, member.pid, None);
+                process::details(inquiry, member.pid, None);
+                let _ = service_file::service_file(inquiry, member.pid, None);
             }
         }
         views.iter().map(|view| view.members.len()).sum()

@@ -6,7 +6,7 @@ use crate::actions::Actor;
 use crate::host::{ProcessId, UnitId};
 use crate::store::command_lines;
 use crate::store::journal::record_fields;
-use crate::store::journal_record::{Particulars, Record};
+use crate::store::journal_record::{JournalRecord, ProcessRecord};
 use crate::text::explain;
 
 /// Keeps one action well within journald's rate limit.
@@ -16,12 +16,12 @@ fn or_unknown(text: Option<String>) -> String {
     text.unwrap_or_else(|| "unknown".into())
 }
 
-fn ports(process: &Particulars) -> String {
+fn ports(process: &ProcessRecord) -> String {
     let ports = process.ports.iter().flatten().take(1000);
     ports.map(u16::to_string).collect::<Vec<_>>().join(" ")
 }
 
-fn fields(process: &Particulars) -> [(&'static str, String); 6] {
+fn fields(process: &ProcessRecord) -> [(&'static str, String); 6] {
     [
         ("UNITSCOPE_PROCESS_NAME", or_unknown(process.name.clone())),
         ("UNITSCOPE_PROCESS_PROGRAM", or_unknown(process.program.clone())),
@@ -32,7 +32,7 @@ fn fields(process: &Particulars) -> [(&'static str, String); 6] {
     ]
 }
 
-fn sentence(process: &Particulars) -> String {
+fn sentence(process: &ProcessRecord) -> String {
     let ports = Some(ports(process)).filter(|ports| !ports.is_empty());
     format!(
         "saw {} of {} end; it ran as {} in {}{}",
@@ -45,9 +45,9 @@ fn sentence(process: &Particulars) -> String {
 }
 
 impl Actor<'_> {
-    pub fn particulars_of(&mut self, ids: &[ProcessId]) -> Vec<Particulars> {
+    pub fn particulars_of(&mut self, ids: &[ProcessId]) -> Vec<ProcessRecord> {
         self.collector
-            .ask(|q| ids.iter().filter_map(|id| Particulars::of(q, id.pid)).collect())
+            .ask(|inquiry| ids.iter().filter_map(|id| ProcessRecord::of(inquiry, id.pid)).collect())
             .value
     }
 
@@ -55,18 +55,18 @@ impl Actor<'_> {
     pub fn record_ends<'p>(
         &mut self,
         unit: Option<&UnitId>,
-        ended: impl IntoIterator<Item = &'p Particulars>,
+        ended: impl IntoIterator<Item = &'p ProcessRecord>,
     ) {
-        let mut ended: Vec<&Particulars> = ended.into_iter().collect();
+        let mut ended: Vec<&ProcessRecord> = ended.into_iter().collect();
         ended.sort_by_key(|process| !process.is_stray);
         ended.truncate(ENTRY_LIMIT);
         let Some(first) = ended.first() else { return };
-        let record_of = |process: &&Particulars| Record {
+        let record_of = |process: &&ProcessRecord| JournalRecord {
             ended: vec![(*process).clone()],
-            ..Record::default()
+            ..JournalRecord::default()
         };
-        let records: Vec<Record> = ended.iter().map(record_of).collect();
-        let whole: Vec<String> = records.iter().map(Record::to_json).collect();
+        let records: Vec<JournalRecord> = ended.iter().map(record_of).collect();
+        let whole: Vec<String> = records.iter().map(JournalRecord::to_json).collect();
         let references = command_lines::store(&whole, first.is_stray).unwrap_or_else(|error| {
             // Only root's entries are ever read back.
             if self.collector.host.machine.reader_uid == 0 {
@@ -79,7 +79,7 @@ impl Actor<'_> {
             vec![command_lines::NOT_STORED.into(); records.len()]
         });
         for ((process, record), reference) in ended.into_iter().zip(&records).zip(references) {
-            let entry = record::Entry {
+            let entry = record::ActionEntry {
                 who: &self.who,
                 action: "ended",
                 unit,

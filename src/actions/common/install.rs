@@ -9,7 +9,7 @@ use super::connection::{POLL, silent};
 use crate::actions::Actor;
 use crate::host::{Manager, UnitId};
 use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, Job, JobState, Systemd};
+use crate::systemd::{BusError, JobState, RequestedJob, Systemd};
 use crate::text::{Text, explain};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,7 +99,7 @@ impl Actor<'_> {
     pub fn run_job(
         &mut self,
         patience: Duration,
-        ask: impl Fn(&mut Systemd) -> Result<Job, BusError>,
+        ask: impl Fn(&mut Systemd) -> Result<RequestedJob, BusError>,
     ) -> Result<(), Refusal> {
         let failed = |why: BusError| {
             if why.is_an_answer() {

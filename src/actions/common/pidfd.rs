@@ -7,21 +7,21 @@ use rustix::process::{self, PidfdFlags};
 
 use crate::collect::liveness::kernel_pid;
 use crate::collect::read_stat;
-use crate::host::{Life, ProcessId, Signal};
+use crate::host::{ProcessId, ProcessKind, Signal};
 
-pub struct Pinned {
+pub struct CheckedProcess {
     pid: process::Pid,
     /// Linux 5.3 and later. Without it a moment remains between the check and the act.
     pidfd: Option<OwnedFd>,
 }
 
-impl Pinned {
+impl CheckedProcess {
     /// `None` if the process has ended.
     pub fn new(id: ProcessId) -> Option<Self> {
         let pid = kernel_pid(id)?;
         let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok();
         read_stat(id.pid)
-            .is_ok_and(|stat| stat.start_time == id.start_time && stat.life == Life::Alive)
+            .is_ok_and(|stat| stat.start_time == id.start_time && stat.life == ProcessKind::Alive)
             .then_some(Self { pid, pidfd })
     }
 

@@ -26,7 +26,7 @@ const WORK: u64 = 3_000_000_000;
 
 /// A program that the unit's old run had beside its main process.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Program {
+pub struct ExpectedProgram {
     pub pid: Pid,
     pub name: String,
     pub label: String,
@@ -34,37 +34,37 @@ pub struct Program {
 
 /// What a unit must have in order to be up.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Wanted {
+pub struct Requirements {
     pub needs_a_process: bool,
     pub ports: Ports,
-    pub programs: Vec<Program>,
+    pub programs: Vec<ExpectedProgram>,
 }
 
 /// What the current run of a unit has.
-pub struct Contents {
+pub struct RunContents {
     pids: Vec<Pid>,
     ports: Vec<u16>,
     programs: Vec<String>,
     cpu_time: u64,
 }
 
-impl Contents {
-    pub fn of(q: &Inquiry, unit: &UnitId) -> Self {
-        let tree = q.tree(unit);
+impl RunContents {
+    pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Self {
+        let tree = inquiry.tree(unit);
         let current = tree.members.iter().filter(|member| member.role != Role::Leftover);
         let pids: Vec<Pid> =
             current.map(|member| member.pid).filter(|pid| *pid != std::process::id()).collect();
         let mut ports = Vec::new();
         for pid in pids.iter().copied() {
-            q.if_permitted(|| q.descriptors(pid));
-            ports.extend(q.host.listening_ports(pid));
+            inquiry.if_permitted(|| inquiry.descriptors(pid));
+            ports.extend(inquiry.host.listening_ports(pid));
         }
         ports.sort_unstable();
         ports.dedup();
-        let programs = daemons::programs_in(q, unit).into_iter();
+        let programs = daemons::programs_in(inquiry, unit).into_iter();
         Self {
-            programs: programs.map(|pid| q.program(pid).to_string()).collect(),
-            cpu_time: pids.iter().filter_map(|pid| q.host.process(*pid)?.cpu_time).sum(),
+            programs: programs.map(|pid| inquiry.program(pid).to_string()).collect(),
+            cpu_time: pids.iter().filter_map(|pid| inquiry.host.process(*pid)?.cpu_time).sum(),
             pids,
             ports,
         }
@@ -73,14 +73,14 @@ impl Contents {
 
 /// What a unit lacks of `Wanted`.
 #[derive(Clone, Default)]
-pub struct Lacking {
+pub struct UnmetRequirements {
     pub is_empty: bool,
     pub ports: Vec<u16>,
-    pub programs: Vec<Program>,
+    pub programs: Vec<ExpectedProgram>,
 }
 
-impl Wanted {
-    fn lacking_in(&self, contents: &Contents) -> Lacking {
+impl Requirements {
+    fn lacking_in(&self, contents: &RunContents) -> UnmetRequirements {
         let (mut running, mut programs) = (contents.programs.clone(), Vec::new());
         for program in &self.programs {
             match running.iter().position(|name| *name == program.name) {
@@ -88,7 +88,7 @@ impl Wanted {
                 None => programs.push(program.clone()),
             }
         }
-        Lacking {
+        UnmetRequirements {
             is_empty: self.needs_a_process && contents.pids.is_empty(),
             ports: self.ports.missing(&contents.ports),
             programs,
@@ -96,13 +96,13 @@ impl Wanted {
     }
 }
 
-impl Lacking {
+impl UnmetRequirements {
     pub fn is_nothing(&self) -> bool {
         !self.is_empty && self.ports.is_empty() && self.programs.is_empty()
     }
 }
 
-impl fmt::Display for Lacking {
+impl fmt::Display for UnmetRequirements {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<&String> = self.programs.iter().map(|program| &program.name).collect();
         if self.is_empty {
@@ -118,7 +118,7 @@ impl fmt::Display for Lacking {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum ReadinessStage {
     Waiting,
     /// The unit has had all that is wanted since then, but not yet for `STEADY`.
     Steadying(Instant),
@@ -128,7 +128,7 @@ pub enum Stage {
 
 /// Follows one unit, through repeated looks at it, until it is up or overdue.
 pub struct Readiness {
-    wanted: Wanted,
+    wanted: Requirements,
     /// Takes the place of the usual patience.
     timeout: Option<Duration>,
     began: Instant,
@@ -136,12 +136,12 @@ pub struct Readiness {
     worked: (Instant, u64),
     /// When the unit was last seen starting, or with a process.
     alive_at: Instant,
-    pub stage: Stage,
-    pub lacking: Lacking,
+    pub stage: ReadinessStage,
+    pub lacking: UnmetRequirements,
 }
 
 impl Readiness {
-    pub fn new(wanted: Wanted, timeout: Option<Duration>) -> Self {
+    pub fn new(wanted: Requirements, timeout: Option<Duration>) -> Self {
         let now = Instant::now();
         Self {
             wanted,
@@ -149,13 +149,13 @@ impl Readiness {
             began: now,
             worked: (now, 0),
             alive_at: now,
-            stage: Stage::Waiting,
-            lacking: Lacking::default(),
+            stage: ReadinessStage::Waiting,
+            lacking: UnmetRequirements::default(),
         }
     }
 
     /// `is_active` is false while the unit's start has not finished.
-    pub fn observe(&mut self, is_active: bool, contents: &Contents) {
+    pub fn observe(&mut self, is_active: bool, contents: &RunContents) {
         let now = Instant::now();
         if contents.cpu_time >= self.worked.1 + WORK {
             self.worked = (now, contents.cpu_time);
@@ -167,14 +167,20 @@ impl Readiness {
         self.stage = match self.stage {
             _ if !is_active || !self.lacking.is_nothing() => {
                 if self.is_overdue() {
-                    Stage::Overdue
+                    ReadinessStage::Overdue
                 } else {
-                    Stage::Waiting
+                    ReadinessStage::Waiting
                 }
             }
-            Stage::Steadying(since) | Stage::Up(since) if now - since >= STEADY => Stage::Up(since),
-            Stage::Steadying(since) | Stage::Up(since) => Stage::Steadying(since),
-            Stage::Waiting | Stage::Overdue => Stage::Steadying(now),
+            ReadinessStage::Steadying(since) | ReadinessStage::Up(since)
+                if now - since >= STEADY =>
+            {
+                ReadinessStage::Up(since)
+            }
+            ReadinessStage::Steadying(since) | ReadinessStage::Up(since) => {
+                ReadinessStage::Steadying(since)
+            }
+            ReadinessStage::Waiting | ReadinessStage::Overdue => ReadinessStage::Steadying(now),
         };
     }
 
@@ -190,7 +196,7 @@ impl Readiness {
     }
 
     pub fn is_decided(&self) -> bool {
-        matches!(self.stage, Stage::Up(_) | Stage::Overdue)
+        matches!(self.stage, ReadinessStage::Up(_) | ReadinessStage::Overdue)
     }
 
     /// The time since the first look, in whole seconds.
@@ -199,43 +205,43 @@ impl Readiness {
     }
 }
 
-pub struct Up {
+pub struct ReadyUnit {
     pub since: Instant,
     pub pids: Vec<Pid>,
     pub ports: Vec<u16>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fall {
+pub enum StartFailure {
     #[error("exited with status 0")]
     Left,
     #[error("{0}")]
     Other(String),
 }
 
-impl From<Refusal> for Fall {
+impl From<Refusal> for StartFailure {
     fn from(error: Refusal) -> Self {
         Self::Other(format!("could not be started ({error})"))
     }
 }
 
-struct Look {
+struct UnitSample {
     is_active: bool,
     started_at: u64,
-    contents: Contents,
+    contents: RunContents,
 }
 
 /// `None` if systemd did not say.
-fn look(q: &Inquiry, unit: &UnitId) -> Option<Result<Look, Fall>> {
-    let contents = Contents::of(q, unit);
+fn look(inquiry: &Inquiry, unit: &UnitId) -> Option<Result<UnitSample, StartFailure>> {
+    let contents = RunContents::of(inquiry, unit);
     if unit.kind() == UnitKind::Scope {
         return Some(if contents.pids.is_empty() {
-            Err(Fall::Other("exited".into()))
+            Err(StartFailure::Other("exited".into()))
         } else {
-            Ok(Look { is_active: true, started_at: 0, contents })
+            Ok(UnitSample { is_active: true, started_at: 0, contents })
         });
     }
-    let (state, run, history) = (q.state(unit)?, q.run(unit), q.history(unit));
+    let (state, run, history) = (inquiry.state(unit)?, inquiry.run(unit), inquiry.history(unit));
     let (run, history) = (run?, history?);
     if state.has_stopped() && !state.has_job
         || state.awaits_auto_restart()
@@ -243,19 +249,24 @@ fn look(q: &Inquiry, unit: &UnitId) -> Option<Result<Look, Fall>> {
     {
         return Some(Err(
             match (history.main_killed, history.main_status, &history.failed_command) {
-                (true, signal, _) => Fall::Other(format!("was killed by {}", Signal(signal))),
+                (true, signal, _) => {
+                    StartFailure::Other(format!("was killed by {}", Signal(signal)))
+                }
                 (false, 0, Some(command)) => {
-                    Fall::Other(format!("exited with status {}", command.status))
+                    StartFailure::Other(format!("exited with status {}", command.status))
                 }
-                (false, 0, None) if history.result == Some(ServiceResult::Success) => Fall::Left,
-                (false, 0, None) => {
-                    Fall::Other(format!("failed with the result '{}'", history.result_word()))
+                (false, 0, None) if history.result == Some(ServiceResult::Success) => {
+                    StartFailure::Left
                 }
-                (false, status, _) => Fall::Other(format!("exited with status {status}")),
+                (false, 0, None) => StartFailure::Other(format!(
+                    "failed with the result '{}'",
+                    history.result_word()
+                )),
+                (false, status, _) => StartFailure::Other(format!("exited with status {status}")),
             },
         ));
     }
-    Some(Ok(Look {
+    Some(Ok(UnitSample {
         is_active: state.active == ActiveState::Active,
         started_at: run.started_at,
         contents,
@@ -269,19 +280,20 @@ impl Actor<'_> {
         unit: &UnitId,
         ports: &Ports,
         timeout: Option<Duration>,
-    ) -> Result<Up, Fall> {
-        let goal = Wanted { needs_a_process: true, ports: ports.clone(), programs: Vec::new() };
+    ) -> Result<ReadyUnit, StartFailure> {
+        let goal =
+            Requirements { needs_a_process: true, ports: ports.clone(), programs: Vec::new() };
         let mut readiness = Readiness::new(goal, timeout);
         let (mut heard_at, mut told_at, mut first_run) = (Instant::now(), Instant::now(), None);
         loop {
             self.collector.refresh();
             self.collector.refresh_units(std::slice::from_ref(unit));
-            let answer = self.collector.ask(|q| look(q, unit));
+            let answer = self.collector.ask(|inquiry| look(inquiry, unit));
             let Some(seen) =
                 answer.value.filter(|seen| answer.unread.is_empty() || seen.is_ok()).transpose()?
             else {
                 if heard_at.elapsed() > PATIENCE {
-                    return Err(Fall::Other(
+                    return Err(StartFailure::Other(
                         "could not be watched, since systemd does not answer".into(),
                     ));
                 }
@@ -290,27 +302,29 @@ impl Actor<'_> {
             };
             heard_at = Instant::now();
             if seen.is_active && *first_run.get_or_insert(seen.started_at) != seen.started_at {
-                return Err(Fall::Other("ended, and was started again".into()));
+                return Err(StartFailure::Other("ended, and was started again".into()));
             }
             let before = readiness.stage;
             readiness.observe(seen.is_active, &seen.contents);
             let (waited, lacking) = (readiness.waited(), &readiness.lacking);
             match readiness.stage {
-                Stage::Up(since) => {
-                    let Contents { pids, ports, .. } = seen.contents;
-                    return Ok(Up { since, pids, ports });
+                ReadinessStage::Up(since) => {
+                    let RunContents { pids, ports, .. } = seen.contents;
+                    return Ok(ReadyUnit { since, pids, ports });
                 }
-                Stage::Overdue => {
-                    return Err(Fall::Other(format!("was not up after {waited} ({lacking})")));
+                ReadinessStage::Overdue => {
+                    return Err(StartFailure::Other(format!(
+                        "was not up after {waited} ({lacking})"
+                    )));
                 }
-                Stage::Steadying(_) if before == Stage::Waiting => {
+                ReadinessStage::Steadying(_) if before == ReadinessStage::Waiting => {
                     (self.progress)(&format!("It is up. Watching it for {}", words::span(STEADY)));
                 }
-                Stage::Waiting if told_at.elapsed() >= STEADY => {
+                ReadinessStage::Waiting if told_at.elapsed() >= STEADY => {
                     told_at = Instant::now();
                     (self.progress)(&format!("{waited:>6}  waiting: {lacking}"));
                 }
-                Stage::Waiting | Stage::Steadying(_) => {}
+                ReadinessStage::Waiting | ReadinessStage::Steadying(_) => {}
             }
             std::thread::sleep(POLL);
         }

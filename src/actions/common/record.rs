@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::helper;
 use crate::actions::plan::{Plan, Request};
 use crate::host::{Machine, Pid, UnitId};
-use crate::impact::batch::Batch;
+use crate::impact::batch::BatchForecast;
 use crate::output::finding::{Code, Severity};
 use crate::store::journal::{encode, send};
 use crate::text::{escape, words};
@@ -17,8 +17,8 @@ use crate::text::{escape, words};
 /// Keeps an entry within one datagram.
 const PID_LIMIT: usize = 5000;
 
-pub struct Entry<'e> {
-    pub who: &'e Who,
+pub struct ActionEntry<'e> {
+    pub who: &'e Operator,
     pub action: &'e str,
     pub unit: Option<&'e UnitId>,
     pub pids: &'e [Pid],
@@ -28,7 +28,7 @@ pub struct Entry<'e> {
 
 /// Who acts, and past which critical findings.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Who {
+pub struct Operator {
     user: String,
     /// Given with `--allow`.
     allowed: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Who {
     has_a_command_in_its_arguments: bool,
 }
 
-impl Who {
+impl Operator {
     pub fn of(machine: &Machine, plan: &Plan, allowed: &[Code]) -> Self {
         let confirmed: BTreeSet<Code> = plan
             .critical()
@@ -64,7 +64,7 @@ impl Who {
     }
 
     /// What was confirmed for one unit of a batch is not for the next.
-    pub fn turn_to(&mut self, unit: &UnitId, batch: &Batch) {
+    pub fn turn_to(&mut self, unit: &UnitId, batch: &BatchForecast) {
         let own = batch
             .each
             .iter()
@@ -95,7 +95,7 @@ fn user(machine: &Machine) -> String {
     }
 }
 
-impl Entry<'_> {
+impl ActionEntry<'_> {
     fn pids(&self, limit: usize) -> String {
         let listed: Vec<String> = self.pids.iter().take(limit).map(ToString::to_string).collect();
         listed.join(" ") + if self.pids.len() > limit { " ..." } else { "" }

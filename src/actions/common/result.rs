@@ -3,7 +3,7 @@
 use strum::Display;
 
 use crate::host::{Pid, UnitId};
-use crate::impact::batch::Skipped;
+use crate::impact::batch::SkippedUnit;
 use crate::query::{Refusal, Unread};
 use crate::text::Text;
 
@@ -22,7 +22,7 @@ pub struct Surprise {
 
 /// What happened, as verified afterwards.
 #[derive(Clone, Debug, Default)]
-pub struct Report {
+pub struct ActionResult {
     pub changed: bool,
     pub scopes: Vec<UnitId>,
     pub moved: Vec<Pid>,
@@ -36,7 +36,7 @@ pub struct Report {
     /// The units that were restarted, stopped or reloaded as asked, those that went wrong, and those that were not tried.
     pub done: Vec<UnitId>,
     pub failed: Vec<UnitId>,
-    pub skipped: Vec<Skipped>,
+    pub skipped: Vec<SkippedUnit>,
     pub is_a_batch: bool,
     /// It was carried out, and the outcome is not what was asked for.
     pub fell_short: bool,
@@ -53,7 +53,7 @@ pub struct Report {
     pub error: Option<Refusal>,
 }
 
-impl Report {
+impl ActionResult {
     /// Adds one unit's report to that of a batch.
     pub fn absorb(&mut self, step: Self) {
         self.is_up = if self.changed && self.is_up != Some(true) { self.is_up } else { step.is_up };

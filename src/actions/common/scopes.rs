@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use super::cgroup_procs::place_like;
 use super::connection::PATIENCE;
 use super::helper;
-use super::pidfd::Pinned;
+use super::pidfd::CheckedProcess;
 use crate::actions::Actor;
 use crate::collect::cgroups::read_memberships;
 use crate::collect::liveness::is_alive;
 use crate::host::{Pid, ProcessId, UnitId};
 use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, Job, JobResult, JobState, Placement, ScopeRequest};
+use crate::systemd::{BusError, JobResult, JobState, Placement, RequestedJob, ScopeRequest};
 use crate::text::explain;
 
 pub struct NewUnit<'n> {
@@ -59,7 +59,7 @@ impl Actor<'_> {
     /// Succeeds once /proc shows the process inside.
     pub fn start_scope(&mut self, new: &NewUnit, process: ProcessId) -> Result<(), NotStarted> {
         let NewUnit { scope, description, delegate, placement } = *new;
-        let pinned = Pinned::new(process).ok_or(NotStarted::ProcessEnded)?;
+        let pinned = CheckedProcess::new(process).ok_or(NotStarted::ProcessEnded)?;
         let request = ScopeRequest {
             scope,
             description,
@@ -95,7 +95,11 @@ impl Actor<'_> {
         }
     }
 
-    fn await_scope(&mut self, scope: &UnitId, job: &Job) -> Result<Option<JobResult>, NotStarted> {
+    fn await_scope(
+        &mut self,
+        scope: &UnitId,
+        job: &RequestedJob,
+    ) -> Result<Option<JobResult>, NotStarted> {
         let until = Instant::now() + PATIENCE;
         while Instant::now() < until {
             match self.patiently(scope.manager, |systemd| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::host::{Life, Pid, ProcessId};
+use crate::host::{Pid, ProcessId, ProcessKind};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
 /// A PID, with the start time if the operator chose it from a screen that may be a moment old.
@@ -18,16 +18,17 @@ impl From<ProcessId> for Target {
     }
 }
 
-pub fn check_all(q: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refusal> {
-    let mut ids = targets.iter().map(|target| check(q, *target)).collect::<Result<Vec<_>, _>>()?;
+pub fn check_all(inquiry: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refusal> {
+    let mut ids =
+        targets.iter().map(|target| check(inquiry, *target)).collect::<Result<Vec<_>, _>>()?;
     let mut seen = BTreeSet::new();
     ids.retain(|id| seen.insert(*id));
     Ok(ids)
 }
 
 /// What no action may touch.
-pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessId, Refusal> {
-    let process = q.host.process(pid).ok_or_else(|| {
+pub fn check(inquiry: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessId, Refusal> {
+    let process = inquiry.host.process(pid).ok_or_else(|| {
         Refusal::new(ErrorCode::NoSuchProcess, format!("there is no process {pid}"))
     })?;
     let Some(stat) = process.stat.get() else {
@@ -45,14 +46,14 @@ pub fn check(q: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessI
             format!("the process that had PID {pid} has ended, and another has its number"),
         )),
         _ if pid == 1 => Err(Refusal::new(ErrorCode::Pid1, "PID 1 is the service manager itself")),
-        Life::KernelThread => Err(Refusal::new(
+        ProcessKind::KernelThread => Err(Refusal::new(
             ErrorCode::KernelThread,
-            format!("{} is a kernel thread", q.label(pid)),
+            format!("{} is a kernel thread", inquiry.label(pid)),
         )),
-        Life::Zombie => Err(Refusal::new(
+        ProcessKind::Zombie => Err(Refusal::new(
             ErrorCode::Zombie,
-            format!("{} is a zombie: it has already exited", q.label(pid)),
+            format!("{} is a zombie: it has already exited", inquiry.label(pid)),
         )),
-        Life::Alive => Ok(ProcessId { pid, start_time: stat.start_time }),
+        ProcessKind::Alive => Ok(ProcessId { pid, start_time: stat.start_time }),
     }
 }

@@ -10,7 +10,7 @@ use crate::host::{Exec, Signal, UnitId};
 use crate::output::finding::Code;
 use crate::query::config_tests::ConfigTest;
 use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, Job, JobState, StandIn};
+use crate::systemd::{BusError, JobState, RequestedJob, TestUnit};
 use crate::text::{escape, explain, words};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -71,11 +71,11 @@ impl Actor<'_> {
         let unit = UnitId::new(manager, &name).ok_or(io::ErrorKind::InvalidInput)?;
         let writable = self
             .collector
-            .ask(|q| q.start(model).map(|start| start.made_directories.clone()))
+            .ask(|inquiry| inquiry.start(model).map(|start| start.made_directories.clone()))
             .value;
         let (mut reader, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&reader, true)?;
-        let request = StandIn {
+        let request = TestUnit {
             unit: &unit,
             model,
             command: &test.command,
@@ -99,7 +99,7 @@ impl Actor<'_> {
     fn await_test(
         &mut self,
         unit: &UnitId,
-        job: &Job,
+        job: &RequestedJob,
         reader: &mut PipeReader,
     ) -> Result<TestResult, BusError> {
         let (began, mut output) = (Instant::now(), Vec::new());
@@ -119,7 +119,7 @@ impl Actor<'_> {
             }
         }
         self.collector.refresh_units(std::slice::from_ref(unit));
-        let history = self.collector.ask(|q| q.history(unit).cloned()).value;
+        let history = self.collector.ask(|inquiry| inquiry.history(unit).cloned()).value;
         let Some(history) = history.filter(|history| history.main_exited_at != 0) else {
             return Ok(TestResult::NotRun("systemd did not start it".into()));
         };

@@ -6,14 +6,14 @@ use std::process::{ChildStdin, Stdio};
 use super::expectation::Expectation;
 use super::verify::JobEnd;
 use crate::actions::common::helper;
-use crate::actions::common::result::Report;
+use crate::actions::common::result::ActionResult;
 use crate::actions::{Actor, Interrupts};
 use crate::collect::Collector;
 
 /// Dropped without `dismiss`, it takes over.
-pub struct Witness(ChildStdin);
+pub struct DetachedVerifier(ChildStdin);
 
-impl Witness {
+impl DetachedVerifier {
     pub fn start(expectation: &Expectation) -> io::Result<Self> {
         let mut input = helper::spawn(&["witness".into()], Stdio::piped())?
             .1
@@ -45,7 +45,7 @@ pub fn run() -> io::Result<()> {
         interrupts: &interrupts,
         expects_termination: true,
         who,
-        report: Report::default(),
+        report: ActionResult::default(),
     };
     actor.conclude(&expected, &JobEnd::NotFollowed).map_err(io::Error::other)
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::actions::common::readiness::{Program, Wanted};
-use crate::actions::common::record::Who;
+use crate::actions::common::readiness::{ExpectedProgram, Requirements};
+use crate::actions::common::record::Operator;
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::fate::{Fate, FateKind};
 use crate::forecast::scenario::Action;
@@ -18,13 +18,13 @@ use crate::query::Inquiry;
 use crate::query::daemons::{self, DaemonKind};
 use crate::query::ports::{FIRST_EPHEMERAL_PORT, Ports};
 use crate::query::roles::Member;
-use crate::store::journal_record::Particulars;
+use crate::store::journal_record::ProcessRecord;
 
 /// A process that is younger than this, and holds no port, may be doing one short task.
 const SHORT_LIFE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Expected {
+pub enum ExpectedFate {
     Ends,
     Lives,
     /// The process may end or not: it is a part of what the job stops, or the plan has warned of its end.
@@ -33,8 +33,8 @@ pub enum Expected {
 
 #[derive(Serialize, Deserialize)]
 pub struct ExpectedProcess {
-    pub particulars: Particulars,
-    pub expected: Expected,
+    pub particulars: ProcessRecord,
+    pub expected: ExpectedFate,
     /// `None` for a job, a login or a worker.
     pub daemon: Option<DaemonKind>,
     /// The process is a part of what a unit that the job reaches runs, and so is meant to go with that unit.
@@ -57,14 +57,14 @@ pub struct ExpectedUnit {
     /// The job is done to it too, and should go well.
     pub gets_the_job: bool,
     /// What the unit has now, and must have again if it is up afterwards.
-    pub wanted: Wanted,
+    pub wanted: Requirements,
     /// NRestarts before the job.
     restarts: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Expectation {
-    pub who: Who,
+    pub who: Operator,
     pub action: Action,
     manager_uid: Option<u32>,
     /// On the monotonic clock.
@@ -80,7 +80,7 @@ pub struct Expectation {
 
 impl Expectation {
     /// `moved` have left the units already, and are listed by the forecast only if something still ties them.
-    pub fn of(q: &Inquiry, forecast: &Forecast, moved: &[Pid], who: &Who) -> Self {
+    pub fn of(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid], who: &Operator) -> Self {
         let Forecast { named, effects, .. } = forecast;
         let comes_up = match named.comes_back {
             ComesBack::No(_) => Some(false),
@@ -103,11 +103,11 @@ impl Expectation {
             who: who.clone(),
             action: named.action,
             manager_uid: named.unit.manager.uid(),
-            asked_at: q.host.clock.monotonic,
-            asked_at_tick: q.host.clock.boot / q.host.tick(),
+            asked_at: inquiry.host.clock.monotonic,
+            asked_at_tick: inquiry.host.clock.boot / inquiry.host.tick(),
             stop_time: effects.stop_time.at_most.unwrap_or(Duration::MAX),
-            units: units.map(|(unit, is_up)| expect_unit(q, forecast, unit, is_up)).collect(),
-            processes: expect_processes(q, forecast, moved),
+            units: units.map(|(unit, is_up)| expect_unit(inquiry, forecast, unit, is_up)).collect(),
+            processes: expect_processes(inquiry, forecast, moved),
         }
     }
 
@@ -118,25 +118,26 @@ impl Expectation {
     }
 
     /// Whether a run that began after the request has ended, and Restart= has come into play.
-    pub fn has_crashed(&self, q: &Inquiry, unit: &UnitId) -> bool {
+    pub fn has_crashed(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
         let before = self
             .units
             .iter()
             .find(|expected| expected.name == unit.name())
             .and_then(|expected| expected.restarts);
         // A requested start clears the counter, except in the middle of a crash loop.
-        let has_counted = restarts_of(q, unit).is_some_and(|now| now > 0 && Some(now) != before);
-        q.run(unit).is_some_and(|run| run.started_at > self.asked_at)
-            && (has_counted || q.state(unit).is_some_and(State::awaits_auto_restart))
+        let has_counted =
+            restarts_of(inquiry, unit).is_some_and(|now| now > 0 && Some(now) != before);
+        inquiry.run(unit).is_some_and(|run| run.started_at > self.asked_at)
+            && (has_counted || inquiry.state(unit).is_some_and(State::awaits_auto_restart))
     }
 }
 
-fn restarts_of(q: &Inquiry, unit: &UnitId) -> Option<u32> {
-    (unit.kind() == UnitKind::Service).then(|| q.history(unit)?.restarts)?
+fn restarts_of(inquiry: &Inquiry, unit: &UnitId) -> Option<u32> {
+    (unit.kind() == UnitKind::Service).then(|| inquiry.history(unit)?.restarts)?
 }
 
 fn expect_unit(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     forecast: &Forecast,
     unit: &UnitId,
     is_up: Option<bool>,
@@ -148,75 +149,85 @@ fn expect_unit(
         is_up,
         gets_the_job: *unit == forecast.named.unit
             || reached.is_some_and(|one| one.gets(action) && one.effect() == action),
-        wanted: wanted_again(q, forecast, unit),
-        restarts: restarts_of(q, unit),
+        wanted: wanted_again(inquiry, forecast, unit),
+        restarts: restarts_of(inquiry, unit),
     }
 }
 
 /// What the unit's own processes have, without what belongs to a login or a job that runs in the unit.
-fn wanted_again(q: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Wanted {
-    let is_active = q.state(unit).is_some_and(|state| state.active.is_up());
+fn wanted_again(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Requirements {
+    let is_active = inquiry.state(unit).is_some_and(|state| state.active.is_up());
     if !is_active || unit.kind() != UnitKind::Service {
-        return Wanted::default();
+        return Requirements::default();
     }
     let outlives_a_restart = |pid: Pid| {
         forecast.named.action != Action::Reload
             && forecast.effects.processes.fate_of(pid) == FateKind::Survives
     };
-    let tree = q.tree(unit);
+    let tree = inquiry.tree(unit);
     let is_own = |member: &&Member| {
         member.role.is_own()
             && member.pid != std::process::id()
-            && !is_in_a_login_or_job(q, member.pid)
+            && !is_in_a_login_or_job(inquiry, member.pid)
     };
     let own: Vec<&Member> = tree.members.iter().filter(is_own).collect();
     let (mut ports, mut args) = (Vec::new(), Vec::new());
     for member in own.iter().filter(|member| !outlives_a_restart(member.pid)) {
-        q.if_permitted(|| q.descriptors(member.pid));
+        inquiry.if_permitted(|| inquiry.descriptors(member.pid));
         // A worker opens a port that the kernel picks for one task.
-        let held = q.host.listening_ports(member.pid).into_iter();
+        let held = inquiry.host.listening_ports(member.pid).into_iter();
         ports.extend(held.filter(|port| member.depth == 0 || *port < FIRST_EPHEMERAL_PORT));
-        if let Some(command) = q.optional(|| q.command(member.pid)).filter(|_| member.depth == 0) {
+        if let Some(command) =
+            inquiry.optional(|| inquiry.command(member.pid)).filter(|_| member.depth == 0)
+        {
             args.extend(command.args());
         }
     }
-    let programs =
-        daemons::programs_that_return(q, unit).into_iter().filter(|pid| !outlives_a_restart(*pid));
-    Wanted {
+    let programs = daemons::programs_that_return(inquiry, unit)
+        .into_iter()
+        .filter(|pid| !outlives_a_restart(*pid));
+    Requirements {
         needs_a_process: !own.is_empty(),
         ports: Ports::of(ports, &args),
         programs: programs
-            .map(|pid| Program { pid, name: q.program(pid).to_string(), label: q.label(pid) })
+            .map(|pid| ExpectedProgram {
+                pid,
+                name: inquiry.program(pid).to_string(),
+                label: inquiry.label(pid),
+            })
             .collect(),
     }
 }
 
-fn is_in_a_login_or_job(q: &Inquiry, pid: Pid) -> bool {
-    std::iter::once(pid).chain(q.host.ancestors(pid)).any(|pid| q.heads_a_login_or_job(pid))
+fn is_in_a_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
+    std::iter::once(pid)
+        .chain(inquiry.host.ancestors(pid))
+        .any(|pid| inquiry.heads_a_login_or_job(pid))
 }
 
 /// Every daemon on the host, whatever the forecast says, and every other process that the forecast lists or that was moved.
-fn expect_processes(q: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<ExpectedProcess> {
+fn expect_processes(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<ExpectedProcess> {
     let (effects, moved): (_, FxHashSet<Pid>) =
         (&forecast.effects, moved.iter().copied().collect());
     let listed = effects.processes.all().iter().map(|outcome| outcome.pid);
     let mut all: BTreeMap<Pid, Option<DaemonKind>> =
         listed.chain(moved.iter().copied()).map(|pid| (pid, None)).collect();
-    all.extend(daemons::all(q).into_iter().map(|(pid, kind)| (pid, Some(kind))));
+    all.extend(daemons::all(inquiry).into_iter().map(|(pid, kind)| (pid, Some(kind))));
     all.remove(&std::process::id());
     let loud = forecast.findings.iter().filter(|finding| finding.is_loud());
     let warned_of: FxHashSet<Pid> = loud.flat_map(|finding| finding.pids.iter().copied()).collect();
 
     let mut processes = Vec::new();
     for (pid, daemon) in all {
-        let Some(((particulars, process), stat)) =
-            Particulars::of(q, pid).zip(q.host.process(pid)).zip(q.host.stat(pid))
+        let Some(((particulars, process), stat)) = ProcessRecord::of(inquiry, pid)
+            .zip(inquiry.host.process(pid))
+            .zip(inquiry.host.stat(pid))
         else {
             continue;
         };
         let outcome = effects.processes.get(pid);
         let is_rescued =
-            outcome.is_some_and(|outcome| outcome.is_moved) || q.rescue_of(pid).is_some();
+            outcome.is_some_and(|outcome| outcome.is_moved) || inquiry.rescue_of(pid).is_some();
         let is_reached = |unit: &UnitId| {
             effects.affected.get(unit).is_some() || effects.affected.reloaded.contains(unit)
         };
@@ -227,28 +238,31 @@ fn expect_processes(q: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<Expe
                     || outcome.is_targeted && !is_rescued)
         });
         let expected = match outcome.map(|outcome| &outcome.fate) {
-            _ if effects.affected.stops_later(&process.unit) => Expected::Either,
-            Some(Fate::Dies(_)) => Expected::Ends,
-            _ if goes_with_its_unit && is_rescued => Expected::Either,
-            _ if is_rescued => Expected::Lives,
-            _ if daemon.is_none() && is_in_a_login_or_job(q, pid) => Expected::Either,
+            _ if effects.affected.stops_later(&process.unit) => ExpectedFate::Either,
+            Some(Fate::Dies(_)) => ExpectedFate::Ends,
+            _ if goes_with_its_unit && is_rescued => ExpectedFate::Either,
+            _ if is_rescued => ExpectedFate::Lives,
+            _ if daemon.is_none() && is_in_a_login_or_job(inquiry, pid) => ExpectedFate::Either,
             Some(Fate::AtRisk(..) | Fate::Unknown(_))
                 if daemon.is_none() || goes_with_its_unit || warned_of.contains(&pid) =>
             {
-                Expected::Either
+                ExpectedFate::Either
             }
-            Some(Fate::Survives(_) | Fate::AtRisk(..) | Fate::Unknown(_)) | None => Expected::Lives,
+            Some(Fate::Survives(_) | Fate::AtRisk(..) | Fate::Unknown(_)) | None => {
+                ExpectedFate::Lives
+            }
         };
-        let ancestors = q.host.ancestors(pid).take_while(|pid| !q.is_service_manager(*pid));
+        let ancestors =
+            inquiry.host.ancestors(pid).take_while(|pid| !inquiry.is_service_manager(*pid));
         processes.push(ExpectedProcess {
             expected,
             daemon,
             goes_with_its_unit,
             is_concerned: outcome.is_some() || moved.contains(&pid),
             is_rescued,
-            may_be_a_task: q.host.age(stat) < SHORT_LIFE
+            may_be_a_task: inquiry.host.age(stat) < SHORT_LIFE
                 && particulars.ports.as_ref().is_none_or(Vec::is_empty),
-            ancestors: ancestors.filter_map(|pid| q.host.process(pid)?.id()).collect(),
+            ancestors: ancestors.filter_map(|pid| inquiry.host.process(pid)?.id()).collect(),
             particulars,
         });
     }

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::expectation::{Expectation, Expected, ExpectedProcess};
+use super::expectation::{Expectation, ExpectedFate, ExpectedProcess};
 use crate::actions::Actor;
 use crate::actions::common::result::{Observed, Surprise};
 use crate::collect::liveness::is_alive;
@@ -23,7 +23,7 @@ pub fn ended(expectation: &Expectation) -> FxHashSet<Pid> {
 /// Whether the end of a process that was expected to live needs no explanation. `is_late` says that the process
 /// outlived the job itself.
 fn has_only_finished(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     expectation: &Expectation,
     process: &ExpectedProcess,
     is_late: bool,
@@ -39,39 +39,44 @@ fn has_only_finished(
         }
         Some(DaemonKind::Rescued | DaemonKind::Supervised) => false,
         Some(DaemonKind::Orphan) => {
-            is_a_task_elsewhere && (is_late || has_a_successor(q, expectation, process, &unit))
+            is_a_task_elsewhere
+                && (is_late || has_a_successor(inquiry, expectation, process, &unit))
         }
         Some(DaemonKind::Container) => is_a_task_elsewhere && is_late,
         Some(DaemonKind::Listener) => {
-            !process.ancestors.is_empty() && has_left_its_ports_to_others(q, process, &unit)
+            !process.ancestors.is_empty() && has_left_its_ports_to_others(inquiry, process, &unit)
         }
         Some(DaemonKind::Main) => {
-            is_a_task_elsewhere && is_in_a_restart_loop(q, &unit)
-                || has_exited_by_itself(q, &unit)
-                    && (is_a_task_elsewhere && is_late || starts_on_demand(q, &unit))
+            is_a_task_elsewhere && is_in_a_restart_loop(inquiry, &unit)
+                || has_exited_by_itself(inquiry, &unit)
+                    && (is_a_task_elsewhere && is_late || starts_on_demand(inquiry, &unit))
         }
     }
 }
 
 /// Whether the same program has been started in the unit since the request, as by a loop of short jobs.
 fn has_a_successor(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     expectation: &Expectation,
     process: &ExpectedProcess,
     unit: &UnitId,
 ) -> bool {
-    q.host.members(unit).iter().any(|pid| {
-        q.host.stat(*pid).is_some_and(|stat| stat.start_time >= expectation.asked_at_tick)
-            && Some(q.program(*pid).keyword()) == process.particulars.program.as_deref()
+    inquiry.host.members(unit).iter().any(|pid| {
+        inquiry.host.stat(*pid).is_some_and(|stat| stat.start_time >= expectation.asked_at_tick)
+            && Some(inquiry.program(*pid).keyword()) == process.particulars.program.as_deref()
     })
 }
 
 /// Workers can each have a socket of their own on one port, and a port that the kernel picked was for one task.
-fn has_left_its_ports_to_others(q: &Inquiry, process: &ExpectedProcess, unit: &UnitId) -> bool {
+fn has_left_its_ports_to_others(
+    inquiry: &Inquiry,
+    process: &ExpectedProcess,
+    unit: &UnitId,
+) -> bool {
     let mut held = Vec::new();
-    for pid in q.host.members(unit).iter().copied() {
-        q.descriptors(pid);
-        held.extend(q.host.listening_ports(pid));
+    for pid in inquiry.host.members(unit).iter().copied() {
+        inquiry.descriptors(pid);
+        held.extend(inquiry.host.listening_ports(pid));
     }
     let ports = process.particulars.ports.as_deref().unwrap_or_default();
     let is_for_one_task = |port: &u16| {
@@ -81,15 +86,15 @@ fn has_left_its_ports_to_others(q: &Inquiry, process: &ExpectedProcess, unit: &U
 }
 
 /// One automatic restart may be the job's doing. More show a service that keeps ending anyway.
-fn is_in_a_restart_loop(q: &Inquiry, unit: &UnitId) -> bool {
+fn is_in_a_restart_loop(inquiry: &Inquiry, unit: &UnitId) -> bool {
     unit.kind() == UnitKind::Service
-        && q.history(unit).is_some_and(|history| history.restarts > Some(2))
+        && inquiry.history(unit).is_some_and(|history| history.restarts > Some(2))
 }
 
 /// systemd forgets a transient unit that has ended well.
-fn has_exited_by_itself(q: &Inquiry, unit: &UnitId) -> bool {
-    let Some((history, run)) = q.history(unit).zip(q.run(unit)) else {
-        return q.is_absent(unit);
+fn has_exited_by_itself(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let Some((history, run)) = inquiry.history(unit).zip(inquiry.run(unit)) else {
+        return inquiry.is_absent(unit);
     };
     history.result == Some(ServiceResult::Success)
         && !history.main_killed
@@ -98,8 +103,9 @@ fn has_exited_by_itself(q: &Inquiry, unit: &UnitId) -> bool {
 }
 
 /// Such a service may exit when it is idle.
-fn starts_on_demand(q: &Inquiry, unit: &UnitId) -> bool {
-    !q.triggers_of(unit).is_empty() || q.start(unit).is_some_and(|start| start.bus_activated)
+fn starts_on_demand(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    !inquiry.triggers_of(unit).is_empty()
+        || inquiry.start(unit).is_some_and(|start| start.bus_activated)
 }
 
 impl Actor<'_> {
@@ -113,11 +119,11 @@ impl Actor<'_> {
         let gone = ended(expectation);
         let is_gone = |process: &&ExpectedProcess| gone.contains(&process.particulars.pid);
         self.collector.refresh();
-        let answer = self.collector.ask(|q| {
+        let answer = self.collector.ask(|inquiry| {
             let is_the_jobs_doing = |process: &&ExpectedProcess| {
                 let is_late = !ended_with_the_job.contains(&process.particulars.pid);
-                process.expected != Expected::Lives
-                    || !has_only_finished(q, expectation, process, is_late)
+                process.expected != ExpectedFate::Lives
+                    || !has_only_finished(inquiry, expectation, process, is_late)
             };
             expectation
                 .processes
@@ -127,17 +133,17 @@ impl Actor<'_> {
                 .collect::<Vec<_>>()
         });
         let ended: Vec<&ExpectedProcess> = answer.value;
-        let unforeseen = ended.iter().filter(|process| process.expected == Expected::Lives);
+        let unforeseen = ended.iter().filter(|process| process.expected == ExpectedFate::Lives);
         let spared = expectation
             .processes
             .iter()
-            .filter(|process| process.expected == Expected::Ends && !is_gone(process));
+            .filter(|process| process.expected == ExpectedFate::Ends && !is_gone(process));
         let surprises = unforeseen
             .map(|process| surprise(process, Observed::Survives, Observed::Dies))
             .chain(spared.map(|process| surprise(process, Observed::Dies, Observed::Survives)))
             .collect();
         let given_up = ended.iter().filter(|process| {
-            process.expected != Expected::Lives
+            process.expected != ExpectedFate::Lives
                 && process.daemon.is_some()
                 && !process.goes_with_its_unit
         });

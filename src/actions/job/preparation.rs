@@ -1,9 +1,9 @@
 //! What comes before a restart or a reload, so that it does not end in a start that is bound to fail.
 
-use crate::actions::rescue::plan::Relocation;
+use crate::actions::rescue::plan::MovePlan;
 use crate::forecast::effects::Effects;
 use crate::forecast::scenario::WhatIf;
-use crate::forecast::start::{Doubt, Hindrance};
+use crate::forecast::start::{Doubt, StartProblem};
 use crate::host::UnitId;
 use crate::query::Inquiry;
 use crate::query::config_tests::{self, ConfigTest};
@@ -17,11 +17,11 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    pub fn of(q: &Inquiry, effects: &Effects) -> Self {
+    pub fn of(inquiry: &Inquiry, effects: &Effects) -> Self {
         let mut preparation = Self::default();
         let started = effects.affected.units().iter().filter(|one| one.is_started());
         for one in started.clone() {
-            let mut hindrances = one.start.iter().flat_map(|outlook| &outlook.hindrances);
+            let mut hindrances = one.start.iter().flat_map(|outlook| &outlook.problems);
             if hindrances.any(is_a_start_limit) {
                 preparation.counters_to_reset.push(one.unit.clone());
             }
@@ -30,15 +30,15 @@ impl Preparation {
         let units = started.map(|one| &one.unit).chain(&effects.affected.reloaded);
         for unit in units.filter(|unit| {
             effects.named.iter().any(|named| named.unit.manager == unit.manager)
-                && q.is_running(unit)
+                && inquiry.is_running(unit)
         }) {
-            preparation.add_tests(config_tests::of(q, unit));
+            preparation.add_tests(config_tests::of(inquiry, unit));
         }
         preparation
     }
 
     /// Describes the host as this preparation and the rescues leave it.
-    pub fn afterwards(&self, rescues: &Relocation) -> WhatIf {
+    pub fn afterwards(&self, rescues: &MovePlan) -> WhatIf {
         WhatIf { counters_reset: self.counters_to_reset.clone(), ..rescues.afterwards() }
     }
 
@@ -59,6 +59,6 @@ impl Preparation {
     }
 }
 
-fn is_a_start_limit(hindrance: &Hindrance) -> bool {
-    matches!(hindrance, Hindrance::Doubt(Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)))
+fn is_a_start_limit(hindrance: &StartProblem) -> bool {
+    matches!(hindrance, StartProblem::Doubt(Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::detached_verifier::Witness;
+use super::detached_verifier::DetachedVerifier;
 use super::expectation::Expectation;
 use super::preparation::Preparation;
 use super::verify::JobEnd;
@@ -11,15 +11,15 @@ use crate::actions::Actor;
 use crate::actions::common::connection::{PATIENCE, POLL, silent};
 use crate::actions::common::scopes::NewUnit;
 use crate::actions::plan::{self, Request, Work};
-use crate::actions::rescue::plan::Relocation;
+use crate::actions::rescue::plan::MovePlan;
 use crate::actions::rescue::run::IfGone;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
 use crate::host::{ActiveState, Edge, Manager, RESET_ACTION, UnitId};
 use crate::impact::job::Forecast;
-use crate::impact::wording::stop::Moment;
+use crate::impact::wording::stop::TimelineEntry;
 use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, Job, JobState, Placement};
+use crate::systemd::{BusError, JobState, Placement, RequestedJob};
 use crate::text::words;
 use crate::why::log;
 
@@ -30,8 +30,8 @@ const BACKLOG: Duration = Duration::from_millis(500);
 
 /// What shows that a unit has been given a job.
 #[derive(PartialEq)]
-struct Standing {
-    job: Option<Job>,
+struct JobMarkers {
+    job: Option<RequestedJob>,
     active: Option<ActiveState>,
     started_at: Option<u64>,
 }
@@ -42,7 +42,7 @@ impl Actor<'_> {
         request: &Request,
         unit: &UnitId,
         action: Action,
-        rescues: &Relocation,
+        rescues: &MovePlan,
     ) -> Result<(), Refusal> {
         let untouched = |error: Refusal| Refusal {
             message: format!("{error}. There was no {action} of {unit}"),
@@ -52,7 +52,7 @@ impl Actor<'_> {
         let (forecast, preparation) = self.look_again(request, unit.manager).map_err(untouched)?;
         self.reset_start_counters(&preparation.counters_to_reset).map_err(untouched)?;
         let (moved, who) = (&self.report.moved, &self.who);
-        let answer = self.collector.ask(|q| Expectation::of(q, &forecast, moved, who));
+        let answer = self.collector.ask(|inquiry| Expectation::of(inquiry, &forecast, moved, who));
         let expectation = answer.value;
         self.report.unread = answer.unread;
         let timeline = crate::impact::report::forecast::moments(&self.collector.host, &forecast);
@@ -63,7 +63,8 @@ impl Actor<'_> {
         }
         let before = self.standing(unit).map_err(|why| untouched(silent(unit.manager, &why)))?;
         self.check_interrupt(|| format!("there was no {action} of {unit}"))?;
-        let witness = self.expects_termination.then(|| Witness::start(&expectation)).transpose();
+        let witness =
+            self.expects_termination.then(|| DetachedVerifier::start(&expectation)).transpose();
         let witness = witness.map_err(|error| {
             untouched(Refusal::new(
                 ErrorCode::NoWitness,
@@ -88,7 +89,7 @@ impl Actor<'_> {
             Ok(job) => job,
             Err(error) => {
                 if error.code == ErrorCode::Refused {
-                    Witness::dismiss(witness);
+                    DetachedVerifier::dismiss(witness);
                 }
                 return Err(error);
             }
@@ -99,7 +100,7 @@ impl Actor<'_> {
             None => JobEnd::ResultLost,
         };
         self.conclude(&expectation, &end)?;
-        Witness::dismiss(witness);
+        DetachedVerifier::dismiss(witness);
         if action.keeps_it_up()
             && (!self.report.failed.is_empty()
                 || self.report.is_up != Some(true)
@@ -113,13 +114,13 @@ impl Actor<'_> {
     /// A unit that it requires may be the one that failed.
     fn lines_of_the_fallen(&mut self, units: &[UnitId], since: u64) -> Vec<String> {
         self.collector.forget_the_journal();
-        let answer = self.collector.ask(|q| {
+        let answer = self.collector.ask(|inquiry| {
             let has_fallen = |unit: &&UnitId| {
-                q.state(unit).is_some_and(|state| {
+                inquiry.state(unit).is_some_and(|state| {
                     state.active == ActiveState::Failed || state.awaits_auto_restart()
                 })
             };
-            let required = q
+            let required = inquiry
                 .dependencies(&units[0])
                 .into_iter()
                 .flat_map(|found| found.any_of(&[Edge::Requires, Edge::BindsTo]));
@@ -132,7 +133,7 @@ impl Actor<'_> {
             others
                 .into_iter()
                 .chain([&units[0]])
-                .flat_map(|unit| log::since(q, unit, since))
+                .flat_map(|unit| log::since(inquiry, unit, since))
                 .collect()
         });
         answer.value
@@ -148,7 +149,7 @@ impl Actor<'_> {
         loop {
             self.await_contact(manager)?;
             self.collector.refresh();
-            let fresh = self.collector.ask(|q| plan::plan(q, request)).value?;
+            let fresh = self.collector.ask(|inquiry| plan::plan(inquiry, request)).value?;
             fresh.blocker.clone().map_or(Ok(()), Err)?;
             if let Some(new) = fresh.critical().find(|finding| !self.who.has_accepted(finding.code))
             {
@@ -239,8 +240,8 @@ impl Actor<'_> {
         &mut self,
         unit: &UnitId,
         action: Action,
-        before: &Standing,
-    ) -> Result<Option<Job>, Refusal> {
+        before: &JobMarkers,
+    ) -> Result<Option<RequestedJob>, Refusal> {
         let method = match action {
             Action::Restart => "RestartUnit",
             Action::Stop => "StopUnit",
@@ -292,14 +293,17 @@ impl Actor<'_> {
         }
     }
 
-    fn standing(&mut self, unit: &UnitId) -> Result<Standing, BusError> {
+    fn standing(&mut self, unit: &UnitId) -> Result<JobMarkers, BusError> {
         let job = self.patiently(unit.manager, |systemd| systemd.job_of(unit))?;
         self.collector.refresh_units(std::slice::from_ref(unit));
-        let answer = self.collector.ask(|q| {
-            (q.state(unit).map(|state| state.active), q.run(unit).map(|run| run.started_at))
+        let answer = self.collector.ask(|inquiry| {
+            (
+                inquiry.state(unit).map(|state| state.active),
+                inquiry.run(unit).map(|run| run.started_at),
+            )
         });
         let (active, started_at) = answer.value;
-        Ok(Standing { job, active, started_at })
+        Ok(JobMarkers { job, active, started_at })
     }
 
     /// Waits for the end of the job, and tells the operator what it waits for.
@@ -307,8 +311,8 @@ impl Actor<'_> {
         &mut self,
         expectation: &Expectation,
         forecast: &Forecast,
-        timeline: &[Moment],
-        job: &Job,
+        timeline: &[TimelineEntry],
+        job: &RequestedJob,
     ) -> Result<JobEnd, Refusal> {
         let (unit, action, began) = (&forecast.named.unit, forecast.named.action, Instant::now());
         let mut reported_at = began;
@@ -348,10 +352,10 @@ impl Actor<'_> {
             self.collector.refresh_units(std::slice::from_ref(unit));
             let (sub, has_crashed) = self
                 .collector
-                .ask(|q| {
+                .ask(|inquiry| {
                     (
-                        q.state(unit).map(|state| state.sub.to_string()),
-                        expectation.has_crashed(q, unit),
+                        inquiry.state(unit).map(|state| state.sub.to_string()),
+                        expectation.has_crashed(inquiry, unit),
                     )
                 })
                 .value;

@@ -9,7 +9,7 @@ use super::expectation::{Expectation, ExpectedUnit};
 use super::losses;
 use crate::actions::Actor;
 use crate::actions::common::connection::PATIENCE;
-use crate::actions::common::readiness::{Contents, Readiness, STEADY, Stage};
+use crate::actions::common::readiness::{Readiness, ReadinessStage, RunContents, STEADY};
 use crate::actions::common::result::{Observed, Surprise};
 use crate::forecast::scenario::Action;
 use crate::host::{ActiveState, Pid, StopSettings, UnitId, UnitKind};
@@ -56,31 +56,31 @@ impl Liveness {
 }
 
 /// One look at a unit.
-struct Look {
+struct VerificationSample {
     liveness: Liveness,
     /// When the run began, for a daemon that is up.
     run: Option<u64>,
     has_crashed: bool,
-    contents: Contents,
+    contents: RunContents,
 }
 
-impl Look {
-    fn at(q: &Inquiry, expectation: &Expectation, unit: &UnitId) -> Self {
-        let liveness = liveness(q, unit);
+impl VerificationSample {
+    fn at(inquiry: &Inquiry, expectation: &Expectation, unit: &UnitId) -> Self {
+        let liveness = liveness(inquiry, unit);
         let is_daemon = unit.kind() == UnitKind::Service
-            && q.stop_settings(unit).is_some_and(StopSettings::is_daemon);
-        let run = q.run(unit).filter(|_| is_daemon && liveness == Liveness::Up);
+            && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
+        let run = inquiry.run(unit).filter(|_| is_daemon && liveness == Liveness::Up);
         Self {
             liveness,
             run: run.map(|run| run.started_at),
-            has_crashed: expectation.has_crashed(q, unit),
-            contents: Contents::of(q, unit),
+            has_crashed: expectation.has_crashed(inquiry, unit),
+            contents: RunContents::of(inquiry, unit),
         }
     }
 }
 
 /// One unit, as it is seen again and again after the job.
-struct Watch<'w> {
+struct WatchedUnit<'w> {
     unit: &'w UnitId,
     expected: &'w ExpectedUnit,
     liveness: Liveness,
@@ -90,8 +90,8 @@ struct Watch<'w> {
     readiness: Option<Readiness>,
 }
 
-impl Watch<'_> {
-    fn take_in(&mut self, look: &Look) {
+impl WatchedUnit<'_> {
+    fn take_in(&mut self, look: &VerificationSample) {
         let is_another_run = self.first_run.zip(look.run).is_some_and(|(first, run)| first != run);
         let has_crashed = self.liveness == Liveness::Crashed || is_another_run || look.has_crashed;
         self.liveness = if has_crashed { Liveness::Crashed } else { look.liveness };
@@ -170,22 +170,23 @@ impl Watch<'_> {
     }
 }
 
-fn liveness(q: &Inquiry, unit: &UnitId) -> Liveness {
-    if q.manager(unit.manager).is_none_or(|info| info.stale_since.is_some()) {
+fn liveness(inquiry: &Inquiry, unit: &UnitId) -> Liveness {
+    if inquiry.manager(unit.manager).is_none_or(|info| info.stale_since.is_some()) {
         return Liveness::Unknown;
     }
-    let Some(state) = q.state(unit) else {
-        return if q.is_absent(unit) { Liveness::Down } else { Liveness::Unknown };
+    let Some(state) = inquiry.state(unit) else {
+        return if inquiry.is_absent(unit) { Liveness::Down } else { Liveness::Unknown };
     };
     let is_one_off = unit.kind() == UnitKind::Service
-        && q.stop_settings(unit)
+        && inquiry
+            .stop_settings(unit)
             .is_some_and(|settings| !settings.is_daemon() && !settings.remain_after_exit);
     match state.active {
         _ if state.has_job => Liveness::Unknown,
         ActiveState::Active | ActiveState::Reloading => Liveness::Up,
         ActiveState::Inactive
             if is_one_off
-                && q.history(unit).is_some_and(|history| !history.skipped_by_condition) =>
+                && inquiry.history(unit).is_some_and(|history| !history.skipped_by_condition) =>
         {
             Liveness::RanAndEnded
         }
@@ -206,7 +207,7 @@ impl Actor<'_> {
         };
         let (watches, ended_with_the_job) = self.watch(expectation, &units)?;
         let mut surprises = self.compare_processes(expectation, &ended_with_the_job, named);
-        surprises.extend(watches.iter().flat_map(Watch::surprises));
+        surprises.extend(watches.iter().flat_map(WatchedUnit::surprises));
         let job_note = match job {
             JobEnd::Heard(JobResult::Done) | JobEnd::NotFollowed => String::new(),
             JobEnd::Heard(result) => format!(" (the job ended as '{result}')"),
@@ -264,10 +265,10 @@ impl Actor<'_> {
         &mut self,
         expectation: &'w Expectation,
         units: &'w [UnitId],
-    ) -> Result<(Vec<Watch<'w>>, FxHashSet<Pid>), Refusal> {
+    ) -> Result<(Vec<WatchedUnit<'w>>, FxHashSet<Pid>), Refusal> {
         let mut watches = Vec::new();
         for (unit, expected) in units.iter().zip(&expectation.units) {
-            watches.push(Watch {
+            watches.push(WatchedUnit {
                 unit,
                 expected,
                 liveness: Liveness::Unknown,
@@ -282,8 +283,11 @@ impl Actor<'_> {
         loop {
             self.collector.refresh();
             self.collector.refresh_units(units);
-            let looks = self.collector.ask(|q| {
-                units.iter().map(|unit| Look::at(q, expectation, unit)).collect::<Vec<_>>()
+            let looks = self.collector.ask(|inquiry| {
+                units
+                    .iter()
+                    .map(|unit| VerificationSample::at(inquiry, expectation, unit))
+                    .collect::<Vec<_>>()
             });
             for (watch, look) in watches.iter_mut().zip(&looks.value) {
                 watch.take_in(look);
@@ -297,7 +301,7 @@ impl Actor<'_> {
                 ended_with_the_job = Some(losses::ended(expectation));
             }
             let are_decided =
-                watches.iter().filter_map(Watch::readiness).all(Readiness::is_decided);
+                watches.iter().filter_map(WatchedUnit::readiness).all(Readiness::is_decided);
             if quiet_since.elapsed() >= STEADY && are_decided {
                 return Ok((watches, ended_with_the_job.unwrap_or_default()));
             }
@@ -312,7 +316,7 @@ impl Actor<'_> {
         }
     }
 
-    fn report_waiting(&self, watches: &[Watch]) {
+    fn report_waiting(&self, watches: &[WatchedUnit]) {
         let busy = watches.iter().filter(|watch| watch.liveness == Liveness::Unknown);
         let busy: Vec<&UnitId> = busy.map(|watch| watch.unit).collect();
         if !busy.is_empty() {
@@ -320,7 +324,7 @@ impl Actor<'_> {
         }
         for watch in watches {
             if let Some(readiness) =
-                watch.readiness().filter(|readiness| readiness.stage == Stage::Waiting)
+                watch.readiness().filter(|readiness| readiness.stage == ReadinessStage::Waiting)
             {
                 (self.progress)(&format!(
                     "{:>6}  waiting for {}: {}",

@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Promotion, files_of};
-use super::rollback::{Relaunch, Standby};
+use super::rollback::{Relaunch, Rollback};
 use super::service_file::environment::without_values;
 use crate::actions::common::install::{self, IfPresent};
-use crate::actions::common::readiness::{self, Fall, Up};
-use crate::actions::common::record::Who;
-use crate::actions::common::result::Report;
+use crate::actions::common::readiness::{self, ReadyUnit, StartFailure};
+use crate::actions::common::record::Operator;
+use crate::actions::common::result::ActionResult;
 use crate::actions::common::scopes::NewUnit;
 use crate::actions::reap::plan::Reap;
 use crate::actions::{Actor, Interrupts};
 use crate::collect::cgroups::read_memberships;
 use crate::collect::liveness::is_alive;
 use crate::collect::{Collector, read_clock};
-use crate::host::{Manager, Origin, Pid, ProcessId, Rescue, UnitId};
+use crate::host::{Manager, Pid, ProcessId, Rescue, RescueOrigin, UnitId};
 use crate::query::ports::Ports;
 use crate::query::{ErrorCode, Refusal};
 use crate::store::rescues;
@@ -32,8 +32,8 @@ use crate::why::log;
 const STOP_PATIENCE: Duration = Duration::from_secs(200);
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
-    who: Who,
+pub struct HandoverRequest {
+    who: Operator,
     unit: String,
     from: String,
     family: Vec<ProcessId>,
@@ -46,14 +46,14 @@ pub struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Message {
+pub enum HandoverMessage {
     Progress(String),
-    Outcome(Outcome),
+    Outcome(HandoverResult),
 }
 
 /// The parts of a `Report` that a handover has.
 #[derive(Serialize, Deserialize)]
-pub struct Outcome {
+pub struct HandoverResult {
     changed: bool,
     ended: Vec<Pid>,
     is_up: Option<bool>,
@@ -65,8 +65,8 @@ pub struct Outcome {
     error: Option<Refusal>,
 }
 
-impl Order {
-    pub fn of(promotion: &Promotion, who: &Who) -> Self {
+impl HandoverRequest {
+    pub fn of(promotion: &Promotion, who: &Operator) -> Self {
         Self {
             who: who.clone(),
             unit: promotion.unit.qualified(),
@@ -82,8 +82,8 @@ impl Order {
     }
 }
 
-impl Outcome {
-    fn of(report: Report, error: Option<Refusal>) -> Self {
+impl HandoverResult {
+    fn of(report: ActionResult, error: Option<Refusal>) -> Self {
         Self {
             changed: report.changed,
             ended: report.ended,
@@ -97,8 +97,8 @@ impl Outcome {
         }
     }
 
-    pub fn fill_in(self, report: &mut Report) -> Result<(), Refusal> {
-        *report = Report {
+    pub fn fill_in(self, report: &mut ActionResult) -> Result<(), Refusal> {
+        *report = ActionResult {
             changed: self.changed,
             ended: self.ended,
             is_up: self.is_up,
@@ -108,7 +108,7 @@ impl Outcome {
             log: self.log,
             files: self.files.into_iter().map(Text::from).collect(),
             text: self.text,
-            ..Report::default()
+            ..ActionResult::default()
         };
         self.error.map_or(Ok(()), Err)
     }
@@ -116,7 +116,7 @@ impl Outcome {
 
 /// Standard input is a socket: the order comes in, and the messages go out, whether or not anybody still listens.
 pub fn run() -> io::Result<()> {
-    let order: Order = serde_json::from_str(
+    let order: HandoverRequest = serde_json::from_str(
         &io::stdin().lock().lines().next().ok_or(io::ErrorKind::UnexpectedEof)??,
     )?;
     let (unit, from) = UnitId::from_qualified(&order.unit)
@@ -125,17 +125,17 @@ pub fn run() -> io::Result<()> {
     let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // A caller that is suspended reads nothing.
     line.set_write_timeout(Some(Duration::from_secs(1)))?;
-    let tell = |message: &Message| {
+    let tell = |message: &HandoverMessage| {
         _ = serde_json::to_string(message).map(|text| writeln!(&line, "{text}"));
     };
     let (mut collector, interrupts) = (Collector::default(), Interrupts::default());
     let mut actor = Actor {
         collector: &mut collector,
-        progress: &|step| tell(&Message::Progress(step.into())),
+        progress: &|step| tell(&HandoverMessage::Progress(step.into())),
         interrupts: &interrupts,
         expects_termination: true,
         who: order.who.clone(),
-        report: Report::default(),
+        report: ActionResult::default(),
     };
     let error = actor.hand_over(&order, &unit, &from).err();
     if let Some(error) = &error {
@@ -146,25 +146,30 @@ pub fn run() -> io::Result<()> {
             &format!("did not promote PID {}: {error}", order.family[0].pid),
         );
     }
-    tell(&Message::Outcome(Outcome::of(actor.report, error)));
+    tell(&HandoverMessage::Outcome(HandoverResult::of(actor.report, error)));
     Ok(())
 }
 
 /// What is noted of the daemon while it still runs.
 struct Old {
     label: String,
-    origin: Origin,
+    origin: RescueOrigin,
     scope: UnitId,
     logs: Vec<(Text, u64)>,
 }
 
 impl Actor<'_> {
-    fn hand_over(&mut self, order: &Order, unit: &UnitId, from: &UnitId) -> Result<(), Refusal> {
+    fn hand_over(
+        &mut self,
+        order: &HandoverRequest,
+        unit: &UnitId,
+        from: &UnitId,
+    ) -> Result<(), Refusal> {
         let root = order.family[0];
         self.collector.refresh();
         self.shelter_self()?;
         let old = self.note_down(root, unit, from)?;
-        let standby = Standby::start(root).map_err(|error| {
+        let standby = Rollback::start(root).map_err(|error| {
             Refusal::new(
                 ErrorCode::Helper,
                 format!("there would be no way back: {}. Nothing was changed", explain(&error)),
@@ -211,7 +216,7 @@ impl Actor<'_> {
             old.logs.iter().flat_map(|(path, size)| readiness::appended(path, *size)).collect();
         let relaunched = self.relaunch(standby, order, &old);
         self.collector.forget_the_journal();
-        let lines = self.collector.ask(|q| log::since(q, unit, asked_at)).value;
+        let lines = self.collector.ask(|inquiry| log::since(inquiry, unit, asked_at)).value;
         self.report.log =
             lines.iter().chain(&own_logs).map(|line| without_values(line, &variables)).collect();
         let removed = self.remove_files();
@@ -263,22 +268,23 @@ impl Actor<'_> {
                 format!("PID {} has ended since the plan", root.pid),
             )
         })?;
-        let answer = self.collector.ask(|q| {
-            let own = Origin {
+        let answer = self.collector.ask(|inquiry| {
+            let own = RescueOrigin {
                 root,
                 unit: from.clone(),
-                unit_started_at: q.run(from).map_or(0, |run| run.started_at),
+                unit_started_at: inquiry.run(from).map_or(0, |run| run.started_at),
                 cgroups: cgroups.as_slice().into(),
             };
-            let earlier = q.rescue_of(root.pid).and_then(|rescue| rescue.origins.first().cloned());
-            let mut logs: Vec<Text> = q
+            let earlier =
+                inquiry.rescue_of(root.pid).and_then(|rescue| rescue.origins.first().cloned());
+            let mut logs: Vec<Text> = inquiry
                 .launch(root.pid)
                 .iter()
                 .flat_map(|launch| &launch.outputs)
                 .map(|output| output.path.clone())
                 .collect();
             logs.dedup();
-            (q.label(root.pid), earlier.unwrap_or(own), logs)
+            (inquiry.label(root.pid), earlier.unwrap_or(own), logs)
         });
         let (label, origin, logs) = answer.value;
         let logs = logs
@@ -288,9 +294,13 @@ impl Actor<'_> {
         Ok(Old { label, origin, scope, logs })
     }
 
-    fn try_service(&mut self, order: &Order, unit: &UnitId) -> Result<Up, Fall> {
+    fn try_service(
+        &mut self,
+        order: &HandoverRequest,
+        unit: &UnitId,
+    ) -> Result<ReadyUnit, StartFailure> {
         let first = self.start_service(unit, order);
-        let (Err(Fall::Left), Some(text)) = (&first, &order.forking_text) else {
+        let (Err(StartFailure::Left), Some(text)) = (&first, &order.forking_text) else {
             return first;
         };
         (self.progress)(
@@ -303,13 +313,22 @@ impl Actor<'_> {
         self.start_service(unit, order)
     }
 
-    fn start_service(&mut self, unit: &UnitId, order: &Order) -> Result<Up, Fall> {
+    fn start_service(
+        &mut self,
+        unit: &UnitId,
+        order: &HandoverRequest,
+    ) -> Result<ReadyUnit, StartFailure> {
         (self.progress)(&format!("Starting {unit}"));
         self.run_job(Duration::ZERO, |systemd| systemd.start_at_once(unit))?;
         self.await_up(unit, &order.ports, order.wait)
     }
 
-    fn relaunch(&mut self, standby: Standby, order: &Order, old: &Old) -> Result<Up, Fall> {
+    fn relaunch(
+        &mut self,
+        standby: Rollback,
+        order: &HandoverRequest,
+        old: &Old,
+    ) -> Result<ReadyUnit, StartFailure> {
         let placement = self
             .patiently(Manager::System, |systemd| {
                 systemd.placement(
@@ -326,16 +345,16 @@ impl Actor<'_> {
         // Without a scope of its own it stays in this helper's, which is as far from its old unit.
         let _ = self.start_scope(&new, standby.id);
         let home = self.home_of(standby.id.pid).unwrap_or_else(|| old.scope.clone());
-        standby
-            .launch(&order.way_back)
-            .map_err(|error| Fall::Other(format!("could not be run: {}", explain(&error))))?;
+        standby.launch(&order.way_back).map_err(|error| {
+            StartFailure::Other(format!("could not be run: {}", explain(&error)))
+        })?;
         let up = self.await_up(&home, &order.ports, order.wait)?;
-        let record = self.collector.ask(|q| {
-            let root = q.host.process(*up.pids.first()?)?.id()?;
+        let record = self.collector.ask(|inquiry| {
+            let root = inquiry.host.process(*up.pids.first()?)?.id()?;
             Some(Rescue {
                 scope: old.scope.clone(),
-                scope_started_at: Some(q.run(&old.scope)?.started_at),
-                origins: vec![Origin { root, ..old.origin.clone() }],
+                scope_started_at: Some(inquiry.run(&old.scope)?.started_at),
+                origins: vec![RescueOrigin { root, ..old.origin.clone() }],
             })
         });
         let _ = record.value.map(|record| rescues::write(&record));
@@ -343,7 +362,7 @@ impl Actor<'_> {
     }
 }
 
-impl Up {
+impl ReadyUnit {
     fn describe(&self, stopped_at: Instant) -> String {
         let ports = if self.ports.is_empty() {
             String::new()

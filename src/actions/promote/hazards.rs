@@ -2,7 +2,7 @@
 
 use super::plan::DEAF_TIMEOUT;
 use super::rights;
-use super::service_file::Draft;
+use super::service_file::ServiceDraft;
 use crate::host::{Pid, Signal, outlasts_a_reboot};
 use crate::impact::findings::inside::package_manager_inside;
 use crate::output::finding::{Code, Finding};
@@ -12,7 +12,7 @@ use crate::query::rights::has_a_private_tmp;
 use crate::query::roles::Role;
 use crate::text::{Text, words};
 
-pub fn signs_of_dropped_root(draft: &Draft, ports: &Ports) -> Vec<String> {
+pub fn signs_of_dropped_root(draft: &ServiceDraft, ports: &Ports) -> Vec<String> {
     let launch = draft.launch;
     let low = ports.fixed.iter().find(|port| **port < launch.lowest_port);
     let signs = [
@@ -25,27 +25,27 @@ pub fn signs_of_dropped_root(draft: &Draft, ports: &Ports) -> Vec<String> {
 }
 
 pub fn of(
-    q: &Inquiry,
-    draft: &Draft,
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
     family: &[Pid],
     ports: &Ports,
     has_dropped_root: bool,
     is_at_boot: bool,
 ) -> Vec<Finding> {
-    let mut findings = sandbox(q, draft);
-    findings.extend(rights::gained(q, draft, has_dropped_root));
-    findings.extend(low_port(q, draft, ports));
-    findings.extend(volatile_path(q, draft));
-    findings.extend(started_again(q, draft, is_at_boot));
+    let mut findings = sandbox(inquiry, draft);
+    findings.extend(rights::gained(inquiry, draft, has_dropped_root));
+    findings.extend(low_port(inquiry, draft, ports));
+    findings.extend(volatile_path(inquiry, draft));
+    findings.extend(started_again(inquiry, draft, is_at_boot));
     if !is_at_boot {
-        findings.extend(shared_port(q, draft, family, ports));
+        findings.extend(shared_port(inquiry, draft, family, ports));
         let upgrades: Vec<Pid> =
-            family.iter().copied().filter(|pid| q.is_package_manager(*pid)).collect();
-        findings.extend(package_manager_inside(q, draft.unit, &upgrades, "The handover"));
+            family.iter().copied().filter(|pid| inquiry.is_package_manager(*pid)).collect();
+        findings.extend(package_manager_inside(inquiry, draft.unit, &upgrades, "The handover"));
         findings.extend(draft.stat.masks.ignored.has(Signal::TERM).then(|| {
             let message = format!(
                 "{} ignores SIGTERM, so it gets SIGKILL after {}.",
-                q.label(draft.pid),
+                inquiry.label(draft.pid),
                 words::span(DEAF_TIMEOUT)
             );
             about(draft, Code::SlowStop, message)
@@ -55,15 +55,15 @@ pub fn of(
     findings
 }
 
-fn about(draft: &Draft, code: Code, message: String) -> Finding {
+fn about(draft: &ServiceDraft, code: Code, message: String) -> Finding {
     Finding::new(code, draft.unit, message).pids([draft.pid])
 }
 
-fn sandbox(q: &Inquiry, draft: &Draft) -> Vec<Finding> {
-    let holders = q.cgroups_around(draft.unit);
-    let limits: Vec<_> = holders.iter().filter_map(|holder| q.limits(holder)).collect();
-    let label = q.label(draft.pid);
-    let lost = q.lost_restrictions(draft.pid, draft.launch, draft.uid);
+fn sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
+    let holders = inquiry.cgroups_around(draft.unit);
+    let limits: Vec<_> = holders.iter().filter_map(|holder| inquiry.limits(holder)).collect();
+    let label = inquiry.label(draft.pid);
+    let lost = inquiry.lost_restrictions(draft.pid, draft.launch, draft.uid);
     let mut findings = Vec::new();
     if has_a_private_tmp(draft.launch) {
         let message = format!(
@@ -91,24 +91,28 @@ fn sandbox(q: &Inquiry, draft: &Draft) -> Vec<Finding> {
     findings
 }
 
-fn low_port(q: &Inquiry, draft: &Draft, ports: &Ports) -> Option<Finding> {
+fn low_port(inquiry: &Inquiry, draft: &ServiceDraft, ports: &Ports) -> Option<Finding> {
     let port =
         ports.fixed.iter().find(|port| draft.uid != 0 && **port < draft.launch.lowest_port)?;
-    let message =
-        format!("A service of {} cannot bind port {port}.", q.host.machine.user_name(draft.uid));
+    let message = format!(
+        "A service of {} cannot bind port {port}.",
+        inquiry.host.machine.user_name(draft.uid)
+    );
     Some(
         about(draft, Code::CannotStart, message)
             .advice("If it gives up root by itself, use --as root."),
     )
 }
 
-fn volatile_path(q: &Inquiry, draft: &Draft) -> Option<Finding> {
+fn volatile_path(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let script = draft.executable.script.as_ref().map(|script| &script.path);
     let mut needed = [&draft.command.program, &draft.command.directory].into_iter().chain(script);
     let path = needed
         .find(|path| !outlasts_a_reboot(path) && !["/tmp", "/run"].contains(&path.keyword()))?;
-    let message =
-        format!("The service of {} needs {path}, which a reboot may remove.", q.label(draft.pid));
+    let message = format!(
+        "The service of {} needs {path}, which a reboot may remove.",
+        inquiry.label(draft.pid)
+    );
     Some(
         about(draft, Code::LostAtReboot, message)
             .advice("Put that in a lasting place, and correct the unit file."),
@@ -116,9 +120,9 @@ fn volatile_path(q: &Inquiry, draft: &Draft) -> Option<Finding> {
 }
 
 /// Whoever started it may do so again, beside the service.
-fn started_again(q: &Inquiry, draft: &Draft, is_at_boot: bool) -> Option<Finding> {
-    let (parent, label) = (draft.stat.ppid, q.label(draft.pid));
-    if q.role(draft.pid) == Role::Helper {
+fn started_again(inquiry: &Inquiry, draft: &ServiceDraft, is_at_boot: bool) -> Option<Finding> {
+    let (parent, label) = (draft.stat.ppid, inquiry.label(draft.pid));
+    if inquiry.role(draft.pid) == Role::Helper {
         let message = format!(
             "{} launches {label} at each start, and would then run a second copy.",
             draft.unit
@@ -129,23 +133,28 @@ fn started_again(q: &Inquiry, draft: &Draft, is_at_boot: bool) -> Option<Finding
         );
     }
     let is_watching = !is_at_boot
-        && q.host.stat(parent).is_some()
-        && !q.is_service_manager(parent)
-        && !q.is_part_of_a_login(parent)
-        && !q.is_an_interactive_shell(parent);
+        && inquiry.host.stat(parent).is_some()
+        && !inquiry.is_service_manager(parent)
+        && !inquiry.is_part_of_a_login(parent)
+        && !inquiry.is_an_interactive_shell(parent);
     is_watching.then(|| {
-        let message = format!("The parent of {label}, {}, stays, and may start it again beside the service.", q.label(parent));
+        let message = format!("The parent of {label}, {}, stays, and may start it again beside the service.", inquiry.label(parent));
         about(draft, Code::ParentInUnit, message).advice("If that is a loop or a supervisor, promote it instead, or take the daemon off its list first.")
     })
 }
 
-fn shared_port(q: &Inquiry, draft: &Draft, family: &[Pid], ports: &Ports) -> Option<Finding> {
+fn shared_port(
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
+    family: &[Pid],
+    ports: &Ports,
+) -> Option<Finding> {
     let listeners =
-        family.iter().filter_map(|pid| q.descriptors(*pid)).flat_map(|open| &open.listeners);
+        family.iter().filter_map(|pid| inquiry.descriptors(*pid)).flat_map(|open| &open.listeners);
     let (port, other) = listeners
         .filter(|listener| listener.port.is_some_and(|port| ports.fixed.contains(&port)))
         .find_map(|listener| {
-            let holders = q.if_permitted(|| q.holders());
+            let holders = inquiry.if_permitted(|| inquiry.holders());
             Some((
                 listener.port?,
                 *holders.of_listener(listener.inode).iter().find(|pid| !family.contains(pid))?,
@@ -153,7 +162,7 @@ fn shared_port(q: &Inquiry, draft: &Draft, family: &[Pid], ports: &Ports) -> Opt
         })?;
     let message = format!(
         "{} holds port {port} too and would not be ended, so nothing could bind it again.",
-        q.label(other)
+        inquiry.label(other)
     );
     Some(
         Finding::new(Code::PortHeld, draft.unit, message)

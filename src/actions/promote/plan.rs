@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::service_file::command::Command;
-use super::service_file::{Draft, Startup, environment};
+use super::service_file::command::StartCommand;
+use super::service_file::{ServiceDraft, Startup, environment};
 use crate::actions::plan::UNIT_DIRECTORY;
-use crate::actions::rescue::plan::{MoveOptions, Relocation};
+use crate::actions::rescue::plan::{MoveOptions, MovePlan};
 use crate::actions::rescue::{self, drain, hazards};
 use crate::host::{Manager, PROMOTED_PREFIX, Pid, ProcessId, Signal, State, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding};
@@ -42,12 +42,12 @@ pub struct Promotion {
     pub stop_timeout: Duration,
     pub wait: Option<Duration>,
     /// What puts it back if the service fails, and as whom if not as its own user.
-    pub way_back: Command,
+    pub way_back: StartCommand,
     pub way_back_as: Option<u32>,
     /// The command that was given is the only way back too.
     pub has_lost_its_arguments: bool,
     /// Present if it is to keep running until the next boot.
-    pub shelter: Option<Relocation>,
+    pub shelter: Option<MovePlan>,
 }
 
 /// The unit file, the environment file, and the link that enables the unit.
@@ -61,51 +61,54 @@ pub fn files_of(unit: &UnitId) -> [Text; 3] {
 }
 
 pub fn plan(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     root: ProcessId,
     options: &PromoteOptions,
 ) -> Result<(Promotion, Vec<Finding>), Refusal> {
     let pid = root.pid;
-    if let Some((unit, role)) = q.led_by(pid) {
+    if let Some((unit, role)) = inquiry.led_by(pid) {
         let code =
             if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess };
         return Err(Refusal::new(
             code,
-            format!("{} is the {role} process of {unit} already", q.label(pid)),
+            format!("{} is the {role} process of {unit} already", inquiry.label(pid)),
         ));
     }
-    let scope = rescue::plan::of_trees(q, &[root])?.scopes.remove(0);
+    let scope = rescue::plan::of_trees(inquiry, &[root])?.scopes.remove(0);
     let family: Vec<Pid> = scope.pids().collect();
-    let unit = free_name(q, pid, options.name.as_deref())?;
-    let mut draft = Draft::of(q, pid)?;
+    let unit = free_name(inquiry, pid, options.name.as_deref())?;
+    let mut draft = ServiceDraft::of(inquiry, pid)?;
     let (observed, has_lost_its_arguments) = (draft.command.clone(), draft.title.is_some());
     let is_given = !options.command.is_empty();
     if is_given {
-        (draft.command, draft.title) = (observed.replaced_by(q, &options.command)?, None);
+        (draft.command, draft.title) = (observed.replaced_by(inquiry, &options.command)?, None);
     }
-    let ports = own_ports(q, &draft, &family);
+    let ports = own_ports(inquiry, &draft, &family);
     let signs = super::hazards::signs_of_dropped_root(&draft, &ports);
-    check_daemon(q, &draft, &family, options)?;
-    draft.uid = user(q, &draft, options.user.as_deref(), &signs)?;
+    check_daemon(inquiry, &draft, &family, options)?;
+    draft.uid = user(inquiry, &draft, options.user.as_deref(), &signs)?;
     let mut findings =
-        super::hazards::of(q, &draft, &family, &ports, !signs.is_empty(), options.at_boot);
+        super::hazards::of(inquiry, &draft, &family, &ports, !signs.is_empty(), options.at_boot);
     let startup = match (is_given, options.at_boot) {
-        (false, _) => draft.observed_startup(q),
+        (false, _) => draft.observed_startup(inquiry),
         (true, false) => Startup::Stays,
         (true, true) => Startup::Either,
     };
-    let shelter = options.at_boot.then(|| shelter(q, root, &unit)).transpose()?;
-    let of_the_move = shelter.iter().flat_map(|relocation| hazards::of_later_stops(q, relocation));
+    let shelter = options.at_boot.then(|| shelter(inquiry, root, &unit)).transpose()?;
+    let of_the_move =
+        shelter.iter().flat_map(|relocation| hazards::of_later_stops(inquiry, relocation));
     // A rescue's scope is meant to end when it is left.
     findings.extend(
-        of_the_move.filter(|hazard| hazard.code != Code::UnitStops || !q.is_a_rescue(draft.unit)),
+        of_the_move
+            .filter(|hazard| hazard.code != Code::UnitStops || !inquiry.is_a_rescue(draft.unit)),
     );
     let promotion = Promotion {
         unit,
         from: draft.unit.clone(),
         family: scope.members,
-        text: draft.text(q, startup, None),
-        forking_text: (is_given && !options.at_boot).then(|| draft.text(q, Startup::Forks, None)),
+        text: draft.text(inquiry, startup, None),
+        forking_text: (is_given && !options.at_boot)
+            .then(|| draft.text(inquiry, Startup::Forks, None)),
         ports,
         stop_timeout: if draft.stat.masks.ignored.has(Signal::TERM) {
             DEAF_TIMEOUT
@@ -121,19 +124,19 @@ pub fn plan(
     Ok((promotion, findings))
 }
 
-fn shelter(q: &Inquiry, root: ProcessId, unit: &UnitId) -> Result<Relocation, Refusal> {
+fn shelter(inquiry: &Inquiry, root: ProcessId, unit: &UnitId) -> Result<MovePlan, Refusal> {
     let options = MoveOptions {
         name: Some(format!("{PROMOTED_PREFIX}{}.scope", unit.stem())),
         ..MoveOptions::default()
     };
-    let mut relocation = rescue::plan::relocation(q, &[root], &options)?;
-    drain::plan::for_a_move(q, &mut relocation);
+    let mut relocation = rescue::plan::relocation(inquiry, &[root], &options)?;
+    drain::plan::for_a_move(inquiry, &mut relocation);
     Ok(relocation)
 }
 
-fn free_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
+fn free_name(inquiry: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
     let stem = chosen.map_or_else(
-        || q.service_name_for(pid),
+        || inquiry.service_name_for(pid),
         |name| name.strip_suffix(".service").unwrap_or(name).to_owned(),
     );
     let is_usable = |unit: &UnitId| {
@@ -157,15 +160,17 @@ fn free_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refu
             )
         })?;
     let is_listed =
-        q.host.unit(&unit).is_some_and(|found| found.state.get().is_some_and(State::exists));
+        inquiry.host.unit(&unit).is_some_and(|found| found.state.get().is_some_and(State::exists));
     let drop_ins = Text::from(format!("{UNIT_DIRECTORY}/{}.d", unit.name()));
     let [file, variables, _] = files_of(&unit);
     // An ordinary user cannot see the environment files, and can only look at the plan.
     let in_the_way = [file, variables, drop_ins]
         .into_iter()
-        .find(|path| q.optional(|| q.file(path)).is_some_and(Option::is_some));
+        .find(|path| inquiry.optional(|| inquiry.file(path)).is_some_and(Option::is_some));
     let taken = match in_the_way {
-        _ if is_listed || q.optional(|| q.look_up(&unit)).flatten().is_some() => unit.to_string(),
+        _ if is_listed || inquiry.optional(|| inquiry.look_up(&unit)).flatten().is_some() => {
+            unit.to_string()
+        }
         Some(path) => path.to_string(),
         None => return Ok(unit),
     };
@@ -176,22 +181,22 @@ fn free_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refu
 }
 
 fn check_daemon(
-    q: &Inquiry,
-    draft: &Draft,
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
     family: &[Pid],
     options: &PromoteOptions,
 ) -> Result<(), Refusal> {
     let (pid, launch) = (draft.pid, draft.launch);
-    let label = q.label(pid);
+    let label = inquiry.label(pid);
     let refuse = |code, message: String| Err(Refusal::new(code, message));
     let runs_the_same = |other: &Pid| {
-        q.executable(*other).is_some_and(|theirs| theirs.path == draft.executable.path)
+        inquiry.executable(*other).is_some_and(|theirs| theirs.path == draft.executable.path)
     };
-    let has_the_same_line = |other: &Pid| q.command(*other) == q.command(pid);
+    let has_the_same_line = |other: &Pid| inquiry.command(*other) == inquiry.command(pid);
     let parent = Some(draft.stat.ppid).filter(|parent| {
-        launch.forked_itself && !q.is_service_manager(*parent) && runs_the_same(parent)
+        launch.forked_itself && !inquiry.is_service_manager(*parent) && runs_the_same(parent)
     });
-    let main = q.run(draft.unit).and_then(|run| run.main).filter(|main| {
+    let main = inquiry.run(draft.unit).and_then(|run| run.main).filter(|main| {
         options.command.is_empty() && runs_the_same(main) && has_the_same_line(main)
     });
     let is_chrooted = launch
@@ -199,16 +204,17 @@ fn check_daemon(
         .as_ref()
         .is_some_and(|root| draft.executable.path.path().starts_with(root.path()));
     let is_dynamic = draft.unit.kind().has_kill_mode()
-        && q.limits(draft.unit).is_some_and(|limits| {
+        && inquiry.limits(draft.unit).is_some_and(|limits| {
             limits.sandbox.iter().any(|line| line.keyword().starts_with("DynamicUser="))
         });
-    let is_missing = |path: &Text| q.optional(|| q.file(path)).is_some_and(Option::is_none);
+    let is_missing =
+        |path: &Text| inquiry.optional(|| inquiry.file(path)).is_some_and(Option::is_none);
     if let Some(parent) = parent {
         return refuse(
             ErrorCode::NotADaemon,
             format!(
                 "{label} is a fork of {}, and has no command of its own; promote that instead",
-                q.label(parent)
+                inquiry.label(parent)
             ),
         );
     }
@@ -217,7 +223,7 @@ fn check_daemon(
             ErrorCode::NotADaemon,
             format!(
                 "{label} has the command of {}, the main process of {}, so its service would be a second copy of that",
-                q.label(main),
+                inquiry.label(main),
                 draft.unit
             ),
         );
@@ -247,7 +253,9 @@ fn check_daemon(
             format!("{path} is gone, so {label} could not be started again"),
         );
     }
-    if !options.at_boot && q.host.machine.caller.is_some_and(|caller| family.contains(&caller)) {
+    if !options.at_boot
+        && inquiry.host.machine.caller.is_some_and(|caller| family.contains(&caller))
+    {
         return refuse(
             ErrorCode::NotADaemon,
             format!(
@@ -259,12 +267,12 @@ fn check_daemon(
 }
 
 fn user(
-    q: &Inquiry,
-    draft: &Draft,
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
     chosen: Option<&str>,
     signs: &[String],
 ) -> Result<u32, Refusal> {
-    let machine = &q.host.machine;
+    let machine = &inquiry.host.machine;
     match chosen {
         Some(name) => name.parse().ok().or_else(|| machine.uid_of(name)).ok_or_else(|| {
             Refusal::new(
@@ -282,7 +290,7 @@ fn user(
                 ErrorCode::DroppedRoot,
                 format!(
                     "{} runs as {own}, but seems to have been started as root: {}. Say which it needs, with --as root or --as {own}",
-                    q.label(draft.pid),
+                    inquiry.label(draft.pid),
                     words::every(signs)
                 ),
             ))
@@ -291,18 +299,23 @@ fn user(
 }
 
 /// Without the sockets that it merely inherited from an older process, such as its agent.
-fn own_ports(q: &Inquiry, draft: &Draft, family: &[Pid]) -> Ports {
+fn own_ports(inquiry: &Inquiry, draft: &ServiceDraft, family: &[Pid]) -> Ports {
     let is_older = |pid: &Pid| {
         !family.contains(pid)
-            && q.host
+            && inquiry
+                .host
                 .stat(*pid)
                 .is_some_and(|stat| (stat.start_time, *pid) < (draft.stat.start_time, draft.pid))
     };
     let listeners =
-        family.iter().filter_map(|pid| q.descriptors(*pid)).flat_map(|open| &open.listeners);
+        family.iter().filter_map(|pid| inquiry.descriptors(*pid)).flat_map(|open| &open.listeners);
     let own = listeners.filter(|listener| {
         listener.port.is_some()
-            && !q.if_permitted(|| q.holders()).of_listener(listener.inode).iter().any(is_older)
+            && !inquiry
+                .if_permitted(|| inquiry.holders())
+                .of_listener(listener.inode)
+                .iter()
+                .any(is_older)
     });
     let args: Vec<&[u8]> = draft.command.args.iter().map(Text::bytes).collect();
     Ports::of(own.filter_map(|listener| listener.port), &args)

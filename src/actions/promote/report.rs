@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::plan::{Promotion, files_of};
-use crate::actions::common::result::Report;
-use crate::actions::protect::plan::Guard;
+use crate::actions::common::result::ActionResult;
+use crate::actions::protect::plan::ProtectionChange;
 use crate::host::Host;
 use crate::output::doc::{Doc, Tone, labelled, line, plain};
 use crate::text::{Text, words};
@@ -53,7 +53,7 @@ pub fn promotion(host: &Host, promotion: &Promotion, doomed: Doc) -> (Doc, Doc) 
     (head, tail)
 }
 
-pub fn guard(host: &Host, guard: &Guard) -> Doc {
+pub fn guard(host: &Host, guard: &ProtectionChange) -> Doc {
     let unit = &guard.unit;
     let files = |verb: &str| {
         [&guard.file, &guard.link].map(|path| labelled(format_args!("  {verb}: "), path))
@@ -95,14 +95,14 @@ pub fn guard(host: &Host, guard: &Guard) -> Doc {
     }
 }
 
-fn paths<'p>(planned: impl IntoIterator<Item = &'p Text>, report: Option<&Report>) -> Value {
+fn paths<'p>(planned: impl IntoIterator<Item = &'p Text>, report: Option<&ActionResult>) -> Value {
     report.map_or_else(
         || planned.into_iter().map(Text::to_string).collect(),
         |report| report.files.iter().map(Text::to_string).collect(),
     )
 }
 
-pub fn promotion_json(promotion: &Promotion, report: Option<&Report>) -> Value {
+pub fn promotion_json(promotion: &Promotion, report: Option<&ActionResult>) -> Value {
     json!({
         "unit": promotion.unit.name(),
         "text": report.and_then(|report| report.text.as_ref()).unwrap_or(&promotion.text),
@@ -113,6 +113,6 @@ pub fn promotion_json(promotion: &Promotion, report: Option<&Report>) -> Value {
     })
 }
 
-pub fn guard_json(guard: &Guard, report: Option<&Report>) -> Value {
+pub fn guard_json(guard: &ProtectionChange, report: Option<&ActionResult>) -> Value {
     json!({ "unit": guard.unit.name(), "files": paths([&guard.file, &guard.link].into_iter().filter(|_| !guard.is_so_already), report) })
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::service_file::Draft;
+use super::service_file::ServiceDraft;
 use crate::host::program::{Runs, is_host_of_programs, runs};
 use crate::host::{FileInfo, Permissions, UnitKind, outlasts_a_reboot};
 use crate::output::finding::{Code, Finding};
@@ -16,11 +16,11 @@ const WRITTEN: [&str; 7] = [".pid", ".log", ".out", ".err", ".lock", ".sock", ".
 const ARGUMENT_LIMIT: usize = 200;
 
 /// `has_dropped_root` says that the process shows signs of a start as root.
-pub fn gained(q: &Inquiry, draft: &Draft, has_dropped_root: bool) -> Vec<Finding> {
+pub fn gained(inquiry: &Inquiry, draft: &ServiceDraft, has_dropped_root: bool) -> Vec<Finding> {
     let gains = [
-        more_groups(q, draft),
-        another_users_rights(q, draft, has_dropped_root),
-        replaceable_code(q, draft),
+        more_groups(inquiry, draft),
+        another_users_rights(inquiry, draft, has_dropped_root),
+        replaceable_code(inquiry, draft),
     ];
     let finding = |(message, advice): Gain| {
         Finding::new(Code::MoreRights, draft.unit, message).pids([draft.pid]).advice(advice)
@@ -31,12 +31,12 @@ pub fn gained(q: &Inquiry, draft: &Draft, has_dropped_root: bool) -> Vec<Finding
 /// What is gained, and the advice.
 type Gain = (String, String);
 
-fn more_groups(q: &Inquiry, draft: &Draft) -> Option<Gain> {
-    let machine = &q.host.machine;
+fn more_groups(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Gain> {
+    let machine = &inquiry.host.machine;
     let added: Vec<String> =
         draft.launch.missing_groups().into_iter().map(|gid| machine.group_name(gid)).collect();
     (draft.uid == draft.launch.uid && !added.is_empty()).then(|| {
-        let (user, label) = (machine.user_name(draft.uid), q.label(draft.pid));
+        let (user, label) = (machine.user_name(draft.uid), inquiry.label(draft.pid));
         (
             format!(
                 "A service of {user} is in the group {}, and {label} is not.",
@@ -47,16 +47,21 @@ fn more_groups(q: &Inquiry, draft: &Draft) -> Option<Gain> {
     })
 }
 
-fn another_users_rights(q: &Inquiry, draft: &Draft, has_dropped_root: bool) -> Option<Gain> {
-    let (launch, machine, label) = (draft.launch, &q.host.machine, q.label(draft.pid));
+fn another_users_rights(
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
+    has_dropped_root: bool,
+) -> Option<Gain> {
+    let (launch, machine, label) = (draft.launch, &inquiry.host.machine, inquiry.label(draft.pid));
     let (own, new) = (machine.user_name(launch.uid), machine.user_name(draft.uid));
     let first_uid = launch.first_ids.map(|(uid, _)| uid);
-    let homes = q.first_homes(draft.pid);
+    let homes = inquiry.first_homes(draft.pid);
     let foreign_home =
-        homes.iter().find(|home| q.optional(|| q.belongs_to_root(home)) != Some(true));
+        homes.iter().find(|home| inquiry.optional(|| inquiry.belongs_to_root(home)) != Some(true));
     // An administrator starts root's daemons with sudo, so a login proves nothing against a process that is root already.
     let is_a_users_service = |home: &&&_| {
-        q.optional(|| q.belongs_to_root(home)) == Some(false) && home.kind() == UnitKind::Service
+        inquiry.optional(|| inquiry.belongs_to_root(home)) == Some(false)
+            && home.kind() == UnitKind::Service
     };
     let message = if launch.has_borrowed_rights()
         && (draft.uid == launch.uid || Some(draft.uid) != first_uid)
@@ -86,13 +91,14 @@ fn another_users_rights(q: &Inquiry, draft: &Draft, has_dropped_root: bool) -> O
     Some((message, advice))
 }
 
-fn replaceable_code(q: &Inquiry, draft: &Draft) -> Option<Gain> {
+fn replaceable_code(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Gain> {
     if draft.uid != 0 {
         return None;
     }
-    let open = |(what, path): (String, Text)| Some((what, part_that_a_user_can_change(q, &path)?));
+    let open =
+        |(what, path): (String, Text)| Some((what, part_that_a_user_can_change(inquiry, &path)?));
     // Every path is asked for before any is judged, so that one round reads them all.
-    let found: Vec<(String, Text)> = code_of(q, draft).into_iter().filter_map(open).collect();
+    let found: Vec<(String, Text)> = code_of(inquiry, draft).into_iter().filter_map(open).collect();
     let (what, part) = found.first()?;
     Some((
         format!(
@@ -100,24 +106,25 @@ fn replaceable_code(q: &Inquiry, draft: &Draft) -> Option<Gain> {
         ),
         format!(
             "Put that where only root can write, or choose a user for {} with --as.",
-            q.label(draft.pid)
+            inquiry.label(draft.pid)
         ),
     ))
 }
 
-fn file<'h>(q: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
-    q.if_permitted(|| q.file(path))?.as_ref()
+fn file<'h>(inquiry: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
+    inquiry.if_permitted(|| inquiry.file(path))?.as_ref()
 }
 
 /// The files and directories that decide what the service runs, each with the words for it.
-fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
+fn code_of(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<(String, Text)> {
     let command = &draft.command;
     let whole = |path: &[u8]| -> Text {
         let path: PathBuf =
             command.directory.path().join(Text::from(path).path()).components().collect();
         path.as_path().into()
     };
-    let interpreter = file(q, &command.program).and_then(|program| program.interpreter.clone());
+    let interpreter =
+        file(inquiry, &command.program).and_then(|program| program.interpreter.clone());
     let is_interpreted = interpreter.is_some() || is_host_of_programs(command.program.bytes());
     let mut code = vec![("its program".to_owned(), command.program.clone())];
     code.extend(interpreter.map(|path| ("its interpreter".into(), whole(path.bytes()))));
@@ -142,7 +149,7 @@ fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
             let is_obeyed = || {
                 !WRITTEN.iter().any(|ending| part.ends_with(ending.as_bytes()))
                     && !path.path().starts_with("/dev")
-                    && file(q, &path).is_some_and(|found| !found.is_directory)
+                    && file(inquiry, &path).is_some_and(|found| !found.is_directory)
             };
             if names_code || is_obeyed() {
                 code.push(("a file that its arguments name".into(), path));
@@ -163,16 +170,16 @@ fn code_of(q: &Inquiry, draft: &Draft) -> Vec<(String, Text)> {
 }
 
 /// The first of the file, the directories above it, and those above each link on the way, that is not root's alone.
-fn part_that_a_user_can_change(q: &Inquiry, path: &Text) -> Option<Text> {
+fn part_that_a_user_can_change(inquiry: &Inquiry, path: &Text) -> Option<Text> {
     let on_the_way = |part: &Path| {
-        let found = file(q, &part.into());
+        let found = file(inquiry, &part.into());
         found.into_iter().flat_map(|found| found.real_path.iter().chain(&found.link_directories))
     };
     let mut open = Vec::new();
     for end in std::iter::once(path).chain(path.path().ancestors().flat_map(on_the_way)) {
         let mut holds_the_next_part = false;
         for part in end.path().ancestors().map(Text::from) {
-            let permissions = file(q, &part).and_then(|found| found.permissions.as_ref());
+            let permissions = file(inquiry, &part).and_then(|found| found.permissions.as_ref());
             if permissions.is_some_and(|found| is_open(&part, found, holds_the_next_part)) {
                 open.push(part);
             }

@@ -15,9 +15,9 @@ use rustix::process::{PidfdGetfdFlags, Resource, Rlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
-use super::service_file::command::Command;
+use super::service_file::command::StartCommand;
 use crate::actions::common::helper;
-use crate::actions::common::pidfd::Pinned;
+use crate::actions::common::pidfd::CheckedProcess;
 use crate::collect::liveness::is_alive;
 use crate::collect::read_launch;
 use crate::host::{Launch, ProcessId};
@@ -34,7 +34,7 @@ pub struct Relaunch {
 }
 
 impl Relaunch {
-    pub fn of(command: &Command, user: Option<u32>) -> Self {
+    pub fn of(command: &StartCommand, user: Option<u32>) -> Self {
         Self {
             program: command.program.bytes().to_vec(),
             args: command.args.iter().map(|arg| arg.bytes().to_vec()).collect(),
@@ -45,12 +45,12 @@ impl Relaunch {
 }
 
 /// Dropped without `launch`, it exits.
-pub struct Standby {
+pub struct Rollback {
     pub id: ProcessId,
     line: UnixStream,
 }
 
-impl Standby {
+impl Rollback {
     pub fn start(daemon: ProcessId) -> io::Result<Self> {
         let (line, theirs) = UnixStream::pair()?;
         let arguments = ["stand-by".into(), daemon.pid.to_string(), daemon.start_time.to_string()];
@@ -92,7 +92,7 @@ pub fn run(daemon: ProcessId, announce: impl FnOnce() -> io::Result<()>) -> io::
 impl Remains {
     fn of(daemon: ProcessId) -> io::Result<Self> {
         let directory = format!("/proc/{}", daemon.pid);
-        let pinned = Pinned::new(daemon);
+        let pinned = CheckedProcess::new(daemon);
         let inode = |path: &str| std::fs::metadata(path).map(|found| found.ino()).ok();
         let paths = ["ipc", "uts", "net", "mnt"]
             .map(|kind| (format!("{directory}/ns/{kind}"), format!("/proc/self/ns/{kind}")));

@@ -5,18 +5,18 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use super::handover::{Message, Order};
+use super::handover::{HandoverMessage, HandoverRequest};
 use super::plan::{Promotion, files_of};
 use super::service_file::environment;
 use crate::actions::Actor;
 use crate::actions::common::connection::POLL;
 use crate::actions::common::helper;
 use crate::actions::common::install::{self, IfPresent};
-use crate::actions::rescue::plan::Relocation;
+use crate::actions::rescue::plan::MovePlan;
 use crate::actions::rescue::run::IfGone;
 use crate::collect::environment_of;
 use crate::collect::liveness::is_alive;
-use crate::forecast::start::{self, Prognosis};
+use crate::forecast::start::{self, StartVerdict};
 use crate::host::{Behaviour, Manager, ProcessId, UnitId};
 use crate::impact::wording;
 use crate::query::{ErrorCode, Refusal};
@@ -34,11 +34,11 @@ impl Actor<'_> {
     fn promote_at_boot(
         &mut self,
         promotion: &Promotion,
-        shelter: &Relocation,
+        shelter: &MovePlan,
     ) -> Result<(), Refusal> {
         let (unit, root) = (&promotion.unit, promotion.family[0]);
         let label = self.collector.host.label(root.pid);
-        let earlier = self.collector.ask(|q| q.rescue_of(root.pid).cloned()).value;
+        let earlier = self.collector.ask(|inquiry| inquiry.rescue_of(root.pid).cloned()).value;
         self.install_service(unit, &promotion.text, root)?;
         self.report.changed = true;
         self.record("promote", Some(unit), &[root.pid], &format!("wrote and enabled {unit}, which starts {label} at the next boot; it has not been tried"));
@@ -105,13 +105,13 @@ impl Actor<'_> {
     }
 
     fn examine_start(&mut self, unit: &UnitId) -> Result<(), Refusal> {
-        let problem = self.collector.ask(|q| match q.state(unit) {
-            Some(state) if state.is_loaded() && q.enabled(unit) == Some(&true) => {
-                match start::examine_at_boot(q, unit).prognosis() {
-                    Prognosis::Fails(_, obstacle) => {
-                        Some(wording::start::obstacle(q.host, obstacle))
+        let problem = self.collector.ask(|inquiry| match inquiry.state(unit) {
+            Some(state) if state.is_loaded() && inquiry.enabled(unit) == Some(&true) => {
+                match start::examine_at_boot(inquiry, unit).prognosis() {
+                    StartVerdict::Fails(_, obstacle) => {
+                        Some(wording::start::obstacle(inquiry.host, obstacle))
                     }
-                    Prognosis::Runs | Prognosis::Open(_) | Prognosis::Unread(_) => None,
+                    StartVerdict::Runs | StartVerdict::Open(_) | StartVerdict::Unread(_) => None,
                 }
             }
             Some(state) => Some(format!("systemd has it as {}, and not as enabled", state.load)),
@@ -143,7 +143,7 @@ impl Actor<'_> {
         let (mut line, theirs) = UnixStream::pair().map_err(failed)?;
         helper::spawn(&["hand-over".into()], OwnedFd::from(theirs).into()).map_err(failed)?;
         self.check_interrupt(|| "nothing was changed".into())?;
-        let order = serde_json::to_string(&Order::of(promotion, &self.who))
+        let order = serde_json::to_string(&HandoverRequest::of(promotion, &self.who))
             .map_err(|error| failed(error.into()))?;
         line.set_read_timeout(Some(POLL))
             .and_then(|()| writeln!(line, "{order}"))
@@ -165,8 +165,10 @@ impl Actor<'_> {
                     })?;
                 }
                 _ => match serde_json::from_slice(&std::mem::take(&mut said)) {
-                    Ok(Message::Progress(step)) => (self.progress)(&step),
-                    Ok(Message::Outcome(outcome)) => return outcome.fill_in(&mut self.report),
+                    Ok(HandoverMessage::Progress(step)) => (self.progress)(&step),
+                    Ok(HandoverMessage::Outcome(outcome)) => {
+                        return outcome.fill_in(&mut self.report);
+                    }
                     Err(_) => {
                         let unit = &promotion.unit;
                         return Err(Refusal::new(

@@ -2,17 +2,17 @@
 
 use std::io;
 
-use super::plan::{Guard, rescue_before_a_stop};
+use super::plan::{ProtectionChange, rescue_before_a_stop};
 use crate::actions::common::connection::{self, PATIENCE};
 use crate::actions::common::install::{self, IfPresent};
-use crate::actions::common::record::Who;
-use crate::actions::common::result::Report;
+use crate::actions::common::record::Operator;
+use crate::actions::common::result::ActionResult;
 use crate::actions::rescue::run::IfGone;
 use crate::actions::{Actor, Interrupts};
 use crate::collect::Collector;
 use crate::host::{Edge, Manager, UnitId};
 use crate::impact::findings::protection::explain;
-use crate::query::protection::{Flaw, Protection};
+use crate::query::protection::{Protection, ProtectionFlaw};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::Systemd;
 
@@ -20,7 +20,7 @@ use crate::systemd::Systemd;
 const LOOKS: usize = 3;
 
 impl Actor<'_> {
-    pub fn guard(&mut self, guard: &Guard) -> Result<(), Refusal> {
+    pub fn guard(&mut self, guard: &ProtectionChange) -> Result<(), Refusal> {
         match &guard.contents {
             _ if guard.is_so_already => Ok(()),
             Some((_, text)) => self.protect(guard, text),
@@ -28,8 +28,8 @@ impl Actor<'_> {
         }
     }
 
-    fn protect(&mut self, guard: &Guard, text: &str) -> Result<(), Refusal> {
-        let Guard { unit, companion, file, link, .. } = guard;
+    fn protect(&mut self, guard: &ProtectionChange, text: &str) -> Result<(), Refusal> {
+        let ProtectionChange { unit, companion, file, link, .. } = guard;
         install::write(file, text, 0o644, IfPresent::Replace)?;
         self.report.changed = true;
         install::link(link, file)?;
@@ -39,11 +39,13 @@ impl Actor<'_> {
         self.collector.refresh();
         let is_wanted = self
             .collector
-            .ask(|q| q.dependencies(unit).is_some_and(|found| found.has(Edge::Wants, companion)))
+            .ask(|inquiry| {
+                inquiry.dependencies(unit).is_some_and(|found| found.has(Edge::Wants, companion))
+            })
             .value;
-        let problem = match self.collector.ask(|q| q.protection(unit)).value {
+        let problem = match self.collector.ask(|inquiry| inquiry.protection(unit)).value {
             // The plan has warned of the filters.
-            Protection::Works | Protection::Broken(Flaw::Filtered(_)) if is_wanted => {
+            Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) if is_wanted => {
                 self.record("protect", Some(unit), &[], &format!("protected {unit}: {companion} rescues its orphans before each stop or restart"));
                 return Ok(());
             }
@@ -60,8 +62,8 @@ impl Actor<'_> {
     }
 
     /// The files go first. The companion then has no command left, so its stop can move nobody.
-    fn unprotect(&mut self, guard: &Guard) -> Result<(), Refusal> {
-        let Guard { unit, companion, file, link, .. } = guard;
+    fn unprotect(&mut self, guard: &ProtectionChange) -> Result<(), Refusal> {
+        let ProtectionChange { unit, companion, file, link, .. } = guard;
         for path in [link, file] {
             install::remove(path)?;
             self.report.changed = true;
@@ -70,7 +72,7 @@ impl Actor<'_> {
         self.load_unit_files()?;
         self.stop_and_forget(companion, PATIENCE)?;
         self.collector.refresh();
-        if self.collector.ask(|q| q.protection(unit)).value != Protection::Absent {
+        if self.collector.ask(|inquiry| inquiry.protection(unit)).value != Protection::Absent {
             return Err(Refusal::new(
                 ErrorCode::InstallFailed,
                 format!(
@@ -99,14 +101,17 @@ impl Actor<'_> {
         }
         for _ in 0..LOOKS {
             self.collector.refresh();
-            let answer = self
-                .collector
-                .ask(|q| (rescue_before_a_stop(q, unit), q.watch(|| q.filtering_unit(unit))));
+            let answer = self.collector.ask(|inquiry| {
+                (
+                    rescue_before_a_stop(inquiry, unit),
+                    inquiry.watch(|| inquiry.filtering_unit(unit)),
+                )
+            });
             let (relocation, (filtering, missing)) = answer.value;
             let relocation = relocation?;
             let hazard = match (filtering, missing.any) {
                 _ if relocation.is_empty() => break,
-                (Some(holder), _) => explain(&Flaw::Filtered(holder)),
+                (Some(holder), _) => explain(&ProtectionFlaw::Filtered(holder)),
                 (None, Some(gap)) => format!("{} could not be read", gap.what()),
                 (None, None) => {
                     self.relocate(&relocation, IfGone::CarryOn)?;
@@ -128,8 +133,8 @@ pub fn rescue_orphans_of(name: &str) -> io::Result<()> {
         progress: &|_| {},
         interrupts: &interrupts,
         expects_termination: true,
-        who: Who::unattended(format!("the protection of {unit}")),
-        report: Report::default(),
+        who: Operator::unattended(format!("the protection of {unit}")),
+        report: ActionResult::default(),
     };
     if let Err(why) = actor.rescue_orphans(&unit) {
         actor.record("failure", Some(&unit), &[], &format!("did not rescue every orphan: {why}"));

@@ -26,29 +26,30 @@ pub struct Reap {
     pub timeout: Duration,
 }
 
-fn ids(q: &Inquiry, pids: impl IntoIterator<Item = Pid>) -> Vec<ProcessId> {
+fn ids(inquiry: &Inquiry, pids: impl IntoIterator<Item = Pid>) -> Vec<ProcessId> {
     let mut seen = FxHashSet::default();
-    let others =
-        pids.into_iter().filter(|pid| seen.insert(*pid) && Some(*pid) != q.host.machine.caller);
-    let ids: Vec<ProcessId> = others.filter_map(|pid| q.host.process(pid)?.id()).collect();
-    q.prefetch_names(ids.iter().map(|id| id.pid));
+    let others = pids
+        .into_iter()
+        .filter(|pid| seen.insert(*pid) && Some(*pid) != inquiry.host.machine.caller);
+    let ids: Vec<ProcessId> = others.filter_map(|pid| inquiry.host.process(pid)?.id()).collect();
+    inquiry.prefetch_names(ids.iter().map(|id| id.pid));
     ids
 }
 
-fn package_manager_among(q: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
+fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
     let pids: Vec<Pid> =
-        ids.iter().map(|id| id.pid).filter(|pid| q.is_package_manager(*pid)).collect();
-    package_manager_inside(q, &q.host.process(*pids.first()?)?.unit, &pids, "This")
+        ids.iter().map(|id| id.pid).filter(|pid| inquiry.is_package_manager(*pid)).collect();
+    package_manager_inside(inquiry, &inquiry.host.process(*pids.first()?)?.unit, &pids, "This")
 }
 
 pub fn reap(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     unit: &UnitId,
     named: &[ProcessId],
     all: bool,
 ) -> Result<(Work, Vec<Finding>), Refusal> {
-    let tree = q.tree(unit);
-    let manager = q.manager(unit.manager).filter(|info| {
+    let tree = inquiry.tree(unit);
+    let manager = inquiry.manager(unit.manager).filter(|info| {
         info.stale_since.is_none() && tree.members.iter().all(|member| member.role != Role::Unknown)
     });
     let Some(manager) = manager else {
@@ -61,33 +62,36 @@ pub fn reap(
     };
     let is_leftover = |pid: Pid| tree.get(pid).is_some_and(|member| member.role == Role::Leftover);
     if let Some(other) = named.iter().find(|id| !is_leftover(id.pid)) {
-        let home =
-            q.host.process(other.pid).map(|process| process.unit.to_string()).unwrap_or_default();
+        let home = inquiry
+            .host
+            .process(other.pid)
+            .map(|process| process.unit.to_string())
+            .unwrap_or_default();
         return Err(Refusal::new(
             ErrorCode::NotALeftover,
             format!(
                 "{} is not a leftover of {unit}: its role is {} in {home}",
-                q.label(other.pid),
-                q.role(other.pid)
+                inquiry.label(other.pid),
+                inquiry.role(other.pid)
             ),
         ));
     }
     let roots = match named {
         [] if all => ids(
-            q,
+            inquiry,
             tree.members
                 .iter()
                 .filter(|member| member.is_stray_root())
                 .map(|member| member.pid)
                 .filter(|pid| is_leftover(*pid)),
         ),
-        [] => ids(q, q.duplicates(unit).into_iter().map(|(old, _)| old)),
+        [] => ids(inquiry, inquiry.duplicates(unit).into_iter().map(|(old, _)| old)),
         _ => named.to_vec(),
     };
-    let ending = ids(q, roots.iter().flat_map(|root| q.subtree(root.pid, is_leftover)));
+    let ending = ids(inquiry, roots.iter().flat_map(|root| inquiry.subtree(root.pid, is_leftover)));
     let doomed: FxHashSet<Pid> = ending.iter().map(|id| id.pid).collect();
     let spared = ids(
-        q,
+        inquiry,
         tree.members
             .iter()
             .map(|member| member.pid)
@@ -96,21 +100,23 @@ pub fn reap(
     .iter()
     .map(|id| id.pid)
     .collect();
-    let settings = unit.kind().has_kill_mode().then(|| q.stop_settings(unit)).flatten();
+    let settings = unit.kind().has_kill_mode().then(|| inquiry.stop_settings(unit)).flatten();
     let timeout = settings
-        .and_then(|settings| Behaviour::of(&q.host.machine, manager).timeout(settings.timeout_stop))
+        .and_then(|settings| {
+            Behaviour::of(&inquiry.host.machine, manager).timeout(settings.timeout_stop)
+        })
         .unwrap_or(DEFAULT_TIMEOUT);
-    let mut remaining = generations::leftovers(q, unit, &|pid| !doomed.contains(&pid));
-    remaining.extend(package_manager_among(q, &ending));
-    if let Some(above) = q
+    let mut remaining = generations::leftovers(inquiry, unit, &|pid| !doomed.contains(&pid));
+    remaining.extend(package_manager_among(inquiry, &ending));
+    if let Some(above) = inquiry
         .host
         .machine
         .caller
-        .and_then(|caller| q.host.ancestors(caller).find(|pid| doomed.contains(pid)))
+        .and_then(|caller| inquiry.host.ancestors(caller).find(|pid| doomed.contains(pid)))
     {
         let message = format!(
             "You are inside: this command descends from {}, which would be ended.",
-            q.label(above)
+            inquiry.label(above)
         );
         remaining.push(
             Finding::new(Code::CallerInside, unit, message)
@@ -122,27 +128,28 @@ pub fn reap(
 }
 
 pub fn signal(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     targets: &[ProcessId],
     signal: Signal,
     whole_tree: bool,
 ) -> (Work, Vec<Finding>) {
     let recipients =
-        ids(q, targets.iter().flat_map(|target| q.subtree(target.pid, |_| whole_tree)));
-    let mut warnings: Vec<Finding> = package_manager_among(q, &recipients).into_iter().collect();
+        ids(inquiry, targets.iter().flat_map(|target| inquiry.subtree(target.pid, |_| whole_tree)));
+    let mut warnings: Vec<Finding> =
+        package_manager_among(inquiry, &recipients).into_iter().collect();
     for (pid, unit) in recipients.iter().filter_map(|id| {
-        Some((id.pid, q.led_by(id.pid).filter(|(_, role)| *role == Role::Main)?.0))
+        Some((id.pid, inquiry.led_by(id.pid).filter(|(_, role)| *role == Role::Main)?.0))
     }) {
         let message = format!(
             "{} is the main process of {unit}. If it exits, systemd stops the whole unit.",
-            q.label(pid)
+            inquiry.label(pid)
         );
         warnings.push(
             Finding::new(Code::UnitStops, unit, message)
                 .pids([pid])
                 .advice("Look at the unit's stop forecast first."),
         );
-        let stop = Forecast::of_job(q, unit, Action::Stop);
+        let stop = Forecast::of_job(inquiry, unit, Action::Stop);
         warnings.extend(stop.into_findings(&[Code::RestartKillsOrphans, Code::HostAction]));
     }
     (Work::Signal(signal, recipients), warnings)

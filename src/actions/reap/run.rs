@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::plan::Reap;
 use crate::actions::Actor;
-use crate::actions::common::pidfd::Pinned;
+use crate::actions::common::pidfd::CheckedProcess;
 use crate::collect::liveness::is_alive;
 use crate::host::{Pid, ProcessId, Signal};
 use crate::query::{ErrorCode, Inquiry, Refusal};
-use crate::store::journal_record::Particulars;
+use crate::store::journal_record::ProcessRecord;
 use crate::text::{explain, words};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -17,7 +17,7 @@ const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
 struct Doomed {
     ids: Vec<ProcessId>,
-    particulars: Vec<Particulars>,
+    particulars: Vec<ProcessRecord>,
 }
 
 fn pids(ids: &[ProcessId]) -> Vec<Pid> {
@@ -25,21 +25,22 @@ fn pids(ids: &[ProcessId]) -> Vec<Pid> {
 }
 
 /// What the doomed have forked since the plan.
-fn newcomers(q: &Inquiry, reap: &Reap, doomed: &[ProcessId]) -> Vec<ProcessId> {
+fn newcomers(inquiry: &Inquiry, reap: &Reap, doomed: &[ProcessId]) -> Vec<ProcessId> {
     let is_in_unit = |pid: Pid| {
-        q.host.process(pid).is_some_and(|process| process.unit == reap.unit)
-            && Some(pid) != q.host.machine.caller
+        inquiry.host.process(pid).is_some_and(|process| process.unit == reap.unit)
+            && Some(pid) != inquiry.host.machine.caller
     };
     let known: rustc_hash::FxHashSet<Pid> =
-        doomed.iter().filter(|id| q.host.is_alive(**id)).map(|id| id.pid).collect();
+        doomed.iter().filter(|id| inquiry.host.is_alive(**id)).map(|id| id.pid).collect();
     let below = known.iter().flat_map(|pid| {
-        q.subtree(*pid, |child| {
-            !known.contains(&child) && is_in_unit(child) && q.led_by(child).is_none()
-        })
-        .into_iter()
-        .skip(1)
+        inquiry
+            .subtree(*pid, |child| {
+                !known.contains(&child) && is_in_unit(child) && inquiry.led_by(child).is_none()
+            })
+            .into_iter()
+            .skip(1)
     });
-    below.filter_map(|pid| q.host.process(pid)?.id()).collect()
+    below.filter_map(|pid| inquiry.host.process(pid)?.id()).collect()
 }
 
 impl Actor<'_> {
@@ -47,7 +48,7 @@ impl Actor<'_> {
     fn send(&mut self, signal: Signal, recipients: &[ProcessId]) -> Result<Vec<Pid>, Refusal> {
         let mut reached = Vec::new();
         for id in recipients {
-            match Pinned::new(*id).map(|pinned| pinned.send(signal)) {
+            match CheckedProcess::new(*id).map(|pinned| pinned.send(signal)) {
                 Some(Ok(())) => {
                     self.report.changed = true;
                     reached.push(id.pid);
@@ -70,7 +71,7 @@ impl Actor<'_> {
     }
 
     pub fn signal(&mut self, signal: Signal, recipients: &[ProcessId]) -> Result<(), Refusal> {
-        let label = self.collector.ask(|q| q.labels(&pids(recipients))).value;
+        let label = self.collector.ask(|inquiry| inquiry.labels(&pids(recipients))).value;
         let before = self.particulars_of(recipients);
         let reached = self.send(signal, recipients)?;
         if reached.is_empty() {
@@ -115,7 +116,7 @@ impl Actor<'_> {
         if reap.ending.is_empty() {
             return Ok(());
         }
-        let label = self.collector.ask(|q| q.labels(&pids(&reap.roots))).value;
+        let label = self.collector.ask(|inquiry| inquiry.labels(&pids(&reap.roots))).value;
         let mut doomed =
             Doomed { ids: reap.ending.clone(), particulars: self.particulars_of(&reap.ending) };
         let outcome = self.end_with(Signal::TERM, (head_start, reap.timeout), reap, &mut doomed);
@@ -168,7 +169,7 @@ impl Actor<'_> {
         let mut told = 0;
         loop {
             self.collector.refresh_processes();
-            let forked = self.collector.ask(|q| newcomers(q, reap, doomed)).value;
+            let forked = self.collector.ask(|inquiry| newcomers(inquiry, reap, doomed)).value;
             particulars.extend(self.particulars_of(&forked));
             doomed.extend(forked);
             let is_ahead = began.elapsed() < head_start && is_alive(doomed[0]);

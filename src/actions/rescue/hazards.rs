@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::plan::{self, NewScope, Relocation};
+use super::plan::{self, MovePlan, NewScope};
 use crate::forecast::effects::Effects;
-use crate::forecast::fate::{Fate, Outcome};
+use crate::forecast::fate::{Fate, ProcessOutcome};
+use crate::forecast::risks::ExecLine;
 use crate::forecast::scenario::WhatIf;
-use crate::forecast::ties::Line;
 use crate::host::{ActiveState, Exec, Limits, Pid, Restart, State, UnitId, UnitKind};
 use crate::impact::findings::hazards::{incurable, of_ties, removed_ipc};
 use crate::impact::wording::fate::reason;
@@ -17,38 +17,39 @@ use crate::query::Inquiry;
 use crate::text::{escape, words};
 
 /// What still reaches the moved processes when the units that they leave stop.
-pub fn of_later_stops(q: &Inquiry, relocation: &Relocation) -> Vec<Finding> {
+pub fn of_later_stops(inquiry: &Inquiry, relocation: &MovePlan) -> Vec<Finding> {
     let what_if = relocation.afterwards();
-    let mut hazards = of_earlier_moves(q, relocation, &what_if);
-    for (unit, pids) in plan::departures(q, &relocation.scopes) {
-        let effects = plan::later_stop(q, unit, &what_if);
-        let outcomes: Vec<&Outcome> =
+    let mut hazards = of_earlier_moves(inquiry, relocation, &what_if);
+    for (unit, pids) in plan::departures(inquiry, &relocation.scopes) {
+        let effects = plan::later_stop(inquiry, unit, &what_if);
+        let outcomes: Vec<&ProcessOutcome> =
             pids.iter().filter_map(|pid| effects.processes.get(*pid)).collect();
-        let mut found = of_ties(q, outcomes.iter().copied(), &what_if.moved, unit);
-        if let Some(parent) = parent_stays(q, unit, &pids) {
+        let mut found = of_ties(inquiry, outcomes.iter().copied(), &what_if.moved, unit);
+        if let Some(parent) = parent_stays(inquiry, unit, &pids) {
             // That holds with or without a handler, so it says more.
             found.retain(|hazard| hazard.code != parent.code);
             found.push(parent);
         }
         let losses = effects.lose_ipc.iter().filter(|(pid, _)| pids.contains(pid));
-        found.extend(removed_ipc(q, losses));
-        found.extend(outcomes.iter().find_map(|outcome| still_dies(q, unit, outcome)));
+        found.extend(removed_ipc(inquiry, losses));
+        found.extend(outcomes.iter().find_map(|outcome| still_dies(inquiry, unit, outcome)));
         if found.iter().all(|hazard| hazard.code != Code::StopCommand) {
-            found.extend(later_stop_command(q, unit, &pids));
+            found.extend(later_stop_command(inquiry, unit, &pids));
         }
-        found.extend(unit_ends(q, unit, &pids));
+        found.extend(unit_ends(inquiry, unit, &pids));
         hazards.extend(found);
     }
     hazards
 }
 
 /// A restart or a stop that would harm a rescued process in spite of its move is as critical as one that ends an orphan.
-pub fn mark_the_incurable(q: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
-    let is_rescued = |outcome: &&Outcome| outcome.is_moved || q.rescue_of(outcome.pid).is_some();
+pub fn mark_the_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
+    let is_rescued =
+        |outcome: &&ProcessOutcome| outcome.is_moved || inquiry.rescue_of(outcome.pid).is_some();
     let mut codes = BTreeSet::new();
     for outcome in effects.processes.all().iter().filter(is_rescued) {
         let ties = outcome.fate.ties().iter();
-        codes.extend(ties.filter_map(|tie| incurable(q, outcome.pid, tie)));
+        codes.extend(ties.filter_map(|tie| incurable(inquiry, outcome.pid, tie)));
         if matches!(outcome.fate, Fate::Dies(_)) {
             codes.insert(Code::NamespaceEnds);
         }
@@ -62,33 +63,33 @@ pub fn mark_the_incurable(q: &Inquiry, effects: &Effects, findings: &mut [Findin
 }
 
 /// The ties that are left to the units that the settled processes came from.
-fn of_earlier_moves(q: &Inquiry, relocation: &Relocation, what_if: &WhatIf) -> Vec<Finding> {
+fn of_earlier_moves(inquiry: &Inquiry, relocation: &MovePlan, what_if: &WhatIf) -> Vec<Finding> {
     let settled: BTreeSet<Pid> = relocation.settled.iter().map(|(pid, _)| *pid).collect();
-    let records = settled.iter().filter_map(|pid| q.rescue_of(*pid));
+    let records = settled.iter().filter_map(|pid| inquiry.rescue_of(*pid));
     let origins: BTreeSet<&UnitId> =
         records.flat_map(|rescue| &rescue.origins).map(|origin| &origin.unit).collect();
     let mut hazards = Vec::new();
-    for unit in origins.into_iter().filter(|unit| !q.is_absent(unit)) {
-        let effects = plan::later_stop(q, unit, what_if);
+    for unit in origins.into_iter().filter(|unit| !inquiry.is_absent(unit)) {
+        let effects = plan::later_stop(inquiry, unit, what_if);
         let outcomes = settled.iter().filter_map(|pid| effects.processes.get(*pid));
-        hazards.extend(of_ties(q, outcomes, &settled.iter().copied().collect(), unit));
+        hazards.extend(of_ties(inquiry, outcomes, &settled.iter().copied().collect(), unit));
     }
     hazards
 }
 
 /// The limits and filters that stay behind.
-pub fn of_leaving_cgroups(q: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
-    let departures = plan::departures(q, scopes).into_iter();
-    departures.flat_map(|(unit, pids)| cgroup_settings(q, unit, &pids)).collect()
+pub fn of_leaving_cgroups(inquiry: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
+    let departures = plan::departures(inquiry, scopes).into_iter();
+    departures.flat_map(|(unit, pids)| cgroup_settings(inquiry, unit, &pids)).collect()
 }
 
-fn still_dies(q: &Inquiry, unit: &UnitId, outcome: &Outcome) -> Option<Finding> {
+fn still_dies(inquiry: &Inquiry, unit: &UnitId, outcome: &ProcessOutcome) -> Option<Finding> {
     match outcome.fate {
         Fate::Dies(_) => {
             let message = format!(
                 "{} still dies with {unit}: {}.",
-                q.label(outcome.pid),
-                reason(q.host, outcome)
+                inquiry.label(outcome.pid),
+                reason(inquiry.host, outcome)
             );
             Some(
                 Finding::new(Code::NamespaceEnds, unit, message)
@@ -102,23 +103,24 @@ fn still_dies(q: &Inquiry, unit: &UnitId, outcome: &Outcome) -> Option<Finding> 
 }
 
 /// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
-fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let settings = (unit.kind() == UnitKind::Service).then(|| q.stop_settings(unit)).flatten()?;
+fn later_stop_command(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+    let settings =
+        (unit.kind() == UnitKind::Service).then(|| inquiry.stop_settings(unit)).flatten()?;
     let lines = [
-        Line::all(q, unit, &settings.exec_stop),
-        Line::all(q, unit, &settings.exec_stop_post),
-        Line::before_start(q, unit),
+        ExecLine::all(inquiry, unit, &settings.exec_stop),
+        ExecLine::all(inquiry, unit, &settings.exec_stop_post),
+        ExecLine::before_start(inquiry, unit),
     ];
     let reaching = lines
         .into_iter()
         .flatten()
-        .filter(|line| pids.iter().any(|pid| line.may_reach(q, unit, *pid, true)));
+        .filter(|line| pids.iter().any(|pid| line.may_reach(inquiry, unit, *pid, true)));
     let commands: Vec<Exec> = reaching.map(|line| line.exec).collect();
     (!commands.is_empty()).then(|| {
         let message = format!(
             "{unit} runs {} when it next stops or starts, which may kill {}.",
             Exec::line_of(&commands),
-            q.labels(pids)
+            inquiry.labels(pids)
         );
         Finding::new(Code::StopCommand, unit, message)
             .pids(pids.iter().copied())
@@ -126,21 +128,21 @@ fn later_stop_command(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Findin
     })
 }
 
-fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+fn parent_stays(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let leaving: FxHashSet<Pid> = pids.iter().copied().collect();
     let stays = |parent: &Pid| {
         !leaving.contains(parent)
-            && !q.is_service_manager(*parent)
-            && q.tree(unit).get(*parent).is_some()
-            && !q.is_part_of_a_login(*parent)
+            && !inquiry.is_service_manager(*parent)
+            && inquiry.tree(unit).get(*parent).is_some()
+            && !inquiry.is_part_of_a_login(*parent)
     };
-    let (child, parent) = pids
-        .iter()
-        .find_map(|pid| Some((*pid, q.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?)))?;
+    let (child, parent) = pids.iter().find_map(|pid| {
+        Some((*pid, inquiry.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?))
+    })?;
     let message = format!(
         "The parent of {}, {}, stays in {unit} and may kill it on its way out.",
-        q.label(child),
-        q.label(parent)
+        inquiry.label(child),
+        inquiry.label(parent)
     );
     let finding = Finding::new(Code::ParentInUnit, unit, message).evidence([
         "A parent-death signal or a kill of the process group cannot be seen from outside."
@@ -151,16 +153,19 @@ fn parent_stays(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     ))
 }
 
-fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let is_emptied = pids.len() == q.tree(unit).members.len()
+fn unit_ends(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+    let is_emptied = pids.len() == inquiry.tree(unit).members.len()
         && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
     let is_ending =
         |state: &State| state.has_stopped() || state.active == ActiveState::Deactivating;
-    if !is_emptied || is_ending(q.state(unit)?) || q.stop_settings(unit)?.remain_after_exit {
+    if !is_emptied
+        || is_ending(inquiry.state(unit)?)
+        || inquiry.stop_settings(unit)?.remain_after_exit
+    {
         return None;
     }
     let message = format!("{unit} has no main process and would be left empty, so it ends.");
-    let restarts = (q.stop_settings(unit)?.restart == Restart::Always)
+    let restarts = (inquiry.stop_settings(unit)?.restart == Restart::Always)
         .then(|| "With Restart=always, systemd then starts a second copy.".to_owned());
     Some(
         Finding::new(Code::UnitStops, unit, message)
@@ -170,14 +175,16 @@ fn unit_ends(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     )
 }
 
-fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
-    let holders = q.cgroups_around(unit);
+fn cgroup_settings(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
+    let holders = inquiry.cgroups_around(unit);
     let mut hazards = Vec::new();
-    for (holder, limits) in holders.iter().filter_map(|holder| Some((holder, q.limits(holder)?))) {
+    for (holder, limits) in
+        holders.iter().filter_map(|holder| Some((holder, inquiry.limits(holder)?)))
+    {
         if !limits.resources.is_empty() {
             let message = format!(
                 "{} leaves {} of {holder} behind.",
-                q.labels(pids),
+                inquiry.labels(pids),
                 words::list(&limits.resources)
             );
             hazards.push(
@@ -186,7 +193,7 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
                     .advice("Afterwards, give the scope limits of its own with `systemctl set-property --runtime`."),
             );
         }
-        hazards.extend(memory_stays(q, unit, holder, limits, pids));
+        hazards.extend(memory_stays(inquiry, unit, holder, limits, pids));
         if !limits.filters.is_empty() {
             let filters: Vec<&str> = limits
                 .filters
@@ -195,7 +202,7 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
                 .collect();
             let message = format!(
                 "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
-                q.labels(pids),
+                inquiry.labels(pids),
                 escape(words::list(&filters).as_bytes())
             );
             hazards.push(
@@ -212,7 +219,7 @@ fn cgroup_settings(q: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
 
 /// The kernel leaves each page with the cgroup that first touched it.
 fn memory_stays(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     unit: &UnitId,
     holder: &UnitId,
     limits: &Limits,
@@ -225,7 +232,7 @@ fn memory_stays(
         .find(|limit| keys.iter().any(|key| limit.keyword().starts_with(key)))?;
     let message = format!(
         "The memory that {} {} now stays charged to {holder}, which has {limit}.",
-        q.labels(pids),
+        inquiry.labels(pids),
         words::agree(pids, "uses", "use")
     );
     let finding = Finding::new(Code::MemoryStays, unit, message).pids(pids.iter().copied());

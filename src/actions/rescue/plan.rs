@@ -54,14 +54,14 @@ pub struct NewScope {
 
 /// What a move or a rescue does.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Relocation {
+pub struct MovePlan {
     pub scopes: Vec<NewScope>,
     /// Processes that were moved earlier, each with its scope. They stay there, and only get drains.
     pub settled: Vec<(Pid, UnitId)>,
     pub drains: Vec<Drain>,
 }
 
-impl Relocation {
+impl MovePlan {
     pub fn is_empty(&self) -> bool {
         self.scopes.is_empty() && self.drains.is_empty()
     }
@@ -107,22 +107,23 @@ impl Relocation {
 }
 
 /// Gives each root, with its descendants, a new scope of its own.
-pub fn of_trees(q: &Inquiry, roots: &[ProcessId]) -> Result<Relocation, Refusal> {
-    Ok(Relocation { scopes: scopes(q, roots, &MoveOptions::default())?, ..Relocation::default() })
+pub fn of_trees(inquiry: &Inquiry, roots: &[ProcessId]) -> Result<MovePlan, Refusal> {
+    Ok(MovePlan { scopes: scopes(inquiry, roots, &MoveOptions::default())?, ..MovePlan::default() })
 }
 
 /// A process that is in a scope of ours already is moved a second time only if the scope is to have a name.
 pub fn relocation(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     targets: &[ProcessId],
     options: &MoveOptions,
-) -> Result<Relocation, Refusal> {
-    let (mut relocation, mut moving) = (Relocation::default(), Vec::new());
+) -> Result<MovePlan, Refusal> {
+    let (mut relocation, mut moving) = (MovePlan::default(), Vec::new());
     for target in targets {
-        match q.rescue_of(target.pid).filter(|_| options.name.is_none()) {
+        match inquiry.rescue_of(target.pid).filter(|_| options.name.is_none()) {
             Some(rescue) => {
-                let members = q.host.members(&rescue.scope);
-                let family = q.subtree(target.pid, |pid| !options.only && members.contains(&pid));
+                let members = inquiry.host.members(&rescue.scope);
+                let family =
+                    inquiry.subtree(target.pid, |pid| !options.only && members.contains(&pid));
                 relocation
                     .settled
                     .extend(family.into_iter().map(|pid| (pid, rescue.scope.clone())));
@@ -130,7 +131,7 @@ pub fn relocation(
             None => moving.push(*target),
         }
     }
-    relocation.scopes = scopes(q, &moving, options)?;
+    relocation.scopes = scopes(inquiry, &moving, options)?;
     Ok(relocation)
 }
 
@@ -145,11 +146,11 @@ impl NewScope {
 }
 
 /// Refuses whatever is, or may be, a main or control process.
-fn unit_to_leave<'h>(q: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
-    if let Some((unit, role)) = q.led_by(pid) {
+fn unit_to_leave<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
+    if let Some((unit, role)) = inquiry.led_by(pid) {
         let message = format!(
             "{} is the {role} process of {unit}. systemd signals it by PID wherever it lives, so a move would not save it",
-            q.label(pid)
+            inquiry.label(pid)
         );
         return Err(Refusal::new(
             if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess },
@@ -157,32 +158,33 @@ fn unit_to_leave<'h>(q: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
         ));
     }
     // Its manager adopts orphans too, so every child of that manager may be one.
-    let parent = q.host.stat(pid).and_then(|stat| q.led_by(stat.ppid));
+    let parent = inquiry.host.stat(pid).and_then(|stat| inquiry.led_by(stat.ppid));
     if let Some((capsule, _)) = parent.filter(|(unit, _)| unit.is_capsule()) {
         return Err(Refusal::new(
             ErrorCode::UnknownRole,
             format!(
                 "{} may be a main process in {capsule}, whose manager signals those by PID wherever they live",
-                q.label(pid)
+                inquiry.label(pid)
             ),
         ));
     }
-    let Some(process) = q.host.process(pid).filter(|_| q.role(pid) != Role::Unknown) else {
+    let Some(process) = inquiry.host.process(pid).filter(|_| inquiry.role(pid) != Role::Unknown)
+    else {
         return Err(Refusal::new(
             ErrorCode::UnknownRole,
-            format!("{} may be a main process: its manager could not be asked", q.label(pid)),
+            format!("{} may be a main process: its manager could not be asked", inquiry.label(pid)),
         ));
     };
     Ok(&process.unit)
 }
 
 fn scopes(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     targets: &[ProcessId],
     options: &MoveOptions,
 ) -> Result<Vec<NewScope>, Refusal> {
-    if q.manager(Manager::System).is_none_or(|info| info.stale_since.is_some()) {
-        let why = q
+    if inquiry.manager(Manager::System).is_none_or(|info| info.stale_since.is_some()) {
+        let why = inquiry
             .host
             .managers
             .get(&Manager::System)
@@ -192,22 +194,23 @@ fn scopes(
     }
     let mut scopes: Vec<NewScope> = Vec::new();
     let named: FxHashSet<Pid> = targets.iter().map(|id| id.pid).collect();
-    let home = |pid: Pid| q.host.process(pid).map(|process| &process.unit);
+    let home = |pid: Pid| inquiry.host.process(pid).map(|process| &process.unit);
     for id in targets {
-        let from = unit_to_leave(q, id.pid)?;
-        let can_follow = |pid: Pid| home(pid) == Some(from) && q.led_by(pid).is_none();
+        let from = unit_to_leave(inquiry, id.pid)?;
+        let can_follow = |pid: Pid| home(pid) == Some(from) && inquiry.led_by(pid).is_none();
         if !options.only
-            && q.host
+            && inquiry
+                .host
                 .ancestors(id.pid)
                 .take_while(|pid| can_follow(*pid))
                 .any(|pid| named.contains(&pid))
         {
             continue;
         }
-        let family = q.subtree(id.pid, |pid| !options.only && can_follow(pid));
+        let family = inquiry.subtree(id.pid, |pid| !options.only && can_follow(pid));
         let inside: FxHashSet<Pid> = family.iter().copied().collect();
         if options.name.is_none() || scopes.is_empty() {
-            let unit = scope_name(q, id.pid, options.name.as_deref())?;
+            let unit = scope_name(inquiry, id.pid, options.name.as_deref())?;
             let description = format!("Moved out of {} by unitscope", name_in_a_description(from));
             scopes.push(NewScope {
                 unit,
@@ -216,23 +219,25 @@ fn scopes(
                 run_starts: Vec::new(),
                 members: Vec::new(),
                 takes_descendants: !options.only,
-                planned_at: q.host.clock.boot / q.host.tick(),
+                planned_at: inquiry.host.clock.boot / inquiry.host.tick(),
                 staying: Vec::new(),
             });
         }
         if let Some(scope) = scopes.last_mut() {
             scope.roots.push((*id, from.clone()));
-            scope.run_starts.push(q.run(from).map_or(0, |run| run.started_at));
+            scope.run_starts.push(inquiry.run(from).map_or(0, |run| run.started_at));
             scope.staying.extend(
                 family
                     .iter()
-                    .flat_map(|pid| q.host.children(*pid))
+                    .flat_map(|pid| inquiry.host.children(*pid))
                     .filter(|pid| !inside.contains(pid) && !named.contains(pid)),
             );
-            scope.members.extend(family.into_iter().filter_map(|pid| q.host.process(pid)?.id()));
+            scope
+                .members
+                .extend(family.into_iter().filter_map(|pid| inquiry.host.process(pid)?.id()));
         }
     }
-    q.prefetch_names(
+    inquiry.prefetch_names(
         scopes.iter().flat_map(|scope| scope.pids().chain(scope.staying.iter().copied())),
     );
     Ok(scopes)
@@ -244,15 +249,18 @@ fn name_in_a_description(unit: &UnitId) -> String {
     unit.name().replace(".service", "").replace('\\', "")
 }
 
-fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
+fn scope_name(inquiry: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
     let is_taken = |unit: &UnitId| {
-        q.host.unit(unit).is_some_and(|unit| {
+        inquiry.host.unit(unit).is_some_and(|unit| {
             !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded)
         })
     };
     let Some(chosen) = chosen else {
-        let program: String =
-            q.name(pid).chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+        let program: String = inquiry
+            .name(pid)
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+            .collect();
         let names = (1..1000).map(|attempt| {
             format!(
                 "rescued-{program}-{pid}{}.scope",
@@ -286,20 +294,25 @@ fn scope_name(q: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Ref
 }
 
 /// For each unit that is left, the processes that leave it.
-pub fn departures<'s>(q: &Inquiry<'s>, scopes: &[NewScope]) -> BTreeMap<&'s UnitId, Vec<Pid>> {
+pub fn departures<'s>(
+    inquiry: &Inquiry<'s>,
+    scopes: &[NewScope],
+) -> BTreeMap<&'s UnitId, Vec<Pid>> {
     let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
-    for process in scopes.iter().flat_map(NewScope::pids).filter_map(|pid| q.host.process(pid)) {
+    for process in
+        scopes.iter().flat_map(NewScope::pids).filter_map(|pid| inquiry.host.process(pid))
+    {
         by_unit.entry(&process.unit).or_default().push(process.pid);
     }
     by_unit
 }
 
 /// The stop of a unit that they leave.
-pub fn later_stop(q: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Effects {
-    let whole = simulate(q, &[Event::On(unit.clone(), Action::Stop)], what_if);
+pub fn later_stop(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Effects {
+    let whole = simulate(inquiry, &[Event::On(unit.clone(), Action::Stop)], what_if);
     if whole.named.iter().all(|named| named.rejection.is_none()) {
         return whole;
     }
     // A unit that refuses a manual stop still stops with the host, or with what it requires.
-    simulate(q, &[Event::StopAlone(unit.clone())], what_if)
+    simulate(inquiry, &[Event::StopAlone(unit.clone())], what_if)
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::plan::{NewScope, Relocation};
+use super::plan::{MovePlan, NewScope};
 use crate::actions::Actor;
 use crate::actions::common::cgroup_procs::place_like;
 use crate::actions::common::scopes::{NewUnit, NotStarted};
 use crate::collect::cgroups::read_memberships;
 use crate::collect::liveness::is_alive;
-use crate::host::{Behaviour, Manager, Origin, Pid, Process, ProcessId, Rescue, UnitId};
+use crate::host::{Behaviour, Manager, Pid, Process, ProcessId, Rescue, RescueOrigin, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::rescues;
 use crate::systemd::{BusError, Placement};
@@ -43,13 +43,13 @@ fn failure(message: String) -> Refusal {
 }
 
 /// The members of the family that are not yet in the scope, children forked meanwhile included.
-fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
-    let host = q.host;
+fn stragglers(inquiry: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
+    let host = inquiry.host;
     let is_in_old_unit = |pid: Pid| {
         host.process(pid)
             .is_some_and(|process| scope.roots.iter().any(|(_, from)| process.unit == *from))
     };
-    let can_follow = |pid: Pid| is_in_old_unit(pid) && q.led_by(pid).is_none();
+    let can_follow = |pid: Pid| is_in_old_unit(pid) && inquiry.led_by(pid).is_none();
     let mut family: BTreeSet<Pid> =
         scope.members.iter().filter(|id| host.is_alive(**id)).map(|id| id.pid).collect();
     if scope.takes_descendants {
@@ -74,7 +74,7 @@ fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
                 .filter(is_kin),
         );
         for head in family.clone() {
-            let below = q.subtree(head, |pid| !family.contains(&pid) && can_follow(pid));
+            let below = inquiry.subtree(head, |pid| !family.contains(&pid) && can_follow(pid));
             family.extend(below);
         }
     }
@@ -86,7 +86,7 @@ fn stragglers(q: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
 }
 
 impl Actor<'_> {
-    pub fn relocate(&mut self, relocation: &Relocation, if_gone: IfGone) -> Result<(), Refusal> {
+    pub fn relocate(&mut self, relocation: &MovePlan, if_gone: IfGone) -> Result<(), Refusal> {
         let settled = relocation.units().into_iter().skip(relocation.scopes.len());
         self.report.scopes.extend(settled.cloned());
         let scopes = &relocation.scopes;
@@ -253,7 +253,7 @@ impl Actor<'_> {
                     format!("PID {} has left {from} since the plan", root.pid),
                 ));
             }
-            origins.push(Origin {
+            origins.push(RescueOrigin {
                 root,
                 unit: from.clone(),
                 unit_started_at,
@@ -329,7 +329,7 @@ impl Actor<'_> {
             self.collector.refresh();
             let found: Vec<_> = self
                 .collector
-                .ask(|q| begun.iter().map(|one| stragglers(q, one.scope)).collect())
+                .ask(|inquiry| begun.iter().map(|one| stragglers(inquiry, one.scope)).collect())
                 .value;
             left.clear();
             for (one, ids) in begun.iter().zip(found) {
@@ -363,8 +363,10 @@ impl Actor<'_> {
         }
         let mut outcome = self.await_contact(Manager::System);
         self.collector.refresh_units(&units);
-        let runs: Vec<_> =
-            self.collector.ask(|q| units.iter().map(|unit| started_at(q, unit)).collect()).value;
+        let runs: Vec<_> = self
+            .collector
+            .ask(|inquiry| units.iter().map(|unit| started_at(inquiry, unit)).collect())
+            .value;
         for (Begun { scope, label, mut record, .. }, started_at) in begun.into_iter().zip(runs) {
             let host = &self.collector.host;
             let inside = host.members(&scope.unit).to_vec();
@@ -405,7 +407,7 @@ impl Actor<'_> {
 }
 
 /// `None` unless it is known to be active.
-fn started_at(q: &Inquiry, scope: &UnitId) -> Option<u64> {
-    q.state(scope).filter(|state| state.active.is_up())?;
-    Some(q.run(scope)?.started_at)
+fn started_at(inquiry: &Inquiry, scope: &UnitId) -> Option<u64> {
+    inquiry.state(scope).filter(|state| state.active.is_up())?;
+    Some(inquiry.run(scope)?.started_at)
 }

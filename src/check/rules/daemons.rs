@@ -16,17 +16,17 @@ use crate::text::words;
 use crate::why::notice::Timeout;
 
 struct Daemon<'d, 'h> {
-    q: &'d Inquiry<'h>,
+    inquiry: &'d Inquiry<'h>,
     unit: &'d UnitId,
     state: &'h State,
     settings: &'h StopSettings,
     history: &'h History,
 }
 
-pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
-    let state = q.state(unit).filter(|state| state.is_loaded())?;
-    let (settings, history) = (q.stop_settings(unit), q.history(unit));
-    let daemon = Daemon { q, unit, state, settings: settings?, history: history? };
+pub fn of(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
+    let state = inquiry.state(unit).filter(|state| state.is_loaded())?;
+    let (settings, history) = (inquiry.stop_settings(unit), inquiry.history(unit));
+    let daemon = Daemon { inquiry, unit, state, settings: settings?, history: history? };
     if let Some(finding) = daemon.start_limit_hit().or_else(|| daemon.crash_loop()) {
         return Some(finding);
     }
@@ -54,11 +54,16 @@ fn limit(start: &Start) -> String {
 
 impl Daemon<'_, '_> {
     fn ago(&self, at: u64) -> String {
-        self.q.host.clock.ago(at)
+        self.inquiry.host.clock.ago(at)
     }
 
     fn fix_by(&self, verb: &str, finding: Finding) -> Finding {
-        fix_by_starting(self.q, finding, self.unit, systemctl_on(self.q.host, verb, self.unit))
+        fix_by_starting(
+            self.inquiry,
+            finding,
+            self.unit,
+            systemctl_on(self.inquiry.host, verb, self.unit),
+        )
     }
 
     fn restarts_itself(&self) -> bool {
@@ -66,14 +71,14 @@ impl Daemon<'_, '_> {
     }
 
     fn was_told_to_stop(&self) -> bool {
-        self.q.run(self.unit).is_some_and(|run| self.history.was_told_to_stop(run))
+        self.inquiry.run(self.unit).is_some_and(|run| self.history.was_told_to_stop(run))
     }
 
     /// Nothing will start it.
     fn is_abandoned(&self) -> bool {
         self.state.active.is_down()
             && !self.state.has_job
-            && self.q.triggers_of(self.unit).is_empty()
+            && self.inquiry.triggers_of(self.unit).is_empty()
     }
 
     /// On cgroup v1 systemd can miss that the last process has gone.
@@ -81,8 +86,8 @@ impl Daemon<'_, '_> {
         self.state.active == ActiveState::Deactivating
             && !self.state.has_job
             && !self.restarts_itself()
-            && self.q.tree(self.unit).members.is_empty()
-            && self.q.triggers_of(self.unit).is_empty()
+            && self.inquiry.tree(self.unit).members.is_empty()
+            && self.inquiry.triggers_of(self.unit).is_empty()
     }
 
     fn start_limit_hit(&self) -> Option<Finding> {
@@ -96,7 +101,7 @@ impl Daemon<'_, '_> {
         if self.state.active != ActiveState::Failed || !(is_named || ran_out) {
             return None;
         }
-        let start = self.q.start(self.unit)?;
+        let start = self.inquiry.start(self.unit)?;
         let reached_burst = start.limit_burst > 0
             && !start.limit_interval.is_zero()
             && self
@@ -113,13 +118,13 @@ impl Daemon<'_, '_> {
         );
         let finding = Finding::new(Code::StartLimitHit, self.unit, message)
             .evidence([format!("The limit is {}.", limit(start))])
-            .evidence(failures::down_with_it(self.q, self.unit))
-            .evidence(failures::evidence(self.q, self.unit));
+            .evidence(failures::down_with_it(self.inquiry, self.unit))
+            .evidence(failures::evidence(self.inquiry, self.unit));
         let [reset, start] = ["reset-failed", "start"]
-            .map(|verb| words::shell_line(&systemctl_on(self.q.host, verb, self.unit)));
+            .map(|verb| words::shell_line(&systemctl_on(self.inquiry.host, verb, self.unit)));
         Some(
             finding
-                .run(journal_of(self.q.host, self.unit))
+                .run(journal_of(self.inquiry.host, self.unit))
                 .advice(format!("Once the cause is fixed: `{reset} && {start}`.")),
         )
     }
@@ -128,13 +133,14 @@ impl Daemon<'_, '_> {
         const RECENT: Duration = Duration::from_secs(300);
         let restarts =
             self.history.restarts.filter(|count| *count >= 3 && !self.state.active.is_down())?;
-        let (start, run) = (self.q.start(self.unit), self.q.run(self.unit));
+        let (start, run) = (self.inquiry.start(self.unit), self.inquiry.run(self.unit));
         let (start, run) = (start?, run?);
         // getty and its kind are restarted after each clean exit, by design.
         let is_by_design = self.settings.service_type == Some(ServiceType::Idle)
             && self.history.result == Some(ServiceResult::Success);
         if is_by_design
-            || !self.state.awaits_auto_restart() && self.q.host.clock.since(run.started_at) > RECENT
+            || !self.state.awaits_auto_restart()
+                && self.inquiry.host.clock.since(run.started_at) > RECENT
         {
             return None;
         }
@@ -160,18 +166,18 @@ impl Daemon<'_, '_> {
             self.unit
         );
         let is_silent = self.settings.service_type == Some(ServiceType::Notify)
-            && failures::last_end(self.q, self.unit)
+            && failures::last_end(self.inquiry, self.unit)
                 .is_some_and(|end| end.timeout == Some(Timeout::Start));
         let hint = is_silent.then(|| {
             "With Type=notify, a start ends only when the daemon sends READY=1.".to_owned()
         });
         let longer = needed.saturating_mul(4).as_secs().max(60);
         let finding = Finding::new(Code::CrashLoop, self.unit, message)
-            .evidence(failures::evidence(self.q, self.unit))
+            .evidence(failures::evidence(self.inquiry, self.unit))
             .evidence(hint)
-            .evidence(failures::taken_along_by_each_crash(self.q, self.unit))
+            .evidence(failures::taken_along_by_each_crash(self.inquiry, self.unit))
             .evidence([arithmetic])
-            .run(journal_of(self.q.host, self.unit));
+            .run(journal_of(self.inquiry.host, self.unit));
         Some(finding.advice(format!(
             "To make it fail visibly, set StartLimitIntervalSec={longer} under [Unit]."
         )))
@@ -179,7 +185,7 @@ impl Daemon<'_, '_> {
 
     fn without_process(&self) -> Option<Finding> {
         if self.state.active != ActiveState::Active
-            || !self.q.tree(self.unit).members.is_empty()
+            || !self.inquiry.tree(self.unit).members.is_empty()
             || self.state.has_job
         {
             return None;
@@ -187,13 +193,13 @@ impl Daemon<'_, '_> {
         // An init script that only sets something up is `exited` from the start, and never had a daemon.
         let had_one = match self.settings.service_type {
             _ if self.state.sub == SubState::Running => {
-                self.q.host.clock.since(self.history.changed_at) > Duration::from_millis(200)
+                self.inquiry.host.clock.since(self.history.changed_at) > Duration::from_millis(200)
             }
             Some(ServiceType::Notify | ServiceType::NotifyReload | ServiceType::Dbus) => true,
             Some(ServiceType::Forking) => {
                 self.history.changed_at > self.history.became_active_at
                     || self.history.main_exited_at != 0
-                    || self.q.start(self.unit)?.pid_file.is_some()
+                    || self.inquiry.start(self.unit)?.pid_file.is_some()
             }
             _ => {
                 self.history.main_killed
@@ -219,12 +225,13 @@ impl Daemon<'_, '_> {
         {
             return None;
         }
-        let start = self.q.start(self.unit).filter(|start| start.exec_condition.is_empty())?;
+        let start =
+            self.inquiry.start(self.unit).filter(|start| start.exec_condition.is_empty())?;
         let lines: Vec<_> =
             start.conditions.iter().filter(|condition| !condition.is_assert()).collect();
         let holds = !lines.is_empty()
             && conditions_hold(lines.iter().map(|condition| {
-                (*condition, self.q.test_of(self.unit, condition, &condition.test))
+                (*condition, self.inquiry.test_of(self.unit, condition, &condition.test))
             }))
             .0?;
         holds.then(|| {
@@ -245,7 +252,7 @@ impl Daemon<'_, '_> {
             self.history.left_active_at.saturating_sub(self.history.became_active_at),
         );
         let is_from_a_package = || {
-            let first = self.q.files(self.unit).and_then(|found| found.files.first());
+            let first = self.inquiry.files(self.unit).and_then(|found| found.files.first());
             first.is_some_and(|file| {
                 is_packaged(&file.path) || file.path.bytes().starts_with(b"/run/")
             })
@@ -264,11 +271,11 @@ impl Daemon<'_, '_> {
             || history.result == Some(ServiceResult::Timeout)
                 && !history.main_killed
                 && history.main_status == 0
-                && (self.q.run(self.unit)?.started_at..=history.left_active_at)
+                && (self.inquiry.run(self.unit)?.started_at..=history.left_active_at)
                     .contains(&history.main_exited_at);
         let is_signalled = has_succeeded || history.result == Some(ServiceResult::Signal);
         let has_run = history.became_active_at != 0
-            && history.became_active_at >= self.q.run(self.unit)?.started_at;
+            && history.became_active_at >= self.inquiry.run(self.unit)?.started_at;
         let mut is_expected = false;
         let how = if ended_at == 0 {
             let message = format!("{} is enabled, but has not been started.", self.unit);
@@ -278,7 +285,7 @@ impl Daemon<'_, '_> {
                     Finding::new(Code::LeftStopped, self.unit, message).only_info(),
                 )
             };
-            return (is_named && failures::is_enabled(self.q, self.unit)).then(note);
+            return (is_named && failures::is_enabled(self.inquiry, self.unit)).then(note);
         } else if !has_run && !has_succeeded {
             return None;
         } else if self.was_stopped_on_request() {
@@ -302,9 +309,9 @@ impl Daemon<'_, '_> {
         if is_expected && !is_named {
             return None;
         }
-        let is_wanted_on_demand = self.q.start(self.unit)?.bus_activated
-            || self.q.dependencies(self.unit)?.stop_when_unneeded;
-        if is_wanted_on_demand || !*self.q.enabled(self.unit)? {
+        let is_wanted_on_demand = self.inquiry.start(self.unit)?.bus_activated
+            || self.inquiry.dependencies(self.unit)?.stop_when_unneeded;
+        if is_wanted_on_demand || !*self.inquiry.enabled(self.unit)? {
             return None;
         }
         let (unit, ago) = (self.unit, self.ago(ended_at));
@@ -315,18 +322,20 @@ impl Daemon<'_, '_> {
 
     fn explain_why_it_is_down(&self, finding: Finding) -> Finding {
         const ON_TYPES: &str = "A daemon that puts itself in the background needs Type=forking and PIDFile=. A one-off job needs Type=oneshot.";
-        let (q, unit) = (self.q, self.unit);
+        let (inquiry, unit) = (self.inquiry, self.unit);
         let policy = self
             .restarts_itself()
             .then(|| format!("Restart={} does not apply here.", self.settings.restart));
         let has_failed = self.state.active == ActiveState::Failed;
         let last_words = match (has_failed, self.was_told_to_stop()) {
-            (true, _) => failures::evidence(q, unit),
-            (false, false) => failures::last_lines(q, unit),
+            (true, _) => failures::evidence(inquiry, unit),
+            (false, false) => failures::last_lines(inquiry, unit),
             (false, true) => Vec::new(),
         };
-        let finding =
-            finding.evidence(policy).evidence(failures::down_with_it(q, unit)).evidence(last_words);
+        let finding = finding
+            .evidence(policy)
+            .evidence(failures::down_with_it(inquiry, unit))
+            .evidence(last_words);
         let finding =
             self.fix_by("start", finding).advice("If it is meant to stay down, disable it.");
         let has_left = !has_failed && !self.history.main_killed && !self.was_told_to_stop();
@@ -338,6 +347,6 @@ impl Daemon<'_, '_> {
         let has_failed = self.state.active == ActiveState::Failed;
         self.was_told_to_stop()
             && (!has_failed
-                || failures::last_end(self.q, self.unit).is_none_or(|end| end.job.is_some()))
+                || failures::last_end(self.inquiry, self.unit).is_none_or(|end| end.job.is_some()))
     }
 }

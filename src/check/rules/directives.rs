@@ -1,39 +1,40 @@
 //! Lines that systemd ignores, and files that it has not loaded.
 
-use super::loading::{self, Rejection};
+use super::loading::{self, RejectedLine};
 use crate::host::{
-    Behaviour, Flaw, IgnoredLine, LoadState, ReadError, UnitFile, UnitFiles, UnitId,
+    Behaviour, IgnoredLine, LineFlaw, LoadState, ReadError, UnitFile, UnitFiles, UnitId,
 };
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{systemctl, verify};
-use crate::query::{About, Gap, Inquiry, Why};
+use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 use crate::text::{Text, words};
 
-pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
-    let Some(found) = q.files(unit) else {
+pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Finding> {
+    let Some(found) = inquiry.files(unit) else {
         return Vec::new();
     };
-    let reload = systemctl(q.host, "daemon-reload", unit.manager);
-    let mut rejections = loading::rejections(q, unit, found);
-    let is_listed = q.behaviour(unit.manager).is_some_and(Behaviour::has_only_listed_directives);
+    let reload = systemctl(inquiry.host, "daemon-reload", unit.manager);
+    let mut rejections = loading::rejections(inquiry, unit, found);
+    let is_listed =
+        inquiry.behaviour(unit.manager).is_some_and(Behaviour::has_only_listed_directives);
     let mut findings = Vec::new();
     for file in &found.files {
         if let Some(why) = &file.unreadable {
-            q.note(&Gap {
-                about: About::FileContents(file.path.clone()),
-                why: Why::Failed(ReadError::Other(why.clone())),
+            inquiry.note(&Gap {
+                about: GapSubject::FileContents(file.path.clone()),
+                why: GapReason::Failed(ReadError::Other(why.clone())),
             });
             let finding = Finding::new(
                 Code::UnitFileUnread,
                 unit,
                 format!("{} was not checked: {why}.", file.path),
             );
-            findings.push(finding.run(verify(q, unit)));
+            findings.push(finding.run(verify(inquiry, unit)));
         }
         for line in &file.ignored {
             let count = rejections.len();
             rejections.retain(|one| (one.path, one.line) != (&file.path, line.line));
-            let is_unknown = line.flaw == Flaw::UnknownKey;
+            let is_unknown = line.flaw == LineFlaw::UnknownKey;
             if is_unknown
                 && (!is_listed && rejections.len() == count
                     || crate::host::is_transient(&file.path))
@@ -48,15 +49,16 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
                     "{}:{}: {problem}.{}",
                     file.path,
                     line.line,
-                    in_force(q, unit, found, line)
+                    in_force(inquiry, unit, found, line)
                 ),
             );
             let skips_for_good = line.key.bytes().starts_with(b"Condition").then(|| {
                 "Under [Unit], a false condition skips the start, and nothing retries it."
                     .to_owned()
             });
-            let source =
-                (line.key.keyword() == "KillMode").then(|| kill_mode_source(q, unit)).flatten();
+            let source = (line.key.keyword() == "KillMode")
+                .then(|| kill_mode_source(inquiry, unit))
+                .flatten();
             let finding = finding
                 .evidence(skips_for_good.into_iter().chain(source))
                 .advice(format!("{cure}, then `{}`.", words::shell_line(&reload)));
@@ -81,9 +83,9 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
             .map(|one| rejected(unit, one, &reload)),
     );
     // systemd loads no drop-ins for a masked unit, so they would always look new.
-    let is_masked = || q.state(unit).is_some_and(|state| state.load == LoadState::Masked);
+    let is_masked = || inquiry.state(unit).is_some_and(|state| state.load == LoadState::Masked);
     // For a unit that does not load, systemd asks for a reload however often it gets one.
-    if found.needs_reload && !is_masked() && !loading::does_not_load(q, unit) {
+    if found.needs_reload && !is_masked() && !loading::does_not_load(inquiry, unit) {
         let is_unchanged = found.changed_since_load == Some(false);
         let message = if is_unchanged {
             format!("systemd asks for a reload, but the files of {unit} are unchanged.")
@@ -100,7 +102,7 @@ pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     findings
 }
 
-fn rejected(unit: &UnitId, one: &Rejection, reload: &[Text]) -> Finding {
+fn rejected(unit: &UnitId, one: &RejectedLine, reload: &[Text]) -> Finding {
     let what = if one.key.is_empty() {
         "this line".into()
     } else {
@@ -122,13 +124,13 @@ fn diagnose(line: &IgnoredLine, unit: &UnitId) -> (String, String) {
     let is_for_another_kind =
         !["Unit", "Install", unit.kind().section()].contains(&right_section.keyword());
     match line.flaw {
-        Flaw::WrongSection if is_for_another_kind => (
+        LineFlaw::WrongSection if is_for_another_kind => (
             format!(
                 "systemd ignores {typed}= under [{section}]; it belongs under [{right_section}], in another kind of unit"
             ),
             "Remove it".into(),
         ),
-        Flaw::WrongSection
+        LineFlaw::WrongSection
             if section.bytes().trim_ascii().eq_ignore_ascii_case(right_section.bytes()) =>
         {
             (
@@ -138,59 +140,59 @@ fn diagnose(line: &IgnoredLine, unit: &UnitId) -> (String, String) {
                 format!("Write the header as [{right_section}]"),
             )
         }
-        Flaw::WrongSection => (
+        LineFlaw::WrongSection => (
             format!(
                 "systemd ignores {typed}= under [{section}]; it belongs under [{right_section}]"
             ),
             format!("Move {key}= to [{right_section}]"),
         ),
-        Flaw::NoSection => (
+        LineFlaw::NoSection => (
             format!(
                 "systemd ignores {typed}= because it is in no section; it belongs under [{right_section}]"
             ),
             format!("Put a line [{right_section}] above it"),
         ),
-        Flaw::Spelling => (
+        LineFlaw::Spelling => (
             format!("systemd ignores '{typed}' under [{section}]; the key is spelled {key}"),
             format!("Retype the key as {key}="),
         ),
-        Flaw::NoEqualsSign => (
+        LineFlaw::NoEqualsSign => (
             format!("systemd ignores {typed} under [{section}] because the line has no '='"),
             format!("Write {key}=VALUE"),
         ),
-        Flaw::BadValue => (
+        LineFlaw::BadValue => (
             format!("systemd ignores {key}= under [{section}] because it cannot read the value"),
             "Write a value that systemd takes: in lower case, without quotes or a comment after it"
                 .into(),
         ),
-        Flaw::UnknownKey => (
+        LineFlaw::UnknownKey => (
             format!("systemd ignores {typed}= under [{section}] because it has no such key"),
             "Correct the key, or remove the line".into(),
         ),
-        Flaw::BadHeader => (
+        LineFlaw::BadHeader => (
             "systemd gives up on the file at this malformed section header".into(),
             "Leave nothing but [Section] on that line".into(),
         ),
-        Flaw::NotUtf8 => (
+        LineFlaw::NotUtf8 => (
             "systemd gives up on the file at this line, which is not UTF-8".into(),
             "Save the file as UTF-8".into(),
         ),
-        Flaw::Utf16 => (
+        LineFlaw::Utf16 => (
             "systemd ignores this file because it is saved as UTF-16".into(),
             "Save the file as UTF-8".into(),
         ),
-        Flaw::Binary => (
+        LineFlaw::Binary => (
             "systemd ignores this file because it is not text".into(),
             "Restore or remove the file".into(),
         ),
     }
 }
 
-fn in_force(q: &Inquiry, unit: &UnitId, found: &UnitFiles, line: &IgnoredLine) -> String {
+fn in_force(inquiry: &Inquiry, unit: &UnitId, found: &UnitFiles, line: &IgnoredLine) -> String {
     let key = &line.key;
     let is_condition = key.bytes().starts_with(b"Condition") || key.bytes().starts_with(b"Assert");
     let value = if is_condition {
-        let loaded = q.start(unit).map(|start| {
+        let loaded = inquiry.start(unit).map(|start| {
             start.conditions.iter().filter(|condition| condition.key == *key).collect::<Vec<_>>()
         });
         loaded.map(
@@ -212,8 +214,8 @@ fn in_force(q: &Inquiry, unit: &UnitId, found: &UnitFiles, line: &IgnoredLine) -
 }
 
 /// Which file wins.
-pub fn kill_mode_source(q: &Inquiry, unit: &UnitId) -> Option<String> {
-    let (found, mode) = (q.optional(|| q.files(unit))?, q.run(unit)?.kill_mode?);
+pub fn kill_mode_source(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
+    let (found, mode) = (inquiry.optional(|| inquiry.files(unit))?, inquiry.run(unit)?.kill_mode?);
     let place = |file: &UnitFile| Some(format!("{}:{}", file.path, file.kill_mode_line?));
     if found.needs_reload && found.changed_since_load != Some(false)
         || found.files.iter().any(|file| file.unreadable.is_some())

@@ -6,64 +6,64 @@ use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{argv, systemctl_on, unitscope, unitscope_on};
 use crate::query::Inquiry;
 use crate::query::instances::running_elsewhere;
-use crate::query::roles::{Basis, Role};
+use crate::query::roles::{Role, RoleEvidence};
 use crate::text::{Text, words};
 
-pub fn of(q: &Inquiry, unit: &UnitId) -> Vec<Finding> {
-    let mut findings = leftovers(q, unit, &|_| true);
+pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Finding> {
+    let mut findings = leftovers(inquiry, unit, &|_| true);
 
-    let outside = running_elsewhere(q, unit);
-    if let Some(process) = outside.first().and_then(|pid| q.host.process(*pid)) {
+    let outside = running_elsewhere(inquiry, unit);
+    if let Some(process) = outside.first().and_then(|pid| inquiry.host.process(*pid)) {
         // That is what `promote --at-boot` was asked for.
-        let is_intended = q.stands_in_for(outside[0], unit);
+        let is_intended = inquiry.stands_in_for(outside[0], unit);
         let message = format!(
             "{unit} is not running, but its command is: {} in {}.",
-            q.labels(&outside),
+            inquiry.labels(&outside),
             process.unit
         );
         let finding = Finding::new(Code::RunsOutsideUnit, unit, message)
-            .evidence(ports(q, &outside))
+            .evidence(ports(inquiry, &outside))
             .pids(outside);
         let finding = finding.advice(format!(
             "End that process, then `{}`. Until then systemd neither supervises nor stops it.",
-            words::shell_line(&systemctl_on(q.host, "start", unit))
+            words::shell_line(&systemctl_on(inquiry.host, "start", unit))
         ));
         findings.push(if is_intended { finding.only_info() } else { finding });
     }
     findings
 }
 
-fn ports(q: &Inquiry, pids: &[Pid]) -> Vec<String> {
+fn ports(inquiry: &Inquiry, pids: &[Pid]) -> Vec<String> {
     let held = |pid: &Pid| {
-        let addresses: Vec<&Text> = q
-            .optional(|| q.descriptors(*pid))?
+        let addresses: Vec<&Text> = inquiry
+            .optional(|| inquiry.descriptors(*pid))?
             .listeners
             .iter()
             .filter(|found| found.port.is_some())
             .map(|found| &found.address)
             .collect();
         (!addresses.is_empty())
-            .then(|| format!("{} holds {}.", q.label(*pid), words::list(&addresses)))
+            .then(|| format!("{} holds {}.", inquiry.label(*pid), words::list(&addresses)))
     };
     pids.iter().filter_map(held).collect()
 }
 
 /// About the leftover trees whose root `remains`.
-pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Vec<Finding> {
-    let roots = q.stray_roots(unit);
-    for orphan in roots.iter().filter(|root| root.basis == Basis::StartedDuringRun) {
+pub fn leftovers(inquiry: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Vec<Finding> {
+    let roots = inquiry.stray_roots(unit);
+    for orphan in roots.iter().filter(|root| root.evidence == RoleEvidence::StartedDuringRun) {
         // It is an orphan for want of a marker, which could have shown it to be a leftover.
-        q.if_permitted(|| q.invocation(orphan.pid));
+        inquiry.if_permitted(|| inquiry.invocation(orphan.pid));
     }
     let roots = roots.into_iter().filter(|root| root.role == Role::Leftover && remains(root.pid));
     let (by_design, others): (Vec<_>, Vec<_>) =
-        roots.partition(|root| q.survives_by_design(root.pid).is_some());
+        roots.partition(|root| inquiry.survives_by_design(root.pid).is_some());
     let mut findings = Vec::new();
-    if let Some(what) = by_design.first().and_then(|root| q.survives_by_design(root.pid)) {
+    if let Some(what) = by_design.first().and_then(|root| inquiry.survives_by_design(root.pid)) {
         let pids: Vec<Pid> = by_design.iter().map(|root| root.pid).collect();
         let message = format!(
             "{} outlived an earlier run of {unit}, as {what} is meant to.",
-            q.labels(&pids)
+            inquiry.labels(&pids)
         );
         findings.push(
             Finding::new(Code::Leftover, unit, message)
@@ -77,30 +77,31 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
     }
     let pids: Vec<Pid> = others.iter().map(|root| root.pid).collect();
     let duplicates: Vec<(Pid, Pid)> =
-        q.duplicates(unit).into_iter().filter(|(old, _)| remains(*old)).collect();
+        inquiry.duplicates(unit).into_iter().filter(|(old, _)| remains(*old)).collect();
     let evidence = others.iter().flat_map(|root| {
-        explain_role(q, root)
+        explain_role(inquiry, root)
             .into_iter()
-            .map(|sentence| format!("{}: {sentence}", q.label(root.pid)))
+            .map(|sentence| format!("{}: {sentence}", inquiry.label(root.pid)))
     });
     let message = format!(
         "{} {} on from an earlier run of {unit}.",
-        q.labels(&pids),
+        inquiry.labels(&pids),
         words::agree(&pids, "lives", "live")
     );
     let wanted: Vec<Pid> =
         pids.iter().copied().filter(|pid| duplicates.iter().all(|(old, _)| old != pid)).collect();
     let finding = Finding::new(Code::Leftover, unit, message)
         .evidence(evidence)
-        .evidence(ports(q, &pids))
+        .evidence(ports(inquiry, &pids))
         .pids(pids);
     findings.push(if wanted.is_empty() {
-        finding.run(unitscope_on(q.host, "reap", unit))
+        finding.run(unitscope_on(inquiry.host, "reap", unit))
     } else {
-        let reap =
-            words::shell_line(&[unitscope_on(q.host, "reap", unit), argv("", &wanted)].concat());
+        let reap = words::shell_line(
+            &[unitscope_on(inquiry.host, "reap", unit), argv("", &wanted)].concat(),
+        );
         finding
-            .run(unitscope(q.host, "move", &wanted))
+            .run(unitscope(inquiry.host, "move", &wanted))
             .advice(format!("That keeps what is wanted. If it is not: `{reap}`."))
     });
     if let Some((_, current)) = duplicates.first() {
@@ -108,16 +109,16 @@ pub fn leftovers(q: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> V
         let message = format!(
             "Two generations of {} are running: {} from an earlier run, beside {}.",
             unit.short(),
-            q.labels(&old),
-            q.label(*current)
+            inquiry.labels(&old),
+            inquiry.label(*current)
         );
         let finding = Finding::new(Code::DuplicateInstance, unit, message)
             .evidence(["Both may answer the same request.".to_owned()]);
         findings.push(
             finding
-                .evidence(ports(q, &[&old[..], &[*current]].concat()))
+                .evidence(ports(inquiry, &[&old[..], &[*current]].concat()))
                 .pids(old)
-                .run(unitscope_on(q.host, "reap", unit)),
+                .run(unitscope_on(inquiry.host, "reap", unit)),
         );
     }
     findings

@@ -1,14 +1,14 @@
 //! What systemd itself has rejected of a unit's files: single lines, which it logs, or the whole unit.
 
 use super::failures::is_enabled;
-use crate::host::{Entry, LoadState, Topic, UnitFiles, UnitId, is_transient};
+use crate::host::{JournalEntry, JournalTopic, LoadState, UnitFiles, UnitId, is_transient};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{systemctl, verify};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
-use crate::why::notice::Notice;
+use crate::why::notice::ManagerMessage;
 
-pub struct Rejection<'h> {
+pub struct RejectedLine<'h> {
     pub path: &'h Text,
     pub line: u32,
     /// Empty if the line has none.
@@ -17,8 +17,8 @@ pub struct Rejection<'h> {
     pub complaint: &'h str,
 }
 
-impl<'h> Rejection<'h> {
-    fn of(entry: &'h Entry) -> Option<Self> {
+impl<'h> RejectedLine<'h> {
+    fn of(entry: &'h JournalEntry) -> Option<Self> {
         Some(Self {
             path: entry.values("CONFIG_FILE").next()?,
             line: entry.field("CONFIG_LINE")?.parse().ok()?,
@@ -34,18 +34,23 @@ impl<'h> Rejection<'h> {
 }
 
 /// In the order of the lines.
-pub fn rejections<'h>(q: &Inquiry<'h>, unit: &UnitId, files: &UnitFiles) -> Vec<Rejection<'h>> {
-    let entries = q.optional(|| q.entries(Topic::Complaints(unit.manager))).iter();
-    let is_own = |entry: &&Entry| {
+pub fn rejections<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    files: &UnitFiles,
+) -> Vec<RejectedLine<'h>> {
+    let entries =
+        inquiry.optional(|| inquiry.entries(JournalTopic::Complaints(unit.manager))).iter();
+    let is_own = |entry: &&JournalEntry| {
         let is_own_file = |path: &Text| files.files.iter().any(|file| file.path == *path);
         // A template's line can be wrong for one instance only.
         entry.values("CONFIG_FILE").any(|path| {
             entry.is_about(unit) || is_own_file(path) && entry.subjects().next().is_none()
         })
     };
-    let mut found: Vec<Rejection> = entries
+    let mut found: Vec<RejectedLine> = entries
         .filter(is_own)
-        .filter_map(Rejection::of)
+        .filter_map(RejectedLine::of)
         .filter(|one| !is_transient(one.path))
         .collect();
     found.sort_by_key(|one| (one.path, one.line, !one.drops_the_line()));
@@ -53,16 +58,16 @@ pub fn rejections<'h>(q: &Inquiry<'h>, unit: &UnitId, files: &UnitFiles) -> Vec<
     found
 }
 
-pub fn does_not_load(q: &Inquiry, unit: &UnitId) -> bool {
-    q.state(unit).is_some_and(|state| {
+pub fn does_not_load(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry.state(unit).is_some_and(|state| {
         matches!(state.load, LoadState::BadSetting | LoadState::Error | LoadState::NotFound)
     })
 }
 
-pub fn bad_unit_file(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
-    let state = q.state(unit).filter(|_| does_not_load(q, unit))?;
+pub fn bad_unit_file(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Finding> {
+    let state = inquiry.state(unit).filter(|_| does_not_load(inquiry, unit))?;
     let is_running = !state.active.is_down();
-    let reload = words::shell_line(&systemctl(q.host, "daemon-reload", unit.manager));
+    let reload = words::shell_line(&systemctl(inquiry.host, "daemon-reload", unit.manager));
     if state.load == LoadState::NotFound {
         let message = format!(
             "{unit} is running, but its unit file is gone, so it cannot be restarted and will not start at boot."
@@ -71,19 +76,19 @@ pub fn bad_unit_file(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Findi
         return (is_running && unit.kind().is_expected_to_run())
             .then(|| Finding::new(Code::BadUnitFile, unit, message).advice(advice));
     }
-    if !(is_running || is_named || is_enabled(q, unit)) {
+    if !(is_running || is_named || is_enabled(inquiry, unit)) {
         return None;
     }
-    let files = q.files(unit)?;
-    let notices = q
-        .optional(|| q.entries(Topic::Tail(unit.clone())))
+    let files = inquiry.files(unit)?;
+    let notices = inquiry
+        .optional(|| inquiry.entries(JournalTopic::Tail(unit.clone())))
         .iter()
         .rev()
         .filter(|entry| entry.is_about(unit));
-    let refusal = notices.filter_map(Notice::of).find_map(|notice| {
-        if let Notice::Refusal(why) = notice { Some(why.to_string()) } else { None }
+    let refusal = notices.filter_map(ManagerMessage::of).find_map(|notice| {
+        if let ManagerMessage::Refusal(why) = notice { Some(why.to_string()) } else { None }
     });
-    let rejected = rejections(q, unit, files);
+    let rejected = rejections(inquiry, unit, files);
     let ignored = files
         .files
         .iter()
@@ -95,7 +100,7 @@ pub fn bad_unit_file(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Findi
         .iter()
         .rev()
         .find_map(|file| Some(format!("{}:{}", file.path, file.exec_start_line?)));
-    let is_fatal = |one: &&Rejection| !one.drops_the_line() || one.key.starts_with("Exec");
+    let is_fatal = |one: &&RejectedLine| !one.drops_the_line() || one.key.starts_with("Exec");
     let place = (last_command.clone().filter(|_| has_two_commands))
         .or_else(|| {
             rejected
@@ -124,7 +129,7 @@ pub fn bad_unit_file(q: &Inquiry, unit: &UnitId, is_named: bool) -> Option<Findi
     Some(
         Finding::new(Code::BadUnitFile, unit, message)
             .evidence(refusal.into_iter().chain(complaints))
-            .run(verify(q, unit))
+            .run(verify(inquiry, unit))
             .advice(format!("{cure}, then `{reload}`.")),
     )
 }

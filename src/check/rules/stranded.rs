@@ -1,13 +1,13 @@
 //! Processes on the wrong side of a unit's edge: a child that its job's end will kill, a daemon that su took into a
 //! session, and a package run that has lost whoever started it.
 
-use crate::host::{ActiveState, Edge, KillMode, Pid, Session, UnitId, UnitKind};
+use crate::host::{ActiveState, Edge, KillMode, LoginSession, Pid, UnitId, UnitKind};
 use crate::impact::findings::victims;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::unitscope;
 use crate::query::Inquiry;
 use crate::query::roles::Role;
-use crate::query::strays::How;
+use crate::query::strays::Detachment;
 use crate::text::words;
 
 const PACKAGE_LOCKS: [&str; 7] = [
@@ -20,23 +20,24 @@ const PACKAGE_LOCKS: [&str; 7] = [
     "/run/zypp.pid",
 ];
 
-pub fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    let state = q
+pub fn exit_kills_orphans(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
+    let state = inquiry
         .state(unit)
         .filter(|state| !state.has_stopped() && state.active != ActiveState::Deactivating)?;
-    if q.host.members(unit).len() < 2
-        || !q.loaded_kill_mode(unit).is_some_and(KillMode::reaches_the_cgroup)
+    if inquiry.host.members(unit).len() < 2
+        || !inquiry.loaded_kill_mode(unit).is_some_and(KillMode::reaches_the_cgroup)
     {
         return None;
     }
-    let settings = q
+    let settings = inquiry
         .stop_settings(unit)
         .filter(|settings| !settings.remain_after_exit && !settings.exits_with_cgroup)?;
     let is_a_connection = || {
         let triggers =
-            q.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
+            inquiry.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
         triggers.into_iter().any(|socket| {
-            socket.kind() == UnitKind::Socket && q.setup(socket).is_some_and(|setup| setup.accepts)
+            socket.kind() == UnitKind::Socket
+                && inquiry.setup(socket).is_some_and(|setup| setup.accepts)
         })
     };
     let what = match () {
@@ -44,54 +45,55 @@ pub fn exit_kills_orphans(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
         () if unit.is_instance() && is_a_connection() => "this connection",
         () => return None,
     };
-    let tree = q.tree(unit);
+    let tree = inquiry.tree(unit);
     // A child that still has its parent shows only by nohup that it is meant to last.
-    let is_nohup = |pid: Pid| q.how_started(pid).0 == How::Nohup;
+    let is_nohup = |pid: Pid| inquiry.how_started(pid).0 == Detachment::Nohup;
     let is_left_behind = |pid: &Pid| {
         is_nohup(*pid)
-            && q.host.stat(*pid).is_some_and(|stat| {
+            && inquiry.host.stat(*pid).is_some_and(|stat| {
                 !is_nohup(stat.ppid) && stat.masks.ignored.has(crate::host::Signal::INT)
             })
     };
     let children =
         tree.members.iter().filter(|member| member.role == Role::Worker).map(|member| member.pid);
-    let doomed: Vec<Pid> = victims::within(q, unit, |_| true)
+    let doomed: Vec<Pid> = victims::within(inquiry, unit, |_| true)
         .into_iter()
         .chain(children.filter(is_left_behind))
         .collect();
     (!doomed.is_empty()).then(|| {
-        let message = format!("The end of {what} of {unit} will end {}, which it started in the background.", q.labels(&doomed));
+        let message = format!("The end of {what} of {unit} will end {}, which it started in the background.", inquiry.labels(&doomed));
         Finding::new(Code::ExitKillsOrphans, unit, message)
             .evidence(["Nobody has to stop the unit: systemd empties its cgroup when its main process exits.".to_owned()])
-            .run(unitscope(q.host, "move", &doomed))
+            .run(unitscope(inquiry.host, "move", &doomed))
             .pids(doomed)
             .advice("For good, have it start the child with `systemd-run --unit=NAME COMMAND`.")
     })
 }
 
 /// su and runuser open a login session, whose scope takes their child out of the unit.
-pub fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    q.state(unit).filter(|state| state.active == ActiveState::Active)?;
-    if !q.host.members(unit).is_empty() || !q.stop_settings(unit)?.is_daemon() {
+pub fn daemon_in_a_session(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
+    inquiry.state(unit).filter(|state| state.active == ActiveState::Active)?;
+    if !inquiry.host.members(unit).is_empty() || !inquiry.stop_settings(unit)?.is_daemon() {
         return None;
     }
-    let start = q.run(unit)?.started_at..=q.history(unit)?.became_active_at;
-    let is_of_the_start = |session: &&Session| {
+    let start = inquiry.run(unit)?.started_at..=inquiry.history(unit)?.became_active_at;
+    let is_of_the_start = |session: &&LoginSession| {
         session.service.as_ref().is_some_and(|service| {
             ["su", "su-l", "runuser", "runuser-l", "sudo", "sudo-i"].contains(&service.keyword())
-        }) && q.run(&session.scope).is_some_and(|run| start.contains(&run.started_at))
-            && q.host
+        }) && inquiry.run(&session.scope).is_some_and(|run| start.contains(&run.started_at))
+            && inquiry
+                .host
                 .members(&session.scope)
                 .iter()
-                .any(|pid| q.host.stat(*pid).is_some_and(|stat| stat.terminal == 0))
+                .any(|pid| inquiry.host.stat(*pid).is_some_and(|stat| stat.terminal == 0))
     };
-    let session = q.logins()?.sessions.iter().find(is_of_the_start)?;
-    let tree = q.tree(&session.scope);
+    let session = inquiry.logins()?.sessions.iter().find(is_of_the_start)?;
+    let tree = inquiry.tree(&session.scope);
     let roots: Vec<Pid> =
         tree.members.iter().filter(|member| member.depth == 0).map(|member| member.pid).collect();
     let message = format!(
         "{unit} is active and empty, and its daemon seems to be {} in {}.",
-        q.labels(&roots),
+        inquiry.labels(&roots),
         session.scope
     );
     let evidence = [
@@ -109,33 +111,34 @@ pub fn daemon_in_a_session(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
     )
 }
 
-pub fn package_lock_held(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
+pub fn package_lock_held(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let is_closed = || {
-        q.logins().is_some_and(|logins| {
+        inquiry.logins().is_some_and(|logins| {
             logins.sessions.iter().any(|session| session.scope == *unit && session.leader.is_none())
         })
     };
-    let members = Some(q.host.members(unit)).filter(|members| !members.is_empty())?;
+    let members = Some(inquiry.host.members(unit)).filter(|members| !members.is_empty())?;
     let (candidates, gone): (Vec<Pid>, _) = if unit.is_login_session() && is_closed() {
         (members.to_vec(), "its session has ended")
     } else {
-        let tree = q.tree(unit);
+        let tree = inquiry.tree(unit);
         let leftovers = tree.members.iter().filter(|member| member.role == Role::Leftover);
         (leftovers.map(|member| member.pid).collect(), "the run that started it has ended")
     };
     let lock_of = |pid: &Pid| {
-        let locks = q.if_permitted(|| q.locks_on(*pid, |_| true));
+        let locks = inquiry.if_permitted(|| inquiry.locks_on(*pid, |_| true));
         let (_, path) = locks.into_iter().find(|(_, path)| {
             PACKAGE_LOCKS.iter().any(|lock| path.bytes().starts_with(lock.as_bytes()))
         })?;
         // Somebody can come back to an upgrade in tmux, and an SSH connection outlives sshd.
-        let is_attended = q.host.ancestors(*pid).any(|above| q.survives_by_design(above).is_some());
+        let is_attended =
+            inquiry.host.ancestors(*pid).any(|above| inquiry.survives_by_design(above).is_some());
         (!is_attended).then_some((*pid, path))
     };
     let (holders, paths): (Vec<Pid>, Vec<_>) = candidates.iter().filter_map(lock_of).unzip();
     let message = format!(
         "{} in {unit} {} {}, and {gone}. No package can be installed meanwhile.",
-        q.labels(&holders),
+        inquiry.labels(&holders),
         words::agree(&holders, "holds", "hold"),
         paths.first()?
     );

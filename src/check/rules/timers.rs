@@ -7,27 +7,29 @@ use crate::output::fixes::{journal_of, systemctl_on};
 use crate::query::Inquiry;
 use crate::text::words;
 
-pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
-    let timer =
-        q.triggers_of(service).into_iter().find(|trigger| trigger.kind() == UnitKind::Timer)?;
-    let (state, clock) = (q.state(service)?, q.host.clock);
+pub fn of(inquiry: &Inquiry, service: &UnitId) -> Option<Finding> {
+    let timer = inquiry
+        .triggers_of(service)
+        .into_iter()
+        .find(|trigger| trigger.kind() == UnitKind::Timer)?;
+    let (state, clock) = (inquiry.state(service)?, inquiry.host.clock);
     if state.active == ActiveState::Failed {
-        let history = q.history(service)?;
+        let history = inquiry.history(service)?;
         let message = format!(
             "{} is active, but the last run of {service} failed {} ago.",
             timer.name(),
             clock.ago(history.became_inactive_at)
         );
-        let evidence = failures::evidence(q, service);
+        let evidence = failures::evidence(inquiry, service);
         return Some(
             Finding::new(Code::LastRunFailed, service, message)
                 .evidence(evidence)
-                .run(journal_of(q.host, service)),
+                .run(journal_of(inquiry.host, service)),
         );
     }
     // A timer that fires once is a way to start a daemon late.
-    let period = q.trigger(timer)?.period.filter(|_| !state.active.is_down())?;
-    let lasted = clock.since(q.run(service)?.started_at);
+    let period = inquiry.trigger(timer)?.period.filter(|_| !state.active.is_down())?;
+    let lasted = clock.since(inquiry.run(service)?.started_at);
     let (why, advice) = if state.sub == SubState::Exited {
         (
             "RemainAfterExit=yes keeps it active after its run".to_owned(),
@@ -51,8 +53,8 @@ pub fn of(q: &Inquiry, service: &UnitId) -> Option<Finding> {
     );
     Some(
         Finding::new(Code::TimerBlocked, service, message)
-            .pids(q.host.members(service).iter().copied())
-            .run(systemctl_on(q.host, "stop", service))
+            .pids(inquiry.host.members(service).iter().copied())
+            .run(systemctl_on(inquiry.host, "stop", service))
             .advice(advice),
     )
 }

@@ -1,8 +1,8 @@
 //! What runs after a reboot. `pulls` follows the dependencies from default.target as the disk has them, `units` examines
 //! each start, and `processes` tells a unit's own from those that only happen to live in it.
 
+pub mod dependencies;
 mod processes;
-mod pulls;
 mod units;
 
 use rustc_hash::FxHashMap;
@@ -12,26 +12,26 @@ use super::start::{Doubt, Obstacle};
 use crate::host::{Pid, UnitId};
 use crate::query::{Gap, Inquiry};
 use crate::text::Text;
-use units::Boots;
+use units::BootSimulation;
 
 #[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
-pub enum Returns {
+pub enum ReturnsAtBoot {
     #[strum(serialize = "yes")]
-    Yes(Checked),
+    Yes(BootProof),
     #[strum(serialize = "on-demand")]
-    OnDemand(Demand),
+    OnDemand(BootActivator),
     #[strum(serialize = "no")]
-    No(Loss),
+    No(WhyLost),
     #[strum(serialize = "unknown")]
-    Unknown(Unsure),
+    Unknown(BootUncertainty),
 }
 
 /// Proof that the boot pulls it in and every check of its start was clear. Only this module can make one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Checked(());
+pub struct BootProof(());
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Demand {
+pub enum BootActivator {
     /// A socket, timer or path, or a unit that one of those starts.
     Unit(UnitId),
     Bus,
@@ -39,7 +39,7 @@ pub enum Demand {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Loss {
+pub enum WhyLost {
     /// An orphan or a leftover.
     Stray,
     /// Its unit ran it for somebody, as cron does.
@@ -58,7 +58,7 @@ pub enum Loss {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Unsure {
+pub enum BootUncertainty {
     Unread(Gap),
     Open(Doubt),
     FilesChanged,
@@ -73,41 +73,41 @@ pub enum Unsure {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Comeback {
+pub struct BootForecast {
     /// Each unit that is up now, in the order of their names.
-    pub units: Vec<(UnitId, Returns)>,
+    pub units: Vec<(UnitId, ReturnsAtBoot)>,
     /// The daemons and triggers that are down now, and start.
     pub starters: Vec<UnitId>,
     /// Where a process differs from its unit.
-    exceptions: FxHashMap<Pid, Returns>,
+    exceptions: FxHashMap<Pid, ReturnsAtBoot>,
     position: FxHashMap<UnitId, usize>,
 }
 
-impl Comeback {
-    pub fn of_unit(&self, unit: &UnitId) -> Option<&Returns> {
+impl BootForecast {
+    pub fn of_unit(&self, unit: &UnitId) -> Option<&ReturnsAtBoot> {
         self.position.get(unit).map(|index| &self.units[*index].1)
     }
 
-    pub fn of_process(&self, pid: Pid, unit: &UnitId) -> Option<&Returns> {
+    pub fn of_process(&self, pid: Pid, unit: &UnitId) -> Option<&ReturnsAtBoot> {
         self.exceptions.get(&pid).or_else(|| self.of_unit(unit))
     }
 }
 
-pub fn foresee(q: &Inquiry) -> Comeback {
-    q.reach_user_managers();
-    let mut boots = Boots::new(q);
-    let mut comeback = Comeback::default();
-    for unit in q.host.sorted_units() {
-        let is_up = q.listed_state(unit).is_some_and(|state| !state.active.is_down());
+pub fn foresee(inquiry: &Inquiry) -> BootForecast {
+    inquiry.reach_user_managers();
+    let mut boots = BootSimulation::new(inquiry);
+    let mut comeback = BootForecast::default();
+    for unit in inquiry.host.sorted_units() {
+        let is_up = inquiry.listed_state(unit).is_some_and(|state| !state.active.is_down());
         if !unit.members.is_empty() || is_up && unit.id.kind().is_expected_to_run() {
             comeback.position.insert(unit.id.clone(), comeback.units.len());
             comeback.units.push((unit.id.clone(), boots.returns(&unit.id)));
         }
     }
     comeback.starters = boots.starters();
-    if q.is_settled() {
+    if inquiry.is_settled() {
         for (unit, _) in &comeback.units {
-            processes::add_exceptions(q, unit, &mut comeback.exceptions);
+            processes::add_exceptions(inquiry, unit, &mut comeback.exceptions);
         }
     }
     comeback

@@ -1,8 +1,8 @@
 //! When a message bus stops, systemd ends the services that hold a name on it, and its other clients are cut off.
 
-use super::exits::Exit;
+use super::exits::MainExit;
 use super::queue::Propagation;
-use crate::forecast::affected::{Because, Threat};
+use crate::forecast::affected::{JobReason, UnitAtRisk};
 use crate::host::{Behaviour, ServiceType, StopSettings, UnitId, UnitKind};
 use crate::query::roles::Role;
 
@@ -13,19 +13,19 @@ impl<'h> Propagation<'_, 'h> {
             .affected
             .stopping(self.scenario)
             .filter_map(|one| Some((one.unit.clone(), one.unit.runs_bus()?)));
-        buses.filter(|(bus, _)| self.q.is_running(bus)).collect()
+        buses.filter(|(bus, _)| self.inquiry.is_running(bus)).collect()
     }
 
     fn name_holders(&self, bus: &UnitId) -> Vec<(&'h UnitId, &'h StopSettings)> {
-        let q = self.q;
-        let services = q.host.sorted_units().into_iter().filter(|unit| {
+        let inquiry = self.inquiry;
+        let services = inquiry.host.sorted_units().into_iter().filter(|unit| {
             unit.id.manager == bus.manager
                 && unit.id.kind() == UnitKind::Service
-                && q.listed_state(unit).is_some_and(|state| state.active.is_up())
+                && inquiry.listed_state(unit).is_some_and(|state| state.active.is_up())
                 && self.affected.get(&unit.id).is_none_or(|one| !one.stops())
         });
         let with_settings =
-            services.filter_map(|unit| Some((&unit.id, q.stop_settings(&unit.id)?)));
+            services.filter_map(|unit| Some((&unit.id, inquiry.stop_settings(&unit.id)?)));
         with_settings
             .filter(|(_, settings)| {
                 settings.service_type == Some(ServiceType::Dbus) && !settings.remain_after_exit
@@ -34,7 +34,7 @@ impl<'h> Propagation<'_, 'h> {
     }
 
     fn forgives(&self, bus: &UnitId) -> bool {
-        self.q.behaviour(bus.manager).is_some_and(Behaviour::forgives_a_lost_bus)
+        self.inquiry.behaviour(bus.manager).is_some_and(Behaviour::forgives_a_lost_bus)
     }
 
     pub(super) fn stop_what_loses_its_bus_name(&mut self) -> bool {
@@ -48,9 +48,9 @@ impl<'h> Propagation<'_, 'h> {
             for (unit, settings) in self.name_holders(&bus) {
                 self.ends_by_itself(
                     unit,
-                    Because::LosesBusName(bus.clone()),
+                    JobReason::LosesBusName(bus.clone()),
                     settings,
-                    Exit { signal: None, is_clean: true },
+                    MainExit { signal: None, is_clean: true },
                 );
                 has_changed = true;
             }
@@ -59,29 +59,31 @@ impl<'h> Propagation<'_, 'h> {
     }
 
     /// Many clients exit when the bus goes, and few connect again. The service managers do.
-    pub(super) fn threats_of_buses(&self) -> Vec<Threat> {
-        let (q, mut threats) = (self.q, Vec::new());
+    pub(super) fn threats_of_buses(&self) -> Vec<UnitAtRisk> {
+        let (inquiry, mut threats) = (self.inquiry, Vec::new());
         for (bus, socket) in self.stopping_buses() {
-            threats.extend(self.name_holders(&bus).into_iter().map(|(unit, _)| Threat {
+            threats.extend(self.name_holders(&bus).into_iter().map(|(unit, _)| UnitAtRisk {
                 unit: unit.clone(),
-                because: Because::LosesBusName(bus.clone()),
-                pids: q.cgroup_members(unit),
+                because: JobReason::LosesBusName(bus.clone()),
+                pids: inquiry.cgroup_members(unit),
             }));
-            for pid in q.holders().bus_clients.iter().copied() {
-                let is_client = q
+            for pid in inquiry.holders().bus_clients.iter().copied() {
+                let is_client = inquiry
                     .descriptors(pid)
                     .is_some_and(|open| open.buses.iter().any(|path| path.keyword() == socket));
-                let Some(process) = q.host.process(pid).filter(|_| {
-                    is_client && !q.is_service_manager(pid) && Some(pid) != q.host.machine.caller
+                let Some(process) = inquiry.host.process(pid).filter(|_| {
+                    is_client
+                        && !inquiry.is_service_manager(pid)
+                        && Some(pid) != inquiry.host.machine.caller
                 }) else {
                     continue;
                 };
-                let is_main =
-                    self.scenario.ask_about(q, &process.unit, || q.role(pid)) == Role::Main;
-                threats.push(Threat {
+                let is_main = self.scenario.ask_about(inquiry, &process.unit, || inquiry.role(pid))
+                    == Role::Main;
+                threats.push(UnitAtRisk {
                     unit: process.unit.clone(),
-                    because: Because::LosesBus(bus.clone()),
-                    pids: if is_main { q.cgroup_members(&process.unit) } else { vec![pid] },
+                    because: JobReason::LosesBus(bus.clone()),
+                    pids: if is_main { inquiry.cgroup_members(&process.unit) } else { vec![pid] },
                 });
             }
         }

@@ -2,33 +2,36 @@
 
 use super::consequences::BOUND;
 use super::queue::Propagation;
-use crate::forecast::affected::{AffectedUnit, Because, Threat};
-use crate::forecast::blows::{Blow, Impact, Jolt};
+use crate::forecast::affected::{AffectedUnit, JobReason, UnitAtRisk};
+use crate::forecast::direct_effects::{DirectEffect, FatalEffect, PossiblyFatalEffect};
 use crate::forecast::stop::Ending;
-use crate::forecast::transaction::{JobKind, NoJobs, Rejection};
+use crate::forecast::transaction::{JobKind, JobRejection, NoJobs};
 use crate::host::{Descriptors, Edge, Pid, Signal, StopSettings, Teardown, UnitId, UnitKind};
 use crate::query::roles::Role;
 
 /// How a main process has ended.
 #[derive(Clone, Copy)]
-pub(super) struct Exit {
+pub(super) struct MainExit {
     pub signal: Option<Signal>,
     pub is_clean: bool,
 }
 
 impl Propagation<'_, '_> {
     pub(super) fn crash(&mut self, unit: &UnitId) -> Result<(), NoJobs> {
-        let run = self.q.run(unit).ok_or(NoJobs::Unknown)?;
-        let main = run.main.filter(|main| self.q.host.process(*main).is_some());
-        self.affected.strike(main.ok_or(Rejection::NoMainProcess)?, Impact::Blow(Blow::Crash));
+        let run = self.inquiry.run(unit).ok_or(NoJobs::Unknown)?;
+        let main = run.main.filter(|main| self.inquiry.host.process(*main).is_some());
+        self.affected.strike(
+            main.ok_or(JobRejection::NoMainProcess)?,
+            DirectEffect::Kills(FatalEffect::Crash),
+        );
         Ok(())
     }
 
     /// A main process can also die in another unit's cgroup.
     pub(super) fn stop_units_that_lose_their_processes(&mut self) -> bool {
-        let (q, count) = (self.q, self.affected.units().len());
+        let (inquiry, count) = (self.inquiry, self.affected.units().len());
         for (unit, pid) in self.bereft_units() {
-            let Some(settings) = q.stop_settings(&unit) else {
+            let Some(settings) = inquiry.stop_settings(&unit) else {
                 continue;
             };
             let exit = self.exit_of(&unit, settings, pid);
@@ -39,24 +42,24 @@ impl Propagation<'_, '_> {
             {
                 continue;
             }
-            self.ends_by_itself(&unit, Because::Loses(pid), settings, exit);
+            self.ends_by_itself(&unit, JobReason::Loses(pid), settings, exit);
         }
         self.affected.units().len() > count
     }
 
     /// The parent that reaps a main process in systemd's place.
     fn keeper_of(&self, pid: Pid) -> Option<Pid> {
-        let parent = self.affected.blow(pid).and(self.q.stat(pid))?.ppid;
-        (!self.q.is_service_manager(parent) && !self.affected.dead.contains(&parent))
+        let parent = self.affected.blow(pid).and(self.inquiry.stat(pid))?.ppid;
+        (!self.inquiry.is_service_manager(parent) && !self.affected.dead.contains(&parent))
             .then_some(parent)
     }
 
     pub(super) fn teardown(&self, unit: &UnitId) -> Teardown {
-        self.q.teardown(unit).cloned().unwrap_or_default()
+        self.inquiry.teardown(unit).cloned().unwrap_or_default()
     }
 
     /// Mirrors `service_sigchld_event`.
-    fn exit_of(&self, unit: &UnitId, settings: &StopSettings, pid: Pid) -> Exit {
+    fn exit_of(&self, unit: &UnitId, settings: &StopSettings, pid: Pid) -> MainExit {
         let mut treatments = self.affected.units().iter().flat_map(AffectedUnit::treatments);
         let signal = match (
             self.affected.blow(pid),
@@ -70,7 +73,7 @@ impl Propagation<'_, '_> {
             (None, None) => Some(Signal::KILL),
         };
         let is_forgiven = |signal: Signal| {
-            let first_command = || self.q.start(unit)?.exec_start.first();
+            let first_command = || self.inquiry.start(unit)?.exec_start.first();
             self.teardown(unit).success_signals.contains(&signal)
                 || first_command().is_some_and(|exec| exec.may_fail)
         };
@@ -79,18 +82,18 @@ impl Propagation<'_, '_> {
                 || signal.is_clean_exit() && settings.is_daemon()
                 || is_forgiven(signal)
         });
-        Exit { signal, is_clean }
+        MainExit { signal, is_clean }
     }
 
     /// Mirrors `service_enter_dead` and `service_shall_restart`.
     pub(super) fn ends_by_itself(
         &mut self,
         unit: &UnitId,
-        because: Because,
+        because: JobReason,
         settings: &StopSettings,
-        exit: Exit,
+        exit: MainExit,
     ) {
-        self.affected.add(self.q, unit, JobKind::Stop, because, false);
+        self.affected.add(self.inquiry, unit, JobKind::Stop, because, false);
         self.affected.edit(unit, |one| one.has_failed = !exit.is_clean);
         self.play_stops();
         let stop = self.affected.get(unit).and_then(|one| one.stop.as_ref());
@@ -100,12 +103,12 @@ impl Propagation<'_, '_> {
         let restarts = match exit.signal {
             Some(signal) if teardown.restart_prevent_signals.contains(&signal) => None,
             Some(signal) if teardown.restart_force_signals.contains(&signal) => {
-                Some(Because::RestartForced(signal))
+                Some(JobReason::RestartForced(signal))
             }
             _ if exit.is_clean && times_out => {
-                policy.follows_a_timeout().then_some(Because::RestartPolicy(policy))
+                policy.follows_a_timeout().then_some(JobReason::RestartPolicy(policy))
             }
-            _ => policy.follows_a_signal(exit.is_clean).then_some(Because::RestartPolicy(policy)),
+            _ => policy.follows_a_signal(exit.is_clean).then_some(JobReason::RestartPolicy(policy)),
         };
         let is_direct = restarts.is_some() && teardown.restarts_directly;
         // What is bound to it stops at once, and the restart then finds nothing there to restart.
@@ -122,7 +125,7 @@ impl Propagation<'_, '_> {
     /// Whether it depends on a unit that stops, whose job then calls the automatic restart off.
     fn is_reached_by_a_stop(&self, unit: &UnitId) -> bool {
         let mut needed = self
-            .q
+            .inquiry
             .dependencies(unit)
             .into_iter()
             .flat_map(|found| found.any_of(&Edge::PASS_ON_JOBS));
@@ -131,36 +134,36 @@ impl Propagation<'_, '_> {
 
     /// The running units that lose their main process, or their last one if they have none, each with that process.
     fn bereft_units(&self) -> Vec<(UnitId, Pid)> {
-        let q = self.q;
+        let inquiry = self.inquiry;
         let mut bereft = Vec::new();
-        for process in self.affected.dead.iter().filter_map(|pid| q.host.process(*pid)) {
+        for process in self.affected.dead.iter().filter_map(|pid| inquiry.host.process(*pid)) {
             let home = &process.unit;
             if self.scenario.heeds(home)
-                && let Some((led, Role::Main)) = q.led_by(process.pid)
+                && let Some((led, Role::Main)) = inquiry.led_by(process.pid)
             {
                 bereft.push((led, process.pid));
             }
             if self.affected.get(home).is_none()
                 && matches!(home.kind(), UnitKind::Service | UnitKind::Scope)
                 && self.is_emptied(home)
-                && q.run(home).is_some_and(|run| run.main.is_none())
+                && inquiry.run(home).is_some_and(|run| run.main.is_none())
             {
                 bereft.push((home, process.pid));
             }
         }
-        bereft.retain(|(unit, _)| self.affected.get(unit).is_none() && q.is_running(unit));
+        bereft.retain(|(unit, _)| self.affected.get(unit).is_none() && inquiry.is_running(unit));
         bereft.sort_unstable();
         bereft.into_iter().map(|(unit, pid)| (unit.clone(), pid)).collect()
     }
 
     fn is_emptied(&self, unit: &UnitId) -> bool {
-        self.q.host.members(unit).iter().all(|pid| self.affected.dead.contains(pid))
+        self.inquiry.host.members(unit).iter().all(|pid| self.affected.dead.contains(pid))
     }
 
     /// The unit's processes, and those rescued from it, that use a directory which systemd deletes if the unit stops.
     fn users_of_its_directories(&self, unit: &UnitId) -> Vec<Pid> {
-        let q = self.q;
-        let Some(settings) = q.stop_settings(unit) else {
+        let inquiry = self.inquiry;
+        let Some(settings) = inquiry.stop_settings(unit) else {
             return Vec::new();
         };
         let removed = settings.removed_directories(false);
@@ -171,40 +174,43 @@ impl Propagation<'_, '_> {
             settings.private_tmp && open.private_tmp.is_some()
                 || removed.iter().any(|directory| open.used_under(directory.path()).is_some())
         };
-        let mut pids = [q.cgroup_members(unit), q.rescued_from(unit)].concat();
-        pids.retain(|pid| q.descriptors(*pid).is_some_and(loses_one));
+        let mut pids = [inquiry.cgroup_members(unit), inquiry.rescued_from(unit)].concat();
+        pids.retain(|pid| inquiry.descriptors(*pid).is_some_and(loses_one));
         pids
     }
 
     /// The units whose main process may end, or ends where only its parent notices.
-    pub(super) fn threats_of_exits(&self) -> Vec<Threat> {
-        let q = self.q;
-        let threat = |(pid, impact): (&Pid, &Impact)| {
+    pub(super) fn threats_of_exits(&self) -> Vec<UnitAtRisk> {
+        let inquiry = self.inquiry;
+        let threat = |(pid, impact): (&Pid, &DirectEffect)| {
             let because = match impact {
-                Impact::Blow(_) => Because::KeeperDecides(self.keeper_of(*pid)?),
-                Impact::Jolt(Jolt::MayBeReplaced | Jolt::LosesItsTerminal) | Impact::Brush(_) => {
+                DirectEffect::Kills(_) => JobReason::KeeperDecides(self.keeper_of(*pid)?),
+                DirectEffect::MayKill(
+                    PossiblyFatalEffect::MayBeReplaced | PossiblyFatalEffect::LosesItsTerminal,
+                )
+                | DirectEffect::Harmless(_) => {
                     return None;
                 }
-                Impact::Jolt(_) => Because::MayLose(*pid),
+                DirectEffect::MayKill(_) => JobReason::MayLose(*pid),
             };
-            let home = &q.host.process(*pid)?.unit;
-            let unit = match q.led_by(*pid) {
+            let home = &inquiry.host.process(*pid)?.unit;
+            let unit = match inquiry.led_by(*pid) {
                 Some((led, Role::Main)) => led,
-                _ if home.kind() == UnitKind::Service && q.role(*pid) == Role::Member => home,
+                _ if home.kind() == UnitKind::Service && inquiry.role(*pid) == Role::Member => home,
                 _ => return None,
             };
             if self.affected.get(unit).is_some() {
                 return None;
             }
-            let is_swept = self.scenario.what_if.kill_mode_of(q, unit)?.reaches_the_cgroup();
+            let is_swept = self.scenario.what_if.kill_mode_of(inquiry, unit)?.reaches_the_cgroup();
             let mut pids = match because {
-                _ if is_swept => q.cgroup_members(unit),
-                Because::KeeperDecides(keeper) => vec![keeper],
+                _ if is_swept => inquiry.cgroup_members(unit),
+                JobReason::KeeperDecides(keeper) => vec![keeper],
                 _ => vec![*pid],
             };
             pids.extend(self.users_of_its_directories(unit));
-            Some(Threat { unit: unit.clone(), because, pids })
+            Some(UnitAtRisk { unit: unit.clone(), because, pids })
         };
-        self.affected.impacts.iter().filter_map(threat).collect()
+        self.affected.direct_effects.iter().filter_map(threat).collect()
     }
 }

@@ -1,8 +1,8 @@
 //! OnFailure= and OnSuccess=: which of them a stop sets off, and in which job mode.
 
 use super::queue::Propagation;
-use crate::forecast::affected::{AffectedUnit, Because, Threat};
-use crate::forecast::stop::Stop;
+use crate::forecast::affected::{AffectedUnit, JobReason, UnitAtRisk};
+use crate::forecast::stop::UnitStop;
 use crate::forecast::transaction::{self, JobKind, NoJobs};
 use crate::host::{Edge, JobMode, Teardown, UnitId};
 
@@ -15,7 +15,7 @@ struct Handler {
     is_expected: bool,
 }
 
-fn ends_failed(stop: &Stop, teardown: &Teardown) -> bool {
+fn ends_failed(stop: &UnitStop, teardown: &Teardown) -> bool {
     let is_forgiven =
         stop.kills_main_with.is_some_and(|signal| teardown.success_signals.contains(&signal));
     stop.times_out || stop.ends_failed && !is_forgiven
@@ -27,13 +27,13 @@ impl Propagation<'_, '_> {
     }
 
     fn handlers_of(&self, one: &AffectedUnit) -> Vec<Handler> {
-        let q = self.q;
-        let edges = q
+        let inquiry = self.inquiry;
+        let edges = inquiry
             .dependencies(&one.unit)
             .into_iter()
             .flat_map(|found| found.any_of(&[Edge::OnFailure, Edge::OnSuccess]));
         let handler = |(edge, unit): (Edge, &UnitId)| {
-            let stop = one.stop.as_ref().filter(|_| q.is_running(&one.unit))?;
+            let stop = one.stop.as_ref().filter(|_| inquiry.is_running(&one.unit))?;
             let teardown = self.teardown(&one.unit);
             let (fails, is_for_failure) = (ends_failed(stop, &teardown), edge == Edge::OnFailure);
             let mode =
@@ -41,9 +41,9 @@ impl Propagation<'_, '_> {
             let is_passed_over = one.restarts_by_itself()
                 && !one.ends_down()
                 && (teardown.restarts_directly
-                    || !q.behaviour(unit.manager)?.runs_handlers_between_runs());
-            let is_refused =
-                is_passed_over || mode == JobMode::Isolate && !q.teardown(unit)?.allow_isolate;
+                    || !inquiry.behaviour(unit.manager)?.runs_handlers_between_runs());
+            let is_refused = is_passed_over
+                || mode == JobMode::Isolate && !inquiry.teardown(unit)?.allow_isolate;
             // A program chooses its own exit status, and a start that fails counts too.
             let may_fail = stop.may_fail && !stop.ends_failed
                 || one
@@ -75,7 +75,7 @@ impl Propagation<'_, '_> {
                 }
             }
             if handler.is_expected {
-                let because = Because::Edge(handler.edge, handler.of);
+                let because = JobReason::Edge(handler.edge, handler.of);
                 has_changed |=
                     self.follow_in(handler.mode, &handler.unit, JobKind::Start, &because);
             }
@@ -84,11 +84,11 @@ impl Propagation<'_, '_> {
     }
 
     /// What the handlers that may be set off would stop.
-    pub(super) fn threats_of_handlers(&self) -> Vec<Threat> {
+    pub(super) fn threats_of_handlers(&self) -> Vec<UnitAtRisk> {
         let mut threats = Vec::new();
         for handler in self.handlers().into_iter().filter(|handler| !handler.is_expected) {
             let jobs = match transaction::build(
-                self.q,
+                self.inquiry,
                 &handler.unit,
                 JobKind::Start,
                 handler.mode,
@@ -98,10 +98,10 @@ impl Propagation<'_, '_> {
                 // The inquiry has the gap.
                 Err(NoJobs::Unknown | NoJobs::Rejected(_)) => continue,
             };
-            threats.extend(jobs.into_iter().filter(|job| job.kind.stops()).map(|job| Threat {
-                pids: self.q.cgroup_members(&job.unit),
+            threats.extend(jobs.into_iter().filter(|job| job.kind.stops()).map(|job| UnitAtRisk {
+                pids: self.inquiry.cgroup_members(&job.unit),
                 unit: job.unit,
-                because: Because::Handler(handler.of.clone(), handler.unit.clone()),
+                because: JobReason::Handler(handler.of.clone(), handler.unit.clone()),
             }));
         }
         threats

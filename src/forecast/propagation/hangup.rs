@@ -2,39 +2,45 @@
 //! that has exited, to the terminal's foreground group. A shell passes it on to its jobs.
 
 use super::queue::Propagation;
-use crate::forecast::blows::{Blow, Brush, Impact, Jolt};
+use crate::forecast::direct_effects::{
+    DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect,
+};
 use crate::forecast::stop::{Reaction, reaction};
 use crate::forecast::transaction::NoJobs;
 use crate::host::{Descriptors, Pid, Signal, UnitId};
 
 impl Propagation<'_, '_> {
     pub(super) fn log_out(&mut self, scope: &UnitId) -> Result<(), NoJobs> {
-        let q = self.q;
-        q.logins().ok_or(NoJobs::Unknown)?;
-        let Some(leader) = q.session_of(scope).and_then(|session| session.leader) else {
+        let inquiry = self.inquiry;
+        inquiry.logins().ok_or(NoJobs::Unknown)?;
+        let Some(leader) = inquiry.session_of(scope).and_then(|session| session.leader) else {
             return Ok(());
         };
-        q.require_every_stat();
-        let mut login = q.subtree(leader, |pid| q.is_a_connection(pid));
-        if q.is_a_login_wrapper(leader) {
-            login.extend(q.host.children(leader));
+        inquiry.require_every_stat();
+        let mut login = inquiry.subtree(leader, |pid| inquiry.is_a_connection(pid));
+        if inquiry.is_a_login_wrapper(leader) {
+            login.extend(inquiry.host.children(leader));
         }
-        let mut terminals: Vec<Pid> =
-            login.iter().flat_map(|pid| q.host.children(*pid)).chain(&login).copied().collect();
+        let mut terminals: Vec<Pid> = login
+            .iter()
+            .flat_map(|pid| inquiry.host.children(*pid))
+            .chain(&login)
+            .copied()
+            .collect();
         for pid in login.iter().copied() {
-            self.affected.strike(pid, Impact::Blow(Blow::LoginEnds));
+            self.affected.strike(pid, DirectEffect::Kills(FatalEffect::LoginEnds));
         }
         let mut wrappers = Vec::new();
         while let Some(head) = terminals.pop() {
-            if q.stat(head).is_none_or(|stat| stat.session != head || stat.terminal == 0)
+            if inquiry.stat(head).is_none_or(|stat| stat.session != head || stat.terminal == 0)
                 || !self.affected.hung_up.insert(head)
             {
                 continue;
             }
             let attached = self.hang_up(head);
             // sudo and script run their command on a terminal of their own.
-            for wrapper in attached.into_iter().filter(|pid| q.is_a_login_wrapper(*pid)) {
-                terminals.extend(q.host.children(wrapper));
+            for wrapper in attached.into_iter().filter(|pid| inquiry.is_a_login_wrapper(*pid)) {
+                terminals.extend(inquiry.host.children(wrapper));
                 wrappers.push(wrapper);
             }
         }
@@ -44,19 +50,20 @@ impl Propagation<'_, '_> {
 
     /// Returns the processes that have this terminal.
     fn hang_up(&mut self, leader: Pid) -> Vec<Pid> {
-        let q = self.q;
-        let mut attached = q.host.named(|_| true);
-        attached.retain(|pid| q.host.stat(*pid).is_some_and(|stat| stat.session == leader));
-        let shells = attached.iter().copied().filter(|pid| q.is_an_interactive_shell(*pid));
+        let inquiry = self.inquiry;
+        let mut attached = inquiry.host.named(|_| true);
+        attached.retain(|pid| inquiry.host.stat(*pid).is_some_and(|stat| stat.session == leader));
+        let shells = attached.iter().copied().filter(|pid| inquiry.is_an_interactive_shell(*pid));
         for pid in shells.chain([leader]) {
             self.affected.strike(pid, self.on_sighup(pid));
         }
         for pid in attached.iter().copied() {
             let loses_its_output =
-                q.descriptors(pid).is_some_and(Descriptors::writes_to_a_terminal);
+                inquiry.descriptors(pid).is_some_and(Descriptors::writes_to_a_terminal);
             let impacts = [
                 self.passed_on_to(pid, leader),
-                loses_its_output.then_some(Impact::Jolt(Jolt::LosesItsTerminal)),
+                loses_its_output
+                    .then_some(DirectEffect::MayKill(PossiblyFatalEffect::LosesItsTerminal)),
             ];
             for impact in impacts.into_iter().flatten() {
                 self.affected.strike(pid, impact);
@@ -65,51 +72,55 @@ impl Propagation<'_, '_> {
         attached
     }
 
-    fn on_sighup(&self, pid: Pid) -> Impact {
-        match reaction(self.q, pid, Signal::HUP, true) {
-            Reaction::Fatal => Impact::Blow(Blow::Hangup),
-            Reaction::Ignored => Impact::Brush(Brush::Ignores(Signal::HUP)),
-            Reaction::Handled if self.q.is_an_interactive_shell(pid) => {
-                Impact::Blow(Blow::ExitsOnHangup)
+    fn on_sighup(&self, pid: Pid) -> DirectEffect {
+        match reaction(self.inquiry, pid, Signal::HUP, true) {
+            Reaction::Fatal => DirectEffect::Kills(FatalEffect::Hangup),
+            Reaction::Ignored => DirectEffect::Harmless(HarmlessEffect::Ignores(Signal::HUP)),
+            Reaction::Handled if self.inquiry.is_an_interactive_shell(pid) => {
+                DirectEffect::Kills(FatalEffect::ExitsOnHangup)
             }
-            Reaction::Handled => Impact::Jolt(Jolt::HandlesHangup),
+            Reaction::Handled => DirectEffect::MayKill(PossiblyFatalEffect::HandlesHangup),
         }
     }
 
-    fn passed_on_to(&self, pid: Pid, leader: Pid) -> Option<Impact> {
-        let (q, impact) = (self.q, self.on_sighup(pid));
-        let stat = q.stat(pid)?;
+    fn passed_on_to(&self, pid: Pid, leader: Pid) -> Option<DirectEffect> {
+        let (inquiry, impact) = (self.inquiry, self.on_sighup(pid));
+        let stat = inquiry.stat(pid)?;
         // The kernel also hangs up a stopped job that has lost its shell.
         let is_stopped = || {
-            q.signal_state(pid)
+            inquiry
+                .signal_state(pid)
                 .and_then(|state| state.run_state.as_ref())
                 .is_some_and(|state| state.keyword() == "stopped")
         };
-        let is_exposed = q.stat(leader)?.foreground == stat.group || is_stopped();
-        let doubt = match self.affected.impacts.get(&leader) {
-            _ if matches!(impact, Impact::Brush(_)) => return Some(impact),
+        let is_exposed = inquiry.stat(leader)?.foreground == stat.group || is_stopped();
+        let doubt = match self.affected.direct_effects.get(&leader) {
+            _ if matches!(impact, DirectEffect::Harmless(_)) => return Some(impact),
             // A wrapper exits with its child, and closes the terminal that it has made.
-            _ if is_exposed && q.is_a_login_wrapper(leader) => return Some(impact),
-            Some(Impact::Blow(_)) if is_exposed => return Some(impact),
-            Some(Impact::Jolt(Jolt::HandlesHangup)) if is_exposed => Jolt::LeaderMayExit(leader),
+            _ if is_exposed && inquiry.is_a_login_wrapper(leader) => return Some(impact),
+            Some(DirectEffect::Kills(_)) if is_exposed => return Some(impact),
+            Some(DirectEffect::MayKill(PossiblyFatalEffect::HandlesHangup)) if is_exposed => {
+                PossiblyFatalEffect::LeaderMayExit(leader)
+            }
             _ => {
-                let mut group = std::iter::once(pid).chain(q.host.ancestors(pid));
-                let parent = group
-                    .find(|above| q.host.stat(*above).is_some_and(|own| own.group != stat.group))?;
-                (q.hangs_up_its_jobs(parent) && self.affected.dead.contains(&parent))
-                    .then_some(Jolt::JobOf(parent))?
+                let mut group = std::iter::once(pid).chain(inquiry.host.ancestors(pid));
+                let parent = group.find(|above| {
+                    inquiry.host.stat(*above).is_some_and(|own| own.group != stat.group)
+                })?;
+                (inquiry.hangs_up_its_jobs(parent) && self.affected.dead.contains(&parent))
+                    .then_some(PossiblyFatalEffect::JobOf(parent))?
             }
         };
-        Some(Impact::Jolt(doubt))
+        Some(DirectEffect::MayKill(doubt))
     }
 
     fn end_wrappers(&mut self, mut wrappers: Vec<Pid>) {
-        let host = self.q.host;
+        let host = self.inquiry.host;
         // Innermost first.
         wrappers.sort_by_cached_key(|pid| std::cmp::Reverse(host.ancestors(*pid).count()));
         for wrapper in wrappers {
             if host.children(wrapper).iter().all(|child| self.affected.dead.contains(child)) {
-                self.affected.strike(wrapper, Impact::Blow(Blow::ExitsOnHangup));
+                self.affected.strike(wrapper, DirectEffect::Kills(FatalEffect::ExitsOnHangup));
             }
         }
     }

@@ -14,36 +14,39 @@ mod shutdown;
 
 use rustc_hash::FxHashSet;
 
-use super::affected::{Affected, Because, Reach, Threat};
+use super::affected::{AffectedUnits, JobReason, Reach, UnitAtRisk};
 use super::requirements;
 use super::scenario::{Action, Event, Scenario};
-use super::start::Outlook;
-use super::stop::{self, Circumstances};
-use super::transaction::{JobKind, NoJobs, Rejection};
+use super::start::StartChecks;
+use super::stop::{self, StopContext};
+use super::transaction::{JobKind, JobRejection, NoJobs};
 use crate::host::Pid;
-use crate::query::{Inquiry, Missing};
+use crate::query::{FirstGaps, Inquiry};
 use queue::Propagation;
 
 /// Also gives, for each event, why systemd would reject it.
-pub fn propagate(q: &Inquiry, scenario: Scenario) -> (Affected, Vec<Option<Rejection>>) {
+pub fn propagate(
+    inquiry: &Inquiry,
+    scenario: Scenario,
+) -> (AffectedUnits, Vec<Option<JobRejection>>) {
     let mut propagation = Propagation {
-        q,
+        inquiry,
         scenario,
-        affected: Affected::default(),
+        affected: AffectedUnits::default(),
         followed: FxHashSet::default(),
         played: FxHashSet::default(),
     };
-    propagation.watched(|_| q.require_the_process_list());
+    propagation.watched(|_| inquiry.require_the_process_list());
     let rejections = scenario.events.iter().map(|event| propagation.apply(event)).collect();
     (propagation.affected, rejections)
 }
 
 impl Propagation<'_, '_> {
-    fn apply(&mut self, event: &Event) -> Option<Rejection> {
+    fn apply(&mut self, event: &Event) -> Option<JobRejection> {
         let (unit, action) = match event {
             Event::On(unit, action) => (unit, *action),
             Event::StopAlone(unit) => {
-                self.affected.add(self.q, unit, JobKind::Stop, Because::Requested, true);
+                self.affected.add(self.inquiry, unit, JobKind::Stop, JobReason::Requested, true);
                 self.watched(Self::play_stops);
                 return None;
             }
@@ -66,7 +69,7 @@ impl Propagation<'_, '_> {
         }
         let has_a_job = matches!(action, Action::Restart | Action::Stop)
             && self.affected.reach != Reach::Unknown;
-        (has_a_job && self.is_frozen(unit)).then_some(Rejection::Frozen)
+        (has_a_job && self.is_frozen(unit)).then_some(JobRejection::Frozen)
     }
 
     /// One kind of consequence at a time, since each can change what the later ones see.
@@ -81,7 +84,7 @@ impl Propagation<'_, '_> {
             }) {
                 continue;
             }
-            let ((), missing) = self.q.watch(|| self.examine_starts());
+            let ((), missing) = self.inquiry.watch(|| self.examine_starts());
             if self.watched(|this| {
                 this.start_handlers()
                     || this.start_what_is_triggered()
@@ -101,7 +104,7 @@ impl Propagation<'_, '_> {
 
     /// One for each unit, with the first reason that is found.
     fn find_threats(&mut self) {
-        let mut threats: Vec<Threat> = Vec::new();
+        let mut threats: Vec<UnitAtRisk> = Vec::new();
         let found = [
             self.threats_of_exits(),
             self.threats_of_handlers(),
@@ -120,11 +123,11 @@ impl Propagation<'_, '_> {
     }
 
     fn play_stops(&mut self) {
-        let (q, scenario) = (self.q, self.scenario);
+        let (inquiry, scenario) = (self.inquiry, self.scenario);
         let mut dying = Vec::new();
         let gone: FxHashSet<Pid> = self
             .affected
-            .impacts
+            .direct_effects
             .keys()
             .copied()
             .filter(|pid| self.affected.blow(*pid).is_some())
@@ -133,7 +136,7 @@ impl Propagation<'_, '_> {
             if !one.stops() || !self.played.insert(one.unit.clone()) {
                 continue;
             }
-            let circumstances = Circumstances {
+            let circumstances = StopContext {
                 is_restart: one.job == JobKind::Restart,
                 what_if: scenario.what_if,
                 // At a shutdown everybody ends, however they wait.
@@ -141,10 +144,11 @@ impl Propagation<'_, '_> {
                 gone: Some(&gone),
                 has_failed: one.has_failed,
             };
-            one.kill_mode =
-                (!one.was_down).then(|| q.optional(|| q.loaded_kill_mode(&one.unit))).flatten();
-            one.stop =
-                scenario.ask_about(q, &one.unit, || stop::play(q, &one.unit, &circumstances));
+            one.kill_mode = (!one.was_down)
+                .then(|| inquiry.optional(|| inquiry.loaded_kill_mode(&one.unit)))
+                .flatten();
+            one.stop = scenario
+                .ask_about(inquiry, &one.unit, || stop::play(inquiry, &one.unit, &circumstances));
             if scenario.heeds(&one.unit) {
                 dying.extend(
                     one.treatments().iter().filter(|found| found.dies()).map(|found| found.pid),
@@ -153,16 +157,16 @@ impl Propagation<'_, '_> {
         }
         self.affected.dead.extend(dying);
         if !scenario.is_a_shutdown() {
-            namespaces::end(q, &mut self.affected);
+            namespaces::end(inquiry, &mut self.affected);
         }
     }
 
     fn examine_starts(&mut self) {
-        let outlooks = requirements::outlooks(self.q, self.scenario, &self.affected);
+        let outlooks = requirements::outlooks(self.inquiry, self.scenario, &self.affected);
         for (one, outlook) in self.affected.units_mut().iter_mut().zip(outlooks) {
             // What follows from a failed start, such as the end of the unit that caused it, cannot undo it.
-            if !one.start.as_ref().is_some_and(Outlook::is_down)
-                || outlook.as_ref().is_none_or(Outlook::is_down)
+            if !one.start.as_ref().is_some_and(StartChecks::is_down)
+                || outlook.as_ref().is_none_or(StartChecks::is_down)
             {
                 one.start = outlook;
             }
@@ -170,12 +174,12 @@ impl Propagation<'_, '_> {
     }
 
     fn watched<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
-        let (outcome, missing) = self.q.watch(|| step(self));
+        let (outcome, missing) = self.inquiry.watch(|| step(self));
         self.doubt_the_reach(missing);
         outcome
     }
 
-    fn doubt_the_reach(&mut self, missing: Missing) {
+    fn doubt_the_reach(&mut self, missing: FirstGaps) {
         if let (Reach::Whole, Some(gap)) = (&self.affected.reach, missing.deciding) {
             self.affected.reach = Reach::Partial(gap);
         }

@@ -2,16 +2,16 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::forecast::affected::{Affected, Because, Reach};
+use crate::forecast::affected::{AffectedUnits, JobReason, Reach};
 use crate::forecast::scenario::Scenario;
 use crate::forecast::transaction::{self, JobKind, NoJobs};
 use crate::host::{Behaviour, JobMode, UnitId};
 use crate::query::Inquiry;
 
 pub(super) struct Propagation<'p, 'h> {
-    pub q: &'p Inquiry<'h>,
+    pub inquiry: &'p Inquiry<'h>,
     pub scenario: Scenario<'p>,
-    pub affected: Affected,
+    pub affected: AffectedUnits,
     /// The jobs that systemd has added by itself, so that none is followed twice.
     pub followed: FxHashSet<(UnitId, JobKind)>,
     pub played: FxHashSet<UnitId>,
@@ -20,12 +20,12 @@ pub(super) struct Propagation<'p, 'h> {
 impl Propagation<'_, '_> {
     /// A job from outside.
     pub fn request(&mut self, unit: &UnitId, kind: JobKind) -> Result<(), NoJobs> {
-        transaction::admit(self.q, unit, kind)?;
-        self.enqueue(unit, kind, JobMode::Replace, &Because::Requested, true)
+        transaction::admit(self.inquiry, unit, kind)?;
+        self.enqueue(unit, kind, JobMode::Replace, &JobReason::Requested, true)
     }
 
     /// A job that systemd adds by itself. If it refuses its own request, nothing happens. Returns whether it is new.
-    pub fn follow(&mut self, unit: &UnitId, kind: JobKind, because: &Because) -> bool {
+    pub fn follow(&mut self, unit: &UnitId, kind: JobKind, because: &JobReason) -> bool {
         self.follow_in(JobMode::Replace, unit, kind, because)
     }
 
@@ -34,7 +34,7 @@ impl Propagation<'_, '_> {
         mode: JobMode,
         unit: &UnitId,
         kind: JobKind,
-        because: &Because,
+        because: &JobReason,
     ) -> bool {
         let is_new = self.followed.insert((unit.clone(), kind));
         if is_new && self.enqueue(unit, kind, mode, because, false) == Err(NoJobs::Unknown) {
@@ -43,7 +43,7 @@ impl Propagation<'_, '_> {
         is_new
     }
 
-    pub fn follow_all(&mut self, kind: JobKind, jobs: Vec<(UnitId, Because)>) -> bool {
+    pub fn follow_all(&mut self, kind: JobKind, jobs: Vec<(UnitId, JobReason)>) -> bool {
         let mut has_changed = false;
         for (unit, because) in jobs {
             has_changed |= self.follow(&unit, kind, &because);
@@ -53,8 +53,8 @@ impl Propagation<'_, '_> {
 
     /// Its own job fails, and the rest of the transaction runs all the same.
     pub fn is_frozen(&self, unit: &UnitId) -> bool {
-        self.q.behaviour(unit.manager).is_some_and(Behaviour::refuses_frozen_units)
-            && self.q.dependencies(unit).is_some_and(|dependencies| dependencies.frozen)
+        self.inquiry.behaviour(unit.manager).is_some_and(Behaviour::refuses_frozen_units)
+            && self.inquiry.dependencies(unit).is_some_and(|dependencies| dependencies.frozen)
     }
 
     pub fn has_stopped(&self, unit: &UnitId) -> bool {
@@ -66,10 +66,11 @@ impl Propagation<'_, '_> {
         anchor: &UnitId,
         kind: JobKind,
         mode: JobMode,
-        because: &Because,
+        because: &JobReason,
         is_direct: bool,
     ) -> Result<(), NoJobs> {
-        let jobs = transaction::build(self.q, anchor, kind, mode, &|unit| self.has_stopped(unit))?;
+        let jobs =
+            transaction::build(self.inquiry, anchor, kind, mode, &|unit| self.has_stopped(unit))?;
         let revived =
             jobs.iter().filter(|job| job.kind == JobKind::Start && self.has_stopped(&job.unit));
         let revived: Vec<&UnitId> = revived.map(|job| &job.unit).collect();
@@ -83,11 +84,11 @@ impl Propagation<'_, '_> {
         for job in jobs {
             if job.kind != JobKind::Verify && !self.is_frozen(&job.unit) {
                 let because = match job.via {
-                    Some((edge, from)) => Because::Edge(edge, from),
+                    Some((edge, from)) => JobReason::Edge(edge, from),
                     None if job.unit == *anchor => because.clone(),
-                    None => Because::Isolate(anchor.clone()),
+                    None => JobReason::Isolate(anchor.clone()),
                 };
-                self.affected.add(self.q, &job.unit, job.kind, because, is_direct);
+                self.affected.add(self.inquiry, &job.unit, job.kind, because, is_direct);
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::queue::Propagation;
 use crate::forecast::reload;
-use crate::forecast::transaction::{NoJobs, Rejection};
+use crate::forecast::transaction::{JobRejection, NoJobs};
 use crate::host::UnitId;
 
 impl Propagation<'_, '_> {
@@ -12,10 +12,10 @@ impl Propagation<'_, '_> {
         while let Some(unit) = pending.pop() {
             let is_new =
                 !self.affected.reloaded.contains(&unit) && self.admit_reload(&unit).is_ok();
-            let Some(reload) = is_new.then(|| self.q.reload(&unit)).flatten() else {
+            let Some(reload) = is_new.then(|| self.inquiry.reload(&unit)).flatten() else {
                 continue;
             };
-            for (pid, impact) in reload::impacts(self.q, &unit, reload) {
+            for (pid, impact) in reload::impacts(self.inquiry, &unit, reload) {
                 self.affected.strike(pid, impact);
             }
             pending.extend(reload.propagates_to.iter().rev().cloned());
@@ -26,14 +26,15 @@ impl Propagation<'_, '_> {
 
     /// Mirrors `unit_reload`.
     fn admit_reload(&self, unit: &UnitId) -> Result<(), NoJobs> {
-        let (state, reload) = self.q.state(unit).zip(self.q.reload(unit)).ok_or(NoJobs::Unknown)?;
+        let (state, reload) =
+            self.inquiry.state(unit).zip(self.inquiry.reload(unit)).ok_or(NoJobs::Unknown)?;
         Err(match () {
             () if !state.is_loaded() => {
-                Rejection::Unloadable { unit: unit.clone(), load: Some(state.load), via: None }
+                JobRejection::Unloadable { unit: unit.clone(), load: Some(state.load), via: None }
             }
-            () if !reload.is_possible => Rejection::NoReload,
-            () if state.has_stopped() => Rejection::NotActive,
-            () if self.is_frozen(unit) => Rejection::Frozen,
+            () if !reload.is_possible => JobRejection::NoReload,
+            () if state.has_stopped() => JobRejection::NotActive,
+            () if self.is_frozen(unit) => JobRejection::Frozen,
             () => return Ok(()),
         }
         .into())

@@ -1,11 +1,11 @@
 //! Condition and Assert lines, as they will stand after the stop.
 
-use super::examination::Examination;
-use super::outlook::{Doubt, Failure, Hindrance, Obstacle};
+use super::context::StartContext;
+use super::problems::{Doubt, FailureMode, Obstacle, StartProblem};
 use crate::host::Condition;
 use crate::text::{Text, contains};
 
-pub(super) fn check(exam: &Examination, are_asserts: bool) -> Option<Hindrance> {
+pub(super) fn check(exam: &StartContext, are_asserts: bool) -> Option<StartProblem> {
     let lines =
         exam.start.conditions.iter().filter(|condition| condition.is_assert() == are_asserts);
     let (holds, deciding) =
@@ -15,21 +15,23 @@ pub(super) fn check(exam: &Examination, are_asserts: bool) -> Option<Hindrance> 
         Some(true) => return None,
         None => Doubt::Conditions(deciding).into(),
         Some(false) if are_asserts => {
-            Hindrance::Obstacle(Failure::JobFails, Obstacle::AssertsFalse(deciding))
+            StartProblem::Obstacle(FailureMode::JobFails, Obstacle::AssertsFalse(deciding))
         }
-        Some(false) => Hindrance::Obstacle(Failure::Skipped, Obstacle::ConditionsFalse(deciding)),
+        Some(false) => {
+            StartProblem::Obstacle(FailureMode::Skipped, Obstacle::ConditionsFalse(deciding))
+        }
     })
 }
 
-fn test(exam: &Examination, condition: &Condition) -> Option<bool> {
+fn test(exam: &StartContext, condition: &Condition) -> Option<bool> {
     match &condition.parameter {
         path if path.path().is_absolute() && exam.goes_with_the_stop(path) => Some(false),
         path if path.path().is_absolute() && is_named_by_a_stop_command(exam, path) => None,
-        _ => exam.q.test_of(exam.unit, condition, &condition.test),
+        _ => exam.inquiry.test_of(exam.unit, condition, &condition.test),
     }
 }
 
-fn is_named_by_a_stop_command(exam: &Examination, path: &Text) -> bool {
+fn is_named_by_a_stop_command(exam: &StartContext, path: &Text) -> bool {
     let commands = exam
         .service_settings()
         .into_iter()

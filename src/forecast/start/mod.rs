@@ -4,13 +4,13 @@
 
 mod commands;
 mod conditions;
+pub mod context;
 mod earlier_runs;
-mod examination;
 mod files;
-mod outlook;
+pub mod problems;
 mod refusals;
+pub mod sandbox_view;
 mod survivors;
-mod view;
 
 use rustc_hash::FxHashSet;
 use strum::{EnumIter, IntoEnumIterator};
@@ -18,14 +18,14 @@ use strum::{EnumIter, IntoEnumIterator};
 use super::scenario::WhatIf;
 use crate::host::{UnitId, UnitKind};
 use crate::query::{Check, Inquiry};
-use examination::Examination;
-use view::View;
+use context::StartContext;
+use sandbox_view::SandboxView;
 
 pub use conditions::conditions_hold;
-pub use examination::Aftermath;
-pub use outlook::{
-    BadPath, Defect, Doubt, Excuse, Failure, Held, Hindrance, Obstacle, Outlook, Prognosis,
-    Purpose, StartLimit,
+pub use context::StateAfterStop;
+pub use problems::{
+    BadPath, Doubt, FailureMode, HeldResource, Obstacle, PathDefect, PathPurpose, StartChecks,
+    StartLimit, StartProblem, StartVerdict, WhyPathMayWork,
 };
 
 /// Of two hindrances that weigh the same, the one whose check comes first here is named.
@@ -56,14 +56,14 @@ enum StartCheck {
     LastRun,
 }
 
-pub fn examine(q: &Inquiry, unit: &UnitId, after: &Aftermath) -> Outlook {
-    run_checks(q, unit, after, |_| true)
+pub fn examine(inquiry: &Inquiry, unit: &UnitId, after: &StateAfterStop) -> StartChecks {
+    run_checks(inquiry, unit, after, |_| true)
 }
 
 /// Without the checks of what a reboot clears away.
-pub fn examine_at_boot(q: &Inquiry, unit: &UnitId) -> Outlook {
+pub fn examine_at_boot(inquiry: &Inquiry, unit: &UnitId) -> StartChecks {
     use StartCheck::{HeldPorts, JobsAhead, Leftovers};
-    let after = Aftermath {
+    let after = StateAfterStop {
         stop: None,
         dead: &FxHashSet::default(),
         what_if: &WhatIf::default(),
@@ -71,40 +71,40 @@ pub fn examine_at_boot(q: &Inquiry, unit: &UnitId) -> Outlook {
         is_restart: false,
         is_imminent: false,
     };
-    run_checks(q, unit, &after, |check| !matches!(check, JobsAhead | Leftovers | HeldPorts))
+    run_checks(inquiry, unit, &after, |check| !matches!(check, JobsAhead | Leftovers | HeldPorts))
 }
 
 fn run_checks(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     unit: &UnitId,
-    after: &Aftermath,
+    after: &StateAfterStop,
     applies: impl Fn(&StartCheck) -> bool,
-) -> Outlook {
-    let mut outlook = Outlook::default();
-    let Some(start) = q.start(unit) else {
+) -> StartChecks {
+    let mut outlook = StartChecks::default();
+    let Some(start) = inquiry.start(unit) else {
         outlook.add(Check::Found(vec![Doubt::Unexamined.into()]));
         return outlook;
     };
-    let exam = Examination { q, unit, start, after };
+    let exam = StartContext { inquiry, unit, start, after };
     for check in StartCheck::iter().filter(applies) {
-        outlook.add(q.check(|| check.run(&exam)));
+        outlook.add(inquiry.check(|| check.run(&exam)));
     }
     outlook
 }
 
 impl StartCheck {
-    fn run(self, exam: &Examination) -> Vec<Hindrance> {
-        let Examination { unit, start, after, .. } = *exam;
+    fn run(self, exam: &StartContext) -> Vec<StartProblem> {
+        let StartContext { unit, start, after, .. } = *exam;
         let found = match self {
             Self::Startable => (unit.kind() == UnitKind::Scope)
-                .then_some(Hindrance::Obstacle(Failure::JobFails, Obstacle::NothingToStart)),
+                .then_some(StartProblem::Obstacle(FailureMode::JobFails, Obstacle::NothingToStart)),
             Self::StopEnds => after
                 .stop
                 .filter(|stop| stop.hangs)
-                .map(|_| Hindrance::Obstacle(Failure::JobFails, Obstacle::StopNeverEnds)),
+                .map(|_| StartProblem::Obstacle(FailureMode::JobFails, Obstacle::StopNeverEnds)),
             Self::Conditions => conditions::check(exam, false),
             Self::Asserts => conditions::check(exam, true),
-            Self::LastRun => earlier_runs::last_run(exam).map(Hindrance::from),
+            Self::LastRun => earlier_runs::last_run(exam).map(StartProblem::from),
             Self::JobTimeout => refusals::job_timeout(exam),
             Self::JobsAhead => refusals::jobs_ahead(exam),
             Self::Slices => refusals::slices(exam),
@@ -131,7 +131,7 @@ impl StartCheck {
             }
             Self::ExecCondition => (!start.exec_condition.is_empty())
                 .then(|| Doubt::ExecCondition(start.exec_condition.clone()).into()),
-            Self::WorkingDirectory | Self::Commands if View::of(exam, None).is_opaque() => {
+            Self::WorkingDirectory | Self::Commands if SandboxView::of(exam, None).is_opaque() => {
                 Some(Doubt::OwnRoot.into())
             }
             Self::WorkingDirectory => files::working_directory(exam),
@@ -139,7 +139,7 @@ impl StartCheck {
             Self::Leftovers => survivors::leftovers(exam),
             Self::HeldPorts => survivors::held_ports(exam),
             Self::StartLimit if after.is_imminent => {
-                earlier_runs::start_limit(exam).map(Hindrance::from)
+                earlier_runs::start_limit(exam).map(StartProblem::from)
             }
             Self::StartLimit => None,
         };
@@ -148,8 +148,8 @@ impl StartCheck {
 }
 
 /// Has everything read that `examine` can need about this unit, whatever the stop before it did.
-pub fn prefetch(q: &Inquiry, unit: &UnitId) {
-    let after = Aftermath {
+pub fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
+    let after = StateAfterStop {
         stop: None,
         dead: &FxHashSet::default(),
         what_if: &WhatIf::default(),
@@ -157,5 +157,5 @@ pub fn prefetch(q: &Inquiry, unit: &UnitId) {
         is_restart: true,
         is_imminent: true,
     };
-    q.optional(|| examine(q, unit, &after));
+    inquiry.optional(|| examine(inquiry, unit, &after));
 }

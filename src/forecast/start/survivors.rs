@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::examination::Examination;
-use super::outlook::{Doubt, Failure, Held, Hindrance, Obstacle};
+use super::context::StartContext;
+use super::problems::{Doubt, FailureMode, HeldResource, Obstacle, StartProblem};
 use crate::forecast::stop::Ending;
 use crate::host::{Descriptors, FileKey, Pid};
 use crate::query::instances::running_elsewhere;
@@ -11,21 +11,21 @@ use crate::query::roles::Role;
 use crate::text::Text;
 
 /// Mirrors the check of `service_spawn` that SendSIGKILL=no brings.
-pub(super) fn leftovers(exam: &Examination) -> Option<Hindrance> {
-    let Examination { q, unit, after, .. } = *exam;
-    let mut remaining = q.host.members(unit).to_vec();
+pub(super) fn leftovers(exam: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *exam;
+    let mut remaining = inquiry.host.members(unit).to_vec();
     let stopped = exam.stopped_by_command();
     remaining.retain(|pid| {
         !after.dead.contains(pid) && !stopped.contains(pid) && !after.what_if.moved.contains(pid)
     });
     if remaining.is_empty()
-        || !q.behaviour(unit.manager)?.leftovers_block_start()
+        || !inquiry.behaviour(unit.manager)?.leftovers_block_start()
         || exam.service_settings()?.send_sigkill
-        || !after.what_if.kill_mode_of(q, unit)?.reaches_the_cgroup()
+        || !after.what_if.kill_mode_of(inquiry, unit)?.reaches_the_cgroup()
     {
         return None;
     }
-    q.prefetch_names(remaining.iter().copied());
+    inquiry.prefetch_names(remaining.iter().copied());
     let may_exit: FxHashSet<Pid> = exam
         .treatments()
         .filter(|found| found.ending != Ending::Spared)
@@ -34,14 +34,14 @@ pub(super) fn leftovers(exam: &Examination) -> Option<Hindrance> {
     Some(if remaining.iter().all(|pid| may_exit.contains(pid)) {
         Doubt::LeftoversMayExit(remaining).into()
     } else {
-        Hindrance::Obstacle(Failure::JobFails, Obstacle::Leftovers(remaining))
+        StartProblem::Obstacle(FailureMode::JobFails, Obstacle::Leftovers(remaining))
     })
 }
 
-pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
-    let Examination { q, unit, after, .. } = *exam;
-    let leaves_someone = q.host.members(unit).iter().any(|pid| !after.dead.contains(pid))
-        || !q.rescued_from(unit).is_empty();
+pub(super) fn held_ports(exam: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *exam;
+    let leaves_someone = inquiry.host.members(unit).iter().any(|pid| !after.dead.contains(pid))
+        || !inquiry.rescued_from(unit).is_empty();
     if !(after.is_imminent || leaves_someone || after.dead.is_empty()) {
         return None;
     }
@@ -50,23 +50,24 @@ pub(super) fn held_ports(exam: &Examination) -> Option<Hindrance> {
     let what = held.first()?.1.clone();
     let mut by: Vec<Pid> = held.into_iter().map(|(pid, _)| pid).collect();
     by.dedup();
-    q.prefetch_names(by.iter().copied());
+    inquiry.prefetch_names(by.iter().copied());
     let handlers = exam.treatments().filter(|found| found.handled.is_some());
     let may_exit: FxHashSet<Pid> =
-        handlers.flat_map(|found| q.subtree(found.pid, |_| true)).collect();
+        handlers.flat_map(|found| inquiry.subtree(found.pid, |_| true)).collect();
     // nginx and its kind end their own workers; a daemon that merely inherited the socket is beyond them.
     Some(if by.iter().all(|pid| may_exit.contains(pid)) {
         Doubt::MayBeHeld { what, by }.into()
     } else {
-        Hindrance::Obstacle(exam.failure_of_main(), Obstacle::Held { what, by })
+        StartProblem::Obstacle(exam.failure_of_main(), Obstacle::Held { what, by })
     })
 }
 
 /// What the new run will want and a survivor will have, sorted.
-fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
-    let q = exam.q;
+fn still_held(exam: &StartContext) -> Vec<(Pid, HeldResource)> {
+    let inquiry = exam.inquiry;
     let owners = owners(exam);
-    let wanted: Vec<&Descriptors> = owners.iter().filter_map(|pid| q.descriptors(*pid)).collect();
+    let wanted: Vec<&Descriptors> =
+        owners.iter().filter_map(|pid| inquiry.descriptors(*pid)).collect();
     // A socket's path is normally unlinked and bound anew.
     let listeners = wanted
         .iter()
@@ -75,17 +76,18 @@ fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
     let sockets: FxHashMap<u64, &Text> =
         listeners.map(|found| (found.inode, &found.address)).collect();
     let sockets = sockets.into_iter().map(|(inode, address)| {
-        (q.holders().of_listener(inode).to_vec(), Held::Address(address.clone()))
+        (inquiry.holders().of_listener(inode).to_vec(), HeldResource::Address(address.clone()))
     });
     let locks = shared_locks(exam, &owners, &wanted);
     let mut held = Vec::new();
     // What the manager itself holds, it hands to the new run.
-    for (pids, what) in
-        sockets.chain(locks).filter(|(pids, _)| !pids.iter().any(|pid| q.is_service_manager(*pid)))
+    for (pids, what) in sockets
+        .chain(locks)
+        .filter(|(pids, _)| !pids.iter().any(|pid| inquiry.is_service_manager(*pid)))
     {
-        let survivors = pids
-            .iter()
-            .filter(|pid| !exam.after.dead.contains(pid) && q.survives_by_design(**pid).is_none());
+        let survivors = pids.iter().filter(|pid| {
+            !exam.after.dead.contains(pid) && inquiry.survives_by_design(**pid).is_none()
+        });
         held.extend(survivors.map(|pid| (*pid, what.clone())));
     }
     held.sort_unstable();
@@ -95,15 +97,15 @@ fn still_held(exam: &Examination) -> Vec<(Pid, Held)> {
 
 /// Each lock that an owner holds, with those who hold it and do not die.
 fn shared_locks(
-    exam: &Examination,
+    exam: &StartContext,
     owners: &[Pid],
     open: &[&Descriptors],
-) -> Vec<(Vec<Pid>, Held)> {
+) -> Vec<(Vec<Pid>, HeldResource)> {
     /// Beyond so many open files, it is cheaper to begin with the survivors' locks than with the owners'.
     const MANY_FILES: usize = 4096;
-    let q = exam.q;
+    let inquiry = exam.inquiry;
     let owned = |is_wanted: &dyn Fn(u64) -> bool| -> FxHashMap<FileKey, &Text> {
-        let locks = owners.iter().flat_map(|pid| q.locks_on(*pid, is_wanted));
+        let locks = owners.iter().flat_map(|pid| inquiry.locks_on(*pid, is_wanted));
         locks.map(|(key, path)| (*key, path)).collect()
     };
     let files = || open.iter().flat_map(|open| &open.lockable).copied();
@@ -116,37 +118,40 @@ fn shared_locks(
         return Vec::new();
     }
     let mut holders: FxHashMap<FileKey, Vec<Pid>> = FxHashMap::default();
-    for pid in q.holders().file_users.iter().filter(|pid| !exam.after.dead.contains(pid)) {
-        for (key, _) in q.locks_on(*pid, |inode| inodes.contains(&inode)) {
+    for pid in inquiry.holders().file_users.iter().filter(|pid| !exam.after.dead.contains(pid)) {
+        for (key, _) in inquiry.locks_on(*pid, |inode| inodes.contains(&inode)) {
             holders.entry(*key).or_default().push(*pid);
         }
     }
     let held: FxHashSet<u64> = holders.keys().map(|(_, inode)| *inode).collect();
     let wanted = owned(&|inode| held.contains(&inode)).into_iter();
     wanted
-        .filter_map(|(key, path)| Some((holders.remove(&key)?, Held::Lock(path.clone()))))
+        .filter_map(|(key, path)| Some((holders.remove(&key)?, HeldResource::Lock(path.clone()))))
         .collect()
 }
 
 /// Those whose sockets and locks the new run will want: the main process, and whatever runs its program.
-fn owners(exam: &Examination) -> Vec<Pid> {
-    let (q, tree) = (exam.q, exam.q.tree(exam.unit));
+fn owners(exam: &StartContext) -> Vec<Pid> {
+    let (inquiry, tree) = (exam.inquiry, exam.inquiry.tree(exam.unit));
     let main =
         tree.members.iter().find(|member| member.role == Role::Main).map(|member| member.pid);
-    let elsewhere = running_elsewhere(q, exam.unit).into_iter().map(|pid| (pid, Role::Member));
+    let elsewhere =
+        running_elsewhere(inquiry, exam.unit).into_iter().map(|pid| (pid, Role::Member));
     let candidates = tree.members.iter().map(|member| (member.pid, member.role)).chain(elsewhere);
     candidates.filter(|(pid, role)| is_owner(exam, *pid, *role, main)).map(|(pid, _)| pid).collect()
 }
 
-fn is_owner(exam: &Examination, pid: Pid, role: Role, main: Option<Pid>) -> bool {
-    let q = exam.q;
+fn is_owner(exam: &StartContext, pid: Pid, role: Role, main: Option<Pid>) -> bool {
+    let inquiry = exam.inquiry;
     if exam.after.dead.contains(&pid) && !matches!(role, Role::Main | Role::Worker | Role::Helper) {
         return false;
     }
-    q.descriptors(pid).is_some_and(|open| !open.listeners.is_empty() || open.may_hold_locks())
+    inquiry.descriptors(pid).is_some_and(|open| !open.listeners.is_empty() || open.may_hold_locks())
         && (matches!(role, Role::Main | Role::Helper)
             || main.is_some_and(|main| {
-                q.identity(pid).is_some_and(|identity| Some(identity) == q.identity(main))
+                inquiry
+                    .identity(pid)
+                    .is_some_and(|identity| Some(identity) == inquiry.identity(main))
             })
-            || exam.start.exec_start.iter().any(|exec| q.runs_command(pid, exec)))
+            || exam.start.exec_start.iter().any(|exec| inquiry.runs_command(pid, exec)))
 }

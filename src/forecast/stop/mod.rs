@@ -1,11 +1,11 @@
 //! One unit's stop. This finds who takes part and what each does with a signal, and `paces` plays it.
 
 mod commands;
-mod machine;
-mod paces;
-mod played;
+pub mod exit_times;
 mod resumed;
 mod rules;
+pub mod state_machine;
+pub mod unit_stop;
 
 use std::time::Duration;
 
@@ -16,13 +16,13 @@ use crate::host::{ActiveState, Pid, Run, Signal, Unit, UnitId, UnitKind, Waiting
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 use commands::ExecStop;
-use rules::{Part, Rules, Subject};
+use rules::{KillRole, StopRules, StopTarget};
 
 pub use commands::deeds_in;
-pub use played::{Ender, Ending, Step, Stop, StopCommand, Treatment};
 pub use rules::Reaction;
+pub use unit_stop::{EndedBy, Ending, ProcessStop, StopCommand, StopStep, UnitStop};
 
-pub struct Circumstances<'c> {
+pub struct StopContext<'c> {
     pub is_restart: bool,
     pub what_if: &'c WhatIf,
     /// Whether to look at how each process waits. Without it a process in sigwait() seems to die of the signal.
@@ -34,37 +34,38 @@ pub struct Circumstances<'c> {
 }
 
 /// `None` if a fact that decides it is missing.
-pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option<Stop> {
-    let Circumstances { is_restart, what_if, is_thorough, gone, has_failed } = *circumstances;
+pub fn play(inquiry: &Inquiry, unit: &UnitId, circumstances: &StopContext) -> Option<UnitStop> {
+    let StopContext { is_restart, what_if, is_thorough, gone, has_failed } = *circumstances;
     let is_there = |pid: &Pid| gone.is_none_or(|gone| !gone.contains(pid));
-    let (state, behaviour) = (q.state(unit)?, q.behaviour(unit.manager)?);
-    let mut members = q.cgroup_members(unit);
+    let (state, behaviour) = (inquiry.state(unit)?, inquiry.behaviour(unit.manager)?);
+    let mut members = inquiry.cgroup_members(unit);
     members.retain(|pid| !what_if.moved.contains(pid) && is_there(pid));
     let mut stop = if state.has_stopped() || !unit.kind().has_kill_mode() {
         signal_nobody(members)
     } else {
-        let (run, settings) = q.run(unit).zip(q.stop_settings(unit))?;
+        let (run, settings) = inquiry.run(unit).zip(inquiry.stop_settings(unit))?;
         let standing = match state.active {
-            ActiveState::Deactivating => Some(q.standing_of_stop(unit)?),
+            ActiveState::Deactivating => Some(inquiry.standing_of_stop(unit)?),
             _ => None,
         };
         let runs_exec_stop = state.runs_exec_stop() && !has_failed;
-        let exec_stop = ExecStop::of(q, unit, settings, runs_exec_stop);
-        let rules = Rules {
+        let exec_stop = ExecStop::of(inquiry, unit, settings, runs_exec_stop);
+        let rules = StopRules {
             kind: unit.kind(),
             settings,
-            kill_mode: what_if.kill_mode_of(q, unit)?,
+            kill_mode: what_if.kill_mode_of(inquiry, unit)?,
             behaviour,
             is_restart,
             runs_exec_stop,
             signals_from_exec_stop: exec_stop.signals_to_main(),
             standing,
         };
-        let mut subjects = subjects(q, unit, run, members, &exec_stop);
+        let mut subjects = subjects(inquiry, unit, run, members, &exec_stop);
         subjects.retain(|subject| is_there(&subject.pid));
-        let mut stop =
-            paces::play(&rules, &subjects, &|pid, signal| reaction(q, pid, signal, is_thorough));
-        add_what_is_usual(q, &subjects, &mut stop);
+        let mut stop = exit_times::play(&rules, &subjects, &|pid, signal| {
+            reaction(inquiry, pid, signal, is_thorough)
+        });
+        add_what_is_usual(inquiry, &subjects, &mut stop);
         stop.ends_failed |= has_failed;
         stop.may_fail |= has_failed;
         stop
@@ -73,51 +74,52 @@ pub fn play(q: &Inquiry, unit: &UnitId, circumstances: &Circumstances) -> Option
         && unit.kind() == UnitKind::Service
         && (is_restart || stop.commands().next().is_some())
     {
-        kill_control_subgroup(q.host.unit(unit)?, &mut stop);
+        kill_control_subgroup(inquiry.host.unit(unit)?, &mut stop);
     }
     Some(stop)
 }
 
-fn signal_nobody(members: Vec<Pid>) -> Stop {
-    let spared = members.into_iter().map(|pid| Treatment {
+fn signal_nobody(members: Vec<Pid>) -> UnitStop {
+    let spared = members.into_iter().map(|pid| ProcessStop {
         pid,
         signals: Vec::new(),
         ending: Ending::Spared,
         handled: None,
         ended_first_by: None,
     });
-    Stop { treatments: spared.collect(), at_most: Some(Duration::ZERO), ..Stop::default() }
+    UnitStop { processes: spared.collect(), at_most: Some(Duration::ZERO), ..UnitStop::default() }
 }
 
 /// The members, and the main and control processes wherever they live.
 fn subjects(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     unit: &UnitId,
     run: &Run,
     members: Vec<Pid>,
     exec_stop: &ExecStop,
-) -> Vec<Subject> {
-    let tree = q.tree(unit);
-    let is_stopped_by_command =
-        |pid| tree.get(pid).is_some_and(|member| member.role.is_own()) && exec_stop.may_end(q, pid);
-    let mut subjects: Vec<Subject> = (members.into_iter())
-        .map(|pid| Subject {
+) -> Vec<StopTarget> {
+    let tree = inquiry.tree(unit);
+    let is_stopped_by_command = |pid| {
+        tree.get(pid).is_some_and(|member| member.role.is_own()) && exec_stop.may_end(inquiry, pid)
+    };
+    let mut subjects: Vec<StopTarget> = (members.into_iter())
+        .map(|pid| StopTarget {
             pid,
-            part: Part::Member,
+            part: KillRole::Member,
             is_in_cgroup: true,
             is_worker: tree.get(pid).is_some_and(|member| member.role == Role::Worker),
             is_stopped_by_command: is_stopped_by_command(pid),
         })
         .collect();
-    for (pid, role) in q.leaders_in(unit, run) {
-        let part = match q.stat(pid).map(|stat| stat.ppid) {
-            _ if role == Role::Control => Part::Control,
-            Some(parent) if !q.is_service_manager(parent) => Part::AlienMain(parent),
-            _ => Part::Main,
+    for (pid, role) in inquiry.leaders_in(unit, run) {
+        let part = match inquiry.stat(pid).map(|stat| stat.ppid) {
+            _ if role == Role::Control => KillRole::Control,
+            Some(parent) if !inquiry.is_service_manager(parent) => KillRole::AlienMain(parent),
+            _ => KillRole::Main,
         };
         match subjects.iter_mut().find(|subject| subject.pid == pid) {
             Some(subject) => subject.part = part,
-            None => subjects.push(Subject {
+            None => subjects.push(StopTarget {
                 pid,
                 part,
                 is_in_cgroup: false,
@@ -130,26 +132,28 @@ fn subjects(
 }
 
 /// What programs do on their way out, which signals and masks do not show.
-fn add_what_is_usual(q: &Inquiry, subjects: &[Subject], stop: &mut Stop) {
-    let orderly_main = subjects.iter().zip(&stop.treatments).find_map(|(subject, treatment)| {
-        let is_main = matches!(subject.part, Part::Main | Part::AlienMain(_));
-        (is_main && treatment.handled.is_some() && !q.spares_its_children(subject.pid))
+fn add_what_is_usual(inquiry: &Inquiry, subjects: &[StopTarget], stop: &mut UnitStop) {
+    let orderly_main = subjects.iter().zip(&stop.processes).find_map(|(subject, treatment)| {
+        let is_main = matches!(subject.part, KillRole::Main | KillRole::AlienMain(_));
+        (is_main && treatment.handled.is_some() && !inquiry.spares_its_children(subject.pid))
             .then_some(subject.pid)
     });
-    for (subject, treatment) in subjects.iter().zip(&mut stop.treatments) {
-        if treatment.ending == Ending::Handles(Signal::TERM) && q.exits_on_sigterm(subject.pid) {
+    for (subject, treatment) in subjects.iter().zip(&mut stop.processes) {
+        if treatment.ending == Ending::Handles(Signal::TERM)
+            && inquiry.exits_on_sigterm(subject.pid)
+        {
             treatment.ending = Ending::Exits(Signal::TERM);
         }
         treatment.ended_first_by = if subject.is_stopped_by_command {
-            Some(Ender::StopCommand)
+            Some(EndedBy::StopCommand)
         } else {
-            orderly_main.filter(|_| subject.is_worker).map(Ender::Main)
+            orderly_main.filter(|_| subject.is_worker).map(EndedBy::Main)
         };
     }
 }
 
-fn kill_control_subgroup(unit: &Unit, stop: &mut Stop) {
-    for treatment in &mut stop.treatments {
+fn kill_control_subgroup(unit: &Unit, stop: &mut UnitStop) {
+    for treatment in &mut stop.processes {
         let is_inside =
             unit.subgroup_of(treatment.pid).is_some_and(|path| path.keyword() == "control");
         if is_inside && !matches!(treatment.ending, Ending::Killed(_)) {
@@ -159,17 +163,18 @@ fn kill_control_subgroup(unit: &Unit, stop: &mut Stop) {
     }
 }
 
-pub fn ignores(q: &Inquiry, pid: Pid, signal: Signal) -> bool {
-    reaction(q, pid, signal, true) == Reaction::Ignored
+pub fn ignores(inquiry: &Inquiry, pid: Pid, signal: Signal) -> bool {
+    reaction(inquiry, pid, signal, true) == Reaction::Ignored
 }
 
 /// What cannot be read counts as handled, which leaves the fate open unless SIGKILL follows.
-pub fn reaction(q: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reaction {
+pub fn reaction(inquiry: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reaction {
     if signal == Signal::KILL {
         return Reaction::Fatal;
     }
-    let context = if is_thorough || signal.is_real_time() { q.signal_state(pid) } else { None };
-    let overview = || q.stat(pid).map(|stat| stat.masks).filter(|_| !signal.is_real_time());
+    let context =
+        if is_thorough || signal.is_real_time() { inquiry.signal_state(pid) } else { None };
+    let overview = || inquiry.stat(pid).map(|stat| stat.masks).filter(|_| !signal.is_real_time());
     let Some(masks) = context.map(|context| context.masks).or_else(overview) else {
         return Reaction::Handled;
     };

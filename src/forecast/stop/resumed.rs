@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crate::host::{Exec, StopSettings};
-use crate::query::progress::{Standing, TimeLeft, Wait};
+use crate::query::progress::{StopUnderWay, TimeLeft, Wait};
 
 /// How much longer it can take than a play in which each process reacts to its signal at once. Whoever still holds it has
 /// shown that they do not, and so can sit out this timer and each that follows.
 pub(super) fn longest(
-    standing: Standing,
+    standing: StopUnderWay,
     settings: &StopSettings,
     timeout: Option<Duration>,
 ) -> Option<Duration> {

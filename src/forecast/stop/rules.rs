@@ -1,7 +1,7 @@
 //! What a stop is played from: the unit's settings, and who takes part.
 
 use crate::host::{Behaviour, KillMode, Pid, Signal, StopSettings, UnitKind};
-use crate::query::progress::Standing;
+use crate::query::progress::StopUnderWay;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reaction {
@@ -11,7 +11,7 @@ pub enum Reaction {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum KillRole {
     Main,
     /// A main process that is not systemd's child, with its parent. It is signalled, but never waited for.
     AlienMain(Pid),
@@ -20,9 +20,9 @@ pub enum Part {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Subject {
+pub struct StopTarget {
     pub pid: Pid,
-    pub part: Part,
+    pub part: KillRole,
     pub is_in_cgroup: bool,
     /// It descends from the main process.
     pub is_worker: bool,
@@ -30,7 +30,7 @@ pub struct Subject {
     pub is_stopped_by_command: bool,
 }
 
-pub struct Rules<'s> {
+pub struct StopRules<'s> {
     pub kind: UnitKind,
     pub settings: &'s StopSettings,
     pub kill_mode: KillMode,
@@ -40,10 +40,10 @@ pub struct Rules<'s> {
     /// What ExecStop sends to the main process.
     pub signals_from_exec_stop: Vec<Signal>,
     /// Where it stands, if it has begun.
-    pub standing: Option<Standing>,
+    pub standing: Option<StopUnderWay>,
 }
 
-impl Rules<'_> {
+impl StopRules<'_> {
     pub fn has_reached_stop_post(&self) -> bool {
         self.standing.is_some_and(|standing| standing.phase.is_final)
     }

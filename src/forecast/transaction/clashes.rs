@@ -6,17 +6,17 @@
 use rustc_hash::FxHashSet;
 
 use super::graph::Graph;
-use super::job::{JobKind, Rejection};
+use super::job::{JobKind, JobRejection};
 use crate::host::Edge;
-use crate::query::Why;
+use crate::query::GapReason;
 
 /// How many states with a choice of order to go through.
 const BRANCH_LIMIT: usize = 1000;
 
 #[derive(Debug, PartialEq)]
 pub enum Unsettled {
-    Rejected(Rejection),
-    Unknown(Why),
+    Rejected(JobRejection),
+    Unknown(GapReason),
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ fn explore(
         let choices = choose(graph, &clashes);
         branches += usize::from(choices.len() > 1);
         if branches > BRANCH_LIMIT {
-            return Err(Unsettled::Unknown(Why::TooManyClashes));
+            return Err(Unsettled::Unknown(GapReason::TooManyClashes));
         }
         for clash in choices {
             graph.is_live.clone_from(&state);
@@ -63,11 +63,11 @@ fn explore(
     results.dedup();
     match <[_; 1]>::try_from(results) {
         Ok([only]) => Ok(only),
-        Err(_) => Err(Unsettled::Unknown(Why::Chance)),
+        Err(_) => Err(Unsettled::Unknown(GapReason::Chance)),
     }
 }
 
-fn find(graph: &Graph) -> Result<Vec<Clash>, Rejection> {
+fn find(graph: &Graph) -> Result<Vec<Clash>, JobRejection> {
     let mut clashes = Vec::new();
     for stop in graph.live().filter(|index| graph.nodes[*index].job.kind == JobKind::Stop) {
         let unit = &graph.nodes[stop].job.unit;
@@ -76,7 +76,7 @@ fn find(graph: &Graph) -> Result<Vec<Clash>, Rejection> {
         };
         // Neither can be dropped, whatever else is.
         if graph.nodes[stop].matters && graph.nodes[rival].matters {
-            return Err(Rejection::StartsAndStops(unit.clone()));
+            return Err(JobRejection::StartsAndStops(unit.clone()));
         }
         clashes.push(Clash { stop, rival });
     }
@@ -166,9 +166,9 @@ fn grounds_of(graph: &Graph, Clash { stop, rival }: Clash, is_safe: &[bool]) -> 
 
 #[cfg(test)]
 mod tests {
-    use super::super::graph::{Asker, Node};
-    use super::super::job::Job;
     use super::*;
+    use crate::forecast::transaction::graph::{Node, PulledInBy};
+    use crate::forecast::transaction::job::Job;
     use crate::host::{Manager, UnitId};
 
     fn random_graph(seed: u64) -> Graph {
@@ -193,7 +193,7 @@ mod tests {
             // The first asker is older, and any other may close a cycle.
             for limit in [index, count].into_iter().take(rng.usize(1..=2)) {
                 let edge = if rng.bool() { Edge::Conflicts } else { Edge::Wants };
-                graph.nodes[index].askers.push(Asker {
+                graph.nodes[index].askers.push(PulledInBy {
                     node: rng.usize(..limit),
                     edge,
                     needs_it: rng.u8(..3) == 0,

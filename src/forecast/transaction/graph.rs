@@ -9,7 +9,7 @@ use crate::host::{Edge, UnitId};
 pub const ANCHOR: usize = 0;
 
 #[derive(Clone, Copy)]
-pub struct Asker {
+pub struct PulledInBy {
     pub node: usize,
     pub edge: Edge,
     /// It fails without the job that it asked for.
@@ -22,7 +22,7 @@ pub struct Node {
     pub is_redundant: bool,
     /// The anchor fails without it.
     pub matters: bool,
-    pub askers: Vec<Asker>,
+    pub askers: Vec<PulledInBy>,
 }
 
 #[derive(Default)]

@@ -35,7 +35,7 @@ pub struct Job {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Rejection {
+pub enum JobRejection {
     RefuseManualStop,
     RefuseManualStart,
     NotLoaded(UnitId),
@@ -60,13 +60,13 @@ pub enum Rejection {
 /// Why there are no jobs.
 #[derive(Debug, PartialEq)]
 pub enum NoJobs {
-    Rejected(Rejection),
+    Rejected(JobRejection),
     /// The inquiry has the gap.
     Unknown,
 }
 
-impl From<Rejection> for NoJobs {
-    fn from(rejection: Rejection) -> Self {
+impl From<JobRejection> for NoJobs {
+    fn from(rejection: JobRejection) -> Self {
         Self::Rejected(rejection)
     }
 }

@@ -11,11 +11,11 @@ use crate::host::{
     ActiveState, Behaviour, Dependencies, Edge, JobMode, LoadState, Need, UnitFact, UnitId,
     UnitKind,
 };
-use crate::query::{About, Gap, Inquiry, Why};
+use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 use clashes::Unsettled;
-use graph::{ANCHOR, Asker, Graph, Node};
+use graph::{ANCHOR, Graph, Node, PulledInBy};
 
-pub use job::{Job, JobKind, NoJobs, Rejection};
+pub use job::{Job, JobKind, JobRejection, NoJobs};
 
 const DEPTH_LIMIT: usize = 1500;
 const PROPAGATING: [Edge; 4] =
@@ -31,25 +31,26 @@ const PULLING: [(Edge, JobKind, bool); 7] = [
     (Edge::ConflictedBy, JobKind::Stop, false),
 ];
 
-struct Builder<'q, 'h> {
-    q: &'q Inquiry<'h>,
+struct Builder<'inquiry, 'h> {
+    inquiry: &'inquiry Inquiry<'h>,
     behaviour: Behaviour,
-    has_stopped: &'q dyn Fn(&UnitId) -> bool,
+    has_stopped: &'inquiry dyn Fn(&UnitId) -> bool,
     graph: Graph,
     is_blind: bool,
 }
 
 /// What systemd checks of a request from outside before it builds anything. Mirrors `bus_unit_queue_job`.
-pub fn admit(q: &Inquiry, unit: &UnitId, kind: JobKind) -> Result<(), NoJobs> {
-    let (state, dependencies) = q.state(unit).zip(q.dependencies(unit)).ok_or(NoJobs::Unknown)?;
+pub fn admit(inquiry: &Inquiry, unit: &UnitId, kind: JobKind) -> Result<(), NoJobs> {
+    let (state, dependencies) =
+        inquiry.state(unit).zip(inquiry.dependencies(unit)).ok_or(NoJobs::Unknown)?;
     let is_unloaded =
         matches!(state.load, LoadState::NotFound | LoadState::Error | LoadState::BadSetting);
     if dependencies.refuse_manual_stop {
-        Err(Rejection::RefuseManualStop.into())
+        Err(JobRejection::RefuseManualStop.into())
     } else if dependencies.refuse_manual_start && kind == JobKind::Restart {
-        Err(Rejection::RefuseManualStart.into())
+        Err(JobRejection::RefuseManualStart.into())
     } else if state.active == ActiveState::Inactive && is_unloaded {
-        Err(Rejection::NotLoaded(unit.clone()).into())
+        Err(JobRejection::NotLoaded(unit.clone()).into())
     } else {
         Ok(())
     }
@@ -57,15 +58,15 @@ pub fn admit(q: &Inquiry, unit: &UnitId, kind: JobKind) -> Result<(), NoJobs> {
 
 /// The anchor's job comes first. `has_stopped` names units that an earlier step of the forecast has taken down.
 pub fn build(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     anchor: &UnitId,
     kind: JobKind,
     mode: JobMode,
     has_stopped: &dyn Fn(&UnitId) -> bool,
 ) -> Result<Vec<Job>, NoJobs> {
-    let behaviour = q.behaviour(anchor.manager).ok_or(NoJobs::Unknown)?;
+    let behaviour = inquiry.behaviour(anchor.manager).ok_or(NoJobs::Unknown)?;
     let mut builder =
-        Builder { q, behaviour, has_stopped, graph: Graph::default(), is_blind: false };
+        Builder { inquiry, behaviour, has_stopped, graph: Graph::default(), is_blind: false };
     let outcome = builder.add(anchor, kind, None, 0);
     if outcome.is_ok()
         && !builder.is_blind
@@ -88,12 +89,12 @@ pub fn build(
     graph.mark_what_matters();
     graph.drop_redundant();
     graph.collect_garbage();
-    check_order(q, &graph)?;
+    check_order(inquiry, &graph)?;
     match clashes::settle(&mut graph) {
         Ok(kept) => Ok(kept.into_iter().map(|index| graph.nodes[index].job.clone()).collect()),
         Err(Unsettled::Rejected(rejection)) => Err(rejection.into()),
         Err(Unsettled::Unknown(why)) => {
-            q.note(&Gap { about: About::Jobs(anchor.clone()), why });
+            inquiry.note(&Gap { about: GapSubject::Jobs(anchor.clone()), why });
             Err(NoJobs::Unknown)
         }
     }
@@ -101,7 +102,7 @@ pub fn build(
 
 impl<'h> Builder<'_, 'h> {
     fn active(&self, unit: &UnitId) -> ActiveState {
-        let state = self.q.state(unit).filter(|_| !(self.has_stopped)(unit));
+        let state = self.inquiry.state(unit).filter(|_| !(self.has_stopped)(unit));
         state.map_or(ActiveState::Inactive, |state| state.active)
     }
 
@@ -110,14 +111,14 @@ impl<'h> Builder<'_, 'h> {
         &mut self,
         unit: &UnitId,
         kind: JobKind,
-        asker: Option<Asker>,
+        asker: Option<PulledInBy>,
         depth: usize,
-    ) -> Result<(), Rejection> {
+    ) -> Result<(), JobRejection> {
         let via = asker.map(|asker| (asker.edge, self.graph.nodes[asker.node].job.unit.clone()));
-        let load = self.q.state(unit).map(|state| state.load);
-        self.is_blind |= load.is_none() && !self.q.is_absent(unit);
+        let load = self.inquiry.state(unit).map(|state| state.load);
+        self.is_blind |= load.is_none() && !self.inquiry.is_absent(unit);
         if kind != JobKind::Stop && load != Some(LoadState::Loaded) {
-            return Err(Rejection::Unloadable { unit: unit.clone(), load, via });
+            return Err(JobRejection::Unloadable { unit: unit.clone(), load, via });
         }
         let Some(dependencies) = load.and_then(|_| self.dependencies(unit, depth)) else {
             return Ok(());
@@ -153,28 +154,30 @@ impl<'h> Builder<'_, 'h> {
 
     /// Mirrors `transaction_add_isolate_jobs`. The stops come from no edge, and so have no `via`.
     fn add_isolation(&mut self, anchor: &UnitId) {
-        let q = self.q;
+        let inquiry = self.inquiry;
         let is_spared = |graph: &Graph, unit: &UnitId| {
             graph.jobs_of(unit).next().is_some()
-                || q.teardown(unit).is_none_or(|found| found.ignore_on_isolate)
+                || inquiry.teardown(unit).is_none_or(|found| found.ignore_on_isolate)
         };
         for unit in
-            q.host.sorted_units().into_iter().filter(|unit| unit.id.manager == anchor.manager)
+            inquiry.host.sorted_units().into_iter().filter(|unit| unit.id.manager == anchor.manager)
         {
-            let is_down = q.listed_state(unit).is_none_or(|state| state.active.is_down());
+            let is_down = inquiry.listed_state(unit).is_none_or(|state| state.active.is_down());
             let unit = &unit.id;
             if is_down || is_spared(&self.graph, unit) {
                 continue;
             }
-            let mut triggers =
-                q.dependencies(unit).into_iter().flat_map(|found| found.by(Edge::TriggeredBy));
+            let mut triggers = inquiry
+                .dependencies(unit)
+                .into_iter()
+                .flat_map(|found| found.by(Edge::TriggeredBy));
             if self.behaviour.isolate_spares_the_triggered()
                 && triggers.any(|trigger| is_spared(&self.graph, trigger))
             {
                 continue;
             }
             let (asker, first) = (
-                Asker { node: ANCHOR, edge: Edge::Conflicts, needs_it: true },
+                PulledInBy { node: ANCHOR, edge: Edge::Conflicts, needs_it: true },
                 self.graph.nodes.len(),
             );
             _ = self.add(unit, JobKind::Stop, Some(asker), 1);
@@ -189,12 +192,12 @@ impl<'h> Builder<'_, 'h> {
         unit: &UnitId,
         kind: JobKind,
         dependencies: &Dependencies,
-    ) -> Result<(), Rejection> {
+    ) -> Result<(), JobRejection> {
         let is_scope = unit.kind() == UnitKind::Scope && self.behaviour.refuses_to_restart_scopes();
         if kind.stops() && dependencies.perpetual {
-            Err(Rejection::Perpetual(unit.clone()))
+            Err(JobRejection::Perpetual(unit.clone()))
         } else if kind == JobKind::Restart && (is_scope || unit.kind() == UnitKind::Device) {
-            Err(Rejection::NotRestartable(unit.kind()))
+            Err(JobRejection::NotRestartable(unit.kind()))
         } else {
             Ok(())
         }
@@ -202,19 +205,19 @@ impl<'h> Builder<'_, 'h> {
 
     fn ask(
         &mut self,
-        asker: Asker,
+        asker: PulledInBy,
         unit: &UnitId,
         kind: JobKind,
         depth: usize,
-    ) -> Result<(), Rejection> {
+    ) -> Result<(), JobRejection> {
         match self.add(unit, kind, Some(asker), depth + 1) {
-            Err(Rejection::Unloadable { load: Some(LoadState::Masked), .. })
+            Err(JobRejection::Unloadable { load: Some(LoadState::Masked), .. })
                 if self.behaviour.passes_over_masked_requirements() =>
             {
                 Ok(())
             }
             // A job that does not apply to its unit is skipped when it is only propagated.
-            Err(rejection @ Rejection::Unloadable { .. }) if asker.needs_it => Err(rejection),
+            Err(rejection @ JobRejection::Unloadable { .. }) if asker.needs_it => Err(rejection),
             _ => Ok(()),
         }
     }
@@ -224,13 +227,13 @@ impl<'h> Builder<'_, 'h> {
         node: usize,
         dependencies: &Dependencies,
         depth: usize,
-    ) -> Result<(), Rejection> {
+    ) -> Result<(), JobRejection> {
         if !matches!(self.graph.nodes[node].job.kind, JobKind::Start | JobKind::Restart) {
             return Ok(());
         }
         for (edge, kind, needs_it) in PULLING {
             for other in dependencies.by(edge) {
-                self.ask(Asker { node, edge, needs_it }, other, kind, depth)?;
+                self.ask(PulledInBy { node, edge, needs_it }, other, kind, depth)?;
             }
         }
         Ok(())
@@ -242,19 +245,19 @@ impl<'h> Builder<'_, 'h> {
         dependencies: &Dependencies,
         follows_stop_edges: bool,
         depth: usize,
-    ) -> Result<(), Rejection> {
+    ) -> Result<(), JobRejection> {
         let kind = self.graph.nodes[node].job.kind;
         if !kind.stops() {
             return Ok(());
         }
         for (edge, other) in dependencies.any_of(&PROPAGATING) {
-            self.is_blind |= self.q.state(other).is_none() && !self.q.is_absent(other);
+            self.is_blind |= self.inquiry.state(other).is_none() && !self.inquiry.is_absent(other);
             let active = self.active(other);
             let is_reached = active.is_up()
                 || active == ActiveState::Activating
                     && self.behaviour.restart_reaches_starting_dependents();
             if kind == JobKind::Stop || is_reached {
-                self.ask(Asker { node, edge, needs_it: true }, other, kind, depth)?;
+                self.ask(PulledInBy { node, edge, needs_it: true }, other, kind, depth)?;
             }
         }
         for other in dependencies.by(Edge::PropagatesStopTo) {
@@ -268,7 +271,7 @@ impl<'h> Builder<'_, 'h> {
                 _ => continue,
             };
             self.ask(
-                Asker { node, edge: Edge::PropagatesStopTo, needs_it: true },
+                PulledInBy { node, edge: Edge::PropagatesStopTo, needs_it: true },
                 other,
                 propagated,
                 depth,
@@ -279,23 +282,23 @@ impl<'h> Builder<'_, 'h> {
 
     fn dependencies(&mut self, unit: &UnitId, depth: usize) -> Option<&'h Dependencies> {
         if depth >= DEPTH_LIMIT {
-            let about = About::Fact(Need::Unit(UnitFact::Dependencies, unit.clone()));
-            self.q.note(&Gap { about, why: Why::ChainTooLong });
+            let about = GapSubject::Fact(Need::Unit(UnitFact::Dependencies, unit.clone()));
+            self.inquiry.note(&Gap { about, why: GapReason::ChainTooLong });
         }
-        let found = self.q.dependencies(unit).filter(|_| depth < DEPTH_LIMIT);
+        let found = self.inquiry.dependencies(unit).filter(|_| depth < DEPTH_LIMIT);
         self.is_blind |= found.is_none();
         found
     }
 }
 
 /// Mirrors `transaction_verify_order`.
-fn check_order(q: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
+fn check_order(inquiry: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
     let newest = |unit: &UnitId| graph.jobs_of(unit).last();
     let mut waits_for: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
     for later in graph.live().filter(|index| newest(&graph.nodes[*index].job.unit) == Some(*index))
     {
         let job = &graph.nodes[later].job;
-        for earlier in q
+        for earlier in inquiry
             .dependencies(&job.unit)
             .into_iter()
             .flat_map(|found| found.by(Edge::After))
@@ -322,8 +325,8 @@ fn check_order(q: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
         return Ok(());
     };
     if waits_for.keys().all(|index| graph.nodes[*index].matters) {
-        return Err(Rejection::OrderingCycle(unit).into());
+        return Err(JobRejection::OrderingCycle(unit).into());
     }
-    q.note(&Gap { about: About::JobOrder(unit), why: Why::Cycle });
+    inquiry.note(&Gap { about: GapSubject::JobOrder(unit), why: GapReason::Cycle });
     Err(NoJobs::Unknown)
 }

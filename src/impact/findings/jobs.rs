@@ -1,7 +1,7 @@
 //! What a job does to units: systemd refuses it, it reaches others, it is slow, or it takes the host down.
 
-use crate::forecast::affected::{AffectedUnit, Because};
-use crate::forecast::effects::{Effects, Named};
+use crate::forecast::affected::{AffectedUnit, JobReason};
+use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::host_action::{ActionKey, HostAction};
 use crate::forecast::stop::Ending;
 use crate::host::{ActiveState, Edge, Host, UnitId, UnitKind};
@@ -11,7 +11,7 @@ use crate::output::fixes::systemctl_on;
 use crate::query::Inquiry;
 use crate::text::words;
 
-pub fn refused(host: &Host, named: &Named) -> Option<Finding> {
+pub fn refused(host: &Host, named: &NamedUnit) -> Option<Finding> {
     let message = would_refuse(named, &named.unit)? + ".";
     Some(Finding::new(Code::Refused, &named.unit, message).run(systemctl_on(
         host,
@@ -20,13 +20,13 @@ pub fn refused(host: &Host, named: &Named) -> Option<Finding> {
     )))
 }
 
-pub fn other_units(q: &Inquiry, effects: &Effects) -> Option<Finding> {
+pub fn other_units(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
     let populated: Vec<&AffectedUnit> = effects
         .other_units()
         .filter(|one| {
-            !q.host.members(&one.unit).is_empty()
-                && !effects.named.iter().any(|named| is_own_instance(q, one, &named.unit))
-                && !is_mere_login(q, one)
+            !inquiry.host.members(&one.unit).is_empty()
+                && !effects.named.iter().any(|named| is_own_instance(inquiry, one, &named.unit))
+                && !is_mere_login(inquiry, one)
         })
         .collect();
     let threats: Vec<_> = effects.threatened_units().collect();
@@ -40,10 +40,14 @@ pub fn other_units(q: &Inquiry, effects: &Effects) -> Option<Finding> {
     };
     let message = format!("A {} {reach}.", occasion(&effects.named));
     let risks = threats.iter().map(|threat| {
-        format!("{}: {}.", threat.unit.name(), because(q.host, &threat.unit, &threat.because))
+        format!("{}: {}.", threat.unit.name(), because(inquiry.host, &threat.unit, &threat.because))
     });
     let evidence = populated.iter().map(|one| {
-        format!("{}: {}.", one.effect(), crate::impact::wording::start::other_unit(q.host, one))
+        format!(
+            "{}: {}.",
+            one.effect(),
+            crate::impact::wording::start::other_unit(inquiry.host, one)
+        )
     });
     Some(
         Finding::new(Code::OtherUnitsAffected, &effects.named.first()?.unit, message)
@@ -53,36 +57,36 @@ pub fn other_units(q: &Inquiry, effects: &Effects) -> Option<Finding> {
 }
 
 /// A service's own PAM session, and a manager that nobody is logged in to. Orphans and user units count by themselves.
-fn is_mere_login(q: &Inquiry, one: &AffectedUnit) -> bool {
+fn is_mere_login(inquiry: &Inquiry, one: &AffectedUnit) -> bool {
     match one.because {
-        Because::SessionCloses(leader) => q.led_by(leader).is_some(),
-        Because::LastSessionEnds(_) => true,
+        JobReason::SessionCloses(leader) => inquiry.led_by(leader).is_some(),
+        JobReason::LastSessionEnds(_) => true,
         _ => false,
     }
 }
 
 /// postgresql.service runs nothing itself, and stands for its `postgresql@` instances.
-fn is_own_instance(q: &Inquiry, one: &AffectedUnit, umbrella: &UnitId) -> bool {
+fn is_own_instance(inquiry: &Inquiry, one: &AffectedUnit, umbrella: &UnitId) -> bool {
     let rest = one.unit.name().strip_prefix(umbrella.stem());
     rest.is_some_and(|rest| rest.starts_with('@'))
-        && q.host.members(umbrella).is_empty()
-        && matches!(&one.because, Because::Edge(Edge::ConsistsOf | Edge::BoundBy | Edge::RequiredBy, from) if from == umbrella)
+        && inquiry.host.members(umbrella).is_empty()
+        && matches!(&one.because, JobReason::Edge(Edge::ConsistsOf | Edge::BoundBy | Edge::RequiredBy, from) if from == umbrella)
 }
 
 /// A restart runs it again from its first step, and what it had yet to do is never done.
-pub fn run_in_progress(q: &Inquiry, one: &AffectedUnit, occasion: &str) -> Option<Finding> {
+pub fn run_in_progress(inquiry: &Inquiry, one: &AffectedUnit, occasion: &str) -> Option<Finding> {
     let unit = &one.unit;
-    let state = q.state(unit).filter(|_| one.stops() && unit.kind() == UnitKind::Service)?;
+    let state = inquiry.state(unit).filter(|_| one.stops() && unit.kind() == UnitKind::Service)?;
     if state.active != ActiveState::Activating
         || state.awaits_auto_restart()
-        || q.stop_settings(unit)?.is_daemon()
+        || inquiry.stop_settings(unit)?.is_daemon()
     {
         return None;
     }
-    let run = q.run(unit)?;
+    let run = inquiry.run(unit)?;
     let message = format!(
         "A {occasion} cuts off the run of {unit}, which began {} ago. Its remaining steps are left undone.",
-        q.host.clock.ago(run.started_at)
+        inquiry.host.clock.ago(run.started_at)
     );
     Some(
         Finding::new(Code::RunInProgress, unit, message)
@@ -91,21 +95,25 @@ pub fn run_in_progress(q: &Inquiry, one: &AffectedUnit, occasion: &str) -> Optio
     )
 }
 
-pub fn slow_stop(q: &Inquiry, one: &AffectedUnit) -> Option<Finding> {
+pub fn slow_stop(inquiry: &Inquiry, one: &AffectedUnit) -> Option<Finding> {
     let stop = one.stop.as_ref()?;
     let holding = stop.held_up_by()?;
-    let mut treatments = stop.treatments.iter().filter(|found| holding.contains(&found.pid));
+    let mut treatments = stop.processes.iter().filter(|found| holding.contains(&found.pid));
     let ignored = treatments.find_map(|found| {
         found.signals.first().filter(|first| found.ending != Ending::Killed(**first))
     });
     let cause = match ignored {
         Some(signal) => {
-            format!("{} {} {signal}", q.labels(holding), words::agree(holding, "ignores", "ignore"))
+            format!(
+                "{} {} {signal}",
+                inquiry.labels(holding),
+                words::agree(holding, "ignores", "ignore")
+            )
         }
         None if holding.is_empty() => {
             "a socket unit does not notice that its processes have gone".into()
         }
-        None => format!("it waits for {}, which it does not signal", q.labels(holding)),
+        None => format!("it waits for {}, which it does not signal", inquiry.labels(holding)),
     };
     let length = if stop.hangs {
         "never ends".to_owned()

@@ -10,22 +10,22 @@ use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{unitscope, unitscope_on};
 use crate::query::{Inquiry, daemons};
 
-pub struct Threatened {
+pub struct PipeAtRisk {
     pub writer: Pid,
     pub end: PipeEnd,
     pub readers: Vec<Pid>,
 }
 
 /// Those of the stray and the moved processes, wherever their readers live.
-pub fn to_drain(q: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<Threatened> {
+pub fn to_drain(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<PipeAtRisk> {
     let (mut what_if, mut found) = (what_if.clone(), Vec::new());
     loop {
-        let effects = simulate(q, std::slice::from_ref(event), &what_if);
+        let effects = simulate(inquiry, std::slice::from_ref(event), &what_if);
         let outcomes = effects.processes.all().iter();
         let wanted = outcomes.filter(|outcome| {
             outcome.role.is_stray()
                 || what_if.moved.contains(&outcome.pid)
-                || q.rescue_of(outcome.pid).is_some()
+                || inquiry.rescue_of(outcome.pid).is_some()
         });
         let pipes: Vec<_> = wanted
             .flat_map(|outcome| {
@@ -44,7 +44,7 @@ pub fn to_drain(q: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<Threatened>
         let count = found.len();
         for (writer, (end, readers)) in if last.is_empty() { earlier } else { last } {
             if what_if.drained.insert(end.key) {
-                found.push(Threatened { writer, end: end.clone(), readers: readers.to_vec() });
+                found.push(PipeAtRisk { writer, end: end.clone(), readers: readers.to_vec() });
             }
         }
         if found.len() == count {
@@ -54,28 +54,30 @@ pub fn to_drain(q: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<Threatened>
 }
 
 /// The unit's daemons whose standard output or standard error is a pipe that nobody reads any more.
-pub fn without_a_reader(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
+pub fn without_a_reader(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let is_broken = |pid: &Pid| {
-        q.if_permitted(|| q.broken_outputs(*pid)).is_some_and(|pipes| !pipes.is_empty())
+        inquiry.if_permitted(|| inquiry.broken_outputs(*pid)).is_some_and(|pipes| !pipes.is_empty())
     };
-    let mut writers = daemons::roots_in(q, unit);
+    let mut writers = daemons::roots_in(inquiry, unit);
     writers.retain(is_broken);
     // A terminal multiplexer or an agent closes its outputs, or never writes to them again.
-    writers.retain(|pid| q.survives_by_design(*pid).is_none());
+    writers.retain(|pid| inquiry.survives_by_design(*pid).is_none());
     if writers.is_empty() {
         return None;
     }
-    let message =
-        format!("The output of {} goes to a pipe that nobody reads any more.", q.labels(&writers));
+    let message = format!(
+        "The output of {} goes to a pipe that nobody reads any more.",
+        inquiry.labels(&writers)
+    );
     let finding = Finding::new(Code::BrokenPipe, unit, message)
         .evidence(["Every write to it fails, or ends the writer with SIGPIPE. A server that logs each request may drop them all.".to_owned()])
         .pids(writers.iter().copied());
-    let can_be_moved = |pid: &Pid| q.role(*pid).is_stray() || unit.kind() == UnitKind::Scope;
+    let can_be_moved = |pid: &Pid| inquiry.role(*pid).is_stray() || unit.kind() == UnitKind::Scope;
     let movable: Vec<Pid> = writers.iter().copied().filter(can_be_moved).collect();
     Some(if movable.is_empty() {
-        fix_by_starting(q, finding, unit, unitscope_on(q.host, "restart", unit))
+        fix_by_starting(inquiry, finding, unit, unitscope_on(inquiry.host, "restart", unit))
     } else {
-        finding.run(unitscope(q.host, "move", movable)).advice(
+        finding.run(unitscope(inquiry.host, "move", movable)).advice(
             "That starts a drain, which reads the pipe and sends the output to the journal.",
         )
     })

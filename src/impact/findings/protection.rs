@@ -1,7 +1,7 @@
 //! What a companion unit saves. Its helper and every forecast take that from here, so that they cannot disagree.
 
 use super::{pipes, victims};
-use crate::forecast::affected::{AffectedUnit, Because};
+use crate::forecast::affected::{AffectedUnit, JobReason};
 use crate::forecast::effects::Effects;
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
@@ -9,25 +9,25 @@ use crate::host::{Edge, Pid, UnitFiles, UnitId, outlasts_a_reboot};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{promote, unitscope_on};
 use crate::query::Inquiry;
-use crate::query::protection::{Flaw, Protection};
+use crate::query::protection::{Protection, ProtectionFlaw};
 use crate::text::{Text, shell_word};
 
 /// The helper has a few seconds, and each tree takes a scope.
 const TREE_LIMIT: usize = 300;
 
 /// The roots of the trees that the helper moves before this unit's stop.
-pub fn roots(q: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
-    if q.stray_roots(unit).is_empty() {
+pub fn roots(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
+    if inquiry.stray_roots(unit).is_empty() {
         return Vec::new();
     }
-    let effects = simulate(q, &[Event::StopAlone(unit.clone())], what_if);
-    let mut roots = victims::within(q, unit, |pid| effects.processes.is_targeted(pid));
+    let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], what_if);
+    let mut roots = victims::within(inquiry, unit, |pid| effects.processes.is_targeted(pid));
     roots.truncate(TREE_LIMIT);
     roots
 }
 
 /// The events, after the companions of the units that they stop have done their work.
-pub struct Covered {
+pub struct ProtectedEffects {
     pub effects: Effects,
     pub what_if: WhatIf,
     pub roots: Vec<Pid>,
@@ -35,52 +35,53 @@ pub struct Covered {
 
 /// A companion is stopped first only by a job. A unit whose main process ends has none.
 fn gets_a_job(one: &AffectedUnit) -> bool {
-    use Because::{BoundToDown, Edge, Requested, Unneeded};
+    use JobReason::{BoundToDown, Edge, Requested, Unneeded};
     one.stops()
         && !one.has_failed
         && matches!(one.because, Requested | Edge(..) | BoundToDown(..) | Unneeded)
 }
 
-pub fn simulate_covered(q: &Inquiry, events: &[Event], what_if: &WhatIf) -> Covered {
-    let bare = simulate(q, events, what_if);
+pub fn simulate_covered(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> ProtectedEffects {
+    let bare = simulate(inquiry, events, what_if);
     let (mut covered, mut saved) = (what_if.clone(), Vec::new());
     let stopping = bare.affected.units().iter().filter(|one| gets_a_job(one));
     for unit in stopping.map(|one| &one.unit) {
-        if q.protection(unit) != Protection::Works || bare.shuts_down() {
+        if inquiry.protection(unit) != Protection::Works || bare.shuts_down() {
             continue;
         }
-        let can_follow = |pid: Pid| q.tree(unit).get(pid).is_some() && q.led_by(pid).is_none();
-        let found = roots(q, unit, &covered);
-        covered.moved.extend(found.iter().flat_map(|root| q.subtree(*root, can_follow)));
+        let can_follow =
+            |pid: Pid| inquiry.tree(unit).get(pid).is_some() && inquiry.led_by(pid).is_none();
+        let found = roots(inquiry, unit, &covered);
+        covered.moved.extend(found.iter().flat_map(|root| inquiry.subtree(*root, can_follow)));
         saved.extend(found);
-        let drained = pipes::to_drain(q, &Event::StopAlone(unit.clone()), &covered);
+        let drained = pipes::to_drain(inquiry, &Event::StopAlone(unit.clone()), &covered);
         covered.drained.extend(drained.iter().map(|pipe| pipe.end.key));
     }
-    Covered {
-        effects: if covered == *what_if { bare } else { simulate(q, events, &covered) },
+    ProtectedEffects {
+        effects: if covered == *what_if { bare } else { simulate(inquiry, events, &covered) },
         what_if: covered,
         roots: saved,
     }
 }
 
-pub fn explain(flaw: &Flaw) -> String {
+pub fn explain(flaw: &ProtectionFlaw) -> String {
     match flaw {
-        Flaw::NotActive => "its companion unit is not active".into(),
-        Flaw::Altered => "its companion unit is not as `protect` wrote it".into(),
-        Flaw::ProgramGone(path) => format!("{path} is gone or cannot be run"),
-        Flaw::Replaceable(path) => {
+        ProtectionFlaw::NotActive => "its companion unit is not active".into(),
+        ProtectionFlaw::Altered => "its companion unit is not as `protect` wrote it".into(),
+        ProtectionFlaw::ProgramGone(path) => format!("{path} is gone or cannot be run"),
+        ProtectionFlaw::Replaceable(path) => {
             format!("a user other than root could replace what is in {path}")
         }
-        Flaw::NoRescuer(path) => format!("{path} is not a unitscope that can rescue"),
-        Flaw::Filtered(holder) => {
+        ProtectionFlaw::NoRescuer(path) => format!("{path} is not a unitscope that can rescue"),
+        ProtectionFlaw::Filtered(holder) => {
             format!("a move would lift them out of the network and device filters of {holder}")
         }
     }
 }
 
 /// Why a companion could not run this very unitscope as root at every stop.
-pub fn flaw_of_own_program(q: &Inquiry, path: &Text) -> Option<String> {
-    match q.flaw_of_program(path) {
+pub fn flaw_of_own_program(inquiry: &Inquiry, path: &Text) -> Option<String> {
+    match inquiry.flaw_of_program(path) {
         Some(flaw) => Some(explain(&flaw)),
         None if !outlasts_a_reboot(path) => Some("a reboot may remove it".into()),
         None if shell_word(path.bytes()) != path.keyword() => {
@@ -91,55 +92,59 @@ pub fn flaw_of_own_program(q: &Inquiry, path: &Text) -> Option<String> {
 }
 
 /// The command that protects the unit, unless `protect` would refuse.
-pub fn command_for(q: &Inquiry, unit: &UnitId) -> Option<Vec<Text>> {
+pub fn command_for(inquiry: &Inquiry, unit: &UnitId) -> Option<Vec<Text>> {
     unit.companion()?;
-    let is_refused = q.optional(|| {
-        let own = q.host.machine.caller.and_then(|pid| q.executable(pid));
-        q.files(unit).is_some_and(UnitFiles::is_transient)
-            || own.is_some_and(|own| flaw_of_own_program(q, &own.path).is_some())
+    let is_refused = inquiry.optional(|| {
+        let own = inquiry.host.machine.caller.and_then(|pid| inquiry.executable(pid));
+        inquiry.files(unit).is_some_and(UnitFiles::is_transient)
+            || own.is_some_and(|own| flaw_of_own_program(inquiry, &own.path).is_some())
     });
-    (!is_refused).then(|| unitscope_on(q.host, "protect", unit))
+    (!is_refused).then(|| unitscope_on(inquiry.host, "protect", unit))
 }
 
-fn fix_by_protecting(q: &Inquiry, finding: Finding, unit: &UnitId) -> Finding {
-    match command_for(q, unit) {
+fn fix_by_protecting(inquiry: &Inquiry, finding: Finding, unit: &UnitId) -> Finding {
+    match command_for(inquiry, unit) {
         Some(command) => finding.run(command),
         None => finding.advice("Install unitscope in a directory that is root's alone, and protect the unit again with that copy."),
     }
 }
 
-pub fn of_flaw(q: &Inquiry, unit: &UnitId, flaw: &Flaw) -> Finding {
+pub fn of_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw) -> Finding {
     let finding = Finding::new(
         Code::ProtectionBroken,
         unit,
         format!("{unit} is protected, but no orphan would be rescued: {}.", explain(flaw)),
     );
     match flaw {
-        Flaw::Filtered(_) => {
-            let first = q
+        ProtectionFlaw::Filtered(_) => {
+            let first = inquiry
                 .stray_roots(unit)
                 .first()
-                .map(|root| format!(", starting with `{}`", promote(q, root.pid)));
+                .map(|root| format!(", starting with `{}`", promote(inquiry, root.pid)));
             finding.advice(format!(
                 "Give each daemon a service of its own{}.",
                 first.unwrap_or_default()
             ))
         }
-        Flaw::Replaceable(path) => finding
+        ProtectionFlaw::Replaceable(path) => finding
             .advice(format!("Make root the owner of {path}, and let nobody else write to it.")),
-        _ => fix_by_protecting(q, finding, unit),
+        _ => fix_by_protecting(inquiry, finding, unit),
     }
 }
 
-pub fn broken(q: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    let companion = q.companion_of(unit).filter(|_| q.is_running(unit))?;
-    match q.protection(unit) {
-        Protection::Broken(flaw) => Some(of_flaw(q, unit, &flaw)),
-        Protection::Works if !q.dependencies(unit)?.has(Edge::Wants, &companion) => {
+pub fn broken(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
+    let companion = inquiry.companion_of(unit).filter(|_| inquiry.is_running(unit))?;
+    match inquiry.protection(unit) {
+        Protection::Broken(flaw) => Some(of_flaw(inquiry, unit, &flaw)),
+        Protection::Works if !inquiry.dependencies(unit)?.has(Edge::Wants, &companion) => {
             let message = format!(
                 "The protection of {unit} ends with its next stop: nothing starts {companion} again."
             );
-            Some(fix_by_protecting(q, Finding::new(Code::ProtectionBroken, unit, message), unit))
+            Some(fix_by_protecting(
+                inquiry,
+                Finding::new(Code::ProtectionBroken, unit, message),
+                unit,
+            ))
         }
         Protection::Works | Protection::Absent | Protection::Unknown => None,
     }

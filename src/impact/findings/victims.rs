@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::protection;
-use crate::forecast::effects::Outcomes;
+use crate::forecast::effects::ProcessOutcomes;
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{promote, unitscope};
@@ -12,19 +12,19 @@ use crate::query::roles::Role;
 use crate::text::words;
 
 /// The roots of the orphan and leftover trees in `unit` that are worth saving, if `is_hit` says that they end.
-pub fn within(q: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<Pid> {
-    let tree = q.tree(unit);
-    let roots = q.stray_roots(unit);
+pub fn within(inquiry: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<Pid> {
+    let tree = inquiry.tree(unit);
+    let roots = inquiry.stray_roots(unit);
     if roots.is_empty() {
         return Vec::new();
     }
-    let duplicates = q.duplicates(unit);
+    let duplicates = inquiry.duplicates(unit);
     let is_worth_saving = |root: Pid| {
-        let family = q.subtree(root, |pid| tree.get(pid).is_some());
+        let family = inquiry.subtree(root, |pid| tree.get(pid).is_some());
         // A wrapper such as mysqld_safe descends from no main process because the main process descends from it.
         let wraps_main =
             family.iter().any(|pid| tree.get(*pid).is_some_and(|member| member.role == Role::Main));
-        let is_shell = q
+        let is_shell = inquiry
             .host
             .stat(root)
             .is_some_and(|stat| matches!(stat.name.keyword(), "sh" | "bash" | "dash"));
@@ -32,55 +32,58 @@ pub fn within(q: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<P
             .iter()
             .any(|(duplicate, _)| *duplicate == root || is_shell && family.contains(duplicate));
         let is_dispensable =
-            wraps_main || is_duplicate || family.len() == 1 && q.holds_no_work(root);
+            wraps_main || is_duplicate || family.len() == 1 && inquiry.holds_no_work(root);
         !is_dispensable && family.into_iter().any(&is_hit)
     };
     roots.into_iter().map(|root| root.pid).filter(|root| is_worth_saving(*root)).collect()
 }
 
-pub fn of(q: &Inquiry, processes: &Outcomes) -> Vec<Pid> {
+pub fn of(inquiry: &Inquiry, processes: &ProcessOutcomes) -> Vec<Pid> {
     let hit =
         processes.all().iter().filter(|outcome| outcome.is_targeted && outcome.role.is_stray());
     let homes: BTreeSet<&UnitId> =
-        hit.filter_map(|outcome| Some(&q.host.process(outcome.pid)?.unit)).collect();
-    homes.into_iter().flat_map(|home| within(q, home, |pid| processes.is_targeted(pid))).collect()
+        hit.filter_map(|outcome| Some(&inquiry.host.process(outcome.pid)?.unit)).collect();
+    homes
+        .into_iter()
+        .flat_map(|home| within(inquiry, home, |pid| processes.is_targeted(pid)))
+        .collect()
 }
 
 /// One for each unit that they are in.
-pub fn findings(q: &Inquiry, victims: &[Pid], occasion: &str) -> Vec<Finding> {
+pub fn findings(inquiry: &Inquiry, victims: &[Pid], occasion: &str) -> Vec<Finding> {
     let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
-    for process in victims.iter().filter_map(|pid| q.host.process(*pid)) {
+    for process in victims.iter().filter_map(|pid| inquiry.host.process(*pid)) {
         by_unit.entry(&process.unit).or_default().push(process.pid);
     }
     let cause = format!("A {occasion}");
-    by_unit.into_iter().map(|(home, roots)| kills_orphans(q, home, &roots, &cause)).collect()
+    by_unit.into_iter().map(|(home, roots)| kills_orphans(inquiry, home, &roots, &cause)).collect()
 }
 
-pub fn kills_orphans(q: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> Finding {
+pub fn kills_orphans(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> Finding {
     let message = format!(
         "{cause} ends {}, because {} in the cgroup of {}.",
-        q.labels(roots),
+        inquiry.labels(roots),
         words::agree(roots, "it is", "they are"),
         unit.name()
     );
     let origin = |pid: &Pid| {
-        let parent = q.host.stat(*pid).map_or(0, |stat| stat.ppid);
-        (format!("{}, {}, PPID {parent}", q.role(*pid), q.how_started(*pid).0), *pid)
+        let parent = inquiry.host.stat(*pid).map_or(0, |stat| stat.ppid);
+        (format!("{}, {}, PPID {parent}", inquiry.role(*pid), inquiry.how_started(*pid).0), *pid)
     };
     let origins = words::grouped(roots.iter().map(origin)).into_iter();
     let first = roots.first().copied().unwrap_or_default();
-    let name = Some(q.service_name_for(first)).filter(|name| !name.is_empty());
+    let name = Some(inquiry.service_name_for(first)).filter(|name| !name.is_empty());
     let finding = Finding::new(Code::RestartKillsOrphans, unit, message)
         .pids(roots.iter().copied())
-        .evidence(origins.map(|(origin, pids)| format!("{}: {origin}.", q.all_labels(&pids))))
-        .run(unitscope(q.host, "move", roots))
+        .evidence(origins.map(|(origin, pids)| format!("{}: {origin}.", inquiry.all_labels(&pids))))
+        .run(unitscope(inquiry.host, "move", roots))
         .advice(format!(
             "For good, give it a service (`{}`), or replace `nohup COMMAND &` with `systemd-run --unit={} COMMAND`.",
-            promote(q, first),
+            promote(inquiry, first),
             name.as_deref().unwrap_or("NAME")
         ));
-    match protection::command_for(q, unit) {
-        Some(_) if q.companion_of(unit).is_some() => finding,
+    match protection::command_for(inquiry, unit) {
+        Some(_) if inquiry.companion_of(unit).is_some() => finding,
         Some(protect) => finding.advice(format!(
             "With `{}`, every stop moves the orphans out first. KillMode=process would also spare them, at a cost: every restart then leaves old workers behind.",
             words::shell_line(&protect)

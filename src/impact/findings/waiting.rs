@@ -7,7 +7,7 @@ use crate::impact::wording::progress::{holders, job, phase, standing};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{as_root, journal_of, unitscope, unitscope_on};
 use crate::query::Inquiry;
-use crate::query::progress::{LONG_WAIT, Progress, Wait};
+use crate::query::progress::{JobProgress, LONG_WAIT, Wait};
 use crate::text::words;
 
 /// systemd's default timeout. Only a start that has been given longer can get here.
@@ -15,82 +15,92 @@ const LONG_START: Duration = Duration::from_secs(90);
 /// A command that has only just asked is not stuck yet.
 const MOMENT: Duration = Duration::from_secs(1);
 
-pub fn of(q: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
+pub fn of(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     // A target's job waits whenever one of its units does.
     let Some(progress) =
-        (is_named || unit.kind().has_kill_mode()).then(|| q.progress(unit)).flatten()
+        (is_named || unit.kind().has_kill_mode()).then(|| inquiry.progress(unit)).flatten()
     else {
         return Vec::new();
     };
     if progress.waited < MOMENT {
         return Vec::new();
     }
-    let waiters = q.waiters(unit);
-    let inside: Vec<Pid> = waiters.iter().copied().filter(|pid| is_inside(q, *pid, unit)).collect();
-    let for_itself =
-        (!inside.is_empty() && progress.phase.is_some() && is_held_by_own(q, &progress, &inside))
-            .then(|| waits_for_itself(q, unit, &progress, &inside));
-    for_itself.into_iter().chain(job_waiting(q, unit, &progress, &waiters)).collect()
+    let waiters = inquiry.waiters(unit);
+    let inside: Vec<Pid> =
+        waiters.iter().copied().filter(|pid| is_inside(inquiry, *pid, unit)).collect();
+    let for_itself = (!inside.is_empty()
+        && progress.phase.is_some()
+        && is_held_by_own(inquiry, &progress, &inside))
+    .then(|| waits_for_itself(inquiry, unit, &progress, &inside));
+    for_itself.into_iter().chain(job_waiting(inquiry, unit, &progress, &waiters)).collect()
 }
 
-fn is_inside(q: &Inquiry, pid: Pid, unit: &UnitId) -> bool {
+fn is_inside(inquiry: &Inquiry, pid: Pid, unit: &UnitId) -> bool {
     let mut line = std::iter::once(pid)
-        .chain(q.host.ancestors(pid).take_while(|pid| !q.is_service_manager(*pid)));
-    line.any(|pid| q.host.members(unit).binary_search(&pid).is_ok())
+        .chain(inquiry.host.ancestors(pid).take_while(|pid| !inquiry.is_service_manager(*pid)));
+    line.any(|pid| inquiry.host.members(unit).binary_search(&pid).is_ok())
 }
 
 /// The job waits for one of these, or for a process that they descend from.
-fn is_held_by_own(q: &Inquiry, progress: &Progress, waiters: &[Pid]) -> bool {
+fn is_held_by_own(inquiry: &Inquiry, progress: &JobProgress, waiters: &[Pid]) -> bool {
     let mut lines =
-        waiters.iter().flat_map(|pid| std::iter::once(*pid).chain(q.host.ancestors(*pid)));
+        waiters.iter().flat_map(|pid| std::iter::once(*pid).chain(inquiry.host.ancestors(*pid)));
     lines.any(|pid| progress.held_by.contains(&pid))
 }
 
-fn command_of(q: &Inquiry, pid: Pid) -> String {
-    let args: Vec<_> = q
-        .optional(|| q.command(pid))
+fn command_of(inquiry: &Inquiry, pid: Pid) -> String {
+    let args: Vec<_> = inquiry
+        .optional(|| inquiry.command(pid))
         .into_iter()
         .flat_map(|command| command.args().map(Into::into))
         .collect();
     format!("`{}` ({pid})", words::cut(&words::shell_line(&args), 120))
 }
 
-fn waits_for_itself(q: &Inquiry, unit: &UnitId, progress: &Progress, inside: &[Pid]) -> Finding {
+fn waits_for_itself(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    progress: &JobProgress,
+    inside: &[Pid],
+) -> Finding {
     let message = format!(
         "{unit} waits for itself: {} runs inside it and waits for its {}, which waits for {}.",
-        command_of(q, inside[0]),
+        command_of(inquiry, inside[0]),
         job(progress),
-        q.labels(&progress.held_by)
+        inquiry.labels(&progress.held_by)
     );
-    let parents: Vec<Pid> =
-        q.host.ancestors(inside[0]).take_while(|pid| !q.is_service_manager(*pid)).collect();
-    let descent =
-        (!parents.is_empty()).then(|| format!("That command was run by {}.", q.labels(&parents)));
+    let parents: Vec<Pid> = inquiry
+        .host
+        .ancestors(inside[0])
+        .take_while(|pid| !inquiry.is_service_manager(*pid))
+        .collect();
+    let descent = (!parents.is_empty())
+        .then(|| format!("That command was run by {}.", inquiry.labels(&parents)));
     Finding::new(Code::WaitsForItself, unit, message)
         .pids(inside.iter().copied())
         .evidence(descent.into_iter().chain([format!("The job stands at {}.", standing(progress))]))
-        .run(as_root(q.host, "kill", inside))
+        .run(as_root(inquiry.host, "kill", inside))
         .advice("That ends only the waiting: the job goes on, and whatever ran the command sees it fail.")
         .advice("Next time, use `systemctl --no-block`, or run the upgrade with systemd-run.")
 }
 
 fn job_waiting(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     unit: &UnitId,
-    progress: &Progress,
+    progress: &JobProgress,
     waiters: &[Pid],
 ) -> Option<Finding> {
     // A one-off job is starting for as long as it runs.
     let is_expected_to_take_long = !progress.is_held_by_a_stop
         && (unit.kind() != UnitKind::Service
-            || !q.stop_settings(unit).is_some_and(StopSettings::is_daemon));
+            || !inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon));
     if progress.waited < LONG_WAIT || is_expected_to_take_long {
         return None;
     }
     for pid in progress.held_by.iter().take(4) {
-        q.optional(|| (q.signal_state(*pid), q.command(*pid)));
+        inquiry.optional(|| (inquiry.signal_state(*pid), inquiry.command(*pid)));
     }
-    let held = (!progress.held_by.is_empty()).then(|| holders(q.host, &progress.held_by));
+    let held = (!progress.held_by.is_empty()).then(|| holders(inquiry.host, &progress.held_by));
     let message = match &held {
         Some(held) => format!(
             "The {} of {unit} is waiting for {held}: {}.",
@@ -99,21 +109,21 @@ fn job_waiting(
         ),
         None => format!("The {} of {unit} is waiting: {}.", job(progress), standing(progress)),
     };
-    let behind: Vec<&str> = q.jobs_behind(unit).into_iter().map(UnitId::name).collect();
+    let behind: Vec<&str> = inquiry.jobs_behind(unit).into_iter().map(UnitId::name).collect();
     let evidence = [
         progress.standing.map(|standing| format!("{}.", phase(standing.phase))),
         (!behind.is_empty()).then(|| format!("Queued behind it: {}.", words::list(&behind))),
         (!waiters.is_empty()).then(|| {
             format!(
                 "Waiting for it: {}.",
-                words::list_of(waiters.len(), waiters.iter().map(|pid| command_of(q, *pid)))
+                words::list_of(waiters.len(), waiters.iter().map(|pid| command_of(inquiry, *pid)))
             )
         }),
     ];
     let finding = Finding::new(Code::JobWaiting, unit, message)
         .pids(progress.held_by.iter().copied())
         .evidence(evidence.into_iter().flatten());
-    let finding = next_step(q, unit, progress, finding);
+    let finding = next_step(inquiry, unit, progress, finding);
     Some(if progress.is_held_by_a_stop || progress.waited >= LONG_START {
         finding
     } else {
@@ -121,19 +131,24 @@ fn job_waiting(
     })
 }
 
-fn next_step(q: &Inquiry, unit: &UnitId, progress: &Progress, finding: Finding) -> Finding {
+fn next_step(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    progress: &JobProgress,
+    finding: Finding,
+) -> Finding {
     let (held_by, wait) =
         (&progress.held_by, progress.standing.map(|standing| standing.phase.wait));
-    let roots = q.stray_roots(unit).into_iter().map(|root| root.pid);
+    let roots = inquiry.stray_roots(unit).into_iter().map(|root| root.pid);
     let strays: Vec<Pid> = roots.filter(|pid| held_by.contains(pid)).collect();
-    let kill = as_root(q.host, "kill -KILL", held_by);
+    let kill = as_root(inquiry.host, "kill -KILL", held_by);
     match (progress.waits_for.first(), wait) {
-        (Some(ahead), _) => finding.run(unitscope_on(q.host, "check", ahead)).advice("That shows what holds up the job ahead."),
-        (None, None) => finding.run(journal_of(q.host, unit)),
+        (Some(ahead), _) => finding.run(unitscope_on(inquiry.host, "check", ahead)).advice("That shows what holds up the job ahead."),
+        (None, None) => finding.run(journal_of(inquiry.host, unit)),
         (None, Some(_)) if held_by.is_empty() => finding.advice("No process is left to wait for, so it ends at its timeout."),
         (None, Some(Wait::AfterKill)) => finding.advice("No signal helps. Look for the mount or the device that it waits for, in /proc/PID/stack."),
         (None, Some(_)) if !strays.is_empty() => finding
-            .run(unitscope(q.host, "move", &strays))
+            .run(unitscope(inquiry.host, "move", &strays))
             .advice(format!("That saves the orphans among them. To end it now instead: `{}`.", words::shell_line(&kill))),
         (None, Some(_)) => finding.advice(format!("Wait, if it may be saving its data. To end it now: `{}`, or K on the screen.", words::shell_line(&kill))),
     }

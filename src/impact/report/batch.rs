@@ -6,10 +6,10 @@ use unicode_width::UnicodeWidthStr;
 use super::json::{self, effects, skipped, target};
 use super::{forecast, verdict};
 use crate::forecast::comes_back::ComesBack;
-use crate::forecast::order::Turn;
+use crate::forecast::order::OrderedJob;
 use crate::forecast::scenario::Action;
 use crate::host::{Host, UnitId};
-use crate::impact::batch::{Batch, Skipped};
+use crate::impact::batch::{BatchForecast, SkippedUnit};
 use crate::impact::job::Forecast;
 use crate::output::doc::{Doc, Tone, labelled, line, plain};
 use crate::output::finding::Severity;
@@ -31,7 +31,7 @@ fn grade(forecast: &Forecast) -> (u8, Tone, &'static str) {
     }
 }
 
-fn sentence(batch: &Batch, is_complete: bool) -> String {
+fn sentence(batch: &BatchForecast, is_complete: bool) -> String {
     let left_out = match batch.skipped.len() {
         0 => String::new(),
         number => format!(" {} left out.", words::count(number, "unit is", "units are")),
@@ -56,9 +56,9 @@ fn sentence(batch: &Batch, is_complete: bool) -> String {
     }
 }
 
-pub fn left_out(label: &str, skipped: &[Skipped]) -> Doc {
+pub fn left_out(label: &str, skipped: &[SkippedUnit]) -> Doc {
     let alike = skipped.chunk_by(|one, other| one.because == other.because);
-    let describe = |group: &[Skipped]| {
+    let describe = |group: &[SkippedUnit]| {
         let names: Vec<String> = group.iter().map(|one| one.unit.short().to_owned()).collect();
         labelled(label, format_args!("{}: {}", words::every(&names), group[0].because))
     };
@@ -66,7 +66,7 @@ pub fn left_out(label: &str, skipped: &[Skipped]) -> Doc {
 }
 
 /// Without the findings.
-pub fn summary(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
+pub fn summary(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
     let mut worst_first: Vec<&Forecast> = batch.each.iter().map(|(_, forecast)| forecast).collect();
     worst_first.sort_by_key(|forecast| grade(forecast).0);
     let width = batch.units().map(|unit| unit.short().width()).max().unwrap_or(0).min(24);
@@ -84,7 +84,7 @@ pub fn summary(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
     let mut doc: Doc = worst_first.iter().map(row).collect();
     doc.extend((!doc.is_empty()).then(|| plain("")));
     doc.push(line(Tone::Strong, sentence(batch, is_complete)));
-    let turn = |(Turn { unit, carried_by }, _): &(Turn, Forecast)| match carried_by {
+    let turn = |(OrderedJob { unit, carried_by }, _): &(OrderedJob, Forecast)| match carried_by {
         Some(carrier) => format!("{} (with {})", unit.short(), carrier.short()),
         None => unit.short().to_owned(),
     };
@@ -96,11 +96,16 @@ pub fn summary(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
     doc
 }
 
-pub fn whole(host: &Host, batch: &Batch, is_complete: bool) -> Doc {
+pub fn whole(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
     [summary(host, batch, is_complete), finding_text::all(&batch.findings)].concat()
 }
 
-pub fn json(host: &Host, batch: &Batch, first_named: Option<&UnitId>, is_complete: bool) -> Value {
+pub fn json(
+    host: &Host,
+    batch: &BatchForecast,
+    first_named: Option<&UnitId>,
+    is_complete: bool,
+) -> Value {
     let verdict = sentence(batch, is_complete);
     let mut body = match &batch.joint {
         Some(joint) => json::forecast(host, joint),

@@ -1,7 +1,7 @@
 //! The lines that only a reload, a crash or a logout has.
 
 use crate::forecast::scenario::Action;
-use crate::host::{Behaviour, Exec, Host, Manager, Restart, Session, UnitId};
+use crate::host::{Behaviour, Exec, Host, LoginSession, Manager, Restart, UnitId};
 use crate::impact::job::Forecast;
 use crate::output::doc::{Doc, Line, labelled};
 use crate::text::words;
@@ -40,7 +40,7 @@ fn logout(host: &Host, forecast: &Forecast) -> Doc {
         return Doc::new();
     };
     let session = logins.sessions.iter().find(|session| session.scope == forecast.named.unit);
-    let Some((Session { uid, user, .. }, policy)) =
+    let Some((LoginSession { uid, user, .. }, policy)) =
         session.filter(|session| session.leader.is_some()).zip(host.logout_policy.get())
     else {
         return Vec::from_iter(

@@ -7,19 +7,19 @@ use super::{events, verdict};
 use crate::forecast::affected::{AffectedUnit, Reach};
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::duration::StopTime;
-use crate::forecast::effects::{Effects, Named};
-use crate::forecast::fate::{Fate, FateKind, Outcome};
+use crate::forecast::effects::{Effects, NamedUnit};
+use crate::forecast::fate::{Fate, FateKind, ProcessOutcome};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, KillMode, Pid, UnitId};
 use crate::impact::job::Forecast;
 use crate::impact::wording;
 use crate::impact::wording::fate::reason;
-use crate::impact::wording::stop::Moment;
+use crate::impact::wording::stop::TimelineEntry;
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, labelled, line, plain, table};
 use crate::output::finding::{Finding, Severity};
 use crate::output::finding_text;
 use crate::query::Inquiry;
-use crate::query::progress::Progress;
+use crate::query::progress::JobProgress;
 use crate::text::words;
 
 pub fn title(action: Action) -> &'static str {
@@ -33,7 +33,7 @@ pub fn title(action: Action) -> &'static str {
 }
 
 pub fn heading(forecast: &Forecast) -> Line {
-    let Named { unit, action, kill_mode, instead_of, .. } = &forecast.named;
+    let NamedUnit { unit, action, kill_mode, instead_of, .. } = &forecast.named;
     let heading = match action {
         Action::Logout => {
             return line(
@@ -90,13 +90,13 @@ fn verdict(host: &Host, forecast: &Forecast) -> Line {
 }
 
 /// The named unit's stop.
-pub fn moments(host: &Host, forecast: &Forecast) -> Vec<Moment> {
+pub fn moments(host: &Host, forecast: &Forecast) -> Vec<TimelineEntry> {
     forecast.stop().map(|stop| wording::stop::timeline(host, stop)).unwrap_or_default()
 }
 
 fn timeline(host: &Host, forecast: &Forecast) -> Doc {
     let (mut doc, mut before) = (Doc::new(), None);
-    for Moment { at, what } in moments(host, forecast) {
+    for TimelineEntry { at, what } in moments(host, forecast) {
         let when = match before.replace(at) {
             Some(before) if before == at => "then".into(),
             _ if at.is_zero() => "now".into(),
@@ -125,7 +125,7 @@ fn duration(effects: &Effects) -> Line {
     labelled("Stop takes: ", takes)
 }
 
-fn comes_back(named: &Named) -> Line {
+fn comes_back(named: &NamedUnit) -> Line {
     let tone = match (&named.comes_back, named.action.keeps_it_up()) {
         (ComesBack::Yes(_), true) => Tone::Good,
         (ComesBack::No(_), true) => Tone::Bad,
@@ -154,7 +154,7 @@ pub fn other_units(effects: &Effects) -> Line {
     labelled("Other units: ", "").add(tone, text)
 }
 
-fn under_way(host: &Host, progress: &Progress) -> Doc {
+fn under_way(host: &Host, progress: &JobProgress) -> Doc {
     let job = wording::progress::job(progress);
     let standing = labelled("Under way: ", "")
         .add(Tone::Warn, format_args!("a {job}, {}", wording::progress::standing(progress)));
@@ -200,7 +200,7 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
     let has_strangers = listed.iter().any(|outcome| {
         host.process(outcome.pid).is_some_and(|process| process.unit != forecast.named.unit)
     });
-    let row = |outcome: &Outcome| {
+    let row = |outcome: &ProcessOutcome| {
         let mut row =
             vec![cell(Tone::Plain, outcome.pid), cell(Tone::Plain, host.name(outcome.pid))];
         row.extend(has_strangers.then(|| {
@@ -227,10 +227,10 @@ pub fn processes(host: &Host, forecast: &Forecast) -> Doc {
 }
 
 /// Each is spelled out once, unless it is read as quickly as a reference to it.
-fn reasons(host: &Host, listed: &[Outcome]) -> Vec<Cell> {
+fn reasons(host: &Host, listed: &[ProcessOutcome]) -> Vec<Cell> {
     const SHORT: usize = 30;
     let (mut first_with, mut above) = (FxHashMap::default(), None);
-    let explain = |outcome: &Outcome| {
+    let explain = |outcome: &ProcessOutcome| {
         let why = reason(host, outcome);
         let first = *first_with.entry(why.clone()).or_insert(outcome.pid);
         match above.replace(first) {
@@ -281,14 +281,14 @@ pub fn whole(host: &Host, forecast: &Forecast) -> Doc {
 }
 
 /// The same job under each KillMode.
-pub fn kill_modes(q: &Inquiry, unit: &UnitId, action: Action) -> Doc {
+pub fn kill_modes(inquiry: &Inquiry, unit: &UnitId, action: Action) -> Doc {
     let mut doc = Doc::new();
     for mode in KillMode::iter() {
-        let forecast = Forecast::under_kill_mode(q, unit, action, Some(mode));
+        let forecast = Forecast::under_kill_mode(inquiry, unit, action, Some(mode));
         let loaded = if forecast.named.instead_of.is_none() { "  (loaded)" } else { "" };
         let heading = line(Tone::Strong, format_args!("KillMode={mode}")).add(Tone::Accent, loaded);
-        doc.push(heading.add(Tone::Plain, "  ").then(verdict(q.host, &forecast)));
-        doc.extend(timeline(q.host, &forecast));
+        doc.push(heading.add(Tone::Plain, "  ").then(verdict(inquiry.host, &forecast)));
+        doc.extend(timeline(inquiry.host, &forecast));
         doc.extend([plain("  ").hanging().add(Tone::Dim, cost(mode)), plain("")]);
     }
     doc.pop();

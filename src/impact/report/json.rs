@@ -1,30 +1,20 @@
 //! TODO
 
-use super::events;
-use super::forecast;
-use super::verdict;
-use crate::forecast::affected::AffectedUnit;
-use crate::forecast::affected::Threat;
-use crate::forecast::effects::Effects;
-use crate::forecast::effects::Named;
-use crate::forecast::fate::Outcome;
+use super::{events, forecast, verdict};
+use crate::forecast::affected::{AffectedUnit, UnitAtRisk};
+use crate::forecast::effects::{Effects, NamedUnit};
+use crate::forecast::fate::ProcessOutcome;
 use crate::forecast::scenario::Action;
-use crate::host::Host;
-use crate::host::UnitId;
-use crate::impact::batch::Skipped;
+use crate::host::{Host, UnitId};
+use crate::impact::batch::SkippedUnit;
 use crate::impact::job::Forecast;
 use crate::impact::wording;
-use crate::output::json::findings;
-use crate::output::json::merged;
-use crate::output::json::process;
-use crate::output::json::unit_name;
-use crate::output::json::word;
-use crate::query::progress::Progress;
-use crate::query::progress::TimeLeft;
+use crate::output::json::{findings, merged, process, unit_name, word};
+use crate::query::progress::{JobProgress, TimeLeft};
 use serde_json::Value;
 use serde_json::json;
 
-pub fn outcome(host: &Host, outcome: &Outcome) -> Value {
+pub fn outcome(host: &Host, outcome: &ProcessOutcome) -> Value {
     let signals: Vec<String> = outcome.signals.iter().map(ToString::to_string).collect();
     let fate = json!({
         "fate": word(outcome.fate.kind()),
@@ -46,11 +36,11 @@ fn other_unit(host: &Host, other: &AffectedUnit) -> Value {
     })
 }
 
-fn unit_at_risk(host: &Host, Threat { unit, because, .. }: &Threat) -> Value {
+fn unit_at_risk(host: &Host, UnitAtRisk { unit, because, .. }: &UnitAtRisk) -> Value {
     json!({ "name": unit.name(), "manager_uid": unit.manager.uid(), "because": wording::job::because(host, unit, because) })
 }
 
-fn progress(progress: &Progress) -> Value {
+fn progress(progress: &JobProgress) -> Value {
     let left = progress.standing.and_then(|standing| match standing.left {
         TimeLeft::Until(left) => Some(left.as_secs_f64()),
         TimeLeft::Unlimited | TimeLeft::Extended => None,
@@ -65,12 +55,13 @@ fn progress(progress: &Progress) -> Value {
     })
 }
 
-pub fn target(named: &Named) -> Value {
+pub fn target(named: &NamedUnit) -> Value {
     merged(unit_name(&named.unit), json!({ "comes_back": word(&named.comes_back) }))
 }
 
-pub fn skipped(skipped: &[Skipped]) -> Value {
-    let describe = |one: &Skipped| merged(unit_name(&one.unit), json!({ "because": one.because }));
+pub fn skipped(skipped: &[SkippedUnit]) -> Value {
+    let describe =
+        |one: &SkippedUnit| merged(unit_name(&one.unit), json!({ "because": one.because }));
     skipped.iter().map(describe).collect()
 }
 

@@ -3,18 +3,18 @@
 use serde_json::{Value, json};
 
 use super::json::{effects, outcome};
-use crate::forecast::boot::Returns;
-use crate::forecast::fate::Outcome;
+use crate::forecast::boot::ReturnsAtBoot;
+use crate::forecast::fate::ProcessOutcome;
 use crate::host::{Host, UnitId};
-use crate::impact::reboot::Reboot;
+use crate::impact::reboot::RebootForecast;
 use crate::impact::wording::boot::because;
 use crate::output::doc::{Doc, Tone, labelled, line};
 use crate::output::finding_text;
 use crate::output::json::{findings, merged, unit_name};
 use crate::text::words;
 
-fn sentence(reboot: &Reboot) -> String {
-    let Reboot { lost_units, lost_roots, unknown, comeback, effects, .. } = reboot;
+fn sentence(reboot: &RebootForecast) -> String {
+    let RebootForecast { lost_units, lost_roots, unknown, boot: comeback, effects, .. } = reboot;
     if effects.is_blind() {
         return "No forecast: systemd's state could not be read.".into();
     }
@@ -48,7 +48,7 @@ fn sentence(reboot: &Reboot) -> String {
     said
 }
 
-pub fn whole(host: &Host, reboot: &Reboot) -> Doc {
+pub fn whole(host: &Host, reboot: &RebootForecast) -> Doc {
     let is_calm =
         reboot.findings.is_empty() && reboot.unknown.is_empty() && !reboot.effects.is_blind();
     let mut doc = vec![line(if is_calm { Tone::Good } else { Tone::Warn }, sentence(reboot))];
@@ -57,11 +57,11 @@ pub fn whole(host: &Host, reboot: &Reboot) -> Doc {
     let lost =
         [names(&reboot.lost_units), reboot.lost_roots.iter().map(|pid| host.label(*pid)).collect()]
             .concat();
-    for (label, names) in [("Lost: ", lost), ("Starts: ", names(&reboot.comeback.starters))] {
+    for (label, names) in [("Lost: ", lost), ("Starts: ", names(&reboot.boot.starters))] {
         doc.extend((!names.is_empty()).then(|| labelled(label, words::every(&names))));
     }
     let by_reason = words::grouped(reboot.unknown.iter().map(|(unit, pid)| {
-        let returns = reboot.comeback.of_process(*pid, unit);
+        let returns = reboot.boot.of_process(*pid, unit);
         (returns.map(|returns| because(host, returns)).unwrap_or_default(), unit.short())
     }));
     doc.extend(
@@ -73,9 +73,9 @@ pub fn whole(host: &Host, reboot: &Reboot) -> Doc {
     doc
 }
 
-pub fn json(host: &Host, reboot: &Reboot) -> Value {
-    let Reboot { comeback, own, .. } = reboot;
-    let process = |one: &Outcome| {
+pub fn json(host: &Host, reboot: &RebootForecast) -> Value {
+    let RebootForecast { boot: comeback, own, .. } = reboot;
+    let process = |one: &ProcessOutcome| {
         let returns =
             host.process(one.pid).and_then(|process| comeback.of_process(one.pid, &process.unit));
         let mut listed = outcome(host, one);
@@ -90,7 +90,10 @@ pub fn json(host: &Host, reboot: &Reboot) -> Value {
         )
     };
     let why_lost = |lost: &UnitId| {
-        comeback.of_unit(lost).map(|returns: &Returns| because(host, returns)).unwrap_or_default()
+        comeback
+            .of_unit(lost)
+            .map(|returns: &ReturnsAtBoot| because(host, returns))
+            .unwrap_or_default()
     };
     let lost = reboot.lost_units.iter().map(|lost| unit(lost, "stop", why_lost(lost)));
     let started = comeback

@@ -2,8 +2,8 @@
 
 use crate::forecast::affected::Reach;
 use crate::forecast::comes_back::ComesBack;
-use crate::forecast::effects::Outcomes;
-use crate::forecast::fate::{Fate, Spared};
+use crate::forecast::effects::ProcessOutcomes;
+use crate::forecast::fate::{Fate, WhySpared};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, Manager};
 use crate::impact::job::Forecast;
@@ -41,7 +41,7 @@ struct Tally {
     left_running: usize,
 }
 
-fn tally(processes: &Outcomes) -> Tally {
+fn tally(processes: &ProcessOutcomes) -> Tally {
     let mut tally = Tally::default();
     for outcome in processes.all() {
         match &outcome.fate {
@@ -51,7 +51,7 @@ fn tally(processes: &Outcomes) -> Tally {
             Fate::AtRisk(..) => tally.at_risk += 1,
             Fate::Unknown(_) => tally.unknown += 1,
             Fate::Survives(survival) => {
-                tally.left_running += usize::from(*survival.spared() != Spared::Moved);
+                tally.left_running += usize::from(*survival.spared() != WhySpared::Moved);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::host::{Host, Pid};
-use crate::query::progress::{Progress, StopPhase, TimeLeft, Wait};
+use crate::query::progress::{JobProgress, StopPhase, TimeLeft, Wait};
 use crate::text::words;
 
 fn whole(time: Duration) -> String {
@@ -11,7 +11,7 @@ fn whole(time: Duration) -> String {
 }
 
 /// "stop-sigterm, 12 s so far; its timeout is in 48 s"
-pub fn standing(progress: &Progress) -> String {
+pub fn standing(progress: &JobProgress) -> String {
     let spent = whole(progress.waited);
     let Some(phase) = &progress.phase else {
         let ahead: Vec<&str> = progress.waits_for.iter().map(crate::host::UnitId::name).collect();
@@ -29,7 +29,7 @@ pub fn standing(progress: &Progress) -> String {
     format!("{phase}, {spent} so far{left}")
 }
 
-pub fn job(progress: &Progress) -> String {
+pub fn job(progress: &JobProgress) -> String {
     match &progress.job {
         Some(kind) => kind.to_string(),
         None if progress.is_held_by_a_stop => "stop".into(),

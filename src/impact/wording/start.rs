@@ -2,11 +2,14 @@
 
 use super::job;
 use crate::forecast::affected::AffectedUnit;
-use crate::forecast::comes_back::{Absence, Activator, ComesBack, Return, Uncertainty};
-use crate::forecast::effects::Named;
+use crate::forecast::comes_back::{
+    Activator, ComesBack, HowItReturns, Uncertainty, WhyItStaysDown,
+};
+use crate::forecast::effects::NamedUnit;
 use crate::forecast::scenario::Action;
 use crate::forecast::start::{
-    BadPath, Defect, Doubt, Excuse, Held, Obstacle, Outlook, Prognosis, Purpose, StartLimit,
+    BadPath, Doubt, HeldResource, Obstacle, PathDefect, PathPurpose, StartChecks, StartLimit,
+    StartVerdict, WhyPathMayWork,
 };
 use crate::host::{Edge, Exec, Host, Pid, Restart, UnitId, UnitKind};
 use crate::query::Gap;
@@ -15,30 +18,30 @@ use crate::text::words;
 /// Why it is reached, and whether it starts again.
 pub fn other_unit(host: &Host, one: &AffectedUnit) -> String {
     let reached = job::because(host, &one.unit, &one.because);
-    match (one.start.as_ref().map(Outlook::prognosis), &one.revived_by) {
-        (Some(Prognosis::Fails(_, found)), _) => {
+    match (one.start.as_ref().map(StartChecks::prognosis), &one.revived_by) {
+        (Some(StartVerdict::Fails(_, found)), _) => {
             format!("{reached}; it stays down, as {}", obstacle(host, found))
         }
-        (Some(Prognosis::Open(found)), _) => {
+        (Some(StartVerdict::Open(found)), _) => {
             format!("{reached}; it may stay down, as {}", doubt(host, found))
         }
-        (Some(Prognosis::Unread(gap)), _) => {
+        (Some(StartVerdict::Unread(gap)), _) => {
             format!("{reached}; it may stay down, as {}", unread(gap))
         }
-        (Some(Prognosis::Runs) | None, Some(cause)) => {
+        (Some(StartVerdict::Runs) | None, Some(cause)) => {
             format!("{reached}; it starts again, as {}", job::because(host, &one.unit, cause))
         }
-        (Some(Prognosis::Runs) | None, None) => reached,
+        (Some(StartVerdict::Runs) | None, None) => reached,
     }
 }
 
 /// `None` if it does just what was asked.
-pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
+pub fn comes_back_because(host: &Host, named: &NamedUnit) -> Option<String> {
     Some(match &named.comes_back {
         ComesBack::Yes(assurance) => match assurance.how() {
-            Return::Started => return None,
-            Return::StaysUp => "it stays up".into(),
-            Return::Revived(cause) => job::because(host, &named.unit, cause),
+            HowItReturns::Started => return None,
+            HowItReturns::StaysUp => "it stays up".into(),
+            HowItReturns::Revived(cause) => job::because(host, &named.unit, cause),
         },
         ComesBack::OnDemand(Activator::Bus) => "D-Bus starts it on the next call".into(),
         ComesBack::OnDemand(Activator::Trigger(trigger)) => {
@@ -49,19 +52,19 @@ pub fn comes_back_because(host: &Host, named: &Named) -> Option<String> {
             };
             format!("{} starts it {when}", trigger.name())
         }
-        ComesBack::No(Absence::StaysDown) => "it stays down".into(),
-        ComesBack::No(Absence::Stopped(_)) if named.action == Action::Stop => return None,
-        ComesBack::No(Absence::Stopped(cause))
+        ComesBack::No(WhyItStaysDown::StaysDown) => "it stays down".into(),
+        ComesBack::No(WhyItStaysDown::Stopped(_)) if named.action == Action::Stop => return None,
+        ComesBack::No(WhyItStaysDown::Stopped(cause))
         | ComesBack::Unknown(Uncertainty::MayStop(cause)) => job::because(host, &named.unit, cause),
-        ComesBack::No(Absence::NotRestarted(Restart::No)) => "it has Restart=no".into(),
-        ComesBack::No(Absence::NotRestarted(policy)) => {
+        ComesBack::No(WhyItStaysDown::NotRestarted(Restart::No)) => "it has Restart=no".into(),
+        ComesBack::No(WhyItStaysDown::NotRestarted(policy)) => {
             format!("Restart={policy} does not restart it after such an end")
         }
-        ComesBack::No(Absence::ActiveWithoutMain) => {
+        ComesBack::No(WhyItStaysDown::ActiveWithoutMain) => {
             "the unit stays active without its daemon, so nothing starts that again".into()
         }
 
-        ComesBack::No(Absence::Fails(found)) => obstacle(host, found),
+        ComesBack::No(WhyItStaysDown::Fails(found)) => obstacle(host, found),
         ComesBack::Unknown(Uncertainty::JobsUnknown) => "what decides it could not be read".into(),
         ComesBack::Unknown(Uncertainty::Unread(gap)) => unread(gap),
         ComesBack::Unknown(Uncertainty::Open(found)) => doubt(host, found),
@@ -159,38 +162,42 @@ pub fn doubt(host: &Host, doubt: &Doubt) -> String {
 
 fn bad_path(BadPath { path, purpose, defect }: &BadPath) -> String {
     let what = match purpose {
-        Purpose::Executable => format!("its executable {path}"),
-        Purpose::InterpreterOf(script) => format!("the interpreter {path} of {script}"),
-        Purpose::Script => format!("its script {path}"),
-        Purpose::Setting(key) => format!("its {key} {path}"),
-        Purpose::MadeDirectory => format!("{path}, which systemd makes for it,"),
+        PathPurpose::Executable => format!("its executable {path}"),
+        PathPurpose::InterpreterOf(script) => format!("the interpreter {path} of {script}"),
+        PathPurpose::Script => format!("its script {path}"),
+        PathPurpose::Setting(key) => format!("its {key} {path}"),
+        PathPurpose::MadeDirectory => format!("{path}, which systemd makes for it,"),
     };
     match defect {
-        Defect::Gone => format!("{what} is gone"),
-        Defect::HiddenBy(key) => format!("{what} is hidden by {key}="),
-        Defect::Closed { user, at } if at == path => format!("{what} is closed to {user}"),
-        Defect::Closed { user, at } => format!("{what} is in {at}, which is closed to {user}"),
-        Defect::NotExecutable => format!("{what} is not executable"),
-        Defect::NoExec => format!("{what} is where nothing may be executed (noexec)"),
-        Defect::PlainText => format!("{what} is empty, or a script without a #! line"),
-        Defect::NotADirectory => format!("{what} is not a directory"),
-        Defect::IsADirectory => format!("{what} is a directory"),
-        Defect::ReadOnly => format!("{what} is on a read-only file system"),
-        Defect::DirectoryGone => format!("the directory of {what} is gone"),
-        Defect::GoesWithTheStop => format!("{what} goes with the stop"),
+        PathDefect::Gone => format!("{what} is gone"),
+        PathDefect::HiddenBy(key) => format!("{what} is hidden by {key}="),
+        PathDefect::Closed { user, at } if at == path => format!("{what} is closed to {user}"),
+        PathDefect::Closed { user, at } => format!("{what} is in {at}, which is closed to {user}"),
+        PathDefect::NotExecutable => format!("{what} is not executable"),
+        PathDefect::NoExec => format!("{what} is where nothing may be executed (noexec)"),
+        PathDefect::PlainText => format!("{what} is empty, or a script without a #! line"),
+        PathDefect::NotADirectory => format!("{what} is not a directory"),
+        PathDefect::IsADirectory => format!("{what} is a directory"),
+        PathDefect::ReadOnly => format!("{what} is on a read-only file system"),
+        PathDefect::DirectoryGone => format!("the directory of {what} is gone"),
+        PathDefect::GoesWithTheStop => format!("{what} goes with the stop"),
     }
 }
 
-fn excuse(excuse: &Excuse) -> String {
+fn excuse(excuse: &WhyPathMayWork) -> String {
     match excuse {
-        Excuse::EarlierCommand => "an earlier command may see to that".into(),
-        Excuse::PulledIn(unit) => format!("{}, which starts first, may provide it", unit.name()),
-        Excuse::UserManager => "a user's manager may run it without its sandbox".into(),
-        Excuse::UnknownGroups => "that user may have groups that are not in /etc/group".into(),
-        Excuse::MayBePrivileged => {
+        WhyPathMayWork::EarlierCommand => "an earlier command may see to that".into(),
+        WhyPathMayWork::PulledIn(unit) => {
+            format!("{}, which starts first, may provide it", unit.name())
+        }
+        WhyPathMayWork::UserManager => "a user's manager may run it without its sandbox".into(),
+        WhyPathMayWork::UnknownGroups => {
+            "that user may have groups that are not in /etc/group".into()
+        }
+        WhyPathMayWork::MayBePrivileged => {
             "this systemd does not tell whether the command runs as root".into()
         }
-        Excuse::PamSetsPath => "PAM may give it another PATH".into(),
+        WhyPathMayWork::PamSetsPath => "PAM may give it another PATH".into(),
     }
 }
 
@@ -202,10 +209,12 @@ fn leftovers(host: &Host, pids: &[Pid]) -> String {
     )
 }
 
-fn held(host: &Host, what: &Held, by: &[Pid]) -> String {
+fn held(host: &Host, what: &HeldResource, by: &[Pid]) -> String {
     match what {
-        Held::Address(address) => format!("{} would still hold {address}", host.labels(by)),
-        Held::Lock(path) => format!("{} would still hold the lock on {path}", host.labels(by)),
+        HeldResource::Address(address) => format!("{} would still hold {address}", host.labels(by)),
+        HeldResource::Lock(path) => {
+            format!("{} would still hold the lock on {path}", host.labels(by))
+        }
     }
 }
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use crate::forecast::stop::{Step, Stop, StopCommand};
+use crate::forecast::stop::{StopCommand, StopStep, UnitStop};
 use crate::host::{Exec, Host, Pid, Signal};
 use crate::text::words;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Moment {
+pub struct TimelineEntry {
     pub at: Duration,
     pub what: String,
 }
@@ -23,18 +23,18 @@ pub fn command(command: &StopCommand) -> String {
     }
 }
 
-pub fn timeline(host: &Host, stop: &Stop) -> Vec<Moment> {
-    let ended_first = stop.treatments.iter().filter(|found| found.ended_first_by.is_some());
+pub fn timeline(host: &Host, stop: &UnitStop) -> Vec<TimelineEntry> {
+    let ended_first = stop.processes.iter().filter(|found| found.ended_first_by.is_some());
     let normally_gone: FxHashSet<Pid> = ended_first.map(|found| found.pid).collect();
     let mut moments = Vec::new();
     let mut steps = stop.timeline.iter().peekable();
     let mut previous: Option<(Duration, &[Signal])> = None;
     while let Some((at, step)) = steps.next() {
         let what = match step {
-            Step::Command(found) => command(found),
+            StopStep::Command(found) => command(found),
             // The second round follows the first at once, and adds nothing that the reader needs.
-            Step::Signal(signals, _) if previous == Some((*at, signals)) => continue,
-            Step::Signal(signals, pids)
+            StopStep::Signal(signals, _) if previous == Some((*at, signals)) => continue,
+            StopStep::Signal(signals, pids)
                 if signals[..] == [Signal::KILL]
                     && pids.iter().any(|pid| normally_gone.contains(pid)) =>
             {
@@ -47,31 +47,33 @@ pub fn timeline(host: &Host, stop: &Stop) -> Vec<Moment> {
                     format!("SIGKILL to {}, and to whatever else is left", host.labels(&others))
                 }
             }
-            Step::Signal(signals, pids) => {
+            StopStep::Signal(signals, pids) => {
                 previous = Some((*at, signals));
-                let is_everybody = pids.len() > 2 && pids.len() == stop.treatments.len();
+                let is_everybody = pids.len() > 2 && pids.len() == stop.processes.len();
                 let who =
                     if is_everybody { format!("all {}", pids.len()) } else { host.labels(pids) };
                 format!("{} to {who}", words::list(signals))
             }
-            Step::Timeout(holding) => match steps
-                .next_if(|(_, next)| matches!(next, Step::Signal(_, pids) if pids == holding))
+            StopStep::Timeout(holding) => match steps
+                .next_if(|(_, next)| matches!(next, StopStep::Signal(_, pids) if pids == holding))
             {
-                Some((_, Step::Signal(signals, _))) => {
+                Some((_, StopStep::Signal(signals, _))) => {
                     format!("{} to {}, still there", words::list(signals), host.labels(holding))
                 }
                 _ if holding.is_empty() => "the wait times out".into(),
                 _ => format!("systemd stops waiting for {}", host.labels(holding)),
             },
-            Step::Hang(pids) => format!("systemd waits for {} without limit", host.labels(pids)),
+            StopStep::Hang(pids) => {
+                format!("systemd waits for {} without limit", host.labels(pids))
+            }
         };
-        moments.push(Moment { at: *at, what });
+        moments.push(TimelineEntry { at: *at, what });
     }
     moments
 }
 
 /// Who can make the stop take longer than the timeline shows.
-pub fn may_delay(host: &Host, stop: &Stop) -> Option<String> {
+pub fn may_delay(host: &Host, stop: &UnitStop) -> Option<String> {
     let mut awaited = stop.awaited.clone();
     awaited.sort_unstable();
     awaited.dedup();

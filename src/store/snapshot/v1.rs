@@ -55,10 +55,10 @@ records! {
         "is_on_noexec_mount" is_on_noexec_mount: bool,
     }
     Logins {
-        "sessions" sessions: Vec<Session>,
+        "sessions" sessions: Vec<LoginSession>,
         "lingering" lingering: Vec<Bytes>,
     }
-    Session {
+    LoginSession {
         "scope" scope: String,
         "uid" uid: u32,
         "user" user: Bytes,
@@ -88,9 +88,9 @@ records! {
     Rescue {
         "scope" scope: String,
         "scope_started_at" scope_started_at: Option<u64>,
-        "origins" origins: Vec<Origin>,
+        "origins" origins: Vec<RescueOrigin>,
     }
-    Origin {
+    RescueOrigin {
         "root" root: ProcessId,
         "unit" unit: String,
         "unit_started_at" unit_started_at: u64,
@@ -288,12 +288,12 @@ records! {
         "kind" kind: String,
         "is_running" is_running: bool,
     }
-    Excerpt {
-        "entries" entries: Vec<Entry>,
+    JournalExcerpt {
+        "entries" entries: Vec<JournalEntry>,
         "is_full" is_full: bool,
         "failure" failure: Option<String>,
     }
-    Entry {
+    JournalEntry {
         "at" at: u64,
         "monotonic" monotonic: Option<u64>,
         "pid" pid: Option<u32>,
@@ -455,7 +455,7 @@ records! {
         "interpreter_words" interpreter_words: u32 | empty,
         "started_in" started_in: Option<Bytes>,
         "pid_file" pid_file: Option<Bytes>,
-        "outputs" outputs: Vec<Output> | empty,
+        "outputs" outputs: Vec<OutputFile> | empty,
         "is_undumpable" is_undumpable: bool | empty,
         "account_groups" account_groups: Vec<u32> | empty,
         "lowest_port" lowest_port: u16 | empty,
@@ -467,7 +467,7 @@ records! {
         "first_ids" first_ids: Option<(u32, u32)>,
         ..search_paths
     }
-    Output {
+    OutputFile {
         "fd" fd: u32,
         "path" path: Bytes,
         "is_in_roots_directory" is_in_roots_directory: bool,
@@ -516,7 +516,7 @@ pub struct Snapshot {
     #[serde(rename = "default_limits", default = "Read::default")]
     default_limits: Read<Vec<(Bytes, Bytes)>>,
     #[serde(rename = "journal", default = "Read::default")]
-    journal: Read<Excerpt>,
+    journal: Read<JournalExcerpt>,
     #[serde(rename = "gaps")]
     gaps: Vec<Bytes>,
     #[serde(rename = "has_cpu_rates")]
@@ -546,7 +546,11 @@ impl Stores<host::Host> for Snapshot {
             policy_forbids_starts: Stores::store(&host.policy_forbids_starts),
             logins: Stores::store(&host.logins),
             logout_policy: Stores::store(&host.logout_policy),
-            journal: host.journal.get(&host::Topic::Recent).map(Stores::store).unwrap_or_default(),
+            journal: host
+                .journal
+                .get(&host::JournalTopic::Recent)
+                .map(Stores::store)
+                .unwrap_or_default(),
             gaps: Stores::store(&host.gaps),
             has_cpu_rates: host.has_cpu_rates,
         }
@@ -574,7 +578,7 @@ impl Stores<host::Host> for Snapshot {
             policy_forbids_starts: self.policy_forbids_starts.load()?,
             logins: self.logins.load()?,
             logout_policy: self.logout_policy.load()?,
-            journal: [(host::Topic::Recent, self.journal.load()?)].into(),
+            journal: [(host::JournalTopic::Recent, self.journal.load()?)].into(),
             gaps: self.gaps.load()?,
             has_cpu_rates: self.has_cpu_rates,
             index: Arc::default(),

@@ -29,7 +29,7 @@ macro_rules! words {
 }
 
 words! {
-    Layout {
+    CgroupLayout {
         "v2" Unified,
         "hybrid" Hybrid,
         "v1" Legacy,
@@ -146,7 +146,7 @@ words! {
         "restart" Restart,
         ..Other
     }
-    Flaw {
+    LineFlaw {
         "wrong-section" WrongSection,
         "no-section" NoSection,
         "spelling" Spelling,
@@ -158,7 +158,7 @@ words! {
         "utf16" Utf16,
         "binary" Binary,
     }
-    Life {
+    ProcessKind {
         "alive" Alive,
         "zombie" Zombie,
         "kernel-thread" KernelThread,

@@ -54,7 +54,7 @@ fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
                 ),
                 Page::Slices => format!("Slices {}", app.unit_sorting.words().unwrap_or("by name")),
             };
-            let closeup = &app.model.closeup;
+            let closeup = &app.model.selection_details;
             (
                 title,
                 if closeup.focus.page == Some(*page) {

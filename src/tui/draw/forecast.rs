@@ -37,7 +37,7 @@ fn text(app: &App, expected: &Forecast, spells_out_findings: bool) -> Doc {
 
 /// Inside the frame. While a forecast is awaited it goes by the last one, so that the panes do not jump twice.
 pub fn wanted_rows(app: &App, width: u16, spells_out_findings: bool) -> usize {
-    let last = app.model.closeup.forecast.as_ref();
+    let last = app.model.selection_details.forecast.as_ref();
     last.map_or(0, |last| {
         fit(&text(app, last, spells_out_findings), width.saturating_sub(4).into()).len()
     })

@@ -25,7 +25,7 @@ pub fn draw(app: &App, dialog: &Dialog, view: &LogView, body: Rect, buffer: &mut
     let area = body.intersection(buffer.area);
     Clear.render(area, buffer);
     let inside = super::frame(buffer, area, title, true);
-    let closeup = &app.model.closeup;
+    let closeup = &app.model.selection_details;
     let lines = if closeup.focus.page == dialog.page() {
         view.shown(&closeup.page)
     } else {

@@ -43,7 +43,7 @@ fn title(app: &App) -> Line {
 /// On the frame, beside the position in the list, so that it costs no row.
 fn draw_standing(app: &App, inside: Rect, buffer: &mut Buffer) {
     const FOR_THE_POSITION: usize = 14;
-    let closeup = &app.model.closeup;
+    let closeup = &app.model.selection_details;
     if closeup.focus.unit == app.unit.key && !closeup.standing.is_empty() && inside.width > 16 {
         let taken = if app.member_rows.len() < inside.height.into() { 0 } else { FOR_THE_POSITION };
         let standing = plain(format_args!(" {} ", closeup.standing.join(" · ")));
@@ -170,7 +170,7 @@ fn cells(app: &App, row: &MemberRow, command: String) -> [Cell; HEADINGS.len()] 
 
 pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
     let inside = super::frame(buffer, area, line(Tone::Strong, "Process"), false);
-    let closeup = &app.model.closeup;
+    let closeup = &app.model.selection_details;
     if closeup.focus.process == app.selected_process() {
         super::document(buffer, inside, &closeup.details, &0.into(), ": Enter on the process");
     }

@@ -24,9 +24,9 @@ use super::dialog::{Content, Dialog};
 use super::layout;
 use crate::host::Pid;
 use crate::output::doc::{self, Line, Tone, cell};
-use crate::output::terminal::{Abilities, ascii_for};
+use crate::output::terminal::{TerminalCapabilities, ascii_for};
 
-pub fn draw(app: &App, abilities: Abilities, buffer: &mut Buffer) {
+pub fn draw(app: &App, abilities: TerminalCapabilities, buffer: &mut Buffer) {
     let areas = layout::areas(app);
     put(buffer, areas.header, &[bars::header(app, areas.header.width.into())]);
     put(buffer, areas.banner, bars::banner(app).as_slice());

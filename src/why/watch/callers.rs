@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::collect::{Collector, Sighting, read_clock};
+use crate::collect::{Collector, ProcessSample, read_clock};
 use crate::host::UnitId;
 use crate::host::program::{Runs, runs};
 use crate::query::Inquiry;
 use crate::query::requests::{JobRequest, Verb, is_a_client};
-use crate::store::journal_record::Asker;
+use crate::store::journal_record::Requester;
 use crate::text::{Text, unicode, words};
 use crate::why::dependency_chain;
 
@@ -16,16 +16,16 @@ const FRESH: Duration = Duration::from_secs(10);
 
 pub struct Caller {
     request: JobRequest,
-    asker: Asker,
+    asker: Requester,
     age: Duration,
 }
 
-fn command_line(seen: &Sighting) -> String {
+fn command_line(seen: &ProcessSample) -> String {
     words::cut(&words::shell_line(&seen.command.args().map(Text::from).collect::<Vec<_>>()), 1000)
 }
 
 /// Without inline code and the values of variables, where an ancestor may have been handed a secret.
-fn discreet_command_line(seen: &Sighting) -> String {
+fn discreet_command_line(seen: &ProcessSample) -> String {
     let mut words = seen.command.words();
     if words.contains(&&b"-c"[..]) || runs(&words) == Runs::InlineCode {
         words.truncate(1);
@@ -42,7 +42,7 @@ fn discreet_command_line(seen: &Sighting) -> String {
 /// Any user can name a program systemctl, so it has to be a file that only root can have put there.
 pub fn catch(collector: &Collector) -> Vec<Caller> {
     let (host, now) = (&collector.host, read_clock());
-    let caller = |line: Vec<Sighting>| {
+    let caller = |line: Vec<ProcessSample>| {
         let (own, ancestors) = line.split_first()?;
         let args: Vec<_> = own.command.args().map(unicode).collect();
         let request = JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
@@ -51,7 +51,7 @@ pub fn catch(collector: &Collector) -> Vec<Caller> {
             .iter()
             .find(|seen| seen.stat.name.keyword() == "sudo" && seen.real_uid != 0)
             .map(|seen| seen.real_uid);
-        let asker = Asker {
+        let asker = Requester {
             user: host.machine.user_name(through_sudo.or(own.login_uid).unwrap_or(own.real_uid)),
             pid: Some(own.pid),
             command: command_line(own),
@@ -70,18 +70,21 @@ pub fn catch(collector: &Collector) -> Vec<Caller> {
     collector.sight(is_a_client).into_iter().filter_map(caller).collect()
 }
 
-pub fn behind(q: &Inquiry, unit: &UnitId, callers: &[Caller]) -> Option<Asker> {
+pub fn behind(inquiry: &Inquiry, unit: &UnitId, callers: &[Caller]) -> Option<Requester> {
     if callers.is_empty() {
         return None;
     }
     let stops = |caller: &Caller| matches!(caller.request.verb, Verb::Stop | Verb::Restart);
-    let mut found: Vec<&Caller> =
-        callers.iter().filter(|caller| stops(caller) && caller.request.names(q, unit)).collect();
+    let mut found: Vec<&Caller> = callers
+        .iter()
+        .filter(|caller| stops(caller) && caller.request.names(inquiry, unit))
+        .collect();
     if found.is_empty() {
-        let (carriers, rivals) = dependency_chain::possible(q, unit);
+        let (carriers, rivals) = dependency_chain::possible(inquiry, unit);
         let reaches = |caller: &&Caller| {
-            let names =
-                |others: &[&UnitId]| others.iter().any(|other| caller.request.names(q, other));
+            let names = |others: &[&UnitId]| {
+                others.iter().any(|other| caller.request.names(inquiry, other))
+            };
             caller.age < FRESH
                 && (stops(caller) && names(&carriers)
                     || matches!(caller.request.verb, Verb::Start | Verb::Restart) && names(&rivals))
@@ -90,7 +93,7 @@ pub fn behind(q: &Inquiry, unit: &UnitId, callers: &[Caller]) -> Option<Asker> {
     }
     let newest = found.iter().min_by_key(|caller| caller.age)?;
     let is_alone = found.iter().filter(|caller| caller.age < FRESH).count() == 1;
-    Some(Asker {
+    Some(Requester {
         certain: newest.asker.certain && is_alone && newest.age < FRESH,
         ..newest.asker.clone()
     })

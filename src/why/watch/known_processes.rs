@@ -7,7 +7,7 @@ use crate::collect::Collector;
 use crate::host::{ActiveState, Change, Pid, StopSettings, SubState, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::roles::{Member, Role};
-use crate::store::journal_record::Particulars;
+use crate::store::journal_record::ProcessRecord;
 use crate::text::Text;
 
 /// A daemon changes its directory and opens its ports early on. After that it is read again only now and then.
@@ -23,7 +23,7 @@ pub struct EndedRun {
     pub is_daemon: bool,
     pub had_job: bool,
     /// Those that were not seen to have gone before the run began to end. Orphans' roots come first.
-    pub processes: Vec<Particulars>,
+    pub processes: Vec<ProcessRecord>,
 }
 
 /// What tells one run from the next.
@@ -35,12 +35,12 @@ struct Known {
     main: Option<Pid>,
     is_daemon: bool,
     /// With the time on the monotonic clock at which each was first missed.
-    processes: Vec<(Particulars, Option<u64>)>,
+    processes: Vec<(ProcessRecord, Option<u64>)>,
 }
 
 /// A unit as it is now. By default it is gone.
 #[derive(Default)]
-struct Look {
+struct RunSample {
     running: Option<Known>,
     is_stopping: bool,
     /// When its last stop began, on the monotonic clock.
@@ -49,25 +49,26 @@ struct Look {
 }
 
 #[derive(Default)]
-pub struct Roster(BTreeMap<UnitId, Known>);
+pub struct KnownProcesses(BTreeMap<UnitId, Known>);
 
 /// `None` if systemd has not answered.
-fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
-    q.manager(unit.manager).filter(|info| info.stale_since.is_none())?;
-    let Some(listed) = q.host.unit(unit) else {
-        return Some(Look::default());
+fn look(inquiry: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<RunSample> {
+    inquiry.manager(unit.manager).filter(|info| info.stale_since.is_none())?;
+    let Some(listed) = inquiry.host.unit(unit) else {
+        return Some(RunSample::default());
     };
-    let state = q.listed_state(listed)?;
-    let run =
-        (!state.has_stopped()).then(|| q.run(unit)).map_or(Some(None), |run| run.map(Some))?;
+    let state = inquiry.listed_state(listed)?;
+    let run = (!state.has_stopped())
+        .then(|| inquiry.run(unit))
+        .map_or(Some(None), |run| run.map(Some))?;
     let id = run.map(|run| RunId(run.started_at, run.invocation.clone()));
     let has_ended = before.is_some_and(|before| Some(&before.id) != id.as_ref());
     let left_active_at =
-        has_ended.then(|| q.history(unit)).flatten().map(|history| history.left_active_at);
+        has_ended.then(|| inquiry.history(unit)).flatten().map(|history| history.left_active_at);
     let (Some(run), Some(id)) = (run, id) else {
-        return Some(Look { left_active_at, ..Look::default() });
+        return Some(RunSample { left_active_at, ..RunSample::default() });
     };
-    let tree = q.tree(unit);
+    let tree = inquiry.tree(unit);
     let is_leading = |member: &&Member| member.is_stray_root() || member.role == Role::Main;
     let descendants =
         tree.members.iter().filter(|member| member.role.is_stray() && !member.is_stray_root());
@@ -76,12 +77,12 @@ fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
         id,
         main: run.main,
         is_daemon: unit.kind() == UnitKind::Service
-            && q.stop_settings(unit).is_some_and(StopSettings::is_daemon),
+            && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon),
         processes: members
-            .filter_map(|member| Some((Particulars::of(q, member.pid)?, None)))
+            .filter_map(|member| Some((ProcessRecord::of(inquiry, member.pid)?, None)))
             .collect(),
     };
-    Some(Look {
+    Some(RunSample {
         running: Some(running),
         is_stopping: state.active == ActiveState::Deactivating,
         left_active_at,
@@ -91,11 +92,11 @@ fn look(q: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<Look> {
     })
 }
 
-fn reach_user_managers(q: &Inquiry) {
-    q.reach_user_managers();
+fn reach_user_managers(inquiry: &Inquiry) {
+    inquiry.reach_user_managers();
 }
 
-impl Roster {
+impl KnownProcesses {
     pub fn knows(&self, unit: &UnitId) -> bool {
         self.0.contains_key(unit)
     }
@@ -127,8 +128,9 @@ impl Roster {
         for unit in &units {
             collector.host.forget(unit, Change::Refresh);
         }
-        let looks = collector
-            .ask(|q| units.iter().map(|unit| look(q, unit, self.0.get(unit))).collect::<Vec<_>>());
+        let looks = collector.ask(|inquiry| {
+            units.iter().map(|unit| look(inquiry, unit, self.0.get(unit))).collect::<Vec<_>>()
+        });
         let mut ended = Vec::new();
         for (unit, look) in units.into_iter().zip(looks.value) {
             let has_lost_its_manager = unit
@@ -138,7 +140,7 @@ impl Roster {
             match look {
                 Some(look) => ended.extend(self.take_in(collector, unit, look)),
                 None if has_lost_its_manager => {
-                    ended.extend(self.take_in(collector, unit, Look::default()));
+                    ended.extend(self.take_in(collector, unit, RunSample::default()));
                 }
                 None => collector.changed.push(unit),
             }
@@ -146,7 +148,12 @@ impl Roster {
         ended
     }
 
-    fn take_in(&mut self, collector: &Collector, unit: UnitId, look: Look) -> Option<EndedRun> {
+    fn take_in(
+        &mut self,
+        collector: &Collector,
+        unit: UnitId,
+        look: RunSample,
+    ) -> Option<EndedRun> {
         /// A process that is missed may be the first sign of a stop that systemd has yet to announce.
         const GRACE: u64 = 2_000_000;
         let (host, clock) = (&collector.host, collector.host.clock);
@@ -175,10 +182,10 @@ impl Roster {
             .left_active_at
             .filter(|at| *at >= ended.id.0)
             .unwrap_or(clock.monotonic.saturating_sub(GRACE));
-        let was_there = |(process, missed_at): (Particulars, Option<u64>)| {
+        let was_there = |(process, missed_at): (ProcessRecord, Option<u64>)| {
             missed_at.is_none_or(|at| at >= began_at).then_some(process)
         };
-        let mut processes: Vec<Particulars> =
+        let mut processes: Vec<ProcessRecord> =
             ended.processes.into_iter().filter_map(was_there).collect();
         processes.sort_by_key(|process| process.start_again_argv.is_none());
         Some(EndedRun {

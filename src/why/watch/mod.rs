@@ -10,20 +10,20 @@ pub mod rate_limit;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::notice::{Exit, Status};
+use super::notice::{CommandExit, ExitCause};
 use super::report;
-use super::runs::End;
+use super::runs::RunEnding;
 use crate::collect::liveness::is_alive;
 use crate::collect::{Collector, read_clock};
 use crate::host::{Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Refusal};
 use crate::store::command_lines;
 use crate::store::journal::{record_fields, send};
-use crate::store::journal_record::{Asker, Record};
-use crate::systemd::Tiding;
+use crate::store::journal_record::{JournalRecord, Requester};
+use crate::systemd::ManagerSignal;
 use crate::text::{explain, words};
-use known_processes::{EndedRun, Roster};
-use rate_limit::Limit;
+use known_processes::{EndedRun, KnownProcesses};
+use rate_limit::RateLimit;
 
 /// An orphan that has lived 5 s must be known, and a look can take a while.
 const LOOK_EVERY: Duration = Duration::from_secs(3);
@@ -41,24 +41,24 @@ const RECORD_LIMIT: usize = 150_000;
 /// What has been overheard of a unit since its run began.
 #[derive(Default)]
 struct Heard {
-    asker: Option<Asker>,
+    asker: Option<Requester>,
     has_job: bool,
     /// By PID: whether by a signal, the signal or status, and when.
     exits: BTreeMap<Pid, (bool, i32, u64)>,
 }
 
 #[derive(Default)]
-struct Watch {
+struct Recorder {
     collector: Collector,
-    roster: Roster,
+    roster: KnownProcesses,
     heard: BTreeMap<UnitId, Heard>,
-    settling: Vec<(Instant, EndedRun, Record)>,
-    limit: Limit,
+    settling: Vec<(Instant, EndedRun, JournalRecord)>,
+    limit: RateLimit,
 }
 
 /// Runs until a signal ends it. `say` gets each entry's message.
 pub fn run(say: &dyn Fn(&str)) -> Refusal {
-    let mut watch = Watch::default();
+    let mut watch = Recorder::default();
     if watch.collector.host.machine.reader_uid != 0 {
         return Refusal::new(
             ErrorCode::NeedsRoot,
@@ -105,12 +105,12 @@ pub fn run(say: &dyn Fn(&str)) -> Refusal {
     }
 }
 
-impl Watch {
-    fn hear(&mut self, tidings: Vec<(Manager, Tiding)>) {
+impl Recorder {
+    fn hear(&mut self, tidings: Vec<(Manager, ManagerSignal)>) {
         let mut new_jobs = BTreeSet::new();
         for (manager, tiding) in tidings {
             match tiding {
-                Tiding::JobQueued { unit } => {
+                ManagerSignal::JobQueued { unit } => {
                     // After the exit, it is the job of Restart=.
                     let is_running = |unit: &UnitId| {
                         self.roster.knows(unit)
@@ -118,7 +118,7 @@ impl Watch {
                     };
                     new_jobs.extend(UnitId::new(manager, &unit).filter(is_running));
                 }
-                Tiding::MainExited { unit, pid, was_killed, status, at } => {
+                ManagerSignal::MainExited { unit, pid, was_killed, status, at } => {
                     if let Some(unit) =
                         UnitId::new(manager, &unit).filter(|unit| self.roster.has_main(unit, pid))
                     {
@@ -129,7 +129,7 @@ impl Watch {
                             .insert(pid, (was_killed, status, at));
                     }
                 }
-                Tiding::Other => {}
+                ManagerSignal::Other => {}
             }
         }
         if new_jobs.is_empty() {
@@ -137,8 +137,8 @@ impl Watch {
         }
         // The command may be gone in a few milliseconds, so this comes before any question to systemd.
         let callers = callers::catch(&self.collector);
-        let askers = self.collector.ask(|q| {
-            new_jobs.iter().map(|unit| callers::behind(q, unit, &callers)).collect::<Vec<_>>()
+        let askers = self.collector.ask(|inquiry| {
+            new_jobs.iter().map(|unit| callers::behind(inquiry, unit, &callers)).collect::<Vec<_>>()
         });
         for (unit, asker) in new_jobs.into_iter().zip(askers.value) {
             let heard = self.heard.entry(unit).or_default();
@@ -155,11 +155,11 @@ impl Watch {
         for run in self.roster.update(&mut self.collector) {
             let heard = self.heard.remove(&run.unit).unwrap_or_default();
             let exit = run.main.and_then(|pid| heard.exits.get(&pid).copied());
-            let record = Record {
+            let record = JournalRecord {
                 at: Some(exit.map_or(run.at, |(.., at)| at)),
                 asked_by: heard.asker,
                 main_exit: exit.map(|(was_killed, status, _)| (was_killed, status)),
-                ..Record::default()
+                ..JournalRecord::default()
             };
             self.settling.push((
                 Instant::now() + SETTLE,
@@ -230,10 +230,11 @@ impl Watch {
     }
 }
 
-fn message(run: &EndedRun, record: &Record, held_back: usize) -> String {
-    let exit = record
-        .main_exit
-        .map(|(was_killed, status)| Exit { command: None, status: Status::of(was_killed, status) });
+fn message(run: &EndedRun, record: &JournalRecord, held_back: usize) -> String {
+    let exit = record.main_exit.map(|(was_killed, status)| CommandExit {
+        command: None,
+        status: ExitCause::of(was_killed, status),
+    });
     let cause = match &record.asked_by {
         Some(asker) => {
             let ancestors =
@@ -241,7 +242,7 @@ fn message(run: &EndedRun, record: &Record, held_back: usize) -> String {
             format!("asked by {}{}", super::wording::asker(asker), ancestors.collect::<String>())
         }
         None if run.had_job => "whoever asked was not seen".into(),
-        None => super::wording::how(&End { exit, ..End::default() }),
+        None => super::wording::how(&RunEnding { exit, ..RunEnding::default() }),
     };
     let lost: Vec<String> =
         record.ended.iter().filter(|process| process.is_stray).map(report::particulars).collect();

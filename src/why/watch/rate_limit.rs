@@ -10,14 +10,14 @@ const PER_UNIT: usize = 5;
 const PER_HOST: usize = 200;
 
 #[derive(Default)]
-pub struct Limit {
+pub struct RateLimit {
     began: Option<Instant>,
     /// A template's instances count as one, and requested ends apart from crashes.
     written: BTreeMap<(String, bool), usize>,
     held_back: BTreeMap<String, usize>,
 }
 
-impl Limit {
+impl RateLimit {
     /// How many of this unit's entries have been held back, if this one may be written. One that names a lost daemon
     /// always may: a run has to last for that.
     pub fn admit(
@@ -55,7 +55,7 @@ mod tests {
     #[test]
     fn a_crash_loop_is_counted_and_never_hides_a_lost_daemon_or_another_unit() {
         let unit = |name| UnitId::new(crate::host::Manager::System, name).unwrap();
-        let (mut limit, now, looping) = (Limit::default(), Instant::now(), unit("a.service"));
+        let (mut limit, now, looping) = (RateLimit::default(), Instant::now(), unit("a.service"));
         assert_eq!(
             (0..50).filter_map(|_| limit.admit(&looping, false, false, now)).count(),
             PER_UNIT

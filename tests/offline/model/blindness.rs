@@ -10,13 +10,13 @@ use unitscope::actions::plan::{self, Request, Work};
 use unitscope::actions::policy;
 use unitscope::check;
 use unitscope::forecast::affected::Reach;
-use unitscope::forecast::boot::Returns;
+use unitscope::forecast::boot::ReturnsAtBoot;
 use unitscope::forecast::comes_back::ComesBack;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{Host, Pid, Signal};
 use unitscope::impact::job::Forecast;
-use unitscope::impact::reboot::Reboot;
+use unitscope::impact::reboot::RebootForecast;
 use unitscope::output::finding::Finding;
 use unitscope::query::Unread;
 use unitscope::source::ask_without_reading;
@@ -24,12 +24,13 @@ use unitscope::store::snapshot;
 
 use super::builder::{World, id};
 use super::plans::{self, moving, restarting};
-use super::{events, reach, starts, stops, ties, transactions};
+use super::{events, reach, risks, starts, stops, transactions};
 
 fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
     let mut news = BTreeSet::new();
     for (unit, action) in events.iter().copied() {
-        let answer = ask_without_reading(host, |q| Forecast::of_job(q, &id(unit), action));
+        let answer =
+            ask_without_reading(host, |inquiry| Forecast::of_job(inquiry, &id(unit), action));
         let Forecast { named, effects, findings, .. } = &answer.value;
         let survivors = effects.processes.with_fate(FateKind::Survives);
         news.extend(survivors.map(|pid| format!("{pid} survives a {action}")));
@@ -52,12 +53,12 @@ fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
 }
 
 fn news_of_a_reboot(host: &Host) -> BTreeSet<String> {
-    let answer = ask_without_reading(host, Reboot::of);
-    let Reboot { comeback, findings, unknown, .. } = &answer.value;
+    let answer = ask_without_reading(host, RebootForecast::of);
+    let RebootForecast { boot: comeback, findings, unknown, .. } = &answer.value;
     let returning = host.processes.values().filter(|process| {
         matches!(
             comeback.of_process(process.pid, &process.unit),
-            Some(Returns::Yes(_) | Returns::OnDemand(_))
+            Some(ReturnsAtBoot::Yes(_) | ReturnsAtBoot::OnDemand(_))
         )
     });
     let is_calm = is_quiet(findings, &answer.unread) && unknown.is_empty();
@@ -71,13 +72,13 @@ fn news_of_a_reboot(host: &Host) -> BTreeSet<String> {
 fn good_news(host: &Host) -> BTreeSet<String> {
     let mut news = news_of_events(host, &[("agent", Action::Restart), ("agent", Action::Stop)]);
     for only in [None, Some(id("agent"))] {
-        let answer = ask_without_reading(host, |q| check::check(q, only.as_ref()));
+        let answer = ask_without_reading(host, |inquiry| check::check(inquiry, only.as_ref()));
         news.extend(
             is_quiet(&answer.value, &answer.unread).then(|| format!("no findings for {only:?}")),
         );
     }
     for request in requests() {
-        let answer = ask_without_reading(host, |q| plan::plan(q, &request));
+        let answer = ask_without_reading(host, |inquiry| plan::plan(inquiry, &request));
         let Ok(planned) = answer.value else { continue };
         if planned.blocker.is_none() && policy::check_allowed(&planned, &[]).is_ok() {
             news.insert(format!(
@@ -162,7 +163,7 @@ fn no_failed_fact_is_good_news() {
     let rows = [
         stops::rows(),
         transactions::rows(),
-        ties::rows(),
+        risks::rows(),
         starts::rows(),
         reach::rows(),
         plans::rows(),

@@ -38,7 +38,7 @@ pub fn exec(line: &str) -> Exec {
 pub fn agent() -> World {
     let host = Host {
         machine: Machine {
-            layout: Layout::Unified,
+            layout: CgroupLayout::Unified,
             runs_systemd: true,
             ticks_per_second: 100,
             ..Machine::default()
@@ -231,7 +231,7 @@ impl World {
             ppid: parent,
             uid: 0,
             start_time: 20_000 + u64::from(pid),
-            life: Life::Alive,
+            life: ProcessKind::Alive,
             session: pid,
             terminal: 0,
             group: pid,
@@ -293,8 +293,12 @@ impl World {
     pub fn rescued(self, pid: Pid) -> Self {
         let mut world = self.unit("rescued.scope").process(pid, 1, "rescued.scope");
         let root = world.process_mut(pid).id().unwrap();
-        let origin =
-            Origin { root, unit: id("agent"), unit_started_at: 100 * SECOND, cgroups: "".into() };
+        let origin = RescueOrigin {
+            root,
+            unit: id("agent"),
+            unit_started_at: 100 * SECOND,
+            cgroups: "".into(),
+        };
         let record = Rescue {
             scope: id("rescued.scope"),
             scope_started_at: Some(100 * SECOND),
@@ -386,7 +390,8 @@ impl World {
     }
 
     pub fn forecast(&self, action: Action) -> Forecast {
-        ask_without_reading(&self.host, |q| Forecast::of_job(q, &id("agent"), action)).value
+        ask_without_reading(&self.host, |inquiry| Forecast::of_job(inquiry, &id("agent"), action))
+            .value
     }
 
     /// "10 dies fatal-signal, 11 survives kill-mode"

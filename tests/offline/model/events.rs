@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{
-    Boot, Edge, Fact, KillMode, Link, Logins, Manager, Restart, Session, Signal,
+    Boot, Edge, Fact, KillMode, Link, LoginSession, Logins, Manager, Restart, Signal,
 };
 use unitscope::impact::job::Forecast;
-use unitscope::impact::reboot::Reboot;
+use unitscope::impact::reboot::RebootForecast;
 use unitscope::impact::wording::fate::cause_code;
 use unitscope::source::ask_without_reading;
 
@@ -90,7 +90,7 @@ pub const SESSION: &str = "session-1.scope";
 /// sshd is 20, and its shell 21 has the terminal.
 fn login() -> World {
     let mut world = agent().unit(SESSION).process(20, 1, SESSION).named(20, "sshd");
-    let session = Session {
+    let session = LoginSession {
         scope: id(SESSION),
         uid: 1000,
         user: "ann".into(),
@@ -131,9 +131,10 @@ pub fn logouts() -> Vec<Row> {
 #[test]
 fn what_a_logout_does() {
     compare(logouts(), |world| {
-        let forecast = ask_without_reading(&world.host, |q| Forecast::of_logout(q, Some("ann")))
-            .value
-            .unwrap();
+        let forecast =
+            ask_without_reading(&world.host, |inquiry| Forecast::of_logout(inquiry, Some("ann")))
+                .value
+                .unwrap();
         let all = outcome(&forecast);
         let rest = all.strip_prefix("20 dies logout, 21 dies hangup, ").unwrap_or(&all);
         let codes = forecast.findings.iter().map(|finding| format!(" {}", finding.code));
@@ -180,7 +181,8 @@ pub fn reboots() -> Vec<Row> {
 #[test]
 fn what_returns_after_a_reboot() {
     compare(reboots(), |world| {
-        let Reboot { comeback, effects, .. } = ask_without_reading(&world.host, Reboot::of).value;
+        let RebootForecast { boot: comeback, effects, .. } =
+            ask_without_reading(&world.host, RebootForecast::of).value;
         let listed = effects.processes.all().iter().filter(|one| one.pid != 1);
         let returns =
             |pid| comeback.of_process(pid, &world.host.process(pid).unwrap().unit).unwrap();

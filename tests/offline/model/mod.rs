@@ -5,9 +5,9 @@ mod builder;
 mod events;
 mod plans;
 mod reach;
+mod risks;
 mod starts;
 mod stops;
-mod ties;
 mod transactions;
 
 use builder::World;

@@ -27,7 +27,7 @@ pub fn restarting(rescue: bool, drain: bool) -> Request {
 }
 
 fn codes(world: &World, request: &Request) -> String {
-    let plan = ask_without_reading(&world.host, |q| plan(q, request)).value.unwrap();
+    let plan = ask_without_reading(&world.host, |inquiry| plan(inquiry, request)).value.unwrap();
     plan.findings.iter().map(|finding| finding.code.to_string()).collect::<Vec<_>>().join(" ")
 }
 
@@ -64,11 +64,12 @@ fn each_hazard_of_a_move() {
 #[test]
 fn a_move_has_a_hazard_whenever_the_forecast_has_a_tie() {
     let mut at_risk = 0;
-    for (name, world, _) in super::ties::rows() {
+    for (name, world, _) in super::risks::rows() {
         let is_movable = world.host.process(11).is_some_and(|process| process.unit == id("agent"));
         let what_if = WhatIf { moved: [11, 12].into_iter().collect(), ..WhatIf::default() };
         let stop = [Event::On(id("agent"), Action::Stop)];
-        let effects = ask_without_reading(&world.host, |q| simulate(q, &stop, &what_if)).value;
+        let effects =
+            ask_without_reading(&world.host, |inquiry| simulate(inquiry, &stop, &what_if)).value;
         if is_movable && effects.processes.fate_of(11) == FateKind::AtRisk {
             assert_ne!(codes(&world, &moving(11, false)), "", "{name}");
             at_risk += 1;
@@ -112,7 +113,9 @@ fn a_job_drains_what_it_would_break_and_no_more() {
     ];
     for (name, world, expected) in worlds {
         let planned =
-            ask_without_reading(&world.host, |q| plan(q, &restarting(true, true))).value.unwrap();
+            ask_without_reading(&world.host, |inquiry| plan(inquiry, &restarting(true, true)))
+                .value
+                .unwrap();
         let Work::Job { rescues, forecast } = planned.work else { panic!("{name}") };
         let writers: Vec<Pid> = rescues.drains.iter().map(|drain| drain.writer.pid).collect();
         assert_eq!(writers, expected, "{name}");
@@ -130,6 +133,7 @@ fn a_stop_in_progress_changes_no_role() {
     let world = world
         .down("agent", ActiveState::Deactivating)
         .run("agent", |run| run.exited_main = Some(10));
-    let roles = ask_without_reading(&world.host, |q| [11, 12, 13].map(|pid| q.role(pid))).value;
+    let roles =
+        ask_without_reading(&world.host, |inquiry| [11, 12, 13].map(|pid| inquiry.role(pid))).value;
     assert_eq!(roles, [Role::Orphan, Role::Worker, Role::Orphan]);
 }

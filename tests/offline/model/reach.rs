@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{
-    Edge, Fact, JobMode, Logins, LogoutPolicy, Restart, SYSTEM_BUS, ServiceType, Session, Signal,
+    Edge, Fact, JobMode, LoginSession, Logins, LogoutPolicy, Restart, SYSTEM_BUS, ServiceType,
+    Signal,
 };
 use unitscope::impact::job::Forecast;
 
@@ -42,8 +43,13 @@ fn with_session(kills: bool, lingers: bool) -> World {
     let scope = "session-1.scope";
     let mut world =
         agent().unit(scope).process(10, 1, scope).process(11, 10, scope).service("user@7", 40);
-    let session =
-        Session { service: None, scope: id(scope), uid: 7, user: "ann".into(), leader: Some(10) };
+    let session = LoginSession {
+        service: None,
+        scope: id(scope),
+        uid: 7,
+        user: "ann".into(),
+        leader: Some(10),
+    };
     world.host.logins = Fact::known(Logins {
         sessions: vec![session],
         lingering: Vec::from_iter(lingers.then(|| "ann".into())),

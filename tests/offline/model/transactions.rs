@@ -114,7 +114,8 @@ fn events_follow_each_other_on_one_host() {
     );
     let events = [Event::On(id("agent"), Action::Restart), Event::On(id("db"), Action::Stop)];
     let effects =
-        ask_without_reading(&world.host, |q| simulate(q, &events, &WhatIf::default())).value;
+        ask_without_reading(&world.host, |inquiry| simulate(inquiry, &events, &WhatIf::default()))
+            .value;
     let returns: Vec<String> =
         effects.named.iter().map(|named| named.comes_back.to_string()).collect();
     let others: Vec<_> =

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use crate::actions::job::preparation::Preparation;
 use crate::actions::plan::{self, Plan, Request, Work};
-use crate::actions::rescue::plan::Relocation;
+use crate::actions::rescue::plan::MovePlan;
 use crate::forecast::scenario::Action;
 use crate::host::UnitId;
-use crate::impact::batch::{Batch, Choice};
+use crate::impact::batch::{BatchForecast, UnitSelection};
 use crate::impact::job::{Forecast, incomplete};
 use crate::output::finding::Code;
 use crate::query::{Inquiry, Refusal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BatchRequest {
-    pub choice: Choice,
+    pub choice: UnitSelection,
     pub action: Action,
     pub rescue: bool,
     pub drain: bool,
@@ -47,21 +47,21 @@ impl BatchRequest {
     }
 }
 
-pub fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal> {
-    let (mut survey, missing) = q.watch(|| request.choice.survey(q));
+pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal> {
+    let (mut survey, missing) = inquiry.watch(|| request.choice.survey(inquiry));
     let (mut each, mut blocker, mut essence) = (Vec::new(), None, BTreeSet::new());
-    let (mut rescues, mut preparation) = (Relocation::default(), Preparation::default());
+    let (mut rescues, mut preparation) = (MovePlan::default(), Preparation::default());
     for unit in survey.units.clone() {
-        let step = match plan::plan(q, &request.for_one(&unit)) {
-            Err(refusal) if survey.leave_out(q.host, &unit, refusal.to_string()) => continue,
+        let step = match plan::plan(inquiry, &request.for_one(&unit)) {
+            Err(refusal) if survey.leave_out(inquiry.host, &unit, refusal.to_string()) => continue,
             planned => planned?,
         };
         let objection = request.why_not(&step);
         let Work::Job { forecast, rescues: own } = step.work else {
             unreachable!("a request for a job is planned as one")
         };
-        if !survey.keeps(q.host, &forecast)
-            || objection.is_some_and(|because| survey.leave_out(q.host, &unit, because))
+        if !survey.keeps(inquiry.host, &forecast)
+            || objection.is_some_and(|because| survey.leave_out(inquiry.host, &unit, because))
         {
             continue;
         }
@@ -72,7 +72,7 @@ pub fn plan(q: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal> {
         each.push(Forecast { findings: step.findings, ..*forecast });
     }
     let what_if = preparation.afterwards(&rescues);
-    let mut batch = Batch::of(q, request.action, each, survey, &what_if);
+    let mut batch = BatchForecast::of(inquiry, request.action, each, survey, &what_if);
     // Without the list of units, "nothing to restart" would be a guess.
     let blind = missing.deciding.filter(|_| batch.each.is_empty());
     batch.findings.splice(..0, blind.map(|gap| incomplete(None, &gap)));

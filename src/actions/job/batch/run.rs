@@ -2,18 +2,19 @@
 
 use super::plan::BatchRequest;
 use crate::actions::Actor;
-use crate::actions::common::result::Report;
-use crate::actions::rescue::plan::Relocation;
+use crate::actions::common::result::ActionResult;
+use crate::actions::rescue::plan::MovePlan;
 use crate::host::UnitId;
-use crate::impact::batch::{Batch, Skipped};
+use crate::impact::batch::{BatchForecast, SkippedUnit};
 use crate::impact::report::forecast::title;
 use crate::query::Refusal;
 
 impl Actor<'_> {
-    pub fn batch(&mut self, request: &BatchRequest, batch: &Batch) -> Result<(), Refusal> {
+    pub fn batch(&mut self, request: &BatchRequest, batch: &BatchForecast) -> Result<(), Refusal> {
         let (carried, asked): (Vec<_>, Vec<_>) =
             batch.each.iter().map(|(turn, _)| turn).partition(|turn| turn.carried_by.is_some());
-        let (mut total, mut halt) = (Report { is_a_batch: true, ..Report::default() }, None);
+        let (mut total, mut halt) =
+            (ActionResult { is_a_batch: true, ..ActionResult::default() }, None);
         // One that should have gone with another and did not gets a job of its own after all.
         for unit in asked.into_iter().chain(carried).map(|turn| &turn.unit) {
             if total.done.contains(unit) {
@@ -27,7 +28,7 @@ impl Actor<'_> {
             ));
             self.who.turn_to(unit, batch);
             let outcome =
-                self.job(&request.for_one(unit), unit, request.action, &Relocation::default());
+                self.job(&request.for_one(unit), unit, request.action, &MovePlan::default());
             let step = std::mem::take(&mut self.report);
             halt = why_to_halt(unit, &step, outcome.is_err()).map(|because| (because, outcome));
             total.absorb(step);
@@ -39,15 +40,17 @@ impl Actor<'_> {
         let (because, outcome) = halt.unwrap_or((String::new(), Ok(())));
         let left =
             batch.units().filter(|unit| !total.done.contains(unit) && !total.failed.contains(unit));
-        total.skipped =
-            left.map(|unit| Skipped::new(unit, &because)).chain(batch.skipped.clone()).collect();
+        total.skipped = left
+            .map(|unit| SkippedUnit::new(unit, &because))
+            .chain(batch.skipped.clone())
+            .collect();
         total.fell_short |= !because.is_empty();
         self.report = total;
         outcome
     }
 }
 
-fn why_to_halt(unit: &UnitId, step: &Report, has_an_error: bool) -> Option<String> {
+fn why_to_halt(unit: &UnitId, step: &ActionResult, has_an_error: bool) -> Option<String> {
     Some(match step.failed.first() {
         Some(failed) => format!("not tried, since {failed} failed"),
         None if has_an_error => format!("halted at {unit}"),

@@ -10,14 +10,14 @@ const USUAL_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Command {
+pub struct StartCommand {
     pub program: Text,
     /// The first is the name that it is given.
     pub args: Vec<Text>,
     pub directory: Text,
 }
 
-impl Command {
+impl StartCommand {
     /// As it was started. If its arguments are lost, there are none.
     pub fn observed(
         launch: &Launch,
@@ -49,7 +49,7 @@ impl Command {
     }
 
     /// With the operator's words instead. A relative path counts from the daemon's directory.
-    pub fn replaced_by(&self, q: &Inquiry, given: &[Text]) -> Result<Self, Refusal> {
+    pub fn replaced_by(&self, inquiry: &Inquiry, given: &[Text]) -> Result<Self, Refusal> {
         let typed = given[0].path();
         let candidates: Vec<Text> = if given[0].bytes().contains(&b'/') {
             vec![
@@ -67,7 +67,9 @@ impl Command {
             directories.map(|directory| directory.join(typed).as_path().into()).collect()
         };
         let is_there = |path: &&Text| {
-            q.file(path).is_none_or(|found| found.as_ref().is_some_and(|file| file.is_executable))
+            inquiry
+                .file(path)
+                .is_none_or(|found| found.as_ref().is_some_and(|file| file.is_executable))
         };
         let program = candidates.iter().find(is_there).cloned().ok_or_else(|| {
             Refusal::new(
@@ -83,15 +85,16 @@ impl Command {
     }
 
     /// A process keeps root's directory when it changes its user, and a service could not start there.
-    pub fn is_shut_out_of_its_directory(&self, q: &Inquiry, launch: &Launch) -> bool {
+    pub fn is_shut_out_of_its_directory(&self, inquiry: &Inquiry, launch: &Launch) -> bool {
         let user = Credentials {
             name: Text::default(),
             uid: launch.uid,
             groups: launch.groups.iter().chain([&launch.gid]).copied().collect(),
             has_every_group: true,
         };
-        let permissions =
-            |path: &Path| q.optional(|| q.file(&path.into()))?.as_ref()?.permissions.as_ref();
+        let permissions = |path: &Path| {
+            inquiry.optional(|| inquiry.file(&path.into()))?.as_ref()?.permissions.as_ref()
+        };
         launch.uid != 0
             && self
                 .directory

@@ -11,7 +11,7 @@ use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape};
 use settings::{path_setting, takes};
 
-pub use command::Command;
+pub use command::StartCommand;
 
 /// How the command behaves once it runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,14 +23,14 @@ pub enum Startup {
 }
 
 /// A process, and the command and user that its service is to have.
-pub struct Draft<'h> {
+pub struct ServiceDraft<'h> {
     pub pid: Pid,
     pub unit: &'h UnitId,
     pub stat: &'h Stat,
     pub launch: &'h Launch,
     pub executable: &'h Executable,
     pub open: &'h Descriptors,
-    pub command: Command,
+    pub command: StartCommand,
     pub uid: u32,
     /// What it has overwritten its arguments with, unless a command has been given instead.
     pub title: Option<Text>,
@@ -51,36 +51,38 @@ fn unreadable(host: &Host, pid: Pid) -> Refusal {
 
 /// `environment` holds the values, if they were asked for.
 pub fn service_file(
-    q: &Inquiry,
+    inquiry: &Inquiry,
     pid: Pid,
     environment: Option<&[(Text, Text)]>,
 ) -> Result<String, Refusal> {
-    targets::check(q, targets::Target { pid, start_time: None })?;
-    let draft = Draft::of(q, pid)?;
-    Ok(draft.text(q, draft.observed_startup(q), environment))
+    targets::check(inquiry, targets::Target { pid, start_time: None })?;
+    let draft = ServiceDraft::of(inquiry, pid)?;
+    Ok(draft.text(inquiry, draft.observed_startup(inquiry), environment))
 }
 
 /// Has the paths read that a service file depends on.
-pub fn prefetch(q: &Inquiry, pid: Pid) {
-    q.optional(|| {
-        Draft::of(q, pid).map(|draft| (draft.how_to_run(q), draft.runtime_directories(q))).ok()
+pub fn prefetch(inquiry: &Inquiry, pid: Pid) {
+    inquiry.optional(|| {
+        ServiceDraft::of(inquiry, pid)
+            .map(|draft| (draft.how_to_run(inquiry), draft.runtime_directories(inquiry)))
+            .ok()
     });
 }
 
-impl<'h> Draft<'h> {
-    pub fn of(q: &Inquiry<'h>, pid: Pid) -> Result<Self, Refusal> {
+impl<'h> ServiceDraft<'h> {
+    pub fn of(inquiry: &Inquiry<'h>, pid: Pid) -> Result<Self, Refusal> {
         let facts = (
-            q.launch(pid),
-            q.executable(pid),
-            q.descriptors(pid),
-            q.command(pid),
-            q.host.process(pid),
-            q.host.stat(pid),
+            inquiry.launch(pid),
+            inquiry.executable(pid),
+            inquiry.descriptors(pid),
+            inquiry.command(pid),
+            inquiry.host.process(pid),
+            inquiry.host.stat(pid),
         );
         let (Some(launch), Some(executable), Some(open), Some(line), Some(process), Some(stat)) =
             facts
         else {
-            return Err(unreadable(q.host, pid));
+            return Err(unreadable(inquiry.host, pid));
         };
         let line = launch.whole_command.as_ref().unwrap_or(line);
         Ok(Self {
@@ -90,7 +92,7 @@ impl<'h> Draft<'h> {
             launch,
             executable,
             open,
-            command: Command::observed(launch, executable, line, open),
+            command: StartCommand::observed(launch, executable, line, open),
             uid: launch.uid,
             title: line
                 .was_rewritten(&executable.path)
@@ -99,21 +101,31 @@ impl<'h> Draft<'h> {
     }
 
     /// A fork whose parent runs something else has lost the parent that it came from.
-    pub fn observed_startup(&self, q: &Inquiry) -> Startup {
+    pub fn observed_startup(&self, inquiry: &Inquiry) -> Startup {
         let is_adopted = || {
-            q.is_service_manager(self.stat.ppid)
-                || q.optional(|| q.executable(self.stat.ppid))
+            inquiry.is_service_manager(self.stat.ppid)
+                || inquiry
+                    .optional(|| inquiry.executable(self.stat.ppid))
                     .is_some_and(|parents| parents.path != self.executable.path)
         };
         if self.launch.forked_itself && is_adopted() { Startup::Forks } else { Startup::Stays }
     }
 
     /// It holds no name of its own, so it can be saved under any.
-    pub fn text(&self, q: &Inquiry, startup: Startup, values: Option<&[(Text, Text)]>) -> String {
+    pub fn text(
+        &self,
+        inquiry: &Inquiry,
+        startup: Startup,
+        values: Option<&[(Text, Text)]>,
+    ) -> String {
         let name: String =
-            q.name(self.pid).chars().filter(|c| is_plain(c.to_string().as_bytes())).collect();
+            inquiry.name(self.pid).chars().filter(|c| is_plain(c.to_string().as_bytes())).collect();
         let mut lines = vec![
-            comment(&format!("For {} in {}, written by unitscope", q.label(self.pid), self.unit)),
+            comment(&format!(
+                "For {} in {}, written by unitscope",
+                inquiry.label(self.pid),
+                self.unit
+            )),
             "[Unit]".into(),
             format!("Description={}", if name.is_empty() { "Daemon" } else { &name }),
             // A daemon that was started by hand found the network up.
@@ -122,7 +134,7 @@ impl<'h> Draft<'h> {
             String::new(),
             "[Service]".into(),
         ];
-        lines.extend(self.supervision(q, startup));
+        lines.extend(self.supervision(inquiry, startup));
         lines.extend(self.title.iter().map(|title| {
             comment(&format!("CHECK THIS: it has rewritten its command line, so its arguments are lost. It now reads: {}", escape(title.bytes())))
         }));
@@ -133,20 +145,20 @@ impl<'h> Draft<'h> {
         );
         lines.extend(
             [
-                self.how_to_run(q),
-                self.identity(q),
-                self.limits(q),
-                self.runtime_directories(q),
+                self.how_to_run(inquiry),
+                self.identity(inquiry),
+                self.limits(inquiry),
+                self.runtime_directories(inquiry),
                 self.variables(values),
             ]
             .concat(),
         );
-        lines.extend(self.losses(q));
+        lines.extend(self.losses(inquiry));
         lines.extend(["", "[Install]", "WantedBy=multi-user.target", ""].map(String::from));
         lines.join("\n")
     }
 
-    fn supervision(&self, q: &Inquiry, startup: Startup) -> Vec<String> {
+    fn supervision(&self, inquiry: &Inquiry, startup: Startup) -> Vec<String> {
         let pid_file = self.launch.pid_file.as_ref().filter(|path| is_writable_path(path.bytes()));
         // After two forks systemd can take the one in the middle for the daemon, and end the real one when that exits.
         let has_forked_twice = self.launch.forked_itself && self.stat.session != self.pid;
@@ -162,7 +174,7 @@ impl<'h> Draft<'h> {
             (Startup::Either, _) => vec![
                 comment("This works whether or not it puts itself in the background"),
                 "Type=simple".into(),
-                if takes(q, Behaviour::has_exit_type) {
+                if takes(inquiry, Behaviour::has_exit_type) {
                     "ExitType=cgroup"
                 } else {
                     "RemainAfterExit=yes"
@@ -184,9 +196,9 @@ impl<'h> Draft<'h> {
         lines
     }
 
-    fn losses(&self, q: &Inquiry) -> Option<String> {
-        let limits = self.unit.kind().has_kill_mode().then(|| q.limits(self.unit)).flatten();
-        let mut lost = q.lost_restrictions(self.pid, self.launch, self.uid);
+    fn losses(&self, inquiry: &Inquiry) -> Option<String> {
+        let limits = self.unit.kind().has_kill_mode().then(|| inquiry.limits(self.unit)).flatten();
+        let mut lost = inquiry.lost_restrictions(self.pid, self.launch, self.uid);
         lost.extend(limits.into_iter().flat_map(|limits| &limits.resources).map(Text::to_string));
         (!lost.is_empty()).then(|| {
             comment(&format!(

@@ -2,39 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use super::Draft;
+use super::ServiceDraft;
 use crate::actions::common::quoting::{comment, is_plain, is_writable_path, quote};
-use crate::host::{Behaviour, Manager, Output};
+use crate::host::{Behaviour, Manager, OutputFile};
 use crate::query::Inquiry;
 use crate::query::rights::repeated_restrictions;
 use crate::text::{Text, shell_word};
 
 /// What a new version does, unless this host's is known not to.
-pub fn takes(q: &Inquiry, feature: fn(Behaviour) -> bool) -> bool {
-    q.optional(|| q.behaviour(Manager::System)).is_none_or(feature)
+pub fn takes(inquiry: &Inquiry, feature: fn(Behaviour) -> bool) -> bool {
+    inquiry.optional(|| inquiry.behaviour(Manager::System)).is_none_or(feature)
 }
 
 pub fn path_setting(key: &str, path: &Text) -> String {
     format!("{key}{}", path.to_string().replace('%', "%%"))
 }
 
-impl Draft<'_> {
+impl ServiceDraft<'_> {
     /// ExecStart, with the directory and the output.
-    pub fn how_to_run(&self, q: &Inquiry) -> Vec<String> {
+    pub fn how_to_run(&self, inquiry: &Inquiry) -> Vec<String> {
         let (command, mut lines) = (&self.command, Vec::new());
-        let is_shut_out =
-            self.uid == self.launch.uid && command.is_shut_out_of_its_directory(q, self.launch);
+        let is_shut_out = self.uid == self.launch.uid
+            && command.is_shut_out_of_its_directory(inquiry, self.launch);
         let directory = if is_shut_out { "/".into() } else { command.directory.clone() };
         lines.extend(is_shut_out.then(|| {
             comment(&format!("It runs in {}, which its user cannot enter", command.directory))
         }));
-        let (by_systemd, by_shell) = self.outputs(q);
+        let (by_systemd, by_shell) = self.outputs(inquiry);
         let is_mangled = |arg: &Text| arg.bytes() == b";" || arg.bytes().starts_with(b"$");
         // An argument that is not UTF-8 would run, but `systemctl status` would then fail on the unit.
         let is_awkward = !is_writable_path(command.program.bytes())
             || !is_writable_path(directory.bytes())
             || command.args.iter().any(|arg| str::from_utf8(arg.bytes()).is_err())
-            || command.args.iter().any(is_mangled) && !takes(q, Behaviour::quotes_every_argument);
+            || command.args.iter().any(is_mangled)
+                && !takes(inquiry, Behaviour::quotes_every_argument);
         if is_awkward || !by_shell.is_empty() {
             let named = (command.args[0] != command.program)
                 .then(|| format!("-a {}", shell_word(command.args[0].bytes())));
@@ -78,7 +79,7 @@ impl Draft<'_> {
         }
         // Standard error would follow standard output into the file.
         lines.extend(
-            matches!(by_systemd[..], [Output { fd: 1, .. }])
+            matches!(by_systemd[..], [OutputFile { fd: 1, .. }])
                 .then(|| "StandardError=journal".into()),
         );
         lines.dedup();
@@ -86,12 +87,12 @@ impl Draft<'_> {
     }
 
     /// systemd opens a log as root, and would follow a link that another user has put in its place.
-    fn outputs(&self, q: &Inquiry) -> (Vec<&Output>, Vec<&Output>) {
-        let (by_systemd, mut others): (Vec<&Output>, Vec<&Output>) =
+    fn outputs(&self, inquiry: &Inquiry) -> (Vec<&OutputFile>, Vec<&OutputFile>) {
+        let (by_systemd, mut others): (Vec<&OutputFile>, Vec<&OutputFile>) =
             self.launch.outputs.iter().partition(|output| {
                 output.is_in_roots_directory
                     && is_writable_path(output.path.bytes())
-                    && takes(q, Behaviour::appends_output)
+                    && takes(inquiry, Behaviour::appends_output)
             });
         others.retain(|output| match self.uid {
             0 => output.is_in_roots_directory,
@@ -100,8 +101,8 @@ impl Draft<'_> {
         (by_systemd, others)
     }
 
-    pub fn identity(&self, q: &Inquiry) -> Vec<String> {
-        let (machine, launch) = (&q.host.machine, self.launch);
+    pub fn identity(&self, inquiry: &Inquiry) -> Vec<String> {
+        let (machine, launch) = (&inquiry.host.machine, self.launch);
         let safe = |name: String, id: u32| {
             let is_safe = !name.starts_with('-')
                 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
@@ -134,18 +135,20 @@ impl Draft<'_> {
         lines
     }
 
-    pub fn limits(&self, q: &Inquiry) -> Vec<String> {
-        let defaults = q.optional(|| q.default_limits()).map_or(&[][..], Vec::as_slice);
+    pub fn limits(&self, inquiry: &Inquiry) -> Vec<String> {
+        let defaults = inquiry.optional(|| inquiry.default_limits()).map_or(&[][..], Vec::as_slice);
         let own = self.launch.limits.iter().filter(|limit| !defaults.contains(limit));
         let setting = |(key, value): &(Text, Text)| match value.keyword().split_once(':') {
-            Some((soft, _)) if !takes(q, Behaviour::takes_soft_limits) => format!("{key}={soft}"),
+            Some((soft, _)) if !takes(inquiry, Behaviour::takes_soft_limits) => {
+                format!("{key}={soft}")
+            }
             _ => format!("{key}={value}"),
         };
         own.map(setting).collect()
     }
 
     /// /run is empty after a reboot. systemd gives such a directory to the service's user, so it has to be theirs already.
-    pub fn runtime_directories(&self, q: &Inquiry) -> Vec<String> {
+    pub fn runtime_directories(&self, inquiry: &Inquiry) -> Vec<String> {
         const THE_HOSTS: &str = "lock user systemd dbus udev log shm screen mount sudo unitscope";
         let sockets = self.open.listeners.iter().map(|listener| &listener.address);
         let name_of = |path: &Text| {
@@ -160,8 +163,8 @@ impl Draft<'_> {
         let names: BTreeSet<String> =
             sockets.chain(&self.launch.pid_file).filter_map(name_of).collect();
         let mode_of = |name: &String| {
-            let found = q
-                .optional(|| q.file(&format!("/run/{name}").into()))?
+            let found = inquiry
+                .optional(|| inquiry.file(&format!("/run/{name}").into()))?
                 .as_ref()?
                 .permissions
                 .as_ref()?;
@@ -170,7 +173,7 @@ impl Draft<'_> {
         let (names, modes): (Vec<&str>, Vec<u32>) =
             names.iter().filter_map(|name| Some((name.as_str(), mode_of(name)?))).unzip();
         match modes.into_iter().reduce(|one, other| one & other) {
-            Some(mode) if takes(q, Behaviour::preserves_runtime_directories) => vec![
+            Some(mode) if takes(inquiry, Behaviour::preserves_runtime_directories) => vec![
                 format!("RuntimeDirectory={}", names.join(" ")),
                 format!("RuntimeDirectoryMode={mode:04o}"),
                 "RuntimeDirectoryPreserve=yes".into(),

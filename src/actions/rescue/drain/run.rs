@@ -7,7 +7,7 @@ use rustix::fs::OFlags;
 use super::plan::DRAIN_SCOPE_PREFIX;
 use crate::actions::Actor;
 use crate::actions::common::helper;
-use crate::actions::common::pidfd::Pinned;
+use crate::actions::common::pidfd::CheckedProcess;
 use crate::actions::common::scopes::{NewUnit, NotStarted};
 use crate::actions::rescue::plan::Drain;
 use crate::collect::liveness::is_alive;
@@ -60,7 +60,7 @@ impl Actor<'_> {
             }
             Err(why) => {
                 // Left where it is, it would die with whatever unitscope runs in, and only seem to help.
-                let _ = Pinned::new(reader).map(|pinned| pinned.send(Signal::KILL));
+                let _ = CheckedProcess::new(reader).map(|pinned| pinned.send(Signal::KILL));
                 return Err(failed(why.into_refusal(&scope, reader.pid).message));
             }
         }
@@ -79,18 +79,19 @@ impl Actor<'_> {
             return Ok(Some(pipe));
         }
         self.collector.refresh_processes();
-        let ends = self.collector.ask(|q| {
+        let ends = self.collector.ask(|inquiry| {
             let end_of = |pid: &Pid| {
                 Some((
-                    q.host.process(*pid)?.id()?,
-                    q.descriptors(*pid)?
+                    inquiry.host.process(*pid)?.id()?,
+                    inquiry
+                        .descriptors(*pid)?
                         .pipes
                         .iter()
                         .find(|end| end.writes && end.key == key)?
                         .clone(),
                 ))
             };
-            q.holders().writers(key).iter().filter_map(end_of).collect::<Vec<_>>()
+            inquiry.holders().writers(key).iter().filter_map(end_of).collect::<Vec<_>>()
         });
         let mut outcome = Ok(None);
         for (writer, end) in ends.value {

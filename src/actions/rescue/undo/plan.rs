@@ -1,26 +1,26 @@
 //! Putting a scope's members back where they came from.
 
 use crate::actions::plan::Work;
-use crate::host::{Origin, Pid, UnitId};
+use crate::host::{Pid, RescueOrigin, UnitId};
 use crate::output::finding::Finding;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Undo {
     pub scope: UnitId,
-    pub origins: Vec<Origin>,
+    pub origins: Vec<RescueOrigin>,
     /// Each member, with its index in `origins`.
     pub members: Vec<(Pid, usize)>,
 }
 
-pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal> {
-    let record = q.undo_record(scope).map_err(|why| {
+pub fn plan(inquiry: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal> {
+    let record = inquiry.undo_record(scope).map_err(|why| {
         Refusal::new(
             ErrorCode::Unreadable,
             format!("the undo record of {scope} cannot be read: {why}"),
         )
     })?;
-    let Some(rescue) = record.filter(|rescue| q.is_standing(rescue)) else {
+    let Some(rescue) = record.filter(|rescue| inquiry.is_standing(rescue)) else {
         return Err(Refusal::new(
             ErrorCode::NotARescue,
             format!("{scope} is not a running scope that unitscope made"),
@@ -28,7 +28,7 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
     };
     for origin in &rescue.origins {
         let unit = &origin.unit;
-        let problem = match (q.state(unit), q.run(unit)) {
+        let problem = match (inquiry.state(unit), inquiry.run(unit)) {
             (Some(state), _)
                 if state.has_stopped()
                     || state.active == crate::host::ActiveState::Deactivating =>
@@ -37,7 +37,7 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
             }
             (Some(_), Some(run)) if run.started_at == origin.unit_started_at => continue,
             (Some(_), Some(_)) => "has restarted",
-            _ if q.is_absent(unit) => "has stopped",
+            _ if inquiry.is_absent(unit) => "has stopped",
             _ => {
                 return Err(Refusal::new(
                     ErrorCode::UnknownState,
@@ -54,8 +54,8 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
     }
     let origin_of = |pid: Pid| {
         let mut line = std::iter::once(pid)
-            .chain(q.host.ancestors(pid))
-            .filter_map(|pid| q.host.process(pid)?.id());
+            .chain(inquiry.host.ancestors(pid))
+            .filter_map(|pid| inquiry.host.process(pid)?.id());
         let found = line.find_map(|id| rescue.origins.iter().position(|origin| origin.root == id));
         let is_only_one = rescue
             .origins
@@ -64,13 +64,13 @@ pub fn plan(q: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal
         found.or((is_only_one && !rescue.origins.is_empty()).then_some(0)).map(|index| (pid, index)).ok_or_else(|| {
             Refusal::new(
                 ErrorCode::UnknownOrigin,
-                format!("{scope} holds processes from several units, and {} descends from none of them", q.label(pid)),
+                format!("{scope} holds processes from several units, and {} descends from none of them", inquiry.label(pid)),
             )
         })
     };
-    q.prefetch_names(q.host.members(scope).iter().copied());
+    inquiry.prefetch_names(inquiry.host.members(scope).iter().copied());
     let members =
-        q.host.members(scope).iter().map(|pid| origin_of(*pid)).collect::<Result<_, _>>()?;
+        inquiry.host.members(scope).iter().map(|pid| origin_of(*pid)).collect::<Result<_, _>>()?;
     Ok((
         Work::Undo(Undo { scope: scope.clone(), origins: rescue.origins.clone(), members }),
         Vec::new(),

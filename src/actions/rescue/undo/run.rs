@@ -21,13 +21,13 @@ impl Actor<'_> {
             .collect();
         let label = self
             .collector
-            .ask(|q| {
-                q.labels(
+            .ask(|inquiry| {
+                inquiry.labels(
                     &undo
                         .origins
                         .iter()
                         .map(|origin| origin.root)
-                        .filter(|id| q.host.is_alive(*id))
+                        .filter(|id| inquiry.host.is_alive(*id))
                         .map(|id| id.pid)
                         .collect::<Vec<_>>(),
                 )

@@ -6,10 +6,11 @@ use zbus::{Message, ObjectPath, Variant};
 
 use super::object_paths::unit_name;
 use super::properties::Value;
+use super::readings;
 use crate::host::Pid;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Tiding {
+pub enum ManagerSignal {
     JobQueued {
         unit: String,
     },
@@ -24,7 +25,7 @@ pub enum Tiding {
     Other,
 }
 
-impl Tiding {
+impl ManagerSignal {
     pub(super) fn of(signal: &Message) -> Self {
         Self::read(signal).unwrap_or(Self::Other)
     }
@@ -43,8 +44,7 @@ impl Tiding {
                 Some(Self::MainExited {
                     unit: unit_name(header.path()?.as_str())?,
                     pid: value("ExecMainPID")?.number()?,
-                    was_killed: value("ExecMainCode")?.number::<i32>()?
-                        > super::readings::CLD_EXITED,
+                    was_killed: value("ExecMainCode")?.number::<i32>()? > readings::CLD_EXITED,
                     status: value("ExecMainStatus")?.number()?,
                     at: value("ExecMainExitTimestamp")?.number().filter(|at| *at != 0)?,
                 })

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use zbus::{Fd, Variant};
 
 use super::bus::BusError;
-use super::jobs::Job;
+use super::jobs::RequestedJob;
 use super::manager::Systemd;
 use super::object_paths::unit_path;
 use super::properties::Value;
@@ -22,7 +22,7 @@ const SANDBOX: &str = "RootDirectory RootImage MountAPIVFS BindPaths BindReadOnl
     NetworkNamespacePath NoNewPrivileges CapabilityBoundingSet SecureBits SystemCallFilter RestrictAddressFamilies
     AppArmorProfile SELinuxContext";
 
-pub struct StandIn<'s> {
+pub struct TestUnit<'s> {
     pub unit: &'s UnitId,
     /// The service whose settings it takes.
     pub model: &'s UnitId,
@@ -51,7 +51,7 @@ fn is_set(name: &str, value: &Value) -> bool {
 
 impl Systemd {
     /// Starts the stand-in. It stays active after its command, whatever the status, so that no OnFailure= handler runs.
-    pub fn start_stand_in(&mut self, request: &StandIn) -> Result<Job, BusError> {
+    pub fn start_stand_in(&mut self, request: &TestUnit) -> Result<RequestedJob, BusError> {
         let groups = [
             (ENVIRONMENT, true),
             (IDENTITY, request.takes_the_user),

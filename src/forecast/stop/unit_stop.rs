@@ -13,7 +13,7 @@ pub enum StopCommand {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum StopStep {
     Command(StopCommand),
     Signal(Vec<Signal>, Vec<Pid>),
     /// The wait for these times out.
@@ -38,17 +38,17 @@ pub enum Ending {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Treatment {
+pub struct ProcessStop {
     pub pid: Pid,
     pub signals: Vec<Signal>,
     pub ending: Ending,
     pub handled: Option<Signal>,
     /// What normally ends it before systemd would have to.
-    pub ended_first_by: Option<Ender>,
+    pub ended_first_by: Option<EndedBy>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ender {
+pub enum EndedBy {
     /// The unit's own, and it is one of the unit's own processes.
     StopCommand,
     /// The main process, which it descends from and which handles its signal.
@@ -56,12 +56,12 @@ pub enum Ender {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stop {
+pub struct UnitStop {
     /// `None` if nobody is signalled at all: the unit has stopped already, or is of a kind without a KillMode.
     pub kill_mode: Option<KillMode>,
-    pub treatments: Vec<Treatment>,
+    pub processes: Vec<ProcessStop>,
     /// What happens if each handler exits at once.
-    pub timeline: Vec<(Duration, Step)>,
+    pub timeline: Vec<(Duration, StopStep)>,
     pub at_least: Duration,
     pub at_most: Option<Duration>,
     /// Handlers that the stop waits for.
@@ -75,7 +75,7 @@ pub struct Stop {
     pub hangs: bool,
 }
 
-impl Treatment {
+impl ProcessStop {
     pub fn dies(&self) -> bool {
         matches!(self.ending, Ending::Killed(_) | Ending::Awaited(_) | Ending::Exits(_))
     }
@@ -86,19 +86,19 @@ impl Treatment {
     }
 }
 
-impl Stop {
+impl UnitStop {
     pub fn commands(&self) -> impl Iterator<Item = &StopCommand> {
         self.timeline.iter().filter_map(|(_, step)| match step {
-            Step::Command(command) => Some(command),
-            Step::Signal(..) | Step::Timeout(_) | Step::Hang(_) => None,
+            StopStep::Command(command) => Some(command),
+            StopStep::Signal(..) | StopStep::Timeout(_) | StopStep::Hang(_) => None,
         })
     }
 
     /// Those that systemd first waits for in vain, if it does.
     pub fn held_up_by(&self) -> Option<&[Pid]> {
         self.timeline.iter().find_map(|(_, step)| match step {
-            Step::Timeout(pids) | Step::Hang(pids) => Some(pids.as_slice()),
-            Step::Command(_) | Step::Signal(..) => None,
+            StopStep::Timeout(pids) | StopStep::Hang(pids) => Some(pids.as_slice()),
+            StopStep::Command(_) | StopStep::Signal(..) => None,
         })
     }
 }

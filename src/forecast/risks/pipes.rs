@@ -2,17 +2,16 @@
 
 use rustc_hash::FxHashSet;
 
-use super::scene::{Rule, Scene};
-use super::tie::Tie;
-
+use super::context::{RiskContext, RiskRule};
+use super::risk::Risk;
 use crate::host::{FileKey, Pid, PipeEnd, Signal, UnitId, Waiting};
-use crate::query::{About, Inquiry, Remembered};
+use crate::query::{CachedAnswer, GapSubject, Inquiry};
 
 pub(super) struct Pipes {
-    ending: Remembered<EndingEnds>,
+    ending: CachedAnswer<EndingEnds>,
     /// The sockets that a survivor nearby writes to. Nearly every process has a connected socket, so no other is a
     /// reason to read the whole host.
-    near_sockets: Remembered<FxHashSet<FileKey>>,
+    near_sockets: CachedAnswer<FxHashSet<FileKey>>,
 }
 
 /// What the processes that end have open.
@@ -26,26 +25,27 @@ struct EndingEnds {
 }
 
 /// A store lasts through a restart.
-fn releasing(scene: &Scene) -> Vec<(Pid, UnitId)> {
-    let q = scene.q;
+fn releasing(scene: &RiskContext) -> Vec<(Pid, UnitId)> {
+    let inquiry = scene.inquiry;
     let ending = scene
         .running_services()
         .map(|(one, _)| one)
         .filter(|one| !one.is_between_runs() || one.ends_down());
-    let stores =
-        ending.filter(|one| q.teardown(&one.unit).is_some_and(|found| found.releases_descriptors));
-    let manager_of =
-        |unit: &UnitId| unit.manager.service().map_or(Some(1), |service| q.run(&service)?.main);
+    let stores = ending
+        .filter(|one| inquiry.teardown(&one.unit).is_some_and(|found| found.releases_descriptors));
+    let manager_of = |unit: &UnitId| {
+        unit.manager.service().map_or(Some(1), |service| inquiry.run(&service)?.main)
+    };
     stores.filter_map(|one| Some((manager_of(&one.unit)?, one.unit.clone()))).collect()
 }
 
 impl Pipes {
-    pub fn new(scene: &Scene) -> Self {
-        let q = scene.q;
-        let ending = q.remember(|| {
+    pub fn new(scene: &RiskContext) -> Self {
+        let inquiry = scene.inquiry;
+        let ending = inquiry.remember(|| {
             let mut found = EndingEnds { releasing: releasing(scene), ..EndingEnds::default() };
             // A daemon may have kept no copy of a pipe that it stored. Whose a socket is cannot be told.
-            let stored = found.releasing.iter().flat_map(|(manager, _)| ends_of(q, *manager));
+            let stored = found.releasing.iter().flat_map(|(manager, _)| ends_of(inquiry, *manager));
             found.read.extend(
                 stored.filter(|end| end.reads && !end.writes && !end.is_socket).map(|end| end.key),
             );
@@ -56,8 +56,8 @@ impl Pipes {
             }
             found
         });
-        let near_sockets = q.remember(|| {
-            let ends = scene.near.iter().flat_map(|pid| ends_of(q, *pid));
+        let near_sockets = inquiry.remember(|| {
+            let ends = scene.near.iter().flat_map(|pid| ends_of(inquiry, *pid));
             ends.filter(|end| end.writes && end.is_socket).map(|end| end.key).collect()
         });
         Self { ending, near_sockets }
@@ -71,10 +71,10 @@ impl Pipes {
     }
 
     /// For each pipe that this process reads and no drain does: a writer, its end, and all the readers.
-    pub fn writers_to(&self, scene: &Scene, reader: Pid) -> Vec<(Pid, PipeEnd, Vec<Pid>)> {
-        let q = scene.q;
+    pub fn writers_to(&self, scene: &RiskContext, reader: Pid) -> Vec<(Pid, PipeEnd, Vec<Pid>)> {
+        let inquiry = scene.inquiry;
         let mut found = Vec::new();
-        for end in ends_of(q, reader)
+        for end in ends_of(inquiry, reader)
             .iter()
             .filter(|end| end.reads && !scene.scenario.what_if.drained.contains(&end.key))
         {
@@ -84,40 +84,41 @@ impl Pipes {
             {
                 continue;
             }
-            let holders = q.holders();
+            let holders = inquiry.holders();
             let readers = holders.readers(end.key);
             let writers = holders
                 .writers(end.key)
                 .iter()
-                .filter(|pid| !readers.contains(pid) && !q.is_service_manager(**pid));
+                .filter(|pid| !readers.contains(pid) && !inquiry.is_service_manager(**pid));
             for writer in writers.copied() {
-                let own = ends_of(q, writer).iter().find(|own| own.writes && own.key == end.key);
+                let own =
+                    ends_of(inquiry, writer).iter().find(|own| own.writes && own.key == end.key);
                 found.extend(own.map(|own| (writer, own.clone(), readers.to_vec())));
             }
         }
         found
     }
 
-    fn broken_output(&self, scene: &Scene, pid: Pid, end: &PipeEnd) -> Option<Tie> {
-        let q = scene.q;
+    fn broken_output(&self, scene: &RiskContext, pid: Pid, end: &PipeEnd) -> Option<Risk> {
+        let inquiry = scene.inquiry;
         if scene.scenario.what_if.drained.contains(&end.key) {
             return None;
         }
         // A neighbour that cannot be read may be the reader, and at risk.
-        q.require(&self.near_sockets);
-        if !q.recall(&self.ending).read.contains(&end.key) {
+        inquiry.require(&self.near_sockets);
+        if !inquiry.recall(&self.ending).read.contains(&end.key) {
             return None;
         }
         // One that cannot be read could only keep the pipe open for longer.
-        let mut readers = q.optional(|| q.holders()).readers(end.key).to_vec();
+        let mut readers = inquiry.optional(|| inquiry.holders()).readers(end.key).to_vec();
         let store =
             self.ending.peek().releasing.iter().find(|(manager, _)| readers.contains(manager));
         readers.retain(|reader| store.is_none_or(|(manager, _)| reader != manager));
         let readers = all_ending(scene, pid, &readers)?;
-        let masks = q.stat(pid).map(|stat| stat.masks).unwrap_or_default();
+        let masks = inquiry.stat(pid).map(|stat| stat.masks).unwrap_or_default();
         let is_fatal =
             ![masks.ignored, masks.caught, masks.blocked].iter().any(|mask| mask.has(Signal::PIPE));
-        Some(Tie::BrokenPipe {
+        Some(Risk::BrokenPipe {
             end: end.clone(),
             readers,
             is_fatal,
@@ -125,32 +126,34 @@ impl Pipes {
         })
     }
 
-    fn ended_input(&self, scene: &Scene, pid: Pid, end: &PipeEnd) -> Option<Tie> {
-        let q = scene.q;
-        if !q.recall(&self.ending).written.contains(&end.key) {
+    fn ended_input(&self, scene: &RiskContext, pid: Pid, end: &PipeEnd) -> Option<Risk> {
+        let inquiry = scene.inquiry;
+        if !inquiry.recall(&self.ending).written.contains(&end.key) {
             return None;
         }
-        let writers = all_ending(scene, pid, q.optional(|| q.holders()).writers(end.key))?;
-        (q.signal_state(pid)?.waiting == Waiting::ForPipe).then_some(Tie::InputEnds { writers })
+        let writers =
+            all_ending(scene, pid, inquiry.optional(|| inquiry.holders()).writers(end.key))?;
+        (inquiry.signal_state(pid)?.waiting == Waiting::ForPipe)
+            .then_some(Risk::InputEnds { writers })
     }
 }
 
-fn ends_of<'h>(q: &Inquiry<'h>, pid: Pid) -> &'h [PipeEnd] {
-    q.descriptors(pid).map_or(&[], |open| &open.pipes)
+fn ends_of<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> &'h [PipeEnd] {
+    inquiry.descriptors(pid).map_or(&[], |open| &open.pipes)
 }
 
-fn all_ending(scene: &Scene, pid: Pid, holders: &[Pid]) -> Option<Vec<Pid>> {
+fn all_ending(scene: &RiskContext, pid: Pid, holders: &[Pid]) -> Option<Vec<Pid>> {
     (!holders.contains(&pid) && holders.iter().all(|holder| scene.ending.contains(holder)))
         .then(|| holders.to_vec())
 }
 
-impl Rule for Pipes {
-    fn suspects(&self, scene: &Scene) -> Vec<Pid> {
-        let ending = scene.q.recall(&self.ending);
+impl RiskRule for Pipes {
+    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
+        let ending = scene.inquiry.recall(&self.ending);
         if !self.leads_across_the_host() {
             return Vec::new();
         }
-        let holders = scene.q.holders();
+        let holders = scene.inquiry.holders();
         let writers = ending.read.iter().flat_map(|key| holders.writers(*key));
         writers
             .chain(ending.written.iter().flat_map(|key| holders.readers(*key)))
@@ -158,13 +161,14 @@ impl Rule for Pipes {
             .collect()
     }
 
-    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
-        let q = scene.q;
-        let Some(open) = q.descriptors(pid).filter(|_| !q.is_service_manager(pid)) else {
+    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let inquiry = scene.inquiry;
+        let Some(open) = inquiry.descriptors(pid).filter(|_| !inquiry.is_service_manager(pid))
+        else {
             return Vec::new();
         };
         if open.has_unmatched_socket_output() {
-            q.take_read(&open.socket_peers, || About::SocketPeers(pid));
+            inquiry.take_read(&open.socket_peers, || GapSubject::SocketPeers(pid));
         }
         let mut ends: Vec<&PipeEnd> = open.pipes.iter().collect();
         ends.sort_by_key(|end| (end.key, end.fd));

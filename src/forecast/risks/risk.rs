@@ -1,14 +1,14 @@
 //! The ways in which a process can end or break although systemd does not kill it.
 
-use crate::forecast::affected::Because;
-use crate::forecast::blows::Jolt;
+use crate::forecast::affected::JobReason;
+use crate::forecast::direct_effects::PossiblyFatalEffect;
 use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, KillMode, Pid, PipeEnd, Signal, UnitId};
 use crate::text::Text;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Tie {
-    Jolt(Jolt),
+pub enum Risk {
+    DirectEffect(PossiblyFatalEffect),
     /// It handles the signal that it is sent, and no SIGKILL follows.
     OwnHandler(Signal),
     /// Whether it gets this fatal signal depends on when another process's handler exits.
@@ -50,7 +50,7 @@ pub enum Tie {
         server: Pid,
     },
     /// Its unit may go down, or it loses its bus.
-    Threat(UnitId, Because),
+    Threat(UnitId, JobReason),
     /// Every reader of a pipe or socket that it writes to ends.
     BrokenPipe {
         end: PipeEnd,
@@ -77,7 +77,7 @@ pub enum RunEnd {
     Finishes,
 }
 
-impl Tie {
+impl Risk {
     /// The end of a pipe that a drain could hold open, and who reads it now.
     pub fn drainable_pipe(&self) -> Option<(&PipeEnd, &[Pid])> {
         match self {

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tie::Tie;
-use crate::forecast::affected::{Affected, AffectedUnit};
+use super::risk::Risk;
+use crate::forecast::affected::{AffectedUnit, AffectedUnits};
 use crate::forecast::scenario::Scenario;
 use crate::host::{Descriptors, Pid, StopSettings, UnitKind};
 use crate::query::Inquiry;
 
-pub struct Scene<'s, 'h> {
-    pub q: &'s Inquiry<'h>,
+pub struct RiskContext<'s, 'h> {
+    pub inquiry: &'s Inquiry<'h>,
     pub scenario: Scenario<'s>,
-    pub affected: &'s Affected,
+    pub affected: &'s AffectedUnits,
     pub stopping: Vec<&'s AffectedUnit>,
     /// Those that die, and those that are told to and probably will.
     pub ending: FxHashSet<Pid>,
@@ -23,12 +23,12 @@ pub struct Scene<'s, 'h> {
     pub near: BTreeSet<Pid>,
 }
 
-impl<'s, 'h> Scene<'s, 'h> {
+impl<'s, 'h> RiskContext<'s, 'h> {
     /// `swept` are those that the end of a new run takes along.
     pub fn new(
-        q: &'s Inquiry<'h>,
+        inquiry: &'s Inquiry<'h>,
         scenario: Scenario<'s>,
-        affected: &'s Affected,
+        affected: &'s AffectedUnits,
         swept: &FxHashSet<Pid>,
     ) -> Self {
         let stopping: Vec<&AffectedUnit> = affected.stopping(scenario).collect();
@@ -38,7 +38,8 @@ impl<'s, 'h> Scene<'s, 'h> {
             ending.extend(
                 one.treatments().iter().filter(|found| found.is_targeted()).map(|found| found.pid),
             );
-            let mut own = [q.cgroup_members(&one.unit), q.rescued_from(&one.unit)].concat();
+            let mut own =
+                [inquiry.cgroup_members(&one.unit), inquiry.rescued_from(&one.unit)].concat();
             own.extend(one.treatments().iter().map(|found| found.pid));
             own.sort_unstable();
             own.dedup();
@@ -48,18 +49,19 @@ impl<'s, 'h> Scene<'s, 'h> {
         }
         let mut near: BTreeSet<Pid> = units_of.keys().copied().collect();
         if !ending.is_empty() {
-            q.require_every_stat();
+            inquiry.require_every_stat();
         }
-        for child in ending.iter().flat_map(|pid| q.host.children(*pid)) {
+        for child in ending.iter().flat_map(|pid| inquiry.host.children(*pid)) {
             if !affected.dead.contains(child) && !near.contains(child) {
                 near.extend(
-                    q.subtree(*child, |_| true)
+                    inquiry
+                        .subtree(*child, |_| true)
                         .into_iter()
                         .filter(|pid| !affected.dead.contains(pid)),
                 );
             }
         }
-        Self { q, scenario, affected, stopping, ending, units_of, near }
+        Self { inquiry, scenario, affected, stopping, ending, units_of, near }
     }
 
     pub fn units_of(&self, pid: Pid) -> &[&'s AffectedUnit] {
@@ -68,28 +70,27 @@ impl<'s, 'h> Scene<'s, 'h> {
 
     /// The stopping services that are running now, with their settings.
     pub fn running_services(&self) -> impl Iterator<Item = (&'s AffectedUnit, &'h StopSettings)> {
-        let services = self
-            .stopping
-            .iter()
-            .filter(|one| one.unit.kind() == UnitKind::Service && self.q.is_running(&one.unit));
-        services.filter_map(|one| Some((*one, self.q.stop_settings(&one.unit)?)))
+        let services = self.stopping.iter().filter(|one| {
+            one.unit.kind() == UnitKind::Service && self.inquiry.is_running(&one.unit)
+        });
+        services.filter_map(|one| Some((*one, self.inquiry.stop_settings(&one.unit)?)))
     }
 
     /// The descriptors of all that end, in the order of their PIDs.
     pub fn ending_descriptors(&self) -> Vec<&'h Descriptors> {
         let mut pids: Vec<Pid> = self.ending.iter().copied().collect();
         pids.sort_unstable();
-        pids.into_iter().filter_map(|pid| self.q.descriptors(pid)).collect()
+        pids.into_iter().filter_map(|pid| self.inquiry.descriptors(pid)).collect()
     }
 }
 
 /// One way of being tied to what ends.
-pub trait Rule {
+pub trait RiskRule {
     /// Processes anywhere on the host that may have this tie.
-    fn suspects(&self, _: &Scene) -> Vec<Pid> {
+    fn suspects(&self, _: &RiskContext) -> Vec<Pid> {
         Vec::new()
     }
 
     /// Runs under `Inquiry::check`, so a fact that it asks for in vain makes its answer "unread".
-    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie>;
+    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk>;
 }

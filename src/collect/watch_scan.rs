@@ -8,16 +8,16 @@ use rustc_hash::FxHashSet;
 use super::details::read_command;
 use super::guard::read_each;
 use super::proc_files::{cpu_time, field, number, numbered_entries, read_once, read_up_to};
-use super::{Collector, read_clock, read_stat};
+use super::{Collector, cgroups, read_clock, read_stat};
 use crate::host::{CommandLine, Manager, Pid, Stat, UnitId};
-use crate::systemd::Tiding;
+use crate::systemd::ManagerSignal;
 
 /// How many of the latest PIDs to try before listing all.
 const LATEST: Pid = 48;
 const ANCESTOR_LIMIT: usize = 16;
 
 /// A process, read in one go.
-pub struct Sighting {
+pub struct ProcessSample {
     pub pid: Pid,
     pub stat: Stat,
     pub command: CommandLine,
@@ -44,7 +44,7 @@ fn is_named(pid: Pid, is_wanted: fn(&[u8]) -> bool) -> bool {
         .is_ok_and(|name| is_wanted(name.trim_ascii_end()))
 }
 
-fn sight(hierarchy: &super::Hierarchy, pid: Pid) -> Option<Sighting> {
+fn sight(hierarchy: &cgroups::Hierarchy, pid: Pid) -> Option<ProcessSample> {
     let directory = format!("/proc/{pid}");
     let (stat, command) = (read_stat(pid).ok()?, read_command(&mut Vec::new(), &directory).ok()?);
     let executable = format!("{directory}/exe");
@@ -56,7 +56,7 @@ fn sight(hierarchy: &super::Hierarchy, pid: Pid) -> Option<Sighting> {
     let status = read_up_to(&format!("{directory}/status"), 4096).ok()?;
     let login_uid =
         read_up_to(&format!("{directory}/loginuid"), 16).ok().and_then(|text| number(&text));
-    Some(Sighting {
+    Some(ProcessSample {
         pid,
         unit: hierarchy.place_of(pid).ok()?.unit,
         real_uid: field(&status, "Uid")?.split_whitespace().next()?.parse().ok()?,
@@ -69,11 +69,11 @@ fn sight(hierarchy: &super::Hierarchy, pid: Pid) -> Option<Sighting> {
 
 impl Collector {
     /// Each process whose name `is_wanted`, followed by its ancestors.
-    pub fn sight(&self, is_wanted: fn(&[u8]) -> bool) -> Vec<Vec<Sighting>> {
+    pub fn sight(&self, is_wanted: fn(&[u8]) -> bool) -> Vec<Vec<ProcessSample>> {
         let lines_of = |pids: Vec<Pid>| {
             let hierarchy = self.hierarchy.clone();
             let read = move |(): &mut (), pid: &Pid| {
-                let parent = |child: &Sighting| {
+                let parent = |child: &ProcessSample| {
                     sight(&hierarchy, Some(child.stat.ppid).filter(|ppid| *ppid > 1)?)
                 };
                 std::iter::successors(sight(&hierarchy, *pid), parent)
@@ -132,7 +132,7 @@ impl Collector {
     }
 
     /// Waits until a manager signals, for up to `patience`.
-    pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, Tiding)> {
+    pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, ManagerSignal)> {
         self.connections.overhear(patience)
     }
 

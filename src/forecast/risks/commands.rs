@@ -3,82 +3,90 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::scene::{Rule, Scene};
-use super::tie::Tie;
+use super::context::{RiskContext, RiskRule};
+use super::risk::Risk;
 use crate::forecast::affected::AffectedUnit;
-use crate::forecast::stop::{Ender, Stop, StopCommand, deeds_in};
+use crate::forecast::stop::{EndedBy, StopCommand, UnitStop, deeds_in};
 use crate::host::{Exec, Pid, UnitId, UnitKind};
-use crate::query::commands::{Deed, mentions_killing};
-use crate::query::{Inquiry, Remembered};
+use crate::query::commands::{ExecEffect, mentions_killing};
+use crate::query::{CachedAnswer, Inquiry};
 
 /// An Exec line, with what it does.
-pub struct Line {
+pub struct ExecLine {
     pub exec: Exec,
-    deeds: Vec<Deed>,
+    deeds: Vec<ExecEffect>,
 }
 
-impl Line {
-    pub fn all(q: &Inquiry, unit: &UnitId, commands: &[Exec]) -> Vec<Self> {
-        let line = |exec: &Exec| Self { exec: exec.clone(), deeds: deeds_in(q, unit, exec) };
+impl ExecLine {
+    pub fn all(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec]) -> Vec<Self> {
+        let line = |exec: &Exec| Self { exec: exec.clone(), deeds: deeds_in(inquiry, unit, exec) };
         commands.iter().map(line).collect()
     }
 
     /// Those before a start, without the many that cannot be read and show no sign of killing.
-    pub fn before_start(q: &Inquiry, unit: &UnitId) -> Vec<Self> {
-        let start = (unit.kind() == UnitKind::Service).then(|| q.start(unit)).flatten();
+    pub fn before_start(inquiry: &Inquiry, unit: &UnitId) -> Vec<Self> {
+        let start = (unit.kind() == UnitKind::Service).then(|| inquiry.start(unit)).flatten();
         let commands = start
             .into_iter()
             .flat_map(|start| start.exec_condition.iter().chain(&start.exec_start_pre));
         let killing: Vec<Exec> = commands.filter(|exec| mentions_killing(exec)).cloned().collect();
-        Self::all(q, unit, &killing)
+        Self::all(inquiry, unit, &killing)
     }
 
     /// `belongs` says whether the process is or was in the unit.
-    pub fn may_reach(&self, q: &Inquiry, unit: &UnitId, pid: Pid, belongs: bool) -> bool {
+    pub fn may_reach(&self, inquiry: &Inquiry, unit: &UnitId, pid: Pid, belongs: bool) -> bool {
         self.deeds.iter().any(|deed| match deed {
-            Deed::SignalsMain(_) => false,
-            Deed::SignalsByName(selection) => selection.reaches(q, unit, &self.exec, pid),
-            Deed::Opaque => belongs,
+            ExecEffect::SignalsMain(_) => false,
+            ExecEffect::SignalsByName(selection) => {
+                selection.reaches(inquiry, unit, &self.exec, pid)
+            }
+            ExecEffect::Opaque => belongs,
         })
     }
 
     fn picks_by_name(&self) -> bool {
-        self.deeds.iter().any(|deed| matches!(deed, Deed::SignalsByName(_)))
+        self.deeds.iter().any(|deed| matches!(deed, ExecEffect::SignalsByName(_)))
     }
 }
 
 struct Lines<'s> {
     one: &'s AffectedUnit,
-    stop: Vec<Line>,
-    stop_post: Vec<Line>,
+    stop: Vec<ExecLine>,
+    stop_post: Vec<ExecLine>,
     /// umount and swapoff.
     builtin: Vec<StopCommand>,
-    before_start: Remembered<Vec<Line>>,
+    before_start: CachedAnswer<Vec<ExecLine>>,
     /// The unit's own processes that its stop command is there to end.
     meant: FxHashSet<Pid>,
 }
 
 impl<'s> Lines<'s> {
-    fn of(q: &Inquiry, one: &'s AffectedUnit) -> Self {
+    fn of(inquiry: &Inquiry, one: &'s AffectedUnit) -> Self {
         let meant = one
             .treatments()
             .iter()
-            .filter(|found| found.ended_first_by == Some(Ender::StopCommand));
+            .filter(|found| found.ended_first_by == Some(EndedBy::StopCommand));
         let mut lines = Self {
             one,
             stop: Vec::new(),
             stop_post: Vec::new(),
             builtin: Vec::new(),
-            before_start: q.remember(|| {
-                if one.is_started() { Line::before_start(q, &one.unit) } else { Vec::new() }
+            before_start: inquiry.remember(|| {
+                if one.is_started() {
+                    ExecLine::before_start(inquiry, &one.unit)
+                } else {
+                    Vec::new()
+                }
             }),
             meant: meant.map(|found| found.pid).collect(),
         };
-        for command in one.stop.iter().flat_map(Stop::commands) {
+        for command in one.stop.iter().flat_map(UnitStop::commands) {
             match command {
-                StopCommand::ExecStop(commands) => lines.stop = Line::all(q, &one.unit, commands),
+                StopCommand::ExecStop(commands) => {
+                    lines.stop = ExecLine::all(inquiry, &one.unit, commands)
+                }
                 StopCommand::ExecStopPost(commands) => {
-                    lines.stop_post = Line::all(q, &one.unit, commands);
+                    lines.stop_post = ExecLine::all(inquiry, &one.unit, commands);
                 }
                 StopCommand::Umount | StopCommand::Swapoff => lines.builtin.push(command.clone()),
             }
@@ -91,23 +99,24 @@ impl<'s> Lines<'s> {
             .iter()
             .chain(&self.stop_post)
             .chain(self.before_start.peek())
-            .any(Line::picks_by_name)
+            .any(ExecLine::picks_by_name)
     }
 
-    fn ties(&self, q: &Inquiry, pid: Pid, belongs: bool) -> impl Iterator<Item = Tie> {
+    fn ties(&self, inquiry: &Inquiry, pid: Pid, belongs: bool) -> impl Iterator<Item = Risk> {
         let unit = &self.one.unit;
-        let reaching = |lines: &[Line]| {
-            let lines = lines.iter().filter(|line| line.may_reach(q, unit, pid, belongs));
+        let reaching = |lines: &[ExecLine]| {
+            let lines = lines.iter().filter(|line| line.may_reach(inquiry, unit, pid, belongs));
             Some(lines.map(|line| line.exec.clone()).collect::<Vec<_>>())
                 .filter(|found| !found.is_empty())
         };
         let mut commands = Vec::from_iter(reaching(&self.stop).map(StopCommand::ExecStop));
         commands.extend(reaching(&self.stop_post).map(StopCommand::ExecStopPost));
         commands.extend(self.builtin.iter().filter(|_| belongs).cloned());
-        let tie = if self.meant.contains(&pid) { Tie::OwnStopCommands } else { Tie::StopCommands };
+        let tie =
+            if self.meant.contains(&pid) { Risk::OwnStopCommands } else { Risk::StopCommands };
         let of_stop = (!commands.is_empty()).then(|| tie(unit.clone(), commands));
-        let of_start = reaching(&q.recall(&self.before_start))
-            .map(|commands| Tie::StartCommands(unit.clone(), commands));
+        let of_start = reaching(&inquiry.recall(&self.before_start))
+            .map(|commands| Risk::StartCommands(unit.clone(), commands));
         of_stop.into_iter().chain(of_start)
     }
 }
@@ -119,62 +128,62 @@ pub(super) struct Commands<'s> {
 }
 
 impl<'s> Commands<'s> {
-    pub fn new(scene: &Scene<'s, '_>) -> Self {
+    pub fn new(scene: &RiskContext<'s, '_>) -> Self {
         let by_unit: FxHashMap<&UnitId, Lines> =
-            scene.stopping.iter().map(|one| (&one.unit, Lines::of(scene.q, one))).collect();
+            scene.stopping.iter().map(|one| (&one.unit, Lines::of(scene.inquiry, one))).collect();
         let units = scene.stopping.iter().map(|one| &one.unit);
         Self { far_reaching: units.filter(|unit| by_unit[unit].picks_by_name()).collect(), by_unit }
     }
 }
 
-impl Rule for Commands<'_> {
-    fn suspects(&self, scene: &Scene) -> Vec<Pid> {
+impl RiskRule for Commands<'_> {
+    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
         for lines in self.by_unit.values() {
-            scene.q.require(&lines.before_start);
+            scene.inquiry.require(&lines.before_start);
         }
         if self.far_reaching.is_empty() {
             return Vec::new();
         }
-        scene.q.require_every_stat();
-        let mut everybody = scene.q.host.named(|_| true);
+        scene.inquiry.require_every_stat();
+        let mut everybody = scene.inquiry.host.named(|_| true);
         everybody.retain(|pid| !self.ties(scene, *pid).is_empty());
         everybody
     }
 
-    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
+    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
         let homes: Vec<&UnitId> = scene.units_of(pid).iter().map(|one| &one.unit).collect();
         // The caller's command line names the unit, and is long gone when a gate lets the restart through.
         let is_stranger = |unit: &&UnitId| {
-            !homes.contains(unit) && pid != 1 && Some(pid) != scene.q.host.machine.caller
+            !homes.contains(unit) && pid != 1 && Some(pid) != scene.inquiry.host.machine.caller
         };
         let units =
             homes.iter().copied().chain(self.far_reaching.iter().copied().filter(is_stranger));
         units
-            .flat_map(|unit| self.by_unit[unit].ties(scene.q, pid, homes.contains(&unit)))
+            .flat_map(|unit| self.by_unit[unit].ties(scene.inquiry, pid, homes.contains(&unit)))
             .collect()
     }
 }
 
 /// A moved process whose undo record cannot be read may have come from a unit that has such commands.
-pub(super) struct UnknownOrigin(Remembered<FxHashSet<Pid>>);
+pub(super) struct UnknownOrigin(CachedAnswer<FxHashSet<Pid>>);
 
 impl UnknownOrigin {
     /// Makes those processes near.
-    pub fn new(scene: &mut Scene) -> Self {
-        let q = scene.q;
-        let pids = q.remember(|| match scene.stopping[..] {
+    pub fn new(scene: &mut RiskContext) -> Self {
+        let inquiry = scene.inquiry;
+        let pids = inquiry.remember(|| match scene.stopping[..] {
             [] => FxHashSet::default(),
-            _ => q.rescued_from_anywhere().into_iter().collect(),
+            _ => inquiry.rescued_from_anywhere().into_iter().collect(),
         });
-        scene.near.extend(q.recall(&pids).difference(&scene.affected.dead));
+        scene.near.extend(inquiry.recall(&pids).difference(&scene.affected.dead));
         Self(pids)
     }
 }
 
-impl Rule for UnknownOrigin {
-    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
+impl RiskRule for UnknownOrigin {
+    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
         if self.0.peek().contains(&pid) {
-            scene.q.require(&self.0);
+            scene.inquiry.require(&self.0);
         }
         Vec::new()
     }

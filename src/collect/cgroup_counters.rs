@@ -27,7 +27,7 @@ struct Meter {
     last_scan: usize,
 }
 
-pub struct Meters {
+pub struct CgroupCounters {
     by_unit: FxHashMap<UnitId, Meter>,
     scans: usize,
     turns_given: usize,
@@ -53,7 +53,7 @@ impl Meter {
     }
 }
 
-impl Meters {
+impl CgroupCounters {
     /// Raises our own limit on open files, which for a login is only 1,024.
     pub fn start() -> Self {
         let maximum = getrlimit(Resource::Nofile).maximum;

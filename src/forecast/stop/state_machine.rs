@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::played::{Ending, Step, StopCommand};
-use super::rules::{Part, Reaction, Rules, Subject};
+use super::rules::{KillRole, Reaction, StopRules, StopTarget};
+use super::unit_stop::{Ending, StopCommand, StopStep};
 use crate::host::{KillMode, Pid, Signal, TimeoutMode, UnitKind};
 use crate::query::progress::{TimeLeft, Wait};
 
 /// When a process that handles its signal exits.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pace {
+pub enum HandlerExitTime {
     AtOnce,
     JustInTime,
     Never,
@@ -23,21 +23,21 @@ enum Round {
 }
 
 #[derive(Clone, Default)]
-pub struct Progress {
+pub struct SignalHistory {
     pub signals: Vec<Signal>,
     pub handled: Option<Signal>,
     pub ending: Option<Ending>,
 }
 
-pub struct Play<'p> {
-    rules: &'p Rules<'p>,
-    subjects: &'p [Subject],
+pub struct StopSimulation<'p> {
+    rules: &'p StopRules<'p>,
+    subjects: &'p [StopTarget],
     react: &'p dyn Fn(Pid, Signal) -> Reaction,
-    pace: Pace,
-    pub progress: Vec<Progress>,
+    pace: HandlerExitTime,
+    pub progress: Vec<SignalHistory>,
     pub now: Duration,
     pub is_unbounded: bool,
-    pub timeline: Vec<(Duration, Step)>,
+    pub timeline: Vec<(Duration, StopStep)>,
     pub awaited: Vec<Pid>,
     /// The next round of signals has been sent already, and this much of its timer is left.
     resumes: Option<(Round, TimeLeft)>,
@@ -45,20 +45,20 @@ pub struct Play<'p> {
     pub is_overdue: bool,
 }
 
-impl<'p> Play<'p> {
+impl<'p> StopSimulation<'p> {
     /// The whole stop, at one pace.
     pub fn through(
-        rules: &'p Rules<'p>,
-        subjects: &'p [Subject],
+        rules: &'p StopRules<'p>,
+        subjects: &'p [StopTarget],
         react: &'p dyn Fn(Pid, Signal) -> Reaction,
-        pace: Pace,
+        pace: HandlerExitTime,
     ) -> Self {
         let mut play = Self {
             rules,
             subjects,
             react,
             pace,
-            progress: vec![Progress::default(); subjects.len()],
+            progress: vec![SignalHistory::default(); subjects.len()],
             now: Duration::ZERO,
             is_unbounded: false,
             timeline: Vec::new(),
@@ -102,7 +102,7 @@ impl<'p> Play<'p> {
     }
 
     fn run_command(&mut self, command: StopCommand) {
-        self.timeline.push((self.now, Step::Command(command)));
+        self.timeline.push((self.now, StopStep::Command(command)));
     }
 
     /// The polite round, and whatever follows it until systemd moves on. The main process has just been sent `to_main`,
@@ -113,9 +113,9 @@ impl<'p> Play<'p> {
         loop {
             let (watched, resumes, steps) =
                 (self.watched(), self.resumes.take(), self.timeline.len());
-            let mains = self
-                .living()
-                .filter(|(_, subject)| matches!(subject.part, Part::Main | Part::AlienMain(_)));
+            let mains = self.living().filter(|(_, subject)| {
+                matches!(subject.part, KillRole::Main | KillRole::AlienMain(_))
+            });
             for index in mains.map(|(index, _)| index).collect::<Vec<_>>() {
                 self.deliver(index, to_main);
             }
@@ -164,7 +164,7 @@ impl<'p> Play<'p> {
 
     /// The rounds after which systemd may sit out its timeout although everybody has gone.
     pub fn waits_that_may_be_missed(&self) -> usize {
-        let Rules { behaviour, settings, .. } = self.rules;
+        let StopRules { behaviour, settings, .. } = self.rules;
         if !(behaviour.may_miss_an_empty_cgroup() && behaviour.waits_for_members(settings.delegate))
         {
             return 0;
@@ -178,26 +178,26 @@ impl<'p> Play<'p> {
         let main = self
             .subjects
             .iter()
-            .find(|subject| subject.part == Part::Main)
+            .find(|subject| subject.part == KillRole::Main)
             .map(|subject| subject.pid);
-        let reaches_others = |step: &Step| matches!(step, Step::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
+        let reaches_others = |step: &StopStep| matches!(step, StopStep::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
         self.timeline.iter().filter(|(_, step)| reaches_others(step)).count()
     }
 
-    fn living(&self) -> impl Iterator<Item = (usize, &Subject)> {
+    fn living(&self) -> impl Iterator<Item = (usize, &StopTarget)> {
         self.subjects.iter().enumerate().filter(|(index, _)| self.progress[*index].ending.is_none())
     }
 
     /// Those whose exit lets systemd move on: its own children if there are any, else the whole cgroup.
     fn watched(&self) -> Vec<usize> {
         let has = |part| self.living().any(|(_, subject)| subject.part == part);
-        let waits_for_all = if has(Part::Main) {
+        let waits_for_all = if has(KillRole::Main) {
             self.rules.settings.exits_with_cgroup
         } else {
-            !has(Part::Control)
+            !has(KillRole::Control)
         };
         self.living()
-            .filter(|(_, subject)| subject.part != Part::Member || waits_for_all)
+            .filter(|(_, subject)| subject.part != KillRole::Member || waits_for_all)
             .map(|(index, _)| index)
             .collect()
     }
@@ -221,11 +221,11 @@ impl<'p> Play<'p> {
         }
         let reaches_cgroup = rules.kill_mode == KillMode::ControlGroup
             || rules.kill_mode == KillMode::Mixed && round == Round::Hard;
-        let is_reached = |subject: &Subject| {
+        let is_reached = |subject: &StopTarget| {
             rules.kill_mode != KillMode::None
-                && (subject.part != Part::Member || reaches_cgroup && subject.is_in_cgroup)
+                && (subject.part != KillRole::Member || reaches_cgroup && subject.is_in_cgroup)
         };
-        let reached: Vec<(usize, Subject)> = self
+        let reached: Vec<(usize, StopTarget)> = self
             .living()
             .filter(|(_, subject)| is_reached(subject))
             .map(|(index, subject)| (index, *subject))
@@ -236,14 +236,14 @@ impl<'p> Play<'p> {
         if !reached.is_empty() {
             self.timeline.push((
                 self.now,
-                Step::Signal(signals, reached.iter().map(|(_, subject)| subject.pid).collect()),
+                StopStep::Signal(signals, reached.iter().map(|(_, subject)| subject.pid).collect()),
             ));
         }
         let waits_for_members = rules.behaviour.waits_for_members(settings.delegate);
         reached.iter().any(|(_, subject)| match subject.part {
-            Part::Main | Part::Control => true,
-            Part::Member => waits_for_members,
-            Part::AlienMain(_) => false,
+            KillRole::Main | KillRole::Control => true,
+            KillRole::Member => waits_for_members,
+            KillRole::AlienMain(_) => false,
         })
     }
 
@@ -260,13 +260,13 @@ impl<'p> Play<'p> {
     }
 
     fn times_out(&mut self, watched: &[usize], limit: Option<Duration>) -> bool {
-        if self.pace == Pace::AtOnce {
+        if self.pace == HandlerExitTime::AtOnce {
             self.let_handlers_exit(0..self.subjects.len());
             // PostgreSQL's checkpointer ignores SIGTERM, and holds nothing up: a handler can end its own workers.
             let main_exit = self.subjects.iter().zip(&self.progress).find_map(|(subject, own)| {
                 own.ending.filter(|ending| {
                     matches!(ending, Ending::Awaited(_))
-                        && !matches!(subject.part, Part::Member | Part::Control)
+                        && !matches!(subject.part, KillRole::Member | KillRole::Control)
                 })
             });
             for index in watched.iter().copied().filter(|index| self.subjects[*index].is_worker) {
@@ -307,7 +307,7 @@ impl<'p> Play<'p> {
             self.is_unbounded = true;
             self.let_handlers_exit(holding.iter().copied());
             if !all_handle {
-                self.timeline.push((self.now, Step::Hang(pids)));
+                self.timeline.push((self.now, StopStep::Hang(pids)));
             }
             // Someone will have to end them, and then the stop goes on to the others.
             for index in holding {
@@ -316,17 +316,17 @@ impl<'p> Play<'p> {
             return false;
         };
         self.now = self.now.saturating_add(limit);
-        if self.pace == Pace::JustInTime && all_handle {
+        if self.pace == HandlerExitTime::JustInTime && all_handle {
             self.let_handlers_exit(holding.into_iter());
             return false;
         }
-        self.timeline.push((self.now, Step::Timeout(pids)));
+        self.timeline.push((self.now, StopStep::Timeout(pids)));
         true
     }
 
     /// With its parent gone too, an alien main may reach systemd as its child after all.
     fn is_adopted_main(&self, index: usize) -> bool {
-        let Subject { pid, part: Part::AlienMain(parent), .. } = self.subjects[index] else {
+        let StopTarget { pid, part: KillRole::AlienMain(parent), .. } = self.subjects[index] else {
             return false;
         };
         [pid, parent].into_iter().all(|pid| {

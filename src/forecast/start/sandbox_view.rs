@@ -1,19 +1,21 @@
 //! The file system as one of a service's commands sees it: in its sandbox, and as its user.
 
-use super::examination::Examination;
-use super::outlook::{BadPath, Defect, Doubt, Excuse, Failure, Hindrance, Obstacle};
+use super::context::StartContext;
+use super::problems::{
+    BadPath, Doubt, FailureMode, Obstacle, PathDefect, StartProblem, WhyPathMayWork,
+};
 use crate::host::{Behaviour, Credentials, Exec, FileInfo, Right, Sandbox, path_inside};
 use crate::text::Text;
 
-pub(super) struct View<'v, 'h> {
-    exam: &'v Examination<'v, 'h>,
+pub(super) struct SandboxView<'v, 'h> {
+    exam: &'v StartContext<'v, 'h>,
     sandbox: &'h Sandbox,
     is_confined: bool,
     user: Option<&'h Credentials>,
 }
 
 /// `None` where it is not known.
-pub(super) type Seen<'h> = Option<Result<&'h FileInfo, Defect>>;
+pub(super) type PathLookup<'h> = Option<Result<&'h FileInfo, PathDefect>>;
 
 /// The length of the longest of these directories that the path is in.
 fn depth_in<'d>(path: &Text, directories: impl IntoIterator<Item = &'d Text>) -> Option<usize> {
@@ -22,8 +24,8 @@ fn depth_in<'d>(path: &Text, directories: impl IntoIterator<Item = &'d Text>) ->
     above.map(|directory| directory.bytes().len()).max()
 }
 
-impl<'v, 'h> View<'v, 'h> {
-    pub fn of(exam: &'v Examination<'v, 'h>, exec: Option<&Exec>) -> Self {
+impl<'v, 'h> SandboxView<'v, 'h> {
+    pub fn of(exam: &'v StartContext<'v, 'h>, exec: Option<&Exec>) -> Self {
         let setup = exam.setup();
         Self {
             exam,
@@ -35,15 +37,15 @@ impl<'v, 'h> View<'v, 'h> {
 
     /// Whether its files cannot be seen from outside. Linux finds a path in another root only from 5.6.
     pub fn is_opaque(&self) -> bool {
-        let Examination { q, unit, start, .. } = *self.exam;
+        let StartContext { inquiry, unit, start, .. } = *self.exam;
         let is_unreachable =
-            |root| q.optional(|| q.file(&path_inside(root, &"/".into()))).is_none();
+            |root| inquiry.optional(|| inquiry.file(&path_inside(root, &"/".into()))).is_none();
         self.sandbox.has_images
-            || start.has_own_root && q.setup(unit).is_none()
+            || start.has_own_root && inquiry.setup(unit).is_none()
             || self.sandbox.root_directory.as_ref().is_some_and(is_unreachable)
     }
 
-    pub fn find(&self, path: &Text) -> Seen<'h> {
+    pub fn find(&self, path: &Text) -> PathLookup<'h> {
         let found = self.find_by_name(path)?;
         let target = found.as_ref().ok().and_then(|file| file.real_path.as_ref());
         match target.filter(|_| self.bound_from(path).is_none()) {
@@ -54,14 +56,14 @@ impl<'v, 'h> View<'v, 'h> {
         }
     }
 
-    fn find_by_name(&self, path: &Text) -> Seen<'h> {
+    fn find_by_name(&self, path: &Text) -> PathLookup<'h> {
         if let Some(defect) = self.hidden(path) {
             return Some(Err(defect));
         }
         let key = self
             .bound_from(path)
             .or_else(|| self.sandbox.root_directory.as_ref().map(|root| path_inside(root, path)));
-        Some(self.exam.q.file(key.as_ref().unwrap_or(path))?.as_ref().ok_or(Defect::Gone))
+        Some(self.exam.inquiry.file(key.as_ref().unwrap_or(path))?.as_ref().ok_or(PathDefect::Gone))
     }
 
     fn bound_from(&self, path: &Text) -> Option<Text> {
@@ -82,7 +84,7 @@ impl<'v, 'h> View<'v, 'h> {
     }
 
     /// The directory that covers a path is itself there, as is the way to anything that is mounted below it.
-    fn hidden(&self, path: &Text) -> Option<Defect> {
+    fn hidden(&self, path: &Text) -> Option<PathDefect> {
         let made = &self.exam.start.made_directories;
         let places = || self.sandbox.binds.iter().map(|(place, _)| place).chain(made);
         let shown = depth_in(path, places());
@@ -92,11 +94,11 @@ impl<'v, 'h> View<'v, 'h> {
                 && (is_closed || cover.path.path() != path.path())
                 && !places().any(|place| place.path().starts_with(path.path()))
         })?;
-        Some(Defect::HiddenBy(cover.key.clone()))
+        Some(PathDefect::HiddenBy(cover.key.clone()))
     }
 
     /// What keeps its user from the file, on the way there or at the end.
-    pub fn bars(&self, path: &Text, file: &FileInfo, right: Right) -> Option<Defect> {
+    pub fn bars(&self, path: &Text, file: &FileInfo, right: Right) -> Option<PathDefect> {
         let (user, own) = self.user.zip(file.permissions.as_ref())?;
         let target = file.real_path.as_ref().filter(|_| self.bound_from(path).is_none());
         let above = [path]
@@ -125,7 +127,7 @@ impl<'v, 'h> View<'v, 'h> {
             .into_iter()
             .next_back()
             .or_else(|| (!own.grant(user, right)).then(|| path.clone()))?;
-        Some(Defect::Closed { user: user.name.clone(), at })
+        Some(PathDefect::Closed { user: user.name.clone(), at })
     }
 
     pub fn forbids_execution(&self, path: &Text, file: &FileInfo) -> bool {
@@ -145,23 +147,30 @@ impl<'v, 'h> View<'v, 'h> {
     }
 
     /// An obstacle, unless something makes it a doubt.
-    pub fn weigh(&self, bad: BadPath, failure: Failure, excuse: Option<Excuse>) -> Hindrance {
-        let Examination { q, unit, .. } = *self.exam;
+    pub fn weigh(
+        &self,
+        bad: BadPath,
+        failure: FailureMode,
+        excuse: Option<WhyPathMayWork>,
+    ) -> StartProblem {
+        let StartContext { inquiry, unit, .. } = *self.exam;
         let may_be_privileged =
-            || q.behaviour(unit.manager).is_some_and(Behaviour::hides_command_prefixes);
+            || inquiry.behaviour(unit.manager).is_some_and(Behaviour::hides_command_prefixes);
         let excuse = excuse.or_else(|| match bad.defect {
-            Defect::HiddenBy(_) if unit.manager.uid().is_some() => Some(Excuse::UserManager),
-            Defect::Closed { .. } if self.user.is_some_and(|user| !user.has_every_group) => {
-                Some(Excuse::UnknownGroups)
+            PathDefect::HiddenBy(_) if unit.manager.uid().is_some() => {
+                Some(WhyPathMayWork::UserManager)
             }
-            Defect::Closed { .. } | Defect::HiddenBy(_) if may_be_privileged() => {
-                Some(Excuse::MayBePrivileged)
+            PathDefect::Closed { .. } if self.user.is_some_and(|user| !user.has_every_group) => {
+                Some(WhyPathMayWork::UnknownGroups)
+            }
+            PathDefect::Closed { .. } | PathDefect::HiddenBy(_) if may_be_privileged() => {
+                Some(WhyPathMayWork::MayBePrivileged)
             }
             _ => None,
         });
         match excuse {
             Some(excuse) => Doubt::Path(bad, excuse).into(),
-            None => Hindrance::Obstacle(failure, Obstacle::Path(bad)),
+            None => StartProblem::Obstacle(failure, Obstacle::Path(bad)),
         }
     }
 }

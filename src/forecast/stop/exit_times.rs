@@ -2,17 +2,22 @@
 
 use std::time::Duration;
 
-use super::machine::{Pace, Play, Progress};
-use super::played::{Ending, Step, Stop, Treatment};
 use super::resumed;
-use super::rules::{Part, Reaction, Rules, Subject};
+use super::rules::{KillRole, Reaction, StopRules, StopTarget};
+use super::state_machine::{HandlerExitTime, SignalHistory, StopSimulation};
+use super::unit_stop::{Ending, ProcessStop, StopStep, UnitStop};
 use crate::host::{Pid, Signal};
 use crate::query::progress::Wait;
 
-pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> Reaction) -> Stop {
-    let [quick, late, never] = [Pace::AtOnce, Pace::JustInTime, Pace::Never]
-        .map(|pace| Play::through(rules, subjects, react, pace));
-    let treatments: Vec<Treatment> = (subjects.iter().enumerate())
+pub fn play(
+    rules: &StopRules,
+    subjects: &[StopTarget],
+    react: &dyn Fn(Pid, Signal) -> Reaction,
+) -> UnitStop {
+    let [quick, late, never] =
+        [HandlerExitTime::AtOnce, HandlerExitTime::JustInTime, HandlerExitTime::Never]
+            .map(|pace| StopSimulation::through(rules, subjects, react, pace));
+    let treatments: Vec<ProcessStop> = (subjects.iter().enumerate())
         .map(|(index, subject)| {
             treatment(subject.pid, [&never, &late, &quick].map(|play| &play.progress[index]))
         })
@@ -37,13 +42,13 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
     let is_bounded = !(late.is_unbounded || never.is_unbounded);
     let kills_main_with =
         subjects.iter().zip(&quick.progress).find_map(|(subject, own)| match own.ending {
-            Some(Ending::Killed(signal)) if subject.part == Part::Main => Some(signal),
+            Some(Ending::Killed(signal)) if subject.part == KillRole::Main => Some(signal),
             _ => None,
         });
-    let times_out = quick.timeline.iter().any(|(_, step)| matches!(step, Step::Timeout(_)));
+    let times_out = quick.timeline.iter().any(|(_, step)| matches!(step, StopStep::Timeout(_)));
     let ends_failed = times_out
         || kills_main_with.is_some_and(|signal| !signal.is_clean_exit() || !settings.is_daemon());
-    Stop {
+    UnitStop {
         kills_main_with,
         times_out,
         kill_mode: Some(rules.kill_mode),
@@ -55,16 +60,16 @@ pub fn play(rules: &Rules, subjects: &[Subject], react: &dyn Fn(Pid, Signal) -> 
             || extra_timeouts > 0
             || held_up.is_some()
             || treatments.iter().any(|treatment| treatment.handled.is_some()),
-        hangs: quick.timeline.iter().any(|(_, step)| matches!(step, Step::Hang(_))),
+        hangs: quick.timeline.iter().any(|(_, step)| matches!(step, StopStep::Hang(_))),
         ends_failed,
-        treatments,
+        processes: treatments,
         awaited: late.awaited,
         timeline: quick.timeline,
     }
 }
 
 /// What the three plays agree on. The first is the one in which no handler exits.
-fn treatment(pid: Pid, plays: [&Progress; 3]) -> Treatment {
+fn treatment(pid: Pid, plays: [&SignalHistory; 3]) -> ProcessStop {
     let handled = plays.iter().find_map(|own| own.handled);
     let killed = plays.iter().find_map(|own| match own.ending {
         Some(Ending::Killed(signal)) => Some((signal, own)),
@@ -76,5 +81,5 @@ fn treatment(pid: Pid, plays: [&Progress; 3]) -> Treatment {
         (_, _, Some((signal, own))) => (Ending::Perhaps(signal), *own),
         _ => (Ending::Spared, plays[0]),
     };
-    Treatment { pid, signals: signalled.signals.clone(), ending, handled, ended_first_by: None }
+    ProcessStop { pid, signals: signalled.signals.clone(), ending, handled, ended_first_by: None }
 }

@@ -5,42 +5,42 @@
 
 mod ancestors;
 mod commands;
+pub mod context;
+pub mod direct_effects;
 mod directories;
 mod fuse;
-mod jolts;
 mod new_run;
 mod pipes;
-mod scene;
+pub mod risk;
 mod terminals;
-mod threats;
-mod tie;
+pub mod units_at_risk;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashSet;
 
-use super::affected::Affected;
+use super::affected::AffectedUnits;
 use super::scenario::Scenario;
 use crate::host::{Pid, PipeEnd, UnitId};
 use crate::query::{Check, Inquiry};
 use ancestors::Ancestors;
 use commands::{Commands, UnknownOrigin};
+use context::{RiskContext, RiskRule};
+use direct_effects::DirectEffects;
 use directories::{PrivateTmps, RuntimeDirectories};
 use fuse::Fuse;
-use jolts::Jolts;
 use new_run::NewRun;
 use pipes::Pipes;
-use scene::{Rule, Scene};
 use terminals::{Hangups, Terminals};
-use threats::Threats;
+use units_at_risk::UnitsAtRisk;
 
-pub use commands::Line;
-pub use tie::{RunEnd, Tie};
+pub use commands::ExecLine;
+pub use risk::{Risk, RunEnd};
 
 #[derive(Default)]
-pub struct Ties {
+pub struct Risks {
     /// What all the rules together answer.
-    pub checks: BTreeMap<Pid, Check<Vec<Tie>>>,
+    pub checks: BTreeMap<Pid, Check<Vec<Risk>>>,
     /// The survivors that belong to what stops, or descend from it.
     pub near: BTreeSet<Pid>,
     /// Leftovers that are signalled when the new run ends, which it does at once.
@@ -50,17 +50,22 @@ pub struct Ties {
 }
 
 /// Examines at least every survivor among `listed`.
-pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]) -> Ties {
-    let swept = new_run::swept(q, scenario, affected);
-    let mut scene = Scene::new(q, scenario, affected, &swept);
+pub fn find(
+    inquiry: &Inquiry,
+    scenario: Scenario,
+    affected: &AffectedUnits,
+    listed: &[Pid],
+) -> Risks {
+    let swept = new_run::swept(inquiry, scenario, affected);
+    let mut scene = RiskContext::new(inquiry, scenario, affected, &swept);
     let origin = UnknownOrigin::new(&mut scene);
     let pipes = Pipes::new(&scene);
     // The first tie that is found is the one that a process's reason names.
-    let all: [&dyn Rule; 12] = [
-        &Jolts,
+    let all: [&dyn RiskRule; 12] = [
+        &DirectEffects,
         &Commands::new(&scene),
         &NewRun,
-        &Threats::new(&scene),
+        &UnitsAtRisk::new(&scene),
         &origin,
         &RuntimeDirectories::new(&scene),
         &PrivateTmps::new(&scene),
@@ -71,8 +76,11 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
         &pipes,
     ];
     // Where nothing happens, there is nothing to be tied to.
-    let rules =
-        if scene.stopping.is_empty() && affected.impacts.is_empty() { &[] } else { &all[..] };
+    let rules = if scene.stopping.is_empty() && affected.direct_effects.is_empty() {
+        &[]
+    } else {
+        &all[..]
+    };
     let suspects = rules.iter().flat_map(|rule| rule.suspects(&scene));
     let mut checks = BTreeMap::new();
     for pid in listed
@@ -83,16 +91,16 @@ pub fn find(q: &Inquiry, scenario: Scenario, affected: &Affected, listed: &[Pid]
         .filter(|pid| !affected.dead.contains(pid))
     {
         checks.entry(pid).or_insert_with(|| {
-            q.check(|| rules.iter().flat_map(|rule| rule.ties(&scene, pid)).collect())
+            inquiry.check(|| rules.iter().flat_map(|rule| rule.ties(&scene, pid)).collect())
         });
     }
     follow_pipes(&scene, &pipes, &mut checks);
     let lose_ipc = lose_ipc(&scene);
-    Ties { checks, near: scene.near.clone(), swept, lose_ipc }
+    Risks { checks, near: scene.near.clone(), swept, lose_ipc }
 }
 
 /// A writer is no safer than the safest of its readers.
-fn follow_pipes(scene: &Scene, pipes: &Pipes, checks: &mut BTreeMap<Pid, Check<Vec<Tie>>>) {
+fn follow_pipes(scene: &RiskContext, pipes: &Pipes, checks: &mut BTreeMap<Pid, Check<Vec<Risk>>>) {
     let shaky =
         checks.iter().filter(|(pid, check)| **check != Check::Clear || scene.ending.contains(pid));
     let mut pending: VecDeque<Pid> = shaky.map(|(pid, _)| *pid).collect();
@@ -113,11 +121,11 @@ fn follow_pipes(scene: &Scene, pipes: &Pipes, checks: &mut BTreeMap<Pid, Check<V
 }
 
 fn inherited_from(
-    scene: &Scene,
-    checks: &BTreeMap<Pid, Check<Vec<Tie>>>,
+    scene: &RiskContext,
+    checks: &BTreeMap<Pid, Check<Vec<Risk>>>,
     end: PipeEnd,
     readers: Vec<Pid>,
-) -> Check<Vec<Tie>> {
+) -> Check<Vec<Risk>> {
     let mut unread = None;
     for reader in readers.iter().filter(|reader| !scene.ending.contains(reader)) {
         match checks.get(reader) {
@@ -126,11 +134,11 @@ fn inherited_from(
             Some(Check::Found(_)) => {}
         }
     }
-    unread.map_or_else(|| Check::Found(vec![Tie::ReadersAtRisk { end, readers }]), Check::Unread)
+    unread.map_or_else(|| Check::Found(vec![Risk::ReadersAtRisk { end, readers }]), Check::Unread)
 }
 
 /// RemoveIPC and DynamicUser take a survivor's shared memory, and not its life.
-fn lose_ipc(scene: &Scene) -> Vec<(Pid, UnitId)> {
+fn lose_ipc(scene: &RiskContext) -> Vec<(Pid, UnitId)> {
     let mut found = Vec::new();
     for (one, settings) in scene.running_services() {
         let Some(uid) = settings.removes_ipc_of else {
@@ -140,7 +148,8 @@ fn lose_ipc(scene: &Scene) -> Vec<(Pid, UnitId)> {
             .near
             .iter()
             .filter(|pid| scene.units_of(**pid).iter().any(|home| home.unit == one.unit));
-        let owners = own.filter(|pid| scene.q.stat(**pid).is_some_and(|stat| stat.uid == uid));
+        let owners =
+            own.filter(|pid| scene.inquiry.stat(**pid).is_some_and(|stat| stat.uid == uid));
         found.extend(owners.map(|pid| (*pid, one.unit.clone())));
     }
     found

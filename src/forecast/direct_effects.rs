@@ -4,7 +4,7 @@ use crate::host::{Exec, Pid, Signal};
 
 /// It ends the process for certain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blow {
+pub enum FatalEffect {
     Crash,
     Reload(Signal),
     /// It is the connection, or what the login runs.
@@ -14,7 +14,7 @@ pub enum Blow {
     ExitsOnHangup,
 }
 
-impl Blow {
+impl FatalEffect {
     /// `None` if it exits by itself.
     pub fn signal(self) -> Option<Signal> {
         match self {
@@ -28,7 +28,7 @@ impl Blow {
 
 /// It may end or break the process, depending on what some program does.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Jolt {
+pub enum PossiblyFatalEffect {
     /// It handles the reload's signal, as it would in order to exit.
     MayExitOn(Signal),
     /// The same, and its kind of program is known to.
@@ -46,37 +46,42 @@ pub enum Jolt {
 
 /// It reaches the process and does no harm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Brush {
+pub enum HarmlessEffect {
     ReloadsOn(Signal),
     ReloadsByCommand,
     Ignores(Signal),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Impact {
-    Blow(Blow),
-    Jolt(Jolt),
-    Brush(Brush),
+pub enum DirectEffect {
+    Kills(FatalEffect),
+    MayKill(PossiblyFatalEffect),
+    Harmless(HarmlessEffect),
 }
 
-impl Impact {
+impl DirectEffect {
     /// What it is sent for certain.
     pub fn signal(&self) -> Option<Signal> {
         match self {
-            Self::Blow(blow) => blow.signal(),
-            Self::Jolt(Jolt::MayExitOn(signal) | Jolt::UsuallyExitsOn(signal))
-            | Self::Brush(Brush::ReloadsOn(signal)) => Some(*signal),
-            Self::Jolt(_) | Self::Brush(_) => None,
+            Self::Kills(blow) => blow.signal(),
+            Self::MayKill(
+                PossiblyFatalEffect::MayExitOn(signal)
+                | PossiblyFatalEffect::UsuallyExitsOn(signal),
+            )
+            | Self::Harmless(HarmlessEffect::ReloadsOn(signal)) => Some(*signal),
+            Self::MayKill(_) | Self::Harmless(_) => None,
         }
     }
 
     /// Of two impacts on one process, the stronger stands.
     pub fn strength(&self) -> u8 {
         match self {
-            Self::Brush(_) => 0,
-            Self::Jolt(Jolt::MayBeReplaced | Jolt::LosesItsTerminal) => 1,
-            Self::Jolt(_) => 2,
-            Self::Blow(_) => 3,
+            Self::Harmless(_) => 0,
+            Self::MayKill(
+                PossiblyFatalEffect::MayBeReplaced | PossiblyFatalEffect::LosesItsTerminal,
+            ) => 1,
+            Self::MayKill(_) => 2,
+            Self::Kills(_) => 3,
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::text::Text;
 
 /// How a start goes wrong. A later one here is met earlier by systemd, and so hides those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Failure {
+pub enum FailureMode {
     /// The job succeeds, and the process then fails.
     DiesAtOnce,
     JobFails,
@@ -20,7 +20,7 @@ pub enum Failure {
 
 /// What is wrong with a path, as the service would find it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Defect {
+pub enum PathDefect {
     Gone,
     HiddenBy(Text),
     /// To this user, by the permissions of that path: the file itself, or a directory above it.
@@ -41,7 +41,7 @@ pub enum Defect {
 
 /// What a start wants a path for.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Purpose {
+pub enum PathPurpose {
     Executable,
     InterpreterOf(Text),
     /// An interpreter's argument.
@@ -55,13 +55,13 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq)]
 pub struct BadPath {
     pub path: Text,
-    pub purpose: Purpose,
-    pub defect: Defect,
+    pub purpose: PathPurpose,
+    pub defect: PathDefect,
 }
 
 /// Why a bad path may not matter.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Excuse {
+pub enum WhyPathMayWork {
     EarlierCommand,
     /// A mount or a one-off job that is started first.
     PulledIn(UnitId),
@@ -73,7 +73,7 @@ pub enum Excuse {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Held {
+pub enum HeldResource {
     Address(Text),
     Lock(Text),
 }
@@ -97,7 +97,7 @@ pub enum Obstacle {
     /// With SendSIGKILL=no.
     Leftovers(Vec<Pid>),
     Held {
-        what: Held,
+        what: HeldResource,
         by: Vec<Pid>,
     },
     Requirement {
@@ -118,7 +118,7 @@ pub enum Doubt {
     Account(Account),
     ExecCondition(Vec<Exec>),
     OwnRoot,
-    Path(BadPath, Excuse),
+    Path(BadPath, WhyPathMayWork),
     /// The key of a stream whose file the unit files do not tell.
     Redirection(Text),
     Label(Text),
@@ -132,7 +132,7 @@ pub enum Doubt {
     SocketClosed(UnitId),
     LeftoversMayExit(Vec<Pid>),
     MayBeHeld {
-        what: Held,
+        what: HeldResource,
         by: Vec<Pid>,
     },
     StartLimitSpent(StartLimit),
@@ -153,12 +153,12 @@ pub struct StartLimit {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Hindrance {
-    Obstacle(Failure, Obstacle),
+pub enum StartProblem {
+    Obstacle(FailureMode, Obstacle),
     Doubt(Doubt),
 }
 
-impl From<Doubt> for Hindrance {
+impl From<Doubt> for StartProblem {
     fn from(doubt: Doubt) -> Self {
         Self::Doubt(doubt)
     }
@@ -166,51 +166,51 @@ impl From<Doubt> for Hindrance {
 
 /// The answers of every check of one start.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Outlook {
-    pub hindrances: Vec<Hindrance>,
+pub struct StartChecks {
+    pub problems: Vec<StartProblem>,
     pub unread: Option<Gap>,
 }
 
 /// What the answers come to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Prognosis<'o> {
+pub enum StartVerdict<'o> {
     Runs,
     Open(&'o Doubt),
     Unread(&'o Gap),
-    Fails(Failure, &'o Obstacle),
+    Fails(FailureMode, &'o Obstacle),
 }
 
-impl Outlook {
-    pub fn add(&mut self, check: Check<Vec<Hindrance>>) {
+impl StartChecks {
+    pub fn add(&mut self, check: Check<Vec<StartProblem>>) {
         match check {
             Check::Clear => {}
-            Check::Found(hindrances) => self.hindrances.extend(hindrances),
+            Check::Found(hindrances) => self.problems.extend(hindrances),
             Check::Unread(gap) => _ = self.unread.get_or_insert(gap),
         }
     }
 
-    pub fn obstacles(&self) -> impl DoubleEndedIterator<Item = (Failure, &Obstacle)> {
-        self.hindrances.iter().filter_map(|hindrance| match hindrance {
-            Hindrance::Obstacle(failure, obstacle) => Some((*failure, obstacle)),
-            Hindrance::Doubt(_) => None,
+    pub fn obstacles(&self) -> impl DoubleEndedIterator<Item = (FailureMode, &Obstacle)> {
+        self.problems.iter().filter_map(|hindrance| match hindrance {
+            StartProblem::Obstacle(failure, obstacle) => Some((*failure, obstacle)),
+            StartProblem::Doubt(_) => None,
         })
     }
 
     pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
-        self.hindrances.iter().filter_map(|hindrance| match hindrance {
-            Hindrance::Obstacle(..) => None,
-            Hindrance::Doubt(doubt) => Some(doubt),
+        self.problems.iter().filter_map(|hindrance| match hindrance {
+            StartProblem::Obstacle(..) => None,
+            StartProblem::Doubt(doubt) => Some(doubt),
         })
     }
 
-    pub fn prognosis(&self) -> Prognosis<'_> {
+    pub fn prognosis(&self) -> StartVerdict<'_> {
         // Reversed, so that the first of equals stays.
         let first_met = self.obstacles().rev().max_by_key(|(failure, _)| *failure);
         match (first_met, self.doubts().next(), &self.unread) {
-            (Some((failure, obstacle)), ..) => Prognosis::Fails(failure, obstacle),
-            (None, Some(doubt), _) => Prognosis::Open(doubt),
-            (None, None, Some(gap)) => Prognosis::Unread(gap),
-            (None, None, None) => Prognosis::Runs,
+            (Some((failure, obstacle)), ..) => StartVerdict::Fails(failure, obstacle),
+            (None, Some(doubt), _) => StartVerdict::Open(doubt),
+            (None, None, Some(gap)) => StartVerdict::Unread(gap),
+            (None, None, None) => StartVerdict::Runs,
         }
     }
 
@@ -219,7 +219,7 @@ impl Outlook {
     }
 
     pub fn never_becomes_active(&self) -> bool {
-        self.obstacles().any(|(failure, _)| failure != Failure::DiesAtOnce)
+        self.obstacles().any(|(failure, _)| failure != FailureMode::DiesAtOnce)
     }
 
     /// systemd does not even try, so the unit goes through no stop of its own afterwards.

@@ -2,29 +2,30 @@
 
 use rustc_hash::FxHashMap;
 
-use super::scene::{Rule, Scene};
-use super::tie::Tie;
+use super::context::{RiskContext, RiskRule};
+use super::risk::Risk;
 use crate::host::{Pid, Signal};
 
 /// Each descendant of a handler, with the nearest one and its signal.
 pub(super) struct Ancestors(FxHashMap<Pid, (Pid, Signal)>);
 
 impl Ancestors {
-    pub fn new(scene: &Scene) -> Self {
-        let q = scene.q;
+    pub fn new(scene: &RiskContext) -> Self {
+        let inquiry = scene.inquiry;
         let treatments = scene.stopping.iter().flat_map(|one| one.treatments());
         let handlers: FxHashMap<Pid, Signal> = treatments
             .filter_map(|found| Some((found.pid, found.handled?)))
             .filter(|(pid, _)| {
-                !q.is_service_manager(*pid)
-                    && !q.spares_its_children(*pid)
-                    && !q.is_part_of_a_login(*pid)
+                !inquiry.is_service_manager(*pid)
+                    && !inquiry.spares_its_children(*pid)
+                    && !inquiry.is_part_of_a_login(*pid)
             })
             .collect();
         let mut nearest = FxHashMap::default();
         for (handler, signal) in &handlers {
-            let below = q.subtree(*handler, |pid| {
-                q.host
+            let below = inquiry.subtree(*handler, |pid| {
+                inquiry
+                    .host
                     .stat(pid)
                     .is_some_and(|stat| stat.ppid == *handler || !handlers.contains_key(&stat.ppid))
             });
@@ -34,19 +35,19 @@ impl Ancestors {
     }
 }
 
-impl Rule for Ancestors {
-    fn suspects(&self, _: &Scene) -> Vec<Pid> {
+impl RiskRule for Ancestors {
+    fn suspects(&self, _: &RiskContext) -> Vec<Pid> {
         self.0.keys().copied().collect()
     }
 
-    fn ties(&self, scene: &Scene, pid: Pid) -> Vec<Tie> {
+    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
         if let Some((ancestor, signal)) = self.0.get(&pid) {
-            return vec![Tie::Ancestor { pid: *ancestor, handles: *signal }];
+            return vec![Risk::Ancestor { pid: *ancestor, handles: *signal }];
         }
         // An unreadable process breaks the line, and a handler may be above it.
-        if !scene.q.host.unplaced().is_empty() {
-            for link in scene.q.host.ancestors(pid).chain([pid]) {
-                scene.q.stat(link);
+        if !scene.inquiry.host.unplaced().is_empty() {
+            for link in scene.inquiry.host.ancestors(pid).chain([pid]) {
+                scene.inquiry.stat(link);
             }
         }
         Vec::new()
