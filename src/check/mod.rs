@@ -11,6 +11,7 @@ use crate::impact::{reboot, stale};
 use crate::output::finding::{self, Code, Finding, Severity};
 use crate::output::fixes::as_root;
 use crate::query::Inquiry;
+use crate::query::rescues;
 
 pub fn check(inquiry: &Inquiry, only: Option<&UnitId>) -> Vec<Finding> {
     let findings = if let Some(unit) = only {
@@ -49,7 +50,7 @@ pub fn about_unit(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Findi
     if unit.kind() == UnitKind::Service || is_named {
         let is_intended = |finding: &Finding| {
             finding.code == Code::PortHeld
-                && finding.pids.iter().all(|pid| inquiry.stands_in_for(*pid, unit))
+                && finding.pids.iter().all(|pid| rescues::stands_in_for(inquiry, *pid, unit))
         };
         findings.extend(
             rules::restart::of(inquiry, unit, is_named)

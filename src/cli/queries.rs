@@ -13,6 +13,7 @@ use crate::collect::environment_of;
 use crate::host::Pid;
 use crate::output::doc::{Doc, plain};
 use crate::output::{finding_text, json};
+use crate::query::activity;
 use crate::query::activity::UnitView;
 use crate::query::{ErrorCode, Refusal, names};
 use crate::source::Source;
@@ -33,12 +34,12 @@ impl Invocation<'_> {
         };
         let answer = self.source.ask(|inquiry| {
             let views: Vec<UnitView> = if typed.is_some() {
-                let units = named.iter().flat_map(|unit| inquiry.units_within(unit));
-                units.map(|unit| inquiry.view(&unit)).collect()
+                let units = named.iter().flat_map(|unit| activity::units_within(inquiry, unit));
+                units.map(|unit| activity::view(inquiry, &unit)).collect()
             } else {
                 let listed = inquiry.listed_units();
-                if inquiry.is_ready_to_view(&listed) {
-                    listed.into_iter().map(|unit| inquiry.view(unit)).collect()
+                if activity::is_ready_to_view(inquiry, &listed) {
+                    listed.into_iter().map(|unit| activity::view(inquiry, unit)).collect()
                 } else {
                     Vec::new()
                 }
@@ -86,7 +87,7 @@ impl Invocation<'_> {
             .map_or_else(|| self.source.host().machine.name.to_string(), ToString::to_string);
         let schedule = self
             .source
-            .ask(|inquiry| named.as_ref().and_then(|unit| inquiry.view(unit).schedule))
+            .ask(|inquiry| named.as_ref().and_then(|unit| activity::view(inquiry, unit).schedule))
             .value;
         let as_text = || {
             let mut doc = finding_text::check(&subject, &answer.value, answer.unread.is_empty());

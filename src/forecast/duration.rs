@@ -9,6 +9,7 @@ use super::scenario::Scenario;
 use super::stop::{self, StopContext, UnitStop};
 use crate::host::{Edge, UnitId};
 use crate::query::Inquiry;
+use crate::query::progress;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StopTime {
@@ -51,7 +52,7 @@ fn stops<'t, 'h: 't>(
     };
     let mut next = 0;
     while let Some(&Timed { unit, is_direct, .. }) = stops.get(next) {
-        for ahead in inquiry.jobs_ahead(unit, true).into_iter().filter(|_| is_direct) {
+        for ahead in progress::jobs_ahead(inquiry, unit, true).into_iter().filter(|_| is_direct) {
             if stops.iter().all(|known| known.unit != ahead) {
                 stops.push(Timed::new(
                     ahead,

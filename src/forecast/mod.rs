@@ -24,6 +24,7 @@ pub mod transaction;
 
 use crate::host::UnitId;
 use crate::query::Inquiry;
+use crate::query::activity;
 use affected::AffectedUnits;
 use comes_back::ComesBack;
 use effects::{Effects, NamedUnit, ProcessOutcomes};
@@ -78,7 +79,7 @@ pub fn foresee_restart(inquiry: &Inquiry, unit: &UnitId) -> (Option<JobRejection
 /// Asked for first, so that it is read in the same round as the dependencies.
 fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
     inquiry.tree(unit);
-    inquiry.loaded_kill_mode(unit);
+    activity::loaded_kill_mode(inquiry, unit);
 }
 
 fn named(
@@ -94,7 +95,8 @@ fn named(
         unit: unit.clone(),
         action: event.action(),
         kill_mode,
-        instead_of: inquiry.loaded_kill_mode(unit).filter(|loaded| Some(*loaded) != kill_mode),
+        instead_of: activity::loaded_kill_mode(inquiry, unit)
+            .filter(|loaded| Some(*loaded) != kill_mode),
         rejection,
         comes_back: comes_back::judge(inquiry, unit, event, affected),
     })

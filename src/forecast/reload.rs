@@ -6,6 +6,8 @@ use super::stop::{Reaction, deeds_in, reaction};
 use crate::host::{Exec, Pid, Reload, Signal, UnitFiles, UnitId};
 use crate::query::Inquiry;
 use crate::query::commands::ExecEffect;
+use crate::query::known_programs;
+use crate::query::programs;
 use crate::query::roles::Role;
 
 struct Reloading<'r, 'h> {
@@ -46,7 +48,7 @@ pub fn impacts(inquiry: &Inquiry, unit: &UnitId, reload: &Reload) -> Vec<(Pid, D
             )
     };
     if impacts.iter().any(is_acted_on)
-        && main.is_some_and(|main| !inquiry.spares_its_children(main))
+        && main.is_some_and(|main| !known_programs::spares_its_children(inquiry, main))
     {
         let tree = inquiry.tree(unit);
         let workers =
@@ -84,7 +86,7 @@ impl Reloading<'_, '_> {
         let (inquiry, tree) = (self.inquiry, self.inquiry.tree(self.unit));
         // A package's reload is written for its daemon.
         let is_trusted = inquiry.files(self.unit).is_some_and(UnitFiles::is_packaged)
-            || self.main.is_some_and(|main| inquiry.runs_binary(main, exec));
+            || self.main.is_some_and(|main| programs::runs_binary(inquiry, main, exec));
         let impact_on = |role: Role| match role {
             _ if !is_trusted => {
                 Some(DirectEffect::MayKill(PossiblyFatalEffect::ReloadCommands(vec![exec.clone()])))
@@ -127,7 +129,7 @@ impl Reloading<'_, '_> {
             Reaction::Handled if signal != Signal::HUP => {
                 DirectEffect::Harmless(HarmlessEffect::ReloadsOn(signal))
             }
-            Reaction::Handled if inquiry.usually_exits_on_sighup(pid) => {
+            Reaction::Handled if known_programs::usually_exits_on_sighup(inquiry, pid) => {
                 DirectEffect::MayKill(PossiblyFatalEffect::UsuallyExitsOn(signal))
             }
             Reaction::Handled if catches_everything() => {

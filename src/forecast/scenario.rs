@@ -5,6 +5,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::host::{FileKey, KillMode, Manager, Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
+use crate::query::activity;
 
 #[derive(
     Clone,
@@ -97,7 +98,7 @@ impl WhatIf {
     pub fn kill_mode_of(&self, inquiry: &Inquiry, unit: &UnitId) -> Option<KillMode> {
         match &self.kill_mode {
             Some((changed, mode)) if changed == unit => Some(*mode),
-            _ => inquiry.loaded_kill_mode(unit),
+            _ => activity::loaded_kill_mode(inquiry, unit),
         }
     }
 }

@@ -8,6 +8,8 @@ use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::stop::UnitStop;
 use crate::host::{KillMode, Pid, UnitId};
 use crate::output::finding::{self, Code, Finding};
+use crate::query::logins;
+use crate::query::progress;
 use crate::query::progress::JobProgress;
 use crate::query::{Gap, Inquiry, Refusal};
 
@@ -38,7 +40,7 @@ impl Forecast {
             Action::Logout => logouts::victims(inquiry, &effects.processes),
             _ => victims::of(inquiry, &effects.processes),
         };
-        let in_progress = inquiry.progress(&effects.named[0].unit);
+        let in_progress = progress::progress(inquiry, &effects.named[0].unit);
         for pid in in_progress.iter().flat_map(|progress| &progress.held_by).take(4) {
             inquiry.optional(|| (inquiry.signal_state(*pid), inquiry.command(*pid)));
         }
@@ -62,8 +64,7 @@ impl Forecast {
 
     /// `who` is a user or a session. By default it is the caller's.
     pub fn of_logout(inquiry: &Inquiry, who: Option<&str>) -> Result<Self, Refusal> {
-        let events: Vec<Event> = inquiry
-            .sessions_named(who)?
+        let events: Vec<Event> = logins::sessions_named(inquiry, who)?
             .into_iter()
             .map(|scope| Event::On(scope, Action::Logout))
             .collect();

@@ -15,6 +15,9 @@ use crate::host::{Edge, Manager, Pid, Signal, StopSettings, UnitFiles, UnitId, U
 use crate::output::finding::{self, Code, Finding};
 use crate::output::fixes::{argv, enable_linger, promote, systemctl, systemctl_on};
 use crate::query::Inquiry;
+use crate::query::logins;
+use crate::query::programs;
+use crate::query::rescues;
 use crate::query::roles::Role;
 use crate::text::words;
 
@@ -38,7 +41,7 @@ impl RebootForecast {
         let comeback = boot::foresee(inquiry);
         // Following the boot takes many rounds of reading, and the shutdown need not be played in each.
         let events: &[Event] = if inquiry.is_settled() { &[Event::Shutdown] } else { &[] };
-        let mut own = inquiry.callers_own();
+        let mut own = logins::callers_own(inquiry);
         own.retain(|pid| {
             inquiry.role(*pid) != Role::Main
                 || inquiry
@@ -93,7 +96,7 @@ impl RebootForecast {
             );
             self.lost_roots.extend(roots);
         }
-        let mut upgrades = inquiry.package_managers();
+        let mut upgrades = programs::package_managers(inquiry);
         upgrades.retain(|pid| !self.own.contains(pid));
         let home = upgrades.first().and_then(|pid| inquiry.host.process(*pid));
         self.findings.extend(home.and_then(|process| {
@@ -105,7 +108,7 @@ impl RebootForecast {
     fn lasting_roots(&self, inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         let serves = |pid: &Pid| {
             inquiry.role(*pid) == Role::Member
-                && !inquiry.is_a_connection(*pid)
+                && !logins::is_a_connection(inquiry, *pid)
                 && inquiry.if_permitted(|| inquiry.descriptors(*pid)).is_some_and(|open| {
                     open.listeners.iter().any(|listener| listener.port.is_some())
                 })
@@ -118,7 +121,7 @@ impl RebootForecast {
             .concat(),
             UnitKind::Service => victims::within(inquiry, unit, |_| true),
             _ if unit.name().starts_with("unitscope-")
-                || unit.manager != Manager::System && !inquiry.is_a_users_daemon(unit) =>
+                || unit.manager != Manager::System && !logins::is_a_users_daemon(inquiry, unit) =>
             {
                 Vec::new()
             }
@@ -127,9 +130,9 @@ impl RebootForecast {
         // The caller's tmux does not count, and what runs in its other windows does.
         let is_a_frame = |pid: Pid| {
             self.own.contains(&pid)
-                || inquiry.is_a_connection(pid)
-                || inquiry.is_an_interactive_shell(pid)
-                || inquiry.is_a_login_wrapper(pid)
+                || logins::is_a_connection(inquiry, pid)
+                || logins::is_an_interactive_shell(inquiry, pid)
+                || logins::is_a_login_wrapper(inquiry, pid)
         };
         let is_inside = |pid: &Pid| inquiry.host.members(unit).binary_search(pid).is_ok();
         let (mut pending, mut found) = (roots, Vec::new());
@@ -220,7 +223,7 @@ fn is_missed(
         return false;
     };
     if unit.manager != Manager::System && files.is_packaged() {
-        return inquiry.is_a_users_daemon(unit);
+        return logins::is_a_users_daemon(inquiry, unit);
     }
     let settings =
         (unit.kind() == UnitKind::Service).then(|| inquiry.stop_settings(unit)).flatten();
@@ -308,7 +311,7 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
     const PULLED_IN: [Edge; 5] =
         [Edge::WantedBy, Edge::RequiredBy, Edge::BoundBy, Edge::UpheldBy, Edge::TriggeredBy];
     inquiry.host.members(unit).first()?;
-    if inquiry.is_a_rescue(unit) && inquiry.heir_of(unit).is_none() {
+    if rescues::is_a_rescue(inquiry, unit) && rescues::heir_of(inquiry, unit).is_none() {
         let roots = Some(logouts::roots_of(inquiry, unit)).filter(|roots| !roots.is_empty())?;
         return Some(
             lost_processes(inquiry, unit, &roots, &ReturnsAtBoot::No(WhyLost::Rescued)).only_info(),

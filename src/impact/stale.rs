@@ -8,7 +8,10 @@ use crate::host::{ActiveState, Edge, Host, Manager, Pid, UnitFiles, UnitId, Unit
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_on};
 use crate::query::Inquiry;
+use crate::query::known_programs;
+use crate::query::old_code;
 use crate::query::old_code::{EssentialService, OldCode};
+use crate::query::rescues;
 use crate::text::words;
 
 type Found<'h> = Vec<(Pid, OldCode<'h>)>;
@@ -22,11 +25,16 @@ fn old_code_in<'h>(
     let tree = inquiry.tree(unit);
     let outlives = |pid: Pid| {
         let above = inquiry.host.ancestors(pid).take_while(|up| tree.get(*up).is_some());
-        std::iter::once(pid).chain(above).any(|pid| inquiry.survives_by_design(pid).is_some())
+        std::iter::once(pid)
+            .chain(above)
+            .any(|pid| known_programs::survives_by_design(inquiry, pid).is_some())
     };
     let members = tree.members.iter();
     let found = members.filter_map(|member| {
-        Some((member.pid, inquiry.old_code(member.pid, is_thorough || member.depth == 0)?))
+        Some((
+            member.pid,
+            old_code::old_code(inquiry, member.pid, is_thorough || member.depth == 0)?,
+        ))
     });
     found.partition(|(pid, _)| !outlives(*pid))
 }
@@ -147,7 +155,8 @@ impl SelectedUnits {
             .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
         {
             let unit = &unit.id;
-            let is_covered = unit.kind() == UnitKind::Service || inquiry.is_a_rescue(unit);
+            let is_covered =
+                unit.kind() == UnitKind::Service || rescues::is_a_rescue(inquiry, unit);
             let Some(finding) = is_covered
                 .then(|| describe(inquiry, unit, &old_code_in(inquiry, unit, true).0))
                 .flatten()
@@ -238,7 +247,7 @@ fn why_not(inquiry: &Inquiry, unit: &UnitId, finding: &Finding) -> Option<&'stat
 /// What only a re-exec or a reboot replaces.
 fn beyond_units(inquiry: &Inquiry) -> Vec<Finding> {
     let note = |message: String| Finding::about_host(Code::StaleExecutable, message).only_info();
-    let manager = inquiry.old_code(1, true).map(|old| {
+    let manager = old_code::old_code(inquiry, 1, true).map(|old| {
         note(format!(
             "systemd itself still runs old code, and only a re-exec replaces that: {}.",
             explain(&old)

@@ -2,6 +2,7 @@
 
 use crate::host::{Host, Manager, Pid, State, UnitId};
 use crate::query::Inquiry;
+use crate::query::strays;
 use crate::text::{Text, words};
 
 pub fn argv(fixed: &str, rest: impl IntoIterator<Item = impl ToString>) -> Vec<Text> {
@@ -75,7 +76,7 @@ pub fn unitscope_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
 
 /// The `promote` command for a process, with a name if the one that it would choose is taken.
 pub fn promote(inquiry: &Inquiry, pid: Pid) -> String {
-    let stem = inquiry.service_name_for(pid);
+    let stem = strays::service_name_for(inquiry, pid);
     let is_free = UnitId::new(Manager::System, &format!("{stem}.service")).is_some_and(|unit| {
         let is_listed = inquiry
             .host

@@ -77,30 +77,6 @@ impl<'h> Inquiry<'h> {
         index
     }
 
-    /// Its own processes, and for a slice or a user's manager those of the units below it.
-    pub fn holds_processes(&self, unit: &UnitId, tree: &ProcessTree) -> bool {
-        let is_below = |other: &UnitId| Some(other.manager) == unit.runs_manager();
-        !tree.members.is_empty()
-            || unit.runs_manager().is_some()
-                && self
-                    .host
-                    .units
-                    .values()
-                    .any(|other| is_below(&other.id) && !other.members.is_empty())
-    }
-
-    /// When a reload left this active socket without a descriptor for one of its addresses. Only the journal tells.
-    pub fn socket_closed_at(&self, socket: &UnitId) -> Option<u64> {
-        self.state(socket).filter(|state| state.active.is_up())?;
-        let complaints =
-            self.optional(|| self.entries(JournalTopic::Complaints(socket.manager))).iter();
-        let mut own = complaints.filter(|entry| {
-            entry.field("CODE_FUNC") == Some("socket_coldplug") && entry.is_about(socket)
-        });
-        let at = own.rfind(|entry| entry.text().contains("functional"))?.monotonic?;
-        (self.history(socket)?.became_active_at < at).then_some(at)
-    }
-
     pub fn has_failed_units(&self, manager: Manager) -> bool {
         *self.cached(&self.failures, &manager, || {
             let mut units = self.host.units.values().filter(|unit| unit.id.manager == manager);
@@ -108,37 +84,6 @@ impl<'h> Inquiry<'h> {
                 unit.state.get().is_some_and(|state| state.active == ActiveState::Failed)
             })
         })
-    }
-
-    /// "active for 3 days · last result: success · 2 restarts · enabled", as far as that is known.
-    pub fn standing(&self, unit: &UnitId) -> Vec<String> {
-        let (Some(state), history) = (self.state(unit), self.history(unit)) else {
-            return Vec::new();
-        };
-        let since = history.map(|history| match state.active {
-            ActiveState::Active => history.became_active_at,
-            ActiveState::Inactive | ActiveState::Failed => history.became_inactive_at,
-            ActiveState::Reloading | ActiveState::Activating | ActiveState::Deactivating => {
-                history.changed_at
-            }
-        });
-        let enabled = unit.kind().is_expected_to_run().then(|| self.enabled(unit)).flatten();
-        let parts = [
-            since.filter(|at| *at != 0).map(|at| {
-                format!("{} for {}", state.active, words::calm_span(self.host.clock.since(at)))
-            }),
-            history.and_then(|history| Some(format!("result: {}", history.result.as_ref()?))),
-            history.and_then(|history| {
-                Some(words::count(usize::try_from(history.restarts?).ok()?, "restart", "restarts"))
-            }),
-            enabled
-                .map(|is_enabled| if *is_enabled { "enabled" } else { "not enabled" }.to_owned()),
-        ];
-        parts.into_iter().flatten().collect()
-    }
-
-    pub fn loaded_kill_mode(&self, unit: &UnitId) -> Option<KillMode> {
-        unit.kind().has_kill_mode().then(|| self.run(unit)?.kill_mode)?
     }
 
     /// Whether it has a run that a stop would end. False if that is unknown.
@@ -157,52 +102,6 @@ impl<'h> Inquiry<'h> {
         pids
     }
 
-    pub fn view(&self, id: &UnitId) -> UnitView {
-        let tree = self.tree(id);
-        let activity = match self.state(id).map(|state| state.active) {
-            None => Activity::Unknown,
-            Some(ActiveState::Activating) => Activity::Starting,
-            Some(ActiveState::Deactivating) => Activity::Stopping,
-            Some(ActiveState::Failed) => Activity::Failed,
-            Some(ActiveState::Inactive)
-                if tree.members.is_empty() && !self.triggers_of(id).is_empty() =>
-            {
-                Activity::Scheduled
-            }
-            Some(ActiveState::Inactive) => Activity::Stopped,
-            Some(_) if self.holds_processes(id, &tree) => Activity::Running,
-            Some(_) => Activity::Exited,
-        };
-        let is_loaded = self.state(id).is_some_and(State::exists);
-        let kill_mode = is_loaded.then(|| self.loaded_kill_mode(id)).flatten();
-        let schedule = matches!(activity, Activity::Scheduled | Activity::Failed)
-            .then(|| self.schedule(id))
-            .flatten();
-        UnitView { id: id.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
-    }
-
-    pub fn schedule(&self, id: &UnitId) -> Option<String> {
-        let trigger = *self.triggers_of(id).first()?;
-        let next = match self.trigger(trigger)?.next_at {
-            Some(at) => format!(
-                "next run in {} ({trigger})",
-                words::span(std::time::Duration::from_micros(
-                    at.saturating_sub(self.host.clock.monotonic)
-                ))
-            ),
-            None => format!("started on demand by {trigger}"),
-        };
-        let history = self.history(id)?;
-        Some(match history.became_inactive_at {
-            0 => format!("no run yet, {next}"),
-            at => format!(
-                "last run: {}, {} ago; {next}",
-                history.result_word(),
-                self.host.clock.ago(at)
-            ),
-        })
-    }
-
     /// Asks each user's manager that holds processes for its units.
     pub fn reach_user_managers(&self) {
         let mut managers: Vec<Manager> = (self.host.units.values())
@@ -214,18 +113,6 @@ impl<'h> Inquiry<'h> {
             // If it holds units with processes, their own facts say what is missing.
             self.optional(|| self.manager(manager));
         }
-    }
-
-    /// Asks for what the views of these units need first. While that is unread, building them all would be wasted.
-    pub fn is_ready_to_view(&self, units: &[&UnitId]) -> bool {
-        for unit in units {
-            if self.host.members(unit).is_empty() {
-                self.view(unit);
-            } else {
-                self.run(unit);
-            }
-        }
-        self.is_settled()
     }
 
     /// Every loaded service and scope, and any other unit that holds processes.
@@ -242,32 +129,144 @@ impl<'h> Inquiry<'h> {
         };
         self.host.sorted_units().into_iter().filter(is_listed).map(|unit| &unit.id).collect()
     }
+}
 
-    /// The unit, and what runs below it: a slice's units, or those of a user's manager.
-    pub fn units_within(&self, unit: &UnitId) -> Vec<UnitId> {
-        let mut found = vec![unit.clone()];
-        let mut next = 0;
-        while let Some(outer) = found.get(next).cloned() {
-            let inner: Vec<&UnitId> = match outer.runs_manager() {
-                Some(manager) => self
-                    .host
-                    .sorted_units()
-                    .into_iter()
-                    .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
-                    .map(|unit| &unit.id)
-                    .collect(),
-                None if outer.kind() == UnitKind::Slice => self
-                    .dependencies(&outer)
-                    .into_iter()
-                    .flat_map(|dependencies| dependencies.by(crate::host::Edge::RequiredBy))
-                    .collect(),
-                None => Vec::new(),
-            };
-            let unseen: Vec<UnitId> =
-                inner.into_iter().filter(|id| !found.contains(id)).cloned().collect();
-            found.extend(unseen);
-            next += 1;
+/// Its own processes, and for a slice or a user's manager those of the units below it.
+pub fn holds_processes(inquiry: &Inquiry, unit: &UnitId, tree: &ProcessTree) -> bool {
+    let is_below = |other: &UnitId| Some(other.manager) == unit.runs_manager();
+    !tree.members.is_empty()
+        || unit.runs_manager().is_some()
+            && inquiry
+                .host
+                .units
+                .values()
+                .any(|other| is_below(&other.id) && !other.members.is_empty())
+}
+
+/// When a reload left this active socket without a descriptor for one of its addresses. Only the journal tells.
+pub fn socket_closed_at(inquiry: &Inquiry, socket: &UnitId) -> Option<u64> {
+    inquiry.state(socket).filter(|state| state.active.is_up())?;
+    let complaints =
+        inquiry.optional(|| inquiry.entries(JournalTopic::Complaints(socket.manager))).iter();
+    let mut own = complaints.filter(|entry| {
+        entry.field("CODE_FUNC") == Some("socket_coldplug") && entry.is_about(socket)
+    });
+    let at = own.rfind(|entry| entry.text().contains("functional"))?.monotonic?;
+    (inquiry.history(socket)?.became_active_at < at).then_some(at)
+}
+
+/// "active for 3 days · last result: success · 2 restarts · enabled", as far as that is known.
+pub fn standing(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
+    let (Some(state), history) = (inquiry.state(unit), inquiry.history(unit)) else {
+        return Vec::new();
+    };
+    let since = history.map(|history| match state.active {
+        ActiveState::Active => history.became_active_at,
+        ActiveState::Inactive | ActiveState::Failed => history.became_inactive_at,
+        ActiveState::Reloading | ActiveState::Activating | ActiveState::Deactivating => {
+            history.changed_at
         }
-        found
+    });
+    let enabled = unit.kind().is_expected_to_run().then(|| inquiry.enabled(unit)).flatten();
+    let parts = [
+        since.filter(|at| *at != 0).map(|at| {
+            format!("{} for {}", state.active, words::calm_span(inquiry.host.clock.since(at)))
+        }),
+        history.and_then(|history| Some(format!("result: {}", history.result.as_ref()?))),
+        history.and_then(|history| {
+            Some(words::count(usize::try_from(history.restarts?).ok()?, "restart", "restarts"))
+        }),
+        enabled.map(|is_enabled| if *is_enabled { "enabled" } else { "not enabled" }.to_owned()),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+pub fn loaded_kill_mode(inquiry: &Inquiry, unit: &UnitId) -> Option<KillMode> {
+    unit.kind().has_kill_mode().then(|| inquiry.run(unit)?.kill_mode)?
+}
+
+pub fn view(inquiry: &Inquiry, id: &UnitId) -> UnitView {
+    let tree = inquiry.tree(id);
+    let activity = match inquiry.state(id).map(|state| state.active) {
+        None => Activity::Unknown,
+        Some(ActiveState::Activating) => Activity::Starting,
+        Some(ActiveState::Deactivating) => Activity::Stopping,
+        Some(ActiveState::Failed) => Activity::Failed,
+        Some(ActiveState::Inactive)
+            if tree.members.is_empty() && !inquiry.triggers_of(id).is_empty() =>
+        {
+            Activity::Scheduled
+        }
+        Some(ActiveState::Inactive) => Activity::Stopped,
+        Some(_) if holds_processes(inquiry, id, &tree) => Activity::Running,
+        Some(_) => Activity::Exited,
+    };
+    let is_loaded = inquiry.state(id).is_some_and(State::exists);
+    let kill_mode = is_loaded.then(|| loaded_kill_mode(inquiry, id)).flatten();
+    let schedule = matches!(activity, Activity::Scheduled | Activity::Failed)
+        .then(|| schedule(inquiry, id))
+        .flatten();
+    UnitView { id: id.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
+}
+
+pub fn schedule(inquiry: &Inquiry, id: &UnitId) -> Option<String> {
+    let trigger = *inquiry.triggers_of(id).first()?;
+    let next = match inquiry.trigger(trigger)?.next_at {
+        Some(at) => format!(
+            "next run in {} ({trigger})",
+            words::span(std::time::Duration::from_micros(
+                at.saturating_sub(inquiry.host.clock.monotonic)
+            ))
+        ),
+        None => format!("started on demand by {trigger}"),
+    };
+    let history = inquiry.history(id)?;
+    Some(match history.became_inactive_at {
+        0 => format!("no run yet, {next}"),
+        at => format!(
+            "last run: {}, {} ago; {next}",
+            history.result_word(),
+            inquiry.host.clock.ago(at)
+        ),
+    })
+}
+
+/// Asks for what the views of these units need first. While that is unread, building them all would be wasted.
+pub fn is_ready_to_view(inquiry: &Inquiry, units: &[&UnitId]) -> bool {
+    for unit in units {
+        if inquiry.host.members(unit).is_empty() {
+            view(inquiry, unit);
+        } else {
+            inquiry.run(unit);
+        }
     }
+    inquiry.is_settled()
+}
+
+/// The unit, and what runs below it: a slice's units, or those of a user's manager.
+pub fn units_within(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
+    let mut found = vec![unit.clone()];
+    let mut next = 0;
+    while let Some(outer) = found.get(next).cloned() {
+        let inner: Vec<&UnitId> = match outer.runs_manager() {
+            Some(manager) => inquiry
+                .host
+                .sorted_units()
+                .into_iter()
+                .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
+                .map(|unit| &unit.id)
+                .collect(),
+            None if outer.kind() == UnitKind::Slice => inquiry
+                .dependencies(&outer)
+                .into_iter()
+                .flat_map(|dependencies| dependencies.by(crate::host::Edge::RequiredBy))
+                .collect(),
+            None => Vec::new(),
+        };
+        let unseen: Vec<UnitId> =
+            inner.into_iter().filter(|id| !found.contains(id)).cloned().collect();
+        found.extend(unseen);
+        next += 1;
+    }
+    found
 }

@@ -3,6 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
+use super::known_programs;
+use super::launches;
+use super::logins;
+use super::rescues;
 use super::roles::{Member, Role, RoleEvidence};
 use crate::host::{ActiveState, Manager, Pid, UnitId, UnitKind};
 
@@ -55,7 +59,9 @@ pub fn roots_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let roots = tree.members.iter().filter(is_a_root).map(|member| member.pid);
     roots
         .filter(|pid| {
-            *pid != 1 && Some(*pid) != inquiry.host.machine.caller && !inquiry.holds_no_work(*pid)
+            *pid != 1
+                && Some(*pid) != inquiry.host.machine.caller
+                && !known_programs::holds_no_work(inquiry, *pid)
         })
         .collect()
 }
@@ -74,9 +80,9 @@ fn in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
 
 fn kind_of(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
     let pid = member.pid;
-    if inquiry.heads_a_login_or_job(pid)
-        || inquiry.holds_no_work(pid)
-        || inquiry.monitors_a_container(pid)
+    if known_programs::heads_a_login_or_job(inquiry, pid)
+        || known_programs::holds_no_work(inquiry, pid)
+        || known_programs::monitors_a_container(inquiry, pid)
     {
         return None;
     }
@@ -86,9 +92,9 @@ fn kind_of(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKi
     if is_supervised(inquiry, pid) {
         return Some(DaemonKind::Supervised);
     }
-    if member.depth == 0 && inquiry.is_a_rescue(unit) {
+    if member.depth == 0 && rescues::is_a_rescue(inquiry, unit) {
         let is_an_origin =
-            inquiry.rescue_of(pid)?.origins.iter().any(|origin| origin.root.pid == pid);
+            rescues::rescue_of(inquiry, pid)?.origins.iter().any(|origin| origin.root.pid == pid);
         return Some(if is_an_origin { DaemonKind::Rescued } else { DaemonKind::Orphan });
     }
     // A process whose role cannot be read may be an orphan.
@@ -105,14 +111,14 @@ fn kind_of(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKi
 }
 
 fn is_supervised(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.host.stat(pid).is_some_and(|stat| inquiry.is_a_supervisor(stat.ppid))
+    inquiry.host.stat(pid).is_some_and(|stat| known_programs::is_a_supervisor(inquiry, stat.ppid))
 }
 
 fn is_a_containers_first(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
     let Some(stat) = inquiry.host.stat(member.pid) else {
         return false;
     };
-    if inquiry.monitors_a_container(stat.ppid) {
+    if known_programs::monitors_a_container(inquiry, stat.ppid) {
         let mut siblings =
             inquiry.host.children(stat.ppid).iter().filter_map(|pid| inquiry.host.stat(*pid));
         return siblings.all(|sibling| sibling.start_time >= stat.start_time);
@@ -134,7 +140,7 @@ fn is_the_services_daemon(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> 
     member.role == Role::Main
         || member.evidence == RoleEvidence::NoMainProcess
             && unit.kind() == UnitKind::Service
-            && inquiry.began_with_the_start(unit, member.pid)
+            && launches::began_with_the_start(inquiry, unit, member.pid)
 }
 
 /// False for the services that stand for one login, one connection or one job.
@@ -150,7 +156,7 @@ fn runs_for_good(inquiry: &Inquiry, unit: &UnitId) -> bool {
     !is_a_login
         && !is_unnamed
         && !inquiry.triggers_of(unit).into_iter().any(starts_one_job)
-        && (unit.manager == Manager::System || inquiry.is_a_users_daemon(unit))
+        && (unit.manager == Manager::System || logins::is_a_users_daemon(inquiry, unit))
 }
 
 fn listens_by_itself(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
@@ -175,7 +181,7 @@ pub fn programs_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         member.role != Role::Leftover
             && (is_supervised(inquiry, member.pid)
                 || member.depth == 0 && member.role != Role::Control
-                || inquiry.has_detached(unit, member.pid))
+                || launches::has_detached(inquiry, unit, member.pid))
     };
     tree.members.iter().filter(is_a_program).map(|member| member.pid).collect()
 }
@@ -188,7 +194,7 @@ pub fn programs_that_return(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
             continue;
         };
         let is_launched = (member.depth > 0 || member.evidence == RoleEvidence::NoMainProcess)
-            && inquiry.began_with_the_start(unit, pid);
+            && launches::began_with_the_start(inquiry, unit, pid);
         // How many copies of one program a start launches can vary.
         let is_first_of_its_kind =
             || returning.iter().all(|other| inquiry.program(*other) != inquiry.program(pid));

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::inquiry::Inquiry;
+use super::known_programs;
+use super::programs;
 use super::roles::Role;
 use crate::host::program::{NAME_LIMIT, Runs, is_host_of_programs, runs};
 use crate::host::{Exec, Pid, UnitId};
@@ -71,8 +73,8 @@ fn is_instance(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool 
     });
     if is_sibling
         || is_supervised && !has_same_arguments
-        || !inquiry.runs_command(pid, exec)
-        || inquiry.survives_by_design(pid).is_some()
+        || !programs::runs_command(inquiry, pid, exec)
+        || known_programs::survives_by_design(inquiry, pid).is_some()
     {
         return false;
     }

@@ -102,99 +102,97 @@ fn is_cron_job(title: &[u8]) -> bool {
     first.is_some_and(|first| file_name(first).starts_with(b"CRON"))
 }
 
-impl Inquiry<'_> {
-    fn habits(&self, pid: Pid) -> impl Iterator<Item = KnownBehaviour> {
-        let rows = KNOWN.iter().filter(move |(name, sign, _)| self.shows(pid, name, *sign));
-        rows.map(|(_, _, habit)| *habit)
-    }
+fn habits(inquiry: &Inquiry, pid: Pid) -> impl Iterator<Item = KnownBehaviour> {
+    let rows = KNOWN.iter().filter(move |(name, sign, _)| shows(inquiry, pid, name, *sign));
+    rows.map(|(_, _, habit)| *habit)
+}
 
-    fn shows(&self, pid: Pid, known: &str, sign: Sign) -> bool {
-        let Some((process, stat)) = self.host.process(pid).zip(self.host.stat(pid)) else {
-            return false;
-        };
-        let name = stat.name.keyword();
-        match sign {
-            Sign::Prefix => name.starts_with(known),
-            Sign::InUnit(stems) => {
-                name.starts_with(known)
-                    && stems.iter().any(|stem| process.unit.stem().starts_with(stem))
-            }
-            Sign::Script if is_host_of_programs(name.as_bytes()) => {
-                self.program(pid).keyword() == known
-            }
-            _ if name != known => false,
-            Sign::Any | Sign::Script => true,
-            Sign::HasAChild => {
-                !self.host.children(pid).is_empty()
-                    && self.optional(|| self.run(&process.unit)).and_then(|run| run.main)
-                        != Some(pid)
-            }
-            Sign::Title(fits) => {
-                self.optional(|| self.command(pid)).is_some_and(|command| fits(command.raw.bytes()))
-            }
+fn shows(inquiry: &Inquiry, pid: Pid, known: &str, sign: Sign) -> bool {
+    let Some((process, stat)) = inquiry.host.process(pid).zip(inquiry.host.stat(pid)) else {
+        return false;
+    };
+    let name = stat.name.keyword();
+    match sign {
+        Sign::Prefix => name.starts_with(known),
+        Sign::InUnit(stems) => {
+            name.starts_with(known)
+                && stems.iter().any(|stem| process.unit.stem().starts_with(stem))
         }
+        Sign::Script if is_host_of_programs(name.as_bytes()) => {
+            inquiry.program(pid).keyword() == known
+        }
+        _ if name != known => false,
+        Sign::Any | Sign::Script => true,
+        Sign::HasAChild => {
+            !inquiry.host.children(pid).is_empty()
+                && inquiry.optional(|| inquiry.run(&process.unit)).and_then(|run| run.main)
+                    != Some(pid)
+        }
+        Sign::Title(fits) => inquiry
+            .optional(|| inquiry.command(pid))
+            .is_some_and(|command| fits(command.raw.bytes())),
     }
+}
 
-    pub fn spares_its_children(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| habit == KnownBehaviour::SparesItsChildren)
-            && self.role(pid) == Role::Main
-    }
+pub fn spares_its_children(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::SparesItsChildren)
+        && inquiry.role(pid) == Role::Main
+}
 
-    pub fn exits_on_sigterm(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| habit == KnownBehaviour::ExitsOnSigterm)
-    }
+pub fn exits_on_sigterm(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::ExitsOnSigterm)
+}
 
-    pub fn usually_exits_on_sighup(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| habit == KnownBehaviour::ExitsOnSighup)
-    }
+pub fn usually_exits_on_sighup(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::ExitsOnSighup)
+}
 
-    /// What it is, if it is meant to outlive whatever started it.
-    pub fn survives_by_design(&self, pid: Pid) -> Option<&'static str> {
-        self.habits(pid).find_map(|habit| match habit {
-            KnownBehaviour::Outlives(what)
-            | KnownBehaviour::OutlivesAsAJob(what)
-            | KnownBehaviour::IsKept(what)
-            | KnownBehaviour::Lingers(what) => Some(what),
-            KnownBehaviour::SparesItsChildren
-            | KnownBehaviour::ExitsOnSigterm
-            | KnownBehaviour::ExitsOnSighup
-            | KnownBehaviour::Supervises
-            | KnownBehaviour::MonitorsAContainer
-            | KnownBehaviour::DetachesItsWorkers => None,
+/// What it is, if it is meant to outlive whatever started it.
+pub fn survives_by_design(inquiry: &Inquiry, pid: Pid) -> Option<&'static str> {
+    habits(inquiry, pid).find_map(|habit| match habit {
+        KnownBehaviour::Outlives(what)
+        | KnownBehaviour::OutlivesAsAJob(what)
+        | KnownBehaviour::IsKept(what)
+        | KnownBehaviour::Lingers(what) => Some(what),
+        KnownBehaviour::SparesItsChildren
+        | KnownBehaviour::ExitsOnSigterm
+        | KnownBehaviour::ExitsOnSighup
+        | KnownBehaviour::Supervises
+        | KnownBehaviour::MonitorsAContainer
+        | KnownBehaviour::DetachesItsWorkers => None,
+    })
+}
+
+/// Whether the process is an SSH connection, a cron job or an at job.
+pub fn heads_a_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| matches!(habit, KnownBehaviour::OutlivesAsAJob(_)))
+}
+
+pub fn is_a_supervisor(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::Supervises)
+}
+
+pub fn monitors_a_container(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::MonitorsAContainer)
+}
+
+/// Whether the program is known to give its descendants sessions of their own as part of its ordinary work.
+pub fn detaches_by_design(inquiry: &Inquiry, pid: Pid) -> bool {
+    survives_by_design(inquiry, pid).is_some()
+        || habits(inquiry, pid).any(|habit| {
+            matches!(
+                habit,
+                KnownBehaviour::SparesItsChildren
+                    | KnownBehaviour::Supervises
+                    | KnownBehaviour::DetachesItsWorkers
+            )
         })
-    }
+}
 
-    /// Whether the process is an SSH connection, a cron job or an at job.
-    pub fn heads_a_login_or_job(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| matches!(habit, KnownBehaviour::OutlivesAsAJob(_)))
-    }
+pub fn is_kept_by_a_runtime(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| matches!(habit, KnownBehaviour::IsKept(_)))
+}
 
-    pub fn is_a_supervisor(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| habit == KnownBehaviour::Supervises)
-    }
-
-    pub fn monitors_a_container(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| habit == KnownBehaviour::MonitorsAContainer)
-    }
-
-    /// Whether the program is known to give its descendants sessions of their own as part of its ordinary work.
-    pub fn detaches_by_design(&self, pid: Pid) -> bool {
-        self.survives_by_design(pid).is_some()
-            || self.habits(pid).any(|habit| {
-                matches!(
-                    habit,
-                    KnownBehaviour::SparesItsChildren
-                        | KnownBehaviour::Supervises
-                        | KnownBehaviour::DetachesItsWorkers
-                )
-            })
-    }
-
-    pub fn is_kept_by_a_runtime(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| matches!(habit, KnownBehaviour::IsKept(_)))
-    }
-
-    pub fn holds_no_work(&self, pid: Pid) -> bool {
-        self.habits(pid).any(|habit| matches!(habit, KnownBehaviour::Lingers(_)))
-    }
+pub fn holds_no_work(inquiry: &Inquiry, pid: Pid) -> bool {
+    habits(inquiry, pid).any(|habit| matches!(habit, KnownBehaviour::Lingers(_)))
 }

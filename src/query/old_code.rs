@@ -44,30 +44,28 @@ impl EssentialService {
     }
 }
 
-impl<'h> Inquiry<'h> {
-    /// Reading its libraries is the costly part.
-    pub fn old_code(&self, pid: Pid, with_libraries: bool) -> Option<OldCode<'h>> {
-        /// A wrapper may write a script just before it runs it, and the two clocks differ a little.
-        const MARGIN: u64 = 1_000_000;
-        let stat = self.stat(pid).filter(|_| Some(pid) != self.host.machine.caller)?;
-        let executable = self.executable(pid)?;
-        let age = u64::try_from(self.host.age(stat).as_micros()).unwrap_or(u64::MAX);
-        let started = self.host.clock.real.saturating_sub(age);
-        let changed = |file: &'h Option<DatedFile>| {
-            let file = file.as_ref()?;
-            let at = file.changed_at.filter(|at| *at > started.saturating_add(MARGIN))?;
-            Some((&file.path, Duration::from_micros(at - started)))
-        };
-        let running = &executable.path;
-        if executable.is_replaced {
-            Some(OldCode::Executable(running))
-        } else if let Some((path, _)) = changed(&executable.superseded_at) {
-            Some(OldCode::Superseded { running, path })
-        } else if let Some((path, after)) = changed(&executable.script) {
-            Some(OldCode::Script(path, after))
-        } else {
-            let replaced = with_libraries.then(|| self.stale_libraries(pid))??;
-            (!replaced.is_empty()).then_some(OldCode::Libraries(replaced))
-        }
+/// Reading its libraries is the costly part.
+pub fn old_code<'h>(inquiry: &Inquiry<'h>, pid: Pid, with_libraries: bool) -> Option<OldCode<'h>> {
+    /// A wrapper may write a script just before it runs it, and the two clocks differ a little.
+    const MARGIN: u64 = 1_000_000;
+    let stat = inquiry.stat(pid).filter(|_| Some(pid) != inquiry.host.machine.caller)?;
+    let executable = inquiry.executable(pid)?;
+    let age = u64::try_from(inquiry.host.age(stat).as_micros()).unwrap_or(u64::MAX);
+    let started = inquiry.host.clock.real.saturating_sub(age);
+    let changed = |file: &'h Option<DatedFile>| {
+        let file = file.as_ref()?;
+        let at = file.changed_at.filter(|at| *at > started.saturating_add(MARGIN))?;
+        Some((&file.path, Duration::from_micros(at - started)))
+    };
+    let running = &executable.path;
+    if executable.is_replaced {
+        Some(OldCode::Executable(running))
+    } else if let Some((path, _)) = changed(&executable.superseded_at) {
+        Some(OldCode::Superseded { running, path })
+    } else if let Some((path, after)) = changed(&executable.script) {
+        Some(OldCode::Script(path, after))
+    } else {
+        let replaced = with_libraries.then(|| inquiry.stale_libraries(pid))??;
+        (!replaced.is_empty()).then_some(OldCode::Libraries(replaced))
     }
 }

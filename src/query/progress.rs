@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Inquiry;
+use super::requests;
 use super::requests::is_a_client;
 use super::roles::Role;
 use crate::host::{
@@ -72,185 +73,183 @@ impl StopPhase {
     }
 }
 
-impl<'h> Inquiry<'h> {
-    /// Those with a job, sorted.
-    fn busy_units(&self, manager: Manager) -> std::rc::Rc<Vec<&'h UnitId>> {
-        self.cached(&self.busy, &manager, || {
-            let units = self.host.units.values();
-            let mut busy: Vec<&UnitId> = units
-                .filter(|unit| {
-                    unit.id.manager == manager
-                        && unit.state.get().is_some_and(|state| state.has_job)
-                })
-                .map(|unit| &unit.id)
-                .collect();
-            busy.sort_unstable();
-            busy
-        })
-    }
-
-    pub fn queued_job(&self, unit: &UnitId) -> Option<&'h QueuedJob> {
-        self.state(unit).filter(|state| state.has_job)?;
-        self.job(unit)?.as_ref()
-    }
-
-    fn is_after(&self, later: &UnitId, earlier: &UnitId) -> bool {
-        self.dependencies(later).is_some_and(|found| found.has(Edge::After, earlier))
-    }
-
-    /// The queued jobs that a stop or a start of this unit has to wait for. Mirrors `job_compare`.
-    pub fn jobs_ahead(&self, unit: &UnitId, stops: bool) -> Vec<&'h UnitId> {
-        let is_ahead = |other: &&UnitId| {
-            *other != unit
-                && self.queued_job(other).is_some_and(|job| {
-                    job.kind.stops() && self.is_after(other, unit)
-                        || !stops && self.is_after(unit, other)
-                })
-        };
-        self.busy_units(unit.manager).iter().copied().filter(is_ahead).collect()
-    }
-
-    fn waits_for(&self, unit: &UnitId) -> Vec<&'h UnitId> {
-        let waiting = self.queued_job(unit).filter(|job| !job.is_running);
-        waiting.map(|job| self.jobs_ahead(unit, job.kind.stops())).unwrap_or_default()
-    }
-
-    /// All that `step` leads to from this unit, nearest first.
-    fn closure(unit: &UnitId, step: impl Fn(&UnitId) -> Vec<&'h UnitId>) -> Vec<&'h UnitId> {
-        let (mut found, mut next) = (step(unit), 0);
-        while let Some(one) = found.get(next).copied() {
-            let unseen: Vec<_> = step(one)
-                .into_iter()
-                .filter(|other| *other != unit && !found.contains(other))
-                .collect();
-            found.extend(unseen);
-            next += 1;
-        }
-        found
-    }
-
-    /// The jobs that a start of this unit has to wait for, and those that they wait for in turn.
-    pub fn jobs_ahead_of_a_start(&self, unit: &UnitId) -> Vec<&'h UnitId> {
-        Self::closure(unit, |one| {
-            if one == unit { self.jobs_ahead(unit, false) } else { self.waits_for(one) }
-        })
-    }
-
-    /// The units whose jobs cannot run until this one's has ended.
-    pub fn jobs_behind(&self, unit: &UnitId) -> Vec<&'h UnitId> {
-        let busy = self.busy_units(unit.manager);
-        let waiting: Vec<(&UnitId, Vec<&UnitId>)> =
-            busy.iter().map(|other| (*other, self.waits_for(other))).collect();
-        Self::closure(unit, |ahead| {
-            let behind = waiting.iter().filter(|(_, awaited)| awaited.contains(&ahead));
-            behind.map(|(other, _)| *other).collect()
-        })
-    }
-
-    /// The commands that wait for this unit's job, or for one behind it.
-    pub fn waiters(&self, unit: &UnitId) -> Vec<Pid> {
-        let mut clients = self.host.named(|name| is_a_client(name.bytes()));
-        clients.retain(|pid| Some(*pid) != self.host.machine.caller);
-        if clients.is_empty() || self.queued_job(unit).is_none() {
-            return Vec::new();
-        }
-        let behind = self.jobs_behind(unit);
-        clients.retain(|pid| {
-            let request = self.optional(|| self.request_by(*pid)).filter(|request| request.blocks);
-            request.is_some_and(|request| {
-                request.names(self, unit) || behind.iter().any(|other| request.names(self, other))
+/// Those with a job, sorted.
+fn busy_units<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> std::rc::Rc<Vec<&'h UnitId>> {
+    inquiry.cached(&inquiry.busy, &manager, || {
+        let units = inquiry.host.units.values();
+        let mut busy: Vec<&UnitId> = units
+            .filter(|unit| {
+                unit.id.manager == manager && unit.state.get().is_some_and(|state| state.has_job)
             })
-        });
-        clients
-    }
+            .map(|unit| &unit.id)
+            .collect();
+        busy.sort_unstable();
+        busy
+    })
+}
 
-    pub fn standing_of_stop(&self, unit: &UnitId) -> Option<StopUnderWay> {
-        /// systemd's timers are that coarse, and a busy one is later still.
-        const SLACK: Duration = Duration::from_secs(3);
-        let state = self.state(unit).filter(|state| {
-            state.active == ActiveState::Deactivating && unit.kind().has_kill_mode()
-        })?;
-        let phase = StopPhase::of(unit.kind(), &state.sub);
-        let (history, run, settings) =
-            (self.history(unit), self.run(unit), self.stop_settings(unit));
-        let (history, run, settings) = (history?, run?, settings?);
-        let mut spent = self.host.clock.since(history.changed_at.max(history.left_active_at));
-        if phase.wait == Wait::ForCommand {
-            // Each command has a timer of its own.
-            let command = run.control.and_then(|pid| self.host.stat(pid));
-            spent = command.map_or(spent, |stat| spent.min(self.host.age(stat)));
-        }
-        let limit = settings.timeout_abort.filter(|_| phase.wait == Wait::AfterWatchdogSignal);
-        let left =
-            match self.behaviour(unit.manager)?.timeout(limit.unwrap_or(settings.timeout_stop)) {
-                None => TimeLeft::Unlimited,
-                Some(limit) if spent > limit.saturating_add(SLACK) => TimeLeft::Extended,
-                Some(limit) => TimeLeft::Until(limit.saturating_sub(spent)),
-            };
-        Some(StopUnderWay { phase, left })
-    }
+pub fn queued_job<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h QueuedJob> {
+    inquiry.state(unit).filter(|state| state.has_job)?;
+    inquiry.job(unit)?.as_ref()
+}
 
-    /// How long it has been starting or stopping, if it is.
-    fn time_under_way(&self, unit: &UnitId) -> Option<Duration> {
-        // A device is "activating" for as long as it is only tentative.
-        let state = self.state(unit).filter(|_| unit.kind().has_kill_mode())?;
-        let began_at = match state.active {
-            ActiveState::Activating if !state.awaits_auto_restart() => self.run(unit)?.started_at,
-            ActiveState::Deactivating => {
-                let (history, run) = self.history(unit).zip(self.run(unit))?;
-                // A start that is cut off has never been active.
-                if history.left_active_at >= run.started_at {
-                    history.left_active_at
-                } else {
-                    history.changed_at
-                }
-            }
-            ActiveState::Reloading => self.history(unit)?.changed_at,
-            _ => return None,
-        };
-        Some(self.host.clock.since(began_at))
-    }
+fn is_after(inquiry: &Inquiry, later: &UnitId, earlier: &UnitId) -> bool {
+    inquiry.dependencies(later).is_some_and(|found| found.has(Edge::After, earlier))
+}
 
-    fn holders_of_job(&self, unit: &UnitId, standing: Option<StopUnderWay>) -> Vec<Pid> {
-        let Some(run) = self.run(unit) else {
-            return Vec::new();
-        };
-        let leaders: Vec<(Pid, Role)> = self.leaders_in(unit, run).collect();
-        let wait = standing.map_or(Wait::ForCommand, |standing| standing.phase.wait);
-        let reaches_members = run.kill_mode == Some(KillMode::ControlGroup)
-            || run.kill_mode == Some(KillMode::Mixed) && wait == Wait::AfterKill;
-        match (wait, leaders.iter().find(|(_, role)| *role == Role::Control)) {
-            (Wait::ForCommand, Some((control, _))) => vec![*control],
-            _ if leaders.is_empty() && wait != Wait::ForCommand && reaches_members => {
-                self.cgroup_members(unit)
-            }
-            _ => leaders.into_iter().map(|(pid, _)| pid).collect(),
-        }
-    }
+/// The queued jobs that a stop or a start of this unit has to wait for. Mirrors `job_compare`.
+pub fn jobs_ahead<'h>(inquiry: &Inquiry<'h>, unit: &UnitId, stops: bool) -> Vec<&'h UnitId> {
+    let is_ahead = |other: &&UnitId| {
+        *other != unit
+            && queued_job(inquiry, other).is_some_and(|job| {
+                job.kind.stops() && is_after(inquiry, other, unit)
+                    || !stops && is_after(inquiry, unit, other)
+            })
+    };
+    busy_units(inquiry, unit.manager).iter().copied().filter(is_ahead).collect()
+}
 
-    pub fn progress(&self, unit: &UnitId) -> Option<JobProgress> {
-        let (state, job) = (self.state(unit)?, self.queued_job(unit));
-        let (own, waits_for) = (self.time_under_way(unit), self.waits_for(unit));
-        if job.is_none() && own.is_none() {
-            return None;
-        }
-        let ahead = Self::closure(unit, |one| self.waits_for(one));
-        let is_stopping = |one: &UnitId| {
-            self.state(one).is_some_and(|state| state.active == ActiveState::Deactivating)
-        };
-        let standing = self.standing_of_stop(unit);
-        let held_by = own.map(|_| self.holders_of_job(unit, standing)).unwrap_or_default();
-        Some(JobProgress {
-            job: job.map(|job| job.kind.clone()),
-            phase: (own.is_some() || job.is_some_and(|job| job.is_running))
-                .then(|| state.sub.clone()),
-            standing,
-            waited: own
-                .or_else(|| ahead.iter().filter_map(|one| self.time_under_way(one)).max())
-                .unwrap_or_default(),
-            held_by,
-            is_held_by_a_stop: is_stopping(unit) || ahead.into_iter().any(is_stopping),
-            waits_for: waits_for.into_iter().cloned().collect(),
+fn waits_for<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+    let waiting = queued_job(inquiry, unit).filter(|job| !job.is_running);
+    waiting.map(|job| jobs_ahead(inquiry, unit, job.kind.stops())).unwrap_or_default()
+}
+
+/// All that `step` leads to from this unit, nearest first.
+fn reachable<'h>(unit: &UnitId, step: impl Fn(&UnitId) -> Vec<&'h UnitId>) -> Vec<&'h UnitId> {
+    let (mut found, mut next) = (step(unit), 0);
+    while let Some(one) = found.get(next).copied() {
+        let unseen: Vec<_> = step(one)
+            .into_iter()
+            .filter(|other| *other != unit && !found.contains(other))
+            .collect();
+        found.extend(unseen);
+        next += 1;
+    }
+    found
+}
+
+/// The jobs that a start of this unit has to wait for, and those that they wait for in turn.
+pub fn jobs_ahead_of_a_start<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+    reachable(unit, |one| {
+        if one == unit { jobs_ahead(inquiry, unit, false) } else { waits_for(inquiry, one) }
+    })
+}
+
+/// The units whose jobs cannot run until this one's has ended.
+pub fn jobs_behind<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+    let busy = busy_units(inquiry, unit.manager);
+    let waiting: Vec<(&UnitId, Vec<&UnitId>)> =
+        busy.iter().map(|other| (*other, waits_for(inquiry, other))).collect();
+    reachable(unit, |ahead| {
+        let behind = waiting.iter().filter(|(_, awaited)| awaited.contains(&ahead));
+        behind.map(|(other, _)| *other).collect()
+    })
+}
+
+/// The commands that wait for this unit's job, or for one behind it.
+pub fn waiters(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+    let mut clients = inquiry.host.named(|name| is_a_client(name.bytes()));
+    clients.retain(|pid| Some(*pid) != inquiry.host.machine.caller);
+    if clients.is_empty() || queued_job(inquiry, unit).is_none() {
+        return Vec::new();
+    }
+    let behind = jobs_behind(inquiry, unit);
+    clients.retain(|pid| {
+        let request = inquiry
+            .optional(|| requests::request_by(inquiry, *pid))
+            .filter(|request| request.blocks);
+        request.is_some_and(|request| {
+            request.names(inquiry, unit) || behind.iter().any(|other| request.names(inquiry, other))
         })
+    });
+    clients
+}
+
+pub fn standing_of_stop(inquiry: &Inquiry, unit: &UnitId) -> Option<StopUnderWay> {
+    /// systemd's timers are that coarse, and a busy one is later still.
+    const SLACK: Duration = Duration::from_secs(3);
+    let state = inquiry
+        .state(unit)
+        .filter(|state| state.active == ActiveState::Deactivating && unit.kind().has_kill_mode())?;
+    let phase = StopPhase::of(unit.kind(), &state.sub);
+    let (history, run, settings) =
+        (inquiry.history(unit), inquiry.run(unit), inquiry.stop_settings(unit));
+    let (history, run, settings) = (history?, run?, settings?);
+    let mut spent = inquiry.host.clock.since(history.changed_at.max(history.left_active_at));
+    if phase.wait == Wait::ForCommand {
+        // Each command has a timer of its own.
+        let command = run.control.and_then(|pid| inquiry.host.stat(pid));
+        spent = command.map_or(spent, |stat| spent.min(inquiry.host.age(stat)));
     }
+    let limit = settings.timeout_abort.filter(|_| phase.wait == Wait::AfterWatchdogSignal);
+    let left =
+        match inquiry.behaviour(unit.manager)?.timeout(limit.unwrap_or(settings.timeout_stop)) {
+            None => TimeLeft::Unlimited,
+            Some(limit) if spent > limit.saturating_add(SLACK) => TimeLeft::Extended,
+            Some(limit) => TimeLeft::Until(limit.saturating_sub(spent)),
+        };
+    Some(StopUnderWay { phase, left })
+}
+
+/// How long it has been starting or stopping, if it is.
+fn time_under_way(inquiry: &Inquiry, unit: &UnitId) -> Option<Duration> {
+    // A device is "activating" for as long as it is only tentative.
+    let state = inquiry.state(unit).filter(|_| unit.kind().has_kill_mode())?;
+    let began_at = match state.active {
+        ActiveState::Activating if !state.awaits_auto_restart() => inquiry.run(unit)?.started_at,
+        ActiveState::Deactivating => {
+            let (history, run) = inquiry.history(unit).zip(inquiry.run(unit))?;
+            // A start that is cut off has never been active.
+            if history.left_active_at >= run.started_at {
+                history.left_active_at
+            } else {
+                history.changed_at
+            }
+        }
+        ActiveState::Reloading => inquiry.history(unit)?.changed_at,
+        _ => return None,
+    };
+    Some(inquiry.host.clock.since(began_at))
+}
+
+fn holders_of_job(inquiry: &Inquiry, unit: &UnitId, standing: Option<StopUnderWay>) -> Vec<Pid> {
+    let Some(run) = inquiry.run(unit) else {
+        return Vec::new();
+    };
+    let leaders: Vec<(Pid, Role)> = inquiry.leaders_in(unit, run).collect();
+    let wait = standing.map_or(Wait::ForCommand, |standing| standing.phase.wait);
+    let reaches_members = run.kill_mode == Some(KillMode::ControlGroup)
+        || run.kill_mode == Some(KillMode::Mixed) && wait == Wait::AfterKill;
+    match (wait, leaders.iter().find(|(_, role)| *role == Role::Control)) {
+        (Wait::ForCommand, Some((control, _))) => vec![*control],
+        _ if leaders.is_empty() && wait != Wait::ForCommand && reaches_members => {
+            inquiry.cgroup_members(unit)
+        }
+        _ => leaders.into_iter().map(|(pid, _)| pid).collect(),
+    }
+}
+
+pub fn progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
+    let (state, job) = (inquiry.state(unit)?, queued_job(inquiry, unit));
+    let (own, blockers) = (time_under_way(inquiry, unit), waits_for(inquiry, unit));
+    if job.is_none() && own.is_none() {
+        return None;
+    }
+    let ahead = reachable(unit, |one| waits_for(inquiry, one));
+    let is_stopping = |one: &UnitId| {
+        inquiry.state(one).is_some_and(|state| state.active == ActiveState::Deactivating)
+    };
+    let standing = standing_of_stop(inquiry, unit);
+    let held_by = own.map(|_| holders_of_job(inquiry, unit, standing)).unwrap_or_default();
+    Some(JobProgress {
+        job: job.map(|job| job.kind.clone()),
+        phase: (own.is_some() || job.is_some_and(|job| job.is_running)).then(|| state.sub.clone()),
+        standing,
+        waited: own
+            .or_else(|| ahead.iter().filter_map(|one| time_under_way(inquiry, one)).max())
+            .unwrap_or_default(),
+        held_by,
+        is_held_by_a_stop: is_stopping(unit) || ahead.into_iter().any(is_stopping),
+        waits_for: blockers.into_iter().cloned().collect(),
+    })
 }

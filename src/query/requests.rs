@@ -129,13 +129,11 @@ pub fn commands_in(line: &str) -> Vec<Vec<&str>> {
         .collect()
 }
 
-impl Inquiry<'_> {
-    /// What this process is asking for, if it is one of the programs that speak to systemd themselves.
-    pub fn request_by(&self, pid: Pid) -> Option<JobRequest> {
-        let args: Vec<_> = self.command(pid)?.args().map(unicode).collect();
-        let is_client = is_a_client(file_name(args.first()?.as_bytes()));
-        JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>()).filter(|_| is_client)
-    }
+/// What this process is asking for, if it is one of the programs that speak to systemd themselves.
+pub fn request_by(inquiry: &Inquiry, pid: Pid) -> Option<JobRequest> {
+    let args: Vec<_> = inquiry.command(pid)?.args().map(unicode).collect();
+    let is_client = is_a_client(file_name(args.first()?.as_bytes()));
+    JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>()).filter(|_| is_client)
 }
 
 pub fn is_a_client(name: &[u8]) -> bool {

@@ -7,6 +7,10 @@ use strum::{Display, IntoStaticStr};
 
 use super::Inquiry;
 use super::inquiry::LedUnits;
+use super::launches;
+use super::logins;
+use super::programs;
+use super::strays;
 use super::strays::Detachment;
 use crate::host::{Host, Leaders, Manager, Pid, Run, Stat, UnitId, UnitKind};
 
@@ -234,7 +238,7 @@ impl<'h> Inquiry<'h> {
         }
         self.link_to_leftovers(&mut roots);
         if let Some(run) = run.filter(|_| unit.kind() == UnitKind::Service) {
-            self.find_latecomers(unit, run, &mut roots);
+            launches::find_latecomers(self, unit, run, &mut roots);
         }
         roots.sort_by_key(|root| (root.role, root.pid));
 
@@ -256,11 +260,13 @@ impl<'h> Inquiry<'h> {
                     Some(role) => (role, RoleEvidence::NamedBySystemd),
                     None if is_a_login
                         && inherited == Role::Member
-                        && self.heads_a_nohup_job(pid) =>
+                        && logins::heads_a_nohup_job(self, pid) =>
                     {
                         (Role::Orphan, RoleEvidence::StartedByNohup)
                     }
-                    None if inherited.is_own() && self.is_a_detached_orphan(unit, pid) => {
+                    None if inherited.is_own()
+                        && launches::is_a_detached_orphan(self, unit, pid) =>
+                    {
                         (Role::Orphan, RoleEvidence::DetachedFromParent)
                     }
                     None => (inherited, RoleEvidence::DescendsFrom(head)),
@@ -326,7 +332,7 @@ impl<'h> Inquiry<'h> {
             _ if main.is_none() && self.was_a_worker(unit, run, pid, stat) => {
                 (Role::Worker, RoleEvidence::LikeExitedMain(run.exited_main.unwrap_or_default()))
             }
-            _ if self.is_a_helper(unit, run, pid, stat) => {
+            _ if launches::is_a_helper(self, unit, run, pid, stat) => {
                 (Role::Helper, RoleEvidence::LaunchedByStart)
             }
             Some(true) => (Role::Orphan, RoleEvidence::SameInvocation),
@@ -336,11 +342,11 @@ impl<'h> Inquiry<'h> {
 
     /// A stop changes no role, but the exit of the main process reparents its workers, and they then look like orphans.
     fn was_a_worker(&self, unit: &UnitId, run: &Run, pid: Pid, stat: &Stat) -> bool {
-        let stayed_in_its_session =
-            run.exited_main == Some(stat.session) && self.how_started(pid).0 != Detachment::Nohup;
+        let stayed_in_its_session = run.exited_main == Some(stat.session)
+            && strays::how_started(self, pid).0 != Detachment::Nohup;
         stayed_in_its_session
             || self.start(unit).is_some_and(|start| {
-                start.exec_start.iter().any(|exec| self.runs_binary(pid, exec))
+                start.exec_start.iter().any(|exec| programs::runs_binary(self, pid, exec))
             })
     }
 

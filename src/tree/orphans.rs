@@ -6,7 +6,9 @@ use crate::host::{Pid, UnitId};
 use crate::impact::findings::protection::simulate_covered;
 use crate::impact::wording::role::explain_role;
 use crate::query::Inquiry;
+use crate::query::known_programs;
 use crate::query::roles::{Member, Role};
+use crate::query::strays;
 use crate::query::strays::Detachment;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +24,7 @@ pub struct Orphan {
 
 /// A scope cannot be restarted, so its orphans' fate is that of a stop or, in a login session, of a logout.
 pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
-    let roots = inquiry.stray_roots(unit);
+    let roots = strays::stray_roots(inquiry, unit);
     if roots.is_empty() {
         return Vec::new();
     }
@@ -36,10 +38,10 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
 }
 
 fn describe(inquiry: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
-    let (how, signs) = inquiry.how_started(root.pid);
+    let (how, signs) = strays::how_started(inquiry, root.pid);
     let mut evidence = explain_role(inquiry, root);
     evidence.extend(signs.into_iter().map(String::from));
-    let design = inquiry.survives_by_design(root.pid);
+    let design = known_programs::survives_by_design(inquiry, root.pid);
     evidence.extend(
         design.map(|what| format!("It has outlived what started it, as {what} is meant to.")),
     );

@@ -11,6 +11,7 @@ use crate::impact::wording::fate::reason;
 use crate::impact::wording::role::explain_role;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::query::Inquiry;
+use crate::query::strays;
 use crate::text::{escape, file_name, words};
 
 const DEEPEST_INDENT: u32 = 8;
@@ -127,7 +128,8 @@ pub fn details(inquiry: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc 
     ];
     if let Some(member) = inquiry.member(pid) {
         let (how, signs) =
-            if member.is_stray_root() { Some(inquiry.how_started(pid)) } else { None }.unzip();
+            if member.is_stray_root() { Some(strays::how_started(inquiry, pid)) } else { None }
+                .unzip();
         let role = row("Role", String::new())
             .add(member.role.into(), member.role)
             .add(Tone::Plain, how.map(|how| format!(", {how}")).unwrap_or_default());

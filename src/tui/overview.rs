@@ -9,8 +9,11 @@ use super::notes::{Note, note};
 use crate::host::{Host, Pid, Process, Unit, UnitId};
 use crate::output::doc::Tone;
 use crate::query::Inquiry;
+use crate::query::activity;
 use crate::query::activity::{Activity, UnitView};
+use crate::query::known_programs;
 use crate::query::roles::Role;
+use crate::query::strays;
 use crate::query::strays::Detachment;
 
 #[derive(Clone, Debug)]
@@ -76,15 +79,15 @@ pub struct Summary {
 
 impl Summary {
     fn of(inquiry: &Inquiry, id: &UnitId, hosts_a_foreign_leader: bool) -> Self {
-        let view = inquiry.view(id);
+        let view = activity::view(inquiry, id);
         let stray = |pid, role| Stray {
             pid,
             unit: view.id.clone(),
             role,
-            how: inquiry.how_started(pid).0,
-            is_by_design: inquiry.survives_by_design(pid).is_some(),
+            how: strays::how_started(inquiry, pid).0,
+            is_by_design: known_programs::survives_by_design(inquiry, pid).is_some(),
         };
-        let strays = inquiry.stray_roots(id).into_iter();
+        let strays = strays::stray_roots(inquiry, id).into_iter();
         Self {
             strays: strays.map(|root| stray(root.pid, root.role)).collect(),
             load: Load::of_unit(inquiry.host, id),
@@ -165,7 +168,7 @@ impl Overview {
     pub fn prefetch(&self, inquiry: &Inquiry) {
         let empty = self.units.iter().filter(|row| row.summary.load.processes == 0);
         let still_listed = empty.map(UnitRow::id).filter(|id| inquiry.host.unit(id).is_some());
-        inquiry.is_ready_to_view(&still_listed.collect::<Vec<_>>());
+        activity::is_ready_to_view(inquiry, &still_listed.collect::<Vec<_>>());
     }
 
     /// The overview that follows this one. `marks` gives what is known of a unit's findings.
@@ -191,7 +194,7 @@ impl Overview {
             .collect();
         let changed: Vec<&UnitId> =
             listed.iter().copied().filter(|id| !kept.contains_key(id)).collect();
-        if !inquiry.is_ready_to_view(&changed) {
+        if !activity::is_ready_to_view(inquiry, &changed) {
             return Self::default();
         }
         let row = |id: &UnitId| {

@@ -13,6 +13,7 @@ use crate::forecast::scenario::Action;
 use crate::host::{Host, Pid, UnitId};
 use crate::impact::job::Forecast;
 use crate::output::doc::Doc;
+use crate::query::activity;
 use crate::query::{Inquiry, Unread};
 use crate::tree::process;
 
@@ -87,7 +88,7 @@ pub fn closeup(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> Selecti
         }
         SelectionDetails {
             focus: focus.clone(),
-            standing: unit.map(|unit| inquiry.standing(unit)).unwrap_or_default(),
+            standing: unit.map(|unit| activity::standing(inquiry, unit)).unwrap_or_default(),
             details: focus
                 .process
                 .map(|pid| process::details(inquiry, pid, forecast.as_ref()))

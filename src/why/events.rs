@@ -6,6 +6,7 @@ use super::runs::{self, EndKind, RunEnding};
 use super::{SECOND, log, requesters, victims};
 use crate::host::program::is_host_of_programs;
 use crate::host::{Fact, JournalEntry, JournalExcerpt, JournalTopic, Manager, Need, Pid, UnitId};
+use crate::query::progress;
 use crate::query::progress::JobProgress;
 use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 use crate::store::journal_record::{self, JournalRecord, ProcessRecord, Requester};
@@ -225,7 +226,7 @@ pub fn tell(inquiry: &Inquiry, question: &WhyQuery) -> WhyAnswer {
         is_a_unit: found
             .is_some_and(|found| found.state.get().is_some_and(crate::host::State::exists)),
         under_way: found
-            .and_then(|found| inquiry.optional(|| inquiry.progress(&found.id)))
+            .and_then(|found| inquiry.optional(|| progress::progress(inquiry, &found.id)))
             .filter(|progress| progress.is_held_by_a_stop),
         ..WhyAnswer::default()
     };

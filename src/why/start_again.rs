@@ -2,6 +2,7 @@
 
 use crate::host::{Executable, Launch};
 use crate::query::Inquiry;
+use crate::query::rights;
 use crate::query::rights::repeated_restrictions;
 use crate::store::journal_record::ProcessRecord;
 use crate::text::{Text, words};
@@ -48,7 +49,7 @@ pub fn line_for(inquiry: &Inquiry, found: &ProcessRecord) -> Result<Vec<String>,
     let name: String = (found.label().chars().take_while(|c| !". ".contains(*c)))
         .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
         .collect();
-    let lost = inquiry.lost_restrictions(pid, launch, launch.uid);
+    let lost = rights::lost_restrictions(inquiry, pid, launch, launch.uid);
     if !lost.is_empty() {
         return Err(format!("it had {}, and would run without that", words::list(&lost)));
     }

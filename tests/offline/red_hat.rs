@@ -10,6 +10,7 @@ use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
 
 use crate::unit;
+use unitscope::query::strays;
 
 const AGENT: &str = "agent.service";
 const OTHER: &str = "systemd-journald.service";
@@ -29,7 +30,7 @@ fn restart(host: &Host) -> Forecast {
 }
 
 fn orphan(host: &Host) -> Pid {
-    ask_without_reading(host, |inquiry| inquiry.stray_roots(&unit(AGENT))[0].pid).value
+    ask_without_reading(host, |inquiry| strays::stray_roots(inquiry, &unit(AGENT))[0].pid).value
 }
 
 fn link(host: &mut Host, edge: Edge, other: UnitId) {

@@ -15,6 +15,7 @@ use unitscope::store::snapshot::{self, SIZE_LIMIT};
 use unitscope::tree::{self, orphans, process};
 
 use crate::{pid_of, unit};
+use unitscope::query::activity;
 
 /// The demo's story, as the first release recorded it. It must open for good, so it is never recorded again.
 const FIXTURE: &[u8] = include_bytes!("../fixtures/v1.snapshot");
@@ -142,7 +143,7 @@ fn ask_everything(host: &Host) -> usize {
         tree::report::orphans(host, &orphans::all(inquiry), true);
         finding_text::check("", &check::check(inquiry, None), true);
         let views: Vec<_> =
-            inquiry.listed_units().into_iter().map(|unit| inquiry.view(unit)).collect();
+            inquiry.listed_units().into_iter().map(|unit| activity::view(inquiry, unit)).collect();
         tree::report::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {
             forecast::whole(host, &Forecast::of_job(inquiry, &view.id, Action::Stop));

@@ -16,7 +16,9 @@ use crate::host::{Manager, Pid, ProcessId, State, UnitId, UnitKind};
 use crate::impact::job::Forecast;
 use crate::query::Inquiry;
 use crate::query::daemons::{self, DaemonKind};
+use crate::query::known_programs;
 use crate::query::ports::{FIRST_EPHEMERAL_PORT, Ports};
+use crate::query::rescues;
 use crate::query::roles::Member;
 use crate::store::journal_record::ProcessRecord;
 
@@ -202,7 +204,7 @@ fn wanted_again(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Requir
 fn is_in_a_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
     std::iter::once(pid)
         .chain(inquiry.host.ancestors(pid))
-        .any(|pid| inquiry.heads_a_login_or_job(pid))
+        .any(|pid| known_programs::heads_a_login_or_job(inquiry, pid))
 }
 
 /// Every daemon on the host, whatever the forecast says, and every other process that the forecast lists or that was moved.
@@ -226,8 +228,8 @@ fn expect_processes(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Ve
             continue;
         };
         let outcome = effects.processes.get(pid);
-        let is_rescued =
-            outcome.is_some_and(|outcome| outcome.is_moved) || inquiry.rescue_of(pid).is_some();
+        let is_rescued = outcome.is_some_and(|outcome| outcome.is_moved)
+            || rescues::rescue_of(inquiry, pid).is_some();
         let is_reached = |unit: &UnitId| {
             effects.affected.get(unit).is_some() || effects.affected.reloaded.contains(unit)
         };

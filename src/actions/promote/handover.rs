@@ -275,8 +275,8 @@ impl Actor<'_> {
                 unit_started_at: inquiry.run(from).map_or(0, |run| run.started_at),
                 cgroups: cgroups.as_slice().into(),
             };
-            let earlier =
-                inquiry.rescue_of(root.pid).and_then(|rescue| rescue.origins.first().cloned());
+            let earlier = crate::query::rescues::rescue_of(inquiry, root.pid)
+                .and_then(|rescue| rescue.origins.first().cloned());
             let mut logs: Vec<Text> = inquiry
                 .launch(root.pid)
                 .iter()

@@ -7,7 +7,10 @@ use crate::host::{Pid, Signal, outlasts_a_reboot};
 use crate::impact::findings::inside::package_manager_inside;
 use crate::output::finding::{Code, Finding};
 use crate::query::Inquiry;
+use crate::query::logins;
 use crate::query::ports::Ports;
+use crate::query::programs;
+use crate::query::protection;
 use crate::query::rights::has_a_private_tmp;
 use crate::query::roles::Role;
 use crate::text::{Text, words};
@@ -39,8 +42,11 @@ pub fn of(
     findings.extend(started_again(inquiry, draft, is_at_boot));
     if !is_at_boot {
         findings.extend(shared_port(inquiry, draft, family, ports));
-        let upgrades: Vec<Pid> =
-            family.iter().copied().filter(|pid| inquiry.is_package_manager(*pid)).collect();
+        let upgrades: Vec<Pid> = family
+            .iter()
+            .copied()
+            .filter(|pid| programs::is_package_manager(inquiry, *pid))
+            .collect();
         findings.extend(package_manager_inside(inquiry, draft.unit, &upgrades, "The handover"));
         findings.extend(draft.stat.masks.ignored.has(Signal::TERM).then(|| {
             let message = format!(
@@ -60,10 +66,10 @@ fn about(draft: &ServiceDraft, code: Code, message: String) -> Finding {
 }
 
 fn sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
-    let holders = inquiry.cgroups_around(draft.unit);
+    let holders = protection::cgroups_around(inquiry, draft.unit);
     let limits: Vec<_> = holders.iter().filter_map(|holder| inquiry.limits(holder)).collect();
     let label = inquiry.label(draft.pid);
-    let lost = inquiry.lost_restrictions(draft.pid, draft.launch, draft.uid);
+    let lost = crate::query::rights::lost_restrictions(inquiry, draft.pid, draft.launch, draft.uid);
     let mut findings = Vec::new();
     if has_a_private_tmp(draft.launch) {
         let message = format!(
@@ -135,8 +141,8 @@ fn started_again(inquiry: &Inquiry, draft: &ServiceDraft, is_at_boot: bool) -> O
     let is_watching = !is_at_boot
         && inquiry.host.stat(parent).is_some()
         && !inquiry.is_service_manager(parent)
-        && !inquiry.is_part_of_a_login(parent)
-        && !inquiry.is_an_interactive_shell(parent);
+        && !logins::is_part_of_a_login(inquiry, parent)
+        && !logins::is_an_interactive_shell(inquiry, parent);
     is_watching.then(|| {
         let message = format!("The parent of {label}, {}, stays, and may start it again beside the service.", inquiry.label(parent));
         about(draft, Code::ParentInUnit, message).advice("If that is a loop or a supervisor, promote it instead, or take the daemon off its list first.")

@@ -10,7 +10,9 @@ use crate::actions::rescue::{self, drain, hazards};
 use crate::host::{Manager, PROMOTED_PREFIX, Pid, ProcessId, Signal, State, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding};
 use crate::query::ports::Ports;
+use crate::query::rescues;
 use crate::query::roles::Role;
+use crate::query::strays;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape, words};
 
@@ -98,10 +100,9 @@ pub fn plan(
     let of_the_move =
         shelter.iter().flat_map(|relocation| hazards::of_later_stops(inquiry, relocation));
     // A rescue's scope is meant to end when it is left.
-    findings.extend(
-        of_the_move
-            .filter(|hazard| hazard.code != Code::UnitStops || !inquiry.is_a_rescue(draft.unit)),
-    );
+    findings.extend(of_the_move.filter(|hazard| {
+        hazard.code != Code::UnitStops || !rescues::is_a_rescue(inquiry, draft.unit)
+    }));
     let promotion = Promotion {
         unit,
         from: draft.unit.clone(),
@@ -136,7 +137,7 @@ fn shelter(inquiry: &Inquiry, root: ProcessId, unit: &UnitId) -> Result<MovePlan
 
 fn free_name(inquiry: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
     let stem = chosen.map_or_else(
-        || inquiry.service_name_for(pid),
+        || strays::service_name_for(inquiry, pid),
         |name| name.strip_suffix(".service").unwrap_or(name).to_owned(),
     );
     let is_usable = |unit: &UnitId| {

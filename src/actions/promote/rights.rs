@@ -7,6 +7,7 @@ use crate::host::program::{Runs, is_host_of_programs, runs};
 use crate::host::{FileInfo, Permissions, UnitKind, outlasts_a_reboot};
 use crate::output::finding::{Code, Finding};
 use crate::query::Inquiry;
+use crate::query::rights;
 use crate::text::{Text, words};
 
 /// The options after which an interpreter takes a list of places to load code from.
@@ -55,12 +56,13 @@ fn another_users_rights(
     let (launch, machine, label) = (draft.launch, &inquiry.host.machine, inquiry.label(draft.pid));
     let (own, new) = (machine.user_name(launch.uid), machine.user_name(draft.uid));
     let first_uid = launch.first_ids.map(|(uid, _)| uid);
-    let homes = inquiry.first_homes(draft.pid);
-    let foreign_home =
-        homes.iter().find(|home| inquiry.optional(|| inquiry.belongs_to_root(home)) != Some(true));
+    let homes = rights::first_homes(inquiry, draft.pid);
+    let foreign_home = homes
+        .iter()
+        .find(|home| inquiry.optional(|| rights::belongs_to_root(inquiry, home)) != Some(true));
     // An administrator starts root's daemons with sudo, so a login proves nothing against a process that is root already.
     let is_a_users_service = |home: &&&_| {
-        inquiry.optional(|| inquiry.belongs_to_root(home)) == Some(false)
+        inquiry.optional(|| rights::belongs_to_root(inquiry, home)) == Some(false)
             && home.kind() == UnitKind::Service
     };
     let message = if launch.has_borrowed_rights()

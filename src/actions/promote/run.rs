@@ -38,7 +38,10 @@ impl Actor<'_> {
     ) -> Result<(), Refusal> {
         let (unit, root) = (&promotion.unit, promotion.family[0]);
         let label = self.collector.host.label(root.pid);
-        let earlier = self.collector.ask(|inquiry| inquiry.rescue_of(root.pid).cloned()).value;
+        let earlier = self
+            .collector
+            .ask(|inquiry| crate::query::rescues::rescue_of(inquiry, root.pid).cloned())
+            .value;
         self.install_service(unit, &promotion.text, root)?;
         self.report.changed = true;
         self.record("promote", Some(unit), &[root.pid], &format!("wrote and enabled {unit}, which starts {label} at the next boot; it has not been tried"));

@@ -100,7 +100,7 @@ pub fn protect(
         ));
     }
     let program = own_program(inquiry)?;
-    let is_in_force = match inquiry.protection(unit) {
+    let is_in_force = match crate::query::protection::protection(inquiry, unit) {
         Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) => true,
         Protection::Absent | Protection::Broken(_) | Protection::Unknown => false,
     };
@@ -117,7 +117,7 @@ pub fn protect(
             .all(|path| inquiry.file(path).is_some_and(Option::is_some))
         && inquiry.dependencies(unit).is_some_and(|found| found.has(Edge::Wants, &guard.companion));
     guard.contents = Some((program.clone(), unit_file(&program, unit)));
-    let findings = match inquiry.filtering_unit(unit) {
+    let findings = match crate::query::protection::filtering_unit(inquiry, unit) {
         Some(holder) => vec![protection::of_flaw(inquiry, unit, &ProtectionFlaw::Filtered(holder))],
         None => remaining_ties(inquiry, unit)?,
     };
@@ -138,7 +138,7 @@ pub fn unprotect(
     unit: &UnitId,
 ) -> Result<(ProtectionChange, Vec<Finding>), Refusal> {
     let mut guard = guard(inquiry, unit)?;
-    guard.is_so_already = inquiry.protection(unit) == Protection::Absent
+    guard.is_so_already = crate::query::protection::protection(inquiry, unit) == Protection::Absent
         && inquiry.file(&guard.file).is_some_and(Option::is_none);
     let note = (!guard.orphans.is_empty() && !guard.is_so_already).then(|| {
         let message =

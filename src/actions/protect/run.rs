@@ -12,6 +12,7 @@ use crate::actions::{Actor, Interrupts};
 use crate::collect::Collector;
 use crate::host::{Edge, Manager, UnitId};
 use crate::impact::findings::protection::explain;
+use crate::query::protection;
 use crate::query::protection::{Protection, ProtectionFlaw};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::Systemd;
@@ -43,7 +44,11 @@ impl Actor<'_> {
                 inquiry.dependencies(unit).is_some_and(|found| found.has(Edge::Wants, companion))
             })
             .value;
-        let problem = match self.collector.ask(|inquiry| inquiry.protection(unit)).value {
+        let problem = match self
+            .collector
+            .ask(|inquiry| protection::protection(inquiry, unit))
+            .value
+        {
             // The plan has warned of the filters.
             Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) if is_wanted => {
                 self.record("protect", Some(unit), &[], &format!("protected {unit}: {companion} rescues its orphans before each stop or restart"));
@@ -72,7 +77,9 @@ impl Actor<'_> {
         self.load_unit_files()?;
         self.stop_and_forget(companion, PATIENCE)?;
         self.collector.refresh();
-        if self.collector.ask(|inquiry| inquiry.protection(unit)).value != Protection::Absent {
+        if self.collector.ask(|inquiry| protection::protection(inquiry, unit)).value
+            != Protection::Absent
+        {
             return Err(Refusal::new(
                 ErrorCode::InstallFailed,
                 format!(
@@ -104,7 +111,7 @@ impl Actor<'_> {
             let answer = self.collector.ask(|inquiry| {
                 (
                     rescue_before_a_stop(inquiry, unit),
-                    inquiry.watch(|| inquiry.filtering_unit(unit)),
+                    inquiry.watch(|| protection::filtering_unit(inquiry, unit)),
                 )
             });
             let (relocation, (filtering, missing)) = answer.value;

@@ -11,6 +11,7 @@ use crate::host::{Behaviour, Pid, ProcessId, Signal, UnitId};
 use crate::impact::findings::inside::package_manager_inside;
 use crate::impact::job::Forecast;
 use crate::output::finding::{Code, Finding};
+use crate::query::programs;
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
@@ -37,8 +38,11 @@ fn ids(inquiry: &Inquiry, pids: impl IntoIterator<Item = Pid>) -> Vec<ProcessId>
 }
 
 fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
-    let pids: Vec<Pid> =
-        ids.iter().map(|id| id.pid).filter(|pid| inquiry.is_package_manager(*pid)).collect();
+    let pids: Vec<Pid> = ids
+        .iter()
+        .map(|id| id.pid)
+        .filter(|pid| programs::is_package_manager(inquiry, *pid))
+        .collect();
     package_manager_inside(inquiry, &inquiry.host.process(*pids.first()?)?.unit, &pids, "This")
 }
 
@@ -85,7 +89,7 @@ pub fn reap(
                 .map(|member| member.pid)
                 .filter(|pid| is_leftover(*pid)),
         ),
-        [] => ids(inquiry, inquiry.duplicates(unit).into_iter().map(|(old, _)| old)),
+        [] => ids(inquiry, programs::duplicates(inquiry, unit).into_iter().map(|(old, _)| old)),
         _ => named.to_vec(),
     };
     let ending = ids(inquiry, roots.iter().flat_map(|root| inquiry.subtree(root.pid, is_leftover)));

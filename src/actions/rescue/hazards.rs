@@ -14,6 +14,9 @@ use crate::impact::findings::hazards::{incurable, of_ties, removed_ipc};
 use crate::impact::wording::fate::reason;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::Inquiry;
+use crate::query::logins;
+use crate::query::protection;
+use crate::query::rescues;
 use crate::text::{escape, words};
 
 /// What still reaches the moved processes when the units that they leave stop.
@@ -44,8 +47,9 @@ pub fn of_later_stops(inquiry: &Inquiry, relocation: &MovePlan) -> Vec<Finding> 
 
 /// A restart or a stop that would harm a rescued process in spite of its move is as critical as one that ends an orphan.
 pub fn mark_the_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
-    let is_rescued =
-        |outcome: &&ProcessOutcome| outcome.is_moved || inquiry.rescue_of(outcome.pid).is_some();
+    let is_rescued = |outcome: &&ProcessOutcome| {
+        outcome.is_moved || rescues::rescue_of(inquiry, outcome.pid).is_some()
+    };
     let mut codes = BTreeSet::new();
     for outcome in effects.processes.all().iter().filter(is_rescued) {
         let ties = outcome.fate.ties().iter();
@@ -65,7 +69,7 @@ pub fn mark_the_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [
 /// The ties that are left to the units that the settled processes came from.
 fn of_earlier_moves(inquiry: &Inquiry, relocation: &MovePlan, what_if: &WhatIf) -> Vec<Finding> {
     let settled: BTreeSet<Pid> = relocation.settled.iter().map(|(pid, _)| *pid).collect();
-    let records = settled.iter().filter_map(|pid| inquiry.rescue_of(*pid));
+    let records = settled.iter().filter_map(|pid| rescues::rescue_of(inquiry, *pid));
     let origins: BTreeSet<&UnitId> =
         records.flat_map(|rescue| &rescue.origins).map(|origin| &origin.unit).collect();
     let mut hazards = Vec::new();
@@ -134,7 +138,7 @@ fn parent_stays(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Findin
         !leaving.contains(parent)
             && !inquiry.is_service_manager(*parent)
             && inquiry.tree(unit).get(*parent).is_some()
-            && !inquiry.is_part_of_a_login(*parent)
+            && !logins::is_part_of_a_login(inquiry, *parent)
     };
     let (child, parent) = pids.iter().find_map(|pid| {
         Some((*pid, inquiry.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?))
@@ -176,7 +180,7 @@ fn unit_ends(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> 
 }
 
 fn cgroup_settings(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
-    let holders = inquiry.cgroups_around(unit);
+    let holders = protection::cgroups_around(inquiry, unit);
     let mut hazards = Vec::new();
     for (holder, limits) in
         holders.iter().filter_map(|holder| Some((holder, inquiry.limits(holder)?)))

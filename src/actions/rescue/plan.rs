@@ -8,6 +8,7 @@ use crate::forecast::effects::Effects;
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::simulate;
 use crate::host::{Manager, Pid, PipeEnd, ProcessId, UnitId};
+use crate::query::rescues;
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::escape;
@@ -119,7 +120,7 @@ pub fn relocation(
 ) -> Result<MovePlan, Refusal> {
     let (mut relocation, mut moving) = (MovePlan::default(), Vec::new());
     for target in targets {
-        match inquiry.rescue_of(target.pid).filter(|_| options.name.is_none()) {
+        match rescues::rescue_of(inquiry, target.pid).filter(|_| options.name.is_none()) {
             Some(rescue) => {
                 let members = inquiry.host.members(&rescue.scope);
                 let family =

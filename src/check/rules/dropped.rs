@@ -7,6 +7,7 @@ use crate::impact::findings::starts::fix_by_starting;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{systemctl_on, unitscope_on, verify};
 use crate::query::Inquiry;
+use crate::query::activity;
 use crate::text::words;
 use crate::why::notice::ManagerMessage;
 use crate::why::wording::how;
@@ -169,7 +170,7 @@ fn timer_elapsed(inquiry: &Inquiry, timer: &UnitId) -> Option<Finding> {
 }
 
 fn socket_not_listening(inquiry: &Inquiry, socket: &UnitId) -> Option<Finding> {
-    let at = inquiry.socket_closed_at(socket)?;
+    let at = activity::socket_closed_at(inquiry, socket)?;
     let message = format!(
         "{socket} is active, but does not listen where its file says: its addresses changed in a reload {} ago.",
         inquiry.host.clock.ago(at)

@@ -7,6 +7,7 @@ use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{journal_of, systemctl_on, unitscope_on};
 use crate::query::Inquiry;
 use crate::query::progress::LONG_WAIT;
+use crate::query::strays;
 use crate::text::words;
 use crate::why::log;
 use crate::why::notice::{ManagerMessage, Timeout};
@@ -84,7 +85,7 @@ pub fn taken_along_by_each_crash(inquiry: &Inquiry, unit: &UnitId) -> Option<Str
         .collect();
     along.sort_unstable();
     along.dedup();
-    if !inquiry.stray_roots(unit).is_empty() {
+    if !strays::stray_roots(inquiry, unit).is_empty() {
         let victims = inquiry.optional(|| Forecast::of_job(inquiry, unit, Action::Restart)).victims;
         along.extend(victims.into_iter().map(|pid| inquiry.label(pid)));
     }

@@ -6,7 +6,11 @@ use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{argv, systemctl_on, unitscope, unitscope_on};
 use crate::query::Inquiry;
 use crate::query::instances::running_elsewhere;
+use crate::query::known_programs;
+use crate::query::programs;
+use crate::query::rescues;
 use crate::query::roles::{Role, RoleEvidence};
+use crate::query::strays;
 use crate::text::{Text, words};
 
 pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Finding> {
@@ -15,7 +19,7 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let outside = running_elsewhere(inquiry, unit);
     if let Some(process) = outside.first().and_then(|pid| inquiry.host.process(*pid)) {
         // That is what `promote --at-boot` was asked for.
-        let is_intended = inquiry.stands_in_for(outside[0], unit);
+        let is_intended = rescues::stands_in_for(inquiry, outside[0], unit);
         let message = format!(
             "{unit} is not running, but its command is: {} in {}.",
             inquiry.labels(&outside),
@@ -50,16 +54,18 @@ fn ports(inquiry: &Inquiry, pids: &[Pid]) -> Vec<String> {
 
 /// About the leftover trees whose root `remains`.
 pub fn leftovers(inquiry: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Vec<Finding> {
-    let roots = inquiry.stray_roots(unit);
+    let roots = strays::stray_roots(inquiry, unit);
     for orphan in roots.iter().filter(|root| root.evidence == RoleEvidence::StartedDuringRun) {
         // It is an orphan for want of a marker, which could have shown it to be a leftover.
         inquiry.if_permitted(|| inquiry.invocation(orphan.pid));
     }
     let roots = roots.into_iter().filter(|root| root.role == Role::Leftover && remains(root.pid));
     let (by_design, others): (Vec<_>, Vec<_>) =
-        roots.partition(|root| inquiry.survives_by_design(root.pid).is_some());
+        roots.partition(|root| known_programs::survives_by_design(inquiry, root.pid).is_some());
     let mut findings = Vec::new();
-    if let Some(what) = by_design.first().and_then(|root| inquiry.survives_by_design(root.pid)) {
+    if let Some(what) =
+        by_design.first().and_then(|root| known_programs::survives_by_design(inquiry, root.pid))
+    {
         let pids: Vec<Pid> = by_design.iter().map(|root| root.pid).collect();
         let message = format!(
             "{} outlived an earlier run of {unit}, as {what} is meant to.",
@@ -77,7 +83,7 @@ pub fn leftovers(inquiry: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool
     }
     let pids: Vec<Pid> = others.iter().map(|root| root.pid).collect();
     let duplicates: Vec<(Pid, Pid)> =
-        inquiry.duplicates(unit).into_iter().filter(|(old, _)| remains(*old)).collect();
+        programs::duplicates(inquiry, unit).into_iter().filter(|(old, _)| remains(*old)).collect();
     let evidence = others.iter().flat_map(|root| {
         explain_role(inquiry, root)
             .into_iter()

@@ -35,7 +35,9 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     let targeted: FxHashSet<Pid> =
         stop.processes.iter().filter(|found| found.is_targeted()).map(|found| found.pid).collect();
     let mut victims = victims::within(inquiry, unit, |pid| targeted.contains(&pid));
-    if !victims.is_empty() && inquiry.protection(unit) == Protection::Works {
+    if !victims.is_empty()
+        && crate::query::protection::protection(inquiry, unit) == Protection::Works
+    {
         let saved = protection::roots(inquiry, unit, what_if);
         victims.retain(|root| !saved.contains(root));
     }

@@ -6,7 +6,10 @@ use crate::impact::findings::victims;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::unitscope;
 use crate::query::Inquiry;
+use crate::query::activity;
+use crate::query::known_programs;
 use crate::query::roles::Role;
+use crate::query::strays;
 use crate::query::strays::Detachment;
 use crate::text::words;
 
@@ -25,7 +28,7 @@ pub fn exit_kills_orphans(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
         .state(unit)
         .filter(|state| !state.has_stopped() && state.active != ActiveState::Deactivating)?;
     if inquiry.host.members(unit).len() < 2
-        || !inquiry.loaded_kill_mode(unit).is_some_and(KillMode::reaches_the_cgroup)
+        || !activity::loaded_kill_mode(inquiry, unit).is_some_and(KillMode::reaches_the_cgroup)
     {
         return None;
     }
@@ -47,7 +50,7 @@ pub fn exit_kills_orphans(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
     };
     let tree = inquiry.tree(unit);
     // A child that still has its parent shows only by nohup that it is meant to last.
-    let is_nohup = |pid: Pid| inquiry.how_started(pid).0 == Detachment::Nohup;
+    let is_nohup = |pid: Pid| strays::how_started(inquiry, pid).0 == Detachment::Nohup;
     let is_left_behind = |pid: &Pid| {
         is_nohup(*pid)
             && inquiry.host.stat(*pid).is_some_and(|stat| {
@@ -131,8 +134,10 @@ pub fn package_lock_held(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
             PACKAGE_LOCKS.iter().any(|lock| path.bytes().starts_with(lock.as_bytes()))
         })?;
         // Somebody can come back to an upgrade in tmux, and an SSH connection outlives sshd.
-        let is_attended =
-            inquiry.host.ancestors(*pid).any(|above| inquiry.survives_by_design(above).is_some());
+        let is_attended = inquiry
+            .host
+            .ancestors(*pid)
+            .any(|above| known_programs::survives_by_design(inquiry, above).is_some());
         (!is_attended).then_some((*pid, path))
     };
     let (holders, paths): (Vec<Pid>, Vec<_>) = candidates.iter().filter_map(lock_of).unzip();

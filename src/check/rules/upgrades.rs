@@ -8,6 +8,7 @@ use crate::impact::job::Forecast;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::as_root;
 use crate::query::Inquiry;
+use crate::query::programs;
 use crate::query::roles::Role;
 
 pub fn policy(inquiry: &Inquiry) -> Option<Finding> {
@@ -36,18 +37,17 @@ fn daemons_above<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> impl Iterator<Item = &'
 }
 
 pub fn package_managers(inquiry: &Inquiry) -> Vec<Finding> {
-    let running = inquiry.package_managers();
+    let running = programs::package_managers(inquiry);
     // A unit that exists to run the upgrade is the cure, not the fault.
-    let is_for_upgrading =
-        |unit: &UnitId| {
-            let is_own =
-                ["unattended-upgrades", "packagekit", "package-upgrade"].contains(&unit.stem());
-            is_own
-                || inquiry.files(unit).is_some_and(UnitFiles::is_transient)
-                || inquiry.tree(unit).members.iter().any(|member| {
-                    member.role == Role::Main && inquiry.is_package_manager(member.pid)
-                })
-        };
+    let is_for_upgrading = |unit: &UnitId| {
+        let is_own =
+            ["unattended-upgrades", "packagekit", "package-upgrade"].contains(&unit.stem());
+        is_own
+            || inquiry.files(unit).is_some_and(UnitFiles::is_transient)
+            || inquiry.tree(unit).members.iter().any(|member| {
+                member.role == Role::Main && programs::is_package_manager(inquiry, member.pid)
+            })
+    };
     let units: BTreeSet<&UnitId> =
         running.into_iter().flat_map(|pid| daemons_above(inquiry, pid)).collect();
     let forecasts = units

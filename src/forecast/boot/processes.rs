@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::query::Inquiry;
+use crate::query::known_programs;
 use crate::query::roles::Role;
 
 pub(super) fn add_exceptions(
@@ -28,11 +29,11 @@ pub(super) fn add_exceptions(
         let exception = match (member.role, inherited) {
             (Role::Main, _) => continue,
             (_, Some(inherited)) => inherited.clone(),
-            _ if inquiry.is_kept_by_a_runtime(pid) => {
+            _ if known_programs::is_kept_by_a_runtime(inquiry, pid) => {
                 ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
             }
             (Role::Orphan | Role::Leftover, _) => ReturnsAtBoot::No(WhyLost::Stray),
-            (Role::Worker, _) if inquiry.survives_by_design(pid).is_some() => {
+            (Role::Worker, _) if known_programs::survives_by_design(inquiry, pid).is_some() => {
                 ReturnsAtBoot::No(WhyLost::Errand)
             }
             _ => match &missing.any {

@@ -10,6 +10,8 @@ use crate::forecast::start::{self, Obstacle, StartVerdict};
 use crate::host::{
     Edge, Manager, ServiceResult, StopSettings, UnitFiles, UnitId, UnitKind, outlasts_a_reboot,
 };
+use crate::query::logins;
+use crate::query::rescues;
 use crate::query::{CachedAnswer, Inquiry};
 
 const DEPTH_LIMIT: usize = 500;
@@ -67,7 +69,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
     /// Any answer but yes.
     fn expect(&mut self, unit: &UnitId) -> Option<ReturnsAtBoot> {
         let inquiry = self.inquiry;
-        let lingers = |uid: u32| inquiry.lingers(uid);
+        let lingers = |uid: u32| logins::lingers(inquiry, uid);
         if !matches!(unit.kind(), UnitKind::Service | UnitKind::Mount | UnitKind::Swap)
             && !unit.kind().is_trigger()
         {
@@ -76,7 +78,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
                 ("init.scope", Manager::User(uid)) => {
                     (!lingers(uid)).then_some(ReturnsAtBoot::OnDemand(BootActivator::Login))
                 }
-                _ => match inquiry.heir_of(unit) {
+                _ => match rescues::heir_of(inquiry, unit) {
                     Some(heir) => self.expect(&heir),
                     None => Some(scope(inquiry, unit)),
                 },
@@ -98,7 +100,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
                 Some(ReturnsAtBoot::Unknown(BootUncertainty::StartedByAProgram))
             }
             () if !is_started => Some(ReturnsAtBoot::No(WhyLost::NotPulledIn)),
-            () if awaits_a_login && inquiry.is_a_users_daemon(unit) => {
+            () if awaits_a_login && logins::is_a_users_daemon(inquiry, unit) => {
                 Some(ReturnsAtBoot::No(WhyLost::NotLingering))
             }
             () if awaits_a_login => Some(ReturnsAtBoot::OnDemand(BootActivator::Login)),
@@ -221,7 +223,7 @@ fn is_kept_down(inquiry: &Inquiry, unit: &UnitId) -> bool {
 fn scope(inquiry: &Inquiry, unit: &UnitId) -> ReturnsAtBoot {
     match () {
         () if unit.is_login_session() => ReturnsAtBoot::No(WhyLost::Session),
-        () if inquiry.is_a_rescue(unit) => ReturnsAtBoot::No(WhyLost::Rescued),
+        () if rescues::is_a_rescue(inquiry, unit) => ReturnsAtBoot::No(WhyLost::Rescued),
         () if unit.kind() == UnitKind::Slice
             || RUNTIME_SCOPES.iter().any(|prefix| unit.name().starts_with(prefix)) =>
         {

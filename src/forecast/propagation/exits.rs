@@ -7,6 +7,7 @@ use crate::forecast::direct_effects::{DirectEffect, FatalEffect, PossiblyFatalEf
 use crate::forecast::stop::Ending;
 use crate::forecast::transaction::{JobKind, JobRejection, NoJobs};
 use crate::host::{Descriptors, Edge, Pid, Signal, StopSettings, Teardown, UnitId, UnitKind};
+use crate::query::rescues;
 use crate::query::roles::Role;
 
 /// How a main process has ended.
@@ -174,7 +175,8 @@ impl Propagation<'_, '_> {
             settings.private_tmp && open.private_tmp.is_some()
                 || removed.iter().any(|directory| open.used_under(directory.path()).is_some())
         };
-        let mut pids = [inquiry.cgroup_members(unit), inquiry.rescued_from(unit)].concat();
+        let mut pids =
+            [inquiry.cgroup_members(unit), rescues::rescued_from(inquiry, unit)].concat();
         pids.retain(|pid| inquiry.descriptors(*pid).is_some_and(loses_one));
         pids
     }

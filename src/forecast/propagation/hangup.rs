@@ -8,17 +8,19 @@ use crate::forecast::direct_effects::{
 use crate::forecast::stop::{Reaction, reaction};
 use crate::forecast::transaction::NoJobs;
 use crate::host::{Descriptors, Pid, Signal, UnitId};
+use crate::query::logins;
 
 impl Propagation<'_, '_> {
     pub(super) fn log_out(&mut self, scope: &UnitId) -> Result<(), NoJobs> {
         let inquiry = self.inquiry;
         inquiry.logins().ok_or(NoJobs::Unknown)?;
-        let Some(leader) = inquiry.session_of(scope).and_then(|session| session.leader) else {
+        let Some(leader) = logins::session_of(inquiry, scope).and_then(|session| session.leader)
+        else {
             return Ok(());
         };
         inquiry.require_every_stat();
-        let mut login = inquiry.subtree(leader, |pid| inquiry.is_a_connection(pid));
-        if inquiry.is_a_login_wrapper(leader) {
+        let mut login = inquiry.subtree(leader, |pid| logins::is_a_connection(inquiry, pid));
+        if logins::is_a_login_wrapper(inquiry, leader) {
             login.extend(inquiry.host.children(leader));
         }
         let mut terminals: Vec<Pid> = login
@@ -39,7 +41,9 @@ impl Propagation<'_, '_> {
             }
             let attached = self.hang_up(head);
             // sudo and script run their command on a terminal of their own.
-            for wrapper in attached.into_iter().filter(|pid| inquiry.is_a_login_wrapper(*pid)) {
+            for wrapper in
+                attached.into_iter().filter(|pid| logins::is_a_login_wrapper(inquiry, *pid))
+            {
                 terminals.extend(inquiry.host.children(wrapper));
                 wrappers.push(wrapper);
             }
@@ -53,7 +57,8 @@ impl Propagation<'_, '_> {
         let inquiry = self.inquiry;
         let mut attached = inquiry.host.named(|_| true);
         attached.retain(|pid| inquiry.host.stat(*pid).is_some_and(|stat| stat.session == leader));
-        let shells = attached.iter().copied().filter(|pid| inquiry.is_an_interactive_shell(*pid));
+        let shells =
+            attached.iter().copied().filter(|pid| logins::is_an_interactive_shell(inquiry, *pid));
         for pid in shells.chain([leader]) {
             self.affected.strike(pid, self.on_sighup(pid));
         }
@@ -76,7 +81,7 @@ impl Propagation<'_, '_> {
         match reaction(self.inquiry, pid, Signal::HUP, true) {
             Reaction::Fatal => DirectEffect::Kills(FatalEffect::Hangup),
             Reaction::Ignored => DirectEffect::Harmless(HarmlessEffect::Ignores(Signal::HUP)),
-            Reaction::Handled if self.inquiry.is_an_interactive_shell(pid) => {
+            Reaction::Handled if logins::is_an_interactive_shell(self.inquiry, pid) => {
                 DirectEffect::Kills(FatalEffect::ExitsOnHangup)
             }
             Reaction::Handled => DirectEffect::MayKill(PossiblyFatalEffect::HandlesHangup),
@@ -97,7 +102,7 @@ impl Propagation<'_, '_> {
         let doubt = match self.affected.direct_effects.get(&leader) {
             _ if matches!(impact, DirectEffect::Harmless(_)) => return Some(impact),
             // A wrapper exits with its child, and closes the terminal that it has made.
-            _ if is_exposed && inquiry.is_a_login_wrapper(leader) => return Some(impact),
+            _ if is_exposed && logins::is_a_login_wrapper(inquiry, leader) => return Some(impact),
             Some(DirectEffect::Kills(_)) if is_exposed => return Some(impact),
             Some(DirectEffect::MayKill(PossiblyFatalEffect::HandlesHangup)) if is_exposed => {
                 PossiblyFatalEffect::LeaderMayExit(leader)
@@ -107,7 +112,7 @@ impl Propagation<'_, '_> {
                 let parent = group.find(|above| {
                     inquiry.host.stat(*above).is_some_and(|own| own.group != stat.group)
                 })?;
-                (inquiry.hangs_up_its_jobs(parent) && self.affected.dead.contains(&parent))
+                (logins::hangs_up_its_jobs(inquiry, parent) && self.affected.dead.contains(&parent))
                     .then_some(PossiblyFatalEffect::JobOf(parent))?
             }
         };

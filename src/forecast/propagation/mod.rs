@@ -21,6 +21,7 @@ use super::start::StartChecks;
 use super::stop::{self, StopContext};
 use super::transaction::{JobKind, JobRejection, NoJobs};
 use crate::host::Pid;
+use crate::query::activity;
 use crate::query::{FirstGaps, Inquiry};
 use queue::Propagation;
 
@@ -145,7 +146,7 @@ impl Propagation<'_, '_> {
                 has_failed: one.has_failed,
             };
             one.kill_mode = (!one.was_down)
-                .then(|| inquiry.optional(|| inquiry.loaded_kill_mode(&one.unit)))
+                .then(|| inquiry.optional(|| activity::loaded_kill_mode(inquiry, &one.unit)))
                 .flatten();
             one.stop = scenario
                 .ask_about(inquiry, &one.unit, || stop::play(inquiry, &one.unit, &circumstances));

@@ -5,6 +5,8 @@ use rustc_hash::FxHashMap;
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{Pid, Signal};
+use crate::query::known_programs;
+use crate::query::logins;
 
 /// Each descendant of a handler, with the nearest one and its signal.
 pub(super) struct Ancestors(FxHashMap<Pid, (Pid, Signal)>);
@@ -17,8 +19,8 @@ impl Ancestors {
             .filter_map(|found| Some((found.pid, found.handled?)))
             .filter(|(pid, _)| {
                 !inquiry.is_service_manager(*pid)
-                    && !inquiry.spares_its_children(*pid)
-                    && !inquiry.is_part_of_a_login(*pid)
+                    && !known_programs::spares_its_children(inquiry, *pid)
+                    && !logins::is_part_of_a_login(inquiry, *pid)
             })
             .collect();
         let mut nearest = FxHashMap::default();

@@ -9,6 +9,7 @@ use crate::forecast::affected::AffectedUnit;
 use crate::forecast::stop::{EndedBy, StopCommand, UnitStop, deeds_in};
 use crate::host::{Exec, Pid, UnitId, UnitKind};
 use crate::query::commands::{ExecEffect, mentions_killing};
+use crate::query::rescues;
 use crate::query::{CachedAnswer, Inquiry};
 
 /// An Exec line, with what it does.
@@ -173,7 +174,7 @@ impl UnknownOrigin {
         let inquiry = scene.inquiry;
         let pids = inquiry.remember(|| match scene.stopping[..] {
             [] => FxHashSet::default(),
-            _ => inquiry.rescued_from_anywhere().into_iter().collect(),
+            _ => rescues::rescued_from_anywhere(inquiry).into_iter().collect(),
         });
         scene.near.extend(inquiry.recall(&pids).difference(&scene.affected.dead));
         Self(pids)

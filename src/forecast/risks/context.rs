@@ -9,6 +9,7 @@ use crate::forecast::affected::{AffectedUnit, AffectedUnits};
 use crate::forecast::scenario::Scenario;
 use crate::host::{Descriptors, Pid, StopSettings, UnitKind};
 use crate::query::Inquiry;
+use crate::query::rescues;
 
 pub struct RiskContext<'s, 'h> {
     pub inquiry: &'s Inquiry<'h>,
@@ -39,7 +40,8 @@ impl<'s, 'h> RiskContext<'s, 'h> {
                 one.treatments().iter().filter(|found| found.is_targeted()).map(|found| found.pid),
             );
             let mut own =
-                [inquiry.cgroup_members(&one.unit), inquiry.rescued_from(&one.unit)].concat();
+                [inquiry.cgroup_members(&one.unit), rescues::rescued_from(inquiry, &one.unit)]
+                    .concat();
             own.extend(one.treatments().iter().map(|found| found.pid));
             own.sort_unstable();
             own.dedup();

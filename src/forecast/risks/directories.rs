@@ -7,6 +7,7 @@ use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{Pid, UnitId};
 use crate::query::CachedAnswer;
+use crate::query::rescues;
 use crate::text::Text;
 
 /// Each directory that goes, with its unit.
@@ -70,9 +71,10 @@ impl<'s> PrivateTmps<'s> {
         Self(inquiry.remember(|| {
             let mut removed = BTreeSet::new();
             for (one, _) in scene.running_services().filter(|(_, settings)| settings.private_tmp) {
-                let inside = [inquiry.cgroup_members(&one.unit), inquiry.rescued_from(&one.unit)]
-                    .concat()
-                    .into_iter();
+                let inside =
+                    [inquiry.cgroup_members(&one.unit), rescues::rescued_from(inquiry, &one.unit)]
+                        .concat()
+                        .into_iter();
                 let inside = inside.chain(one.treatments().iter().map(|found| found.pid));
                 let inside = inside.filter(|pid| {
                     !scene.affected.dead.contains(pid)

@@ -6,6 +6,7 @@ use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{FileInfo, Pid, Signal, UnitId, UnitKind};
 use crate::query::CachedAnswer;
+use crate::query::logins;
 use crate::text::Text;
 
 pub(super) struct Terminals {
@@ -42,7 +43,7 @@ impl Terminals {
                 && inquiry.descriptors(pid).is_some_and(|open| !open.writes_to_a_terminal())
         };
         if scene.affected.hung_up.contains(&stat.session)
-            || inquiry.is_in_a_login(stat.session) && has_let_go()
+            || logins::is_in_a_login(inquiry, stat.session) && has_let_go()
         {
             return None;
         }

@@ -3,6 +3,8 @@
 use super::context::StartContext;
 use super::problems::{Doubt, FailureMode, Obstacle, StartProblem};
 use crate::host::{Behaviour, Edge, Pid, UnitId, UnitKind};
+use crate::query::activity;
+use crate::query::progress;
 use crate::query::progress::{LONG_WAIT, StopUnderWay, TimeLeft};
 
 /// Deeper than any real slice.
@@ -16,14 +18,15 @@ fn refusal(obstacle: Obstacle) -> StartProblem {
 pub(super) fn jobs_ahead(exam: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *exam;
     let is_stuck = |other: &&UnitId| {
-        inquiry.progress(other).is_some_and(|progress| {
+        progress::progress(inquiry, other).is_some_and(|progress| {
             let is_timed =
                 matches!(progress.standing, Some(StopUnderWay { left: TimeLeft::Until(_), .. }));
             progress.phase.is_some() && progress.waited >= LONG_WAIT && !is_timed
         })
     };
-    let mut ahead =
-        inquiry.jobs_ahead_of_a_start(unit).into_iter().filter(|other| !(after.stops)(other));
+    let mut ahead = progress::jobs_ahead_of_a_start(inquiry, unit)
+        .into_iter()
+        .filter(|other| !(after.stops)(other));
     Some(Doubt::BehindJob(ahead.find(is_stuck)?.clone()).into())
 }
 
@@ -50,7 +53,7 @@ pub(super) fn closed_socket(exam: &StartContext) -> Option<StartProblem> {
     let is_closed = |socket: &&UnitId| {
         socket.kind() == UnitKind::Socket
             && !(after.stops)(socket)
-            && inquiry.socket_closed_at(socket).is_some()
+            && activity::socket_closed_at(inquiry, socket).is_some()
     };
     Some(Doubt::SocketClosed(triggers.find(is_closed)?.clone()).into())
 }

@@ -7,6 +7,9 @@ use super::problems::{Doubt, FailureMode, HeldResource, Obstacle, StartProblem};
 use crate::forecast::stop::Ending;
 use crate::host::{Descriptors, FileKey, Pid};
 use crate::query::instances::running_elsewhere;
+use crate::query::known_programs;
+use crate::query::programs;
+use crate::query::rescues;
 use crate::query::roles::Role;
 use crate::text::Text;
 
@@ -41,7 +44,7 @@ pub(super) fn leftovers(exam: &StartContext) -> Option<StartProblem> {
 pub(super) fn held_ports(exam: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *exam;
     let leaves_someone = inquiry.host.members(unit).iter().any(|pid| !after.dead.contains(pid))
-        || !inquiry.rescued_from(unit).is_empty();
+        || !rescues::rescued_from(inquiry, unit).is_empty();
     if !(after.is_imminent || leaves_someone || after.dead.is_empty()) {
         return None;
     }
@@ -86,7 +89,8 @@ fn still_held(exam: &StartContext) -> Vec<(Pid, HeldResource)> {
         .filter(|(pids, _)| !pids.iter().any(|pid| inquiry.is_service_manager(*pid)))
     {
         let survivors = pids.iter().filter(|pid| {
-            !exam.after.dead.contains(pid) && inquiry.survives_by_design(**pid).is_none()
+            !exam.after.dead.contains(pid)
+                && known_programs::survives_by_design(inquiry, **pid).is_none()
         });
         held.extend(survivors.map(|pid| (*pid, what.clone())));
     }
@@ -149,9 +153,8 @@ fn is_owner(exam: &StartContext, pid: Pid, role: Role, main: Option<Pid>) -> boo
     inquiry.descriptors(pid).is_some_and(|open| !open.listeners.is_empty() || open.may_hold_locks())
         && (matches!(role, Role::Main | Role::Helper)
             || main.is_some_and(|main| {
-                inquiry
-                    .identity(pid)
-                    .is_some_and(|identity| Some(identity) == inquiry.identity(main))
+                programs::identity(inquiry, pid)
+                    .is_some_and(|identity| Some(identity) == programs::identity(inquiry, main))
             })
-            || exam.start.exec_start.iter().any(|exec| inquiry.runs_command(pid, exec)))
+            || exam.start.exec_start.iter().any(|exec| programs::runs_command(inquiry, pid, exec)))
 }

@@ -14,6 +14,8 @@ use rustc_hash::FxHashSet;
 use super::scenario::WhatIf;
 use crate::host::{ActiveState, Pid, Run, Signal, Unit, UnitId, UnitKind, Waiting};
 use crate::query::Inquiry;
+use crate::query::known_programs;
+use crate::query::progress;
 use crate::query::roles::Role;
 use commands::ExecStop;
 use rules::{KillRole, StopRules, StopTarget};
@@ -45,7 +47,7 @@ pub fn play(inquiry: &Inquiry, unit: &UnitId, circumstances: &StopContext) -> Op
     } else {
         let (run, settings) = inquiry.run(unit).zip(inquiry.stop_settings(unit))?;
         let standing = match state.active {
-            ActiveState::Deactivating => Some(inquiry.standing_of_stop(unit)?),
+            ActiveState::Deactivating => Some(progress::standing_of_stop(inquiry, unit)?),
             _ => None,
         };
         let runs_exec_stop = state.runs_exec_stop() && !has_failed;
@@ -135,12 +137,14 @@ fn subjects(
 fn add_what_is_usual(inquiry: &Inquiry, subjects: &[StopTarget], stop: &mut UnitStop) {
     let orderly_main = subjects.iter().zip(&stop.processes).find_map(|(subject, treatment)| {
         let is_main = matches!(subject.part, KillRole::Main | KillRole::AlienMain(_));
-        (is_main && treatment.handled.is_some() && !inquiry.spares_its_children(subject.pid))
-            .then_some(subject.pid)
+        (is_main
+            && treatment.handled.is_some()
+            && !known_programs::spares_its_children(inquiry, subject.pid))
+        .then_some(subject.pid)
     });
     for (subject, treatment) in subjects.iter().zip(&mut stop.processes) {
         if treatment.ending == Ending::Handles(Signal::TERM)
-            && inquiry.exits_on_sigterm(subject.pid)
+            && known_programs::exits_on_sigterm(inquiry, subject.pid)
         {
             treatment.ending = Ending::Exits(Signal::TERM);
         }

@@ -9,6 +9,7 @@ use crate::impact::wording::fate::reason;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{as_root, unitscope, unitscope_on};
 use crate::query::Inquiry;
+use crate::query::programs;
 use crate::text::Text;
 
 pub fn package_managers(
@@ -20,7 +21,7 @@ pub fn package_managers(
     let mut endangered: Vec<&ProcessOutcome> = processes.all().iter().collect();
     endangered.retain(|outcome| {
         matches!(outcome.fate, Fate::Dies(_) | Fate::AtRisk(..))
-            && inquiry.is_package_manager(outcome.pid)
+            && programs::is_package_manager(inquiry, outcome.pid)
     });
     let pids: Vec<Pid> = endangered.iter().map(|outcome| outcome.pid).collect();
     let finding = package_manager_inside(inquiry, &named.unit, &pids, &format!("A {occasion}"))?;

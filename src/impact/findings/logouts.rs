@@ -14,6 +14,8 @@ use crate::impact::wording::fate::reason;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{enable_linger, unitscope};
 use crate::query::Inquiry;
+use crate::query::logins;
+use crate::query::rescues;
 use crate::query::roles::Role;
 use crate::text::words;
 
@@ -31,8 +33,9 @@ pub fn jobs_in(inquiry: &Inquiry, session: &UnitId) -> Vec<Pid> {
         member.role == Role::Member && Some(member.pid) != inquiry.host.machine.caller
     });
     let mut roots = victims::within(inquiry, session, |_| true);
-    roots
-        .extend(others.map(|member| member.pid).filter(|pid| inquiry.heads_a_background_job(*pid)));
+    roots.extend(
+        others.map(|member| member.pid).filter(|pid| logins::heads_a_background_job(inquiry, *pid)),
+    );
     roots
 }
 
@@ -54,7 +57,7 @@ fn lasting(inquiry: &Inquiry, processes: &ProcessOutcomes) -> Vec<Pid> {
         .collect();
     let roots = |home: &UnitId| match home.manager {
         _ if home.is_login_session() => jobs_in(inquiry, home),
-        Manager::User(_) if !inquiry.is_a_users_daemon(home) => Vec::new(),
+        Manager::User(_) if !logins::is_a_users_daemon(inquiry, home) => Vec::new(),
         Manager::System if home.runs_manager().is_some() => Vec::new(),
         _ => roots_of(inquiry, home),
     };
@@ -157,7 +160,7 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
         Manager::System if unit.is_login_session() => {
             let roots =
                 Some(victims::within(inquiry, unit, |_| true)).filter(|roots| !roots.is_empty())?;
-            let session = inquiry.session_of(unit).filter(|session| {
+            let session = logins::session_of(inquiry, unit).filter(|session| {
                 session.leader.is_some() && session.is_a_login() && !session.is_a_desktop()
             })?;
             inquiry
@@ -165,16 +168,16 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
                 .kills(&session.user)
                 .then(|| kills(inquiry, unit, &roots, Means::Logind, "ends"))
         }
-        Manager::System => removes_ipc(inquiry, unit, &|uid| !inquiry.lingers(uid)),
+        Manager::System => removes_ipc(inquiry, unit, &|uid| !logins::lingers(inquiry, uid)),
         Manager::User(uid) => {
             // tmux puts each window into such a scope, and what becomes of its server decides.
             let is_a_window = unit.name().starts_with("tmux-spawn-");
-            let logins =
-                (!is_a_window && inquiry.is_a_users_daemon(unit)).then(|| inquiry.logins())??;
+            let logins = (!is_a_window && logins::is_a_users_daemon(inquiry, unit))
+                .then(|| inquiry.logins())??;
             let own = || logins.sessions.iter().filter(|session| session.uid == uid);
             let is_at_stake = own().next().is_some()
                 && !own().any(crate::host::LoginSession::is_a_desktop)
-                && !inquiry.lingers(uid)
+                && !logins::lingers(inquiry, uid)
                 && inquiry.logout_policy()?.user_stop_delay.is_some();
             let roots = roots_of(inquiry, unit);
             (is_at_stake && !roots.is_empty())
@@ -191,7 +194,7 @@ fn is_a_persons(uid: u32) -> bool {
 fn removes_ipc(inquiry: &Inquiry, unit: &UnitId, leaves: &dyn Fn(u32) -> bool) -> Option<Finding> {
     let is_a_daemon = unit.manager == Manager::System
         && unit.runs_manager().is_none()
-        && (unit.kind() == UnitKind::Service || inquiry.is_a_rescue(unit));
+        && (unit.kind() == UnitKind::Service || rescues::is_a_rescue(inquiry, unit));
     let owner = |pid: &Pid| inquiry.host.stat(*pid).map(|stat| stat.uid);
     let members = inquiry
         .host
@@ -204,7 +207,7 @@ fn removes_ipc(inquiry: &Inquiry, unit: &UnitId, leaves: &dyn Fn(u32) -> bool) -
         .into_iter()
         .find_map(|uid| Some((uid, inquiry.ipc_owners()?.get(&uid).filter(|_| leaves(uid))?)))?;
     // Where logind does not run, nobody logs in.
-    let policy = inquiry.runs_logind().then(|| inquiry.logout_policy())??;
+    let policy = logins::runs_logind(inquiry).then(|| inquiry.logout_policy())??;
     if !policy.remove_ipc || policy.user_stop_delay.is_none() {
         return None;
     }

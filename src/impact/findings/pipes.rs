@@ -8,6 +8,8 @@ use crate::forecast::simulate;
 use crate::host::{Pid, PipeEnd, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{unitscope, unitscope_on};
+use crate::query::known_programs;
+use crate::query::rescues;
 use crate::query::{Inquiry, daemons};
 
 pub struct PipeAtRisk {
@@ -25,7 +27,7 @@ pub fn to_drain(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<PipeA
         let wanted = outcomes.filter(|outcome| {
             outcome.role.is_stray()
                 || what_if.moved.contains(&outcome.pid)
-                || inquiry.rescue_of(outcome.pid).is_some()
+                || rescues::rescue_of(inquiry, outcome.pid).is_some()
         });
         let pipes: Vec<_> = wanted
             .flat_map(|outcome| {
@@ -61,7 +63,7 @@ pub fn without_a_reader(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
     let mut writers = daemons::roots_in(inquiry, unit);
     writers.retain(is_broken);
     // A terminal multiplexer or an agent closes its outputs, or never writes to them again.
-    writers.retain(|pid| inquiry.survives_by_design(*pid).is_none());
+    writers.retain(|pid| known_programs::survives_by_design(inquiry, *pid).is_none());
     if writers.is_empty() {
         return None;
     }

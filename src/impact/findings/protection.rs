@@ -9,7 +9,9 @@ use crate::host::{Edge, Pid, UnitFiles, UnitId, outlasts_a_reboot};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{promote, unitscope_on};
 use crate::query::Inquiry;
+use crate::query::protection;
 use crate::query::protection::{Protection, ProtectionFlaw};
+use crate::query::strays;
 use crate::text::{Text, shell_word};
 
 /// The helper has a few seconds, and each tree takes a scope.
@@ -17,7 +19,7 @@ const TREE_LIMIT: usize = 300;
 
 /// The roots of the trees that the helper moves before this unit's stop.
 pub fn roots(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
-    if inquiry.stray_roots(unit).is_empty() {
+    if strays::stray_roots(inquiry, unit).is_empty() {
         return Vec::new();
     }
     let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], what_if);
@@ -46,7 +48,7 @@ pub fn simulate_covered(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -
     let (mut covered, mut saved) = (what_if.clone(), Vec::new());
     let stopping = bare.affected.units().iter().filter(|one| gets_a_job(one));
     for unit in stopping.map(|one| &one.unit) {
-        if inquiry.protection(unit) != Protection::Works || bare.shuts_down() {
+        if protection::protection(inquiry, unit) != Protection::Works || bare.shuts_down() {
             continue;
         }
         let can_follow =
@@ -81,7 +83,7 @@ pub fn explain(flaw: &ProtectionFlaw) -> String {
 
 /// Why a companion could not run this very unitscope as root at every stop.
 pub fn flaw_of_own_program(inquiry: &Inquiry, path: &Text) -> Option<String> {
-    match inquiry.flaw_of_program(path) {
+    match protection::flaw_of_program(inquiry, path) {
         Some(flaw) => Some(explain(&flaw)),
         None if !outlasts_a_reboot(path) => Some("a reboot may remove it".into()),
         None if shell_word(path.bytes()) != path.keyword() => {
@@ -117,8 +119,7 @@ pub fn of_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw) -> Findi
     );
     match flaw {
         ProtectionFlaw::Filtered(_) => {
-            let first = inquiry
-                .stray_roots(unit)
+            let first = strays::stray_roots(inquiry, unit)
                 .first()
                 .map(|root| format!(", starting with `{}`", promote(inquiry, root.pid)));
             finding.advice(format!(
@@ -133,8 +134,8 @@ pub fn of_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw) -> Findi
 }
 
 pub fn broken(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    let companion = inquiry.companion_of(unit).filter(|_| inquiry.is_running(unit))?;
-    match inquiry.protection(unit) {
+    let companion = protection::companion_of(inquiry, unit).filter(|_| inquiry.is_running(unit))?;
+    match protection::protection(inquiry, unit) {
         Protection::Broken(flaw) => Some(of_flaw(inquiry, unit, &flaw)),
         Protection::Works if !inquiry.dependencies(unit)?.has(Edge::Wants, &companion) => {
             let message = format!(

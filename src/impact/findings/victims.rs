@@ -8,17 +8,20 @@ use crate::host::{Pid, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{promote, unitscope};
 use crate::query::Inquiry;
+use crate::query::known_programs;
+use crate::query::programs;
 use crate::query::roles::Role;
+use crate::query::strays;
 use crate::text::words;
 
 /// The roots of the orphan and leftover trees in `unit` that are worth saving, if `is_hit` says that they end.
 pub fn within(inquiry: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
-    let roots = inquiry.stray_roots(unit);
+    let roots = strays::stray_roots(inquiry, unit);
     if roots.is_empty() {
         return Vec::new();
     }
-    let duplicates = inquiry.duplicates(unit);
+    let duplicates = programs::duplicates(inquiry, unit);
     let is_worth_saving = |root: Pid| {
         let family = inquiry.subtree(root, |pid| tree.get(pid).is_some());
         // A wrapper such as mysqld_safe descends from no main process because the main process descends from it.
@@ -31,8 +34,9 @@ pub fn within(inquiry: &Inquiry, unit: &UnitId, is_hit: impl Fn(Pid) -> bool) ->
         let is_duplicate = duplicates
             .iter()
             .any(|(duplicate, _)| *duplicate == root || is_shell && family.contains(duplicate));
-        let is_dispensable =
-            wraps_main || is_duplicate || family.len() == 1 && inquiry.holds_no_work(root);
+        let is_dispensable = wraps_main
+            || is_duplicate
+            || family.len() == 1 && known_programs::holds_no_work(inquiry, root);
         !is_dispensable && family.into_iter().any(&is_hit)
     };
     roots.into_iter().map(|root| root.pid).filter(|root| is_worth_saving(*root)).collect()
@@ -68,11 +72,18 @@ pub fn kills_orphans(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &st
     );
     let origin = |pid: &Pid| {
         let parent = inquiry.host.stat(*pid).map_or(0, |stat| stat.ppid);
-        (format!("{}, {}, PPID {parent}", inquiry.role(*pid), inquiry.how_started(*pid).0), *pid)
+        (
+            format!(
+                "{}, {}, PPID {parent}",
+                inquiry.role(*pid),
+                strays::how_started(inquiry, *pid).0
+            ),
+            *pid,
+        )
     };
     let origins = words::grouped(roots.iter().map(origin)).into_iter();
     let first = roots.first().copied().unwrap_or_default();
-    let name = Some(inquiry.service_name_for(first)).filter(|name| !name.is_empty());
+    let name = Some(strays::service_name_for(inquiry, first)).filter(|name| !name.is_empty());
     let finding = Finding::new(Code::RestartKillsOrphans, unit, message)
         .pids(roots.iter().copied())
         .evidence(origins.map(|(origin, pids)| format!("{}: {origin}.", inquiry.all_labels(&pids))))
@@ -83,7 +94,7 @@ pub fn kills_orphans(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &st
             name.as_deref().unwrap_or("NAME")
         ));
     match protection::command_for(inquiry, unit) {
-        Some(_) if inquiry.companion_of(unit).is_some() => finding,
+        Some(_) if crate::query::protection::companion_of(inquiry, unit).is_some() => finding,
         Some(protect) => finding.advice(format!(
             "With `{}`, every stop moves the orphans out first. KillMode=process would also spare them, at a cost: every restart then leaves old workers behind.",
             words::shell_line(&protect)

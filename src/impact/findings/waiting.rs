@@ -7,7 +7,9 @@ use crate::impact::wording::progress::{holders, job, phase, standing};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes::{as_root, journal_of, unitscope, unitscope_on};
 use crate::query::Inquiry;
+use crate::query::progress;
 use crate::query::progress::{JobProgress, LONG_WAIT, Wait};
+use crate::query::strays;
 use crate::text::words;
 
 /// systemd's default timeout. Only a start that has been given longer can get here.
@@ -17,15 +19,16 @@ const MOMENT: Duration = Duration::from_secs(1);
 
 pub fn of(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     // A target's job waits whenever one of its units does.
-    let Some(progress) =
-        (is_named || unit.kind().has_kill_mode()).then(|| inquiry.progress(unit)).flatten()
+    let Some(progress) = (is_named || unit.kind().has_kill_mode())
+        .then(|| progress::progress(inquiry, unit))
+        .flatten()
     else {
         return Vec::new();
     };
     if progress.waited < MOMENT {
         return Vec::new();
     }
-    let waiters = inquiry.waiters(unit);
+    let waiters = progress::waiters(inquiry, unit);
     let inside: Vec<Pid> =
         waiters.iter().copied().filter(|pid| is_inside(inquiry, *pid, unit)).collect();
     let for_itself = (!inside.is_empty()
@@ -109,7 +112,8 @@ fn job_waiting(
         ),
         None => format!("The {} of {unit} is waiting: {}.", job(progress), standing(progress)),
     };
-    let behind: Vec<&str> = inquiry.jobs_behind(unit).into_iter().map(UnitId::name).collect();
+    let behind: Vec<&str> =
+        progress::jobs_behind(inquiry, unit).into_iter().map(UnitId::name).collect();
     let evidence = [
         progress.standing.map(|standing| format!("{}.", phase(standing.phase))),
         (!behind.is_empty()).then(|| format!("Queued behind it: {}.", words::list(&behind))),
@@ -139,7 +143,7 @@ fn next_step(
 ) -> Finding {
     let (held_by, wait) =
         (&progress.held_by, progress.standing.map(|standing| standing.phase.wait));
-    let roots = inquiry.stray_roots(unit).into_iter().map(|root| root.pid);
+    let roots = strays::stray_roots(inquiry, unit).into_iter().map(|root| root.pid);
     let strays: Vec<Pid> = roots.filter(|pid| held_by.contains(pid)).collect();
     let kill = as_root(inquiry.host, "kill -KILL", held_by);
     match (progress.waits_for.first(), wait) {

@@ -7,6 +7,7 @@ pub mod settings;
 use crate::actions::common::quoting::{comment, is_plain, is_writable_path, quote};
 use crate::actions::common::targets;
 use crate::host::{Behaviour, Descriptors, Executable, Host, Launch, Pid, Signal, Stat, UnitId};
+use crate::query::rights;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, escape};
 use settings::{path_setting, takes};
@@ -198,7 +199,7 @@ impl<'h> ServiceDraft<'h> {
 
     fn losses(&self, inquiry: &Inquiry) -> Option<String> {
         let limits = self.unit.kind().has_kill_mode().then(|| inquiry.limits(self.unit)).flatten();
-        let mut lost = inquiry.lost_restrictions(self.pid, self.launch, self.uid);
+        let mut lost = rights::lost_restrictions(inquiry, self.pid, self.launch, self.uid);
         lost.extend(limits.into_iter().flat_map(|limits| &limits.resources).map(Text::to_string));
         (!lost.is_empty()).then(|| {
             comment(&format!(

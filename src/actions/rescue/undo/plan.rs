@@ -3,6 +3,7 @@
 use crate::actions::plan::Work;
 use crate::host::{Pid, RescueOrigin, UnitId};
 use crate::output::finding::Finding;
+use crate::query::rescues;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,13 +15,13 @@ pub struct Undo {
 }
 
 pub fn plan(inquiry: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal> {
-    let record = inquiry.undo_record(scope).map_err(|why| {
+    let record = rescues::undo_record(inquiry, scope).map_err(|why| {
         Refusal::new(
             ErrorCode::Unreadable,
             format!("the undo record of {scope} cannot be read: {why}"),
         )
     })?;
-    let Some(rescue) = record.filter(|rescue| inquiry.is_standing(rescue)) else {
+    let Some(rescue) = record.filter(|rescue| rescues::is_standing(inquiry, rescue)) else {
         return Err(Refusal::new(
             ErrorCode::NotARescue,
             format!("{scope} is not a running scope that unitscope made"),
