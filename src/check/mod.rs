@@ -1,6 +1,7 @@
 //! What is wrong with a host, a unit or a plan. `finding` is the type, `fixes` the commands that it suggests, and each
 //! family has a file. `forecast` weighs a simulation's effects, and `check` here gathers the rest.
 
+pub mod catalog;
 pub mod rules;
 
 use rustc_hash::FxHashSet;

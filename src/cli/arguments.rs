@@ -10,6 +10,7 @@ use strum::IntoEnumIterator;
 
 use super::manual::{scope_names, unit_names};
 use crate::actions::common::helper::Helper;
+use crate::check::catalog;
 use crate::forecast::scenario::Action;
 use crate::host::{KillMode, Pid};
 use crate::output::finding::Code;
@@ -31,6 +32,12 @@ where
         + 'static,
 {
     PossibleValuesParser::new(T::iter().map(Into::<&str>::into)).try_map(|word| word.parse::<T>())
+}
+
+/// Parses the code of a finding, as `--allow` and `--ignore` take it.
+fn finding_code() -> impl TypedValueParser<Value = Code> {
+    PossibleValuesParser::new(catalog::all_codes().map(Code::name))
+        .try_map(|word| catalog::all_codes().find(|code| code.name() == word).ok_or("no such code"))
 }
 
 /// See who a systemd restart kills, and move them out of harm's way
@@ -99,7 +106,7 @@ pub struct ConsentOptions {
     pub yes: bool,
 
     /// With --yes, go ahead despite this critical finding
-    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = one_of::<Code>(), hide_possible_values = true)]
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = finding_code(), hide_possible_values = true)]
     pub allow: Vec<Code>,
 
     #[command(flatten)]
@@ -109,7 +116,7 @@ pub struct ConsentOptions {
 #[derive(Debug, Args)]
 pub struct IgnoreOptions {
     /// List this finding, but leave it out of the exit status. This never lifts a refusal
-    #[arg(long = "ignore", value_name = "CODE", value_delimiter = ',', value_parser = one_of::<Code>(), hide_possible_values = true)]
+    #[arg(long = "ignore", value_name = "CODE", value_delimiter = ',', value_parser = finding_code(), hide_possible_values = true)]
     pub codes: Vec<Code>,
 }
 

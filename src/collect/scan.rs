@@ -69,7 +69,7 @@ impl Census {
                     unseen.extend(listed.iter().filter(|pid| !host.processes.contains_key(pid)));
                 }
                 Err(error) => {
-                    host.gaps.push(format!("/proc cannot be listed: {}", explain(&error)).into())
+                    host.gaps.push(format!("/proc cannot be listed: {}", explain(&error)).into());
                 }
             }
         }

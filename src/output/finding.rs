@@ -83,6 +83,44 @@ pub enum Code {
 }
 
 impl Code {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// A finding's code, short enough for the list of units.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::PackageManagerInside => "upgrading",
+            Self::ConditionFalse | Self::CannotStart | Self::PortHeld => "won't restart",
+            Self::DuplicateInstance => "duplicate",
+            Self::StaleExecutable => "old code",
+            Self::RunsOutsideUnit => "runs outside",
+            Self::LeftStopped => "stopped",
+            Self::ActiveWithoutProcess => "no daemon",
+            Self::LastRunFailed => "run failed",
+            Self::TimerBlocked => "timer stuck",
+            Self::IgnoredDirective => "ignored line",
+            Self::NeedsReload => "file changed",
+            Self::SkippedStart => "not started",
+            Self::CrashLoop => "crash loop",
+            Self::StartLimitHit => "gave up",
+            Self::JobWaiting => "job waits",
+            Self::WaitsForItself => "deadlock",
+            Self::LeftFailed => "failed",
+            Self::StopTimedOut => "slow stop",
+            Self::BadUnitFile => "bad file",
+            Self::TimerElapsed => "no next run",
+            Self::SocketNotListening => "no socket",
+            Self::OrderingCycle => "order cycle",
+            Self::ExitKillsOrphans => "exit kills",
+            Self::PackageLockHeld => "holds a lock",
+            Self::ReloadKills => "reload kills",
+            Self::LogoutKills | Self::LogoutRemovesIpc => "logout kills",
+            Self::ProtectionBroken => "unprotected",
+            other => other.into(),
+        }
+    }
+
     pub fn severity(self) -> Severity {
         match self {
             Self::RestartKillsOrphans

@@ -295,7 +295,7 @@ impl<'h> Inquiry<'h> {
             Some(fact) => return self.take_read(fact, || GapSubject::Fact(need())),
             None if self.can_read => _ = self.needs.borrow_mut().insert(need()),
             None => {
-                self.note(&Gap { about: GapSubject::Fact(need()), why: GapReason::NotRecorded })
+                self.note(&Gap { about: GapSubject::Fact(need()), why: GapReason::NotRecorded });
             }
         }
         None

@@ -9,7 +9,6 @@ use rustix::net::SocketFlags;
 use rustix::net::SocketType;
 use std::io;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;

@@ -59,7 +59,7 @@ pub fn page(inquiry: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
     match &excerpt.failure {
         Some(why) => doc.push(line(Tone::Warn, format_args!("Lines may be missing: {why}."))),
         None if inquiry.host.machine.caller.is_none() => {
-            doc.push(line(Tone::Dim, "A snapshot has what processes wrote only with --with-logs."))
+            doc.push(line(Tone::Dim, "A snapshot has what processes wrote only with --with-logs."));
         }
         None if doc.is_empty() => doc.push(line(Tone::Dim, "Nothing has been logged.")),
         None => {}

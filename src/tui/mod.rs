@@ -169,7 +169,7 @@ async fn event_loop(
         let send = send.clone();
         match effect {
             Some(Effect::Plan(request)) => {
-                planner.ask(app.saved_as.is_some().then(|| app.model.host.clone()), request)
+                planner.ask(app.saved_as.is_some().then(|| app.model.host.clone()), request);
             }
             Some(Effect::CarryOut(plan, interrupts)) => {
                 spawn(move || send(worker::carry_out(&plan, &interrupts, &send)))?;

@@ -4,7 +4,7 @@ use super::findings_cache::Marks;
 use super::overview::Summary;
 use crate::host::{Host, KillMode, UnitKind};
 use crate::output::doc::Tone;
-use crate::output::finding::{Code, Severity};
+use crate::output::finding::Severity;
 use crate::query::activity::Activity;
 use crate::query::roles::Role;
 use crate::text::words;
@@ -30,8 +30,8 @@ pub fn note(host: &Host, summary: &Summary, marks: Option<Marks>) -> Note {
     let victims = marks.map_or(if sweeps { orphans + leftovers } else { 0 }, |marks| marks.victims);
     let (rank, tone, text) = match marks.and_then(|marks| marks.worst) {
         _ if victims > 0 => (0, Tone::Bad, format!("{victims} would die")),
-        Some((Severity::Critical, code)) => (1, Tone::Bad, nickname(code).into()),
-        Some((severity, code)) => (2, severity.into(), nickname(code).into()),
+        Some((Severity::Critical, code)) => (1, Tone::Bad, code.label().into()),
+        Some((severity, code)) => (2, severity.into(), code.label().into()),
         None if view.activity == Activity::Failed => (3, Tone::Bad, "failed".into()),
         None if marks.is_some_and(|marks| marks.is_stale) => (4, Tone::Accent, "old code".into()),
         None if leftovers > 0 => (4, Tone::Plain, words::count(leftovers, "leftover", "leftovers")),
@@ -50,38 +50,4 @@ pub fn note(host: &Host, summary: &Summary, marks: Option<Marks>) -> Note {
         },
     };
     Note { rank, tone, text }
-}
-
-/// A finding's code, short enough for the list of units.
-fn nickname(code: Code) -> &'static str {
-    match code {
-        Code::PackageManagerInside => "upgrading",
-        Code::ConditionFalse | Code::CannotStart | Code::PortHeld => "won't restart",
-        Code::DuplicateInstance => "duplicate",
-        Code::StaleExecutable => "old code",
-        Code::RunsOutsideUnit => "runs outside",
-        Code::LeftStopped => "stopped",
-        Code::ActiveWithoutProcess => "no daemon",
-        Code::LastRunFailed => "run failed",
-        Code::TimerBlocked => "timer stuck",
-        Code::IgnoredDirective => "ignored line",
-        Code::NeedsReload => "file changed",
-        Code::SkippedStart => "not started",
-        Code::CrashLoop => "crash loop",
-        Code::StartLimitHit => "gave up",
-        Code::JobWaiting => "job waits",
-        Code::WaitsForItself => "deadlock",
-        Code::LeftFailed => "failed",
-        Code::StopTimedOut => "slow stop",
-        Code::BadUnitFile => "bad file",
-        Code::TimerElapsed => "no next run",
-        Code::SocketNotListening => "no socket",
-        Code::OrderingCycle => "order cycle",
-        Code::ExitKillsOrphans => "exit kills",
-        Code::PackageLockHeld => "holds a lock",
-        Code::ReloadKills => "reload kills",
-        Code::LogoutKills | Code::LogoutRemovesIpc => "logout kills",
-        Code::ProtectionBroken => "unprotected",
-        other => other.into(),
-    }
 }

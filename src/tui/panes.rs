@@ -16,7 +16,7 @@ impl App {
             Pane::Orphans => self.orphan.step(by),
             Pane::Findings => self.finding.step(by),
             Pane::Forecast => {
-                self.forecast_scroll.set(self.forecast_scroll.get().saturating_add_signed(by))
+                self.forecast_scroll.set(self.forecast_scroll.get().saturating_add_signed(by));
             }
         }
     }
@@ -97,7 +97,7 @@ impl App {
             (Intent::Unfold, _) => _ = self.unfold(),
             (Intent::ScrollRight, _) => self.command_scroll.set(self.command_scroll.get() + 1),
             (Intent::ScrollLeft, _) => {
-                self.command_scroll.set(self.command_scroll.get().saturating_sub(1))
+                self.command_scroll.set(self.command_scroll.get().saturating_sub(1));
             }
             (Intent::Copy, _) => return self.copy(),
             (Intent::Mouse, _) => return Some(self.switch_mouse()),

@@ -241,7 +241,7 @@ impl Fold {
     fn take(&mut self, notice: ManagerMessage, entry: &JournalEntry) {
         match notice {
             ManagerMessage::Starting | ManagerMessage::Started => {
-                self.begin_run(notice == ManagerMessage::Starting, entry)
+                self.begin_run(notice == ManagerMessage::Starting, entry);
             }
             ManagerMessage::NotStarted(result) => {
                 let has_not_run = self.open.as_ref().is_none_or(|end| end.hit_the_start_limit);

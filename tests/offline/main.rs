@@ -3,7 +3,6 @@
 
 mod commands;
 mod golden;
-mod layers;
 mod model;
 mod old_versions;
 mod programs;

@@ -45,7 +45,7 @@ impl Actor<'_> {
             match result {
                 TestResult::Passed => {}
                 TestResult::NotRun(why) => {
-                    (self.progress)(&format!("The test could not be run, and is left out: {why}"))
+                    (self.progress)(&format!("The test could not be run, and is left out: {why}"));
                 }
                 TestResult::Failed(how) if self.who.has_accepted(Code::CannotStart) => {
                     (self.progress)(&format!("Going ahead as allowed, although the test {how}"));

@@ -135,7 +135,7 @@ fn code_of(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<(String, Text)> {
     match runs(&args) {
         Runs::Script(script) => code.push(("its script".into(), whole(script))),
         Runs::Module(_) | Runs::InlineCode => {
-            code.push(("the code in its directory".into(), command.directory.clone()))
+            code.push(("the code in its directory".into(), command.directory.clone()));
         }
         Runs::Itself => {}
     }

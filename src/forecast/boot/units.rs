@@ -156,7 +156,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
                     return Some(ReturnsAtBoot::No(WhyLost::Requires(other.clone())));
                 }
                 Some(_) => {
-                    doubt = Some(ReturnsAtBoot::Unknown(BootUncertainty::Requires(other.clone())))
+                    doubt = Some(ReturnsAtBoot::Unknown(BootUncertainty::Requires(other.clone())));
                 }
             }
         }

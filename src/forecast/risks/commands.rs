@@ -84,7 +84,7 @@ impl<'s> Lines<'s> {
         for command in one.stop.iter().flat_map(UnitStop::commands) {
             match command {
                 StopCommand::ExecStop(commands) => {
-                    lines.stop = ExecLine::all(inquiry, &one.unit, commands)
+                    lines.stop = ExecLine::all(inquiry, &one.unit, commands);
                 }
                 StopCommand::ExecStopPost(commands) => {
                     lines.stop_post = ExecLine::all(inquiry, &one.unit, commands);

@@ -112,7 +112,7 @@ pub fn in_forecast(
             family.iter().find_map(|outcome| Some((means(inquiry, outcome)?, *outcome)));
         match first_hit.zip(inquiry.host.process(root)) {
             Some(((means, outcome), process)) => {
-                hit.entry((means, &process.unit)).or_default().push((root, outcome))
+                hit.entry((means, &process.unit)).or_default().push((root, outcome));
             }
             None => spared.extend(family),
         }

@@ -179,7 +179,7 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     let (returns, others) = (comes_back(named), other_units(effects));
     match wording::start::comes_back_because(host, named) {
         Some(because) => {
-            doc.extend([returns.add(Tone::Plain, format_args!(", {because}")), others])
+            doc.extend([returns.add(Tone::Plain, format_args!(", {because}")), others]);
         }
         None if effects.other_units().next().is_some()
             || effects.threatened_units().next().is_some() =>

@@ -41,7 +41,7 @@ pub fn draw(app: &App, abilities: TerminalCapabilities, buffer: &mut Buffer) {
     forecast::draw(app, areas.forecast, buffer);
     match &app.dialog {
         Some(open @ Dialog { content: Content::Log(_, view), .. }) => {
-            log::draw(app, open, view, areas.body, buffer)
+            log::draw(app, open, view, areas.body, buffer);
         }
         Some(open) => dialog::draw(app, open, areas.body, buffer),
         None => {}

@@ -222,7 +222,7 @@ impl Recorder {
                     Ok(()) if std::env::var_os("JOURNAL_STREAM").is_some() => {}
                     Ok(()) => say(&message),
                     Err(error) => {
-                        say(&format!("{message} (not in the journal: {})", explain(&error)))
+                        say(&format!("{message} (not in the journal: {})", explain(&error)));
                     }
                 }
             }
