@@ -1,4 +1,9 @@
-"""render.py COLUMNS STEM: draws `tmux capture-pane -e` from standard input as STEM.png and STEM-light.png."""
+"""Draws a captured terminal as two pictures: STEM.png in a dark theme, and STEM-light.png in a light theme.
+
+Usage: tmux capture-pane -peN | render.py COLUMNS STEM
+
+screenshots/capture calls this script, which needs Pillow and the DejaVu fonts.
+"""
 
 import re
 import sys
@@ -9,13 +14,16 @@ from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
 FONTS = "/usr/share/fonts/truetype/dejavu/DejaVuSansMono"
+# The font's size, a cell's width and height, and the picture's margin are in pixels.
 SIZE, WIDTH, HEIGHT, MARGIN = 15, 9, 18, 12
-# Which arms each line-drawing character has: left, right, up, down. Fonts leave gaps between them.
+# A font leaves gaps between line-drawing characters, so each is drawn from its arms: left, right, up and down.
 ARMS = {"─": "lr", "│": "ud", "┌": "rd", "┐": "ld", "└": "ru", "┘": "lu"}
 
 
 @dataclass(frozen=True)
 class Theme:
+    """A theme holds the colours of one picture, and the suffix of its file name. The palette's keys are ANSI colour numbers."""
+
     suffix: str
     background: Colour
     foreground: Colour
@@ -30,12 +38,15 @@ THEMES = [
 
 @dataclass(frozen=True)
 class Pen:
+    """A pen holds the text attributes that are in force at one cell. The colour None is the theme's foreground."""
+
     colour: int | None = None
     bold: bool = False
     dim: bool = False
     reverse: bool = False
 
     def after(self, codes: str) -> "Pen":
+        """Returns the pen that results from the parameters of one SGR escape sequence, such as "1;31"."""
         pen, numbers = self, iter(int(code or 0) for code in codes.split(";"))
         for number in numbers:
             if number == 0:
@@ -52,6 +63,7 @@ class Pen:
 
 
 def cells(lines: list[str]) -> Iterator[tuple[int, int, str, Pen]]:
+    """Yields the column, the row, the character and the pen of each cell. Every character is taken to be one cell wide."""
     pen = Pen()
     for row, line in enumerate(lines):
         column = 0
@@ -64,6 +76,7 @@ def cells(lines: list[str]) -> Iterator[tuple[int, int, str, Pen]]:
 
 
 def render(lines: list[str], columns: int, theme: Theme) -> Image.Image:
+    """Returns a picture of the captured lines in one theme."""
     image = Image.new("RGB", (columns * WIDTH + 2 * MARGIN, len(lines) * HEIGHT + 2 * MARGIN), theme.background)
     canvas = ImageDraw.Draw(image)
     fonts = {bold: ImageFont.truetype(f"{FONTS}{'-Bold' if bold else ''}.ttf", SIZE) for bold in (False, True)}
@@ -86,6 +99,7 @@ def render(lines: list[str], columns: int, theme: Theme) -> Image.Image:
 
 
 def main() -> None:
+    """Reads the capture from standard input, and saves a picture for each theme."""
     lines = sys.stdin.read().splitlines()
     for theme in THEMES:
         render(lines, int(sys.argv[1]), theme).quantize(256).save(f"{sys.argv[2]}{theme.suffix}.png", optimize=True)

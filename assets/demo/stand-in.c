@@ -1,11 +1,15 @@
-/* Stands in for a daemon in the demo: takes any arguments, and holds MEGABYTES of memory and a PORT if asked. */
+/* This program stands in for each daemon of the demo, such as java and mongod. assets/demo/up compiles it, and the demo's story
+ * copies it to each daemon's path. The program ignores its arguments, so it can be given the real daemon's command line.
+ */
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+/* The pointer is volatile, so that the compiler keeps the allocation. */
 char *volatile memory;
 
+/* main listens on $PORT and fills $MEGABYTES of memory, if those variables are set, and then sleeps for ever. */
 int main(void) {
     const char *port = getenv("PORT"), *megabytes = getenv("MEGABYTES");
     if (port) {

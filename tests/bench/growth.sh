@@ -1,16 +1,27 @@
 # shellcheck shell=bash
-# growth.sh SHAPE SIZE: builds the shape, and prints the CPU seconds of its command.
+# `bash growth.sh SHAPE SIZE` builds one shape of host, runs a command there, and prints the command's CPU seconds. It prints 0
+# if the command's output lacks the expected text. tests/bench/growth runs this file inside a fresh lab host.
+#
+#   rescue        A service has SIZE more orphans, and the command restarts the service with a rescue.
+#   udp           A service holds SIZE UDP ports, and the command forecasts its restart.
+#   dependents    SIZE units are PartOf a service, and the command forecasts its restart.
+#   files         SIZE processes of a service hold 500 files each, and the command forecasts its restart.
+#   listing       The host is the same as for `files`, and the command lists every open file with find(1).
 set -eo pipefail
 # shellcheck source=tests/lab/prelude.sh
 . /lab/prelude.sh
 size=$2
 
+# `agent PYTHON [BASH]` starts agent.service, and waits until its main process has run the PYTHON code. The service first leaves
+# an orphan called solr, and runs the BASH code. After a restart, the service only sleeps.
 agent() {
     printf 'import os, socket, time\n%s\nopen("/run/ready", "w")\ntime.sleep(86400)\n' "$1" >/srv/shape.py
     service agent "TasksMax=infinity; LimitNOFILE=19000" "once || become agent; nohup_start solr; ${2:-}
 exec python3 /srv/shape.py"
     until [[ -e /run/ready ]]; do sleep 0.1; done
 }
+
+# `open_files` starts agent.service with $size children, each of which inherits the same 500 open files.
 open_files() { agent "
 for i in range(500): os.set_inheritable(os.open(f'/var/log/site{i}', os.O_CREAT | os.O_WRONLY), True)
 for i in range($size): os.posix_spawn('/bin/sleep', ['sleep', '1d'], {})"; }

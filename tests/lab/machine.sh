@@ -1,11 +1,18 @@
 # shellcheck shell=bash
-# machine.sh CHECK: runs inside the virtual machine.
+# `bash machine.sh CHECK` runs one of the functions below inside a virtual machine. tests/lab/machine calls the checks in turn,
+# and reboots the machine in between. All checks share that machine, so a check after the reboot can look at what an earlier
+# check has set up. The functions that this file does not define come from prelude.sh.
 # shellcheck source=tests/lab/prelude.sh
 . /lab/prelude.sh
 strict
 
-a_stock_host_gets_one_calm_line() { same 1 "$(unitscope impact --reboot | grep -c .)"; says '^A reboot loses nothing' unitscope impact --reboot; }
+# On an untouched Debian, the forecast of a reboot must be one line, which says that nothing is lost.
+a_stock_host_gets_one_calm_line() {
+    same 1 "$(unitscope impact --reboot | grep -c .)"
+    says '^A reboot loses nothing' unitscope impact --reboot
+}
 
+# A drain must copy a rescued daemon's output to the journal on this machine's Linux 6.1 too.
 drain_works_before_linux_6_4() {
     cp /bin/dash /opt/talker
     service piped IgnoreSIGPIPE=no "once && exec < <(setsid -f /opt/talker -c 'while echo x; do sleep 1; done'); become piped"
@@ -17,9 +24,12 @@ drain_works_before_linux_6_4() {
     kill "$talker"
 }
 
+# `cgroup_under CONTROLLER PID` prints the process's cgroup in the v1 hierarchy of that controller.
 cgroup_under() { grep -E "^[0-9]+:([a-z]+,)?$1[,:]" "/proc/$2/cgroup" | cut -d: -f3; }
 
-# systemd gives each unit a cpu cgroup for as long as one of its siblings has a quota.
+# An undo must put a process where its unit is now under each controller that systemd manages, and leave the freezer alone.
+# systemd gives each unit a cpu cgroup only while a sibling has a quota, so stopping `limited` removes the cpu cgroup that the
+# process came from.
 undo_follows_systemd_under_each_controller() {
     service limited CPUQuota=50% "become limited"
     service plain "" "nohup_start mongod; become plain"
@@ -37,6 +47,8 @@ undo_follows_systemd_under_each_controller() {
     same /mine "$(cgroup_under freezer "$mongod")"
 }
 
+# This step runs before the reboot, and moves a daemon out of a unit that is ordered after backend.service. The daemon takes 6 s
+# to stop, and then writes the backend's PID to /var/seen if the backend still runs.
 prepare_shutdown() {
     cat >/opt/flusher <<'END'
 #!/usr/bin/python3
@@ -52,6 +64,7 @@ END
     unitscope move "$(pid flusher)" --yes
 }
 
+# This step runs before the reboot. It promotes the server `shop` for the next boot, and protects guarded.service.
 promote_and_protect() {
     shop ""
     unitscope promote "$(pid shop)" --at-boot --yes
@@ -61,11 +74,14 @@ promote_and_protect() {
     unitscope protect guarded --yes
 }
 
+# After the reboot, the promoted server must answer from its own service.
 a_promoted_daemon_is_back() {
     eventually answers 7001 "hello open"
     same shop.service "$(unit_of "$(pid shop)")"
 }
 
+# The protection of guarded.service must have rescued nothing in the shutdown, and must rescue the orphan in a restart after the
+# reboot.
 a_protection_stood_aside_and_still_works() {
     await cache guarded
     journal_has -w "protected guarded.service" -t unitscope
@@ -76,6 +92,8 @@ a_protection_stood_aside_and_still_works() {
     [[ $(unit_of "$cache") == rescued-* ]]
 }
 
+# This step runs before the reboot. It starts services that will and will not return, and saves the forecast for six processes
+# in /var/forecast, as lines of "NAME yes" or "NAME no".
 forecast_the_reboot() {
     local wanted="[Install]; WantedBy=multi-user.target" name
     touch /etc/broken.env
@@ -91,6 +109,7 @@ forecast_the_reboot() {
     for name in kept stray byhand fornow broken cron; do echo "$name $(returns "$name")"; done >/var/forecast
 }
 
+# After the reboot, each process in /var/forecast must run if and only if the forecast said yes.
 what_was_said_to_return_has() {
     local name said
     await kept
@@ -100,6 +119,8 @@ what_was_said_to_return_has() {
     same 6 "$(wc -l </var/forecast)"
 }
 
+# The moved daemon must have kept its old unit's place in the shutdown. The daemon wrote to /var/seen only if its backend was
+# still running.
 a_moved_daemon_stopped_before_its_backend() { [[ -s /var/seen ]]; }
 
 "$1"

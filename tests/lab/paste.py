@@ -1,7 +1,9 @@
-"""paste.py CODE WORDS COMMAND...: copies a command from a Fix on an 80-column terminal, and pastes it into a shell.
+"""Copies a command from a finding's Fix on an 80-column terminal, and pastes the command into a shell.
 
-COMMAND prints the findings. The pasted command is the first that has WORDS, in the Fix of a finding with that CODE.
-A plan that asks is answered with y. The exit status is that of the pasted command, or 127 if there is none.
+Usage, in a lab host: paste.py CODE WORDS COMMAND...
+
+COMMAND prints the findings. The pasted command is the first that contains WORDS, in the Fix of a finding with that CODE. A
+plan that asks is answered with y. The exit status is that of the pasted command, or 127 if no command matches.
 """
 from __future__ import annotations
 
@@ -13,6 +15,7 @@ import sys
 
 
 def on_a_terminal(command: list[str]) -> tuple[int, str]:
+    """Runs a command on an 80x24 terminal, answers y to each plan, and returns the exit status and the plain output."""
     pid, terminal = pty.fork()
     if pid == 0:
         os.execvp("sh", ["sh", "-c", 'stty cols 80 rows 24; PAGER=cat exec "$@"', "sh", *command])
@@ -27,7 +30,10 @@ def on_a_terminal(command: list[str]) -> tuple[int, str]:
 
 
 def commands_in_fixes(output: str, code: str) -> list[str]:
-    """A command stands alone after "Fix:", or in backquotes on one line."""
+    """Returns the commands in the Fix of each finding with that code.
+
+    A command either stands alone after "Fix:", or is in backquotes on one line.
+    """
     commands = []
     for finding in output.split("\n\n"):
         heading, _, fix = finding.partition("\n  Fix: ")

@@ -1,4 +1,8 @@
-"""An agent whose first run detaches `talker` with a socket pair as its output, and then reads from it."""
+"""Stands in for an agent that reads a daemon's output through a socket pair, which no drain can take over.
+
+A case runs this script without arguments, as a service's main process in a lab host. The first run detaches a process
+called talker, which writes a line to the socket pair five times a second.
+"""
 import shutil
 import socket
 import subprocess

@@ -1,5 +1,9 @@
 #!/usr/bin/python3
-"""ticker.py: a daemon that logs a lot to its standard output, and adds a byte to /run/ticks in each round."""
+"""Stands in for a daemon that logs a lot, so that a case can see whether the daemon's output blocks.
+
+A case runs this script without arguments in a lab host. Each round writes 8 KiB to standard output and then adds a byte to
+/run/ticks, so that file stops growing when a write blocks. A write that fails is ignored.
+"""
 import contextlib
 import os
 import time

@@ -1,4 +1,8 @@
-"""Runs unitscope on many minions: `salt-run unitscope.check`, `unitscope.why` and `unitscope.restart`."""
+"""A Salt runner that runs unitscope on many minions, and merges their answers into one table.
+
+Copy this file to _runners in the master's file roots, and run `salt-run saltutil.sync_runners`. The commands are then
+`salt-run unitscope.check`, `unitscope.why` and `unitscope.restart`. Each minion needs /usr/local/bin/unitscope.
+"""
 
 from __future__ import annotations
 
@@ -10,16 +14,17 @@ from typing import Any
 
 import salt.client
 
-# Salt's loader fills these in.
+# Salt's loader fills in these two variables.
 __opts__: dict[str, Any] = {}
 __context__: dict[str, Any] = {}
 
 BINARY = "/usr/local/bin/unitscope"
+# The rows of `check` are sorted in this order. "unknown" marks an error, or a fact that could not be read.
 SEVERITIES = ["critical", "unknown", "warning", "info"]
 
 
 def _run(target: str, tgt_type: str, command: str, timeout: int) -> dict[str, str | None]:
-    """Each targeted minion's output, or None if it did not answer."""
+    """Runs a shell command on the targeted minions, and returns each minion's output, or None if the minion is silent."""
     with salt.client.get_local_client(__opts__["conf_file"]) as client:
         options = {"python_shell": True, "ignore_retcode": True}
         replies = client.cmd(target, "cmd.run_all", [command], tgt_type=tgt_type, timeout=timeout, kwarg=options)
@@ -31,6 +36,7 @@ def _run(target: str, tgt_type: str, command: str, timeout: int) -> dict[str, st
 
 
 def _parse(output: str | None) -> dict[str, Any]:
+    """Returns the JSON answer in a minion's output, or an answer with the error `no-answer` if the output has none."""
     for line in (output or "").splitlines():
         if line.startswith("{"):
             try:
@@ -41,20 +47,28 @@ def _parse(output: str | None) -> dict[str, Any]:
 
 
 def _table(rows: list[list[str]]) -> str:
-    """What a minion says is not to be trusted with the master's terminal."""
+    """Formats rows as aligned columns.
+
+    Unprintable characters become question marks, so that a minion cannot send escape sequences to the master's terminal.
+    """
     rows = [["".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row] for row in rows]
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
     return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows)
 
 
 def _result(report: str, has_failed: bool) -> dict[str, Any]:
-    """The context marks the job as failed; salt-run takes its exit status only from a returned `retcode`."""
+    """Returns a runner's result, and marks the job as failed if need be.
+
+    The job's status comes from the context, while salt-run takes its exit status only from a returned `retcode`.
+    """
     __context__["retcode"] = int(has_failed)
     return {"report": report, "retcode": int(has_failed)}
 
 
 def check(target: str = "*", tgt_type: str = "glob", timeout: int = 20) -> dict[str, Any]:
-    """One table of every minion's findings, the worst first. A minion that does not answer is a row too.
+    """Lists every minion's warnings and critical findings in one table, the worst first, and fails if there is any row.
+
+    A minion that does not answer gets a row too.
 
     CLI Example: salt-run unitscope.check 'web-*'
     """
@@ -75,7 +89,9 @@ def check(target: str = "*", tgt_type: str = "glob", timeout: int = 20) -> dict[
 
 
 def why(target: str, subject: str, tgt_type: str = "glob", since: str = "", timeout: int = 20) -> dict[str, Any]:
-    """One table of what ended a unit or a program on each minion, the newest first. Fails only if an answer is incomplete.
+    """Lists what ended a unit or a program on each minion in one table, the newest event first.
+
+    The runner fails only if an answer is missing or incomplete.
 
     CLI Example: salt-run unitscope.why 'web-*' solr since=yesterday
     """
@@ -100,7 +116,11 @@ def why(target: str, subject: str, tgt_type: str = "glob", since: str = "", time
 
 
 def _restart_one(minion: str, arguments: list[str], timeout: int) -> dict[str, Any]:
-    """The restart runs as a transient service, since the minion kills its own children when it stops."""
+    """Runs unitscope with the arguments on one minion, and returns the JSON answer.
+
+    unitscope runs as a transient service, since a minion kills its own children when it stops. The answer goes to a file
+    under /run, which the master polls until the timeout.
+    """
     name = f"unitscope-salt-{uuid.uuid4().hex}"
     result = f"/run/{name}.json"
     script = f'umask 077; "$@" >{result}.part; mv {result}.part {result}'
@@ -126,10 +146,12 @@ def restart(
     timeout: int = 300,
     stale: bool = False,
 ) -> dict[str, Any]:
-    """Restarts a unit on one minion after another, rescuing its orphans first. Stops at the first that goes wrong.
+    """Restarts a unit on one minion after another, with a rescue of its orphans, and halts at the first minion that fails.
 
-    stale: every service that runs replaced code, instead of one unit.
-    allow: critical finding codes to go ahead despite, separated by commas.
+    stale: Restart every service that runs replaced code, instead of one unit.
+    allow: Accept the critical findings with these codes, which are separated by commas.
+    drain: Keep a reader on each pipe that the restart would break.
+    timeout: Wait this many seconds for each minion.
 
     CLI Example: salt-run unitscope.restart 'web-*' salt-minion
     """

@@ -1,11 +1,18 @@
-"""The states `unitscope.protected` and `unitscope.unprotected`."""
+"""The Salt states `unitscope.protected` and `unitscope.unprotected`, which run `unitscope protect` and `unprotect`.
+
+Copy this file to _states in the master's file roots, and run `salt '*' saltutil.sync_states`. A state's name is the
+service:
+
+    jenkins-agent:
+      unitscope.protected: []
+"""
 
 from __future__ import annotations
 
 import json
 from typing import Any
 
-# Salt's loader fills these in.
+# Salt's loader fills in these two variables.
 __opts__: dict[str, Any] = {}
 __salt__: dict[str, Any] = {}
 
@@ -13,10 +20,11 @@ BINARY = "/usr/local/bin/unitscope"
 
 
 def _apply(action: str, unit: str, binary: str) -> dict[str, Any]:
+    """Runs `unitscope ACTION UNIT`, as a dry run under test=True, and returns the answer as a state's result."""
     is_test = bool(__opts__.get("test"))
     state: dict[str, Any] = {"name": unit, "result": False, "changes": {}, "comment": ""}
     if not __salt__["file.file_exists"](binary):
-        # In a test run, the state that installs it has done nothing.
+        # In a test run, the state that installs the binary has done nothing yet.
         return {**state, "result": None if is_test else False, "comment": f"{binary} is not installed."}
     command = [binary, action, "--json", "--dry-run" if is_test else "--yes", "--", str(unit)]
     reply = __salt__["cmd.run_all"](command, python_shell=False, ignore_retcode=True)
@@ -40,10 +48,10 @@ def _apply(action: str, unit: str, binary: str) -> dict[str, Any]:
 
 
 def protected(name: str, binary: str = BINARY) -> dict[str, Any]:
-    """Every stop or restart of the service first rescues its orphans. A protection that has broken is repaired."""
+    """Ensures that every stop or restart of the service first rescues its orphans, and repairs a broken protection."""
     return _apply("protect", name, binary)
 
 
 def unprotected(name: str, binary: str = BINARY) -> dict[str, Any]:
-    """The service has no such protection. Taking one away moves nobody."""
+    """Ensures that the service has no protection. Removing a protection moves no process."""
     return _apply("unprotect", name, binary)

@@ -1,4 +1,5 @@
-# Installs the static binary. Put it beside this file, as unitscope/unitscope in the file roots.
+# `salt '*' state.apply unitscope` installs the static binary as /usr/local/bin/unitscope. First put the binary beside this
+# file, as unitscope/unitscope in the master's file roots.
 /usr/local/bin/unitscope:
   file.managed:
     - source: salt://unitscope/unitscope

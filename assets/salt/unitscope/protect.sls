@@ -1,4 +1,5 @@
-# Protects the minion's orphans from its own restarts. The pillar unitscope:protect can list other services.
+# `salt '*' state.apply unitscope.protect` installs unitscope, and makes every stop or restart of salt-minion rescue the daemons
+# that the minion has started. The pillar unitscope:protect can list other services in place of salt-minion.
 include:
   - unitscope
 
