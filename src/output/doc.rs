@@ -1,6 +1,29 @@
-//! Styled lines, independent of where they are shown. All text passes through `Line::add`, which escapes it.
+//! Styled text, independent of where it is shown.
+//!
+//! A [`Doc`] is a list of [`Line`]s, and a line is a list of spans, each with a [`Tone`]. Begin a
+//! line with [`line()`], [`plain`] or [`labelled`] and extend it with [`Line::add`], or lay out
+//! rows with [`table`]. `plain("")` is a blank line.
+//!
+//! ```text
+//! let doc = vec![
+//!     line(Tone::Strong, "web.service").add(Tone::Dim, " · ").add(Tone::Bad, "failed"),
+//!     labelled("Held by: ", "mongod (812, sleeping) and redis (813, sleeping)"),
+//! ];
+//! ```
+//!
+//! A document has no width until it is shown. `fit(&doc, 40)` wraps the one above to:
+//!
+//! ```text
+//! web.service · failed
+//! Held by: mongod (812, sleeping) and
+//!          redis (813, sleeping)
+//! ```
+//!
+//! All text enters a line through `Line::add`, which escapes whatever is not printable. A process
+//! name or a command line therefore cannot send control sequences to the operator's terminal.
 
 use std::fmt::{Display, Write};
+use std::iter;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -9,19 +32,37 @@ use crate::forecast::fate::FateKind;
 use crate::query::roles::Role;
 use crate::text::{escape, is_printable};
 
-/// Room for a row of `tree`, so that ten thousand of them are not each grown several times.
-const USUAL_SPAN: usize = 56;
+/// The initial capacity of a span, in bytes. A typical row of `tree` fits, so that ten thousand
+/// rows are not each reallocated several times.
+const SPAN_CAPACITY: usize = 56;
 
-/// Colour only ever repeats a word.
+/// A line is cut, and not wrapped, when fewer columns than this are available.
+const MIN_WRAP_WIDTH: usize = 8;
+
+/// The indent of continuation lines when the requested indent would take over half the width.
+const FALLBACK_INDENT: usize = 2;
+
+/// The prefix of a table's heading that aligns the column to the right.
+const RIGHT_ALIGNED: char = '>';
+
+/// The emphasis of a span, which a terminal shows as a colour or a weight.
+///
+/// A tone only repeats what the words say, since a pipe and some terminals show no colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
     #[default]
     Plain,
+    /// A heading or the subject of a line.
     Strong,
+    /// A label, a separator or a secondary detail.
     Dim,
+    /// A failure, a critical finding or an unexpected loss.
     Bad,
+    /// A warning, or something that is uncertain.
     Warn,
+    /// Good news.
     Good,
+    /// Something to notice that is neither good nor bad, such as a command to run.
     Accent,
 }
 
@@ -51,46 +92,52 @@ impl From<Severity> for Tone {
     }
 }
 
+/// One line of styled text, which may take several rows once it is fitted to a width.
+///
+/// `Line::default()` is an empty line that is cut when it is too wide, as a table's row is. The
+/// lines that [`line()`], [`plain`] and [`labelled`] return are wrapped instead.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Line {
     spans: Vec<(Tone, String)>,
-    /// How far its continuation lines are indented. `None` for a table row, which is cut instead.
-    hang: Option<usize>,
-    /// It is to be pasted, so a terminal gets it in one piece.
+    overflow: Overflow,
+    /// Whether the line is meant to be pasted. See [`Line::verbatim`].
     is_verbatim: bool,
 }
 
+/// What happens to a line that is wider than the space for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Overflow {
+    /// The line ends early, with an ellipsis.
+    #[default]
+    Cut,
+    /// The line continues on further rows, each indented by `indent` columns.
+    Wrap { indent: usize },
+}
+
+/// A document: the lines of an answer, a page or a pane, from top to bottom.
 pub type Doc = Vec<Line>;
 
-fn width_of(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.width() }
-}
-
+/// Begins a line with `text` in `tone`. The line wraps to the left margin.
 pub fn line(tone: Tone, text: impl Display) -> Line {
-    Line { spans: Vec::new(), hang: Some(0), is_verbatim: false }.add(tone, text)
+    Line { overflow: Overflow::Wrap { indent: 0 }, ..Line::default() }.add(tone, text)
 }
 
+/// Begins a line with unstyled text. The line wraps to the left margin.
 pub fn plain(text: impl Display) -> Line {
     line(Tone::Plain, text)
 }
 
-/// A label, with text that wraps beside it.
+/// Begins a line with a dim label, followed by text that wraps beside the label.
+///
+/// The label brings its own punctuation and space, as in `"Order: "`.
 pub fn labelled(label: impl Display, text: impl Display) -> Line {
     line(Tone::Dim, label).hanging().add(Tone::Plain, text)
 }
 
 impl Line {
-    /// The span to go on with in this tone.
-    fn span(&mut self, tone: Tone) -> &mut String {
-        if self.spans.last().is_none_or(|(last, _)| *last != tone) {
-            self.spans.push((tone, String::with_capacity(USUAL_SPAN)));
-        }
-        let last = self.spans.len() - 1;
-        &mut self.spans[last].1
-    }
-
+    /// Appends `text` in `tone`, and escapes any character that is not printable.
     pub fn add(mut self, tone: Tone, text: impl Display) -> Self {
-        let span = self.span(tone);
+        let span = self.open_span(tone);
         let start = span.len();
         let _ = write!(span, "{text}");
         if !is_printable(&span[start..]) {
@@ -100,44 +147,102 @@ impl Line {
         self
     }
 
-    fn pad(mut self, tone: Tone, columns: usize) -> Self {
-        self.span(tone).extend(std::iter::repeat_n(' ', columns));
+    /// Appends the spans of `tail`. The joined line overflows in the way that `self` does.
+    // RENAME append
+    pub fn then(mut self, tail: Self) -> Self {
+        self.spans.extend(tail.spans);
         self
     }
 
-    pub fn then(mut self, other: Self) -> Self {
-        self.spans.extend(other.spans);
-        self
-    }
-
-    /// What is added from here on wraps under this point.
+    /// Sets a hanging indent: text that is added from now on wraps under the line's present end.
     pub fn hanging(mut self) -> Self {
-        self.hang = Some(self.width());
+        self.overflow = Overflow::Wrap { indent: self.width() };
         self
     }
 
+    /// Marks the line as meant to be pasted, so that a command prints it in one piece and with its
+    /// characters unchanged. [`Line::fit`] itself pays no heed to the mark.
     pub fn verbatim(mut self) -> Self {
         self.is_verbatim = true;
         self
     }
 
+    /// Returns whether [`Line::verbatim`] has marked the line.
     pub fn is_verbatim(&self) -> bool {
         self.is_verbatim
     }
 
+    /// Removes trailing white space from the last span.
     pub fn trimmed(mut self) -> Self {
-        if let Some((_, last)) = self.spans.last_mut() {
-            last.truncate(last.trim_end().len());
+        if let Some((_, text)) = self.spans.last_mut() {
+            text.truncate(text.trim_end().len());
         }
         self
     }
 
+    /// Returns the line's pieces from left to right. Their text is already safe to print.
     pub fn spans(&self) -> &[(Tone, String)] {
         &self.spans
     }
 
+    /// Returns the number of terminal columns that the line takes.
     pub fn width(&self) -> usize {
-        self.spans.iter().map(|(_, text)| width_of(text)).sum()
+        self.spans.iter().map(|(_, text)| text_width(text)).sum()
+    }
+
+    /// Returns the line in at most `width` columns, ending in an ellipsis if text was removed.
+    pub fn cut(&self, width: usize) -> Self {
+        if self.width() <= width {
+            return self.clone();
+        }
+        if width == 0 {
+            return Self::default();
+        }
+        let kept = count_fitting(self.characters(), width - 1);
+        Self::from_characters(self.characters().take(kept)).add(Tone::Dim, '…')
+    }
+
+    /// Returns the rows that show the line in `width` columns, by wrapping or by cutting it.
+    pub fn fit(&self, width: usize) -> Vec<Self> {
+        match self.overflow {
+            Overflow::Wrap { indent } if self.width() > width && width >= MIN_WRAP_WIDTH => {
+                self.wrap(width, if indent > width / 2 { FALLBACK_INDENT } else { indent })
+            }
+            _ => vec![self.cut(width)],
+        }
+    }
+
+    /// Breaks the line into rows of at most `width` columns, and indents all but the first.
+    fn wrap(&self, width: usize, hanging_indent: usize) -> Vec<Self> {
+        let characters: Vec<(Tone, char)> = self.characters().collect();
+        let mut rest = &characters[..];
+        let mut rows = Vec::new();
+        while !rest.is_empty() {
+            // The first row is not broken at a space inside its label.
+            let (indent, earliest_break) =
+                if rows.is_empty() { (0, hanging_indent + 1) } else { (hanging_indent, 1) };
+            let (row, tail) = rest.split_at(row_length(rest, width - indent, earliest_break));
+            let padding = iter::repeat_n((Tone::Plain, ' '), indent);
+            rows.push(Self::from_characters(padding.chain(row.iter().copied())));
+
+            let spaces = tail.iter().take_while(|(_, character)| *character == ' ').count();
+            rest = &tail[spaces..];
+        }
+        rows
+    }
+
+    /// Returns the last span to write to, after beginning a new span if the tone changes.
+    fn open_span(&mut self, tone: Tone) -> &mut String {
+        if self.spans.last().is_none_or(|(last_tone, _)| *last_tone != tone) {
+            self.spans.push((tone, String::with_capacity(SPAN_CAPACITY)));
+        }
+        let last = self.spans.len() - 1;
+        &mut self.spans[last].1
+    }
+
+    fn pad(mut self, tone: Tone, columns: usize) -> Self {
+        self.open_span(tone).extend(iter::repeat_n(' ', columns));
+        self
     }
 
     fn characters(&self) -> impl Iterator<Item = (Tone, char)> {
@@ -147,95 +252,95 @@ impl Line {
     fn from_characters(characters: impl Iterator<Item = (Tone, char)>) -> Self {
         characters.fold(Self::default(), |line, (tone, character)| line.add(tone, character))
     }
-
-    pub fn cut(&self, width: usize) -> Self {
-        if self.width() <= width {
-            return self.clone();
-        }
-        let mut used = 1;
-        let fits = |(_, character): &(Tone, char)| {
-            used += character.width().unwrap_or(0);
-            used <= width
-        };
-        Self::from_characters(
-            self.characters().take_while(fits).chain((width > 0).then_some((Tone::Dim, '…'))),
-        )
-    }
-
-    pub fn fit(&self, width: usize) -> Vec<Self> {
-        let Some(hang) = self.hang.filter(|_| self.width() > width && width >= 8) else {
-            return vec![self.cut(width)];
-        };
-        let hang = if hang > width / 2 { 2 } else { hang };
-        let (mut lines, characters): (Vec<Self>, Vec<(Tone, char)>) =
-            (Vec::new(), self.characters().collect());
-        let mut rest = &characters[..];
-        while !rest.is_empty() {
-            let indent = if lines.is_empty() { 0 } else { hang };
-            let mut used = indent;
-            let fitting = rest
-                .iter()
-                .take_while(|(_, character)| {
-                    (used += character.width().unwrap_or(0), used <= width).1
-                })
-                .count();
-            let is_break = |at: &usize| rest[*at].1 == ' ' && (*at > hang || !lines.is_empty());
-            // A command in backquotes stays on one line if it fits, so that it can be pasted.
-            let is_in_a_command = |at: usize| {
-                rest[at..].iter().filter(|(_, character)| *character == '`').count() % 2 == 1
-            };
-            let mut breaks = (1..=fitting).rev().filter(is_break);
-            let end = if fitting == rest.len() {
-                fitting
-            } else {
-                let outside = breaks.clone().find(|at| !is_in_a_command(*at));
-                outside.or_else(|| breaks.next()).unwrap_or(fitting)
-            };
-            lines.push(Self::from_characters(
-                std::iter::repeat_n((Tone::Plain, ' '), indent).chain(rest[..end].iter().copied()),
-            ));
-            rest = &rest
-                [end + rest[end..].iter().take_while(|(_, character)| *character == ' ').count()..];
-        }
-        lines
-    }
 }
 
+/// Returns the number of terminal columns that `text` takes.
+fn text_width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
+}
+
+/// Returns how many of the leading characters fit in `columns`.
+fn count_fitting(characters: impl Iterator<Item = (Tone, char)>, columns: usize) -> usize {
+    let mut used = 0;
+    characters
+        .take_while(|(_, character)| {
+            used += character.width().unwrap_or(0);
+            used <= columns
+        })
+        .count()
+}
+
+/// Returns how many characters of `text` go on a row of `columns`.
+///
+/// The row ends at the last space that fits and whose index is at least `earliest_break`. A space
+/// outside backquotes is preferred, so that a quoted command stays on one row and can be pasted.
+/// Without any space, the row ends in the middle of a word.
+fn row_length(text: &[(Tone, char)], columns: usize, earliest_break: usize) -> usize {
+    let fitting = count_fitting(text.iter().copied(), columns);
+    if fitting == text.len() {
+        return fitting;
+    }
+    let mut spaces = (earliest_break..=fitting).rev().filter(|index| text[*index].1 == ' ');
+    let unquoted = spaces.clone().find(|index| !is_inside_backquotes(&text[*index..]));
+    unquoted.or_else(|| spaces.next()).unwrap_or(fitting)
+}
+
+/// Returns whether `rest`, the remainder of a line, begins between a pair of backquotes.
+fn is_inside_backquotes(rest: &[(Tone, char)]) -> bool {
+    rest.iter().filter(|(_, character)| *character == '`').count() % 2 == 1
+}
+
+/// Wraps or cuts each line of a document, so that no row is wider than `width` columns.
 pub fn fit(doc: &[Line], width: usize) -> Doc {
     doc.iter().flat_map(|line| line.fit(width)).collect()
 }
 
+/// One cell of a [`table`]: its tone and its text.
 pub type Cell = (Tone, String);
 
+/// Makes a table cell. In place of a tone it takes a fate, a role or a severity, which have one.
 pub fn cell(tone: impl Into<Tone>, text: impl Display) -> Cell {
     (tone.into(), text.to_string())
 }
 
-/// Aligns the rows under a header line. A heading that begins with '>' is set flush right.
+/// Lays out a table, and returns the header line followed by exactly one line for each row.
+///
+/// A heading that begins with `>` aligns its column to the right. The table is indented by `indent`
+/// columns, and has `gap` columns between cells. The last column is not padded, so a caller can
+/// add to a row. A row that is too wide is cut, unless the caller gives it a hanging indent.
 pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize) -> Doc {
-    let header =
-        headings.iter().map(|heading| cell(Tone::Dim, heading.trim_start_matches('>'))).collect();
-    let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(rows).collect();
-    let widest = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|(_, text)| width_of(text))
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<usize> = (0..headings.len() - 1).map(widest).chain([0]).collect();
-    let lay_out = |row: Vec<Cell>| {
-        let (mut line, mut pending) = (Line::default(), indent);
+    let header = headings
+        .iter()
+        .map(|heading| cell(Tone::Dim, heading.trim_start_matches(RIGHT_ALIGNED)))
+        .collect();
+    let rows: Vec<Vec<Cell>> = iter::once(header).chain(rows).collect();
+    let widths: Vec<usize> =
+        (0..headings.len() - 1).map(|column| column_width(&rows, column)).chain([0]).collect();
+
+    let mut doc = Doc::with_capacity(rows.len());
+    for row in rows {
+        let mut line = Line::default();
+        // Spaces are written only before a cell, so that no padding trails the last cell.
+        let mut spaces = indent;
         for (((tone, text), width), heading) in row.into_iter().zip(&widths).zip(headings) {
-            let padding = width.saturating_sub(width_of(&text));
-            let (before, after) =
-                if heading.starts_with('>') { (pending + padding, 0) } else { (pending, padding) };
-            line = line.pad(tone, before).add(tone, text);
-            pending = after + gap;
+            let padding = width.saturating_sub(text_width(&text));
+            if heading.starts_with(RIGHT_ALIGNED) {
+                line = line.pad(tone, spaces + padding).add(tone, text);
+                spaces = gap;
+            } else {
+                line = line.pad(tone, spaces).add(tone, text);
+                spaces = padding + gap;
+            }
         }
-        line
-    };
-    rows.into_iter().map(lay_out).collect()
+        doc.push(line);
+    }
+    doc
+}
+
+/// Returns the width of the widest cell in a column.
+fn column_width(rows: &[Vec<Cell>], column: usize) -> usize {
+    let cells = rows.iter().filter_map(|row| row.get(column));
+    cells.map(|(_, text)| text_width(text)).max().unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -245,17 +350,24 @@ mod tests {
     use super::*;
     use crate::text::is_unprintable;
 
+    fn text_without_spaces(lines: &[Line]) -> String {
+        let characters = lines.iter().flat_map(Line::characters).map(|(_, character)| character);
+        characters.filter(|character| *character != ' ').collect()
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn wrapping_keeps_every_character_within_the_width(text in "[a-z日 \x1b\n]{0,120}", width in 8..60usize) {
+        fn wrapping_keeps_every_character_within_the_width(
+            text in "[a-z日 \x1b\n]{0,120}",
+            width in 8..60usize,
+        ) {
             let line = labelled("label ", &text);
-            let visible = |lines: &[Line]| lines.iter().flat_map(Line::characters).map(|(_, c)| c).filter(|c| *c != ' ').collect::<String>();
-            let lines = line.fit(width);
-            prop_assert!(lines.iter().all(|line| line.width() <= width));
-            prop_assert_eq!(visible(&lines), visible(&[line]));
-            prop_assert!(!visible(&lines).contains(is_unprintable));
+            let rows = line.fit(width);
+            prop_assert!(rows.iter().all(|row| row.width() <= width));
+            prop_assert_eq!(text_without_spaces(&rows), text_without_spaces(&[line]));
+            prop_assert!(!text_without_spaces(&rows).contains(is_unprintable));
         }
     }
 }

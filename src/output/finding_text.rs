@@ -1,18 +1,18 @@
-//! Findings as text.
+//! Findings as text, in the form that every command and the screen share.
 
-use super::doc::{Doc, Line, Tone, labelled, line, plain};
+use super::doc::{Doc, Tone, labelled, line, plain};
 use super::finding::{Finding, Severity};
 use crate::text::words;
 
-pub fn headline(finding: &Finding) -> Line {
-    line(finding.severity.into(), finding.severity)
+/// Lays out one finding: its severity, code and unit, then its message, evidence, fix and advice.
+pub fn finding(finding: &Finding) -> Doc {
+    let unit = finding.unit.as_ref().map(|unit| format!(" · {unit}")).unwrap_or_default();
+    let heading = line(finding.severity.into(), finding.severity)
         .add(Tone::Plain, " ")
         .add(Tone::Strong, finding.code)
-}
+        .add(Tone::Dim, unit);
 
-pub fn finding(finding: &Finding) -> Doc {
-    let subject = finding.unit.as_ref().map(|unit| format!(" · {unit}")).unwrap_or_default();
-    let mut doc = vec![headline(finding).add(Tone::Dim, subject), labelled("  ", &finding.message)];
+    let mut doc = vec![heading, labelled("  ", &finding.message)];
     doc.extend(finding.evidence.iter().map(|sentence| labelled("  - ", sentence)));
     doc.push(match finding.fix_argv {
         Some(_) => labelled("  Fix: ", "").add(Tone::Accent, finding.fix()).verbatim(),
@@ -22,33 +22,49 @@ pub fn finding(finding: &Finding) -> Doc {
     doc
 }
 
-/// Each after a blank line.
+/// Lays out findings one below another, with a blank line before each.
+// RENAME list_findings
 pub fn all(findings: &[Finding]) -> Doc {
-    findings.iter().flat_map(|found| std::iter::once(plain("")).chain(finding(found))).collect()
+    let mut doc = Doc::new();
+    for listed in findings {
+        doc.push(plain(""));
+        doc.extend(finding(listed));
+    }
+    doc
 }
 
+/// Counts the findings of each severity, as in "1 critical, 2 warnings".
+///
+/// An empty list is called "no findings" only if `is_complete` says that everything was read.
+// RENAME count_by_severity
 pub fn tally(findings: &[Finding], is_complete: bool) -> String {
-    let counted = [
+    if findings.is_empty() {
+        return if is_complete {
+            "no findings".into()
+        } else {
+            "findings unknown: not everything has been read".into()
+        };
+    }
+    let mut counts = Vec::new();
+    for (severity, singular, plural) in [
         (Severity::Critical, "critical", "critical"),
         (Severity::Warning, "warning", "warnings"),
         (Severity::Info, "note", "notes"),
-    ]
-    .map(|(severity, one, many)| {
-        let number = findings.iter().filter(|finding| finding.severity == severity).count();
-        (number > 0).then(|| words::count(number, one, many))
-    });
-    let parts: Vec<String> = counted.into_iter().flatten().collect();
-    match (parts.is_empty(), is_complete) {
-        (true, true) => "no findings".into(),
-        (true, false) => "findings unknown: not everything has been read".into(),
-        (false, _) => parts.join(", "),
+    ] {
+        let count = findings.iter().filter(|finding| finding.severity == severity).count();
+        if count > 0 {
+            counts.push(words::count(count, singular, plural));
+        }
     }
+    counts.join(", ")
 }
 
+/// Lays out the answer of `check`: one line that counts the findings of `subject`, which is a host
+/// or a unit, and then each finding.
+// RENAME check_report
 pub fn check(subject: &str, findings: &[Finding], is_complete: bool) -> Doc {
-    [
-        vec![line(Tone::Strong, format_args!("{subject}: {}.", tally(findings, is_complete)))],
-        all(findings),
-    ]
-    .concat()
+    let counts = tally(findings, is_complete);
+    let mut doc = vec![line(Tone::Strong, format_args!("{subject}: {counts}."))];
+    doc.extend(all(findings));
+    doc
 }

@@ -1,4 +1,6 @@
-//! The JSON that scripts depend on. Add fields freely; rename or remove none.
+//! The envelope of every JSON answer, and the objects that several commands share.
+//!
+//! Scripts depend on these keys. Add keys freely, but rename or remove none.
 
 use serde_json::{Map, Value, json};
 
@@ -8,37 +10,54 @@ use crate::query::roles::Role;
 use crate::query::{Refusal, Unread};
 use crate::text::{Text, unicode};
 
+/// The version of the JSON format, which every answer states as `schema`.
 const SCHEMA: u32 = 1;
 
-pub fn merged(base: Value, more: Value) -> Value {
-    let fields = |value| {
-        if let Value::Object(fields) = value { fields } else { Map::new() }
-    };
-    Value::Object(fields(base).into_iter().chain(fields(more)).collect())
+/// Returns one object with the keys of both arguments. Where both have a key, `overrides` wins.
+///
+/// An argument that is not an object, such as `null`, adds no keys.
+pub fn merged(base: Value, overrides: Value) -> Value {
+    Value::Object(into_fields(base).into_iter().chain(into_fields(overrides)).collect())
 }
 
+fn into_fields(value: Value) -> Map<String, Value> {
+    if let Value::Object(fields) = value { fields } else { Map::new() }
+}
+
+/// Adds the keys that every answer has to `body`: the schema, the host, and what was not read.
 pub fn envelope(host_name: &Text, unread: &[Unread], body: Value) -> Value {
-    merged(
-        json!({ "schema": SCHEMA, "host": text(host_name), "complete": unread.is_empty(), "unread": unread }),
-        body,
-    )
+    let common = json!({
+        "schema": SCHEMA,
+        "host": text(host_name),
+        "complete": unread.is_empty(),
+        "unread": unread,
+    });
+    merged(common, body)
 }
 
+/// Returns the keys that report an error. `changed` says whether the host was changed before it.
 pub fn error(error: &Refusal, changed: bool) -> Value {
     json!({ "error": { "code": word(error.code), "message": error.message }, "changed": changed })
 }
 
+/// Returns text from the host, which need not be UTF-8, as a JSON string.
 pub fn text(text: &Text) -> Value {
     unicode(text.bytes()).into()
 }
 
+/// Returns the fixed word that stands for an enum's variant, such as `"at-risk"`.
 pub fn word(value: impl Into<&'static str>) -> Value {
     value.into().into()
 }
 
+/// Returns the object that describes a process. Whatever was not read is `null`.
 pub fn process(host: &Host, pid: Pid, role: Role) -> Value {
-    let (found, stat) = (host.process(pid), host.stat(pid));
-    let command = found.and_then(|found| found.command.get());
+    let process = host.process(pid);
+    let stat = host.stat(pid);
+    let command = process.and_then(|process| process.command.get());
+    let unit = process.map(|process| &process.unit);
+    // Without systemd, the root slice is only a stand-in for "no unit".
+    let real_unit = unit.filter(|unit| host.machine.runs_systemd || **unit != UnitId::root());
     json!({
         "pid": pid,
         "ppid": stat.map(|stat| stat.ppid),
@@ -49,29 +68,32 @@ pub fn process(host: &Host, pid: Pid, role: Role) -> Value {
         "command": command.map(|command| command.args().map(unicode).collect::<Vec<_>>()),
         "command_cut": command.map(|command| command.is_cut),
         "role": word(role),
-        "unit": found.map(|found| &found.unit).filter(|unit| host.machine.runs_systemd || **unit != UnitId::root()).map(UnitId::name),
-        "manager_uid": found.and_then(|found| found.unit.manager.uid()),
+        "unit": real_unit.map(UnitId::name),
+        "manager_uid": unit.and_then(|unit| unit.manager.uid()),
     })
 }
 
+/// Returns an array with an object for each finding.
 pub fn findings(findings: &[Finding]) -> Value {
-    let finding = |finding: &Finding| {
-        json!({
-            "code": word(finding.code),
-            "severity": word(finding.severity),
-            "unit": finding.unit.as_ref().map(UnitId::name),
-            "manager_uid": finding.unit.as_ref().and_then(|unit| unit.manager.uid()),
-            "pids": finding.pids,
-            "message": finding.message,
-            "evidence": finding.evidence,
-            "fix": finding.fix(),
-            "fix_argv": finding.fix_argv.as_ref().map(|argv| argv.iter().map(text).collect::<Value>()),
-            "advice": finding.further_advice(),
-        })
-    };
     findings.iter().map(finding).collect()
 }
 
+fn finding(finding: &Finding) -> Value {
+    json!({
+        "code": finding.code.name(),
+        "severity": word(finding.severity),
+        "unit": finding.unit.as_ref().map(UnitId::name),
+        "manager_uid": finding.unit.as_ref().and_then(|unit| unit.manager.uid()),
+        "pids": finding.pids,
+        "message": finding.message,
+        "evidence": finding.evidence,
+        "fix": finding.fix(),
+        "fix_argv": finding.fix_argv.as_ref().map(|argv| argv.iter().map(text).collect::<Value>()),
+        "advice": finding.further_advice(),
+    })
+}
+
+/// Returns the keys that identify a unit. `manager_uid` is `null` for the system manager.
 pub fn unit_name(unit: &UnitId) -> Value {
     json!({ "name": unit.name(), "manager_uid": unit.manager.uid() })
 }

@@ -1,38 +1,54 @@
-//! What the terminal can show, and printing a document on it.
+//! What the terminal can show, and how a command prints a document to a terminal or a pipe.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
 use super::doc::{Line, Tone};
 
+/// Lines are not fitted to a terminal that reports fewer columns than this.
+const MIN_TERMINAL_WIDTH: usize = 40;
+
+const WRITE_BUFFER_BYTES: usize = 64 << 10;
+
+/// What the terminal can show, according to the environment variables.
 #[derive(Clone, Copy, Debug)]
 pub struct TerminalCapabilities {
+    /// Whether the terminal shows colours, and `NO_COLOR` does not forbid them.
+    // RENAME has_colour
     pub colour: bool,
+    /// Whether the terminal shows symbols outside ASCII.
+    // RENAME has_unicode
     pub unicode: bool,
-    /// False for TERM=dumb, which cannot move the cursor.
+    /// Whether the terminal can move its cursor, as the live screen needs. `TERM=dumb` cannot.
+    // RENAME can_move_cursor
     pub screen: bool,
 }
 
 impl TerminalCapabilities {
+    /// Reads the capabilities from `TERM`, `NO_COLOR` and the locale.
     pub fn detect() -> Self {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let terminal = variable("TERM").unwrap_or_default();
+        let term = non_empty_variable("TERM").unwrap_or_default();
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
             .into_iter()
-            .find_map(variable)
+            .find_map(non_empty_variable)
             .unwrap_or_default()
             .to_lowercase();
-        let screen = terminal != "dumb";
+        let is_dumb = term == "dumb";
         Self {
-            colour: screen && variable("NO_COLOR").is_none() && !terminal.starts_with("vt"),
-            // The console's fonts lack most symbols.
-            unicode: (locale.contains("utf-8") || locale.contains("utf8")) && terminal != "linux",
-            screen,
+            colour: !is_dumb && non_empty_variable("NO_COLOR").is_none() && !term.starts_with("vt"),
+            // The fonts of the Linux console lack most symbols.
+            unicode: (locale.contains("utf-8") || locale.contains("utf8")) && term != "linux",
+            screen: !is_dumb,
         }
     }
 }
 
-/// Takes the place of a character in a locale that is not UTF-8.
+fn non_empty_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Returns the ASCII character that stands in for `character` on a terminal without Unicode.
 pub fn ascii_for(character: char) -> char {
     match character {
         _ if character.is_ascii() => character,
@@ -48,42 +64,59 @@ pub fn ascii_for(character: char) -> char {
     }
 }
 
-/// Only a terminal gets colour and wrapping: in a pipe, one fact stays on one line.
+/// Prints a document to standard output or standard error.
+///
+/// Only a terminal gets colour and wrapping. In a pipe, each fact stays on one line.
 pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result<()> {
-    let abilities = TerminalCapabilities::detect();
-    let is_terminal = output.is_terminal();
+    let mut capabilities = TerminalCapabilities::detect();
+    capabilities.colour &= output.is_terminal();
     let width = rustix::termios::tcgetwinsize(&output)
         .ok()
         .map(|size| usize::from(size.ws_col))
-        .filter(|width| *width >= 40);
-    let fit = |line: &Line, width| {
-        if line.is_verbatim() { vec![line.clone()] } else { line.fit(width) }
-    };
-    let fitted =
-        width.map(|width| doc.iter().flat_map(|line| fit(line, width)).collect::<Vec<_>>());
-    let mut output = BufWriter::with_capacity(64 << 10, output);
-    for line in fitted.as_deref().unwrap_or(doc) {
-        for (tone, text) in line.spans() {
-            let code = match tone {
-                _ if !(is_terminal && abilities.colour) => "",
-                Tone::Plain => "",
-                Tone::Strong => "1",
-                Tone::Dim => "2",
-                Tone::Bad => "1;31",
-                Tone::Warn => "33",
-                Tone::Good => "32",
-                Tone::Accent => "36",
-            };
-            let ascii = (!abilities.unicode && !text.is_ascii() && !line.is_verbatim())
-                .then(|| text.chars().map(ascii_for).collect::<String>());
-            let text = ascii.as_ref().unwrap_or(text);
-            if code.is_empty() {
-                output.write_all(text.as_bytes())
-            } else {
-                write!(output, "\x1b[{code}m{text}\x1b[0m")
-            }?;
+        .filter(|width| *width >= MIN_TERMINAL_WIDTH);
+
+    let mut output = BufWriter::with_capacity(WRITE_BUFFER_BYTES, output);
+    for line in doc {
+        match width {
+            Some(width) if !line.is_verbatim() => {
+                for row in line.fit(width) {
+                    write_line(&mut output, &row, capabilities)?;
+                }
+            }
+            _ => write_line(&mut output, line, capabilities)?,
         }
-        output.write_all(b"\n")?;
     }
     output.flush()
+}
+
+fn write_line(
+    output: &mut impl Write,
+    line: &Line,
+    capabilities: TerminalCapabilities,
+) -> io::Result<()> {
+    for (tone, text) in line.spans() {
+        let text: Cow<str> = if capabilities.unicode || text.is_ascii() || line.is_verbatim() {
+            Cow::Borrowed(text)
+        } else {
+            text.chars().map(ascii_for).collect()
+        };
+        match sgr_parameters(*tone) {
+            Some(style) if capabilities.colour => write!(output, "\x1b[{style}m{text}\x1b[0m")?,
+            _ => output.write_all(text.as_bytes())?,
+        }
+    }
+    output.write_all(b"\n")
+}
+
+/// Returns the parameters of the ANSI escape sequence that shows a tone, or `None` for plain text.
+fn sgr_parameters(tone: Tone) -> Option<&'static str> {
+    match tone {
+        Tone::Plain => None,
+        Tone::Strong => Some("1"),  // bold
+        Tone::Dim => Some("2"),     // faint
+        Tone::Bad => Some("1;31"),  // bold red
+        Tone::Warn => Some("33"),   // yellow
+        Tone::Good => Some("32"),   // green
+        Tone::Accent => Some("36"), // cyan
+    }
 }

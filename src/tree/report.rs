@@ -1,15 +1,18 @@
-//! `tree` and `orphans` as text.
+//! The answers of `tree` and `orphans` as text.
 
 use super::orphans::Orphan;
 use super::process::{age, branch, command_line, or_unknown, parent, user};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, UnitId};
-use crate::output::doc::{Doc, Line, Tone, cell, line, plain, table};
+use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain, table};
 use crate::query::activity::{Activity, UnitView};
+use crate::query::roles::Member;
 
+/// The most characters of a command line that a row shows.
 const COMMAND_LIMIT: usize = 300;
 
-/// Without systemd the processes are in no unit at all.
+/// Returns the name to show for a unit. Without systemd, the root slice stands for "(no unit)".
+// RENAME unit_display_name
 pub fn unit_name(host: &Host, unit: &UnitId) -> String {
     if !host.machine.runs_systemd && *unit == UnitId::root() {
         "(no unit)".into()
@@ -18,105 +21,109 @@ pub fn unit_name(host: &Host, unit: &UnitId) -> String {
     }
 }
 
+/// Returns the line above a unit's processes, with the unit's name, activity and KillMode.
+// RENAME unit_heading
 pub fn heading(host: &Host, view: &UnitView) -> Line {
-    let tone = match view.activity {
+    let activity_tone = match view.activity {
         Activity::Failed => Tone::Bad,
         Activity::Running | Activity::Scheduled | Activity::Exited => Tone::Plain,
         _ => Tone::Warn,
     };
-    let heading = line(Tone::Strong, unit_name(host, &view.id))
+    let start = line(Tone::Strong, unit_name(host, &view.id))
         .add(Tone::Dim, " · ")
-        .add(tone, view.activity);
-    view.kill_mode.into_iter().fold(heading, |heading, mode| {
-        heading.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}"))
-    })
+        .add(activity_tone, view.activity);
+    match view.kill_mode {
+        Some(mode) => start.add(Tone::Dim, " · ").add(Tone::Plain, format_args!("KillMode={mode}")),
+        None => start,
+    }
 }
 
+/// Lays out the answer of `tree`: each unit's heading, followed by its processes.
 pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
-    let row = |view: &UnitView, member: &crate::query::roles::Member| {
-        let pid = member.pid;
-        let home = host
-            .process(pid)
-            .map(|process| &process.unit)
-            .filter(|home| **home != view.id)
-            .map(|home| format!("(in {home}) "))
-            .unwrap_or_default();
-        vec![
-            cell(Tone::Plain, pid),
-            (Tone::Plain, parent(host, pid)),
-            (Tone::Plain, user(host, pid)),
-            cell(member.role, member.role),
-            (Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
-            (
-                Tone::Plain,
-                [branch(member.depth), home, command_line(host, pid, COMMAND_LIMIT)].concat(),
-            ),
-        ]
-    };
-    let rows: Vec<_> =
-        views.iter().flat_map(|view| view.members.iter().map(|member| row(view, member))).collect();
-    let has_rows = !rows.is_empty();
+    // All units share one table, so that their columns line up under a single header.
+    let cells: Vec<Vec<Cell>> = views
+        .iter()
+        .flat_map(|view| view.members.iter().map(|member| member_cells(host, &view.id, member)))
+        .collect();
+    let has_processes = !cells.is_empty();
     let mut rows =
-        table(&[">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"], rows, 2, 2).into_iter();
-    let mut doc: Doc = rows.next().into_iter().filter(|_| has_rows).collect();
+        table(&[">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"], cells, 2, 2).into_iter();
+    let header = rows.next();
+
+    let mut doc = Doc::new();
+    if has_processes {
+        doc.extend(header);
+    }
     for view in views {
         doc.push(heading(host, view));
-        doc.extend(
-            view.schedule.iter().map(|schedule| line(Tone::Dim, format_args!("  {schedule}"))),
-        );
+        if let Some(schedule) = &view.schedule {
+            doc.push(line(Tone::Dim, format_args!("  {schedule}")));
+        }
         doc.extend(rows.by_ref().take(view.members.len()));
     }
     doc
 }
 
+/// Returns the cells of a process that is listed under `unit`.
+fn member_cells(host: &Host, unit: &UnitId, member: &Member) -> Vec<Cell> {
+    let pid = member.pid;
+    // A unit's main or control process can be in the cgroup of another unit.
+    let location = match host.process(pid) {
+        Some(process) if process.unit != *unit => format!("(in {}) ", process.unit),
+        _ => String::new(),
+    };
+    let command = [branch(member.depth), location, command_line(host, pid, COMMAND_LIMIT)].concat();
+    vec![
+        cell(Tone::Plain, pid),
+        (Tone::Plain, parent(host, pid)),
+        (Tone::Plain, user(host, pid)),
+        cell(member.role, member.role),
+        (Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
+        (Tone::Plain, command),
+    ]
+}
+
+/// Lays out the answer of `orphans`: a row for each orphan or leftover, with its evidence below.
+///
+/// An empty list is reported as good news only if `is_complete` says that everything was read.
 pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
     if orphans.is_empty() {
-        let text = if is_complete {
+        return vec![plain(if is_complete {
             "No orphans or leftovers found."
         } else {
             "Orphans and leftovers are unknown: not everything could be read."
-        };
-        return vec![plain(text)];
+        })];
     }
-    let row = |orphan: &Orphan| {
-        vec![
-            cell(Tone::Plain, orphan.pid),
-            cell(Tone::Plain, parent(host, orphan.pid)),
-            cell(Tone::Strong, host.name(orphan.pid)),
-            cell(
-                Tone::Plain,
-                host.process(orphan.pid)
-                    .map(|process| process.unit.to_string())
-                    .unwrap_or_default(),
-            ),
-            cell(Tone::Plain, orphan.role),
-            cell(Tone::Plain, orphan.how),
-            cell(if orphan.is_by_design { Tone::Plain } else { orphan.fate.into() }, orphan.fate),
-            cell(Tone::Plain, command_line(host, orphan.pid, COMMAND_LIMIT)),
-        ]
-    };
-    let mut homes =
-        orphans.iter().filter_map(|orphan| host.process(orphan.pid)).map(|process| &process.unit);
-    let has_a_login = homes.any(|home| Action::usual_for(home) == Action::Logout);
-    let mut rows = table(
-        &[
-            ">PID",
-            ">PPID",
-            "PROGRAM",
-            "UNIT",
-            "ROLE",
-            "HOW",
-            if has_a_login { "ON RESTART OR LOGOUT" } else { "ON RESTART" },
-            "COMMAND",
-        ],
-        orphans.iter().map(row).collect(),
-        0,
-        2,
-    )
-    .into_iter();
-    let mut doc: Doc = rows.next().into_iter().collect();
+
+    let has_login_session = orphans
+        .iter()
+        .filter_map(|orphan| host.process(orphan.pid))
+        .any(|process| Action::usual_for(&process.unit) == Action::Logout);
+    let fate_heading = if has_login_session { "ON RESTART OR LOGOUT" } else { "ON RESTART" };
+    let headings = [">PID", ">PPID", "PROGRAM", "UNIT", "ROLE", "HOW", fate_heading, "COMMAND"];
+    let cells = orphans.iter().map(|orphan| orphan_cells(host, orphan)).collect();
+    let mut rows = table(&headings, cells, 0, 2).into_iter();
+    let header = rows.next();
+
+    let mut doc = Doc::from_iter(header);
     for (row, orphan) in rows.zip(orphans) {
-        doc.extend([row, plain("      ").hanging().add(Tone::Dim, orphan.evidence.join(" "))]);
+        doc.push(row);
+        doc.push(plain("      ").hanging().add(Tone::Dim, orphan.evidence.join(" ")));
     }
     doc
+}
+
+fn orphan_cells(host: &Host, orphan: &Orphan) -> Vec<Cell> {
+    let unit = host.process(orphan.pid).map(|process| process.unit.to_string());
+    let fate_tone = if orphan.is_by_design { Tone::Plain } else { orphan.fate.into() };
+    vec![
+        cell(Tone::Plain, orphan.pid),
+        cell(Tone::Plain, parent(host, orphan.pid)),
+        cell(Tone::Strong, host.name(orphan.pid)),
+        cell(Tone::Plain, unit.unwrap_or_default()),
+        cell(Tone::Plain, orphan.role),
+        cell(Tone::Plain, orphan.how),
+        cell(fate_tone, orphan.fate),
+        cell(Tone::Plain, command_line(host, orphan.pid, COMMAND_LIMIT)),
+    ]
 }

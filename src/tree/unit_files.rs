@@ -1,37 +1,45 @@
-//! A unit's file and its drop-ins, in the order in which systemd reads them.
+//! The screen's page that shows a unit's file and drop-ins, in the order that systemd reads them.
 
 use crate::host::{FileText, UnitFiles, UnitId};
 use crate::output::doc::{Doc, Line, Tone, line, plain};
 use crate::query::Inquiry;
+use crate::text::unicode;
 
+/// Lays out the page, which is empty if the list of the unit's files could not be read.
+// RENAME files_page
 pub fn page(inquiry: &Inquiry, unit: &UnitId) -> Doc {
-    let Some(files) = inquiry.files(unit) else {
+    let Some(unit_files) = inquiry.files(unit) else {
         return Doc::new();
     };
-    if files.files.is_empty() && files.unloaded.is_empty() {
+    if unit_files.files.is_empty() && unit_files.unloaded.is_empty() {
         return vec![plain(format_args!("{unit} has no unit file."))];
     }
+
     let mut doc = Doc::new();
-    if files.needs_reload && files.changed_since_load != Some(false) {
+    if unit_files.needs_reload && unit_files.changed_since_load != Some(false) {
         doc.push(line(
             Tone::Warn,
             "These are the files on disk. systemd goes by older ones until a daemon-reload.",
         ));
     }
-    if let Some(texts) = inquiry.optional(|| inquiry.file_texts(unit)) {
-        for text in texts {
-            doc.extend((!doc.is_empty()).then(|| plain("")));
-            doc.extend(file(files, text));
+    let Some(texts) = inquiry.optional(|| inquiry.file_texts(unit)) else {
+        for file in &unit_files.files {
+            doc.push(line(Tone::Accent, format_args!("# {}", file.path)));
         }
-    } else {
-        doc.extend(
-            files.files.iter().map(|file| line(Tone::Accent, format_args!("# {}", file.path))),
-        );
         doc.push(line(Tone::Dim, "A snapshot has only the names of the files."));
+        return doc;
+    };
+    for text in texts {
+        if !doc.is_empty() {
+            doc.push(plain(""));
+        }
+        doc.extend(file_section(unit_files, text));
     }
     doc
 }
 
+/// Styles one line of a unit file: a comment is dim, and a section header is strong.
+// RENAME highlight_line
 pub fn source_line(text: &str) -> Line {
     let tone = match text.trim_start().chars().next() {
         Some('#' | ';') => Tone::Dim,
@@ -41,9 +49,10 @@ pub fn source_line(text: &str) -> Line {
     line(tone, text.replace('\t', "    "))
 }
 
-fn file(files: &UnitFiles, text: &FileText) -> Doc {
+/// Lays out one file under its path, and marks each line that systemd may ignore.
+fn file_section(unit_files: &UnitFiles, text: &FileText) -> Doc {
     let mut heading = line(Tone::Accent, format_args!("# {}", text.path));
-    if files.unloaded.contains(&text.path) {
+    if unit_files.unloaded.contains(&text.path) {
         heading = heading.add(Tone::Warn, "  (not loaded yet)");
     }
     let lines = match &text.lines {
@@ -52,16 +61,17 @@ fn file(files: &UnitFiles, text: &FileText) -> Doc {
             return vec![heading, line(Tone::Warn, format_args!("It cannot be shown: {why}."))];
         }
     };
-    let loaded = files.files.iter().filter(|file| file.path == text.path);
-    let ignored: Vec<u32> =
+
+    let loaded = unit_files.files.iter().filter(|file| file.path == text.path);
+    let ignored_numbers: Vec<u32> =
         loaded.flat_map(|file| &file.ignored).map(|ignored| ignored.line).collect();
-    let rows = (1..).zip(lines).map(|(number, text)| {
-        let row = source_line(&crate::text::unicode(text.bytes()));
-        if ignored.contains(&number) {
-            row.add(Tone::Warn, "  <- systemd may ignore this line")
-        } else {
-            row
+    let mut doc = vec![heading];
+    for (number, content) in (1..).zip(lines) {
+        let mut row = source_line(&unicode(content.bytes()));
+        if ignored_numbers.contains(&number) {
+            row = row.add(Tone::Warn, "  <- systemd may ignore this line");
         }
-    });
-    std::iter::once(heading).chain(rows).collect()
+        doc.push(row);
+    }
+    doc
 }

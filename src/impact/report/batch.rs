@@ -1,129 +1,95 @@
-//! Several units' forecast, as text and as JSON. It opens with one line for each, worst first.
+//! The forecast for a batch of units, as text. It opens with a line for each unit, worst first.
 
-use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::json::{self, effects, skipped, target};
-use super::{forecast, verdict};
+use super::forecast::other_units_line;
+use super::verdict::{Grade, batch_verdict, forecast_verdict};
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::order::OrderedJob;
 use crate::forecast::scenario::Action;
-use crate::host::{Host, UnitId};
+use crate::host::Host;
 use crate::impact::batch::{BatchForecast, SkippedUnit};
 use crate::impact::job::Forecast;
-use crate::output::doc::{Doc, Tone, labelled, line, plain};
-use crate::output::finding::Severity;
+pub use crate::impact::report::json::json; // TEMP
+use crate::impact::wording::start::describe_comes_back;
+use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::output::finding_text;
-use crate::output::json::findings;
 use crate::text::words;
 
-/// The lower, the worse.
-fn grade(forecast: &Forecast) -> (u8, Tone, &'static str) {
-    let comes_back =
-        Some(&forecast.named.comes_back).filter(|_| forecast.named.action.keeps_it_up());
-    match (forecast.findings.iter().map(|finding| finding.severity).min(), comes_back) {
-        (Some(Severity::Critical), _) => (0, Tone::Bad, "critical"),
-        (Some(Severity::Warning), _) => (1, Tone::Warn, "warning"),
-        (_, Some(ComesBack::No(_))) => (2, Tone::Warn, "down"),
-        (_, Some(ComesBack::Unknown(_))) => (3, Tone::Warn, "unknown"),
-        _ if forecast::is_open(&forecast.effects) => (3, Tone::Warn, "unknown"),
-        _ => (4, Tone::Good, "ok"),
-    }
-}
+/// The column of unit names is never wider than this. A longer name pushes its own row aside.
+const MAX_NAME_WIDTH: usize = 24;
 
-fn sentence(batch: &BatchForecast, is_complete: bool) -> String {
-    let left_out = match batch.skipped.len() {
-        0 => String::new(),
-        number => format!(" {} left out.", words::count(number, "unit is", "units are")),
-    };
-    let troubled =
-        batch.each.iter().filter(|(_, forecast)| grade(forecast).1 != Tone::Good).count();
-    match batch.each.len() {
-        0 if !is_complete => {
-            format!("Which services run replaced code is not fully known.{left_out}")
-        }
-        0 if left_out.is_empty() => "No service runs replaced code.".into(),
-        0 => format!("No service can simply be restarted.{left_out}"),
-        number => format!(
-            "{} of {}; {}.{left_out}",
-            forecast::title(batch.action),
-            words::count(number, "unit", "units"),
-            match troubled {
-                0 => "none needs a closer look".into(),
-                _ => words::count(troubled, "needs a closer look", "need a closer look"),
-            }
-        ),
-    }
-}
-
-pub fn left_out(label: &str, skipped: &[SkippedUnit]) -> Doc {
-    let alike = skipped.chunk_by(|one, other| one.because == other.because);
-    let describe = |group: &[SkippedUnit]| {
-        let names: Vec<String> = group.iter().map(|one| one.unit.short().to_owned()).collect();
-        labelled(label, format_args!("{}: {}", words::every(&names), group[0].because))
-    };
-    alike.map(describe).collect()
-}
-
-/// Without the findings.
-pub fn summary(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
-    let mut worst_first: Vec<&Forecast> = batch.each.iter().map(|(_, forecast)| forecast).collect();
-    worst_first.sort_by_key(|forecast| grade(forecast).0);
-    let width = batch.units().map(|unit| unit.short().width()).max().unwrap_or(0).min(24);
-    let row = |forecast: &&Forecast| {
-        let (_, tone, word) = grade(forecast);
-        let doubt = matches!(forecast.named.comes_back, ComesBack::Unknown(_))
-            .then(|| crate::impact::wording::start::comes_back_because(host, &forecast.named))
-            .flatten()
-            .map(|why| format!(" It may not come back: {why}."));
-        line(tone, format_args!("{word:<8} "))
-            .add(Tone::Strong, format_args!("{:<width$}  ", forecast.named.unit.short()))
-            .hanging()
-            .add(Tone::Plain, verdict::sentence(host, forecast) + &doubt.unwrap_or_default())
-    };
-    let mut doc: Doc = worst_first.iter().map(row).collect();
-    doc.extend((!doc.is_empty()).then(|| plain("")));
-    doc.push(line(Tone::Strong, sentence(batch, is_complete)));
-    let turn = |(OrderedJob { unit, carried_by }, _): &(OrderedJob, Forecast)| match carried_by {
-        Some(carrier) => format!("{} (with {})", unit.short(), carrier.short()),
-        None => unit.short().to_owned(),
-    };
-    let turns: Vec<String> = batch.each.iter().map(turn).collect();
-    let has_an_order = turns.len() > 1 && matches!(batch.action, Action::Restart | Action::Stop);
-    doc.extend(has_an_order.then(|| labelled("Order: ", turns.join(", "))));
-    doc.extend(batch.joint.iter().map(|joint| forecast::other_units(&joint.effects)));
-    doc.extend(left_out("Left out: ", &batch.skipped));
-    doc
-}
-
+/// Lays out the whole answer: the summary, and then the findings.
+// RENAME full_report
 pub fn whole(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
     [summary(host, batch, is_complete), finding_text::all(&batch.findings)].concat()
 }
 
-pub fn json(
-    host: &Host,
-    batch: &BatchForecast,
-    first_named: Option<&UnitId>,
-    is_complete: bool,
-) -> Value {
-    let verdict = sentence(batch, is_complete);
-    let mut body = match &batch.joint {
-        Some(joint) => json::forecast(host, joint),
-        None => effects(None, batch.action.into(), ""),
+/// Lays out everything but the findings: a line for each unit, the verdict, the order of the jobs,
+/// the other units that are reached, and the units that are left out.
+///
+/// `is_complete` says whether everything was read.
+pub fn summary(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
+    let mut doc = unit_rows(host, batch);
+    if !doc.is_empty() {
+        doc.push(plain(""));
+    }
+    doc.push(line(Tone::Strong, batch_verdict(batch, is_complete)));
+
+    if batch.each.len() > 1 && matches!(batch.action, Action::Restart | Action::Stop) {
+        let jobs: Vec<String> = batch.each.iter().map(|(job, _)| describe_job(job)).collect();
+        doc.push(labelled("Order: ", jobs.join(", ")));
+    }
+    if let Some(joint) = &batch.joint {
+        doc.push(other_units_line(&joint.effects));
+    }
+    doc.extend(left_out("Left out: ", &batch.skipped));
+    doc
+}
+
+/// Lists skipped units after `label`. Neighbours with the same reason share a line.
+// RENAME skipped_lines
+pub fn left_out(label: &str, skipped: &[SkippedUnit]) -> Doc {
+    let mut doc = Doc::new();
+    for group in skipped.chunk_by(|a, b| a.because == b.because) {
+        let names: Vec<String> = group.iter().map(|entry| entry.unit.short().to_owned()).collect();
+        doc.push(labelled(label, format_args!("{}: {}", words::every(&names), group[0].because)));
+    }
+    doc
+}
+
+/// Returns a row for each unit, with the worst grade first.
+fn unit_rows(host: &Host, batch: &BatchForecast) -> Doc {
+    let mut graded: Vec<(Grade, &Forecast)> =
+        batch.each.iter().map(|(_, forecast)| (Grade::new(forecast), forecast)).collect();
+    graded.sort_by_key(|(grade, _)| *grade);
+    let longest_name = batch.units().map(|unit| unit.short().width()).max().unwrap_or(0);
+    let name_width = longest_name.min(MAX_NAME_WIDTH);
+    graded.iter().map(|(grade, forecast)| unit_row(host, *grade, forecast, name_width)).collect()
+}
+
+fn unit_row(host: &Host, grade: Grade, forecast: &Forecast, name_width: usize) -> Line {
+    let grade_tone = match grade {
+        Grade::Critical => Tone::Bad,
+        Grade::Warning | Grade::Down | Grade::Unknown => Tone::Warn,
+        Grade::Ok => Tone::Good,
     };
-    let each = || batch.each.iter().map(|(_, forecast)| &forecast.named);
-    let worst = each().max_by_key(|named| named.comes_back.rank());
-    let first = each().find(|named| Some(&named.unit) == first_named);
-    body["unit"] = first.map(|named| named.unit.name()).into();
-    body["kill_mode"] = first.and_then(|named| named.kill_mode).map(<&str>::from).into();
-    body["verdict"] = verdict.into();
-    body["comes_back"] = worst.map(|named| <&str>::from(&named.comes_back)).into();
-    body["comes_back_because"] = worst
-        .and_then(|named| crate::impact::wording::start::comes_back_because(host, named))
-        .into();
-    body["timeline"] = Value::Array(Vec::new());
-    body["targets"] = each().map(target).collect();
-    body["skipped"] = skipped(&batch.skipped);
-    body["findings"] = findings(&batch.findings);
-    body
+    let row = line(grade_tone, format_args!("{grade:<8} "))
+        .add(Tone::Strong, format_args!("{:<name_width$}  ", forecast.named.unit.short()))
+        .hanging()
+        .add(Tone::Plain, forecast_verdict(host, forecast));
+    if matches!(forecast.named.comes_back, ComesBack::Unknown(_))
+        && let Some(why) = describe_comes_back(host, &forecast.named)
+    {
+        return row.add(Tone::Plain, format_args!(" It may not come back: {why}."));
+    }
+    row
+}
+
+/// Names a job's unit, and the unit whose own job brings this job along, if there is one.
+fn describe_job(job: &OrderedJob) -> String {
+    match &job.carried_by {
+        Some(requested) => format!("{} (with {})", job.unit.short(), requested.short()),
+        None => job.unit.short().to_owned(),
+    }
 }

@@ -1,20 +1,184 @@
-//! TODO
+//! The forecasts of one event, of a batch of units and of a reboot, as JSON.
+//!
+//! All three begin from the keys of `common_keys`, so a script can read any forecast in the same
+//! way. Scripts depend on these keys: add keys freely, but rename or remove none.
 
-use super::{events, forecast, verdict};
+use serde_json::{Value, json};
+
+use super::event_details::is_stopped_by_oom_kill;
+use super::forecast::moments;
+use super::verdict::{batch_verdict, forecast_verdict, reboot_verdict};
 use crate::forecast::affected::{AffectedUnit, UnitAtRisk};
 use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::fate::ProcessOutcome;
 use crate::forecast::scenario::Action;
 use crate::host::{Host, UnitId};
-use crate::impact::batch::SkippedUnit;
+use crate::impact::batch::{BatchForecast, SkippedUnit};
 use crate::impact::job::Forecast;
+use crate::impact::reboot::RebootForecast;
 use crate::impact::wording;
+use crate::impact::wording::start::describe_comes_back;
 use crate::output::json::{findings, merged, process, unit_name, word};
 use crate::query::progress::{JobProgress, TimeLeft};
-use serde_json::Value;
-use serde_json::json;
 
-pub fn outcome(host: &Host, outcome: &ProcessOutcome) -> Value {
+/// Returns the forecast of one event.
+pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
+    let effects = &forecast.effects;
+    let verdict = forecast_verdict(host, forecast);
+    let processes = effects.processes.all().iter().map(|outcome| process_outcome(host, outcome));
+    let units = effects.other_units().map(|affected| affected_unit(host, affected));
+    let units_at_risk = effects.threatened_units().map(|at_risk| unit_at_risk(host, at_risk));
+    let timeline = moments(host, forecast)
+        .into_iter()
+        .map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what }));
+    let details = json!({
+        "processes": processes.collect::<Value>(),
+        "units": units.collect::<Value>(),
+        "units_at_risk": units_at_risk.collect::<Value>(),
+        "timeline": timeline.collect::<Value>(),
+        "protected": forecast.protected,
+        "in_progress": forecast.in_progress.as_ref().map(job_progress),
+        "findings": findings(&forecast.findings),
+    });
+    let common = common_keys(Some(effects), forecast.named.action.into(), &verdict);
+    merged(merged(common, details), subject_keys(host, forecast))
+}
+
+/// Returns the forecast for a batch of units.
+///
+/// `unit` and `kill_mode` are those of `first_named`, and `comes_back` is the worst answer of any
+/// unit. `is_complete` says whether everything was read.
+// RENAME batch_forecast
+pub fn json(
+    host: &Host,
+    batch: &BatchForecast,
+    first_named: Option<&UnitId>,
+    is_complete: bool,
+) -> Value {
+    let targets: Vec<&NamedUnit> = batch.each.iter().map(|(_, forecast)| &forecast.named).collect();
+    let first = targets.iter().find(|named| Some(&named.unit) == first_named);
+    let worst = targets.iter().max_by_key(|named| named.comes_back.rank());
+
+    let mut body = match &batch.joint {
+        Some(joint) => forecast(host, joint),
+        None => common_keys(None, batch.action.into(), ""),
+    };
+    body["unit"] = first.map(|named| named.unit.name()).into();
+    body["kill_mode"] = first.and_then(|named| named.kill_mode).map(word).into();
+    body["verdict"] = batch_verdict(batch, is_complete).into();
+    body["comes_back"] = worst.map(|named| word(&named.comes_back)).into();
+    body["comes_back_because"] = worst.and_then(|named| describe_comes_back(host, named)).into();
+    body["timeline"] = json!([]);
+    body["targets"] = targets.iter().copied().map(target).collect();
+    body["skipped"] = skipped(&batch.skipped);
+    body["findings"] = findings(&batch.findings);
+    body
+}
+
+/// Returns the forecast of a reboot. The caller's own processes are not listed.
+///
+/// `target` is the unit that the operator named, such as reboot.target, or `None` for `--reboot`.
+pub fn reboot_forecast(host: &Host, reboot: &RebootForecast, target: Option<&UnitId>) -> Value {
+    let outcomes = reboot.effects.processes.all().iter();
+    let processes = outcomes
+        .filter(|outcome| !reboot.own.contains(&outcome.pid))
+        .map(|outcome| process_after_reboot(host, reboot, outcome));
+    let lost = reboot.lost_units.iter().map(|unit| {
+        let why = reboot.boot.of_unit(unit).map(|returns| wording::boot::because(host, returns));
+        unit_after_reboot(unit, "stop", &why.unwrap_or_default())
+    });
+    let started = reboot.boot.starters.iter();
+    let started = started
+        .map(|unit| unit_after_reboot(unit, "start", "it is down now, and the boot pulls it in"));
+
+    let mut body = common_keys(Some(&reboot.effects), "reboot", &reboot_verdict(reboot));
+    body["unit"] = target.map(UnitId::name).into();
+    body["processes"] = processes.collect();
+    body["units"] = lost.chain(started).collect();
+    body["findings"] = findings(&reboot.findings);
+    body
+}
+
+/// Returns an array of the units that a batch leaves out, each with the reason.
+// RENAME skipped_units
+pub fn skipped(units: &[SkippedUnit]) -> Value {
+    units
+        .iter()
+        .map(|entry| merged(unit_name(&entry.unit), json!({ "because": entry.because })))
+        .collect()
+}
+
+/// Returns every key that all forecasts have, with `null` for the unit and with empty lists.
+///
+/// `effects` is `None` for an empty batch, where nothing was simulated.
+fn common_keys(effects: Option<&Effects>, action: &str, verdict: &str) -> Value {
+    let mut body = json!({
+        "unit": null,
+        "manager_uid": null,
+        "action": action,
+        "kill_mode": null,
+        "verdict": verdict,
+        "refused": false,
+        "targets": [],
+        "processes": [],
+        "units": [],
+        "units_at_risk": [],
+        "timeline": [],
+        "protected": [],
+        "stop_seconds": { "at_least": 0.0, "at_most": 0.0 },
+        "in_progress": null,
+        "comes_back": null,
+        "comes_back_because": null,
+        "findings": [],
+    });
+    let Some(effects) = effects else {
+        return body;
+    };
+    let stop_time = effects.stop_time;
+    body["stop_seconds"]["at_most"] = stop_time.at_most.map(|time| time.as_secs_f64()).into();
+    if effects.is_blind() {
+        body["refused"] = Value::Null;
+        body["stop_seconds"]["at_least"] = Value::Null;
+    } else {
+        body["refused"] = effects.named.iter().any(|named| named.rejection.is_some()).into();
+        body["stop_seconds"]["at_least"] = stop_time.at_least.as_secs_f64().into();
+    }
+    body
+}
+
+/// Returns the keys about the event's subject: the sessions of a logout, or else the named unit.
+fn subject_keys(host: &Host, forecast: &Forecast) -> Value {
+    let named = &forecast.named;
+    let effects = &forecast.effects;
+    let mut keys = json!({
+        "unit": named.unit.name(),
+        "manager_uid": named.unit.manager.uid(),
+        "kill_mode": named.kill_mode.map(word),
+        "targets": effects.named.iter().map(target).collect::<Value>(),
+        "comes_back": word(&named.comes_back),
+        "comes_back_because": describe_comes_back(host, named),
+    });
+    match named.action {
+        Action::Logout => {
+            let sessions = effects.named.iter().map(|session| session.unit.name());
+            return json!({ "sessions": sessions.collect::<Value>() });
+        }
+        Action::Reload => {
+            keys["reloads"] = effects.affected.reloaded.iter().map(UnitId::name).collect();
+        }
+        Action::Crash => keys["oom_stops_unit"] = is_stopped_by_oom_kill(host, &named.unit).into(),
+        Action::Restart | Action::Stop => {}
+    }
+    keys
+}
+
+/// Returns an entry of `targets`: a named unit, and whether it comes back.
+fn target(named: &NamedUnit) -> Value {
+    merged(unit_name(&named.unit), json!({ "comes_back": word(&named.comes_back) }))
+}
+
+/// Returns an entry of `processes`: a process, its fate and the signals that it gets.
+fn process_outcome(host: &Host, outcome: &ProcessOutcome) -> Value {
     let signals: Vec<String> = outcome.signals.iter().map(ToString::to_string).collect();
     let fate = json!({
         "fate": word(outcome.fate.kind()),
@@ -25,23 +189,43 @@ pub fn outcome(host: &Host, outcome: &ProcessOutcome) -> Value {
     merged(process(host, outcome.pid, outcome.role), fate)
 }
 
-fn other_unit(host: &Host, other: &AffectedUnit) -> Value {
-    json!({
-        "name": other.unit.name(),
-        "manager_uid": other.unit.manager.uid(),
-        "effect": word(other.effect()),
-        "certain": other.is_certain(),
-        "because": wording::start::other_unit(host, other),
-        "kill_mode": other.kill_mode.map(word),
-    })
+/// Returns an entry of a reboot's `processes`, which also says whether the process returns.
+fn process_after_reboot(host: &Host, reboot: &RebootForecast, outcome: &ProcessOutcome) -> Value {
+    let returns = host
+        .process(outcome.pid)
+        .and_then(|process| reboot.boot.of_process(outcome.pid, &process.unit));
+    let mut entry = process_outcome(host, outcome);
+    entry["returns"] = returns.map_or("unknown", Into::into).into();
+    entry["returns_because"] = returns.map(|returns| wording::boot::because(host, returns)).into();
+    entry
 }
 
-fn unit_at_risk(host: &Host, UnitAtRisk { unit, because, .. }: &UnitAtRisk) -> Value {
-    json!({ "name": unit.name(), "manager_uid": unit.manager.uid(), "because": wording::job::because(host, unit, because) })
+/// Returns an entry of `units`: a unit that stops or restarts without having been named.
+fn affected_unit(host: &Host, affected: &AffectedUnit) -> Value {
+    let effect = json!({
+        "effect": word(affected.effect()),
+        "certain": affected.is_certain(),
+        "because": wording::start::other_unit(host, affected),
+        "kill_mode": affected.kill_mode.map(word),
+    });
+    merged(unit_name(&affected.unit), effect)
 }
 
-fn progress(progress: &JobProgress) -> Value {
-    let left = progress.standing.and_then(|standing| match standing.left {
+/// Returns an entry of a reboot's `units`: a unit that the reboot leaves stopped or newly starts.
+fn unit_after_reboot(unit: &UnitId, effect: &str, why: &str) -> Value {
+    let effect = json!({ "effect": effect, "certain": true, "because": why, "kill_mode": null });
+    merged(unit_name(unit), effect)
+}
+
+/// Returns an entry of `units_at_risk`: a unit that may stop.
+fn unit_at_risk(host: &Host, at_risk: &UnitAtRisk) -> Value {
+    let why = wording::job::because(host, &at_risk.unit, &at_risk.because);
+    merged(unit_name(&at_risk.unit), json!({ "because": why }))
+}
+
+/// Returns the value of `in_progress`: the job that the named unit has already.
+fn job_progress(progress: &JobProgress) -> Value {
+    let seconds_left = progress.standing.and_then(|stop| match stop.left {
         TimeLeft::Until(left) => Some(left.as_secs_f64()),
         TimeLeft::Unlimited | TimeLeft::Extended => None,
     });
@@ -49,73 +233,8 @@ fn progress(progress: &JobProgress) -> Value {
         "job": progress.job.as_ref().map(ToString::to_string),
         "phase": progress.phase.as_ref().map_or_else(|| "waiting".into(), ToString::to_string),
         "waited_seconds": progress.waited.as_secs_f64(),
-        "timeout_in_seconds": left,
+        "timeout_in_seconds": seconds_left,
         "held_by": progress.held_by,
         "waits_for": progress.waits_for.iter().map(UnitId::name).collect::<Value>(),
     })
-}
-
-pub fn target(named: &NamedUnit) -> Value {
-    merged(unit_name(&named.unit), json!({ "comes_back": word(&named.comes_back) }))
-}
-
-pub fn skipped(skipped: &[SkippedUnit]) -> Value {
-    let describe =
-        |one: &SkippedUnit| merged(unit_name(&one.unit), json!({ "because": one.because }));
-    skipped.iter().map(describe).collect()
-}
-
-/// Every key of a forecast, with the values of one that names no unit and lists nothing.
-pub fn effects(effects: Option<&Effects>, action: &str, verdict: &str) -> Value {
-    let is_known = effects.is_none_or(|effects| !effects.is_blind());
-    let is_refused =
-        effects.is_some_and(|effects| effects.named.iter().any(|named| named.rejection.is_some()));
-    let (at_least, at_most) = effects.map_or((0.0, Some(0.0)), |Effects { stop_time, .. }| {
-        (stop_time.at_least.as_secs_f64(), stop_time.at_most.map(|most| most.as_secs_f64()))
-    });
-    json!({
-        "unit": null, "manager_uid": null, "action": action, "kill_mode": null, "verdict": verdict,
-        "refused": is_known.then_some(is_refused),
-        "targets": [], "processes": [], "units": [], "units_at_risk": [], "timeline": [], "protected": [],
-        "stop_seconds": { "at_least": is_known.then_some(at_least), "at_most": at_most },
-        "in_progress": null, "comes_back": null, "comes_back_because": null, "findings": [],
-    })
-}
-
-pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
-    let Forecast { named, effects: found, .. } = forecast;
-    let moments = forecast::moments(host, forecast).into_iter();
-    let timeline =
-        moments.map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what }));
-    let lists = json!({
-        "processes": found.processes.all().iter().map(|one| outcome(host, one)).collect::<Value>(),
-        "units": found.other_units().map(|other| other_unit(host, other)).collect::<Value>(),
-        "units_at_risk": found.threatened_units().map(|threat| unit_at_risk(host, threat)).collect::<Value>(),
-        "timeline": timeline.collect::<Value>(),
-        "protected": forecast.protected,
-    "in_progress": forecast.in_progress.as_ref().map(progress),
-        "findings": findings(&forecast.findings),
-    });
-    let mut subject = json!({
-        "unit": named.unit.name(),
-        "manager_uid": named.unit.manager.uid(),
-        "kill_mode": named.kill_mode.map(word),
-        "targets": found.named.iter().map(target).collect::<Value>(),
-        "comes_back": word(&named.comes_back),
-        "comes_back_because": wording::start::comes_back_because(host, named),
-    });
-    match named.action {
-        Action::Logout => {
-            subject = json!({ "sessions": found.named.iter().map(|named| named.unit.name()).collect::<Value>() });
-        }
-        Action::Reload => {
-            subject["reloads"] = found.affected.reloaded.iter().map(UnitId::name).collect();
-        }
-        Action::Crash => {
-            subject["oom_stops_unit"] = events::oom_stops(host, &named.unit).into();
-        }
-        Action::Restart | Action::Stop => {}
-    }
-    let verdict = verdict::sentence(host, forecast);
-    merged(merged(effects(Some(found), named.action.into(), &verdict), lists), subject)
 }

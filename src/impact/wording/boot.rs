@@ -1,9 +1,11 @@
-//! Why something does or does not run after a reboot.
+//! Words for why a unit or a process does or does not run after a reboot.
 
-use super::start::{doubt, obstacle, unread};
+use super::start::{describe_gap, doubt, obstacle};
 use crate::forecast::boot::{BootActivator, BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::host::Host;
 
+/// Says why a unit or a process returns at boot, is lost, or may do either, as in "it is masked".
+// RENAME describe_return_at_boot
 pub fn because(host: &Host, returns: &ReturnsAtBoot) -> String {
     match returns {
         ReturnsAtBoot::Yes(_) => "the boot starts it".into(),
@@ -12,13 +14,13 @@ pub fn because(host: &Host, returns: &ReturnsAtBoot) -> String {
         }
         ReturnsAtBoot::OnDemand(BootActivator::Bus) => "D-Bus starts it on the first call".into(),
         ReturnsAtBoot::OnDemand(BootActivator::Login) => "the next login starts it".into(),
-        ReturnsAtBoot::No(found) => loss(host, found),
-        ReturnsAtBoot::Unknown(found) => unsure(host, found),
+        ReturnsAtBoot::No(why) => describe_loss(host, why),
+        ReturnsAtBoot::Unknown(why) => describe_uncertainty(host, why),
     }
 }
 
-fn loss(host: &Host, loss: &WhyLost) -> String {
-    match loss {
+fn describe_loss(host: &Host, why: &WhyLost) -> String {
+    match why {
         WhyLost::Stray => "the boot starts no orphan or leftover".into(),
         WhyLost::Errand => "its unit ran it for somebody".into(),
         WhyLost::Session => "the boot starts nothing that a login started".into(),
@@ -31,15 +33,15 @@ fn loss(host: &Host, loss: &WhyLost) -> String {
             "it is not enabled for this host's boot, and nothing else pulls it in".into()
         }
         WhyLost::NotLingering => "its user does not linger, so it waits for a login".into(),
-        WhyLost::Fails(found) => obstacle(host, found),
+        WhyLost::Fails(problem) => obstacle(host, problem),
         WhyLost::Requires(unit) => format!("it requires {}, which will not start", unit.name()),
     }
 }
 
-fn unsure(host: &Host, unsure: &BootUncertainty) -> String {
-    match unsure {
-        BootUncertainty::Unread(gap) => unread(gap),
-        BootUncertainty::Open(found) => doubt(host, found),
+fn describe_uncertainty(host: &Host, why: &BootUncertainty) -> String {
+    match why {
+        BootUncertainty::Unread(gap) => describe_gap(gap),
+        BootUncertainty::Open(problem) => doubt(host, problem),
         BootUncertainty::FilesChanged => "its files on disk are not what systemd has loaded".into(),
         BootUncertainty::Volatile(path) => format!("it needs {path}, which a reboot may remove"),
         BootUncertainty::Conflicts(unit) => {

@@ -1,25 +1,36 @@
-//! What a crash, a reload or a hang-up itself does to a process.
+//! Words and JSON codes for a direct effect: what a crash, a reload or a terminal's hang-up itself
+//! does to a process, apart from any stop by systemd.
+//!
+//! Each description is a clause that calls the process "it". Each code is a value of `cause` in the
+//! JSON, and scripts depend on its spelling.
 
 use crate::forecast::direct_effects::{FatalEffect, HarmlessEffect, PossiblyFatalEffect};
 use crate::host::{Exec, Host};
 
-/// With its code for scripts.
-pub fn blow(blow: FatalEffect) -> (&'static str, String) {
-    match blow {
-        FatalEffect::Crash => ("crash", "it is the one that crashes".into()),
-        FatalEffect::Reload(signal) => {
-            ("reload-signal", format!("the reload sends {signal}, which is fatal to it"))
-        }
-        FatalEffect::LoginEnds => ("logout", "it is the login itself".into()),
-        FatalEffect::Hangup => {
-            ("hangup", "its terminal hangs up, and SIGHUP is fatal to it".into())
-        }
-        FatalEffect::ExitsOnHangup => ("hangup", "it exits when its terminal hangs up".into()),
+/// Returns the code of an effect that is certain to end the process.
+pub fn fatal_code(effect: FatalEffect) -> &'static str {
+    match effect {
+        FatalEffect::Crash => "crash",
+        FatalEffect::Reload(_) => "reload-signal",
+        FatalEffect::LoginEnds => "logout",
+        FatalEffect::Hangup | FatalEffect::ExitsOnHangup => "hangup",
     }
 }
 
-pub fn jolt_code(jolt: &PossiblyFatalEffect) -> &'static str {
-    match jolt {
+/// Says why an effect is certain to end the process.
+pub fn describe_fatal(effect: FatalEffect) -> String {
+    match effect {
+        FatalEffect::Crash => "it is the one that crashes".into(),
+        FatalEffect::Reload(signal) => format!("the reload sends {signal}, which is fatal to it"),
+        FatalEffect::LoginEnds => "it is the login itself".into(),
+        FatalEffect::Hangup => "its terminal hangs up, and SIGHUP is fatal to it".into(),
+        FatalEffect::ExitsOnHangup => "it exits when its terminal hangs up".into(),
+    }
+}
+
+/// Returns the code of an effect that may end the process.
+pub fn possibly_fatal_code(effect: &PossiblyFatalEffect) -> &'static str {
+    match effect {
         PossiblyFatalEffect::MayExitOn(_) | PossiblyFatalEffect::UsuallyExitsOn(_) => {
             "reload-signal"
         }
@@ -32,8 +43,9 @@ pub fn jolt_code(jolt: &PossiblyFatalEffect) -> &'static str {
     }
 }
 
-pub fn jolt(host: &Host, jolt: &PossiblyFatalEffect) -> String {
-    match jolt {
+/// Says why an effect may end the process.
+pub fn describe_possibly_fatal(host: &Host, effect: &PossiblyFatalEffect) -> String {
+    match effect {
         PossiblyFatalEffect::MayExitOn(signal) => {
             format!("it catches the reload's {signal}, and may do that only to exit")
         }
@@ -61,14 +73,19 @@ pub fn jolt(host: &Host, jolt: &PossiblyFatalEffect) -> String {
     }
 }
 
-pub fn brush(brush: HarmlessEffect) -> (&'static str, String) {
-    match brush {
-        HarmlessEffect::ReloadsOn(signal) => {
-            ("reloads", format!("it handles the reload's {signal}"))
-        }
-        HarmlessEffect::ReloadsByCommand => {
-            ("reloads", "the reload's command is the daemon's own".into())
-        }
-        HarmlessEffect::Ignores(signal) => ("ignores-signal", format!("it ignores {signal}")),
+/// Returns the code of an effect that reaches the process and does it no harm.
+pub fn harmless_code(effect: HarmlessEffect) -> &'static str {
+    match effect {
+        HarmlessEffect::ReloadsOn(_) | HarmlessEffect::ReloadsByCommand => "reloads",
+        HarmlessEffect::Ignores(_) => "ignores-signal",
+    }
+}
+
+/// Says why an effect does the process no harm.
+pub fn describe_harmless(effect: HarmlessEffect) -> String {
+    match effect {
+        HarmlessEffect::ReloadsOn(signal) => format!("it handles the reload's {signal}"),
+        HarmlessEffect::ReloadsByCommand => "the reload's command is the daemon's own".into(),
+        HarmlessEffect::Ignores(signal) => format!("it ignores {signal}"),
     }
 }

@@ -1,38 +1,37 @@
-//! Why a process has its fate: a sentence for people, and a code for scripts.
+//! Why a process has its fate: a clause for people, and a code for scripts.
+//!
+//! Every clause calls the process "it", and has no capital and no full stop.
 
 use super::{direct_effect, job, stop};
 use crate::forecast::affected::JobReason;
 use crate::forecast::fate::{CauseOfDeath, Fate, ProcessOutcome, WhySpared, WhyUnknown};
 use crate::forecast::risks::risk::{Risk, RunEnd};
-use crate::forecast::stop::EndedBy;
+use crate::forecast::stop::{EndedBy, StopCommand};
 use crate::host::{Exec, Host, KillMode, Pid, PipeEnd, Signal, UnitId};
 
+/// Says why a process has its fate, as in "it ignores SIGTERM, so it gets SIGKILL".
+// RENAME describe_fate
 pub fn reason(host: &Host, outcome: &ProcessOutcome) -> String {
-    let sentence = match &outcome.fate {
-        Fate::Dies(found) => cause(host, found),
-        Fate::AtRisk(why, ties) => {
-            let first = ties.first().map(|first| tie(host, first)).unwrap_or_default();
-            // That systemd leaves it alone is beside the point when the event itself does not.
-            let why = why.as_ref().filter(|_| !matches!(ties.first(), Some(Risk::DirectEffect(_))));
-            why.map_or_else(|| first.clone(), |why| format!("{}, but {first}", spared(why)))
-        }
+    let clause = match &outcome.fate {
+        Fate::Dies(cause) => describe_death(host, cause),
+        Fate::AtRisk(spared, risks) => describe_first_risk(host, spared.as_ref(), risks),
         Fate::Unknown(WhyUnknown::Stop) => return "what systemd would do could not be read".into(),
         Fate::Unknown(WhyUnknown::Process) => return "the process could not be read".into(),
-        Fate::Unknown(WhyUnknown::Risks(why)) => {
-            format!("{}, but something that may end it could not be read", spared(why))
+        Fate::Unknown(WhyUnknown::Risks(spared)) => {
+            format!("{}, but something that may end it could not be read", describe_spared(spared))
         }
-        Fate::Unknown(WhyUnknown::Reach(why)) => {
-            format!("{}, but what else stops could not be read", spared(why))
+        Fate::Unknown(WhyUnknown::Reach(spared)) => {
+            format!("{}, but what else stops could not be read", describe_spared(spared))
         }
-        Fate::Survives(survival) => spared(survival.spared()),
+        Fate::Survives(proof) => describe_spared(proof.spared()),
     };
     match &outcome.signalled_by {
-        Some(unit) => format!("{} signals it by PID: {sentence}", unit.name()),
-        None => sentence,
+        Some(unit) => format!("{} signals it by PID: {clause}", unit.name()),
+        None => clause,
     }
 }
 
-/// `cause` in the JSON. Scripts depend on the words.
+/// Returns the value of `cause` in the JSON for a fate. Scripts depend on the spelling.
 pub fn cause_code(fate: &Fate) -> &'static str {
     match fate {
         Fate::Dies(cause) => match cause {
@@ -44,12 +43,12 @@ pub fn cause_code(fate: &Fate) -> &'static str {
             CauseOfDeath::NamespaceEnds { .. } => "namespace-ends",
             CauseOfDeath::Exits(_) => "exits",
             CauseOfDeath::EndedFirst(_) => "ended-first",
-            CauseOfDeath::Struck(blow) => direct_effect::blow(*blow).0,
+            CauseOfDeath::Struck(effect) => direct_effect::fatal_code(*effect),
             CauseOfDeath::FinalSweep => "shutdown",
         },
-        Fate::AtRisk(_, ties) => ties.first().map_or("unread", tie_code),
+        Fate::AtRisk(_, risks) => risks.first().map_or("unread", risk_code),
         Fate::Unknown(_) => "unread",
-        Fate::Survives(survival) => match survival.spared() {
+        Fate::Survives(proof) => match proof.spared() {
             WhySpared::KillMode(_) => "kill-mode",
             WhySpared::Ignores(_) => "ignores-signal",
             WhySpared::HoldsUpTheStop => "holds-up-stop",
@@ -57,14 +56,14 @@ pub fn cause_code(fate: &Fate) -> &'static str {
             WhySpared::NotSignalled => "not-signalled",
             WhySpared::Moved => "moved",
             WhySpared::JobRejected => "refused",
-            WhySpared::Brushed(brush) => direct_effect::brush(*brush).0,
+            WhySpared::Brushed(effect) => direct_effect::harmless_code(*effect),
         },
     }
 }
 
-fn tie_code(tie: &Risk) -> &'static str {
-    match tie {
-        Risk::DirectEffect(jolt) => direct_effect::jolt_code(jolt),
+fn risk_code(risk: &Risk) -> &'static str {
+    match risk {
+        Risk::DirectEffect(effect) => direct_effect::possibly_fatal_code(effect),
         Risk::OwnHandler(_) => "own-handler",
         Risk::OthersHandler(_) => "others-handler",
         Risk::UserManager(_) => "user-manager",
@@ -85,15 +84,16 @@ fn tie_code(tie: &Risk) -> &'static str {
     }
 }
 
-fn chain(signals: &[Signal]) -> String {
+/// Lists signals in the order of sending, and names a signal that is sent twice in a row once.
+fn describe_signal_sequence(signals: &[Signal]) -> String {
     let mut distinct = signals.to_vec();
     distinct.dedup();
     distinct.iter().map(ToString::to_string).collect::<Vec<_>>().join(", then ")
 }
 
-fn cause(host: &Host, cause: &CauseOfDeath) -> String {
+fn describe_death(host: &Host, cause: &CauseOfDeath) -> String {
     match cause {
-        CauseOfDeath::Struck(blow) => direct_effect::blow(*blow).1,
+        CauseOfDeath::Struck(effect) => direct_effect::describe_fatal(*effect),
         CauseOfDeath::FinalSweep => "the end of the shutdown kills whatever is left".into(),
         CauseOfDeath::KilledOutright => "it gets SIGKILL, with no warning".into(),
         CauseOfDeath::FatalSignal(signal) => format!("{signal} is fatal to it"),
@@ -101,7 +101,7 @@ fn cause(host: &Host, cause: &CauseOfDeath) -> String {
             format!("it handles {handled}, and {last} follows if it stays")
         }
         CauseOfDeath::Escalation { ignored, last } => {
-            format!("it ignores {}, so it gets {last}", chain(ignored))
+            format!("it ignores {}, so it gets {last}", describe_signal_sequence(ignored))
         }
         CauseOfDeath::Awaited(signal) => {
             format!("it handles {signal}, and the stop waits without limit until it exits")
@@ -119,28 +119,41 @@ fn cause(host: &Host, cause: &CauseOfDeath) -> String {
     }
 }
 
-fn spared(spared: &WhySpared) -> String {
+/// Says why systemd itself does not end the process.
+fn describe_spared(spared: &WhySpared) -> String {
     match spared {
         WhySpared::KillMode(KillMode::Mixed) => {
             "with SendSIGKILL=no, KillMode=mixed sends it nothing".into()
         }
         WhySpared::KillMode(mode) => format!("KillMode={mode} sends it nothing"),
         WhySpared::Ignores(signals) => {
-            format!("it ignores {}, and no SIGKILL follows", chain(signals))
+            format!("it ignores {}, and no SIGKILL follows", describe_signal_sequence(signals))
         }
         WhySpared::HoldsUpTheStop => "systemd waits for it without limit, and never ends it".into(),
         WhySpared::UnitHasStopped => "its unit has stopped, so nobody is signalled".into(),
         WhySpared::NotSignalled => "systemd sends it nothing".into(),
-        WhySpared::Brushed(brush) => direct_effect::brush(*brush).1,
+        WhySpared::Brushed(effect) => direct_effect::describe_harmless(*effect),
         WhySpared::Moved => "it is moved out first".into(),
         WhySpared::JobRejected => "systemd refuses the job".into(),
     }
 }
 
-/// Completes "It is at risk: ...".
-pub fn tie(host: &Host, tie: &Risk) -> String {
-    match tie {
-        Risk::DirectEffect(jolt) => direct_effect::jolt(host, jolt),
+/// Describes the first of a process's risks, after the reason why systemd spares it, if any.
+fn describe_first_risk(host: &Host, spared: Option<&WhySpared>, risks: &[Risk]) -> String {
+    let risk = risks.first().map(|risk| tie(host, risk)).unwrap_or_default();
+    // When the event itself hits the process, systemd's sparing it is beside the point.
+    let is_direct = matches!(risks.first(), Some(Risk::DirectEffect(_)));
+    match spared {
+        Some(spared) if !is_direct => format!("{}, but {risk}", describe_spared(spared)),
+        _ => risk,
+    }
+}
+
+/// Describes one risk to a process, in a clause that completes "It is at risk: ...".
+// RENAME describe_risk
+pub fn tie(host: &Host, risk: &Risk) -> String {
+    match risk {
+        Risk::DirectEffect(effect) => direct_effect::describe_possibly_fatal(host, effect),
         Risk::UsersRuntimeDirectory(path) => {
             format!("it uses {path}, which is deleted after the user's last session")
         }
@@ -150,12 +163,10 @@ pub fn tie(host: &Host, tie: &Risk) -> String {
         }
         Risk::UserManager(unit) => format!("its manager stops {unit} on its way out"),
         Risk::StopCommands(unit, commands) => {
-            let commands: Vec<String> = commands.iter().map(stop::command).collect();
-            format!("{unit} runs {}, which may kill it", commands.join(", and "))
+            format!("{unit} runs {}, which may kill it", list_stop_commands(commands))
         }
         Risk::OwnStopCommands(_, commands) => {
-            let commands: Vec<String> = commands.iter().map(stop::command).collect();
-            format!("{} is there to end it", commands.join(", and "))
+            format!("{} is there to end it", list_stop_commands(commands))
         }
         Risk::StartCommands(unit, commands) => {
             format!("{unit} runs {} before it starts, which may kill it", Exec::line_of(commands))
@@ -193,11 +204,11 @@ pub fn tie(host: &Host, tie: &Risk) -> String {
         Risk::Threat(unit, JobReason::LosesBus(bus)) => {
             format!("{unit} loses its connection to {}, and may not outlast that", bus.name())
         }
-        Risk::Threat(unit, because) => {
-            format!("{unit} may go down: {}", job::because(host, unit, because))
+        Risk::Threat(unit, why) => {
+            format!("{unit} may go down: {}", job::because(host, unit, why))
         }
         Risk::BrokenPipe { end, readers, is_fatal, store } => {
-            broken_pipe(host, end, readers, store.as_ref(), *is_fatal)
+            describe_broken_pipe(host, end, readers, store.as_ref(), *is_fatal)
         }
         Risk::InputEnds { writers } => format!(
             "it is reading a pipe from {}, and will see the end of its input",
@@ -210,26 +221,41 @@ pub fn tie(host: &Host, tie: &Risk) -> String {
     }
 }
 
-fn broken_pipe(
+fn list_stop_commands(commands: &[StopCommand]) -> String {
+    commands.iter().map(stop::describe_stop_command).collect::<Vec<_>>().join(", and ")
+}
+
+/// Describes a pipe or a socket that the process writes to, and whose readers all go away.
+///
+/// `store` is the unit whose file descriptor store holds the reading end, if any. `is_fatal` says
+/// whether SIGPIPE kills the process.
+fn describe_broken_pipe(
     host: &Host,
     end: &PipeEnd,
     readers: &[Pid],
     store: Option<&UnitId>,
     is_fatal: bool,
 ) -> String {
-    let mut holders = Vec::from_iter((!readers.is_empty()).then(|| host.labels(readers)));
-    holders.extend(store.map(|unit| format!("the descriptor store of {unit}")));
-    let which = match end.fd {
+    let descriptor = match end.fd {
         1 => "its output".to_owned(),
         2 => "its error output".to_owned(),
         fd => format!("its descriptor {fd}"),
     };
+    let kind = if end.is_socket { "socket" } else { "pipe" };
+    let inode = end.key.1;
+
+    let mut holders = Vec::new();
+    if !readers.is_empty() {
+        holders.push(host.labels(readers));
+    }
+    if let Some(unit) = store {
+        holders.push(format!("the descriptor store of {unit}"));
+    }
+    let holder_count = readers.len() + usize::from(store.is_some());
     format!(
-        "{which} is a {} (inode {}) read only by {}; once {} gone, {}",
-        if end.is_socket { "socket" } else { "pipe" },
-        end.key.1,
+        "{descriptor} is a {kind} (inode {inode}) read only by {}; once {} gone, {}",
         holders.join(" and "),
-        if readers.len() + usize::from(store.is_some()) == 1 { "that is" } else { "those are" },
+        if holder_count == 1 { "that is" } else { "those are" },
         if is_fatal { "its next write kills it (SIGPIPE)" } else { "its writes fail (EPIPE)" }
     )
 }

@@ -1,4 +1,4 @@
-//! Why a unit gets a job, or systemd rejects one.
+//! Words for jobs: the name of an event, why a unit gets a job, and why systemd rejects a job.
 
 use std::fmt::Display;
 
@@ -9,9 +9,36 @@ use crate::forecast::transaction::JobRejection;
 use crate::host::{Edge, Host, LoadState, UnitId, UnitKind};
 use crate::text::words;
 
-/// The line in a unit file that makes `from` reach `to`.
-fn edge_line(edge: Edge, from: &UnitId, to: &UnitId) -> String {
-    let key = match edge {
+/// Returns the name of an action with a capital, for a heading or the start of a sentence.
+// RENAME action_title
+pub fn title(action: Action) -> &'static str {
+    match action {
+        Action::Restart => "Restart",
+        Action::Stop => "Stop",
+        Action::Reload => "Reload",
+        Action::Crash => "Crash",
+        Action::Logout => "Logout",
+    }
+}
+
+/// Names an event inside a sentence, as in "restart of a.service and b.service".
+// RENAME describe_named_event
+pub fn occasion(named_units: &[NamedUnit]) -> String {
+    let action = named_units.first().map_or(Action::Stop, |named| named.action);
+    format!("{action} of {}", list_named_units(named_units))
+}
+
+/// Lists the units that an event names, as in "a.service and b.service".
+pub fn list_named_units(named_units: &[NamedUnit]) -> String {
+    let units: Vec<&UnitId> = named_units.iter().map(|named| &named.unit).collect();
+    words::list(&units)
+}
+
+/// Names the setting through which a job on `from` reaches `to`, as in "b has Requires=a".
+///
+/// An edge such as RequiredBy cannot be written in a unit file, so its inverse on `to` is named.
+fn describe_dependency(edge: Edge, from: &UnitId, to: &UnitId) -> String {
+    let inverse = match edge {
         Edge::RequiredBy if from.kind() == UnitKind::Slice => {
             return format!("{} is in {}", to.name(), from.name());
         }
@@ -22,15 +49,17 @@ fn edge_line(edge: Edge, from: &UnitId, to: &UnitId) -> String {
         Edge::ConflictedBy => Edge::Conflicts.into(),
         _ => return format!("{} has {edge}={}", from.name(), to.name()),
     };
-    format!("{} has {key}={}", to.name(), from.name())
+    format!("{} has {inverse}={}", to.name(), from.name())
 }
 
-pub fn because(host: &Host, unit: &UnitId, because: &JobReason) -> String {
-    match because {
+/// Says why `unit` gets a job, in a clause that calls the unit "it".
+// RENAME describe_job_reason
+pub fn because(host: &Host, unit: &UnitId, reason: &JobReason) -> String {
+    match reason {
         JobReason::Requested => "it is asked for".into(),
-        JobReason::Edge(edge, from) => edge_line(*edge, from, unit),
+        JobReason::Edge(edge, from) => describe_dependency(*edge, from, unit),
         JobReason::BoundToDown(edge, from) => {
-            format!("{}, which stays down", edge_line(*edge, from, unit))
+            format!("{}, which stays down", describe_dependency(*edge, from, unit))
         }
         JobReason::ManagerEnds(service) => format!("its manager, {service}, ends"),
         JobReason::Loses(pid) => format!("it loses {}", host.label(*pid)),
@@ -40,12 +69,13 @@ pub fn because(host: &Host, unit: &UnitId, because: &JobReason) -> String {
             host.label(*pid)
         ),
         JobReason::RestartPolicy(policy) => {
-            let delay =
-                host.unit(unit).and_then(|unit| unit.start.get()).map(|start| start.restart_delay);
-            let wait = delay
-                .filter(|delay| delay.as_secs() > 0)
-                .map(|delay| format!(", after {}", words::span(delay)));
-            format!("it has Restart={policy}{}", wait.unwrap_or_default())
+            let start = host.unit(unit).and_then(|unit| unit.start.get());
+            match start.map(|start| start.restart_delay) {
+                Some(delay) if delay.as_secs() > 0 => {
+                    format!("it has Restart={policy}, after {}", words::span(delay))
+                }
+                _ => format!("it has Restart={policy}"),
+            }
         }
         JobReason::RestartForced(signal) => format!("it has RestartForceExitStatus={signal}"),
         JobReason::Shutdown => "the host shuts down".into(),
@@ -66,8 +96,8 @@ pub fn because(host: &Host, unit: &UnitId, because: &JobReason) -> String {
         JobReason::LastSessionEnds(scope) => {
             format!("logind stops it after the user's last session, {}", scope.name())
         }
-        JobReason::Handler(of, handler) => {
-            format!("if {} ends failed, OnFailure={} stops it", of.name(), handler.name())
+        JobReason::Handler(failed, handler) => {
+            format!("if {} ends failed, OnFailure={} stops it", failed.name(), handler.name())
         }
         JobReason::Watch(path, watch) => {
             format!("{} has {}={}, which holds", path.name(), watch.key, watch.parameter)
@@ -75,6 +105,8 @@ pub fn because(host: &Host, unit: &UnitId, because: &JobReason) -> String {
     }
 }
 
+/// Says why systemd rejects a job, in a clause that calls the job's unit "it".
+// RENAME describe_rejection
 pub fn rejection(rejection: &JobRejection) -> String {
     match rejection {
         JobRejection::RefuseManualStop => "it has RefuseManualStop=yes".into(),
@@ -91,9 +123,12 @@ pub fn rejection(rejection: &JobRejection) -> String {
                 Some(LoadState::Masked) => "is masked",
                 Some(_) => "has an error in its unit file",
             };
-            let via =
-                via.as_ref().map(|(edge, from)| format!(", and {}", edge_line(*edge, from, unit)));
-            format!("{unit} {problem}{}", via.unwrap_or_default())
+            match via {
+                Some((edge, from)) => {
+                    format!("{unit} {problem}, and {}", describe_dependency(*edge, from, unit))
+                }
+                None => format!("{unit} {problem}"),
+            }
         }
         JobRejection::Perpetual(unit) => format!("{unit} can never be stopped"),
         JobRejection::NotRestartable(kind) => {
@@ -108,18 +143,13 @@ pub fn rejection(rejection: &JobRejection) -> String {
     }
 }
 
-/// Without a full stop. `None` if systemd takes the job.
+/// Says that systemd would refuse the job on a named unit, and why, in a sentence without its full
+/// stop. The sentence calls the unit `name`. Returns `None` if systemd accepts the job.
+// RENAME refusal_sentence
 pub fn would_refuse(named: &NamedUnit, name: impl Display) -> Option<String> {
     let why = rejection(named.rejection.as_ref()?);
     Some(match named.action {
         Action::Crash => format!("There is no crash of {name} to forecast: {why}"),
         action => format!("systemd would refuse to {action} {name}: {why}"),
     })
-}
-
-/// "restart of a.service and b.service"
-pub fn occasion(named: &[NamedUnit]) -> String {
-    let units: Vec<&UnitId> = named.iter().map(|named| &named.unit).collect();
-    let action = named.first().map_or(Action::Stop, |named| named.action);
-    format!("{action} of {}", words::list(&units))
 }

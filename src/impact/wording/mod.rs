@@ -1,9 +1,13 @@
 //! The simulation's typed effects in words, shared by the findings and the reports.
 //!
-//! Every match here is exhaustive, so that a new kind of effect cannot go unsaid.
+//! Each file words one family of the simulation's types. Most functions return a clause, with no
+//! capital and no full stop, for the caller to build into a sentence. In such a clause "it" is the
+//! process or the unit that the sentence is about.
+//!
+//! Every match on an effect is exhaustive, so that a new kind of effect cannot go unsaid.
 
 pub mod boot;
-pub mod direct_effect;
+mod direct_effect;
 pub mod fate;
 pub mod job;
 pub mod progress;

@@ -1,43 +1,47 @@
-//! A job that is under way.
+//! Words for a start or a stop that systemd has queued, or is carrying out now.
 
 use std::time::Duration;
 
-use crate::host::{Host, Pid};
+use crate::host::{Host, Pid, UnitId};
 use crate::query::progress::{JobProgress, StopPhase, TimeLeft, Wait};
 use crate::text::words;
 
-fn whole(time: Duration) -> String {
-    words::span(Duration::from_secs(time.as_secs()))
-}
-
-/// "stop-sigterm, 12 s so far; its timeout is in 48 s"
+/// Says how far a job has come, as in "stop-sigterm, 12 s so far; times out in 48 s".
+// RENAME describe_progress
 pub fn standing(progress: &JobProgress) -> String {
-    let spent = whole(progress.waited);
-    let Some(phase) = &progress.phase else {
-        let ahead: Vec<&str> = progress.waits_for.iter().map(crate::host::UnitId::name).collect();
-        return match &ahead[..] {
-            [] => "queued".into(),
-            _ => format!("queued behind {}, busy for {spent}", words::list(&ahead)),
-        };
+    let elapsed = in_whole_seconds(progress.waited);
+    let Some(sub_state) = &progress.phase else {
+        if progress.waits_for.is_empty() {
+            return "queued".into();
+        }
+        let units_ahead: Vec<&str> = progress.waits_for.iter().map(UnitId::name).collect();
+        return format!("queued behind {}, busy for {elapsed}", words::list(&units_ahead));
     };
-    let left = match progress.standing.map(|standing| standing.left) {
-        Some(TimeLeft::Until(left)) => format!("; times out in {}", whole(left)),
+    let timeout = match progress.standing.map(|stop| stop.left) {
+        Some(TimeLeft::Until(left)) => format!("; times out in {}", in_whole_seconds(left)),
         Some(TimeLeft::Unlimited) => "; it has no timeout".into(),
         Some(TimeLeft::Extended) => "; it has extended its timeout".into(),
         None => String::new(),
     };
-    format!("{phase}, {spent} so far{left}")
+    format!("{sub_state}, {elapsed} so far{timeout}")
 }
 
+fn in_whole_seconds(time: Duration) -> String {
+    words::span(Duration::from_secs(time.as_secs()))
+}
+
+/// Names the type of the job. A unit that changes state with no job is said to "stop" or "start".
+// RENAME job_type_name
 pub fn job(progress: &JobProgress) -> String {
     match &progress.job {
-        Some(kind) => kind.to_string(),
+        Some(job_type) => job_type.to_string(),
         None if progress.is_held_by_a_stop => "stop".into(),
         None => "start".into(),
     }
 }
 
-/// What systemd is waiting for.
+/// Says what systemd waits for in a phase of a stop, as a sentence without its full stop.
+// RENAME describe_stop_phase
 pub fn phase(phase: StopPhase) -> &'static str {
     match phase.wait {
         Wait::ForCommand if phase.is_final => "ExecStopPost has not finished",
@@ -50,13 +54,15 @@ pub fn phase(phase: StopPhase) -> &'static str {
     }
 }
 
-/// "mongod (812, sleeping)"
+/// Lists the processes that hold a job up, with their run states: "mongod (812, sleeping)".
+// RENAME describe_holders
 pub fn holders(host: &Host, pids: &[Pid]) -> String {
-    let holder = |pid: &Pid| {
-        let state =
-            host.process(*pid).and_then(|process| process.signal_state.get()?.run_state.as_ref());
-        let name = host.name(*pid);
-        state.map_or_else(|| host.label(*pid), |state| format!("{name} ({pid}, {state})"))
-    };
-    words::list_of(pids.len(), pids.iter().map(holder))
+    words::list_of(pids.len(), pids.iter().map(|pid| label_with_run_state(host, *pid)))
+}
+
+fn label_with_run_state(host: &Host, pid: Pid) -> String {
+    match host.process(pid).and_then(|process| process.signal_state.get()?.run_state.as_ref()) {
+        Some(state) => format!("{} ({pid}, {state})", host.name(pid)),
+        None => host.label(pid),
+    }
 }

@@ -1,33 +1,33 @@
-//! Why a process has its role.
+//! Words for the evidence that gives a process its role, such as main, orphan or leftover.
 
+use std::time::Duration;
+
+use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
 use crate::query::roles::{Member, RoleEvidence};
 use crate::text::words;
 
-/// The evidence for a member's role, in sentences.
+/// Returns the evidence for a member's role, in whole sentences that call the process "it".
+///
+/// There are no sentences if the process has ended.
 pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
     let Some(process) = inquiry.host.process(member.pid) else {
         return Vec::new();
     };
     let unit = &process.unit;
     let run = inquiry.host.unit(unit).and_then(|unit| unit.run.get());
-    let unrelated = || {
-        let main = run
-            .and_then(|run| run.main)
-            .map(|main| format!(" {}", inquiry.label(main)))
-            .unwrap_or_default();
-        format!("It is in the cgroup of {unit}, but does not descend from the main process{main}.")
-    };
+    let main_pid = run.and_then(|run| run.main);
     match member.evidence {
         RoleEvidence::NamedBySystemd => {
-            let led = inquiry.led_by(member.pid).map_or(unit, |(led, _)| led);
-            vec![format!("systemd names it the {} process of {led}.", member.role)]
+            // systemd can name a process that is in the cgroup of another unit.
+            let naming_unit = inquiry.led_by(member.pid).map_or(unit, |(led_unit, _)| led_unit);
+            vec![format!("systemd names it the {} process of {naming_unit}.", member.role)]
         }
-        RoleEvidence::DescendsFrom(head) => {
+        RoleEvidence::DescendsFrom(ancestor) => {
             vec![format!(
                 "It descends from {}, whose role is {}.",
-                inquiry.label(head),
-                inquiry.role(head)
+                inquiry.label(ancestor),
+                inquiry.role(ancestor)
             )]
         }
         RoleEvidence::UnitHasStopped => {
@@ -37,10 +37,16 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
             vec![format!("Its INVOCATION_ID is not that of the current run of {unit}.")]
         }
         RoleEvidence::SameInvocation => {
-            vec![unrelated(), "Its INVOCATION_ID is that of the current run.".into()]
+            vec![
+                describe_not_descended(inquiry, unit, main_pid),
+                "Its INVOCATION_ID is that of the current run.".into(),
+            ]
         }
         RoleEvidence::StartedDuringRun => {
-            vec![unrelated(), "It started during the current run.".into()]
+            vec![
+                describe_not_descended(inquiry, unit, main_pid),
+                "It started during the current run.".into(),
+            ]
         }
         RoleEvidence::LaunchedByStart => {
             vec![format!("The start of {unit} launched it, before the unit became active.")]
@@ -49,21 +55,24 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
             "It started after {unit} became active, and runs another program than the start launched."
         )],
         RoleEvidence::StartedBeforeRun => {
-            let lead = run.zip(process.stat.get()).map_or(0, |(run, stat)| {
+            let micros_earlier = run.zip(process.stat.get()).map_or(0, |(run, stat)| {
                 run.started_at.saturating_sub(inquiry.host.started_at(stat))
             });
             vec![format!(
                 "It started {} before the current run of {unit}.",
-                words::span(std::time::Duration::from_micros(lead))
+                words::span(Duration::from_micros(micros_earlier))
             )]
         }
-        RoleEvidence::SharesSessionWith(old) => {
-            vec![format!("It shares a session with {}, of an earlier run.", inquiry.label(old))]
+        RoleEvidence::SharesSessionWith(leftover) => {
+            vec![format!(
+                "It shares a session with {}, of an earlier run.",
+                inquiry.label(leftover)
+            )]
         }
-        RoleEvidence::SharesJournalWith(old) => {
+        RoleEvidence::SharesJournalWith(leftover) => {
             vec![format!(
                 "It writes to the same journal stream as {}, of an earlier run.",
-                inquiry.label(old)
+                inquiry.label(leftover)
             )]
         }
         RoleEvidence::Reparented => {
@@ -85,4 +94,10 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
             vec![format!("It or the state of {unit} could not be read.")]
         }
     }
+}
+
+/// Says that a process of `unit` does not descend from the main process, named if it is known.
+fn describe_not_descended(inquiry: &Inquiry, unit: &UnitId, main_pid: Option<Pid>) -> String {
+    let main = main_pid.map(|pid| format!(" {}", inquiry.label(pid))).unwrap_or_default();
+    format!("It is in the cgroup of {unit}, but does not descend from the main process{main}.")
 }

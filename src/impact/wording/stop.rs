@@ -1,4 +1,4 @@
-//! The course of one unit's stop.
+//! Words for the course of one unit's stop: its commands, signals and waits, in order.
 
 use std::time::Duration;
 
@@ -8,13 +8,18 @@ use crate::forecast::stop::{StopCommand, StopStep, UnitStop};
 use crate::host::{Exec, Host, Pid, Signal};
 use crate::text::words;
 
+/// One step of a stop, as the operator reads it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TimelineEntry {
+    /// The time since the stop began, if every signal handler exits at once.
     pub at: Duration,
+    /// What systemd does, such as "SIGTERM to all 4".
+    // RENAME description
     pub what: String,
 }
 
-pub fn command(command: &StopCommand) -> String {
+/// Names a command that a stop runs, as in "ExecStop=/usr/bin/nginx -s quit".
+pub(super) fn describe_stop_command(command: &StopCommand) -> String {
     match command {
         StopCommand::ExecStop(commands) => format!("ExecStop={}", Exec::line_of(commands)),
         StopCommand::ExecStopPost(commands) => format!("ExecStopPost={}", Exec::line_of(commands)),
@@ -23,66 +28,84 @@ pub fn command(command: &StopCommand) -> String {
     }
 }
 
+/// Puts the steps of a stop into words.
+///
+/// A timeout and the signals that follow it to the same processes become a single entry.
 pub fn timeline(host: &Host, stop: &UnitStop) -> Vec<TimelineEntry> {
-    let ended_first = stop.processes.iter().filter(|found| found.ended_first_by.is_some());
-    let normally_gone: FxHashSet<Pid> = ended_first.map(|found| found.pid).collect();
-    let mut moments = Vec::new();
+    let ended_early = stop.processes.iter().filter(|process| process.ended_first_by.is_some());
+    let normally_gone: FxHashSet<Pid> = ended_early.map(|process| process.pid).collect();
+
+    let mut entries = Vec::new();
     let mut steps = stop.timeline.iter().peekable();
-    let mut previous: Option<(Duration, &[Signal])> = None;
-    while let Some((at, step)) = steps.next() {
-        let what = match step {
-            StopStep::Command(found) => command(found),
-            // The second round follows the first at once, and adds nothing that the reader needs.
-            StopStep::Signal(signals, _) if previous == Some((*at, signals)) => continue,
-            StopStep::Signal(signals, pids)
-                if signals[..] == [Signal::KILL]
-                    && pids.iter().any(|pid| normally_gone.contains(pid)) =>
-            {
-                previous = Some((*at, signals));
-                let others: Vec<Pid> =
-                    pids.iter().copied().filter(|pid| !normally_gone.contains(pid)).collect();
-                if others.is_empty() {
-                    "SIGKILL only if something is left".into()
-                } else {
-                    format!("SIGKILL to {}, and to whatever else is left", host.labels(&others))
-                }
-            }
+    let mut last_round: Option<(Duration, &[Signal])> = None;
+    while let Some((time, step)) = steps.next() {
+        let text = match step {
+            StopStep::Command(command) => describe_stop_command(command),
+            // A second round of the same signals at the same time tells the reader nothing new.
+            StopStep::Signal(signals, _) if last_round == Some((*time, signals)) => continue,
             StopStep::Signal(signals, pids) => {
-                previous = Some((*at, signals));
-                let is_everybody = pids.len() > 2 && pids.len() == stop.processes.len();
-                let who =
-                    if is_everybody { format!("all {}", pids.len()) } else { host.labels(pids) };
-                format!("{} to {who}", words::list(signals))
+                last_round = Some((*time, signals));
+                describe_signals(host, stop, signals, pids, &normally_gone)
             }
-            StopStep::Timeout(holding) => match steps
-                .next_if(|(_, next)| matches!(next, StopStep::Signal(_, pids) if pids == holding))
-            {
-                Some((_, StopStep::Signal(signals, _))) => {
-                    format!("{} to {}, still there", words::list(signals), host.labels(holding))
+            StopStep::Timeout(awaited) => {
+                let escalation = steps.next_if(
+                    |(_, next)| matches!(next, StopStep::Signal(_, pids) if pids == awaited),
+                );
+                match escalation {
+                    Some((_, StopStep::Signal(signals, _))) => {
+                        format!("{} to {}, still there", words::list(signals), host.labels(awaited))
+                    }
+                    _ if awaited.is_empty() => "the wait times out".into(),
+                    _ => format!("systemd stops waiting for {}", host.labels(awaited)),
                 }
-                _ if holding.is_empty() => "the wait times out".into(),
-                _ => format!("systemd stops waiting for {}", host.labels(holding)),
-            },
+            }
             StopStep::Hang(pids) => {
                 format!("systemd waits for {} without limit", host.labels(pids))
             }
         };
-        moments.push(TimelineEntry { at: *at, what });
+        entries.push(TimelineEntry { at: *time, what: text });
     }
-    moments
+    entries
 }
 
-/// Who can make the stop take longer than the timeline shows.
-pub fn may_delay(host: &Host, stop: &UnitStop) -> Option<String> {
+/// Describes one round of signals to `pids`.
+///
+/// `normally_gone` holds the processes that the stop command or the main process usually ends
+/// first. SIGKILL is only a backstop for those, so they are not named as its targets.
+fn describe_signals(
+    host: &Host,
+    stop: &UnitStop,
+    signals: &[Signal],
+    pids: &[Pid],
+    normally_gone: &FxHashSet<Pid>,
+) -> String {
+    if signals == [Signal::KILL] && pids.iter().any(|pid| normally_gone.contains(pid)) {
+        let remaining: Vec<Pid> =
+            pids.iter().copied().filter(|pid| !normally_gone.contains(pid)).collect();
+        return if remaining.is_empty() {
+            "SIGKILL only if something is left".into()
+        } else {
+            format!("SIGKILL to {}, and to whatever else is left", host.labels(&remaining))
+        };
+    }
+    // One or two processes are named even when the unit has no others.
+    if pids.len() > 2 && pids.len() == stop.processes.len() {
+        format!("{} to all {}", words::list(signals), pids.len())
+    } else {
+        format!("{} to {}", words::list(signals), host.labels(pids))
+    }
+}
+
+/// Completes "The stop takes longer ...", as in "if nginx (812) is slow to exit".
+///
+/// Returns `None` if the stop waits for no signal handler and runs no command.
+pub fn describe_possible_delay(host: &Host, stop: &UnitStop) -> Option<String> {
+    if stop.awaited.is_empty() {
+        return stop.commands().next().map(|_| "if a stop command is slow".into());
+    }
     let mut awaited = stop.awaited.clone();
     awaited.sort_unstable();
     awaited.dedup();
-    if awaited.is_empty() {
-        return stop.commands().next().map(|_| "if a stop command is slow".into());
-    }
-    Some(format!(
-        "if {} {} slow to exit",
-        host.labels(&awaited),
-        words::agree(&awaited, "is", "are")
-    ))
+    let are = words::agree(&awaited, "is", "are");
+    Some(format!("if {} {are} slow to exit", host.labels(&awaited)))
 }

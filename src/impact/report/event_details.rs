@@ -1,0 +1,97 @@
+//! The lines of a forecast's summary that only one kind of event has: the commands of a reload,
+//! logind's part in a logout, and how an OOM kill differs from a crash.
+
+use crate::host::{Behaviour, Exec, Host, Manager, Restart, UnitId};
+use crate::impact::job::Forecast;
+use crate::output::doc::{Doc, Line, labelled};
+use crate::text::words;
+
+/// Returns a line for each reloaded unit, with the commands and the signal that its reload uses.
+pub fn reload_lines(host: &Host, forecast: &Forecast) -> Doc {
+    let mut doc = Doc::new();
+    for unit in &forecast.effects.affected.reloaded {
+        let Some(reload) = host.unit(unit).and_then(|unit| unit.reload.get()) else {
+            continue;
+        };
+        let mut steps = Vec::new();
+        if !reload.commands.is_empty() {
+            steps.push(format!("ExecReload={}", Exec::line_of(&reload.commands)));
+        }
+        if let Some(signal) = reload.signal {
+            steps.push(format!("{signal} to the main process"));
+        }
+        if steps.is_empty() {
+            continue;
+        }
+
+        let label = if *unit == forecast.named.unit {
+            "Runs: ".into()
+        } else {
+            format!("Also reloads {}: ", unit.short())
+        };
+        doc.push(labelled(label, steps.join(", then ")));
+    }
+    doc
+}
+
+/// Returns the lines that say what logind does to the session, and to its user's manager and
+/// runtime directory. There are none if logind's sessions or settings were not read.
+pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
+    let Some(logins) = host.logins.get() else {
+        return Doc::new();
+    };
+    let session = logins.sessions.iter().find(|session| session.scope == forecast.named.unit);
+    let Some(session) = session.filter(|session| session.leader.is_some()) else {
+        return vec![labelled("Session: ", "its user has logged out already")];
+    };
+    let Some(policy) = host.logout_policy.get() else {
+        return Doc::new();
+    };
+
+    let user = &session.user;
+    let session_fate = if policy.kills(user) {
+        "kills what is left in the session"
+    } else {
+        "leaves alone what is left in the session"
+    };
+
+    let affected = &forecast.effects.affected;
+    let loses_last_session = affected.departed.contains(&session.uid);
+    let manager_service = Manager::User(session.uid).service();
+    let is_manager_at_risk =
+        affected.threats.iter().any(|at_risk| Some(&at_risk.unit) == manager_service.as_ref());
+    let manager_fate = match policy.user_stop_delay {
+        _ if logins.lingering.contains(user) => format!("stay, since {user} lingers"),
+        Some(delay) if loses_last_session && delay.is_zero() => "go at once".into(),
+        Some(delay) if loses_last_session => format!("go {} later", words::span(delay)),
+        _ if is_manager_at_risk => "go if the session's last process does".into(),
+        Some(_) => format!("stay for as long as a session of {user} has a process"),
+        None => "stay".into(),
+    };
+    vec![
+        labelled("logind: ", session_fate),
+        labelled("User's manager and /run/user: ", manager_fate),
+    ]
+}
+
+/// Returns the line of a crash's forecast that says what an OOM kill would do to the unit.
+pub fn oom_kill_line(host: &Host, unit: &UnitId) -> Line {
+    let stop_settings = host.unit(unit).and_then(|unit| unit.stop_settings.get());
+    let restart_policy = stop_settings.map(|settings| settings.restart);
+    let effect = match is_stopped_by_oom_kill(host, unit) {
+        Some(true) if restart_policy == Some(Restart::OnAbort) => {
+            "of any member stops the unit too (OOMPolicy), and Restart=on-abort does not follow that"
+        }
+        Some(true) => "of any member stops the unit too (OOMPolicy)",
+        Some(false) => "of the main process does the same; of another member, only ends that one",
+        None => "unknown",
+    };
+    labelled("An OOM kill: ", effect)
+}
+
+/// Returns whether an OOM kill of any member stops the whole unit, or `None` if the unit's
+/// OOMPolicy or its manager was not read.
+pub fn is_stopped_by_oom_kill(host: &Host, unit: &UnitId) -> Option<bool> {
+    let behaviour = Behaviour::of(&host.machine, host.manager(unit.manager)?);
+    Some(host.unit(unit)?.teardown.get()?.stops_on_oom && behaviour.notices_oom_kills())
+}

@@ -1,0 +1,95 @@
+//! The table in a forecast's text that gives each process's role, its fate and the reason.
+
+use rustc_hash::FxHashMap;
+
+use crate::forecast::fate::{FateKind, ProcessOutcome};
+use crate::forecast::scenario::Action;
+use crate::host::{Host, Pid};
+use crate::impact::job::Forecast;
+use crate::impact::wording::fate::reason;
+use crate::output::doc::{Cell, Doc, Tone, cell, table};
+
+/// A reason of at most this many bytes is repeated, since a reference is no quicker to read.
+const SHORT_REASON: usize = 30;
+
+/// Lays out the table, which is empty if the forecast lists no process.
+pub(super) fn process_table(host: &Host, forecast: &Forecast) -> Doc {
+    let outcomes = forecast.effects.processes.all();
+    if outcomes.is_empty() {
+        return Doc::new();
+    }
+    let has_unit_column = outcomes.iter().any(|outcome| {
+        host.process(outcome.pid).is_some_and(|process| process.unit != forecast.named.unit)
+    });
+    let headings: &[&str] = if has_unit_column {
+        &[">PID", "PROGRAM", "UNIT", "ROLE", "FATE", "WHY"]
+    } else {
+        &[">PID", "PROGRAM", "ROLE", "FATE", "WHY"]
+    };
+
+    let mut cells = Vec::with_capacity(outcomes.len());
+    for outcome in outcomes {
+        let pid = outcome.pid;
+        let mut row = vec![cell(Tone::Plain, pid), cell(Tone::Plain, host.name(pid))];
+        if has_unit_column {
+            let unit = host.process(pid).map_or("", |process| process.unit.short());
+            row.push(cell(Tone::Plain, unit));
+        }
+        row.extend([
+            cell(outcome.role, outcome.role),
+            cell(tone_of(host, forecast, pid), outcome.fate.kind()),
+            cell(Tone::Plain, ""),
+        ]);
+        cells.push(row);
+    }
+
+    // The reason matters most, so it is added after the layout, where it wraps and is never cut.
+    let mut rows = table(headings, cells, 2, 2).into_iter();
+    let mut doc = Doc::from_iter(rows.next());
+    for (row, (tone, why)) in rows.zip(reason_cells(host, outcomes)) {
+        doc.push(row.hanging().add(tone, why));
+    }
+    doc
+}
+
+/// Returns the reason for each process's fate. A long reason is spelled out only once, and later
+/// rows refer to the row that has it.
+fn reason_cells(host: &Host, outcomes: &[ProcessOutcome]) -> Vec<Cell> {
+    let mut first_pid_by_reason = FxHashMap::default();
+    let mut first_pid_of_row_above = None;
+    let mut cells = Vec::with_capacity(outcomes.len());
+    for outcome in outcomes {
+        let why = reason(host, outcome);
+        let first_pid = *first_pid_by_reason.entry(why.clone()).or_insert(outcome.pid);
+        cells.push(if first_pid == outcome.pid || why.len() <= SHORT_REASON {
+            cell(Tone::Plain, why)
+        } else if first_pid_of_row_above == Some(first_pid) {
+            cell(Tone::Dim, "the same")
+        } else {
+            cell(Tone::Dim, format_args!("the same as for {first_pid}"))
+        });
+        first_pid_of_row_above = Some(first_pid);
+    }
+    cells
+}
+
+/// Returns the tone in which a process's fate is shown.
+///
+/// Red is for what the operator does not expect. The end of a named unit's own process is therefore
+/// plain, unless the event is a reload or the forecast warns about that process.
+// RENAME fate_tone
+pub fn tone_of(host: &Host, forecast: &Forecast, pid: Pid) -> Tone {
+    let Some(outcome) = forecast.effects.processes.get(pid) else {
+        return FateKind::Unknown.into();
+    };
+    let is_expected = (outcome.fate.kind() == FateKind::Dies || outcome.is_asked_to_end())
+        && outcome.role.is_own()
+        && forecast.named.action != Action::Reload
+        && host.process(pid).is_some_and(|process| forecast.effects.is_named(&process.unit))
+        && !forecast.victims.contains(&pid)
+        && !forecast
+            .findings
+            .iter()
+            .any(|finding| finding.is_loud() && finding.pids.contains(&pid));
+    if is_expected { Tone::Plain } else { outcome.fate.kind().into() }
+}

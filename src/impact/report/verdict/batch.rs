@@ -1,0 +1,76 @@
+//! The verdict on a batch of units, and the grade of each unit in the batch.
+
+use strum::Display;
+
+use super::forecast::has_open_outcomes;
+use crate::forecast::comes_back::ComesBack;
+use crate::impact::batch::BatchForecast;
+use crate::impact::job::Forecast;
+use crate::impact::wording::job::title;
+use crate::output::finding::Severity;
+use crate::text::words;
+
+/// One unit's forecast in a word. The worst grade sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+pub enum Grade {
+    /// The forecast has a critical finding.
+    #[strum(serialize = "critical")]
+    Critical,
+    /// The forecast has a warning.
+    #[strum(serialize = "warning")]
+    Warning,
+    /// The unit should run afterwards, and will not.
+    #[strum(serialize = "down")]
+    Down,
+    /// The unit's return, the units that it reaches or the fate of a process is in doubt.
+    #[strum(serialize = "unknown")]
+    Unknown,
+    #[strum(serialize = "ok")]
+    Ok,
+}
+
+impl Grade {
+    /// Returns the worst grade that applies to a forecast.
+    pub fn new(forecast: &Forecast) -> Self {
+        let worst_severity = forecast.findings.iter().map(|finding| finding.severity).min();
+        let should_run = forecast.named.action.keeps_it_up();
+        match (worst_severity, &forecast.named.comes_back) {
+            (Some(Severity::Critical), _) => Self::Critical,
+            (Some(Severity::Warning), _) => Self::Warning,
+            (_, ComesBack::No(_)) if should_run => Self::Down,
+            (_, ComesBack::Unknown(_)) if should_run => Self::Unknown,
+            _ if has_open_outcomes(&forecast.effects) => Self::Unknown,
+            _ => Self::Ok,
+        }
+    }
+}
+
+/// Returns the verdict on a batch, such as "Restart of 3 units; 1 needs a closer look."
+///
+/// `is_complete` says whether everything was read, and matters only if the batch is empty.
+pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
+    let verdict = if !batch.each.is_empty() {
+        count_units(batch)
+    } else if !is_complete {
+        "Which services run replaced code is not fully known.".into()
+    } else if batch.skipped.is_empty() {
+        "No service runs replaced code.".into()
+    } else {
+        "No service can simply be restarted.".into()
+    };
+    if batch.skipped.is_empty() {
+        return verdict;
+    }
+    format!("{verdict} {} left out.", words::count(batch.skipped.len(), "unit is", "units are"))
+}
+
+/// Says how many units the batch has, and how many of those are graded worse than "ok".
+fn count_units(batch: &BatchForecast) -> String {
+    let grades = batch.each.iter().map(|(_, forecast)| Grade::new(forecast));
+    let troubled = match grades.filter(|grade| *grade != Grade::Ok).count() {
+        0 => "none needs a closer look".into(),
+        count => words::count(count, "needs a closer look", "need a closer look"),
+    };
+    let units = words::count(batch.each.len(), "unit", "units");
+    format!("{} of {units}; {troubled}.", title(batch.action))
+}
