@@ -1,244 +1,162 @@
-//! The commands that change the host: plan, ask, plan again, act.
+//! The commands that change the host.
+//!
+//! Each function turns its command's arguments into a `Request`. `execute` then plans the request,
+//! asks the operator, and carries the plan out.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
-
-use super::arguments::{ConsentOptions, PromoteArguments, ProtectArguments};
-use super::{ExitStatus, Invocation, fail, say};
+use super::arguments::{
+    ConsentOptions, DrainOptions, JobOptions, PromoteArguments, ProtectArguments,
+};
+use super::execute::execute;
+use super::exit_status::ExitStatus;
+use super::invocation::{Invocation, single_unit_name};
 use crate::actions::common::targets::Target;
-use crate::actions::plan::{self, Plan, Request};
+use crate::actions::job::batch::plan::BatchRequest;
+use crate::actions::plan::Request;
 use crate::actions::promote::plan::PromoteOptions;
-use crate::actions::{self, Interrupts, policy};
-use crate::collect::Collector;
-use crate::host::{Manager, UnitId};
-use crate::output::doc::{Doc, Tone, line, plain};
-use crate::output::{json, terminal};
-use crate::query::{ErrorCode, Refusal, Unread};
-use crate::source::Source;
-use crate::text::json::write as write_json;
-use crate::text::words;
-use crate::tree::process;
+use crate::actions::rescue::plan::MoveOptions;
+use crate::forecast::scenario::Action;
+use crate::host::{Manager, Pid, UnitId};
+use crate::query::{ErrorCode, Refusal};
+use crate::text::escape;
 
-impl Invocation<'_> {
-    pub(super) fn act(
-        &mut self,
-        request: &Request,
-        consent: &ConsentOptions,
-    ) -> Result<ExitStatus, Refusal> {
-        if !consent.dry_run
-            && let Some(why) = self.source.why_unchangeable(self.global.read_only)
-        {
-            return Err(Refusal::new(
-                ErrorCode::ReadOnly,
-                format!("{why}; --dry-run shows the plan"),
-            ));
-        }
-        let (mut plan, mut unread) = self.plan(request)?;
-        if consent.dry_run {
-            return self.dry_run(&plan, &unread, consent);
-        }
-        loop {
-            plan.blocker.clone().map_or(Ok(()), Err)?;
-            self.show(&plan, &unread);
-            if plan.has_nothing_to_do() {
-                break;
-            }
-            if consent.yes {
-                policy::check_allowed(&plan, &consent.allow)?;
-                break;
-            }
-            // Nothing is connected while the question waits, and everything is read afresh after it.
-            self.source = Source::Live(Box::<Collector>::default());
-            let reply = ask(&plan)?;
-            self.source.refresh();
-            if reply == PromptReply::WithoutRescue {
-                say(&[plain("")]);
-                (plan, unread) = self.plan(&plan.request.without_rescue())?;
-                continue;
-            }
-            let agreed = plan;
-            (plan, unread) = self.plan(&agreed.request)?;
-            if agreed.still_holds(&plan) {
-                break;
-            }
-            say(&[
-                plain(""),
-                line(Tone::Warn, "The host has changed since that plan. This is the new one."),
-            ]);
-        }
-        Ok(self.carry_out(&plan, &unread, consent))
-    }
-
-    pub(super) fn promote(&mut self, asked: &PromoteArguments) -> Result<ExitStatus, Refusal> {
-        let options = PromoteOptions {
-            name: asked.name.clone(),
-            user: asked.run_as.clone(),
-            at_boot: asked.at_boot,
-            command: asked.command.iter().map(|word| word.as_bytes().into()).collect(),
-            wait: asked.wait.map(Duration::from_secs),
-        };
-        self.act(
-            &Request::Promote { target: Target { pid: asked.pid, start_time: None }, options },
-            &asked.consent,
-        )
-    }
-
-    /// A protection can outlast its unit, as when the agent's package is removed.
-    pub(super) fn unprotect(&mut self, asked: &ProtectArguments) -> Result<ExitStatus, Refusal> {
-        let unit = self.resolve(&asked.unit).or_else(|unknown| {
-            let named = UnitId::from_argument(Manager::System, &asked.unit);
-            named
-                .filter(|unit| {
-                    unit.companion().is_some_and(|companion| {
-                        self.source.ask(|inquiry| inquiry.state(&companion).is_some()).value
-                    })
-                })
-                .ok_or(unknown)
-        })?;
-        self.act(&Request::Unprotect { unit }, &asked.consent)
-    }
-
-    fn plan(&mut self, request: &Request) -> Result<(Plan, Vec<Unread>), Refusal> {
-        let answer = self.source.ask(|inquiry| plan::plan(inquiry, request));
-        Ok((answer.value?, answer.unread))
-    }
-
-    fn plan_text(&self, plan: &Plan, unread: &[Unread]) -> Doc {
-        actions::report::plan(self.source.host(), plan, unread.is_empty())
-    }
-
-    fn show(&self, plan: &Plan, unread: &[Unread]) {
-        let doc = self.plan_text(plan, unread);
-        let _ = if self.global.json {
-            terminal::print(&doc, io::stderr())
-        } else {
-            terminal::print(&doc, io::stdout())
-        };
-        say(&process::unread(unread));
-    }
-
-    fn dry_run(
-        &self,
-        plan: &Plan,
-        unread: &[Unread],
-        consent: &ConsentOptions,
-    ) -> Result<ExitStatus, Refusal> {
-        let refusal = plan.blocker.clone().filter(|blocker| blocker.code == ErrorCode::Refused);
-        let refusal = refusal
-            .or_else(|| policy::check_allowed(plan, &consent.allow).err().filter(|_| consent.yes));
-        let as_json = || {
-            json::merged(
-                actions::json::action(self.source.host(), plan, None, unread.is_empty()),
-                refusal.as_ref().map(|error| json::error(error, false)).unwrap_or_default(),
-            )
-        };
-        self.answer(unread, as_json, || self.plan_text(plan, unread))?;
-        Ok(refusal.map_or_else(
-            || ExitStatus::of(&plan.findings, &consent.ignore, unread),
-            |error| fail(&error, None),
-        ))
-    }
-
-    fn carry_out(
-        &mut self,
-        plan: &Plan,
-        unread: &[Unread],
-        consent: &ConsentOptions,
-    ) -> ExitStatus {
-        let before = self.source.host().clone();
-        let Source::Live(collector) = &mut self.source else {
-            return ExitStatus::Failed;
-        };
-        let interrupts = Interrupts::default();
-        // A lost terminal or Ctrl-Z must not leave an action half done.
-        let unheeded = Arc::default();
-        for (signal, flag) in [
-            (SIGINT, &interrupts.by_operator),
-            (SIGTERM, &interrupts.by_signal),
-            (SIGHUP, &unheeded),
-            (SIGTSTP, &unheeded),
-        ] {
-            let _ = signal_hook::flag::register(signal, Arc::clone(flag));
-        }
-        say(&[plain("")]);
-        let report = actions::carry_out(collector, plan, &consent.allow, &interrupts, &|step| {
-            say(&[line(Tone::Dim, step)]);
-        });
-        let mut unread = unread.to_vec();
-        let is_plan_complete = unread.is_empty();
-        let further: Vec<Unread> =
-            report.unread.iter().filter(|gap| !unread.contains(gap)).cloned().collect();
-        unread.extend(further);
-        let unread = &unread;
-        let _ = if self.global.json {
-            let error = report
-                .error
-                .as_ref()
-                .map(|error| json::error(error, report.changed))
-                .unwrap_or_default();
-            write_json(
-                io::stdout(),
-                &json::envelope(
-                    &before.machine.name,
-                    unread,
-                    json::merged(
-                        actions::json::action(&before, plan, Some(&report), is_plan_complete),
-                        error,
-                    ),
-                ),
-            )
-        } else {
-            terminal::print(&actions::report::report(&report), io::stdout())
-        };
-        match &report.error {
-            Some(error) => fail(error, None),
-            None if report.fell_short || !report.surprises.is_empty() => ExitStatus::Warned,
-            None => ExitStatus::of(&plan.findings, &consent.ignore, unread),
-        }
-    }
+/// Runs `move`. `without_descendants` is the flag `--only`.
+pub fn move_processes(
+    invocation: &mut Invocation,
+    pids: &[Pid],
+    scope_name: Option<&str>,
+    without_descendants: bool,
+    drain_options: &DrainOptions,
+    consent: &ConsentOptions,
+) -> Result<ExitStatus, Refusal> {
+    let options = MoveOptions {
+        name: scope_name.map(String::from),
+        only: without_descendants,
+        drain: !drain_options.no_drain,
+    };
+    let targets = pids.iter().copied().map(target).collect();
+    execute(invocation, &Request::Move { targets, options }, consent)
 }
 
-#[derive(PartialEq)]
-enum PromptReply {
-    GoAhead,
-    /// The operator wants to see the plan that rescues nobody.
-    WithoutRescue,
+/// Runs `undo`. The scope's name may come with or without its ".scope".
+pub fn undo(
+    invocation: &mut Invocation,
+    scope_name: &str,
+    consent: &ConsentOptions,
+) -> Result<ExitStatus, Refusal> {
+    let Some(scope) = UnitId::new(Manager::System, scope_name)
+        .or_else(|| UnitId::new(Manager::System, &format!("{scope_name}.scope")))
+    else {
+        let message = format!("'{}' is not a valid scope name", escape(scope_name.as_bytes()));
+        return Err(Refusal::new(ErrorCode::UnknownUnit, message));
+    };
+    execute(invocation, &Request::Undo { scope }, consent)
 }
 
-fn read_answer(question: &str) -> String {
-    // What was typed before the plan appeared is no answer to it.
-    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
-    let mut answer = String::new();
-    let _ = write!(io::stderr(), "{question}").and_then(|()| io::stdin().read_line(&mut answer));
-    answer.trim().to_lowercase()
+/// Runs `restart` or `stop`, on one unit or on a batch. An empty `patterns` means `--stale`.
+pub fn restart_or_stop(
+    invocation: &mut Invocation,
+    action: Action,
+    patterns: &[String],
+    options: &JobOptions,
+) -> Result<ExitStatus, Refusal> {
+    let consent = &options.consent;
+    // A plan that asks the operator rescues by default, and any plan drains by default. Both
+    // defaults are for root alone: no other user can move a process or start a drain, and every
+    // user must still be able to act on their own units.
+    let is_root = invocation.source.host().machine.reader_uid == 0;
+    let will_prompt = !consent.yes && !consent.dry_run && io::stdin().is_terminal();
+    let rescue = options.rescue || (will_prompt && is_root);
+    let drain = !options.draining.no_drain && (rescue || is_root);
+
+    let request = match single_unit_name(patterns) {
+        Some(name) => Request::Job { unit: invocation.resolve_unit(name)?, action, rescue, drain },
+        None => Request::Batch(BatchRequest {
+            choice: invocation.select_units(patterns)?,
+            action,
+            rescue,
+            drain,
+            allowed: consent.allow.clone(),
+        }),
+    };
+    execute(invocation, &request, consent)
 }
 
-fn ask(plan: &Plan) -> Result<PromptReply, Refusal> {
-    if !io::stdin().is_terminal() {
-        return Err(Refusal::new(
-            ErrorCode::NotConfirmed,
-            "there is no terminal to ask on, so nothing was changed; add --yes to go ahead",
-        ));
-    }
-    say(&[plain("")]);
-    if plan.rescues_orphans() {
-        say(&[line(Tone::Dim, "Answer m for a plan that moves no orphan.")]);
-    }
-    let answer = read_answer("Go ahead? [y/N] ");
-    if answer == "m" && plan.rescues_orphans() {
-        return Ok(PromptReply::WithoutRescue);
-    }
-    let critical: Vec<_> = plan.critical().map(|finding| finding.code).collect();
-    let insist =
-        format!("This is critical: {}. Type yes to go ahead anyway: ", words::list(&critical));
-    if matches!(answer.as_str(), "y" | "yes")
-        && (critical.is_empty() || read_answer(&insist) == "yes")
-    {
-        return Ok(PromptReply::GoAhead);
-    }
-    Err(Refusal::new(ErrorCode::NotConfirmed, "not confirmed, so nothing was changed"))
+/// Runs `reload`.
+pub fn reload(
+    invocation: &mut Invocation,
+    unit_name: &str,
+    consent: &ConsentOptions,
+) -> Result<ExitStatus, Refusal> {
+    let unit = invocation.resolve_unit(unit_name)?;
+    let request = Request::Job { unit, action: Action::Reload, rescue: false, drain: false };
+    execute(invocation, &request, consent)
+}
+
+/// Runs `reap`, on the leftovers in `pids`, on all leftovers, or by default on duplicate instances.
+pub fn reap(
+    invocation: &mut Invocation,
+    unit_name: &str,
+    pids: &[Pid],
+    all_leftovers: bool,
+    consent: &ConsentOptions,
+) -> Result<ExitStatus, Refusal> {
+    let unit = invocation.resolve_unit(unit_name)?;
+    let targets = pids.iter().copied().map(target).collect();
+    execute(invocation, &Request::Reap { unit, targets, all: all_leftovers }, consent)
+}
+
+/// Runs `promote`.
+pub fn promote(
+    invocation: &mut Invocation,
+    arguments: &PromoteArguments,
+) -> Result<ExitStatus, Refusal> {
+    let options = PromoteOptions {
+        name: arguments.name.clone(),
+        user: arguments.run_as.clone(),
+        at_boot: arguments.at_boot,
+        command: arguments.command.iter().map(|word| word.as_bytes().into()).collect(),
+        wait: arguments.wait.map(Duration::from_secs),
+    };
+    let request = Request::Promote { target: target(arguments.pid), options };
+    execute(invocation, &request, &arguments.consent)
+}
+
+/// Runs `protect`.
+pub fn protect(
+    invocation: &mut Invocation,
+    arguments: &ProtectArguments,
+) -> Result<ExitStatus, Refusal> {
+    let unit = invocation.resolve_unit(&arguments.unit)?;
+    execute(invocation, &Request::Protect { unit }, &arguments.consent)
+}
+
+/// Runs `unprotect`, which also accepts a unit that is gone and has left its protection behind.
+pub fn unprotect(
+    invocation: &mut Invocation,
+    arguments: &ProtectArguments,
+) -> Result<ExitStatus, Refusal> {
+    let unit = match invocation.resolve_unit(&arguments.unit) {
+        Ok(unit) => unit,
+        Err(error) => find_unit_by_companion(invocation, &arguments.unit).ok_or(error)?,
+    };
+    execute(invocation, &Request::Unprotect { unit }, &arguments.consent)
+}
+
+/// Returns the system unit called `name` if systemd knows its companion, the unit that protects it.
+///
+/// A companion can outlast its unit, as when the unit's package is removed.
+fn find_unit_by_companion(invocation: &mut Invocation, name: &str) -> Option<UnitId> {
+    let unit = UnitId::from_argument(Manager::System, name)?;
+    let companion = unit.companion()?;
+    let has_companion = invocation.source.ask(|inquiry| inquiry.state(&companion).is_some()).value;
+    if has_companion { Some(unit) } else { None }
+}
+
+/// Returns the target for a typed PID, which means whichever process has that PID now.
+fn target(pid: Pid) -> Target {
+    Target { pid, start_time: None }
 }

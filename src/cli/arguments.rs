@@ -1,31 +1,37 @@
-//! The command line. The man page and the completions are generated from these definitions.
+//! The commands and options of the command line, as clap parses them.
+//!
+//! A `///` comment on a clap type, field or variant is output: it becomes `--help` and the man
+//! page. Notes for programmers are therefore in `//` comments.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::ArgValueCandidates;
 use strum::IntoEnumIterator;
 
-use super::manual::{scope_names, unit_names};
+use super::completion_candidates::{scope_names, unit_names};
 use crate::actions::common::helper::Helper;
 use crate::check::catalog;
 use crate::forecast::scenario::Action;
 use crate::host::{KillMode, Pid};
 use crate::output::finding::Code;
 
-macro_rules! help {
+/// Builds the text that ends a command's help, from an example and a line for each exit status.
+macro_rules! after_help {
     ($example:literal, $($status:literal),+) => {
         concat!("Example:\n  ", $example, "\n\nExit status:", $("\n  ", $status),+)
     };
 }
 
-fn one_of<T>() -> impl TypedValueParser<Value = T>
+/// Parses a strum enum by the names of its variants, and lets clap list and complete those names.
+fn keyword_parser<T>() -> impl TypedValueParser<Value = T>
 where
     T: IntoEnumIterator
         + Into<&'static str>
-        + std::str::FromStr<Err = strum::ParseError>
+        + FromStr<Err = strum::ParseError>
         + Clone
         + Send
         + Sync
@@ -35,16 +41,17 @@ where
 }
 
 /// Parses the code of a finding, as `--allow` and `--ignore` take it.
-fn finding_code() -> impl TypedValueParser<Value = Code> {
+fn finding_code_parser() -> impl TypedValueParser<Value = Code> {
     PossibleValuesParser::new(catalog::all_codes().map(Code::name))
         .try_map(|word| catalog::all_codes().find(|code| code.name() == word).ok_or("no such code"))
 }
 
+// The whole command line.
 /// See who a systemd restart kills, and move them out of harm's way
 ///
 /// Without a command, unitscope opens its live screen; with no terminal it prints `tree`.
 #[derive(Debug, Parser)]
-#[command(name = "unitscope", version, max_term_width = 100, after_help = help!(
+#[command(name = "unitscope", version, max_term_width = 100, after_help = after_help!(
     "unitscope impact salt-minion && systemctl restart salt-minion",
     "0  Done, and nothing to warn of",
     "1  Done, with a warning, a critical finding, a hazard or a surprise",
@@ -67,6 +74,7 @@ pub struct Arguments {
     pub global: GlobalOptions,
 }
 
+// The options that every command takes, before or after its name.
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Everywhere")]
 pub struct GlobalOptions {
@@ -95,6 +103,7 @@ pub struct GlobalOptions {
     pub user_manager: Option<String>,
 }
 
+// How the operator agrees to a plan. Every command that changes the host takes these options.
 #[derive(Debug, Args)]
 pub struct ConsentOptions {
     /// Show the plan and change nothing
@@ -106,20 +115,34 @@ pub struct ConsentOptions {
     pub yes: bool,
 
     /// With --yes, go ahead despite this critical finding
-    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = finding_code(), hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "CODE",
+        value_delimiter = ',',
+        value_parser = finding_code_parser(),
+        hide_possible_values = true
+    )]
     pub allow: Vec<Code>,
 
     #[command(flatten)]
     pub ignore: IgnoreOptions,
 }
 
+// The findings that do not count towards the exit status.
 #[derive(Debug, Args)]
 pub struct IgnoreOptions {
     /// List this finding, but leave it out of the exit status. This never lifts a refusal
-    #[arg(long = "ignore", value_name = "CODE", value_delimiter = ',', value_parser = finding_code(), hide_possible_values = true)]
+    #[arg(
+        long = "ignore",
+        value_name = "CODE",
+        value_delimiter = ',',
+        value_parser = finding_code_parser(),
+        hide_possible_values = true
+    )]
     pub codes: Vec<Code>,
 }
 
+// What `impact` is asked about. clap lets exactly one of these fields be given.
 #[derive(Debug, Args)]
 #[group(required = true, multiple = false)]
 pub struct ImpactSubject {
@@ -131,6 +154,7 @@ pub struct ImpactSubject {
     #[arg(long)]
     pub stale: bool,
 
+    // `Some(None)` is a bare `--logout`, which means the caller's own session.
     /// The connection drops: your own, one session's, or all of a user's
     #[arg(long, value_name = "USER|SESSION", conflicts_with_all = ["action", "kill_mode"])]
     #[expect(clippy::option_option, reason = "the flag may come without a value")]
@@ -141,6 +165,7 @@ pub struct ImpactSubject {
     pub reboot: bool,
 }
 
+// The arguments of `impact`.
 #[derive(Debug, Args)]
 pub struct ImpactArguments {
     #[command(flatten)]
@@ -151,13 +176,15 @@ pub struct ImpactArguments {
     pub action: Action,
 
     /// What if the unit had this KillMode
-    #[arg(long, value_name = "MODE", value_parser = one_of::<KillMode>())]
+    #[arg(long, value_name = "MODE", value_parser = keyword_parser::<KillMode>())]
     pub kill_mode: Option<KillMode>,
 
     #[command(flatten)]
     pub ignore: IgnoreOptions,
 }
 
+// Whether to start a drain: a process that keeps reading a pipe after its reader has ended.
+// `--drain` only cancels an earlier `--no-drain`, so the code reads `no_drain` alone.
 #[derive(Debug, Args)]
 pub struct DrainOptions {
     /// Keep a reader on each pipe that needs one, and copy it to the journal. This is the default
@@ -169,6 +196,7 @@ pub struct DrainOptions {
     pub no_drain: bool,
 }
 
+// The options that `restart` and `stop` share.
 #[derive(Debug, Args)]
 pub struct JobOptions {
     /// First move each orphan and leftover tree that would die into its own scope. A plan that asks does so anyway
@@ -182,6 +210,7 @@ pub struct JobOptions {
     pub consent: ConsentOptions,
 }
 
+// The arguments of `promote`.
 #[derive(Debug, Args)]
 pub struct PromoteArguments {
     /// The daemon
@@ -200,7 +229,12 @@ pub struct PromoteArguments {
     pub at_boot: bool,
 
     /// How long the service may take to come up. By default a minute, and up to ten while it is busy
-    #[arg(long, value_name = "SECONDS", conflicts_with = "at_boot", value_parser = clap::value_parser!(u64).range(1..=86400))]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        conflicts_with = "at_boot",
+        value_parser = clap::value_parser!(u64).range(1..=86400)
+    )]
     pub wait: Option<u64>,
 
     #[command(flatten)]
@@ -211,6 +245,7 @@ pub struct PromoteArguments {
     pub command: Vec<OsString>,
 }
 
+// The arguments of `protect` and `unprotect`.
 #[derive(Debug, Args)]
 pub struct ProtectArguments {
     /// The service; .service is implied
@@ -221,6 +256,7 @@ pub struct ProtectArguments {
     pub consent: ConsentOptions,
 }
 
+// A shell for which `completions` can print a script.
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Shell {
     Bash,
@@ -228,10 +264,16 @@ pub enum Shell {
     Fish,
 }
 
+// The subcommands, in the order in which `--help` and the man page list them.
 #[derive(Debug, Subcommand)]
 pub enum CliCommand {
     /// Show units and their process trees
-    #[command(after_help = help!("unitscope tree salt-minion", "0  Listed", "2  Error", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope tree salt-minion",
+        "0  Listed",
+        "2  Error",
+        "3  Incomplete"
+    ))]
     Tree {
         /// Only this unit and those below it; or the unit that holds this PID, or listens on :PORT
         #[arg(value_name = "UNIT|PID|:PORT", add = ArgValueCandidates::new(unit_names))]
@@ -239,18 +281,32 @@ pub enum CliCommand {
     },
 
     /// List every orphan and leftover, and what its unit's restart does to it
-    #[command(after_help = help!("unitscope orphans --json", "0  Listed", "2  Error", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope orphans --json",
+        "0  Listed",
+        "2  Error",
+        "3  Incomplete"
+    ))]
     Orphans,
 
     /// Forecast a restart, stop, reload, crash, logout or reboot. Changes nothing
-    #[command(after_help = help!(
+    #[command(after_help = after_help!(
         "unitscope impact salt-minion --kill-mode process",
-        "0  Nothing to warn of", "1  A warning or critical finding, or systemd would refuse", "2  Error", "3  Incomplete"
+        "0  Nothing to warn of",
+        "1  A warning or critical finding, or systemd would refuse",
+        "2  Error",
+        "3  Incomplete"
     ))]
     Impact(ImpactArguments),
 
     /// Name what is wrong with the host or one unit, and the fix
-    #[command(after_help = help!("unitscope check kubelet", "0  Nothing to warn of", "1  A warning or critical finding", "2  Error", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope check kubelet",
+        "0  Nothing to warn of",
+        "1  A warning or critical finding",
+        "2  Error",
+        "3  Incomplete"
+    ))]
     Check {
         /// Only this unit
         #[arg(add = ArgValueCandidates::new(unit_names))]
@@ -261,7 +317,12 @@ pub enum CliCommand {
     },
 
     /// Tell what ended a unit, a program or a PID, who asked, and who else died
-    #[command(after_help = help!("unitscope why solr --since yesterday", "0  Listed, whatever it lists", "2  Error", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope why solr --since yesterday",
+        "0  Listed, whatever it lists",
+        "2  Error",
+        "3  Incomplete"
+    ))]
     Why {
         /// The unit, program or PID
         #[arg(value_name = "UNIT|PROGRAM|PID", add = ArgValueCandidates::new(unit_names))]
@@ -273,13 +334,19 @@ pub enum CliCommand {
     },
 
     /// Record in the journal who asks for each stop, and each orphan that it ends. Changes nothing
-    #[command(after_help = help!("systemctl enable --now unitscope-watch", "2  Error; otherwise it runs until it is stopped"))]
+    #[command(after_help = after_help!(
+        "systemctl enable --now unitscope-watch",
+        "2  Error; otherwise it runs until it is stopped"
+    ))]
     Watch,
 
     /// Move processes, with their descendants, into their own scopes
-    #[command(after_help = help!(
+    #[command(after_help = after_help!(
         "unitscope move 2231 --name solr",
-        "0  Moved and verified", "1  Moved, with a hazard", "2  Refused or failed; the message says which PID is where", "3  Hazards could not all be read"
+        "0  Moved and verified",
+        "1  Moved, with a hazard",
+        "2  Refused or failed; the message says which PID is where",
+        "3  Hazards could not all be read"
     ))]
     Move {
         /// Each gets a scope of its own
@@ -302,7 +369,12 @@ pub enum CliCommand {
     },
 
     /// Put the members of a scope that unitscope made back into their old unit
-    #[command(after_help = help!("unitscope undo solr.scope", "0  Put back and verified", "2  Refused or failed, as when the old unit has stopped or restarted", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope undo solr.scope",
+        "0  Put back and verified",
+        "2  Refused or failed, as when the old unit has stopped or restarted",
+        "3  Incomplete"
+    ))]
     Undo {
         /// The scope; .scope is implied
         #[arg(add = ArgValueCandidates::new(scope_names))]
@@ -313,15 +385,23 @@ pub enum CliCommand {
     },
 
     /// Forecast, confirm, restart, and compare with the forecast
-    #[command(after_help = help!(
+    #[command(after_help = after_help!(
         "unitscope restart salt-minion --rescue --yes",
-        "0  Restarted as forecast", "1  Done, with a finding or a surprise, or the unit is not up", "2  Refused or failed", "3  Done, on an incomplete forecast"
+        "0  Restarted as forecast",
+        "1  Done, with a finding or a surprise, or the unit is not up",
+        "2  Refused or failed",
+        "3  Done, on an incomplete forecast"
     ))]
     Restart {
         /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a time
-        #[arg(value_name = "UNIT", required_unless_present = "stale", add = ArgValueCandidates::new(unit_names))]
+        #[arg(
+            value_name = "UNIT",
+            required_unless_present = "stale",
+            add = ArgValueCandidates::new(unit_names)
+        )]
         units: Vec<String>,
 
+        // The code never reads this flag: `units` is empty exactly when the flag is given.
         /// Every service that runs replaced code, and can safely be restarted
         #[arg(long, conflicts_with = "units")]
         stale: bool,
@@ -331,9 +411,12 @@ pub enum CliCommand {
     },
 
     /// Forecast, confirm, stop, and compare with the forecast
-    #[command(after_help = help!(
+    #[command(after_help = after_help!(
         "unitscope stop salt-minion --rescue --dry-run",
-        "0  Stopped as forecast", "1  Done, with a finding or a surprise, or the unit is up again", "2  Refused or failed", "3  Done, on an incomplete forecast"
+        "0  Stopped as forecast",
+        "1  Done, with a finding or a surprise, or the unit is up again",
+        "2  Refused or failed",
+        "3  Done, on an incomplete forecast"
     ))]
     Stop {
         /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a time
@@ -345,9 +428,12 @@ pub enum CliCommand {
     },
 
     /// Forecast, confirm, reload, and compare with the forecast
-    #[command(after_help = help!(
+    #[command(after_help = after_help!(
         "unitscope reload nginx --yes",
-        "0  Reloaded as forecast", "1  Done, with a finding or a surprise, or the reload failed", "2  Refused or failed", "3  Done, on an incomplete forecast"
+        "0  Reloaded as forecast",
+        "1  Done, with a finding or a surprise, or the reload failed",
+        "2  Refused or failed",
+        "3  Done, on an incomplete forecast"
     ))]
     Reload {
         /// The unit; .service is implied
@@ -359,7 +445,13 @@ pub enum CliCommand {
     },
 
     /// End a unit's leftovers: by default only duplicate instances
-    #[command(after_help = help!("unitscope reap salt-minion", "0  Ended, or nothing to end", "1  Done, and other leftovers remain", "2  Refused or failed", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope reap salt-minion",
+        "0  Ended, or nothing to end",
+        "1  Done, and other leftovers remain",
+        "2  Refused or failed",
+        "3  Incomplete"
+    ))]
     Reap {
         /// The unit; .service is implied
         #[arg(add = ArgValueCandidates::new(unit_names))]
@@ -378,22 +470,41 @@ pub enum CliCommand {
     },
 
     /// Turn a running daemon into an enabled service, and put it back if that fails
-    #[command(after_help = help!(
+    #[command(after_help = after_help!(
         "unitscope promote 2231 --name solr",
-        "0  Promoted and verified", "1  Promoted, with a hazard; or the service failed, and the daemon runs as before", "2  Refused or failed", "3  Incomplete"
+        "0  Promoted and verified",
+        "1  Promoted, with a hazard; or the service failed, and the daemon runs as before",
+        "2  Refused or failed",
+        "3  Incomplete"
     ))]
     Promote(PromoteArguments),
 
     /// From now on, have every stop or restart of a service rescue its orphans first
-    #[command(after_help = help!("unitscope protect salt-minion", "0  Protected and verified", "1  Protected, with a hazard", "2  Refused or failed", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope protect salt-minion",
+        "0  Protected and verified",
+        "1  Protected, with a hazard",
+        "2  Refused or failed",
+        "3  Incomplete"
+    ))]
     Protect(ProtectArguments),
 
     /// Take that protection away. Moves nobody
-    #[command(after_help = help!("unitscope unprotect salt-minion", "0  Taken away, or there was none", "2  Refused or failed", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope unprotect salt-minion",
+        "0  Taken away, or there was none",
+        "2  Refused or failed",
+        "3  Incomplete"
+    ))]
     Unprotect(ProtectArguments),
 
     /// Print a service file that would run this process properly
-    #[command(after_help = help!("unitscope unit-file 2231 > /etc/systemd/system/solr.service", "0  Printed", "2  Error", "3  Incomplete"))]
+    #[command(after_help = after_help!(
+        "unitscope unit-file 2231 > /etc/systemd/system/solr.service",
+        "0  Printed",
+        "2  Error",
+        "3  Incomplete"
+    ))]
     UnitFile {
         /// The process
         pid: Pid,
@@ -404,7 +515,12 @@ pub enum CliCommand {
     },
 
     /// Save everything that the commands and the screen need, command lines included
-    #[command(after_help = help!("ssh web-7 sudo unitscope snapshot - | unitscope --from -", "0  Saved", "2  Error", "3  Saved, and something could not be read"))]
+    #[command(after_help = after_help!(
+        "ssh web-7 sudo unitscope snapshot - | unitscope --from -",
+        "0  Saved",
+        "2  Error",
+        "3  Saved, and something could not be read"
+    ))]
     Snapshot {
         /// Where to save it; - is standard output
         file: PathBuf,
@@ -415,23 +531,28 @@ pub enum CliCommand {
     },
 
     /// Print the man page
-    #[command(after_help = help!("unitscope man | man -l -", "0  Printed", "2  Error"))]
+    #[command(after_help = after_help!("unitscope man | man -l -", "0  Printed", "2  Error"))]
     Man,
 
     /// Print a shell's completion script
-    #[command(after_help = help!("source <(unitscope completions bash)", "0  Printed", "2  Error"))]
+    #[command(after_help = after_help!(
+        "source <(unitscope completions bash)",
+        "0  Printed",
+        "2  Error"
+    ))]
     Completions {
         /// The shell
         shell: Shell,
     },
 
+    // The entry points of the helper processes that unitscope starts or installs.
     #[command(hide = true, subcommand)]
     Helper(Helper),
 }
 
 impl CliCommand {
-    /// It looks at the host once, and prints what it finds.
-    pub fn only_answers(&self) -> bool {
+    /// Returns whether the command scans the host only once, and prints what it finds.
+    pub fn is_single_scan(&self) -> bool {
         matches!(
             self,
             Self::Tree { .. }

@@ -1,354 +1,175 @@
-//! From arguments to an exit status.
+//! The command line: from the arguments to an exit status.
+//!
+//! This file parses the `arguments` and dispatches. Most commands need a host, live or from a
+//! snapshot, which an `Invocation` holds. `queries` and `impact` answer questions about that host.
+//! `actions` turns each command that changes the host into a request, which `execute` plans and
+//! carries out after the `prompt`. `man_page` and `completions` need no host.
+//!
+//! A command returns an `ExitStatus`, or a `Refusal` that `main` prints.
 
 mod actions;
 mod arguments;
+mod completion_candidates;
+mod completions;
+mod execute;
+mod exit_status;
 mod impact;
-mod manual;
+mod invocation;
+mod man_page;
+mod print;
+mod prompt;
 mod queries;
 
-use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::io::{self, IsTerminal};
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
 use clap::Parser;
-use serde_json::Value;
 
-use crate::actions::common::targets::Target;
-use crate::actions::job::batch::plan::BatchRequest;
-use crate::actions::plan::Request;
-use crate::actions::rescue::plan::MoveOptions;
-use crate::collect::{Collector, ScanPurpose, host_name};
+use crate::collect::{ScanPurpose, host_name};
 use crate::forecast::scenario::Action;
-use crate::host::{Manager, Pid, UnitId};
-use crate::output::doc::{Doc, Tone, line};
-use crate::output::finding::Finding;
+use crate::output::doc::plain;
 use crate::output::json;
-use crate::output::terminal::{self, TerminalCapabilities};
-use crate::query::{ErrorCode, Refusal, Unread, names};
+use crate::output::terminal::TerminalCapabilities;
+use crate::query::{ErrorCode, Refusal};
 use crate::source::Source;
-use crate::store::snapshot;
+use crate::text::explain;
 use crate::text::json::write as write_json;
-use crate::text::{Text, escape, explain};
-use crate::tree::process;
-use arguments::{Arguments, CliCommand, GlobalOptions, IgnoreOptions, JobOptions};
+use arguments::{Arguments, CliCommand, GlobalOptions};
+use exit_status::ExitStatus;
+use invocation::Invocation;
+use print::{print_error, print_generated, print_to_stderr};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum ExitStatus {
-    Clear = 0,
-    Warned = 1,
-    Failed = 2,
-    Incomplete = 3,
-}
-
-impl ExitStatus {
-    fn of(findings: &[Finding], ignore: &IgnoreOptions, unread: &[Unread]) -> Self {
-        let counts = |finding: &Finding| finding.is_loud() && !ignore.codes.contains(&finding.code);
-        if findings.iter().any(counts) { Self::Warned } else { Self::of_reading(unread) }
-    }
-
-    fn of_reading(unread: &[Unread]) -> Self {
-        if unread.is_empty() { Self::Clear } else { Self::Incomplete }
-    }
-}
-
-struct Invocation<'s> {
-    global: &'s GlobalOptions,
-    source: Source,
-}
-
+/// Runs unitscope with the arguments of this process.
 pub fn main() -> ExitCode {
-    manual::answer_completion_request();
-    let (outcome, wants_json) = match Arguments::try_parse() {
+    completions::answer_completion_request();
+    let (result, wants_json) = match Arguments::try_parse() {
         Ok(arguments) => (run(&arguments), arguments.global.json),
-        Err(error)
-            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
-        {
-            (
-                Err(Refusal::new(
-                    ErrorCode::Usage,
-                    error
-                        .to_string()
-                        .lines()
-                        .take_while(|line| !line.is_empty())
-                        .map(str::trim)
-                        .collect::<Vec<_>>()
-                        .join(" ")
-                        .trim_start_matches("error: "),
-                )),
-                true,
-            )
+        // A script that asks for JSON gets JSON even when its arguments do not parse.
+        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            (Err(usage_error(&error)), true)
         }
         Err(error) => error.exit(),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
-        fail(
-            &error,
-            wants_json.then(|| json::envelope(&host_name(), &[], json::error(&error, false))),
-        )
-    }) as u8)
+    let status = result.unwrap_or_else(|error| {
+        print_error(&error);
+        if wants_json {
+            let answer = json::envelope(&host_name(), &[], json::error(&error, false));
+            let _ = write_json(io::stdout().lock(), &answer);
+        }
+        ExitStatus::Failed
+    });
+    ExitCode::from(status as u8)
 }
 
-fn fail(error: &Refusal, as_json: Option<Value>) -> ExitStatus {
-    say(&[line(Tone::Bad, "unitscope: ").add(Tone::Plain, error)]);
-    let _ = as_json.map(|value| write_json(io::stdout().lock(), &value));
-    ExitStatus::Failed
+/// Turns the first paragraph of clap's message into a one-line error.
+fn usage_error(error: &clap::Error) -> Refusal {
+    let message = error.to_string();
+    let first_paragraph: Vec<&str> =
+        message.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+    Refusal::new(ErrorCode::Usage, first_paragraph.join(" ").trim_start_matches("error: "))
 }
 
-/// To standard error. A terminal that has gone away must not stop an action.
-fn say(doc: &[crate::output::doc::Line]) {
-    let _ = terminal::print(doc, io::stderr());
-}
-
-/// A reader that closes the pipe has seen enough.
-fn written(outcome: io::Result<()>) -> Result<(), Refusal> {
-    match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Refusal::new(
-            ErrorCode::Output,
-            format!("the output could not be written: {}", explain(&error)),
-        )),
-        _ => Ok(()),
+/// Runs a command that needs no `Invocation`, or passes any other command on.
+fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
+    let global = &arguments.global;
+    let Some(command) = &arguments.command else {
+        return run_without_command(arguments);
+    };
+    if arguments.unit.is_some() {
+        return Err(Refusal::new(
+            ErrorCode::Usage,
+            "--unit is for the screen; a command takes UNIT as an argument",
+        ));
+    }
+    match command {
+        CliCommand::Man => print_generated(global, man_page::write_man_page),
+        CliCommand::Completions { shell } => {
+            print_generated(global, |output| completions::write_script(*shell, output))
+        }
+        CliCommand::Watch => Err(watch(global)),
+        CliCommand::Helper(helper) => match helper.run() {
+            Ok(()) => Ok(ExitStatus::Clear),
+            Err(error) => Err(Refusal::new(ErrorCode::Helper, explain(&error))),
+        },
+        _ => run_on_host(Invocation::open(global)?, command),
     }
 }
 
-fn print_generated(
-    global: &GlobalOptions,
-    generate: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<ExitStatus, Refusal> {
-    let mut text = Vec::new();
-    written(generate(&mut text))?;
-    let as_json = || {
-        json::envelope(
-            &host_name(),
-            &[],
-            serde_json::json!({ "text": String::from_utf8_lossy(&text) }),
-        )
+/// Opens the live screen, or prints `tree` if JSON is wanted or no terminal can show the screen.
+fn run_without_command(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
+    let global = &arguments.global;
+    let invocation = Invocation::open(global)?;
+    if global.json || !io::stdout().is_terminal() || !TerminalCapabilities::detect().screen {
+        return run_on_host(invocation, &CliCommand::Tree { unit: arguments.unit.clone() });
+    }
+    let first_unit = match &arguments.unit {
+        Some(name) => Some((invocation.manager()?, name.clone())),
+        None => None,
     };
-    written(if global.json {
-        write_json(io::stdout(), &as_json())
-    } else {
-        io::stdout().write_all(&text)
-    })?;
+    crate::tui::run(invocation.source, first_unit, global.read_only, !arguments.no_mouse)?;
     Ok(ExitStatus::Clear)
 }
 
-fn open(global: &GlobalOptions) -> Result<Source, Refusal> {
-    let (loaded, name) = match global.from.as_deref() {
-        _ if global.demo => (snapshot::read(snapshot::DEMO), "demo".to_owned()),
-        Some(path) if path == Path::new("-") => {
-            (snapshot::read(io::stdin().lock()), "standard input".to_owned())
-        }
-        Some(path) => (snapshot::read_file(path), Text::from(path).to_string()),
-        None => return Ok(Source::Live(Box::<Collector>::default())),
-    };
-    let host =
-        loaded.map_err(|error| Refusal::new(ErrorCode::BadSnapshot, format!("{name}: {error}")))?;
-    Ok(Source::Saved(Box::new(host), if global.demo { name } else { "snapshot".into() }))
+/// Runs `watch`, which returns only if it fails.
+fn watch(global: &GlobalOptions) -> Refusal {
+    if global.demo || global.from.is_some() {
+        return Refusal::new(ErrorCode::Usage, "watch needs a live host, and not a snapshot");
+    }
+    crate::why::watch::run(&|message| print_to_stderr(&[plain(message)]))
 }
 
-fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
-    let global = &arguments.global;
-    match &arguments.command {
-        Some(_) if arguments.unit.is_some() => {
-            return Err(Refusal::new(
-                ErrorCode::Usage,
-                "--unit is for the screen; a command takes UNIT as an argument",
-            ));
-        }
-        Some(CliCommand::Man) => return print_generated(global, manual::man_page),
-        Some(CliCommand::Completions { shell }) => {
-            return print_generated(global, |output| manual::completions(*shell, output));
-        }
-        Some(CliCommand::Watch) if global.demo || global.from.is_some() => {
-            return Err(Refusal::new(
-                ErrorCode::Usage,
-                "watch needs a live host, and not a snapshot",
-            ));
-        }
-        Some(CliCommand::Watch) => {
-            return Err(crate::why::watch::run(&|message| {
-                say(&[line(Tone::Plain, message)]);
-            }));
-        }
-        Some(CliCommand::Helper(helper)) => {
-            return helper
-                .run()
-                .map(|()| ExitStatus::Clear)
-                .map_err(|error| Refusal::new(ErrorCode::Helper, explain(&error)));
-        }
-        _ => {}
-    }
-    let mut session = Invocation { global, source: open(global)? };
-    if arguments.command.is_none()
-        && !global.json
-        && io::stdout().is_terminal()
-        && TerminalCapabilities::detect().screen
-    {
-        let unit = arguments
-            .unit
-            .clone()
-            .map(|typed| Ok::<_, Refusal>((session.manager()?, typed)))
-            .transpose()?;
-        return crate::tui::run(session.source, unit, global.read_only, !arguments.no_mouse)
-            .map(|()| ExitStatus::Clear);
-    }
-    if let Source::Live(collector) = &mut session.source {
-        collector.purpose = match (&arguments.command, &arguments.unit) {
-            (None, None) | (Some(CliCommand::Tree { unit: None }), _) => ScanPurpose::WholeTree,
-            (Some(command), _) if !command.only_answers() => ScanPurpose::Following,
-            _ => ScanPurpose::OneAnswer,
-        };
-    }
-    match arguments.command {
-        None | Some(CliCommand::Tree { .. } | CliCommand::Why { .. }) => session.source.glance(),
-        Some(_) => session.source.refresh(),
-    }
+/// Scans the host, and runs a command that reads or changes it.
+fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitStatus, Refusal> {
+    scan_for(command, &mut invocation.source);
     // The process is about to end, and freeing a large host piece by piece would only delay that.
-    std::mem::ManuallyDrop::new(session).run(
-        arguments.command.as_ref().unwrap_or(&CliCommand::Tree { unit: arguments.unit.clone() }),
-    )
+    let mut invocation = ManuallyDrop::new(invocation);
+    let invocation = &mut *invocation;
+    match command {
+        CliCommand::Tree { unit } => queries::tree(invocation, unit.as_deref()),
+        CliCommand::Orphans => queries::orphans(invocation),
+        CliCommand::Impact(arguments) => impact::run(invocation, arguments),
+        CliCommand::Check { unit, ignore } => queries::check(invocation, unit.as_deref(), ignore),
+        CliCommand::Why { subject, since } => queries::why(invocation, subject, since.as_deref()),
+        CliCommand::UnitFile { pid, with_environment } => {
+            queries::unit_file(invocation, *pid, *with_environment)
+        }
+        CliCommand::Snapshot { file, with_logs } => queries::snapshot(invocation, file, *with_logs),
+        CliCommand::Move { pids, name, only, draining, consent } => {
+            actions::move_processes(invocation, pids, name.as_deref(), *only, draining, consent)
+        }
+        CliCommand::Undo { scope, consent } => actions::undo(invocation, scope, consent),
+        CliCommand::Restart { units, options, .. } => {
+            actions::restart_or_stop(invocation, Action::Restart, units, options)
+        }
+        CliCommand::Stop { units, options } => {
+            actions::restart_or_stop(invocation, Action::Stop, units, options)
+        }
+        CliCommand::Reload { unit, consent } => actions::reload(invocation, unit, consent),
+        CliCommand::Reap { unit, pids, all, consent } => {
+            actions::reap(invocation, unit, pids, *all, consent)
+        }
+        CliCommand::Promote(arguments) => actions::promote(invocation, arguments),
+        CliCommand::Protect(arguments) => actions::protect(invocation, arguments),
+        CliCommand::Unprotect(arguments) => actions::unprotect(invocation, arguments),
+        CliCommand::Man
+        | CliCommand::Watch
+        | CliCommand::Completions { .. }
+        | CliCommand::Helper(_) => unreachable!("these need no host"),
+    }
 }
 
-fn targets(pids: &[Pid]) -> Vec<Target> {
-    pids.iter().map(|pid| Target { pid: *pid, start_time: None }).collect()
-}
-
-impl Invocation<'_> {
-    fn run(&mut self, command: &CliCommand) -> Result<ExitStatus, Refusal> {
-        match command {
-            CliCommand::Tree { unit } => self.tree(unit.as_deref()),
-            CliCommand::Orphans => self.orphans(),
-            CliCommand::Impact(asked) => self.impact(asked),
-            CliCommand::Check { unit, ignore } => self.check(unit.as_deref(), ignore),
-            CliCommand::UnitFile { pid, with_environment } => {
-                self.unit_file(*pid, *with_environment)
-            }
-            CliCommand::Snapshot { file, with_logs } => self.snapshot(file, *with_logs),
-            CliCommand::Why { subject, since } => self.why(subject, since.as_deref()),
-            CliCommand::Move { pids, name, only, draining, consent } => self.act(
-                &Request::Move {
-                    targets: targets(pids),
-                    options: MoveOptions {
-                        name: name.clone(),
-                        only: *only,
-                        drain: !draining.no_drain,
-                    },
-                },
-                consent,
-            ),
-            CliCommand::Undo { scope, consent } => {
-                let named = UnitId::new(Manager::System, scope)
-                    .or_else(|| UnitId::new(Manager::System, &format!("{scope}.scope")));
-                let scope = named.ok_or_else(|| {
-                    Refusal::new(
-                        ErrorCode::UnknownUnit,
-                        format!("'{}' is not a valid scope name", escape(scope.as_bytes())),
-                    )
-                })?;
-                self.act(&Request::Undo { scope }, consent)
-            }
-            CliCommand::Restart { units, options, .. } => self.job(Action::Restart, units, options),
-            CliCommand::Stop { units, options } => self.job(Action::Stop, units, options),
-            CliCommand::Reload { unit, consent } => {
-                let unit = self.resolve(unit)?;
-                self.act(
-                    &Request::Job { unit, action: Action::Reload, rescue: false, drain: false },
-                    consent,
-                )
-            }
-            CliCommand::Reap { unit, pids, all, consent } => {
-                let unit = self.resolve(unit)?;
-                self.act(&Request::Reap { unit, targets: targets(pids), all: *all }, consent)
-            }
-            CliCommand::Promote(asked) => self.promote(asked),
-            CliCommand::Protect(asked) => self
-                .resolve(&asked.unit)
-                .and_then(|unit| self.act(&Request::Protect { unit }, &asked.consent)),
-            CliCommand::Unprotect(asked) => self.unprotect(asked),
-            CliCommand::Man
-            | CliCommand::Watch
-            | CliCommand::Completions { .. }
-            | CliCommand::Helper(_) => {
-                unreachable!("these need no host")
-            }
-        }
-    }
-
-    fn job(
-        &mut self,
-        action: Action,
-        typed: &[String],
-        options: &JobOptions,
-    ) -> Result<ExitStatus, Refusal> {
-        let consent = &options.consent;
-        // Only root can move a process or start a drain, and any other user must still be able to act on their own units.
-        let is_root = self.source.host().machine.reader_uid == 0;
-        let asks = !consent.yes && !consent.dry_run && io::stdin().is_terminal();
-        let rescue = options.rescue || asks && is_root;
-        let drain = !options.draining.no_drain && (rescue || is_root);
-        let request = match impact::only_name(typed) {
-            Some(name) => Request::Job { unit: self.resolve(name)?, action, rescue, drain },
-            None => Request::Batch(BatchRequest {
-                choice: self.choose(typed)?,
-                action,
-                rescue,
-                drain,
-                allowed: consent.allow.clone(),
-            }),
+/// Makes the first scan of a live host, no more thoroughly than the command needs.
+fn scan_for(command: &CliCommand, source: &mut Source) {
+    if let Source::Live(collector) = source {
+        collector.purpose = match command {
+            CliCommand::Tree { unit: None } => ScanPurpose::WholeTree,
+            _ if command.is_single_scan() => ScanPurpose::OneAnswer,
+            _ => ScanPurpose::Following,
         };
-        self.act(&request, consent)
     }
-
-    fn manager(&self) -> Result<Manager, Refusal> {
-        let machine = &self.source.host().machine;
-        let Some(user) = &self.global.user_manager else {
-            return Ok(if self.global.user {
-                Manager::User(machine.reader_uid)
-            } else {
-                Manager::System
-            });
-        };
-        let unknown = || {
-            Refusal::new(
-                ErrorCode::UnknownUser,
-                format!(
-                    "there is no user '{}' in /etc/passwd; a UID works for any user",
-                    escape(user.as_bytes())
-                ),
-            )
-        };
-        user.parse().ok().or_else(|| machine.uid_of(user)).map(Manager::User).ok_or_else(unknown)
-    }
-
-    fn resolve(&mut self, typed: &str) -> Result<UnitId, Refusal> {
-        let manager = self.manager()?;
-        self.source.ask(|inquiry| names::resolve(inquiry, manager, typed)).value
-    }
-
-    /// Prints an answer in the form that was asked for.
-    fn answer(
-        &self,
-        unread: &[Unread],
-        as_json: impl FnOnce() -> Value,
-        as_text: impl FnOnce() -> Doc,
-    ) -> Result<(), Refusal> {
-        let machine = &self.source.host().machine;
-        if self.global.json {
-            return written(
-                write_json(
-                    io::BufWriter::new(io::stdout().lock()),
-                    &json::envelope(&machine.name, unread, as_json()),
-                )
-                .and_then(|()| io::stdout().flush()),
-            );
-        }
-        written(terminal::print(&as_text(), io::stdout()))?;
-        say(&process::unread(unread));
-        if !machine.runs_systemd {
-            say(&[line(
-                Tone::Plain,
-                "Without systemd there is no forecast. To see one, try: unitscope --demo",
-            )]);
-        }
-        Ok(())
+    match command {
+        CliCommand::Tree { .. } | CliCommand::Why { .. } => source.glance(),
+        _ => source.refresh(),
     }
 }

@@ -1,193 +1,222 @@
-//! The commands that change nothing on the host.
+//! The commands that read the host and change nothing, other than `impact`.
+//!
+//! Each resolves its arguments, asks the host one question, and prints the answer. On a live host,
+//! `Source::ask` runs its closure again and again, until every fact that the closure uses is read.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::arguments::IgnoreOptions;
-use super::{ExitStatus, Invocation, written};
+use super::exit_status::ExitStatus;
+use super::invocation::{Invocation, is_standard_stream};
+use super::print::{check_written, print_to_stderr};
 use crate::actions::promote::service_file;
-use crate::check;
 use crate::collect::environment_of;
-use crate::host::Pid;
+use crate::host::{Host, Pid, UnitId};
 use crate::output::doc::{Doc, plain};
-use crate::output::{finding_text, json};
-use crate::query::activity;
-use crate::query::activity::UnitView;
-use crate::query::{ErrorCode, Refusal, names};
+use crate::output::{finding_text, json, unread_text};
+use crate::query::activity::{self, UnitView};
+use crate::query::{ErrorCode, Inquiry, Refusal, names};
 use crate::source::Source;
 use crate::store::snapshot;
 use crate::text::{Text, time};
-use crate::tree::{self, orphans, process};
 use crate::why::events::{self, WhyQuery};
-use crate::why::{self};
+use crate::{check, tree, why};
 
-impl Invocation<'_> {
-    pub(super) fn tree(&mut self, typed: Option<&str>) -> Result<ExitStatus, Refusal> {
-        let named = match typed {
-            Some(typed) => {
-                let manager = self.manager()?;
-                self.source.ask(|inquiry| names::resolve_holders(inquiry, manager, typed)).value?
-            }
-            None => Vec::new(),
-        };
-        let answer = self.source.ask(|inquiry| {
-            let views: Vec<UnitView> = if typed.is_some() {
-                let units = named.iter().flat_map(|unit| activity::units_within(inquiry, unit));
-                units.map(|unit| activity::view(inquiry, &unit)).collect()
-            } else {
-                let listed = inquiry.listed_units();
-                if activity::is_ready_to_view(inquiry, &listed) {
-                    listed.into_iter().map(|unit| activity::view(inquiry, unit)).collect()
-                } else {
-                    Vec::new()
-                }
-            };
-            for member in views.iter().flat_map(|view| &view.members) {
-                inquiry.command(member.pid);
-            }
-            views
-        });
-        let (host, views) = (self.source.host(), &answer.value);
-        let shown = || {
-            views
-                .iter()
-                .filter(|view| view.has_something_to_show() || named.contains(&view.id))
-                .collect::<Vec<_>>()
-        };
-        self.answer(
-            &answer.unread,
-            || tree::json::tree(host, views),
-            || tree::report::tree(host, &shown()),
-        )?;
-        Ok(ExitStatus::of_reading(&answer.unread))
+/// The pause before a snapshot's second scan. CPU use is the difference between two scans.
+const CPU_SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Runs `tree`, for the whole host or for `subject`, which is a unit, a PID or a `:PORT`.
+pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitStatus, Refusal> {
+    let mut named_units = None;
+    if let Some(subject) = subject {
+        let manager = invocation.manager()?;
+        let holders =
+            invocation.source.ask(|inquiry| names::resolve_holders(inquiry, manager, subject));
+        named_units = Some(holders.value?);
     }
+    let answer = invocation.source.ask(|inquiry| unit_views(inquiry, named_units.as_deref()));
 
-    pub(super) fn orphans(&mut self) -> Result<ExitStatus, Refusal> {
-        let answer = self.source.ask(orphans::all);
-        let host = self.source.host();
-        self.answer(
-            &answer.unread,
-            || tree::json::orphans(host, &answer.value),
-            || tree::report::orphans(host, &answer.value, answer.unread.is_empty()),
-        )?;
-        Ok(ExitStatus::of_reading(&answer.unread))
+    let host = invocation.source.host();
+    let named_units = named_units.unwrap_or_default();
+    invocation.print_answer(
+        &answer.unread,
+        || tree::json::tree(host, &answer.value),
+        || {
+            // The text omits an idle unit without processes, unless the operator named that unit.
+            let shown: Vec<&UnitView> = (answer.value.iter())
+                .filter(|view| view.has_something_to_show() || named_units.contains(&view.id))
+                .collect();
+            tree::report::tree(host, &shown)
+        },
+    )?;
+    Ok(ExitStatus::from_unread(&answer.unread))
+}
+
+/// Returns the views of `named_units` and of the units below them, or of all units for `None`.
+fn unit_views(inquiry: &Inquiry, named_units: Option<&[UnitId]>) -> Vec<UnitView> {
+    let views: Vec<UnitView> = if let Some(named_units) = named_units {
+        let units = named_units.iter().flat_map(|unit| activity::units_within(inquiry, unit));
+        units.map(|unit| activity::view(inquiry, &unit)).collect()
+    } else {
+        let units = inquiry.listed_units();
+        if !activity::is_ready_to_view(inquiry, &units) {
+            // Facts are still to be read, and views that were built now would be thrown away.
+            return Vec::new();
+        }
+        units.into_iter().map(|unit| activity::view(inquiry, unit)).collect()
+    };
+    // The report takes each command line from the host, so every command line must be read.
+    for member in views.iter().flat_map(|view| &view.members) {
+        inquiry.command(member.pid);
     }
+    views
+}
 
-    pub(super) fn check(
-        &mut self,
-        typed: Option<&str>,
-        ignore: &IgnoreOptions,
-    ) -> Result<ExitStatus, Refusal> {
-        let named = typed.map(|typed| self.resolve(typed)).transpose()?;
-        let answer = self.source.ask(|inquiry| check::check(inquiry, named.as_ref()));
-        let subject = named
-            .as_ref()
-            .map_or_else(|| self.source.host().machine.name.to_string(), ToString::to_string);
-        let schedule = self
-            .source
-            .ask(|inquiry| named.as_ref().and_then(|unit| activity::view(inquiry, unit).schedule))
-            .value;
-        let as_text = || {
-            let mut doc = finding_text::check(&subject, &answer.value, answer.unread.is_empty());
-            doc.splice(1..1, schedule.map(plain));
+/// Runs `orphans`.
+pub fn orphans(invocation: &mut Invocation) -> Result<ExitStatus, Refusal> {
+    let answer = invocation.source.ask(tree::orphans::all);
+    let host = invocation.source.host();
+    invocation.print_answer(
+        &answer.unread,
+        || tree::json::orphans(host, &answer.value),
+        || tree::report::orphans(host, &answer.value, answer.unread.is_empty()),
+    )?;
+    Ok(ExitStatus::from_unread(&answer.unread))
+}
+
+/// Runs `check`, for the whole host or for one unit.
+pub fn check(
+    invocation: &mut Invocation,
+    unit_name: Option<&str>,
+    ignore: &IgnoreOptions,
+) -> Result<ExitStatus, Refusal> {
+    let unit = unit_name.map(|name| invocation.resolve_unit(name)).transpose()?;
+    let answer = invocation.source.ask(|inquiry| check::check(inquiry, unit.as_ref()));
+    let subject = match &unit {
+        Some(unit) => unit.to_string(),
+        None => invocation.source.host().machine.name.to_string(),
+    };
+    // The schedule is a question of its own, so that a gap in it leaves the check complete.
+    let schedule =
+        invocation.source.ask(|inquiry| activity::view(inquiry, unit.as_ref()?).schedule).value;
+
+    let findings = &answer.value;
+    invocation.print_answer(
+        &answer.unread,
+        || json!({ "findings": json::findings(findings) }),
+        || {
+            let mut doc = finding_text::check(&subject, findings, answer.unread.is_empty());
+            if let Some(schedule) = schedule {
+                // The schedule goes directly under the line that counts the findings.
+                doc.insert(1, plain(schedule));
+            }
             doc
+        },
+    )?;
+    Ok(ExitStatus::from_findings(findings, ignore, &answer.unread))
+}
+
+/// Runs `why` for `subject`, which is a unit, a program or a PID.
+pub fn why(
+    invocation: &mut Invocation,
+    subject: &str,
+    since: Option<&str>,
+) -> Result<ExitStatus, Refusal> {
+    if subject.is_empty() {
+        return Err(Refusal::new(ErrorCode::Usage, "name a unit, a program or a PID"));
+    }
+    let query = WhyQuery {
+        typed: subject,
+        manager: invocation.manager()?,
+        since: since.map(|text| parse_time(invocation.source.host(), text)).transpose()?,
+    };
+    let answer = invocation.source.ask(|inquiry| events::tell(inquiry, &query));
+
+    let host = invocation.source.host();
+    invocation.print_answer(
+        &answer.unread,
+        || why::report::json(&answer.value),
+        || why::report::story(host, subject, &answer.value, answer.unread.is_empty()),
+    )?;
+    Ok(ExitStatus::from_unread(&answer.unread))
+}
+
+/// Parses the value of `--since`. A relative time counts back from the host's clock, which in a
+/// snapshot is the time when the snapshot was taken.
+fn parse_time(host: &Host, text: &str) -> Result<u64, Refusal> {
+    time::parse(text, host.clock.real, &jiff::tz::TimeZone::system()).ok_or_else(|| {
+        let text = Text::from(text);
+        Refusal::new(
+            ErrorCode::Usage,
+            format!("'{text}' is not a time; try 2h, yesterday, 03:00 or \"2026-03-01 03:00\""),
+        )
+    })
+}
+
+/// Runs `unit-file`, which prints a service file for a process.
+pub fn unit_file(
+    invocation: &mut Invocation,
+    pid: Pid,
+    with_environment: bool,
+) -> Result<ExitStatus, Refusal> {
+    let source = &mut invocation.source;
+    let mut answer = source.ask(|inquiry| service_file::service_file(inquiry, pid, None));
+    if with_environment && answer.value.is_ok() {
+        // Environment values can be secrets, so they are read here and never stored in the host.
+        let Source::Live(collector) = &*source else {
+            return Err(Refusal::new(ErrorCode::Usage, "a snapshot holds no environment values"));
         };
-        self.answer(
-            &answer.unread,
-            || json!({ "findings": json::findings(&answer.value) }),
-            as_text,
+        let values = environment_of(&collector.host, pid).map_err(|why| {
+            Refusal::new(ErrorCode::Unreadable, format!("the environment of PID {pid}: {why}"))
+        })?;
+        answer = source.ask(|inquiry| service_file::service_file(inquiry, pid, Some(&values)));
+    }
+
+    let text = answer.value?;
+    if !invocation.global.json {
+        // The file is not printed as a document, since wrapped lines could not be pasted.
+        check_written(io::stdout().write_all(text.as_bytes()))?;
+    }
+    invocation.print_answer(&answer.unread, || json!({ "text": text }), Doc::new)?;
+    Ok(ExitStatus::from_unread(&answer.unread))
+}
+
+/// Runs `snapshot`, which saves the host to a file or to standard output.
+pub fn snapshot(
+    invocation: &mut Invocation,
+    file: &Path,
+    with_logs: bool,
+) -> Result<ExitStatus, Refusal> {
+    let mut unread = Vec::new();
+    if let Source::Live(collector) = &mut invocation.source {
+        std::thread::sleep(CPU_SAMPLE_INTERVAL);
+        collector.refresh();
+        unread = collector.read_everything(with_logs);
+        collector.disconnect();
+    }
+
+    let host = invocation.source.host();
+    if is_standard_stream(file) {
+        check_written(snapshot::write(host, io::stdout().lock()))?;
+        print_to_stderr(&unread_text::unread(&unread));
+    } else {
+        let name = Text::from(file);
+        snapshot::write_file(host, file)
+            .map_err(|error| Refusal::new(ErrorCode::SnapshotFailed, format!("{name}: {error}")))?;
+        let message = format!(
+            "Saved {} units and {} processes, with their command lines, to {name}.",
+            host.units.len(),
+            host.processes.len()
+        );
+        invocation.print_answer(
+            &unread,
+            || json!({ "file": name.to_string() }),
+            || vec![plain(message)],
         )?;
-        Ok(ExitStatus::of(&answer.value, ignore, &answer.unread))
     }
-
-    pub(super) fn why(&mut self, typed: &str, since: Option<&str>) -> Result<ExitStatus, Refusal> {
-        let usage = |message: String| Refusal::new(ErrorCode::Usage, message);
-        if typed.is_empty() {
-            return Err(usage("name a unit, a program or a PID".into()));
-        }
-        let parse = |time: &str| {
-            time::parse(time, self.source.host().clock.real, &jiff::tz::TimeZone::system())
-                .ok_or_else(|| {
-                    usage(format!(
-                        "'{}' is not a time; try 2h, yesterday, 03:00 or \"2026-03-01 03:00\"",
-                        Text::from(time)
-                    ))
-                })
-        };
-        let question =
-            WhyQuery { typed, manager: self.manager()?, since: since.map(parse).transpose()? };
-        let answer = self.source.ask(|inquiry| events::tell(inquiry, &question));
-        self.answer(
-            &answer.unread,
-            || why::report::json(&answer.value),
-            || {
-                why::report::story(
-                    self.source.host(),
-                    typed,
-                    &answer.value,
-                    answer.unread.is_empty(),
-                )
-            },
-        )?;
-        Ok(ExitStatus::of_reading(&answer.unread))
-    }
-
-    pub(super) fn unit_file(
-        &mut self,
-        pid: Pid,
-        with_environment: bool,
-    ) -> Result<ExitStatus, Refusal> {
-        let mut answer = self.source.ask(|inquiry| service_file::service_file(inquiry, pid, None));
-        if with_environment && answer.value.is_ok() {
-            let Source::Live(collector) = &self.source else {
-                return Err(Refusal::new(
-                    ErrorCode::Usage,
-                    "a snapshot holds no environment values",
-                ));
-            };
-            let values = environment_of(&collector.host, pid).map_err(|why| {
-                Refusal::new(ErrorCode::Unreadable, format!("the environment of PID {pid}: {why}"))
-            })?;
-            answer =
-                self.source.ask(|inquiry| service_file::service_file(inquiry, pid, Some(&values)));
-        }
-        let text = answer.value?;
-        if !self.global.json {
-            // Verbatim: wrapped for a terminal, it could not be pasted.
-            written(io::Write::write_all(&mut io::stdout(), text.as_bytes()))?;
-        }
-        self.answer(&answer.unread, || json!({ "text": text }), Doc::new)?;
-        Ok(ExitStatus::of_reading(&answer.unread))
-    }
-
-    pub(super) fn snapshot(&mut self, file: &Path, with_logs: bool) -> Result<ExitStatus, Refusal> {
-        let mut unread = Vec::new();
-        if let Source::Live(collector) = &mut self.source {
-            // CPU use takes two samples.
-            std::thread::sleep(std::time::Duration::from_millis(100));
-            collector.refresh();
-            unread = collector.read_everything(with_logs);
-            collector.disconnect();
-        }
-        let host = self.source.host();
-        if file == Path::new("-") {
-            written(snapshot::write(host, io::stdout().lock()))?;
-            super::say(&process::unread(&unread));
-        } else {
-            let name = Text::from(file);
-            snapshot::write_file(host, file).map_err(|error| {
-                Refusal::new(ErrorCode::SnapshotFailed, format!("{name}: {error}"))
-            })?;
-            let (units, processes) = (host.units.len(), host.processes.len());
-            let as_text = || {
-                vec![plain(format_args!(
-                    "Saved {units} units and {processes} processes, with their command lines, to {name}."
-                ))]
-            };
-            self.answer(&unread, || json!({ "file": name.to_string() }), as_text)?;
-        }
-        Ok(ExitStatus::of_reading(&unread))
-    }
+    Ok(ExitStatus::from_unread(&unread))
 }

@@ -1,0 +1,33 @@
+//! The exit statuses, which mean the same for every command.
+
+use super::arguments::IgnoreOptions;
+use crate::output::finding::Finding;
+use crate::query::Unread;
+
+/// How a command ended. Scripts depend on the numbers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ExitStatus {
+    /// The command is done, and there is nothing to warn of.
+    Clear = 0,
+    /// The command is done, with a warning, a critical finding or a result that was not forecast.
+    Warned = 1,
+    /// The command failed or was refused.
+    Failed = 2,
+    /// The command found nothing to warn of, but could not read everything.
+    Incomplete = 3,
+}
+
+impl ExitStatus {
+    /// Returns the status of an answer with findings. A warning outranks an incomplete answer.
+    pub fn from_findings(findings: &[Finding], ignore: &IgnoreOptions, unread: &[Unread]) -> Self {
+        let has_warning = findings
+            .iter()
+            .any(|finding| finding.is_loud() && !ignore.codes.contains(&finding.code));
+        if has_warning { Self::Warned } else { Self::from_unread(unread) }
+    }
+
+    /// Returns the status of an answer that warns of nothing, and is either complete or not.
+    pub fn from_unread(unread: &[Unread]) -> Self {
+        if unread.is_empty() { Self::Clear } else { Self::Incomplete }
+    }
+}

@@ -1,0 +1,54 @@
+//! Writing to standard output and standard error, and what a failed write means.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::arguments::GlobalOptions;
+use super::exit_status::ExitStatus;
+use crate::collect::host_name;
+use crate::output::doc::{Line, Tone, line};
+use crate::output::json::envelope;
+use crate::output::terminal;
+use crate::query::{ErrorCode, Refusal};
+use crate::text::explain;
+use crate::text::json::write as write_json;
+
+/// Prints to standard error. A failure is ignored, so that a lost terminal cannot stop an action.
+pub fn print_to_stderr(doc: &[Line]) {
+    let _ = terminal::print(doc, io::stderr());
+}
+
+/// Prints why a command failed or was refused, to standard error.
+pub fn print_error(error: &Refusal) {
+    print_to_stderr(&[line(Tone::Bad, "unitscope: ").add(Tone::Plain, error)]);
+}
+
+/// Turns a failed write of an answer into the command's error.
+///
+/// A broken pipe is no error, because a reader such as `head` closes its pipe once it has enough.
+pub fn check_written(result: io::Result<()>) -> Result<(), Refusal> {
+    match result {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Refusal::new(
+            ErrorCode::Output,
+            format!("the output could not be written: {}", explain(&error)),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Prints what `generate` writes, such as the man page: unchanged, or as the `text` key of JSON.
+pub fn print_generated(
+    global: &GlobalOptions,
+    generate: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<ExitStatus, Refusal> {
+    let mut text = Vec::new();
+    check_written(generate(&mut text))?;
+    if global.json {
+        let body = json!({ "text": String::from_utf8_lossy(&text) });
+        check_written(write_json(io::stdout(), &envelope(&host_name(), &[], body)))?;
+    } else {
+        check_written(io::stdout().write_all(&text))?;
+    }
+    Ok(ExitStatus::Clear)
+}
