@@ -1,29 +1,45 @@
-//! The store of whole command lines, which only root can read. A journal entry refers to its record as `FILE:INDEX`.
+//! The store of whole command lines, which only root can read.
 //!
-//! A file is JSON: `{"version": 1, "records": [RECORD, ...]}`. Released files must keep opening.
+//! An argument can be a password, so the journal gets its records without arguments, and the whole
+//! records are kept here. A journal entry refers to its whole record as `FILE:INDEX`.
+//!
+//! Each file is JSON: `{"version": 1, "records": [RECORD, ...]}`. Released files must keep opening.
 
 use std::collections::BTreeMap;
-use std::fs::{DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, DirEntry, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
+use serde_json::Value;
+
+use crate::text::explain;
 
 const DIRECTORY: &str = "/var/lib/unitscope/commands";
 const VERSION: u32 = 1;
-const LONGEST_LIFE: Duration = Duration::from_secs(30 * 86_400);
-/// The store takes at most this much of the disk, and one file at most an eighth of it.
-const SIZE_LIMIT: u64 = 32 << 20;
-const BLOCK: u64 = 4096;
-/// The beginning of the name of a file that can start a lost daemon again. Such files are the last to make room.
-const LOST: &str = "lost-";
+
+/// How long a file is kept.
+const AGE_LIMIT: Duration = Duration::from_secs(30 * 86_400);
+/// The most bytes that the whole store takes on the disk.
+const STORE_SIZE_LIMIT: u64 = 32 << 20;
+/// The most bytes of records that one file holds.
+const FILE_SIZE_LIMIT: u64 = STORE_SIZE_LIMIT / 8;
+/// A file's use of the disk is its size rounded up to a multiple of this many bytes.
+const BLOCK_SIZE: u64 = 4096;
+
+/// The prefix of a file that can start a lost daemon again. Such files are the last to make room.
+const LOST_DAEMON_PREFIX: &str = "lost-";
+/// The prefix of any other file.
+const ORDINARY_PREFIX: &str = "ended-";
+
 /// The reference of a record that could not be stored.
 pub const NOT_STORED: &str = "none";
 
+/// Why a record cannot be read from the store. Each message is a clause about the process.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Unavailable {
+pub enum CommandLineError {
     #[error("only root can read its command line")]
     Denied,
     #[error("its command line could not be stored")]
@@ -31,93 +47,135 @@ pub enum Unavailable {
     #[error("its command line is no longer kept")]
     Expired,
     #[error("its command line is stored in format version {0}, which needs a newer unitscope")]
-    Newer(u64),
+    NewerVersion(u64),
     #[error("its command line cannot be read from {DIRECTORY}: {0}")]
     Damaged(String),
 }
 
-/// Stores records, each of them JSON, and returns a reference for each. Those that do not fit get `NOT_STORED`.
-pub fn store(records: &[String], has_lost_a_daemon: bool) -> io::Result<Vec<String>> {
-    DirBuilder::new().recursive(true).mode(0o700).create(DIRECTORY)?;
-    let found = std::fs::symlink_metadata(DIRECTORY)?;
-    if !found.is_dir() || found.uid() != 0 {
-        return Err(io::Error::other(format!("{DIRECTORY} is not a directory of root's")));
-    }
-    std::fs::set_permissions(DIRECTORY, Permissions::from_mode(0o700))?;
-    let mut size = 0;
-    let fits = |record: &&String| {
-        size += record.len() as u64;
-        size <= SIZE_LIMIT / 8
-    };
-    let kept = &records[..records.iter().take_while(fits).count()];
-    let text = format!("{{\"version\":{VERSION},\"records\":[{}]}}\n", kept.join(","));
+/// Writes the records, each of which is JSON, to a new file, and returns a reference for each.
+/// Records that do not fit in the file get [`NOT_STORED`]. If `has_lost_daemon`, the file is among
+/// the last to be removed when the store is full.
+// RENAME save
+pub fn store(records: &[String], has_lost_daemon: bool) -> io::Result<Vec<String>> {
+    create_directory()?;
+
+    let kept_count = count_fitting(records);
+    let kept_records = records[..kept_count].join(",");
+    let text = format!("{{\"version\":{VERSION},\"records\":[{kept_records}]}}\n");
     prune(text.len() as u64);
-    let prefix = if has_lost_a_daemon { LOST } else { "ended-" };
+
+    let prefix = if has_lost_daemon { LOST_DAEMON_PREFIX } else { ORDINARY_PREFIX };
     let mut file = tempfile::Builder::new().prefix(prefix).rand_bytes(12).tempfile_in(DIRECTORY)?;
     file.write_all(text.as_bytes())?;
     let (_, path) = file.keep()?;
+
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let reference = |index| {
-        if index < kept.len() { format!("{name}:{index}") } else { NOT_STORED.into() }
-    };
-    Ok((0..records.len()).map(reference).collect())
+    let mut references: Vec<String> =
+        (0..kept_count).map(|index| format!("{name}:{index}")).collect();
+    references.resize(records.len(), NOT_STORED.into());
+    Ok(references)
 }
 
-/// Removes the files that are too old, and then as many more as it takes to have `room` bytes free.
-pub fn prune(room: u64) {
-    let entries = std::fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
-    let describe = |entry: std::fs::DirEntry| {
-        let found = entry.metadata().ok()?;
-        let age = SystemTime::now().duration_since(found.modified().ok()?).unwrap_or_default();
-        let is_dispensable = !entry.file_name().as_encoded_bytes().starts_with(LOST.as_bytes());
-        Some((is_dispensable, age, found.len().next_multiple_of(BLOCK), entry.path()))
+/// Creates the store's directory if need be, and makes sure that only root can enter it.
+fn create_directory() -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(DIRECTORY)?;
+    let metadata = fs::symlink_metadata(DIRECTORY)?;
+    if !metadata.is_dir() || metadata.uid() != 0 {
+        return Err(io::Error::other(format!("{DIRECTORY} is not a directory of root's")));
+    }
+    fs::set_permissions(DIRECTORY, Permissions::from_mode(0o700))
+}
+
+/// Returns how many of the first records fit in one file.
+fn count_fitting(records: &[String]) -> usize {
+    let mut size = 0;
+    for (index, record) in records.iter().enumerate() {
+        size += record.len() as u64;
+        if size > FILE_SIZE_LIMIT {
+            return index;
+        }
+    }
+    records.len()
+}
+
+/// A file in the store. The derived order puts the files that are most worth keeping first: those
+/// of lost daemons, and then the youngest.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct StoreFile {
+    /// Whether the file names no lost daemon.
+    is_ordinary: bool,
+    age: Duration,
+    size_on_disk: u64,
+    path: PathBuf,
+}
+
+impl StoreFile {
+    fn from_entry(entry: &DirEntry) -> Option<Self> {
+        let metadata = entry.metadata().ok()?;
+        let name = entry.file_name();
+        Some(Self {
+            is_ordinary: !name.as_encoded_bytes().starts_with(LOST_DAEMON_PREFIX.as_bytes()),
+            age: SystemTime::now().duration_since(metadata.modified().ok()?).unwrap_or_default(),
+            size_on_disk: metadata.len().next_multiple_of(BLOCK_SIZE),
+            path: entry.path(),
+        })
+    }
+}
+
+/// Removes the files that are too old, and as many more as it takes to leave `needed_bytes` free.
+pub fn prune(needed_bytes: u64) {
+    let Ok(entries) = fs::read_dir(DIRECTORY) else {
+        return;
     };
-    let mut files: Vec<_> = entries.filter_map(describe).collect();
+    let mut files: Vec<StoreFile> =
+        entries.flatten().filter_map(|entry| StoreFile::from_entry(&entry)).collect();
     files.sort_unstable();
-    let mut used = room;
-    for (_, age, size, path) in files {
-        if age > LONGEST_LIFE || used + size > SIZE_LIMIT {
-            // The next call tries again.
-            let _ = std::fs::remove_file(path);
+
+    let mut used_bytes = needed_bytes;
+    for file in files {
+        if file.age > AGE_LIMIT || used_bytes + file.size_on_disk > STORE_SIZE_LIMIT {
+            // If the removal fails, the next call tries again.
+            let _ = fs::remove_file(file.path);
         } else {
-            used += size;
+            used_bytes += file.size_on_disk;
         }
     }
 }
 
-/// Reads each file once.
+/// Looks up records by their references, and reads each file only once.
 #[derive(Default)]
-pub struct CommandLineReader(BTreeMap<String, Result<Vec<serde_json::Value>, Unavailable>>);
+pub struct CommandLineReader {
+    records_by_file: BTreeMap<String, Result<Vec<Value>, CommandLineError>>,
+}
 
 impl CommandLineReader {
-    /// The record as JSON.
-    pub fn record(&mut self, reference: &str) -> Result<String, Unavailable> {
+    /// Returns the record with this reference, as JSON.
+    // RENAME read_record
+    pub fn record(&mut self, reference: &str) -> Result<String, CommandLineError> {
+        // A name with a slash could lead out of the store's directory.
         let (name, index) = reference
             .split_once(':')
             .filter(|(name, _)| !name.contains('/'))
-            .ok_or(Unavailable::NotStored)?;
-        let records = self
-            .0
-            .entry(name.into())
-            .or_insert_with(|| read(name))
-            .as_ref()
-            .map_err(Clone::clone)?;
+            .ok_or(CommandLineError::NotStored)?;
+        let file = self.records_by_file.entry(name.into()).or_insert_with(|| read_file(name));
+        let records = file.as_ref().map_err(Clone::clone)?;
         let record = index.parse().ok().and_then(|index: usize| records.get(index));
-        record.map(ToString::to_string).ok_or(Unavailable::NotStored)
+        record.map(ToString::to_string).ok_or(CommandLineError::NotStored)
     }
 }
 
-fn read(name: &str) -> Result<Vec<serde_json::Value>, Unavailable> {
-    let bytes =
-        std::fs::read(Path::new(DIRECTORY).join(name)).map_err(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => Unavailable::Denied,
-            io::ErrorKind::NotFound => Unavailable::Expired,
-            _ => Unavailable::Damaged(crate::text::explain(&error)),
-        })?;
-    let damaged = |error: serde_json::Error| Unavailable::Damaged(error.to_string());
-    let file: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-    match file["version"].as_u64() {
-        Some(version) if version > u64::from(VERSION) => Err(Unavailable::Newer(version)),
-        _ => Vec::deserialize(&file["records"]).map_err(damaged),
+fn read_file(name: &str) -> Result<Vec<Value>, CommandLineError> {
+    let bytes = fs::read(Path::new(DIRECTORY).join(name)).map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => CommandLineError::Denied,
+        io::ErrorKind::NotFound => CommandLineError::Expired,
+        _ => CommandLineError::Damaged(explain(&error)),
+    })?;
+    let file: Value = serde_json::from_slice(&bytes)
+        .map_err(|error| CommandLineError::Damaged(error.to_string()))?;
+    if let Some(version) = file["version"].as_u64()
+        && version > u64::from(VERSION)
+    {
+        return Err(CommandLineError::NewerVersion(version));
     }
+    Vec::deserialize(&file["records"]).map_err(|error| CommandLineError::Damaged(error.to_string()))
 }

@@ -1,49 +1,57 @@
-//! TODO
+//! Writes to the journal through journald's two sockets, without libsystemd.
+//!
+//! An entry with fields is one datagram in journald's native protocol. A process's output goes
+//! through a stream, as that of a service does.
 
-use super::journal_record::JournalRecord;
-use crate::text::escape;
-use rustix::net;
-use rustix::net::AddressFamily;
-use rustix::net::SocketAddrUnix;
-use rustix::net::SocketFlags;
-use rustix::net::SocketType;
-use std::io;
-use std::io::Write;
-use std::os::unix::net::UnixDatagram;
-use std::os::unix::net::UnixStream;
+use std::io::{self, Write};
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::time::Duration;
 
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+use super::own_entry::IDENTIFIER;
+use crate::text::escape;
+
+pub use crate::store::own_entry::record_fields; // TEMP
+
+const NATIVE_SOCKET: &str = "/run/systemd/journal/socket";
+const STREAM_SOCKET: &str = "/run/systemd/journal/stdout";
+const SEND_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Writes one entry with these fields, each given as its name and its value.
 pub fn send(fields: &[(&str, String)]) -> io::Result<()> {
     send_encoded(encode(fields).as_bytes())
 }
 
+/// Returns the datagram for an entry with these fields, with the priority "notice" and unitscope's
+/// identifier. A field whose value is empty is left out.
 pub fn encode(fields: &[(&str, String)]) -> String {
-    // A newline in a value would begin another field.
-    let lines = fields.iter().filter(|(_, value)| !value.is_empty());
-    let lines: String = lines
-        .flat_map(|(key, value)| [(*key).into(), "=".into(), escape(value.as_bytes()), "\n".into()])
-        .collect();
-    format!("PRIORITY=5\nSYSLOG_IDENTIFIER=unitscope\n{lines}")
+    let mut entry = format!("PRIORITY=5\nSYSLOG_IDENTIFIER={IDENTIFIER}\n");
+    for (name, value) in fields.iter().filter(|(_, value)| !value.is_empty()) {
+        // The value is escaped because a newline in it would begin another field.
+        entry.extend([name, "=", &escape(value.as_bytes()), "\n"]);
+    }
+    entry
 }
 
+/// Writes one entry that [`encode`] has made.
 pub fn send_encoded(entry: &[u8]) -> io::Result<()> {
     let socket = UnixDatagram::unbound()?;
-    socket.set_write_timeout(Some(Duration::from_secs(1)))?;
-    socket.send_to(entry, "/run/systemd/journal/socket").map(drop)
+    socket.set_write_timeout(Some(SEND_TIMEOUT))?;
+    socket.send_to(entry, NATIVE_SOCKET)?;
+    Ok(())
 }
 
-/// Each line that is written to the stream becomes an entry. Neither the connection nor a write ever blocks.
+/// Opens a stream on which each line becomes an entry with this syslog identifier. Neither the
+/// connection nor a write ever blocks.
 pub fn open_stream(identifier: &str) -> io::Result<UnixStream> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    net::connect(&socket, &SocketAddrUnix::new("/run/systemd/journal/stdout")?)?;
+    net::connect(&socket, &SocketAddrUnix::new(STREAM_SOCKET)?)?;
+
+    // The header's lines are the identifier, the unit (none), the priority ("info") and four
+    // switches, all off: level prefixes, and forwarding to syslog, to kmsg and to the console.
     let mut stream = UnixStream::from(socket);
-    // Identifier, unit, priority, and four switches: level prefixes and forwarding, all off.
     stream.write_all(format!("{identifier}\n\n6\n0\n0\n0\n0\n").as_bytes())?;
     Ok(stream)
-}
-
-/// The fields that carry a record: itself without arguments, and the reference to the whole one in the store.
-pub fn record_fields(record: &JournalRecord, reference: String) -> [(&'static str, String); 2] {
-    [("UNITSCOPE_RECORD", record.without_arguments().to_json()), ("UNITSCOPE_COMMANDS", reference)]
 }

@@ -1,8 +1,27 @@
-//! The files that unitscope keeps for itself. They outlive a command and an upgrade of unitscope.
+//! Everything that unitscope writes down and reads back, perhaps after an upgrade.
+//!
+//! - A *snapshot* is a whole host in a file that the user names. See [`snapshot`].
+//! - An *undo record* in `/run/unitscope` says where a rescue took its processes from.
+//!   `undo_record` has the format, and [`rescues`] keeps the files.
+//! - A *journal entry* reports an action or the end of a run. [`own_entry`] has its fields,
+//!   [`journal_record`] has the JSON in one of those fields, and [`journal`] sends the entry.
+//! - The *command lines* that must not go to the journal are in `/var/lib/unitscope/commands`. See
+//!   [`command_lines`].
+//!
+//! # All of these formats are released
+//!
+//! What an older unitscope wrote must keep opening. Add optional keys and new words, but change no
+//! key, word or path. Every key and word is spelled out as a string, so that renaming a field or a
+//! variant cannot change a format. Each kind of file has a version, and a file with a newer version
+//! than this unitscope knows is refused.
+//!
+//! One stored format lives elsewhere. The companion unit that `protect` installs outlasts an
+//! upgrade, so its command line in `host/protection.rs` must not change either.
 
 pub mod command_lines;
 pub mod journal;
 pub mod journal_record;
+pub mod own_entry;
 pub mod rescues;
 pub mod snapshot;
-pub mod undo_record;
+mod undo_record;

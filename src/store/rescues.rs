@@ -1,106 +1,128 @@
-//! Where each moved process came from. The records are root's, and go with /run at a reboot, as the scopes do.
+//! The directory of undo records, which say where the processes of each rescue came from.
+//!
+//! Each rescue scope has one file, named after the scope, in the format of `undo_record`. Only root
+//! writes the files. They are in /run, so they vanish at a reboot, as the scopes do.
+//!
+//! A record also reserves its scope's name. A rescue first calls [`claim`], then starts the scope,
+//! and then calls either [`write()`] to complete the record or [`withdraw`] to give the name up.
 
+use std::fs::{self, DirBuilder, DirEntry, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use tempfile::NamedTempFile;
 
 use super::undo_record;
 use crate::host::{Manager, Rescue, Rescues, UnitId};
 
 const DIRECTORY: &str = "/run/unitscope";
 
-fn path_of(scope: &UnitId) -> PathBuf {
-    Path::new(DIRECTORY).join(scope.name())
-}
+/// A claim that is this old and still has no scope counts as abandoned.
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(60);
 
-fn check_directory() -> io::Result<()> {
-    let found = std::fs::symlink_metadata(DIRECTORY)?;
-    if found.is_dir() && found.uid() == 0 && found.mode() & 0o022 == 0 {
-        return Ok(());
-    }
-    Err(io::Error::other(format!("{DIRECTORY} is not a directory that only root can write to")))
-}
-
-/// A record that does not parse fails alone, so that the others can still be undone.
+/// Reads every undo record. A record that does not parse fails alone, so that the other rescues
+/// can still be undone.
 pub fn read_all() -> io::Result<Rescues> {
     let mut rescues = Rescues::new();
     match check_directory() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(rescues),
-        other => other?,
+        result => result?,
     }
-    for entry in std::fs::read_dir(DIRECTORY)? {
+
+    for entry in fs::read_dir(DIRECTORY)? {
         let entry = entry?;
-        // Any other name is that of a record that is still being written.
+        // A file whose name is not a unit's is a record that is still being written.
         let Some(scope) =
             entry.file_name().to_str().and_then(|name| UnitId::new(Manager::System, name))
         else {
             continue;
         };
-        match read(&entry, &scope) {
+        match read_entry(&entry, &scope) {
+            // The record has been removed since the directory was listed.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            outcome => _ = rescues.insert(scope, outcome.into()),
+            result => {
+                rescues.insert(scope, result.into());
+            }
         }
     }
     Ok(rescues)
 }
 
-fn read(entry: &std::fs::DirEntry, scope: &UnitId) -> io::Result<Rescue> {
+/// Writes the record of a rescue that is about to begin. Fails with `AlreadyExists` if the scope's
+/// name has a record already.
+pub fn claim(rescue: &Rescue) -> io::Result<()> {
+    write_temporary(rescue)?.persist_noclobber(record_path(&rescue.scope))?;
+    Ok(())
+}
+
+/// Writes a record in place of any earlier one. The caller must know that the scope is its own.
+pub fn write(rescue: &Rescue) -> io::Result<()> {
+    write_temporary(rescue)?.persist(record_path(&rescue.scope))?;
+    Ok(())
+}
+
+/// Returns whether a rescue has just claimed this name, and may still be starting its scope.
+pub fn is_being_claimed(scope: &UnitId) -> bool {
+    let Ok(written_at) = fs::metadata(record_path(scope)).and_then(|file| file.modified()) else {
+        return false;
+    };
+    written_at.elapsed().unwrap_or_default() < CLAIM_TIMEOUT
+        && read_record(scope).is_some_and(|rescue| rescue.scope_started_at.is_none())
+}
+
+/// Takes back a claim. If another rescue has won the name since, its record stays.
+pub fn withdraw(rescue: &Rescue) {
+    if read_record(&rescue.scope).as_ref() == Some(rescue) {
+        remove(&rescue.scope);
+    }
+}
+
+/// Removes the scope's record. A record whose scope is gone is harmless, so a failure is ignored.
+pub fn remove(scope: &UnitId) {
+    let _ = fs::remove_file(record_path(scope));
+}
+
+fn record_path(scope: &UnitId) -> PathBuf {
+    Path::new(DIRECTORY).join(scope.name())
+}
+
+/// Fails unless only root can have put files in the directory.
+fn check_directory() -> io::Result<()> {
+    let metadata = fs::symlink_metadata(DIRECTORY)?;
+    if metadata.is_dir() && metadata.uid() == 0 && metadata.mode() & 0o022 == 0 {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("{DIRECTORY} is not a directory that only root can write to")))
+}
+
+/// Reads a listed file, and checks that it is the record of the scope whose name it bears.
+fn read_entry(entry: &DirEntry, scope: &UnitId) -> io::Result<Rescue> {
     if !entry.file_type()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let rescue = undo_record::parse(&std::fs::read(entry.path())?).map_err(io::Error::other)?;
+    let rescue = undo_record::parse(&fs::read(entry.path())?).map_err(io::Error::other)?;
     if rescue.scope != *scope {
         return Err(io::Error::other(format!("it is the record of {}", rescue.scope)));
     }
     Ok(rescue)
 }
 
-/// Writes the record of a move that is about to begin, unless the name has one.
-pub fn claim(rescue: &Rescue) -> io::Result<()> {
-    stage(rescue)?.persist_noclobber(path_of(&rescue.scope))?;
-    Ok(())
+/// Returns the scope's record, or `None` if the record is missing or unreadable.
+fn read_record(scope: &UnitId) -> Option<Rescue> {
+    undo_record::parse(&fs::read(record_path(scope)).ok()?).ok()
 }
 
-/// Only for a scope that is known to be ours.
-pub fn write(rescue: &Rescue) -> io::Result<()> {
-    stage(rescue)?.persist(path_of(&rescue.scope))?;
-    Ok(())
-}
-
-/// Readable by all, since anyone's forecast needs to know where a process came from.
-fn stage(rescue: &Rescue) -> io::Result<tempfile::NamedTempFile> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
+/// Writes a record to a temporary file, which the caller renames into place. Every user may read
+/// the file, since anyone's forecast needs to know where a process came from.
+fn write_temporary(rescue: &Rescue) -> io::Result<NamedTempFile> {
+    DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
     check_directory()?;
-    std::fs::set_permissions(DIRECTORY, PermissionsExt::from_mode(0o755))?;
-    let file = tempfile::NamedTempFile::new_in(DIRECTORY)?;
+    fs::set_permissions(DIRECTORY, Permissions::from_mode(0o755))?;
+
+    let file = NamedTempFile::new_in(DIRECTORY)?;
     file.as_file().write_all(&undo_record::encode(rescue)?)?;
-    file.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
     Ok(file)
-}
-
-/// Whether someone has just claimed the name, and may still be starting its scope.
-pub fn is_being_claimed(scope: &UnitId) -> bool {
-    const LONGEST_MOVE: Duration = Duration::from_secs(60);
-    let age = std::fs::metadata(path_of(scope))
-        .and_then(|found| found.modified())
-        .map(|at| at.elapsed().unwrap_or_default());
-    age.is_ok_and(|age| age < LONGEST_MOVE)
-        && stored(scope).is_some_and(|rescue| rescue.scope_started_at.is_none())
-}
-
-/// Takes back a claim, but not the record of someone who has won the name since.
-pub fn withdraw(rescue: &Rescue) {
-    if stored(&rescue.scope).as_ref() == Some(rescue) {
-        remove(&rescue.scope);
-    }
-}
-
-fn stored(scope: &UnitId) -> Option<Rescue> {
-    undo_record::parse(&std::fs::read(path_of(scope)).ok()?).ok()
-}
-
-/// A record whose scope is gone is harmless, so a failure here is not worth reporting.
-pub fn remove(scope: &UnitId) {
-    let _ = std::fs::remove_file(path_of(scope));
 }

@@ -1,4 +1,7 @@
-//! The format of an undo record. Released records must keep opening: add optional keys, and change nothing else.
+//! The format of an undo record: the JSON file that says where a rescue took its processes from.
+//!
+//! Released records must keep opening, so add optional keys and change nothing else. The structs
+//! here mirror `host::Rescue`, so that a change to that type cannot change the format.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,51 +9,61 @@ use crate::host::{ProcessId, Rescue, RescueOrigin, UnitId};
 use crate::text::Text;
 use crate::text::json::Bytes;
 
+/// The version that is written, and the newest that can be read.
 const NEWEST_VERSION: u32 = 1;
 
+/// Why an undo record cannot be read. Each message is a clause about the record.
 #[derive(Debug, thiserror::Error)]
-pub enum RecordError {
+pub enum UndoRecordError {
     #[error(
         "it has format version {0}, and this unitscope reads up to {NEWEST_VERSION}; use a newer unitscope"
     )]
-    Newer(u32),
+    NewerVersion(u32),
     #[error("it is damaged: {}", Text::from(.0.to_string()))]
     Damaged(#[from] serde_json::Error),
     #[error("it is damaged: '{0}' is not a unit name")]
     BadUnit(Text),
 }
 
+/// The part of a record that is read first, since a newer version may have changed the rest.
 #[derive(Deserialize)]
-struct Header {
-    /// The first release wrote version 1 without saying so.
+struct VersionHeader {
+    /// A record without a version is version 1, because the first release did not write the key.
     #[serde(rename = "version")]
     version: Option<u32>,
 }
 
+/// One rescue: its scope, and where each tree of processes in that scope came from.
 #[derive(Serialize, Deserialize)]
 struct UndoRecord {
     #[serde(rename = "version", skip_deserializing)]
     version: u32,
     #[serde(rename = "scope")]
     scope: String,
+    /// When the scope started, on the monotonic clock. `None` while its name is only claimed.
     #[serde(rename = "scope_started_at")]
     scope_started_at: Option<u64>,
     #[serde(rename = "origins")]
     origins: Vec<StoredOrigin>,
 }
 
+/// Where one tree of processes lived before the rescue.
 #[derive(Serialize, Deserialize)]
 struct StoredOrigin {
     #[serde(rename = "root")]
     root: StoredProcess,
+    /// The unit's name. A user's unit has the UID in front, as in `1000/agent.service`.
     #[serde(rename = "unit")]
     unit: String,
+    /// When the unit's run started, on the monotonic clock, which tells that run from later runs.
     #[serde(rename = "unit_started_at")]
     unit_started_at: u64,
+    /// The contents of `/proc/PID/cgroup` for `root` before the rescue.
     #[serde(rename = "cgroups")]
     cgroups: Bytes,
 }
 
+/// A process, with the start time that tells it from a later process with the same PID.
 #[derive(Serialize, Deserialize)]
 struct StoredProcess {
     #[serde(rename = "pid")]
@@ -59,6 +72,7 @@ struct StoredProcess {
     start_time: u64,
 }
 
+/// Returns the contents of the file for this rescue.
 pub fn encode(rescue: &Rescue) -> serde_json::Result<Vec<u8>> {
     serde_json::to_vec(&UndoRecord {
         version: NEWEST_VERSION,
@@ -68,10 +82,11 @@ pub fn encode(rescue: &Rescue) -> serde_json::Result<Vec<u8>> {
     })
 }
 
-pub fn parse(bytes: &[u8]) -> Result<Rescue, RecordError> {
-    let header: Header = serde_json::from_slice(bytes)?;
+/// Reads the contents of a file of this version or an older one.
+pub fn parse(bytes: &[u8]) -> Result<Rescue, UndoRecordError> {
+    let header: VersionHeader = serde_json::from_slice(bytes)?;
     if let Some(version) = header.version.filter(|version| *version > NEWEST_VERSION) {
-        return Err(RecordError::Newer(version));
+        return Err(UndoRecordError::NewerVersion(version));
     }
     let record: UndoRecord = serde_json::from_slice(bytes)?;
     Ok(Rescue {
@@ -90,7 +105,7 @@ fn store_origin(origin: &RescueOrigin) -> StoredOrigin {
     }
 }
 
-fn load_origin(stored: StoredOrigin) -> Result<RescueOrigin, RecordError> {
+fn load_origin(stored: StoredOrigin) -> Result<RescueOrigin, UndoRecordError> {
     Ok(RescueOrigin {
         root: ProcessId { pid: stored.root.pid, start_time: stored.root.start_time },
         unit: load_unit(stored.unit)?,
@@ -99,8 +114,8 @@ fn load_origin(stored: StoredOrigin) -> Result<RescueOrigin, RecordError> {
     })
 }
 
-fn load_unit(name: String) -> Result<UnitId, RecordError> {
-    UnitId::from_qualified(&name).ok_or_else(|| RecordError::BadUnit(name.into()))
+fn load_unit(name: String) -> Result<UnitId, UndoRecordError> {
+    UnitId::from_qualified(&name).ok_or_else(|| UndoRecordError::BadUnit(name.into()))
 }
 
 #[cfg(test)]
@@ -123,7 +138,10 @@ mod tests {
 
     #[test]
     fn a_newer_or_damaged_record_is_told_apart() {
-        assert!(matches!(parse(br#"{"version":2,"other":[]}"#), Err(RecordError::Newer(2))));
-        assert!(matches!(parse(&UNVERSIONED.as_bytes()[..40]), Err(RecordError::Damaged(_))));
+        assert!(matches!(
+            parse(br#"{"version":2,"other":[]}"#),
+            Err(UndoRecordError::NewerVersion(2))
+        ));
+        assert!(matches!(parse(&UNVERSIONED.as_bytes()[..40]), Err(UndoRecordError::Damaged(_))));
     }
 }

@@ -1,4 +1,8 @@
-//! How a type of the file format stands for a type of `host`.
+//! The conversion between the types of `host` and the types that store them in a snapshot.
+//!
+//! The types of `host` do not derive serde's traits for this purpose, so that a change to them
+//! cannot change the format. Each has a stored form instead. This file gives the stored forms of
+//! numbers, texts, facts and containers; `words` gives those of enums, and `v1` those of structs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,27 +10,34 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{self, Fact, ReadError, Signal, SignalSet, UnitId};
+use crate::host::{Fact, Manager, ReadError, Signal, SignalSet, UnitId};
 use crate::text::Text;
 use crate::text::json::Bytes;
 
+/// Why a stored value has no counterpart in `host`.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
-    /// The first release stored some of systemd's words without knowing them. Such a word fails only its own fact.
+    /// A word that no variant stands for. The first release stored some of systemd's words without
+    /// knowing them, so such a word fails only its own fact and not the whole snapshot.
     #[error("'{0}' is not a known value")]
-    NewWord(Text),
+    UnknownWord(Text),
     #[error("'{0}' is not a unit name")]
     BadUnit(Text),
 }
 
-pub trait Stores<T>: Sized {
+/// `Self` is the form in which a snapshot stores a `T`.
+pub trait StoredForm<T>: Sized {
+    /// Converts a value to its stored form.
     fn store(value: &T) -> Self;
+
+    /// Converts the stored form back to the value.
     fn load(self) -> Result<T, LoadError>;
 }
 
+/// Makes each listed type its own stored form.
 macro_rules! as_is {
     ($($type:ty),*) => {$(
-        impl Stores<$type> for $type {
+        impl StoredForm<$type> for $type {
             fn store(value: &$type) -> Self {
                 *value
             }
@@ -39,9 +50,11 @@ macro_rules! as_is {
 }
 as_is!((), bool, u16, u32, i32, u64, f32);
 
+/// Stores each listed type as a number. A row is `Type as number: store, load;`, where the last
+/// two are the functions that convert to the number and back.
 macro_rules! as_number {
     ($($type:ty as $number:ty: $store:expr, $load:expr;)*) => {$(
-        impl Stores<$type> for $number {
+        impl StoredForm<$type> for $number {
             fn store(value: &$type) -> Self {
                 $store(value)
             }
@@ -55,11 +68,16 @@ macro_rules! as_number {
 as_number! {
     Signal as i32: |signal: &Signal| signal.0, Signal;
     SignalSet as u64: |set: &SignalSet| set.0, SignalSet;
-    Duration as u64: |time: &Duration| u64::try_from(time.as_micros()).unwrap_or(u64::MAX), Duration::from_micros;
-    host::Manager as Option<u32>: |manager: &host::Manager| manager.uid(), host::Manager::from_uid;
+    Duration as u64: saturating_micros, Duration::from_micros;
+    Manager as Option<u32>: |manager: &Manager| manager.uid(), Manager::from_uid;
 }
 
-impl Stores<UnitId> for String {
+fn saturating_micros(duration: &Duration) -> u64 {
+    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
+}
+
+/// A unit is stored as its name. A user's unit has the UID in front, as in `1000/agent.service`.
+impl StoredForm<UnitId> for String {
     fn store(unit: &UnitId) -> Self {
         unit.qualified()
     }
@@ -69,7 +87,7 @@ impl Stores<UnitId> for String {
     }
 }
 
-impl Stores<Text> for Bytes {
+impl StoredForm<Text> for Bytes {
     fn store(text: &Text) -> Self {
         text.into()
     }
@@ -79,9 +97,10 @@ impl Stores<Text> for Bytes {
     }
 }
 
-/// A fact. One that a file lacks loads as not read.
+/// The stored form of a `Fact`: `{"known": VALUE}`, `{"failed": "reason"}` or `"absent"`.
 #[derive(Default, Serialize, Deserialize)]
-pub enum Read<S> {
+pub enum StoredFact<S> {
+    /// The fact was not read, or the file is older than the fact and lacks its key.
     #[default]
     #[serde(rename = "absent")]
     Absent,
@@ -91,18 +110,19 @@ pub enum Read<S> {
     Failed(String),
 }
 
-impl<S> Read<S> {
+impl<S> StoredFact<S> {
+    /// Returns whether the fact was not read, so that its key can be left out of the file.
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Absent)
     }
 }
 
-impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
+impl<T, S: StoredForm<T>> StoredForm<Fact<T>> for StoredFact<S> {
     fn store(fact: &Fact<T>) -> Self {
         match fact.outcome() {
             None => Self::Absent,
             Some(Ok(value)) => Self::Known(S::store(value)),
-            Some(Err(why)) => Self::Failed(Stores::store(why)),
+            Some(Err(error)) => Self::Failed(StoredForm::store(error)),
         }
     }
 
@@ -110,15 +130,15 @@ impl<T, S: Stores<T>> Stores<Fact<T>> for Read<S> {
         Ok(match self {
             Self::Absent => Fact::NOT_READ,
             Self::Known(value) => match value.load() {
-                Err(error @ LoadError::NewWord(_)) => Fact::failed(error.to_string().as_str()),
+                Err(error @ LoadError::UnknownWord(_)) => Fact::failed(error.to_string().as_str()),
                 loaded => Fact::known(loaded?),
             },
-            Self::Failed(why) => Fact::failed(Stores::<ReadError>::load(why)?),
+            Self::Failed(reason) => Fact::failed(StoredForm::<ReadError>::load(reason)?),
         })
     }
 }
 
-impl<T, S: Stores<T>> Stores<Option<T>> for Option<S> {
+impl<T, S: StoredForm<T>> StoredForm<Option<T>> for Option<S> {
     fn store(value: &Option<T>) -> Self {
         value.as_ref().map(S::store)
     }
@@ -128,7 +148,7 @@ impl<T, S: Stores<T>> Stores<Option<T>> for Option<S> {
     }
 }
 
-impl<T, S: Stores<T>> Stores<Vec<T>> for Vec<S> {
+impl<T, S: StoredForm<T>> StoredForm<Vec<T>> for Vec<S> {
     fn store(values: &Vec<T>) -> Self {
         values.iter().map(S::store).collect()
     }
@@ -138,9 +158,9 @@ impl<T, S: Stores<T>> Stores<Vec<T>> for Vec<S> {
     }
 }
 
-impl<A, B, SA: Stores<A>, SB: Stores<B>> Stores<(A, B)> for (SA, SB) {
-    fn store((a, b): &(A, B)) -> Self {
-        (SA::store(a), SB::store(b))
+impl<A, B, SA: StoredForm<A>, SB: StoredForm<B>> StoredForm<(A, B)> for (SA, SB) {
+    fn store((first, second): &(A, B)) -> Self {
+        (SA::store(first), SB::store(second))
     }
 
     fn load(self) -> Result<(A, B), LoadError> {
@@ -148,7 +168,8 @@ impl<A, B, SA: Stores<A>, SB: Stores<B>> Stores<(A, B)> for (SA, SB) {
     }
 }
 
-impl<K: Ord, V, SK: Stores<K>, SV: Stores<V>> Stores<BTreeMap<K, V>> for Vec<(SK, SV)> {
+/// A map is stored as a list of pairs, since the keys of a JSON object can only be strings.
+impl<K: Ord, V, SK: StoredForm<K>, SV: StoredForm<V>> StoredForm<BTreeMap<K, V>> for Vec<(SK, SV)> {
     fn store(map: &BTreeMap<K, V>) -> Self {
         map.iter().map(|(key, value)| (SK::store(key), SV::store(value))).collect()
     }
@@ -158,48 +179,16 @@ impl<K: Ord, V, SK: Stores<K>, SV: Stores<V>> Stores<BTreeMap<K, V>> for Vec<(SK
     }
 }
 
-impl<T, S> Stores<Arc<T>> for Vec<S>
+/// A shared list or map is stored as if it were not shared.
+impl<T, S> StoredForm<Arc<T>> for Vec<S>
 where
-    Vec<S>: Stores<T>,
+    Vec<S>: StoredForm<T>,
 {
     fn store(value: &Arc<T>) -> Self {
-        <Self as Stores<T>>::store(value)
+        <Self as StoredForm<T>>::store(value)
     }
 
     fn load(self) -> Result<Arc<T>, LoadError> {
-        <Self as Stores<T>>::load(self).map(Arc::new)
+        <Self as StoredForm<T>>::load(self).map(Arc::new)
     }
 }
-
-/// Declares each record of the format, and the `host` type of the same name that it stands for. A key that is
-/// `= absent` or `| empty` may be missing from a file, as may an `Option`. A field after `..` is not stored. Every other
-/// field must have a key.
-macro_rules! records {
-    ($($name:ident { $($key:literal $field:ident: $type:ty $(= $absent:ident)? $(| $empty:ident)?,)* $(..$unstored:ident)* })*) => {$(
-        #[derive(serde::Serialize, serde::Deserialize)]
-        #[allow(clippy::struct_field_names, reason = "they are those of the host's types")]
-        pub struct $name {$(
-            #[serde(rename = $key)]
-            $(
-                #[doc = stringify!($absent)]
-                #[serde(default = "Default::default", skip_serializing_if = "Read::is_absent")]
-            )?
-            $(
-                #[doc = stringify!($empty)]
-                #[serde(default = "Default::default")]
-            )?
-            $field: $type,
-        )*}
-
-        impl Stores<host::$name> for $name {
-            fn store(value: &host::$name) -> Self {
-                Self { $($field: Stores::store(&value.$field),)* }
-            }
-
-            fn load(self) -> Result<host::$name, LoadError> {
-                Ok(host::$name { $($field: self.$field.load()?,)* $($unstored: Default::default(),)* })
-            }
-        }
-    )*};
-}
-pub(super) use records;

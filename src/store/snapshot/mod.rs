@@ -1,35 +1,46 @@
-//! A host saved to a file: one JSON document with a format version.
+//! A snapshot: a `Host` saved as one JSON document with a format version.
+//!
+//! This file reads and writes snapshots. `v1` lists the format's keys with the macro in `records`,
+//! `words` lists its words, and `convert` turns the types of `host` into their stored forms and
+//! back. A file can hold anything, so `repair` restores what the analyses rely on after a load.
 
-pub mod convert;
+mod convert;
+mod records;
+mod repair;
+mod v1;
+mod words;
 
-pub mod v1;
-pub mod words;
-
+use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
-use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::host::Host;
+use crate::text::{self, escape, explain};
+use convert::StoredForm;
 
-use crate::host::{Fact, FileKey, Host, Pid};
-use crate::text::{escape, explain};
-use convert::Stores;
+/// The version that is written, and the newest that can be read.
+const NEWEST_VERSION: u32 = v1::VERSION;
+/// The number of bytes at the start of a file in which the format and the version must appear.
+const HEADER_SIZE: u64 = 256;
+/// The length to which a message of the JSON parser is cut, since it can quote the file.
+const PARSE_ERROR_LIMIT: usize = 200;
 
-const FORMAT: &str = "unitscope-snapshot";
-const NEWEST_VERSION: u32 = 1;
+/// The size in bytes of the largest snapshot that is read.
 pub const SIZE_LIMIT: u64 = 2 << 30;
+/// The snapshot that `--demo` shows.
 pub const DEMO: &[u8] = include_bytes!("../../../assets/demo.snapshot");
 
+/// Why a snapshot cannot be read or written. Each message is a clause about the file.
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
     #[error("{}", explain(.0))]
     Io(#[from] io::Error),
     #[error("it is not a unitscope snapshot")]
-    Foreign,
+    NotSnapshot,
     #[error(
         "it has format version {0}, and this unitscope reads up to {NEWEST_VERSION}; use a newer unitscope"
     )]
-    Newer(u32),
+    NewerVersion(u32),
     #[error("it is larger than the limit of 2 GiB")]
     Oversized,
     #[error("it is cut short")]
@@ -39,134 +50,70 @@ pub enum SnapshotError {
     #[error(
         "it is not a regular file, and a snapshot never replaces a link, a device or a directory"
     )]
-    NotReplaceable,
+    NotRegularFile,
     #[error("it exists and is not a snapshot, so it was left as it is; choose another name")]
-    Occupied,
+    WouldOverwrite,
 }
 
+/// Loads the snapshot at this path.
 pub fn read_file(path: &Path) -> Result<Host, SnapshotError> {
-    let file = std::fs::File::open(path)?;
+    let file = File::open(path)?;
     if file.metadata()?.len() > SIZE_LIMIT {
         return Err(SnapshotError::Oversized);
     }
     read(file)
 }
 
-/// Reads the first bytes of a snapshot, and fails unless they name this format and a version that can be read.
-fn read_head(input: impl Read) -> Result<Vec<u8>, SnapshotError> {
-    let mut head = Vec::new();
-    input.take(256).read_to_end(&mut head)?;
-    let compact: String = String::from_utf8_lossy(&head).split_whitespace().collect();
-    let opening = format!("{{\"format\":\"{FORMAT}\",\"version\":");
-    let Some(rest) = compact.strip_prefix(&opening) else {
-        return Err(if !compact.is_empty() && opening.starts_with(&compact) {
-            SnapshotError::Truncated
-        } else {
-            SnapshotError::Foreign
-        });
-    };
-    let version = rest.split(',').next().and_then(|text| text.parse().ok());
-    match version {
-        Some(version) if version > NEWEST_VERSION => Err(SnapshotError::Newer(version)),
-        _ => Ok(head),
-    }
-}
-
+/// Loads a snapshot from a stream, of which at most [`SIZE_LIMIT`] bytes are read.
 pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
-    let head = read_head(&mut input)?;
-    let mut limited = head.as_slice().chain(input).take(SIZE_LIMIT);
-    let snapshot: v1::Snapshot =
-        serde_json::from_reader(BufReader::new(&mut limited)).map_err(|error| match () {
-            () if limited.limit() == 0 => SnapshotError::Oversized,
-            () if error.is_eof() => SnapshotError::Truncated,
-            () => SnapshotError::Damaged(crate::text::words::cut(
-                &escape(error.to_string().as_bytes()),
-                200,
-            )),
-        })?;
+    let header = read_header(&mut input)?;
+    let mut limited_input = header.as_slice().chain(input).take(SIZE_LIMIT);
+    let snapshot: v1::Snapshot = match serde_json::from_reader(BufReader::new(&mut limited_input)) {
+        Ok(snapshot) => snapshot,
+        Err(_) if limited_input.limit() == 0 => return Err(SnapshotError::Oversized),
+        Err(error) if error.is_eof() => return Err(SnapshotError::Truncated),
+        Err(error) => {
+            let message =
+                text::words::cut(&escape(error.to_string().as_bytes()), PARSE_ERROR_LIMIT);
+            return Err(SnapshotError::Damaged(message));
+        }
+    };
+
     let mut host: Host =
         snapshot.load().map_err(|error| SnapshotError::Damaged(error.to_string()))?;
-    restore_invariants(&mut host);
-    derive_broken_outputs(&mut host);
+    repair::repair(&mut host);
     Ok(host)
 }
 
-/// What the kernel and the collector guarantee on a live host, a file may not.
-fn restore_invariants(host: &mut Host) {
-    let mut pids: Vec<Pid> = host.processes.keys().copied().collect();
-    pids.sort_unstable();
-    let mut reached_from: FxHashMap<Pid, Pid> = FxHashMap::default();
-    for first in pids {
-        let mut pid = first;
-        while !reached_from.contains_key(&pid) {
-            reached_from.insert(pid, first);
-            let Some(parent) = host.stat(pid).map(|stat| stat.ppid) else {
-                break;
-            };
-            if reached_from.get(&parent) == Some(&first)
-                && let Some(process) = host.processes.get_mut(&pid)
-            {
-                Arc::make_mut(process).stat =
-                    Fact::failed("the snapshot makes it its own ancestor");
-            }
-            pid = parent;
-        }
-    }
-    for unit in host.units.values_mut() {
-        if let Some(dependencies) = Arc::make_mut(unit).dependencies.get_mut() {
-            dependencies.edges.sort_unstable();
-        }
-    }
-    for boot in host.boots.values_mut().filter_map(Fact::get_mut) {
-        boot.unit_files.sort_unstable();
-        boot.masked.sort_unstable();
-    }
-    host.index_members();
-}
+/// Returns the first bytes of a snapshot. Fails unless those bytes name this format, or if they
+/// name a version that is too new.
+fn read_header(input: impl Read) -> Result<Vec<u8>, SnapshotError> {
+    let mut header = Vec::new();
+    input.take(HEADER_SIZE).read_to_end(&mut header)?;
 
-/// A snapshot without `Process::broken_outputs` still proves that an output is not broken, if it shows a reader.
-fn derive_broken_outputs(host: &mut Host) {
-    let descriptors = host.processes.values().filter_map(|process| process.descriptors.get());
-    let ends = descriptors.flat_map(|open| &open.pipes);
-    let with_a_reader: FxHashSet<FileKey> =
-        ends.filter(|end| end.reads).map(|end| end.key).collect();
-    for process in host.processes.values_mut() {
-        let Some(open) = process.descriptors.get() else {
-            continue;
-        };
-        if !process.broken_outputs.is_read()
-            && open.output_pipes().all(|end| with_a_reader.contains(&end.key))
-        {
-            Arc::make_mut(process).broken_outputs = Fact::known(Vec::new());
+    let without_spaces: String = String::from_utf8_lossy(&header).split_whitespace().collect();
+    let opening = format!("{{\"format\":\"{}\",\"version\":", v1::FORMAT);
+    let Some(rest) = without_spaces.strip_prefix(&opening) else {
+        if !without_spaces.is_empty() && opening.starts_with(&without_spaces) {
+            return Err(SnapshotError::Truncated);
         }
+        return Err(SnapshotError::NotSnapshot);
+    };
+    match rest.split(',').next().and_then(|digits| digits.parse().ok()) {
+        Some(version) if version > NEWEST_VERSION => Err(SnapshotError::NewerVersion(version)),
+        _ => Ok(header),
     }
 }
 
+/// Writes a snapshot of the host to a stream.
 pub fn write(host: &Host, output: impl Write) -> io::Result<()> {
     let mut output = BufWriter::new(output);
-    crate::text::json::write(&mut output, &v1::Snapshot::store(host))?;
+    text::json::write(&mut output, &v1::Snapshot::store(host))?;
     output.flush()
 }
 
-/// A snapshot may take the place of an empty file or of another snapshot, and of nothing else.
-fn check_replaceable(path: &Path) -> Result<(), SnapshotError> {
-    let Ok(existing) = std::fs::symlink_metadata(path) else {
-        return Ok(());
-    };
-    if !existing.is_file() {
-        return Err(SnapshotError::NotReplaceable);
-    }
-    if existing.len() == 0 {
-        return Ok(());
-    }
-    match read_head(std::fs::File::open(path)?) {
-        Ok(_) | Err(SnapshotError::Newer(_)) => Ok(()),
-        Err(SnapshotError::Io(error)) => Err(error.into()),
-        Err(_) => Err(SnapshotError::Occupied),
-    }
-}
-
-/// Through an exclusively created file with mode 600, so that no reader ever sees half a snapshot.
+/// Saves a snapshot of the host at this path. The data goes to an exclusively created file with
+/// mode 600, which is then renamed, so that no reader ever sees half a snapshot.
 pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
     check_replaceable(path)?;
     let directory =
@@ -176,4 +123,22 @@ pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
     file.as_file().sync_all()?;
     file.persist(path).map_err(io::Error::from)?;
     Ok(())
+}
+
+/// Fails if the path holds anything but an empty file or another snapshot.
+fn check_replaceable(path: &Path) -> Result<(), SnapshotError> {
+    let Ok(existing) = fs::symlink_metadata(path) else {
+        return Ok(());
+    };
+    if !existing.is_file() {
+        return Err(SnapshotError::NotRegularFile);
+    }
+    if existing.len() == 0 {
+        return Ok(());
+    }
+    match read_header(File::open(path)?) {
+        Ok(_) | Err(SnapshotError::NewerVersion(_)) => Ok(()),
+        Err(SnapshotError::Io(error)) => Err(error.into()),
+        Err(_) => Err(SnapshotError::WouldOverwrite),
+    }
 }

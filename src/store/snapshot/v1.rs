@@ -1,14 +1,44 @@
-//! The keys of format version 1, each beside the field that it stands for.
+//! The keys of snapshot format version 1, each beside the field of `host` that it stores.
 //!
-//! Released files must keep opening: add facts or optional fields, and change no key.
+//! Released files must keep opening, so add facts or optional keys, and change no key.
+//!
+//! # How to read the table
+//!
+//! Each block in `records!` declares one kind of JSON object, which stores the struct of the same
+//! name in `host`. That struct documents the fields. [`Snapshot`], at the end, is the whole file.
+//!
+//! - `"key" field: Type,` stores `field` under `"key"`, in the form of `Type`. A file must have the
+//!   key, unless `Type` is an `Option`.
+//! - `"key" field: Type = absent,` stores a fact. The key is left out if the fact was not read, and
+//!   a missing key loads as not read.
+//! - `"key" field: Type | empty,` is always written, but older files lack the key. A missing key
+//!   loads as `false`, 0 or an empty list.
+//! - `..field` is not stored, and loads as its default.
+//!
+//! `Type` is the stored form, which can differ from the field's own type:
+//!
+//! | Stored form     | Stores                                                                     |
+//! |-----------------|----------------------------------------------------------------------------|
+//! | `Bytes`         | A `Text`, as a string, or as an array of bytes if it is not UTF-8          |
+//! | `String`        | A unit's name, or an enum as one of the words in `words.rs`                |
+//! | A number        | That number, a signal, a set of signals, or a duration in microseconds     |
+//! | `Vec<(K, V)>`   | A map, or a list of pairs                                                  |
+//! | `StoredFact<T>` | A `Fact`, as `{"known": T}` or `{"failed": "reason"}`                      |
 
 use std::sync::Arc;
 
-use super::convert::{LoadError, Read, Stores, records};
+use super::convert::{LoadError, StoredFact, StoredForm};
+use super::records::records;
 use crate::host;
 use crate::text::json::Bytes;
 
+/// The value of the key `format`, which marks a file as a snapshot. Every version has this value.
+pub const FORMAT: &str = "unitscope-snapshot";
+/// The value of the key `version` in a file of the format that this module declares.
+pub const VERSION: u32 = 1;
+
 records! {
+    // The machine and its service managers
     Machine {
         "name" name: Bytes,
         "kernel" kernel: Bytes,
@@ -34,6 +64,8 @@ records! {
         "unit_path" unit_path: Vec<Bytes>,
         "stale_since" stale_since: Option<u64>,
     }
+
+    // Files that units refer to
     FileInfo {
         "is_directory" is_directory: bool,
         "is_executable" is_executable: bool,
@@ -54,6 +86,8 @@ records! {
         "is_on_read_only_mount" is_on_read_only_mount: bool,
         "is_on_noexec_mount" is_on_noexec_mount: bool,
     }
+
+    // Logins and logind's settings
     Logins {
         "sessions" sessions: Vec<LoginSession>,
         "lingering" lingering: Vec<Bytes>,
@@ -72,6 +106,8 @@ records! {
         "user_stop_delay" user_stop_delay: Option<u64>,
         "remove_ipc" remove_ipc: bool | empty,
     }
+
+    // What the next boot starts
     Boot {
         "target" target: Option<String>,
         "unit_files" unit_files: Vec<String>,
@@ -85,6 +121,8 @@ records! {
         "to" to: String,
         "is_lasting" is_lasting: bool,
     }
+
+    // Undo records
     Rescue {
         "scope" scope: String,
         "scope_started_at" scope_started_at: Option<u64>,
@@ -96,25 +134,27 @@ records! {
         "unit_started_at" unit_started_at: u64,
         "cgroups" cgroups: Bytes,
     }
+
+    // Units: their state, settings and history
     Unit {
         "id" id: String,
         "subgroups" subgroups: Vec<(u32, Bytes)>,
-        "state" state: Read<State> = absent,
-        "run" run: Read<Run> = absent,
-        "settings" stop_settings: Read<StopSettings> = absent,
-        "links" dependencies: Read<Dependencies> = absent,
-        "start" start: Read<Start> = absent,
-        "setup" setup: Read<Setup> = absent,
-        "teardown" teardown: Read<Teardown> = absent,
-        "reload" reload: Read<Reload> = absent,
-        "history" history: Read<History> = absent,
-        "limits" limits: Read<Limits> = absent,
-        "trigger" trigger: Read<Trigger> = absent,
-        "files" files: Read<UnitFiles> = absent,
-        "enabled" enabled: Read<bool> = absent,
-        "job" job: Read<Option<QueuedJob>> = absent,
-        "recent_starts" recent_starts: Read<u32> = absent,
-        "runs_a_rescuer" runs_a_rescuer: Read<bool> = absent,
+        "state" state: StoredFact<State> = absent,
+        "run" run: StoredFact<Run> = absent,
+        "settings" stop_settings: StoredFact<StopSettings> = absent,
+        "links" dependencies: StoredFact<Dependencies> = absent,
+        "start" start: StoredFact<Start> = absent,
+        "setup" setup: StoredFact<Setup> = absent,
+        "teardown" teardown: StoredFact<Teardown> = absent,
+        "reload" reload: StoredFact<Reload> = absent,
+        "history" history: StoredFact<History> = absent,
+        "limits" limits: StoredFact<Limits> = absent,
+        "trigger" trigger: StoredFact<Trigger> = absent,
+        "files" files: StoredFact<UnitFiles> = absent,
+        "enabled" enabled: StoredFact<bool> = absent,
+        "job" job: StoredFact<Option<QueuedJob>> = absent,
+        "recent_starts" recent_starts: StoredFact<u32> = absent,
+        "runs_a_rescuer" runs_a_rescuer: StoredFact<bool> = absent,
         ..members
         ..usage
         ..file_texts
@@ -178,12 +218,12 @@ records! {
         "triggering" triggering: bool,
         "negated" negated: bool,
         "parameter" parameter: Bytes,
-        "test" test: Read<bool> = absent,
+        "test" test: StoredFact<bool> = absent,
     }
     Account {
         "key" key: Bytes,
         "name" name: Bytes,
-        "exists" exists: Read<bool> = absent,
+        "exists" exists: StoredFact<bool> = absent,
     }
     Start {
         "conditions" conditions: Vec<Condition>,
@@ -236,7 +276,7 @@ records! {
         "elevated" elevated: Vec<Exec>,
         "unconfined" unconfined: Vec<Exec>,
         "exec_search_path" exec_search_path: Vec<Bytes>,
-        "environment_path" environment_path: Read<Vec<Bytes>> = absent,
+        "environment_path" environment_path: StoredFact<Vec<Bytes>> = absent,
         "user" user: Option<Credentials>,
         "working_home" working_home: Option<Bytes>,
         "uses_pam" uses_pam: bool,
@@ -288,6 +328,8 @@ records! {
         "kind" kind: String,
         "is_running" is_running: bool,
     }
+
+    // The journal
     JournalExcerpt {
         "entries" entries: Vec<JournalEntry>,
         "is_full" is_full: bool,
@@ -307,6 +349,8 @@ records! {
         "message" message: Option<Bytes>,
         "fields" fields: Vec<(Bytes, Bytes)>,
     }
+
+    // Units: their limits, triggers and unit files
     Limits {
         "resources" resources: Vec<Bytes>,
         "filters" filters: Vec<Bytes>,
@@ -346,6 +390,8 @@ records! {
         "section" section: Bytes,
         "right_section" right_section: Bytes,
     }
+
+    // Processes
     ProcessId {
         "pid" pid: u32,
         "start_time" start_time: u64,
@@ -355,16 +401,16 @@ records! {
         "unit" unit: String,
         "cpu_time" cpu_time: Option<u64>,
         "cpu_percent" cpu_percent: Option<f32>,
-        "stat" stat: Read<Stat> = absent,
-        "command" command: Read<CommandLine> = absent,
-        "invocation" invocation: Read<Option<Bytes>> = absent,
-        "locks" locks: Read<Vec<((u64, u64), Bytes)>> = absent,
-        "context" signal_state: Read<SignalState> = absent,
-        "descriptors" descriptors: Read<Descriptors> = absent,
-        "broken_outputs" broken_outputs: Read<Vec<PipeEnd>> = absent,
-        "executable" executable: Read<Executable> = absent,
-        "stale_libraries" stale_libraries: Read<Vec<Bytes>> = absent,
-        "launch" launch: Read<Launch> = absent,
+        "stat" stat: StoredFact<Stat> = absent,
+        "command" command: StoredFact<CommandLine> = absent,
+        "invocation" invocation: StoredFact<Option<Bytes>> = absent,
+        "locks" locks: StoredFact<Vec<((u64, u64), Bytes)>> = absent,
+        "context" signal_state: StoredFact<SignalState> = absent,
+        "descriptors" descriptors: StoredFact<Descriptors> = absent,
+        "broken_outputs" broken_outputs: StoredFact<Vec<PipeEnd>> = absent,
+        "executable" executable: StoredFact<Executable> = absent,
+        "stale_libraries" stale_libraries: StoredFact<Vec<Bytes>> = absent,
+        "launch" launch: StoredFact<Launch> = absent,
     }
     Masks {
         "blocked" blocked: u64,
@@ -414,7 +460,7 @@ records! {
         "stdout" stdout: Option<Bytes>,
         "stderr" stderr: Option<Bytes>,
         "pipes" pipes: Vec<PipeEnd>,
-        "socket_peers" socket_peers: Read<()> = absent,
+        "socket_peers" socket_peers: StoredFact<()> = absent,
         "listeners" listeners: Vec<Listener>,
         "exclusive_locks" exclusive_locks: Vec<((u64, u64), Bytes)>,
         "lockable" lockable: Vec<u64> | empty,
@@ -475,7 +521,11 @@ records! {
     }
 }
 
-/// `format` and `version` come first, so that a foreign or newer file is refused without reading it.
+/// The whole file, which stores a `Host`. A manager is stored as its user's UID, or as `null` for
+/// the system's manager.
+///
+/// `format` and `version` must stay the first keys, so that a foreign or newer file can be refused
+/// after its first few bytes.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Snapshot {
     #[serde(rename = "format")]
@@ -487,78 +537,80 @@ pub struct Snapshot {
     #[serde(rename = "clock")]
     clock: Clock,
     #[serde(rename = "managers")]
-    managers: Vec<(Option<u32>, Read<ManagerInfo>)>,
+    managers: Vec<(Option<u32>, StoredFact<ManagerInfo>)>,
     #[serde(rename = "units")]
     units: Vec<Unit>,
     #[serde(rename = "processes")]
     processes: Vec<Process>,
     #[serde(rename = "aliases")]
-    aliases: Vec<(String, Read<Option<String>>)>,
+    aliases: Vec<(String, StoredFact<Option<String>>)>,
     #[serde(rename = "catalogs")]
-    catalogs: Vec<(Option<u32>, Read<Vec<String>>)>,
+    catalogs: Vec<(Option<u32>, StoredFact<Vec<String>>)>,
     #[serde(rename = "boots", default)]
-    boots: Vec<(Option<u32>, Read<Boot>)>,
+    boots: Vec<(Option<u32>, StoredFact<Boot>)>,
     #[serde(rename = "files")]
-    files: Vec<(Bytes, Read<Option<FileInfo>>)>,
+    files: Vec<(Bytes, StoredFact<Option<FileInfo>>)>,
     #[serde(rename = "rescues")]
     rescues: Vec<Rescue>,
-    /// Each undo record that could not be read, by its scope; without one, all of them.
+    /// The scope and the error of each undo record that could not be read. An error without a scope
+    /// means that the whole directory of records could not be read.
     #[serde(rename = "failed_rescues", default, skip_serializing_if = "Vec::is_empty")]
     failed_rescues: Vec<(Option<String>, String)>,
     #[serde(rename = "policy_forbids_starts")]
-    policy_forbids_starts: Read<bool>,
-    #[serde(rename = "logins", default = "Read::default")]
-    logins: Read<Logins>,
-    #[serde(rename = "logout_policy", default = "Read::default")]
-    logout_policy: Read<LogoutPolicy>,
-    #[serde(rename = "ipc_owners", default = "Read::default")]
-    ipc_owners: Read<Vec<(u32, Bytes)>>,
-    #[serde(rename = "default_limits", default = "Read::default")]
-    default_limits: Read<Vec<(Bytes, Bytes)>>,
-    #[serde(rename = "journal", default = "Read::default")]
-    journal: Read<JournalExcerpt>,
+    policy_forbids_starts: StoredFact<bool>,
+    #[serde(rename = "logins", default = "StoredFact::default")]
+    logins: StoredFact<Logins>,
+    #[serde(rename = "logout_policy", default = "StoredFact::default")]
+    logout_policy: StoredFact<LogoutPolicy>,
+    #[serde(rename = "ipc_owners", default = "StoredFact::default")]
+    ipc_owners: StoredFact<Vec<(u32, Bytes)>>,
+    #[serde(rename = "default_limits", default = "StoredFact::default")]
+    default_limits: StoredFact<Vec<(Bytes, Bytes)>>,
+    /// The one excerpt of the journal that stands in for every topic.
+    #[serde(rename = "journal", default = "StoredFact::default")]
+    journal: StoredFact<JournalExcerpt>,
     #[serde(rename = "gaps")]
     gaps: Vec<Bytes>,
     #[serde(rename = "has_cpu_rates")]
     has_cpu_rates: bool,
 }
 
-impl Stores<host::Host> for Snapshot {
+impl StoredForm<host::Host> for Snapshot {
     fn store(host: &host::Host) -> Self {
         let mut processes: Vec<&host::Process> = host.processes.values().map(Arc::as_ref).collect();
         processes.sort_by_key(|process| process.pid);
         Self {
-            format: super::FORMAT.into(),
-            version: 1,
-            machine: Stores::store(&host.machine),
-            clock: Stores::store(&host.clock),
-            managers: Stores::store(&host.managers),
-            units: host.sorted_units().into_iter().map(Stores::store).collect(),
-            processes: processes.into_iter().map(Stores::store).collect(),
-            aliases: Stores::store(&host.aliases),
-            catalogs: Stores::store(&host.catalogs),
-            boots: Stores::store(&host.boots),
-            ipc_owners: Stores::store(&host.ipc_owners),
-            default_limits: Stores::store(&host.default_limits),
-            files: Stores::store(&host.files),
-            rescues: host.known_rescues().map(Stores::store).collect(),
-            failed_rescues: Stores::store(&failed_rescues(host)),
-            policy_forbids_starts: Stores::store(&host.policy_forbids_starts),
-            logins: Stores::store(&host.logins),
-            logout_policy: Stores::store(&host.logout_policy),
+            format: FORMAT.into(),
+            version: VERSION,
+            machine: StoredForm::store(&host.machine),
+            clock: StoredForm::store(&host.clock),
+            managers: StoredForm::store(&host.managers),
+            units: host.sorted_units().into_iter().map(StoredForm::store).collect(),
+            processes: processes.into_iter().map(StoredForm::store).collect(),
+            aliases: StoredForm::store(&host.aliases),
+            catalogs: StoredForm::store(&host.catalogs),
+            boots: StoredForm::store(&host.boots),
+            ipc_owners: StoredForm::store(&host.ipc_owners),
+            default_limits: StoredForm::store(&host.default_limits),
+            files: StoredForm::store(&host.files),
+            rescues: host.known_rescues().map(StoredForm::store).collect(),
+            failed_rescues: StoredForm::store(&failed_rescues(host)),
+            policy_forbids_starts: StoredForm::store(&host.policy_forbids_starts),
+            logins: StoredForm::store(&host.logins),
+            logout_policy: StoredForm::store(&host.logout_policy),
             journal: host
                 .journal
                 .get(&host::JournalTopic::Recent)
-                .map(Stores::store)
+                .map(StoredForm::store)
                 .unwrap_or_default(),
-            gaps: Stores::store(&host.gaps),
+            gaps: StoredForm::store(&host.gaps),
             has_cpu_rates: host.has_cpu_rates,
         }
     }
 
     fn load(self) -> Result<host::Host, LoadError> {
-        let (units, processes): (Vec<host::Unit>, Vec<host::Process>) =
-            (self.units.load()?, self.processes.load()?);
+        let units: Vec<host::Unit> = self.units.load()?;
+        let processes: Vec<host::Process> = self.processes.load()?;
         Ok(host::Host {
             machine: self.machine.load()?,
             clock: self.clock.load()?,
@@ -586,23 +638,28 @@ impl Stores<host::Host> for Snapshot {
     }
 }
 
+/// The loaded form of [`Snapshot::failed_rescues`].
 type FailedRescues = Vec<(Option<host::UnitId>, host::ReadError)>;
 
 fn failed_rescues(host: &host::Host) -> FailedRescues {
-    let each = host.rescues.get().into_iter().flatten();
-    let each =
-        each.filter_map(|(scope, record)| Some((Some(scope.clone()), record.failure()?.clone())));
-    each.chain(host.rescues.failure().map(|why| (None, why.clone()))).collect()
+    if let Some(error) = host.rescues.failure() {
+        return vec![(None, error.clone())];
+    }
+    let records = host.rescues.get().into_iter().flatten();
+    records
+        .filter_map(|(scope, record)| Some((Some(scope.clone()), record.failure()?.clone())))
+        .collect()
 }
 
+/// Joins the readable and the unreadable undo records into the one fact that a `Host` has.
 fn join_rescues(known: Vec<host::Rescue>, failed: FailedRescues) -> host::Fact<host::Rescues> {
     let mut rescues: host::Rescues =
         known.into_iter().map(|rescue| (rescue.scope.clone(), host::Fact::known(rescue))).collect();
-    for (scope, why) in failed {
+    for (scope, error) in failed {
         let Some(scope) = scope else {
-            return host::Fact::failed(why);
+            return host::Fact::failed(error);
         };
-        rescues.insert(scope, host::Fact::failed(why));
+        rescues.insert(scope, host::Fact::failed(error));
     }
     host::Fact::known(rescues)
 }

@@ -1,12 +1,19 @@
-//! The words of format version 1, each beside the variant that it stands for. Add words, and change none.
+//! The words of snapshot format version 1, each beside the variant of a `host` enum that it means.
+//!
+//! Released files must keep opening, so add words and change none. A word that this unitscope does
+//! not know fails only the fact that holds it, and the rest of the snapshot still loads.
 
-use super::convert::{LoadError, Stores};
+use super::convert::{LoadError, StoredForm};
 use crate::host::{self, ReadError};
 
-/// The variant after `..` holds any word that is not listed.
+/// Stores each listed enum of `host` as a `String`.
+///
+/// `Name { "word" Variant, }` stores `host::Name::Variant` as `"word"`. A final `..Other` names the
+/// variant that holds any unlisted word as it is. Without such a variant, loading an unlisted word
+/// gives [`LoadError::UnknownWord`]. Every variant must be listed, or the code does not compile.
 macro_rules! words {
     ($($type:ident { $($word:literal $variant:ident,)* $(..$other:ident)? })*) => {
-        $(impl Stores<host::$type> for String {
+        $(impl StoredForm<host::$type> for String {
             fn store(value: &host::$type) -> Self {
                 match value {
                     $(host::$type::$variant => $word.into(),)*
@@ -15,14 +22,16 @@ macro_rules! words {
             }
 
             fn load(self) -> Result<host::$type, LoadError> {
-                let found = match self.as_str() {
+                let variant = match self.as_str() {
                     $($word => Some(host::$type::$variant),)*
+                    // This arm gives `None`, unless the enum has a variant for unlisted words.
                     _ => None $(.or(Some(host::$type::$other(self.as_str().into()))))?,
                 };
-                found.ok_or_else(|| LoadError::NewWord(self.into()))
+                variant.ok_or_else(|| LoadError::UnknownWord(self.into()))
             }
         })*
 
+        /// Every word of every enum.
         #[cfg(test)]
         const WORDS: &[&str] = &[$($($word,)*)*];
     };
@@ -170,14 +179,16 @@ words! {
     }
 }
 
+// The reason why a fact could not be read is stored as a sentence. These sentences stand for the
+// variants of `ReadError`, so they are words of the format too.
 const BLOCKED: &str = "reading it blocks";
 const HIDDEN: &str = "/proc hides it (hidepid)";
 const DENIED: &str = "permission denied";
 const UNSUPPORTED: &str = "unitscope cannot evaluate it";
+/// The text before the file's name, between the file's and the service's, and after the service's.
 const NOT_LOCAL: [&str; 3] = ["it is not in /etc/", ", and ", " may know it"];
 
-/// A failure is stored as a sentence, and these sentences are words of the format too.
-impl Stores<ReadError> for String {
+impl StoredForm<ReadError> for String {
     fn store(error: &ReadError) -> Self {
         match error {
             ReadError::Blocked => BLOCKED.into(),
@@ -188,7 +199,7 @@ impl Stores<ReadError> for String {
                 let [before, between, after] = NOT_LOCAL;
                 format!("{before}{file}{between}{service}{after}")
             }
-            ReadError::Other(why) => why.to_string(),
+            ReadError::Other(reason) => reason.to_string(),
         }
     }
 
@@ -198,28 +209,33 @@ impl Stores<ReadError> for String {
             HIDDEN => ReadError::Hidden,
             DENIED => ReadError::Denied,
             UNSUPPORTED => ReadError::Unsupported,
-            other => not_local(other).unwrap_or_else(|| other.into()),
+            sentence => parse_not_local(sentence).unwrap_or_else(|| sentence.into()),
         })
     }
 }
 
-fn not_local(sentence: &str) -> Option<ReadError> {
+/// Reads a sentence such as "it is not in /etc/passwd, and sss may know it".
+fn parse_not_local(sentence: &str) -> Option<ReadError> {
     let [before, between, after] = NOT_LOCAL;
     let (file, service) =
         sentence.strip_prefix(before)?.strip_suffix(after)?.split_once(between)?;
     Some(ReadError::NotLocal { file: file.into(), service: service.into() })
 }
 
-/// Where the property does not apply, the word is empty.
+/// Stores an `Option` of each listed enum as a `String`, with the empty word for `None`. Such a
+/// value is `None` where systemd's property does not apply to the unit.
 macro_rules! empty_for_none {
     ($($type:ident),*) => {$(
-        impl Stores<Option<host::$type>> for String {
+        impl StoredForm<Option<host::$type>> for String {
             fn store(value: &Option<host::$type>) -> Self {
-                value.as_ref().map(Stores::store).unwrap_or_default()
+                value.as_ref().map(StoredForm::store).unwrap_or_default()
             }
 
             fn load(self) -> Result<Option<host::$type>, LoadError> {
-                (!self.is_empty()).then(|| Stores::<host::$type>::load(self)).transpose()
+                if self.is_empty() {
+                    return Ok(None);
+                }
+                StoredForm::<host::$type>::load(self).map(Some)
             }
         }
     )*};
@@ -230,7 +246,7 @@ empty_for_none!(ServiceType, ServiceResult, Preserve);
 mod tests {
     #[test]
     fn each_word_is_in_a_fixture() {
-        // A file has only one cgroup layout, so it takes several.
+        // A snapshot has only one cgroup layout, so no single fixture can hold every word.
         let fixtures = ["v1-every-field", "v1", "239", "reach", "incidents"]
             .map(|name| std::fs::read_to_string(format!("tests/fixtures/{name}.snapshot")).unwrap())
             .concat();

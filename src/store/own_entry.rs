@@ -1,0 +1,156 @@
+//! The fields of the entries that unitscope writes to the journal, and how to read them back.
+//!
+//! | Field                | Holds                                                             |
+//! |----------------------|-------------------------------------------------------------------|
+//! | `UNITSCOPE_ACTION`   | The kind of entry: an action's name, `ended` or `watch`           |
+//! | `UNITSCOPE_UNIT`     | The unit that the entry is about                                  |
+//! | `UNITSCOPE_USER`     | Who ran the action, as `root` or as `root (SUDO_USER=alice)`      |
+//! | `UNITSCOPE_RECORD`   | A [`JournalRecord`] as JSON, without any command's arguments      |
+//! | `UNITSCOPE_COMMANDS` | The reference to the whole record in the store of command lines   |
+//!
+//! Any user can write an entry with these fields, and an operator may paste a command that an entry
+//! holds. So every reader here ignores an entry unless journald says that root wrote it.
+
+use super::journal_record::JournalRecord;
+use crate::host::{COMMANDS_UNREAD, JournalEntry, UnitId};
+
+/// The `SYSLOG_IDENTIFIER` of unitscope's entries.
+pub(super) const IDENTIFIER: &str = "unitscope";
+
+const ACTION_FIELD: &str = "UNITSCOPE_ACTION";
+const UNIT_FIELD: &str = "UNITSCOPE_UNIT";
+const USER_FIELD: &str = "UNITSCOPE_USER";
+const RECORD_FIELD: &str = "UNITSCOPE_RECORD";
+const COMMANDS_FIELD: &str = "UNITSCOPE_COMMANDS";
+
+const WATCH_ACTION: &str = "watch";
+
+/// The words that mark the message of a request for a job.
+///
+/// An action writes one entry when it asks for a job, and another when the job has finished or was
+/// refused. The entries have the same `UNITSCOPE_ACTION`, and no other field tells them apart, so
+/// these words are part of the stored format.
+const JOB_REQUEST_WORDS: &str = " asked for a ";
+
+/// The kinds of unitscope's entries that `why` reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnEntryKind {
+    /// An action is about to ask systemd for a restart.
+    RestartRequest,
+    /// An action is about to ask systemd for a stop.
+    StopRequest,
+    /// An action is about to ask systemd for a reload.
+    ReloadRequest,
+    /// An action saw a process end. The entry's record describes that process.
+    ProcessEnded,
+    /// `unitscope watch` saw a run of a unit end. The entry's record has the details.
+    RunEnded,
+}
+
+impl OwnEntryKind {
+    /// Returns whether an action wrote the entry just before it asked systemd for a job.
+    pub fn is_job_request(self) -> bool {
+        matches!(self, Self::RestartRequest | Self::StopRequest | Self::ReloadRequest)
+    }
+}
+
+/// Returns whether root wrote the entry under unitscope's identifier.
+pub fn is_trusted(entry: &JournalEntry) -> bool {
+    entry.uid == Some(0) && entry.field("SYSLOG_IDENTIFIER") == Some(IDENTIFIER)
+}
+
+fn trusted_field<'e>(entry: &'e JournalEntry, name: &str) -> Option<&'e str> {
+    if is_trusted(entry) { entry.field(name) } else { None }
+}
+
+/// Returns what the entry reports, or `None` if it is not unitscope's or is of another kind.
+pub fn kind(entry: &JournalEntry) -> Option<OwnEntryKind> {
+    let kind = match trusted_field(entry, ACTION_FIELD)? {
+        "restart" => OwnEntryKind::RestartRequest,
+        "stop" => OwnEntryKind::StopRequest,
+        "reload" => OwnEntryKind::ReloadRequest,
+        "ended" => OwnEntryKind::ProcessEnded,
+        WATCH_ACTION => OwnEntryKind::RunEnded,
+        _ => return None,
+    };
+    if kind.is_job_request() && !entry.text().contains(JOB_REQUEST_WORDS) {
+        return None;
+    }
+    Some(kind)
+}
+
+/// Returns whether the entry is unitscope's and is about this unit.
+pub fn is_about(entry: &JournalEntry, unit: &UnitId) -> bool {
+    trusted_field(entry, UNIT_FIELD).and_then(UnitId::from_display).as_ref() == Some(unit)
+}
+
+/// Returns the name of the user who ran the action. Under sudo, that is the user who called sudo.
+pub fn operator_name(entry: &JournalEntry) -> Option<&str> {
+    let user = trusted_field(entry, USER_FIELD)?;
+    match user.split_once("(SUDO_USER=") {
+        Some((_, sudo_user)) => Some(sudo_user.trim_end_matches(')')),
+        None => Some(user),
+    }
+}
+
+/// Returns the record that the entry carries, or `None` if it has none that can be read.
+///
+/// The collector has either replaced the journal's record with the whole one from the store of
+/// command lines, or noted why it could not. That reason becomes the caveat of each orphan and
+/// leftover in the record.
+pub fn record(entry: &JournalEntry) -> Option<JournalRecord> {
+    let mut record: JournalRecord =
+        serde_json::from_str(trusted_field(entry, RECORD_FIELD)?).ok()?;
+    if let Some(reason) = entry.field(COMMANDS_UNREAD) {
+        for process in record.ended.iter_mut().filter(|process| process.is_stray) {
+            process.caveat = Some(reason.into());
+        }
+    }
+    Some(record)
+}
+
+/// Returns the two fields that carry a record: the record without arguments, and the `reference`
+/// to the whole record in the store of command lines.
+pub fn record_fields(record: &JournalRecord, reference: String) -> [(&'static str, String); 2] {
+    [(RECORD_FIELD, record.without_arguments().to_json()), (COMMANDS_FIELD, reference)]
+}
+
+/// Returns all the fields of the entry with which `unitscope watch` reports the end of a run.
+pub fn run_ended_fields(
+    message: &str,
+    unit: &UnitId,
+    record: &JournalRecord,
+    reference: String,
+) -> [(&'static str, String); 5] {
+    let [record_field, commands_field] = record_fields(record, reference);
+    [
+        ("MESSAGE", message.into()),
+        (ACTION_FIELD, WATCH_ACTION.into()),
+        (UNIT_FIELD, unit.to_string()),
+        record_field,
+        commands_field,
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stop_entry(uid: u32, message: &str) -> JournalEntry {
+        let fields = [("SYSLOG_IDENTIFIER", "unitscope"), ("UNITSCOPE_ACTION", "stop")];
+        JournalEntry {
+            uid: Some(uid),
+            message: Some(message.into()),
+            fields: fields.map(|(name, value)| (name.into(), value.into())).into(),
+            ..JournalEntry::default()
+        }
+    }
+
+    #[test]
+    fn only_the_entry_that_root_wrote_before_a_job_is_a_request() {
+        let request = "root asked for a stop of a.service, forecast to end 1 process";
+        assert_eq!(kind(&stop_entry(0, request)), Some(OwnEntryKind::StopRequest));
+        assert_eq!(kind(&stop_entry(1000, request)), None);
+        assert_eq!(kind(&stop_entry(0, "root finished the stop of a.service")), None);
+    }
+}

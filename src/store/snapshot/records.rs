@@ -1,0 +1,71 @@
+//! The `records!` macro, with which `v1` declares the JSON objects of a snapshot.
+
+/// Declares, for each listed struct of `host`, a serde struct of the same name that stores it.
+///
+/// ```text
+/// records! {
+///     Unit {
+///         "id" id: String,
+///         "links" dependencies: StoredFact<Dependencies> = absent,
+///         "ports" ports: Vec<u16> | empty,
+///         ..members
+///     }
+/// }
+/// ```
+///
+/// expands to
+///
+/// ```text
+/// #[derive(Serialize, Deserialize)]
+/// pub struct Unit {
+///     #[serde(rename = "id")]
+///     id: String,
+///     #[serde(rename = "links", default, skip_serializing_if = "StoredFact::is_absent")]
+///     dependencies: StoredFact<Dependencies>,
+///     #[serde(rename = "ports", default)]
+///     ports: Vec<u16>,
+/// }
+///
+/// impl StoredForm<host::Unit> for Unit { /* converts each field; `members` loads as empty */ }
+/// ```
+///
+/// `load` names every field of the host's struct. A new field there therefore does not compile
+/// until it has a key, or is listed after `..` as not stored.
+macro_rules! records {
+    ($(
+        $name:ident {
+            $($key:literal $field:ident: $type:ty $(= $absent:ident)? $(| $empty:ident)?,)*
+            $(..$unstored:ident)*
+        }
+    )*) => {$(
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[allow(clippy::struct_field_names, reason = "the names are those of the host's types")]
+        pub struct $name {$(
+            #[serde(rename = $key)]
+            // An optional group must use its own variable, which is all that the `doc` lines do.
+            $(
+                #[doc = stringify!($absent)]
+                #[serde(default = "Default::default", skip_serializing_if = "StoredFact::is_absent")]
+            )?
+            $(
+                #[doc = stringify!($empty)]
+                #[serde(default = "Default::default")]
+            )?
+            $field: $type,
+        )*}
+
+        impl StoredForm<host::$name> for $name {
+            fn store(value: &host::$name) -> Self {
+                Self { $($field: StoredForm::store(&value.$field),)* }
+            }
+
+            fn load(self) -> Result<host::$name, LoadError> {
+                Ok(host::$name {
+                    $($field: self.$field.load()?,)*
+                    $($unstored: Default::default(),)*
+                })
+            }
+        }
+    )*};
+}
+pub(super) use records;
