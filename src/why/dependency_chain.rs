@@ -1,189 +1,264 @@
-//! The units that carried a job to this one. The journal does not say, so it follows from the dependencies as they are
-//! now, and from the jobs' numbers: systemd numbers a job before those that it brings in.
+//! Finds the chain of units through which a job or a failure reached a unit.
+//!
+//! The journal does not say why systemd queued a job. The chain is inferred from the dependencies
+//! as they are now, and from the jobs' numbers: systemd numbers a job before the jobs that it pulls
+//! in. Throughout, `period` holds the journal's entries from around the ending.
 
-use super::SECOND;
-use super::notice::{ManagerMessage, job_id};
+use std::cmp::Reverse;
+
+use super::manager_message::{ManagerMessage, job_id};
 use super::runs::{self, RunEnding};
-use crate::host::{Edge, JournalEntry, Manager, UnitId, message_id};
+use super::{MILLISECOND, SECOND};
+use crate::host::{Dependencies, Edge, JournalEntry, Manager, UnitId, message_id};
 use crate::query::Inquiry;
 
+/// The most links that a chain is followed for.
 const CHAIN_LIMIT: usize = 32;
+/// The dependencies through which the start of one unit stops another.
 const CONFLICTS: [Edge; 2] = [Edge::Conflicts, Edge::ConflictedBy];
+/// How far apart two jobs without numbers may be, and still count as overlapping.
+const OVERLAP_TOLERANCE: u64 = 20 * MILLISECOND;
 
+/// The unit that stands in a chain for the shutdown of the host.
+pub const SHUTDOWN_TARGET: &str = "shutdown.target";
+
+/// A unit that passed a job or a failure on to the previous unit in a chain.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DependencyLink {
     pub unit: UnitId,
-    /// As the unit before it in the chain has it.
+    /// The dependency that the previous unit has on `unit`.
     pub edge: Edge,
-    /// `None` if it was started, or its stop has not ended.
-    pub end: Option<RunEnding>,
+    /// How the run of `unit` ended. `None` if the unit was started instead, was not active, or has
+    /// not finished stopping.
+    pub ending: Option<RunEnding>,
 }
 
-/// Nearest first.
-pub fn chain(
+/// Returns the chain of units that led to an ending of `unit`, nearest first. The chain is empty if
+/// the ending began with the unit itself.
+pub fn trace(
     inquiry: &Inquiry,
     unit: &UnitId,
-    end: &RunEnding,
+    ending: &RunEnding,
     period: &[JournalEntry],
 ) -> Vec<DependencyLink> {
     let mut chain: Vec<DependencyLink> = Vec::new();
     while chain.len() < CHAIN_LIMIT {
-        let (from, end) = match chain.last() {
-            None => (unit, end),
-            Some(DependencyLink { unit, end: Some(end), .. }) => (unit, end),
+        let effect = match chain.last() {
+            None => UnitEnding { unit, ending, period },
+            Some(DependencyLink { unit, ending: Some(ending), .. }) => {
+                UnitEnding { unit, ending, period }
+            }
             Some(_) => break,
         };
-        let is_new = |found: &DependencyLink| {
-            found.unit != *unit && chain.iter().all(|known| known.unit != found.unit)
-        };
-        let Some(next) = carrier(inquiry, from, end, period).filter(is_new) else {
+        let Some(link) = effect.find_cause(inquiry) else {
             break;
         };
-        chain.push(next);
+        if link.unit == *unit || chain.iter().any(|earlier| earlier.unit == link.unit) {
+            break;
+        }
+        chain.push(link);
     }
     chain
 }
 
-fn carrier(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-    end: &RunEnding,
-    period: &[JournalEntry],
-) -> Option<DependencyLink> {
-    let lost_a_requirement =
-        end.failed_start.as_ref().is_some_and(|result| result.keyword() == "dependency");
-    if end.job.is_none() && !lost_a_requirement {
-        return None;
-    }
-    let dependencies = inquiry.dependencies(unit)?;
-    let with = |edge, other: &UnitId, end| DependencyLink { unit: other.clone(), edge, end };
-    let is_just_before =
-        |theirs: &RunEnding| theirs.at <= end.began_at && end.began_at - theirs.at < SECOND;
-    if lost_a_requirement {
-        return dependencies.any_of(&Edge::NEEDED_TO_START).find_map(|(edge, other)| {
-            let theirs = runs::ends(other, period)
-                .into_iter()
-                .rfind(|theirs| theirs.failed_start.is_some() && is_just_before(theirs));
-            let is_inactive = || {
-                period
-                    .iter()
-                    .any(|entry| entry.is_about(other) && entry.at.abs_diff(end.at) < SECOND)
-            };
-            (theirs.is_some() || edge == Edge::Requisite && is_inactive())
-                .then(|| with(edge, other, theirs))
-        });
-    }
-    if is_shutting_down(end, period) {
-        return Some(with(
-            Edge::Conflicts,
-            &UnitId::new(Manager::System, "shutdown.target")?,
-            None,
-        ));
-    }
-    let by_a_job = dependencies.any_of(&Edge::PASS_ON_JOBS).filter_map(|(edge, other)| {
-        let id = job_that_brought(unit, end, other, period, true)?;
-        let is_theirs = |theirs: &RunEnding| {
-            if id.is_some() { theirs.job_id == id } else { theirs.at + SECOND >= end.began_at }
-        };
-        let ends = runs::ends(other, period);
-        let crash =
-            || ends.iter().rfind(|theirs| theirs.was_restarted && theirs.at <= end.began_at);
-        Some((
-            id,
-            with(edge, other, ends.iter().find(|theirs| is_theirs(theirs)).or_else(crash).cloned()),
-        ))
-    });
-    let by_a_start = dependencies.any_of(&CONFLICTS).filter_map(|(_, other)| {
-        let id = job_that_brought(unit, end, other, period, false)?;
-        Some((id, with(Edge::Conflicts, other, None)))
-    });
-    // The nearest number is that of the nearest link.
-    let by_a_job = by_a_job.chain(by_a_start).min_by_key(|(id, _)| std::cmp::Reverse(*id));
-    by_a_job.map(|(_, carrier)| carrier).or_else(|| {
-        dependencies.any_of(&[Edge::BindsTo, Edge::StopPropagatedFrom]).find_map(|(edge, other)| {
-            let has_left = |theirs: &RunEnding| {
-                theirs.job.is_none()
-                    && theirs.began_at <= end.began_at
-                    && end.began_at < theirs.at + SECOND
-            };
-            let theirs = runs::ends(other, period).into_iter().rfind(has_left)?;
-            Some(with(edge, other, Some(theirs)))
-        })
-    })
+/// Which of another unit's jobs would explain a stop.
+#[derive(Clone, Copy, PartialEq)]
+enum CausingJob {
+    /// A stop or a restart, which a dependency passes on.
+    Stop,
+    /// A start, which stops the units that conflict with the started unit.
+    Start,
 }
 
-fn is_shutting_down(end: &RunEnding, period: &[JournalEntry]) -> bool {
-    let announces = |entry: &JournalEntry| {
-        entry.uid == Some(0) && entry.field("MESSAGE_ID") == Some(message_id::SHUTDOWN)
-    };
-    let is_near =
-        |entry: &JournalEntry| entry.at <= end.began_at + SECOND && entry.monotonic.is_none();
-    !end.is_in_this_boot
-        && period.iter().any(|entry| {
-            announces(entry) && is_near(entry) && entry.at > end.run_began_at.unwrap_or(0)
-        })
+/// One unit's ending, whose cause is sought among the unit's direct dependencies.
+struct UnitEnding<'a> {
+    unit: &'a UnitId,
+    ending: &'a RunEnding,
+    period: &'a [JournalEntry],
 }
 
-/// The number of a job of `other` that was there when `end` began, and had not reached `unit` before. Before systemd
-/// 240 there are no numbers, and only jobs that overlap count.
-#[expect(clippy::option_option, reason = "a job can lack its number")]
-fn job_that_brought(
-    unit: &UnitId,
-    end: &RunEnding,
-    other: &UnitId,
-    period: &[JournalEntry],
-    stops: bool,
-) -> Option<Option<u32>> {
-    let is_of_the_same_boot =
-        |entry: &&JournalEntry| entry.monotonic.is_some() == end.is_in_this_boot;
-    let mut restarts_itself = false;
-    for entry in period.iter().filter(is_of_the_same_boot).filter(|entry| entry.is_about(other)) {
-        let is_wanted = match ManagerMessage::of(entry) {
-            Some(ManagerMessage::RestartScheduled) => {
-                restarts_itself = true;
-                false
-            }
-            Some(ManagerMessage::Stopping | ManagerMessage::Stopped(_)) => stops,
-            // From 254 Restart= queues a start, which restarts the dependents all the same.
-            Some(ManagerMessage::Starting | ManagerMessage::Started) => {
-                std::mem::take(&mut restarts_itself) || !stops
-            }
-            _ => false,
-        };
-        let was_there = match job_id(entry).zip(end.job_id) {
-            Some((theirs, ours)) => {
-                let is_earlier_job = |own: &JournalEntry| {
-                    own.is_about(unit) && job_id(own).is_some_and(|id| theirs < id && id < ours)
-                };
-                theirs < ours
-                    && entry.at + SECOND >= end.began_at
-                    && !period.iter().filter(is_of_the_same_boot).any(is_earlier_job)
-            }
-            None => entry.at + SECOND / 50 >= end.began_at && entry.at <= end.at + SECOND / 50,
-        };
-        if is_wanted && was_there {
-            return Some(job_id(entry));
+impl UnitEnding<'_> {
+    /// Returns the dependency that brought the ending about, if there is one.
+    fn find_cause(&self, inquiry: &Inquiry) -> Option<DependencyLink> {
+        let start_result = self.ending.failed_start.as_ref();
+        let has_lost_requirement =
+            start_result.is_some_and(|result| result.keyword() == "dependency");
+        if self.ending.job.is_none() && !has_lost_requirement {
+            return None;
         }
+
+        let dependencies = inquiry.dependencies(self.unit)?;
+        if has_lost_requirement {
+            return self.failed_requirement(dependencies);
+        }
+        if self.is_part_of_shutdown() {
+            let unit = UnitId::new(Manager::System, SHUTDOWN_TARGET)?;
+            return Some(DependencyLink { unit, edge: Edge::Conflicts, ending: None });
+        }
+        self.dependency_with_job(dependencies).or_else(|| self.dependency_that_ended(dependencies))
     }
-    None
+
+    /// Returns the required unit whose failure made systemd drop this unit's start.
+    fn failed_requirement(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
+        let began_at = self.ending.began_at;
+        for (edge, required) in dependencies.any_of(&Edge::NEEDED_TO_START) {
+            let failure = runs::ends(required, self.period).into_iter().rfind(|ending| {
+                ending.failed_start.is_some()
+                    && ending.at <= began_at
+                    && began_at - ending.at < SECOND
+            });
+            // A Requisite unit is not started, so it has no failed start. systemd only logs that
+            // the unit is not active.
+            let is_inactive_requisite = edge == Edge::Requisite
+                && self.period.iter().any(|entry| {
+                    entry.is_about(required) && entry.at.abs_diff(self.ending.at) < SECOND
+                });
+            if failure.is_some() || is_inactive_requisite {
+                return Some(DependencyLink { unit: required.clone(), edge, ending: failure });
+            }
+        }
+        None
+    }
+
+    /// Returns whether the run ended in an earlier boot, after the host had begun to shut down.
+    fn is_part_of_shutdown(&self) -> bool {
+        !self.ending.is_in_this_boot
+            && self.period.iter().any(|entry| {
+                entry.uid == Some(0)
+                    && entry.field("MESSAGE_ID") == Some(message_id::SHUTDOWN)
+                    && entry.monotonic.is_none()
+                    && entry.at > self.ending.run_started_at.unwrap_or(0)
+                    && entry.at <= self.ending.began_at + SECOND
+            })
+    }
+
+    /// Returns the dependency whose own job pulled in this unit's job.
+    fn dependency_with_job(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
+        let mut links_by_job_id = Vec::new();
+        for (edge, dependency) in dependencies.any_of(&Edge::PASS_ON_JOBS) {
+            if let Some(entry) = self.causing_job_entry(dependency, CausingJob::Stop) {
+                let ending = self.ending_for_job(dependency, job_id(entry));
+                let link = DependencyLink { unit: dependency.clone(), edge, ending };
+                links_by_job_id.push((job_id(entry), link));
+            }
+        }
+        for (_, rival) in dependencies.any_of(&CONFLICTS) {
+            if let Some(entry) = self.causing_job_entry(rival, CausingJob::Start) {
+                let link =
+                    DependencyLink { unit: rival.clone(), edge: Edge::Conflicts, ending: None };
+                links_by_job_id.push((job_id(entry), link));
+            }
+        }
+        // All these jobs came before this unit's, and the highest number is the nearest link.
+        let (_, link) = links_by_job_id.into_iter().min_by_key(|(id, _)| Reverse(*id))?;
+        Some(link)
+    }
+
+    /// Returns the ending that a dependency's job brought about. If that job was queued by
+    /// `Restart=`, returns the ending that came before the job.
+    fn ending_for_job(&self, dependency: &UnitId, id: Option<u32>) -> Option<RunEnding> {
+        let began_at = self.ending.began_at;
+        let endings = runs::ends(dependency, self.period);
+        let by_job = endings.iter().find(|ending| match id {
+            Some(_) => ending.job_id == id,
+            None => ending.at + SECOND >= began_at,
+        });
+        let before_auto_restart =
+            endings.iter().rfind(|ending| ending.was_auto_restarted && ending.at <= began_at);
+        by_job.or(before_auto_restart).cloned()
+    }
+
+    /// Returns the dependency that ended without a job, and that this unit has to follow down.
+    fn dependency_that_ended(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
+        let began_at = self.ending.began_at;
+        let mut followed = dependencies.any_of(&[Edge::BindsTo, Edge::StopPropagatedFrom]);
+        followed.find_map(|(edge, dependency)| {
+            let ending = runs::ends(dependency, self.period).into_iter().rfind(|ending| {
+                ending.job.is_none() && ending.began_at <= began_at && began_at < ending.at + SECOND
+            })?;
+            Some(DependencyLink { unit: dependency.clone(), edge, ending: Some(ending) })
+        })
+    }
+
+    /// Returns the first entry about a job of `other_unit` that can have caused this ending.
+    fn causing_job_entry(&self, other_unit: &UnitId, wanted: CausingJob) -> Option<&JournalEntry> {
+        let mut is_auto_restarting = false;
+        for entry in self.entries_of_same_boot().filter(|entry| entry.is_about(other_unit)) {
+            let is_wanted = match ManagerMessage::of(entry) {
+                Some(ManagerMessage::RestartScheduled) => {
+                    is_auto_restarting = true;
+                    false
+                }
+                Some(ManagerMessage::Stopping | ManagerMessage::Stopped(_)) => {
+                    wanted == CausingJob::Stop
+                }
+                // From systemd 254 on, `Restart=` queues a start job, which restarts the dependent
+                // units all the same.
+                Some(ManagerMessage::Starting | ManagerMessage::Started) => {
+                    std::mem::take(&mut is_auto_restarting) || wanted == CausingJob::Start
+                }
+                _ => false,
+            };
+            if is_wanted && self.was_job_pending(entry) {
+                return Some(entry);
+            }
+        }
+        None
+    }
+
+    /// Returns whether the job that another unit's entry is about existed when this ending began,
+    /// and had not already pulled in an earlier job for this unit.
+    fn was_job_pending(&self, entry: &JournalEntry) -> bool {
+        let (Some(cause_id), Some(effect_id)) = (job_id(entry), self.ending.job_id) else {
+            // Before systemd 240 jobs have no numbers, and only jobs that overlap in time count.
+            return entry.at + OVERLAP_TOLERANCE >= self.ending.began_at
+                && entry.at <= self.ending.at + OVERLAP_TOLERANCE;
+        };
+        cause_id < effect_id
+            && entry.at + SECOND >= self.ending.began_at
+            && !self.entries_of_same_boot().any(|earlier| {
+                earlier.is_about(self.unit)
+                    && job_id(earlier).is_some_and(|id| cause_id < id && id < effect_id)
+            })
+    }
+
+    /// Returns the entries from the ending's side of the last boot, at which job numbers restarted.
+    fn entries_of_same_boot(&self) -> impl Iterator<Item = &JournalEntry> {
+        self.period.iter().filter(|entry| entry.monotonic.is_some() == self.ending.is_in_this_boot)
+    }
 }
 
-/// The units whose stop or restart would reach this one, and those whose start would stop it.
-pub fn possible<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> (Vec<&'h UnitId>, Vec<&'h UnitId>) {
-    let linked = |unit: &UnitId, edges: &'static [Edge]| -> Vec<&'h UnitId> {
-        let found = inquiry.dependencies(unit).into_iter();
-        found.flat_map(|found| found.any_of(edges)).map(|(_, other)| other).collect()
-    };
-    let (mut carriers, mut rivals, mut next) =
-        (linked(unit, &Edge::PASS_ON_JOBS), linked(unit, &CONFLICTS), 0);
-    while let Some(one) = carriers.get(next).copied() {
-        let further: Vec<_> = linked(one, &Edge::PASS_ON_JOBS)
-            .into_iter()
-            .filter(|other| !carriers.contains(other))
-            .collect();
-        carriers.extend(further);
-        rivals.extend(linked(one, &CONFLICTS));
+/// The units whose jobs would stop a given unit, directly or through other units.
+pub struct PossibleCauses<'h> {
+    /// A stop or a restart of one of these units is passed on to the given unit.
+    pub by_stop: Vec<&'h UnitId>,
+    /// A start of one of these units stops the given unit through a conflict.
+    pub by_start: Vec<&'h UnitId>,
+}
+
+/// Returns the units whose jobs would stop this unit, going by the dependencies alone.
+pub fn possible_causes<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> PossibleCauses<'h> {
+    let mut by_stop = dependencies_by(inquiry, unit, &Edge::PASS_ON_JOBS);
+    let mut by_start = dependencies_by(inquiry, unit, &CONFLICTS);
+    let mut next = 0;
+    while let Some(&dependency) = by_stop.get(next) {
+        let mut further = dependencies_by(inquiry, dependency, &Edge::PASS_ON_JOBS);
+        further.retain(|unit| !by_stop.contains(unit));
+        by_stop.extend(further);
+        by_start.extend(dependencies_by(inquiry, dependency, &CONFLICTS));
         next += 1;
     }
-    (carriers, rivals)
+    PossibleCauses { by_stop, by_start }
+}
+
+/// Returns the units on which `unit` has one of these dependencies.
+fn dependencies_by<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    edges: &'static [Edge],
+) -> Vec<&'h UnitId> {
+    let Some(dependencies) = inquiry.dependencies(unit) else {
+        return Vec::new();
+    };
+    dependencies.any_of(edges).map(|(_, dependency)| dependency).collect()
 }

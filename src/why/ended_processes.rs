@@ -1,108 +1,83 @@
-//! The processes that went with a run.
+//! Infers which processes ended with a run, where unitscope did not record them.
+//!
+//! The journal shows a process only if the process logged, or if systemd named it when killing it.
+//! So the result misses silent processes, and can include a process that had exited earlier.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::SECOND;
+use rustc_hash::FxHashSet;
+
 use super::runs::RunEnding;
-use crate::host::program::program_name;
 use crate::host::{Host, JournalEntry, Pid, UnitId};
-use crate::store::journal_record::{self, JournalRecord, ProcessRecord};
-use crate::text::unicode;
+use crate::store::journal_record::ProcessRecord;
 
-const LIMIT: usize = 50;
+/// The most processes that are inferred from their log lines.
+const PROCESS_LIMIT: usize = 50;
 
-/// What an action of unitscope's saw end, once its job was over. It writes an entry for each process.
-pub fn seen_by_an_action(
-    unit: &UnitId,
-    end: &RunEnding,
-    entries: &[JournalEntry],
-) -> Vec<ProcessRecord> {
-    let is_verdict = |entry: &&JournalEntry| {
-        journal_record::is_ours(entry)
-            && entry.field("UNITSCOPE_ACTION") == Some("ended")
-            && entry.at >= end.at
-    };
-    let asked = entries.iter().rfind(|entry| {
-        entry.at <= end.began_at + SECOND / 10
-            && journal_record::is_ours(entry)
-            && entry.text().contains(" asked for a ")
-    });
-    let own = entries.iter().filter(is_verdict).filter(|entry| {
-        asked.is_some_and(|asked| asked.pid == entry.pid) || entry.at < end.at + 2 * SECOND
-    });
-    let ended = own.filter_map(JournalRecord::of).flat_map(|record| record.ended);
-    ended.filter(|process| process.unit == Some(unit.to_string())).collect()
-}
-
-/// Whether the process that wrote this is still there.
-pub fn lives(host: &Host, entry: &JournalEntry) -> bool {
-    let Some((pid, written_at)) = entry.pid.zip(entry.monotonic) else {
-        return false;
-    };
-    let suspended = host.clock.boot.saturating_sub(host.clock.monotonic);
-    host.process(pid).is_some_and(|process| {
-        process.is_member()
-            && process
-                .stat
-                .get()
-                .is_none_or(|stat| host.started_at(stat) <= written_at.saturating_add(suspended))
-    })
-}
-
-pub fn writer(host: &Host, entry: &JournalEntry) -> Option<ProcessRecord> {
-    // journald has joined the arguments with spaces.
-    let words: Option<Vec<&[u8]>> =
-        entry.command.as_ref().map(|line| line.bytes().split(|byte| *byte == b' ').collect());
-    let name = entry.name.as_ref().map(crate::text::Text::bytes);
-    Some(ProcessRecord {
-        pid: entry.pid?,
-        name: name.map(|name| unicode(name).into()),
-        program: name
-            .map(|name| unicode(program_name(name, words.as_deref().unwrap_or_default())).into()),
-        command: words.map(|words| words.into_iter().map(|word| unicode(word).into()).collect()),
-        uid: entry.uid,
-        user: entry.uid.map(|uid| host.machine.user_name(uid)),
-        unit: entry.unit.as_ref().map(ToString::to_string),
-        ..ProcessRecord::default()
-    })
-}
-
-/// Those that systemd names, and those that wrote from the unit during that run and are gone. Latest first.
-pub fn inferred<'e>(
+/// Returns the processes that logged from the unit during the run and are gone, latest first, and
+/// then any others that systemd killed by name. `output` holds the lines of the unit's processes.
+pub fn infer<'e>(
     host: &Host,
     unit: &UnitId,
-    end: &RunEnding,
+    ending: &RunEnding,
     output: impl Iterator<Item = &'e JournalEntry>,
 ) -> Vec<ProcessRecord> {
-    let mut last_lines: BTreeMap<Pid, &JournalEntry> = BTreeMap::new();
-    for entry in output.filter(|entry| entry.unit.as_ref() == Some(unit) && entry.name.is_some()) {
-        if let Some(pid) = entry.pid {
-            let last = last_lines.entry(pid).or_insert(entry);
-            *last = std::cmp::max_by_key(*last, entry, |entry| entry.at);
-        }
-    }
-    // One that wrote afterwards has outlived it.
-    let mut gone: Vec<&JournalEntry> = last_lines
-        .into_values()
-        .filter(|entry| end.covers(entry))
-        .filter(|entry| !lives(host, entry))
+    let mut last_lines = last_line_of_each_process(unit, output);
+    // A process whose last line came after the run has outlived the run.
+    last_lines.retain(|line| ending.covers(line) && !is_writer_alive(host, line));
+    last_lines.sort_by_key(|line| Reverse(line.at));
+    // A shell script can run one short command a thousand times, so each command is listed once.
+    let mut seen_commands = FxHashSet::default();
+    last_lines.retain(|line| seen_commands.insert((&line.name, &line.command)));
+
+    let mut processes: Vec<ProcessRecord> = last_lines
+        .into_iter()
+        .take(PROCESS_LIMIT)
+        .filter_map(|line| ProcessRecord::from_log_line(host, line))
         .collect();
-    gone.sort_by_key(|entry| std::cmp::Reverse(entry.at));
-    // A shell script's run leaves a line from each of a thousand short commands.
-    let mut names = rustc_hash::FxHashSet::default();
-    gone.retain(|entry| names.insert((&entry.name, &entry.command)));
-    let mut found: Vec<ProcessRecord> =
-        gone.into_iter().take(LIMIT).filter_map(|entry| writer(host, entry)).collect();
-    for (pid, name) in &end.killed {
-        if found.iter().all(|known| known.pid != *pid) {
-            let name = Some(name.to_unicode());
-            found.push(ProcessRecord {
+    for (pid, name) in &ending.killed {
+        if processes.iter().all(|process| process.pid != *pid) {
+            processes.push(ProcessRecord {
                 pid: *pid,
-                program: name.clone(),
-                name,
+                name: Some(name.to_unicode()),
+                program: Some(name.to_unicode()),
                 ..ProcessRecord::default()
             });
         }
     }
-    found
+    processes
+}
+
+/// Returns the newest line of each of the unit's processes that journald could name, by PID.
+fn last_line_of_each_process<'e>(
+    unit: &UnitId,
+    output: impl Iterator<Item = &'e JournalEntry>,
+) -> Vec<&'e JournalEntry> {
+    let mut last_lines: BTreeMap<Pid, &JournalEntry> = BTreeMap::new();
+    for line in output.filter(|line| line.unit.as_ref() == Some(unit) && line.name.is_some()) {
+        let Some(pid) = line.pid else {
+            continue;
+        };
+        let last_line = last_lines.entry(pid).or_insert(line);
+        if line.at >= last_line.at {
+            *last_line = line;
+        }
+    }
+    last_lines.into_values().collect()
+}
+
+/// Returns whether the process that wrote the entry is still running. A process that started after
+/// the entry was written has merely reused the PID.
+pub fn is_writer_alive(host: &Host, entry: &JournalEntry) -> bool {
+    let (Some(pid), Some(written_at)) = (entry.pid, entry.monotonic) else {
+        return false;
+    };
+    let Some(process) = host.process(pid).filter(|process| process.is_member()) else {
+        return false;
+    };
+    // A start time includes the time that the host spent suspended, and the entry's time does not.
+    let time_suspended = host.clock.boot.saturating_sub(host.clock.monotonic);
+    let latest_start = written_at.saturating_add(time_suspended);
+    process.stat.get().is_none_or(|stat| host.started_at(stat) <= latest_start)
 }

@@ -1,72 +1,49 @@
-//! Log lines: the few that explain a failure, and those that a snapshot keeps.
+//! Picks and formats the few log lines that a report shows to explain a failure.
 
-use super::notice::ManagerMessage;
-use super::requesters;
 use super::runs::RunEnding;
-use crate::host::{JournalEntry, JournalExcerpt, JournalTopic, UnitId};
+use crate::host::{JournalEntry, JournalTopic, UnitId};
 use crate::query::Inquiry;
 use crate::text::words;
 
-/// "nginx[812]: text". The name is the kernel's, since a writer can choose any identifier.
+/// The most characters of a log line that a report shows.
+const LINE_LIMIT: usize = 400;
+
+/// Formats an entry as `nginx[812]: text`, or returns `None` if the entry has no message. The name
+/// is the kernel's name for the writer, since a writer can choose any syslog identifier.
+// RENAME format_line
 pub fn line(entry: &JournalEntry) -> Option<String> {
     let name = entry.name.as_ref().map_or_else(|| "?".into(), ToString::to_string);
     let pid = entry.pid.map(|pid| format!("[{pid}]")).unwrap_or_default();
     Some(format!("{name}{pid}: {}", entry.message.as_ref()?))
 }
 
-/// The last lines that the unit's own processes wrote in the run that ended so.
+/// Returns the last `count` lines that the unit's processes wrote in the run with this ending,
+/// oldest first.
+// RENAME last_lines_of_run
 pub fn own_lines(
     unit: &UnitId,
     entries: &[JournalEntry],
-    end: &RunEnding,
+    ending: &RunEnding,
     count: usize,
 ) -> Vec<String> {
-    let own =
-        entries.iter().rev().filter(|entry| entry.unit.as_ref() == Some(unit) && end.covers(entry));
-    let mut lines: Vec<String> =
-        own.filter_map(line).take(count).map(|line| words::cut(&line, 400)).collect();
+    let of_run =
+        entries.iter().filter(|entry| entry.unit.as_ref() == Some(unit) && ending.covers(entry));
+    let mut lines: Vec<String> = of_run.rev().filter_map(format_short_line).take(count).collect();
     lines.reverse();
     lines
 }
 
-/// What the unit and its manager have written since then.
-pub fn since(inquiry: &Inquiry, unit: &UnitId, at: u64) -> Vec<String> {
+/// Returns the unit's last lines, and those of its manager about it, that were written at `start`
+/// or later. `start` is in microseconds since the epoch.
+// RENAME lines_since
+pub fn since(inquiry: &Inquiry, unit: &UnitId, start: u64) -> Vec<String> {
     let entries = inquiry.entries(JournalTopic::Tail(unit.clone())).iter();
-    let lines = entries.filter(|entry| entry.at >= at && entry.concerns(unit)).filter_map(line);
-    lines.map(|line| words::cut(&line, 400)).collect()
+    entries
+        .filter(|entry| entry.at >= start && entry.concerns(unit))
+        .filter_map(format_short_line)
+        .collect()
 }
 
-/// Joins what has been read. Unless `keeps_text`, only the words that events are made from are left.
-pub fn for_a_snapshot<'e>(
-    recent: &JournalExcerpt,
-    others: impl Iterator<Item = &'e JournalExcerpt>,
-    keeps_text: bool,
-) -> JournalExcerpt {
-    let mut entries: Vec<JournalEntry> =
-        others.flat_map(|excerpt| excerpt.entries.clone()).chain(recent.entries.clone()).collect();
-    // Of two copies, the one with more fields has been checked against its unit file.
-    entries.sort_by_key(|entry| (entry.at, entry.pid, std::cmp::Reverse(entry.fields.len())));
-    entries.dedup_by(|a, b| (a.at, a.pid, &a.message) == (b.at, b.pid, &b.message));
-    for entry in entries.iter_mut().filter(|_| !keeps_text) {
-        let wordless = JournalEntry { message: None, ..entry.clone() };
-        if ManagerMessage::of(entry) == ManagerMessage::of(&wordless)
-            && entry.field("CONFIG_KEY").is_none()
-            && !requesters::is_evidence(entry)
-        {
-            entry.message = None;
-            // sudo's own command line is the command that it ran.
-            entry.command =
-                entry.command.take().filter(|_| entry.field("SYSLOG_IDENTIFIER") != Some("sudo"));
-        }
-    }
-    // Without its words a line only shows that its process was there, and the last one does that.
-    let mut seen = rustc_hash::FxHashSet::default();
-    entries.reverse();
-    entries.retain(|entry| {
-        entry.message.is_some()
-            || entry.field("MESSAGE_ID").is_some()
-            || seen.insert((entry.pid, entry.gid, entry.unit.clone()))
-    });
-    entries.reverse();
-    JournalExcerpt { entries, ..recent.clone() }
+fn format_short_line(entry: &JournalEntry) -> Option<String> {
+    Some(words::cut(&line(entry)?, LINE_LIMIT))
 }

@@ -1,20 +1,43 @@
-//! What ended a unit's runs, from the journal. Any user can write there, so each rule first asks who did.
+//! `unitscope why`: what ended a unit's runs or a process, according to the journal.
 //!
-//! `notice` types a manager's entries, and `runs` folds them into one `End` for each run. `carriers` finds the units that
-//! carried the job along, `askers` who asked, and `victims` who else died. `record` is what unitscope itself writes, and
-//! `why` puts it all together.
+//! Any user can write to the journal, so every rule here first asks who wrote an entry, and goes
+//! only by the fields that journald sets. Unless a comment says otherwise, times in this folder are
+//! microseconds since the epoch, as in the journal.
+//!
+//! [`events`] answers a query in these steps:
+//!
+//! 1. [`manager_message`] gives a type to each entry of a service manager, and [`runs`] folds a
+//!    unit's messages into one `RunEnding` for each run.
+//! 2. `search` picks the endings that concern the unit, the program or the PID in the query.
+//! 3. `end_event` explains each ending. `dependency_chain` finds the units through which the job
+//!    arrived, `requesters` finds who asked for the job, and `ended_processes` finds which
+//!    processes were lost.
+//! 4. [`report`] shows the answer, with sentences from [`wording`].
+//!
+//! systemd logs neither who asked for a job nor which processes its SIGTERM ended. [`watch`]
+//! records both, and is the only part of this folder that does I/O. `process_record` and
+//! `start_again` describe a process for such a record, and `records` finds the records again.
 
-pub mod dependency_chain;
+mod dependency_chain;
+mod end_event;
+mod ended_processes;
 pub mod events;
 pub mod log;
+mod logged_commands;
+pub mod manager_message;
 pub mod notice;
+mod process_record;
+mod records;
 pub mod report;
-pub mod requesters;
+mod requesters;
 pub mod runs;
-pub mod start_again;
-pub mod victims;
+mod search;
+pub(crate) mod snapshot_journal;
+mod start_again;
 pub mod watch;
 pub mod wording;
 
-/// In the microseconds that the journal counts.
-const SECOND: u64 = 1_000_000;
+/// A millisecond, in the microseconds that the journal counts.
+const MILLISECOND: u64 = 1000;
+/// A second, in the microseconds that the journal counts.
+const SECOND: u64 = 1000 * MILLISECOND;

@@ -1,278 +1,220 @@
-//! Who asked for a job. Only evidence that names the request counts: being close in time is not enough.
+//! Finds who asked for the job that ended a run. systemd does not log that.
+//!
+//! Only evidence that names the request counts, and being close in time is not enough. From the
+//! strongest to the weakest, the evidence is:
+//!
+//! 1. a record of `watch`, which saw the command;
+//! 2. the entry that an action of unitscope wrote when it asked;
+//! 3. a command that sudo or cron logged;
+//! 4. the command line of a service that was starting.
+//!
+//! Throughout, `period` holds the journal's entries from around the ending.
 
 use std::collections::BTreeSet;
 
 use super::SECOND;
 use super::dependency_chain::DependencyLink;
-use super::notice::ManagerMessage;
+use super::logged_commands::{self, LoggedCommand};
+use super::manager_message::ManagerMessage;
+use super::records::{self, REQUEST_ENTRY_LAG};
 use super::runs::{self, EndKind, RunEnding};
 use crate::host::{Edge, Exec, JournalEntry, Manager, UnitId, UnitKind};
 use crate::query::Inquiry;
-use crate::query::programs::PACKAGE_MANAGERS;
-use crate::query::requests::{JobRequest, Verb, commands_in};
-use crate::store::journal_record::{self, JournalRecord, Requester};
+use crate::query::requests::{JobRequest, Verb};
+use crate::store::journal_record::Requester;
+use crate::store::own_entry::{self, OwnEntryKind};
 
-/// From a command's line in the journal to the job that it asks for.
-const PROMPTLY: u64 = 10 * SECOND;
+/// The longest time from a command's line in the journal to the job that the command asks for,
+/// unless the command is known to have waited.
+pub const REQUEST_WINDOW: u64 = 10 * SECOND;
 
-/// A command that sudo or cron ran as root.
-struct Logged<'e> {
-    entry: &'e JournalEntry,
-    user: String,
-    line: &'e str,
-}
+/// The most services that are looked at as possible requesters.
+const STARTING_SERVICE_LIMIT: usize = 20;
 
-fn is_sudo(entry: &JournalEntry) -> bool {
-    entry.field("SYSLOG_IDENTIFIER") == Some("sudo")
-}
-
-/// sudo writes as the user who runs it, so a line can speak of that user alone. The executable shows that it really is
-/// sudo; where journald was too late for that, root's group on another line of that PID does.
-fn logged<'e>(
-    inquiry: &Inquiry,
-    entry: &'e JournalEntry,
-    period: &[JournalEntry],
-) -> Option<Logged<'e>> {
-    let uid = entry.uid?;
-    if !is_sudo(entry) {
-        let is_cron =
-            uid == 0 && matches!(entry.field("SYSLOG_IDENTIFIER"), Some("CRON" | "CROND"));
-        let line = entry.text().strip_prefix("(root) CMD (")?.strip_suffix(')')?;
-        return is_cron.then(|| Logged { entry, user: "root".into(), line });
-    }
-    let (user, rest) = entry.text().trim_start().split_once(" : ")?;
-    let (circumstances, line) = rest.split_once(" ; COMMAND=")?;
-    // A refusal gives its reason first.
-    let was_run = circumstances.split(" ; ").all(|part| part.contains('='))
-        && circumstances.split(" ; ").any(|part| part == "USER=root");
-    let machine = &inquiry.host.machine;
-    let is_own_name =
-        machine.uid_of(user).map_or(!machine.users.contains_key(&uid), |named| named == uid);
-    let is_real = entry.executable.as_ref().is_some_and(|path| {
-        matches!(path.keyword(), "/usr/bin/sudo" | "/bin/sudo" | "/usr/bin/sudo.ws")
-    }) || period.iter().any(|other| {
-        other.pid == entry.pid
-            && other.gid == Some(0)
-            && is_sudo(other)
-            && other.at.abs_diff(entry.at) < SECOND
-    });
-    (was_run && (uid == 0 || is_own_name && is_real)).then(|| Logged {
-        entry,
-        user: user.into(),
-        line,
-    })
-}
-
-/// Whether a snapshot needs this entry's words in order to find an asker.
-pub fn is_evidence(entry: &JournalEntry) -> bool {
-    let line = entry.text().split_once("COMMAND=").or_else(|| entry.text().split_once("CMD ("));
-    let is_a_request = |(_, line): (&str, &str)| {
-        !JobRequest::all_in(line).is_empty() || package_run(line).is_some()
-    };
-    journal_record::is_ours(entry)
-        || matches!(entry.field("SYSLOG_IDENTIFIER"), Some("sudo" | "CRON" | "CROND"))
-            && (line.is_some_and(is_a_request) || ends_a_session(entry))
-}
-
-fn ends_a_session(entry: &JournalEntry) -> bool {
-    entry.text().contains("(sudo:session): session closed")
-}
-
-/// The arguments of a package manager.
-fn package_run(line: &str) -> Option<Vec<&str>> {
-    let is_one = |words: &Vec<&str>| {
-        words.first().is_some_and(|first| {
-            PACKAGE_MANAGERS.contains(&first.rsplit('/').next().unwrap_or(first))
-        })
-    };
-    commands_in(line).into_iter().find(is_one)
-}
-
-/// The request that a job must have come from: the unit at the far end of the chain, and what was asked of it.
-struct OriginalRequest<'o> {
-    unit: &'o UnitId,
-    verbs: &'static [Verb],
-    /// When the first of the chain's jobs began.
-    at: u64,
-}
-
-impl<'o> OriginalRequest<'o> {
-    fn of(unit: &'o UnitId, end: &RunEnding, chain: &'o [DependencyLink]) -> Self {
-        let ends = chain.iter().filter_map(|carrier| carrier.end.as_ref());
-        let began = |end: &RunEnding| {
-            if end.failed_start.is_some() {
-                end.run_began_at.unwrap_or(end.began_at)
-            } else {
-                end.began_at
-            }
-        };
-        let at = ends.chain([end]).map(began).min().unwrap_or(end.began_at);
-        let (named, kind) = match chain.last() {
-            // A requirement that fails has been pulled in by this unit's start, and not the other way round.
-            _ if end.failed_start.is_some() => (unit, Some(EndKind::StartFailed)),
-            Some(carrier) => (
-                &carrier.unit,
-                carrier
-                    .end
-                    .as_ref()
-                    .map(RunEnding::kind)
-                    .or((carrier.edge != Edge::Conflicts).then(|| end.kind())),
-            ),
-            None => (unit, Some(end.kind())),
-        };
-        let verbs: &[Verb] = match kind {
-            Some(EndKind::Stop) => &[Verb::Stop],
-            Some(EndKind::Restart) => &[Verb::Restart],
-            Some(EndKind::Killed) => &[Verb::Kill],
-            Some(EndKind::StartFailed | EndKind::Skipped) | None => &[Verb::Start, Verb::Restart],
-            Some(EndKind::Exit | EndKind::Oom | EndKind::Timeout | EndKind::Watchdog) => &[],
-        };
-        Self { unit: named, verbs, at }
-    }
-
-    fn is_in(&self, inquiry: &Inquiry, line: &str) -> bool {
-        let mut requests = JobRequest::all_in(line).into_iter();
-        requests
-            .any(|request| self.verbs.contains(&request.verb) && request.names(inquiry, self.unit))
-    }
-
-    /// A package's script restarts the service that bears its name.
-    fn is_package_in(&self, line: &str) -> bool {
-        let is_it = |word: &&str| {
-            word.rsplit('/').next().and_then(|file| file.split(['_', '=']).next())
-                == Some(self.unit.stem())
-        };
-        self.verbs.iter().any(|verb| matches!(verb, Verb::Stop | Verb::Restart))
-            && package_run(line).is_some_and(|words| {
-                let changes = |word: &&str| {
-                    "install reinstall upgrade update remove purge erase -i --install -U -Uvh"
-                        .split(' ')
-                        .any(|verb| verb == *word)
-                };
-                words.iter().any(changes) && words[1..].iter().any(is_it)
-            })
-    }
-
-    /// One request explains one job, so nothing must have happened to the unit in between.
-    fn is_first_since(&self, at: u64, period: &[JournalEntry]) -> bool {
-        let is_a_start = self.verbs.contains(&Verb::Start);
-        let is_between = |end: &RunEnding| {
-            at <= end.began_at && end.at < self.at && end.job.is_none() == is_a_start
-        };
-        !runs::ends(self.unit, period).iter().any(is_between)
-    }
-}
-
-/// Adds the timer whose job the asker ran in.
-pub fn with_timer(inquiry: &Inquiry, asker: Requester) -> Requester {
-    let unit = asker.unit.as_ref().and_then(|name| UnitId::new(Manager::System, name));
-    let timer = unit
-        .filter(|unit| unit.kind() == UnitKind::Service)
-        .and_then(|unit| timer_of(inquiry, &unit));
-    Requester { timer: timer.map(|timer| timer.name().into()), ..asker }
-}
-
-pub fn of(
+/// Returns who asked for the job behind an ending. `chain` holds the units through which the job
+/// arrived, nearest first. The caller has already looked for the unit's own record of `watch`.
+pub fn find(
     inquiry: &Inquiry,
     unit: &UnitId,
-    end: &RunEnding,
+    ending: &RunEnding,
     chain: &[DependencyLink],
     period: &[JournalEntry],
 ) -> Option<Requester> {
-    let origin = OriginalRequest::of(unit, end, chain);
-    let seen = chain.iter().rev().find_map(|carrier| {
-        let theirs = carrier.end.as_ref().filter(|_| end.job.is_some())?;
-        record_of(&carrier.unit, theirs, period)?.asked_by
-    });
-    seen.or_else(|| by_an_action(&origin, period))
-        .or_else(|| by_a_command(inquiry, &origin, period))
-        .or_else(|| by_a_unit(inquiry, &origin, period))
+    if ending.job.is_some()
+        && let Some(requester) = find_in_watch_records(chain, period)
+    {
+        return Some(requester);
+    }
+    let request = OriginalRequest::infer(unit, ending, chain);
+    find_in_action_entries(&request, period)
+        .or_else(|| find_in_logged_commands(inquiry, &request, period))
+        .or_else(|| find_in_starting_services(inquiry, &request, period))
 }
 
-/// What `watch` wrote about this end.
-pub fn record_of(
+/// Fills in the timer that starts the service in which the requester ran, if there is such a timer.
+pub fn with_timer(inquiry: &Inquiry, requester: Requester) -> Requester {
+    let unit = requester.unit.as_ref().and_then(|name| UnitId::new(Manager::System, name));
+    let timer = unit
+        .filter(|unit| unit.kind() == UnitKind::Service)
+        .and_then(|service| triggering_timer(inquiry, &service));
+    Requester { timer: timer.map(|timer| timer.name().into()), ..requester }
+}
+
+/// Returns, in words, the package runs and the one-off services that were in progress when an
+/// ending began. Any of them may have asked for the job, but none names the request.
+pub fn concurrent_activity(
+    inquiry: &Inquiry,
     unit: &UnitId,
-    end: &RunEnding,
-    entries: &[JournalEntry],
-) -> Option<JournalRecord> {
-    let own = entries.iter().filter(|entry| {
-        entry.at >= end.began_at
-            && entry.field("UNITSCOPE_ACTION") == Some("watch")
-            && journal_record::subject(entry).as_ref() == Some(unit)
-    });
-    let distance = |record: &JournalRecord| {
-        record.at.map(|at| at.saturating_sub(end.at).max(end.began_at.saturating_sub(at)))
-    };
-    own.filter_map(JournalRecord::of)
-        .filter(|record| distance(record).is_some_and(|apart| apart < SECOND))
-        .min_by_key(distance)
+    ending: &RunEnding,
+    period: &[JournalEntry],
+) -> Vec<String> {
+    let mut activity = Vec::new();
+    for command in logged_commands::running_at(&inquiry.host.machine, ending.began_at, period) {
+        if command.is_package_run() {
+            activity.push(format!("{}'s `sudo {}`", command.user, command.line));
+        }
+    }
+    for service in services_starting_at(ending.began_at, period) {
+        if service == *unit || service.manager != Manager::System {
+            continue;
+        }
+        let settings = inquiry.optional(|| inquiry.stop_settings(&service));
+        if settings.is_some_and(|settings| !settings.is_daemon()) {
+            activity.push(match triggering_timer(inquiry, &service) {
+                Some(timer) => format!("{service} (the job of {})", timer.name()),
+                None => service.to_string(),
+            });
+        }
+    }
+    activity
 }
 
-fn by_an_action(origin: &OriginalRequest, period: &[JournalEntry]) -> Option<Requester> {
-    let entry = period.iter().rev().find(|entry| {
-        let verb = match entry.field("UNITSCOPE_ACTION") {
-            Some("restart") => Verb::Restart,
-            Some("stop") => Verb::Stop,
+/// The request from which an ending must have come.
+struct OriginalRequest<'a> {
+    /// The unit that the request named, which is at the far end of the chain of dependencies.
+    unit: &'a UnitId,
+    /// What may have been asked of that unit. The list is empty if no request explains the ending.
+    verbs: &'static [Verb],
+    /// When the first job in the chain began.
+    job_began_at: u64,
+}
+
+impl<'a> OriginalRequest<'a> {
+    fn infer(unit: &'a UnitId, ending: &RunEnding, chain: &'a [DependencyLink]) -> Self {
+        let chain_endings = chain.iter().filter_map(|link| link.ending.as_ref());
+        let job_began_at = chain_endings.map(job_start_time).fold(job_start_time(ending), u64::min);
+
+        let (unit, verbs) = match chain.last() {
+            // A requirement that fails was pulled in by this unit's start, not the other way round.
+            _ if ending.failed_start.is_some() => (unit, verbs_causing(EndKind::StartFailed)),
+            None => (unit, verbs_causing(ending.kind())),
+            Some(link) => {
+                let verbs = match &link.ending {
+                    Some(link_ending) => verbs_causing(link_ending.kind()),
+                    None if link.edge == Edge::Conflicts => &[Verb::Start, Verb::Restart],
+                    None => verbs_causing(ending.kind()),
+                };
+                (&link.unit, verbs)
+            }
+        };
+        Self { unit, verbs, job_began_at }
+    }
+
+    /// Returns whether a line of shell makes this request.
+    fn is_made_by(&self, inquiry: &Inquiry, line: &str) -> bool {
+        JobRequest::all_in(line)
+            .iter()
+            .any(|request| self.verbs.contains(&request.verb) && request.names(inquiry, self.unit))
+    }
+
+    /// Returns whether the command changes the package that bears the unit's name. A package's
+    /// scripts stop or restart the service of that name.
+    fn is_made_by_package_run(&self, command: &LoggedCommand) -> bool {
+        self.verbs.iter().any(|verb| matches!(verb, Verb::Stop | Verb::Restart))
+            && command.changes_package(self.unit.stem())
+    }
+
+    /// Returns whether the unit had no ending of the same sort between `asked_at` and the job. One
+    /// request explains only one job, and such an ending would have used the request up.
+    fn is_first_job_since(&self, asked_at: u64, period: &[JournalEntry]) -> bool {
+        let is_start = self.verbs.contains(&Verb::Start);
+        !runs::ends(self.unit, period).iter().any(|ending| {
+            asked_at <= ending.began_at
+                && ending.at < self.job_began_at
+                && ending.job.is_none() == is_start
+        })
+    }
+}
+
+/// Returns when the job behind an ending began. A start job that fails began with the run.
+fn job_start_time(ending: &RunEnding) -> u64 {
+    match ending.run_started_at {
+        Some(started_at) if ending.failed_start.is_some() => started_at,
+        _ => ending.began_at,
+    }
+}
+
+/// Returns the requests that can lead to an ending of this kind.
+fn verbs_causing(kind: EndKind) -> &'static [Verb] {
+    match kind {
+        EndKind::Stop => &[Verb::Stop],
+        EndKind::Restart => &[Verb::Restart],
+        EndKind::Killed => &[Verb::Kill],
+        EndKind::StartFailed | EndKind::Skipped => &[Verb::Start, Verb::Restart],
+        EndKind::Exit | EndKind::Oom | EndKind::Timeout | EndKind::Watchdog => &[],
+    }
+}
+
+/// Returns the requester that `watch` recorded for a unit in the chain, trying the far end first.
+fn find_in_watch_records(chain: &[DependencyLink], period: &[JournalEntry]) -> Option<Requester> {
+    chain.iter().rev().find_map(|link| {
+        records::watch_record(&link.unit, link.ending.as_ref()?, period)?.requester
+    })
+}
+
+/// Returns the operator who made the request with `unitscope restart` or `unitscope stop`.
+fn find_in_action_entries(request: &OriginalRequest, period: &[JournalEntry]) -> Option<Requester> {
+    let entry = period.iter().rfind(|entry| {
+        let verb = match own_entry::kind(entry) {
+            Some(OwnEntryKind::RestartRequest) => Verb::Restart,
+            Some(OwnEntryKind::StopRequest) => Verb::Stop,
             _ => return false,
         };
-        entry.at <= origin.at + SECOND / 10
-            && origin.at < entry.at + PROMPTLY
-            && origin.verbs.contains(&verb)
-            && journal_record::subject(entry).as_ref() == Some(origin.unit)
-            && entry.text().contains(" asked for a ")
-            && origin.is_first_since(entry.at, period)
+        entry.at <= request.job_began_at + REQUEST_ENTRY_LAG
+            && request.job_began_at < entry.at + REQUEST_WINDOW
+            && request.verbs.contains(&verb)
+            && own_entry::is_about(entry, request.unit)
+            && request.is_first_job_since(entry.at, period)
     })?;
-    let user = entry.field("UNITSCOPE_USER")?;
-    let user = user.split_once("(SUDO_USER=").map_or(user, |(_, name)| name.trim_end_matches(')'));
     Some(Requester {
-        user: user.into(),
+        user: own_entry::operator_name(entry)?.into(),
         pid: entry.pid,
         command: entry.command.as_ref().map_or_else(|| "unitscope".into(), ToString::to_string),
         unit: entry.unit.as_ref().map(|unit| unit.name().into()),
-        certain: true,
+        is_certain: true,
         ..Requester::default()
     })
 }
 
-/// The commands that had begun by then, and that sudo had not seen end. Newest first.
-fn commands_at<'e>(inquiry: &Inquiry, at: u64, period: &'e [JournalEntry]) -> Vec<Logged<'e>> {
-    let has_ended = |found: &Logged| {
-        // With --no-block the job comes a moment after.
-        let is_its_end = |entry: &JournalEntry| {
-            entry.pid == found.entry.pid
-                && ends_a_session(entry)
-                && found.entry.at < entry.at
-                && entry.at + SECOND < at
-        };
-        period.iter().any(is_its_end)
-    };
-    let before = period.iter().rev().filter(|entry| entry.at <= at);
-    before
-        .filter_map(|entry| logged(inquiry, entry, period))
-        .filter(|found| !has_ended(found))
-        .collect()
-}
-
-fn by_a_command(
+/// Returns the user whose command, as sudo or cron logged it, makes the request.
+fn find_in_logged_commands(
     inquiry: &Inquiry,
-    origin: &OriginalRequest,
+    request: &OriginalRequest,
     period: &[JournalEntry],
 ) -> Option<Requester> {
-    let Logged { entry, user, line } =
-        commands_at(inquiry, origin.at, period).into_iter().find(|found| {
-            // A job can wait long for others, and systemctl waits with it.
-            let has_waited = || {
-                period.iter().any(|entry| {
-                    entry.pid == found.entry.pid && ends_a_session(entry) && entry.at >= origin.at
-                })
-            };
-            let is_request = (origin.at < found.entry.at + PROMPTLY || has_waited())
-                && origin.is_in(inquiry, found.line)
-                && origin.is_first_since(found.entry.at, period);
-            is_request || is_sudo(found.entry) && origin.is_package_in(found.line)
-        })?;
+    let job_began_at = request.job_began_at;
+    let commands = logged_commands::running_at(&inquiry.host.machine, job_began_at, period);
+    let LoggedCommand { entry, user, line } = commands.into_iter().find(|command| {
+        // A job can wait a long time for other jobs, and systemctl waits with the job.
+        let is_in_time = job_began_at < command.entry.at + REQUEST_WINDOW
+            || command.finish_times(period).any(|finished_at| finished_at >= job_began_at);
+        let names_request = is_in_time
+            && request.is_made_by(inquiry, command.line)
+            && request.is_first_job_since(command.entry.at, period);
+        names_request || request.is_made_by_package_run(command)
+    })?;
     Some(Requester {
-        user,
+        user: user.into(),
         pid: entry.pid,
         command: line.into(),
         unit: entry.unit.as_ref().map(|unit| unit.name().into()),
@@ -280,87 +222,62 @@ fn by_a_command(
     })
 }
 
-/// The services whose start had begun by then and had not ended, or that had only just started. Newest first.
-fn starting_at(at: u64, period: &[JournalEntry]) -> Vec<UnitId> {
-    let (mut starting, mut announced): (Vec<(UnitId, u64)>, BTreeSet<UnitId>) = Default::default();
-    for entry in period.iter().filter(|entry| entry.at <= at) {
-        for unit in entry.subjects().filter(|unit| unit.kind() == UnitKind::Service) {
-            let until = match ManagerMessage::of(entry) {
-                Some(ManagerMessage::Starting) => {
-                    announced.insert(unit.clone());
-                    u64::MAX
-                }
-                Some(ManagerMessage::Started) if !announced.remove(&unit) => entry.at + SECOND,
-                Some(
-                    ManagerMessage::Started
-                    | ManagerMessage::NotStarted(_)
-                    | ManagerMessage::Result(_),
-                ) => 0,
-                _ => continue,
-            };
-            starting.retain(|(known, _)| *known != unit);
-            starting.extend((until >= at).then_some((unit, until)));
-        }
-    }
-    starting.into_iter().rev().take(20).map(|(unit, _)| unit).collect()
-}
-
-/// A service, such as a timer's, whose own command line is the request.
-fn by_a_unit(
+/// Returns the service, such as a timer's, whose ExecStartPre or ExecStart makes the request.
+fn find_in_starting_services(
     inquiry: &Inquiry,
-    origin: &OriginalRequest,
+    request: &OriginalRequest,
     period: &[JournalEntry],
 ) -> Option<Requester> {
-    starting_at(origin.at, period).into_iter().find_map(|unit| {
-        let start = inquiry
-            .optional(|| inquiry.start(&unit))
-            .filter(|_| unit.manager == origin.unit.manager)?;
-        let line_of =
-            |exec: &Exec| exec.args.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
-        let command = start
-            .exec_start_pre
-            .iter()
-            .chain(&start.exec_start)
-            .map(line_of)
-            .find(|line| origin.is_in(inquiry, line))?;
-        let account = start.accounts.iter().find(|account| account.key.keyword() == "User");
-        let user = account.map_or_else(
-            || inquiry.host.machine.user_name(unit.manager.uid().unwrap_or(0)),
-            |account| account.name.to_string(),
-        );
-        Some(Requester { user, command, unit: Some(unit.name().into()), ..Requester::default() })
+    services_starting_at(request.job_began_at, period).into_iter().find_map(|service| {
+        let start = inquiry.optional(|| inquiry.start(&service))?;
+        if service.manager != request.unit.manager {
+            return None;
+        }
+        let mut lines = start.exec_start_pre.iter().chain(&start.exec_start).map(unquoted_line);
+        let command = lines.find(|line| request.is_made_by(inquiry, line))?;
+
+        let user = match start.accounts.iter().find(|account| account.key.keyword() == "User") {
+            Some(account) => account.name.to_string(),
+            None => inquiry.host.machine.user_name(service.manager.uid().unwrap_or(0)),
+        };
+        Some(Requester { user, command, unit: Some(service.name().into()), ..Requester::default() })
     })
 }
 
-/// What else was going on, which names no request: package runs and timers' jobs.
-pub fn meanwhile(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-    end: &RunEnding,
-    period: &[JournalEntry],
-) -> Vec<String> {
-    let commands = commands_at(inquiry, end.began_at, period).into_iter();
-    let upgrades =
-        commands.filter(|found| is_sudo(found.entry) && package_run(found.line).is_some());
-    let is_a_job = |other: &UnitId| {
-        other != unit
-            && other.manager == Manager::System
-            && inquiry
-                .optional(|| inquiry.stop_settings(other))
-                .is_some_and(|settings| !settings.is_daemon())
-    };
-    let jobs = starting_at(end.began_at, period).into_iter().filter(is_a_job);
-    (upgrades.map(|found| format!("{}'s `sudo {}`", found.user, found.line)))
-        .chain(jobs.map(|job| {
-            timer_of(inquiry, &job).map_or_else(
-                || job.to_string(),
-                |timer| format!("{job} (the job of {})", timer.name()),
-            )
-        }))
-        .collect()
+/// Returns a command's words joined by spaces, as a log would show them.
+fn unquoted_line(exec: &Exec) -> String {
+    exec.args.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
 }
 
-fn timer_of<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h UnitId> {
-    let mut triggers = inquiry.optional(|| inquiry.dependencies(unit))?.by(Edge::TriggeredBy);
+/// Returns the services whose start was in progress at `time`, newest first. A service of
+/// Type=simple starts in an instant, so it counts for one second after its start.
+fn services_starting_at(time: u64, period: &[JournalEntry]) -> Vec<UnitId> {
+    let mut starting: Vec<UnitId> = Vec::new();
+    let mut logged_as_starting = BTreeSet::new();
+    for entry in period.iter().filter(|entry| entry.at <= time) {
+        for service in entry.subjects().filter(|unit| unit.kind() == UnitKind::Service) {
+            let is_starting = match ManagerMessage::of(entry) {
+                Some(ManagerMessage::Starting) => {
+                    logged_as_starting.insert(service.clone());
+                    true
+                }
+                Some(ManagerMessage::Started) => {
+                    let is_instant = !logged_as_starting.remove(&service);
+                    is_instant && time <= entry.at + SECOND
+                }
+                Some(ManagerMessage::NotStarted(_) | ManagerMessage::Result(_)) => false,
+                _ => continue,
+            };
+            starting.retain(|earlier| *earlier != service);
+            if is_starting {
+                starting.push(service);
+            }
+        }
+    }
+    starting.into_iter().rev().take(STARTING_SERVICE_LIMIT).collect()
+}
+
+fn triggering_timer<'h>(inquiry: &Inquiry<'h>, service: &UnitId) -> Option<&'h UnitId> {
+    let mut triggers = inquiry.optional(|| inquiry.dependencies(service))?.by(Edge::TriggeredBy);
     triggers.find(|trigger| trigger.kind() == UnitKind::Timer)
 }

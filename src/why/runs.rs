@@ -1,31 +1,56 @@
-//! One unit's notices, folded into how each of its runs ended.
+//! How each run of a unit ended.
+//!
+//! A *run* lasts from a unit's start until the unit is down again. systemd reports the end of a run
+//! in several messages, such as "Stopping", "Main process exited" and "Failed with result".
+//! [`endings`] folds those messages into one [`RunEnding`] for each run. Where the journal has lost
+//! them, [`RunEnding::from_unit_history`] gives what systemd still knows about the last run.
 
 use strum::{Display, IntoStaticStr};
 
-use super::SECOND;
-use super::notice::{CommandExit, ExitCause, ManagerMessage, Timeout, job_id};
-use crate::host::{ActiveState, Exec, JobType, JournalEntry, Pid, ServiceResult, UnitId};
+use super::manager_message::{CommandExit, ExitCause, ManagerMessage, Timeout, job_id};
+use super::{MILLISECOND, SECOND};
+use crate::host::{
+    ActiveState, Clock, Exec, History, JobType, JournalEntry, Pid, Run, ServiceResult, State,
+    UnitId,
+};
 use crate::query::Inquiry;
 use crate::text::Text;
 
+/// The longest time between two messages that systemd writes in one step.
+const SAME_STEP: u64 = 50 * MILLISECOND;
+/// Where the journal has no job types, a start that follows a stop this soon is part of a restart.
+const RESTART_GAP: u64 = 100 * MILLISECOND;
+/// The longest time from an OOM kill to the next message about the end that the kill caused.
+const OOM_STOP_TIMEOUT: u64 = 100 * SECOND;
+
+/// The main reason why a run ended. The words are those of `kind` in the JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
 pub enum EndKind {
+    /// A stop job ended the run.
     #[strum(serialize = "stop")]
     Stop,
+    /// A restart job ended the run.
     #[strum(serialize = "restart")]
     Restart,
+    /// The main process exited. systemd does not log a clean exit, so this can hide a SIGTERM.
     #[strum(serialize = "exit")]
     Exit,
+    /// A signal ended the main process.
     #[strum(serialize = "killed")]
     Killed,
+    /// The OOM killer ended a process of the unit.
     #[strum(serialize = "oom")]
     Oom,
+    /// The start took too long, or RuntimeMaxSec passed.
     #[strum(serialize = "timeout")]
     Timeout,
+    /// The service missed its watchdog.
     #[strum(serialize = "watchdog")]
     Watchdog,
+    /// A start command, a requirement, an assert or the start limit failed the start.
     #[strum(serialize = "start-failed")]
     StartFailed,
+    /// A condition was false, so the unit did not start.
     #[strum(serialize = "skipped")]
     Skipped,
 }
@@ -33,192 +58,215 @@ pub enum EndKind {
 /// The end of one run, or a start that came to nothing. Times are microseconds since the epoch.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunEnding {
-    /// When the run began, if the entries reach back that far.
-    pub run_began_at: Option<u64>,
+    /// When the run started, if the journal's entries reach back that far.
+    pub run_started_at: Option<u64>,
+    /// The run's invocation ID, which journald also puts on the lines of the run's processes.
     pub invocation: Option<Text>,
+    /// When the run began to end, which is the time of the first message about the ending.
     pub began_at: u64,
+    /// When the run was over, which is the time of the last message about the ending.
+    // RENAME ended_at
     pub at: u64,
     pub is_in_this_boot: bool,
-    /// The stop or restart that brought it about.
+    /// The stop or restart job that ended the run. `None` if the run ended without such a job.
     pub job: Option<JobType>,
+    /// The number of `job`, or of the start job that failed or was skipped.
     pub job_id: Option<u32>,
+    /// The unit's result, if systemd has given one.
     pub result: Option<ServiceResult>,
-    /// The result of its start job, if that failed.
+    /// The result of the start job, such as `dependency`, if that job failed.
     pub failed_start: Option<Text>,
+    /// The first exit of a main or control process that systemd reported during the ending.
     pub exit: Option<CommandExit>,
-    /// The command that `exit` is about, where systemd still knows it.
+    /// The command that `exit` is about, if systemd still knows that command.
     pub exec: Option<Exec>,
     pub timeout: Option<Timeout>,
+    /// Whether the unit had not yet finished starting when the run began to end.
     pub was_starting: bool,
     pub was_out_of_memory: bool,
-    pub hit_the_watchdog: bool,
+    pub missed_watchdog: bool,
+    // RENAME hit_start_limit
     pub hit_the_start_limit: bool,
-    /// Restart= then applied.
-    pub was_restarted: bool,
-    /// systemd names only those that it ends with SIGKILL or SIGABRT.
+    /// Whether `Restart=` then scheduled a new run.
+    pub was_auto_restarted: bool,
+    /// The PID and name of each process that systemd logged as killed. systemd logs only the
+    /// processes that it ends with SIGKILL or SIGABRT.
+    // RENAME killed_processes
     pub killed: Vec<(Pid, Text)>,
 }
 
 impl RunEnding {
+    /// Returns the main reason for the ending. Where several apply, the first arm wins.
     pub fn kind(&self) -> EndKind {
-        let is_signalled =
-            matches!(self.exit, Some(CommandExit { command: None, status: ExitCause::Killed(_) }));
+        let was_main_killed =
+            matches!(self.exit, Some(CommandExit { setting: None, cause: ExitCause::Killed(_) }));
         match (&self.job, &self.result) {
             (Some(JobType::Restart), _) => EndKind::Restart,
             (Some(_), _) => EndKind::Stop,
             _ if self.hit_the_start_limit => EndKind::StartFailed,
             (_, Some(ServiceResult::OomKill)) => EndKind::Oom,
-            // With OOMPolicy=continue the run may have ended of something else.
-            _ if self.was_out_of_memory && (is_signalled || self.result.is_none()) => EndKind::Oom,
+            // With OOMPolicy=continue, the run may have outlived the kill and had another end.
+            _ if self.was_out_of_memory && (was_main_killed || self.result.is_none()) => {
+                EndKind::Oom
+            }
             (_, Some(ServiceResult::Watchdog)) => EndKind::Watchdog,
-            _ if self.hit_the_watchdog => EndKind::Watchdog,
+            _ if self.missed_watchdog => EndKind::Watchdog,
             _ if matches!(self.timeout, Some(Timeout::Start | Timeout::Runtime)) => {
                 EndKind::Timeout
             }
             (_, Some(ServiceResult::Timeout)) if self.exit.is_none() => EndKind::Timeout,
             (_, Some(ServiceResult::ExecCondition)) => EndKind::Skipped,
-            _ if is_signalled => EndKind::Killed,
+            _ if was_main_killed => EndKind::Killed,
             _ if self.failed_start.is_some() => EndKind::StartFailed,
             _ => EndKind::Exit,
         }
     }
 
-    /// Whether a process of the unit wrote this during the run. Runs can follow each other within a millisecond, and
-    /// journald can get a process's lines before systemd's "Started" and after its "Failed".
+    /// Returns whether a line that one of the unit's processes wrote belongs to this run.
+    ///
+    /// The invocation ID decides where there is one, because times are unreliable: runs can follow
+    /// each other within a millisecond, and journald can get a process's lines before systemd's
+    /// "Started" and after its "Failed".
     pub fn covers(&self, entry: &JournalEntry) -> bool {
-        let began_at = self.run_began_at.unwrap_or(0);
-        match self.invocation.as_ref().zip(entry.invocation.as_ref()) {
-            Some((own, theirs)) if own == theirs => entry.at <= self.at + SECOND,
-            // A leftover keeps the mark of the run that started it.
-            Some(_) => (began_at + SECOND..=self.began_at).contains(&entry.at),
-            None => (began_at..=self.at + SECOND / 50).contains(&entry.at),
+        let started_at = self.run_started_at.unwrap_or(0);
+        match (&self.invocation, &entry.invocation) {
+            (Some(run_id), Some(entry_id)) if run_id == entry_id => entry.at <= self.at + SECOND,
+            // A leftover process keeps the ID of the earlier run that started it.
+            (Some(_), Some(_)) => (started_at + SECOND..=self.began_at).contains(&entry.at),
+            _ => (started_at..=self.at + 20 * MILLISECOND).contains(&entry.at),
         }
     }
 
-    /// A one-off job that did its work.
-    pub fn went_well(&self) -> bool {
+    /// Returns whether the run was a one-off job that did its work and exited.
+    pub fn is_successful_oneshot(&self) -> bool {
         self.was_starting
             && self.kind() == EndKind::Exit
             && self.result == Some(ServiceResult::Success)
     }
 
-    /// What systemd remembers of a unit that is down. It outlasts the journal's entries, and says less.
+    /// Returns the end of the unit's last run according to the unit's properties, or `None` if the
+    /// unit is up or has never stopped. The properties outlast the journal's entries, but say less.
+    // RENAME from_unit_history
     pub fn remembered(inquiry: &Inquiry, unit: &UnitId) -> Option<Self> {
         let state = inquiry.state(unit).filter(|state| state.has_stopped())?;
-        let (history, run, clock) =
-            (inquiry.history(unit)?, inquiry.run(unit)?, inquiry.host.clock);
-        let ended_at = Some(history.became_inactive_at).filter(|at| *at != 0)?;
-        let real = |monotonic| clock.real.saturating_sub(clock.monotonic.saturating_sub(monotonic));
-        // After a failed ExecStartPre the main process's status is that of the run before, or none.
-        let has_main_exited = history.main_exited_at != 0
-            && (history.main_exited_at >= run.started_at || state.awaits_auto_restart());
-        let is_its_own_doing =
-            !matches!(history.result, Some(ServiceResult::Timeout | ServiceResult::Watchdog));
-        let exit = match &history.failed_command {
-            Some(failed) if failed.key.keyword() != "ExecStart" || !has_main_exited => {
-                Some(CommandExit {
-                    command: Some(failed.key.clone()),
-                    status: ExitCause::of(failed.was_killed, failed.status),
-                })
-            }
-            _ => has_main_exited.then(|| CommandExit {
-                command: None,
-                status: ExitCause::of(history.main_killed, history.main_status),
-            }),
-        };
-        let is_blameless = |exit: &CommandExit| {
-            exit.status == ExitCause::Exited(0) && history.result != Some(ServiceResult::Success)
-        };
-        let was_told_to_stop = history.was_told_to_stop(run)
-            && history.result != Some(ServiceResult::Watchdog)
-            && history.result != Some(ServiceResult::OomKill);
-        Some(Self {
-            run_began_at: Some(real(run.started_at)),
+        let history = inquiry.history(unit)?;
+        let run = inquiry.run(unit)?;
+        if history.became_inactive_at == 0 {
+            return None;
+        }
+
+        let clock = inquiry.host.clock;
+        let ended_at = to_real_time(clock, history.became_inactive_at);
+        let mut ending = Self {
+            run_started_at: Some(to_real_time(clock, run.started_at)),
             invocation: run.invocation.clone(),
-            began_at: real(ended_at),
-            at: real(ended_at),
+            began_at: ended_at,
+            at: ended_at,
             is_in_this_boot: true,
-            job: was_told_to_stop.then_some(JobType::Stop),
             result: history.result.clone(),
-            failed_start: (state.active == ActiveState::Failed
-                && history.became_active_at < run.started_at)
-                .then(|| "failed".into()),
-            exit: exit.filter(|exit| is_its_own_doing && !is_blameless(exit)),
+            exit: exit_from_history(state, history, run),
             exec: history.failed_command.as_ref().map(|failed| failed.exec.clone()),
             was_starting: history.became_active_at < run.started_at,
             ..Self::default()
-        })
+        };
+        if history.was_told_to_stop(run)
+            && !matches!(history.result, Some(ServiceResult::Watchdog | ServiceResult::OomKill))
+        {
+            ending.job = Some(JobType::Stop);
+        }
+        if state.active == ActiveState::Failed && ending.was_starting {
+            ending.failed_start = Some("failed".into());
+        }
+        Some(ending)
     }
 }
 
-#[derive(Default)]
-struct Fold {
-    ends: Vec<RunEnding>,
-    open: Option<RunEnding>,
-    run_began_at: Option<u64>,
-    is_starting: bool,
-    /// The next "Stopped" is that of Restart=, and ends nothing.
-    restarts_itself: bool,
+/// Converts a past time on the monotonic clock to microseconds since the epoch.
+fn to_real_time(clock: Clock, monotonic: u64) -> u64 {
+    clock.real.saturating_sub(clock.monotonic.saturating_sub(monotonic))
 }
 
-/// Oldest first.
+/// Returns the exit that explains the end of a unit's last run, if the unit's properties show one.
+fn exit_from_history(state: &State, history: &History, run: &Run) -> Option<CommandExit> {
+    // After a timeout or a missed watchdog, the process died of systemd's own signal.
+    if matches!(history.result, Some(ServiceResult::Timeout | ServiceResult::Watchdog)) {
+        return None;
+    }
+
+    // After a failed ExecStartPre, the main process's status is that of the run before, if any.
+    let has_main_exited = history.main_exited_at != 0
+        && (history.main_exited_at >= run.started_at || state.awaits_auto_restart());
+    let exit = match &history.failed_command {
+        Some(failed) if failed.key.keyword() != "ExecStart" || !has_main_exited => CommandExit {
+            setting: Some(failed.key.clone()),
+            cause: ExitCause::new(failed.was_killed, failed.status),
+        },
+        _ if has_main_exited => CommandExit::main_process(history.main_killed, history.main_status),
+        _ => return None,
+    };
+
+    // An exit with status 0 does not explain a failure.
+    if exit.cause == ExitCause::Exited(0) && history.result != Some(ServiceResult::Success) {
+        return None;
+    }
+    Some(exit)
+}
+
+/// Returns the endings of the unit's runs that these entries show, oldest first.
+// RENAME endings
 pub fn ends(unit: &UnitId, entries: &[JournalEntry]) -> Vec<RunEnding> {
-    let mut fold = Fold::default();
+    let mut builder = EndingsBuilder::default();
     for entry in entries.iter().filter(|entry| entry.is_about(unit)) {
-        if let Some(notice) = ManagerMessage::of(entry) {
-            fold.close_what_is_over(&notice, entry);
-            fold.take(notice, entry);
+        if let Some(message) = ManagerMessage::of(entry) {
+            builder.close_if_unrelated(&message, entry);
+            builder.add(message, entry);
         }
     }
-    fold.ends.extend(
-        fold.open.filter(|end| end.result.is_some() || end.exit.is_some() || end.was_out_of_memory),
-    );
-    fold.ends
+    builder.finish()
 }
 
-impl Fold {
-    fn close_what_is_over(&mut self, notice: &ManagerMessage, entry: &JournalEntry) {
-        let Some(open) = &self.open else {
+/// Folds one unit's messages, oldest first, into endings.
+#[derive(Default)]
+struct EndingsBuilder {
+    closed: Vec<RunEnding>,
+    /// The ending to which further messages may belong.
+    open: Option<RunEnding>,
+    /// When the latest run started.
+    run_started_at: Option<u64>,
+    /// Whether the latest run has logged "Starting" and has neither started nor ended since.
+    is_starting: bool,
+    /// Whether `Restart=` has scheduled a restart, whose own "Stopped" message ends no run.
+    is_auto_restarting: bool,
+}
+
+impl EndingsBuilder {
+    /// Returns all endings. The open ending counts only if it is more than a stop in progress.
+    fn finish(mut self) -> Vec<RunEnding> {
+        if let Some(ending) = self.open
+            && (ending.result.is_some() || ending.exit.is_some() || ending.was_out_of_memory)
+        {
+            self.closed.push(ending);
+        }
+        self.closed
+    }
+
+    /// Closes the open ending unless this message is part of it. An ending is dropped instead if
+    /// nothing shows that it took place.
+    fn close_if_unrelated(&mut self, message: &ManagerMessage, entry: &JournalEntry) {
+        let Some(ending) = self.open.take_if(|ending| !is_part_of(ending, message, entry)) else {
             return;
         };
-        let is_prompt = entry.at.saturating_sub(open.at) < SECOND;
-        let belongs = match notice {
-            ManagerMessage::Starting
-            | ManagerMessage::Started
-            | ManagerMessage::Skipped
-            | ManagerMessage::RestartScheduled => false,
-            ManagerMessage::NotStarted(result) => {
-                is_prompt
-                    && open.job.is_none()
-                    && !matches!(result.keyword(), "dependency" | "assert")
-            }
-            // A stop that is over at once is not announced.
-            ManagerMessage::Stopped(_) => {
-                open.job.is_some()
-                    || open.result.is_none()
-                    || entry.at.saturating_sub(open.at) < SECOND / 20
-            }
-            // With OOMPolicy=continue the run goes on.
-            _ if open.was_out_of_memory && open.exit.is_none() && open.job.is_none() => {
-                open.result.is_none()
-                    && entry.at.saturating_sub(open.at) < 100 * SECOND
-                    && *notice != ManagerMessage::Stopping
-            }
-            _ => open.result.is_none(),
-        };
-        if !belongs {
-            let has_ended = |end: &RunEnding| {
-                end.result.is_some()
-                    || end.was_out_of_memory
-                    || end.exit.is_some() && *notice != ManagerMessage::Started
-            };
-            self.ends.extend(self.open.take().filter(has_ended));
+        // An exit before "Started" is that of a start command whose failure systemd ignored.
+        let has_fatal_exit = ending.exit.is_some() && *message != ManagerMessage::Started;
+        if ending.result.is_some() || ending.was_out_of_memory || has_fatal_exit {
+            self.closed.push(ending);
         }
     }
 
-    fn open(&mut self, entry: &JournalEntry) -> &mut RunEnding {
-        let end = self.open.get_or_insert_with(|| RunEnding {
-            run_began_at: self.run_began_at,
+    /// Returns the open ending, extended to this entry's time. Opens an ending if there is none.
+    fn ending_at(&mut self, entry: &JournalEntry) -> &mut RunEnding {
+        let ending = self.open.get_or_insert_with(|| RunEnding {
+            run_started_at: self.run_started_at,
             invocation: entry
                 .values("INVOCATION_ID")
                 .chain(entry.values("USER_INVOCATION_ID"))
@@ -229,108 +277,158 @@ impl Fold {
             was_starting: self.is_starting,
             ..RunEnding::default()
         });
-        end.at = entry.at;
-        end
+        ending.at = entry.at;
+        ending
     }
 
     fn close(&mut self) {
-        self.ends.extend(self.open.take());
+        self.closed.extend(self.open.take());
         self.is_starting = false;
     }
 
-    fn take(&mut self, notice: ManagerMessage, entry: &JournalEntry) {
-        match notice {
-            ManagerMessage::Starting | ManagerMessage::Started => {
-                self.begin_run(notice == ManagerMessage::Starting, entry);
-            }
-            ManagerMessage::NotStarted(result) => {
-                let has_not_run = self.open.as_ref().is_none_or(|end| end.hit_the_start_limit);
-                let end = self.open(entry);
-                (end.failed_start, end.job_id) = (Some(result), job_id(entry));
-                if has_not_run {
-                    (end.run_began_at, end.invocation) = (Some(end.began_at), None);
-                }
-                self.close();
-            }
-            ManagerMessage::Skipped => {
-                // An ExecCondition's skip has just been noted.
-                if self.ends.last().is_none_or(|last| {
-                    last.kind() != EndKind::Skipped || entry.at > last.at + SECOND / 20
-                }) {
-                    let end = self.open(entry);
-                    (end.result, end.job_id, end.run_began_at) =
-                        (Some(ServiceResult::ExecCondition), job_id(entry), Some(entry.at));
-                    end.invocation = None;
-                    self.close();
-                }
-            }
-            ManagerMessage::Stopping => {
-                let is_late = job_id(entry).is_some()
-                    && self.ends.last().is_some_and(|last| last.job_id == job_id(entry));
-                if !is_late && self.open.is_none() {
-                    let end = self.open(entry);
-                    (end.job, end.job_id) = (Some(JobType::Stop), job_id(entry));
-                }
-            }
-            ManagerMessage::Stopped(_)
-                if std::mem::take(&mut self.restarts_itself) && self.open.is_none() => {}
-            ManagerMessage::Stopped(kind) => {
-                let end = self.open(entry);
-                // The job found a crash under way, and only waited for it.
-                if end.job.is_some() || end.exit.is_none() || end.was_starting {
-                    (end.job, end.job_id) = (kind.or(Some(JobType::Stop)), job_id(entry));
-                }
-                self.close();
-            }
+    fn add(&mut self, message: ManagerMessage, entry: &JournalEntry) {
+        match message {
+            ManagerMessage::Starting | ManagerMessage::Started => self.add_start(&message, entry),
+            ManagerMessage::NotStarted(result) => self.add_failed_start(result, entry),
+            ManagerMessage::Skipped => self.add_skip(entry),
+            ManagerMessage::Stopping => self.add_stopping(entry),
+            ManagerMessage::Stopped(job) => self.add_stopped(job, entry),
             ManagerMessage::Exited(exit) => {
-                let end = self.open(entry);
-                // After a timeout or a watchdog, systemd's own signal is no cause.
-                if end.timeout.is_none() && !end.hit_the_watchdog {
-                    end.exit.get_or_insert(exit);
+                let ending = self.ending_at(entry);
+                // After a timeout or a missed watchdog, the process died of systemd's own signal.
+                if ending.timeout.is_none() && !ending.missed_watchdog {
+                    ending.exit.get_or_insert(exit);
                 }
             }
             ManagerMessage::Result(result) => {
-                self.open(entry).result = Some(result);
+                self.ending_at(entry).result = Some(result);
                 self.is_starting = false;
             }
             ManagerMessage::TimedOut(timeout) => {
-                let end = self.open(entry);
-                end.timeout = end
-                    .timeout
-                    .filter(|first| !matches!(first, Timeout::Stop { kills: false }))
-                    .or(Some(timeout));
+                let ending = self.ending_at(entry);
+                // The first timeout is the cause, but a stop's later stage may come to SIGKILL.
+                if matches!(ending.timeout, None | Some(Timeout::Stop { kills: false })) {
+                    ending.timeout = Some(timeout);
+                }
             }
-            ManagerMessage::WatchdogFired => self.open(entry).hit_the_watchdog = true,
-            ManagerMessage::OutOfMemory => self.open(entry).was_out_of_memory = true,
-            ManagerMessage::StartLimitHit => self.open(entry).hit_the_start_limit = true,
-            ManagerMessage::Kills(pid, name) => {
-                let killed = &mut self.open(entry).killed;
-                if killed.iter().all(|(known, _)| *known != pid) {
-                    killed.push((pid, name));
+            ManagerMessage::WatchdogFired => self.ending_at(entry).missed_watchdog = true,
+            ManagerMessage::OutOfMemory => self.ending_at(entry).was_out_of_memory = true,
+            ManagerMessage::StartLimitHit => self.ending_at(entry).hit_the_start_limit = true,
+            ManagerMessage::KillingProcess(pid, name) => {
+                let processes = &mut self.ending_at(entry).killed;
+                if processes.iter().all(|(known_pid, _)| *known_pid != pid) {
+                    processes.push((pid, name));
                 }
             }
             ManagerMessage::RestartScheduled => {
-                self.restarts_itself = true;
-                if let Some(last) = self.ends.last_mut() {
-                    last.was_restarted = true;
+                self.is_auto_restarting = true;
+                if let Some(last) = self.closed.last_mut() {
+                    last.was_auto_restarted = true;
                 }
             }
             ManagerMessage::DropsStartOf(_) | ManagerMessage::Refusal(_) => {}
         }
     }
 
-    /// Type=simple is never announced as starting.
-    fn begin_run(&mut self, is_starting: bool, entry: &JournalEntry) {
-        let last =
-            self.ends.last_mut().filter(|last| entry.at.saturating_sub(last.at) < SECOND / 10);
-        if let Some(last) =
-            last.filter(|last| last.job == Some(JobType::Stop) && entry.field("JOB_TYPE").is_none())
+    /// Notes a "Starting" or a "Started" message.
+    fn add_start(&mut self, message: &ManagerMessage, entry: &JournalEntry) {
+        // Before systemd 240, only the prompt start shows that a stop was part of a restart.
+        if let Some(last) = self.closed.last_mut()
+            && last.job == Some(JobType::Stop)
+            && entry.at.saturating_sub(last.at) < RESTART_GAP
+            && entry.field("JOB_TYPE").is_none()
         {
             last.job = Some(JobType::Restart);
         }
+
+        // A service of Type=simple logs no "Starting", so its run starts with "Started".
+        let is_starting = *message == ManagerMessage::Starting;
         if is_starting || !self.is_starting {
-            self.run_began_at = Some(entry.at);
+            self.run_started_at = Some(entry.at);
         }
-        (self.is_starting, self.restarts_itself) = (is_starting, false);
+        self.is_starting = is_starting;
+        self.is_auto_restarting = false;
+    }
+
+    fn add_failed_start(&mut self, result: Text, entry: &JournalEntry) {
+        let has_run = self.open.as_ref().is_some_and(|ending| !ending.hit_the_start_limit);
+        let ending = self.ending_at(entry);
+        ending.failed_start = Some(result);
+        ending.job_id = job_id(entry);
+        if !has_run {
+            // No process was started, so no line of an earlier run may pass for this run's.
+            ending.run_started_at = Some(ending.began_at);
+            ending.invocation = None;
+        }
+        self.close();
+    }
+
+    fn add_skip(&mut self, entry: &JournalEntry) {
+        // systemd reports a skip by ExecCondition twice: as the unit's result, and for the job.
+        if let Some(last) = self.closed.last()
+            && last.kind() == EndKind::Skipped
+            && entry.at <= last.at + SAME_STEP
+        {
+            return;
+        }
+        let ending = self.ending_at(entry);
+        ending.result = Some(ServiceResult::ExecCondition);
+        ending.job_id = job_id(entry);
+        ending.run_started_at = Some(entry.at);
+        ending.invocation = None;
+        self.close();
+    }
+
+    fn add_stopping(&mut self, entry: &JournalEntry) {
+        let id = job_id(entry);
+        // A job's "Stopping" can be logged after its "Stopped".
+        let is_job_over = id.is_some() && self.closed.last().is_some_and(|last| last.job_id == id);
+        if !is_job_over && self.open.is_none() {
+            let ending = self.ending_at(entry);
+            ending.job = Some(JobType::Stop);
+            ending.job_id = id;
+        }
+    }
+
+    fn add_stopped(&mut self, job: Option<JobType>, entry: &JournalEntry) {
+        let was_auto_restarting = std::mem::take(&mut self.is_auto_restarting);
+        if was_auto_restarting && self.open.is_none() {
+            return;
+        }
+        let ending = self.ending_at(entry);
+        // A job that found a crash in progress only waited for the crash, and is not the cause.
+        let had_crashed = ending.job.is_none() && ending.exit.is_some() && !ending.was_starting;
+        if !had_crashed {
+            ending.job = Some(job.unwrap_or(JobType::Stop));
+            ending.job_id = job_id(entry);
+        }
+        self.close();
+    }
+}
+
+/// Returns whether a message is part of the open ending, and not of a later event.
+fn is_part_of(ending: &RunEnding, message: &ManagerMessage, entry: &JournalEntry) -> bool {
+    let delay = entry.at.saturating_sub(ending.at);
+    match message {
+        ManagerMessage::Starting
+        | ManagerMessage::Started
+        | ManagerMessage::Skipped
+        | ManagerMessage::RestartScheduled => false,
+        ManagerMessage::NotStarted(result) => {
+            delay < SECOND
+                && ending.job.is_none()
+                && !matches!(result.keyword(), "dependency" | "assert")
+        }
+        // A stop that is over at once logs no "Stopping", only the result and then "Stopped".
+        ManagerMessage::Stopped(_) => {
+            ending.job.is_some() || ending.result.is_none() || delay < SAME_STEP
+        }
+        // With OOMPolicy=continue the run outlives an OOM kill, so a later stop is another event.
+        _ if ending.was_out_of_memory && ending.exit.is_none() && ending.job.is_none() => {
+            ending.result.is_none()
+                && delay < OOM_STOP_TIMEOUT
+                && *message != ManagerMessage::Stopping
+        }
+        _ => ending.result.is_none(),
     }
 }

@@ -1,144 +1,191 @@
-//! The `systemd-run` line that starts a lost daemon again.
+//! Builds the `systemd-run` command that starts a lost daemon again, in a unit of its own.
+//!
+//! The command is built while the process still lives, and root may paste it later. A process
+//! chooses its own arguments, so the command must never give it more rights than it had. Where that
+//! cannot be ensured, or the process cannot be repeated faithfully, there is no command.
 
-use crate::host::{Executable, Launch};
-use crate::query::Inquiry;
-use crate::query::rights;
-use crate::query::rights::repeated_restrictions;
+use std::iter;
+
+use crate::host::{CommandLine, Executable, Launch, Machine, Pid};
+use crate::query::{Inquiry, rights};
 use crate::store::journal_record::ProcessRecord;
 use crate::text::{Text, words};
 
-/// A process chooses its own arguments, so the line must never give it more rights than it had.
-/// The error says why there is no such line.
-pub fn line_for(inquiry: &Inquiry, found: &ProcessRecord) -> Result<Vec<String>, String> {
-    let pid = found.pid;
-    let facts = (
-        inquiry.launch(pid),
-        inquiry.executable(pid),
-        inquiry.command(pid),
-        inquiry.descriptors(pid),
-        &found.command,
-    );
-    let (Some(launch), Some(executable), Some(command), Some(open), Some(args)) = facts else {
+/// A script's path is among this many first words: the interpreter, one option, and the script.
+const SCRIPT_SEARCH_WORDS: usize = 3;
+
+/// Returns the words of the command that would start the recorded process again. The error is a
+/// clause about the process that says why there is no such command.
+pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec<String>, String> {
+    let pid = record.pid;
+    // All four facts are asked for before any is tested, so that one round reads them all.
+    let launch = inquiry.launch(pid);
+    let executable = inquiry.executable(pid);
+    let command = inquiry.command(pid);
+    let descriptors = inquiry.descriptors(pid);
+    let (Some(launch), Some(executable), Some(command), Some(descriptors), Some(args)) =
+        (launch, executable, command, descriptors, &record.command)
+    else {
         return Err("it could not be read".into());
     };
-    let is_text = |bytes| str::from_utf8(bytes).is_ok();
-    let main = inquiry.host.process(pid).and_then(|process| inquiry.run(&process.unit)?.main);
-    match () {
-        () if command.was_rewritten(&executable.path) => {
-            return Err("it had rewritten its command line".into());
-        }
-        () if command.is_cut || args.len() < command.args().count() => {
-            return Err("its command line is too long to record".into());
-        }
-        () if ![command.raw.bytes(), open.working_directory.bytes(), executable.path.bytes()]
-            .into_iter()
-            .all(is_text) =>
-        {
-            return Err("its command or directory is not UTF-8".into());
-        }
-        () if launch.is_setid || launch.has_borrowed_rights() => {
-            return Err("it ran with rights that were not its user's".into());
-        }
-        () if launch.is_in_a_container() => return Err("it ran in a container".into()),
-        () if launch.root_directory.is_some() => return Err("it ran in a chroot".into()),
-        () if main.is_some_and(|main| inquiry.command(main) == Some(command)) => {
-            return Err("it was a fork of the main process".into());
-        }
-        () => {}
+    let main_pid = inquiry.host.process(pid).and_then(|process| inquiry.run(&process.unit)?.main);
+
+    check_command(command, args, executable, &descriptors.working_directory)?;
+    check_surroundings(launch)?;
+    if main_pid.is_some_and(|main_pid| inquiry.command(main_pid) == Some(command)) {
+        return Err("it was a fork of the main process".into());
     }
-    let name: String = (found.label().chars().take_while(|c| !". ".contains(*c)))
-        .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
-        .collect();
-    let lost = rights::lost_restrictions(inquiry, pid, launch, launch.uid);
-    if !lost.is_empty() {
-        return Err(format!("it had {}, and would run without that", words::list(&lost)));
+    let lost_restrictions = rights::lost_restrictions(inquiry, pid, launch, launch.uid);
+    if !lost_restrictions.is_empty() {
+        let restrictions = words::list(&lost_restrictions);
+        return Err(format!("it had {restrictions}, and would run without that"));
     }
-    let name = if name.is_empty() { "daemon" } else { &name };
-    // Without a description, systemd would write the whole command line to the journal.
-    let mut line = vec![
-        "systemd-run".to_owned(),
-        format!("--unit={name}-{pid}"),
-        format!("--description={name}"),
-    ];
-    let mut settings = repeated_restrictions(launch, launch.uid);
-    settings.extend(launch.forked_itself.then(|| "Type=forking".into()));
-    let (program, rest) = program_and_arguments(inquiry, found, executable, args);
-    let (directory, mut words) = (open.working_directory.to_unicode(), Vec::new());
+
+    let (program, arguments) = program_and_arguments(inquiry, record, executable, args);
+    let directory = descriptors.working_directory.to_unicode();
+    let mut launcher_argv = systemd_run_with_name(&record.label(), pid);
+    let mut settings = rights::repeated_restrictions(launch, launch.uid);
+    if launch.forked_itself {
+        settings.push("Type=forking".into());
+    }
+
+    let mut daemon_argv = Vec::new();
     if launch.missing_groups().is_empty() {
-        line.extend(user_options(inquiry, launch));
+        launcher_argv.extend(user_options(&inquiry.host.machine, launch));
         settings.push(format!("WorkingDirectory={directory}"));
-    } else if launch.bounding_set.is_none() && launch.ambient_set == 0 && !program.contains('=') {
-        words = without_the_accounts_groups(launch, directory);
+    } else if can_use_setpriv(launch, &program) {
+        daemon_argv = setpriv_wrapper(launch, directory);
     } else {
         return Err("it had fewer groups than systemd would give its user".into());
     }
-    line.extend(settings.iter().map(|setting| format!("--property={setting}")));
-    line.push("--".into());
-    // systemd would expand a single dollar sign, except in the program's own path.
-    let arguments = words.into_iter().chain([program]).chain(rest.iter().cloned());
-    line.extend(arguments.enumerate().map(
-        |(at, word)| {
-            if at == 0 { word } else { word.replace('$', "$$") }
-        },
-    ));
-    Ok(line)
+    daemon_argv.extend(iter::once(program).chain(arguments.iter().cloned()));
+    // systemd expands a single dollar sign everywhere but in the first word.
+    for word in &mut daemon_argv[1..] {
+        *word = word.replace('$', "$$");
+    }
+
+    launcher_argv.extend(settings.iter().map(|setting| format!("--property={setting}")));
+    launcher_argv.push("--".into());
+    launcher_argv.extend(daemon_argv);
+    Ok(launcher_argv)
 }
 
-fn program_and_arguments<'a>(
-    inquiry: &Inquiry,
-    found: &ProcessRecord,
+/// Fails unless `recorded_args` are exactly the words with which the process was started.
+fn check_command(
+    command: &CommandLine,
+    recorded_args: &[String],
     executable: &Executable,
-    args: &'a [String],
-) -> (String, &'a [String]) {
-    // The kernel names a process after its script only if that was run through its first line.
-    let is_its_name = |path: &str| {
-        found
-            .name
-            .as_ref()
-            .is_some_and(|name| path.rsplit('/').next().is_some_and(|file| file.starts_with(name)))
-    };
-    let exists = |path: &Text| {
-        inquiry.file(path).is_some_and(|file| file.as_ref().is_some_and(|file| file.is_executable))
-    };
-    let script =
-        executable.script.as_ref().filter(|script| !is_its_name(&args[0]) && exists(&script.path));
-    match script.zip(args.iter().take(3).position(|arg| is_its_name(arg))) {
-        Some((script, at)) => (script.path.to_unicode(), &args[at + 1..]),
-        // A link such as a virtual environment's python matters, and the executable's own path has lost it.
-        None if args[0].starts_with('/') && exists(&args[0].as_str().into()) => {
-            (args[0].clone(), &args[1..])
-        }
-        None => (executable.path.to_unicode(), &args[1..]),
+    working_directory: &Text,
+) -> Result<(), &'static str> {
+    let texts = [&command.raw, working_directory, &executable.path];
+    if command.was_rewritten(&executable.path) {
+        Err("it had rewritten its command line")
+    } else if command.is_cut || recorded_args.len() < command.args().count() {
+        Err("its command line is too long to record")
+    } else if texts.iter().any(|text| str::from_utf8(text.bytes()).is_err()) {
+        Err("its command or directory is not UTF-8")
+    } else {
+        Ok(())
     }
 }
 
-fn user_options(inquiry: &Inquiry, launch: &Launch) -> Vec<String> {
-    let machine = &inquiry.host.machine;
+/// Fails if the process had an identity or a view of the files that `systemd-run` would not repeat.
+fn check_surroundings(launch: &Launch) -> Result<(), &'static str> {
+    if launch.is_setid || launch.has_borrowed_rights() {
+        Err("it ran with rights that were not its user's")
+    } else if launch.is_in_a_container() {
+        Err("it ran in a container")
+    } else if launch.root_directory.is_some() {
+        Err("it ran in a chroot")
+    } else {
+        Ok(())
+    }
+}
+
+/// Returns `systemd-run` with the options that name the new unit after the process's label.
+fn systemd_run_with_name(label: &str, pid: Pid) -> Vec<String> {
+    let first_word = label.chars().take_while(|c| !matches!(c, '.' | ' '));
+    let name: String =
+        first_word.filter(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_')).collect();
+    let name = if name.is_empty() { "daemon" } else { &name };
+    // Without a description, systemd would write the whole command line to the journal.
+    vec!["systemd-run".into(), format!("--unit={name}-{pid}"), format!("--description={name}")]
+}
+
+/// Returns the path of the program to run, and the words of `args` that are its arguments.
+fn program_and_arguments<'a>(
+    inquiry: &Inquiry,
+    record: &ProcessRecord,
+    executable: &Executable,
+    args: &'a [String],
+) -> (String, &'a [String]) {
+    // The kernel names a process after its script only if the script was run through its `#!`
+    // line, and such a script is run directly again.
+    if let Some(script) = &executable.script
+        && !is_named_after(record, &args[0])
+        && is_executable(inquiry, &script.path)
+        && let Some(index) =
+            args.iter().take(SCRIPT_SEARCH_WORDS).position(|arg| is_named_after(record, arg))
+    {
+        return (script.path.to_unicode(), &args[index + 1..]);
+    }
+    // The first word is preferred to the executable's path, in which links are resolved. A link can
+    // matter, as that to the python of a virtual environment does.
+    if args[0].starts_with('/') && is_executable(inquiry, &args[0].as_str().into()) {
+        return (args[0].clone(), &args[1..]);
+    }
+    (executable.path.to_unicode(), &args[1..])
+}
+
+/// Returns whether the kernel's name for the process, which may be cut short, is this file's name.
+fn is_named_after(record: &ProcessRecord, path: &str) -> bool {
+    let file_name = path.rsplit('/').next().unwrap_or(path);
+    record.name.as_ref().is_some_and(|name| file_name.starts_with(name))
+}
+
+fn is_executable(inquiry: &Inquiry, path: &Text) -> bool {
+    matches!(inquiry.file(path), Some(Some(file)) if file.is_executable)
+}
+
+/// Returns the options of `systemd-run` that give the new process the old user and groups.
+fn user_options(machine: &Machine, launch: &Launch) -> Vec<String> {
     let mut options = Vec::new();
     if launch.uid != 0 || launch.gid != 0 {
         options.push(format!("--uid={}", machine.user_name(launch.uid)));
         options.push(format!("--gid={}", machine.group_name(launch.gid)));
     }
-    let is_extra = |gid: &&u32| **gid != launch.gid && !launch.account_groups.contains(gid);
-    let extra: Vec<String> = launch.groups.iter().filter(is_extra).map(u32::to_string).collect();
-    options.extend(
-        (!extra.is_empty()).then(|| format!("--property=SupplementaryGroups={}", extra.join(" "))),
-    );
+    let extra_groups: Vec<String> = launch
+        .groups
+        .iter()
+        .filter(|gid| **gid != launch.gid && !launch.account_groups.contains(gid))
+        .map(u32::to_string)
+        .collect();
+    if !extra_groups.is_empty() {
+        options.push(format!("--property=SupplementaryGroups={}", extra_groups.join(" ")));
+    }
     options
 }
 
-/// `User=` gives a process every group of its user, while setpriv gives it exactly those that it had.
-fn without_the_accounts_groups(launch: &Launch, directory: String) -> Vec<String> {
+/// Returns whether [`setpriv_wrapper`] can run the program. The wrapper is not used for a
+/// process with its own capability sets, and its `env` would take a path with `=` for a variable.
+fn can_use_setpriv(launch: &Launch, program: &str) -> bool {
+    launch.bounding_set.is_none() && launch.ambient_set == 0 && !program.contains('=')
+}
+
+/// Returns the words that run a program in `directory` with exactly the process's user and groups.
+/// `User=` would give the program every group of its user, which can be more than the process had.
+fn setpriv_wrapper(launch: &Launch, directory: String) -> Vec<String> {
     let groups: Vec<String> = launch.groups.iter().map(u32::to_string).collect();
+    let groups_option = if groups.is_empty() {
+        "--clear-groups".into()
+    } else {
+        format!("--groups={}", groups.join(","))
+    };
     vec![
         "setpriv".into(),
         format!("--reuid={}", launch.uid),
         format!("--regid={}", launch.gid),
-        if groups.is_empty() {
-            "--clear-groups".into()
-        } else {
-            format!("--groups={}", groups.join(","))
-        },
+        groups_option,
         "env".into(),
         "-C".into(),
         directory,

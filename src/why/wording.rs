@@ -1,14 +1,86 @@
-//! How a run ended, and who asked for that.
+//! The sentences that say how a run ended, who asked for that, and which processes were lost.
+//!
+//! `why` shows these sentences, `watch` writes them to the journal, and `check` quotes some.
 
-use super::dependency_chain::DependencyLink;
-use super::notice::{CommandExit, ExitCause, Timeout};
+use std::iter;
+
+use super::dependency_chain::{DependencyLink, SHUTDOWN_TARGET};
+use super::manager_message::{CommandExit, ExitCause, Timeout};
 use super::runs::{EndKind, RunEnding};
 use crate::host::{Edge, Exec, ServiceResult, UnitId};
-use crate::store::journal_record::Requester;
-use crate::text::words;
+use crate::store::journal_record::{ProcessRecord, Requester};
+use crate::text::{Text, words};
 
-/// The statuses with which systemd itself gives up before the program runs. See systemd.exec(5).
-fn meaning_of(status: i32) -> Option<&'static str> {
+/// The most characters of a requester's command line that are shown.
+const REQUESTER_COMMAND_LIMIT: usize = 200;
+/// The most characters of a lost process's command line that are shown.
+const PROCESS_COMMAND_LIMIT: usize = 300;
+
+/// Says how a run ended, in a clause without a capital or a full stop. The clause ends with
+/// systemd's result, unless that result is success or would add nothing.
+// RENAME describe_ending
+pub fn how(ending: &RunEnding) -> String {
+    let exit = ending.exit.as_ref().map(|exit| describe_exit(exit, ending.exec.as_ref()));
+    let start_result = ending.failed_start.as_ref().map(Text::keyword);
+    let clause = match ending.kind() {
+        kind @ (EndKind::Stop | EndKind::Restart) => {
+            let trouble = match (ending.timeout, exit) {
+                (Some(Timeout::Stop { kills: true }), _) => {
+                    ", which timed out and ended in SIGKILL".into()
+                }
+                (Some(_), _) => ", which timed out".into(),
+                (None, Some(exit)) => format!(", in which {exit}"),
+                (None, None) => String::new(),
+            };
+            format!("systemd was asked for a {kind}{trouble}")
+        }
+        EndKind::Oom if ending.result.is_none() && exit.is_none() => {
+            "the OOM killer ended one of its processes, and the unit went on".into()
+        }
+        EndKind::Oom => "it ran out of memory, and the OOM killer struck".into(),
+        EndKind::Watchdog => "it stopped answering its watchdog, so systemd aborted it".into(),
+        EndKind::Timeout => describe_timeout(ending).into(),
+        EndKind::Skipped => return "its start was skipped, because a condition was false".into(),
+        EndKind::StartFailed if ending.hit_the_start_limit => {
+            return describe_result(Some(&ServiceResult::StartLimitHit)).into();
+        }
+        EndKind::StartFailed if start_result == Some("dependency") => {
+            "its start was dropped, because a unit that it requires failed".into()
+        }
+        EndKind::StartFailed if start_result == Some("assert") => {
+            "its start failed, because an assert was false".into()
+        }
+        EndKind::StartFailed | EndKind::Killed | EndKind::Exit => {
+            exit.unwrap_or_else(|| describe_result(ending.result.as_ref()).into())
+        }
+    };
+    match &ending.result {
+        None | Some(ServiceResult::Success) => clause,
+        Some(result) => format!("{clause} (result: {result})"),
+    }
+}
+
+/// Returns a clause such as "ExecStartPre=/usr/sbin/nginx -t exited with status 1".
+fn describe_exit(exit: &CommandExit, exec: Option<&Exec>) -> String {
+    let command_line = exec.map(|exec| Exec::line_of(std::slice::from_ref(exec)));
+    let process = match (&exit.setting, command_line) {
+        (Some(setting), Some(line)) => format!("{setting}={line}"),
+        (Some(setting), None) => setting.to_string(),
+        (None, Some(line)) => format!("its main process ({line})"),
+        (None, None) => "its main process".into(),
+    };
+    match exit.cause {
+        ExitCause::Killed(signal) => format!("{process} was killed by {signal}"),
+        ExitCause::Exited(status) => match setup_failure(status) {
+            Some(failure) => format!("{process} exited with status {status} ({failure})"),
+            None => format!("{process} exited with status {status}"),
+        },
+    }
+}
+
+/// Explains the common exit statuses with which systemd itself gives up before the program runs.
+/// systemd.exec(5) lists them all.
+fn setup_failure(status: i32) -> Option<&'static str> {
     Some(match status {
         200 => "systemd could not enter its WorkingDirectory",
         203 => "systemd could not run the program",
@@ -20,25 +92,17 @@ fn meaning_of(status: i32) -> Option<&'static str> {
     })
 }
 
-/// "ExecStartPre=/usr/sbin/nginx -t exited with status 1"
-fn exit(CommandExit { command, status }: &CommandExit, exec: Option<&Exec>) -> String {
-    let line = exec.map(|exec| Exec::line_of(std::slice::from_ref(exec)));
-    let who = match (command, line) {
-        (Some(key), Some(line)) => format!("{key}={line}"),
-        (Some(key), None) => key.to_string(),
-        (None, Some(line)) => format!("its main process ({line})"),
-        (None, None) => "its main process".into(),
-    };
-    match *status {
-        ExitCause::Killed(signal) => format!("{who} was killed by {signal}"),
-        ExitCause::Exited(status) => {
-            let meaning = meaning_of(status).map(|meaning| format!(" ({meaning})"));
-            format!("{who} exited with status {status}{}", meaning.unwrap_or_default())
-        }
+fn describe_timeout(ending: &RunEnding) -> &'static str {
+    match ending.timeout {
+        Some(Timeout::Runtime) => "it timed out at its RuntimeMaxSec",
+        Some(Timeout::Start) => "its start timed out",
+        None if ending.was_starting => "its start timed out",
+        Some(Timeout::Stop { .. }) | None => "it timed out",
     }
 }
 
-fn unexplained(result: Option<&ServiceResult>) -> &'static str {
+/// Says what a unit's result means, for an ending about which nothing else is known.
+fn describe_result(result: Option<&ServiceResult>) -> &'static str {
     match result {
         Some(ServiceResult::Success) => {
             "its main process exited with status 0, or of a signal that systemd counts as clean, such as SIGTERM"
@@ -57,93 +121,51 @@ fn unexplained(result: Option<&ServiceResult>) -> &'static str {
     }
 }
 
-/// A clause without a capital or a full stop, which ends with systemd's result unless that is success.
-pub fn how(end: &RunEnding) -> String {
-    let exited = end.exit.as_ref().map(|found| exit(found, end.exec.as_ref()));
-    let start = end.failed_start.as_ref().map(crate::text::Text::keyword);
-    let clause = match end.kind() {
-        kind @ (EndKind::Stop | EndKind::Restart) => {
-            let trouble = match (end.timeout, exited) {
-                (Some(Timeout::Stop { kills: true }), _) => {
-                    ", which timed out and ended in SIGKILL".into()
-                }
-                (Some(_), _) => ", which timed out".into(),
-                (None, Some(exited)) => format!(", in which {exited}"),
-                (None, None) => String::new(),
-            };
-            format!("systemd was asked for a {kind}{trouble}")
-        }
-        EndKind::Oom if end.result.is_none() && exited.is_none() => {
-            "the OOM killer ended one of its processes, and the unit went on".into()
-        }
-        EndKind::Oom => "it ran out of memory, and the OOM killer struck".into(),
-        EndKind::Watchdog => "it stopped answering its watchdog, so systemd aborted it".into(),
-        EndKind::Timeout => match end.timeout {
-            Some(Timeout::Runtime) => "it timed out at its RuntimeMaxSec",
-            Some(Timeout::Start) => "its start timed out",
-            None if end.was_starting => "its start timed out",
-            Some(Timeout::Stop { .. }) | None => "it timed out",
-        }
-        .into(),
-        EndKind::Skipped => return "its start was skipped, because a condition was false".into(),
-        EndKind::StartFailed if end.hit_the_start_limit => {
-            return unexplained(Some(&ServiceResult::StartLimitHit)).into();
-        }
-        EndKind::StartFailed if start == Some("dependency") => {
-            "its start was dropped, because a unit that it requires failed".into()
-        }
-        EndKind::StartFailed if start == Some("assert") => {
-            "its start failed, because an assert was false".into()
-        }
-        EndKind::StartFailed | EndKind::Killed | EndKind::Exit => {
-            exited.unwrap_or_else(|| unexplained(end.result.as_ref()).into())
-        }
-    };
-    match &end.result {
-        None | Some(ServiceResult::Success) => clause,
-        Some(result) => format!("{clause} (result: {result})"),
-    }
-}
-
-/// The word for `cause` in the JSON.
-pub fn cause_code(end: &RunEnding, through: &[DependencyLink]) -> String {
-    let start = end.failed_start.as_ref().filter(|result| result.keyword() != "failed");
-    match (end.kind(), &end.result, start) {
-        _ if !through.is_empty() => "dependency".into(),
-        (EndKind::Stop | EndKind::Restart, ..) => "request".into(),
-        (EndKind::Skipped, ..) => "condition".into(),
-        (EndKind::Oom, ..) => "oom-kill".into(),
-        (EndKind::Killed, Some(ServiceResult::Success) | None, _) => "signal".into(),
-        _ if end.hit_the_start_limit => "start-limit-hit".into(),
-        (_, Some(result), _) => result.to_string(),
-        (_, None, Some(result)) => result.to_string(),
-        (_, None, None) => "unknown".into(),
-    }
-}
-
-/// "agent.service has Requires=db.service, and systemd was asked for a stop"
-pub fn through(unit: &UnitId, chain: &[DependencyLink]) -> Option<String> {
-    let last = chain.last()?;
-    let owners = std::iter::once(unit).chain(chain.iter().map(|carrier| &carrier.unit));
-    let links: Vec<String> = (owners.zip(chain))
-        .map(|(owner, DependencyLink { unit, edge, .. })| match edge {
-            Edge::Conflicts => format!("{} conflicts with {}", owner.name(), unit.name()),
-            _ => format!("{} has {edge}={}", owner.name(), unit.name()),
+/// Says how an ending reached `unit` through a chain of dependencies, as in "agent.service has
+/// Requires=db.service. There, systemd was asked for a stop". An empty chain gives `None`.
+pub(super) fn describe_chain(unit: &UnitId, chain: &[DependencyLink]) -> Option<String> {
+    let origin = chain.last()?;
+    let dependents = iter::once(unit).chain(chain.iter().map(|link| &link.unit));
+    let steps: Vec<String> = dependents
+        .zip(chain)
+        .map(|(dependent, link)| match link.edge {
+            Edge::Conflicts => format!("{} conflicts with {}", dependent.name(), link.unit.name()),
+            edge => format!("{} has {edge}={}", dependent.name(), link.unit.name()),
         })
         .collect();
-    let cause = match &last.end {
-        Some(end) => how(end),
-        None if last.unit.name() == "shutdown.target" => "the host was shut down".into(),
-        None if last.edge == Edge::Conflicts => "it was started".into(),
+    let cause = match &origin.ending {
+        Some(ending) => how(ending),
+        None if origin.unit.name() == SHUTDOWN_TARGET => "the host was shut down".into(),
+        None if origin.edge == Edge::Conflicts => "it was started".into(),
         None => "it was stopped, or was not active".into(),
     };
-    Some(format!("{}. There, {cause}", links.join(", and ")))
+    Some(format!("{}. There, {cause}", steps.join(", and ")))
 }
 
-pub fn asker(asker: &Requester) -> String {
-    let pid = asker.pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
-    let unit = asker.unit.as_ref().map(|unit| format!(" in {unit}")).unwrap_or_default();
-    let timer =
-        asker.timer.as_ref().map(|timer| format!(", the job of {timer}")).unwrap_or_default();
-    format!("{}, with `{}`{pid}{unit}{timer}", asker.user, words::cut(&asker.command, 200))
+/// Returns a phrase such as "alice, with `systemctl stop db` (PID 812) in session-4.scope".
+pub(super) fn describe_requester(requester: &Requester) -> String {
+    let Requester { user, command, pid, unit, timer, .. } = requester;
+    let command = words::cut(command, REQUESTER_COMMAND_LIMIT);
+    let pid = pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
+    let unit = unit.as_ref().map(|unit| format!(" in {unit}")).unwrap_or_default();
+    let timer = timer.as_ref().map(|timer| format!(", the job of {timer}")).unwrap_or_default();
+    format!("{user}, with `{command}`{pid}{unit}{timer}")
+}
+
+/// Returns a phrase such as "solr (2231) as solr in /opt/solr on port 8983: java -jar start.jar".
+pub(super) fn describe_process(process: &ProcessRecord) -> String {
+    let mut parts = vec![process.label()];
+    if let Some(user) = &process.user {
+        parts.push(format!(" as {user}"));
+    }
+    if let Some(directory) = &process.directory {
+        parts.push(format!(" in {directory}"));
+    }
+    if let Some(ports) = process.ports.as_ref().filter(|ports| !ports.is_empty()) {
+        parts.push(format!(" on port {}", words::list(ports)));
+    }
+    if let Some(command) = process.command_line() {
+        parts.push(format!(": {}", words::cut(&command, PROCESS_COMMAND_LIMIT)));
+    }
+    parts.concat()
 }

@@ -1,100 +1,143 @@
-//! The command behind a job. systemd does not say who asks, but `systemctl` is there until its job has ended.
+//! Finds the command behind a job, while that command is still running.
+//!
+//! systemd does not say who asks for a job. But a client such as `systemctl` waits until its job
+//! has ended, so it can be found in /proc when systemd announces the job.
 
 use std::time::Duration;
 
 use crate::collect::{Collector, ProcessSample, read_clock};
-use crate::host::UnitId;
 use crate::host::program::{Runs, runs};
+use crate::host::{Host, UnitId};
 use crate::query::Inquiry;
 use crate::query::requests::{JobRequest, Verb, is_a_client};
 use crate::store::journal_record::Requester;
 use crate::text::{Text, unicode, words};
 use crate::why::dependency_chain;
 
-/// A command that is older has not just asked. It may have waited for polkit, so it is named, but not as certain.
-const FRESH: Duration = Duration::from_secs(10);
+/// A client that is older than this has not just made its request. Such a client may have waited
+/// for polkit, so it can still be named as the requester, but not as a certain one.
+const FRESH_AGE: Duration = Duration::from_secs(10);
 
-pub struct Caller {
+/// The most characters of a client's command line that are recorded.
+const COMMAND_LIMIT: usize = 1000;
+/// The most characters of an ancestor's command line that are recorded.
+const ANCESTOR_COMMAND_LIMIT: usize = 300;
+
+/// A running command that asks systemd for something.
+pub struct Client {
     request: JobRequest,
-    asker: Requester,
+    requester: Requester,
     age: Duration,
 }
 
-fn command_line(seen: &ProcessSample) -> String {
-    words::cut(&words::shell_line(&seen.command.args().map(Text::from).collect::<Vec<_>>()), 1000)
-}
-
-/// Without inline code and the values of variables, where an ancestor may have been handed a secret.
-fn discreet_command_line(seen: &ProcessSample) -> String {
-    let mut words = seen.command.words();
-    if words.contains(&&b"-c"[..]) || runs(&words) == Runs::InlineCode {
-        words.truncate(1);
-    }
-    let is_a_variable =
-        |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
-    let discreet = |word: &[u8]| match word.iter().position(|byte| *byte == b'=') {
-        Some(at) if is_a_variable(&word[..at]) => Text::from(&word[..=at]),
-        _ => word.into(),
-    };
-    words::cut(&words::shell_line(&words.into_iter().map(discreet).collect::<Vec<_>>()), 300)
-}
-
-/// Any user can name a program systemctl, so it has to be a file that only root can have put there.
-pub fn catch(collector: &Collector) -> Vec<Caller> {
-    let (host, now) = (&collector.host, read_clock());
-    let caller = |line: Vec<ProcessSample>| {
-        let (own, ancestors) = line.split_first()?;
-        let args: Vec<_> = own.command.args().map(unicode).collect();
+impl Client {
+    /// Describes a process from its lineage, which is the process followed by its ancestors.
+    /// Returns `None` if the process makes no request, or is not a genuine client.
+    fn from_lineage(host: &Host, lineage: &[ProcessSample], time_since_boot: u64) -> Option<Self> {
+        let (process, ancestors) = lineage.split_first()?;
+        // Any user can call a program systemctl, so the executable has to belong to root.
+        if !process.is_roots_program {
+            return None;
+        }
+        let args: Vec<_> = process.command.args().map(unicode).collect();
         let request = JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        // sudo keeps the user who ran it as its real one, where there is no login to go by.
-        let through_sudo = ancestors
+
+        // sudo keeps its caller as its real user, who is thus known even without a login.
+        let sudo_uid = ancestors
             .iter()
-            .find(|seen| seen.stat.name.keyword() == "sudo" && seen.real_uid != 0)
-            .map(|seen| seen.real_uid);
-        let asker = Requester {
-            user: host.machine.user_name(through_sudo.or(own.login_uid).unwrap_or(own.real_uid)),
-            pid: Some(own.pid),
-            command: command_line(own),
-            unit: Some(own.unit.name().into()),
-            ancestors: ancestors
-                .iter()
-                .map(|seen| (seen.stat.name.to_string(), seen.pid, discreet_command_line(seen)))
-                .collect(),
+            .find(|ancestor| ancestor.stat.name.keyword() == "sudo" && ancestor.real_uid != 0)
+            .map(|sudo| sudo.real_uid);
+        let uid = sudo_uid.or(process.login_uid).unwrap_or(process.real_uid);
+        let ancestors = ancestors.iter().map(|ancestor| {
+            (ancestor.stat.name.to_string(), ancestor.pid, redacted_command_line(ancestor))
+        });
+        let requester = Requester {
+            user: host.machine.user_name(uid),
+            pid: Some(process.pid),
+            command: command_line(process),
+            unit: Some(process.unit.name().into()),
             timer: None,
-            // polkit may have refused another user.
-            certain: own.real_uid == 0 || request.is_for_a_user,
+            ancestors: ancestors.collect(),
+            // polkit may have refused an ordinary user's request to the system's manager.
+            is_certain: process.real_uid == 0 || request.is_for_a_user,
         };
-        let age = Duration::from_micros(now.boot.saturating_sub(host.started_at(&own.stat)));
-        own.is_roots_program.then_some(Caller { request, asker, age })
-    };
-    collector.sight(is_a_client).into_iter().filter_map(caller).collect()
+        let age = time_since_boot.saturating_sub(host.started_at(&process.stat));
+        Some(Self { request, requester, age: Duration::from_micros(age) })
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.age < FRESH_AGE
+    }
+
+    /// Returns whether the client asks for a stop or a restart of one of these units.
+    fn stops_any(&self, inquiry: &Inquiry, units: &[&UnitId]) -> bool {
+        matches!(self.request.verb, Verb::Stop | Verb::Restart) && self.names_any(inquiry, units)
+    }
+
+    /// Returns whether the client asks for a start or a restart of one of these units.
+    fn starts_any(&self, inquiry: &Inquiry, units: &[&UnitId]) -> bool {
+        matches!(self.request.verb, Verb::Start | Verb::Restart) && self.names_any(inquiry, units)
+    }
+
+    fn names_any(&self, inquiry: &Inquiry, units: &[&UnitId]) -> bool {
+        units.iter().any(|unit| self.request.names(inquiry, unit))
+    }
 }
 
-pub fn behind(inquiry: &Inquiry, unit: &UnitId, callers: &[Caller]) -> Option<Requester> {
-    if callers.is_empty() {
+/// Returns the clients that are running now.
+pub fn scan(collector: &Collector) -> Vec<Client> {
+    let time_since_boot = read_clock().boot;
+    let lineages = collector.sight(is_a_client);
+    lineages
+        .iter()
+        .filter_map(|lineage| Client::from_lineage(&collector.host, lineage, time_since_boot))
+        .collect()
+}
+
+/// Returns who asked for the unit's new job. A client that names the unit itself is preferred to
+/// one whose request reaches the unit through dependencies, and the youngest client to the others.
+pub fn find_requester(inquiry: &Inquiry, unit: &UnitId, clients: &[Client]) -> Option<Requester> {
+    if clients.is_empty() {
         return None;
     }
-    let stops = |caller: &Caller| matches!(caller.request.verb, Verb::Stop | Verb::Restart);
-    let mut found: Vec<&Caller> = callers
-        .iter()
-        .filter(|caller| stops(caller) && caller.request.names(inquiry, unit))
-        .collect();
-    if found.is_empty() {
-        let (carriers, rivals) = dependency_chain::possible(inquiry, unit);
-        let reaches = |caller: &&Caller| {
-            let names = |others: &[&UnitId]| {
-                others.iter().any(|other| caller.request.names(inquiry, other))
-            };
-            caller.age < FRESH
-                && (stops(caller) && names(&carriers)
-                    || matches!(caller.request.verb, Verb::Start | Verb::Restart) && names(&rivals))
-        };
-        found = callers.iter().filter(reaches).collect();
+    let mut matching: Vec<&Client> =
+        clients.iter().filter(|client| client.stops_any(inquiry, &[unit])).collect();
+    if matching.is_empty() {
+        let causes = dependency_chain::possible_causes(inquiry, unit);
+        matching.extend(clients.iter().filter(|client| {
+            client.is_fresh()
+                && (client.stops_any(inquiry, &causes.by_stop)
+                    || client.starts_any(inquiry, &causes.by_start))
+        }));
     }
-    let newest = found.iter().min_by_key(|caller| caller.age)?;
-    let is_alone = found.iter().filter(|caller| caller.age < FRESH).count() == 1;
+
+    let youngest = matching.iter().min_by_key(|client| client.age)?;
+    let fresh_count = matching.iter().filter(|client| client.is_fresh()).count();
     Some(Requester {
-        certain: newest.asker.certain && is_alone && newest.age < FRESH,
-        ..newest.asker.clone()
+        is_certain: youngest.requester.is_certain && youngest.is_fresh() && fresh_count == 1,
+        ..youngest.requester.clone()
     })
+}
+
+fn command_line(process: &ProcessSample) -> String {
+    let args: Vec<Text> = process.command.args().map(Text::from).collect();
+    words::cut(&words::shell_line(&args), COMMAND_LIMIT)
+}
+
+/// Returns an ancestor's command line without inline code and without the values of variables,
+/// which are where the ancestor may have been handed a secret.
+fn redacted_command_line(ancestor: &ProcessSample) -> String {
+    let mut args = ancestor.command.words();
+    if args.contains(&b"-c".as_slice()) || runs(&args) == Runs::InlineCode {
+        args.truncate(1);
+    }
+    let args: Vec<Text> = args.into_iter().map(without_variable_value).collect();
+    words::cut(&words::shell_line(&args), ANCESTOR_COMMAND_LIMIT)
+}
+
+/// Cuts `NAME=value` down to `NAME=`, and returns any other word as it is.
+fn without_variable_value(word: &[u8]) -> Text {
+    let name_length =
+        word.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
+    if word.get(name_length) == Some(&b'=') { word[..=name_length].into() } else { word.into() }
 }

@@ -1,200 +1,269 @@
-//! Each running unit's main process and orphans, noted while they can still be read.
+//! Keeps a record of each running unit's main process, orphans and leftovers.
+//!
+//! A process cannot be read once a stop has ended it, so `watch` describes these processes while
+//! they live. Whenever a unit changes, a new sample of the unit replaces the known run. If the
+//! sample shows another run or none, the known run has ended and is handed back with its processes.
+//!
+//! A *stray* in this file is an orphan or a leftover.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::collect::Collector;
-use crate::host::{ActiveState, Change, Pid, StopSettings, SubState, UnitId, UnitKind};
+use crate::host::{ActiveState, Change, Host, Pid, StopSettings, SubState, UnitId, UnitKind};
 use crate::query::Inquiry;
-use crate::query::roles::{Member, Role};
+use crate::query::roles::Role;
 use crate::store::journal_record::ProcessRecord;
 use crate::text::Text;
+use crate::why::SECOND;
 
-/// A daemon changes its directory and opens its ports early on. After that it is read again only now and then.
-const YOUTH: Duration = Duration::from_secs(120);
-const REREAD_EVERY: u32 = 20;
+/// A process that is younger than this is due to be read again at every poll, because a daemon
+/// changes its directory and opens its ports early on.
+const STARTUP_PERIOD: Duration = Duration::from_secs(120);
+/// An older process is due to be read again once in this many polls.
+const POLLS_PER_REREAD: u32 = 20;
+/// The most strays of one unit that are recorded besides the roots of their trees.
 const DESCENDANT_LIMIT: usize = 50;
+/// How many microseconds a process stays in its run after it has gone missing. Its exit may be the
+/// first sign of a stop that systemd has yet to announce.
+const MISSING_GRACE: u64 = 2 * SECOND;
 
+/// A run that is over.
 pub struct EndedRun {
     pub unit: UnitId,
-    /// Microseconds since the epoch.
-    pub at: u64,
-    pub main: Option<Pid>,
+    /// When the end was noticed, in microseconds since the epoch.
+    pub noticed_at: u64,
+    pub main_pid: Option<Pid>,
+    /// Whether the unit is a service of any type but oneshot.
     pub is_daemon: bool,
-    pub had_job: bool,
-    /// Those that were not seen to have gone before the run began to end. Orphans' roots come first.
+    /// The known processes, except those that had gone before the run began to end. Some may have
+    /// survived. Those with a command to start them again come first.
     pub processes: Vec<ProcessRecord>,
 }
 
-/// What tells one run from the next.
-#[derive(Clone, PartialEq)]
-struct RunId(u64, Option<Text>);
-
-struct Known {
-    id: RunId,
-    main: Option<Pid>,
-    is_daemon: bool,
-    /// With the time on the monotonic clock at which each was first missed.
-    processes: Vec<(ProcessRecord, Option<u64>)>,
+/// What tells one run of a unit from the next.
+#[derive(PartialEq)]
+struct RunId {
+    /// When the run started, on the monotonic clock.
+    started_at: u64,
+    invocation: Option<Text>,
 }
 
-/// A unit as it is now. By default it is gone.
+/// A run that was in progress when its unit was last sampled.
+struct KnownRun {
+    id: RunId,
+    main_pid: Option<Pid>,
+    /// Whether the unit is a service of any type but oneshot.
+    is_daemon: bool,
+    processes: Vec<KnownProcess>,
+}
+
+/// The main process or a stray of a known run.
+struct KnownProcess {
+    record: ProcessRecord,
+    /// When the process was first found to be gone, on the monotonic clock.
+    missing_since: Option<u64>,
+}
+
+/// A unit as it is now. The default describes a unit that is gone.
 #[derive(Default)]
-struct RunSample {
-    running: Option<Known>,
+struct UnitSample {
+    /// The current run, or `None` if the unit is down.
+    run: Option<KnownRun>,
     is_stopping: bool,
-    /// When its last stop began, on the monotonic clock.
+    /// When the unit's last stop began, on the monotonic clock. Only read if a known run has ended.
     left_active_at: Option<u64>,
+    /// Whether a daemon's main process has exited while RemainAfterExit keeps the unit active. The
+    /// run then counts as ended, although its ID stays the same.
     has_lost_main: bool,
 }
 
+/// The current run of each service and scope, with its processes.
 #[derive(Default)]
-pub struct KnownProcesses(BTreeMap<UnitId, Known>);
-
-/// `None` if systemd has not answered.
-fn look(inquiry: &Inquiry, unit: &UnitId, before: Option<&Known>) -> Option<RunSample> {
-    inquiry.manager(unit.manager).filter(|info| info.stale_since.is_none())?;
-    let Some(listed) = inquiry.host.unit(unit) else {
-        return Some(RunSample::default());
-    };
-    let state = inquiry.listed_state(listed)?;
-    let run = (!state.has_stopped())
-        .then(|| inquiry.run(unit))
-        .map_or(Some(None), |run| run.map(Some))?;
-    let id = run.map(|run| RunId(run.started_at, run.invocation.clone()));
-    let has_ended = before.is_some_and(|before| Some(&before.id) != id.as_ref());
-    let left_active_at =
-        has_ended.then(|| inquiry.history(unit)).flatten().map(|history| history.left_active_at);
-    let (Some(run), Some(id)) = (run, id) else {
-        return Some(RunSample { left_active_at, ..RunSample::default() });
-    };
-    let tree = inquiry.tree(unit);
-    let is_leading = |member: &&Member| member.is_stray_root() || member.role == Role::Main;
-    let descendants =
-        tree.members.iter().filter(|member| member.role.is_stray() && !member.is_stray_root());
-    let members = tree.members.iter().filter(is_leading).chain(descendants.take(DESCENDANT_LIMIT));
-    let running = Known {
-        id,
-        main: run.main,
-        is_daemon: unit.kind() == UnitKind::Service
-            && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon),
-        processes: members
-            .filter_map(|member| Some((ProcessRecord::of(inquiry, member.pid)?, None)))
-            .collect(),
-    };
-    Some(RunSample {
-        running: Some(running),
-        is_stopping: state.active == ActiveState::Deactivating,
-        left_active_at,
-        // With RemainAfterExit the unit stays active.
-        has_lost_main: state.sub == SubState::Exited
-            && before.is_some_and(|before| before.is_daemon && before.main.is_some()),
-    })
+pub struct KnownProcesses {
+    runs: BTreeMap<UnitId, KnownRun>,
 }
 
+impl KnownProcesses {
+    /// Returns whether the unit was running when it was last sampled.
+    pub fn has_run(&self, unit: &UnitId) -> bool {
+        self.runs.contains_key(unit)
+    }
+
+    /// Returns whether this PID is the main process of the unit's known run.
+    pub fn is_main_process(&self, unit: &UnitId, pid: Pid) -> bool {
+        self.runs.get(unit).is_some_and(|run| run.main_pid == Some(pid))
+    }
+
+    /// Has the collector read the known processes again that are due at this poll. The collector
+    /// skips a process that has used no CPU time, since such a process cannot have changed itself.
+    pub fn reread_due_processes(&self, collector: &mut Collector, poll_count: u32) {
+        let host = &collector.host;
+        let are_all_due = poll_count.is_multiple_of(POLLS_PER_REREAD);
+        let due_pids: Vec<Pid> = self
+            .runs
+            .values()
+            .flat_map(|run| &run.processes)
+            .map(|process| process.record.pid)
+            .filter(|&pid| {
+                host.stat(pid).is_some_and(|stat| are_all_due || host.age(stat) < STARTUP_PERIOD)
+            })
+            .collect();
+        collector.reread_those_that_ran(&due_pids);
+    }
+
+    /// Samples the units that have changed, and returns the runs that have ended.
+    pub fn update(&mut self, collector: &mut Collector) -> Vec<EndedRun> {
+        collector.ask(reach_user_managers);
+        let units = self.take_changed_units(collector);
+        for unit in &units {
+            collector.host.forget(unit, Change::Refresh);
+        }
+        let samples: Vec<Option<UnitSample>> = collector
+            .ask(|inquiry| {
+                units.iter().map(|unit| sample_unit(inquiry, unit, self.runs.get(unit))).collect()
+            })
+            .value;
+
+        let mut ended_runs = Vec::new();
+        for (unit, sample) in units.into_iter().zip(samples) {
+            let sample = match sample {
+                Some(sample) => sample,
+                None if has_manager_exited(&collector.host, &unit) => UnitSample::default(),
+                None => {
+                    // The manager has not answered, so the next update tries again.
+                    collector.changed.push(unit);
+                    continue;
+                }
+            };
+            ended_runs.extend(self.apply_sample(&collector.host, unit, sample));
+        }
+        ended_runs
+    }
+
+    /// Returns the services and scopes that have changed or vanished since the last call.
+    fn take_changed_units(&self, collector: &mut Collector) -> Vec<UnitId> {
+        let mut units = std::mem::take(&mut collector.changed);
+        units.extend(self.runs.keys().filter(|unit| collector.host.unit(unit).is_none()).cloned());
+        units.retain(|unit| matches!(unit.kind(), UnitKind::Service | UnitKind::Scope));
+        units.sort_unstable();
+        units.dedup();
+        units
+    }
+
+    /// Replaces the unit's known run with the sampled run. Returns the known run if it has ended.
+    fn apply_sample(&mut self, host: &Host, unit: UnitId, sample: UnitSample) -> Option<EndedRun> {
+        let previous_run = self.runs.remove(&unit);
+        let Some(mut current_run) = sample.run else {
+            return Some(previous_run?.into_ended(host, unit, sample.left_active_at));
+        };
+        let ended_run = match previous_run {
+            Some(previous_run) if previous_run.id == current_run.id && !sample.has_lost_main => {
+                current_run.carry_over(host, previous_run, sample.is_stopping);
+                None
+            }
+            previous_run => previous_run,
+        };
+        self.runs.insert(unit.clone(), current_run);
+        Some(ended_run?.into_ended(host, unit, sample.left_active_at))
+    }
+}
+
+impl KnownRun {
+    /// Takes over from an earlier sample of the same run the processes that a stop may have ended:
+    /// all of them if the unit `is_stopping`, and else those that have only just gone missing.
+    fn carry_over(&mut self, host: &Host, earlier: Self, is_stopping: bool) {
+        if is_stopping {
+            // A stopping unit's workers are reparented, and would pass for orphans in a new sample.
+            self.main_pid = earlier.main_pid;
+            self.processes.clear();
+        }
+        let now = host.clock.monotonic;
+        for mut process in earlier.processes {
+            if process.missing_since.is_none() && !host.is_alive(process.record.id()) {
+                process.missing_since = Some(now);
+            }
+            let has_just_gone = process.missing_since.is_some_and(|at| now < at + MISSING_GRACE);
+            if is_stopping || has_just_gone {
+                self.processes.push(process);
+            }
+        }
+    }
+
+    /// Closes the run. `left_active_at` is when the unit's last stop began, on the monotonic clock.
+    fn into_ended(self, host: &Host, unit: UnitId, left_active_at: Option<u64>) -> EndedRun {
+        let stop_began_at = left_active_at
+            .filter(|at| *at >= self.id.started_at)
+            .unwrap_or(host.clock.monotonic.saturating_sub(MISSING_GRACE));
+        let mut processes: Vec<ProcessRecord> = self
+            .processes
+            .into_iter()
+            .filter(|process| process.missing_since.is_none_or(|at| at >= stop_began_at))
+            .map(|process| process.record)
+            .collect();
+        processes.sort_by_key(|process| process.start_again_argv.is_none());
+        EndedRun {
+            unit,
+            noticed_at: host.clock.real,
+            main_pid: self.main_pid,
+            is_daemon: self.is_daemon,
+            processes,
+        }
+    }
+}
+
+/// An analysis that only makes the collector connect to the manager of each user.
 fn reach_user_managers(inquiry: &Inquiry) {
     inquiry.reach_user_managers();
 }
 
-impl KnownProcesses {
-    pub fn knows(&self, unit: &UnitId) -> bool {
-        self.0.contains_key(unit)
-    }
+/// Returns whether the unit belongs to a user's manager whose own service has no processes left.
+fn has_manager_exited(host: &Host, unit: &UnitId) -> bool {
+    unit.manager.service().is_some_and(|service| host.members(&service).is_empty())
+}
 
-    pub fn has_main(&self, unit: &UnitId, pid: Pid) -> bool {
-        self.0.get(unit).is_some_and(|known| known.main == Some(pid))
+/// Returns the unit as it is now, or `None` if its manager has not answered.
+fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Option<UnitSample> {
+    if inquiry.manager(unit.manager)?.stale_since.is_some() {
+        return None;
     }
+    let Some(listed_unit) = inquiry.host.unit(unit) else {
+        return Some(UnitSample::default());
+    };
+    let state = inquiry.listed_state(listed_unit)?;
+    let run = if state.has_stopped() { None } else { Some(inquiry.run(unit)?) };
+    let id =
+        run.map(|run| RunId { started_at: run.started_at, invocation: run.invocation.clone() });
 
-    /// A process that has not run has changed nothing about itself.
-    pub fn reread_the_restless(&self, collector: &mut Collector, looks: u32) {
-        let host = &collector.host;
-        let is_due = |pid: &Pid| {
-            host.stat(*pid)
-                .is_some_and(|stat| looks.is_multiple_of(REREAD_EVERY) || host.age(stat) < YOUTH)
-        };
-        let known = self.0.values().flat_map(|known| &known.processes);
-        let due: Vec<Pid> = known.map(|(process, _)| process.pid).filter(is_due).collect();
-        collector.reread_those_that_ran(&due);
+    let mut sample = UnitSample::default();
+    if known.is_some_and(|known| Some(&known.id) != id.as_ref()) {
+        sample.left_active_at = inquiry.history(unit).map(|history| history.left_active_at);
     }
+    let (Some(run), Some(id)) = (run, id) else {
+        return Some(sample);
+    };
 
-    /// Looks at the units that have changed, and returns the runs that are over.
-    pub fn update(&mut self, collector: &mut Collector) -> Vec<EndedRun> {
-        collector.ask(reach_user_managers);
-        let mut units = std::mem::take(&mut collector.changed);
-        units.extend(self.0.keys().filter(|unit| collector.host.unit(unit).is_none()).cloned());
-        units.retain(|unit| matches!(unit.kind(), UnitKind::Service | UnitKind::Scope));
-        units.sort_unstable();
-        units.dedup();
-        for unit in &units {
-            collector.host.forget(unit, Change::Refresh);
-        }
-        let looks = collector.ask(|inquiry| {
-            units.iter().map(|unit| look(inquiry, unit, self.0.get(unit))).collect::<Vec<_>>()
-        });
-        let mut ended = Vec::new();
-        for (unit, look) in units.into_iter().zip(looks.value) {
-            let has_lost_its_manager = unit
-                .manager
-                .service()
-                .is_some_and(|service| collector.host.members(&service).is_empty());
-            match look {
-                Some(look) => ended.extend(self.take_in(collector, unit, look)),
-                None if has_lost_its_manager => {
-                    ended.extend(self.take_in(collector, unit, RunSample::default()));
-                }
-                None => collector.changed.push(unit),
-            }
-        }
-        ended
-    }
+    let pids = pids_to_record(inquiry, unit);
+    let is_daemon = unit.kind() == UnitKind::Service
+        && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
+    let processes = pids
+        .into_iter()
+        .filter_map(|pid| ProcessRecord::of(inquiry, pid))
+        .map(|record| KnownProcess { record, missing_since: None })
+        .collect();
+    sample.run = Some(KnownRun { id, main_pid: run.main, is_daemon, processes });
+    sample.is_stopping = state.active == ActiveState::Deactivating;
+    sample.has_lost_main = state.sub == SubState::Exited
+        && known.is_some_and(|known| known.is_daemon && known.main_pid.is_some());
+    Some(sample)
+}
 
-    fn take_in(
-        &mut self,
-        collector: &Collector,
-        unit: UnitId,
-        look: RunSample,
-    ) -> Option<EndedRun> {
-        /// A process that is missed may be the first sign of a stop that systemd has yet to announce.
-        const GRACE: u64 = 2_000_000;
-        let (host, clock) = (&collector.host, collector.host.clock);
-        let (before, mut now) = (self.0.remove(&unit), look.running);
-        let ended = match (before, &mut now) {
-            (Some(before), Some(now)) if before.id == now.id && !look.has_lost_main => {
-                if look.is_stopping {
-                    // Its workers are reparented as it stops, and would pass for orphans.
-                    (now.main, now.processes) = (before.main, Vec::new());
-                }
-                for (process, missed_at) in before.processes {
-                    let missed_at =
-                        missed_at.or((!host.is_alive(process.id())).then_some(clock.monotonic));
-                    let is_recent = missed_at.is_some_and(|at| clock.monotonic < at + GRACE);
-                    if look.is_stopping || is_recent {
-                        now.processes.push((process, missed_at));
-                    }
-                }
-                None
-            }
-            (before, _) => before,
-        };
-        self.0.extend(now.map(|now| (unit.clone(), now)));
-        let ended = ended?;
-        let began_at = look
-            .left_active_at
-            .filter(|at| *at >= ended.id.0)
-            .unwrap_or(clock.monotonic.saturating_sub(GRACE));
-        let was_there = |(process, missed_at): (ProcessRecord, Option<u64>)| {
-            missed_at.is_none_or(|at| at >= began_at).then_some(process)
-        };
-        let mut processes: Vec<ProcessRecord> =
-            ended.processes.into_iter().filter_map(was_there).collect();
-        processes.sort_by_key(|process| process.start_again_argv.is_none());
-        Some(EndedRun {
-            unit,
-            at: clock.real,
-            main: ended.main,
-            is_daemon: ended.is_daemon,
-            had_job: false,
-            processes,
-        })
-    }
+/// Returns the unit's main process and the roots of its trees of strays, and then the other strays.
+fn pids_to_record(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+    let tree = inquiry.tree(unit);
+    let roots =
+        tree.members.iter().filter(|member| member.is_stray_root() || member.role == Role::Main);
+    let descendants =
+        tree.members.iter().filter(|member| member.role.is_stray() && !member.is_stray_root());
+    roots.chain(descendants.take(DESCENDANT_LIMIT)).map(|member| member.pid).collect()
 }

@@ -1,0 +1,165 @@
+//! The commands that sudo and cron say in the journal that they ran as root.
+//!
+//! Such a line may name the request behind a job. Any user can log under sudo's or cron's
+//! identifier, so a line counts only if the fields that journald adds bear it out.
+
+use super::SECOND;
+use crate::host::{JournalEntry, Machine};
+use crate::query::programs::PACKAGE_MANAGERS;
+use crate::query::requests::{JobRequest, commands_in};
+
+/// The paths at which the executable of the real sudo can be.
+const SUDO_PATHS: [&str; 3] = ["/usr/bin/sudo", "/bin/sudo", "/usr/bin/sudo.ws"];
+/// The syslog identifiers under which cron logs the commands that it runs.
+const CRON_IDENTIFIERS: [&str; 2] = ["CRON", "CROND"];
+/// The arguments with which a package manager changes a package, and so runs its scripts.
+const PACKAGE_CHANGE_VERBS: &str =
+    "install reinstall upgrade update remove purge erase -i --install -U -Uvh";
+
+/// A command that sudo or cron ran as root.
+pub struct LoggedCommand<'e> {
+    pub entry: &'e JournalEntry,
+    /// The user who called sudo, or "root" for cron.
+    pub user: &'e str,
+    /// The command line as it was logged, which for sudo is without the shell's quotes.
+    pub line: &'e str,
+}
+
+impl LoggedCommand<'_> {
+    /// Returns the times at which sudo logged that the command had finished. The list can have
+    /// several times, or times before the command, because PIDs are reused.
+    pub fn finish_times(&self, period: &[JournalEntry]) -> impl Iterator<Item = u64> {
+        let entries = period.iter().filter(|entry| entry.pid == self.entry.pid);
+        entries.filter(|entry| is_session_close(entry)).map(|entry| entry.at)
+    }
+
+    /// Returns whether sudo ran a package manager.
+    pub fn is_package_run(&self) -> bool {
+        is_from_sudo(self.entry) && package_manager_words(self.line).is_some()
+    }
+
+    /// Returns whether sudo ran a package manager to install, upgrade or remove this package.
+    pub fn changes_package(&self, package: &str) -> bool {
+        if !is_from_sudo(self.entry) {
+            return false;
+        }
+        let Some(words) = package_manager_words(self.line) else {
+            return false;
+        };
+        words.iter().any(|word| PACKAGE_CHANGE_VERBS.split(' ').any(|verb| verb == *word))
+            && words[1..].iter().any(|word| package_name(word) == package)
+    }
+}
+
+/// Returns the commands that had begun by `time` and that sudo had not seen finish, newest first.
+pub fn running_at<'e>(
+    machine: &Machine,
+    time: u64,
+    period: &'e [JournalEntry],
+) -> Vec<LoggedCommand<'e>> {
+    let earlier_entries = period.iter().rev().filter(|entry| entry.at <= time);
+    let mut commands: Vec<LoggedCommand> =
+        earlier_entries.filter_map(|entry| parse(machine, entry, period)).collect();
+    // A command stays for a second after it has finished, because the job of `systemctl
+    // --no-block` begins only then.
+    commands.retain(|command| {
+        !command
+            .finish_times(period)
+            .any(|finished_at| command.entry.at < finished_at && finished_at + SECOND < time)
+    });
+    commands
+}
+
+/// Returns whether the entry's message can help to find who asked for a job, so that a snapshot
+/// has to keep that message.
+pub fn is_evidence_of_request(entry: &JournalEntry) -> bool {
+    if !is_from_sudo(entry) && !is_from_cron(entry) {
+        return false;
+    }
+    let text = entry.text();
+    let command = text.split_once("COMMAND=").or_else(|| text.split_once("CMD ("));
+    is_session_close(entry)
+        || command.is_some_and(|(_, line)| {
+            !JobRequest::all_in(line).is_empty() || package_manager_words(line).is_some()
+        })
+}
+
+/// Returns whether the entry claims to come from sudo. Any user can make that claim.
+pub fn is_from_sudo(entry: &JournalEntry) -> bool {
+    entry.field("SYSLOG_IDENTIFIER") == Some("sudo")
+}
+
+/// Returns whether the entry claims to come from cron. Any user can make that claim.
+fn is_from_cron(entry: &JournalEntry) -> bool {
+    entry.field("SYSLOG_IDENTIFIER").is_some_and(|name| CRON_IDENTIFIERS.contains(&name))
+}
+
+fn is_session_close(entry: &JournalEntry) -> bool {
+    entry.text().contains("(sudo:session): session closed")
+}
+
+/// Returns the command that the entry reports, if the entry can be believed.
+fn parse<'e>(
+    machine: &Machine,
+    entry: &'e JournalEntry,
+    period: &[JournalEntry],
+) -> Option<LoggedCommand<'e>> {
+    let uid = entry.uid?;
+    if uid == 0 && is_from_cron(entry) {
+        let line = entry.text().strip_prefix("(root) CMD (")?.strip_suffix(')')?;
+        return Some(LoggedCommand { entry, user: "root", line });
+    }
+    if !is_from_sudo(entry) {
+        return None;
+    }
+
+    let command = parse_sudo_message(entry)?;
+    // sudo writes as the user who called it, so an ordinary user's line can name only that user.
+    let names_its_writer = match machine.uid_of(command.user) {
+        Some(named_uid) => named_uid == uid,
+        None => !machine.users.contains_key(&uid),
+    };
+    if uid == 0 || (names_its_writer && is_real_sudo(entry, period)) { Some(command) } else { None }
+}
+
+/// Parses `alice : TTY=pts/0 ; PWD=/ ; USER=root ; COMMAND=/bin/ls`. Returns `None` if sudo refused
+/// the command, or ran it as a user other than root.
+fn parse_sudo_message(entry: &JournalEntry) -> Option<LoggedCommand<'_>> {
+    let (user, rest) = entry.text().trim_start().split_once(" : ")?;
+    let (details, line) = rest.split_once(" ; COMMAND=")?;
+    // A refusal begins with its reason, which is not of the form NAME=value.
+    let was_refused = details.split(" ; ").any(|detail| !detail.contains('='));
+    let is_for_root = details.split(" ; ").any(|detail| detail == "USER=root");
+    if was_refused || !is_for_root {
+        return None;
+    }
+    Some(LoggedCommand { entry, user, line })
+}
+
+/// Returns whether the writer of the entry really was sudo. The writer's executable shows that. If
+/// journald was too late to read the executable, root's group on another line of that PID does.
+fn is_real_sudo(entry: &JournalEntry, period: &[JournalEntry]) -> bool {
+    entry.executable.as_ref().is_some_and(|path| SUDO_PATHS.contains(&path.keyword()))
+        || period.iter().any(|sibling| {
+            sibling.pid == entry.pid
+                && sibling.gid == Some(0)
+                && is_from_sudo(sibling)
+                && sibling.at.abs_diff(entry.at) < SECOND
+        })
+}
+
+/// Returns the words of the first command in a line of shell that runs a package manager.
+fn package_manager_words(line: &str) -> Option<Vec<&str>> {
+    commands_in(line).into_iter().find(|words| {
+        words.first().is_some_and(|program| PACKAGE_MANAGERS.contains(&base_name(program)))
+    })
+}
+
+/// Returns the package that an argument names: "nginx" for `nginx=1.24` or `./nginx_1.24_all.deb`.
+fn package_name(argument: &str) -> &str {
+    base_name(argument).split(['_', '=']).next().unwrap_or_default()
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

@@ -1,0 +1,130 @@
+//! Makes, names and matches a `ProcessRecord`, which describes a process that may since be gone.
+//!
+//! `store::journal_record` has the record's fields and their stored form.
+
+use super::start_again;
+use crate::host::program::program_name;
+use crate::host::{CommandLine, Host, JournalEntry, Pid};
+use crate::query::Inquiry;
+use crate::store::journal_record::ProcessRecord;
+use crate::text::{Text, unicode, words};
+
+/// The most bytes of a command line that a record keeps.
+const COMMAND_LIMIT: usize = 32_000;
+
+impl ProcessRecord {
+    /// Describes a living process, or returns `None` if the host has no `stat` for that PID. Any
+    /// other fact that cannot be read is left out of the record, and is no gap.
+    // RENAME capture
+    pub fn of(inquiry: &Inquiry, pid: Pid) -> Option<Self> {
+        let host = inquiry.host;
+        let process = host.process(pid)?;
+        let stat = host.stat(pid)?;
+        let command = inquiry.optional(|| inquiry.command(pid));
+        let descriptors = inquiry.optional(|| inquiry.descriptors(pid));
+        let member = inquiry.optional(|| inquiry.member(pid));
+
+        let mut record = Self {
+            pid,
+            start_time: stat.start_time,
+            name: Some(stat.name.to_unicode()),
+            program: Some(inquiry.program(pid).to_unicode()),
+            command: command.map(words_within_limit),
+            uid: Some(stat.uid),
+            user: Some(host.machine.user_name(stat.uid)),
+            unit: Some(process.unit.to_string()),
+            is_stray: member.is_some_and(|member| member.role.is_stray()),
+            ..Self::default()
+        };
+        if let Some(descriptors) = descriptors {
+            record.directory = Some(descriptors.working_directory.to_unicode());
+            record.ports = Some(host.listening_ports(pid));
+        }
+        if member.is_some_and(|member| member.is_stray_root()) {
+            match inquiry.optional(|| start_again::systemd_run_argv(inquiry, &record)) {
+                Ok(argv) => record.start_again_argv = Some(argv),
+                Err(reason) => record.caveat = Some(reason),
+            }
+        }
+        Some(record)
+    }
+
+    /// Describes the process that wrote a journal entry, from the fields that journald added.
+    /// Returns `None` if the entry has no PID.
+    pub(super) fn from_log_line(host: &Host, entry: &JournalEntry) -> Option<Self> {
+        // journald has joined the arguments with spaces.
+        let words: Option<Vec<&[u8]>> =
+            entry.command.as_ref().map(|line| line.bytes().split(|byte| *byte == b' ').collect());
+        let name = entry.name.as_ref().map(Text::bytes);
+        let program = name.map(|name| program_name(name, words.as_deref().unwrap_or_default()));
+        Some(Self {
+            pid: entry.pid?,
+            name: name.map(|name| unicode(name).into()),
+            program: program.map(|program| unicode(program).into()),
+            command: words
+                .as_ref()
+                .map(|words| words.iter().map(|word| unicode(word).into()).collect()),
+            uid: entry.uid,
+            user: entry.uid.map(|uid| host.machine.user_name(uid)),
+            unit: entry.unit.as_ref().map(ToString::to_string),
+            ..Self::default()
+        })
+    }
+
+    /// Returns the process's most telling name and its PID, such as "solr (2231)".
+    pub fn label(&self) -> String {
+        let name =
+            self.application_name().or_else(|| self.program.clone()).or_else(|| self.name.clone());
+        format!("{} ({})", words::short_program(&name.as_deref().unwrap_or("?").into()), self.pid)
+    }
+
+    /// Returns the command line as it would be typed in a shell, or `None` if the record has none.
+    pub(super) fn command_line(&self) -> Option<String> {
+        let command = self.command.as_ref().filter(|command| !command.is_empty())?;
+        let args: Vec<Text> = command.iter().map(|arg| arg.as_str().into()).collect();
+        Some(words::shell_line(&args))
+    }
+
+    /// Returns whether an operator could mean this process by `subject`: as its PID, its name, its
+    /// program, or the directory that it lives in.
+    pub(super) fn matches_name(&self, subject: &str) -> bool {
+        let names = [&self.name, &self.program, &self.application_name()];
+        if subject.parse() == Ok(self.pid)
+            || names.into_iter().flatten().any(|name| is_form_of(name, subject))
+        {
+            return true;
+        }
+
+        // An interpreted orphan or leftover also goes by each directory on the path to its working
+        // directory, except the top one, such as /opt.
+        let is_interpreted = self.name != self.program;
+        match &self.directory {
+            Some(path) if is_interpreted && self.is_stray => {
+                path.split('/').skip(2).any(|directory| is_form_of(directory, subject))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Returns as many of a command line's first words as fit in [`COMMAND_LIMIT`].
+fn words_within_limit(command: &CommandLine) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut size = 0;
+    for word in command.args() {
+        size += word.len() + 1;
+        if size > COMMAND_LIMIT {
+            break;
+        }
+        words.push(unicode(word).into_owned());
+    }
+    words
+}
+
+/// Returns whether `subject`, in any case, is the whole name, its start ("solr" for "solr-9.4.jar")
+/// or its last dotted part ("Main" for "org.example.Main").
+fn is_form_of(name: &str, subject: &str) -> bool {
+    let stem = name.split(['.', '-']).next().unwrap_or(name);
+    let last_part = name.rsplit('.').next().unwrap_or(name);
+    [name, stem, last_part].iter().any(|form| form.eq_ignore_ascii_case(subject))
+}

@@ -1,0 +1,257 @@
+//! Finds the run endings that may concern the subject of a `why` query.
+//!
+//! A unit's endings are in its manager's messages. The journal has no message for the end of an
+//! ordinary process, so a program or a PID is found in three other ways: in unitscope's own
+//! records, in systemd's messages about SIGKILL, and by the last line that the process logged.
+
+use rustc_hash::FxHashSet;
+
+use super::manager_message::ManagerMessage;
+use super::runs::{self, EndKind, RunEnding};
+use super::{MILLISECOND, SECOND, ended_processes, records};
+use crate::host::program::NAME_LIMIT;
+use crate::host::{Host, JournalEntry, JournalTopic, Need, UnitId};
+use crate::query::{Gap, GapReason, GapSubject, Inquiry};
+use crate::store::journal_record::ProcessRecord;
+use crate::store::own_entry;
+
+/// How long before an ending the request for it may have been made, as by a long package upgrade.
+pub const LOOK_BACK: u64 = 1800 * SECOND;
+/// How long after an ending the job that brought the ending about may finish.
+pub const LOOK_AHEAD: u64 = 600 * SECOND;
+
+/// An ending that may become an event of the answer.
+pub struct Candidate {
+    pub unit: UnitId,
+    pub ending: RunEnding,
+    /// Whether the journal has lost the ending, so that it comes from the unit's properties.
+    pub is_from_unit_history: bool,
+}
+
+impl Candidate {
+    fn from_journal(unit: UnitId, ending: RunEnding) -> Self {
+        Self { unit, ending, is_from_unit_history: false }
+    }
+}
+
+/// The search for one query's endings.
+pub struct EndingSearch<'a, 'h> {
+    pub inquiry: &'a Inquiry<'h>,
+    /// The name of a unit or a program, or a PID, as the user typed it.
+    pub subject: &'a str,
+    /// The time of the oldest ending that is wanted.
+    pub since: u64,
+    /// The most events that the answer shows. One more candidate shows that there are older ones.
+    pub limit: usize,
+}
+
+impl<'h> EndingSearch<'_, 'h> {
+    /// Returns what the unit's manager and unitscope have written about the unit. The entries begin
+    /// before `since`, so that a stop that was in progress at that time is seen whole.
+    pub fn entries_about(&self, unit: &UnitId) -> &'h [JournalEntry] {
+        let since = self.since.saturating_sub(LOOK_BACK);
+        self.inquiry.entries(JournalTopic::Notices { unit: unit.clone(), since })
+    }
+
+    /// Returns the unit's endings in the journal, oldest first. They include the endings that only
+    /// `watch` saw, since systemd logs no ending when RemainAfterExit applies.
+    fn logged_endings(&self, unit: &UnitId) -> Vec<RunEnding> {
+        let entries = self.entries_about(unit);
+        let mut endings = runs::ends(unit, entries);
+        for entry in entries.iter().filter(|entry| own_entry::is_about(entry, unit)) {
+            let Some(noticed_at) = own_entry::record(entry).and_then(|record| record.noticed_at)
+            else {
+                continue;
+            };
+            let is_known = endings.iter().any(|ending| {
+                ending.began_at <= noticed_at + SECOND && noticed_at <= ending.at + SECOND
+            });
+            if !is_known {
+                endings.push(RunEnding {
+                    began_at: noticed_at,
+                    at: noticed_at,
+                    is_in_this_boot: entry.monotonic.is_some(),
+                    ..RunEnding::default()
+                });
+            }
+        }
+        endings.sort_by_key(|ending| ending.at);
+        endings
+    }
+
+    /// Returns the endings of the unit's own runs. A one-off job that went well is left out, unless
+    /// its end took an orphan or a leftover along.
+    pub fn by_unit(&self, unit: &UnitId) -> Vec<Candidate> {
+        let mut endings = self.logged_endings(unit);
+        let entries = self.entries_about(unit);
+
+        let mut unlogged_ending = None;
+        let from_history = self.inquiry.optional(|| RunEnding::remembered(self.inquiry, unit));
+        if let Some(from_history) = from_history.filter(|ending| !ending.is_successful_oneshot()) {
+            match endings.last_mut() {
+                Some(last) if from_history.at < last.at + SECOND => {
+                    complete_from_history(last, from_history);
+                }
+                _ => unlogged_ending = Some(from_history),
+            }
+        }
+
+        endings.retain(|ending| {
+            !ending.is_successful_oneshot()
+                || records::watch_record(unit, ending, entries)
+                    .is_some_and(|record| record.ended.iter().any(|process| process.is_stray))
+        });
+        let mut candidates: Vec<Candidate> = endings
+            .into_iter()
+            .map(|ending| Candidate::from_journal(unit.clone(), ending))
+            .collect();
+        if let Some(ending) = unlogged_ending {
+            candidates.push(Candidate { unit: unit.clone(), ending, is_from_unit_history: true });
+        }
+        candidates
+    }
+
+    /// Returns the endings at which unitscope recorded the loss of a process that goes by the
+    /// subject's name. With `strays_only`, only orphans and leftovers count.
+    pub fn by_records(&self, strays_only: bool) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        for entry in self.inquiry.entries(JournalTopic::Records { since: self.since }).iter().rev()
+        {
+            if candidates.len() > self.limit {
+                break;
+            }
+            let Some(record) = own_entry::record(entry) else {
+                continue;
+            };
+            let process = record.ended.iter().find(|process| {
+                process.matches_name(self.subject) && (process.is_stray || !strays_only)
+            });
+            let Some(unit) =
+                process.and_then(|process| UnitId::from_display(process.unit.as_ref()?))
+            else {
+                continue;
+            };
+
+            // A record without a time is an action's, and belongs only to an ending by a job.
+            let recorded_at = record.noticed_at.unwrap_or(entry.at);
+            let possible_endings = self.logged_endings(&unit).into_iter().filter(|ending| {
+                ending.began_at <= recorded_at + 100 * MILLISECOND
+                    && recorded_at < ending.at + LOOK_AHEAD
+                    && (record.noticed_at.is_some() || ending.job.is_some())
+            });
+            let nearest =
+                possible_endings.min_by_key(|ending| recorded_at.saturating_sub(ending.at));
+            if let Some(ending) = nearest {
+                candidates.push(Candidate::from_journal(unit, ending));
+            }
+        }
+        candidates
+    }
+
+    /// Returns the endings in which systemd had to kill a process with the subject's name or PID.
+    pub fn by_kill_messages(&self) -> Vec<Candidate> {
+        let entries = self.inquiry.entries(JournalTopic::Records { since: self.since });
+        let kills = entries.iter().rev().filter(|entry| self.reports_kill_of_subject(entry));
+        let kills = kills.filter_map(|entry| Some((entry.at, entry.subjects().next()?)));
+
+        let mut candidates = Vec::new();
+        for (killed_at, unit) in kills.take(self.limit + 1) {
+            let mut endings = self.logged_endings(&unit).into_iter();
+            if let Some(ending) =
+                endings.find(|ending| (ending.began_at..=ending.at).contains(&killed_at))
+            {
+                candidates.push(Candidate::from_journal(unit, ending));
+            }
+        }
+        candidates
+    }
+
+    fn reports_kill_of_subject(&self, entry: &JournalEntry) -> bool {
+        let Some(ManagerMessage::KillingProcess(pid, name)) = ManagerMessage::of(entry) else {
+            return false;
+        };
+        name.keyword() == self.subject || self.subject.parse() == Ok(pid)
+    }
+
+    /// Returns the last line of each process that went by the subject's name and is gone now,
+    /// newest first.
+    pub fn last_lines_of_vanished_processes(&self) -> Vec<&'h JournalEntry> {
+        let host = self.inquiry.host;
+        let topic = JournalTopic::Traces { name: self.subject.into(), since: self.since };
+        // A PID in this boot and the same PID in an earlier boot are different writers.
+        let mut seen_writers = FxHashSet::default();
+        let newest_first = self.inquiry.entries(topic).iter().rev();
+        newest_first
+            .filter(|entry| entry.unit.is_some() && is_written_by(host, entry, self.subject))
+            .filter(|entry| seen_writers.insert((entry.pid, entry.monotonic.is_some())))
+            .filter(|entry| !ended_processes::is_writer_alive(host, entry))
+            .take(self.limit)
+            .collect()
+    }
+
+    /// Returns the ending of the run during which a vanished process wrote its last line.
+    pub fn by_last_line(&self, line: &JournalEntry) -> Option<Candidate> {
+        let unit = line.unit.clone()?;
+        let ending = self.logged_endings(&unit).into_iter().find(|ending| {
+            ending.covers(line) && ending.is_in_this_boot == line.monotonic.is_some()
+        })?;
+        Some(Candidate::from_journal(unit, ending))
+    }
+
+    /// Makes the answer incomplete if one of the search's reads reached its limit of entries.
+    /// Finding no event proves nothing then.
+    pub fn note_gap_if_any_read_was_cut(&self) {
+        let was_cut = self.inquiry.host.journal.iter().any(|(topic, excerpt)| {
+            let is_searched = matches!(
+                topic,
+                JournalTopic::Notices { .. }
+                    | JournalTopic::Records { .. }
+                    | JournalTopic::Traces { .. }
+                    | JournalTopic::Recent
+            );
+            is_searched && excerpt.get().is_some_and(|excerpt| excerpt.is_full)
+        });
+        if was_cut {
+            note_too_many_entries(self.inquiry);
+        }
+    }
+}
+
+/// Makes the answer incomplete, because a read's limit may have hidden entries that it needs.
+pub fn note_too_many_entries(inquiry: &Inquiry) {
+    inquiry.note(&Gap {
+        about: GapSubject::Fact(Need::Journal(JournalTopic::Recent)),
+        why: GapReason::Failed("it has more entries than one read takes".into()),
+    });
+}
+
+/// Adds to an ending from the journal what only the unit's properties say about that ending.
+fn complete_from_history(logged: &mut RunEnding, from_history: RunEnding) {
+    let is_same_ending = logged.at < from_history.at + SECOND;
+    if !is_same_ending || logged.job.is_some() {
+        return;
+    }
+    if logged.exit == from_history.exit {
+        logged.exec = from_history.exec;
+    }
+    // systemd does not log a clean exit, and it counts a death by SIGTERM as clean.
+    if logged.exit.is_none() && logged.kind() == EndKind::Exit {
+        logged.exit = from_history.exit;
+    }
+}
+
+/// Returns whether the process that wrote the entry goes by this name or PID.
+fn is_written_by(host: &Host, entry: &JournalEntry, subject: &str) -> bool {
+    // The kernel cuts a process's name short.
+    let has_truncated_name = entry.name.as_ref().is_some_and(|name| {
+        name.bytes().len() == NAME_LIMIT && subject.as_bytes().starts_with(name.bytes())
+    });
+    // A script may log under its own name. Any process can choose that identifier, so the
+    // command line has to bear it out.
+    let has_identifier = entry.field("SYSLOG_IDENTIFIER") == Some(subject)
+        && entry.command.as_ref().is_some_and(|line| line.keyword().contains(subject));
+    has_truncated_name
+        || has_identifier
+        || ProcessRecord::from_log_line(host, entry)
+            .is_some_and(|process| process.matches_name(subject))
+}

@@ -1,0 +1,62 @@
+//! Reduces what has been read from the journal to the one excerpt that a snapshot keeps.
+//!
+//! A snapshot is passed around, and a log line can hold a secret. So by default an entry keeps its
+//! message only if an analysis reads the words of that message.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use super::logged_commands;
+use super::manager_message::ManagerMessage;
+use crate::host::{JournalEntry, JournalExcerpt};
+use crate::store::own_entry;
+
+/// Merges the other excerpts into the excerpt of recent events, without duplicates. With
+/// `keeps_log_text`, every entry keeps its message.
+pub fn merge<'e>(
+    recent: &JournalExcerpt,
+    others: impl Iterator<Item = &'e JournalExcerpt>,
+    keeps_log_text: bool,
+) -> JournalExcerpt {
+    let mut entries: Vec<JournalEntry> =
+        others.flat_map(|excerpt| excerpt.entries.clone()).chain(recent.entries.clone()).collect();
+    // Of two copies of an entry, the copy with more fields is kept, because the collector has
+    // checked that copy against the unit file.
+    entries.sort_by_key(|entry| (entry.at, entry.pid, Reverse(entry.fields.len())));
+    entries.dedup_by(|a, b| (a.at, a.pid, &a.message) == (b.at, b.pid, &b.message));
+
+    if !keeps_log_text {
+        for entry in entries.iter_mut().filter(|entry| !is_message_needed(entry)) {
+            entry.message = None;
+            // sudo's own command line repeats the command that its message named.
+            if logged_commands::is_from_sudo(entry) {
+                entry.command = None;
+            }
+        }
+    }
+    drop_repeated_empty_lines(&mut entries);
+    JournalExcerpt { entries, ..recent.clone() }
+}
+
+/// Returns whether an analysis would learn less from the entry without its message.
+fn is_message_needed(entry: &JournalEntry) -> bool {
+    let without_message = JournalEntry { message: None, ..entry.clone() };
+    ManagerMessage::of(entry) != ManagerMessage::of(&without_message)
+        || entry.field("CONFIG_KEY").is_some()
+        || own_entry::is_trusted(entry)
+        || logged_commands::is_evidence_of_request(entry)
+}
+
+/// Keeps only the last of each process's lines that have neither a message nor a `MESSAGE_ID`.
+/// Such a line shows only that the process was there, and the last line is enough for that.
+fn drop_repeated_empty_lines(entries: &mut Vec<JournalEntry>) {
+    let mut seen_writers = FxHashSet::default();
+    entries.reverse();
+    entries.retain(|entry| {
+        entry.message.is_some()
+            || entry.field("MESSAGE_ID").is_some()
+            || seen_writers.insert((entry.pid, entry.gid, entry.unit.clone()))
+    });
+    entries.reverse();
+}
