@@ -1,4 +1,47 @@
-//! The inside of the `unitscope` binary, public only for its tests. No Rust API is promised.
+//! unitscope is a terminal inspector for systemd hosts. It shows which processes a restart would
+//! kill, and moves them out of harm's way.
+//!
+//! This library is the inside of the `unitscope` binary, and is public only for the tests. No Rust
+//! API is promised.
+//!
+//! # The flow of data
+//!
+//! ```text
+//! /proc, cgroupfs,  ──collect──▶ ┌──────┐           forecast ─▶ impact ─┐
+//! systemd, journal               │ Host │ ──query─▶ tree, why, check ───┼─output─▶ cli, tui
+//! a snapshot file   ───store───▶ └──────┘           an action's plan ───┘             │
+//!                                                   an action's run ◀──── confirmed ──┘
+//! ```
+//!
+//! A [`host::Host`] is plain data, in which each fact is known, failed or not yet read. An analysis
+//! is a pure function that asks for facts through a [`query::Inquiry`]. The inquiry notes each fact
+//! that has not been read, and [`source`] has those facts read and runs the analysis again. A
+//! command therefore reads only what its answer depends on, and the same analysis runs on a live
+//! host and on a snapshot. A fact that cannot be read is a *gap*, and makes the answer incomplete.
+//!
+//! # The folders
+//!
+//! Each folder imports only from those above it in this table. `systemd`, `store` and `collect`
+//! use only `text`, `host` and each other.
+//!
+//! | Module       | Holds                                                                        |
+//! |--------------|------------------------------------------------------------------------------|
+//! | [`text`]     | Escaping of untrusted bytes, shell words, lists, times and durations         |
+//! | [`host`]     | The plain data: units, processes, files and journal entries                  |
+//! | [`query`]    | The `Inquiry`, and the questions about a host that several features ask      |
+//! | [`systemd`]  | The D-Bus client, which is the only code that speaks to systemd              |
+//! | [`store`]    | Every stored format: snapshots, undo records and journal records             |
+//! | [`collect`]  | The readers that fill a `Host` from the live machine                         |
+//! | [`forecast`] | The simulation of a job, a crash, a logout or a boot, with no sentence in it |
+//! | [`output`]   | Styled text, the terminal, JSON helpers and the `Finding` type               |
+//! | [`impact`]   | A forecast's words and findings                                              |
+//! | [`tree`]     | The commands `tree` and `orphans`                                            |
+//! | [`why`]      | The command `why`, which explains past stops, and its recorder `watch`       |
+//! | [`check`]    | The command `check` and its rules                                            |
+//! | [`source`]   | The loop that runs an analysis and reads the facts that the analysis lacked  |
+//! | [`actions`]  | The commands that change the host, each with its plan, run and report        |
+//! | [`tui`]      | The interactive screen                                                       |
+//! | [`cli`]      | Arguments, the dispatch of commands, and exit statuses                       |
 #![doc(hidden)]
 
 pub mod actions;
@@ -10,6 +53,7 @@ pub mod host;
 pub mod impact;
 pub mod output;
 pub mod query;
+mod record_snapshot;
 pub mod source;
 pub mod store;
 pub mod systemd;
@@ -18,7 +62,7 @@ pub mod tree;
 pub mod tui;
 pub mod why;
 
-/// Property tests are seeded, so that a failure repeats.
+/// Returns the settings for property tests, with a fixed seed so that a failure repeats.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

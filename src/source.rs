@@ -1,35 +1,38 @@
 //! Where a `Host` comes from, and the loop that reads what an analysis needs until it can answer.
+//!
+//! An analysis is a pure function of an `Inquiry`. On a live host it runs in rounds: each round
+//! notes the facts that it asked for in vain, the collector reads those, and the next round starts
+//! afresh. The round that needs nothing more gives the answer.
 
-use std::collections::BTreeSet;
-
-use crate::check;
 use crate::collect::Collector;
-use crate::host::{Fact, Host, JournalEntry, JournalTopic, Manager, UnitId};
-use crate::impact::reboot;
+use crate::host::Host;
 use crate::query::{Inquiry, Unread};
-use crate::why::log;
-use crate::why::notice::ManagerMessage;
 
-/// Each round follows dependencies one step further, and a long chain of units takes one for each.
+/// The most rounds that one analysis gets. The limit is high because each round follows
+/// dependencies only one step further, so a long chain of units takes a round for each unit.
 const ROUND_LIMIT: usize = 5000;
 
-/// A manager that keeps hanging up gives an incomplete answer, not an endless one.
+/// How often one analysis connects again after a manager has hung up. A manager that keeps hanging
+/// up thus gives an incomplete answer, not an endless loop.
 const RECOVERY_LIMIT: usize = 2;
-/// The second reads what the first showed a need for.
-const SNAPSHOT_ROUNDS: usize = 2;
 
+/// The host that a command or the screen looks at.
 pub enum Source {
+    /// The running machine, whose facts are read on demand.
     Live(Box<Collector>),
-    /// With what to call it, "demo" or "snapshot".
+    /// A host to which no fact can be added, and the word for it in messages: "demo" or "snapshot".
     Saved(Box<Host>, String),
 }
 
+/// The result of an analysis.
 pub struct Answer<T> {
     pub value: T,
+    /// What the analysis asked for and could not get. The answer is complete if this list is empty.
     pub unread: Vec<Unread>,
 }
 
 impl Source {
+    /// Returns the facts that are known so far.
     pub fn host(&self) -> &Host {
         match self {
             Self::Live(collector) => &collector.host,
@@ -37,25 +40,34 @@ impl Source {
         }
     }
 
+    /// Returns why no action may change this host, or `None` if actions are allowed.
+    /// `is_read_only` says whether `--read-only` was given.
+    // RENAME read_only_reason
     pub fn why_unchangeable(&self, is_read_only: bool) -> Option<String> {
         match self {
             Self::Saved(_, name) => Some(format!("this is a {name}, so nothing can be changed")),
-            Self::Live(_) => is_read_only.then(|| "--read-only forbids changes".into()),
+            Self::Live(_) if is_read_only => Some("--read-only forbids changes".into()),
+            Self::Live(_) => None,
         }
     }
 
+    /// Reads the processes and units of a live host afresh.
     pub fn refresh(&mut self) {
         if let Self::Live(collector) = self {
             collector.refresh();
         }
     }
 
+    /// Reads the units of a live host, and finds its processes from cgroupfs alone. The result is
+    /// good enough for a listing, but not for a forecast that is acted on.
+    // RENAME refresh_for_listing
     pub fn glance(&mut self) {
         if let Self::Live(collector) = self {
             collector.glance();
         }
     }
 
+    /// Runs an analysis. On a live host it runs several times, with reads in between.
     pub fn ask<T>(&mut self, analysis: impl Fn(&Inquiry) -> T) -> Answer<T> {
         match self {
             Self::Live(collector) => collector.ask(analysis),
@@ -64,12 +76,17 @@ impl Source {
     }
 }
 
+/// Runs an analysis once on the facts that the host already has. Any other fact is a gap.
 pub fn ask_without_reading<T>(host: &Host, analysis: impl FnOnce(&Inquiry) -> T) -> Answer<T> {
     let inquiry = Inquiry::new(host, false);
-    Answer { value: analysis(&inquiry), unread: inquiry.finish().1 }
+    let value = analysis(&inquiry);
+    let (_, unread) = inquiry.finish();
+    Answer { value, unread }
 }
 
 impl Collector {
+    /// Runs an analysis and reads the facts that it lacked, again and again until it lacks none or
+    /// the collector is cancelled.
     pub fn ask<T>(&mut self, analysis: impl Fn(&Inquiry) -> T) -> Answer<T> {
         let mut recoveries = 0;
         for _ in 0..ROUND_LIMIT {
@@ -79,6 +96,7 @@ impl Collector {
             if needs.is_empty() || self.cancelled.is_set() {
                 return Answer { value, unread };
             }
+
             drop(value);
             self.fulfil(needs);
             if recoveries < RECOVERY_LIMIT && self.recover_from_hangups() {
@@ -86,65 +104,5 @@ impl Collector {
             }
         }
         ask_without_reading(&self.host, analysis)
-    }
-
-    /// Reads all that any command could ask for, since a snapshot cannot read more later.
-    pub fn read_everything(&mut self, keeps_log_text: bool) -> Vec<Unread> {
-        self.ask(|inquiry| inquiry.listed_units().len());
-        for manager in self.host.managers.keys().copied().collect::<Vec<Manager>>() {
-            self.list_aliases(manager);
-        }
-        for _ in 0..SNAPSHOT_ROUNDS {
-            self.fulfil(self.host.needs_of_a_snapshot());
-        }
-        let everything = |inquiry: &Inquiry| {
-            for unit in inquiry
-                .host
-                .units
-                .keys()
-                .filter(|unit| inquiry.optional(|| inquiry.state(unit)).is_some())
-            {
-                crate::forecast::start::prefetch(inquiry, unit);
-            }
-            for process in inquiry.host.processes.values().filter(|process| process.is_member()) {
-                inquiry.descriptors(process.pid);
-                crate::actions::promote::service_file::prefetch(inquiry, process.pid);
-            }
-            inquiry.optional(|| reboot::RebootForecast::of(inquiry));
-            check::check(inquiry, None).len()
-        };
-        let unread = self.ask(everything).unread;
-        // A boot pulls in units that were not loaded.
-        self.fulfil(self.host.needs_of_a_snapshot());
-        self.gather_the_journal(keeps_log_text);
-        unread
-    }
-
-    /// The recent events, and the last lines of each unit that has one, as the one excerpt that a snapshot keeps.
-    fn gather_the_journal(&mut self, keeps_log_text: bool) {
-        self.ask(|inquiry| {
-            let recent = inquiry.entries(JournalTopic::Recent).iter();
-            let ended = recent.filter(|entry| {
-                matches!(
-                    ManagerMessage::of(entry),
-                    Some(ManagerMessage::Result(_) | ManagerMessage::Stopped(_))
-                )
-            });
-            let running = inquiry
-                .listed_units()
-                .into_iter()
-                .filter(|unit| keeps_log_text && !inquiry.host.members(unit).is_empty());
-            let units: BTreeSet<UnitId> =
-                ended.flat_map(JournalEntry::subjects).chain(running.cloned()).collect();
-            for unit in units {
-                inquiry.journal(JournalTopic::Tail(unit));
-            }
-        });
-        let recent = self.host.journal.remove(&JournalTopic::Recent).unwrap_or_default();
-        let others = std::mem::take(&mut self.host.journal);
-        let joined = recent.map(|recent| {
-            log::for_a_snapshot(recent, others.values().filter_map(Fact::get), keeps_log_text)
-        });
-        self.host.journal.insert(JournalTopic::Recent, joined);
     }
 }

@@ -1,0 +1,94 @@
+//! Reads everything that a snapshot has to hold.
+//!
+//! A live host is read on demand, but a snapshot cannot read more later. So before a snapshot is
+//! written, the collector reads each fact that any command could ask for. `store::snapshot` has
+//! the file's format.
+
+use std::collections::BTreeSet;
+
+use crate::actions::promote::service_file;
+use crate::check;
+use crate::collect::Collector;
+use crate::forecast::start;
+use crate::host::{Fact, JournalEntry, JournalTopic, Manager, UnitId};
+use crate::impact::reboot::RebootForecast;
+use crate::query::{Inquiry, Unread};
+use crate::why::manager_message::ManagerMessage;
+use crate::why::snapshot_journal;
+
+/// How often the host is asked which facts a snapshot lacks. The need for some facts shows only
+/// once the first round has read others.
+const ROUNDS: usize = 2;
+
+impl Collector {
+    /// Reads all that any command could ask for, and returns what could not be read. Unless
+    /// `keeps_log_text`, the journal's entries lose every message that no analysis reads.
+    // RENAME read_for_snapshot
+    pub fn read_everything(&mut self, keeps_log_text: bool) -> Vec<Unread> {
+        self.ask(|inquiry| inquiry.listed_units().len());
+        let managers: Vec<Manager> = self.host.managers.keys().copied().collect();
+        for manager in managers {
+            self.list_aliases(manager);
+        }
+        for _ in 0..ROUNDS {
+            self.fulfil(self.host.needs_of_a_snapshot());
+        }
+
+        let unread = self.ask(prefetch_for_commands).unread;
+        // The forecast of a reboot has pulled in units that were not loaded before.
+        self.fulfil(self.host.needs_of_a_snapshot());
+
+        self.ask(|inquiry| prefetch_journal(inquiry, keeps_log_text));
+        self.merge_journal_excerpts(keeps_log_text);
+        unread
+    }
+
+    /// Replaces all the excerpts that have been read with the single one that a snapshot keeps.
+    fn merge_journal_excerpts(&mut self, keeps_log_text: bool) {
+        let recent = self.host.journal.remove(&JournalTopic::Recent).unwrap_or_default();
+        let others = std::mem::take(&mut self.host.journal);
+        let merged = recent.map(|recent| {
+            snapshot_journal::merge(recent, others.values().filter_map(Fact::get), keeps_log_text)
+        });
+        self.host.journal.insert(JournalTopic::Recent, merged);
+    }
+}
+
+/// Asks for the facts whose need shows only when an analysis runs: those of each unit's start
+/// checks, of a service file for each process, of a reboot's forecast, and of `check`.
+fn prefetch_for_commands(inquiry: &Inquiry) {
+    for unit in inquiry.host.units.keys() {
+        if inquiry.optional(|| inquiry.state(unit)).is_some() {
+            start::prefetch(inquiry, unit);
+        }
+    }
+    for process in inquiry.host.processes.values().filter(|process| process.is_member()) {
+        inquiry.descriptors(process.pid);
+        service_file::prefetch(inquiry, process.pid);
+    }
+    inquiry.optional(|| RebootForecast::of(inquiry));
+    check::check(inquiry, None);
+}
+
+/// Asks for the journal's recent events, and for the last lines of each unit that ended in them.
+/// With `keeps_log_text`, also asks for the last lines of each unit that has processes.
+fn prefetch_journal(inquiry: &Inquiry, keeps_log_text: bool) {
+    let recent = inquiry.entries(JournalTopic::Recent).iter();
+    let mut units: BTreeSet<UnitId> =
+        recent.filter(|entry| reports_end_of_run(entry)).flat_map(JournalEntry::subjects).collect();
+    for unit in inquiry.listed_units() {
+        if keeps_log_text && !inquiry.host.members(unit).is_empty() {
+            units.insert(unit.clone());
+        }
+    }
+    for unit in units {
+        inquiry.journal(JournalTopic::Tail(unit));
+    }
+}
+
+fn reports_end_of_run(entry: &JournalEntry) -> bool {
+    matches!(
+        ManagerMessage::of(entry),
+        Some(ManagerMessage::Result(_) | ManagerMessage::Stopped(_))
+    )
+}
