@@ -1,13 +1,17 @@
-//! The words on the screen, for the help.
+//! The words and symbols on the screen, each with the explanation that the help gives.
 
-use crate::output::doc::{Doc, Tone, line, plain};
+/// A part of the glossary.
+pub struct Section {
+    pub title: &'static str,
+    /// Each word, with its meaning.
+    pub entries: &'static [(&'static str, &'static str)],
+}
 
-type Section = (&'static str, &'static [(&'static str, &'static str)]);
-
-const SECTIONS: &[Section] = &[
-    (
-        "Words: in the lists",
-        &[
+/// The glossary, in the order of the help.
+pub const SECTIONS: &[Section] = &[
+    Section {
+        title: "Words: in the lists",
+        entries: &[
             (
                 "2 would die",
                 "A restart of this unit would end two other daemons, because they are in its cgroup",
@@ -36,10 +40,10 @@ const SECTIONS: &[Section] = &[
                 "A unit around processes that were running already. A move makes one, and it ends at reboot",
             ),
         ],
-    ),
-    (
-        "Words: what a process is to its unit",
-        &[
+    },
+    Section {
+        title: "Words: what a process is to its unit",
+        entries: &[
             ("main", "The process that systemd started and watches"),
             ("worker", "A descendant of the main process"),
             ("helper", "The unit's start launched it beside the main process, and will again"),
@@ -51,35 +55,24 @@ const SECTIONS: &[Section] = &[
             ),
             ("leftover", "A process from an earlier run of the unit"),
         ],
-    ),
-    (
-        "Words: what would happen to it",
-        &[
+    },
+    Section {
+        title: "Words: what would happen to it",
+        entries: &[
             ("dies", "It ends. That is red only where you may not expect it"),
             ("at-risk", "Something may end or break it, such as losing the reader of its output"),
             ("survives", "systemd does not end it, and nothing else was found that would"),
             ("unknown", "What decides it could not be read"),
         ],
-    ),
+    },
 ];
-
-pub fn page() -> Doc {
-    let mut doc = Doc::new();
-    for (title, entries) in SECTIONS {
-        doc.push(line(Tone::Strong, title));
-        doc.extend(entries.iter().map(|(word, meaning)| super::keys::entry(word, meaning)));
-        doc.push(plain(""));
-    }
-    doc.pop();
-    doc
-}
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn the_manual_lists_every_word() {
         let manual = include_str!("../../docs/keys.md");
-        for (word, meaning) in super::SECTIONS.iter().flat_map(|(_, entries)| *entries) {
+        for (word, meaning) in super::SECTIONS.iter().flat_map(|section| section.entries) {
             let row = format!("| `{word}` | {meaning} |");
             assert!(manual.contains(&row), "docs/keys.md lacks: {row}");
         }

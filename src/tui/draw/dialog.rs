@@ -1,141 +1,167 @@
-//! A dialog over the panes.
+//! Drawing a dialog as a box over the dimmed panes, and the words that each kind of dialog shows.
 
 use std::collections::BTreeSet;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::Style;
 use ratatui::widgets::{Clear, Widget};
 
+use super::widgets::{Document, document_height, draw_frame, saturating_u16};
+use crate::actions;
 use crate::actions::plan::Plan;
-use crate::actions::report::title;
-use crate::output::doc::{Doc, Line, Tone, fit, line, plain};
+use crate::impact::report::forecast;
+use crate::output::doc::{Doc, Line, Tone, line, plain};
 use crate::text::words;
-use crate::tui::app::App;
-use crate::tui::dialog::{Content, Dialog, SIGNALS};
-use crate::tui::pages::Page;
+use crate::tui::model::focus::Page;
+use crate::tui::model::proposal::Proposal;
+use crate::tui::state::app::App;
+use crate::tui::state::dialog::{Dialog, DialogContent, SIGNALS};
 
-const WIDEST: u16 = 110;
+const MAX_WIDTH: u16 = 110;
+/// A dialog that would leave fewer rows of the panes than this takes the full height, because a
+/// sliver of the panes shows only broken frames.
+const MIN_UNCOVERED_ROWS: u16 = 6;
 
-/// Beside the question, since in a long plan they lie below the edge of the screen.
-fn warnings(plan: &Plan) -> Line {
-    let loud = || plan.findings.iter().filter(|finding| finding.is_loud());
-    let Some(worst) = loud().map(|finding| finding.severity).min() else {
-        return Line::default();
-    };
-    let codes: BTreeSet<_> = loud().map(|finding| finding.code).collect();
-    line(worst.into(), format_args!("   Read first: {}", words::list(&Vec::from_iter(codes))))
+/// The words of a dialog.
+struct DialogText {
+    title: String,
+    text: Doc,
+    /// The question below a plan, which stays in sight while the text scrolls. Otherwise empty.
+    question: Doc,
 }
 
-/// The title, the text, and the question, which stays in sight while the text scrolls.
-fn parts(app: &App, content: &Content) -> (String, Doc, Doc) {
-    match content {
-        Content::Live(page) | Content::Log(page, _) => {
-            let title = match page {
-                Page::Details(_) => "Process".into(),
-                Page::Forecast => "Forecast".into(),
-                Page::KillModes => app
-                    .forecast()
-                    .map(|forecast| {
-                        format!(
-                            "{} {} under each KillMode",
-                            crate::impact::report::forecast::title(forecast.named.action),
-                            forecast.named.unit
-                        )
-                    })
-                    .unwrap_or_default(),
-                Page::Log(_) => "Log".into(),
-                Page::Logout => "unitscope impact --logout".into(),
-                Page::Reboot => "unitscope impact --reboot".into(),
-                Page::Why => format!("unitscope why {}", app.why_subject().unwrap_or_default()),
-                Page::ServiceFile(pid) => format!("unitscope unit-file {pid}"),
-                Page::UnitFiles => format!(
-                    "Files of {}",
-                    app.unit.key.as_ref().map_or("no unit", |unit| unit.name())
-                ),
-                Page::Slices => format!("Slices {}", app.unit_sorting.words().unwrap_or("by name")),
-            };
-            let closeup = &app.model.selection_details;
-            (
-                title,
-                if closeup.focus.page == Some(*page) {
-                    closeup.page.clone()
-                } else {
-                    vec![plain("Reading")]
-                },
-                Doc::new(),
-            )
+/// Draws the dialog over `body`, the area of the panes.
+pub fn draw(app: &App, dialog: &Dialog, body: Rect, buffer: &mut Buffer) {
+    let DialogText { title, text, question } = DialogText::new(app, &dialog.content);
+    let width = body.width.min(MAX_WIDTH);
+    // A blank row separates the question from the text, and the frame takes two more rows.
+    let footer_height = if question.is_empty() { 0 } else { document_height(&question, width) + 1 };
+    let height = saturating_u16(document_height(&text, width) + footer_height + 2);
+    let area = place_dialog(body, width, height);
+
+    buffer.set_style(body, Style::reset().dim());
+    Clear.render(area, buffer);
+    let inside = draw_frame(line(Tone::Strong, title), true, area, buffer);
+
+    let [text_area, footer] =
+        Layout::vertical([Fill(1), Length(saturating_u16(footer_height))]).areas(inside);
+    let [_, question_area] = Layout::vertical([Length(1), Fill(1)]).areas(footer);
+    Document::new(&text).scroll(&dialog.scroll).render(text_area, buffer);
+    Document::new(&question).render(question_area, buffer);
+}
+
+/// Returns the dialog's area: centred across `body`, with a third of the spare rows above it.
+fn place_dialog(body: Rect, width: u16, wanted_height: u16) -> Rect {
+    let is_nearly_full = body.height.saturating_sub(wanted_height) < MIN_UNCOVERED_ROWS;
+    let height = if is_nearly_full { body.height } else { wanted_height };
+    Rect::new(body.x + (body.width - width) / 2, body.y + (body.height - height) / 3, width, height)
+}
+
+impl DialogText {
+    fn new(app: &App, content: &DialogContent) -> Self {
+        match content {
+            DialogContent::Page(page) => Self::for_page(app, *page),
+            DialogContent::Log(view) => Self::for_page(app, Page::Log(view.pid)),
+            DialogContent::Text { title, text } | DialogContent::Outcome { title, text } => {
+                Self::without_question(title, text.clone())
+            }
+            DialogContent::ChooseSignal { selected, .. } => {
+                Self::without_question("Which signal?", signal_menu(*selected))
+            }
+            DialogContent::Planning(_) => {
+                Self::without_question("Plan", vec![plain("Reading the host afresh")])
+            }
+            DialogContent::Plan(proposal) => {
+                Self::for_plan(proposal, "the plan", plan_question(app, proposal))
+            }
+            DialogContent::CriticalWarning(proposal) => {
+                Self::for_plan(proposal, "are you sure?", critical_question(&proposal.plan))
+            }
+            DialogContent::Confirmed { proposal, .. } => {
+                let last_chance = line(Tone::Strong, "Starting. Any key cancels.");
+                Self::for_plan(proposal, "confirmed", last_chance)
+            }
+            DialogContent::Running { steps, .. } => {
+                Self::without_question("Working", steps.clone())
+            }
         }
-        Content::Fixed(title, text) | Content::Outcome(title, text) => {
-            ((*title).into(), text.clone(), Doc::new())
+    }
+
+    fn without_question(title: &str, text: Doc) -> Self {
+        Self { title: title.to_owned(), text, question: Doc::new() }
+    }
+
+    fn for_page(app: &App, page: Page) -> Self {
+        let details = &app.model.selection_details;
+        let has_arrived = details.focus.page == Some(page);
+        let text = if has_arrived { details.page_text.clone() } else { vec![plain("Reading")] };
+        Self::without_question(&page_title(app, page), text)
+    }
+
+    fn for_plan(proposal: &Proposal, stage: &str, question: Line) -> Self {
+        Self {
+            title: format!("{}: {stage}", actions::report::title(&proposal.plan)),
+            text: proposal.text.clone(),
+            question: vec![question],
         }
-        Content::ChooseSignal(_, chosen) => {
-            let row = |(index, signal)| {
-                if index == *chosen {
-                    line(Tone::Strong, format_args!("▶ {signal}"))
-                } else {
-                    plain(format_args!("  {signal}"))
-                }
-            };
-            ("Which signal?".into(), SIGNALS.iter().enumerate().map(row).collect(), Doc::new())
-        }
-        Content::Planning(_) => ("Plan".into(), vec![plain("Reading the host afresh")], Doc::new()),
-        Content::Plan(proposal) => {
-            let question = match app.obstacle(&proposal.plan) {
-                Some(why) => line(Tone::Warn, format_args!("Only a plan: {why}.")),
-                None if proposal.is_revised => {
-                    line(Tone::Bad, "The host has changed, and so has the plan. Go ahead? y/n")
-                }
-                None => line(Tone::Strong, "Go ahead? y/n").then(warnings(&proposal.plan)),
-            };
-            (format!("{}: the plan", title(&proposal.plan)), proposal.text.clone(), vec![question])
-        }
-        Content::Insisting(proposal) => {
-            let codes: Vec<_> = proposal.plan.critical().map(|finding| finding.code).collect();
-            let question = line(
-                Tone::Bad,
-                format_args!(
-                    "This is critical: {}. Press ! to go ahead anyway.",
-                    words::list(&codes)
-                ),
-            );
-            (
-                format!("{}: are you sure?", title(&proposal.plan)),
-                proposal.text.clone(),
-                vec![question],
-            )
-        }
-        Content::Confirmed(proposal, _) => (
-            format!("{}: confirmed", title(&proposal.plan)),
-            proposal.text.clone(),
-            vec![line(Tone::Strong, "Starting. Any key cancels.")],
-        ),
-        Content::Acting(_, steps, _) => ("Working".into(), steps.clone(), Doc::new()),
     }
 }
 
-pub fn draw(app: &App, dialog: &Dialog, body: Rect, buffer: &mut Buffer) {
-    let (title, text, question) = parts(app, &dialog.content);
-    let width = body.width.min(WIDEST);
-    let rows = |text: &Doc| {
-        u16::try_from(fit(text, usize::from(width).saturating_sub(4)).len()).unwrap_or(u16::MAX)
+/// Returns a page's title. A page that a command also prints is named after that command.
+fn page_title(app: &App, page: Page) -> String {
+    match page {
+        Page::Details(_) => "Process".into(),
+        Page::Forecast => "Forecast".into(),
+        Page::KillModes => match app.forecast() {
+            Some(forecast) => {
+                let event = forecast::title(forecast.named.action);
+                format!("{event} {} under each KillMode", forecast.named.unit)
+            }
+            None => String::new(),
+        },
+        Page::Log(_) => "Log".into(),
+        Page::Logout => "unitscope impact --logout".into(),
+        Page::Reboot => "unitscope impact --reboot".into(),
+        Page::Why => format!("unitscope why {}", app.why_subject().unwrap_or_default()),
+        Page::ServiceFile(pid) => format!("unitscope unit-file {pid}"),
+        Page::UnitFiles => {
+            format!("Files of {}", app.selected_unit().map_or("no unit", |unit| unit.name()))
+        }
+        Page::Slices => format!("Slices {}", app.unit_sorting.label().unwrap_or("by name")),
+    }
+}
+
+fn signal_menu(selected: usize) -> Doc {
+    let mut menu: Doc = SIGNALS.iter().map(|signal| plain(format_args!("  {signal}"))).collect();
+    menu[selected] = line(Tone::Strong, format_args!("▶ {}", SIGNALS[selected]));
+    menu
+}
+
+fn plan_question(app: &App, proposal: &Proposal) -> Line {
+    if let Some(obstacle) = app.plan_obstacle(&proposal.plan) {
+        line(Tone::Warn, format_args!("Only a plan: {obstacle}."))
+    } else if proposal.is_revised {
+        line(Tone::Bad, "The host has changed, and so has the plan. Go ahead? y/n")
+    } else {
+        line(Tone::Strong, "Go ahead? y/n").then(warning_codes(&proposal.plan))
+    }
+}
+
+/// Returns the codes of the plan's warnings and critical findings. They stand beside the question,
+/// because in a long plan the findings themselves lie below the edge of the screen.
+fn warning_codes(plan: &Plan) -> Line {
+    let warnings = plan.findings.iter().filter(|finding| finding.is_loud());
+    let Some(worst) = warnings.clone().map(|finding| finding.severity).min() else {
+        return Line::default();
     };
-    let for_question = if question.is_empty() { 0 } else { rows(&question).saturating_add(1) };
-    let needed = rows(&text).saturating_add(for_question).saturating_add(2);
-    // A sliver of the panes around it would show only broken frames.
-    let height = if body.height.saturating_sub(needed) < 6 { body.height } else { needed };
-    let area = Rect::new(
-        body.x + (body.width - width) / 2,
-        body.y + (body.height - height) / 3,
-        width,
-        height,
-    )
-    .intersection(buffer.area);
-    // What lies behind is for orientation only.
-    buffer.set_style(body, ratatui::style::Style::reset().dim());
-    Clear.render(area, buffer);
-    let inside = super::frame(buffer, area, line(Tone::Strong, title), true);
-    let (upper, lower) =
-        crate::tui::layout::top(inside, inside.height.saturating_sub(for_question));
-    super::document(buffer, upper, &text, &dialog.scroll, "");
-    super::document(buffer, crate::tui::layout::top(lower, 1).1, &question, &0.into(), "");
+    let codes: BTreeSet<_> = warnings.map(|finding| finding.code).collect();
+    line(worst.into(), format_args!("   Read first: {}", words::list(&Vec::from_iter(codes))))
+}
+
+fn critical_question(plan: &Plan) -> Line {
+    let codes: Vec<_> = plan.critical().map(|finding| finding.code).collect();
+    let codes = words::list(&codes);
+    line(Tone::Bad, format_args!("This is critical: {codes}. Press ! to go ahead anyway."))
 }

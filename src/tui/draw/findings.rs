@@ -1,78 +1,88 @@
-//! The findings, with the selected one in full below them.
+//! The Findings pane, which lists the findings of the whole host, and the pane below it that gives
+//! the selected finding in full.
 
 use std::time::Duration;
 
 use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::widgets::Widget;
 
-use crate::output::doc::{Doc, Tone, cell, fit, line, table};
+use super::widgets::{Document, SelectionList, document_height, draw_frame};
+use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, table};
+use crate::output::finding::Finding;
 use crate::output::finding_text;
 use crate::text::words;
-use crate::tui::app::App;
-use crate::tui::layout::Areas;
+use crate::tui::state::app::App;
 
-fn selected_in_full(app: &App) -> Doc {
+const MAX_UNIT_WIDTH: usize = 30;
+/// A narrower list leaves out the messages.
+const MIN_WIDTH_FOR_MESSAGES: u16 = 100;
+/// The title gives the age of the oldest result once that result is older than this.
+const FRESH_SECONDS: u64 = 10;
+
+/// Draws the list of findings, which is shown only while it is the active pane.
+pub fn draw_list(app: &App, area: Rect, buffer: &mut Buffer) {
+    let inside = draw_frame(list_title(app), true, area, buffer);
+    let visible_rows = app.finding_cursor.scroll_into_view(inside.height);
+    let rows = (app.finding_rows[visible_rows.clone()].iter())
+        .map(|index| cells(&app.model.check_results.findings[*index], area.width))
+        .collect();
+
+    // The list has no headings, so the table's first line is left out.
+    let lines = table(&[""; 4], rows, 2, 2);
+    SelectionList {
+        lines: &lines[1..],
+        visible_rows,
+        cursor: &app.finding_cursor,
+        is_active: true,
+    }
+    .render(inside, buffer);
+}
+
+/// Draws the selected finding, with its first line as the frame's title.
+pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
+    let mut text = details_text(app);
+    let title = if text.is_empty() { line(Tone::Dim, "Finding") } else { text.remove(0) };
+    let inside = draw_frame(title, false, area, buffer);
+    Document::new(&text).hint(": unitscope check").render(inside, buffer);
+}
+
+/// Returns how many rows the selected finding needs inside a frame of `frame_width`.
+pub fn wanted_details_height(app: &App, frame_width: u16) -> usize {
+    document_height(&details_text(app), frame_width)
+}
+
+fn details_text(app: &App) -> Doc {
     app.selected_finding().map(finding_text::finding).unwrap_or_default()
 }
 
-/// Inside the frame of the lower pane.
-pub fn wanted_rows(app: &App, width: u16) -> usize {
-    fit(&selected_in_full(app), width.saturating_sub(4).into()).len()
+/// Returns the title, which counts the findings and warns if a live host's are partial or old.
+fn list_title(app: &App) -> Line {
+    let results = &app.model.check_results;
+    let counts = finding_text::tally(&results.findings, results.is_complete);
+    let title = line(Tone::Strong, "Findings").add(Tone::Plain, format_args!(" · {counts}"));
+    if app.snapshot().is_some() {
+        return title;
+    }
+
+    let coverage = app.model.check_coverage;
+    if coverage.checked_units < coverage.total_units {
+        let progress = format!("{} of {}", coverage.checked_units, coverage.total_units);
+        title.add(Tone::Warn, format_args!(" · {progress} units checked so far"))
+    } else if coverage.oldest_seconds > FRESH_SECONDS {
+        let age = words::span(Duration::from_secs(coverage.oldest_seconds));
+        title.add(Tone::Warn, format_args!(" · files as of up to {age} ago"))
+    } else {
+        title
+    }
 }
 
-pub fn draw(app: &App, areas: &Areas, buffer: &mut Buffer) {
-    let (all, full) = (&app.model.checked.findings, selected_in_full(app));
-    let (upper, lower) = (areas.findings, areas.finding);
-    let coverage = match app.model.coverage {
-        _ if app.saved_as.is_some() => String::new(),
-        (done, total, _) if done < total => format!(" · {done} of {total} units checked so far"),
-        (_, _, oldest) if oldest > 10 => {
-            format!(" · files as of up to {} ago", words::span(Duration::from_secs(oldest)))
-        }
-        _ => String::new(),
-    };
-    let inside = super::frame(
-        buffer,
-        upper,
-        line(Tone::Strong, "Findings")
-            .add(
-                Tone::Plain,
-                format_args!(" · {}", finding_text::tally(all, app.model.checked.is_complete)),
-            )
-            .add(Tone::Warn, coverage),
-        true,
-    );
-    let shown = super::window(&app.finding, app.finding_rows.len(), inside.height);
-    let row = |index: &usize| {
-        let found = &all[*index];
-        let unit = found.unit.as_ref().map_or("(host)", |unit| unit.short());
-        vec![
-            cell(found.severity, found.severity),
-            cell(Tone::Strong, found.code),
-            cell(Tone::Plain, words::cut(unit, 30)),
-            cell(Tone::Dim, if upper.width >= 100 { &found.message } else { "" }),
-        ]
-    };
-    let lines =
-        table(&["", "", "", ""], app.finding_rows[shown.clone()].iter().map(row).collect(), 2, 2);
-    super::list(
-        buffer,
-        inside,
-        &lines[1..],
-        &shown,
-        (app.finding.row, app.finding_rows.len()),
-        true,
-    );
-    let inside = super::frame(
-        buffer,
-        lower,
-        full.first().cloned().unwrap_or_else(|| line(Tone::Dim, "Finding")),
-        false,
-    );
-    super::document(
-        buffer,
-        inside,
-        full.get(1..).unwrap_or_default(),
-        &0.into(),
-        ": unitscope check",
-    );
+fn cells(finding: &Finding, pane_width: u16) -> Vec<Cell> {
+    let unit = finding.unit.as_ref().map_or("(host)", |unit| unit.short());
+    vec![
+        cell(finding.severity, finding.severity),
+        cell(Tone::Strong, finding.code),
+        cell(Tone::Plain, words::cut(unit, MAX_UNIT_WIDTH)),
+        cell(Tone::Dim, if pane_width >= MIN_WIDTH_FOR_MESSAGES { &finding.message } else { "" }),
+    ]
 }

@@ -1,62 +1,83 @@
-//! What the chosen event does to the selected unit.
+//! The Forecast pane, which says what a restart or another event would do to the selected unit.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::widgets::Widget;
 
+use super::widgets::{Document, document_height, draw_frame};
 use crate::impact::job::Forecast;
 use crate::impact::report::forecast;
-use crate::output::doc::{Doc, Line, Tone, fit, labelled, line, plain};
-use crate::output::finding::Finding;
+use crate::output::doc::{Doc, Tone, labelled, line, plain};
 use crate::output::finding_text;
 use crate::tree::process;
-use crate::tui::app::{App, Pane};
+use crate::tui::state::app::{App, Pane};
 
-/// With fewer rows, the findings are only named.
-const ROWS_FOR_FINDINGS: u16 = 14;
+/// A pane with this many rows gives the findings in full, even if they have to be scrolled to.
+const ROWS_FOR_FULL_FINDINGS: u16 = 14;
 
-fn text(app: &App, expected: &Forecast, spells_out_findings: bool) -> Doc {
-    let mut text = forecast::summary(&app.model.host, expected);
-    text.extend(process::unread(&app.model.unread));
-    let all = app.findings_of(expected);
-    if spells_out_findings {
-        text.extend(
-            all.iter()
-                .flat_map(|found| std::iter::once(plain("")).chain(finding_text::finding(found))),
-        );
-    } else {
-        let code = |line: Line, found: &&Finding| {
-            line.add(found.severity.into(), found.code).add(Tone::Plain, " ")
-        };
-        text.extend(
-            (!all.is_empty())
-                .then(|| all.iter().fold(labelled("Findings (f): ", ""), code).trimmed()),
-        );
+/// How much the pane says about each finding.
+#[derive(Clone, Copy)]
+pub enum FindingsDetail {
+    /// One line lists the findings' codes.
+    Codes,
+    /// Each finding has its message and its fix.
+    Full,
+}
+
+/// Returns how many rows the text needs inside a frame of `frame_width`.
+///
+/// While a new forecast is awaited, the last forecast counts, so that the panes do not jump twice.
+pub fn wanted_height(app: &App, frame_width: u16, detail: FindingsDetail) -> usize {
+    match &app.model.selection_details.forecast {
+        Some(last) => document_height(&forecast_text(app, last, detail), frame_width),
+        None => 0,
     }
-    text
 }
 
-/// Inside the frame. While a forecast is awaited it goes by the last one, so that the panes do not jump twice.
-pub fn wanted_rows(app: &App, width: u16, spells_out_findings: bool) -> usize {
-    let last = app.model.selection_details.forecast.as_ref();
-    last.map_or(0, |last| {
-        fit(&text(app, last, spells_out_findings), width.saturating_sub(4).into()).len()
-    })
-}
-
+/// Draws the Forecast pane. Until the selected unit's forecast arrives, the pane has only a title.
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let has_focus = app.pane == Pane::Forecast;
-    let title = app
-        .forecast()
-        .map_or_else(|| line(Tone::Strong, forecast::title(app.shown_action())), forecast::heading);
-    let inside = super::frame(buffer, area, title, has_focus);
-    let Some(expected) = app.forecast() else {
+    let is_active = app.active_pane == Pane::Forecast;
+    let Some(forecast) = app.forecast() else {
+        let title = line(Tone::Strong, forecast::title(app.forecast_action()));
+        draw_frame(title, is_active, area, buffer);
         return;
     };
-    if !has_focus {
+    let inside = draw_frame(forecast::heading(forecast), is_active, area, buffer);
+    if !is_active {
         app.forecast_scroll.set(0);
     }
-    let has_room = inside.height >= ROWS_FOR_FINDINGS
-        || wanted_rows(app, area.width, true) <= inside.height.into();
-    let hint = if has_focus { ", Enter for all" } else { "" };
-    super::document(buffer, inside, &text(app, expected, has_room), &app.forecast_scroll, hint);
+
+    let has_room = inside.height >= ROWS_FOR_FULL_FINDINGS
+        || wanted_height(app, area.width, FindingsDetail::Full) <= inside.height.into();
+    let detail = if has_room { FindingsDetail::Full } else { FindingsDetail::Codes };
+    Document::new(&forecast_text(app, forecast, detail))
+        .scroll(&app.forecast_scroll)
+        .hint(if is_active { ", Enter for all" } else { "" })
+        .render(inside, buffer);
+}
+
+fn forecast_text(app: &App, forecast: &Forecast, detail: FindingsDetail) -> Doc {
+    let mut text = forecast::summary(&app.model.host, forecast);
+    text.extend(process::unread(&app.model.unread));
+
+    let findings = app.forecast_findings(forecast);
+    if findings.is_empty() {
+        return text;
+    }
+    match detail {
+        FindingsDetail::Full => {
+            for finding in findings {
+                text.push(plain(""));
+                text.extend(finding_text::finding(finding));
+            }
+        }
+        FindingsDetail::Codes => {
+            let mut codes = labelled("Findings (f): ", "");
+            for finding in findings {
+                codes = codes.add(finding.severity.into(), finding.code).add(Tone::Plain, " ");
+            }
+            text.push(codes.trimmed());
+        }
+    }
+    text
 }

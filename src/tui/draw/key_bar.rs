@@ -1,162 +1,141 @@
-//! The last line: the keys that matter most just now, a search that is being typed, or a notice.
+//! The last line of the screen: a notice, the search that is being typed, or the most useful keys.
 
+use crate::actions::plan::Plan;
 use crate::output::doc::{Line, Tone, line, plain};
 use crate::text::words;
-use crate::tui::app::{App, Pane};
-use crate::tui::dialog::Content;
-use crate::tui::keys::{Intent, hint};
-use crate::tui::log_view::LogView;
-use crate::tui::pages::Page;
-use crate::tui::requests::switch_words;
+use crate::tui::keys::Intent;
+use crate::tui::model::focus::Page;
+use crate::tui::state::app::{App, Pane};
+use crate::tui::state::dialog::DialogContent;
+use crate::tui::state::log_view::LogView;
+use crate::tui::state::plan_options;
 
-fn hints(entries: impl IntoIterator<Item = (String, String)>) -> Line {
-    entries.into_iter().fold(plain(""), |bar, (key, word)| {
-        bar.add(Tone::Accent, format_args!(" {key}")).add(Tone::Plain, format_args!(" {word} "))
-    })
-}
+/// How much of a finished search is shown before the keys.
+const MAX_SEARCH_WIDTH: usize = 20;
 
-fn of(commands: &[Intent]) -> Vec<(String, String)> {
-    commands
-        .iter()
-        .map(|command| hint(*command))
-        .map(|(key, word)| (key, word.to_owned()))
-        .collect()
-}
-
-fn log_keys(view: &LogView) -> Line {
-    if !view.is_searching && view.search.is_empty() {
-        return hints(of(&[Intent::Search, Intent::PageUp, Intent::Last, Intent::Back]));
+/// Returns the key bar for a screen of this width.
+pub fn key_bar(app: &App, width: usize) -> Line {
+    if let Some((tone, text)) = &app.notice {
+        line(*tone, format_args!(" {text}"))
+    } else if app.is_editing_search {
+        let help = "   unit, command, PID, port, user or state; Enter keeps, Esc clears";
+        search_prompt(&app.search).add(Tone::Plain, "_").add(Tone::Dim, help)
+    } else if let Some(content) = app.dialog_content() {
+        dialog_bar(app, content)
+    } else {
+        pane_bar(app, width)
     }
-    line(Tone::Accent, " /")
-        .add(Tone::Strong, &view.search)
-        .add(Tone::Plain, if view.is_searching { "_" } else { "" })
+}
+
+fn search_prompt(search: &str) -> Line {
+    line(Tone::Accent, " /").add(Tone::Strong, search)
+}
+
+/// Returns the intent's main key, followed by `label` or else by the key's usual label.
+fn key_hint(intent: Intent, label: Option<&str>) -> Line {
+    let Some(binding) = intent.binding() else {
+        return plain("");
+    };
+    let key = binding.key_names().next().unwrap_or_default();
+    let label = label.unwrap_or(binding.label);
+    line(Tone::Accent, format_args!(" {key}")).add(Tone::Plain, format_args!(" {label} "))
+}
+
+fn key_hints(intents: &[Intent]) -> Line {
+    intents.iter().fold(plain(""), |bar, intent| bar.then(key_hint(*intent, None)))
+}
+
+fn dialog_bar(app: &App, content: &DialogContent) -> Line {
+    use Intent::{Back, ConfirmCritical, Decline, Interrupt, Open, Quit, Restart, Sort, Undo};
+
+    match content {
+        DialogContent::Plan(proposal) => plan_bar(app, &proposal.plan),
+        DialogContent::Log(view) => log_bar(view),
+        DialogContent::CriticalWarning(_) => key_hints(&[ConfirmCritical, Decline]),
+        DialogContent::Running { .. } => key_hints(&[Interrupt]),
+        DialogContent::ChooseSignal { .. } => {
+            key_hint(Open, Some("show the plan")).then(key_hints(&[Back]))
+        }
+        DialogContent::Outcome { .. } => key_hints(&[Back, Undo, Restart, Quit]),
+        DialogContent::Page(Page::Slices) => key_hints(&[Sort, Back]),
+        _ => key_hints(&[Back]),
+    }
+}
+
+/// Returns the keys that answer the plan, and a key for each option that the plan has.
+fn plan_bar(app: &App, plan: &Plan) -> Line {
+    let mut bar = match app.plan_obstacle(plan) {
+        Some(_) => key_hints(&[Intent::Back]),
+        None => key_hints(&[Intent::Confirm, Intent::Decline]),
+    };
+    for intent in [Intent::ToggleRescue, Intent::ToggleDrain, Intent::ToggleExtent] {
+        if let Some(toggled) = plan_options::toggle(&plan.request, intent) {
+            bar = bar.then(key_hint(intent, Some(toggled.label)));
+        }
+    }
+    bar
+}
+
+fn log_bar(view: &LogView) -> Line {
+    if !view.is_editing_search && view.search.is_empty() {
+        return key_hints(&[Intent::Search, Intent::PageUp, Intent::Last, Intent::Back]);
+    }
+    search_prompt(&view.search)
+        .add(Tone::Plain, if view.is_editing_search { "_" } else { "" })
         .add(Tone::Dim, "   only these lines are shown; Esc shows all")
 }
 
-fn search_and_marks(app: &App) -> Line {
-    let mut state = plain("");
+/// Returns the reminders, as many of the active pane's keys as fit, and the keys for help and quit.
+fn pane_bar(app: &App, width: usize) -> Line {
+    let always_shown = key_hints(&[Intent::Help, Intent::Quit]).trimmed();
+    let mut bar = reminders(app);
+    for intent in pane_intents(app.active_pane) {
+        let hint = key_hint(*intent, None);
+        if bar.width() + hint.width() + always_shown.width() > width {
+            break;
+        }
+        bar = bar.then(hint);
+    }
+    bar.then(always_shown)
+}
+
+/// Returns a reminder of each state that changes what is listed or what a key acts on.
+fn reminders(app: &App) -> Line {
+    let mut bar = plain("");
     if !app.search.is_empty() {
-        state = state.add(Tone::Warn, format_args!(" /{} ", words::cut(&app.search, 20)));
+        bar = bar.add(Tone::Warn, format_args!(" /{} ", words::cut(&app.search, MAX_SEARCH_WIDTH)));
     }
     if app.is_zoomed {
-        state = state.add(Tone::Warn, " zoomed: z ");
+        bar = bar.add(Tone::Warn, " zoomed: z ");
     }
-    if !app.marked.is_empty() {
-        state = state.add(Tone::Warn, format_args!(" {} marked ", app.marked.len()));
+    if !app.marked_processes.is_empty() {
+        bar = bar.add(Tone::Warn, format_args!(" {} marked ", app.marked_processes.len()));
     }
     if !app.marked_units.is_empty() {
-        state = state.add(
-            Tone::Warn,
-            format_args!(" {} marked ", words::count(app.marked_units.len(), "unit", "units")),
-        );
+        let units = words::count(app.marked_units.len(), "unit", "units");
+        bar = bar.add(Tone::Warn, format_args!(" {units} marked "));
     }
-    state
+    bar
 }
 
-fn dialog_keys(app: &App, content: &Content) -> Line {
-    use Intent::{
-        Back, Confirm, Decline, Insist, Interrupt, Open, Quit, Restart, Sort, ToggleDrain,
-        ToggleExtent, ToggleRescue, Undo,
-    };
-    hints(match content {
-        Content::Plan(proposal) => {
-            let switch = |command| {
-                Some((hint(command).0, switch_words(&proposal.plan.request, command)?.to_owned()))
-            };
-            let can_go_ahead = app.obstacle(&proposal.plan).is_none();
-            let mut keys = of(if can_go_ahead { &[Confirm, Decline] } else { &[Back] });
-            keys.extend([ToggleRescue, ToggleDrain, ToggleExtent].into_iter().filter_map(switch));
-            keys
-        }
-        Content::Log(_, view) => return log_keys(view),
-        Content::Insisting(_) => of(&[Insist, Decline]),
-        Content::Acting(..) => of(&[Interrupt]),
-        Content::ChooseSignal(..) => {
-            [vec![(hint(Open).0, "show the plan".into())], of(&[Back])].concat()
-        }
-        Content::Outcome(..) => of(&[Back, Undo, Restart, Quit]),
-        Content::Live(Page::Slices) => of(&[Sort, Back]),
-        _ => of(&[Back]),
-    })
-}
-
-/// The most useful first, since the bar ends where the screen does.
-fn pane_keys(pane: Pane) -> &'static [Intent] {
+/// Returns the keys to offer in a pane, the most useful first, since not all of them may fit.
+#[rustfmt::skip]
+fn pane_intents(pane: Pane) -> &'static [Intent] {
     use Intent::{
         Back, Copy, Findings, Fold, KillModes, Log, Logout, Mark, MarkStale, Move, NextPane, Open,
         Pause, Promote, Protect, Reap, Reboot, Restart, ScrollRight, Search, ServiceFile, Signal,
         Slices, Sort, Stop, SwitchAction, Undo, UnitFiles, Why, Zoom,
     };
+
     match pane {
         Pane::Findings => &[Copy, Move, Reap, Restart, Search, Back],
         Pane::Members | Pane::Orphans => &[
-            Move,
-            Open,
-            Mark,
-            NextPane,
-            Log,
-            Zoom,
-            Copy,
-            ScrollRight,
-            Fold,
-            Search,
-            Promote,
-            Signal,
-            Reap,
-            ServiceFile,
-            Restart,
-            Undo,
-            Findings,
-            Pause,
+            Move, Open, Mark, NextPane, Log, Zoom, Copy, ScrollRight, Fold, Search, Promote, Signal,
+            Reap, ServiceFile, Restart, Undo, Findings, Pause,
         ],
         Pane::Units | Pane::Forecast => &[
-            Move,
-            Restart,
-            Findings,
-            NextPane,
-            Search,
-            Log,
-            Why,
-            Sort,
-            Zoom,
-            UnitFiles,
-            KillModes,
-            Stop,
-            SwitchAction,
-            Slices,
-            Reboot,
-            Logout,
-            MarkStale,
-            Protect,
-            Reap,
-            Undo,
-            Pause,
+            Move, Restart, Findings, NextPane, Search, Log, Why, Sort, Zoom, UnitFiles, KillModes,
+            Stop, SwitchAction, Slices, Reboot, Logout, MarkStale, Protect, Reap, Undo, Pause,
         ],
     }
-}
-
-pub fn keys(app: &App, width: usize) -> Line {
-    if let Some((tone, text)) = &app.notice {
-        return line(*tone, format_args!(" {text}"));
-    }
-    if app.is_searching {
-        return line(Tone::Accent, " /")
-            .add(Tone::Strong, &app.search)
-            .add(Tone::Plain, "_")
-            .add(Tone::Dim, "   unit, command, PID, port, user or state; Enter keeps, Esc clears");
-    }
-    if let Some(dialog) = &app.dialog {
-        return dialog_keys(app, &dialog.content);
-    }
-    let usual = pane_keys(app.pane);
-    let state = search_and_marks(app);
-    let bar_of = |count: usize| {
-        state.clone().then(hints(of(&[&usual[..count], &[Intent::Help, Intent::Quit]].concat())))
-    };
-    (1..=usual.len())
-        .rev()
-        .map(bar_of)
-        .find(|bar| bar.width() <= width + 1)
-        .unwrap_or_else(|| bar_of(0))
-        .trimmed()
 }

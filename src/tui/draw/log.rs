@@ -1,38 +1,41 @@
-//! The journal, over the whole body.
+//! The log dialog, which shows the journal of a unit or a process and covers all the panes.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Clear, Widget};
 
-use crate::output::doc::{Tone, line, plain};
-use crate::tui::app::App;
-use crate::tui::dialog::Dialog;
-use crate::tui::log_view::LogView;
-use crate::tui::pages::Page;
+use super::widgets::{Document, draw_frame};
+use crate::output::doc::{Line, Tone, line, plain};
+use crate::tui::state::app::App;
+use crate::tui::state::dialog::Dialog;
+use crate::tui::state::log_view::LogView;
 
-pub fn draw(app: &App, dialog: &Dialog, view: &LogView, body: Rect, buffer: &mut Buffer) {
-    let subject = match (dialog.page(), &app.unit.key) {
-        (Some(Page::Log(Some(pid))), _) => app.model.host.label(pid),
-        (_, unit) => unit.as_ref().map(ToString::to_string).unwrap_or_default(),
-    };
-    let (tone, mode) = if view.held.is_some() {
-        (Tone::Warn, "held; G follows")
-    } else {
-        (Tone::Good, "following")
-    };
-    let title =
-        line(Tone::Strong, format_args!("Log of {subject}")).add(Tone::Dim, " · ").add(tone, mode);
-    let area = body.intersection(buffer.area);
+/// Draws the log over `area`. `view` is the content of `dialog`.
+pub fn draw(app: &App, dialog: &Dialog, view: &LogView, area: Rect, buffer: &mut Buffer) {
     Clear.render(area, buffer);
-    let inside = super::frame(buffer, area, title, true);
-    let closeup = &app.model.selection_details;
-    let lines = if closeup.focus.page == dialog.page() {
-        view.shown(&closeup.page)
+    let inside = draw_frame(log_title(app, view), true, area, buffer);
+
+    let details = &app.model.selection_details;
+    let lines = if details.focus.page == dialog.content.page() {
+        view.matching_lines(&details.page_text)
     } else {
         vec![plain("Reading")]
     };
-    if view.held.is_none() {
-        dialog.scroll.set(usize::MAX);
+    if view.held_lines.is_none() {
+        dialog.scroll_to_end();
     }
-    super::document(buffer, inside, &lines, &dialog.scroll, "");
+    Document::new(&lines).scroll(&dialog.scroll).render(inside, buffer);
+}
+
+fn log_title(app: &App, view: &LogView) -> Line {
+    let subject = match view.pid {
+        Some(pid) => app.model.host.label(pid),
+        None => app.selected_unit().map(ToString::to_string).unwrap_or_default(),
+    };
+    let title = line(Tone::Strong, format_args!("Log of {subject}")).add(Tone::Dim, " · ");
+    if view.held_lines.is_some() {
+        title.add(Tone::Warn, "held; G follows")
+    } else {
+        title.add(Tone::Good, "following")
+    }
 }

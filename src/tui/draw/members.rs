@@ -1,177 +1,233 @@
-//! The selected unit's processes, and the details of one.
+//! The Members pane, which lists the selected unit's processes, and the pane with the details of
+//! the selected process.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
+use ratatui::widgets::Widget;
 
+use super::process_table::process_table;
+use super::widgets::{Document, SelectionList, draw_frame, draw_label};
 use crate::impact::report::forecast::{self, tone_of};
-use crate::output::doc::{Cell, Line, Tone, cell, line, plain};
+use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain};
 use crate::tree::process::{
     age, branch, command_line, memory, or_unknown, parent, percent, ports, short_command_line, user,
 };
 use crate::tree::report::heading;
-use crate::tui::app::{App, Pane};
-use crate::tui::member_rows::MemberRow;
-use crate::tui::overview::{Load, UnitRow};
+use crate::tui::model::load::Load;
+use crate::tui::state::app::{App, Pane};
+use crate::tui::state::member_row::MemberRow;
 
-const HEADINGS: [&str; 10] =
-    [">PID", ">PPID", "USER", "ROLE", "FATE", ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND"];
-const FATE: usize = 4;
-/// The columns that stay while the command lines are scrolled.
-const BESIDE_WHOLE_COMMANDS: [usize; 4] = [0, 3, FATE, 9];
-const LONGEST_COMMAND: usize = 32 << 10;
+/// From this width on, the columns are further apart, and the fate's heading names the event.
+const WIDE_TABLE: usize = 110;
+/// How many characters of a command line can be reached by scrolling sideways.
+const MAX_COMMAND_LENGTH: usize = 32 << 10;
+/// The room on the lower border for the selection's position in the list, such as "12 of 345".
+const POSITION_WIDTH: usize = 14;
+/// The unit's status is shown only on a border that is wider than this.
+const TOO_NARROW_FOR_STATUS: u16 = 16;
 
-fn title(app: &App) -> Line {
-    let Some(row) = app.selected_unit() else {
+/// Draws the Members pane.
+pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
+    if area.is_empty() {
+        return;
+    }
+    let is_active = app.active_pane == Pane::Members;
+    let inside = draw_frame(pane_title(app), is_active, area, buffer);
+    draw_unit_status(app, inside, buffer);
+    if app.member_rows.is_empty() {
+        Document::new(&empty_message(app)).render(inside, buffer);
+        return;
+    }
+
+    // The headings take one row.
+    let visible_rows = app.member_cursor.scroll_into_view(inside.height.saturating_sub(1));
+    let rows = &app.member_rows[visible_rows.clone()];
+    let table = MemberTable { app, rows, width: inside.width.into() };
+    let lines = if table.shows_whole_commands() {
+        table.with_whole_commands()
+    } else {
+        table.with_short_commands()
+    };
+    SelectionList { lines: &lines, visible_rows, cursor: &app.member_cursor, is_active }
+        .render(inside, buffer);
+}
+
+/// Draws the details of the selected process, once the refresher has supplied them.
+pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
+    let inside = draw_frame(line(Tone::Strong, "Process"), false, area, buffer);
+    let details = &app.model.selection_details;
+    if details.focus.process == app.selected_process() {
+        Document::new(&details.process_text).hint(": Enter on the process").render(inside, buffer);
+    }
+}
+
+fn pane_title(app: &App) -> Line {
+    let Some(row) = app.selected_unit_row() else {
         return line(Tone::Strong, "Members");
     };
-    if app.model.is_a_preview {
+    if app.model.is_preview {
         return line(Tone::Strong, row.id());
     }
-    let (host, load) = (&app.model.host, row.summary.load);
+
+    let host = &app.model.host;
     let mut title = heading(host, row.view());
-    if let Some(order) = app.member_sorting.words() {
-        title = title.add(Tone::Dim, " · ").add(Tone::Accent, order);
+    if let Some(sorting) = app.member_sorting.label() {
+        title = title.add(Tone::Dim, " · ").add(Tone::Accent, sorting);
     }
+    let load = row.summary.load;
     if load.processes > 0 {
         let figures =
-            format!("CPU {} MEM {}", percent(host, load.cpu_percent), memory(load.memory));
+            format!("CPU {} MEM {}", percent(host, load.cpu_percent), memory(load.memory_bytes));
         title = title.add(Tone::Dim, " · ").add(Tone::Plain, figures);
     }
     title
 }
 
-/// On the frame, beside the position in the list, so that it costs no row.
-fn draw_standing(app: &App, inside: Rect, buffer: &mut Buffer) {
-    const FOR_THE_POSITION: usize = 14;
-    let closeup = &app.model.selection_details;
-    if closeup.focus.unit == app.unit.key && !closeup.standing.is_empty() && inside.width > 16 {
-        let taken = if app.member_rows.len() < inside.height.into() { 0 } else { FOR_THE_POSITION };
-        let standing = plain(format_args!(" {} ", closeup.standing.join(" · ")));
-        super::inscribe(
-            buffer,
-            (inside.x, inside.bottom()),
-            standing.cut(usize::from(inside.width) - taken),
-        );
-    }
-}
-
-pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    if area.is_empty() {
+/// Draws the unit's status on the lower border, where it costs no row.
+fn draw_unit_status(app: &App, inside: Rect, buffer: &mut Buffer) {
+    let details = &app.model.selection_details;
+    if details.focus.unit.as_ref() != app.selected_unit()
+        || details.unit_status.is_empty()
+        || inside.width <= TOO_NARROW_FOR_STATUS
+    {
         return;
     }
-    let (has_focus, rows) = (app.pane == Pane::Members, &app.member_rows);
-    let inside = super::frame(buffer, area, title(app), has_focus);
-    draw_standing(app, inside, buffer);
-    if rows.is_empty() {
-        let view = app.selected_unit().map(UnitRow::view);
-        let text = view
-            .into_iter()
-            .flat_map(|view| [Some("No process.".to_owned()), view.schedule.clone()]);
-        return super::document(
-            buffer,
-            inside,
-            &text.flatten().map(plain).collect::<Vec<_>>(),
-            &0.into(),
-            "",
-        );
-    }
-    let shown = super::window(&app.member, rows.len(), inside.height.saturating_sub(1));
-    let lines = table(app, &rows[shown.clone()], inside.width.into());
-    super::list(buffer, inside, &lines, &shown, (app.member.row, rows.len()), has_focus);
+    let shows_all_rows = app.member_rows.len() < inside.height.into();
+    let width = usize::from(inside.width) - if shows_all_rows { 0 } else { POSITION_WIDTH };
+    let status = plain(format_args!(" {} ", details.unit_status.join(" · ")));
+    draw_label(status.cut(width), Position::new(inside.x, inside.bottom()), buffer);
 }
 
-fn table(app: &App, rows: &[MemberRow], width: usize) -> Vec<Line> {
-    let (host, is_wide, steps) = (&app.model.host, width >= 110, app.command_scroll.get());
-    let pids: Vec<_> = rows.iter().map(|row| row.member.pid).collect();
-    let event =
-        app.forecast().filter(|_| is_wide).map(|forecast| forecast::title(forecast.named.action));
-    let fate_heading = event.map(|event| format!("ON {}", event.to_uppercase()));
-    let mut headings = HEADINGS;
-    headings[FATE] = fate_heading.as_deref().unwrap_or(HEADINGS[FATE]);
-    let lay_out = |command: &dyn Fn(&MemberRow) -> String| {
-        super::process_table(
-            app,
-            &chosen(headings, steps > 0),
-            &pids,
-            1 + usize::from(is_wide),
-            |index, _| chosen(cells(app, &rows[index], command(&rows[index])), steps > 0),
-        )
+/// Returns the text for a unit without processes, which includes the unit's schedule if it has one.
+fn empty_message(app: &App) -> Doc {
+    let Some(row) = app.selected_unit_row() else {
+        return Doc::new();
     };
-    let used = lay_out(&|_| String::new()).last().map_or(0, Line::width);
-    let room = width.saturating_sub(used).max(1);
-    if steps == 0 {
-        return lay_out(&|row| {
-            let lead = branch(row.member.depth) + &multitude(row);
-            let left = room.saturating_sub(lead.chars().count()).max(1);
-            lead + &short_command_line(host, row.member.pid, left)
-        });
+    let mut message = vec![plain("No process.")];
+    message.extend(row.view().schedule.iter().map(plain));
+    message
+}
+
+/// The visible rows of the pane. Their last column, the command, gets the width that is left.
+struct MemberTable<'a> {
+    app: &'a App,
+    rows: &'a [MemberRow],
+    width: usize,
+}
+
+impl MemberTable<'_> {
+    /// Returns whether the command lines are shown in full, for which most columns give way.
+    fn shows_whole_commands(&self) -> bool {
+        self.app.command_scroll.get() > 0
     }
-    let whole =
-        |row: &MemberRow| multitude(row) + &command_line(host, row.member.pid, LONGEST_COMMAND);
-    let longest = rows.iter().map(|row| whole(row).chars().count()).max().unwrap_or(0);
-    let step = (room / 2).max(1);
-    let steps = steps.min(1 + longest.saturating_sub(room).div_ceil(step));
-    app.command_scroll.set(steps);
-    let (lead, skipped) = (if steps > 1 { "…" } else { "" }, (steps - 1) * step);
-    lay_out(&|row| {
-        lead.chars()
-            .chain(whole(row).chars().skip(skipped + lead.chars().count()).take(room + 1))
-            .collect()
-    })
-}
 
-fn chosen<T>(columns: [T; HEADINGS.len()], is_scrolled: bool) -> Vec<T> {
-    let kept = columns
-        .into_iter()
-        .enumerate()
-        .filter(|(index, _)| !is_scrolled || BESIDE_WHOLE_COMMANDS.contains(index));
-    kept.map(|(_, column)| column).collect()
-}
-
-fn multitude(row: &MemberRow) -> String {
-    match (row.twins.len(), row.folded.len()) {
-        (0, 0) => String::new(),
-        (0, folded) => format!("+{folded} "),
-        (twins, _) => format!("{}× ", twins + 1),
+    /// Returns the table with each command indented to its place in the tree, and shortened to fit.
+    fn with_short_commands(&self) -> Vec<Line> {
+        let command_width = self.command_width();
+        self.lines(&|row| {
+            let prefix = branch(row.member.depth) + &count_prefix(row);
+            let width = command_width.saturating_sub(prefix.chars().count()).max(1);
+            prefix + &short_command_line(&self.app.model.host, row.member.pid, width)
+        })
     }
-}
 
-/// A folded row must not look safer than what it hides.
-fn fate(app: &App, row: &MemberRow) -> Cell {
-    let worst = app.forecast().and_then(|forecast| {
-        let fates = row.covered().map(|pid| {
-            (forecast.effects.processes.fate_of(pid), tone_of(&app.model.host, forecast, pid))
-        });
-        fates.min_by_key(|(fate, tone)| (*fate, *tone == Tone::Plain))
-    });
-    worst.map_or_else(|| cell(Tone::Dim, "…"), |(fate, tone)| cell(tone, fate))
-}
+    /// Returns the table with whole command lines, scrolled sideways by half of their column for
+    /// each step after the first. The steps are reduced to what the longest command needs.
+    fn with_whole_commands(&self) -> Vec<Line> {
+        let command_width = self.command_width();
+        let step_width = (command_width / 2).max(1);
+        let lengths = self.rows.iter().map(|row| self.whole_command(row).chars().count());
+        let overflow = lengths.max().unwrap_or(0).saturating_sub(command_width);
+        let steps = self.app.command_scroll.get().min(1 + overflow.div_ceil(step_width));
+        self.app.command_scroll.set(steps);
 
-fn cells(app: &App, row: &MemberRow, command: String) -> [Cell; HEADINGS.len()] {
-    let (host, member, pid) = (&app.model.host, row.member, row.member.pid);
-    let load = Load::of(host, row.covered());
-    [
-        cell(Tone::Plain, pid),
-        cell(Tone::Plain, parent(host, pid)),
-        cell(Tone::Plain, user(host, pid)),
-        if app.model.is_a_preview {
+        let ellipsis = if steps > 1 { "…" } else { "" };
+        let skipped = (steps - 1) * step_width + ellipsis.chars().count();
+        self.lines(&|row| {
+            // With one character too many, drawing cuts the line and ends it in an ellipsis.
+            let command = self.whole_command(row);
+            ellipsis.chars().chain(command.chars().skip(skipped).take(command_width + 1)).collect()
+        })
+    }
+
+    fn whole_command(&self, row: &MemberRow) -> String {
+        count_prefix(row) + &command_line(&self.app.model.host, row.member.pid, MAX_COMMAND_LENGTH)
+    }
+
+    /// Returns the width that the other columns leave for the command.
+    fn command_width(&self) -> usize {
+        let used = self.lines(&|_| String::new()).last().map_or(0, Line::width);
+        self.width.saturating_sub(used).max(1)
+    }
+
+    /// Returns the table, with what `command` returns for each row as its last column.
+    fn lines(&self, command: &dyn Fn(&MemberRow) -> String) -> Vec<Line> {
+        let is_wide = self.width >= WIDE_TABLE;
+        let fate = match self.app.forecast() {
+            Some(forecast) if is_wide => {
+                format!("ON {}", forecast::title(forecast.named.action).to_uppercase())
+            }
+            _ => "FATE".to_owned(),
+        };
+        let headings: &[&str] = if self.shows_whole_commands() {
+            &[">PID", "ROLE", &fate, "COMMAND"]
+        } else {
+            &[">PID", ">PPID", "USER", "ROLE", &fate, ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND"]
+        };
+        let rows = self.rows.iter().map(|row| (row.member.pid, self.cells(row, command(row))));
+        process_table(self.app, headings, rows, if is_wide { 2 } else { 1 })
+    }
+
+    fn cells(&self, row: &MemberRow, command: String) -> Vec<Cell> {
+        let app = self.app;
+        let host = &app.model.host;
+        let pid = row.member.pid;
+        let role = if app.model.is_preview {
             cell(Tone::Dim, "…")
         } else {
-            cell(member.role, member.role)
-        },
-        fate(app, row),
-        cell(Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
-        cell(Tone::Plain, percent(host, load.cpu_percent)),
-        cell(Tone::Plain, or_unknown(host, pid, |_| memory(load.memory))),
-        cell(Tone::Accent, ports(host, pid)),
-        (if app.is_found(pid) { Tone::Strong } else { Tone::Plain }, command),
-    ]
+            cell(row.member.role, row.member.role)
+        };
+        let command = (if app.is_search_match(pid) { Tone::Strong } else { Tone::Plain }, command);
+        if self.shows_whole_commands() {
+            return vec![cell(Tone::Plain, pid), role, fate_cell(app, row), command];
+        }
+
+        let load = Load::of_processes(host, row.covered_pids());
+        vec![
+            cell(Tone::Plain, pid),
+            cell(Tone::Plain, parent(host, pid)),
+            cell(Tone::Plain, user(host, pid)),
+            role,
+            fate_cell(app, row),
+            cell(Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
+            cell(Tone::Plain, percent(host, load.cpu_percent)),
+            cell(Tone::Plain, or_unknown(host, pid, |_| memory(load.memory_bytes))),
+            cell(Tone::Accent, ports(host, pid)),
+            command,
+        ]
+    }
 }
 
-pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
-    let inside = super::frame(buffer, area, line(Tone::Strong, "Process"), false);
-    let closeup = &app.model.selection_details;
-    if closeup.focus.process == app.selected_process() {
-        super::document(buffer, inside, &closeup.details, &0.into(), ": Enter on the process");
+/// Returns "7× " for seven identical workers, "+5 " for five folded descendants, or nothing.
+fn count_prefix(row: &MemberRow) -> String {
+    match (row.siblings.len(), row.folded.len()) {
+        (0, 0) => String::new(),
+        (0, folded) => format!("+{folded} "),
+        (siblings, _) => format!("{}× ", siblings + 1),
+    }
+}
+
+/// Returns the worst fate among the row's processes, since a folded row must not look safer than
+/// what it hides. Of two equal fates, the unexpected (coloured) fate is the worse.
+fn fate_cell(app: &App, row: &MemberRow) -> Cell {
+    let host = &app.model.host;
+    let worst = app.forecast().and_then(|forecast| {
+        row.covered_pids()
+            .map(|pid| (forecast.effects.processes.fate_of(pid), tone_of(host, forecast, pid)))
+            .min_by_key(|(fate, tone)| (*fate, *tone == Tone::Plain))
+    });
+    match worst {
+        Some((fate, tone)) => cell(tone, fate),
+        None => cell(Tone::Dim, "…"),
     }
 }

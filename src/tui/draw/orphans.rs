@@ -1,83 +1,123 @@
-//! Orphans and leftovers across the host.
+//! The Orphans pane, which lists the strays (orphans and leftovers) of the whole host.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use ratatui::widgets::Widget;
 
+use super::process_table::process_table;
+use super::widgets::{SelectionList, draw_frame, draw_lines};
 use crate::host::Manager;
-use crate::output::doc::{Line, Tone, cell, line};
+use crate::output::doc::{Cell, Line, Tone, cell, line};
 use crate::text::words;
 use crate::tree::process::parent;
-use crate::tui::app::{App, Pane};
-use crate::tui::overview::{Stray, UnitRow};
+use crate::tui::model::overview::UnitRow;
+use crate::tui::model::unit_summary::Stray;
+use crate::tui::state::app::{App, Pane};
 
-const LONGEST_NAME: usize = 32;
-/// The pane's width goes by this many rows, so that it does not change as the list scrolls.
+/// The range of widths to which the names of programs and units are cut.
+const MIN_NAME_WIDTH: usize = 4;
+const MAX_NAME_WIDTH: usize = 32;
+/// The width of the longest fate, "survives". The column keeps it while fates are awaited.
+const FATE_WIDTH: usize = 8;
+/// The pane's width goes by this many rows from the top, so that scrolling does not change it.
 const MEASURED_ROWS: usize = 8;
 
-fn strays<'a>(app: &'a App, rows: &[usize]) -> Vec<&'a Stray> {
-    rows.iter().map(|index| &app.model.overview.strays[*index]).collect()
+/// The ways in which the table can be made narrower.
+#[derive(Clone, Copy)]
+struct Columns {
+    has_parent: bool,
+    name_width: usize,
 }
 
-/// Names are cut at `limit`. The parent is given only without one.
-fn table(app: &App, strays: &[&Stray], limit: Option<usize>) -> Vec<Line> {
-    let (host, pids): (_, Vec<_>) =
-        (&app.model.host, strays.iter().map(|stray| stray.pid).collect());
-    let mut headings = vec![">PID", ">PPID", "PROGRAM", "UNIT", "HOW", "FATE"];
-    headings.retain(|heading| limit.is_none() || *heading != ">PPID");
-    super::process_table(app, &headings, &pids, 1, |index, pid| {
-        let (stray, room) = (strays[index], limit.unwrap_or(LONGEST_NAME));
-        let fate = match app.model.fates.get(&pid) {
-            Some(fate) if stray.is_by_design => cell(Tone::Plain, fate),
-            Some(fate) => cell(*fate, fate),
-            None => cell(Tone::Dim, "…"),
-        };
-        let cells = [
-            Some(cell(Tone::Plain, pid)),
-            limit.is_none().then(|| cell(Tone::Plain, parent(host, pid))),
-            Some(cell(Tone::Strong, words::cut(&host.name(pid), room))),
-            Some(cell(Tone::Plain, words::cut(stray.unit.short(), room))),
-            Some(cell(Tone::Plain, stray.how)),
-            Some((fate.0, format!("{:<8}", fate.1))),
-        ];
-        cells.into_iter().flatten().collect()
-    })
+/// Returns the width inside the frame at which no name is cut short of [`MAX_NAME_WIDTH`].
+pub fn wanted_width(app: &App) -> usize {
+    if app.orphan_rows.is_empty() {
+        return 0;
+    }
+    let rows = &app.orphan_rows[..app.orphan_rows.len().min(MEASURED_ROWS)];
+    table_width(&table_lines(app, rows, Columns { has_parent: false, name_width: MAX_NAME_WIDTH }))
 }
 
-fn width_of(lines: &[Line]) -> usize {
+/// Draws the Orphans pane.
+pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
+    let is_active = app.active_pane == Pane::Orphans;
+    let inside = draw_frame(line(Tone::Strong, "Orphans and leftovers"), is_active, area, buffer);
+    if app.orphan_rows.is_empty() {
+        draw_lines(&[line(Tone::Dim, empty_message(app))], inside, buffer);
+        return;
+    }
+
+    // The headings take one row.
+    let visible_rows = app.orphan_cursor.scroll_into_view(inside.height.saturating_sub(1));
+    let lines = fitted_table(app, &app.orphan_rows[visible_rows.clone()], inside.width.into());
+    SelectionList { lines: &lines, visible_rows, cursor: &app.orphan_cursor, is_active }
+        .render(inside, buffer);
+}
+
+/// Returns why the list is empty. It says "None found" only if there was a way to find every stray.
+fn empty_message(app: &App) -> &'static str {
+    if !app.has_read_host() {
+        ""
+    } else if app.model.host.manager(Manager::System).is_none() {
+        " Unknown without systemd"
+    } else if !app.search.is_empty() {
+        " No match"
+    } else if app.model.overview.units.iter().any(UnitRow::has_unknown_roles) {
+        " Unknown for some units"
+    } else {
+        " None found"
+    }
+}
+
+/// Returns the fullest table that fits in `width`. The parent's PID gives way first, and then the
+/// names, so that the fate in the last column is not what is cut.
+fn fitted_table(app: &App, rows: &[usize], width: usize) -> Vec<Line> {
+    let mut columns = Columns { has_parent: true, name_width: MAX_NAME_WIDTH };
+    loop {
+        let lines = table_lines(app, rows, columns);
+        if table_width(&lines) <= width || columns.name_width == MIN_NAME_WIDTH {
+            return lines;
+        }
+        if columns.has_parent {
+            columns.has_parent = false;
+        } else {
+            columns.name_width -= 1;
+        }
+    }
+}
+
+/// Returns the table for `rows`, which are indices into the overview's strays.
+fn table_lines(app: &App, rows: &[usize], columns: Columns) -> Vec<Line> {
+    let headings: &[&str] = if columns.has_parent {
+        &[">PID", ">PPID", "PROGRAM", "UNIT", "HOW", "FATE"]
+    } else {
+        &[">PID", "PROGRAM", "UNIT", "HOW", "FATE"]
+    };
+    let strays = rows.iter().map(|index| &app.model.overview.strays[*index]);
+    process_table(app, headings, strays.map(|stray| (stray.pid, cells(app, stray, columns))), 1)
+}
+
+fn table_width(lines: &[Line]) -> usize {
     lines.iter().map(Line::width).max().unwrap_or(0)
 }
 
-/// Inside the frame, for no name to be cut.
-pub fn wanted_width(app: &App) -> usize {
-    let first = &app.orphan_rows[..app.orphan_rows.len().min(MEASURED_ROWS)];
-    if first.is_empty() {
-        0
-    } else {
-        width_of(&table(app, &strays(app, first), Some(LONGEST_NAME)))
-    }
-}
+fn cells(app: &App, stray: &Stray, columns: Columns) -> Vec<Cell> {
+    let host = &app.model.host;
+    let (fate_tone, fate) = match app.model.orphan_fates.get(&stray.pid) {
+        Some(fate) if stray.is_by_design => cell(Tone::Plain, fate),
+        Some(fate) => cell(*fate, fate),
+        None => cell(Tone::Dim, "…"),
+    };
 
-pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let has_focus = app.pane == Pane::Orphans;
-    let inside = super::frame(buffer, area, line(Tone::Strong, "Orphans and leftovers"), has_focus);
-    if app.orphan_rows.is_empty() {
-        let units = &app.model.overview.units;
-        let text = match app.model.host.manager(Manager::System) {
-            _ if !app.has_read_the_host() => "",
-            None => " Unknown without systemd",
-            Some(_) if !app.search.is_empty() => " No match",
-            Some(_) if units.iter().any(UnitRow::has_unknown_roles) => " Unknown for some units",
-            Some(_) => " None found",
-        };
-        return super::put(buffer, inside, &[line(Tone::Dim, text)]);
+    let mut cells = vec![cell(Tone::Plain, stray.pid)];
+    if columns.has_parent {
+        cells.push(cell(Tone::Plain, parent(host, stray.pid)));
     }
-    let shown = super::window(&app.orphan, app.orphan_rows.len(), inside.height.saturating_sub(1));
-    let strays = strays(app, &app.orphan_rows[shown.clone()]);
-    // The parent gives way, and then the names, so that the fate is never what is cut.
-    let limits = std::iter::once(None).chain((5..=LONGEST_NAME).rev().map(Some));
-    let lines = limits
-        .map(|limit| table(app, &strays, limit))
-        .find(|lines| width_of(lines) <= inside.width.into())
-        .unwrap_or_else(|| table(app, &strays, Some(4)));
-    super::list(buffer, inside, &lines, &shown, (app.orphan.row, app.orphan_rows.len()), has_focus);
+    cells.extend([
+        cell(Tone::Strong, words::cut(&host.name(stray.pid), columns.name_width)),
+        cell(Tone::Plain, words::cut(stray.unit.short(), columns.name_width)),
+        cell(Tone::Plain, stray.detachment),
+        (fate_tone, format!("{fate:<FATE_WIDTH$}")),
+    ]);
+    cells
 }

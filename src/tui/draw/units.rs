@@ -1,23 +1,31 @@
-//! The list of units.
+//! The Units pane: each unit's name, its note, and as many figures of its load as fit.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
+use ratatui::widgets::Widget;
 
+use super::widgets::{SelectionList, draw_frame, draw_label, draw_lines, saturating_u16};
 use crate::host::{Host, Manager, UnitId, UnitKind};
-use crate::output::doc::{Line, Tone, line, plain};
+use crate::output::doc::{Cell, Line, Tone, line, plain};
 use crate::text::words;
 use crate::tree::process::{memory, percent};
 use crate::tree::report::unit_name;
-use crate::tui::app::{App, Pane};
-use crate::tui::overview::UnitRow;
-use crate::tui::sorting::Sorting;
+use crate::tui::model::load::Load;
+use crate::tui::model::overview::UnitRow;
+use crate::tui::model::sorting::Sorting;
+use crate::tui::state::app::{App, Pane};
 
-/// For a name and its note. The figures get only what is left beyond this, unless the list is sorted by them.
-const NAME_WIDTH: usize = 25;
-/// Wider than this, the eye loses the row between a name and its figures.
-const WIDEST: usize = 100;
+/// The first column, which holds the selection's arrow or the mark.
+const MARK_WIDTH: usize = 1;
+/// The width that a name and its note get before any goes to the figures.
+const PREFERRED_LABEL_WIDTH: usize = 25;
+const MIN_NAME_WIDTH: usize = 4;
+/// The width of a figure, including the blank before it.
 const FIGURE_WIDTH: usize = 5;
+/// In a wider row, the eye loses its way between a name and its figures.
+const MAX_ROW_WIDTH: usize = 100;
 
+/// A column of numbers at the right of the pane.
 #[derive(Clone, Copy)]
 enum Figure {
     Processes,
@@ -26,8 +34,11 @@ enum Figure {
 }
 
 impl Figure {
-    fn that_fit(width: usize, order: Sorting) -> &'static [Self] {
-        match (width.saturating_sub(NAME_WIDTH + 1) / FIGURE_WIDTH, order) {
+    /// Returns the figures for a row of this width. The figure that the list is sorted by is shown
+    /// even if the names have to be cut for it.
+    fn for_width(row_width: usize, sorting: Sorting) -> &'static [Self] {
+        let spare_width = row_width.saturating_sub(MARK_WIDTH + PREFERRED_LABEL_WIDTH);
+        match (spare_width / FIGURE_WIDTH, sorting) {
             (5.., _) => &[Self::Processes, Self::Cpu, Self::Memory],
             (2.., _) => &[Self::Cpu, Self::Memory],
             (_, Sorting::Memory) => &[Self::Memory],
@@ -44,65 +55,82 @@ impl Figure {
         }
     }
 
-    fn of(self, host: &Host, row: &UnitRow) -> (Tone, String) {
-        let load = row.summary.load;
+    fn cell(self, host: &Host, load: Load) -> Cell {
+        if load.processes == 0 {
+            return (Tone::Dim, String::new());
+        }
         match self {
-            _ if load.processes == 0 => (Tone::Dim, String::new()),
             Self::Processes => (Tone::Dim, load.processes.to_string()),
             Self::Cpu if load.cpu_percent < 0.5 => (Tone::Dim, percent(host, load.cpu_percent)),
             Self::Cpu => (Tone::Plain, percent(host, load.cpu_percent)),
-            Self::Memory => (Tone::Plain, memory(load.memory)),
+            Self::Memory => (Tone::Plain, memory(load.memory_bytes)),
         }
     }
 }
 
-fn name(host: &Host, unit: &UnitId) -> String {
+/// Draws the Units pane.
+pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
+    let is_active = app.active_pane == Pane::Units;
+    let mut title = line(Tone::Strong, "Units");
+    if let Some(sorting) = app.unit_sorting.label() {
+        title = title.add(Tone::Accent, format_args!(" {sorting}"));
+    }
+    // The frame puts a blank on each side of the title.
+    let title_width = title.width() + 2;
+    let inside = draw_frame(title, is_active, area, buffer);
+    if app.unit_rows.is_empty() {
+        if !app.search.is_empty() {
+            draw_lines(&[line(Tone::Dim, " No match")], inside, buffer);
+        }
+        return;
+    }
+
+    let row_width = usize::from(inside.width).min(MAX_ROW_WIDTH);
+    let figures = Figure::for_width(row_width, app.unit_sorting);
+    let label_width = row_width.saturating_sub(MARK_WIDTH + figures.len() * FIGURE_WIDTH);
+    if label_width >= title_width {
+        // The headings go on the frame, so that they cost no row.
+        let headings = figures.iter().fold(plain(""), |headings, figure| {
+            headings.add(Tone::Dim, format_args!("{:>FIGURE_WIDTH$}", figure.heading()))
+        });
+        let column = inside.x + saturating_u16(MARK_WIDTH + label_width);
+        draw_label(headings, Position::new(column, area.y), buffer);
+    }
+
+    let visible_rows = app.unit_cursor.scroll_into_view(inside.height);
+    let lines: Vec<Line> = (app.unit_rows[visible_rows.clone()].iter())
+        .map(|index| unit_line(app, &app.model.overview.units[*index], label_width, figures))
+        .collect();
+    SelectionList { lines: &lines, visible_rows, cursor: &app.unit_cursor, is_active }
+        .render(inside, buffer);
+}
+
+/// Returns a unit's row. The name and the note share `label_width`, so a name is cut only to make
+/// room for a note that is there.
+fn unit_line(app: &App, row: &UnitRow, label_width: usize, figures: &[Figure]) -> Line {
+    let host = &app.model.host;
+    let note = &row.note;
+    let name_width = label_width.saturating_sub(note.text.len());
+    let gap = usize::from(!note.text.is_empty());
+    let name = list_name(host, row.id());
+    let name = words::cut(&name, name_width.saturating_sub(gap).max(MIN_NAME_WIDTH));
+
+    let mark = if app.marked_units.contains(row.id()) { line(Tone::Warn, "*") } else { plain(" ") };
+    let mut unit_line =
+        mark.add(Tone::Plain, format_args!("{name:<name_width$}")).add(note.tone, &note.text);
+    for figure in figures {
+        let (tone, text) = figure.cell(host, row.summary.load);
+        unit_line = unit_line.add(tone, format_args!(" {text:>width$}", width = FIGURE_WIDTH - 1));
+    }
+    unit_line
+}
+
+/// Returns the unit's name as the list shows it: without `.service`, and after its user's name if a
+/// user's manager runs it.
+fn list_name(host: &Host, unit: &UnitId) -> String {
     match unit.manager {
         Manager::User(uid) => format!("{}/{}", host.machine.user_name(uid), unit.short()),
         Manager::System if unit.kind() == UnitKind::Service => unit.short().to_owned(),
         Manager::System => unit_name(host, unit),
     }
-}
-
-/// The name and the note share `room`, so a name is cut only for a note that is there.
-fn describe(app: &App, row: &UnitRow, room: usize, figures: &[Figure]) -> Line {
-    let (host, note) = (&app.model.host, &row.note);
-    let for_name = room.saturating_sub(note.text.len());
-    let name = words::cut(
-        &name(host, row.id()),
-        for_name.saturating_sub(usize::from(!note.text.is_empty())).max(4),
-    );
-    let mark = if app.marked_units.contains(row.id()) { line(Tone::Warn, "*") } else { plain(" ") };
-    let start = mark.add(Tone::Plain, format_args!("{name:<for_name$}")).add(note.tone, &note.text);
-    figures.iter().map(|figure| figure.of(host, row)).fold(start, |line, (tone, text)| {
-        line.add(tone, format_args!(" {text:>width$}", width = FIGURE_WIDTH - 1))
-    })
-}
-
-pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
-    let has_focus = app.pane == Pane::Units;
-    let order = app.unit_sorting.words().map(|words| format!(" {words}")).unwrap_or_default();
-    let title = line(Tone::Strong, "Units").add(Tone::Accent, order);
-    let taken = title.width() + 2;
-    let inside = super::frame(buffer, area, title, has_focus);
-    if app.unit_rows.is_empty() {
-        let text = if app.search.is_empty() { "" } else { " No match" };
-        return super::put(buffer, inside, &[line(Tone::Dim, text)]);
-    }
-    let width = usize::from(inside.width).min(WIDEST);
-    let figures = Figure::that_fit(width, app.unit_sorting);
-    let room = width.saturating_sub(1 + figures.len() * FIGURE_WIDTH);
-    if let Some(column) = u16::try_from(1 + room).ok().filter(|_| room >= taken) {
-        // On the frame, so that they cost no row.
-        let headings = figures.iter().map(|figure| format!("{:>FIGURE_WIDTH$}", figure.heading()));
-        super::inscribe(
-            buffer,
-            (inside.x + column, area.y),
-            line(Tone::Dim, headings.collect::<Vec<_>>().concat()),
-        );
-    }
-    let shown = super::window(&app.unit, app.unit_rows.len(), inside.height);
-    let rows = app.unit_rows[shown.clone()].iter().map(|index| &app.model.overview.units[*index]);
-    let lines: Vec<Line> = rows.map(|row| describe(app, row, room, figures)).collect();
-    super::list(buffer, inside, &lines, &shown, (app.unit.row, app.unit_rows.len()), has_focus);
 }

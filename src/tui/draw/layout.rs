@@ -1,0 +1,217 @@
+//! Where each pane goes, given the size of the terminal and how much each pane has to show.
+//!
+//! ```text
+//! Narrow                     Wide                        Findings
+//! ┌─────────┬─────────┐      ┌─────────┬──────────┐      ┌───────────────────┐
+//! │ Units   │ Orphans │      │ Units   │ Members  │      │ Findings          │
+//! ├─────────┴─────────┤      │         ├──────────┤      │                   │
+//! │ Members           │      ├─────────┤ Forecast │      ├───────────────────┤
+//! ├───────────────────┤      │ Orphans ├──────────┤      │ The selected      │
+//! │ Forecast          │      │         │ Process  │      │ finding           │
+//! └───────────────────┘      └─────────┴──────────┘      └───────────────────┘
+//! ```
+//!
+//! A zoomed or very small screen shows only the active pane.
+
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Position, Rect};
+
+use super::forecast::FindingsDetail;
+use super::widgets::saturating_u16;
+use super::{findings, forecast, header, orphans};
+use crate::tui::state::app::{App, Pane};
+
+/// A body with fewer columns or rows than these shows only the active pane.
+const MIN_SPLIT_WIDTH: u16 = 60;
+const MIN_SPLIT_HEIGHT: u16 = 15;
+/// A body with at least this many columns has the wide layout.
+const MIN_WIDE_WIDTH: u16 = 150;
+/// A claim for all the rows that are left.
+const REST: u16 = u16::MAX;
+
+/// The area of each part of the screen. A part that is not shown has an empty area.
+#[derive(Default)]
+pub struct Areas {
+    pub header: Rect,
+    /// The warning below the header.
+    pub banner: Rect,
+    /// Everything between the banner and the key bar, which the panes share.
+    pub body: Rect,
+    pub key_bar: Rect,
+
+    pub units: Rect,
+    pub orphans: Rect,
+    pub members: Rect,
+    pub forecast: Rect,
+    pub process_details: Rect,
+    pub findings: Rect,
+    pub finding_details: Rect,
+}
+
+impl Areas {
+    /// Lays out the screen for the state that `app` is in.
+    pub fn new(app: &App) -> Self {
+        const HEADER: usize = 0;
+        const BANNER: usize = 1;
+        const BODY: usize = 2;
+        const KEY_BAR: usize = 3;
+
+        let (width, height) = app.size;
+        let banner_height = u16::from(header::banner(app).is_some());
+        let [header, banner, body, key_bar] = stack(
+            Rect::new(0, 0, width, height),
+            &[(HEADER, 1), (BANNER, banner_height), (KEY_BAR, 1), (BODY, REST)],
+        );
+        let mut areas = Self { header, banner, body, key_bar, ..Self::default() };
+
+        let has_one_pane =
+            app.is_zoomed || body.width < MIN_SPLIT_WIDTH || body.height < MIN_SPLIT_HEIGHT;
+        match app.active_pane {
+            Pane::Findings if app.is_zoomed => areas.findings = body,
+            Pane::Findings => areas.split_for_findings(app),
+            Pane::Units if has_one_pane => areas.units = body,
+            Pane::Members if has_one_pane => areas.members = body,
+            Pane::Orphans if has_one_pane => areas.orphans = body,
+            Pane::Forecast if has_one_pane => areas.forecast = body,
+            _ if body.width < MIN_WIDE_WIDTH => areas.split_narrow(app),
+            _ => areas.split_wide(app),
+        }
+        areas
+    }
+
+    /// Returns the pane at a position on the screen, with the pane's area.
+    pub fn pane_at(&self, position: Position) -> Option<(Pane, Rect)> {
+        let panes = [
+            (Pane::Units, self.units),
+            (Pane::Orphans, self.orphans),
+            (Pane::Members, self.members),
+            (Pane::Forecast, self.forecast),
+            (Pane::Findings, self.findings),
+        ];
+        panes.into_iter().find(|(_, area)| area.contains(position))
+    }
+
+    /// Puts the units and the orphans side by side, above the members and the forecast, which need
+    /// the full width.
+    fn split_narrow(&mut self, app: &App) {
+        const LISTS: usize = 0;
+        const MEMBERS: usize = 1;
+        const FORECAST: usize = 2;
+        const MIN_UNITS_WIDTH: u16 = 28;
+        const MAX_UNITS_WIDTH: u16 = 64;
+        const MIN_ORPHANS_WIDTH: u16 = 27;
+
+        let body = self.body;
+        let third = body.height / 3;
+        let half = body.height / 2;
+        let orphans = table_height(app.orphan_rows.len());
+        let lists = framed(app.unit_rows.len()).max(orphans);
+        let members = table_height(app.member_rows.len().max(1));
+        let brief_forecast =
+            framed(forecast::wanted_height(app, body.width, FindingsDetail::Codes));
+        let full_forecast = framed(forecast::wanted_height(app, body.width, FindingsDetail::Full));
+
+        // Each pane gets a minimum, then up to a third, then up to half, then all that it wants.
+        let lists_area;
+        [lists_area, self.members, self.forecast] = stack(
+            body,
+            &[
+                (LISTS, 5),
+                (MEMBERS, 4),
+                (FORECAST, 5),
+                (FORECAST, brief_forecast.min(third)),
+                (LISTS, orphans.min(third)),
+                (MEMBERS, members.min(third)),
+                (FORECAST, brief_forecast.min(half)),
+                (LISTS, lists.min(third)),
+                (MEMBERS, members.min(half)),
+                (LISTS, lists.min(half)),
+                (MEMBERS, members),
+                (FORECAST, if full_forecast <= half { full_forecast } else { brief_forecast }),
+                (LISTS, lists),
+                (FORECAST, REST),
+            ],
+        );
+
+        let orphans_width = framed(orphans::wanted_width(app)).max(MIN_ORPHANS_WIDTH);
+        let units_width =
+            body.width.saturating_sub(orphans_width).clamp(MIN_UNITS_WIDTH, MAX_UNITS_WIDTH);
+        [self.units, self.orphans] =
+            Layout::horizontal([Length(units_width), Fill(1)]).areas(lists_area);
+    }
+
+    /// Puts the units and the orphans on the left, and all about the selected unit on the right.
+    fn split_wide(&mut self, app: &App) {
+        const MEMBERS: usize = 0;
+        const FORECAST: usize = 1;
+        const DETAILS: usize = 2;
+        const LISTS_WIDTH: u16 = 62;
+        const MIN_ORPHANS_HEIGHT: u16 = 4;
+        const DETAILS_HEIGHT: u16 = 13;
+        const MIN_HEIGHT_FOR_DETAILS: u16 = 36;
+
+        let height = self.body.height;
+        let [left, right] = Layout::horizontal([Length(LISTS_WIDTH), Fill(1)]).areas(self.body);
+
+        // The orphans get up to two fifths of the height, and whatever the units do not need.
+        let spare = height.saturating_sub(framed(app.unit_rows.len()));
+        let orphans = table_height(app.orphan_rows.len()).min(height * 2 / 5);
+        let orphans = orphans.max(spare).max(MIN_ORPHANS_HEIGHT);
+        let units = height.saturating_sub(orphans).max(height / 3);
+        [self.units, self.orphans] = Layout::vertical([Length(units), Fill(1)]).areas(left);
+
+        let members = table_height(app.member_rows.len().max(1));
+        let forecast = framed(forecast::wanted_height(app, right.width, FindingsDetail::Full));
+        let details = if height >= MIN_HEIGHT_FOR_DETAILS { DETAILS_HEIGHT } else { 0 };
+        [self.members, self.forecast, self.process_details] = stack(
+            right,
+            &[
+                (MEMBERS, members.min(height / 3)),
+                (FORECAST, height / 3),
+                (DETAILS, details),
+                (MEMBERS, members.min(height / 2)),
+                (FORECAST, forecast),
+                (MEMBERS, members.max(height / 4)),
+                (DETAILS, details * 3 / 2),
+                (FORECAST, REST),
+            ],
+        );
+    }
+
+    /// Puts the list of findings above the selected finding in full.
+    fn split_for_findings(&mut self, app: &App) {
+        const LIST: usize = 0;
+        const DETAILS: usize = 1;
+
+        let body = self.body;
+        let list = framed(app.finding_rows.len());
+        let details = framed(findings::wanted_details_height(app, body.width)).max(body.height / 3);
+        [self.findings, self.finding_details] =
+            stack(body, &[(LIST, 5), (DETAILS, details), (LIST, list), (DETAILS, REST)]);
+    }
+}
+
+/// Splits `area` into `N` parts, from top to bottom.
+///
+/// Each claim is the index of a part and a height. The claims are met in order: each raises its
+/// part to that height, as far as rows are left. ratatui's constraints cannot express such an
+/// order.
+fn stack<const N: usize>(area: Rect, claims: &[(usize, u16)]) -> [Rect; N] {
+    let mut heights = [0; N];
+    for &(part, wanted) in claims {
+        let rows_left = area.height - heights.iter().sum::<u16>();
+        heights[part] += wanted.saturating_sub(heights[part]).min(rows_left);
+    }
+    Layout::vertical(heights.map(Length)).areas(area)
+}
+
+/// Returns the size of a frame around this many rows or columns.
+fn framed(inside: usize) -> u16 {
+    saturating_u16(inside.saturating_add(2))
+}
+
+/// Returns the height of a framed table, which has one more line for its headings or, if it has no
+/// rows, for a message.
+fn table_height(rows: usize) -> u16 {
+    framed(rows + 1)
+}

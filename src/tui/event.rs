@@ -1,0 +1,58 @@
+//! What the screen's state takes in, and the work that it hands back to the event loop.
+
+use std::time::Instant;
+
+use crossterm::event::{KeyEvent, MouseEvent};
+
+use super::model::proposal::Proposal;
+use super::model::view_model::ViewModel;
+use crate::actions::Interrupts;
+use crate::actions::common::result::ActionResult;
+use crate::actions::plan::{Plan, Request};
+use crate::host::UnitId;
+use crate::query::Refusal;
+
+/// Input from the operator, or a message from a background thread.
+pub enum ScreenEvent {
+    /// A key press, and when it was read, which may be long before it is handled.
+    Key(KeyEvent, Instant),
+    Pasted(String),
+    // RENAME Mouse
+    Pointed(MouseEvent),
+    /// No key has followed the confirmation of a plan, so the action may begin.
+    // RENAME ConfirmationDue
+    Due,
+    /// The terminal's new width and height.
+    Resized(u16, u16),
+    /// The refresher has a new view of the host.
+    Refreshed(Box<ViewModel>),
+    /// The argument of `--unit` has been resolved to this unit.
+    Pinned(UnitId),
+    /// A request, with its plan or the reason why it has none.
+    Planned(Request, Result<Box<Proposal>, Refusal>),
+    /// The running action has reached this step.
+    Progress(String),
+    /// The running action has ended.
+    Finished(Box<ActionResult>),
+    /// The terminal has gone.
+    Hangup,
+    /// The screen cannot be shown, because `--unit` cannot be resolved.
+    Fatal(Refusal),
+}
+
+/// Work that an event calls for. It may block or do I/O, so the event loop sees to it.
+pub enum Effect {
+    /// Make a plan for the request.
+    Plan(Request),
+    /// Carry out a confirmed plan, if it still holds. The interrupts tell it to stop waiting.
+    CarryOut(Box<Plan>, Interrupts),
+    /// Read the host now.
+    Refresh,
+    /// Give the terminal back and stop the process, as Ctrl-Z does.
+    Suspend,
+    /// Set up the terminal again, and draw every cell.
+    Redraw,
+    /// Send the text to the terminal's clipboard.
+    Copy(String),
+    Quit,
+}

@@ -1,0 +1,18 @@
+//! How each event changes the screen's state. Nothing here does I/O.
+//!
+//! `update` takes every event. Input that comes before the host has been read waits in `typeahead`.
+//! A key then goes to `keyboard`, which lets `consent` decide whether the key was meant, and passes
+//! its intent to `dialog_keys` or `pane_keys`. The other modules each hold what some keys do.
+
+mod clipboard;
+mod consent;
+mod dialog_keys;
+mod folding;
+mod keyboard;
+mod marks;
+mod mouse;
+mod pane_keys;
+mod requests;
+mod scrolling;
+mod typeahead;
+mod update;

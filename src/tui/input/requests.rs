@@ -1,0 +1,180 @@
+//! Which change to the host a key requests, given what is selected and marked.
+//!
+//! A key only ever opens a plan. Where no request can be made, the error is a notice that tells the
+//! operator what to select. A stray is an orphan or a leftover.
+
+use crate::actions::common::targets::Target;
+use crate::actions::job::batch::plan::BatchRequest;
+use crate::actions::plan::Request;
+use crate::actions::promote::plan::PromoteOptions;
+use crate::actions::rescue::plan::MoveOptions;
+use crate::forecast::scenario::Action;
+use crate::host::{Pid, State, UnitId};
+use crate::impact::batch::UnitSelection;
+use crate::output::doc::Tone;
+use crate::output::finding::Code;
+use crate::tui::event::Effect;
+use crate::tui::keys::Intent;
+use crate::tui::state::app::{App, Pane};
+use crate::tui::state::dialog::DialogContent;
+
+/// A message that tells the operator why a key cannot make a request.
+type Notice = &'static str;
+
+const NO_UNIT: Notice = "No unit is selected.";
+
+/// Asks for the plan that the key stands for, or shows why there can be none.
+pub fn plan_for_key(app: &mut App, intent: Intent) -> Option<Effect> {
+    match request_for_key(app, intent) {
+        Ok(request) => Some(start_planning(app, request)),
+        Err(notice) => {
+            app.notify(Tone::Warn, notice);
+            None
+        }
+    }
+}
+
+/// Opens the dialog that waits for a plan, and returns the effect that has the plan made.
+pub fn start_planning(app: &mut App, request: Request) -> Effect {
+    app.open_dialog(DialogContent::Planning(request.clone()));
+    Effect::Plan(request)
+}
+
+/// Opens the menu of signals for the marked or selected processes.
+pub fn open_signal_menu(app: &mut App) {
+    if let Some(targets) = chosen_processes(app) {
+        app.open_dialog(DialogContent::ChooseSignal { targets, selected: 0 });
+    } else {
+        app.notify(Tone::Warn, "Select or mark a process first: Tab goes to the members.");
+    }
+}
+
+fn request_for_key(app: &App, intent: Intent) -> Result<Request, Notice> {
+    match intent {
+        Intent::Move => move_request(app),
+        Intent::Restart => job_request(app, Action::Restart),
+        Intent::Stop => job_request(app, Action::Stop),
+        Intent::Reload => {
+            let unit = chosen_unit(app)?;
+            Ok(Request::Job { unit, action: Action::Reload, rescue: false, drain: false })
+        }
+        Intent::Promote => promote_request(app),
+        Intent::Protect => protect_request(app),
+        Intent::Undo => undo_request(app),
+        Intent::Reap => reap_request(app),
+        _ => Err("That key does nothing here."),
+    }
+}
+
+fn move_request(app: &App) -> Result<Request, Notice> {
+    if let Some(targets) = chosen_processes(app).or_else(|| strays_of_selected_unit(app)) {
+        return Ok(Request::Move { targets, options: MoveOptions::default() });
+    }
+    Err(match app.selected_unit_row() {
+        None => NO_UNIT,
+        Some(row) if row.has_unknown_roles() => {
+            "Whether this unit has orphans is unknown, since some roles could not be read."
+        }
+        Some(_) => "This unit has no orphans. To move another process, Tab to it first.",
+    })
+}
+
+/// Requests a restart or a stop of the marked units, or else of the chosen unit.
+fn job_request(app: &App, action: Action) -> Result<Request, Notice> {
+    // Only root can move a process or start a drain.
+    let is_root = app.model.host.machine.reader_uid == 0;
+    if app.marked_units.is_empty() {
+        let unit = chosen_unit(app)?;
+        return Ok(Request::Job { unit, action, rescue: is_root, drain: is_root });
+    }
+    Ok(Request::Batch(BatchRequest {
+        choice: UnitSelection::Named(app.marked_units.iter().cloned().collect()),
+        action,
+        rescue: is_root,
+        drain: is_root,
+        allowed: Vec::new(),
+    }))
+}
+
+fn promote_request(app: &App) -> Result<Request, Notice> {
+    match chosen_processes(app).or_else(|| strays_of_selected_unit(app)).as_deref() {
+        Some(&[target]) => Ok(Request::Promote { target, options: PromoteOptions::default() }),
+        _ => Err("Select the one process to promote: Tab goes to the members."),
+    }
+}
+
+/// Requests protection for the chosen unit, or its removal if the unit has a companion already.
+fn protect_request(app: &App) -> Result<Request, Notice> {
+    let unit = chosen_unit(app)?;
+    let companion_state =
+        unit.companion().and_then(|companion| app.model.host.unit(&companion)?.state.get());
+    if companion_state.is_some_and(State::exists) {
+        Ok(Request::Unprotect { unit })
+    } else {
+        Ok(Request::Protect { unit })
+    }
+}
+
+/// Requests the undo of the move that made the chosen unit, or else of the last move.
+fn undo_request(app: &App) -> Result<Request, Notice> {
+    let scope = chosen_unit(app)
+        .ok()
+        .filter(|unit| app.model.host.known_rescues().any(|rescue| rescue.scope == *unit))
+        .or_else(|| app.last_scope.clone())
+        .ok_or("There is no move to undo. Select a scope that a move has made.")?;
+    Ok(Request::Undo { scope })
+}
+
+/// Requests the end of the chosen processes, or else of the chosen unit's duplicate leftovers.
+fn reap_request(app: &App) -> Result<Request, Notice> {
+    let targets = chosen_processes(app).unwrap_or_default();
+    let unit = match targets.first().and_then(|target| app.model.host.process(target.pid)) {
+        Some(process) => process.unit.clone(),
+        None => chosen_unit(app)?,
+    };
+    Ok(Request::Reap { unit, targets, all: false })
+}
+
+/// Returns the selected finding's unit in the Findings pane, and the selected unit elsewhere.
+fn chosen_unit(app: &App) -> Result<UnitId, Notice> {
+    let unit = if app.active_pane == Pane::Findings {
+        app.selected_finding().and_then(|finding| finding.unit.as_ref())
+    } else {
+        app.selected_unit()
+    };
+    unit.cloned().ok_or(NO_UNIT)
+}
+
+/// Returns the marked processes, or else those in the selected row or finding. `None` if there are
+/// none, or if the active pane selects a whole unit.
+fn chosen_processes(app: &App) -> Option<Vec<Target>> {
+    if !app.marked_processes.is_empty() {
+        return Some(app.marked_processes.iter().copied().map(Target::from).collect());
+    }
+    match app.active_pane {
+        Pane::Members | Pane::Orphans => to_targets(app, app.selected_processes()),
+        Pane::Findings => to_targets(app, app.selected_finding()?.pids.iter().copied()),
+        Pane::Units | Pane::Forecast => None,
+    }
+}
+
+/// Returns the selected unit's strays: those that the search matches, or else those that the
+/// forecast says would be killed, or else all of them. `None` if the unit has no strays.
+fn strays_of_selected_unit(app: &App) -> Option<Vec<Target>> {
+    let all = (app.members().iter())
+        .filter(|member| member.is_stray_root())
+        .map(|member| member.pid)
+        .filter(|pid| Some(*pid) != app.model.host.machine.caller);
+    let matching = all.clone().filter(|pid| app.is_search_match(*pid));
+    let victims = (app.forecast().into_iter())
+        .flat_map(|forecast| &forecast.findings)
+        .filter(|finding| finding.code == Code::RestartKillsOrphans)
+        .flat_map(|finding| finding.pids.iter().copied());
+    to_targets(app, matching).or_else(|| to_targets(app, victims)).or_else(|| to_targets(app, all))
+}
+
+/// Returns the processes as the targets of a request, or `None` if there are no processes.
+fn to_targets(app: &App, pids: impl IntoIterator<Item = Pid>) -> Option<Vec<Target>> {
+    let targets: Vec<Target> = pids.into_iter().map(|pid| app.target(pid)).collect();
+    if targets.is_empty() { None } else { Some(targets) }
+}

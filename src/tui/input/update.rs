@@ -1,0 +1,122 @@
+//! The entry point for every event, and the handling of the events that come from other threads.
+
+use super::{consent, keyboard, mouse, typeahead};
+use crate::actions;
+use crate::actions::common::result::ActionResult;
+use crate::actions::plan::Request;
+use crate::output::doc::{Doc, Tone, line, plain};
+use crate::query::Refusal;
+use crate::tui::event::{Effect, ScreenEvent};
+use crate::tui::model::proposal::Proposal;
+use crate::tui::state::app::App;
+use crate::tui::state::dialog::DialogContent;
+use crate::tui::state::lists;
+
+impl App {
+    /// Applies an event to the state, and returns any work that is left for the event loop.
+    pub fn update(&mut self, event: ScreenEvent) -> Option<Effect> {
+        let mut effect = None;
+        match event {
+            ScreenEvent::Key(..) | ScreenEvent::Pasted(_) | ScreenEvent::Pointed(_)
+                if !self.has_read_host() =>
+            {
+                return typeahead::defer(self, event);
+            }
+            ScreenEvent::Key(key, pressed_at) => effect = keyboard::press(self, key, pressed_at),
+            ScreenEvent::Pasted(text) => keyboard::paste(self, &text),
+            ScreenEvent::Pointed(mouse_event) => mouse::handle(self, mouse_event),
+            ScreenEvent::Due => effect = consent::start_confirmed_action(self),
+            ScreenEvent::Resized(width, height) => self.size = (width, height),
+            ScreenEvent::Refreshed(model) => {
+                self.model = *model;
+                self.has_model = true;
+            }
+            ScreenEvent::Pinned(unit) => {
+                self.pinned_unit = Some(unit.clone());
+                self.unit_cursor.key = Some(unit);
+                self.has_chosen_unit = true;
+                // The unit may be only in the next model. Rebuilding now would select another unit.
+                return None;
+            }
+            ScreenEvent::Planned(request, proposal) => show_plan(self, &request, proposal),
+            ScreenEvent::Progress(step) => show_progress(self, &step),
+            ScreenEvent::Finished(result) => {
+                finish_action(self, &result);
+                effect = Some(Effect::Refresh);
+            }
+            ScreenEvent::Hangup | ScreenEvent::Fatal(_) => effect = Some(Effect::Quit),
+        }
+
+        if self.has_model {
+            lists::rebuild(self);
+        }
+        effect
+    }
+
+    /// Returns whether input came before the host had been read, and can now be handled.
+    pub fn can_take_typeahead(&self) -> bool {
+        self.has_read_host() && !self.typeahead.is_empty()
+    }
+
+    /// Applies the oldest deferred input. Each call applies only one, since each may have an
+    /// effect.
+    pub fn take_typeahead(&mut self) -> Option<Effect> {
+        let event = self.typeahead.pop_front()?;
+        self.update(event)
+    }
+}
+
+/// Shows a plan or a refusal, provided that the open dialog is still waiting for this request.
+fn show_plan(app: &mut App, request: &Request, proposal: Result<Box<Proposal>, Refusal>) {
+    let Some(DialogContent::Planning(awaited) | DialogContent::Running { request: awaited, .. }) =
+        app.dialog_content()
+    else {
+        return;
+    };
+    if awaited != request {
+        return;
+    }
+    app.open_dialog(match proposal {
+        Ok(proposal) => DialogContent::Plan(proposal),
+        Err(refusal) => DialogContent::Text {
+            title: "Refused",
+            text: vec![
+                line(Tone::Bad, format_args!("{refusal}.")),
+                plain(""),
+                plain("Nothing was changed."),
+            ],
+        },
+    });
+}
+
+fn show_progress(app: &mut App, step: &str) {
+    if let Some(dialog) = &mut app.dialog
+        && let DialogContent::Running { steps, .. } = &mut dialog.content
+    {
+        steps.push(plain(step));
+        dialog.scroll_to_end();
+    }
+}
+
+/// Records what the action changed, clears the marks that it used, and shows its result.
+fn finish_action(app: &mut App, result: &ActionResult) {
+    app.changes.extend(result.record.iter().cloned());
+    if let Some(scope) = result.scopes.last() {
+        app.last_scope = Some(scope.clone());
+    }
+    app.marked_processes.clear();
+    // If a batch halted, the units that it has not done stay marked.
+    app.marked_units.retain(|unit| !result.done.contains(unit));
+    app.is_paused = false;
+
+    let mut text = Doc::new();
+    if let Some(error) = &result.error {
+        text.push(line(Tone::Bad, format_args!("{error}.")));
+    }
+    text.extend(actions::report::report(result));
+    if !result.changed {
+        text.push(plain("Nothing was changed."));
+    }
+    let title = if result.error.is_some() { "Failed" } else { "Result" };
+    app.open_dialog(DialogContent::Outcome { title, text });
+}

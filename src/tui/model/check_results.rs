@@ -1,0 +1,69 @@
+//! The findings of the whole host, indexed so that a row can look up its own.
+
+use rustc_hash::FxHashMap;
+
+use crate::host::{Pid, UnitId};
+use crate::output::finding::{Code, Finding, Severity};
+
+/// What the checks have found so far.
+#[derive(Debug, Default)]
+pub struct CheckResults {
+    /// The findings, the most severe first.
+    pub findings: Vec<Finding>,
+    /// Whether every unit has been checked, and everything that the checks needed was readable.
+    pub is_complete: bool,
+    pub by_unit: FxHashMap<UnitId, UnitFindings>,
+    /// For each process that a warning or a critical finding names, the worst such severity.
+    pub by_process: FxHashMap<Pid, Severity>,
+}
+
+/// What one unit's findings amount to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UnitFindings {
+    /// How many orphans and leftovers a restart of the unit would kill.
+    pub victims: usize,
+    /// The most severe finding, if the unit has a warning or a critical finding.
+    pub worst: Option<(Severity, Code)>,
+    /// Whether the unit runs code that an upgrade has replaced, and a command can fix that.
+    pub runs_old_code: bool,
+}
+
+/// How far the checks have got. On a large host they are spread over many refreshes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CheckCoverage {
+    pub checked_units: usize,
+    pub total_units: usize,
+    /// The age of the oldest result.
+    pub oldest_seconds: u64,
+}
+
+impl CheckResults {
+    /// Indexes `findings`, which must be sorted with the most severe first.
+    pub fn new(findings: Vec<Finding>, is_complete: bool) -> Self {
+        let mut by_unit: FxHashMap<UnitId, UnitFindings> = FxHashMap::default();
+        let mut by_process = FxHashMap::default();
+
+        for finding in &findings {
+            if finding.code == Code::StaleExecutable
+                && finding.fix_argv.is_some()
+                && let Some(unit) = &finding.unit
+            {
+                by_unit.entry(unit.clone()).or_default().runs_old_code = true;
+            }
+        }
+
+        for finding in findings.iter().filter(|finding| finding.is_loud()) {
+            for pid in &finding.pids {
+                by_process.entry(*pid).or_insert(finding.severity);
+            }
+            if let Some(unit) = &finding.unit {
+                let unit_findings = by_unit.entry(unit.clone()).or_default();
+                unit_findings.worst.get_or_insert((finding.severity, finding.code));
+                if finding.code == Code::RestartKillsOrphans {
+                    unit_findings.victims += finding.pids.len();
+                }
+            }
+        }
+        Self { findings, is_complete, by_unit, by_process }
+    }
+}

@@ -1,0 +1,103 @@
+//! The note beside a unit's name, which says in a word or two why the unit needs attention.
+
+use super::check_results::UnitFindings;
+use super::unit_summary::{UnitSummary, count_unexpected};
+use crate::host::{Host, KillMode, UnitKind};
+use crate::output::doc::Tone;
+use crate::output::finding::Severity;
+use crate::query::activity::{Activity, UnitView};
+use crate::query::roles::Role;
+use crate::text::words;
+
+/// How much attention a unit needs. Units are listed in the order of these variants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// A restart of the unit would kill orphans or leftovers.
+    #[default]
+    HasVictims,
+    CriticalFinding,
+    Warning,
+    Failed,
+    /// The unit runs old code, or has orphans or leftovers that its restart would spare.
+    Untidy,
+    /// The unit is starting or stopping, or is a scope that processes were moved to.
+    Transitional,
+    /// The unit is a running service, or has processes although it is not running.
+    Ordinary,
+    /// The unit is running, and is not a service.
+    RunningNonService,
+    /// The unit is not running, and has no process.
+    Idle,
+}
+
+/// The most urgent thing that there is to say about a unit.
+#[derive(Debug, Default)]
+pub struct UnitNote {
+    pub urgency: Urgency,
+    pub tone: Tone,
+    /// Empty for a running unit that needs no attention.
+    pub text: String,
+}
+
+impl UnitNote {
+    fn new(urgency: Urgency, tone: Tone, text: impl Into<String>) -> Self {
+        Self { urgency, tone, text: text.into() }
+    }
+
+    /// Returns the note for a unit. `findings` is `None` until the unit has been checked.
+    pub fn for_unit(host: &Host, summary: &UnitSummary, findings: Option<UnitFindings>) -> Self {
+        let view = &summary.view;
+        let orphans = count_unexpected(&summary.strays, Role::Orphan);
+        let leftovers = count_unexpected(&summary.strays, Role::Leftover);
+        let findings = findings.unwrap_or_else(|| UnitFindings {
+            // Before the check, KillMode is the best guide, and it errs towards a warning.
+            victims: if restart_kills_cgroup(view) { orphans + leftovers } else { 0 },
+            ..UnitFindings::default()
+        });
+
+        if findings.victims > 0 {
+            Self::new(Urgency::HasVictims, Tone::Bad, format!("{} would die", findings.victims))
+        } else if let Some((Severity::Critical, code)) = findings.worst {
+            Self::new(Urgency::CriticalFinding, Tone::Bad, code.label())
+        } else if let Some((severity, code)) = findings.worst {
+            Self::new(Urgency::Warning, severity.into(), code.label())
+        } else if view.activity == Activity::Failed {
+            Self::new(Urgency::Failed, Tone::Bad, "failed")
+        } else if findings.runs_old_code {
+            Self::new(Urgency::Untidy, Tone::Accent, "old code")
+        } else if leftovers > 0 {
+            let text = words::count(leftovers, "leftover", "leftovers");
+            Self::new(Urgency::Untidy, Tone::Plain, text)
+        } else if orphans > 0 {
+            Self::new(Urgency::Untidy, Tone::Warn, words::count(orphans, "orphan", "orphans"))
+        } else if host.known_rescues().any(|rescue| rescue.scope == view.id) {
+            Self::new(Urgency::Transitional, Tone::Good, "moved here")
+        } else {
+            Self::for_activity(view)
+        }
+    }
+
+    /// Returns the note for a unit with which nothing is wrong.
+    fn for_activity(view: &UnitView) -> Self {
+        match view.activity {
+            Activity::Starting | Activity::Stopping => {
+                Self::new(Urgency::Transitional, Tone::Warn, view.activity.to_string())
+            }
+            Activity::Running if view.id.kind() == UnitKind::Service => {
+                Self::new(Urgency::Ordinary, Tone::Dim, "")
+            }
+            Activity::Running => Self::new(Urgency::RunningNonService, Tone::Dim, ""),
+            _ if view.members.is_empty() => {
+                Self::new(Urgency::Idle, Tone::Dim, view.activity.to_string())
+            }
+            _ => Self::new(Urgency::Ordinary, Tone::Dim, view.activity.to_string()),
+        }
+    }
+}
+
+/// Returns whether, going by `KillMode=` alone, a restart kills every process in the unit's cgroup.
+fn restart_kills_cgroup(view: &UnitView) -> bool {
+    matches!(view.kill_mode, Some(KillMode::ControlGroup | KillMode::Mixed))
+        && view.activity == Activity::Running
+        && !view.id.is_login_session()
+}

@@ -1,0 +1,109 @@
+//! The text of each `Page`, a document that is kept up to date while its dialog is open.
+//!
+//! The refresher makes the open page anew with every model. Most pages are the reports that the
+//! commands print. Only the log and the slices exist for the screen alone.
+
+mod log;
+mod slices;
+
+use super::model::focus::{Focus, Page};
+use super::model::overview::Overview;
+use crate::actions::promote::service_file::service_file;
+use crate::host::{Manager, UnitId};
+use crate::impact::job::Forecast;
+use crate::impact::reboot::RebootForecast;
+use crate::impact::report::{forecast, reboot};
+use crate::output::doc::{Doc, Tone, line, plain};
+use crate::query::Inquiry;
+use crate::tree::{process, unit_files};
+use crate::why;
+use crate::why::events::{self, WhyQuery};
+
+/// Returns the text of the page that is open in `focus`, which is empty if no page is open.
+/// `forecast` is the forecast of the selected unit.
+pub fn open_page_text(
+    inquiry: &Inquiry,
+    focus: &Focus,
+    overview: &Overview,
+    forecast: Option<&Forecast>,
+) -> Doc {
+    let Some(page) = focus.page else {
+        return Doc::new();
+    };
+    let selection = focus.unit.as_ref().zip(forecast);
+    match (page, selection) {
+        (Page::Details(pid), _) => process::details(inquiry, pid, forecast),
+        (Page::ServiceFile(pid), _) => match service_file(inquiry, pid, None) {
+            Ok(text) => text.lines().map(unit_files::source_line).collect(),
+            Err(refusal) => vec![plain(refusal)],
+        },
+        (Page::Why, _) => why_page(inquiry, focus),
+        (Page::Logout, _) => logout_page(inquiry, focus),
+        (Page::Reboot, _) => with_gap_warning(
+            inquiry,
+            || RebootForecast::of(inquiry),
+            |reboot, _| reboot::whole(inquiry.host, reboot),
+        ),
+        (Page::Slices, _) => with_gap_warning(
+            inquiry,
+            || slices::page(inquiry, overview, focus.unit_sorting),
+            |doc, _| doc.clone(),
+        ),
+
+        // The remaining pages are about the selected unit.
+        (_, None) => vec![plain("No unit is selected.")],
+        (Page::Log(pid), Some((unit, _))) => log::page(inquiry, unit, pid),
+        (Page::UnitFiles, Some((unit, _))) => {
+            with_gap_warning(inquiry, || unit_files::page(inquiry, unit), |doc, _| doc.clone())
+        }
+        (Page::Forecast, Some((_, forecast))) => forecast::whole(inquiry.host, forecast),
+        (Page::KillModes, Some((unit, forecast))) => {
+            if unit.kind().has_kill_mode() && !unit.is_login_session() {
+                forecast::kill_modes(inquiry, unit, forecast.named.action)
+            } else {
+                vec![plain("This kind of unit has no KillMode to choose.")]
+            }
+        }
+    }
+}
+
+fn why_page(inquiry: &Inquiry, focus: &Focus) -> Doc {
+    let subject = focus.why_subject.as_deref().unwrap_or_default();
+    let unit_manager = focus.unit.as_ref().map_or(Manager::System, |unit| unit.manager);
+    with_gap_warning(
+        inquiry,
+        || events::tell(inquiry, &WhyQuery { typed: subject, manager: unit_manager, since: None }),
+        |history, is_complete| why::report::story(inquiry.host, subject, history, is_complete),
+    )
+}
+
+/// Forecasts the logout of the selected session, or else of the operator's own session.
+fn logout_page(inquiry: &Inquiry, focus: &Focus) -> Doc {
+    let session = focus.unit.as_ref().filter(|unit| unit.is_login_session());
+    with_gap_warning(
+        inquiry,
+        || Forecast::of_logout(inquiry, session.map(UnitId::name)),
+        |forecast, _| match forecast {
+            Ok(forecast) => forecast::whole(inquiry.host, forecast),
+            Err(refusal) => vec![plain(format_args!("No forecast: {refusal}."))],
+        },
+    )
+}
+
+/// Runs `analyse` and has `render` put the result in words, telling it whether the result is
+/// complete. If the analysis ran into a gap, a last line names the first gap.
+///
+/// The panes report only the gaps of the selected unit's forecast, so a page must report its own.
+fn with_gap_warning<T>(
+    inquiry: &Inquiry,
+    analyse: impl FnOnce() -> T,
+    render: impl FnOnce(&T, bool) -> Doc,
+) -> Doc {
+    let answer = inquiry.remember(analyse);
+    let gap = answer.first_gap();
+    let mut doc = render(answer.peek(), gap.is_none());
+    if let Some(gap) = gap {
+        doc.push(line(Tone::Warn, format_args!("Incomplete: {}: {}.", gap.what(), gap.why)));
+    }
+    doc
+}

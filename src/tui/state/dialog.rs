@@ -1,0 +1,91 @@
+//! The dialogs that can lie over the panes.
+//!
+//! A change to the host passes through these dialogs, from left to right:
+//!
+//! ```text
+//! Planning ─▶ Plan ─y─▶ (CriticalWarning ─!─▶) Confirmed ─▶ Running ─▶ Outcome
+//! ```
+//!
+//! `Running` goes back to `Plan` if the host has changed so that the confirmed plan does not hold.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use super::log_view::LogView;
+use crate::actions::Interrupts;
+use crate::actions::common::targets::Target;
+use crate::actions::plan::Request;
+use crate::host::Signal;
+use crate::output::doc::Doc;
+use crate::tui::model::focus::Page;
+use crate::tui::model::proposal::Proposal;
+
+/// The signals that [`DialogContent::ChooseSignal`] offers.
+pub const SIGNALS: [Signal; 9] = [
+    Signal::TERM,
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::STOP,
+    Signal::CONT,
+    Signal::KILL,
+];
+
+/// An open dialog.
+pub struct Dialog {
+    pub content: DialogContent,
+    /// How many lines the text is scrolled down. Drawing reduces it to what the text allows.
+    pub scroll: Cell<usize>,
+}
+
+impl Dialog {
+    /// Scrolls to the end of the text, however long the text is when it is next drawn.
+    pub fn scroll_to_end(&self) {
+        self.scroll.set(usize::MAX);
+    }
+}
+
+/// What a dialog shows, which also decides what the keys do.
+pub enum DialogContent {
+    /// A page that the refresher keeps up to date.
+    Page(Page),
+    /// The journal of a unit or a process.
+    Log(LogView),
+    /// A text that does not change, such as the help or a refusal.
+    Text { title: &'static str, text: Doc },
+    /// The menu of signals to send to `targets`. `selected` is an index into [`SIGNALS`].
+    ChooseSignal { targets: Vec<Target>, selected: usize },
+    /// The planner is working on this request.
+    Planning(Request),
+    /// A plan awaits the operator's answer.
+    Plan(Box<Proposal>),
+    /// A plan with a critical finding has been confirmed once, and needs a second confirmation.
+    CriticalWarning(Box<Proposal>),
+    /// A plan has been confirmed, and is carried out at `starts_at` unless a key comes first.
+    Confirmed { proposal: Box<Proposal>, starts_at: Instant },
+    /// An action is running, and has reported `steps` so far.
+    Running { request: Request, steps: Doc, interrupts: Interrupts },
+    /// The result of an action.
+    Outcome { title: &'static str, text: Doc },
+}
+
+impl DialogContent {
+    /// Returns whether a plan has been requested and its action has not yet begun.
+    pub fn is_pending_plan(&self) -> bool {
+        matches!(
+            self,
+            Self::Planning(_) | Self::Plan(_) | Self::CriticalWarning(_) | Self::Confirmed { .. }
+        )
+    }
+
+    /// Returns the page that the refresher has to supply for the dialog, if it needs one.
+    pub fn page(&self) -> Option<Page> {
+        match self {
+            Self::Page(page) => Some(*page),
+            Self::Log(view) => Some(Page::Log(view.pid)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The options of a request that a key can switch while the request's plan is open.
+
+use crate::actions::job::batch::plan::BatchRequest;
+use crate::actions::plan::Request;
+use crate::actions::rescue::plan::MoveOptions;
+use crate::forecast::scenario::Action;
+use crate::tui::keys::Intent;
+
+/// A request with one option switched.
+pub struct Toggled {
+    pub request: Request,
+    /// What the switch does, in words for the key bar.
+    pub label: &'static str,
+}
+
+/// Returns what the key makes of the request, or `None` if the request has no option for the key.
+pub fn toggle(request: &Request, intent: Intent) -> Option<Toggled> {
+    let mut request = request.clone();
+    let (is_on, turn_on_label, turn_off_label) = match (intent, &mut request) {
+        (
+            Intent::ToggleRescue,
+            Request::Job { action: Action::Restart | Action::Stop, rescue, .. }
+            | Request::Batch(BatchRequest { rescue, .. }),
+        ) => (rescue, "rescue the orphans first", "do not rescue"),
+        (
+            Intent::ToggleDrain,
+            Request::Job { action: Action::Restart | Action::Stop, drain, .. }
+            | Request::Batch(BatchRequest { drain, .. })
+            | Request::Move { options: MoveOptions { drain, .. }, .. },
+        ) => (drain, "drain pipes", "do not drain"),
+        (Intent::ToggleExtent, Request::Move { options, .. }) => {
+            (&mut options.only, "leave children behind", "take children along")
+        }
+        (Intent::ToggleExtent, Request::Promote { options, .. }) => {
+            (&mut options.at_boot, "wait for the next boot", "do it now")
+        }
+        (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => {
+            (whole_tree, "include children", "leave children out")
+        }
+        (Intent::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => {
+            (all, "end all leftovers", "end only duplicates")
+        }
+        _ => return None,
+    };
+    *is_on = !*is_on;
+    let label = if *is_on { turn_on_label } else { turn_off_label };
+    Some(Toggled { request, label })
+}

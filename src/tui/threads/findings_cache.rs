@@ -1,0 +1,216 @@
+//! The findings that the screen shows, gathered a few units at a time.
+//!
+//! Checking a unit reads files, so each refresh checks only as many units as its time budget
+//! allows, and keeps the last results of the rest. The selected unit and the units that have
+//! changed are *urgent*, and are checked first.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::check;
+use crate::host::{ActiveState, Host, UnitId};
+use crate::output::finding::Finding;
+use crate::source::Source;
+use crate::tui::model::check_results::{CheckCoverage, CheckResults, UnitFindings};
+
+/// An unchanged unit is checked again after this long, or later if the budget is spent.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// However small the budget, up to this many urgent units are checked, and one more unit.
+const GUARANTEED_URGENT: usize = 7;
+/// Each batch of checks costs a pass over the host, so the batches grow by this factor.
+const BATCH_GROWTH: usize = 3;
+const MAX_BATCH: usize = 64;
+/// This many units take a second or two to check.
+const FEW_UNITS: usize = 400;
+
+/// The last check of one unit.
+struct UnitCheck {
+    checked_at: Instant,
+    findings: Vec<Finding>,
+}
+
+/// The last findings of each unit and of the host itself.
+#[derive(Default)]
+pub struct FindingsCache {
+    by_unit: FxHashMap<UnitId, UnitCheck>,
+    /// The findings that are about no particular unit.
+    host_findings: Vec<Finding>,
+    /// The units that have changed since their last check.
+    outdated: FxHashSet<UnitId>,
+    /// The units whose last check ran into a gap.
+    units_with_gaps: FxHashSet<UnitId>,
+    /// Whether listing the units or checking the host itself ran into a gap.
+    has_host_gap: bool,
+    total_units: usize,
+    has_finished_first_pass: bool,
+    /// All of the findings, merged and indexed for the screen.
+    pub results: Arc<CheckResults>,
+}
+
+impl FindingsCache {
+    /// Notes that these units have changed, so that they are checked again first.
+    pub fn mark_outdated(&mut self, units: impl IntoIterator<Item = UnitId>) {
+        self.outdated.extend(units.into_iter().filter(|unit| self.by_unit.contains_key(unit)));
+    }
+
+    /// Returns what the unit's findings amount to, or `None` if the unit has not been checked.
+    ///
+    /// Once the unit has changed, a warning stands until the next check, but a clean result does
+    /// not.
+    pub fn unit_findings(&self, unit: &UnitId) -> Option<UnitFindings> {
+        let findings = self.results.by_unit.get(unit).copied().unwrap_or_default();
+        if !self.by_unit.contains_key(unit)
+            || (self.outdated.contains(unit) && findings.worst.is_none())
+        {
+            return None;
+        }
+        Some(findings)
+    }
+
+    /// Returns whether a second or two of work would finish the first pass over all units.
+    pub fn is_first_pass_nearly_done(&self) -> bool {
+        !self.has_finished_first_pass && self.total_units - self.by_unit.len() <= FEW_UNITS
+    }
+
+    /// Returns how many units have been checked, and how long ago.
+    pub fn coverage(&self) -> CheckCoverage {
+        let ages = self.by_unit.values().map(|check| check.checked_at.elapsed().as_secs());
+        CheckCoverage {
+            checked_units: self.by_unit.len(),
+            total_units: self.total_units,
+            oldest_seconds: ages.max().unwrap_or(0),
+        }
+    }
+
+    /// Checks the host itself, and then units for about as long as `budget`. Returns whether any
+    /// result has changed.
+    pub fn update(
+        &mut self,
+        source: &mut Source,
+        selected: Option<&UnitId>,
+        budget: Duration,
+    ) -> bool {
+        let began = Instant::now();
+
+        // These are two analyses because the first passes over every unit, and the second has to be
+        // run several times before all its facts have been read.
+        let units =
+            source.ask(|inquiry| check::units_to_check(inquiry).cloned().collect::<Vec<_>>());
+        let host_findings = source.ask(check::about_host);
+        self.has_host_gap = !units.unread.is_empty() || !host_findings.unread.is_empty();
+        self.total_units = units.value.len();
+        let mut has_changed = self.retain_units(&units.value);
+        has_changed |= host_findings.value != self.host_findings;
+        self.host_findings = host_findings.value;
+
+        let mut queue = self.due_units(source.host(), units.value, selected);
+        let urgent = queue.iter().take_while(|unit| self.is_urgent(unit, selected)).count();
+        // Units that change all the time must not keep the others waiting for good, so the first
+        // of the others moves up into the first batch.
+        if urgent > GUARANTEED_URGENT && urgent < queue.len() {
+            queue[GUARANTEED_URGENT..=urgent].rotate_right(1);
+        }
+
+        let mut remaining = queue.as_slice();
+        let mut batch_size = urgent.min(GUARANTEED_URGENT) + 1;
+        while !remaining.is_empty() {
+            let (batch, later) = remaining.split_at(batch_size.min(remaining.len()));
+            has_changed |= self.check_batch(source, batch);
+            // With half of the budget spent, a larger batch would overrun it.
+            if began.elapsed() * 2 > budget {
+                break;
+            }
+            remaining = later;
+            batch_size = (batch_size * BATCH_GROWTH).min(MAX_BATCH);
+        }
+
+        self.has_finished_first_pass |= self.by_unit.len() == self.total_units;
+        if has_changed || self.results.is_complete != self.is_complete() {
+            self.results = Arc::new(self.merged_results(source.host()));
+        }
+        has_changed
+    }
+
+    /// Forgets every unit that is not among `units`. Returns whether a result was dropped.
+    fn retain_units(&mut self, units: &[UnitId]) -> bool {
+        let units: FxHashSet<&UnitId> = units.iter().collect();
+        let count_before = self.by_unit.len();
+        self.by_unit.retain(|unit, _| units.contains(unit));
+        self.outdated.retain(|unit| units.contains(unit));
+        self.units_with_gaps.retain(|unit| units.contains(unit));
+        self.by_unit.len() != count_before
+    }
+
+    fn is_urgent(&self, unit: &UnitId, selected: Option<&UnitId>) -> bool {
+        Some(unit) == selected || self.outdated.contains(unit)
+    }
+
+    /// Returns those of `units` that need a check, in the order in which to check them.
+    fn due_units(
+        &self,
+        host: &Host,
+        mut units: Vec<UnitId>,
+        selected: Option<&UnitId>,
+    ) -> Vec<UnitId> {
+        let checked_at = |unit: &UnitId| self.by_unit.get(unit).map(|check| check.checked_at);
+        units.retain(|unit| {
+            self.is_urgent(unit, selected)
+                || checked_at(unit).is_none_or(|time| time.elapsed() >= RECHECK_INTERVAL)
+        });
+        // First the selected unit, then the changed units, then those checked longest ago or never.
+        // Among equals, failed units come first, and then units with processes.
+        units.sort_by_cached_key(|unit| {
+            (
+                Some(unit) != selected,
+                !self.is_urgent(unit, selected),
+                checked_at(unit),
+                !has_failed(host, unit),
+                host.members(unit).is_empty(),
+            )
+        });
+        units
+    }
+
+    /// Checks the units. Returns whether any of them was new or outdated, or has other findings.
+    fn check_batch(&mut self, source: &mut Source, batch: &[UnitId]) -> bool {
+        let answer = source.ask(|inquiry| {
+            batch
+                .iter()
+                .map(|unit| inquiry.watch(|| check::about_unit(inquiry, unit, false)))
+                .collect::<Vec<_>>()
+        });
+
+        let mut has_changed = false;
+        for (unit, (findings, gaps)) in batch.iter().zip(answer.value) {
+            if gaps.any.is_some() {
+                self.units_with_gaps.insert(unit.clone());
+            } else {
+                self.units_with_gaps.remove(unit);
+            }
+            has_changed |= self.outdated.remove(unit)
+                || self.by_unit.get(unit).is_none_or(|last| last.findings != findings);
+            self.by_unit.insert(unit.clone(), UnitCheck { checked_at: Instant::now(), findings });
+        }
+        has_changed
+    }
+
+    fn is_complete(&self) -> bool {
+        self.by_unit.len() == self.total_units
+            && self.units_with_gaps.is_empty()
+            && !self.has_host_gap
+    }
+
+    fn merged_results(&self, host: &Host) -> CheckResults {
+        let unit_findings = self.by_unit.values().flat_map(|check| &check.findings);
+        let findings = unit_findings.chain(&self.host_findings).cloned().collect();
+        CheckResults::new(check::merge(host, findings, true), self.is_complete())
+    }
+}
+
+/// Returns whether the unit is in the failed state, or is waiting for an automatic restart.
+fn has_failed(host: &Host, unit: &UnitId) -> bool {
+    let state = host.unit(unit).and_then(|unit| unit.state.get());
+    state.is_some_and(|state| state.active == ActiveState::Failed || state.awaits_auto_restart())
+}

@@ -1,0 +1,53 @@
+//! The refresher's analysis of the selected unit, the selected process and the open page.
+
+use crate::impact::job::Forecast;
+use crate::query::{Inquiry, activity};
+use crate::tree::process;
+use crate::tui::model::focus::{Focus, action_to_forecast};
+use crate::tui::model::overview::Overview;
+use crate::tui::model::view_model::SelectionDetails;
+use crate::tui::pages;
+
+/// On a host with fewer processes than this, every command line is read in advance, so that none
+/// has to be waited for when the selection moves.
+const PREFETCH_LIMIT: usize = 3000;
+
+/// Works out the details of what `focus` names.
+pub fn analyse(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> SelectionDetails {
+    let unit = focus.unit.as_ref();
+    let forecast = unit
+        .map(|unit| Forecast::of_job(inquiry, unit, action_to_forecast(unit, focus.chosen_action)));
+
+    // Only the forecast's gaps are reported. The rest of the screen says "unknown" in place.
+    inquiry.optional(|| {
+        prefetch_processes(inquiry, focus);
+        SelectionDetails {
+            focus: focus.clone(),
+            unit_status: unit.map(|unit| activity::standing(inquiry, unit)).unwrap_or_default(),
+            process_text: focus
+                .process
+                .map(|pid| process::details(inquiry, pid, forecast.as_ref()))
+                .unwrap_or_default(),
+            page_text: pages::open_page_text(inquiry, focus, overview, forecast.as_ref()),
+            forecast,
+        }
+    })
+}
+
+/// Asks for the facts that drawing and searching look up in the `Host`, since neither can read.
+fn prefetch_processes(inquiry: &Inquiry, focus: &Focus) {
+    if let Some(unit) = &focus.unit {
+        for member in &inquiry.tree(unit).members {
+            inquiry.command(member.pid);
+            inquiry.descriptors(member.pid);
+        }
+    }
+    if focus.is_searching || inquiry.host.processes.len() < PREFETCH_LIMIT {
+        let members = inquiry.host.processes.values().filter(|process| process.is_member());
+        inquiry.prefetch_names(members.map(|process| process.pid));
+    }
+    if focus.is_searching_ports {
+        // The index of open files is built from the descriptors of every process.
+        inquiry.holders();
+    }
+}
