@@ -24,7 +24,8 @@ const FRESH_SECONDS: u64 = 10;
 pub fn draw_list(app: &App, area: Rect, buffer: &mut Buffer) {
     let inside = draw_frame(list_title(app), true, area, buffer);
     let visible_rows = app.finding_cursor.scroll_into_view(inside.height);
-    let rows = (app.finding_rows[visible_rows.clone()].iter())
+    let rows = app.finding_rows[visible_rows.clone()]
+        .iter()
         .map(|index| cells(&app.model.check_results.findings[*index], area.width))
         .collect();
 

@@ -36,7 +36,9 @@ impl App {
 /// fate is there already when the list scrolls by a row.
 fn visible_orphan_units(app: &App, pane_height: u16) -> Vec<UnitId> {
     let visible = app.orphan_cursor.visible_rows(pane_height.saturating_sub(ORPHANS_OVERHEAD));
-    let mut units: Vec<UnitId> = (app.orphan_rows.iter())
+    let mut units: Vec<UnitId> = app
+        .orphan_rows
+        .iter()
         .take(visible.end + 1)
         .skip(visible.start.saturating_sub(1))
         .map(|index| app.model.overview.strays[*index].unit.clone())

@@ -193,9 +193,8 @@ impl Areas {
 
 /// Splits `area` into `N` parts, from top to bottom.
 ///
-/// Each claim is the index of a part and a height. The claims are met in order: each raises its
-/// part to that height, as far as rows are left. ratatui's constraints cannot express such an
-/// order.
+/// Each claim is the index of a part and a height. The claims are met in order, which ratatui's
+/// constraints cannot express: each raises its part to that height, as far as rows are left.
 fn stack<const N: usize>(area: Rect, claims: &[(usize, u16)]) -> [Rect; N] {
     let mut heights = [0; N];
     for &(part, wanted) in claims {

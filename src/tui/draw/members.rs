@@ -226,8 +226,5 @@ fn fate_cell(app: &App, row: &MemberRow) -> Cell {
             .map(|pid| (forecast.effects.processes.fate_of(pid), tone_of(host, forecast, pid)))
             .min_by_key(|(fate, tone)| (*fate, *tone == Tone::Plain))
     });
-    match worst {
-        Some((fate, tone)) => cell(tone, fate),
-        None => cell(Tone::Dim, "…"),
-    }
+    worst.map_or_else(|| cell(Tone::Dim, "…"), |(fate, tone)| cell(tone, fate))
 }

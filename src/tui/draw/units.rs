@@ -98,7 +98,8 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     }
 
     let visible_rows = app.unit_cursor.scroll_into_view(inside.height);
-    let lines: Vec<Line> = (app.unit_rows[visible_rows.clone()].iter())
+    let lines: Vec<Line> = app.unit_rows[visible_rows.clone()]
+        .iter()
         .map(|index| unit_line(app, &app.model.overview.units[*index], label_width, figures))
         .collect();
     SelectionList { lines: &lines, visible_rows, cursor: &app.unit_cursor, is_active }

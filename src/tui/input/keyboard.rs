@@ -42,8 +42,7 @@ pub fn press(app: &mut App, key: KeyEvent, pressed_at: Instant) -> Option<Effect
     }
 }
 
-/// Adds pasted text to the search that is being typed. Anywhere else a paste is taken for a
-/// mistake.
+/// Adds pasted text to the search that is being typed. Anywhere else a paste is a mistake.
 pub fn paste(app: &mut App, text: &str) {
     let printable = text.chars().filter(|character| !character.is_control());
     if let Some(dialog) = &mut app.dialog

@@ -18,7 +18,9 @@ pub fn toggle_unit(app: &mut App) {
 
 /// Marks or unmarks each process in the selected row, and selects the next row.
 pub fn toggle_processes(app: &mut App) {
-    let ids: Vec<ProcessId> = (app.selected_processes().into_iter())
+    let ids: Vec<ProcessId> = app
+        .selected_processes()
+        .into_iter()
         .filter_map(|pid| app.model.host.process(pid)?.id())
         .collect();
     if ids.is_empty() || !matches!(app.active_pane, Pane::Members | Pane::Orphans) {
@@ -35,7 +37,9 @@ pub fn toggle_processes(app: &mut App) {
 /// Marks exactly the units that run old code which their restart would replace.
 pub fn mark_stale_units(app: &mut App) {
     let results = &app.model.check_results;
-    app.marked_units = (results.findings.iter())
+    app.marked_units = results
+        .findings
+        .iter()
         .filter(|finding| is_cured_by_a_restart(&app.model.host, finding))
         .filter_map(|finding| finding.unit.clone())
         .collect();

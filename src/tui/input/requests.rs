@@ -161,12 +161,16 @@ fn chosen_processes(app: &App) -> Option<Vec<Target>> {
 /// Returns the selected unit's strays: those that the search matches, or else those that the
 /// forecast says would be killed, or else all of them. `None` if the unit has no strays.
 fn strays_of_selected_unit(app: &App) -> Option<Vec<Target>> {
-    let all = (app.members().iter())
+    let all = app
+        .members()
+        .iter()
         .filter(|member| member.is_stray_root())
         .map(|member| member.pid)
         .filter(|pid| Some(*pid) != app.model.host.machine.caller);
     let matching = all.clone().filter(|pid| app.is_search_match(*pid));
-    let victims = (app.forecast().into_iter())
+    let victims = app
+        .forecast()
+        .into_iter()
         .flat_map(|forecast| &forecast.findings)
         .filter(|finding| finding.code == Code::RestartKillsOrphans)
         .flat_map(|finding| finding.pids.iter().copied());

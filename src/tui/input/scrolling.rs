@@ -4,8 +4,7 @@ use crate::tui::keys::Intent;
 use crate::tui::state::app::{App, Pane};
 use crate::tui::state::dialog::{DialogContent, SIGNALS};
 
-/// Returns how many rows the key moves down, or up if negative. `None` for a key that does not
-/// move.
+/// Returns how many rows the key moves down, or up if negative. Other keys give `None`.
 pub fn distance(app: &App, intent: Intent) -> Option<isize> {
     // The panes share the screen, so a page is a third of its height.
     let (_, height) = app.size;
@@ -34,8 +33,7 @@ pub fn move_in_pane(app: &mut App, rows: isize) {
     }
 }
 
-/// Moves in the open dialog as the key asks. Text scrolls `speed` times as far as a menu's
-/// selection.
+/// Moves the open dialog's selection as the key asks, and scrolls its text `speed` times as far.
 ///
 /// The log stops following when it is scrolled up, and follows again after a jump to its end.
 pub fn move_in_dialog(app: &mut App, intent: Intent, speed: isize) {

@@ -58,8 +58,7 @@ impl App {
         self.has_read_host() && !self.typeahead.is_empty()
     }
 
-    /// Applies the oldest deferred input. Each call applies only one, since each may have an
-    /// effect.
+    /// Applies the oldest deferred input, and no more, since each input may have an effect.
     pub fn take_typeahead(&mut self) -> Option<Effect> {
         let event = self.typeahead.pop_front()?;
         self.update(event)

@@ -65,7 +65,9 @@ impl Overview {
     /// An analysis runs again after each read, so having these facts read first saves
     /// [`Self::updated`] several passes over all units.
     pub fn prefetch(&self, inquiry: &Inquiry) {
-        let empty_units: Vec<&UnitId> = (self.units.iter())
+        let empty_units: Vec<&UnitId> = self
+            .units
+            .iter()
             .filter(|row| row.summary.load.processes == 0)
             .map(UnitRow::id)
             .filter(|id| inquiry.host.unit(id).is_some())
@@ -93,7 +95,9 @@ impl Overview {
         }
 
         let foreign_leader_units = inquiry.hosts_of_foreign_leaders();
-        let reusable: FxHashMap<&UnitId, &Arc<UnitSummary>> = (self.units.iter())
+        let reusable: FxHashMap<&UnitId, &Arc<UnitSummary>> = self
+            .units
+            .iter()
             .filter(|row| row.summary.is_current(host) && !foreign_leader_units.contains(&row.id()))
             .map(|row| (row.id(), &row.summary))
             .collect();

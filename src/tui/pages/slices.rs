@@ -21,7 +21,9 @@ type RequiredSlices<'h> = FxHashMap<&'h UnitId, Vec<&'h UnitId>>;
 
 /// Returns a table of the units that have processes, each indented below its slice.
 pub fn page(inquiry: &Inquiry, overview: &Overview, sorting: Sorting) -> Doc {
-    let running: FxHashMap<&UnitId, &UnitRow> = (overview.units.iter())
+    let running: FxHashMap<&UnitId, &UnitRow> = overview
+        .units
+        .iter()
         .filter(|row| row.summary.load.processes > 0)
         .map(|row| (row.id(), row))
         .collect();

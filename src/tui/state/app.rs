@@ -136,7 +136,7 @@ pub struct App {
     pub last_scope: Option<UnitId>,
 }
 
-/// The host.
+/// Questions about the host and its processes.
 impl App {
     /// Returns whether a model of the whole host has arrived.
     pub fn has_read_host(&self) -> bool {
@@ -150,8 +150,7 @@ impl App {
 
     /// Returns the PID with its start time, which tells it from a later process with the same PID.
     pub fn target(&self, pid: Pid) -> Target {
-        let started = self.model.host.stat(pid).map(|stat| stat.start_time);
-        Target { pid, start_time: started }
+        Target { pid, start_time: self.model.host.stat(pid).map(|stat| stat.start_time) }
     }
 
     /// Returns the search, or `None` if the search text is empty.
@@ -159,7 +158,7 @@ impl App {
         Search::new(&self.model.host, &self.search)
     }
 
-    /// Returns whether there is a search, and it matches the process.
+    /// Returns whether there is a search that matches the process.
     pub fn is_search_match(&self, pid: Pid) -> bool {
         self.active_search().is_some_and(|search| search.matches_process(pid))
     }
@@ -171,7 +170,7 @@ impl App {
     }
 }
 
-/// The selection.
+/// Questions about what is selected.
 impl App {
     /// Returns the name of the unit that is selected in the Units pane.
     pub fn selected_unit(&self) -> Option<&UnitId> {
@@ -185,10 +184,7 @@ impl App {
 
     /// Returns the selected unit's processes, each after its parent.
     pub fn members(&self) -> &[Member] {
-        match self.selected_unit_row() {
-            Some(row) => &row.view().members,
-            None => &[],
-        }
+        self.selected_unit_row().map(|row| row.view().members.as_slice()).unwrap_or_default()
     }
 
     /// Returns the row that is selected in the Members pane.
@@ -236,14 +232,12 @@ impl App {
     }
 }
 
-/// The forecast.
+/// The selected unit's forecast.
 impl App {
     /// Returns the event that is forecast for the selected unit.
     pub fn forecast_action(&self) -> Action {
-        match self.selected_unit() {
-            Some(unit) => action_to_forecast(unit, self.chosen_action),
-            None => Action::Restart,
-        }
+        let unit = self.selected_unit();
+        unit.map_or(Action::Restart, |unit| action_to_forecast(unit, self.chosen_action))
     }
 
     /// Chooses the next event that can happen to the selected unit, and after the last event the

@@ -21,7 +21,11 @@ impl LogView {
     /// Returns the lines that match the search, from the held lines or else from `latest_lines`.
     pub fn matching_lines(&self, latest_lines: &[Line]) -> Doc {
         let search = self.search.to_lowercase();
-        let matching: Doc = (self.held_lines.as_deref().unwrap_or(latest_lines).iter())
+        let matching: Doc = self
+            .held_lines
+            .as_deref()
+            .unwrap_or(latest_lines)
+            .iter()
             .filter(|line| {
                 line.spans().iter().any(|(_, text)| text.to_lowercase().contains(&search))
             })

@@ -29,7 +29,9 @@ pub fn rows(app: &App) -> Vec<MemberRow> {
 
 fn sorted_rows(app: &App) -> Vec<MemberRow> {
     let host = &app.model.host;
-    let mut members: Vec<_> = (app.members().iter())
+    let mut members: Vec<_> = app
+        .members()
+        .iter()
         .map(|member| (Load::of_processes(host, [member.pid]), host.name(member.pid), *member))
         .collect();
     members.sort_by(|(left_load, left_name, _), (right_load, right_name, _)| {

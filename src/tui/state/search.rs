@@ -73,7 +73,8 @@ impl<'h> Search<'h> {
             || self.host.listening_ports(pid).iter().any(|port| u32::from(*port) == number)
     }
 
-    /// unitscope's own process never matches, since its arguments may name what is searched for.
+    /// Returns whether the command line, the program or the name of the process matches. unitscope
+    /// does not match its own command line, whose arguments may name what is being searched for.
     fn matches_command(&self, pid: Pid) -> bool {
         let host = self.host;
         Some(pid) != host.machine.caller
