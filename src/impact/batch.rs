@@ -1,131 +1,150 @@
-//! The same event for several units: a forecast for each, their order, and one for all together.
+//! The forecast of one action on several units: a forecast for each unit, the order of the jobs,
+//! and a joint forecast of all jobs together.
 
+use super::findings::other_units_affected::OTHER_UNITS_AFFECTED;
 use super::job::Forecast;
-use super::stale::SelectedUnits;
+use super::selection::{self, SelectedUnits};
 use crate::forecast::order::{self, OrderedJob};
 use crate::forecast::scenario::{Action, Event, WhatIf};
-use crate::host::{Manager, UnitId};
-use crate::output::finding::{self, Code, Finding};
+use crate::host::UnitId;
+use crate::output::finding::{self, Finding};
 use crate::query::Inquiry;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum UnitSelection {
-    Named(Vec<UnitId>),
-    /// Every service of this manager that runs replaced code.
-    Stale(Manager),
-}
+pub use crate::impact::selection::SkippedUnit; // TEMP
+pub use crate::impact::selection::UnitSelection; // TEMP
 
-impl UnitSelection {
-    pub fn first_named(&self) -> Option<&UnitId> {
-        match self {
-            Self::Named(units) => units.first(),
-            Self::Stale(_) => None,
-        }
-    }
-
-    pub fn survey(&self, inquiry: &Inquiry) -> SelectedUnits {
-        match self {
-            Self::Named(units) => SelectedUnits::of_named(units),
-            Self::Stale(manager) => SelectedUnits::of_stale(inquiry, *manager),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct SkippedUnit {
-    pub unit: UnitId,
-    pub because: String,
-}
-
-impl SkippedUnit {
-    pub fn new(unit: &UnitId, because: impl Into<String>) -> Self {
-        Self { unit: unit.clone(), because: because.into() }
-    }
-}
-
+/// What the same action on several units would do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BatchForecast {
     pub action: Action,
-    /// In the order in which they are done.
+    /// Each unit's job with its forecast, in the order in which the jobs are done.
+    // RENAME jobs
     pub each: Vec<(OrderedJob, Forecast)>,
-    /// `None` if there is no unit.
+    /// The forecast of all jobs together, or `None` if the batch has no unit.
     pub joint: Option<Forecast>,
-    pub skipped: Vec<SkippedUnit>,
+    /// The units that `--stale` found and left out.
+    pub skipped: Vec<selection::SkippedUnit>,
+    /// The findings of all the forecasts and of the selection, sorted and without repeats.
     pub findings: Vec<Finding>,
 }
 
 impl BatchForecast {
-    /// On the host as it is.
-    pub fn foresee(inquiry: &Inquiry, choice: &UnitSelection, action: Action) -> Self {
-        let mut survey = choice.survey(inquiry);
-        let mut each: Vec<Forecast> =
-            survey.units.iter().map(|unit| Forecast::of_job(inquiry, unit, action)).collect();
-        each.retain(|forecast| survey.keeps(inquiry.host, forecast));
-        Self::of(inquiry, action, each, survey, &WhatIf::default())
+    /// Forecasts the action on the selected units, on the host as it is.
+    pub fn foresee(
+        inquiry: &Inquiry,
+        selection: &selection::UnitSelection,
+        action: Action,
+    ) -> Self {
+        let mut selected = selection.survey(inquiry);
+        let mut forecasts: Vec<Forecast> =
+            selected.units.iter().map(|unit| Forecast::of_job(inquiry, unit, action)).collect();
+        forecasts.retain(|forecast| selected.keeps(inquiry.host, forecast));
+        Self::of(inquiry, action, forecasts, selected, &WhatIf::default())
     }
 
+    /// Puts the forecasts of single units in order, and adds their joint forecast under the
+    /// assumptions of `what_if`.
+    // RENAME combine
     pub fn of(
         inquiry: &Inquiry,
         action: Action,
-        mut forecasts: Vec<Forecast>,
-        survey: SelectedUnits,
+        forecasts: Vec<Forecast>,
+        selected: SelectedUnits,
         what_if: &WhatIf,
     ) -> Self {
-        let reached: Vec<_> = forecasts
-            .iter()
-            .map(|forecast| (&forecast.named.unit, &forecast.effects.affected))
-            .collect();
-        let turns = order::of(inquiry, action, &reached);
-        let units: Vec<UnitId> = turns.iter().map(|turn| turn.unit.clone()).collect();
-        let take = |turn: OrderedJob| {
-            let at = forecasts.iter().position(|forecast| forecast.named.unit == turn.unit)?;
-            Some((turn, forecasts.swap_remove(at).among(inquiry, &units)))
+        let mut ordered = in_job_order(inquiry, action, forecasts);
+
+        let events: Vec<Event> =
+            ordered.iter().map(|(job, _)| Event::On(job.unit.clone(), action)).collect();
+        let joint = if events.is_empty() {
+            None
+        } else {
+            Some(Forecast::for_events(inquiry, &events, what_if))
         };
-        let mut each: Vec<(OrderedJob, Forecast)> = turns.into_iter().filter_map(take).collect();
-        let events: Vec<Event> = units.iter().map(|unit| Event::On(unit.clone(), action)).collect();
-        let joint = (!events.is_empty()).then(|| Forecast::of_all(inquiry, &events, what_if));
-        // A later job can undo an earlier one.
-        for ((_, forecast), together) in
-            each.iter_mut().zip(joint.iter().flat_map(|joint| &joint.effects.named))
-        {
-            if action == Action::Stop
-                || together.comes_back.rank() > forecast.named.comes_back.rank()
-            {
-                forecast.named.comes_back = together.comes_back.clone();
+
+        let mut findings = distinct_findings(&ordered);
+        if let Some(joint) = &joint {
+            adopt_joint_verdicts(&mut ordered, joint, action);
+            for finding in &joint.findings {
+                if !is_covered_by(finding, &findings) {
+                    findings.push(finding.clone());
+                }
             }
         }
-        let mut findings: Vec<Finding> = Vec::new();
-        // A unit's own forecast words a finding best, so that comes before its carrier's.
-        let (own, others): (Vec<_>, Vec<_>) = each
-            .iter()
-            .flat_map(|(turn, forecast)| {
-                forecast.findings.iter().map(move |finding| (turn, finding))
-            })
-            .partition(|(turn, finding)| finding.unit.as_ref() == Some(&turn.unit));
-        for (_, finding) in own.into_iter().chain(others) {
-            let is_said = |known: &Finding| {
-                (known.code, &known.unit, &known.pids)
-                    == (finding.code, &finding.unit, &finding.pids)
-            };
-            findings.extend((!findings.iter().any(is_said)).then(|| finding.clone()));
-        }
-        // What only their stops together do.
-        for finding in joint.iter().flat_map(|joint| &joint.findings) {
-            let alike = || findings.iter().filter(|known| known.code == finding.code);
-            let is_said = alike().next().is_some()
-                && (finding.code == Code::OtherUnitsAffected
-                    || finding
-                        .pids
-                        .iter()
-                        .all(|pid| alike().any(|known| known.pids.contains(pid))));
-            findings.extend((!is_said).then(|| finding.clone()));
-        }
-        findings.extend(survey.findings);
+        findings.extend(selected.findings);
         finding::sort(&mut findings);
-        Self { action, each, joint, skipped: survey.skipped, findings }
+
+        Self { action, each: ordered, joint, skipped: selected.skipped, findings }
     }
 
+    /// Returns the units in the order in which their jobs are done.
     pub fn units(&self) -> impl Iterator<Item = &UnitId> {
-        self.each.iter().map(|(turn, _)| &turn.unit)
+        self.each.iter().map(|(job, _)| &job.unit)
     }
+}
+
+/// Orders the jobs, and pairs each job with the forecast for its unit.
+fn in_job_order(
+    inquiry: &Inquiry,
+    action: Action,
+    mut forecasts: Vec<Forecast>,
+) -> Vec<(OrderedJob, Forecast)> {
+    let reach: Vec<_> = forecasts
+        .iter()
+        .map(|forecast| (&forecast.named.unit, &forecast.effects.affected))
+        .collect();
+    let jobs = order::of(inquiry, action, &reach);
+    let units: Vec<UnitId> = jobs.iter().map(|job| job.unit.clone()).collect();
+
+    let mut ordered = Vec::new();
+    for job in jobs {
+        if let Some(index) = forecasts.iter().position(|forecast| forecast.named.unit == job.unit) {
+            ordered.push((job, forecasts.swap_remove(index).in_batch(inquiry, &units)));
+        }
+    }
+    ordered
+}
+
+/// Takes the joint forecast's word on whether each unit comes back, because a later job can undo an
+/// earlier one. Except in a stop, the joint verdict counts only where it is worse.
+fn adopt_joint_verdicts(ordered: &mut [(OrderedJob, Forecast)], joint: &Forecast, action: Action) {
+    for ((_, alone), together) in ordered.iter_mut().zip(&joint.effects.named) {
+        if action == Action::Stop || together.comes_back.rank() > alone.named.comes_back.rank() {
+            alone.named.comes_back = together.comes_back.clone();
+        }
+    }
+}
+
+/// Returns the findings of the single forecasts, with one finding for each code, unit and set of
+/// processes.
+fn distinct_findings(ordered: &[(OrderedJob, Forecast)]) -> Vec<Finding> {
+    // A unit's own forecast words a finding best, so it wins over the forecast of a job that only
+    // reaches the unit.
+    let (direct, indirect): (Vec<_>, Vec<_>) = ordered
+        .iter()
+        .flat_map(|(job, forecast)| forecast.findings.iter().map(move |finding| (job, finding)))
+        .partition(|(job, finding)| finding.unit.as_ref() == Some(&job.unit));
+
+    let mut distinct: Vec<Finding> = Vec::new();
+    for (_, finding) in direct.into_iter().chain(indirect) {
+        let is_repeat = distinct.iter().any(|known| {
+            known.code == finding.code && known.unit == finding.unit && known.pids == finding.pids
+        });
+        if !is_repeat {
+            distinct.push(finding.clone());
+        }
+    }
+    distinct
+}
+
+/// Returns whether the `known` findings already say what a finding of the joint forecast says.
+/// Otherwise it is about something that only the jobs together do.
+fn is_covered_by(joint_finding: &Finding, known: &[Finding]) -> bool {
+    let same_code: Vec<&Finding> =
+        known.iter().filter(|finding| finding.code == joint_finding.code).collect();
+    let names_every_process = joint_finding
+        .pids
+        .iter()
+        .all(|pid| same_code.iter().any(|finding| finding.pids.contains(pid)));
+    !same_code.is_empty() && (joint_finding.code == OTHER_UNITS_AFFECTED || names_every_process)
 }

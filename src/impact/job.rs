@@ -1,98 +1,81 @@
-//! An event on a unit, or the same on several at once: the simulation's effects, weighed.
+//! The forecast of a restart, stop, reload, crash or logout: the simulation's effects, together
+//! with the findings that they give rise to.
 
-use super::findings::protection::{self, ProtectedEffects};
-use super::findings::{hazards, inside, jobs, logouts, reloads, starts, victims, waiting};
+use super::findings::pending_job::{self, PendingJob};
+use super::findings::{
+    caller_inside, cannot_start, hazards, host_action, job_waiting, logout_kills,
+    logout_removes_ipc, other_units_affected, package_manager_inside, protection_broken, refused,
+    reload_kills, restart_kills_orphans, run_in_progress, slow_stop, waits_for_itself,
+};
+use super::protection::{self, ProtectedEffects};
 use super::wording::job::occasion;
+use super::{lasting, victims};
+use crate::forecast::affected::AffectedUnit;
 use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::stop::UnitStop;
 use crate::host::{KillMode, Pid, UnitId};
 use crate::output::finding::{self, Code, Finding};
-use crate::query::logins;
-use crate::query::progress;
-use crate::query::progress::JobProgress;
-use crate::query::{Gap, Inquiry, Refusal};
+use crate::query::progress::{self, JobProgress};
+use crate::query::{Inquiry, Refusal, logins};
 
+pub use crate::impact::findings::forecast_incomplete::incomplete; // TEMP
+
+/// What an event on one unit, or the same event on several units at once, would do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Forecast {
-    /// Of the first event.
+    /// The unit that the first event names, and what becomes of that unit.
     pub named: NamedUnit,
     pub effects: Effects,
-    /// The roots of the orphan and leftover trees that it ends and that are worth saving.
+    /// The roots of the process trees that the event ends, and that are worth saving.
     pub victims: Vec<Pid>,
-    /// The roots of those that a companion unit rescues first.
+    /// The roots of the trees that would be victims if a companion unit did not rescue them first.
     pub protected: Vec<Pid>,
+    /// The findings, sorted for display.
     pub findings: Vec<Finding>,
-    /// The job that the named unit has already.
+    /// The job that the named unit has already, if it has one.
     pub in_progress: Option<JobProgress>,
 }
 
 impl Forecast {
+    /// Forecasts one event, under the assumptions of `what_if`.
+    // RENAME for_event
     pub fn of(inquiry: &Inquiry, event: Event, what_if: &WhatIf) -> Self {
-        Self::of_all(inquiry, &[event], what_if)
+        Self::for_events(inquiry, &[event], what_if)
     }
 
-    /// There is at least one event, and each names a unit.
-    pub fn of_all(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
-        let ProtectedEffects { effects, what_if, roots: protected } =
+    /// Forecasts events that happen together. There must be at least one, and each must name a
+    /// unit.
+    pub(super) fn for_events(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
+        let ProtectedEffects { effects, what_if, rescued_roots } =
             protection::simulate_covered(inquiry, events, what_if);
-        let victims = match effects.named[0].action {
-            Action::Logout => logouts::victims(inquiry, &effects.processes),
-            _ => victims::of(inquiry, &effects.processes),
+        let named = effects.named[0].clone();
+
+        let victims = if named.action == Action::Logout {
+            let mut roots = lasting::roots_at_logout(inquiry, &effects.processes);
+            roots.retain(|root| effects.processes.is_targeted(*root));
+            roots
+        } else {
+            victims::in_forecast(inquiry, &effects.processes)
         };
-        let in_progress = progress::progress(inquiry, &effects.named[0].unit);
-        for pid in in_progress.iter().flat_map(|progress| &progress.held_by).take(4) {
-            inquiry.optional(|| (inquiry.signal_state(*pid), inquiry.command(*pid)));
+
+        let in_progress = progress::progress(inquiry, &named.unit);
+        if let Some(progress) = &in_progress {
+            pending_job::prefetch_holders(inquiry, progress);
         }
-        let mut forecast = Self {
-            in_progress,
-            named: effects.named[0].clone(),
-            effects,
-            victims,
-            protected,
-            findings: Vec::new(),
-        };
-        forecast.findings = forecast.weigh(inquiry, &what_if);
-        finding::sort(&mut forecast.findings);
-        forecast
+
+        let mut findings = collect_findings(inquiry, &effects, &victims, &what_if);
+        finding::sort(&mut findings);
+        Self { named, effects, victims, protected: rescued_roots, findings, in_progress }
     }
 
-    /// On the host as it is.
+    /// Forecasts an action on a unit, on the host as it is.
+    // RENAME for_job
     pub fn of_job(inquiry: &Inquiry, unit: &UnitId, action: Action) -> Self {
-        Self::of(inquiry, Event::On(unit.clone(), action), &WhatIf::default())
+        Self::under_kill_mode(inquiry, unit, action, None)
     }
 
-    /// `who` is a user or a session. By default it is the caller's.
-    pub fn of_logout(inquiry: &Inquiry, who: Option<&str>) -> Result<Self, Refusal> {
-        let events: Vec<Event> = logins::sessions_named(inquiry, who)?
-            .into_iter()
-            .map(|scope| Event::On(scope, Action::Logout))
-            .collect();
-        Ok(Self::of_all(inquiry, &events, &WhatIf::default()))
-    }
-
-    /// As one of several. A named unit is no other unit.
-    pub fn among(mut self, inquiry: &Inquiry, named: &[UnitId]) -> Self {
-        // One that this leaves down is not getting what it was named for.
-        let NamedUnit { unit: own, action, .. } = &self.named;
-        let reached = self
-            .effects
-            .affected
-            .units()
-            .iter()
-            .filter(|one| *action != Action::Restart || !one.ends_down());
-        let threatened = self.effects.affected.threats.iter().map(|threat| &threat.unit);
-        let companions = reached
-            .map(|one| &one.unit)
-            .chain(threatened)
-            .filter(|unit| *unit != own && named.contains(unit));
-        self.effects.also_named = companions.cloned().collect();
-        self.findings.retain(|finding| finding.code != Code::OtherUnitsAffected);
-        self.findings.extend(jobs::other_units(inquiry, &self.effects));
-        finding::sort(&mut self.findings);
-        self
-    }
-
+    /// Forecasts an action as if the unit had this KillMode. `None` means the loaded KillMode.
     pub fn under_kill_mode(
         inquiry: &Inquiry,
         unit: &UnitId,
@@ -104,93 +87,147 @@ impl Forecast {
         Self::of(inquiry, Event::On(unit.clone(), action), &what_if)
     }
 
+    /// Forecasts the end of a session, or of all sessions of a user. `None` means the session that
+    /// unitscope runs in.
+    // RENAME for_logout
+    pub fn of_logout(inquiry: &Inquiry, user_or_session: Option<&str>) -> Result<Self, Refusal> {
+        let events: Vec<Event> = logins::sessions_named(inquiry, user_or_session)?
+            .into_iter()
+            .map(|scope| Event::On(scope, Action::Logout))
+            .collect();
+        Ok(Self::for_events(inquiry, &events, &WhatIf::default()))
+    }
+
+    /// Adapts the forecast to a command that names several units. The job is meant to reach the
+    /// units of `batch`, so they no longer count as other units that it affects.
+    pub(super) fn in_batch(mut self, inquiry: &Inquiry, batch: &[UnitId]) -> Self {
+        // A unit that a restart leaves down does not get what it was named for, so it still counts.
+        let reached = self
+            .effects
+            .affected
+            .units()
+            .iter()
+            .filter(|affected| self.named.action != Action::Restart || !affected.ends_down())
+            .map(|affected| &affected.unit);
+        let at_risk = self.effects.affected.threats.iter().map(|at_risk| &at_risk.unit);
+        self.effects.also_named = reached
+            .chain(at_risk)
+            .filter(|unit| **unit != self.named.unit && batch.contains(unit))
+            .cloned()
+            .collect();
+
+        self.findings.retain(|finding| finding.code != other_units_affected::OTHER_UNITS_AFFECTED);
+        self.findings.extend(other_units_affected::check(inquiry, &self.effects));
+        finding::sort(&mut self.findings);
+        self
+    }
+
+    /// Returns whether the forecast has a finding with this code.
+    // RENAME has_finding
     pub fn has(&self, code: Code) -> bool {
         self.findings.iter().any(|finding| finding.code == code)
     }
 
+    /// Returns the findings that have one of these codes.
     pub fn into_findings(self, codes: &[Code]) -> impl Iterator<Item = Finding> {
         self.findings.into_iter().filter(|finding| codes.contains(&finding.code))
     }
 
-    /// The named unit's own.
+    /// Returns the simulated stop of the named unit, or `None` if the event does not stop it.
+    // RENAME named_unit_stop
     pub fn stop(&self) -> Option<&UnitStop> {
         self.effects.affected.get(&self.named.unit)?.stop.as_ref()
     }
-
-    fn weigh(&self, inquiry: &Inquiry, what_if: &WhatIf) -> Vec<Finding> {
-        // Every effect is named, so that a new one has to be weighed. The stop's length counts through each unit's stop.
-        let Effects {
-            affected,
-            processes,
-            lose_ipc,
-            host_actions,
-            named: all_named,
-            also_named: _,
-            stop_time: _,
-        } = &self.effects;
-        let (named, occasion) = (&self.named, occasion(all_named));
-        let mut findings: Vec<Finding> =
-            all_named.iter().filter_map(|named| jobs::refused(inquiry.host, named)).collect();
-        findings.extend(inside::package_managers(inquiry, processes, named, &occasion));
-        findings.extend(host_actions.iter().map(jobs::host_action));
-        if named.action == Action::Logout {
-            // Whoever logs out expects their own processes to end.
-            findings.extend(logouts::in_forecast(inquiry, &self.effects, &named.unit, what_if));
-            return findings;
-        }
-        if named.action == Action::Reload {
-            findings.extend(reloads::in_forecast(inquiry, affected));
-        }
-        if named.action == Action::Crash {
-            // For the report, which says what an OOM kill does.
-            inquiry.teardown(&named.unit);
-        }
-        // A rescue that takes every holder out ends the wait.
-        let is_resolved = |finding: &Finding| {
-            !finding.pids.is_empty() && finding.pids.iter().all(|pid| what_if.moved.contains(pid))
-        };
-        findings.extend(
-            waiting::of(inquiry, &named.unit, true)
-                .into_iter()
-                .filter(|finding| !is_resolved(finding)),
-        );
-        findings.extend(victims::findings(inquiry, &self.victims, &occasion));
-        findings.extend(inside::caller(inquiry, &self.effects, named, &occasion));
-        findings.extend(jobs::other_units(inquiry, &self.effects));
-        for one in affected
-            .units()
-            .iter()
-            .filter(|one| one.unit.manager == named.unit.manager && !one.unit.is_a_companion())
-        {
-            findings.extend(
-                protection::broken(inquiry, &one.unit).filter(|_| one.stops() && !one.has_failed),
-            );
-            findings.extend(jobs::slow_stop(inquiry, one));
-            findings.extend(jobs::run_in_progress(inquiry, one, &occasion));
-            findings.extend(
-                one.start.iter().flat_map(|outlook| starts::of(inquiry, &one.unit, outlook)),
-            );
-        }
-        findings.extend(hazards::of_ties(inquiry, processes.all(), &what_if.moved, &named.unit));
-        findings.extend(hazards::removed_ipc(inquiry, lose_ipc.iter()));
-        findings
-    }
 }
 
-/// For an action: a missing fact may be the one that would have stopped it.
-pub fn incomplete(unit: Option<&UnitId>, gap: &Gap) -> Finding {
-    let message = format!(
-        "What this would end or break is not fully known, as this could not be read: {}: {}.",
-        gap.what(),
-        gap.why
-    );
-    let advice = if gap.is_forbidden() {
-        "Run unitscope with sudo."
-    } else {
-        "Try again. If it stays unread, check by hand what would be lost."
-    };
-    Finding {
-        unit: unit.cloned(),
-        ..Finding::about_host(Code::ForecastIncomplete, message).advice(advice)
+/// Returns all findings of a forecast, unsorted.
+fn collect_findings(
+    inquiry: &Inquiry,
+    effects: &Effects,
+    victims: &[Pid],
+    what_if: &WhatIf,
+) -> Vec<Finding> {
+    // The pattern has no `..`, so whoever adds an effect has to decide on its findings. A long
+    // `stop_time` is reported for each unit, as `slow-stop`.
+    let Effects {
+        affected,
+        processes,
+        lose_ipc,
+        host_actions,
+        named: all_named,
+        also_named: _,
+        stop_time: _,
+    } = effects;
+    let named = &all_named[0];
+    let occasion = occasion(all_named);
+
+    let mut findings: Vec<Finding> =
+        all_named.iter().filter_map(|named| refused::check(inquiry.host, named)).collect();
+    findings.extend(package_manager_inside::check(inquiry, processes, &named.unit, &occasion));
+    findings.extend(host_actions.iter().map(host_action::finding));
+
+    if named.action == Action::Logout {
+        // Whoever logs out expects their own processes to end, so the later findings do not apply.
+        findings.extend(logout_kills::check(inquiry, processes, &named.unit, what_if));
+        findings.extend(logout_removes_ipc::check(inquiry, affected));
+        return findings;
     }
+    if named.action == Action::Reload {
+        findings.extend(reload_kills::check(inquiry, affected));
+    }
+    if named.action == Action::Crash {
+        // The report needs this fact to say what an OOM kill does.
+        inquiry.teardown(&named.unit);
+    }
+
+    findings.extend(pending_job_findings(inquiry, &named.unit, what_if));
+    findings.extend(restart_kills_orphans::check(inquiry, victims, &occasion));
+    findings.extend(caller_inside::check(inquiry, effects, named, &occasion));
+    findings.extend(other_units_affected::check(inquiry, effects));
+    for reached in affected.units() {
+        if reached.unit.manager == named.unit.manager && !reached.unit.is_a_companion() {
+            findings.extend(affected_unit_findings(inquiry, reached, &occasion));
+        }
+    }
+    findings.extend(hazards::of_ties(inquiry, processes.all(), &what_if.moved, &named.unit));
+    findings.extend(hazards::removed_ipc(inquiry, lose_ipc.iter()));
+    findings
+}
+
+/// Returns the findings about a job that the unit has already.
+fn pending_job_findings(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Finding> {
+    let Some(job) = PendingJob::find(inquiry, unit) else {
+        return Vec::new();
+    };
+    let findings =
+        [waits_for_itself::check(inquiry, unit, &job), job_waiting::check(inquiry, unit, &job)];
+    // A rescue that moves out every process that the job waits for ends the wait.
+    findings
+        .into_iter()
+        .flatten()
+        .filter(|finding| {
+            finding.pids.is_empty() || finding.pids.iter().any(|pid| !what_if.moved.contains(pid))
+        })
+        .collect()
+}
+
+/// Returns the findings about the stop and the next start of one unit that the event reaches.
+fn affected_unit_findings(
+    inquiry: &Inquiry,
+    affected: &AffectedUnit,
+    occasion: &str,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(finding) = protection_broken::check(inquiry, &affected.unit)
+        && affected.stops()
+        && !affected.has_failed
+    {
+        findings.push(finding);
+    }
+    findings.extend(slow_stop::check(inquiry, affected));
+    findings.extend(run_in_progress::check(inquiry, affected, occasion));
+    if let Some(start_checks) = &affected.start {
+        findings.extend(cannot_start::check(inquiry, &affected.unit, start_checks));
+    }
+    findings
 }

@@ -10,9 +10,14 @@
 //! - `report` lays out a whole forecast, as text and as JSON.
 
 pub mod batch;
+pub mod drains;
 pub mod findings;
 pub mod job;
+pub mod lasting;
+pub mod protection;
 pub mod reboot;
 pub mod report;
+pub mod selection;
 pub mod stale;
+pub mod victims;
 pub mod wording;

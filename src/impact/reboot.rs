@@ -1,335 +1,200 @@
-//! A reboot, weighed: what does not return, and what holds the shutdown up.
+//! The forecast of a reboot: what runs now and does not return, and what holds up the shutdown.
+
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::findings::inside::package_manager_inside;
-use super::findings::{jobs, logouts, victims};
-use super::wording::boot::because;
-use crate::forecast::boot::{self, BootForecast, BootUncertainty, ReturnsAtBoot, WhyLost};
+use super::findings::{lost_at_reboot, package_manager_inside, run_in_progress, slow_stop};
+use super::lasting;
+use crate::forecast::boot::{self, BootForecast, ReturnsAtBoot};
 use crate::forecast::effects::Effects;
 use crate::forecast::fate::{CauseOfDeath, Fate};
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
-use crate::forecast::start::Obstacle;
-use crate::host::{Edge, Manager, Pid, Signal, StopSettings, UnitFiles, UnitId, UnitKind};
-use crate::output::finding::{self, Code, Finding};
-use crate::output::fixes::{argv, enable_linger, promote, systemctl, systemctl_on};
-use crate::query::Inquiry;
-use crate::query::logins;
-use crate::query::programs;
-use crate::query::rescues;
+use crate::host::{Manager, Pid, Signal, UnitFiles, UnitId};
+use crate::output::finding::{self, Finding};
 use crate::query::roles::Role;
-use crate::text::words;
+use crate::query::{Inquiry, logins, programs};
 
+/// What a reboot would do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RebootForecast {
+    /// The effects of the shutdown.
     pub effects: Effects,
+    /// What the next boot starts.
     pub boot: BootForecast,
-    /// The caller's own processes, which do not count.
+    /// The running unitscope, whatever runs it, and the rest of its pipeline. Nobody misses these
+    /// processes after a reboot.
+    // RENAME callers_processes
     pub own: FxHashSet<Pid>,
-    /// The units that run now and will not afterwards.
+    /// The units that run now and will not run after the reboot.
     pub lost_units: Vec<UnitId>,
-    /// The roots of the other trees that are lost.
+    /// The roots of the process trees that are no part of a service, and will not return.
     pub lost_roots: Vec<Pid>,
     /// The units with a process whose return is not known, each with one such process.
+    // RENAME uncertain_units
     pub unknown: Vec<(UnitId, Pid)>,
+    /// The findings, sorted for display.
     pub findings: Vec<Finding>,
 }
 
+/// The last step of a shutdown, in which systemd signals every process that no unit's stop has
+/// ended.
+struct FinalSweep {
+    /// How long systemd waits for those processes before it sends SIGKILL.
+    timeout: Duration,
+    /// The processes that ignore both SIGTERM and SIGHUP, and so make systemd wait that long.
+    ignoring_signals: Vec<Pid>,
+}
+
 impl RebootForecast {
+    /// Forecasts a reboot of the host as it is.
+    // RENAME foresee
     pub fn of(inquiry: &Inquiry) -> Self {
-        let comeback = boot::foresee(inquiry);
-        // Following the boot takes many rounds of reading, and the shutdown need not be played in each.
-        let events: &[Event] = if inquiry.is_settled() { &[Event::Shutdown] } else { &[] };
-        let mut own = logins::callers_own(inquiry);
-        own.retain(|pid| {
-            inquiry.role(*pid) != Role::Main
-                || inquiry
-                    .led_by(*pid)
-                    .and_then(|(unit, _)| inquiry.files(unit))
-                    .is_some_and(UnitFiles::is_transient)
-        });
+        let boot = boot::foresee(inquiry);
+        // Following the boot takes many rounds of reading, and the answer of every round but the
+        // last is thrown away. So the shutdown is simulated only once the boot has been read.
+        let is_boot_read = inquiry.is_settled();
+        let events: &[Event] = if is_boot_read { &[Event::Shutdown] } else { &[] };
+        let callers_processes = callers_processes(inquiry);
         let mut reboot = Self {
             effects: simulate(inquiry, events, &WhatIf::default()),
-            boot: comeback,
-            own,
+            boot,
+            own: callers_processes,
             lost_units: Vec::new(),
             lost_roots: Vec::new(),
             unknown: Vec::new(),
             findings: Vec::new(),
         };
-        if !events.is_empty() {
-            reboot.find_losses(inquiry);
-            reboot.find_delays(inquiry);
-            finding::sort(&mut reboot.findings);
+        if !is_boot_read {
+            return reboot;
         }
+
+        reboot.add_losses(inquiry);
+        reboot.findings.extend(reboot.package_manager_finding(inquiry));
+        reboot.findings.extend(reboot.unit_stop_findings(inquiry));
+
+        let sweep = reboot.final_sweep(inquiry);
+        if let Some(FinalSweep { timeout, ignoring_signals }) = &sweep {
+            reboot.findings.extend(slow_stop::check_final_sweep(
+                inquiry,
+                ignoring_signals,
+                *timeout,
+            ));
+        }
+        finding::sort(&mut reboot.findings);
+
+        add_shutdown_waits(&mut reboot.effects, sweep.as_ref());
         reboot
     }
 
-    fn find_losses(&mut self, inquiry: &Inquiry) {
+    /// Records the units and process trees that do not return, or may not, with their findings.
+    fn add_losses(&mut self, inquiry: &Inquiry) {
         for (unit, returns) in &self.boot.units {
-            let mut others =
-                inquiry.host.members(unit).iter().filter(|pid| !self.own.contains(pid));
-            let is_populated = others.clone().next().is_some();
-            let is_unknown = |pid: &&Pid| {
+            let mut members = inquiry.host.members(unit).to_vec();
+            members.retain(|pid| !self.own.contains(pid));
+
+            if let Some(pid) = members.iter().find(|pid| {
                 matches!(self.boot.of_process(**pid, unit), Some(ReturnsAtBoot::Unknown(_)))
-            };
-            self.unknown.extend(others.find(is_unknown).map(|pid| (unit.clone(), *pid)));
-            if is_missed(inquiry, unit, returns, is_populated) {
-                self.findings.push(lost_unit(inquiry, unit, returns));
-                self.lost_units
-                    .extend(matches!(returns, ReturnsAtBoot::No(_)).then(|| unit.clone()));
+            }) {
+                self.unknown.push((unit.clone(), *pid));
             }
-            let mut roots =
-                if is_populated { self.lasting_roots(inquiry, unit) } else { Vec::new() };
-            let fate_of = |root: &Pid| {
-                self.boot
-                    .of_process(*root, unit)
-                    .filter(|found| matches!(found, ReturnsAtBoot::No(_)))
-            };
-            roots.retain(|root| fate_of(root).is_some());
-            self.findings.extend(
-                roots
-                    .first()
-                    .and_then(fate_of)
-                    .map(|found| lost_processes(inquiry, unit, &roots, found)),
-            );
+
+            if let Some(finding) = lost_at_reboot::check_unit(inquiry, unit, returns, &members) {
+                self.findings.push(finding);
+                if matches!(returns, ReturnsAtBoot::No(_)) {
+                    self.lost_units.push(unit.clone());
+                }
+            }
+
+            if members.is_empty() {
+                continue;
+            }
+            let mut roots = lasting::roots_at_reboot(inquiry, unit, &self.own);
+            roots.retain(|root| {
+                matches!(self.boot.of_process(*root, unit), Some(ReturnsAtBoot::No(_)))
+            });
+            if let Some(returns) = roots.first().and_then(|root| self.boot.of_process(*root, unit))
+            {
+                self.findings
+                    .push(lost_at_reboot::finding_for_processes(inquiry, unit, &roots, returns));
+            }
             self.lost_roots.extend(roots);
         }
-        let mut upgrades = programs::package_managers(inquiry);
-        upgrades.retain(|pid| !self.own.contains(pid));
-        let home = upgrades.first().and_then(|pid| inquiry.host.process(*pid));
-        self.findings.extend(home.and_then(|process| {
-            package_manager_inside(inquiry, &process.unit, &upgrades, "A reboot")
-        }));
     }
 
-    /// What was started to last in this unit, and is no part of a service.
-    fn lasting_roots(&self, inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-        let serves = |pid: &Pid| {
-            inquiry.role(*pid) == Role::Member
-                && !logins::is_a_connection(inquiry, *pid)
-                && inquiry.if_permitted(|| inquiry.descriptors(*pid)).is_some_and(|open| {
-                    open.listeners.iter().any(|listener| listener.port.is_some())
-                })
-        };
-        let roots = match unit.kind() {
-            _ if unit.is_login_session() => [
-                logouts::jobs_in(inquiry, unit),
-                inquiry.host.members(unit).iter().copied().filter(serves).collect(),
-            ]
-            .concat(),
-            UnitKind::Service => victims::within(inquiry, unit, |_| true),
-            _ if unit.name().starts_with("unitscope-")
-                || unit.manager != Manager::System && !logins::is_a_users_daemon(inquiry, unit) =>
-            {
-                Vec::new()
-            }
-            _ => logouts::roots_of(inquiry, unit),
-        };
-        // The caller's tmux does not count, and what runs in its other windows does.
-        let is_a_frame = |pid: Pid| {
-            self.own.contains(&pid)
-                || logins::is_a_connection(inquiry, pid)
-                || logins::is_an_interactive_shell(inquiry, pid)
-                || logins::is_a_login_wrapper(inquiry, pid)
-        };
-        let is_inside = |pid: &Pid| inquiry.host.members(unit).binary_search(pid).is_ok();
-        let (mut pending, mut found) = (roots, Vec::new());
-        while let Some(pid) = pending.pop() {
-            if is_a_frame(pid) {
-                pending.extend(inquiry.host.children(pid).iter().copied().filter(is_inside));
-            } else {
-                found.push(pid);
-            }
+    /// Returns a finding if the reboot would cut off a package manager other than the one that runs
+    /// unitscope.
+    fn package_manager_finding(&self, inquiry: &Inquiry) -> Option<Finding> {
+        let mut pids = programs::package_managers(inquiry);
+        pids.retain(|pid| !self.own.contains(pid));
+        let unit = &inquiry.host.process(*pids.first()?)?.unit;
+        package_manager_inside::package_manager_inside(inquiry, unit, &pids, "A reboot")
+    }
+
+    /// Returns the findings about stops that are slow or cut off a run, except those that are only
+    /// about the caller's processes.
+    fn unit_stop_findings(&self, inquiry: &Inquiry) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for affected in self.effects.affected.units() {
+            findings.extend(slow_stop::check(inquiry, affected));
+            findings
+                .extend(inquiry.optional(|| run_in_progress::check(inquiry, affected, "reboot")));
         }
-        found.sort_unstable();
-        found.dedup();
-        let all = found.clone();
-        found.retain(|pid| {
-            !inquiry.host.ancestors(*pid).any(|above| all.binary_search(&above).is_ok())
+        findings.retain(|finding| {
+            finding.pids.is_empty() || finding.pids.iter().any(|pid| !self.own.contains(pid))
         });
-        found
+        findings
     }
 
-    fn find_delays(&mut self, inquiry: &Inquiry) {
-        let is_ours = |finding: &Finding| {
-            !finding.pids.is_empty() && finding.pids.iter().all(|pid| self.own.contains(pid))
-        };
-        let Effects { affected, processes, stop_time, .. } = &mut self.effects;
-        for one in affected.units() {
-            let found = jobs::slow_stop(inquiry, one)
-                .into_iter()
-                .chain(inquiry.optional(|| jobs::run_in_progress(inquiry, one, "reboot")));
-            self.findings.extend(found.filter(|finding| !is_ours(finding)));
-            // A user's manager waits for its own units.
-            stop_time.at_least = stop_time
-                .at_least
-                .max(one.stop.as_ref().map(|stop| stop.at_least).unwrap_or_default());
-        }
-        let is_deaf = |pid: &Pid| {
-            inquiry.host.stat(*pid).is_some_and(|stat| {
-                [Signal::TERM, Signal::HUP].iter().all(|signal| stat.masks.ignored.has(*signal))
-            })
-        };
-        let swept = processes
+    /// Returns what happens in the shutdown's last step, or `None` if the system's manager could
+    /// not be read.
+    fn final_sweep(&self, inquiry: &Inquiry) -> Option<FinalSweep> {
+        let timeout = inquiry.behaviour(Manager::System)?.final_wait();
+        let ignoring_signals = self
+            .effects
+            .processes
             .all()
             .iter()
-            .filter(|outcome| outcome.fate == Fate::Dies(CauseOfDeath::FinalSweep));
-        let deaf: Vec<Pid> = swept
+            .filter(|outcome| outcome.fate == Fate::Dies(CauseOfDeath::FinalSweep))
             .map(|outcome| outcome.pid)
-            .filter(|pid| !self.own.contains(pid))
-            .filter(is_deaf)
+            .filter(|pid| !self.own.contains(pid) && ignores_term_and_hup(inquiry, *pid))
             .collect();
-        let Some(wait) = inquiry.behaviour(Manager::System).map(crate::host::Behaviour::final_wait)
-        else {
-            return;
-        };
-        stop_time.at_most = stop_time.at_most.map(|most| most.saturating_add(wait));
-        if let Some(first) = deaf.first().and_then(|pid| inquiry.host.process(*pid)) {
-            stop_time.at_least = stop_time.at_least.saturating_add(wait);
-            let message = format!(
-                "The end of the shutdown takes {}: no unit's stop ends {}, which {} SIGTERM and SIGHUP.",
-                words::span(wait),
-                inquiry.labels(&deaf),
-                words::agree(&deaf, "ignores", "ignore")
-            );
-            self.findings.push(
-                Finding::new(Code::SlowStop, &first.unit, message)
-                    .pids(deaf)
-                    .advice("End what holds it up first."),
-            );
-        }
+        Some(FinalSweep { timeout, ignoring_signals })
     }
 }
 
-/// Whether somebody would miss the unit itself. Much of a boot runs once, on purpose, and so does a one-off job.
-fn is_missed(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-    returns: &ReturnsAtBoot,
-    is_populated: bool,
-) -> bool {
-    if !unit.kind().is_expected_to_run()
-        || unit.is_a_companion()
-        || !matches!(
-            returns,
-            ReturnsAtBoot::No(_) | ReturnsAtBoot::Unknown(BootUncertainty::Volatile(_))
-        )
-    {
-        return false;
-    }
-    let Some(files) = inquiry.files(unit) else {
-        return false;
-    };
-    if unit.manager != Manager::System && files.is_packaged() {
-        return logins::is_a_users_daemon(inquiry, unit);
-    }
-    let settings =
-        (unit.kind() == UnitKind::Service).then(|| inquiry.stop_settings(unit)).flatten();
-    match returns {
-        _ if is_populated => {
-            settings.is_none_or(|settings| settings.is_daemon() || settings.remain_after_exit)
-        }
-        _ if !inquiry.host.members(unit).is_empty() => false,
-        ReturnsAtBoot::No(WhyLost::Transient) => unit.kind().is_trigger(),
-        ReturnsAtBoot::No(WhyLost::NotPulledIn) => {
-            files.is_installable() || unit.kind().is_trigger()
-        }
-        ReturnsAtBoot::No(WhyLost::Fails(Obstacle::ConditionsFalse(_))) => false,
-        _ => !files.is_packaged(),
-    }
+/// Returns unitscope's process and those around it. The main process of a unit with a unit file is
+/// left out, since it is a daemon in its own right even if it runs unitscope.
+fn callers_processes(inquiry: &Inquiry) -> FxHashSet<Pid> {
+    let mut pids = logins::callers_own(inquiry);
+    pids.retain(|pid| {
+        inquiry.role(*pid) != Role::Main
+            || inquiry
+                .led_by(*pid)
+                .and_then(|(unit, _)| inquiry.files(unit))
+                .is_some_and(UnitFiles::is_transient)
+    });
+    pids
 }
 
-fn lost_unit(inquiry: &Inquiry, unit: &UnitId, returns: &ReturnsAtBoot) -> Finding {
-    let will = if matches!(returns, ReturnsAtBoot::No(_)) { "will" } else { "may" };
-    let message =
-        format!("{unit} {will} not return after a reboot: {}.", because(inquiry.host, returns));
-    let main = inquiry.run(unit).and_then(|run| run.main);
-    let finding = Finding::new(Code::LostAtReboot, unit, message).pids(main);
-    let wanters = inquiry
-        .dependencies(unit)
-        .into_iter()
-        .flat_map(|found| found.any_of(&[Edge::WantedBy, Edge::RequiredBy]));
-    let starter = wanters
-        .map(|(_, other)| other)
-        .find(|other| other.kind() == UnitKind::Service && inquiry.is_running(other));
-    let is_an_init_script = |files: &UnitFiles| {
-        files
-            .files
-            .first()
-            .is_some_and(|file| file.path.path().starts_with("/run/systemd/generator.late"))
-    };
-    let can_be_enabled =
-        inquiry.files(unit).is_some_and(|files| files.is_installable() || is_an_init_script(files));
-    match (returns, unit.manager.uid()) {
-        (ReturnsAtBoot::No(WhyLost::NotPulledIn), _) if starter.is_some() => {
-            finding.advice(format!("It returns once {} does.", words::list(starter.as_slice())))
-        }
-        (ReturnsAtBoot::No(WhyLost::NotPulledIn), _) if can_be_enabled => {
-            finding.run(systemctl_on(inquiry.host, "enable", unit))
-        }
-        (ReturnsAtBoot::No(WhyLost::NotPulledIn), _) => finding.run(
-            [
-                systemctl(inquiry.host, "add-wants", unit.manager),
-                argv("default.target", [unit.name()]),
-            ]
-            .concat(),
-        ),
-        (ReturnsAtBoot::No(WhyLost::Masked), _) => {
-            finding.run(systemctl_on(inquiry.host, "unmask", unit))
-        }
-        (ReturnsAtBoot::No(WhyLost::NotLingering), Some(uid)) => {
-            finding.run(enable_linger(inquiry.host, uid))
-        }
-        (ReturnsAtBoot::No(WhyLost::Transient | WhyLost::NoFile), _) => {
-            finding.advice("Give it a unit file under /etc, and enable that.")
-        }
-        _ => finding.advice("Put that right before the reboot."),
-    }
-}
-
-fn lost_processes(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-    roots: &[Pid],
-    returns: &ReturnsAtBoot,
-) -> Finding {
-    let message = format!(
-        "{} will not return after a reboot: {}.",
-        inquiry.labels(roots),
-        because(inquiry.host, returns)
-    );
-    Finding::new(Code::LostAtReboot, unit, message).pids(roots.iter().copied()).advice(format!(
-        "If it should, give it a service: `{} --at-boot`.",
-        promote(inquiry, roots[0])
-    ))
-}
-
-/// For some later reboot, and only where that costs little. People also start things by hand on purpose.
-pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    const PULLED_IN: [Edge; 5] =
-        [Edge::WantedBy, Edge::RequiredBy, Edge::BoundBy, Edge::UpheldBy, Edge::TriggeredBy];
-    inquiry.host.members(unit).first()?;
-    if rescues::is_a_rescue(inquiry, unit) && rescues::heir_of(inquiry, unit).is_none() {
-        let roots = Some(logouts::roots_of(inquiry, unit)).filter(|roots| !roots.is_empty())?;
-        return Some(
-            lost_processes(inquiry, unit, &roots, &ReturnsAtBoot::No(WhyLost::Rescued)).only_info(),
-        );
-    }
-    let is_by_hand = unit.kind() == UnitKind::Service
-        && inquiry.is_running(unit)
-        && inquiry.files(unit)?.is_installable()
-        && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon)
-        && inquiry.dependencies(unit)?.any_of(&PULLED_IN).next().is_none()
-        && !inquiry.start(unit)?.bus_activated
-        && !unit.name().starts_with("getty@")
-        // Its target may only not be loaded.
-        && !*inquiry.enabled(unit)?;
-    let message = format!("{unit} runs, but is not enabled, and nothing pulls it in at boot.");
-    is_by_hand.then(|| {
-        Finding::new(Code::NotEnabled, unit, message)
-            .run(systemctl_on(inquiry.host, "enable", unit))
-            .only_info()
+fn ignores_term_and_hup(inquiry: &Inquiry, pid: Pid) -> bool {
+    inquiry.host.stat(pid).is_some_and(|stat| {
+        stat.masks.ignored.has(Signal::TERM) && stat.masks.ignored.has(Signal::HUP)
     })
+}
+
+/// Adds the waits that only a shutdown has to the simulation's stop time: each user's manager waits
+/// for its own units, and the final sweep follows all stops.
+fn add_shutdown_waits(effects: &mut Effects, sweep: Option<&FinalSweep>) {
+    let stop_time = &mut effects.stop_time;
+    for stop in effects.affected.units().iter().filter_map(|affected| affected.stop.as_ref()) {
+        stop_time.at_least = stop_time.at_least.max(stop.at_least);
+    }
+    if let Some(sweep) = sweep {
+        stop_time.at_most = stop_time.at_most.map(|at_most| at_most.saturating_add(sweep.timeout));
+        if !sweep.ignoring_signals.is_empty() {
+            stop_time.at_least = stop_time.at_least.saturating_add(sweep.timeout);
+        }
+    }
 }

@@ -1,207 +1,101 @@
-//! A finding: what is wrong, the evidence, and what to do.
+//! A finding is something that unitscope warns of: what is wrong, the evidence, and what to do.
+//!
+//! This file has only the types. Each [`Code`] is a constant beside the code that raises it, in
+//! `check/rules/` or `impact/findings/`.
 
-use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+use std::fmt;
+
+use strum::{Display, IntoStaticStr};
 
 use crate::host::{Pid, UnitId};
 use crate::text::{Text, words};
 
-/// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
+/// How much a finding matters. The worst severity sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr)]
 pub enum Severity {
+    /// The finding makes the exit status 1, and stops an action that was given `--yes`.
     #[strum(serialize = "critical")]
     Critical,
+    /// The finding makes the exit status 1.
     #[strum(serialize = "warning")]
     Warning,
+    /// The finding is only a note.
     #[strum(serialize = "info")]
     Info,
 }
 
-/// A unit's findings of one severity are listed in this order.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter, IntoStaticStr,
-)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Code {
-    RestartKillsOrphans,
-    PackageManagerInside,
-    ConditionFalse,
-    CannotStart,
-    PortHeld,
-    HostAction,
-    FiltersDropped,
-    MoreRights,
-    ForecastIncomplete,
-    Refused,
-    ProtectionBroken,
-    OtherUnitsAffected,
-    SlowStop,
-    RunInProgress,
-    CallerInside,
-    StartLimitNear,
-    WaitsForItself,
-    JobWaiting,
-    BadUnitFile,
-    LeftFailed,
-    OrderingCycle,
-    ExitKillsOrphans,
-    ReloadKills,
-    LogoutKills,
-    LogoutRemovesIpc,
-    LostAtReboot,
-    PackageLockHeld,
-    TimerElapsed,
-    SocketNotListening,
-    DuplicateInstance,
-    Leftover,
-    StaleExecutable,
-    RunsOutsideUnit,
-    PolicyRcD,
-    LeftStopped,
-    ActiveWithoutProcess,
-    LastRunFailed,
-    TimerBlocked,
-    IgnoredDirective,
-    NeedsReload,
-    SkippedStart,
-    CrashLoop,
-    StartLimitHit,
-    StopTimedOut,
-    BrokenPipe,
-    PrivateTmp,
-    RuntimeDirectory,
-    Terminal,
-    MountServer,
-    StopCommand,
-    RemovedIpc,
-    ParentInUnit,
-    UnitStops,
-    LimitsDropped,
-    NamespaceEnds,
-    UnitFileUnread,
-    MemoryStays,
-    NotEnabled,
+/// A kind of finding, such as `crash-loop`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Code {
+    /// The place of the code among a unit's findings of one severity, lowest first. Ranks are
+    /// unique and have gaps for new codes. The derived `Ord` needs this field to come first.
+    pub rank: u16,
+    /// The word that the output shows, and that `--allow` and `--ignore` take.
+    pub name: &'static str,
+    /// A few words that replace the name in the screen's narrow list of units.
+    pub label: Option<&'static str>,
+    /// The severity that a finding has unless its rule changes it.
+    pub severity: Severity,
+    /// The code's entry in `docs/findings.md`, in Markdown: when the code is reported, why that
+    /// matters, and what to do.
+    pub documentation: &'static str,
 }
 
 impl Code {
+    /// Returns the word that stands for the code in the output and on the command line.
     pub fn name(self) -> &'static str {
-        self.into()
+        self.name
     }
 
-    /// A finding's code, short enough for the list of units.
+    /// Returns the words for the screen's list of units: the label, or else the name.
     pub fn label(self) -> &'static str {
-        match self {
-            Self::PackageManagerInside => "upgrading",
-            Self::ConditionFalse | Self::CannotStart | Self::PortHeld => "won't restart",
-            Self::DuplicateInstance => "duplicate",
-            Self::StaleExecutable => "old code",
-            Self::RunsOutsideUnit => "runs outside",
-            Self::LeftStopped => "stopped",
-            Self::ActiveWithoutProcess => "no daemon",
-            Self::LastRunFailed => "run failed",
-            Self::TimerBlocked => "timer stuck",
-            Self::IgnoredDirective => "ignored line",
-            Self::NeedsReload => "file changed",
-            Self::SkippedStart => "not started",
-            Self::CrashLoop => "crash loop",
-            Self::StartLimitHit => "gave up",
-            Self::JobWaiting => "job waits",
-            Self::WaitsForItself => "deadlock",
-            Self::LeftFailed => "failed",
-            Self::StopTimedOut => "slow stop",
-            Self::BadUnitFile => "bad file",
-            Self::TimerElapsed => "no next run",
-            Self::SocketNotListening => "no socket",
-            Self::OrderingCycle => "order cycle",
-            Self::ExitKillsOrphans => "exit kills",
-            Self::PackageLockHeld => "holds a lock",
-            Self::ReloadKills => "reload kills",
-            Self::LogoutKills | Self::LogoutRemovesIpc => "logout kills",
-            Self::ProtectionBroken => "unprotected",
-            other => other.into(),
-        }
+        self.label.unwrap_or(self.name)
     }
 
+    /// Returns the severity that a new finding with this code has.
     pub fn severity(self) -> Severity {
-        match self {
-            Self::RestartKillsOrphans
-            | Self::PackageManagerInside
-            | Self::ConditionFalse
-            | Self::CannotStart
-            | Self::PortHeld
-            | Self::HostAction
-            | Self::FiltersDropped
-            | Self::MoreRights
-            | Self::ForecastIncomplete => Severity::Critical,
-            Self::Refused
-            | Self::ProtectionBroken
-            | Self::OtherUnitsAffected
-            | Self::SlowStop
-            | Self::RunInProgress
-            | Self::CallerInside
-            | Self::StartLimitNear
-            | Self::WaitsForItself
-            | Self::JobWaiting
-            | Self::BadUnitFile
-            | Self::LeftFailed
-            | Self::OrderingCycle
-            | Self::ExitKillsOrphans
-            | Self::ReloadKills
-            | Self::LogoutKills
-            | Self::LogoutRemovesIpc
-            | Self::LostAtReboot
-            | Self::PackageLockHeld
-            | Self::TimerElapsed
-            | Self::SocketNotListening
-            | Self::StopTimedOut
-            | Self::DuplicateInstance
-            | Self::Leftover
-            | Self::StaleExecutable
-            | Self::RunsOutsideUnit
-            | Self::PolicyRcD
-            | Self::LeftStopped
-            | Self::ActiveWithoutProcess
-            | Self::LastRunFailed
-            | Self::TimerBlocked
-            | Self::IgnoredDirective
-            | Self::NeedsReload
-            | Self::SkippedStart
-            | Self::CrashLoop
-            | Self::StartLimitHit
-            | Self::BrokenPipe
-            | Self::PrivateTmp
-            | Self::RuntimeDirectory
-            | Self::Terminal
-            | Self::MountServer
-            | Self::StopCommand
-            | Self::RemovedIpc
-            | Self::ParentInUnit
-            | Self::UnitStops
-            | Self::LimitsDropped
-            | Self::NamespaceEnds => Severity::Warning,
-            Self::UnitFileUnread | Self::MemoryStays | Self::NotEnabled => Severity::Info,
-        }
+        self.severity
     }
 }
 
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name)
+    }
+}
+
+impl From<Code> for &'static str {
+    fn from(code: Code) -> Self {
+        code.name
+    }
+}
+
+/// One thing that is wrong with the host, or that an event would break.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
+    /// The unit that the finding is about, or `None` if it is about the whole host.
     pub unit: Option<UnitId>,
+    /// The processes that the finding is about.
     pub pids: Vec<Pid>,
+    /// What is wrong, in a sentence or two.
     pub message: String,
+    /// Sentences that support the message.
     pub evidence: Vec<String>,
-    /// The command that fixes it, if one does.
+    /// The command that fixes the problem, if there is one.
     pub fix_argv: Option<Vec<Text>>,
-    /// What to do in words. Without a command, the first of these is the fix.
+    /// What to do, in words. Without a command, the first entry is shown as the fix.
     pub advice: Vec<String>,
 }
 
 impl Finding {
+    /// Creates a finding about a unit, with the code's usual severity.
     pub fn new(code: Code, unit: &UnitId, message: String) -> Self {
         Self { unit: Some(unit.clone()), ..Self::about_host(code, message) }
     }
 
+    /// Creates a finding about the whole host, with the code's usual severity.
     pub fn about_host(code: Code, message: String) -> Self {
         Self {
             code,
@@ -215,48 +109,62 @@ impl Finding {
         }
     }
 
+    /// Adds processes that the finding is about.
     pub fn pids(mut self, pids: impl IntoIterator<Item = Pid>) -> Self {
         self.pids.extend(pids);
         self
     }
 
+    /// Adds the first few sentences as evidence. The rest of a lazy iterator is never evaluated.
     pub fn evidence(mut self, sentences: impl IntoIterator<Item = String>) -> Self {
-        const LIMIT: usize = 8;
-        self.evidence.extend(sentences.into_iter().take(LIMIT));
+        const MAX_SENTENCES: usize = 8;
+        self.evidence.extend(sentences.into_iter().take(MAX_SENTENCES));
         self
     }
 
+    /// Adds a piece of advice after any that the finding has already.
     pub fn advice(mut self, sentence: impl Into<String>) -> Self {
         self.advice.push(sentence.into());
         self
     }
 
+    /// Sets the command that the finding suggests as its fix.
+    // RENAME fix_command
     pub fn run(mut self, argv: Vec<Text>) -> Self {
         self.fix_argv = Some(argv);
         self
     }
 
+    /// Lowers the severity to [`Severity::Info`].
     pub fn only_info(mut self) -> Self {
         self.severity = Severity::Info;
         self
     }
 
+    /// Returns the fix as text: the command quoted for a shell, or else the first piece of advice.
     pub fn fix(&self) -> String {
-        self.fix_argv
-            .as_deref()
-            .map_or_else(|| self.advice.first().cloned().unwrap_or_default(), words::shell_line)
+        match &self.fix_argv {
+            Some(argv) => words::shell_line(argv),
+            None => self.advice.first().cloned().unwrap_or_default(),
+        }
     }
 
-    /// The advice that `fix` does not already give.
+    /// Returns the advice that [`Self::fix`] does not already give.
     pub fn further_advice(&self) -> &[String] {
-        self.advice.get(usize::from(self.fix_argv.is_none())..).unwrap_or_default()
+        match self.fix_argv {
+            Some(_) => &self.advice,
+            None => self.advice.get(1..).unwrap_or_default(),
+        }
     }
 
+    /// Returns whether the finding is more than a note, and so counts towards the exit status.
+    // RENAME is_warning_or_worse
     pub fn is_loud(&self) -> bool {
         self.severity != Severity::Info
     }
 }
 
+/// Sorts findings for display: the worst first, then by unit, then by the rank of the code.
 pub fn sort(findings: &mut [Finding]) {
     findings.sort_by(|a, b| (a.severity, &a.unit, a.code).cmp(&(b.severity, &b.unit, b.code)));
 }

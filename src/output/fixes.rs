@@ -1,118 +1,112 @@
-//! The command lines that findings suggest. Each has to work when it is pasted into the operator's shell.
+//! The command lines that findings suggest.
+//!
+//! Each command has to work when it is pasted into the operator's shell. So it starts with `sudo`
+//! if that shell is not root's, and names unitscope by its path if `PATH` does not lead there.
 
 use crate::host::{Host, Manager, Pid, State, UnitId};
-use crate::query::Inquiry;
-use crate::query::strays;
+use crate::query::{Inquiry, strays};
 use crate::text::{Text, words};
 
-pub fn argv(fixed: &str, rest: impl IntoIterator<Item = impl ToString>) -> Vec<Text> {
-    fixed
-        .split_whitespace()
-        .map(Text::from)
-        .chain(rest.into_iter().map(|word| word.to_string().into()))
-        .collect()
+/// The `arguments` of a command that has only fixed words.
+pub const NO_ARGUMENTS: [&str; 0] = [];
+
+/// Returns the words of `fixed_words`, followed by `arguments`, which are never split at spaces.
+pub fn argv(fixed_words: &str, arguments: impl IntoIterator<Item = impl ToString>) -> Vec<Text> {
+    let arguments = arguments.into_iter().map(|argument| argument.to_string().into());
+    fixed_words.split_whitespace().map(Text::from).chain(arguments).collect()
 }
 
-fn with_unit(mut argv: Vec<Text>, unit: &UnitId) -> Vec<Text> {
-    argv.extend(unit.name().starts_with('-').then(|| "--".into()));
-    argv.push(unit.name().into());
-    argv
-}
-
-/// The command, with sudo before it if the operator's shell is not root's.
+/// Returns the command as [`argv`] does, with `sudo` before it if the operator's shell is not
+/// root's.
 pub fn as_root(
     host: &Host,
-    fixed: &str,
-    rest: impl IntoIterator<Item = impl ToString>,
+    fixed_words: &str,
+    arguments: impl IntoIterator<Item = impl ToString>,
 ) -> Vec<Text> {
-    let sudo = host.machine.operators_shell.needs_sudo.then(|| "sudo".into());
-    sudo.into_iter().chain(argv(fixed, rest)).collect()
+    let mut command = argv(fixed_words, arguments);
+    if host.machine.operators_shell.needs_sudo {
+        command.insert(0, "sudo".into());
+    }
+    command
 }
 
-fn is_the_readers_own(host: &Host, manager: Manager) -> bool {
-    host.machine.reader_uid != 0 && manager == Manager::User(host.machine.reader_uid)
-}
-
-/// A systemctl command line for the unit's own manager.
+/// Returns `systemctl VERB`, addressed to the system's manager or to a user's.
 pub fn systemctl(host: &Host, verb: &str, manager: Manager) -> Vec<Text> {
-    let command = match manager.uid() {
-        None => "systemctl".to_owned(),
-        Some(_) if is_the_readers_own(host, manager) => return argv("systemctl --user", [verb]),
-        // `--machine=UID@.host` needs a user bus, which many servers lack.
+    match manager.uid() {
+        None => as_root(host, "systemctl", [verb]),
+        Some(_) if is_operators_manager(host, manager) => argv("systemctl --user", [verb]),
         Some(uid) => {
-            format!("setpriv --reuid={uid} env XDG_RUNTIME_DIR=/run/user/{uid} systemctl --user")
+            // `--machine=UID@.host` needs a user bus, which many servers lack.
+            let as_user = format!(
+                "setpriv --reuid={uid} env XDG_RUNTIME_DIR=/run/user/{uid} systemctl --user"
+            );
+            as_root(host, &as_user, [verb])
         }
-    };
-    as_root(host, &command, [verb])
+    }
 }
 
+/// Returns `systemctl VERB UNIT`, addressed to the unit's manager.
 pub fn systemctl_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
     with_unit(systemctl(host, verb, unit.manager), unit)
 }
 
-fn own_program(host: &Host) -> Text {
-    let path = host.machine.operators_shell.own_path.clone();
-    path.unwrap_or_else(|| "unitscope".into())
-}
-
+/// Returns `unitscope SUBCOMMAND ARGUMENTS`, run as root.
 pub fn unitscope(
     host: &Host,
-    verb: &str,
-    rest: impl IntoIterator<Item = impl ToString>,
+    subcommand: &str,
+    arguments: impl IntoIterator<Item = impl ToString>,
 ) -> Vec<Text> {
-    [as_root(host, "", [""; 0]), vec![own_program(host)], argv(verb, rest)].concat()
+    let sudo = as_root(host, "", NO_ARGUMENTS);
+    [sudo, vec![unitscope_program(host)], argv(subcommand, arguments)].concat()
 }
 
-pub fn unitscope_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
+/// Returns `unitscope SUBCOMMAND UNIT`, with the option that selects the unit's manager.
+pub fn unitscope_on(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<Text> {
     let command = match unit.manager.uid() {
-        None => unitscope(host, verb, [""; 0]),
-        Some(_) if is_the_readers_own(host, unit.manager) => {
-            [vec![own_program(host)], argv("--user", [verb])].concat()
+        None => unitscope(host, subcommand, NO_ARGUMENTS),
+        Some(_) if is_operators_manager(host, unit.manager) => {
+            [vec![unitscope_program(host)], argv("--user", [subcommand])].concat()
         }
-        Some(uid) => unitscope(host, &format!("--user-manager {uid}"), [verb]),
+        Some(uid) => unitscope(host, &format!("--user-manager {uid}"), [subcommand]),
     };
     with_unit(command, unit)
 }
 
-/// The `promote` command for a process, with a name if the one that it would choose is taken.
+/// Returns the shell line that promotes the process to a service. The line has a `--name` if the
+/// name that `promote` would choose is empty or taken.
 pub fn promote(inquiry: &Inquiry, pid: Pid) -> String {
     let stem = strays::service_name_for(inquiry, pid);
-    let is_free = UnitId::new(Manager::System, &format!("{stem}.service")).is_some_and(|unit| {
-        let is_listed = inquiry
-            .host
-            .unit(&unit)
-            .is_some_and(|found| found.state.get().is_some_and(State::exists));
-        !stem.is_empty()
-            && !is_listed
-            && inquiry.optional(|| inquiry.look_up(&unit)).flatten().is_none()
-    });
     let mut command = unitscope(inquiry.host, "promote", [pid]);
-    if !is_free {
+    if !is_free_service_name(inquiry, &stem) {
         command.extend(argv("--name", [format!("{stem}-{pid}").trim_start_matches('-')]));
     }
     words::shell_line(&command)
 }
 
-/// `systemd-analyze` finds a system unit by its name, and a user's unit only by its file.
+/// Returns `systemd-analyze verify` for the unit. That tool finds a system unit by its name, and a
+/// user's unit only by its file.
 pub fn verify(inquiry: &Inquiry, unit: &UnitId) -> Vec<Text> {
-    let command = as_root(inquiry.host, "systemd-analyze verify", [""; 0]);
-    let file = unit.manager.uid().and_then(|_| inquiry.files(unit)?.files.first());
-    match file {
-        Some(file) => [command, vec![file.path.clone()]].concat(),
-        None => with_unit(command, unit),
+    let command = as_root(inquiry.host, "systemd-analyze verify", NO_ARGUMENTS);
+    if unit.manager != Manager::System
+        && let Some(file) = inquiry.files(unit).and_then(|loaded| loaded.files.first())
+    {
+        return [command, vec![file.path.clone()]].concat();
     }
+    with_unit(command, unit)
 }
 
-/// Resets the unit's start counter in a way that the journal shows, where that is possible.
+/// Returns the command that resets the unit's start counter. Where possible the command runs in a
+/// unit of its own, so that the journal shows the reset.
 pub fn reset_start_counter(host: &Host, unit: &UnitId) -> Vec<Text> {
     let Some(resetter) = unit.counter_resetter() else {
         return systemctl_on(host, "reset-failed", unit);
     };
-    let rest = [&format!("--unit={}", resetter.name()), "systemctl", "reset-failed"];
-    with_unit(as_root(host, "systemd-run --service-type=oneshot", rest), unit)
+    let arguments = [&format!("--unit={}", resetter.name()), "systemctl", "reset-failed"];
+    with_unit(as_root(host, "systemd-run --service-type=oneshot", arguments), unit)
 }
 
-pub fn journal_of(host: &Host, unit: &UnitId) -> Vec<Text> {
+/// Returns the command that shows the last lines of the unit's journal.
+pub fn journalctl(host: &Host, unit: &UnitId) -> Vec<Text> {
     let matches = match unit.manager {
         Manager::System => vec![format!("--unit={}", unit.name())],
         Manager::User(uid) => {
@@ -122,6 +116,38 @@ pub fn journal_of(host: &Host, unit: &UnitId) -> Vec<Text> {
     as_root(host, "journalctl -n 50", matches)
 }
 
+/// Returns the command that keeps the user's manager running while the user is logged out.
 pub fn enable_linger(host: &Host, uid: u32) -> Vec<Text> {
     as_root(host, "loginctl enable-linger", [host.machine.user_name(uid)])
+}
+
+/// Appends the unit's name, after `--` if the name would look like an option, as `-.mount` does.
+fn with_unit(mut command: Vec<Text>, unit: &UnitId) -> Vec<Text> {
+    if unit.name().starts_with('-') {
+        command.push("--".into());
+    }
+    command.push(unit.name().into());
+    command
+}
+
+/// Returns whether the manager belongs to the ordinary user who runs unitscope.
+fn is_operators_manager(host: &Host, manager: Manager) -> bool {
+    host.machine.reader_uid != 0 && manager == Manager::User(host.machine.reader_uid)
+}
+
+/// Returns the word that runs this program in the operator's shell.
+fn unitscope_program(host: &Host) -> Text {
+    host.machine.operators_shell.own_path.clone().unwrap_or_else(|| "unitscope".into())
+}
+
+/// Returns whether `STEM.service` is a valid name that no known system unit has.
+fn is_free_service_name(inquiry: &Inquiry, stem: &str) -> bool {
+    let Some(service) = UnitId::new(Manager::System, &format!("{stem}.service")) else {
+        return false;
+    };
+    let is_listed =
+        inquiry.host.unit(&service).and_then(|unit| unit.state.get()).is_some_and(State::exists);
+    !stem.is_empty()
+        && !is_listed
+        && inquiry.optional(|| inquiry.look_up(&service)).flatten().is_none()
 }

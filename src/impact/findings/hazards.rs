@@ -1,4 +1,8 @@
-//! The ties of the processes that systemd leaves alone. Every tie of a moved process is a hazard of the move.
+//! Hazards: the ways in which a stop can harm a process that systemd does not kill.
+//!
+//! The simulation gives each such process a list of [`Risk`]s. This file has the codes that the
+//! risks fall under, and makes one finding for each code. Every risk of a moved process is
+//! reported, because the operator relies on the move to keep the process safe.
 
 use std::collections::BTreeMap;
 
@@ -10,24 +14,123 @@ use crate::forecast::risks::ExecLine;
 use crate::forecast::risks::risk::Risk;
 use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, Pid, UnitId};
-use crate::output::finding::{Code, Finding};
+use crate::impact::wording;
+use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{enable_linger, promote, unitscope};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
+/// The code for a process that loses the other end of a pipe.
+pub const BROKEN_PIPE: Code = Code {
+    rank: 450,
+    name: "broken-pipe",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "A process writes to a pipe whose readers all die. For a moved process, \
+        readers at risk and an input that ends count too. A move adds a drain that keeps \
+        reading, unless you give `--no-drain` or the pipe is a socket pair. `check` reports a \
+        daemon whose output has no reader any more.",
+};
+
+/// The code for a process that loses its private `/tmp`.
+pub const PRIVATE_TMP: Code = Code {
+    rank: 460,
+    name: "private-tmp",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "A process's private `/tmp` is deleted when the unit stops, or is replaced in \
+        a promotion. Copy what the process needs, and restart it under its own unit.",
+};
+
+/// The code for a process that uses a directory which is about to be deleted.
+pub const RUNTIME_DIRECTORY: Code = Code {
+    rank: 470,
+    name: "runtime-directory",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "A process uses a directory that is deleted when the unit stops or the user \
+        logs out. Set RuntimeDirectoryPreserve, or enable lingering.",
+};
+
+/// The code for a process that loses its controlling terminal.
+pub const TERMINAL: Code = Code {
+    rank: 480,
+    name: "terminal",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "The master or session leader of a process's terminal dies, or the unit hangs \
+        the terminal up. Restart the process under its own unit.",
+};
+
+/// The code for a process that uses a FUSE mount whose server dies.
+pub const MOUNT_SERVER: Code = Code {
+    rank: 490,
+    name: "mount-server",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "A process uses a FUSE mount whose server dies. Move the server out of the \
+        unit first.",
+};
+
+/// The code for a process that one of the unit's commands may kill.
+pub const STOP_COMMAND: Code = Code {
+    rank: 500,
+    name: "stop-command",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "The unit's ExecStop or ExecStopPost may kill a process, and so may an \
+        ExecStartPre that runs `kill`, `pkill` or the like. Read the command: a move does not \
+        protect a process that it picks by name.",
+};
+
+/// The code for a process that loses its IPC objects when a unit stops.
+pub const REMOVED_IPC: Code = Code {
+    rank: 510,
+    name: "removed-ipc",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "RemoveIPC or DynamicUser takes a process's shared memory or its UID when the \
+        unit stops. Restart the process under its own unit and user.",
+};
+
+/// The code for a moved process that an ancestor may still kill.
+pub const PARENT_IN_UNIT: Code = Code {
+    rank: 520,
+    name: "parent-in-unit",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "A moved process's parent stays behind, or an ancestor handles the stop's \
+        signal, and may kill the process. After a promotion, the parent may start a second copy. \
+        Move or promote the parent too.",
+};
+
+/// The code for an action that makes a unit stop, or a moved process that may still end with one.
+pub const UNIT_STOPS: Code = Code {
+    rank: 530,
+    name: "unit-stops",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "A move would empty a unit that has no main process, or a signal's target is a \
+        main process, so the unit stops. It also marks a moved process that may still end with a \
+        unit. Read that unit's stop forecast first.",
+};
+
+/// The code that a risk falls under, and when the risk is reported.
 enum Hazard {
+    /// The risk is reported for every process that is not expected to end anyway.
     Always(Code),
-    /// Too common and too often harmless to fail a gate, but not once someone relies on a move.
+    /// The risk is reported only for a moved process. For other processes it is too common, and too
+    /// often harmless, to fail a script's check.
     IfMoved(Code),
 }
 
-fn hazard(tie: &Risk) -> Hazard {
-    match tie {
-        Risk::StopCommands(..) | Risk::StartCommands(..) => Hazard::Always(Code::StopCommand),
+fn classify(risk: &Risk) -> Hazard {
+    match risk {
+        Risk::StopCommands(..) | Risk::StartCommands(..) => Hazard::Always(STOP_COMMAND),
         Risk::RuntimeDirectory { .. } | Risk::UsersRuntimeDirectory(_) => {
-            Hazard::Always(Code::RuntimeDirectory)
+            Hazard::Always(RUNTIME_DIRECTORY)
         }
-        Risk::PrivateTmp(_) => Hazard::Always(Code::PrivateTmp),
+        Risk::PrivateTmp(_) => Hazard::Always(PRIVATE_TMP),
         Risk::SessionLeader(_)
         | Risk::TerminalMaster { .. }
         | Risk::Hangup { .. }
@@ -36,13 +139,13 @@ fn hazard(tie: &Risk) -> Hazard {
             | PossiblyFatalEffect::HandlesHangup
             | PossiblyFatalEffect::LeaderMayExit(_)
             | PossiblyFatalEffect::JobOf(_),
-        ) => Hazard::Always(Code::Terminal),
-        Risk::FuseServer { .. } => Hazard::Always(Code::MountServer),
-        Risk::BrokenPipe { .. } => Hazard::Always(Code::BrokenPipe),
-        Risk::InputEnds { .. } | Risk::ReadersAtRisk { .. } => Hazard::IfMoved(Code::BrokenPipe),
-        Risk::Ancestor { .. } => Hazard::IfMoved(Code::ParentInUnit),
+        ) => Hazard::Always(TERMINAL),
+        Risk::FuseServer { .. } => Hazard::Always(MOUNT_SERVER),
+        Risk::BrokenPipe { .. } => Hazard::Always(BROKEN_PIPE),
+        Risk::InputEnds { .. } | Risk::ReadersAtRisk { .. } => Hazard::IfMoved(BROKEN_PIPE),
+        Risk::Ancestor { .. } => Hazard::IfMoved(PARENT_IN_UNIT),
         Risk::OwnStopCommands(..) | Risk::DirectEffect(PossiblyFatalEffect::ReloadCommands(_)) => {
-            Hazard::IfMoved(Code::StopCommand)
+            Hazard::IfMoved(STOP_COMMAND)
         }
         Risk::OwnHandler(_)
         | Risk::OthersHandler(_)
@@ -53,14 +156,62 @@ fn hazard(tie: &Risk) -> Hazard {
             | PossiblyFatalEffect::UsuallyExitsOn(_)
             | PossiblyFatalEffect::MayBeReplaced,
         )
-        | Risk::Threat(..) => Hazard::IfMoved(Code::UnitStops),
+        | Risk::Threat(..) => Hazard::IfMoved(UNIT_STOPS),
     }
 }
 
-/// The code of a tie that is plainly going to harm the process, and that neither a move nor a drain takes away.
-/// A handler or a script that only may end the process is no such tie.
-pub fn incurable(inquiry: &Inquiry, pid: Pid, tie: &Risk) -> Option<Code> {
-    let is_plain = match tie {
+/// Returns one finding about the unit for each code that the processes' risks fall under. `moved`
+/// are the processes that a move takes out of the unit.
+// RENAME findings_for_risks
+pub fn of_ties<'o>(
+    inquiry: &Inquiry,
+    outcomes: impl IntoIterator<Item = &'o ProcessOutcome>,
+    moved: &FxHashSet<Pid>,
+    unit: &UnitId,
+) -> Vec<Finding> {
+    let mut by_code: BTreeMap<Code, Vec<(Pid, &Risk)>> = BTreeMap::new();
+    for outcome in outcomes {
+        for risk in outcome.fate.ties() {
+            let code = match classify(risk) {
+                Hazard::IfMoved(code) | Hazard::Always(code) if moved.contains(&outcome.pid) => {
+                    code
+                }
+                Hazard::Always(code) if !is_expected(inquiry, outcome, risk) => code,
+                Hazard::IfMoved(_) | Hazard::Always(_) => continue,
+            };
+            by_code.entry(code).or_default().push((outcome.pid, risk));
+        }
+    }
+    by_code.into_iter().map(|(code, risks)| finding(inquiry, code, unit, &risks)).collect()
+}
+
+/// Returns one `removed-ipc` finding for each unit in `losses`. A loss is a surviving process, with
+/// the unit whose stop removes the process's IPC objects.
+// RENAME findings_for_removed_ipc
+pub fn removed_ipc<'l>(
+    inquiry: &Inquiry,
+    losses: impl Iterator<Item = &'l (Pid, UnitId)>,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (unit, pids) in words::grouped(losses.map(|(pid, unit)| (unit, *pid))) {
+        let message = format!(
+            "{} {} shared memory and semaphores when {unit} stops (RemoveIPC or DynamicUser).",
+            inquiry.all_labels(&pids),
+            words::agree(&pids, "loses its", "lose their")
+        );
+        let finding = Finding::new(REMOVED_IPC, unit, message)
+            .pids(pids)
+            .advice("Restart it under a unit of its own, with a user of its own.");
+        findings.push(finding);
+    }
+    findings
+}
+
+/// Returns the risk's code if the risk is plainly going to harm the process, and neither a move nor
+/// a drain takes it away. A signal handler or a script that only may end the process gives `None`.
+// RENAME code_if_unavoidable
+pub fn incurable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<Code> {
+    let is_unavoidable = match risk {
         Risk::PrivateTmp(_)
         | Risk::RuntimeDirectory { .. }
         | Risk::UsersRuntimeDirectory(_)
@@ -72,11 +223,11 @@ pub fn incurable(inquiry: &Inquiry, pid: Pid, tie: &Risk) -> Option<Code> {
         Risk::BrokenPipe { end, .. } => end.is_socket,
         Risk::StopCommands(unit, commands) => commands.iter().any(|command| match command {
             StopCommand::ExecStop(lines) | StopCommand::ExecStopPost(lines) => {
-                picks_by_name(inquiry, unit, lines, pid)
+                is_picked_by_name(inquiry, unit, lines, pid)
             }
             StopCommand::Umount | StopCommand::Swapoff => false,
         }),
-        Risk::StartCommands(unit, lines) => picks_by_name(inquiry, unit, lines, pid),
+        Risk::StartCommands(unit, lines) => is_picked_by_name(inquiry, unit, lines, pid),
         Risk::DirectEffect(_)
         | Risk::OwnHandler(_)
         | Risk::OthersHandler(_)
@@ -87,112 +238,106 @@ pub fn incurable(inquiry: &Inquiry, pid: Pid, tie: &Risk) -> Option<Code> {
         | Risk::Threat(..)
         | Risk::ReadersAtRisk { .. } => false,
     };
-    let (Hazard::Always(code) | Hazard::IfMoved(code)) = hazard(tie);
-    is_plain.then_some(code)
-}
-
-fn picks_by_name(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec], pid: Pid) -> bool {
-    let lines = ExecLine::all(inquiry, unit, commands);
-    lines.iter().any(|line| line.may_reach(inquiry, unit, pid, false))
-}
-
-/// A unit's own process is expected to go with the unit if it is asked to. So is a worker that is tied to its own kin,
-/// below a parent that shuts down in good order.
-fn is_expected(inquiry: &Inquiry, outcome: &ProcessOutcome, tie: &Risk) -> bool {
-    let home = |pid: Pid| inquiry.host.process(pid).map(|process| &process.unit);
-    let is_kin = |pid: &Pid| home(*pid) == home(outcome.pid);
-    let is_seen_to = |tie: &Risk| matches!(tie, Risk::Ancestor { pid, .. } if is_kin(pid));
-    outcome.is_asked_to_end()
-        || outcome.role.is_own()
-            && outcome.fate.ties().iter().any(is_seen_to)
-            && match tie {
-                Risk::BrokenPipe { readers, store: None, .. } => readers.iter().all(is_kin),
-                Risk::SessionLeader(pid) | Risk::TerminalMaster { holder: pid, .. } => is_kin(pid),
-                _ => false,
-            }
-}
-
-/// One finding for each kind of tie, over the processes that have it.
-pub fn of_ties<'o>(
-    inquiry: &Inquiry,
-    outcomes: impl IntoIterator<Item = &'o ProcessOutcome>,
-    moved: &FxHashSet<Pid>,
-    unit: &UnitId,
-) -> Vec<Finding> {
-    let mut by_code: BTreeMap<Code, Vec<(Pid, &Risk)>> = BTreeMap::new();
-    for outcome in outcomes {
-        for tie in outcome.fate.ties() {
-            let code = match hazard(tie) {
-                Hazard::IfMoved(code) | Hazard::Always(code) if moved.contains(&outcome.pid) => {
-                    code
-                }
-                Hazard::Always(code) if !is_expected(inquiry, outcome, tie) => code,
-                Hazard::IfMoved(_) | Hazard::Always(_) => continue,
-            };
-            by_code.entry(code).or_default().push((outcome.pid, tie));
-        }
+    if !is_unavoidable {
+        return None;
     }
-    by_code.into_iter().map(|(code, ties)| describe(inquiry, code, unit, &ties)).collect()
+    let (Hazard::Always(code) | Hazard::IfMoved(code)) = classify(risk);
+    Some(code)
 }
 
-fn describe(inquiry: &Inquiry, code: Code, unit: &UnitId, ties: &[(Pid, &Risk)]) -> Finding {
-    let reasons =
-        ties.iter().map(|(pid, tie)| (crate::impact::wording::fate::tie(inquiry.host, tie), *pid));
+/// Returns whether one of the unit's commands selects the process by name, as `pkill` does, and so
+/// reaches it in any unit.
+fn is_picked_by_name(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec], pid: Pid) -> bool {
+    let belongs_to_unit = false;
+    ExecLine::all(inquiry, unit, commands)
+        .iter()
+        .any(|line| line.may_reach(inquiry, unit, pid, belongs_to_unit))
+}
+
+/// Returns whether the risk is only part of the unit's orderly shutdown.
+///
+/// A unit's own process that is asked to end is expected to go. So is a worker whose pipe or
+/// terminal leads only to its own unit, if an ancestor in that unit handles the stop's signal.
+fn is_expected(inquiry: &Inquiry, outcome: &ProcessOutcome, risk: &Risk) -> bool {
+    if outcome.is_asked_to_end() {
+        return true;
+    }
+    let is_shut_down_by_ancestor = outcome.role.is_own()
+        && outcome.fate.ties().iter().any(|risk| {
+            matches!(risk, Risk::Ancestor { pid, .. } if is_same_unit(inquiry, *pid, outcome.pid))
+        });
+    if !is_shut_down_by_ancestor {
+        return false;
+    }
+    match risk {
+        Risk::BrokenPipe { readers, store: None, .. } => {
+            readers.iter().all(|reader| is_same_unit(inquiry, *reader, outcome.pid))
+        }
+        Risk::SessionLeader(holder) | Risk::TerminalMaster { holder, .. } => {
+            is_same_unit(inquiry, *holder, outcome.pid)
+        }
+        _ => false,
+    }
+}
+
+fn is_same_unit(inquiry: &Inquiry, first: Pid, second: Pid) -> bool {
+    let [first, second] =
+        [first, second].map(|pid| inquiry.host.process(pid).map(|process| &process.unit));
+    first == second
+}
+
+/// Returns the finding for the risks that fall under one code, each with the process that has it.
+/// The first reason becomes the message, and any others the evidence.
+fn finding(inquiry: &Inquiry, code: Code, unit: &UnitId, risks: &[(Pid, &Risk)]) -> Finding {
+    let reasons = risks.iter().map(|(pid, risk)| (wording::fate::tie(inquiry.host, risk), *pid));
     let mut sentences = words::grouped(reasons).into_iter().map(|(reason, mut pids)| {
         pids.dedup();
-        format!(
-            "{}{}: {reason}.",
-            words::agree(&pids, "", "For each of "),
-            inquiry.all_labels(&pids)
-        )
+        let opening = words::agree(&pids, "", "For each of ");
+        format!("{opening}{}: {reason}.", inquiry.all_labels(&pids))
     });
-    let mut pids: Vec<Pid> = ties.iter().map(|(pid, _)| *pid).collect();
+    let message = sentences.next().unwrap_or_default();
+
+    let mut pids: Vec<Pid> = risks.iter().map(|(pid, _)| *pid).collect();
     pids.dedup();
-    let (first, first_tie) = ties[0];
-    let finding =
-        Finding::new(code, unit, sentences.next().unwrap_or_default()).evidence(sentences);
-    let advice = match (code, first_tie) {
-        (Code::BrokenPipe, _) if ties.iter().all(|(_, tie)| tie.drainable_pipe().is_some()) => format!(
-            "A drain keeps a reader on the pipe and sends the output to the journal. A rescue starts one by default, and so does `{}`.",
-            words::shell_line(&unitscope(inquiry.host, "move", &pids))
-        ),
-        (Code::MountServer, _) => "Move the server out of the unit first, or restart its users once it is mounted again.".into(),
-        (_, Risk::UsersRuntimeDirectory(path)) => format!(
-            "Keep the directory with `{}`.",
-            words::shell_line(&enable_linger(inquiry.host, user_of(path).unwrap_or_default()))
-        ),
-        (Code::RuntimeDirectory, _) => {
-            "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a unit of its own.".into()
-        }
-        (Code::StopCommand, _) => {
-            "Read that command. If it picks processes by name or by PID file, a move does not protect them.".into()
-        }
-        _ if inquiry.led_by(first).is_some() => "A move does not help. Restart its unit afterwards if it has stopped working.".into(),
-        _ => format!("A move does not help. Restart the process under a unit of its own (`{}`).", promote(inquiry, first)),
-    };
-    finding.pids(pids).advice(advice)
+    Finding::new(code, unit, message)
+        .evidence(sentences)
+        .advice(advice(inquiry, code, risks, &pids))
+        .pids(pids)
 }
 
-/// The user whose runtime directory holds this path.
-fn user_of(path: &Text) -> Option<u32> {
+/// Returns what to do about the risks of one code. `pids` are the processes that have the risks.
+fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -> String {
+    let (first_pid, first_risk) = risks[0];
+    if code == BROKEN_PIPE && risks.iter().all(|(_, risk)| risk.drainable_pipe().is_some()) {
+        let move_command = words::shell_line(&unitscope(inquiry.host, "move", pids));
+        format!(
+            "A drain keeps a reader on the pipe and sends the output to the journal. A rescue \
+             starts one by default, and so does `{move_command}`."
+        )
+    } else if code == MOUNT_SERVER {
+        "Move the server out of the unit first, or restart its users once it is mounted again."
+            .into()
+    } else if let Risk::UsersRuntimeDirectory(path) = first_risk {
+        let uid = runtime_directory_owner(path).unwrap_or_default();
+        let linger = words::shell_line(&enable_linger(inquiry.host, uid));
+        format!("Keep the directory with `{linger}`.")
+    } else if code == RUNTIME_DIRECTORY {
+        "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a \
+         unit of its own."
+            .into()
+    } else if code == STOP_COMMAND {
+        "Read that command. If it picks processes by name or by PID file, a move does not protect \
+         them."
+            .into()
+    } else if inquiry.led_by(first_pid).is_some() {
+        "A move does not help. Restart its unit afterwards if it has stopped working.".into()
+    } else {
+        let promote = promote(inquiry, first_pid);
+        format!("A move does not help. Restart the process under a unit of its own (`{promote}`).")
+    }
+}
+
+/// Returns the UID in a path under `/run/user/UID`.
+fn runtime_directory_owner(path: &Text) -> Option<u32> {
     path.keyword().strip_prefix("/run/user/")?.split('/').next()?.parse().ok()
-}
-
-/// One finding for each unit whose stop removes them.
-pub fn removed_ipc<'l>(
-    inquiry: &Inquiry,
-    losses: impl Iterator<Item = &'l (Pid, UnitId)>,
-) -> Vec<Finding> {
-    let describe = |(remover, pids): (&UnitId, Vec<Pid>)| {
-        let message = format!(
-            "{} {} shared memory and semaphores when {remover} stops (RemoveIPC or DynamicUser).",
-            inquiry.all_labels(&pids),
-            words::agree(&pids, "loses its", "lose their")
-        );
-        Finding::new(Code::RemovedIpc, remover, message)
-            .pids(pids)
-            .advice("Restart it under a unit of its own, with a user of its own.")
-    };
-    let by_remover = words::grouped(losses.map(|(pid, remover)| (remover, *pid)));
-    by_remover.into_iter().map(describe).collect()
 }

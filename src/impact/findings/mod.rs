@@ -1,12 +1,79 @@
-//! TODO
+//! The findings of forecasts and of the plans of actions.
+//!
+//! Most files are named after a code, and hold its constant, its documentation and its message.
+//! Their `check` function reads a simulation's result, and never changes it. Several of these codes
+//! are also reported by a rule of `unitscope check`, which takes its message from here.
+//!
+//! Four files are different. `hazards` has the small codes of risks to surviving processes, and
+//! `action_codes` has the codes that only actions raise. `pending_job` and `start_fix` are shared
+//! by several findings.
 
+pub mod action_codes;
+pub mod caller_inside;
+pub mod cannot_start;
+pub mod condition_false;
+pub mod forecast_incomplete;
 pub mod hazards;
+pub mod host_action;
 pub mod inside;
-pub mod jobs;
-pub mod logouts;
+pub mod job_waiting;
+pub mod logout_kills;
+pub mod logout_removes_ipc;
+pub mod lost_at_reboot;
+pub mod other_units_affected;
+pub mod package_manager_inside;
+pub mod pending_job;
 pub mod pipes;
+pub mod port_held;
 pub mod protection;
-pub mod reloads;
-pub mod starts;
-pub mod victims;
-pub mod waiting;
+pub mod protection_broken;
+pub mod refused;
+pub mod reload_kills;
+pub mod restart_kills_orphans;
+pub mod run_in_progress;
+pub mod slow_stop;
+pub mod stale_executable;
+pub mod start_fix;
+pub mod start_limit_near;
+pub mod waits_for_itself;
+
+use crate::output::finding::Code;
+
+/// Every code that is defined in this folder.
+pub const CODES: &[Code] = &[
+    action_codes::FILTERS_DROPPED,
+    action_codes::LIMITS_DROPPED,
+    action_codes::MEMORY_STAYS,
+    action_codes::MORE_RIGHTS,
+    action_codes::NAMESPACE_ENDS,
+    caller_inside::CALLER_INSIDE,
+    cannot_start::CANNOT_START,
+    condition_false::CONDITION_FALSE,
+    forecast_incomplete::FORECAST_INCOMPLETE,
+    hazards::BROKEN_PIPE,
+    hazards::MOUNT_SERVER,
+    hazards::PARENT_IN_UNIT,
+    hazards::PRIVATE_TMP,
+    hazards::REMOVED_IPC,
+    hazards::RUNTIME_DIRECTORY,
+    hazards::STOP_COMMAND,
+    hazards::TERMINAL,
+    hazards::UNIT_STOPS,
+    host_action::HOST_ACTION,
+    job_waiting::JOB_WAITING,
+    logout_kills::LOGOUT_KILLS,
+    logout_removes_ipc::LOGOUT_REMOVES_IPC,
+    lost_at_reboot::LOST_AT_REBOOT,
+    other_units_affected::OTHER_UNITS_AFFECTED,
+    package_manager_inside::PACKAGE_MANAGER_INSIDE,
+    port_held::PORT_HELD,
+    protection_broken::PROTECTION_BROKEN,
+    refused::REFUSED,
+    reload_kills::RELOAD_KILLS,
+    restart_kills_orphans::RESTART_KILLS_ORPHANS,
+    run_in_progress::RUN_IN_PROGRESS,
+    slow_stop::SLOW_STOP,
+    stale_executable::STALE_EXECUTABLE,
+    start_limit_near::START_LIMIT_NEAR,
+    waits_for_itself::WAITS_FOR_ITSELF,
+];

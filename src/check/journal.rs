@@ -1,0 +1,31 @@
+//! The parts of the journal that rules read.
+//!
+//! The journal only adds to what a check knows, and its absence is no gap in the answer: an
+//! ordinary user cannot read it, and it may have been rotated away.
+
+use crate::host::{JournalEntry, JournalTopic, Manager, UnitId};
+use crate::query::Inquiry;
+use crate::why::notice::ManagerMessage;
+
+/// Returns the unit's last entries, oldest first.
+pub(super) fn tail<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> &'h [JournalEntry] {
+    inquiry.optional(|| inquiry.entries(JournalTopic::Tail(unit.clone())))
+}
+
+/// Returns the entries in which the manager complains about any of its units, oldest first.
+pub(super) fn all_complaints<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> &'h [JournalEntry] {
+    inquiry.optional(|| inquiry.entries(JournalTopic::Complaints(manager)))
+}
+
+/// Returns the manager's complaints about the unit, oldest first, each with what it says. `since`
+/// is in microseconds on the monotonic clock.
+pub(super) fn complaints<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    since: u64,
+) -> impl DoubleEndedIterator<Item = (&'h JournalEntry, ManagerMessage)> {
+    all_complaints(inquiry, unit.manager)
+        .iter()
+        .filter(move |entry| entry.monotonic.is_some_and(|at| at >= since) && entry.is_about(unit))
+        .filter_map(|entry| Some((entry, ManagerMessage::of(entry)?)))
+}

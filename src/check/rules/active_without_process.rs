@@ -1,0 +1,69 @@
+//! `active-without-process`: a daemon's unit counts as active, although the daemon is gone.
+
+use std::time::Duration;
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::loaded_service::LoadedService;
+use crate::host::{ActiveState, ServiceType, SubState};
+use crate::output::finding::{Code, Finding, Severity};
+
+/// The code for an active unit whose daemon is gone.
+pub const ACTIVE_WITHOUT_PROCESS: Code = Code {
+    rank: 360,
+    name: "active-without-process",
+    label: Some("no daemon"),
+    severity: Severity::Warning,
+    documentation: "A daemon's unit is active, but the daemon is gone, so a plain start does \
+        nothing. Restart the unit, and consider removing RemainAfterExit.",
+};
+
+/// The time that a unit which has just become `running` is given to show its first process.
+const STARTUP_GRACE: Duration = Duration::from_millis(200);
+
+/// A main process that exits with 0 within this time is taken for a setup command, not a daemon.
+const SETUP_RUN_MICROS: u64 = 60_000_000;
+
+/// Returns a finding if the daemon's unit is active and empty, and once had a daemon.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let service = LoadedService::read_daemon(checked)?;
+    let LoadedService { inquiry, unit, state, .. } = service;
+    if state.active != ActiveState::Active
+        || !inquiry.tree(unit).members.is_empty()
+        || state.has_job
+        || !has_had_daemon(&service)
+    {
+        return None;
+    }
+
+    let message = format!("{unit} is active, but its daemon is gone.");
+    let finding = Finding::new(ACTIVE_WITHOUT_PROCESS, unit, message)
+        .evidence([format!("Its cgroup is empty, and its state is {}.", state.sub)]);
+    let finding = service.fix_by("restart", finding);
+    Some(finding.advice(
+        "A plain start does nothing while it counts as active. Without RemainAfterExit, systemd \
+         would notice.",
+    ))
+}
+
+/// Returns whether the service ever had a lasting process. An init script that only sets something
+/// up is `exited` from the start, and never had one.
+fn has_had_daemon(service: &LoadedService) -> bool {
+    let LoadedService { inquiry, unit, state, settings, history } = *service;
+    if state.sub == SubState::Running {
+        return inquiry.host.clock.since(history.changed_at) > STARTUP_GRACE;
+    }
+    match settings.service_type {
+        Some(ServiceType::Notify | ServiceType::NotifyReload | ServiceType::Dbus) => true,
+        Some(ServiceType::Forking) => {
+            history.changed_at > history.became_active_at
+                || history.main_exited_at != 0
+                || inquiry.start(unit).is_some_and(|start| start.pid_file.is_some())
+        }
+        _ => {
+            history.main_killed
+                || history.main_status != 0
+                || history.main_exited_at.saturating_sub(history.became_active_at)
+                    > SETUP_RUN_MICROS
+        }
+    }
+}

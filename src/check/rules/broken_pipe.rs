@@ -1,0 +1,49 @@
+//! `broken-pipe`: a daemon's standard output or standard error is a pipe that nobody reads any
+//! more.
+//!
+//! A forecast reports the same code for a pipe that is about to lose its readers.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::host::{Pid, UnitKind};
+use crate::impact::findings::hazards::BROKEN_PIPE;
+use crate::impact::findings::start_fix::fix_by_starting;
+use crate::output::finding::Finding;
+use crate::output::fixes::{unitscope, unitscope_on};
+use crate::query::{daemons, known_programs};
+
+/// Returns a finding if any long-lived process tree in the unit has an output without a reader.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let mut writers = daemons::roots_in(inquiry, unit);
+    writers.retain(|pid| {
+        inquiry.if_permitted(|| inquiry.broken_outputs(*pid)).is_some_and(|pipes| !pipes.is_empty())
+    });
+    // A terminal multiplexer or an agent closes its outputs, or never writes to them again.
+    writers.retain(|pid| known_programs::survives_by_design(inquiry, *pid).is_none());
+    if writers.is_empty() {
+        return None;
+    }
+
+    let message = format!(
+        "The output of {} goes to a pipe that nobody reads any more.",
+        inquiry.labels(&writers)
+    );
+    let finding = Finding::new(BROKEN_PIPE, unit, message)
+        .evidence(["Every write to it fails, or ends the writer with SIGPIPE. A server that logs \
+            each request may drop them all."
+            .to_owned()])
+        .pids(writers.iter().copied());
+
+    // Only an orphan, a leftover or a member of a scope can be moved.
+    let movable: Vec<Pid> = writers
+        .into_iter()
+        .filter(|pid| inquiry.role(*pid).is_stray() || unit.kind() == UnitKind::Scope)
+        .collect();
+    Some(if movable.is_empty() {
+        fix_by_starting(inquiry, finding, unit, unitscope_on(inquiry.host, "restart", unit))
+    } else {
+        finding.run(unitscope(inquiry.host, "move", movable)).advice(
+            "That starts a drain, which reads the pipe and sends the output to the journal.",
+        )
+    })
+}

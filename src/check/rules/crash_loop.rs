@@ -1,0 +1,139 @@
+//! `crash-loop`: `Restart=` keeps restarting a service that keeps ending, so the service never
+//! shows as failed.
+
+use std::time::Duration;
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::failures;
+use crate::check::loaded_service::{LoadedService, describe_start_limit, has_start_limit};
+use crate::forecast::scenario::Action;
+use crate::host::{ServiceResult, ServiceType, Start, UnitId};
+use crate::impact::job::Forecast;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::journalctl;
+use crate::query::{Inquiry, strays};
+use crate::text::words;
+use crate::why::notice::Timeout;
+
+/// The code for a service that systemd restarts over and over.
+pub const CRASH_LOOP: Code = Code {
+    rank: 420,
+    name: "crash-loop",
+    label: Some("crash loop"),
+    severity: Severity::Warning,
+    documentation: "The unit has restarted automatically three times or more, the latest within \
+        five minutes, so it never shows as failed. Read its log, and lengthen \
+        StartLimitIntervalSec. This needs systemd 235.",
+};
+
+/// The number of automatic restarts that make a loop.
+const MIN_RESTARTS: u32 = 3;
+
+/// A run that has lasted longer than this has left the loop.
+const STABLE_AFTER: Duration = Duration::from_secs(300);
+
+/// Returns a finding if the service has been restarted automatically several times, and is still
+/// waiting to restart or has only just done so.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let service = LoadedService::read(checked)?;
+    let LoadedService { inquiry, unit, state, settings, history } = service;
+    let restarts = history.restarts?;
+    if restarts < MIN_RESTARTS || state.active.is_down() {
+        return None;
+    }
+    // Both facts are asked for before either is required, so that they are read in one round.
+    let (Some(start), Some(run)) = (inquiry.start(unit), inquiry.run(unit)) else {
+        return None;
+    };
+
+    // getty and its kind are restarted after each clean exit, by design.
+    let is_by_design = settings.service_type == Some(ServiceType::Idle)
+        && history.result == Some(ServiceResult::Success);
+    let is_stable =
+        !state.awaits_auto_restart() && inquiry.host.clock.since(run.started_at) > STABLE_AFTER;
+    if is_by_design || is_stable {
+        return None;
+    }
+
+    let message = format!(
+        "{unit} is in a crash loop: {restarts} automatic restarts, and it never shows as failed."
+    );
+    let interval = suggested_interval(start).as_secs();
+    let finding = Finding::new(CRASH_LOOP, unit, message)
+        .evidence(failures::describe_last_run(inquiry, unit))
+        .evidence(describe_missing_readiness(&service))
+        .evidence(describe_side_effects(inquiry, unit))
+        .evidence([explain_unreached_limit(start)])
+        .run(journalctl(inquiry.host, unit))
+        .advice(format!(
+            "To make it fail visibly, set StartLimitIntervalSec={interval} under [Unit]."
+        ));
+    Some(finding)
+}
+
+/// Returns a hint if a `Type=notify` service's last start timed out.
+fn describe_missing_readiness(service: &LoadedService) -> Option<String> {
+    if service.settings.service_type != Some(ServiceType::Notify)
+        || failures::last_ending(service.inquiry, service.unit)?.timeout != Some(Timeout::Start)
+    {
+        return None;
+    }
+    Some("With Type=notify, a start ends only when the daemon sends READY=1.".to_owned())
+}
+
+/// Returns a sentence that names what each automatic restart takes along: the running units that
+/// depend on the service, and the service's orphans.
+fn describe_side_effects(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
+    let mut names: Vec<String> = inquiry
+        .optional(|| inquiry.dependencies(unit))?
+        .any_of(&failures::DEPENDENTS)
+        .filter(|(_, dependent)| inquiry.optional(|| inquiry.is_running(dependent)))
+        .map(|(_, dependent)| dependent.name().into())
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+
+    if !strays::stray_roots(inquiry, unit).is_empty() {
+        let victims = inquiry.optional(|| Forecast::of_job(inquiry, unit, Action::Restart)).victims;
+        names.extend(victims.into_iter().map(|pid| inquiry.label(pid)));
+    }
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!("Each crash takes along {}.", words::list(&names)))
+}
+
+/// Returns a sentence on why the start limit has not ended the loop.
+fn explain_unreached_limit(start: &Start) -> String {
+    if !has_start_limit(start) {
+        return "Its start limit is turned off.".to_owned();
+    }
+    let burst_time = burst_time(start);
+    let sum = format!(
+        "{} x RestartSec={} = {}",
+        start.limit_burst,
+        words::span(start.restart_delay),
+        words::span(burst_time)
+    );
+    let outcome = if burst_time >= start.limit_interval {
+        "so it is never reached"
+    } else {
+        "plus the time that each run lasts, so slow runs never reach it"
+    };
+    format!(
+        "The limit is {}, but that many restarts take {sum}, {outcome}.",
+        describe_start_limit(start)
+    )
+}
+
+/// Returns a `StartLimitIntervalSec` that the loop would reach, with room for the runs themselves.
+fn suggested_interval(start: &Start) -> Duration {
+    const HEADROOM_FACTOR: u32 = 4;
+    const MIN_INTERVAL: Duration = Duration::from_secs(60);
+    burst_time(start).saturating_mul(HEADROOM_FACTOR).max(MIN_INTERVAL)
+}
+
+/// Returns the time that `StartLimitBurst` restarts spend waiting for `RestartSec`.
+fn burst_time(start: &Start) -> Duration {
+    start.restart_delay.saturating_mul(start.limit_burst)
+}

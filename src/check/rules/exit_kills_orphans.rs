@@ -1,0 +1,87 @@
+//! `exit-kills-orphans`: a service that is going to end by itself will take a background child
+//! along.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::host::{ActiveState, KillMode, Pid, Signal};
+use crate::impact::stale::serves_one_connection;
+use crate::impact::victims;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::unitscope;
+use crate::query::roles::Role;
+use crate::query::strays::{self, Detachment};
+use crate::query::{Inquiry, activity};
+
+/// The code for a background process that dies when its service's run ends.
+pub const EXIT_KILLS_ORPHANS: Code = Code {
+    rank: 220,
+    name: "exit-kills-orphans",
+    label: Some("exit kills"),
+    severity: Severity::Warning,
+    documentation: "When a oneshot's run or a connection's service ends, systemd will kill a \
+        child that it started in the background. Move the child, and start it with `systemd-run` \
+        next time.",
+};
+
+/// Returns a finding if a running oneshot, or the service of one connection, has a child that was
+/// meant to outlive it.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let state = inquiry.state(unit)?;
+    if state.has_stopped()
+        || state.active == ActiveState::Deactivating
+        || inquiry.host.members(unit).len() < 2
+        || !activity::loaded_kill_mode(inquiry, unit).is_some_and(KillMode::reaches_the_cgroup)
+    {
+        return None;
+    }
+    let settings = inquiry.stop_settings(unit)?;
+    if settings.remain_after_exit || settings.exits_with_cgroup {
+        return None;
+    }
+    let what_ends = if !settings.is_daemon() && state.active == ActiveState::Activating {
+        "this run"
+    } else if serves_one_connection(inquiry, unit) {
+        "this connection"
+    } else {
+        return None;
+    };
+
+    let tree = inquiry.tree(unit);
+    let mut children = victims::worth_saving(inquiry, unit);
+    for member in &tree.members {
+        if member.role == Role::Worker && is_background_nohup(inquiry, member.pid) {
+            children.push(member.pid);
+        }
+    }
+    if children.is_empty() {
+        return None;
+    }
+
+    let message = format!(
+        "The end of {what_ends} of {unit} will end {}, which it started in the background.",
+        inquiry.labels(&children)
+    );
+    let finding = Finding::new(EXIT_KILLS_ORPHANS, unit, message)
+        .evidence([
+            "Nobody has to stop the unit: systemd empties its cgroup when its main process exits."
+                .to_owned(),
+        ])
+        .run(unitscope(inquiry.host, "move", &children))
+        .pids(children)
+        .advice("For good, have it start the child with `systemd-run --unit=NAME COMMAND`.");
+    Some(finding)
+}
+
+/// Returns whether the process was started as `nohup COMMAND &`. For a child that still has its
+/// parent, only this shows that it is meant to last. A script's background jobs ignore SIGINT.
+fn is_background_nohup(inquiry: &Inquiry, pid: Pid) -> bool {
+    is_under_nohup(inquiry, pid)
+        && inquiry.host.stat(pid).is_some_and(|stat| {
+            !is_under_nohup(inquiry, stat.ppid) && stat.masks.ignored.has(Signal::INT)
+        })
+}
+
+fn is_under_nohup(inquiry: &Inquiry, pid: Pid) -> bool {
+    let (detachment, _) = strays::how_started(inquiry, pid);
+    detachment == Detachment::Nohup
+}

@@ -1,0 +1,59 @@
+//! `left-failed`: a unit has failed and is still down.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::failures;
+use crate::host::{ActiveState, ServiceResult};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{journalctl, systemctl_on};
+use crate::query::progress::LONG_WAIT;
+use crate::text::words;
+use crate::why::wording::how;
+
+/// The code for a failed unit, where no more exact code applies.
+pub const LEFT_FAILED: Code = Code {
+    rank: 200,
+    name: "left-failed",
+    label: Some("failed"),
+    severity: Severity::Warning,
+    documentation: "An enabled service, socket, timer or path, or a unit that you name, has \
+        failed or has waited 5 s for Restart= after a failure. No more exact finding covers the \
+        failure. Read the log, remove the cause and start the unit.",
+};
+
+/// Returns a finding if an enabled or named unit has failed, or waits long for its automatic
+/// restart.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, is_named, .. } = *checked;
+    let state = inquiry.state(unit)?;
+    // With a long RestartSec a service is down for that long, and never shows as failed.
+    let waits_to_restart = state.awaits_auto_restart()
+        && inquiry.history(unit).is_some_and(|history| {
+            history.result != Some(ServiceResult::Success)
+                && inquiry.host.clock.since(history.changed_at) >= LONG_WAIT
+        });
+    let is_down = waits_to_restart || state.active == ActiveState::Failed && !state.has_job;
+    if !is_down || !(is_named || checked.is_enabled()) {
+        return None;
+    }
+
+    let mut evidence = Vec::new();
+    if waits_to_restart && let Some(start) = inquiry.start(unit) {
+        let delay = words::span(start.restart_delay);
+        evidence.push(format!("systemd starts it again {delay} after the failure."));
+    }
+    let ago = inquiry.host.clock.ago(inquiry.history(unit)?.changed_at);
+    let cause = failures::last_ending(inquiry, unit)
+        .map(|ending| format!(": {}", how(&ending)))
+        .unwrap_or_default();
+    evidence.extend(failures::describe_down_dependents(inquiry, unit));
+    evidence.extend(failures::last_log_lines(inquiry, unit));
+
+    let finding = Finding::new(LEFT_FAILED, unit, format!("{unit} failed {ago} ago{cause}."))
+        .evidence(evidence)
+        .run(journalctl(inquiry.host, unit));
+    if !state.is_loaded() {
+        return Some(finding);
+    }
+    let start = words::shell_line(&systemctl_on(inquiry.host, "start", unit));
+    Some(finding.advice(format!("Once the cause is fixed: `{start}`.")))
+}

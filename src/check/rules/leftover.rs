@@ -1,0 +1,86 @@
+//! `leftover`: processes from an earlier run of a service are still in its cgroup.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::evidence::held_ports;
+use crate::check::leftover_trees::LeftoverTrees;
+use crate::host::{Pid, UnitId};
+use crate::impact::wording::role::explain_role;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{argv, unitscope, unitscope_on};
+use crate::query::roles::Member;
+use crate::query::{Inquiry, known_programs, programs};
+use crate::text::words;
+
+/// The code for processes that have outlived the run that started them.
+pub const LEFTOVER: Code = Code {
+    rank: 310,
+    name: "leftover",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "Processes from an earlier run are still there. Move those that you want, and \
+        `reap` the rest. This is info for those that are meant to stay: container shims, SSH \
+        connections, cron and at jobs, tmux and the like.",
+};
+
+/// Returns a note for the service's leftovers that are meant to stay, and a warning for the others.
+pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
+    check_remaining(checked.inquiry, checked.unit, &|_| true)
+}
+
+/// Does the work of [`check`], counting only the trees for whose root `remains` is true.
+pub(in crate::check) fn check_remaining(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    remains: &dyn Fn(Pid) -> bool,
+) -> Vec<Finding> {
+    let trees = LeftoverTrees::find(inquiry, unit, remains);
+    let mut findings = Vec::from_iter(note_by_design(inquiry, unit, &trees.by_design));
+    if !trees.unexpected.is_empty() {
+        findings.push(warn_of_unexpected(inquiry, unit, &trees.unexpected));
+    }
+    findings
+}
+
+/// Returns the note for leftovers that are meant to outlive a run, or `None` if there are none.
+fn note_by_design(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Option<Finding> {
+    let kind = known_programs::survives_by_design(inquiry, roots.first()?.pid)?;
+    let pids: Vec<Pid> = roots.iter().map(|root| root.pid).collect();
+    let message = format!(
+        "{} outlived an earlier run of {unit}, as {kind} is meant to.",
+        inquiry.labels(&pids)
+    );
+    Some(Finding::new(LEFTOVER, unit, message).pids(pids).advice("Nothing to do.").only_info())
+}
+
+/// Returns the warning for the other leftovers. A duplicate of the current run should be reaped,
+/// while any other leftover may be wanted, and so should be moved.
+fn warn_of_unexpected(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Finding {
+    let pids: Vec<Pid> = roots.iter().map(|root| root.pid).collect();
+    let duplicates = programs::duplicates(inquiry, unit);
+    let maybe_wanted: Vec<Pid> =
+        pids.iter().copied().filter(|pid| duplicates.iter().all(|(old, _)| old != pid)).collect();
+
+    let message = format!(
+        "{} {} on from an earlier run of {unit}.",
+        inquiry.labels(&pids),
+        words::agree(&pids, "lives", "live")
+    );
+    let role_evidence = roots.iter().flat_map(|root| {
+        explain_role(inquiry, root)
+            .into_iter()
+            .map(|sentence| format!("{}: {sentence}", inquiry.label(root.pid)))
+    });
+    let finding = Finding::new(LEFTOVER, unit, message)
+        .evidence(role_evidence)
+        .evidence(held_ports(inquiry, &pids))
+        .pids(pids);
+
+    let reap = unitscope_on(inquiry.host, "reap", unit);
+    if maybe_wanted.is_empty() {
+        return finding.run(reap);
+    }
+    let reap = words::shell_line(&[reap, argv("", &maybe_wanted)].concat());
+    finding
+        .run(unitscope(inquiry.host, "move", &maybe_wanted))
+        .advice(format!("That keeps what is wanted. If it is not: `{reap}`."))
+}

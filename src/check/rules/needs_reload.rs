@@ -1,0 +1,54 @@
+//! `needs-reload`: a unit's files have changed since systemd loaded them.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::host::{Host, LoadState};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{as_root, systemctl};
+
+/// The code for a unit whose loaded settings are out of date.
+pub const NEEDS_RELOAD: Code = Code {
+    rank: 400,
+    name: "needs-reload",
+    label: Some("file changed"),
+    severity: Severity::Warning,
+    documentation: "The files on disk differ from what is loaded, including new drop-ins and \
+        overrides that systemd does not notice, so a restart would use the old settings. Run \
+        `systemctl daemon-reload`. This is info when only systemd's blanket flag is set.",
+};
+
+/// Returns a warning if the unit's files differ from what is loaded, or a note if systemd asks for
+/// a reload although they are unchanged.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let files = inquiry.files(unit).filter(|files| files.needs_reload)?;
+    // systemd loads no drop-ins for a masked unit, so they would always look new. For a unit that
+    // does not load, systemd asks for a reload however often it gets one.
+    let is_masked = inquiry.state(unit).is_some_and(|state| state.load == LoadState::Masked);
+    if is_masked || checked.has_failed_to_load() {
+        return None;
+    }
+
+    let is_unchanged = files.changed_since_load == Some(false);
+    let message = if is_unchanged {
+        format!("systemd asks for a reload, but the files of {unit} are unchanged.")
+    } else {
+        format!(
+            "The files of {unit} differ from what systemd has loaded, and a restart would use \
+             what is loaded."
+        )
+    };
+    let finding = Finding::new(NEEDS_RELOAD, unit, message)
+        .evidence(files.unloaded.iter().map(|path| format!("{path} is new.")))
+        .run(systemctl(inquiry.host, "daemon-reload", unit.manager));
+    Some(if is_unchanged { finding.only_info() } else { finding })
+}
+
+/// Returns the one note that stands for the notes of all units, since systemd flags every unit at
+/// once.
+pub(super) fn summary(host: &Host) -> Finding {
+    let message = "systemd says that every unit needs a reload, as it does after any enable or \
+        disable.";
+    Finding::about_host(NEEDS_RELOAD, message.to_owned())
+        .run(as_root(host, "systemctl", ["daemon-reload"]))
+        .only_info()
+}

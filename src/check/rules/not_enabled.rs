@@ -1,0 +1,39 @@
+//! `not-enabled`: a daemon was started by hand, and nothing starts it at boot.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::host::{Edge, StopSettings};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::systemctl_on;
+
+/// The code for a running daemon that the next boot does not start.
+pub const NOT_ENABLED: Code = Code {
+    rank: 580,
+    name: "not-enabled",
+    label: None,
+    severity: Severity::Info,
+    documentation: "A running daemon could be enabled, and nothing starts it at boot. Enable it, \
+        unless you start it by hand on purpose.",
+};
+
+/// The dependencies by which another unit starts this one.
+const PULLED_IN_BY: [Edge; 5] =
+    [Edge::WantedBy, Edge::RequiredBy, Edge::BoundBy, Edge::UpheldBy, Edge::TriggeredBy];
+
+/// Returns a note if a running daemon has an `[Install]` section, is not enabled, and is not
+/// started by another unit or by the bus.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let is_started_by_hand = !inquiry.host.members(unit).is_empty()
+        && inquiry.is_running(unit)
+        && inquiry.files(unit)?.is_installable()
+        && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon)
+        && inquiry.dependencies(unit)?.any_of(&PULLED_IN_BY).next().is_none()
+        && !inquiry.start(unit)?.bus_activated
+        && !unit.name().starts_with("getty@");
+    // An enabled unit shows no such dependency either while the target that wants it is not loaded.
+    if !is_started_by_hand || *inquiry.enabled(unit)? {
+        return None;
+    }
+    let message = format!("{unit} runs, but is not enabled, and nothing pulls it in at boot.");
+    Some(Finding::new(NOT_ENABLED, unit, message).run(systemctl_on(inquiry.host, "enable", unit)))
+}

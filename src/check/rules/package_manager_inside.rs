@@ -1,0 +1,46 @@
+//! `package-manager-inside`: a running upgrade depends on a daemon that the upgrade may restart, as
+//! when an agent upgrades itself.
+
+use std::collections::BTreeSet;
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::enclosing_daemons::enclosing_daemons;
+use crate::forecast::scenario::Action;
+use crate::host::{UnitFiles, UnitId};
+use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
+use crate::impact::job::Forecast;
+use crate::output::finding::Finding;
+use crate::query::roles::Role;
+use crate::query::{Inquiry, programs};
+
+/// The names, without `.service`, of the units that exist to run upgrades.
+const UPGRADE_SERVICES: [&str; 3] = ["unattended-upgrades", "packagekit", "package-upgrade"];
+
+/// Returns a finding if a restart of the named unit would cut off a package manager.
+pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
+    checked.forecast_findings(PACKAGE_MANAGER_INSIDE)
+}
+
+/// Returns a finding for each daemon above a running package manager whose restart would cut the
+/// package manager off.
+pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
+    let daemons: BTreeSet<&UnitId> = programs::package_managers(inquiry)
+        .into_iter()
+        .flat_map(|pid| enclosing_daemons(inquiry, pid))
+        .collect();
+    daemons
+        .into_iter()
+        .filter(|unit| !is_upgrade_service(inquiry, unit))
+        .map(|unit| Forecast::of_job(inquiry, unit, Action::Restart))
+        .flat_map(|forecast| forecast.into_findings(&[PACKAGE_MANAGER_INSIDE]))
+        .collect()
+}
+
+/// Returns whether the unit exists to run the upgrade. Such a unit is the cure, not the fault.
+fn is_upgrade_service(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    UPGRADE_SERVICES.contains(&unit.stem())
+        || inquiry.files(unit).is_some_and(UnitFiles::is_transient)
+        || inquiry.tree(unit).members.iter().any(|member| {
+            member.role == Role::Main && programs::is_package_manager(inquiry, member.pid)
+        })
+}

@@ -1,0 +1,34 @@
+//! `policy-rc-d`: Debian's `/usr/sbin/policy-rc.d` keeps packages from starting their services.
+
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::as_root;
+use crate::query::Inquiry;
+
+/// The code for a host on which upgrades do not restart services.
+pub const POLICY_RC_D: Code = Code {
+    rank: 340,
+    name: "policy-rc-d",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "`/usr/sbin/policy-rc.d` can exit with 101, which keeps packages from starting \
+        services. Move the file away if an image build or an upgrade left it behind. unitscope \
+        reads the file and never runs it.",
+};
+
+/// Returns a finding if the script exists and can forbid a start.
+pub(super) fn check(inquiry: &Inquiry) -> Option<Finding> {
+    if !inquiry.policy_forbids_starts()? {
+        return None;
+    }
+    let message = "/usr/sbin/policy-rc.d keeps packages from starting or restarting services.";
+    let finding = Finding::about_host(POLICY_RC_D, message.to_owned())
+        .evidence(["It can exit with status 101, so an upgrade leaves the old code running, or \
+            the service stopped."
+            .to_owned()])
+        .run(as_root(inquiry.host, "mv /usr/sbin/policy-rc.d", ["/usr/sbin/policy-rc.d.off"]))
+        .advice(
+            "Image builds and upgrade scripts create it, and leave it behind when they are cut \
+             off.",
+        );
+    Some(finding)
+}

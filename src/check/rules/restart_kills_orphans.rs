@@ -1,0 +1,45 @@
+//! `restart-kills-orphans`: the unit's next stop or restart, whenever it comes, would end orphans
+//! or leftovers that are worth saving.
+
+use rustc_hash::FxHashSet;
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::evidence::kill_mode_source;
+use crate::forecast::scenario::{Action, WhatIf};
+use crate::host::Pid;
+use crate::impact::findings::restart_kills_orphans;
+use crate::impact::{self, victims};
+use crate::output::finding::Finding;
+use crate::query::protection::{Protection, protection};
+
+/// Returns a finding if the unit's own stop ends such processes, and no companion unit would rescue
+/// them first.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let stop = checked.next_stop()?;
+    let targeted: FxHashSet<Pid> = stop
+        .processes
+        .iter()
+        .filter(|process| process.is_targeted())
+        .map(|process| process.pid)
+        .collect();
+
+    let mut victims = victims::in_unit(inquiry, unit, |pid| targeted.contains(&pid));
+    if !victims.is_empty() && protection(inquiry, unit) == Protection::Works {
+        let rescued = impact::protection::roots(inquiry, unit, &WhatIf::default());
+        victims.retain(|root| !rescued.contains(root));
+    }
+    // Nobody restarts a login session, and `logout-kills` reports what its end does.
+    if victims.is_empty() || Action::usual_for(unit) == Action::Logout {
+        return None;
+    }
+
+    let cause = format!("A stop or restart of {unit}");
+    let mut finding = restart_kills_orphans::finding(inquiry, unit, &victims, &cause);
+    if let Some(source) = kill_mode_source(inquiry, unit)
+        && !unit.is_login_session()
+    {
+        finding.evidence.push(source);
+    }
+    Some(finding)
+}

@@ -1,0 +1,108 @@
+//! `runs-outside-unit`: a service's daemon runs, but in another unit, where systemd neither
+//! supervises nor stops it.
+
+use std::ops::RangeInclusive;
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::evidence::held_ports;
+use crate::host::{ActiveState, LoginSession, Pid};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::systemctl_on;
+use crate::query::instances::running_elsewhere;
+use crate::query::{Inquiry, rescues};
+use crate::text::words;
+
+/// The code for a daemon that is not in its unit's cgroup.
+pub const RUNS_OUTSIDE_UNIT: Code = Code {
+    rank: 330,
+    name: "runs-outside-unit",
+    label: Some("runs outside"),
+    severity: Severity::Warning,
+    documentation: "A unit is stopped or failed while its daemon's command runs in another unit, \
+        or it is active and empty because its start opened a session through su. End the daemon \
+        and start the unit, with User= in place of su. A unit that systemd has unloaded is \
+        checked only when you name it.",
+};
+
+/// The PAM services of the commands with which a start script changes its user.
+const USER_SWITCHERS: [&str; 6] = ["su", "su-l", "runuser", "runuser-l", "sudo", "sudo-i"];
+
+/// Returns a finding if the service is stopped, and its command runs in another unit.
+pub(super) fn check_stopped_unit(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let copies = running_elsewhere(inquiry, unit);
+    let first_copy = inquiry.host.process(*copies.first()?)?;
+    // After `promote --at-boot`, the old process is meant to run in the service's place until the
+    // next boot.
+    let is_intended = rescues::stands_in_for(inquiry, first_copy.pid, unit);
+
+    let message = format!(
+        "{unit} is not running, but its command is: {} in {}.",
+        inquiry.labels(&copies),
+        first_copy.unit
+    );
+    let start = words::shell_line(&systemctl_on(inquiry.host, "start", unit));
+    let finding = Finding::new(RUNS_OUTSIDE_UNIT, unit, message)
+        .evidence(held_ports(inquiry, &copies))
+        .pids(copies)
+        .advice(format!(
+            "End that process, then `{start}`. Until then systemd neither supervises nor stops it."
+        ));
+    Some(if is_intended { finding.only_info() } else { finding })
+}
+
+/// Returns a finding if a daemon's service is active and empty, and its start opened a login
+/// session. su and runuser do that, and the session's scope takes their child out of the unit.
+pub(super) fn check_active_unit(checked: &CheckedUnit) -> Option<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    if inquiry.state(unit)?.active != ActiveState::Active
+        || !inquiry.host.members(unit).is_empty()
+        || !inquiry.stop_settings(unit)?.is_daemon()
+    {
+        return None;
+    }
+    let starting = inquiry.run(unit)?.started_at..=inquiry.history(unit)?.became_active_at;
+    let session = inquiry
+        .logins()?
+        .sessions
+        .iter()
+        .find(|session| is_daemons_session(inquiry, session, &starting))?;
+
+    let tree = inquiry.tree(&session.scope);
+    let roots: Vec<Pid> =
+        tree.members.iter().filter(|member| member.depth == 0).map(|member| member.pid).collect();
+    let message = format!(
+        "{unit} is active and empty, and its daemon seems to be {} in {}.",
+        inquiry.labels(&roots),
+        session.scope
+    );
+    let opener = session.service.as_ref()?;
+    let finding = Finding::new(RUNS_OUTSIDE_UNIT, unit, message)
+        .pids(roots)
+        .evidence([
+            format!("That is inferred: {opener} opened the session while the unit was starting."),
+            "A stop does not signal it, so a restart may start a second one.".to_owned(),
+        ])
+        .advice(format!(
+            "Set User={} in the unit instead of using su, or use setpriv. Then end that process, \
+             and restart.",
+            session.user
+        ));
+    Some(finding)
+}
+
+/// Returns whether su or the like opened the session during the `starting` period, and the session
+/// has a process without a terminal.
+fn is_daemons_session(
+    inquiry: &Inquiry,
+    session: &LoginSession,
+    starting: &RangeInclusive<u64>,
+) -> bool {
+    let host = inquiry.host;
+    session.service.as_ref().is_some_and(|service| USER_SWITCHERS.contains(&service.keyword()))
+        && inquiry.run(&session.scope).is_some_and(|run| starting.contains(&run.started_at))
+        && host
+            .members(&session.scope)
+            .iter()
+            .any(|pid| host.stat(*pid).is_some_and(|stat| stat.terminal == 0))
+}

@@ -1,0 +1,53 @@
+//! `skipped-start`: a condition skipped a daemon's start, and has become true since.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::check::loaded_service::LoadedService;
+use crate::forecast::start::conditions_hold;
+use crate::host::ActiveState;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::text::words;
+
+/// The code for a daemon that would start now, and that nothing retries.
+pub const SKIPPED_START: Code = Code {
+    rank: 410,
+    name: "skipped-start",
+    label: Some("not started"),
+    severity: Severity::Warning,
+    documentation: "A daemon's start was skipped by a condition that now holds, and nothing \
+        retries it. Start the unit, and use a path unit to wait for a file.",
+};
+
+/// Returns a finding if the daemon's last start was skipped, its conditions hold now, and nothing
+/// will start it.
+pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
+    let service = LoadedService::read_daemon(checked)?;
+    let LoadedService { inquiry, unit, state, history, .. } = service;
+    if !history.skipped_by_condition
+        || state.active != ActiveState::Inactive
+        || !service.is_abandoned()
+    {
+        return None;
+    }
+
+    // An ExecCondition may be what skipped the start, and a check runs no commands.
+    let start = inquiry.start(unit).filter(|start| start.exec_condition.is_empty())?;
+    let conditions: Vec<_> =
+        start.conditions.iter().filter(|condition| !condition.is_assert()).collect();
+    let results = conditions
+        .iter()
+        .map(|condition| (*condition, inquiry.test_of(unit, condition, &condition.test)));
+    let (all_hold, _) = conditions_hold(results);
+    if conditions.is_empty() || all_hold != Some(true) {
+        return None;
+    }
+
+    let message = format!(
+        "The start of {unit} was skipped by a condition that now holds, and nothing will retry it."
+    );
+    let finding = Finding::new(SKIPPED_START, unit, message).evidence([format!(
+        "{}: true now. Restart= does not apply to a skipped start.",
+        words::list(&conditions)
+    )]);
+    let finding = service.fix_by("start", finding);
+    Some(finding.advice("To wait for a file, use a path unit instead of a condition."))
+}

@@ -1,0 +1,28 @@
+//! `stale-executable`: a service's processes still run code that has been replaced on disk.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::impact::findings::stale_executable::{
+    LibraryScan, StaleProcess, find_processes, finding, with_fix,
+};
+use crate::output::finding::Finding;
+
+/// Returns up to three findings: a warning for old programs, a note for processes that are meant to
+/// outlive a restart, and a note for old libraries.
+pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let stale = find_processes(inquiry, unit, LibraryScan::TreeRoots);
+    let (with_old_libraries, with_old_programs): (Vec<_>, Vec<_>) =
+        stale.replaceable.into_iter().partition(StaleProcess::has_only_old_libraries);
+
+    let mut findings = Vec::new();
+    if let Some(surviving) = finding(inquiry, unit, &stale.surviving) {
+        let advice = "Nothing to do: it outlives a restart, and is meant to.";
+        findings.push(surviving.only_info().advice(advice));
+    }
+    for processes in [with_old_programs, with_old_libraries] {
+        if let Some(replaceable) = finding(inquiry, unit, &processes) {
+            findings.push(with_fix(inquiry, unit, replaceable));
+        }
+    }
+    findings
+}

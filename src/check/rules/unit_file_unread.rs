@@ -1,0 +1,39 @@
+//! `unit-file-unread`: one of a unit's files could not be read, so its lines were not checked.
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::host::ReadError;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::verify;
+use crate::query::{Gap, GapReason, GapSubject};
+
+/// The code for a unit file that was not checked.
+pub const UNIT_FILE_UNREAD: Code = Code {
+    rank: 560,
+    name: "unit-file-unread",
+    label: None,
+    severity: Severity::Info,
+    documentation: "A unit file is over 1 MiB, is not a regular file, or cannot be read, so the \
+        answer is incomplete. Check the unit with `systemd-analyze verify`.",
+};
+
+/// Returns a note for each unreadable file of the unit, and records the file as a gap in the
+/// answer.
+pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let Some(loaded) = inquiry.files(unit) else {
+        return Vec::new();
+    };
+    let mut findings = Vec::new();
+    for file in &loaded.files {
+        let Some(reason) = &file.unreadable else {
+            continue;
+        };
+        inquiry.note(&Gap {
+            about: GapSubject::FileContents(file.path.clone()),
+            why: GapReason::Failed(ReadError::Other(reason.clone())),
+        });
+        let message = format!("{} was not checked: {reason}.", file.path);
+        findings.push(Finding::new(UNIT_FILE_UNREAD, unit, message).run(verify(inquiry, unit)));
+    }
+    findings
+}

@@ -1,0 +1,69 @@
+//! `caller-inside`: the job would take down the unitscope process that asks about it (the caller),
+//! or the caller's shell or terminal.
+
+use std::iter;
+
+use crate::forecast::effects::{Effects, NamedUnit};
+use crate::forecast::risks::risk::Risk;
+use crate::forecast::scenario::Action;
+use crate::impact::wording::fate::reason;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{unitscope, unitscope_on};
+use crate::query::Inquiry;
+
+/// The code for a job that takes down whoever asks for it.
+pub const CALLER_INSIDE: Code = Code {
+    rank: 150,
+    name: "caller-inside",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "The job would end unitscope, its shell or its terminal. Run the job through \
+        unitscope, which steps out of the unit first. In a `check` of the whole host this is \
+        info, since a check that an agent runs is always inside the agent.",
+};
+
+/// Returns a finding if the event ends the caller or an ancestor in the caller's session, or cuts
+/// off the caller's output. `occasion` names the event, as in "restart of a.service".
+pub fn check(
+    inquiry: &Inquiry,
+    effects: &Effects,
+    named: &NamedUnit,
+    occasion: &str,
+) -> Option<Finding> {
+    if named.action == Action::Crash {
+        return None;
+    }
+    let host = inquiry.host;
+    let caller = host.machine.caller?;
+    let session = host.stat(caller)?.session;
+    let shells = host.ancestors(caller).take_while(|pid| {
+        host.stat(*pid).is_some_and(|stat| stat.session == session)
+            && !inquiry.is_service_manager(*pid)
+    });
+    let victim = iter::once(caller)
+        .chain(shells)
+        .filter_map(|pid| effects.processes.get(pid))
+        .find(|outcome| {
+            outcome.is_targeted
+                || outcome.pid == caller && outcome.fate.ties().iter().any(cuts_off_output)
+        })?;
+
+    let message = format!(
+        "You are inside what stops: a {occasion} takes down this command, its shell or its \
+         terminal."
+    );
+    let finding = Finding::new(CALLER_INSIDE, &named.unit, message)
+        .pids([victim.pid])
+        .evidence([format!("{}: {}.", inquiry.label(victim.pid), reason(host, victim))]);
+    Some(if effects.shuts_down() {
+        finding.run(unitscope(host, "impact", ["--reboot"]))
+    } else {
+        finding
+            .run(unitscope_on(host, named.action.into(), &named.unit))
+            .advice("That steps out of the unit first, and records the result in the journal.")
+    })
+}
+
+fn cuts_off_output(risk: &Risk) -> bool {
+    matches!(risk, Risk::SessionLeader(_) | Risk::TerminalMaster { .. } | Risk::BrokenPipe { .. })
+}

@@ -1,0 +1,108 @@
+//! `cannot-start`: a unit would not start again after its stop.
+//!
+//! This file turns every problem of a simulated start into a finding. An obstacle is certain to
+//! fail the start, and a doubt only may. Three kinds of problem have a code and a file of their
+//! own: `condition-false`, `port-held` and `start-limit-near`.
+
+use super::{condition_false, port_held, start_limit_near};
+use crate::forecast::start::{Doubt, Obstacle, StartChecks, StartProblem};
+use crate::host::UnitId;
+use crate::impact::wording::start;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::systemctl_on;
+use crate::query::Inquiry;
+
+/// The code for a start that would fail, where no more exact code applies.
+pub const CANNOT_START: Code = Code {
+    rank: 40,
+    name: "cannot-start",
+    label: Some("won't restart"),
+    severity: Severity::Critical,
+    documentation: "The unit would not start again, for example because its program, its user or \
+        a required unit is missing, or because a mount is in use. For a promotion, the service's \
+        user cannot bind the port. Remove the cause first.",
+};
+
+/// Returns a finding for each problem of the unit's start that the operator can do something about.
+pub fn check(inquiry: &Inquiry, unit: &UnitId, checks: &StartChecks) -> Vec<Finding> {
+    checks
+        .problems
+        .iter()
+        .filter_map(|problem| match problem {
+            StartProblem::Obstacle(_, obstacle) => finding_for_obstacle(inquiry, unit, obstacle),
+            StartProblem::Doubt(doubt) => finding_for_doubt(inquiry, unit, doubt),
+        })
+        .collect()
+}
+
+/// Returns the finding for an obstacle, or `None` if the forecast reports the obstacle elsewhere.
+fn finding_for_obstacle(inquiry: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Finding> {
+    let host = inquiry.host;
+    let message = format!("{unit} would not start again: {}.", start::obstacle(host, obstacle));
+    let finding = Finding::new(CANNOT_START, unit, message);
+    Some(match obstacle {
+        // The verdict and `slow-stop` report the first two, and a requirement that is restarted has
+        // a finding of its own.
+        Obstacle::NothingToStart
+        | Obstacle::StopNeverEnds
+        | Obstacle::Requirement { is_restarted: true, .. } => return None,
+        Obstacle::ConditionsFalse(_) => condition_false::for_conditions(unit, finding.message),
+        Obstacle::AssertsFalse(_) => condition_false::for_asserts(unit, finding.message),
+        Obstacle::Held { by, .. } => port_held::finding(inquiry, unit, finding.message, by),
+        Obstacle::NoAccount(_) | Obstacle::Path(_) | Obstacle::TriggeredUnitNotLoaded(_) => {
+            finding.advice("Put it right, or correct the unit file and reload, before the restart.")
+        }
+        Obstacle::ServiceIsActive(service) => {
+            finding.advice(format!("Stop {} first, and start it again afterwards.", service.name()))
+        }
+        Obstacle::MountedByHand => finding.advice("Add it to /etc/fstab and reload first."),
+        Obstacle::JobTimesOut(_) => {
+            finding.advice("Stop it, and start it once the stop has ended.")
+        }
+        Obstacle::SliceIsFull(_) => {
+            finding.advice("Stop another of its units, or raise the limit, first.")
+        }
+        Obstacle::Leftovers(pids) => {
+            finding.pids(pids.iter().copied()).advice("Move or end them first.")
+        }
+        Obstacle::Requirement { unit: required, theirs: Some(cause), .. } => finding
+            .evidence([format!("{required}: {}.", start::obstacle(host, cause))])
+            .advice(format!("Put {} right first.", required.name())),
+        Obstacle::Requirement { unit: required, theirs: None, .. } => finding
+            .evidence([format!("{required}: it is not active.")])
+            .run(systemctl_on(host, "start", required)),
+    })
+}
+
+/// Returns the finding for a doubt. Every doubt makes the verdict "unknown", but a doubt is worth a
+/// finding only where there is something to do about it.
+fn finding_for_doubt(inquiry: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
+    match doubt {
+        Doubt::StartLimitSpent(_) => Some(start_limit_near::finding(inquiry.host, unit, doubt)),
+        Doubt::MountIsBusy(users) => {
+            let message = format!("{unit} may not restart: {}.", start::doubt(inquiry.host, doubt));
+            let finding = Finding::new(CANNOT_START, unit, message)
+                .pids(users.iter().copied())
+                .advice("End them, or have them leave it, first.");
+            Some(finding)
+        }
+        Doubt::Unexamined
+        | Doubt::Conditions(_)
+        | Doubt::Account(_)
+        | Doubt::ExecCondition(_)
+        | Doubt::OwnRoot
+        | Doubt::Path(..)
+        | Doubt::Redirection(_)
+        | Doubt::Label(_)
+        | Doubt::JobMayTimeOut(_)
+        | Doubt::JobMayBeFlushed
+        | Doubt::BehindJob(_)
+        | Doubt::SocketClosed(_)
+        | Doubt::LeftoversMayExit(_)
+        | Doubt::MayBeHeld { .. }
+        | Doubt::StartsUncounted(_)
+        | Doubt::LastRunFailed(_)
+        | Doubt::RacesWithAStop
+        | Doubt::Requirement { .. } => None,
+    }
+}

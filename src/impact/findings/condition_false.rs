@@ -1,0 +1,31 @@
+//! `condition-false`: a `Condition...=` or `Assert...=` line would keep the unit from starting
+//! again.
+
+use crate::host::UnitId;
+use crate::output::finding::{Code, Finding, Severity};
+
+/// The code for a start that a false condition or assert would prevent.
+pub const CONDITION_FALSE: Code = Code {
+    rank: 30,
+    name: "condition-false",
+    label: Some("won't restart"),
+    severity: Severity::Critical,
+    documentation: "A condition or an assert is false now, so a restart would leave the unit \
+        stopped. Make the test true, or remove its line and reload.",
+};
+
+const ADVICE: &str = "Make it true, or remove the line and reload, before the restart.";
+
+/// Returns the finding for false conditions, which make systemd skip the start silently.
+pub(super) fn for_conditions(unit: &UnitId, message: String) -> Finding {
+    Finding::new(CONDITION_FALSE, unit, message)
+        .evidence(["The restart would report success, and nothing would retry.".to_owned()])
+        .advice(ADVICE)
+}
+
+/// Returns the finding for false asserts, which make the start job fail.
+pub(super) fn for_asserts(unit: &UnitId, message: String) -> Finding {
+    Finding::new(CONDITION_FALSE, unit, message)
+        .evidence(["The restart would fail after the stop.".to_owned()])
+        .advice(ADVICE)
+}

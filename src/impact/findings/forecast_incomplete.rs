@@ -1,0 +1,35 @@
+//! `forecast-incomplete`: an action was planned without a fact that might have stopped it.
+
+use crate::host::UnitId;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::query::Gap;
+
+/// The code for a plan that lacks a deciding fact.
+pub const FORECAST_INCOMPLETE: Code = Code {
+    rank: 90,
+    name: "forecast-incomplete",
+    label: None,
+    severity: Severity::Critical,
+    documentation: "An action's plan lacks a fact that decides which processes end, or which \
+        filters a move leaves behind. Run unitscope as root, or try again.",
+};
+
+/// Returns the finding for a fact that could not be read. `unit` is the unit that the action names,
+/// if there is one.
+// RENAME finding_for_gap
+pub fn incomplete(unit: Option<&UnitId>, gap: &Gap) -> Finding {
+    let message = format!(
+        "What this would end or break is not fully known, as this could not be read: {}: {}.",
+        gap.what(),
+        gap.why
+    );
+    let advice = if gap.is_forbidden() {
+        "Run unitscope with sudo."
+    } else {
+        "Try again. If it stays unread, check by hand what would be lost."
+    };
+    Finding {
+        unit: unit.cloned(),
+        ..Finding::about_host(FORECAST_INCOMPLETE, message).advice(advice)
+    }
+}

@@ -1,0 +1,112 @@
+//! `job-waiting`: a start or a stop takes long, or is queued behind one that does.
+
+use std::time::Duration;
+
+use super::pending_job::{PendingJob, describe_waiter, prefetch_holders};
+use crate::host::{Pid, StopSettings, UnitId, UnitKind};
+use crate::impact::wording::progress as wording;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{as_root, journalctl, unitscope, unitscope_on};
+use crate::query::progress::{JobProgress, LONG_WAIT, Wait, jobs_behind};
+use crate::query::{Inquiry, strays};
+use crate::text::words;
+
+/// The code for a job that is taking long.
+pub const JOB_WAITING: Code = Code {
+    rank: 180,
+    name: "job-waiting",
+    label: Some("job waits"),
+    severity: Severity::Warning,
+    documentation: "A stop has taken 5 s, or a job has waited that long behind a stop. A daemon's \
+        slow start is info, and a warning from 90 s. Wait, or move or end the process that holds \
+        up the job. `check` reports this too.",
+};
+
+/// The time after which a slow start is a warning. This is systemd's default timeout, so only a
+/// start that has been given longer gets this far.
+const LONG_START: Duration = Duration::from_secs(90);
+
+/// Returns a finding if the unit's job has waited long for a stop, or for a daemon's start.
+pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Finding> {
+    let progress = &job.progress;
+    // A service that is no daemon counts as starting for as long as it runs.
+    let should_be_quick = progress.is_held_by_a_stop
+        || unit.kind() == UnitKind::Service
+            && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
+    if progress.waited < LONG_WAIT || !should_be_quick {
+        return None;
+    }
+
+    prefetch_holders(inquiry, progress);
+    let job_name = wording::job(progress);
+    let status = wording::standing(progress);
+    let message = if progress.held_by.is_empty() {
+        format!("The {job_name} of {unit} is waiting: {status}.")
+    } else {
+        let holders = wording::holders(inquiry.host, &progress.held_by);
+        format!("The {job_name} of {unit} is waiting for {holders}: {status}.")
+    };
+    let finding = Finding::new(JOB_WAITING, unit, message)
+        .pids(progress.held_by.iter().copied())
+        .evidence(evidence(inquiry, unit, job));
+    let finding = with_fix(inquiry, unit, progress, finding);
+
+    let is_warning = progress.is_held_by_a_stop || progress.waited >= LONG_START;
+    Some(if is_warning { finding } else { finding.only_info() })
+}
+
+/// Returns sentences on the phase that a stop has reached, and on what waits for the job.
+fn evidence(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if let Some(stop) = job.progress.standing {
+        sentences.push(format!("{}.", wording::phase(stop.phase)));
+    }
+    let queued: Vec<&str> = jobs_behind(inquiry, unit).into_iter().map(UnitId::name).collect();
+    if !queued.is_empty() {
+        sentences.push(format!("Queued behind it: {}.", words::list(&queued)));
+    }
+    if !job.waiters.is_empty() {
+        let commands = job.waiters.iter().map(|pid| describe_waiter(inquiry, *pid));
+        sentences.push(format!("Waiting for it: {}.", words::list_of(job.waiters.len(), commands)));
+    }
+    sentences
+}
+
+/// Adds the operator's next step, which depends on what the job waits for.
+fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: Finding) -> Finding {
+    let host = inquiry.host;
+    let holders = &progress.held_by;
+    // These are the orphans and leftovers among the holders, which a move can save.
+    let movable: Vec<Pid> = strays::stray_roots(inquiry, unit)
+        .into_iter()
+        .map(|root| root.pid)
+        .filter(|pid| holders.contains(pid))
+        .collect();
+
+    if let Some(unit_ahead) = progress.waits_for.first() {
+        return finding
+            .run(unitscope_on(host, "check", unit_ahead))
+            .advice("That shows what holds up the job ahead.");
+    }
+    let Some(stop) = progress.standing else {
+        return finding.run(journalctl(host, unit));
+    };
+
+    let kill = words::shell_line(&as_root(host, "kill -KILL", holders));
+    if holders.is_empty() {
+        finding.advice("No process is left to wait for, so it ends at its timeout.")
+    } else if stop.phase.wait == Wait::AfterKill {
+        finding.advice(
+            "No signal helps. Look for the mount or the device that it waits for, in \
+             /proc/PID/stack.",
+        )
+    } else if movable.is_empty() {
+        finding.advice(format!(
+            "Wait, if it may be saving its data. To end it now: `{kill}`, or K on the screen."
+        ))
+    } else {
+        finding
+            .run(unitscope(host, "move", &movable))
+            .advice(format!("That saves the orphans among them. To end it now instead: `{kill}`."))
+    }
+}

@@ -1,0 +1,146 @@
+//! `logout-kills`: a logout ends a process tree that was started to last.
+
+use std::collections::BTreeMap;
+
+use super::hazards;
+use crate::forecast::affected::JobReason;
+use crate::forecast::direct_effects::PossiblyFatalEffect;
+use crate::forecast::effects::ProcessOutcomes;
+use crate::forecast::fate::{CauseOfDeath, Fate, ProcessOutcome};
+use crate::forecast::risks::risk::Risk;
+use crate::forecast::scenario::WhatIf;
+use crate::host::{Pid, UnitId};
+use crate::impact::lasting;
+use crate::impact::wording::fate::reason;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{enable_linger, unitscope};
+use crate::query::Inquiry;
+
+/// The code for a logout that ends something which was meant to outlive it.
+pub const LOGOUT_KILLS: Code = Code {
+    rank: 240,
+    name: "logout-kills",
+    label: Some("logout kills"),
+    severity: Severity::Warning,
+    documentation: "A logout ends, or may end, an orphan, a background job or a user's own unit. \
+        Depending on the cause, disown the job, move it, or enable lingering. `check` reports \
+        this too, but leaves out desktops and the terminal's hang-up.",
+};
+
+/// The way in which a logout ends a process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LogoutCause {
+    /// The terminal hangs up, and the process gets SIGHUP.
+    Hangup,
+    /// logind stops the session's scope, because of `KillUserProcesses=yes`.
+    KillUserProcesses,
+    /// The manager of the user with this UID stops after the user's last session.
+    UserManagerStops(u32),
+}
+
+/// A lasting process tree that a logout ends or may end.
+struct EndedTree<'o> {
+    root: Pid,
+    /// The outcome of the first process in the tree that the logout reaches.
+    outcome: &'o ProcessOutcome,
+}
+
+/// Returns the findings about the lasting trees in a simulated logout from `session`: one for each
+/// cause and unit of the trees that end, and then the hazards to the trees that survive.
+pub fn check(
+    inquiry: &Inquiry,
+    outcomes: &ProcessOutcomes,
+    session: &UnitId,
+    what_if: &WhatIf,
+) -> Vec<Finding> {
+    let mut ended: BTreeMap<(LogoutCause, &UnitId), Vec<EndedTree>> = BTreeMap::new();
+    let mut survivors = Vec::new();
+    for root in lasting::roots_at_logout(inquiry, outcomes) {
+        let tree = outcomes_in_tree(inquiry, outcomes, root);
+        if let Some((cause, outcome)) =
+            tree.iter().find_map(|outcome| Some((logout_cause(inquiry, outcome)?, *outcome)))
+            && let Some(process) = inquiry.host.process(root)
+        {
+            ended.entry((cause, &process.unit)).or_default().push(EndedTree { root, outcome });
+        } else {
+            survivors.extend(tree);
+        }
+    }
+
+    let mut findings = Vec::new();
+    for ((cause, unit), trees) in ended {
+        let roots: Vec<Pid> = trees.iter().map(|tree| tree.root).collect();
+        let is_certain = trees.iter().all(|tree| tree.outcome.is_targeted);
+        let verb = if is_certain { "ends" } else { "may end" };
+        let fates = trees.iter().map(|EndedTree { outcome, .. }| {
+            format!("{}: {}.", inquiry.label(outcome.pid), reason(inquiry.host, outcome))
+        });
+        findings.push(finding(inquiry, unit, &roots, cause, verb).evidence(fates));
+    }
+    findings.extend(hazards::of_ties(inquiry, survivors, &what_if.moved, session));
+    findings
+}
+
+/// Returns the finding for the trees with these `roots` in the unit. `verb` is "ends" or "may end".
+pub fn finding(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    roots: &[Pid],
+    cause: LogoutCause,
+    verb: &str,
+) -> Finding {
+    let host = inquiry.host;
+    let explanation = match cause {
+        LogoutCause::Hangup => "the terminal hangs up, and SIGHUP is not ignored".to_owned(),
+        LogoutCause::KillUserProcesses => {
+            "logind kills what is left in a closed session (KillUserProcesses)".to_owned()
+        }
+        LogoutCause::UserManagerStops(uid) => {
+            let user = host.machine.user_name(uid);
+            format!("the manager of {user}, who does not linger, stops after the last session")
+        }
+    };
+    let message = format!("A logout {verb} {}: {explanation}.", inquiry.labels(roots));
+
+    let finding = Finding::new(LOGOUT_KILLS, unit, message).pids(roots.iter().copied());
+    match cause {
+        LogoutCause::Hangup => finding.advice(
+            "Run `disown -h` for it in its shell, or start it again with nohup or `systemd-run`. \
+             A move does not help.",
+        ),
+        LogoutCause::KillUserProcesses => finding.run(unitscope(host, "move", roots)),
+        LogoutCause::UserManagerStops(uid) => finding.run(enable_linger(host, uid)),
+    }
+}
+
+/// Returns the outcomes of `root` and of its descendants in the same unit, parents first. The
+/// running unitscope is left out.
+fn outcomes_in_tree<'o>(
+    inquiry: &Inquiry,
+    outcomes: &'o ProcessOutcomes,
+    root: Pid,
+) -> Vec<&'o ProcessOutcome> {
+    let host = inquiry.host;
+    let unit = host.process(root).map(|process| &process.unit);
+    let pids = inquiry.subtree(root, |pid| {
+        host.process(pid).map(|process| &process.unit) == unit && Some(pid) != host.machine.caller
+    });
+    pids.into_iter().filter_map(|pid| outcomes.get(pid)).collect()
+}
+
+/// Returns how the logout ends or may end the process, or `None` if the logout leaves it alone.
+fn logout_cause(inquiry: &Inquiry, outcome: &ProcessOutcome) -> Option<LogoutCause> {
+    use PossiblyFatalEffect::{JobOf, LeaderMayExit};
+    let manager_uid = inquiry.host.process(outcome.pid)?.unit.manager.uid();
+    match (&outcome.fate, outcome.fate.ties().first()) {
+        (Fate::Dies(CauseOfDeath::Struck(_)), _)
+        | (_, Some(Risk::DirectEffect(JobOf(_) | LeaderMayExit(_)))) => Some(LogoutCause::Hangup),
+        (_, Some(Risk::Threat(_, JobReason::LastSessionEnds(_)))) => {
+            manager_uid.map(LogoutCause::UserManagerStops)
+        }
+        _ if outcome.is_targeted => {
+            Some(manager_uid.map_or(LogoutCause::KillUserProcesses, LogoutCause::UserManagerStops))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,144 @@
+//! `lost-at-reboot`: a unit or a process tree runs now, and the next boot does not bring it back.
+
+use crate::forecast::boot::{BootUncertainty, ReturnsAtBoot, WhyLost};
+use crate::forecast::start::Obstacle;
+use crate::host::{Edge, Manager, Pid, UnitFiles, UnitId, UnitKind};
+use crate::impact::wording::boot::because;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{argv, enable_linger, promote, systemctl, systemctl_on};
+use crate::query::{Inquiry, logins};
+
+/// The code for something that runs now and not after a reboot.
+pub const LOST_AT_REBOOT: Code = Code {
+    rank: 260,
+    name: "lost-at-reboot",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "A unit or a process runs now, but nothing starts it at boot, or its start \
+        needs a file that a reboot removes, as under `/tmp`. Enable the unit, or promote the \
+        process. `check` reports this as info, for a rescued scope.",
+};
+
+/// Returns a finding if the unit does not return, or needs a file that a reboot may remove, and
+/// somebody would miss it. `members` are the unit's processes without those of the unitscope
+/// command.
+pub fn check_unit(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    returns: &ReturnsAtBoot,
+    members: &[Pid],
+) -> Option<Finding> {
+    let verb = match returns {
+        ReturnsAtBoot::No(_) => "will",
+        ReturnsAtBoot::Unknown(BootUncertainty::Volatile(_)) => "may",
+        _ => return None,
+    };
+    if !is_missed(inquiry, unit, returns, members) {
+        return None;
+    }
+
+    let message =
+        format!("{unit} {verb} not return after a reboot: {}.", because(inquiry.host, returns));
+    let main = inquiry.run(unit).and_then(|run| run.main);
+    Some(with_fix(inquiry, unit, returns, Finding::new(LOST_AT_REBOOT, unit, message).pids(main)))
+}
+
+/// Returns the finding for process trees in the unit that nothing starts at boot. `roots` must not
+/// be empty.
+pub fn finding_for_processes(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    roots: &[Pid],
+    returns: &ReturnsAtBoot,
+) -> Finding {
+    let message = format!(
+        "{} will not return after a reboot: {}.",
+        inquiry.labels(roots),
+        because(inquiry.host, returns)
+    );
+    let promote = promote(inquiry, roots[0]);
+    Finding::new(LOST_AT_REBOOT, unit, message)
+        .pids(roots.iter().copied())
+        .advice(format!("If it should, give it a service: `{promote} --at-boot`."))
+}
+
+/// Returns whether somebody would miss the unit itself. Much of a boot runs only once on purpose,
+/// and so does a one-off job.
+fn is_missed(inquiry: &Inquiry, unit: &UnitId, returns: &ReturnsAtBoot, members: &[Pid]) -> bool {
+    if !unit.kind().is_expected_to_run() || unit.is_a_companion() {
+        return false;
+    }
+    let Some(files) = inquiry.files(unit) else {
+        return false;
+    };
+    if unit.manager != Manager::System && files.is_packaged() {
+        return logins::is_a_users_daemon(inquiry, unit);
+    }
+
+    let settings =
+        if unit.kind() == UnitKind::Service { inquiry.stop_settings(unit) } else { None };
+    if !members.is_empty() {
+        return settings.is_none_or(|settings| settings.is_daemon() || settings.remain_after_exit);
+    }
+    let runs_only_unitscope = !inquiry.host.members(unit).is_empty();
+    if runs_only_unitscope {
+        return false;
+    }
+    match returns {
+        ReturnsAtBoot::No(WhyLost::Transient) => unit.kind().is_trigger(),
+        ReturnsAtBoot::No(WhyLost::NotPulledIn) => {
+            files.is_installable() || unit.kind().is_trigger()
+        }
+        ReturnsAtBoot::No(WhyLost::Fails(Obstacle::ConditionsFalse(_))) => false,
+        _ => !files.is_packaged(),
+    }
+}
+
+/// Adds the command or the advice that makes the unit start at boot.
+fn with_fix(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    returns: &ReturnsAtBoot,
+    finding: Finding,
+) -> Finding {
+    let host = inquiry.host;
+    let wanted_by = running_service_that_wants(inquiry, unit);
+    let can_be_enabled =
+        inquiry.files(unit).is_some_and(|files| files.is_installable() || is_init_script(files));
+
+    match (returns, unit.manager.uid()) {
+        (ReturnsAtBoot::No(WhyLost::NotPulledIn), _) => match wanted_by {
+            Some(service) => finding.advice(format!("It returns once {service} does.")),
+            None if can_be_enabled => finding.run(systemctl_on(host, "enable", unit)),
+            None => {
+                let add_wants = systemctl(host, "add-wants", unit.manager);
+                finding.run([add_wants, argv("default.target", [unit.name()])].concat())
+            }
+        },
+        (ReturnsAtBoot::No(WhyLost::Masked), _) => finding.run(systemctl_on(host, "unmask", unit)),
+        (ReturnsAtBoot::No(WhyLost::NotLingering), Some(uid)) => {
+            finding.run(enable_linger(host, uid))
+        }
+        (ReturnsAtBoot::No(WhyLost::Transient | WhyLost::NoFile), _) => {
+            finding.advice("Give it a unit file under /etc, and enable that.")
+        }
+        _ => finding.advice("Put that right before the reboot."),
+    }
+}
+
+fn running_service_that_wants<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h UnitId> {
+    inquiry
+        .dependencies(unit)?
+        .any_of(&[Edge::WantedBy, Edge::RequiredBy])
+        .map(|(_, dependent)| dependent)
+        .find(|dependent| dependent.kind() == UnitKind::Service && inquiry.is_running(dependent))
+}
+
+/// Returns whether the unit was generated from a SysV init script, which `systemctl enable` handles
+/// although it has no `[Install]` section.
+fn is_init_script(files: &UnitFiles) -> bool {
+    files
+        .files
+        .first()
+        .is_some_and(|file| file.path.path().starts_with("/run/systemd/generator.late"))
+}

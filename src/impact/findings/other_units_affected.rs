@@ -1,0 +1,90 @@
+//! `other-units-affected`: the job also stops or restarts units that the operator did not name.
+
+use crate::forecast::affected::{AffectedUnit, JobReason, UnitAtRisk};
+use crate::forecast::effects::Effects;
+use crate::host::{Edge, UnitId};
+use crate::impact::wording::job::{because, occasion};
+use crate::impact::wording::start::other_unit;
+use crate::output::finding::{Code, Finding, Severity};
+use crate::query::Inquiry;
+use crate::text::words;
+
+/// The code for a job that reaches units beyond the named ones.
+pub const OTHER_UNITS_AFFECTED: Code = Code {
+    rank: 120,
+    name: "other-units-affected",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "The job reaches, or may reach, other units that have processes. Make sure \
+        that those units can go down now. An umbrella unit's own instances, such as \
+        `postgresql@15-main`, do not count.",
+};
+
+/// Returns one finding that lists the other units that the event reaches or may reach.
+pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
+    let host = inquiry.host;
+    let reached: Vec<&AffectedUnit> = effects
+        .other_units()
+        .filter(|affected| {
+            !host.members(&affected.unit).is_empty()
+                && !effects
+                    .named
+                    .iter()
+                    .any(|named| is_umbrella_instance(inquiry, affected, &named.unit))
+                && !is_login_side_effect(inquiry, affected)
+        })
+        .collect();
+    let at_risk: Vec<&UnitAtRisk> = effects.threatened_units().collect();
+
+    let certain: Vec<&str> = reached.iter().map(|affected| affected.unit.name()).collect();
+    let possible: Vec<&str> = at_risk.iter().map(|risk| risk.unit.name()).collect();
+    let reach = match (certain.as_slice(), possible.as_slice()) {
+        ([], []) => return None,
+        (_, []) => format!("also reaches {}", words::list(&certain)),
+        ([], _) => format!("may also reach {}", words::list(&possible)),
+        _ => format!(
+            "also reaches {}, and may reach {}",
+            words::list(&certain),
+            words::list(&possible)
+        ),
+    };
+    let message = format!("A {} {reach}.", occasion(&effects.named));
+
+    let why_reached = reached
+        .iter()
+        .map(|affected| format!("{}: {}.", affected.effect(), other_unit(host, affected)));
+    let why_at_risk = at_risk
+        .iter()
+        .map(|risk| format!("{}: {}.", risk.unit.name(), because(host, &risk.unit, &risk.because)));
+    let finding = Finding::new(OTHER_UNITS_AFFECTED, &effects.named.first()?.unit, message)
+        .evidence(why_reached.chain(why_at_risk))
+        .advice("Make sure that those can go down now.");
+    Some(finding)
+}
+
+/// Returns whether the unit is only a service's own PAM session, or the manager of a user who is no
+/// longer logged in. Any orphans and user units in there are reported separately.
+fn is_login_side_effect(inquiry: &Inquiry, affected: &AffectedUnit) -> bool {
+    match affected.because {
+        JobReason::SessionCloses(leader) => inquiry.led_by(leader).is_some(),
+        JobReason::LastSessionEnds(_) => true,
+        _ => false,
+    }
+}
+
+/// Returns whether `umbrella` only stands for the affected unit. For example, postgresql.service
+/// runs nothing itself, and stands for its `postgresql@` instances.
+fn is_umbrella_instance(inquiry: &Inquiry, affected: &AffectedUnit, umbrella: &UnitId) -> bool {
+    let JobReason::Edge(Edge::ConsistsOf | Edge::BoundBy | Edge::RequiredBy, source) =
+        &affected.because
+    else {
+        return false;
+    };
+    source == umbrella
+        && affected
+            .unit
+            .name()
+            .strip_prefix(umbrella.stem())
+            .is_some_and(|rest| rest.starts_with('@'))
+        && inquiry.host.members(umbrella).is_empty()
+}

@@ -1,0 +1,47 @@
+//! A job that a unit has already, as the findings `job-waiting` and `waits-for-itself` see it.
+
+use std::time::Duration;
+
+use crate::host::{CommandLine, Pid, UnitId};
+use crate::query::Inquiry;
+use crate::query::progress::{self, JobProgress};
+use crate::text::{Text, words};
+
+/// A job that is younger than this has only just been requested, and is not stuck yet.
+const MIN_AGE: Duration = Duration::from_secs(1);
+
+/// The number of processes that hold up a job for which a report gives details.
+const MAX_DESCRIBED_HOLDERS: usize = 4;
+
+/// The length at which a command line is cut off in a message.
+const MAX_COMMAND_LENGTH: usize = 120;
+
+/// A start or a stop that has been running or queued for a while.
+pub struct PendingJob {
+    pub progress: JobProgress,
+    /// The commands, such as `systemctl`, that wait for this job or for a job queued behind it.
+    pub waiters: Vec<Pid>,
+}
+
+impl PendingJob {
+    /// Returns the unit's job, or `None` if it has none or the job has only just begun.
+    pub fn find(inquiry: &Inquiry, unit: &UnitId) -> Option<Self> {
+        let progress = progress::progress(inquiry, unit).filter(|job| job.waited >= MIN_AGE)?;
+        Some(Self { progress, waiters: progress::waiters(inquiry, unit) })
+    }
+}
+
+/// Has the facts read that describe the processes which hold up the job, so that their wording
+/// needs only the `Host`.
+pub fn prefetch_holders(inquiry: &Inquiry, progress: &JobProgress) {
+    for pid in progress.held_by.iter().take(MAX_DESCRIBED_HOLDERS) {
+        inquiry.optional(|| (inquiry.signal_state(*pid), inquiry.command(*pid)));
+    }
+}
+
+/// Returns the process's command line in backquotes, followed by its PID.
+pub(super) fn describe_waiter(inquiry: &Inquiry, pid: Pid) -> String {
+    let command = inquiry.optional(|| inquiry.command(pid));
+    let argv: Vec<Text> = command.into_iter().flat_map(CommandLine::args).map(Text::from).collect();
+    format!("`{}` ({pid})", words::cut(&words::shell_line(&argv), MAX_COMMAND_LENGTH))
+}

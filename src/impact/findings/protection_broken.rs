@@ -1,0 +1,121 @@
+//! `protection-broken`: a service is protected, but its companion unit would not rescue the
+//! service's orphans.
+//!
+//! `unitscope protect` installs the companion, whose ExecStop runs unitscope as root before each
+//! stop of the service. This file also words the flaws that keep a companion from working.
+
+use crate::host::{Edge, UnitFiles, UnitId, outlasts_a_reboot};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{promote, unitscope_on};
+use crate::query::protection::{self, Protection, ProtectionFlaw};
+use crate::query::{Inquiry, strays};
+use crate::text::{Text, shell_word};
+
+/// The code for a protection that does not work, or is about to end.
+pub const PROTECTION_BROKEN: Code = Code {
+    rank: 110,
+    name: "protection-broken",
+    label: Some("unprotected"),
+    severity: Severity::Warning,
+    documentation: "A running service is protected, but its next stop would rescue nobody, or \
+        would be the last stop that does. Mend the flaw that the message names, usually by \
+        running `protect` again. `check` reports this too.",
+};
+
+/// Returns a finding if the unit runs and has a companion that is flawed, or that nothing would
+/// start again.
+pub fn check(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
+    let companion = protection::companion_of(inquiry, unit)?;
+    if !inquiry.is_running(unit) {
+        return None;
+    }
+    match protection::protection(inquiry, unit) {
+        Protection::Broken(flaw) => Some(of_flaw(inquiry, unit, &flaw)),
+        Protection::Works if !inquiry.dependencies(unit)?.has(Edge::Wants, &companion) => {
+            let message = format!(
+                "The protection of {unit} ends with its next stop: nothing starts {companion} \
+                 again."
+            );
+            Some(fix_by_protecting(inquiry, Finding::new(PROTECTION_BROKEN, unit, message), unit))
+        }
+        Protection::Works | Protection::Absent | Protection::Unknown => None,
+    }
+}
+
+/// Returns the finding for a flaw in the unit's protection.
+// RENAME finding_for_flaw
+pub fn of_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw) -> Finding {
+    let message =
+        format!("{unit} is protected, but no orphan would be rescued: {}.", explain(flaw));
+    let finding = Finding::new(PROTECTION_BROKEN, unit, message);
+    match flaw {
+        ProtectionFlaw::Filtered(_) => {
+            let first_step = strays::stray_roots(inquiry, unit)
+                .first()
+                .map(|root| format!(", starting with `{}`", promote(inquiry, root.pid)))
+                .unwrap_or_default();
+            finding.advice(format!("Give each daemon a service of its own{first_step}."))
+        }
+        ProtectionFlaw::Replaceable(path) => finding
+            .advice(format!("Make root the owner of {path}, and let nobody else write to it.")),
+        _ => fix_by_protecting(inquiry, finding, unit),
+    }
+}
+
+/// Returns the flaw as a clause of a sentence about the protected service.
+// RENAME describe_flaw
+pub fn explain(flaw: &ProtectionFlaw) -> String {
+    match flaw {
+        ProtectionFlaw::NotActive => "its companion unit is not active".into(),
+        ProtectionFlaw::Altered => "its companion unit is not as `protect` wrote it".into(),
+        ProtectionFlaw::ProgramGone(path) => format!("{path} is gone or cannot be run"),
+        ProtectionFlaw::Replaceable(path) => {
+            format!("a user other than root could replace what is in {path}")
+        }
+        ProtectionFlaw::NoRescuer(path) => format!("{path} is not a unitscope that can rescue"),
+        ProtectionFlaw::Filtered(holder) => {
+            format!("a move would lift them out of the network and device filters of {holder}")
+        }
+    }
+}
+
+/// Returns why a companion could not run the unitscope binary at `path` as root at every stop, or
+/// `None` if it could.
+// RENAME describe_program_flaw
+pub fn flaw_of_own_program(inquiry: &Inquiry, path: &Text) -> Option<String> {
+    if let Some(flaw) = protection::flaw_of_program(inquiry, path) {
+        Some(explain(&flaw))
+    } else if !outlasts_a_reboot(path) {
+        Some("a reboot may remove it".into())
+    } else if shell_word(path.bytes()) != path.keyword() {
+        Some("its path has unusual characters".into())
+    } else {
+        None
+    }
+}
+
+/// Returns the command that protects the unit, or `None` if `protect` would refuse.
+pub(super) fn protect_command(inquiry: &Inquiry, unit: &UnitId) -> Option<Vec<Text>> {
+    let can_have_companion = unit.companion().is_some();
+    if !can_have_companion || inquiry.optional(|| is_protection_refused(inquiry, unit)) {
+        return None;
+    }
+    Some(unitscope_on(inquiry.host, "protect", unit))
+}
+
+/// Returns whether the unit is transient, or a companion could not rely on the running unitscope.
+fn is_protection_refused(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let binary = inquiry.host.machine.caller.and_then(|pid| inquiry.executable(pid));
+    inquiry.files(unit).is_some_and(UnitFiles::is_transient)
+        || binary.is_some_and(|binary| flaw_of_own_program(inquiry, &binary.path).is_some())
+}
+
+fn fix_by_protecting(inquiry: &Inquiry, finding: Finding, unit: &UnitId) -> Finding {
+    match protect_command(inquiry, unit) {
+        Some(command) => finding.run(command),
+        None => finding.advice(
+            "Install unitscope in a directory that is root's alone, and protect the unit again \
+             with that copy.",
+        ),
+    }
+}

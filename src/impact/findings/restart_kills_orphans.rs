@@ -1,0 +1,85 @@
+//! `restart-kills-orphans`: a stop ends processes only because they are in the unit's cgroup.
+
+use std::collections::BTreeMap;
+
+use super::protection_broken::protect_command;
+use crate::host::{Pid, UnitId, UnitKind};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{promote, unitscope};
+use crate::query::{Inquiry, protection, strays};
+use crate::text::words;
+
+/// The code for a stop that ends orphans or leftovers which are worth saving.
+pub const RESTART_KILLS_ORPHANS: Code = Code {
+    rank: 10,
+    name: "restart-kills-orphans",
+    label: None,
+    severity: Severity::Critical,
+    documentation: "The job ends orphans, or leftovers that are not duplicates, because they are \
+        in the unit's cgroup. A key agent does not count, nor does a wrapper that the main \
+        process descends from. Move the processes out first, or protect the unit.",
+};
+
+/// Returns one finding for each unit that holds some of the `victims`, which are the roots of the
+/// trees that the event ends. `occasion` names the event, as in "restart of a.service".
+pub fn check(inquiry: &Inquiry, victims: &[Pid], occasion: &str) -> Vec<Finding> {
+    let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
+    for process in victims.iter().filter_map(|pid| inquiry.host.process(*pid)) {
+        by_unit.entry(&process.unit).or_default().push(process.pid);
+    }
+    let cause = format!("A {occasion}");
+    by_unit.into_iter().map(|(unit, roots)| finding(inquiry, unit, &roots, &cause)).collect()
+}
+
+/// Returns the finding for the trees with these `roots`, which are all in the unit. `cause` is the
+/// subject of the message, as in "A restart of a.service".
+pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> Finding {
+    let message = format!(
+        "{cause} ends {}, because {} in the cgroup of {}.",
+        inquiry.labels(roots),
+        words::agree(roots, "it is", "they are"),
+        unit.name()
+    );
+    let origins = words::grouped(roots.iter().map(|pid| (describe_origin(inquiry, *pid), *pid)))
+        .into_iter()
+        .map(|(origin, pids)| format!("{}: {origin}.", inquiry.all_labels(&pids)));
+
+    let first_root = roots.first().copied().unwrap_or_default();
+    let name = strays::service_name_for(inquiry, first_root);
+    let finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message)
+        .pids(roots.iter().copied())
+        .evidence(origins)
+        .run(unitscope(inquiry.host, "move", roots))
+        .advice(format!(
+            "For good, give it a service (`{}`), or replace `nohup COMMAND &` with `systemd-run \
+             --unit={} COMMAND`.",
+            promote(inquiry, first_root),
+            if name.is_empty() { "NAME" } else { &name }
+        ));
+    with_advice_on_unit(inquiry, unit, finding)
+}
+
+/// Returns the process's role, the way in which it was started, and its parent's PID.
+fn describe_origin(inquiry: &Inquiry, pid: Pid) -> String {
+    let parent = inquiry.host.stat(pid).map_or(0, |stat| stat.ppid);
+    let role = inquiry.role(pid);
+    let (detachment, _) = strays::how_started(inquiry, pid);
+    format!("{role}, {detachment}, PPID {parent}")
+}
+
+/// Adds the ways to change the unit, so that no later stop ends its orphans.
+fn with_advice_on_unit(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
+    match protect_command(inquiry, unit) {
+        Some(_) if protection::companion_of(inquiry, unit).is_some() => finding,
+        Some(protect) => finding.advice(format!(
+            "With `{}`, every stop moves the orphans out first. KillMode=process would also spare \
+             them, at a cost: every restart then leaves old workers behind.",
+            words::shell_line(&protect)
+        )),
+        None if unit.kind() == UnitKind::Service => finding.advice(
+            "KillMode=process would also spare it, at a cost: every restart then leaves old \
+             workers behind.",
+        ),
+        None => finding,
+    }
+}

@@ -1,0 +1,196 @@
+//! `stale-executable`: processes still run code that has been replaced on disk.
+//!
+//! `unitscope check` and the `--stale` option both build their findings from the functions here.
+
+use std::iter;
+
+use super::start_fix::fix_by_starting;
+use crate::host::{Host, Manager, Pid, UnitId, UnitKind};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_on};
+use crate::query::old_code::{EssentialService, OldCode, old_code};
+use crate::query::{Inquiry, known_programs};
+use crate::text::words;
+
+/// The code for a process that runs old code after an upgrade.
+pub const STALE_EXECUTABLE: Code = Code {
+    rank: 320,
+    name: "stale-executable",
+    label: Some("old code"),
+    severity: Severity::Warning,
+    documentation: "A process's executable or script changed after it started, or its path now \
+        leads to another file. Restart the unit to load the new code. A script is judged by its \
+        ctime, so a `chmod` counts too. A replaced library is info; `--stale` reads every \
+        process's libraries, and `check` only those of each tree's root.",
+};
+
+/// The processes whose libraries are compared with the files on disk, which is the costly part of
+/// looking for old code.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LibraryScan {
+    TreeRoots,
+    EveryProcess,
+}
+
+/// A process that runs old code.
+pub struct StaleProcess<'h> {
+    pid: Pid,
+    old_code: OldCode<'h>,
+}
+
+impl StaleProcess<'_> {
+    /// Returns whether the process's program is current, and only a library is old.
+    pub fn has_only_old_libraries(&self) -> bool {
+        matches!(self.old_code, OldCode::Libraries(_))
+    }
+}
+
+/// The processes of one unit that run old code.
+#[derive(Default)]
+pub struct StaleProcesses<'h> {
+    /// The processes that are not meant to outlive a restart of the unit.
+    pub replaceable: Vec<StaleProcess<'h>>,
+    /// The processes that are meant to outlive a restart, as an SSH connection or a container is.
+    pub surviving: Vec<StaleProcess<'h>>,
+}
+
+/// Returns the unit's processes that run old code.
+pub fn find_processes<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    scan: LibraryScan,
+) -> StaleProcesses<'h> {
+    let tree = inquiry.tree(unit);
+    let mut stale = StaleProcesses::default();
+    for member in &tree.members {
+        let pid = member.pid;
+        let with_libraries = scan == LibraryScan::EveryProcess || member.depth == 0;
+        let Some(old_code) = old_code(inquiry, pid, with_libraries) else {
+            continue;
+        };
+        let ancestors =
+            inquiry.host.ancestors(pid).take_while(|ancestor| tree.get(*ancestor).is_some());
+        let survives = iter::once(pid)
+            .chain(ancestors)
+            .any(|pid| known_programs::survives_by_design(inquiry, pid).is_some());
+        let group = if survives { &mut stale.surviving } else { &mut stale.replaceable };
+        group.push(StaleProcess { pid, old_code });
+    }
+    stale
+}
+
+/// Returns the finding for these processes, without a fix, or `None` if there are none. Old
+/// libraries alone make only a note.
+pub fn finding(inquiry: &Inquiry, unit: &UnitId, processes: &[StaleProcess]) -> Option<Finding> {
+    let (first, rest) = processes.split_first()?;
+    let pids: Vec<Pid> = processes.iter().map(|process| process.pid).collect();
+    let is_only_libraries = processes.iter().all(StaleProcess::has_only_old_libraries);
+
+    let message = format!(
+        "{} still {} {}: {}.",
+        inquiry.labels(&pids),
+        words::agree(&pids, "runs", "run"),
+        if is_only_libraries { "with an old library" } else { "old code" },
+        describe(&first.old_code)
+    );
+    let evidence = rest
+        .iter()
+        .map(|process| format!("{}: {}.", inquiry.label(process.pid), describe(&process.old_code)));
+    let finding = Finding::new(STALE_EXECUTABLE, unit, message).evidence(evidence).pids(pids);
+    Some(if is_only_libraries { finding.only_info() } else { finding })
+}
+
+/// Adds the way to replace the finding's old code, which is not always a restart of the unit.
+pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
+    if is_only_in_strays(inquiry, &finding) || unit.kind() != UnitKind::Service {
+        finding.advice("End it, or start it again. The unit's restart does not bring it back.")
+    } else if let Some(manager) = unit.runs_manager() {
+        finding.run(systemctl(inquiry.host, "daemon-reexec", manager))
+    } else if let Some(service) = EssentialService::of(unit) {
+        finding.advice(format!("Leave it running: {}.", restart_harm(service)))
+    } else {
+        let restart = unitscope_on(inquiry.host, "restart", unit);
+        fix_by_starting(inquiry, finding, unit, restart).advice("A reload does not load new code.")
+    }
+}
+
+/// Returns a note if PID 1 runs old code.
+pub fn check_systemd(inquiry: &Inquiry) -> Option<Finding> {
+    let with_libraries = true;
+    let change = describe(&old_code(inquiry, 1, with_libraries)?);
+    let message =
+        format!("systemd itself still runs old code, and only a re-exec replaces that: {change}.");
+    let finding = Finding::about_host(STALE_EXECUTABLE, message).pids([1]).run(as_root(
+        inquiry.host,
+        "systemctl",
+        ["daemon-reexec"],
+    ));
+    Some(finding.only_info())
+}
+
+/// Returns a note if a newer kernel has been installed, or a package has asked for a reboot.
+pub fn check_pending_reboot(inquiry: &Inquiry) -> Option<Finding> {
+    let boot = inquiry.optional(|| inquiry.boot(Manager::System));
+    let cause = if let Some(installed) = boot.and_then(|boot| boot.new_kernel.as_ref()) {
+        format!("Linux {installed} has been installed, and {} runs.", inquiry.host.machine.kernel)
+    } else if inquiry.optional(|| inquiry.file(&"/run/reboot-required".into()))?.is_some() {
+        "A package has left /run/reboot-required.".to_owned()
+    } else {
+        return None;
+    };
+    let finding = Finding::about_host(STALE_EXECUTABLE, format!("{cause} Only a reboot helps."))
+        .run(unitscope(inquiry.host, "impact", ["--reboot"]));
+    Some(finding.only_info())
+}
+
+/// Returns whether the finding is a `stale-executable` whose fix is a restart of its unit.
+// RENAME is_cured_by_restart
+pub fn is_cured_by_a_restart(host: &Host, finding: &Finding) -> bool {
+    finding.code == STALE_EXECUTABLE
+        && finding
+            .unit
+            .as_ref()
+            .is_some_and(|unit| finding.fix_argv == Some(unitscope_on(host, "restart", unit)))
+}
+
+/// Returns whether all of the finding's processes are strays, which means orphans or leftovers.
+pub fn is_only_in_strays(inquiry: &Inquiry, finding: &Finding) -> bool {
+    finding.pids.iter().all(|pid| inquiry.role(*pid).is_stray())
+}
+
+/// Returns a clause on what the service's restart breaks, and on how else to replace its code.
+pub fn restart_harm(service: EssentialService) -> &'static str {
+    match service {
+        EssentialService::Bus => {
+            "its restart cuts every client off the bus; only a reboot replaces it safely"
+        }
+        EssentialService::Logind => {
+            "its restart can end sessions; only a reboot replaces it safely"
+        }
+        EssentialService::UserManager => {
+            "its restart ends all of the user's units; a re-exec replaces the manager itself"
+        }
+        EssentialService::Getty => {
+            "its restart ends the login on its terminal; a logout there or a reboot replaces it"
+        }
+        EssentialService::DisplayManager => {
+            "its restart ends every graphical session; only a reboot replaces it safely"
+        }
+    }
+}
+
+/// Returns a clause that says which file of a process has changed.
+fn describe(old_code: &OldCode) -> String {
+    match old_code {
+        OldCode::Executable(path) => format!("its executable {path} was replaced or removed"),
+        OldCode::Superseded { running, path } => {
+            format!("its executable is {running}, and {path} is now another file")
+        }
+        OldCode::Script(path, after) => {
+            format!("its script {path} changed {} after it started", words::span(*after))
+        }
+        OldCode::Libraries(paths) => {
+            format!("{} {} replaced", words::list(paths), words::agree(paths, "was", "were"))
+        }
+    }
+}

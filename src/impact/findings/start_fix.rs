@@ -1,0 +1,40 @@
+//! The fix "start the unit" or "restart the unit", which is suggested only where it would work.
+
+use crate::forecast::comes_back::{ComesBack, Uncertainty, WhyItStaysDown};
+use crate::forecast::foresee_restart;
+use crate::forecast::start::Doubt;
+use crate::forecast::transaction::JobRejection;
+use crate::host::UnitId;
+use crate::impact::wording::{job, start};
+use crate::output::finding::Finding;
+use crate::output::fixes::unitscope_on;
+use crate::query::Inquiry;
+use crate::text::Text;
+
+/// Gives the finding `command`, which starts or restarts the unit. If the start would fail, the
+/// finding instead gets advice that says why.
+pub fn fix_by_starting(
+    inquiry: &Inquiry,
+    finding: Finding,
+    unit: &UnitId,
+    command: Vec<Text>,
+) -> Finding {
+    let cause = match inquiry.optional(|| foresee_restart(inquiry, unit)) {
+        // These rejections concern the stop half of a restart, and a stopped unit needs no stop.
+        (Some(JobRejection::RefuseManualStop | JobRejection::Frozen), _)
+            if !inquiry.is_running(unit) =>
+        {
+            return finding.run(command);
+        }
+        (Some(rejection), _) => job::rejection(&rejection),
+        (None, ComesBack::No(WhyItStaysDown::Fails(obstacle))) => {
+            start::obstacle(inquiry.host, &obstacle)
+        }
+        // systemd would refuse the command, while unitscope resets the start counter first.
+        (None, ComesBack::Unknown(Uncertainty::Open(Doubt::StartLimitSpent(_)))) => {
+            return finding.run(unitscope_on(inquiry.host, "restart", unit));
+        }
+        (None, _) => return finding.run(command),
+    };
+    finding.advice(format!("It would not start as things are: {cause}. Put that right first."))
+}

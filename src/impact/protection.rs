@@ -1,0 +1,82 @@
+//! What the companion unit of a protected service rescues before the service stops.
+//!
+//! The companion's helper process and every forecast both take the answer from here, so that they
+//! cannot disagree.
+
+use super::{drains, victims};
+use crate::forecast::affected::{AffectedUnit, JobReason};
+use crate::forecast::effects::Effects;
+use crate::forecast::scenario::{Event, WhatIf};
+use crate::forecast::simulate;
+use crate::host::{Pid, UnitId};
+use crate::query::protection::{Protection, protection};
+use crate::query::{Inquiry, strays};
+
+/// The most process trees that a companion rescues. Its helper has only a few seconds, and has to
+/// start a scope for each tree.
+const MAX_TREES: usize = 300;
+
+/// The result of a simulation in which the companions of the stopping units have done their work.
+pub struct ProtectedEffects {
+    pub effects: Effects,
+    /// The assumptions of the simulation, including the companions' moves and drains.
+    pub what_if: WhatIf,
+    /// The roots of the trees that the companions rescue.
+    pub rescued_roots: Vec<Pid>,
+}
+
+/// Returns the roots of the trees that the unit's companion moves out before the unit's stop.
+// RENAME roots_to_rescue
+pub fn roots(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
+    if strays::stray_roots(inquiry, unit).is_empty() {
+        return Vec::new();
+    }
+    let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], what_if);
+    let mut victims = victims::in_unit(inquiry, unit, |pid| effects.processes.is_targeted(pid));
+    victims.truncate(MAX_TREES);
+    victims
+}
+
+/// Simulates the events, with the rescues that working companions would make first.
+// RENAME simulate_with_protection
+pub fn simulate_covered(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> ProtectedEffects {
+    let unprotected = simulate(inquiry, events, what_if);
+
+    let mut with_rescues = what_if.clone();
+    let mut rescued_roots = Vec::new();
+    let stopping =
+        unprotected.affected.units().iter().filter(|affected| is_stopped_by_job(affected));
+    for AffectedUnit { unit, .. } in stopping {
+        if protection(inquiry, unit) != Protection::Works || unprotected.shuts_down() {
+            continue;
+        }
+        for root in roots(inquiry, unit, &with_rescues) {
+            with_rescues.moved.extend(inquiry.subtree(root, |pid| can_move(inquiry, unit, pid)));
+            rescued_roots.push(root);
+        }
+        let pipes = drains::to_drain(inquiry, &Event::StopAlone(unit.clone()), &with_rescues);
+        with_rescues.drained.extend(pipes.iter().map(|pipe| pipe.end.key));
+    }
+
+    let effects = if with_rescues == *what_if {
+        unprotected
+    } else {
+        simulate(inquiry, events, &with_rescues)
+    };
+    ProtectedEffects { effects, what_if: with_rescues, rescued_roots }
+}
+
+/// Returns whether a job stops the unit. Only then is the companion stopped first: a unit whose
+/// main process ends gets no job.
+fn is_stopped_by_job(affected: &AffectedUnit) -> bool {
+    use JobReason::{BoundToDown, Edge, Requested, Unneeded};
+    affected.stops()
+        && !affected.has_failed
+        && matches!(affected.because, Requested | Edge(..) | BoundToDown(..) | Unneeded)
+}
+
+/// Returns whether a descendant moves with its root: it is in the unit, and is not the main or
+/// control process of any unit.
+fn can_move(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
+    inquiry.tree(unit).get(pid).is_some() && inquiry.led_by(pid).is_none()
+}

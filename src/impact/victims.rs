@@ -1,0 +1,63 @@
+//! The victims of a stop: the orphans and leftovers that it ends, and that somebody would miss.
+//!
+//! A victim is a whole process tree, and is named by its root.
+
+use std::collections::BTreeSet;
+
+use crate::forecast::effects::ProcessOutcomes;
+use crate::host::{Pid, UnitId};
+use crate::query::roles::Role;
+use crate::query::{Inquiry, known_programs, programs, strays};
+
+/// Returns the victims of a simulated event, in every unit that the event reaches.
+pub fn in_forecast(inquiry: &Inquiry, outcomes: &ProcessOutcomes) -> Vec<Pid> {
+    let units: BTreeSet<&UnitId> = outcomes
+        .all()
+        .iter()
+        .filter(|outcome| outcome.is_targeted && outcome.role.is_stray())
+        .filter_map(|outcome| Some(&inquiry.host.process(outcome.pid)?.unit))
+        .collect();
+    units
+        .into_iter()
+        .flat_map(|unit| in_unit(inquiry, unit, |pid| outcomes.is_targeted(pid)))
+        .collect()
+}
+
+/// Returns the roots of all orphan and leftover trees in the unit that are worth saving.
+pub fn worth_saving(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+    in_unit(inquiry, unit, |_| true)
+}
+
+/// Returns the roots of the unit's orphan and leftover trees that are worth saving, and that have a
+/// process for which `is_ended` is true.
+pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool) -> Vec<Pid> {
+    let tree = inquiry.tree(unit);
+    let roots = strays::stray_roots(inquiry, unit);
+    if roots.is_empty() {
+        return Vec::new();
+    }
+
+    let duplicates = programs::duplicates(inquiry, unit);
+    let mut victims = Vec::new();
+    for root in roots.into_iter().map(|root| root.pid) {
+        let family = inquiry.subtree(root, |pid| tree.get(pid).is_some());
+        // A wrapper such as mysqld_safe looks like an orphan, because it is above the main process
+        // and not below it.
+        let wraps_main =
+            family.iter().any(|pid| tree.get(*pid).is_some_and(|member| member.role == Role::Main));
+        let is_duplicate = duplicates.iter().any(|(duplicate, _)| {
+            *duplicate == root || is_shell(inquiry, root) && family.contains(duplicate)
+        });
+        let is_dispensable = wraps_main
+            || is_duplicate
+            || family.len() == 1 && known_programs::holds_no_work(inquiry, root);
+        if !is_dispensable && family.into_iter().any(&is_ended) {
+            victims.push(root);
+        }
+    }
+    victims
+}
+
+fn is_shell(inquiry: &Inquiry, pid: Pid) -> bool {
+    inquiry.host.stat(pid).is_some_and(|stat| matches!(stat.name.keyword(), "sh" | "bash" | "dash"))
+}
