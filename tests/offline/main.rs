@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod commands;
+mod findings_page;
 mod golden;
 mod model;
 mod old_versions;
