@@ -1,142 +1,164 @@
-//! Readers for `watch`, which has to cost next to nothing while nothing happens, and to be quick when something does.
+//! The readers for `unitscope watch`, which has to cost next to nothing while nothing happens, and
+//! to be quick when something does: a `systemctl` that has queued a job may exit at any moment.
 
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::details::read_command;
-use super::guard::read_each;
-use super::proc_files::{cpu_time, field, number, numbered_entries, read_once, read_up_to};
-use super::{Collector, cgroups, read_clock, read_stat};
+use super::blocking::read_each;
+use super::cgroups::Hierarchy;
+use super::collector::Collector;
+use super::files::parse::{field_value, parse_number};
+use super::files::proc::{numbered_entries, read_once, read_up_to};
+use super::machine::clock::read_clock;
+use super::process::cmdline::read_command_line;
+use super::process::scan::ScanDepth;
+use super::process::stat::{cpu_time, read_stat};
 use crate::host::{CommandLine, Manager, Pid, Stat, UnitId};
 use crate::systemd::ManagerSignal;
 
-/// How many of the latest PIDs to try before listing all.
-const LATEST: Pid = 48;
-const ANCESTOR_LIMIT: usize = 16;
+/// How many of the most recently assigned PIDs are tried before all of /proc is listed.
+const RECENT_PIDS: Pid = 48;
+/// The most processes in a chain of a process and its ancestors.
+const CHAIN_LIMIT: usize = 16;
+/// The value of /proc/PID/loginuid for a process that belongs to no login.
+const NO_LOGIN_UID: u32 = u32::MAX;
 
-/// A process, read in one go.
+/// All that is recorded of a short-lived process, read in one go.
 pub struct ProcessSample {
     pub pid: Pid,
     pub stat: Stat,
     pub command: CommandLine,
     pub unit: UnitId,
     pub real_uid: u32,
+    /// The user who logged in, whatever su or sudo has done since.
     pub login_uid: Option<u32>,
-    /// Its executable belongs to root and bears the process's name.
+    /// Whether the executable belongs to root, and its file name begins with the process's name.
+    // RENAME has_trusted_executable
     pub is_roots_program: bool,
 }
 
-fn latest_pid() -> Option<Pid> {
-    let mut buffer = [0; 128];
-    number(
-        read_once("/proc/loadavg", &mut buffer)
-            .ok()?
-            .trim_ascii()
-            .rsplit(|byte| *byte == b' ')
-            .next()?,
-    )
-}
-
-fn is_named(pid: Pid, is_wanted: fn(&[u8]) -> bool) -> bool {
-    read_once(&format!("/proc/{pid}/comm"), &mut [0; 32])
-        .is_ok_and(|name| is_wanted(name.trim_ascii_end()))
-}
-
-fn sight(hierarchy: &cgroups::Hierarchy, pid: Pid) -> Option<ProcessSample> {
-    let directory = format!("/proc/{pid}");
-    let (stat, command) = (read_stat(pid).ok()?, read_command(&mut Vec::new(), &directory).ok()?);
-    let executable = format!("{directory}/exe");
-    let is_roots_program = std::fs::metadata(&executable).is_ok_and(|file| file.uid() == 0)
-        && std::fs::read_link(&executable).is_ok_and(|path| {
-            path.file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(stat.name.bytes()))
-        });
-    let status = read_up_to(&format!("{directory}/status"), 4096).ok()?;
-    let login_uid =
-        read_up_to(&format!("{directory}/loginuid"), 16).ok().and_then(|text| number(&text));
-    Some(ProcessSample {
-        pid,
-        unit: hierarchy.place_of(pid).ok()?.unit,
-        real_uid: field(&status, "Uid")?.split_whitespace().next()?.parse().ok()?,
-        login_uid: login_uid.filter(|uid| *uid != u32::MAX),
-        is_roots_program,
-        stat,
-        command,
-    })
-}
-
 impl Collector {
-    /// Each process whose name `is_wanted`, followed by its ancestors.
+    /// Returns a chain for each process, other than ourselves, whose name `is_wanted`. A chain
+    /// holds the process and then its ancestors, without PID 1. The newest PIDs are read first.
+    // RENAME sample_with_ancestors
     pub fn sight(&self, is_wanted: fn(&[u8]) -> bool) -> Vec<Vec<ProcessSample>> {
-        let lines_of = |pids: Vec<Pid>| {
-            let hierarchy = self.hierarchy.clone();
-            let read = move |(): &mut (), pid: &Pid| {
-                let parent = |child: &ProcessSample| {
-                    sight(&hierarchy, Some(child.stat.ppid).filter(|ppid| *ppid > 1)?)
-                };
-                std::iter::successors(sight(&hierarchy, *pid), parent)
-                    .take(ANCESTOR_LIMIT)
-                    .collect::<Vec<_>>()
-            };
-            read_each("caller", pids, read).into_iter().filter_map(|(_, line)| line)
-        };
-        let is_another =
-            |pid: &Pid| Some(*pid) != self.host.machine.caller && is_named(*pid, is_wanted);
-        let latest = latest_pid().map_or(0..=0, |last| last.saturating_sub(LATEST)..=last);
-        let mut lines: Vec<_> =
-            lines_of(latest.clone().rev().filter(is_another).collect()).collect();
-        let mut others = numbered_entries("/proc").unwrap_or_default();
-        others.retain(|pid| {
-            !latest.contains(pid)
+        let is_match = |pid| Some(pid) != self.host.machine.caller && has_name(pid, is_wanted);
+        let last_pid = last_assigned_pid().unwrap_or(0);
+        let recent = last_pid.saturating_sub(RECENT_PIDS)..=last_pid;
+        let recent_matches = recent.clone().rev().filter(|pid| is_match(*pid));
+        let mut chains = sample_chains(&self.hierarchy, recent_matches.collect());
+
+        let mut older = numbered_entries("/proc").unwrap_or_default();
+        older.retain(|pid| {
+            !recent.contains(pid)
                 && self.host.stat(*pid).is_none_or(|stat| is_wanted(stat.name.bytes()))
-                && is_another(pid)
+                && is_match(*pid)
         });
-        lines.extend(lines_of(others));
-        lines
+        chains.extend(sample_chains(&self.hierarchy, older));
+        chains
     }
 
-    /// Reads only the processes that have come or gone, unless `is_thorough`.
+    /// Reads only the processes that have come or gone. With `is_thorough` this is a full scan,
+    /// which also notices the processes that have moved or changed.
     pub fn notice_forks_and_exits(&mut self, is_thorough: bool) {
         self.host.clock = read_clock();
         self.host.files.clear();
         self.host.aliases.clear();
-        self.detailed.retain(|pid| self.host.processes.contains_key(pid));
-        let Some(listed) = numbered_entries("/proc").ok().filter(|_| !is_thorough) else {
-            return self.scan(true);
+        self.pids_with_facts.retain(|pid| self.host.processes.contains_key(pid));
+        let listed = match numbered_entries("/proc") {
+            Ok(listed) if !is_thorough => listed,
+            _ => return self.scan(ScanDepth::CgroupsAndProc),
         };
-        let mut pids: Vec<Pid> =
+
+        let mut new_or_gone: Vec<Pid> =
             listed.iter().copied().filter(|pid| self.host.process(*pid).is_none()).collect();
-        if listed.len() - pids.len() < self.host.processes.len() {
+        let still_there = listed.len() - new_or_gone.len();
+        if still_there < self.host.processes.len() {
             let listed: FxHashSet<Pid> = listed.into_iter().collect();
-            pids.extend(self.host.processes.keys().filter(|pid| !listed.contains(pid)));
+            new_or_gone.extend(self.host.processes.keys().filter(|pid| !listed.contains(pid)));
         }
-        if !pids.is_empty() {
-            self.reread(pids);
+        if !new_or_gone.is_empty() {
+            self.reread(new_or_gone);
         }
     }
 
+    /// Reads again those of the processes whose CPU clock has moved, and notes their units as
+    /// changed.
+    // RENAME reread_if_active
     pub fn reread_those_that_ran(&mut self, pids: &[Pid]) {
-        let has_run = |pid: &Pid| {
-            self.host
-                .process(*pid)
-                .filter(|process| process.cpu_time != cpu_time(*pid))
-                .map(|process| (*pid, process.unit.clone()))
-        };
-        let (pids, units): (Vec<Pid>, Vec<UnitId>) = pids.iter().filter_map(has_run).unzip();
-        if !pids.is_empty() {
-            self.changed.extend(units);
-            self.reread(pids);
+        let mut active = Vec::new();
+        for process in pids.iter().filter_map(|pid| self.host.process(*pid)) {
+            if process.cpu_time != cpu_time(process.pid) {
+                active.push(process.pid);
+                self.changed.push(process.unit.clone());
+            }
+        }
+        if !active.is_empty() {
+            self.reread(active);
         }
     }
 
-    /// Waits until a manager signals, for up to `patience`.
-    pub fn overhear(&mut self, patience: Duration) -> Vec<(Manager, ManagerSignal)> {
-        self.connections.overhear(patience)
+    /// Returns what the managers have signalled, after waiting up to `timeout` for the first
+    /// signal.
+    // RENAME wait_for_signals
+    pub fn overhear(&mut self, timeout: Duration) -> Vec<(Manager, ManagerSignal)> {
+        self.connections.wait_for_signals(timeout)
     }
 
+    /// Returns whether the connection to PID 1 is up.
     pub fn is_connected(&mut self) -> bool {
-        self.connections.get(Manager::System).is_ok()
+        self.connections.is_up(Manager::System)
     }
+}
+
+/// Returns the PID that the kernel assigned last, which is the last field of /proc/loadavg.
+fn last_assigned_pid() -> Option<Pid> {
+    let mut buffer = [0; 128];
+    let line = read_once("/proc/loadavg", &mut buffer).ok()?;
+    parse_number(line.trim_ascii().rsplit(|byte| *byte == b' ').next()?)
+}
+
+fn has_name(pid: Pid, is_wanted: fn(&[u8]) -> bool) -> bool {
+    read_once(&format!("/proc/{pid}/comm"), &mut [0; 32])
+        .is_ok_and(|name| is_wanted(name.trim_ascii_end()))
+}
+
+/// Samples each process with its ancestors. A chain whose read blocks is left out.
+fn sample_chains(hierarchy: &Hierarchy, pids: Vec<Pid>) -> Vec<Vec<ProcessSample>> {
+    let hierarchy = hierarchy.clone();
+    let chains = read_each("caller", pids, move |pid| {
+        let chain =
+            std::iter::successors(sample(&hierarchy, *pid), |child| match child.stat.ppid {
+                0 | 1 => None,
+                parent => sample(&hierarchy, parent),
+            });
+        chain.take(CHAIN_LIMIT).collect()
+    });
+    chains.into_iter().filter_map(|(_, chain)| chain).collect()
+}
+
+/// Reads one process, or returns `None` if it has ended or cannot be read.
+fn sample(hierarchy: &Hierarchy, pid: Pid) -> Option<ProcessSample> {
+    let proc_dir = format!("/proc/{pid}");
+    let stat = read_stat(pid).ok()?;
+    let command = read_command_line(&mut Vec::new(), &proc_dir).ok()?;
+    let exe_link = format!("{proc_dir}/exe");
+    let is_trusted = std::fs::metadata(&exe_link).is_ok_and(|file| file.uid() == 0)
+        && std::fs::read_link(&exe_link).is_ok_and(|path| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(stat.name.bytes()))
+        });
+    let status = read_up_to(&format!("{proc_dir}/status"), 4096).ok()?;
+    let login_uid = read_up_to(&format!("{proc_dir}/loginuid"), 16).unwrap_or_default();
+    Some(ProcessSample {
+        pid,
+        stat,
+        command,
+        unit: hierarchy.place_of(pid).ok()?.unit,
+        real_uid: field_value(&status, "Uid")?.split_whitespace().next()?.parse().ok()?,
+        login_uid: parse_number(&login_uid).filter(|uid| *uid != NO_LOGIN_UID),
+        is_roots_program: is_trusted,
+    })
 }

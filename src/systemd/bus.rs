@@ -1,142 +1,60 @@
-//! One transport for the system bus and the managers' private sockets: pipelined calls, each with a deadline.
+//! The transport for the system bus and the managers' private sockets. Calls are pipelined, and
+//! each has a deadline.
 //!
-//! zbus builds and parses the messages. Its own connection cannot read a private socket, and has no deadlines.
+//! zbus builds and parses the messages, but its own connection is not used. That connection
+//! rejects the sender name on systemd's private socket, and its timeout does not cover the
+//! handshake, which hangs on a frozen dbus-daemon. This transport also lets the caller check the
+//! peer before anything is sent, caps the size of a message and the number of pending calls, and
+//! needs no executor on the threads that read.
 
-use std::io::{self, IoSlice, Read};
+use std::io::{self, ErrorKind, IoSlice, Read};
 use std::mem::MaybeUninit;
 use std::num::NonZeroU32;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::net::{
     self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags,
     SocketType,
 };
+use zbus::Message;
 use zbus::message::{PrimaryHeader, Type};
-use zbus::{Message, ObjectPath};
 
-use super::manager_signals::ManagerSignal;
-use super::object_paths::unit_name;
-use crate::host::ReadError;
-use crate::text::{Text, escape, hex_except};
+use super::error::BusError;
+use super::signals::{ChangeSignal, ManagerSignal};
+use crate::text::{escape, hex_except};
 
-/// dbus-daemon fails a client's calls beyond 128 pending ones.
-const WINDOW: usize = 100;
-/// Lets replies pile up. Being woken for each one costs both ends more than the reply itself.
-const GATHER: Duration = Duration::from_micros(400);
-const FIXED_HEADER: usize = 16;
-/// ListUnits on 50,000 units fits. A user's manager cannot make us buffer more than this.
+/// The most calls that await a reply at once. dbus-daemon fails a client's calls beyond 128.
+const PENDING_LIMIT: usize = 100;
+/// A pause that lets replies pile up. Being woken for each reply costs both ends more than the
+/// reply itself.
+const BATCH_PAUSE: Duration = Duration::from_micros(400);
+/// The length of the part of a message's header that comes before the header fields.
+pub const FIXED_HEADER_LENGTH: usize = 16;
+/// The most bytes that a peer, such as a user's manager, can make us buffer for one message. The
+/// reply to ListUnits for 50,000 units fits.
 const MESSAGE_LIMIT: usize = 16 << 20;
-const NOTICE_LIMIT: usize = 100_000;
+/// The longest line that is accepted during authentication.
+const AUTH_LINE_LIMIT: usize = 4096;
+/// The most change signals that are queued. A longer queue is replaced by a single `Reloaded`.
+const CHANGE_LIMIT: usize = 100_000;
+/// The most reads in one call of `listen`, so that a peer that never pauses cannot hold us.
+const LISTEN_READ_LIMIT: usize = 256;
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum BusError {
-    #[error("no answer in {} s", .0.as_secs())]
-    Timeout(Duration),
-    #[error("no answer yet")]
-    Connecting,
-    #[error("systemd is not running here")]
-    NoSystemd,
-    /// A user's manager.
-    #[error("it is not running")]
-    NotRunning,
-    #[error("the connection was closed")]
-    Closed,
-    #[error("{0}")]
-    Io(String),
-    #[error("unreadable reply: {0}")]
-    Protocol(String),
-    #[error("{property}={word} is new to unitscope")]
-    NewWord { property: &'static str, word: Text },
-    #[error("{message}")]
-    Refused { name: String, message: String },
-}
-
-impl BusError {
-    /// Whether systemd itself said no. After any other error, a request that was sent may still be carried out.
-    pub fn is_an_answer(&self) -> bool {
-        const FROM_THE_BUS: [&str; 6] = [
-            ".NoReply",
-            ".Disconnected",
-            ".ServiceUnknown",
-            ".NameHasNoOwner",
-            ".Timeout",
-            ".TimedOut",
-        ];
-        match self {
-            Self::Refused { .. } => !FROM_THE_BUS.iter().any(|suffix| self.is(suffix)),
-            Self::NewWord { .. } | Self::NoSystemd => true,
-            Self::Timeout(_)
-            | Self::Connecting
-            | Self::NotRunning
-            | Self::Closed
-            | Self::Io(_)
-            | Self::Protocol(_) => false,
-        }
-    }
-
-    /// The manager was there and has hung up, as it does for a daemon-reexec or a restart of the bus.
-    pub fn is_a_hangup(&self) -> bool {
-        matches!(self, Self::Closed | Self::Refused { .. }) && !self.is_an_answer()
-    }
-
-    /// Whether this is the D-Bus error whose name ends so.
-    pub fn is(&self, suffix: &str) -> bool {
-        matches!(self, Self::Refused { name, .. } if name.ends_with(suffix))
-    }
-}
-
-impl From<BusError> for ReadError {
-    fn from(error: BusError) -> Self {
-        Self::Other(error.to_string().into())
-    }
-}
-
-impl From<io::Error> for BusError {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => Self::Closed,
-            _ => Self::Io(error.to_string()),
-        }
-    }
-}
-
-impl From<rustix::io::Errno> for BusError {
-    fn from(error: rustix::io::Errno) -> Self {
-        io::Error::from(error).into()
-    }
-}
-
-impl From<zbus::Error> for BusError {
-    fn from(error: zbus::Error) -> Self {
-        Self::Protocol(escape(error.to_string().as_bytes()).into_owned())
-    }
-}
-
-/// A signal from the manager.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum JobOrUnitSignal {
-    UnitChanged {
-        name: String,
-    },
-    /// Anything may have changed.
-    Reloaded,
-    JobRemoved {
-        path: String,
-        result: String,
-    },
-}
-
+/// The reply to one method call.
 pub type Reply = Result<Message, BusError>;
 
 /// A method call that is ready to be sent.
 pub trait Call {
-    /// Returns its serial number.
+    /// Appends the message to `bytes`, and returns its serial number.
     fn append_to(&self, bytes: &mut Vec<u8>) -> NonZeroU32;
 
+    /// Returns the file descriptors that must be sent along with the message.
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
         Vec::new()
     }
@@ -153,15 +71,19 @@ impl Call for Message {
     }
 }
 
+/// A D-Bus connection over a Unix socket, with the signals that have arrived on it.
 pub struct Bus {
     stream: UnixStream,
-    deadline: Duration,
+    /// How long the peer has to answer.
+    timeout: Duration,
+    /// The bytes that have been received and not yet parsed.
     inbox: Vec<u8>,
-    pub notices: Vec<JobOrUnitSignal>,
-    /// Set by any signal at all.
+    /// The change signals that nobody has taken yet.
+    pub changes: Vec<ChangeSignal>,
+    /// Whether a signal of any kind has arrived since this flag was last cleared.
     pub has_signalled: bool,
-    /// `None` unless somebody wants them.
-    pub tidings: Option<Vec<ManagerSignal>>,
+    /// The signals that are kept for `unitscope watch`, or `None` if nobody wants them.
+    pub signals: Option<Vec<ManagerSignal>>,
 }
 
 impl AsFd for Bus {
@@ -172,107 +94,107 @@ impl AsFd for Bus {
 
 impl Bus {
     /// Connects without sending anything, so that the peer can be checked first.
-    pub fn open(path: &str, deadline: Duration) -> Result<Self, BusError> {
+    pub fn open(path: &str, timeout: Duration) -> Result<Self, BusError> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
         net::connect(&socket, &net::SocketAddrUnix::new(path)?)?;
         Ok(Self {
             stream: socket.into(),
-            deadline,
+            timeout,
             inbox: Vec::new(),
-            notices: Vec::new(),
+            changes: Vec::new(),
             has_signalled: true,
-            tidings: None,
+            signals: None,
         })
     }
 
-    /// The peer's PID, which is 0 if it is outside our PID namespace, and its user.
-    pub fn peer(&self) -> Result<(u32, u32), BusError> {
-        let peer =
-            nix::sys::socket::getsockopt(&self.stream, nix::sys::socket::sockopt::PeerCredentials)
-                .map_err(io::Error::from)?;
-        Ok((peer.pid().unsigned_abs(), peer.uid()))
+    /// Returns the credentials of the peer, whose PID is 0 if it is outside our PID namespace.
+    pub fn peer(&self) -> Result<UnixCredentials, BusError> {
+        Ok(getsockopt(&self.stream, sockopt::PeerCredentials).map_err(io::Error::from)?)
     }
 
-    /// Waits for both answers before the first call: systemd can sit on a call that arrives together with BEGIN.
+    /// Authenticates as our effective user. Both of the peer's answers are awaited before the first
+    /// call, because systemd can sit on a call that arrives together with BEGIN.
     pub fn authenticate(&mut self) -> Result<(), BusError> {
         let uid = rustix::process::geteuid().as_raw().to_string();
         let hex = hex_except(uid.as_bytes(), |_| false).replace("\\x", "");
-        let until = Instant::now() + self.deadline;
-        self.send(
-            format!("\0AUTH EXTERNAL {hex}\r\nNEGOTIATE_UNIX_FD\r\nBEGIN\r\n").as_bytes(),
-            &[],
-            until,
-        )?;
-        for expected in ["OK ", ""] {
-            let end = loop {
-                match self.inbox.iter().position(|byte| *byte == b'\n') {
-                    Some(end) => break end,
-                    None if self.inbox.len() > 4096 => {
-                        return Err(BusError::Protocol("endless greeting".into()));
-                    }
-                    None => self.receive(until)?,
-                }
-            };
-            let line: Vec<u8> = self.inbox.drain(..=end).collect();
-            if !line.starts_with(expected.as_bytes()) {
-                return Err(BusError::Io("access denied".into()));
-            }
+        let handshake = format!("\0AUTH EXTERNAL {hex}\r\nNEGOTIATE_UNIX_FD\r\nBEGIN\r\n");
+        let deadline = Instant::now() + self.timeout;
+        self.send(handshake.as_bytes(), &[], deadline)?;
+
+        if !self.receive_line(deadline)?.starts_with(b"OK ") {
+            return Err(BusError::Io("access denied".into()));
         }
-        Ok(())
+        // Any answer to NEGOTIATE_UNIX_FD will do.
+        self.receive_line(deadline).map(drop)
     }
 
+    fn receive_line(&mut self, deadline: Instant) -> Result<Vec<u8>, BusError> {
+        loop {
+            if let Some(end) = self.inbox.iter().position(|byte| *byte == b'\n') {
+                return Ok(self.inbox.drain(..=end).collect());
+            }
+            if self.inbox.len() > AUTH_LINE_LIMIT {
+                return Err(BusError::Protocol("endless greeting".into()));
+            }
+            self.receive(deadline)?;
+        }
+    }
+
+    /// Sends one call and waits for its reply.
     pub fn call(&mut self, call: zbus::Result<impl Call>) -> Reply {
         let mut answer = Err(BusError::Closed);
         self.call_all(std::iter::once(call), |_, reply| answer = reply)?;
         answer
     }
 
-    /// Hands each reply to `take` with its call's position. An error here means that the connection is useless.
+    /// Sends all the calls, and hands each reply to `on_reply` with the position of its call. An
+    /// error from this function means that the connection is no longer usable.
     pub fn call_all(
         &mut self,
         calls: impl Iterator<Item = zbus::Result<impl Call>>,
-        mut take: impl FnMut(usize, Reply),
+        mut on_reply: impl FnMut(usize, Reply),
     ) -> Result<(), BusError> {
         let mut calls = calls.enumerate().fuse();
         let mut pending: FxHashMap<NonZeroU32, usize> = FxHashMap::default();
         let mut batch = Vec::new();
-        let mut until = Instant::now();
+        let mut deadline = Instant::now();
         loop {
-            if pending.len() <= WINDOW / 2 {
+            if pending.len() <= PENDING_LIMIT / 2 {
                 batch.clear();
-                for (index, call) in calls.by_ref().take(WINDOW - pending.len()) {
+                for (position, call) in calls.by_ref().take(PENDING_LIMIT - pending.len()) {
                     let call = call?;
-                    // Renewed by what we ask, never by what arrives: a trickling peer cannot hold us.
-                    until = Instant::now() + self.deadline;
-                    pending.insert(call.append_to(&mut batch), index);
+                    // Only a new call renews the deadline, so a trickling peer cannot hold us.
+                    deadline = Instant::now() + self.timeout;
+                    pending.insert(call.append_to(&mut batch), position);
                     let fds = call.descriptors();
                     if !fds.is_empty() {
-                        self.send(&std::mem::take(&mut batch), &fds, until)?;
+                        self.send(&std::mem::take(&mut batch), &fds, deadline)?;
                     }
                 }
-                self.send(&batch, &[], until)?;
+                self.send(&batch, &[], deadline)?;
             }
             if pending.is_empty() {
                 return Ok(());
             }
-            if pending.len() > WINDOW / 2 {
-                std::thread::sleep(GATHER);
+
+            if pending.len() > PENDING_LIMIT / 2 {
+                std::thread::sleep(BATCH_PAUSE);
             }
-            self.receive(until)?;
+            self.receive(deadline)?;
             self.dispatch(|serial, reply| {
-                if let Some(index) = pending.remove(&serial) {
-                    take(index, reply);
+                if let Some(position) = pending.remove(&serial) {
+                    on_reply(position, reply);
                 }
             })?;
         }
     }
 
-    /// Reads signals for up to `patience`. PID 1 queues whatever nobody reads.
-    pub fn listen(&mut self, patience: Duration) -> Result<(), BusError> {
-        wait(&mut [PollFd::new(&self.stream, PollFlags::IN)], patience)?;
-        // Bounded, so that a peer that never pauses cannot keep us here.
-        for _ in 0..256 {
+    /// Waits up to `timeout` for a signal, and queues all that have arrived. A connection must be
+    /// read regularly, because PID 1 keeps whatever nobody reads.
+    pub fn listen(&mut self, timeout: Duration) -> Result<(), BusError> {
+        self.poll(PollFlags::IN, timeout)?;
+        for _ in 0..LISTEN_READ_LIMIT {
             if !self.read_available()? {
                 break;
             }
@@ -281,11 +203,12 @@ impl Bus {
         Ok(())
     }
 
+    /// Sends all of `bytes`. The descriptors go with the first part that the socket accepts.
     fn send(
         &mut self,
         mut bytes: &[u8],
         mut fds: &[BorrowedFd],
-        until: Instant,
+        deadline: Instant,
     ) -> Result<(), BusError> {
         while !bytes.is_empty() {
             let mut space = vec![MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(fds.len()))];
@@ -293,37 +216,44 @@ impl Bus {
             if !fds.is_empty() {
                 control.push(SendAncillaryMessage::ScmRights(fds));
             }
-            match net::sendmsg(
-                &self.stream,
-                &[IoSlice::new(bytes)],
-                &mut control,
-                SendFlags::NOSIGNAL,
-            ) {
-                Ok(sent) => (bytes, fds) = (&bytes[sent..], &[]),
-                Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
-                    self.ready(PollFlags::OUT, until)?;
+            let data = [IoSlice::new(bytes)];
+            match net::sendmsg(&self.stream, &data, &mut control, SendFlags::NOSIGNAL) {
+                Ok(sent) => {
+                    bytes = &bytes[sent..];
+                    fds = &[];
                 }
+                Err(Errno::AGAIN | Errno::INTR) => self.poll_until(PollFlags::OUT, deadline)?,
                 Err(error) => return Err(error.into()),
             }
         }
         Ok(())
     }
 
-    fn ready(&self, flags: PollFlags, until: Instant) -> Result<(), BusError> {
-        let left =
-            until.checked_duration_since(Instant::now()).ok_or(BusError::Timeout(self.deadline))?;
-        wait(&mut [PollFd::new(&self.stream, flags)], left)
-    }
-
-    fn receive(&mut self, until: Instant) -> Result<(), BusError> {
+    /// Waits until at least one more byte is in the inbox.
+    fn receive(&mut self, deadline: Instant) -> Result<(), BusError> {
         loop {
-            self.ready(PollFlags::IN, until)?;
+            self.poll_until(PollFlags::IN, deadline)?;
             if self.read_available()? {
                 return Ok(());
             }
         }
     }
 
+    /// Polls the socket once, or fails if the deadline has already passed.
+    fn poll_until(&self, flags: PollFlags, deadline: Instant) -> Result<(), BusError> {
+        let time_left = deadline.checked_duration_since(Instant::now());
+        self.poll(flags, time_left.ok_or(BusError::Timeout(self.timeout))?)
+    }
+
+    fn poll(&self, flags: PollFlags, timeout: Duration) -> Result<(), BusError> {
+        let timeout = Timespec::try_from(timeout).ok();
+        match poll(&mut [PollFd::new(&self.stream, flags)], timeout.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Reads once into the inbox without blocking, and returns whether any bytes came.
     fn read_available(&mut self) -> Result<bool, BusError> {
         let mut chunk = [0; 16 << 10];
         match self.stream.read(&mut chunk) {
@@ -332,94 +262,74 @@ impl Bus {
                 self.inbox.extend_from_slice(&chunk[..count]);
                 Ok(true)
             }
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                ) =>
-            {
-                Ok(false)
-            }
-            Err(error) => Err(error.into()),
+            Err(error) => match error.kind() {
+                ErrorKind::WouldBlock | ErrorKind::Interrupted => Ok(false),
+                _ => Err(error.into()),
+            },
         }
     }
 
-    fn dispatch(&mut self, mut take: impl FnMut(NonZeroU32, Reply)) -> Result<(), BusError> {
-        let mut used = 0;
-        while let Some((message, length)) = next_message(&self.inbox[used..])? {
-            used += length;
+    /// Takes every whole message out of the inbox. Signals are queued, and replies go to `on_reply`
+    /// with the serial number of their call.
+    fn dispatch(&mut self, mut on_reply: impl FnMut(NonZeroU32, Reply)) -> Result<(), BusError> {
+        let mut parsed = 0;
+        while let Some((message, length)) = next_message(&self.inbox[parsed..])? {
+            parsed += length;
             let header = message.header();
-            self.has_signalled |= message.message_type() == Type::Signal;
-            if let (Type::Signal, Some(tidings)) = (message.message_type(), &mut self.tidings) {
-                tidings.push(ManagerSignal::of(&message));
-            }
             match (message.message_type(), header.reply_serial()) {
-                (Type::MethodReturn, Some(serial)) => take(serial, Ok(message.clone())),
+                (Type::MethodReturn, Some(serial)) => on_reply(serial, Ok(message.clone())),
                 (Type::Error, Some(serial)) => {
                     let name = header.error_name().map(ToString::to_string).unwrap_or_default();
                     let body = message.body();
-                    let message =
-                        escape(body.deserialize::<&str>().unwrap_or(&name).as_bytes()).into_owned();
-                    take(serial, Err(BusError::Refused { name, message }));
+                    let text = body.deserialize::<&str>().unwrap_or(&name);
+                    let message = escape(text.as_bytes()).into_owned();
+                    on_reply(serial, Err(BusError::Refused { name, message }));
                 }
-                (Type::Signal, _) if self.notices.len() >= NOTICE_LIMIT => {
-                    self.notices = vec![JobOrUnitSignal::Reloaded];
-                }
-                (Type::Signal, _) => self.notices.extend(notice(&message)),
+                (Type::Signal, _) => self.queue_signal(&message),
                 _ => {}
             }
         }
-        self.inbox.drain(..used);
+        self.inbox.drain(..parsed);
         Ok(())
     }
-}
 
-fn wait(watched: &mut [PollFd], patience: Duration) -> Result<(), BusError> {
-    match poll(watched, Timespec::try_from(patience).ok().as_ref()) {
-        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
-        Err(error) => Err(error.into()),
+    fn queue_signal(&mut self, signal: &Message) {
+        self.has_signalled = true;
+        if let Some(signals) = &mut self.signals {
+            signals.push(ManagerSignal::parse(signal).unwrap_or(ManagerSignal::Other));
+        }
+        if self.changes.len() >= CHANGE_LIMIT {
+            self.changes = vec![ChangeSignal::Reloaded];
+        } else {
+            self.changes.extend(ChangeSignal::parse(signal));
+        }
     }
 }
 
-/// The first whole message in `bytes`, and its length.
+/// Returns the first message in `bytes` and its length, or `None` if part of it has yet to arrive.
 fn next_message(bytes: &[u8]) -> Result<Option<(Message, usize)>, BusError> {
-    let Some(start) = bytes.get(..FIXED_HEADER) else {
+    let Some(fixed_header) = bytes.get(..FIXED_HEADER_LENGTH) else {
         return Ok(None);
     };
-    let (header, length) = PrimaryHeader::parse_with_len(start)?;
+    let (header, length) = PrimaryHeader::parse_with_len(fixed_header)?;
     if length > MESSAGE_LIMIT {
         return Err(BusError::Protocol(format!("a message of {length} bytes")));
     }
     let Some(mut frame) = bytes.get(..length).map(<[u8]>::to_vec) else {
         return Ok(None);
     };
-    // On a private socket the sender is "org.freedesktop.systemd1", and zbus takes only names that begin with ':'.
-    let fields_end = length - header.body_len() as usize;
-    let sender = (FIXED_HEADER..fields_end.saturating_sub(8))
-        .step_by(8)
-        .find(|at| frame[*at..].starts_with(b"\x07\x01s\0"));
-    if let Some(at) = sender {
-        frame[at + 8] = b':';
-    }
+    make_sender_a_unique_name(&mut frame[..length - header.body_len() as usize]);
     Ok(Some((Message::from_parts(frame, &mut Vec::new())?, length)))
 }
 
-fn notice(message: &Message) -> Option<JobOrUnitSignal> {
-    let header = message.header();
-    match header.member()?.as_str() {
-        "PropertiesChanged" => {
-            Some(JobOrUnitSignal::UnitChanged { name: unit_name(header.path()?.as_str())? })
-        }
-        "Reloading" | "NameOwnerChanged" => Some(JobOrUnitSignal::Reloaded),
-        "JobRemoved" => {
-            let body = message.body();
-            let (_, path, _, result): (u32, ObjectPath, &str, &str) = body.deserialize().ok()?;
-            Some(JobOrUnitSignal::JobRemoved {
-                path: path.to_string(),
-                result: escape(result.as_bytes()).into_owned(),
-            })
-        }
-        _ => None,
+/// Overwrites the first letter of the sender's name with ':'. On a private socket the sender is
+/// "org.freedesktop.systemd1", and zbus accepts only unique names, which begin with ':'.
+fn make_sender_a_unique_name(header: &mut [u8]) {
+    /// The code and the signature of the SENDER field. The name's length and the name follow.
+    const SENDER_FIELD: &[u8] = b"\x07\x01s\0";
+    let mut field_offsets = (FIXED_HEADER_LENGTH..header.len().saturating_sub(8)).step_by(8);
+    if let Some(offset) = field_offsets.find(|offset| header[*offset..].starts_with(SENDER_FIELD)) {
+        header[offset + 8] = b':';
     }
 }
 
@@ -429,7 +339,7 @@ mod tests {
 
     use super::*;
 
-    fn from_private_socket() -> Vec<u8> {
+    fn signal_from_private_socket() -> Vec<u8> {
         let signal = Message::signal(
             "/org/freedesktop/systemd1",
             "org.freedesktop.systemd1.Manager",
@@ -449,10 +359,13 @@ mod tests {
 
     #[test]
     fn a_private_sockets_sender_is_accepted() {
-        let bytes = from_private_socket();
+        let bytes = signal_from_private_socket();
         assert!(Message::from_parts(bytes.clone(), &mut Vec::new()).is_err());
         let (message, length) = next_message(&bytes).unwrap().unwrap();
-        assert_eq!((notice(&message), length), (Some(JobOrUnitSignal::Reloaded), bytes.len()));
+        assert_eq!(
+            (ChangeSignal::parse(&message), length),
+            (Some(ChangeSignal::Reloaded), bytes.len())
+        );
         assert!(next_message(&bytes[..bytes.len() - 1]).unwrap().is_none());
     }
 
@@ -461,7 +374,7 @@ mod tests {
 
         #[test]
         fn a_damaged_message_never_claims_more_than_arrived(at in 0..100usize, byte: u8) {
-            let mut bytes = from_private_socket();
+            let mut bytes = signal_from_private_socket();
             bytes[at] = byte;
             if let Ok(Some((_, length))) = next_message(&bytes) {
                 prop_assert!(length <= bytes.len());

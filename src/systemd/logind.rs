@@ -1,39 +1,48 @@
-//! logind's settings. Its files may have changed since it read them, and the defaults differ between distributions.
+//! Asks logind what it does at a logout. Its configuration files would not tell: they may have
+//! changed since logind read them, and the defaults differ between distributions.
 
 use std::time::Duration;
 
 use zbus::Message;
 
-use super::bus::{Bus, BusError};
-use super::manager::{ANSWER_DEADLINE, broker, value_of};
-use super::properties::Properties;
+use super::bus::Bus;
+use super::connection::ANSWER_DEADLINE;
+use super::error::BusError;
+use super::properties::{Properties, Value};
+use super::route::bus_daemon_call;
 use crate::host::{LogoutPolicy, SYSTEM_BUS};
 
-/// This would start logind, so ask only while it runs.
-pub fn logout_policy() -> Result<LogoutPolicy, BusError> {
+const PROPERTIES: [&str; 5] =
+    ["KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers", "UserStopDelayUSec", "RemoveIPC"];
+
+/// Reads logind's settings over the system bus. The bus would start logind for this call, so call
+/// it only while logind runs.
+pub fn read_logout_policy() -> Result<LogoutPolicy, BusError> {
     let mut bus = Bus::open(SYSTEM_BUS, ANSWER_DEADLINE)?;
     bus.authenticate()?;
-    bus.call(broker("Hello").build(&()))?;
-    let mut found = Properties::default();
-    for name in
-        ["KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers", "UserStopDelayUSec", "RemoveIPC"]
-    {
+    bus.call(bus_daemon_call("Hello").build(&()))?;
+
+    let mut values = Properties::default();
+    for name in PROPERTIES {
         let call = Message::method_call("/org/freedesktop/login1", "Get")
             .destination("org.freedesktop.login1")
             .interface("org.freedesktop.DBus.Properties")
             .build(&("org.freedesktop.login1.Manager", name));
-        found.0.extend(value_of(bus.call(call))?.map(|value| (name, value)));
+        values.insert(name, Value::from_reply(bus.call(call))?);
     }
-    let kills = found
-        .get("KillUserProcesses")
-        .ok_or_else(|| BusError::Protocol("it has no KillUserProcesses".into()))?;
-    // Before 240 there is no delay.
-    let delay = found.number("UserStopDelayUSec").unwrap_or(0);
+    if values.get("KillUserProcesses").is_none() {
+        return Err(BusError::Protocol("it has no KillUserProcesses".into()));
+    }
+
     Ok(LogoutPolicy {
-        kill_user_processes: kills.is_true(),
-        kill_only_users: found.texts("KillOnlyUsers"),
-        kill_exclude_users: found.texts("KillExcludeUsers"),
-        user_stop_delay: (delay != u64::MAX).then(|| Duration::from_micros(delay)),
-        remove_ipc: found.flag("RemoveIPC"),
+        kill_user_processes: values.flag("KillUserProcesses"),
+        kill_only_users: values.texts("KillOnlyUsers"),
+        kill_exclude_users: values.texts("KillExcludeUsers"),
+        // Before version 240 logind has no such property, and no delay.
+        user_stop_delay: match values.number("UserStopDelayUSec").unwrap_or(0) {
+            u64::MAX => None,
+            delay => Some(Duration::from_micros(delay)),
+        },
+        remove_ipc: values.flag("RemoveIPC"),
     })
 }

@@ -1,29 +1,34 @@
-//! The only code that speaks D-Bus.
+//! The only code that speaks D-Bus: to PID 1, to users' managers and to logind.
+//!
+//! [`Systemd`] is a connection to one service manager, and its methods are spread over several
+//! files. `connection` connects and reads properties by name. `manager` and `units` ask about the
+//! manager and its units, and `facts` turns a unit's properties into the types of `host`. `jobs`,
+//! `scopes` and `test_unit` hold the only calls that change something.
+//!
+//! Underneath, `bus` sends and receives messages, `route` addresses them, `get_call` builds the
+//! most frequent call, and `signals` and `properties` decode what arrives.
 
 mod bus;
-mod get;
+mod connection;
+mod error;
+mod facts;
+mod get_call;
 mod jobs;
-mod limits;
 mod logind;
 mod manager;
-pub mod manager_signals;
 mod object_paths;
 mod properties;
-mod readings;
-mod reload;
-mod sandbox;
-mod setup;
-mod teardown;
-pub mod test_unit;
-mod triggers;
+mod route;
+mod scopes;
+mod signals;
+mod test_unit;
 mod units;
 
-pub use bus::{BusError, JobOrUnitSignal};
-pub use jobs::{JobResult, JobState, Placement, RequestedJob, ScopeRequest};
-pub use logind::logout_policy;
-pub use manager::{ANSWER_DEADLINE, Systemd};
-pub use manager_signals::ManagerSignal;
-pub use readings::{FileList, NamedStart};
-pub use setup::DeclaredSetup;
+pub use connection::{ANSWER_DEADLINE, Systemd};
+pub use error::BusError;
+pub use facts::{DeclaredSetup, DeclaredStart, FromProperties, LoadedFiles};
+pub use jobs::{JobResult, JobState, RequestedJob};
+pub use logind::read_logout_policy;
+pub use scopes::{Placement, ScopeRequest};
+pub use signals::{ChangeSignal, ManagerSignal};
 pub use test_unit::TestUnit;
-pub use units::FromProperties;

@@ -1,18 +1,24 @@
-//! A unit's name as a D-Bus object path, and back.
+//! Converts between a unit's name and its D-Bus object path.
+//!
+//! In a path, a leading digit and every byte that is not a letter or a digit is written as `_` and
+//! two hexadecimal digits, so that `a.service` becomes `a_2eservice`.
 
 use crate::text::hex_except;
 
-const UNIT_PATH: &str = "/org/freedesktop/systemd1/unit/";
+const UNIT_PATH_PREFIX: &str = "/org/freedesktop/systemd1/unit/";
 
+/// Returns the object path of the unit with this name.
 pub fn unit_path(name: &str) -> String {
-    let (digit, rest) = name.split_at(usize::from(name.starts_with(|c: char| c.is_ascii_digit())));
+    let starts_with_digit = name.starts_with(|c: char| c.is_ascii_digit());
+    let (digit, rest) = name.split_at(usize::from(starts_with_digit));
     let label = hex_except(digit.as_bytes(), |_| false)
         + &hex_except(rest.as_bytes(), u8::is_ascii_alphanumeric);
-    format!("{UNIT_PATH}{}", label.replace("\\x", "_"))
+    format!("{UNIT_PATH_PREFIX}{}", label.replace("\\x", "_"))
 }
 
-pub(super) fn unit_name(path: &str) -> Option<String> {
-    let mut parts = path.strip_prefix(UNIT_PATH)?.split('_');
+/// Returns the name of the unit at this object path, or `None` if the object is not a unit.
+pub fn unit_name(path: &str) -> Option<String> {
+    let mut parts = path.strip_prefix(UNIT_PATH_PREFIX)?.split('_');
     let mut name = parts.next()?.to_owned();
     for part in parts {
         name.push(char::from(u8::from_str_radix(part.get(..2)?, 16).ok()?));

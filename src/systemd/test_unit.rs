@@ -1,95 +1,99 @@
-//! A transient service that runs one command as another service would: with its user, environment and sandbox.
+//! A transient service that runs a configuration test as another service would run it: with that
+//! service's user, environment and sandbox.
+//!
+//! The settings are read from the service's properties and passed on as they are. Each property in
+//! the lists below has the same D-Bus type when it is read and when it is set.
 
 use std::os::fd::BorrowedFd;
 
 use zbus::{Fd, Variant};
 
-use super::bus::BusError;
+use super::connection::Systemd;
+use super::error::BusError;
 use super::jobs::RequestedJob;
-use super::manager::Systemd;
 use super::object_paths::unit_path;
 use super::properties::Value;
 use crate::host::{Exec, UnitId};
 use crate::text::Text;
 
-/// The properties that are copied. Each has the same type when it is read and when it is set.
-const ENVIRONMENT: &str =
-    "Environment EnvironmentFiles PassEnvironment UnsetEnvironment ExecSearchPath WorkingDirectory
-    UMask LimitNOFILE LimitNOFILESoft LoadCredential LoadCredentialEncrypted SetCredential";
-const IDENTITY: &str = "User Group SupplementaryGroups AmbientCapabilities";
-const SANDBOX: &str = "RootDirectory RootImage MountAPIVFS BindPaths BindReadOnlyPaths TemporaryFileSystem ReadWritePaths
-    ReadOnlyPaths InaccessiblePaths ProtectSystem ProtectHome PrivateTmp PrivateDevices PrivateNetwork PrivateUsers
-    NetworkNamespacePath NoNewPrivileges CapabilityBoundingSet SecureBits SystemCallFilter RestrictAddressFamilies
-    AppArmorProfile SELinuxContext";
+const ENVIRONMENT_PROPERTIES: &str = "Environment EnvironmentFiles PassEnvironment UnsetEnvironment
+    ExecSearchPath WorkingDirectory UMask LimitNOFILE LimitNOFILESoft LoadCredential
+    LoadCredentialEncrypted SetCredential";
+const USER_PROPERTIES: &str = "User Group SupplementaryGroups AmbientCapabilities";
+const SANDBOX_PROPERTIES: &str = "RootDirectory RootImage MountAPIVFS BindPaths BindReadOnlyPaths
+    TemporaryFileSystem ReadWritePaths ReadOnlyPaths InaccessiblePaths ProtectSystem ProtectHome
+    PrivateTmp PrivateDevices PrivateNetwork PrivateUsers NetworkNamespacePath NoNewPrivileges
+    CapabilityBoundingSet SecureBits SystemCallFilter RestrictAddressFamilies AppArmorProfile
+    SELinuxContext";
 
-pub struct TestUnit<'s> {
-    pub unit: &'s UnitId,
-    /// The service whose settings it takes.
-    pub model: &'s UnitId,
-    pub command: &'s Exec,
+/// A bounding set with at least this many of its lowest bits set counts as unrestricted. Newer
+/// kernels have more capabilities.
+const FULL_CAPABILITY_COUNT: u32 = 38;
+
+/// A request for a transient service that runs one command with the settings of another service.
+pub struct TestUnit<'a> {
+    /// The name of the transient service.
+    pub unit: &'a UnitId,
+    /// The service whose settings are copied.
+    // RENAME tested_service
+    pub model: &'a UnitId,
+    pub command: &'a Exec,
+    /// Whether the command runs as the tested service's user.
+    // RENAME copies_user
     pub takes_the_user: bool,
+    /// Whether the command runs in a sandbox like that of the tested service.
+    // RENAME copies_sandbox
     pub takes_the_sandbox: bool,
-    /// The model's own directories, which its sandbox leaves writable. They are not copied as settings, since systemd
-    /// would then change their owners or remove them.
-    pub writable: &'s [Text],
-    pub output: BorrowedFd<'s>,
+    /// The tested service's own directories, such as its StateDirectory=, which its sandbox leaves
+    /// writable. They are not copied as settings, because systemd would then change their owners or
+    /// remove them.
+    pub writable: &'a [Text],
+    /// The file that receives the command's standard output and standard error.
+    pub output: BorrowedFd<'a>,
 }
 
-/// A default is left out, since an old systemd takes few settings for a transient service.
-fn is_set(name: &str, value: &Value) -> bool {
-    match value {
-        Value::Flag(flag) => *flag,
-        Value::Number(number) if name == "CapabilityBoundingSet" => {
-            !matches!(number.trailing_ones(), 38..)
+impl TestUnit<'_> {
+    fn copied_properties(&self) -> Vec<&'static str> {
+        let mut names: Vec<&str> = ENVIRONMENT_PROPERTIES.split_whitespace().collect();
+        if self.takes_the_user {
+            names.extend(USER_PROPERTIES.split_whitespace());
         }
-        Value::Number(number) => *number != 0,
-        Value::Text(text) => !matches!(text.keyword(), "" | "no"),
-        Value::List(items) => items.iter().any(|item| is_set("", item)),
-        Value::Other => false,
+        if self.takes_the_sandbox {
+            names.extend(SANDBOX_PROPERTIES.split_whitespace());
+        }
+        names
     }
 }
 
 impl Systemd {
-    /// Starts the stand-in. It stays active after its command, whatever the status, so that no OnFailure= handler runs.
+    /// Starts the test unit. The unit stays active after its command, whatever the exit status, so
+    /// that no OnFailure= handler runs.
+    // RENAME start_test_unit
     pub fn start_stand_in(&mut self, request: &TestUnit) -> Result<RequestedJob, BusError> {
-        let groups = [
-            (ENVIRONMENT, true),
-            (IDENTITY, request.takes_the_user),
-            (SANDBOX, request.takes_the_sandbox),
-        ];
-        let names = groups
-            .into_iter()
-            .filter(|(_, is_taken)| *is_taken)
-            .flat_map(|(names, _)| names.split_whitespace());
-        let (path, mut bodies) = (unit_path(request.model.name()), Vec::new());
-        for name in names {
-            match self.bus.call(Ok(self.route().get(&path, "Service", name))) {
+        let path = unit_path(request.model.name());
+        let mut bodies = Vec::new();
+        for name in request.copied_properties() {
+            match self.call_get(&path, "Service", name) {
                 Ok(reply) => bodies.push((name, reply.body())),
                 Err(error) if error.is(".UnknownProperty") => {}
                 Err(error) => return Err(error),
             }
         }
+
         let mut properties: Vec<(&str, Variant)> = Vec::new();
         for (name, body) in &bodies {
-            let variant: Variant = body.deserialize()?;
-            match Value::from(&variant) {
-                value if !is_set(name, &value) => {}
-                // A directory that may be missing is read with "!" and set with "-".
-                Value::Text(text)
-                    if *name == "WorkingDirectory" && text.bytes().starts_with(b"!") =>
-                {
-                    properties.push((name, text.to_unicode().replacen('!', "-", 1).into()));
-                }
-                _ => properties.push((name, variant)),
+            if let Some(setting) = setting_to_copy(name, body.deserialize()?) {
+                properties.push((name, setting));
             }
         }
-        if !request.writable.is_empty()
-            && properties.iter().any(|(name, _)| ["ProtectSystem", "ReadOnlyPaths"].contains(name))
-        {
+        let has_read_only_paths =
+            properties.iter().any(|(name, _)| ["ProtectSystem", "ReadOnlyPaths"].contains(name));
+        if has_read_only_paths && !request.writable.is_empty() {
             let paths: Vec<String> =
                 request.writable.iter().map(|path| format!("-{}", path.to_unicode())).collect();
             properties.push(("ReadWritePaths", paths.into()));
         }
+
         let args: Vec<String> = request.command.args.iter().map(Text::to_unicode).collect();
         let may_fail = true;
         properties.extend([
@@ -102,5 +106,31 @@ impl Systemd {
             ("StandardErrorFileDescriptor", Fd::from(request.output).into()),
         ]);
         self.start_transient_unit(request.unit, "ignore-dependencies", properties)
+    }
+}
+
+/// Returns a property's value in the form in which it is set. Returns `None` for a default value,
+/// because an old systemd accepts few settings for a transient service.
+fn setting_to_copy<'a>(name: &str, variant: Variant<'a>) -> Option<Variant<'a>> {
+    match Value::from(&variant) {
+        value if is_default(name, &value) => None,
+        // A directory that may be missing is read with "!" and set with "-".
+        Value::Text(text) if name == "WorkingDirectory" && text.bytes().starts_with(b"!") => {
+            Some(text.to_unicode().replacen('!', "-", 1).into())
+        }
+        _ => Some(variant),
+    }
+}
+
+fn is_default(name: &str, value: &Value) -> bool {
+    match value {
+        Value::Flag(flag) => !flag,
+        Value::Number(set) if name == "CapabilityBoundingSet" => {
+            set.trailing_ones() >= FULL_CAPABILITY_COUNT
+        }
+        Value::Number(number) => *number == 0,
+        Value::Text(text) => matches!(text.keyword(), "" | "no"),
+        Value::List(items) => items.iter().all(|item| is_default("", item)),
+        Value::Other => true,
     }
 }

@@ -1,150 +1,123 @@
-//! Reading units' properties. What makes up each fact is in `readings`, `limits` and `triggers`.
+//! Questions about a manager's units: which there are, what they are called and where they run.
 
-use super::bus::BusError;
-use super::manager::{PropertyInterface, PropertyRequest, Systemd};
-use super::properties::Properties;
-use crate::host::{Clock, Fact, Manager, State, Unit, UnitId};
+use std::str::FromStr;
+
+use zbus::ObjectPath;
+
+use super::connection::Systemd;
+use super::error::BusError;
+use super::object_paths::unit_path;
+use super::properties::{PropertyNames, UnitInterface, Value};
+use crate::host::{Fact, State, UnitId};
 use crate::text::Text;
 
-/// A fact that is read from a unit's properties.
-pub trait FromProperties: Sized {
-    #[doc(hidden)]
-    fn ask(unit: &Unit, query: &mut PropertyPlan);
-    #[doc(hidden)]
-    fn parse(unit: &UnitId, found: &PropertyValues) -> Option<Self>;
-}
-
-pub struct PropertyPlan {
-    pub(super) query: PropertyRequest,
-    /// Of the manager.
-    version: u32,
-}
-
-impl PropertyPlan {
-    pub(super) fn unit(&mut self, names: &'static str) -> &mut Self {
-        self.query.extend(names.split_whitespace().map(|name| (PropertyInterface::Unit, name)));
-        self
-    }
-
-    pub(super) fn kind(&mut self, names: &'static str) -> &mut Self {
-        self.query.extend(names.split_whitespace().map(|name| (PropertyInterface::Kind, name)));
-        self
-    }
-
-    /// For the places that properties had before systemd moved them, the last in 236.
-    pub(super) fn is_old(&self) -> bool {
-        self.version < 240
-    }
-}
-
-pub struct PropertyValues {
-    properties: Properties,
-    pub(super) clock: Clock,
-}
-
-impl std::ops::Deref for PropertyValues {
-    type Target = Properties;
-
-    fn deref(&self) -> &Properties {
-        &self.properties
-    }
-}
+/// A row of the reply to ListUnits.
+type UnitRow<'a> = (
+    &'a str,        // name
+    &'a str,        // description
+    &'a str,        // load state
+    &'a str,        // active state
+    &'a str,        // sub-state
+    &'a str,        // followed unit
+    ObjectPath<'a>, // unit's path
+    u32,            // job's ID, or 0
+    &'a str,        // job's type
+    ObjectPath<'a>, // job's path
+);
 
 impl Systemd {
-    fn asking(&self) -> PropertyPlan {
-        PropertyPlan { query: PropertyRequest::new(), version: self.info.version }
+    /// Returns every loaded unit with its state. A state that unitscope does not know fails only
+    /// the fact of its own unit.
+    pub fn list_units(&mut self) -> Result<Vec<(UnitId, Fact<State>)>, BusError> {
+        self.bus.has_signalled = false;
+        let body = self.bus.call(self.route.manager_call("ListUnits").build(&()))?.body();
+        let rows = body.deserialize::<Vec<UnitRow>>()?.into_iter();
+        let units = rows.filter_map(|(name, _, load, active, sub, _, _, job_id, _, _)| {
+            let state = Fact::from(parse_state(load, active, sub, job_id));
+            Some((UnitId::new(self.manager, name)?, state))
+        });
+        Ok(units.collect())
     }
 
-    pub fn read<T: FromProperties>(
-        &mut self,
-        units: &[&Unit],
-        clock: Clock,
-    ) -> Result<Vec<Fact<T>>, BusError> {
-        let mut facts = Vec::with_capacity(units.len());
-        // In portions, so that a thousand units' raw values are never held at once.
-        for portion in units.chunks(64) {
-            let ask = |unit: &Unit| {
-                let mut asking = self.asking();
-                T::ask(unit, &mut asking);
-                asking.query
-            };
-            let queries: Vec<(&UnitId, PropertyRequest)> =
-                portion.iter().map(|unit| (&unit.id, ask(unit))).collect();
-            for (answer, unit) in self.query(&queries)?.into_iter().zip(portion) {
-                facts.push(Fact::from(answer.and_then(|properties| {
-                    T::parse(&unit.id, &PropertyValues { properties, clock }).ok_or_else(|| {
-                        BusError::Protocol(
-                            "a property is missing or has a value that is new to unitscope".into(),
-                        )
-                    })
-                })));
-            }
-        }
-        Ok(facts)
-    }
-
-    /// The unit that a name stands for, loading it if need be. systemd answers for any name, with defaults.
+    /// Returns the unit that a name or an alias stands for, which systemd loads if need be. systemd
+    /// answers for any name, with defaults, so a unit that does not exist is turned into `None`.
     pub fn look_up(&mut self, name: &UnitId) -> Result<Option<(UnitId, State)>, BusError> {
-        let mut asking = self.asking();
-        asking.unit("Id LoadState ActiveState SubState");
-        let Some(found) = self.query(&[(name, asking.query)])?.pop().transpose()? else {
-            return Ok(None);
-        };
-        let [id, load, active, sub] = ["Id", "LoadState", "ActiveState", "SubState"]
-            .map(|name| found.text(name).unwrap_or_default());
-        let state = parse_state(load.keyword(), active.keyword(), sub.keyword(), false)?;
+        const PROPERTIES: [&str; 4] = ["Id", "LoadState", "ActiveState", "SubState"];
+        let names = PROPERTIES.map(|property| (UnitInterface::Unit, property));
+        let values = self.unit_properties(name, names.into())?;
+        let [id, load, active, sub] =
+            PROPERTIES.map(|property| values.text(property).unwrap_or_default());
+
+        let state = parse_state(load.keyword(), active.keyword(), sub.keyword(), NO_JOB)?;
         let id = UnitId::new(self.manager, id.keyword())
             .ok_or_else(|| BusError::Protocol(format!("'{id}' is not a unit name")))?;
-        Ok(state.exists().then_some((id, state)))
+        Ok(if state.exists() { Some((id, state)) } else { None })
     }
 
-    /// The path of the cgroup of each of these units that has one.
+    /// Returns each of the units that has a cgroup, with the path of that cgroup.
     pub fn control_groups(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, Text)>, BusError> {
-        let queries: Vec<(&UnitId, PropertyRequest)> = units
-            .iter()
-            .map(|unit| (*unit, vec![(PropertyInterface::Kind, "ControlGroup")]))
-            .collect();
-        let answers = self.query(&queries)?.into_iter().zip(units);
-        Ok(answers
-            .filter_map(|(found, unit)| Some(((*unit).clone(), found.ok()?.text("ControlGroup")?)))
-            .collect())
+        let answers = self.query_units(&ask_each(units, UnitInterface::Kind, "ControlGroup"))?;
+        let paths = units.iter().zip(answers).filter_map(|(unit, values)| {
+            Some(((*unit).clone(), values.ok()?.text("ControlGroup")?))
+        });
+        Ok(paths.collect())
     }
 
-    /// Every name of each unit, for a snapshot, which cannot look one up later.
+    /// Returns every alias of the units, each paired with the unit that it stands for.
     pub fn aliases(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, UnitId)>, BusError> {
-        let queries: Vec<(&UnitId, PropertyRequest)> =
-            units.iter().map(|unit| (*unit, vec![(PropertyInterface::Unit, "Names")])).collect();
+        let answers = self.query_units(&ask_each(units, UnitInterface::Unit, "Names"))?;
         let mut aliases = Vec::new();
-        for (found, unit) in self.query(&queries)?.into_iter().zip(units) {
-            let names = found.iter().flat_map(|found| unit_names(self.manager, found, "Names"));
+        for (unit, values) in units.iter().zip(answers) {
+            let names = values.iter().flat_map(|values| values.units("Names", self.manager));
             aliases.extend(names.filter(|name| name != *unit).map(|name| (name, (*unit).clone())));
         }
         Ok(aliases)
     }
+
+    /// Returns the value that systemd has loaded for a directive, as a unit file would write it.
+    /// Returns `None` if the unit has no such property, or if the value has no simple form.
+    pub fn value_in_force(&mut self, unit: &UnitId, key: &str) -> Result<Option<String>, BusError> {
+        let property = property_for_directive(key);
+        for interface in [unit.kind().section(), "Unit"] {
+            let reply = self.call_get(&unit_path(unit.name()), interface, &property);
+            if let Some(value) = Value::from_reply(reply)? {
+                return Ok(value.to_setting(&property));
+            }
+        }
+        Ok(None)
+    }
 }
 
-pub(super) fn parse_state(
-    load: &str,
-    active: &str,
-    sub: &str,
-    has_job: bool,
-) -> Result<State, BusError> {
+/// The job ID that systemd gives for a unit without a job.
+const NO_JOB: u32 = 0;
+
+/// Returns the queries that ask each unit for the same one property.
+fn ask_each<'a>(
+    units: &[&'a UnitId],
+    interface: UnitInterface,
+    property: &'static str,
+) -> Vec<(&'a UnitId, PropertyNames)> {
+    units.iter().map(|unit| (*unit, vec![(interface, property)])).collect()
+}
+
+fn property_for_directive(key: &str) -> String {
+    match (key, key.strip_suffix("Sec")) {
+        ("StartLimitInterval", _) => "StartLimitIntervalUSec".to_owned(),
+        ("TimeoutSec", _) => "TimeoutStopUSec".to_owned(),
+        (_, Some(stem)) => format!("{stem}USec"),
+        (_, None) => key.to_owned(),
+    }
+}
+
+fn parse_state(load: &str, active: &str, sub: &str, job_id: u32) -> Result<State, BusError> {
     Ok(State {
         load: parse_keyword("LoadState", load)?,
         active: parse_keyword("ActiveState", active)?,
         sub: parse_keyword("SubState", sub)?,
-        has_job,
+        has_job: job_id != NO_JOB,
     })
 }
 
-fn parse_keyword<T: std::str::FromStr>(property: &'static str, word: &str) -> Result<T, BusError> {
-    word.parse().map_err(|_| BusError::NewWord { property, word: word.into() })
-}
-
-pub(super) fn unit_names(manager: Manager, found: &Properties, property: &str) -> Vec<UnitId> {
-    found
-        .rows(property)
-        .iter()
-        .filter_map(|name| UnitId::new(manager, name.text()?.keyword()))
-        .collect()
+fn parse_keyword<T: FromStr>(property: &'static str, word: &str) -> Result<T, BusError> {
+    word.parse().map_err(|_| BusError::UnknownKeyword { property, word: word.into() })
 }

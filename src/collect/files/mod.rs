@@ -1,0 +1,10 @@
+//! Reading files, for the rest of the collector.
+//!
+//! `host_paths` is for the paths that a unit or a process names, which cannot be trusted. `proc` is
+//! for the kernel's own files under /proc. `parse` picks values out of either kind, and `file_info`
+//! answers an analysis that asks what a path is.
+
+pub mod file_info;
+pub mod host_paths;
+pub mod parse;
+pub mod proc;

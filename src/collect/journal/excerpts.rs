@@ -1,0 +1,151 @@
+//! Reads the topics that an analysis needs from the journal into the host, within a time budget.
+
+use std::time::{Duration, Instant};
+
+use super::cache::JournalCache;
+use super::journalctl::{self, JournalQuery, OUT_OF_TIME, OutputFields};
+use super::queries::{TAIL_LENGTH, query_for, unit_log};
+use super::rejected_lines::keep_current_complaints;
+use crate::collect::collector::Collector;
+use crate::host::{
+    Behaviour, COMMANDS_UNREAD, Fact, JournalEntry, JournalExcerpt, JournalTopic, Manager,
+    ReadError, UnitId,
+};
+use crate::store::command_lines::CommandLineReader;
+use crate::systemd::Systemd;
+
+/// How long all runs of journalctl between two refreshes may take together.
+const TIME_BUDGET: Duration = Duration::from_secs(2);
+/// The most units whose tails one run of journalctl reads.
+const TAILS_PER_RUN: usize = 200;
+
+impl Collector {
+    /// Reads an excerpt for each topic, or records why that has failed.
+    pub(in crate::collect) fn read_journal(&mut self, topics: Vec<JournalTopic>) {
+        let mut tail_units = Vec::new();
+        let mut other_topics = Vec::new();
+        for topic in topics {
+            self.journal_cache.note_read(topic.clone());
+            match topic {
+                JournalTopic::Tail(unit) => tail_units.push(unit),
+                topic => other_topics.push(topic),
+            }
+        }
+
+        // The newest period is read first, in case the time runs out.
+        other_topics.sort_unstable_by(|a, b| b.cmp(a));
+        for topic in other_topics {
+            let mut excerpt = self.run_journalctl(&query_for(&topic));
+            if let (JournalTopic::Complaints(manager), Ok(excerpt)) = (&topic, &mut excerpt) {
+                let loaded_at = self.connections.call(*manager, Systemd::units_loaded_at);
+                keep_current_complaints(*manager, loaded_at.ok().flatten(), &mut excerpt.entries);
+            }
+            self.host.journal.insert(topic, excerpt.into());
+        }
+        self.read_tails(tail_units);
+    }
+
+    /// Reads the last entries of many units in one run. If some units have written so much that
+    /// they fill that run, the other units get another run without them.
+    fn read_tails(&mut self, mut units: Vec<UnitId>) {
+        while !units.is_empty() {
+            let batch: Vec<UnitId> = units.drain(..units.len().min(TAILS_PER_RUN)).collect();
+            let matches: Vec<String> = batch.iter().map(unit_log).collect();
+            let query = JournalQuery::newest(TAIL_LENGTH * batch.len(), &matches.join(" + "));
+            let combined = match self.run_journalctl(&query) {
+                Ok(combined) => combined,
+                Err(why) => {
+                    for unit in batch {
+                        self.host
+                            .journal
+                            .insert(JournalTopic::Tail(unit), Fact::failed(why.clone()));
+                    }
+                    continue;
+                }
+            };
+
+            let tails: Vec<JournalExcerpt> =
+                batch.iter().map(|unit| extract_tail(&combined, unit)).collect();
+            let is_crowded = combined.is_full && tails.iter().any(|tail| tail.is_full);
+            for (unit, tail) in batch.into_iter().zip(tails) {
+                if is_crowded && !tail.is_full {
+                    units.push(unit);
+                } else {
+                    self.host.journal.insert(JournalTopic::Tail(unit), Fact::known(tail));
+                }
+            }
+        }
+    }
+
+    /// Runs a query within what is left of the time budget. If we may read only our own user's
+    /// entries, the excerpt has those, and its failure says that access was denied.
+    pub(super) fn run_journalctl(
+        &mut self,
+        query: &JournalQuery,
+    ) -> Result<JournalExcerpt, ReadError> {
+        let began = Instant::now();
+        let cache = &mut self.journal_cache;
+        let deadline = began + TIME_BUDGET.checked_sub(cache.time_spent).ok_or(OUT_OF_TIME)?;
+        let machine = &self.host.machine;
+        let fields = match self.host.manager(Manager::System) {
+            Some(info) if Behaviour::of(machine, info).selects_journal_fields() => {
+                OutputFields::Needed
+            }
+            _ => OutputFields::All,
+        };
+        // journalctl shows an ordinary user their own entries, and does not say that there are
+        // others. Asking for one entry of PID 1 tells.
+        let has_full_access = *cache.has_full_access.get_or_insert_with(|| {
+            machine.reader_uid == 0
+                || journalctl::run(&JournalQuery::newest(1, "_PID=1"), fields, deadline)
+                    .is_ok_and(|excerpt| excerpt.is_full)
+        });
+
+        let mut excerpt = journalctl::run(query, fields, deadline)?;
+        restore_command_lines(&mut excerpt.entries);
+        cache.time_spent += began.elapsed();
+        if !has_full_access {
+            excerpt.failure = Some(ReadError::Denied);
+        }
+        Ok(excerpt)
+    }
+
+    /// Drops the excerpts that may lack new entries, and renews the time budget.
+    pub(in crate::collect) fn forget_stale_excerpts(&mut self) {
+        self.journal_cache.expire(&mut self.host);
+    }
+
+    /// Drops every excerpt, so that the next analysis sees what an action has just caused.
+    // RENAME forget_journal
+    pub fn forget_the_journal(&mut self) {
+        self.journal_cache = JournalCache::default();
+        self.host.journal.clear();
+    }
+}
+
+/// Gives unitscope's own entries their whole records back. The journal has each record without its
+/// command lines, and refers to the whole record in a store that only root can read.
+fn restore_command_lines(entries: &mut [JournalEntry]) {
+    let mut store = CommandLineReader::default();
+    for entry in entries.iter_mut().filter(|entry| entry.uid == Some(0)) {
+        let Some(reference) = entry.field("UNITSCOPE_COMMANDS") else {
+            continue;
+        };
+        match store.record(reference) {
+            Ok(whole_record) => {
+                entry.fields.retain(|(key, _)| key.keyword() != "UNITSCOPE_RECORD");
+                entry.fields.push(("UNITSCOPE_RECORD".into(), whole_record.into()));
+            }
+            Err(why) => entry.fields.push((COMMANDS_UNREAD.into(), why.to_string().into())),
+        }
+    }
+}
+
+/// Returns one unit's last entries from an excerpt that covers several units.
+fn extract_tail(combined: &JournalExcerpt, unit: &UnitId) -> JournalExcerpt {
+    let newest_first = combined.entries.iter().rev().filter(|entry| entry.concerns(unit));
+    let mut entries: Vec<JournalEntry> = newest_first.take(TAIL_LENGTH).cloned().collect();
+    entries.reverse();
+    let is_full = entries.len() == TAIL_LENGTH;
+    JournalExcerpt { entries, is_full, failure: combined.failure.clone() }
+}

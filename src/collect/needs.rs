@@ -1,0 +1,92 @@
+//! Reads the facts that an analysis has found missing. Each `Need` goes to its reader, and needs of
+//! the same kind are read together.
+
+use std::collections::BTreeMap;
+
+use super::blocking::{into_fact, read_each, read_one};
+use super::collector::Collector;
+use super::files::file_info::read_file_info;
+use super::machine::{boot, ipc, logins, policy_rc};
+use super::process::facts::read_process_fact;
+use super::process::limits::max_open_files;
+use super::process::stat::read_stat;
+use super::unit::search_path::read_catalog;
+use crate::host::{Manager, Need, Pid, Process, ProcessFact, ProcessKind, UnitFact, UnitId};
+
+impl Collector {
+    /// Reads what is needed. Afterwards each fact is known or has failed, or its subject is gone.
+    pub fn fulfil(&mut self, needs: impl IntoIterator<Item = Need>) {
+        let mut process_facts: BTreeMap<ProcessFact, Vec<Pid>> = BTreeMap::new();
+        let mut unit_facts: BTreeMap<(Manager, UnitFact), Vec<UnitId>> = BTreeMap::new();
+        let mut paths = Vec::new();
+        let mut topics = Vec::new();
+        for need in needs {
+            match need {
+                Need::Process(fact, pid) => process_facts.entry(fact).or_default().push(pid),
+                Need::Unit(fact, unit) => {
+                    unit_facts.entry((unit.manager, fact)).or_default().push(unit);
+                }
+                Need::File(path) => paths.push(path),
+                Need::Journal(topic) => topics.push(topic),
+                Need::Manager(manager) => self.refresh_unit_list(manager),
+                Need::Lookup(name) => self.look_up(name),
+                Need::Catalog(manager) => {
+                    let info = self.host.manager(manager);
+                    let unit_path = info.map(|info| info.unit_path.clone()).unwrap_or_default();
+                    self.host.catalogs.insert(manager, read_catalog(manager, unit_path).into());
+                }
+                Need::Boot(manager) => {
+                    self.host.boots.insert(manager, boot::read_boot(&self.host, manager));
+                }
+                Need::IpcOwners => {
+                    let owners = read_one("IPC objects", (), |()| ipc::read_owners());
+                    self.host.ipc_owners = into_fact(owners);
+                }
+                Need::DefaultLimits => {
+                    self.host.default_limits = self
+                        .call(Manager::System, |systemd| systemd.default_limits(max_open_files()))
+                        .into();
+                }
+                Need::Logins => {
+                    let logins = read_one("sessions", (), |()| logins::read_logins());
+                    self.host.logins = into_fact(logins);
+                }
+                Need::LogoutPolicy => self.host.logout_policy = logins::logout_policy(&self.host),
+                Need::Policy => {
+                    let forbids_starts = read_one("policy", (), |()| policy_rc::forbids_starts());
+                    self.host.policy_forbids_starts = into_fact(forbids_starts);
+                }
+            }
+        }
+
+        for ((manager, fact), units) in unit_facts {
+            self.read_unit_fact(manager, fact, &units);
+        }
+        for (path, info) in read_each("path", paths, read_file_info) {
+            self.host.files.insert(path, into_fact(info));
+        }
+        self.read_journal(topics);
+        self.read_process_facts(process_facts);
+    }
+
+    /// Reads each fact for its processes, and drops the processes that turn out to have ended.
+    fn read_process_facts(&mut self, facts: BTreeMap<ProcessFact, Vec<Pid>>) {
+        let mut ended = Vec::new();
+        for (fact, mut pids) in facts {
+            pids.sort_unstable();
+            ended.extend(read_process_fact(&mut self.host, fact, &pids, &self.cancelled));
+            self.pids_with_facts.extend(pids);
+        }
+        // A process that still shows in /proc is on its way out, or lacks the file that was read.
+        // Its failed fact then stands.
+        ended.retain(|pid| read_one("stat", *pid, |pid| has_ended(*pid)) == Some(true));
+        ended.retain(|pid| self.host.process(*pid).is_some_and(Process::is_member));
+        if !ended.is_empty() {
+            self.reread(ended);
+        }
+    }
+}
+
+fn has_ended(pid: Pid) -> bool {
+    !read_stat(pid).is_ok_and(|stat| stat.life != ProcessKind::Zombie)
+}

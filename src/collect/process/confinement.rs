@@ -1,0 +1,79 @@
+//! Finds the restrictions that a process has and PID 1 has not: filters, capabilities, namespaces
+//! and security labels. A new service for the same program would not have these by itself.
+
+use super::mounts::MountTable;
+use super::status::StatusFile;
+use crate::collect::files::proc::{is_outside_host_namespace, read_link, read_up_to};
+use crate::host::Launch;
+use crate::text::{Text, file_name, unicode};
+
+/// The kinds of namespace besides "mnt", each with the words for a process that has its own.
+const NAMESPACES: [(&str, &str); 6] = [
+    ("net", "its own network namespace"),
+    ("ipc", "its own IPC namespace"),
+    ("uts", "its own host name"),
+    ("cgroup", "its own cgroup namespace"),
+    ("pid", Launch::OWN_PIDS),
+    ("user", Launch::OWN_USERS),
+];
+
+/// Returns each restriction in words. `status` is the process's, and `init_status` is PID 1's.
+pub fn read_confinement(
+    proc_dir: &str,
+    status: &StatusFile,
+    init_status: &StatusFile,
+) -> Vec<Text> {
+    let differs = |key| status.differs_from(init_status, key);
+    let is_reduced_root =
+        status.effective_id("Uid") == Some(0) && status.field("CapPrm") != status.field("CapBnd");
+    let from_status = [
+        (differs("NoNewPrivs"), Launch::NO_NEW_PRIVILEGES),
+        (differs("Seccomp") || differs("Seccomp_filters"), "a system call filter"),
+        (differs("CapBnd"), Launch::BOUNDED),
+        (differs("CapAmb"), Launch::AMBIENT),
+        (is_reduced_root, "fewer capabilities than root has"),
+    ];
+    let applying = from_status.into_iter().filter(|(applies, _)| *applies);
+    let mut restrictions: Vec<Text> = applying.map(|(_, words)| words.into()).collect();
+
+    if is_outside_host_namespace(proc_dir, "mnt") {
+        let is_only_tmp = has_only_private_tmp(proc_dir);
+        restrictions
+            .push(if is_only_tmp { Launch::PRIVATE_TMP } else { Launch::OWN_MOUNTS }.into());
+    }
+    for (kind, words) in NAMESPACES {
+        if is_outside_host_namespace(proc_dir, kind) {
+            restrictions.push(words.into());
+        }
+    }
+    if let Some(label) = confining_label(proc_dir) {
+        restrictions.push(format!("the security label {label}").into());
+    }
+    restrictions
+}
+
+fn has_only_private_tmp(proc_dir: &str) -> bool {
+    match (MountTable::read(proc_dir), MountTable::read("/proc/1")) {
+        (Ok(mounts), Ok(host_mounts)) => mounts.differs_only_by_private_tmp(&host_mounts),
+        _ => false,
+    }
+}
+
+/// Returns the SELinux or AppArmor label that confines the process, unless its program would get
+/// that label again when it is started anew.
+fn confining_label(proc_dir: &str) -> Option<String> {
+    let label = read_label(proc_dir)?;
+    let program = read_link(&format!("{proc_dir}/exe")).ok()?;
+    // AppArmor attaches a profile by the path of the program, and adds the mode in brackets.
+    let profile = label.split(" (").next()?;
+    let comes_with_program = file_name(profile.as_bytes()) == file_name(program.bytes());
+    let confines = !label.contains("unconfined")
+        && !label.contains(":initrc_t:")
+        && Some(&label) != read_label("/proc/1").as_ref();
+    if confines && !comes_with_program { Some(label) } else { None }
+}
+
+fn read_label(proc_dir: &str) -> Option<String> {
+    let label = read_up_to(&format!("{proc_dir}/attr/current"), 4096).ok()?;
+    Some(unicode(&label).trim_end_matches(['\0', '\n']).to_owned())
+}

@@ -1,0 +1,24 @@
+//! Tells whether a process that was seen earlier is still running. The actions poll with this test.
+
+use rustix::io::Errno;
+use rustix::process;
+
+use super::stat::read_stat;
+use crate::host::{ProcessId, ProcessKind};
+
+/// Returns the process's PID in the type that system calls take, if the number is a valid PID.
+pub fn kernel_pid(id: ProcessId) -> Option<process::Pid> {
+    process::Pid::from_raw(i32::try_from(id.pid).ok()?)
+}
+
+/// Returns whether this very process is running: it is no zombie, and its PID has not been reused.
+/// A process that cannot be read, as under hidepid, counts as alive for as long as its PID is
+/// taken.
+pub fn is_alive(id: ProcessId) -> bool {
+    match read_stat(id.pid) {
+        Ok(stat) => stat.start_time == id.start_time && stat.life == ProcessKind::Alive,
+        Err(_) => {
+            kernel_pid(id).is_some_and(|pid| process::test_kill_process(pid) != Err(Errno::SRCH))
+        }
+    }
+}

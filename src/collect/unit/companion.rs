@@ -1,0 +1,49 @@
+//! Checks whether the program that a companion unit would run is a unitscope that can rescue.
+//!
+//! A companion is the unit that `unitscope protect` installs. Its ExecStop= runs unitscope, whose
+//! binary may since have been removed, or replaced by a build without the rescue command.
+//!
+//! The protections that released versions have installed state no version, and a forecast must not
+//! run a program to ask it. So the binary is searched for the words of the rescue command, which
+//! every build that has the command contains.
+
+use std::fs;
+use std::io;
+
+use crate::collect::blocking::{into_fact, read_one};
+use crate::collect::collector::Collector;
+use crate::collect::files::host_paths::{file_key, if_present, on_host, read_regular};
+use crate::host::protection::{RESCUE_COMMAND, program_in};
+use crate::host::{Fact, UnitId};
+use crate::text::{Text, contains};
+
+const BINARY_LIMIT: u64 = 256 << 20;
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+impl Collector {
+    /// Records for each companion whether its program can rescue. The companions' stop settings
+    /// must have been read.
+    pub(super) fn check_companion_programs(&mut self, companions: &[UnitId]) {
+        for id in companions {
+            let unit = self.host.unit_mut(id);
+            let program =
+                unit.stop_settings.get().and_then(|settings| program_in(&settings.exec_stop));
+            unit.runs_a_rescuer = match program {
+                Some(path) => into_fact(read_one("program", path, has_rescue_command)),
+                None => Fact::known(false),
+            };
+        }
+    }
+}
+
+fn has_rescue_command(program: &Text) -> io::Result<bool> {
+    let path = on_host(program.path());
+    let Some(file) = if_present(fs::metadata(&path))? else {
+        return Ok(false);
+    };
+    if file_key(&file) == file_key(&fs::metadata("/proc/self/exe")?) {
+        return Ok(true);
+    }
+    let binary = read_regular(&path, BINARY_LIMIT)?.bytes;
+    Ok(binary.starts_with(ELF_MAGIC) && contains(&binary, RESCUE_COMMAND.as_bytes()))
+}

@@ -1,0 +1,133 @@
+//! Reads one kind of fact for a batch of units, and stores it in the host.
+
+use super::files::read_unit_files;
+use super::setup::complete_setups;
+use super::start::{complete_starts, test_path_watches};
+use crate::collect::collector::Collector;
+use crate::collect::process::scan::rescan;
+use crate::host::{Behaviour, Fact, Manager, Pid, Unit, UnitFact, UnitId};
+use crate::systemd::{BusError, FromProperties, Systemd};
+
+/// A fact for each unit of a batch, or the error that has failed the whole batch.
+type CompletedFacts<T> = Result<Vec<Fact<T>>, BusError>;
+
+impl Collector {
+    /// Reads a fact for each of these units, which all belong to `manager`.
+    pub(in crate::collect) fn read_unit_fact(
+        &mut self,
+        manager: Manager,
+        fact: UnitFact,
+        ids: &[UnitId],
+    ) {
+        match fact {
+            UnitFact::Run => {
+                self.store(manager, ids, |unit| &mut unit.run);
+                self.rescan_restarted_units(ids);
+            }
+            UnitFact::Leaders => {
+                // A run that was asked for in the same round has just been read, and says the same.
+                let mut ids = ids.to_vec();
+                ids.retain(|id| self.host.unit(id).is_some_and(|unit| !unit.run.is_read()));
+                self.store(manager, &ids, |unit| &mut unit.leaders);
+                self.rescan_restarted_units(&ids);
+            }
+            UnitFact::StopSettings => self.store(manager, ids, |unit| &mut unit.stop_settings),
+            UnitFact::Dependencies => self.store(manager, ids, |unit| &mut unit.dependencies),
+            UnitFact::History => self.store(manager, ids, |unit| &mut unit.history),
+            UnitFact::Limits => self.store(manager, ids, |unit| &mut unit.limits),
+            UnitFact::Enabled => self.store(manager, ids, |unit| &mut unit.enabled),
+            UnitFact::Teardown => self.store(manager, ids, |unit| &mut unit.teardown),
+            UnitFact::Reload => self.store(manager, ids, |unit| &mut unit.reload),
+            UnitFact::Trigger => {
+                self.store_completed(manager, ids, test_path_watches, |unit| &mut unit.trigger);
+            }
+            UnitFact::Start => self.store_completed(
+                manager,
+                ids,
+                |systemd, behaviour, declared| complete_starts(systemd, behaviour, &declared),
+                |unit| &mut unit.start,
+            ),
+            UnitFact::Setup => self.store_completed(
+                manager,
+                ids,
+                |systemd, _, declared| complete_setups(systemd, &declared),
+                |unit| &mut unit.setup,
+            ),
+            UnitFact::Files => self.store_completed(
+                manager,
+                ids,
+                |systemd, behaviour, loaded| read_unit_files(systemd, behaviour, ids, &loaded),
+                |unit| &mut unit.files,
+            ),
+            UnitFact::FileTexts => self.read_file_texts(ids),
+            UnitFact::RecentStarts => self.count_recent_starts(manager, ids),
+            UnitFact::Rescuer => self.check_companion_programs(ids),
+            UnitFact::Job => self.read_jobs(manager, ids),
+        }
+    }
+
+    /// Reads a fact that consists only of properties, and stores it in `field` of each unit.
+    fn store<T: FromProperties>(
+        &mut self,
+        manager: Manager,
+        ids: &[UnitId],
+        field: fn(&mut Unit) -> &mut Fact<T>,
+    ) {
+        self.store_completed(manager, ids, |_, _, facts| Ok(facts), field);
+    }
+
+    /// Reads each unit's properties as a `P`, lets `complete` turn those into the facts with
+    /// whatever else the host has to say, and stores the facts in `field`.
+    fn store_completed<P: FromProperties, T>(
+        &mut self,
+        manager: Manager,
+        ids: &[UnitId],
+        complete: impl FnOnce(&mut Systemd, Behaviour, Vec<Fact<P>>) -> CompletedFacts<T>,
+        field: fn(&mut Unit) -> &mut Fact<T>,
+    ) {
+        let units: Vec<&Unit> = ids.iter().filter_map(|id| self.host.unit(id)).collect();
+        if units.len() != ids.len() {
+            // The list of units has changed in this very round. The analysis will ask again for the
+            // units that remain.
+            return;
+        }
+        let outcome = self.connections.call(manager, |systemd| {
+            let from_properties = systemd.read_facts(&units, self.host.clock)?;
+            let behaviour = Behaviour::of(&self.host.machine, &systemd.info);
+            complete(systemd, behaviour, from_properties)
+        });
+        let facts = outcome.unwrap_or_else(|why| vec![Fact::failed(why); ids.len()]);
+        for (id, fact) in ids.iter().zip(facts) {
+            *field(self.host.unit_mut(id)) = fact;
+        }
+    }
+
+    fn read_jobs(&mut self, manager: Manager, ids: &[UnitId]) {
+        let jobs = self.connections.call(manager, Systemd::list_jobs);
+        for id in ids {
+            self.host.unit_mut(id).job = match &jobs {
+                Ok(jobs) => Fact::known(jobs.get(id).cloned()),
+                Err(why) => Fact::failed(why.clone()),
+            };
+        }
+    }
+
+    /// Reads the processes of each unit that names a main or control process that the scan has not
+    /// seen. Such a unit has restarted since the scan, and its old members may be gone.
+    fn rescan_restarted_units(&mut self, ids: &[UnitId]) {
+        let mut to_rescan: Vec<Pid> = Vec::new();
+        for unit in ids.iter().filter_map(|id| self.host.unit(id)) {
+            let Some(leaders) = unit.known_leaders() else {
+                continue;
+            };
+            let pids = [leaders.main, leaders.control].into_iter().flatten();
+            let unseen: Vec<Pid> = pids.filter(|pid| self.host.process(*pid).is_none()).collect();
+            if !unseen.is_empty() {
+                to_rescan.extend(unseen.iter().chain(&unit.members));
+            }
+        }
+        if !to_rescan.is_empty() {
+            self.changed.extend(rescan(&mut self.host, &self.hierarchy, to_rescan));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The properties that restrict a unit's processes. Each restriction that is set becomes a
+//! `Key=value` line, for telling the user.
+
+use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
+use crate::host::{Limits, Unit, UnitId};
+use crate::systemd::properties::{Properties, Value};
+use crate::text::Text;
+
+const RESOURCES: &str = "MemoryMax MemoryHigh MemorySwapMax MemoryLimit CPUQuotaPerSecUSec
+    AllowedCPUs IOReadBandwidthMax IOWriteBandwidthMax IOReadIOPSMax IOWriteIOPSMax
+    BlockIOReadBandwidth BlockIOWriteBandwidth";
+const FILTERS: &str =
+    "IPAddressDeny IPIngressFilterPath IPEgressFilterPath DeviceAllow DevicePolicy
+    SocketBindDeny RestrictNetworkInterfaces RestrictFileSystems BPFProgram";
+const SANDBOX: &str = "NoNewPrivileges PrivateTmp PrivateDevices PrivateNetwork PrivateUsers
+    ProtectSystem ProtectHome ProtectKernelTunables ProtectKernelModules ProtectControlGroups
+    ReadOnlyPaths InaccessiblePaths RootDirectory SystemCallFilter RestrictAddressFamilies
+    MemoryDenyWriteExecute DynamicUser SecureBits TemporaryFileSystem BindReadOnlyPaths
+    NoExecPaths";
+
+const MEBIBYTE: u64 = 1 << 20;
+/// The microseconds of CPU time in each second that make one per cent of a CPU.
+const MICROS_PER_PERCENT: u64 = 10_000;
+
+impl FromProperties for Limits {
+    fn request(_: &Unit, request: &mut PropertyRequest) {
+        request.on_kind(RESOURCES);
+        request.on_kind(FILTERS);
+        request.on_kind(SANDBOX);
+    }
+
+    fn parse(_: &UnitId, values: &PropertyValues) -> Option<Self> {
+        Some(Self {
+            resources: restrictions(values, RESOURCES),
+            filters: restrictions(values, FILTERS),
+            sandbox: restrictions(values, SANDBOX),
+        })
+    }
+}
+
+/// Returns a line for each of the named properties that restricts something.
+fn restrictions(values: &Properties, names: &str) -> Vec<Text> {
+    names.split_whitespace().filter_map(|name| restriction(name, values.get(name)?)).collect()
+}
+
+fn restriction(name: &str, value: &Value) -> Option<Text> {
+    if !is_restrictive(value) {
+        return None;
+    }
+    Some(Text::from(match (name, value.number::<u64>()) {
+        ("SecureBits", Some(0)) => return None,
+        ("CPUQuotaPerSecUSec", Some(quota)) => format!("CPUQuota={}%", quota / MICROS_PER_PERCENT),
+        (_, Some(bytes)) if bytes % MEBIBYTE == 0 => format!("{name}={}M", bytes / MEBIBYTE),
+        _ => format!("{name}={}", value.to_setting(name).unwrap_or_default()),
+    }))
+}
+
+fn is_restrictive(value: &Value) -> bool {
+    match value {
+        Value::Flag(flag) => *flag,
+        Value::Number(number) => *number != i128::from(u64::MAX),
+        Value::Text(text) => !matches!(text.keyword(), "" | "no" | "auto"),
+        // A filter begins with a flag that is true for an allow list, which restricts even if
+        // empty.
+        Value::List(items) => items.iter().any(is_restrictive),
+        Value::Other => false,
+    }
+}

@@ -1,0 +1,143 @@
+//! The calls that move running processes into a new transient scope.
+
+use std::os::fd::BorrowedFd;
+
+use zbus::{Fd, Variant};
+
+use super::connection::Systemd;
+use super::error::BusError;
+use super::jobs::RequestedJob;
+use super::properties::{Properties, UnitInterface};
+use crate::host::{Manager, Pid, UnitId};
+
+/// The properties of a scope that some versions of systemd reject. The oldest comes first, which
+/// is also the order of Red Hat's and the stable branches' backports.
+const OPTIONAL_PROPERTIES: [&str; 4] = ["TasksMax", "CollectMode", "OOMPolicy", "PIDFDs"];
+
+/// A scope to create, and its first process.
+pub struct ScopeRequest<'a> {
+    pub scope: &'a UnitId,
+    pub description: &'a str,
+    pub pid: Pid,
+    /// A pidfd that pins the process, so that a reused PID cannot be moved instead.
+    pub pidfd: Option<BorrowedFd<'a>>,
+    /// Whether the scope is delegated, which lets `attach_processes` add to it later.
+    pub delegate: bool,
+    pub placement: &'a Placement,
+}
+
+/// Where a unit stands in the order of a shutdown, and how long it is given to stop. None of these
+/// settings makes a unit depend on another.
+#[derive(Clone, Debug, Default)]
+// RENAME ShutdownOrder
+pub struct Placement {
+    pub after: Vec<UnitId>,
+    pub before: Vec<UnitId>,
+    /// TimeoutStopUSec, in microseconds as the bus gives it.
+    pub timeout_stop: Option<u64>,
+}
+
+impl Systemd {
+    /// Creates a scope around a process. While systemd rejects a property, the call is repeated
+    /// without the newest optional one. Repeating is safe, because systemd checks all properties
+    /// before it moves anything.
+    pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<RequestedJob, BusError> {
+        // The scope's ordering is meant for the shutdown. Its start must not wait for a stop that
+        // is under way.
+        let is_ordered =
+            !request.placement.after.is_empty() || !request.placement.before.is_empty();
+        let job_mode = if is_ordered { "ignore-dependencies" } else { "fail" };
+        loop {
+            let optional =
+                &OPTIONAL_PROPERTIES[..OPTIONAL_PROPERTIES.len() - self.rejected_scope_properties];
+            let properties = scope_properties(request, self.manager, optional);
+            match self.start_transient_unit(request.scope, job_mode, properties) {
+                Err(error) if is_rejected_property(&error) && !optional.is_empty() => {
+                    self.rejected_scope_properties += 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Moves more processes into a delegated scope. Each PID has a call of its own, because a dead
+    /// process fails its whole call. Refusals are ignored, so the caller must verify in /proc.
+    // RENAME attach_processes
+    pub fn attach(&mut self, scope: &UnitId, pids: &[Pid]) -> Result<(), BusError> {
+        let route = self.route;
+        let calls = pids.iter().map(|pid| {
+            route.manager_call("AttachProcessesToUnit").build(&(scope.name(), "", vec![*pid]))
+        });
+        self.bus.call_all(calls, |_, _| {})
+    }
+
+    /// Reads a unit's ordering and stop timeout, so that a new scope can be given the same.
+    // RENAME shutdown_order
+    pub fn placement(&mut self, unit: &UnitId) -> Result<Placement, BusError> {
+        let names = vec![
+            (UnitInterface::Unit, "After"),
+            (UnitInterface::Unit, "Before"),
+            (UnitInterface::Kind, "TimeoutStopUSec"),
+        ];
+        let values = self.unit_properties(unit, names)?;
+        Ok(Placement {
+            after: ordering_to_copy(&values, "After", unit.manager),
+            before: ordering_to_copy(&values, "Before", unit.manager),
+            timeout_stop: values.number("TimeoutStopUSec"),
+        })
+    }
+}
+
+/// Returns the properties of the new scope, with only those optional ones that are in `optional`.
+fn scope_properties<'a>(
+    request: &ScopeRequest<'a>,
+    manager: Manager,
+    optional: &[&str],
+) -> Vec<(&'static str, Variant<'a>)> {
+    let mut properties = vec![
+        ("Description", request.description.into()),
+        ("After", name_list(&request.placement.after)),
+        ("Before", name_list(&request.placement.before)),
+    ];
+    match request.pidfd {
+        Some(pidfd) if manager == Manager::System && optional.contains(&"PIDFDs") => {
+            properties.push(("PIDFDs", vec![Fd::from(pidfd)].into()));
+        }
+        _ => properties.push(("PIDs", vec![request.pid].into())),
+    }
+    if let Some(timeout) = request.placement.timeout_stop {
+        properties.push(("TimeoutStopUSec", timeout.into()));
+    }
+    if request.delegate {
+        // Delegate=true would ask for every controller, which systemd would then turn on for the
+        // whole slice.
+        properties.push(("DelegateControllers", name_list(&[])));
+    }
+    if manager == Manager::System {
+        properties.push(("Slice", "system.slice".into()));
+    }
+
+    let extras: [(&str, Variant); 3] = [
+        ("TasksMax", u64::MAX.into()),
+        ("OOMPolicy", "continue".into()),
+        ("CollectMode", "inactive-or-failed".into()),
+    ];
+    properties.extend(extras.into_iter().filter(|(name, _)| optional.contains(name)));
+    properties
+}
+
+fn name_list(units: &[UnitId]) -> Variant<'_> {
+    units.iter().map(UnitId::name).collect::<Vec<_>>().into()
+}
+
+fn is_rejected_property(error: &BusError) -> bool {
+    error.is(".PropertyReadOnly") || error.is(".UnknownProperty")
+}
+
+/// Returns the units in After or Before, without companion units and without shutdown.target, which
+/// a scope is ordered before in any case.
+fn ordering_to_copy(values: &Properties, property: &str, manager: Manager) -> Vec<UnitId> {
+    let mut units = values.units(property, manager);
+    units.retain(|unit| unit.name() != "shutdown.target" && !unit.is_a_companion());
+    units
+}
