@@ -1,48 +1,42 @@
-//! The only code that changes the host. It carries out a confirmed plan, verifies the result and records it.
+//! The actions, which are the only code that changes the host.
+//!
+//! An action goes through these steps: a `Request` is planned, the `Plan` is shown and confirmed,
+//! the request is planned again in case the host has changed, and only then is the plan carried
+//! out, verified and recorded in the journal.
+//!
+//! Each action has a folder with a `plan.rs`, a `run.rs` and a `report.rs`. Planning and reporting
+//! are pure, and only the run side does I/O. What the actions share is in `common`. The files at
+//! this level only dispatch, so no action imports them: `plan` to the planners, this file to the
+//! run sides, `report` to the text and the JSON, and `helper` to the helper processes.
 
 pub mod common;
+pub mod helper;
 pub mod job;
 pub mod json;
 pub mod plan;
 pub mod policy;
 pub mod promote;
-pub mod protect;
-pub mod reap;
+mod protect;
+mod reap;
 pub mod report;
 pub mod rescue;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+pub use common::actor::Interrupts;
 
 use crate::collect::Collector;
-use crate::forecast::effects::NamedUnit;
-use crate::host::{Pid, UnitId};
 use crate::output::finding::Code;
-use crate::query::{ErrorCode, Refusal};
+use crate::query::Refusal;
+use common::actor::Actor;
 use common::record::Operator;
 use common::result::ActionResult;
+use job::plan::SingleJob;
 use plan::{Plan, Request, Work};
-use rescue::run::IfGone;
+use rescue::run::IfEnded;
 
-/// Requests to stop waiting, which an action looks at between its steps.
-#[derive(Clone, Default)]
-pub struct Interrupts {
-    pub by_operator: Arc<AtomicBool>,
-    /// SIGTERM, which a unit's own shutdown may send.
-    pub by_signal: Arc<AtomicBool>,
-}
-
-struct Actor<'a> {
-    collector: &'a mut Collector,
-    progress: &'a dyn Fn(&str),
-    interrupts: &'a Interrupts,
-    /// Set when the action itself may be what sends SIGTERM.
-    expects_termination: bool,
-    who: Operator,
-    report: ActionResult,
-}
-
-/// `collector` must be the one that `plan` was just made from. `allowed` are the codes given with `--allow`.
+/// Carries out a confirmed plan, and returns what happened.
+///
+/// `collector` must be the collector that `plan` was just made from. `allowed` holds the codes
+/// given with `--allow`, and `progress` is told of each step.
 pub fn carry_out(
     collector: &mut Collector,
     plan: &Plan,
@@ -50,83 +44,34 @@ pub fn carry_out(
     interrupts: &Interrupts,
     progress: &dyn Fn(&str),
 ) -> ActionResult {
-    let who = Operator::of(&collector.host.machine, plan, allowed);
-    let expects_termination = plan
-        .findings
-        .iter()
-        .any(|finding| finding.code == crate::output::finding::Code::CallerInside);
-    let mut actor = Actor {
-        collector,
-        progress,
-        interrupts,
-        expects_termination,
-        who,
-        report: ActionResult::default(),
-    };
-    let outcome = plan.blocker.clone().map_or(Ok(()), Err).and_then(|()| actor.work(plan));
-    if let Err(error) = outcome {
-        if actor.report.changed {
-            // These two can quote a unit's commands, whose arguments must stay out of the journal.
-            let why = match error.code {
-                ErrorCode::CriticalFinding => "a new critical finding came up",
-                ErrorCode::CannotStart => "a unit would not start again",
-                _ => &error.message,
-            };
-            actor.record("failure", None, &[], &format!("stopped short: {why}"));
-        }
-        actor.report.error = Some(error);
-    }
-    actor.collector.disconnect();
-    actor.report
+    let mut operator = Operator::new(&collector.host.machine, &plan.findings, allowed);
+    operator.has_command_arguments = plan.request.has_command();
+
+    let mut actor = Actor::new(collector, operator, interrupts.clone(), progress);
+    actor.expects_sigterm = plan.findings.iter().any(|finding| finding.code == Code::CallerInside);
+
+    let outcome = run(&mut actor, plan);
+    actor.finish(outcome)
 }
 
-impl Actor<'_> {
-    fn work(&mut self, plan: &Plan) -> Result<(), Refusal> {
-        self.run_config_tests(&plan.preparation.config_tests)?;
-        match (&plan.work, &plan.request) {
-            (Work::Move(relocation), _) => self.relocate(relocation, IfGone::Fail),
-            (Work::Undo(undo), _) => self.undo(undo),
-            (Work::Job { forecast, rescues }, request) => {
-                let NamedUnit { unit, action, .. } = &forecast.named;
-                let outcome = self.job(request, unit, *action, rescues);
-                self.report.done.retain(|done| done == unit);
-                outcome
-            }
-            (Work::Batch { batch, .. }, Request::Batch(request)) => self.batch(request, batch),
-            (Work::Batch { .. }, _) => unreachable!("only a request for a batch is planned as one"),
-            (Work::Promote(promotion), _) => self.promote(promotion),
-            (Work::Protect(guard), _) => self.guard(guard),
-            (Work::Reap(reap), _) => self.reap(reap),
-            (Work::Signal(signal, recipients), _) => self.signal(*signal, recipients),
+fn run(actor: &mut Actor, plan: &Plan) -> Result<(), Refusal> {
+    if let Some(blocker) = &plan.blocker {
+        return Err(blocker.clone());
+    }
+    match &plan.work {
+        Work::Move(moves) => rescue::run::run(actor, moves, IfEnded::Fail),
+        Work::Undo(undo) => rescue::undo::run::run(actor, undo),
+        Work::Job { rescues, .. } => {
+            let Request::Job { unit, action, rescue, drain } = plan.request.clone() else {
+                unreachable!("only a request for a job is planned as one")
+            };
+            let request = SingleJob { unit, action, rescue, drain };
+            job::run::run(actor, &request, &plan.preparation, rescues)
         }
-    }
-
-    fn is_interrupted(&self) -> bool {
-        self.interrupts.by_operator.load(Ordering::Relaxed)
-            || !self.expects_termination && self.interrupts.by_signal.load(Ordering::Relaxed)
-    }
-
-    fn check_interrupt(&self, state: impl FnOnce() -> String) -> Result<(), Refusal> {
-        if self.is_interrupted() {
-            Err(Refusal::new(ErrorCode::Interrupted, format!("interrupted; {}", state())))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn record(&mut self, action: &str, unit: Option<&UnitId>, pids: &[Pid], what: &str) {
-        let entry = common::record::ActionEntry {
-            who: &self.who,
-            action,
-            unit,
-            pids,
-            what,
-            more_fields: &[],
-        };
-        let line = entry.message();
-        self.report.record.push(match entry.send() {
-            Ok(()) => line,
-            Err(error) => format!("{line} (not in the journal: {})", crate::text::explain(&error)),
-        });
+        Work::Batch(batch) => job::batch::run::run(actor, batch),
+        Work::Promote(promotion) => promote::run::run(actor, promotion),
+        Work::Protect(change) => protect::run::run(actor, change),
+        Work::Reap(reap) => reap::run::reap(actor, reap),
+        Work::Signal(plan) => reap::run::signal(actor, plan),
     }
 }

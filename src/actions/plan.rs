@@ -1,45 +1,53 @@
-//! An action as a value: planned here, then shown, confirmed, planned again and only then carried out.
+//! The request and the plan of any action, and the dispatch to each action's own planner.
 
 use std::collections::BTreeSet;
 
-use super::common::targets::{Target, check, check_all};
-use super::job::batch;
-use super::job::batch::plan::BatchRequest;
+use super::common::plan::{self as common, LoudFinding, Planned};
+use super::common::policy;
+use super::common::targets::Target;
+use super::job::batch::plan::{BatchEssence, BatchPlan, BatchRequest};
+use super::job::plan::{JobEssence, JobPlan, SingleJob};
 use super::job::preparation::Preparation;
-use super::policy::blocker;
-use super::promote::plan::{PromoteOptions, Promotion};
-use super::protect::plan::ProtectionChange;
-use super::reap::plan::Reap;
-use super::rescue::plan::{MoveOptions, MovePlan};
-use super::rescue::undo::plan::Undo;
-use super::rescue::{self, drain, hazards, undo};
-use super::{promote, protect, reap};
-use crate::forecast::effects::NamedUnit;
-use crate::forecast::fate::FateKind;
-use crate::forecast::scenario::{Action, Event, WhatIf};
+use super::promote::plan::{PromoteOptions, Promotion, PromotionEssence};
+use super::protect::plan::{ProtectionChange, ProtectionEssence};
+use super::reap::plan::{Reap, SignalPlan};
+use super::rescue::move_plan::{MoveEssence, MovePlan};
+use super::rescue::plan::MoveOptions;
+use super::rescue::undo::plan::{Undo, UndoEssence};
+use super::{job, promote, protect, reap, rescue};
+use crate::forecast::scenario::Action;
 use crate::host::{ProcessId, Signal, UnitId};
-use crate::impact::batch::BatchForecast;
-use crate::impact::job::{Forecast, incomplete};
-use crate::output::finding::{self, Code, Finding, Severity};
+use crate::impact::job::Forecast;
+use crate::output::finding::{Code, Finding};
 use crate::query::{Inquiry, Refusal};
 
-pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
-
+/// An action as the operator asked for it, on the command line or on the screen.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
+    /// Move processes out of their units, into new scopes.
     Move { targets: Vec<Target>, options: MoveOptions },
+    /// Put the members of a scope that unitscope made back where they came from.
     Undo { scope: UnitId },
+    /// Restart, stop or reload one unit. `rescue` first moves out the orphans that the job would
+    /// end, and `drain` keeps open the pipes that the job would break.
     Job { unit: UnitId, action: Action, rescue: bool, drain: bool },
+    /// Restart or stop several units, one at a time.
     Batch(BatchRequest),
+    /// End leftovers of a unit. Without `targets`, end only the duplicate instances, or with `all`
+    /// every leftover.
     Reap { unit: UnitId, targets: Vec<Target>, all: bool },
+    /// Send a signal to processes, and with `whole_tree` to their descendants too.
     Signal { targets: Vec<Target>, signal: Signal, whole_tree: bool },
+    /// Turn a running daemon into a service.
     Promote { target: Target, options: PromoteOptions },
+    /// Give a service a companion unit that rescues its orphans before each stop.
     Protect { unit: UnitId },
+    /// Remove a service's companion unit.
     Unprotect { unit: UnitId },
 }
 
 impl Request {
-    /// The same restart or stop, without the rescue of the orphans.
+    /// Returns the same restart or stop, without the rescue of the orphans.
     pub fn without_rescue(&self) -> Self {
         let mut request = self.clone();
         if let Self::Job { rescue, .. } | Self::Batch(BatchRequest { rescue, .. }) = &mut request {
@@ -48,239 +56,179 @@ impl Request {
         request
     }
 
-    pub fn unit(&self) -> Option<&UnitId> {
-        match self {
-            Self::Job { unit, .. }
-            | Self::Reap { unit, .. }
-            | Self::Undo { scope: unit }
-            | Self::Protect { unit }
-            | Self::Unprotect { unit } => Some(unit),
-            Self::Batch(request) => request.choice.first_named(),
-            Self::Move { .. } | Self::Signal { .. } | Self::Promote { .. } => None,
-        }
+    /// Returns whether the request holds a command that the operator typed.
+    pub(super) fn has_command(&self) -> bool {
+        matches!(self, Self::Promote { options, .. } if !options.command.is_empty())
     }
 }
 
+/// The changes to the host that a plan would make.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
     Move(MovePlan),
     Undo(Undo),
-    Job { forecast: Box<Forecast>, rescues: MovePlan },
-    Batch { batch: Box<BatchForecast>, rescues: MovePlan },
+    /// A restart, stop or reload. `forecast` is for the host as `rescues` leaves it.
+    Job {
+        forecast: Box<Forecast>,
+        rescues: MovePlan,
+    },
+    Batch(Box<BatchPlan>),
     Reap(Reap),
-    Signal(Signal, Vec<ProcessId>),
+    Signal(SignalPlan),
     Promote(Box<Promotion>),
+    /// The installation or the removal of a companion unit.
     Protect(ProtectionChange),
 }
 
+/// An action as a value, which can be shown, compared with a later plan, and carried out.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub request: Request,
     pub work: Work,
-    /// The steps before a restart or a reload. Any other plan has none.
-    pub preparation: Preparation,
-    /// What remains wrong once the plan has been carried out.
+    /// The steps that come before `Work::Job`. For any other work there are none.
+    pub(super) preparation: Preparation,
+    /// What remains wrong once the plan has been carried out, worst first.
     pub findings: Vec<Finding>,
-    /// Why it can be shown but not carried out.
+    /// Why the plan can be shown but not carried out, or `None` if it can be carried out.
     pub blocker: Option<Refusal>,
-    /// What the operator agreed to. If this changes, they are asked again.
-    pub essence: BTreeSet<String>,
+    essence: Essence,
+}
+
+/// The part of a plan that the operator agrees to. If the essence changes, the operator is asked
+/// again, so it leaves out what changes all the time and harms nobody, such as short-lived workers.
+#[derive(Clone, Debug, PartialEq)]
+struct Essence {
+    findings: BTreeSet<LoudFinding>,
+    work: WorkEssence,
+}
+
+/// The essence of each kind of `Work`.
+#[derive(Clone, Debug, PartialEq)]
+enum WorkEssence {
+    Move(MoveEssence),
+    Undo(UndoEssence),
+    Job(JobEssence),
+    Batch(BatchEssence),
+    /// The roots of the process trees that are reaped or signalled.
+    Roots(BTreeSet<ProcessId>),
+    Promote(PromotionEssence),
+    Protect(ProtectionEssence),
 }
 
 impl Plan {
-    pub fn critical(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.severity == Severity::Critical)
+    fn new<W>(
+        request: &Request,
+        essence: WorkEssence,
+        planned: Planned<W>,
+        into_work: impl FnOnce(W) -> Work,
+    ) -> Self {
+        Self {
+            request: request.clone(),
+            work: into_work(planned.work),
+            preparation: Preparation::default(),
+            essence: Essence { findings: common::loud_findings(&planned.findings), work: essence },
+            findings: planned.findings,
+            blocker: planned.blocker,
+        }
     }
 
+    /// Returns the critical findings, each of which the operator has to allow or confirm.
+    // RENAME critical_findings
+    pub fn critical(&self) -> impl Iterator<Item = &Finding> {
+        common::critical(&self.findings)
+    }
+
+    /// Returns whether the operator's consent to this plan also covers `fresh`, a later plan for
+    /// the same request.
     pub fn still_holds(&self, fresh: &Self) -> bool {
         self.essence == fresh.essence
     }
 
-    /// Whether the plan moves orphans out before a restart or a stop.
+    /// Returns whether the plan moves orphans out before a restart or a stop.
     pub fn rescues_orphans(&self) -> bool {
-        matches!(&self.work, Work::Job { rescues, .. } | Work::Batch { rescues, .. } if !rescues.scopes.is_empty())
+        match &self.work {
+            Work::Job { rescues, .. } => !rescues.scopes.is_empty(),
+            Work::Batch(batch) => !batch.rescues.scopes.is_empty(),
+            _ => false,
+        }
     }
 
+    /// Returns whether carrying the plan out would change nothing.
     pub fn has_nothing_to_do(&self) -> bool {
         match &self.work {
-            Work::Reap(reap) => reap.ending.is_empty(),
-            Work::Move(relocation) => relocation.is_empty(),
-            Work::Batch { batch, .. } => batch.each.is_empty(),
-            Work::Protect(guard) => guard.is_so_already,
-            Work::Undo(_) | Work::Job { .. } | Work::Signal(..) | Work::Promote(_) => false,
+            Work::Reap(reap) => reap.to_end.is_empty(),
+            Work::Move(moves) => moves.is_empty(),
+            Work::Batch(batch) => batch.forecast.each.is_empty(),
+            Work::Protect(change) => change.is_already_done,
+            Work::Undo(_) | Work::Job { .. } | Work::Signal(_) | Work::Promote(_) => false,
         }
     }
 }
 
+/// Plans a request, without changing the host.
 pub fn plan(inquiry: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
-    let mut preparation = Preparation::default();
-    let ((work, mut findings), gap) = match request {
+    Ok(match request {
         Request::Move { targets, options } => {
-            let mut relocation =
-                rescue::plan::relocation(inquiry, &check_all(inquiry, targets)?, options)?;
-            if options.drain {
-                drain::plan::for_a_move(inquiry, &mut relocation);
-            }
-            // A move ends nobody, so only what could make it critical has to be known.
-            let (left_behind, missing) =
-                inquiry.watch(|| hazards::of_leaving_cgroups(inquiry, &relocation.scopes));
-            let found = [hazards::of_later_stops(inquiry, &relocation), left_behind].concat();
-            ((Work::Move(relocation), found), missing.deciding)
+            let planned = rescue::plan::plan(inquiry, targets, options)?;
+            Plan::new(request, WorkEssence::Move(planned.work.essence()), planned, Work::Move)
         }
-        Request::Batch(request) => return batch::plan::plan(inquiry, request),
-        Request::Undo { scope } => (undo::plan::plan(inquiry, scope)?, None),
-        Request::Job { unit, action, rescue, drain } => {
-            let (planned, missing) =
-                inquiry.watch(|| job(inquiry, &Event::On(unit.clone(), *action), *rescue, *drain));
-            let (forecast, rescues, findings);
-            (forecast, rescues, preparation, findings) = planned?;
-            let has_unknown_fates =
-                forecast.effects.processes.with_fate(FateKind::Unknown).next().is_some();
-            let gap = missing.deciding.or(missing.any.filter(|_| has_unknown_fates));
-            ((Work::Job { forecast: Box::new(forecast), rescues }, findings), gap)
+        Request::Undo { scope } => {
+            let planned = rescue::undo::plan::plan(inquiry, scope)?;
+            Plan::new(request, WorkEssence::Undo(planned.work.essence()), planned, Work::Undo)
+        }
+        &Request::Job { ref unit, action, rescue, drain } => {
+            let job = SingleJob { unit: unit.clone(), action, rescue, drain };
+            let planned = job::plan::plan(inquiry, &job)?;
+            let preparation = planned.work.preparation.clone();
+            let essence = WorkEssence::Job(planned.work.essence.clone());
+            Plan { preparation, ..Plan::new(request, essence, planned, job_work) }
+        }
+        Request::Batch(batch) => {
+            let planned = job::batch::plan::plan(inquiry, batch)?;
+            let essence = WorkEssence::Batch(planned.work.essence.clone());
+            let mut plan =
+                Plan::new(request, essence, planned, |batch| Work::Batch(Box::new(batch)));
+            // The essence of a batch has the findings of each job, and no others.
+            plan.essence.findings.clear();
+            plan
         }
         Request::Reap { unit, targets, all } => {
-            let named = check_all(inquiry, targets)?;
-            let (planned, missing) =
-                inquiry.watch(|| reap::plan::reap(inquiry, unit, &named, *all));
-            (planned?, missing.deciding)
+            let planned = reap::plan::reap(inquiry, unit, targets, *all)?;
+            let roots = planned.work.roots.iter().copied().collect();
+            Plan::new(request, WorkEssence::Roots(roots), planned, Work::Reap)
         }
         Request::Signal { targets, signal, whole_tree } => {
-            let targets = check_all(inquiry, targets)?;
-            let (planned, missing) =
-                inquiry.watch(|| reap::plan::signal(inquiry, &targets, *signal, *whole_tree));
-            (planned, missing.deciding)
+            let planned = reap::plan::signal(inquiry, targets, *signal, *whole_tree)?;
+            let roots = planned.work.roots(inquiry.host);
+            Plan::new(request, WorkEssence::Roots(roots), planned, Work::Signal)
         }
         Request::Promote { target, options } => {
-            let root = check(inquiry, *target)?;
-            let (planned, missing) = inquiry.watch(|| promote::plan::plan(inquiry, root, options));
-            let (promotion, findings) = planned?;
-            ((Work::Promote(Box::new(promotion)), findings), missing.deciding)
+            let planned = promote::plan::plan(inquiry, *target, options)?;
+            let essence = WorkEssence::Promote(planned.work.essence());
+            Plan::new(request, essence, planned, |promotion| Work::Promote(Box::new(promotion)))
         }
-        // Neither ends anybody, and each is verified afterwards.
         Request::Protect { unit } => {
-            let (guard, findings) = protect::plan::protect(inquiry, unit)?;
-            ((Work::Protect(guard), findings), None)
+            let planned = protect::plan::protect(inquiry, unit)?;
+            Plan::new(request, WorkEssence::Protect(planned.work.essence()), planned, Work::Protect)
         }
         Request::Unprotect { unit } => {
-            let (guard, findings) = protect::plan::unprotect(inquiry, unit)?;
-            ((Work::Protect(guard), findings), None)
+            let planned = protect::plan::unprotect(inquiry, unit)?;
+            Plan::new(request, WorkEssence::Protect(planned.work.essence()), planned, Work::Protect)
         }
-    };
-    findings.extend(gap.map(|gap| incomplete(request.unit(), &gap)));
-    finding::sort(&mut findings);
-    let essence = essence(inquiry, &work, &findings);
-    Ok(Plan {
-        request: request.clone(),
-        blocker: blocker(inquiry, &work),
-        work,
-        preparation,
-        findings,
-        essence,
     })
 }
 
-/// The forecast is that of the host as the rescues and the preparation leave it.
-fn job(
-    inquiry: &Inquiry,
-    event: &Event,
-    rescue: bool,
-    drain: bool,
-) -> Result<(Forecast, MovePlan, Preparation, Vec<Finding>), Refusal> {
-    let as_it_is = Forecast::of(inquiry, event.clone(), &WhatIf::default());
-    let victims = as_it_is.victims.iter().chain(&as_it_is.protected).filter(|_| rescue);
-    let victims: Vec<ProcessId> =
-        victims.filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
-    let mut rescues = if victims.is_empty() {
-        MovePlan::default()
-    } else {
-        rescue::plan::of_trees(inquiry, &victims)?
-    };
-    if drain {
-        drain::plan::for_a_job(inquiry, event, &mut rescues);
-    }
-    let preparation = Preparation::of(inquiry, &as_it_is.effects);
-    let what_if = preparation.afterwards(&rescues);
-    let forecast = if what_if == WhatIf::default() {
-        as_it_is
-    } else {
-        Forecast::of(inquiry, event.clone(), &what_if)
-    };
-    // The forecast has the ties already, for this very action.
-    let mut further = hazards::of_later_stops(inquiry, &rescues);
-    further.retain(|hazard| {
-        matches!(hazard.code, Code::ParentInUnit | Code::NamespaceEnds)
-            && !forecast.has(hazard.code)
-    });
-    let mut findings =
-        [forecast.findings.clone(), further, hazards::of_leaving_cgroups(inquiry, &rescues.scopes)]
-            .concat();
-    if event.action() != Action::Reload {
-        hazards::mark_the_incurable(inquiry, &forecast.effects, &mut findings);
-    }
-    Ok((forecast, rescues, preparation, findings))
+fn job_work(job: JobPlan) -> Work {
+    Work::Job { forecast: Box::new(job.forecast), rescues: job.rescues }
 }
 
-/// Leaves out what changes all the time and harms nobody, such as short-lived workers.
-fn essence(inquiry: &Inquiry, work: &Work, findings: &[Finding]) -> BTreeSet<String> {
-    let mut lines: BTreeSet<String> = findings
-        .iter()
-        .filter(|finding| finding.is_loud())
-        .map(|finding| format!("{} {} {:?}", finding.severity, finding.code, finding.unit))
-        .collect();
-    let roots = |relocation: &MovePlan| {
-        let scopes =
-            relocation.scopes.iter().map(|scope| format!("{} {:?}", scope.unit, scope.roots));
-        scopes
-            .chain(relocation.drains.iter().map(|drain| format!("{:?}", drain.pipe.key)))
-            .collect::<Vec<_>>()
-    };
-    match work {
-        Work::Move(scopes) => lines.extend(roots(scopes)),
-        Work::Undo(undo) => lines.extend(undo.origins.iter().map(|origin| format!("{origin:?}"))),
-        Work::Job { forecast, rescues } => {
-            let run = inquiry.run(&forecast.named.unit).map(|run| run.started_at).filter(|_| {
-                inquiry
-                    .history(&forecast.named.unit)
-                    .is_none_or(|history| history.restarts.unwrap_or(0) == 0)
-            });
-            let NamedUnit { kill_mode, rejection, comes_back, .. } = &forecast.named;
-            lines.insert(format!("{kill_mode:?} {rejection:?} {comes_back} {run:?}"));
-            lines.extend(
-                forecast
-                    .effects
-                    .other_units()
-                    .map(|other| format!("{} {}", other.unit, other.effect())),
-            );
-            let strays = forecast.effects.processes.all().iter().filter(|outcome| {
-                inquiry.member(outcome.pid).is_some_and(|member| member.is_stray_root())
-            });
-            lines.extend(strays.map(|outcome| format!("{} {}", outcome.pid, outcome.fate.kind())));
-            lines.extend(roots(rescues));
-        }
-        // It is made of the plans for its units.
-        Work::Batch { .. } => {}
-        Work::Promote(promotion) => {
-            lines.insert(format!(
-                "{:?} {:?} {}",
-                promotion.family[0], promotion.ports.fixed, promotion.text
-            ));
-            lines.extend(promotion.shelter.iter().flat_map(roots));
-        }
-        Work::Protect(guard) => {
-            lines.insert(format!("{:?} {}", guard.contents, guard.is_so_already));
-        }
-        Work::Reap(reap) => lines.extend(reap.roots.iter().map(|root| format!("{root:?}"))),
-        Work::Signal(_, ids) => lines.extend(
-            ids.iter()
-                .filter(|id| {
-                    inquiry
-                        .host
-                        .stat(id.pid)
-                        .is_none_or(|stat| ids.iter().all(|other| other.pid != stat.ppid))
-                })
-                .map(|id| format!("{id:?}")),
-        ),
-    }
-    lines
+/// Refuses a plan that `--yes` may not carry out, because `allowed` lacks the code of one of its
+/// critical findings.
+pub fn check_allowed(plan: &Plan, allowed: &[Code]) -> Result<(), Refusal> {
+    let could_add_rescue = matches!(
+        plan.request,
+        Request::Job { rescue: false, action: Action::Restart | Action::Stop, .. }
+            | Request::Batch(BatchRequest { rescue: false, .. })
+    );
+    policy::check_findings(&plan.findings, allowed, could_add_rescue)
 }

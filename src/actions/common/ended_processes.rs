@@ -1,96 +1,98 @@
-//! Each process that an action ends gets an entry in the journal, from what was noted before.
-//! Its command line goes to the store that only root can read.
+//! The journal entry for each process that an action ends.
+//!
+//! The entry is made from a `ProcessRecord` that was taken while the process still ran. The command
+//! line may hold secrets, so it goes to a store that only root can read, and the entry refers to
+//! that store.
 
-use super::record;
-use crate::actions::Actor;
-use crate::host::{ProcessId, UnitId};
+use super::actor::Actor;
+use super::record::ActionEntry;
+use crate::host::UnitId;
 use crate::store::command_lines;
 use crate::store::journal::record_fields;
 use crate::store::journal_record::{JournalRecord, ProcessRecord};
 use crate::text::explain;
 
-/// Keeps one action well within journald's rate limit.
-const ENTRY_LIMIT: usize = 2000;
+/// How many ended processes get an entry. The limit keeps one action well within journald's rate
+/// limit.
+const MAX_ENTRIES: usize = 2000;
+const MAX_PORTS: usize = 1000;
 
-fn or_unknown(text: Option<String>) -> String {
-    text.unwrap_or_else(|| "unknown".into())
+/// Writes one journal entry for each process that has ended, orphans and leftovers first. The
+/// action's own entry sums them up.
+pub fn record_ended<'p>(
+    actor: &mut Actor,
+    unit: Option<&UnitId>,
+    ended: impl IntoIterator<Item = &'p ProcessRecord>,
+) {
+    let mut ended: Vec<&ProcessRecord> = ended.into_iter().collect();
+    ended.sort_by_key(|process| !process.is_stray);
+    ended.truncate(MAX_ENTRIES);
+    let Some(first) = ended.first() else { return };
+
+    let records: Vec<JournalRecord> = ended
+        .iter()
+        .map(|&process| JournalRecord { ended: vec![process.clone()], ..JournalRecord::default() })
+        .collect();
+    let records_json: Vec<String> = records.iter().map(JournalRecord::to_json).collect();
+    let references = command_lines::store(&records_json, first.is_stray).unwrap_or_else(|error| {
+        // Only root's entries are ever read back, so another user has lost nothing.
+        if actor.host().machine.reader_uid == 0 {
+            let description = format!(
+                "could not keep the command lines of the processes that ended: {}",
+                explain(&error)
+            );
+            actor.record("failure", unit, &[], &description);
+        }
+        vec![command_lines::NOT_STORED.into(); records.len()]
+    });
+
+    for ((process, record), reference) in ended.into_iter().zip(&records).zip(references) {
+        let entry = ActionEntry {
+            operator: &actor.operator,
+            action: "ended",
+            unit,
+            pids: &[process.pid],
+            description: &describe(process),
+            extra_fields: &[&process_fields(process)[..], &record_fields(record, reference)]
+                .concat(),
+        };
+        // Each failure to send takes a second, and the action's own entry will report the problem.
+        if entry.send().is_err() {
+            return;
+        }
+    }
 }
 
-fn ports(process: &ProcessRecord) -> String {
-    let ports = process.ports.iter().flatten().take(1000);
-    ports.map(u16::to_string).collect::<Vec<_>>().join(" ")
-}
-
-fn fields(process: &ProcessRecord) -> [(&'static str, String); 6] {
+/// Returns the journal fields that say what a process was.
+fn process_fields(process: &ProcessRecord) -> [(&'static str, String); 6] {
     [
-        ("UNITSCOPE_PROCESS_NAME", or_unknown(process.name.clone())),
-        ("UNITSCOPE_PROCESS_PROGRAM", or_unknown(process.program.clone())),
-        ("UNITSCOPE_PROCESS_USER", or_unknown(process.user.clone())),
-        ("UNITSCOPE_PROCESS_DIRECTORY", or_unknown(process.directory.clone())),
-        ("UNITSCOPE_PROCESS_PORTS", ports(process)),
-        ("UNITSCOPE_PROCESS_UNIT", or_unknown(process.unit.clone())),
+        ("UNITSCOPE_PROCESS_NAME", or_unknown(process.name.as_deref())),
+        ("UNITSCOPE_PROCESS_PROGRAM", or_unknown(process.program.as_deref())),
+        ("UNITSCOPE_PROCESS_USER", or_unknown(process.user.as_deref())),
+        ("UNITSCOPE_PROCESS_DIRECTORY", or_unknown(process.directory.as_deref())),
+        ("UNITSCOPE_PROCESS_PORTS", list_ports(process).join(" ")),
+        ("UNITSCOPE_PROCESS_UNIT", or_unknown(process.unit.as_deref())),
     ]
 }
 
-fn sentence(process: &ProcessRecord) -> String {
-    let ports = Some(ports(process)).filter(|ports| !ports.is_empty());
+/// Returns the message of a process's entry, without the operator's name that comes first.
+fn describe(process: &ProcessRecord) -> String {
+    let ports = list_ports(process);
+    let on_ports =
+        if ports.is_empty() { String::new() } else { format!(", on port {}", ports.join(" ")) };
     format!(
-        "saw {} of {} end; it ran as {} in {}{}",
+        "saw {} of {} end; it ran as {} in {}{on_ports}",
         process.label(),
-        or_unknown(process.unit.clone()),
-        or_unknown(process.user.clone()),
-        or_unknown(process.directory.clone()),
-        ports.map(|ports| format!(", on port {ports}")).unwrap_or_default(),
+        or_unknown(process.unit.as_deref()),
+        or_unknown(process.user.as_deref()),
+        or_unknown(process.directory.as_deref()),
     )
 }
 
-impl Actor<'_> {
-    pub fn particulars_of(&mut self, ids: &[ProcessId]) -> Vec<ProcessRecord> {
-        self.collector
-            .ask(|inquiry| ids.iter().filter_map(|id| ProcessRecord::of(inquiry, id.pid)).collect())
-            .value
-    }
+fn list_ports(process: &ProcessRecord) -> Vec<String> {
+    process.ports.iter().flatten().take(MAX_PORTS).map(u16::to_string).collect()
+}
 
-    /// One entry in the journal for each, strays first. The action's own entry sums them up.
-    pub fn record_ends<'p>(
-        &mut self,
-        unit: Option<&UnitId>,
-        ended: impl IntoIterator<Item = &'p ProcessRecord>,
-    ) {
-        let mut ended: Vec<&ProcessRecord> = ended.into_iter().collect();
-        ended.sort_by_key(|process| !process.is_stray);
-        ended.truncate(ENTRY_LIMIT);
-        let Some(first) = ended.first() else { return };
-        let record_of = |process: &&ProcessRecord| JournalRecord {
-            ended: vec![(*process).clone()],
-            ..JournalRecord::default()
-        };
-        let records: Vec<JournalRecord> = ended.iter().map(record_of).collect();
-        let whole: Vec<String> = records.iter().map(JournalRecord::to_json).collect();
-        let references = command_lines::store(&whole, first.is_stray).unwrap_or_else(|error| {
-            // Only root's entries are ever read back.
-            if self.collector.host.machine.reader_uid == 0 {
-                let what = format!(
-                    "could not keep the command lines of the processes that ended: {}",
-                    explain(&error)
-                );
-                self.record("failure", unit, &[], &what);
-            }
-            vec![command_lines::NOT_STORED.into(); records.len()]
-        });
-        for ((process, record), reference) in ended.into_iter().zip(&records).zip(references) {
-            let entry = record::ActionEntry {
-                who: &self.who,
-                action: "ended",
-                unit,
-                pids: &[process.pid],
-                what: &sentence(process),
-                more_fields: &[&fields(process)[..], &record_fields(record, reference)].concat(),
-            };
-            // Each failure takes a second, and the summing up will report it.
-            if entry.send().is_err() {
-                return;
-            }
-        }
-    }
+fn or_unknown(text: Option<&str>) -> String {
+    text.unwrap_or("unknown").into()
 }

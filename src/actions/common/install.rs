@@ -1,127 +1,151 @@
-//! Writing and removing unit files, and having systemd load them.
+//! Installing and removing a system unit: writing its files, having systemd load them, and starting
+//! and stopping the unit.
 
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::connection::{POLL, silent};
-use crate::actions::Actor;
+use super::actor::{Actor, POLL_INTERVAL, no_answer};
 use crate::host::{Manager, UnitId};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob, Systemd};
 use crate::text::{Text, explain};
 
+/// The mode of a unit file, which everybody may read.
+pub const UNIT_FILE_MODE: u32 = 0o644;
+
+/// What to do if a file exists already.
 #[derive(Clone, Copy, PartialEq)]
 pub enum IfPresent {
     Fail,
     Replace,
 }
 
-pub fn failure(path: &Text, error: &io::Error) -> Refusal {
-    let code = if error.kind() == io::ErrorKind::AlreadyExists {
-        ErrorCode::NameTaken
-    } else {
-        ErrorCode::InstallFailed
-    };
-    Refusal::new(code, format!("{path} could not be changed: {}", explain(error)))
+/// Writes a file so that it appears whole or not at all, even after a power cut.
+pub fn write_file(
+    path: &Text,
+    text: &str,
+    mode: u32,
+    if_present: IfPresent,
+) -> Result<(), Refusal> {
+    write_atomically(path, text, mode, if_present).map_err(|error| file_error(path, &error))
 }
 
-/// Its directory is made if need be, and open to whoever may read the file.
-fn directory_for(path: &Text, mode: u32) -> io::Result<&Path> {
+fn write_atomically(path: &Text, text: &str, mode: u32, if_present: IfPresent) -> io::Result<()> {
+    let staged = tempfile::NamedTempFile::new_in(ensure_directory(path, mode)?)?;
+    staged.as_file().write_all(text.as_bytes())?;
+    staged.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
+    staged.as_file().sync_all()?;
+    match if_present {
+        IfPresent::Fail => staged.persist_noclobber(path.path())?,
+        IfPresent::Replace => staged.persist(path.path())?,
+    };
+    Ok(())
+}
+
+/// Creates the symbolic link that makes one unit want another. A link of that name can only be for
+/// the same unit, so an existing link is replaced.
+pub fn create_link(path: &Text, target: &Text) -> Result<(), Refusal> {
+    remove_file(path)?;
+    ensure_directory(path, UNIT_FILE_MODE)
+        .and_then(|_| std::os::unix::fs::symlink(target.path(), path.path()))
+        .map_err(|error| file_error(path, &error))
+}
+
+/// Removes a file if it exists. Removes its directory too, if the directory is then empty and is
+/// not systemd's own.
+pub fn remove_file(path: &Text) -> Result<(), Refusal> {
+    if let Err(error) = std::fs::remove_file(path.path())
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        return Err(file_error(path, &error));
+    }
+    if let Some(directory) = path.path().parent()
+        && !directory.ends_with("systemd/system")
+    {
+        let _ = std::fs::remove_dir(directory);
+    }
+    Ok(())
+}
+
+/// Returns the directory of a file, and creates the directory if need be. A new directory is open
+/// to whoever may read a file with `file_mode`.
+fn ensure_directory(path: &Text, file_mode: u32) -> io::Result<&Path> {
     let directory = path.path().parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mode = mode | (mode & 0o444) >> 2;
+    // Each read bit brings the search bit with it.
+    let mode = file_mode | (file_mode & 0o444) >> 2;
     match std::fs::DirBuilder::new().mode(mode).create(directory) {
+        Ok(()) => std::fs::set_permissions(directory, PermissionsExt::from_mode(mode))?,
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-        created => created
-            .and_then(|()| std::fs::set_permissions(directory, PermissionsExt::from_mode(mode)))?,
+        Err(error) => return Err(error),
     }
     Ok(directory)
 }
 
-/// The file appears whole or not at all, also after a power cut.
-pub fn write(path: &Text, text: &str, mode: u32, if_present: IfPresent) -> Result<(), Refusal> {
-    let attempt = || {
-        let staged = tempfile::NamedTempFile::new_in(directory_for(path, mode)?)?;
-        staged.as_file().write_all(text.as_bytes())?;
-        staged.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
-        staged.as_file().sync_all()?;
-        match if_present {
-            IfPresent::Fail => staged.persist_noclobber(path.path())?,
-            IfPresent::Replace => staged.persist(path.path())?,
-        };
-        Ok(())
+fn file_error(path: &Text, error: &io::Error) -> Refusal {
+    let code = match error.kind() {
+        io::ErrorKind::AlreadyExists => ErrorCode::NameTaken,
+        _ => ErrorCode::InstallFailed,
     };
-    attempt().map_err(|error| failure(path, &error))
+    Refusal::new(code, format!("{path} could not be changed: {}", explain(error)))
 }
 
-/// A link of that name can only be for this unit, so one that is there already is replaced.
-pub fn link(path: &Text, target: &Text) -> Result<(), Refusal> {
-    remove(path)?;
-    directory_for(path, 0o644)
-        .and_then(|_| std::os::unix::fs::symlink(target.path(), path.path()))
-        .map_err(|error| failure(path, &error))
-}
-
-/// Also its directory, if that is then empty and not systemd's own.
-pub fn remove(path: &Text) -> Result<(), Refusal> {
-    match std::fs::remove_file(path.path()) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failure(path, &error)),
-        _ => {}
+/// Has systemd reload its unit files, and reads the host afresh. The caller checks what systemd has
+/// loaded.
+///
+/// A reload can take longer than an answer may, and asking again would only begin another reload,
+/// so a lost answer is no error.
+pub fn daemon_reload(actor: &mut Actor) -> Result<(), Refusal> {
+    actor.await_manager(Manager::System)?;
+    if let Err(error) = actor.collector.call(Manager::System, Systemd::reload)
+        && error.is_an_answer()
+    {
+        let message = format!("systemd did not reload its unit files: {error}");
+        return Err(Refusal::new(ErrorCode::InstallFailed, message));
     }
-    let _ = path
-        .path()
-        .parent()
-        .filter(|directory| !directory.ends_with("systemd/system"))
-        .map(std::fs::remove_dir);
+    actor.await_manager(Manager::System)?;
+    actor.collector.disconnect();
+    actor.collector.refresh();
     Ok(())
 }
 
-impl Actor<'_> {
-    /// A reload can take longer than an answer may, and asking again would only begin another. Callers check the result.
-    pub fn load_unit_files(&mut self) -> Result<(), Refusal> {
-        self.await_contact(Manager::System)?;
-        match self.collector.call(Manager::System, Systemd::reload) {
-            Err(why) if why.is_an_answer() => {
-                return Err(Refusal::new(
-                    ErrorCode::InstallFailed,
-                    format!("systemd did not reload its unit files: {why}"),
-                ));
-            }
-            _ => self.await_contact(Manager::System)?,
+/// Enqueues a job, and waits up to `timeout` for its end. `enqueue` may be called twice, so it must
+/// ask for a start or a stop. The caller checks what the job has achieved.
+pub fn run_job(
+    actor: &mut Actor,
+    timeout: Duration,
+    enqueue: impl Fn(&mut Systemd) -> Result<RequestedJob, BusError>,
+) -> Result<(), Refusal> {
+    let job =
+        actor.call_with_retries(Manager::System, enqueue).map_err(|error| job_error(&error))?;
+    let began = Instant::now();
+    while began.elapsed() < timeout {
+        let state = actor
+            .call_with_retries(Manager::System, |systemd| systemd.job_state(&job, POLL_INTERVAL))
+            .map_err(|error| job_error(&error))?;
+        if state != JobState::Pending {
+            break;
         }
-        self.collector.disconnect();
-        self.collector.refresh();
-        Ok(())
     }
+    Ok(())
+}
 
-    /// For a start or a stop, which may be asked for twice. Callers check the result.
-    pub fn run_job(
-        &mut self,
-        patience: Duration,
-        ask: impl Fn(&mut Systemd) -> Result<RequestedJob, BusError>,
-    ) -> Result<(), Refusal> {
-        let failed = |why: BusError| {
-            if why.is_an_answer() {
-                Refusal::new(ErrorCode::Refused, format!("systemd refused: {why}"))
-            } else {
-                silent(Manager::System, &why)
-            }
-        };
-        let (job, began) = (self.patiently(Manager::System, ask).map_err(failed)?, Instant::now());
-        while began.elapsed() < patience
-            && self
-                .patiently(Manager::System, |systemd| systemd.job_state(&job, POLL))
-                .map_err(failed)?
-                == JobState::Pending
-        {}
-        Ok(())
+fn job_error(error: &BusError) -> Refusal {
+    if error.is_an_answer() {
+        Refusal::new(ErrorCode::Refused, format!("systemd refused: {error}"))
+    } else {
+        no_answer(Manager::System, error)
     }
+}
 
-    /// Without this, a unit whose file is gone would stay in the list of failed units.
-    pub fn stop_and_forget(&mut self, unit: &UnitId, patience: Duration) -> Result<(), Refusal> {
-        let stopped = self.run_job(patience, |systemd| systemd.enqueue("StopUnit", unit));
-        let _ = self.patiently(Manager::System, |systemd| systemd.reset_failed(unit));
-        stopped.or_else(|error| if error.code == ErrorCode::Refused { Ok(()) } else { Err(error) })
+/// Stops a unit and resets its failed state. Without the reset, a unit whose file is gone would
+/// stay in the list of failed units. It is no error if systemd refuses the stop.
+pub fn stop_and_reset(actor: &mut Actor, unit: &UnitId, timeout: Duration) -> Result<(), Refusal> {
+    let stopped = run_job(actor, timeout, |systemd| systemd.enqueue("StopUnit", unit));
+    let _ = actor.call_with_retries(Manager::System, |systemd| systemd.reset_failed(unit));
+    match stopped {
+        Err(error) if error.code == ErrorCode::Refused => Ok(()),
+        outcome => outcome,
     }
 }

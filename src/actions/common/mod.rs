@@ -1,14 +1,21 @@
-//! TODO
+//! What the actions share. Nothing here knows of any one action.
+//!
+//! `plan`, `policy`, `targets`, `quoting`, `result` and `report` are pure, and serve planning and
+//! reporting. The other files serve the run sides, which reach the host through `actor::Actor`.
 
-pub mod cgroup_procs;
-pub mod connection;
-pub mod ended_processes;
+pub(super) mod actor;
+pub(super) mod cgroup_procs;
+pub(super) mod ended_processes;
 pub mod helper;
-pub mod install;
-pub mod pidfd;
-pub mod quoting;
-pub mod readiness;
-pub mod record;
+pub(super) mod install;
+pub(super) mod pidfd;
+pub(super) mod plan;
+pub(super) mod policy;
+pub(super) mod quoting;
+pub(super) mod readiness;
+pub(super) mod record;
+pub(super) mod report;
 pub mod result;
-pub mod scopes;
+pub(super) mod scopes;
+pub(super) mod spawn;
 pub mod targets;

@@ -1,4 +1,4 @@
-//! A process that has just been checked against its start time, so that a reused PID is never acted on.
+//! A handle on a process that guards against the reuse of its PID.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -9,32 +9,39 @@ use crate::collect::liveness::kernel_pid;
 use crate::collect::read_stat;
 use crate::host::{ProcessId, ProcessKind, Signal};
 
+/// A process that has just been checked against its start time, so that no action reaches another
+/// process with the same PID.
 pub struct CheckedProcess {
     pid: process::Pid,
-    /// Linux 5.3 and later. Without it a moment remains between the check and the act.
+    /// `None` before Linux 5.3. Without a pidfd, a moment remains between the check and the act.
     pidfd: Option<OwnedFd>,
 }
 
 impl CheckedProcess {
-    /// `None` if the process has ended.
+    /// Opens and checks a process. Returns `None` if the process has ended.
     pub fn new(id: ProcessId) -> Option<Self> {
         let pid = kernel_pid(id)?;
         let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok();
-        read_stat(id.pid)
-            .is_ok_and(|stat| stat.start_time == id.start_time && stat.life == ProcessKind::Alive)
-            .then_some(Self { pid, pidfd })
+        let stat = read_stat(id.pid).ok()?;
+        if stat.start_time != id.start_time || stat.life != ProcessKind::Alive {
+            return None;
+        }
+        Some(Self { pid, pidfd })
     }
 
+    /// Returns the process's pidfd, or `None` if the kernel gave none.
     pub fn pidfd(&self) -> Option<BorrowedFd<'_>> {
         self.pidfd.as_ref().map(AsFd::as_fd)
     }
 
+    /// Sends the process a signal, through its pidfd if there is one.
     pub fn send(&self, signal: Signal) -> io::Result<()> {
         let signal =
             process::Signal::from_named_raw(signal.0).ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(match &self.pidfd {
-            Some(pidfd) => process::pidfd_send_signal(pidfd, signal),
-            None => process::kill_process(self.pid, signal),
-        }?)
+        match &self.pidfd {
+            Some(pidfd) => process::pidfd_send_signal(pidfd, signal)?,
+            None => process::kill_process(self.pid, signal)?,
+        }
+        Ok(())
     }
 }

@@ -1,126 +1,143 @@
-//! The record of each change, in journald's native protocol.
+//! The journal entry that records each change to the host. Its message and its UNITSCOPE_ fields
+//! are a released format.
 
 use std::collections::BTreeSet;
-use std::io::{self};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use serde::{Deserialize, Serialize};
 
-use super::helper;
-use crate::actions::plan::{Plan, Request};
+use super::policy::not_allowed;
+use super::spawn;
 use crate::host::{Machine, Pid, UnitId};
-use crate::impact::batch::BatchForecast;
-use crate::output::finding::{Code, Severity};
+use crate::output::finding::{Code, Finding};
 use crate::store::journal::{encode, send};
 use crate::text::{escape, words};
 
-/// Keeps an entry within one datagram.
-const PID_LIMIT: usize = 5000;
+/// How many PIDs UNITSCOPE_PIDS lists. The limit keeps an entry within one datagram.
+const MAX_PIDS_IN_FIELD: usize = 5000;
+const MAX_PIDS_IN_MESSAGE: usize = 100;
+const MAX_DESCRIPTION_LENGTH: usize = 8000;
+const MAX_SUDO_USER_LENGTH: usize = 64;
 
-pub struct ActionEntry<'e> {
-    pub who: &'e Operator,
-    pub action: &'e str,
-    pub unit: Option<&'e UnitId>,
-    pub pids: &'e [Pid],
-    pub what: &'e str,
-    pub more_fields: &'e [(&'static str, String)],
-}
-
-/// Who acts, and past which critical findings.
+/// Who carries out an action, and which critical findings they have accepted. The codes are kept by
+/// name, so that an operator can be sent to a helper process.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Operator {
     user: String,
-    /// Given with `--allow`.
+    /// The codes that were given with `--allow`.
     allowed: Vec<String>,
-    /// Confirmed at a question instead.
+    /// The codes of the other critical findings, which were confirmed at a question.
     confirmed: Vec<String>,
-    /// journald adds the sender's own command line to each entry, so such a sender leaves the sending to a helper.
-    has_a_command_in_its_arguments: bool,
+    /// Whether unitscope's own arguments hold a command, which may contain secrets. journald adds
+    /// the sender's command line to each entry, so a helper process then does the sending.
+    pub has_command_arguments: bool,
 }
 
 impl Operator {
-    pub fn of(machine: &Machine, plan: &Plan, allowed: &[Code]) -> Self {
-        let confirmed: BTreeSet<Code> = plan
-            .critical()
-            .map(|finding| finding.code)
-            .filter(|code| !allowed.contains(code))
-            .collect();
+    /// Returns the user who runs unitscope, and who has agreed to a plan with these findings.
+    pub fn new(machine: &Machine, findings: &[Finding], allowed: &[Code]) -> Self {
+        let confirmed: BTreeSet<Code> =
+            not_allowed(findings, allowed).map(|finding| finding.code).collect();
         Self {
-            user: user(machine),
+            user: describe_user(machine),
             allowed: allowed.iter().map(Code::to_string).collect(),
             confirmed: confirmed.iter().map(Code::to_string).collect(),
-            has_a_command_in_its_arguments: matches!(&plan.request, Request::Promote { options, .. } if !options.command.is_empty()),
+            has_command_arguments: false,
         }
     }
 
-    /// `what` acts by itself, past nothing.
-    pub fn unattended(what: String) -> Self {
+    /// Returns an operator that is no person and has accepted no finding, such as a companion unit.
+    pub fn unattended(name: String) -> Self {
         Self {
-            user: what,
+            user: name,
             allowed: Vec::new(),
             confirmed: Vec::new(),
-            has_a_command_in_its_arguments: false,
+            has_command_arguments: false,
         }
     }
 
-    /// What was confirmed for one unit of a batch is not for the next.
-    pub fn turn_to(&mut self, unit: &UnitId, batch: &BatchForecast) {
-        let own = batch
-            .each
-            .iter()
-            .filter(|(turn, _)| turn.unit == *unit)
-            .flat_map(|(_, forecast)| &forecast.findings);
-        let critical = own.filter(|finding| finding.severity == Severity::Critical);
-        let codes: BTreeSet<String> = critical.map(|finding| finding.code.to_string()).collect();
-        self.confirmed = codes.into_iter().filter(|code| !self.allowed.contains(code)).collect();
+    /// Replaces the confirmed codes by those of `codes` that were not given with `--allow`.
+    pub fn set_confirmed(&mut self, codes: impl Iterator<Item = Code>) {
+        let names: BTreeSet<String> = codes.map(|code| code.to_string()).collect();
+        self.confirmed = names.into_iter().filter(|name| !self.allowed.contains(name)).collect();
     }
 
+    /// Returns whether the operator has allowed or confirmed the findings with this code.
     pub fn has_accepted(&self, code: Code) -> bool {
-        self.allowed.iter().chain(&self.confirmed).any(|word| word == <&str>::from(code))
+        self.allowed.iter().chain(&self.confirmed).any(|name| name == code.name())
     }
 
-    fn despite(&self) -> String {
+    /// Returns the accepted codes as they follow the user's name in a message.
+    fn describe_accepted(&self) -> String {
         let allowed = self.allowed.iter().map(|code| format!(" (--allow {code})"));
-        allowed
-            .chain(self.confirmed.iter().map(|code| format!(" (confirmed despite {code})")))
-            .collect()
+        let confirmed = self.confirmed.iter().map(|code| format!(" (confirmed despite {code})"));
+        allowed.chain(confirmed).collect()
     }
 }
 
-fn user(machine: &Machine) -> String {
+/// Returns the name of the user who runs unitscope, and under sudo the name of the user who ran
+/// sudo.
+fn describe_user(machine: &Machine) -> String {
     let user = machine.user_name(machine.reader_uid);
     match std::env::var_os("SUDO_USER").filter(|name| !name.is_empty()) {
-        Some(name) => format!("{user} (SUDO_USER={})", words::cut(&escape(name.as_bytes()), 64)),
+        Some(name) => {
+            let name = words::cut(&escape(name.as_bytes()), MAX_SUDO_USER_LENGTH);
+            format!("{user} (SUDO_USER={name})")
+        }
         None => user,
     }
 }
 
+/// One entry for the journal, about one step of an action.
+pub struct ActionEntry<'e> {
+    pub operator: &'e Operator,
+    /// The word for UNITSCOPE_ACTION, such as "move".
+    pub action: &'e str,
+    pub unit: Option<&'e UnitId>,
+    /// The processes that the step concerns.
+    pub pids: &'e [Pid],
+    /// What the operator did, as the rest of a sentence that begins with the operator's name.
+    pub description: &'e str,
+    /// Further journal fields, each as its name and its value.
+    pub extra_fields: &'e [(&'static str, String)],
+}
+
 impl ActionEntry<'_> {
-    fn pids(&self, limit: usize) -> String {
-        let listed: Vec<String> = self.pids.iter().take(limit).map(ToString::to_string).collect();
-        listed.join(" ") + if self.pids.len() > limit { " ..." } else { "" }
-    }
-
+    /// Returns the entry's MESSAGE field.
     pub fn message(&self) -> String {
-        let pids =
-            if self.pids.is_empty() { String::new() } else { format!(" [PID {}]", self.pids(100)) };
-        format!("{}{} {}{pids}", self.who.user, self.who.despite(), words::cut(self.what, 8000))
+        let Operator { user, .. } = self.operator;
+        let accepted = self.operator.describe_accepted();
+        let description = words::cut(self.description, MAX_DESCRIPTION_LENGTH);
+        let pids = if self.pids.is_empty() {
+            String::new()
+        } else {
+            format!(" [PID {}]", self.list_pids(MAX_PIDS_IN_MESSAGE))
+        };
+        format!("{user}{accepted} {description}{pids}")
     }
 
+    /// Sends the entry to journald.
     pub fn send(&self) -> io::Result<()> {
-        let fields = [
+        let Operator { user, allowed, confirmed, has_command_arguments } = self.operator;
+        let mut fields = vec![
             ("MESSAGE", self.message()),
-            ("UNITSCOPE_USER", self.who.user.clone()),
-            ("UNITSCOPE_ALLOW", [&self.who.allowed[..], &self.who.confirmed].concat().join(" ")),
+            ("UNITSCOPE_USER", user.clone()),
+            ("UNITSCOPE_ALLOW", [&allowed[..], confirmed].concat().join(" ")),
             ("UNITSCOPE_ACTION", self.action.into()),
             ("UNITSCOPE_UNIT", self.unit.map(ToString::to_string).unwrap_or_default()),
-            ("UNITSCOPE_PIDS", self.pids(PID_LIMIT)),
+            ("UNITSCOPE_PIDS", self.list_pids(MAX_PIDS_IN_FIELD)),
         ];
-        let fields = [&fields, self.more_fields].concat();
-        if self.who.has_a_command_in_its_arguments {
-            helper::run_with_input("log", encode(&fields).as_bytes())
+        fields.extend_from_slice(self.extra_fields);
+        if *has_command_arguments {
+            spawn::run_helper("log", encode(&fields).as_bytes())
         } else {
             send(&fields)
         }
+    }
+
+    fn list_pids(&self, limit: usize) -> String {
+        let listed: Vec<String> = self.pids.iter().take(limit).map(ToString::to_string).collect();
+        listed.join(" ") + if self.pids.len() > limit { " ..." } else { "" }
     }
 }

@@ -1,4 +1,4 @@
-//! What came of a plan.
+//! What came of a plan that was carried out.
 
 use strum::Display;
 
@@ -7,99 +7,95 @@ use crate::impact::batch::SkippedUnit;
 use crate::query::{Refusal, Unread};
 use crate::text::Text;
 
-/// A difference between the host after a job and what was expected: about a process, a unit, a port or the job itself.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct Surprise {
-    #[serde(rename = "pid")]
-    pub pid: Option<Pid>,
-    #[serde(rename = "subject")]
-    pub subject: String,
-    #[serde(rename = "expected")]
-    pub expected: Observed,
-    #[serde(rename = "observed")]
-    pub observed: Observed,
-}
-
-/// What happened, as verified afterwards.
+/// What an action did, as verified afterwards. Each action fills in only the fields that apply to
+/// it.
 #[derive(Clone, Debug, Default)]
 pub struct ActionResult {
+    /// Whether the action has changed the host, or may have.
     pub changed: bool,
+    /// The scopes that hold the rescued processes now.
     pub scopes: Vec<UnitId>,
+    /// The processes that were moved to another unit.
     pub moved: Vec<Pid>,
+    /// The processes that the action ended.
     pub ended: Vec<Pid>,
     pub surprises: Vec<Surprise>,
-    /// The daemons that ended as the plan said they would or might, other than those of the units that were stopped.
-    pub given_up: Vec<String>,
-    /// What the comparison of the host needed and could not read.
+    /// The labels of the daemons that ended as the plan said they would or might, other than the
+    /// daemons of the units that were stopped.
+    pub foreseen_losses: Vec<String>,
+    /// What the comparison of the host before and after needed, and could not read.
     pub unread: Vec<Unread>,
+    /// Whether the unit is up afterwards, or `None` if that is unknown or does not apply.
     pub is_up: Option<bool>,
-    /// The units that were restarted, stopped or reloaded as asked, those that went wrong, and those that were not tried.
+    /// The units that were restarted, stopped or reloaded as asked.
     pub done: Vec<UnitId>,
+    /// The units whose restart, stop or reload went wrong.
     pub failed: Vec<UnitId>,
+    /// The units of a batch that were not tried.
     pub skipped: Vec<SkippedUnit>,
-    pub is_a_batch: bool,
-    /// It was carried out, and the outcome is not what was asked for.
+    pub is_batch: bool,
+    /// Whether the action was carried out, but its outcome is not what was asked for.
     pub fell_short: bool,
-    /// The lines that went to the journal.
+    /// The messages that the action wrote to the journal.
     pub record: Vec<String>,
     /// What the units that did not come up have logged since the job began.
     pub log: Vec<String>,
-    /// What was written or removed, and is so now.
+    /// The files that were written or removed, and still are.
     pub files: Vec<Text>,
-    /// The unit file that was tried last, if that is not the one in the plan.
-    pub text: Option<String>,
-    /// The service did not come up, and the daemon runs as before.
+    /// The unit file that a promotion tried last, if that is not the unit file in the plan.
+    pub unit_file: Option<String>,
+    /// Whether a promotion's service did not come up, so that the daemon runs as before.
     pub is_rolled_back: bool,
+    /// Why the action stopped short.
     pub error: Option<Refusal>,
 }
 
-impl ActionResult {
-    /// Adds one unit's report to that of a batch.
-    pub fn absorb(&mut self, step: Self) {
-        self.is_up = if self.changed && self.is_up != Some(true) { self.is_up } else { step.is_up };
-        self.changed |= step.changed;
-        self.fell_short |= step.fell_short;
-        self.scopes.extend(step.scopes);
-        self.moved.extend(step.moved);
-        self.ended.extend(step.ended);
-        self.surprises.extend(step.surprises);
-        self.given_up.extend(step.given_up);
-        self.unread.extend(step.unread);
-        self.record.extend(step.record);
-        self.log.extend(step.log);
-        self.done.retain(|unit| !step.failed.contains(unit));
-        self.done.extend(step.done);
-        self.failed.extend(step.failed);
-    }
+/// A difference between the host after a job and what was expected.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Surprise {
+    /// The subject's PID, if the subject is a process.
+    #[serde(rename = "pid")]
+    pub pid: Option<Pid>,
+    /// The process, unit, port or job that differs, in words.
+    #[serde(rename = "subject")]
+    pub subject: String,
+    #[serde(rename = "expected")]
+    pub expected: SubjectState,
+    #[serde(rename = "observed")]
+    pub observed: SubjectState,
 }
 
 impl Surprise {
+    /// Returns the surprise as a clause, for the operator and for the journal.
     pub fn describe(&self) -> String {
         let subject = &self.subject;
         let observed = match self.observed {
-            Observed::Missing => return format!("{subject} has not returned"),
-            Observed::Empty => {
+            SubjectState::Missing => return format!("{subject} has not returned"),
+            SubjectState::Empty => {
                 return format!("{subject} is active, but its daemon is not running");
             }
-            Observed::Unknown => {
+            SubjectState::Unknown => {
                 return format!("systemd's result for {subject} was lost, so it may have failed");
             }
-            Observed::Dies => "ended",
-            Observed::Survives => "still runs",
-            Observed::Up => "is up",
-            Observed::Down => "is down",
-            Observed::Crashed => "has crashed since its start",
-            Observed::Done => "is done",
+            SubjectState::Dies => "ended",
+            SubjectState::Survives => "still runs",
+            SubjectState::Up => "is up",
+            SubjectState::Down => "is down",
+            SubjectState::Crashed => "has crashed since its start",
+            SubjectState::Done => "is done",
         };
         format!("{subject} {observed}, against the forecast '{}'", self.expected)
     }
 }
 
+/// The expected or the observed state of the subject of a `Surprise`.
 #[derive(Clone, Copy, Debug, PartialEq, Display, serde::Serialize)]
-pub enum Observed {
+pub enum SubjectState {
+    /// The process ends with the job.
     #[strum(serialize = "dies")]
     #[serde(rename = "dies")]
     Dies,
+    /// The process outlives the job.
     #[strum(serialize = "survives")]
     #[serde(rename = "survives")]
     Survives,
@@ -117,7 +113,7 @@ pub enum Observed {
     #[strum(serialize = "empty")]
     #[serde(rename = "empty")]
     Empty,
-    /// A port or a program of the old run is not in the new one.
+    /// A port or a program of the unit's old run is not in the new run.
     #[strum(serialize = "missing")]
     #[serde(rename = "missing")]
     Missing,
@@ -129,4 +125,10 @@ pub enum Observed {
     #[strum(serialize = "unknown")]
     #[serde(rename = "unknown")]
     Unknown,
+}
+
+/// Appends a sentence to an error's message, usually to say what state the host is left in.
+pub fn with_note(mut error: Refusal, note: &str) -> Refusal {
+    error.message = format!("{error}. {note}");
+    error
 }

@@ -1,150 +1,220 @@
-//! Starting a scope around one process, also when systemd's answer is late or lost.
+//! Starting a transient scope around one process, also when systemd's answer is late or lost.
 
 use std::io;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use super::cgroup_procs::place_like;
-use super::connection::PATIENCE;
-use super::helper;
+use super::actor::{Actor, MANAGER_TIMEOUT};
+use super::cgroup_procs::move_to_cgroups;
 use super::pidfd::CheckedProcess;
-use crate::actions::Actor;
+use super::spawn::start_helper;
+use super::targets::ended_since_plan;
 use crate::collect::cgroups::read_memberships;
 use crate::collect::liveness::is_alive;
-use crate::host::{Pid, ProcessId, UnitId};
+use crate::host::{Host, Manager, Pid, ProcessId, UnitId};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobResult, JobState, Placement, RequestedJob, ScopeRequest};
 use crate::text::explain;
 
-pub struct NewUnit<'n> {
-    pub scope: &'n UnitId,
-    pub description: &'n str,
+const JOB_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How long a placeholder process may take to exit once it has been released.
+const PLACEHOLDER_EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+const PLACEHOLDER_POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// The name and the properties of a scope that is to be started.
+pub struct ScopeSettings<'s> {
+    pub scope: &'s UnitId,
+    pub description: &'s str,
+    /// The scope's Delegate=, which systemd demands before it attaches further processes.
     pub delegate: bool,
-    pub placement: &'n Placement,
+    /// The scope's ordering dependencies and stop timeout.
+    pub placement: &'s Placement,
 }
 
-pub enum NotStarted {
+/// Why a process is not in the scope that was asked for.
+pub enum ScopeError {
     ProcessEnded,
+    /// A unit with the scope's name exists already.
     NameTaken,
+    /// The scope did not start, for the given reason.
     Failed(String),
-    /// systemd may have the request, and has not answered.
+    /// systemd may have the request, but has not answered or has not run the job yet.
     MayStillHappen(String),
 }
 
-impl NotStarted {
+impl ScopeError {
+    /// Returns the error in words, for a failure to move `pid` into `scope`.
     pub fn into_refusal(self, scope: &UnitId, pid: Pid) -> Refusal {
-        let (code, message) = match self {
-            Self::ProcessEnded => {
-                (ErrorCode::NoSuchProcess, format!("PID {pid} has ended since the plan"))
-            }
-            Self::NameTaken => (
-                ErrorCode::NameTaken,
-                format!("{scope} has been taken since the plan; choose another name"),
-            ),
-            Self::Failed(why) => (
+        match self {
+            Self::ProcessEnded => ended_since_plan(pid),
+            Self::NameTaken => name_taken(scope),
+            Self::Failed(why) => Refusal::new(
                 ErrorCode::MoveFailed,
                 format!("systemd did not move PID {pid} into {scope}: {why}"),
             ),
-            Self::MayStillHappen(why) => (
+            Self::MayStillHappen(why) => Refusal::new(
                 ErrorCode::MoveFailed,
                 format!(
                     "systemd may still move PID {pid} into {scope}, without its descendants: {why}"
                 ),
             ),
-        };
-        Refusal::new(code, message)
+        }
     }
 }
 
-impl Actor<'_> {
-    /// Succeeds once /proc shows the process inside.
-    pub fn start_scope(&mut self, new: &NewUnit, process: ProcessId) -> Result<(), NotStarted> {
-        let NewUnit { scope, description, delegate, placement } = *new;
-        let pinned = CheckedProcess::new(process).ok_or(NotStarted::ProcessEnded)?;
-        let request = ScopeRequest {
-            scope,
-            description,
-            pid: process.pid,
-            pidfd: pinned.pidfd(),
-            delegate,
-            placement,
-        };
-        let mut attempts = 0;
-        let answer = self.patiently(scope.manager, |systemd| {
-            attempts += 1;
-            match systemd.start_scope(&request) {
-                // An earlier attempt has arrived after all.
-                Err(error) if attempts > 1 && error.is(".UnitExists") => systemd.job_of(scope),
-                outcome => outcome.map(Some),
-            }
-        });
-        let outcome = match answer {
-            Ok(Some(job)) => self.await_scope(scope, &job),
-            Ok(None) => Err(NotStarted::NameTaken),
-            Err(why) if why.is(".UnitExists") => Err(NotStarted::NameTaken),
-            Err(why) if why.is_an_answer() || attempts == 0 => {
-                Err(NotStarted::Failed(with_likely_cause(&why)))
-            }
-            Err(why) => Err(NotStarted::MayStillHappen(why.to_string())),
-        };
-        match outcome {
-            _ if !is_alive(process) => Err(NotStarted::ProcessEnded),
-            _ if self.home_of(process.pid).as_ref() == Some(scope) => Ok(()),
-            Ok(Some(result)) => Err(NotStarted::Failed(format!("its job ended as '{result}'"))),
-            Ok(None) => Err(NotStarted::Failed("its job has ended".into())),
-            Err(why) => Err(why),
-        }
-    }
-
-    fn await_scope(
-        &mut self,
-        scope: &UnitId,
-        job: &RequestedJob,
-    ) -> Result<Option<JobResult>, NotStarted> {
-        let until = Instant::now() + PATIENCE;
-        while Instant::now() < until {
-            match self.patiently(scope.manager, |systemd| {
-                systemd.job_state(job, Duration::from_millis(20))
-            }) {
-                Ok(JobState::Ended(result)) => return Ok(result),
-                Ok(JobState::Pending) => {}
-                Err(why) => return Err(NotStarted::MayStillHappen(why.to_string())),
-            }
-        }
-        Err(NotStarted::MayStillHappen("its job has not run yet".into()))
-    }
-
-    /// Some versions cannot parse the stat file of a process with a line break in its name. The scope is then started
-    /// around a helper, and the process joins it.
-    pub fn start_scope_around_stand_in(
-        &mut self,
-        new: &NewUnit,
-        process: ProcessId,
-    ) -> Result<(), NotStarted> {
-        let failed = |error: io::Error| NotStarted::Failed(explain(&error));
-        let (stand_in, lifeline) =
-            helper::spawn(&["hold".into()], std::process::Stdio::piped()).map_err(failed)?;
-        self.start_scope(new, stand_in)?;
-        if is_alive(process) {
-            let model = read_memberships(stand_in.pid).map_err(failed)?;
-            place_like(&self.collector.hierarchy, process.pid, &model).map_err(failed)?;
-        }
-        drop(lifeline);
-        let until = Instant::now() + Duration::from_secs(1);
-        while is_alive(stand_in) && Instant::now() < until {
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        Ok(())
+impl From<io::Error> for ScopeError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(explain(&error))
     }
 }
 
-/// systemd keeps a transient unit in a file, and says only "not found" if it cannot write that.
-fn with_likely_cause(why: &BusError) -> String {
+/// Returns the error for a scope name that was free when the plan was made, and no longer is.
+pub fn name_taken(scope: &UnitId) -> Refusal {
+    let message = format!("{scope} has been taken since the plan; choose another name");
+    Refusal::new(ErrorCode::NameTaken, message)
+}
+
+/// Returns the unit that /proc shows a process in right now, or `None` if /proc does not say.
+pub fn current_unit(actor: &Actor, pid: Pid) -> Option<UnitId> {
+    actor.collector.hierarchy.place_of(pid).ok().map(|place| place.unit)
+}
+
+/// Returns the unit that stands for `unit` in the system manager's ordering. For a user's unit that
+/// is the service of the user's manager.
+pub fn system_unit_for(unit: &UnitId) -> UnitId {
+    unit.manager.service().unwrap_or_else(|| unit.clone())
+}
+
+/// Reads the ordering and the stop timeout that a scope takes over from the unit that its processes
+/// leave. A user's own settings are not root's to take on, so the service of the user's manager
+/// stands in for a user's unit.
+pub fn read_placement(actor: &mut Actor, unit: &UnitId) -> Result<Placement, BusError> {
+    let unit = system_unit_for(unit);
+    actor.call_with_retries(Manager::System, |systemd| systemd.placement(&unit))
+}
+
+/// Returns a fresh name for a scope that holds unitscope itself.
+pub fn name_own_scope(host: &Host, manager: Manager) -> Option<UnitId> {
+    let name = format!("unitscope-{}-{}.scope", std::process::id(), host.clock.monotonic / 1000);
+    UnitId::new(manager, &name)
+}
+
+/// Moves unitscope itself, whose identity is `own_id`, into a new scope.
+pub fn enter_own_scope(
+    actor: &mut Actor,
+    scope: &UnitId,
+    description: &str,
+    own_id: ProcessId,
+) -> Result<(), Refusal> {
+    let settings =
+        ScopeSettings { scope, description, delegate: false, placement: &Placement::default() };
+    start_scope(actor, &settings, own_id).map_err(|error| error.into_refusal(scope, own_id.pid))
+}
+
+/// Starts a scope around a process. Succeeds if /proc shows the process inside afterwards, whatever
+/// systemd has answered.
+pub fn start_scope(
+    actor: &mut Actor,
+    settings: &ScopeSettings,
+    process: ProcessId,
+) -> Result<(), ScopeError> {
+    let ScopeSettings { scope, description, delegate, placement } = *settings;
+    let checked = CheckedProcess::new(process).ok_or(ScopeError::ProcessEnded)?;
+    let request = ScopeRequest {
+        scope,
+        description,
+        pid: process.pid,
+        pidfd: checked.pidfd(),
+        delegate,
+        placement,
+    };
+    let job_result =
+        request_scope(actor, &request).and_then(|job| await_job(actor, scope.manager, &job));
+
+    if !is_alive(process) {
+        return Err(ScopeError::ProcessEnded);
+    }
+    if current_unit(actor, process.pid).as_ref() == Some(scope) {
+        return Ok(());
+    }
+    Err(ScopeError::Failed(match job_result? {
+        Some(result) => format!("its job ended as '{result}'"),
+        None => "its job has ended".into(),
+    }))
+}
+
+/// Asks systemd for a scope, and returns the scope's start job.
+fn request_scope(actor: &mut Actor, request: &ScopeRequest) -> Result<RequestedJob, ScopeError> {
+    let mut attempts = 0;
+    let answer = actor.call_with_retries(request.scope.manager, |systemd| {
+        attempts += 1;
+        match systemd.start_scope(request) {
+            // An earlier attempt has arrived after all.
+            Err(error) if attempts > 1 && error.is(".UnitExists") => systemd.job_of(request.scope),
+            outcome => outcome.map(Some),
+        }
+    });
+    match answer {
+        Ok(Some(job)) => Ok(job),
+        Ok(None) => Err(ScopeError::NameTaken),
+        Err(error) if error.is(".UnitExists") => Err(ScopeError::NameTaken),
+        Err(error) if error.is_an_answer() || attempts == 0 => {
+            Err(ScopeError::Failed(describe_with_likely_cause(&error)))
+        }
+        Err(error) => Err(ScopeError::MayStillHappen(error.to_string())),
+    }
+}
+
+/// Waits for the end of a scope's start job. Returns the job's result, or `None` if the result was
+/// lost.
+fn await_job(
+    actor: &mut Actor,
+    manager: Manager,
+    job: &RequestedJob,
+) -> Result<Option<JobResult>, ScopeError> {
+    let deadline = Instant::now() + MANAGER_TIMEOUT;
+    while Instant::now() < deadline {
+        match actor.call_with_retries(manager, |systemd| systemd.job_state(job, JOB_POLL_INTERVAL))
+        {
+            Ok(JobState::Ended(result)) => return Ok(result),
+            Ok(JobState::Pending) => {}
+            Err(error) => return Err(ScopeError::MayStillHappen(error.to_string())),
+        }
+    }
+    Err(ScopeError::MayStillHappen("its job has not run yet".into()))
+}
+
+/// Starts a scope around a placeholder process, and then moves `process` into the scope through
+/// cgroup.procs.
+///
+/// This is for a process with a line break in its name, whose stat file some versions of systemd
+/// cannot parse.
+pub fn start_scope_with_placeholder(
+    actor: &mut Actor,
+    settings: &ScopeSettings,
+    process: ProcessId,
+) -> Result<(), ScopeError> {
+    let placeholder = start_helper(&["hold".into()], Stdio::piped())?;
+    start_scope(actor, settings, placeholder.id)?;
+    if is_alive(process) {
+        let cgroups = read_memberships(placeholder.id.pid)?;
+        move_to_cgroups(&actor.collector.hierarchy, process.pid, &cgroups)?;
+    }
+
+    // The placeholder exits when its standard input closes.
+    drop(placeholder.stdin);
+    let deadline = Instant::now() + PLACEHOLDER_EXIT_TIMEOUT;
+    while is_alive(placeholder.id) && Instant::now() < deadline {
+        std::thread::sleep(PLACEHOLDER_POLL_INTERVAL);
+    }
+    Ok(())
+}
+
+/// Returns systemd's error, with a hint if /run is full. systemd keeps a transient unit in a file
+/// there, and says only "not found" if it cannot write the file.
+fn describe_with_likely_cause(error: &BusError) -> String {
     let is_full = rustix::fs::statvfs("/run")
         .is_ok_and(|run| run.f_bfree == 0 || run.f_files > 0 && run.f_ffree == 0);
-    let why = why.to_string();
-    format!(
-        "{}{}",
-        why.trim_end_matches('.'),
-        if is_full { "; /run is full, and systemd needs room there" } else { "" }
-    )
+    let hint = if is_full { "; /run is full, and systemd needs room there" } else { "" };
+    format!("{}{hint}", error.to_string().trim_end_matches('.'))
 }

@@ -1,14 +1,16 @@
-//! The processes that a request names.
+//! The processes that a request names, and the checks that every action makes on them.
 
 use std::collections::BTreeSet;
 
 use crate::host::{Pid, ProcessId, ProcessKind};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
-/// A PID, with the start time if the operator chose it from a screen that may be a moment old.
+/// A process that the operator has named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     pub pid: Pid,
+    /// The process's start time, if the operator chose the process from a screen that may be a
+    /// moment old. `None` for a PID that was typed.
     pub start_time: Option<u64>,
 }
 
@@ -18,34 +20,44 @@ impl From<ProcessId> for Target {
     }
 }
 
-pub fn check_all(inquiry: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refusal> {
-    let mut ids =
-        targets.iter().map(|target| check(inquiry, *target)).collect::<Result<Vec<_>, _>>()?;
+/// Resolves every target, and returns each process once, in the order given.
+pub fn resolve_all(inquiry: &Inquiry, targets: &[Target]) -> Result<Vec<ProcessId>, Refusal> {
     let mut seen = BTreeSet::new();
-    ids.retain(|id| seen.insert(*id));
+    let mut ids = Vec::new();
+    for target in targets {
+        let id = resolve(inquiry, *target)?;
+        if seen.insert(id) {
+            ids.push(id);
+        }
+    }
     Ok(ids)
 }
 
-/// What no action may touch.
-pub fn check(inquiry: &Inquiry, Target { pid, start_time }: Target) -> Result<ProcessId, Refusal> {
-    let process = inquiry.host.process(pid).ok_or_else(|| {
-        Refusal::new(ErrorCode::NoSuchProcess, format!("there is no process {pid}"))
-    })?;
+/// Returns the process that a target names. Refuses a process that has ended or cannot be read, and
+/// those that no action may touch: PID 1, kernel threads and zombies.
+pub fn resolve(
+    inquiry: &Inquiry,
+    Target { pid, start_time }: Target,
+) -> Result<ProcessId, Refusal> {
+    let Some(process) = inquiry.host.process(pid) else {
+        return Err(Refusal::new(ErrorCode::NoSuchProcess, format!("there is no process {pid}")));
+    };
     let Some(stat) = process.stat.get() else {
+        let why = process.stat.failure().map_or_else(|| "unknown".into(), ToString::to_string);
         return Err(Refusal::new(
             ErrorCode::Unreadable,
-            format!(
-                "PID {pid} cannot be read: {}",
-                process.stat.failure().unwrap_or(&"unknown".into())
-            ),
+            format!("PID {pid} cannot be read: {why}"),
         ));
     };
+    if start_time.is_some_and(|time| time != stat.start_time) {
+        let message =
+            format!("the process that had PID {pid} has ended, and another has its number");
+        return Err(Refusal::new(ErrorCode::NoSuchProcess, message));
+    }
+    if pid == 1 {
+        return Err(Refusal::new(ErrorCode::Pid1, "PID 1 is the service manager itself"));
+    }
     match stat.life {
-        _ if start_time.is_some_and(|time| time != stat.start_time) => Err(Refusal::new(
-            ErrorCode::NoSuchProcess,
-            format!("the process that had PID {pid} has ended, and another has its number"),
-        )),
-        _ if pid == 1 => Err(Refusal::new(ErrorCode::Pid1, "PID 1 is the service manager itself")),
         ProcessKind::KernelThread => Err(Refusal::new(
             ErrorCode::KernelThread,
             format!("{} is a kernel thread", inquiry.label(pid)),
@@ -56,4 +68,9 @@ pub fn check(inquiry: &Inquiry, Target { pid, start_time }: Target) -> Result<Pr
         )),
         ProcessKind::Alive => Ok(ProcessId { pid, start_time: stat.start_time }),
     }
+}
+
+/// Returns the error for a process that ran when the plan was made, and has ended since.
+pub fn ended_since_plan(pid: Pid) -> Refusal {
+    Refusal::new(ErrorCode::NoSuchProcess, format!("PID {pid} has ended since the plan"))
 }

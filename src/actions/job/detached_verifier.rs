@@ -1,51 +1,47 @@
-//! A detached helper that verifies a job and records its result, if the job kills unitscope.
+//! A helper process that verifies a job and records its result, in case the job kills unitscope.
+//!
+//! The helper reads the `Expectation` as one line on standard input. A second line dismisses the
+//! helper. If standard input closes before that line, the helper takes over.
 
 use std::io::{self, BufRead, Write};
 use std::process::{ChildStdin, Stdio};
 
 use super::expectation::Expectation;
-use super::verify::JobEnd;
-use crate::actions::common::helper;
-use crate::actions::common::result::ActionResult;
-use crate::actions::{Actor, Interrupts};
+use super::verify::{JobEnd, verify};
+use crate::actions::common::actor::Actor;
+use crate::actions::common::spawn::start_helper;
 use crate::collect::Collector;
 
-/// Dropped without `dismiss`, it takes over.
-pub struct DetachedVerifier(ChildStdin);
+/// The handle on a running helper. If the handle is dropped without `dismiss`, the helper verifies
+/// the job.
+pub(super) struct DetachedVerifier(ChildStdin);
 
 impl DetachedVerifier {
+    /// Starts the helper, and gives it the expectation.
     pub fn start(expectation: &Expectation) -> io::Result<Self> {
-        let mut input = helper::spawn(&["witness".into()], Stdio::piped())?
-            .1
-            .ok_or(io::ErrorKind::BrokenPipe)?;
-        writeln!(input, "{}", serde_json::to_string(expectation)?)?;
-        Ok(Self(input))
+        let helper = start_helper(&["witness".into()], Stdio::piped())?;
+        let mut stdin = helper.stdin.ok_or(io::ErrorKind::BrokenPipe)?;
+        writeln!(stdin, "{}", serde_json::to_string(expectation)?)?;
+        Ok(Self(stdin))
     }
 
-    pub fn dismiss(witness: Option<Self>) {
-        if let Some(Self(mut input)) = witness {
-            let _ = writeln!(input, "done");
-        }
+    /// Tells the helper to exit without verifying anything.
+    pub fn dismiss(mut self) {
+        let _ = writeln!(self.0, "done");
     }
 }
 
-/// The helper's side.
+/// Runs the helper's side.
 pub fn run() -> io::Result<()> {
     let mut lines = io::stdin().lock().lines();
-    let expected: Expectation =
+    let expectation: Expectation =
         serde_json::from_str(&lines.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
-    if lines.next().is_some() {
+    let is_dismissed = lines.next().is_some();
+    if is_dismissed {
         return Ok(());
     }
-    let (mut collector, interrupts, who) =
-        (Collector::default(), Interrupts::default(), expected.who.clone());
-    let mut actor = Actor {
-        collector: &mut collector,
-        progress: &|_| {},
-        interrupts: &interrupts,
-        expects_termination: true,
-        who,
-        report: ActionResult::default(),
-    };
-    actor.conclude(&expected, &JobEnd::NotFollowed).map_err(io::Error::other)
+
+    let mut collector = Collector::default();
+    let mut actor = Actor::for_helper(&mut collector, expectation.operator.clone(), &|_| {});
+    verify(&mut actor, &expectation, &JobEnd::NotFollowed).map_err(io::Error::other)
 }

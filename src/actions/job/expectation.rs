@@ -1,5 +1,7 @@
-//! What the host should look like after a job: its daemons as they were before, and what the forecast says of them and
-//! of the units. It is plain data, so that it can be handed to a witness.
+//! What the host should look like after a job: its daemons as they were before the job, and what
+//! the forecast says of those daemons and of the units.
+//!
+//! An `Expectation` is plain data, so that it can be sent to a detached verifier.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,116 +12,111 @@ use serde::{Deserialize, Serialize};
 use crate::actions::common::readiness::{ExpectedProgram, Requirements};
 use crate::actions::common::record::Operator;
 use crate::forecast::comes_back::ComesBack;
+use crate::forecast::effects::Effects;
 use crate::forecast::fate::{Fate, FateKind};
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, ProcessId, State, UnitId, UnitKind};
 use crate::impact::job::Forecast;
-use crate::query::Inquiry;
 use crate::query::daemons::{self, DaemonKind};
-use crate::query::known_programs;
 use crate::query::ports::{FIRST_EPHEMERAL_PORT, Ports};
-use crate::query::rescues;
 use crate::query::roles::Member;
+use crate::query::{Inquiry, known_programs, rescues};
 use crate::store::journal_record::ProcessRecord;
 
 /// A process that is younger than this, and holds no port, may be doing one short task.
-const SHORT_LIFE: Duration = Duration::from_secs(60);
+const SHORT_TASK_AGE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum ExpectedFate {
-    Ends,
-    Lives,
-    /// The process may end or not: it is a part of what the job stops, or the plan has warned of its end.
-    Either,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ExpectedProcess {
-    pub particulars: ProcessRecord,
-    pub expected: ExpectedFate,
-    /// `None` for a job, a login or a worker.
-    pub daemon: Option<DaemonKind>,
-    /// The process is a part of what a unit that the job reaches runs, and so is meant to go with that unit.
-    pub goes_with_its_unit: bool,
-    /// The forecast lists the process, or the action has moved it.
-    pub is_concerned: bool,
-    /// The process is in a tree that this action, an earlier one or a protection has moved.
-    pub is_rescued: bool,
-    /// The process is young and holds no port.
-    pub may_be_a_task: bool,
-    /// Nearest first, without the service managers.
-    pub ancestors: Vec<ProcessId>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ExpectedUnit {
-    name: String,
-    /// `None` if the forecast leaves it open.
-    pub is_up: Option<bool>,
-    /// The job is done to it too, and should go well.
-    pub gets_the_job: bool,
-    /// What the unit has now, and must have again if it is up afterwards.
-    pub wanted: Requirements,
-    /// NRestarts before the job.
-    restarts: Option<u32>,
-}
-
+/// What is noted just before a job, to compare the host with afterwards.
 #[derive(Serialize, Deserialize)]
 pub struct Expectation {
-    pub who: Operator,
+    /// Who asked for the job, for the journal entry of a detached verifier.
+    pub operator: Operator,
     pub action: Action,
+    /// The user whose manager has the units, or `None` for the system manager.
     manager_uid: Option<u32>,
-    /// On the monotonic clock.
-    pub asked_at: u64,
+    /// When the job was asked for, in microseconds on the monotonic clock.
+    asked_at: u64,
     /// The same moment in clock ticks since boot, like the start time of a process.
     pub asked_at_tick: u64,
-    /// How long the stops may take.
+    /// How long the job's stops may take.
     pub stop_time: Duration,
-    /// The named unit first.
+    /// The units that the job reaches, with the named unit first.
     pub units: Vec<ExpectedUnit>,
     pub processes: Vec<ExpectedProcess>,
 }
 
+/// What should become of one unit.
+#[derive(Serialize, Deserialize)]
+pub struct ExpectedUnit {
+    name: String,
+    /// Whether the unit should be up afterwards, or `None` if the forecast leaves that open.
+    pub is_up: Option<bool>,
+    /// Whether the job's own action is done to this unit, so that the unit counts as done or
+    /// failed.
+    pub gets_action: bool,
+    /// What the unit has now, and must have again if it is up afterwards.
+    pub requirements: Requirements,
+    /// The unit's NRestarts before the job.
+    restarts: Option<u32>,
+}
+
+/// What should become of one process, and what is needed to judge its end.
+#[derive(Serialize, Deserialize)]
+pub struct ExpectedProcess {
+    pub record: ProcessRecord,
+    pub fate: ExpectedFate,
+    /// The kind of daemon that the process is, or `None` for a worker or a part of a login or of a
+    /// scheduled job.
+    pub daemon: Option<DaemonKind>,
+    /// Whether the process is one of the own processes of a unit that the job reaches, and so is
+    /// meant to end with that unit.
+    pub ends_with_unit: bool,
+    /// Whether the forecast lists the process, or this action has moved it.
+    pub is_involved: bool,
+    /// Whether the process is in a tree that this action, an earlier action or a protection has
+    /// moved.
+    pub is_rescued: bool,
+    /// Whether the process is young and holds no port.
+    pub may_be_short_task: bool,
+    /// The process's ancestors, nearest first, up to but not including a service manager.
+    pub ancestors: Vec<ProcessId>,
+}
+
+/// Whether a process should outlive the job.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum ExpectedFate {
+    Ends,
+    Lives,
+    /// The process may end or not: it is a part of what the job stops, or the plan has warned of
+    /// its end.
+    Either,
+}
+
 impl Expectation {
-    /// `moved` have left the units already, and are listed by the forecast only if something still ties them.
-    pub fn of(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid], who: &Operator) -> Self {
+    /// Notes the host as it is, and what the forecast says. `moved` holds the processes that have
+    /// left their units already, which the forecast lists only if a risk still reaches them.
+    pub fn new(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid], operator: &Operator) -> Self {
         let Forecast { named, effects, .. } = forecast;
-        let comes_up = match named.comes_back {
-            ComesBack::No(_) => Some(false),
-            ComesBack::Yes(_) => Some(true),
-            ComesBack::OnDemand(_) | ComesBack::Unknown(_) => {
-                named.action.keeps_it_up().then_some(true)
-            }
-        };
-        let others = effects
-            .other_units()
-            .filter(|other| other.unit.manager == named.unit.manager)
-            .map(|other| (&other.unit, other.is_certain().then(|| !other.ends_down())));
-        let reloaded = effects.affected.reloaded.iter();
-        let reloaded =
-            reloaded.filter(|unit| **unit != named.unit && effects.affected.get(unit).is_none());
-        let units = std::iter::once((&named.unit, comes_up))
-            .chain(others)
-            .chain(reloaded.map(|unit| (unit, None)));
         Self {
-            who: who.clone(),
+            operator: operator.clone(),
             action: named.action,
             manager_uid: named.unit.manager.uid(),
             asked_at: inquiry.host.clock.monotonic,
             asked_at_tick: inquiry.host.clock.boot / inquiry.host.tick(),
             stop_time: effects.stop_time.at_most.unwrap_or(Duration::MAX),
-            units: units.map(|(unit, is_up)| expect_unit(inquiry, forecast, unit, is_up)).collect(),
+            units: expect_units(inquiry, forecast),
             processes: expect_processes(inquiry, forecast, moved),
         }
     }
 
-    /// Parallel to `units`.
+    /// Returns the ID of each of `units`, in the same order.
     pub fn unit_ids(&self) -> Vec<UnitId> {
         let manager = Manager::from_uid(self.manager_uid);
         self.units.iter().filter_map(|unit| UnitId::new(manager, &unit.name)).collect()
     }
 
-    /// Whether a run that began after the request has ended, and Restart= has come into play.
+    /// Returns whether a run of the unit that began after the request has ended, so that Restart=
+    /// has come into play.
     pub fn has_crashed(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
         let before = self
             .units
@@ -127,15 +124,45 @@ impl Expectation {
             .find(|expected| expected.name == unit.name())
             .and_then(|expected| expected.restarts);
         // A requested start clears the counter, except in the middle of a crash loop.
-        let has_counted =
-            restarts_of(inquiry, unit).is_some_and(|now| now > 0 && Some(now) != before);
+        let has_counted_restart =
+            restart_count(inquiry, unit).is_some_and(|now| now > 0 && Some(now) != before);
         inquiry.run(unit).is_some_and(|run| run.started_at > self.asked_at)
-            && (has_counted || inquiry.state(unit).is_some_and(State::awaits_auto_restart))
+            && (has_counted_restart || inquiry.state(unit).is_some_and(State::awaits_auto_restart))
     }
 }
 
-fn restarts_of(inquiry: &Inquiry, unit: &UnitId) -> Option<u32> {
-    (unit.kind() == UnitKind::Service).then(|| inquiry.history(unit)?.restarts)?
+/// Returns a service's NRestarts, or `None` if the unit has no such counter or the counter is
+/// unknown.
+fn restart_count(inquiry: &Inquiry, unit: &UnitId) -> Option<u32> {
+    if unit.kind() != UnitKind::Service {
+        return None;
+    }
+    inquiry.history(unit)?.restarts
+}
+
+/// Returns the named unit, the other units of its manager that stop or restart with it, and the
+/// units that are only reloaded.
+fn expect_units(inquiry: &Inquiry, forecast: &Forecast) -> Vec<ExpectedUnit> {
+    let Forecast { named, effects, .. } = forecast;
+    let is_named_up = match named.comes_back {
+        ComesBack::No(_) => Some(false),
+        ComesBack::Yes(_) => Some(true),
+        ComesBack::OnDemand(_) | ComesBack::Unknown(_) if named.action.keeps_it_up() => Some(true),
+        ComesBack::OnDemand(_) | ComesBack::Unknown(_) => None,
+    };
+    let mut units = vec![expect_unit(inquiry, forecast, &named.unit, is_named_up)];
+    for affected in
+        effects.other_units().filter(|affected| affected.unit.manager == named.unit.manager)
+    {
+        let is_up = if affected.is_certain() { Some(!affected.ends_down()) } else { None };
+        units.push(expect_unit(inquiry, forecast, &affected.unit, is_up));
+    }
+    for unit in &effects.affected.reloaded {
+        if *unit != named.unit && effects.affected.get(unit).is_none() {
+            units.push(expect_unit(inquiry, forecast, unit, None));
+        }
+    }
+    units
 }
 
 fn expect_unit(
@@ -145,128 +172,155 @@ fn expect_unit(
     is_up: Option<bool>,
 ) -> ExpectedUnit {
     let action = forecast.named.action;
-    let reached = forecast.effects.affected.get(unit);
+    let affected = forecast.effects.affected.get(unit);
     ExpectedUnit {
         name: unit.name().into(),
         is_up,
-        gets_the_job: *unit == forecast.named.unit
-            || reached.is_some_and(|one| one.gets(action) && one.effect() == action),
-        wanted: wanted_again(inquiry, forecast, unit),
-        restarts: restarts_of(inquiry, unit),
+        gets_action: *unit == forecast.named.unit
+            || affected
+                .is_some_and(|affected| affected.gets(action) && affected.effect() == action),
+        requirements: current_requirements(inquiry, forecast, unit),
+        restarts: restart_count(inquiry, unit),
     }
 }
 
-/// What the unit's own processes have, without what belongs to a login or a job that runs in the unit.
-fn wanted_again(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Requirements {
+/// Returns what a running service's own processes have now. This leaves out the logins and
+/// scheduled jobs that run in the unit, and the processes that outlive the restart.
+fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Requirements {
     let is_active = inquiry.state(unit).is_some_and(|state| state.active.is_up());
     if !is_active || unit.kind() != UnitKind::Service {
         return Requirements::default();
     }
-    let outlives_a_restart = |pid: Pid| {
-        forecast.named.action != Action::Reload
-            && forecast.effects.processes.fate_of(pid) == FateKind::Survives
-    };
     let tree = inquiry.tree(unit);
-    let is_own = |member: &&Member| {
-        member.role.is_own()
-            && member.pid != std::process::id()
-            && !is_in_a_login_or_job(inquiry, member.pid)
-    };
-    let own: Vec<&Member> = tree.members.iter().filter(is_own).collect();
-    let (mut ports, mut args) = (Vec::new(), Vec::new());
-    for member in own.iter().filter(|member| !outlives_a_restart(member.pid)) {
+    let own_members: Vec<&Member> = tree
+        .members
+        .iter()
+        .filter(|member| {
+            member.role.is_own()
+                && member.pid != std::process::id()
+                && !is_in_login_or_job(inquiry, member.pid)
+        })
+        .collect();
+
+    let mut ports = Vec::new();
+    let mut args = Vec::new();
+    for member in own_members.iter().filter(|member| !outlives_restart(forecast, member.pid)) {
+        let is_top = member.depth == 0;
         inquiry.if_permitted(|| inquiry.descriptors(member.pid));
-        // A worker opens a port that the kernel picks for one task.
+        // A worker's ephemeral port was opened for one task, and need not come back.
         let held = inquiry.host.listening_ports(member.pid).into_iter();
-        ports.extend(held.filter(|port| member.depth == 0 || *port < FIRST_EPHEMERAL_PORT));
-        if let Some(command) =
-            inquiry.optional(|| inquiry.command(member.pid)).filter(|_| member.depth == 0)
+        ports.extend(held.filter(|port| is_top || *port < FIRST_EPHEMERAL_PORT));
+        if let Some(command) = inquiry.optional(|| inquiry.command(member.pid))
+            && is_top
         {
             args.extend(command.args());
         }
     }
+
     let programs = daemons::programs_that_return(inquiry, unit)
         .into_iter()
-        .filter(|pid| !outlives_a_restart(*pid));
+        .filter(|pid| !outlives_restart(forecast, *pid))
+        .map(|pid| ExpectedProgram {
+            pid,
+            name: inquiry.program(pid).to_string(),
+            label: inquiry.label(pid),
+        })
+        .collect();
     Requirements {
-        needs_a_process: !own.is_empty(),
+        needs_process: !own_members.is_empty(),
         ports: Ports::of(ports, &args),
-        programs: programs
-            .map(|pid| ExpectedProgram {
-                pid,
-                name: inquiry.program(pid).to_string(),
-                label: inquiry.label(pid),
-            })
-            .collect(),
+        programs,
     }
 }
 
-fn is_in_a_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
+fn outlives_restart(forecast: &Forecast, pid: Pid) -> bool {
+    forecast.named.action != Action::Reload
+        && forecast.effects.processes.fate_of(pid) == FateKind::Survives
+}
+
+/// Returns whether the process, or one of its ancestors, heads a login or a scheduled job.
+fn is_in_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
     std::iter::once(pid)
         .chain(inquiry.host.ancestors(pid))
         .any(|pid| known_programs::heads_a_login_or_job(inquiry, pid))
 }
 
-/// Every daemon on the host, whatever the forecast says, and every other process that the forecast lists or that was moved.
+/// Returns every daemon on the host, whatever the forecast says, and every other process that the
+/// forecast lists or that was moved.
 fn expect_processes(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Vec<ExpectedProcess> {
-    let (effects, moved): (_, FxHashSet<Pid>) =
-        (&forecast.effects, moved.iter().copied().collect());
-    let listed = effects.processes.all().iter().map(|outcome| outcome.pid);
-    let mut all: BTreeMap<Pid, Option<DaemonKind>> =
+    let listed = forecast.effects.processes.all().iter().map(|outcome| outcome.pid);
+    let mut daemon_kinds: BTreeMap<Pid, Option<DaemonKind>> =
         listed.chain(moved.iter().copied()).map(|pid| (pid, None)).collect();
-    all.extend(daemons::all(inquiry).into_iter().map(|(pid, kind)| (pid, Some(kind))));
-    all.remove(&std::process::id());
-    let loud = forecast.findings.iter().filter(|finding| finding.is_loud());
-    let warned_of: FxHashSet<Pid> = loud.flat_map(|finding| finding.pids.iter().copied()).collect();
+    daemon_kinds.extend(daemons::all(inquiry).into_iter().map(|(pid, kind)| (pid, Some(kind))));
+    daemon_kinds.remove(&std::process::id());
 
-    let mut processes = Vec::new();
-    for (pid, daemon) in all {
-        let Some(((particulars, process), stat)) = ProcessRecord::of(inquiry, pid)
-            .zip(inquiry.host.process(pid))
-            .zip(inquiry.host.stat(pid))
-        else {
-            continue;
-        };
-        let outcome = effects.processes.get(pid);
-        let is_rescued = outcome.is_some_and(|outcome| outcome.is_moved)
-            || rescues::rescue_of(inquiry, pid).is_some();
-        let is_reached = |unit: &UnitId| {
-            effects.affected.get(unit).is_some() || effects.affected.reloaded.contains(unit)
-        };
-        let goes_with_its_unit = outcome.is_some_and(|outcome| {
-            outcome.role.is_own()
-                && (is_reached(&process.unit)
-                    || outcome.signalled_by.is_some()
-                    || outcome.is_targeted && !is_rescued)
-        });
-        let expected = match outcome.map(|outcome| &outcome.fate) {
-            _ if effects.affected.stops_later(&process.unit) => ExpectedFate::Either,
-            Some(Fate::Dies(_)) => ExpectedFate::Ends,
-            _ if goes_with_its_unit && is_rescued => ExpectedFate::Either,
-            _ if is_rescued => ExpectedFate::Lives,
-            _ if daemon.is_none() && is_in_a_login_or_job(inquiry, pid) => ExpectedFate::Either,
-            Some(Fate::AtRisk(..) | Fate::Unknown(_))
-                if daemon.is_none() || goes_with_its_unit || warned_of.contains(&pid) =>
-            {
-                ExpectedFate::Either
-            }
-            Some(Fate::Survives(_) | Fate::AtRisk(..) | Fate::Unknown(_)) | None => {
-                ExpectedFate::Lives
-            }
-        };
-        let ancestors =
-            inquiry.host.ancestors(pid).take_while(|pid| !inquiry.is_service_manager(*pid));
-        processes.push(ExpectedProcess {
-            expected,
-            daemon,
-            goes_with_its_unit,
-            is_concerned: outcome.is_some() || moved.contains(&pid),
-            is_rescued,
-            may_be_a_task: inquiry.host.age(stat) < SHORT_LIFE
-                && particulars.ports.as_ref().is_none_or(Vec::is_empty),
-            ancestors: ancestors.filter_map(|pid| inquiry.host.process(pid)?.id()).collect(),
-            particulars,
-        });
-    }
-    processes
+    let loud_findings = forecast.findings.iter().filter(|finding| finding.is_loud());
+    let context = ProcessContext {
+        effects: &forecast.effects,
+        moved: moved.iter().copied().collect(),
+        warned_of: loud_findings.flat_map(|finding| finding.pids.iter().copied()).collect(),
+    };
+    daemon_kinds
+        .into_iter()
+        .filter_map(|(pid, daemon)| expect_process(inquiry, &context, pid, daemon))
+        .collect()
+}
+
+/// What the plan says about all processes.
+struct ProcessContext<'f> {
+    effects: &'f Effects,
+    /// The processes that this action has moved.
+    moved: FxHashSet<Pid>,
+    /// The processes that a warning or a critical finding names.
+    warned_of: FxHashSet<Pid>,
+}
+
+/// Returns what should become of one process, or `None` if the process cannot be read.
+fn expect_process(
+    inquiry: &Inquiry,
+    context: &ProcessContext,
+    pid: Pid,
+    daemon: Option<DaemonKind>,
+) -> Option<ExpectedProcess> {
+    let ProcessContext { effects, moved, warned_of } = context;
+    let record = ProcessRecord::of(inquiry, pid)?;
+    let unit = &inquiry.host.process(pid)?.unit;
+    let stat = inquiry.host.stat(pid)?;
+
+    let outcome = effects.processes.get(pid);
+    let is_rescued = outcome.is_some_and(|outcome| outcome.is_moved)
+        || rescues::rescue_of(inquiry, pid).is_some();
+    let ends_with_unit = outcome.is_some_and(|outcome| {
+        outcome.role.is_own()
+            && (effects.affected.get(unit).is_some()
+                || effects.affected.reloaded.contains(unit)
+                || outcome.signalled_by.is_some()
+                || outcome.is_targeted && !is_rescued)
+    });
+    let fate = match outcome.map(|outcome| &outcome.fate) {
+        _ if effects.affected.stops_later(unit) => ExpectedFate::Either,
+        Some(Fate::Dies(_)) => ExpectedFate::Ends,
+        _ if is_rescued && ends_with_unit => ExpectedFate::Either,
+        _ if is_rescued => ExpectedFate::Lives,
+        _ if daemon.is_none() && is_in_login_or_job(inquiry, pid) => ExpectedFate::Either,
+        Some(Fate::AtRisk(..) | Fate::Unknown(_))
+            if daemon.is_none() || ends_with_unit || warned_of.contains(&pid) =>
+        {
+            ExpectedFate::Either
+        }
+        Some(Fate::Survives(_) | Fate::AtRisk(..) | Fate::Unknown(_)) | None => ExpectedFate::Lives,
+    };
+
+    let ancestors = inquiry.host.ancestors(pid).take_while(|pid| !inquiry.is_service_manager(*pid));
+    Some(ExpectedProcess {
+        fate,
+        daemon,
+        ends_with_unit,
+        is_involved: outcome.is_some() || moved.contains(&pid),
+        is_rescued,
+        may_be_short_task: inquiry.host.age(stat) < SHORT_TASK_AGE
+            && record.ports.as_ref().is_none_or(Vec::is_empty),
+        ancestors: ancestors.filter_map(|pid| inquiry.host.process(pid)?.id()).collect(),
+        record,
+    })
 }

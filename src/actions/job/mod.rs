@@ -1,10 +1,21 @@
-//! TODO
+//! `unitscope restart`, `stop` and `reload`: one systemd job, with the rescue before it and the
+//! verification after it.
+//!
+//! `plan` forecasts the job, and `preparation` lists the steps that keep it from ending in a failed
+//! start. `run` carries the plan out: it runs each `config_test`, rescues the orphans, notes an
+//! `expectation`, and has `enqueue` ask systemd for the job and follow it. Afterwards `verify`
+//! watches the units and `losses` compares the processes, in a `detached_verifier` if the job kills
+//! unitscope itself. `batch` does all this for several units in turn.
 
 pub mod batch;
-pub mod config_test;
-pub mod detached_verifier;
-pub mod expectation;
-pub mod losses;
-pub mod preparation;
-pub mod run;
-pub mod verify;
+mod config_test;
+pub(super) mod detached_verifier;
+mod enqueue;
+mod expectation;
+mod losses;
+pub(super) mod plan;
+pub(super) mod preparation;
+pub(super) mod report;
+pub(super) mod run;
+mod verify;
+mod watched_unit;

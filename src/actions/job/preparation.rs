@@ -1,6 +1,7 @@
-//! What comes before a restart or a reload, so that it does not end in a start that is bound to fail.
+//! The steps that come before a restart or a reload, so that the job does not end in a start that
+//! is bound to fail.
 
-use crate::actions::rescue::plan::MovePlan;
+use crate::actions::rescue::move_plan::MovePlan;
 use crate::forecast::effects::Effects;
 use crate::forecast::scenario::WhatIf;
 use crate::forecast::start::{Doubt, StartProblem};
@@ -8,42 +9,45 @@ use crate::host::UnitId;
 use crate::query::Inquiry;
 use crate::query::config_tests::{self, ConfigTest};
 
+/// The steps that come before a job.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Preparation {
-    /// Each must pass before anything is stopped.
+    /// The configuration tests that must pass before anything is stopped.
     pub config_tests: Vec<ConfigTest>,
-    /// The units whose start limit is spent, or may be.
+    /// The units whose start counter is reset, because their start limit is spent or may be.
     pub counters_to_reset: Vec<UnitId>,
 }
 
 impl Preparation {
-    pub fn of(inquiry: &Inquiry, effects: &Effects) -> Self {
+    /// Returns the steps for the units that a job with these effects starts or reloads.
+    pub fn new(inquiry: &Inquiry, effects: &Effects) -> Self {
         let mut preparation = Self::default();
-        let started = effects.affected.units().iter().filter(|one| one.is_started());
-        for one in started.clone() {
-            let mut hindrances = one.start.iter().flat_map(|outlook| &outlook.problems);
-            if hindrances.any(is_a_start_limit) {
-                preparation.counters_to_reset.push(one.unit.clone());
+        let started = effects.affected.units().iter().filter(|affected| affected.is_started());
+        for affected in started.clone() {
+            if affected.start.iter().flat_map(|checks| &checks.problems).any(is_start_limit) {
+                preparation.counters_to_reset.push(affected.unit.clone());
             }
         }
-        // A unit that is down has nothing to lose, and its test may need a directory that only its start makes.
-        let units = started.map(|one| &one.unit).chain(&effects.affected.reloaded);
-        for unit in units.filter(|unit| {
-            effects.named.iter().any(|named| named.unit.manager == unit.manager)
-                && inquiry.is_running(unit)
-        }) {
-            preparation.add_tests(config_tests::of(inquiry, unit));
+
+        for unit in started.map(|affected| &affected.unit).chain(&effects.affected.reloaded) {
+            let is_in_named_manager =
+                effects.named.iter().any(|named| named.unit.manager == unit.manager);
+            // A unit that is down has nothing to lose, and its test may need a directory that only
+            // its start makes.
+            if is_in_named_manager && inquiry.is_running(unit) {
+                preparation.add_tests(config_tests::of(inquiry, unit));
+            }
         }
         preparation
     }
 
     /// Describes the host as this preparation and the rescues leave it.
-    pub fn afterwards(&self, rescues: &MovePlan) -> WhatIf {
-        WhatIf { counters_reset: self.counters_to_reset.clone(), ..rescues.afterwards() }
+    pub fn what_if(&self, rescues: &MovePlan) -> WhatIf {
+        WhatIf { counters_reset: self.counters_to_reset.clone(), ..rescues.what_if() }
     }
 
     /// Adds the steps for another job of the same batch.
-    pub fn absorb(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self) {
         self.add_tests(other.config_tests);
         self.counters_to_reset.extend(other.counters_to_reset);
         self.counters_to_reset.sort_unstable();
@@ -59,6 +63,6 @@ impl Preparation {
     }
 }
 
-fn is_a_start_limit(hindrance: &StartProblem) -> bool {
-    matches!(hindrance, StartProblem::Doubt(Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)))
+fn is_start_limit(problem: &StartProblem) -> bool {
+    matches!(problem, StartProblem::Doubt(Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)))
 }

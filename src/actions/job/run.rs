@@ -1,377 +1,263 @@
-//! A restart, stop or reload: rescue, look again, step out of the way, ask systemd, follow the job, and verify.
+//! Carrying out a restart, stop or reload: rescue the orphans, plan again, move unitscope out of
+//! the job's way, ask systemd, follow the job, and verify the host.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
+use super::config_test;
 use super::detached_verifier::DetachedVerifier;
+use super::enqueue::{self, JobMarkers};
 use super::expectation::Expectation;
+use super::plan::{self, JobPlan, SingleJob};
 use super::preparation::Preparation;
-use super::verify::JobEnd;
-use crate::actions::Actor;
-use crate::actions::common::connection::{PATIENCE, POLL, silent};
-use crate::actions::common::scopes::NewUnit;
-use crate::actions::plan::{self, Request, Work};
-use crate::actions::rescue::plan::MovePlan;
-use crate::actions::rescue::run::IfGone;
+use super::verify::{JobEnd, verify};
+use crate::actions::common::actor::{Actor, no_answer};
+use crate::actions::common::plan::critical;
+use crate::actions::common::result::with_note;
+use crate::actions::common::scopes::{enter_own_scope, name_own_scope};
+use crate::actions::rescue::move_plan::MovePlan;
+use crate::actions::rescue::{self, run::IfEnded};
+use crate::collect::read_clock;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
-use crate::host::{ActiveState, Edge, Manager, RESET_ACTION, UnitId};
+use crate::host::{ActiveState, Edge, Manager, Pid, RESET_ACTION, UnitId};
 use crate::impact::job::Forecast;
-use crate::impact::wording::stop::TimelineEntry;
-use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, JobState, Placement, RequestedJob};
+use crate::impact::report::forecast::moments;
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
 use crate::why::log;
 
-/// How often to rescue those that were born during the rescue before.
-const LOOKS: usize = 5;
-/// Time for systemd to get to a request that came before it stalled.
-const BACKLOG: Duration = Duration::from_millis(500);
+/// How many times the job is planned again. Each round rescues the orphans that were born during
+/// the rescue before it.
+const MAX_RESCUE_ROUNDS: usize = 5;
+/// For how many failed units, beside the named unit, the log is shown.
+const MAX_OTHER_LOGS: usize = 5;
 
-/// What shows that a unit has been given a job.
-#[derive(PartialEq)]
-struct JobMarkers {
-    job: Option<RequestedJob>,
-    active: Option<ActiveState>,
-    started_at: Option<u64>,
+/// Carries out the confirmed plan of a single job.
+pub fn run(
+    actor: &mut Actor,
+    request: &SingleJob,
+    preparation: &Preparation,
+    rescues: &MovePlan,
+) -> Result<(), Refusal> {
+    config_test::run_all(actor, &preparation.config_tests)?;
+    rescue::run::run(actor, rescues, IfEnded::CarryOn).map_err(|error| not_done(request, error))?;
+    let outcome = replan_and_run(actor, request);
+    actor.result.done.retain(|unit| *unit == request.unit);
+    outcome
 }
 
-impl Actor<'_> {
-    pub fn job(
-        &mut self,
-        request: &Request,
-        unit: &UnitId,
-        action: Action,
-        rescues: &MovePlan,
-    ) -> Result<(), Refusal> {
-        let untouched = |error: Refusal| Refusal {
-            message: format!("{error}. There was no {action} of {unit}"),
-            ..error
-        };
-        self.relocate(rescues, IfGone::CarryOn).map_err(untouched)?;
-        let (forecast, preparation) = self.look_again(request, unit.manager).map_err(untouched)?;
-        self.reset_start_counters(&preparation.counters_to_reset).map_err(untouched)?;
-        let (moved, who) = (&self.report.moved, &self.who);
-        let answer = self.collector.ask(|inquiry| Expectation::of(inquiry, &forecast, moved, who));
-        let expectation = answer.value;
-        self.report.unread = answer.unread;
-        let timeline = crate::impact::report::forecast::moments(&self.collector.host, &forecast);
-        let own = forecast.effects.processes.get(std::process::id());
-        if own.is_some_and(|own| action != Action::Reload || own.is_targeted) {
-            self.expects_termination = true;
-            self.step_out(&forecast).map_err(untouched)?;
-        }
-        let before = self.standing(unit).map_err(|why| untouched(silent(unit.manager, &why)))?;
-        self.check_interrupt(|| format!("there was no {action} of {unit}"))?;
-        let witness =
-            self.expects_termination.then(|| DetachedVerifier::start(&expectation)).transpose();
-        let witness = witness.map_err(|error| {
-            untouched(Refusal::new(
-                ErrorCode::NoWitness,
-                format!("nothing would be left to record the result: {error}"),
-            ))
-        })?;
+/// Plans a job afresh and carries it out, unless the new plan has a critical finding that the
+/// operator has not accepted. The configuration tests must have been run.
+pub(super) fn replan_and_run(actor: &mut Actor, request: &SingleJob) -> Result<(), Refusal> {
+    let SingleJob { unit, action, .. } = request;
+    let untried = |error| not_done(request, error);
 
-        let listed = forecast.effects.processes.all().iter();
-        let dying = listed
-            .filter(|one| one.fate.kind() == FateKind::Dies || one.is_asked_to_end())
-            .map(|one| one.pid);
-        let dying: Vec<_> = dying.filter(|pid| *pid != std::process::id()).collect();
-        let count = words::count(dying.len(), "process", "processes");
-        self.record(
-            action.into(),
-            Some(unit),
-            &dying,
-            &format!("asked for a {action} of {unit}, forecast to end {count}"),
+    let JobPlan { forecast, preparation, .. } =
+        replan_and_rescue(actor, request).map_err(untried)?;
+    reset_start_counters(actor, &preparation.counters_to_reset).map_err(untried)?;
+    let expectation = note_expectation(actor, &forecast);
+    let timeline = moments(actor.host(), &forecast);
+
+    let own_outcome = forecast.effects.processes.get(std::process::id());
+    if own_outcome.is_some_and(|outcome| *action != Action::Reload || outcome.is_targeted) {
+        actor.expects_sigterm = true;
+        leave_affected_unit(actor, &forecast).map_err(untried)?;
+    }
+    let before =
+        JobMarkers::read(actor, unit).map_err(|error| untried(no_answer(unit.manager, &error)))?;
+    actor.check_interrupt(|| format!("there was no {action} of {unit}"))?;
+    let verifier = start_verifier_if_needed(actor, &expectation).map_err(untried)?;
+
+    record_request(actor, &forecast);
+    let asked_at = read_clock().real;
+    let job = match enqueue::enqueue(actor, request, &before) {
+        Ok(job) => job,
+        // After any other error the job may run all the same, so the verifier takes over.
+        Err(error) if error.code == ErrorCode::Refused => {
+            dismiss(verifier);
+            return Err(error);
+        }
+        Err(error) => return Err(error),
+    };
+    actor.result.changed = true;
+    let end = match job {
+        Some(job) => enqueue::follow(actor, request, &job, &expectation, &timeline)?,
+        None => JobEnd::ResultLost,
+    };
+    verify(actor, &expectation, &end)?;
+    dismiss(verifier);
+
+    let result = &actor.result;
+    let has_gone_well =
+        result.failed.is_empty() && result.is_up == Some(true) && result.surprises.is_empty();
+    if action.keeps_it_up() && !has_gone_well {
+        let units = expectation.unit_ids();
+        actor.collector.forget_the_journal();
+        actor.result.log = actor.ask(|inquiry| failure_logs(inquiry, &units, asked_at));
+    }
+    Ok(())
+}
+
+/// Adds to an error that systemd has not been asked for the job.
+fn not_done(request: &SingleJob, error: Refusal) -> Refusal {
+    let SingleJob { unit, action, .. } = request;
+    with_note(error, &format!("There was no {action} of {unit}"))
+}
+
+/// Plans the job again just before it is asked for, and rescues the orphans that have been born
+/// since, until a plan has none left to rescue. Returns the last plan.
+fn replan_and_rescue(actor: &mut Actor, request: &SingleJob) -> Result<JobPlan, Refusal> {
+    let mut rounds = 0;
+    loop {
+        let job = replan(actor, request)?;
+        rescue::run::run(actor, &job.rescues, IfEnded::CarryOn)?;
+        if job.rescues.is_empty() {
+            return Ok(job);
+        }
+        rounds += 1;
+        if rounds == MAX_RESCUE_ROUNDS {
+            actor.result.fell_short = true;
+            let description = "found new orphans at every look, so one that is born at the last \
+                               moment is not rescued";
+            actor.record("move", Some(&request.unit), &[], description);
+            return Ok(job);
+        }
+    }
+}
+
+/// Plans the job for the host as it is now. Refuses a plan that is blocked, or that has a critical
+/// finding which the operator has not accepted.
+fn replan(actor: &mut Actor, request: &SingleJob) -> Result<JobPlan, Refusal> {
+    actor.await_manager(request.unit.manager)?;
+    actor.collector.refresh();
+    let planned = actor.ask(|inquiry| plan::plan(inquiry, request))?;
+    if let Some(blocker) = planned.blocker {
+        return Err(blocker);
+    }
+    if let Some(finding) =
+        critical(&planned.findings).find(|finding| !actor.operator.has_accepted(finding.code))
+    {
+        let message = format!(
+            "the host has changed since the plan, and now has {}: {}",
+            finding.code,
+            finding.message.trim_end_matches('.')
         );
-        let asked_at = crate::collect::read_clock().real;
-        let job = match self.request(unit, action, &before) {
-            Ok(job) => job,
-            Err(error) => {
-                if error.code == ErrorCode::Refused {
-                    DetachedVerifier::dismiss(witness);
-                }
-                return Err(error);
-            }
-        };
-        self.report.changed = true;
-        let end = match job {
-            Some(job) => self.follow(&expectation, &forecast, &timeline, &job)?,
-            None => JobEnd::ResultLost,
-        };
-        self.conclude(&expectation, &end)?;
-        DetachedVerifier::dismiss(witness);
-        if action.keeps_it_up()
-            && (!self.report.failed.is_empty()
-                || self.report.is_up != Some(true)
-                || !self.report.surprises.is_empty())
+        return Err(Refusal::new(ErrorCode::CriticalFinding, message));
+    }
+    Ok(planned.work)
+}
+
+/// Resets the units' start counters. systemd applies a start limit only after the stop, and would
+/// then leave the unit down.
+fn reset_start_counters(actor: &mut Actor, units: &[UnitId]) -> Result<(), Refusal> {
+    for unit in units {
+        if let Err(error) =
+            actor.call_with_retries(unit.manager, |systemd| systemd.reset_failed(unit))
         {
-            self.report.log = self.lines_of_the_fallen(&expectation.unit_ids(), asked_at);
+            let message = format!("the start counter of {unit} could not be reset: {error}");
+            return Err(Refusal::new(ErrorCode::Refused, message));
         }
-        Ok(())
+        actor.result.changed = true;
+        actor.record(RESET_ACTION, Some(unit), &[], &format!("reset the start counter of {unit}"));
     }
+    if !units.is_empty() {
+        actor.collector.refresh_units(units);
+    }
+    Ok(())
+}
 
-    /// A unit that it requires may be the one that failed.
-    fn lines_of_the_fallen(&mut self, units: &[UnitId], since: u64) -> Vec<String> {
-        self.collector.forget_the_journal();
-        let answer = self.collector.ask(|inquiry| {
-            let has_fallen = |unit: &&UnitId| {
-                inquiry.state(unit).is_some_and(|state| {
-                    state.active == ActiveState::Failed || state.awaits_auto_restart()
-                })
-            };
-            let required = inquiry
-                .dependencies(&units[0])
-                .into_iter()
-                .flat_map(|found| found.any_of(&[Edge::Requires, Edge::BindsTo]));
-            let others: BTreeSet<&UnitId> = required
-                .map(|(_, other)| other)
-                .chain(&units[1..])
-                .filter(has_fallen)
-                .take(5)
-                .collect();
-            others
-                .into_iter()
-                .chain([&units[0]])
-                .flat_map(|unit| log::since(inquiry, unit, since))
-                .collect()
-        });
-        answer.value
-    }
+/// Returns what the host should look like after the job, and notes in the result what could not be
+/// read for that.
+fn note_expectation(actor: &mut Actor, forecast: &Forecast) -> Expectation {
+    let answer = actor
+        .collector
+        .ask(|inquiry| Expectation::new(inquiry, forecast, &actor.result.moved, &actor.operator));
+    actor.result.unread = answer.unread;
+    answer.value
+}
 
-    /// Plans once more just before the job, and rescues whoever has been born since. Returns the forecast to act on.
-    fn look_again(
-        &mut self,
-        request: &Request,
-        manager: Manager,
-    ) -> Result<(Forecast, Preparation), Refusal> {
-        let mut looks = 0;
-        loop {
-            self.await_contact(manager)?;
-            self.collector.refresh();
-            let fresh = self.collector.ask(|inquiry| plan::plan(inquiry, request)).value?;
-            fresh.blocker.clone().map_or(Ok(()), Err)?;
-            if let Some(new) = fresh.critical().find(|finding| !self.who.has_accepted(finding.code))
-            {
-                let message = format!(
-                    "the host has changed since the plan, and now has {}: {}",
-                    new.code,
-                    new.message.trim_end_matches('.')
-                );
-                return Err(Refusal::new(ErrorCode::CriticalFinding, message));
-            }
-            let Work::Job { forecast, rescues } = fresh.work else {
-                unreachable!("a request for a job is planned as one")
-            };
-            self.relocate(&rescues, IfGone::CarryOn)?;
-            looks += 1;
-            if rescues.is_empty() {
-                return Ok((*forecast, fresh.preparation));
-            }
-            if looks == LOOKS {
-                self.report.fell_short = true;
-                let unit = Some(&forecast.named.unit);
-                self.record("move", unit, &[], "found new orphans at every look, so one that is born at the last moment is not rescued");
-                return Ok((*forecast, fresh.preparation));
-            }
-        }
+/// Moves unitscope itself into a scope, if it runs in a unit that the job stops, or under a user's
+/// manager that the job stops.
+fn leave_affected_unit(actor: &mut Actor, forecast: &Forecast) -> Result<(), Refusal> {
+    let host = actor.host();
+    let Some(process) = host.process(std::process::id()) else { return Ok(()) };
+    let own_unit = &process.unit;
+    let is_affected = is_reached(forecast, own_unit)
+        || own_unit.manager.service().is_some_and(|service| is_reached(forecast, &service));
+    let manager =
+        if host.machine.reader_uid == 0 { Manager::System } else { forecast.named.unit.manager };
+    if is_affected
+        && let Some(own_id) = process.id()
+        && let Some(scope) = name_own_scope(host, manager)
+    {
+        actor.progress(&format!("Stepping out of {own_unit}, into {scope}"));
+        enter_own_scope(actor, &scope, "unitscope, seeing a restart or stop through", own_id)?;
     }
+    Ok(())
+}
 
-    /// systemd applies a start limit only after the stop, and would then leave the unit down.
-    fn reset_start_counters(&mut self, units: &[UnitId]) -> Result<(), Refusal> {
-        for unit in units {
-            self.patiently(unit.manager, |systemd| systemd.reset_failed(unit)).map_err(|why| {
-                Refusal::new(
-                    ErrorCode::Refused,
-                    format!("the start counter of {unit} could not be reset: {why}"),
-                )
-            })?;
-            self.report.changed = true;
-            self.record(
-                RESET_ACTION,
-                Some(unit),
-                &[],
-                &format!("reset the start counter of {unit}"),
-            );
-        }
-        if !units.is_empty() {
-            self.collector.refresh_units(units);
-        }
-        Ok(())
-    }
+/// Returns whether a unit is the job's own unit, or another unit that stops with it.
+fn is_reached(forecast: &Forecast, unit: &UnitId) -> bool {
+    *unit == forecast.named.unit
+        || forecast.effects.other_units().any(|affected| affected.unit == *unit)
+}
 
-    /// Moves unitscope itself into a scope, if it lives in a unit that the job reaches.
-    fn step_out(&mut self, forecast: &Forecast) -> Result<(), Refusal> {
-        let host = &self.collector.host;
-        let Some((home, id)) =
-            host.process(std::process::id()).and_then(|own| Some((&own.unit, own.id()?)))
-        else {
-            return Ok(());
-        };
-        let is_reached = |unit: &UnitId| {
-            *unit == forecast.named.unit
-                || forecast.effects.other_units().any(|other| other.unit == *unit)
-        };
-        let manager = if host.machine.reader_uid == 0 {
-            Manager::System
-        } else {
-            forecast.named.unit.manager
-        };
-        match UnitId::new(
-            manager,
-            &format!("unitscope-{}-{}.scope", id.pid, host.clock.monotonic / 1000),
-        ) {
-            Some(scope)
-                if is_reached(home) || home.manager.service().as_ref().is_some_and(is_reached) =>
-            {
-                (self.progress)(&format!("Stepping out of {home}, into {scope}"));
-                let (description, placement) =
-                    ("unitscope, seeing a restart or stop through", &Placement::default());
-                let new = NewUnit { scope: &scope, description, delegate: false, placement };
-                self.start_scope(&new, id).map_err(|why| why.into_refusal(&scope, id.pid))
-            }
-            _ => Ok(()),
-        }
+/// Starts a detached verifier if the job may end unitscope itself.
+fn start_verifier_if_needed(
+    actor: &Actor,
+    expectation: &Expectation,
+) -> Result<Option<DetachedVerifier>, Refusal> {
+    if !actor.expects_sigterm {
+        return Ok(None);
     }
+    DetachedVerifier::start(expectation).map(Some).map_err(|error| {
+        let message = format!("nothing would be left to record the result: {error}");
+        Refusal::new(ErrorCode::NoWitness, message)
+    })
+}
 
-    /// `None` for a job that has already ended. A restart must not be done twice, so a request whose answer is lost is
-    /// repeated only if the unit shows no trace of it.
-    fn request(
-        &mut self,
-        unit: &UnitId,
-        action: Action,
-        before: &JobMarkers,
-    ) -> Result<Option<RequestedJob>, Refusal> {
-        let method = match action {
-            Action::Restart => "RestartUnit",
-            Action::Stop => "StopUnit",
-            Action::Reload => "ReloadUnit",
-            Action::Crash | Action::Logout => unreachable!("these are only forecast"),
-        };
-        let began = Instant::now();
-        loop {
-            let why =
-                match self.collector.call(unit.manager, |systemd| systemd.enqueue(method, unit)) {
-                    Ok(job) => return Ok(Some(job)),
-                    Err(why) if why.is_an_answer() => {
-                        self.record(
-                            action.into(),
-                            Some(unit),
-                            &[],
-                            &format!("got no job for the {action} of {unit}: {why}"),
-                        );
-                        return Err(Refusal::new(
-                            ErrorCode::Refused,
-                            format!("systemd did not accept the {action} of {unit}: {why}"),
-                        ));
-                    }
-                    Err(why) => why,
-                };
-            (self.progress)(&format!("Finding out whether systemd has the request: {why}"));
-            let now = self.await_contact(unit.manager).ok().and_then(|()| {
-                std::thread::sleep(BACKLOG);
-                self.standing(unit).ok()
-            });
-            match now {
-                // Someone else's stop moves on by itself, and a second request joins a job that is still queued.
-                Some(now)
-                    if now != *before
-                        && (before.job.is_none() || now.started_at != before.started_at) =>
-                {
-                    return Ok(now.job);
-                }
-                Some(_) if began.elapsed() < PATIENCE => {}
-                _ => {
-                    self.report.changed = true;
-                    let message = format!(
-                        "the {action} of {unit} may have happened, or may yet: {why}. See `systemctl status {}`",
-                        unit.name()
-                    );
-                    return Err(Refusal::new(ErrorCode::NoSystemd, message));
-                }
-            }
-        }
+fn dismiss(verifier: Option<DetachedVerifier>) {
+    if let Some(verifier) = verifier {
+        verifier.dismiss();
     }
+}
 
-    fn standing(&mut self, unit: &UnitId) -> Result<JobMarkers, BusError> {
-        let job = self.patiently(unit.manager, |systemd| systemd.job_of(unit))?;
-        self.collector.refresh_units(std::slice::from_ref(unit));
-        let answer = self.collector.ask(|inquiry| {
-            (
-                inquiry.state(unit).map(|state| state.active),
-                inquiry.run(unit).map(|run| run.started_at),
-            )
-        });
-        let (active, started_at) = answer.value;
-        Ok(JobMarkers { job, active, started_at })
-    }
+/// Records in the journal that the job is being asked for. The message is a released format, which
+/// `unitscope why` reads back.
+fn record_request(actor: &mut Actor, forecast: &Forecast) {
+    let unit = &forecast.named.unit;
+    let action = forecast.named.action;
+    let outcomes = forecast.effects.processes.all().iter();
+    let dying: Vec<Pid> = outcomes
+        .filter(|outcome| outcome.fate.kind() == FateKind::Dies || outcome.is_asked_to_end())
+        .map(|outcome| outcome.pid)
+        .filter(|pid| *pid != std::process::id())
+        .collect();
+    let count = words::count(dying.len(), "process", "processes");
+    let description = format!("asked for a {action} of {unit}, forecast to end {count}");
+    actor.record(action.into(), Some(unit), &dying, &description);
+}
 
-    /// Waits for the end of the job, and tells the operator what it waits for.
-    fn follow(
-        &mut self,
-        expectation: &Expectation,
-        forecast: &Forecast,
-        timeline: &[TimelineEntry],
-        job: &RequestedJob,
-    ) -> Result<JobEnd, Refusal> {
-        let (unit, action, began) = (&forecast.named.unit, forecast.named.action, Instant::now());
-        let mut reported_at = began;
-        let mut steps = timeline.iter().peekable();
-        loop {
-            while let Some(step) = steps.next_if(|step| step.at <= began.elapsed()) {
-                (self.progress)(&format!(
-                    "{:>6}  expected now: {}",
-                    words::span(step.at),
-                    step.what
-                ));
-            }
-            let state = self.patiently(unit.manager, |systemd| systemd.job_state(job, POLL));
-            if let Ok(JobState::Ended(result)) = state {
-                return Ok(result.map_or(JobEnd::ResultLost, JobEnd::Heard));
-            }
-            self.check_interrupt(|| {
-                format!(
-                    "systemd goes on with the {action} of {unit}; see `systemctl status {}`",
-                    unit.name()
-                )
-            })?;
-            state.map_err(|why| {
-                Refusal::new(
-                    ErrorCode::NoSystemd,
-                    format!(
-                        "systemd took the {action} of {unit}, and has stopped answering: {why}"
-                    ),
-                )
-            })?;
-            if reported_at.elapsed()
-                < Duration::from_secs(if began.elapsed().as_secs() < 5 { 1 } else { 5 })
-            {
-                continue;
-            }
-            reported_at = Instant::now();
-            self.collector.refresh_units(std::slice::from_ref(unit));
-            let (sub, has_crashed) = self
-                .collector
-                .ask(|inquiry| {
-                    (
-                        inquiry.state(unit).map(|state| state.sub.to_string()),
-                        expectation.has_crashed(inquiry, unit),
-                    )
-                })
-                .value;
-            // With RestartMode=direct the job lasts for as long as the crashes do.
-            if has_crashed {
-                return Ok(JobEnd::NotFollowed);
-            }
-            let next = steps
-                .peek()
-                .map(|step| format!("; expected at {}: {}", words::span(step.at), step.what))
-                .unwrap_or_default();
-            let spent = words::span(Duration::from_secs(began.elapsed().as_secs()));
-            (self.progress)(&format!(
-                "{spent:>6}  still waiting (state: {}){next}",
-                sub.as_deref().unwrap_or("unknown")
-            ));
-        }
-    }
+/// Returns what the named unit, which is the first of `units`, has logged since the wall-clock time
+/// `since`. Before those lines come the lines of the other units and of the named unit's
+/// requirements that have failed, since one of them may be the cause.
+fn failure_logs(inquiry: &Inquiry, units: &[UnitId], since: u64) -> Vec<String> {
+    let named = &units[0];
+    let required = inquiry
+        .dependencies(named)
+        .into_iter()
+        .flat_map(|edges| edges.any_of(&[Edge::Requires, Edge::BindsTo]))
+        .map(|(_, unit)| unit);
+    let failed: BTreeSet<&UnitId> = required
+        .chain(&units[1..])
+        .filter(|unit| has_failed(inquiry, unit))
+        .take(MAX_OTHER_LOGS)
+        .collect();
+    failed.into_iter().chain([named]).flat_map(|unit| log::since(inquiry, unit, since)).collect()
+}
+
+fn has_failed(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry
+        .state(unit)
+        .is_some_and(|state| state.active == ActiveState::Failed || state.awaits_auto_restart())
 }

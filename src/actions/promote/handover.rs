@@ -1,375 +1,361 @@
-//! The helper that ends a daemon, starts its service, and starts the daemon again if that fails.
+//! The helper process that does a promotion: it installs the service, ends the daemon and starts
+//! the service. If the service does not come up, the helper removes it and has the daemon started
+//! again.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use rustix::fs::OFlags;
 
-use super::plan::{Promotion, files_of};
-use super::rollback::{Relaunch, Rollback};
-use super::service_file::environment::without_values;
-use crate::actions::common::install::{self, IfPresent};
-use crate::actions::common::readiness::{self, ReadyUnit, StartFailure};
-use crate::actions::common::record::Operator;
-use crate::actions::common::result::ActionResult;
-use crate::actions::common::scopes::NewUnit;
-use crate::actions::reap::plan::Reap;
-use crate::actions::{Actor, Interrupts};
-use crate::collect::cgroups::read_memberships;
+use super::install::{install_service, remove_service_files};
+use super::protocol::{HandoverMessage, HandoverRequest, HandoverResult};
+use super::rollback::Rollback;
+use super::service_file::environment::{Variable, hide_values};
+use super::service_file::paths::ServicePaths;
+use super::startup::{ReadyUnit, StartFailure, await_up};
+use crate::actions::common::actor::Actor;
+use crate::actions::common::cgroup_procs::read_cgroup_file;
+use crate::actions::common::install::{self, IfPresent, UNIT_FILE_MODE};
+use crate::actions::common::result::with_note;
+use crate::actions::common::scopes::{self, ScopeSettings};
+use crate::actions::common::targets::ended_since_plan;
+use crate::actions::reap::{self, plan::Reap};
 use crate::collect::liveness::is_alive;
 use crate::collect::{Collector, read_clock};
-use crate::host::{Manager, Pid, ProcessId, Rescue, RescueOrigin, UnitId};
-use crate::query::ports::Ports;
-use crate::query::{ErrorCode, Refusal};
+use crate::host::{Manager, Process, ProcessId, Rescue, RescueOrigin, UnitId};
+use crate::query::rescues::rescue_of;
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::rescues;
-use crate::systemd::Placement;
-use crate::text::{Text, explain, words};
+use crate::text::{Text, escape, explain};
 use crate::why::log;
 
-/// Longer than the service's own stop can take.
-const STOP_PATIENCE: Duration = Duration::from_secs(200);
+/// How long to wait for the stop of the service. This is longer than the service's own stop can
+/// take.
+const SERVICE_STOP_TIMEOUT: Duration = Duration::from_secs(200);
+/// How long a message to the command may block. A command that is suspended reads nothing.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many bytes from the end of a log file are read.
+const LOG_TAIL_BYTES: u64 = 4096;
+/// How many of the lines that were read are shown.
+const LOG_TAIL_LINES: usize = 15;
 
-#[derive(Serialize, Deserialize)]
-pub struct HandoverRequest {
-    who: Operator,
-    unit: String,
-    from: String,
-    family: Vec<ProcessId>,
-    text: String,
-    forking_text: Option<String>,
-    ports: Ports,
-    stop_timeout: Duration,
-    wait: Option<Duration>,
-    way_back: Relaunch,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum HandoverMessage {
-    Progress(String),
-    Outcome(HandoverResult),
-}
-
-/// The parts of a `Report` that a handover has.
-#[derive(Serialize, Deserialize)]
-pub struct HandoverResult {
-    changed: bool,
-    ended: Vec<Pid>,
-    is_up: Option<bool>,
-    is_rolled_back: bool,
-    record: Vec<String>,
-    log: Vec<String>,
-    files: Vec<String>,
-    text: Option<String>,
-    error: Option<Refusal>,
-}
-
-impl HandoverRequest {
-    pub fn of(promotion: &Promotion, who: &Operator) -> Self {
-        Self {
-            who: who.clone(),
-            unit: promotion.unit.qualified(),
-            from: promotion.from.qualified(),
-            family: promotion.family.clone(),
-            text: promotion.text.clone(),
-            forking_text: promotion.forking_text.clone(),
-            ports: promotion.ports.clone(),
-            stop_timeout: promotion.stop_timeout,
-            wait: promotion.wait,
-            way_back: Relaunch::of(&promotion.way_back, promotion.way_back_as),
-        }
-    }
-}
-
-impl HandoverResult {
-    fn of(report: ActionResult, error: Option<Refusal>) -> Self {
-        Self {
-            changed: report.changed,
-            ended: report.ended,
-            is_up: report.is_up,
-            is_rolled_back: report.is_rolled_back,
-            record: report.record,
-            log: report.log,
-            files: report.files.iter().map(Text::to_string).collect(),
-            text: report.text,
-            error,
-        }
-    }
-
-    pub fn fill_in(self, report: &mut ActionResult) -> Result<(), Refusal> {
-        *report = ActionResult {
-            changed: self.changed,
-            ended: self.ended,
-            is_up: self.is_up,
-            is_rolled_back: self.is_rolled_back,
-            fell_short: self.is_rolled_back,
-            record: self.record,
-            log: self.log,
-            files: self.files.into_iter().map(Text::from).collect(),
-            text: self.text,
-            ..ActionResult::default()
-        };
-        self.error.map_or(Ok(()), Err)
-    }
-}
-
-/// Standard input is a socket: the order comes in, and the messages go out, whether or not anybody still listens.
+/// Runs the helper. Standard input is a socket: the request comes in on it, and the messages go out
+/// on it, whether or not the command still listens.
 pub fn run() -> io::Result<()> {
-    let order: HandoverRequest = serde_json::from_str(
-        &io::stdin().lock().lines().next().ok_or(io::ErrorKind::UnexpectedEof)??,
-    )?;
-    let (unit, from) = UnitId::from_qualified(&order.unit)
-        .zip(UnitId::from_qualified(&order.from))
-        .ok_or(io::ErrorKind::InvalidInput)?;
-    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // A caller that is suspended reads nothing.
-    line.set_write_timeout(Some(Duration::from_secs(1)))?;
-    let tell = |message: &HandoverMessage| {
-        _ = serde_json::to_string(message).map(|text| writeln!(&line, "{text}"));
-    };
-    let (mut collector, interrupts) = (Collector::default(), Interrupts::default());
-    let mut actor = Actor {
-        collector: &mut collector,
-        progress: &|step| tell(&HandoverMessage::Progress(step.into())),
-        interrupts: &interrupts,
-        expects_termination: true,
-        who: order.who.clone(),
-        report: ActionResult::default(),
-    };
-    let error = actor.hand_over(&order, &unit, &from).err();
+    let line = io::stdin().lock().lines().next().ok_or(io::ErrorKind::UnexpectedEof)??;
+    let request: HandoverRequest = serde_json::from_str(&line)?;
+    let unit = UnitId::from_qualified(&request.unit).ok_or(io::ErrorKind::InvalidInput)?;
+    let from = UnitId::from_qualified(&request.from).ok_or(io::ErrorKind::InvalidInput)?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.set_write_timeout(Some(WRITE_TIMEOUT))?;
+
+    let mut collector = Collector::default();
+    let progress = |step: &str| send(&socket, &HandoverMessage::Progress(step.into()));
+    let mut actor = Actor::for_helper(&mut collector, request.operator.clone(), &progress);
+    let error = hand_over(&mut actor, &request, &unit, &from).err();
     if let Some(error) = &error {
-        actor.record(
-            "failure",
-            Some(&unit),
-            &[],
-            &format!("did not promote PID {}: {error}", order.family[0].pid),
-        );
+        let description = format!("did not promote PID {}: {error}", request.daemon().pid);
+        actor.record("failure", Some(&unit), &[], &description);
     }
-    tell(&HandoverMessage::Outcome(HandoverResult::of(actor.report, error)));
+    send(&socket, &HandoverMessage::Finished(HandoverResult::new(actor.result, error)));
     Ok(())
 }
 
-/// What is noted of the daemon while it still runs.
-struct Old {
+/// Sends the command a message. The handover goes on if that fails.
+fn send(mut socket: &UnixStream, message: &HandoverMessage) {
+    if let Ok(json) = serde_json::to_string(message) {
+        let _ = writeln!(socket, "{json}");
+    }
+}
+
+/// What a rollback needs to know of the daemon, noted while the daemon still runs.
+struct DaemonNotes {
+    /// The daemon as a message names it.
     label: String,
+    /// Where the daemon first came from, for the undo record of `scope`.
     origin: RescueOrigin,
+    /// The scope in which the daemon would be started again.
     scope: UnitId,
-    logs: Vec<(Text, u64)>,
+    /// The files that the daemon's output goes to, each with its size before the handover.
+    log_files: Vec<(Text, u64)>,
 }
 
-impl Actor<'_> {
-    fn hand_over(
-        &mut self,
-        order: &HandoverRequest,
-        unit: &UnitId,
-        from: &UnitId,
-    ) -> Result<(), Refusal> {
-        let root = order.family[0];
-        self.collector.refresh();
-        self.shelter_self()?;
-        let old = self.note_down(root, unit, from)?;
-        let standby = Rollback::start(root).map_err(|error| {
-            Refusal::new(
-                ErrorCode::Helper,
-                format!("there would be no way back: {}. Nothing was changed", explain(&error)),
-            )
-        })?;
-        let variables = self.install_service(unit, &order.text, root)?;
-        self.report.changed = true;
-        let (began, asked_at) = (Instant::now(), read_clock().real);
-        let reap = Reap {
-            unit: from.clone(),
-            roots: vec![root],
-            ending: order.family.clone(),
-            spared: Vec::new(),
-            timeout: order.stop_timeout,
-        };
-        if let Err(error) = self.retire(&reap)
-            && is_alive(root)
-        {
-            self.remove_files()?;
-            return Err(Refusal {
-                message: format!(
-                    "{error}. {unit} was not started, and is removed; promote it again once that has ended"
-                ),
-                ..error
-            });
+/// A handover that has come as far as the end of the daemon.
+struct Handover<'h> {
+    request: &'h HandoverRequest,
+    /// The new service.
+    unit: &'h UnitId,
+    daemon: DaemonNotes,
+    /// The daemon's environment, whose values are kept out of the log lines that are shown.
+    variables: Vec<Variable>,
+    /// When the downtime began.
+    began: Instant,
+    /// The same moment on the wall clock, like the time of a journal entry.
+    began_realtime: u64,
+}
+
+/// Replaces the daemon, which runs in `from`, by the service `unit`.
+fn hand_over(
+    actor: &mut Actor,
+    request: &HandoverRequest,
+    unit: &UnitId,
+    from: &UnitId,
+) -> Result<(), Refusal> {
+    actor.collector.refresh();
+    leave_callers_unit(actor)?;
+    let daemon = take_notes(actor, request.daemon(), unit, from)?;
+    let rollback = Rollback::start(request.daemon()).map_err(|error| {
+        let message =
+            format!("there would be no way back: {}. Nothing was changed", explain(&error));
+        Refusal::new(ErrorCode::Helper, message)
+    })?;
+    let variables = install_service(actor, unit, &request.unit_file, request.daemon())?;
+    actor.result.changed = true;
+
+    let handover = Handover {
+        request,
+        unit,
+        daemon,
+        variables,
+        began: Instant::now(),
+        began_realtime: read_clock().real,
+    };
+    end_daemon(actor, request, unit, from)?;
+    let started = start_service(actor, request, unit);
+    actor.result.is_up = Some(started.is_ok());
+    match started {
+        Ok(ready) => {
+            let description = format!(
+                "promoted {} from {from} to {unit}, which is enabled and {}",
+                handover.daemon.label,
+                ready.describe(handover.began)
+            );
+            actor.record("promote", Some(unit), &ready.pids, &description);
+            Ok(())
         }
-        let fall = match self.try_service(order, unit) {
-            Ok(up) => {
-                self.report.is_up = Some(true);
-                let what = format!(
-                    "promoted {} from {from} to {unit}, which is enabled and {}",
-                    old.label,
-                    up.describe(began)
-                );
-                self.record("promote", Some(unit), &up.pids, &what);
-                return Ok(());
-            }
-            Err(fall) => fall,
-        };
-        self.report.is_up = Some(false);
-        (self.progress)(&format!("{unit} {fall}. Putting {} back", old.label));
-        let stopped = self.stop_and_forget(unit, STOP_PATIENCE);
-        let own_logs: Vec<String> =
-            old.logs.iter().flat_map(|(path, size)| readiness::appended(path, *size)).collect();
-        let relaunched = self.relaunch(standby, order, &old);
-        self.collector.forget_the_journal();
-        let lines = self.collector.ask(|inquiry| log::since(inquiry, unit, asked_at)).value;
-        self.report.log =
-            lines.iter().chain(&own_logs).map(|line| without_values(line, &variables)).collect();
-        let removed = self.remove_files();
-        let up = relaunched.map_err(|why| {
-            let message = format!("{} is DOWN: {unit} {fall}, and started again as it was, it {why}. `unitscope why {}` has its command", old.label, root.pid);
-            Refusal::new(ErrorCode::LeftDown, message)
-        })?;
-        self.report.is_rolled_back = true;
-        let what = format!(
-            "removed {unit}, which {fall}, and started {} again in {}, where it {}",
-            old.label,
-            old.scope,
-            up.describe(began)
-        );
-        self.record("roll-back", Some(unit), &up.pids, &what);
-        stopped.and(removed)
-    }
-
-    /// Out of the caller's unit or login, which may end at any time.
-    fn shelter_self(&mut self) -> Result<(), Refusal> {
-        let pid = std::process::id();
-        let scope = UnitId::new(
-            Manager::System,
-            &format!("unitscope-{pid}-{}.scope", self.collector.host.clock.monotonic / 1000),
-        );
-        let (scope, id) = scope
-            .zip(self.collector.host.process(pid).and_then(crate::host::Process::id))
-            .ok_or_else(|| {
-                Refusal::new(ErrorCode::Helper, "the helper cannot see itself in /proc")
-            })?;
-        let new = NewUnit {
-            scope: &scope,
-            description: "unitscope, seeing a promotion through",
-            delegate: false,
-            placement: &Placement::default(),
-        };
-        self.start_scope(&new, id).map_err(|why| why.into_refusal(&scope, pid))
-    }
-
-    fn note_down(&mut self, root: ProcessId, unit: &UnitId, from: &UnitId) -> Result<Old, Refusal> {
-        let cgroups = read_memberships(root.pid).ok().filter(|_| is_alive(root));
-        let scope = UnitId::new(
-            Manager::System,
-            &format!("rescued-{}-{}.scope", unit.stem(), std::process::id()),
-        );
-        let (cgroups, scope) = cgroups.zip(scope).ok_or_else(|| {
-            Refusal::new(
-                ErrorCode::NoSuchProcess,
-                format!("PID {} has ended since the plan", root.pid),
-            )
-        })?;
-        let answer = self.collector.ask(|inquiry| {
-            let own = RescueOrigin {
-                root,
-                unit: from.clone(),
-                unit_started_at: inquiry.run(from).map_or(0, |run| run.started_at),
-                cgroups: cgroups.as_slice().into(),
-            };
-            let earlier = crate::query::rescues::rescue_of(inquiry, root.pid)
-                .and_then(|rescue| rescue.origins.first().cloned());
-            let mut logs: Vec<Text> = inquiry
-                .launch(root.pid)
-                .iter()
-                .flat_map(|launch| &launch.outputs)
-                .map(|output| output.path.clone())
-                .collect();
-            logs.dedup();
-            (inquiry.label(root.pid), earlier.unwrap_or(own), logs)
-        });
-        let (label, origin, logs) = answer.value;
-        let logs = logs
-            .into_iter()
-            .filter_map(|path| Some((path.clone(), std::fs::metadata(path.path()).ok()?.len())))
-            .collect();
-        Ok(Old { label, origin, scope, logs })
-    }
-
-    fn try_service(
-        &mut self,
-        order: &HandoverRequest,
-        unit: &UnitId,
-    ) -> Result<ReadyUnit, StartFailure> {
-        let first = self.start_service(unit, order);
-        let (Err(StartFailure::Left), Some(text)) = (&first, &order.forking_text) else {
-            return first;
-        };
-        (self.progress)(
-            "The command puts itself in the background, so the service becomes Type=forking",
-        );
-        self.report.text = Some(text.clone());
-        self.stop_and_forget(unit, STOP_PATIENCE)?;
-        install::write(&files_of(unit)[0], text, 0o644, IfPresent::Replace)?;
-        self.load_unit_files()?;
-        self.start_service(unit, order)
-    }
-
-    fn start_service(
-        &mut self,
-        unit: &UnitId,
-        order: &HandoverRequest,
-    ) -> Result<ReadyUnit, StartFailure> {
-        (self.progress)(&format!("Starting {unit}"));
-        self.run_job(Duration::ZERO, |systemd| systemd.start_at_once(unit))?;
-        self.await_up(unit, &order.ports, order.wait)
-    }
-
-    fn relaunch(
-        &mut self,
-        standby: Rollback,
-        order: &HandoverRequest,
-        old: &Old,
-    ) -> Result<ReadyUnit, StartFailure> {
-        let placement = self
-            .patiently(Manager::System, |systemd| {
-                systemd.placement(
-                    &old.origin.unit.manager.service().unwrap_or_else(|| old.origin.unit.clone()),
-                )
-            })
-            .unwrap_or_default();
-        let new = NewUnit {
-            scope: &old.scope,
-            description: "Started again by unitscope after a promotion failed",
-            delegate: false,
-            placement: &placement,
-        };
-        // Without a scope of its own it stays in this helper's, which is as far from its old unit.
-        let _ = self.start_scope(&new, standby.id);
-        let home = self.home_of(standby.id.pid).unwrap_or_else(|| old.scope.clone());
-        standby.launch(&order.way_back).map_err(|error| {
-            StartFailure::Other(format!("could not be run: {}", explain(&error)))
-        })?;
-        let up = self.await_up(&home, &order.ports, order.wait)?;
-        let record = self.collector.ask(|inquiry| {
-            let root = inquiry.host.process(*up.pids.first()?)?.id()?;
-            Some(Rescue {
-                scope: old.scope.clone(),
-                scope_started_at: Some(inquiry.run(&old.scope)?.started_at),
-                origins: vec![RescueOrigin { root, ..old.origin.clone() }],
-            })
-        });
-        let _ = record.value.map(|record| rescues::write(&record));
-        Ok(up)
+        Err(failure) => roll_back(actor, &handover, rollback, &failure),
     }
 }
 
-impl ReadyUnit {
-    fn describe(&self, stopped_at: Instant) -> String {
-        let ports = if self.ports.is_empty() {
-            String::new()
-        } else {
-            format!(" on port {}", words::list(&self.ports))
-        };
-        let downtime = self.since.saturating_duration_since(stopped_at);
-        format!("has stayed up{ports}; the downtime was {:.1} s", downtime.as_secs_f64())
+/// Moves this helper into a scope of its own, because the unit or login that the command runs in
+/// may end at any time.
+fn leave_callers_unit(actor: &mut Actor) -> Result<(), Refusal> {
+    let scope = scopes::name_own_scope(actor.host(), Manager::System);
+    let own_id = actor.host().process(std::process::id()).and_then(Process::id);
+    let (Some(scope), Some(own_id)) = (scope, own_id) else {
+        return Err(Refusal::new(ErrorCode::Helper, "the helper cannot see itself in /proc"));
+    };
+    scopes::enter_own_scope(actor, &scope, "unitscope, seeing a promotion through", own_id)
+}
+
+fn take_notes(
+    actor: &mut Actor,
+    daemon: ProcessId,
+    unit: &UnitId,
+    from: &UnitId,
+) -> Result<DaemonNotes, Refusal> {
+    let scope_name = format!("rescued-{}-{}.scope", unit.stem(), std::process::id());
+    let (Some(cgroup_file), Some(scope)) =
+        (read_cgroup_file(daemon), UnitId::new(Manager::System, &scope_name))
+    else {
+        return Err(ended_since_plan(daemon.pid));
+    };
+    let (origin, log_paths, label) = actor.ask(|inquiry| {
+        let origin = first_origin(inquiry, daemon, from, &cgroup_file);
+        (origin, output_paths(inquiry, daemon), inquiry.label(daemon.pid))
+    });
+    let mut log_files = Vec::new();
+    for path in log_paths {
+        if let Ok(metadata) = std::fs::metadata(path.path()) {
+            log_files.push((path, metadata.len()));
+        }
     }
+    Ok(DaemonNotes { label, origin, scope, log_files })
+}
+
+/// Returns where the daemon first came from: the origin of its earlier rescue, or else its present
+/// place in `from`.
+fn first_origin(
+    inquiry: &Inquiry,
+    daemon: ProcessId,
+    from: &UnitId,
+    cgroup_file: &[u8],
+) -> RescueOrigin {
+    let present = RescueOrigin {
+        root: daemon,
+        unit: from.clone(),
+        unit_started_at: inquiry.run(from).map_or(0, |run| run.started_at),
+        cgroups: cgroup_file.into(),
+    };
+    rescue_of(inquiry, daemon.pid)
+        .and_then(|rescue| rescue.origins.first().cloned())
+        .unwrap_or(present)
+}
+
+/// Returns the files that the daemon's standard output and standard error go to.
+fn output_paths(inquiry: &Inquiry, daemon: ProcessId) -> Vec<Text> {
+    let outputs = inquiry.launch(daemon.pid).into_iter().flat_map(|launch| &launch.outputs);
+    let mut paths: Vec<Text> = outputs.map(|output| output.path.clone()).collect();
+    paths.dedup();
+    paths
+}
+
+/// Ends the daemon and its descendants. If the daemon itself stays alive, the service is removed
+/// again.
+fn end_daemon(
+    actor: &mut Actor,
+    request: &HandoverRequest,
+    unit: &UnitId,
+    from: &UnitId,
+) -> Result<(), Refusal> {
+    let plan = Reap {
+        unit: from.clone(),
+        roots: vec![request.daemon()],
+        to_end: request.processes.clone(),
+        spared: Vec::new(),
+        timeout: request.stop_timeout,
+    };
+    if let Err(error) = reap::run::end_daemon(actor, &plan)
+        && is_alive(request.daemon())
+    {
+        remove_service_files(actor)?;
+        let note =
+            format!("{unit} was not started, and is removed; promote it again once that has ended");
+        return Err(with_note(error, &note));
+    }
+    Ok(())
+}
+
+/// Starts the service and waits for it. If a command that the operator gave exits with success, the
+/// service is tried a second time with Type=forking.
+fn start_service(
+    actor: &mut Actor,
+    request: &HandoverRequest,
+    unit: &UnitId,
+) -> Result<ReadyUnit, StartFailure> {
+    let first_attempt = start_and_await(actor, request, unit);
+    let (Err(StartFailure::CleanExit), Some(text)) = (&first_attempt, &request.forking_unit_file)
+    else {
+        return first_attempt;
+    };
+    actor
+        .progress("The command puts itself in the background, so the service becomes Type=forking");
+    actor.result.unit_file = Some(text.clone());
+    install::stop_and_reset(actor, unit, SERVICE_STOP_TIMEOUT)?;
+    let path = ServicePaths::new(unit).unit_file;
+    install::write_file(&path, text, UNIT_FILE_MODE, IfPresent::Replace)?;
+    install::daemon_reload(actor)?;
+    start_and_await(actor, request, unit)
+}
+
+fn start_and_await(
+    actor: &mut Actor,
+    request: &HandoverRequest,
+    unit: &UnitId,
+) -> Result<ReadyUnit, StartFailure> {
+    actor.progress(&format!("Starting {unit}"));
+    install::run_job(actor, Duration::ZERO, |systemd| systemd.start_at_once(unit))?;
+    await_up(actor, unit, &request.ports, request.start_timeout)
+}
+
+/// Stops and removes a service that did not come up, and starts the daemon again. Every step is
+/// tried, whatever became of the steps before it.
+fn roll_back(
+    actor: &mut Actor,
+    handover: &Handover,
+    rollback: Rollback,
+    failure: &StartFailure,
+) -> Result<(), Refusal> {
+    let Handover { request, unit, daemon, variables, .. } = handover;
+    let DaemonNotes { label, scope, .. } = daemon;
+    actor.progress(&format!("{unit} {failure}. Putting {label} back"));
+    let stopped = install::stop_and_reset(actor, unit, SERVICE_STOP_TIMEOUT);
+    // The log files are read before the daemon runs again and adds to them.
+    let file_lines: Vec<String> =
+        daemon.log_files.iter().flat_map(|(path, size)| appended_lines(path, *size)).collect();
+    let relaunched = relaunch(actor, rollback, request, daemon);
+
+    actor.collector.forget_the_journal();
+    let journal_lines = actor.ask(|inquiry| log::since(inquiry, unit, handover.began_realtime));
+    actor.result.log =
+        journal_lines.iter().chain(&file_lines).map(|line| hide_values(line, variables)).collect();
+    let removed = remove_service_files(actor);
+
+    let ready = relaunched.map_err(|why| {
+        let message = format!(
+            "{label} is DOWN: {unit} {failure}, and started again as it was, it {why}. \
+             `unitscope why {}` has its command",
+            request.daemon().pid
+        );
+        Refusal::new(ErrorCode::LeftDown, message)
+    })?;
+    actor.result.is_rolled_back = true;
+    let description = format!(
+        "removed {unit}, which {failure}, and started {label} again in {scope}, where it {}",
+        ready.describe(handover.began)
+    );
+    actor.record("roll-back", Some(unit), &ready.pids, &description);
+    stopped.and(removed)
+}
+
+/// Has the rollback helper start the daemon again in a new scope, waits for the daemon, and gives
+/// the scope an undo record.
+fn relaunch(
+    actor: &mut Actor,
+    rollback: Rollback,
+    request: &HandoverRequest,
+    daemon: &DaemonNotes,
+) -> Result<ReadyUnit, StartFailure> {
+    let settings = ScopeSettings {
+        scope: &daemon.scope,
+        description: "Started again by unitscope after a promotion failed",
+        delegate: false,
+        placement: &scopes::read_placement(actor, &daemon.origin.unit).unwrap_or_default(),
+    };
+    // Without a scope of its own the daemon stays in the scope of this helper, which is just as far
+    // from the daemon's old unit.
+    let _ = scopes::start_scope(actor, &settings, rollback.id);
+    let scope =
+        scopes::current_unit(actor, rollback.id.pid).unwrap_or_else(|| daemon.scope.clone());
+    rollback
+        .launch(&request.relaunch)
+        .map_err(|error| StartFailure::Other(format!("could not be run: {}", explain(&error))))?;
+    let ready = await_up(actor, &scope, &request.ports, request.start_timeout)?;
+
+    let undo_record = actor.ask(|inquiry| {
+        let root = inquiry.host.process(*ready.pids.first()?)?.id()?;
+        Some(Rescue {
+            scope: daemon.scope.clone(),
+            scope_started_at: Some(inquiry.run(&daemon.scope)?.started_at),
+            origins: vec![RescueOrigin { root, ..daemon.origin.clone() }],
+        })
+    });
+    if let Some(undo_record) = undo_record {
+        let _ = rescues::write(&undo_record);
+    }
+    Ok(ready)
+}
+
+/// Returns the last lines that a log file has gained since it was `old_size` bytes long, each after
+/// the file's path.
+fn appended_lines(path: &Text, old_size: u64) -> Vec<String> {
+    let bytes = read_tail(path, old_size).unwrap_or_default();
+    let lines: Vec<&[u8]> =
+        bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).collect();
+    let last_lines = &lines[lines.len().saturating_sub(LOG_TAIL_LINES)..];
+    last_lines.iter().map(|line| format!("{path}: {}", escape(line))).collect()
+}
+
+fn read_tail(path: &Text, old_size: u64) -> io::Result<Vec<u8>> {
+    // The file's owner may have put a link or a FIFO in its place.
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+    let mut file = std::fs::OpenOptions::new().read(true).custom_flags(flags).open(path.path())?;
+    let size = file.metadata()?.len();
+    file.seek(SeekFrom::Start(old_size.max(size.saturating_sub(LOG_TAIL_BYTES))))?;
+    let mut bytes = Vec::new();
+    file.take(LOG_TAIL_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

@@ -1,178 +1,186 @@
-//! How a daemon's service would differ from the process, and what may get in the way of the handover.
+//! The findings of a promotion: how the daemon's service would differ from the process, and what
+//! may get in the way of the handover.
 
-use super::plan::DEAF_TIMEOUT;
+use std::time::Duration;
+
 use super::rights;
-use super::service_file::ServiceDraft;
+use super::service_file::draft::ServiceDraft;
 use crate::host::{Pid, Signal, outlasts_a_reboot};
 use crate::impact::findings::inside::package_manager_inside;
 use crate::output::finding::{Code, Finding};
-use crate::query::Inquiry;
-use crate::query::logins;
 use crate::query::ports::Ports;
-use crate::query::programs;
-use crate::query::protection;
-use crate::query::rights::has_a_private_tmp;
+use crate::query::rights::{has_a_private_tmp, lost_restrictions};
 use crate::query::roles::Role;
+use crate::query::{Inquiry, logins, programs, protection};
 use crate::text::{Text, words};
 
-pub fn signs_of_dropped_root(draft: &ServiceDraft, ports: &Ports) -> Vec<String> {
-    let launch = draft.launch;
-    let low = ports.fixed.iter().find(|port| **port < launch.lowest_port);
-    let signs = [
-        low.map(|port| format!("it holds port {port}")),
-        (launch.is_undumpable || launch.is_setid)
-            .then(|| "it has changed its user since its program started".into()),
-        launch.root_directory.as_ref().map(|root| format!("it has changed its root to {root}")),
-    ];
-    signs.into_iter().flatten().filter(|_| launch.uid != 0).collect()
-}
+/// The time between SIGTERM and SIGKILL for a daemon that ignores SIGTERM, and so is not busy with
+/// a shutdown.
+pub const IGNORED_SIGTERM_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn of(
+/// Returns findings for the ways in which the service would differ from the process.
+/// `has_dropped_root` says that the process shows signs of a start as root.
+pub fn service_differences(
     inquiry: &Inquiry,
     draft: &ServiceDraft,
-    family: &[Pid],
     ports: &Ports,
     has_dropped_root: bool,
-    is_at_boot: bool,
 ) -> Vec<Finding> {
-    let mut findings = sandbox(inquiry, draft);
-    findings.extend(rights::gained(inquiry, draft, has_dropped_root));
-    findings.extend(low_port(inquiry, draft, ports));
+    let mut findings = lost_sandbox(inquiry, draft);
+    findings.extend(rights::gained_rights(inquiry, draft, has_dropped_root));
+    findings.extend(privileged_port(inquiry, draft, ports));
     findings.extend(volatile_path(inquiry, draft));
-    findings.extend(started_again(inquiry, draft, is_at_boot));
-    if !is_at_boot {
-        findings.extend(shared_port(inquiry, draft, family, ports));
-        let upgrades: Vec<Pid> = family
-            .iter()
-            .copied()
-            .filter(|pid| programs::is_package_manager(inquiry, *pid))
-            .collect();
-        findings.extend(package_manager_inside(inquiry, draft.unit, &upgrades, "The handover"));
-        findings.extend(draft.stat.masks.ignored.has(Signal::TERM).then(|| {
-            let message = format!(
-                "{} ignores SIGTERM, so it gets SIGKILL after {}.",
-                inquiry.label(draft.pid),
-                words::span(DEAF_TIMEOUT)
-            );
-            about(draft, Code::SlowStop, message)
-                .advice("If it has data to save, use --at-boot and end it in its own way.")
-        }));
-    }
     findings
 }
 
-fn about(draft: &ServiceDraft, code: Code, message: String) -> Finding {
-    Finding::new(code, draft.unit, message).pids([draft.pid])
+/// Returns findings for what may go wrong when the daemon is ended and its service is started.
+/// `pids` holds the daemon and its descendants.
+pub fn handover_hazards(
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
+    pids: &[Pid],
+    ports: &Ports,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    findings
+        .extend(launched_by_unit(inquiry, draft).or_else(|| parent_may_restart(inquiry, draft)));
+    findings.extend(shared_port(inquiry, draft, pids, ports));
+    let package_managers: Vec<Pid> =
+        pids.iter().copied().filter(|pid| programs::is_package_manager(inquiry, *pid)).collect();
+    findings.extend(package_manager_inside(inquiry, draft.unit, &package_managers, "The handover"));
+    findings.extend(ignores_sigterm(inquiry, draft));
+    findings
 }
 
-fn sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
-    let holders = protection::cgroups_around(inquiry, draft.unit);
-    let limits: Vec<_> = holders.iter().filter_map(|holder| inquiry.limits(holder)).collect();
+/// Returns a finding if the daemon's present unit launches the daemon at each start, and so would
+/// run it beside the service.
+pub fn launched_by_unit(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let label = inquiry.label(draft.pid);
-    let lost = crate::query::rights::lost_restrictions(inquiry, draft.pid, draft.launch, draft.uid);
+    if inquiry.role(draft.pid) != Role::Helper {
+        return None;
+    }
+    let message =
+        format!("{} launches {label} at each start, and would then run a second copy.", draft.unit);
+    Some(draft.finding(Code::DuplicateInstance, message, "Take it out of that unit's start."))
+}
+
+/// Returns findings for the private /tmp, the restrictions and the resource limits that the daemon
+/// has now and its service would not have.
+fn lost_sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
+    let holders = protection::cgroups_around(inquiry, draft.unit);
+    let limits = holders.iter().filter_map(|holder| inquiry.limits(holder));
+    let resources: Vec<&Text> = limits.flat_map(|limits| &limits.resources).collect();
+    let label = inquiry.label(draft.pid);
+    let restrictions = lost_restrictions(inquiry, draft.pid, draft.launch, draft.uid);
+
     let mut findings = Vec::new();
     if has_a_private_tmp(draft.launch) {
         let message = format!(
-            "{label} has a /tmp of its own (PrivateTmp). Its service gets a new one, without those files."
+            "{label} has a /tmp of its own (PrivateTmp). Its service gets a new one, without \
+             those files."
         );
-        findings.push(
-            about(draft, Code::PrivateTmp, message).advice("Copy what it needs from there first."),
-        );
+        let advice = "Copy what it needs from there first.";
+        findings.push(draft.finding(Code::PrivateTmp, message, advice));
     }
-    if !lost.is_empty() {
+    if !restrictions.is_empty() {
         let message = format!(
             "The service lifts {label} out of a sandbox: it does not have {}.",
-            words::every(&lost)
+            words::every(&restrictions)
         );
-        findings.push(about(draft, Code::FiltersDropped, message).advice("Go ahead only if you trust it without them, or add them to the file from `unitscope unit-file` and install that."));
+        let advice = "Go ahead only if you trust it without them, or add them to the file from \
+                      `unitscope unit-file` and install that.";
+        findings.push(draft.finding(Code::FiltersDropped, message, advice));
     }
-    let resources: Vec<&Text> = limits.iter().flat_map(|limits| &limits.resources).collect();
     if !resources.is_empty() {
         let message = format!("The service of {label} does not have {}.", words::list(&resources));
-        findings.push(
-            about(draft, Code::LimitsDropped, message)
-                .advice("Afterwards, give it limits of its own with `systemctl set-property`."),
-        );
+        let advice = "Afterwards, give it limits of its own with `systemctl set-property`.";
+        findings.push(draft.finding(Code::LimitsDropped, message, advice));
     }
     findings
 }
 
-fn low_port(inquiry: &Inquiry, draft: &ServiceDraft, ports: &Ports) -> Option<Finding> {
-    let port =
-        ports.fixed.iter().find(|port| draft.uid != 0 && **port < draft.launch.lowest_port)?;
-    let message = format!(
-        "A service of {} cannot bind port {port}.",
-        inquiry.host.machine.user_name(draft.uid)
-    );
-    Some(
-        about(draft, Code::CannotStart, message)
-            .advice("If it gives up root by itself, use --as root."),
-    )
+/// Returns a finding if the daemon holds a port that the service's user may not bind.
+fn privileged_port(inquiry: &Inquiry, draft: &ServiceDraft, ports: &Ports) -> Option<Finding> {
+    if draft.uid == 0 {
+        return None;
+    }
+    let port = ports.fixed.iter().find(|port| **port < draft.launch.lowest_port)?;
+    let user = inquiry.host.machine.user_name(draft.uid);
+    let message = format!("A service of {user} cannot bind port {port}.");
+    let advice = "If it gives up root by itself, use --as root.";
+    Some(draft.finding(Code::CannotStart, message, advice))
 }
 
+/// Returns a finding if the program, its script or its directory is in a place that a reboot
+/// empties. The directories /tmp and /run themselves are there after every boot.
 fn volatile_path(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let script = draft.executable.script.as_ref().map(|script| &script.path);
-    let mut needed = [&draft.command.program, &draft.command.directory].into_iter().chain(script);
-    let path = needed
+    let path = [&draft.command.program, &draft.command.directory]
+        .into_iter()
+        .chain(script)
         .find(|path| !outlasts_a_reboot(path) && !["/tmp", "/run"].contains(&path.keyword()))?;
     let message = format!(
         "The service of {} needs {path}, which a reboot may remove.",
         inquiry.label(draft.pid)
     );
-    Some(
-        about(draft, Code::LostAtReboot, message)
-            .advice("Put that in a lasting place, and correct the unit file."),
-    )
+    let advice = "Put that in a lasting place, and correct the unit file.";
+    Some(draft.finding(Code::LostAtReboot, message, advice))
 }
 
-/// Whoever started it may do so again, beside the service.
-fn started_again(inquiry: &Inquiry, draft: &ServiceDraft, is_at_boot: bool) -> Option<Finding> {
-    let (parent, label) = (draft.stat.ppid, inquiry.label(draft.pid));
-    if inquiry.role(draft.pid) == Role::Helper {
-        let message = format!(
-            "{} launches {label} at each start, and would then run a second copy.",
-            draft.unit
-        );
-        return Some(
-            about(draft, Code::DuplicateInstance, message)
-                .advice("Take it out of that unit's start."),
-        );
+/// Returns a finding if the daemon's parent could be a loop or a supervisor, which would start the
+/// daemon again beside the service.
+fn parent_may_restart(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
+    let parent = draft.stat.ppid;
+    if inquiry.host.stat(parent).is_none()
+        || inquiry.is_service_manager(parent)
+        || logins::is_part_of_a_login(inquiry, parent)
+        || logins::is_an_interactive_shell(inquiry, parent)
+    {
+        return None;
     }
-    let is_watching = !is_at_boot
-        && inquiry.host.stat(parent).is_some()
-        && !inquiry.is_service_manager(parent)
-        && !logins::is_part_of_a_login(inquiry, parent)
-        && !logins::is_an_interactive_shell(inquiry, parent);
-    is_watching.then(|| {
-        let message = format!("The parent of {label}, {}, stays, and may start it again beside the service.", inquiry.label(parent));
-        about(draft, Code::ParentInUnit, message).advice("If that is a loop or a supervisor, promote it instead, or take the daemon off its list first.")
-    })
+    let label = inquiry.label(draft.pid);
+    let message = format!(
+        "The parent of {label}, {}, stays, and may start it again beside the service.",
+        inquiry.label(parent)
+    );
+    let advice = "If that is a loop or a supervisor, promote it instead, or take the daemon off \
+                  its list first.";
+    Some(draft.finding(Code::ParentInUnit, message, advice))
 }
 
+/// Returns a finding if a process outside `pids` holds one of the daemon's listening sockets too,
+/// and so would keep the port bound.
 fn shared_port(
     inquiry: &Inquiry,
     draft: &ServiceDraft,
-    family: &[Pid],
+    pids: &[Pid],
     ports: &Ports,
 ) -> Option<Finding> {
-    let listeners =
-        family.iter().filter_map(|pid| inquiry.descriptors(*pid)).flat_map(|open| &open.listeners);
-    let (port, other) = listeners
-        .filter(|listener| listener.port.is_some_and(|port| ports.fixed.contains(&port)))
-        .find_map(|listener| {
-            let holders = inquiry.if_permitted(|| inquiry.holders());
-            Some((
-                listener.port?,
-                *holders.of_listener(listener.inode).iter().find(|pid| !family.contains(pid))?,
-            ))
-        })?;
+    let descriptors = pids.iter().filter_map(|pid| inquiry.descriptors(*pid));
+    let (port, holder) = descriptors.flat_map(|open| &open.listeners).find_map(|listener| {
+        let port = listener.port.filter(|port| ports.fixed.contains(port))?;
+        let holders = inquiry.if_permitted(|| inquiry.holders());
+        let outsider =
+            holders.of_listener(listener.inode).iter().find(|pid| !pids.contains(pid))?;
+        Some((port, *outsider))
+    })?;
     let message = format!(
         "{} holds port {port} too and would not be ended, so nothing could bind it again.",
-        inquiry.label(other)
+        inquiry.label(holder)
     );
-    Some(
-        Finding::new(Code::PortHeld, draft.unit, message)
-            .pids([other])
-            .advice("End that process first, or use --at-boot."),
-    )
+    let finding = Finding::new(Code::PortHeld, draft.unit, message).pids([holder]);
+    Some(finding.advice("End that process first, or use --at-boot."))
+}
+
+fn ignores_sigterm(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
+    if !draft.stat.masks.ignored.has(Signal::TERM) {
+        return None;
+    }
+    let message = format!(
+        "{} ignores SIGTERM, so it gets SIGKILL after {}.",
+        inquiry.label(draft.pid),
+        words::span(IGNORED_SIGTERM_TIMEOUT)
+    );
+    let advice = "If it has data to save, use --at-boot and end it in its own way.";
+    Some(draft.finding(Code::SlowStop, message, advice))
 }

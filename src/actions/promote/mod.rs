@@ -1,10 +1,23 @@
-//! TODO
+//! `unitscope promote`, which turns a running daemon into a service of its own.
+//!
+//! `service_file` writes the unit file from what the process has now. `plan` makes the plan, with
+//! the refusals in `checks`, and the findings in `hazards` and `rights`.
+//!
+//! With `--at-boot`, `run` only has `install` write the service, and moves the daemon into a scope.
+//! Otherwise `run` starts the `handover` helper, which installs the service, ends the daemon,
+//! starts the service and waits for it in `startup`. If the service does not come up, the
+//! `rollback` helper starts the daemon again as it was. `protocol` holds what `run` and the
+//! handover say to each other.
 
-pub mod handover;
-pub mod hazards;
+mod checks;
+pub(super) mod handover;
+mod hazards;
+mod install;
 pub mod plan;
-pub mod report;
-pub mod rights;
-pub mod rollback;
-pub mod run;
+mod protocol;
+pub(super) mod report;
+mod rights;
+pub(super) mod rollback;
+pub(super) mod run;
 pub mod service_file;
+mod startup;

@@ -1,204 +1,268 @@
-//! The rights that a daemon's service would have, and that the process or its user does not have now.
+//! The rights that a daemon's service would have, and that the process or the user who started it
+//! does not have now.
+//!
+//! A promotion must not make root run what another user has chosen or can replace. Each way in
+//! which it would gives a `more-rights` finding.
 
-use std::path::{Path, PathBuf};
-
-use super::service_file::ServiceDraft;
+use super::service_file::draft::ServiceDraft;
 use crate::host::program::{Runs, is_host_of_programs, runs};
-use crate::host::{FileInfo, Permissions, UnitKind, outlasts_a_reboot};
+use crate::host::{FileInfo, Permissions, UnitId, UnitKind, outlasts_a_reboot};
 use crate::output::finding::{Code, Finding};
-use crate::query::Inquiry;
-use crate::query::rights;
+use crate::query::ports::Ports;
+use crate::query::{Inquiry, rights};
 use crate::text::{Text, words};
 
 /// The options after which an interpreter takes a list of places to load code from.
 const CODE_OPTIONS: [&str; 6] = ["-cp", "-classpath", "--class-path", "--module-path", "-I", "-r"];
-/// The endings of files that a daemon writes and does not obey.
-const WRITTEN: [&str; 7] = [".pid", ".log", ".out", ".err", ".lock", ".sock", ".db"];
-const ARGUMENT_LIMIT: usize = 200;
+/// The endings of the files that a daemon writes, and takes no instructions from.
+const OUTPUT_FILE_ENDINGS: [&str; 7] = [".pid", ".log", ".out", ".err", ".lock", ".sock", ".db"];
+/// How many arguments are searched for paths.
+const MAX_ARGUMENTS: usize = 200;
+/// The longest part of an argument that is taken for a path.
+const MAX_PATH_LENGTH: usize = 255;
+/// The mode bit that lets every user write.
+const WORLD_WRITABLE: u32 = 0o002;
 
-/// `has_dropped_root` says that the process shows signs of a start as root.
-pub fn gained(inquiry: &Inquiry, draft: &ServiceDraft, has_dropped_root: bool) -> Vec<Finding> {
-    let gains = [
+/// A file or directory that decides what the service runs.
+struct CodeSource {
+    /// What the path is to the service, as a message names it, such as "its script".
+    role: String,
+    path: Text,
+}
+
+/// Returns a clause for each sign that a daemon which does not run as root was started as root.
+pub fn signs_of_dropped_root(draft: &ServiceDraft, ports: &Ports) -> Vec<String> {
+    let launch = draft.launch;
+    let mut signs = Vec::new();
+    if launch.uid == 0 {
+        return signs;
+    }
+    if let Some(port) = ports.fixed.iter().find(|port| **port < launch.lowest_port) {
+        signs.push(format!("it holds port {port}"));
+    }
+    if launch.is_undumpable || launch.is_setid {
+        signs.push("it has changed its user since its program started".into());
+    }
+    if let Some(root) = &launch.root_directory {
+        signs.push(format!("it has changed its root to {root}"));
+    }
+    signs
+}
+
+/// Returns a finding for each way in which the service would gain rights. `has_dropped_root` says
+/// that the process shows signs of a start as root.
+pub fn gained_rights(
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
+    has_dropped_root: bool,
+) -> Vec<Finding> {
+    let findings = [
         more_groups(inquiry, draft),
         another_users_rights(inquiry, draft, has_dropped_root),
         replaceable_code(inquiry, draft),
     ];
-    let finding = |(message, advice): Gain| {
-        Finding::new(Code::MoreRights, draft.unit, message).pids([draft.pid]).advice(advice)
-    };
-    gains.into_iter().flatten().map(finding).collect()
+    findings.into_iter().flatten().collect()
 }
 
-/// What is gained, and the advice.
-type Gain = (String, String);
-
-fn more_groups(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Gain> {
+/// Returns a finding if the daemon's user has groups that the process lacks, since systemd gives a
+/// service all the groups of its user.
+fn more_groups(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let machine = &inquiry.host.machine;
     let added: Vec<String> =
         draft.launch.missing_groups().into_iter().map(|gid| machine.group_name(gid)).collect();
-    (draft.uid == draft.launch.uid && !added.is_empty()).then(|| {
-        let (user, label) = (machine.user_name(draft.uid), inquiry.label(draft.pid));
-        (
-            format!(
-                "A service of {user} is in the group {}, and {label} is not.",
-                words::list(&added)
-            ),
-            "Go ahead only if it may have those groups, or choose another user with --as.".into(),
-        )
-    })
+    if draft.uid != draft.launch.uid || added.is_empty() {
+        return None;
+    }
+    let user = machine.user_name(draft.uid);
+    let label = inquiry.label(draft.pid);
+    let message =
+        format!("A service of {user} is in the group {}, and {label} is not.", words::list(&added));
+    let advice = "Go ahead only if it may have those groups, or choose another user with --as.";
+    Some(draft.finding(Code::MoreRights, message, advice))
 }
 
+/// Returns a finding if whoever chose the daemon's command may not have the rights of the service's
+/// user.
 fn another_users_rights(
     inquiry: &Inquiry,
     draft: &ServiceDraft,
     has_dropped_root: bool,
-) -> Option<Gain> {
-    let (launch, machine, label) = (draft.launch, &inquiry.host.machine, inquiry.label(draft.pid));
-    let (own, new) = (machine.user_name(launch.uid), machine.user_name(draft.uid));
-    let first_uid = launch.first_ids.map(|(uid, _)| uid);
-    let homes = rights::first_homes(inquiry, draft.pid);
-    let foreign_home = homes
-        .iter()
-        .find(|home| inquiry.optional(|| rights::belongs_to_root(inquiry, home)) != Some(true));
-    // An administrator starts root's daemons with sudo, so a login proves nothing against a process that is root already.
-    let is_a_users_service = |home: &&&_| {
-        inquiry.optional(|| rights::belongs_to_root(inquiry, home)) == Some(false)
-            && home.kind() == UnitKind::Service
-    };
+) -> Option<Finding> {
+    let launch = draft.launch;
+    let machine = &inquiry.host.machine;
+    let label = inquiry.label(draft.pid);
+    let current_user = machine.user_name(launch.uid);
+    let service_user = machine.user_name(draft.uid);
+    let starting_uid = launch.first_ids.map(|(uid, _)| uid);
+    let origins = rights::first_homes(inquiry, draft.pid);
+    let doubtful_origin = origins.iter().find(|unit| is_roots(inquiry, unit) != Some(true));
+
     let message = if launch.has_borrowed_rights()
-        && (draft.uid == launch.uid || Some(draft.uid) != first_uid)
+        && (draft.uid == launch.uid || Some(draft.uid) != starting_uid)
     {
-        let starter = first_uid.map_or_else(|| "another user".into(), |uid| machine.user_name(uid));
+        let starter =
+            starting_uid.map_or_else(|| "another user".into(), |uid| machine.user_name(uid));
         format!(
-            "{label} was started by {starter}, and has other rights only through a setuid or setgid program. Its service would have the rights of {new} from the start."
+            "{label} was started by {starter}, and has other rights only through a setuid or \
+             setgid program. Its service would have the rights of {service_user} from the start."
         )
     } else if draft.uid == 0 && launch.uid == 0 {
-        let home = homes.iter().find(is_a_users_service)?;
+        // An administrator starts root's daemons with sudo, so a login proves nothing against a
+        // process that is root already. Only another user's service does.
+        let service = origins.iter().find(|unit| {
+            is_roots(inquiry, unit) == Some(false) && unit.kind() == UnitKind::Service
+        })?;
         format!(
-            "{label} runs as root, but {home} does not, so another user has chosen its command."
+            "{label} runs as root, but {service} does not, so another user has chosen its command."
         )
     } else if draft.uid == launch.uid || launch.uid == 0 {
         return None;
-    } else if draft.uid != 0 || !has_dropped_root || first_uid != Some(0) {
-        format!("{label} runs as {own}, and nothing shows that it ever had the rights of {new}.")
-    } else {
+    } else if draft.uid != 0 || !has_dropped_root || starting_uid != Some(0) {
         format!(
-            "{label} runs as {own}, and comes from {}, which is not known to be root's.",
-            foreign_home?
+            "{label} runs as {current_user}, and nothing shows that it ever had the rights of \
+             {service_user}."
+        )
+    } else {
+        let origin = doubtful_origin?;
+        format!(
+            "{label} runs as {current_user}, and comes from {origin}, which is not known to be \
+             root's."
         )
     };
     let advice = format!(
-        "Whoever started it chose its arguments and its environment. Go ahead only if you trust them with the rights of {new}."
+        "Whoever started it chose its arguments and its environment. Go ahead only if you trust \
+         them with the rights of {service_user}."
     );
-    Some((message, advice))
+    Some(draft.finding(Code::MoreRights, message, &advice))
 }
 
-fn replaceable_code(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Gain> {
+/// Returns whether a unit belongs to root, or `None` if that is unknown.
+fn is_roots(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
+    inquiry.optional(|| rights::belongs_to_root(inquiry, unit))
+}
+
+/// Returns a finding if the service would run as root, and another user can change what it runs.
+fn replaceable_code(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     if draft.uid != 0 {
         return None;
     }
-    let open =
-        |(what, path): (String, Text)| Some((what, part_that_a_user_can_change(inquiry, &path)?));
-    // Every path is asked for before any is judged, so that one round reads them all.
-    let found: Vec<(String, Text)> = code_of(inquiry, draft).into_iter().filter_map(open).collect();
-    let (what, part) = found.first()?;
-    Some((
-        format!(
-            "The service would run as root at every boot, and a user other than root can change {what} through {part}."
-        ),
-        format!(
-            "Put that where only root can write, or choose a user for {} with --as.",
-            inquiry.label(draft.pid)
-        ),
-    ))
+    // Every path is asked for, although only the first is reported, so that one round of reading
+    // serves them all.
+    let replaceable: Vec<(String, Text)> = code_sources(inquiry, draft)
+        .into_iter()
+        .filter_map(|source| Some((source.role, first_user_writable_part(inquiry, &source.path)?)))
+        .collect();
+    let (role, part) = replaceable.first()?;
+    let message = format!(
+        "The service would run as root at every boot, and a user other than root can change \
+         {role} through {part}."
+    );
+    let advice = format!(
+        "Put that where only root can write, or choose a user for {} with --as.",
+        inquiry.label(draft.pid)
+    );
+    Some(draft.finding(Code::MoreRights, message, &advice))
 }
 
-fn file<'h>(inquiry: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
+/// Returns what is known of a file, or `None` if the file does not exist or cannot be read.
+fn file_info<'h>(inquiry: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
     inquiry.if_permitted(|| inquiry.file(path))?.as_ref()
 }
 
-/// The files and directories that decide what the service runs, each with the words for it.
-fn code_of(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<(String, Text)> {
+/// Returns the files and directories that decide what the service runs.
+fn code_sources(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<CodeSource> {
     let command = &draft.command;
-    let whole = |path: &[u8]| -> Text {
-        let path: PathBuf =
-            command.directory.path().join(Text::from(path).path()).components().collect();
-        path.as_path().into()
-    };
     let interpreter =
-        file(inquiry, &command.program).and_then(|program| program.interpreter.clone());
+        file_info(inquiry, &command.program).and_then(|program| program.interpreter.as_ref());
     let is_interpreted = interpreter.is_some() || is_host_of_programs(command.program.bytes());
-    let mut code = vec![("its program".to_owned(), command.program.clone())];
-    code.extend(interpreter.map(|path| ("its interpreter".into(), whole(path.bytes()))));
 
-    let args: Vec<&[u8]> = command.args.iter().take(ARGUMENT_LIMIT).map(Text::bytes).collect();
+    let mut sources =
+        vec![CodeSource { role: "its program".into(), path: command.program.clone() }];
+    if let Some(interpreter) = interpreter {
+        let path = command.absolute_path(interpreter.bytes());
+        sources.push(CodeSource { role: "its interpreter".into(), path });
+    }
+
+    let args: Vec<&[u8]> = command.args.iter().take(MAX_ARGUMENTS).map(Text::bytes).collect();
     match runs(&args) {
-        Runs::Script(script) => code.push(("its script".into(), whole(script))),
-        Runs::Module(_) | Runs::InlineCode => {
-            code.push(("the code in its directory".into(), command.directory.clone()));
-        }
+        Runs::Script(script) => sources
+            .push(CodeSource { role: "its script".into(), path: command.absolute_path(script) }),
+        Runs::Module(_) | Runs::InlineCode => sources.push(CodeSource {
+            role: "the code in its directory".into(),
+            path: command.directory.clone(),
+        }),
         Runs::Itself => {}
     }
-    for pair in args.windows(2) {
+    for (previous, arg) in args.iter().zip(args.iter().skip(1)) {
         let names_code =
-            is_interpreted && CODE_OPTIONS.iter().any(|option| option.as_bytes() == pair[0]);
-        for part in pair[1]
-            .split(|byte| b"=:, ".contains(byte))
-            .chain([pair[1]])
-            .filter(|part| !part.is_empty() && part.len() < 256)
-        {
-            let path = whole(part);
-            let is_obeyed = || {
-                !WRITTEN.iter().any(|ending| part.ends_with(ending.as_bytes()))
-                    && !path.path().starts_with("/dev")
-                    && file(inquiry, &path).is_some_and(|found| !found.is_directory)
-            };
-            if names_code || is_obeyed() {
-                code.push(("a file that its arguments name".into(), path));
+            is_interpreted && CODE_OPTIONS.iter().any(|option| option.as_bytes() == *previous);
+        for word in possible_paths(arg) {
+            let path = command.absolute_path(word);
+            if names_code || may_be_input_file(inquiry, word, &path) {
+                sources.push(CodeSource { role: "a file that its arguments name".into(), path });
             }
         }
     }
-    // An interpreter also loads code from its user's home directory.
-    let searched = draft
-        .launch
-        .search_paths
-        .iter()
-        .filter(|(name, _)| is_interpreted || name.keyword() != "HOME");
-    code.extend(
-        searched
-            .map(|(name, place)| (format!("what its variable {name} names"), whole(place.bytes()))),
-    );
-    code
-}
 
-/// The first of the file, the directories above it, and those above each link on the way, that is not root's alone.
-fn part_that_a_user_can_change(inquiry: &Inquiry, path: &Text) -> Option<Text> {
-    let on_the_way = |part: &Path| {
-        let found = file(inquiry, &part.into());
-        found.into_iter().flat_map(|found| found.real_path.iter().chain(&found.link_directories))
-    };
-    let mut open = Vec::new();
-    for end in std::iter::once(path).chain(path.path().ancestors().flat_map(on_the_way)) {
-        let mut holds_the_next_part = false;
-        for part in end.path().ancestors().map(Text::from) {
-            let permissions = file(inquiry, &part).and_then(|found| found.permissions.as_ref());
-            if permissions.is_some_and(|found| is_open(&part, found, holds_the_next_part)) {
-                open.push(part);
-            }
-            holds_the_next_part = permissions.is_some();
+    for (name, place) in &draft.launch.search_paths {
+        // Only an interpreter loads code from its user's home directory.
+        if is_interpreted || name.keyword() != "HOME" {
+            let role = format!("what its variable {name} names");
+            sources.push(CodeSource { role, path: command.absolute_path(place.bytes()) });
         }
     }
-    open.into_iter().next()
+    sources
 }
 
-/// A sticky directory protects an entry that it already holds, unless a reboot or a clean-up frees the name.
-fn is_open(path: &Text, permissions: &Permissions, holds_the_next_part: bool) -> bool {
+/// Returns the parts of an argument that could be paths, as in `--config=FILE` or `A:B`, and then
+/// the whole argument.
+fn possible_paths(arg: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let parts = arg.split(|byte| b"=:, ".contains(byte)).chain([arg]);
+    parts.filter(|part| !part.is_empty() && part.len() <= MAX_PATH_LENGTH)
+}
+
+/// Returns whether a word of an argument, which resolves to `path`, names an existing file that the
+/// daemon may take instructions from.
+fn may_be_input_file(inquiry: &Inquiry, word: &[u8], path: &Text) -> bool {
+    !OUTPUT_FILE_ENDINGS.iter().any(|ending| word.ends_with(ending.as_bytes()))
+        && !path.path().starts_with("/dev")
+        && file_info(inquiry, path).is_some_and(|file| !file.is_directory)
+}
+
+/// Returns the first place through which a user other than root can change a file. The places are
+/// the file, the directories above it, and the same for each symbolic link on the way.
+fn first_user_writable_part(inquiry: &Inquiry, path: &Text) -> Option<Text> {
+    let linked_paths = path
+        .path()
+        .ancestors()
+        .filter_map(|ancestor| file_info(inquiry, &ancestor.into()))
+        .flat_map(|file| file.real_path.iter().chain(&file.link_directories));
+    // The search goes on after the first match, so that one round of reading serves every place.
+    let mut first = None;
+    for start in std::iter::once(path).chain(linked_paths) {
+        let mut child_exists = false;
+        for part in start.path().ancestors().map(Text::from) {
+            let permissions = file_info(inquiry, &part).and_then(|file| file.permissions.as_ref());
+            if permissions
+                .is_some_and(|permissions| is_user_writable(&part, permissions, child_exists))
+            {
+                first.get_or_insert(part);
+            }
+            child_exists = permissions.is_some();
+        }
+    }
+    first
+}
+
+/// Returns whether a user other than root can change a file or directory. `child_exists` says that
+/// the directory already holds the next part of the path: a sticky directory protects such an
+/// entry, unless a reboot or a clean-up frees the name.
+fn is_user_writable(path: &Text, permissions: &Permissions, child_exists: bool) -> bool {
     let is_for_roots_group = permissions.owner == 0
         && permissions.group == 0
-        && permissions.mode & 0o002 == 0
+        && permissions.mode & WORLD_WRITABLE == 0
         && permissions.acl_groups.is_empty();
-    let keeps_its_entries = outlasts_a_reboot(path) && !path.path().starts_with("/var/tmp");
-    let is_safely_sticky =
-        permissions.is_roots_and_sticky() && holds_the_next_part && keeps_its_entries;
+    let keeps_entries = outlasts_a_reboot(path) && !path.path().starts_with("/var/tmp");
+    let is_safely_sticky = permissions.is_roots_and_sticky() && child_exists && keeps_entries;
     !(permissions.is_roots_alone() || is_for_roots_group || is_safely_sticky)
 }

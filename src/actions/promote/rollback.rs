@@ -1,4 +1,9 @@
-//! The way back from a promotion: a helper that notes all about a daemon while it runs, and can start it again so.
+//! The way back from a promotion: a helper process that notes how a daemon runs while the daemon is
+//! alive, and can then start it again in the same way.
+//!
+//! The helper's standard input is a socket. One line of JSON on it, a `Relaunch`, makes the helper
+//! start the daemon, and the helper answers only if that fails. The helper has one thread, so that
+//! thread's rights are the process's.
 
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
@@ -8,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use rustix::fs::{Gid, Mode, OFlags, Uid};
 use rustix::process::{PidfdGetfdFlags, Resource, Rlimit};
@@ -16,115 +21,125 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
 use super::service_file::command::StartCommand;
-use crate::actions::common::helper;
 use crate::actions::common::pidfd::CheckedProcess;
+use crate::actions::common::spawn::start_helper;
 use crate::collect::liveness::is_alive;
 use crate::collect::read_launch;
 use crate::host::{Launch, ProcessId};
 use crate::store::journal::open_stream;
 use crate::text::explain;
 
+/// The kinds of namespace that the daemon is put back into, in the order in which they are joined.
+const NAMESPACE_KINDS: [&str; 4] = ["ipc", "uts", "net", "mnt"];
+/// The umask of a daemon whose own is unknown.
+const DEFAULT_UMASK: u32 = 0o022;
+/// The resource limits that are restored, each under systemd's name for it.
+const RESOURCE_LIMITS: [(&str, Resource); 11] = [
+    ("LimitNOFILE", Resource::Nofile),
+    ("LimitNPROC", Resource::Nproc),
+    ("LimitMEMLOCK", Resource::Memlock),
+    ("LimitSTACK", Resource::Stack),
+    ("LimitCORE", Resource::Core),
+    ("LimitAS", Resource::As),
+    ("LimitDATA", Resource::Data),
+    ("LimitFSIZE", Resource::Fsize),
+    ("LimitCPU", Resource::Cpu),
+    ("LimitNICE", Resource::Nice),
+    ("LimitRTPRIO", Resource::Rtprio),
+];
+
+/// The request to start the daemon again, with the command as raw bytes.
 #[derive(Serialize, Deserialize)]
 pub struct Relaunch {
     program: Vec<u8>,
+    /// The arguments, beginning with `argv[0]`.
     args: Vec<Vec<u8>>,
     directory: Vec<u8>,
-    /// It gave up root by itself, and will again.
-    is_as_root: bool,
+    /// Whether the command runs as root, because the daemon gave up root by itself and will do so
+    /// again.
+    as_root: bool,
 }
 
 impl Relaunch {
-    pub fn of(command: &StartCommand, user: Option<u32>) -> Self {
+    /// Returns the request to run a command, as root or else as the daemon's own user.
+    pub fn new(command: &StartCommand, as_root: bool) -> Self {
         Self {
             program: command.program.bytes().to_vec(),
             args: command.args.iter().map(|arg| arg.bytes().to_vec()).collect(),
             directory: command.directory.bytes().to_vec(),
-            is_as_root: user == Some(0),
+            as_root,
         }
     }
 }
 
-/// Dropped without `launch`, it exits.
+/// The handle on a waiting helper. If the handle is dropped without `launch`, the helper exits.
 pub struct Rollback {
+    /// The helper process, whose cgroup the daemon will inherit.
     pub id: ProcessId,
-    line: UnixStream,
+    socket: UnixStream,
 }
 
 impl Rollback {
+    /// Starts the helper, and returns once the helper has noted how the daemon runs.
     pub fn start(daemon: ProcessId) -> io::Result<Self> {
-        let (line, theirs) = UnixStream::pair()?;
+        let (socket, helper_end) = UnixStream::pair()?;
         let arguments = ["stand-by".into(), daemon.pid.to_string(), daemon.start_time.to_string()];
-        Ok(Self { id: helper::spawn(&arguments, OwnedFd::from(theirs).into())?.0, line })
+        let helper = start_helper(&arguments, OwnedFd::from(helper_end).into())?;
+        Ok(Self { id: helper.id, socket })
     }
 
-    /// Returns once the program runs and the helper has gone.
+    /// Has the helper start the daemon. Returns once the program runs and the helper has gone.
     pub fn launch(mut self, relaunch: &Relaunch) -> io::Result<()> {
-        writeln!(self.line, "{}", serde_json::to_string(relaunch)?)?;
-        match io::read_to_string(BufReader::new(self.line))?.trim() {
+        writeln!(self.socket, "{}", serde_json::to_string(relaunch)?)?;
+        match io::read_to_string(BufReader::new(self.socket))?.trim() {
             "" => Ok(()),
-            why => Err(io::Error::other(why.to_owned())),
+            error => Err(io::Error::other(error.to_owned())),
         }
     }
 }
 
-/// All that outlasts the process only if somebody holds on to it.
-struct Remains {
-    launch: Launch,
-    environment: Vec<u8>,
-    namespaces: Vec<File>,
-    /// Standard output and standard error, where they were files.
-    outputs: [Option<OwnedFd>; 2],
-}
-
-/// The helper's side. It has one thread, so that thread's rights are the process's.
-pub fn run(daemon: ProcessId, announce: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let remains = Remains::of(daemon)?;
-    announce()?;
-    let Some(order) = io::stdin().lock().lines().next() else {
+/// Runs the helper's side. `announce_ready` is called once the daemon may be ended.
+pub fn run(daemon: ProcessId, announce_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let context = DaemonContext::capture(daemon)?;
+    announce_ready()?;
+    let Some(line) = io::stdin().lock().lines().next() else {
         return Ok(());
     };
-    if let Err(error) = remains.launch(&serde_json::from_str(&order?)?) {
-        write!(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?), "{}", explain(&error))?;
+    if let Err(error) = context.launch(&serde_json::from_str(&line?)?) {
+        let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        write!(socket, "{}", explain(&error))?;
     }
     Ok(())
 }
 
-impl Remains {
-    fn of(daemon: ProcessId) -> io::Result<Self> {
-        let directory = format!("/proc/{}", daemon.pid);
-        let pinned = CheckedProcess::new(daemon);
-        let inode = |path: &str| std::fs::metadata(path).map(|found| found.ino()).ok();
-        let paths = ["ipc", "uts", "net", "mnt"]
-            .map(|kind| (format!("{directory}/ns/{kind}"), format!("/proc/self/ns/{kind}")));
-        let foreign = paths.iter().filter(|(theirs, own)| inode(theirs) != inode(own));
-        let output = |fd: i32| {
-            let path = format!("{directory}/fd/{fd}");
-            let is_kept = std::fs::metadata(&path).ok()?.is_file()
-                || std::fs::read_link(&path).ok()?.as_os_str() == "/dev/null";
-            let same = || {
-                rustix::process::pidfd_getfd(
-                    pinned.as_ref()?.pidfd()?,
-                    fd,
-                    PidfdGetfdFlags::empty(),
-                )
-                .ok()
-            };
-            // Before Linux 5.6 there is only a handle, which is opened later with the daemon's own rights.
-            is_kept.then(|| {
-                same().or_else(|| {
-                    rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()
-                })
-            })?
+/// The parts of a daemon's context that would be lost with the process, unless another process
+/// holds on to them.
+struct DaemonContext {
+    launch: Launch,
+    /// The contents of /proc/PID/environ.
+    environment: Vec<u8>,
+    /// The daemon's namespaces that differ from the helper's.
+    namespaces: Vec<File>,
+    /// Standard output and standard error, where they went to a regular file or to /dev/null.
+    outputs: [Option<OwnedFd>; 2],
+}
+
+impl DaemonContext {
+    fn capture(daemon: ProcessId) -> io::Result<Self> {
+        let proc_directory = format!("/proc/{}", daemon.pid);
+        let process = CheckedProcess::new(daemon);
+        let context = Self {
+            launch: read_launch(&proc_directory)?,
+            environment: std::fs::read(format!("{proc_directory}/environ"))?,
+            namespaces: open_foreign_namespaces(&proc_directory)?,
+            outputs: [1, 2].map(|fd| hold_output(&proc_directory, process.as_ref(), fd)),
         };
-        let remains = Self {
-            launch: read_launch(&directory)?,
-            environment: std::fs::read(format!("{directory}/environ"))?,
-            namespaces: foreign.map(|(theirs, _)| File::open(theirs)).collect::<io::Result<_>>()?,
-            outputs: [1, 2].map(output),
-        };
-        if is_alive(daemon) { Ok(remains) } else { Err(io::Error::other("the daemon has ended")) }
+        // Had the daemon ended meanwhile, the context could be that of another process with its
+        // PID.
+        if is_alive(daemon) { Ok(context) } else { Err(io::Error::other("the daemon has ended")) }
     }
 
+    /// Gives this process the daemon's context, and then starts the command as a child.
     fn launch(self, relaunch: &Relaunch) -> io::Result<()> {
         let journal = open_stream("unitscope-relaunched").ok();
         let _ =
@@ -133,32 +148,21 @@ impl Remains {
             thread::move_into_link_name_space(namespace.as_fd(), None)?;
         }
         std::env::set_current_dir(OsStr::from_bytes(&relaunch.directory))?;
-        set_limits(&self.launch);
-        if !relaunch.is_as_root {
+        restore_limits(&self.launch);
+        if !relaunch.as_root {
             take_identity(&self.launch)?;
         }
         if self.launch.no_new_privileges {
             thread::set_no_new_privs(true)?;
         }
-        let [stdout, stderr] = self.outputs.map(|output| {
-            let writable = |fd: OwnedFd| match rustix::fs::fcntl_getfl(&fd) {
-                Ok(flags) if flags.contains(OFlags::PATH) => OpenOptions::new()
-                    .append(true)
-                    .open(format!("/proc/self/fd/{}", fd.as_raw_fd()))
-                    .ok()
-                    .map(OwnedFd::from),
-                _ => Some(fd),
-            };
-            let logged = || Some(OwnedFd::from(journal.as_ref()?.try_clone().ok()?));
-            output.and_then(writable).or_else(logged).map_or_else(Stdio::null, Stdio::from)
-        });
-        let variables = self.environment.split(|byte| *byte == 0).rev().filter_map(|entry| {
-            let at = entry.iter().position(|byte| *byte == b'=').filter(|at| *at > 0)?;
-            Some((OsStr::from_bytes(&entry[..at]), OsStr::from_bytes(&entry[at + 1..])))
-        });
+
+        let [stdout, stderr] =
+            self.outputs.map(|output| output_or_journal(output, journal.as_ref()));
+        // Of two values for one name a program sees the first, and `Command` keeps the last.
+        let variables = self.environment.split(|byte| *byte == 0).rev().filter_map(split_variable);
         let mut args = relaunch.args.iter().map(|arg| OsStr::from_bytes(arg));
-        // As a child it leads no session, and so can make one of its own.
-        std::process::Command::new(OsStr::from_bytes(&relaunch.program))
+        // As a child the daemon leads no session, and so can make a session of its own.
+        Command::new(OsStr::from_bytes(&relaunch.program))
             .arg0(args.next().unwrap_or_default())
             .args(args)
             .env_clear()
@@ -171,62 +175,112 @@ impl Remains {
     }
 }
 
-/// A daemon with another limit is better than none, so a failure here stops nothing.
-fn set_limits(launch: &Launch) {
-    let resources = [
-        ("LimitNOFILE", Resource::Nofile),
-        ("LimitNPROC", Resource::Nproc),
-        ("LimitMEMLOCK", Resource::Memlock),
-        ("LimitSTACK", Resource::Stack),
-        ("LimitCORE", Resource::Core),
-        ("LimitAS", Resource::As),
-        ("LimitDATA", Resource::Data),
-        ("LimitFSIZE", Resource::Fsize),
-        ("LimitCPU", Resource::Cpu),
-        ("LimitNICE", Resource::Nice),
-        ("LimitRTPRIO", Resource::Rtprio),
-    ];
-    for (key, resource) in resources {
-        if let Some((_, value)) = launch.limits.iter().find(|(name, _)| name.keyword() == key) {
-            let (soft, hard) =
-                value.keyword().split_once(':').unwrap_or((value.keyword(), value.keyword()));
-            let _ = rustix::process::setrlimit(
-                resource,
-                Rlimit { current: soft.parse().ok(), maximum: hard.parse().ok() },
-            );
+/// Opens those namespaces of a process that differ from this process's own.
+fn open_foreign_namespaces(proc_directory: &str) -> io::Result<Vec<File>> {
+    let mut namespaces = Vec::new();
+    for kind in NAMESPACE_KINDS {
+        let path = format!("{proc_directory}/ns/{kind}");
+        if inode(&path) != inode(&format!("/proc/self/ns/{kind}")) {
+            namespaces.push(File::open(path)?);
         }
     }
-    let _ = rustix::process::setpriority_process(None, launch.nice);
-    rustix::process::umask(Mode::from_bits_truncate(launch.umask.unwrap_or(0o022)));
+    Ok(namespaces)
 }
 
+fn inode(path: &str) -> Option<u64> {
+    std::fs::metadata(path).ok().map(|metadata| metadata.ino())
+}
+
+/// Takes hold of one of the daemon's descriptors, if the descriptor is for a regular file or for
+/// /dev/null.
+fn hold_output(proc_directory: &str, process: Option<&CheckedProcess>, fd: i32) -> Option<OwnedFd> {
+    let path = format!("{proc_directory}/fd/{fd}");
+    let is_kept = std::fs::metadata(&path).ok()?.is_file()
+        || std::fs::read_link(&path).ok()?.as_os_str() == "/dev/null";
+    if !is_kept {
+        return None;
+    }
+    if let Some(pidfd) = process.and_then(CheckedProcess::pidfd)
+        && let Ok(copy) = rustix::process::pidfd_getfd(pidfd, fd, PidfdGetfdFlags::empty())
+    {
+        return Some(copy);
+    }
+    // Before Linux 5.6 there is only an O_PATH handle, which is opened later with the daemon's own
+    // rights.
+    rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()
+}
+
+/// Returns where an output of the new daemon goes: to the old daemon's file, or else to the
+/// journal, or else nowhere.
+fn output_or_journal(output: Option<OwnedFd>, journal: Option<&UnixStream>) -> Stdio {
+    let fd =
+        output.and_then(make_writable).or_else(|| journal?.try_clone().ok().map(OwnedFd::from));
+    fd.map_or_else(Stdio::null, Stdio::from)
+}
+
+/// Opens the file behind an O_PATH handle for appending. Any other descriptor is returned as it is.
+fn make_writable(fd: OwnedFd) -> Option<OwnedFd> {
+    if !rustix::fs::fcntl_getfl(&fd).is_ok_and(|flags| flags.contains(OFlags::PATH)) {
+        return Some(fd);
+    }
+    let path = format!("/proc/self/fd/{}", fd.as_raw_fd());
+    OpenOptions::new().append(true).open(path).ok().map(OwnedFd::from)
+}
+
+/// Splits NAME=VALUE into the name and the value. Returns `None` for an entry without a name or
+/// without a `=`.
+fn split_variable(entry: &[u8]) -> Option<(&OsStr, &OsStr)> {
+    let equals = entry.iter().position(|byte| *byte == b'=').filter(|index| *index > 0)?;
+    Some((OsStr::from_bytes(&entry[..equals]), OsStr::from_bytes(&entry[equals + 1..])))
+}
+
+/// Takes on the daemon's resource limits, nice level and umask. A daemon with another limit is
+/// better than no daemon, so failures are ignored.
+fn restore_limits(launch: &Launch) {
+    for (key, resource) in RESOURCE_LIMITS {
+        let Some((_, value)) = launch.limits.iter().find(|(name, _)| name.keyword() == key) else {
+            continue;
+        };
+        let value = value.keyword();
+        let (soft, hard) = value.split_once(':').unwrap_or((value, value));
+        // "infinity" does not parse, and `None` means no limit.
+        let limit = Rlimit { current: soft.parse().ok(), maximum: hard.parse().ok() };
+        let _ = rustix::process::setrlimit(resource, limit);
+    }
+    let _ = rustix::process::setpriority_process(None, launch.nice);
+    rustix::process::umask(Mode::from_bits_truncate(launch.umask.unwrap_or(DEFAULT_UMASK)));
+}
+
+/// Takes on the daemon's user, groups and capabilities.
 fn take_identity(launch: &Launch) -> rustix::io::Result<()> {
-    let each = |bits: u64| {
-        (0..64)
-            .map(|bit| 1 << bit)
-            .filter(move |bit| bits & bit != 0)
-            .map(CapabilitySet::from_bits_retain)
-    };
-    for capability in each(!launch.bounding_set.unwrap_or(u64::MAX)) {
-        // The kernel knows fewer than 64.
+    for capability in capabilities_in(!launch.bounding_set.unwrap_or(u64::MAX)) {
+        // The kernel knows fewer than 64 capabilities, and refuses to drop the others.
         if thread::capability_is_in_bounding_set(capability) == Ok(true) {
             thread::remove_capability_from_bounding_set(capability)?;
         }
     }
-    let (uid, gid) = (Uid::from_raw(launch.uid), Gid::from_raw(launch.gid));
+
+    let uid = Uid::from_raw(launch.uid);
+    let gid = Gid::from_raw(launch.gid);
+    let groups: Vec<Gid> = launch.groups.iter().copied().map(Gid::from_raw).collect();
     thread::set_keep_capabilities(launch.ambient_set != 0)?;
-    thread::set_thread_groups(
-        &launch.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>(),
-    )?;
+    thread::set_thread_groups(&groups)?;
     thread::set_thread_res_gid(gid, gid, gid)?;
     thread::set_thread_res_uid(uid, uid, uid)?;
+
     if launch.ambient_set != 0 {
         let ambient = CapabilitySet::from_bits_retain(launch.ambient_set);
-        thread::set_capabilities(
-            None,
-            CapabilitySets { effective: ambient, permitted: ambient, inheritable: ambient },
-        )?;
+        let sets = CapabilitySets { effective: ambient, permitted: ambient, inheritable: ambient };
+        thread::set_capabilities(None, sets)?;
     }
-    each(launch.ambient_set)
+    capabilities_in(launch.ambient_set)
         .try_for_each(|capability| thread::configure_capability_in_ambient_set(capability, true))
+}
+
+/// Returns each capability whose bit is set in a mask.
+fn capabilities_in(mask: u64) -> impl Iterator<Item = CapabilitySet> {
+    (0..u64::BITS)
+        .map(|index| 1 << index)
+        .filter(move |bit| mask & bit != 0)
+        .map(CapabilitySet::from_bits_retain)
 }

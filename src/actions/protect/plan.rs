@@ -1,70 +1,200 @@
-//! Giving a service a companion unit that rescues its orphans before each stop, and taking that away.
+//! Planning to give a service a companion unit that rescues its orphans before each stop, and to
+//! remove the companion.
+//!
+//! Neither change ends a process and each is verified afterwards, so a gap does not make these
+//! plans incomplete.
 
-use crate::actions::common::quoting::quote;
-use crate::actions::plan::UNIT_DIRECTORY;
-use crate::actions::rescue::plan::MovePlan;
+use crate::actions::common::plan::{Planned, UNIT_DIRECTORY};
+use crate::actions::common::policy::blocker_unless_root;
+use crate::actions::common::quoting::quote_argument;
+use crate::actions::rescue::move_plan::MovePlan;
 use crate::actions::rescue::{self, drain};
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
 use crate::host::protection::{program_in, rescue_script};
-use crate::host::{Edge, Pid, ProcessId, UnitId};
-use crate::impact::findings::{hazards, protection};
+use crate::host::{Edge, Pid, ProcessId, UnitFiles, UnitId};
+use crate::impact::findings::{self, hazards};
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes;
-use crate::query::protection::{Protection, ProtectionFlaw};
+use crate::query::protection::{self, Protection, ProtectionFlaw};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::Text;
 
-/// Where the packages put it. A plan for a snapshot has no other to go by.
-const PACKAGED: &str = "/usr/bin/unitscope";
+/// Where the packages install unitscope. A plan for a snapshot has no other path to go by.
+const PACKAGED_PROGRAM: &str = "/usr/bin/unitscope";
 
+/// The plan to install or to remove a service's companion unit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProtectionChange {
+    /// The service that is protected.
     pub unit: UnitId,
     pub companion: UnitId,
-    /// The companion's unit file, and the link that starts it with the unit.
+    /// The path of the companion's unit file.
     pub file: Text,
+    /// The path of the link that starts the companion with the service.
     pub link: Text,
-    /// The program that it runs, and its unit file. `None` takes the protection away.
-    pub contents: Option<(Text, String)>,
-    pub is_so_already: bool,
-    /// The orphans that a stop would end now without it.
+    /// What is installed, or `None` if the protection is removed.
+    pub install: Option<CompanionFile>,
+    /// Whether the host is as planned already.
+    pub is_already_done: bool,
+    /// The orphans that a stop would end now without the protection.
     pub orphans: Vec<Pid>,
 }
 
-fn guard(inquiry: &Inquiry, unit: &UnitId) -> Result<ProtectionChange, Refusal> {
-    let companion = unit.companion().ok_or_else(|| Refusal::new(ErrorCode::Refused, format!("only a system service can be protected, and {unit} is not one, or its name is too long")))?;
-    let orphans = protection::roots(inquiry, unit, &WhatIf::default());
-    inquiry.prefetch_names(orphans.iter().copied());
-    Ok(ProtectionChange {
-        unit: unit.clone(),
-        file: format!("{UNIT_DIRECTORY}/{}", companion.name()).into(),
-        link: format!("{UNIT_DIRECTORY}/{}.wants/{}", unit.name(), companion.name()).into(),
-        companion,
-        contents: None,
-        is_so_already: false,
-        orphans,
+/// The unit file of a companion.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CompanionFile {
+    /// The copy of unitscope that the companion runs as root.
+    pub program: Text,
+    pub text: String,
+}
+
+/// The part of a `ProtectionChange` that the operator agrees to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProtectionEssence {
+    install: Option<CompanionFile>,
+    is_already_done: bool,
+}
+
+impl ProtectionChange {
+    /// Returns the part of the change that the operator agrees to.
+    pub fn essence(&self) -> ProtectionEssence {
+        ProtectionEssence { install: self.install.clone(), is_already_done: self.is_already_done }
+    }
+
+    /// Returns the change that removes the service's protection. Refuses a unit that cannot have a
+    /// companion.
+    fn new(inquiry: &Inquiry, unit: &UnitId) -> Result<Self, Refusal> {
+        let Some(companion) = unit.companion() else {
+            let message = format!(
+                "only a system service can be protected, and {unit} is not one, or its name is \
+                 too long"
+            );
+            return Err(Refusal::new(ErrorCode::Refused, message));
+        };
+        let orphans = findings::protection::roots(inquiry, unit, &WhatIf::default());
+        inquiry.prefetch_names(orphans.iter().copied());
+        Ok(Self {
+            unit: unit.clone(),
+            file: format!("{UNIT_DIRECTORY}/{}", companion.name()).into(),
+            link: format!("{UNIT_DIRECTORY}/{}.wants/{}", unit.name(), companion.name()).into(),
+            companion,
+            install: None,
+            is_already_done: false,
+            orphans,
+        })
+    }
+}
+
+/// Plans `unitscope protect`.
+pub fn protect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionChange>, Refusal> {
+    let mut change = ProtectionChange::new(inquiry, unit)?;
+    if inquiry.state(unit).is_some_and(|state| !state.is_loaded())
+        || inquiry.files(unit).is_some_and(UnitFiles::is_transient)
+    {
+        let message = format!("{unit} has no unit file of its own for a protection to go with");
+        return Err(Refusal::new(ErrorCode::Refused, message));
+    }
+    let program = program_to_run(inquiry)?;
+    change.is_already_done = is_installed(inquiry, &change);
+    change.install = Some(CompanionFile { text: companion_text(&program, unit), program });
+
+    let findings = match protection::filtering_unit(inquiry, unit) {
+        Some(holder) => {
+            vec![findings::protection::of_flaw(inquiry, unit, &ProtectionFlaw::Filtered(holder))]
+        }
+        None => remaining_risks(inquiry, unit)?,
+    };
+    Ok(Planned::new(change, findings, blocker_unless_root(inquiry.host, "changing unit files")))
+}
+
+/// Plans `unitscope unprotect`.
+pub fn unprotect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionChange>, Refusal> {
+    let mut change = ProtectionChange::new(inquiry, unit)?;
+    change.is_already_done = protection::protection(inquiry, unit) == Protection::Absent
+        && inquiry.file(&change.file).is_some_and(Option::is_none);
+
+    let mut findings = Vec::new();
+    if let Some(first) = change.orphans.first()
+        && !change.is_already_done
+    {
+        let orphans = inquiry.labels(&change.orphans);
+        let message = format!("The next stop or restart of {unit} ends {orphans}.");
+        let advice = format!("Give it a service first: `{}`.", fixes::promote(inquiry, *first));
+        let finding = Finding::new(Code::RestartKillsOrphans, unit, message);
+        findings.push(finding.pids(change.orphans.iter().copied()).advice(advice).only_info());
+    }
+    Ok(Planned::new(change, findings, blocker_unless_root(inquiry.host, "changing unit files")))
+}
+
+/// Plans the rescue that the companion makes before the service's stop.
+pub fn plan_rescue(inquiry: &Inquiry, unit: &UnitId) -> Result<MovePlan, Refusal> {
+    let roots = findings::protection::roots(inquiry, unit, &WhatIf::default());
+    let roots: Vec<ProcessId> =
+        roots.iter().filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
+    let mut moves = rescue::plan::plan_scope_per_tree(inquiry, &roots)?;
+    drain::plan::add_for_job(inquiry, &Event::StopAlone(unit.clone()), &mut moves);
+    Ok(moves)
+}
+
+/// Returns the path of the running unitscope, for the companion to run. Refuses a path that is not
+/// safe for root to run at every stop.
+fn program_to_run(inquiry: &Inquiry) -> Result<Text, Refusal> {
+    let Some(executable) = inquiry.host.machine.caller.and_then(|pid| inquiry.executable(pid))
+    else {
+        return Ok(PACKAGED_PROGRAM.into());
+    };
+    let path = &executable.path;
+    let Some(problem) = findings::protection::flaw_of_own_program(inquiry, path) else {
+        return Ok(path.clone());
+    };
+    let message = format!(
+        "every stop would run {path} as root, and {problem}. Install unitscope in a directory \
+         that is root's alone, such as /usr/bin, and run that copy"
+    );
+    Err(Refusal::new(ErrorCode::UnsafeProgram, message))
+}
+
+/// Returns whether the service has a working companion already, as this version of unitscope would
+/// install it.
+fn is_installed(inquiry: &Inquiry, change: &ProtectionChange) -> bool {
+    let ProtectionChange { unit, companion, file, link, .. } = change;
+    let is_in_force = match protection::protection(inquiry, unit) {
+        Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) => true,
+        Protection::Absent | Protection::Broken(_) | Protection::Unknown => false,
+    };
+    is_in_force
+        && has_current_script(inquiry, unit, companion)
+        && [file, link].iter().all(|path| inquiry.file(path).is_some_and(Option::is_some))
+        && inquiry.dependencies(unit).is_some_and(|edges| edges.has(Edge::Wants, companion))
+}
+
+/// Returns whether the companion's ExecStop is the script that this version of unitscope writes.
+fn has_current_script(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> bool {
+    let Some(settings) = inquiry.stop_settings(companion) else {
+        return false;
+    };
+    // A command from which a program can be read has the form `/bin/sh -c SCRIPT`.
+    program_in(&settings.exec_stop).is_some_and(|program| {
+        settings.exec_stop[0].args[2].keyword() == rescue_script(&program, unit)
     })
 }
 
-fn own_program(inquiry: &Inquiry) -> Result<Text, Refusal> {
-    let Some(own) = inquiry.host.machine.caller.and_then(|pid| inquiry.executable(pid)) else {
-        return Ok(PACKAGED.into());
-    };
-    let path = &own.path;
-    let Some(problem) = protection::flaw_of_own_program(inquiry, path) else {
-        return Ok(path.clone());
-    };
-    Err(Refusal::new(
-        ErrorCode::UnsafeProgram,
-        format!(
-            "every stop would run {path} as root, and {problem}. Install unitscope in a directory that is root's alone, such as /usr/bin, and run that copy"
-        ),
-    ))
+/// Returns findings for what would still reach today's orphans after the companion has rescued
+/// them.
+fn remaining_risks(inquiry: &Inquiry, unit: &UnitId) -> Result<Vec<Finding>, Refusal> {
+    let what_if = plan_rescue(inquiry, unit)?.what_if();
+    let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], &what_if);
+    let moved =
+        effects.processes.all().iter().filter(|outcome| what_if.moved.contains(&outcome.pid));
+    Ok(hazards::of_ties(inquiry, moved, &what_if.moved, unit))
 }
 
-fn unit_file(program: &Text, unit: &UnitId) -> String {
-    let (name, script) = (unit.name(), quote(rescue_script(program, unit).as_bytes(), true));
+/// Returns the companion's unit file. PartOf= passes each stop and restart of the service on to the
+/// companion, and After= makes the companion stop first.
+fn companion_text(program: &Text, unit: &UnitId) -> String {
+    let name = unit.name();
+    let script = quote_argument(rescue_script(program, unit).as_bytes());
     format!(
         "# Written by `unitscope protect`. `unitscope unprotect` removes it.
 [Unit]
@@ -84,82 +214,4 @@ TimeoutStopSec=10
 KillSignal=SIGKILL
 "
     )
-}
-
-pub fn protect(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-) -> Result<(ProtectionChange, Vec<Finding>), Refusal> {
-    let mut guard = guard(inquiry, unit)?;
-    if inquiry.state(unit).is_some_and(|state| !state.is_loaded())
-        || inquiry.files(unit).is_some_and(crate::host::UnitFiles::is_transient)
-    {
-        return Err(Refusal::new(
-            ErrorCode::Refused,
-            format!("{unit} has no unit file of its own for a protection to go with"),
-        ));
-    }
-    let program = own_program(inquiry)?;
-    let is_in_force = match crate::query::protection::protection(inquiry, unit) {
-        Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) => true,
-        Protection::Absent | Protection::Broken(_) | Protection::Unknown => false,
-    };
-    let is_of_this_version = || {
-        let stop =
-            inquiry.stop_settings(&guard.companion).map_or(&[][..], |settings| &settings.exec_stop);
-        program_in(stop)
-            .is_some_and(|installed| stop[0].args[2].keyword() == rescue_script(&installed, unit))
-    };
-    guard.is_so_already = is_in_force
-        && is_of_this_version()
-        && [&guard.file, &guard.link]
-            .iter()
-            .all(|path| inquiry.file(path).is_some_and(Option::is_some))
-        && inquiry.dependencies(unit).is_some_and(|found| found.has(Edge::Wants, &guard.companion));
-    guard.contents = Some((program.clone(), unit_file(&program, unit)));
-    let findings = match crate::query::protection::filtering_unit(inquiry, unit) {
-        Some(holder) => vec![protection::of_flaw(inquiry, unit, &ProtectionFlaw::Filtered(holder))],
-        None => remaining_ties(inquiry, unit)?,
-    };
-    Ok((guard, findings))
-}
-
-/// What would still reach today's orphans.
-fn remaining_ties(inquiry: &Inquiry, unit: &UnitId) -> Result<Vec<Finding>, Refusal> {
-    let what_if = rescue_before_a_stop(inquiry, unit)?.afterwards();
-    let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], &what_if);
-    let moved =
-        effects.processes.all().iter().filter(|outcome| what_if.moved.contains(&outcome.pid));
-    Ok(hazards::of_ties(inquiry, moved, &what_if.moved, unit))
-}
-
-pub fn unprotect(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-) -> Result<(ProtectionChange, Vec<Finding>), Refusal> {
-    let mut guard = guard(inquiry, unit)?;
-    guard.is_so_already = crate::query::protection::protection(inquiry, unit) == Protection::Absent
-        && inquiry.file(&guard.file).is_some_and(Option::is_none);
-    let note = (!guard.orphans.is_empty() && !guard.is_so_already).then(|| {
-        let message =
-            format!("The next stop or restart of {unit} ends {}.", inquiry.labels(&guard.orphans));
-        Finding::new(Code::RestartKillsOrphans, unit, message)
-            .pids(guard.orphans.iter().copied())
-            .advice(format!(
-                "Give it a service first: `{}`.",
-                fixes::promote(inquiry, guard.orphans[0])
-            ))
-            .only_info()
-    });
-    Ok((guard, Vec::from_iter(note)))
-}
-
-/// What the companion's helper does before the unit's stop.
-pub fn rescue_before_a_stop(inquiry: &Inquiry, unit: &UnitId) -> Result<MovePlan, Refusal> {
-    let roots = protection::roots(inquiry, unit, &WhatIf::default());
-    let roots: Vec<ProcessId> =
-        roots.iter().filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
-    let mut relocation = rescue::plan::of_trees(inquiry, &roots)?;
-    drain::plan::for_a_job(inquiry, &Event::StopAlone(unit.clone()), &mut relocation);
-    Ok(relocation)
 }

@@ -1,198 +1,230 @@
-//! Reaping leftovers, and sending a chosen signal.
+//! Ending process trees with SIGTERM and then SIGKILL, and sending a chosen signal.
 
 use std::time::{Duration, Instant};
 
-use super::plan::Reap;
-use crate::actions::Actor;
+use rustc_hash::FxHashSet;
+
+use super::plan::{Reap, SignalPlan};
+use crate::actions::common::actor::Actor;
+use crate::actions::common::ended_processes::record_ended;
 use crate::actions::common::pidfd::CheckedProcess;
 use crate::collect::liveness::is_alive;
-use crate::host::{Pid, ProcessId, Signal};
+use crate::host::{Pid, ProcessId, Signal, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::journal_record::ProcessRecord;
 use crate::text::{explain, words};
 
-const POLL: Duration = Duration::from_millis(50);
-const HEAD_START: Duration = Duration::from_secs(2);
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+/// The pause between two checks of whether the processes have ended.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// How many of those checks come between two scans for new children.
+const CHECKS_PER_SCAN: usize = 5;
+/// How long a chosen signal gets to take effect before the result is recorded.
+const SIGNAL_EFFECT_TIME: Duration = Duration::from_millis(200);
+/// How long a daemon gets to end its own workers before the workers are signalled too.
+const DAEMON_HEAD_START: Duration = Duration::from_secs(2);
+/// How long processes may take to end after SIGKILL.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
-struct Doomed {
+/// The differences between ending leftovers and ending a daemon.
+struct Procedure {
+    /// The word for UNITSCOPE_ACTION in the journal.
+    action: &'static str,
+    /// The verb of the journal's message.
+    verb: &'static str,
+    /// For how long only the first process gets SIGTERM.
+    head_start: Duration,
+}
+
+/// One round of signalling and waiting.
+struct Phase {
+    signal: Signal,
+    /// For how long only the first process gets the signal.
+    head_start: Duration,
+    timeout: Duration,
+}
+
+/// The processes that are being ended: those in the plan, and the children that they have forked
+/// since.
+struct EndingProcesses {
     ids: Vec<ProcessId>,
-    particulars: Vec<ProcessRecord>,
+    /// What the journal will say of the processes, noted while they still ran.
+    records: Vec<ProcessRecord>,
+}
+
+/// Sends the planned signal, and records which recipients have ended a moment later.
+pub fn signal(actor: &mut Actor, plan: &SignalPlan) -> Result<(), Refusal> {
+    let SignalPlan { signal, recipients } = plan;
+    let label = actor.ask(|inquiry| inquiry.labels(&pids(recipients)));
+    let records = take_records(actor, recipients);
+    let reached = send(actor, *signal, recipients)?;
+    if reached.is_empty() {
+        return Err(Refusal::new(ErrorCode::NoSuchProcess, format!("{label} had already ended")));
+    }
+
+    std::thread::sleep(SIGNAL_EFFECT_TIME);
+    actor.result.ended = recipients.iter().filter(|id| !is_alive(**id)).map(|id| id.pid).collect();
+    record_ended(actor, None, records.iter().filter(|process| !is_alive(process.id())));
+    let description = format!(
+        "sent {signal} to {label}; {} of {} ended",
+        actor.result.ended.len(),
+        recipients.len()
+    );
+    actor.record("signal", None, &reached, &description);
+    Ok(())
+}
+
+/// Ends the planned leftovers.
+pub fn reap(actor: &mut Actor, reap: &Reap) -> Result<(), Refusal> {
+    let procedure = Procedure { action: "reap", verb: "reaped", head_start: Duration::ZERO };
+    end_processes(actor, reap, &procedure)
+}
+
+/// Ends a daemon, which is the first process of `reap.to_end`. The daemon first gets time to end
+/// its workers in its own order.
+pub fn end_daemon(actor: &mut Actor, reap: &Reap) -> Result<(), Refusal> {
+    let procedure = Procedure { action: "retire", verb: "ended", head_start: DAEMON_HEAD_START };
+    end_processes(actor, reap, &procedure)
+}
+
+fn end_processes(actor: &mut Actor, reap: &Reap, procedure: &Procedure) -> Result<(), Refusal> {
+    if reap.to_end.is_empty() {
+        return Ok(());
+    }
+    let unit = &reap.unit;
+    let label = actor.ask(|inquiry| inquiry.labels(&pids(&reap.roots)));
+    let mut victims =
+        EndingProcesses { ids: reap.to_end.clone(), records: take_records(actor, &reap.to_end) };
+
+    let term =
+        Phase { signal: Signal::TERM, head_start: procedure.head_start, timeout: reap.timeout };
+    let mut outcome = signal_and_wait(actor, unit, &term, &mut victims);
+    let needs_kill = outcome.is_ok() && victims.ids.iter().any(|id| is_alive(*id));
+    if needs_kill {
+        let kill =
+            Phase { signal: Signal::KILL, head_start: Duration::ZERO, timeout: KILL_TIMEOUT };
+        outcome = signal_and_wait(actor, unit, &kill, &mut victims);
+    }
+
+    // Whatever has ended is recorded, even after an error.
+    record_ended(
+        actor,
+        Some(unit),
+        victims.records.iter().filter(|process| !is_alive(process.id())),
+    );
+    let (living, ended): (Vec<ProcessId>, Vec<ProcessId>) =
+        victims.ids.iter().partition(|id| is_alive(**id));
+    actor.result.ended = pids(&ended);
+    if actor.result.changed {
+        let verb = procedure.verb;
+        let signals = if needs_kill { "SIGTERM, then SIGKILL" } else { "SIGTERM" };
+        let description = format!(
+            "{verb} {label} of {unit} with {signals}; {} of {} ended",
+            ended.len(),
+            victims.ids.len()
+        );
+        actor.record(procedure.action, Some(unit), &pids(&victims.ids), &description);
+    }
+
+    outcome?;
+    if !living.is_empty() {
+        let message = format!(
+            "PID {} outlived SIGKILL, and is probably stuck in the kernel",
+            words::list(&pids(&living))
+        );
+        return Err(Refusal::new(ErrorCode::ReapFailed, message));
+    }
+    Ok(())
+}
+
+/// Sends each victim the phase's signal once, and waits until all have ended or the phase's time is
+/// up. Children that are forked meanwhile become victims too.
+fn signal_and_wait(
+    actor: &mut Actor,
+    unit: &UnitId,
+    phase: &Phase,
+    victims: &mut EndingProcesses,
+) -> Result<(), Refusal> {
+    let Phase { signal, head_start, timeout } = *phase;
+    actor.progress(&format!("Sending {signal}, and waiting up to {}", words::span(timeout)));
+    let began = Instant::now();
+    let mut signalled = 0;
+    loop {
+        actor.collector.refresh_processes();
+        let children = actor.ask(|inquiry| new_children(inquiry, unit, &victims.ids));
+        victims.records.extend(take_records(actor, &children));
+        victims.ids.extend(children);
+
+        let is_in_head_start = began.elapsed() < head_start && is_alive(victims.ids[0]);
+        let due = if is_in_head_start { 1 } else { victims.ids.len() };
+        send(actor, signal, &victims.ids[signalled..due])?;
+        // A stopped process acts on no signal until it is continued.
+        send(actor, Signal::CONT, &victims.ids[signalled..due])?;
+        signalled = due;
+
+        for _ in 0..CHECKS_PER_SCAN {
+            std::thread::sleep(CHECK_INTERVAL);
+            let living: Vec<Pid> =
+                victims.ids.iter().filter(|id| is_alive(**id)).map(|id| id.pid).collect();
+            if living.is_empty() || began.elapsed() >= timeout {
+                return Ok(());
+            }
+            actor.check_interrupt(|| {
+                let verb = words::agree(&living, "runs", "run");
+                format!("PID {} got {signal} and still {verb}", words::list(&living))
+            })?;
+        }
+    }
+}
+
+/// Returns the descendants in `unit` that the victims have forked since the last scan. unitscope
+/// itself and main and control processes are left out.
+fn new_children(inquiry: &Inquiry, unit: &UnitId, victims: &[ProcessId]) -> Vec<ProcessId> {
+    let host = inquiry.host;
+    let known: FxHashSet<Pid> =
+        victims.iter().filter(|id| host.is_alive(**id)).map(|id| id.pid).collect();
+    let mut children = Vec::new();
+    for victim in &known {
+        let tree = inquiry.subtree(*victim, |pid| {
+            !known.contains(&pid)
+                && host.process(pid).is_some_and(|process| process.unit == *unit)
+                && Some(pid) != host.machine.caller
+                && inquiry.led_by(pid).is_none()
+        });
+        children.extend(tree.into_iter().skip(1).filter_map(|pid| host.process(pid)?.id()));
+    }
+    children
+}
+
+/// Sends a signal to each recipient that still runs, and returns the processes that got the signal.
+fn send(actor: &mut Actor, signal: Signal, recipients: &[ProcessId]) -> Result<Vec<Pid>, Refusal> {
+    let mut reached = Vec::new();
+    for id in recipients {
+        let Some(process) = CheckedProcess::new(*id) else { continue };
+        match process.send(signal) {
+            Ok(()) => {
+                actor.result.changed = true;
+                reached.push(id.pid);
+            }
+            Err(error) if is_alive(*id) => {
+                let so_far = if reached.is_empty() {
+                    String::new()
+                } else {
+                    format!("; PID {} got it", words::list(&reached))
+                };
+                let message = format!("{signal} to PID {}: {}{so_far}", id.pid, explain(&error));
+                return Err(Refusal::new(ErrorCode::SignalFailed, message));
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(reached)
+}
+
+/// Notes what the journal will say of the processes, while they still run.
+fn take_records(actor: &mut Actor, ids: &[ProcessId]) -> Vec<ProcessRecord> {
+    actor.ask(|inquiry| ids.iter().filter_map(|id| ProcessRecord::of(inquiry, id.pid)).collect())
 }
 
 fn pids(ids: &[ProcessId]) -> Vec<Pid> {
     ids.iter().map(|id| id.pid).collect()
-}
-
-/// What the doomed have forked since the plan.
-fn newcomers(inquiry: &Inquiry, reap: &Reap, doomed: &[ProcessId]) -> Vec<ProcessId> {
-    let is_in_unit = |pid: Pid| {
-        inquiry.host.process(pid).is_some_and(|process| process.unit == reap.unit)
-            && Some(pid) != inquiry.host.machine.caller
-    };
-    let known: rustc_hash::FxHashSet<Pid> =
-        doomed.iter().filter(|id| inquiry.host.is_alive(**id)).map(|id| id.pid).collect();
-    let below = known.iter().flat_map(|pid| {
-        inquiry
-            .subtree(*pid, |child| {
-                !known.contains(&child) && is_in_unit(child) && inquiry.led_by(child).is_none()
-            })
-            .into_iter()
-            .skip(1)
-    });
-    below.filter_map(|pid| inquiry.host.process(pid)?.id()).collect()
-}
-
-impl Actor<'_> {
-    /// Returns those that got it.
-    fn send(&mut self, signal: Signal, recipients: &[ProcessId]) -> Result<Vec<Pid>, Refusal> {
-        let mut reached = Vec::new();
-        for id in recipients {
-            match CheckedProcess::new(*id).map(|pinned| pinned.send(signal)) {
-                Some(Ok(())) => {
-                    self.report.changed = true;
-                    reached.push(id.pid);
-                }
-                Some(Err(error)) if is_alive(*id) => {
-                    let before = if reached.is_empty() {
-                        String::new()
-                    } else {
-                        format!("; PID {} got it", words::list(&reached))
-                    };
-                    return Err(Refusal::new(
-                        ErrorCode::SignalFailed,
-                        format!("{signal} to PID {}: {}{before}", id.pid, explain(&error)),
-                    ));
-                }
-                _ => {}
-            }
-        }
-        Ok(reached)
-    }
-
-    pub fn signal(&mut self, signal: Signal, recipients: &[ProcessId]) -> Result<(), Refusal> {
-        let label = self.collector.ask(|inquiry| inquiry.labels(&pids(recipients))).value;
-        let before = self.particulars_of(recipients);
-        let reached = self.send(signal, recipients)?;
-        if reached.is_empty() {
-            return Err(Refusal::new(
-                ErrorCode::NoSuchProcess,
-                format!("{label} had already ended"),
-            ));
-        }
-        std::thread::sleep(4 * POLL);
-        self.report.ended =
-            recipients.iter().filter(|id| !is_alive(**id)).map(|id| id.pid).collect();
-        self.record_ends(None, before.iter().filter(|process| !is_alive(process.id())));
-        self.record(
-            "signal",
-            None,
-            &reached,
-            &format!(
-                "sent {signal} to {label}; {} of {} ended",
-                self.report.ended.len(),
-                recipients.len()
-            ),
-        );
-        Ok(())
-    }
-
-    pub fn reap(&mut self, reap: &Reap) -> Result<(), Refusal> {
-        self.end(reap, ("reap", "reaped"), Duration::ZERO)
-    }
-
-    /// Ends a daemon, which first gets time to end its own workers in its own order.
-    pub fn retire(&mut self, reap: &Reap) -> Result<(), Refusal> {
-        self.end(reap, ("retire", "ended"), HEAD_START)
-    }
-
-    /// The first of `reap.ending` gets the head start.
-    fn end(
-        &mut self,
-        reap: &Reap,
-        (action, verb): (&str, &str),
-        head_start: Duration,
-    ) -> Result<(), Refusal> {
-        if reap.ending.is_empty() {
-            return Ok(());
-        }
-        let label = self.collector.ask(|inquiry| inquiry.labels(&pids(&reap.roots))).value;
-        let mut doomed =
-            Doomed { ids: reap.ending.clone(), particulars: self.particulars_of(&reap.ending) };
-        let outcome = self.end_with(Signal::TERM, (head_start, reap.timeout), reap, &mut doomed);
-        let needs_force = outcome.is_ok() && doomed.ids.iter().any(|id| is_alive(*id));
-        let outcome = if needs_force {
-            self.end_with(Signal::KILL, (Duration::ZERO, KILL_PATIENCE), reap, &mut doomed)
-        } else {
-            outcome
-        };
-        let Doomed { ids: doomed, particulars } = doomed;
-        self.record_ends(
-            Some(&reap.unit),
-            particulars.iter().filter(|process| !is_alive(process.id())),
-        );
-        let (living, ended): (Vec<ProcessId>, Vec<ProcessId>) =
-            doomed.iter().partition(|id| is_alive(**id));
-        self.report.ended = pids(&ended);
-        if self.report.changed {
-            let how = if needs_force { "SIGTERM, then SIGKILL" } else { "SIGTERM" };
-            let what = format!(
-                "{verb} {label} of {} with {how}; {} of {} ended",
-                reap.unit,
-                ended.len(),
-                doomed.len()
-            );
-            self.record(action, Some(&reap.unit), &pids(&doomed), &what);
-        }
-        outcome?;
-        if living.is_empty() {
-            return Ok(());
-        }
-        Err(Refusal::new(
-            ErrorCode::ReapFailed,
-            format!(
-                "PID {} outlived SIGKILL, and is probably stuck in the kernel",
-                words::list(&pids(&living))
-            ),
-        ))
-    }
-
-    fn end_with(
-        &mut self,
-        signal: Signal,
-        (head_start, patience): (Duration, Duration),
-        reap: &Reap,
-        Doomed { ids: doomed, particulars }: &mut Doomed,
-    ) -> Result<(), Refusal> {
-        (self.progress)(&format!("Sending {signal}, and waiting up to {}", words::span(patience)));
-        let began = Instant::now();
-        let mut told = 0;
-        loop {
-            self.collector.refresh_processes();
-            let forked = self.collector.ask(|inquiry| newcomers(inquiry, reap, doomed)).value;
-            particulars.extend(self.particulars_of(&forked));
-            doomed.extend(forked);
-            let is_ahead = began.elapsed() < head_start && is_alive(doomed[0]);
-            let due = if is_ahead { 1 } else { doomed.len() };
-            self.send(signal, &doomed[told..due])?;
-            // A stopped process acts on nothing until it is continued.
-            self.send(Signal::CONT, &doomed[told..due])?;
-            told = due;
-            for _ in 0..5 {
-                std::thread::sleep(POLL);
-                let living: Vec<Pid> =
-                    doomed.iter().filter(|id| is_alive(**id)).map(|id| id.pid).collect();
-                if living.is_empty() || began.elapsed() >= patience {
-                    return Ok(());
-                }
-                self.check_interrupt(|| {
-                    format!(
-                        "PID {} got {signal} and still {}",
-                        words::list(&living),
-                        words::agree(&living, "runs", "run")
-                    )
-                })?;
-            }
-        }
-    }
 }

@@ -1,59 +1,62 @@
-//! What a move does not help against, and what it costs.
+//! The findings of a move: what still reaches a process after it has been moved, and which limits
+//! and filters the process leaves behind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 
-use super::plan::{self, MovePlan, NewScope};
+use super::move_plan::MovePlan;
 use crate::forecast::effects::Effects;
 use crate::forecast::fate::{Fate, ProcessOutcome};
 use crate::forecast::risks::ExecLine;
-use crate::forecast::scenario::WhatIf;
-use crate::host::{ActiveState, Exec, Limits, Pid, Restart, State, UnitId, UnitKind};
+use crate::forecast::scenario::{Action, Event, WhatIf};
+use crate::forecast::simulate;
+use crate::host::{ActiveState, Exec, Limits, Pid, Restart, UnitId, UnitKind};
 use crate::impact::findings::hazards::{incurable, of_ties, removed_ipc};
 use crate::impact::wording::fate::reason;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::query::Inquiry;
-use crate::query::logins;
-use crate::query::protection;
-use crate::query::rescues;
+use crate::query::{Inquiry, logins, protection, rescues};
 use crate::text::{escape, words};
 
-/// What still reaches the moved processes when the units that they leave stop.
-pub fn of_later_stops(inquiry: &Inquiry, relocation: &MovePlan) -> Vec<Finding> {
-    let what_if = relocation.afterwards();
-    let mut hazards = of_earlier_moves(inquiry, relocation, &what_if);
-    for (unit, pids) in plan::departures(inquiry, &relocation.scopes) {
-        let effects = plan::later_stop(inquiry, unit, &what_if);
-        let outcomes: Vec<&ProcessOutcome> =
-            pids.iter().filter_map(|pid| effects.processes.get(*pid)).collect();
-        let mut found = of_ties(inquiry, outcomes.iter().copied(), &what_if.moved, unit);
-        if let Some(parent) = parent_stays(inquiry, unit, &pids) {
-            // That holds with or without a handler, so it says more.
-            found.retain(|hazard| hazard.code != parent.code);
-            found.push(parent);
-        }
-        let losses = effects.lose_ipc.iter().filter(|(pid, _)| pids.contains(pid));
-        found.extend(removed_ipc(inquiry, losses));
-        found.extend(outcomes.iter().find_map(|outcome| still_dies(inquiry, unit, outcome)));
-        if found.iter().all(|hazard| hazard.code != Code::StopCommand) {
-            found.extend(later_stop_command(inquiry, unit, &pids));
-        }
-        found.extend(unit_ends(inquiry, unit, &pids));
-        hazards.extend(found);
+/// The directives that limit a cgroup's memory.
+const MEMORY_LIMITS: [&str; 3] = ["MemoryMax=", "MemoryHigh=", "MemoryLimit="];
+
+/// Returns findings for what still reaches the moved processes when the units that they leave stop.
+pub fn at_later_stops(inquiry: &Inquiry, moves: &MovePlan) -> Vec<Finding> {
+    let what_if = moves.what_if();
+    let mut findings = risks_to_already_moved(inquiry, moves, &what_if);
+    for (unit, pids) in leavers_by_unit(inquiry, moves) {
+        findings.extend(at_stop_of(inquiry, unit, &pids, &what_if));
     }
-    hazards
+    findings
 }
 
-/// A restart or a stop that would harm a rescued process in spite of its move is as critical as one that ends an orphan.
-pub fn mark_the_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
-    let is_rescued = |outcome: &&ProcessOutcome| {
-        outcome.is_moved || rescues::rescue_of(inquiry, outcome.pid).is_some()
-    };
+/// Returns findings for the limits and filters of the cgroups that the moved processes leave.
+pub fn settings_left_behind(inquiry: &Inquiry, moves: &MovePlan) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (unit, pids) in leavers_by_unit(inquiry, moves) {
+        for holder in &protection::cgroups_around(inquiry, unit) {
+            let Some(limits) = inquiry.limits(holder) else { continue };
+            let left = LeftCgroup { unit, holder, limits, pids: &pids };
+            findings.extend(left.limits_dropped(inquiry));
+            findings.extend(left.memory_stays(inquiry));
+            findings.extend(left.filters_dropped(inquiry));
+        }
+    }
+    findings
+}
+
+/// Raises to critical the findings about harm that a rescue cannot prevent. A restart or a stop
+/// that would harm a rescued process in spite of its move is as bad as a restart that ends an
+/// orphan.
+pub fn escalate_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
     let mut codes = BTreeSet::new();
-    for outcome in effects.processes.all().iter().filter(is_rescued) {
-        let ties = outcome.fate.ties().iter();
-        codes.extend(ties.filter_map(|tie| incurable(inquiry, outcome.pid, tie)));
+    for outcome in effects.processes.all() {
+        if !outcome.is_moved && rescues::rescue_of(inquiry, outcome.pid).is_none() {
+            continue;
+        }
+        let risks = outcome.fate.ties().iter();
+        codes.extend(risks.filter_map(|risk| incurable(inquiry, outcome.pid, risk)));
         if matches!(outcome.fate, Fate::Dies(_)) {
             codes.insert(Code::NamespaceEnds);
         }
@@ -66,181 +69,226 @@ pub fn mark_the_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [
     }
 }
 
-/// The ties that are left to the units that the settled processes came from.
-fn of_earlier_moves(inquiry: &Inquiry, relocation: &MovePlan, what_if: &WhatIf) -> Vec<Finding> {
-    let settled: BTreeSet<Pid> = relocation.settled.iter().map(|(pid, _)| *pid).collect();
-    let records = settled.iter().filter_map(|pid| rescues::rescue_of(inquiry, *pid));
+/// Returns, for each unit that the move takes processes from, the processes that leave the unit.
+fn leavers_by_unit<'h>(inquiry: &Inquiry<'h>, moves: &MovePlan) -> BTreeMap<&'h UnitId, Vec<Pid>> {
+    let mut by_unit: BTreeMap<&UnitId, Vec<Pid>> = BTreeMap::new();
+    for process in moves.pids().filter_map(|pid| inquiry.host.process(pid)) {
+        by_unit.entry(&process.unit).or_default().push(process.pid);
+    }
+    by_unit
+}
+
+/// Simulates the stop of a unit that processes have left.
+fn simulate_later_stop(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Effects {
+    let effects = simulate(inquiry, &[Event::On(unit.clone(), Action::Stop)], what_if);
+    if effects.named.iter().all(|named| named.rejection.is_none()) {
+        return effects;
+    }
+    // A unit that refuses a manual stop still stops with the host, or with a unit that it requires.
+    simulate(inquiry, &[Event::StopAlone(unit.clone())], what_if)
+}
+
+/// Returns findings for the risks that earlier moves have left, from the stops of the units that
+/// the processes were rescued from.
+fn risks_to_already_moved(inquiry: &Inquiry, moves: &MovePlan, what_if: &WhatIf) -> Vec<Finding> {
+    let pids: BTreeSet<Pid> = moves.already_moved_pids().collect();
+    let records = pids.iter().filter_map(|pid| rescues::rescue_of(inquiry, *pid));
     let origins: BTreeSet<&UnitId> =
         records.flat_map(|rescue| &rescue.origins).map(|origin| &origin.unit).collect();
-    let mut hazards = Vec::new();
+
+    let mut findings = Vec::new();
     for unit in origins.into_iter().filter(|unit| !inquiry.is_absent(unit)) {
-        let effects = plan::later_stop(inquiry, unit, what_if);
-        let outcomes = settled.iter().filter_map(|pid| effects.processes.get(*pid));
-        hazards.extend(of_ties(inquiry, outcomes, &settled.iter().copied().collect(), unit));
+        let effects = simulate_later_stop(inquiry, unit, what_if);
+        let outcomes = pids.iter().filter_map(|pid| effects.processes.get(*pid));
+        findings.extend(of_ties(inquiry, outcomes, &pids.iter().copied().collect(), unit));
     }
-    hazards
+    findings
 }
 
-/// The limits and filters that stay behind.
-pub fn of_leaving_cgroups(inquiry: &Inquiry, scopes: &[NewScope]) -> Vec<Finding> {
-    let departures = plan::departures(inquiry, scopes).into_iter();
-    departures.flat_map(|(unit, pids)| cgroup_settings(inquiry, unit, &pids)).collect()
+/// Returns findings for what the stop of `unit` still does to `pids`, the processes that leave the
+/// unit.
+fn at_stop_of(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid], what_if: &WhatIf) -> Vec<Finding> {
+    let effects = simulate_later_stop(inquiry, unit, what_if);
+    let outcomes: Vec<&ProcessOutcome> =
+        pids.iter().filter_map(|pid| effects.processes.get(*pid)).collect();
+
+    let mut findings = of_ties(inquiry, outcomes.iter().copied(), &what_if.moved, unit);
+    if let Some(about_parent) = parent_stays(inquiry, unit, pids) {
+        // This finding holds whether or not the parent has a signal handler, so it says more than
+        // the forecast's finding with the same code.
+        findings.retain(|finding| finding.code != about_parent.code);
+        findings.push(about_parent);
+    }
+    let ipc_losses = effects.lose_ipc.iter().filter(|(pid, _)| pids.contains(pid));
+    findings.extend(removed_ipc(inquiry, ipc_losses));
+    findings.extend(outcomes.iter().find_map(|outcome| still_dies(inquiry, unit, outcome)));
+    if findings.iter().all(|finding| finding.code != Code::StopCommand) {
+        findings.extend(command_may_kill(inquiry, unit, pids));
+    }
+    findings.extend(unit_left_empty(inquiry, unit, pids));
+    findings
 }
 
+/// Returns a finding if a moved process dies with the unit all the same, as in a PID namespace
+/// whose first process stays.
 fn still_dies(inquiry: &Inquiry, unit: &UnitId, outcome: &ProcessOutcome) -> Option<Finding> {
-    match outcome.fate {
-        Fate::Dies(_) => {
-            let message = format!(
-                "{} still dies with {unit}: {}.",
-                inquiry.label(outcome.pid),
-                reason(inquiry.host, outcome)
-            );
-            Some(
-                Finding::new(Code::NamespaceEnds, unit, message)
-                    .pids([outcome.pid])
-                    .advice("Move the first process of that namespace instead."),
-            )
-        }
-        // Ties have their own hazards, and an unknown fate has made the plan incomplete.
-        Fate::AtRisk(..) | Fate::Unknown(_) | Fate::Survives(_) => None,
+    // Risks have findings of their own, and an unknown fate has made the plan incomplete.
+    if !matches!(outcome.fate, Fate::Dies(_)) {
+        return None;
     }
+    let message = format!(
+        "{} still dies with {unit}: {}.",
+        inquiry.label(outcome.pid),
+        reason(inquiry.host, outcome)
+    );
+    let finding = Finding::new(Code::NamespaceEnds, unit, message).pids([outcome.pid]);
+    Some(finding.advice("Move the first process of that namespace instead."))
 }
 
-/// The commands that a stop would not run now: those of a unit that is stopped, and those before a start.
-fn later_stop_command(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
-    let settings =
-        (unit.kind() == UnitKind::Service).then(|| inquiry.stop_settings(unit)).flatten()?;
+/// Returns a finding if a stop or start command of the unit may kill the moved processes. This also
+/// covers the commands that a stop would not run now: those of a unit that is stopped, and those
+/// that run before a start.
+fn command_may_kill(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+    if unit.kind() != UnitKind::Service {
+        return None;
+    }
+    let settings = inquiry.stop_settings(unit)?;
     let lines = [
         ExecLine::all(inquiry, unit, &settings.exec_stop),
         ExecLine::all(inquiry, unit, &settings.exec_stop_post),
         ExecLine::before_start(inquiry, unit),
     ];
-    let reaching = lines
+    let commands: Vec<Exec> = lines
         .into_iter()
         .flatten()
-        .filter(|line| pids.iter().any(|pid| line.may_reach(inquiry, unit, *pid, true)));
-    let commands: Vec<Exec> = reaching.map(|line| line.exec).collect();
-    (!commands.is_empty()).then(|| {
-        let message = format!(
-            "{unit} runs {} when it next stops or starts, which may kill {}.",
-            Exec::line_of(&commands),
-            inquiry.labels(pids)
-        );
-        Finding::new(Code::StopCommand, unit, message)
-            .pids(pids.iter().copied())
-            .advice("Read that command before then.")
-    })
+        .filter(|line| pids.iter().any(|pid| line.may_reach(inquiry, unit, *pid, true)))
+        .map(|line| line.exec)
+        .collect();
+    if commands.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "{unit} runs {} when it next stops or starts, which may kill {}.",
+        Exec::line_of(&commands),
+        inquiry.labels(pids)
+    );
+    let finding = Finding::new(Code::StopCommand, unit, message).pids(pids.iter().copied());
+    Some(finding.advice("Read that command before then."))
 }
 
+/// Returns a finding if the parent of a moved process stays in the unit. A service manager or a
+/// part of a login does not count as such a parent.
 fn parent_stays(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let leaving: FxHashSet<Pid> = pids.iter().copied().collect();
-    let stays = |parent: &Pid| {
-        !leaving.contains(parent)
-            && !inquiry.is_service_manager(*parent)
-            && inquiry.tree(unit).get(*parent).is_some()
-            && !logins::is_part_of_a_login(inquiry, *parent)
-    };
-    let (child, parent) = pids.iter().find_map(|pid| {
-        Some((*pid, inquiry.host.stat(*pid).map(|stat| stat.ppid).filter(stays)?))
-    })?;
+    let (child, parent) = pids
+        .iter()
+        .filter_map(|pid| Some((*pid, inquiry.host.stat(*pid)?.ppid)))
+        .find(|&(_, parent)| {
+            !leaving.contains(&parent)
+                && !inquiry.is_service_manager(parent)
+                && inquiry.tree(unit).get(parent).is_some()
+                && !logins::is_part_of_a_login(inquiry, parent)
+        })?;
     let message = format!(
         "The parent of {}, {}, stays in {unit} and may kill it on its way out.",
         inquiry.label(child),
         inquiry.label(parent)
     );
-    let finding = Finding::new(Code::ParentInUnit, unit, message).evidence([
-        "A parent-death signal or a kill of the process group cannot be seen from outside."
-            .to_owned(),
-    ]);
-    Some(finding.pids([child]).advice(
-        "Move the parent too if you can, or start the process again under a unit of its own.",
-    ))
+    let evidence =
+        "A parent-death signal or a kill of the process group cannot be seen from outside.";
+    let advice =
+        "Move the parent too if you can, or start the process again under a unit of its own.";
+    let finding = Finding::new(Code::ParentInUnit, unit, message).pids([child]);
+    Some(finding.evidence([evidence.to_owned()]).advice(advice))
 }
 
-fn unit_ends(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
+/// Returns a finding if the move takes the last processes of a running unit, which systemd then
+/// stops.
+fn unit_left_empty(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Finding> {
     let is_emptied = pids.len() == inquiry.tree(unit).members.len()
         && matches!(unit.kind(), UnitKind::Service | UnitKind::Scope);
-    let is_ending =
-        |state: &State| state.has_stopped() || state.active == ActiveState::Deactivating;
-    if !is_emptied
-        || is_ending(inquiry.state(unit)?)
-        || inquiry.stop_settings(unit)?.remain_after_exit
-    {
+    if !is_emptied {
         return None;
     }
-    let message = format!("{unit} has no main process and would be left empty, so it ends.");
-    let restarts = (inquiry.stop_settings(unit)?.restart == Restart::Always)
-        .then(|| "With Restart=always, systemd then starts a second copy.".to_owned());
-    Some(
-        Finding::new(Code::UnitStops, unit, message)
-            .pids(pids.iter().copied())
-            .evidence(restarts)
-            .advice("If this process is the unit's own daemon, leave it there."),
-    )
-}
-
-fn cgroup_settings(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Vec<Finding> {
-    let holders = protection::cgroups_around(inquiry, unit);
-    let mut hazards = Vec::new();
-    for (holder, limits) in
-        holders.iter().filter_map(|holder| Some((holder, inquiry.limits(holder)?)))
-    {
-        if !limits.resources.is_empty() {
-            let message = format!(
-                "{} leaves {} of {holder} behind.",
-                inquiry.labels(pids),
-                words::list(&limits.resources)
-            );
-            hazards.push(
-                Finding::new(Code::LimitsDropped, unit, message)
-                    .pids(pids.iter().copied())
-                    .advice("Afterwards, give the scope limits of its own with `systemctl set-property --runtime`."),
-            );
-        }
-        hazards.extend(memory_stays(inquiry, unit, holder, limits, pids));
-        if !limits.filters.is_empty() {
-            let filters: Vec<&str> = limits
-                .filters
-                .iter()
-                .map(|filter| filter.keyword().trim_end_matches('='))
-                .collect();
-            let message = format!(
-                "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
-                inquiry.labels(pids),
-                escape(words::list(&filters).as_bytes())
-            );
-            hazards.push(
-                Finding::new(Code::FiltersDropped, unit, message)
-                    .pids(pids.iter().copied())
-                    .advice(
-                        "Go ahead only if you trust this process with the network and devices.",
-                    ),
-            );
-        }
+    let state = inquiry.state(unit)?;
+    if state.has_stopped() || state.active == ActiveState::Deactivating {
+        return None;
     }
-    hazards
+    let settings = inquiry.stop_settings(unit)?;
+    if settings.remain_after_exit {
+        return None;
+    }
+
+    let message = format!("{unit} has no main process and would be left empty, so it ends.");
+    let mut finding = Finding::new(Code::UnitStops, unit, message).pids(pids.iter().copied());
+    if settings.restart == Restart::Always {
+        finding = finding
+            .evidence(["With Restart=always, systemd then starts a second copy.".to_owned()]);
+    }
+    Some(finding.advice("If this process is the unit's own daemon, leave it there."))
 }
 
-/// The kernel leaves each page with the cgroup that first touched it.
-fn memory_stays(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-    holder: &UnitId,
-    limits: &Limits,
-    pids: &[Pid],
-) -> Option<Finding> {
-    let keys = ["MemoryMax=", "MemoryHigh=", "MemoryLimit="];
-    let limit = limits
-        .resources
-        .iter()
-        .find(|limit| keys.iter().any(|key| limit.keyword().starts_with(key)))?;
-    let message = format!(
-        "The memory that {} {} now stays charged to {holder}, which has {limit}.",
-        inquiry.labels(pids),
-        words::agree(pids, "uses", "use")
-    );
-    let finding = Finding::new(Code::MemoryStays, unit, message).pids(pids.iter().copied());
-    Some(finding.advice(
-        "If it is near that limit, raise it until the moved process has been started anew.",
-    ))
+/// A cgroup whose settings stop applying to the processes that are moved.
+struct LeftCgroup<'c> {
+    /// The unit that the processes leave.
+    unit: &'c UnitId,
+    /// The unit that has the settings: `unit` itself, or a unit whose cgroup contains it.
+    holder: &'c UnitId,
+    limits: &'c Limits,
+    pids: &'c [Pid],
+}
+
+impl LeftCgroup<'_> {
+    fn finding(&self, code: Code, message: String, advice: &str) -> Finding {
+        Finding::new(code, self.unit, message).pids(self.pids.iter().copied()).advice(advice)
+    }
+
+    fn limits_dropped(&self, inquiry: &Inquiry) -> Option<Finding> {
+        let Self { holder, limits, pids, .. } = *self;
+        if limits.resources.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "{} leaves {} of {holder} behind.",
+            inquiry.labels(pids),
+            words::list(&limits.resources)
+        );
+        let advice =
+            "Afterwards, give the scope limits of its own with `systemctl set-property --runtime`.";
+        Some(self.finding(Code::LimitsDropped, message, advice))
+    }
+
+    /// Returns a finding if the cgroup has a memory limit, because the kernel leaves each page
+    /// charged to the cgroup that first touched it.
+    fn memory_stays(&self, inquiry: &Inquiry) -> Option<Finding> {
+        let Self { holder, limits, pids, .. } = *self;
+        let limit = limits
+            .resources
+            .iter()
+            .find(|limit| MEMORY_LIMITS.iter().any(|key| limit.keyword().starts_with(key)))?;
+        let message = format!(
+            "The memory that {} {} now stays charged to {holder}, which has {limit}.",
+            inquiry.labels(pids),
+            words::agree(pids, "uses", "use")
+        );
+        let advice =
+            "If it is near that limit, raise it until the moved process has been started anew.";
+        Some(self.finding(Code::MemoryStays, message, advice))
+    }
+
+    fn filters_dropped(&self, inquiry: &Inquiry) -> Option<Finding> {
+        let Self { holder, limits, pids, .. } = *self;
+        if limits.filters.is_empty() {
+            return None;
+        }
+        let filters: Vec<&str> =
+            limits.filters.iter().map(|filter| filter.keyword().trim_end_matches('=')).collect();
+        let message = format!(
+            "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
+            inquiry.labels(pids),
+            escape(words::list(&filters).as_bytes())
+        );
+        let advice = "Go ahead only if you trust this process with the network and devices.";
+        Some(self.finding(Code::FiltersDropped, message, advice))
+    }
 }

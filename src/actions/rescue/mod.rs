@@ -1,7 +1,16 @@
-//! TODO
+//! Rescuing processes: moving them out of their unit into new scopes, so that a stop of the unit
+//! does not reach them.
+//!
+//! `unitscope move` does only this. A restart, a stop, a promotion at boot and a protection also
+//! rescue, and use the same `move_plan::MovePlan`. `plan` makes a move plan, `hazards` finds what a
+//! move does not help against, and `run` with `sweep` carries the move out. `drain` keeps the pipes
+//! of moved processes open, and `undo` puts the processes back.
 
-pub mod drain;
-pub mod hazards;
+pub(super) mod drain;
+pub(super) mod hazards;
+pub(super) mod move_plan;
 pub mod plan;
-pub mod run;
-pub mod undo;
+pub(super) mod report;
+pub(super) mod run;
+mod sweep;
+pub(super) mod undo;

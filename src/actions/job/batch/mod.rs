@@ -1,4 +1,6 @@
-//! TODO
+//! A batch: the restart or the stop of several units, which the operator names or `--stale`
+//! selects. The jobs run one at a time, and each is planned and verified like a single job.
 
 pub mod plan;
-pub mod run;
+pub(in crate::actions) mod report;
+pub(in crate::actions) mod run;

@@ -1,30 +1,56 @@
-//! Several restarts or stops. Each is planned as if it were the only one, and again when its turn comes.
+//! Planning a batch. Each job is planned as if it were the only one, and is planned again when its
+//! turn comes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::actions::common::plan::{LoudFinding, Planned, loud_findings};
+use crate::actions::common::policy::not_allowed;
 use crate::actions::job::preparation::Preparation;
-use crate::actions::plan::{self, Plan, Request, Work};
-use crate::actions::rescue::plan::MovePlan;
+use crate::actions::job::{
+    self,
+    plan::{JobEssence, SingleJob},
+};
+use crate::actions::rescue::move_plan::MovePlan;
 use crate::forecast::scenario::Action;
 use crate::host::UnitId;
 use crate::impact::batch::{BatchForecast, UnitSelection};
 use crate::impact::job::{Forecast, incomplete};
-use crate::output::finding::Code;
+use crate::output::finding::{Code, Finding};
 use crate::query::{Inquiry, Refusal};
 
+/// A restart or a stop of several units.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BatchRequest {
+    // RENAME selection
     pub choice: UnitSelection,
     pub action: Action,
+    /// Whether the orphans that a job would end are moved out first.
     pub rescue: bool,
+    /// Whether the pipes that a job would break get a drain.
     pub drain: bool,
-    /// The critical findings that are no reason for `--stale` to leave a unit out.
+    /// The codes of the critical findings that are no reason for `--stale` to leave a unit out.
     pub allowed: Vec<Code>,
 }
 
+/// The plan of a batch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BatchPlan {
+    pub request: BatchRequest,
+    pub forecast: BatchForecast,
+    /// The rescues of all the jobs. They are only shown, since each job plans its own rescue again.
+    pub rescues: MovePlan,
+    pub preparation: Preparation,
+    pub essence: BatchEssence,
+}
+
+/// The part of a batch that the operator agrees to: for each unit, the loud findings and the
+/// essence of the unit's own plan.
+pub type BatchEssence = BTreeMap<UnitId, (BTreeSet<LoudFinding>, JobEssence)>;
+
 impl BatchRequest {
-    pub fn for_one(&self, unit: &UnitId) -> Request {
-        Request::Job {
+    /// Returns the request for the job of one unit.
+    pub(super) fn job_for(&self, unit: &UnitId) -> SingleJob {
+        SingleJob {
             unit: unit.clone(),
             action: self.action,
             rescue: self.rescue,
@@ -32,56 +58,62 @@ impl BatchRequest {
         }
     }
 
-    fn why_not(&self, step: &Plan) -> Option<String> {
-        let first = step.critical().find(|finding| !self.allowed.contains(&finding.code))?;
+    /// Returns the reason to leave out a unit whose plan has these findings, or `None` if every
+    /// critical finding is allowed.
+    fn objection(&self, findings: &[Finding]) -> Option<String> {
+        let first = not_allowed(findings, &self.allowed).next()?;
         let hint = if first.code == Code::RestartKillsOrphans && !self.rescue {
-            " --rescue would move them out first"
+            ". --rescue would move them out first"
         } else {
             ""
         };
-        Some(
-            format!("{} ({}).{hint}", first.message.trim_end_matches('.'), first.code)
-                .trim_end_matches('.')
-                .to_owned(),
-        )
+        Some(format!("{} ({}){hint}", first.message.trim_end_matches('.'), first.code))
     }
 }
 
-pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Plan, Refusal> {
-    let (mut survey, missing) = inquiry.watch(|| request.choice.survey(inquiry));
-    let (mut each, mut blocker, mut essence) = (Vec::new(), None, BTreeSet::new());
-    let (mut rescues, mut preparation) = (MovePlan::default(), Preparation::default());
-    for unit in survey.units.clone() {
-        let step = match plan::plan(inquiry, &request.for_one(&unit)) {
-            Err(refusal) if survey.leave_out(inquiry.host, &unit, refusal.to_string()) => continue,
-            planned => planned?,
-        };
-        let objection = request.why_not(&step);
-        let Work::Job { forecast, rescues: own } = step.work else {
-            unreachable!("a request for a job is planned as one")
-        };
-        if !survey.keeps(inquiry.host, &forecast)
-            || objection.is_some_and(|because| survey.leave_out(inquiry.host, &unit, because))
+/// Plans a batch. With `--stale`, a unit whose job is refused or has a critical finding is left
+/// out, and does not hold up the other units.
+pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPlan>, Refusal> {
+    let host = inquiry.host;
+    let (mut selected, gaps) = inquiry.watch(|| request.choice.survey(inquiry));
+
+    let mut forecasts = Vec::new();
+    let mut rescues = MovePlan::default();
+    let mut preparation = Preparation::default();
+    let mut essence = BatchEssence::new();
+    let mut first_blocker = None;
+    for unit in selected.units.clone() {
+        let Planned { work: job, findings, blocker } =
+            match job::plan::plan(inquiry, &request.job_for(&unit)) {
+                Err(refusal) if selected.leave_out(host, &unit, refusal.to_string()) => continue,
+                planned => planned?,
+            };
+        if !selected.keeps(host, &job.forecast) {
+            continue;
+        }
+        if let Some(objection) = request.objection(&findings)
+            && selected.leave_out(host, &unit, objection)
         {
             continue;
         }
-        blocker = blocker.or(step.blocker);
-        essence.extend(step.essence.into_iter().map(|line| format!("{unit} {line}")));
-        rescues.absorb(own);
-        preparation.absorb(step.preparation);
-        each.push(Forecast { findings: step.findings, ..*forecast });
+        first_blocker = first_blocker.or(blocker);
+        essence.insert(unit, (loud_findings(&findings), job.essence));
+        rescues.merge(job.rescues);
+        preparation.merge(job.preparation);
+        forecasts.push(Forecast { findings, ..job.forecast });
     }
-    let what_if = preparation.afterwards(&rescues);
-    let mut batch = BatchForecast::of(inquiry, request.action, each, survey, &what_if);
+
+    let what_if = preparation.what_if(&rescues);
+    let mut forecast = BatchForecast::of(inquiry, request.action, forecasts, selected, &what_if);
     // Without the list of units, "nothing to restart" would be a guess.
-    let blind = missing.deciding.filter(|_| batch.each.is_empty());
-    batch.findings.splice(..0, blind.map(|gap| incomplete(None, &gap)));
-    Ok(Plan {
-        request: Request::Batch(request.clone()),
-        findings: batch.findings.clone(),
-        work: Work::Batch { batch: Box::new(batch), rescues },
-        preparation,
-        blocker,
-        essence,
+    if let Some(gap) = gaps.deciding
+        && forecast.each.is_empty()
+    {
+        forecast.findings.insert(0, incomplete(None, &gap));
+    }
+    Ok(Planned {
+        findings: forecast.findings.clone(),
+        work: BatchPlan { request: request.clone(), forecast, rescues, preparation, essence },
+        blocker: first_blocker,
     })
 }

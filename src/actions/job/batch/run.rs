@@ -1,63 +1,112 @@
-//! Several restarts or stops, one at a time. The first failure or surprise halts them.
+//! Carrying out a batch, one job at a time. The first failure or surprise halts the batch.
 
-use super::plan::BatchRequest;
-use crate::actions::Actor;
+use super::plan::BatchPlan;
+use crate::actions::common::actor::Actor;
+use crate::actions::common::plan::critical;
 use crate::actions::common::result::ActionResult;
-use crate::actions::rescue::plan::MovePlan;
+use crate::actions::job::{self, config_test};
 use crate::host::UnitId;
 use crate::impact::batch::{BatchForecast, SkippedUnit};
 use crate::impact::report::forecast::title;
+use crate::output::finding::Code;
 use crate::query::Refusal;
 
-impl Actor<'_> {
-    pub fn batch(&mut self, request: &BatchRequest, batch: &BatchForecast) -> Result<(), Refusal> {
-        let (carried, asked): (Vec<_>, Vec<_>) =
-            batch.each.iter().map(|(turn, _)| turn).partition(|turn| turn.carried_by.is_some());
-        let (mut total, mut halt) =
-            (ActionResult { is_a_batch: true, ..ActionResult::default() }, None);
-        // One that should have gone with another and did not gets a job of its own after all.
-        for unit in asked.into_iter().chain(carried).map(|turn| &turn.unit) {
-            if total.done.contains(unit) {
-                continue;
-            }
-            let number = batch.units().filter(|unit| total.done.contains(unit)).count() + 1;
-            (self.progress)(&format!(
-                "[{number}/{}] {} {unit}",
-                batch.each.len(),
-                title(request.action)
-            ));
-            self.who.turn_to(unit, batch);
-            let outcome =
-                self.job(&request.for_one(unit), unit, request.action, &MovePlan::default());
-            let step = std::mem::take(&mut self.report);
-            halt = why_to_halt(unit, &step, outcome.is_err()).map(|because| (because, outcome));
-            total.absorb(step);
-            if halt.is_some() {
-                break;
-            }
+/// Runs every configuration test, and then each job. The actor's result is the sum of the jobs'
+/// results.
+pub fn run(actor: &mut Actor, batch: &BatchPlan) -> Result<(), Refusal> {
+    let BatchPlan { request, forecast, preparation, .. } = batch;
+    config_test::run_all(actor, &preparation.config_tests)?;
+
+    let mut total = ActionResult { is_batch: true, ..ActionResult::default() };
+    let mut outcome = Ok(());
+    let mut halt_reason = None;
+    for unit in units_in_job_order(forecast) {
+        if total.done.contains(unit) {
+            continue;
         }
-        total.done = batch.units().filter(|unit| total.done.contains(unit)).cloned().collect();
-        let (because, outcome) = halt.unwrap_or((String::new(), Ok(())));
-        let left =
-            batch.units().filter(|unit| !total.done.contains(unit) && !total.failed.contains(unit));
-        total.skipped = left
-            .map(|unit| SkippedUnit::new(unit, &because))
-            .chain(batch.skipped.clone())
-            .collect();
-        total.fell_short |= !because.is_empty();
-        self.report = total;
-        outcome
+        let number = forecast.units().filter(|unit| total.done.contains(unit)).count() + 1;
+        actor.progress(&format!(
+            "[{number}/{}] {} {unit}",
+            forecast.each.len(),
+            title(request.action)
+        ));
+
+        // What the operator confirmed for one unit of a batch does not hold for the next.
+        actor.operator.set_confirmed(critical_codes(forecast, unit));
+        outcome = job::run::replan_and_run(actor, &request.job_for(unit));
+        let job_result = std::mem::take(&mut actor.result);
+        halt_reason = reason_to_halt(unit, &job_result, &outcome);
+        add_to_total(&mut total, job_result);
+        if halt_reason.is_some() {
+            break;
+        }
+    }
+
+    total.done = forecast.units().filter(|unit| total.done.contains(unit)).cloned().collect();
+    total.fell_short |= halt_reason.is_some();
+    let reason = halt_reason.unwrap_or_default();
+    let untried =
+        forecast.units().filter(|unit| !total.done.contains(unit) && !total.failed.contains(unit));
+    total.skipped = untried
+        .map(|unit| SkippedUnit::new(unit, &reason))
+        .chain(forecast.skipped.clone())
+        .collect();
+    actor.result = total;
+    outcome
+}
+
+/// Returns the units that need a job of their own, and then the units that another unit's job
+/// should take with it. A unit of the second kind gets its own job only if it is not done by then.
+fn units_in_job_order(forecast: &BatchForecast) -> Vec<&UnitId> {
+    let mut jobs: Vec<_> = forecast.each.iter().map(|(job, _)| job).collect();
+    jobs.sort_by_key(|job| job.carried_by.is_some());
+    jobs.into_iter().map(|job| &job.unit).collect()
+}
+
+/// Returns the codes of the critical findings that the confirmed plan had for one unit's job.
+fn critical_codes(batch: &BatchForecast, unit: &UnitId) -> impl Iterator<Item = Code> {
+    let of_unit = batch.each.iter().filter(|(job, _)| job.unit == *unit);
+    of_unit.flat_map(|(_, forecast)| critical(&forecast.findings)).map(|finding| finding.code)
+}
+
+/// Returns why the remaining units are not tried after this unit's job, or `None` if the batch goes
+/// on.
+fn reason_to_halt(
+    unit: &UnitId,
+    result: &ActionResult,
+    outcome: &Result<(), Refusal>,
+) -> Option<String> {
+    if let Some(failed) = result.failed.first() {
+        Some(format!("not tried, since {failed} failed"))
+    } else if outcome.is_err() {
+        Some(format!("halted at {unit}"))
+    } else if !result.surprises.is_empty() {
+        Some(format!("not tried, after a surprise with {unit}"))
+    } else if result.fell_short || !result.unread.is_empty() {
+        Some(format!("not tried, since {unit} could not be verified"))
+    } else {
+        None
     }
 }
 
-fn why_to_halt(unit: &UnitId, step: &ActionResult, has_an_error: bool) -> Option<String> {
-    Some(match step.failed.first() {
-        Some(failed) => format!("not tried, since {failed} failed"),
-        None if has_an_error => format!("halted at {unit}"),
-        None if !step.surprises.is_empty() => format!("not tried, after a surprise with {unit}"),
-        None if step.fell_short || !step.unread.is_empty() => {
-            format!("not tried, since {unit} could not be verified")
-        }
-        None => return None,
-    })
+/// Adds one job's result to the result of the batch.
+fn add_to_total(total: &mut ActionResult, job: ActionResult) {
+    // The batch is up only for as long as every job has left its unit up.
+    if !total.changed || total.is_up == Some(true) {
+        total.is_up = job.is_up;
+    }
+    total.changed |= job.changed;
+    total.fell_short |= job.fell_short;
+    total.scopes.extend(job.scopes);
+    total.moved.extend(job.moved);
+    total.ended.extend(job.ended);
+    total.surprises.extend(job.surprises);
+    total.foreseen_losses.extend(job.foreseen_losses);
+    total.unread.extend(job.unread);
+    total.record.extend(job.record);
+    total.log.extend(job.log);
+    // A later job can break a unit that was done.
+    total.done.retain(|unit| !job.failed.contains(unit));
+    total.done.extend(job.done);
+    total.failed.extend(job.failed);
 }

@@ -1,38 +1,42 @@
-//! What starts a daemon again: the program, its arguments and its directory.
+//! The command that starts a daemon again: its program, its arguments and its working directory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::host::{CommandLine, Credentials, Descriptors, Executable, Launch, Right};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, file_name};
 
+/// Where a program that the operator names without a path is searched for, after the directory of
+/// the daemon's own program.
 const USUAL_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
+/// A command that starts a daemon.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StartCommand {
     pub program: Text,
-    /// The first is the name that it is given.
+    /// The arguments, beginning with `argv[0]`. There is always at least that one.
     pub args: Vec<Text>,
+    /// The working directory.
     pub directory: Text,
 }
 
 impl StartCommand {
-    /// As it was started. If its arguments are lost, there are none.
+    /// Returns the command that a process was started with. If the process has overwritten its
+    /// arguments, the command is the program alone.
     pub fn observed(
         launch: &Launch,
         executable: &Executable,
-        line: &CommandLine,
-        open: &Descriptors,
+        command_line: &CommandLine,
+        descriptors: &Descriptors,
     ) -> Self {
-        let is_lost = line.was_rewritten(&executable.path);
-        let mut args: Vec<Text> = line
-            .args()
-            .filter(|_| !is_lost)
-            .skip(launch.interpreter_words as usize)
-            .map(Text::from)
-            .collect();
         let program = launch.started_by.clone().unwrap_or_else(|| executable.path.clone());
+        let mut args: Vec<Text> = Vec::new();
+        if !command_line.was_rewritten(&executable.path) {
+            args.extend(
+                command_line.args().skip(launch.interpreter_words as usize).map(Text::from),
+            );
+        }
         match args.first_mut() {
             Some(first) if file_name(first.bytes()) == file_name(program.bytes()) => {
                 *first = program.clone();
@@ -40,67 +44,65 @@ impl StartCommand {
             Some(_) => {}
             None => args.push(program.clone()),
         }
-        let now = open.working_directory.bytes();
+
+        let current = descriptors.working_directory.bytes();
         let directory = launch
             .started_in
             .clone()
-            .unwrap_or_else(|| now.strip_suffix(b" (deleted)").unwrap_or(now).into());
+            .unwrap_or_else(|| current.strip_suffix(b" (deleted)").unwrap_or(current).into());
         Self { program, args, directory }
     }
 
-    /// With the operator's words instead. A relative path counts from the daemon's directory.
+    /// Returns the command that the operator has given, in this command's directory. `given` is not
+    /// empty, and its first word must name an executable file.
     pub fn replaced_by(&self, inquiry: &Inquiry, given: &[Text]) -> Result<Self, Refusal> {
-        let typed = given[0].path();
-        let candidates: Vec<Text> = if given[0].bytes().contains(&b'/') {
-            vec![
-                self.directory
-                    .path()
-                    .join(typed)
-                    .components()
-                    .collect::<std::path::PathBuf>()
-                    .as_path()
-                    .into(),
-            ]
+        let name = &given[0];
+        let candidates: Vec<Text> = if name.bytes().contains(&b'/') {
+            vec![self.absolute_path(name.bytes())]
         } else {
             let directories =
                 self.program.path().parent().into_iter().chain(USUAL_PATH.map(Path::new));
-            directories.map(|directory| directory.join(typed).as_path().into()).collect()
+            directories.map(|directory| directory.join(name.path()).as_path().into()).collect()
         };
-        let is_there = |path: &&Text| {
-            inquiry
-                .file(path)
-                .is_none_or(|found| found.as_ref().is_some_and(|file| file.is_executable))
+        let Some(program) = candidates.into_iter().find(|path| may_be_executable(inquiry, path))
+        else {
+            let message = format!("there is no program '{name}' to run; give its whole path");
+            return Err(Refusal::new(ErrorCode::Usage, message));
         };
-        let program = candidates.iter().find(is_there).cloned().ok_or_else(|| {
-            Refusal::new(
-                ErrorCode::Usage,
-                format!("there is no program '{}' to run; give its whole path", given[0]),
-            )
-        })?;
-        Ok(Self {
-            args: std::iter::once(&program).chain(&given[1..]).cloned().collect(),
-            program,
-            directory: self.directory.clone(),
-        })
+        let args = std::iter::once(&program).chain(&given[1..]).cloned().collect();
+        Ok(Self { program, args, directory: self.directory.clone() })
     }
 
-    /// A process keeps root's directory when it changes its user, and a service could not start there.
-    pub fn is_shut_out_of_its_directory(&self, inquiry: &Inquiry, launch: &Launch) -> bool {
+    /// Returns a path as the command would find it: a relative path counts from the working
+    /// directory.
+    pub fn absolute_path(&self, path: &[u8]) -> Text {
+        let joined = self.directory.path().join(Text::from(path).path());
+        joined.components().collect::<PathBuf>().as_path().into()
+    }
+
+    /// Returns whether the process's user is not allowed to enter the working directory. A process
+    /// keeps root's directory when it changes its user, and a service could not start there.
+    pub fn is_directory_forbidden(&self, inquiry: &Inquiry, launch: &Launch) -> bool {
+        if launch.uid == 0 {
+            return false;
+        }
         let user = Credentials {
             name: Text::default(),
             uid: launch.uid,
             groups: launch.groups.iter().chain([&launch.gid]).copied().collect(),
             has_every_group: true,
         };
-        let permissions = |path: &Path| {
-            inquiry.optional(|| inquiry.file(&path.into()))?.as_ref()?.permissions.as_ref()
-        };
-        launch.uid != 0
-            && self
-                .directory
-                .path()
-                .ancestors()
-                .filter_map(permissions)
-                .any(|found| !found.grant(&user, Right::Execute))
+        self.directory
+            .path()
+            .ancestors()
+            .filter_map(|path| {
+                inquiry.optional(|| inquiry.file(&path.into()))?.as_ref()?.permissions.as_ref()
+            })
+            .any(|permissions| !permissions.grant(&user, Right::Execute))
     }
+}
+
+/// Returns whether a path is an executable file, or has not been read.
+fn may_be_executable(inquiry: &Inquiry, path: &Text) -> bool {
+    inquiry.file(path).is_none_or(|file| file.as_ref().is_some_and(|file| file.is_executable))
 }

@@ -1,72 +1,106 @@
-//! Which of a daemon's variables its service gets, and the file that holds them.
+//! Which of a daemon's environment variables its service gets, the file that holds them, and the
+//! hiding of their values, which can be secrets.
+//!
+//! Each list here holds names that are separated by white space. A final `*` stands for any ending.
 
 use std::cmp::Reverse;
 
 use crate::text::{Text, escape};
 
-/// Only root can enter it.
-pub const DIRECTORY: &str = "/etc/unitscope";
+/// An environment variable, as its name and its value.
+pub type Variable = (Text, Text);
 
-/// systemd or a shell sets these anew, and the old values would be wrong. A final `*` stands for any ending.
-const SET_AT_EACH_START: &str = "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID MANAGERPIDFDID MAINPID MAINPIDFDID NOTIFY_SOCKET
-    LISTEN_FDS LISTEN_PID LISTEN_PIDFDID LISTEN_FDNAMES WATCHDOG_PID WATCHDOG_USEC MEMORY_PRESSURE_* RUNTIME_DIRECTORY STATE_DIRECTORY
-    CACHE_DIRECTORY LOGS_DIRECTORY CONFIGURATION_DIRECTORY CREDENTIALS_DIRECTORY PIDFILE FDSTORE TRIGGER_UNIT TRIGGER_PATH TRIGGER_TIMER_*
-    PWD OLDPWD SHLVL _";
-/// These name things that end with the login.
-const OF_A_LOGIN: &str = "SSH_AUTH_SOCK SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION SSH_TTY XDG_SESSION_* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR
-    DBUS_SESSION_BUS_ADDRESS TMUX TMUX_PANE STY SUDO_*";
-/// Jenkins, GitHub's runner and Azure's agent kill whatever carries theirs, wherever it lives.
-const OF_AN_AGENT: &str = "JENKINS_NODE_COOKIE JENKINS_SERVER_COOKIE HUDSON_COOKIE HUDSON_SERVER_COOKIE BUILD_ID RUNNER_TRACKING_ID
-    VSTS_PROCESS_LOOKUP_ID SUPERVISOR_ENABLED SUPERVISOR_PROCESS_NAME SUPERVISOR_GROUP_NAME SUPERVISOR_SERVER_URL";
-/// Hiding these would garble the paths and names in a log.
-const NO_SECRETS: &str = "HOME USER LOGNAME SHELL PATH LANG LC_* TERM TZ";
+/// The variables that systemd or a shell sets anew, and whose old values would be wrong.
+const SET_AT_EACH_START: &str = "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID \
+                                 MANAGERPIDFDID MAINPID MAINPIDFDID NOTIFY_SOCKET LISTEN_FDS \
+                                 LISTEN_PID LISTEN_PIDFDID LISTEN_FDNAMES WATCHDOG_PID \
+                                 WATCHDOG_USEC MEMORY_PRESSURE_* RUNTIME_DIRECTORY \
+                                 STATE_DIRECTORY CACHE_DIRECTORY LOGS_DIRECTORY \
+                                 CONFIGURATION_DIRECTORY CREDENTIALS_DIRECTORY PIDFILE FDSTORE \
+                                 TRIGGER_UNIT TRIGGER_PATH TRIGGER_TIMER_* PWD OLDPWD SHLVL _";
+/// The variables that name things which end with a login.
+const LOGIN_VARIABLES: &str = "SSH_AUTH_SOCK SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION SSH_TTY \
+                               XDG_SESSION_* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR \
+                               DBUS_SESSION_BUS_ADDRESS TMUX TMUX_PANE STY SUDO_*";
+/// The variables by which an agent marks its processes. Jenkins, GitHub's runner and Azure's agent
+/// kill whatever carries their mark, wherever it lives.
+const AGENT_VARIABLES: &str = "JENKINS_NODE_COOKIE JENKINS_SERVER_COOKIE HUDSON_COOKIE \
+                               HUDSON_SERVER_COOKIE BUILD_ID RUNNER_TRACKING_ID \
+                               VSTS_PROCESS_LOOKUP_ID SUPERVISOR_ENABLED SUPERVISOR_PROCESS_NAME \
+                               SUPERVISOR_GROUP_NAME SUPERVISOR_SERVER_URL";
+/// The variables that hold no secrets. Hiding their values would garble the paths and names in a
+/// log.
+const PUBLIC_VARIABLES: &str = "HOME USER LOGNAME SHELL PATH LANG LC_* TERM TZ";
+/// The length in bytes of the shortest value that is hidden.
+const MIN_SECRET_LENGTH: usize = 4;
 
-fn is_among(name: &Text, list: &str) -> bool {
+/// A file for EnvironmentFile=.
+#[derive(Default)]
+pub struct EnvironmentFile {
+    pub text: String,
+    /// The names of the variables whose values systemd would not take.
+    pub left_out: Vec<Text>,
+}
+
+/// Returns whether the service gets the daemon's variable of this name.
+pub fn is_passed_on(name: &Text) -> bool {
+    ![SET_AT_EACH_START, LOGIN_VARIABLES, AGENT_VARIABLES].iter().any(|list| is_listed(name, list))
+}
+
+fn is_listed(name: &Text, list: &str) -> bool {
     list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
-        Some(start) => name.keyword().starts_with(start),
+        Some(prefix) => name.keyword().starts_with(prefix),
         None => name.keyword() == entry,
     })
 }
 
-pub fn is_carried(name: &Text) -> bool {
-    ![SET_AT_EACH_START, OF_A_LOGIN, OF_AN_AGENT].iter().any(|list| is_among(name, list))
-}
-
-/// The text for EnvironmentFile=, and the names whose values systemd would not take.
-pub fn file(variables: &[(Text, Text)], takes_control_characters: bool) -> (String, Vec<Text>) {
-    let (mut text, mut left_out) = (String::new(), Vec::new());
-    let is_taken = |value: &&str| {
-        takes_control_characters
-            || !value.contains(|c: char| c.is_ascii_control() && !"\t\n".contains(c))
-    };
-    // Of two values for a name a program sees the first, and systemd keeps the last.
-    for (name, value) in variables.iter().rev().filter(|(name, _)| is_carried(name)) {
-        match str::from_utf8(value.bytes()).ok().filter(is_taken) {
-            Some(value) => {
-                let quoted = "\\\"`$".chars().fold(value.to_owned(), |value, special| {
-                    value.replace(special, &format!("\\{special}"))
-                });
-                text.extend([name.keyword(), "=\"", &quoted, "\"\n"]);
+/// Returns the file that gives the service the daemon's variables. `takes_control_characters` says
+/// whether this host's systemd takes control characters other than tabs and line feeds in a value.
+pub fn environment_file(variables: &[Variable], takes_control_characters: bool) -> EnvironmentFile {
+    let mut file = EnvironmentFile::default();
+    // Of two values for one name a program sees the first, and systemd keeps the last.
+    for (name, value) in variables.iter().rev().filter(|(name, _)| is_passed_on(name)) {
+        match str::from_utf8(value.bytes()) {
+            Ok(value) if takes_control_characters || !has_control_character(value) => {
+                file.text.extend([name.keyword(), "=\"", &escape_in_double_quotes(value), "\"\n"]);
             }
-            None => left_out.push(name.clone()),
+            _ => file.left_out.push(name.clone()),
         }
     }
-    (text, left_out)
+    file
 }
 
-/// An escaped line of a daemon's log, with `$NAME` in the place of each value.
-pub fn without_values(line: &str, variables: &[(Text, Text)]) -> String {
-    const SHORTEST: usize = 4;
-    let secret =
-        variables.iter().filter(|(name, _)| is_carried(name) && !is_among(name, NO_SECRETS));
-    let mut pieces: Vec<(&Text, &[u8])> = secret
-        .flat_map(|(name, value)| {
-            value.bytes().split(|byte| *byte == b'\n').map(move |piece| (name, piece))
-        })
-        .filter(|(_, piece)| piece.len() >= SHORTEST)
-        .collect();
-    pieces.sort_by_key(|(_, piece)| Reverse(piece.len()));
-    pieces.into_iter().fold(line.to_owned(), |line, (name, piece)| {
-        line.replace(&*escape(piece), &format!("${name}"))
+fn has_control_character(value: &str) -> bool {
+    value.contains(|c: char| c.is_ascii_control() && !"\t\n".contains(c))
+}
+
+fn escape_in_double_quotes(value: &str) -> String {
+    let mut escaped = String::new();
+    for character in value.chars() {
+        if "\\\"`$".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// Returns a line of a daemon's log with `$NAME` in the place of each value that may be a secret.
+/// `line` must be escaped for display already.
+pub fn hide_values(line: &str, variables: &[Variable]) -> String {
+    let mut secrets: Vec<(&Text, &[u8])> = Vec::new();
+    for (name, value) in variables {
+        if is_passed_on(name) && !is_listed(name, PUBLIC_VARIABLES) {
+            // A value of several lines reaches the log one line at a time.
+            let pieces = value.bytes().split(|byte| *byte == b'\n');
+            secrets.extend(
+                pieces.filter(|piece| piece.len() >= MIN_SECRET_LENGTH).map(|piece| (name, piece)),
+            );
+        }
+    }
+    // The longest secret goes first, since it may contain a shorter secret.
+    secrets.sort_by_key(|(_, secret)| Reverse(secret.len()));
+    secrets.into_iter().fold(line.to_owned(), |line, (name, secret)| {
+        line.replace(&*escape(secret), &format!("${name}"))
     })
 }

@@ -1,77 +1,81 @@
-//! Which pipes get a drain.
+//! Choosing the pipes that get a drain.
 
-use crate::actions::rescue::plan::{Drain, MovePlan};
+use crate::actions::rescue::move_plan::{Drain, MovePlan};
 use crate::forecast::scenario::Event;
 use crate::host::{Manager, Pid, PipeEnd};
 use crate::impact::findings::pipes;
 use crate::query::Inquiry;
 
 /// The beginning of the name of a drain's scope.
-pub const DRAIN_SCOPE_PREFIX: &str = "unitscope-drain-";
+pub(super) const DRAIN_SCOPE_PREFIX: &str = "unitscope-drain-";
 
-/// A move does not know which stop will come, so it covers every pipe whose readers all stay behind.
-pub fn for_a_move(inquiry: &Inquiry, relocation: &mut MovePlan) {
-    let writers: Vec<Pid> =
-        relocation.pids().chain(relocation.settled.iter().map(|(pid, _)| *pid)).collect();
+/// Adds the drains for a plain move. A move does not know which stop will come, so every pipe whose
+/// readers all stay behind gets a drain.
+pub fn add_for_move(inquiry: &Inquiry, moves: &mut MovePlan) {
+    let writers: Vec<Pid> = moves.pids().chain(moves.already_moved_pids()).collect();
     for writer in writers.iter().copied() {
         let ends = inquiry.descriptors(writer).into_iter().flat_map(|open| &open.pipes);
         for end in ends.filter(|end| end.writes && !end.is_socket) {
             let holders = inquiry.holders();
             let readers = holders.readers(end.key);
             let is_kept_open = readers.iter().any(|pid| {
-                writers.contains(pid)
-                    || inquiry.is_service_manager(*pid)
-                    || is_a_drain(inquiry, *pid)
+                writers.contains(pid) || inquiry.is_service_manager(*pid) || is_drain(inquiry, *pid)
             });
             if !readers.is_empty() && !is_kept_open {
-                add(inquiry, relocation, writer, end, readers);
+                add_drain(inquiry, moves, writer, end, readers);
             }
         }
     }
-    repair_outputs(inquiry, relocation, &writers);
+    add_for_broken_outputs(inquiry, moves, &writers);
 }
 
-/// A pipe that has lost its reader can be written to again once it has a new one.
-fn repair_outputs(inquiry: &Inquiry, relocation: &mut MovePlan, writers: &[Pid]) {
+/// Adds the drains for the rescue before a job. Every pipe that the job would break for an orphan,
+/// a leftover or a moved process gets a drain, wherever its readers are.
+pub fn add_for_job(inquiry: &Inquiry, event: &Event, moves: &mut MovePlan) {
+    for pipe in pipes::to_drain(inquiry, event, &moves.what_if()) {
+        add_drain(inquiry, moves, pipe.writer, &pipe.end, &pipe.readers);
+    }
+    let writers: Vec<Pid> = moves.pids().collect();
+    // The job does not break these pipes, so its plan is complete without knowing of them.
+    inquiry.optional(|| add_for_broken_outputs(inquiry, moves, &writers));
+}
+
+/// Adds a drain for each output that has lost its reader already. Such a pipe can be written to
+/// again once it has a new reader.
+fn add_for_broken_outputs(inquiry: &Inquiry, moves: &mut MovePlan, writers: &[Pid]) {
     for writer in writers.iter().copied() {
         for end in inquiry.broken_outputs(writer).into_iter().flatten() {
-            add(inquiry, relocation, writer, end, &[]);
+            add_drain(inquiry, moves, writer, end, &[]);
         }
     }
 }
 
-/// A job covers the pipes that it would break for a stray or a moved process, wherever their readers live.
-pub fn for_a_job(inquiry: &Inquiry, event: &Event, relocation: &mut MovePlan) {
-    for pipe in pipes::to_drain(inquiry, event, &relocation.afterwards()) {
-        add(inquiry, relocation, pipe.writer, &pipe.end, &pipe.readers);
-    }
-    let moved: Vec<Pid> = relocation.pids().collect();
-    // The job does not break these pipes, so it need not know of them.
-    inquiry.optional(|| repair_outputs(inquiry, relocation, &moved));
-}
-
-fn is_a_drain(inquiry: &Inquiry, pid: Pid) -> bool {
+fn is_drain(inquiry: &Inquiry, pid: Pid) -> bool {
     inquiry.host.process(pid).is_some_and(|process| {
         process.unit.manager == Manager::System
             && process.unit.name().starts_with(DRAIN_SCOPE_PREFIX)
     })
 }
 
-fn add(inquiry: &Inquiry, relocation: &mut MovePlan, writer: Pid, pipe: &PipeEnd, readers: &[Pid]) {
-    let Some((process, id)) =
-        inquiry.host.process(writer).and_then(|process| Some((process, process.id()?)))
-    else {
-        return;
-    };
-    if relocation.drains.iter().any(|drain| drain.pipe.key == pipe.key) {
+/// Adds a drain for a pipe, unless the plan has a drain for that pipe already.
+fn add_drain(
+    inquiry: &Inquiry,
+    moves: &mut MovePlan,
+    writer: Pid,
+    pipe: &PipeEnd,
+    readers: &[Pid],
+) {
+    let Some(process) = inquiry.host.process(writer) else { return };
+    let Some(id) = process.id() else { return };
+    if moves.drains.iter().any(|drain| drain.pipe.key == pipe.key) {
         return;
     }
     inquiry.prefetch_names(readers.iter().copied().chain([writer]));
-    let scope = relocation.scopes.iter().find(|scope| scope.members.contains(&id));
-    relocation.drains.push(Drain {
+    let new_scope = moves.scopes.iter().find(|scope| scope.members.contains(&id));
+    moves.drains.push(Drain {
         writer: id,
         pipe: pipe.clone(),
-        home: scope.map_or(&process.unit, |scope| &scope.unit).clone(),
+        writer_unit: new_scope.map_or(&process.unit, |scope| &scope.unit).clone(),
         readers: readers.to_vec(),
     });
 }

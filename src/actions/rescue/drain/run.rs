@@ -1,111 +1,126 @@
-//! Starting a reader for a pipe whose own readers have gone, or are about to. `drain_helper` is that reader.
+//! Starting a drain: a helper process that reads a pipe whose own readers have gone, or are about
+//! to.
 
+use std::fs::File;
 use std::io;
 
 use rustix::fs::OFlags;
 
 use super::plan::DRAIN_SCOPE_PREFIX;
-use crate::actions::Actor;
-use crate::actions::common::helper;
+use crate::actions::common::actor::Actor;
 use crate::actions::common::pidfd::CheckedProcess;
-use crate::actions::common::scopes::{NewUnit, NotStarted};
-use crate::actions::rescue::plan::Drain;
+use crate::actions::common::scopes::{ScopeError, ScopeSettings, start_scope, system_unit_for};
+use crate::actions::common::spawn::start_helper;
+use crate::actions::rescue::move_plan::Drain;
 use crate::collect::liveness::is_alive;
 use crate::collect::pipes;
-use crate::host::{Manager, Pid, PipeEnd, ProcessId, Signal, UnitId};
-use crate::query::{ErrorCode, Refusal};
+use crate::host::{FileKey, Manager, Pid, PipeEnd, ProcessId, Signal, UnitId};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::systemd::Placement;
 use crate::text::explain;
 
-impl Actor<'_> {
-    pub fn start_drain(&mut self, drain: &Drain) -> Result<(), Refusal> {
-        let (writer, fd) = (drain.writer.pid, drain.pipe.fd);
-        let failed = |why: String| {
-            Refusal::new(
-                ErrorCode::DrainFailed,
-                format!("descriptor {fd} of PID {writer} is not drained: {why}"),
-            )
-        };
-        let pipe = match self.open_through_a_writer(drain) {
-            Ok(Some(pipe)) => pipe,
-            Ok(None) => return Ok(()),
-            Err(error) => return Err(failed(explain(&error))),
-        };
-        let readers = drain.readers.iter().map(ToString::to_string);
-        let arguments: Vec<String> = std::iter::once("drain".to_owned()).chain(readers).collect();
-        let (reader, _) =
-            helper::spawn(&arguments, pipe.into()).map_err(|error| failed(explain(&error)))?;
-        let name = format!("{DRAIN_SCOPE_PREFIX}{writer}-{fd}-{}.scope", reader.pid);
-        let scope =
-            UnitId::new(Manager::System, &name).ok_or_else(|| failed("no scope name".into()))?;
-        // At shutdown it outlasts the writer.
-        let placement = Placement {
-            before: vec![drain.home.manager.service().unwrap_or_else(|| drain.home.clone())],
+/// Starts a drain in a scope of its own. Does nothing if no process writes to the pipe any more.
+pub fn start(actor: &mut Actor, drain: &Drain) -> Result<(), Refusal> {
+    let writer = drain.writer.pid;
+    let fd = drain.pipe.fd;
+    let reader = match start_reader(actor, drain) {
+        Ok(Some(reader)) => reader,
+        Ok(None) => return Ok(()),
+        Err(error) => return Err(not_drained(drain, &explain(&error))),
+    };
+
+    let name = format!("{DRAIN_SCOPE_PREFIX}{writer}-{fd}-{}.scope", reader.pid);
+    let scope =
+        UnitId::new(Manager::System, &name).ok_or_else(|| not_drained(drain, "no scope name"))?;
+    let settings = ScopeSettings {
+        scope: &scope,
+        description: &format!("Reads a pipe of PID {writer} for unitscope"),
+        delegate: false,
+        // With this ordering, the drain outlasts the writer at shutdown.
+        placement: &Placement {
+            before: vec![system_unit_for(&drain.writer_unit)],
             ..Placement::default()
-        };
-        let description = format!("Reads a pipe of PID {writer} for unitscope");
-        let new = NewUnit {
-            scope: &scope,
-            description: &description,
-            delegate: false,
-            placement: &placement,
-        };
-        match self.start_scope(&new, reader) {
-            Ok(()) => {}
-            Err(NotStarted::ProcessEnded) if !is_alive(drain.writer) => return Ok(()),
-            Err(NotStarted::ProcessEnded) => {
-                return Err(failed(
-                    "the drain has ended; see journalctl -t unitscope-drain".into(),
-                ));
-            }
-            Err(why) => {
-                // Left where it is, it would die with whatever unitscope runs in, and only seem to help.
-                let _ = CheckedProcess::new(reader).map(|pinned| pinned.send(Signal::KILL));
-                return Err(failed(why.into_refusal(&scope, reader.pid).message));
-            }
+        },
+    };
+    match start_scope(actor, &settings, reader) {
+        Ok(()) => {}
+        Err(ScopeError::ProcessEnded) if !is_alive(drain.writer) => return Ok(()),
+        Err(ScopeError::ProcessEnded) => {
+            let why = "the drain has ended; see journalctl -t unitscope-drain";
+            return Err(not_drained(drain, why));
         }
-        self.report.changed = true;
-        let what = format!(
-            "started {scope} to read descriptor {fd} of PID {writer} whenever nobody else does; see journalctl -t unitscope-drain"
-        );
-        self.record("drain", Some(&drain.home), &[reader.pid], &what);
-        Ok(())
+        Err(error) => {
+            // Outside a scope of its own the drain would die with the unit that unitscope runs in,
+            // and only seem to help.
+            if let Some(process) = CheckedProcess::new(reader) {
+                let _ = process.send(Signal::KILL);
+            }
+            return Err(not_drained(drain, &error.into_refusal(&scope, reader.pid).message));
+        }
     }
 
-    /// The writer in the plan may have been a short-lived child. `None` if nobody writes to the pipe any more.
-    fn open_through_a_writer(&mut self, drain: &Drain) -> io::Result<Option<std::fs::File>> {
-        let key = drain.pipe.key;
-        if let Ok(pipe) = open_pipe(drain.writer, &drain.pipe) {
-            return Ok(Some(pipe));
-        }
-        self.collector.refresh_processes();
-        let ends = self.collector.ask(|inquiry| {
-            let end_of = |pid: &Pid| {
-                Some((
-                    inquiry.host.process(*pid)?.id()?,
-                    inquiry
-                        .descriptors(*pid)?
-                        .pipes
-                        .iter()
-                        .find(|end| end.writes && end.key == key)?
-                        .clone(),
-                ))
-            };
-            inquiry.holders().writers(key).iter().filter_map(end_of).collect::<Vec<_>>()
-        });
-        let mut outcome = Ok(None);
-        for (writer, end) in ends.value {
-            match open_pipe(writer, &end) {
-                Ok(pipe) => return Ok(Some(pipe)),
-                Err(error) if is_alive(writer) => outcome = Err(error),
-                Err(_) => {}
-            }
-        }
-        outcome
-    }
+    actor.result.changed = true;
+    let description = format!(
+        "started {scope} to read descriptor {fd} of PID {writer} whenever nobody else does; see \
+         journalctl -t unitscope-drain"
+    );
+    actor.record("drain", Some(&drain.writer_unit), &[reader.pid], &description);
+    Ok(())
 }
 
-fn open_pipe(writer: ProcessId, end: &PipeEnd) -> io::Result<std::fs::File> {
-    let link = format!("/proc/{}/fd/{}", writer.pid, end.fd);
-    pipes::reopen(&link, end.key.1, OFlags::RDONLY)
+fn not_drained(drain: &Drain, why: &str) -> Refusal {
+    let message =
+        format!("descriptor {} of PID {} is not drained: {why}", drain.pipe.fd, drain.writer.pid);
+    Refusal::new(ErrorCode::DrainFailed, message)
+}
+
+/// Starts the helper process with the pipe as its standard input. Returns `None` if no process
+/// writes to the pipe any more.
+fn start_reader(actor: &mut Actor, drain: &Drain) -> io::Result<Option<ProcessId>> {
+    let Some(pipe) = open_through_any_writer(actor, drain)? else {
+        return Ok(None);
+    };
+    let mut arguments = vec!["drain".to_owned()];
+    arguments.extend(drain.readers.iter().map(ToString::to_string));
+    Ok(Some(start_helper(&arguments, pipe.into())?.id))
+}
+
+/// Opens the pipe for reading, or returns `None` if no process writes to the pipe any more. The
+/// writer in the plan may have been a short-lived child, so the other writers are tried too.
+fn open_through_any_writer(actor: &mut Actor, drain: &Drain) -> io::Result<Option<File>> {
+    if let Ok(pipe) = open_through(drain.writer, &drain.pipe) {
+        return Ok(Some(pipe));
+    }
+    actor.collector.refresh_processes();
+    let key = drain.pipe.key;
+    let ends: Vec<(ProcessId, PipeEnd)> = actor.ask(|inquiry| {
+        inquiry
+            .holders()
+            .writers(key)
+            .iter()
+            .filter_map(|pid| writing_end(inquiry, *pid, key))
+            .collect()
+    });
+
+    let mut outcome = Ok(None);
+    for (writer, end) in ends {
+        match open_through(writer, &end) {
+            Ok(pipe) => return Ok(Some(pipe)),
+            Err(error) if is_alive(writer) => outcome = Err(error),
+            Err(_) => {}
+        }
+    }
+    outcome
+}
+
+/// Returns a process's identity, and the descriptor through which the process writes to the pipe.
+fn writing_end(inquiry: &Inquiry, pid: Pid, key: FileKey) -> Option<(ProcessId, PipeEnd)> {
+    let id = inquiry.host.process(pid)?.id()?;
+    let end = inquiry.descriptors(pid)?.pipes.iter().find(|end| end.writes && end.key == key)?;
+    Some((id, end.clone()))
+}
+
+fn open_through(writer: ProcessId, end: &PipeEnd) -> io::Result<File> {
+    let (_, inode) = end.key;
+    pipes::reopen(&format!("/proc/{}/fd/{}", writer.pid, end.fd), inode, OFlags::RDONLY)
 }

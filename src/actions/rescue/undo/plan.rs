@@ -1,79 +1,108 @@
-//! Putting a scope's members back where they came from.
+//! Planning an undo: whether the old units still run as they did, and which member goes back where.
 
-use crate::actions::plan::Work;
-use crate::host::{Pid, RescueOrigin, UnitId};
-use crate::output::finding::Finding;
-use crate::query::rescues;
-use crate::query::{ErrorCode, Inquiry, Refusal};
+use std::collections::BTreeSet;
 
+use crate::actions::common::plan::Planned;
+use crate::actions::rescue::plan::move_blocker;
+use crate::host::{ActiveState, Host, Pid, ProcessId, RescueOrigin, UnitId};
+use crate::query::{ErrorCode, Inquiry, Refusal, rescues};
+use crate::text::Text;
+
+/// The plan of an undo.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Undo {
+    /// The scope that is emptied.
     pub scope: UnitId,
+    /// Where each of the scope's process trees came from.
     pub origins: Vec<RescueOrigin>,
-    /// Each member, with its index in `origins`.
+    /// Each member of the scope, with the index of its origin in `origins`.
     pub members: Vec<(Pid, usize)>,
 }
 
-pub fn plan(inquiry: &Inquiry, scope: &UnitId) -> Result<(Work, Vec<Finding>), Refusal> {
-    let record = rescues::undo_record(inquiry, scope).map_err(|why| {
-        Refusal::new(
-            ErrorCode::Unreadable,
-            format!("the undo record of {scope} cannot be read: {why}"),
+/// The part of an undo that the operator agrees to: for each origin, its root, its unit, the start
+/// of that unit's run, and its cgroups.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UndoEssence(BTreeSet<(ProcessId, UnitId, u64, Text)>);
+
+impl Undo {
+    /// Returns the PIDs of the members.
+    pub fn pids(&self) -> impl Iterator<Item = Pid> {
+        self.members.iter().map(|(pid, _)| *pid)
+    }
+
+    /// Returns the part of the undo that the operator agrees to.
+    pub fn essence(&self) -> UndoEssence {
+        let origins = self.origins.iter().cloned();
+        UndoEssence(
+            origins
+                .map(|origin| (origin.root, origin.unit, origin.unit_started_at, origin.cgroups))
+                .collect(),
         )
+    }
+}
+
+/// Plans `unitscope undo`.
+pub fn plan(inquiry: &Inquiry, scope: &UnitId) -> Result<Planned<Undo>, Refusal> {
+    let record = rescues::undo_record(inquiry, scope).map_err(|why| {
+        let message = format!("the undo record of {scope} cannot be read: {why}");
+        Refusal::new(ErrorCode::Unreadable, message)
     })?;
     let Some(rescue) = record.filter(|rescue| rescues::is_standing(inquiry, rescue)) else {
-        return Err(Refusal::new(
-            ErrorCode::NotARescue,
-            format!("{scope} is not a running scope that unitscope made"),
-        ));
+        let message = format!("{scope} is not a running scope that unitscope made");
+        return Err(Refusal::new(ErrorCode::NotARescue, message));
     };
     for origin in &rescue.origins {
-        let unit = &origin.unit;
-        let problem = match (inquiry.state(unit), inquiry.run(unit)) {
-            (Some(state), _)
-                if state.has_stopped()
-                    || state.active == crate::host::ActiveState::Deactivating =>
-            {
-                "has stopped"
-            }
-            (Some(_), Some(run)) if run.started_at == origin.unit_started_at => continue,
-            (Some(_), Some(_)) => "has restarted",
-            _ if inquiry.is_absent(unit) => "has stopped",
-            _ => {
-                return Err(Refusal::new(
-                    ErrorCode::UnknownState,
-                    format!("the state of {unit} could not be read"),
-                ));
-            }
-        };
-        return Err(Refusal::new(
-            ErrorCode::RunEnded,
-            format!(
-                "{unit} {problem} since the move, so there is no run to go back to; {scope} stays as it is"
-            ),
-        ));
+        check_same_run(inquiry, scope, origin)?;
     }
-    let origin_of = |pid: Pid| {
-        let mut line = std::iter::once(pid)
-            .chain(inquiry.host.ancestors(pid))
-            .filter_map(|pid| inquiry.host.process(pid)?.id());
-        let found = line.find_map(|id| rescue.origins.iter().position(|origin| origin.root == id));
-        let is_only_one = rescue
-            .origins
-            .iter()
-            .all(|origin| Some(&origin.unit) == rescue.origins.first().map(|first| &first.unit));
-        found.or((is_only_one && !rescue.origins.is_empty()).then_some(0)).map(|index| (pid, index)).ok_or_else(|| {
-            Refusal::new(
-                ErrorCode::UnknownOrigin,
-                format!("{scope} holds processes from several units, and {} descends from none of them", inquiry.label(pid)),
-            )
-        })
-    };
+
     inquiry.prefetch_names(inquiry.host.members(scope).iter().copied());
-    let members =
-        inquiry.host.members(scope).iter().map(|pid| origin_of(*pid)).collect::<Result<_, _>>()?;
-    Ok((
-        Work::Undo(Undo { scope: scope.clone(), origins: rescue.origins.clone(), members }),
-        Vec::new(),
-    ))
+    let mut members = Vec::new();
+    for pid in inquiry.host.members(scope).iter().copied() {
+        let Some(index) = origin_index(inquiry.host, &rescue.origins, pid) else {
+            let message = format!(
+                "{scope} holds processes from several units, and {} descends from none of them",
+                inquiry.label(pid)
+            );
+            return Err(Refusal::new(ErrorCode::UnknownOrigin, message));
+        };
+        members.push((pid, index));
+    }
+
+    let undo = Undo { scope: scope.clone(), origins: rescue.origins.clone(), members };
+    Ok(Planned::new(undo, Vec::new(), move_blocker(inquiry.host)))
+}
+
+/// Refuses unless the origin's unit is still in the run that the processes left.
+fn check_same_run(inquiry: &Inquiry, scope: &UnitId, origin: &RescueOrigin) -> Result<(), Refusal> {
+    let unit = &origin.unit;
+    let problem = match (inquiry.state(unit), inquiry.run(unit)) {
+        (Some(state), _) if state.has_stopped() || state.active == ActiveState::Deactivating => {
+            "has stopped"
+        }
+        (Some(_), Some(run)) if run.started_at == origin.unit_started_at => return Ok(()),
+        (Some(_), Some(_)) => "has restarted",
+        _ if inquiry.is_absent(unit) => "has stopped",
+        _ => {
+            let message = format!("the state of {unit} could not be read");
+            return Err(Refusal::new(ErrorCode::UnknownState, message));
+        }
+    };
+    let message = format!(
+        "{unit} {problem} since the move, so there is no run to go back to; {scope} stays as it is"
+    );
+    Err(Refusal::new(ErrorCode::RunEnded, message))
+}
+
+/// Returns the index of the origin whose root is the process or its nearest ancestor. A process
+/// that descends from no root gets the first origin if all the origins are in one unit, and
+/// otherwise `None`.
+fn origin_index(host: &Host, origins: &[RescueOrigin], pid: Pid) -> Option<usize> {
+    let lineage = std::iter::once(pid).chain(host.ancestors(pid));
+    for id in lineage.filter_map(|pid| host.process(pid)?.id()) {
+        if let Some(index) = origins.iter().position(|origin| origin.root == id) {
+            return Some(index);
+        }
+    }
+    let first = origins.first()?;
+    if origins.iter().all(|origin| origin.unit == first.unit) { Some(0) } else { None }
 }

@@ -1,0 +1,176 @@
+//! Planning a restart, stop or reload of one unit: the rescue of its orphans, the preparation, and
+//! the forecast for the host as those two leave it.
+
+use std::collections::BTreeMap;
+use std::mem::Discriminant;
+
+use super::preparation::Preparation;
+use crate::actions::common::plan::Planned;
+use crate::actions::common::policy::blocker_unless_root;
+use crate::actions::rescue::move_plan::{MoveEssence, MovePlan};
+use crate::actions::rescue::{self, drain, hazards};
+use crate::forecast::comes_back::ComesBack;
+use crate::forecast::effects::NamedUnit;
+use crate::forecast::fate::FateKind;
+use crate::forecast::scenario::{Action, Event, WhatIf};
+use crate::forecast::transaction::JobRejection;
+use crate::host::{Host, KillMode, Manager, Pid, ProcessId, UnitId};
+use crate::impact::job::Forecast;
+use crate::impact::wording::job::would_refuse;
+use crate::output::finding::{Code, Finding};
+use crate::query::{ErrorCode, Inquiry, Refusal};
+
+/// The request for a restart, stop or reload of one unit.
+pub struct SingleJob {
+    pub unit: UnitId,
+    pub action: Action,
+    /// Whether the orphans that the job would end are moved out first.
+    pub rescue: bool,
+    /// Whether the pipes that the job would break get a drain.
+    pub drain: bool,
+}
+
+/// The plan of one job.
+pub struct JobPlan {
+    /// The forecast for the host as the rescues and the preparation leave it.
+    pub forecast: Forecast,
+    pub rescues: MovePlan,
+    pub preparation: Preparation,
+    pub essence: JobEssence,
+}
+
+/// The part of a job's plan that the operator agrees to. Workers are left out, since they come and
+/// go.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobEssence {
+    kill_mode: Option<KillMode>,
+    rejection: Option<JobRejection>,
+    /// Whether the unit comes back, without the reason.
+    comes_back: Discriminant<ComesBack>,
+    /// When the unit's current run began. `None` if that is unknown, or if systemd has been
+    /// restarting the unit by itself, so that a crash loop does not change the plan again and
+    /// again.
+    run_started_at: Option<u64>,
+    /// The other units that the job stops or restarts.
+    other_units: BTreeMap<UnitId, Action>,
+    /// The fate of the top of each orphan or leftover tree.
+    stray_fates: BTreeMap<Pid, FateKind>,
+    rescues: MoveEssence,
+}
+
+/// Plans one job.
+pub fn plan(inquiry: &Inquiry, request: &SingleJob) -> Result<Planned<JobPlan>, Refusal> {
+    let (outcome, gaps) = inquiry.watch(|| {
+        let (forecast, rescues, preparation) = forecast_with_rescues(inquiry, request)?;
+        let findings = all_findings(inquiry, &forecast, &rescues);
+        Ok::<_, Refusal>((forecast, rescues, preparation, findings))
+    });
+    let (forecast, rescues, preparation, findings) = outcome?;
+    // Once the fate of a process is unknown, any gap may be the cause.
+    let has_unknown_fates =
+        forecast.effects.processes.with_fate(FateKind::Unknown).next().is_some();
+    let gap = if has_unknown_fates { gaps.deciding.or(gaps.any) } else { gaps.deciding };
+
+    let essence = essence(inquiry, &forecast, &rescues);
+    let blocker = blocker(inquiry.host, &forecast, &rescues);
+    let job = JobPlan { forecast, rescues, preparation, essence };
+    Ok(Planned::new(job, findings, blocker).with_gap(Some(&request.unit), gap))
+}
+
+/// Plans the rescues and the preparation from a first forecast, and forecasts the job again for the
+/// host as they leave it.
+fn forecast_with_rescues(
+    inquiry: &Inquiry,
+    request: &SingleJob,
+) -> Result<(Forecast, MovePlan, Preparation), Refusal> {
+    let event = Event::On(request.unit.clone(), request.action);
+    let mut forecast = Forecast::of(inquiry, event.clone(), &WhatIf::default());
+
+    let mut rescues = MovePlan::default();
+    if request.rescue {
+        let victims = forecast.victims.iter().chain(&forecast.protected);
+        let roots: Vec<ProcessId> =
+            victims.filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
+        if !roots.is_empty() {
+            rescues = rescue::plan::plan_scope_per_tree(inquiry, &roots)?;
+        }
+    }
+    if request.drain {
+        drain::plan::add_for_job(inquiry, &event, &mut rescues);
+    }
+
+    let preparation = Preparation::new(inquiry, &forecast.effects);
+    let what_if = preparation.what_if(&rescues);
+    if what_if != WhatIf::default() {
+        forecast = Forecast::of(inquiry, event, &what_if);
+    }
+    Ok((forecast, rescues, preparation))
+}
+
+/// Returns the forecast's findings, together with the findings of the rescues.
+fn all_findings(inquiry: &Inquiry, forecast: &Forecast, rescues: &MovePlan) -> Vec<Finding> {
+    let mut findings = forecast.findings.clone();
+    // The forecast has the risks of this very job already, so only these two kinds can add
+    // anything.
+    findings.extend(hazards::at_later_stops(inquiry, rescues).into_iter().filter(|finding| {
+        [Code::ParentInUnit, Code::NamespaceEnds].contains(&finding.code)
+            && !forecast.has(finding.code)
+    }));
+    findings.extend(hazards::settings_left_behind(inquiry, rescues));
+    if forecast.named.action != Action::Reload {
+        hazards::escalate_incurable(inquiry, &forecast.effects, &mut findings);
+    }
+    findings
+}
+
+fn essence(inquiry: &Inquiry, forecast: &Forecast, rescues: &MovePlan) -> JobEssence {
+    let Forecast { named, effects, .. } = forecast;
+    let run_started_at = match inquiry.run(&named.unit) {
+        Some(run) if !has_been_auto_restarted(inquiry, &named.unit) => Some(run.started_at),
+        _ => None,
+    };
+    let strays =
+        effects.processes.all().iter().filter(|outcome| {
+            inquiry.member(outcome.pid).is_some_and(|member| member.is_stray_root())
+        });
+    JobEssence {
+        kill_mode: named.kill_mode,
+        rejection: named.rejection.clone(),
+        comes_back: std::mem::discriminant(&named.comes_back),
+        run_started_at,
+        other_units: effects
+            .other_units()
+            .map(|affected| (affected.unit.clone(), affected.effect()))
+            .collect(),
+        stray_fates: strays.map(|outcome| (outcome.pid, outcome.fate.kind())).collect(),
+        rescues: rescues.essence(),
+    }
+}
+
+fn has_been_auto_restarted(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry.history(unit).is_some_and(|history| history.restarts.unwrap_or(0) > 0)
+}
+
+/// Returns why the job cannot be carried out, or `None` if it can.
+fn blocker(host: &Host, forecast: &Forecast, rescues: &MovePlan) -> Option<Refusal> {
+    let NamedUnit { unit, action, .. } = &forecast.named;
+    if let Some(why) = would_refuse(&forecast.named, unit.short()) {
+        return Some(Refusal::new(ErrorCode::Refused, why));
+    }
+    if forecast.effects.shuts_down() || unit.is_a_way_down() && *action == Action::Restart {
+        let why = "that would shut the host down, which unitscope never does; `unitscope impact \
+                   --reboot` has the forecast";
+        return Some(Refusal::new(ErrorCode::Refused, why));
+    }
+    if forecast.effects.is_blind() {
+        let why = "there is no forecast to act on, since systemd's state could not be read";
+        return Some(Refusal::new(ErrorCode::NoForecast, why));
+    }
+    if !rescues.is_empty() {
+        return rescue::plan::move_blocker(host);
+    }
+    if unit.manager == Manager::User(host.machine.reader_uid) {
+        return None;
+    }
+    blocker_unless_root(host, &format!("a {action} of {unit}"))
+}

@@ -1,0 +1,112 @@
+//! What is known of a running daemon, as the material for its service.
+
+use super::command::StartCommand;
+use crate::host::{Descriptors, Executable, Host, Launch, Pid, Stat, UnitId};
+use crate::output::finding::{Code, Finding};
+use crate::query::{ErrorCode, Inquiry, Refusal};
+use crate::text::Text;
+
+/// How a service's command behaves once it runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Startup {
+    /// The process that is started is the daemon.
+    Foreground,
+    /// The process that is started forks the daemon, and exits.
+    Forks,
+    /// The command has not been seen to run and cannot be tried, so the unit file has to work
+    /// either way.
+    Unknown,
+}
+
+/// A process, and the command and the user that its service is to have.
+pub struct ServiceDraft<'h> {
+    pub pid: Pid,
+    /// The unit that the process is in now.
+    pub unit: &'h UnitId,
+    pub stat: &'h Stat,
+    pub launch: &'h Launch,
+    pub executable: &'h Executable,
+    pub descriptors: &'h Descriptors,
+    /// The service's command, which is the process's own unless the operator has given another.
+    pub command: StartCommand,
+    /// The service's user, who is the process's own unless the operator has chosen another.
+    pub uid: u32,
+    /// The text that the process has overwritten its arguments with. `None` if the arguments are
+    /// intact, or if the operator has given a command.
+    pub rewritten_title: Option<Text>,
+}
+
+impl<'h> ServiceDraft<'h> {
+    /// Returns the draft of a service with the process's own command and user. Refuses a process
+    /// that cannot be read.
+    pub fn new(inquiry: &Inquiry<'h>, pid: Pid) -> Result<Self, Refusal> {
+        // Every fact is asked for before any is tested, so that one round of reading serves them
+        // all.
+        let facts = (
+            inquiry.launch(pid),
+            inquiry.executable(pid),
+            inquiry.descriptors(pid),
+            inquiry.command(pid),
+            inquiry.host.process(pid),
+            inquiry.host.stat(pid),
+        );
+        let (
+            Some(launch),
+            Some(executable),
+            Some(descriptors),
+            Some(command_line),
+            Some(process),
+            Some(stat),
+        ) = facts
+        else {
+            return Err(unreadable(inquiry.host, pid));
+        };
+
+        let command_line = launch.whole_command.as_ref().unwrap_or(command_line);
+        let rewritten_title = if command_line.was_rewritten(&executable.path) {
+            Some(command_line.words().join(&b' ').trim_ascii().into())
+        } else {
+            None
+        };
+        Ok(Self {
+            pid,
+            unit: &process.unit,
+            stat,
+            launch,
+            executable,
+            descriptors,
+            command: StartCommand::observed(launch, executable, command_line, descriptors),
+            uid: launch.uid,
+            rewritten_title,
+        })
+    }
+
+    /// Returns how the process's own command has behaved. The command forks if the process is a
+    /// fork that has lost the parent it came from, so that its present parent is a manager or runs
+    /// another program.
+    pub fn observed_startup(&self, inquiry: &Inquiry) -> Startup {
+        if !self.launch.forked_itself {
+            return Startup::Foreground;
+        }
+        let parent = self.stat.ppid;
+        let is_adopted = inquiry.is_service_manager(parent)
+            || inquiry
+                .optional(|| inquiry.executable(parent))
+                .is_some_and(|executable| executable.path != self.executable.path);
+        if is_adopted { Startup::Forks } else { Startup::Foreground }
+    }
+
+    /// Returns a finding about the process, in its present unit.
+    pub fn finding(&self, code: Code, message: String, advice: &str) -> Finding {
+        Finding::new(code, self.unit, message).pids([self.pid]).advice(advice)
+    }
+}
+
+fn unreadable(host: &Host, pid: Pid) -> Refusal {
+    let failure = host.process(pid).and_then(|process| {
+        process.launch.failure().or(process.executable.failure()).or(process.descriptors.failure())
+    });
+    let why = failure.map_or_else(|| "it was not recorded".into(), ToString::to_string);
+    let message = format!("PID {pid} cannot be read: {why}; another user's process needs root");
+    Refusal::new(ErrorCode::Unreadable, message)
+}
