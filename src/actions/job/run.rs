@@ -14,8 +14,9 @@ use crate::actions::common::actor::{Actor, no_answer};
 use crate::actions::common::plan::critical;
 use crate::actions::common::result::with_note;
 use crate::actions::common::scopes::{enter_own_scope, name_own_scope};
+use crate::actions::rescue;
 use crate::actions::rescue::move_plan::MovePlan;
-use crate::actions::rescue::{self, run::IfEnded};
+use crate::actions::rescue::run::IfEnded;
 use crate::collect::read_clock;
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
@@ -72,11 +73,11 @@ pub(super) fn replan_and_run(actor: &mut Actor, request: &SingleJob) -> Result<(
     let asked_at = read_clock().real;
     let job = match enqueue::enqueue(actor, request, &before) {
         Ok(job) => job,
-        // After any other error the job may run all the same, so the verifier takes over.
         Err(error) if error.code == ErrorCode::Refused => {
             dismiss(verifier);
             return Err(error);
         }
+        // systemd has not refused, so the job may run all the same, and the verifier takes over.
         Err(error) => return Err(error),
     };
     actor.result.changed = true;

@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::actions::common::plan::{LoudFinding, Planned, loud_findings};
 use crate::actions::common::policy::not_allowed;
+use crate::actions::job;
+use crate::actions::job::plan::{JobEssence, SingleJob};
 use crate::actions::job::preparation::Preparation;
-use crate::actions::job::{
-    self,
-    plan::{JobEssence, SingleJob},
-};
 use crate::actions::rescue::move_plan::MovePlan;
 use crate::forecast::scenario::Action;
 use crate::host::UnitId;

@@ -72,7 +72,7 @@ fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpen
 fn is_expressible(inquiry: &Inquiry, command: &StartCommand, directory: &Text) -> bool {
     // An argument that is not UTF-8 would run, but `systemctl status` would then fail on the unit.
     let is_utf8 = command.args.iter().all(|arg| str::from_utf8(arg.bytes()).is_ok());
-    // Old versions give these arguments a meaning, even in quotes.
+    // systemd 219 drops a word that begins with `$`, and ends the command at a quoted `;`.
     let has_special_argument =
         command.args.iter().any(|arg| arg.bytes() == b";" || arg.bytes().starts_with(b"$"));
     is_expressible_path(command.program.bytes())
