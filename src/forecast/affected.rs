@@ -1,4 +1,6 @@
-//! The units that the events reach, and the processes that die: what propagation builds, and later stages read.
+//! The units that the events reach, and the processes that die.
+//!
+//! `propagation` fills in an `AffectedUnits`, and the later stages only read it.
 
 use std::collections::BTreeMap;
 
@@ -12,42 +14,59 @@ use super::transaction::JobKind;
 use crate::host::{Condition, Edge, KillMode, Pid, Restart, Signal, UnitId};
 use crate::query::{Gap, Inquiry};
 
-/// Why a unit gets a job.
+/// Why a unit stops or starts, or may stop.
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobReason {
+    /// An event names the unit.
     Requested,
-    /// The edge, and the unit that it was read on.
+    /// The given unit passes a job on, along its dependency of this kind.
+    // RENAME Dependency
     Edge(Edge, UnitId),
-    /// The same, when that unit stays down.
+    /// The given unit goes down and takes this unit along, by its dependency of this kind.
+    // RENAME BoundToInactive
     BoundToDown(Edge, UnitId),
+    /// The unit belongs to a user's manager, and this service, which runs that manager, stops.
     ManagerEnds(UnitId),
+    /// This process dies. It is the unit's main process, or the last of a unit that has none.
+    // RENAME LosesProcess
     Loses(Pid),
+    /// This process may die. It is the unit's main process, or a member of a service without one.
+    // RENAME MayLoseProcess
     MayLose(Pid),
-    /// Its main process ends, and only this parent notices.
+    /// The unit's main process dies, but systemd does not notice, because this other process is
+    /// its parent. The unit stops only if that parent exits too.
+    // RENAME MainReapedBy
     KeeperDecides(Pid),
+    /// The unit has ended by itself, and its Restart= setting starts it again.
     RestartPolicy(Restart),
-    /// RestartForceExitStatus= names it.
+    /// The main process dies of this signal, which RestartForceExitStatus= names.
     RestartForced(Signal),
+    /// The host shuts down.
     Shutdown,
+    /// The unit has StopWhenUnneeded=yes, and no unit needs it any longer.
     Unneeded,
-    /// A path unit's watch that holds.
+    /// This path unit starts the unit, because the given watch still holds.
+    // RENAME PathTriggered
     Watch(UnitId, Condition),
-    /// The handler whose start is an isolate.
+    /// This OnFailure= or OnSuccess= unit is started in the job mode `isolate`.
     Isolate(UnitId),
-    /// It has Type=dbus, and this is the bus.
+    /// The unit has Type=dbus, and this message bus stops.
     LosesBusName(UnitId),
-    /// It is connected to this bus.
+    /// A process of the unit is connected to this message bus, which stops.
     LosesBus(UnitId),
-    /// A session's leader.
+    /// The unit is a login session that logind stops, because this process, its leader, ends.
     SessionCloses(Pid),
+    /// The unit is a user's manager that logind stops, because this last session of the user ends.
     LastSessionEnds(UnitId),
-    /// The first of these may end failed, and then starts the second, whose start stops it.
+    /// The first unit may fail. It then starts the second, its OnFailure= unit, whose start stops
+    /// this unit.
+    // RENAME OnFailureHandler
     Handler(UnitId, UnitId),
 }
 
 impl JobReason {
-    /// Whether a stop for this reason is over, and stays so, when the events' own jobs are.
-    pub fn is_prompt(&self) -> bool {
+    /// Returns whether a stop for this reason is over for good once the requested jobs are.
+    fn is_prompt(&self) -> bool {
         !matches!(self, Self::LosesBusName(_) | Self::LastSessionEnds(_))
     }
 }
@@ -56,67 +75,80 @@ impl JobReason {
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnitAtRisk {
     pub unit: UnitId,
+    // RENAME reason
     pub because: JobReason,
-    /// The processes that would be hit.
+    /// The processes that would end or break if the unit went down.
     pub pids: Vec<Pid>,
 }
 
+/// A unit that is certain to be stopped, started or restarted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AffectedUnit {
     pub unit: UnitId,
     pub job: JobKind,
+    // RENAME reason
     pub because: JobReason,
+    /// The unit was inactive or failed before the events.
     pub was_down: bool,
-    /// It stops because its main process has failed, and so without ExecStop.
+    /// The unit stops because its main process has failed, so ExecStop does not run.
     pub has_failed: bool,
-    /// The loaded one, for a unit that stops.
+    /// The loaded KillMode, for a unit that was up and stops.
     pub kill_mode: Option<KillMode>,
-    /// `None` for a start, and for a stop whose facts are missing.
+    /// The course of the stop. `None` for a start, and for a stop whose facts are missing.
     pub stop: Option<UnitStop>,
-    /// For a unit that is stopped and started again.
+    /// The checks of the start, for a unit that is stopped and then started again.
     pub start: Option<StartChecks>,
-    /// What starts it again after a stop.
+    /// What starts the unit again, if its job is a stop.
+    // RENAME started_again_by
     pub revived_by: Option<JobReason>,
-    /// Its start contradicts a stop that systemd adds by itself, and whichever comes second is dropped.
-    pub races_with_a_stop: bool,
-    /// A handler may cancel its job between the stop and the start.
-    pub may_lose_its_job: bool,
-    /// Part of a requested transaction, which is all that systemctl waits for.
-    pub is_direct: bool,
+    /// The unit's start contradicts a stop that systemd queues by itself, and whichever job comes
+    /// second is dropped.
+    pub start_races_with_stop: bool,
+    /// The job mode of an OnFailure= or OnSuccess= unit may cancel the restart after its stop.
+    pub job_may_be_cancelled: bool,
+    /// The job is part of a requested transaction, which is all that systemctl waits for.
+    pub is_requested: bool,
 }
 
 impl AffectedUnit {
+    /// Returns whether the unit's job is a stop or a restart.
     pub fn stops(&self) -> bool {
         self.job.stops()
     }
 
+    /// Returns whether systemd tries to start the unit. The start may still fail.
     pub fn is_started(&self) -> bool {
         self.job != JobKind::Stop || self.revived_by.is_some()
     }
 
+    /// Returns whether Restart= or RestartForceExitStatus= starts the unit again.
     pub fn restarts_by_itself(&self) -> bool {
         matches!(self.revived_by, Some(JobReason::RestartPolicy(_) | JobReason::RestartForced(_)))
     }
 
-    /// systemd knows during the stop that a start follows, and so keeps what is meant to last through a restart.
+    /// Returns whether systemd knows during the stop that a start follows. It then keeps what is
+    /// meant to last through a restart, such as the file descriptor store.
     pub fn is_between_runs(&self) -> bool {
         self.job == JobKind::Restart || self.restarts_by_itself()
     }
 
-    /// Whether a requested transaction does this to it.
+    /// Returns whether a requested transaction gives the unit the job that `action` asks for.
+    // RENAME has_requested_job
     pub fn gets(&self, action: Action) -> bool {
-        self.is_direct
+        self.is_requested
             && matches!(
                 (self.job, action),
                 (JobKind::Restart, Action::Restart) | (JobKind::Stop, Action::Stop)
             )
     }
 
+    /// Returns whether the unit is down afterwards: nothing starts it, or its start must fail.
     pub fn ends_down(&self) -> bool {
-        !self.is_started() || self.start.as_ref().is_some_and(StartChecks::is_down)
+        !self.is_started() || self.start.as_ref().is_some_and(StartChecks::is_blocked)
     }
 
-    /// False if it is started again and something may keep it down, or if its state may change again soon.
+    /// Returns whether the unit's final state is known. It is not if the start is in doubt, or if
+    /// the state may change again soon after the jobs.
     pub fn is_certain(&self) -> bool {
         match self.start.as_ref().map(StartChecks::prognosis) {
             None | Some(StartVerdict::Runs | StartVerdict::Fails(..)) => self.because.is_prompt(),
@@ -124,122 +156,140 @@ impl AffectedUnit {
         }
     }
 
+    /// Returns `Stop` if the unit ends down, and `Restart` otherwise.
+    // RENAME net_action
     pub fn effect(&self) -> Action {
         if self.ends_down() { Action::Stop } else { Action::Restart }
     }
 
-    pub fn treatments(&self) -> &[ProcessStop] {
-        self.stop.as_ref().map_or(&[], |stop| &stop.processes)
+    /// Returns what the unit's stop does to each of its processes.
+    pub fn process_stops(&self) -> &[ProcessStop] {
+        match &self.stop {
+            Some(stop) => &stop.processes,
+            None => &[],
+        }
     }
 }
 
-/// How much is known of which units are reached.
+/// How completely the simulation knows which units the events reach.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Reach {
-    /// Every path was followed.
+    /// Every dependency and every consequence was followed.
     #[default]
+    // RENAME Complete
     Whole,
-    /// What is listed happens, and more may.
+    /// The listed units are affected, and this gap may hide more.
     Partial(Gap),
-    /// Not even the jobs are known.
+    /// Not even the jobs of a transaction are known.
     Unknown,
 }
 
+/// Everything that the events do to units, and the processes that are certain to die of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AffectedUnits {
     units: Vec<AffectedUnit>,
+    /// The position of each unit in `units`.
     index: FxHashMap<UnitId, usize>,
+    /// The processes that are certain to die.
     pub dead: FxHashSet<Pid>,
     /// What the events themselves do to processes.
     pub direct_effects: BTreeMap<Pid, DirectEffect>,
-    /// The leaders of the terminals that are hung up.
-    pub hung_up: FxHashSet<Pid>,
+    /// The session leaders whose terminals a logout hangs up.
+    pub hung_up_leaders: FxHashSet<Pid>,
+    /// The units that are reloaded.
     pub reloaded: Vec<UnitId>,
-    /// The users whose last session goes, and with it their /run/user.
+    /// The UIDs of the users whose last session ends, which removes their /run/user directory.
+    // RENAME logged_out_users
     pub departed: Vec<u32>,
-    /// Those that die because their PID namespace ends, and its init.
-    pub lost_with_namespace: FxHashMap<Pid, Pid>,
-    /// Units that get no job for certain.
+    /// Each process that dies because its PID namespace ends, with the namespace's init.
+    pub killed_with_namespace: FxHashMap<Pid, Pid>,
+    /// The units that may go down, though it is not certain.
+    // RENAME at_risk
     pub threats: Vec<UnitAtRisk>,
     pub reach: Reach,
 }
 
 impl AffectedUnits {
-    /// In the order in which they were reached.
+    /// Returns the units in the order in which the events reached them.
     pub fn units(&self) -> &[AffectedUnit] {
         &self.units
     }
 
-    pub fn units_mut(&mut self) -> &mut [AffectedUnit] {
+    pub(super) fn units_mut(&mut self) -> &mut [AffectedUnit] {
         &mut self.units
     }
 
+    /// Returns the unit's entry, or `None` if it gets no job.
     pub fn get(&self, unit: &UnitId) -> Option<&AffectedUnit> {
         self.index.get(unit).map(|index| &self.units[*index])
     }
 
-    pub fn edit(&mut self, unit: &UnitId, edit: impl FnOnce(&mut AffectedUnit)) {
-        if let Some(index) = self.index.get(unit) {
-            edit(&mut self.units[*index]);
-        }
+    pub(super) fn get_mut(&mut self, unit: &UnitId) -> Option<&mut AffectedUnit> {
+        self.index.get(unit).map(|index| &mut self.units[*index])
     }
 
-    pub fn strike(&mut self, pid: Pid, impact: DirectEffect) {
-        if matches!(impact, DirectEffect::Kills(_)) {
+    /// Records a direct effect on a process, unless it has an equally or more severe one already.
+    pub(super) fn add_direct_effect(&mut self, pid: Pid, effect: DirectEffect) {
+        if matches!(effect, DirectEffect::Kills(_)) {
             self.dead.insert(pid);
         }
-        if self.direct_effects.get(&pid).is_none_or(|known| known.strength() < impact.strength()) {
-            self.direct_effects.insert(pid, impact);
+        if self.direct_effects.get(&pid).is_none_or(|known| known.severity() < effect.severity()) {
+            self.direct_effects.insert(pid, effect);
         }
     }
 
-    pub fn blow(&self, pid: Pid) -> Option<FatalEffect> {
+    /// Returns the direct effect that kills the process, if there is one.
+    pub(super) fn fatal_effect(&self, pid: Pid) -> Option<FatalEffect> {
         match self.direct_effects.get(&pid)? {
-            DirectEffect::Kills(blow) => Some(*blow),
+            DirectEffect::Kills(fatal) => Some(*fatal),
             DirectEffect::MayKill(_) | DirectEffect::Harmless(_) => None,
         }
     }
 
-    /// Merges the job with any that the unit has already.
-    pub fn add(
+    /// Records a job for the unit, and merges it with any job that the unit has already.
+    pub(super) fn add_job(
         &mut self,
         inquiry: &Inquiry,
         unit: &UnitId,
         job: JobKind,
-        because: JobReason,
-        is_direct: bool,
+        reason: JobReason,
+        origin: JobOrigin,
     ) {
-        let Some(known) = self.index.get(unit).map(|index| &mut self.units[*index]) else {
-            self.index.insert(unit.clone(), self.units.len());
-            return self.units.push(AffectedUnit {
-                unit: unit.clone(),
-                job,
-                because,
-                was_down: inquiry
-                    .optional(|| inquiry.state(unit))
-                    .is_some_and(|state| state.active.is_down()),
-                has_failed: false,
-                kill_mode: None,
-                stop: None,
-                start: None,
-                revived_by: None,
-                races_with_a_stop: false,
-                may_lose_its_job: false,
-                is_direct,
-            });
-        };
-        match (known.job, job) {
-            (JobKind::Stop, JobKind::Start | JobKind::Restart) => {
-                _ = known.revived_by.get_or_insert(because);
+        let is_requested = origin == JobOrigin::Request;
+        if let Some(known) = self.get_mut(unit) {
+            match (known.job, job) {
+                (JobKind::Stop, JobKind::Start | JobKind::Restart) => {
+                    known.revived_by.get_or_insert(reason);
+                }
+                (JobKind::Stop, JobKind::Stop) if is_requested => known.revived_by = None,
+                (earlier, _) if job.precedence() > earlier.precedence() => {
+                    known.job = job;
+                    known.because = reason;
+                }
+                _ => {}
             }
-            (JobKind::Stop, JobKind::Stop) if is_direct => known.revived_by = None,
-            (before, _) if job.strength() > before.strength() => {
-                (known.job, known.because) = (job, because);
-            }
-            _ => {}
+            return;
         }
+
+        let state = inquiry.optional(|| inquiry.state(unit));
+        self.index.insert(unit.clone(), self.units.len());
+        self.units.push(AffectedUnit {
+            unit: unit.clone(),
+            job,
+            because: reason,
+            was_down: state.is_some_and(|state| state.active.is_down()),
+            has_failed: false,
+            kill_mode: None,
+            stop: None,
+            start: None,
+            revived_by: None,
+            start_races_with_stop: false,
+            job_may_be_cancelled: false,
+            is_requested,
+        });
     }
 
+    /// Returns whether the unit is up after the events, whether or not they reach it.
     pub fn is_up_afterwards(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
         match self.get(unit) {
             Some(affected) => !affected.ends_down(),
@@ -247,20 +297,37 @@ impl AffectedUnits {
         }
     }
 
-    /// Whether it is only stopped a while after the events, as a user's manager and its units are after a logout.
+    /// Returns whether the events stop or restart the unit.
+    pub(super) fn stops(&self, unit: &UnitId) -> bool {
+        self.get(unit).is_some_and(AffectedUnit::stops)
+    }
+
+    /// Returns whether the unit is stopped only a while after the events, as a user's manager and
+    /// its units are after a logout.
     pub fn stops_later(&self, unit: &UnitId) -> bool {
-        self.get(unit).is_some_and(|one| match &one.because {
+        self.get(unit).is_some_and(|affected| match &affected.because {
             JobReason::LastSessionEnds(_) => true,
             JobReason::ManagerEnds(service) => self.stops_later(service),
             _ => false,
         })
     }
 
-    /// The units that stop and whose manager has a say.
-    pub fn stopping<'a>(
+    /// Returns the units that stop or restart, among those of the managers that the events address.
+    pub(super) fn stopping<'a>(
         &'a self,
         scenario: Scenario<'a>,
     ) -> impl Iterator<Item = &'a AffectedUnit> {
-        self.units.iter().filter(move |affected| affected.stops() && scenario.heeds(&affected.unit))
+        self.units
+            .iter()
+            .filter(move |affected| affected.stops() && scenario.trusts_manager_of(&affected.unit))
     }
+}
+
+/// Where a job comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum JobOrigin {
+    /// The job is part of the transaction that an event requests.
+    Request,
+    /// systemd or logind queues the job by itself, as the result of something else.
+    Consequence,
 }

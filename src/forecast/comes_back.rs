@@ -1,4 +1,4 @@
-//! Whether a named unit runs afterwards. Only `judge` can say yes.
+//! Whether a unit that an event names runs afterwards. Only `judge` can answer yes.
 
 use strum::{Display, IntoStaticStr};
 
@@ -8,20 +8,25 @@ use super::start::{Doubt, Obstacle, StartVerdict};
 use crate::host::{Edge, Restart, UnitId, UnitKind};
 use crate::query::{Gap, Inquiry};
 
+/// Whether a unit runs after the events.
 #[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
 pub enum ComesBack {
+    /// The unit is up afterwards, as far as any check can see.
     #[strum(serialize = "yes")]
     Yes(ComesBackProof),
+    /// The unit is down afterwards, and is started again when it is needed.
     #[strum(serialize = "on-demand")]
     OnDemand(Activator),
+    /// The unit, or its daemon, stays down.
     #[strum(serialize = "no")]
     No(WhyItStaysDown),
+    /// The unit may or may not run afterwards.
     #[strum(serialize = "unknown")]
     Unknown(Uncertainty),
 }
 
 impl ComesBack {
-    /// The higher, the worse for a unit that should run.
+    /// Ranks the answer. The higher the number, the worse for a unit that should run.
     pub fn rank(&self) -> u8 {
         match self {
             Self::Yes(_) => 0,
@@ -32,57 +37,83 @@ impl ComesBack {
     }
 }
 
-/// Proof that every check was clear. Its field is private, so that nothing but `judge` can make one.
+/// Proof that every check was clear. The field is private, so that only `judge` can make one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ComesBackProof(HowItReturns);
 
 impl ComesBackProof {
+    /// Returns why the unit is up afterwards.
+    // RENAME why_up
     pub fn how(&self) -> &HowItReturns {
         &self.0
     }
 }
 
+/// Why a unit is up after the events.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME WhyUp
 pub enum HowItReturns {
+    /// The unit is never stopped.
     StaysUp,
+    /// The unit's restart job starts it.
     Started,
+    /// The unit stops, and something starts it again for this reason.
+    // RENAME StartedAgain
     Revived(JobReason),
 }
 
+/// What starts a stopped unit when it is next needed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Activator {
+    /// This socket, timer or path unit starts the unit.
     Trigger(UnitId),
+    /// D-Bus starts the service on the next call to its name.
     Bus,
 }
 
+/// Why a unit is down after the events.
 #[derive(Clone, Debug, PartialEq)]
+// RENAME WhyDown
 pub enum WhyItStaysDown {
+    /// The unit is down already, and gets no job.
+    // RENAME AlreadyDown
     StaysDown,
+    /// The unit stops for this reason, and nothing starts it.
     Stopped(JobReason),
-    /// It ends by itself, and this does not apply.
+    /// The unit ends by itself, and this Restart= setting does not cover such an end.
     NotRestarted(Restart),
-    /// The unit stays active through RemainAfterExit=, ExitType=cgroup or a wrapper that hides the exit from systemd.
+    /// The main process dies, but the unit stays active: through RemainAfterExit=,
+    /// ExitType=cgroup, or a wrapper that hides the exit from systemd.
     ActiveWithoutMain,
+    /// The unit is started, and this obstacle makes the start fail.
     Fails(Obstacle),
 }
 
+/// Why it is not known whether a unit runs after the events.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Uncertainty {
+    /// systemd's jobs could not be worked out.
     JobsUnknown,
+    /// A fact that the answer depends on could not be read.
     Unread(Gap),
+    /// The unit is started, and the start may fail.
+    // RENAME StartMayFail
     Open(Doubt),
+    /// The unit gets no job for certain, but may go down for this reason.
     MayStop(JobReason),
 }
 
-pub fn judge(
+/// Returns whether the unit runs after the event. After a gap the answer is `Unknown`, unless the
+/// start is certain to fail.
+pub(super) fn judge(
     inquiry: &Inquiry,
     unit: &UnitId,
     event: &Event,
     affected: &AffectedUnits,
 ) -> ComesBack {
-    let (expected, missing) = inquiry.watch(|| expect(inquiry, unit, event, affected));
+    let (expected, gaps) = inquiry.watch(|| expected_state(inquiry, unit, event, affected));
     let gap = match &affected.reach {
-        Reach::Whole => missing.any,
+        Reach::Whole => gaps.any,
         Reach::Partial(gap) => Some(gap.clone()),
         Reach::Unknown => return ComesBack::Unknown(Uncertainty::JobsUnknown),
     };
@@ -90,24 +121,26 @@ pub fn judge(
         (Err(answer @ (ComesBack::No(WhyItStaysDown::Fails(_)) | ComesBack::Unknown(_))), _)
         | (Err(answer), None) => answer,
         (_, Some(gap)) => ComesBack::Unknown(Uncertainty::Unread(gap)),
-        (Ok(how), None) => ComesBack::Yes(ComesBackProof(how)),
+        (Ok(why_up), None) => ComesBack::Yes(ComesBackProof(why_up)),
     }
 }
 
-/// How it is up afterwards, or else any other answer.
-fn expect(
+/// Returns why the unit is up afterwards, or else any answer but yes. Gaps are left to `judge`.
+fn expected_state(
     inquiry: &Inquiry,
     unit: &UnitId,
     event: &Event,
     affected: &AffectedUnits,
 ) -> Result<HowItReturns, ComesBack> {
-    let Some(one) = affected.get(unit) else {
-        return without_a_job(inquiry, unit, affected);
+    let Some(entry) = affected.get(unit) else {
+        return expected_state_without_job(inquiry, unit, affected);
     };
-    if let Some(outlook) = one.start.as_ref().filter(|_| one.is_started()) {
-        return match outlook.prognosis() {
+    if entry.is_started()
+        && let Some(checks) = &entry.start
+    {
+        return match checks.prognosis() {
             StartVerdict::Runs => {
-                Ok(one.revived_by.clone().map_or(HowItReturns::Started, HowItReturns::Revived))
+                Ok(entry.revived_by.clone().map_or(HowItReturns::Started, HowItReturns::Revived))
             }
             StartVerdict::Open(doubt) => Err(ComesBack::Unknown(Uncertainty::Open(doubt.clone()))),
             StartVerdict::Unread(gap) => Err(ComesBack::Unknown(Uncertainty::Unread(gap.clone()))),
@@ -116,53 +149,56 @@ fn expect(
             }
         };
     }
-    let activator = match event {
-        Event::On(..) => activator(inquiry, unit, affected),
-        Event::StopAlone(_) | Event::Shutdown => None,
-    };
-    let absence = || match (&one.because, event.action()) {
+
+    if matches!(event, Event::On(..))
+        && let Some(activator) = activator(inquiry, unit, affected)
+    {
+        return Err(ComesBack::OnDemand(activator));
+    }
+    Err(ComesBack::No(match (&entry.because, event.action()) {
         (JobReason::Loses(_), Action::Reload | Action::Crash) => WhyItStaysDown::NotRestarted(
             inquiry.stop_settings(unit).map_or(Restart::No, |settings| settings.restart),
         ),
-        (because, _) => WhyItStaysDown::Stopped(because.clone()),
-    };
-    Err(activator.map_or_else(|| ComesBack::No(absence()), ComesBack::OnDemand))
+        (reason, _) => WhyItStaysDown::Stopped(reason.clone()),
+    }))
 }
 
-fn without_a_job(
+/// Like `expected_state`, for a unit that gets no job, as in a harmless reload.
+fn expected_state_without_job(
     inquiry: &Inquiry,
     unit: &UnitId,
     affected: &AffectedUnits,
 ) -> Result<HowItReturns, ComesBack> {
-    let loses_its_main = || {
-        !affected.dead.is_empty()
-            && inquiry
-                .run(unit)
-                .and_then(|run| run.main)
-                .is_some_and(|main| affected.dead.contains(&main))
-    };
-    match affected.threats.iter().find(|threat| threat.unit == *unit) {
-        _ if !affected.is_up_afterwards(inquiry, unit) => {
-            Err(ComesBack::No(WhyItStaysDown::StaysDown))
-        }
-        Some(threat) => Err(ComesBack::Unknown(Uncertainty::MayStop(threat.because.clone()))),
-        None if loses_its_main() => Err(ComesBack::No(WhyItStaysDown::ActiveWithoutMain)),
-        None => Ok(HowItReturns::StaysUp),
+    if !affected.is_up_afterwards(inquiry, unit) {
+        return Err(ComesBack::No(WhyItStaysDown::StaysDown));
     }
+    if let Some(at_risk) = affected.threats.iter().find(|at_risk| at_risk.unit == *unit) {
+        return Err(ComesBack::Unknown(Uncertainty::MayStop(at_risk.because.clone())));
+    }
+    if !affected.dead.is_empty()
+        && let Some(main) = inquiry.run(unit).and_then(|run| run.main)
+        && affected.dead.contains(&main)
+    {
+        return Err(ComesBack::No(WhyItStaysDown::ActiveWithoutMain));
+    }
+    Ok(HowItReturns::StaysUp)
 }
 
+/// Returns what will start the stopped unit on demand, if anything will.
 fn activator(inquiry: &Inquiry, unit: &UnitId, affected: &AffectedUnits) -> Option<Activator> {
-    let mut triggers = inquiry.dependencies(unit)?.by(Edge::TriggeredBy);
-    if let Some(trigger) = triggers.find(|trigger| {
-        affected.is_up_afterwards(inquiry, trigger) && has_more_to_do(inquiry, trigger)
-    }) {
-        return Some(Activator::Trigger(trigger.clone()));
+    for trigger in inquiry.dependencies(unit)?.by(Edge::TriggeredBy) {
+        if affected.is_up_afterwards(inquiry, trigger) && can_fire_again(inquiry, trigger) {
+            return Some(Activator::Trigger(trigger.clone()));
+        }
     }
-    (unit.kind() == UnitKind::Service && inquiry.start(unit)?.bus_activated)
-        .then_some(Activator::Bus)
+    if unit.kind() == UnitKind::Service && inquiry.start(unit)?.bus_activated {
+        return Some(Activator::Bus);
+    }
+    None
 }
 
-fn has_more_to_do(inquiry: &Inquiry, trigger: &UnitId) -> bool {
+/// Returns whether the trigger can start its unit again. Only a timer can run out.
+fn can_fire_again(inquiry: &Inquiry, trigger: &UnitId) -> bool {
     trigger.kind() != UnitKind::Timer
         || inquiry.trigger(trigger).is_some_and(|timer| {
             timer.period.is_some()

@@ -1,21 +1,69 @@
-//! What an event itself does to a process, before systemd stops anything.
+//! What a crash, a reload or a logout itself does to a process, before systemd stops anything.
 
 use crate::host::{Exec, Pid, Signal};
 
-/// It ends the process for certain.
+/// What an event itself does to one process.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DirectEffect {
+    /// The event ends the process for certain.
+    Kills(FatalEffect),
+    /// The event may end or break the process.
+    MayKill(PossiblyFatalEffect),
+    /// The event reaches the process and does it no harm.
+    Harmless(HarmlessEffect),
+}
+
+/// A direct effect of the event that is certain to end the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FatalEffect {
+    /// The process is the main process whose crash is simulated, as if by SIGKILL.
     Crash,
+    /// A reload sends this signal, which the process neither handles nor ignores.
     Reload(Signal),
-    /// It is the connection, or what the login runs.
+    /// The process is the login's connection, or the command that a login wrapper runs.
     LoginEnds,
+    /// The process's terminal hangs up, and SIGHUP is fatal to the process.
     Hangup,
-    /// A shell, or a wrapper such as su.
+    /// The process exits by itself after a hang-up, as a shell or a wrapper such as su does.
     ExitsOnHangup,
 }
 
+/// A direct effect that may end or break the process, depending on what some program does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PossiblyFatalEffect {
+    /// The process handles the reload's signal, but its handler may do nothing but exit.
+    MayExitOn(Signal),
+    /// The process handles the reload's signal, and programs of its kind are known to exit on it.
+    UsuallyExitsOn(Signal),
+    /// These ExecReload commands may end the process. They cannot be read, or may fail to run.
+    ReloadCommands(Vec<Exec>),
+    /// The process is a worker, and a daemon that reloads often replaces its workers.
+    MayBeReplaced,
+    /// The process handles the SIGHUP of a hang-up, and may exit.
+    HandlesHangup,
+    /// The process gets SIGHUP if this session leader exits, but the leader may stay.
+    LeaderMayExit(Pid),
+    /// The process is a job of this shell, which sends it SIGHUP unless it has been disowned.
+    // RENAME ShellJob
+    JobOf(Pid),
+    /// The process writes to a terminal that hangs up, so its writes will fail.
+    // RENAME LosesTerminal
+    LosesItsTerminal,
+}
+
+/// A direct effect that reaches the process and does it no harm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HarmlessEffect {
+    /// The process handles this signal of the reload.
+    ReloadsOn(Signal),
+    /// The process is reloaded by a command that comes with the daemon.
+    ReloadsByCommand,
+    /// The process ignores this signal.
+    Ignores(Signal),
+}
+
 impl FatalEffect {
-    /// `None` if it exits by itself.
+    /// Returns the signal that kills the process, or `None` if the process exits by itself.
     pub fn signal(self) -> Option<Signal> {
         match self {
             Self::Crash => Some(Signal::KILL),
@@ -26,44 +74,11 @@ impl FatalEffect {
     }
 }
 
-/// It may end or break the process, depending on what some program does.
-#[derive(Clone, Debug, PartialEq)]
-pub enum PossiblyFatalEffect {
-    /// It handles the reload's signal, as it would in order to exit.
-    MayExitOn(Signal),
-    /// The same, and its kind of program is known to.
-    UsuallyExitsOn(Signal),
-    ReloadCommands(Vec<Exec>),
-    /// A daemon that reloads often starts new workers.
-    MayBeReplaced,
-    HandlesHangup,
-    /// That process, whose exit would bring it a SIGHUP, may stay.
-    LeaderMayExit(Pid),
-    /// That shell sends it SIGHUP, unless it has been disowned.
-    JobOf(Pid),
-    LosesItsTerminal,
-}
-
-/// It reaches the process and does no harm.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum HarmlessEffect {
-    ReloadsOn(Signal),
-    ReloadsByCommand,
-    Ignores(Signal),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum DirectEffect {
-    Kills(FatalEffect),
-    MayKill(PossiblyFatalEffect),
-    Harmless(HarmlessEffect),
-}
-
 impl DirectEffect {
-    /// What it is sent for certain.
+    /// Returns the signal that the process is certain to die of, or to handle in a reload.
     pub fn signal(&self) -> Option<Signal> {
         match self {
-            Self::Kills(blow) => blow.signal(),
+            Self::Kills(fatal) => fatal.signal(),
             Self::MayKill(
                 PossiblyFatalEffect::MayExitOn(signal)
                 | PossiblyFatalEffect::UsuallyExitsOn(signal),
@@ -73,8 +88,8 @@ impl DirectEffect {
         }
     }
 
-    /// Of two impacts on one process, the stronger stands.
-    pub fn strength(&self) -> u8 {
+    /// Ranks the effect by harm. Of two effects on one process, only the more severe is kept.
+    pub(super) fn severity(&self) -> u8 {
         match self {
             Self::Harmless(_) => 0,
             Self::MayKill(

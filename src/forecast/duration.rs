@@ -1,64 +1,87 @@
-//! How long the stops take, given that a unit waits for those that are ordered after it.
+//! How long all the stops take together. A unit stops only after the units that are ordered
+//! After= it have stopped, so the times add up along such chains.
 
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::affected::{AffectedUnits, Reach};
+use super::edges;
 use super::scenario::Scenario;
 use super::stop::{self, StopContext, UnitStop};
 use crate::host::{Edge, UnitId};
-use crate::query::Inquiry;
-use crate::query::progress;
+use crate::query::{Inquiry, progress};
 
+/// The range of time that the stops take.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StopTime {
-    /// Until the named units have stopped.
+    /// The shortest time until the named units have stopped.
     pub at_least: Duration,
-    /// Until all have. `None` if there is no limit, or none is known.
+    /// The longest time until all units have stopped. `None` if there is no limit, or none is
+    /// known.
     pub at_most: Option<Duration>,
 }
 
-struct Timed<'t> {
+/// The time that one unit's stop takes by itself.
+struct TimedStop<'t> {
     unit: &'t UnitId,
-    /// systemctl waits for it.
-    is_direct: bool,
+    /// systemctl waits for this stop.
+    is_awaited: bool,
     at_least: Duration,
     at_most: Option<Duration>,
 }
 
-impl<'t> Timed<'t> {
-    fn new(unit: &'t UnitId, is_direct: bool, stop: Option<&UnitStop>) -> Self {
+impl<'t> TimedStop<'t> {
+    fn new(unit: &'t UnitId, is_awaited: bool, stop: Option<&UnitStop>) -> Self {
         let at_least = stop.map(|stop| stop.at_least).unwrap_or_default();
-        Self { unit, is_direct, at_least, at_most: stop.and_then(|stop| stop.at_most) }
+        Self { unit, is_awaited, at_least, at_most: stop.and_then(|stop| stop.at_most) }
     }
 }
 
-/// The events' own stops, and those that are queued already and come first.
-fn stops<'t, 'h: 't>(
+/// An ordering between two stops, by their positions in the list of stops.
+struct StopOrdering {
+    first: usize,
+    second: usize,
+}
+
+/// Returns how long the stops of the affected units take.
+pub(super) fn stop_time(
+    inquiry: &Inquiry,
+    scenario: Scenario,
+    affected: &AffectedUnits,
+) -> StopTime {
+    let stops = timed_stops(inquiry, scenario, affected);
+    let orderings = orderings(inquiry, &stops);
+    let at_least = shortest_time(scenario, &stops, &orderings);
+    let at_most =
+        if affected.reach == Reach::Whole { longest_time(&stops, &orderings) } else { None };
+    StopTime { at_least, at_most }
+}
+
+/// Returns the stops that the events cause, and the already queued stops that these wait for.
+fn timed_stops<'t, 'h: 't>(
     inquiry: &Inquiry<'h>,
     scenario: Scenario<'t>,
     affected: &'t AffectedUnits,
-) -> Vec<Timed<'t>> {
-    let mut stops: Vec<Timed> = (affected.stopping(scenario))
-        .map(|one| Timed::new(&one.unit, one.is_direct, one.stop.as_ref()))
+) -> Vec<TimedStop<'t>> {
+    let mut stops: Vec<TimedStop> = affected
+        .stopping(scenario)
+        .map(|entry| TimedStop::new(&entry.unit, entry.is_requested, entry.stop.as_ref()))
         .collect();
-    let circumstances = StopContext {
+    let context = StopContext {
         is_restart: false,
         what_if: scenario.what_if,
         is_thorough: true,
         gone: None,
         has_failed: false,
     };
+
     let mut next = 0;
-    while let Some(&Timed { unit, is_direct, .. }) = stops.get(next) {
-        for ahead in progress::jobs_ahead(inquiry, unit, true).into_iter().filter(|_| is_direct) {
-            if stops.iter().all(|known| known.unit != ahead) {
-                stops.push(Timed::new(
-                    ahead,
-                    true,
-                    stop::play(inquiry, ahead, &circumstances).as_ref(),
-                ));
+    while let Some(&TimedStop { unit, is_awaited, .. }) = stops.get(next) {
+        for queued in progress::jobs_ahead(inquiry, unit, true) {
+            if is_awaited && stops.iter().all(|known| known.unit != queued) {
+                let stop = stop::play(inquiry, queued, &context);
+                stops.push(TimedStop::new(queued, true, stop.as_ref()));
             }
         }
         next += 1;
@@ -66,47 +89,60 @@ fn stops<'t, 'h: 't>(
     stops
 }
 
-pub fn of_stops(inquiry: &Inquiry, scenario: Scenario, affected: &AffectedUnits) -> StopTime {
-    let stops = stops(inquiry, scenario, affected);
-    let position: FxHashMap<&UnitId, usize> =
-        stops.iter().enumerate().map(|(index, one)| (one.unit, index)).collect();
-    let mut waits = Vec::new();
-    for (later, one) in stops.iter().enumerate().filter(|(_, one)| one.is_direct && stops.len() > 1)
-    {
-        let earlier =
-            inquiry.dependencies(one.unit).into_iter().flat_map(|found| found.by(Edge::After));
-        waits
-            .extend(earlier.filter_map(|unit| position.get(unit)).map(|earlier| (*earlier, later)));
+/// Returns the orderings that the After= dependencies of the awaited stops impose.
+fn orderings(inquiry: &Inquiry, stops: &[TimedStop]) -> Vec<StopOrdering> {
+    let mut orderings = Vec::new();
+    if stops.len() < 2 {
+        return orderings;
     }
-    let shortest = ends(&stops.iter().map(|one| one.at_least).collect::<Vec<_>>(), &waits);
-    let is_awaited = |unit: &UnitId| {
-        scenario.events.iter().any(|event| event.unit().is_none_or(|named| named == unit))
-    };
-    let awaited = stops.iter().zip(shortest).filter(|(one, _)| is_awaited(one.unit));
-    let at_least = awaited.map(|(_, end)| end).max().unwrap_or_default();
-
-    let longest: Option<Vec<Duration>> = stops.iter().map(|one| one.at_most).collect();
-    let at_most = longest.filter(|_| affected.reach == Reach::Whole).map(|longest| {
-        let (mut direct, mut afterwards) = (Duration::ZERO, Duration::ZERO);
-        for (index, end) in ends(&longest, &waits).into_iter().enumerate() {
-            if stops[index].is_direct {
-                direct = direct.max(end);
-            } else {
-                afterwards = afterwards.saturating_add(longest[index]);
+    let positions: FxHashMap<&UnitId, usize> =
+        stops.iter().enumerate().map(|(position, stop)| (stop.unit, position)).collect();
+    for (first, stop) in stops.iter().enumerate().filter(|(_, stop)| stop.is_awaited) {
+        for unit in edges::targets(inquiry, stop.unit, Edge::After) {
+            if let Some(&second) = positions.get(unit) {
+                orderings.push(StopOrdering { first, second });
             }
         }
-        direct.saturating_add(afterwards)
-    });
-    StopTime { at_least, at_most }
+    }
+    orderings
 }
 
-/// When each stop ends. `waits` has each waiter with the one that it awaits.
-fn ends(lengths: &[Duration], waits: &[(usize, usize)]) -> Vec<Duration> {
+/// Returns the earliest time by which the named units have stopped. A shutdown names every unit.
+fn shortest_time(scenario: Scenario, stops: &[TimedStop], orderings: &[StopOrdering]) -> Duration {
+    let lengths: Vec<Duration> = stops.iter().map(|stop| stop.at_least).collect();
+    let mut shortest = Duration::ZERO;
+    for (stop, end) in stops.iter().zip(end_times(&lengths, orderings)) {
+        if scenario.events.iter().any(|event| event.unit().is_none_or(|unit| unit == stop.unit)) {
+            shortest = shortest.max(end);
+        }
+    }
+    shortest
+}
+
+/// Returns the latest time by which all units have stopped, or `None` if any stop has no limit.
+/// The stops that systemctl does not wait for are taken to follow the others, one at a time.
+fn longest_time(stops: &[TimedStop], orderings: &[StopOrdering]) -> Option<Duration> {
+    let lengths: Vec<Duration> = stops.iter().map(|stop| stop.at_most).collect::<Option<_>>()?;
+    let mut awaited = Duration::ZERO;
+    let mut afterwards = Duration::ZERO;
+    for (position, end) in end_times(&lengths, orderings).into_iter().enumerate() {
+        if stops[position].is_awaited {
+            awaited = awaited.max(end);
+        } else {
+            afterwards = afterwards.saturating_add(lengths[position]);
+        }
+    }
+    Some(awaited.saturating_add(afterwards))
+}
+
+/// Returns when each stop ends, given how long each takes by itself.
+fn end_times(lengths: &[Duration], orderings: &[StopOrdering]) -> Vec<Duration> {
     let mut ends = lengths.to_vec();
+    // The bound on the passes keeps an ordering cycle from looping for ever.
     for _ in 0..lengths.len() {
         let before = ends.clone();
-        for (waiter, awaited) in waits.iter().copied() {
-            ends[waiter] = ends[waiter].max(ends[awaited].saturating_add(lengths[waiter]));
+        for &StopOrdering { first, second } in orderings {
+            ends[second] = ends[second].max(ends[first].saturating_add(lengths[second]));
         }
         if before == ends {
             break;

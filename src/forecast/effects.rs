@@ -1,4 +1,4 @@
-//! All that a simulation finds. It holds no sentence and no judgement of what is worth a warning.
+//! The result of a simulation. It holds no sentence, and no judgement of what deserves a warning.
 
 use rustc_hash::FxHashMap;
 
@@ -11,109 +11,122 @@ use super::scenario::Action;
 use super::transaction::JobRejection;
 use crate::host::{KillMode, Manager, Pid, UnitId};
 
-/// What came of one event.
+/// The result of one event for the unit that the event names.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NamedUnit {
     pub unit: UnitId,
     pub action: Action,
+    /// The KillMode that the simulation used.
     pub kill_mode: Option<KillMode>,
-    /// The loaded KillMode, when `kill_mode` is a what-if.
+    /// The loaded KillMode, if a what-if has replaced it with a different one.
+    // RENAME overridden_kill_mode
     pub instead_of: Option<KillMode>,
+    /// Why systemd would reject the job, if it would.
     pub rejection: Option<JobRejection>,
     pub comes_back: ComesBack,
 }
 
+/// Everything that a simulation finds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Effects {
-    /// One for each event that names a unit, in their order.
+    /// An entry for each event that names a unit, in the order of the events.
     pub named: Vec<NamedUnit>,
-    /// Units that the same command names, and that have a forecast of their own.
+    /// Other units that the same command names, and that have a forecast of their own.
     pub also_named: Vec<UnitId>,
     pub affected: AffectedUnits,
     pub processes: ProcessOutcomes,
-    /// Survivors whose user's IPC objects go, with the unit that removes them.
+    /// Each surviving process whose user's IPC objects are removed, with the unit that removes
+    /// them.
+    // RENAME ipc_losses
     pub lose_ipc: Vec<(Pid, UnitId)>,
     pub host_actions: Vec<HostAction>,
     pub stop_time: StopTime,
 }
 
 impl Effects {
-    /// The units that go down or are restarted without having been named.
+    /// Returns the units that go down or are restarted without having been named. unitscope's own
+    /// companion units are left out.
     pub fn other_units(&self) -> impl Iterator<Item = &AffectedUnit> {
-        let stopping = self
-            .affected
-            .units()
-            .iter()
-            .filter(|one| one.stops() && !one.was_down && !one.unit.is_a_companion());
-        stopping.filter(|one| !self.is_named(&one.unit))
+        self.affected.units().iter().filter(|affected| {
+            affected.stops() && !affected.was_down && self.is_other_unit(&affected.unit)
+        })
     }
 
-    /// The same for those that only may.
+    /// Returns the units that may go down without having been named. unitscope's own companion
+    /// units are left out.
+    // RENAME other_units_at_risk
     pub fn threatened_units(&self) -> impl Iterator<Item = &UnitAtRisk> {
-        self.affected
-            .threats
-            .iter()
-            .filter(|threat| !self.is_named(&threat.unit) && !threat.unit.is_a_companion())
+        self.affected.threats.iter().filter(|at_risk| self.is_other_unit(&at_risk.unit))
     }
 
+    fn is_other_unit(&self, unit: &UnitId) -> bool {
+        !unit.is_a_companion() && !self.is_named(unit)
+    }
+
+    /// Returns whether the command names the unit.
     pub fn is_named(&self, unit: &UnitId) -> bool {
         self.named.iter().any(|named| named.unit == *unit) || self.also_named.contains(unit)
     }
 
-    /// Whether the jobs that were asked for take the host down.
+    /// Returns whether the requested jobs start a target that takes the host down.
     pub fn shuts_down(&self) -> bool {
-        let is_a_way_down = |unit: &UnitId| {
-            unit.is_a_way_down()
-                || unit.manager == Manager::System && unit.name() == "shutdown.target"
-        };
-        self.affected
-            .units()
-            .iter()
-            .any(|one| one.is_direct && one.is_started() && is_a_way_down(&one.unit))
+        self.affected.units().iter().any(|affected| {
+            affected.is_requested && affected.is_started() && is_shutdown_target(&affected.unit)
+        })
     }
 
+    /// Returns whether not even systemd's jobs could be worked out.
+    // RENAME has_unknown_jobs
     pub fn is_blind(&self) -> bool {
         self.affected.reach == Reach::Unknown
     }
 }
 
+fn is_shutdown_target(unit: &UnitId) -> bool {
+    unit.is_a_way_down() || unit.manager == Manager::System && unit.name() == "shutdown.target"
+}
+
+/// The outcome for each process that the events concern, in the order in which to list them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProcessOutcomes {
-    listed: Vec<ProcessOutcome>,
-    by_pid: FxHashMap<Pid, usize>,
+    outcomes: Vec<ProcessOutcome>,
+    /// The position of each process in `outcomes`.
+    index: FxHashMap<Pid, usize>,
 }
 
 impl ProcessOutcomes {
-    pub fn new(listed: Vec<ProcessOutcome>) -> Self {
-        Self {
-            by_pid: listed
-                .iter()
-                .enumerate()
-                .map(|(index, outcome)| (outcome.pid, index))
-                .collect(),
-            listed,
-        }
+    pub(super) fn new(outcomes: Vec<ProcessOutcome>) -> Self {
+        let index = outcomes
+            .iter()
+            .enumerate()
+            .map(|(position, outcome)| (outcome.pid, position))
+            .collect();
+        Self { outcomes, index }
     }
 
+    /// Returns the process's outcome, or `None` if it is not listed.
     pub fn get(&self, pid: Pid) -> Option<&ProcessOutcome> {
-        self.by_pid.get(&pid).map(|index| &self.listed[*index])
+        self.index.get(&pid).map(|position| &self.outcomes[*position])
     }
 
-    /// A process that is not listed is never said to survive.
+    /// Returns the process's fate. An unlisted process is `Unknown`, and never said to survive.
     pub fn fate_of(&self, pid: Pid) -> FateKind {
         self.get(pid).map_or(FateKind::Unknown, |outcome| outcome.fate.kind())
     }
 
+    /// Returns whether the process dies, or systemd tells it to.
     pub fn is_targeted(&self, pid: Pid) -> bool {
         self.get(pid).is_some_and(|outcome| outcome.is_targeted)
     }
 
+    /// Returns every outcome: first the members of the affected units, then other processes by PID.
     pub fn all(&self) -> &[ProcessOutcome] {
-        &self.listed
+        &self.outcomes
     }
 
+    /// Returns the processes that have this fate.
     pub fn with_fate(&self, kind: FateKind) -> impl Iterator<Item = Pid> {
-        self.listed
+        self.outcomes
             .iter()
             .filter(move |outcome| outcome.fate.kind() == kind)
             .map(|outcome| outcome.pid)

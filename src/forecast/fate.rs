@@ -1,4 +1,7 @@
-//! What becomes of each process. Only `judge` can say that one survives.
+//! What becomes of each process: it dies, is at risk, survives, or its fate is unknown.
+//!
+//! `outcomes` first works out what systemd and the event itself do to a process, as a `Handling`.
+//! `judge` then adds the risks and the gaps. Only `judge` can say that a process survives.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use strum::{Display, IntoStaticStr};
@@ -13,77 +16,21 @@ use crate::host::{KillMode, Pid, Signal, UnitId};
 use crate::query::roles::Role;
 use crate::query::{Check, Inquiry};
 
-/// Why it dies.
-#[derive(Clone, Debug, PartialEq)]
-pub enum CauseOfDeath {
-    /// The first signal is SIGKILL.
-    KilledOutright,
-    FatalSignal(Signal),
-    HandlerOrElse {
-        handled: Signal,
-        last: Signal,
-    },
-    Escalation {
-        ignored: Vec<Signal>,
-        last: Signal,
-    },
-    /// It handles the signal, and the stop waits without limit until it exits.
-    Awaited(Signal),
-    NamespaceEnds {
-        init: Pid,
-    },
-    /// It handles the signal, and is known to exit on it.
-    Exits(Signal),
-    /// SIGKILL is only the backstop.
-    EndedFirst(EndedBy),
-    Struck(FatalEffect),
-    /// No stop ends it, and the last step of the shutdown does.
-    FinalSweep,
-}
-
-/// Why systemd does not end it.
-#[derive(Clone, Debug, PartialEq)]
-pub enum WhySpared {
-    KillMode(KillMode),
-    Ignores(Vec<Signal>),
-    HoldsUpTheStop,
-    UnitHasStopped,
-    NotSignalled,
-    Moved,
-    JobRejected,
-    Brushed(HarmlessEffect),
-}
-
-/// Proof that every rule was clear. Its field is private, so that nothing but `judge` can make one.
-#[derive(Clone, Debug, PartialEq)]
-pub struct SurvivalProof(WhySpared);
-
-impl SurvivalProof {
-    pub fn spared(&self) -> &WhySpared {
-        &self.0
-    }
-}
-
-/// What could not be read. The inquiry has the gaps.
-#[derive(Clone, Debug, PartialEq)]
-pub enum WhyUnknown {
-    Stop,
-    Process,
-    Risks(WhySpared),
-    /// Another unit may stop, and end it.
-    Reach(WhySpared),
-}
-
+/// What becomes of a process, and why.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
+    /// The process is gone when the stop has finished.
     Dies(CauseOfDeath),
-    /// There is at least one tie. It is not spared if the first is systemd's own signal.
+    /// The process has these risks, of which there is at least one. The first field says why
+    /// systemd spares it, and is `None` if the first risk is a signal from systemd.
     AtRisk(Option<WhySpared>, Vec<Risk>),
+    /// A fact that decides the fate could not be read.
     Unknown(WhyUnknown),
+    /// systemd spares the process, and no risk was found.
     Survives(SurvivalProof),
 }
 
-/// Worst first.
+/// A `Fate` without its reason. The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, IntoStaticStr)]
 pub enum FateKind {
     #[strum(serialize = "dies")]
@@ -96,7 +43,84 @@ pub enum FateKind {
     Survives,
 }
 
+/// Why a process dies.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CauseOfDeath {
+    /// The first signal that the process gets is SIGKILL.
+    KilledOutright,
+    /// The first signal that the process gets is this one, which is fatal to it.
+    FatalSignal(Signal),
+    /// The process handles the signal `handled`, and gets the fatal `last` if it does not exit.
+    // RENAME ExitsOrIsKilled
+    HandlerOrElse { handled: Signal, last: Signal },
+    /// The process ignores the first signals, and dies of `last`.
+    Escalation { ignored: Vec<Signal>, last: Signal },
+    /// The process handles this signal, and the stop waits without limit until it exits.
+    Awaited(Signal),
+    /// The kernel kills the process, because the init of its PID namespace dies.
+    NamespaceEnds { init: Pid },
+    /// The process handles this signal, and its program is known to exit on it.
+    Exits(Signal),
+    /// Something else normally ends the process, and systemd sends SIGKILL only if it is still
+    /// there.
+    EndedFirst(EndedBy),
+    /// The event itself kills the process.
+    // RENAME DirectEffect
+    Struck(FatalEffect),
+    /// No unit's stop is sure to end the process, and the last step of the shutdown kills it.
+    // RENAME EndOfShutdown
+    FinalSweep,
+}
+
+/// Why systemd does not end a process.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhySpared {
+    /// Under this KillMode, no signal goes to the process.
+    KillMode(KillMode),
+    /// The process ignores these signals, and no SIGKILL follows.
+    Ignores(Vec<Signal>),
+    /// systemd waits for the process without limit, and never kills it.
+    HoldsUpTheStop,
+    /// The process is a leftover in a unit that has stopped already, so nothing is signalled.
+    UnitHasStopped,
+    /// No stop sends the process a signal.
+    NotSignalled,
+    /// The process is moved out of its unit first.
+    Moved,
+    /// systemd rejects the job, so nothing happens.
+    JobRejected,
+    /// The event reaches the process, and does it no harm.
+    // RENAME HarmlessEffect
+    Brushed(HarmlessEffect),
+}
+
+/// Proof that every risk rule was clear. The field is private, so that only `judge` can make one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SurvivalProof(WhySpared);
+
+impl SurvivalProof {
+    /// Returns why systemd does not end the process.
+    // RENAME why_spared
+    pub fn spared(&self) -> &WhySpared {
+        &self.0
+    }
+}
+
+/// Which part of a process's fate could not be read. The inquiry has the gaps themselves.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhyUnknown {
+    /// systemd's jobs, or the stop of the process's unit, could not be simulated.
+    Stop,
+    /// The process itself could not be read.
+    Process,
+    /// systemd spares the process, but a risk could not be ruled out.
+    Risks(WhySpared),
+    /// The known stops spare the process, but another unit may stop too and end it.
+    Reach(WhySpared),
+}
+
 impl Fate {
+    /// Returns the fate without its reason.
     pub fn kind(&self) -> FateKind {
         match self {
             Self::Dies(_) => FateKind::Dies,
@@ -106,222 +130,272 @@ impl Fate {
         }
     }
 
+    /// Returns the risks of a process that is at risk. The other fates have none.
+    // RENAME risks
     pub fn ties(&self) -> &[Risk] {
         match self {
-            Self::AtRisk(_, ties) => ties,
+            Self::AtRisk(_, risks) => risks,
             Self::Dies(_) | Self::Unknown(_) | Self::Survives(_) => &[],
         }
     }
 }
 
+/// Everything that the forecast says about one process.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProcessOutcome {
     pub pid: Pid,
     pub role: Role,
     pub fate: Fate,
+    /// The signals that the process is sent, in order.
     pub signals: Vec<Signal>,
-    /// The unit whose main or control process it is, if that is not where it lives.
+    /// The unit that signals the process as its main or control process, if the process lives in
+    /// another unit's cgroup.
     pub signalled_by: Option<UnitId>,
-    /// It dies, or systemd tells it to.
+    /// The process dies, or systemd tells it to.
     pub is_targeted: bool,
     /// A rescue or a protection moves the process out of its unit first.
     pub is_moved: bool,
 }
 
 impl ProcessOutcome {
-    /// It is one of its unit's own, and the stop asks it to end. Only that it will is not certain.
+    /// Returns whether the process is one of its unit's own and the stop asks it to end, although
+    /// nothing forces it to.
     pub fn is_asked_to_end(&self) -> bool {
-        let asks = |tie: &Risk| matches!(tie, Risk::OwnHandler(_) | Risk::OwnStopCommands(..));
-        self.role.is_own() && self.fate.ties().iter().any(asks)
+        let mut risks = self.fate.ties().iter();
+        self.role.is_own()
+            && risks.any(|risk| matches!(risk, Risk::OwnHandler(_) | Risk::OwnStopCommands(..)))
     }
 
-    /// A worker that a reload may well end, with no harm done.
+    /// Returns whether the process is a worker that a reload may replace, which does no harm.
     pub fn may_be_replaced(&self) -> bool {
         self.fate.ties().first() == Some(&Risk::DirectEffect(PossiblyFatalEffect::MayBeReplaced))
     }
 }
 
-/// What systemd itself does to a process.
-enum Handling {
-    Ends(CauseOfDeath),
-    Signals(Risk),
-    Spares(WhySpared),
-}
-
-type Treated<'t> = (&'t AffectedUnit, &'t ProcessStop);
-
-pub struct FateEvidence<'e, 'h> {
+/// The results of the earlier stages, from which fates are judged.
+pub(super) struct FateEvidence<'e, 'h> {
     pub inquiry: &'e Inquiry<'h>,
     pub scenario: Scenario<'e>,
     pub affected: &'e AffectedUnits,
     pub risks: &'e Risks,
+    /// systemd rejects every one of the events.
     pub is_rejected: bool,
 }
 
-/// Every member of a named unit, and of each unit that stops.
-pub fn members(inquiry: &Inquiry, scenario: Scenario, affected: &AffectedUnits) -> Vec<Pid> {
-    if scenario.is_a_shutdown() {
-        let units = inquiry.host.sorted_units().into_iter().filter(|unit| !unit.members.is_empty());
-        return units
-            .flat_map(|unit| inquiry.tree(&unit.id).members.clone())
-            .map(|member| member.pid)
-            .collect();
-    }
-    let stopping = affected.units().iter().filter(|one| one.stops()).map(|one| &one.unit);
+/// What systemd and the event itself do to a process, before risks and gaps are considered.
+enum Handling {
+    /// The process is certain to end.
+    Ends(CauseOfDeath),
+    /// The process is told to end, and may not.
+    Signals(Risk),
+    /// The process gets no signal that could end it.
+    Spares(WhySpared),
+}
+
+/// What one unit's stop does to one process. Several stops can reach the same process.
+#[derive(Clone, Copy)]
+struct StopByUnit<'s> {
+    sender: &'s AffectedUnit,
+    stop: &'s ProcessStop,
+}
+
+/// Returns the members of each unit that is named, reloaded or stopped, with repeats. For a
+/// shutdown it returns the members of all units.
+pub(super) fn members(inquiry: &Inquiry, scenario: Scenario, affected: &AffectedUnits) -> Vec<Pid> {
     let mut pids = Vec::new();
-    for unit in
-        scenario.events.iter().filter_map(Event::unit).chain(&affected.reloaded).chain(stopping)
-    {
-        pids.extend(
-            scenario
-                .ask_about(inquiry, unit, || inquiry.tree(unit))
-                .members
-                .iter()
-                .map(|member| member.pid),
-        );
+    if scenario.is_shutdown() {
+        for unit in inquiry.host.sorted_units() {
+            if !unit.members.is_empty() {
+                pids.extend(inquiry.tree(&unit.id).members.iter().map(|member| member.pid));
+            }
+        }
+        return pids;
+    }
+
+    let named = scenario.events.iter().filter_map(Event::unit);
+    let stopping = affected.units().iter().filter(|entry| entry.stops()).map(|entry| &entry.unit);
+    for unit in named.chain(&affected.reloaded).chain(stopping) {
+        let tree = scenario.ask_about(inquiry, unit, || inquiry.tree(unit));
+        pids.extend(tree.members.iter().map(|member| member.pid));
         pids.extend(inquiry.cgroup_members(unit));
     }
     pids
 }
 
-/// For `members`, and for each process elsewhere that the events concern.
-pub fn outcomes(evidence: &FateEvidence, mut members: Vec<Pid>) -> Vec<ProcessOutcome> {
-    let FateEvidence { affected, risks: ties, .. } = *evidence;
-    let concerned = ties.checks.iter().filter(|(pid, check)| match check {
-        Check::Found(_) => true,
-        Check::Unread(_) => ties.near.contains(pid) || affected.direct_effects.contains_key(pid),
-        Check::Clear => ties.near.contains(pid) && affected.reach != Reach::Whole,
-    });
-    let mut elsewhere: Vec<Pid> =
-        concerned.map(|(pid, _)| pid).chain(&affected.dead).copied().collect();
-    elsewhere.sort_unstable();
-    members.extend(elsewhere);
+/// Returns the outcome for each of `pids`, and then for each other process that the events concern.
+pub(super) fn outcomes(evidence: &FateEvidence, mut pids: Vec<Pid>) -> Vec<ProcessOutcome> {
+    pids.extend(concerned_processes(evidence));
     let mut seen = FxHashSet::default();
-    members.retain(|pid| seen.insert(*pid));
-    evidence.inquiry.prefetch_names(members.iter().copied());
+    pids.retain(|pid| seen.insert(*pid));
+    evidence.inquiry.prefetch_names(pids.iter().copied());
 
-    let mut treated: FxHashMap<Pid, Vec<Treated>> = FxHashMap::default();
-    for one in affected.units() {
-        for treatment in one.treatments() {
-            treated.entry(treatment.pid).or_default().push((one, treatment));
+    let mut stops_by_pid: FxHashMap<Pid, Vec<StopByUnit>> = FxHashMap::default();
+    for sender in evidence.affected.units() {
+        for stop in sender.process_stops() {
+            stops_by_pid.entry(stop.pid).or_default().push(StopByUnit { sender, stop });
         }
     }
-    members
-        .into_iter()
-        .filter_map(|pid| outcome(evidence, pid, treated.get(&pid).map_or(&[], Vec::as_slice)))
+    pids.into_iter()
+        .filter_map(|pid| outcome(evidence, pid, stops_by_pid.remove(&pid).unwrap_or_default()))
         .collect()
 }
 
-fn outcome(evidence: &FateEvidence, pid: Pid, treated: &[Treated]) -> Option<ProcessOutcome> {
-    let FateEvidence { inquiry, scenario, affected, risks: ties, .. } = *evidence;
+/// Returns, in the order of their PIDs, the processes anywhere on the host that die or have a risk,
+/// and those close to the events whose survival cannot be shown.
+fn concerned_processes(evidence: &FateEvidence) -> Vec<Pid> {
+    let FateEvidence { affected, risks, .. } = *evidence;
+    let concerned = risks.checks.iter().filter(|(pid, check)| match check {
+        Check::Found(_) => true,
+        Check::Unread(_) => {
+            risks.related.contains(pid) || affected.direct_effects.contains_key(pid)
+        }
+        Check::Clear => risks.related.contains(pid) && affected.reach != Reach::Whole,
+    });
+    let mut pids: Vec<Pid> = concerned.map(|(pid, _)| pid).chain(&affected.dead).copied().collect();
+    pids.sort_unstable();
+    pids
+}
+
+/// Returns the outcome for a process that `stops` reach, or `None` if the process does not exist.
+fn outcome(evidence: &FateEvidence, pid: Pid, stops: Vec<StopByUnit>) -> Option<ProcessOutcome> {
+    let FateEvidence { inquiry, scenario, affected, risks, .. } = *evidence;
     let home = &inquiry.host.process(pid)?.unit;
-    let (heeded, inner): (Vec<Treated>, Vec<Treated>) =
-        treated.iter().partition(|(one, _)| scenario.heeds(&one.unit));
-    let decisive =
-        heeded.into_iter().max_by_key(|(_, treatment)| (treatment.dies(), treatment.is_targeted()));
-    let impact = affected.direct_effects.get(&pid);
-    let mut signals = Vec::from_iter(impact.and_then(DirectEffect::signal));
-    // A user's manager stops its units before PID 1 turns to what is left.
-    for (_, treatment) in inner.iter().chain(&decisive) {
-        signals.extend(&treatment.signals);
-        if matches!(treatment.ending, Ending::Killed(_)) {
+    // The stops by a manager that the events do not address are those of a stopping user manager.
+    let (trusted_stops, user_stops): (Vec<StopByUnit>, Vec<StopByUnit>) =
+        stops.into_iter().partition(|by_unit| scenario.trusts_manager_of(&by_unit.sender.unit));
+    let decisive = trusted_stops
+        .into_iter()
+        .max_by_key(|by_unit| (by_unit.stop.dies(), by_unit.stop.is_targeted()));
+
+    let direct_effect = affected.direct_effects.get(&pid);
+    let mut signals = Vec::from_iter(direct_effect.and_then(DirectEffect::signal));
+    // A user's manager stops its units before PID 1 signals what is left.
+    for StopByUnit { stop, .. } in user_stops.iter().chain(&decisive) {
+        signals.extend(&stop.signals);
+        if matches!(stop.ending, Ending::Killed(_)) {
             break;
         }
     }
-    let lost_with = affected.lost_with_namespace.get(&pid);
-    let handled = match (
-        lost_with,
-        decisive.map(handling),
-        inner.iter().find(|(_, treatment)| treatment.is_targeted()),
-    ) {
-        (Some(init), ..) => Handling::Ends(CauseOfDeath::NamespaceEnds { init: *init }),
-        (_, None | Some(Handling::Spares(_)), Some((one, _))) => {
-            Handling::Signals(Risk::UserManager(one.unit.clone()))
-        }
-        (_, Some(Handling::Ends(_)), Some(first)) if first.1.dies() => handling(*first),
-        (_, Some(handling), _) => handling,
-        _ if scenario.what_if.moved.contains(&pid) => Handling::Spares(WhySpared::Moved),
-        _ if evidence.is_rejected => Handling::Spares(WhySpared::JobRejected),
-        _ => Handling::Spares(WhySpared::NotSignalled),
+
+    let mut signalled_by = None;
+    let handling = if let Some(&init) = affected.killed_with_namespace.get(&pid) {
+        Handling::Ends(CauseOfDeath::NamespaceEnds { init })
+    } else {
+        let sender = decisive.map(|by_unit| &by_unit.sender.unit);
+        signalled_by = sender.filter(|unit| *unit != home && unit.manager == home.manager).cloned();
+        handling_by_managers(evidence, pid, decisive, &user_stops)
     };
-    let handled = match (impact, handled) {
-        (Some(DirectEffect::Kills(blow)), _) => Handling::Ends(CauseOfDeath::Struck(*blow)),
-        (Some(DirectEffect::Harmless(brush)), Handling::Spares(WhySpared::NotSignalled)) => {
-            Handling::Spares(WhySpared::Brushed(*brush))
+    let handling = match (direct_effect, handling) {
+        (Some(DirectEffect::Kills(fatal)), _) => Handling::Ends(CauseOfDeath::Struck(*fatal)),
+        (Some(DirectEffect::Harmless(harmless)), Handling::Spares(WhySpared::NotSignalled)) => {
+            Handling::Spares(WhySpared::Brushed(*harmless))
         }
-        (_, Handling::Spares(_) | Handling::Signals(_)) if scenario.is_a_shutdown() => {
+        (_, Handling::Spares(_) | Handling::Signals(_)) if scenario.is_shutdown() => {
             Handling::Ends(CauseOfDeath::FinalSweep)
         }
-        (_, handled) => handled,
+        (_, handling) => handling,
     };
-    let sender = decisive.map(|(one, _)| &one.unit).filter(|_| lost_with.is_none());
+
     Some(ProcessOutcome {
         pid,
         role: scenario.ask_about(inquiry, home, || inquiry.role(pid)),
         signals,
-        signalled_by: sender.filter(|unit| *unit != home && unit.manager == home.manager).cloned(),
-        is_targeted: !matches!(handled, Handling::Spares(_)) || ties.swept.contains(&pid),
+        signalled_by,
+        is_targeted: !matches!(handling, Handling::Spares(_))
+            || risks.signalled_by_new_run.contains(&pid),
         is_moved: scenario.what_if.moved.contains(&pid),
-        fate: judge(evidence, pid, home, handled),
+        fate: judge(evidence, pid, home, handling),
     })
 }
 
-fn handling((one, treatment): Treated) -> Handling {
-    let kill_mode = one.stop.as_ref().and_then(|stop| stop.kill_mode);
-    if let (Ending::Killed(Signal::KILL), None, Some(ender)) =
-        (treatment.ending, treatment.handled, treatment.ended_first_by)
-    {
-        return Handling::Ends(CauseOfDeath::EndedFirst(ender));
-    }
-    match (treatment.ending, treatment.signals.as_slice(), treatment.handled) {
-        (Ending::Killed(Signal::KILL), [_], _) => Handling::Ends(CauseOfDeath::KilledOutright),
-        (Ending::Killed(signal), [] | [_], _) => Handling::Ends(CauseOfDeath::FatalSignal(signal)),
-        (Ending::Killed(last), _, Some(handled)) => {
-            Handling::Ends(CauseOfDeath::HandlerOrElse { handled, last })
+/// Combines the most harmful stop by a trusted manager with the stops by a user's manager. A user's
+/// manager can put a process at risk and explain its death, but is not believed to cause one.
+fn handling_by_managers(
+    evidence: &FateEvidence,
+    pid: Pid,
+    decisive: Option<StopByUnit>,
+    user_stops: &[StopByUnit],
+) -> Handling {
+    let user_stop = user_stops.iter().find(|by_unit| by_unit.stop.is_targeted());
+    match (decisive.map(handling_by_stop), user_stop) {
+        (None | Some(Handling::Spares(_)), Some(user_stop)) => {
+            Handling::Signals(Risk::UserManager(user_stop.sender.unit.clone()))
         }
-        (Ending::Killed(last), [ignored @ .., _], None) => {
-            Handling::Ends(CauseOfDeath::Escalation { ignored: ignored.to_vec(), last })
+        (Some(Handling::Ends(_)), Some(user_stop)) if user_stop.stop.dies() => {
+            handling_by_stop(*user_stop)
         }
-        (Ending::Awaited(signal), ..) => Handling::Ends(CauseOfDeath::Awaited(signal)),
-        (Ending::Exits(signal), ..) => Handling::Ends(CauseOfDeath::Exits(signal)),
-        (Ending::Handles(signal), ..) => Handling::Signals(Risk::OwnHandler(signal)),
-        (Ending::Perhaps(signal), ..) => Handling::Signals(Risk::OthersHandler(signal)),
-        (Ending::HangsTheStop, ..) => Handling::Spares(WhySpared::HoldsUpTheStop),
-        (Ending::Spared, [], _) => Handling::Spares(match kill_mode {
-            None if one.unit.kind().has_kill_mode() => WhySpared::UnitHasStopped,
-            None | Some(KillMode::ControlGroup) => WhySpared::NotSignalled,
-            Some(mode) => WhySpared::KillMode(mode),
-        }),
-        (Ending::Spared, signals, _) => Handling::Spares(WhySpared::Ignores(signals.to_vec())),
+        (Some(handling), _) => handling,
+        (None, None) if evidence.scenario.what_if.moved.contains(&pid) => {
+            Handling::Spares(WhySpared::Moved)
+        }
+        (None, None) if evidence.is_rejected => Handling::Spares(WhySpared::JobRejected),
+        (None, None) => Handling::Spares(WhySpared::NotSignalled),
     }
 }
 
-/// A process survives only if systemd spares it, every tie rule is clear, and no other unit may be reached.
+/// Returns what a single unit's stop does to the process.
+fn handling_by_stop(StopByUnit { sender, stop }: StopByUnit) -> Handling {
+    match stop.ending {
+        Ending::Killed(last) => Handling::Ends(cause_of_kill(stop, last)),
+        Ending::Awaited(signal) => Handling::Ends(CauseOfDeath::Awaited(signal)),
+        Ending::Exits(signal) => Handling::Ends(CauseOfDeath::Exits(signal)),
+        Ending::Handles(signal) => Handling::Signals(Risk::OwnHandler(signal)),
+        Ending::MayBeKilled(signal) => Handling::Signals(Risk::OthersHandler(signal)),
+        Ending::HangsTheStop => Handling::Spares(WhySpared::HoldsUpTheStop),
+        Ending::Spared if !stop.signals.is_empty() => {
+            Handling::Spares(WhySpared::Ignores(stop.signals.clone()))
+        }
+        Ending::Spared => {
+            Handling::Spares(match sender.stop.as_ref().and_then(|stop| stop.kill_mode) {
+                None if sender.unit.kind().has_kill_mode() => WhySpared::UnitHasStopped,
+                None | Some(KillMode::ControlGroup) => WhySpared::NotSignalled,
+                Some(mode) => WhySpared::KillMode(mode),
+            })
+        }
+    }
+}
+
+/// Explains the death of a process whose last signal, `last`, is fatal to it.
+fn cause_of_kill(stop: &ProcessStop, last: Signal) -> CauseOfDeath {
+    if last == Signal::KILL
+        && stop.handled.is_none()
+        && let Some(ended_by) = stop.ended_first_by
+    {
+        return CauseOfDeath::EndedFirst(ended_by);
+    }
+    match (stop.signals.as_slice(), stop.handled) {
+        ([_], _) if last == Signal::KILL => CauseOfDeath::KilledOutright,
+        ([] | [_], _) => CauseOfDeath::FatalSignal(last),
+        (_, Some(handled)) => CauseOfDeath::HandlerOrElse { handled, last },
+        ([ignored @ .., _], None) => CauseOfDeath::Escalation { ignored: ignored.to_vec(), last },
+    }
+}
+
+/// Returns the fate of a process in the unit `home`. The process survives only if systemd spares
+/// it, every risk rule is clear, and the events can reach no further unit.
 fn judge(evidence: &FateEvidence, pid: Pid, home: &UnitId, handling: Handling) -> Fate {
-    let FateEvidence { inquiry, affected, risks: ties, .. } = *evidence;
-    let is_unplayed = affected.get(home).is_some_and(|one| one.stops() && one.stop.is_none());
-    match (handling, ties.checks.get(&pid), &affected.reach) {
-        (Handling::Ends(cause), ..) => Fate::Dies(cause),
-        (_, _, Reach::Unknown) => Fate::Unknown(WhyUnknown::Stop),
-        _ if is_unplayed => Fate::Unknown(WhyUnknown::Stop),
+    let FateEvidence { inquiry, affected, risks, .. } = *evidence;
+    let is_stop_unknown = affected.reach == Reach::Unknown
+        || affected.get(home).is_some_and(|entry| entry.stops() && entry.stop.is_none());
+    match (handling, risks.checks.get(&pid)) {
+        (Handling::Ends(cause), _) => Fate::Dies(cause),
+        _ if is_stop_unknown => Fate::Unknown(WhyUnknown::Stop),
         _ if !affected.units().is_empty() && inquiry.stat(pid).is_none() => {
             Fate::Unknown(WhyUnknown::Process)
         }
-        (Handling::Signals(own), Some(Check::Found(others)), _) => {
-            Fate::AtRisk(None, [&[own], &others[..]].concat())
+        (Handling::Signals(signal_risk), Some(Check::Found(other_risks))) => {
+            Fate::AtRisk(None, [&[signal_risk], &other_risks[..]].concat())
         }
-        (Handling::Signals(own), ..) => Fate::AtRisk(None, vec![own]),
-        (Handling::Spares(spared), Some(Check::Found(ties)), _) => {
-            Fate::AtRisk(Some(spared), ties.clone())
+        (Handling::Signals(signal_risk), _) => Fate::AtRisk(None, vec![signal_risk]),
+        (Handling::Spares(why), Some(Check::Found(risks))) => {
+            Fate::AtRisk(Some(why), risks.clone())
         }
-        (Handling::Spares(spared), Some(Check::Unread(_)) | None, _) => {
-            Fate::Unknown(WhyUnknown::Risks(spared))
+        (Handling::Spares(why), Some(Check::Unread(_)) | None) => {
+            Fate::Unknown(WhyUnknown::Risks(why))
         }
-        (Handling::Spares(spared), Some(Check::Clear), Reach::Partial(_)) => {
-            Fate::Unknown(WhyUnknown::Reach(spared))
+        (Handling::Spares(why), Some(Check::Clear)) if affected.reach == Reach::Whole => {
+            Fate::Survives(SurvivalProof(why))
         }
-        (Handling::Spares(spared), Some(Check::Clear), Reach::Whole) => {
-            Fate::Survives(SurvivalProof(spared))
-        }
+        (Handling::Spares(why), Some(Check::Clear)) => Fate::Unknown(WhyUnknown::Reach(why)),
     }
 }

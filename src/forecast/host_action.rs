@@ -1,15 +1,18 @@
-//! FailureAction and its kin, by which one unit's end can be the host's.
+//! FailureAction= and similar settings, by which a job on one unit can reboot or power off the
+//! host.
 
 use std::time::Duration;
 
 use strum::Display;
 
-use super::affected::AffectedUnit;
+use super::affected::{AffectedUnit, AffectedUnits};
+use super::scenario::{Event, Scenario};
 use super::start::{Doubt, StartChecks};
 use crate::host::UnitId;
 use crate::query::Inquiry;
 use crate::text::Text;
 
+/// The unit setting that names a host action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum ActionKey {
     #[strum(to_string = "SuccessAction")]
@@ -22,42 +25,68 @@ pub enum ActionKey {
     JobTimeout,
 }
 
+/// An action on the whole host that a unit's job can trigger.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostAction {
     pub unit: UnitId,
     pub key: ActionKey,
+    /// The setting's value, such as `reboot`.
     pub action: Text,
 }
 
-/// The first of the unit's actions that its job can set off.
-pub fn of(inquiry: &Inquiry, one: &AffectedUnit) -> Option<HostAction> {
-    let (unit, dependencies) = (&one.unit, inquiry.dependencies(&one.unit)?);
-    let was_running = one.stops() && inquiry.is_running(unit);
-    let may_fail =
-        one.is_started() || was_running && one.stop.as_ref().is_none_or(|stop| stop.may_fail);
-    let mut doubts = one.start.iter().flat_map(StartChecks::doubts);
-    let is_near_limit =
-        doubts.any(|doubt| matches!(doubt, Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)));
-    let armed = [
-        (
-            ActionKey::Success,
-            dependencies.success_action.as_ref().filter(|_| was_running || one.is_started()),
-        ),
-        (ActionKey::Failure, dependencies.failure_action.as_ref().filter(|_| may_fail)),
-        (
-            ActionKey::StartLimit,
-            is_near_limit.then(|| inquiry.start(unit)?.limit_action.as_ref()).flatten(),
-        ),
-        (ActionKey::JobTimeout, timeout_action(inquiry, one)),
-    ];
-    armed.into_iter().find_map(|(key, action)| {
-        Some(HostAction { unit: unit.clone(), key, action: action?.clone() })
-    })
+/// Returns the host actions that the events can trigger, at most one for each unit. There are none
+/// for a shutdown, or for a stop that is simulated alone.
+pub(super) fn find(
+    inquiry: &Inquiry,
+    scenario: Scenario,
+    affected: &AffectedUnits,
+) -> Vec<HostAction> {
+    if !scenario.events.iter().any(|event| matches!(event, Event::On(..))) {
+        return Vec::new();
+    }
+    affected
+        .units()
+        .iter()
+        .filter(|entry| scenario.trusts_manager_of(&entry.unit))
+        .filter_map(|entry| first_triggered(inquiry, entry))
+        .collect()
 }
 
-fn timeout_action<'h>(inquiry: &Inquiry<'h>, one: &AffectedUnit) -> Option<&'h Text> {
-    let stop = one.stop.as_ref().filter(|stop| stop.at_most != Some(Duration::ZERO))?;
-    let setup = inquiry.setup(&one.unit)?;
-    let limit = setup.job_timeout?;
-    setup.job_timeout_action.as_ref().filter(|_| stop.at_most.is_none_or(|most| most >= limit))
+/// Returns the first of the unit's host actions that its job can trigger.
+fn first_triggered(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<HostAction> {
+    let unit = &affected.unit;
+    let dependencies = inquiry.dependencies(unit)?;
+    let run_ends = affected.stops() && inquiry.is_running(unit);
+    let may_succeed = affected.is_started() || run_ends;
+    let may_fail = affected.is_started()
+        || run_ends && affected.stop.as_ref().is_none_or(|stop| stop.may_fail);
+
+    let candidates = [
+        (ActionKey::Success, may_succeed, dependencies.success_action.as_ref()),
+        (ActionKey::Failure, may_fail, dependencies.failure_action.as_ref()),
+        (ActionKey::StartLimit, true, start_limit_action(inquiry, affected)),
+        (ActionKey::JobTimeout, true, job_timeout_action(inquiry, affected)),
+    ];
+    for (key, is_possible, action) in candidates {
+        if is_possible && let Some(action) = action {
+            return Some(HostAction { unit: unit.clone(), key, action: action.clone() });
+        }
+    }
+    None
+}
+
+/// Returns the unit's StartLimitAction=, if the start may hit the limit.
+fn start_limit_action<'h>(inquiry: &Inquiry<'h>, affected: &AffectedUnit) -> Option<&'h Text> {
+    let mut doubts = affected.start.iter().flat_map(StartChecks::doubts);
+    if !doubts.any(|doubt| matches!(doubt, Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_))) {
+        return None;
+    }
+    inquiry.start(&affected.unit)?.limit_action.as_ref()
+}
+
+/// Returns the unit's JobTimeoutAction=, if the stop may outlast JobTimeoutSec=.
+fn job_timeout_action<'h>(inquiry: &Inquiry<'h>, affected: &AffectedUnit) -> Option<&'h Text> {
+    let stop = affected.stop.as_ref().filter(|stop| stop.at_most != Some(Duration::ZERO))?;
+    let setup = inquiry.setup(&affected.unit)?;
+    if stop.may_last(setup.job_timeout?) { setup.job_timeout_action.as_ref() } else { None }
 }

@@ -1,14 +1,50 @@
-//! What events will do to a host. systemd has no dry run, so this simulates it.
+//! Simulates what systemd will do to a host, since systemd has no dry run for a job.
 //!
-//! The stages hand each other values. `propagation` builds each `transaction`, plays each `stop`, examines each `start`
-//! and follows the consequences until nothing changes. A crash, a reload or a hang-up begins that with its `blows`. `ties` then looks at the processes that are left, and `fate`
-//! and `comes_back` judge. Putting the `Effects` into words is for `wording`, and weighing them for `findings`.
+//! `simulate` takes events, such as the restart of a unit, and returns their `Effects`. The result
+//! is plain data: `impact` puts it into words and decides what deserves a warning. A plan is
+//! judged by simulating with its moves and drains as the `WhatIf`.
+//!
+//! # Stages
+//!
+//! Each stage imports only those above it in this table. `edges` holds helpers for all of them.
+//!
+//! | Stage            | Takes                           | Gives                                  |
+//! |------------------|---------------------------------|----------------------------------------|
+//! | `scenario`       | (types only)                    | The events and the what-if             |
+//! | `direct_effects` | (types only)                    | What an event itself does to a process |
+//! | `transaction`    | A unit and a job                | systemd's jobs, or a `JobRejection`    |
+//! | `stop`           | A unit                          | Each process's signals, and the time   |
+//! | `start`          | A unit, and who has died        | The problems that its start will have  |
+//! | `reload`         | A unit                          | The direct effects of its reload       |
+//! | `boot`           | The units on disk               | What runs after a reboot               |
+//! | `affected`       | (types only)                    | The record that `propagation` fills    |
+//! | `requirements`   | The units that start again      | Their own and their inherited problems |
+//! | `propagation`    | The events                      | Every unit that they reach             |
+//! | `order`          | What several jobs each reach    | The order in which to request them     |
+//! | `duration`       | The stops                       | How long they take together            |
+//! | `host_action`    | An affected unit                | The FailureAction= or the like it runs |
+//! | `risks`          | The affected units              | What may end each surviving process    |
+//! | `fate`           | The stops and the risks         | The fate of each process               |
+//! | `comes_back`     | A named unit, and its start     | Whether the unit runs afterwards       |
+//! | `effects`        | (types only)                    | The whole result                       |
+//!
+//! `propagation` repeats `transaction`, `stop` and `requirements` until nothing changes. Every
+//! later stage runs once. `boot` and `order` are called on their own, and not by `simulate`.
+//!
+//! # Proof values
+//!
+//! Good news is given only when every fact that it depends on has been read. `Fate::Survives`,
+//! `ComesBack::Yes` and `ReturnsAtBoot::Yes` therefore each hold a value with a private field:
+//! `SurvivalProof`, `ComesBackProof` and `BootProof`. Each is made in one place, the `judge`
+//! function of its own module, and only if no check found a problem or ran into a gap (a fact that
+//! could not be read).
 
 pub mod affected;
 pub mod boot;
 pub mod comes_back;
 pub mod direct_effects;
 pub mod duration;
+mod edges;
 pub mod effects;
 pub mod fate;
 pub mod host_action;
@@ -23,8 +59,7 @@ pub mod stop;
 pub mod transaction;
 
 use crate::host::UnitId;
-use crate::query::Inquiry;
-use crate::query::activity;
+use crate::query::{Inquiry, activity};
 use affected::AffectedUnits;
 use comes_back::ComesBack;
 use effects::{Effects, NamedUnit, ProcessOutcomes};
@@ -33,56 +68,61 @@ use risks::Risks;
 use scenario::{Action, Event, Scenario, WhatIf};
 use transaction::JobRejection;
 
+/// Returns what the events will do, in their order, to the host as `what_if` changes it.
 pub fn simulate(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effects {
     let scenario = Scenario { events, what_if };
     for unit in events.iter().filter_map(Event::unit) {
         prefetch(inquiry, unit);
     }
     let (affected, rejections) = propagation::propagate(inquiry, scenario);
+
     let members = fate::members(inquiry, scenario, &affected);
-    // Nobody outlives a shutdown, so nobody has ties.
-    let ties = if scenario.is_a_shutdown() {
+    let risks = if scenario.is_shutdown() {
+        // No process survives a shutdown, so none is merely at risk.
         Risks::default()
     } else {
         risks::find(inquiry, scenario, &affected, &members)
     };
     let is_rejected = rejections.iter().all(Option::is_some);
-    let processes = fate::outcomes(
-        &FateEvidence { inquiry, scenario, affected: &affected, risks: &ties, is_rejected },
-        members,
-    );
-    let has_jobs = events.iter().any(|event| matches!(event, Event::On(..)));
-    let heeded = affected.units().iter().filter(|one| has_jobs && scenario.heeds(&one.unit));
+    let evidence =
+        FateEvidence { inquiry, scenario, affected: &affected, risks: &risks, is_rejected };
+    let outcomes = fate::outcomes(&evidence, members);
+
+    let named = events
+        .iter()
+        .zip(rejections)
+        .filter_map(|(event, rejection)| named_unit(inquiry, what_if, &affected, event, rejection))
+        .collect();
     Effects {
-        named: events
-            .iter()
-            .zip(rejections)
-            .filter_map(|(event, rejection)| named(inquiry, what_if, &affected, event, rejection))
-            .collect(),
+        named,
         also_named: Vec::new(),
-        processes: ProcessOutcomes::new(processes),
-        lose_ipc: ties.lose_ipc,
-        host_actions: heeded.filter_map(|one| host_action::of(inquiry, one)).collect(),
-        stop_time: duration::of_stops(inquiry, scenario, &affected),
+        processes: ProcessOutcomes::new(outcomes),
+        lose_ipc: risks.ipc_losses,
+        host_actions: host_action::find(inquiry, scenario, &affected),
+        stop_time: duration::stop_time(inquiry, scenario, &affected),
         affected,
     }
 }
 
-/// Only whether systemd takes a restart, and whether the unit then runs.
+/// Returns why systemd would reject a restart of the unit, if it would, and whether the unit runs
+/// afterwards. This is cheaper than `simulate`, because it does not judge each process.
+// RENAME simulate_restart
 pub fn foresee_restart(inquiry: &Inquiry, unit: &UnitId) -> (Option<JobRejection>, ComesBack) {
     let events = [Event::On(unit.clone(), Action::Restart)];
-    let (affected, mut rejections) =
-        propagation::propagate(inquiry, Scenario { events: &events, what_if: &WhatIf::default() });
+    let scenario = Scenario { events: &events, what_if: &WhatIf::default() };
+    let (affected, mut rejections) = propagation::propagate(inquiry, scenario);
     (rejections.remove(0), comes_back::judge(inquiry, unit, &events[0], &affected))
 }
 
-/// Asked for first, so that it is read in the same round as the dependencies.
+/// Asks for the unit's processes and KillMode early, so that they are read in the same round as its
+/// dependencies.
 fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
     inquiry.tree(unit);
     activity::loaded_kill_mode(inquiry, unit);
 }
 
-fn named(
+/// Returns the result of an event for the unit that it names, or `None` for a shutdown.
+fn named_unit(
     inquiry: &Inquiry,
     what_if: &WhatIf,
     affected: &AffectedUnits,

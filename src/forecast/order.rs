@@ -1,101 +1,143 @@
-//! The order in which several units are restarted or stopped, one at a time and none twice.
+//! The order in which to restart or stop several units, one at a time and none twice.
+//!
+//! The job of one unit may propagate to another of the named units. Such units form a group, for
+//! which only one job is requested. The groups are then sorted by After=.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::affected::AffectedUnits;
+use super::edges;
 use super::scenario::Action;
 use crate::host::{Edge, UnitId};
 use crate::query::Inquiry;
 
+/// The longest chain of After= dependencies that is followed.
+const DEPTH_LIMIT: usize = 1000;
+
+/// One unit's place in the order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OrderedJob {
     pub unit: UnitId,
-    /// Its job comes with this unit's, so it needs no request of its own.
+    /// The named unit whose job propagates to this unit, which then needs no request of its own.
+    // RENAME propagated_from
     pub carried_by: Option<UnitId>,
 }
 
-/// `each` has what each unit's own job reaches.
-pub fn of(
-    inquiry: &Inquiry,
-    action: Action,
-    each: &[(&UnitId, &AffectedUnits)],
-) -> Vec<OrderedJob> {
-    let takes_along = |carrier: usize, other: usize| {
-        carrier != other && each[carrier].1.get(each[other].0).is_some_and(|one| one.gets(action))
-    };
-    // Of units that carry each other, the first one named is asked for.
-    let is_asked_for = |own: &usize| {
-        (0..each.len())
-            .all(|other| !takes_along(other, *own) || *own < other && takes_along(*own, other))
-    };
-    let asked: Vec<usize> = (0..each.len()).filter(is_asked_for).collect();
-    let carrier_of = |own: usize| {
-        asked.iter().copied().find(|carrier| !asked.contains(&own) && takes_along(*carrier, own))
-    };
-    let carriers: Vec<usize> = (0..each.len()).map(|own| carrier_of(own).unwrap_or(own)).collect();
+/// A named unit, and the units that its own job reaches.
+type JobReach<'j> = (&'j UnitId, &'j AffectedUnits);
+
+/// Returns the units in the order in which to apply `action` to them. Units that After= does not
+/// order stay in the order of `jobs`.
+// RENAME sort_jobs
+pub fn of(inquiry: &Inquiry, action: Action, jobs: &[JobReach]) -> Vec<OrderedJob> {
+    let leaders = group_leaders(action, jobs);
     let mut walk = OrderWalk {
         inquiry,
-        each,
-        position: each.iter().enumerate().map(|(index, (unit, _))| (*unit, index)).collect(),
-        carriers: &carriers,
+        jobs,
+        positions: jobs.iter().enumerate().map(|(position, (unit, _))| (*unit, position)).collect(),
+        leaders: &leaders,
         seen: FxHashSet::default(),
         sorted: Vec::new(),
     };
-    // A stop goes the other way round, and units without an order should still come as they were named.
-    let mut indices: Vec<usize> = (0..each.len()).collect();
+
+    // Stops run against the order of After=. Reversing the input as well as the result keeps the
+    // unordered units as they were named.
+    let mut units: Vec<&UnitId> = jobs.iter().map(|(unit, _)| *unit).collect();
     if action == Action::Stop {
-        indices.reverse();
+        units.reverse();
     }
-    for index in indices {
-        walk.visit(each[index].0, 0);
+    for unit in units {
+        walk.visit(unit, 0);
     }
-    let turn = |index: usize| OrderedJob {
-        unit: each[index].0.clone(),
-        carried_by: (carriers[index] != index).then(|| each[carriers[index]].0.clone()),
-    };
-    let mut turns: Vec<OrderedJob> = walk.sorted.into_iter().map(turn).collect();
     if action == Action::Stop {
-        turns.reverse();
+        walk.sorted.reverse();
     }
-    turns
+
+    let mut ordered = Vec::new();
+    for position in walk.sorted {
+        let leader = leaders[position];
+        ordered.push(OrderedJob {
+            unit: jobs[position].0.clone(),
+            carried_by: if leader == position { None } else { Some(jobs[leader].0.clone()) },
+        });
+    }
+    ordered
 }
 
-/// Follows After= depth first, also through units that are not named.
+/// Returns, for each job, the position of the job that is requested for its group.
+fn group_leaders(action: Action, jobs: &[JobReach]) -> Vec<usize> {
+    // Of units whose jobs propagate to each other, the first one named is requested.
+    let requested: Vec<usize> = (0..jobs.len())
+        .filter(|&job| {
+            (0..jobs.len()).all(|other| {
+                !propagates(action, jobs, other, job)
+                    || job < other && propagates(action, jobs, job, other)
+            })
+        })
+        .collect();
+    (0..jobs.len())
+        .map(|job| {
+            if requested.contains(&job) {
+                return job;
+            }
+            let leader = requested.iter().find(|leader| propagates(action, jobs, **leader, job));
+            leader.copied().unwrap_or(job)
+        })
+        .collect()
+}
+
+/// Returns whether the job at position `from` also applies `action` to the unit at position `to`.
+fn propagates(action: Action, jobs: &[JobReach], from: usize, to: usize) -> bool {
+    let (_, reached) = jobs[from];
+    from != to && reached.get(jobs[to].0).is_some_and(|affected| affected.gets(action))
+}
+
+/// A depth-first walk along After=, which also passes through units that are not named.
 struct OrderWalk<'w, 'h> {
     inquiry: &'w Inquiry<'h>,
-    each: &'w [(&'w UnitId, &'w AffectedUnits)],
-    position: FxHashMap<&'w UnitId, usize>,
-    carriers: &'w [usize],
+    jobs: &'w [JobReach<'w>],
+    /// The position of each named unit in `jobs`.
+    positions: FxHashMap<&'w UnitId, usize>,
+    /// For each job, the position of the job that is requested for its group.
+    leaders: &'w [usize],
     seen: FxHashSet<UnitId>,
+    /// The positions of the jobs, in the order in which the units would start.
     sorted: Vec<usize>,
 }
 
 impl OrderWalk<'_, '_> {
+    /// Appends the unit's group to `sorted`, after every group that it is ordered after.
     fn visit(&mut self, unit: &UnitId, depth: usize) {
-        const DEPTH_LIMIT: usize = 1000;
-        // A unit and those that it carries go together.
-        let mut family: Vec<usize> = Vec::new();
-        if let Some(carrier) = self.position.get(unit).map(|index| self.carriers[*index]) {
-            family.push(carrier);
-            family.extend(
-                (0..self.each.len())
-                    .filter(|index| *index != carrier && self.carriers[*index] == carrier),
-            );
+        let group = self.group_of(unit);
+        let mut units: Vec<&UnitId> = group.iter().map(|position| self.jobs[*position].0).collect();
+        if units.is_empty() {
+            units.push(unit);
         }
-        let mut units: Vec<&UnitId> = family.iter().map(|index| self.each[*index].0).collect();
-        units.extend(family.is_empty().then_some(unit));
         if self.seen.contains(units[0]) || depth > DEPTH_LIMIT {
             return;
         }
         self.seen.insert(units[0].clone());
+
         let inquiry = self.inquiry;
-        for own in units.into_iter().filter(|own| inquiry.host.unit(own).is_some()) {
-            for earlier in
-                inquiry.dependencies(own).into_iter().flat_map(|found| found.by(Edge::After))
-            {
+        for member in units.into_iter().filter(|member| inquiry.host.unit(member).is_some()) {
+            for earlier in edges::targets(inquiry, member, Edge::After) {
                 self.visit(earlier, depth + 1);
             }
         }
-        self.sorted.extend(family);
+        self.sorted.extend(group);
+    }
+
+    /// Returns the positions of the jobs in the unit's group, the requested job first. A unit that
+    /// is not named has no group.
+    fn group_of(&self, unit: &UnitId) -> Vec<usize> {
+        let Some(position) = self.positions.get(unit) else {
+            return Vec::new();
+        };
+        let leader = self.leaders[*position];
+        let mut group = vec![leader];
+        group.extend(
+            (0..self.jobs.len()).filter(|job| *job != leader && self.leaders[*job] == leader),
+        );
+        group
     }
 }

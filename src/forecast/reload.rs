@@ -1,106 +1,141 @@
-//! What one unit's reload does to processes.
+//! What one unit's reload does to processes: which signal reaches which process, and whether the
+//! process dies of it. `propagation` follows the reload to other units.
 
 use super::direct_effects::{DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect};
 use super::start::{self, Obstacle, PathPurpose, StartVerdict};
-use super::stop::{Reaction, deeds_in, reaction};
+use super::stop::{Reaction, exec_effects, reaction};
 use crate::host::{Exec, Pid, Reload, Signal, UnitFiles, UnitId};
-use crate::query::Inquiry;
-use crate::query::commands::ExecEffect;
-use crate::query::known_programs;
-use crate::query::programs;
+use crate::query::commands::{ExecEffect, KillPattern};
 use crate::query::roles::Role;
+use crate::query::{Inquiry, known_programs, programs};
 
-struct Reloading<'r, 'h> {
-    inquiry: &'r Inquiry<'h>,
-    unit: &'r UnitId,
-    main: Option<Pid>,
-}
-
+/// Returns the direct effects of the unit's reload. A process can be listed more than once.
+// RENAME direct_effects
 pub fn impacts(inquiry: &Inquiry, unit: &UnitId, reload: &Reload) -> Vec<(Pid, DirectEffect)> {
     let main = inquiry
         .run(unit)
         .and_then(|run| run.main)
         .filter(|main| inquiry.host.process(*main).is_some());
-    let reloading = Reloading { inquiry, unit, main };
-    let mut impacts = Vec::new();
-    for exec in &reload.commands {
-        for deed in deeds_in(inquiry, unit, exec) {
-            impacts.extend(reloading.of_deed(exec, &deed));
-        }
+    let mut simulation = ReloadSimulation { inquiry, unit, main, effects: Vec::new() };
+    simulation.run_commands(&reload.commands);
+    if let Some(signal) = reload.signal {
+        simulation.send_declared_signal(signal);
     }
-    // A reload's commands get the sandbox, directory and files that a start does, and without them never run.
-    let may_not_run = || matches!(start::examine_at_boot(inquiry, unit).prognosis(), StartVerdict::Fails(_, Obstacle::Path(bad)) if matches!(bad.purpose, PathPurpose::Setting(_)));
-    for (_, impact) in &mut impacts {
-        if matches!(impact, DirectEffect::Kills(_)) && inquiry.optional(may_not_run) {
-            *impact =
-                DirectEffect::MayKill(PossiblyFatalEffect::ReloadCommands(reload.commands.clone()));
-        }
-    }
-    impacts.extend(
-        main.zip(reload.signal)
-            .map(|(main, signal)| (main, reloading.of_signal(main, signal, true))),
-    );
-    let is_acted_on = |(pid, impact): &(Pid, DirectEffect)| {
-        Some(*pid) == main
-            && !matches!(
-                impact,
-                DirectEffect::Kills(_) | DirectEffect::Harmless(HarmlessEffect::Ignores(_))
-            )
-    };
-    if impacts.iter().any(is_acted_on)
-        && main.is_some_and(|main| !known_programs::spares_its_children(inquiry, main))
-    {
-        let tree = inquiry.tree(unit);
-        let workers =
-            tree.members.iter().filter(|member| matches!(member.role, Role::Worker | Role::Helper));
-        impacts.extend(
-            workers.map(|member| {
-                (member.pid, DirectEffect::MayKill(PossiblyFatalEffect::MayBeReplaced))
-            }),
-        );
-    }
-    impacts
+    simulation.add_replaced_workers();
+    simulation.effects
 }
 
-impl Reloading<'_, '_> {
-    fn of_deed(&self, exec: &Exec, deed: &ExecEffect) -> Vec<(Pid, DirectEffect)> {
-        let inquiry = self.inquiry;
-        let signalled = |pid: Pid, signal: Signal| (pid, self.of_signal(pid, signal, false));
-        match deed {
-            ExecEffect::SignalsMain(signal) => {
-                Vec::from_iter(self.main.map(|main| signalled(main, *signal)))
+/// Collects the direct effects of one unit's reload.
+struct ReloadSimulation<'r, 'h> {
+    inquiry: &'r Inquiry<'h>,
+    unit: &'r UnitId,
+    /// The unit's main process, if it exists.
+    main: Option<Pid>,
+    effects: Vec<(Pid, DirectEffect)>,
+}
+
+impl ReloadSimulation<'_, '_> {
+    /// Adds the effects of the ExecReload commands.
+    fn run_commands(&mut self, commands: &[Exec]) {
+        let Self { inquiry, unit, main, .. } = *self;
+        for exec in commands {
+            for exec_effect in exec_effects(inquiry, unit, exec) {
+                match exec_effect {
+                    ExecEffect::SignalsMain(signal) => {
+                        if let Some(main) = main {
+                            self.send(main, signal);
+                        }
+                    }
+                    ExecEffect::SignalsByName(pattern) => self.send_to_matching(exec, &pattern),
+                    ExecEffect::Opaque => self.run_opaque_command(exec),
+                }
             }
-            ExecEffect::SignalsByName(selection) => {
-                inquiry.require_every_stat();
-                let everybody = inquiry.host.named(|_| true).into_iter();
-                let others =
-                    everybody.filter(|pid| *pid != 1 && Some(*pid) != inquiry.host.machine.caller);
-                let picked = others.filter(|pid| selection.reaches(inquiry, self.unit, exec, *pid));
-                picked.map(|pid| signalled(pid, selection.signal)).collect()
+        }
+
+        for (_, effect) in &mut self.effects {
+            if matches!(effect, DirectEffect::Kills(_))
+                && inquiry.optional(|| commands_may_not_run(inquiry, unit))
+            {
+                *effect =
+                    DirectEffect::MayKill(PossiblyFatalEffect::ReloadCommands(commands.to_vec()));
             }
-            ExecEffect::Opaque => self.of_opaque(exec),
         }
     }
 
-    fn of_opaque(&self, exec: &Exec) -> Vec<(Pid, DirectEffect)> {
-        let (inquiry, tree) = (self.inquiry, self.inquiry.tree(self.unit));
-        // A package's reload is written for its daemon.
-        let is_trusted = inquiry.files(self.unit).is_some_and(UnitFiles::is_packaged)
-            || self.main.is_some_and(|main| programs::runs_binary(inquiry, main, exec));
-        let impact_on = |role: Role| match role {
-            _ if !is_trusted => {
-                Some(DirectEffect::MayKill(PossiblyFatalEffect::ReloadCommands(vec![exec.clone()])))
+    /// Adds the effects of a command such as pkill, which can match any process on the host.
+    fn send_to_matching(&mut self, exec: &Exec, pattern: &KillPattern) {
+        let inquiry = self.inquiry;
+        inquiry.require_every_stat();
+        for pid in inquiry.host.named(|_| true) {
+            let is_exempt = pid == 1 || Some(pid) == inquiry.host.machine.caller;
+            if !is_exempt && pattern.reaches(inquiry, self.unit, exec, pid) {
+                self.send(pid, pattern.signal);
             }
-            Role::Main => Some(DirectEffect::Harmless(HarmlessEffect::ReloadsByCommand)),
-            Role::Member => Some(DirectEffect::MayKill(PossiblyFatalEffect::MayBeReplaced)),
-            _ => None,
-        };
-        let members = tree.members.iter();
-        members.filter_map(|member| Some((member.pid, impact_on(member.role)?))).collect()
+        }
     }
 
-    /// By custom, or because the unit stops its main process with it.
-    fn asks_to_exit(&self, pid: Pid, signal: Signal) -> bool {
+    /// Adds the effects of a command whose behaviour cannot be read from its words.
+    fn run_opaque_command(&mut self, exec: &Exec) {
+        let inquiry = self.inquiry;
+        let tree = inquiry.tree(self.unit);
+        // A packaged unit's command, or the daemon's own binary, is written for this daemon.
+        let is_trusted = inquiry.files(self.unit).is_some_and(UnitFiles::is_packaged)
+            || self.main.is_some_and(|main| programs::runs_binary(inquiry, main, exec));
+        for member in &tree.members {
+            let effect = if !is_trusted {
+                DirectEffect::MayKill(PossiblyFatalEffect::ReloadCommands(vec![exec.clone()]))
+            } else if member.role == Role::Main {
+                DirectEffect::Harmless(HarmlessEffect::ReloadsByCommand)
+            } else if member.role == Role::Member {
+                DirectEffect::MayKill(PossiblyFatalEffect::MayBeReplaced)
+            } else {
+                continue;
+            };
+            self.effects.push((member.pid, effect));
+        }
+    }
+
+    /// Adds the effect of a signal that a reload command sends.
+    fn send(&mut self, pid: Pid, signal: Signal) {
+        let effect = match reaction(self.inquiry, pid, signal) {
+            Reaction::Fatal => DirectEffect::Kills(FatalEffect::Reload(signal)),
+            Reaction::Ignored => DirectEffect::Harmless(HarmlessEffect::Ignores(signal)),
+            Reaction::Handled => self.effect_of_handler(pid, signal),
+        };
+        self.effects.push((pid, effect));
+    }
+
+    /// Adds the effect of ReloadSignal=. The unit declares that its daemon reloads on this signal,
+    /// so a handler is taken to do that.
+    fn send_declared_signal(&mut self, signal: Signal) {
+        let Some(main) = self.main else {
+            return;
+        };
+        let effect = match reaction(self.inquiry, main, signal) {
+            Reaction::Fatal => DirectEffect::Kills(FatalEffect::Reload(signal)),
+            Reaction::Ignored => DirectEffect::Harmless(HarmlessEffect::Ignores(signal)),
+            Reaction::Handled => DirectEffect::Harmless(HarmlessEffect::ReloadsOn(signal)),
+        };
+        self.effects.push((main, effect));
+    }
+
+    /// Guesses whether the process's handler of the signal reloads or exits.
+    fn effect_of_handler(&self, pid: Pid, signal: Signal) -> DirectEffect {
+        let is_sighup = signal == Signal::HUP;
+        if self.is_stop_signal(pid, signal) {
+            DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
+        } else if is_sighup && known_programs::usually_exits_on_sighup(self.inquiry, pid) {
+            DirectEffect::MayKill(PossiblyFatalEffect::UsuallyExitsOn(signal))
+        } else if is_sighup && catches_every_signal(self.inquiry, pid) {
+            DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
+        } else {
+            DirectEffect::Harmless(HarmlessEffect::ReloadsOn(signal))
+        }
+    }
+
+    /// Returns whether the signal asks the process to exit, either by custom or because the unit
+    /// stops its main process with it.
+    fn is_stop_signal(&self, pid: Pid, signal: Signal) -> bool {
         [Signal::TERM, Signal::INT].contains(&signal)
             || Some(pid) == self.main
                 && self.inquiry.stop_settings(self.unit).is_some_and(|settings| {
@@ -108,34 +143,45 @@ impl Reloading<'_, '_> {
                 })
     }
 
-    /// `is_declared` if the daemon has told systemd that it reloads on this signal.
-    fn of_signal(&self, pid: Pid, signal: Signal, is_declared: bool) -> DirectEffect {
-        let inquiry = self.inquiry;
-        // Go's runtime catches every signal, and dies of one that the program has not asked for.
-        let catches_everything = || {
-            inquiry.stat(pid).is_some_and(|stat| {
-                [Signal::URG, Signal::XCPU].iter().all(|rare| stat.masks.caught.has(*rare))
-            })
+    /// Marks the workers as replaceable, if the main process acts on the reload.
+    fn add_replaced_workers(&mut self) {
+        let Some(main) = self.main else {
+            return;
         };
-        match reaction(inquiry, pid, signal, true) {
-            Reaction::Fatal => DirectEffect::Kills(FatalEffect::Reload(signal)),
-            Reaction::Ignored => DirectEffect::Harmless(HarmlessEffect::Ignores(signal)),
-            Reaction::Handled if is_declared => {
-                DirectEffect::Harmless(HarmlessEffect::ReloadsOn(signal))
+        let main_reloads = self.effects.iter().any(|(pid, effect)| {
+            *pid == main
+                && !matches!(
+                    effect,
+                    DirectEffect::Kills(_) | DirectEffect::Harmless(HarmlessEffect::Ignores(_))
+                )
+        });
+        if !main_reloads || known_programs::spares_its_children(self.inquiry, main) {
+            return;
+        }
+        for member in &self.inquiry.tree(self.unit).members {
+            if matches!(member.role, Role::Worker | Role::Helper) {
+                let effect = DirectEffect::MayKill(PossiblyFatalEffect::MayBeReplaced);
+                self.effects.push((member.pid, effect));
             }
-            Reaction::Handled if self.asks_to_exit(pid, signal) => {
-                DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
-            }
-            Reaction::Handled if signal != Signal::HUP => {
-                DirectEffect::Harmless(HarmlessEffect::ReloadsOn(signal))
-            }
-            Reaction::Handled if known_programs::usually_exits_on_sighup(inquiry, pid) => {
-                DirectEffect::MayKill(PossiblyFatalEffect::UsuallyExitsOn(signal))
-            }
-            Reaction::Handled if catches_everything() => {
-                DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
-            }
-            Reaction::Handled => DirectEffect::Harmless(HarmlessEffect::ReloadsOn(signal)),
         }
     }
+}
+
+/// Returns whether a path that a unit setting names is bad. Reload commands get the same sandbox,
+/// working directory and files as a start, and never run without them.
+fn commands_may_not_run(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    match start::examine_at_boot(inquiry, unit).prognosis() {
+        StartVerdict::Fails(_, Obstacle::Path(bad)) => {
+            matches!(bad.purpose, PathPurpose::Setting(_))
+        }
+        _ => false,
+    }
+}
+
+/// Returns whether the process catches even signals that hardly any program uses. Go's runtime
+/// catches every signal, and dies of one that the program has not asked for.
+fn catches_every_signal(inquiry: &Inquiry, pid: Pid) -> bool {
+    inquiry.stat(pid).is_some_and(|stat| {
+        [Signal::URG, Signal::XCPU].iter().all(|rare| stat.masks.caught.has(*rare))
+    })
 }

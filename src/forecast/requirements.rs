@@ -1,156 +1,177 @@
-//! Whether each unit that is started will really run, given its own obstacles and those of what it requires.
+//! Whether each unit that is started again will really run, given its own start problems and those
+//! of the units that it requires.
+//!
+//! `transaction` follows the same dependencies, for an earlier step of systemd's work: it decides
+//! which jobs are queued, and passes on only a failure to load, which rejects the request. This
+//! module passes on the results of those jobs, which are known only once the stops have been
+//! simulated. The rule for one dependency is `start::inherited_failure`, which `boot` uses too.
 
 use rustc_hash::FxHashMap;
 
 use super::affected::{AffectedUnit, AffectedUnits};
+use super::edges;
 use super::scenario::Scenario;
 use super::start::{
-    self, Doubt, FailureMode, Obstacle, PathDefect, StartChecks, StartProblem, StartVerdict,
-    StateAfterStop, WhyPathMayWork,
+    self, Doubt, FailureMode, InheritedFailure, Obstacle, PathDefect, REQUIREMENT_DEPTH_LIMIT,
+    REQUIREMENTS, StartChecks, StartProblem, StartVerdict, StateAfterStop, WhyPathMayWork,
 };
 use super::transaction::JobKind;
-use crate::host::{Edge, Need, UnitFact, UnitId, UnitKind};
-use crate::query::{Gap, GapReason, GapSubject, Inquiry};
+use crate::host::{Edge, UnitId, UnitKind};
+use crate::query::Inquiry;
 
-const DEPTH_LIMIT: usize = 500;
-
-struct RequirementWalk<'w, 'h> {
-    inquiry: &'w Inquiry<'h>,
-    scenario: Scenario<'w>,
-    affected: &'w AffectedUnits,
-    known: FxHashMap<UnitId, StartChecks>,
-}
-
-/// One entry for each affected unit. A unit that is merely pulled in matters only through those that require it.
-pub fn outlooks(
+/// Returns an entry for each affected unit, in order: the checks of its start if it is stopped and
+/// started again, else `None`. A unit that is only pulled in matters through those that require it.
+pub fn check_starts(
     inquiry: &Inquiry,
     scenario: Scenario,
     affected: &AffectedUnits,
 ) -> Vec<Option<StartChecks>> {
-    let mut walk = RequirementWalk { inquiry, scenario, affected, known: FxHashMap::default() };
-    affected
-        .units()
-        .iter()
-        .map(|one| (one.is_started() && one.stops()).then(|| walk.outlook(one, 0)))
-        .collect()
+    let mut walk = RequirementWalk { inquiry, scenario, affected, checked: FxHashMap::default() };
+    let mut all_checks = Vec::with_capacity(affected.units().len());
+    for entry in affected.units() {
+        let starts_again = entry.is_started() && entry.stops();
+        all_checks.push(if starts_again { Some(walk.check_start(entry, 0)) } else { None });
+    }
+    all_checks
+}
+
+/// A depth-first walk along the requirements of the units that are started.
+struct RequirementWalk<'w, 'h> {
+    inquiry: &'w Inquiry<'h>,
+    scenario: Scenario<'w>,
+    affected: &'w AffectedUnits,
+    checked: FxHashMap<UnitId, StartChecks>,
 }
 
 impl RequirementWalk<'_, '_> {
-    fn outlook(&mut self, one: &AffectedUnit, depth: usize) -> StartChecks {
-        if let Some(found) = self.known.get(&one.unit) {
-            return found.clone();
+    /// Returns the unit's own start problems, together with those that it inherits.
+    fn check_start(&mut self, starting: &AffectedUnit, depth: usize) -> StartChecks {
+        if let Some(checks) = self.checked.get(&starting.unit) {
+            return checks.clone();
         }
-        // A cycle of requirements holds nothing back by itself.
-        self.known.insert(one.unit.clone(), StartChecks::default());
+        // A cycle of requirements blocks nothing by itself, so a unit counts as fine while it is
+        // being checked.
+        self.checked.insert(starting.unit.clone(), StartChecks::default());
+
         let inquiry = self.inquiry;
         let after = StateAfterStop {
-            stop: one.stop.as_ref(),
+            stop: starting.stop.as_ref(),
             dead: &self.affected.dead,
             what_if: self.scenario.what_if,
-            stops: &|unit| self.affected.get(unit).is_some_and(AffectedUnit::stops),
-            is_restart: one.job == JobKind::Restart,
+            stops: &|unit| self.affected.stops(unit),
+            is_restart: starting.job == JobKind::Restart,
             is_imminent: true,
         };
-        let mut outlook = start::examine(inquiry, &one.unit, &after);
-        self.excuse_missing_paths(one, &mut outlook);
-        outlook.problems.extend(one.may_lose_its_job.then_some(Doubt::JobMayBeFlushed.into()));
-        outlook.problems.extend(one.races_with_a_stop.then_some(Doubt::RacesWithAStop.into()));
-        outlook.add(inquiry.check(|| self.inherited(one, depth)));
-        self.known.insert(one.unit.clone(), outlook.clone());
-        outlook
+        let mut checks = start::examine(inquiry, &starting.unit, &after);
+        self.soften_missing_paths(&starting.unit, &mut checks);
+        if starting.job_may_be_cancelled {
+            checks.problems.push(Doubt::JobMayBeFlushed.into());
+        }
+        if starting.start_races_with_stop {
+            checks.problems.push(Doubt::RacesWithAStop.into());
+        }
+        checks.add(inquiry.check(|| self.inherited_problems(starting, depth)));
+
+        self.checked.insert(starting.unit.clone(), checks.clone());
+        checks
     }
 
-    /// A mount or a one-off job that is started first may bring what is missing now.
-    fn excuse_missing_paths(&self, one: &AffectedUnit, outlook: &mut StartChecks) {
-        let inquiry = self.inquiry;
-        let may_provide = |other: &&UnitId| {
-            self.affected.get(other).is_some_and(|other| other.was_down && other.is_started())
-                && match other.kind() {
-                    UnitKind::Mount => true,
-                    UnitKind::Service => {
-                        inquiry.stop_settings(other).is_some_and(|settings| !settings.is_daemon())
-                    }
-                    _ => false,
-                }
-        };
-        for hindrance in &mut outlook.problems {
-            if let StartProblem::Obstacle(_, Obstacle::Path(bad)) = hindrance
+    /// Turns a missing path from an obstacle into a doubt, if a unit that starts first may create
+    /// it.
+    fn soften_missing_paths(&self, unit: &UnitId, checks: &mut StartChecks) {
+        for problem in &mut checks.problems {
+            if let StartProblem::Obstacle(_, Obstacle::Path(bad)) = problem
                 && matches!(bad.defect, PathDefect::Gone | PathDefect::DirectoryGone)
-                && let Some(provider) = inquiry
-                    .dependencies(&one.unit)
-                    .and_then(|found| found.by(Edge::After).find(may_provide))
+                && let Some(provider) = edges::targets(self.inquiry, unit, Edge::After)
+                    .find(|earlier| self.may_create_paths(earlier))
             {
-                *hindrance =
-                    Doubt::Path(bad.clone(), WhyPathMayWork::PulledIn(provider.clone())).into();
+                let why = WhyPathMayWork::PulledIn(provider.clone());
+                *problem = Doubt::Path(bad.clone(), why).into();
             }
         }
     }
 
-    fn inherited(&mut self, one: &AffectedUnit, depth: usize) -> Vec<StartProblem> {
-        if depth >= DEPTH_LIMIT {
-            let about = GapSubject::Fact(Need::Unit(UnitFact::Dependencies, one.unit.clone()));
-            self.inquiry.note(&Gap { about, why: GapReason::ChainTooLong });
-            return Vec::new();
+    /// Returns whether the unit is a mount or a oneshot service that is down now and gets started.
+    fn may_create_paths(&self, unit: &UnitId) -> bool {
+        if !self.affected.get(unit).is_some_and(|entry| entry.was_down && entry.is_started()) {
+            return false;
         }
-        let Some(dependencies) = self.inquiry.dependencies(&one.unit) else {
-            return Vec::new();
-        };
-        let required = dependencies.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite]);
-        required
-            .filter_map(|(edge, other)| {
-                self.through(one, edge, other, dependencies.has(Edge::After, other), depth)
-            })
-            .collect()
+        match unit.kind() {
+            UnitKind::Mount => true,
+            UnitKind::Service => {
+                self.inquiry.stop_settings(unit).is_some_and(|settings| !settings.is_daemon())
+            }
+            _ => false,
+        }
     }
 
-    /// What one requirement passes on. Mirrors `job_fail_dependencies` and `unit_verify_deps`.
-    fn through(
+    /// Returns the problems that the unit inherits from its requirements.
+    fn inherited_problems(&mut self, starting: &AffectedUnit, depth: usize) -> Vec<StartProblem> {
+        if depth >= REQUIREMENT_DEPTH_LIMIT {
+            edges::note_chain_too_long(self.inquiry, &starting.unit);
+            return Vec::new();
+        }
+        let Some(dependencies) = self.inquiry.dependencies(&starting.unit) else {
+            return Vec::new();
+        };
+        let mut problems = Vec::new();
+        for (edge, required) in dependencies.any_of(&REQUIREMENTS) {
+            let is_ordered = dependencies.has(Edge::After, required);
+            problems.extend(self.problem_from(starting, edge, required, is_ordered, depth));
+        }
+        problems
+    }
+
+    /// Returns the problem that `starting` inherits from one required unit, if any. `is_ordered`
+    /// says whether it also has After= on that unit.
+    fn problem_from(
         &mut self,
-        one: &AffectedUnit,
+        starting: &AffectedUnit,
         edge: Edge,
-        other: &UnitId,
+        required: &UnitId,
         is_ordered: bool,
         depth: usize,
     ) -> Option<StartProblem> {
-        let required = self.affected.get(other);
-        let doubt =
-            |is_down| Some(Doubt::Requirement { edge, unit: other.clone(), is_down }.into());
-        let (their_failure, theirs) = match required.filter(|required| required.is_started()) {
-            Some(required) => match self.outlook(required, depth + 1).prognosis() {
+        let entry = self.affected.get(required);
+        let (failure, cause) = match entry.filter(|entry| entry.is_started()) {
+            Some(entry) => match self.check_start(entry, depth + 1).prognosis() {
                 StartVerdict::Runs => return None,
-                StartVerdict::Open(_) | StartVerdict::Unread(_) => return doubt(false),
+                StartVerdict::Open(_) | StartVerdict::Unread(_) => {
+                    let doubt = Doubt::Requirement { edge, unit: required.clone(), is_down: false };
+                    return Some(doubt.into());
+                }
                 StartVerdict::Fails(failure, obstacle) => {
                     (failure, Some(Box::new(obstacle.clone())))
                 }
             },
             None if edge == Edge::Requisite
-                && !self.affected.is_up_afterwards(self.inquiry, other) =>
+                && !self.affected.is_up_afterwards(self.inquiry, required) =>
             {
                 (FailureMode::JobFails, None)
             }
             None => return None,
         };
-        // A failure passes only to start jobs, and a restart is none until its stop has finished.
-        let may_come_too_early = one.job == JobKind::Restart
+
+        // A failure is passed only to start jobs, and a restart becomes one only after its stop. A
+        // job that fails without ever running may do so before then.
+        let may_fail_too_early = failure == FailureMode::DependencyFails
+            && starting.job == JobKind::Restart
             && edge == Edge::Requires
-            && required.is_some_and(|required| required.job == JobKind::Start);
-        let failure = match their_failure {
-            FailureMode::DependencyFails if may_come_too_early => return doubt(true),
-            FailureMode::JobFails | FailureMode::DependencyFails if is_ordered => {
-                FailureMode::DependencyFails
-            }
-            FailureMode::Skipped if edge == Edge::BindsTo && is_ordered => {
-                FailureMode::DependencyFails
-            }
-            _ if edge == Edge::BindsTo => FailureMode::DiesAtOnce,
-            // Without After= the two jobs race.
-            FailureMode::JobFails | FailureMode::DependencyFails => return doubt(true),
-            FailureMode::DiesAtOnce | FailureMode::Skipped => return None,
+            && entry.is_some_and(|entry| entry.job == JobKind::Start);
+        let inherited = if may_fail_too_early {
+            InheritedFailure::Possible
+        } else {
+            start::inherited_failure(failure, edge, is_ordered)?
         };
-        let is_restarted = required.is_some_and(AffectedUnit::stops);
-        Some(StartProblem::Obstacle(
-            failure,
-            Obstacle::Requirement { edge, unit: other.clone(), theirs, is_restarted },
-        ))
+
+        let unit = required.clone();
+        Some(match inherited {
+            InheritedFailure::Possible => Doubt::Requirement { edge, unit, is_down: true }.into(),
+            InheritedFailure::Certain(failure) => {
+                let is_restarted = entry.is_some_and(AffectedUnit::stops);
+                let obstacle = Obstacle::Requirement { edge, unit, theirs: cause, is_restarted };
+                StartProblem::Obstacle(failure, obstacle)
+            }
+        })
     }
 }

@@ -1,12 +1,14 @@
-//! What to simulate: events, on the host as it is or as a plan would leave it.
+//! The input of a simulation: events, on the host as it is or as a plan would leave it.
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::host::{FileKey, KillMode, Manager, Pid, UnitId, UnitKind};
-use crate::query::Inquiry;
-use crate::query::activity;
+use crate::query::{Inquiry, activity};
 
+/// Something that is done to a unit, or happens to it.
+// clap shows the doc comment of a variant in `--help`.
 #[derive(
     Clone,
     Copy,
@@ -18,55 +20,69 @@ use crate::query::activity;
     EnumString,
     IntoStaticStr,
     clap::ValueEnum,
-    serde::Serialize,
-    serde::Deserialize,
+    Serialize,
+    Deserialize,
 )]
 pub enum Action {
     #[strum(serialize = "restart")]
+    #[serde(rename = "Restart")]
     Restart,
     #[strum(serialize = "stop")]
+    #[serde(rename = "Stop")]
     Stop,
     #[strum(serialize = "reload")]
+    #[serde(rename = "Reload")]
     Reload,
     /// The main process is killed
     #[strum(serialize = "crash")]
+    #[serde(rename = "Crash")]
     Crash,
-    /// Of a login session: its connection drops.
+    /// The connection of a login session drops.
     #[value(skip)]
     #[strum(serialize = "logout")]
+    #[serde(rename = "Logout")]
     Logout,
 }
 
 impl Action {
-    /// What can happen to this unit, the likeliest first.
+    /// Returns the actions that apply to the unit, the likeliest first.
     pub fn all_for(unit: &UnitId) -> &'static [Self] {
+        if unit.is_login_session() {
+            return &[Self::Logout, Self::Stop];
+        }
         match unit.kind() {
-            _ if unit.is_login_session() => &[Self::Logout, Self::Stop],
             UnitKind::Scope => &[Self::Stop],
             UnitKind::Service => &[Self::Restart, Self::Stop, Self::Reload, Self::Crash],
             _ => &[Self::Restart, Self::Stop],
         }
     }
 
+    /// Returns the likeliest action for the unit.
     pub fn usual_for(unit: &UnitId) -> Self {
         Self::all_for(unit)[0]
     }
 
-    /// Whether the unit should run afterwards.
+    /// Returns whether the unit should be running after this action.
+    // RENAME expects_unit_up
     pub fn keeps_it_up(self) -> bool {
         matches!(self, Self::Restart | Self::Reload | Self::Crash)
     }
 }
 
+/// One step of a simulation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
+    /// An action on a unit, with everything that follows from it.
     On(UnitId, Action),
-    /// The unit's own stop, whatever brings it about: no refusal, and no other unit.
+    /// Only the stop of this unit, whatever brings it about. The stop is never rejected, and
+    /// reaches no other unit.
     StopAlone(UnitId),
+    /// The host shuts down or reboots.
     Shutdown,
 }
 
 impl Event {
+    /// Returns the unit that the event names, or `None` for a shutdown.
     pub fn unit(&self) -> Option<&UnitId> {
         match self {
             Self::On(unit, _) | Self::StopAlone(unit) => Some(unit),
@@ -74,6 +90,7 @@ impl Event {
         }
     }
 
+    /// Returns the event's action. A shutdown counts as a stop.
     pub fn action(&self) -> Action {
         match self {
             Self::On(_, action) => *action,
@@ -82,48 +99,56 @@ impl Event {
     }
 }
 
-/// How the host would differ by the time of the events.
+/// Changes to the host that a simulation assumes to have been made before the events.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WhatIf {
+    /// A unit, and the KillMode to use in place of its loaded one.
     pub kill_mode: Option<(UnitId, KillMode)>,
+    /// The processes that have been moved out of their units.
     pub moved: FxHashSet<Pid>,
     /// The pipes that a drain holds open.
     pub drained: FxHashSet<FileKey>,
-    /// The units whose start counter is reset first.
+    /// The units whose start limit counter has been reset.
     pub counters_reset: Vec<UnitId>,
 }
 
 impl WhatIf {
-    /// The KillMode that is asked about, or else the loaded one.
+    /// Returns the KillMode to assume for the unit: the override if it has one, else the loaded
+    /// one.
     pub fn kill_mode_of(&self, inquiry: &Inquiry, unit: &UnitId) -> Option<KillMode> {
         match &self.kill_mode {
-            Some((changed, mode)) if changed == unit => Some(*mode),
+            Some((overridden, mode)) if overridden == unit => Some(*mode),
             _ => activity::loaded_kill_mode(inquiry, unit),
         }
     }
 }
 
+/// The events and the what-if of one simulation.
 #[derive(Clone, Copy)]
-pub struct Scenario<'s> {
+pub(super) struct Scenario<'s> {
     pub events: &'s [Event],
     pub what_if: &'s WhatIf,
 }
 
 impl Scenario<'_> {
-    /// Whether this unit's manager has a say. A user's manager, silent or lying, never changes an answer about a
-    /// system unit.
-    pub fn heeds(&self, unit: &UnitId) -> bool {
+    /// Returns whether the unit belongs to a manager that one of the events addresses.
+    ///
+    /// Only such a manager may influence the answer. A user's manager can be silent or lie, and
+    /// must never change an answer about a system unit.
+    pub fn trusts_manager_of(&self, unit: &UnitId) -> bool {
         self.events.iter().any(|event| {
             event.unit().map_or(Manager::System, |named| named.manager) == unit.manager
         })
     }
 
-    pub fn is_a_shutdown(&self) -> bool {
+    /// Returns whether one of the events is a shutdown.
+    pub fn is_shutdown(&self) -> bool {
         self.events.contains(&Event::Shutdown)
     }
 
-    /// Asks about a unit. What its manager withholds is a gap only if that manager has a say.
+    /// Runs `ask`, a question about `unit`. A missing fact counts as a gap only if the unit's
+    /// manager is trusted.
     pub fn ask_about<T>(&self, inquiry: &Inquiry, unit: &UnitId, ask: impl FnOnce() -> T) -> T {
-        if self.heeds(unit) { ask() } else { inquiry.optional(ask) }
+        if self.trusts_manager_of(unit) { ask() } else { inquiry.optional(ask) }
     }
 }

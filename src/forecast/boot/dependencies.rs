@@ -1,95 +1,111 @@
-//! Which of one manager's units a boot pulls in, and which it leaves for a socket, a timer or the bus to start.
+//! Which of one manager's units a boot pulls in, and which it leaves to be started on demand.
+//!
+//! A boot is one large transaction, but `transaction` cannot build it: that module goes by the
+//! loaded units and their present states, while a boot goes by the links and files that last on
+//! disk. The two share only the rule for which dependencies pull a unit in.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::BootActivator;
+use super::verdict::BootActivator;
+use crate::forecast::{edges, transaction};
 use crate::host::{Boot, Edge, Link, Manager, UnitId, UnitKind, outlasts_a_reboot};
 use crate::query::Inquiry;
 
-const PULLING: [Edge; 4] = [Edge::Requires, Edge::BindsTo, Edge::Wants, Edge::Upholds];
+/// The prefixes of the system services that a login starts.
+const LOGIN_SERVICES: [&str; 4] = ["user@", "user-runtime-dir@", "getty@", "autovt@"];
 
+/// The units of one manager that start at boot or on demand.
 pub(super) struct BootDependencies<'h> {
-    pub boot: &'h Boot,
-    /// By the unit that each is a link of, under whichever of its names.
-    links: FxHashMap<&'h UnitId, Vec<&'h Link>>,
+    /// What the boot will find on disk.
+    pub disk: &'h Boot,
+    /// The units that the boot pulls in, including those that will not load.
     pub at_boot: FxHashSet<&'h UnitId>,
+    /// The other units that are started when a service that runs now is next needed.
     pub on_demand: FxHashMap<&'h UnitId, BootActivator>,
-}
-
-fn resolve<'h>(inquiry: &Inquiry<'h>, name: &UnitId) -> Option<&'h UnitId> {
-    (!name.is_template()).then(|| inquiry.unit(name))?.map(|unit| &unit.id)
+    /// The links in each unit's `.wants` and similar directories, under any of the unit's names.
+    links: FxHashMap<&'h UnitId, Vec<&'h Link>>,
 }
 
 impl<'h> BootDependencies<'h> {
-    pub fn of(inquiry: &Inquiry<'h>, manager: Manager) -> Option<Self> {
-        let mut pulls = Self {
-            boot: inquiry.boot(manager)?,
-            links: FxHashMap::default(),
-            at_boot: FxHashSet::default(),
-            on_demand: FxHashMap::default(),
-        };
-        for link in &pulls.boot.links {
-            if let Some(from) = resolve(inquiry, &link.from) {
-                pulls.links.entry(from).or_default().push(link);
+    /// Follows the dependencies from default.target. Returns `None` if the disk has not been read.
+    pub fn find(inquiry: &Inquiry<'h>, manager: Manager) -> Option<Self> {
+        let disk = inquiry.boot(manager)?;
+        let mut links: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for link in &disk.links {
+            if let Some(from) = resolve_alias(inquiry, &link.from) {
+                links.entry(from).or_default().push(link);
             }
         }
-        let target = pulls.boot.target.as_ref().and_then(|target| resolve(inquiry, target));
-        pulls.at_boot = pulls.closure(inquiry, target.into_iter().collect());
-        let mut running: Vec<&UnitId> = inquiry
+        let mut boot =
+            Self { disk, at_boot: FxHashSet::default(), on_demand: FxHashMap::default(), links };
+        let target = disk.target.as_ref().and_then(|target| resolve_alias(inquiry, target));
+        boot.at_boot = boot.reachable_from(inquiry, Vec::from_iter(target));
+
+        let unexplained: Vec<&UnitId> = inquiry
             .host
             .sorted_units()
             .into_iter()
             .filter(|unit| unit.id.manager == manager && unit.id.kind().is_expected_to_run())
             .filter(|unit| inquiry.listed_state(unit).is_some_and(|state| !state.active.is_down()))
             .map(|unit| &unit.id)
+            .filter(|unit| !boot.at_boot.contains(unit))
             .collect();
-        // udev asks for these when it finds the device again.
-        running.retain(|unit| !pulls.at_boot.contains(unit));
-        let wanters = running
-            .iter()
-            .filter_map(|unit| inquiry.dependencies(unit))
-            .flat_map(|found| found.by(Edge::WantedBy));
-        let devices =
-            wanters.filter(|other| other.kind() == UnitKind::Device && inquiry.is_running(other));
-        let by_udev = pulls.closure(inquiry, devices.collect());
-        pulls.at_boot.extend(by_udev);
-        for unit in running {
-            if let Some(demand) = pulls.demand_for(inquiry, unit) {
-                for along in pulls.closure(inquiry, vec![unit]) {
-                    pulls
-                        .on_demand
-                        .entry(along)
-                        .or_insert_with(|| BootActivator::Unit(unit.clone()));
-                }
-                pulls.on_demand.insert(unit, demand);
-            }
+        boot.add_wanted_by_devices(inquiry, &unexplained);
+        for unit in unexplained {
+            boot.add_on_demand(inquiry, unit);
         }
-        Some(pulls)
+        Some(boot)
     }
 
-    fn demand_for(&self, inquiry: &Inquiry, unit: &UnitId) -> Option<BootActivator> {
+    /// Returns whether the unit can be loaded after a reboot. Slices, devices and some mounts need
+    /// no file.
+    pub fn will_load(&self, unit: &UnitId) -> bool {
+        let needs_file = unit.kind().is_expected_to_run() || unit.kind() == UnitKind::Target;
+        !self.disk.masks(unit) && (!needs_file || self.disk.has_a_file_for(unit))
+    }
+
+    /// Adds what is pulled in by the present devices that want one of the `running` units. udev
+    /// asks for those units when it finds the device again.
+    fn add_wanted_by_devices(&mut self, inquiry: &Inquiry<'h>, running: &[&UnitId]) {
+        let devices = running
+            .iter()
+            .flat_map(|unit| edges::targets(inquiry, unit, Edge::WantedBy))
+            .filter(|wanting| wanting.kind() == UnitKind::Device && inquiry.is_running(wanting));
+        let pulled_in = self.reachable_from(inquiry, devices.collect());
+        self.at_boot.extend(pulled_in);
+    }
+
+    /// Adds the unit, and all that it pulls in, if something starts it on demand.
+    fn add_on_demand(&mut self, inquiry: &Inquiry<'h>, unit: &'h UnitId) {
+        let Some(activator) = self.activator(inquiry, unit) else {
+            return;
+        };
+        for pulled_in in self.reachable_from(inquiry, vec![unit]) {
+            self.on_demand.entry(pulled_in).or_insert_with(|| BootActivator::Unit(unit.clone()));
+        }
+        self.on_demand.insert(unit, activator);
+    }
+
+    /// Returns what starts a service on demand, if the boot itself does not pull it in.
+    fn activator(&self, inquiry: &Inquiry, unit: &UnitId) -> Option<BootActivator> {
         if self.at_boot.contains(unit) || unit.kind() != UnitKind::Service {
             return None;
         }
-        let mut triggers = inquiry.dependencies(unit)?.by(Edge::TriggeredBy);
-        let is_for_a_login = ["user@", "user-runtime-dir@", "getty@", "autovt@"]
-            .iter()
-            .any(|prefix| unit.name().starts_with(prefix));
-        match triggers.find(|trigger| self.at_boot.contains(trigger) && self.will_load(trigger)) {
-            Some(trigger) => Some(BootActivator::Unit(trigger.clone())),
-            None if is_for_a_login && unit.manager == Manager::System => Some(BootActivator::Login),
-            None => inquiry.start(unit)?.bus_activated.then_some(BootActivator::Bus),
+        for trigger in inquiry.dependencies(unit)?.by(Edge::TriggeredBy) {
+            if self.at_boot.contains(trigger) && self.will_load(trigger) {
+                return Some(BootActivator::Unit(trigger.clone()));
+            }
         }
+        if unit.manager == Manager::System
+            && LOGIN_SERVICES.iter().any(|prefix| unit.name().starts_with(prefix))
+        {
+            return Some(BootActivator::Login);
+        }
+        if inquiry.start(unit)?.bus_activated { Some(BootActivator::Bus) } else { None }
     }
 
-    /// Slices, devices and some mounts need no file.
-    pub fn will_load(&self, unit: &UnitId) -> bool {
-        let needs_a_file = unit.kind().is_expected_to_run() || unit.kind() == UnitKind::Target;
-        !self.boot.masks(unit) && (!needs_a_file || self.boot.has_a_file_for(unit))
-    }
-
-    /// Without the units that are known to be pulled in already.
-    fn closure(
+    /// Returns the `pending` units and all that they pull in, without those in `at_boot` already.
+    fn reachable_from(
         &self,
         inquiry: &Inquiry<'h>,
         mut pending: Vec<&'h UnitId>,
@@ -103,33 +119,54 @@ impl<'h> BootDependencies<'h> {
         reached
     }
 
-    fn pulled_in_by(&self, inquiry: &Inquiry<'h>, unit: &'h UnitId) -> Vec<&'h UnitId> {
-        let links = self.links.get(unit).map_or(&[][..], Vec::as_slice);
-        let linked = |is_lasting: bool| -> FxHashSet<&'h UnitId> {
-            let chosen = links.iter().filter(|link| link.is_lasting == is_lasting);
-            chosen.filter_map(|link| resolve(inquiry, &link.to)).collect()
-        };
-        let (lasting, volatile) = (linked(true), linked(false));
-        let loaded =
-            inquiry.dependencies(unit).into_iter().flat_map(|found| found.any_of(&PULLING));
-        // A target has no such dependency by itself, so it must come from a link or a line that will still be there.
-        let lasts = |other: &&UnitId| {
-            let is_explicit = unit.kind() == UnitKind::Target && other.kind() != UnitKind::Slice
-                || volatile.contains(other);
-            !lasting.contains(other) && (!is_explicit || has_a_line_for(inquiry, unit, other))
-        };
-        let declared: Vec<&UnitId> = loaded.map(|(_, other)| other).filter(lasts).collect();
-        lasting.into_iter().chain(declared).collect()
+    /// Returns the units that a start of `unit` pulls in directly after a reboot.
+    fn pulled_in_by(&self, inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+        let lasting = self.link_targets(inquiry, unit, |link| link.is_lasting);
+        let volatile = self.link_targets(inquiry, unit, |link| !link.is_lasting);
+        let mut pulled_in: Vec<&UnitId> = lasting.iter().copied().collect();
+        for loaded in inquiry.dependencies(unit).into_iter().flat_map(transaction::pulled_in_units)
+        {
+            // systemd gives a target no such dependency by itself. Without a lasting link, the
+            // dependency therefore survives only if a unit file has a line for it.
+            let needs_line = volatile.contains(loaded)
+                || unit.kind() == UnitKind::Target && loaded.kind() != UnitKind::Slice;
+            if !lasting.contains(loaded) && (!needs_line || has_lasting_line(inquiry, unit, loaded))
+            {
+                pulled_in.push(loaded);
+            }
+        }
+        pulled_in
+    }
+
+    /// Returns the units that the chosen links of `unit` lead to.
+    fn link_targets(
+        &self,
+        inquiry: &Inquiry<'h>,
+        unit: &UnitId,
+        is_chosen: fn(&Link) -> bool,
+    ) -> FxHashSet<&'h UnitId> {
+        let links = self.links.get(unit).into_iter().flatten().filter(|link| is_chosen(link));
+        links.filter_map(|link| resolve_alias(inquiry, &link.to)).collect()
     }
 }
 
-fn has_a_line_for(inquiry: &Inquiry, unit: &UnitId, other: &UnitId) -> bool {
-    let files = inquiry.files(unit).into_iter().flat_map(|found| &found.files);
+/// Returns the unit that a name stands for, or `None` for a template or an unknown name.
+fn resolve_alias<'h>(inquiry: &Inquiry<'h>, name: &UnitId) -> Option<&'h UnitId> {
+    if name.is_template() {
+        return None;
+    }
+    inquiry.unit(name).map(|unit| &unit.id)
+}
+
+/// Returns whether a file of `unit` that outlasts a reboot has a line that pulls `dependency` in. A
+/// name with a `%` specifier is matched by the part before the specifier.
+fn has_lasting_line(inquiry: &Inquiry, unit: &UnitId, dependency: &UnitId) -> bool {
+    let files = inquiry.files(unit).into_iter().flat_map(|files| &files.files);
     let mut names =
         files.filter(|file| outlasts_a_reboot(&file.path)).flat_map(|file| &file.pulls_in);
     names.any(|name| match name.keyword().split_once('%') {
-        Some((before_the_specifier, _)) => other.name().starts_with(before_the_specifier),
+        Some((prefix, _)) => dependency.name().starts_with(prefix),
         None => UnitId::new(unit.manager, name.keyword())
-            .is_some_and(|name| resolve(inquiry, &name) == Some(other)),
+            .is_some_and(|name| resolve_alias(inquiry, &name) == Some(dependency)),
     })
 }

@@ -1,13 +1,14 @@
-//! The processes that do not share their unit's return.
+//! The processes that a start of their unit does not bring back, such as orphans and cron jobs.
 
 use rustc_hash::FxHashMap;
 
-use super::{BootUncertainty, ReturnsAtBoot, WhyLost};
+use super::verdict::{BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::host::{Pid, UnitId, UnitKind};
-use crate::query::Inquiry;
-use crate::query::known_programs;
 use crate::query::roles::Role;
+use crate::query::{Inquiry, known_programs};
 
+/// Adds a verdict for each process of a service that does not share the service's own verdict. A
+/// process passes such a verdict on to its descendants.
 pub(super) fn add_exceptions(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -16,31 +17,34 @@ pub(super) fn add_exceptions(
     if unit.kind() != UnitKind::Service {
         return;
     }
-    let (tree, missing) = inquiry.watch(|| {
-        // Without the main process, an orphan passes for a member.
+    let (tree, gaps) = inquiry.watch(|| {
+        // If the main process cannot be read, an orphan passes for a member. Asking records that
+        // gap.
         inquiry.run(unit).and_then(|run| inquiry.stat(run.main?));
         inquiry.tree(unit)
     });
-    // A parent comes before its children.
-    for member in &tree.members {
-        let (pid, parent) = (member.pid, inquiry.host.stat(member.pid).map(|stat| stat.ppid));
-        let inherited =
-            parent.filter(|_| member.depth > 0).and_then(|parent| exceptions.get(&parent));
-        let exception = match (member.role, inherited) {
-            (Role::Main, _) => continue,
-            (_, Some(inherited)) => inherited.clone(),
-            _ if known_programs::is_kept_by_a_runtime(inquiry, pid) => {
-                ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
-            }
-            (Role::Orphan | Role::Leftover, _) => ReturnsAtBoot::No(WhyLost::Stray),
-            (Role::Worker, _) if known_programs::survives_by_design(inquiry, pid).is_some() => {
-                ReturnsAtBoot::No(WhyLost::Errand)
-            }
-            _ => match &missing.any {
-                Some(gap) => ReturnsAtBoot::Unknown(BootUncertainty::Unread(gap.clone())),
-                None => continue,
-            },
+
+    // The tree lists a parent before its children.
+    for member in tree.members.iter().filter(|member| member.role != Role::Main) {
+        let pid = member.pid;
+        let verdict = if member.depth > 0
+            && let Some(stat) = inquiry.host.stat(pid)
+            && let Some(of_parent) = exceptions.get(&stat.ppid)
+        {
+            of_parent.clone()
+        } else if known_programs::is_kept_by_a_runtime(inquiry, pid) {
+            ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
+        } else if matches!(member.role, Role::Orphan | Role::Leftover) {
+            ReturnsAtBoot::No(WhyLost::Stray)
+        } else if member.role == Role::Worker
+            && known_programs::survives_by_design(inquiry, pid).is_some()
+        {
+            ReturnsAtBoot::No(WhyLost::Errand)
+        } else if let Some(gap) = &gaps.any {
+            ReturnsAtBoot::Unknown(BootUncertainty::Unread(gap.clone()))
+        } else {
+            continue;
         };
-        exceptions.insert(pid, exception);
+        exceptions.insert(pid, verdict);
     }
 }

@@ -1,21 +1,26 @@
-//! Whether each unit runs after a reboot. Only `Boots::returns` can say yes.
+//! Whether each unit runs after a reboot.
+//!
+//! The functions here look for an "objection": any verdict other than yes. They return `None` if
+//! they find none or a fact is missing, and `verdict::judge` tells these two cases apart by the
+//! gaps.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::dependencies::BootDependencies;
-use super::{BootActivator, BootProof, BootUncertainty, ReturnsAtBoot, WhyLost};
-use crate::forecast::start::{self, Obstacle, StartVerdict};
-use crate::host::{
-    Edge, Manager, ServiceResult, StopSettings, UnitFiles, UnitId, UnitKind, outlasts_a_reboot,
+use super::verdict::{self, BootActivator, BootUncertainty, ReturnsAtBoot, WhyLost};
+use crate::forecast::start::{
+    self, FailureMode, InheritedFailure, Obstacle, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS,
+    StartVerdict,
 };
-use crate::query::logins;
-use crate::query::rescues;
-use crate::query::{CachedAnswer, Inquiry};
+use crate::host::{
+    Edge, Manager, ServiceResult, Start, UnitFiles, UnitId, UnitKind, outlasts_a_reboot,
+};
+use crate::query::{CachedAnswer, Inquiry, logins, rescues};
+use crate::text::Text;
 
-const DEPTH_LIMIT: usize = 500;
-/// The beginnings of the names of the scopes that container and machine managers make.
+/// The prefixes of the scopes that container and virtual machine managers create.
 const RUNTIME_SCOPES: [&str; 8] = [
     "docker-",
     "libpod-",
@@ -27,189 +32,297 @@ const RUNTIME_SCOPES: [&str; 8] = [
     "lxc",
 ];
 
+/// Judges units one at a time, and keeps what they have in common.
 pub(super) struct BootSimulation<'b, 'h> {
     inquiry: &'b Inquiry<'h>,
-    pulls: FxHashMap<Manager, CachedAnswer<Option<BootDependencies<'h>>>>,
-    /// Why each unit's start fails or may.
-    hindered: FxHashMap<UnitId, CachedAnswer<Option<ReturnsAtBoot>>>,
+    dependencies: FxHashMap<Manager, CachedAnswer<Option<BootDependencies<'h>>>>,
+    /// For each unit whose start has been checked, why the start fails or may fail.
+    start_objections: FxHashMap<UnitId, CachedAnswer<Option<ReturnsAtBoot>>>,
+    /// The length of the chain of requirements that is being checked.
     depth: usize,
 }
 
 impl<'b, 'h> BootSimulation<'b, 'h> {
     pub fn new(inquiry: &'b Inquiry<'h>) -> Self {
-        Self { inquiry, pulls: FxHashMap::default(), hindered: FxHashMap::default(), depth: 0 }
+        Self {
+            inquiry,
+            dependencies: FxHashMap::default(),
+            start_objections: FxHashMap::default(),
+            depth: 0,
+        }
     }
 
-    fn pulls(&mut self, manager: Manager) -> Rc<Option<BootDependencies<'h>>> {
+    /// Returns whether the unit runs after a reboot.
+    pub fn verdict(&mut self, unit: &UnitId) -> ReturnsAtBoot {
+        verdict::judge(self.inquiry, || self.objection(unit))
+    }
+
+    /// Returns the system's daemons and triggers that are down now and that the boot starts,
+    /// sorted.
+    pub fn newly_started(&mut self) -> Vec<UnitId> {
         let inquiry = self.inquiry;
-        inquiry.recall(
-            self.pulls
-                .entry(manager)
-                .or_insert_with(|| inquiry.remember(|| BootDependencies::of(inquiry, manager))),
-        )
-    }
-
-    pub fn returns(&mut self, unit: &UnitId) -> ReturnsAtBoot {
-        let (answer, missing) = self.inquiry.watch(|| self.expect(unit));
-        match (answer, missing.any) {
-            (
-                Some(
-                    lost @ ReturnsAtBoot::No(
-                        WhyLost::Fails(_) | WhyLost::Masked | WhyLost::Transient,
-                    ),
-                ),
-                _,
-            ) => lost,
-            (_, Some(gap)) => ReturnsAtBoot::Unknown(BootUncertainty::Unread(gap)),
-            (Some(answer), None) => answer,
-            (None, None) => ReturnsAtBoot::Yes(BootProof(())),
-        }
-    }
-
-    /// Any answer but yes.
-    fn expect(&mut self, unit: &UnitId) -> Option<ReturnsAtBoot> {
-        let inquiry = self.inquiry;
-        let lingers = |uid: u32| logins::lingers(inquiry, uid);
-        if !matches!(unit.kind(), UnitKind::Service | UnitKind::Mount | UnitKind::Swap)
-            && !unit.kind().is_trigger()
-        {
-            return match (unit.name(), unit.manager) {
-                ("init.scope", Manager::System) => None,
-                ("init.scope", Manager::User(uid)) => {
-                    (!lingers(uid)).then_some(ReturnsAtBoot::OnDemand(BootActivator::Login))
-                }
-                _ => match rescues::heir_of(inquiry, unit) {
-                    Some(heir) => self.expect(&heir),
-                    None => Some(scope(inquiry, unit)),
-                },
-            };
-        }
-        if unit.runs_manager().and_then(Manager::uid).is_some_and(lingers) {
-            return None;
-        }
-        let pulls = self.pulls(unit.manager);
-        let (pulls, files) = (pulls.as_ref().as_ref()?, inquiry.files(unit)?);
-        let demand = pulls.on_demand.get(unit);
-        let is_started = pulls.at_boot.contains(unit) || demand.is_some();
-        let awaits_a_login = unit.manager.uid().is_some_and(|uid| !lingers(uid));
-        match () {
-            () if files.is_transient() => Some(ReturnsAtBoot::No(WhyLost::Transient)),
-            () if pulls.boot.masks(unit) => Some(ReturnsAtBoot::No(WhyLost::Masked)),
-            () if !pulls.will_load(unit) => Some(ReturnsAtBoot::No(WhyLost::NoFile)),
-            () if !is_started && files.is_packaged() && !files.is_installable() => {
-                Some(ReturnsAtBoot::Unknown(BootUncertainty::StartedByAProgram))
-            }
-            () if !is_started => Some(ReturnsAtBoot::No(WhyLost::NotPulledIn)),
-            () if awaits_a_login && logins::is_a_users_daemon(inquiry, unit) => {
-                Some(ReturnsAtBoot::No(WhyLost::NotLingering))
-            }
-            () if awaits_a_login => Some(ReturnsAtBoot::OnDemand(BootActivator::Login)),
-            () => {
-                self.hindrance(pulls, unit).or_else(|| demand.cloned().map(ReturnsAtBoot::OnDemand))
-            }
-        }
-    }
-
-    fn hindrance(&mut self, pulls: &BootDependencies, unit: &UnitId) -> Option<ReturnsAtBoot> {
-        let inquiry = self.inquiry;
-        if !self.hindered.contains_key(unit) {
-            // A cycle of requirements holds nothing back by itself.
-            self.hindered.insert(unit.clone(), inquiry.remember(|| None));
-            self.depth += 1;
-            let found = inquiry.remember(|| {
-                own_hindrance(inquiry, pulls, unit).or_else(|| self.inherited(pulls, unit))
-            });
-            self.depth -= 1;
-            self.hindered.insert(unit.clone(), found);
-        }
-        inquiry.recall(&self.hindered[unit]).as_ref().clone()
-    }
-
-    fn inherited(&mut self, pulls: &BootDependencies, unit: &UnitId) -> Option<ReturnsAtBoot> {
-        let dependencies = self.inquiry.dependencies(unit)?;
-        let mut doubt = None;
-        for (edge, other) in dependencies.any_of(&[Edge::Requires, Edge::BindsTo, Edge::Requisite])
-        {
-            let is_missing = !pulls.will_load(other)
-                || edge == Edge::Requisite
-                    && other.kind() == UnitKind::Service
-                    && !pulls.at_boot.contains(other);
-            let theirs = match other.kind() {
-                _ if is_missing => {
-                    return Some(ReturnsAtBoot::No(WhyLost::Requires(other.clone())));
-                }
-                _ if self.depth >= DEPTH_LIMIT => {
-                    Some(ReturnsAtBoot::Unknown(BootUncertainty::Requires(other.clone())))
-                }
-                UnitKind::Service => self.hindrance(pulls, other),
-                _ => None,
-            };
-            match theirs {
-                Some(ReturnsAtBoot::No(_)) if edge == Edge::BindsTo => {
-                    return Some(ReturnsAtBoot::No(WhyLost::Requires(other.clone())));
-                }
-                // A skipped start counts as done.
-                Some(ReturnsAtBoot::No(WhyLost::Fails(Obstacle::ConditionsFalse(_)))) | None => {}
-                Some(ReturnsAtBoot::No(_))
-                    if dependencies.has(Edge::After, other) && self.fails_its_job(other) =>
-                {
-                    return Some(ReturnsAtBoot::No(WhyLost::Requires(other.clone())));
-                }
-                Some(_) => {
-                    doubt = Some(ReturnsAtBoot::Unknown(BootUncertainty::Requires(other.clone())));
-                }
-            }
-        }
-        doubt
-    }
-
-    /// A simple service whose program is missing counts as started.
-    fn fails_its_job(&self, unit: &UnitId) -> bool {
-        let outlook = start::examine_at_boot(self.inquiry, unit);
-        !outlook.is_down() || outlook.never_becomes_active()
-    }
-
-    /// The system's daemons and triggers that are down now, and start.
-    pub fn starters(&mut self) -> Vec<UnitId> {
-        let (inquiry, pulls) = (self.inquiry, self.pulls(Manager::System));
-        let mut starters: Vec<UnitId> =
-            pulls.iter().flat_map(|pulls| &pulls.at_boot).copied().cloned().collect();
-        starters.retain(|unit| {
+        let boot = self.boot_dependencies(Manager::System);
+        let mut units: Vec<UnitId> =
+            boot.iter().flat_map(|boot| &boot.at_boot).copied().cloned().collect();
+        units.retain(|unit| {
             unit.kind().is_expected_to_run()
                 && inquiry
                     .state(unit)
                     .is_some_and(|state| state.is_loaded() && state.active.is_down())
         });
-        starters.retain(|unit| {
-            is_kept_down(inquiry, unit)
+        units.retain(|unit| {
+            would_stay_up(inquiry, unit)
                 && matches!(
-                    self.returns(unit),
+                    self.verdict(unit),
                     ReturnsAtBoot::Yes(_)
                         | ReturnsAtBoot::Unknown(
                             BootUncertainty::Open(_) | BootUncertainty::FilesChanged
                         )
                 )
         });
-        starters.sort_unstable();
-        starters
+        units.sort_unstable();
+        units
+    }
+
+    fn boot_dependencies(&mut self, manager: Manager) -> Rc<Option<BootDependencies<'h>>> {
+        let inquiry = self.inquiry;
+        let cached = self
+            .dependencies
+            .entry(manager)
+            .or_insert_with(|| inquiry.remember(|| BootDependencies::find(inquiry, manager)));
+        inquiry.recall(cached)
+    }
+
+    /// Returns the unit's verdict unless that is yes, without regard to gaps.
+    fn objection(&mut self, unit: &UnitId) -> Option<ReturnsAtBoot> {
+        let inquiry = self.inquiry;
+        let is_startable = unit.kind().is_trigger()
+            || matches!(unit.kind(), UnitKind::Service | UnitKind::Mount | UnitKind::Swap);
+        if !is_startable {
+            return self.scope_objection(unit);
+        }
+        // logind starts the manager of a lingering user at boot.
+        let managed_user = unit.runs_manager().and_then(Manager::uid);
+        if managed_user.is_some_and(|uid| logins::lingers(inquiry, uid)) {
+            return None;
+        }
+
+        let boot = self.boot_dependencies(unit.manager);
+        let boot = boot.as_ref().as_ref()?;
+        let files = inquiry.files(unit)?;
+        let activator = boot.on_demand.get(unit);
+        let is_pulled_in = boot.at_boot.contains(unit) || activator.is_some();
+        let awaits_login = unit.manager.uid().is_some_and(|uid| !logins::lingers(inquiry, uid));
+        if files.is_transient() {
+            Some(ReturnsAtBoot::No(WhyLost::Transient))
+        } else if boot.disk.masks(unit) {
+            Some(ReturnsAtBoot::No(WhyLost::Masked))
+        } else if !boot.will_load(unit) {
+            Some(ReturnsAtBoot::No(WhyLost::NoFile))
+        } else if !is_pulled_in && files.is_packaged() && !files.is_installable() {
+            Some(ReturnsAtBoot::Unknown(BootUncertainty::StartedByAProgram))
+        } else if !is_pulled_in {
+            Some(ReturnsAtBoot::No(WhyLost::NotPulledIn))
+        } else if awaits_login && logins::is_a_users_daemon(inquiry, unit) {
+            Some(ReturnsAtBoot::No(WhyLost::NotLingering))
+        } else if awaits_login {
+            Some(ReturnsAtBoot::OnDemand(BootActivator::Login))
+        } else {
+            self.start_objection(boot, unit)
+                .or_else(|| activator.cloned().map(ReturnsAtBoot::OnDemand))
+        }
+    }
+
+    /// Returns the objection for a scope or a slice, whose processes systemd does not start.
+    fn scope_objection(&mut self, unit: &UnitId) -> Option<ReturnsAtBoot> {
+        let inquiry = self.inquiry;
+        // init.scope holds the service manager itself.
+        match (unit.name(), unit.manager) {
+            ("init.scope", Manager::User(uid)) if !logins::lingers(inquiry, uid) => {
+                return Some(ReturnsAtBoot::OnDemand(BootActivator::Login));
+            }
+            ("init.scope", _) => return None,
+            _ => {}
+        }
+        // `promote --at-boot` leaves a daemon in its scope, and has a service take over after the
+        // reboot.
+        if let Some(service) = rescues::heir_of(inquiry, unit) {
+            return self.objection(&service);
+        }
+        Some(if unit.is_login_session() {
+            ReturnsAtBoot::No(WhyLost::Session)
+        } else if rescues::is_a_rescue(inquiry, unit) {
+            ReturnsAtBoot::No(WhyLost::Rescued)
+        } else if unit.kind() == UnitKind::Slice
+            || RUNTIME_SCOPES.iter().any(|prefix| unit.name().starts_with(prefix))
+        {
+            ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
+        } else {
+            ReturnsAtBoot::No(WhyLost::Scope)
+        })
+    }
+
+    /// Returns why the unit's start at boot fails or may fail, by itself or through a requirement.
+    fn start_objection(&mut self, boot: &BootDependencies, unit: &UnitId) -> Option<ReturnsAtBoot> {
+        let inquiry = self.inquiry;
+        if !self.start_objections.contains_key(unit) {
+            // A cycle of requirements blocks nothing by itself, so a unit counts as fine while it
+            // is being checked.
+            self.start_objections.insert(unit.clone(), inquiry.remember(|| None));
+            self.depth += 1;
+            let objection = inquiry.remember(|| {
+                own_start_objection(inquiry, boot, unit)
+                    .or_else(|| self.inherited_objection(boot, unit))
+            });
+            self.depth -= 1;
+            self.start_objections.insert(unit.clone(), objection);
+        }
+        inquiry.recall(&self.start_objections[unit]).as_ref().clone()
+    }
+
+    /// Names the first requirement that is certain to keep the unit down, or else the last that
+    /// may.
+    fn inherited_objection(
+        &mut self,
+        boot: &BootDependencies,
+        unit: &UnitId,
+    ) -> Option<ReturnsAtBoot> {
+        let dependencies = self.inquiry.dependencies(unit)?;
+        let mut doubtful = None;
+        for (edge, required) in dependencies.any_of(&REQUIREMENTS) {
+            let is_ordered = dependencies.has(Edge::After, required);
+            match self.failure_from(boot, edge, required, is_ordered) {
+                Some(InheritedFailure::Certain(_)) => {
+                    return Some(ReturnsAtBoot::No(WhyLost::Requires(required.clone())));
+                }
+                Some(InheritedFailure::Possible) => doubtful = Some(required),
+                None => {}
+            }
+        }
+        doubtful.map(|required| ReturnsAtBoot::Unknown(BootUncertainty::Requires(required.clone())))
+    }
+
+    /// Returns the failure that a unit inherits from one required unit, if any. `is_ordered` says
+    /// whether it also has After= on that unit. Of the required units, only services have their
+    /// starts checked.
+    fn failure_from(
+        &mut self,
+        boot: &BootDependencies,
+        edge: Edge,
+        required: &UnitId,
+        is_ordered: bool,
+    ) -> Option<InheritedFailure> {
+        let is_service = required.kind() == UnitKind::Service;
+        if !boot.will_load(required)
+            || edge == Edge::Requisite && is_service && !boot.at_boot.contains(required)
+        {
+            return Some(InheritedFailure::Certain(FailureMode::DependencyFails));
+        }
+        if self.depth >= REQUIREMENT_DEPTH_LIMIT {
+            return Some(InheritedFailure::Possible);
+        }
+        if !is_service {
+            return None;
+        }
+
+        let failure = match self.start_objection(boot, required)? {
+            ReturnsAtBoot::No(WhyLost::Fails(Obstacle::ConditionsFalse(_))) => FailureMode::Skipped,
+            ReturnsAtBoot::No(_) => FailureMode::JobFails,
+            _ => return Some(InheritedFailure::Possible),
+        };
+        match start::inherited_failure(failure, edge, is_ordered)? {
+            InheritedFailure::Certain(_)
+                if edge != Edge::BindsTo && dies_after_job_succeeds(self.inquiry, required) =>
+            {
+                Some(InheritedFailure::Possible)
+            }
+            inherited => Some(inherited),
+        }
     }
 }
 
-/// Unlike one that this boot has skipped, or that has done its work and exited.
-fn is_kept_down(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    let settings = (unit.kind() == UnitKind::Service).then(|| inquiry.stop_settings(unit));
-    if let Some(settings) = settings.filter(|found| !found.is_some_and(StopSettings::is_daemon)) {
-        // One that stays active, such as a firewall. Packages have many that the boot itself stops again.
-        return settings.is_some_and(|settings| settings.remain_after_exit)
-            && inquiry.history(unit).is_some_and(|history| {
-                let was_switched_off = || {
-                    history.left_active_at != 0
-                        && inquiry.files(unit).is_some_and(UnitFiles::is_installable)
-                };
-                !history.skipped_by_condition
-                    && (was_switched_off()
-                        || inquiry.files(unit).is_some_and(|files| !files.is_packaged()))
-            });
+/// Returns whether the unit fails only after its start job has succeeded, as a simple service does
+/// whose program is missing.
+fn dies_after_job_succeeds(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let checks = start::examine_at_boot(inquiry, unit);
+    checks.is_blocked() && !checks.never_becomes_active()
+}
+
+/// Returns why the unit's start at boot fails or may fail, leaving its requirements aside.
+fn own_start_objection(
+    inquiry: &Inquiry,
+    boot: &BootDependencies,
+    unit: &UnitId,
+) -> Option<ReturnsAtBoot> {
+    let files = inquiry.files(unit)?;
+    let settings = inquiry.start(unit)?;
+    let is_as_loaded = files.changed_since_load != Some(true) && inquiry.state(unit)?.is_loaded();
+    let conflicting = inquiry
+        .dependencies(unit)?
+        .any_of(&[Edge::Conflicts, Edge::ConflictedBy])
+        .map(|(_, conflicting)| conflicting)
+        .find(|conflicting| is_service_started_at_boot(inquiry, boot, conflicting));
+    let checks = start::examine_at_boot(inquiry, unit);
+
+    let uncertainty = match (checks.prognosis(), volatile_path(files, settings), conflicting) {
+        _ if !is_as_loaded => BootUncertainty::FilesChanged,
+        (StartVerdict::Fails(_, Obstacle::Path(bad)), ..) if !outlasts_a_reboot(&bad.path) => {
+            BootUncertainty::Volatile(bad.path.clone())
+        }
+        (StartVerdict::Fails(_, obstacle), ..) => {
+            return Some(ReturnsAtBoot::No(WhyLost::Fails(obstacle.clone())));
+        }
+        (_, Some(path), _) => BootUncertainty::Volatile(path.clone()),
+        (_, _, Some(conflicting)) => BootUncertainty::Conflicts(conflicting.clone()),
+        (StartVerdict::Open(doubt), ..) => BootUncertainty::Open(doubt.clone()),
+        (StartVerdict::Unread(gap), ..) => BootUncertainty::Unread(gap.clone()),
+        (StartVerdict::Runs, None, None) => return None,
+    };
+    Some(ReturnsAtBoot::Unknown(uncertainty))
+}
+
+/// Returns whether the unit is a service that the boot pulls in, and whose own start has no
+/// obstacle.
+fn is_service_started_at_boot(inquiry: &Inquiry, boot: &BootDependencies, unit: &UnitId) -> bool {
+    unit.kind() == UnitKind::Service
+        && boot.at_boot.contains(unit)
+        && boot.will_load(unit)
+        && !start::examine_at_boot(inquiry, unit).is_blocked()
+}
+
+/// Returns a path that the start needs and that a reboot removes, such as a script under /tmp.
+fn volatile_path<'s>(files: &UnitFiles, start: &'s Start) -> Option<&'s Text> {
+    let commands =
+        start.exec_start_pre.iter().chain(&start.exec_start).filter(|exec| !exec.may_fail);
+    let path_conditions = start
+        .conditions
+        .iter()
+        .filter(|line| !line.negated && !line.triggering && line.kind().starts_with("Path"));
+    let mut needed = commands
+        .map(|exec| &exec.path)
+        .chain(&start.environment_files)
+        .chain(&start.working_directory)
+        .chain(path_conditions.map(|line| &line.parameter));
+    // A package creates its own files under /run, and systemd the directories that the unit asks
+    // for.
+    needed.find(|path| {
+        !outlasts_a_reboot(path)
+            && !files.is_packaged()
+            && !["/tmp", "/run"].contains(&path.keyword())
+            && !start.made_directories.iter().any(|created| path.path().starts_with(created.path()))
+    })
+}
+
+/// Returns whether a unit that is down now would stay up if a boot started it. A unit would not if
+/// the present boot has skipped it, or if it has done its work and exited.
+fn would_stay_up(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    if unit.kind() == UnitKind::Service {
+        let Some(settings) = inquiry.stop_settings(unit) else {
+            return false;
+        };
+        if !settings.is_daemon() {
+            return settings.remain_after_exit && would_oneshot_stay_active(inquiry, unit);
+        }
     }
     inquiry.history(unit).zip(inquiry.run(unit)).is_some_and(|(history, run)| {
         let has_finished = history.result == Some(ServiceResult::Success)
@@ -220,68 +333,16 @@ fn is_kept_down(inquiry: &Inquiry, unit: &UnitId) -> bool {
     })
 }
 
-fn scope(inquiry: &Inquiry, unit: &UnitId) -> ReturnsAtBoot {
-    match () {
-        () if unit.is_login_session() => ReturnsAtBoot::No(WhyLost::Session),
-        () if rescues::is_a_rescue(inquiry, unit) => ReturnsAtBoot::No(WhyLost::Rescued),
-        () if unit.kind() == UnitKind::Slice
-            || RUNTIME_SCOPES.iter().any(|prefix| unit.name().starts_with(prefix)) =>
-        {
-            ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
-        }
-        () => ReturnsAtBoot::No(WhyLost::Scope),
-    }
-}
-
-fn own_hindrance(
-    inquiry: &Inquiry,
-    pulls: &BootDependencies,
-    unit: &UnitId,
-) -> Option<ReturnsAtBoot> {
-    let (files, start) = (inquiry.files(unit)?, inquiry.start(unit)?);
-    let is_as_loaded = files.changed_since_load != Some(true) && inquiry.state(unit)?.is_loaded();
-    let commands =
-        start.exec_start_pre.iter().chain(&start.exec_start).filter(|exec| !exec.may_fail);
-    let asked_for = start
-        .conditions
-        .iter()
-        .filter(|line| !line.negated && !line.triggering && line.kind().starts_with("Path"));
-    let mut needed = commands
-        .map(|exec| &exec.path)
-        .chain(&start.environment_files)
-        .chain(&start.working_directory)
-        .chain(asked_for.map(|line| &line.parameter));
-    // A package sees to its own files under /run.
-    let volatile = needed.find(|path| {
-        !outlasts_a_reboot(path)
-            && !files.is_packaged()
-            && !["/tmp", "/run"].contains(&path.keyword())
-            && !start.made_directories.iter().any(|made| path.path().starts_with(made.path()))
-    });
-    let mut conflicts = inquiry
-        .dependencies(unit)?
-        .any_of(&[Edge::Conflicts, Edge::ConflictedBy])
-        .map(|(_, other)| other);
-    let rival = conflicts.find(|other| {
-        other.kind() == UnitKind::Service
-            && pulls.at_boot.contains(other)
-            && pulls.will_load(other)
-            && !start::examine_at_boot(inquiry, other).is_down()
-    });
-    let outlook = start::examine_at_boot(inquiry, unit);
-    let unsure = match (outlook.prognosis(), volatile, rival) {
-        _ if !is_as_loaded => BootUncertainty::FilesChanged,
-        (StartVerdict::Fails(_, Obstacle::Path(bad)), ..) if !outlasts_a_reboot(&bad.path) => {
-            BootUncertainty::Volatile(bad.path.clone())
-        }
-        (StartVerdict::Fails(_, obstacle), ..) => {
-            return Some(ReturnsAtBoot::No(WhyLost::Fails(obstacle.clone())));
-        }
-        (_, Some(path), _) => BootUncertainty::Volatile(path.clone()),
-        (_, _, Some(rival)) => BootUncertainty::Conflicts(rival.clone()),
-        (StartVerdict::Open(doubt), ..) => BootUncertainty::Open(doubt.clone()),
-        (StartVerdict::Unread(gap), ..) => BootUncertainty::Unread(gap.clone()),
-        (StartVerdict::Runs, None, None) => return None,
+/// Like `would_stay_up`, for a oneshot with RemainAfterExit=yes, such as a firewall.
+///
+/// Packages have many of these that the boot itself stops again. A packaged one therefore counts
+/// only if it can be enabled, and has been active and was then stopped.
+fn would_oneshot_stay_active(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let Some(history) = inquiry.history(unit).filter(|history| !history.skipped_by_condition)
+    else {
+        return false;
     };
-    Some(ReturnsAtBoot::Unknown(unsure))
+    inquiry.files(unit).is_some_and(|files| {
+        !files.is_packaged() || history.left_active_at != 0 && files.is_installable()
+    })
 }

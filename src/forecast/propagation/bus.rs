@@ -1,92 +1,106 @@
-//! When a message bus stops, systemd ends the services that hold a name on it, and its other clients are cut off.
+//! When a message bus stops, systemd ends the Type=dbus services that hold a name on it, and the
+//! other clients of the bus lose their connection.
 
 use super::exits::MainExit;
-use super::queue::Propagation;
+use super::jobs::Propagation;
 use crate::forecast::affected::{JobReason, UnitAtRisk};
-use crate::host::{Behaviour, ServiceType, StopSettings, UnitId, UnitKind};
+use crate::host::{Behaviour, Pid, ServiceType, StopSettings, UnitId, UnitKind};
 use crate::query::roles::Role;
 
+/// A running message bus that the events stop or restart.
+struct StoppingBus {
+    unit: UnitId,
+    /// The path of the socket that its clients connect to.
+    socket: String,
+}
+
 impl<'h> Propagation<'_, 'h> {
-    /// Each with its socket.
-    fn stopping_buses(&self) -> Vec<(UnitId, String)> {
-        let buses = self
-            .affected
-            .stopping(self.scenario)
-            .filter_map(|one| Some((one.unit.clone(), one.unit.runs_bus()?)));
-        buses.filter(|(bus, _)| self.inquiry.is_running(bus)).collect()
-    }
-
-    fn name_holders(&self, bus: &UnitId) -> Vec<(&'h UnitId, &'h StopSettings)> {
-        let inquiry = self.inquiry;
-        let services = inquiry.host.sorted_units().into_iter().filter(|unit| {
-            unit.id.manager == bus.manager
-                && unit.id.kind() == UnitKind::Service
-                && inquiry.listed_state(unit).is_some_and(|state| state.active.is_up())
-                && self.affected.get(&unit.id).is_none_or(|one| !one.stops())
+    /// Stops the Type=dbus services of each stopping bus, unless this version of systemd lets them
+    /// take their names again. Returns whether any stops.
+    pub(super) fn stop_bus_name_holders(&mut self) -> bool {
+        let mut buses = self.stopping_buses();
+        buses.retain(|bus| {
+            !self.inquiry.behaviour(bus.unit.manager).is_some_and(Behaviour::forgives_a_lost_bus)
         });
-        let with_settings =
-            services.filter_map(|unit| Some((&unit.id, inquiry.stop_settings(&unit.id)?)));
-        with_settings
-            .filter(|(_, settings)| {
-                settings.service_type == Some(ServiceType::Dbus) && !settings.remain_after_exit
-            })
-            .collect()
-    }
-
-    fn forgives(&self, bus: &UnitId) -> bool {
-        self.inquiry.behaviour(bus.manager).is_some_and(Behaviour::forgives_a_lost_bus)
-    }
-
-    pub(super) fn stop_what_loses_its_bus_name(&mut self) -> bool {
         let mut has_changed = false;
-        for (bus, _) in self
-            .stopping_buses()
-            .into_iter()
-            .filter(|(bus, _)| !self.forgives(bus))
-            .collect::<Vec<_>>()
-        {
-            for (unit, settings) in self.name_holders(&bus) {
-                self.ends_by_itself(
-                    unit,
-                    JobReason::LosesBusName(bus.clone()),
-                    settings,
-                    MainExit { signal: None, is_clean: true },
-                );
+        for bus in buses {
+            for (unit, settings) in self.name_holders(&bus.unit) {
+                let reason = JobReason::LosesBusName(bus.unit.clone());
+                self.end_run(unit, reason, settings, MainExit { signal: None, is_clean: true });
                 has_changed = true;
             }
         }
         has_changed
     }
 
-    /// Many clients exit when the bus goes, and few connect again. The service managers do.
-    pub(super) fn threats_of_buses(&self) -> Vec<UnitAtRisk> {
-        let (inquiry, mut threats) = (self.inquiry, Vec::new());
-        for (bus, socket) in self.stopping_buses() {
-            threats.extend(self.name_holders(&bus).into_iter().map(|(unit, _)| UnitAtRisk {
-                unit: unit.clone(),
-                because: JobReason::LosesBusName(bus.clone()),
-                pids: inquiry.cgroup_members(unit),
-            }));
-            for pid in inquiry.holders().bus_clients.iter().copied() {
-                let is_client = inquiry
-                    .descriptors(pid)
-                    .is_some_and(|open| open.buses.iter().any(|path| path.keyword() == socket));
-                let Some(process) = inquiry.host.process(pid).filter(|_| {
-                    is_client
-                        && !inquiry.is_service_manager(pid)
-                        && Some(pid) != inquiry.host.machine.caller
-                }) else {
-                    continue;
-                };
-                let is_main = self.scenario.ask_about(inquiry, &process.unit, || inquiry.role(pid))
-                    == Role::Main;
-                threats.push(UnitAtRisk {
-                    unit: process.unit.clone(),
-                    because: JobReason::LosesBus(bus.clone()),
-                    pids: if is_main { inquiry.cgroup_members(&process.unit) } else { vec![pid] },
+    /// Returns the units of the remaining name holders and clients of each stopping bus. Many
+    /// clients exit when the bus goes, and few connect again.
+    pub(super) fn units_at_risk_from_buses(&self) -> Vec<UnitAtRisk> {
+        let mut at_risk = Vec::new();
+        for bus in self.stopping_buses() {
+            for (unit, _) in self.name_holders(&bus.unit) {
+                at_risk.push(UnitAtRisk {
+                    unit: unit.clone(),
+                    because: JobReason::LosesBusName(bus.unit.clone()),
+                    pids: self.inquiry.cgroup_members(unit),
                 });
             }
+            for pid in &self.inquiry.holders().bus_clients {
+                at_risk.extend(self.client_at_risk(&bus, *pid));
+            }
         }
-        threats
+        at_risk
+    }
+
+    /// Returns the process's unit, if the process is a client of the bus. A main process puts its
+    /// whole unit at risk, and any other process only itself.
+    fn client_at_risk(&self, bus: &StoppingBus, pid: Pid) -> Option<UnitAtRisk> {
+        let inquiry = self.inquiry;
+        let is_client =
+            inquiry.descriptors(pid)?.buses.iter().any(|path| path.keyword() == bus.socket);
+        let unit = &inquiry.host.process(pid)?.unit;
+        // A service manager connects again.
+        if !is_client || inquiry.is_service_manager(pid) || Some(pid) == inquiry.host.machine.caller
+        {
+            return None;
+        }
+        let role = self.scenario.ask_about(inquiry, unit, || inquiry.role(pid));
+        Some(UnitAtRisk {
+            unit: unit.clone(),
+            because: JobReason::LosesBus(bus.unit.clone()),
+            pids: if role == Role::Main { inquiry.cgroup_members(unit) } else { vec![pid] },
+        })
+    }
+
+    fn stopping_buses(&self) -> Vec<StoppingBus> {
+        let mut buses = Vec::new();
+        for entry in self.affected.stopping(self.scenario) {
+            if let Some(socket) = entry.unit.runs_bus()
+                && self.inquiry.is_running(&entry.unit)
+            {
+                buses.push(StoppingBus { unit: entry.unit.clone(), socket });
+            }
+        }
+        buses
+    }
+
+    /// Returns the Type=dbus services of the bus's manager that are up, are not stopping yet, and
+    /// would not stay active through RemainAfterExit=.
+    fn name_holders(&self, bus: &UnitId) -> Vec<(&'h UnitId, &'h StopSettings)> {
+        let inquiry = self.inquiry;
+        let mut holders = Vec::new();
+        for unit in inquiry.host.sorted_units() {
+            if unit.id.manager == bus.manager
+                && unit.id.kind() == UnitKind::Service
+                && inquiry.listed_state(unit).is_some_and(|state| state.active.is_up())
+                && !self.affected.stops(&unit.id)
+                && let Some(settings) = inquiry.stop_settings(&unit.id)
+                && settings.service_type == Some(ServiceType::Dbus)
+                && !settings.remain_after_exit
+            {
+                holders.push((&unit.id, settings));
+            }
+        }
+        holders
     }
 }

@@ -1,109 +1,123 @@
-//! OnFailure= and OnSuccess=: which of them a stop sets off, and in which job mode.
+//! OnFailure= and OnSuccess=: which of these handler units a stop starts, and in which job mode.
 
-use super::queue::Propagation;
+use super::jobs::Propagation;
 use crate::forecast::affected::{AffectedUnit, JobReason, UnitAtRisk};
+use crate::forecast::edges;
 use crate::forecast::stop::UnitStop;
-use crate::forecast::transaction::{self, JobKind, NoJobs};
+use crate::forecast::transaction::JobKind;
 use crate::host::{Edge, JobMode, Teardown, UnitId};
 
+/// An OnFailure= or OnSuccess= unit that a stop starts, or may start.
 struct Handler {
-    of: UnitId,
-    edge: Edge,
     unit: UnitId,
+    /// The stopping unit that names the handler.
+    source: UnitId,
+    /// `OnFailure` or `OnSuccess`.
+    edge: Edge,
     mode: JobMode,
-    /// Otherwise it takes an exit status that nothing shows beforehand.
+    /// False if the handler starts only after a failure that nothing shows beforehand.
     is_expected: bool,
 }
 
-fn ends_failed(stop: &UnitStop, teardown: &Teardown) -> bool {
-    let is_forgiven =
-        stop.kills_main_with.is_some_and(|signal| teardown.success_signals.contains(&signal));
-    stop.times_out || stop.ends_failed && !is_forgiven
-}
-
 impl Propagation<'_, '_> {
-    fn handlers(&self) -> Vec<Handler> {
-        self.affected.stopping(self.scenario).flat_map(|one| self.handlers_of(one)).collect()
-    }
-
-    fn handlers_of(&self, one: &AffectedUnit) -> Vec<Handler> {
-        let inquiry = self.inquiry;
-        let edges = inquiry
-            .dependencies(&one.unit)
-            .into_iter()
-            .flat_map(|found| found.any_of(&[Edge::OnFailure, Edge::OnSuccess]));
-        let handler = |(edge, unit): (Edge, &UnitId)| {
-            let stop = one.stop.as_ref().filter(|_| inquiry.is_running(&one.unit))?;
-            let teardown = self.teardown(&one.unit);
-            let (fails, is_for_failure) = (ends_failed(stop, &teardown), edge == Edge::OnFailure);
-            let mode =
-                if is_for_failure { teardown.on_failure_mode } else { teardown.on_success_mode };
-            let is_passed_over = one.restarts_by_itself()
-                && !one.ends_down()
-                && (teardown.restarts_directly
-                    || !inquiry.behaviour(unit.manager)?.runs_handlers_between_runs());
-            let is_refused = is_passed_over
-                || mode == JobMode::Isolate && !inquiry.teardown(unit)?.allow_isolate;
-            // A program chooses its own exit status, and a start that fails counts too.
-            let may_fail = stop.may_fail && !stop.ends_failed
-                || one
-                    .start
-                    .as_ref()
-                    .is_some_and(|start| start.is_down() && !start.is_turned_away());
-            let is_expected = fails == is_for_failure;
-            (!is_refused && (is_expected || is_for_failure && may_fail)).then(|| Handler {
-                of: one.unit.clone(),
-                edge,
-                unit: unit.clone(),
-                mode,
-                is_expected,
-            })
-        };
-        edges.filter_map(handler).collect()
-    }
-
+    /// Starts the expected handlers, and marks the restarts that a handler's job mode may cancel.
+    /// Returns whether anything changed.
     pub(super) fn start_handlers(&mut self) -> bool {
         let mut has_changed = false;
         for handler in self.handlers() {
-            if handler.mode == JobMode::Flush
-                || handler.mode == JobMode::Isolate && !handler.is_expected
-            {
-                for one in
-                    self.affected.units_mut().iter_mut().filter(|one| one.job == JobKind::Restart)
-                {
-                    has_changed |= !std::mem::replace(&mut one.may_lose_its_job, true);
+            let may_cancel_jobs = handler.mode == JobMode::Flush
+                || handler.mode == JobMode::Isolate && !handler.is_expected;
+            if may_cancel_jobs {
+                for entry in self.affected.units_mut() {
+                    if entry.job == JobKind::Restart && !entry.job_may_be_cancelled {
+                        entry.job_may_be_cancelled = true;
+                        has_changed = true;
+                    }
                 }
             }
             if handler.is_expected {
-                let because = JobReason::Edge(handler.edge, handler.of);
+                let reason = JobReason::Edge(handler.edge, handler.source);
                 has_changed |=
-                    self.follow_in(handler.mode, &handler.unit, JobKind::Start, &because);
+                    self.queue_in_mode(&handler.unit, JobKind::Start, handler.mode, &reason);
             }
         }
         has_changed
     }
 
-    /// What the handlers that may be set off would stop.
-    pub(super) fn threats_of_handlers(&self) -> Vec<UnitAtRisk> {
-        let mut threats = Vec::new();
+    /// Returns the units that would be stopped by the handlers which only may start.
+    pub(super) fn units_at_risk_from_handlers(&self) -> Vec<UnitAtRisk> {
+        let mut at_risk = Vec::new();
         for handler in self.handlers().into_iter().filter(|handler| !handler.is_expected) {
-            let jobs = match transaction::build(
-                self.inquiry,
-                &handler.unit,
-                JobKind::Start,
-                handler.mode,
-                &|unit| self.has_stopped(unit),
-            ) {
-                Ok(jobs) => jobs,
-                // The inquiry has the gap.
-                Err(NoJobs::Unknown | NoJobs::Rejected(_)) => continue,
+            // A rejected start stops nothing, and for unknown jobs the inquiry has the gap.
+            let Ok(jobs) = self.build_transaction(&handler.unit, JobKind::Start, handler.mode)
+            else {
+                continue;
             };
-            threats.extend(jobs.into_iter().filter(|job| job.kind.stops()).map(|job| UnitAtRisk {
-                pids: self.inquiry.cgroup_members(&job.unit),
-                unit: job.unit,
-                because: JobReason::Handler(handler.of.clone(), handler.unit.clone()),
-            }));
+            for job in jobs.into_iter().filter(|job| job.kind.stops()) {
+                at_risk.push(UnitAtRisk {
+                    pids: self.inquiry.cgroup_members(&job.unit),
+                    unit: job.unit,
+                    because: JobReason::Handler(handler.source.clone(), handler.unit.clone()),
+                });
+            }
         }
-        threats
+        at_risk
     }
+
+    /// Returns the handlers of all stopping units that will or may start.
+    fn handlers(&self) -> Vec<Handler> {
+        const HANDLER_EDGES: [Edge; 2] = [Edge::OnFailure, Edge::OnSuccess];
+        let mut handlers = Vec::new();
+        for source in self.affected.stopping(self.scenario) {
+            for (edge, unit) in edges::targets_of_any(self.inquiry, &source.unit, &HANDLER_EDGES) {
+                handlers.extend(self.handler(source, edge, unit));
+            }
+        }
+        handlers
+    }
+
+    /// Returns `unit` as a handler of `source`, or `None` if the stop of `source` cannot start it.
+    fn handler(&self, source: &AffectedUnit, edge: Edge, unit: &UnitId) -> Option<Handler> {
+        let inquiry = self.inquiry;
+        let stop = source.stop.as_ref()?;
+        if !inquiry.is_running(&source.unit) {
+            return None;
+        }
+        let teardown = self.teardown(&source.unit);
+        let is_on_failure = edge == Edge::OnFailure;
+        let mode = if is_on_failure { teardown.on_failure_mode } else { teardown.on_success_mode };
+
+        let is_skipped_for_restart = source.restarts_by_itself()
+            && !source.ends_down()
+            && (teardown.restarts_directly
+                || !inquiry.behaviour(unit.manager)?.runs_handlers_between_runs());
+        if is_skipped_for_restart
+            || mode == JobMode::Isolate && !inquiry.teardown(unit)?.allow_isolate
+        {
+            return None;
+        }
+
+        // A program chooses its own exit status, and a start that fails counts as a failure too.
+        let may_fail = stop.may_fail && !stop.ends_failed
+            || source.start.as_ref().is_some_and(|start| start.is_blocked() && !start.is_refused());
+        let is_expected = ends_failed(stop, &teardown) == is_on_failure;
+        if is_expected || is_on_failure && may_fail {
+            Some(Handler {
+                unit: unit.clone(),
+                source: source.unit.clone(),
+                edge,
+                mode,
+                is_expected,
+            })
+        } else {
+            None
+        }
+    }
+}
+
+/// Returns whether the stop leaves the unit failed, counting SuccessExitStatus=.
+fn ends_failed(stop: &UnitStop, teardown: &Teardown) -> bool {
+    let counts_as_success =
+        stop.main_killed_by.is_some_and(|signal| teardown.success_signals.contains(&signal));
+    stop.times_out || stop.ends_failed && !counts_as_success
 }

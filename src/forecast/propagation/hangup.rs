@@ -1,7 +1,12 @@
-//! A login's connection drops. The kernel sends SIGHUP to the leader of each terminal that loses its master, and, once
-//! that has exited, to the terminal's foreground group. A shell passes it on to its jobs.
+//! The direct effects of a logout, in which a login's connection drops.
+//!
+//! The kernel sends SIGHUP to the session leader of each terminal that loses its master. Once the
+//! leader has exited, the terminal's foreground process group gets SIGHUP too. A shell passes the
+//! signal on to its jobs. A "wrapper" is a program such as su or sudo that runs a login's command.
 
-use super::queue::Propagation;
+use std::cmp::Reverse;
+
+use super::jobs::Propagation;
 use crate::forecast::direct_effects::{
     DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect,
 };
@@ -11,6 +16,7 @@ use crate::host::{Descriptors, Pid, Signal, UnitId};
 use crate::query::logins;
 
 impl Propagation<'_, '_> {
+    /// Ends the connection of the login session in `scope`, and hangs up its terminals.
     pub(super) fn log_out(&mut self, scope: &UnitId) -> Result<(), NoJobs> {
         let inquiry = self.inquiry;
         inquiry.logins().ok_or(NoJobs::Unknown)?;
@@ -18,67 +24,66 @@ impl Propagation<'_, '_> {
         else {
             return Ok(());
         };
+
         inquiry.require_every_stat();
         let mut login = inquiry.subtree(leader, |pid| logins::is_a_connection(inquiry, pid));
         if logins::is_a_login_wrapper(inquiry, leader) {
             login.extend(inquiry.host.children(leader));
         }
-        let mut terminals: Vec<Pid> = login
-            .iter()
-            .flat_map(|pid| inquiry.host.children(*pid))
-            .chain(&login)
-            .copied()
-            .collect();
-        for pid in login.iter().copied() {
-            self.affected.strike(pid, DirectEffect::Kills(FatalEffect::LoginEnds));
+        for pid in &login {
+            self.affected.add_direct_effect(*pid, DirectEffect::Kills(FatalEffect::LoginEnds));
         }
+
+        let children = login.iter().flat_map(|pid| inquiry.host.children(*pid));
+        let mut candidates: Vec<Pid> = children.chain(&login).copied().collect();
         let mut wrappers = Vec::new();
-        while let Some(head) = terminals.pop() {
-            if inquiry.stat(head).is_none_or(|stat| stat.session != head || stat.terminal == 0)
-                || !self.affected.hung_up.insert(head)
-            {
+        while let Some(candidate) = candidates.pop() {
+            let leads_terminal = inquiry
+                .stat(candidate)
+                .is_some_and(|stat| stat.session == candidate && stat.terminal != 0);
+            if !leads_terminal || !self.affected.hung_up_leaders.insert(candidate) {
                 continue;
             }
-            let attached = self.hang_up(head);
-            // sudo and script run their command on a terminal of their own.
-            for wrapper in
-                attached.into_iter().filter(|pid| logins::is_a_login_wrapper(inquiry, *pid))
-            {
-                terminals.extend(inquiry.host.children(wrapper));
-                wrappers.push(wrapper);
+            for pid in self.hang_up(candidate) {
+                // sudo and script run their command on a terminal of their own.
+                if logins::is_a_login_wrapper(inquiry, pid) {
+                    candidates.extend(inquiry.host.children(pid));
+                    wrappers.push(pid);
+                }
             }
         }
         self.end_wrappers(wrappers);
         Ok(())
     }
 
-    /// Returns the processes that have this terminal.
+    /// Hangs up the terminal of this session leader, and returns the processes in its session.
     fn hang_up(&mut self, leader: Pid) -> Vec<Pid> {
         let inquiry = self.inquiry;
-        let mut attached = inquiry.host.named(|_| true);
-        attached.retain(|pid| inquiry.host.stat(*pid).is_some_and(|stat| stat.session == leader));
+        let mut session = inquiry.host.named(|_| true);
+        session.retain(|pid| inquiry.host.stat(*pid).is_some_and(|stat| stat.session == leader));
+
         let shells =
-            attached.iter().copied().filter(|pid| logins::is_an_interactive_shell(inquiry, *pid));
+            session.iter().copied().filter(|pid| logins::is_an_interactive_shell(inquiry, *pid));
         for pid in shells.chain([leader]) {
-            self.affected.strike(pid, self.on_sighup(pid));
+            self.affected.add_direct_effect(pid, self.effect_of_sighup(pid));
         }
-        for pid in attached.iter().copied() {
-            let loses_its_output =
+        for &pid in &session {
+            let writes_to_terminal =
                 inquiry.descriptors(pid).is_some_and(Descriptors::writes_to_a_terminal);
-            let impacts = [
-                self.passed_on_to(pid, leader),
-                loses_its_output
-                    .then_some(DirectEffect::MayKill(PossiblyFatalEffect::LosesItsTerminal)),
-            ];
-            for impact in impacts.into_iter().flatten() {
-                self.affected.strike(pid, impact);
+            if let Some(effect) = self.effect_of_relayed_sighup(pid, leader) {
+                self.affected.add_direct_effect(pid, effect);
+            }
+            if writes_to_terminal {
+                let effect = DirectEffect::MayKill(PossiblyFatalEffect::LosesItsTerminal);
+                self.affected.add_direct_effect(pid, effect);
             }
         }
-        attached
+        session
     }
 
-    fn on_sighup(&self, pid: Pid) -> DirectEffect {
-        match reaction(self.inquiry, pid, Signal::HUP, true) {
+    /// Returns what SIGHUP does to a process that is certain to get it.
+    fn effect_of_sighup(&self, pid: Pid) -> DirectEffect {
+        match reaction(self.inquiry, pid, Signal::HUP) {
             Reaction::Fatal => DirectEffect::Kills(FatalEffect::Hangup),
             Reaction::Ignored => DirectEffect::Harmless(HarmlessEffect::Ignores(Signal::HUP)),
             Reaction::Handled if logins::is_an_interactive_shell(self.inquiry, pid) => {
@@ -88,44 +93,57 @@ impl Propagation<'_, '_> {
         }
     }
 
-    fn passed_on_to(&self, pid: Pid, leader: Pid) -> Option<DirectEffect> {
-        let (inquiry, impact) = (self.inquiry, self.on_sighup(pid));
-        let stat = inquiry.stat(pid)?;
-        // The kernel also hangs up a stopped job that has lost its shell.
-        let is_stopped = || {
-            inquiry
-                .signal_state(pid)
-                .and_then(|state| state.run_state.as_ref())
-                .is_some_and(|state| state.keyword() == "stopped")
-        };
-        let is_exposed = inquiry.stat(leader)?.foreground == stat.group || is_stopped();
-        let doubt = match self.affected.direct_effects.get(&leader) {
-            _ if matches!(impact, DirectEffect::Harmless(_)) => return Some(impact),
+    /// Returns the effect on a process of the session, which gets SIGHUP only from the kernel after
+    /// the leader's exit, or from its shell. `None` if neither sends the signal.
+    fn effect_of_relayed_sighup(&self, pid: Pid, leader: Pid) -> Option<DirectEffect> {
+        let inquiry = self.inquiry;
+        let effect = self.effect_of_sighup(pid);
+        let group = inquiry.stat(pid)?.group;
+        // Besides the foreground group, the kernel hangs up a stopped job that has lost its shell.
+        let is_signalled_by_kernel =
+            inquiry.stat(leader)?.foreground == group || self.is_stopped(pid);
+        if matches!(effect, DirectEffect::Harmless(_)) {
+            return Some(effect);
+        }
+
+        if is_signalled_by_kernel {
             // A wrapper exits with its child, and closes the terminal that it has made.
-            _ if is_exposed && logins::is_a_login_wrapper(inquiry, leader) => return Some(impact),
-            Some(DirectEffect::Kills(_)) if is_exposed => return Some(impact),
-            Some(DirectEffect::MayKill(PossiblyFatalEffect::HandlesHangup)) if is_exposed => {
-                PossiblyFatalEffect::LeaderMayExit(leader)
+            if logins::is_a_login_wrapper(inquiry, leader) {
+                return Some(effect);
             }
-            _ => {
-                let mut group = std::iter::once(pid).chain(inquiry.host.ancestors(pid));
-                let parent = group.find(|above| {
-                    inquiry.host.stat(*above).is_some_and(|own| own.group != stat.group)
-                })?;
-                (logins::hangs_up_its_jobs(inquiry, parent) && self.affected.dead.contains(&parent))
-                    .then_some(PossiblyFatalEffect::JobOf(parent))?
+            match self.affected.direct_effects.get(&leader) {
+                Some(DirectEffect::Kills(_)) => return Some(effect),
+                Some(DirectEffect::MayKill(PossiblyFatalEffect::HandlesHangup)) => {
+                    return Some(DirectEffect::MayKill(PossiblyFatalEffect::LeaderMayExit(leader)));
+                }
+                _ => {}
             }
-        };
-        Some(DirectEffect::MayKill(doubt))
+        }
+
+        // The job's shell is the nearest ancestor outside the process group.
+        let shell = inquiry.host.ancestors(pid).find(|ancestor| {
+            inquiry.host.stat(*ancestor).is_some_and(|stat| stat.group != group)
+        })?;
+        if logins::hangs_up_its_jobs(inquiry, shell) && self.affected.dead.contains(&shell) {
+            return Some(DirectEffect::MayKill(PossiblyFatalEffect::JobOf(shell)));
+        }
+        None
     }
 
+    /// Returns whether the process has been suspended, as by Ctrl-Z.
+    fn is_stopped(&self, pid: Pid) -> bool {
+        let run_state = self.inquiry.signal_state(pid).and_then(|state| state.run_state.as_ref());
+        run_state.is_some_and(|state| state.keyword() == "stopped")
+    }
+
+    /// Ends each wrapper whose children all die, the innermost first.
     fn end_wrappers(&mut self, mut wrappers: Vec<Pid>) {
         let host = self.inquiry.host;
-        // Innermost first.
-        wrappers.sort_by_cached_key(|pid| std::cmp::Reverse(host.ancestors(*pid).count()));
+        wrappers.sort_by_cached_key(|pid| Reverse(host.ancestors(*pid).count()));
         for wrapper in wrappers {
             if host.children(wrapper).iter().all(|child| self.affected.dead.contains(child)) {
-                self.affected.strike(wrapper, DirectEffect::Kills(FatalEffect::ExitsOnHangup));
+                let effect = DirectEffect::Kills(FatalEffect::ExitsOnHangup);
+                self.affected.add_direct_effect(wrapper, effect);
             }
         }
     }

@@ -1,187 +1,173 @@
-//! Every unit that the events reach: systemd's transaction, its stops, and then their `consequences` until nothing
-//! changes. A gap on the way makes the reach partial, whichever rule ran into it.
+//! Finds every unit that the events reach, and every process that is certain to die.
+//!
+//! An event begins with a requested transaction (`jobs`), or with direct effects on processes
+//! (`reloads`, `exits` for a crash, `hangup` for a logout). The stops are then simulated (`stops`,
+//! `namespaces`), and their consequences are followed until nothing changes:
+//!
+//! - `exits`: a unit loses its main process, and Restart= may start it again.
+//! - `bus`: a message bus stops.
+//! - `sessions`: logind stops a session or a user's manager, and a manager stops its units.
+//! - `handlers`: OnFailure= and OnSuccess= units start.
+//! - `dependencies`: BindsTo=, StopWhenUnneeded=, Upholds= and path units act.
+//!
+//! A `shutdown` stops nearly everything at once, and so needs no such loop.
+//!
+//! Each of these files adds methods to `Propagation`. A deciding gap (a missing fact that could
+//! change the answer) in any of them makes the reach partial.
 
 mod bus;
-mod consequences;
+mod dependencies;
 mod exits;
 mod handlers;
 mod hangup;
+mod jobs;
 mod namespaces;
-mod queue;
 mod reloads;
 mod sessions;
 mod shutdown;
-
-use rustc_hash::FxHashSet;
+mod stops;
 
 use super::affected::{AffectedUnits, JobReason, Reach, UnitAtRisk};
 use super::requirements;
 use super::scenario::{Action, Event, Scenario};
 use super::start::StartChecks;
-use super::stop::{self, StopContext};
 use super::transaction::{JobKind, JobRejection, NoJobs};
-use crate::host::Pid;
-use crate::query::activity;
+use crate::host::UnitId;
 use crate::query::{FirstGaps, Inquiry};
-use queue::Propagation;
+use jobs::Propagation;
 
-/// Also gives, for each event, why systemd would reject it.
+/// Returns the affected units, and for each event the reason why systemd would reject it, if any.
 pub fn propagate(
     inquiry: &Inquiry,
     scenario: Scenario,
 ) -> (AffectedUnits, Vec<Option<JobRejection>>) {
-    let mut propagation = Propagation {
-        inquiry,
-        scenario,
-        affected: AffectedUnits::default(),
-        followed: FxHashSet::default(),
-        played: FxHashSet::default(),
-    };
-    propagation.watched(|_| inquiry.require_the_process_list());
+    let mut propagation = Propagation::new(inquiry, scenario);
+    propagation.track_gaps(|_| inquiry.require_the_process_list());
     let rejections = scenario.events.iter().map(|event| propagation.apply(event)).collect();
     (propagation.affected, rejections)
 }
 
 impl Propagation<'_, '_> {
+    /// Simulates one event, and returns why systemd would reject it, if it would.
     fn apply(&mut self, event: &Event) -> Option<JobRejection> {
-        let (unit, action) = match event {
-            Event::On(unit, action) => (unit, *action),
+        match event {
+            Event::On(unit, action) => return self.apply_action(unit, *action),
             Event::StopAlone(unit) => {
-                self.affected.add(self.inquiry, unit, JobKind::Stop, JobReason::Requested, true);
-                self.watched(Self::play_stops);
-                return None;
+                self.add_requested_stop(unit, JobReason::Requested);
+                self.track_gaps(Self::simulate_stops);
             }
-            Event::Shutdown => {
-                self.watched(Self::shut_down);
-                return None;
-            }
-        };
-        let begun = self.watched(|this| match action {
+            Event::Shutdown => self.track_gaps(Self::shut_down),
+        }
+        None
+    }
+
+    /// Like `apply`, for an action on a unit.
+    fn apply_action(&mut self, unit: &UnitId, action: Action) -> Option<JobRejection> {
+        let result = self.track_gaps(|this| match action {
             Action::Restart => this.request(unit, JobKind::Restart),
             Action::Stop => this.request(unit, JobKind::Stop),
             Action::Reload => this.reload(unit),
             Action::Crash => this.crash(unit),
             Action::Logout => this.log_out(unit),
         });
-        match begun {
+        match result {
             Ok(()) => self.follow_consequences(),
             Err(NoJobs::Unknown) => self.affected.reach = Reach::Unknown,
             Err(NoJobs::Rejected(rejection)) => return Some(rejection),
         }
-        let has_a_job = matches!(action, Action::Restart | Action::Stop)
+
+        let has_job = matches!(action, Action::Restart | Action::Stop)
             && self.affected.reach != Reach::Unknown;
-        (has_a_job && self.is_frozen(unit)).then_some(JobRejection::Frozen)
+        if has_job && self.is_frozen(unit) { Some(JobRejection::Frozen) } else { None }
     }
 
-    /// One kind of consequence at a time, since each can change what the later ones see.
+    /// Applies the rules until none changes anything. The loop starts again after each change,
+    /// since one rule can alter what the later ones see.
     fn follow_consequences(&mut self) {
-        loop {
-            self.watched(Self::play_stops);
-            if self.watched(|this| {
-                this.stop_user_units()
-                    || this.stop_units_that_lose_their_processes()
-                    || this.stop_what_loses_its_bus_name()
-                    || this.stop_closed_sessions()
-            }) {
+        let start_gaps = loop {
+            self.track_gaps(Self::simulate_stops);
+            if self.track_gaps(Self::apply_rules_about_stops) {
                 continue;
             }
-            let ((), missing) = self.inquiry.watch(|| self.examine_starts());
-            if self.watched(|this| {
-                this.start_handlers()
-                    || this.start_what_is_triggered()
-                    || this.stop_what_is_bound()
-                    || this.stop_what_is_unneeded()
-                    || this.stop_managers_without_a_session()
-            }) {
-                continue;
+            let ((), start_gaps) = self.inquiry.watch(|| self.check_starts());
+            if !self.track_gaps(Self::apply_rules_about_final_states) {
+                break start_gaps;
             }
-            if missing.deciding.is_some() && self.watched(|this| this.may_be_changed_by_a_start()) {
-                self.doubt_the_reach(missing);
+        };
+
+        // A gap in the checks of a start hides other units only if a failed start would reach any.
+        if start_gaps.deciding.is_some() && self.track_gaps(|this| this.may_failed_start_spread()) {
+            self.mark_reach_partial(start_gaps);
+        }
+        self.affected.departed = self.track_gaps(|this| this.logged_out_users());
+        self.track_gaps(Self::find_units_at_risk);
+    }
+
+    /// Applies the rules that depend only on what has stopped or died, until one changes something.
+    /// Returns whether one did.
+    fn apply_rules_about_stops(&mut self) -> bool {
+        self.stop_user_units()
+            || self.stop_units_that_lose_processes()
+            || self.stop_bus_name_holders()
+            || self.stop_closed_sessions()
+    }
+
+    /// Applies the rules that depend on which starts succeed, until one changes something. Returns
+    /// whether one did.
+    fn apply_rules_about_final_states(&mut self) -> bool {
+        self.start_handlers()
+            || self.start_triggered_units()
+            || self.stop_units_bound_to_failed_starts()
+            || self.stop_unneeded_units()
+            || self.stop_managers_without_session()
+    }
+
+    /// Updates the start checks of each unit that is stopped and started again.
+    fn check_starts(&mut self) {
+        let all_checks = requirements::check_starts(self.inquiry, self.scenario, &self.affected);
+        for (entry, checks) in self.affected.units_mut().iter_mut().zip(all_checks) {
+            // A consequence of a failed start, such as the end of the unit that blocked it, cannot
+            // undo the failure.
+            let would_undo_failure = entry.start.as_ref().is_some_and(StartChecks::is_blocked)
+                && checks.as_ref().is_some_and(|checks| !checks.is_blocked());
+            if !would_undo_failure {
+                entry.start = checks;
             }
-            self.affected.departed = self.watched(|this| this.departed_users());
-            return self.watched(Self::find_threats);
         }
     }
 
-    /// One for each unit, with the first reason that is found.
-    fn find_threats(&mut self) {
-        let mut threats: Vec<UnitAtRisk> = Vec::new();
-        let found = [
-            self.threats_of_exits(),
-            self.threats_of_handlers(),
-            self.threats_of_buses(),
-            self.threats_of_logouts(),
+    /// Records the units that may go down: one entry for each, with the first reason found.
+    fn find_units_at_risk(&mut self) {
+        let candidates = [
+            self.units_at_risk_from_exits(),
+            self.units_at_risk_from_handlers(),
+            self.units_at_risk_from_buses(),
+            self.units_at_risk_from_logouts(),
         ];
-        for mut threat in found.into_iter().flatten() {
-            threat.pids.retain(|pid| !self.affected.dead.contains(pid));
-            match threats.iter_mut().find(|known| known.unit == threat.unit) {
-                _ if threat.pids.is_empty() => {}
-                Some(known) => known.pids.extend(threat.pids),
-                None => threats.push(threat),
-            }
-        }
-        self.affected.threats = threats;
-    }
-
-    fn play_stops(&mut self) {
-        let (inquiry, scenario) = (self.inquiry, self.scenario);
-        let mut dying = Vec::new();
-        let gone: FxHashSet<Pid> = self
-            .affected
-            .direct_effects
-            .keys()
-            .copied()
-            .filter(|pid| self.affected.blow(*pid).is_some())
-            .collect();
-        for one in self.affected.units_mut() {
-            if !one.stops() || !self.played.insert(one.unit.clone()) {
+        let mut at_risk: Vec<UnitAtRisk> = Vec::new();
+        for mut candidate in candidates.into_iter().flatten() {
+            candidate.pids.retain(|pid| !self.affected.dead.contains(pid));
+            if candidate.pids.is_empty() {
                 continue;
             }
-            let circumstances = StopContext {
-                is_restart: one.job == JobKind::Restart,
-                what_if: scenario.what_if,
-                // At a shutdown everybody ends, however they wait.
-                is_thorough: !scenario.is_a_shutdown(),
-                gone: Some(&gone),
-                has_failed: one.has_failed,
-            };
-            one.kill_mode = (!one.was_down)
-                .then(|| inquiry.optional(|| activity::loaded_kill_mode(inquiry, &one.unit)))
-                .flatten();
-            one.stop = scenario
-                .ask_about(inquiry, &one.unit, || stop::play(inquiry, &one.unit, &circumstances));
-            if scenario.heeds(&one.unit) {
-                dying.extend(
-                    one.treatments().iter().filter(|found| found.dies()).map(|found| found.pid),
-                );
+            match at_risk.iter_mut().find(|known| known.unit == candidate.unit) {
+                Some(known) => known.pids.extend(candidate.pids),
+                None => at_risk.push(candidate),
             }
         }
-        self.affected.dead.extend(dying);
-        if !scenario.is_a_shutdown() {
-            namespaces::end(inquiry, &mut self.affected);
-        }
+        self.affected.threats = at_risk;
     }
 
-    fn examine_starts(&mut self) {
-        let outlooks = requirements::outlooks(self.inquiry, self.scenario, &self.affected);
-        for (one, outlook) in self.affected.units_mut().iter_mut().zip(outlooks) {
-            // What follows from a failed start, such as the end of the unit that caused it, cannot undo it.
-            if !one.start.as_ref().is_some_and(StartChecks::is_down)
-                || outlook.as_ref().is_none_or(StartChecks::is_down)
-            {
-                one.start = outlook;
-            }
-        }
+    /// Runs a step, and makes the reach partial if the step runs into a deciding gap.
+    fn track_gaps<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        let (result, gaps) = self.inquiry.watch(|| step(self));
+        self.mark_reach_partial(gaps);
+        result
     }
 
-    fn watched<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
-        let (outcome, missing) = self.inquiry.watch(|| step(self));
-        self.doubt_the_reach(missing);
-        outcome
-    }
-
-    fn doubt_the_reach(&mut self, missing: FirstGaps) {
-        if let (Reach::Whole, Some(gap)) = (&self.affected.reach, missing.deciding) {
+    /// Makes a complete reach partial, if one of the gaps is deciding.
+    fn mark_reach_partial(&mut self, gaps: FirstGaps) {
+        if let (Reach::Whole, Some(gap)) = (&self.affected.reach, gaps.deciding) {
             self.affected.reach = Reach::Partial(gap);
         }
     }

@@ -1,4 +1,5 @@
-//! When the first process of a PID namespace dies, the kernel kills all the others in it.
+//! When the first process of a PID namespace (its init) dies, the kernel kills all the others in
+//! it.
 
 use rustc_hash::FxHashSet;
 
@@ -6,13 +7,18 @@ use crate::forecast::affected::AffectedUnits;
 use crate::host::Pid;
 use crate::query::Inquiry;
 
-pub(super) fn end(inquiry: &Inquiry, affected: &mut AffectedUnits) {
+/// Adds to the dead processes the members of each PID namespace whose init is dead.
+pub(super) fn kill_members(inquiry: &Inquiry, affected: &mut AffectedUnits) {
     let mut inits: Vec<Pid> =
         affected.dead.iter().copied().filter(|pid| is_init(inquiry, *pid)).collect();
     while let Some(init) = inits.pop() {
-        for pid in inside(inquiry, init).into_iter().filter(|pid| affected.dead.insert(*pid)) {
-            affected.lost_with_namespace.insert(pid, init);
-            inits.extend(is_init(inquiry, pid).then_some(pid));
+        for pid in namespace_members(inquiry, init) {
+            if affected.dead.insert(pid) {
+                affected.killed_with_namespace.insert(pid, init);
+                if is_init(inquiry, pid) {
+                    inits.push(pid);
+                }
+            }
         }
     }
 }
@@ -21,25 +27,23 @@ fn is_init(inquiry: &Inquiry, pid: Pid) -> bool {
     inquiry.signal_state(pid).is_some_and(|state| state.is_namespace_init)
 }
 
-/// Its descendants, and those that have entered the namespace from outside with theirs.
-fn inside(inquiry: &Inquiry, init: Pid) -> FxHashSet<Pid> {
+/// Returns the init, the processes that have entered its namespace from outside, and the
+/// descendants of both.
+fn namespace_members(inquiry: &Inquiry, init: Pid) -> FxHashSet<Pid> {
     inquiry.require_every_stat();
-    let namespace_of = |pid: Pid| inquiry.signal_state(pid)?.pid_namespace;
-    let namespace = namespace_of(init);
-    let members = inquiry
-        .host
-        .processes
-        .values()
-        .filter(|process| process.is_member())
-        .map(|process| process.pid);
-    let mut inside = FxHashSet::default();
-    for head in
-        members.filter(|pid| namespace.is_some() && namespace_of(*pid) == namespace).chain([init])
-    {
-        if inside.insert(head) {
-            let below = inquiry.subtree(head, |pid| !inside.contains(&pid));
-            inside.extend(below);
+    let namespace = inquiry.signal_state(init).and_then(|state| state.pid_namespace);
+    let processes = inquiry.host.processes.values().filter(|process| process.is_member());
+    let in_namespace = processes.map(|process| process.pid).filter(|pid| {
+        namespace.is_some()
+            && inquiry.signal_state(*pid).is_some_and(|state| state.pid_namespace == namespace)
+    });
+
+    let mut members = FxHashSet::default();
+    for root in in_namespace.chain([init]) {
+        if members.insert(root) {
+            let descendants = inquiry.subtree(root, |pid| !members.contains(&pid));
+            members.extend(descendants);
         }
     }
-    inside
+    members
 }

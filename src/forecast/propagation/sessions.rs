@@ -1,111 +1,174 @@
-//! What logind does when a session's leader ends, and when a user's last session has gone.
+//! Login sessions and users' managers.
+//!
+//! logind may stop a session whose leader has ended, and stops a user's manager after the user's
+//! last session. A user's manager that stops takes its own units down.
 
-use super::queue::Propagation;
+use super::jobs::Propagation;
 use crate::forecast::affected::{JobReason, UnitAtRisk};
 use crate::forecast::direct_effects::DirectEffect;
 use crate::forecast::transaction::JobKind;
 use crate::host::{LoginSession, Manager, Pid, UnitId};
 
-/// A user whose sessions all go.
-struct Departure<'h> {
-    last: &'h LoginSession,
-    /// Not if a service that is started again opens a new session, or a process may keep an old one.
+/// A user who does not linger, and whose sessions all end or may end.
+struct UserLogout<'h> {
+    last_session: &'h LoginSession,
+    /// False if a restarted service opens a new session, or if a process may keep an old one open.
     is_certain: bool,
 }
 
 impl<'h> Propagation<'_, 'h> {
-    /// Read only if the events touch one.
-    fn sessions(&self) -> &'h [LoginSession] {
-        let (inquiry, affected) = (self.inquiry, &self.affected);
-        let homes = affected.dead.iter().filter_map(|pid| Some(&inquiry.host.process(*pid)?.unit));
-        let mut touched = homes.chain(affected.stopping(self.scenario).map(|one| &one.unit));
-        let logins = touched.any(UnitId::is_login_session).then(|| inquiry.logins());
-        logins.flatten().map_or(&[], |logins| &logins.sessions)
+    /// Stops the populated units of each user's manager that stops, and returns whether there is a
+    /// new affected unit.
+    pub(super) fn stop_user_units(&mut self) -> bool {
+        let inquiry = self.inquiry;
+        let count_before = self.affected.units().len();
+        let stopping = self.affected.units().iter().filter(|entry| entry.stops());
+        let managers: Vec<(Manager, UnitId)> = stopping
+            .filter_map(|entry| Some((entry.unit.runs_manager()?, entry.unit.clone())))
+            .collect();
+        for (manager, service) in managers {
+            if !inquiry.is_running(&service) {
+                continue;
+            }
+            for unit in inquiry.host.sorted_units() {
+                if unit.id.manager == manager && !unit.members.is_empty() {
+                    self.add_consequent_stop(&unit.id, JobReason::ManagerEnds(service.clone()));
+                }
+            }
+        }
+        self.affected.units().len() > count_before
     }
 
+    /// Stops each session whose leader dies, if KillUserProcesses= applies to its user. Returns
+    /// whether any job is new.
     pub(super) fn stop_closed_sessions(&mut self) -> bool {
         let mut stops = Vec::new();
         for session in self.sessions() {
-            if let Some(leader) =
-                session.leader.filter(|leader| self.affected.dead.contains(leader))
+            if let Some(leader) = session.leader
+                && self.affected.dead.contains(&leader)
                 && self.affected.get(&session.scope).is_none()
                 && self.inquiry.logout_policy().is_some_and(|policy| policy.kills(&session.user))
             {
                 stops.push((session.scope.clone(), JobReason::SessionCloses(leader)));
             }
         }
-        self.follow_all(JobKind::Stop, stops)
+        self.queue_all(JobKind::Stop, stops)
     }
 
-    /// Mirrors `user_may_gc`.
-    fn departures(&self) -> Vec<Departure<'h>> {
-        let (inquiry, sessions, affected) = (self.inquiry, self.sessions(), &self.affected);
-        let is_dead = |pid: Pid| affected.dead.contains(&pid);
-        let may_die = |pid: Pid| {
-            is_dead(pid)
-                || matches!(affected.direct_effects.get(&pid), Some(DirectEffect::MayKill(_)))
-        };
-        let goes = |session: &LoginSession, ends: &dyn Fn(Pid) -> bool| {
-            self.has_stopped(&session.scope) || self.is_left_empty(session, ends)
-        };
-        let comes_back = |session: &LoginSession| {
-            let led = session.leader.and_then(|leader| inquiry.led_by(leader));
-            led.is_some_and(|(service, _)| affected.is_up_afterwards(inquiry, service))
-        };
-        let departure = |last: &'h LoginSession| {
-            let own = || sessions.iter().filter(|other| other.uid == last.uid);
-            let is_left = own().next_back() == Some(last)
-                && own().all(|session| goes(session, &may_die))
-                && !inquiry.logins()?.lingering.contains(&last.user);
-            let delay = is_left.then(|| inquiry.logout_policy()?.user_stop_delay)??;
-            let is_temporary = own().any(comes_back);
-            let is_certain = !is_temporary && own().all(|session| goes(session, &is_dead));
-            (!is_temporary || delay.is_zero()).then_some(Departure { last, is_certain })
-        };
-        sessions.iter().filter_map(departure).collect()
+    /// Stops the manager of each user who is certain to be logged out. Returns whether any job is
+    /// new.
+    pub(super) fn stop_managers_without_session(&mut self) -> bool {
+        let certain = self.user_logouts().into_iter().filter(|logout| logout.is_certain);
+        let stops = certain.filter_map(|logout| self.manager_to_stop(&logout)).collect();
+        self.queue_all(JobKind::Stop, stops)
     }
 
-    /// With PAMName=, `(sd-pam)` closes the session and exits once the main process has.
-    fn is_left_empty(&self, session: &LoginSession, ends: &dyn Fn(Pid) -> bool) -> bool {
-        let inquiry = self.inquiry;
-        let is_keeper = |pid| {
-            inquiry
-                .stat(pid)
-                .is_some_and(|stat| stat.name.keyword() == "(sd-pam)" && ends(stat.ppid))
-        };
-        let mut members = inquiry.host.members(&session.scope).iter();
-        session.leader.is_none_or(ends) && members.all(|pid| ends(*pid) || is_keeper(*pid))
-    }
-
-    pub(super) fn departed_users(&self) -> Vec<u32> {
-        let certain = self.departures().into_iter().filter(|departure| departure.is_certain);
-        certain.map(|departure| departure.last.uid).collect()
-    }
-
-    /// The user's manager, if it runs and has no job yet, and why it gets one.
-    fn manager_left_by(&self, Departure { last, .. }: &Departure) -> Option<(UnitId, JobReason)> {
-        let manager = Manager::User(last.uid).service()?;
-        (!self.inquiry.cgroup_members(&manager).is_empty() && self.affected.get(&manager).is_none())
-            .then(|| (manager, JobReason::LastSessionEnds(last.scope.clone())))
-    }
-
-    pub(super) fn stop_managers_without_a_session(&mut self) -> bool {
-        let certain = self.departures().into_iter().filter(|departure| departure.is_certain);
-        let stops = certain.filter_map(|departure| self.manager_left_by(&departure)).collect();
-        self.follow_all(JobKind::Stop, stops)
-    }
-
-    /// Without a delay, logind may also stop the manager between two sessions.
-    pub(super) fn threats_of_logouts(&self) -> Vec<UnitAtRisk> {
-        let threat = |(unit, because)| UnitAtRisk {
-            pids: self.inquiry.cgroup_members(&unit),
-            unit,
-            because,
-        };
-        self.departures()
+    /// Returns the managers that have no job yet, of the users who may be logged out.
+    pub(super) fn units_at_risk_from_logouts(&self) -> Vec<UnitAtRisk> {
+        self.user_logouts()
             .iter()
-            .filter_map(|departure| self.manager_left_by(departure))
-            .map(threat)
+            .filter_map(|logout| self.manager_to_stop(logout))
+            .map(|(unit, reason)| UnitAtRisk {
+                pids: self.inquiry.cgroup_members(&unit),
+                unit,
+                because: reason,
+            })
             .collect()
+    }
+
+    /// Returns the UIDs of the users who are certain to lose their last session.
+    pub(super) fn logged_out_users(&self) -> Vec<u32> {
+        let certain = self.user_logouts().into_iter().filter(|logout| logout.is_certain);
+        certain.map(|logout| logout.last_session.uid).collect()
+    }
+
+    /// Returns all login sessions if the events touch any. Otherwise they are not even read.
+    fn sessions(&self) -> &'h [LoginSession] {
+        let host = self.inquiry.host;
+        let homes = self.affected.dead.iter().filter_map(|pid| Some(&host.process(*pid)?.unit));
+        let stopping = self.affected.stopping(self.scenario).map(|entry| &entry.unit);
+        if homes.chain(stopping).any(UnitId::is_login_session)
+            && let Some(logins) = self.inquiry.logins()
+        {
+            return &logins.sessions;
+        }
+        &[]
+    }
+
+    /// Returns an entry for each user whom the events log out, or may.
+    fn user_logouts(&self) -> Vec<UserLogout<'h>> {
+        let sessions = self.sessions();
+        sessions.iter().filter_map(|session| self.user_logout(session, sessions)).collect()
+    }
+
+    /// Returns the logout of the session's user, if logind may find that user without a session.
+    /// Only the user's last entry in `all` gets an answer, so that no user is listed twice. Mirrors
+    /// `user_may_gc`.
+    fn user_logout(
+        &self,
+        session: &'h LoginSession,
+        all: &[LoginSession],
+    ) -> Option<UserLogout<'h>> {
+        let inquiry = self.inquiry;
+        let mut of_user = all.iter().filter(|other| other.uid == session.uid);
+        if of_user.clone().next_back() != Some(session)
+            || !of_user.clone().all(|session| self.session_ends(session, &|pid| self.may_die(pid)))
+            || inquiry.logins()?.lingering.contains(&session.user)
+        {
+            return None;
+        }
+        let stop_delay = inquiry.logout_policy()?.user_stop_delay?;
+
+        let is_reopened = of_user.clone().any(|session| self.is_reopened(session));
+        // Without a delay, logind may stop the manager even between two sessions.
+        if is_reopened && !stop_delay.is_zero() {
+            return None;
+        }
+        let is_certain = !is_reopened
+            && of_user.all(|session| {
+                self.session_ends(session, &|pid| self.affected.dead.contains(&pid))
+            });
+        Some(UserLogout { last_session: session, is_certain })
+    }
+
+    /// Returns whether the process dies, or the event itself may kill it.
+    fn may_die(&self, pid: Pid) -> bool {
+        self.affected.dead.contains(&pid)
+            || matches!(self.affected.direct_effects.get(&pid), Some(DirectEffect::MayKill(_)))
+    }
+
+    /// Returns whether the session is stopped, or is left empty if the processes that `dies` picks
+    /// die.
+    fn session_ends(&self, session: &LoginSession, dies: &dyn Fn(Pid) -> bool) -> bool {
+        if self.has_stopped(&session.scope) {
+            return true;
+        }
+        // With PAMName=, `(sd-pam)` closes the session and exits once its parent has.
+        session.leader.is_none_or(dies)
+            && self.inquiry.host.members(&session.scope).iter().all(|&pid| {
+                dies(pid)
+                    || self
+                        .inquiry
+                        .stat(pid)
+                        .is_some_and(|stat| stat.name.keyword() == "(sd-pam)" && dies(stat.ppid))
+            })
+    }
+
+    /// Returns whether the session was opened by a service that is up afterwards, and so opens
+    /// another.
+    fn is_reopened(&self, session: &LoginSession) -> bool {
+        let owner = session.leader.and_then(|leader| self.inquiry.led_by(leader));
+        owner.is_some_and(|(service, _)| self.affected.is_up_afterwards(self.inquiry, service))
+    }
+
+    /// Returns the service of the user's manager with the reason for its stop, if the service has
+    /// processes and no job yet.
+    fn manager_to_stop(&self, logout: &UserLogout) -> Option<(UnitId, JobReason)> {
+        let service = Manager::User(logout.last_session.uid).service()?;
+        if self.inquiry.cgroup_members(&service).is_empty() || self.affected.get(&service).is_some()
+        {
+            return None;
+        }
+        Some((service, JobReason::LastSessionEnds(logout.last_session.scope.clone())))
     }
 }

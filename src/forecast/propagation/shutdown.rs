@@ -1,11 +1,13 @@
-//! The start of shutdown.target stops every unit that conflicts with it. What is left is for the final sweep.
+//! A shutdown: the start of shutdown.target stops every unit that conflicts with it. The processes
+//! that outlive these stops are killed in the last step of the shutdown, which `fate` accounts for.
 
-use super::queue::Propagation;
+use super::jobs::Propagation;
 use crate::forecast::affected::{JobReason, Reach};
-use crate::forecast::transaction::JobKind;
+use crate::forecast::edges;
 use crate::host::{Edge, Manager, UnitKind};
 
 impl Propagation<'_, '_> {
+    /// Adds and simulates the stops of a shutdown.
     pub(super) fn shut_down(&mut self) {
         let inquiry = self.inquiry;
         if inquiry.manager(Manager::System).is_none() {
@@ -13,25 +15,19 @@ impl Propagation<'_, '_> {
             return;
         }
         for unit in inquiry.host.sorted_units() {
-            // Targets hold no process, but the order of the stops runs through them.
-            let matters = !unit.members.is_empty()
+            // A target holds no process, but the order of the stops runs through it.
+            let is_relevant = !unit.members.is_empty()
                 || matches!(unit.id.kind(), UnitKind::Service | UnitKind::Target);
-            let is_stopped = || {
-                let mut conflicts = inquiry
-                    .dependencies(&unit.id)
-                    .into_iter()
-                    .flat_map(|found| found.by(Edge::Conflicts));
-                conflicts.any(|other| other.name() == "shutdown.target")
-            };
             if unit.id.manager == Manager::System
-                && matters
+                && is_relevant
                 && inquiry.listed_state(unit).is_some_and(|state| !state.active.is_down())
-                && is_stopped()
+                && edges::targets(inquiry, &unit.id, Edge::Conflicts)
+                    .any(|conflicting| conflicting.name() == "shutdown.target")
             {
-                self.affected.add(inquiry, &unit.id, JobKind::Stop, JobReason::Shutdown, true);
+                self.add_requested_stop(&unit.id, JobReason::Shutdown);
             }
         }
         self.stop_user_units();
-        self.play_stops();
+        self.simulate_stops();
     }
 }

@@ -1,55 +1,59 @@
-//! A process that handles its signal may take its descendants along.
+//! A process that handles its stop signal may kill its descendants as it shuts down.
 
 use rustc_hash::FxHashMap;
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{Pid, Signal};
-use crate::query::known_programs;
-use crate::query::logins;
+use crate::query::{known_programs, logins};
 
-/// Each descendant of a handler, with the nearest one and its signal.
-pub(super) struct Ancestors(FxHashMap<Pid, (Pid, Signal)>);
+/// The rule for descendants of a process that handles its stop signal.
+pub(super) struct Ancestors {
+    /// For each such descendant, the nearest of those ancestors and the signal that it handles.
+    nearest_handler: FxHashMap<Pid, (Pid, Signal)>,
+}
 
 impl Ancestors {
-    pub fn new(scene: &RiskContext) -> Self {
-        let inquiry = scene.inquiry;
-        let treatments = scene.stopping.iter().flat_map(|one| one.treatments());
-        let handlers: FxHashMap<Pid, Signal> = treatments
-            .filter_map(|found| Some((found.pid, found.handled?)))
+    pub fn new(context: &RiskContext) -> Self {
+        let inquiry = context.inquiry;
+        let stops = context.stopping.iter().flat_map(|entry| entry.process_stops());
+        let handlers: FxHashMap<Pid, Signal> = stops
+            .filter_map(|stop| Some((stop.pid, stop.handled?)))
             .filter(|(pid, _)| {
                 !inquiry.is_service_manager(*pid)
                     && !known_programs::spares_its_children(inquiry, *pid)
                     && !logins::is_part_of_a_login(inquiry, *pid)
             })
             .collect();
-        let mut nearest = FxHashMap::default();
-        for (handler, signal) in &handlers {
-            let below = inquiry.subtree(*handler, |pid| {
-                inquiry
-                    .host
-                    .stat(pid)
-                    .is_some_and(|stat| stat.ppid == *handler || !handlers.contains_key(&stat.ppid))
+
+        let mut nearest_handler = FxHashMap::default();
+        for (&handler, &signal) in &handlers {
+            // The walk stops at the children of another handler, which is nearer to them.
+            let subtree = inquiry.subtree(handler, |pid| {
+                let parent = inquiry.host.stat(pid).map(|stat| stat.ppid);
+                parent.is_some_and(|parent| parent == handler || !handlers.contains_key(&parent))
             });
-            nearest.extend(below.into_iter().skip(1).map(|pid| (pid, (*handler, *signal))));
+            nearest_handler.extend(subtree.into_iter().skip(1).map(|pid| (pid, (handler, signal))));
         }
-        Self(nearest)
+        Self { nearest_handler }
     }
 }
 
 impl RiskRule for Ancestors {
     fn suspects(&self, _: &RiskContext) -> Vec<Pid> {
-        self.0.keys().copied().collect()
+        self.nearest_handler.keys().copied().collect()
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        if let Some((ancestor, signal)) = self.0.get(&pid) {
-            return vec![Risk::Ancestor { pid: *ancestor, handles: *signal }];
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        if let Some(&(ancestor, signal)) = self.nearest_handler.get(&pid) {
+            return vec![Risk::Ancestor { pid: ancestor, handles: signal }];
         }
-        // An unreadable process breaks the line, and a handler may be above it.
-        if !scene.inquiry.host.unplaced().is_empty() {
-            for link in scene.inquiry.host.ancestors(pid).chain([pid]) {
-                scene.inquiry.stat(link);
+        // An unreadable process breaks the chain of parents, and a handler may be above it. Asking
+        // for each link records that gap.
+        let inquiry = context.inquiry;
+        if !inquiry.host.unplaced().is_empty() {
+            for link in inquiry.host.ancestors(pid).chain([pid]) {
+                inquiry.stat(link);
             }
         }
         Vec::new()

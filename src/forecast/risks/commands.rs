@@ -1,190 +1,243 @@
-//! Commands that a unit runs around its stop and start. One that picks by name reaches the whole host, and one that
-//! cannot be read is taken to reach what belongs or belonged to its unit.
+//! Commands that a unit runs around its stop and its start, and that may kill a survivor.
+//!
+//! A command that matches processes by name, such as pkill, reaches the whole host. A command that
+//! cannot be read is taken to reach every process that belongs or belonged to its unit.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::forecast::affected::AffectedUnit;
-use crate::forecast::stop::{EndedBy, StopCommand, UnitStop, deeds_in};
+use crate::forecast::stop::{StopCommand, UnitStop, exec_effects};
 use crate::host::{Exec, Pid, UnitId, UnitKind};
 use crate::query::commands::{ExecEffect, mentions_killing};
-use crate::query::rescues;
-use crate::query::{CachedAnswer, Inquiry};
+use crate::query::{CachedAnswer, Inquiry, rescues};
 
-/// An Exec line, with what it does.
+/// An Exec line, with what it does to processes.
 pub struct ExecLine {
     pub exec: Exec,
-    deeds: Vec<ExecEffect>,
+    effects: Vec<ExecEffect>,
 }
 
 impl ExecLine {
+    /// Reads the effects of each of the unit's `commands`.
+    // RENAME read_all
     pub fn all(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec]) -> Vec<Self> {
-        let line = |exec: &Exec| Self { exec: exec.clone(), deeds: deeds_in(inquiry, unit, exec) };
-        commands.iter().map(line).collect()
+        commands
+            .iter()
+            .map(|exec| Self { exec: exec.clone(), effects: exec_effects(inquiry, unit, exec) })
+            .collect()
     }
 
-    /// Those before a start, without the many that cannot be read and show no sign of killing.
+    /// Returns the service's ExecCondition and ExecStartPre lines that mention a command such as
+    /// kill. The rest are left out, because many cannot be read and hardly any of those kills.
     pub fn before_start(inquiry: &Inquiry, unit: &UnitId) -> Vec<Self> {
-        let start = (unit.kind() == UnitKind::Service).then(|| inquiry.start(unit)).flatten();
-        let commands = start
-            .into_iter()
-            .flat_map(|start| start.exec_condition.iter().chain(&start.exec_start_pre));
+        if unit.kind() != UnitKind::Service {
+            return Vec::new();
+        }
+        let Some(start) = inquiry.start(unit) else {
+            return Vec::new();
+        };
+        let commands = start.exec_condition.iter().chain(&start.exec_start_pre);
         let killing: Vec<Exec> = commands.filter(|exec| mentions_killing(exec)).cloned().collect();
         Self::all(inquiry, unit, &killing)
     }
 
-    /// `belongs` says whether the process is or was in the unit.
-    pub fn may_reach(&self, inquiry: &Inquiry, unit: &UnitId, pid: Pid, belongs: bool) -> bool {
-        self.deeds.iter().any(|deed| match deed {
+    /// Returns whether this line of `unit` may kill the process. `is_from_unit` says whether the
+    /// process is in the unit, or was before a move.
+    pub fn may_reach(
+        &self,
+        inquiry: &Inquiry,
+        unit: &UnitId,
+        pid: Pid,
+        is_from_unit: bool,
+    ) -> bool {
+        self.effects.iter().any(|effect| match effect {
             ExecEffect::SignalsMain(_) => false,
-            ExecEffect::SignalsByName(selection) => {
-                selection.reaches(inquiry, unit, &self.exec, pid)
-            }
-            ExecEffect::Opaque => belongs,
+            ExecEffect::SignalsByName(pattern) => pattern.reaches(inquiry, unit, &self.exec, pid),
+            ExecEffect::Opaque => is_from_unit,
         })
     }
 
-    fn picks_by_name(&self) -> bool {
-        self.deeds.iter().any(|deed| matches!(deed, ExecEffect::SignalsByName(_)))
+    fn matches_by_name(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, ExecEffect::SignalsByName(_)))
     }
 }
 
-struct Lines<'s> {
-    one: &'s AffectedUnit,
-    stop: Vec<ExecLine>,
-    stop_post: Vec<ExecLine>,
-    /// umount and swapoff.
-    builtin: Vec<StopCommand>,
+/// The commands that one stopping unit runs.
+struct UnitCommands<'s> {
+    unit: &'s UnitId,
+    exec_stop: Vec<ExecLine>,
+    exec_stop_post: Vec<ExecLine>,
+    /// umount or swapoff.
+    built_in: Vec<StopCommand>,
+    /// Empty unless the unit is started again.
     before_start: CachedAnswer<Vec<ExecLine>>,
-    /// The unit's own processes that its stop command is there to end.
-    meant: FxHashSet<Pid>,
+    /// The unit's own processes that its stop command is meant to end.
+    intended_targets: FxHashSet<Pid>,
 }
 
-impl<'s> Lines<'s> {
-    fn of(inquiry: &Inquiry, one: &'s AffectedUnit) -> Self {
-        let meant = one
-            .treatments()
-            .iter()
-            .filter(|found| found.ended_first_by == Some(EndedBy::StopCommand));
-        let mut lines = Self {
-            one,
-            stop: Vec::new(),
-            stop_post: Vec::new(),
-            builtin: Vec::new(),
+impl<'s> UnitCommands<'s> {
+    fn new(inquiry: &Inquiry, affected: &'s AffectedUnit) -> Self {
+        let unit = &affected.unit;
+        let mut commands = Self {
+            unit,
+            exec_stop: Vec::new(),
+            exec_stop_post: Vec::new(),
+            built_in: Vec::new(),
             before_start: inquiry.remember(|| {
-                if one.is_started() {
-                    ExecLine::before_start(inquiry, &one.unit)
+                if affected.is_started() {
+                    ExecLine::before_start(inquiry, unit)
                 } else {
                     Vec::new()
                 }
             }),
-            meant: meant.map(|found| found.pid).collect(),
+            intended_targets: affected.stop.iter().flat_map(UnitStop::ended_by_command).collect(),
         };
-        for command in one.stop.iter().flat_map(UnitStop::commands) {
+        for command in affected.stop.iter().flat_map(UnitStop::commands) {
             match command {
-                StopCommand::ExecStop(commands) => {
-                    lines.stop = ExecLine::all(inquiry, &one.unit, commands);
+                StopCommand::ExecStop(lines) => {
+                    commands.exec_stop = ExecLine::all(inquiry, unit, lines);
                 }
-                StopCommand::ExecStopPost(commands) => {
-                    lines.stop_post = ExecLine::all(inquiry, &one.unit, commands);
+                StopCommand::ExecStopPost(lines) => {
+                    commands.exec_stop_post = ExecLine::all(inquiry, unit, lines);
                 }
-                StopCommand::Umount | StopCommand::Swapoff => lines.builtin.push(command.clone()),
+                StopCommand::Umount | StopCommand::Swapoff => {
+                    commands.built_in.push(command.clone());
+                }
             }
         }
-        lines
+        commands
     }
 
-    fn picks_by_name(&self) -> bool {
-        self.stop
+    fn matches_by_name(&self) -> bool {
+        let mut lines =
+            self.exec_stop.iter().chain(&self.exec_stop_post).chain(self.before_start.peek());
+        lines.any(ExecLine::matches_by_name)
+    }
+
+    /// Returns the risks that these commands pose to the process. `is_from_unit` says whether the
+    /// process is in the unit, or was before a move.
+    fn risks(&self, inquiry: &Inquiry, pid: Pid, is_from_unit: bool) -> Vec<Risk> {
+        let mut stop_commands = Vec::new();
+        if let Some(lines) = self.reaching(inquiry, &self.exec_stop, pid, is_from_unit) {
+            stop_commands.push(StopCommand::ExecStop(lines));
+        }
+        if let Some(lines) = self.reaching(inquiry, &self.exec_stop_post, pid, is_from_unit) {
+            stop_commands.push(StopCommand::ExecStopPost(lines));
+        }
+        if is_from_unit {
+            stop_commands.extend_from_slice(&self.built_in);
+        }
+
+        let mut risks = Vec::new();
+        if !stop_commands.is_empty() {
+            risks.push(if self.intended_targets.contains(&pid) {
+                Risk::OwnStopCommands(self.unit.clone(), stop_commands)
+            } else {
+                Risk::StopCommands(self.unit.clone(), stop_commands)
+            });
+        }
+        let before_start = inquiry.recall(&self.before_start);
+        if let Some(lines) = self.reaching(inquiry, &before_start, pid, is_from_unit) {
+            risks.push(Risk::StartCommands(self.unit.clone(), lines));
+        }
+        risks
+    }
+
+    /// Returns those of `lines` that may kill the process, or `None` if there are none.
+    fn reaching(
+        &self,
+        inquiry: &Inquiry,
+        lines: &[ExecLine],
+        pid: Pid,
+        is_from_unit: bool,
+    ) -> Option<Vec<Exec>> {
+        let reaching: Vec<Exec> = lines
             .iter()
-            .chain(&self.stop_post)
-            .chain(self.before_start.peek())
-            .any(ExecLine::picks_by_name)
-    }
-
-    fn ties(&self, inquiry: &Inquiry, pid: Pid, belongs: bool) -> impl Iterator<Item = Risk> {
-        let unit = &self.one.unit;
-        let reaching = |lines: &[ExecLine]| {
-            let lines = lines.iter().filter(|line| line.may_reach(inquiry, unit, pid, belongs));
-            Some(lines.map(|line| line.exec.clone()).collect::<Vec<_>>())
-                .filter(|found| !found.is_empty())
-        };
-        let mut commands = Vec::from_iter(reaching(&self.stop).map(StopCommand::ExecStop));
-        commands.extend(reaching(&self.stop_post).map(StopCommand::ExecStopPost));
-        commands.extend(self.builtin.iter().filter(|_| belongs).cloned());
-        let tie =
-            if self.meant.contains(&pid) { Risk::OwnStopCommands } else { Risk::StopCommands };
-        let of_stop = (!commands.is_empty()).then(|| tie(unit.clone(), commands));
-        let of_start = reaching(&inquiry.recall(&self.before_start))
-            .map(|commands| Risk::StartCommands(unit.clone(), commands));
-        of_stop.into_iter().chain(of_start)
+            .filter(|line| line.may_reach(inquiry, self.unit, pid, is_from_unit))
+            .map(|line| line.exec.clone())
+            .collect();
+        if reaching.is_empty() { None } else { Some(reaching) }
     }
 }
 
+/// The rule for the commands of all stopping units.
 pub(super) struct Commands<'s> {
-    by_unit: FxHashMap<&'s UnitId, Lines<'s>>,
-    /// The units that have a line that picks by name.
-    far_reaching: Vec<&'s UnitId>,
+    by_unit: FxHashMap<&'s UnitId, UnitCommands<'s>>,
+    /// The units that have a command which matches by name, and so can reach any process.
+    matching_by_name: Vec<&'s UnitId>,
 }
 
 impl<'s> Commands<'s> {
-    pub fn new(scene: &RiskContext<'s, '_>) -> Self {
-        let by_unit: FxHashMap<&UnitId, Lines> =
-            scene.stopping.iter().map(|one| (&one.unit, Lines::of(scene.inquiry, one))).collect();
-        let units = scene.stopping.iter().map(|one| &one.unit);
-        Self { far_reaching: units.filter(|unit| by_unit[unit].picks_by_name()).collect(), by_unit }
+    pub fn new(context: &RiskContext<'s, '_>) -> Self {
+        let by_unit: FxHashMap<&UnitId, UnitCommands> = context
+            .stopping
+            .iter()
+            .map(|entry| (&entry.unit, UnitCommands::new(context.inquiry, entry)))
+            .collect();
+        let units = context.stopping.iter().map(|entry| &entry.unit);
+        let matching_by_name = units.filter(|unit| by_unit[unit].matches_by_name()).collect();
+        Self { by_unit, matching_by_name }
     }
 }
 
 impl RiskRule for Commands<'_> {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        for lines in self.by_unit.values() {
-            scene.inquiry.require(&lines.before_start);
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        for commands in self.by_unit.values() {
+            context.inquiry.require(&commands.before_start);
         }
-        if self.far_reaching.is_empty() {
-            return Vec::new();
-        }
-        scene.inquiry.require_every_stat();
-        let mut everybody = scene.inquiry.host.named(|_| true);
-        everybody.retain(|pid| !self.ties(scene, *pid).is_empty());
-        everybody
+        if self.matching_by_name.is_empty() { Vec::new() } else { self.scan_all_processes(context) }
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let homes: Vec<&UnitId> = scene.units_of(pid).iter().map(|one| &one.unit).collect();
-        // The caller's command line names the unit, and is long gone when a gate lets the restart through.
-        let is_stranger = |unit: &&UnitId| {
-            !homes.contains(unit) && pid != 1 && Some(pid) != scene.inquiry.host.machine.caller
-        };
-        let units =
-            homes.iter().copied().chain(self.far_reaching.iter().copied().filter(is_stranger));
-        units
-            .flat_map(|unit| self.by_unit[unit].ties(scene.inquiry, pid, homes.contains(&unit)))
-            .collect()
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let inquiry = context.inquiry;
+        let homes = context.units_of(pid);
+        let mut risks = Vec::new();
+        for home in homes {
+            risks.extend(self.by_unit[&home.unit].risks(inquiry, pid, true));
+        }
+        // The caller's command line names the unit, so a pattern may match it. But the caller is
+        // long gone by the time that a check lets the restart through.
+        if pid == 1 || Some(pid) == inquiry.host.machine.caller {
+            return risks;
+        }
+        for &unit in &self.matching_by_name {
+            if !homes.iter().any(|home| home.unit == *unit) {
+                risks.extend(self.by_unit[unit].risks(inquiry, pid, false));
+            }
+        }
+        risks
     }
 }
 
-/// A moved process whose undo record cannot be read may have come from a unit that has such commands.
-pub(super) struct UnknownOrigin(CachedAnswer<FxHashSet<Pid>>);
+/// The rule for rescued processes whose undo record cannot be read.
+///
+/// Such a process may have come from a stopping unit whose commands reach it. The rule never finds
+/// a risk: it reports the gap, so that the process is not said to survive.
+pub(super) struct UnknownOrigin {
+    pids: CachedAnswer<FxHashSet<Pid>>,
+}
 
 impl UnknownOrigin {
-    /// Makes those processes near.
-    pub fn new(scene: &mut RiskContext) -> Self {
-        let inquiry = scene.inquiry;
-        let pids = inquiry.remember(|| match scene.stopping[..] {
-            [] => FxHashSet::default(),
-            _ => rescues::rescued_from_anywhere(inquiry).into_iter().collect(),
+    /// Creates the rule, and adds its surviving processes to the context's related ones.
+    pub fn new(context: &mut RiskContext) -> Self {
+        let inquiry = context.inquiry;
+        let pids = inquiry.remember(|| {
+            if context.stopping.is_empty() {
+                return FxHashSet::default();
+            }
+            rescues::rescued_from_anywhere(inquiry).into_iter().collect()
         });
-        scene.near.extend(inquiry.recall(&pids).difference(&scene.affected.dead));
-        Self(pids)
+        context.related.extend(inquiry.recall(&pids).difference(&context.affected.dead));
+        Self { pids }
     }
 }
 
 impl RiskRule for UnknownOrigin {
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        if self.0.peek().contains(&pid) {
-            scene.inquiry.require(&self.0);
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        if self.pids.peek().contains(&pid) {
+            context.inquiry.require(&self.pids);
         }
         Vec::new()
     }

@@ -1,4 +1,5 @@
-//! What every tie rule is given: who ends, and who is close to that.
+//! The interface of a risk rule, and what every rule is given: the processes that end, and the
+//! survivors that are related to them.
 
 use std::collections::BTreeSet;
 
@@ -8,91 +9,116 @@ use super::risk::Risk;
 use crate::forecast::affected::{AffectedUnit, AffectedUnits};
 use crate::forecast::scenario::Scenario;
 use crate::host::{Descriptors, Pid, StopSettings, UnitKind};
-use crate::query::Inquiry;
-use crate::query::rescues;
+use crate::query::{Inquiry, rescues};
 
-pub struct RiskContext<'s, 'h> {
+/// One way in which a surviving process can depend on something that ends.
+///
+/// A rule keeps what it reads up front in a `CachedAnswer`. Each use of that value runs into the
+/// same gaps again, so that they count for every process whose answer relies on it.
+pub(super) trait RiskRule {
+    /// Returns the processes anywhere on the host that may have this risk.
+    fn suspects(&self, _: &RiskContext) -> Vec<Pid> {
+        Vec::new()
+    }
+
+    /// Returns the risks of this kind that the process has. The call runs under `Inquiry::check`,
+    /// so a fact that is asked for in vain turns an empty answer from "clear" into "unread".
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk>;
+
+    /// Returns every process on the host that has this risk, for a rule that has no cheaper way to
+    /// find its suspects.
+    fn scan_all_processes(&self, context: &RiskContext) -> Vec<Pid> {
+        context.inquiry.require_every_stat();
+        let mut pids = context.inquiry.host.named(|_| true);
+        pids.retain(|pid| !self.risks(context, *pid).is_empty());
+        pids
+    }
+}
+
+/// What every risk rule is given.
+pub(super) struct RiskContext<'s, 'h> {
     pub inquiry: &'s Inquiry<'h>,
     pub scenario: Scenario<'s>,
     pub affected: &'s AffectedUnits,
+    /// The units that stop or restart, of the managers that the events address.
     pub stopping: Vec<&'s AffectedUnit>,
-    /// Those that die, and those that are told to and probably will.
+    /// The processes that die, and those that are told to and probably will.
     pub ending: FxHashSet<Pid>,
-    /// The survivors that belong to each stopping unit, or did before they were moved.
-    units_of: FxHashMap<Pid, Vec<&'s AffectedUnit>>,
-    /// The survivors that are examined in any case. Others are only if something leads to them.
-    pub near: BTreeSet<Pid>,
+    /// The survivors that belong or belonged to a stopping unit, or descend from a process that
+    /// ends. These are always examined, and other processes only if a rule suspects them.
+    pub related: BTreeSet<Pid>,
+    /// For each survivor, the stopping units that it belongs to, or did before it was moved.
+    units_by_pid: FxHashMap<Pid, Vec<&'s AffectedUnit>>,
 }
 
 impl<'s, 'h> RiskContext<'s, 'h> {
-    /// `swept` are those that the end of a new run takes along.
+    /// Creates the context. `also_ending` are processes that are signalled although no stop reaches
+    /// them.
     pub fn new(
         inquiry: &'s Inquiry<'h>,
         scenario: Scenario<'s>,
         affected: &'s AffectedUnits,
-        swept: &FxHashSet<Pid>,
+        also_ending: &FxHashSet<Pid>,
     ) -> Self {
         let stopping: Vec<&AffectedUnit> = affected.stopping(scenario).collect();
-        let mut ending: FxHashSet<Pid> = affected.dead.union(swept).copied().collect();
-        let mut units_of: FxHashMap<Pid, Vec<&AffectedUnit>> = FxHashMap::default();
-        for one in &stopping {
-            ending.extend(
-                one.treatments().iter().filter(|found| found.is_targeted()).map(|found| found.pid),
-            );
-            let mut own =
-                [inquiry.cgroup_members(&one.unit), rescues::rescued_from(inquiry, &one.unit)]
-                    .concat();
-            own.extend(one.treatments().iter().map(|found| found.pid));
-            own.sort_unstable();
-            own.dedup();
-            for pid in own.into_iter().filter(|pid| !affected.dead.contains(pid)) {
-                units_of.entry(pid).or_default().push(one);
+        let mut ending: FxHashSet<Pid> = affected.dead.union(also_ending).copied().collect();
+        let mut units_by_pid: FxHashMap<Pid, Vec<&AffectedUnit>> = FxHashMap::default();
+        for entry in &stopping {
+            let targeted = entry.process_stops().iter().filter(|stop| stop.is_targeted());
+            ending.extend(targeted.map(|stop| stop.pid));
+
+            let mut pids = processes_from_unit(inquiry, entry);
+            pids.sort_unstable();
+            pids.dedup();
+            for pid in pids.into_iter().filter(|pid| !affected.dead.contains(pid)) {
+                units_by_pid.entry(pid).or_default().push(entry);
             }
         }
-        let mut near: BTreeSet<Pid> = units_of.keys().copied().collect();
+
+        let mut related: BTreeSet<Pid> = units_by_pid.keys().copied().collect();
         if !ending.is_empty() {
             inquiry.require_every_stat();
         }
         for child in ending.iter().flat_map(|pid| inquiry.host.children(*pid)) {
-            if !affected.dead.contains(child) && !near.contains(child) {
-                near.extend(
-                    inquiry
-                        .subtree(*child, |_| true)
-                        .into_iter()
-                        .filter(|pid| !affected.dead.contains(pid)),
-                );
+            if !affected.dead.contains(child) && !related.contains(child) {
+                let descendants = inquiry.subtree(*child, |_| true).into_iter();
+                related.extend(descendants.filter(|pid| !affected.dead.contains(pid)));
             }
         }
-        Self { inquiry, scenario, affected, stopping, ending, units_of, near }
+        Self { inquiry, scenario, affected, stopping, ending, related, units_by_pid }
     }
 
+    /// Returns the stopping units that a survivor belongs to, or did before it was moved.
     pub fn units_of(&self, pid: Pid) -> &[&'s AffectedUnit] {
-        self.units_of.get(&pid).map_or(&[], Vec::as_slice)
+        self.units_by_pid.get(&pid).map(Vec::as_slice).unwrap_or_default()
     }
 
-    /// The stopping services that are running now, with their settings.
+    /// Returns the stopping services that are running now, with their settings.
     pub fn running_services(&self) -> impl Iterator<Item = (&'s AffectedUnit, &'h StopSettings)> {
-        let services = self.stopping.iter().filter(|one| {
-            one.unit.kind() == UnitKind::Service && self.inquiry.is_running(&one.unit)
+        let services = self.stopping.iter().filter(|entry| {
+            entry.unit.kind() == UnitKind::Service && self.inquiry.is_running(&entry.unit)
         });
-        services.filter_map(|one| Some((*one, self.inquiry.stop_settings(&one.unit)?)))
+        services.filter_map(|entry| Some((*entry, self.inquiry.stop_settings(&entry.unit)?)))
     }
 
-    /// The descriptors of all that end, in the order of their PIDs.
+    /// Returns the open descriptors of the processes that end, in the order of their PIDs.
     pub fn ending_descriptors(&self) -> Vec<&'h Descriptors> {
         let mut pids: Vec<Pid> = self.ending.iter().copied().collect();
         pids.sort_unstable();
         pids.into_iter().filter_map(|pid| self.inquiry.descriptors(pid)).collect()
     }
+
+    /// Returns whether every one of the processes ends.
+    pub fn are_all_ending(&self, pids: &[Pid]) -> bool {
+        pids.iter().all(|pid| self.ending.contains(pid))
+    }
 }
 
-/// One way of being tied to what ends.
-pub trait RiskRule {
-    /// Processes anywhere on the host that may have this tie.
-    fn suspects(&self, _: &RiskContext) -> Vec<Pid> {
-        Vec::new()
-    }
-
-    /// Runs under `Inquiry::check`, so a fact that it asks for in vain makes its answer "unread".
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk>;
+/// Returns, with repeats, the members of the unit's cgroup, the processes rescued from it, and
+/// those that its stop signals.
+pub(super) fn processes_from_unit(inquiry: &Inquiry, affected: &AffectedUnit) -> Vec<Pid> {
+    let mut pids = inquiry.cgroup_members(&affected.unit);
+    pids.extend(rescues::rescued_from(inquiry, &affected.unit));
+    pids.extend(affected.process_stops().iter().map(|stop| stop.pid));
+    pids
 }

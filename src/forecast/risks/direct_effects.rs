@@ -1,20 +1,21 @@
-//! The processes that an event itself may end or break.
+//! The processes that a reload or a logout itself may end or break.
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::forecast::direct_effects::DirectEffect;
 use crate::host::Pid;
 
+/// The rule that turns each possibly fatal direct effect into a risk.
 pub(super) struct DirectEffects;
 
 impl RiskRule for DirectEffects {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        scene.affected.direct_effects.keys().copied().collect()
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        context.affected.direct_effects.keys().copied().collect()
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        match scene.affected.direct_effects.get(&pid) {
-            Some(DirectEffect::MayKill(jolt)) => vec![Risk::DirectEffect(jolt.clone())],
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        match context.affected.direct_effects.get(&pid) {
+            Some(DirectEffect::MayKill(effect)) => vec![Risk::DirectEffect(effect.clone())],
             Some(DirectEffect::Kills(_) | DirectEffect::Harmless(_)) | None => Vec::new(),
         }
     }

@@ -1,122 +1,135 @@
-//! Directories that systemd deletes with a unit, from under whoever still uses them.
+//! Directories that systemd deletes while a surviving process still uses them.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::context::{RiskContext, RiskRule};
+use super::context::{RiskContext, RiskRule, processes_from_unit};
 use super::risk::Risk;
 use crate::host::{Pid, UnitId};
-use crate::query::CachedAnswer;
-use crate::query::rescues;
+use crate::query::{CachedAnswer, Inquiry};
 use crate::text::Text;
 
-/// Each directory that goes, with its unit.
-pub(super) struct RuntimeDirectories<'s>(CachedAnswer<Vec<(&'s Text, &'s UnitId)>>);
+/// The rule for a RuntimeDirectory= of a stopping service, and for the /run/user directory of a
+/// user who is logged out.
+pub(super) struct RuntimeDirectories<'s> {
+    /// Each runtime directory that is deleted, with its unit.
+    removed: CachedAnswer<Vec<(&'s Text, &'s UnitId)>>,
+}
 
 impl<'s> RuntimeDirectories<'s> {
-    pub fn new(scene: &RiskContext<'s, '_>) -> Self {
-        Self(scene.inquiry.remember(|| {
+    pub fn new(context: &RiskContext<'s, '_>) -> Self {
+        let removed = context.inquiry.remember(|| {
             let mut removed = Vec::new();
-            for (one, settings) in scene.running_services() {
-                // A start that fails ends the restart, and with it what was only kept for that.
-                let directories =
-                    settings.removed_directories(one.is_between_runs() && !one.ends_down());
-                removed.extend(directories.iter().map(|directory| (directory, &one.unit)));
+            for (service, settings) in context.running_services() {
+                // If the start fails, systemd also deletes what it kept only for the restart.
+                let is_restart = service.is_between_runs() && !service.ends_down();
+                for directory in settings.removed_directories(is_restart) {
+                    removed.push((directory, &service.unit));
+                }
             }
             removed
-        }))
+        });
+        Self { removed }
     }
 }
 
 impl RiskRule for RuntimeDirectories<'_> {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        if scene.inquiry.recall(&self.0).is_empty() && scene.affected.departed.is_empty() {
-            Vec::new()
-        } else {
-            scene.inquiry.holders().run_users.clone()
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        if context.inquiry.recall(&self.removed).is_empty() && context.affected.departed.is_empty()
+        {
+            return Vec::new();
         }
+        context.inquiry.holders().run_users.clone()
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let inquiry = scene.inquiry;
-        let used_in = |directory: &Path| {
-            let open = (!inquiry.is_service_manager(pid)).then(|| inquiry.descriptors(pid))??;
-            open.used_under(directory).cloned()
-        };
-        let of_unit = |(directory, unit): &(&Text, &UnitId)| {
-            Some(Risk::RuntimeDirectory {
-                path: used_in(directory.path())?,
-                directory: (*directory).clone(),
-                unit: (*unit).clone(),
-            })
-        };
-        let of_user = |uid: &u32| {
-            used_in(Path::new(&format!("/run/user/{uid}"))).map(Risk::UsersRuntimeDirectory)
-        };
-        let of_units = inquiry.recall(&self.0);
-        of_units
-            .iter()
-            .filter_map(of_unit)
-            .chain(scene.affected.departed.iter().filter_map(of_user))
-            .collect()
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let inquiry = context.inquiry;
+        let mut risks = Vec::new();
+        for &(directory, unit) in inquiry.recall(&self.removed).iter() {
+            if let Some(path) = path_used_under(inquiry, pid, directory.path()) {
+                let directory = directory.clone();
+                risks.push(Risk::RuntimeDirectory { path, directory, unit: unit.clone() });
+            }
+        }
+        for uid in &context.affected.departed {
+            let directory = format!("/run/user/{uid}");
+            if let Some(path) = path_used_under(inquiry, pid, Path::new(&directory)) {
+                risks.push(Risk::UsersRuntimeDirectory(path));
+            }
+        }
+        risks
     }
 }
 
-/// The same for the directories behind PrivateTmp.
-pub(super) struct PrivateTmps<'s>(CachedAnswer<BTreeSet<(&'s Text, &'s UnitId)>>);
+/// Returns a path under `directory` that the process uses. A service manager is never at risk from
+/// one.
+fn path_used_under(inquiry: &Inquiry, pid: Pid, directory: &Path) -> Option<Text> {
+    if inquiry.is_service_manager(pid) {
+        return None;
+    }
+    inquiry.descriptors(pid)?.used_under(directory).cloned()
+}
+
+/// The rule for the private /tmp and /var/tmp of a stopping service with PrivateTmp=yes.
+pub(super) struct PrivateTmps<'s> {
+    /// Each directory on the host that backs a private /tmp and is deleted, with its unit.
+    removed: CachedAnswer<BTreeSet<(&'s Text, &'s UnitId)>>,
+}
 
 impl<'s> PrivateTmps<'s> {
-    pub fn new(scene: &RiskContext<'s, '_>) -> Self {
-        let inquiry = scene.inquiry;
-        Self(inquiry.remember(|| {
-            let mut removed = BTreeSet::new();
-            for (one, _) in scene.running_services().filter(|(_, settings)| settings.private_tmp) {
-                let inside =
-                    [inquiry.cgroup_members(&one.unit), rescues::rescued_from(inquiry, &one.unit)]
-                        .concat()
-                        .into_iter();
-                let inside = inside.chain(one.treatments().iter().map(|found| found.pid));
-                let inside = inside.filter(|pid| {
-                    !scene.affected.dead.contains(pid)
-                        || inquiry.host.members(&one.unit).binary_search(pid).is_ok()
-                });
-                let directories =
-                    inside.filter_map(|pid| inquiry.descriptors(pid)?.private_tmp.as_ref());
-                removed.extend(directories.map(|directory| (directory, &one.unit)));
-            }
-            removed.retain(|(directory, _)| !is_kept(scene, directory));
-            removed
-        }))
+    pub fn new(context: &RiskContext<'s, '_>) -> Self {
+        Self { removed: context.inquiry.remember(|| removed_private_tmps(context)) }
     }
-}
-
-/// With JoinsNamespaceOf it lasts for as long as one of the units runs.
-fn is_kept(scene: &RiskContext, directory: &Text) -> bool {
-    let holders = scene.inquiry.holders();
-    let mut led =
-        holders.of_private_tmp(directory).iter().filter_map(|pid| scene.inquiry.led_by(*pid));
-    led.any(|(unit, _)| scene.affected.get(unit).is_none_or(|one| !one.stops()))
 }
 
 impl RiskRule for PrivateTmps<'_> {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        let removed = scene.inquiry.recall(&self.0);
-        removed
-            .iter()
-            .flat_map(|(directory, _)| scene.inquiry.holders().of_private_tmp(directory).to_vec())
-            .collect()
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        let mut pids = Vec::new();
+        for (directory, _) in context.inquiry.recall(&self.removed).iter() {
+            pids.extend(context.inquiry.holders().of_private_tmp(directory));
+        }
+        pids
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let Some(own) = scene.inquiry.descriptors(pid).and_then(|open| open.private_tmp.as_ref())
-        else {
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let inquiry = context.inquiry;
+        let Some(used) = inquiry.descriptors(pid).and_then(|open| open.private_tmp.as_ref()) else {
             return Vec::new();
         };
-        let removed = scene.inquiry.recall(&self.0);
-        removed
+        inquiry
+            .recall(&self.removed)
             .iter()
-            .filter(|(directory, _)| *directory == own)
+            .filter(|(directory, _)| *directory == used)
             .map(|(_, unit)| Risk::PrivateTmp((*unit).clone()))
             .collect()
     }
+}
+
+/// Returns the private /tmp directories that go with the stopping services, each with its unit.
+/// They are found through the processes of each service.
+fn removed_private_tmps<'s>(context: &RiskContext<'s, '_>) -> BTreeSet<(&'s Text, &'s UnitId)> {
+    let inquiry = context.inquiry;
+    let mut removed = BTreeSet::new();
+    for (service, _) in context.running_services().filter(|(_, settings)| settings.private_tmp) {
+        for pid in processes_from_unit(inquiry, service) {
+            let is_member = inquiry.host.members(&service.unit).binary_search(&pid).is_ok();
+            if (is_member || !context.affected.dead.contains(&pid))
+                && let Some(open) = inquiry.descriptors(pid)
+                && let Some(directory) = &open.private_tmp
+            {
+                removed.insert((directory, &service.unit));
+            }
+        }
+    }
+    removed.retain(|(directory, _)| !is_shared_with_running_unit(context, directory));
+    removed
+}
+
+/// Returns whether a unit that does not stop also uses this private /tmp. With JoinsNamespaceOf=,
+/// the directory lasts for as long as one of the units runs.
+fn is_shared_with_running_unit(context: &RiskContext, directory: &Text) -> bool {
+    let holders = context.inquiry.holders();
+    let mut units =
+        holders.of_private_tmp(directory).iter().filter_map(|pid| context.inquiry.led_by(*pid));
+    units.any(|(unit, _)| !context.affected.stops(unit))
 }

@@ -1,63 +1,89 @@
-//! A FUSE mount whose server has ended answers every request with an error, until it is mounted anew.
+//! A FUSE mount whose server has ended fails every request until it is mounted again.
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{Pid, UsedMount};
-use crate::query::CachedAnswer;
+use crate::query::{CachedAnswer, Inquiry};
+use crate::text::Text;
 
-/// Whether a server is among those that end.
-pub(super) struct Fuse(CachedAnswer<bool>);
-
-impl Fuse {
-    pub fn new(scene: &RiskContext) -> Self {
-        Self(scene.inquiry.remember(|| {
-            scene.ending_descriptors().iter().any(|open| !open.fuse_connections.is_empty())
-        }))
-    }
+/// The rule for processes that use a FUSE mount whose server ends.
+pub(super) struct Fuse {
+    /// Whether any of the processes that end is a FUSE server.
+    any_server_ends: CachedAnswer<bool>,
 }
 
-/// Those that may be the mount's servers. Before Linux 6.16 only their command lines tell.
-fn servers_of(scene: &RiskContext, mount: &UsedMount) -> Vec<Pid> {
-    let inquiry = scene.inquiry;
-    let all = &inquiry.holders().fuse_servers;
-    let holding = |connection: Option<u32>| -> Vec<Pid> {
-        let holds = |pid: &Pid| {
-            inquiry
-                .descriptors(*pid)
-                .is_some_and(|open| open.fuse_connections.contains(&connection))
-        };
-        all.iter().copied().filter(holds).collect()
-    };
-    let names_it = |pid: &Pid| {
-        let words = inquiry.command(*pid).map(|command| command.words()).unwrap_or_default();
-        words.into_iter().any(|word| crate::text::Text::from(word).path() == mount.path.path())
-    };
-    let (numbered, unnumbered) = (holding(mount.fuse_connection), holding(None));
-    let named: Vec<Pid> = unnumbered.iter().copied().filter(names_it).collect();
-    let ending = unnumbered.into_iter().filter(|pid| scene.ending.contains(pid)).collect();
-    [numbered, named, ending].into_iter().find(|servers| !servers.is_empty()).unwrap_or_default()
+impl Fuse {
+    pub fn new(context: &RiskContext) -> Self {
+        let any_server_ends = context.inquiry.remember(|| {
+            context.ending_descriptors().iter().any(|open| !open.fuse_connections.is_empty())
+        });
+        Self { any_server_ends }
+    }
 }
 
 impl RiskRule for Fuse {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        if *scene.inquiry.recall(&self.0) {
-            scene.inquiry.holders().mount_users.clone()
-        } else {
-            Vec::new()
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        if !*context.inquiry.recall(&self.any_server_ends) {
+            return Vec::new();
         }
+        context.inquiry.holders().mount_users.clone()
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let mounts = scene.inquiry.descriptors(pid).into_iter().flat_map(|open| &open.mounts);
-        let tie = |mount: &UsedMount| {
-            let servers = (mount.fuse_connection.is_some() && *scene.inquiry.recall(&self.0))
-                .then(|| servers_of(scene, mount))?;
-            let server = *servers.first().filter(|_| !servers.contains(&pid))?;
-            servers
-                .iter()
-                .all(|server| scene.ending.contains(server))
-                .then(|| Risk::FuseServer { mount: mount.path.clone(), server })
-        };
-        mounts.filter_map(tie).collect()
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let inquiry = context.inquiry;
+        let mut risks = Vec::new();
+        for mount in inquiry.descriptors(pid).into_iter().flat_map(|open| &open.mounts) {
+            if mount.fuse_connection.is_none() || !*inquiry.recall(&self.any_server_ends) {
+                continue;
+            }
+            let servers = likely_servers(context, mount);
+            if let Some(&server) = servers.first()
+                && !servers.contains(&pid)
+                && context.are_all_ending(&servers)
+            {
+                risks.push(Risk::FuseServer { mount: mount.path.clone(), server });
+            }
+        }
+        risks
     }
+}
+
+/// Returns the processes that probably serve the mount.
+///
+/// From Linux 6.16 the kernel tells which connection a server holds. Before that, the best guess is
+/// a server whose command line names the mount point, and failing that any server that ends.
+fn likely_servers(context: &RiskContext, mount: &UsedMount) -> Vec<Pid> {
+    let inquiry = context.inquiry;
+    let known = servers_holding(inquiry, mount.fuse_connection);
+    let mut unidentified = servers_holding(inquiry, None);
+    let naming_mount: Vec<Pid> = unidentified
+        .iter()
+        .copied()
+        .filter(|pid| has_argument(inquiry, *pid, &mount.path))
+        .collect();
+
+    if !known.is_empty() {
+        return known;
+    }
+    if !naming_mount.is_empty() {
+        return naming_mount;
+    }
+    unidentified.retain(|pid| context.ending.contains(pid));
+    unidentified
+}
+
+/// Returns the FUSE servers that hold this connection. `None` stands for a connection whose number
+/// the kernel does not tell.
+fn servers_holding(inquiry: &Inquiry, connection: Option<u32>) -> Vec<Pid> {
+    let mut servers = inquiry.holders().fuse_servers.clone();
+    servers.retain(|pid| {
+        inquiry.descriptors(*pid).is_some_and(|open| open.fuse_connections.contains(&connection))
+    });
+    servers
+}
+
+/// Returns whether a word of the process's command line is this path.
+fn has_argument(inquiry: &Inquiry, pid: Pid, path: &Text) -> bool {
+    let words = inquiry.command(pid).map(|command| command.words()).unwrap_or_default();
+    words.into_iter().any(|word| Text::from(word).path() == path.path())
 }

@@ -1,4 +1,7 @@
-//! A restart of a stopped unit signals nobody, but the end of the new run does, and it may come at once.
+//! Leftovers in a service that has stopped already.
+//!
+//! A restart of such a service signals no process. But the end of the new run signals everything in
+//! the cgroup, and that end can come at once: when the start fails, or a oneshot finishes.
 
 use rustc_hash::FxHashSet;
 
@@ -7,57 +10,71 @@ use super::risk::{Risk, RunEnd};
 use crate::forecast::affected::{AffectedUnit, AffectedUnits};
 use crate::forecast::scenario::Scenario;
 use crate::forecast::start::{Obstacle, StartVerdict};
-use crate::forecast::stop::ignores;
+use crate::forecast::stop::{Reaction, reaction};
 use crate::host::{KillMode, Pid, Signal, UnitKind};
 use crate::query::Inquiry;
 
+/// The rule for leftovers that the end of a new run takes along.
 pub(super) struct NewRun;
 
 impl RiskRule for NewRun {
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let RiskContext { inquiry, scenario, .. } = *scene;
-        let is_left = !scenario.what_if.moved.contains(&pid);
-        let homes = scene
-            .units_of(pid)
-            .iter()
-            .filter(|one| is_left && inquiry.host.members(&one.unit).binary_search(&pid).is_ok());
-        homes
-            .filter_map(|one| {
-                end_of(inquiry, scenario, one)
-                    .or_else(|| refusal_that_signals(inquiry, scenario, one, pid))
-            })
-            .map(|(end, mode)| Risk::NewRunEnds(end, mode))
-            .collect()
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let RiskContext { inquiry, scenario, .. } = *context;
+        if scenario.what_if.moved.contains(&pid) {
+            return Vec::new();
+        }
+        let mut risks = Vec::new();
+        for home in context.units_of(pid) {
+            if inquiry.host.members(&home.unit).binary_search(&pid).is_err() {
+                continue;
+            }
+            if let Some((end, kill_mode)) = early_end(inquiry, scenario, home) {
+                risks.push(Risk::NewRunEnds(end, kill_mode));
+            } else if is_signalled_by_refused_start(inquiry, scenario, home, pid) == Some(true) {
+                risks.push(Risk::NewRunEnds(RunEnd::Fails, KillMode::ControlGroup));
+            }
+        }
+        risks
     }
 }
 
-/// The leftovers that are signalled for certain.
-pub(super) fn swept(
+/// Returns the leftovers that are certain to be signalled by the end of a new run.
+pub(super) fn signalled_leftovers(
     inquiry: &Inquiry,
     scenario: Scenario,
     affected: &AffectedUnits,
 ) -> FxHashSet<Pid> {
-    let populated =
-        affected.stopping(scenario).filter(|one| !inquiry.host.members(&one.unit).is_empty());
-    let ending = populated.filter(|one| {
-        end_of(inquiry, scenario, one).is_some_and(|(end, _)| end != RunEnd::MayFail)
-    });
-    let members = ending.flat_map(|one| inquiry.host.members(&one.unit)).copied();
-    members.filter(|pid| !scenario.what_if.moved.contains(pid)).collect()
+    let mut signalled = FxHashSet::default();
+    for entry in affected.stopping(scenario) {
+        let members = inquiry.host.members(&entry.unit);
+        if !members.is_empty()
+            && early_end(inquiry, scenario, entry).is_some_and(|(end, _)| end != RunEnd::MayFail)
+        {
+            signalled.extend(members.iter().filter(|pid| !scenario.what_if.moved.contains(pid)));
+        }
+    }
+    signalled
 }
 
-fn end_of(inquiry: &Inquiry, scenario: Scenario, one: &AffectedUnit) -> Option<(RunEnd, KillMode)> {
-    let (unit, outlook) = (&one.unit, one.start.as_ref()?);
+/// Returns how the new run of a stopped service ends at once, and the KillMode under which that
+/// reaches the whole cgroup. `None` if the run lasts, or its end spares the leftovers.
+fn early_end(
+    inquiry: &Inquiry,
+    scenario: Scenario,
+    service: &AffectedUnit,
+) -> Option<(RunEnd, KillMode)> {
+    let unit = &service.unit;
+    let checks = service.start.as_ref()?;
     if unit.kind() != UnitKind::Service
         || !inquiry.state(unit)?.has_stopped()
-        || outlook.is_turned_away()
+        || checks.is_refused()
     {
         return None;
     }
-    let mode =
+    let kill_mode =
         scenario.what_if.kill_mode_of(inquiry, unit).filter(|mode| mode.reaches_the_cgroup())?;
     let settings = inquiry.stop_settings(unit)?;
-    let end = match outlook.prognosis() {
+    let end = match checks.prognosis() {
         StartVerdict::Fails(..) => RunEnd::Fails,
         _ if !settings.is_daemon() && !settings.remain_after_exit => RunEnd::Finishes,
         StartVerdict::Open(_) => RunEnd::MayFail,
@@ -67,32 +84,37 @@ fn end_of(inquiry: &Inquiry, scenario: Scenario, one: &AffectedUnit) -> Option<(
         }
         StartVerdict::Runs => return None,
     };
-    Some((end, mode))
+    Some((end, kill_mode))
 }
 
-/// When leftovers block ExecStart, the failed start sends them the stop signal. A blocked ExecStartPre does not.
-fn refusal_that_signals(
+/// Returns whether the leftover gets a stop signal that it does not ignore, from a start that
+/// leftovers block under SendSIGKILL=no. `None` if the unit is not started, or a fact is missing.
+///
+/// systemd sends the signal when ExecStart is blocked, but not when an ExecStartPre is.
+fn is_signalled_by_refused_start(
     inquiry: &Inquiry,
     scenario: Scenario,
-    one: &AffectedUnit,
+    service: &AffectedUnit,
     pid: Pid,
-) -> Option<(RunEnd, KillMode)> {
-    let (unit, outlook) = (&one.unit, one.start.as_ref()?);
-    let is_blocked =
-        outlook.obstacles().any(|(_, obstacle)| matches!(obstacle, Obstacle::Leftovers(_)));
-    let is_tried = outlook.obstacles().all(|(_, obstacle)| {
-        !matches!(obstacle, Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_))
+) -> Option<bool> {
+    let unit = &service.unit;
+    let checks = service.start.as_ref()?;
+    let is_blocked_by_leftovers =
+        checks.obstacles().any(|(_, obstacle)| matches!(obstacle, Obstacle::Leftovers(_)));
+    let is_never_tried = checks.obstacles().any(|(_, obstacle)| {
+        matches!(obstacle, Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_))
     });
-    if !is_blocked
-        || !is_tried
+    if !is_blocked_by_leftovers
+        || is_never_tried
         || !inquiry.state(unit)?.has_stopped()
         || !inquiry.start(unit)?.exec_start_pre.is_empty()
     {
-        return None;
+        return Some(false);
     }
-    let (mode, settings) =
-        (scenario.what_if.kill_mode_of(inquiry, unit)?, inquiry.stop_settings(unit)?);
-    let is_immune = ignores(inquiry, pid, settings.kill_signal)
-        && (!settings.send_sighup || ignores(inquiry, pid, Signal::HUP));
-    (mode == KillMode::ControlGroup && !is_immune).then_some((RunEnd::Fails, mode))
+
+    let kill_mode = scenario.what_if.kill_mode_of(inquiry, unit)?;
+    let settings = inquiry.stop_settings(unit)?;
+    let ignores_signals = reaction(inquiry, pid, settings.kill_signal) == Reaction::Ignored
+        && (!settings.send_sighup || reaction(inquiry, pid, Signal::HUP) == Reaction::Ignored);
+    Some(kill_mode == KillMode::ControlGroup && !ignores_signals)
 }

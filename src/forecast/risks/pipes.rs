@@ -1,184 +1,290 @@
 //! Pipes and socket pairs whose other end goes away.
+//!
+//! A writer breaks when all its readers end, and a process that waits on its standard input sees
+//! the end of that input when all its writers do. Finding the other end of a pipe means reading the
+//! descriptors of every process on the host, so the rule does that only when it has a reason.
+
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashSet;
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{FileKey, Pid, PipeEnd, Signal, UnitId, Waiting};
-use crate::query::{CachedAnswer, GapSubject, Inquiry};
+use crate::query::{CachedAnswer, Check, GapSubject, Inquiry};
 
+/// The rule for processes at the other end of a pipe or socket from a process that ends.
 pub(super) struct Pipes {
-    ending: CachedAnswer<EndingEnds>,
-    /// The sockets that a survivor nearby writes to. Nearly every process has a connected socket, so no other is a
-    /// reason to read the whole host.
-    near_sockets: CachedAnswer<FxHashSet<FileKey>>,
+    closing: CachedAnswer<ClosingEnds>,
+    /// The sockets that a related survivor writes to. Nearly every process has a connected socket,
+    /// so only these are a reason to read the whole host.
+    related_sockets: CachedAnswer<FxHashSet<FileKey>>,
 }
 
-/// What the processes that end have open.
+/// The ends of pipes and sockets that the events close.
 #[derive(Default)]
-struct EndingEnds {
+struct ClosingEnds {
+    /// The pipes and sockets that lose a reader.
     read: FxHashSet<FileKey>,
+    /// The pipes that lose a writer.
     written: FxHashSet<FileKey>,
-    has_a_pipe: bool,
-    /// The managers that close a descriptor store, each with its unit. What such a manager holds counts as closed.
-    releasing: Vec<(Pid, UnitId)>,
+    /// A process that ends has a pipe, and not only sockets.
+    has_pipe: bool,
+    /// The file descriptor stores that are closed: the PID of the manager that holds each, and its
+    /// unit. Whatever such a manager holds counts as closed.
+    stores: Vec<(Pid, UnitId)>,
 }
 
-/// A store lasts through a restart.
-fn releasing(scene: &RiskContext) -> Vec<(Pid, UnitId)> {
-    let inquiry = scene.inquiry;
-    let ending = scene
-        .running_services()
-        .map(|(one, _)| one)
-        .filter(|one| !one.is_between_runs() || one.ends_down());
-    let stores = ending
-        .filter(|one| inquiry.teardown(&one.unit).is_some_and(|found| found.releases_descriptors));
-    let manager_of = |unit: &UnitId| {
-        unit.manager.service().map_or(Some(1), |service| inquiry.run(&service)?.main)
-    };
-    stores.filter_map(|one| Some((manager_of(&one.unit)?, one.unit.clone()))).collect()
+impl ClosingEnds {
+    fn find(context: &RiskContext) -> Self {
+        let mut closing = Self { stores: closed_stores(context), ..Self::default() };
+        // A daemon may have kept no copy of a pipe that it stored. For a stored socket, nothing
+        // tells which unit it belongs to.
+        for (manager, _) in &closing.stores {
+            for end in pipe_ends(context.inquiry, *manager) {
+                if end.reads && !end.writes && !end.is_socket {
+                    closing.read.insert(end.key);
+                }
+            }
+        }
+        for end in context.ending_descriptors().into_iter().flat_map(|open| &open.pipes) {
+            if end.reads {
+                closing.read.insert(end.key);
+            }
+            if end.writes && !end.is_socket {
+                closing.written.insert(end.key);
+            }
+            closing.has_pipe |= !end.is_socket;
+        }
+        closing
+    }
+}
+
+/// Returns the services whose file descriptor store is closed, each after the PID of its manager. A
+/// store lasts through a restart that succeeds.
+fn closed_stores(context: &RiskContext) -> Vec<(Pid, UnitId)> {
+    let inquiry = context.inquiry;
+    let mut stores = Vec::new();
+    for (service, _) in context.running_services() {
+        let unit = &service.unit;
+        if (!service.is_between_runs() || service.ends_down())
+            && inquiry.teardown(unit).is_some_and(|teardown| teardown.releases_descriptors)
+            && let Some(manager) = manager_pid(inquiry, unit)
+        {
+            stores.push((manager, unit.clone()));
+        }
+    }
+    stores
+}
+
+/// Returns the PID of the service manager that runs the unit.
+fn manager_pid(inquiry: &Inquiry, unit: &UnitId) -> Option<Pid> {
+    match unit.manager.service() {
+        Some(service) => inquiry.run(&service)?.main,
+        None => Some(1),
+    }
+}
+
+fn pipe_ends<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> &'h [PipeEnd] {
+    inquiry.descriptors(pid).map(|open| open.pipes.as_slice()).unwrap_or_default()
+}
+
+/// A process that writes to a pipe or socket and does not read it.
+struct PipeWriter {
+    pid: Pid,
+    end: PipeEnd,
+    /// All the processes that read the pipe.
+    readers: Vec<Pid>,
 }
 
 impl Pipes {
-    pub fn new(scene: &RiskContext) -> Self {
-        let inquiry = scene.inquiry;
-        let ending = inquiry.remember(|| {
-            let mut found = EndingEnds { releasing: releasing(scene), ..EndingEnds::default() };
-            // A daemon may have kept no copy of a pipe that it stored. Whose a socket is cannot be told.
-            let stored = found.releasing.iter().flat_map(|(manager, _)| ends_of(inquiry, *manager));
-            found.read.extend(
-                stored.filter(|end| end.reads && !end.writes && !end.is_socket).map(|end| end.key),
-            );
-            for end in scene.ending_descriptors().into_iter().flat_map(|open| &open.pipes) {
-                found.read.extend(end.reads.then_some(end.key));
-                found.written.extend((end.writes && !end.is_socket).then_some(end.key));
-                found.has_a_pipe |= !end.is_socket;
-            }
-            found
-        });
-        let near_sockets = inquiry.remember(|| {
-            let ends = scene.near.iter().flat_map(|pid| ends_of(inquiry, *pid));
+    pub fn new(context: &RiskContext) -> Self {
+        let inquiry = context.inquiry;
+        let closing = inquiry.remember(|| ClosingEnds::find(context));
+        let related_sockets = inquiry.remember(|| {
+            let ends = context.related.iter().flat_map(|pid| pipe_ends(inquiry, *pid));
             ends.filter(|end| end.writes && end.is_socket).map(|end| end.key).collect()
         });
-        Self { ending, near_sockets }
+        Self { closing, related_sockets }
     }
 
-    fn leads_across_the_host(&self) -> bool {
-        let ending = self.ending.peek();
-        ending.has_a_pipe
-            || !ending.releasing.is_empty()
-            || !ending.read.is_disjoint(self.near_sockets.peek())
-    }
-
-    /// For each pipe that this process reads and no drain does: a writer, its end, and all the readers.
-    pub fn writers_to(&self, scene: &RiskContext, reader: Pid) -> Vec<(Pid, PipeEnd, Vec<Pid>)> {
-        let inquiry = scene.inquiry;
-        let mut found = Vec::new();
-        for end in ends_of(inquiry, reader)
+    /// Passes the answers in `checks` on from readers to their writers, along any chain of pipes. A
+    /// writer is no safer than the safest of its readers.
+    pub fn spread_to_writers(
+        &self,
+        context: &RiskContext,
+        checks: &mut BTreeMap<Pid, Check<Vec<Risk>>>,
+    ) {
+        let mut pending: VecDeque<Pid> = checks
             .iter()
-            .filter(|end| end.reads && !scene.scenario.what_if.drained.contains(&end.key))
-        {
+            .filter(|(pid, check)| **check != Check::Clear || context.ending.contains(pid))
+            .map(|(pid, _)| *pid)
+            .collect();
+        while let Some(reader) = pending.pop_front() {
+            for writer in self.writers_to(context, reader) {
+                let pid = writer.pid;
+                let inherited = inherited_check(context, checks, writer);
+                let is_worse = matches!(
+                    (checks.get(&pid), &inherited),
+                    (None | Some(Check::Clear), Check::Unread(_) | Check::Found(_))
+                        | (Some(Check::Unread(_)), Check::Found(_))
+                );
+                if is_worse && !context.ending.contains(&pid) {
+                    checks.insert(pid, inherited);
+                    pending.push_back(pid);
+                }
+            }
+        }
+    }
+
+    /// Returns whether the other end of something that closes may be anywhere on the host.
+    fn needs_host_scan(&self) -> bool {
+        let closing = self.closing.peek();
+        closing.has_pipe
+            || !closing.stores.is_empty()
+            || !closing.read.is_disjoint(self.related_sockets.peek())
+    }
+
+    /// Returns the writers of each pipe that the process reads and that no drain holds open.
+    fn writers_to(&self, context: &RiskContext, reader: Pid) -> Vec<PipeWriter> {
+        let inquiry = context.inquiry;
+        let mut writers = Vec::new();
+        for end in pipe_ends(inquiry, reader) {
+            if !end.reads || context.scenario.what_if.drained.contains(&end.key) {
+                continue;
+            }
             if end.is_socket
-                && !self.leads_across_the_host()
-                && !self.near_sockets.peek().contains(&end.key)
+                && !self.needs_host_scan()
+                && !self.related_sockets.peek().contains(&end.key)
             {
                 continue;
             }
             let holders = inquiry.holders();
             let readers = holders.readers(end.key);
-            let writers = holders
-                .writers(end.key)
-                .iter()
-                .filter(|pid| !readers.contains(pid) && !inquiry.is_service_manager(**pid));
-            for writer in writers.copied() {
-                let own =
-                    ends_of(inquiry, writer).iter().find(|own| own.writes && own.key == end.key);
-                found.extend(own.map(|own| (writer, own.clone(), readers.to_vec())));
+            for &pid in holders.writers(end.key) {
+                if readers.contains(&pid) || inquiry.is_service_manager(pid) {
+                    continue;
+                }
+                let mut ends = pipe_ends(inquiry, pid).iter();
+                if let Some(write_end) = ends.find(|other| other.writes && other.key == end.key) {
+                    writers.push(PipeWriter {
+                        pid,
+                        end: write_end.clone(),
+                        readers: readers.to_vec(),
+                    });
+                }
             }
         }
-        found
+        writers
     }
 
-    fn broken_output(&self, scene: &RiskContext, pid: Pid, end: &PipeEnd) -> Option<Risk> {
-        let inquiry = scene.inquiry;
-        if scene.scenario.what_if.drained.contains(&end.key) {
+    /// Returns a risk if the process writes to `end`, and every reader of it ends.
+    fn broken_output(&self, context: &RiskContext, pid: Pid, end: &PipeEnd) -> Option<Risk> {
+        let inquiry = context.inquiry;
+        if !end.writes || context.scenario.what_if.drained.contains(&end.key) {
             return None;
         }
-        // A neighbour that cannot be read may be the reader, and at risk.
-        inquiry.require(&self.near_sockets);
-        if !inquiry.recall(&self.ending).read.contains(&end.key) {
+        // A related survivor that cannot be read may be the reader, and be at risk itself.
+        inquiry.require(&self.related_sockets);
+        if !inquiry.recall(&self.closing).read.contains(&end.key) {
             return None;
         }
-        // One that cannot be read could only keep the pipe open for longer.
+
+        // Any other process that cannot be read could only keep the pipe open for longer.
         let mut readers = inquiry.optional(|| inquiry.holders()).readers(end.key).to_vec();
         let store =
-            self.ending.peek().releasing.iter().find(|(manager, _)| readers.contains(manager));
-        readers.retain(|reader| store.is_none_or(|(manager, _)| reader != manager));
-        let readers = all_ending(scene, pid, &readers)?;
+            self.closing.peek().stores.iter().find(|(manager, _)| readers.contains(manager));
+        if let Some((manager, _)) = store {
+            readers.retain(|reader| reader != manager);
+        }
+        if readers.contains(&pid) || !context.are_all_ending(&readers) {
+            return None;
+        }
+
         let masks = inquiry.stat(pid).map(|stat| stat.masks).unwrap_or_default();
-        let is_fatal =
-            ![masks.ignored, masks.caught, masks.blocked].iter().any(|mask| mask.has(Signal::PIPE));
+        let survives_sigpipe =
+            [masks.ignored, masks.caught, masks.blocked].iter().any(|mask| mask.has(Signal::PIPE));
         Some(Risk::BrokenPipe {
             end: end.clone(),
             readers,
-            is_fatal,
+            is_fatal: !survives_sigpipe,
             store: store.map(|(_, unit)| unit.clone()),
         })
     }
 
-    fn ended_input(&self, scene: &RiskContext, pid: Pid, end: &PipeEnd) -> Option<Risk> {
-        let inquiry = scene.inquiry;
-        if !inquiry.recall(&self.ending).written.contains(&end.key) {
+    /// Returns a risk if `end` is a pipe on the process's standard input, the process is blocked
+    /// reading a pipe, and every writer ends.
+    fn ended_input(&self, context: &RiskContext, pid: Pid, end: &PipeEnd) -> Option<Risk> {
+        let inquiry = context.inquiry;
+        if end.fd != 0 || end.is_socket || !inquiry.recall(&self.closing).written.contains(&end.key)
+        {
             return None;
         }
-        let writers =
-            all_ending(scene, pid, inquiry.optional(|| inquiry.holders()).writers(end.key))?;
-        (inquiry.signal_state(pid)?.waiting == Waiting::ForPipe)
-            .then_some(Risk::InputEnds { writers })
+        let holders = inquiry.optional(|| inquiry.holders());
+        let writers = holders.writers(end.key);
+        if writers.contains(&pid)
+            || !context.are_all_ending(writers)
+            || inquiry.signal_state(pid)?.waiting != Waiting::ForPipe
+        {
+            return None;
+        }
+        Some(Risk::InputEnds { writers: writers.to_vec() })
     }
 }
 
-fn ends_of<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> &'h [PipeEnd] {
-    inquiry.descriptors(pid).map_or(&[], |open| &open.pipes)
-}
-
-fn all_ending(scene: &RiskContext, pid: Pid, holders: &[Pid]) -> Option<Vec<Pid>> {
-    (!holders.contains(&pid) && holders.iter().all(|holder| scene.ending.contains(holder)))
-        .then(|| holders.to_vec())
+/// Returns the answer that a writer inherits from those of its readers that do not end.
+fn inherited_check(
+    context: &RiskContext,
+    checks: &BTreeMap<Pid, Check<Vec<Risk>>>,
+    PipeWriter { end, readers, .. }: PipeWriter,
+) -> Check<Vec<Risk>> {
+    let mut unread = None;
+    for reader in readers.iter().filter(|reader| !context.ending.contains(reader)) {
+        match checks.get(reader) {
+            None | Some(Check::Clear) => return Check::Clear,
+            Some(Check::Unread(gap)) => unread = Some(gap.clone()),
+            Some(Check::Found(_)) => {}
+        }
+    }
+    match unread {
+        Some(gap) => Check::Unread(gap),
+        None => Check::Found(vec![Risk::ReadersAtRisk { end, readers }]),
+    }
 }
 
 impl RiskRule for Pipes {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        let ending = scene.inquiry.recall(&self.ending);
-        if !self.leads_across_the_host() {
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        let closing = context.inquiry.recall(&self.closing);
+        if !self.needs_host_scan() {
             return Vec::new();
         }
-        let holders = scene.inquiry.holders();
-        let writers = ending.read.iter().flat_map(|key| holders.writers(*key));
-        writers
-            .chain(ending.written.iter().flat_map(|key| holders.readers(*key)))
-            .copied()
-            .collect()
+        let holders = context.inquiry.holders();
+        let writers = closing.read.iter().flat_map(|key| holders.writers(*key));
+        let readers = closing.written.iter().flat_map(|key| holders.readers(*key));
+        writers.chain(readers).copied().collect()
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let inquiry = scene.inquiry;
-        let Some(open) = inquiry.descriptors(pid).filter(|_| !inquiry.is_service_manager(pid))
-        else {
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let inquiry = context.inquiry;
+        let Some(open) = inquiry.descriptors(pid) else {
             return Vec::new();
         };
+        if inquiry.is_service_manager(pid) {
+            return Vec::new();
+        }
         if open.has_unmatched_socket_output() {
+            // This records a gap if the peers of the process's sockets could not be looked up.
             inquiry.take_read(&open.socket_peers, || GapSubject::SocketPeers(pid));
         }
+
         let mut ends: Vec<&PipeEnd> = open.pipes.iter().collect();
         ends.sort_by_key(|end| (end.key, end.fd));
         ends.dedup_by_key(|end| (end.key, end.writes));
-        let ties = ends.into_iter().filter_map(|end| {
-            let broken = end.writes.then(|| self.broken_output(scene, pid, end)).flatten();
-            broken.or_else(|| {
-                (end.fd == 0 && !end.is_socket).then(|| self.ended_input(scene, pid, end))?
+        ends.into_iter()
+            .filter_map(|end| {
+                self.broken_output(context, pid, end)
+                    .or_else(|| self.ended_input(context, pid, end))
             })
-        });
-        ties.collect()
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The ways in which a process can end or break although systemd does not kill it.
+//! The ways in which a process can end or break although systemd is not certain to kill it.
 
 use crate::forecast::affected::JobReason;
 use crate::forecast::direct_effects::PossiblyFatalEffect;
@@ -6,79 +6,87 @@ use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, KillMode, Pid, PipeEnd, Signal, UnitId};
 use crate::text::Text;
 
+/// One reason why a process may end or break.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Risk {
+    /// The reload or the logout itself may end the process.
     DirectEffect(PossiblyFatalEffect),
-    /// It handles the signal that it is sent, and no SIGKILL follows.
+    /// The process handles this stop signal, and no SIGKILL follows.
+    // RENAME HandlesStopSignal
     OwnHandler(Signal),
-    /// Whether it gets this fatal signal depends on when another process's handler exits.
+    /// Whether the process gets this fatal signal depends on when another process's handler exits.
+    // RENAME MayBeSignalled
     OthersHandler(Signal),
-    /// A user's manager stops this unit of its own before it ends.
+    /// A user's manager that is stopping first stops this unit of its own, which signals the
+    /// process.
     UserManager(UnitId),
-    /// They pick it by name, or could do anything.
+    /// These stop commands of the unit match the process by name, or cannot be read and so could do
+    /// anything.
     StopCommands(UnitId, Vec<StopCommand>),
-    /// The same, for a process that they are there to end.
+    /// The process is one of the unit's own, and these stop commands are meant to end it. Nothing
+    /// shows whether they do.
+    // RENAME StoppedByCommands
     OwnStopCommands(UnitId, Vec<StopCommand>),
-    /// Commands before the start that pick it by name, or plainly kill something.
+    /// These commands, which the unit runs before it starts, match the process by name or plainly
+    /// kill something.
     StartCommands(UnitId, Vec<Exec>),
-    /// It is left in a stopped unit, and the end of the new run takes it along.
+    /// The process is a leftover in a stopped unit. When the new run ends, this KillMode signals
+    /// it.
     NewRunEnds(RunEnd, KillMode),
-    RuntimeDirectory {
-        path: Text,
-        directory: Text,
-        unit: UnitId,
-    },
-    /// It uses this path in the /run/user of a user who has left.
+    /// The process uses `path` in `directory`, a RuntimeDirectory= that is deleted when `unit`
+    /// stops.
+    RuntimeDirectory { path: Text, directory: Text, unit: UnitId },
+    /// The process uses this path under /run/user, which is deleted after the user's last session.
+    // RENAME UserRuntimeDirectory
     UsersRuntimeDirectory(Text),
+    /// The process's /tmp and /var/tmp are the private ones of this unit, and are deleted when it
+    /// stops.
     PrivateTmp(UnitId),
-    Ancestor {
-        pid: Pid,
-        handles: Signal,
-    },
+    /// The ancestor `pid` handles its stop signal, and may kill its descendants as it shuts down.
+    Ancestor { pid: Pid, handles: Signal },
+    /// The process's terminal hangs up, because this session leader ends.
     SessionLeader(Pid),
-    TerminalMaster {
-        number: u32,
-        holder: Pid,
-    },
-    /// TTYVHangup= of this unit.
-    Hangup {
-        terminal: Text,
-        unit: UnitId,
-    },
-    FuseServer {
-        mount: Text,
-        server: Pid,
-    },
-    /// Its unit may go down, or it loses its bus.
+    /// The process's terminal, /dev/pts/`number`, closes because `holder`, which has its master,
+    /// ends.
+    TerminalMaster { number: u32, holder: Pid },
+    /// systemd hangs up the process's terminal, because `unit` has TTYVHangup=yes.
+    // RENAME TtyVhangup
+    Hangup { terminal: Text, unit: UnitId },
+    /// The process uses a FUSE mount whose server ends.
+    FuseServer { mount: Text, server: Pid },
+    /// This unit may go down for the given reason and take the process along, or loses its message
+    /// bus.
+    // RENAME UnitMayStop
     Threat(UnitId, JobReason),
-    /// Every reader of a pipe or socket that it writes to ends.
+    /// The process writes to a pipe or socket, and all its readers end.
     BrokenPipe {
         end: PipeEnd,
         readers: Vec<Pid>,
+        /// The next write kills the process with SIGPIPE. Otherwise the write fails with EPIPE.
         is_fatal: bool,
-        /// The unit whose descriptor store holds it too, and is closed.
+        /// The unit whose file descriptor store also holds the reading end, and is closed.
         store: Option<UnitId>,
     },
-    /// Every writer of the pipe that it is waiting on ends.
-    InputEnds {
-        writers: Vec<Pid>,
-    },
-    /// Every reader of a pipe that it writes to ends or is at risk.
-    ReadersAtRisk {
-        end: PipeEnd,
-        readers: Vec<Pid>,
-    },
+    /// The process is waiting on a pipe, and all its writers end.
+    InputEnds { writers: Vec<Pid> },
+    /// The process writes to a pipe or socket, and each of its readers ends or is at risk.
+    ReadersAtRisk { end: PipeEnd, readers: Vec<Pid> },
 }
 
+/// How the new run of a restarted service comes to an early end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunEnd {
+    /// The start is certain to fail.
     Fails,
+    /// The start is in doubt.
     MayFail,
+    /// The service is a oneshot without RemainAfterExit=, so its run ends when its commands do.
     Finishes,
 }
 
 impl Risk {
-    /// The end of a pipe that a drain could hold open, and who reads it now.
+    /// Returns the pipe and its present readers, if a drain could remove this risk by holding the
+    /// pipe open. A socket cannot be drained.
     pub fn drainable_pipe(&self) -> Option<(&PipeEnd, &[Pid])> {
         match self {
             Self::BrokenPipe { end, readers, .. } | Self::ReadersAtRisk { end, readers }

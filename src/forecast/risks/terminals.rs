@@ -1,165 +1,182 @@
-//! A terminal hangs up when its session's leader ends, when its master is closed, or when systemd does it.
+//! Terminals that hang up: when the session leader ends, when the master of a pseudo-terminal is
+//! closed, or when systemd does it for TTYVHangup=.
 
 use rustc_hash::FxHashSet;
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
-use crate::host::{FileInfo, Pid, Signal, UnitId, UnitKind};
-use crate::query::CachedAnswer;
-use crate::query::logins;
+use crate::host::{FileInfo, Pid, Signal, Stat, UnitId, UnitKind};
+use crate::query::{CachedAnswer, Inquiry, logins};
 use crate::text::Text;
 
+/// The rule for processes whose terminal loses its session leader or its master.
 pub(super) struct Terminals {
     /// The session leaders that end and have a terminal.
-    leaders: CachedAnswer<FxHashSet<Pid>>,
-    ends_a_master: CachedAnswer<bool>,
+    ending_leaders: CachedAnswer<FxHashSet<Pid>>,
+    /// Whether any of the processes that end holds the master of a pseudo-terminal.
+    any_master_closes: CachedAnswer<bool>,
 }
 
 impl Terminals {
-    pub fn new(scene: &RiskContext) -> Self {
-        let inquiry = scene.inquiry;
-        let ending = scene.ending.iter().copied();
-        Self {
-            leaders: inquiry.remember(|| {
-                ending
-                    .filter(|pid| {
-                        inquiry
-                            .stat(*pid)
-                            .is_some_and(|stat| stat.session == *pid && stat.terminal != 0)
-                    })
-                    .collect()
-            }),
-            ends_a_master: inquiry.remember(|| {
-                scene.ending_descriptors().iter().any(|open| !open.terminal_masters.is_empty())
-            }),
-        }
+    pub fn new(context: &RiskContext) -> Self {
+        let inquiry = context.inquiry;
+        let ending_leaders = inquiry.remember(|| {
+            let leaders = context.ending.iter().copied().filter(|pid| {
+                inquiry.stat(*pid).is_some_and(|stat| stat.session == *pid && stat.terminal != 0)
+            });
+            leaders.collect()
+        });
+        let any_master_closes = inquiry.remember(|| {
+            context.ending_descriptors().iter().any(|open| !open.terminal_masters.is_empty())
+        });
+        Self { ending_leaders, any_master_closes }
     }
 
-    fn tie(&self, scene: &RiskContext, pid: Pid) -> Option<Risk> {
-        let (inquiry, stat) = (scene.inquiry, scene.inquiry.stat(pid)?);
-        // A hang-up has had its say, and nohup has seen to a job in a login.
-        let has_let_go = || {
-            stat.masks.ignored.has(Signal::HUP)
-                && inquiry.descriptors(pid).is_some_and(|open| !open.writes_to_a_terminal())
-        };
-        if scene.affected.hung_up.contains(&stat.session)
-            || logins::is_in_a_login(inquiry, stat.session) && has_let_go()
+    /// Returns the risk that the process's terminal hangs up, if there is one.
+    fn risk(&self, context: &RiskContext, pid: Pid) -> Option<Risk> {
+        let inquiry = context.inquiry;
+        let stat = inquiry.stat(pid)?;
+        // The direct effects of a logout already cover the sessions that it hangs up.
+        if context.affected.hung_up_leaders.contains(&stat.session)
+            || logins::is_in_a_login(inquiry, stat.session) && is_under_nohup(inquiry, pid, stat)
         {
             return None;
         }
         if stat.terminal != 0
             && stat.session != pid
-            && inquiry.recall(&self.leaders).contains(&stat.session)
+            && inquiry.recall(&self.ending_leaders).contains(&stat.session)
         {
             return Some(Risk::SessionLeader(stat.session));
         }
+
         let number =
             stat.pseudo_terminal().or_else(|| inquiry.descriptors(pid)?.output_terminal())?;
-        if !*inquiry.recall(&self.ends_a_master) {
+        if !*inquiry.recall(&self.any_master_closes) {
             return None;
         }
-        let holders = master_holders(scene, pid, number);
+        let holders = master_holders(context, pid, number);
         let holder = *holders.first()?;
-        holders
-            .iter()
-            .all(|holder| scene.ending.contains(holder))
-            .then_some(Risk::TerminalMaster { number, holder })
+        if context.are_all_ending(&holders) {
+            Some(Risk::TerminalMaster { number, holder })
+        } else {
+            None
+        }
     }
-}
-
-/// The others that keep this process's terminal open.
-fn master_holders(scene: &RiskContext, pid: Pid, number: u32) -> Vec<Pid> {
-    // One that cannot be read could only keep the terminal open for longer.
-    let holders = scene.inquiry.optional(|| scene.inquiry.holders());
-    let (numbered, unnumbered) =
-        (holders.of_terminal_master(Some(number)), holders.of_terminal_master(None));
-    if numbered.contains(&pid) {
-        return Vec::new();
-    }
-    // Containers reuse the numbers, and old kernels give none, so an ancestor is the best guess.
-    let ancestors: Vec<Pid> = scene.inquiry.host.ancestors(pid).collect();
-    let above: Vec<Pid> = numbered
-        .iter()
-        .chain(unnumbered)
-        .copied()
-        .filter(|holder| ancestors.contains(holder))
-        .collect();
-    if !above.is_empty() {
-        return above;
-    }
-    let likely = unnumbered
-        .iter()
-        .filter(|holder| scene.near.contains(&pid) && scene.ending.contains(holder));
-    numbered.iter().chain(likely).copied().collect()
 }
 
 impl RiskRule for Terminals {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        let inquiry = scene.inquiry;
-        let ends_a_master = *inquiry.recall(&self.ends_a_master);
-        if inquiry.recall(&self.leaders).is_empty() && !ends_a_master {
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        let inquiry = context.inquiry;
+        let any_master_closes = *inquiry.recall(&self.any_master_closes);
+        if inquiry.recall(&self.ending_leaders).is_empty() && !any_master_closes {
             return Vec::new();
         }
-        let members = inquiry.host.processes.values().filter(|process| process.is_member());
-        let attached =
-            members.filter(|process| process.stat.get().is_some_and(|stat| stat.terminal != 0));
-        attached
-            .map(|process| process.pid)
-            .chain(inquiry.holders().terminal_writers.iter().copied())
-            .collect()
+        let with_terminal = inquiry.host.processes.values().filter(|process| {
+            process.is_member() && process.stat.get().is_some_and(|stat| stat.terminal != 0)
+        });
+        let mut pids: Vec<Pid> = with_terminal.map(|process| process.pid).collect();
+        pids.extend(&inquiry.holders().terminal_writers);
+        pids
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        Vec::from_iter(self.tie(scene, pid))
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        Vec::from_iter(self.risk(context, pid))
     }
 }
 
-/// The terminals that systemd hangs up for everybody, each with the unit that has TTYVHangup=.
-pub(super) struct Hangups<'s>(CachedAnswer<Vec<(&'s Text, &'s FileInfo, &'s UnitId)>>);
-
-impl<'s> Hangups<'s> {
-    pub fn new(scene: &RiskContext<'s, '_>) -> Self {
-        let inquiry = scene.inquiry;
-        let hangup = |unit: &'s UnitId| {
-            let path = inquiry.teardown(unit)?.hangs_up.as_ref()?;
-            Some((path, inquiry.file(path)?.as_ref()?, unit))
-        };
-        let services = scene.affected.units().iter().map(|one| &one.unit);
-        let services =
-            services.filter(|unit| unit.kind() == UnitKind::Service && scene.scenario.heeds(unit));
-        Self(inquiry.remember(|| services.filter_map(hangup).collect()))
-    }
+/// Returns whether the process is as nohup leaves it: it ignores SIGHUP, and writes to no terminal.
+fn is_under_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> bool {
+    stat.masks.ignored.has(Signal::HUP)
+        && inquiry.descriptors(pid).is_some_and(|open| !open.writes_to_a_terminal())
 }
 
-impl RiskRule for Hangups<'_> {
-    fn suspects(&self, scene: &RiskContext) -> Vec<Pid> {
-        if scene.inquiry.recall(&self.0).is_empty() {
-            return Vec::new();
-        }
-        scene.inquiry.require_every_stat();
-        let mut everybody = scene.inquiry.host.named(|_| true);
-        everybody.retain(|pid| !self.ties(scene, *pid).is_empty());
-        everybody
+/// Returns the processes that probably hold the master of /dev/pts/`number`, the terminal of `pid`.
+/// The list is empty if `pid` holds the master itself.
+fn master_holders(context: &RiskContext, pid: Pid, number: u32) -> Vec<Pid> {
+    let inquiry = context.inquiry;
+    // A process that cannot be read could only keep the terminal open for longer.
+    let holders = inquiry.optional(|| inquiry.holders());
+    let numbered = holders.of_terminal_master(Some(number));
+    let unnumbered = holders.of_terminal_master(None);
+    if numbered.contains(&pid) {
+        return Vec::new();
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let inquiry = scene.inquiry;
-        let is_on = |path: &Text, file: &FileInfo| {
-            let path = Some(file.real_path.as_ref().unwrap_or(path));
-            inquiry.stat(pid).is_some_and(|stat| Some(stat.terminal) == file.device)
-                || inquiry.descriptors(pid).is_some_and(|open| {
-                    [open.stdout.as_ref(), open.stderr.as_ref()].contains(&path)
-                })
-        };
-        let hangups = inquiry.recall(&self.0);
-        let hitting = hangups
-            .iter()
-            .filter(|(path, file, _)| !inquiry.is_service_manager(pid) && is_on(path, file));
-        hitting
-            .map(|(path, _, unit)| Risk::Hangup {
-                terminal: (*path).clone(),
-                unit: (*unit).clone(),
+    // Containers reuse the numbers and old kernels give none, so an ancestor is the best guess.
+    let ancestors: Vec<Pid> = inquiry.host.ancestors(pid).collect();
+    let holding_ancestors: Vec<Pid> =
+        numbered.iter().chain(unnumbered).copied().filter(|pid| ancestors.contains(pid)).collect();
+    if !holding_ancestors.is_empty() {
+        return holding_ancestors;
+    }
+    let mut likely = numbered.to_vec();
+    if context.related.contains(&pid) {
+        likely.extend(unnumbered.iter().filter(|holder| context.ending.contains(holder)));
+    }
+    likely
+}
+
+/// The rule for processes on a terminal that systemd hangs up for a service with TTYVHangup=yes.
+pub(super) struct TtyVhangups<'s> {
+    terminals: CachedAnswer<Vec<HungUpTerminal<'s>>>,
+}
+
+/// The terminal of an affected service that has TTYVHangup=yes.
+struct HungUpTerminal<'s> {
+    unit: &'s UnitId,
+    path: &'s Text,
+    file: &'s FileInfo,
+}
+
+impl HungUpTerminal<'_> {
+    /// Returns whether this is the process's controlling terminal, or where its output goes.
+    fn is_used_by(&self, inquiry: &Inquiry, pid: Pid) -> bool {
+        let path = self.file.real_path.as_ref().unwrap_or(self.path);
+        inquiry.stat(pid).is_some_and(|stat| Some(stat.terminal) == self.file.device)
+            || inquiry.descriptors(pid).is_some_and(|open| {
+                open.stdout.as_ref() == Some(path) || open.stderr.as_ref() == Some(path)
             })
-            .collect()
+    }
+}
+
+impl<'s> TtyVhangups<'s> {
+    pub fn new(context: &RiskContext<'s, '_>) -> Self {
+        let inquiry = context.inquiry;
+        let terminals = inquiry.remember(|| {
+            let mut terminals = Vec::new();
+            for unit in context.affected.units().iter().map(|entry| &entry.unit) {
+                if unit.kind() == UnitKind::Service
+                    && context.scenario.trusts_manager_of(unit)
+                    && let Some(teardown) = inquiry.teardown(unit)
+                    && let Some(path) = &teardown.hangs_up
+                    && let Some(Some(file)) = inquiry.file(path)
+                {
+                    terminals.push(HungUpTerminal { unit, path, file });
+                }
+            }
+            terminals
+        });
+        Self { terminals }
+    }
+}
+
+impl RiskRule for TtyVhangups<'_> {
+    fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        if context.inquiry.recall(&self.terminals).is_empty() {
+            return Vec::new();
+        }
+        self.scan_all_processes(context)
+    }
+
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        let inquiry = context.inquiry;
+        let mut risks = Vec::new();
+        for terminal in inquiry.recall(&self.terminals).iter() {
+            if !inquiry.is_service_manager(pid) && terminal.is_used_by(inquiry, pid) {
+                let unit = terminal.unit.clone();
+                risks.push(Risk::Hangup { terminal: terminal.path.clone(), unit });
+            }
+        }
+        risks
     }
 }

@@ -1,4 +1,4 @@
-//! The processes of the units that may go down.
+//! The processes of the units that may go down, as `propagation` has found them.
 
 use rustc_hash::FxHashMap;
 
@@ -7,24 +7,32 @@ use super::risk::Risk;
 use crate::forecast::affected::UnitAtRisk;
 use crate::host::Pid;
 
-pub(super) struct UnitsAtRisk<'s>(FxHashMap<Pid, &'s UnitAtRisk>);
+/// The rule that passes a unit's risk on to its processes, unless they are moved out first.
+pub(super) struct UnitsAtRisk<'s> {
+    by_pid: FxHashMap<Pid, &'s UnitAtRisk>,
+}
 
 impl<'s> UnitsAtRisk<'s> {
-    pub fn new(scene: &RiskContext<'s, '_>) -> Self {
-        let threats = scene.affected.threats.iter();
-        Self(threats.flat_map(|threat| threat.pids.iter().map(move |pid| (*pid, threat))).collect())
+    pub fn new(context: &RiskContext<'s, '_>) -> Self {
+        let mut by_pid = FxHashMap::default();
+        for at_risk in &context.affected.threats {
+            by_pid.extend(at_risk.pids.iter().map(|pid| (*pid, at_risk)));
+        }
+        Self { by_pid }
     }
 }
 
 impl RiskRule for UnitsAtRisk<'_> {
     fn suspects(&self, _: &RiskContext) -> Vec<Pid> {
-        self.0.keys().copied().collect()
+        self.by_pid.keys().copied().collect()
     }
 
-    fn ties(&self, scene: &RiskContext, pid: Pid) -> Vec<Risk> {
-        let threat = self.0.get(&pid).filter(|_| !scene.scenario.what_if.moved.contains(&pid));
-        Vec::from_iter(
-            threat.map(|threat| Risk::Threat(threat.unit.clone(), threat.because.clone())),
-        )
+    fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
+        match self.by_pid.get(&pid) {
+            Some(at_risk) if !context.scenario.what_if.moved.contains(&pid) => {
+                vec![Risk::Threat(at_risk.unit.clone(), at_risk.because.clone())]
+            }
+            _ => Vec::new(),
+        }
     }
 }

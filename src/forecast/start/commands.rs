@@ -1,4 +1,5 @@
-//! Whether each Exec line of a start can be run: its executable, its interpreter, and its script.
+//! Checks that each Exec line of a start can be run: its executable, its interpreter and its
+//! script.
 
 use super::context::StartContext;
 use super::problems::{
@@ -10,160 +11,230 @@ use crate::host::{Exec, FileInfo, Right, StopSettings};
 use crate::query::GapSubject;
 use crate::text::{Text, contains};
 
-/// Where systemd looks for a command without a path.
-const SEARCHED: [&str; 6] =
+/// The directories in which systemd looks for a command without a path, unless ExecSearchPath= is
+/// set.
+const DEFAULT_SEARCH_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
-/// The kernel follows no more interpreters than this.
+/// The kernel follows no more nested interpreters than this.
 const NESTING_LIMIT: usize = 4;
 
-pub(super) fn check(exam: &StartContext) -> Vec<StartProblem> {
-    let is_daemon = exam.service_settings().is_some_and(StopSettings::is_daemon);
+/// The commands of one Exec setting.
+struct ExecStage<'h> {
+    commands: &'h [Exec],
+    /// How the start goes wrong if one of the commands cannot be run.
+    failure: FailureMode,
+    /// The command is the daemon itself, so a `-` prefix does not make its failure harmless.
+    is_daemon: bool,
+}
+
+/// Returns a problem for each command of the start that cannot be run and has to be.
+pub(super) fn check(context: &StartContext) -> Vec<StartProblem> {
+    let start = context.start;
+    let is_daemon = context.service_settings().is_some_and(StopSettings::is_daemon);
     let stages = [
-        // Status 203 counts as a condition that does not hold.
-        (&exam.start.exec_condition, FailureMode::Skipped, false),
-        (&exam.start.exec_start_pre, FailureMode::JobFails, false),
-        (&exam.start.exec_start, exam.failure_of_main(), is_daemon),
-        (&exam.setup().exec_start_post, FailureMode::JobFails, false),
+        // The exit status 203 (EXEC) counts as a condition that does not hold.
+        ExecStage {
+            commands: &start.exec_condition,
+            failure: FailureMode::Skipped,
+            is_daemon: false,
+        },
+        ExecStage {
+            commands: &start.exec_start_pre,
+            failure: FailureMode::JobFails,
+            is_daemon: false,
+        },
+        ExecStage { commands: &start.exec_start, failure: context.failure_of_main(), is_daemon },
+        ExecStage {
+            commands: &context.setup().exec_start_post,
+            failure: FailureMode::JobFails,
+            is_daemon: false,
+        },
     ];
-    let (mut found, mut earlier) = (Vec::new(), Vec::new());
-    for (commands, failure, is_the_daemon) in stages {
-        for exec in commands {
-            let command = ExecCheck { exam, view: SandboxView::of(exam, Some(exec)) };
-            if (is_the_daemon || !exec.may_fail)
-                && let Some(bad) = command.problem(exec)
-            {
-                let is_pams = exam.setup().uses_pam
-                    && !bad.path.path().is_absolute()
-                    && bad.path != exec.path;
-                let excuse =
-                    may_be_mended(&bad, &earlier).then_some(WhyPathMayWork::EarlierCommand);
-                // A missing script is the interpreter's to find, and by then the service counts as started.
-                let failure = match bad.purpose {
-                    PathPurpose::Script if is_the_daemon => exam.failure_of_program(),
-                    _ => failure,
-                };
-                found.push(command.view.weigh(
-                    bad,
-                    failure,
-                    excuse.or(is_pams.then_some(WhyPathMayWork::PamSetsPath)),
-                ));
+
+    let mut problems = Vec::new();
+    let mut earlier = Vec::new();
+    for stage in &stages {
+        for exec in stage.commands {
+            let check = ExecCheck { context, view: SandboxView::new(context, Some(exec)) };
+            if stage.is_daemon || !exec.may_fail {
+                problems.extend(check.problem(exec, stage, &earlier));
             }
             earlier.push(exec);
         }
     }
-    found
+    problems
 }
 
-/// Whether an earlier command names the path's directory. A script that it merely runs from there does not count.
-fn may_be_mended(bad: &BadPath, earlier: &[&Exec]) -> bool {
+/// Returns whether an earlier command has the bad path's directory in an argument, and so may
+/// repair the path. A command that merely lives in that directory does not count.
+fn may_be_repaired(bad: &BadPath, earlier: &[&Exec]) -> bool {
     let path = if let PathDefect::Closed { at, .. } = &bad.defect { at } else { &bad.path };
+    // The root directory is part of every path, so a file directly in it is looked for by its own
+    // name.
     let directory =
         path.path().parent().map(Text::from).filter(|directory| directory.bytes().len() > 1);
-    let place = directory.as_ref().unwrap_or(path);
+    let wanted = directory.as_ref().unwrap_or(path);
     earlier
         .iter()
         .flat_map(|exec| exec.args.iter().skip(1))
-        .any(|arg| contains(arg.bytes(), place.bytes()))
+        .any(|arg| contains(arg.bytes(), wanted.bytes()))
 }
 
+/// Checks the paths of one command. Its methods return `None` both for a path that is fine and for
+/// one that cannot be judged.
 struct ExecCheck<'c, 'h> {
-    exam: &'c StartContext<'c, 'h>,
+    context: &'c StartContext<'c, 'h>,
     view: SandboxView<'c, 'h>,
 }
 
 impl<'h> ExecCheck<'_, 'h> {
-    fn problem(&self, exec: &Exec) -> Option<BadPath> {
-        let own = &self.exam.setup().exec_search_path;
-        let directories = if own.is_empty() { &SEARCHED.map(Text::from)[..] } else { own };
-        if let Some(bad) = self.program(&exec.path, directories, PathPurpose::Executable, 0) {
+    /// Returns the command's problem. `earlier` are the commands that the start runs before it.
+    fn problem(&self, exec: &Exec, stage: &ExecStage, earlier: &[&Exec]) -> Option<StartProblem> {
+        let bad = self.bad_path(exec)?;
+        let pam_may_set_path = self.context.setup().uses_pam
+            && !bad.path.path().is_absolute()
+            && bad.path != exec.path;
+        let why_may_work = if may_be_repaired(&bad, earlier) {
+            Some(WhyPathMayWork::EarlierCommand)
+        } else if pam_may_set_path {
+            Some(WhyPathMayWork::PamSetsPath)
+        } else {
+            None
+        };
+        // Only the interpreter notices a missing script, and by then the service can count as
+        // started.
+        let failure = match bad.purpose {
+            PathPurpose::Script if stage.is_daemon => self.context.failure_of_program(),
+            _ => stage.failure,
+        };
+        Some(self.view.problem_for(bad, failure, why_may_work))
+    }
+
+    /// Returns the first bad path among the command's executable, the program behind `env`, and the
+    /// script that an interpreter is given.
+    fn bad_path(&self, exec: &Exec) -> Option<BadPath> {
+        let configured = &self.context.setup().exec_search_path;
+        let directories = if configured.is_empty() {
+            &DEFAULT_SEARCH_PATH.map(Text::from)[..]
+        } else {
+            configured
+        };
+        if let Some(bad) = self.bad_program(&exec.path, directories, PathPurpose::Executable, 0) {
             return Some(bad);
         }
+
         let words: Vec<&[u8]> =
             std::iter::once(&exec.path).chain(exec.args.iter().skip(1)).map(Text::bytes).collect();
-        let inner = behind_env(&words);
-        if let Some(bad) =
-            inner.and_then(|inner| self.on_path(&inner[0].into(), PathPurpose::Executable, 0))
+        let inner_command = behind_env(&words);
+        if let Some(inner) = inner_command
+            && let Some(bad) = self.bad_env_program(&inner[0].into(), PathPurpose::Executable, 0)
         {
             return Some(bad);
         }
-        let Runs::Script(script) = runs(inner.unwrap_or(&words)) else {
-            return None;
-        };
-        // Without an extension it may be an option's value, or a name that node completes.
-        let script = Text::from(script);
-        let is_plain = script.path().is_absolute()
+        match runs(inner_command.unwrap_or(&words)) {
+            Runs::Script(script) => self.bad_script(Text::from(script)),
+            _ => None,
+        }
+    }
+
+    /// Checks that an interpreter can read the script that it is given as an argument.
+    fn bad_script(&self, script: Text) -> Option<BadPath> {
+        // Without an extension, the word may be an option's value or a name that node completes.
+        let is_plain_path = script.path().is_absolute()
             && script.path().extension().is_some()
             && !script.bytes().contains(&b'$');
-        let seen = is_plain.then(|| self.view.find(&script))??;
-        let defect = seen.map_or_else(Some, |file| self.view.bars(&script, file, Right::Read))?;
+        if !is_plain_path {
+            return None;
+        }
+        let defect = match self.view.find(&script)? {
+            Ok(file) => self.view.access_defect(&script, file, Right::Read)?,
+            Err(defect) => defect,
+        };
         Some(BadPath { path: script, purpose: PathPurpose::Script, defect })
     }
 
-    fn on_path(&self, name: &Text, purpose: PathPurpose, depth: usize) -> Option<BadPath> {
-        let StartContext { inquiry, unit, .. } = *self.exam;
+    /// Checks a program that `env` runs, and so looks up in the service's own PATH.
+    fn bad_env_program(&self, name: &Text, purpose: PathPurpose, depth: usize) -> Option<BadPath> {
+        let StartContext { inquiry, unit, .. } = *self.context;
+        if name.path().is_absolute() {
+            return self.bad_program(name, &[], purpose, depth);
+        }
+        // Neither a relative path nor a relative directory in PATH can be resolved from here.
         if name.bytes().contains(&b'/') {
-            return name.path().is_absolute().then(|| self.program(name, &[], purpose, depth))?;
+            return None;
         }
         let path = &inquiry.setup(unit)?.environment_path;
         let directories =
             inquiry.take_read(path, || GapSubject::Line(unit.clone(), "PATH".into()))?;
-        // A relative directory is one that cannot be searched from here.
-        directories
-            .iter()
-            .all(|directory| directory.path().is_absolute())
-            .then(|| self.program(name, directories, purpose, depth))?
+        if directories.iter().any(|directory| !directory.path().is_absolute()) {
+            return None;
+        }
+        self.bad_program(name, directories, purpose, depth)
     }
 
-    fn program(
+    /// Checks a program, and the interpreter on its `#!` line. A bare name is looked up in
+    /// `directories`. `depth` counts the interpreters that have led here.
+    fn bad_program(
         &self,
         name: &Text,
         directories: &[Text],
         purpose: PathPurpose,
         depth: usize,
     ) -> Option<BadPath> {
-        let places: Vec<Text> = if name.path().is_absolute() {
+        let candidates: Vec<Text> = if name.path().is_absolute() {
             vec![name.clone()]
         } else {
             directories.iter().map(|base| base.path().join(name.path()).as_path().into()).collect()
         };
-        // All are asked for before any is missed, so that they are read in one round.
-        let found: Vec<PathLookup> = places.iter().map(|place| self.runnable(place)).collect();
-        let found: Vec<_> = found.into_iter().collect::<Option<_>>()?;
-        let Some((place, file)) =
-            places.iter().zip(&found).find_map(|(place, seen)| Some((place, *seen.as_ref().ok()?)))
-        else {
-            let defect = found
-                .into_iter()
-                .filter_map(Result::err)
-                .find(|defect| *defect != PathDefect::Gone);
-            return Some(BadPath {
-                path: name.clone(),
-                purpose,
-                defect: defect.unwrap_or(PathDefect::Gone),
-            });
+        // Every candidate is asked for before giving up on an unread one, so that all are read in
+        // one round.
+        let lookups: Vec<PathLookup> =
+            candidates.iter().map(|path| self.find_runnable(path)).collect();
+        let lookups: Vec<_> = lookups.into_iter().collect::<Option<_>>()?;
+
+        let runnable = candidates
+            .iter()
+            .zip(&lookups)
+            .find_map(|(path, lookup)| Some((path, *lookup.as_ref().ok()?)));
+        let Some((path, file)) = runnable else {
+            let mut defects = lookups.into_iter().filter_map(Result::err);
+            let defect =
+                defects.find(|defect| *defect != PathDefect::Gone).unwrap_or(PathDefect::Gone);
+            return Some(BadPath { path: name.clone(), purpose, defect });
         };
-        let interpreter = file
-            .interpreter
-            .as_ref()
-            .filter(|path| path.path().is_absolute() && depth < NESTING_LIMIT)?;
-        let purpose = PathPurpose::InterpreterOf(place.clone());
-        self.program(interpreter, &[], purpose.clone(), depth + 1)
-            .or_else(|| self.on_path(file.behind_env.as_ref()?, purpose.clone(), depth + 1))
+
+        let interpreter = file.interpreter.as_ref()?;
+        if !interpreter.path().is_absolute() || depth >= NESTING_LIMIT {
+            return None;
+        }
+        let purpose = PathPurpose::InterpreterOf(path.clone());
+        self.bad_program(interpreter, &[], purpose.clone(), depth + 1)
+            .or_else(|| self.bad_env_program(file.behind_env.as_ref()?, purpose, depth + 1))
     }
 
-    fn runnable(&self, path: &Text) -> PathLookup<'h> {
-        let check = |file: &'h FileInfo| {
-            let defect = match () {
-                () if !file.is_executable => Some(PathDefect::NotExecutable),
-                () if self.exam.goes_with_the_stop(path) => Some(PathDefect::GoesWithTheStop),
-                () if self.view.forbids_execution(path, file) => Some(PathDefect::NoExec),
-                () if file.is_plain_text => Some(PathDefect::PlainText),
-                () => self.view.bars(path, file, Right::Execute).or_else(|| {
-                    file.interpreter.as_ref().and_then(|_| self.view.bars(path, file, Right::Read))
-                }),
-            };
-            defect.map_or(Ok(file), Err)
-        };
-        Some(self.view.find(path)?.and_then(check))
+    /// Looks the path up, and treats a file that the command cannot execute as a defect.
+    fn find_runnable(&self, path: &Text) -> PathLookup<'h> {
+        let lookup = self.view.find(path)?;
+        Some(lookup.and_then(|file| self.execution_defect(path, file).map_or(Ok(file), Err)))
+    }
+
+    /// Returns why the command cannot execute a file that exists.
+    fn execution_defect(&self, path: &Text, file: &FileInfo) -> Option<PathDefect> {
+        if !file.is_executable {
+            Some(PathDefect::NotExecutable)
+        } else if self.context.is_removed_by_stop(path) {
+            Some(PathDefect::GoesWithTheStop)
+        } else if self.view.forbids_execution(path, file) {
+            Some(PathDefect::NoExec)
+        } else if file.is_plain_text {
+            Some(PathDefect::PlainText)
+        } else if let Some(defect) = self.view.access_defect(path, file, Right::Execute) {
+            Some(defect)
+        } else if file.interpreter.is_some() {
+            // The interpreter has to read the script.
+            self.view.access_defect(path, file, Right::Read)
+        } else {
+            None
+        }
     }
 }

@@ -1,68 +1,103 @@
-//! Condition and Assert lines, as they will stand after the stop.
+//! Checks a unit's Condition and Assert lines, as they will stand after the stop.
 
 use super::context::StartContext;
 use super::problems::{Doubt, FailureMode, Obstacle, StartProblem};
 use crate::host::Condition;
 use crate::text::{Text, contains};
 
-pub(super) fn check(exam: &StartContext, are_asserts: bool) -> Option<StartProblem> {
-    let lines =
-        exam.start.conditions.iter().filter(|condition| condition.is_assert() == are_asserts);
-    let (holds, deciding) =
-        conditions_hold(lines.map(|condition| (condition, test(exam, condition))));
-    let deciding = deciding.into_iter().cloned().collect();
-    Some(match holds {
-        Some(true) => return None,
-        None => Doubt::Conditions(deciding).into(),
-        Some(false) if are_asserts => {
-            StartProblem::Obstacle(FailureMode::JobFails, Obstacle::AssertsFalse(deciding))
-        }
-        Some(false) => {
-            StartProblem::Obstacle(FailureMode::Skipped, Obstacle::ConditionsFalse(deciding))
-        }
-    })
+/// Returns a problem if the Condition lines may not hold. systemd then skips the start.
+pub(super) fn check_conditions(context: &StartContext) -> Option<StartProblem> {
+    let lines = context.start.conditions.iter().filter(|line| !line.is_assert());
+    check_lines(context, lines, FailureMode::Skipped, Obstacle::ConditionsFalse)
 }
 
-fn test(exam: &StartContext, condition: &Condition) -> Option<bool> {
-    match &condition.parameter {
-        path if path.path().is_absolute() && exam.goes_with_the_stop(path) => Some(false),
-        path if path.path().is_absolute() && is_named_by_a_stop_command(exam, path) => None,
-        _ => exam.inquiry.test_of(exam.unit, condition, &condition.test),
+/// Returns a problem if the Assert lines may not hold. The job then fails.
+pub(super) fn check_asserts(context: &StartContext) -> Option<StartProblem> {
+    let lines = context.start.conditions.iter().filter(|line| line.is_assert());
+    check_lines(context, lines, FailureMode::JobFails, Obstacle::AssertsFalse)
+}
+
+/// Returns a doubt if the lines are undecided. If they are false, the problem is made of `failure`
+/// and `obstacle`.
+fn check_lines<'c>(
+    context: &StartContext,
+    lines: impl Iterator<Item = &'c Condition>,
+    failure: FailureMode,
+    obstacle: fn(Vec<Condition>) -> Obstacle,
+) -> Option<StartProblem> {
+    let (holds, deciding) =
+        conditions_hold(lines.map(|line| (line, test_after_stop(context, line))));
+    let deciding = deciding.into_iter().cloned().collect();
+    match holds {
+        Some(true) => None,
+        Some(false) => Some(StartProblem::Obstacle(failure, obstacle(deciding))),
+        None => Some(Doubt::Conditions(deciding).into()),
     }
 }
 
-fn is_named_by_a_stop_command(exam: &StartContext, path: &Text) -> bool {
-    let commands = exam
-        .service_settings()
-        .into_iter()
-        .flat_map(|settings| settings.exec_stop.iter().chain(&settings.exec_stop_post));
+/// Returns the result of the line's test before any `!` is applied, or `None` if it is not known.
+fn test_after_stop(context: &StartContext, line: &Condition) -> Option<bool> {
+    if line.parameter.path().is_absolute() {
+        if context.is_removed_by_stop(&line.parameter) {
+            return Some(false);
+        }
+        if is_named_by_stop_command(context, &line.parameter) {
+            return None;
+        }
+    }
+    context.inquiry.test_of(context.unit, line, &line.test)
+}
+
+/// Returns whether an ExecStop or ExecStopPost line mentions the path, and so may create or remove
+/// it.
+fn is_named_by_stop_command(context: &StartContext, path: &Text) -> bool {
+    let Some(settings) = context.service_settings() else {
+        return false;
+    };
+    let commands = settings.exec_stop.iter().chain(&settings.exec_stop_post);
     commands.flat_map(|exec| &exec.args).any(|arg| contains(arg.bytes(), path.bytes()))
 }
 
-/// Every plain entry must hold, and one of the `|` entries if there are any. Returns the entries that decide against.
+/// Combines the lines as systemd does: every plain line must hold, and so must one of the
+/// triggering (`|`) lines if there are any. Each line comes with the result of its test before any
+/// `!` is applied.
+///
+/// Returns whether the lines hold, or `None` if that is not known. The list has the lines that are
+/// false in the one case, and those that are undecided in the other.
 pub fn conditions_hold<'c>(
     conditions: impl Iterator<Item = (&'c Condition, Option<bool>)>,
 ) -> (Option<bool>, Vec<&'c Condition>) {
-    let (either, plain): (Vec<_>, Vec<_>) = conditions
-        .map(|(line, test)| (line, test.map(|passed| passed != line.negated)))
-        .partition(|(line, _)| line.triggering);
-    let with = |entries: &[(&'c Condition, Option<bool>)], result| {
-        entries
-            .iter()
-            .filter(|(_, holds)| *holds == result)
-            .map(|(line, _)| *line)
-            .collect::<Vec<_>>()
-    };
-    let mut failed = with(&plain, Some(false));
-    let mut open = with(&plain, None);
-    if with(&either, Some(true)).is_empty() {
-        let undecided = with(&either, None);
-        failed.extend(with(&either, Some(false)).into_iter().filter(|_| undecided.is_empty()));
-        open.extend(undecided);
+    let mut plain = LineResults::default();
+    let mut triggering = LineResults::default();
+    for (line, test) in conditions {
+        let results = if line.triggering { &mut triggering } else { &mut plain };
+        match test {
+            Some(passed) if passed != line.negated => results.any_holds = true,
+            Some(_) => results.failed.push(line),
+            None => results.undecided.push(line),
+        }
     }
-    match (failed.is_empty(), open.is_empty()) {
-        (false, _) => (Some(false), failed),
-        (true, false) => (None, open),
-        (true, true) => (Some(true), Vec::new()),
+
+    let LineResults { mut failed, mut undecided, .. } = plain;
+    if !triggering.any_holds {
+        if triggering.undecided.is_empty() {
+            failed.extend(triggering.failed);
+        }
+        undecided.extend(triggering.undecided);
     }
+    if !failed.is_empty() {
+        (Some(false), failed)
+    } else if !undecided.is_empty() {
+        (None, undecided)
+    } else {
+        (Some(true), Vec::new())
+    }
+}
+
+/// The results of either the plain lines or the triggering lines.
+#[derive(Default)]
+struct LineResults<'c> {
+    any_holds: bool,
+    failed: Vec<&'c Condition>,
+    undecided: Vec<&'c Condition>,
 }

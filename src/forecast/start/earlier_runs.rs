@@ -1,39 +1,47 @@
-//! What a unit's earlier runs say about its next.
+//! Checks what a unit's earlier runs say about its next start.
 
 use super::context::StartContext;
-use super::problems::{Doubt, StartLimit};
+use super::problems::{Doubt, StartLimit, StartProblem};
 use crate::host::{ActiveState, ServiceResult};
 
-/// systemd does not publish the limit's counter, so it is estimated from the journal.
-pub(super) fn start_limit(exam: &StartContext) -> Option<Doubt> {
-    let StartContext { inquiry, unit, start, after } = *exam;
+/// Returns a doubt if the unit may have used up its StartLimitBurst=. systemd does not publish the
+/// counter, so it is estimated from the journal.
+pub(super) fn start_limit(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, start, after } = *context;
+    let clock = inquiry.host.clock;
     if after.what_if.counters_reset.contains(unit)
         || start.limit_burst == 0
-        || !start.counts_against_limit(inquiry.run(unit)?.started_at, inquiry.host.clock)
+        || !start.counts_against_limit(inquiry.run(unit)?.started_at, clock)
     {
         return None;
     }
-    let had_earlier_run =
-        start.counts_against_limit(inquiry.history(unit)?.became_inactive_at, inquiry.host.clock);
+
+    // The journal is needed only if an earlier run also ended within the limit's interval.
+    let has_earlier_run =
+        start.counts_against_limit(inquiry.history(unit)?.became_inactive_at, clock);
+    let recent_starts =
+        if has_earlier_run { inquiry.recent_starts(unit).copied() } else { Some(1) };
     let limit = StartLimit { burst: start.limit_burst, interval: start.limit_interval };
-    match if had_earlier_run { inquiry.recent_starts(unit).copied() } else { Some(1) } {
+    match recent_starts {
         Some(starts) if starts < limit.burst => None,
-        Some(starts) if starts == limit.burst => Some(Doubt::StartLimitSpent(limit)),
+        Some(starts) if starts == limit.burst => Some(Doubt::StartLimitSpent(limit).into()),
         // More starts than the limit allows show that the counter has been reset, but not when.
-        Some(_) | None => Some(Doubt::StartsUncounted(limit)),
+        Some(_) | None => Some(Doubt::StartsUncounted(limit).into()),
     }
 }
 
-/// Whatever made it fail may be where no check looks, as in its own configuration.
-pub(super) fn last_run(exam: &StartContext) -> Option<Doubt> {
-    let StartContext { inquiry, unit, .. } = *exam;
+/// Returns a doubt if the unit's last run failed. The cause may lie where no check looks, such as
+/// in the program's own configuration.
+pub(super) fn failed_last_run(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, .. } = *context;
     let state = inquiry.state(unit)?;
     if state.active != ActiveState::Failed && !state.awaits_auto_restart() {
         return None;
     }
     let (history, run) = inquiry.history(unit).zip(inquiry.run(unit))?;
     // A requested stop that timed out says nothing about the start.
-    let has_failed =
-        history.result != Some(ServiceResult::Success) && !history.was_told_to_stop(run);
-    has_failed.then(|| Doubt::LastRunFailed(history.result.clone()))
+    if history.result == Some(ServiceResult::Success) || history.was_told_to_stop(run) {
+        return None;
+    }
+    Some(Doubt::LastRunFailed(history.result.clone()).into())
 }

@@ -1,208 +1,219 @@
-//! The files and accounts that systemd needs for a service before it runs any command.
+//! Checks the accounts and paths that systemd needs for a unit before it runs any command.
 
 use std::path::Path;
 
 use super::context::StartContext;
 use super::problems::{
-    BadPath, Doubt, FailureMode, Obstacle, PathDefect, PathPurpose, StartProblem, WhyPathMayWork,
+    BadPath, Doubt, Obstacle, PathDefect, PathPurpose, StartProblem, WhyPathMayWork,
 };
-use super::sandbox_view::SandboxView;
-use crate::host::{FileInfo, Manager, PathSetting, Right, UnitId};
+use super::sandbox_view::{PathLookup, SandboxView};
+use crate::host::{Behaviour, Manager, PathSetting, Right, UnitId};
 use crate::text::Text;
 
-fn bad(setting: &PathSetting, defect: PathDefect) -> BadPath {
-    BadPath {
-        path: setting.path.clone(),
-        purpose: PathPurpose::Setting(setting.key.clone()),
-        defect,
+/// Checks each required EnvironmentFile=. A pattern with wildcards is not checked.
+pub(super) fn environment_files(context: &StartContext) -> Vec<StartProblem> {
+    let mut problems = Vec::new();
+    for path in &context.start.environment_files {
+        if path.bytes().iter().any(|byte| b"*?[".contains(byte)) {
+            continue;
+        }
+        let defect = match find_on_host(context, path) {
+            Some(Err(defect)) => defect,
+            Some(Ok(file)) if file.is_directory => PathDefect::IsADirectory,
+            Some(Ok(_)) | None => continue,
+        };
+        let bad = bad_setting(&PathSetting::new("EnvironmentFile", path.clone()), defect);
+        problems.push(StartProblem::job_fails(Obstacle::Path(bad)));
     }
+    problems
 }
 
-/// As the host will have it after the stop. `None` if that is not known.
-fn on_host<'h>(
-    exam: &StartContext<'_, 'h>,
-    path: &Text,
-) -> Option<Result<&'h FileInfo, PathDefect>> {
-    Some(match exam.inquiry.file(path)? {
-        None => Err(PathDefect::Gone),
-        Some(_) if exam.goes_with_the_stop(path) => Err(PathDefect::GoesWithTheStop),
-        Some(file) => Ok(file),
-    })
-}
-
-fn fails_first_command(exam: &StartContext, bad: BadPath) -> StartProblem {
-    StartProblem::Obstacle(exam.failure_of_first_command(), Obstacle::Path(bad))
-}
-
-pub(super) fn environment_files(exam: &StartContext) -> Vec<StartProblem> {
-    let files = exam.start.environment_files.iter();
-    let plain = files.filter(|path| !path.bytes().iter().any(|byte| b"*?[".contains(byte)));
-    let obstacle = |path: &Text| {
-        let defect = on_host(exam, path)?
-            .map_or_else(Some, |file| file.is_directory.then_some(PathDefect::IsADirectory))?;
-        let bad = bad(&PathSetting::new("EnvironmentFile", path.clone()), defect);
-        Some(StartProblem::Obstacle(FailureMode::JobFails, Obstacle::Path(bad)))
-    };
-    plain.filter_map(obstacle).collect()
-}
-
-pub(super) fn accounts(exam: &StartContext) -> Vec<StartProblem> {
-    let mut found = Vec::new();
-    for account in &exam.start.accounts {
-        found.push(match exam.inquiry.test_of(exam.unit, account, &account.exists) {
-            Some(true) => continue,
-            Some(false) => StartProblem::Obstacle(
-                exam.failure_of_first_command(),
-                Obstacle::NoAccount(account.clone()),
-            ),
-            None => Doubt::Account(account.clone()).into(),
-        });
+/// Checks that the unit's user and groups exist.
+pub(super) fn accounts(context: &StartContext) -> Vec<StartProblem> {
+    let mut problems = Vec::new();
+    for account in &context.start.accounts {
+        match context.inquiry.test_of(context.unit, account, &account.exists) {
+            Some(true) => {}
+            Some(false) => {
+                problems.push(first_command_fails(context, Obstacle::NoAccount(account.clone())));
+            }
+            None => problems.push(Doubt::Account(account.clone()).into()),
+        }
     }
-    found
+    problems
 }
 
-pub(super) fn working_directory(exam: &StartContext) -> Option<StartProblem> {
-    let (start, setup) = (exam.start, exam.setup());
-    let path = start
-        .working_directory
-        .as_ref()
-        .or(setup.working_home.as_ref())
-        .filter(|path| !exam.is_made(path))?;
-    let view = SandboxView::of(exam, start.exec_start.first());
+/// Returns a doubt if the unit names a security label, since nothing shows whether the label
+/// exists.
+pub(super) fn security_label(context: &StartContext) -> Option<StartProblem> {
+    context.setup().labels.first().map(|label| Doubt::Label(label.clone()).into())
+}
+
+/// Checks that the service's user can enter its WorkingDirectory=.
+pub(super) fn working_directory(context: &StartContext) -> Option<StartProblem> {
+    let start = context.start;
+    let setup = context.setup();
+    let path = start.working_directory.as_ref().or(setup.working_home.as_ref())?;
+    if context.is_created_by_systemd(path) {
+        return None;
+    }
+    let view = SandboxView::new(context, start.exec_start.first());
     let defect = match view.find(path)? {
         Err(defect) => defect,
         Ok(file) if !file.is_directory => PathDefect::NotADirectory,
-        Ok(_) if exam.goes_with_the_stop(path) => PathDefect::GoesWithTheStop,
-        Ok(file) => view.bars(path, file, Right::Execute)?,
+        Ok(_) if context.is_removed_by_stop(path) => PathDefect::GoesWithTheStop,
+        Ok(file) => view.access_defect(path, file, Right::Execute)?,
     };
-    // Every command starts there, so none can make it. One that runs as root can open it up.
-    let may_be_opened = matches!(defect, PathDefect::Closed { .. })
+
+    // Every command starts in the directory, so none can create it. A command that runs as root can
+    // still change its permissions.
+    let may_be_opened_up = matches!(defect, PathDefect::Closed { .. })
         && start.exec_start_pre.iter().any(|exec| setup.is_elevated(exec));
-    let bad = bad(&PathSetting::new("WorkingDirectory", path.clone()), defect);
-    Some(view.weigh(
-        bad,
-        exam.failure_of_first_command(),
-        may_be_opened.then_some(WhyPathMayWork::EarlierCommand),
-    ))
+    let why_may_work = if may_be_opened_up { Some(WhyPathMayWork::EarlierCommand) } else { None };
+    let bad = bad_setting(&PathSetting::new("WorkingDirectory", path.clone()), defect);
+    Some(view.problem_for(bad, context.failure_of_first_command(), why_may_work))
 }
 
-/// What is opened for each command, and the directories that are made for it.
-pub(super) fn opened(exam: &StartContext) -> Vec<StartProblem> {
-    let missing = exam
-        .setup()
-        .opened
-        .iter()
-        .filter_map(|setting| Some(bad(setting, on_host(exam, &setting.path)?.err()?)));
-    // A user's are elsewhere.
-    let made = exam.start.made_directories.iter().filter(|_| exam.unit.manager == Manager::System);
-    let blocked = made.filter(|path| {
-        exam.inquiry
-            .file(path)
-            .is_some_and(|file| file.as_ref().is_some_and(|file| !file.is_directory))
-    });
-    let blocked = blocked.map(|path| BadPath {
-        path: path.clone(),
-        purpose: PathPurpose::MadeDirectory,
-        defect: PathDefect::NotADirectory,
-    });
-    missing.chain(blocked).map(|bad| fails_first_command(exam, bad)).collect()
-}
-
-/// The paths that its mount namespace is built from.
-pub(super) fn sandbox(exam: &StartContext) -> Vec<StartProblem> {
-    let (setup, view) = (exam.setup(), SandboxView::of(exam, None));
-    let is_needed = |setting: &&PathSetting| !exam.is_made(&setting.path);
-    let sources = setup.sandbox.sources.iter().filter(is_needed);
-    let mut found: Vec<BadPath> = sources
-        .filter_map(|setting| Some(bad(setting, on_host(exam, &setting.path)?.err()?)))
-        .collect();
-    // Below another root a path may be meant on either side.
-    if setup.sandbox.root_directory.is_none() && !view.is_opaque() {
-        let marked = setup.sandbox.marked.iter().filter(is_needed);
-        let unbound = marked.filter(|setting| {
-            !setup.sandbox.binds.iter().any(|(place, _)| {
-                setting.path.path().starts_with(place.path())
-                    || place.path().starts_with(setting.path.path())
-            })
-        });
-        found.extend(
-            unbound.filter_map(|setting| Some(bad(setting, marked_defect(exam, &view, setting)?))),
-        );
+/// Checks the paths that systemd opens for each command, such as credentials, and that no file is
+/// in the place of a directory that systemd creates.
+pub(super) fn opened_paths(context: &StartContext) -> Vec<StartProblem> {
+    let mut problems = Vec::new();
+    for bad in context.setup().opened.iter().filter_map(|setting| missing_on_host(context, setting))
+    {
+        problems.push(first_command_fails(context, Obstacle::Path(bad)));
     }
-    let earlier = &exam.start.exec_start_pre;
-    let hides_prefixes = || {
-        exam.inquiry
-            .behaviour(exam.unit.manager)
-            .is_some_and(crate::host::Behaviour::hides_command_prefixes)
-    };
-    let excuse = if exam.unit.manager.uid().is_some() {
-        Some(WhyPathMayWork::UserManager)
-    } else {
-        earlier
-            .iter()
-            .any(|exec| setup.is_unconfined(exec) || hides_prefixes())
-            .then_some(WhyPathMayWork::EarlierCommand)
-    };
-    found
+    // A user's manager creates these directories elsewhere.
+    if context.unit.manager != Manager::System {
+        return problems;
+    }
+    for path in &context.start.made_directories {
+        if let Some(Some(file)) = context.inquiry.file(path)
+            && !file.is_directory
+        {
+            let bad = BadPath {
+                path: path.clone(),
+                purpose: PathPurpose::MadeDirectory,
+                defect: PathDefect::NotADirectory,
+            };
+            problems.push(first_command_fails(context, Obstacle::Path(bad)));
+        }
+    }
+    problems
+}
+
+/// Checks the paths that the service's mount namespace is built from: the sources of its mounts,
+/// and the paths that ReadWritePaths= and the like mark.
+pub(super) fn sandbox(context: &StartContext) -> Vec<StartProblem> {
+    let sandbox = &context.setup().sandbox;
+    let view = SandboxView::new(context, None);
+    let mut bad_paths: Vec<BadPath> = sandbox
+        .sources
+        .iter()
+        .filter(|setting| !context.is_created_by_systemd(&setting.path))
+        .filter_map(|setting| missing_on_host(context, setting))
+        .collect();
+
+    // With a root directory of its own, a marked path may be meant inside or outside it.
+    if sandbox.root_directory.is_none() && !view.is_opaque() {
+        for setting in &sandbox.marked {
+            let path = setting.path.path();
+            let overlaps_bind = sandbox.binds.iter().any(|(target, _)| {
+                path.starts_with(target.path()) || target.path().starts_with(path)
+            });
+            if !overlaps_bind && !context.is_created_by_systemd(&setting.path) {
+                bad_paths.extend(bad_marked_path(context, &view, setting));
+            }
+        }
+    }
+
+    let why_may_work = why_sandbox_may_work(context);
+    bad_paths
         .into_iter()
-        .map(|bad| view.weigh(bad, exam.failure_of_first_command(), excuse.clone()))
+        .map(|bad| view.problem_for(bad, context.failure_of_first_command(), why_may_work.clone()))
         .collect()
 }
 
-/// systemd drops a mark below a closed directory, and finds nothing to mark in an empty one.
-fn marked_defect(
-    exam: &StartContext,
+/// Returns why a missing path may not keep the sandbox from being set up: a user's manager may do
+/// without the sandbox, and an ExecStartPre that runs outside it may create the path.
+fn why_sandbox_may_work(context: &StartContext) -> Option<WhyPathMayWork> {
+    let StartContext { inquiry, unit, start, .. } = *context;
+    if unit.manager.uid().is_some() {
+        return Some(WhyPathMayWork::UserManager);
+    }
+    let may_run_unconfined = start.exec_start_pre.iter().any(|exec| {
+        context.setup().is_unconfined(exec)
+            || inquiry.behaviour(unit.manager).is_some_and(Behaviour::hides_command_prefixes)
+    });
+    if may_run_unconfined { Some(WhyPathMayWork::EarlierCommand) } else { None }
+}
+
+/// Checks a path that ReadWritePaths= or the like marks. systemd drops a mark below an inaccessible
+/// directory, but fails if it finds nothing to mark in a directory that it has replaced by an empty
+/// one.
+fn bad_marked_path(
+    context: &StartContext,
     view: &SandboxView,
     setting: &PathSetting,
-) -> Option<PathDefect> {
+) -> Option<BadPath> {
     match view.find(&setting.path)? {
         Err(PathDefect::HiddenBy(key))
             if ["PrivateTmp", "TemporaryFileSystem"].contains(&key.keyword()) =>
         {
-            Some(PathDefect::HiddenBy(key))
+            Some(bad_setting(setting, PathDefect::HiddenBy(key)))
         }
         Err(PathDefect::HiddenBy(key)) if key != setting.key => None,
-        _ => on_host(exam, &setting.path)?.err(),
+        _ => missing_on_host(context, setting),
     }
 }
 
-/// They are opened as root, and before any directory is made.
-pub(super) fn streams(exam: &StartContext) -> Vec<StartProblem> {
-    let hindrance = |key: &Text| {
-        let files = exam.inquiry.files(exam.unit)?;
-        let lines = files.files.iter().flat_map(|file| &file.redirections);
-        let typed = lines
-            .rev()
-            .find(|line| line.key == *key)
-            .filter(|_| files.changed_since_load != Some(true));
-        let Some(path) = typed.and_then(|line| expand(&line.path, exam.unit)) else {
-            return Some(Doubt::Redirection(key.clone()).into());
-        };
-        let defect = stream_defect(exam, &path, key.keyword() != "StandardInput")?;
-        Some(fails_first_command(exam, bad(&PathSetting { key: key.clone(), path }, defect)))
-    };
-    exam.setup().redirected.iter().filter_map(hindrance).collect()
+/// Checks the files that StandardInput=, StandardOutput= and StandardError= name. systemd opens
+/// them as root, and before it creates any directory.
+pub(super) fn streams(context: &StartContext) -> Vec<StartProblem> {
+    context.setup().redirected.iter().filter_map(|key| stream_problem(context, key)).collect()
 }
 
-fn stream_defect(exam: &StartContext, path: &Text, is_output: bool) -> Option<PathDefect> {
-    let directory = Text::from(path.path().parent()?);
-    let file = match (on_host(exam, path), on_host(exam, &directory)) {
-        (Some(Ok(file)), _) if file.is_directory && is_output => {
-            return Some(PathDefect::IsADirectory);
+/// Checks the file of the stream whose setting is `key`. Only the unit files tell which file that
+/// is.
+fn stream_problem(context: &StartContext, key: &Text) -> Option<StartProblem> {
+    let files = context.inquiry.files(context.unit)?;
+    let mut lines = files.files.iter().flat_map(|file| &file.redirections);
+    let line = lines.rfind(|line| line.key == *key);
+    let path = line.and_then(|line| expand_specifiers(&line.path, context.unit));
+    match path {
+        Some(path) if files.changed_since_load != Some(true) => {
+            let defect = stream_defect(context, key, &path)?;
+            let bad = bad_setting(&PathSetting { key: key.clone(), path }, defect);
+            Some(first_command_fails(context, Obstacle::Path(bad)))
         }
+        _ => Some(Doubt::Redirection(key.clone()).into()),
+    }
+}
+
+/// Returns why the stream's file cannot be opened. An input file must exist, and an output file
+/// must be writable or have a directory in which it can be created.
+fn stream_defect(context: &StartContext, key: &Text, path: &Text) -> Option<PathDefect> {
+    let is_output = key.keyword() != "StandardInput";
+    let directory = Text::from(path.path().parent()?);
+    let written = match (find_on_host(context, path), find_on_host(context, &directory)) {
+        (Some(lookup), _) if !is_output => return lookup.err(),
+        (Some(Ok(file)), _) if file.is_directory => return Some(PathDefect::IsADirectory),
         (Some(Ok(file)), _) => file,
-        (Some(Err(defect)), _) if !is_output => return Some(defect),
         (_, Some(Ok(directory))) if directory.is_directory => directory,
         (_, Some(Err(PathDefect::GoesWithTheStop))) => return Some(PathDefect::GoesWithTheStop),
-        (_, directory) => return directory.map(|_| PathDefect::DirectoryGone),
+        (_, Some(_)) => return Some(PathDefect::DirectoryGone),
+        (_, None) => return None,
     };
-    (is_output && file.permissions.as_ref()?.is_on_read_only_mount).then_some(PathDefect::ReadOnly)
+    if is_output && written.permissions.as_ref()?.is_on_read_only_mount {
+        return Some(PathDefect::ReadOnly);
+    }
+    None
 }
 
-/// `None` for a specifier that depends on more than the unit's name.
-fn expand(typed: &Text, unit: &UnitId) -> Option<Text> {
+/// Expands the `%` specifiers in a path from a unit file. Returns `None` for a specifier that
+/// depends on more than the unit's name, and for a result that is not absolute.
+fn expand_specifiers(written: &Text, unit: &UnitId) -> Option<Text> {
     let (prefix, instance) = unit.stem().split_once('@').unwrap_or((unit.stem(), ""));
-    let mut parts = typed.keyword().split('%');
+    let mut parts = written.keyword().split('%');
     let mut path = parts.next()?.to_owned();
     for part in parts {
         path += match (part.chars().next()?, unit.manager) {
@@ -217,5 +228,30 @@ fn expand(typed: &Text, unit: &UnitId) -> Option<Text> {
         };
         path += &part[1..];
     }
-    Path::new(&path).is_absolute().then(|| path.into())
+    if Path::new(&path).is_absolute() { Some(path.into()) } else { None }
+}
+
+/// Looks a path up outside any sandbox, as the host will have it after the stop.
+fn find_on_host<'h>(context: &StartContext<'_, 'h>, path: &Text) -> PathLookup<'h> {
+    Some(match context.inquiry.file(path)? {
+        None => Err(PathDefect::Gone),
+        Some(_) if context.is_removed_by_stop(path) => Err(PathDefect::GoesWithTheStop),
+        Some(file) => Ok(file),
+    })
+}
+
+/// Returns the setting's path if the host is known not to have it after the stop.
+fn missing_on_host(context: &StartContext, setting: &PathSetting) -> Option<BadPath> {
+    let defect = find_on_host(context, &setting.path)?.err()?;
+    Some(bad_setting(setting, defect))
+}
+
+fn bad_setting(setting: &PathSetting, defect: PathDefect) -> BadPath {
+    let purpose = PathPurpose::Setting(setting.key.clone());
+    BadPath { path: setting.path.clone(), purpose, defect }
+}
+
+/// Returns the problem of an obstacle that hits whichever command of the start runs first.
+fn first_command_fails(context: &StartContext, obstacle: Obstacle) -> StartProblem {
+    StartProblem::Obstacle(context.failure_of_first_command(), obstacle)
 }

@@ -1,15 +1,27 @@
-//! What would keep one unit from starting now. systemd finds out only after it has stopped the unit.
+//! Finds what would keep one unit from starting. In a restart, systemd finds that out only after it
+//! has stopped the unit.
 //!
-//! `examine` runs every `StartCheck`. Each answers clear, found or unread, and the `Outlook` keeps the answers.
+//! `examine` runs every `StartCheck` on a `StartContext`, and gathers the answers in the types of
+//! `problems`. The checks are in these files:
+//!
+//! - `refusals`: systemd turns the job down or cancels it.
+//! - `conditions`: a Condition or Assert line is false.
+//! - `files`: an account, or a path that a setting names, is missing.
+//! - `commands`: an Exec line cannot be run. Paths are looked up through `sandbox_view`.
+//! - `survivors`: processes that outlive the stop are in the way.
+//! - `earlier_runs`: the last run failed, or the start limit is spent.
+//!
+//! `inheritance` has the rule by which a failed start passes to the units that require it.
 
 mod commands;
 mod conditions;
-pub mod context;
+mod context;
 mod earlier_runs;
 mod files;
-pub mod problems;
+mod inheritance;
+mod problems;
 mod refusals;
-pub mod sandbox_view;
+mod sandbox_view;
 mod survivors;
 
 use rustc_hash::FxHashSet;
@@ -17,22 +29,84 @@ use strum::{EnumIter, IntoEnumIterator};
 
 use super::scenario::WhatIf;
 use crate::host::{UnitId, UnitKind};
-use crate::query::{Check, Inquiry};
+use crate::query::Inquiry;
 use context::StartContext;
 use sandbox_view::SandboxView;
 
 pub use conditions::conditions_hold;
 pub use context::StateAfterStop;
+pub(super) use inheritance::{
+    InheritedFailure, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS, inherited_failure,
+};
 pub use problems::{
     BadPath, Doubt, FailureMode, HeldResource, Obstacle, PathDefect, PathPurpose, StartChecks,
     StartLimit, StartProblem, StartVerdict, WhyPathMayWork,
 };
 
-/// Of two hindrances that weigh the same, the one whose check comes first here is named.
+/// Returns the problems that the unit's start will have, once the stop has left the host as `after`
+/// describes. The units that it requires are not checked.
+pub fn examine(inquiry: &Inquiry, unit: &UnitId, after: &StateAfterStop) -> StartChecks {
+    run_checks(inquiry, unit, after, StartCheck::iter())
+}
+
+/// Like `examine`, but without the checks for the jobs and processes that a reboot clears away.
+pub fn examine_at_boot(inquiry: &Inquiry, unit: &UnitId) -> StartChecks {
+    let after = StateAfterStop {
+        stop: None,
+        dead: &FxHashSet::default(),
+        what_if: &WhatIf::default(),
+        stops: &|_| true,
+        is_restart: false,
+        is_imminent: false,
+    };
+    let checks = StartCheck::iter().filter(|check| {
+        !matches!(check, StartCheck::JobsAhead | StartCheck::Leftovers | StartCheck::HeldResources)
+    });
+    run_checks(inquiry, unit, &after, checks)
+}
+
+/// Asks for every fact that `examine` can need about the unit, whatever the stop before it does.
+pub fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
+    let after = StateAfterStop {
+        stop: None,
+        dead: &FxHashSet::default(),
+        what_if: &WhatIf::default(),
+        stops: &|_| false,
+        is_restart: true,
+        is_imminent: true,
+    };
+    inquiry.optional(|| examine(inquiry, unit, &after));
+}
+
+fn run_checks(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    after: &StateAfterStop,
+    checks: impl Iterator<Item = StartCheck>,
+) -> StartChecks {
+    let Some(start) = inquiry.start(unit) else {
+        return StartChecks { problems: vec![Doubt::Unexamined.into()], unread: None };
+    };
+    let context = StartContext { inquiry, unit, start, after };
+    let mut answers = StartChecks::default();
+    for check in checks {
+        answers.add(
+            inquiry.check(
+                || {
+                    if check.applies(&context) { check.run(&context) } else { Vec::new() }
+                },
+            ),
+        );
+    }
+    answers
+}
+
+/// The checks of a start, in the order in which they run. Of two problems that weigh the same, the
+/// earlier one is reported. `StartCheck::run` leads to the function that documents each check.
 #[derive(Clone, Copy, EnumIter)]
 enum StartCheck {
-    Startable,
-    StopEnds,
+    Scope,
+    HangingStop,
     JobTimeout,
     JobsAhead,
     Conditions,
@@ -44,118 +118,81 @@ enum StartCheck {
     EnvironmentFiles,
     Accounts,
     Streams,
-    Opened,
+    OpenedPaths,
     Sandbox,
     Labels,
     ExecCondition,
     WorkingDirectory,
     Commands,
     Leftovers,
-    HeldPorts,
+    HeldResources,
     StartLimit,
     LastRun,
 }
 
-pub fn examine(inquiry: &Inquiry, unit: &UnitId, after: &StateAfterStop) -> StartChecks {
-    run_checks(inquiry, unit, after, |_| true)
-}
-
-/// Without the checks of what a reboot clears away.
-pub fn examine_at_boot(inquiry: &Inquiry, unit: &UnitId) -> StartChecks {
-    use StartCheck::{HeldPorts, JobsAhead, Leftovers};
-    let after = StateAfterStop {
-        stop: None,
-        dead: &FxHashSet::default(),
-        what_if: &WhatIf::default(),
-        stops: &|_| true,
-        is_restart: false,
-        is_imminent: false,
-    };
-    run_checks(inquiry, unit, &after, |check| !matches!(check, JobsAhead | Leftovers | HeldPorts))
-}
-
-fn run_checks(
-    inquiry: &Inquiry,
-    unit: &UnitId,
-    after: &StateAfterStop,
-    applies: impl Fn(&StartCheck) -> bool,
-) -> StartChecks {
-    let mut outlook = StartChecks::default();
-    let Some(start) = inquiry.start(unit) else {
-        outlook.add(Check::Found(vec![Doubt::Unexamined.into()]));
-        return outlook;
-    };
-    let exam = StartContext { inquiry, unit, start, after };
-    for check in StartCheck::iter().filter(applies) {
-        outlook.add(inquiry.check(|| check.run(&exam)));
-    }
-    outlook
-}
-
 impl StartCheck {
-    fn run(self, exam: &StartContext) -> Vec<StartProblem> {
-        let StartContext { unit, start, after, .. } = *exam;
-        let found = match self {
-            Self::Startable => (unit.kind() == UnitKind::Scope)
-                .then_some(StartProblem::Obstacle(FailureMode::JobFails, Obstacle::NothingToStart)),
-            Self::StopEnds => after
-                .stop
-                .filter(|stop| stop.hangs)
-                .map(|_| StartProblem::Obstacle(FailureMode::JobFails, Obstacle::StopNeverEnds)),
-            Self::Conditions => conditions::check(exam, false),
-            Self::Asserts => conditions::check(exam, true),
-            Self::LastRun => earlier_runs::last_run(exam).map(StartProblem::from),
-            Self::JobTimeout => refusals::job_timeout(exam),
-            Self::JobsAhead => refusals::jobs_ahead(exam),
-            Self::Slices => refusals::slices(exam),
-            Self::TriggeredUnit => refusals::triggered_unit(exam),
-            Self::Mount => refusals::mount(exam),
-            Self::Accounts => return files::accounts(exam),
-            _ if unit.kind() != UnitKind::Service => None,
-            Self::Sockets => refusals::closed_socket(exam),
-            Self::EnvironmentFiles => return files::environment_files(exam),
+    /// Returns whether the check is relevant to this unit and this start.
+    fn applies(self, context: &StartContext) -> bool {
+        let is_service = context.unit.kind() == UnitKind::Service;
+        match self {
+            Self::Scope => context.unit.kind() == UnitKind::Scope,
+            Self::HangingStop
+            | Self::JobTimeout
+            | Self::JobsAhead
+            | Self::Conditions
+            | Self::Asserts
+            | Self::Slices
+            | Self::TriggeredUnit
+            | Self::Mount
+            | Self::Accounts
+            | Self::LastRun => true,
+            Self::Sockets
+            | Self::EnvironmentFiles
+            | Self::Commands
+            | Self::Leftovers
+            | Self::HeldResources => is_service,
             Self::Streams
-            | Self::Opened
+            | Self::OpenedPaths
             | Self::Sandbox
             | Self::Labels
-            | Self::WorkingDirectory
-                if !exam.has_to_succeed() =>
-            {
-                None
-            }
-            Self::Streams => return files::streams(exam),
-            Self::Opened => return files::opened(exam),
-            Self::Sandbox => return files::sandbox(exam),
-            Self::Labels => {
-                exam.setup().labels.first().map(|label| Doubt::Label(label.clone()).into())
-            }
-            Self::ExecCondition => (!start.exec_condition.is_empty())
-                .then(|| Doubt::ExecCondition(start.exec_condition.clone()).into()),
-            Self::WorkingDirectory | Self::Commands if SandboxView::of(exam, None).is_opaque() => {
-                Some(Doubt::OwnRoot.into())
-            }
-            Self::WorkingDirectory => files::working_directory(exam),
-            Self::Commands => return commands::check(exam),
-            Self::Leftovers => survivors::leftovers(exam),
-            Self::HeldPorts => survivors::held_ports(exam),
-            Self::StartLimit if after.is_imminent => {
-                earlier_runs::start_limit(exam).map(StartProblem::from)
-            }
-            Self::StartLimit => None,
-        };
-        Vec::from_iter(found)
+            | Self::WorkingDirectory => is_service && context.has_command_that_must_succeed(),
+            Self::ExecCondition => is_service && !context.start.exec_condition.is_empty(),
+            Self::StartLimit => is_service && context.after.is_imminent,
+        }
     }
-}
 
-/// Has everything read that `examine` can need about this unit, whatever the stop before it did.
-pub fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
-    let after = StateAfterStop {
-        stop: None,
-        dead: &FxHashSet::default(),
-        what_if: &WhatIf::default(),
-        stops: &|_| false,
-        is_restart: true,
-        is_imminent: true,
-    };
-    inquiry.optional(|| examine(inquiry, unit, &after));
+    fn run(self, context: &StartContext) -> Vec<StartProblem> {
+        match self {
+            Self::Scope => vec![StartProblem::job_fails(Obstacle::NothingToStart)],
+            Self::HangingStop => Vec::from_iter(refusals::hanging_stop(context)),
+            Self::JobTimeout => Vec::from_iter(refusals::job_timeout(context)),
+            Self::JobsAhead => Vec::from_iter(refusals::stuck_job_ahead(context)),
+            Self::Conditions => Vec::from_iter(conditions::check_conditions(context)),
+            Self::Asserts => Vec::from_iter(conditions::check_asserts(context)),
+            Self::Slices => Vec::from_iter(refusals::full_slice(context)),
+            Self::TriggeredUnit => Vec::from_iter(refusals::triggered_unit(context)),
+            Self::Mount => Vec::from_iter(refusals::mount(context)),
+            Self::Sockets => Vec::from_iter(refusals::closed_socket(context)),
+            Self::EnvironmentFiles => files::environment_files(context),
+            Self::Accounts => files::accounts(context),
+            Self::Streams => files::streams(context),
+            Self::OpenedPaths => files::opened_paths(context),
+            Self::Sandbox => files::sandbox(context),
+            Self::Labels => Vec::from_iter(files::security_label(context)),
+            Self::ExecCondition => {
+                vec![Doubt::ExecCondition(context.start.exec_condition.clone()).into()]
+            }
+            Self::WorkingDirectory | Self::Commands
+                if SandboxView::new(context, None).is_opaque() =>
+            {
+                vec![Doubt::OwnRoot.into()]
+            }
+            Self::WorkingDirectory => Vec::from_iter(files::working_directory(context)),
+            Self::Commands => commands::check(context),
+            Self::Leftovers => Vec::from_iter(survivors::leftovers(context)),
+            Self::HeldResources => Vec::from_iter(survivors::held_resources(context)),
+            Self::StartLimit => Vec::from_iter(earlier_runs::start_limit(context)),
+            Self::LastRun => Vec::from_iter(earlier_runs::failed_last_run(context)),
+        }
+    }
 }

@@ -1,4 +1,8 @@
-//! What stands in the way of a start.
+//! What can stand in the way of a start.
+//!
+//! A `StartProblem` is either an obstacle, which is certain to keep the unit down, or a doubt,
+//! which may. `StartChecks` collects the problems of one start, and sums them up in a
+//! `StartVerdict`.
 
 use std::time::Duration;
 
@@ -6,156 +10,20 @@ use crate::host::{Account, Condition, Edge, Exec, Pid, ServiceResult, UnitId};
 use crate::query::{Check, Gap};
 use crate::text::Text;
 
-/// How a start goes wrong. A later one here is met earlier by systemd, and so hides those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FailureMode {
-    /// The job succeeds, and the process then fails.
-    DiesAtOnce,
-    JobFails,
-    /// A false condition: the job succeeds, and nothing runs.
-    Skipped,
-    /// Its own job never gets its turn.
-    DependencyFails,
-}
-
-/// What is wrong with a path, as the service would find it.
-#[derive(Clone, Debug, PartialEq)]
-pub enum PathDefect {
-    Gone,
-    HiddenBy(Text),
-    /// To this user, by the permissions of that path: the file itself, or a directory above it.
-    Closed {
-        user: Text,
-        at: Text,
-    },
-    NotExecutable,
-    /// It is on a `noexec` mount, or under NoExecPaths=.
-    NoExec,
-    PlainText,
-    NotADirectory,
-    IsADirectory,
-    ReadOnly,
-    DirectoryGone,
-    GoesWithTheStop,
-}
-
-/// What a start wants a path for.
-#[derive(Clone, Debug, PartialEq)]
-pub enum PathPurpose {
-    Executable,
-    InterpreterOf(Text),
-    /// An interpreter's argument.
-    Script,
-    /// The directive that names it.
-    Setting(Text),
-    /// StateDirectory= and its kin.
-    MadeDirectory,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct BadPath {
-    pub path: Text,
-    pub purpose: PathPurpose,
-    pub defect: PathDefect,
-}
-
-/// Why a bad path may not matter.
-#[derive(Clone, Debug, PartialEq)]
-pub enum WhyPathMayWork {
-    EarlierCommand,
-    /// A mount or a one-off job that is started first.
-    PulledIn(UnitId),
-    /// A user's manager may be unable to set up the sandbox.
-    UserManager,
-    UnknownGroups,
-    MayBePrivileged,
-    PamSetsPath,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum HeldResource {
-    Address(Text),
-    Lock(Text),
-}
-
-/// It keeps the unit down for certain.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Obstacle {
-    NothingToStart,
-    StopNeverEnds,
-    ConditionsFalse(Vec<Condition>),
-    AssertsFalse(Vec<Condition>),
-
-    NoAccount(Account),
-    Path(BadPath),
-    /// A socket's service.
-    ServiceIsActive(UnitId),
-    TriggeredUnitNotLoaded(UnitId),
-    MountedByHand,
-    JobTimesOut(Duration),
-    SliceIsFull(UnitId),
-    /// With SendSIGKILL=no.
-    Leftovers(Vec<Pid>),
-    Held {
-        what: HeldResource,
-        by: Vec<Pid>,
-    },
-    Requirement {
-        edge: Edge,
-        unit: UnitId,
-        /// `None` if it is simply not active.
-        theirs: Option<Box<Obstacle>>,
-        /// It is restarted too, and has its own say about that.
-        is_restarted: bool,
-    },
-}
-
-/// It may keep the unit down, and nothing that can be read would tell.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Doubt {
-    Unexamined,
-    Conditions(Vec<Condition>),
-    Account(Account),
-    ExecCondition(Vec<Exec>),
-    OwnRoot,
-    Path(BadPath, WhyPathMayWork),
-    /// The key of a stream whose file the unit files do not tell.
-    Redirection(Text),
-    Label(Text),
-    MountIsBusy(Vec<Pid>),
-    JobMayTimeOut(Duration),
-    /// OnFailureJobMode=flush and the like.
-    JobMayBeFlushed,
-    /// Its start has to wait for this unit's job, which may never end.
-    BehindJob(UnitId),
-    /// It gets no descriptor from this socket.
-    SocketClosed(UnitId),
-    LeftoversMayExit(Vec<Pid>),
-    MayBeHeld {
-        what: HeldResource,
-        by: Vec<Pid>,
-    },
-    StartLimitSpent(StartLimit),
-    StartsUncounted(StartLimit),
-    LastRunFailed(Option<ServiceResult>),
-    RacesWithAStop,
-    Requirement {
-        edge: Edge,
-        unit: UnitId,
-        is_down: bool,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct StartLimit {
-    pub burst: u32,
-    pub interval: Duration,
-}
-
+/// Something that keeps a unit from starting, or may.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StartProblem {
+    /// The start is certain to fail, in this way and for this reason.
     Obstacle(FailureMode, Obstacle),
+    /// The start may fail.
     Doubt(Doubt),
+}
+
+impl StartProblem {
+    /// Returns the problem of an obstacle that makes the start job itself fail.
+    pub(super) fn job_fails(obstacle: Obstacle) -> Self {
+        Self::Obstacle(FailureMode::JobFails, obstacle)
+    }
 }
 
 impl From<Doubt> for StartProblem {
@@ -164,47 +32,266 @@ impl From<Doubt> for StartProblem {
     }
 }
 
-/// The answers of every check of one start.
+/// How a start goes wrong. systemd meets a greater value sooner, so it hides the lesser ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FailureMode {
+    /// The job succeeds, and the process then fails.
+    DiesAtOnce,
+    /// The job runs and fails.
+    JobFails,
+    /// A condition is false, so the job succeeds and nothing runs.
+    Skipped,
+    /// The job never runs, because the job of a required unit fails.
+    DependencyFails,
+}
+
+/// Something that is certain to keep a unit down.
+#[derive(Clone, Debug, PartialEq)]
+// RENAME StartObstacle
+pub enum Obstacle {
+    /// The unit is a scope, which has no command to run.
+    NothingToStart,
+    /// The stop before the start hangs.
+    StopNeverEnds,
+    /// These Condition lines are false.
+    ConditionsFalse(Vec<Condition>),
+    /// These Assert lines are false.
+    AssertsFalse(Vec<Condition>),
+    /// This user or group does not exist.
+    NoAccount(Account),
+    /// A path that the start needs cannot be used.
+    Path(BadPath),
+    /// The unit is a socket, which systemd refuses to open while this service of the socket is
+    /// active.
+    ServiceIsActive(UnitId),
+    /// The unit is a socket, timer or path unit, and this unit, which it starts, does not load.
+    TriggeredUnitNotLoaded(UnitId),
+    /// The unit is a mount without a unit file, so nothing says what to mount again.
+    MountedByHand,
+    /// The restart job is cancelled after this JobTimeoutSec=, before the stop has ended.
+    JobTimesOut(Duration),
+    /// This slice above the unit is at its ConcurrencyHardMax= or ConcurrencySoftMax=.
+    SliceIsFull(UnitId),
+    /// These processes remain in the cgroup, and with SendSIGKILL=no systemd then refuses the
+    /// start.
+    Leftovers(Vec<Pid>),
+    /// The surviving processes `by` hold a port or a lock that the new run needs.
+    // RENAME ResourceHeld
+    Held { what: HeldResource, by: Vec<Pid> },
+    /// `unit`, which the starting unit requires through `edge`, will not be running.
+    Requirement {
+        edge: Edge,
+        unit: UnitId,
+        /// Why the required unit fails to start, or `None` if it is not started and is not active.
+        // RENAME cause
+        theirs: Option<Box<Obstacle>>,
+        /// The required unit is restarted too, so its failure is also reported for that unit
+        /// itself.
+        is_restarted: bool,
+    },
+}
+
+/// Something that may keep a unit down, where nothing that has been read can tell.
+#[derive(Clone, Debug, PartialEq)]
+// RENAME StartDoubt
+pub enum Doubt {
+    /// The unit's start settings could not be read, so no check was made.
+    // RENAME SettingsUnread
+    Unexamined,
+    /// These Condition or Assert lines cannot be decided.
+    Conditions(Vec<Condition>),
+    /// Whether this user or group exists cannot be checked.
+    Account(Account),
+    /// These ExecCondition commands decide, and unitscope never runs them.
+    ExecCondition(Vec<Exec>),
+    /// The service has a root directory or image whose files cannot be seen from outside.
+    OwnRoot,
+    /// A path that the start needs is bad now, but may work for the given reason.
+    Path(BadPath, WhyPathMayWork),
+    /// This setting, such as StandardOutput, sends a stream to a file that the unit files do not
+    /// reveal.
+    Redirection(Text),
+    /// Whether this security label exists cannot be checked.
+    // RENAME SecurityLabel
+    Label(Text),
+    /// The unit is a mount, and the unmount fails for as long as these processes use it.
+    MountIsBusy(Vec<Pid>),
+    /// The restart job is cancelled if the stop takes longer than this JobTimeoutSec=.
+    JobMayTimeOut(Duration),
+    /// The job mode of a handler, such as OnFailureJobMode=flush, may cancel the restart job.
+    // RENAME JobMayBeCancelled
+    JobMayBeFlushed,
+    /// The start has to wait for the job of this unit, which may never end.
+    BehindJob(UnitId),
+    /// This socket unit has lost a descriptor in a reload, and so cannot pass it to the service.
+    SocketClosed(UnitId),
+    /// With SendSIGKILL=no these processes block the start, unless they exit on their stop signal.
+    LeftoversMayExit(Vec<Pid>),
+    /// The processes `by` hold a port or a lock that the new run needs, unless the stop ends them.
+    // RENAME ResourceMayBeHeld
+    MayBeHeld { what: HeldResource, by: Vec<Pid> },
+    /// The unit has been started as often as this limit allows.
+    StartLimitSpent(StartLimit),
+    /// The unit has been started recently, and how much of this limit is left cannot be told.
+    StartsUncounted(StartLimit),
+    /// The unit's last run failed, with this result if systemd gives one.
+    LastRunFailed(Option<ServiceResult>),
+    /// The start may clash with a stop that systemd queues by itself.
+    // RENAME RacesWithStop
+    RacesWithAStop,
+    /// The starting unit requires `unit` through `edge`, and may fail because of it.
+    Requirement {
+        edge: Edge,
+        unit: UnitId,
+        /// The required unit is certain to fail, and only the effect on this start is in doubt.
+        is_down: bool,
+    },
+}
+
+/// A path that a start needs and cannot use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BadPath {
+    pub path: Text,
+    pub purpose: PathPurpose,
+    pub defect: PathDefect,
+}
+
+/// What a start needs a path for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PathPurpose {
+    /// The path is the program of an Exec line.
+    Executable,
+    /// The path is the interpreter on the `#!` line of this script.
+    InterpreterOf(Text),
+    /// The path is a script that an Exec line gives to an interpreter as an argument.
+    Script,
+    /// The path is the value of this setting, such as WorkingDirectory.
+    Setting(Text),
+    /// systemd creates a directory at the path, for StateDirectory= or the like.
+    // RENAME CreatedDirectory
+    MadeDirectory,
+}
+
+/// What is wrong with a path, as the service would find it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PathDefect {
+    /// The path does not exist.
+    // RENAME Missing
+    Gone,
+    /// This sandbox setting, such as ProtectHome, hides the path.
+    HiddenBy(Text),
+    /// The permissions of `at` deny `user` access. `at` is the file itself, or a directory above
+    /// it.
+    // RENAME AccessDenied
+    Closed { user: Text, at: Text },
+    /// The file is not an executable.
+    NotExecutable,
+    /// The file is on a `noexec` mount, or under NoExecPaths=.
+    NoExec,
+    /// The file is empty or is text without a `#!` line, which only a shell would run.
+    PlainText,
+    /// A directory is needed, and the path is something else.
+    NotADirectory,
+    /// A file is needed, and the path is a directory.
+    IsADirectory,
+    /// The file has to be written, and is on a read-only file system.
+    ReadOnly,
+    /// The file has to be created, and its directory does not exist.
+    // RENAME DirectoryMissing
+    DirectoryGone,
+    /// The path exists now, and systemd removes it at the end of the stop.
+    // RENAME RemovedByStop
+    GoesWithTheStop,
+}
+
+/// Why a path that is bad now may not keep the unit from starting.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhyPathMayWork {
+    /// An earlier command of the same start may create or repair the path.
+    EarlierCommand,
+    /// This mount or oneshot service is started first, and may provide the path.
+    PulledIn(UnitId),
+    /// A user's manager may be unable to set up the sandbox, and then runs the service without it.
+    UserManager,
+    /// The service's user may have groups that are not in /etc/group.
+    UnknownGroups,
+    /// This version of systemd does not show whether the command has a `+` or `!` prefix.
+    MayBePrivileged,
+    /// PAM may give the service another PATH.
+    PamSetsPath,
+}
+
+/// Something that only one run of a daemon can have at a time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HeldResource {
+    /// A listening socket on this address.
+    Address(Text),
+    /// An exclusive lock on this file.
+    Lock(Text),
+}
+
+/// A unit's StartLimitBurst= and StartLimitIntervalSec=.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StartLimit {
+    pub burst: u32,
+    pub interval: Duration,
+}
+
+/// The answers of all the checks of one start.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StartChecks {
+    /// The problems, in the order of the checks that found them.
     pub problems: Vec<StartProblem>,
+    /// The first missing fact that kept a check from giving an answer.
     pub unread: Option<Gap>,
 }
 
-/// What the answers come to.
+/// What the checks of a start come to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum StartVerdict<'o> {
+pub enum StartVerdict<'c> {
+    /// Every check was made, and found nothing.
     Runs,
-    Open(&'o Doubt),
-    Unread(&'o Gap),
-    Fails(FailureMode, &'o Obstacle),
+    /// There is no obstacle, and this is the first doubt.
+    // RENAME MayFail
+    Open(&'c Doubt),
+    /// No problem was found, but a check could not be made.
+    Unread(&'c Gap),
+    /// The start fails, and this is the obstacle that systemd meets first.
+    Fails(FailureMode, &'c Obstacle),
 }
 
 impl StartChecks {
+    /// Adds the answer of one check.
     pub fn add(&mut self, check: Check<Vec<StartProblem>>) {
         match check {
             Check::Clear => {}
-            Check::Found(hindrances) => self.problems.extend(hindrances),
-            Check::Unread(gap) => _ = self.unread.get_or_insert(gap),
+            Check::Found(problems) => self.problems.extend(problems),
+            Check::Unread(gap) => {
+                self.unread.get_or_insert(gap);
+            }
         }
     }
 
+    /// Returns the obstacles, each with the way in which it makes the start fail.
     pub fn obstacles(&self) -> impl DoubleEndedIterator<Item = (FailureMode, &Obstacle)> {
-        self.problems.iter().filter_map(|hindrance| match hindrance {
+        self.problems.iter().filter_map(|problem| match problem {
             StartProblem::Obstacle(failure, obstacle) => Some((*failure, obstacle)),
             StartProblem::Doubt(_) => None,
         })
     }
 
+    /// Returns the problems that are not certain.
     pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
-        self.problems.iter().filter_map(|hindrance| match hindrance {
+        self.problems.iter().filter_map(|problem| match problem {
             StartProblem::Obstacle(..) => None,
             StartProblem::Doubt(doubt) => Some(doubt),
         })
     }
 
+    /// Sums the answers up. An obstacle outranks a doubt, and a doubt outranks a missing fact.
+    // RENAME verdict
     pub fn prognosis(&self) -> StartVerdict<'_> {
-        // Reversed, so that the first of equals stays.
+        // `max_by_key` returns the last of equal items, so reversing makes the earliest check win.
         let first_met = self.obstacles().rev().max_by_key(|(failure, _)| *failure);
         match (first_met, self.doubts().next(), &self.unread) {
             (Some((failure, obstacle)), ..) => StartVerdict::Fails(failure, obstacle),
@@ -214,16 +301,19 @@ impl StartChecks {
         }
     }
 
-    pub fn is_down(&self) -> bool {
+    /// Returns whether there is an obstacle, so that the unit is certain to end up down.
+    pub fn is_blocked(&self) -> bool {
         self.obstacles().next().is_some()
     }
 
+    /// Returns whether the start fails before the unit has been active even for a moment.
     pub fn never_becomes_active(&self) -> bool {
         self.obstacles().any(|(failure, _)| failure != FailureMode::DiesAtOnce)
     }
 
-    /// systemd does not even try, so the unit goes through no stop of its own afterwards.
-    pub fn is_turned_away(&self) -> bool {
+    /// Returns whether systemd does not even begin a run, so that the unit goes through no stop of
+    /// its own afterwards.
+    pub fn is_refused(&self) -> bool {
         self.obstacles().any(|(_, obstacle)| {
             matches!(
                 obstacle,

@@ -1,129 +1,170 @@
-//! Starts that systemd turns down or cancels, although the unit's own files are in order.
+//! Checks for starts that systemd refuses, cancels or never gets to, although the unit's own files
+//! are in order.
 
 use super::context::StartContext;
-use super::problems::{Doubt, FailureMode, Obstacle, StartProblem};
+use super::problems::{Doubt, Obstacle, StartProblem};
 use crate::host::{Behaviour, Edge, Pid, UnitId, UnitKind};
-use crate::query::activity;
-use crate::query::progress;
-use crate::query::progress::{LONG_WAIT, StopUnderWay, TimeLeft};
+use crate::query::progress::{self, LONG_WAIT, StopUnderWay, TimeLeft};
+use crate::query::{Inquiry, activity};
 
-/// Deeper than any real slice.
-const DEPTH_LIMIT: usize = 64;
+/// A bound on the nesting of slices, deeper than any real tree.
+const SLICE_DEPTH_LIMIT: usize = 64;
 
-fn refusal(obstacle: Obstacle) -> StartProblem {
-    StartProblem::Obstacle(FailureMode::JobFails, obstacle)
+/// Returns an obstacle if the stop before the start never ends.
+pub(super) fn hanging_stop(context: &StartContext) -> Option<StartProblem> {
+    let stop = context.after.stop?;
+    if stop.hangs { Some(StartProblem::job_fails(Obstacle::StopNeverEnds)) } else { None }
 }
 
-/// A stop with a timeout ends. Any other job that has taken long may not.
-pub(super) fn jobs_ahead(exam: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, after, .. } = *exam;
-    let is_stuck = |other: &&UnitId| {
-        progress::progress(inquiry, other).is_some_and(|progress| {
-            let is_timed =
-                matches!(progress.standing, Some(StopUnderWay { left: TimeLeft::Until(_), .. }));
-            progress.phase.is_some() && progress.waited >= LONG_WAIT && !is_timed
-        })
-    };
-    let mut ahead = progress::jobs_ahead_of_a_start(inquiry, unit)
-        .into_iter()
-        .filter(|other| !(after.stops)(other));
-    Some(Doubt::BehindJob(ahead.find(is_stuck)?.clone()).into())
-}
-
-/// Mirrors `socket_start` and `unit_test_trigger_loaded`.
-pub(super) fn triggered_unit(exam: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, after, .. } = *exam;
-    // With Accept=yes, the units that a socket starts are its connections.
-    if !unit.kind().is_trigger() || unit.kind() == UnitKind::Socket && inquiry.setup(unit)?.accepts
-    {
+/// Checks whether JobTimeoutSec= cancels the restart during its stop. The stop then goes on, and
+/// nothing starts the unit.
+pub(super) fn job_timeout(context: &StartContext) -> Option<StartProblem> {
+    if !context.after.is_restart || !context.after.is_imminent {
         return None;
     }
-    let started = inquiry.trigger(unit)?.starts.first()?;
-    if inquiry.is_absent(started) || !inquiry.state(started)?.is_loaded() {
-        return Some(refusal(Obstacle::TriggeredUnitNotLoaded(started.clone())));
+    let stop = context.after.stop?;
+    let timeout = context.setup().job_timeout?;
+    if stop.at_least > timeout {
+        Some(StartProblem::job_fails(Obstacle::JobTimesOut(timeout)))
+    } else if stop.may_last(timeout) {
+        Some(Doubt::JobMayTimeOut(timeout).into())
+    } else {
+        None
     }
-    (unit.kind() == UnitKind::Socket && inquiry.is_running(started) && !(after.stops)(started))
-        .then(|| refusal(Obstacle::ServiceIsActive(started.clone())))
 }
 
-pub(super) fn closed_socket(exam: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, after, .. } = *exam;
-    let mut triggers =
-        inquiry.dependencies(unit).filter(|_| after.is_imminent)?.by(Edge::TriggeredBy);
-    let is_closed = |socket: &&UnitId| {
-        socket.kind() == UnitKind::Socket
-            && !(after.stops)(socket)
-            && activity::socket_closed_at(inquiry, socket).is_some()
-    };
-    Some(Doubt::SocketClosed(triggers.find(is_closed)?.clone()).into())
+/// Returns a doubt if the start has to wait for another unit's job that seems to be stuck.
+pub(super) fn stuck_job_ahead(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
+    let stuck = progress::jobs_ahead_of_a_start(inquiry, unit)
+        .into_iter()
+        .find(|ahead| !(after.stops)(ahead) && has_stuck_job(inquiry, ahead))?;
+    Some(Doubt::BehindJob(stuck.clone()).into())
 }
 
-pub(super) fn mount(exam: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, after, .. } = *exam;
+/// Returns whether the unit's job has been running for long and has no known end. A stop with a
+/// timeout always ends.
+fn has_stuck_job(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    progress::progress(inquiry, unit).is_some_and(|progress| {
+        let has_deadline =
+            matches!(progress.standing, Some(StopUnderWay { left: TimeLeft::Until(_), .. }));
+        progress.phase.is_some() && progress.waited >= LONG_WAIT && !has_deadline
+    })
+}
+
+/// Checks the unit that a socket, timer or path unit starts. It must be loaded, and a socket's
+/// service must not be active. Mirrors `unit_test_trigger_loaded` and `socket_start`.
+pub(super) fn triggered_unit(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
+    let is_socket = unit.kind() == UnitKind::Socket;
+    // With Accept=yes, the units that a socket starts are only its connections.
+    if !unit.kind().is_trigger() || is_socket && inquiry.setup(unit)?.accepts {
+        return None;
+    }
+    let triggered = inquiry.trigger(unit)?.starts.first()?;
+    if inquiry.is_absent(triggered) || !inquiry.state(triggered)?.is_loaded() {
+        Some(StartProblem::job_fails(Obstacle::TriggeredUnitNotLoaded(triggered.clone())))
+    } else if is_socket && inquiry.is_running(triggered) && !(after.stops)(triggered) {
+        Some(StartProblem::job_fails(Obstacle::ServiceIsActive(triggered.clone())))
+    } else {
+        None
+    }
+}
+
+/// Returns a doubt if a socket of the service has lost a descriptor in a reload, and is not
+/// restarted along with the service.
+pub(super) fn closed_socket(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
+    let dependencies = inquiry.dependencies(unit)?;
+    if !after.is_imminent {
+        return None;
+    }
+    let socket = dependencies.by(Edge::TriggeredBy).find(|trigger| {
+        trigger.kind() == UnitKind::Socket
+            && !(after.stops)(trigger)
+            && activity::socket_closed_at(inquiry, trigger).is_some()
+    })?;
+    Some(Doubt::SocketClosed(socket.clone()).into())
+}
+
+/// Checks that a mount unit which is stopped first can be unmounted, and then mounted again.
+pub(super) fn mount(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
     if unit.kind() != UnitKind::Mount || after.stop.is_none() {
         return None;
     }
-    let uses_it = |pid: &Pid| {
-        let mut mounts = inquiry.descriptors(*pid).into_iter().flat_map(|open| &open.mounts);
-        mounts.any(|mount| {
-            UnitId::from_argument(unit.manager, mount.path.keyword()).as_ref() == Some(unit)
-        })
-    };
     let mut users = inquiry.if_permitted(|| inquiry.holders()).mount_users.clone();
     users.retain(|pid| {
-        !after.dead.contains(pid) && uses_it(pid) && Some(*pid) != inquiry.host.machine.caller
+        !after.dead.contains(pid)
+            && uses_mount(inquiry, *pid, unit)
+            && Some(*pid) != inquiry.host.machine.caller
     });
     inquiry.prefetch_names(users.iter().copied());
-    match inquiry.files(unit)?.files[..] {
-        _ if !users.is_empty() => Some(Doubt::MountIsBusy(users).into()),
-        [] => Some(refusal(Obstacle::MountedByHand)),
-        _ => None,
+
+    let has_unit_file = !inquiry.files(unit)?.files.is_empty();
+    if !users.is_empty() {
+        Some(Doubt::MountIsBusy(users).into())
+    } else if has_unit_file {
+        None
+    } else {
+        Some(StartProblem::job_fails(Obstacle::MountedByHand))
     }
 }
 
-/// The stop goes on after its job has been cancelled, and nothing starts the unit.
-pub(super) fn job_timeout(exam: &StartContext) -> Option<StartProblem> {
-    let stop = exam.after.stop.filter(|_| exam.after.is_restart && exam.after.is_imminent)?;
-    let limit = exam.setup().job_timeout?;
-    if stop.at_least > limit {
-        return Some(refusal(Obstacle::JobTimesOut(limit)));
-    }
-    stop.at_most.is_none_or(|most| most >= limit).then(|| Doubt::JobMayTimeOut(limit).into())
+/// Returns whether the process uses the file system of the mount unit.
+fn uses_mount(inquiry: &Inquiry, pid: Pid, unit: &UnitId) -> bool {
+    let mut mounts = inquiry.descriptors(pid).into_iter().flat_map(|open| &open.mounts);
+    mounts.any(|mount| {
+        UnitId::from_argument(unit.manager, mount.path.keyword()).as_ref() == Some(unit)
+    })
 }
 
-/// Mirrors `slice_concurrency_hard_max_reached`. Under the soft limit the job waits, for as long as the slice is full.
-pub(super) fn slices(exam: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, after, .. } = *exam;
+/// Returns an obstacle if a slice above the unit is at its concurrency limit. At the hard limit the
+/// job fails, and at the soft limit it waits for as long as the slice is full. Mirrors
+/// `slice_concurrency_hard_max_reached`.
+pub(super) fn full_slice(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
     if !after.is_imminent
         || !inquiry.behaviour(unit.manager).is_some_and(Behaviour::limits_concurrency)
     {
         return None;
     }
-    let setup = |slice: &UnitId| inquiry.setup(slice);
-    let above =
-        std::iter::successors(exam.setup().slice.as_ref(), |slice| setup(slice)?.slice.as_ref());
-    let is_full = |slice: &&UnitId| {
-        let limits = setup(slice).and_then(|found| found.concurrency.as_ref());
-        let limit =
-            limits.and_then(|limits| limits.hard_max.into_iter().chain(limits.soft_max).min());
-        limit.is_some_and(|limit| active_in(exam, slice, 0) >= limit)
-    };
-    above.take(DEPTH_LIMIT).find(is_full).map(|slice| refusal(Obstacle::SliceIsFull(slice.clone())))
+    let slices = std::iter::successors(context.setup().slice.as_ref(), |slice| {
+        inquiry.setup(slice)?.slice.as_ref()
+    });
+    let full = slices.take(SLICE_DEPTH_LIMIT).find(|slice| {
+        concurrency_limit(inquiry, slice)
+            .is_some_and(|limit| count_active(context, slice, 0) >= limit)
+    })?;
+    Some(StartProblem::job_fails(Obstacle::SliceIsFull(full.clone())))
 }
 
-fn active_in(exam: &StartContext, slice: &UnitId, depth: usize) -> u32 {
-    let inquiry = exam.inquiry;
-    let limits = inquiry
-        .setup(slice)
-        .and_then(|found| found.concurrency.as_ref())
-        .filter(|_| depth < DEPTH_LIMIT);
-    let others =
-        limits.into_iter().flat_map(|limits| &limits.members).filter(|member| *member != exam.unit);
-    let count = |member: &UnitId| {
-        let is_active = inquiry.state(member).is_some_and(|state| !state.active.is_down())
-            && !(exam.after.stops)(member);
-        u32::from(is_active)
-            + if member.kind() == UnitKind::Slice { active_in(exam, member, depth + 1) } else { 0 }
+/// Returns the lower of the slice's two concurrency limits, if it has any.
+fn concurrency_limit(inquiry: &Inquiry, slice: &UnitId) -> Option<u32> {
+    let limits = inquiry.setup(slice)?.concurrency.as_ref()?;
+    limits.hard_max.into_iter().chain(limits.soft_max).min()
+}
+
+/// Counts the other units in the slice and its sub-slices that are still active after the stop.
+fn count_active(context: &StartContext, slice: &UnitId, depth: usize) -> u32 {
+    let StartContext { inquiry, unit, after, .. } = *context;
+    let Some(concurrency) = inquiry.setup(slice).and_then(|setup| setup.concurrency.as_ref())
+    else {
+        return 0;
     };
-    others.map(count).sum()
+    if depth >= SLICE_DEPTH_LIMIT {
+        return 0;
+    }
+    let mut count = 0;
+    for member in concurrency.members.iter().filter(|member| *member != unit) {
+        if inquiry.state(member).is_some_and(|state| !state.active.is_down())
+            && !(after.stops)(member)
+        {
+            count += 1;
+        }
+        if member.kind() == UnitKind::Slice {
+            count += count_active(context, member, depth + 1);
+        }
+    }
+    count
 }

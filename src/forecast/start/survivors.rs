@@ -1,160 +1,200 @@
-//! Processes that outlive the stop and are in the new run's way.
+//! Checks for processes that outlive the stop and are in the new run's way.
+//!
+//! The new run is expected to want the ports and locks that the daemon has now. The "owners" are
+//! the processes that show which those are: the main process, and others that run the same program.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::context::StartContext;
-use super::problems::{Doubt, FailureMode, HeldResource, Obstacle, StartProblem};
+use super::problems::{Doubt, HeldResource, Obstacle, StartProblem};
 use crate::forecast::stop::Ending;
 use crate::host::{Descriptors, FileKey, Pid};
 use crate::query::instances::running_elsewhere;
-use crate::query::known_programs;
-use crate::query::programs;
-use crate::query::rescues;
 use crate::query::roles::Role;
+use crate::query::{Inquiry, known_programs, programs, rescues};
 use crate::text::Text;
 
-/// Mirrors the check of `service_spawn` that SendSIGKILL=no brings.
-pub(super) fn leftovers(exam: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, after, .. } = *exam;
+/// If the owners have more open files than this, it is cheaper to begin with the survivors' locks
+/// than with the owners' locks.
+const MANY_FILES: usize = 4096;
+
+/// Checks for processes left in the cgroup of a service with SendSIGKILL=no, which systemd then
+/// refuses to start. Mirrors the check in `service_spawn`.
+pub(super) fn leftovers(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
+    let ended_by_command = context.ended_by_stop_command();
     let mut remaining = inquiry.host.members(unit).to_vec();
-    let stopped = exam.stopped_by_command();
     remaining.retain(|pid| {
-        !after.dead.contains(pid) && !stopped.contains(pid) && !after.what_if.moved.contains(pid)
+        !after.dead.contains(pid)
+            && !ended_by_command.contains(pid)
+            && !after.what_if.moved.contains(pid)
     });
     if remaining.is_empty()
         || !inquiry.behaviour(unit.manager)?.leftovers_block_start()
-        || exam.service_settings()?.send_sigkill
+        || context.service_settings()?.send_sigkill
         || !after.what_if.kill_mode_of(inquiry, unit)?.reaches_the_cgroup()
     {
         return None;
     }
+
     inquiry.prefetch_names(remaining.iter().copied());
-    let may_exit: FxHashSet<Pid> = exam
-        .treatments()
-        .filter(|found| found.ending != Ending::Spared)
-        .map(|found| found.pid)
+    let may_exit: FxHashSet<Pid> = context
+        .process_stops()
+        .filter(|stop| stop.ending != Ending::Spared)
+        .map(|stop| stop.pid)
         .collect();
-    Some(if remaining.iter().all(|pid| may_exit.contains(pid)) {
-        Doubt::LeftoversMayExit(remaining).into()
+    if remaining.iter().all(|pid| may_exit.contains(pid)) {
+        Some(Doubt::LeftoversMayExit(remaining).into())
     } else {
-        StartProblem::Obstacle(FailureMode::JobFails, Obstacle::Leftovers(remaining))
-    })
+        Some(StartProblem::job_fails(Obstacle::Leftovers(remaining)))
+    }
 }
 
-pub(super) fn held_ports(exam: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, after, .. } = *exam;
-    let leaves_someone = inquiry.host.members(unit).iter().any(|pid| !after.dead.contains(pid))
+/// Checks for survivors that hold a port or a lock which the new run will want.
+pub(super) fn held_resources(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
+    let has_survivors = inquiry.host.members(unit).iter().any(|pid| !after.dead.contains(pid))
         || !rescues::rescued_from(inquiry, unit).is_empty();
-    if !(after.is_imminent || leaves_someone || after.dead.is_empty()) {
+    // The search can read every process on the host, so for some later restart it is skipped if the
+    // stop ends all the unit's processes.
+    if !after.is_imminent && !has_survivors && !after.dead.is_empty() {
         return None;
     }
-    let (mut held, stopped) = (still_held(exam), exam.stopped_by_command());
-    held.retain(|(pid, _)| !stopped.contains(pid));
+
+    let mut held = held_by_survivors(context);
+    let ended_by_command = context.ended_by_stop_command();
+    held.retain(|(pid, _)| !ended_by_command.contains(pid));
     let what = held.first()?.1.clone();
     let mut by: Vec<Pid> = held.into_iter().map(|(pid, _)| pid).collect();
     by.dedup();
     inquiry.prefetch_names(by.iter().copied());
-    let handlers = exam.treatments().filter(|found| found.handled.is_some());
+
+    // A process that handles its stop signal may end its descendants, as nginx does its workers. A
+    // separate daemon that merely inherited the socket is beyond its reach.
+    let handlers = context.process_stops().filter(|stop| stop.handled.is_some());
     let may_exit: FxHashSet<Pid> =
-        handlers.flat_map(|found| inquiry.subtree(found.pid, |_| true)).collect();
-    // nginx and its kind end their own workers; a daemon that merely inherited the socket is beyond them.
-    Some(if by.iter().all(|pid| may_exit.contains(pid)) {
-        Doubt::MayBeHeld { what, by }.into()
+        handlers.flat_map(|stop| inquiry.subtree(stop.pid, |_| true)).collect();
+    if by.iter().all(|pid| may_exit.contains(pid)) {
+        Some(Doubt::MayBeHeld { what, by }.into())
     } else {
-        StartProblem::Obstacle(exam.failure_of_main(), Obstacle::Held { what, by })
-    })
+        Some(StartProblem::Obstacle(context.failure_of_main(), Obstacle::Held { what, by }))
+    }
 }
 
-/// What the new run will want and a survivor will have, sorted.
-fn still_held(exam: &StartContext) -> Vec<(Pid, HeldResource)> {
-    let inquiry = exam.inquiry;
-    let owners = owners(exam);
-    let wanted: Vec<&Descriptors> =
+/// Returns each survivor with each wanted resource that it holds, sorted.
+fn held_by_survivors(context: &StartContext) -> Vec<(Pid, HeldResource)> {
+    let inquiry = context.inquiry;
+    let owners = owners(context);
+    let descriptors: Vec<&Descriptors> =
         owners.iter().filter_map(|pid| inquiry.descriptors(*pid)).collect();
-    // A socket's path is normally unlinked and bound anew.
-    let listeners = wanted
+    let locks = shared_locks(context, &owners, &descriptors);
+
+    // A socket with a path is normally unlinked and bound again, so it is in nobody's way.
+    let addresses: FxHashMap<u64, &Text> = descriptors
         .iter()
         .flat_map(|open| &open.listeners)
-        .filter(|found| !found.address.path().is_absolute());
-    let sockets: FxHashMap<u64, &Text> =
-        listeners.map(|found| (found.inode, &found.address)).collect();
-    let sockets = sockets.into_iter().map(|(inode, address)| {
-        (inquiry.holders().of_listener(inode).to_vec(), HeldResource::Address(address.clone()))
+        .filter(|listener| !listener.address.path().is_absolute())
+        .map(|listener| (listener.inode, &listener.address))
+        .collect();
+    let sockets = addresses.into_iter().map(|(inode, address)| {
+        (HeldResource::Address(address.clone()), inquiry.holders().of_listener(inode).to_vec())
     });
-    let locks = shared_locks(exam, &owners, &wanted);
+
     let mut held = Vec::new();
-    // What the manager itself holds, it hands to the new run.
-    for (pids, what) in sockets
-        .chain(locks)
-        .filter(|(pids, _)| !pids.iter().any(|pid| inquiry.is_service_manager(*pid)))
-    {
-        let survivors = pids.iter().filter(|pid| {
-            !exam.after.dead.contains(pid)
-                && known_programs::survives_by_design(inquiry, **pid).is_none()
-        });
-        held.extend(survivors.map(|pid| (*pid, what.clone())));
+    for (resource, holders) in sockets.chain(locks) {
+        // A service manager hands what it holds to the new run.
+        if holders.iter().any(|pid| inquiry.is_service_manager(*pid)) {
+            continue;
+        }
+        for pid in holders {
+            if !context.after.dead.contains(&pid)
+                && known_programs::survives_by_design(inquiry, pid).is_none()
+            {
+                held.push((pid, resource.clone()));
+            }
+        }
     }
     held.sort_unstable();
     held.dedup();
     held
 }
 
-/// Each lock that an owner holds, with those who hold it and do not die.
+/// Returns each lock that an owner holds, with the survivors that hold it too. `descriptors` are
+/// those of the owners.
 fn shared_locks(
-    exam: &StartContext,
+    context: &StartContext,
     owners: &[Pid],
-    open: &[&Descriptors],
-) -> Vec<(Vec<Pid>, HeldResource)> {
-    /// Beyond so many open files, it is cheaper to begin with the survivors' locks than with the owners'.
-    const MANY_FILES: usize = 4096;
-    let inquiry = exam.inquiry;
-    let owned = |is_wanted: &dyn Fn(u64) -> bool| -> FxHashMap<FileKey, &Text> {
-        let locks = owners.iter().flat_map(|pid| inquiry.locks_on(*pid, is_wanted));
-        locks.map(|(key, path)| (*key, path)).collect()
-    };
-    let files = || open.iter().flat_map(|open| &open.lockable).copied();
-    let inodes: FxHashSet<u64> = if files().count() > MANY_FILES {
-        files().collect()
+    descriptors: &[&Descriptors],
+) -> Vec<(HeldResource, Vec<Pid>)> {
+    let inquiry = context.inquiry;
+    let open_files = descriptors.iter().flat_map(|open| &open.lockable).copied();
+    let candidates: FxHashSet<u64> = if open_files.clone().count() > MANY_FILES {
+        open_files.collect()
     } else {
-        owned(&|_| true).into_keys().map(|(_, inode)| inode).collect()
+        locks_held_by(inquiry, owners, &|_| true).into_keys().map(|(_, inode)| inode).collect()
     };
-    if inodes.is_empty() {
+    if candidates.is_empty() {
         return Vec::new();
     }
-    let mut holders: FxHashMap<FileKey, Vec<Pid>> = FxHashMap::default();
-    for pid in inquiry.holders().file_users.iter().filter(|pid| !exam.after.dead.contains(pid)) {
-        for (key, _) in inquiry.locks_on(*pid, |inode| inodes.contains(&inode)) {
-            holders.entry(*key).or_default().push(*pid);
+
+    let mut survivors: FxHashMap<FileKey, Vec<Pid>> = FxHashMap::default();
+    for pid in inquiry.holders().file_users.iter().filter(|pid| !context.after.dead.contains(pid)) {
+        for (key, _) in inquiry.locks_on(*pid, |inode| candidates.contains(&inode)) {
+            survivors.entry(*key).or_default().push(*pid);
         }
     }
-    let held: FxHashSet<u64> = holders.keys().map(|(_, inode)| *inode).collect();
-    let wanted = owned(&|inode| held.contains(&inode)).into_iter();
-    wanted
-        .filter_map(|(key, path)| Some((holders.remove(&key)?, HeldResource::Lock(path.clone()))))
+    let still_locked: FxHashSet<u64> = survivors.keys().map(|(_, inode)| *inode).collect();
+    locks_held_by(inquiry, owners, &|inode| still_locked.contains(&inode))
+        .into_iter()
+        .filter_map(|(key, path)| Some((HeldResource::Lock(path.clone()), survivors.remove(&key)?)))
         .collect()
 }
 
-/// Those whose sockets and locks the new run will want: the main process, and whatever runs its program.
-fn owners(exam: &StartContext) -> Vec<Pid> {
-    let (inquiry, tree) = (exam.inquiry, exam.inquiry.tree(exam.unit));
-    let main =
-        tree.members.iter().find(|member| member.role == Role::Main).map(|member| member.pid);
-    let elsewhere =
-        running_elsewhere(inquiry, exam.unit).into_iter().map(|pid| (pid, Role::Member));
-    let candidates = tree.members.iter().map(|member| (member.pid, member.role)).chain(elsewhere);
-    candidates.filter(|(pid, role)| is_owner(exam, *pid, *role, main)).map(|(pid, _)| pid).collect()
+/// Returns the path of each file that one of the processes has locked, among the inodes that
+/// `is_wanted` accepts.
+fn locks_held_by<'h>(
+    inquiry: &Inquiry<'h>,
+    pids: &[Pid],
+    is_wanted: &dyn Fn(u64) -> bool,
+) -> FxHashMap<FileKey, &'h Text> {
+    let locks = pids.iter().flat_map(|pid| inquiry.locks_on(*pid, is_wanted));
+    locks.map(|(key, path)| (*key, path)).collect()
 }
 
-fn is_owner(exam: &StartContext, pid: Pid, role: Role, main: Option<Pid>) -> bool {
-    let inquiry = exam.inquiry;
-    if exam.after.dead.contains(&pid) && !matches!(role, Role::Main | Role::Worker | Role::Helper) {
+/// Returns the processes whose sockets and locks the new run will want. They include any instance
+/// of the daemon that runs outside the unit.
+fn owners(context: &StartContext) -> Vec<Pid> {
+    let tree = context.inquiry.tree(context.unit);
+    let main =
+        tree.members.iter().find(|member| member.role == Role::Main).map(|member| member.pid);
+    let members = tree.members.iter().map(|member| (member.pid, member.role));
+    let elsewhere = running_elsewhere(context.inquiry, context.unit);
+    members
+        .chain(elsewhere.into_iter().map(|pid| (pid, Role::Member)))
+        .filter(|(pid, role)| is_owner(context, *pid, *role, main))
+        .map(|(pid, _)| pid)
+        .collect()
+}
+
+/// Returns whether the process is a part of the daemon and has a listening socket or may hold a
+/// lock.
+fn is_owner(context: &StartContext, pid: Pid, role: Role, main: Option<Pid>) -> bool {
+    let inquiry = context.inquiry;
+    if context.after.dead.contains(&pid)
+        && !matches!(role, Role::Main | Role::Worker | Role::Helper)
+    {
         return false;
     }
-    inquiry.descriptors(pid).is_some_and(|open| !open.listeners.is_empty() || open.may_hold_locks())
-        && (matches!(role, Role::Main | Role::Helper)
-            || main.is_some_and(|main| {
-                programs::identity(inquiry, pid)
-                    .is_some_and(|identity| Some(identity) == programs::identity(inquiry, main))
-            })
-            || exam.start.exec_start.iter().any(|exec| programs::runs_command(inquiry, pid, exec)))
+    if inquiry
+        .descriptors(pid)
+        .is_none_or(|open| open.listeners.is_empty() && !open.may_hold_locks())
+    {
+        return false;
+    }
+    matches!(role, Role::Main | Role::Helper)
+        || main.is_some_and(|main| {
+            programs::identity(inquiry, pid)
+                .is_some_and(|identity| Some(identity) == programs::identity(inquiry, main))
+        })
+        || context.start.exec_start.iter().any(|exec| programs::runs_command(inquiry, pid, exec))
 }

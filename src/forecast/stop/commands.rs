@@ -1,38 +1,44 @@
-//! What a unit's ExecStop lines do to its own processes.
+//! What a unit's ExecStop commands do to its own processes.
 
 use crate::host::{Exec, Pid, Signal, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::commands::{ExecEffect, deeds};
 
+/// The effects of a unit's ExecStop commands. The default is a stop that runs none.
+#[derive(Default)]
 pub(super) struct ExecStop(Vec<ExecEffect>);
 
 impl ExecStop {
-    pub fn of(inquiry: &Inquiry, unit: &UnitId, settings: &StopSettings, runs: bool) -> Self {
-        let lines = settings.exec_stop.iter().filter(|_| runs);
-        Self(match unit.kind() {
+    /// Reads the effects from the words of the commands.
+    pub fn read(inquiry: &Inquiry, unit: &UnitId, settings: &StopSettings) -> Self {
+        if unit.kind() == UnitKind::Mount {
             // An unmount ends the server of a FUSE mount.
-            UnitKind::Mount if runs => vec![ExecEffect::Opaque],
-            _ => lines.flat_map(|exec| deeds_in(inquiry, unit, exec)).collect(),
-        })
+            return Self(vec![ExecEffect::Opaque]);
+        }
+        Self(settings.exec_stop.iter().flat_map(|exec| exec_effects(inquiry, unit, exec)).collect())
     }
 
+    /// Returns the signals that the commands send to the main process, in order.
     pub fn signals_to_main(&self) -> Vec<Signal> {
-        let signals = self.0.iter().filter_map(|deed| match deed {
+        let signals = self.0.iter().filter_map(|effect| match effect {
             ExecEffect::SignalsMain(signal) => Some(*signal),
             ExecEffect::SignalsByName(_) | ExecEffect::Opaque => None,
         });
         signals.collect()
     }
 
+    /// Returns whether a command matches the process by name, or cannot be read and so may end it.
     pub fn may_end(&self, inquiry: &Inquiry, pid: Pid) -> bool {
-        self.0.iter().any(|deed| match deed {
+        self.0.iter().any(|effect| match effect {
             ExecEffect::SignalsMain(_) => false,
-            ExecEffect::SignalsByName(selection) => selection.picks(inquiry, pid),
+            ExecEffect::SignalsByName(pattern) => pattern.picks(inquiry, pid),
             ExecEffect::Opaque => true,
         })
     }
 }
 
-pub fn deeds_in(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Vec<ExecEffect> {
+/// Returns what one of the unit's Exec lines does to processes. The unit's PIDFile= is read only if
+/// the command needs it.
+pub fn exec_effects(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Vec<ExecEffect> {
     deeds(exec, &|| inquiry.start(unit)?.pid_file.clone())
 }

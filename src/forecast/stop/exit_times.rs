@@ -1,85 +1,140 @@
-//! How soon a signal's handler exits cannot be seen. This plays the stop at each pace, and keeps what holds for all.
+//! Combines three simulations of a stop into one result.
+//!
+//! Nothing shows how soon a process exits once it has handled its signal. The stop is therefore
+//! simulated with every handler exiting at once, at the last moment and never. The first gives the
+//! timeline and the shortest time, and a process dies only if it does so in all three.
 
 use std::time::Duration;
 
-use super::resumed;
-use super::rules::{KillRole, Reaction, StopRules, StopTarget};
+use super::rules::{KillRole, StopRules, StopTarget};
+use super::signals::Reaction;
 use super::state_machine::{HandlerExitTime, SignalHistory, StopSimulation};
 use super::unit_stop::{Ending, ProcessStop, StopStep, UnitStop};
-use crate::host::{Pid, Signal};
-use crate::query::progress::Wait;
+use crate::host::{Pid, Signal, StopSettings};
+use crate::query::progress::{StopUnderWay, TimeLeft, Wait};
 
-pub fn play(
+/// The number of timeouts that one series of signals can wait out: one after the stop signal, and
+/// one after SIGKILL.
+const TIMEOUTS_PER_ESCALATION: usize = 2;
+
+/// Returns what the stop does, however soon each handler exits. The result's `processes` are in the
+/// order of `targets`.
+pub fn simulate_all(
     rules: &StopRules,
-    subjects: &[StopTarget],
+    targets: &[StopTarget],
     react: &dyn Fn(Pid, Signal) -> Reaction,
 ) -> UnitStop {
-    let [quick, late, never] =
-        [HandlerExitTime::AtOnce, HandlerExitTime::JustInTime, HandlerExitTime::Never]
-            .map(|pace| StopSimulation::through(rules, subjects, react, pace));
-    let treatments: Vec<ProcessStop> = (subjects.iter().enumerate())
-        .map(|(index, subject)| {
-            treatment(subject.pid, [&never, &late, &quick].map(|play| &play.progress[index]))
+    let quick = StopSimulation::run(rules, targets, react, HandlerExitTime::AtOnce);
+    let late = StopSimulation::run(rules, targets, react, HandlerExitTime::JustInTime);
+    let never = StopSimulation::run(rules, targets, react, HandlerExitTime::Never);
+    let processes: Vec<ProcessStop> = targets
+        .iter()
+        .enumerate()
+        .map(|(index, target)| {
+            combine(target.pid, [&never, &late, &quick].map(|run| &run.histories[index]))
         })
         .collect();
-    let settings = rules.settings;
-    let timeout = rules.behaviour.timeout(settings.timeout_stop);
-    let commands = rules.commands_to_come();
-    // Each command has a timeout of its own, and one that hangs can sit out another in the signalling that follows.
-    let extra_timeouts =
-        if commands == 0 { 0 } else { commands + 2 } + never.waits_that_may_be_missed();
-    let extra_time = if extra_timeouts == 0 {
-        Some(Duration::ZERO)
+
+    // Each command has a timeout of its own, and one that hangs can also wait out the signals that
+    // follow.
+    let mut extra_timeouts = never.missable_waits();
+    if rules.commands_to_come() > 0 {
+        extra_timeouts += rules.commands_to_come() + TIMEOUTS_PER_ESCALATION;
+    }
+    let stalled = rules
+        .under_way
+        .filter(|under_way| never.is_overdue || under_way.phase.wait == Wait::ForCommand);
+    let at_most = if late.is_unbounded || never.is_unbounded {
+        None
     } else {
-        timeout.map(|time| time.saturating_mul(u32::try_from(extra_timeouts).unwrap_or(u32::MAX)))
+        let simulated = late.now.max(never.now);
+        extra_time(rules, extra_timeouts, stalled).map(|extra| extra.saturating_add(simulated))
     };
-    let held_up = rules
-        .standing
-        .filter(|standing| never.is_overdue || standing.phase.wait == Wait::ForCommand);
-    let extra_time = held_up.map_or(extra_time, |standing| {
-        Some(extra_time?.saturating_add(resumed::longest(standing, settings, timeout)?))
-    });
-    let is_bounded = !(late.is_unbounded || never.is_unbounded);
-    let kills_main_with =
-        subjects.iter().zip(&quick.progress).find_map(|(subject, own)| match own.ending {
-            Some(Ending::Killed(signal)) if subject.part == KillRole::Main => Some(signal),
+
+    let main_killed_by =
+        targets.iter().zip(&quick.histories).find_map(|(target, history)| match history.ending {
+            Some(Ending::Killed(signal)) if target.role == KillRole::Main => Some(signal),
             _ => None,
         });
     let times_out = quick.timeline.iter().any(|(_, step)| matches!(step, StopStep::Timeout(_)));
     let ends_failed = times_out
-        || kills_main_with.is_some_and(|signal| !signal.is_clean_exit() || !settings.is_daemon());
+        || main_killed_by
+            .is_some_and(|signal| !signal.is_clean_exit() || !rules.settings.is_daemon());
+    let may_fail = ends_failed
+        || extra_timeouts > 0
+        || stalled.is_some()
+        || processes.iter().any(|process| process.handled.is_some());
+
     UnitStop {
-        kills_main_with,
-        times_out,
         kill_mode: Some(rules.kill_mode),
+        processes,
         at_least: quick.now,
-        at_most: extra_time
-            .filter(|_| is_bounded)
-            .map(|time| time.saturating_add(late.now.max(never.now))),
-        may_fail: ends_failed
-            || extra_timeouts > 0
-            || held_up.is_some()
-            || treatments.iter().any(|treatment| treatment.handled.is_some()),
-        hangs: quick.timeline.iter().any(|(_, step)| matches!(step, StopStep::Hang(_))),
-        ends_failed,
-        processes: treatments,
+        at_most,
         awaited: late.awaited,
+        main_killed_by,
+        times_out,
+        ends_failed,
+        may_fail,
+        hangs: quick.timeline.iter().any(|(_, step)| matches!(step, StopStep::Hang(_))),
         timeline: quick.timeline,
     }
 }
 
-/// What the three plays agree on. The first is the one in which no handler exits.
-fn treatment(pid: Pid, plays: [&SignalHistory; 3]) -> ProcessStop {
-    let handled = plays.iter().find_map(|own| own.handled);
-    let killed = plays.iter().find_map(|own| match own.ending {
-        Some(Ending::Killed(signal)) => Some((signal, own)),
+/// Returns what the three simulations agree on for one process. The first of `histories` is the one
+/// in which no handler exits.
+fn combine(pid: Pid, histories: [&SignalHistory; 3]) -> ProcessStop {
+    let slowest = histories[0];
+    let always_ends = histories.iter().all(|history| history.ending.is_some());
+    let handled = histories.iter().find_map(|history| history.handled);
+    let killed = histories.into_iter().find_map(|history| match history.ending {
+        Some(Ending::Killed(signal)) => Some((signal, history)),
         _ => None,
     });
-    let (ending, signalled) = match (plays[0].ending, handled, killed) {
-        (Some(ending), ..) if plays.iter().all(|own| own.ending.is_some()) => (ending, plays[0]),
-        (_, Some(signal), _) => (Ending::Handles(signal), plays[0]),
-        (_, _, Some((signal, own))) => (Ending::Perhaps(signal), *own),
-        _ => (Ending::Spared, plays[0]),
+    let (ending, history) = match (slowest.ending, handled, killed) {
+        (Some(ending), ..) if always_ends => (ending, slowest),
+        (_, Some(signal), _) => (Ending::Handles(signal), slowest),
+        (_, _, Some((signal, history))) => (Ending::MayBeKilled(signal), history),
+        _ => (Ending::Spared, slowest),
     };
-    ProcessStop { pid, signals: signalled.signals.clone(), ending, handled, ended_first_by: None }
+    ProcessStop { pid, signals: history.signals.clone(), ending, handled, ended_first_by: None }
+}
+
+/// Returns how much longer the stop can take than its simulations show, or `None` without a limit.
+/// `stalled` is a stop that is under way and is held up by a command or by an overdue process.
+fn extra_time(
+    rules: &StopRules,
+    extra_timeouts: usize,
+    stalled: Option<StopUnderWay>,
+) -> Option<Duration> {
+    let timeout = rules.behaviour.timeout(rules.settings.timeout_stop);
+    let mut extra = Duration::ZERO;
+    if extra_timeouts > 0 {
+        extra = timeout?.saturating_mul(u32::try_from(extra_timeouts).unwrap_or(u32::MAX));
+    }
+    if let Some(stalled) = stalled {
+        extra = extra.saturating_add(stalled_time(stalled, rules.settings, timeout?)?);
+    }
+    Some(extra)
+}
+
+/// Returns how long a stalled stop can go on waiting, or `None` if there is no known limit.
+///
+/// A second request joins a stop that has begun and sends nothing, so its timers run on. Whatever
+/// still holds it up has shown that it does not react at once, and so can wait out the current
+/// timer and each that follows.
+fn stalled_time(
+    stop: StopUnderWay,
+    settings: &StopSettings,
+    timeout: Duration,
+) -> Option<Duration> {
+    let TimeLeft::Until(left) = stop.left else {
+        return None;
+    };
+    let later_timers = match stop.phase.wait {
+        Wait::ForCommand if stop.phase.is_final => settings.exec_stop_post.len().saturating_sub(1),
+        Wait::ForCommand => settings.exec_stop.len().saturating_sub(1),
+        Wait::AfterKill if !stop.phase.is_final => TIMEOUTS_PER_ESCALATION,
+        Wait::AfterStopSignal | Wait::AfterWatchdogSignal | Wait::AfterKill => 0,
+    };
+    Some(left.saturating_add(timeout.saturating_mul(u32::try_from(later_timers).ok()?)))
 }

@@ -1,87 +1,77 @@
-//! One unit's stop. This finds who takes part and what each does with a signal, and `paces` plays it.
+//! Simulates one unit's stop: which process gets which signal, and how long systemd waits.
+//!
+//! This file gathers the input, whose types are in `rules`. `commands` reads ExecStop, and
+//! `signals` tells how a process reacts to a signal. `state_machine` goes through systemd's stop
+//! states, and `exit_times` combines several such runs into the `UnitStop` of `unit_stop`.
 
 mod commands;
-pub mod exit_times;
-mod resumed;
+mod exit_times;
 mod rules;
-pub mod state_machine;
-pub mod unit_stop;
+mod signals;
+mod state_machine;
+mod unit_stop;
 
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
 use super::scenario::WhatIf;
-use crate::host::{ActiveState, Pid, Run, Signal, Unit, UnitId, UnitKind, Waiting};
-use crate::query::Inquiry;
-use crate::query::known_programs;
-use crate::query::progress;
+use crate::host::{ActiveState, Behaviour, Pid, Run, Signal, State, Unit, UnitId, UnitKind};
 use crate::query::roles::Role;
+use crate::query::{Inquiry, known_programs, progress};
 use commands::ExecStop;
 use rules::{KillRole, StopRules, StopTarget};
 
-pub use commands::deeds_in;
-pub use rules::Reaction;
+pub(super) use commands::exec_effects;
+pub(super) use signals::{Reaction, reaction};
 pub use unit_stop::{EndedBy, Ending, ProcessStop, StopCommand, StopStep, UnitStop};
 
+/// The circumstances of a stop.
 pub struct StopContext<'c> {
+    /// The stop is the first half of a restart job.
     pub is_restart: bool,
     pub what_if: &'c WhatIf,
-    /// Whether to look at how each process waits. Without it a process in sigwait() seems to die of the signal.
+    /// Whether to read how each process waits, which costs more. Without it, a process in sigwait()
+    /// seems to die of its signal.
+    // RENAME detects_sigwait
     pub is_thorough: bool,
-    /// Those that have died before the stop begins.
+    /// The processes that have died before the stop begins.
+    // RENAME already_dead
     pub gone: Option<&'c FxHashSet<Pid>>,
     /// The main process has failed, so ExecStop does not run.
     pub has_failed: bool,
 }
 
-/// `None` if a fact that decides it is missing.
-pub fn play(inquiry: &Inquiry, unit: &UnitId, circumstances: &StopContext) -> Option<UnitStop> {
-    let StopContext { is_restart, what_if, is_thorough, gone, has_failed } = *circumstances;
-    let is_there = |pid: &Pid| gone.is_none_or(|gone| !gone.contains(pid));
-    let (state, behaviour) = (inquiry.state(unit)?, inquiry.behaviour(unit.manager)?);
+impl StopContext<'_> {
+    fn is_alive(&self, pid: Pid) -> bool {
+        self.gone.is_none_or(|dead| !dead.contains(&pid))
+    }
+}
+
+/// Returns the course of the unit's stop, or `None` if a fact that decides it is missing.
+// RENAME simulate
+pub fn play(inquiry: &Inquiry, unit: &UnitId, context: &StopContext) -> Option<UnitStop> {
+    let state = inquiry.state(unit)?;
+    let behaviour = inquiry.behaviour(unit.manager)?;
     let mut members = inquiry.cgroup_members(unit);
-    members.retain(|pid| !what_if.moved.contains(pid) && is_there(pid));
+    members.retain(|pid| !context.what_if.moved.contains(pid) && context.is_alive(*pid));
+
     let mut stop = if state.has_stopped() || !unit.kind().has_kill_mode() {
-        signal_nobody(members)
+        stop_without_signals(members)
     } else {
-        let (run, settings) = inquiry.run(unit).zip(inquiry.stop_settings(unit))?;
-        let standing = match state.active {
-            ActiveState::Deactivating => Some(progress::standing_of_stop(inquiry, unit)?),
-            _ => None,
-        };
-        let runs_exec_stop = state.runs_exec_stop() && !has_failed;
-        let exec_stop = ExecStop::of(inquiry, unit, settings, runs_exec_stop);
-        let rules = StopRules {
-            kind: unit.kind(),
-            settings,
-            kill_mode: what_if.kill_mode_of(inquiry, unit)?,
-            behaviour,
-            is_restart,
-            runs_exec_stop,
-            signals_from_exec_stop: exec_stop.signals_to_main(),
-            standing,
-        };
-        let mut subjects = subjects(inquiry, unit, run, members, &exec_stop);
-        subjects.retain(|subject| is_there(&subject.pid));
-        let mut stop = exit_times::play(&rules, &subjects, &|pid, signal| {
-            reaction(inquiry, pid, signal, is_thorough)
-        });
-        add_what_is_usual(inquiry, &subjects, &mut stop);
-        stop.ends_failed |= has_failed;
-        stop.may_fail |= has_failed;
-        stop
+        stop_running_unit(inquiry, unit, state, behaviour, members, context)?
     };
     if behaviour.clears_control_subgroup()
         && unit.kind() == UnitKind::Service
-        && (is_restart || stop.commands().next().is_some())
+        && (context.is_restart || stop.commands().next().is_some())
     {
         kill_control_subgroup(inquiry.host.unit(unit)?, &mut stop);
     }
     Some(stop)
 }
 
-fn signal_nobody(members: Vec<Pid>) -> UnitStop {
+/// Returns the stop of a unit that has stopped already, or whose kind has no KillMode.
+fn stop_without_signals(members: Vec<Pid>) -> UnitStop {
     let spared = members.into_iter().map(|pid| ProcessStop {
         pid,
         signals: Vec::new(),
@@ -92,8 +82,48 @@ fn signal_nobody(members: Vec<Pid>) -> UnitStop {
     UnitStop { processes: spared.collect(), at_most: Some(Duration::ZERO), ..UnitStop::default() }
 }
 
-/// The members, and the main and control processes wherever they live.
-fn subjects(
+/// Returns the stop of a unit that has a run to end, or `None` if a fact is missing.
+fn stop_running_unit(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    state: &State,
+    behaviour: Behaviour,
+    members: Vec<Pid>,
+    context: &StopContext,
+) -> Option<UnitStop> {
+    let (run, settings) = inquiry.run(unit).zip(inquiry.stop_settings(unit))?;
+    let under_way = match state.active {
+        ActiveState::Deactivating => Some(progress::standing_of_stop(inquiry, unit)?),
+        _ => None,
+    };
+    let runs_exec_stop = state.runs_exec_stop() && !context.has_failed;
+    let exec_stop =
+        if runs_exec_stop { ExecStop::read(inquiry, unit, settings) } else { ExecStop::default() };
+    let rules = StopRules {
+        kind: unit.kind(),
+        settings,
+        kill_mode: context.what_if.kill_mode_of(inquiry, unit)?,
+        behaviour,
+        is_restart: context.is_restart,
+        runs_exec_stop,
+        signals_from_exec_stop: exec_stop.signals_to_main(),
+        under_way,
+    };
+    let mut targets = targets(inquiry, unit, run, members, &exec_stop);
+    targets.retain(|target| context.is_alive(target.pid));
+
+    let react = if context.is_thorough { signals::reaction } else { signals::reaction_by_masks };
+    let mut stop =
+        exit_times::simulate_all(&rules, &targets, &|pid, signal| react(inquiry, pid, signal));
+    apply_known_behaviour(inquiry, &targets, &mut stop);
+    stop.ends_failed |= context.has_failed;
+    stop.may_fail |= context.has_failed;
+    Some(stop)
+}
+
+/// Returns the processes that the stop can signal: the members of the unit's cgroup, and its main
+/// and control processes wherever they live.
+fn targets(
     inquiry: &Inquiry,
     unit: &UnitId,
     run: &Run,
@@ -101,101 +131,72 @@ fn subjects(
     exec_stop: &ExecStop,
 ) -> Vec<StopTarget> {
     let tree = inquiry.tree(unit);
-    let is_stopped_by_command = |pid| {
-        tree.get(pid).is_some_and(|member| member.role.is_own()) && exec_stop.may_end(inquiry, pid)
-    };
-    let mut subjects: Vec<StopTarget> = (members.into_iter())
+    let is_own = |pid| tree.get(pid).is_some_and(|member| member.role.is_own());
+    let mut targets: Vec<StopTarget> = members
+        .into_iter()
         .map(|pid| StopTarget {
             pid,
-            part: KillRole::Member,
+            role: KillRole::Member,
             is_in_cgroup: true,
             is_worker: tree.get(pid).is_some_and(|member| member.role == Role::Worker),
-            is_stopped_by_command: is_stopped_by_command(pid),
+            is_stopped_by_command: is_own(pid) && exec_stop.may_end(inquiry, pid),
         })
         .collect();
-    for (pid, role) in inquiry.leaders_in(unit, run) {
-        let part = match inquiry.stat(pid).map(|stat| stat.ppid) {
-            _ if role == Role::Control => KillRole::Control,
+
+    for (pid, leader_role) in inquiry.leaders_in(unit, run) {
+        let parent = inquiry.stat(pid).map(|stat| stat.ppid);
+        let role = match parent {
+            _ if leader_role == Role::Control => KillRole::Control,
             Some(parent) if !inquiry.is_service_manager(parent) => KillRole::AlienMain(parent),
             _ => KillRole::Main,
         };
-        match subjects.iter_mut().find(|subject| subject.pid == pid) {
-            Some(subject) => subject.part = part,
-            None => subjects.push(StopTarget {
+        match targets.iter_mut().find(|target| target.pid == pid) {
+            Some(target) => target.role = role,
+            None => targets.push(StopTarget {
                 pid,
-                part,
+                role,
                 is_in_cgroup: false,
                 is_worker: false,
-                is_stopped_by_command: is_stopped_by_command(pid),
+                is_stopped_by_command: is_own(pid) && exec_stop.may_end(inquiry, pid),
             }),
         }
     }
-    subjects
+    targets
 }
 
-/// What programs do on their way out, which signals and masks do not show.
-fn add_what_is_usual(inquiry: &Inquiry, subjects: &[StopTarget], stop: &mut UnitStop) {
-    let orderly_main = subjects.iter().zip(&stop.processes).find_map(|(subject, treatment)| {
-        let is_main = matches!(subject.part, KillRole::Main | KillRole::AlienMain(_));
-        (is_main
-            && treatment.handled.is_some()
-            && !known_programs::spares_its_children(inquiry, subject.pid))
-        .then_some(subject.pid)
+/// Adds what programs usually do as they shut down, which their signal masks do not show. Some are
+/// known to exit on SIGTERM, and a main process that handles its signal normally ends its workers.
+fn apply_known_behaviour(inquiry: &Inquiry, targets: &[StopTarget], stop: &mut UnitStop) {
+    let main_that_ends_workers = targets.iter().zip(&stop.processes).find(|(target, process)| {
+        target.role.is_main()
+            && process.handled.is_some()
+            && !known_programs::spares_its_children(inquiry, target.pid)
     });
-    for (subject, treatment) in subjects.iter().zip(&mut stop.processes) {
-        if treatment.ending == Ending::Handles(Signal::TERM)
-            && known_programs::exits_on_sigterm(inquiry, subject.pid)
+    let ended_by_main = main_that_ends_workers.map(|(main, _)| EndedBy::Main(main.pid));
+
+    for (target, process) in targets.iter().zip(&mut stop.processes) {
+        if process.ending == Ending::Handles(Signal::TERM)
+            && known_programs::exits_on_sigterm(inquiry, target.pid)
         {
-            treatment.ending = Ending::Exits(Signal::TERM);
+            process.ending = Ending::Exits(Signal::TERM);
         }
-        treatment.ended_first_by = if subject.is_stopped_by_command {
-            Some(EndedBy::StopCommand)
-        } else {
-            orderly_main.filter(|_| subject.is_worker).map(EndedBy::Main)
-        };
+        if target.is_stopped_by_command {
+            process.ended_first_by = Some(EndedBy::StopCommand);
+        } else if target.is_worker {
+            process.ended_first_by = ended_by_main;
+        }
     }
 }
 
+/// Kills the processes in the sub-cgroup `control`, as old versions of systemd do in every
+/// KillMode.
 fn kill_control_subgroup(unit: &Unit, stop: &mut UnitStop) {
-    for treatment in &mut stop.processes {
+    for process in &mut stop.processes {
         let is_inside =
-            unit.subgroup_of(treatment.pid).is_some_and(|path| path.keyword() == "control");
-        if is_inside && !matches!(treatment.ending, Ending::Killed(_)) {
-            treatment.signals.push(Signal::KILL);
-            treatment.ending = Ending::Killed(Signal::KILL);
+            unit.subgroup_of(process.pid).is_some_and(|path| path.keyword() == "control");
+        if is_inside && !matches!(process.ending, Ending::Killed(_)) {
+            process.signals.push(Signal::KILL);
+            process.ending = Ending::Killed(Signal::KILL);
         }
-    }
-}
-
-pub fn ignores(inquiry: &Inquiry, pid: Pid, signal: Signal) -> bool {
-    reaction(inquiry, pid, signal, true) == Reaction::Ignored
-}
-
-/// What cannot be read counts as handled, which leaves the fate open unless SIGKILL follows.
-pub fn reaction(inquiry: &Inquiry, pid: Pid, signal: Signal, is_thorough: bool) -> Reaction {
-    if signal == Signal::KILL {
-        return Reaction::Fatal;
-    }
-    let context =
-        if is_thorough || signal.is_real_time() { inquiry.signal_state(pid) } else { None };
-    let overview = || inquiry.stat(pid).map(|stat| stat.masks).filter(|_| !signal.is_real_time());
-    let Some(masks) = context.map(|context| context.masks).or_else(overview) else {
-        return Reaction::Handled;
-    };
-    let awaits_signals = context.is_some_and(|context| context.waiting == Waiting::ForSignal);
-    // A blocked signal is queued even if it is ignored, and signalfd reads it from there.
-    if signal != Signal::STOP
-        && (masks.blocked.has(signal)
-            || masks.caught.has(signal)
-            || awaits_signals && !masks.ignored.has(signal))
-    {
-        return Reaction::Handled;
-    }
-    // The kernel gives a PID namespace's init no signal that it has no handler for.
-    let is_shielded = context.is_some_and(|context| context.is_namespace_init);
-    if masks.ignored.has(signal) || is_shielded || !signal.is_fatal_by_default() {
-        Reaction::Ignored
-    } else {
-        Reaction::Fatal
     }
 }

@@ -1,346 +1,398 @@
-//! systemd's stop states, played against what each process does with each signal. Mirrors `service_enter_signal`.
+//! One pass through systemd's stop states. Mirrors `service_enter_signal`.
+//!
+//! A service runs ExecStop, goes through an escalation, runs ExecStopPost, and goes through a final
+//! escalation. An escalation is up to three rounds of signals: the stop signal, the watchdog signal
+//! and SIGKILL. Each round is followed by a wait, and the escalation ends when a wait succeeds.
 
 use std::time::Duration;
 
-use super::rules::{KillRole, Reaction, StopRules, StopTarget};
+use super::rules::{KillRole, StopRules, StopTarget};
+use super::signals::Reaction;
 use super::unit_stop::{Ending, StopCommand, StopStep};
 use crate::host::{KillMode, Pid, Signal, TimeoutMode, UnitKind};
 use crate::query::progress::{TimeLeft, Wait};
 
-/// When a process that handles its signal exits.
+/// When a process that handles its signal is assumed to exit.
 #[derive(Clone, Copy, PartialEq)]
 pub enum HandlerExitTime {
     AtOnce,
+    /// The process exits just before the timeout.
     JustInTime,
+    /// The process stays until it is killed. Only a wait without a limit sees it exit.
     Never,
 }
 
+/// A round of signals in an escalation.
 #[derive(Clone, Copy, PartialEq)]
 enum Round {
-    Polite,
+    /// The stop signal: KillSignal= or RestartKillSignal=, usually SIGTERM.
+    Terminate,
+    /// WatchdogSignal=, which follows a timeout under TimeoutStopFailureMode=abort.
     Watchdog,
-    Hard,
+    /// FinalKillSignal=, usually SIGKILL.
+    Kill,
 }
 
+/// What has happened to one process so far.
 #[derive(Clone, Default)]
 pub struct SignalHistory {
+    /// The signals that the process has been sent.
     pub signals: Vec<Signal>,
+    /// The first signal that the process has handled.
     pub handled: Option<Signal>,
+    /// `None` while the process is alive.
     pub ending: Option<Ending>,
 }
 
-pub struct StopSimulation<'p> {
-    rules: &'p StopRules<'p>,
-    subjects: &'p [StopTarget],
-    react: &'p dyn Fn(Pid, Signal) -> Reaction,
-    pace: HandlerExitTime,
-    pub progress: Vec<SignalHistory>,
+/// One simulation of a stop. Its methods refer to a process by its index in `targets`.
+pub struct StopSimulation<'s> {
+    rules: &'s StopRules<'s>,
+    targets: &'s [StopTarget],
+    react: &'s dyn Fn(Pid, Signal) -> Reaction,
+    exit_time: HandlerExitTime,
+    /// For a stop that is under way, the round that systemd has sent already and what is left of
+    /// its timer. The first round of the simulation takes this over.
+    resumed_round: Option<(Round, TimeLeft)>,
+    /// The history of each target, in the same order.
+    pub histories: Vec<SignalHistory>,
+    /// The simulated time since the request.
     pub now: Duration,
+    /// Some wait has no known limit.
     pub is_unbounded: bool,
     pub timeline: Vec<(Duration, StopStep)>,
+    /// The processes that have handled a signal and that systemd has waited for.
     pub awaited: Vec<Pid>,
-    /// The next round of signals has been sent already, and this much of its timer is left.
-    resumes: Option<(Round, TimeLeft)>,
-    /// Somebody is still there who should have died of that round.
+    /// The stop is under way, and waits for processes that should have died of its last signal.
     pub is_overdue: bool,
 }
 
-impl<'p> StopSimulation<'p> {
-    /// The whole stop, at one pace.
-    pub fn through(
-        rules: &'p StopRules<'p>,
-        subjects: &'p [StopTarget],
-        react: &'p dyn Fn(Pid, Signal) -> Reaction,
-        pace: HandlerExitTime,
+impl<'s> StopSimulation<'s> {
+    /// Simulates the whole stop, and returns the final state.
+    pub fn run(
+        rules: &'s StopRules<'s>,
+        targets: &'s [StopTarget],
+        react: &'s dyn Fn(Pid, Signal) -> Reaction,
+        exit_time: HandlerExitTime,
     ) -> Self {
-        let mut play = Self {
+        let mut simulation = Self {
             rules,
-            subjects,
+            targets,
             react,
-            pace,
-            progress: vec![SignalHistory::default(); subjects.len()],
+            exit_time,
+            resumed_round: resumed_round(rules),
+            histories: vec![SignalHistory::default(); targets.len()],
             now: Duration::ZERO,
             is_unbounded: false,
             timeline: Vec::new(),
             awaited: Vec::new(),
-            resumes: None,
             is_overdue: false,
         };
-        play.run();
-        play
+        match rules.kind {
+            UnitKind::Mount => simulation.run_command(StopCommand::Umount),
+            UnitKind::Swap => simulation.run_command(StopCommand::Swapoff),
+            _ => simulation.run_stop_states(),
+        }
+        simulation
     }
 
-    fn run(&mut self) {
-        let (rules, settings) = (self.rules, self.rules.settings);
-        match rules.kind {
-            UnitKind::Mount => return self.run_command(StopCommand::Umount),
-            UnitKind::Swap => return self.run_command(StopCommand::Swapoff),
-            _ => {}
-        }
-        let (is_final, wait) =
-            (rules.has_reached_stop_post(), rules.standing.map(|standing| standing.phase.wait));
-        let round = match wait {
-            Some(Wait::AfterStopSignal) => Some(Round::Polite),
-            Some(Wait::AfterWatchdogSignal) => Some(Round::Watchdog),
-            Some(Wait::AfterKill) => Some(Round::Hard),
-            Some(Wait::ForCommand) | None => None,
-        };
-        self.resumes = round.zip(rules.standing.map(|standing| standing.left));
-        let is_in_a_command = wait == Some(Wait::ForCommand);
-        if (rules.runs_exec_stop || is_in_a_command && !is_final) && !settings.exec_stop.is_empty()
+    /// Returns after how many rounds systemd may wait out its timeout although all processes have
+    /// gone, because it can miss that the cgroup has emptied.
+    pub fn missable_waits(&self) -> usize {
+        let StopRules { behaviour, settings, under_way, .. } = self.rules;
+        if !behaviour.may_miss_an_empty_cgroup() || !behaviour.waits_for_members(settings.delegate)
         {
+            return 0;
+        }
+        // In its last wait systemd already watches each member by its PID, and no change of state
+        // is left in which it could lose track of them.
+        if under_way.is_some_and(|stop| stop.phase.is_final && stop.phase.wait != Wait::ForCommand)
+        {
+            return 0;
+        }
+        let main = self.targets.iter().find(|target| target.role == KillRole::Main);
+        let main = main.map(|target| target.pid);
+        let rounds_beyond_main = self.timeline.iter().filter(|(_, step)| match step {
+            StopStep::Signal(_, pids) => pids.iter().any(|pid| Some(*pid) != main),
+            _ => false,
+        });
+        rounds_beyond_main.count()
+    }
+
+    /// Goes through the commands and escalations, skipping those that a stop under way has passed.
+    fn run_stop_states(&mut self) {
+        let rules = self.rules;
+        let settings = rules.settings;
+        let is_final = rules.has_reached_stop_post();
+        let is_in_command = rules.under_way.is_some_and(|stop| stop.phase.wait == Wait::ForCommand);
+
+        if !settings.exec_stop.is_empty() && (rules.runs_exec_stop || is_in_command && !is_final) {
             self.run_command(StopCommand::ExecStop(settings.exec_stop.clone()));
         }
         if rules.kind == UnitKind::Service && !is_final {
-            let from_exec_stop = &rules.signals_from_exec_stop;
-            self.escalate(rules.is_restart, from_exec_stop);
+            let restart_signal = if rules.is_restart { settings.restart_kill_signal } else { None };
+            self.escalate(restart_signal, &rules.signals_from_exec_stop);
         }
-        if !settings.exec_stop_post.is_empty() && (!is_final || is_in_a_command) {
+        if !settings.exec_stop_post.is_empty() && (!is_final || is_in_command) {
             self.run_command(StopCommand::ExecStopPost(settings.exec_stop_post.clone()));
         }
-        self.escalate(false, &[]);
+        self.escalate(None, &[]);
     }
 
     fn run_command(&mut self, command: StopCommand) {
         self.timeline.push((self.now, StopStep::Command(command)));
     }
 
-    /// The polite round, and whatever follows it until systemd moves on. The main process has just been sent `to_main`,
-    /// and systemd has yet to see what comes of that.
-    fn escalate(&mut self, is_restart: bool, mut to_main: &[Signal]) {
-        let (rules, settings) = (self.rules, self.rules.settings);
-        let mut round = self.resumes.map_or(Round::Polite, |(round, _)| round);
+    /// Sends rounds of signals until systemd moves on to its next state.
+    ///
+    /// `restart_signal` is the RestartKillSignal=, where it applies. `sent_to_main` are the signals
+    /// that ExecStop has just sent to the main process, whose result systemd has yet to see.
+    fn escalate(&mut self, restart_signal: Option<Signal>, mut sent_to_main: &[Signal]) {
+        let mut round = self.resumed_round.map_or(Round::Terminate, |(round, _)| round);
         loop {
-            let (watched, resumes, steps) =
-                (self.watched(), self.resumes.take(), self.timeline.len());
-            let mains = self.living().filter(|(_, subject)| {
-                matches!(subject.part, KillRole::Main | KillRole::AlienMain(_))
-            });
-            for index in mains.map(|(index, _)| index).collect::<Vec<_>>() {
-                self.deliver(index, to_main);
+            let watched = self.watched();
+            let time_left = self.resumed_round.take().map(|(_, left)| left);
+            let steps_before = self.timeline.len();
+            for index in self.living_where(|target| target.role.is_main()) {
+                self.deliver(index, sent_to_main);
             }
-            to_main = &[];
-            // A scope's controller is asked to stop it, instead of a signal.
-            let is_waiting = (round == Round::Polite && settings.has_controller)
-                || self.signal(round, is_restart);
-            let limit = if round == Round::Watchdog {
-                settings.timeout_abort.unwrap_or(settings.timeout_stop)
-            } else {
-                settings.timeout_stop
-            };
-            let limit = match resumes {
-                None => rules.behaviour.timeout(limit),
-                Some((_, TimeLeft::Until(left))) => Some(left),
-                Some((_, TimeLeft::Unlimited)) => None,
-                Some((_, TimeLeft::Extended)) => {
-                    self.is_unbounded = true;
-                    Some(Duration::ZERO)
-                }
-            };
-            if resumes.is_some() {
-                self.timeline.truncate(steps);
-                let is_gone = |index: &usize| self.progress[*index].ending.is_some();
-                self.is_overdue = !watched.is_empty() && watched.iter().all(is_gone);
+            sent_to_main = &[];
+
+            // systemd asks a scope's controller to stop the scope, instead of sending a signal.
+            let asks_controller = round == Round::Terminate && self.rules.settings.has_controller;
+            let is_waiting = asks_controller || self.send_round(round, restart_signal);
+            if time_left.is_some() {
+                // This round was sent before the request, so it is not part of the timeline.
+                self.timeline.truncate(steps_before);
+                self.is_overdue =
+                    !watched.is_empty() && watched.iter().all(|index| !self.is_alive(*index));
             }
-            if is_waiting && !self.times_out(&watched, limit) {
+            self.is_unbounded |= time_left == Some(TimeLeft::Extended);
+
+            if is_waiting && !self.wait_times_out(&watched, self.timeout(round, time_left)) {
                 return;
             }
-            let kills_regardless = !is_waiting
-                && (rules.kind != UnitKind::Service
-                    || rules.behaviour.kills_when_nothing_is_awaited());
-            round = match round {
-                Round::Polite
-                    if is_waiting && settings.timeout_mode == Some(TimeoutMode::Abort) =>
-                {
-                    Round::Watchdog
-                }
-                Round::Polite | Round::Watchdog if settings.send_sigkill || kills_regardless => {
-                    Round::Hard
-                }
-                _ => return,
+            let Some(next) = self.next_round(round, is_waiting) else {
+                return;
             };
+            round = next;
         }
     }
 
-    /// The rounds after which systemd may sit out its timeout although everybody has gone.
-    pub fn waits_that_may_be_missed(&self) -> usize {
-        let StopRules { behaviour, settings, .. } = self.rules;
-        if !(behaviour.may_miss_an_empty_cgroup() && behaviour.waits_for_members(settings.delegate))
-        {
-            return 0;
+    /// Returns how long systemd waits after the round, or `None` for no limit. `time_left` is given
+    /// for a round whose timer is running already.
+    fn timeout(&self, round: Round, time_left: Option<TimeLeft>) -> Option<Duration> {
+        let StopRules { settings, behaviour, .. } = self.rules;
+        match time_left {
+            Some(TimeLeft::Until(left)) => Some(left),
+            Some(TimeLeft::Unlimited) => None,
+            Some(TimeLeft::Extended) => Some(Duration::ZERO),
+            None if round == Round::Watchdog => {
+                behaviour.timeout(settings.timeout_abort.unwrap_or(settings.timeout_stop))
+            }
+            None => behaviour.timeout(settings.timeout_stop),
         }
-        // In its last wait it already watches each member by its PID, and no change of state is left to lose them in.
-        if self.rules.standing.is_some_and(|standing| {
-            standing.phase.is_final && standing.phase.wait != Wait::ForCommand
-        }) {
-            return 0;
-        }
-        let main = self
-            .subjects
-            .iter()
-            .find(|subject| subject.part == KillRole::Main)
-            .map(|subject| subject.pid);
-        let reaches_others = |step: &StopStep| matches!(step, StopStep::Signal(_, pids) if pids.iter().any(|pid| Some(*pid) != main));
-        self.timeline.iter().filter(|(_, step)| reaches_others(step)).count()
     }
 
-    fn living(&self) -> impl Iterator<Item = (usize, &StopTarget)> {
-        self.subjects.iter().enumerate().filter(|(index, _)| self.progress[*index].ending.is_none())
+    /// Returns the round that follows, if any. `has_timed_out` is false if there was nothing to
+    /// wait for after this round.
+    fn next_round(&self, round: Round, has_timed_out: bool) -> Option<Round> {
+        let StopRules { kind, settings, behaviour, .. } = self.rules;
+        let ignores_send_sigkill = !has_timed_out
+            && (*kind != UnitKind::Service || behaviour.kills_when_nothing_is_awaited());
+        let aborts = has_timed_out && settings.timeout_mode == Some(TimeoutMode::Abort);
+        match round {
+            Round::Terminate if aborts => Some(Round::Watchdog),
+            Round::Terminate | Round::Watchdog if settings.send_sigkill || ignores_send_sigkill => {
+                Some(Round::Kill)
+            }
+            _ => None,
+        }
     }
 
-    /// Those whose exit lets systemd move on: its own children if there are any, else the whole cgroup.
+    fn is_alive(&self, index: usize) -> bool {
+        self.histories[index].ending.is_none()
+    }
+
+    fn living(&self) -> impl Iterator<Item = usize> {
+        (0..self.targets.len()).filter(|index| self.is_alive(*index))
+    }
+
+    /// Returns the living processes that `matches` accepts.
+    fn living_where(&self, matches: impl Fn(&StopTarget) -> bool) -> Vec<usize> {
+        self.living().filter(|index| matches(&self.targets[*index])).collect()
+    }
+
+    fn has_living(&self, role: KillRole) -> bool {
+        self.living().any(|index| self.targets[index].role == role)
+    }
+
+    fn pids(&self, indices: &[usize]) -> Vec<Pid> {
+        indices.iter().map(|index| self.targets[*index].pid).collect()
+    }
+
+    /// Returns the processes whose exit lets systemd move on: its own children if there are any,
+    /// and otherwise (or with ExitType=cgroup) the whole cgroup.
     fn watched(&self) -> Vec<usize> {
-        let has = |part| self.living().any(|(_, subject)| subject.part == part);
-        let waits_for_all = if has(KillRole::Main) {
+        let waits_for_all = if self.has_living(KillRole::Main) {
             self.rules.settings.exits_with_cgroup
         } else {
-            !has(KillRole::Control)
+            !self.has_living(KillRole::Control)
         };
-        self.living()
-            .filter(|(_, subject)| subject.part != KillRole::Member || waits_for_all)
-            .map(|(index, _)| index)
-            .collect()
+        self.living_where(|target| waits_for_all || target.role != KillRole::Member)
     }
 
-    /// Returns whether systemd now has something to wait for.
-    fn signal(&mut self, round: Round, is_restart: bool) -> bool {
-        let (rules, settings) = (self.rules, self.rules.settings);
-        let restart_signal = settings.restart_kill_signal.filter(|_| is_restart);
-        let mut signals = vec![match round {
-            Round::Polite => restart_signal.unwrap_or(settings.kill_signal),
+    /// Sends a round of signals to the processes that the KillMode selects. Returns whether systemd
+    /// now has something to wait for.
+    fn send_round(&mut self, round: Round, restart_signal: Option<Signal>) -> bool {
+        let &StopRules { settings, kill_mode, behaviour, .. } = self.rules;
+        let signal = match round {
+            Round::Terminate => restart_signal.unwrap_or(settings.kill_signal),
             Round::Watchdog => settings.watchdog_signal.unwrap_or(Signal::ABRT),
-            Round::Hard => settings.final_kill_signal.unwrap_or(Signal::KILL),
-        }];
-        // The versions that have RestartKillSignal leave SIGHUP out of a restart's first round.
-        if round == Round::Polite
+            Round::Kill => settings.final_kill_signal.unwrap_or(Signal::KILL),
+        };
+        let mut signals = vec![signal];
+        // The versions that have RestartKillSignal= leave SIGHUP out of a restart's first round.
+        if round == Round::Terminate
             && settings.send_sighup
             && restart_signal.is_none()
-            && signals[0] != Signal::HUP
+            && signal != Signal::HUP
         {
             signals.push(Signal::HUP);
         }
-        let reaches_cgroup = rules.kill_mode == KillMode::ControlGroup
-            || rules.kill_mode == KillMode::Mixed && round == Round::Hard;
-        let is_reached = |subject: &StopTarget| {
-            rules.kill_mode != KillMode::None
-                && (subject.part != KillRole::Member || reaches_cgroup && subject.is_in_cgroup)
-        };
-        let reached: Vec<(usize, StopTarget)> = self
-            .living()
-            .filter(|(_, subject)| is_reached(subject))
-            .map(|(index, subject)| (index, *subject))
-            .collect();
-        for (index, _) in &reached {
+
+        let reaches_cgroup = kill_mode == KillMode::ControlGroup
+            || kill_mode == KillMode::Mixed && round == Round::Kill;
+        let recipients = self.living_where(|target| {
+            kill_mode != KillMode::None
+                && (target.role != KillRole::Member || reaches_cgroup && target.is_in_cgroup)
+        });
+        for index in &recipients {
             self.deliver(*index, &signals);
         }
-        if !reached.is_empty() {
-            self.timeline.push((
-                self.now,
-                StopStep::Signal(signals, reached.iter().map(|(_, subject)| subject.pid).collect()),
-            ));
+        if !recipients.is_empty() {
+            self.timeline.push((self.now, StopStep::Signal(signals, self.pids(&recipients))));
         }
-        let waits_for_members = rules.behaviour.waits_for_members(settings.delegate);
-        reached.iter().any(|(_, subject)| match subject.part {
+
+        recipients.iter().any(|index| match self.targets[*index].role {
             KillRole::Main | KillRole::Control => true,
-            KillRole::Member => waits_for_members,
+            KillRole::Member => behaviour.waits_for_members(settings.delegate),
             KillRole::AlienMain(_) => false,
         })
     }
 
+    /// Delivers the signals to one process, until one of them kills it.
     fn deliver(&mut self, index: usize, signals: &[Signal]) {
-        let own = &mut self.progress[index];
-        for signal in signals.iter().copied() {
-            own.signals.push(signal);
-            match (self.react)(self.subjects[index].pid, signal) {
-                Reaction::Fatal => return own.ending = Some(Ending::Killed(signal)),
-                Reaction::Handled => own.handled = own.handled.or(Some(signal)),
+        let history = &mut self.histories[index];
+        for &signal in signals {
+            history.signals.push(signal);
+            match (self.react)(self.targets[index].pid, signal) {
+                Reaction::Fatal => {
+                    history.ending = Some(Ending::Killed(signal));
+                    return;
+                }
+                Reaction::Handled => history.handled = history.handled.or(Some(signal)),
                 Reaction::Ignored => {}
             }
         }
     }
 
-    fn times_out(&mut self, watched: &[usize], limit: Option<Duration>) -> bool {
-        if self.pace == HandlerExitTime::AtOnce {
-            self.let_handlers_exit(0..self.subjects.len());
-            // PostgreSQL's checkpointer ignores SIGTERM, and holds nothing up: a handler can end its own workers.
-            let main_exit = self.subjects.iter().zip(&self.progress).find_map(|(subject, own)| {
-                own.ending.filter(|ending| {
-                    matches!(ending, Ending::Awaited(_))
-                        && !matches!(subject.part, KillRole::Member | KillRole::Control)
-                })
-            });
-            for index in watched.iter().copied().filter(|index| self.subjects[*index].is_worker) {
-                self.progress[index].ending = self.progress[index].ending.or(main_exit);
-            }
-            for index in watched.iter().filter(|index| self.subjects[**index].is_stopped_by_command)
-            {
-                self.progress[*index]
-                    .ending
-                    .get_or_insert(Ending::Awaited(self.rules.settings.kill_signal));
-            }
+    /// Waits for the watched processes, and returns whether the wait times out.
+    fn wait_times_out(&mut self, watched: &[usize], timeout: Option<Duration>) -> bool {
+        if self.exit_time == HandlerExitTime::AtOnce {
+            self.exit_at_once(watched);
             if !self.rules.settings.exits_with_cgroup
                 && watched.iter().any(|index| self.is_adopted_main(*index))
             {
                 return false;
             }
         }
-        let holding: Vec<usize> = watched
-            .iter()
-            .copied()
-            .filter(|index| self.progress[*index].ending.is_none())
-            .collect();
+
+        let remaining: Vec<usize> =
+            watched.iter().copied().filter(|index| self.is_alive(*index)).collect();
         // A socket unit is never told that its cgroup has emptied.
-        let is_deaf = self.rules.kind == UnitKind::Socket;
-        if holding.is_empty() && !is_deaf {
+        let never_notices = self.rules.kind == UnitKind::Socket;
+        if remaining.is_empty() && !never_notices {
             return false;
         }
-        let pids: Vec<Pid> = holding.iter().map(|index| self.subjects[*index].pid).collect();
-        let all_handle =
-            !is_deaf && holding.iter().all(|index| self.progress[*index].handled.is_some());
-        self.awaited.extend(
-            holding
-                .iter()
-                .filter(|index| self.progress[**index].handled.is_some())
-                .map(|index| self.subjects[*index].pid),
-        );
-        let Some(limit) = limit else {
-            self.is_unbounded = true;
-            self.let_handlers_exit(holding.iter().copied());
-            if !all_handle {
-                self.timeline.push((self.now, StopStep::Hang(pids)));
+        let mut can_succeed = !never_notices;
+        for &index in &remaining {
+            if self.histories[index].handled.is_some() {
+                self.awaited.push(self.targets[index].pid);
+            } else {
+                can_succeed = false;
             }
-            // Someone will have to end them, and then the stop goes on to the others.
-            for index in holding {
-                self.progress[index].ending.get_or_insert(Ending::HangsTheStop);
+        }
+
+        let Some(timeout) = timeout else {
+            self.is_unbounded = true;
+            self.exit_handlers(remaining.iter().copied());
+            if !can_succeed {
+                self.timeline.push((self.now, StopStep::Hang(self.pids(&remaining))));
+            }
+            // Somebody will have to end the rest by hand, and the stop then goes on.
+            for index in remaining {
+                self.histories[index].ending.get_or_insert(Ending::HangsTheStop);
             }
             return false;
         };
-        self.now = self.now.saturating_add(limit);
-        if self.pace == HandlerExitTime::JustInTime && all_handle {
-            self.let_handlers_exit(holding.into_iter());
+        self.now = self.now.saturating_add(timeout);
+        if self.exit_time == HandlerExitTime::JustInTime && can_succeed {
+            self.exit_handlers(remaining.into_iter());
             return false;
         }
-        self.timeline.push((self.now, StopStep::Timeout(pids)));
+        self.timeline.push((self.now, StopStep::Timeout(self.pids(&remaining))));
         true
     }
 
-    /// With its parent gone too, an alien main may reach systemd as its child after all.
-    fn is_adopted_main(&self, index: usize) -> bool {
-        let StopTarget { pid, part: KillRole::AlienMain(parent), .. } = self.subjects[index] else {
-            return false;
-        };
-        [pid, parent].into_iter().all(|pid| {
-            self.subjects
-                .iter()
-                .zip(&self.progress)
-                .any(|(subject, own)| subject.pid == pid && own.ending.is_some())
-        })
-    }
-
-    fn let_handlers_exit(&mut self, among: impl Iterator<Item = usize>) {
-        for index in among {
-            let own = &mut self.progress[index];
-            own.ending = own.ending.or(own.handled.map(Ending::Awaited));
+    /// Ends every process that can be expected to go promptly in the best case: the handlers, and
+    /// of the watched processes those that the main process or a stop command ends.
+    fn exit_at_once(&mut self, watched: &[usize]) {
+        self.exit_handlers(0..self.targets.len());
+        // A main process that handles its signal can end its own workers. PostgreSQL's
+        // checkpointer, for example, ignores SIGTERM and yet holds nothing up.
+        let main_exit = self.targets.iter().zip(&self.histories).find_map(|(target, history)| {
+            history
+                .ending
+                .filter(|ending| target.role.is_main() && matches!(ending, Ending::Awaited(_)))
+        });
+        for &index in watched {
+            let ending = &mut self.histories[index].ending;
+            if self.targets[index].is_worker {
+                *ending = ending.or(main_exit);
+            }
+            if self.targets[index].is_stopped_by_command {
+                ending.get_or_insert(Ending::Awaited(self.rules.settings.kill_signal));
+            }
         }
     }
+
+    /// Ends those of the given processes that have handled a signal.
+    fn exit_handlers(&mut self, indices: impl Iterator<Item = usize>) {
+        for index in indices {
+            let history = &mut self.histories[index];
+            history.ending = history.ending.or(history.handled.map(Ending::Awaited));
+        }
+    }
+
+    /// Returns whether the process is an alien main process that has ended together with its
+    /// parent. systemd may then adopt it, and see it exit after all.
+    fn is_adopted_main(&self, index: usize) -> bool {
+        let KillRole::AlienMain(parent) = self.targets[index].role else {
+            return false;
+        };
+        let parent = self.targets.iter().position(|target| target.pid == parent);
+        !self.is_alive(index) && parent.is_some_and(|parent| !self.is_alive(parent))
+    }
+}
+
+/// Returns the round that a stop under way has sent last, with what is left of its timer.
+fn resumed_round(rules: &StopRules) -> Option<(Round, TimeLeft)> {
+    let under_way = rules.under_way?;
+    let round = match under_way.phase.wait {
+        Wait::AfterStopSignal => Round::Terminate,
+        Wait::AfterWatchdogSignal => Round::Watchdog,
+        Wait::AfterKill => Round::Kill,
+        Wait::ForCommand => return None,
+    };
+    Some((round, under_way.left))
 }

@@ -1,51 +1,60 @@
-//! Units that one transaction would both start and stop. Mirrors `transaction_merge_jobs`.
+//! Settles clashes: units that one transaction would both start and stop. Mirrors
+//! `transaction_merge_jobs`.
 //!
-//! systemd settles such clashes in the order of a hash table, so the result is known only if every order gives the
-//! same. Only the orders of clashes that can influence each other need to be tried.
+//! systemd settles clashes in the order of a hash table, so the result is known only if every order
+//! gives the same. To keep that affordable, only the clashes that can influence each other are
+//! tried in every order.
 
 use rustc_hash::FxHashSet;
 
 use super::graph::Graph;
 use super::job::{JobKind, JobRejection};
-use crate::host::Edge;
 use crate::query::GapReason;
 
-/// How many states with a choice of order to go through.
+/// The greatest number of states with a choice of order that are explored.
 const BRANCH_LIMIT: usize = 1000;
 
+/// Why the clashes of a transaction have no single result.
 #[derive(Debug, PartialEq)]
 pub enum Unsettled {
+    /// Neither job of some clash can be dropped, so systemd rejects the transaction.
     Rejected(JobRejection),
+    /// The result depends on the order, or there are too many orders to try.
     Unknown(GapReason),
 }
 
+/// Two jobs of one unit that cannot be merged, by their indices in the graph.
 #[derive(Clone, Copy)]
 struct Clash {
     stop: usize,
+    /// The start, restart or verify job.
     rival: usize,
 }
 
-/// The jobs that remain.
+/// Returns the jobs that remain once every clash has been settled, one for each unit.
 pub fn settle(graph: &mut Graph) -> Result<Vec<usize>, Unsettled> {
-    explore(graph, entangled_with_first)
+    explore(graph, interacting_with_first)
 }
 
-/// `choose` gives the clashes to try next.
+/// Settles the clashes in every order that `choose` allows. Of the clashes that remain in a state,
+/// `choose` returns those to try settling next.
 fn explore(
     graph: &mut Graph,
     choose: fn(&Graph, &[Clash]) -> Vec<Clash>,
 ) -> Result<Vec<usize>, Unsettled> {
     let mut pending = vec![graph.is_live.clone()];
-    let (mut seen, mut branches) = (FxHashSet::default(), 0);
+    let mut seen = FxHashSet::default();
+    let mut branches = 0;
     let mut results: Vec<Vec<usize>> = Vec::new();
     while let Some(state) = pending.pop() {
         graph.is_live.clone_from(&state);
-        let clashes = find(graph).map_err(Unsettled::Rejected)?;
+        let clashes = find_clashes(graph).map_err(Unsettled::Rejected)?;
         if clashes.is_empty() {
             graph.drop_redundant();
             results.push(graph.merged());
             continue;
         }
+
         let choices = choose(graph, &clashes);
         branches += usize::from(choices.len() > 1);
         if branches > BRANCH_LIMIT {
@@ -53,13 +62,14 @@ fn explore(
         }
         for clash in choices {
             graph.is_live.clone_from(&state);
-            graph.delete(loser(graph, clash));
+            graph.delete(job_to_delete(graph, clash));
             graph.collect_garbage();
             if seen.insert(graph.is_live.clone()) {
                 pending.push(graph.is_live.clone());
             }
         }
     }
+
     results.dedup();
     match <[_; 1]>::try_from(results) {
         Ok([only]) => Ok(only),
@@ -67,15 +77,15 @@ fn explore(
     }
 }
 
-fn find(graph: &Graph) -> Result<Vec<Clash>, JobRejection> {
+/// Returns the clashes among the live jobs, or a rejection if the anchor needs both jobs of one.
+fn find_clashes(graph: &Graph) -> Result<Vec<Clash>, JobRejection> {
     let mut clashes = Vec::new();
     for stop in graph.live().filter(|index| graph.nodes[*index].job.kind == JobKind::Stop) {
         let unit = &graph.nodes[stop].job.unit;
-        let Some(rival) = graph.jobs_of(unit).filter(|other| *other != stop).last() else {
+        let Some(rival) = graph.jobs_of(unit).filter(|job| *job != stop).last() else {
             continue;
         };
-        // Neither can be dropped, whatever else is.
-        if graph.nodes[stop].matters && graph.nodes[rival].matters {
+        if graph.nodes[stop].matters_to_anchor && graph.nodes[rival].matters_to_anchor {
             return Err(JobRejection::StartsAndStops(unit.clone()));
         }
         clashes.push(Clash { stop, rival });
@@ -83,39 +93,38 @@ fn find(graph: &Graph) -> Result<Vec<Clash>, JobRejection> {
     Ok(clashes)
 }
 
-/// Mirrors `delete_one_unmergeable_job`.
-fn loser(graph: &Graph, Clash { stop, rival }: Clash) -> usize {
-    let is_a_conflict = graph.nodes[stop]
-        .askers
-        .iter()
-        .any(|asker| asker.edge == Edge::Conflicts && graph.is_live[asker.node]);
-    if graph.nodes[stop].matters || !graph.nodes[rival].matters && is_a_conflict {
-        rival
-    } else {
-        stop
-    }
+/// Returns the job of the clash that systemd drops. Mirrors `delete_one_unmergeable_job`.
+fn job_to_delete(graph: &Graph, Clash { stop, rival }: Clash) -> usize {
+    let is_from_conflict = graph.nodes[stop].conflicting_jobs().any(|job| graph.is_live[job]);
+    let stop_wins = graph.nodes[stop].matters_to_anchor
+        || !graph.nodes[rival].matters_to_anchor && is_from_conflict;
+    if stop_wins { rival } else { stop }
 }
 
-/// The first clash, and all those whose order against it can matter.
-fn entangled_with_first(graph: &Graph, clashes: &[Clash]) -> Vec<Clash> {
-    let is_safe = graph.needed_by_anchor();
+/// Returns the first clash, and all those whose order against it can change the result. Two clashes
+/// interact if settling one can remove a job that decides the other.
+fn interacting_with_first(graph: &Graph, clashes: &[Clash]) -> Vec<Clash> {
+    let is_needed = graph.needed_by_anchor();
     let mut asked_for = vec![Vec::new(); graph.nodes.len()];
-    for index in graph.live().filter(|index| !is_safe[*index]) {
-        for asker in &graph.nodes[index].askers {
-            asked_for[asker.node].push(index);
+    for index in graph.live().filter(|index| !is_needed[*index]) {
+        for requester in &graph.nodes[index].requesters {
+            asked_for[requester.node].push(index);
         }
     }
-    let threats: Vec<_> =
-        clashes.iter().map(|clash| threatened_by(graph, *clash, &is_safe, &asked_for)).collect();
-    let grounds: Vec<_> = clashes.iter().map(|clash| grounds_of(graph, *clash, &is_safe)).collect();
-    let sways =
-        |one: usize, other: usize| grounds[other].iter().any(|job| threats[one].contains(job));
+    let removable: Vec<_> =
+        clashes.iter().map(|clash| removable_jobs(graph, *clash, &is_needed, &asked_for)).collect();
+    let deciding: Vec<_> =
+        clashes.iter().map(|clash| deciding_jobs(graph, *clash, &is_needed)).collect();
+
     let mut group = vec![0];
     let mut next = 0;
     while let Some(member) = group.get(next).copied() {
-        for other in 0..clashes.len() {
-            if !group.contains(&other) && (sways(member, other) || sways(other, member)) {
-                group.push(other);
+        for candidate in 0..clashes.len() {
+            if !group.contains(&candidate)
+                && (deciding[candidate].iter().any(|job| removable[member].contains(job))
+                    || deciding[member].iter().any(|job| removable[candidate].contains(job)))
+            {
+                group.push(candidate);
             }
         }
         next += 1;
@@ -123,45 +132,47 @@ fn entangled_with_first(graph: &Graph, clashes: &[Clash]) -> Vec<Clash> {
     group.into_iter().map(|index| clashes[index]).collect()
 }
 
-/// Every job that settling the clash could take out, whichever side loses.
-fn threatened_by(
+/// Returns every job that settling the clash could remove, whichever side loses.
+///
+/// For each job, `is_needed` says whether the anchor needs it, and `asked_for` lists the jobs that
+/// it asked for and that the anchor does not need.
+fn removable_jobs(
     graph: &Graph,
     clash: Clash,
-    is_safe: &[bool],
+    is_needed: &[bool],
     asked_for: &[Vec<usize>],
 ) -> FxHashSet<usize> {
-    let mut threatened = FxHashSet::default();
+    let mut removable = FxHashSet::default();
+    // Deleting a job also deletes the jobs that require it.
     let mut pending: Vec<usize> = graph.jobs_of(&graph.nodes[clash.stop].job.unit).collect();
-    // Deleting goes up to those that need a job.
     while let Some(index) = pending.pop() {
-        if graph.is_live[index] && !is_safe[index] && threatened.insert(index) {
-            pending.extend(
-                graph.nodes[index]
-                    .askers
-                    .iter()
-                    .filter(|asker| asker.needs_it)
-                    .map(|asker| asker.node),
-            );
+        if graph.is_live[index] && !is_needed[index] && removable.insert(index) {
+            pending.extend(graph.nodes[index].required_by());
         }
     }
-    // Garbage goes down, and to an older job of the same unit, which a newer one shields.
-    pending.extend(&threatened);
+
+    // Garbage collection then takes the jobs that these asked for. It can also take an older job of
+    // the same unit, which only a newer one was shielding.
+    pending.extend(&removable);
     while let Some(index) = pending.pop() {
-        let older = graph.jobs_of(&graph.nodes[index].job.unit).filter(|other| !is_safe[*other]);
-        pending.extend(
-            asked_for[index].iter().copied().chain(older).filter(|other| threatened.insert(*other)),
-        );
+        let same_unit = graph.jobs_of(&graph.nodes[index].job.unit).filter(|job| !is_needed[*job]);
+        for job in asked_for[index].iter().copied().chain(same_unit) {
+            if removable.insert(job) {
+                pending.push(job);
+            }
+        }
     }
-    threatened
+    removable
 }
 
-/// The jobs that decide who loses. There are none if the anchor needs one side, since the other then loses in any order.
-fn grounds_of(graph: &Graph, Clash { stop, rival }: Clash, is_safe: &[bool]) -> Vec<usize> {
-    if is_safe[stop] || is_safe[rival] {
+/// Returns the jobs that decide which side of the clash loses. There are none if the anchor needs
+/// one side, since the other side then loses in any order.
+fn deciding_jobs(graph: &Graph, Clash { stop, rival }: Clash, is_needed: &[bool]) -> Vec<usize> {
+    if is_needed[stop] || is_needed[rival] {
         return Vec::new();
     }
-    let conflicting = graph.nodes[stop].askers.iter().filter(|asker| asker.edge == Edge::Conflicts);
-    graph.jobs_of(&graph.nodes[stop].job.unit).chain(conflicting.map(|asker| asker.node)).collect()
+    let node = &graph.nodes[stop];
+    graph.jobs_of(&node.job.unit).chain(node.conflicting_jobs()).collect()
 }
 
 #[cfg(test)]
@@ -169,10 +180,11 @@ mod tests {
     use super::*;
     use crate::forecast::transaction::graph::{Node, PulledInBy};
     use crate::forecast::transaction::job::Job;
-    use crate::host::{Manager, UnitId};
+    use crate::host::{Edge, Manager, UnitId};
 
     fn random_graph(seed: u64) -> Graph {
-        let (mut rng, mut graph) = (fastrand::Rng::with_seed(seed), Graph::default());
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut graph = Graph::default();
         let kinds =
             [JobKind::Start, JobKind::Stop, JobKind::Start, JobKind::Stop, JobKind::Restart];
         for _ in 0..rng.usize(4..24) {
@@ -183,24 +195,24 @@ mod tests {
                 graph.push(Node {
                     job,
                     is_redundant: rng.u8(..4) == 0,
-                    matters: false,
-                    askers: Vec::new(),
+                    matters_to_anchor: false,
+                    requesters: Vec::new(),
                 });
             }
         }
         let count = graph.nodes.len();
         for index in 1..count {
-            // The first asker is older, and any other may close a cycle.
+            // The first requester is older, and any other may close a cycle.
             for limit in [index, count].into_iter().take(rng.usize(1..=2)) {
                 let edge = if rng.bool() { Edge::Conflicts } else { Edge::Wants };
-                graph.nodes[index].askers.push(PulledInBy {
+                graph.nodes[index].requesters.push(PulledInBy {
                     node: rng.usize(..limit),
                     edge,
-                    needs_it: rng.u8(..3) == 0,
+                    is_required: rng.u8(..3) == 0,
                 });
             }
         }
-        graph.mark_what_matters();
+        graph.mark_jobs_that_matter();
         graph.drop_redundant();
         graph.collect_garbage();
         graph
@@ -208,17 +220,22 @@ mod tests {
 
     #[test]
     fn leaving_out_orders_loses_no_result() {
-        let (mut settled, mut open) = (0, 0);
+        let mut settled = 0;
+        let mut unsettled = 0;
         for seed in 0..10_000 {
             let every_order = explore(&mut random_graph(seed), |_, clashes| clashes.to_vec());
             match (settle(&mut random_graph(seed)), every_order) {
                 (Err(Unsettled::Rejected(_)), Err(Unsettled::Rejected(_))) => {}
-                (ours, every_order) => {
-                    assert_eq!(ours, every_order, "seed {seed}");
-                    *(if ours.is_ok() { &mut settled } else { &mut open }) += 1;
+                (pruned, every_order) => {
+                    assert_eq!(pruned, every_order, "seed {seed}");
+                    if pruned.is_ok() {
+                        settled += 1;
+                    } else {
+                        unsettled += 1;
+                    }
                 }
             }
         }
-        assert!(settled > 1000 && open > 100, "{settled} settled, {open} open");
+        assert!(settled > 1000 && unsettled > 100, "{settled} settled, {unsettled} unsettled");
     }
 }

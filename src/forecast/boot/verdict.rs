@@ -1,0 +1,121 @@
+//! Whether a unit or a process runs after a reboot, and why. Only `judge` can answer yes.
+
+use strum::{Display, IntoStaticStr};
+
+use crate::forecast::start::{Doubt, Obstacle};
+use crate::host::UnitId;
+use crate::query::{Gap, Inquiry};
+use crate::text::Text;
+
+/// Whether a unit or a process runs again after a reboot.
+#[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
+pub enum ReturnsAtBoot {
+    /// The boot starts the unit, and nothing visible prevents the start.
+    #[strum(serialize = "yes")]
+    Yes(BootProof),
+    /// The unit is started when it is first needed.
+    #[strum(serialize = "on-demand")]
+    OnDemand(BootActivator),
+    /// Nothing starts the unit or process, or its start fails.
+    #[strum(serialize = "no")]
+    No(WhyLost),
+    /// The unit or process may or may not run.
+    #[strum(serialize = "unknown")]
+    Unknown(BootUncertainty),
+}
+
+/// Proof that the boot pulls a unit in, and that every check of its start was clear. The field is
+/// private, so that only `judge` can make one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BootProof(());
+
+/// What starts a unit on demand after a boot.
+#[derive(Clone, Debug, PartialEq)]
+pub enum BootActivator {
+    /// This socket, timer or path unit starts the unit, or this on-demand service pulls it in.
+    Unit(UnitId),
+    /// D-Bus starts the service on the first call to its name.
+    Bus,
+    /// The next login starts the unit.
+    Login,
+}
+
+/// Why a unit or a process does not run after a reboot.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhyLost {
+    /// The process is an orphan or a leftover, which a start of its unit does not bring back.
+    // RENAME OrphanOrLeftover
+    Stray,
+    /// The unit ran the process for somebody, as cron runs a job or sshd a connection.
+    // RENAME RunOnRequest
+    Errand,
+    /// The unit is a login session.
+    Session,
+    /// The unit is the scope of a rescue.
+    Rescued,
+    /// The unit is some other scope, and a boot starts no scope.
+    Scope,
+    /// The unit is transient, as those of systemd-run are.
+    Transient,
+    /// The unit is masked.
+    Masked,
+    /// The unit's file is gone, or is under /run.
+    NoFile,
+    /// The unit is not enabled, and no unit that starts pulls it in.
+    NotPulledIn,
+    /// The unit's user does not linger, so that user's manager does not start at boot.
+    NotLingering,
+    /// The boot starts the unit, and this obstacle makes the start fail.
+    Fails(Obstacle),
+    /// The unit requires this unit, which will not start.
+    Requires(UnitId),
+}
+
+/// Why it is not known whether a unit or a process runs after a reboot.
+#[derive(Clone, Debug, PartialEq)]
+pub enum BootUncertainty {
+    /// A fact that the answer depends on could not be read.
+    Unread(Gap),
+    /// The boot starts the unit, and the start may fail.
+    // RENAME StartMayFail
+    Open(Doubt),
+    /// The unit's files on disk are not what systemd has loaded, so its settings at boot are not
+    /// known.
+    FilesChanged,
+    /// The unit's start needs this path, which a reboot removes.
+    // RENAME VolatilePath
+    Volatile(Text),
+    /// The unit conflicts with this unit, which also starts at boot.
+    Conflicts(UnitId),
+    /// The unit requires this unit, which may not start.
+    Requires(UnitId),
+    /// The unit or process belongs to a container or a virtual machine, whose runtime may start it
+    /// again.
+    RuntimeDecides,
+    /// The unit comes from a package and cannot be enabled, so some program is meant to start it.
+    // RENAME StartedByProgram
+    StartedByAProgram,
+}
+
+/// Returns the verdict for a unit. `find_objection` gives any answer but yes, or `None` if it finds
+/// nothing against a yes.
+///
+/// If `find_objection` runs into a gap, the verdict is `Unknown`, except for the losses that no
+/// further fact could change.
+pub(super) fn judge(
+    inquiry: &Inquiry,
+    find_objection: impl FnOnce() -> Option<ReturnsAtBoot>,
+) -> ReturnsAtBoot {
+    let (objection, gaps) = inquiry.watch(find_objection);
+    match (objection, gaps.any) {
+        (
+            Some(ReturnsAtBoot::No(
+                why @ (WhyLost::Fails(_) | WhyLost::Masked | WhyLost::Transient),
+            )),
+            _,
+        ) => ReturnsAtBoot::No(why),
+        (_, Some(gap)) => ReturnsAtBoot::Unknown(BootUncertainty::Unread(gap)),
+        (Some(objection), None) => objection,
+        (None, None) => ReturnsAtBoot::Yes(BootProof(())),
+    }
+}

@@ -1,0 +1,30 @@
+//! Helpers for following the dependencies between units.
+
+use crate::host::{Edge, Need, UnitFact, UnitId};
+use crate::query::{Gap, GapReason, GapSubject, Inquiry};
+
+/// Returns the units on which `unit` has a dependency of the kind `edge`. There are none if its
+/// dependencies cannot be read, and the inquiry then has the gap.
+pub fn targets<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    edge: Edge,
+) -> impl Iterator<Item = &'h UnitId> + use<'h> {
+    inquiry.dependencies(unit).into_iter().flat_map(move |dependencies| dependencies.by(edge))
+}
+
+/// Like `targets`, for several kinds of dependency. Returns each unit with the kind that leads to
+/// it.
+pub fn targets_of_any<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    edges: &'static [Edge],
+) -> impl Iterator<Item = (Edge, &'h UnitId)> + use<'h> {
+    inquiry.dependencies(unit).into_iter().flat_map(move |dependencies| dependencies.any_of(edges))
+}
+
+/// Records that a walk has reached its depth limit at `unit`, so that the answer is incomplete.
+pub fn note_chain_too_long(inquiry: &Inquiry, unit: &UnitId) {
+    let about = GapSubject::Fact(Need::Unit(UnitFact::Dependencies, unit.clone()));
+    inquiry.note(&Gap { about, why: GapReason::ChainTooLong });
+}

@@ -1,0 +1,53 @@
+//! Simulates the stop of each affected unit, and records which processes die.
+
+use rustc_hash::FxHashSet;
+
+use super::jobs::Propagation;
+use super::namespaces;
+use crate::forecast::stop::{self, StopContext};
+use crate::forecast::transaction::JobKind;
+use crate::host::Pid;
+use crate::query::activity;
+
+impl Propagation<'_, '_> {
+    /// Simulates the stops that have been added since the last call.
+    pub(super) fn simulate_stops(&mut self) {
+        let Self { inquiry, scenario, .. } = *self;
+        let killed_by_event: FxHashSet<Pid> = self
+            .affected
+            .direct_effects
+            .keys()
+            .copied()
+            .filter(|pid| self.affected.fatal_effect(*pid).is_some())
+            .collect();
+
+        let mut dying = Vec::new();
+        for entry in self.affected.units_mut() {
+            let unit = &entry.unit;
+            if !entry.stops() || !self.simulated_stops.insert(unit.clone()) {
+                continue;
+            }
+            let context = StopContext {
+                is_restart: entry.job == JobKind::Restart,
+                what_if: scenario.what_if,
+                // In a shutdown every process ends, however it waits.
+                is_thorough: !scenario.is_shutdown(),
+                gone: Some(&killed_by_event),
+                has_failed: entry.has_failed,
+            };
+            if !entry.was_down {
+                entry.kill_mode = inquiry.optional(|| activity::loaded_kill_mode(inquiry, unit));
+            }
+            entry.stop = scenario.ask_about(inquiry, unit, || stop::play(inquiry, unit, &context));
+            if scenario.trusts_manager_of(unit) {
+                let killed = entry.process_stops().iter().filter(|process| process.dies());
+                dying.extend(killed.map(|process| process.pid));
+            }
+        }
+
+        self.affected.dead.extend(dying);
+        if !scenario.is_shutdown() {
+            namespaces::kill_members(inquiry, &mut self.affected);
+        }
+    }
+}
