@@ -1,4 +1,4 @@
-//! Text in JSON: safe to print, and whole when it is stored.
+//! Untrusted text in JSON: [`write`] makes it safe to print, and [`Bytes`] stores it without loss.
 
 use std::io::{self, Write};
 
@@ -6,32 +6,34 @@ use serde::{Deserialize, Serialize};
 
 use super::escape::{Text, is_unprintable};
 
-/// JSON lets C1 controls and bidi marks stand raw, and a terminal would act on them.
-struct Printable;
+/// Writes the value as one line of JSON, with every unprintable character escaped.
+pub fn write(mut output: impl Write, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut output, EscapingFormatter))?;
+    output.write_all(b"\n")
+}
 
-impl serde_json::ser::Formatter for Printable {
+/// A compact formatter that also escapes C1 controls and bidirectional marks. JSON allows those
+/// characters unescaped, but a terminal would act on them.
+struct EscapingFormatter;
+
+impl serde_json::ser::Formatter for EscapingFormatter {
     fn write_string_fragment<W: ?Sized + Write>(
         &mut self,
         writer: &mut W,
         fragment: &str,
     ) -> io::Result<()> {
         for part in fragment.split_inclusive(is_unprintable) {
-            let last = part.chars().next_back().filter(|last| is_unprintable(*last));
-            writer.write_all(&part.as_bytes()[..part.len() - last.map_or(0, char::len_utf8)])?;
-            for unit in last.into_iter().flat_map(|last| last.encode_utf16(&mut [0; 2]).to_vec()) {
-                write!(writer, "\\u{unit:04x}")?;
+            let printable = part.strip_suffix(is_unprintable).unwrap_or(part);
+            writer.write_all(printable.as_bytes())?;
+            for code_unit in part[printable.len()..].encode_utf16() {
+                write!(writer, "\\u{code_unit:04x}")?;
             }
         }
         Ok(())
     }
 }
 
-pub fn write(mut output: impl Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut output, Printable))?;
-    output.write_all(b"\n")
-}
-
-/// A string, or its bytes where they are not UTF-8.
+/// The stored form of a [`Text`]: a JSON string, or an array of numbers if the text is not UTF-8.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Bytes {
@@ -41,15 +43,17 @@ pub enum Bytes {
 
 impl From<&Text> for Bytes {
     fn from(text: &Text) -> Self {
-        String::from_utf8(text.bytes().to_vec())
-            .map_or_else(|error| Self::Raw(error.into_bytes()), Self::Utf8)
+        match String::from_utf8(text.bytes().to_vec()) {
+            Ok(string) => Self::Utf8(string),
+            Err(error) => Self::Raw(error.into_bytes()),
+        }
     }
 }
 
 impl From<Bytes> for Text {
     fn from(bytes: Bytes) -> Self {
         match bytes {
-            Bytes::Utf8(text) => text.into(),
+            Bytes::Utf8(string) => string.into(),
             Bytes::Raw(bytes) => bytes.as_slice().into(),
         }
     }

@@ -1,45 +1,69 @@
-//! Points in time, as microseconds since the epoch.
+//! Formats and parses points in time. Each is a number of microseconds since the epoch, as in the
+//! journal.
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 
-fn timestamp(at: u64) -> Timestamp {
-    let at = i64::try_from(at).ok();
-    at.and_then(|at| Timestamp::from_microsecond(at).ok()).unwrap_or(Timestamp::MAX)
+/// Converts microseconds since the epoch. A time that is out of range becomes the latest possible.
+fn timestamp(micros: u64) -> Timestamp {
+    let micros = i64::try_from(micros).ok();
+    micros.and_then(|micros| Timestamp::from_microsecond(micros).ok()).unwrap_or(Timestamp::MAX)
 }
 
-/// In the reader's time zone, as journalctl shows it.
-pub fn local(at: u64, format: &str) -> String {
-    let zoned = timestamp(at).to_zoned_datetime(TimeZone::system());
+/// Formats the time with a strftime `format` in the local time zone, as journalctl does.
+// RENAME format_local
+pub fn local(micros: u64, format: &str) -> String {
+    let zoned = timestamp(micros).to_zoned_datetime(TimeZone::system());
     zoned.strftime(format).to_string()
 }
 
-pub fn rfc_3339(at: u64) -> String {
-    format!("{:.6}", timestamp(at))
+/// Formats the time in UTC to the microsecond, as in `2026-03-01T10:00:00.000000Z`.
+// RENAME format_rfc_3339
+pub fn rfc_3339(micros: u64) -> String {
+    format!("{:.6}", timestamp(micros))
 }
 
-/// A time before `now` in the forms that journalctl takes: `2h`, `-2h`, `2 hours ago`, `yesterday`, `03:00`,
-/// `2026-03-01 03:00`, `@1772334000`.
+/// Parses a time in the forms that journalctl takes: `2h`, `-2h`, `2 hours ago`, `yesterday`,
+/// `03:00`, `2026-03-01 03:00` and `@1772334000`. A duration always counts back from `now`.
 pub fn parse(typed: &str, now: u64, zone: &TimeZone) -> Option<u64> {
-    let (typed, now) = (typed.trim(), timestamp(now).to_zoned_datetime(zone.clone()));
-    let local = |time: civil::DateTime| zone.to_timestamp(time).ok();
-    let at = match typed {
-        "now" => now.timestamp(),
-        "today" => local(now.date().into())?,
-        "yesterday" => local(now.date().yesterday().ok()?.into())?,
-        _ if typed.starts_with('@') => Timestamp::from_second(typed[1..].parse().ok()?).ok()?,
-        _ => (typed.parse::<Timestamp>().ok())
-            .or_else(|| format!("{}Z", typed.strip_suffix(" UTC")?).parse().ok())
-            .or_else(|| local(typed.parse().ok().filter(|_| typed.contains('-'))?))
-            .or_else(|| {
-                let time = typed.parse().ok().filter(|_| typed.contains(':'))?;
-                local(now.date().to_datetime(time))
-            })
-            .or_else(|| {
-                Some(now.checked_sub(typed.parse::<Span>().ok()?.abs()).ok()?.timestamp())
-            })?,
+    let typed = typed.trim();
+    let now = timestamp(now).to_zoned_datetime(zone.clone());
+
+    let time = if typed == "now" {
+        now.timestamp()
+    } else if let Some(seconds) = typed.strip_prefix('@') {
+        Timestamp::from_second(seconds.parse().ok()?).ok()?
+    } else if let Some(time) = parse_with_offset(typed) {
+        time
+    } else if let Some(time) = parse_in_zone(typed, now.date(), zone) {
+        time
+    } else {
+        now.checked_sub(typed.parse::<Span>().ok()?.abs()).ok()?.timestamp()
     };
-    Some(u64::try_from(at.as_microsecond()).unwrap_or(0))
+    Some(u64::try_from(time.as_microsecond()).unwrap_or(0))
+}
+
+/// Parses a date and time that ends in an offset, `Z` or ` UTC`.
+fn parse_with_offset(typed: &str) -> Option<Timestamp> {
+    typed.parse().ok().or_else(|| format!("{}Z", typed.strip_suffix(" UTC")?).parse().ok())
+}
+
+/// Parses a day, a date or a time of day in `zone`. The separators are required, so that a bare
+/// number such as `12` is not taken for a time.
+fn parse_in_zone(typed: &str, today: civil::Date, zone: &TimeZone) -> Option<Timestamp> {
+    if typed.contains('-')
+        && let Ok(date_time) = typed.parse()
+        && let Ok(time) = zone.to_timestamp(date_time)
+    {
+        return Some(time);
+    }
+    let date_time = match typed {
+        "today" => today.into(),
+        "yesterday" => today.yesterday().ok()?.into(),
+        _ if typed.contains(':') => today.to_datetime(typed.parse().ok()?),
+        _ => return None,
+    };
+    zone.to_timestamp(date_time).ok()
 }
 
 #[cfg(test)]

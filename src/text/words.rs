@@ -1,4 +1,4 @@
-//! Small pieces of sentences.
+//! Small pieces of English sentences: lists, plurals, durations and shortened names.
 
 use std::fmt::Display;
 use std::hash::Hash;
@@ -6,26 +6,32 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Text, shell_word};
+use super::escape::{Text, shell_word};
 
-const LISTED: usize = 3;
+/// How many items a shortened list names before "and N more".
+const ITEMS_IN_SHORT_LIST: usize = 3;
+/// The most characters that the short name of a program has.
+const SHORT_NAME_LIMIT: usize = 32;
 
-/// "a, b and c", or "a, b, c and 4 more".
+/// Joins the items as "a, b and c". More than four are shortened to "a, b, c and 4 more".
 pub fn list(items: &[impl Display]) -> String {
     list_of(items.len(), items.iter().map(ToString::to_string))
 }
 
-/// `items` need only give the few that are shown.
+/// Joins `total` items as [`list`] does, but takes from the iterator only the items that it shows.
+// RENAME list_lazily
 pub fn list_of(total: usize, items: impl Iterator<Item = String>) -> String {
-    let mut shown: Vec<String> =
-        items.take(if total > LISTED + 1 { LISTED } else { total }).collect();
+    // "and 1 more" would take as much room as the item itself.
+    let shown_count = if total > ITEMS_IN_SHORT_LIST + 1 { ITEMS_IN_SHORT_LIST } else { total };
+    let mut shown: Vec<String> = items.take(shown_count).collect();
     if total > shown.len() {
         shown.push(format!("{} more", total - shown.len()));
     }
     every(&shown)
 }
 
-/// "a, b, c, d and e", however many there are.
+/// Joins the items as "a, b, c, d and e", however many there are.
+// RENAME full_list
 pub fn every(items: &[String]) -> String {
     match items.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
@@ -33,30 +39,38 @@ pub fn every(items: &[String]) -> String {
     }
 }
 
-/// The items that have each key, in the order in which the keys first come. For saying a thing once of all that share it.
+/// Groups the items by key, so that a report can say something once for all items that share it.
+/// The groups are in the order in which their keys first appear.
+// RENAME group_by_key
 pub fn grouped<K: Eq + Hash + Clone, T>(
     pairs: impl IntoIterator<Item = (K, T)>,
 ) -> Vec<(K, Vec<T>)> {
-    let (mut groups, mut places) = (Vec::new(), FxHashMap::default());
+    let mut groups = Vec::new();
+    let mut index_by_key = FxHashMap::default();
     for (key, item) in pairs {
-        let place = *places.entry(key.clone()).or_insert_with(|| {
+        let index = *index_by_key.entry(key.clone()).or_insert_with(|| {
             groups.push((key, Vec::new()));
             groups.len() - 1
         });
-        groups[place].1.push(item);
+        groups[index].1.push(item);
     }
     groups
 }
 
-pub fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
+/// Returns the number followed by the right form of its noun, as in "1 unit" or "2 units".
+pub fn count(number: usize, singular: &str, plural: &str) -> String {
+    format!("{number} {}", if number == 1 { singular } else { plural })
 }
 
-/// Chooses the word that agrees with the number of items.
-pub fn agree<'w, T>(items: &[T], one: &'w str, many: &'w str) -> &'w str {
-    if items.len() == 1 { one } else { many }
+/// Returns `singular` if there is exactly one item, and otherwise `plural`.
+// RENAME singular_or_plural
+pub fn agree<'w, T>(items: &[T], singular: &'w str, plural: &'w str) -> &'w str {
+    if items.len() == 1 { singular } else { plural }
 }
 
+/// Formats a duration in one unit, rounded down: "250 ms", "1.5 s", "90 s", "15 min", "3 h" or
+/// "4 days". Minutes begin at ten minutes, hours at two hours, and days at two days.
+// RENAME duration
 pub fn span(time: Duration) -> String {
     match time.as_secs() {
         0 if !time.is_zero() => format!("{} ms", time.as_millis()),
@@ -70,32 +84,39 @@ pub fn span(time: Duration) -> String {
     }
 }
 
-/// For a screen that should not change every second.
-pub fn calm_span(time: Duration) -> String {
+/// Formats a duration for a screen that should not change every second: there are no fractions of
+/// a second, and minutes begin at one minute.
+pub fn coarse_duration(time: Duration) -> String {
     match time.as_secs() {
         seconds @ 60..600 => format!("{} min", seconds / 60),
         seconds => span(Duration::from_secs(seconds)),
     }
 }
 
-/// At most `limit` characters, the last an ellipsis if it was cut.
+/// Shortens the text to at most `limit` characters. A text that was shortened ends in an ellipsis.
+// RENAME truncate
 pub fn cut(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit.saturating_sub(1)) {
-        Some((at, _)) if text.chars().nth(limit).is_some() => format!("{}…", &text[..at]),
+        Some((end, _)) if text.chars().nth(limit).is_some() => format!("{}…", &text[..end]),
         _ => text.to_owned(),
     }
 }
 
+/// Joins the arguments into a command line that is safe to print and to paste into a shell.
 pub fn shell_line(argv: &[Text]) -> String {
     argv.iter().map(|arg| shell_word(arg.bytes())).collect::<Vec<_>>().join(" ")
 }
 
-/// A Java class without its package, and nothing longer than a glance.
+/// Shortens the name of a program for display. A Java class also loses its package.
 pub fn short_program(program: &Text) -> String {
     let name = program.to_string();
-    let class = name
-        .rsplit('.')
-        .next()
-        .filter(|last| last.starts_with(char::is_uppercase) && name.matches('.').count() > 1);
-    cut(class.unwrap_or(&name), 32)
+    let short_name = match name.rsplit_once('.') {
+        Some((package, class))
+            if package.contains('.') && class.starts_with(char::is_uppercase) =>
+        {
+            class
+        }
+        _ => &name,
+    };
+    cut(short_name, SHORT_NAME_LIMIT)
 }
