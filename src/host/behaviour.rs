@@ -1,194 +1,240 @@
-//! Everything that differs between systemd versions, in one place. Where a property shows a difference, it decides.
+//! Everything that differs between versions of systemd, in one place.
+//!
+//! Other code asks a [`Behaviour`] and never compares version numbers. Where a unit's properties
+//! show a difference, they decide, and no method is needed here.
 
 use std::time::Duration;
 
 use super::{CgroupLayout, Machine, ManagerInfo};
 
+/// How one service manager behaves, given its version, its distribution's patches and the host's
+/// cgroup layout.
 #[derive(Clone, Copy, Debug)]
 pub struct Behaviour {
     version: u32,
-    /// RHEL 8's 239, which has many later changes.
+    /// Whether this is RHEL 8's version 239, which has many later changes.
     is_el8: bool,
+    /// Whether this is Debian's or Ubuntu's build.
     is_debian: bool,
     layout: CgroupLayout,
     is_in_container: bool,
 }
 
 impl Behaviour {
+    /// Works out the behaviour of a manager on this machine.
+    // RENAME new
     pub fn of(machine: &Machine, manager: &ManagerInfo) -> Self {
+        let build = manager.build.keyword();
         Self {
             version: manager.version,
-            is_el8: manager.version == 239 && manager.build.keyword().contains(".el8"),
-            is_debian: ["deb", "ubuntu"].iter().any(|mark| manager.build.keyword().contains(mark)),
+            is_el8: manager.version == 239 && build.contains(".el8"),
+            is_debian: build.contains("deb") || build.contains("ubuntu"),
             layout: machine.layout,
             is_in_container: manager.is_in_container(),
         }
     }
 
-    /// RHEL and CentOS 7 report a plain "219", and no other 219 is still in use. The kernel's name would say nothing in
-    /// a container or under a custom kernel.
+    /// Returns whether this is RHEL or CentOS 7. Both report a plain "219", and no other 219 is
+    /// still in use. The kernel's name would say nothing in a container or under a custom kernel.
     fn is_el7(self) -> bool {
         self.version == 219
     }
 
-    /// "No timeout" is 0 up to 228, and the largest number since.
+    /// Converts a timeout property, and returns `None` for "no timeout". That is 0 up to version
+    /// 228, and the largest number since.
     pub fn timeout(self, micros: u64) -> Option<Duration> {
-        (micros != u64::MAX && (micros != 0 || self.version >= 229))
-            .then(|| Duration::from_micros(micros))
+        let is_unlimited = micros == u64::MAX || (micros == 0 && self.version < 229);
+        if is_unlimited { None } else { Some(Duration::from_micros(micros)) }
     }
 
-    /// Whether members other than the main process get time to exit. On v1 systemd cannot always learn that they have,
-    /// and then does not wait. Red Hat, Debian and Ubuntu patch that out.
+    /// Returns whether a stop gives processes other than the main process time to exit.
+    ///
+    /// On cgroup v1 systemd cannot always learn that they have exited, and then does not wait. Red
+    /// Hat, Debian and Ubuntu patch that out. `is_delegated` is the unit's Delegate=.
     pub fn waits_for_members(self, is_delegated: bool) -> bool {
-        self.is_el7()
-            || self.is_el8
-            || self.is_debian
-            || self.version >= 226
-                && (self.layout != CgroupLayout::Legacy || !(self.is_in_container || is_delegated))
+        let is_patched = self.is_el7() || self.is_el8 || self.is_debian;
+        let learns_of_exits =
+            self.layout != CgroupLayout::Legacy || !(self.is_in_container || is_delegated);
+        is_patched || (self.version >= 226 && learns_of_exits)
     }
 
-    /// On v1 the kernel reports an emptied cgroup through a release agent, and a container has none.
+    /// Returns whether systemd may fail to notice that a cgroup has become empty. On cgroup v1 the
+    /// kernel reports that through a release agent, and a container has none.
+    // RENAME may_miss_empty_cgroup
     pub fn may_miss_an_empty_cgroup(self) -> bool {
         self.layout == CgroupLayout::Legacy && self.is_in_container
     }
 
-    /// Before 255, a daemon-reload resets the counter of every start limit.
+    /// Returns whether the counters of start limits outlast a daemon-reload. Earlier versions reset
+    /// them all.
+    // RENAME keeps_start_counters_on_reload
     pub fn keeps_start_counters_in_a_reload(self) -> bool {
         self.version >= 255
     }
 
-    /// 219 consults SendSIGKILL only when a timer fires.
+    /// Returns whether a stop that has no process to wait for goes on to SIGKILL despite
+    /// SendSIGKILL=no. Version 219 consults that setting only when a timeout expires.
     pub fn kills_when_nothing_is_awaited(self) -> bool {
         self.version < 220
     }
 
-    /// Up to 235 the sub-cgroup `control` is killed after each control command and before a start, in every KillMode.
+    /// Returns whether systemd kills a service's sub-cgroup `control` after each control command
+    /// and before a start, in every KillMode.
     pub fn clears_control_subgroup(self) -> bool {
         self.version < 236
     }
 
+    /// Returns whether systemd refuses to start a service with SendSIGKILL=no and KillMode=mixed or
+    /// control-group while processes of an earlier run remain in its cgroup.
     pub fn leftovers_block_start(self) -> bool {
         self.version >= 242
     }
 
-    /// Earlier versions accept the job, kill everybody and have nothing to start.
+    /// Returns whether systemd refuses to restart a scope. Earlier versions accept the job, kill
+    /// every process and then have nothing to start.
     pub fn refuses_to_restart_scopes(self) -> bool {
         self.version >= 239
     }
 
-    /// Earlier versions thaw the unit first.
+    /// Returns whether systemd refuses a job on a frozen unit. Earlier versions thaw the unit
+    /// first.
     pub fn refuses_frozen_units(self) -> bool {
         self.version >= 256
     }
 
-    /// The job is left out instead. A requirement without a unit file still refuses.
+    /// Returns whether systemd leaves out the job for a masked requirement, instead of refusing the
+    /// start. A requirement without a unit file is refused in any case.
+    // RENAME skips_masked_requirements
     pub fn passes_over_masked_requirements(self) -> bool {
         self.is_el7()
     }
 
+    /// Returns whether a restart is passed on to a dependent unit that is still starting.
     pub fn restart_reaches_starting_dependents(self) -> bool {
         !(self.is_el8 || (244..252).contains(&self.version))
     }
 
-    /// From 254 PropagatesStopTo also acts on a restart, but only from the named unit and along such edges.
+    /// Returns whether PropagatesStopTo= also acts on a restart. It then acts only from the unit
+    /// that was named, and onwards along dependencies of the same kind.
+    // RENAME propagates_stop_on_restart
     pub fn propagates_stop_gracefully(self) -> bool {
         self.version >= 254
     }
 
-    /// From 254 a job whose requirement cannot be loaded is taken out again, with all that it brought in.
+    /// Returns whether a job whose requirement cannot be loaded is taken out of the transaction
+    /// again, with all the jobs that it brought in.
     pub fn withdraws_failed_jobs(self) -> bool {
         self.version >= 254
     }
 
-    /// 247 takes only a plain number of bytes in ConditionMemory.
+    /// Returns whether ConditionMemory= is known to take a suffix such as `G`. Version 247 takes
+    /// only a plain number of bytes.
+    // RENAME takes_memory_suffixes
     pub fn surely_reads_memory_suffixes(self) -> bool {
         self.version >= 252
     }
 
-    /// Drop-ins for a name's prefix and for a whole kind of unit.
+    /// Returns whether systemd reads the drop-ins for a prefix of a name (`web-.service.d`) and for
+    /// a whole kind of unit (`service.d`).
     pub fn reads_shared_drop_ins(self) -> bool {
         self.version >= 244 || self.is_el8
     }
 
-    /// 219 drops a word that begins with `$$`, and takes even a quoted `;` for the end of a command.
+    /// Returns whether any argument can be written in an Exec line. Version 219 drops a word that
+    /// begins with `$$`, and takes even a quoted `;` for the end of a command.
+    // RENAME can_quote_any_argument
     pub fn quotes_every_argument(self) -> bool {
         self.version > 219
     }
 
-    /// `StandardOutput=append:`
+    /// Returns whether systemd takes `StandardOutput=append:`.
     pub fn appends_output(self) -> bool {
         self.version >= 240
     }
 
-    /// `SOFT:HARD` in a limit, and AmbientCapabilities.
+    /// Returns whether systemd takes `SOFT:HARD` in a resource limit. AmbientCapabilities= came
+    /// with the same version.
     pub fn takes_soft_limits(self) -> bool {
         self.version >= 229
     }
 
+    /// Returns whether systemd has RuntimeDirectoryPreserve=.
     pub fn preserves_runtime_directories(self) -> bool {
         self.version >= 235
     }
 
-    /// `ExitType=cgroup`
+    /// Returns whether systemd takes `ExitType=cgroup`.
     pub fn has_exit_type(self) -> bool {
         self.version >= 250
     }
 
-    /// Earlier versions reject such a variable, and log its value.
+    /// Returns whether the value of an environment variable may hold control characters. Earlier
+    /// versions reject such a variable, and log its value.
     pub fn takes_control_characters_in_variables(self) -> bool {
         self.version >= 247
     }
 
-    /// `+` and `!` before a command came with 231, and the properties that show them with 243.
+    /// Returns whether a command may have a `+` or `!` prefix that no property shows. The prefixes
+    /// came with version 231, and the properties that show them with 243.
     pub fn hides_command_prefixes(self) -> bool {
         (231..243).contains(&self.version)
     }
 
+    /// Returns whether a slice can have ConcurrencyHardMax= and ConcurrencySoftMax=.
     pub fn limits_concurrency(self) -> bool {
         self.version >= 258
     }
 
-    /// A Type=dbus service gets a moment to take its name again after the bus has restarted.
+    /// Returns whether a Type=dbus service gets a moment to take its name again after the bus has
+    /// restarted.
+    // RENAME tolerates_bus_restart
     pub fn forgives_a_lost_bus(self) -> bool {
         self.version >= 258
     }
 
-    /// Whether OnFailure= and OnSuccess= are set off although Restart= starts the unit again.
+    /// Returns whether OnFailure= and OnSuccess= are set off even when Restart= starts the unit
+    /// again.
     pub fn runs_handlers_between_runs(self) -> bool {
         !(239..254).contains(&self.version)
     }
 
-    /// Only memory.events tells it, and cgroup v1 has none.
+    /// Returns whether systemd learns of an OOM kill in a unit. Only `memory.events` reports one,
+    /// and cgroup v1 has no such file.
     pub fn notices_oom_kills(self) -> bool {
         self.layout == CgroupLayout::Unified
     }
 
-    /// How long the last step of a shutdown waits for processes that no unit's stop has ended.
+    /// Returns how long the last step of a shutdown waits for the processes that no unit's stop has
+    /// ended.
+    // RENAME final_shutdown_timeout
     pub fn final_wait(self) -> Duration {
         Duration::from_secs(if self.version < 238 { 10 } else { 90 })
     }
 
-    /// An isolate spares a unit whose socket or timer it spares. Stable releases of 252 have that too.
+    /// Returns whether an isolate spares a unit whose socket or timer it spares. The stable
+    /// releases of version 252 do so too.
+    // RENAME isolate_spares_triggered_units
     pub fn isolate_spares_the_triggered(self) -> bool {
         self.version >= 252
     }
 
-    /// Whether assets/directives.txt has every key that this version takes.
+    /// Returns whether `assets/directives.txt` lists every key that this version takes.
     pub fn has_only_listed_directives(self) -> bool {
         (247..=257).contains(&self.version)
     }
 
-    /// `journalctl --output-fields`
+    /// Returns whether journalctl takes `--output-fields`.
     pub fn selects_journal_fields(self) -> bool {
         self.version >= 236
     }
 
-    /// Besides the machine ID.
+    /// Returns whether ConditionHost= takes other IDs besides the machine ID.
     pub fn condition_host_takes_any_id(self) -> bool {
         self.version >= 258
     }
 
-    /// AttachProcessesToUnit needs Delegate, which on v1 would cost the scope its grace period.
+    /// Returns whether processes are added to an existing scope with AttachProcessesToUnit. That
+    /// call needs Delegate=, which on cgroup v1 would cost the scope its grace period in a stop.
     pub fn attaches_through_systemd(self) -> bool {
         self.version >= 238 && self.layout != CgroupLayout::Legacy
     }

@@ -1,78 +1,129 @@
-//! Every fact that is read on demand, in one table for units and one for processes.
+//! The facts that are read on demand, in one table for units and one for processes.
 //!
-//! A row gives the field, the variant, the type, what to call it, how long it holds and, for a unit, when a snapshot
-//! reads it. The fields, their invalidation and `Inquiry`'s accessors all come from the rows. The compiler then asks
-//! for the two things that a row cannot give: a reader in `collect`, and a key in `snapshot/v1.rs`.
+//! Macros turn the rows into the fields of [`Unit`] and [`Process`], the variants of [`UnitFact`]
+//! and [`ProcessFact`], the code that drops stale facts, and the accessors of `Inquiry`. A row is:
+//!
+//! ```text
+//! /// The documentation of the field, the variant and the accessor.
+//! field: Variant(Type) "the name in a message about a gap", Lifetime, snapshot_condition;
+//! ```
+//!
+//! The [`Lifetime`] says how long a value stays valid. The snapshot condition, which only a unit's
+//! row has, is a function in this file that says whether a snapshot includes the fact.
+//!
+//! After a row is added, the compiler asks for the two things that a row cannot give: a reader in
+//! `collect/`, and a key in `store/snapshot/v1.rs`.
+
+use std::sync::Arc;
 
 use strum::{Display, EnumIter};
 
-use super::{Clock, Fact, Pid, Stat, State, UnitId, UnitKind};
+use super::{
+    Clock, Fact, Leaders, Pid, ProcessId, ProcessKind, Run, Stat, State, UnitId, UnitKind,
+};
 use crate::host;
 use crate::text::Text;
 
-/// Hands the rows to the macro `$then`.
+/// Passes the table of facts about a unit to the macro `$callback`.
 macro_rules! unit_facts {
-    ($then:ident) => {
-        $then! {
-            run: Run(host::Run) "main process and KillMode", WithItsMembers, always;
-            leaders: Leaders(host::Leaders) "main process", WithItsMembers, never;
+    ($callback:ident) => {
+        $callback! {
+            /// The current or last run: its main and control processes, start time and KillMode.
+            run: Run(host::Run) "main process and KillMode", UntilMembersChange, always;
+            /// MainPID and ControlPID alone, which are cheaper to read than the whole run.
+            leaders: Leaders(host::Leaders) "main process", UntilMembersChange, never;
+            /// The signals, timeouts and commands with which the unit stops.
             stop_settings: StopSettings(host::StopSettings) "stop settings", UntilAnnounced, has_kill_mode;
-            dependencies: Dependencies(host::Dependencies) "dependencies", WithTheUnitList, always;
+            /// The unit's dependencies in both directions, and the settings that refuse a job.
+            dependencies: Dependencies(host::Dependencies) "dependencies", UntilUnitListChanges, always;
+            /// The conditions, commands, files and accounts that a start depends on.
             start: Start(host::Start) "start settings", OneRefresh, always;
+            /// The sandbox and whatever else systemd arranges before it runs a command.
             setup: Setup(host::Setup) "sandbox and job settings", OneRefresh, always;
+            /// The settings that decide what the end of a run sets off.
             teardown: Teardown(host::Teardown) "job modes, exit handling and descriptor store", OneRefresh, always;
+            /// What `systemctl reload` does to the unit.
             reload: Reload(host::Reload) "reload commands", OneRefresh, always;
+            /// The last result, and the times at which the unit's state changed.
             history: History(host::History) "last result", OneRefresh, always;
-            limits: Limits(host::Limits) "resource limits", OneRefresh, can_be_left;
+            /// The unit's resource limits, cgroup filters and sandboxing.
+            limits: Limits(host::Limits) "resource limits", OneRefresh, may_enclose_processes;
+            /// What a timer, path or socket unit starts, and when.
             trigger: Trigger(host::Trigger) "schedule", OneRefresh, is_trigger;
+            /// What the unit file and its drop-ins on disk say.
             files: Files(host::UnitFiles) "unit files", OneRefresh, always;
+            /// The lines of the unit file and its drop-ins, for the screen.
             file_texts: FileTexts(Vec<host::FileText>) "unit files", OneRefresh, never;
-            enabled: Enabled(bool) "enablement", OneRefresh, may_be_missed;
+            /// Whether the unit is enabled, from UnitFileState. A generated unit counts as enabled
+            /// if another unit wants it.
+            enabled: Enabled(bool) "enablement", OneRefresh, is_down_but_may_be_enabled;
+            /// The job that is queued for the unit, or `None` if there is no job.
             job: Job(Option<host::QueuedJob>) "job", OneRefresh, has_job;
-            recent_starts: RecentStarts(u32) "recent starts", OneRefresh, has_just_started;
-            runs_a_rescuer: Rescuer(bool) "program", OneRefresh, is_a_companion;
+            /// How many starts count against the start limit now, according to the journal.
+            recent_starts: RecentStarts(u32) "recent starts", OneRefresh, has_recent_run;
+            /// Whether the program in a companion unit's ExecStop= is a unitscope that can rescue.
+            runs_a_rescuer: Rescuer(bool) "program", OneRefresh, is_companion;
         }
     };
 }
 
-/// A snapshot reads all of these, for every member.
+/// Passes the table of facts about a process to the macro `$callback`. A snapshot includes all of
+/// these facts for every live process.
 macro_rules! process_facts {
-    ($then:ident) => {
-        $then! {
-            command: CommandLine(host::CommandLine) "command line", UntilItRuns;
-            invocation: Invocation(Option<Text>) "environment", UntilItRuns;
-            signal_state: SignalState(host::SignalState) "signal handling", UntilItRuns;
-            descriptors: Descriptors(host::Descriptors) "descriptors", UntilItRuns;
+    ($callback:ident) => {
+        $callback! {
+            /// The arguments, from `/proc/PID/cmdline`.
+            command: CommandLine(host::CommandLine) "command line", UntilProcessRuns;
+            /// INVOCATION_ID from `/proc/PID/environ`, or `None` if the process has no such
+            /// variable.
+            invocation: Invocation(Option<Text>) "environment", UntilProcessRuns;
+            /// How the process would take a signal, from `/proc/PID/status` and `/proc/PID/wchan`.
+            signal_state: SignalState(host::SignalState) "signal handling", UntilProcessRuns;
+            /// What the process has open, from `/proc/PID/fd`.
+            descriptors: Descriptors(host::Descriptors) "descriptors", UntilProcessRuns;
+            /// Standard output and standard error, where they are pipes that nobody reads.
             broken_outputs: BrokenOutputs(Vec<host::PipeEnd>) "output pipes", OneRefresh;
-            locks: Locks(Vec<host::Lock>) "locks", UntilItRuns;
+            /// The exclusive file locks that the process holds, from `/proc/PID/fdinfo`.
+            locks: Locks(Vec<host::Lock>) "locks", UntilProcessRuns;
+            /// The executable and script that the process runs, from `/proc/PID/exe`.
             executable: Executable(host::Executable) "executable", OneRefresh;
+            /// The shared libraries in `/proc/PID/maps` that have been deleted or replaced on disk.
             stale_libraries: Libraries(Vec<Text>) "libraries", OneRefresh;
+            /// The IDs, limits and surroundings with which the process could be started again.
             launch: Launch(host::Launch) "limits and environment", OneRefresh;
         }
     };
 }
 pub(crate) use {process_facts, unit_facts};
 
+/// How long a fact stays valid once it has been read.
 #[derive(Clone, Copy)]
 enum Lifetime {
-    /// Nothing announces a change.
+    /// Until the next refresh, because nothing announces a change.
     OneRefresh,
+    /// Until systemd announces a change of the unit.
     UntilAnnounced,
-    /// Also ends when the unit's members change, since MainPID can change unannounced.
-    WithItsMembers,
-    /// Also ends when any unit is loaded or collected, which changes lists such as RequiredBy unannounced.
-    WithTheUnitList,
-    /// Only the process itself can change it. One that has run is read anew, with none of its facts.
-    UntilItRuns,
+    /// Until an announcement or a change of the unit's members, since MainPID can change
+    /// unannounced.
+    UntilMembersChange,
+    /// Until an announcement, or until any unit is loaded or collected, which changes lists such as
+    /// RequiredBy unannounced.
+    UntilUnitListChanges,
+    /// Until the process uses CPU time, since only the process itself can change the fact. No
+    /// [`Change`] stands for that: the collector replaces such a process with a fresh [`Process`].
+    UntilProcessRuns,
 }
 
-/// Something that the collector has noticed.
+/// An event that the collector has noticed, and that makes some facts stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
+    /// A new refresh has begun.
     Refresh,
-    /// systemd signalled a change of the unit, or reloaded.
+    /// systemd has signalled a change of the unit, or has reloaded.
     Announced,
+    /// A process has joined or left the unit.
     Members,
+    /// Some unit has been loaded or collected.
     UnitList,
 }
 
@@ -81,38 +132,44 @@ impl Lifetime {
         match self {
             Self::OneRefresh => change == Change::Refresh,
             Self::UntilAnnounced => change == Change::Announced,
-            Self::WithItsMembers => matches!(change, Change::Announced | Change::Members),
-            Self::WithTheUnitList => matches!(change, Change::Announced | Change::UnitList),
-            Self::UntilItRuns => false,
+            Self::UntilMembersChange => matches!(change, Change::Announced | Change::Members),
+            Self::UntilUnitListChanges => matches!(change, Change::Announced | Change::UnitList),
+            Self::UntilProcessRuns => false,
         }
     }
 
-    /// A refresh also tries a failed read again, unless it was forbidden.
-    fn is_over<T>(self, fact: &Fact<T>, change: Change) -> bool {
-        let is_worth_retrying = fact.failure().is_some_and(|why| !why.is_forbidden());
-        fact.is_read() && self.is_ended_by(change) || change == Change::Refresh && is_worth_retrying
+    /// Returns whether a fact with this lifetime must be dropped after `change`. A refresh also
+    /// drops a failed read so that it is tried again, unless the read was forbidden.
+    fn is_stale<T>(self, fact: &Fact<T>, change: Change) -> bool {
+        let is_worth_retrying = fact.failure().is_some_and(|error| !error.is_forbidden());
+        (fact.is_read() && self.is_ended_by(change))
+            || (change == Change::Refresh && is_worth_retrying)
     }
 }
 
-/// What a unit and a process have in common.
-macro_rules! lifetimes {
-    ($owner:ident, $kind:ident, $($field:ident $variant:ident $name:literal $lifetime:ident)*) => {
+/// Declares what units and processes have in common: the enum `$kind` that names the facts of
+/// `$owner`, and the methods that test for a fact and drop stale ones.
+macro_rules! declare_fact_kinds {
+    ($owner:ident, $kind:ident, $($(#[$doc:meta])* $field:ident $variant:ident $name:literal $lifetime:ident)*) => {
+        #[doc = concat!("Names one of the facts of a [`", stringify!($owner), "`] that are read on demand.")]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, EnumIter)]
         pub enum $kind {
-            $(#[strum(to_string = $name)] $variant,)*
+            $($(#[$doc])* #[strum(to_string = $name)] $variant,)*
         }
 
         impl $owner {
+            /// Returns whether a read of the fact has been tried, successfully or not.
             pub fn has_read(&self, fact: $kind) -> bool {
                 match fact {
                     $($kind::$variant => self.$field.is_read(),)*
                 }
             }
 
-            /// Drops the facts that `change` makes stale. It stays shared with earlier samples if there are none.
-            pub fn forget(this: &mut std::sync::Arc<Self>, change: Change) {
-                $(if Lifetime::$lifetime.is_over(&this.$field, change) {
-                    std::sync::Arc::make_mut(this).$field = Fact::NOT_READ;
+            /// Drops the facts that `change` makes stale. If there are none, the allocation stays
+            /// shared with earlier samples.
+            pub fn forget(this: &mut Arc<Self>, change: Change) {
+                $(if Lifetime::$lifetime.is_stale(&this.$field, change) {
+                    Arc::make_mut(this).$field = Fact::NOT_READ;
                 })*
             }
         }
@@ -120,21 +177,25 @@ macro_rules! lifetimes {
 }
 
 macro_rules! declare_unit {
-    ($($field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident, $is_saved:ident;)*) => {
+    ($($(#[$doc:meta])* $field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident, $in_snapshot:ident;)*) => {
+        /// A systemd unit, with its processes and the facts about it that have been read.
         #[derive(Clone, Debug, PartialEq)]
         pub struct Unit {
+            /// The unit's manager and name.
             pub id: UnitId,
             /// The live processes whose innermost unit this is, sorted.
             pub members: Vec<Pid>,
-            /// The members that live below the unit's own cgroup, and where.
+            /// The members that live in a cgroup below the unit's own, each with that sub-cgroup.
             pub subgroups: Vec<(Pid, Text)>,
-            /// Comes with each listing of the units.
+            /// The load, active and sub states, which come with each listing of the units.
             pub state: Fact<State>,
+            /// The CPU and memory that the unit's cgroup uses.
             pub usage: host::Usage,
-            $(pub $field: Fact<$type>,)*
+            $($(#[$doc])* pub $field: Fact<$type>,)*
         }
 
         impl Unit {
+            /// Creates a unit with no members, of which nothing has been read.
             pub fn new(id: UnitId) -> Self {
                 Self {
                     id,
@@ -146,43 +207,82 @@ macro_rules! declare_unit {
                 }
             }
 
-            pub fn belongs_in_a_snapshot(&self, fact: UnitFact, clock: Clock) -> bool {
+            /// Returns whether a snapshot that is taken at `clock` should include the fact.
+            pub(super) fn belongs_in_snapshot(&self, fact: UnitFact, clock: Clock) -> bool {
                 match fact {
-                    $(UnitFact::$variant => $is_saved(self, clock),)*
+                    $(UnitFact::$variant => $in_snapshot(self, clock),)*
                 }
             }
         }
 
-        lifetimes!(Unit, UnitFact, $($field $variant $name $lifetime)*);
+        declare_fact_kinds!(Unit, UnitFact, $($(#[$doc])* $field $variant $name $lifetime)*);
     };
 }
 unit_facts!(declare_unit);
 
+impl Unit {
+    /// Returns the member's sub-cgroup, or `None` if the member is in the unit's own cgroup.
+    pub fn subgroup_of(&self, pid: Pid) -> Option<&Text> {
+        self.subgroups.iter().find(|(member, _)| *member == pid).map(|(_, path)| path)
+    }
+
+    /// Returns the main and control processes from `run` or `leaders`, whichever has been read.
+    pub fn known_leaders(&self) -> Option<Leaders> {
+        self.run.get().map(Run::leaders).or_else(|| self.leaders.get().copied())
+    }
+}
+
 macro_rules! declare_process {
-    ($($field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident;)*) => {
+    ($($(#[$doc:meta])* $field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident;)*) => {
+        /// A process, with the facts about it that have been read.
         #[derive(Clone, Debug, PartialEq)]
         pub struct Process {
+            /// The process's number under `/proc`.
             pub pid: Pid,
+            /// The innermost unit whose cgroup holds the process.
             pub unit: UnitId,
-            /// Comes with each scan.
+            /// `/proc/PID/stat`, which comes with each scan.
             pub stat: Fact<Stat>,
-            /// CPU time in nanoseconds. While it stands still, the process has changed nothing about itself.
+            /// The CPU time used, in nanoseconds. While this value stands still, the process has
+            /// changed nothing about itself.
             pub cpu_time: Option<u64>,
-            /// `None` if it has not run since the sample before.
+            /// The share of one core used since the sample before, or `None` if the process has
+            /// not run since then.
             pub cpu_percent: Option<f32>,
-            $(pub $field: Fact<$type>,)*
+            $($(#[$doc])* pub $field: Fact<$type>,)*
         }
 
         impl Process {
+            /// Creates a process of which only `stat` has been read.
             pub fn new(pid: Pid, unit: UnitId, stat: Fact<Stat>) -> Self {
                 Self { pid, unit, stat, cpu_time: None, cpu_percent: None, $($field: Fact::NOT_READ,)* }
             }
         }
 
-        lifetimes!(Process, ProcessFact, $($field $variant $name $lifetime)*);
+        declare_fact_kinds!(Process, ProcessFact, $($(#[$doc])* $field $variant $name $lifetime)*);
     };
 }
 process_facts!(declare_process);
+
+impl Process {
+    /// Returns the PID with the start time, or `None` if `/proc/PID/stat` could not be read.
+    pub fn id(&self) -> Option<ProcessId> {
+        self.stat.get().map(|stat| ProcessId { pid: self.pid, start_time: stat.start_time })
+    }
+
+    /// Returns the parent's PID, or `None` if `/proc/PID/stat` could not be read.
+    pub fn ppid(&self) -> Option<Pid> {
+        self.stat.get().map(|stat| stat.ppid)
+    }
+
+    /// Returns whether the process counts as a member of its unit. Zombies and kernel threads do
+    /// not, since no stop concerns them. An unreadable process is taken to be alive.
+    pub fn is_member(&self) -> bool {
+        self.stat.get().is_none_or(|stat| stat.life == ProcessKind::Alive)
+    }
+}
+
+// The snapshot conditions that the rows of `unit_facts!` name.
 
 fn always(_: &Unit, _: Clock) -> bool {
     true
@@ -200,18 +300,19 @@ fn is_trigger(unit: &Unit, _: Clock) -> bool {
     unit.id.kind().is_trigger()
 }
 
-/// By a move.
-fn can_be_left(unit: &Unit, _: Clock) -> bool {
+/// Limits matter only where a rescue could move a process out from under them.
+fn may_enclose_processes(unit: &Unit, _: Clock) -> bool {
     unit.id.kind() == UnitKind::Slice || !unit.members.is_empty()
 }
 
-/// The first read of UnitFileState after a reload costs PID 1 milliseconds for each unit.
-fn may_be_missed(unit: &Unit, _: Clock) -> bool {
+/// A snapshot asks only these units whether they are enabled, because the first read of
+/// UnitFileState after a reload costs PID 1 milliseconds for each unit.
+fn is_down_but_may_be_enabled(unit: &Unit, _: Clock) -> bool {
     unit.id.kind().is_expected_to_run()
         && unit.state.get().is_some_and(|state| state.active.is_down())
 }
 
-fn is_a_companion(unit: &Unit, _: Clock) -> bool {
+fn is_companion(unit: &Unit, _: Clock) -> bool {
     unit.id.is_a_companion()
 }
 
@@ -219,39 +320,40 @@ fn has_job(unit: &Unit, _: Clock) -> bool {
     unit.state.get().is_some_and(|state| state.has_job)
 }
 
-/// Counting them runs journalctl.
-fn has_just_started(unit: &Unit, clock: Clock) -> bool {
-    let facts = unit.start.get().zip(unit.history.get());
+/// Counting starts runs journalctl, so a snapshot does it only for a service whose last run ended
+/// within the interval of its start limit.
+fn has_recent_run(unit: &Unit, clock: Clock) -> bool {
+    let Some((start, history)) = unit.start.get().zip(unit.history.get()) else {
+        return false;
+    };
     unit.id.kind() == UnitKind::Service
-        && facts.is_some_and(|(start, history)| {
-            start.counts_against_limit(history.became_inactive_at, clock)
-        })
+        && start.counts_against_limit(history.became_inactive_at, clock)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
     use crate::host::{Dependencies, ReadError};
 
+    /// Returns whether each of four facts, two known and two failed, outlasts the change.
+    fn kept_after(change: Change) -> [bool; 4] {
+        let mut unit = Arc::new(Unit {
+            dependencies: Fact::known(Dependencies::default()),
+            enabled: Fact::known(true),
+            stop_settings: Fact::failed(ReadError::Blocked),
+            run: Fact::failed(ReadError::Denied),
+            ..Unit::new(UnitId::root())
+        });
+        Unit::forget(&mut unit, change);
+        [UnitFact::Dependencies, UnitFact::Enabled, UnitFact::StopSettings, UnitFact::Run]
+            .map(|fact| unit.has_read(fact))
+    }
+
     #[test]
     fn each_change_drops_only_the_facts_that_it_makes_stale() {
-        let kept = |change| {
-            let mut unit = Arc::new(Unit {
-                dependencies: Fact::known(Dependencies::default()),
-                enabled: Fact::known(true),
-                stop_settings: Fact::failed(ReadError::Blocked),
-                run: Fact::failed(ReadError::Denied),
-                ..Unit::new(UnitId::root())
-            });
-            Unit::forget(&mut unit, change);
-            [UnitFact::Dependencies, UnitFact::Enabled, UnitFact::StopSettings, UnitFact::Run]
-                .map(|fact| unit.has_read(fact))
-        };
-        assert_eq!(kept(Change::Refresh), [true, false, false, true]);
-        assert_eq!(kept(Change::Announced), [false, true, false, false]);
-        assert_eq!(kept(Change::Members), [true, true, true, false]);
-        assert_eq!(kept(Change::UnitList), [false, true, true, true]);
+        assert_eq!(kept_after(Change::Refresh), [true, false, false, true]);
+        assert_eq!(kept_after(Change::Announced), [false, true, false, false]);
+        assert_eq!(kept_after(Change::Members), [true, true, true, false]);
+        assert_eq!(kept_after(Change::UnitList), [false, true, true, true]);
     }
 }

@@ -1,172 +1,206 @@
-//! The members by unit, parent and name, so that no analysis has to pass over every process to find a few.
+//! Finds processes by parent and by name through the host's [`ProcessIndex`], and keeps that index
+//! and each unit's list of members up to date.
+//!
+//! A *member* is any process other than a zombie or a kernel thread.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Host, Pid, UnitId};
+use super::{Host, Pid, ProcessIndex, UnitId};
 use crate::text::Text;
 
-/// Every list is sorted.
-#[derive(Debug, Default, PartialEq)]
-pub struct Index {
-    /// Parallel to `children`.
-    parents: Vec<Pid>,
-    children: Vec<Pid>,
-    by_name: FxHashMap<Text, Vec<Pid>>,
-    unplaced: Vec<Pid>,
-    non_members: Vec<Pid>,
-}
-
-/// `added` and what `is_touched` leaves of `before`, sorted.
-fn merged(before: &[Pid], is_touched: impl Fn(&Pid) -> bool, mut added: Vec<Pid>) -> Vec<Pid> {
-    added.extend(before.iter().filter(|pid| !is_touched(pid)));
-    added.sort_unstable();
-    added
-}
-
 impl Host {
+    /// Returns the members whose parent is `pid`, sorted.
     pub fn children(&self, pid: Pid) -> &[Pid] {
-        let Index { parents, children, .. } = &*self.index;
-        &children[parents.partition_point(|parent| *parent < pid)
-            ..parents.partition_point(|parent| *parent <= pid)]
+        let ProcessIndex { parents, children, .. } = &*self.index;
+        let start = parents.partition_point(|parent| *parent < pid);
+        let end = parents.partition_point(|parent| *parent <= pid);
+        &children[start..end]
     }
 
-    /// Every PID that a member names as its parent, once.
+    /// Returns every PID that is the parent of some member, once each.
     pub fn parents(&self) -> impl Iterator<Item = Pid> {
-        let runs = self.index.parents.chunk_by(PartialEq::eq);
-        runs.map(|same| same[0])
+        self.index.parents.chunk_by(PartialEq::eq).map(|repeats| repeats[0])
     }
 
-    /// The members whose parents and names are unknown.
+    /// Returns the members whose `/proc/PID/stat` could not be read, so that their parents and
+    /// names are unknown.
+    // RENAME pids_without_stat
     pub fn unplaced(&self) -> &[Pid] {
-        &self.index.unplaced
+        &self.index.without_stat
     }
 
-    /// Zombies and kernel threads.
+    /// Returns the zombies and kernel threads, sorted.
     pub fn non_members(&self) -> &[Pid] {
         &self.index.non_members
     }
 
-    /// The members whose name in the kernel `is_wanted`, sorted.
+    /// Returns the members whose `comm` satisfies `is_wanted`, sorted.
+    // RENAME pids_named
     pub fn named(&self, is_wanted: impl Fn(&Text) -> bool) -> Vec<Pid> {
-        let mut pids: Vec<Pid> = self
-            .index
-            .by_name
-            .iter()
-            .filter(|(name, _)| is_wanted(name))
-            .flat_map(|(_, pids)| pids)
-            .copied()
-            .collect();
+        let matches = self.index.by_name.iter().filter(|(name, _)| is_wanted(name));
+        let mut pids: Vec<Pid> = matches.flat_map(|(_, pids)| pids).copied().collect();
         pids.sort_unstable();
         pids
     }
 
-    /// Rebuilds `index` and each unit's `members` from the processes.
+    /// Rebuilds the index and each unit's `members` from scratch.
+    // RENAME rebuild_index
     pub fn index_members(&mut self) {
-        let members = self.units.values().flat_map(|unit| &unit.members);
-        let all = members.chain(self.processes.keys()).copied().collect();
+        let old_members = self.units.values().flat_map(|unit| &unit.members);
+        let all_pids = old_members.chain(self.processes.keys()).copied().collect();
         self.index = Arc::default();
-        self.reindex(all);
+        self.reindex(all_pids);
     }
 
-    /// The same, where only the `touched` have come, gone, or changed their unit, parent, name or life. Returns the
-    /// units whose members changed.
-    pub fn reindex(&mut self, mut touched: Vec<Pid>) -> Vec<UnitId> {
-        touched.sort_unstable();
-        touched.dedup();
-        let is_touched = |pid: &Pid| touched.binary_search(pid).is_ok();
-        let before = &*self.index;
-        let pairs = before.parents.iter().zip(&before.children);
-        let mut lineage: Vec<(Pid, Pid)> = pairs
-            .filter(|(_, child)| !is_touched(child))
-            .map(|(parent, child)| (*parent, *child))
-            .collect();
-        let mut by_name: FxHashMap<&Text, Vec<Pid>> =
-            (before.by_name.keys()).map(|name| (name, Vec::new())).collect();
-        let mut by_unit: FxHashMap<&UnitId, Vec<Pid>> = (self.units.values())
-            .filter(|unit| unit.members.iter().any(is_touched))
-            .map(|unit| (&unit.id, Vec::new()))
-            .collect();
-        let (mut unplaced, mut non_members) = (Vec::new(), Vec::new());
-        for process in touched.iter().filter_map(|pid| self.process(*pid)) {
+    /// Updates the index and each unit's `members`, and returns the units whose members changed.
+    ///
+    /// `changed` must list every process that has appeared or gone, or whose unit, parent, name or
+    /// kind is new. Each old list loses those PIDs, and they are then added where they now belong.
+    pub fn reindex(&mut self, mut changed: Vec<Pid>) -> Vec<UnitId> {
+        changed.sort_unstable();
+        changed.dedup();
+        self.index = Arc::new(self.updated_index(&changed));
+
+        let mut changed_units = Vec::new();
+        for (id, members) in self.updated_members(&changed) {
+            self.unit_mut(&id).members = members;
+            changed_units.push(id);
+        }
+        changed_units
+    }
+
+    fn updated_index(&self, changed: &[Pid]) -> ProcessIndex {
+        let old = &*self.index;
+        let old_pairs = old.parents.iter().copied().zip(old.children.iter().copied());
+        let mut parent_child_pairs: Vec<(Pid, Pid)> =
+            old_pairs.filter(|(_, child)| changed.binary_search(child).is_err()).collect();
+        let mut added_by_name: FxHashMap<&Text, Vec<Pid>> =
+            old.by_name.keys().map(|name| (name, Vec::new())).collect();
+        let mut without_stat = Vec::new();
+        let mut non_members = Vec::new();
+
+        for process in changed.iter().filter_map(|pid| self.process(*pid)) {
             if !process.is_member() {
                 non_members.push(process.pid);
-                continue;
-            }
-            by_unit.entry(&process.unit).or_default().push(process.pid);
-            if let Some(stat) = process.stat.get() {
-                lineage.push((stat.ppid, process.pid));
-                by_name.entry(&stat.name).or_default().push(process.pid);
+            } else if let Some(stat) = process.stat.get() {
+                parent_child_pairs.push((stat.ppid, process.pid));
+                added_by_name.entry(&stat.name).or_default().push(process.pid);
             } else {
-                unplaced.push(process.pid);
+                without_stat.push(process.pid);
             }
         }
-        lineage.sort_unstable();
-        let (parents, children) = lineage.into_iter().unzip();
-        let of_name = |(name, added): (&Text, Vec<Pid>)| {
-            let known = before.by_name.get(name).map_or(&[][..], Vec::as_slice);
-            Some((name.clone(), merged(known, is_touched, added)))
-                .filter(|(_, pids)| !pids.is_empty())
-        };
-        let index = Index {
+
+        parent_child_pairs.sort_unstable();
+        let (parents, children) = parent_child_pairs.into_iter().unzip();
+        let by_name = added_by_name.into_iter().map(|(name, added)| {
+            let old_pids = old.by_name.get(name).map(Vec::as_slice).unwrap_or_default();
+            (name.clone(), merge(old_pids, changed, added))
+        });
+        ProcessIndex {
             parents,
             children,
-            by_name: by_name.into_iter().filter_map(of_name).collect(),
-            unplaced: merged(&before.unplaced, is_touched, unplaced),
-            non_members: merged(&before.non_members, is_touched, non_members),
-        };
-        let changes: Vec<(UnitId, Vec<Pid>)> = by_unit
-            .into_iter()
-            .map(|(id, added)| (id.clone(), merged(self.members(id), is_touched, added)))
-            .filter(|(id, pids)| self.members(id) != pids)
+            by_name: by_name.filter(|(_, pids)| !pids.is_empty()).collect(),
+            without_stat: merge(&old.without_stat, changed, without_stat),
+            non_members: merge(&old.non_members, changed, non_members),
+        }
+    }
+
+    /// Returns the new list of members for each unit whose list differs from before.
+    fn updated_members(&self, changed: &[Pid]) -> Vec<(UnitId, Vec<Pid>)> {
+        let mut added_by_unit: FxHashMap<&UnitId, Vec<Pid>> = (self.units.values())
+            .filter(|unit| unit.members.iter().any(|pid| changed.binary_search(pid).is_ok()))
+            .map(|unit| (&unit.id, Vec::new()))
             .collect();
-        self.index = Arc::new(index);
-        changes
+        for process in changed.iter().filter_map(|pid| self.process(*pid)) {
+            if process.is_member() {
+                added_by_unit.entry(&process.unit).or_default().push(process.pid);
+            }
+        }
+        added_by_unit
             .into_iter()
-            .map(|(id, pids)| {
-                self.unit_mut(&id).members = pids;
-                id
-            })
+            .map(|(id, added)| (id.clone(), merge(self.members(id), changed, added)))
+            .filter(|(id, members)| self.members(id) != members)
             .collect()
     }
 }
 
+/// Returns `old` without the PIDs in `changed` and with those in `added`, sorted. `changed` must be
+/// sorted.
+fn merge(old: &[Pid], changed: &[Pid], mut added: Vec<Pid>) -> Vec<Pid> {
+    added.extend(old.iter().filter(|pid| changed.binary_search(pid).is_err()));
+    added.sort_unstable();
+    added
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
     use proptest::prelude::*;
+    use proptest::sample::select;
 
     use super::*;
     use crate::host::{Fact, Manager, Masks, Process, ProcessKind, ReadError, Stat};
 
     const PIDS: std::ops::Range<Pid> = 1..12;
-    const NAMES: [&str; 3] = ["a", "b", "c"];
+    const NAMES: &[&str] = &["a", "b", "c"];
 
-    fn unit(name: &str) -> UnitId {
+    fn service(name: &str) -> UnitId {
         UnitId::new(Manager::System, &format!("{name}.service")).unwrap()
     }
 
+    /// Generates a live process, a zombie, or a process whose stat is unreadable.
     fn any_process() -> impl Strategy<Value = Process> {
-        let name = || prop::sample::select(&NAMES[..]);
-        let life =
-            prop::option::of(prop::sample::select(vec![ProcessKind::Alive, ProcessKind::Zombie]));
-        (PIDS, PIDS, name(), name(), life).prop_map(|(pid, ppid, name, home, life)| {
-            let stat = life.map(|life| Stat {
-                name: name.into(),
-                ppid,
-                uid: 0,
-                start_time: 0,
-                life,
-                session: 0,
-                terminal: 0,
-                group: 0,
-                foreground: 0,
-                masks: Masks::default(),
-                resident_bytes: 0,
-                live_thread: None,
+        let kind = prop::option::of(select(vec![ProcessKind::Alive, ProcessKind::Zombie]));
+        (PIDS, PIDS, select(NAMES), select(NAMES), kind).prop_map(
+            |(pid, ppid, name, unit, kind)| {
+                let stat = kind.map(|kind| Stat {
+                    name: name.into(),
+                    ppid,
+                    uid: 0,
+                    start_time: 0,
+                    life: kind,
+                    session: 0,
+                    terminal: 0,
+                    group: 0,
+                    foreground: 0,
+                    masks: Masks::default(),
+                    resident_bytes: 0,
+                    live_thread: None,
+                });
+                Process::new(pid, service(unit), Fact::from(stat.ok_or(ReadError::Denied)))
+            },
+        )
+    }
+
+    fn search(host: &Host, is_wanted: impl Fn(&Process) -> bool) -> Vec<Pid> {
+        PIDS.filter(|pid| host.process(*pid).is_some_and(&is_wanted)).collect()
+    }
+
+    fn search_members(host: &Host, is_wanted: impl Fn(&Process) -> bool) -> Vec<Pid> {
+        search(host, |process| process.is_member() && is_wanted(process))
+    }
+
+    fn assert_index_agrees_with_search(host: &Host) {
+        assert_eq!(host.non_members(), search(host, |process| !process.is_member()));
+        assert_eq!(host.unplaced(), search(host, |process| process.stat.get().is_none()));
+        for pid in PIDS {
+            let children = search_members(host, |process| process.ppid() == Some(pid));
+            let times_listed = host.parents().filter(|parent| *parent == pid).count();
+            assert_eq!(times_listed, children.len().min(1));
+            assert_eq!(host.children(pid), children);
+        }
+        for name in NAMES {
+            let comm = Text::from(*name);
+            let named = search_members(host, |process| {
+                process.stat.get().is_some_and(|stat| stat.name == comm)
             });
-            Process::new(pid, unit(home), Fact::from(stat.ok_or(ReadError::Denied)))
-        })
+            assert_eq!(host.named(|candidate| *candidate == comm), named);
+
+            let unit = service(name);
+            assert_eq!(host.members(&unit), search_members(host, |process| process.unit == unit));
+        }
     }
 
     proptest! {
@@ -174,30 +208,23 @@ mod tests {
 
         #[test]
         fn each_step_of_reindexing_agrees_with_a_search_of_all_processes(
-            steps in prop::collection::vec((prop::collection::vec(any_process(), 0..5), prop::collection::vec(PIDS, 0..3)), 1..8),
+            steps in vec((vec(any_process(), 0..5), vec(PIDS, 0..3)), 1..8),
         ) {
             let mut host = Host::default();
             for (read, ended) in steps {
                 let before = host.clone();
-                let touched = read.iter().map(|process| process.pid).chain(ended.iter().copied()).collect();
-                host.processes.extend(read.into_iter().map(|process| (process.pid, Arc::new(process))));
-                host.processes.retain(|pid, _| !ended.contains(pid));
-                let changed = host.reindex(touched);
-
-                let all = |is_wanted: &dyn Fn(&Process) -> bool| PIDS.filter(|pid| host.process(*pid).is_some_and(is_wanted)).collect::<Vec<_>>();
-                let members = |is_wanted: &dyn Fn(&Process) -> bool| all(&|process| process.is_member() && is_wanted(process));
-                prop_assert_eq!(host.non_members(), all(&|process| !process.is_member()));
-                prop_assert_eq!(host.unplaced(), all(&|process| process.stat.get().is_none()));
-                for pid in PIDS {
-                    let children = members(&|process| process.ppid() == Some(pid));
-                    prop_assert_eq!(host.parents().filter(|parent| *parent == pid).count(), children.len().min(1));
-                    prop_assert_eq!(host.children(pid), children);
+                let mut changed = ended.clone();
+                for process in read {
+                    changed.push(process.pid);
+                    host.processes.insert(process.pid, Arc::new(process));
                 }
-                for name in NAMES {
-                    let (id, name) = (unit(name), Text::from(name));
-                    prop_assert_eq!(host.named(|other| *other == name), members(&|process| process.stat.get().is_some_and(|stat| stat.name == name)));
-                    prop_assert_eq!(host.members(&id), members(&|process| process.unit == id));
-                    prop_assert_eq!(changed.contains(&id), host.members(&id) != before.members(&id));
+                host.processes.retain(|pid, _| !ended.contains(pid));
+                let changed_units = host.reindex(changed);
+
+                assert_index_agrees_with_search(&host);
+                for unit in NAMES.iter().copied().map(service) {
+                    let has_changed = host.members(&unit) != before.members(&unit);
+                    prop_assert_eq!(changed_units.contains(&unit), has_changed);
                 }
             }
         }

@@ -1,10 +1,15 @@
-//! systemd's states and settings, spelled as on the bus. A word that is not here makes its fact fail, except where
-//! there is an `Other`: those words are only shown.
+//! systemd's keywords for states and settings, which parse and display as they are spelled on the
+//! bus. systemd's manual describes the variants.
+//!
+//! A keyword that is missing here makes the read of its fact fail, so that no analysis guesses at
+//! its meaning. The exceptions are the enums with an `Other` variant, where no conclusion rests on
+//! knowing every word.
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use crate::text::Text;
 
+/// The LoadState property: whether systemd could load a unit's configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum LoadState {
@@ -17,12 +22,15 @@ pub enum LoadState {
     Masked,
 }
 
+/// The ActiveState property: the state of a unit, in the terms that all kinds of unit share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum ActiveState {
+    /// `active`, or `refreshing`, in which the unit runs on while a mount is added to it.
     #[strum(to_string = "active", serialize = "refreshing")]
     Active,
     Reloading,
+    /// `inactive`, or `maintenance`, in which `systemctl clean` works on a stopped unit.
     #[strum(to_string = "inactive", serialize = "maintenance")]
     Inactive,
     Failed,
@@ -31,15 +39,19 @@ pub enum ActiveState {
 }
 
 impl ActiveState {
+    /// Returns whether the unit has finished starting and has not begun to stop.
     pub fn is_up(self) -> bool {
         matches!(self, Self::Active | Self::Reloading)
     }
 
+    /// Returns whether the unit is fully stopped. A unit that is starting or stopping is neither up
+    /// nor down.
     pub fn is_down(self) -> bool {
         matches!(self, Self::Inactive | Self::Failed)
     }
 }
 
+/// The SubState property: the detailed state, whose words depend on the kind of unit.
 #[derive(Clone, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum SubState {
@@ -50,10 +62,12 @@ pub enum SubState {
     AutoRestart,
     AutoRestartQueued,
     Elapsed,
+    /// Any other state, such as `stop-sigterm`, in systemd's own word.
     #[strum(default)]
     Other(Text),
 }
 
+/// A service's Type=, which says when its start counts as finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum ServiceType {
@@ -67,6 +81,7 @@ pub enum ServiceType {
     Idle,
 }
 
+/// A service's Restart=, which says after which endings systemd starts it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Restart {
@@ -80,7 +95,10 @@ pub enum Restart {
 }
 
 impl Restart {
-    /// Whether it applies when a signal ends the main process. Mirrors `service_shall_restart`.
+    /// Returns whether the service restarts after a signal has ended its main process. `is_clean`
+    /// says whether that signal counts as a success. This mirrors systemd's
+    /// `service_shall_restart`.
+    // RENAME restarts_after_signal
     pub fn follows_a_signal(self, is_clean: bool) -> bool {
         match self {
             Self::Always => true,
@@ -90,12 +108,14 @@ impl Restart {
         }
     }
 
-    /// The same when the run's result is a timeout or an OOM kill.
+    /// Returns whether the service restarts after a run whose result is a timeout or an OOM kill.
+    // RENAME restarts_after_timeout
     pub fn follows_a_timeout(self) -> bool {
         matches!(self, Self::Always | Self::OnFailure | Self::OnAbnormal)
     }
 }
 
+/// The Result property: how a unit's last run ended.
 #[derive(Clone, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum ServiceResult {
@@ -110,21 +130,36 @@ pub enum ServiceResult {
     OomKill,
     ExecCondition,
     StartLimitHit,
-    /// `StartLimitHit` before systemd 230.
+    /// The word for `StartLimitHit` before systemd 230.
     StartLimit,
+    /// Any other result, in systemd's own word.
     #[strum(default)]
     Other(Text),
 }
 
+/// KillMode=, which says which of a unit's processes a stop signals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum KillMode {
+    /// Every process in the cgroup gets the stop signal, and later the final signal.
     ControlGroup,
+    /// The main and control processes get the stop signal, and all processes the final signal.
     Mixed,
+    /// Only the main and control processes are signalled.
     Process,
+    /// No process is signalled.
     None,
 }
 
+impl KillMode {
+    /// Returns whether a stop ends more than the main and control processes.
+    // RENAME kills_whole_cgroup
+    pub fn reaches_the_cgroup(self) -> bool {
+        matches!(self, Self::ControlGroup | Self::Mixed)
+    }
+}
+
+/// TimeoutStopFailureMode=, which says which signal follows when a stop times out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum TimeoutMode {
@@ -133,18 +168,12 @@ pub enum TimeoutMode {
     Kill,
 }
 
-/// RuntimeDirectoryPreserve=
+/// RuntimeDirectoryPreserve=, which says when a service's directories under `/run` are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Preserve {
     No,
     Yes,
+    /// The directories are kept in a restart, but removed by a stop.
     Restart,
-}
-
-impl KillMode {
-    /// Whether a stop ends more than the main and control processes.
-    pub fn reaches_the_cgroup(self) -> bool {
-        matches!(self, Self::ControlGroup | Self::Mixed)
-    }
 }

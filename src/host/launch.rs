@@ -1,104 +1,154 @@
-//! What it would take to start a process again.
+//! How a process was started, as far as `/proc` still shows it. This is what it takes to start the
+//! same program again, as `promote` does.
 
 use super::CommandLine;
 use crate::text::Text;
 
-/// Each as the directive that sets it, and its value: `SOFT:HARD`, or one number for both.
+/// Resource limits, each as a directive such as `LimitNOFILE` and a value from [`limit_value`].
 pub type ResourceLimits = Vec<(Text, Text)>;
 
+/// Formats a resource limit as a unit file takes it: `SOFT:HARD`, or one value if both are equal.
 pub fn limit_value(soft: u64, hard: u64) -> Text {
-    let word = |number| match number {
-        u64::MAX => "infinity".to_owned(),
-        _ => number.to_string(),
-    };
-    if soft == hard { word(soft).into() } else { format!("{}:{}", word(soft), word(hard)).into() }
+    if soft == hard {
+        format_limit(soft).into()
+    } else {
+        format!("{}:{}", format_limit(soft), format_limit(hard)).into()
+    }
 }
 
+fn format_limit(limit: u64) -> String {
+    if limit == u64::MAX { "infinity".to_owned() } else { limit.to_string() }
+}
+
+/// The command, identity, limits and surroundings of a running process. Capitalised names such as
+/// CapBnd are lines of `/proc/PID/status`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
-    /// Present only when `Process::command` is cut.
+    /// The whole command line, which is present only if `Process::command` had to be truncated.
     pub whole_command: Option<CommandLine>,
-    /// The path to its executable or script, with the links that it was started through.
+    /// The absolute path by which the executable or script was started. Unlike `/proc/PID/exe`,
+    /// the path keeps its symbolic links.
+    // RENAME start_path
     pub started_by: Option<Text>,
-    /// How many of its first arguments the kernel took from a script's first line.
+    /// How many of the first arguments the kernel took from a script's `#!` line.
     pub interpreter_words: u32,
-    /// Where it was started, if it has left that directory and an argument only makes sense there.
+    /// The directory in which the process was started, from PWD. It is present only if the process
+    /// has left that directory, and some argument names a file only there.
+    // RENAME start_directory
     pub started_in: Option<Text>,
-    /// A file that holds its PID. Only looked for if it has put itself in the background.
+    /// A file that holds the PID. It is looked for only if the process has put itself in the
+    /// background.
     pub pid_file: Option<Text>,
+    /// The regular files that standard output and standard error go to.
     pub outputs: Vec<OutputFile>,
+    /// The effective UID.
     pub uid: u32,
+    /// The effective GID.
     pub gid: u32,
-    /// Its real and effective IDs differ, as under a setuid program.
+    /// Whether the real and effective IDs differ, as they do under a setuid or setgid program.
     pub is_setid: bool,
-    /// The real user and group at the moment when its program started. The kernel notes them in the auxiliary vector.
+    /// The real UID and GID at the moment when the program was executed, from `/proc/PID/auxv`.
+    // RENAME ids_at_exec
     pub first_ids: Option<(u32, u32)>,
-    /// The kernel has closed its files in /proc to its user, as it does when a process changes its IDs.
+    /// Whether the kernel has closed the files under `/proc/PID` to the process's own user, as it
+    /// does when a process changes its IDs.
     pub is_undumpable: bool,
+    /// Groups: the process's supplementary groups.
     pub groups: Vec<u32>,
-    /// Those that /etc/group gives its user.
+    /// The groups that `/etc/group` gives the process's user.
     pub account_groups: Vec<u32>,
-    /// The lowest port that its program could bind if it were started anew.
+    /// The lowest port that the program could bind if it were started again.
     pub lowest_port: u16,
-    /// Present if it is smaller than PID 1's.
+    /// The bits of CapBnd, or `None` if the set is the same as PID 1's.
     pub bounding_set: Option<u64>,
+    /// The bits of CapAmb.
     pub ambient_set: u64,
+    /// Whether NoNewPrivs is set for the process, and not for PID 1 as well.
     pub no_new_privileges: bool,
+    /// Umask, which old kernels do not show.
     pub umask: Option<u32>,
+    /// The nice value, from `/proc/PID/stat`.
     pub nice: i32,
+    /// `/proc/PID/oom_score_adj`.
     pub oom_score_adjust: i32,
-    /// It was forked and has run no program since, as a daemon that puts itself in the background.
+    /// Whether the process was forked and has executed no program since (PF_FORKNOEXEC), like a
+    /// daemon that puts itself in the background.
+    // RENAME is_fork_without_exec
     pub forked_itself: bool,
+    /// The resource limits, from `/proc/PID/limits`.
     pub limits: ResourceLimits,
+    /// The names in `/proc/PID/environ`. The values are secrets, and are not kept.
     pub environment_names: Vec<Text>,
-    /// Each variable that tells a program where to find code, with one of the places that it names. A snapshot has none.
+    /// The variables that tell a program where to find code, such as PYTHONPATH. Each entry is a
+    /// variable's name with one of its paths. A snapshot has none.
     pub search_paths: Vec<(Text, Text)>,
-    /// Present after a chroot.
+    /// `/proc/PID/root`, or `None` unless the process is in a chroot.
     pub root_directory: Option<Text>,
-    /// Restrictions on the process itself, in words.
+    /// The restrictions on the process itself, in words. Those that other code has to recognise are
+    /// the constants of this type.
     pub confinement: Vec<Text>,
 }
 
 /// A regular file that standard output or standard error is written to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutputFile {
+    /// The descriptor: 1 or 2.
     pub fd: u32,
+    /// The file's path.
     pub path: Text,
-    /// Only root could put a link in its place.
+    /// Whether only root can write to the directories above the file, so that no other user could
+    /// put a link in its place.
     pub is_in_roots_directory: bool,
-    /// The process's user owns it.
+    /// Whether the process's user owns the file.
+    // RENAME is_owned_by_user
     pub is_own: bool,
 }
 
 impl Launch {
+    /// The entry of `confinement` for NoNewPrivs.
     pub const NO_NEW_PRIVILEGES: &str = "no new privileges";
+    /// The entry of `confinement` for a reduced capability bounding set.
+    // RENAME REDUCED_CAPABILITIES
     pub const BOUNDED: &str = "a reduced capability set";
+    /// The entry of `confinement` for ambient capabilities.
+    // RENAME AMBIENT_CAPABILITIES
     pub const AMBIENT: &str = "ambient capabilities";
+    /// The entry of `confinement` for a mount namespace other than the host's.
+    // RENAME MOUNT_NAMESPACE
     pub const OWN_MOUNTS: &str = "its own mount namespace";
-    /// The process has a private /tmp, and its mounts are otherwise those of the host.
+    /// The entry of `confinement` for a private `/tmp`, where the other mounts are the host's.
     pub const PRIVATE_TMP: &str = "a /tmp of its own";
+    /// The entry of `confinement` for a PID namespace other than the host's.
+    // RENAME PID_NAMESPACE
     pub const OWN_PIDS: &str = "its own PID namespace";
+    /// The entry of `confinement` for a user namespace other than the host's.
+    // RENAME USER_NAMESPACE
     pub const OWN_USERS: &str = "its own user namespace";
 
-    /// Whether a user other than root started the process, and a setuid or setgid program gave it other IDs.
+    /// Returns whether a user other than root started the process, and a setuid or setgid program
+    /// gave it other IDs.
+    // RENAME has_setid_rights
     pub fn has_borrowed_rights(&self) -> bool {
         match self.first_ids {
-            Some((uid, gid)) => uid != 0 && (uid, gid) != (self.uid, self.gid),
+            Some((uid, gid)) => uid != 0 && (uid != self.uid || gid != self.gid),
             None => self.is_setid,
         }
     }
 
-    /// The groups that systemd would add for its user. It adds none if the user or the group is root.
+    /// Returns the groups that the process lacks, and that systemd would give a service of its
+    /// user. systemd adds no groups if the user or the group is root.
     pub fn missing_groups(&self) -> Vec<u32> {
-        let is_missing = |gid: &u32| {
-            self.uid != 0 && self.gid != 0 && *gid != self.gid && !self.groups.contains(gid)
-        };
-        self.account_groups.iter().copied().filter(is_missing).collect()
+        if self.uid == 0 || self.gid == 0 {
+            return Vec::new();
+        }
+        let account_groups = self.account_groups.iter().copied();
+        account_groups.filter(|gid| *gid != self.gid && !self.groups.contains(gid)).collect()
     }
 
+    /// Returns whether the process has a PID namespace or a user namespace of its own.
+    // RENAME is_in_container
     pub fn is_in_a_container(&self) -> bool {
-        self.confinement
-            .iter()
-            .any(|kind| [Self::OWN_PIDS, Self::OWN_USERS].contains(&kind.keyword()))
+        let mut restrictions = self.confinement.iter().map(Text::keyword);
+        restrictions.any(|restriction| matches!(restriction, Self::OWN_PIDS | Self::OWN_USERS))
     }
 }

@@ -1,71 +1,88 @@
-//! What logind knows.
+//! logind's sessions, and its settings for what happens when a user logs out.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::known_programs::{BACKGROUND_PAM_SERVICES, DESKTOP_PAM_SERVICES};
 use super::{Pid, UnitId};
 use crate::text::Text;
 
+/// Who is logged in, and whose service manager runs without a login.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Logins {
-    /// Those that have a scope.
+    /// The sessions that have a scope, sorted by scope.
     pub sessions: Vec<LoginSession>,
-    /// The names of the users whose managers run without a session.
+    /// The names of the lingering users, from `/var/lib/systemd/linger`.
     pub lingering: Vec<Text>,
 }
 
+/// One session, from its file in `/run/systemd/sessions`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LoginSession {
+    /// SCOPE: the `session-N.scope` that holds the session's processes.
     pub scope: UnitId,
+    /// UID: the ID of the session's user.
     pub uid: u32,
+    /// USER: the name of the session's user.
     pub user: Text,
-    /// `None` once its user has logged out.
+    /// LEADER: the process that opened the session. It is `None` once the user has logged out.
     pub leader: Option<Pid>,
-    /// The PAM service that opened it.
+    /// SERVICE: the PAM service that opened the session, such as `sshd`.
+    // RENAME pam_service
     pub service: Option<Text>,
 }
 
-/// logind's settings, as it has them loaded.
+impl LoginSession {
+    /// Returns whether the session is a person's login, and not the session of a cron job, an at
+    /// job or a user's manager.
+    // RENAME is_login
+    pub fn is_a_login(&self) -> bool {
+        !self.service.as_ref().is_some_and(|name| BACKGROUND_PAM_SERVICES.contains(name.keyword()))
+    }
+
+    /// Returns whether the session holds a graphical desktop.
+    // RENAME is_desktop
+    pub fn is_a_desktop(&self) -> bool {
+        self.service.as_ref().is_some_and(|name| DESKTOP_PAM_SERVICES.contains(name.keyword()))
+    }
+}
+
+/// The settings of logind.conf(5) that apply at a logout, as logind has them loaded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LogoutPolicy {
+    /// KillUserProcesses=.
     pub kill_user_processes: bool,
+    /// KillOnlyUsers=.
     pub kill_only_users: Vec<Text>,
+    /// KillExcludeUsers=.
     pub kill_exclude_users: Vec<Text>,
-    /// `None` if a user's manager is never stopped.
+    /// UserStopDelaySec=: how long a user's manager runs on after the last logout. `None` means
+    /// that the manager is never stopped.
     pub user_stop_delay: Option<Duration>,
+    /// RemoveIPC=.
     pub remove_ipc: bool,
 }
 
-/// Each user who has IPC objects, with one of them in words.
-pub type IpcOwners = BTreeMap<u32, Text>;
-
-impl LoginSession {
-    /// A person's, and not one that cron or a user's manager runs in.
-    pub fn is_a_login(&self) -> bool {
-        !self.is_opened_by(&["cron", "atd", "systemd-user"])
-    }
-
-    pub fn is_a_desktop(&self) -> bool {
-        self.is_opened_by(&["gdm", "sddm", "lightdm", "xdm", "lxdm", "greetd", "xrdp"])
-    }
-
-    fn is_opened_by(&self, prefixes: &[&str]) -> bool {
-        let service = self.service.as_ref().map_or("", Text::keyword);
-        prefixes.iter().any(|prefix| service.starts_with(prefix))
-    }
-}
-
 impl LogoutPolicy {
-    /// Mirrors `manager_shall_kill`.
+    /// Returns whether logind kills what is left in a session when this user logs out. This mirrors
+    /// logind's `manager_shall_kill`.
+    // RENAME kills_processes_of
     pub fn kills(&self, user: &Text) -> bool {
-        let is_excluded = match &self.kill_exclude_users[..] {
-            [] => user.keyword() == "root",
-            users => users.contains(user),
+        let is_excluded = if self.kill_exclude_users.is_empty() {
+            user.keyword() == "root"
+        } else {
+            self.kill_exclude_users.contains(user)
         };
-        !is_excluded
-            && match &self.kill_only_users[..] {
-                [] => self.kill_user_processes,
-                users => users.contains(user),
-            }
+        if is_excluded {
+            false
+        } else if self.kill_only_users.is_empty() {
+            self.kill_user_processes
+        } else {
+            self.kill_only_users.contains(user)
+        }
     }
 }
+
+/// The UIDs that own shared memory, semaphores or message queues, each with a description of one
+/// such object. They come from `/proc/sysvipc`, `/dev/shm` and `/dev/mqueue`.
+pub type IpcOwners = BTreeMap<u32, Text>;

@@ -1,188 +1,197 @@
-//! Which program a command line runs: for an interpreter, its script, module or jar.
+//! Works out from a command line which program it runs, and what to call that program.
+//!
+//! For an interpreter the program is the script, module or jar, since "java" or "python3" tells an
+//! operator little. Throughout this file, `words` is a command line from `argv[0]` on.
 
+use super::known_programs::{INTERPRETERS, Interpreter, MULTI_CALL_BINARIES};
 use crate::text::file_name;
 
-struct Interpreter {
-    names: &'static [&'static str],
-    /// Options that are followed by a value of their own.
-    valued: &'static [&'static str],
-    /// Letters of the short options that give the code itself.
-    inline: &'static [u8],
-}
+/// The number of bytes to which the kernel cuts a process's name, its `comm`.
+// RENAME COMM_LIMIT
+pub const NAME_LIMIT: usize = 15;
 
-const INTERPRETERS: &[Interpreter] = &[
-    Interpreter {
-        names: &["python", "pypy", "platform-python"],
-        valued: &["-W", "-X", "--check-hash-based-pycs"],
-        inline: b"c",
-    },
-    Interpreter {
-        names: &["sh", "bash", "dash", "ash", "ksh", "zsh"],
-        valued: &["-o", "-O", "+o", "--rcfile", "--init-file"],
-        inline: b"cs",
-    },
-    Interpreter {
-        names: &["java"],
-        valued: &[
-            "-cp",
-            "-classpath",
-            "--class-path",
-            "-p",
-            "--module-path",
-            "--add-modules",
-            "--add-opens",
-            "--add-exports",
-            "--add-reads",
-        ],
-        inline: b"",
-    },
-    Interpreter {
-        names: &["perl", "ruby", "lua", "tclsh"],
-        valued: &["-I", "-r", "-C", "-l"],
-        inline: b"eE",
-    },
-    Interpreter {
-        names: &["node", "nodejs"],
-        valued: &["-r", "--require", "--import"],
-        inline: b"ep",
-    },
-    Interpreter { names: &["php"], valued: &["-c", "-d"], inline: b"r" },
-    Interpreter { names: &["dotnet", "mono"], valued: &[], inline: b"" },
+/// The most letters that are taken for a cluster of short options, such as `-euxc`.
+const MAX_CLUSTERED_OPTIONS: usize = 4;
+
+/// The names of scripts and directories that say nothing about which program this is.
+#[rustfmt::skip]
+const GENERIC_NAMES: &[&str] = &[
+    "app", "application", "apps", "bin", "boot", "bootstrap", "build", "cli", "current", "daemon",
+    "dist", "entrypoint", "home", "index", "launch", "launcher", "lib", "libexec", "local", "main",
+    "manage", "opt", "out", "release", "releases", "root", "run", "sbin", "script", "scripts",
+    "server", "service", "share", "src", "srv", "start", "startup", "target", "tmp", "usr", "var",
+    "www", "__main__",
 ];
 
+/// Where the code comes from that a command line runs.
 #[derive(Debug, PartialEq, Eq)]
+// RENAME ProgramSource
 pub enum Runs<'a> {
+    /// The executable is no interpreter, and so is the program.
+    // RENAME Executable
     Itself,
+    /// An interpreter runs the script or jar at this path, which is given as it was typed.
     Script(&'a [u8]),
-    /// A Python module or a Java class.
+    /// An interpreter runs the Python module or Java class of this name.
     Module(&'a [u8]),
-    /// An interpreter with code on its command line, or none.
+    /// An interpreter takes its code from the command line or from standard input.
     InlineCode,
 }
 
-fn interpreter_at(path: &[u8]) -> Option<(&str, &'static Interpreter)> {
+/// Returns the interpreter that the path names, with its bare name: `python` for
+/// `/usr/bin/python3.11`, and `bash` for a login shell's `-bash`.
+fn find_interpreter(path: &[u8]) -> Option<(&str, &'static Interpreter)> {
     let name = str::from_utf8(file_name(path)).ok()?;
     let name =
         name.trim_start_matches('-').trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    Some((name, INTERPRETERS.iter().find(|interpreter| interpreter.names.contains(&name))?))
+    Some((name, INTERPRETERS.iter().find(|interpreter| interpreter.names.contains(name))?))
 }
 
-/// Whether this executable runs many different programs, so that it identifies none.
+/// Returns whether the executable runs many different programs, so that its name identifies none.
+/// Multi-call binaries such as busybox count as interpreters here.
+// RENAME is_interpreter_binary
 pub fn is_host_of_programs(path: &[u8]) -> bool {
-    interpreter_at(path).is_some()
-        || matches!(file_name(path), b"busybox" | b"coreutils" | b"beam.smp")
+    find_interpreter(path).is_some() || MULTI_CALL_BINARIES.contains(file_name(path))
 }
 
-/// The command that `env` runs, if this is `env` and nothing makes it look elsewhere than in the PATH that it gets.
+/// Returns the command that an `env` command line runs. The result is `None` if the program is not
+/// `env`, or if an option, a variable or an assignment to PATH could change which command is run.
+// RENAME command_behind_env
 pub fn behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
-    let (_, rest) = words.split_first().filter(|(first, _)| file_name(first) == b"env")?;
-    let is_preamble = |word: &[u8]| {
-        word == b"-S"
-            || word.contains(&b'=') && !word.starts_with(b"PATH=") && !word.starts_with(b"-")
-    };
-    let command = &rest[rest.iter().position(|word| !is_preamble(word))?..];
-    (!command[0].starts_with(b"-") && !command[0].iter().any(|byte| b"=$".contains(byte)))
-        .then_some(command)
+    let (program, args) = words.split_first()?;
+    if file_name(program) != b"env" {
+        return None;
+    }
+    let command = &args[args.iter().position(|arg| !is_harmless_env_argument(arg))?..];
+    if command[0].starts_with(b"-") || command[0].iter().any(|byte| b"=$".contains(byte)) {
+        return None;
+    }
+    Some(command)
 }
 
+/// Returns whether the argument is `-S`, or assigns to a variable other than PATH.
+fn is_harmless_env_argument(arg: &[u8]) -> bool {
+    arg == b"-S" || (arg.contains(&b'=') && !arg.starts_with(b"PATH=") && !arg.starts_with(b"-"))
+}
+
+/// Returns where the code comes from that the command line runs.
+// RENAME program_source
 pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
-    let Some((first, rest)) = words.split_first() else {
+    let Some((executable, args)) = words.split_first() else {
         return Runs::Itself;
     };
-    let Some((name, interpreter)) = interpreter_at(first) else {
+    let Some((name, interpreter)) = find_interpreter(executable) else {
         return Runs::Itself;
     };
-    let has_modules = name == "java" || name.contains("py");
-    let mut rest = rest.iter().copied();
-    while let Some(word) = rest.next() {
-        match word {
-            b"-jar" => return rest.next().map_or(Runs::InlineCode, Runs::Script),
-            b"-m" | b"--module" if has_modules => {
-                return rest.next().map_or(Runs::InlineCode, Runs::Module);
+    let is_java = name == "java";
+    let is_python = name.contains("py");
+
+    let mut args = args.iter().copied();
+    while let Some(arg) = args.next() {
+        match arg {
+            b"-jar" => return args.next().map_or(Runs::InlineCode, Runs::Script),
+            b"-m" | b"--module" if is_java || is_python => {
+                return args.next().map_or(Runs::InlineCode, Runs::Module);
             }
-            _ if interpreter.valued.iter().any(|option| option.as_bytes() == word) => {
-                _ = rest.next();
+            _ if interpreter.options_with_value.iter().any(|option| option.as_bytes() == arg) => {
+                args.next();
             }
+            // A long option, a shell's `+x`, Java's `@argfile` or an empty argument.
             [b'-', b'-', ..] | [b'+' | b'@', ..] | [] => {}
             [b'-'] => return Runs::InlineCode,
+            // In a cluster of short options, only the last letter can take the next argument.
             [b'-', letters @ ..] => match letters.last() {
-                Some(last) if letters.len() <= 4 && interpreter.inline.contains(last) => {
+                Some(last)
+                    if letters.len() <= MAX_CLUSTERED_OPTIONS
+                        && interpreter.inline_code_letters.contains(last) =>
+                {
                     return Runs::InlineCode;
                 }
-                Some(b'm') if name.contains("py") => {
-                    return rest.next().map_or(Runs::InlineCode, Runs::Module);
+                Some(b'm') if is_python => {
+                    return args.next().map_or(Runs::InlineCode, Runs::Module);
                 }
-                Some(b'o') if name.ends_with("sh") => _ = rest.next(),
+                // As in `bash -eo pipefail`.
+                Some(b'o') if name.ends_with("sh") => _ = args.next(),
                 _ => {}
             },
-            _ if name == "java" => return Runs::Module(word),
-            _ => return Runs::Script(word),
+            _ if is_java => return Runs::Module(arg),
+            _ => return Runs::Script(arg),
         }
     }
     Runs::InlineCode
 }
 
-/// The kernel cuts a name at this many bytes.
-pub const NAME_LIMIT: usize = 15;
-
-pub fn program_name<'a>(kernel_name: &'a [u8], words: &[&'a [u8]]) -> &'a [u8] {
+/// Returns the name of the script, module or jar that a process runs, and otherwise its `comm`. A
+/// `comm` that the kernel has cut is completed from `argv[0]`.
+pub fn program_name<'a>(comm: &'a [u8], words: &[&'a [u8]]) -> &'a [u8] {
     match runs(words) {
         Runs::Script(path) if !file_name(path).is_empty() => file_name(path),
         Runs::Module(name) => name,
         _ => words
             .first()
-            .map(|first| file_name(first))
-            .filter(|first| kernel_name.len() == NAME_LIMIT && first.starts_with(kernel_name))
-            .unwrap_or(kernel_name),
+            .map(|argv0| file_name(argv0))
+            .filter(|full_name| comm.len() == NAME_LIMIT && full_name.starts_with(comm))
+            .unwrap_or(comm),
     }
 }
 
-/// Names that say nothing about a program, as a script's or as its directory's.
-const GENERIC: &str = "app application apps bin boot bootstrap build cli current daemon dist entrypoint home index launch launcher lib libexec \
-    local main manage opt out release releases root run sbin script scripts server service share src srv start startup target tmp usr var www __main__";
-
-fn is_generic(word: &str) -> bool {
-    GENERIC.split_whitespace().any(|generic| generic.eq_ignore_ascii_case(word))
+fn is_generic(name: &str) -> bool {
+    GENERIC_NAMES.iter().any(|generic| generic.eq_ignore_ascii_case(name))
 }
 
-/// The path of a script or jar, or the name of a Java class, whose last part is as good as no name.
+/// Returns the path of a script or jar, or the full name of a Java class, if its last part is
+/// generic. The second value is the character that separates the parts.
 fn generic_program<'a>(words: &[&'a [u8]]) -> Option<(&'a str, char)> {
     match runs(words) {
         Runs::Script(path) => {
             let stem = str::from_utf8(file_name(path)).ok()?.split('.').next()?;
-            Some((str::from_utf8(path).ok().filter(|_| is_generic(stem))?, '/'))
+            if is_generic(stem) { Some((str::from_utf8(path).ok()?, '/')) } else { None }
         }
         Runs::Module(name) => {
             let name = str::from_utf8(name).ok()?;
-            let last = name.rsplit_once('.')?.1;
-            (is_generic(last) && last.starts_with(char::is_uppercase)).then_some((name, '.'))
+            let (_, class) = name.rsplit_once('.')?;
+            let is_generic_class = is_generic(class) && class.starts_with(char::is_uppercase);
+            if is_generic_class { Some((name, '.')) } else { None }
         }
         Runs::Itself | Runs::InlineCode => None,
     }
 }
 
-/// Whether `name_by_place` has a use for the working directory.
+/// Returns whether the command line runs a generic script by a relative path, so that
+/// [`name_from_path`] needs the working directory to name it.
+// RENAME is_named_by_working_directory
 pub fn is_named_by_its_directory(words: &[&[u8]]) -> bool {
     generic_program(words)
         .is_some_and(|(path, separator)| separator == '/' && !path.starts_with('/'))
 }
 
-/// "solr" for `start.jar` in /opt/solr-9.4.0/server, and "jetty" for `org.eclipse.jetty.start.Main`.
+/// Names a generic script or class after the nearest directory or package that is not generic:
+/// "solr" for `start.jar` in `/opt/solr-9.4.0/server`, and "jetty" for
+/// `org.eclipse.jetty.start.Main`.
+///
+/// Returns `None` if the program's own name is good enough, or if no better name is found.
+// RENAME name_from_path
 pub fn name_by_place(words: &[&[u8]], working_directory: Option<&[u8]>) -> Option<String> {
     let (path, separator) = generic_program(words)?;
-    let base =
-        working_directory.filter(|_| is_named_by_its_directory(words) && !path.contains(".."));
-    let base = base.and_then(|base| str::from_utf8(base).ok()).unwrap_or_default();
-    let places = path.rsplit(separator).skip(1).chain(base.rsplit('/'));
-    let without_version = |place: &'_ str| -> String {
-        let version = place
-            .match_indices(['-', '_'])
-            .find(|(at, _)| place[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
-        place[..version.map_or(place.len(), |(at, _)| at)].to_owned()
+    let base = match working_directory {
+        Some(directory) if is_named_by_its_directory(words) && !path.contains("..") => {
+            str::from_utf8(directory).unwrap_or_default()
+        }
+        _ => "",
     };
-    places
-        .map(without_version)
-        .find(|place| place.starts_with(char::is_alphabetic) && !is_generic(place))
+    let parents = path.rsplit(separator).skip(1).chain(base.rsplit('/'));
+    parents
+        .map(strip_version)
+        .find(|parent| parent.starts_with(char::is_alphabetic) && !is_generic(parent))
+        .map(str::to_owned)
+}
+
+/// Cuts the name at the first `-` or `_` that a digit follows.
+fn strip_version(name: &str) -> &str {
+    let version = name
+        .match_indices(['-', '_'])
+        .find(|(index, _)| name[index + 1..].starts_with(|c: char| c.is_ascii_digit()));
+    version.map_or(name, |(index, _)| &name[..index])
 }
 
 #[cfg(test)]

@@ -1,57 +1,79 @@
-//! The companion unit that protects a service: its name, and the command that its stop runs.
+//! The name and the ExecStop= command of a companion unit.
 //!
-//! Installed companions outlast an upgrade, so every later version has to recognise and serve this very command.
+//! `unitscope protect` installs a companion beside a service. The companion stops just before the
+//! service does, and its ExecStop= rescues the service's orphans. Installed companions outlast an
+//! upgrade, so the command is a stored format: every later version has to recognise and serve it.
 
 use super::{Exec, Manager, UnitId, UnitKind};
 use crate::text::{Text, shell_word};
 
-const PREFIX: &str = "unitscope-protect-";
+const COMPANION_PREFIX: &str = "unitscope-protect-";
+
+/// The subcommand with which a companion runs unitscope, with a space on either side.
 pub const RESCUE_COMMAND: &str = " helper rescue-orphans-of ";
 
+/// The `find` expression that selects a path which a user other than root could replace.
+const REPLACEABLE_TEST: &str = "! -uid 0 -o -perm /022 ! -perm -1000 -o -perm /022 -type f";
+/// The expression in the companions that release 1dada97 installed. It wrongly takes a writable
+/// file with the sticky bit for safe.
+const REPLACEABLE_TEST_OF_1DADA97: &str = "! -uid 0 -o -perm /022 ! -perm -1000";
+
 impl UnitId {
-    /// `None` unless it is a system service that could have one.
+    /// Returns the name that this service's companion has, whether or not one is installed. Only a
+    /// system service that is not itself a companion can have one.
     pub fn companion(&self) -> Option<Self> {
-        let can_have_one = self.manager == Manager::System
-            && self.kind() == UnitKind::Service
-            && !self.is_a_companion();
-        // With an @, systemd would take it for an instance.
-        let name = can_have_one.then(|| format!("{PREFIX}{}", self.name().replace('@', ":")))?;
+        if self.manager != Manager::System
+            || self.kind() != UnitKind::Service
+            || self.is_a_companion()
+        {
+            return None;
+        }
+        // With an @ in its name, systemd would take the companion for an instance of a template.
+        let name = format!("{COMPANION_PREFIX}{}", self.name().replace('@', ":"));
         Self::new(Manager::System, &name)
     }
 
+    /// Returns whether the name is that of a companion unit.
+    // RENAME is_companion
     pub fn is_a_companion(&self) -> bool {
-        self.manager == Manager::System && self.name().starts_with(PREFIX)
+        self.manager == Manager::System && self.name().starts_with(COMPANION_PREFIX)
     }
 }
 
-/// The tests with which `find` picks out a path that somebody other than root could replace.
-const IS_OPEN: &str = "! -uid 0 -o -perm /022 ! -perm -1000 -o -perm /022 -type f";
-/// The same in the companions that release 1dada97 installed. They take a sticky file for a safe one.
-const IS_OPEN_IN_1DADA97: &str = "! -uid 0 -o -perm /022 ! -perm -1000";
-
-/// Runs the program only if nobody but root could have replaced it or a directory above it.
+/// Returns the shell script for the ExecStop= of `unit`'s companion. The script runs `program` only
+/// if nobody but root could have replaced that file or a directory above it.
 pub fn rescue_script(program: &Text, unit: &UnitId) -> String {
-    script_with(IS_OPEN, program, unit)
+    script_with_test(REPLACEABLE_TEST, program, unit)
 }
 
-pub fn is_a_rescue_script(script: &str, program: &Text, unit: &UnitId) -> bool {
-    [IS_OPEN, IS_OPEN_IN_1DADA97].iter().any(|tests| script == script_with(tests, program, unit))
+/// Returns whether some release of unitscope would have written `script` for this program and unit.
+pub fn is_rescue_script(script: &str, program: &Text, unit: &UnitId) -> bool {
+    [REPLACEABLE_TEST, REPLACEABLE_TEST_OF_1DADA97]
+        .iter()
+        .any(|test| script == script_with_test(test, program, unit))
 }
 
-fn script_with(tests: &str, program: &Text, unit: &UnitId) -> String {
+fn script_with_test(replaceable_test: &str, program: &Text, unit: &UnitId) -> String {
     let paths: Vec<String> =
         program.path().ancestors().map(|path| shell_word(Text::from(path).bytes())).collect();
     format!(
-        "find {} -maxdepth 0 {tests} | grep . || exec {}{RESCUE_COMMAND}-- {}",
+        "find {} -maxdepth 0 {replaceable_test} | grep . || exec {}{RESCUE_COMMAND}-- {}",
         paths.join(" "),
         paths[0],
         shell_word(unit.name().as_bytes())
     )
 }
 
-/// The program in what looks like a companion's ExecStop.
+/// Returns the path of the program in a companion's ExecStop=, or `None` unless the setting has the
+/// shape `/bin/sh -c "find PROGRAM ..."`. [`is_rescue_script`] checks the rest of the script.
+// RENAME companion_program
 pub fn program_in(exec_stop: &[Exec]) -> Option<Text> {
     let [exec] = exec_stop else { return None };
-    let path = exec.args.get(2)?.keyword().split(' ').nth(1)?;
-    (exec.path.keyword() == "/bin/sh" && path.starts_with('/')).then(|| path.into())
+    let script = exec.args.get(2)?.keyword();
+    let program = script.split(' ').nth(1)?;
+    if exec.path.keyword() == "/bin/sh" && program.starts_with('/') {
+        Some(program.into())
+    } else {
+        None
+    }
 }

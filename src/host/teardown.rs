@@ -1,13 +1,14 @@
-//! What the end of a unit's run sets off, besides its own stop.
+//! The settings that decide what the end of a unit's run sets off, besides the unit's own stop.
 
 use strum::EnumString;
 
 use super::Signal;
 use crate::text::Text;
 
-/// OnFailureJobMode= and OnSuccessJobMode=, by what each does to other units.
+/// The values of OnFailureJobMode= and OnSuccessJobMode=, grouped by their effect on other units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString)]
 pub enum JobMode {
+    /// The handler is started in the usual way, with its dependencies.
     #[default]
     #[strum(
         serialize = "replace",
@@ -18,32 +19,43 @@ pub enum JobMode {
         serialize = "restart-dependencies"
     )]
     Replace,
+    /// The units that the handler does not pull in are stopped.
     #[strum(serialize = "isolate")]
     Isolate,
-    /// Cancels the jobs that are queued.
+    /// The jobs that are already queued are cancelled.
     #[strum(serialize = "flush")]
     Flush,
+    /// The handler is started without the units that it requires.
     #[strum(serialize = "ignore-dependencies", serialize = "ignore-requirements")]
+    // RENAME IgnoreRequirements
     Alone,
 }
 
+/// How systemd judges the end of a unit's run, and what it does next.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Teardown {
+    /// OnFailureJobMode=.
     pub on_failure_mode: JobMode,
+    /// OnSuccessJobMode=.
     pub on_success_mode: JobMode,
+    /// AllowIsolate=.
     pub allow_isolate: bool,
+    /// IgnoreOnIsolate=.
     pub ignore_on_isolate: bool,
-    /// From SuccessExitStatus=.
+    /// The signals in SuccessExitStatus=.
     pub success_signals: Vec<Signal>,
-    /// From RestartPreventExitStatus= and RestartForceExitStatus=.
+    /// The signals in RestartPreventExitStatus=.
     pub restart_prevent_signals: Vec<Signal>,
+    /// The signals in RestartForceExitStatus=.
     pub restart_force_signals: Vec<Signal>,
-    /// RestartMode=direct.
+    /// Whether the service has RestartMode=direct.
     pub restarts_directly: bool,
-    /// OOMPolicy=stop or kill.
+    /// Whether OOMPolicy= is `stop` or `kill`.
     pub stops_on_oom: bool,
-    /// PID 1 keeps descriptors for it, and closes them once it has stopped.
+    /// Whether systemd keeps descriptors in the service's file descriptor store, and closes them
+    /// once the service has stopped.
     pub releases_descriptors: bool,
-    /// With TTYVHangup=.
+    /// The path of the terminal that systemd hangs up, if the service has TTYVHangup=.
+    // RENAME vhangup_terminal
     pub hangs_up: Option<Text>,
 }

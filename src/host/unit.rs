@@ -1,153 +1,195 @@
-//! What is known about a unit. Times are microseconds on the monotonic clock, and 0 means never.
+//! The main facts about a unit, each made from a group of systemd's D-Bus properties.
+//!
+//! A field that ends in `_at` is a time in microseconds on the monotonic clock, and 0 means never.
 
+use std::fmt;
 use std::time::Duration;
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::fact_table::Unit;
-use super::keywords::{
-    ActiveState, KillMode, LoadState, Preserve, Restart, ServiceResult, ServiceType, SubState,
-    TimeoutMode,
+use super::{
+    ActiveState, Clock, Fact, KillMode, LoadState, Pid, Preserve, Restart, ServiceResult,
+    ServiceType, Signal, SubState, TimeoutMode, UnitId,
 };
-use super::{Clock, Fact, Pid, Signal, UnitId};
 use crate::text::{Text, words};
 
-impl Unit {
-    pub fn subgroup_of(&self, pid: Pid) -> Option<&Text> {
-        self.subgroups.iter().find(|(member, _)| *member == pid).map(|(_, path)| path)
-    }
-}
-
-/// What its cgroup counts. Only the screen reads this, and only cgroup v2 has it.
+/// The resources that a unit's cgroup uses. They are read only for the screen, and only on cgroup
+/// v2.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
-    /// Of one core since the sample before, with the processes that came and went meanwhile.
+    /// The share of one core used since the sample before, from `cpu.stat`. It includes the
+    /// processes that came and went meanwhile.
     pub cpu_percent: Option<f32>,
-    /// In bytes, with the page cache.
+    /// `memory.current`, in bytes. It includes the page cache.
     pub memory: Option<u64>,
 }
 
+/// A unit's state, as `systemctl list-units` shows it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
+    /// LoadState.
     pub load: LoadState,
+    /// ActiveState.
     pub active: ActiveState,
+    /// SubState.
     pub sub: SubState,
+    /// Whether a job for the unit is queued or running.
     pub has_job: bool,
 }
 
 impl State {
+    /// Returns whether systemd has loaded the unit's configuration successfully.
     pub fn is_loaded(&self) -> bool {
         self.load == LoadState::Loaded
     }
 
-    /// systemd lists a name that others merely refer to, and answers for any name.
+    /// Returns whether the name stands for a real unit. Having a state does not prove that, since
+    /// systemd lists names that other units merely refer to, and answers for any name.
     pub fn exists(&self) -> bool {
         self.load != LoadState::NotFound || !self.active.is_down()
     }
 
+    /// Returns whether the service is between two runs, waiting for Restart= to start it again.
     pub fn awaits_auto_restart(&self) -> bool {
         matches!(self.sub, SubState::AutoRestart | SubState::AutoRestartQueued)
     }
 
-    /// ExecStop runs only from `running` or `exited`.
+    /// Returns whether a stop would run ExecStop=, which it does only from `running` or `exited`.
     pub fn runs_exec_stop(&self) -> bool {
         self.active == ActiveState::Active
     }
 
-    /// Its last run is over, so a stop signals nobody.
+    /// Returns whether the unit's last run is over, so that a stop would signal no process.
     pub fn has_stopped(&self) -> bool {
         self.active.is_down() || self.awaits_auto_restart()
     }
 }
 
-/// The current or last run: all that roles need.
+/// A unit's current or last run, with what is needed to give each of its processes a role.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
+    /// MainPID, or `None` if it is 0.
     pub main: Option<Pid>,
+    /// ControlPID, the process of a command such as ExecStartPre= or ExecStop=, or `None` if it is
+    /// 0.
     pub control: Option<Pid>,
-    /// During a stop, the main process that it has ended or that began it.
+    /// ExecMainPID during a stop, if the stop has ended the main process or was begun by its exit.
     pub exited_main: Option<Pid>,
+    /// KillMode, or `None` for a kind of unit that has no processes of its own.
     pub kill_mode: Option<KillMode>,
-    /// Its Type is known to be one whose start launches nothing beside the main process.
+    /// Whether Type is known to be simple, exec, idle or oneshot. The start of such a service
+    /// launches nothing beside the main process.
     pub starts_only_main: bool,
+    /// InactiveExitTimestampMonotonic: when the run began.
     pub started_at: u64,
+    /// InvocationID in hexadecimal, which systemd has from version 232.
     pub invocation: Option<Text>,
 }
 
 impl Run {
+    /// Returns the run's main and control processes.
     pub fn leaders(&self) -> Leaders {
         Leaders { main: self.main, control: self.control }
     }
 }
 
-/// The part of a `Run` that is needed of every service, since its main process may live in any unit.
+/// A unit's main and control processes. This part of a [`Run`] is needed of every service, because
+/// a main process may live in the cgroup of any other unit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Leaders {
+    /// MainPID, or `None` if it is 0.
     pub main: Option<Pid>,
+    /// ControlPID, or `None` if it is 0.
     pub control: Option<Pid>,
 }
 
-impl Unit {
-    /// From whichever fact has been read.
-    pub fn known_leaders(&self) -> Option<Leaders> {
-        let of_run = self.run.get().map(Run::leaders);
-        of_run.or_else(|| self.leaders.get().copied())
-    }
-}
-
+/// One command of a setting such as ExecStart= or ExecStop=.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exec {
+    /// The program that systemd executes.
     pub path: Text,
+    /// The arguments from `argv[0]` on, with variables such as `$MAINPID` not yet expanded.
     pub args: Vec<Text>,
+    /// Whether the command has the `-` prefix, with which systemd ignores its failure.
     pub may_fail: bool,
 }
 
 impl Exec {
-    /// The commands on one short line.
+    /// Returns the program's path, followed by the arguments after `argv[0]`.
+    pub fn words(&self) -> impl Iterator<Item = &Text> {
+        std::iter::once(&self.path).chain(self.args.iter().skip(1))
+    }
+
+    /// Joins the commands into one short line for a message.
+    // RENAME summarize
     pub fn line_of(commands: &[Self]) -> String {
+        const MAX_CHARACTERS: usize = 120;
         let lines: Vec<String> = commands
             .iter()
             .map(|exec| exec.args.iter().map(Text::to_string).collect::<Vec<_>>().join(" "))
             .collect();
-        words::cut(&lines.join("; "), 120)
+        words::cut(&lines.join("; "), MAX_CHARACTERS)
     }
 }
 
-/// How the unit stops, and what goes with it. `None` marks a setting that this systemd lacks.
+/// How a unit stops, and what systemd removes afterwards. Unless a field says otherwise, `None`
+/// means that this version of systemd or this kind of unit lacks the setting.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StopSettings {
-    /// `None` unless it is a service.
+    /// Type=, which only a service has.
     pub service_type: Option<ServiceType>,
+    /// RemainAfterExit=.
     pub remain_after_exit: bool,
+    /// Restart=.
     pub restart: Restart,
+    /// KillSignal=.
     pub kill_signal: Signal,
+    /// RestartKillSignal=.
     pub restart_kill_signal: Option<Signal>,
+    /// FinalKillSignal=.
     pub final_kill_signal: Option<Signal>,
+    /// WatchdogSignal=.
     pub watchdog_signal: Option<Signal>,
+    /// SendSIGHUP=.
     pub send_sighup: bool,
+    /// SendSIGKILL=.
     pub send_sigkill: bool,
-    /// As the bus gives it; `Behaviour::timeout` knows what "none" looks like.
+    /// TimeoutStopUSec, in microseconds. The number that stands for "no timeout" depends on the
+    /// version, so convert the value with `Behaviour::timeout`.
     pub timeout_stop: u64,
+    /// TimeoutAbortUSec, in the same form as `timeout_stop`.
     pub timeout_abort: Option<u64>,
+    /// TimeoutStopFailureMode=.
     pub timeout_mode: Option<TimeoutMode>,
+    /// Whether the service has ExitType=cgroup.
     pub exits_with_cgroup: bool,
+    /// Delegate=.
     pub delegate: bool,
+    /// Whether a scope has a Controller, a bus client that systemd asks to carry out the stop.
     pub has_controller: bool,
+    /// ExecStop=, or ExecStopPre= for a socket.
     pub exec_stop: Vec<Exec>,
+    /// ExecStopPost=.
     pub exec_stop_post: Vec<Exec>,
+    /// PrivateTmp=.
     pub private_tmp: bool,
+    /// RuntimeDirectory=, as absolute paths.
     pub runtime_directories: Vec<Text>,
+    /// RuntimeDirectoryPreserve=.
     pub runtime_directory_preserve: Option<Preserve>,
-    /// With RemoveIPC or DynamicUser, the user whose IPC objects go.
+    /// The UID whose IPC objects the stop removes because of RemoveIPC= or DynamicUser=, or `None`
+    /// if the stop removes none.
     pub removes_ipc_of: Option<u32>,
 }
 
 impl StopSettings {
+    /// Returns whether the unit is a service of any type but oneshot.
     pub fn is_daemon(&self) -> bool {
-        self.service_type.is_some_and(|kind| kind != ServiceType::Oneshot)
+        self.service_type.is_some_and(|service_type| service_type != ServiceType::Oneshot)
     }
 
-    /// The runtime directories that systemd deletes at the end of the stop.
+    /// Returns the runtime directories that systemd deletes at the end of a stop, or in the middle
+    /// of a restart if `is_restart` is set.
     pub fn removed_directories(&self, is_restart: bool) -> &[Text] {
         match self.runtime_directory_preserve {
             Some(Preserve::Yes) => &[],
@@ -157,6 +199,8 @@ impl StopSettings {
     }
 }
 
+/// A kind of dependency between two units. Each variant is named after its D-Bus property, and
+/// systemd.unit(5) describes them.
 #[derive(
     Clone,
     Copy,
@@ -195,173 +239,231 @@ pub enum Edge {
 }
 
 impl Edge {
-    /// The unit does not start without the other.
+    /// The dependencies with which a unit cannot start without the unit that they name.
     pub const NEEDED_TO_START: [Self; 3] = [Self::Requires, Self::Requisite, Self::BindsTo];
-    /// A stop of the other reaches the unit.
+    /// The dependencies with which a unit is stopped along with the unit that they name.
+    // RENAME STOPPED_WITH
     pub const PASS_ON_JOBS: [Self; 5] =
         [Self::Requires, Self::Requisite, Self::BindsTo, Self::PartOf, Self::StopPropagatedFrom];
 }
 
-/// What a job on this unit drags along, and what forbids one.
+/// The units that a job on one unit can involve, and the settings that make systemd refuse a job.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dependencies {
-    /// Sorted.
+    /// Each dependency with the unit that it names. The list is sorted, for binary search.
     pub edges: Vec<(Edge, UnitId)>,
+    /// StopWhenUnneeded=.
     pub stop_when_unneeded: bool,
+    /// RefuseManualStart=.
     pub refuse_manual_start: bool,
+    /// RefuseManualStop=.
     pub refuse_manual_stop: bool,
+    /// Perpetual: the unit is always active and cannot be stopped, like `-.slice`.
     pub perpetual: bool,
+    /// Whether FreezerState is anything but `running`.
     pub frozen: bool,
+    /// FailureAction=, or `None` if it is `none`.
     pub failure_action: Option<Text>,
+    /// SuccessAction=, or `None` if it is `none`.
     pub success_action: Option<Text>,
 }
 
 impl Dependencies {
+    /// Returns the units that one kind of dependency names, sorted.
+    // RENAME units
     pub fn by(&self, edge: Edge) -> impl Iterator<Item = &UnitId> {
         let first = self.edges.partition_point(|(kind, _)| *kind < edge);
         self.edges[first..].iter().take_while(move |(kind, _)| *kind == edge).map(|(_, unit)| unit)
     }
 
+    /// Returns the dependencies of all the given kinds, in the order of `edges`.
+    // RENAME of_kinds
     pub fn any_of<'l>(&'l self, edges: &'l [Edge]) -> impl Iterator<Item = (Edge, &'l UnitId)> {
         edges.iter().flat_map(|edge| self.by(*edge).map(|unit| (*edge, unit)))
     }
 
-    pub fn has(&self, edge: Edge, other: &UnitId) -> bool {
-        self.edges.binary_search_by(|(kind, unit)| (kind, unit).cmp(&(&edge, other))).is_ok()
+    /// Returns whether there is a dependency of this kind on `target`.
+    pub fn has(&self, edge: Edge, target: &UnitId) -> bool {
+        self.edges.binary_search_by(|(kind, unit)| (kind, unit).cmp(&(&edge, target))).is_ok()
     }
 }
 
-/// A Condition or Assert line.
+/// A `Condition...=` or `Assert...=` line of a unit. `Display` writes it as in the unit file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
+    /// The directive, such as `ConditionPathExists`.
     pub key: Text,
+    /// Whether the value has the `|` prefix. Of all such lines, only one has to hold.
     pub triggering: bool,
+    /// Whether the value has the `!` prefix.
     pub negated: bool,
+    /// The value without its prefixes.
     pub parameter: Text,
-    /// The test's result when it was read, before negation.
+    /// The result of unitscope's own test when the line was read, before any negation.
     pub test: Fact<bool>,
 }
 
 impl Condition {
+    /// Returns whether the line is an assertion, which fails a start where a condition skips it.
     pub fn is_assert(&self) -> bool {
         self.key.bytes().starts_with(b"Assert")
     }
 
+    /// Returns the key without `Condition` or `Assert`, such as `PathExists`.
     pub fn kind(&self) -> &str {
         self.key.keyword().trim_start_matches("Condition").trim_start_matches("Assert")
     }
 }
 
-impl std::fmt::Display for Condition {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (trigger, not) =
-            (if self.triggering { "|" } else { "" }, if self.negated { "!" } else { "" });
-        write!(f, "{}={trigger}{not}{}", self.key, self.parameter)
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let trigger = if self.triggering { "|" } else { "" };
+        let negation = if self.negated { "!" } else { "" };
+        write!(f, "{}={trigger}{negation}{}", self.key, self.parameter)
     }
 }
 
-/// A User= or Group= line.
+/// A user or group that a unit names. `Display` writes it as in the unit file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {
+    /// The directive: `User`, `Group`, `SupplementaryGroups`, `SocketUser` or `SocketGroup`.
     pub key: Text,
+    /// The account's name or number.
     pub name: Text,
+    /// Whether the host has the account.
     pub exists: Fact<bool>,
 }
 
-/// What a start depends on.
+impl fmt::Display for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.key, self.name)
+    }
+}
+
+/// The settings on which a start of a unit depends.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Start {
+    /// The conditions, followed by the assertions.
     pub conditions: Vec<Condition>,
+    /// ExecCondition=.
     pub exec_condition: Vec<Exec>,
+    /// ExecStartPre=.
     pub exec_start_pre: Vec<Exec>,
+    /// ExecStart=.
     pub exec_start: Vec<Exec>,
-    /// Only those that must exist.
+    /// The paths of EnvironmentFile= that must exist, which are those without the `-` prefix.
     pub environment_files: Vec<Text>,
+    /// WorkingDirectory=, unless it is optional or `~`.
     pub working_directory: Option<Text>,
-    /// Directories that systemd makes before the start.
+    /// The directories that systemd creates before the start: RuntimeDirectory=, StateDirectory=
+    /// and the like.
     pub made_directories: Vec<Text>,
-    /// With RootDirectory, BindPaths and the like, its paths are not the host's.
+    /// Whether RootDirectory=, RootImage= or a bind mount makes the service's paths differ from the
+    /// host's.
     pub has_own_root: bool,
+    /// The users and groups that must exist.
     pub accounts: Vec<Account>,
+    /// PIDFile=.
     pub pid_file: Option<Text>,
+    /// Whether a D-Bus activation file names the unit, so that a message can start it.
     pub bus_activated: bool,
+    /// StartLimitIntervalSec=.
     pub limit_interval: Duration,
+    /// StartLimitBurst=. With 0 there is no start limit.
     pub limit_burst: u32,
+    /// StartLimitAction=, or `None` if it is `none`.
     pub limit_action: Option<Text>,
+    /// RestartSec=.
     pub restart_delay: Duration,
 }
 
 impl Start {
-    /// Whether this time lies within the start limit's interval.
+    /// Returns whether the unit has a start limit whose interval still covers the monotonic time
+    /// `at`.
     pub fn counts_against_limit(&self, at: u64, clock: Clock) -> bool {
         self.limit_burst > 0 && at != 0 && clock.since(at) < self.limit_interval
     }
 }
 
+/// How a unit's last run ended, and when its state last changed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
-    /// Read for a service, and for any unit that has failed.
+    /// Result. It is read for a service, and for any unit that has failed.
     pub result: Option<ServiceResult>,
+    /// NRestarts: how often Restart= has started the service again. Old versions lack it.
     pub restarts: Option<u32>,
+    /// ActiveEnterTimestampMonotonic.
     pub became_active_at: u64,
+    /// ActiveExitTimestampMonotonic.
     pub left_active_at: u64,
+    /// InactiveEnterTimestampMonotonic.
     pub became_inactive_at: u64,
+    /// StateChangeTimestampMonotonic.
     pub changed_at: u64,
+    /// ExecMainExitTimestampMonotonic.
     pub main_exited_at: u64,
-    /// Set if the main process was killed, else `main_status` is its exit status.
+    /// Whether a signal ended the main process, from ExecMainCode.
     pub main_killed: bool,
+    /// ExecMainStatus: the number of a signal if `main_killed` is set, and otherwise an exit
+    /// status.
     pub main_status: i32,
+    /// Whether the last start was skipped because a condition did not hold, from ConditionResult.
     pub skipped_by_condition: bool,
-    /// Of a failed service. A reload makes systemd forget it.
+    /// The command that made a service fail. A daemon-reload makes systemd forget it.
     pub failed_command: Option<FailedCommand>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct FailedCommand {
-    /// ExecStartPre, ExecStart and so on.
-    pub key: Text,
-    pub exec: Exec,
-    /// Set if `status` is a signal.
-    pub was_killed: bool,
-    pub status: i32,
-}
-
 impl History {
+    /// Returns systemd's word for the last result, or "unknown".
     pub fn result_word(&self) -> String {
         self.result.as_ref().map_or_else(|| "unknown".into(), ToString::to_string)
     }
 
-    /// A requested stop leaves `active` first and loses the main process after; a crash is the other way round.
+    /// Returns whether the run ended through a stop job, and not by itself. In a requested stop the
+    /// unit leaves `active` first and loses its main process after. A crash is the other way round.
     pub fn was_told_to_stop(&self, run: &Run) -> bool {
         self.left_active_at >= run.started_at.max(1)
             && (self.main_exited_at > self.left_active_at || self.main_exited_at < run.started_at)
     }
 }
 
-/// What hangs on the cgroup and so stays behind in a move, each as `Key=value`.
+/// A command of a service that ended badly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedCommand {
+    /// The command's directive, such as `ExecStartPre`.
+    pub key: Text,
+    /// The command itself.
+    pub exec: Exec,
+    /// Whether a signal ended the command.
+    pub was_killed: bool,
+    /// The number of a signal if `was_killed` is set, and otherwise an exit status.
+    pub status: i32,
+}
+
+/// The restrictions that a unit puts on its processes, each written as `Key=value`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limits {
+    /// Limits of the cgroup, such as MemoryMax=. A process that is moved out escapes them.
     pub resources: Vec<Text>,
+    /// Access filters of the cgroup, such as IPAddressDeny=. A moved process escapes these too.
     pub filters: Vec<Text>,
-    /// Restrictions that a process keeps in a move, and would lose in a new unit.
+    /// Restrictions on the process itself, such as ProtectSystem=. A process keeps them when it is
+    /// moved, but would lose them if it were started again in a new unit.
     pub sandbox: Vec<Text>,
 }
 
-/// A timer, path or socket.
+/// What a timer, path or socket unit starts, and when.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trigger {
+    /// Triggers: the units that this unit starts.
     pub starts: Vec<UnitId>,
+    /// When a timer next elapses, or `None` if no time is set.
     pub next_at: Option<u64>,
-    /// The longest gap between runs of a repeating timer.
+    /// The longest time between two runs of a repeating timer.
     pub period: Option<Duration>,
-    /// A path unit's watches whose test holds for as long as the path stays.
+    /// The watches of a path unit that hold for as long as the path stays, such as PathExists=.
+    /// PathChanged= and PathModified= are left out.
     pub standing_watches: Vec<Condition>,
-    /// Those that a socket unit listens on.
+    /// The ports on which a socket unit listens, from Listen.
     pub ports: Vec<u16>,
-}
-
-impl std::fmt::Display for Account {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}={}", self.key, self.name)
-    }
 }

@@ -1,103 +1,143 @@
-//! What a unit's files on disk say. Values other than paths are left out, since they can be secrets.
+//! What a unit's files on disk say, which can differ from what systemd has loaded.
+//!
+//! The values of settings can be secrets, so only paths and the names of units are kept from the
+//! files. Line numbers count from 1.
 
 use super::{PathSetting, ReadError};
 use crate::text::{Text, contains};
 
+/// The unit file and drop-ins of one unit.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UnitFiles {
-    /// The unit file, then its drop-ins, in the order that systemd reads them.
+    /// FragmentPath and then DropInPaths, in the order in which systemd reads them.
     pub files: Vec<UnitFile>,
-    /// New files that systemd has not loaded yet.
+    /// The paths of new files that systemd has not loaded yet.
     pub unloaded: Vec<Text>,
+    /// Whether NeedDaemonReload is set, or there are unloaded files.
     pub needs_reload: bool,
-    /// A file or drop-in directory of this unit changed after the last load, where that can be told.
+    /// Whether a file or drop-in directory of this very unit changed after systemd last loaded its
+    /// units. `None` means that it cannot be told.
     pub changed_since_load: Option<bool>,
-    /// What systemd has loaded for each ignored key.
+    /// The keys of the ignored lines, each with the value that systemd has in force instead.
+    // RENAME values_in_force
     pub in_force: Vec<(Text, Text)>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct UnitFile {
-    pub path: Text,
-    pub unreadable: Option<Text>,
-    pub ignored: Vec<IgnoredLine>,
-    /// The last line that validly sets KillMode.
-    pub kill_mode_line: Option<u32>,
-    /// The last line that sets ExecStart.
-    pub exec_start_line: Option<u32>,
-    /// The standard streams that it sends to or takes from a file, with any specifiers as they were typed.
-    pub redirections: Vec<PathSetting>,
-    /// It has a line that may show in the unit's `Setup`.
-    pub has_setup: Option<bool>,
-    /// It has a line that makes a reload do something.
-    pub has_reload: Option<bool>,
-    /// Its [Install] section names something that would pull it in.
-    pub is_installable: bool,
-    /// The names in its Wants=, Requires=, BindsTo= and Upholds= lines, as they were typed.
-    pub pulls_in: Vec<Text>,
-}
-
-/// One of those files line by line, for the screen. The values that may be secrets are hidden.
-#[derive(Clone, Debug, PartialEq)]
-pub struct FileText {
-    pub path: Text,
-    pub lines: Result<Vec<Text>, ReadError>,
-}
-
 impl UnitFiles {
+    /// Returns whether the unit was made at run time, as by `systemd-run`.
     pub fn is_transient(&self) -> bool {
         self.files.first().is_some_and(|file| is_transient(&file.path))
     }
 
+    /// Returns whether the unit file, not counting its drop-ins, comes from a package.
     pub fn is_packaged(&self) -> bool {
         self.files.first().is_some_and(|file| is_packaged(&file.path))
     }
 
+    /// Returns whether `systemctl enable` would make something pull the unit in.
     pub fn is_installable(&self) -> bool {
         self.files.iter().any(|file| file.is_installable)
     }
 }
 
-/// systemd writes these itself, whenever such a unit is made, and cannot always read them back.
+/// What unitscope found in one unit file or drop-in.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UnitFile {
+    /// The file's path.
+    pub path: Text,
+    /// The reason why the file could not be read, if it could not.
+    pub unreadable: Option<Text>,
+    /// The lines that systemd ignores.
+    pub ignored: Vec<IgnoredLine>,
+    /// The number of the last line that validly sets KillMode=.
+    pub kill_mode_line: Option<u32>,
+    /// The number of the last line that sets ExecStart=.
+    pub exec_start_line: Option<u32>,
+    /// The standard streams that go to or come from a file. Specifiers are not expanded.
+    pub redirections: Vec<PathSetting>,
+    /// Whether the file has a sandboxing or similar line that could show in the unit's `Setup`.
+    /// `None` means that a snapshot did not record this.
+    pub has_setup: Option<bool>,
+    /// Whether the file has a line, such as ExecReload=, that makes a reload do something. `None`
+    /// means that a snapshot did not record this.
+    pub has_reload: Option<bool>,
+    /// Whether the file's `[Install]` section names something that would pull the unit in.
+    pub is_installable: bool,
+    /// The names in the file's Wants=, Requires=, BindsTo= and Upholds= lines, as they were typed.
+    pub pulls_in: Vec<Text>,
+}
+
+/// The text of a unit file or drop-in, for the screen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileText {
+    /// The file's path.
+    pub path: Text,
+    /// The lines, in which every value that may be a secret is hidden.
+    pub lines: Result<Vec<Text>, ReadError>,
+}
+
+/// A line of a unit file that has no effect.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IgnoredLine {
+    /// The line's number.
+    pub line: u32,
+    /// Why systemd ignores the line.
+    pub flaw: LineFlaw,
+    /// The key as it was typed.
+    // RENAME typed_key
+    pub typed: Text,
+    /// The key as systemd spells it.
+    pub key: Text,
+    /// The section that the line is in.
+    pub section: Text,
+    /// The section that the key belongs in.
+    pub right_section: Text,
+}
+
+/// Why systemd ignores a line of a unit file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LineFlaw {
+    /// The key belongs in another section.
+    WrongSection,
+    /// The line comes before the first section header.
+    NoSection,
+    /// The key is a misspelling of a known key.
+    Spelling,
+    /// The line has no `=`.
+    NoEqualsSign,
+    /// The key does not take this value.
+    BadValue,
+    /// No version of systemd that unitscope knows takes this key.
+    UnknownKey,
+    /// The line is a malformed section header, which makes systemd give up on the rest of the file.
+    BadHeader,
+    /// The line is not valid UTF-8.
+    NotUtf8,
+    /// The whole file is in UTF-16.
+    Utf16,
+    /// The file is not text.
+    Binary,
+}
+
+/// Returns whether the path is that of a transient unit's file. systemd writes such a file itself
+/// whenever the unit is made, and cannot always read it back.
+// RENAME is_transient_file
 pub fn is_transient(path: &Text) -> bool {
     path.path().parent().is_some_and(|parent| parent.ends_with("systemd/transient"))
 }
 
-/// A package's unit files are written for many versions of systemd, and are not the operator's to mend.
+/// Returns whether the path is where packages put unit files. Such files are written for many
+/// versions of systemd, and are not the operator's to mend.
+// RENAME is_packaged_file
 pub fn is_packaged(path: &Text) -> bool {
-    ["/usr/lib/", "/lib/"].iter().any(|root| path.bytes().starts_with(root.as_bytes()))
+    ["/usr/lib/", "/lib/"].iter().any(|directory| path.bytes().starts_with(directory.as_bytes()))
 }
 
-/// Generators write their files under /run again at each boot.
+/// Returns whether a file at this path will be there after a reboot. The output of generators
+/// counts although it is under `/run`, because they write it again at each boot.
+// RENAME outlasts_reboot
 pub fn outlasts_a_reboot(path: &Text) -> bool {
-    let is_cleared =
-        ["/run", "/var/run", "/tmp", "/dev/shm"].iter().any(|root| path.path().starts_with(root));
+    const CLEARED_AT_BOOT: [&str; 4] = ["/run", "/var/run", "/tmp", "/dev/shm"];
+    let is_cleared = CLEARED_AT_BOOT.iter().any(|directory| path.path().starts_with(directory));
     !is_cleared || contains(path.bytes(), b"/systemd/generator")
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct IgnoredLine {
-    pub line: u32,
-    pub flaw: LineFlaw,
-    /// The key as it was typed, and as systemd spells it.
-    pub typed: Text,
-    pub key: Text,
-    pub section: Text,
-    pub right_section: Text,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LineFlaw {
-    WrongSection,
-    NoSection,
-    Spelling,
-    NoEqualsSign,
-    BadValue,
-    /// No systemd that unitscope knows takes this key.
-    UnknownKey,
-    /// A section header that makes systemd give up on the rest of the file.
-    BadHeader,
-    NotUtf8,
-    Utf16,
-    Binary,
 }

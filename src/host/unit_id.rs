@@ -1,21 +1,31 @@
-//! A unit is identified by its manager and its name.
+//! [`UnitId`], which identifies a unit by its service manager and its name, and what can be told
+//! from a unit's name alone.
 
 use std::fmt;
 use std::sync::Arc;
 
 use strum::{EnumString, IntoStaticStr};
 
+use super::known_programs;
 use crate::text::hex_except;
 
+/// The socket of the system's D-Bus daemon.
 pub const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
 
+/// The longest unit name that systemd accepts, in bytes.
+const MAX_NAME_LENGTH: usize = 255;
+
+/// An instance of systemd that manages units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Manager {
+    /// PID 1.
     System,
+    /// The `systemd --user` of the user with this UID.
     User(u32),
 }
 
 impl Manager {
+    /// Returns the UID of a user's manager, or `None` for PID 1.
     pub fn uid(self) -> Option<u32> {
         match self {
             Self::System => None,
@@ -23,11 +33,12 @@ impl Manager {
         }
     }
 
+    /// Returns the manager of the user with this UID, or PID 1 for `None`.
     pub fn from_uid(uid: Option<u32>) -> Self {
         uid.map_or(Self::System, Self::User)
     }
 
-    /// The system unit that a user's manager runs as.
+    /// Returns the `user@UID.service` that runs a user's manager, or `None` for PID 1.
     pub fn service(self) -> Option<UnitId> {
         UnitId::new(Self::System, &format!("user@{}.service", self.uid()?))
     }
@@ -42,6 +53,7 @@ impl fmt::Display for Manager {
     }
 }
 
+/// The type of a unit, which is the suffix of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum UnitKind {
@@ -59,7 +71,8 @@ pub enum UnitKind {
 }
 
 impl UnitKind {
-    /// The section of a unit file, and the D-Bus interface, that hold this kind's own settings.
+    /// Returns the name of the unit file's section, and of the D-Bus interface, that holds the
+    /// settings of this kind of unit.
     pub fn section(self) -> &'static str {
         match self {
             Self::Service => "Service",
@@ -76,73 +89,67 @@ impl UnitKind {
         }
     }
 
+    /// Returns whether units of this kind have processes of their own, and so a KillMode=.
     pub fn has_kill_mode(self) -> bool {
         matches!(self, Self::Service | Self::Scope | Self::Socket | Self::Mount | Self::Swap)
     }
 
-    /// Once it is enabled.
+    /// Returns whether an enabled unit of this kind is expected to be active.
     pub fn is_expected_to_run(self) -> bool {
         self == Self::Service || self.is_trigger()
     }
 
+    /// Returns whether units of this kind start a service when some event occurs.
     pub fn is_trigger(self) -> bool {
         matches!(self, Self::Timer | Self::Path | Self::Socket)
     }
 }
 
-/// The name is always a valid unit name, which makes it safe to print.
+/// A unit's manager and name. The name is always a valid unit name, which makes it safe to print.
+///
+/// `Display` writes `a.service` for a system unit, and `a.service (user 1000)` for a user's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct UnitId {
+    /// The manager that the unit belongs to. Two managers can each have a unit of the same name.
     pub manager: Manager,
     name: Arc<str>,
     kind: UnitKind,
 }
 
-fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b":-_.\\@".contains(&byte)
-}
-
 impl UnitId {
+    /// Creates the ID, or returns `None` unless `name` is a valid unit name with its suffix.
     pub fn new(manager: Manager, name: &str) -> Option<Self> {
         let (stem, suffix) = name.rsplit_once('.')?;
         let kind = suffix.parse().ok()?;
-        let is_valid = name.len() <= 255
+        let is_valid = name.len() <= MAX_NAME_LENGTH
             && !stem.is_empty()
             && !stem.starts_with('@')
             && stem.bytes().all(is_name_byte);
-        is_valid.then(|| Self { manager, name: name.into(), kind })
+        if !is_valid {
+            return None;
+        }
+        Some(Self { manager, name: name.into(), kind })
     }
 
-    /// Where processes that are in no other unit live.
+    /// Returns `-.slice`, which holds the processes that are in no other unit.
+    // RENAME root_slice
     pub fn root() -> Self {
         Self { manager: Manager::System, name: "-.slice".into(), kind: UnitKind::Slice }
     }
 
-    /// Reads a name as `systemctl` does.
+    /// Parses a command-line argument as `systemctl` does. A path names a device or mount unit,
+    /// invalid characters are escaped, and a name without a suffix is a service's.
     pub fn from_argument(manager: Manager, typed: &str) -> Option<Self> {
         if typed.starts_with('/') {
-            let parts: Vec<String> = typed
-                .split('/')
-                .filter(|part| !part.is_empty())
-                .map(|part| {
-                    hex_except(part.as_bytes(), |byte| {
-                        byte.is_ascii_alphanumeric() || b":_.".contains(byte)
-                    })
-                })
-                .collect();
-            let stem = if parts.is_empty() { "-".to_owned() } else { parts.join("-") };
-            let suffix = if typed.starts_with("/dev/") || typed.starts_with("/sys/") {
-                "device"
-            } else {
-                "mount"
-            };
-            return Self::new(manager, &format!("{stem}.{suffix}"));
+            let is_device = typed.starts_with("/dev/") || typed.starts_with("/sys/");
+            let suffix = if is_device { "device" } else { "mount" };
+            return Self::new(manager, &format!("{}.{suffix}", escape_path(typed)));
         }
         let name = hex_except(typed.replace('/', "-").as_bytes(), |byte| is_name_byte(*byte));
         Self::new(manager, &name).or_else(|| Self::new(manager, &format!("{name}.service")))
     }
 
-    /// The reverse of `Display`, which is how unitscope's entries in the journal name a unit.
+    /// Parses the output of `Display`, which is how unitscope's journal entries name a unit.
     pub fn from_display(text: &str) -> Option<Self> {
         match text.strip_suffix(')').and_then(|rest| rest.split_once(" (user ")) {
             Some((name, uid)) => Self::new(Manager::User(uid.parse().ok()?), name),
@@ -150,13 +157,16 @@ impl UnitId {
         }
     }
 
-    /// A system unit's name, or `UID/name`. Stored formats depend on this spelling.
+    /// Returns the name of a system unit, or `UID/name` for a user's unit. Stored formats depend on
+    /// this spelling.
     pub fn qualified(&self) -> String {
-        self.manager
-            .uid()
-            .map_or_else(|| self.name().to_owned(), |uid| format!("{uid}/{}", self.name))
+        match self.manager {
+            Manager::System => self.name().to_owned(),
+            Manager::User(uid) => format!("{uid}/{}", self.name),
+        }
     }
 
+    /// Parses the output of [`UnitId::qualified`].
     pub fn from_qualified(text: &str) -> Option<Self> {
         match text.split_once('/') {
             Some((uid, name)) => Self::new(Manager::User(uid.parse().ok()?), name),
@@ -164,71 +174,91 @@ impl UnitId {
         }
     }
 
+    /// Returns the whole name, such as `getty@tty1.service`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// Returns the type that the name's suffix gives the unit.
     pub fn kind(&self) -> UnitKind {
         self.kind
     }
 
+    /// Returns the name without its suffix, such as `getty@tty1`.
     pub fn stem(&self) -> &str {
         self.name.rsplit_once('.').map_or(&self.name, |(stem, _)| stem)
     }
 
-    /// The name as an operator types it.
+    /// Returns the name as an operator types it: without `.service`, unless the rest would then be
+    /// taken for the name of another unit.
+    // RENAME short_name
     pub fn short(&self) -> &str {
         let stem = self.stem();
-        let looks_complete =
+        let stem_has_suffix =
             stem.rsplit_once('.').is_some_and(|(_, suffix)| suffix.parse::<UnitKind>().is_ok());
-        if self.kind == UnitKind::Service && !looks_complete { stem } else { &self.name }
+        if self.kind == UnitKind::Service && !stem_has_suffix { stem } else { &self.name }
     }
 
+    /// Returns whether the name is a template's, such as `getty@.service`.
     pub fn is_template(&self) -> bool {
         self.stem().ends_with('@')
     }
 
+    /// Returns whether the name has an `@`, as the name of an instance or of its template does.
+    pub fn is_instance(&self) -> bool {
+        self.name.contains('@')
+    }
+
+    /// Returns the template of an instance, or `None` for a name without an `@`.
     pub fn template(&self) -> Option<Self> {
         let (prefix, _) = self.name.split_once('@')?;
         Self::new(self.manager, &format!("{prefix}@.{}", <&str>::from(self.kind)))
     }
 
-    /// Its start takes the host down and up again, or leaves it down.
+    /// Returns whether starting this target reboots, halts or powers off the host.
+    // RENAME is_shutdown_target
     pub fn is_a_way_down(&self) -> bool {
         self.manager == Manager::System
             && self.kind == UnitKind::Target
             && ["reboot", "soft-reboot", "kexec", "poweroff", "halt"].contains(&self.stem())
     }
 
-    pub fn is_instance(&self) -> bool {
-        self.name.contains('@')
-    }
-
+    /// Returns whether the unit is the scope of a logind session.
     pub fn is_login_session(&self) -> bool {
         self.manager == Manager::System
             && self.kind == UnitKind::Scope
             && self.name.starts_with("session-")
     }
 
-    /// A service manager whose units unitscope does not read.
+    /// Returns whether the unit runs a capsule, a service manager whose units unitscope does not
+    /// read.
     pub fn is_capsule(&self) -> bool {
         self.manager == Manager::System
             && self.kind == UnitKind::Service
             && self.name.starts_with("capsule@")
     }
 
-    /// For its manager's message bus, the socket that clients connect to.
+    /// Returns the path of the socket that clients connect to, if this unit runs the D-Bus daemon
+    /// of its manager.
+    // RENAME bus_socket
     pub fn runs_bus(&self) -> Option<String> {
-        ["dbus.service", "dbus-broker.service"].contains(&self.name()).then(|| match self.manager {
+        if !known_programs::BUS_UNITS.contains(self.name()) {
+            return None;
+        }
+        Some(match self.manager {
             Manager::System => SYSTEM_BUS.into(),
             Manager::User(uid) => format!("/run/user/{uid}/bus"),
         })
     }
 
-    /// For `user@UID.service`, the manager that it runs.
+    /// Returns the user's manager that this unit runs, if the unit is `user@UID.service`.
+    // RENAME user_manager
     pub fn runs_manager(&self) -> Option<Manager> {
-        let uid = self.name.strip_prefix("user@")?.strip_suffix(".service")?.parse().ok()?;
-        (self.manager == Manager::System).then_some(Manager::User(uid))
+        if self.manager != Manager::System {
+            return None;
+        }
+        let uid = self.name.strip_prefix("user@")?.strip_suffix(".service")?;
+        uid.parse().ok().map(Manager::User)
     }
 }
 
@@ -239,4 +269,19 @@ impl fmt::Display for UnitId {
             Manager::User(uid) => write!(f, "{} (user {uid})", self.name),
         }
     }
+}
+
+fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b":-_.\\@".contains(&byte)
+}
+
+/// Turns a path into the stem of a unit's name, like `systemd-escape --path`.
+fn escape_path(path: &str) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b":_.".contains(byte);
+    let components: Vec<String> = path
+        .split('/')
+        .filter(|component| !component.is_empty())
+        .map(|component| hex_except(component.as_bytes(), is_plain))
+        .collect();
+    if components.is_empty() { "-".to_owned() } else { components.join("-") }
 }
