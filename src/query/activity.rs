@@ -1,237 +1,88 @@
-//! Each unit's activity and process tree: what `tree` prints and the screen lists.
+//! [`UnitView`], the summary of a unit and its processes that `tree` prints and the screen lists.
 
-use rustc_hash::FxHashMap;
+use std::time::Duration;
+
 use strum::{Display, IntoStaticStr};
 
-use super::Inquiry;
+use super::inquiry::Inquiry;
 use super::roles::{Member, ProcessTree};
-use crate::host::{
-    ActiveState, JournalTopic, KillMode, Manager, Pid, State, SubState, UnitId, UnitKind,
-};
+use crate::host::{ActiveState, KillMode, State, UnitId};
+pub use crate::query::status_line::standing; // TEMP
+pub use crate::query::units::loaded_kill_mode; // TEMP
+pub use crate::query::units::socket_closed_at; // TEMP
+pub use crate::query::units::units_within; // TEMP
 use crate::text::words;
 
+/// What a unit is doing, in one word. Unlike ActiveState, this also takes into account whether the
+/// unit has processes, and whether something will start it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
 pub enum Activity {
+    /// The unit is active or reloading, and has processes.
     #[strum(serialize = "running")]
     Running,
+    /// The unit is inactive and empty, and an active timer, path or socket can start it.
     #[strum(serialize = "scheduled")]
     Scheduled,
+    /// The unit is active or reloading, but has no process.
     #[strum(serialize = "exited")]
     Exited,
+    /// The unit is activating.
     #[strum(serialize = "starting")]
     Starting,
+    /// The unit is deactivating.
     #[strum(serialize = "stopping")]
     Stopping,
+    /// The unit is inactive and not scheduled. It may still hold leftovers.
     #[strum(serialize = "stopped")]
     Stopped,
+    /// The unit has failed.
     #[strum(serialize = "failed")]
     Failed,
+    /// The unit's state could not be read.
     #[strum(serialize = "unknown")]
     Unknown,
 }
 
+/// What a listing shows of one unit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnitView {
+    /// The unit.
     pub id: UnitId,
+    /// What the unit is doing.
     pub activity: Activity,
+    /// The loaded KillMode, or `None` if the unit has none or it is unknown.
     pub kill_mode: Option<KillMode>,
+    /// The unit's processes with their roles, in depth-first order.
     pub members: Vec<Member>,
-    /// For a unit that something will start: its last result and next run.
+    /// The last result and the next run in words, for a scheduled or failed unit that has a
+    /// trigger.
     pub schedule: Option<String>,
 }
 
 impl UnitView {
+    /// Returns whether the unit belongs in a listing that leaves out the idle units: those that
+    /// have exited or stopped, and hold no process.
     pub fn has_something_to_show(&self) -> bool {
         !self.members.is_empty() || !matches!(self.activity, Activity::Exited | Activity::Stopped)
     }
 }
 
-impl<'h> Inquiry<'h> {
-    /// The active timers, paths and sockets that start this unit.
-    pub fn triggers_of(&self, unit: &UnitId) -> Vec<&'h UnitId> {
-        let index =
-            self.cached(&self.triggers, &unit.manager, || self.index_triggers(unit.manager));
-        index.get(unit).cloned().unwrap_or_default()
-    }
-
-    fn index_triggers(&self, manager: Manager) -> FxHashMap<&'h UnitId, Vec<&'h UnitId>> {
-        let mut index: FxHashMap<&UnitId, Vec<&UnitId>> = FxHashMap::default();
-        let units = self.host.units.values();
-        for trigger in
-            units.filter(|unit| unit.id.manager == manager && unit.id.kind().is_trigger())
-        {
-            // An elapsed timer is still active, but has nothing left to start.
-            if self
-                .listed_state(trigger)
-                .is_some_and(|state| state.active.is_up() && state.sub != SubState::Elapsed)
-            {
-                for started in self.trigger(&trigger.id).into_iter().flat_map(|found| &found.starts)
-                {
-                    index.entry(started).or_default().push(&trigger.id);
-                }
-            }
-        }
-        for triggers in index.values_mut() {
-            triggers.sort_unstable();
-        }
-        index
-    }
-
-    pub fn has_failed_units(&self, manager: Manager) -> bool {
-        *self.cached(&self.failures, &manager, || {
-            let mut units = self.host.units.values().filter(|unit| unit.id.manager == manager);
-            units.any(|unit| {
-                unit.state.get().is_some_and(|state| state.active == ActiveState::Failed)
-            })
-        })
-    }
-
-    /// Whether it has a run that a stop would end. False if that is unknown.
-    pub fn is_running(&self, unit: &UnitId) -> bool {
-        self.state(unit).is_some_and(|state| !state.has_stopped())
-    }
-
-    /// The processes in the unit's cgroup subtree, which for a user's manager includes all of that user's units.
-    pub fn cgroup_members(&self, unit: &UnitId) -> Vec<Pid> {
-        let mut pids = self.host.members(unit).to_vec();
-        if let Some(manager) = unit.runs_manager() {
-            let inner = self.host.units.values().filter(|inner| inner.id.manager == manager);
-            pids.extend(inner.flat_map(|inner| &inner.members));
-            pids.sort_unstable();
-        }
-        pids
-    }
-
-    /// Asks each user's manager that holds processes for its units.
-    pub fn reach_user_managers(&self) {
-        let mut managers: Vec<Manager> = (self.host.units.values())
-            .filter(|unit| !unit.members.is_empty())
-            .filter_map(|unit| unit.id.runs_manager())
-            .collect();
-        managers.sort_unstable();
-        for manager in managers {
-            // If it holds units with processes, their own facts say what is missing.
-            self.optional(|| self.manager(manager));
-        }
-    }
-
-    /// Every loaded service and scope, and any other unit that holds processes.
-    pub fn listed_units(&self) -> Vec<&'h UnitId> {
-        self.manager(Manager::System);
-        self.reach_user_managers();
-        let is_listed = |unit: &&crate::host::Unit| {
-            let is_there = unit.state.failure().is_some()
-                || unit.state.get().is_some_and(|state| {
-                    state.is_loaded() || state.active != ActiveState::Inactive
-                });
-            !unit.members.is_empty()
-                || is_there && matches!(unit.id.kind(), UnitKind::Service | UnitKind::Scope)
-        };
-        self.host.sorted_units().into_iter().filter(is_listed).map(|unit| &unit.id).collect()
-    }
-}
-
-/// Its own processes, and for a slice or a user's manager those of the units below it.
-pub fn holds_processes(inquiry: &Inquiry, unit: &UnitId, tree: &ProcessTree) -> bool {
-    let is_below = |other: &UnitId| Some(other.manager) == unit.runs_manager();
-    !tree.members.is_empty()
-        || unit.runs_manager().is_some()
-            && inquiry
-                .host
-                .units
-                .values()
-                .any(|other| is_below(&other.id) && !other.members.is_empty())
-}
-
-/// When a reload left this active socket without a descriptor for one of its addresses. Only the journal tells.
-pub fn socket_closed_at(inquiry: &Inquiry, socket: &UnitId) -> Option<u64> {
-    inquiry.state(socket).filter(|state| state.active.is_up())?;
-    let complaints =
-        inquiry.optional(|| inquiry.entries(JournalTopic::Complaints(socket.manager))).iter();
-    let mut own = complaints.filter(|entry| {
-        entry.field("CODE_FUNC") == Some("socket_coldplug") && entry.is_about(socket)
-    });
-    let at = own.rfind(|entry| entry.text().contains("functional"))?.monotonic?;
-    (inquiry.history(socket)?.became_active_at < at).then_some(at)
-}
-
-/// "active for 3 days · last result: success · 2 restarts · enabled", as far as that is known.
-pub fn standing(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
-    let (Some(state), history) = (inquiry.state(unit), inquiry.history(unit)) else {
-        return Vec::new();
+/// Returns what a listing shows of the unit.
+// RENAME unit_view
+pub fn view(inquiry: &Inquiry, unit: &UnitId) -> UnitView {
+    let tree = inquiry.tree(unit);
+    let activity = activity(inquiry, unit, &tree);
+    let exists = inquiry.state(unit).is_some_and(State::exists);
+    let kill_mode = if exists { super::units::loaded_kill_mode(inquiry, unit) } else { None };
+    let schedule = match activity {
+        Activity::Scheduled | Activity::Failed => describe_schedule(inquiry, unit),
+        _ => None,
     };
-    let since = history.map(|history| match state.active {
-        ActiveState::Active => history.became_active_at,
-        ActiveState::Inactive | ActiveState::Failed => history.became_inactive_at,
-        ActiveState::Reloading | ActiveState::Activating | ActiveState::Deactivating => {
-            history.changed_at
-        }
-    });
-    let enabled = unit.kind().is_expected_to_run().then(|| inquiry.enabled(unit)).flatten();
-    let parts = [
-        since.filter(|at| *at != 0).map(|at| {
-            format!("{} for {}", state.active, words::calm_span(inquiry.host.clock.since(at)))
-        }),
-        history.and_then(|history| Some(format!("result: {}", history.result.as_ref()?))),
-        history.and_then(|history| {
-            Some(words::count(usize::try_from(history.restarts?).ok()?, "restart", "restarts"))
-        }),
-        enabled.map(|is_enabled| if *is_enabled { "enabled" } else { "not enabled" }.to_owned()),
-    ];
-    parts.into_iter().flatten().collect()
+    UnitView { id: unit.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
 }
 
-pub fn loaded_kill_mode(inquiry: &Inquiry, unit: &UnitId) -> Option<KillMode> {
-    unit.kind().has_kill_mode().then(|| inquiry.run(unit)?.kill_mode)?
-}
-
-pub fn view(inquiry: &Inquiry, id: &UnitId) -> UnitView {
-    let tree = inquiry.tree(id);
-    let activity = match inquiry.state(id).map(|state| state.active) {
-        None => Activity::Unknown,
-        Some(ActiveState::Activating) => Activity::Starting,
-        Some(ActiveState::Deactivating) => Activity::Stopping,
-        Some(ActiveState::Failed) => Activity::Failed,
-        Some(ActiveState::Inactive)
-            if tree.members.is_empty() && !inquiry.triggers_of(id).is_empty() =>
-        {
-            Activity::Scheduled
-        }
-        Some(ActiveState::Inactive) => Activity::Stopped,
-        Some(_) if holds_processes(inquiry, id, &tree) => Activity::Running,
-        Some(_) => Activity::Exited,
-    };
-    let is_loaded = inquiry.state(id).is_some_and(State::exists);
-    let kill_mode = is_loaded.then(|| loaded_kill_mode(inquiry, id)).flatten();
-    let schedule = matches!(activity, Activity::Scheduled | Activity::Failed)
-        .then(|| schedule(inquiry, id))
-        .flatten();
-    UnitView { id: id.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
-}
-
-pub fn schedule(inquiry: &Inquiry, id: &UnitId) -> Option<String> {
-    let trigger = *inquiry.triggers_of(id).first()?;
-    let next = match inquiry.trigger(trigger)?.next_at {
-        Some(at) => format!(
-            "next run in {} ({trigger})",
-            words::span(std::time::Duration::from_micros(
-                at.saturating_sub(inquiry.host.clock.monotonic)
-            ))
-        ),
-        None => format!("started on demand by {trigger}"),
-    };
-    let history = inquiry.history(id)?;
-    Some(match history.became_inactive_at {
-        0 => format!("no run yet, {next}"),
-        at => format!(
-            "last run: {}, {} ago; {next}",
-            history.result_word(),
-            inquiry.host.clock.ago(at)
-        ),
-    })
-}
-
-/// Asks for what the views of these units need first. While that is unread, building them all would be wasted.
+/// Asks for the facts that the views of these units need first, and returns whether all have been
+/// read. Until they have, this pass will be thrown away, and building every view would be wasted.
 pub fn is_ready_to_view(inquiry: &Inquiry, units: &[&UnitId]) -> bool {
     for unit in units {
         if inquiry.host.members(unit).is_empty() {
@@ -243,30 +94,49 @@ pub fn is_ready_to_view(inquiry: &Inquiry, units: &[&UnitId]) -> bool {
     inquiry.is_settled()
 }
 
-/// The unit, and what runs below it: a slice's units, or those of a user's manager.
-pub fn units_within(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
-    let mut found = vec![unit.clone()];
-    let mut next = 0;
-    while let Some(outer) = found.get(next).cloned() {
-        let inner: Vec<&UnitId> = match outer.runs_manager() {
-            Some(manager) => inquiry
-                .host
-                .sorted_units()
-                .into_iter()
-                .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
-                .map(|unit| &unit.id)
-                .collect(),
-            None if outer.kind() == UnitKind::Slice => inquiry
-                .dependencies(&outer)
-                .into_iter()
-                .flat_map(|dependencies| dependencies.by(crate::host::Edge::RequiredBy))
-                .collect(),
-            None => Vec::new(),
-        };
-        let unseen: Vec<UnitId> =
-            inner.into_iter().filter(|id| !found.contains(id)).cloned().collect();
-        found.extend(unseen);
-        next += 1;
+fn activity(inquiry: &Inquiry, unit: &UnitId, tree: &ProcessTree) -> Activity {
+    let Some(state) = inquiry.state(unit) else {
+        return Activity::Unknown;
+    };
+    let is_empty = tree.members.is_empty();
+    match state.active {
+        ActiveState::Activating => Activity::Starting,
+        ActiveState::Deactivating => Activity::Stopping,
+        ActiveState::Failed => Activity::Failed,
+        ActiveState::Inactive if is_empty && !inquiry.triggers_of(unit).is_empty() => {
+            Activity::Scheduled
+        }
+        ActiveState::Inactive => Activity::Stopped,
+        _ if is_empty && !has_user_units_with_processes(inquiry, unit) => Activity::Exited,
+        ActiveState::Active | ActiveState::Reloading => Activity::Running,
     }
-    found
+}
+
+/// Returns whether the unit runs a user's manager, and some unit of that manager has processes.
+fn has_user_units_with_processes(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let Some(manager) = unit.runs_manager() else {
+        return false;
+    };
+    inquiry.host.units.values().any(|unit| unit.id.manager == manager && !unit.members.is_empty())
+}
+
+/// Describes the unit's last run and its first trigger, or returns `None` if it has no trigger.
+fn describe_schedule(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
+    let clock = inquiry.host.clock;
+    let trigger = *inquiry.triggers_of(unit).first()?;
+    let next_run = match inquiry.trigger(trigger)?.next_at {
+        Some(next_at) => {
+            let delay = Duration::from_micros(next_at.saturating_sub(clock.monotonic));
+            format!("next run in {} ({trigger})", words::span(delay))
+        }
+        None => format!("started on demand by {trigger}"),
+    };
+
+    let history = inquiry.history(unit)?;
+    Some(match history.became_inactive_at {
+        0 => format!("no run yet, {next_run}"),
+        ended_at => {
+            format!("last run: {}, {} ago; {next_run}", history.result_word(), clock.ago(ended_at))
+        }
+    })
 }

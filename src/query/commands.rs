@@ -1,105 +1,131 @@
-//! What an Exec line does to processes, where that is plain from its words.
+//! Works out which processes a command such as ExecStop= signals, where that is plain from its
+//! words.
+//!
+//! The commands that can be read are `kill $MAINPID`, `pkill`, `killall`, `start-stop-daemon`, some
+//! harmless tools, and `sh -c` with a list of those. Each `parse_` function returns `None` for
+//! anything else, and the whole command is then [`ExecEffect::Opaque`].
 
 use regex_lite::Regex;
 
 use super::inquiry::Inquiry;
+use crate::host::known_programs::{HARMLESS_COMMANDS, KILL_COMMANDS, SHELLS};
 use crate::host::program::NAME_LIMIT;
 use crate::host::{Exec, Pid, Signal, UnitId};
 use crate::text::{Text, unicode};
 
-/// These end no process.
-const HARMLESS: &str = "true : echo printf logger sleep usleep rm rmdir mkdir touch chown chmod ln mv cp sync test [ cd exit done fi";
-const KILLERS: [&str; 5] = ["kill", "pkill", "killall", "killproc", "fuser"];
+/// The directories in which a program is trusted to be what its name says. The empty string stands
+/// for a bare name.
 const SYSTEM_DIRECTORIES: [&str; 5] = ["", "/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
+/// The redirections that only discard or merge output, and so are left out of a script.
+const HARMLESS_REDIRECTIONS: [&str; 6] =
+    ["2>&1", "2>/dev/null", "2> /dev/null", "&>/dev/null", ">/dev/null", "> /dev/null"];
+
+/// One thing that a unit's command does to processes.
 #[derive(Clone, Debug)]
 pub enum ExecEffect {
+    /// The command sends this signal to the unit's main process.
     SignalsMain(Signal),
+    /// The command signals every process on the host that matches a pattern.
     SignalsByName(KillPattern),
-    /// It could do anything.
+    /// The command cannot be read, and so could do anything.
     Opaque,
 }
 
-/// The processes that pkill or killall picks, anywhere on the host.
+/// The processes that a `pkill` or `killall` selects, and the signal that it sends them.
 #[derive(Clone, Debug)]
 pub struct KillPattern {
+    /// The signal that the selected processes get.
     pub signal: Signal,
     pattern: Regex,
-    is_on_command_line: bool,
+    /// Whether the pattern applies to the whole command line, as with `pkill -f`, and not to
+    /// `comm`.
+    matches_command_line: bool,
+    /// The name or UID of the only user whose processes are selected, from `-u`.
     user: Option<String>,
 }
 
-/// Gives the unit's PIDFile=, which few commands need.
-type PidFile<'p> = &'p dyn Fn() -> Option<Text>;
+/// A function that returns the unit's PIDFile=. Few commands need it, so it is read on demand.
+type GetPidFile<'p> = &'p dyn Fn() -> Option<Text>;
 
-/// Nothing for a command that is known to end no process.
-pub fn deeds(exec: &Exec, pid_file: PidFile) -> Vec<ExecEffect> {
-    let words = std::iter::once(&exec.path).chain(exec.args.iter().skip(1));
-    let words: Vec<&str> = words.map(Text::keyword).collect();
-    of_words(&words, pid_file).unwrap_or_else(|| vec![ExecEffect::Opaque])
+/// Returns what the command does to processes. The list is empty for a command that is known to
+/// signal none.
+// RENAME exec_effects
+pub fn deeds(exec: &Exec, pid_file: GetPidFile) -> Vec<ExecEffect> {
+    let words: Vec<&str> = exec.words().map(Text::keyword).collect();
+    parse_command(&words, pid_file).unwrap_or_else(|| vec![ExecEffect::Opaque])
 }
 
-/// Whether it has a word such as `pkill`, even if it cannot be read as a whole.
+/// Returns whether the command has a word such as `pkill`, even if it cannot be read as a whole.
 pub fn mentions_killing(exec: &Exec) -> bool {
+    let is_separator = |c: char| c.is_whitespace() || "/;&|(`'\"".contains(c);
     let args = exec.args.iter().chain([&exec.path]);
-    let mut words = args.flat_map(|arg| {
-        arg.keyword().split(|c: char| c.is_whitespace() || "/;&|(`'\"".contains(c))
-    });
-    words.any(|word| KILLERS.contains(&word))
+    args.flat_map(|arg| arg.keyword().split(is_separator)).any(|word| KILL_COMMANDS.contains(word))
 }
 
-fn of_words(words: &[&str], pid_file: PidFile) -> Option<Vec<ExecEffect>> {
+fn parse_command(words: &[&str], pid_file: GetPidFile) -> Option<Vec<ExecEffect>> {
     let (path, args) = words.split_first()?;
     let (directory, name) = path.rsplit_once('/').unwrap_or(("", path));
     if !SYSTEM_DIRECTORIES.contains(&directory) {
         return None;
     }
     match (name, args) {
-        ("sh" | "bash" | "dash", ["-c" | "-ec", script]) => of_script(script, pid_file),
+        (_, ["-c" | "-ec", script]) if SHELLS.contains(name) => parse_script(script, pid_file),
+        // Another command follows each of these shell keywords.
         ("while" | "until" | "do" | "if" | "then" | "else" | "!" | "exec", _) => {
-            of_words(args, pid_file)
+            parse_command(args, pid_file)
         }
-        ("kill", _) => of_kill(args),
-        ("pkill" | "killall", _) => of_killing_by_name(name == "pkill", args),
-        ("start-stop-daemon", _) => of_start_stop_daemon(args, pid_file()?.keyword()),
-        _ => HARMLESS.split(' ').any(|harmless| harmless == name).then(Vec::new),
+        ("kill", _) => parse_kill(args),
+        ("pkill" | "killall", _) => parse_kill_by_name(name, args),
+        ("start-stop-daemon", _) => parse_start_stop_daemon(args, pid_file()?.keyword()),
+        _ if HARMLESS_COMMANDS.contains(name) => Some(Vec::new()),
+        _ => None,
     }
 }
 
-/// Only a list of simple commands.
-fn of_script(script: &str, pid_file: PidFile) -> Option<Vec<ExecEffect>> {
-    let own_pid = script.contains("(cat ").then(pid_file).flatten();
-    let script = own_pid.map_or_else(
-        || script.to_owned(),
-        |path| script.replace(&format!("(cat {})", path.keyword()), "MAINPID"),
-    );
-    let mut script = script
+/// Parses a script that is a list of simple commands, with no pipe, subshell or substitution.
+fn parse_script(script: &str, pid_file: GetPidFile) -> Option<Vec<ExecEffect>> {
+    let script = simplify_script(script, pid_file);
+    if script.contains(['`', '(', '{', '<', '>', '|', '&']) {
+        return None;
+    }
+    let mut effects = Vec::new();
+    for command in script.split([';', '\n']).filter(|command| !command.trim().is_empty()) {
+        let words = shlex::split(command)?;
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        effects.extend(parse_command(&words, pid_file)?);
+    }
+    Some(effects)
+}
+
+/// Rewrites the shell syntax that makes no difference to which processes may be signalled.
+fn simplify_script(script: &str, pid_file: GetPidFile) -> String {
+    let mut script = script.to_owned();
+    // `$(cat FILE)` with the unit's own PID file is another way to write `$MAINPID`.
+    if script.contains("(cat ")
+        && let Some(path) = pid_file()
+    {
+        script = script.replace(&format!("(cat {})", path.keyword()), "MAINPID");
+    }
+    script = script
         .replace("${MAINPID}", "$MAINPID")
         .replace("$$", "$")
         .replace("&&", ";")
         .replace("||", ";");
-    for silencer in
-        ["2>&1", "2>/dev/null", "2> /dev/null", "&>/dev/null", ">/dev/null", "> /dev/null"]
-    {
-        script = script.replace(silencer, " ");
+    for redirection in HARMLESS_REDIRECTIONS {
+        script = script.replace(redirection, " ");
     }
-    if script.contains(['`', '(', '{', '<', '>', '|', '&']) {
-        return None;
-    }
-    let mut found = Vec::new();
-    for command in script.split([';', '\n']).filter(|command| !command.trim().is_empty()) {
-        let words = shlex::split(command)?;
-        found.extend(of_words(&words.iter().map(String::as_str).collect::<Vec<_>>(), pid_file)?);
-    }
-    Some(found)
+    script
 }
 
-/// Signal 0 only asks whether a process is there.
-fn sent(signal: Signal, deed: ExecEffect) -> Vec<ExecEffect> {
-    Vec::from_iter((signal.0 != 0).then_some(deed))
+/// Returns the effect as a list, which is empty for signal 0: that only tests whether a process
+/// exists.
+fn unless_signal_zero(signal: Signal, effect: ExecEffect) -> Vec<ExecEffect> {
+    if signal == Signal(0) { Vec::new() } else { vec![effect] }
 }
 
-fn of_kill(args: &[&str]) -> Option<Vec<ExecEffect>> {
+/// Parses the arguments of a `kill` whose only target is `$MAINPID`.
+fn parse_kill(args: &[&str]) -> Option<Vec<ExecEffect>> {
     let (&"$MAINPID" | &"${MAINPID}", options) = args.split_last()? else {
         return None;
     };
@@ -109,85 +135,103 @@ fn of_kill(args: &[&str]) -> Option<Vec<ExecEffect>> {
         [option] => Signal::parse(option.strip_prefix('-')?)?,
         _ => return None,
     };
-    Some(sent(signal, ExecEffect::SignalsMain(signal)))
+    Some(unless_signal_zero(signal, ExecEffect::SignalsMain(signal)))
 }
 
-fn of_killing_by_name(is_pkill: bool, args: &[&str]) -> Option<Vec<ExecEffect>> {
-    let (mut signal, mut user, mut names) = (Signal::TERM, None, Vec::new());
-    let (mut is_exact, mut is_on_command_line) = (!is_pkill, false);
+/// Parses the arguments of `pkill`, which takes a regular expression, or of `killall`, which takes
+/// exact names. An option that is not listed here must be a signal.
+fn parse_kill_by_name(program: &str, args: &[&str]) -> Option<Vec<ExecEffect>> {
+    let mut signal = Signal::TERM;
+    let mut user = None;
+    let mut alternatives = Vec::new();
+    let mut is_exact = program == "killall";
+    let mut matches_command_line = false;
+
     let mut args = args.iter().copied();
     while let Some(arg) = args.next() {
-        match (arg, is_pkill) {
-            ("--signal", _) | ("-s", false) => signal = Signal::parse(args.next()?)?,
-            ("-u" | "--euid" | "--user", _) => {
+        match (program, arg) {
+            (_, "--signal") | ("killall", "-s") => signal = Signal::parse(args.next()?)?,
+            (_, "-u" | "--euid" | "--user") => {
                 user = Some(args.next().filter(|user| !user.contains([',', '$']))?.to_owned());
             }
-            ("-x" | "--exact", true) => is_exact = true,
-            ("-f" | "--full", true) => is_on_command_line = true,
-            ("-xf" | "-fx", true) => (is_exact, is_on_command_line) = (true, true),
-            ("-e", _) | ("-q" | "--quiet" | "-w" | "--wait" | "-v", false) => {}
+            ("pkill", "-x" | "--exact") => is_exact = true,
+            ("pkill", "-f" | "--full") => matches_command_line = true,
+            ("pkill", "-xf" | "-fx") => {
+                is_exact = true;
+                matches_command_line = true;
+            }
+            (_, "-e") | ("killall", "-q" | "--quiet" | "-w" | "--wait" | "-v") => {}
             _ if arg.starts_with('-') => signal = Signal::parse(&arg[1..])?,
-            // A variable. A `$` at the end is an anchor.
+            // A `$` begins a variable, whose value is unknown. At the end it is only an anchor.
             _ if arg.trim_end_matches('$').contains('$') => return None,
-            (_, true) => names.push(arg.to_owned()),
-            (_, false) => {
+            ("pkill", _) => alternatives.push(arg.to_owned()),
+            _ => {
                 let name = arg.rsplit('/').next()?;
-                names.push(regex_lite::escape(name.get(..NAME_LIMIT).unwrap_or(name)));
+                alternatives.push(regex_lite::escape(name.get(..NAME_LIMIT).unwrap_or(name)));
             }
         }
     }
-    let pattern = match names.join("|") {
-        _ if names.is_empty() => user.as_ref().map(|_| String::new())?,
-        names if is_exact => format!("^({names})$"),
-        names => names,
-    };
-    let selection =
-        KillPattern { signal, pattern: Regex::new(&pattern).ok()?, is_on_command_line, user };
-    Some(sent(signal, ExecEffect::SignalsByName(selection)))
+
+    // With a user and no name, the pattern is empty and selects all of that user's processes.
+    if alternatives.is_empty() && user.is_none() {
+        return None;
+    }
+    let mut pattern = alternatives.join("|");
+    if is_exact && !alternatives.is_empty() {
+        pattern = format!("^({pattern})$");
+    }
+    let pattern = Regex::new(&pattern).ok()?;
+    let kill = KillPattern { signal, pattern, matches_command_line, user };
+    Some(unless_signal_zero(signal, ExecEffect::SignalsByName(kill)))
 }
 
-/// With the unit's own PID file, it can reach only the main process.
-fn of_start_stop_daemon(args: &[&str], pid_file: &str) -> Option<Vec<ExecEffect>> {
+/// Parses the arguments of `start-stop-daemon --stop` with the unit's own PID file, with which it
+/// can reach only the main process.
+fn parse_start_stop_daemon(args: &[&str], pid_file: &str) -> Option<Vec<ExecEffect>> {
     let words: Vec<&str> = args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
-    let value_of = |option: &str| Some(words.windows(2).find(|pair| pair[0] == option)?[1]);
-    let scheduled = value_of("--retry").and_then(|schedule| schedule.split_once('/'));
-    let signal = match scheduled.map(|(first, _)| first).or(value_of("--signal")) {
+    if !words.contains(&"--stop") || option_value(&words, "--pidfile")? != pid_file {
+        return None;
+    }
+    // A schedule such as `--retry QUIT/5` begins with the signal to send.
+    let schedule = option_value(&words, "--retry").and_then(|schedule| schedule.split_once('/'));
+    let signal = match schedule.map(|(first, _)| first).or(option_value(&words, "--signal")) {
         Some(name) => Signal::parse(name.trim_start_matches('-'))?,
         None => Signal::TERM,
     };
-    (words.contains(&"--stop") && value_of("--pidfile")? == pid_file)
-        .then(|| sent(signal, ExecEffect::SignalsMain(signal)))
+    Some(unless_signal_zero(signal, ExecEffect::SignalsMain(signal)))
+}
+
+fn option_value<'w>(words: &[&'w str], option: &str) -> Option<&'w str> {
+    words.windows(2).find(|pair| pair[0] == option).map(|pair| pair[1])
 }
 
 impl KillPattern {
-    /// Whether the unit's command picks the process, and has the right to signal it.
+    /// Returns whether the pattern selects the process, and the unit's command `exec`, which the
+    /// pattern came from, has the right to signal it. If in doubt, the command has that right.
     pub fn reaches(&self, inquiry: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
-        let own_user = || {
-            let shows_prefixes = !inquiry.behaviour(unit.manager)?.hides_command_prefixes();
-            let setup = inquiry
-                .optional(|| inquiry.setup(unit))
-                .filter(|setup| shows_prefixes && !setup.is_elevated(exec))?;
-            Some(setup.user.as_ref()?.uid)
-        };
-        let is_barred =
-            |sender: u32| sender != 0 && inquiry.stat(pid).is_some_and(|stat| stat.uid != sender);
-        self.picks(inquiry, pid) && !unit.manager.uid().or_else(own_user).is_some_and(is_barred)
+        if !self.picks(inquiry, pid) {
+            return false;
+        }
+        match sender_uid(inquiry, unit, exec) {
+            None | Some(0) => true,
+            Some(sender) => inquiry.stat(pid).is_none_or(|stat| stat.uid == sender),
+        }
     }
 
+    /// Returns whether the pattern selects the process.
+    // RENAME matches
     pub fn picks(&self, inquiry: &Inquiry, pid: Pid) -> bool {
         let Some(stat) = inquiry.stat(pid) else {
             return false;
         };
-        let machine = &inquiry.host.machine;
-        let is_anothers = self.user.as_ref().is_some_and(|user| {
-            // One that is not in /etc/passwd may be anybody's name.
-            let uid = user.parse().ok().or_else(|| machine.uid_of(user));
-            uid.is_some_and(|uid| uid != stat.uid)
-        });
-        if is_anothers {
+        // A name that is not in /etc/passwd could be any user's, so it rules out no process.
+        if let Some(user) = &self.user
+            && let Some(uid) = user.parse().ok().or_else(|| inquiry.host.machine.uid_of(user))
+            && uid != stat.uid
+        {
             return false;
         }
-        if !self.is_on_command_line {
+        if !self.matches_command_line {
             return self.pattern.is_match(&unicode(stat.name.bytes()));
         }
         inquiry.command(pid).is_some_and(|command| {
@@ -197,24 +241,37 @@ impl KillPattern {
     }
 }
 
+/// Returns the UID with which the unit's command runs, or `None` if that may be root's.
+fn sender_uid(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Option<u32> {
+    if let Some(uid) = unit.manager.uid() {
+        return Some(uid);
+    }
+    let behaviour = inquiry.behaviour(unit.manager)?;
+    let setup = inquiry.optional(|| inquiry.setup(unit))?;
+    if behaviour.hides_command_prefixes() || setup.is_elevated(exec) {
+        return None;
+    }
+    Some(setup.user.as_ref()?.uid)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(line: &str) -> String {
+    fn describe_effects(line: &str) -> String {
         let args: Vec<Text> = shlex::split(line).unwrap().into_iter().map(Text::from).collect();
         let exec = Exec { path: args[0].clone(), args, may_fail: false };
         let described =
-            deeds(&exec, &|| Some("/run/a.pid".into())).into_iter().map(|deed| match deed {
+            deeds(&exec, &|| Some("/run/a.pid".into())).into_iter().map(|effect| match effect {
                 ExecEffect::SignalsMain(signal) => signal.to_string(),
-                ExecEffect::SignalsByName(selection) => format!("/{}/", selection.pattern),
+                ExecEffect::SignalsByName(kill) => format!("/{}/", kill.pattern),
                 ExecEffect::Opaque => "opaque".into(),
             });
         described.collect::<Vec<_>>().join(" ")
     }
 
     #[test]
-    fn only_what_is_plain_is_read() {
+    fn only_plain_commands_are_parsed() {
         for (line, expected) in [
             ("/bin/kill $MAINPID", "SIGTERM"),
             ("kill -s QUIT ${MAINPID}", "SIGQUIT"),
@@ -228,6 +285,7 @@ mod tests {
                 "SIGINT",
             ),
             ("/bin/sh -c 'kill -HUP $(cat /run/a.pid)'", "SIGHUP"),
+            ("/bin/zsh -c 'kill -INT $MAINPID'", "SIGINT"),
             ("/bin/sh -c 'kill $(cat /run/b.pid)'", "opaque"),
             ("/bin/sh -c 'echo `stop`'", "opaque"),
             ("/bin/sh -c 'sleep 1; /opt/stop'", "opaque"),
@@ -240,7 +298,7 @@ mod tests {
             ("/sbin/start-stop-daemon --stop --retry QUIT/5 --pidfile /run/a.pid", "SIGQUIT"),
             ("/sbin/start-stop-daemon --stop --pidfile=/run/b.pid", "opaque"),
         ] {
-            assert_eq!(read(line), expected, "{line}");
+            assert_eq!(describe_effects(line), expected, "{line}");
         }
     }
 }

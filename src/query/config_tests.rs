@@ -1,82 +1,50 @@
-//! The commands of a unit that are known to test its configuration, and to do nothing else.
+//! Finds the commands of a service that are known to test its configuration and to do nothing else,
+//! such as `nginx -t`. Running them before a restart shows whether the service would come back.
 
 use super::inquiry::Inquiry;
+use crate::host::known_programs::CONFIG_TESTS;
 use crate::host::{Exec, UnitId, UnitKind};
 use crate::text::{Text, file_name};
 
-/// Each program, without a version at its end, and the words of which any one makes it a test. None is needed where
-/// the program only tests.
-#[rustfmt::skip]
-const KNOWN: &[(&str, &[&str])] = &[
-    ("apache2", &["-t"]),
-    ("apache2ctl", &["-t", "configtest"]),
-    ("apachectl", &["-t", "configtest"]),
-    ("dhcpd", &["-t"]),
-    ("dnsmasq", &["--test"]),
-    ("freeradius", &["-C", "-Cx"]),
-    ("haproxy", &["-c"]),
-    ("httpd", &["-t"]),
-    ("knotc", &["conf-check"]),
-    ("lighttpd", &["-t", "-tt"]),
-    ("named-checkconf", &[]),
-    ("nginx", &["-t", "-tq", "-qt"]),
-    ("nsd-checkconf", &[]),
-    ("openresty", &["-t"]),
-    ("php-fpm", &["-t", "--test"]),
-    ("promtool", &["check"]),
-    ("radiusd", &["-C"]),
-    ("rsyslogd", &["-N1"]),
-    ("squid", &["parse"]),
-    ("sshd", &["-t"]),
-    ("tor", &["--verify-config"]),
-    ("unbound-checkconf", &[]),
-];
+/// Parts of the names of variables that systemd sets only for the service itself, such as
+/// RUNTIME_DIRECTORY. A command that uses such a variable cannot be run elsewhere.
+const SERVICE_ONLY_VARIABLES: [&str; 2] = ["MAINPID", "_DIRECTORY"];
 
-/// systemd sets these only for the unit itself.
-const OWN_VARIABLES: [&str; 2] = ["MAINPID", "_DIRECTORY"];
-
+/// A command that tests a service's configuration.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConfigTest {
+    /// The service whose unit file has the command.
     pub unit: UnitId,
+    /// The command to run.
     pub command: Exec,
-    /// The command runs as root whatever User= says.
+    /// Whether the command runs as root whatever User= says.
     pub is_elevated: bool,
-    /// The command runs outside the unit's sandbox.
+    /// Whether the command runs outside the unit's sandbox.
     pub is_unconfined: bool,
 }
 
-fn is_a_test(exec: &Exec) -> bool {
-    let name = Text::from(file_name(exec.path.bytes()));
-    let args: Vec<&str> = exec.args.iter().skip(1).map(Text::keyword).collect();
-    let is_it = |(program, words): &(&str, &[&str])| {
-        let version = name.keyword().strip_prefix(program);
-        version.is_some_and(|version| version.chars().all(|c| c.is_ascii_digit() || c == '.'))
-            && (words.is_empty() || words.iter().any(|word| args.contains(word)))
-    };
-    let needs_the_unit =
-        |arg: &&str| arg.contains('$') && OWN_VARIABLES.iter().any(|name| arg.contains(name));
-    !exec.may_fail && KNOWN.iter().any(is_it) && !args.iter().any(needs_the_unit)
-}
-
-/// The unit's tests among its ExecStartPre= lines, or else among its ExecReload= lines.
+/// Returns the tests among the service's ExecStartPre= lines, or if there are none, among its
+/// ExecReload= lines.
+// RENAME find_config_tests
 pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
     if unit.kind() != UnitKind::Service {
         return Vec::new();
     }
-    let before_the_start = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start_pre);
-    let mut commands: Vec<&Exec> = before_the_start.filter(|exec| is_a_test(exec)).collect();
+    let exec_start_pre = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start_pre);
+    let mut commands: Vec<&Exec> = exec_start_pre.filter(|exec| is_config_test(exec)).collect();
     if commands.is_empty() {
-        let of_the_reload = inquiry.reload(unit).into_iter().flat_map(|reload| &reload.commands);
-        commands.extend(of_the_reload.filter(|exec| is_a_test(exec)));
+        let exec_reload = inquiry.reload(unit).into_iter().flat_map(|reload| &reload.commands);
+        commands.extend(exec_reload.filter(|exec| is_config_test(exec)));
     }
+
     let mut tests = Vec::new();
     for exec in commands {
         let setup = inquiry.setup(unit);
         let mut command = exec.clone();
-        // With -q, haproxy keeps quiet about the error too.
-        command
-            .args
-            .retain(|arg| arg.keyword() != "-q" || file_name(exec.path.bytes()) != b"haproxy");
+        // With -q, haproxy would keep quiet about the error too.
+        if file_name(exec.path.bytes()) == b"haproxy" {
+            command.args.retain(|arg| arg.keyword() != "-q");
+        }
         tests.push(ConfigTest {
             unit: unit.clone(),
             command,
@@ -87,12 +55,33 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
     tests
 }
 
+/// Returns whether the command is a known test that can be run outside its service, and whose
+/// failure systemd would not ignore.
+fn is_config_test(exec: &Exec) -> bool {
+    let name = Text::from(file_name(exec.path.bytes()));
+    let args: Vec<&str> = exec.args.iter().skip(1).map(Text::keyword).collect();
+    let is_known = CONFIG_TESTS.iter().any(|(program, test_args)| {
+        is_version_of(name.keyword(), program)
+            && (test_args.is_empty() || test_args.iter().any(|arg| args.contains(arg)))
+    });
+    let needs_service = args.iter().any(|arg| {
+        arg.contains('$') && SERVICE_ONLY_VARIABLES.iter().any(|variable| arg.contains(variable))
+    });
+    is_known && !exec.may_fail && !needs_service
+}
+
+/// Returns whether `name` is `program` with an optional version, as in `php-fpm8.2`.
+fn is_version_of(name: &str, program: &str) -> bool {
+    let version = name.strip_prefix(program);
+    version.is_some_and(|version| version.chars().all(|c| c.is_ascii_digit() || c == '.'))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn only_a_known_program_with_its_testing_word_is_a_test() {
+    fn only_a_known_program_with_its_testing_word_is_config_test() {
         for (line, expected) in [
             ("/usr/sbin/sshd -t", true),
             ("/usr/sbin/sshd -D", false),
@@ -105,7 +94,7 @@ mod tests {
         ] {
             let args: Vec<Text> = line.split(' ').map(Text::from).collect();
             let exec = Exec { path: args[0].clone(), args, may_fail: false };
-            assert_eq!(is_a_test(&exec), expected, "{line}");
+            assert_eq!(is_config_test(&exec), expected, "{line}");
         }
     }
 }

@@ -1,126 +1,138 @@
-//! Which processes are daemons. The end of a daemon is a loss, while jobs, logins and workers come and go.
+//! Decides which processes are daemons.
+//!
+//! The end of a daemon is a loss that an operator should hear of, whereas jobs, logins and workers
+//! come and go. An action notes the daemons before its job, and afterwards looks for those missing.
 
 use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
-use super::known_programs;
-use super::launches;
-use super::logins;
-use super::rescues;
 use super::roles::{Member, Role, RoleEvidence};
+use super::{known_programs, logins, orphan_rules, rescues};
 use crate::host::{ActiveState, Manager, Pid, UnitId, UnitKind};
 
 /// Why a process counts as a daemon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DaemonKind {
-    /// The main process of a service, or a process that the start launched in a service that has none.
+    /// The main process of a service, or a process that the start launched in a service that has
+    /// no main process.
     Main,
-    /// The root of an orphaned or leftover tree.
+    /// The root of an orphan or leftover tree.
     Orphan,
     /// The root of a tree that unitscope has moved.
     Rescued,
     /// The first process of a container.
     Container,
-    /// A program that a known supervisor runs.
+    /// A program that a known supervisor, such as supervisord, runs.
     Supervised,
     /// Any other process that listens on a socket which it did not get from its parent.
     Listener,
 }
 
-/// Every daemon on the host, unitscope's own processes aside.
+/// Returns every daemon on the host, apart from PID 1 and unitscope's own processes.
+// RENAME all_daemons
 pub fn all(inquiry: &Inquiry) -> Vec<(Pid, DaemonKind)> {
     let mut daemons = Vec::new();
     for unit in inquiry.listed_units() {
         if unit.manager == Manager::System {
-            daemons.extend(in_unit(inquiry, unit));
+            daemons.extend(daemons_in(inquiry, unit));
         } else {
             // A user's manager that does not answer must not hold up an answer about the host.
-            daemons.extend(inquiry.optional(|| in_unit(inquiry, unit)));
+            daemons.extend(inquiry.optional(|| daemons_in(inquiry, unit)));
         }
     }
     daemons
 }
 
-/// A drain ends with its writer, and a helper with its action.
-fn is_unitscopes_own(unit: &UnitId) -> bool {
-    unit.kind() == UnitKind::Scope && unit.name().starts_with("unitscope-")
-}
-
-/// The processes at the top of the unit's long-lived trees. This reads no descriptors, so it is cheap for a whole host.
+/// Returns the processes at the top of the unit's long-lived trees. Unlike [`all_daemons`], this
+/// looks for no listening sockets, so it is cheap enough for a whole host.
+// RENAME long_lived_roots
 pub fn roots_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-    if is_unitscopes_own(unit) || inquiry.host.members(unit).is_empty() {
+    if is_unitscope_scope(unit) || inquiry.host.members(unit).is_empty() {
         return Vec::new();
     }
-    let lasts = !unit.is_login_session() && !is_a_one_off_run(inquiry, unit);
-    let is_a_root = |member: &&Member| {
-        member.is_stray_root() || lasts && member.depth == 0 && member.role != Role::Control
-    };
+    let is_long_lived = !unit.is_login_session() && !is_activating(inquiry, unit);
     let tree = inquiry.tree(unit);
-    let roots = tree.members.iter().filter(is_a_root).map(|member| member.pid);
-    roots
-        .filter(|pid| {
-            *pid != 1
-                && Some(*pid) != inquiry.host.machine.caller
-                && !known_programs::holds_no_work(inquiry, *pid)
-        })
+    tree.members
+        .iter()
+        .filter(|member| member.is_stray_root() || (is_long_lived && is_non_control_root(member)))
+        .map(|member| member.pid)
+        .filter(|pid| !is_exempt(inquiry, *pid) && !known_programs::holds_no_work(inquiry, *pid))
         .collect()
 }
 
-fn in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
-    if is_unitscopes_own(unit) {
+/// Returns whether the unit is the scope of one of unitscope's drains or helper processes. A drain
+/// ends with its writer and a helper with its action, so neither is a daemon.
+fn is_unitscope_scope(unit: &UnitId) -> bool {
+    unit.kind() == UnitKind::Scope && unit.name().starts_with("unitscope-")
+}
+
+/// Returns whether the process is PID 1 or unitscope itself, which are never listed.
+fn is_exempt(inquiry: &Inquiry, pid: Pid) -> bool {
+    pid == 1 || Some(pid) == inquiry.host.machine.caller
+}
+
+fn is_non_control_root(member: &Member) -> bool {
+    member.depth == 0 && member.role != Role::Control
+}
+
+fn daemons_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
+    if is_unitscope_scope(unit) {
         return Vec::new();
     }
     let tree = inquiry.tree(unit);
-    let others = tree
-        .members
-        .iter()
-        .filter(|member| Some(member.pid) != inquiry.host.machine.caller && member.pid != 1);
-    others.filter_map(|member| Some((member.pid, kind_of(inquiry, unit, member)?))).collect()
+    let members = tree.members.iter().filter(|member| !is_exempt(inquiry, member.pid));
+    members.filter_map(|member| Some((member.pid, daemon_kind(inquiry, unit, member)?))).collect()
 }
 
-fn kind_of(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
+/// Returns why the member is a daemon, or `None` if it is not one.
+fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
     let pid = member.pid;
     if known_programs::heads_a_login_or_job(inquiry, pid)
         || known_programs::holds_no_work(inquiry, pid)
-        || known_programs::monitors_a_container(inquiry, pid)
+        || known_programs::is_container_monitor(inquiry, pid)
     {
         return None;
     }
-    if is_a_containers_first(inquiry, unit, member) {
+    if is_container_init(inquiry, unit, member) {
         return Some(DaemonKind::Container);
     }
     if is_supervised(inquiry, pid) {
         return Some(DaemonKind::Supervised);
     }
     if member.depth == 0 && rescues::is_a_rescue(inquiry, unit) {
-        let is_an_origin =
-            rescues::rescue_of(inquiry, pid)?.origins.iter().any(|origin| origin.root.pid == pid);
-        return Some(if is_an_origin { DaemonKind::Rescued } else { DaemonKind::Orphan });
+        let origins = &rescues::rescue_of(inquiry, pid)?.origins;
+        let was_moved = origins.iter().any(|origin| origin.root.pid == pid);
+        return Some(if was_moved { DaemonKind::Rescued } else { DaemonKind::Orphan });
     }
-    // A process whose role cannot be read may be an orphan.
-    if member.is_stray_root() || member.role == Role::Unknown && member.depth == 0 {
+    // A root whose role cannot be read may be an orphan.
+    if member.is_stray_root() || (member.role == Role::Unknown && member.depth == 0) {
         return Some(DaemonKind::Orphan);
     }
-    if is_a_one_off_run(inquiry, unit) {
-        return None;
+
+    if is_activating(inquiry, unit) {
+        None
+    } else if is_daemon_of_service(inquiry, unit, member) && is_long_running(inquiry, unit) {
+        Some(DaemonKind::Main)
+    } else if has_own_listener(inquiry, unit, member) {
+        Some(DaemonKind::Listener)
+    } else {
+        None
     }
-    if is_the_services_daemon(inquiry, unit, member) && runs_for_good(inquiry, unit) {
-        return Some(DaemonKind::Main);
-    }
-    listens_by_itself(inquiry, unit, member).then_some(DaemonKind::Listener)
 }
 
 fn is_supervised(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.host.stat(pid).is_some_and(|stat| known_programs::is_a_supervisor(inquiry, stat.ppid))
+    inquiry.host.stat(pid).is_some_and(|stat| known_programs::is_supervisor(inquiry, stat.ppid))
 }
 
-fn is_a_containers_first(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
-    let Some(stat) = inquiry.host.stat(member.pid) else {
+/// Returns whether the member is a container's first process: the oldest child of a known monitor,
+/// or a root that is PID 1 of its own PID namespace.
+fn is_container_init(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
+    let host = inquiry.host;
+    let Some(stat) = host.stat(member.pid) else {
         return false;
     };
-    if known_programs::monitors_a_container(inquiry, stat.ppid) {
-        let mut siblings =
-            inquiry.host.children(stat.ppid).iter().filter_map(|pid| inquiry.host.stat(*pid));
+    if known_programs::is_container_monitor(inquiry, stat.ppid) {
+        let mut siblings = host.children(stat.ppid).iter().filter_map(|pid| host.stat(*pid));
         return siblings.all(|sibling| sibling.start_time >= stat.start_time);
     }
     member.depth == 0
@@ -131,78 +143,96 @@ fn is_a_containers_first(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> b
             .is_some_and(|state| state.is_namespace_init)
 }
 
-/// A oneshot is `activating` for as long as its run lasts.
-fn is_a_one_off_run(inquiry: &Inquiry, unit: &UnitId) -> bool {
+/// Returns whether the unit is `activating`, as a oneshot service is for as long as its job runs.
+fn is_activating(inquiry: &Inquiry, unit: &UnitId) -> bool {
     inquiry.state(unit).is_some_and(|state| state.active == ActiveState::Activating)
 }
 
-fn is_the_services_daemon(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
+/// Returns whether the member is a main process, or stands for one in a service that has none.
+fn is_daemon_of_service(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
     member.role == Role::Main
-        || member.evidence == RoleEvidence::NoMainProcess
+        || (member.evidence == RoleEvidence::NoMainProcess
             && unit.kind() == UnitKind::Service
-            && launches::began_with_the_start(inquiry, unit, member.pid)
+            && orphan_rules::began_with_start(inquiry, unit, member.pid))
 }
 
-/// False for the services that stand for one login, one connection or one job.
-fn runs_for_good(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    let is_a_login = unit.runs_manager().is_some() || unit.stem().contains("getty");
-    // systemd-run calls a command so if it is given no name.
+/// Returns whether the service is meant to keep running, and does not stand for one login, one
+/// connection or one job.
+fn is_long_running(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let is_login = unit.runs_manager().is_some() || unit.stem().contains("getty");
+    // systemd-run gives this prefix to a command for which no name was chosen.
     let is_unnamed = unit.stem().starts_with("run-");
-    let starts_one_job = |trigger: &UnitId| match trigger.kind() {
-        UnitKind::Timer => inquiry.trigger(trigger).is_some_and(|timer| timer.period.is_some()),
-        UnitKind::Socket => unit.is_instance(),
-        _ => false,
-    };
-    !is_a_login
+    !is_login
         && !is_unnamed
-        && !inquiry.triggers_of(unit).into_iter().any(starts_one_job)
+        && !inquiry
+            .triggers_of(unit)
+            .iter()
+            .any(|trigger| starts_short_runs(inquiry, trigger, unit))
         && (unit.manager == Manager::System || logins::is_a_users_daemon(inquiry, unit))
 }
 
-fn listens_by_itself(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
-    let is_a_root =
-        member.depth == 0 && !unit.is_login_session() && unit.manager == Manager::System;
-    let Some(open) = inquiry.optional(|| inquiry.descriptors(member.pid)) else {
+/// Returns whether the trigger is a repeating timer, or a socket that starts an instance of the
+/// service for each connection.
+fn starts_short_runs(inquiry: &Inquiry, trigger: &UnitId, service: &UnitId) -> bool {
+    match trigger.kind() {
+        UnitKind::Timer => inquiry.trigger(trigger).is_some_and(|timer| timer.period.is_some()),
+        UnitKind::Socket => service.is_instance(),
+        _ => false,
+    }
+}
+
+/// Returns whether the member listens on a socket that its parent does not hold.
+fn has_own_listener(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
+    let Some(descriptors) = inquiry.optional(|| inquiry.descriptors(member.pid)) else {
         return false;
     };
-    let parent = inquiry.host.stat(member.pid).map(|stat| stat.ppid);
-    let inherited = parent.and_then(|parent| inquiry.optional(|| inquiry.descriptors(parent)));
-    let inherited = inherited.map_or(&[][..], |open| &open.listeners);
-    // Workers and a login's programs open Unix sockets for their own use.
-    let mut own = open.listeners.iter().filter(|listener| !inherited.contains(listener));
-    own.any(|listener| listener.port.is_some() || is_a_root)
+    let parent = (inquiry.host.stat(member.pid))
+        .and_then(|stat| inquiry.optional(|| inquiry.descriptors(stat.ppid)));
+    // Workers and the programs of a login open Unix sockets for their own use.
+    let unix_sockets_count =
+        member.depth == 0 && !unit.is_login_session() && unit.manager == Manager::System;
+    descriptors.listeners.iter().any(|listener| {
+        (listener.port.is_some() || unix_sockets_count)
+            && parent.is_none_or(|parent| !parent.listeners.contains(listener))
+    })
 }
 
-/// The processes that run programs of their own in the unit, beside any main process: those of a supervisor, detached
-/// children, and the roots of a service that has no main process.
+/// Returns the processes that each run a program of their own in the unit: the roots, the children
+/// of a supervisor, and the children that have detached. Leftovers and control roots are left out.
+// RENAME independent_programs
 pub fn programs_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
-    let is_a_program = |member: &&Member| {
-        member.role != Role::Leftover
-            && (is_supervised(inquiry, member.pid)
-                || member.depth == 0 && member.role != Role::Control
-                || launches::has_detached(inquiry, unit, member.pid))
-    };
-    tree.members.iter().filter(is_a_program).map(|member| member.pid).collect()
+    let mut pids = Vec::new();
+    for member in tree.members.iter().filter(|member| member.role != Role::Leftover) {
+        if is_supervised(inquiry, member.pid)
+            || is_non_control_root(member)
+            || orphan_rules::has_detached(inquiry, unit, member.pid)
+        {
+            pids.push(member.pid);
+        }
+    }
+    pids
 }
 
-/// Those of `programs_in` that a new run of the unit is expected to start again.
+/// Returns those of the [`independent_programs`] that a new run of the unit is expected to start
+/// again, besides its main process.
+// RENAME programs_expected_back
 pub fn programs_that_return(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-    let mut returning: Vec<Pid> = Vec::new();
+    let mut expected: Vec<Pid> = Vec::new();
     for pid in programs_in(inquiry, unit) {
         let Some(member) = inquiry.member(pid).filter(|member| member.role.is_own()) else {
             continue;
         };
-        let is_launched = (member.depth > 0 || member.evidence == RoleEvidence::NoMainProcess)
-            && launches::began_with_the_start(inquiry, unit, pid);
-        // How many copies of one program a start launches can vary.
-        let is_first_of_its_kind =
-            || returning.iter().all(|other| inquiry.program(*other) != inquiry.program(pid));
+        let is_from_start = (member.depth > 0 || member.evidence == RoleEvidence::NoMainProcess)
+            && orphan_rules::began_with_start(inquiry, unit, pid);
+        // The number of copies that a start launches can vary, so only the first copy is expected.
         if is_supervised(inquiry, pid)
-            || unit.kind() == UnitKind::Service && is_launched && is_first_of_its_kind()
+            || (unit.kind() == UnitKind::Service
+                && is_from_start
+                && expected.iter().all(|earlier| inquiry.program(*earlier) != inquiry.program(pid)))
         {
-            returning.push(pid);
+            expected.push(pid);
         }
     }
-    returning
+    expected
 }

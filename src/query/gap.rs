@@ -1,4 +1,5 @@
-//! What an answer depends on and could not learn.
+//! [`Gap`], something that an answer depends on and that could not be learnt, and how gaps are
+//! worded in a report.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -7,130 +8,165 @@ use std::time::Duration;
 use crate::host::{Need, Pid, ReadError, UnitFact, UnitId};
 use crate::text::{Text, words};
 
+/// Something that an analysis wanted to know and could not learn.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Gap {
+    /// What is unknown.
+    // RENAME subject
     pub about: GapSubject,
+    /// Why the subject is unknown.
+    // RENAME reason
     pub why: GapReason,
 }
 
+/// What a gap leaves unknown.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum GapSubject {
+    /// A fact that is read on demand.
     Fact(Need),
+    /// The process's `/proc/PID/stat`.
     Stat(Pid),
+    /// Who is at the other end of the sockets that carry the process's output.
     SocketPeers(Pid),
+    /// Which processes there are, and in which units.
     ProcessList,
+    /// Which undo records of rescues there are.
     UndoRecords,
+    /// The undo record of this scope.
     UndoRecord(UnitId),
+    /// The contents of the file at this path.
     FileContents(Text),
-    /// A condition, a watched path or an account, as its line in the unit file.
+    /// The result of testing one line of a unit: a condition, a watched path or an account.
     Line(UnitId, Text),
+    /// Which jobs a job on this unit brings with it.
     Jobs(UnitId),
+    /// The order in which the jobs around this unit run.
     JobOrder(UnitId),
 }
 
+/// Why there is a gap. The last four reasons are limits of the simulation, and not of reading.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum GapReason {
+    /// The read failed.
     #[error("{0}")]
     Failed(ReadError),
+    /// The snapshot does not have the fact.
     #[error("it was not recorded")]
     NotRecorded,
+    /// The manager has stopped answering, so what is known of its units may be out of date.
     #[error("it has not answered for {}", words::span(*.0))]
     SilentFor(Duration),
+    /// A chain of dependencies or effects is longer than the simulation follows.
     #[error("the chain is too long to follow")]
     ChainTooLong,
+    /// Jobs conflict, and the outcome depends on which of them systemd happens to drop.
     #[error(
         "its dependencies contradict each other, and which one systemd drops is down to chance"
     )]
+    // RENAME ClashDecidedByChance
     Chance,
+    /// Jobs conflict in more combinations than the simulation tries.
     #[error("its dependencies contradict each other in too many ways to try")]
     TooManyClashes,
+    /// The ordering dependencies of the jobs form a cycle.
     #[error("it is a cycle, and systemd may drop any job to break it")]
     Cycle,
 }
 
 impl Gap {
-    /// The caller has no right to read this of a process.
+    /// Returns whether the gap is about a process that the caller has no right to read.
     pub fn is_forbidden(&self) -> bool {
-        matches!(
+        let is_about_process = matches!(
             self.about,
             GapSubject::Fact(Need::Process(..)) | GapSubject::Stat(_) | GapSubject::SocketPeers(_)
-        ) && matches!(&self.why, GapReason::Failed(why) if why.is_forbidden())
+        );
+        is_about_process && matches!(&self.why, GapReason::Failed(error) if error.is_forbidden())
     }
 
-    /// Whether it casts doubt on the whole forecast, and not only on the checks that asked for it. Other users'
-    /// processes and the journal are always closed to an ordinary user, who must still be able to act on their own units.
+    /// Returns whether the gap casts doubt on a whole forecast, and not only on the checks that ran
+    /// into it.
+    ///
+    /// Other users' processes and the journal do not count. They are always closed to an ordinary
+    /// user, who must still be able to act on their own units.
     pub fn is_deciding(&self) -> bool {
-        !self.is_forbidden()
-            && !matches!(
-                self.about,
-                GapSubject::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))
-            )
+        let is_about_journal = matches!(
+            self.about,
+            GapSubject::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))
+        );
+        !self.is_forbidden() && !is_about_journal
     }
 
-    /// "dependencies of a.service"
+    /// Returns what is unknown in words, such as "dependencies of a.service".
+    // RENAME describe_subject
     pub fn what(&self) -> String {
-        let (topic, subject) = self.about.topic_and_subject();
-        topic_of(topic, subject.as_slice())
+        let (topic, owner) = self.about.topic_and_owner();
+        describe(topic, owner.as_slice())
     }
 }
 
 impl GapSubject {
-    fn topic_and_subject(&self) -> (String, Option<String>) {
-        let of = |topic: &dyn Display, subject: &dyn Display| {
-            (topic.to_string(), Some(subject.to_string()))
-        };
+    /// Splits the description into a topic and its owner, such as "dependencies" and "a.service",
+    /// so that gaps with the same topic can share a sentence. Some topics have no owner.
+    fn topic_and_owner(&self) -> (String, Option<String>) {
         match self {
             Self::Fact(Need::Manager(manager)) => (manager.to_string(), None),
-            Self::Fact(Need::Catalog(manager)) => of(&"unit files", manager),
+            Self::Fact(Need::Catalog(manager)) => with_owner("unit files", manager),
             Self::Fact(Need::Boot(manager)) => {
                 (format!("the units that {manager} starts at boot"), None)
             }
             Self::Fact(Need::IpcOwners) => ("the IPC objects".into(), None),
             Self::Fact(Need::DefaultLimits) => ("systemd's default limits".into(), None),
-            Self::Fact(Need::Lookup(unit)) => of(&"state", unit),
-            Self::Fact(Need::Unit(fact, unit)) => of(fact, unit),
-            Self::Fact(Need::Process(fact, pid)) => of(fact, &format_args!("PID {pid}")),
-            Self::Fact(Need::File(path)) => of(&"state", path),
+            Self::Fact(Need::Lookup(unit)) => with_owner("state", unit),
+            Self::Fact(Need::Unit(fact, unit)) => with_owner(fact, unit),
+            Self::Fact(Need::Process(fact, pid)) => with_owner(fact, format_args!("PID {pid}")),
+            Self::Fact(Need::File(path)) => with_owner("state", path),
             Self::Fact(Need::Policy) => ("/usr/sbin/policy-rc.d".into(), None),
             Self::Fact(Need::Logins) => ("logind's sessions".into(), None),
             Self::Fact(Need::LogoutPolicy) => ("logind's settings".into(), None),
             Self::Fact(Need::Journal(_)) => ("the journal".into(), None),
-            Self::Stat(pid) => of(&"state", &format_args!("PID {pid}")),
-            Self::SocketPeers(pid) => of(&"socket peers", &format_args!("PID {pid}")),
+            Self::Stat(pid) => with_owner("state", format_args!("PID {pid}")),
+            Self::SocketPeers(pid) => with_owner("socket peers", format_args!("PID {pid}")),
             Self::ProcessList => ("the list of processes".into(), None),
             Self::UndoRecords => ("the undo records".into(), None),
-            Self::UndoRecord(scope) => of(&"the undo record", scope),
-            Self::FileContents(path) => of(&"contents", path),
-            Self::Line(unit, line) => of(line, unit),
-            Self::Jobs(unit) => of(&"the jobs", unit),
-            Self::JobOrder(unit) => of(&"the order of jobs", unit),
+            Self::UndoRecord(scope) => with_owner("the undo record", scope),
+            Self::FileContents(path) => with_owner("contents", path),
+            Self::Line(unit, line) => with_owner(line, unit),
+            Self::Jobs(unit) => with_owner("the jobs", unit),
+            Self::JobOrder(unit) => with_owner("the order of jobs", unit),
         }
     }
 }
 
-fn topic_of(topic: String, subjects: &[String]) -> String {
-    if subjects.is_empty() { topic } else { format!("{topic} of {}", words::list(subjects)) }
+fn with_owner(topic: impl Display, owner: impl Display) -> (String, Option<String>) {
+    (topic.to_string(), Some(owner.to_string()))
 }
 
-/// Gaps of one kind and cause, as an answer reports them.
+fn describe(topic: String, owners: &[String]) -> String {
+    if owners.is_empty() { topic } else { format!("{topic} of {}", words::list(owners)) }
+}
+
+/// The gaps that share a topic and a reason, in the words in which an answer reports them.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Unread {
+    /// What is unknown, such as "descriptors of PID 7 and PID 9".
     #[serde(rename = "what")]
     pub what: String,
+    /// The reason, such as "permission denied".
     #[serde(rename = "why")]
     pub why: String,
 }
 
-pub fn summarize<'g>(gaps: impl IntoIterator<Item = &'g Gap>) -> Vec<Unread> {
+/// Merges the gaps that share a topic and a reason, and returns the groups sorted by topic.
+pub(super) fn summarize<'g>(gaps: impl IntoIterator<Item = &'g Gap>) -> Vec<Unread> {
     let mut groups: BTreeMap<(String, String), BTreeSet<String>> = BTreeMap::new();
     for gap in gaps {
-        let (topic, subject) = gap.about.topic_and_subject();
-        groups.entry((topic, gap.why.to_string())).or_default().extend(subject);
+        let (topic, owner) = gap.about.topic_and_owner();
+        groups.entry((topic, gap.why.to_string())).or_default().extend(owner);
     }
     groups
         .into_iter()
-        .map(|((topic, why), subjects)| Unread {
-            what: topic_of(topic, &Vec::from_iter(subjects)),
+        .map(|((topic, why), owners)| Unread {
+            what: describe(topic, &Vec::from_iter(owners)),
             why,
         })
         .collect()

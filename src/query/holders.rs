@@ -1,115 +1,109 @@
-//! Who has what open, across the whole host.
+//! [`Holders`], an index of which processes have each pipe, socket and terminal open.
+//!
+//! `/proc` lists what one process has open. Many questions go the other way, such as "who reads
+//! this pipe?", and they share this one index of the whole host.
 
-use std::rc::Rc;
+use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::inquiry::Inquiry;
-use crate::host::{Descriptors, FileKey, Lock, Pid};
+use crate::host::{Descriptors, FileKey, Pid};
 use crate::text::Text;
 
-/// Each list of processes is sorted.
+/// The processes of a host by what they have open. Every list of processes is sorted.
 #[derive(Default)]
 pub struct Holders<'h> {
-    readers: FxHashMap<FileKey, Vec<Pid>>,
-    writers: FxHashMap<FileKey, Vec<Pid>>,
-    listeners: FxHashMap<u64, Vec<Pid>>,
-    private_tmp: FxHashMap<&'h Text, Vec<Pid>>,
-    terminal_masters: FxHashMap<Option<u32>, Vec<Pid>>,
-    /// Those that have a file or their working directory under /run.
+    pipe_readers: FxHashMap<FileKey, Vec<Pid>>,
+    pipe_writers: FxHashMap<FileKey, Vec<Pid>>,
+    by_listener_inode: FxHashMap<u64, Vec<Pid>>,
+    by_private_tmp: FxHashMap<&'h Text, Vec<Pid>>,
+    by_terminal_master: FxHashMap<Option<u32>, Vec<Pid>>,
+    /// The processes that have a file, a socket or their working directory under `/run`.
+    // RENAME runtime_directory_users
     pub run_users: Vec<Pid>,
-    /// Those whose output goes to a pseudo-terminal.
+    /// The processes whose output goes to a pseudo-terminal.
     pub terminal_writers: Vec<Pid>,
-    /// Those that have a file open, and so may hold a lock.
+    /// The processes that have a file open, and so may hold a lock.
     pub file_users: Vec<Pid>,
+    /// The processes that are connected to a message bus.
     pub bus_clients: Vec<Pid>,
+    /// The processes that use a mount other than the root and the kernel's own file systems.
     pub mount_users: Vec<Pid>,
+    /// The processes that serve a FUSE file system.
     pub fuse_servers: Vec<Pid>,
 }
 
-fn add<K: Eq + std::hash::Hash>(index: &mut FxHashMap<K, Vec<Pid>>, key: K, pid: Pid) {
-    let holders = index.entry(key).or_default();
-    if holders.last() != Some(&pid) {
-        holders.push(pid);
-    }
-}
-
 impl<'h> Holders<'h> {
-    fn add(&mut self, pid: Pid, open: &'h Descriptors) {
-        for end in &open.pipes {
+    /// Adds what one process has open. Processes must be added in the order of their PIDs.
+    pub(super) fn add(&mut self, pid: Pid, descriptors: &'h Descriptors) {
+        for end in &descriptors.pipes {
             if end.reads {
-                add(&mut self.readers, end.key, pid);
+                add_holder(&mut self.pipe_readers, end.key, pid);
             }
             if end.writes {
-                add(&mut self.writers, end.key, pid);
+                add_holder(&mut self.pipe_writers, end.key, pid);
             }
         }
-        for listener in &open.listeners {
-            add(&mut self.listeners, listener.inode, pid);
+        for listener in &descriptors.listeners {
+            add_holder(&mut self.by_listener_inode, listener.inode, pid);
         }
-        self.file_users.extend(open.may_hold_locks().then_some(pid));
-        for number in &open.terminal_masters {
-            add(&mut self.terminal_masters, *number, pid);
+        for number in &descriptors.terminal_masters {
+            add_holder(&mut self.by_terminal_master, *number, pid);
         }
-        if let Some(directory) = &open.private_tmp {
-            add(&mut self.private_tmp, directory, pid);
+        if let Some(directory) = &descriptors.private_tmp {
+            add_holder(&mut self.by_private_tmp, directory, pid);
         }
-        if !open.runtime_files.is_empty() || open.working_directory.path().starts_with("/run") {
-            self.run_users.push(pid);
+
+        let uses_run = !descriptors.runtime_files.is_empty()
+            || descriptors.working_directory.path().starts_with("/run");
+        for (list, belongs) in [
+            (&mut self.run_users, uses_run),
+            (&mut self.terminal_writers, descriptors.output_terminal().is_some()),
+            (&mut self.file_users, descriptors.may_hold_locks()),
+            (&mut self.bus_clients, !descriptors.buses.is_empty()),
+            (&mut self.mount_users, !descriptors.mounts.is_empty()),
+            (&mut self.fuse_servers, !descriptors.fuse_connections.is_empty()),
+        ] {
+            if belongs {
+                list.push(pid);
+            }
         }
-        self.bus_clients.extend(open.buses.first().map(|_| pid));
-        self.mount_users.extend(open.mounts.first().map(|_| pid));
-        self.fuse_servers.extend(open.fuse_connections.first().map(|_| pid));
-        self.terminal_writers.extend(open.output_terminal().map(|_| pid));
     }
 
+    /// Returns the processes that have the pipe open for reading.
     pub fn readers(&self, pipe: FileKey) -> &[Pid] {
-        self.readers.get(&pipe).map_or(&[], Vec::as_slice)
+        self.pipe_readers.get(&pipe).map(Vec::as_slice).unwrap_or_default()
     }
 
+    /// Returns the processes that have the pipe open for writing.
     pub fn writers(&self, pipe: FileKey) -> &[Pid] {
-        self.writers.get(&pipe).map_or(&[], Vec::as_slice)
+        self.pipe_writers.get(&pipe).map(Vec::as_slice).unwrap_or_default()
     }
 
+    /// Returns the processes that hold the listening socket with this inode number.
+    // RENAME sharing_listener
     pub fn of_listener(&self, inode: u64) -> &[Pid] {
-        self.listeners.get(&inode).map_or(&[], Vec::as_slice)
+        self.by_listener_inode.get(&inode).map(Vec::as_slice).unwrap_or_default()
     }
 
+    /// Returns the processes whose private `/tmp` is the directory of this name.
+    // RENAME sharing_private_tmp
     pub fn of_private_tmp(&self, directory: &Text) -> &[Pid] {
-        self.private_tmp.get(directory).map_or(&[], Vec::as_slice)
+        self.by_private_tmp.get(directory).map(Vec::as_slice).unwrap_or_default()
     }
 
-    /// `None` gives those that hold a master whose number the kernel does not tell.
+    /// Returns the processes that hold the master side of `/dev/pts/NUMBER`. `None` gives those
+    /// that hold a master whose number the kernel does not tell.
+    // RENAME holding_terminal_master
     pub fn of_terminal_master(&self, number: Option<u32>) -> &[Pid] {
-        self.terminal_masters.get(&number).map_or(&[], Vec::as_slice)
+        self.by_terminal_master.get(&number).map(Vec::as_slice).unwrap_or_default()
     }
 }
 
-impl<'h> Inquiry<'h> {
-    /// Its exclusive locks on the files whose inodes are wanted. They are looked for only if it has such a file open.
-    pub fn locks_on(&self, pid: Pid, is_wanted: impl Fn(u64) -> bool) -> Vec<&'h Lock> {
-        let Some(open) = self.descriptors(pid) else {
-            return Vec::new();
-        };
-        let has_one = open.lockable.iter().any(|inode| is_wanted(*inode));
-        let read = has_one.then(|| self.locks(pid)).flatten();
-        let all = open.exclusive_locks.iter().chain(read.into_iter().flatten());
-        all.filter(|((_, inode), _)| is_wanted(*inode)).collect()
-    }
-
-    /// Reads every process's descriptors. This is the costliest question there is, so ask it only with a reason.
-    pub fn holders(&self) -> Rc<Holders<'h>> {
-        self.cached(&self.holders, &(), || {
-            let members = self.host.processes.values().filter(|process| process.is_member());
-            let mut pids: Vec<Pid> = members.map(|process| process.pid).collect();
-            pids.sort_unstable();
-            let mut holders = Holders::default();
-            for pid in pids {
-                if let Some(open) = self.descriptors(pid) {
-                    holders.add(pid, open);
-                }
-            }
-            holders
-        })
+/// Adds the process under `key`, once even if it has several such descriptors.
+fn add_holder<K: Eq + Hash>(index: &mut FxHashMap<K, Vec<Pid>>, key: K, pid: Pid) {
+    let pids = index.entry(key).or_default();
+    if pids.last() != Some(&pid) {
+        pids.push(pid);
     }
 }

@@ -1,303 +1,285 @@
-//! An analysis's view of a `Host`. Asking for a fact that is missing records what to read, or a gap.
+//! [`Inquiry`], one pass of an analysis over a `Host`, which keeps track of the facts that were
+//! missing.
+//!
+//! A missing fact is a *need* if it can still be read, and a *gap* if it cannot. Both are recorded
+//! as a side effect of asking, so no analysis has to remember to report them. This file has that
+//! bookkeeping, the ways to observe or ignore gaps, and the caches. The methods that return each
+//! kind of fact are in `facts.rs`.
 
 use std::cell::RefCell;
-use std::fmt::Display;
-use std::time::Duration;
+use std::hash::Hash;
+use std::mem;
+use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::check::{Cache, GapLog};
 use super::gap::{self, Gap, GapReason, GapSubject, Unread};
+use super::gap_log::{FirstGaps, GapLog, GapPolicy};
 use super::holders::Holders;
-use super::roles::{ProcessTree, Role};
-use crate::host::{
-    self, Behaviour, Fact, FileInfo, Host, JournalEntry, JournalExcerpt, JournalTopic, Manager,
-    ManagerInfo, Need, Pid, ProcessFact, ReadError, Stat, State, Unit, UnitFact, UnitId,
-};
-use crate::text::{Text, words};
+use super::roles::{LeaderIndex, ProcessTree};
+use crate::host::{Fact, Host, Manager, Need, ReadError, UnitId};
 
-pub(super) type LedUnits<'h> = FxHashMap<Pid, (&'h UnitId, Role)>;
-
+/// One pass of an analysis over a host. It hands out facts, records those that were missing, and
+/// caches the answers that many questions share.
+///
+/// A pass that ends with needs is thrown away. The caller reads those facts, and runs the analysis
+/// again with a new `Inquiry`.
 pub struct Inquiry<'h> {
+    /// The host itself. Looking at it directly records no need and no gap.
     pub host: &'h Host,
-    /// False for a snapshot, where what has not been read never will be.
-    can_read: bool,
+    /// Whether more facts can be read. For a snapshot they cannot, so every missing fact is a gap.
+    pub(super) can_read: bool,
     needs: RefCell<FxHashSet<Need>>,
-    pub(super) ledger: RefCell<GapLog>,
-    pub(super) leaders: Cache<Manager, LedUnits<'h>>,
-    pub(super) triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
-    pub(super) busy: Cache<Manager, Vec<&'h UnitId>>,
-    pub(super) failures: Cache<Manager, bool>,
-    pub(super) trees: Cache<UnitId, ProcessTree>,
-    pub(super) holders: Cache<(), Holders<'h>>,
+    gap_log: RefCell<GapLog>,
+    pub(super) caches: Caches<'h>,
 }
 
-macro_rules! unit_accessors {
-    ($($field:ident: $kind:ident($type:ty) $name:literal, $lifetime:ident, $is_saved:ident;)*) => {$(
-        pub fn $field(&self, id: &UnitId) -> Option<&'h $type> {
-            let unit = self.unit(id)?;
-            self.take(Some(&unit.$field), || Need::Unit(UnitFact::$kind, unit.id.clone()))
-        }
-    )*};
+/// The answers that are worked out at most once in each pass.
+#[derive(Default)]
+pub(super) struct Caches<'h> {
+    /// The main and control processes of each manager's services.
+    pub leaders: Cache<Manager, LeaderIndex<'h>>,
+    /// For each manager, the timers, paths and sockets by the unit that they start.
+    pub triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
+    /// The units of each manager that have a job.
+    pub units_with_jobs: Cache<Manager, Vec<&'h UnitId>>,
+    /// Whether each manager has any failed unit.
+    pub has_failed_units: Cache<Manager, bool>,
+    /// The processes of each unit, with their roles.
+    pub trees: Cache<UnitId, ProcessTree>,
+    /// Which processes have what open. There is one answer for the whole host.
+    pub holders: Cache<(), Holders<'h>>,
 }
 
-macro_rules! process_accessors {
-    ($($field:ident: $kind:ident($type:ty) $name:literal, $lifetime:ident;)*) => {$(
-        pub fn $field(&self, pid: Pid) -> Option<&'h $type> {
-            self.take(Some(&self.host.process(pid)?.$field), || Need::Process(ProcessFact::$kind, pid))
-        }
-    )*};
+pub(super) type Cache<K, T> = RefCell<FxHashMap<K, CachedAnswer<T>>>;
+
+/// An answer together with the gaps that working it out ran into. Whoever uses the answer later
+/// inherits those gaps, just as if they had worked it out themselves.
+pub struct CachedAnswer<T> {
+    value: Rc<T>,
+    first_gaps: FirstGaps,
+    /// All of the answer's gaps, until a use that ignores none has put them into the inquiry's log.
+    unrecorded_gaps: RefCell<FxHashSet<Gap>>,
+}
+
+impl<T> CachedAnswer<T> {
+    /// Returns the answer without inheriting its gaps. Use this only for a conclusion that holds
+    /// whatever the missing facts would have added.
+    // RENAME value_ignoring_gaps
+    pub fn peek(&self) -> &T {
+        &self.value
+    }
+
+    /// Returns the first gap that working out the answer ran into.
+    pub fn first_gap(&self) -> Option<&Gap> {
+        self.first_gaps.any.as_ref()
+    }
+}
+
+/// The result of a rule that looks for a problem. It tells "no problem" from "could not look".
+#[derive(Clone, Debug, PartialEq)]
+// RENAME RuleResult
+pub enum Check<T> {
+    /// The rule found nothing, and ran into no gap.
+    Clear,
+    /// The rule found this, whether or not it also ran into a gap.
+    Found(T),
+    /// The rule found nothing, but this gap may hide something.
+    Unread(Gap),
 }
 
 impl<'h> Inquiry<'h> {
+    /// Begins a pass. `can_read` is true for a live host, and false for a snapshot.
     pub fn new(host: &'h Host, can_read: bool) -> Self {
         let inquiry = Self {
             host,
             can_read,
             needs: RefCell::default(),
-            ledger: RefCell::default(),
-            leaders: RefCell::default(),
-            triggers: RefCell::default(),
-            busy: RefCell::default(),
-            failures: RefCell::default(),
-            trees: RefCell::default(),
-            holders: RefCell::default(),
+            gap_log: RefCell::default(),
+            caches: Caches::default(),
         };
         inquiry.require_the_process_list();
         inquiry
     }
 
-    host::unit_facts!(unit_accessors);
-    host::process_facts!(process_accessors);
-
+    /// Records a gap for each reason why the list of processes may be incomplete. A rule that would
+    /// be wrong if a process were missing calls this, so that the gap counts against that rule.
+    // RENAME require_all_processes
     pub fn require_the_process_list(&self) {
-        for why in &self.host.gaps {
+        for problem in &self.host.gaps {
             self.note(&Gap {
                 about: GapSubject::ProcessList,
-                why: GapReason::Failed(ReadError::Other(why.clone())),
+                why: GapReason::Failed(ReadError::Other(problem.clone())),
             });
         }
     }
 
-    /// For an answer that goes by who is whose child, or by a name: an unreadable process could be anybody's.
-    pub fn require_every_stat(&self) {
-        for pid in self.host.unplaced() {
-            self.stat(*pid);
-        }
-    }
-
-    pub fn stat(&self, pid: Pid) -> Option<&'h Stat> {
-        self.take_read(&self.host.process(pid)?.stat, || GapSubject::Stat(pid))
-    }
-
-    pub fn manager(&self, manager: Manager) -> Option<&'h ManagerInfo> {
-        if let Some(service) = manager.service() {
-            // Its MainPID is how the manager's socket is checked.
-            self.optional(|| self.run(&service));
-            let service = self.host.unit(&service);
-            if service.is_some_and(|unit| {
-                self.can_read && unit.state.get().is_some() && !unit.run.is_read()
-            }) {
-                return None;
-            }
-        }
-        let info = self.take(self.host.managers.get(&manager), || Need::Manager(manager))?;
-        if let Some(since) = info.stale_since {
-            let silence = Duration::from_secs(self.host.clock.since(since).as_secs());
-            self.note(&Gap {
-                about: GapSubject::Fact(Need::Manager(manager)),
-                why: GapReason::SilentFor(silence),
-            });
-        }
-        Some(info)
-    }
-
-    pub fn behaviour(&self, manager: Manager) -> Option<Behaviour> {
-        Some(Behaviour::of(&self.host.machine, self.manager(manager)?))
-    }
-
-    /// The unit that the name stands for, if its state is known.
-    pub fn unit(&self, id: &UnitId) -> Option<&'h Unit> {
-        self.manager(id.manager)?;
-        let listed = self.host.unit(id).filter(|unit| unit.state.is_read());
-        let unit = listed.or_else(|| self.host.unit(self.look_up(id)??))?;
-        self.take_read(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))?;
-        Some(unit)
-    }
-
-    pub fn state(&self, id: &UnitId) -> Option<&'h State> {
-        self.unit(id)?.state.get()
-    }
-
-    /// For a pass over all units, which must not load those that the manager has not listed.
-    pub fn listed_state(&self, unit: &'h Unit) -> Option<&'h State> {
-        unit.state.is_read().then(|| {
-            self.take_read(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))
-        })?
-    }
-
-    /// `leaders` for such a pass, without finding the unit again. A snapshot has only the whole run.
-    pub(super) fn listed_leaders(&self, unit: &'h Unit) -> Option<host::Leaders> {
-        let need = |fact| move || Need::Unit(fact, unit.id.clone());
-        if unit.run.is_read() || !self.can_read {
-            self.take(Some(&unit.run), need(UnitFact::Run)).map(host::Run::leaders)
-        } else {
-            self.take(Some(&unit.leaders), need(UnitFact::Leaders)).copied()
-        }
-    }
-
-    /// Whether systemd says that there is no such unit. That is knowledge, unlike a state that cannot be read.
-    pub fn is_absent(&self, id: &UnitId) -> bool {
-        self.host.unit(id).is_none_or(|unit| !unit.state.is_read())
-            && self.look_up(id) == Some(None)
-    }
-
-    /// `Some(None)` if systemd knows no such unit.
-    pub fn look_up(&self, name: &UnitId) -> Option<Option<&'h UnitId>> {
-        self.take(self.host.aliases.get(name), || Need::Lookup(name.clone())).map(Option::as_ref)
-    }
-
-    pub fn catalog(&self, manager: Manager) -> Option<&'h Vec<UnitId>> {
-        self.take(self.host.catalogs.get(&manager), || Need::Catalog(manager))
-    }
-
-    pub fn boot(&self, manager: Manager) -> Option<&'h host::Boot> {
-        self.manager(manager)?;
-        self.take(self.host.boots.get(&manager), || Need::Boot(manager))
-    }
-
-    pub fn ipc_owners(&self) -> Option<&'h host::IpcOwners> {
-        self.take(Some(&self.host.ipc_owners), || Need::IpcOwners)
-    }
-
-    pub fn default_limits(&self) -> Option<&'h host::ResourceLimits> {
-        self.take(Some(&self.host.default_limits), || Need::DefaultLimits)
-    }
-
-    pub fn file(&self, path: &Text) -> Option<&'h Option<FileInfo>> {
-        self.take(self.host.files.get(path), || Need::File(path.clone()))
-    }
-
-    pub fn policy_forbids_starts(&self) -> Option<bool> {
-        self.take(Some(&self.host.policy_forbids_starts), || Need::Policy).copied()
-    }
-
-    pub fn logins(&self) -> Option<&'h host::Logins> {
-        self.take(Some(&self.host.logins), || Need::Logins)
-    }
-
-    pub fn logout_policy(&self) -> Option<&'h host::LogoutPolicy> {
-        self.take(Some(&self.host.logout_policy), || Need::LogoutPolicy)
-    }
-
-    /// Oldest first. There may be entries of other topics among them, since a snapshot has one excerpt for all.
-    pub fn journal(&self, topic: JournalTopic) -> Option<&'h JournalExcerpt> {
-        let is_saved = !self.can_read && !self.host.journal.contains_key(&topic);
-        let topic = if is_saved { JournalTopic::Recent } else { topic };
-        let excerpt = self.take(self.host.journal.get(&topic), || Need::Journal(topic.clone()))?;
-        if let Some(why) = &excerpt.failure {
-            self.note(&Gap {
-                about: GapSubject::Fact(Need::Journal(topic)),
-                why: GapReason::Failed(why.clone()),
-            });
-        }
-        Some(excerpt)
-    }
-
-    pub fn entries(&self, topic: JournalTopic) -> &'h [JournalEntry] {
-        self.journal(topic).map_or(&[], |excerpt| &excerpt.entries)
-    }
-
-    /// The result of a condition's or an account's test. One that is beyond unitscope has none, and is no gap.
-    pub fn test_of(&self, unit: &UnitId, line: &dyn Display, test: &Fact<bool>) -> Option<bool> {
-        if test.failure().is_some_and(ReadError::is_beyond_unitscope) {
-            return None;
-        }
-        self.take_read(test, || GapSubject::Line(unit.clone(), line.to_string().into())).copied()
-    }
-
-    /// Has the command lines read, so that the `Host` alone can name these processes later.
-    pub fn prefetch_names(&self, pids: impl IntoIterator<Item = Pid>) {
-        for pid in pids {
-            self.optional(|| self.command(pid));
-        }
-    }
-
-    pub fn program(&self, pid: Pid) -> Text {
-        self.prefetch_names([pid]);
-        self.host.program(pid)
-    }
-
-    pub fn name(&self, pid: Pid) -> String {
-        self.prefetch_names([pid]);
-        self.host.name(pid)
-    }
-
-    pub fn label(&self, pid: Pid) -> String {
-        self.prefetch_names([pid]);
-        self.host.label(pid)
-    }
-
-    pub fn labels(&self, pids: &[Pid]) -> String {
-        words::list_of(pids.len(), pids.iter().map(|pid| self.label(*pid)))
-    }
-
-    /// For a sentence that has to name each one, as far as anybody would read on.
-    pub fn all_labels(&self, pids: &[Pid]) -> String {
-        const MOST: usize = 12;
-        let mut labels: Vec<String> = pids.iter().take(MOST).map(|pid| self.label(*pid)).collect();
-        labels.extend((pids.len() > MOST).then(|| format!("{} more", pids.len() - MOST)));
-        words::every(&labels)
-    }
-
-    /// The process and its descendants, parents first, without entering those that `follow` rejects.
-    pub fn subtree(&self, root: Pid, mut follow: impl FnMut(Pid) -> bool) -> Vec<Pid> {
-        let mut found = vec![root];
-        let mut next = 0;
-        while let Some(parent) = found.get(next).copied() {
-            found.extend(
-                self.host
-                    .children(parent)
-                    .iter()
-                    .filter(|child| **child != root && follow(**child)),
-            );
-            next += 1;
-        }
-        found
-    }
-
-    /// Whether everything asked for so far has been read, so that the answer will not be thrown away.
+    /// Returns whether there are no needs so far. If there are any, this pass will be thrown away,
+    /// and costly work can be skipped.
+    // RENAME has_no_needs
     pub fn is_settled(&self) -> bool {
         self.needs.borrow().is_empty()
     }
 
+    /// Ends the pass. Returns the facts to read before the next pass, and the gaps in the form in
+    /// which an answer reports them.
     pub fn finish(self) -> (FxHashSet<Need>, Vec<Unread>) {
-        (self.needs.into_inner(), gap::summarize(&self.ledger.into_inner().gaps))
+        (self.needs.into_inner(), gap::summarize(&self.gap_log.into_inner().gaps))
     }
 
-    /// For a fact that comes with a scan or inside another, so that asking cannot have it read.
+    /// Returns the value of a fact that can be read on demand. If the fact has not been read, this
+    /// records a need, or a gap on a snapshot. A failed read is a gap too.
+    pub(super) fn value_or_need<T>(
+        &self,
+        fact: Option<&'h Fact<T>>,
+        need: impl FnOnce() -> Need,
+    ) -> Option<&'h T> {
+        if let Some(fact) = fact.filter(|fact| fact.is_read()) {
+            return self.take_read(fact, || GapSubject::Fact(need()));
+        }
+        if self.can_read {
+            self.needs.borrow_mut().insert(need());
+        } else {
+            self.note(&Gap { about: GapSubject::Fact(need()), why: GapReason::NotRecorded });
+        }
+        None
+    }
+
+    /// Returns the value of a fact that cannot be read on demand, because it comes with a scan or
+    /// inside another fact. If there is no value, this records a gap about `subject`.
+    // RENAME value_or_gap
     pub fn take_read<'f, T>(
         &self,
         fact: &'f Fact<T>,
-        about: impl FnOnce() -> GapSubject,
+        subject: impl FnOnce() -> GapSubject,
     ) -> Option<&'f T> {
-        let why = match fact.outcome() {
+        let reason = match fact.outcome() {
             Some(Ok(value)) => return Some(value),
             Some(Err(error)) => GapReason::Failed(error.clone()),
             None => GapReason::NotRecorded,
         };
-        self.note(&Gap { about: about(), why });
+        self.note(&Gap { about: subject(), why: reason });
         None
     }
+}
 
-    fn take<T>(&self, fact: Option<&'h Fact<T>>, need: impl FnOnce() -> Need) -> Option<&'h T> {
-        match fact.filter(|fact| fact.is_read()) {
-            Some(fact) => return self.take_read(fact, || GapSubject::Fact(need())),
-            None if self.can_read => _ = self.needs.borrow_mut().insert(need()),
-            None => {
-                self.note(&Gap { about: GapSubject::Fact(need()), why: GapReason::NotRecorded });
-            }
+/// Recording, observing and ignoring gaps.
+impl Inquiry<'_> {
+    /// Records that the answer lacks something, unless an enclosing [`Inquiry::ignoring_gaps`] or
+    /// [`Inquiry::ignoring_forbidden`] covers the gap.
+    // RENAME record_gap
+    pub fn note(&self, gap: &Gap) {
+        self.gap_log.borrow_mut().record(gap);
+    }
+
+    /// Runs `analysis`, and returns its result with the first gaps that it ran into. The gaps are
+    /// still recorded as usual, so an enclosing call sees them too.
+    // RENAME track_gaps
+    pub fn watch<T>(&self, analysis: impl FnOnce() -> T) -> (T, FirstGaps) {
+        let earlier = mem::take(&mut self.gap_log.borrow_mut().first);
+        let result = analysis();
+
+        let mut log = self.gap_log.borrow_mut();
+        let during = log.first.clone();
+        log.first = FirstGaps {
+            any: earlier.any.or_else(|| during.any.clone()),
+            deciding: earlier.deciding.or_else(|| during.deciding.clone()),
+        };
+        (result, during)
+    }
+
+    /// Runs a rule that returns the problems it finds. The result is `Clear` only if the rule finds
+    /// none and runs into no gap.
+    // RENAME run_rule
+    pub fn check<T>(&self, rule: impl FnOnce() -> Vec<T>) -> Check<Vec<T>> {
+        let (problems, gaps) = self.watch(rule);
+        if !problems.is_empty() {
+            Check::Found(problems)
+        } else if let Some(gap) = gaps.any {
+            Check::Unread(gap)
+        } else {
+            Check::Clear
         }
-        None
+    }
+
+    /// Runs `analysis` for details that the answer can do without, such as a better name. The facts
+    /// that it asks for are still read, but those that cannot be read are no gaps.
+    // RENAME ignoring_gaps
+    pub fn optional<T>(&self, analysis: impl FnOnce() -> T) -> T {
+        self.with_policy(GapPolicy::IgnoreAll, analysis)
+    }
+
+    /// Runs `analysis` for evidence that an ordinary user has to do without. A process that the
+    /// caller may not read is no gap, while any other failure still is.
+    // RENAME ignoring_forbidden
+    pub fn if_permitted<T>(&self, analysis: impl FnOnce() -> T) -> T {
+        let policy = match self.gap_log.borrow().policy {
+            GapPolicy::IgnoreAll => GapPolicy::IgnoreAll,
+            GapPolicy::RecordAll | GapPolicy::IgnoreForbidden => GapPolicy::IgnoreForbidden,
+        };
+        self.with_policy(policy, analysis)
+    }
+
+    fn with_policy<T>(&self, policy: GapPolicy, analysis: impl FnOnce() -> T) -> T {
+        let outer_policy = mem::replace(&mut self.gap_log.borrow_mut().policy, policy);
+        let result = analysis();
+        self.gap_log.borrow_mut().policy = outer_policy;
+        result
+    }
+}
+
+/// Caching answers without losing their gaps.
+impl Inquiry<'_> {
+    /// Runs `analysis`, and returns its result for later use. All of its gaps are kept with the
+    /// result, whichever are ignored just now, and none is recorded until the result is used.
+    // RENAME compute_cached
+    pub fn remember<T>(&self, analysis: impl FnOnce() -> T) -> CachedAnswer<T> {
+        let outer_log = self.gap_log.take();
+        let value = Rc::new(analysis());
+        let log = self.gap_log.replace(outer_log);
+        CachedAnswer { value, first_gaps: log.first, unrecorded_gaps: RefCell::new(log.gaps) }
+    }
+
+    /// Returns a cached answer, and records its gaps as if it had just been worked out.
+    // RENAME use_cached
+    pub fn recall<T>(&self, answer: &CachedAnswer<T>) -> Rc<T> {
+        self.require(answer);
+        Rc::clone(&answer.value)
+    }
+
+    /// Records the gaps of a cached answer, for a conclusion that holds only if that answer is
+    /// complete.
+    // RENAME record_gaps_of
+    pub fn require<T>(&self, answer: &CachedAnswer<T>) {
+        let policy = self.gap_log.borrow().policy;
+        let FirstGaps { any, deciding } = &answer.first_gaps;
+        if any.is_none() || policy == GapPolicy::IgnoreAll {
+            return;
+        }
+        for gap in any.iter().chain(deciding).chain(answer.unrecorded_gaps.borrow().iter()) {
+            self.note(gap);
+        }
+        // An answer can have thousands of gaps and as many uses. Once all the gaps are in the log,
+        // a later use has to repeat only the first.
+        if policy == GapPolicy::RecordAll {
+            answer.unrecorded_gaps.take();
+        }
+    }
+
+    /// Returns the cache's answer for `key`, running `analysis` if there is none yet. Either way
+    /// the answer's gaps are recorded.
+    pub(super) fn cached<K: Clone + Eq + Hash, T>(
+        &self,
+        cache: &Cache<K, T>,
+        key: &K,
+        analysis: impl FnOnce() -> T,
+    ) -> Rc<T> {
+        if let Some(answer) = cache.borrow().get(key) {
+            return self.recall(answer);
+        }
+        let answer = self.remember(analysis);
+        let value = self.recall(&answer);
+        cache.borrow_mut().insert(key.clone(), answer);
+        value
     }
 }

@@ -1,87 +1,107 @@
-//! A stopped daemon's command, running somewhere else.
+//! Finds a stopped service's daemon running outside the service, as when someone has started it by
+//! hand. systemd then reports the service as down, and a start would run a second copy.
 
 use std::time::Duration;
 
 use super::inquiry::Inquiry;
-use super::known_programs;
-use super::programs;
 use super::roles::Role;
+use super::{known_programs, programs};
+use crate::host::known_programs::GENERAL_TOOLS;
 use crate::host::program::{NAME_LIMIT, Runs, is_host_of_programs, runs};
-use crate::host::{Exec, Pid, UnitId};
-use crate::text::{Text, file_name};
+use crate::host::{CommandLine, Exec, Pid, StopSettings, UnitId};
+use crate::text::{Text, contains, file_name};
 
-/// Where a stopped daemon's command is running instead.
+/// The age below which a process on a terminal is taken for a short command, like `nginx -s
+/// reload`.
+const SHORT_COMMAND_AGE: Duration = Duration::from_secs(5);
+
+/// Returns the processes outside a stopped service that run its ExecStart= command. A child of such
+/// a process is left out. The list is empty unless the service is a daemon and has stopped.
 pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let is_stopped_daemon =
         inquiry.state(unit).is_some_and(|state| state.has_stopped() && state.is_loaded())
-            && inquiry.stop_settings(unit).is_some_and(crate::host::StopSettings::is_daemon);
-    let Some(exec) = is_stopped_daemon.then(|| inquiry.start(unit)?.exec_start.first()).flatten()
-    else {
+            && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
+    if !is_stopped_daemon {
+        return Vec::new();
+    }
+    let Some(exec) = inquiry.start(unit).and_then(|start| start.exec_start.first()) else {
         return Vec::new();
     };
-    let words: Vec<&[u8]> =
-        std::iter::once(&exec.path).chain(exec.args.iter().skip(1)).map(Text::bytes).collect();
-    let name = file_name(exec.path.bytes());
-    let script = if let Runs::Script(path) = runs(&words) { file_name(path) } else { name };
-    let is_named = |kernel_name: &[u8]| {
-        [name, script].iter().any(|name| kernel_name == &name[..name.len().min(NAME_LIMIT)])
-    };
-    inquiry.if_permitted(|| inquiry.require_every_stat());
-    let mut found =
-        inquiry.host.named(|name| is_named(name.bytes()) || is_host_of_programs(name.bytes()));
-    found.retain(|pid| {
+
+    let mut copies = candidates(inquiry, exec);
+    copies.retain(|pid| {
         inquiry.host.members(unit).binary_search(pid).is_err()
-            && inquiry.if_permitted(|| is_instance(inquiry, *pid, unit, exec))
+            && inquiry.if_permitted(|| is_copy_of_service(inquiry, *pid, unit, exec))
     });
-    let all = found.clone();
-    found.retain(|pid| {
-        inquiry.host.stat(*pid).is_some_and(|stat| all.binary_search(&stat.ppid).is_err())
-    });
-    found
+    let is_copy = |pid: Pid| copies.binary_search(&pid).is_ok();
+    let pids = copies.iter().copied();
+    pids.filter(|pid| inquiry.host.stat(*pid).is_some_and(|stat| !is_copy(stat.ppid))).collect()
 }
 
-fn is_instance(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
-    /// These run for many reasons, so only the very same arguments count.
-    const TOOLS: &str = "sleep tail cat env docker podman ssh socat nc agetty getty systemd systemctl sudo su runuser flock timeout watch tmux screen start-stop-daemon";
+/// Returns the processes whose `comm` is that of the command's program, its script or any
+/// interpreter, sorted.
+fn candidates(inquiry: &Inquiry, exec: &Exec) -> Vec<Pid> {
+    let words: Vec<&[u8]> = exec.words().map(Text::bytes).collect();
+    let program = file_name(exec.path.bytes());
+    let script = if let Runs::Script(path) = runs(&words) { file_name(path) } else { program };
+    let comms = [program, script].map(|name| &name[..name.len().min(NAME_LIMIT)]);
+
+    inquiry.if_permitted(|| inquiry.require_every_stat());
+    inquiry.host.named(|comm| comms.contains(&comm.bytes()) || is_host_of_programs(comm.bytes()))
+}
+
+/// Returns whether the process is the daemon that the service's command `exec` would start.
+fn is_copy_of_service(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
     let Some(command) = inquiry.command(pid) else {
         return false;
     };
-    let (args, wanted): (Vec<&[u8]>, Vec<&[u8]>) =
-        (command.args().collect(), exec.args.iter().skip(1).map(Text::bytes).collect());
-    let name = file_name(exec.path.bytes());
-    let (is_tool, is_interpreter) =
-        (TOOLS.split(' ').any(|tool| tool.as_bytes() == name), is_host_of_programs(name));
-    let has_same_arguments = args.len() > wanted.len()
-        && args.ends_with(&wanted)
-        && args.len() <= wanted.len() + 2
-        && (args.len() == wanted.len() + 1 || is_host_of_programs(args[0]));
-    let mentions_it = is_interpreter
-        || crate::text::contains(command.raw.bytes(), name)
-        || inquiry.host.stat(pid).is_some_and(|stat| name.starts_with(stat.name.bytes()));
-    if !mentions_it
-        || !has_same_arguments && (is_tool || unit.is_instance())
-        || is_interpreter && wanted.is_empty()
-    {
+    let program = file_name(exec.path.bytes());
+    let could_be_program = if is_host_of_programs(program) {
+        // An interpreter without arguments names no program to look for.
+        exec.args.len() > 1
+    } else {
+        contains(command.raw.bytes(), program)
+            || inquiry.host.stat(pid).is_some_and(|stat| program.starts_with(stat.name.bytes()))
+    };
+    let has_same_args = has_same_arguments(command, exec);
+    // Only the arguments tell apart the uses of a general tool, or the instances of a template.
+    let needs_same_args = GENERAL_TOOLS.contains(program) || unit.is_instance();
+    if !could_be_program || (needs_same_args && !has_same_args) {
         return false;
     }
+
     // Another service may run the same program in its own right, as a second instance.
-    let is_supervised =
+    let is_run_by_service =
         matches!(inquiry.role(pid), Role::Main | Role::Control | Role::Worker | Role::Helper);
-    let is_sibling = inquiry.host.process(pid).is_some_and(|process| {
-        process.unit.manager != unit.manager && unit.manager.uid().is_some()
-            || process.unit.is_instance() && is_supervised
+    let is_separate_instance = inquiry.host.process(pid).is_some_and(|process| {
+        let is_outside_user_manager =
+            unit.manager.uid().is_some() && process.unit.manager != unit.manager;
+        is_outside_user_manager
+            || (is_run_by_service && (process.unit.is_instance() || !has_same_args))
     });
-    if is_sibling
-        || is_supervised && !has_same_arguments
+    if is_separate_instance
         || !programs::runs_command(inquiry, pid, exec)
         || known_programs::survives_by_design(inquiry, pid).is_some()
     {
         return false;
     }
-    let namespace = |pid| inquiry.signal_state(pid).map(|context| context.pid_namespace);
-    let is_a_client = !has_same_arguments
-        && inquiry.host.stat(pid).is_some_and(|stat| {
-            stat.terminal != 0 && inquiry.host.age(stat) < Duration::from_secs(5)
-        });
-    namespace(pid) == namespace(1) && !is_a_client
+
+    let is_short_command = !has_same_args
+        && (inquiry.host.stat(pid))
+            .is_some_and(|stat| stat.terminal != 0 && inquiry.host.age(stat) < SHORT_COMMAND_AGE);
+    // A container may well run the same program as the host.
+    let pid_namespace = |pid| inquiry.signal_state(pid).map(|state| state.pid_namespace);
+    pid_namespace(pid) == pid_namespace(1) && !is_short_command
+}
+
+/// Returns whether the command line has the arguments of `exec` after the program, or after an
+/// interpreter and its script.
+fn has_same_arguments(command: &CommandLine, exec: &Exec) -> bool {
+    let args: Vec<&[u8]> = command.args().collect();
+    let wanted: Vec<&[u8]> = exec.args.iter().skip(1).map(Text::bytes).collect();
+    match args.strip_suffix(wanted.as_slice()) {
+        Some([_program]) => true,
+        Some([interpreter, _script]) => is_host_of_programs(interpreter),
+        _ => false,
+    }
 }

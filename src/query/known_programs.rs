@@ -1,198 +1,123 @@
-//! What is known about particular programs, which nothing on the host shows.
+//! Says what a running process is known to do, by matching it against the table [`BEHAVIOURS`].
+//!
+//! Nothing on the host shows these things, such as that sshd leaves its connections alone when it
+//! is stopped. For a process that matches no row, every question here answers no.
 
 use super::inquiry::Inquiry;
 use super::roles::Role;
 use crate::host::Pid;
+use crate::host::known_programs::{BEHAVIOURS, KnownBehaviour, ProcessMatch};
 use crate::host::program::is_host_of_programs;
-use crate::text::{contains, file_name};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KnownBehaviour {
-    /// As a main process that is told to stop, it leaves its descendants alone.
-    SparesItsChildren,
-    /// Its handler of SIGTERM always ends in an exit.
-    ExitsOnSigterm,
-    /// Its runtime catches SIGHUP only to exit, unless the program takes that over.
-    ExitsOnSighup,
-    /// It is meant to outlive whatever started it. The words complete "as ... is meant to".
-    Outlives(&'static str),
-    /// The same, and it is one login or one job, which ends by itself.
-    OutlivesAsAJob(&'static str),
-    /// The same, and the daemon that started it may start it again after a reboot.
-    IsKept(&'static str),
-    /// The same, and it holds no work: whoever needs it starts another.
-    Lingers(&'static str),
-    /// Its children are programs that it is configured to keep running.
-    Supervises,
-    /// Its oldest child is a container's first process.
-    MonitorsAContainer,
-    /// It runs its own helpers, or the programs for its connections, each in a session of its own.
-    DetachesItsWorkers,
+/// Returns the behaviours of the rows that match the process.
+fn behaviours(inquiry: &Inquiry, pid: Pid) -> impl Iterator<Item = KnownBehaviour> {
+    let rows = BEHAVIOURS.iter().filter(move |(name, rule, _)| is_match(inquiry, pid, name, *rule));
+    rows.map(|(_, _, behaviour)| *behaviour)
 }
 
-/// What tells it from other processes of the same name.
-#[derive(Clone, Copy)]
-enum Sign {
-    Any,
-    /// The kernel's name only begins with the row's.
-    Prefix,
-    Title(fn(&[u8]) -> bool),
-    /// Its name and its unit's only begin with the row's.
-    InUnit(&'static [&'static str]),
-    HasAChild,
-    /// It is a script, which an interpreter may run under its own name.
-    Script,
+fn has_behaviour(inquiry: &Inquiry, pid: Pid, wanted: KnownBehaviour) -> bool {
+    behaviours(inquiry, pid).any(|behaviour| behaviour == wanted)
 }
 
-const LIBVIRT: Sign = Sign::InUnit(&["libvirt", "virt"]);
-
-#[rustfmt::skip]
-const KNOWN: &[(&str, Sign, KnownBehaviour)] = &[
-    ("sshd", Sign::Any, KnownBehaviour::SparesItsChildren),
-    ("atd", Sign::Any, KnownBehaviour::SparesItsChildren),
-    ("cron", Sign::Any, KnownBehaviour::SparesItsChildren),
-    ("containerd", Sign::Any, KnownBehaviour::SparesItsChildren),
-    ("mariadbd", Sign::Any, KnownBehaviour::ExitsOnSigterm),
-    ("prometheus", Sign::InUnit(&["prometheus"]), KnownBehaviour::ExitsOnSigterm),
-    ("java", Sign::Any, KnownBehaviour::ExitsOnSighup),
-    ("prometheus-node", Sign::Any, KnownBehaviour::ExitsOnSighup),
-    ("sshd", Sign::Title(is_ssh_connection), KnownBehaviour::OutlivesAsAJob("an SSH connection")),
-    ("sshd-session", Sign::Any, KnownBehaviour::OutlivesAsAJob("an SSH connection")),
-    ("atd", Sign::HasAChild, KnownBehaviour::OutlivesAsAJob("an at job")),
-    ("cron", Sign::Title(is_cron_job), KnownBehaviour::OutlivesAsAJob("a cron job")),
-    ("crond", Sign::Title(is_cron_job), KnownBehaviour::OutlivesAsAJob("a cron job")),
-    ("tmux: server", Sign::Any, KnownBehaviour::Outlives("a tmux server")),
-    ("screen", Sign::Title(|title| title.starts_with(b"SCREEN")), KnownBehaviour::Outlives("a screen session")),
-    ("ssh-agent", Sign::Any, KnownBehaviour::Lingers("a key agent")),
-    ("gpg-agent", Sign::Any, KnownBehaviour::Lingers("a key agent")),
-    ("containerd-shim", Sign::Prefix, KnownBehaviour::IsKept("a container's shim")),
-    ("docker-containe", Sign::Title(|title| contains(title, b"-shim")), KnownBehaviour::IsKept("a container's shim")),
-    ("conmon", Sign::Any, KnownBehaviour::IsKept("a container's monitor")),
-    ("lxc-start", Sign::Any, KnownBehaviour::IsKept("a container's monitor")),
-    ("lxcfs", Sign::Any, KnownBehaviour::IsKept("a container's monitor")),
-    ("dnsmasq", LIBVIRT, KnownBehaviour::IsKept("a virtual network's DHCP server")),
-    ("qemu", LIBVIRT, KnownBehaviour::IsKept("a virtual machine")),
-    ("dhclient", Sign::InUnit(&["NetworkManager"]), KnownBehaviour::IsKept("an interface's DHCP client")),
-    ("containerd-shim", Sign::Prefix, KnownBehaviour::MonitorsAContainer),
-    ("docker-containe", Sign::Title(|title| contains(title, b"-shim")), KnownBehaviour::MonitorsAContainer),
-    ("conmon", Sign::Any, KnownBehaviour::MonitorsAContainer),
-    ("lxc-start", Sign::Any, KnownBehaviour::MonitorsAContainer),
-    ("supervisord", Sign::Script, KnownBehaviour::Supervises),
-    ("circusd", Sign::Script, KnownBehaviour::Supervises),
-    ("PM2 v", Sign::Prefix, KnownBehaviour::Supervises),
-    ("runsvdir", Sign::Any, KnownBehaviour::Supervises),
-    ("runsv", Sign::Any, KnownBehaviour::Supervises),
-    ("s6-svscan", Sign::Any, KnownBehaviour::Supervises),
-    ("s6-supervise", Sign::Any, KnownBehaviour::Supervises),
-    ("svscan", Sign::Any, KnownBehaviour::Supervises),
-    ("supervise", Sign::Any, KnownBehaviour::Supervises),
-    ("beam.smp", Sign::Any, KnownBehaviour::DetachesItsWorkers),
-    ("crond", Sign::Any, KnownBehaviour::DetachesItsWorkers),
-    ("dockerd", Sign::Any, KnownBehaviour::DetachesItsWorkers),
-    ("inetd", Sign::Any, KnownBehaviour::DetachesItsWorkers),
-    ("xinetd", Sign::Any, KnownBehaviour::DetachesItsWorkers),
-];
-
-fn is_ssh_connection(title: &[u8]) -> bool {
-    title.starts_with(b"sshd: ") && !contains(title, b"[listener]")
-}
-
-fn is_cron_job(title: &[u8]) -> bool {
-    let first = title.split(|byte| b"\0 ".contains(byte)).next();
-    first.is_some_and(|first| file_name(first).starts_with(b"CRON"))
-}
-
-fn habits(inquiry: &Inquiry, pid: Pid) -> impl Iterator<Item = KnownBehaviour> {
-    let rows = KNOWN.iter().filter(move |(name, sign, _)| shows(inquiry, pid, name, *sign));
-    rows.map(|(_, _, habit)| *habit)
-}
-
-fn shows(inquiry: &Inquiry, pid: Pid, known: &str, sign: Sign) -> bool {
+/// Returns whether the process matches the row with this name and rule.
+fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool {
     let Some((process, stat)) = inquiry.host.process(pid).zip(inquiry.host.stat(pid)) else {
         return false;
     };
-    let name = stat.name.keyword();
-    match sign {
-        Sign::Prefix => name.starts_with(known),
-        Sign::InUnit(stems) => {
-            name.starts_with(known)
-                && stems.iter().any(|stem| process.unit.stem().starts_with(stem))
+    let comm = stat.name.keyword();
+    match rule {
+        ProcessMatch::Script if is_host_of_programs(comm.as_bytes()) => {
+            inquiry.program(pid).keyword() == name
         }
-        Sign::Script if is_host_of_programs(name.as_bytes()) => {
-            inquiry.program(pid).keyword() == known
+        ProcessMatch::Name | ProcessMatch::Script => comm == name,
+        ProcessMatch::NamePrefix => comm.starts_with(name),
+        ProcessMatch::InUnit(units) => {
+            comm.starts_with(name) && units.contains(process.unit.stem())
         }
-        _ if name != known => false,
-        Sign::Any | Sign::Script => true,
-        Sign::HasAChild => {
-            !inquiry.host.children(pid).is_empty()
-                && inquiry.optional(|| inquiry.run(&process.unit)).and_then(|run| run.main)
-                    != Some(pid)
+        ProcessMatch::BusyFork => {
+            comm == name
+                && !inquiry.host.children(pid).is_empty()
+                && inquiry
+                    .optional(|| inquiry.run(&process.unit))
+                    .is_none_or(|run| run.main != Some(pid))
         }
-        Sign::Title(fits) => inquiry
-            .optional(|| inquiry.command(pid))
-            .is_some_and(|command| fits(command.raw.bytes())),
+        ProcessMatch::Title(is_title) => {
+            comm == name
+                && inquiry
+                    .optional(|| inquiry.command(pid))
+                    .is_some_and(|command| is_title(command.raw.bytes()))
+        }
     }
 }
 
+/// Returns whether the process is a main process that leaves its descendants alone when it is told
+/// to stop.
+// RENAME spares_children
 pub fn spares_its_children(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::SparesItsChildren)
-        && inquiry.role(pid) == Role::Main
+    has_behaviour(inquiry, pid, KnownBehaviour::SparesChildren) && inquiry.role(pid) == Role::Main
 }
 
+/// Returns whether the process's handler of SIGTERM always ends in an exit.
 pub fn exits_on_sigterm(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::ExitsOnSigterm)
+    has_behaviour(inquiry, pid, KnownBehaviour::ExitsOnSigterm)
 }
 
+/// Returns whether the process's runtime catches SIGHUP only to exit, as Java's does. The program
+/// may have installed a handler of its own instead.
 pub fn usually_exits_on_sighup(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::ExitsOnSighup)
+    has_behaviour(inquiry, pid, KnownBehaviour::ExitsOnSighup)
 }
 
-/// What it is, if it is meant to outlive whatever started it.
+/// Returns a description such as "a tmux server" if the process is meant to outlive whatever
+/// started it, and otherwise `None`.
 pub fn survives_by_design(inquiry: &Inquiry, pid: Pid) -> Option<&'static str> {
-    habits(inquiry, pid).find_map(|habit| match habit {
-        KnownBehaviour::Outlives(what)
-        | KnownBehaviour::OutlivesAsAJob(what)
-        | KnownBehaviour::IsKept(what)
-        | KnownBehaviour::Lingers(what) => Some(what),
-        KnownBehaviour::SparesItsChildren
+    behaviours(inquiry, pid).find_map(|behaviour| match behaviour {
+        KnownBehaviour::Outlives(description)
+        | KnownBehaviour::OutlivesAsJob(description)
+        | KnownBehaviour::KeptByRuntime(description)
+        | KnownBehaviour::HoldsNoWork(description) => Some(description),
+        KnownBehaviour::SparesChildren
         | KnownBehaviour::ExitsOnSigterm
         | KnownBehaviour::ExitsOnSighup
         | KnownBehaviour::Supervises
-        | KnownBehaviour::MonitorsAContainer
-        | KnownBehaviour::DetachesItsWorkers => None,
+        | KnownBehaviour::MonitorsContainer
+        | KnownBehaviour::DetachesWorkers => None,
     })
 }
 
-/// Whether the process is an SSH connection, a cron job or an at job.
+/// Returns whether the process serves one SSH connection, cron job or at job.
+// RENAME is_connection_or_job
 pub fn heads_a_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| matches!(habit, KnownBehaviour::OutlivesAsAJob(_)))
+    behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::OutlivesAsJob(_)))
 }
 
-pub fn is_a_supervisor(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::Supervises)
-}
-
-pub fn monitors_a_container(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| habit == KnownBehaviour::MonitorsAContainer)
-}
-
-/// Whether the program is known to give its descendants sessions of their own as part of its ordinary work.
-pub fn detaches_by_design(inquiry: &Inquiry, pid: Pid) -> bool {
-    survives_by_design(inquiry, pid).is_some()
-        || habits(inquiry, pid).any(|habit| {
-            matches!(
-                habit,
-                KnownBehaviour::SparesItsChildren
-                    | KnownBehaviour::Supervises
-                    | KnownBehaviour::DetachesItsWorkers
-            )
-        })
-}
-
+/// Returns whether a container runtime or a similar daemon started the process, and may start it
+/// again after a reboot.
+// RENAME is_kept_by_runtime
 pub fn is_kept_by_a_runtime(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| matches!(habit, KnownBehaviour::IsKept(_)))
+    behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::KeptByRuntime(_)))
 }
 
+/// Returns whether the process does no work of its own and is started again on demand, like a key
+/// agent.
 pub fn holds_no_work(inquiry: &Inquiry, pid: Pid) -> bool {
-    habits(inquiry, pid).any(|habit| matches!(habit, KnownBehaviour::Lingers(_)))
+    behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::HoldsNoWork(_)))
+}
+
+/// Returns whether the process's children are programs that it is configured to keep running.
+pub(super) fn is_supervisor(inquiry: &Inquiry, pid: Pid) -> bool {
+    has_behaviour(inquiry, pid, KnownBehaviour::Supervises)
+}
+
+/// Returns whether the process's oldest child is the first process of a container.
+pub(super) fn is_container_monitor(inquiry: &Inquiry, pid: Pid) -> bool {
+    has_behaviour(inquiry, pid, KnownBehaviour::MonitorsContainer)
+}
+
+/// Returns whether the process gives its descendants sessions of their own in its ordinary work.
+pub(super) fn detaches_by_design(inquiry: &Inquiry, pid: Pid) -> bool {
+    use KnownBehaviour::{DetachesWorkers, SparesChildren, Supervises};
+    survives_by_design(inquiry, pid).is_some()
+        || behaviours(inquiry, pid)
+            .any(|behaviour| matches!(behaviour, SparesChildren | Supervises | DetachesWorkers))
 }

@@ -1,22 +1,61 @@
-//! Questions about a `Host`: its facts and their gaps, roles, programs, names and activity.
+//! Questions about a `Host` that more than one feature asks. Nothing here does any I/O.
 //!
-//! Everything goes through an `Inquiry`, which notes each fact that is missing.
+//! A question is a function that takes an [`Inquiry`], through which it asks for facts.
+//!
+//! # Facts and gaps
+//!
+//! A fact that has not been read yet is noted as a *need*, and the question gets `None`. The caller
+//! reads what was needed and runs the whole analysis again, until nothing is missing. So a command
+//! reads only what its answer depends on.
+//!
+//! A fact whose read failed, or that a snapshot lacks, is a [`Gap`]. The question gets `None` here
+//! too, and the answer is reported as incomplete. [`Inquiry::run_rule`] sees every gap that a rule
+//! runs into, even through a cache, so no rule can forget a gap and report good news.
+//!
+//! A gap is *deciding* unless it concerns another user's process or the journal, which are always
+//! closed to an ordinary user. A deciding gap gives an action the finding `forecast-incomplete`.
+//!
+//! The journal is read by topic. Each topic is one bounded run of `journalctl`, and is kept until
+//! some unit changes. A snapshot has a single excerpt that stands in for all topics, so an analysis
+//! must filter the entries that it is given.
+//!
+//! # Where things are
+//!
+//! | Files | Answer |
+//! |---|---|
+//! | `inquiry`, `facts`, `gap`, `gap_log` | What is known, and what is missing |
+//! | `roles`, `role_assignment`, `leaders`, `orphan_rules` | What each process is to its unit |
+//! | `strays`, `detachment`, `duplicates`, `daemons`, `rescues` | Which processes matter |
+//! | `processes`, `programs`, `known_programs`, `package_managers` | What a process runs |
+//! | `holders`, `open_files`, `ports`, `rights`, `old_code` | What a process has |
+//! | `units`, `activity`, `status_line`, `progress`, `protection`, `instances` | A unit's state |
+//! | `commands`, `config_tests`, `requests` | What a command line does |
+//! | `logins`, `logouts` | What belongs to a login |
+//! | `names`, `refusal` | Which unit a typed name means, and the error if none does |
 
 pub mod activity;
-mod check;
 pub mod commands;
 pub mod config_tests;
 pub mod daemons;
+pub mod detachment;
+pub mod duplicates;
+mod facts;
 mod gap;
+mod gap_log;
 mod holders;
 mod inquiry;
 pub mod instances;
 pub mod known_programs;
-pub mod launches;
+mod leaders;
 pub mod logins;
+pub mod logouts;
 pub mod names;
 pub mod old_code;
+mod open_files;
+mod orphan_rules;
+pub mod package_managers;
 pub mod ports;
+mod processes;
 pub mod programs;
 pub mod progress;
 pub mod protection;
@@ -24,11 +63,14 @@ mod refusal;
 pub mod requests;
 pub mod rescues;
 pub mod rights;
+mod role_assignment;
 pub mod roles;
+pub mod status_line;
 pub mod strays;
+pub mod units;
 
-pub use check::{CachedAnswer, Check, FirstGaps};
 pub use gap::{Gap, GapReason, GapSubject, Unread};
+pub use gap_log::FirstGaps;
 pub use holders::Holders;
-pub use inquiry::Inquiry;
+pub use inquiry::{CachedAnswer, Check, Inquiry};
 pub use refusal::{ErrorCode, Refusal};

@@ -1,220 +1,267 @@
-//! From a name that someone typed to a unit.
+//! Turns what an operator typed into units: a name, a pattern, a PID or a port. An error for a name
+//! that matches nothing suggests similar names.
 
 use std::collections::BTreeSet;
 
-use super::refusal::ErrorCode;
-use super::{Inquiry, Refusal};
-use crate::host::{ActiveState, LoadState, Manager, Process, Unit, UnitId, UnitKind};
+use super::inquiry::Inquiry;
+use super::refusal::{ErrorCode, Refusal};
+use crate::host::{ActiveState, LoadState, Manager, State, UnitId, UnitKind};
 use crate::text::{escape, words};
 
+/// How many similar names an error suggests.
+const MAX_SUGGESTIONS: usize = 3;
+/// The edit distance that is assigned to a name which merely contains what was typed.
+const SUBSTRING_DISTANCE: usize = 4;
+
+/// Returns whether the argument is a glob pattern, and not a name.
+// RENAME is_pattern
 pub fn is_a_pattern(typed: &str) -> bool {
     typed.contains(['*', '?', '['])
 }
 
-/// Names and patterns, each unit once. As with systemctl, a pattern matches the whole name of each unit that is not inactive.
+/// Returns the unit that a typed name stands for, following an alias.
+pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
+    let Some(name) = UnitId::from_argument(manager, typed) else {
+        let typed = escape(typed.as_bytes());
+        return Err(unknown_unit(format!("'{typed}' is not a valid unit name")));
+    };
+    if name.is_template() {
+        let stem = name.stem();
+        return Err(unknown_unit(format!(
+            "{name} is a template; name an instance, as in {stem}NAME"
+        )));
+    }
+
+    // A name cannot be ruled out while systemd is silent. The answer will say that it is
+    // incomplete.
+    if inquiry.manager(manager).is_none() || may_be_running(inquiry, &name) {
+        return Ok(name);
+    }
+    if let Some(unit) = find_stopped_unit(inquiry, &name) {
+        return Ok(unit);
+    }
+
+    let suggestions = similar_names(inquiry, &name);
+    let hint = if suggestions.is_empty() {
+        "`unitscope tree` lists the units".to_owned()
+    } else {
+        format!("did you mean {}?", words::list(&suggestions).replace(" and ", " or "))
+    };
+    Err(unknown_unit(format!("there is no unit {name}; {hint}")))
+}
+
+fn unknown_unit(message: String) -> Refusal {
+    Refusal::new(ErrorCode::UnknownUnit, message)
+}
+
+/// Returns whether a unit of exactly this name has processes, is not down, or has an unreadable
+/// state.
+fn may_be_running(inquiry: &Inquiry, name: &UnitId) -> bool {
+    inquiry.host.unit(name).is_some_and(|unit| {
+        !unit.members.is_empty()
+            || unit.state.failure().is_some()
+            || unit.state.get().is_some_and(|state| !state.active.is_down())
+    })
+}
+
+/// Returns the unit for a name that is an alias or is not running, or `None` if there is no such
+/// unit.
+fn find_stopped_unit(inquiry: &Inquiry, name: &UnitId) -> Option<UnitId> {
+    if let Some(answer) = inquiry.optional(|| inquiry.look_up(name)) {
+        // systemd makes up a slice or a device for any name, so those count only with a unit file.
+        return answer
+            .filter(|unit| {
+                !matches!(unit.kind(), UnitKind::Slice | UnitKind::Device)
+                    || has_unit_file(inquiry, unit)
+            })
+            .cloned();
+    }
+    // The lookup is yet to be made, or has failed, so the name cannot be ruled out.
+    if !inquiry.is_settled() || inquiry.host.aliases.contains_key(name) {
+        return Some(name.clone());
+    }
+    // This is a snapshot, which cannot load a unit.
+    let state = inquiry.host.unit(name).and_then(|unit| unit.state.get());
+    let was_loaded = state.is_some_and(|state| state.load != LoadState::NotFound);
+    if was_loaded || has_unit_file(inquiry, name) { Some(name.clone()) } else { None }
+}
+
+fn has_unit_file(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry.catalog(unit.manager).is_some_and(|names| names.contains(unit))
+}
+
+/// Returns the names of the loaded units and unit files that are closest to `typed`, best first.
+fn similar_names<'h>(inquiry: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
+    let loaded = (inquiry.host.units.values())
+        .filter(|unit| !unit.members.is_empty() || unit.state.get().is_some_and(State::is_loaded))
+        .map(|unit| &unit.id);
+    let on_disk = inquiry.optional(|| inquiry.catalog(typed.manager)).into_iter().flatten();
+    let typed_stem = typed.stem().to_lowercase();
+
+    // Of two names that are equally close, a unit of the kind that was typed sorts first.
+    let mut ranking = BTreeSet::new();
+    for unit in loaded.chain(on_disk) {
+        if unit.manager == typed.manager
+            && unit != typed
+            && let Some(distance) = distance(&typed_stem, &unit.stem().to_lowercase())
+        {
+            ranking.insert((distance, unit.kind() != typed.kind(), unit.name()));
+        }
+    }
+    ranking.into_iter().take(MAX_SUGGESTIONS).map(|(_, _, name)| name).collect()
+}
+
+/// Returns how far `candidate` is from what was typed, or `None` if it is too far to suggest. One
+/// typing error is allowed for every three characters.
+fn distance(typed: &str, candidate: &str) -> Option<usize> {
+    let edits = strsim::osa_distance(typed, candidate);
+    if edits <= (typed.len() / 3).max(1) && edits < typed.len() {
+        Some(edits)
+    } else if typed.len() > 2 && candidate.contains(typed) {
+        Some(SUBSTRING_DISTANCE)
+    } else {
+        None
+    }
+}
+
+/// Returns the units that the typed names and patterns stand for, each unit once.
 pub fn resolve_all(
     inquiry: &Inquiry,
     manager: Manager,
-    all_typed: &[String],
+    arguments: &[String],
 ) -> Result<Vec<UnitId>, Refusal> {
+    // Every argument is tried before any is refused, so that one round of reading serves them all.
+    let mut results = Vec::new();
+    for typed in arguments {
+        results.push(if is_a_pattern(typed) {
+            resolve_pattern(inquiry, manager, typed)
+        } else {
+            resolve(inquiry, manager, typed).map(|unit| vec![unit])
+        });
+    }
+
     let mut units = Vec::new();
-    // All are asked about before any is refused, so that they are read in one round.
-    let found: Vec<_> = all_typed
-        .iter()
-        .map(|typed| {
-            if is_a_pattern(typed) {
-                matching(inquiry, manager, typed)
-            } else {
-                resolve(inquiry, manager, typed).map(|unit| vec![unit])
+    for result in results {
+        for unit in result? {
+            if !units.contains(&unit) {
+                units.push(unit);
             }
-        })
-        .collect();
-    for named in found {
-        for unit in named? {
-            units.extend((!units.contains(&unit)).then_some(unit));
         }
     }
     Ok(units)
 }
 
-fn matching<'h>(
-    inquiry: &Inquiry<'h>,
+/// Returns the units that match a pattern. As with systemctl, the pattern must match the whole
+/// name, and an inactive unit is matched only if it has a job.
+fn resolve_pattern(
+    inquiry: &Inquiry,
     manager: Manager,
     typed: &str,
 ) -> Result<Vec<UnitId>, Refusal> {
-    let refuse = |code, problem: &str| {
-        Refusal::new(code, format!("the pattern '{}' {problem}", escape(typed.as_bytes())))
-    };
+    let subject = format!("the pattern '{}'", escape(typed.as_bytes()));
     let pattern = glob::Pattern::new(typed)
-        .map_err(|error| refuse(ErrorCode::UnknownUnit, &format!("is not valid: {}", error.msg)))?;
-    inquiry.manager(manager).ok_or_else(|| {
-        refuse(
+        .map_err(|error| unknown_unit(format!("{subject} is not valid: {}", error.msg)))?;
+    if inquiry.manager(manager).is_none() {
+        return Err(Refusal::new(
             ErrorCode::NoSystemd,
-            &format!("cannot be matched, since {manager} could not be asked"),
-        )
-    })?;
-    let is_matched = |unit: &&'h Unit| {
-        unit.id.manager == manager
-            && pattern.matches(unit.id.name())
-            && inquiry
-                .listed_state(unit)
-                .is_some_and(|state| state.active != ActiveState::Inactive || state.has_job)
-    };
-    let units: Vec<UnitId> = inquiry
-        .host
-        .sorted_units()
-        .into_iter()
-        .filter(is_matched)
-        .map(|unit| unit.id.clone())
-        .collect();
-    if units.is_empty() {
-        return Err(refuse(
-            ErrorCode::UnknownUnit,
-            "matches no active or failed unit; it has to match the whole name, as in 'web-*.service'",
+            format!("{subject} cannot be matched, since {manager} could not be asked"),
         ));
+    }
+
+    let mut units = Vec::new();
+    for unit in inquiry.host.sorted_units() {
+        if unit.id.manager == manager
+            && pattern.matches(unit.id.name())
+            && let Some(state) = inquiry.listed_state(unit)
+            && (state.active != ActiveState::Inactive || state.has_job)
+        {
+            units.push(unit.id.clone());
+        }
+    }
+    if units.is_empty() {
+        return Err(unknown_unit(format!(
+            "{subject} matches no active or failed unit; it has to match the whole name, as in \
+             'web-*.service'"
+        )));
     }
     Ok(units)
 }
 
-/// Also takes a PID or `:PORT`, for the units that hold it. A unit whose name is a number comes first.
+/// Returns the unit of a typed name, the unit that holds a typed PID, or the units that listen on a
+/// typed `:PORT`. A number is taken for a PID only if no unit has that name.
+// RENAME resolve_name_pid_or_port
 pub fn resolve_holders(
     inquiry: &Inquiry,
     manager: Manager,
     typed: &str,
 ) -> Result<Vec<UnitId>, Refusal> {
-    let is_a_number =
-        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let as_a_name = || resolve(inquiry, manager, typed).map(|unit| vec![unit]);
-    match typed.strip_prefix(':') {
-        Some(port) if is_a_number(port) => listening_on(inquiry, port),
-        _ if is_a_number(typed) => {
-            let is_a_unit = inquiry.manager(manager).is_some() && as_a_name().is_ok();
-            match typed.parse().ok().and_then(|pid| inquiry.host.process(pid)) {
-                _ if is_a_unit => as_a_name(),
-                Some(process) => Ok(vec![process.unit.clone()]),
-                None => Err(Refusal::new(
-                    ErrorCode::UnknownUnit,
-                    format!("there is no process {typed}, and no unit of that name"),
-                )),
-            }
-        }
-        _ => as_a_name(),
+    if let Some(port) = typed.strip_prefix(':').filter(|port| is_number(port)) {
+        return resolve_port(inquiry, port);
+    }
+    if !is_number(typed) {
+        return resolve(inquiry, manager, typed).map(|unit| vec![unit]);
+    }
+
+    // `resolve` accepts any name while the manager is silent, which would hide the PID.
+    if inquiry.manager(manager).is_some()
+        && let Ok(unit) = resolve(inquiry, manager, typed)
+    {
+        return Ok(vec![unit]);
+    }
+    match typed.parse().ok().and_then(|pid| inquiry.host.process(pid)) {
+        Some(process) => Ok(vec![process.unit.clone()]),
+        None => Err(unknown_unit(format!("there is no process {typed}, and no unit of that name"))),
     }
 }
 
-/// The socket units for which systemd holds this port, and what they start.
-fn sockets_on<'h>(inquiry: &Inquiry<'h>, port: u16) -> BTreeSet<&'h UnitId> {
-    let sockets = inquiry
-        .host
-        .units
-        .keys()
-        .filter(|unit| unit.kind() == UnitKind::Socket && inquiry.is_running(unit));
-    let with_started = |socket: &'h UnitId| {
-        let trigger = inquiry.trigger(socket).filter(|trigger| trigger.ports.contains(&port))?;
-        Some(std::iter::once(socket).chain(&trigger.starts))
-    };
-    sockets.filter_map(with_started).flatten().collect()
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn listening_on(inquiry: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
+/// Returns the units whose processes listen on the port. If only a service manager listens, it does
+/// so for a socket unit, and that unit is returned with the units that it starts.
+fn resolve_port(inquiry: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> {
     let port: u16 = typed.parse().map_err(|_| {
         Refusal::new(ErrorCode::Usage, format!("{typed} is not a port; the highest is 65535"))
     })?;
-    let (_, missing) = inquiry.watch(|| inquiry.holders());
-    let mut listeners: Vec<&Process> = inquiry.host.processes.values().map(AsRef::as_ref).collect();
-    listeners.retain(|process| inquiry.host.listening_ports(process.pid).contains(&port));
-    let (managers, others): (Vec<_>, Vec<_>) =
-        listeners.into_iter().partition(|process| inquiry.is_service_manager(process.pid));
-    let mut units: BTreeSet<&UnitId> = others.iter().map(|process| &process.unit).collect();
+    // Asking for the holders has the descriptors of every process read.
+    let (_, gaps) = inquiry.watch(|| inquiry.holders());
+    let (managers, daemons): (Vec<_>, Vec<_>) = (inquiry.host.processes.values())
+        .filter(|process| inquiry.host.listening_ports(process.pid).contains(&port))
+        .partition(|process| inquiry.is_service_manager(process.pid));
+
+    let mut units: BTreeSet<&UnitId> = daemons.iter().map(|process| &process.unit).collect();
     if units.is_empty() && !managers.is_empty() {
-        units = sockets_on(inquiry, port);
+        units = socket_activated_units(inquiry, port);
     }
     if units.is_empty() {
         units.extend(managers.iter().map(|process| &process.unit));
     }
-    match missing.any {
-        _ if !units.is_empty() => Ok(units.into_iter().cloned().collect()),
-        Some(gap) => Err(Refusal::new(
+    if !units.is_empty() {
+        return Ok(units.into_iter().cloned().collect());
+    }
+
+    Err(match gaps.any {
+        Some(gap) => Refusal::new(
             ErrorCode::Unreadable,
             format!("who listens on port {port} is unknown: {}: {}", gap.what(), gap.why),
-        )),
-        None => {
-            Err(Refusal::new(ErrorCode::UnknownUnit, format!("no process listens on port {port}")))
-        }
-    }
+        ),
+        None => unknown_unit(format!("no process listens on port {port}")),
+    })
 }
 
-pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
-    let shown = escape(typed.as_bytes());
-    let name = UnitId::from_argument(manager, typed).ok_or_else(|| {
-        Refusal::new(ErrorCode::UnknownUnit, format!("'{shown}' is not a valid unit name"))
-    })?;
-    if name.is_template() {
-        return Err(Refusal::new(
-            ErrorCode::UnknownUnit,
-            format!("{name} is a template; name an instance, as in {}NAME", name.stem()),
-        ));
-    }
-    let is_answering = inquiry.manager(manager).is_some();
-    let unit = inquiry.host.unit(&name);
-    let is_live = unit.is_some_and(|unit| {
-        !unit.members.is_empty()
-            || unit.state.failure().is_some()
-            || unit.state.get().is_some_and(|state| !state.active.is_down())
-    });
-    // Without systemd's word a name cannot be ruled out, and the answer will say that it is incomplete.
-    if is_live || !is_answering {
-        return Ok(name);
-    }
-    let has_file = |id: &UnitId| inquiry.catalog(manager).is_some_and(|names| names.contains(id));
-    let found = match inquiry.optional(|| inquiry.look_up(&name)) {
-        // systemd makes up a slice or a device for any name.
-        Some(found) => found
-            .filter(|id| !matches!(id.kind(), UnitKind::Slice | UnitKind::Device) || has_file(id)),
-        None if !inquiry.is_settled() || inquiry.host.aliases.contains_key(&name) => Some(&name),
-        // A snapshot cannot load a unit.
-        None => {
-            let was_loaded = unit
-                .and_then(|unit| unit.state.get())
-                .is_some_and(|state| state.load != LoadState::NotFound);
-            (was_loaded || has_file(&name)).then_some(&name)
+/// Returns the running socket units that listen on the port, and the units that they start.
+fn socket_activated_units<'h>(inquiry: &Inquiry<'h>, port: u16) -> BTreeSet<&'h UnitId> {
+    let mut units = BTreeSet::new();
+    for unit in inquiry.host.units.keys() {
+        if unit.kind() == UnitKind::Socket
+            && inquiry.is_running(unit)
+            && let Some(trigger) = inquiry.trigger(unit)
+            && trigger.ports.contains(&port)
+        {
+            units.insert(unit);
+            units.extend(&trigger.starts);
         }
-    };
-    if let Some(id) = found {
-        return Ok(id.clone());
     }
-    let near = near_names(inquiry, &name);
-    let hint = if near.is_empty() {
-        "`unitscope tree` lists the units".to_owned()
-    } else {
-        format!("did you mean {}?", words::list(&near).replace(" and ", " or "))
-    };
-    Err(Refusal::new(ErrorCode::UnknownUnit, format!("there is no unit {name}; {hint}")))
-}
-
-fn near_names<'h>(inquiry: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
-    let loaded = inquiry.host.units.values().filter(|unit| {
-        !unit.members.is_empty() || unit.state.get().is_some_and(crate::host::State::is_loaded)
-    });
-    let on_disk = inquiry.optional(|| inquiry.catalog(typed.manager)).into_iter().flatten();
-    let wanted = typed.stem().to_lowercase();
-    let distance = |id: &'h UnitId| {
-        let stem = id.stem().to_lowercase();
-        let edits = strsim::osa_distance(&wanted, &stem);
-        let score = if edits <= (wanted.len() / 3).max(1) && edits < wanted.len() {
-            edits
-        } else {
-            (wanted.len() > 2 && stem.contains(&wanted)).then_some(4)?
-        };
-        (id.manager == typed.manager && id != typed).then_some((
-            score,
-            id.kind() != typed.kind(),
-            id.name(),
-        ))
-    };
-    let mut near: Vec<_> =
-        loaded.map(|unit| &unit.id).chain(on_disk).filter_map(distance).collect();
-    near.sort_unstable();
-    near.dedup();
-    near.into_iter().take(3).map(|(_, _, name)| name).collect()
+    units
 }

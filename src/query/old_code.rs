@@ -1,71 +1,101 @@
-//! Processes that run code which has been replaced on disk, and the units that cannot simply be restarted for that.
+//! Finds the processes that run code which has been replaced on disk, and the services that cannot
+//! simply be restarted to pick up the new code.
 
 use std::time::Duration;
 
 use super::inquiry::Inquiry;
+use crate::host::known_programs::{CONSOLE_UNITS, DISPLAY_MANAGER_UNITS};
 use crate::host::{DatedFile, Pid, UnitId};
 use crate::text::Text;
 
+/// How long after a process's start a file must have changed to count as newer. A wrapper may write
+/// a script just before it runs it, and the two clocks differ a little.
+const MARGIN_MICROS: u64 = 1_000_000;
+
+/// The part of a process's code that is out of date.
 #[derive(Clone, Debug, PartialEq)]
 pub enum OldCode<'h> {
+    /// The executable at this path has been deleted or replaced.
     Executable(&'h Text),
-    /// The path that it was started by is another file now.
-    Superseded {
-        running: &'h Text,
-        path: &'h Text,
-    },
-    /// With how long after its start that changed.
+    /// The `path` by which the process was started no longer leads to the `running` executable.
+    Superseded { running: &'h Text, path: &'h Text },
+    /// The script at this path was changed, this long after the process started.
     Script(&'h Text, Duration),
+    /// The shared libraries at these paths have been deleted or replaced.
     Libraries(&'h [Text]),
 }
 
-/// A service whose restart takes others down.
+/// A service whose restart takes other services or users' logins down with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EssentialService {
+    /// A D-Bus daemon.
     Bus,
+    /// `systemd-logind.service`.
     Logind,
+    /// The service manager of a user or of a capsule.
     UserManager,
+    /// A login or a shell on a console.
     Getty,
+    /// A display manager, such as gdm.
     DisplayManager,
 }
 
 impl EssentialService {
+    /// Returns which essential service the unit is by its name, or `None` for any other unit.
+    // RENAME from_unit
     pub fn of(unit: &UnitId) -> Option<Self> {
-        Some(match unit.stem().split('@').next()? {
-            _ if unit.runs_bus().is_some() => Self::Bus,
-            _ if unit.runs_manager().is_some() || unit.is_capsule() => Self::UserManager,
-            "systemd-logind" => Self::Logind,
-            "autovt" | "emergency" | "rescue" | "debug-shell" => Self::Getty,
-            name if name.ends_with("getty") => Self::Getty,
-            "display-manager" | "gdm" | "gdm3" | "sddm" | "lightdm" | "xdm" | "lxdm" | "kdm"
-            | "wdm" | "slim" | "nodm" | "greetd" => Self::DisplayManager,
-            _ => return None,
-        })
+        let name = unit.stem().split('@').next()?;
+        if unit.runs_bus().is_some() {
+            Some(Self::Bus)
+        } else if unit.runs_manager().is_some() || unit.is_capsule() {
+            Some(Self::UserManager)
+        } else if name == "systemd-logind" {
+            Some(Self::Logind)
+        } else if name.ends_with("getty") || CONSOLE_UNITS.contains(name) {
+            Some(Self::Getty)
+        } else if DISPLAY_MANAGER_UNITS.contains(name) {
+            Some(Self::DisplayManager)
+        } else {
+            None
+        }
     }
 }
 
-/// Reading its libraries is the costly part.
+/// Returns the first part of the process's code that is out of date, if any. The libraries are
+/// costly to read, so they are examined only `with_libraries`. unitscope itself is never reported.
+// RENAME find_old_code
 pub fn old_code<'h>(inquiry: &Inquiry<'h>, pid: Pid, with_libraries: bool) -> Option<OldCode<'h>> {
-    /// A wrapper may write a script just before it runs it, and the two clocks differ a little.
-    const MARGIN: u64 = 1_000_000;
-    let stat = inquiry.stat(pid).filter(|_| Some(pid) != inquiry.host.machine.caller)?;
+    let stat = inquiry.stat(pid)?;
+    if Some(pid) == inquiry.host.machine.caller {
+        return None;
+    }
     let executable = inquiry.executable(pid)?;
     let age = u64::try_from(inquiry.host.age(stat).as_micros()).unwrap_or(u64::MAX);
-    let started = inquiry.host.clock.real.saturating_sub(age);
-    let changed = |file: &'h Option<DatedFile>| {
-        let file = file.as_ref()?;
-        let at = file.changed_at.filter(|at| *at > started.saturating_add(MARGIN))?;
-        Some((&file.path, Duration::from_micros(at - started)))
-    };
-    let running = &executable.path;
+    let started_at = inquiry.host.clock.real.saturating_sub(age);
+
     if executable.is_replaced {
-        Some(OldCode::Executable(running))
-    } else if let Some((path, _)) = changed(&executable.superseded_at) {
-        Some(OldCode::Superseded { running, path })
-    } else if let Some((path, after)) = changed(&executable.script) {
-        Some(OldCode::Script(path, after))
-    } else {
-        let replaced = with_libraries.then(|| inquiry.stale_libraries(pid))??;
-        (!replaced.is_empty()).then_some(OldCode::Libraries(replaced))
+        return Some(OldCode::Executable(&executable.path));
     }
+    if let Some(file) = &executable.superseded_at
+        && changed_after(file, started_at).is_some()
+    {
+        return Some(OldCode::Superseded { running: &executable.path, path: &file.path });
+    }
+    if let Some(script) = &executable.script
+        && let Some(delay) = changed_after(script, started_at)
+    {
+        return Some(OldCode::Script(&script.path, delay));
+    }
+    if !with_libraries {
+        return None;
+    }
+    let libraries = inquiry.stale_libraries(pid)?;
+    if libraries.is_empty() { None } else { Some(OldCode::Libraries(libraries)) }
+}
+
+/// Returns how long after `started_at`, in microseconds since the epoch, the file was changed, or
+/// `None` if it has not been changed since.
+fn changed_after(file: &DatedFile, started_at: u64) -> Option<Duration> {
+    let changed_at = file.changed_at.filter(|at| *at > started_at.saturating_add(MARGIN_MICROS))?;
+    Some(Duration::from_micros(changed_at - started_at))
 }

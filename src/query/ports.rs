@@ -1,44 +1,51 @@
-//! The ports that a daemon has to listen on again after a new start.
+//! The ports that a daemon has to listen on again before it counts as back after a new start.
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::text::contains;
 
-/// Programs that ask for any port get one from here up.
+/// The lowest port that Linux gives, by default, to a program that asks for any port.
 pub const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+/// The ports that a daemon listened on, split by whether it has to get the very same port again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ports {
+    /// The ports that the daemon chose, and so must listen on again.
     pub fixed: Vec<u16>,
-    /// High ports that its arguments do not name. The kernel may have picked them, so any others will do.
+    /// The high ports that the daemon's arguments do not name. The kernel may have picked them, so
+    /// as many other ports will do.
+    #[serde(rename = "loose")]
+    // RENAME ephemeral
     pub loose: Vec<u16>,
 }
 
 impl Ports {
-    /// Sorts the ports that a daemon with these arguments holds.
-    pub fn of(held: impl IntoIterator<Item = u16>, args: &[&[u8]]) -> Self {
-        let is_named =
-            |port: &u16| args.iter().any(|arg| contains(arg, port.to_string().as_bytes()));
-        let held: BTreeSet<u16> = held.into_iter().collect();
-        let (fixed, loose) =
-            held.into_iter().partition(|port| *port < FIRST_EPHEMERAL_PORT || is_named(port));
-        Self { fixed, loose }
+    /// Splits the ports on which a daemon with these arguments listens.
+    // RENAME classify
+    pub fn of(listening: impl IntoIterator<Item = u16>, args: &[&[u8]]) -> Self {
+        let listening: BTreeSet<u16> = listening.into_iter().collect();
+        let (fixed, ephemeral) = listening.into_iter().partition(|port| {
+            *port < FIRST_EPHEMERAL_PORT
+                || args.iter().any(|arg| contains(arg, port.to_string().as_bytes()))
+        });
+        Self { fixed, loose: ephemeral }
     }
 
-    pub fn missing(&self, held: &[u16]) -> Vec<u16> {
-        let others = held
+    /// Returns the ports that a daemon which is now `listening` on the given ports still lacks.
+    /// Each new port makes up for one ephemeral port.
+    pub fn missing(&self, listening: &[u16]) -> Vec<u16> {
+        let new_ports = listening
             .iter()
             .filter(|port| !self.fixed.contains(port) && !self.loose.contains(port))
             .count();
-        let absent = |ports: &[u16]| {
-            ports.iter().copied().filter(|port| !held.contains(port)).collect::<Vec<_>>()
-        };
-        absent(&self.fixed)
-            .into_iter()
-            .chain(absent(&self.loose).into_iter().skip(others))
-            .collect()
+        let fixed = self.fixed.iter().filter(|port| !listening.contains(port));
+        let ephemeral = self.loose.iter().filter(|port| !listening.contains(port));
+        fixed.chain(ephemeral.skip(new_ports)).copied().collect()
     }
 
+    /// Returns the fixed ports, followed by the ephemeral ports.
     pub fn all(&self) -> Vec<u16> {
         [&self.fixed[..], &self.loose].concat()
     }
@@ -49,7 +56,7 @@ mod tests {
     use super::Ports;
 
     #[test]
-    fn only_a_loose_port_can_be_replaced_by_another() {
+    fn only_an_ephemeral_port_can_be_replaced_by_another() {
         let ports = Ports { fixed: vec![80], loose: vec![40001, 40002] };
         assert_eq!(ports.missing(&[80, 40002, 51234]), [0; 0]);
         assert_eq!(ports.missing(&[80, 51234]), [40002]);

@@ -1,67 +1,39 @@
-//! A start or stop that is under way or queued: where it stands, what holds it, and who waits for it.
+//! The progress of a start or stop that is under way or queued: how far it has got, what holds it
+//! up, and who is waiting for it.
+//!
+//! systemd does not say which jobs a job waits for, so that is worked out from After= here. A job
+//! is *ahead* of those that have to wait for it, and they are *behind* it.
 
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::Inquiry;
+use super::inquiry::Inquiry;
 use super::requests;
-use super::requests::is_a_client;
 use super::roles::Role;
 use crate::host::{
     ActiveState, Edge, JobType, KillMode, Manager, Pid, QueuedJob, SubState, UnitId, UnitKind,
 };
 
-/// A job that takes longer than this is worth a word.
+/// The time beyond which a job is slow enough to be reported.
 pub const LONG_WAIT: Duration = Duration::from_secs(5);
+
+/// How far a stop may overrun its timeout before it counts as extended. systemd's timers are
+/// coarse, and a busy systemd is later still.
+const TIMER_SLACK: Duration = Duration::from_secs(3);
 
 /// Which of systemd's stop states a unit is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StopPhase {
-    /// ExecStopPost has begun.
+    /// Whether the stop has reached ExecStopPost= or the `final-` states after it. A scope has only
+    /// one round of signals, so its stop is always final.
     pub is_final: bool,
+    /// What systemd is waiting for in this state.
     pub wait: Wait,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    ForCommand,
-    AfterStopSignal,
-    AfterWatchdogSignal,
-    AfterKill,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TimeLeft {
-    Until(Duration),
-    Unlimited,
-    /// The timeout has passed, so the service has asked for more.
-    Extended,
-}
-
-/// A stop that has begun.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StopUnderWay {
-    pub phase: StopPhase,
-    pub left: TimeLeft,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct JobProgress {
-    /// `None` when a unit stops by itself, as after a crash.
-    pub job: Option<JobType>,
-    /// The unit's SubState, or `None` while its job waits for others.
-    pub phase: Option<SubState>,
-    pub standing: Option<StopUnderWay>,
-    /// systemd does not publish when a job was queued, so for one that waits this is how long the job ahead has taken.
-    pub waited: Duration,
-    pub held_by: Vec<Pid>,
-    pub waits_for: Vec<UnitId>,
-    /// Whether it is a stop, or the jobs that it waits for lead to one.
-    pub is_held_by_a_stop: bool,
-}
-
 impl StopPhase {
-    fn of(kind: UnitKind, sub: &SubState) -> Self {
-        let name = sub.to_string();
+    fn from_sub_state(kind: UnitKind, sub_state: &SubState) -> Self {
+        let name = sub_state.to_string();
         let wait = match name.rsplit('-').next() {
             Some("sigterm") => Wait::AfterStopSignal,
             Some("watchdog" | "sigabrt") => Wait::AfterWatchdogSignal,
@@ -73,138 +45,150 @@ impl StopPhase {
     }
 }
 
-/// Those with a job, sorted.
-fn busy_units<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> std::rc::Rc<Vec<&'h UnitId>> {
-    inquiry.cached(&inquiry.busy, &manager, || {
-        let units = inquiry.host.units.values();
-        let mut busy: Vec<&UnitId> = units
-            .filter(|unit| {
-                unit.id.manager == manager && unit.state.get().is_some_and(|state| state.has_job)
-            })
-            .map(|unit| &unit.id)
-            .collect();
-        busy.sort_unstable();
-        busy
-    })
+/// What systemd is waiting for in one state of a stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// systemd waits for an ExecStop= or ExecStopPost= command to finish.
+    ForCommand,
+    /// systemd has sent KillSignal=, and waits for the processes to exit.
+    AfterStopSignal,
+    /// systemd has sent WatchdogSignal=, and waits for the processes to exit.
+    AfterWatchdogSignal,
+    /// systemd has sent FinalKillSignal=, and waits for the processes to exit.
+    AfterKill,
 }
 
-pub fn queued_job<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h QueuedJob> {
-    inquiry.state(unit).filter(|state| state.has_job)?;
-    inquiry.job(unit)?.as_ref()
+/// How much longer systemd will wait in the current state of a stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeLeft {
+    /// The timeout expires after this much more time.
+    // RENAME Remaining
+    Until(Duration),
+    /// The unit has no timeout.
+    Unlimited,
+    /// The timeout has passed without effect, so the service must have asked for more time.
+    Extended,
 }
 
-fn is_after(inquiry: &Inquiry, later: &UnitId, earlier: &UnitId) -> bool {
-    inquiry.dependencies(later).is_some_and(|found| found.has(Edge::After, earlier))
+/// A stop that has begun and has not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StopUnderWay {
+    /// The state that the stop has reached.
+    pub phase: StopPhase,
+    /// The time until systemd moves on from that state.
+    // RENAME time_left
+    pub left: TimeLeft,
 }
 
-/// The queued jobs that a stop or a start of this unit has to wait for. Mirrors `job_compare`.
-pub fn jobs_ahead<'h>(inquiry: &Inquiry<'h>, unit: &UnitId, stops: bool) -> Vec<&'h UnitId> {
-    let is_ahead = |other: &&UnitId| {
-        *other != unit
-            && queued_job(inquiry, other).is_some_and(|job| {
-                job.kind.stops() && is_after(inquiry, other, unit)
-                    || !stops && is_after(inquiry, unit, other)
-            })
+/// How far a unit has got with starting, stopping or reloading.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobProgress {
+    /// The type of the unit's job, or `None` if the unit is stopping by itself, as after a crash.
+    pub job: Option<JobType>,
+    /// The unit's SubState, or `None` while its job waits for other jobs.
+    // RENAME sub_state
+    pub phase: Option<SubState>,
+    /// How far the stop has got, if the unit is stopping.
+    // RENAME stop
+    pub standing: Option<StopUnderWay>,
+    /// How long the unit has been starting or stopping. systemd does not publish when a job was
+    /// queued, so for a job that waits, this is how long the slowest job ahead has taken.
+    pub waited: Duration,
+    /// The processes that systemd is waiting for.
+    pub held_by: Vec<Pid>,
+    /// The units whose jobs are directly ahead of this unit's job.
+    pub waits_for: Vec<UnitId>,
+    /// Whether this unit is stopping, or some unit ahead of it is.
+    // RENAME is_held_by_stop
+    pub is_held_by_a_stop: bool,
+}
+
+/// Returns the unit's progress, or `None` if the unit has no job and is not changing its state.
+// RENAME job_progress
+pub fn progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
+    let state = inquiry.state(unit)?;
+    let job = queued_job(inquiry, unit);
+    let elapsed = time_in_transition(inquiry, unit);
+    let directly_ahead = awaited_jobs(inquiry, unit);
+    if job.is_none() && elapsed.is_none() {
+        return None;
+    }
+
+    let all_ahead = reachable(unit, |waiting| awaited_jobs(inquiry, waiting));
+    let stop = standing_of_stop(inquiry, unit);
+    let (waited, held_by) = if let Some(elapsed) = elapsed {
+        (elapsed, awaited_processes(inquiry, unit, stop))
+    } else {
+        let times_ahead = all_ahead.iter().filter_map(|ahead| time_in_transition(inquiry, ahead));
+        (times_ahead.max().unwrap_or_default(), Vec::new())
     };
-    busy_units(inquiry, unit.manager).iter().copied().filter(is_ahead).collect()
-}
-
-fn waits_for<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-    let waiting = queued_job(inquiry, unit).filter(|job| !job.is_running);
-    waiting.map(|job| jobs_ahead(inquiry, unit, job.kind.stops())).unwrap_or_default()
-}
-
-/// All that `step` leads to from this unit, nearest first.
-fn reachable<'h>(unit: &UnitId, step: impl Fn(&UnitId) -> Vec<&'h UnitId>) -> Vec<&'h UnitId> {
-    let (mut found, mut next) = (step(unit), 0);
-    while let Some(one) = found.get(next).copied() {
-        let unseen: Vec<_> = step(one)
-            .into_iter()
-            .filter(|other| *other != unit && !found.contains(other))
-            .collect();
-        found.extend(unseen);
-        next += 1;
-    }
-    found
-}
-
-/// The jobs that a start of this unit has to wait for, and those that they wait for in turn.
-pub fn jobs_ahead_of_a_start<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-    reachable(unit, |one| {
-        if one == unit { jobs_ahead(inquiry, unit, false) } else { waits_for(inquiry, one) }
+    let has_begun = elapsed.is_some() || job.is_some_and(|job| job.is_running);
+    Some(JobProgress {
+        job: job.map(|job| job.kind.clone()),
+        phase: if has_begun { Some(state.sub.clone()) } else { None },
+        standing: stop,
+        waited,
+        held_by,
+        is_held_by_a_stop: is_stopping(inquiry, unit)
+            || all_ahead.iter().any(|ahead| is_stopping(inquiry, ahead)),
+        waits_for: directly_ahead.into_iter().cloned().collect(),
     })
 }
 
-/// The units whose jobs cannot run until this one's has ended.
-pub fn jobs_behind<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-    let busy = busy_units(inquiry, unit.manager);
-    let waiting: Vec<(&UnitId, Vec<&UnitId>)> =
-        busy.iter().map(|other| (*other, waits_for(inquiry, other))).collect();
-    reachable(unit, |ahead| {
-        let behind = waiting.iter().filter(|(_, awaited)| awaited.contains(&ahead));
-        behind.map(|(other, _)| *other).collect()
-    })
+fn is_stopping(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry.state(unit).is_some_and(|state| state.active == ActiveState::Deactivating)
 }
 
-/// The commands that wait for this unit's job, or for one behind it.
-pub fn waiters(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-    let mut clients = inquiry.host.named(|name| is_a_client(name.bytes()));
-    clients.retain(|pid| Some(*pid) != inquiry.host.machine.caller);
-    if clients.is_empty() || queued_job(inquiry, unit).is_none() {
-        return Vec::new();
-    }
-    let behind = jobs_behind(inquiry, unit);
-    clients.retain(|pid| {
-        let request = inquiry
-            .optional(|| requests::request_by(inquiry, *pid))
-            .filter(|request| request.blocks);
-        request.is_some_and(|request| {
-            request.names(inquiry, unit) || behind.iter().any(|other| request.names(inquiry, other))
-        })
-    });
-    clients
-}
-
+/// Returns how far the unit's stop has got, or `None` if the unit is not stopping or that is
+/// unknown.
+// RENAME stop_under_way
 pub fn standing_of_stop(inquiry: &Inquiry, unit: &UnitId) -> Option<StopUnderWay> {
-    /// systemd's timers are that coarse, and a busy one is later still.
-    const SLACK: Duration = Duration::from_secs(3);
-    let state = inquiry
-        .state(unit)
-        .filter(|state| state.active == ActiveState::Deactivating && unit.kind().has_kill_mode())?;
-    let phase = StopPhase::of(unit.kind(), &state.sub);
-    let (history, run, settings) =
-        (inquiry.history(unit), inquiry.run(unit), inquiry.stop_settings(unit));
-    let (history, run, settings) = (history?, run?, settings?);
-    let mut spent = inquiry.host.clock.since(history.changed_at.max(history.left_active_at));
-    if phase.wait == Wait::ForCommand {
-        // Each command has a timer of its own.
-        let command = run.control.and_then(|pid| inquiry.host.stat(pid));
-        spent = command.map_or(spent, |stat| spent.min(inquiry.host.age(stat)));
+    let state = inquiry.state(unit)?;
+    if state.active != ActiveState::Deactivating || !unit.kind().has_kill_mode() {
+        return None;
     }
-    let limit = settings.timeout_abort.filter(|_| phase.wait == Wait::AfterWatchdogSignal);
-    let left =
-        match inquiry.behaviour(unit.manager)?.timeout(limit.unwrap_or(settings.timeout_stop)) {
-            None => TimeLeft::Unlimited,
-            Some(limit) if spent > limit.saturating_add(SLACK) => TimeLeft::Extended,
-            Some(limit) => TimeLeft::Until(limit.saturating_sub(spent)),
-        };
-    Some(StopUnderWay { phase, left })
+    let phase = StopPhase::from_sub_state(unit.kind(), &state.sub);
+
+    // All three facts are asked for before any is required, so that one round of reading gets them.
+    let history = inquiry.history(unit);
+    let run = inquiry.run(unit);
+    let settings = inquiry.stop_settings(unit)?;
+    let (history, run) = history.zip(run)?;
+
+    let mut elapsed = inquiry.host.clock.since(history.changed_at.max(history.left_active_at));
+    // Each command has a timer of its own, which starts with the command's process.
+    if phase.wait == Wait::ForCommand
+        && let Some(command) = run.control.and_then(|pid| inquiry.host.stat(pid))
+    {
+        elapsed = elapsed.min(inquiry.host.age(command));
+    }
+
+    let timeout = match settings.timeout_abort {
+        Some(timeout_abort) if phase.wait == Wait::AfterWatchdogSignal => timeout_abort,
+        _ => settings.timeout_stop,
+    };
+    let time_left = match inquiry.behaviour(unit.manager)?.timeout(timeout) {
+        None => TimeLeft::Unlimited,
+        Some(timeout) if elapsed > timeout.saturating_add(TIMER_SLACK) => TimeLeft::Extended,
+        Some(timeout) => TimeLeft::Until(timeout.saturating_sub(elapsed)),
+    };
+    Some(StopUnderWay { phase, left: time_left })
 }
 
-/// How long it has been starting or stopping, if it is.
-fn time_under_way(inquiry: &Inquiry, unit: &UnitId) -> Option<Duration> {
-    // A device is "activating" for as long as it is only tentative.
-    let state = inquiry.state(unit).filter(|_| unit.kind().has_kill_mode())?;
+/// Returns for how long the unit has been starting, stopping or reloading, if it is doing so.
+fn time_in_transition(inquiry: &Inquiry, unit: &UnitId) -> Option<Duration> {
+    let state = inquiry.state(unit)?;
+    // Only units with processes count. A device is `activating` for as long as it is tentative.
+    if !unit.kind().has_kill_mode() {
+        return None;
+    }
     let began_at = match state.active {
         ActiveState::Activating if !state.awaits_auto_restart() => inquiry.run(unit)?.started_at,
         ActiveState::Deactivating => {
             let (history, run) = inquiry.history(unit).zip(inquiry.run(unit))?;
-            // A start that is cut off has never been active.
-            if history.left_active_at >= run.started_at {
-                history.left_active_at
-            } else {
-                history.changed_at
-            }
+            // A run whose start was cut off has never been active.
+            let was_active = history.left_active_at >= run.started_at;
+            if was_active { history.left_active_at } else { history.changed_at }
         }
         ActiveState::Reloading => inquiry.history(unit)?.changed_at,
         _ => return None,
@@ -212,44 +196,136 @@ fn time_under_way(inquiry: &Inquiry, unit: &UnitId) -> Option<Duration> {
     Some(inquiry.host.clock.since(began_at))
 }
 
-fn holders_of_job(inquiry: &Inquiry, unit: &UnitId, standing: Option<StopUnderWay>) -> Vec<Pid> {
+/// Returns the processes that systemd is waiting for: the running command, or else the main and
+/// control processes, or once those have gone, the others that the stop has signalled.
+fn awaited_processes(inquiry: &Inquiry, unit: &UnitId, stop: Option<StopUnderWay>) -> Vec<Pid> {
     let Some(run) = inquiry.run(unit) else {
         return Vec::new();
     };
     let leaders: Vec<(Pid, Role)> = inquiry.leaders_in(unit, run).collect();
-    let wait = standing.map_or(Wait::ForCommand, |standing| standing.phase.wait);
-    let reaches_members = run.kill_mode == Some(KillMode::ControlGroup)
-        || run.kill_mode == Some(KillMode::Mixed) && wait == Wait::AfterKill;
-    match (wait, leaders.iter().find(|(_, role)| *role == Role::Control)) {
-        (Wait::ForCommand, Some((control, _))) => vec![*control],
-        _ if leaders.is_empty() && wait != Wait::ForCommand && reaches_members => {
-            inquiry.cgroup_members(unit)
+    let wait = stop.map_or(Wait::ForCommand, |stop| stop.phase.wait);
+    if wait == Wait::ForCommand
+        && let Some((control, _)) = leaders.iter().find(|(_, role)| *role == Role::Control)
+    {
+        return vec![*control];
+    }
+
+    let has_signalled_cgroup = match run.kill_mode {
+        Some(KillMode::ControlGroup) => wait != Wait::ForCommand,
+        Some(KillMode::Mixed) => wait == Wait::AfterKill,
+        Some(KillMode::Process | KillMode::None) | None => false,
+    };
+    if leaders.is_empty() && has_signalled_cgroup {
+        return inquiry.cgroup_members(unit);
+    }
+    leaders.into_iter().map(|(pid, _)| pid).collect()
+}
+
+/// Returns the manager's units that have a job, sorted.
+fn units_with_jobs<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> Rc<Vec<&'h UnitId>> {
+    inquiry.cached(&inquiry.caches.units_with_jobs, &manager, || {
+        let mut units: Vec<&UnitId> = (inquiry.host.units.values())
+            .filter(|unit| unit.id.manager == manager)
+            .filter(|unit| unit.state.get().is_some_and(|state| state.has_job))
+            .map(|unit| &unit.id)
+            .collect();
+        units.sort_unstable();
+        units
+    })
+}
+
+fn queued_job<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h QueuedJob> {
+    if inquiry.state(unit)?.has_job { inquiry.job(unit)?.as_ref() } else { None }
+}
+
+fn is_ordered_after(inquiry: &Inquiry, later: &UnitId, earlier: &UnitId) -> bool {
+    inquiry.dependencies(later).is_some_and(|dependencies| dependencies.has(Edge::After, earlier))
+}
+
+/// Returns the units whose queued jobs a job on `unit` would have to wait for directly. `is_stop`
+/// says whether that job is a stop or a start. This mirrors systemd's `job_compare`.
+pub fn jobs_ahead<'h>(inquiry: &Inquiry<'h>, unit: &UnitId, is_stop: bool) -> Vec<&'h UnitId> {
+    let mut ahead = Vec::new();
+    for queued in units_with_jobs(inquiry, unit.manager).iter().copied() {
+        // Units stop in the reverse of their order, and only a start waits for an earlier unit.
+        if queued != unit
+            && let Some(job) = queued_job(inquiry, queued)
+            && ((job.kind.stops() && is_ordered_after(inquiry, queued, unit))
+                || (!is_stop && is_ordered_after(inquiry, unit, queued)))
+        {
+            ahead.push(queued);
         }
-        _ => leaders.into_iter().map(|(pid, _)| pid).collect(),
+    }
+    ahead
+}
+
+/// Returns the units whose jobs this unit's own queued job is waiting for directly.
+fn awaited_jobs<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+    match queued_job(inquiry, unit) {
+        Some(job) if !job.is_running => jobs_ahead(inquiry, unit, job.kind.stops()),
+        _ => Vec::new(),
     }
 }
 
-pub fn progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
-    let (state, job) = (inquiry.state(unit)?, queued_job(inquiry, unit));
-    let (own, blockers) = (time_under_way(inquiry, unit), waits_for(inquiry, unit));
-    if job.is_none() && own.is_none() {
-        return None;
+/// Returns the units that can be reached from `start` through `neighbours`, nearest first.
+fn reachable<'h>(
+    start: &UnitId,
+    neighbours: impl Fn(&UnitId) -> Vec<&'h UnitId>,
+) -> Vec<&'h UnitId> {
+    let mut reached = neighbours(start);
+    let mut next = 0;
+    while let Some(unit) = reached.get(next).copied() {
+        for neighbour in neighbours(unit) {
+            if neighbour != start && !reached.contains(&neighbour) {
+                reached.push(neighbour);
+            }
+        }
+        next += 1;
     }
-    let ahead = reachable(unit, |one| waits_for(inquiry, one));
-    let is_stopping = |one: &UnitId| {
-        inquiry.state(one).is_some_and(|state| state.active == ActiveState::Deactivating)
-    };
-    let standing = standing_of_stop(inquiry, unit);
-    let held_by = own.map(|_| holders_of_job(inquiry, unit, standing)).unwrap_or_default();
-    Some(JobProgress {
-        job: job.map(|job| job.kind.clone()),
-        phase: (own.is_some() || job.is_some_and(|job| job.is_running)).then(|| state.sub.clone()),
-        standing,
-        waited: own
-            .or_else(|| ahead.iter().filter_map(|one| time_under_way(inquiry, one)).max())
-            .unwrap_or_default(),
-        held_by,
-        is_held_by_a_stop: is_stopping(unit) || ahead.into_iter().any(is_stopping),
-        waits_for: blockers.into_iter().cloned().collect(),
+    reached
+}
+
+/// Returns the units whose jobs a new start of this unit would wait for, directly or in turn.
+// RENAME all_jobs_ahead_of_start
+pub fn jobs_ahead_of_a_start<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+    reachable(unit, |waiting| {
+        if waiting == unit {
+            jobs_ahead(inquiry, unit, false)
+        } else {
+            awaited_jobs(inquiry, waiting)
+        }
     })
+}
+
+/// Returns the units whose jobs cannot run until this unit's job has ended, directly or in turn.
+pub fn jobs_behind<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+    let queue: Vec<(&UnitId, Vec<&UnitId>)> = units_with_jobs(inquiry, unit.manager)
+        .iter()
+        .map(|queued| (*queued, awaited_jobs(inquiry, queued)))
+        .collect();
+    reachable(unit, |ahead| {
+        let behind = queue.iter().filter(|(_, awaited)| awaited.contains(&ahead));
+        behind.map(|(queued, _)| *queued).collect()
+    })
+}
+
+/// Returns the processes, such as a `systemctl restart`, that are blocked on this unit's job or on
+/// a job behind it.
+// RENAME waiting_clients
+pub fn waiters(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+    let mut clients = inquiry.host.named(|name| requests::is_a_client(name.bytes()));
+    clients.retain(|pid| Some(*pid) != inquiry.host.machine.caller);
+    if clients.is_empty() || queued_job(inquiry, unit).is_none() {
+        return Vec::new();
+    }
+
+    let behind = jobs_behind(inquiry, unit);
+    clients.retain(|pid| {
+        inquiry.optional(|| requests::request_by(inquiry, *pid)).is_some_and(|request| {
+            request.blocks
+                && (request.names(inquiry, unit)
+                    || behind.iter().any(|waiting| request.names(inquiry, waiting)))
+        })
+    });
+    clients
 }

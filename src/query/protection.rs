@@ -1,128 +1,164 @@
-//! Whether a companion unit would rescue a service's orphans at its next stop.
+//! Judges whether a service is protected: whether its companion unit would rescue its orphans at
+//! the next stop.
+//!
+//! `unitscope protect` installs the companion. It stops just before the service, and its ExecStop=
+//! runs unitscope as root to move the orphans out. Much can break that later, such as an edit of
+//! the unit or a move of the program.
 
 use super::inquiry::Inquiry;
-use crate::host::protection::{is_a_rescue_script, program_in};
+use crate::host::protection::{is_rescue_script, program_in};
 use crate::host::{ActiveState, Edge, UnitId, UnitKind};
 use crate::text::Text;
 
+/// Whether a service's companion unit would do its work.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Protection {
+    /// The service has no companion.
     Absent,
+    /// The companion would rescue the orphans.
     Works,
+    /// The service has a companion, which would not rescue the orphans.
     Broken(ProtectionFlaw),
     /// Something could not be read, or the companion is starting or stopping.
     Unknown,
 }
 
+/// Why a companion unit would not rescue the orphans.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProtectionFlaw {
+    /// The companion is not active, so its ExecStop= would not run.
     NotActive,
-    /// Its unit is not the one that `protect` writes.
+    /// The companion is not as `protect` writes it, or its program's path has a symbolic link.
     Altered,
+    /// The program at this path is missing or cannot be executed.
     ProgramGone(Text),
-    /// The program, or a directory above it.
+    /// A user other than root could replace this path, which is the program or a directory above
+    /// it. The companion then refuses to run the program.
     Replaceable(Text),
+    /// The program at this path is not a unitscope that can rescue.
     NoRescuer(Text),
-    /// A move would lift the orphans out of this unit's filters.
+    /// A move would lift the orphans out of this unit's cgroup filters, such as IPAddressDeny=.
     Filtered(UnitId),
 }
 
-/// The link that starts a companion keeps it listed, so a unit without one costs no question.
+/// Returns the service's companion, if systemd has listed one. The link that starts a companion
+/// keeps it listed, so nothing has to be read for a service that has none.
+// RENAME listed_companion
 pub fn companion_of(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
-    unit.companion()
-        .filter(|companion| inquiry.host.unit(companion).is_some_and(|found| found.state.is_read()))
+    let companion = unit.companion()?;
+    if inquiry.host.unit(&companion)?.state.is_read() { Some(companion) } else { None }
 }
 
+/// Returns whether the service is protected. The answer is `Works` only if every fact was read.
 pub fn protection(inquiry: &Inquiry, unit: &UnitId) -> Protection {
     let Some(companion) = companion_of(inquiry, unit) else {
         return Protection::Absent;
     };
-    match inquiry.watch(|| judge_companion(inquiry, unit, &companion)) {
-        (Some(Protection::Works), missing) if missing.any.is_some() => Protection::Unknown,
-        (judged, _) => judged.unwrap_or(Protection::Unknown),
+    let (verdict, gaps) = inquiry.watch(|| judge_companion(inquiry, unit, &companion));
+    match verdict {
+        Some(Protection::Works) if gaps.any.is_some() => Protection::Unknown,
+        verdict => verdict.unwrap_or(Protection::Unknown),
     }
 }
 
+/// Checks the companion's state, its unit and its program. `None` means that there is no telling.
 fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Option<Protection> {
     let state = inquiry.state(companion)?;
-    let is_wanted =
-        || inquiry.dependencies(unit).is_none_or(|found| found.has(Edge::Wants, companion));
-    match state.active {
-        ActiveState::Active => {}
-        _ if !state.exists() && !is_wanted() => return Some(Protection::Absent),
-        _ if state.has_job || !state.active.is_down() => return None,
-        _ => return Some(Protection::Broken(ProtectionFlaw::NotActive)),
+    if state.active != ActiveState::Active {
+        let is_removed = !state.exists()
+            && (inquiry.dependencies(unit))
+                .is_some_and(|dependencies| !dependencies.has(Edge::Wants, companion));
+        if is_removed {
+            return Some(Protection::Absent);
+        }
+        if state.has_job || !state.active.is_down() {
+            return None;
+        }
+        return Some(Protection::Broken(ProtectionFlaw::NotActive));
     }
+
     let (settings, dependencies) =
-        (inquiry.stop_settings(companion), inquiry.dependencies(companion));
-    let (exec_stop, dependencies) = (&settings?.exec_stop, dependencies?);
-    let is_as_written = |program: &Text| {
-        is_a_rescue_script(exec_stop[0].args[2].keyword(), program, unit)
-            && [Edge::PartOf, Edge::After].iter().all(|edge| dependencies.has(*edge, unit))
-    };
-    let Some(program) = program_in(exec_stop).filter(is_as_written) else {
+        inquiry.stop_settings(companion).zip(inquiry.dependencies(companion))?;
+    let Some(program) = program_in(&settings.exec_stop) else {
         return Some(Protection::Broken(ProtectionFlaw::Altered));
     };
-    if let Some(flaw) = flaw_of_program(inquiry, &program) {
-        return Some(Protection::Broken(flaw));
-    }
-    if !*inquiry.runs_a_rescuer(companion)? {
-        return Some(Protection::Broken(ProtectionFlaw::NoRescuer(program)));
-    }
-    Some(
-        filtering_unit(inquiry, unit).map_or(Protection::Works, |holder| {
-            Protection::Broken(ProtectionFlaw::Filtered(holder))
-        }),
-    )
+    // A program is found only in a single command of the form `/bin/sh -c SCRIPT`.
+    let script = settings.exec_stop[0].args[2].keyword();
+    let stops_before_unit =
+        dependencies.has(Edge::PartOf, unit) && dependencies.has(Edge::After, unit);
+
+    let flaw = if !is_rescue_script(script, &program, unit) || !stops_before_unit {
+        ProtectionFlaw::Altered
+    } else if let Some(flaw) = flaw_of_program(inquiry, &program) {
+        flaw
+    } else if !*inquiry.runs_a_rescuer(companion)? {
+        ProtectionFlaw::NoRescuer(program)
+    } else if let Some(filtering) = filtering_unit(inquiry, unit) {
+        ProtectionFlaw::Filtered(filtering)
+    } else {
+        return Some(Protection::Works);
+    };
+    Some(Protection::Broken(flaw))
 }
 
-/// What the companion's own check would stop at.
+/// Returns why a companion's script would refuse or fail to run the program at this path. `None`
+/// means that no flaw was found, or that the path could not be examined.
+// RENAME program_flaw
 pub fn flaw_of_program(inquiry: &Inquiry, program: &Text) -> Option<ProtectionFlaw> {
-    let found = inquiry.file(program)?.as_ref();
-    let can_run = found.is_some_and(|file| {
+    let executable = inquiry.file(program)?.as_ref().filter(|file| {
         file.is_executable
-            && file.permissions.as_ref().is_none_or(|known| !known.is_on_noexec_mount)
+            && file.permissions.as_ref().is_none_or(|permissions| !permissions.is_on_noexec_mount)
     });
-    if !can_run {
+    let Some(executable) = executable else {
         return Some(ProtectionFlaw::ProgramGone(program.clone()));
-    }
-    if found?.real_path.is_some() {
+    };
+    if executable.real_path.is_some() {
         return Some(ProtectionFlaw::Altered);
     }
-    let is_open = |part: &Text| {
-        let found = inquiry.file(part).and_then(Option::as_ref);
-        let permissions = found.and_then(|found| found.permissions.as_ref());
-        permissions.is_some_and(|found| {
-            !(found.is_roots_alone() || part != program && found.is_roots_and_sticky())
-        })
-    };
-    program.path().ancestors().map(Text::from).find(is_open).map(ProtectionFlaw::Replaceable)
+
+    for path in program.path().ancestors().map(Text::from) {
+        if let Some(Some(file)) = inquiry.file(&path)
+            && let Some(permissions) = &file.permissions
+        {
+            let is_sticky_directory = path != *program && permissions.is_roots_and_sticky();
+            if !permissions.is_roots_alone() && !is_sticky_directory {
+                return Some(ProtectionFlaw::Replaceable(path));
+            }
+        }
+    }
+    None
 }
 
+/// Returns the first of the [`enclosing_units`] that has cgroup filters, such as IPAddressDeny=.
 pub fn filtering_unit(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
-    let has_filters =
-        |holder: &UnitId| inquiry.limits(holder).is_some_and(|limits| !limits.filters.is_empty());
-    cgroups_around(inquiry, unit).into_iter().find(has_filters)
+    cgroups_around(inquiry, unit).into_iter().find(|enclosing| {
+        inquiry.limits(enclosing).is_some_and(|limits| !limits.filters.is_empty())
+    })
 }
 
-/// The unit itself, and the slices and the manager that it is in, as far as a move leaves them.
+/// Returns the units whose cgroups a process leaves when it is rescued from `unit`: the unit
+/// itself, the service of its manager, and their slices other than `system.slice` and `-.slice`.
+// RENAME enclosing_units
 pub fn cgroups_around(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
-    let mut holders = vec![unit.clone()];
-    holders.extend(unit.manager.service());
+    let mut units = vec![unit.clone()];
+    units.extend(unit.manager.service());
+
     let mut next = 0;
-    while let Some(inner) = holders.get(next).cloned() {
-        let slices = inquiry
-            .dependencies(&inner)
-            .into_iter()
+    while let Some(inner) = units.get(next) {
+        // systemd makes a unit require or want the slice that it is in.
+        let outer_slices: Vec<UnitId> = (inquiry.dependencies(inner).into_iter())
             .flat_map(|dependencies| dependencies.any_of(&[Edge::Requires, Edge::Wants]))
-            .map(|(_, other)| other);
-        let is_left = |slice: &&UnitId| {
-            slice.kind() == UnitKind::Slice
-                && !["-.slice", "system.slice"].contains(&slice.name())
-                && !holders.contains(slice)
-        };
-        holders.extend(slices.filter(is_left).cloned().collect::<Vec<_>>());
+            .map(|(_, dependency)| dependency)
+            .filter(|dependency| is_left_in_rescue(dependency) && !units.contains(dependency))
+            .cloned()
+            .collect();
+        units.extend(outer_slices);
         next += 1;
     }
-    holders
+    units
+}
+
+/// Returns whether the unit is a slice that a rescued process does not stay in.
+fn is_left_in_rescue(unit: &UnitId) -> bool {
+    unit.kind() == UnitKind::Slice && !["-.slice", "system.slice"].contains(&unit.name())
 }

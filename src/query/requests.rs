@@ -1,143 +1,197 @@
-//! Command lines that ask systemd for a job or a signal: `systemctl` and what wraps it.
+//! Recognises the command lines that ask systemd for a job or a signal: those of `systemctl`, and
+//! of programs that do the same, such as `service` and `busctl`.
+//!
+//! The command lines come from running processes, and from what sudo and cron have logged.
 
-use super::Inquiry;
+use super::inquiry::Inquiry;
+use super::names::is_a_pattern;
+use crate::host::known_programs::{COMMAND_WRAPPERS, SHELLS, SYSTEMD_CLIENTS};
 use crate::host::{Manager, Pid, UnitId};
 use crate::text::{file_name, unicode};
 
+/// The options of `systemctl` and `unitscope` whose value is the next argument.
+#[rustfmt::skip]
+const OPTIONS_WITH_VALUE: &[&str] = &[
+    "-s", "-t", "-p", "-P", "-n", "-o", "--signal", "--type", "--property", "--lines", "--output",
+    "--job-mode", "--kill-who", "--kill-whom", "--state", "--message", "--allow", "--ignore",
+    "--user-manager",
+];
+
+/// The options with which a command changes nothing on this host's running systemd.
+const OPTIONS_WITHOUT_LOCAL_EFFECT: &[&str] =
+    &["-H", "--host", "-M", "--machine", "--root", "--dry-run", "--help"];
+
+/// What a command asks systemd to do to a unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Start,
     Stop,
+    /// A restart, or a request that may turn into one, such as `reload-or-restart`.
     Restart,
     Reload,
+    /// `systemctl kill`, which sends a signal and makes no job.
     Kill,
 }
 
+impl Verb {
+    /// Parses a verb of `systemctl` or of an init script, or the name of a D-Bus method. `has_now`
+    /// says whether the command has `--now`.
+    fn parse(word: &str, has_now: bool) -> Option<Self> {
+        Some(match word {
+            "start" | "isolate" | "StartUnit" => Self::Start,
+            "enable" if has_now => Self::Start,
+            "stop" | "condstop" | "StopUnit" => Self::Stop,
+            "disable" | "mask" if has_now => Self::Stop,
+            "restart"
+            | "try-restart"
+            | "condrestart"
+            | "reload-or-restart"
+            | "try-reload-or-restart"
+            | "reload-or-try-restart"
+            | "force-reload"
+            | "RestartUnit"
+            | "TryRestartUnit"
+            | "ReloadOrRestartUnit" => Self::Restart,
+            "reload" => Self::Reload,
+            "kill" | "KillUnit" => Self::Kill,
+            _ => return None,
+        })
+    }
+}
+
+/// What one command asks of systemd.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRequest {
+    /// What is to be done to the units.
     pub verb: Verb,
-    /// Names and patterns, as they were typed.
+    /// The names and patterns of the units, as they were typed.
     pub names: Vec<String>,
+    /// Whether the command addresses a user's manager, and not PID 1.
+    // RENAME is_for_user_manager
     pub is_for_a_user: bool,
-    /// The command waits for its job.
+    /// Whether the command waits for its job to finish.
+    // RENAME is_blocking
     pub blocks: bool,
 }
 
-const WRAPPERS: &str = "env nice ionice nohup setsid timeout flock chronic exec command sudo sh bash dash python3 perl";
-const TAKE_A_VALUE: &str = "-s -t -p -P -n -o --signal --type --property --lines --output --job-mode --kill-who --kill-whom
-    --state --message --allow --ignore --user-manager";
-const ACT_ELSEWHERE: [&str; 7] =
-    ["-H", "--host", "-M", "--machine", "--root", "--dry-run", "--help"];
-
-fn is_among(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
-}
-
-fn verb(word: &str, is_now: bool) -> Option<Verb> {
-    Some(match word {
-        "start" | "isolate" | "StartUnit" => Verb::Start,
-        "enable" if is_now => Verb::Start,
-        "stop" | "condstop" | "StopUnit" => Verb::Stop,
-        "disable" | "mask" if is_now => Verb::Stop,
-        "restart"
-        | "try-restart"
-        | "condrestart"
-        | "reload-or-restart"
-        | "try-reload-or-restart"
-        | "reload-or-try-restart"
-        | "force-reload"
-        | "RestartUnit"
-        | "TryRestartUnit"
-        | "ReloadOrRestartUnit" => Verb::Restart,
-        "reload" => Verb::Reload,
-        "kill" | "KillUnit" => Verb::Kill,
-        _ => return None,
-    })
-}
-
 impl JobRequest {
-    /// From a program and its arguments.
+    /// Parses a program and its arguments. Returns `None` if they ask nothing of this host's
+    /// systemd.
+    // RENAME parse
     pub fn of(words: &[&str]) -> Option<Self> {
-        let (program, rest) = words.split_first()?;
-        let has = |option: &str| rest.iter().any(|word| word.split('=').next() == Some(option));
-        let is_value = |at: usize| at > 0 && is_among(TAKE_A_VALUE, rest[at - 1]);
-        let operands: Vec<&str> = (rest.iter().enumerate())
-            .filter(|(at, word)| !word.starts_with('-') && !is_value(*at))
-            .map(|(_, word)| *word)
-            .collect();
-        let tool = program.rsplit('/').next()?;
-        let (word, names) = match (tool, &operands[..]) {
-            _ if ACT_ELSEWHERE.into_iter().any(has) => return None,
+        let (path, args) = words.split_first()?;
+        if OPTIONS_WITHOUT_LOCAL_EFFECT.iter().any(|option| has_option(args, option)) {
+            return None;
+        }
+
+        let program = path.rsplit('/').next()?;
+        let (verb, names) = match (program, &operands(args)[..]) {
             ("systemctl", ["reboot" | "poweroff" | "halt" | "kexec"])
             | ("reboot" | "poweroff" | "halt", _) => ("start", vec!["shutdown.target"]),
-            ("systemctl" | "deb-systemd-invoke" | "unitscope", [word, names @ ..]) => {
-                (*word, names.to_vec())
+            ("systemctl" | "deb-systemd-invoke" | "unitscope", [verb, names @ ..]) => {
+                (*verb, names.to_vec())
             }
-            ("service" | "invoke-rc.d", [name, word, ..]) => (*word, vec![*name]),
+            ("service" | "invoke-rc.d", [name, verb, ..]) => (*verb, vec![*name]),
+            // busctl call SERVICE OBJECT INTERFACE METHOD SIGNATURE ARGUMENT...
             ("busctl", ["call", _, _, _, method, _, name, ..]) => (*method, vec![*name]),
-            (_, [word, ..]) if program.starts_with("/etc/init.d/") => (*word, vec![tool]),
+            (_, [verb, ..]) if path.starts_with("/etc/init.d/") => (*verb, vec![program]),
             _ => return None,
         };
         Some(Self {
-            verb: verb(word, has("--now"))?,
+            verb: Verb::parse(verb, has_option(args, "--now"))?,
             names: names.into_iter().map(String::from).collect(),
-            is_for_a_user: has("--user") || has("--user-manager"),
-            blocks: tool != "busctl" && !has("--no-block") && word != "kill",
+            is_for_a_user: has_option(args, "--user") || has_option(args, "--user-manager"),
+            blocks: program != "busctl" && !has_option(args, "--no-block") && verb != "kill",
         })
     }
 
-    /// Those that a line of shell would make. A log has lost the line's quoting, so this is no parser.
+    /// Returns the requests that a logged line of shell would make.
+    // RENAME parse_shell_line
     pub fn all_in(line: &str) -> Vec<Self> {
         commands_in(line).iter().filter_map(|words| Self::of(words)).collect()
     }
 
+    /// Returns whether the request names the unit: directly, by an alias or by a pattern.
+    // RENAME names_unit
     pub fn names(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
-        let is_it = |typed: &String| {
-            if super::names::is_a_pattern(typed) {
-                let matches = |pattern: glob::Pattern| {
-                    pattern.matches(unit.name()) || pattern.matches(unit.short())
-                };
-                return glob::Pattern::new(typed).is_ok_and(matches);
-            }
-            UnitId::from_argument(unit.manager, typed).is_some_and(|name| {
-                let is_listed = inquiry.host.unit(&name).is_some_and(|found| found.state.is_read());
-                name == *unit
-                    || !is_listed
-                        && inquiry.optional(|| inquiry.look_up(&name)).flatten() == Some(unit)
-            })
-        };
-        self.is_for_a_user == (unit.manager != Manager::System) && self.names.iter().any(is_it)
+        self.is_for_a_user == (unit.manager != Manager::System)
+            && self.names.iter().any(|typed| refers_to(inquiry, typed, unit))
     }
 }
 
-/// Each command's words, from the program that it really runs.
-pub fn commands_in(line: &str) -> Vec<Vec<&str>> {
-    let is_preamble = |word: &&str| {
-        is_among(WRAPPERS, word.rsplit('/').next().unwrap_or(word))
-            || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-            || word.contains('=')
-            || ["then", "do", "else", "{"].contains(word)
+/// Returns whether the option is among the arguments, by itself or as `OPTION=VALUE`.
+fn has_option(args: &[&str], option: &str) -> bool {
+    args.iter().any(|arg| arg.split('=').next() == Some(option))
+}
+
+/// Returns the arguments that are neither options nor the values of options.
+fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
+    let mut operands = Vec::new();
+    let mut is_value = false;
+    for arg in args {
+        if !arg.starts_with('-') && !is_value {
+            operands.push(*arg);
+        }
+        is_value = OPTIONS_WITH_VALUE.contains(arg);
+    }
+    operands
+}
+
+/// Returns whether a typed name or pattern stands for the unit.
+fn refers_to(inquiry: &Inquiry, typed: &str, unit: &UnitId) -> bool {
+    if is_a_pattern(typed) {
+        return glob::Pattern::new(typed)
+            .is_ok_and(|pattern| pattern.matches(unit.name()) || pattern.matches(unit.short()));
+    }
+    let Some(name) = UnitId::from_argument(unit.manager, typed) else {
+        return false;
     };
+    // Only a name that systemd does not list can be an alias.
+    let is_listed = inquiry.host.unit(&name).is_some_and(|listed| listed.state.is_read());
+    name == *unit
+        || (!is_listed && inquiry.optional(|| inquiry.look_up(&name)).flatten() == Some(unit))
+}
+
+/// Splits a logged line of shell into commands, each as its words from the real program on. A log
+/// has lost the line's quoting, so this is a rough split and no parser.
+// RENAME split_commands
+pub fn commands_in(line: &str) -> Vec<Vec<&str>> {
     line.split([';', '&', '|', '(', ')', '\n'])
         .map(|command| {
             let words = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
             words
-                .skip_while(is_preamble)
+                .skip_while(|word| may_precede_program(word))
                 .take_while(|word| !word.contains(['>', '<', '#']))
                 .collect()
         })
         .collect()
 }
 
-/// What this process is asking for, if it is one of the programs that speak to systemd themselves.
-pub fn request_by(inquiry: &Inquiry, pid: Pid) -> Option<JobRequest> {
-    let args: Vec<_> = inquiry.command(pid)?.args().map(unicode).collect();
-    let is_client = is_a_client(file_name(args.first()?.as_bytes()));
-    JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>()).filter(|_| is_client)
+/// Returns whether the word is a wrapper such as `sudo`, an option or number for such a wrapper, an
+/// assignment, or a shell keyword.
+fn may_precede_program(word: &str) -> bool {
+    let name = file_name(word.as_bytes());
+    COMMAND_WRAPPERS.contains(name)
+        || SHELLS.contains(name)
+        || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        || word.contains('=')
+        || matches!(word, "then" | "do" | "else" | "{")
 }
 
+/// Returns what the process is asking of systemd, if it is a program that talks to systemd itself.
+pub(super) fn request_by(inquiry: &Inquiry, pid: Pid) -> Option<JobRequest> {
+    let args: Vec<_> = inquiry.command(pid)?.args().map(unicode).collect();
+    if !is_a_client(file_name(args.first()?.as_bytes())) {
+        return None;
+    }
+    JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+}
+
+/// Returns whether a program of this name talks to systemd itself, unlike a wrapper such as
+/// `service`.
+// RENAME is_systemd_client
 pub fn is_a_client(name: &[u8]) -> bool {
-    matches!(name, b"systemctl" | b"busctl" | b"unitscope")
+    SYSTEMD_CLIENTS.contains(name)
 }
 
 #[cfg(test)]
@@ -152,6 +206,7 @@ mod tests {
                 "/bin/sh -c cd / && nice -n 5 systemctl -q try-restart agent >/dev/null 2>&1",
                 Verb::Restart,
             ),
+            ("zsh -c systemctl stop agent", Verb::Stop),
             ("systemctl kill -s KILL agent", Verb::Kill),
             ("systemctl disable --now agent", Verb::Stop),
             ("/usr/sbin/service agent stop", Verb::Stop),
@@ -161,9 +216,11 @@ mod tests {
                 Verb::Stop,
             ),
         ] {
-            let found: Vec<_> =
-                JobRequest::all_in(line).into_iter().map(|one| (one.verb, one.names)).collect();
-            assert_eq!(found, [(verb, vec!["agent".to_owned()])], "{line}");
+            let requests: Vec<_> = JobRequest::all_in(line)
+                .into_iter()
+                .map(|request| (request.verb, request.names))
+                .collect();
+            assert_eq!(requests, [(verb, vec!["agent".to_owned()])], "{line}");
         }
     }
 

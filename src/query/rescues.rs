@@ -1,22 +1,29 @@
-//! The processes that unitscope has moved, and where they came from.
+//! Questions about the processes that unitscope has rescued.
+//!
+//! A rescue moves processes out of a unit into a new scope, and writes an undo record that says
+//! where they came from. A record can outlast its scope, and the scope's name can be used again, so
+//! a record counts only while it is *current*: while that very scope still holds processes.
 
 use super::gap::GapSubject;
 use super::inquiry::Inquiry;
 use crate::host::{Manager, PROMOTED_PREFIX, Pid, ReadError, Rescue, UnitId};
 
-/// The processes that unitscope moved out of this unit, and what they have started since.
+/// Returns the processes that unitscope moved out of this unit, and those that they have started
+/// since.
 pub fn rescued_from(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-    let rescues = inquiry.host.known_rescues();
-    rescues
-        .filter(|rescue| {
-            rescue.origins.iter().any(|origin| origin.unit == *unit) && is_standing(inquiry, rescue)
-        })
-        .flat_map(|rescue| inquiry.host.members(&rescue.scope))
-        .copied()
-        .collect()
+    let mut pids = Vec::new();
+    for rescue in inquiry.host.known_rescues() {
+        if rescue.origins.iter().any(|origin| origin.unit == *unit) && is_standing(inquiry, rescue)
+        {
+            pids.extend(inquiry.host.members(&rescue.scope));
+        }
+    }
+    pids
 }
 
-/// The members of the scopes whose records cannot be read. Any unit may be the one that they came from.
+/// Returns the processes in the scopes whose undo records cannot be read, and records those gaps.
+/// Such a process may have come from any unit.
+// RENAME rescued_from_unknown_units
 pub fn rescued_from_anywhere(inquiry: &Inquiry) -> Vec<Pid> {
     let records = inquiry.take_read(&inquiry.host.rescues, || GapSubject::UndoRecords);
     let mut pids = Vec::new();
@@ -31,6 +38,8 @@ pub fn rescued_from_anywhere(inquiry: &Inquiry) -> Vec<Pid> {
     pids
 }
 
+/// Returns the undo record with this scope's name, current or not, or `Ok(None)` if there is none.
+/// A failed read is returned as the error, and is not recorded as a gap.
 pub fn undo_record<'h>(
     inquiry: &Inquiry<'h>,
     scope: &UnitId,
@@ -39,13 +48,18 @@ pub fn undo_record<'h>(
     records.and_then(|records| records.get(scope)?.outcome()).transpose()
 }
 
-/// Whether the scope of that name is still the one that unitscope made.
+/// Returns whether the record's scope holds processes, and is still the scope that unitscope made.
+// RENAME is_current_rescue
 pub fn is_standing(inquiry: &Inquiry, rescue: &Rescue) -> bool {
     let members = inquiry.host.members(&rescue.scope);
+    if members.is_empty() {
+        return false;
+    }
     match rescue.scope_started_at {
-        _ if members.is_empty() => false,
-        Some(at) => inquiry.run(&rescue.scope).is_none_or(|run| run.started_at == at),
-        // The move was cut off, and the name may have gone to someone else.
+        Some(started_at) => {
+            inquiry.run(&rescue.scope).is_none_or(|run| run.started_at == started_at)
+        }
+        // The move was cut off, and the name may since have gone to someone else's scope.
         None => rescue
             .origins
             .iter()
@@ -53,27 +67,37 @@ pub fn is_standing(inquiry: &Inquiry, rescue: &Rescue) -> bool {
     }
 }
 
+fn current_record<'h>(inquiry: &Inquiry<'h>, scope: &UnitId) -> Option<&'h Rescue> {
+    undo_record(inquiry, scope).ok()?.filter(|rescue| is_standing(inquiry, rescue))
+}
+
+/// Returns whether the unit is a scope that a rescue made.
+// RENAME is_rescue_scope
 pub fn is_a_rescue(inquiry: &Inquiry, scope: &UnitId) -> bool {
-    matches!(undo_record(inquiry, scope), Ok(Some(rescue)) if is_standing(inquiry, rescue))
+    current_record(inquiry, scope).is_some()
 }
 
-/// The enabled service that `promote --at-boot` has written for the daemon in this scope.
-pub fn heir_of(inquiry: &Inquiry, scope: &UnitId) -> Option<UnitId> {
-    let name =
-        scope.stem().strip_prefix(PROMOTED_PREFIX).filter(|_| is_a_rescue(inquiry, scope))?;
-    UnitId::new(Manager::System, &format!("{name}.service"))
-        .filter(|heir| inquiry.optional(|| inquiry.enabled(heir)) == Some(&true))
-}
-
-/// It runs on until the boot at which this service takes over.
-pub fn stands_in_for(inquiry: &Inquiry, pid: Pid, service: &UnitId) -> bool {
-    inquiry.host.process(pid).and_then(|process| heir_of(inquiry, &process.unit)).as_ref()
-        == Some(service)
-}
-
-/// The record of the scope that this process is in, if unitscope made it.
+/// Returns the undo record of the scope that the process is in, if a rescue made that scope.
+// RENAME rescue_holding
 pub fn rescue_of<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Rescue> {
-    undo_record(inquiry, &inquiry.host.process(pid)?.unit)
-        .ok()?
-        .filter(|rescue| is_standing(inquiry, rescue))
+    current_record(inquiry, &inquiry.host.process(pid)?.unit)
+}
+
+/// Returns the service that takes over from the daemon in this scope at the next boot. `promote
+/// --at-boot` writes that service, and it counts only while it is enabled.
+// RENAME successor_at_boot
+pub fn heir_of(inquiry: &Inquiry, scope: &UnitId) -> Option<UnitId> {
+    let name = scope.stem().strip_prefix(PROMOTED_PREFIX)?;
+    if !is_a_rescue(inquiry, scope) {
+        return None;
+    }
+    UnitId::new(Manager::System, &format!("{name}.service"))
+        .filter(|service| inquiry.optional(|| inquiry.enabled(service)) == Some(&true))
+}
+
+/// Returns whether the process runs on in a scope only until `service` takes over at the next boot.
+// RENAME is_replaced_at_boot_by
+pub fn stands_in_for(inquiry: &Inquiry, pid: Pid, service: &UnitId) -> bool {
+    let successor = inquiry.host.process(pid).and_then(|process| heir_of(inquiry, &process.unit));
+    successor.as_ref() == Some(service)
 }

@@ -1,43 +1,55 @@
-//! How the rights of a process compare with those of a new unit that runs its command.
+//! Compares the rights of a running process with those of a new unit that would run its command.
+//!
+//! Starting a program again must not give it more rights than it has. Some restrictions can be
+//! written into the new unit, and the rest are reported as lost.
 
 use rustix::thread::CapabilitySet;
 
 use super::inquiry::Inquiry;
-use super::logins;
-use super::protection;
-use super::rescues;
+use super::{logins, protection, rescues};
 use crate::host::{Launch, Pid, UnitId, UnitKind};
 use crate::text::Text;
 
-/// The settings of a unit that `repeated_restrictions` writes again.
-const REPEATED: [&str; 2] = ["NoNewPrivileges=", "PrivateTmp="];
+/// The sandbox settings of the old unit that [`repeated_restrictions`] writes into the new unit.
+const REPEATED_SETTINGS: [&str; 2] = ["NoNewPrivileges=", "PrivateTmp="];
 
-fn capability_names(bits: u64) -> String {
-    let names =
-        CapabilitySet::from_bits_retain(bits).iter_names().map(|(name, _)| format!("CAP_{name}"));
-    names.collect::<Vec<_>>().join(" ")
-}
-
+/// Returns whether the process has a `/tmp` of its own, and otherwise the host's mounts.
+// RENAME has_private_tmp
 pub fn has_a_private_tmp(launch: &Launch) -> bool {
-    launch.confinement.iter().any(|kind| kind.keyword() == Launch::PRIVATE_TMP)
+    launch.confinement.iter().any(|restriction| restriction.keyword() == Launch::PRIVATE_TMP)
 }
 
-/// The settings that give a new unit of this user the restrictions and capabilities that the process has.
+/// Returns the `Key=value` lines that give a new unit, run as `uid`, the restrictions and
+/// capabilities that the process has.
 pub fn repeated_restrictions(launch: &Launch, uid: u32) -> Vec<String> {
-    // What a daemon has given up along with root, it may need for a start as root.
-    let is_the_same_user = uid == launch.uid;
-    let bounding_set = launch.bounding_set.filter(|_| is_the_same_user);
-    let ambient_set = Some(launch.ambient_set).filter(|bits| *bits != 0 && is_the_same_user);
-    let settings = [
-        bounding_set.map(|bits| format!("CapabilityBoundingSet={}", capability_names(bits))),
-        ambient_set.map(|bits| format!("AmbientCapabilities={}", capability_names(bits))),
-        launch.no_new_privileges.then(|| "NoNewPrivileges=yes".into()),
-        has_a_private_tmp(launch).then(|| "PrivateTmp=yes".into()),
-    ];
-    settings.into_iter().flatten().collect()
+    let mut settings = Vec::new();
+    // A daemon that gave up capabilities along with root may need them for a start as root.
+    if uid == launch.uid {
+        if let Some(bounding_set) = launch.bounding_set {
+            settings.push(format!("CapabilityBoundingSet={}", capability_names(bounding_set)));
+        }
+        if launch.ambient_set != 0 {
+            settings.push(format!("AmbientCapabilities={}", capability_names(launch.ambient_set)));
+        }
+    }
+    if launch.no_new_privileges {
+        settings.push("NoNewPrivileges=yes".into());
+    }
+    if has_a_private_tmp(launch) {
+        settings.push("PrivateTmp=yes".into());
+    }
+    settings
 }
 
-/// The units that the process was started in: its own, or those that unitscope has moved it out of.
+/// Returns a capability set as a unit file takes it, such as `CAP_CHOWN CAP_KILL`.
+fn capability_names(bits: u64) -> String {
+    let names = CapabilitySet::from_bits_retain(bits).iter_names();
+    names.map(|(name, _)| format!("CAP_{name}")).collect::<Vec<_>>().join(" ")
+}
+
+/// Returns the units that the process may have been started in: the origins of its scope if
+/// unitscope has rescued it, and otherwise the unit that it is in.
+// RENAME original_units
 pub fn first_homes<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
     match rescues::rescue_of(inquiry, pid) {
         Some(rescue) => rescue.origins.iter().map(|origin| &origin.unit).collect(),
@@ -45,7 +57,9 @@ pub fn first_homes<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
     }
 }
 
-/// Whether the unit's commands, or the login's, run as root. `None` if that cannot be read.
+/// Returns whether the unit's commands run as root, or for a login session, whether the session is
+/// root's. `None` means that this could not be read.
+// RENAME runs_as_root
 pub fn belongs_to_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
     if let Some(uid) = unit.manager.uid() {
         return Some(uid == 0);
@@ -56,36 +70,45 @@ pub fn belongs_to_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
     if unit.kind() != UnitKind::Service {
         return Some(true);
     }
-    let mut users =
-        inquiry.start(unit)?.accounts.iter().filter(|account| account.key.keyword() == "User");
-    Some(users.all(|user| ["root", "0"].contains(&user.name.keyword())))
+    let accounts = &inquiry.start(unit)?.accounts;
+    let mut users = accounts.iter().filter(|account| account.key.keyword() == "User");
+    Some(users.all(|user| matches!(user.name.keyword(), "root" | "0")))
 }
 
-/// The restrictions on the process that a new unit of this user would not have, each in words.
+/// Returns the restrictions on the process that a new unit, run as `uid`, would not have. Each is a
+/// `Key=value` line of an old unit, or a description in words.
 pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32) -> Vec<String> {
-    let around = inquiry
-        .host
-        .process(pid)
-        .map(|process| protection::cgroups_around(inquiry, &process.unit))
-        .unwrap_or_default();
-    let around = around.iter().filter_map(|holder| inquiry.limits(holder));
-    let of_cgroups = around.flat_map(|limits| limits.sandbox.iter().chain(&limits.filters));
-    // A move has taken the filters away already, while a sandbox stays with the process.
-    let origins = first_homes(inquiry, pid)
-        .into_iter()
-        .filter(|_| rescues::rescue_of(inquiry, pid).is_some());
-    let of_origins = origins
-        .filter_map(|origin| inquiry.optional(|| inquiry.limits(origin)))
-        .flat_map(|limits| &limits.sandbox);
-    let settings = of_cgroups
-        .chain(of_origins)
-        .filter(|line| !REPEATED.iter().any(|key| line.keyword().starts_with(key)));
-    let is_repeated = |kind: &str| match kind {
+    let enclosing_units = match inquiry.host.process(pid) {
+        Some(process) => protection::cgroups_around(inquiry, &process.unit),
+        None => Vec::new(),
+    };
+    let rescue = rescues::rescue_of(inquiry, pid);
+
+    let mut lost: Vec<&Text> = Vec::new();
+    for limits in enclosing_units.iter().filter_map(|unit| inquiry.limits(unit)) {
+        lost.extend(limits.sandbox.iter().chain(&limits.filters));
+    }
+    // A rescue has already taken the old unit's filters away, but its sandbox stays with the
+    // process.
+    for origin in rescue.into_iter().flat_map(|rescue| &rescue.origins) {
+        if let Some(limits) = inquiry.optional(|| inquiry.limits(&origin.unit)) {
+            lost.extend(&limits.sandbox);
+        }
+    }
+    lost.retain(|line| !REPEATED_SETTINGS.iter().any(|key| line.keyword().starts_with(key)));
+
+    let confinement = launch.confinement.iter();
+    lost.extend(confinement.filter(|restriction| !is_repeated(restriction, launch, uid)));
+    lost.into_iter().map(Text::to_string).collect()
+}
+
+/// Returns whether an entry of the process's `confinement` is no loss, because the new unit repeats
+/// it. Ambient capabilities are never a loss, since they restrict nothing.
+fn is_repeated(restriction: &Text, launch: &Launch, uid: u32) -> bool {
+    match restriction.keyword() {
         Launch::NO_NEW_PRIVILEGES => launch.no_new_privileges,
         Launch::BOUNDED => launch.bounding_set.is_some() && uid == launch.uid,
         Launch::AMBIENT | Launch::PRIVATE_TMP => true,
         _ => false,
-    };
-    let own = launch.confinement.iter().filter(|kind| !is_repeated(kind.keyword()));
-    settings.chain(own).map(Text::to_string).collect()
+    }
 }

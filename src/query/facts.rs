@@ -1,0 +1,225 @@
+//! The methods with which an analysis asks an [`Inquiry`] for each kind of fact.
+//!
+//! A method returns `None` if its fact is not known. It has then recorded a need, so that the fact
+//! is read before the next pass, or a gap, so that the answer is reported as incomplete. A unit or
+//! process that does not exist also gives `None`, and is no gap.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::gap::{Gap, GapReason, GapSubject};
+use super::inquiry::Inquiry;
+use crate::host::{
+    self, Behaviour, Boot, Fact, FileInfo, IpcOwners, JournalEntry, JournalExcerpt, JournalTopic,
+    Leaders, Logins, LogoutPolicy, Manager, ManagerInfo, Need, Pid, ProcessFact, ReadError,
+    ResourceLimits, Run, Stat, State, Unit, UnitFact, UnitId,
+};
+use crate::text::Text;
+
+/// Declares a method for each row of the table of unit facts, such as `inquiry.run(unit)`.
+macro_rules! unit_accessors {
+    ($($(#[$doc:meta])* $field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident, $in_snapshot:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $field(&self, id: &UnitId) -> Option<&'h $type> {
+            let unit = self.unit(id)?;
+            self.value_or_need(Some(&unit.$field), || Need::Unit(UnitFact::$variant, unit.id.clone()))
+        }
+    )*};
+}
+
+/// Declares a method for each row of the table of process facts, such as `inquiry.command(pid)`.
+macro_rules! process_accessors {
+    ($($(#[$doc:meta])* $field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $field(&self, pid: Pid) -> Option<&'h $type> {
+            let process = self.host.process(pid)?;
+            self.value_or_need(Some(&process.$field), || Need::Process(ProcessFact::$variant, pid))
+        }
+    )*};
+}
+
+/// Facts about processes.
+impl<'h> Inquiry<'h> {
+    host::process_facts!(process_accessors);
+
+    /// Returns the process's `/proc/PID/stat`.
+    pub fn stat(&self, pid: Pid) -> Option<&'h Stat> {
+        self.take_read(&self.host.process(pid)?.stat, || GapSubject::Stat(pid))
+    }
+
+    /// Records a gap for each process whose stat is unreadable. An answer that searches by parent
+    /// or by name calls this, because such a process could have any parent and any name.
+    pub fn require_every_stat(&self) {
+        for pid in self.host.unplaced() {
+            self.stat(*pid);
+        }
+    }
+}
+
+/// Facts about managers and their units.
+impl<'h> Inquiry<'h> {
+    host::unit_facts!(unit_accessors);
+
+    /// Returns what the manager says about itself. If the manager has stopped answering, this
+    /// returns its last answer and records a gap.
+    pub fn manager(&self, manager: Manager) -> Option<&'h ManagerInfo> {
+        if let Some(service) = manager.service() {
+            // The socket of a user's manager is checked against the MainPID of user@UID.service, so
+            // that has to be read first.
+            self.optional(|| self.run(&service));
+            let is_run_unread = (self.host.unit(&service))
+                .is_some_and(|unit| unit.state.get().is_some() && !unit.run.is_read());
+            if self.can_read && is_run_unread {
+                return None;
+            }
+        }
+
+        let info =
+            self.value_or_need(self.host.managers.get(&manager), || Need::Manager(manager))?;
+        if let Some(since) = info.stale_since {
+            let silence = Duration::from_secs(self.host.clock.since(since).as_secs());
+            self.note(&Gap {
+                about: GapSubject::Fact(Need::Manager(manager)),
+                why: GapReason::SilentFor(silence),
+            });
+        }
+        Some(info)
+    }
+
+    /// Returns how this manager's version of systemd behaves.
+    pub fn behaviour(&self, manager: Manager) -> Option<Behaviour> {
+        Some(Behaviour::of(&self.host.machine, self.manager(manager)?))
+    }
+
+    /// Returns the unit that the name stands for, if its state is known. An alias is followed, and
+    /// a name that the manager has not listed is looked up.
+    pub fn unit(&self, id: &UnitId) -> Option<&'h Unit> {
+        self.manager(id.manager)?;
+        let unit = match self.host.unit(id) {
+            Some(listed) if listed.state.is_read() => listed,
+            _ => self.host.unit(self.look_up(id)??)?,
+        };
+        self.state_or_gap(unit)?;
+        Some(unit)
+    }
+
+    /// Returns the state of the unit that the name stands for.
+    pub fn state(&self, id: &UnitId) -> Option<&'h State> {
+        self.unit(id)?.state.get()
+    }
+
+    /// Returns the unit's state if its manager has listed the unit. A loop over all units uses
+    /// this, because [`Inquiry::state`] would make systemd load the units that it has not listed.
+    pub fn listed_state(&self, unit: &'h Unit) -> Option<&'h State> {
+        if unit.state.is_read() { self.state_or_gap(unit) } else { None }
+    }
+
+    fn state_or_gap(&self, unit: &'h Unit) -> Option<&'h State> {
+        self.take_read(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))
+    }
+
+    /// Returns the unit's main and control processes, for a loop over all units. They come from the
+    /// whole run if that has been read, and always in a snapshot, which stores only the run.
+    pub(super) fn listed_leaders(&self, unit: &'h Unit) -> Option<Leaders> {
+        if unit.run.is_read() || !self.can_read {
+            self.value_or_need(Some(&unit.run), || Need::Unit(UnitFact::Run, unit.id.clone()))
+                .map(Run::leaders)
+        } else {
+            self.value_or_need(Some(&unit.leaders), || {
+                Need::Unit(UnitFact::Leaders, unit.id.clone())
+            })
+            .copied()
+        }
+    }
+
+    /// Returns whether systemd has said that there is no such unit. A state that could not be read
+    /// gives `false`.
+    pub fn is_absent(&self, id: &UnitId) -> bool {
+        self.host.unit(id).is_none_or(|unit| !unit.state.is_read())
+            && self.look_up(id) == Some(None)
+    }
+
+    /// Asks systemd which unit a name stands for. `Some(None)` means that it knows no such unit.
+    pub fn look_up(&self, name: &UnitId) -> Option<Option<&'h UnitId>> {
+        self.value_or_need(self.host.aliases.get(name), || Need::Lookup(name.clone()))
+            .map(Option::as_ref)
+    }
+
+    /// Returns the names of the manager's unit files.
+    pub fn catalog(&self, manager: Manager) -> Option<&'h Vec<UnitId>> {
+        self.value_or_need(self.host.catalogs.get(&manager), || Need::Catalog(manager))
+    }
+
+    /// Returns the unit files and links that the manager will find at the next boot.
+    pub fn boot(&self, manager: Manager) -> Option<&'h Boot> {
+        self.manager(manager)?;
+        self.value_or_need(self.host.boots.get(&manager), || Need::Boot(manager))
+    }
+
+    /// Returns the result of the `test` for a unit's `line`, such as a condition or an account. A
+    /// test that unitscope has no way to make gives `None` without a gap.
+    // RENAME test_result
+    pub fn test_of(&self, unit: &UnitId, line: &dyn Display, test: &Fact<bool>) -> Option<bool> {
+        if test.failure().is_some_and(ReadError::is_beyond_unitscope) {
+            return None;
+        }
+        self.take_read(test, || GapSubject::Line(unit.clone(), line.to_string().into())).copied()
+    }
+}
+
+/// Facts about the whole host.
+impl<'h> Inquiry<'h> {
+    /// Returns the users who own shared memory, semaphores or message queues.
+    pub fn ipc_owners(&self) -> Option<&'h IpcOwners> {
+        self.value_or_need(Some(&self.host.ipc_owners), || Need::IpcOwners)
+    }
+
+    /// Returns the resource limits that a system service gets unless it sets its own.
+    pub fn default_limits(&self) -> Option<&'h ResourceLimits> {
+        self.value_or_need(Some(&self.host.default_limits), || Need::DefaultLimits)
+    }
+
+    /// Returns what is at the path. `Some(None)` means that the path does not exist.
+    pub fn file(&self, path: &Text) -> Option<&'h Option<FileInfo>> {
+        self.value_or_need(self.host.files.get(path), || Need::File(path.clone()))
+    }
+
+    /// Returns whether Debian's `policy-rc.d` forbids packages to start services.
+    pub fn policy_forbids_starts(&self) -> Option<bool> {
+        self.value_or_need(Some(&self.host.policy_forbids_starts), || Need::Policy).copied()
+    }
+
+    /// Returns logind's sessions and lingering users.
+    pub fn logins(&self) -> Option<&'h Logins> {
+        self.value_or_need(Some(&self.host.logins), || Need::Logins)
+    }
+
+    /// Returns logind's settings for what happens at a logout.
+    pub fn logout_policy(&self) -> Option<&'h LogoutPolicy> {
+        self.value_or_need(Some(&self.host.logout_policy), || Need::LogoutPolicy)
+    }
+
+    /// Returns the journal's entries on the topic. An excerpt whose read ended early is returned
+    /// too, with a gap.
+    ///
+    /// The caller must filter the entries, because a snapshot has one excerpt for all topics.
+    pub fn journal(&self, topic: JournalTopic) -> Option<&'h JournalExcerpt> {
+        let is_available = self.can_read || self.host.journal.contains_key(&topic);
+        let topic = if is_available { topic } else { JournalTopic::Recent };
+        let excerpt =
+            self.value_or_need(self.host.journal.get(&topic), || Need::Journal(topic.clone()))?;
+        if let Some(error) = &excerpt.failure {
+            self.note(&Gap {
+                about: GapSubject::Fact(Need::Journal(topic)),
+                why: GapReason::Failed(error.clone()),
+            });
+        }
+        Some(excerpt)
+    }
+
+    /// Returns the entries of [`Inquiry::journal`], oldest first, or none if they are not known.
+    // RENAME journal_entries
+    pub fn entries(&self, topic: JournalTopic) -> &'h [JournalEntry] {
+        self.journal(topic).map(|excerpt| excerpt.entries.as_slice()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,160 @@
+//! The rules that tell an orphan from a process that the service's start launched.
+//!
+//! Both may have left the main process's tree or session. Mostly the time decides: what began
+//! before the unit became active will be launched again by the next start, and is no orphan.
+
+use super::detachment::{self, Detachment};
+use super::inquiry::Inquiry;
+use super::roles::{Member, Role, RoleEvidence};
+use super::{known_programs, programs};
+use crate::host::{Pid, Run, ServiceType, Signal, Stat, UnitId, UnitKind};
+
+/// For how long after a start a new process still counts as launched by it. A daemon may still be
+/// forking when its start script has returned.
+const SETTLING_MICROS: u64 = 1_000_000;
+
+/// Returns when the current run became active, in microseconds on the boot clock, or `None` if it
+/// has not become active yet.
+fn became_active_at(inquiry: &Inquiry, unit: &UnitId, run: &Run) -> Option<u64> {
+    let active_at = inquiry.history(unit)?.became_active_at;
+    if active_at < run.started_at {
+        return None;
+    }
+    Some(active_at.saturating_add(inquiry.host.clock.time_suspended()))
+}
+
+/// Returns whether the process began at least the settling time after `time`.
+fn began_well_after(inquiry: &Inquiry, pid: Pid, time: u64) -> bool {
+    let host = inquiry.host;
+    host.stat(pid).is_some_and(|stat| host.started_at(stat) >= time.saturating_add(SETTLING_MICROS))
+}
+
+/// Returns whether the service's start launched this process beside the main process. That can be
+/// told only for the types of service that say when their start is over.
+pub(super) fn is_helper(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    run: &Run,
+    pid: Pid,
+    stat: &Stat,
+) -> bool {
+    // This test saves reading some twenty stop settings for every unit that has an orphan.
+    if run.starts_only_main {
+        return false;
+    }
+    let Some(settings) = inquiry.stop_settings(unit) else {
+        return false;
+    };
+    let is_forking = match settings.service_type {
+        Some(ServiceType::Forking) => true,
+        // A unit that was masked or has lost its file no longer has a type.
+        Some(ServiceType::Notify | ServiceType::NotifyReload | ServiceType::Dbus) | None => false,
+        Some(
+            ServiceType::Simple | ServiceType::Exec | ServiceType::Idle | ServiceType::Oneshot,
+        ) => return false,
+    };
+    let Some(active_at) = became_active_at(inquiry, unit, run) else {
+        return false;
+    };
+
+    let started_at = inquiry.host.started_at(stat);
+    if started_at.saturating_add(inquiry.host.tick()) <= active_at {
+        return true;
+    }
+    // Within one clock tick the order is unknown, and a daemon that has just said that it is ready
+    // may already have begun a job.
+    started_at <= active_at && (is_forking || detachment::kind(inquiry, pid) != Detachment::Nohup)
+}
+
+/// Marks the orphans among the roots of a service that has no main process. Such an orphan began
+/// well after the start, and runs a program that the start did not launch.
+pub(super) fn mark_late_orphans(inquiry: &Inquiry, unit: &UnitId, run: &Run, roots: &mut [Member]) {
+    // The history is read only if some root is young enough for it to matter.
+    if !roots.iter().any(|root| is_late_member(inquiry, root, run.started_at)) {
+        return;
+    }
+    let Some(active_at) = became_active_at(inquiry, unit, run) else {
+        return;
+    };
+
+    let mut launched_by_start = inquiry.host.members(unit).to_vec();
+    launched_by_start.retain(|pid| !began_well_after(inquiry, *pid, active_at));
+    for root in roots.iter_mut().filter(|root| is_late_member(inquiry, root, active_at)) {
+        // If nothing is left from the start, the root is the daemon itself, unless nohup started
+        // it.
+        if runs_another_program(inquiry, unit, root.pid, &launched_by_start)
+            && (!launched_by_start.is_empty()
+                || detachment::kind(inquiry, root.pid) == Detachment::Nohup)
+        {
+            root.role = Role::Orphan;
+            root.evidence = RoleEvidence::StartedAfterStart;
+        }
+    }
+}
+
+fn is_late_member(inquiry: &Inquiry, root: &Member, time: u64) -> bool {
+    root.evidence == RoleEvidence::NoMainProcess && began_well_after(inquiry, root.pid, time)
+}
+
+/// Returns whether the process began with the start of its unit, so that the next start can be
+/// expected to launch it again.
+pub(super) fn began_with_start(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
+    let Some(run) = inquiry.run(unit) else {
+        return false;
+    };
+    inquiry.host.stat(pid).is_some()
+        && became_active_at(inquiry, unit, run)
+            .is_none_or(|active_at| !began_well_after(inquiry, pid, active_at))
+}
+
+/// Returns whether a child in a service has left its parent's session to run another program, as a
+/// daemon does. The children of programs that do this in their ordinary work do not count.
+pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
+    let host = inquiry.host;
+    let leads_session =
+        host.stat(pid).is_some_and(|stat| stat.session == pid && stat.terminal == 0);
+    // The children of a service manager are the main processes of its own units.
+    if !leads_session
+        || unit.kind() != UnitKind::Service
+        || unit.is_capsule()
+        || unit.runs_manager().is_some()
+    {
+        return false;
+    }
+    if host.unit(unit).is_some_and(|unit| unit.subgroup_of(pid).is_some()) {
+        return false;
+    }
+
+    let members = host.members(unit);
+    let ancestors: Vec<Pid> =
+        host.ancestors(pid).filter(|ancestor| members.binary_search(ancestor).is_ok()).collect();
+    !ancestors.iter().any(|ancestor| known_programs::detaches_by_design(inquiry, *ancestor))
+        && runs_another_program(inquiry, unit, pid, &ancestors)
+        && inquiry
+            .if_permitted(|| inquiry.launch(pid))
+            .is_none_or(|launch| !launch.forked_itself && !launch.is_in_a_container())
+}
+
+/// Returns whether a child has detached itself and is an orphan. A detached child that the start
+/// launched is part of the service, unless it ignores SIGHUP, which shows that it is meant to last.
+pub(super) fn is_detached_orphan(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
+    let ignores_sighup =
+        inquiry.host.stat(pid).is_some_and(|stat| stat.masks.ignored.has(Signal::HUP));
+    has_detached(inquiry, unit, pid) && (ignores_sighup || !began_with_start(inquiry, unit, pid))
+}
+
+/// Returns whether the process runs a program that none of `others` runs, and that is not in the
+/// unit's ExecStart=.
+fn runs_another_program(inquiry: &Inquiry, unit: &UnitId, pid: Pid, others: &[Pid]) -> bool {
+    let name = inquiry.program(pid);
+    if others.iter().any(|other| inquiry.program(*other) == name) {
+        return false;
+    }
+    inquiry.if_permitted(|| {
+        let identity = programs::identity(inquiry, pid);
+        let mut exec_start = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start);
+        let is_shared = identity.is_some()
+            && others.iter().any(|other| programs::identity(inquiry, *other) == identity);
+        !is_shared && !exec_start.any(|exec| programs::runs_binary(inquiry, pid, exec))
+    })
+}

@@ -1,0 +1,41 @@
+//! Finds the running package managers. Ending one in mid-upgrade can leave packages half installed.
+
+use super::inquiry::Inquiry;
+use crate::host::Pid;
+use crate::host::known_programs::{PACKAGE_MANAGERS, UNATTENDED_UPGRADE};
+use crate::host::program::is_host_of_programs;
+use crate::text::contains;
+
+/// Returns every process on the host that is a package manager, sorted.
+// RENAME running_package_managers
+pub fn package_managers(inquiry: &Inquiry) -> Vec<Pid> {
+    inquiry.if_permitted(|| inquiry.require_every_stat());
+    let mut pids = inquiry
+        .host
+        .named(|name| PACKAGE_MANAGERS.contains(name.bytes()) || is_host_of_programs(name.bytes()));
+    pids.retain(|pid| is_package_manager(inquiry, *pid));
+    pids
+}
+
+/// Returns whether the process is a package manager, under its own name or as an interpreter's
+/// script.
+pub fn is_package_manager(inquiry: &Inquiry, pid: Pid) -> bool {
+    let Some(stat) = inquiry.stat(pid) else {
+        return false;
+    };
+    if is_package_manager_name(inquiry, pid, stat.name.keyword()) {
+        return true;
+    }
+    is_host_of_programs(stat.name.bytes())
+        && inquiry.if_permitted(|| inquiry.command(pid)).is_some()
+        && is_package_manager_name(inquiry, pid, inquiry.host.program(pid).keyword())
+}
+
+fn is_package_manager_name(inquiry: &Inquiry, pid: Pid, name: &str) -> bool {
+    if name == UNATTENDED_UPGRADE {
+        // unattended-upgrade-shutdown has the same `comm`, but only waits while the host is up.
+        inquiry.command(pid).is_some_and(|command| !contains(command.raw.bytes(), b"-shutdown"))
+    } else {
+        PACKAGE_MANAGERS.contains(name)
+    }
+}
