@@ -71,10 +71,10 @@ pub const SECTIONS: &[Section] = &[
 mod tests {
     #[test]
     fn the_manual_lists_every_word() {
-        let manual = include_str!("../../docs/keys.md");
+        let manual = include_str!("../../docs/screen.md");
         for (word, meaning) in super::SECTIONS.iter().flat_map(|section| section.entries) {
             let row = format!("| `{word}` | {meaning} |");
-            assert!(manual.contains(&row), "docs/keys.md lacks: {row}");
+            assert!(manual.contains(&row), "docs/screen.md lacks: {row}");
         }
     }
 }

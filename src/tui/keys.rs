@@ -243,11 +243,11 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_key() {
-        let manual = include_str!("../../docs/keys.md");
+        let manual = include_str!("../../docs/screen.md");
         for binding in BINDINGS {
             let keys: Vec<String> = binding.key_names().map(|name| format!("`{name}`")).collect();
             let row = format!("| {} | {} |", keys.join(" "), binding.help);
-            assert!(manual.contains(&row), "docs/keys.md lacks: {row}");
+            assert!(manual.contains(&row), "docs/screen.md lacks: {row}");
         }
     }
 }

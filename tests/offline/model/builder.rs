@@ -8,7 +8,6 @@ use unitscope::host::*;
 use unitscope::impact::job::Forecast;
 use unitscope::impact::wording::fate::cause_code;
 use unitscope::source::ask_without_reading;
-#[allow(clippy::wildcard_imports)]
 
 const SECOND: u64 = 1_000_000;
 /// Each edge that a unit file can declare, and what systemd then shows on the other unit.
