@@ -12,9 +12,7 @@
 pub mod common;
 pub mod helper;
 pub mod job;
-pub mod json;
 pub mod plan;
-pub mod policy;
 pub mod promote;
 mod protect;
 mod reap;
@@ -24,6 +22,7 @@ pub mod rescue;
 pub use common::actor::Interrupts;
 
 use crate::collect::Collector;
+use crate::impact::findings::caller_inside::CALLER_INSIDE;
 use crate::output::finding::Code;
 use crate::query::Refusal;
 use common::actor::Actor;
@@ -48,7 +47,7 @@ pub fn carry_out(
     operator.has_command_arguments = plan.request.has_command();
 
     let mut actor = Actor::new(collector, operator, interrupts.clone(), progress);
-    actor.expects_sigterm = plan.findings.iter().any(|finding| finding.code == Code::CallerInside);
+    actor.expects_sigterm = plan.findings.iter().any(|finding| finding.code == CALLER_INSIDE);
 
     let outcome = run(&mut actor, plan);
     actor.finish(outcome)

@@ -9,21 +9,20 @@ use super::plan::{Plan, Work};
 use super::rescue::{self, undo};
 use super::{promote, protect, reap};
 use crate::host::Host;
-use crate::impact::report::forecast;
+use crate::impact::wording;
 use crate::output::doc::{Doc, Line, Tone, labelled, line};
-use crate::output::finding_text;
 use crate::output::json::merged;
+use crate::output::{finding_text, unread_text};
 use crate::query::ErrorCode;
 use crate::text::words;
-use crate::tree::process;
 
 /// Returns the name of the plan's action, as the title of a dialog.
 pub fn title(plan: &Plan) -> &'static str {
     match &plan.work {
         Work::Move(_) => "Move",
         Work::Undo(_) => "Undo",
-        Work::Job { forecast, .. } => forecast::title(forecast.named.action),
-        Work::Batch(batch) => forecast::title(batch.forecast.action),
+        Work::Job { forecast, .. } => wording::job::title(forecast.named.action),
+        Work::Batch(batch) => wording::job::title(batch.forecast.action),
         Work::Reap(_) => "Reap",
         Work::Promote(_) => "Promote",
         Work::Protect(change) if change.install.is_some() => "Protect",
@@ -79,7 +78,7 @@ pub fn report(result: &ActionResult) -> Doc {
         doc.push(line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe()));
     }
     doc.extend(result.log.iter().map(|text| labelled("  Log: ", text)));
-    doc.extend(process::unread(&result.unread));
+    doc.extend(unread_text::unread(&result.unread));
     doc
 }
 

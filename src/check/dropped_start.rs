@@ -4,7 +4,7 @@
 use super::journal;
 use crate::host::{ActiveState, JournalEntry, UnitId};
 use crate::query::Inquiry;
-use crate::why::notice::ManagerMessage;
+use crate::why::manager_message::ManagerMessage;
 
 /// Why systemd dropped a start.
 #[derive(Clone, Copy, PartialEq)]

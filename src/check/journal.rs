@@ -5,7 +5,7 @@
 
 use crate::host::{JournalEntry, JournalTopic, Manager, UnitId};
 use crate::query::Inquiry;
-use crate::why::notice::ManagerMessage;
+use crate::why::manager_message::ManagerMessage;
 
 /// Returns the unit's last entries, oldest first.
 pub(super) fn tail<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> &'h [JournalEntry] {

@@ -13,7 +13,6 @@ mod failures;
 mod journal;
 mod leftover_trees;
 mod loaded_service;
-mod old_codes;
 mod rejected_lines;
 mod rule;
 pub mod rules;

@@ -13,7 +13,7 @@ use clap_complete::ArgValueCandidates;
 use strum::IntoEnumIterator;
 
 use super::completion_candidates::{scope_names, unit_names};
-use crate::actions::common::helper::Helper;
+use crate::actions::helper::Helper;
 use crate::check::catalog;
 use crate::forecast::scenario::Action;
 use crate::host::{KillMode, Pid};

@@ -15,7 +15,7 @@ use super::invocation::Invocation;
 use super::print::{print_error, print_to_stderr};
 use super::prompt::{PromptReply, ask_to_go_ahead};
 use crate::actions::plan::{self, Plan, Request};
-use crate::actions::{self, Interrupts, policy};
+use crate::actions::{self, Interrupts};
 use crate::output::doc::{Doc, Tone, line, plain};
 use crate::output::{json, terminal, unread_text};
 use crate::query::{ErrorCode, Refusal, Unread};
@@ -69,7 +69,7 @@ fn agree_on_plan(
             return Ok(shown);
         }
         if consent.yes {
-            policy::check_allowed(&shown.plan, &consent.allow)?;
+            plan::check_allowed(&shown.plan, &consent.allow)?;
             return Ok(shown);
         }
 
@@ -124,14 +124,14 @@ fn print_dry_run(
     // Any other blocker, such as the need for root, does not fail a run that changes nothing.
     let refusal = match &plan.blocker {
         Some(blocker) if blocker.code == ErrorCode::Refused => Some(blocker.clone()),
-        _ if consent.yes => policy::check_allowed(plan, &consent.allow).err(),
+        _ if consent.yes => plan::check_allowed(plan, &consent.allow).err(),
         _ => None,
     };
     invocation.print_answer(
         unread,
         || {
             let host = invocation.source.host();
-            let body = actions::json::action(host, plan, None, unread.is_empty());
+            let body = actions::report::action(host, plan, None, unread.is_empty());
             let error = refusal.as_ref().map(|error| json::error(error, false));
             json::merged(body, error.unwrap_or_default())
         },
@@ -170,7 +170,7 @@ fn carry_out(
     unread.extend(new_gaps);
 
     if invocation.global.json {
-        let body = actions::json::action(&host_before, &plan, Some(&result), is_plan_complete);
+        let body = actions::report::action(&host_before, &plan, Some(&result), is_plan_complete);
         let error = result.error.as_ref().map(|error| json::error(error, result.changed));
         let body = json::merged(body, error.unwrap_or_default());
         let _ = write_json(io::stdout(), &json::envelope(&host_before.machine.name, &unread, body));

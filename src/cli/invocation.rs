@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::arguments::GlobalOptions;
 use super::print::{check_written, print_to_stderr};
 use crate::host::{Manager, UnitId};
-use crate::impact::batch::UnitSelection;
+use crate::impact::selection::UnitSelection;
 use crate::output::doc::{Doc, plain};
 use crate::output::{json, terminal, unread_text};
 use crate::query::{ErrorCode, Refusal, Unread, names};

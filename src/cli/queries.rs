@@ -19,12 +19,13 @@ use crate::host::{Host, Pid, UnitId};
 use crate::output::doc::{Doc, plain};
 use crate::output::{finding_text, json, unread_text};
 use crate::query::activity::{self, UnitView};
-use crate::query::{ErrorCode, Inquiry, Refusal, names};
+use crate::query::{ErrorCode, Inquiry, Refusal, names, units};
 use crate::source::Source;
 use crate::store::snapshot;
 use crate::text::{Text, time};
 use crate::why::events::{self, WhyQuery};
-use crate::{check, tree, why};
+use crate::why::{self};
+use crate::{check, tree};
 
 /// The pause before a snapshot's second scan. CPU use is the difference between two scans.
 const CPU_SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
@@ -59,7 +60,7 @@ pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitSt
 /// Returns the views of `named_units` and of the units below them, or of all units for `None`.
 fn unit_views(inquiry: &Inquiry, named_units: Option<&[UnitId]>) -> Vec<UnitView> {
     let views: Vec<UnitView> = if let Some(named_units) = named_units {
-        let units = named_units.iter().flat_map(|unit| activity::units_within(inquiry, unit));
+        let units = named_units.iter().flat_map(|unit| units::units_within(inquiry, unit));
         units.map(|unit| activity::view(inquiry, &unit)).collect()
     } else {
         let units = inquiry.listed_units();

@@ -59,7 +59,7 @@ pub mod stop;
 pub mod transaction;
 
 use crate::host::UnitId;
-use crate::query::{Inquiry, activity};
+use crate::query::{Inquiry, units};
 use affected::AffectedUnits;
 use comes_back::ComesBack;
 use effects::{Effects, NamedUnit, ProcessOutcomes};
@@ -118,7 +118,7 @@ pub fn foresee_restart(inquiry: &Inquiry, unit: &UnitId) -> (Option<JobRejection
 /// dependencies.
 fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
     inquiry.tree(unit);
-    activity::loaded_kill_mode(inquiry, unit);
+    units::loaded_kill_mode(inquiry, unit);
 }
 
 /// Returns the result of an event for the unit that it names, or `None` for a shutdown.
@@ -135,7 +135,7 @@ fn named_unit(
         unit: unit.clone(),
         action: event.action(),
         kill_mode,
-        instead_of: activity::loaded_kill_mode(inquiry, unit)
+        instead_of: units::loaded_kill_mode(inquiry, unit)
             .filter(|loaded| Some(*loaded) != kill_mode),
         rejection,
         comes_back: comes_back::judge(inquiry, unit, event, affected),

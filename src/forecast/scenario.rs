@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::host::{FileKey, KillMode, Manager, Pid, UnitId, UnitKind};
-use crate::query::{Inquiry, activity};
+use crate::query::{Inquiry, units};
 
 /// Something that is done to a unit, or happens to it.
 // clap shows the doc comment of a variant in `--help`.
@@ -118,7 +118,7 @@ impl WhatIf {
     pub fn kill_mode_of(&self, inquiry: &Inquiry, unit: &UnitId) -> Option<KillMode> {
         match &self.kill_mode {
             Some((overridden, mode)) if overridden == unit => Some(*mode),
-            _ => activity::loaded_kill_mode(inquiry, unit),
+            _ => units::loaded_kill_mode(inquiry, unit),
         }
     }
 }

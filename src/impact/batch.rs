@@ -10,9 +10,6 @@ use crate::host::UnitId;
 use crate::output::finding::{self, Finding};
 use crate::query::Inquiry;
 
-pub use crate::impact::selection::SkippedUnit; // TEMP
-pub use crate::impact::selection::UnitSelection; // TEMP
-
 /// What the same action on several units would do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BatchForecast {

@@ -17,9 +17,7 @@ use crate::forecast::stop::UnitStop;
 use crate::host::{KillMode, Pid, UnitId};
 use crate::output::finding::{self, Code, Finding};
 use crate::query::progress::{self, JobProgress};
-use crate::query::{Inquiry, Refusal, logins};
-
-pub use crate::impact::findings::forecast_incomplete::incomplete; // TEMP
+use crate::query::{Inquiry, Refusal, logouts};
 
 /// What an event on one unit, or the same event on several units at once, would do.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,7 +89,7 @@ impl Forecast {
     /// unitscope runs in.
     // RENAME for_logout
     pub fn of_logout(inquiry: &Inquiry, user_or_session: Option<&str>) -> Result<Self, Refusal> {
-        let events: Vec<Event> = logins::sessions_named(inquiry, user_or_session)?
+        let events: Vec<Event> = logouts::sessions_named(inquiry, user_or_session)?
             .into_iter()
             .map(|scope| Event::On(scope, Action::Logout))
             .collect();

@@ -10,7 +10,7 @@ use super::victims;
 use crate::forecast::effects::ProcessOutcomes;
 use crate::host::{Manager, Pid, UnitId, UnitKind};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, logins};
+use crate::query::{Inquiry, logins, logouts};
 
 /// Returns the roots of all process trees in the unit, except for the caller.
 pub fn roots_in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
@@ -94,7 +94,7 @@ fn session_jobs(inquiry: &Inquiry, session: &UnitId) -> Vec<Pid> {
     for member in &tree.members {
         if member.role == Role::Member
             && Some(member.pid) != inquiry.host.machine.caller
-            && logins::heads_a_background_job(inquiry, member.pid)
+            && logouts::heads_a_background_job(inquiry, member.pid)
         {
             roots.push(member.pid);
         }

@@ -14,7 +14,7 @@ use crate::forecast::simulate;
 use crate::host::{Manager, Pid, Signal, UnitFiles, UnitId};
 use crate::output::finding::{self, Finding};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, logins, programs};
+use crate::query::{Inquiry, logouts, package_managers};
 
 /// What a reboot would do.
 #[derive(Clone, Debug, PartialEq)]
@@ -126,7 +126,7 @@ impl RebootForecast {
     /// Returns a finding if the reboot would cut off a package manager other than the one that runs
     /// unitscope.
     fn package_manager_finding(&self, inquiry: &Inquiry) -> Option<Finding> {
-        let mut pids = programs::package_managers(inquiry);
+        let mut pids = package_managers::package_managers(inquiry);
         pids.retain(|pid| !self.own.contains(pid));
         let unit = &inquiry.host.process(*pids.first()?)?.unit;
         package_manager_inside::package_manager_inside(inquiry, unit, &pids, "A reboot")
@@ -167,7 +167,7 @@ impl RebootForecast {
 /// Returns unitscope's process and those around it. The main process of a unit with a unit file is
 /// left out, since it is a daemon in its own right even if it runs unitscope.
 fn callers_processes(inquiry: &Inquiry) -> FxHashSet<Pid> {
-    let mut pids = logins::callers_own(inquiry);
+    let mut pids = logouts::callers_own(inquiry);
     pids.retain(|pid| {
         inquiry.role(*pid) != Role::Main
             || inquiry

@@ -10,8 +10,6 @@ use crate::output::finding::Finding;
 use crate::query::Inquiry;
 use crate::query::old_code::EssentialService;
 
-pub use crate::impact::findings::stale_executable::is_cured_by_a_restart; // TEMP
-
 /// Returns a reason that needs no forecast, or `None` if the unit may be restarted. `finding` is
 /// the unit's `stale-executable` finding.
 pub(super) fn reason_to_skip(

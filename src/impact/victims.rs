@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use crate::forecast::effects::ProcessOutcomes;
 use crate::host::{Pid, UnitId};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, known_programs, programs, strays};
+use crate::query::{Inquiry, duplicates, known_programs, strays};
 
 /// Returns the victims of a simulated event, in every unit that the event reaches.
 pub fn in_forecast(inquiry: &Inquiry, outcomes: &ProcessOutcomes) -> Vec<Pid> {
@@ -37,7 +37,7 @@ pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool)
         return Vec::new();
     }
 
-    let duplicates = programs::duplicates(inquiry, unit);
+    let duplicates = duplicates::duplicates(inquiry, unit);
     let mut victims = Vec::new();
     for root in roots.into_iter().map(|root| root.pid) {
         let family = inquiry.subtree(root, |pid| tree.get(pid).is_some());

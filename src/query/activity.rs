@@ -7,10 +7,6 @@ use strum::{Display, IntoStaticStr};
 use super::inquiry::Inquiry;
 use super::roles::{Member, ProcessTree};
 use crate::host::{ActiveState, KillMode, State, UnitId};
-pub use crate::query::status_line::standing; // TEMP
-pub use crate::query::units::loaded_kill_mode; // TEMP
-pub use crate::query::units::socket_closed_at; // TEMP
-pub use crate::query::units::units_within; // TEMP
 use crate::text::words;
 
 /// What a unit is doing, in one word. Unlike ActiveState, this also takes into account whether the

@@ -5,10 +5,6 @@ use crate::host::known_programs::{
     DESKTOP_UNITS, LOGIN_WRAPPERS, Names, SHELLS, SHELLS_THAT_SPARE_JOBS, SSH_SERVERS,
 };
 use crate::host::{LoginSession, Manager, Pid, Signal, UnitId, UnitKind};
-pub use crate::query::logouts::callers_own; // TEMP
-pub use crate::query::logouts::heads_a_background_job; // TEMP
-pub use crate::query::logouts::runs_logind; // TEMP
-pub use crate::query::logouts::sessions_named; // TEMP
 
 fn has_name_in(inquiry: &Inquiry, pid: Pid, names: Names) -> bool {
     inquiry.host.stat(pid).is_some_and(|stat| names.contains(stat.name.bytes()))

@@ -1,12 +1,8 @@
 //! Recognises when two processes, or a process and a unit's command, run the same program.
 
 use super::inquiry::Inquiry;
-pub use crate::host::known_programs::PACKAGE_MANAGERS; // TEMP
 use crate::host::program::{Runs, is_host_of_programs, runs};
 use crate::host::{Exec, Pid};
-pub use crate::query::duplicates::duplicates; // TEMP
-pub use crate::query::package_managers::is_package_manager; // TEMP
-pub use crate::query::package_managers::package_managers; // TEMP
 use crate::text::{Text, file_name};
 
 /// A value that is equal for two processes that run the same program, even in two versions.

@@ -3,8 +3,6 @@
 use super::inquiry::Inquiry;
 use super::roles::Member;
 use crate::host::{Pid, UnitId};
-pub use crate::query::detachment::Detachment; // TEMP
-pub use crate::query::detachment::how_started; // TEMP
 
 /// The endings that are dropped from a script's name when a service is named after it.
 const SCRIPT_EXTENSIONS: [&str; 6] = [".jar", ".py", ".sh", ".pl", ".rb", ".js"];

@@ -12,8 +12,6 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use super::own_entry::IDENTIFIER;
 use crate::text::escape;
 
-pub use crate::store::own_entry::record_fields; // TEMP
-
 const NATIVE_SOCKET: &str = "/run/systemd/journal/socket";
 const STREAM_SOCKET: &str = "/run/systemd/journal/stdout";
 const SEND_TIMEOUT: Duration = Duration::from_secs(1);

@@ -3,11 +3,11 @@
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::host::{Pid, UnitId};
-use crate::impact::findings::protection::simulate_covered;
+use crate::impact::protection::simulate_covered;
 use crate::impact::wording::role::explain_role;
+use crate::query::detachment::{self, Detachment};
 use crate::query::roles::{Member, Role};
-use crate::query::strays::{self, Detachment};
-use crate::query::{Inquiry, known_programs};
+use crate::query::{Inquiry, known_programs, strays};
 
 /// The root process of a tree of orphans or leftovers.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +51,7 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
 }
 
 fn describe(inquiry: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
-    let (detachment, signs) = strays::how_started(inquiry, root.pid);
+    let (detachment, signs) = detachment::how_started(inquiry, root.pid);
     let mut evidence = explain_role(inquiry, root);
     evidence.extend(signs.into_iter().map(String::from));
 

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use crate::host::program::{Runs, runs};
 use crate::host::{Host, Pid, Stat};
-pub use crate::output::unread_text::unread; // TEMP
 use crate::text::{escape, file_name, words};
-pub use crate::tree::process_details::details; // TEMP
 
 /// A process that is deeper in its tree than this is indented no further.
 const MAX_INDENT_DEPTH: u32 = 8;

@@ -11,7 +11,7 @@ use crate::impact::wording::fate::reason;
 use crate::impact::wording::role::explain_role;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::query::roles::Member;
-use crate::query::{Inquiry, strays};
+use crate::query::{Inquiry, detachment};
 use crate::text::{Text, words};
 
 /// The width of the column of labels.
@@ -74,7 +74,7 @@ fn role_rows(inquiry: &Inquiry, member: &Member) -> [Line; 2] {
     let mut detachment_note = String::new();
     let mut detachment_signs = Vec::new();
     if member.is_stray_root() {
-        let (detachment, signs) = strays::how_started(inquiry, member.pid);
+        let (detachment, signs) = detachment::how_started(inquiry, member.pid);
         detachment_note = format!(", {detachment}");
         detachment_signs = signs;
     }

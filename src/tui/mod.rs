@@ -27,7 +27,6 @@
 //! | `input` | How each event changes the `App` |
 //! | `event_loop` | The loop that connects all of these |
 
-pub mod app;
 pub mod draw;
 mod event;
 mod event_loop;
@@ -37,12 +36,9 @@ mod input;
 mod keys;
 mod model;
 mod pages;
-pub mod refresher;
 mod state;
 mod terminal;
 mod threads;
-pub mod update;
-pub mod worker;
 
 pub use event::{Effect, ScreenEvent};
 pub use event_loop::run;

@@ -4,8 +4,8 @@
 //! identifier, so a line counts only if the fields that journald adds bear it out.
 
 use super::SECOND;
+use crate::host::known_programs::PACKAGE_MANAGERS;
 use crate::host::{JournalEntry, Machine};
-use crate::query::programs::PACKAGE_MANAGERS;
 use crate::query::requests::{JobRequest, commands_in};
 
 /// The paths at which the executable of the real sudo can be.

@@ -25,7 +25,6 @@ pub mod events;
 pub mod log;
 mod logged_commands;
 pub mod manager_message;
-pub mod notice;
 mod process_record;
 mod records;
 pub mod report;

@@ -102,12 +102,3 @@ fn each_command_has_an_example_its_statuses_and_a_part_of_the_man_page() {
         assert!(page.contains(&format!(".SS {command}\n")), "{command}");
     }
 }
-
-#[test]
-fn the_manual_lists_every_finding() {
-    use strum::IntoEnumIterator;
-    let manual = include_str!("../../docs/findings.md");
-    for code in unitscope::output::finding::Code::iter() {
-        assert!(manual.contains(&format!("`{code}`")), "{code}");
-    }
-}

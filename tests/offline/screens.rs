@@ -9,10 +9,7 @@ use ratatui::style::Color;
 use unitscope::collect::Cancelled;
 use unitscope::output::terminal::TerminalCapabilities;
 use unitscope::source::Source;
-use unitscope::tui::app::App;
-use unitscope::tui::refresher::Refresher;
-use unitscope::tui::update::Effect;
-use unitscope::tui::{ScreenEvent, draw, worker};
+use unitscope::tui::{self, App, Effect, Refresher, ScreenEvent, draw};
 
 struct Screen {
     app: App,
@@ -61,7 +58,7 @@ impl Screen {
         };
         match self.app.update(ScreenEvent::Key(code.into(), self.now)) {
             Some(Effect::Plan(request)) => {
-                drop(self.app.update(worker::plan(
+                drop(self.app.update(tui::plan(
                     Some(self.app.model.host.clone()),
                     request,
                     Cancelled::default(),

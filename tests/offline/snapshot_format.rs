@@ -10,12 +10,12 @@ use unitscope::host::{CgroupLayout, Host, KillMode};
 use unitscope::impact::job::Forecast;
 use unitscope::impact::report::forecast;
 use unitscope::output::finding_text;
+use unitscope::query::activity;
 use unitscope::source::ask_without_reading;
 use unitscope::store::snapshot::{self, SIZE_LIMIT};
-use unitscope::tree::{self, orphans, process};
+use unitscope::tree::{self, orphans, process_details};
 
 use crate::{pid_of, unit};
-use unitscope::query::activity;
 
 /// The demo's story, as the first release recorded it. It must open for good, so it is never recorded again.
 const FIXTURE: &[u8] = include_bytes!("../fixtures/v1.snapshot");
@@ -148,7 +148,7 @@ fn ask_everything(host: &Host) -> usize {
         for view in views.iter().filter(|view| !view.members.is_empty()) {
             forecast::whole(host, &Forecast::of_job(inquiry, &view.id, Action::Stop));
             for member in &view.members {
-                process::details(inquiry, member.pid, None);
+                process_details::details(inquiry, member.pid, None);
                 let _ = service_file::service_file(inquiry, member.pid, None);
             }
         }

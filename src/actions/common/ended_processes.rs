@@ -8,8 +8,8 @@ use super::actor::Actor;
 use super::record::ActionEntry;
 use crate::host::UnitId;
 use crate::store::command_lines;
-use crate::store::journal::record_fields;
 use crate::store::journal_record::{JournalRecord, ProcessRecord};
+use crate::store::own_entry::record_fields;
 use crate::text::explain;
 
 /// How many ended processes get an entry. The limit keeps one action well within journald's rate

@@ -6,7 +6,6 @@
 pub(super) mod actor;
 pub(super) mod cgroup_procs;
 pub(super) mod ended_processes;
-pub mod helper;
 pub(super) mod install;
 pub(super) mod pidfd;
 pub(super) mod plan;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::host::UnitId;
-use crate::impact::job::incomplete;
+use crate::impact::findings::forecast_incomplete::incomplete;
 use crate::output::finding::{self, Code, Finding, Severity};
 use crate::query::{Gap, Refusal};
 

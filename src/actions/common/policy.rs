@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::plan::critical;
 use crate::host::Host;
+use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::output::finding::{Code, Finding};
 use crate::query::{ErrorCode, Refusal};
 use crate::text::words;
@@ -40,11 +41,8 @@ pub fn check_findings(
         not_allowed(findings, allowed).map(|finding| finding.code).collect();
     let codes = Vec::from_iter(codes);
     let flags: Vec<String> = codes.iter().map(|code| format!("--allow {code}")).collect();
-    let rescue = if first.code == Code::RestartKillsOrphans && could_add_rescue {
-        "--rescue, or "
-    } else {
-        ""
-    };
+    let rescue =
+        if first.code == RESTART_KILLS_ORPHANS && could_add_rescue { "--rescue, or " } else { "" };
     let message = format!(
         "--yes does not override {}. {} To go ahead, add {rescue}{}",
         words::list(&codes),

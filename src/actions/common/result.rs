@@ -3,7 +3,7 @@
 use strum::Display;
 
 use crate::host::{Pid, UnitId};
-use crate::impact::batch::SkippedUnit;
+use crate::impact::selection::SkippedUnit;
 use crate::query::{Refusal, Unread};
 use crate::text::Text;
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use crate::actions::common::actor::{Actor, POLL_INTERVAL};
 use crate::collect::read_clock;
 use crate::host::{Exec, Signal, UnitId};
-use crate::output::finding::Code;
+use crate::impact::findings::cannot_start::CANNOT_START;
 use crate::query::config_tests::ConfigTest;
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob, TestUnit};
@@ -50,7 +50,7 @@ pub fn run_all(actor: &mut Actor, tests: &[ConfigTest]) -> Result<(), Refusal> {
             TestResult::NotRun(why) => {
                 actor.progress(&format!("The test could not be run, and is left out: {why}"));
             }
-            TestResult::Failed(how) if actor.operator.has_accepted(Code::CannotStart) => {
+            TestResult::Failed(how) if actor.operator.has_accepted(CANNOT_START) => {
                 actor.progress(&format!("Going ahead as allowed, although the test {how}"));
             }
             TestResult::Failed(how) => {

@@ -15,9 +15,11 @@ use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::transaction::JobRejection;
 use crate::host::{Host, KillMode, Manager, Pid, ProcessId, UnitId};
+use crate::impact::findings::action_codes::NAMESPACE_ENDS;
+use crate::impact::findings::hazards::PARENT_IN_UNIT;
 use crate::impact::job::Forecast;
 use crate::impact::wording::job::would_refuse;
-use crate::output::finding::{Code, Finding};
+use crate::output::finding::Finding;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
 /// The request for a restart, stop or reload of one unit.
@@ -113,8 +115,7 @@ fn all_findings(inquiry: &Inquiry, forecast: &Forecast, rescues: &MovePlan) -> V
     // The forecast has the risks of this very job already, so only these two kinds can add
     // anything.
     findings.extend(hazards::at_later_stops(inquiry, rescues).into_iter().filter(|finding| {
-        [Code::ParentInUnit, Code::NamespaceEnds].contains(&finding.code)
-            && !forecast.has(finding.code)
+        [PARENT_IN_UNIT, NAMESPACE_ENDS].contains(&finding.code) && !forecast.has(finding.code)
     }));
     findings.extend(hazards::settings_left_behind(inquiry, rescues));
     if forecast.named.action != Action::Reload {

@@ -5,13 +5,20 @@ use std::time::Duration;
 
 use super::rights;
 use super::service_file::draft::ServiceDraft;
+use crate::check::rules::duplicate_instance::DUPLICATE_INSTANCE;
 use crate::host::{Pid, Signal, outlasts_a_reboot};
-use crate::impact::findings::inside::package_manager_inside;
-use crate::output::finding::{Code, Finding};
+use crate::impact::findings::action_codes::{FILTERS_DROPPED, LIMITS_DROPPED};
+use crate::impact::findings::cannot_start::CANNOT_START;
+use crate::impact::findings::hazards::{PARENT_IN_UNIT, PRIVATE_TMP};
+use crate::impact::findings::lost_at_reboot::LOST_AT_REBOOT;
+use crate::impact::findings::package_manager_inside::package_manager_inside;
+use crate::impact::findings::port_held::PORT_HELD;
+use crate::impact::findings::slow_stop::SLOW_STOP;
+use crate::output::finding::Finding;
 use crate::query::ports::Ports;
 use crate::query::rights::{has_a_private_tmp, lost_restrictions};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, logins, programs, protection};
+use crate::query::{Inquiry, logins, package_managers, protection};
 use crate::text::{Text, words};
 
 /// The time between SIGTERM and SIGKILL for a daemon that ignores SIGTERM, and so is not busy with
@@ -45,8 +52,11 @@ pub fn handover_hazards(
     findings
         .extend(launched_by_unit(inquiry, draft).or_else(|| parent_may_restart(inquiry, draft)));
     findings.extend(shared_port(inquiry, draft, pids, ports));
-    let package_managers: Vec<Pid> =
-        pids.iter().copied().filter(|pid| programs::is_package_manager(inquiry, *pid)).collect();
+    let package_managers: Vec<Pid> = pids
+        .iter()
+        .copied()
+        .filter(|pid| package_managers::is_package_manager(inquiry, *pid))
+        .collect();
     findings.extend(package_manager_inside(inquiry, draft.unit, &package_managers, "The handover"));
     findings.extend(ignores_sigterm(inquiry, draft));
     findings
@@ -61,7 +71,7 @@ pub fn launched_by_unit(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Findi
     }
     let message =
         format!("{} launches {label} at each start, and would then run a second copy.", draft.unit);
-    Some(draft.finding(Code::DuplicateInstance, message, "Take it out of that unit's start."))
+    Some(draft.finding(DUPLICATE_INSTANCE, message, "Take it out of that unit's start."))
 }
 
 /// Returns findings for the private /tmp, the restrictions and the resource limits that the daemon
@@ -80,7 +90,7 @@ fn lost_sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
              those files."
         );
         let advice = "Copy what it needs from there first.";
-        findings.push(draft.finding(Code::PrivateTmp, message, advice));
+        findings.push(draft.finding(PRIVATE_TMP, message, advice));
     }
     if !restrictions.is_empty() {
         let message = format!(
@@ -89,12 +99,12 @@ fn lost_sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
         );
         let advice = "Go ahead only if you trust it without them, or add them to the file from \
                       `unitscope unit-file` and install that.";
-        findings.push(draft.finding(Code::FiltersDropped, message, advice));
+        findings.push(draft.finding(FILTERS_DROPPED, message, advice));
     }
     if !resources.is_empty() {
         let message = format!("The service of {label} does not have {}.", words::list(&resources));
         let advice = "Afterwards, give it limits of its own with `systemctl set-property`.";
-        findings.push(draft.finding(Code::LimitsDropped, message, advice));
+        findings.push(draft.finding(LIMITS_DROPPED, message, advice));
     }
     findings
 }
@@ -108,7 +118,7 @@ fn privileged_port(inquiry: &Inquiry, draft: &ServiceDraft, ports: &Ports) -> Op
     let user = inquiry.host.machine.user_name(draft.uid);
     let message = format!("A service of {user} cannot bind port {port}.");
     let advice = "If it gives up root by itself, use --as root.";
-    Some(draft.finding(Code::CannotStart, message, advice))
+    Some(draft.finding(CANNOT_START, message, advice))
 }
 
 /// Returns a finding if the program, its script or its directory is in a place that a reboot
@@ -124,7 +134,7 @@ fn volatile_path(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
         inquiry.label(draft.pid)
     );
     let advice = "Put that in a lasting place, and correct the unit file.";
-    Some(draft.finding(Code::LostAtReboot, message, advice))
+    Some(draft.finding(LOST_AT_REBOOT, message, advice))
 }
 
 /// Returns a finding if the daemon's parent could be a loop or a supervisor, which would start the
@@ -145,7 +155,7 @@ fn parent_may_restart(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding
     );
     let advice = "If that is a loop or a supervisor, promote it instead, or take the daemon off \
                   its list first.";
-    Some(draft.finding(Code::ParentInUnit, message, advice))
+    Some(draft.finding(PARENT_IN_UNIT, message, advice))
 }
 
 /// Returns a finding if a process outside `pids` holds one of the daemon's listening sockets too,
@@ -168,7 +178,7 @@ fn shared_port(
         "{} holds port {port} too and would not be ended, so nothing could bind it again.",
         inquiry.label(holder)
     );
-    let finding = Finding::new(Code::PortHeld, draft.unit, message).pids([holder]);
+    let finding = Finding::new(PORT_HELD, draft.unit, message).pids([holder]);
     Some(finding.advice("End that process first, or use --at-boot."))
 }
 
@@ -182,5 +192,5 @@ fn ignores_sigterm(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
         words::span(IGNORED_SIGTERM_TIMEOUT)
     );
     let advice = "If it has data to save, use --at-boot and end it in its own way.";
-    Some(draft.finding(Code::SlowStop, message, advice))
+    Some(draft.finding(SLOW_STOP, message, advice))
 }

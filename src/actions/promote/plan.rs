@@ -15,7 +15,8 @@ use crate::actions::rescue;
 use crate::actions::rescue::move_plan::{MoveEssence, MovePlan};
 use crate::actions::rescue::plan::MoveOptions;
 use crate::host::{PROMOTED_PREFIX, Pid, ProcessId, Signal, UnitId};
-use crate::output::finding::{Code, Finding};
+use crate::impact::findings::hazards::UNIT_STOPS;
+use crate::output::finding::Finding;
 use crate::query::ports::Ports;
 use crate::query::{Inquiry, Refusal, rescues};
 use crate::text::Text;
@@ -193,8 +194,7 @@ fn plan_move_until_boot(
 fn move_hazards(inquiry: &Inquiry, moves: &MovePlan, from: &UnitId) -> Vec<Finding> {
     let mut findings = rescue::hazards::at_later_stops(inquiry, moves);
     // The scope of an earlier rescue is meant to end when the daemon leaves it.
-    findings
-        .retain(|finding| finding.code != Code::UnitStops || !rescues::is_a_rescue(inquiry, from));
+    findings.retain(|finding| finding.code != UNIT_STOPS || !rescues::is_a_rescue(inquiry, from));
     findings
 }
 

@@ -7,7 +7,8 @@
 use super::service_file::draft::ServiceDraft;
 use crate::host::program::{Runs, is_host_of_programs, runs};
 use crate::host::{FileInfo, Permissions, UnitId, UnitKind, outlasts_a_reboot};
-use crate::output::finding::{Code, Finding};
+use crate::impact::findings::action_codes::MORE_RIGHTS;
+use crate::output::finding::Finding;
 use crate::query::ports::Ports;
 use crate::query::{Inquiry, rights};
 use crate::text::{Text, words};
@@ -78,7 +79,7 @@ fn more_groups(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let message =
         format!("A service of {user} is in the group {}, and {label} is not.", words::list(&added));
     let advice = "Go ahead only if it may have those groups, or choose another user with --as.";
-    Some(draft.finding(Code::MoreRights, message, advice))
+    Some(draft.finding(MORE_RIGHTS, message, advice))
 }
 
 /// Returns a finding if whoever chose the daemon's command may not have the rights of the service's
@@ -133,7 +134,7 @@ fn another_users_rights(
         "Whoever started it chose its arguments and its environment. Go ahead only if you trust \
          them with the rights of {service_user}."
     );
-    Some(draft.finding(Code::MoreRights, message, &advice))
+    Some(draft.finding(MORE_RIGHTS, message, &advice))
 }
 
 /// Returns whether a unit belongs to root, or `None` if that is unknown.
@@ -161,7 +162,7 @@ fn replaceable_code(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> 
         "Put that where only root can write, or choose a user for {} with --as.",
         inquiry.label(draft.pid)
     );
-    Some(draft.finding(Code::MoreRights, message, &advice))
+    Some(draft.finding(MORE_RIGHTS, message, &advice))
 }
 
 /// Returns what is known of a file, or `None` if the file does not exist or cannot be read.

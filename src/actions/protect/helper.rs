@@ -10,7 +10,7 @@ use crate::actions::rescue;
 use crate::actions::rescue::run::IfEnded;
 use crate::collect::Collector;
 use crate::host::{Manager, UnitId};
-use crate::impact::findings::protection::explain;
+use crate::impact::findings::protection_broken::explain;
 use crate::query::protection::{self, ProtectionFlaw};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::Systemd;

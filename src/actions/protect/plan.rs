@@ -13,8 +13,10 @@ use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
 use crate::host::protection::{program_in, rescue_script};
 use crate::host::{Edge, Pid, ProcessId, UnitFiles, UnitId};
-use crate::impact::findings::{self, hazards};
-use crate::output::finding::{Code, Finding};
+use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
+use crate::impact::findings::{hazards, protection_broken};
+use crate::impact::{self};
+use crate::output::finding::Finding;
 use crate::output::fixes;
 use crate::query::protection::{self, Protection, ProtectionFlaw};
 use crate::query::{ErrorCode, Inquiry, Refusal};
@@ -72,7 +74,7 @@ impl ProtectionChange {
             );
             return Err(Refusal::new(ErrorCode::Refused, message));
         };
-        let orphans = findings::protection::roots(inquiry, unit, &WhatIf::default());
+        let orphans = impact::protection::roots(inquiry, unit, &WhatIf::default());
         inquiry.prefetch_names(orphans.iter().copied());
         Ok(Self {
             unit: unit.clone(),
@@ -101,7 +103,7 @@ pub fn protect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionCha
 
     let findings = match protection::filtering_unit(inquiry, unit) {
         Some(holder) => {
-            vec![findings::protection::of_flaw(inquiry, unit, &ProtectionFlaw::Filtered(holder))]
+            vec![protection_broken::of_flaw(inquiry, unit, &ProtectionFlaw::Filtered(holder))]
         }
         None => remaining_risks(inquiry, unit)?,
     };
@@ -121,7 +123,7 @@ pub fn unprotect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionC
         let orphans = inquiry.labels(&change.orphans);
         let message = format!("The next stop or restart of {unit} ends {orphans}.");
         let advice = format!("Give it a service first: `{}`.", fixes::promote(inquiry, *first));
-        let finding = Finding::new(Code::RestartKillsOrphans, unit, message);
+        let finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message);
         findings.push(finding.pids(change.orphans.iter().copied()).advice(advice).only_info());
     }
     Ok(Planned::new(change, findings, blocker_unless_root(inquiry.host, "changing unit files")))
@@ -129,7 +131,7 @@ pub fn unprotect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionC
 
 /// Plans the rescue that the companion makes before the service's stop.
 pub fn plan_rescue(inquiry: &Inquiry, unit: &UnitId) -> Result<MovePlan, Refusal> {
-    let roots = findings::protection::roots(inquiry, unit, &WhatIf::default());
+    let roots = impact::protection::roots(inquiry, unit, &WhatIf::default());
     let roots: Vec<ProcessId> =
         roots.iter().filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
     let mut moves = rescue::plan::plan_scope_per_tree(inquiry, &roots)?;
@@ -145,7 +147,7 @@ fn program_to_run(inquiry: &Inquiry) -> Result<Text, Refusal> {
         return Ok(PACKAGED_PROGRAM.into());
     };
     let path = &executable.path;
-    let Some(problem) = findings::protection::flaw_of_own_program(inquiry, path) else {
+    let Some(problem) = protection_broken::flaw_of_own_program(inquiry, path) else {
         return Ok(path.clone());
     };
     let message = format!(

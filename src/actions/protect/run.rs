@@ -4,7 +4,7 @@ use super::plan::ProtectionChange;
 use crate::actions::common::actor::{Actor, MANAGER_TIMEOUT};
 use crate::actions::common::install::{self, IfPresent, UNIT_FILE_MODE};
 use crate::host::{Edge, UnitId};
-use crate::impact::findings::protection::explain;
+use crate::impact::findings::protection_broken::explain;
 use crate::query::protection::{self, Protection, ProtectionFlaw};
 use crate::query::{ErrorCode, Refusal};
 

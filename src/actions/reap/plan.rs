@@ -9,14 +9,18 @@ use rustc_hash::FxHashSet;
 use crate::actions::common::plan::Planned;
 use crate::actions::common::policy::blocker_unless_root;
 use crate::actions::common::targets::{self, Target};
-use crate::check::rules::generations;
+use crate::check;
 use crate::forecast::scenario::Action;
 use crate::host::{Behaviour, Host, ManagerInfo, Pid, ProcessId, Signal, UnitId};
-use crate::impact::findings::inside::package_manager_inside;
+use crate::impact::findings::caller_inside::CALLER_INSIDE;
+use crate::impact::findings::hazards::UNIT_STOPS;
+use crate::impact::findings::host_action::HOST_ACTION;
+use crate::impact::findings::package_manager_inside::package_manager_inside;
+use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::job::Forecast;
-use crate::output::finding::{Code, Finding};
+use crate::output::finding::Finding;
 use crate::query::roles::{ProcessTree, Role};
-use crate::query::{ErrorCode, Inquiry, Refusal, programs};
+use crate::query::{ErrorCode, Inquiry, Refusal, duplicates, package_managers};
 
 /// systemd's default stop timeout, for a unit that has none or would wait for ever.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(90);
@@ -87,7 +91,7 @@ fn plan_reap(
         let tops = leftovers.clone().filter(|member| member.is_stray_root());
         identify(inquiry, tops.map(|member| member.pid))
     } else {
-        identify(inquiry, programs::duplicates(inquiry, unit).into_iter().map(|(old, _)| old))
+        identify(inquiry, duplicates::duplicates(inquiry, unit).into_iter().map(|(old, _)| old))
     };
     let trees =
         roots.iter().flat_map(|root| inquiry.subtree(root.pid, |pid| is_leftover(&tree, pid)));
@@ -97,7 +101,7 @@ fn plan_reap(
     let spared = identify(inquiry, others).iter().map(|id| id.pid).collect();
     let timeout = stop_timeout(inquiry, unit, manager).unwrap_or(DEFAULT_TIMEOUT);
 
-    let mut findings = generations::leftovers(inquiry, unit, &|pid| !ending.contains(&pid));
+    let mut findings = check::leftovers(inquiry, unit, &|pid| !ending.contains(&pid));
     findings.extend(package_manager_among(inquiry, &to_end));
     findings.extend(caller_inside(inquiry, unit, &ending));
     let blocker = blocker_unless_owner(inquiry.host, &to_end, "ending another user's process");
@@ -135,10 +139,10 @@ fn signal_findings(inquiry: &Inquiry, recipients: &[ProcessId]) -> Vec<Finding> 
             "{} is the main process of {unit}. If it exits, systemd stops the whole unit.",
             inquiry.label(pid)
         );
-        let finding = Finding::new(Code::UnitStops, unit, message).pids([pid]);
+        let finding = Finding::new(UNIT_STOPS, unit, message).pids([pid]);
         findings.push(finding.advice("Look at the unit's stop forecast first."));
         let stop = Forecast::of_job(inquiry, unit, Action::Stop);
-        findings.extend(stop.into_findings(&[Code::RestartKillsOrphans, Code::HostAction]));
+        findings.extend(stop.into_findings(&[RESTART_KILLS_ORPHANS, HOST_ACTION]));
     }
     findings
 }
@@ -204,7 +208,7 @@ fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding
     let pids: Vec<Pid> = ids
         .iter()
         .map(|id| id.pid)
-        .filter(|pid| programs::is_package_manager(inquiry, *pid))
+        .filter(|pid| package_managers::is_package_manager(inquiry, *pid))
         .collect();
     let unit = &inquiry.host.process(*pids.first()?)?.unit;
     package_manager_inside(inquiry, unit, &pids, "This")
@@ -218,7 +222,7 @@ fn caller_inside(inquiry: &Inquiry, unit: &UnitId, ending: &FxHashSet<Pid>) -> O
         "You are inside: this command descends from {}, which would be ended.",
         inquiry.label(ancestor)
     );
-    let finding = Finding::new(Code::CallerInside, unit, message).pids([ancestor]);
+    let finding = Finding::new(CALLER_INSIDE, unit, message).pids([ancestor]);
     Some(finding.advice("The result is recorded in the journal: `journalctl -t unitscope`."))
 }
 

@@ -12,6 +12,14 @@ use crate::forecast::risks::ExecLine;
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::simulate;
 use crate::host::{ActiveState, Exec, Limits, Pid, Restart, UnitId, UnitKind};
+use crate::impact::findings::action_codes::FILTERS_DROPPED;
+use crate::impact::findings::action_codes::LIMITS_DROPPED;
+use crate::impact::findings::action_codes::MEMORY_STAYS;
+use crate::impact::findings::action_codes::NAMESPACE_ENDS;
+use crate::impact::findings::hazards::PARENT_IN_UNIT;
+use crate::impact::findings::hazards::REMOVED_IPC;
+use crate::impact::findings::hazards::STOP_COMMAND;
+use crate::impact::findings::hazards::UNIT_STOPS;
 use crate::impact::findings::hazards::{incurable, of_ties, removed_ipc};
 use crate::impact::wording::fate::reason;
 use crate::output::finding::{Code, Finding, Severity};
@@ -58,10 +66,10 @@ pub fn escalate_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [
         let risks = outcome.fate.ties().iter();
         codes.extend(risks.filter_map(|risk| incurable(inquiry, outcome.pid, risk)));
         if matches!(outcome.fate, Fate::Dies(_)) {
-            codes.insert(Code::NamespaceEnds);
+            codes.insert(NAMESPACE_ENDS);
         }
         if effects.lose_ipc.iter().any(|(pid, _)| *pid == outcome.pid) {
-            codes.insert(Code::RemovedIpc);
+            codes.insert(REMOVED_IPC);
         }
     }
     for finding in findings.iter_mut().filter(|finding| codes.contains(&finding.code)) {
@@ -122,7 +130,7 @@ fn at_stop_of(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid], what_if: &WhatIf) 
     let ipc_losses = effects.lose_ipc.iter().filter(|(pid, _)| pids.contains(pid));
     findings.extend(removed_ipc(inquiry, ipc_losses));
     findings.extend(outcomes.iter().find_map(|outcome| still_dies(inquiry, unit, outcome)));
-    if findings.iter().all(|finding| finding.code != Code::StopCommand) {
+    if findings.iter().all(|finding| finding.code != STOP_COMMAND) {
         findings.extend(command_may_kill(inquiry, unit, pids));
     }
     findings.extend(unit_left_empty(inquiry, unit, pids));
@@ -141,7 +149,7 @@ fn still_dies(inquiry: &Inquiry, unit: &UnitId, outcome: &ProcessOutcome) -> Opt
         inquiry.label(outcome.pid),
         reason(inquiry.host, outcome)
     );
-    let finding = Finding::new(Code::NamespaceEnds, unit, message).pids([outcome.pid]);
+    let finding = Finding::new(NAMESPACE_ENDS, unit, message).pids([outcome.pid]);
     Some(finding.advice("Move the first process of that namespace instead."))
 }
 
@@ -172,7 +180,7 @@ fn command_may_kill(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Fi
         Exec::line_of(&commands),
         inquiry.labels(pids)
     );
-    let finding = Finding::new(Code::StopCommand, unit, message).pids(pids.iter().copied());
+    let finding = Finding::new(STOP_COMMAND, unit, message).pids(pids.iter().copied());
     Some(finding.advice("Read that command before then."))
 }
 
@@ -198,7 +206,7 @@ fn parent_stays(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Findin
         "A parent-death signal or a kill of the process group cannot be seen from outside.";
     let advice =
         "Move the parent too if you can, or start the process again under a unit of its own.";
-    let finding = Finding::new(Code::ParentInUnit, unit, message).pids([child]);
+    let finding = Finding::new(PARENT_IN_UNIT, unit, message).pids([child]);
     Some(finding.evidence([evidence.to_owned()]).advice(advice))
 }
 
@@ -220,7 +228,7 @@ fn unit_left_empty(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Fin
     }
 
     let message = format!("{unit} has no main process and would be left empty, so it ends.");
-    let mut finding = Finding::new(Code::UnitStops, unit, message).pids(pids.iter().copied());
+    let mut finding = Finding::new(UNIT_STOPS, unit, message).pids(pids.iter().copied());
     if settings.restart == Restart::Always {
         finding = finding
             .evidence(["With Restart=always, systemd then starts a second copy.".to_owned()]);
@@ -255,7 +263,7 @@ impl LeftCgroup<'_> {
         );
         let advice =
             "Afterwards, give the scope limits of its own with `systemctl set-property --runtime`.";
-        Some(self.finding(Code::LimitsDropped, message, advice))
+        Some(self.finding(LIMITS_DROPPED, message, advice))
     }
 
     /// Returns a finding if the cgroup has a memory limit, because the kernel leaves each page
@@ -273,7 +281,7 @@ impl LeftCgroup<'_> {
         );
         let advice =
             "If it is near that limit, raise it until the moved process has been started anew.";
-        Some(self.finding(Code::MemoryStays, message, advice))
+        Some(self.finding(MEMORY_STAYS, message, advice))
     }
 
     fn filters_dropped(&self, inquiry: &Inquiry) -> Option<Finding> {
@@ -289,6 +297,6 @@ impl LeftCgroup<'_> {
             escape(words::list(&filters).as_bytes())
         );
         let advice = "Go ahead only if you trust this process with the network and devices.";
-        Some(self.finding(Code::FiltersDropped, message, advice))
+        Some(self.finding(FILTERS_DROPPED, message, advice))
     }
 }

@@ -8,7 +8,7 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{systemctl, verify};
 use crate::query::Inquiry;
 use crate::text::words;
-use crate::why::notice::ManagerMessage;
+use crate::why::manager_message::ManagerMessage;
 
 /// The code for a unit that systemd cannot load.
 pub const BAD_UNIT_FILE: Code = Code {

@@ -13,7 +13,7 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::journalctl;
 use crate::query::{Inquiry, strays};
 use crate::text::words;
-use crate::why::notice::Timeout;
+use crate::why::manager_message::Timeout;
 
 /// The code for a service that systemd restarts over and over.
 pub const CRASH_LOOP: Code = Code {

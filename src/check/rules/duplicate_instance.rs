@@ -6,7 +6,7 @@ use crate::check::leftover_trees::LeftoverTrees;
 use crate::host::{Pid, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::unitscope_on;
-use crate::query::{Inquiry, programs};
+use crate::query::{Inquiry, duplicates};
 
 /// The code for two generations of one daemon.
 pub const DUPLICATE_INSTANCE: Code = Code {
@@ -35,7 +35,7 @@ pub(in crate::check) fn check_remaining(
         return None;
     }
     let (old, current): (Vec<Pid>, Vec<Pid>) =
-        programs::duplicates(inquiry, unit).into_iter().filter(|(old, _)| remains(*old)).unzip();
+        duplicates::duplicates(inquiry, unit).into_iter().filter(|(old, _)| remains(*old)).unzip();
     let current = *current.first()?;
 
     let message = format!(

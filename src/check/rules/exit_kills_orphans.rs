@@ -7,9 +7,9 @@ use crate::impact::stale::serves_one_connection;
 use crate::impact::victims;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::unitscope;
+use crate::query::detachment::{self, Detachment};
 use crate::query::roles::Role;
-use crate::query::strays::{self, Detachment};
-use crate::query::{Inquiry, activity};
+use crate::query::{Inquiry, units};
 
 /// The code for a background process that dies when its service's run ends.
 pub const EXIT_KILLS_ORPHANS: Code = Code {
@@ -30,7 +30,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if state.has_stopped()
         || state.active == ActiveState::Deactivating
         || inquiry.host.members(unit).len() < 2
-        || !activity::loaded_kill_mode(inquiry, unit).is_some_and(KillMode::reaches_the_cgroup)
+        || !units::loaded_kill_mode(inquiry, unit).is_some_and(KillMode::reaches_the_cgroup)
     {
         return None;
     }
@@ -82,6 +82,6 @@ fn is_background_nohup(inquiry: &Inquiry, pid: Pid) -> bool {
 }
 
 fn is_under_nohup(inquiry: &Inquiry, pid: Pid) -> bool {
-    let (detachment, _) = strays::how_started(inquiry, pid);
+    let (detachment, _) = detachment::how_started(inquiry, pid);
     detachment == Detachment::Nohup
 }

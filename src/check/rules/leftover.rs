@@ -8,7 +8,7 @@ use crate::impact::wording::role::explain_role;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{argv, unitscope, unitscope_on};
 use crate::query::roles::Member;
-use crate::query::{Inquiry, known_programs, programs};
+use crate::query::{Inquiry, duplicates, known_programs};
 use crate::text::words;
 
 /// The code for processes that have outlived the run that started them.
@@ -56,7 +56,7 @@ fn note_by_design(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Option<
 /// while any other leftover may be wanted, and so should be moved.
 fn warn_of_unexpected(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Finding {
     let pids: Vec<Pid> = roots.iter().map(|root| root.pid).collect();
-    let duplicates = programs::duplicates(inquiry, unit);
+    let duplicates = duplicates::duplicates(inquiry, unit);
     let maybe_wanted: Vec<Pid> =
         pids.iter().copied().filter(|pid| duplicates.iter().all(|(old, _)| old != pid)).collect();
 

@@ -13,7 +13,6 @@ mod cannot_start;
 mod crash_loop;
 pub mod duplicate_instance;
 mod exit_kills_orphans;
-pub mod generations;
 mod host_action;
 pub mod ignored_directive;
 mod job_waiting;

@@ -11,7 +11,7 @@ use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
 use crate::impact::job::Forecast;
 use crate::output::finding::Finding;
 use crate::query::roles::Role;
-use crate::query::{Inquiry, programs};
+use crate::query::{Inquiry, package_managers};
 
 /// The names, without `.service`, of the units that exist to run upgrades.
 const UPGRADE_SERVICES: [&str; 3] = ["unattended-upgrades", "packagekit", "package-upgrade"];
@@ -24,7 +24,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
 /// Returns a finding for each daemon above a running package manager whose restart would cut the
 /// package manager off.
 pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
-    let daemons: BTreeSet<&UnitId> = programs::package_managers(inquiry)
+    let daemons: BTreeSet<&UnitId> = package_managers::package_managers(inquiry)
         .into_iter()
         .flat_map(|pid| enclosing_daemons(inquiry, pid))
         .collect();
@@ -41,6 +41,6 @@ fn is_upgrade_service(inquiry: &Inquiry, unit: &UnitId) -> bool {
     UPGRADE_SERVICES.contains(&unit.stem())
         || inquiry.files(unit).is_some_and(UnitFiles::is_transient)
         || inquiry.tree(unit).members.iter().any(|member| {
-            member.role == Role::Main && programs::is_package_manager(inquiry, member.pid)
+            member.role == Role::Main && package_managers::is_package_manager(inquiry, member.pid)
         })
 }

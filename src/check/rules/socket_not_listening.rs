@@ -4,7 +4,7 @@ use crate::check::checked_unit::CheckedUnit;
 use crate::host::{ActiveState, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl_on;
-use crate::query::activity;
+use crate::query::units;
 use crate::text::words;
 
 /// The code for an active socket unit that does not listen on its addresses.
@@ -28,7 +28,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
 
-    let ago = inquiry.host.clock.ago(activity::socket_closed_at(inquiry, socket)?);
+    let ago = inquiry.host.clock.ago(units::socket_closed_at(inquiry, socket)?);
     let message = format!(
         "{socket} is active, but does not listen where its file says: its addresses changed in a \
          reload {ago} ago."

@@ -7,7 +7,7 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::unitscope_on;
 use crate::query::Inquiry;
 use crate::text::words;
-use crate::why::notice::{ManagerMessage, Timeout};
+use crate::why::manager_message::{ManagerMessage, Timeout};
 use crate::why::runs;
 
 /// The code for a stop that ended in SIGKILL.

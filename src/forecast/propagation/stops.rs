@@ -7,7 +7,7 @@ use super::namespaces;
 use crate::forecast::stop::{self, StopContext};
 use crate::forecast::transaction::JobKind;
 use crate::host::Pid;
-use crate::query::activity;
+use crate::query::units;
 
 impl Propagation<'_, '_> {
     /// Simulates the stops that have been added since the last call.
@@ -36,7 +36,7 @@ impl Propagation<'_, '_> {
                 has_failed: entry.has_failed,
             };
             if !entry.was_down {
-                entry.kill_mode = inquiry.optional(|| activity::loaded_kill_mode(inquiry, unit));
+                entry.kill_mode = inquiry.optional(|| units::loaded_kill_mode(inquiry, unit));
             }
             entry.stop = scenario.ask_about(inquiry, unit, || stop::play(inquiry, unit, &context));
             if scenario.trusts_manager_of(unit) {

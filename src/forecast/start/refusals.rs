@@ -5,7 +5,7 @@ use super::context::StartContext;
 use super::problems::{Doubt, Obstacle, StartProblem};
 use crate::host::{Behaviour, Edge, Pid, UnitId, UnitKind};
 use crate::query::progress::{self, LONG_WAIT, StopUnderWay, TimeLeft};
-use crate::query::{Inquiry, activity};
+use crate::query::{Inquiry, units};
 
 /// A bound on the nesting of slices, deeper than any real tree.
 const SLICE_DEPTH_LIMIT: usize = 64;
@@ -82,7 +82,7 @@ pub(super) fn closed_socket(context: &StartContext) -> Option<StartProblem> {
     let socket = dependencies.by(Edge::TriggeredBy).find(|trigger| {
         trigger.kind() == UnitKind::Socket
             && !(after.stops)(trigger)
-            && activity::socket_closed_at(inquiry, trigger).is_some()
+            && units::socket_closed_at(inquiry, trigger).is_some()
     })?;
     Some(Doubt::SocketClosed(socket.clone()).into())
 }

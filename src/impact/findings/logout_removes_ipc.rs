@@ -8,7 +8,7 @@ use crate::forecast::affected::AffectedUnits;
 use crate::host::{Manager, Pid, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::enable_linger;
-use crate::query::{Inquiry, logins, rescues};
+use crate::query::{Inquiry, logouts, rescues};
 use crate::text::words;
 
 /// The code for a daemon that loses its IPC objects at a logout.
@@ -69,7 +69,7 @@ pub fn check_unit(
         .find(|(uid, _)| is_cleaned_up(*uid))?;
 
     // Where logind does not run, nobody logs in.
-    if !logins::runs_logind(inquiry) {
+    if !logouts::runs_logind(inquiry) {
         return None;
     }
     let policy = inquiry.logout_policy()?;

@@ -6,7 +6,7 @@ use crate::host::{CommandLine, Pid, UnitId};
 use crate::impact::wording::fate::reason;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{NO_ARGUMENTS, as_root};
-use crate::query::{Inquiry, programs};
+use crate::query::{Inquiry, package_managers};
 use crate::text::Text;
 
 /// The code for an event that interrupts an installation or an upgrade.
@@ -32,7 +32,7 @@ pub fn check(
         .all()
         .iter()
         .filter(|outcome| matches!(outcome.fate, Fate::Dies(_) | Fate::AtRisk(..)))
-        .filter(|outcome| programs::is_package_manager(inquiry, outcome.pid))
+        .filter(|outcome| package_managers::is_package_manager(inquiry, outcome.pid))
         .collect();
     let pids: Vec<Pid> = endangered.iter().map(|outcome| outcome.pid).collect();
 

@@ -6,7 +6,7 @@ use super::protection_broken::protect_command;
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{promote, unitscope};
-use crate::query::{Inquiry, protection, strays};
+use crate::query::{Inquiry, detachment, protection, strays};
 use crate::text::words;
 
 /// The code for a stop that ends orphans or leftovers which are worth saving.
@@ -63,7 +63,7 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
 fn describe_origin(inquiry: &Inquiry, pid: Pid) -> String {
     let parent = inquiry.host.stat(pid).map_or(0, |stat| stat.ppid);
     let role = inquiry.role(pid);
-    let (detachment, _) = strays::how_started(inquiry, pid);
+    let (detachment, _) = detachment::how_started(inquiry, pid);
     format!("{role}, {detachment}, PPID {parent}")
 }
 

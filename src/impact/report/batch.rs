@@ -8,9 +8,9 @@ use crate::forecast::comes_back::ComesBack;
 use crate::forecast::order::OrderedJob;
 use crate::forecast::scenario::Action;
 use crate::host::Host;
-use crate::impact::batch::{BatchForecast, SkippedUnit};
+use crate::impact::batch::BatchForecast;
 use crate::impact::job::Forecast;
-pub use crate::impact::report::json::json; // TEMP
+use crate::impact::selection::SkippedUnit;
 use crate::impact::wording::start::describe_comes_back;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::output::finding_text;

@@ -15,9 +15,7 @@ use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, KillMode, UnitId};
 use crate::impact::job::Forecast;
-pub use crate::impact::report::process_table::tone_of; // TEMP
 use crate::impact::wording;
-pub use crate::impact::wording::job::title; // TEMP
 use crate::impact::wording::stop::TimelineEntry;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::output::finding::Severity;

@@ -11,7 +11,7 @@ use ratatui::widgets::{Clear, Widget};
 use super::widgets::{Document, document_height, draw_frame, saturating_u16};
 use crate::actions;
 use crate::actions::plan::Plan;
-use crate::impact::report::forecast;
+use crate::impact::wording;
 use crate::output::doc::{Doc, Line, Tone, line, plain};
 use crate::text::words;
 use crate::tui::model::focus::Page;
@@ -116,7 +116,7 @@ fn page_title(app: &App, page: Page) -> String {
         Page::Forecast => "Forecast".into(),
         Page::KillModes => match app.forecast() {
             Some(forecast) => {
-                let event = forecast::title(forecast.named.action);
+                let event = wording::job::title(forecast.named.action);
                 format!("{event} {} under each KillMode", forecast.named.unit)
             }
             None => String::new(),

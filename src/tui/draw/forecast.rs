@@ -7,9 +7,9 @@ use ratatui::widgets::Widget;
 use super::widgets::{Document, document_height, draw_frame};
 use crate::impact::job::Forecast;
 use crate::impact::report::forecast;
+use crate::impact::wording;
 use crate::output::doc::{Doc, Tone, labelled, line, plain};
-use crate::output::finding_text;
-use crate::tree::process;
+use crate::output::{finding_text, unread_text};
 use crate::tui::state::app::{App, Pane};
 
 /// A pane with this many rows gives the findings in full, even if they have to be scrolled to.
@@ -38,7 +38,7 @@ pub fn wanted_height(app: &App, frame_width: u16, detail: FindingsDetail) -> usi
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let is_active = app.active_pane == Pane::Forecast;
     let Some(forecast) = app.forecast() else {
-        let title = line(Tone::Strong, forecast::title(app.forecast_action()));
+        let title = line(Tone::Strong, wording::job::title(app.forecast_action()));
         draw_frame(title, is_active, area, buffer);
         return;
     };
@@ -58,7 +58,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
 
 fn forecast_text(app: &App, forecast: &Forecast, detail: FindingsDetail) -> Doc {
     let mut text = forecast::summary(&app.model.host, forecast);
-    text.extend(process::unread(&app.model.unread));
+    text.extend(unread_text::unread(&app.model.unread));
 
     let findings = app.forecast_findings(forecast);
     if findings.is_empty() {

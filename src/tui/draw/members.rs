@@ -7,7 +7,8 @@ use ratatui::widgets::Widget;
 
 use super::process_table::process_table;
 use super::widgets::{Document, SelectionList, draw_frame, draw_label};
-use crate::impact::report::forecast::{self, tone_of};
+use crate::impact::report::process_table::tone_of;
+use crate::impact::wording;
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain};
 use crate::tree::process::{
     age, branch, command_line, memory, or_unknown, parent, percent, ports, short_command_line, user,
@@ -165,7 +166,7 @@ impl MemberTable<'_> {
         let is_wide = self.width >= WIDE_TABLE;
         let fate = match self.app.forecast() {
             Some(forecast) if is_wide => {
-                format!("ON {}", forecast::title(forecast.named.action).to_uppercase())
+                format!("ON {}", wording::job::title(forecast.named.action).to_uppercase())
             }
             _ => "FATE".to_owned(),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::scrolling;
 use crate::host::ProcessId;
-use crate::impact::stale::is_cured_by_a_restart;
+use crate::impact::findings::stale_executable::is_cured_by_a_restart;
 use crate::output::doc::Tone;
 use crate::tui::state::app::{App, Pane};
 

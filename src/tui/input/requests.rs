@@ -10,9 +10,9 @@ use crate::actions::promote::plan::PromoteOptions;
 use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::host::{Pid, State, UnitId};
-use crate::impact::batch::UnitSelection;
+use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
+use crate::impact::selection::UnitSelection;
 use crate::output::doc::Tone;
-use crate::output::finding::Code;
 use crate::tui::event::Effect;
 use crate::tui::keys::Intent;
 use crate::tui::state::app::{App, Pane};
@@ -172,7 +172,7 @@ fn strays_of_selected_unit(app: &App) -> Option<Vec<Target>> {
         .forecast()
         .into_iter()
         .flat_map(|forecast| &forecast.findings)
-        .filter(|finding| finding.code == Code::RestartKillsOrphans)
+        .filter(|finding| finding.code == RESTART_KILLS_ORPHANS)
         .flat_map(|finding| finding.pids.iter().copied());
     to_targets(app, matching).or_else(|| to_targets(app, victims)).or_else(|| to_targets(app, all))
 }

@@ -3,6 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::host::{Pid, UnitId};
+use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
+use crate::impact::findings::stale_executable::STALE_EXECUTABLE;
 use crate::output::finding::{Code, Finding, Severity};
 
 /// What the checks have found so far.
@@ -44,7 +46,7 @@ impl CheckResults {
         let mut by_process = FxHashMap::default();
 
         for finding in &findings {
-            if finding.code == Code::StaleExecutable
+            if finding.code == STALE_EXECUTABLE
                 && finding.fix_argv.is_some()
                 && let Some(unit) = &finding.unit
             {
@@ -59,7 +61,7 @@ impl CheckResults {
             if let Some(unit) = &finding.unit {
                 let unit_findings = by_unit.entry(unit.clone()).or_default();
                 unit_findings.worst.get_or_insert((finding.severity, finding.code));
-                if finding.code == Code::RestartKillsOrphans {
+                if finding.code == RESTART_KILLS_ORPHANS {
                     unit_findings.victims += finding.pids.len();
                 }
             }

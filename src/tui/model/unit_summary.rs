@@ -9,9 +9,9 @@ use std::sync::{Arc, Weak};
 use super::load::Load;
 use crate::host::{Host, Pid, Process, Unit, UnitId};
 use crate::query::activity::{self, Activity, UnitView};
+use crate::query::detachment::{self, Detachment};
 use crate::query::roles::Role;
-use crate::query::strays::{self, Detachment};
-use crate::query::{Inquiry, known_programs};
+use crate::query::{Inquiry, known_programs, strays};
 
 /// The process at the root of a tree of orphans or of leftovers.
 #[derive(Clone, Debug)]
@@ -51,7 +51,7 @@ impl UnitSummary {
                 pid: root.pid,
                 unit: view.id.clone(),
                 role: root.role,
-                detachment: strays::how_started(inquiry, root.pid).0,
+                detachment: detachment::how_started(inquiry, root.pid).0,
                 is_by_design: known_programs::survives_by_design(inquiry, root.pid).is_some(),
             })
             .collect();

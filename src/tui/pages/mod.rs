@@ -15,9 +15,9 @@ use crate::impact::reboot::RebootForecast;
 use crate::impact::report::{forecast, reboot};
 use crate::output::doc::{Doc, Tone, line, plain};
 use crate::query::Inquiry;
-use crate::tree::{process, unit_files};
-use crate::why;
+use crate::tree::{process_details, unit_files};
 use crate::why::events::{self, WhyQuery};
+use crate::why::{self};
 
 /// Returns the text of the page that is open in `focus`, which is empty if no page is open.
 /// `forecast` is the forecast of the selected unit.
@@ -32,7 +32,7 @@ pub fn open_page_text(
     };
     let selection = focus.unit.as_ref().zip(forecast);
     match (page, selection) {
-        (Page::Details(pid), _) => process::details(inquiry, pid, forecast),
+        (Page::Details(pid), _) => process_details::details(inquiry, pid, forecast),
         (Page::ServiceFile(pid), _) => match service_file(inquiry, pid, None) {
             Ok(text) => text.lines().map(unit_files::source_line).collect(),
             Err(refusal) => vec![plain(refusal)],

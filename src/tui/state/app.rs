@@ -11,6 +11,7 @@ use super::search::Search;
 use super::typing::TypingDetector;
 use crate::actions::common::targets::Target;
 use crate::actions::plan::Plan;
+use crate::check::rules::ignored_directive::IGNORED_DIRECTIVE;
 use crate::forecast::scenario::Action;
 use crate::host::{Host, Pid, Process, ProcessId, UnitId};
 use crate::impact::job::Forecast;
@@ -52,7 +53,7 @@ pub struct FindingKey {
 
 impl From<&Finding> for FindingKey {
     fn from(finding: &Finding) -> Self {
-        let needs_message = finding.code == Code::IgnoredDirective;
+        let needs_message = finding.code == IGNORED_DIRECTIVE;
         Self {
             code: finding.code,
             unit: finding.unit.clone(),

@@ -11,9 +11,9 @@ use crate::actions::plan::{self, Plan, Request};
 use crate::actions::{self, Interrupts};
 use crate::collect::{Cancelled, Collector};
 use crate::host::Host;
+use crate::output::unread_text;
 use crate::query::Refusal;
 use crate::source::Source;
-use crate::tree::process;
 use crate::tui::event::ScreenEvent;
 use crate::tui::model::proposal::Proposal;
 
@@ -111,6 +111,6 @@ fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refu
     let answer = source.ask(|inquiry| plan::plan(inquiry, request));
     let plan = answer.value?;
     let mut text = actions::report::plan(source.host(), &plan, answer.unread.is_empty());
-    text.extend(process::unread(&answer.unread));
+    text.extend(unread_text::unread(&answer.unread));
     Ok(Box::new(Proposal { plan, text, is_revised: false }))
 }

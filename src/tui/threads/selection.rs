@@ -1,8 +1,8 @@
 //! The refresher's analysis of the selected unit, the selected process and the open page.
 
 use crate::impact::job::Forecast;
-use crate::query::{Inquiry, activity};
-use crate::tree::process;
+use crate::query::{Inquiry, status_line};
+use crate::tree::process_details;
 use crate::tui::model::focus::{Focus, action_to_forecast};
 use crate::tui::model::overview::Overview;
 use crate::tui::model::view_model::SelectionDetails;
@@ -23,10 +23,10 @@ pub fn analyse(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> Selecti
         prefetch_processes(inquiry, focus);
         SelectionDetails {
             focus: focus.clone(),
-            unit_status: unit.map(|unit| activity::standing(inquiry, unit)).unwrap_or_default(),
+            unit_status: unit.map(|unit| status_line::standing(inquiry, unit)).unwrap_or_default(),
             process_text: focus
                 .process
-                .map(|pid| process::details(inquiry, pid, forecast.as_ref()))
+                .map(|pid| process_details::details(inquiry, pid, forecast.as_ref()))
                 .unwrap_or_default(),
             page_text: pages::open_page_text(inquiry, focus, overview, forecast.as_ref()),
             forecast,

@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use unitscope::actions::common::targets::Target;
 use unitscope::actions::plan::{self, Request, Work};
-use unitscope::actions::policy;
 use unitscope::check;
 use unitscope::forecast::affected::Reach;
 use unitscope::forecast::boot::ReturnsAtBoot;
@@ -80,7 +79,7 @@ fn good_news(host: &Host) -> BTreeSet<String> {
     for request in requests() {
         let answer = ask_without_reading(host, |inquiry| plan::plan(inquiry, &request));
         let Ok(planned) = answer.value else { continue };
-        if planned.blocker.is_none() && policy::check_allowed(&planned, &[]).is_ok() {
+        if planned.blocker.is_none() && plan::check_allowed(&planned, &[]).is_ok() {
             news.insert(format!(
                 "--yes goes ahead with {request:?}, moving {:?}",
                 moved(&planned.work)

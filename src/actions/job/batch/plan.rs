@@ -11,8 +11,11 @@ use crate::actions::job::preparation::Preparation;
 use crate::actions::rescue::move_plan::MovePlan;
 use crate::forecast::scenario::Action;
 use crate::host::UnitId;
-use crate::impact::batch::{BatchForecast, UnitSelection};
-use crate::impact::job::{Forecast, incomplete};
+use crate::impact::batch::BatchForecast;
+use crate::impact::findings::forecast_incomplete::incomplete;
+use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
+use crate::impact::job::Forecast;
+use crate::impact::selection::UnitSelection;
 use crate::output::finding::{Code, Finding};
 use crate::query::{Inquiry, Refusal};
 
@@ -60,7 +63,7 @@ impl BatchRequest {
     /// critical finding is allowed.
     fn objection(&self, findings: &[Finding]) -> Option<String> {
         let first = not_allowed(findings, &self.allowed).next()?;
-        let hint = if first.code == Code::RestartKillsOrphans && !self.rescue {
+        let hint = if first.code == RESTART_KILLS_ORPHANS && !self.rescue {
             ". --rescue would move them out first"
         } else {
             ""

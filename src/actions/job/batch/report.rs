@@ -9,6 +9,7 @@ use crate::actions::job::report::{outcome_json, preparation_text};
 use crate::actions::rescue::report::{moves_json, moves_text};
 use crate::host::Host;
 use crate::impact;
+use crate::impact::report::json;
 use crate::output::doc::{Doc, Tone, labelled, plain};
 use crate::output::json::merged;
 use crate::text::words;
@@ -53,8 +54,7 @@ pub fn json(
     is_complete: bool,
 ) -> Value {
     let BatchPlan { request, forecast, rescues, .. } = batch;
-    let body =
-        impact::report::batch::json(host, forecast, request.choice.first_named(), is_complete);
+    let body = json::json(host, forecast, request.choice.first_named(), is_complete);
     let outcome = outcome_json(forecast.action, forecast.units(), &forecast.skipped, result);
     merged(merged(body, moves_json(rescues, result)), outcome)
 }

@@ -6,8 +6,9 @@ use crate::actions::common::plan::critical;
 use crate::actions::common::result::ActionResult;
 use crate::actions::job::{self, config_test};
 use crate::host::UnitId;
-use crate::impact::batch::{BatchForecast, SkippedUnit};
-use crate::impact::report::forecast::title;
+use crate::impact::batch::BatchForecast;
+use crate::impact::selection::SkippedUnit;
+use crate::impact::wording::job::title;
 use crate::output::finding::Code;
 use crate::query::Refusal;
 

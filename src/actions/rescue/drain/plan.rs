@@ -3,7 +3,7 @@
 use crate::actions::rescue::move_plan::{Drain, MovePlan};
 use crate::forecast::scenario::Event;
 use crate::host::{Manager, Pid, PipeEnd};
-use crate::impact::findings::pipes;
+use crate::impact::drains;
 use crate::query::Inquiry;
 
 /// The beginning of the name of a drain's scope.
@@ -32,7 +32,7 @@ pub fn add_for_move(inquiry: &Inquiry, moves: &mut MovePlan) {
 /// Adds the drains for the rescue before a job. Every pipe that the job would break for an orphan,
 /// a leftover or a moved process gets a drain, wherever its readers are.
 pub fn add_for_job(inquiry: &Inquiry, event: &Event, moves: &mut MovePlan) {
-    for pipe in pipes::to_drain(inquiry, event, &moves.what_if()) {
+    for pipe in drains::to_drain(inquiry, event, &moves.what_if()) {
         add_drain(inquiry, moves, pipe.writer, &pipe.end, &pipe.readers);
     }
     let writers: Vec<Pid> = moves.pids().collect();

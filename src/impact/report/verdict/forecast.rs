@@ -9,9 +9,9 @@ use crate::forecast::effects::{Effects, ProcessOutcomes};
 use crate::forecast::fate::{Fate, WhySpared};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, Manager};
+use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
 use crate::impact::job::Forecast;
 use crate::impact::wording::job::would_refuse;
-use crate::output::finding::Code;
 use crate::text::words;
 
 /// Returns the verdict on one event.
@@ -167,7 +167,7 @@ fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec
     if counts.asked_to_end > 0 && (counts.dying > 0 || has_victims) {
         clauses.push(format!("asks {} more to end", counts.asked_to_end));
     }
-    if forecast.has(Code::PackageManagerInside) {
+    if forecast.has(PACKAGE_MANAGER_INSIDE) {
         clauses.push("cuts off a package manager".into());
     }
 

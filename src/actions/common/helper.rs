@@ -1,1 +1,0 @@
-pub use crate::actions::helper::Helper; // TEMP

@@ -1,1 +1,0 @@
-pub use crate::actions::plan::check_allowed; // TEMP

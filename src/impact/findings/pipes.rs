@@ -1,1 +1,0 @@
-pub use crate::impact::drains::to_drain; // TEMP

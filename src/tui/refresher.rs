@@ -1,1 +1,0 @@
-pub use crate::tui::Refresher; // TEMP
