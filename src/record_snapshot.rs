@@ -23,20 +23,19 @@ const ROUNDS: usize = 2;
 impl Collector {
     /// Reads all that any command could ask for, and returns what could not be read. Unless
     /// `keeps_log_text`, the journal's entries lose every message that no analysis reads.
-    // RENAME read_for_snapshot
-    pub fn read_everything(&mut self, keeps_log_text: bool) -> Vec<Unread> {
+    pub fn read_for_snapshot(&mut self, keeps_log_text: bool) -> Vec<Unread> {
         self.ask(|inquiry| inquiry.listed_units().len());
         let managers: Vec<Manager> = self.host.managers.keys().copied().collect();
         for manager in managers {
             self.list_aliases(manager);
         }
         for _ in 0..ROUNDS {
-            self.fulfil(self.host.needs_of_a_snapshot());
+            self.fulfil(self.host.snapshot_needs());
         }
 
         let unread = self.ask(prefetch_for_commands).unread;
         // The forecast of a reboot has pulled in units that were not loaded before.
-        self.fulfil(self.host.needs_of_a_snapshot());
+        self.fulfil(self.host.snapshot_needs());
 
         self.ask(|inquiry| prefetch_journal(inquiry, keeps_log_text));
         self.merge_journal_excerpts(keeps_log_text);
@@ -58,7 +57,7 @@ impl Collector {
 /// checks, of a service file for each process, of a reboot's forecast, and of `check`.
 fn prefetch_for_commands(inquiry: &Inquiry) {
     for unit in inquiry.host.units.keys() {
-        if inquiry.optional(|| inquiry.state(unit)).is_some() {
+        if inquiry.ignoring_gaps(|| inquiry.state(unit)).is_some() {
             start::prefetch(inquiry, unit);
         }
     }
@@ -66,14 +65,14 @@ fn prefetch_for_commands(inquiry: &Inquiry) {
         inquiry.descriptors(process.pid);
         service_file::prefetch(inquiry, process.pid);
     }
-    inquiry.optional(|| RebootForecast::of(inquiry));
+    inquiry.ignoring_gaps(|| RebootForecast::foresee(inquiry));
     check::check(inquiry, None);
 }
 
 /// Asks for the journal's recent events, and for the last lines of each unit that ended in them.
 /// With `keeps_log_text`, also asks for the last lines of each unit that has processes.
 fn prefetch_journal(inquiry: &Inquiry, keeps_log_text: bool) {
-    let recent = inquiry.entries(JournalTopic::Recent).iter();
+    let recent = inquiry.journal_entries(JournalTopic::Recent).iter();
     let mut units: BTreeSet<UnitId> =
         recent.filter(|entry| reports_end_of_run(entry)).flat_map(JournalEntry::subjects).collect();
     for unit in inquiry.listed_units() {
@@ -88,7 +87,7 @@ fn prefetch_journal(inquiry: &Inquiry, keeps_log_text: bool) {
 
 fn reports_end_of_run(entry: &JournalEntry) -> bool {
     matches!(
-        ManagerMessage::of(entry),
+        ManagerMessage::parse(entry),
         Some(ManagerMessage::Result(_) | ManagerMessage::Stopped(_))
     )
 }

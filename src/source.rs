@@ -42,8 +42,7 @@ impl Source {
 
     /// Returns why no action may change this host, or `None` if actions are allowed.
     /// `is_read_only` says whether `--read-only` was given.
-    // RENAME read_only_reason
-    pub fn why_unchangeable(&self, is_read_only: bool) -> Option<String> {
+    pub fn read_only_reason(&self, is_read_only: bool) -> Option<String> {
         match self {
             Self::Saved(_, name) => Some(format!("this is a {name}, so nothing can be changed")),
             Self::Live(_) if is_read_only => Some("--read-only forbids changes".into()),
@@ -60,10 +59,9 @@ impl Source {
 
     /// Reads the units of a live host, and finds its processes from cgroupfs alone. The result is
     /// good enough for a listing, but not for a forecast that is acted on.
-    // RENAME refresh_for_listing
-    pub fn glance(&mut self) {
+    pub fn refresh_for_listing(&mut self) {
         if let Self::Live(collector) = self {
-            collector.glance();
+            collector.refresh_quickly();
         }
     }
 

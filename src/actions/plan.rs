@@ -133,8 +133,7 @@ impl Plan {
     }
 
     /// Returns the critical findings, each of which the operator has to allow or confirm.
-    // RENAME critical_findings
-    pub fn critical(&self) -> impl Iterator<Item = &Finding> {
+    pub fn critical_findings(&self) -> impl Iterator<Item = &Finding> {
         common::critical(&self.findings)
     }
 
@@ -158,7 +157,7 @@ impl Plan {
         match &self.work {
             Work::Reap(reap) => reap.to_end.is_empty(),
             Work::Move(moves) => moves.is_empty(),
-            Work::Batch(batch) => batch.forecast.each.is_empty(),
+            Work::Batch(batch) => batch.forecast.jobs.is_empty(),
             Work::Protect(change) => change.is_already_done,
             Work::Undo(_) | Work::Job { .. } | Work::Signal(_) | Work::Promote(_) => false,
         }

@@ -21,8 +21,8 @@ pub fn title(plan: &Plan) -> &'static str {
     match &plan.work {
         Work::Move(_) => "Move",
         Work::Undo(_) => "Undo",
-        Work::Job { forecast, .. } => wording::job::title(forecast.named.action),
-        Work::Batch(batch) => wording::job::title(batch.forecast.action),
+        Work::Job { forecast, .. } => wording::job::action_title(forecast.named.action),
+        Work::Batch(batch) => wording::job::action_title(batch.forecast.action),
         Work::Reap(_) => "Reap",
         Work::Promote(_) => "Promote",
         Work::Protect(change) if change.install.is_some() => "Protect",
@@ -33,8 +33,7 @@ pub fn title(plan: &Plan) -> &'static str {
 
 /// Returns the text that the operator reads before confirming a plan. `is_complete` says that
 /// everything that the planner asked for could be read.
-// RENAME plan_text
-pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
+pub fn plan_text(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     let text = match &plan.work {
         Work::Move(moves) => rescue::report::text(host, moves, &plan.findings, is_complete),
         Work::Undo(undo) => undo::report::text(host, undo),
@@ -55,15 +54,14 @@ pub fn plan(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
         doc.push(line(Tone::Warn, format_args!("Only a plan: {blocker}.")));
     }
     doc.extend(text.before_findings);
-    doc.extend(finding_text::all(&plan.findings));
+    doc.extend(finding_text::list_findings(&plan.findings));
     doc.extend(text.after_findings);
     doc
 }
 
 /// Returns the text that tells the operator what came of an action. The caller prints the error, if
 /// there is one.
-// RENAME result_text
-pub fn report(result: &ActionResult) -> Doc {
+pub fn result_text(result: &ActionResult) -> Doc {
     let mut doc = Doc::new();
     if result.error.is_none() && result.changed {
         doc.push(headline(result));
@@ -78,7 +76,7 @@ pub fn report(result: &ActionResult) -> Doc {
         doc.push(line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe()));
     }
     doc.extend(result.log.iter().map(|text| labelled("  Log: ", text)));
-    doc.extend(unread_text::unread(&result.unread));
+    doc.extend(unread_text::unread_lines(&result.unread));
     doc
 }
 
@@ -102,8 +100,12 @@ fn headline(result: &ActionResult) -> Line {
 /// Returns the JSON for a plan and its result. Without a result this is a dry run, and the lists
 /// say what would happen. `is_complete` says that everything that the planner asked for could be
 /// read.
-// RENAME action_json
-pub fn action(host: &Host, plan: &Plan, result: Option<&ActionResult>, is_complete: bool) -> Value {
+pub fn action_json(
+    host: &Host,
+    plan: &Plan,
+    result: Option<&ActionResult>,
+    is_complete: bool,
+) -> Value {
     let findings = &plan.findings;
     let body = match &plan.work {
         Work::Move(moves) => rescue::report::json(moves, findings, result),

@@ -49,11 +49,11 @@ impl<'a, 'h> CheckedUnit<'a, 'h> {
             let context = StopContext {
                 is_restart: true,
                 what_if: &WhatIf::default(),
-                is_thorough: false,
-                gone: None,
+                detects_sigwait: false,
+                already_dead: None,
                 has_failed: false,
             };
-            stop::play(self.inquiry, self.unit, &context)
+            stop::simulate(self.inquiry, self.unit, &context)
         });
         simulated.as_ref()
     }
@@ -65,7 +65,7 @@ impl<'a, 'h> CheckedUnit<'a, 'h> {
             return Vec::new();
         }
         let forecast = self.forecast.get_or_init(|| {
-            Forecast::of_job(self.inquiry, self.unit, Action::usual_for(self.unit))
+            Forecast::for_job(self.inquiry, self.unit, Action::usual_for(self.unit))
         });
         forecast.findings.iter().filter(|finding| finding.code == code).cloned().collect()
     }

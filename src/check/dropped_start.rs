@@ -33,13 +33,13 @@ impl<'h> DroppedStart<'h> {
     pub fn find_last(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<Self> {
         journal::complaints(inquiry, unit, 0).rev().find_map(|(entry, message)| {
             let cause = match message {
-                ManagerMessage::DropsStartOf(name) if name.keyword() == unit.name() => {
+                ManagerMessage::StartJobDeleted(name) if name.as_str() == unit.name() => {
                     DropCause::OrderingCycle
                 }
-                ManagerMessage::NotStarted(result) if result.keyword() == "assert" => {
+                ManagerMessage::StartJobFailed(result) if result.as_str() == "assert" => {
                     DropCause::FalseAssert
                 }
-                ManagerMessage::NotStarted(_) => DropCause::FailedRequirement,
+                ManagerMessage::StartJobFailed(_) => DropCause::FailedRequirement,
                 _ => return None,
             };
             Some(Self { entry, cause })

@@ -8,7 +8,7 @@ use crate::text::{Text, words};
 pub(super) fn held_ports(inquiry: &Inquiry, pids: &[Pid]) -> Vec<String> {
     let mut sentences = Vec::new();
     for &pid in pids {
-        let Some(descriptors) = inquiry.optional(|| inquiry.descriptors(pid)) else {
+        let Some(descriptors) = inquiry.ignoring_gaps(|| inquiry.descriptors(pid)) else {
             continue;
         };
         let addresses: Vec<&Text> = descriptors
@@ -26,7 +26,7 @@ pub(super) fn held_ports(inquiry: &Inquiry, pids: &[Pid]) -> Vec<String> {
 
 /// Returns a sentence that says which file and line the unit's KillMode comes from.
 pub(super) fn kill_mode_source(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
-    let on_disk = inquiry.optional(|| inquiry.files(unit))?;
+    let on_disk = inquiry.ignoring_gaps(|| inquiry.files(unit))?;
     let mode = inquiry.run(unit)?.kill_mode?;
 
     let may_differ_from_loaded = on_disk.needs_reload && on_disk.changed_since_load != Some(false);

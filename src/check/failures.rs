@@ -7,7 +7,7 @@ use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::log;
 use crate::why::runs::{self, RunEnding};
-use crate::why::wording::how;
+use crate::why::wording::describe_ending;
 
 /// The dependencies along which a unit's stop or restart spreads to other units.
 pub(super) const DEPENDENTS: [Edge; 3] = [Edge::RequiredBy, Edge::BoundBy, Edge::ConsistsOf];
@@ -22,10 +22,10 @@ const SAME_RUN_MICROS: u64 = 1_000_000;
 /// Returns how the unit's last run ended, from the journal and from the unit's properties. A later
 /// start that the start limit refused does not count as a run.
 pub(super) fn last_ending(inquiry: &Inquiry, unit: &UnitId) -> Option<RunEnding> {
-    let remembered = RunEnding::remembered(inquiry, unit);
-    let logged = runs::ends(unit, journal::tail(inquiry, unit))
+    let remembered = RunEnding::from_unit_history(inquiry, unit);
+    let logged = runs::endings(unit, journal::tail(inquiry, unit))
         .into_iter()
-        .rfind(|ending| ending.is_in_this_boot && !ending.hit_the_start_limit);
+        .rfind(|ending| ending.is_in_this_boot && !ending.hit_start_limit);
     // After an automatic restart or a refused start, the properties no longer describe the run that
     // ended.
     let is_overwritten = inquiry.history(unit)?.restarts.is_some_and(|count| count > 0)
@@ -33,7 +33,7 @@ pub(super) fn last_ending(inquiry: &Inquiry, unit: &UnitId) -> Option<RunEnding>
 
     match (logged, remembered) {
         (Some(logged), Some(remembered))
-            if is_overwritten || logged.at + SAME_RUN_MICROS > remembered.at =>
+            if is_overwritten || logged.ended_at + SAME_RUN_MICROS > remembered.ended_at =>
         {
             Some(fill_in(logged, remembered))
         }
@@ -49,8 +49,8 @@ pub(super) fn is_start_limit(result: Option<&ServiceResult>) -> bool {
 
 /// Returns a sentence on how the unit's last run ended, followed by the run's last log lines.
 pub(super) fn describe_last_run(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
-    let ending =
-        last_ending(inquiry, unit).map(|ending| format!("In its last run, {}.", how(&ending)));
+    let ending = last_ending(inquiry, unit)
+        .map(|ending| format!("In its last run, {}.", describe_ending(&ending)));
     ending.into_iter().chain(last_log_lines(inquiry, unit)).collect()
 }
 
@@ -59,7 +59,7 @@ pub(super) fn last_log_lines(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
     let Some(ending) = last_ending(inquiry, unit) else {
         return Vec::new();
     };
-    let lines = log::own_lines(unit, journal::tail(inquiry, unit), &ending, LOG_LINES);
+    let lines = log::last_lines_of_run(unit, journal::tail(inquiry, unit), &ending, LOG_LINES);
     lines.into_iter().map(|line| format!("Log: {line}")).collect()
 }
 
@@ -67,10 +67,10 @@ pub(super) fn last_log_lines(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
 /// start since its last run began. Returns `None` if there are none.
 pub(super) fn describe_down_dependents(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     let since = inquiry.run(unit)?.started_at;
-    let dependencies = inquiry.optional(|| inquiry.dependencies(unit))?;
+    let dependencies = inquiry.ignoring_gaps(|| inquiry.dependencies(unit))?;
     let mut names: Vec<&str> = dependencies
-        .any_of(&DEPENDENTS)
-        .filter(|(_, dependent)| inquiry.optional(|| has_gone_down(inquiry, dependent, since)))
+        .of_kinds(&DEPENDENTS)
+        .filter(|(_, dependent)| inquiry.ignoring_gaps(|| has_gone_down(inquiry, dependent, since)))
         .map(|(_, dependent)| dependent.name())
         .collect();
     if names.is_empty() {

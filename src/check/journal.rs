@@ -9,12 +9,12 @@ use crate::why::manager_message::ManagerMessage;
 
 /// Returns the unit's last entries, oldest first.
 pub(super) fn tail<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> &'h [JournalEntry] {
-    inquiry.optional(|| inquiry.entries(JournalTopic::Tail(unit.clone())))
+    inquiry.ignoring_gaps(|| inquiry.journal_entries(JournalTopic::Tail(unit.clone())))
 }
 
 /// Returns the entries in which the manager complains about any of its units, oldest first.
 pub(super) fn all_complaints<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> &'h [JournalEntry] {
-    inquiry.optional(|| inquiry.entries(JournalTopic::Complaints(manager)))
+    inquiry.ignoring_gaps(|| inquiry.journal_entries(JournalTopic::ManagerWarnings(manager)))
 }
 
 /// Returns the manager's complaints about the unit, oldest first, each with what it says. `since`
@@ -27,5 +27,5 @@ pub(super) fn complaints<'h>(
     all_complaints(inquiry, unit.manager)
         .iter()
         .filter(move |entry| entry.monotonic.is_some_and(|at| at >= since) && entry.is_about(unit))
-        .filter_map(|entry| Some((entry, ManagerMessage::of(entry)?)))
+        .filter_map(|entry| Some((entry, ManagerMessage::parse(entry)?)))
 }

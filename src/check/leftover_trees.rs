@@ -19,7 +19,7 @@ impl LeftoverTrees {
         for orphan in roots.iter().filter(|root| root.evidence == RoleEvidence::StartedDuringRun) {
             // This process counts as an orphan only for want of an invocation ID, which could show
             // it to be a leftover. Asking for the ID notes a gap if it cannot be read.
-            inquiry.if_permitted(|| inquiry.invocation(orphan.pid));
+            inquiry.ignoring_forbidden(|| inquiry.invocation(orphan.pid));
         }
         let (by_design, unexpected) = roots
             .into_iter()

@@ -72,6 +72,6 @@ pub(super) fn describe_start_limit(start: &Start) -> String {
     format!(
         "StartLimitBurst={} in StartLimitIntervalSec={}",
         start.limit_burst,
-        words::span(start.limit_interval)
+        words::duration(start.limit_interval)
     )
 }

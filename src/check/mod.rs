@@ -51,7 +51,7 @@ pub fn check(inquiry: &Inquiry, named: Option<&UnitId>) -> Vec<Finding> {
 pub fn units_to_check<'h>(inquiry: &Inquiry<'h>) -> impl Iterator<Item = &'h UnitId> + use<'h> {
     // Asking for the managers has their units listed, or notes that they cannot be.
     inquiry.manager(Manager::System);
-    inquiry.reach_user_managers();
+    inquiry.prefetch_user_managers();
     inquiry.host.units.values().filter(|unit| is_worth_checking(unit)).map(|unit| &unit.id)
 }
 
@@ -59,7 +59,7 @@ pub fn units_to_check<'h>(inquiry: &Inquiry<'h>) -> impl Iterator<Item = &'h Uni
 /// named, since the operator may be about to restart it.
 pub fn about_unit(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
     // A fault of a companion unit is reported for the service that it protects.
-    if unit.is_a_companion() || inquiry.state(unit).is_none() {
+    if unit.is_companion() || inquiry.state(unit).is_none() {
         return Vec::new();
     }
     let checked = CheckedUnit::new(inquiry, unit, is_named);
@@ -85,8 +85,11 @@ pub fn about_host(inquiry: &Inquiry) -> Vec<Finding> {
 
 /// Returns the findings about the unit's leftovers, counting only the trees for whose root
 /// `remains` is true. A plan to end some leftovers uses this to report the rest.
-// RENAME about_leftovers
-pub fn leftovers(inquiry: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Vec<Finding> {
+pub fn about_leftovers(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    remains: &dyn Fn(Pid) -> bool,
+) -> Vec<Finding> {
     let mut findings = leftover::check_remaining(inquiry, unit, remains);
     findings.extend(duplicate_instance::check_remaining(inquiry, unit, remains));
     findings
@@ -104,7 +107,7 @@ pub fn merge(host: &Host, mut findings: Vec<Finding>, is_whole_host: bool) -> Ve
         }
         if is_whole_host && let Some(summary) = rule.summary_of_notes {
             let count_before = findings.len();
-            findings.retain(|finding| finding.code != rule.code || finding.is_loud());
+            findings.retain(|finding| finding.code != rule.code || finding.is_warning_or_worse());
             if findings.len() < count_before {
                 findings.push(summary(host));
             }
@@ -137,7 +140,7 @@ fn about_partners(inquiry: &Inquiry, unit: &UnitId) -> Vec<Finding> {
         (Partner::Triggered, triggered.collect())
     } else {
         let dependencies = inquiry.dependencies(unit).into_iter();
-        (Partner::Trigger, dependencies.flat_map(|edges| edges.by(Edge::TriggeredBy)).collect())
+        (Partner::Trigger, dependencies.flat_map(|edges| edges.units(Edge::TriggeredBy)).collect())
     };
     partners
         .into_iter()

@@ -2,7 +2,7 @@
 //! them.
 
 use super::journal;
-use crate::host::{JournalEntry, UnitFiles, UnitId, is_transient};
+use crate::host::{JournalEntry, UnitFiles, UnitId, is_transient_file};
 use crate::query::Inquiry;
 use crate::text::Text;
 
@@ -24,7 +24,7 @@ impl<'h> RejectedLine<'h> {
             .iter()
             .filter(|entry| is_about_unit_file(entry, unit, files))
             .filter_map(Self::from_entry)
-            .filter(|rejected| !is_transient(rejected.path))
+            .filter(|rejected| !is_transient_file(rejected.path))
             .collect();
         lines.sort_by_key(|rejected| (rejected.path, rejected.line, !rejected.is_ignored()));
         lines.dedup_by_key(|rejected| (rejected.path, rejected.line));

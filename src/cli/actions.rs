@@ -75,7 +75,7 @@ pub fn restart_or_stop(
     let request = match single_unit_name(patterns) {
         Some(name) => Request::Job { unit: invocation.resolve_unit(name)?, action, rescue, drain },
         None => Request::Batch(BatchRequest {
-            choice: invocation.select_units(patterns)?,
+            selection: invocation.select_units(patterns)?,
             action,
             rescue,
             drain,

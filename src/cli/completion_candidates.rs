@@ -19,7 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 /// Devices are left out, and so are names such as "-.slice", which would be read as options.
 pub fn unit_names() -> Vec<CompletionCandidate> {
     let mut collector = Collector::default();
-    collector.timeout = CONNECT_TIMEOUT;
+    collector.connect_timeout = CONNECT_TIMEOUT;
     let listed = collector.call(Manager::System, Systemd::list_units).unwrap_or_default();
     let mut units: Vec<UnitId> = listed
         .into_iter()

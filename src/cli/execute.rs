@@ -38,7 +38,7 @@ pub fn execute(
         let planned = make_plan(invocation, request)?;
         return print_dry_run(invocation, &planned, consent);
     }
-    if let Some(why) = invocation.source.why_unchangeable(invocation.global.read_only) {
+    if let Some(why) = invocation.source.read_only_reason(invocation.global.read_only) {
         return Err(Refusal::new(ErrorCode::ReadOnly, format!("{why}; --dry-run shows the plan")));
     }
     let agreed = agree_on_plan(invocation, request, consent)?;
@@ -99,7 +99,7 @@ fn agree_on_plan(
 }
 
 fn plan_text(invocation: &Invocation, planned: &PlanWithGaps) -> Doc {
-    actions::report::plan(invocation.source.host(), &planned.plan, planned.unread.is_empty())
+    actions::report::plan_text(invocation.source.host(), &planned.plan, planned.unread.is_empty())
 }
 
 /// Prints a plan as text. With `--json` the text goes to standard error, which leaves standard
@@ -111,7 +111,7 @@ fn show_plan(invocation: &Invocation, planned: &PlanWithGaps) {
     } else {
         let _ = terminal::print(&doc, io::stdout());
     }
-    print_to_stderr(&unread_text::unread(&planned.unread));
+    print_to_stderr(&unread_text::unread_lines(&planned.unread));
 }
 
 /// Prints the answer of `--dry-run`. The plan is printed even if a real run would refuse it.
@@ -131,7 +131,7 @@ fn print_dry_run(
         unread,
         || {
             let host = invocation.source.host();
-            let body = actions::report::action(host, plan, None, unread.is_empty());
+            let body = actions::report::action_json(host, plan, None, unread.is_empty());
             let error = refusal.as_ref().map(|error| json::error(error, false));
             json::merged(body, error.unwrap_or_default())
         },
@@ -170,12 +170,13 @@ fn carry_out(
     unread.extend(new_gaps);
 
     if invocation.global.json {
-        let body = actions::report::action(&host_before, &plan, Some(&result), is_plan_complete);
+        let body =
+            actions::report::action_json(&host_before, &plan, Some(&result), is_plan_complete);
         let error = result.error.as_ref().map(|error| json::error(error, result.changed));
         let body = json::merged(body, error.unwrap_or_default());
         let _ = write_json(io::stdout(), &json::envelope(&host_before.machine.name, &unread, body));
     } else {
-        let _ = terminal::print(&actions::report::report(&result), io::stdout());
+        let _ = terminal::print(&actions::report::result_text(&result), io::stdout());
     }
 
     if let Some(error) = &result.error {

@@ -22,7 +22,7 @@ impl ExitStatus {
     pub fn from_findings(findings: &[Finding], ignore: &IgnoreOptions, unread: &[Unread]) -> Self {
         let has_warning = findings
             .iter()
-            .any(|finding| finding.is_loud() && !ignore.codes.contains(&finding.code));
+            .any(|finding| finding.is_warning_or_worse() && !ignore.codes.contains(&finding.code));
         if has_warning { Self::Warned } else { Self::from_unread(unread) }
     }
 

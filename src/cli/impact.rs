@@ -41,7 +41,7 @@ fn forecast_unit(
         ));
     }
     // A restart of reboot.target, poweroff.target or their like takes the host down.
-    if unit.is_a_way_down() && arguments.action == Action::Restart {
+    if unit.is_shutdown_target() && arguments.action == Action::Restart {
         return forecast_reboot(invocation, arguments, Some(&unit));
     }
     let answer = invocation.source.ask(|inquiry| {
@@ -56,7 +56,7 @@ fn forecast_logout(
     arguments: &ImpactArguments,
     user_or_session: Option<&str>,
 ) -> Result<ExitStatus, Refusal> {
-    let answer = invocation.source.ask(|inquiry| Forecast::of_logout(inquiry, user_or_session));
+    let answer = invocation.source.ask(|inquiry| Forecast::for_logout(inquiry, user_or_session));
     print_forecast(invocation, &answer.value?, &answer.unread, &arguments.ignore)
 }
 
@@ -70,7 +70,7 @@ fn print_forecast(
     invocation.print_answer(
         unread,
         || report::json::forecast(host, forecast),
-        || report::forecast::whole(host, forecast),
+        || report::forecast::full_report(host, forecast),
     )?;
     Ok(ExitStatus::from_findings(&forecast.findings, ignore, unread))
 }
@@ -98,8 +98,8 @@ fn forecast_batch(
     let is_complete = answer.unread.is_empty();
     invocation.print_answer(
         &answer.unread,
-        || report::json::json(host, &answer.value, selection.first_named(), is_complete),
-        || report::batch::whole(host, &answer.value, is_complete),
+        || report::json::batch_forecast(host, &answer.value, selection.first_named(), is_complete),
+        || report::batch::full_report(host, &answer.value, is_complete),
     )?;
     Ok(ExitStatus::from_findings(&answer.value.findings, &arguments.ignore, &answer.unread))
 }
@@ -111,12 +111,12 @@ fn forecast_reboot(
     arguments: &ImpactArguments,
     target: Option<&UnitId>,
 ) -> Result<ExitStatus, Refusal> {
-    let answer = invocation.source.ask(RebootForecast::of);
+    let answer = invocation.source.ask(RebootForecast::foresee);
     let host = invocation.source.host();
     invocation.print_answer(
         &answer.unread,
         || report::json::reboot_forecast(host, &answer.value, target),
-        || report::reboot::whole(host, &answer.value),
+        || report::reboot::full_report(host, &answer.value),
     )?;
     if target.is_some() {
         // `unitscope impact x && systemctl restart x` must never take the host down.

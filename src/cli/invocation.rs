@@ -89,7 +89,7 @@ impl<'a> Invocation<'a> {
         }
 
         check_written(terminal::print(&as_text(), io::stdout()))?;
-        print_to_stderr(&unread_text::unread(unread));
+        print_to_stderr(&unread_text::unread_lines(unread));
         if !machine.runs_systemd {
             print_to_stderr(&[plain(
                 "Without systemd there is no forecast. To see one, try: unitscope --demo",
@@ -104,7 +104,7 @@ impl<'a> Invocation<'a> {
 /// Any other list of names makes a batch, even a pattern that matches a single unit.
 pub fn single_unit_name(patterns: &[String]) -> Option<&str> {
     match patterns {
-        [name] if !names::is_a_pattern(name) => Some(name),
+        [name] if !names::is_pattern(name) => Some(name),
         _ => None,
     }
 }

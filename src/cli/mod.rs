@@ -33,7 +33,7 @@ use crate::output::json;
 use crate::output::terminal::TerminalCapabilities;
 use crate::query::{ErrorCode, Refusal};
 use crate::source::Source;
-use crate::text::explain;
+use crate::text::io_error_text;
 use crate::text::json::write as write_json;
 use arguments::{Arguments, CliCommand, GlobalOptions};
 use exit_status::ExitStatus;
@@ -90,7 +90,7 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
         CliCommand::Watch => Err(watch(global)),
         CliCommand::Helper(helper) => match helper.run() {
             Ok(()) => Ok(ExitStatus::Clear),
-            Err(error) => Err(Refusal::new(ErrorCode::Helper, explain(&error))),
+            Err(error) => Err(Refusal::new(ErrorCode::Helper, io_error_text(&error))),
         },
         _ => run_on_host(Invocation::open(global)?, command),
     }
@@ -100,7 +100,8 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
 fn run_without_command(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
     let global = &arguments.global;
     let invocation = Invocation::open(global)?;
-    if global.json || !io::stdout().is_terminal() || !TerminalCapabilities::detect().screen {
+    if global.json || !io::stdout().is_terminal() || !TerminalCapabilities::detect().can_move_cursor
+    {
         return run_on_host(invocation, &CliCommand::Tree { unit: arguments.unit.clone() });
     }
     let first_unit = match &arguments.unit {
@@ -165,11 +166,11 @@ fn scan_for(command: &CliCommand, source: &mut Source) {
         collector.purpose = match command {
             CliCommand::Tree { unit: None } => ScanPurpose::WholeTree,
             _ if command.is_single_scan() => ScanPurpose::OneAnswer,
-            _ => ScanPurpose::Following,
+            _ => ScanPurpose::Repeated,
         };
     }
     match command {
-        CliCommand::Tree { .. } | CliCommand::Why { .. } => source.glance(),
+        CliCommand::Tree { .. } | CliCommand::Why { .. } => source.refresh_for_listing(),
         _ => source.refresh(),
     }
 }

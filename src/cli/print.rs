@@ -11,7 +11,7 @@ use crate::output::doc::{Line, Tone, line};
 use crate::output::json::envelope;
 use crate::output::terminal;
 use crate::query::{ErrorCode, Refusal};
-use crate::text::explain;
+use crate::text::io_error_text;
 use crate::text::json::write as write_json;
 
 /// Prints to standard error. A failure is ignored, so that a lost terminal cannot stop an action.
@@ -31,7 +31,7 @@ pub fn check_written(result: io::Result<()>) -> Result<(), Refusal> {
     match result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Refusal::new(
             ErrorCode::Output,
-            format!("the output could not be written: {}", explain(&error)),
+            format!("the output could not be written: {}", io_error_text(&error)),
         )),
         _ => Ok(()),
     }

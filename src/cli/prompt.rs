@@ -40,7 +40,7 @@ pub fn ask_to_go_ahead(plan: &Plan) -> Result<PromptReply, Refusal> {
 /// Asks a second time if the plan has critical findings, and then accepts only the whole word
 /// "yes". Returns whether to go ahead.
 fn confirm_critical_findings(plan: &Plan) -> bool {
-    let codes: Vec<_> = plan.critical().map(|finding| finding.code).collect();
+    let codes: Vec<_> = plan.critical_findings().map(|finding| finding.code).collect();
     if codes.is_empty() {
         return true;
     }

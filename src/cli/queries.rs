@@ -14,7 +14,7 @@ use super::exit_status::ExitStatus;
 use super::invocation::{Invocation, is_standard_stream};
 use super::print::{check_written, print_to_stderr};
 use crate::actions::promote::service_file;
-use crate::collect::environment_of;
+use crate::collect::read_environment_values;
 use crate::host::{Host, Pid, UnitId};
 use crate::output::doc::{Doc, plain};
 use crate::output::{finding_text, json, unread_text};
@@ -35,8 +35,9 @@ pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitSt
     let mut named_units = None;
     if let Some(subject) = subject {
         let manager = invocation.manager()?;
-        let holders =
-            invocation.source.ask(|inquiry| names::resolve_holders(inquiry, manager, subject));
+        let holders = invocation
+            .source
+            .ask(|inquiry| names::resolve_name_pid_or_port(inquiry, manager, subject));
         named_units = Some(holders.value?);
     }
     let answer = invocation.source.ask(|inquiry| unit_views(inquiry, named_units.as_deref()));
@@ -61,14 +62,14 @@ pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitSt
 fn unit_views(inquiry: &Inquiry, named_units: Option<&[UnitId]>) -> Vec<UnitView> {
     let views: Vec<UnitView> = if let Some(named_units) = named_units {
         let units = named_units.iter().flat_map(|unit| units::units_within(inquiry, unit));
-        units.map(|unit| activity::view(inquiry, &unit)).collect()
+        units.map(|unit| activity::unit_view(inquiry, &unit)).collect()
     } else {
         let units = inquiry.listed_units();
         if !activity::is_ready_to_view(inquiry, &units) {
             // Facts are still to be read, and views that were built now would be thrown away.
             return Vec::new();
         }
-        units.into_iter().map(|unit| activity::view(inquiry, unit)).collect()
+        units.into_iter().map(|unit| activity::unit_view(inquiry, unit)).collect()
     };
     // The report takes each command line from the host, so every command line must be read.
     for member in views.iter().flat_map(|view| &view.members) {
@@ -79,7 +80,7 @@ fn unit_views(inquiry: &Inquiry, named_units: Option<&[UnitId]>) -> Vec<UnitView
 
 /// Runs `orphans`.
 pub fn orphans(invocation: &mut Invocation) -> Result<ExitStatus, Refusal> {
-    let answer = invocation.source.ask(tree::orphans::all);
+    let answer = invocation.source.ask(tree::orphans::list_on_host);
     let host = invocation.source.host();
     invocation.print_answer(
         &answer.unread,
@@ -102,15 +103,17 @@ pub fn check(
         None => invocation.source.host().machine.name.to_string(),
     };
     // The schedule is a question of its own, so that a gap in it leaves the check complete.
-    let schedule =
-        invocation.source.ask(|inquiry| activity::view(inquiry, unit.as_ref()?).schedule).value;
+    let schedule = invocation
+        .source
+        .ask(|inquiry| activity::unit_view(inquiry, unit.as_ref()?).schedule)
+        .value;
 
     let findings = &answer.value;
     invocation.print_answer(
         &answer.unread,
         || json!({ "findings": json::findings(findings) }),
         || {
-            let mut doc = finding_text::check(&subject, findings, answer.unread.is_empty());
+            let mut doc = finding_text::check_report(&subject, findings, answer.unread.is_empty());
             if let Some(schedule) = schedule {
                 // The schedule goes directly under the line that counts the findings.
                 doc.insert(1, plain(schedule));
@@ -131,17 +134,17 @@ pub fn why(
         return Err(Refusal::new(ErrorCode::Usage, "name a unit, a program or a PID"));
     }
     let query = WhyQuery {
-        typed: subject,
+        subject,
         manager: invocation.manager()?,
         since: since.map(|text| parse_time(invocation.source.host(), text)).transpose()?,
     };
-    let answer = invocation.source.ask(|inquiry| events::tell(inquiry, &query));
+    let answer = invocation.source.ask(|inquiry| events::answer_query(inquiry, &query));
 
     let host = invocation.source.host();
     invocation.print_answer(
         &answer.unread,
         || why::report::json(&answer.value),
-        || why::report::story(host, subject, &answer.value, answer.unread.is_empty()),
+        || why::report::text(host, subject, &answer.value, answer.unread.is_empty()),
     )?;
     Ok(ExitStatus::from_unread(&answer.unread))
 }
@@ -171,7 +174,7 @@ pub fn unit_file(
         let Source::Live(collector) = &*source else {
             return Err(Refusal::new(ErrorCode::Usage, "a snapshot holds no environment values"));
         };
-        let values = environment_of(&collector.host, pid).map_err(|why| {
+        let values = read_environment_values(&collector.host, pid).map_err(|why| {
             Refusal::new(ErrorCode::Unreadable, format!("the environment of PID {pid}: {why}"))
         })?;
         answer = source.ask(|inquiry| service_file::service_file(inquiry, pid, Some(&values)));
@@ -196,14 +199,14 @@ pub fn snapshot(
     if let Source::Live(collector) = &mut invocation.source {
         std::thread::sleep(CPU_SAMPLE_INTERVAL);
         collector.refresh();
-        unread = collector.read_everything(with_logs);
+        unread = collector.read_for_snapshot(with_logs);
         collector.disconnect();
     }
 
     let host = invocation.source.host();
     if is_standard_stream(file) {
         check_written(snapshot::write(host, io::stdout().lock()))?;
-        print_to_stderr(&unread_text::unread(&unread));
+        print_to_stderr(&unread_text::unread_lines(&unread));
     } else {
         let name = Text::from(file);
         snapshot::write_file(host, file)

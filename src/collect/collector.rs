@@ -28,8 +28,7 @@ const LIST_PROC_EVERY: usize = 10;
 #[derive(Clone, Copy)]
 pub enum ScanPurpose {
     /// More scans will follow, and will compare each process's CPU clock.
-    // RENAME Repeated
-    Following,
+    Repeated,
     /// The command gives one answer and ends.
     OneAnswer,
     /// The command gives one answer, which shows every process's command line.
@@ -42,14 +41,12 @@ pub struct Collector {
     pub host: Host,
     pub hierarchy: Hierarchy,
     /// How long to wait for a new connection to a manager before going on without it.
-    // RENAME connect_timeout
-    pub timeout: Duration,
+    pub connect_timeout: Duration,
     pub cancelled: Cancelled,
     pub purpose: ScanPurpose,
     /// The units that systemd or a scan has shown to have changed, since a caller last emptied
     /// this list.
-    // RENAME changed_units
-    pub changed: Vec<UnitId>,
+    pub changed_units: Vec<UnitId>,
     pub(super) connections: Connections,
     pub(super) journal_cache: JournalCache,
     /// The counters that let a scan skip idle units. Only the screen, which scans every second,
@@ -69,10 +66,10 @@ impl Default for Collector {
         Self {
             host: Host { machine: read_machine(hierarchy.layout), ..Host::default() },
             hierarchy,
-            timeout: Duration::MAX,
+            connect_timeout: Duration::MAX,
             cancelled: Cancelled::default(),
-            purpose: ScanPurpose::Following,
-            changed: Vec::new(),
+            purpose: ScanPurpose::Repeated,
+            changed_units: Vec::new(),
             connections: Connections::default(),
             journal_cache: JournalCache::default(),
             cgroup_counters: None,
@@ -85,8 +82,7 @@ impl Default for Collector {
 
 impl Collector {
     /// Returns a collector that stops reading once `cancelled` is set.
-    // RENAME cancellable
-    pub fn until(cancelled: Cancelled) -> Self {
+    pub fn cancellable(cancelled: Cancelled) -> Self {
         Self { cancelled, ..Self::default() }
     }
 
@@ -94,15 +90,14 @@ impl Collector {
     /// before units, so a unit that starts in between is known, though with no members yet.
     pub fn refresh(&mut self) {
         self.refresh_processes();
-        self.host.forget_what_changes_silently(self.pids_with_facts.drain());
+        self.host.forget_volatile_facts(self.pids_with_facts.drain());
         self.refresh_managers();
         self.forget_stale_excerpts();
     }
 
     /// Reads a first overview for a listing, and trusts cgroupfs to name every process. The result
     /// is not thorough enough for a forecast that is acted on.
-    // RENAME refresh_quickly
-    pub fn glance(&mut self) {
+    pub fn refresh_quickly(&mut self) {
         self.scan(ScanDepth::Cgroups);
         self.refresh_managers();
     }
@@ -114,8 +109,8 @@ impl Collector {
         self.refresh_managers();
         self.forget_stale_excerpts();
         for unit in units {
-            self.host.forget(unit, Change::Announced);
-            self.host.forget(unit, Change::Refresh);
+            self.host.forget_unit_facts(unit, Change::Announced);
+            self.host.forget_unit_facts(unit, Change::Refresh);
         }
     }
 
@@ -130,7 +125,7 @@ impl Collector {
     pub(super) fn scan(&mut self, depth: ScanDepth) {
         let elapsed = self.last_scan.replace(Instant::now()).map(|before| before.elapsed());
         let extra = match self.purpose {
-            ScanPurpose::Following => ExtraStatReads::CpuClock { elapsed },
+            ScanPurpose::Repeated => ExtraStatReads::CpuClock { elapsed },
             ScanPurpose::OneAnswer => ExtraStatReads::Nothing,
             ScanPurpose::WholeTree => ExtraStatReads::CommandLine,
         };
@@ -156,9 +151,9 @@ impl Collector {
 
     fn note_changed_members(&mut self, units: Vec<UnitId>) {
         for unit in &units {
-            self.host.forget(unit, Change::Members);
+            self.host.forget_unit_facts(unit, Change::Members);
         }
-        self.changed.extend(units);
+        self.changed_units.extend(units);
     }
 
     /// Runs calls on the connection to a manager, and first makes that connection if need be.

@@ -41,7 +41,7 @@ pub use cancelled::Cancelled;
 pub use collector::{Collector, ScanPurpose};
 pub use machine::clock::read_clock;
 pub use machine::identity::host_name;
-pub use process::environ::environment_of;
+pub use process::environ::read_environment_values;
 pub use process::launch::read_launch;
 pub use process::stat::read_stat;
 pub use process::{liveness, pipes};

@@ -52,7 +52,7 @@ impl Collector {
                     self.host.logins = into_fact(logins);
                 }
                 Need::LogoutPolicy => self.host.logout_policy = logins::logout_policy(&self.host),
-                Need::Policy => {
+                Need::StartPolicy => {
                     let forbids_starts = read_one("policy", (), |()| policy_rc::forbids_starts());
                     self.host.policy_forbids_starts = into_fact(forbids_starts);
                 }
@@ -88,5 +88,5 @@ impl Collector {
 }
 
 fn has_ended(pid: Pid) -> bool {
-    !read_stat(pid).is_ok_and(|stat| stat.life != ProcessKind::Zombie)
+    !read_stat(pid).is_ok_and(|stat| stat.kind != ProcessKind::Zombie)
 }

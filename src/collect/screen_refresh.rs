@@ -42,20 +42,18 @@ impl Collector {
     }
 
     /// Makes every later scan read each unit's CPU time and memory, and skip the idle units.
-    // RENAME enable_cgroup_counters
-    pub fn start_metering(&mut self) {
+    pub fn enable_cgroup_counters(&mut self) {
         self.cgroup_counters = Some(CgroupCounters::start());
     }
 
     /// Refreshes the host with this module's short cuts, and returns whether the units were listed.
     /// `visible` names the units besides the selected one whose processes are on the screen.
-    // RENAME refresh_for_screen
-    pub fn keep_up(&mut self, selected: Option<&UnitId>, visible: &[UnitId]) -> bool {
+    pub fn refresh_for_screen(&mut self, selected: Option<&UnitId>, visible: &[UnitId]) -> bool {
         if let Some(counters) = &mut self.cgroup_counters {
             counters.visible_units = visible.iter().chain(selected).cloned().collect();
         }
         self.refresh_processes();
-        self.host.forget_what_changes_silently(self.pids_with_facts.drain());
+        self.host.forget_volatile_facts(self.pids_with_facts.drain());
         let lists_units =
             self.refresh_count.is_multiple_of(LIST_UNITS_EVERY) || !self.is_unit_list_current();
         if lists_units {

@@ -6,7 +6,7 @@
 //! ConditionEnvironment=, and a complaint in which systemd quotes a line.
 
 use crate::host::JournalEntry;
-use crate::text::{Text, contains, unicode};
+use crate::text::{Text, contains, escape_invalid_utf8};
 
 const HIDDEN: &[u8] = b"(hidden)";
 /// The longest text that is believed to be a key.
@@ -41,7 +41,7 @@ pub fn is_showable_key(typed_key: &str) -> bool {
 /// Returns the parameter of a ConditionEnvironment= without its value, or `None` if the parameter
 /// is only a name.
 pub fn hide_in_condition(parameter: &Text) -> Option<Text> {
-    let (name, _) = parameter.keyword().split_once('=')?;
+    let (name, _) = parameter.as_str().split_once('=')?;
     Some(format!("{name}=...").into())
 }
 
@@ -90,7 +90,7 @@ fn first_variable_name(value: &[u8]) -> Vec<u8> {
 /// Returns a manager's journal message without the rejected line or assignment that it quotes,
 /// since the quote may hold a secret. Returns `None` if the message is no such complaint.
 pub fn hide_in_complaint(entry: &JournalEntry) -> Option<Text> {
-    let message = unicode(entry.message.as_ref()?.bytes());
+    let message = escape_invalid_utf8(entry.message.as_ref()?.bytes());
     let Some((file, line)) = entry.field("CONFIG_FILE").zip(entry.field("CONFIG_LINE")) else {
         let (before, _) = message.split_once("environment assignment")?;
         return Some(format!("{before}environment assignment.").into());

@@ -35,16 +35,14 @@ pub struct ProcessSample {
     /// The user who logged in, whatever su or sudo has done since.
     pub login_uid: Option<u32>,
     /// Whether the executable belongs to root, and its file name begins with the process's name.
-    // RENAME has_trusted_executable
-    pub is_roots_program: bool,
+    pub has_trusted_executable: bool,
 }
 
 impl Collector {
     /// Returns a chain for each process, other than ourselves, whose name `is_wanted`. A chain
     /// holds the process and then its ancestors, without PID 1. The newest PIDs are read first.
-    // RENAME sample_with_ancestors
-    pub fn sight(&self, is_wanted: fn(&[u8]) -> bool) -> Vec<Vec<ProcessSample>> {
-        let is_match = |pid| Some(pid) != self.host.machine.caller && has_name(pid, is_wanted);
+    pub fn sample_with_ancestors(&self, is_wanted: fn(&[u8]) -> bool) -> Vec<Vec<ProcessSample>> {
+        let is_match = |pid| Some(pid) != self.host.machine.own_pid && has_name(pid, is_wanted);
         let last_pid = last_assigned_pid().unwrap_or(0);
         let recent = last_pid.saturating_sub(RECENT_PIDS)..=last_pid;
         let recent_matches = recent.clone().rev().filter(|pid| is_match(*pid));
@@ -86,13 +84,12 @@ impl Collector {
 
     /// Reads again those of the processes whose CPU clock has moved, and notes their units as
     /// changed.
-    // RENAME reread_if_active
-    pub fn reread_those_that_ran(&mut self, pids: &[Pid]) {
+    pub fn reread_if_active(&mut self, pids: &[Pid]) {
         let mut active = Vec::new();
         for process in pids.iter().filter_map(|pid| self.host.process(*pid)) {
             if process.cpu_time != cpu_time(process.pid) {
                 active.push(process.pid);
-                self.changed.push(process.unit.clone());
+                self.changed_units.push(process.unit.clone());
             }
         }
         if !active.is_empty() {
@@ -102,8 +99,7 @@ impl Collector {
 
     /// Returns what the managers have signalled, after waiting up to `timeout` for the first
     /// signal.
-    // RENAME wait_for_signals
-    pub fn overhear(&mut self, timeout: Duration) -> Vec<(Manager, ManagerSignal)> {
+    pub fn wait_for_signals(&mut self, timeout: Duration) -> Vec<(Manager, ManagerSignal)> {
         self.connections.wait_for_signals(timeout)
     }
 
@@ -156,9 +152,9 @@ fn sample(hierarchy: &Hierarchy, pid: Pid) -> Option<ProcessSample> {
         pid,
         stat,
         command,
-        unit: hierarchy.place_of(pid).ok()?.unit,
+        unit: hierarchy.locate_process(pid).ok()?.unit,
         real_uid: field_value(&status, "Uid")?.split_whitespace().next()?.parse().ok()?,
         login_uid: parse_number(&login_uid).filter(|uid| *uid != NO_LOGIN_UID),
-        is_roots_program: is_trusted,
+        has_trusted_executable: is_trusted,
     })
 }

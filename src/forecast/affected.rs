@@ -20,23 +20,18 @@ pub enum JobReason {
     /// An event names the unit.
     Requested,
     /// The given unit passes a job on, along its dependency of this kind.
-    // RENAME Dependency
-    Edge(Edge, UnitId),
+    Dependency(Edge, UnitId),
     /// The given unit goes down and takes this unit along, by its dependency of this kind.
-    // RENAME BoundToInactive
-    BoundToDown(Edge, UnitId),
+    BoundToInactive(Edge, UnitId),
     /// The unit belongs to a user's manager, and this service, which runs that manager, stops.
     ManagerEnds(UnitId),
     /// This process dies. It is the unit's main process, or the last of a unit that has none.
-    // RENAME LosesProcess
-    Loses(Pid),
+    LosesProcess(Pid),
     /// This process may die. It is the unit's main process, or a member of a service without one.
-    // RENAME MayLoseProcess
-    MayLose(Pid),
+    MayLoseProcess(Pid),
     /// The unit's main process dies, but systemd does not notice, because this other process is
     /// its parent. The unit stops only if that parent exits too.
-    // RENAME MainReapedBy
-    KeeperDecides(Pid),
+    MainReapedBy(Pid),
     /// The unit has ended by itself, and its Restart= setting starts it again.
     RestartPolicy(Restart),
     /// The main process dies of this signal, which RestartForceExitStatus= names.
@@ -46,8 +41,7 @@ pub enum JobReason {
     /// The unit has StopWhenUnneeded=yes, and no unit needs it any longer.
     Unneeded,
     /// This path unit starts the unit, because the given watch still holds.
-    // RENAME PathTriggered
-    Watch(UnitId, Condition),
+    PathTriggered(UnitId, Condition),
     /// This OnFailure= or OnSuccess= unit is started in the job mode `isolate`.
     Isolate(UnitId),
     /// The unit has Type=dbus, and this message bus stops.
@@ -60,8 +54,7 @@ pub enum JobReason {
     LastSessionEnds(UnitId),
     /// The first unit may fail. It then starts the second, its OnFailure= unit, whose start stops
     /// this unit.
-    // RENAME OnFailureHandler
-    Handler(UnitId, UnitId),
+    OnFailureHandler(UnitId, UnitId),
 }
 
 impl JobReason {
@@ -75,8 +68,7 @@ impl JobReason {
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnitAtRisk {
     pub unit: UnitId,
-    // RENAME reason
-    pub because: JobReason,
+    pub reason: JobReason,
     /// The processes that would end or break if the unit went down.
     pub pids: Vec<Pid>,
 }
@@ -86,8 +78,7 @@ pub struct UnitAtRisk {
 pub struct AffectedUnit {
     pub unit: UnitId,
     pub job: JobKind,
-    // RENAME reason
-    pub because: JobReason,
+    pub reason: JobReason,
     /// The unit was inactive or failed before the events.
     pub was_down: bool,
     /// The unit stops because its main process has failed, so ExecStop does not run.
@@ -99,8 +90,7 @@ pub struct AffectedUnit {
     /// The checks of the start, for a unit that is stopped and then started again.
     pub start: Option<StartChecks>,
     /// What starts the unit again, if its job is a stop.
-    // RENAME started_again_by
-    pub revived_by: Option<JobReason>,
+    pub started_again_by: Option<JobReason>,
     /// The unit's start contradicts a stop that systemd queues by itself, and whichever job comes
     /// second is dropped.
     pub start_races_with_stop: bool,
@@ -118,12 +108,15 @@ impl AffectedUnit {
 
     /// Returns whether systemd tries to start the unit. The start may still fail.
     pub fn is_started(&self) -> bool {
-        self.job != JobKind::Stop || self.revived_by.is_some()
+        self.job != JobKind::Stop || self.started_again_by.is_some()
     }
 
     /// Returns whether Restart= or RestartForceExitStatus= starts the unit again.
     pub fn restarts_by_itself(&self) -> bool {
-        matches!(self.revived_by, Some(JobReason::RestartPolicy(_) | JobReason::RestartForced(_)))
+        matches!(
+            self.started_again_by,
+            Some(JobReason::RestartPolicy(_) | JobReason::RestartForced(_))
+        )
     }
 
     /// Returns whether systemd knows during the stop that a start follows. It then keeps what is
@@ -133,8 +126,7 @@ impl AffectedUnit {
     }
 
     /// Returns whether a requested transaction gives the unit the job that `action` asks for.
-    // RENAME has_requested_job
-    pub fn gets(&self, action: Action) -> bool {
+    pub fn has_requested_job(&self, action: Action) -> bool {
         self.is_requested
             && matches!(
                 (self.job, action),
@@ -150,15 +142,14 @@ impl AffectedUnit {
     /// Returns whether the unit's final state is known. It is not if the start is in doubt, or if
     /// the state may change again soon after the jobs.
     pub fn is_certain(&self) -> bool {
-        match self.start.as_ref().map(StartChecks::prognosis) {
-            None | Some(StartVerdict::Runs | StartVerdict::Fails(..)) => self.because.is_prompt(),
-            Some(StartVerdict::Open(_) | StartVerdict::Unread(_)) => false,
+        match self.start.as_ref().map(StartChecks::verdict) {
+            None | Some(StartVerdict::Runs | StartVerdict::Fails(..)) => self.reason.is_prompt(),
+            Some(StartVerdict::MayFail(_) | StartVerdict::Unread(_)) => false,
         }
     }
 
     /// Returns `Stop` if the unit ends down, and `Restart` otherwise.
-    // RENAME net_action
-    pub fn effect(&self) -> Action {
+    pub fn net_action(&self) -> Action {
         if self.ends_down() { Action::Stop } else { Action::Restart }
     }
 
@@ -176,8 +167,7 @@ impl AffectedUnit {
 pub enum Reach {
     /// Every dependency and every consequence was followed.
     #[default]
-    // RENAME Complete
-    Whole,
+    Complete,
     /// The listed units are affected, and this gap may hide more.
     Partial(Gap),
     /// Not even the jobs of a transaction are known.
@@ -199,13 +189,11 @@ pub struct AffectedUnits {
     /// The units that are reloaded.
     pub reloaded: Vec<UnitId>,
     /// The UIDs of the users whose last session ends, which removes their /run/user directory.
-    // RENAME logged_out_users
-    pub departed: Vec<u32>,
+    pub logged_out_users: Vec<u32>,
     /// Each process that dies because its PID namespace ends, with the namespace's init.
     pub killed_with_namespace: FxHashMap<Pid, Pid>,
     /// The units that may go down, though it is not certain.
-    // RENAME at_risk
-    pub threats: Vec<UnitAtRisk>,
+    pub at_risk: Vec<UnitAtRisk>,
     pub reach: Reach,
 }
 
@@ -259,30 +247,30 @@ impl AffectedUnits {
         if let Some(known) = self.get_mut(unit) {
             match (known.job, job) {
                 (JobKind::Stop, JobKind::Start | JobKind::Restart) => {
-                    known.revived_by.get_or_insert(reason);
+                    known.started_again_by.get_or_insert(reason);
                 }
-                (JobKind::Stop, JobKind::Stop) if is_requested => known.revived_by = None,
+                (JobKind::Stop, JobKind::Stop) if is_requested => known.started_again_by = None,
                 (earlier, _) if job.precedence() > earlier.precedence() => {
                     known.job = job;
-                    known.because = reason;
+                    known.reason = reason;
                 }
                 _ => {}
             }
             return;
         }
 
-        let state = inquiry.optional(|| inquiry.state(unit));
+        let state = inquiry.ignoring_gaps(|| inquiry.state(unit));
         self.index.insert(unit.clone(), self.units.len());
         self.units.push(AffectedUnit {
             unit: unit.clone(),
             job,
-            because: reason,
+            reason,
             was_down: state.is_some_and(|state| state.active.is_down()),
             has_failed: false,
             kill_mode: None,
             stop: None,
             start: None,
-            revived_by: None,
+            started_again_by: None,
             start_races_with_stop: false,
             job_may_be_cancelled: false,
             is_requested,
@@ -305,7 +293,7 @@ impl AffectedUnits {
     /// Returns whether the unit is stopped only a while after the events, as a user's manager and
     /// its units are after a logout.
     pub fn stops_later(&self, unit: &UnitId) -> bool {
-        self.get(unit).is_some_and(|affected| match &affected.because {
+        self.get(unit).is_some_and(|affected| match &affected.reason {
             JobReason::LastSessionEnds(_) => true,
             JobReason::ManagerEnds(service) => self.stops_later(service),
             _ => false,

@@ -4,7 +4,7 @@ use strum::{Display, IntoStaticStr};
 
 use super::affected::{AffectedUnits, JobReason, Reach};
 use super::scenario::{Action, Event};
-use super::start::{Doubt, Obstacle, StartVerdict};
+use super::start::{StartDoubt, StartObstacle, StartVerdict};
 use crate::host::{Edge, Restart, UnitId, UnitKind};
 use crate::query::{Gap, Inquiry};
 
@@ -19,7 +19,7 @@ pub enum ComesBack {
     OnDemand(Activator),
     /// The unit, or its daemon, stays down.
     #[strum(serialize = "no")]
-    No(WhyItStaysDown),
+    No(WhyDown),
     /// The unit may or may not run afterwards.
     #[strum(serialize = "unknown")]
     Unknown(Uncertainty),
@@ -39,27 +39,24 @@ impl ComesBack {
 
 /// Proof that every check was clear. The field is private, so that only `judge` can make one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ComesBackProof(HowItReturns);
+pub struct ComesBackProof(WhyUp);
 
 impl ComesBackProof {
     /// Returns why the unit is up afterwards.
-    // RENAME why_up
-    pub fn how(&self) -> &HowItReturns {
+    pub fn why_up(&self) -> &WhyUp {
         &self.0
     }
 }
 
 /// Why a unit is up after the events.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME WhyUp
-pub enum HowItReturns {
+pub enum WhyUp {
     /// The unit is never stopped.
     StaysUp,
     /// The unit's restart job starts it.
     Started,
     /// The unit stops, and something starts it again for this reason.
-    // RENAME StartedAgain
-    Revived(JobReason),
+    StartedAgain(JobReason),
 }
 
 /// What starts a stopped unit when it is next needed.
@@ -73,11 +70,9 @@ pub enum Activator {
 
 /// Why a unit is down after the events.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME WhyDown
-pub enum WhyItStaysDown {
+pub enum WhyDown {
     /// The unit is down already, and gets no job.
-    // RENAME AlreadyDown
-    StaysDown,
+    AlreadyDown,
     /// The unit stops for this reason, and nothing starts it.
     Stopped(JobReason),
     /// The unit ends by itself, and this Restart= setting does not cover such an end.
@@ -86,7 +81,7 @@ pub enum WhyItStaysDown {
     /// ExitType=cgroup, or a wrapper that hides the exit from systemd.
     ActiveWithoutMain,
     /// The unit is started, and this obstacle makes the start fail.
-    Fails(Obstacle),
+    Fails(StartObstacle),
 }
 
 /// Why it is not known whether a unit runs after the events.
@@ -97,8 +92,7 @@ pub enum Uncertainty {
     /// A fact that the answer depends on could not be read.
     Unread(Gap),
     /// The unit is started, and the start may fail.
-    // RENAME StartMayFail
-    Open(Doubt),
+    StartMayFail(StartDoubt),
     /// The unit gets no job for certain, but may go down for this reason.
     MayStop(JobReason),
 }
@@ -111,14 +105,14 @@ pub(super) fn judge(
     event: &Event,
     affected: &AffectedUnits,
 ) -> ComesBack {
-    let (expected, gaps) = inquiry.watch(|| expected_state(inquiry, unit, event, affected));
+    let (expected, gaps) = inquiry.track_gaps(|| expected_state(inquiry, unit, event, affected));
     let gap = match &affected.reach {
-        Reach::Whole => gaps.any,
+        Reach::Complete => gaps.any,
         Reach::Partial(gap) => Some(gap.clone()),
         Reach::Unknown => return ComesBack::Unknown(Uncertainty::JobsUnknown),
     };
     match (expected, gap) {
-        (Err(answer @ (ComesBack::No(WhyItStaysDown::Fails(_)) | ComesBack::Unknown(_))), _)
+        (Err(answer @ (ComesBack::No(WhyDown::Fails(_)) | ComesBack::Unknown(_))), _)
         | (Err(answer), None) => answer,
         (_, Some(gap)) => ComesBack::Unknown(Uncertainty::Unread(gap)),
         (Ok(why_up), None) => ComesBack::Yes(ComesBackProof(why_up)),
@@ -131,21 +125,23 @@ fn expected_state(
     unit: &UnitId,
     event: &Event,
     affected: &AffectedUnits,
-) -> Result<HowItReturns, ComesBack> {
+) -> Result<WhyUp, ComesBack> {
     let Some(entry) = affected.get(unit) else {
         return expected_state_without_job(inquiry, unit, affected);
     };
     if entry.is_started()
         && let Some(checks) = &entry.start
     {
-        return match checks.prognosis() {
+        return match checks.verdict() {
             StartVerdict::Runs => {
-                Ok(entry.revived_by.clone().map_or(HowItReturns::Started, HowItReturns::Revived))
+                Ok(entry.started_again_by.clone().map_or(WhyUp::Started, WhyUp::StartedAgain))
             }
-            StartVerdict::Open(doubt) => Err(ComesBack::Unknown(Uncertainty::Open(doubt.clone()))),
+            StartVerdict::MayFail(doubt) => {
+                Err(ComesBack::Unknown(Uncertainty::StartMayFail(doubt.clone())))
+            }
             StartVerdict::Unread(gap) => Err(ComesBack::Unknown(Uncertainty::Unread(gap.clone()))),
             StartVerdict::Fails(_, obstacle) => {
-                Err(ComesBack::No(WhyItStaysDown::Fails(obstacle.clone())))
+                Err(ComesBack::No(WhyDown::Fails(obstacle.clone())))
             }
         };
     }
@@ -155,11 +151,11 @@ fn expected_state(
     {
         return Err(ComesBack::OnDemand(activator));
     }
-    Err(ComesBack::No(match (&entry.because, event.action()) {
-        (JobReason::Loses(_), Action::Reload | Action::Crash) => WhyItStaysDown::NotRestarted(
+    Err(ComesBack::No(match (&entry.reason, event.action()) {
+        (JobReason::LosesProcess(_), Action::Reload | Action::Crash) => WhyDown::NotRestarted(
             inquiry.stop_settings(unit).map_or(Restart::No, |settings| settings.restart),
         ),
-        (reason, _) => WhyItStaysDown::Stopped(reason.clone()),
+        (reason, _) => WhyDown::Stopped(reason.clone()),
     }))
 }
 
@@ -168,25 +164,25 @@ fn expected_state_without_job(
     inquiry: &Inquiry,
     unit: &UnitId,
     affected: &AffectedUnits,
-) -> Result<HowItReturns, ComesBack> {
+) -> Result<WhyUp, ComesBack> {
     if !affected.is_up_afterwards(inquiry, unit) {
-        return Err(ComesBack::No(WhyItStaysDown::StaysDown));
+        return Err(ComesBack::No(WhyDown::AlreadyDown));
     }
-    if let Some(at_risk) = affected.threats.iter().find(|at_risk| at_risk.unit == *unit) {
-        return Err(ComesBack::Unknown(Uncertainty::MayStop(at_risk.because.clone())));
+    if let Some(at_risk) = affected.at_risk.iter().find(|at_risk| at_risk.unit == *unit) {
+        return Err(ComesBack::Unknown(Uncertainty::MayStop(at_risk.reason.clone())));
     }
     if !affected.dead.is_empty()
         && let Some(main) = inquiry.run(unit).and_then(|run| run.main)
         && affected.dead.contains(&main)
     {
-        return Err(ComesBack::No(WhyItStaysDown::ActiveWithoutMain));
+        return Err(ComesBack::No(WhyDown::ActiveWithoutMain));
     }
-    Ok(HowItReturns::StaysUp)
+    Ok(WhyUp::StaysUp)
 }
 
 /// Returns what will start the stopped unit on demand, if anything will.
 fn activator(inquiry: &Inquiry, unit: &UnitId, affected: &AffectedUnits) -> Option<Activator> {
-    for trigger in inquiry.dependencies(unit)?.by(Edge::TriggeredBy) {
+    for trigger in inquiry.dependencies(unit)?.units(Edge::TriggeredBy) {
         if affected.is_up_afterwards(inquiry, trigger) && can_fire_again(inquiry, trigger) {
             return Some(Activator::Trigger(trigger.clone()));
         }

@@ -44,11 +44,9 @@ pub enum PossiblyFatalEffect {
     /// The process gets SIGHUP if this session leader exits, but the leader may stay.
     LeaderMayExit(Pid),
     /// The process is a job of this shell, which sends it SIGHUP unless it has been disowned.
-    // RENAME ShellJob
-    JobOf(Pid),
+    ShellJob(Pid),
     /// The process writes to a terminal that hangs up, so its writes will fail.
-    // RENAME LosesTerminal
-    LosesItsTerminal,
+    LosesTerminal,
 }
 
 /// A direct effect that reaches the process and does it no harm.
@@ -93,7 +91,7 @@ impl DirectEffect {
         match self {
             Self::Harmless(_) => 0,
             Self::MayKill(
-                PossiblyFatalEffect::MayBeReplaced | PossiblyFatalEffect::LosesItsTerminal,
+                PossiblyFatalEffect::MayBeReplaced | PossiblyFatalEffect::LosesTerminal,
             ) => 1,
             Self::MayKill(_) => 2,
             Self::Kills(_) => 3,

@@ -54,7 +54,7 @@ pub(super) fn stop_time(
     let orderings = orderings(inquiry, &stops);
     let at_least = shortest_time(scenario, &stops, &orderings);
     let at_most =
-        if affected.reach == Reach::Whole { longest_time(&stops, &orderings) } else { None };
+        if affected.reach == Reach::Complete { longest_time(&stops, &orderings) } else { None };
     StopTime { at_least, at_most }
 }
 
@@ -71,8 +71,8 @@ fn timed_stops<'t, 'h: 't>(
     let context = StopContext {
         is_restart: false,
         what_if: scenario.what_if,
-        is_thorough: true,
-        gone: None,
+        detects_sigwait: true,
+        already_dead: None,
         has_failed: false,
     };
 
@@ -80,7 +80,7 @@ fn timed_stops<'t, 'h: 't>(
     while let Some(&TimedStop { unit, is_awaited, .. }) = stops.get(next) {
         for queued in progress::jobs_ahead(inquiry, unit, true) {
             if is_awaited && stops.iter().all(|known| known.unit != queued) {
-                let stop = stop::play(inquiry, queued, &context);
+                let stop = stop::simulate(inquiry, queued, &context);
                 stops.push(TimedStop::new(queued, true, stop.as_ref()));
             }
         }

@@ -10,7 +10,7 @@ pub fn targets<'h>(
     unit: &UnitId,
     edge: Edge,
 ) -> impl Iterator<Item = &'h UnitId> + use<'h> {
-    inquiry.dependencies(unit).into_iter().flat_map(move |dependencies| dependencies.by(edge))
+    inquiry.dependencies(unit).into_iter().flat_map(move |dependencies| dependencies.units(edge))
 }
 
 /// Like `targets`, for several kinds of dependency. Returns each unit with the kind that leads to
@@ -20,11 +20,14 @@ pub fn targets_of_any<'h>(
     unit: &UnitId,
     edges: &'static [Edge],
 ) -> impl Iterator<Item = (Edge, &'h UnitId)> + use<'h> {
-    inquiry.dependencies(unit).into_iter().flat_map(move |dependencies| dependencies.any_of(edges))
+    inquiry
+        .dependencies(unit)
+        .into_iter()
+        .flat_map(move |dependencies| dependencies.of_kinds(edges))
 }
 
 /// Records that a walk has reached its depth limit at `unit`, so that the answer is incomplete.
 pub fn note_chain_too_long(inquiry: &Inquiry, unit: &UnitId) {
     let about = GapSubject::Fact(Need::Unit(UnitFact::Dependencies, unit.clone()));
-    inquiry.note(&Gap { about, why: GapReason::ChainTooLong });
+    inquiry.record_gap(&Gap { subject: about, reason: GapReason::ChainTooLong });
 }

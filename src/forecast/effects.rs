@@ -19,8 +19,7 @@ pub struct NamedUnit {
     /// The KillMode that the simulation used.
     pub kill_mode: Option<KillMode>,
     /// The loaded KillMode, if a what-if has replaced it with a different one.
-    // RENAME overridden_kill_mode
-    pub instead_of: Option<KillMode>,
+    pub overridden_kill_mode: Option<KillMode>,
     /// Why systemd would reject the job, if it would.
     pub rejection: Option<JobRejection>,
     pub comes_back: ComesBack,
@@ -37,8 +36,7 @@ pub struct Effects {
     pub processes: ProcessOutcomes,
     /// Each surviving process whose user's IPC objects are removed, with the unit that removes
     /// them.
-    // RENAME ipc_losses
-    pub lose_ipc: Vec<(Pid, UnitId)>,
+    pub ipc_losses: Vec<(Pid, UnitId)>,
     pub host_actions: Vec<HostAction>,
     pub stop_time: StopTime,
 }
@@ -54,13 +52,12 @@ impl Effects {
 
     /// Returns the units that may go down without having been named. unitscope's own companion
     /// units are left out.
-    // RENAME other_units_at_risk
-    pub fn threatened_units(&self) -> impl Iterator<Item = &UnitAtRisk> {
-        self.affected.threats.iter().filter(|at_risk| self.is_other_unit(&at_risk.unit))
+    pub fn other_units_at_risk(&self) -> impl Iterator<Item = &UnitAtRisk> {
+        self.affected.at_risk.iter().filter(|at_risk| self.is_other_unit(&at_risk.unit))
     }
 
     fn is_other_unit(&self, unit: &UnitId) -> bool {
-        !unit.is_a_companion() && !self.is_named(unit)
+        !unit.is_companion() && !self.is_named(unit)
     }
 
     /// Returns whether the command names the unit.
@@ -76,14 +73,13 @@ impl Effects {
     }
 
     /// Returns whether not even systemd's jobs could be worked out.
-    // RENAME has_unknown_jobs
-    pub fn is_blind(&self) -> bool {
+    pub fn has_unknown_jobs(&self) -> bool {
         self.affected.reach == Reach::Unknown
     }
 }
 
 fn is_shutdown_target(unit: &UnitId) -> bool {
-    unit.is_a_way_down() || unit.manager == Manager::System && unit.name() == "shutdown.target"
+    unit.is_shutdown_target() || unit.manager == Manager::System && unit.name() == "shutdown.target"
 }
 
 /// The outcome for each process that the events concern, in the order in which to list them.

@@ -14,7 +14,7 @@ use super::scenario::{Event, Scenario};
 use super::stop::{EndedBy, Ending, ProcessStop};
 use crate::host::{KillMode, Pid, Signal, UnitId};
 use crate::query::roles::Role;
-use crate::query::{Check, Inquiry};
+use crate::query::{Inquiry, RuleResult};
 
 /// What becomes of a process, and why.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,8 +51,7 @@ pub enum CauseOfDeath {
     /// The first signal that the process gets is this one, which is fatal to it.
     FatalSignal(Signal),
     /// The process handles the signal `handled`, and gets the fatal `last` if it does not exit.
-    // RENAME ExitsOrIsKilled
-    HandlerOrElse { handled: Signal, last: Signal },
+    ExitsOrIsKilled { handled: Signal, last: Signal },
     /// The process ignores the first signals, and dies of `last`.
     Escalation { ignored: Vec<Signal>, last: Signal },
     /// The process handles this signal, and the stop waits without limit until it exits.
@@ -65,11 +64,9 @@ pub enum CauseOfDeath {
     /// there.
     EndedFirst(EndedBy),
     /// The event itself kills the process.
-    // RENAME DirectEffect
-    Struck(FatalEffect),
+    DirectEffect(FatalEffect),
     /// No unit's stop is sure to end the process, and the last step of the shutdown kills it.
-    // RENAME EndOfShutdown
-    FinalSweep,
+    EndOfShutdown,
 }
 
 /// Why systemd does not end a process.
@@ -90,8 +87,7 @@ pub enum WhySpared {
     /// systemd rejects the job, so nothing happens.
     JobRejected,
     /// The event reaches the process, and does it no harm.
-    // RENAME HarmlessEffect
-    Brushed(HarmlessEffect),
+    HarmlessEffect(HarmlessEffect),
 }
 
 /// Proof that every risk rule was clear. The field is private, so that only `judge` can make one.
@@ -100,8 +96,7 @@ pub struct SurvivalProof(WhySpared);
 
 impl SurvivalProof {
     /// Returns why systemd does not end the process.
-    // RENAME why_spared
-    pub fn spared(&self) -> &WhySpared {
+    pub fn why_spared(&self) -> &WhySpared {
         &self.0
     }
 }
@@ -131,8 +126,7 @@ impl Fate {
     }
 
     /// Returns the risks of a process that is at risk. The other fates have none.
-    // RENAME risks
-    pub fn ties(&self) -> &[Risk] {
+    pub fn risks(&self) -> &[Risk] {
         match self {
             Self::AtRisk(_, risks) => risks,
             Self::Dies(_) | Self::Unknown(_) | Self::Survives(_) => &[],
@@ -161,14 +155,16 @@ impl ProcessOutcome {
     /// Returns whether the process is one of its unit's own and the stop asks it to end, although
     /// nothing forces it to.
     pub fn is_asked_to_end(&self) -> bool {
-        let mut risks = self.fate.ties().iter();
-        self.role.is_own()
-            && risks.any(|risk| matches!(risk, Risk::OwnHandler(_) | Risk::OwnStopCommands(..)))
+        let mut risks = self.fate.risks().iter();
+        self.role.is_part_of_run()
+            && risks.any(|risk| {
+                matches!(risk, Risk::HandlesStopSignal(_) | Risk::StoppedByCommands(..))
+            })
     }
 
     /// Returns whether the process is a worker that a reload may replace, which does no harm.
     pub fn may_be_replaced(&self) -> bool {
-        self.fate.ties().first() == Some(&Risk::DirectEffect(PossiblyFatalEffect::MayBeReplaced))
+        self.fate.risks().first() == Some(&Risk::DirectEffect(PossiblyFatalEffect::MayBeReplaced))
     }
 }
 
@@ -245,11 +241,11 @@ pub(super) fn outcomes(evidence: &FateEvidence, mut pids: Vec<Pid>) -> Vec<Proce
 fn concerned_processes(evidence: &FateEvidence) -> Vec<Pid> {
     let FateEvidence { affected, risks, .. } = *evidence;
     let concerned = risks.checks.iter().filter(|(pid, check)| match check {
-        Check::Found(_) => true,
-        Check::Unread(_) => {
+        RuleResult::Found(_) => true,
+        RuleResult::Unread(_) => {
             risks.related.contains(pid) || affected.direct_effects.contains_key(pid)
         }
-        Check::Clear => risks.related.contains(pid) && affected.reach != Reach::Whole,
+        RuleResult::Clear => risks.related.contains(pid) && affected.reach != Reach::Complete,
     });
     let mut pids: Vec<Pid> = concerned.map(|(pid, _)| pid).chain(&affected.dead).copied().collect();
     pids.sort_unstable();
@@ -286,12 +282,12 @@ fn outcome(evidence: &FateEvidence, pid: Pid, stops: Vec<StopByUnit>) -> Option<
         handling_by_managers(evidence, pid, decisive, &user_stops)
     };
     let handling = match (direct_effect, handling) {
-        (Some(DirectEffect::Kills(fatal)), _) => Handling::Ends(CauseOfDeath::Struck(*fatal)),
+        (Some(DirectEffect::Kills(fatal)), _) => Handling::Ends(CauseOfDeath::DirectEffect(*fatal)),
         (Some(DirectEffect::Harmless(harmless)), Handling::Spares(WhySpared::NotSignalled)) => {
-            Handling::Spares(WhySpared::Brushed(*harmless))
+            Handling::Spares(WhySpared::HarmlessEffect(*harmless))
         }
         (_, Handling::Spares(_) | Handling::Signals(_)) if scenario.is_shutdown() => {
-            Handling::Ends(CauseOfDeath::FinalSweep)
+            Handling::Ends(CauseOfDeath::EndOfShutdown)
         }
         (_, handling) => handling,
     };
@@ -339,8 +335,8 @@ fn handling_by_stop(StopByUnit { sender, stop }: StopByUnit) -> Handling {
         Ending::Killed(last) => Handling::Ends(cause_of_kill(stop, last)),
         Ending::Awaited(signal) => Handling::Ends(CauseOfDeath::Awaited(signal)),
         Ending::Exits(signal) => Handling::Ends(CauseOfDeath::Exits(signal)),
-        Ending::Handles(signal) => Handling::Signals(Risk::OwnHandler(signal)),
-        Ending::MayBeKilled(signal) => Handling::Signals(Risk::OthersHandler(signal)),
+        Ending::Handles(signal) => Handling::Signals(Risk::HandlesStopSignal(signal)),
+        Ending::MayBeKilled(signal) => Handling::Signals(Risk::MayBeSignalled(signal)),
         Ending::HangsTheStop => Handling::Spares(WhySpared::HoldsUpTheStop),
         Ending::Spared if !stop.signals.is_empty() => {
             Handling::Spares(WhySpared::Ignores(stop.signals.clone()))
@@ -366,7 +362,7 @@ fn cause_of_kill(stop: &ProcessStop, last: Signal) -> CauseOfDeath {
     match (stop.signals.as_slice(), stop.handled) {
         ([_], _) if last == Signal::KILL => CauseOfDeath::KilledOutright,
         ([] | [_], _) => CauseOfDeath::FatalSignal(last),
-        (_, Some(handled)) => CauseOfDeath::HandlerOrElse { handled, last },
+        (_, Some(handled)) => CauseOfDeath::ExitsOrIsKilled { handled, last },
         ([ignored @ .., _], None) => CauseOfDeath::Escalation { ignored: ignored.to_vec(), last },
     }
 }
@@ -383,19 +379,19 @@ fn judge(evidence: &FateEvidence, pid: Pid, home: &UnitId, handling: Handling) -
         _ if !affected.units().is_empty() && inquiry.stat(pid).is_none() => {
             Fate::Unknown(WhyUnknown::Process)
         }
-        (Handling::Signals(signal_risk), Some(Check::Found(other_risks))) => {
+        (Handling::Signals(signal_risk), Some(RuleResult::Found(other_risks))) => {
             Fate::AtRisk(None, [&[signal_risk], &other_risks[..]].concat())
         }
         (Handling::Signals(signal_risk), _) => Fate::AtRisk(None, vec![signal_risk]),
-        (Handling::Spares(why), Some(Check::Found(risks))) => {
+        (Handling::Spares(why), Some(RuleResult::Found(risks))) => {
             Fate::AtRisk(Some(why), risks.clone())
         }
-        (Handling::Spares(why), Some(Check::Unread(_)) | None) => {
+        (Handling::Spares(why), Some(RuleResult::Unread(_)) | None) => {
             Fate::Unknown(WhyUnknown::Risks(why))
         }
-        (Handling::Spares(why), Some(Check::Clear)) if affected.reach == Reach::Whole => {
+        (Handling::Spares(why), Some(RuleResult::Clear)) if affected.reach == Reach::Complete => {
             Fate::Survives(SurvivalProof(why))
         }
-        (Handling::Spares(why), Some(Check::Clear)) => Fate::Unknown(WhyUnknown::Reach(why)),
+        (Handling::Spares(why), Some(RuleResult::Clear)) => Fate::Unknown(WhyUnknown::Reach(why)),
     }
 }

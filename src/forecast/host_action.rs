@@ -7,7 +7,7 @@ use strum::Display;
 
 use super::affected::{AffectedUnit, AffectedUnits};
 use super::scenario::{Event, Scenario};
-use super::start::{Doubt, StartChecks};
+use super::start::{StartChecks, StartDoubt};
 use crate::host::UnitId;
 use crate::query::Inquiry;
 use crate::text::Text;
@@ -78,7 +78,9 @@ fn first_triggered(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<HostAct
 /// Returns the unit's StartLimitAction=, if the start may hit the limit.
 fn start_limit_action<'h>(inquiry: &Inquiry<'h>, affected: &AffectedUnit) -> Option<&'h Text> {
     let mut doubts = affected.start.iter().flat_map(StartChecks::doubts);
-    if !doubts.any(|doubt| matches!(doubt, Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_))) {
+    if !doubts.any(|doubt| {
+        matches!(doubt, StartDoubt::StartLimitSpent(_) | StartDoubt::StartsUncounted(_))
+    }) {
         return None;
     }
     inquiry.start(&affected.unit)?.limit_action.as_ref()

@@ -97,7 +97,7 @@ pub fn simulate(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effect
         named,
         also_named: Vec::new(),
         processes: ProcessOutcomes::new(outcomes),
-        lose_ipc: risks.ipc_losses,
+        ipc_losses: risks.ipc_losses,
         host_actions: host_action::find(inquiry, scenario, &affected),
         stop_time: duration::stop_time(inquiry, scenario, &affected),
         affected,
@@ -106,8 +106,7 @@ pub fn simulate(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Effect
 
 /// Returns why systemd would reject a restart of the unit, if it would, and whether the unit runs
 /// afterwards. This is cheaper than `simulate`, because it does not judge each process.
-// RENAME simulate_restart
-pub fn foresee_restart(inquiry: &Inquiry, unit: &UnitId) -> (Option<JobRejection>, ComesBack) {
+pub fn simulate_restart(inquiry: &Inquiry, unit: &UnitId) -> (Option<JobRejection>, ComesBack) {
     let events = [Event::On(unit.clone(), Action::Restart)];
     let scenario = Scenario { events: &events, what_if: &WhatIf::default() };
     let (affected, mut rejections) = propagation::propagate(inquiry, scenario);
@@ -135,7 +134,7 @@ fn named_unit(
         unit: unit.clone(),
         action: event.action(),
         kill_mode,
-        instead_of: units::loaded_kill_mode(inquiry, unit)
+        overridden_kill_mode: units::loaded_kill_mode(inquiry, unit)
             .filter(|loaded| Some(*loaded) != kill_mode),
         rejection,
         comes_back: comes_back::judge(inquiry, unit, event, affected),

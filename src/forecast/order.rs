@@ -19,8 +19,7 @@ const DEPTH_LIMIT: usize = 1000;
 pub struct OrderedJob {
     pub unit: UnitId,
     /// The named unit whose job propagates to this unit, which then needs no request of its own.
-    // RENAME propagated_from
-    pub carried_by: Option<UnitId>,
+    pub propagated_from: Option<UnitId>,
 }
 
 /// A named unit, and the units that its own job reaches.
@@ -28,8 +27,7 @@ type JobReach<'j> = (&'j UnitId, &'j AffectedUnits);
 
 /// Returns the units in the order in which to apply `action` to them. Units that After= does not
 /// order stay in the order of `jobs`.
-// RENAME sort_jobs
-pub fn of(inquiry: &Inquiry, action: Action, jobs: &[JobReach]) -> Vec<OrderedJob> {
+pub fn sort_jobs(inquiry: &Inquiry, action: Action, jobs: &[JobReach]) -> Vec<OrderedJob> {
     let leaders = group_leaders(action, jobs);
     let mut walk = OrderWalk {
         inquiry,
@@ -58,7 +56,7 @@ pub fn of(inquiry: &Inquiry, action: Action, jobs: &[JobReach]) -> Vec<OrderedJo
         let leader = leaders[position];
         ordered.push(OrderedJob {
             unit: jobs[position].0.clone(),
-            carried_by: if leader == position { None } else { Some(jobs[leader].0.clone()) },
+            propagated_from: if leader == position { None } else { Some(jobs[leader].0.clone()) },
         });
     }
     ordered
@@ -89,7 +87,7 @@ fn group_leaders(action: Action, jobs: &[JobReach]) -> Vec<usize> {
 /// Returns whether the job at position `from` also applies `action` to the unit at position `to`.
 fn propagates(action: Action, jobs: &[JobReach], from: usize, to: usize) -> bool {
     let (_, reached) = jobs[from];
-    from != to && reached.get(jobs[to].0).is_some_and(|affected| affected.gets(action))
+    from != to && reached.get(jobs[to].0).is_some_and(|affected| affected.has_requested_job(action))
 }
 
 /// A depth-first walk along After=, which also passes through units that are not named.

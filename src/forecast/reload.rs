@@ -2,7 +2,7 @@
 //! process dies of it. `propagation` follows the reload to other units.
 
 use super::direct_effects::{DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect};
-use super::start::{self, Obstacle, PathPurpose, StartVerdict};
+use super::start::{self, PathPurpose, StartObstacle, StartVerdict};
 use super::stop::{Reaction, exec_effects, reaction};
 use crate::host::{Exec, Pid, Reload, Signal, UnitFiles, UnitId};
 use crate::query::commands::{ExecEffect, KillPattern};
@@ -10,8 +10,11 @@ use crate::query::roles::Role;
 use crate::query::{Inquiry, known_programs, programs};
 
 /// Returns the direct effects of the unit's reload. A process can be listed more than once.
-// RENAME direct_effects
-pub fn impacts(inquiry: &Inquiry, unit: &UnitId, reload: &Reload) -> Vec<(Pid, DirectEffect)> {
+pub fn direct_effects(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    reload: &Reload,
+) -> Vec<(Pid, DirectEffect)> {
     let main = inquiry
         .run(unit)
         .and_then(|run| run.main)
@@ -54,7 +57,7 @@ impl ReloadSimulation<'_, '_> {
 
         for (_, effect) in &mut self.effects {
             if matches!(effect, DirectEffect::Kills(_))
-                && inquiry.optional(|| commands_may_not_run(inquiry, unit))
+                && inquiry.ignoring_gaps(|| commands_may_not_run(inquiry, unit))
             {
                 *effect =
                     DirectEffect::MayKill(PossiblyFatalEffect::ReloadCommands(commands.to_vec()));
@@ -66,8 +69,8 @@ impl ReloadSimulation<'_, '_> {
     fn send_to_matching(&mut self, exec: &Exec, pattern: &KillPattern) {
         let inquiry = self.inquiry;
         inquiry.require_every_stat();
-        for pid in inquiry.host.named(|_| true) {
-            let is_exempt = pid == 1 || Some(pid) == inquiry.host.machine.caller;
+        for pid in inquiry.host.pids_named(|_| true) {
+            let is_exempt = pid == 1 || Some(pid) == inquiry.host.machine.own_pid;
             if !is_exempt && pattern.reaches(inquiry, self.unit, exec, pid) {
                 self.send(pid, pattern.signal);
             }
@@ -155,7 +158,7 @@ impl ReloadSimulation<'_, '_> {
                     DirectEffect::Kills(_) | DirectEffect::Harmless(HarmlessEffect::Ignores(_))
                 )
         });
-        if !main_reloads || known_programs::spares_its_children(self.inquiry, main) {
+        if !main_reloads || known_programs::spares_children(self.inquiry, main) {
             return;
         }
         for member in &self.inquiry.tree(self.unit).members {
@@ -170,8 +173,8 @@ impl ReloadSimulation<'_, '_> {
 /// Returns whether a path that a unit setting names is bad. Reload commands get the same sandbox,
 /// working directory and files as a start, and never run without them.
 fn commands_may_not_run(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    match start::examine_at_boot(inquiry, unit).prognosis() {
-        StartVerdict::Fails(_, Obstacle::Path(bad)) => {
+    match start::examine_at_boot(inquiry, unit).verdict() {
+        StartVerdict::Fails(_, StartObstacle::Path(bad)) => {
             matches!(bad.purpose, PathPurpose::Setting(_))
         }
         _ => false,

@@ -12,8 +12,9 @@ use super::affected::{AffectedUnit, AffectedUnits};
 use super::edges;
 use super::scenario::Scenario;
 use super::start::{
-    self, Doubt, FailureMode, InheritedFailure, Obstacle, PathDefect, REQUIREMENT_DEPTH_LIMIT,
-    REQUIREMENTS, StartChecks, StartProblem, StartVerdict, StateAfterStop, WhyPathMayWork,
+    self, FailureMode, InheritedFailure, PathDefect, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS,
+    StartChecks, StartDoubt, StartObstacle, StartProblem, StartVerdict, StateAfterStop,
+    WhyPathMayWork,
 };
 use super::transaction::JobKind;
 use crate::host::{Edge, UnitId, UnitKind};
@@ -65,12 +66,12 @@ impl RequirementWalk<'_, '_> {
         let mut checks = start::examine(inquiry, &starting.unit, &after);
         self.soften_missing_paths(&starting.unit, &mut checks);
         if starting.job_may_be_cancelled {
-            checks.problems.push(Doubt::JobMayBeFlushed.into());
+            checks.problems.push(StartDoubt::JobMayBeCancelled.into());
         }
         if starting.start_races_with_stop {
-            checks.problems.push(Doubt::RacesWithAStop.into());
+            checks.problems.push(StartDoubt::RacesWithStop.into());
         }
-        checks.add(inquiry.check(|| self.inherited_problems(starting, depth)));
+        checks.add(inquiry.run_rule(|| self.inherited_problems(starting, depth)));
 
         self.checked.insert(starting.unit.clone(), checks.clone());
         checks
@@ -80,13 +81,13 @@ impl RequirementWalk<'_, '_> {
     /// it.
     fn soften_missing_paths(&self, unit: &UnitId, checks: &mut StartChecks) {
         for problem in &mut checks.problems {
-            if let StartProblem::Obstacle(_, Obstacle::Path(bad)) = problem
-                && matches!(bad.defect, PathDefect::Gone | PathDefect::DirectoryGone)
+            if let StartProblem::Obstacle(_, StartObstacle::Path(bad)) = problem
+                && matches!(bad.defect, PathDefect::Missing | PathDefect::DirectoryMissing)
                 && let Some(provider) = edges::targets(self.inquiry, unit, Edge::After)
                     .find(|earlier| self.may_create_paths(earlier))
             {
                 let why = WhyPathMayWork::PulledIn(provider.clone());
-                *problem = Doubt::Path(bad.clone(), why).into();
+                *problem = StartDoubt::Path(bad.clone(), why).into();
             }
         }
     }
@@ -115,7 +116,7 @@ impl RequirementWalk<'_, '_> {
             return Vec::new();
         };
         let mut problems = Vec::new();
-        for (edge, required) in dependencies.any_of(&REQUIREMENTS) {
+        for (edge, required) in dependencies.of_kinds(&REQUIREMENTS) {
             let is_ordered = dependencies.has(Edge::After, required);
             problems.extend(self.problem_from(starting, edge, required, is_ordered, depth));
         }
@@ -134,10 +135,11 @@ impl RequirementWalk<'_, '_> {
     ) -> Option<StartProblem> {
         let entry = self.affected.get(required);
         let (failure, cause) = match entry.filter(|entry| entry.is_started()) {
-            Some(entry) => match self.check_start(entry, depth + 1).prognosis() {
+            Some(entry) => match self.check_start(entry, depth + 1).verdict() {
                 StartVerdict::Runs => return None,
-                StartVerdict::Open(_) | StartVerdict::Unread(_) => {
-                    let doubt = Doubt::Requirement { edge, unit: required.clone(), is_down: false };
+                StartVerdict::MayFail(_) | StartVerdict::Unread(_) => {
+                    let doubt =
+                        StartDoubt::Requirement { edge, unit: required.clone(), is_down: false };
                     return Some(doubt.into());
                 }
                 StartVerdict::Fails(failure, obstacle) => {
@@ -166,10 +168,12 @@ impl RequirementWalk<'_, '_> {
 
         let unit = required.clone();
         Some(match inherited {
-            InheritedFailure::Possible => Doubt::Requirement { edge, unit, is_down: true }.into(),
+            InheritedFailure::Possible => {
+                StartDoubt::Requirement { edge, unit, is_down: true }.into()
+            }
             InheritedFailure::Certain(failure) => {
                 let is_restarted = entry.is_some_and(AffectedUnit::stops);
-                let obstacle = Obstacle::Requirement { edge, unit, theirs: cause, is_restarted };
+                let obstacle = StartObstacle::Requirement { edge, unit, cause, is_restarted };
                 StartProblem::Obstacle(failure, obstacle)
             }
         })

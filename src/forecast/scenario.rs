@@ -63,8 +63,7 @@ impl Action {
     }
 
     /// Returns whether the unit should be running after this action.
-    // RENAME expects_unit_up
-    pub fn keeps_it_up(self) -> bool {
+    pub fn expects_unit_up(self) -> bool {
         matches!(self, Self::Restart | Self::Reload | Self::Crash)
     }
 }
@@ -149,6 +148,6 @@ impl Scenario<'_> {
     /// Runs `ask`, a question about `unit`. A missing fact counts as a gap only if the unit's
     /// manager is trusted.
     pub fn ask_about<T>(&self, inquiry: &Inquiry, unit: &UnitId, ask: impl FnOnce() -> T) -> T {
-        if self.trusts_manager_of(unit) { ask() } else { inquiry.optional(ask) }
+        if self.trusts_manager_of(unit) { ask() } else { inquiry.ignoring_gaps(ask) }
     }
 }

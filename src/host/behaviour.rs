@@ -22,9 +22,8 @@ pub struct Behaviour {
 
 impl Behaviour {
     /// Works out the behaviour of a manager on this machine.
-    // RENAME new
-    pub fn of(machine: &Machine, manager: &ManagerInfo) -> Self {
-        let build = manager.build.keyword();
+    pub fn new(machine: &Machine, manager: &ManagerInfo) -> Self {
+        let build = manager.build.as_str();
         Self {
             version: manager.version,
             is_el8: manager.version == 239 && build.contains(".el8"),
@@ -60,15 +59,13 @@ impl Behaviour {
 
     /// Returns whether systemd may fail to notice that a cgroup has become empty. On cgroup v1 the
     /// kernel reports that through a release agent, and a container has none.
-    // RENAME may_miss_empty_cgroup
-    pub fn may_miss_an_empty_cgroup(self) -> bool {
+    pub fn may_miss_empty_cgroup(self) -> bool {
         self.layout == CgroupLayout::Legacy && self.is_in_container
     }
 
     /// Returns whether the counters of start limits outlast a daemon-reload. Earlier versions reset
     /// them all.
-    // RENAME keeps_start_counters_on_reload
-    pub fn keeps_start_counters_in_a_reload(self) -> bool {
+    pub fn keeps_start_counters_on_reload(self) -> bool {
         self.version >= 255
     }
 
@@ -104,8 +101,7 @@ impl Behaviour {
 
     /// Returns whether systemd leaves out the job for a masked requirement, instead of refusing the
     /// start. A requirement without a unit file is refused in any case.
-    // RENAME skips_masked_requirements
-    pub fn passes_over_masked_requirements(self) -> bool {
+    pub fn skips_masked_requirements(self) -> bool {
         self.is_el7()
     }
 
@@ -116,8 +112,7 @@ impl Behaviour {
 
     /// Returns whether PropagatesStopTo= also acts on a restart. It then acts only from the unit
     /// that was named, and onwards along dependencies of the same kind.
-    // RENAME propagates_stop_on_restart
-    pub fn propagates_stop_gracefully(self) -> bool {
+    pub fn propagates_stop_on_restart(self) -> bool {
         self.version >= 254
     }
 
@@ -129,8 +124,7 @@ impl Behaviour {
 
     /// Returns whether ConditionMemory= is known to take a suffix such as `G`. Version 247 takes
     /// only a plain number of bytes.
-    // RENAME takes_memory_suffixes
-    pub fn surely_reads_memory_suffixes(self) -> bool {
+    pub fn takes_memory_suffixes(self) -> bool {
         self.version >= 252
     }
 
@@ -142,8 +136,7 @@ impl Behaviour {
 
     /// Returns whether any argument can be written in an Exec line. Version 219 drops a word that
     /// begins with `$$`, and takes even a quoted `;` for the end of a command.
-    // RENAME can_quote_any_argument
-    pub fn quotes_every_argument(self) -> bool {
+    pub fn can_quote_any_argument(self) -> bool {
         self.version > 219
     }
 
@@ -187,8 +180,7 @@ impl Behaviour {
 
     /// Returns whether a Type=dbus service gets a moment to take its name again after the bus has
     /// restarted.
-    // RENAME tolerates_bus_restart
-    pub fn forgives_a_lost_bus(self) -> bool {
+    pub fn tolerates_bus_restart(self) -> bool {
         self.version >= 258
     }
 
@@ -206,15 +198,13 @@ impl Behaviour {
 
     /// Returns how long the last step of a shutdown waits for the processes that no unit's stop has
     /// ended.
-    // RENAME final_shutdown_timeout
-    pub fn final_wait(self) -> Duration {
+    pub fn final_shutdown_timeout(self) -> Duration {
         Duration::from_secs(if self.version < 238 { 10 } else { 90 })
     }
 
     /// Returns whether an isolate spares a unit whose socket or timer it spares. The stable
     /// releases of version 252 do so too.
-    // RENAME isolate_spares_triggered_units
-    pub fn isolate_spares_the_triggered(self) -> bool {
+    pub fn isolate_spares_triggered_units(self) -> bool {
         self.version >= 252
     }
 

@@ -33,21 +33,18 @@ pub struct Link {
     pub to: UnitId,
     /// Whether the link will be there after a reboot. A link under `/run` will not, unless a
     /// generator makes it.
-    // RENAME is_persistent
-    pub is_lasting: bool,
+    pub is_persistent: bool,
 }
 
 impl Boot {
     /// Returns whether the unit, or its template, will have a unit file.
-    // RENAME has_unit_file
-    pub fn has_a_file_for(&self, unit: &UnitId) -> bool {
+    pub fn has_unit_file(&self, unit: &UnitId) -> bool {
         contains_unit_or_template(&self.unit_files, unit)
     }
 
     /// Returns whether the unit will be masked. An instance that has a file of its own escapes the
     /// mask of its template.
-    // RENAME is_masked
-    pub fn masks(&self, unit: &UnitId) -> bool {
+    pub fn is_masked(&self, unit: &UnitId) -> bool {
         if self.unit_files.binary_search(unit).is_ok() {
             self.masked.binary_search(unit).is_ok()
         } else {

@@ -7,7 +7,7 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::text::{Text, explain};
+use crate::text::{Text, io_error_text};
 
 /// Why a fact could not be read. A reason has a variant of its own only if some code acts on it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -50,7 +50,7 @@ impl From<io::Error> for ReadError {
         match error.downcast::<Self>() {
             Ok(wrapped) => wrapped,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Self::Denied,
-            Err(error) => Self::Other(explain(&error).into()),
+            Err(error) => Self::Other(io_error_text(&error).into()),
         }
     }
 }

@@ -62,7 +62,7 @@ macro_rules! unit_facts {
             /// How many starts count against the start limit now, according to the journal.
             recent_starts: RecentStarts(u32) "recent starts", OneRefresh, has_recent_run;
             /// Whether the program in a companion unit's ExecStop= is a unitscope that can rescue.
-            runs_a_rescuer: Rescuer(bool) "program", OneRefresh, is_companion;
+            can_rescue: Rescuer(bool) "program", OneRefresh, is_companion;
         }
     };
 }
@@ -278,7 +278,7 @@ impl Process {
     /// Returns whether the process counts as a member of its unit. Zombies and kernel threads do
     /// not, since no stop concerns them. An unreadable process is taken to be alive.
     pub fn is_member(&self) -> bool {
-        self.stat.get().is_none_or(|stat| stat.life == ProcessKind::Alive)
+        self.stat.get().is_none_or(|stat| stat.kind == ProcessKind::Alive)
     }
 }
 
@@ -313,7 +313,7 @@ fn is_down_but_may_be_enabled(unit: &Unit, _: Clock) -> bool {
 }
 
 fn is_companion(unit: &Unit, _: Clock) -> bool {
-    unit.id.is_a_companion()
+    unit.id.is_companion()
 }
 
 fn has_job(unit: &Unit, _: Clock) -> bool {
@@ -342,7 +342,7 @@ mod tests {
             enabled: Fact::known(true),
             stop_settings: Fact::failed(ReadError::Blocked),
             run: Fact::failed(ReadError::Denied),
-            ..Unit::new(UnitId::root())
+            ..Unit::new(UnitId::root_slice())
         });
         Unit::forget(&mut unit, change);
         [UnitFact::Dependencies, UnitFact::Enabled, UnitFact::StopSettings, UnitFact::Run]

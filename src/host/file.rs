@@ -16,8 +16,7 @@ pub struct FileInfo {
     /// The program in the `#!` line of an executable script.
     pub interpreter: Option<Text>,
     /// The program that `env` would look up, if the interpreter is `env`.
-    // RENAME program_behind_env
-    pub behind_env: Option<Text>,
+    pub program_behind_env: Option<Text>,
     /// Whether the file is executable, but empty or text without `#!`. Only a shell would run it.
     pub is_plain_text: bool,
     /// The canonical path, or `None` if that is the path that was asked for.
@@ -32,8 +31,7 @@ pub struct FileInfo {
 
 /// Returns the key in `Host::files` for `path` as a process sees it after a chroot to `root`. The
 /// two parts are joined by a NUL, which no path can hold.
-// RENAME chroot_file_key
-pub fn path_inside(root: &Text, path: &Text) -> Text {
+pub fn chroot_file_key(root: &Text, path: &Text) -> Text {
     [root.bytes(), path.bytes()].join(&0).as_slice().into()
 }
 
@@ -80,21 +78,18 @@ pub enum Right {
 
 impl Permissions {
     /// Returns whether root owns the file or directory, and nobody else can write to it.
-    // RENAME is_writable_only_by_root
-    pub fn is_roots_alone(&self) -> bool {
+    pub fn is_writable_only_by_root(&self) -> bool {
         self.owner == 0 && self.mode & WRITABLE_BY_OTHERS == 0
     }
 
     /// Returns whether root is the owner and the sticky bit is set. In such a directory, no other
     /// user can replace an entry that is root's. On a file the bit means nothing.
-    // RENAME is_root_owned_and_sticky
-    pub fn is_roots_and_sticky(&self) -> bool {
+    pub fn is_root_owned_and_sticky(&self) -> bool {
         self.owner == 0 && self.mode & STICKY_BIT != 0
     }
 
     /// Returns whether the user has the right, by the access check that acl(5) describes.
-    // RENAME allows
-    pub fn grant(&self, user: &Credentials, right: Right) -> bool {
+    pub fn allows(&self, user: &Credentials, right: Right) -> bool {
         let has_right = |rwx: u32| rwx & right as u32 != 0;
         if user.uid == self.owner {
             return has_right(self.mode >> 6);

@@ -26,8 +26,7 @@ impl Host {
 
     /// Returns the members whose `/proc/PID/stat` could not be read, so that their parents and
     /// names are unknown.
-    // RENAME pids_without_stat
-    pub fn unplaced(&self) -> &[Pid] {
+    pub fn pids_without_stat(&self) -> &[Pid] {
         &self.index.without_stat
     }
 
@@ -37,8 +36,7 @@ impl Host {
     }
 
     /// Returns the members whose `comm` satisfies `is_wanted`, sorted.
-    // RENAME pids_named
-    pub fn named(&self, is_wanted: impl Fn(&Text) -> bool) -> Vec<Pid> {
+    pub fn pids_named(&self, is_wanted: impl Fn(&Text) -> bool) -> Vec<Pid> {
         let matches = self.index.by_name.iter().filter(|(name, _)| is_wanted(name));
         let mut pids: Vec<Pid> = matches.flat_map(|(_, pids)| pids).copied().collect();
         pids.sort_unstable();
@@ -46,8 +44,7 @@ impl Host {
     }
 
     /// Rebuilds the index and each unit's `members` from scratch.
-    // RENAME rebuild_index
-    pub fn index_members(&mut self) {
+    pub fn rebuild_index(&mut self) {
         let old_members = self.units.values().flat_map(|unit| &unit.members);
         let all_pids = old_members.chain(self.processes.keys()).copied().collect();
         self.index = Arc::default();
@@ -160,11 +157,11 @@ mod tests {
                     ppid,
                     uid: 0,
                     start_time: 0,
-                    life: kind,
+                    kind,
                     session: 0,
                     terminal: 0,
-                    group: 0,
-                    foreground: 0,
+                    process_group: 0,
+                    foreground_group: 0,
                     masks: Masks::default(),
                     resident_bytes: 0,
                     live_thread: None,
@@ -184,7 +181,7 @@ mod tests {
 
     fn assert_index_agrees_with_search(host: &Host) {
         assert_eq!(host.non_members(), search(host, |process| !process.is_member()));
-        assert_eq!(host.unplaced(), search(host, |process| process.stat.get().is_none()));
+        assert_eq!(host.pids_without_stat(), search(host, |process| process.stat.get().is_none()));
         for pid in PIDS {
             let children = search_members(host, |process| process.ppid() == Some(pid));
             let times_listed = host.parents().filter(|parent| *parent == pid).count();
@@ -196,7 +193,7 @@ mod tests {
             let named = search_members(host, |process| {
                 process.stat.get().is_some_and(|stat| stat.name == comm)
             });
-            assert_eq!(host.named(|candidate| *candidate == comm), named);
+            assert_eq!(host.pids_named(|candidate| *candidate == comm), named);
 
             let unit = service(name);
             assert_eq!(host.members(&unit), search_members(host, |process| process.unit == unit));

@@ -19,8 +19,7 @@ pub enum JobType {
 impl JobType {
     /// Returns whether the job has yet to stop its unit. A restart counts, because systemd turns it
     /// into a start job once the stop has ended.
-    // RENAME stops_unit
-    pub fn stops(&self) -> bool {
+    pub fn stops_unit(&self) -> bool {
         matches!(self, Self::Stop | Self::Restart)
     }
 }

@@ -19,26 +19,22 @@ pub const RESET_ACTION: &str = "reset-failed";
 pub enum JournalTopic {
     /// The problems in this boot that a manager reports only in the journal: ignored lines of unit
     /// files, dropped jobs and timeouts.
-    // RENAME ManagerWarnings
-    Complaints(Manager),
+    ManagerWarnings(Manager),
     /// The last few lines that a unit wrote, or that its manager wrote about it.
     Tail(UnitId),
     /// Many more of a unit's lines, for reading on the screen. With a PID, only that process's.
     Log(UnitId, Option<Pid>),
     /// What the manager and unitscope have written about a unit since a time.
-    // RENAME AboutUnit
-    Notices { unit: UnitId, since: u64 },
+    AboutUnit { unit: UnitId, since: u64 },
     /// What a unit's processes had written up to a time.
     Output { unit: UnitId, until: u64 },
     /// What the manager, sudo, cron and unitscope wrote between two times.
     Period { manager: Manager, from: u64, to: u64 },
     /// unitscope's records of the processes that it saw end, and systemd's lines about each process
     /// that it killed.
-    // RENAME EndedProcesses
-    Records { since: u64 },
+    EndedProcesses { since: u64 },
     /// The last lines that a program wrote. `name` is the program's name or a PID.
-    // RENAME ProgramOutput
-    Traces { name: Text, since: u64 },
+    ProgramOutput { name: Text, since: u64 },
     /// The one excerpt that a snapshot keeps, which stands in for all other topics.
     Recent,
 }
@@ -49,8 +45,7 @@ pub struct JournalExcerpt {
     /// The entries, oldest first.
     pub entries: Vec<JournalEntry>,
     /// Whether the read reached its limit, so that the journal may hold more such entries.
-    // RENAME is_truncated
-    pub is_full: bool,
+    pub is_truncated: bool,
     /// The reason why the read ended early, if it did.
     pub failure: Option<ReadError>,
 }
@@ -96,12 +91,12 @@ impl JournalEntry {
 
     /// Returns the first value of the field `key`, unescaped.
     pub fn field(&self, key: &str) -> Option<&str> {
-        self.values(key).next().map(Text::keyword)
+        self.values(key).next().map(Text::as_str)
     }
 
     /// Returns the message, unescaped, or an empty string if the entry has none.
     pub fn text(&self) -> &str {
-        self.message.as_ref().map_or("", Text::keyword)
+        self.message.as_ref().map_or("", Text::as_str)
     }
 
     /// Returns the service manager that wrote the entry, or `None` if another process wrote it.
@@ -111,9 +106,9 @@ impl JournalEntry {
         if self.pid == Some(1) && self.uid == Some(0) {
             return Some(Manager::System);
         }
-        let manager = self.unit.as_ref()?.runs_manager()?;
+        let manager = self.unit.as_ref()?.user_manager()?;
         let is_from_manager =
-            self.uid == manager.uid() && self.name.as_ref()?.keyword() == "systemd";
+            self.uid == manager.uid() && self.name.as_ref()?.as_str() == "systemd";
         if is_from_manager { Some(manager) } else { None }
     }
 
@@ -121,20 +116,19 @@ impl JournalEntry {
     pub fn subjects(&self) -> impl Iterator<Item = UnitId> {
         self.manager().into_iter().flat_map(|manager| {
             self.values(manager.journal_key())
-                .filter_map(move |name| UnitId::new(manager, name.keyword()))
+                .filter_map(move |name| UnitId::new(manager, name.as_str()))
         })
     }
 
     /// Returns whether the unit's manager wrote the entry about this unit.
     pub fn is_about(&self, unit: &UnitId) -> bool {
         self.manager() == Some(unit.manager)
-            && self.values(unit.manager.journal_key()).any(|name| name.keyword() == unit.name())
+            && self.values(unit.manager.journal_key()).any(|name| name.as_str() == unit.name())
     }
 
     /// Returns whether one of the unit's processes wrote the entry, or its manager wrote it about
     /// the unit.
-    // RENAME is_from_or_about
-    pub fn concerns(&self, unit: &UnitId) -> bool {
+    pub fn is_from_or_about(&self, unit: &UnitId) -> bool {
         self.unit.as_ref() == Some(unit) || self.is_about(unit)
     }
 }
@@ -153,8 +147,7 @@ impl UnitId {
     /// Returns the transient service in which a suggested fix runs `systemctl reset-failed` for
     /// this unit, or `None` for a user's unit. That command leaves no trace in the journal by
     /// itself, whereas systemd logs the run of a service.
-    // RENAME reset_failed_service
-    pub fn counter_resetter(&self) -> Option<Self> {
+    pub fn reset_failed_service(&self) -> Option<Self> {
         if self.manager != Manager::System {
             return None;
         }

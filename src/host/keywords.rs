@@ -98,8 +98,7 @@ impl Restart {
     /// Returns whether the service restarts after a signal has ended its main process. `is_clean`
     /// says whether that signal counts as a success. This mirrors systemd's
     /// `service_shall_restart`.
-    // RENAME restarts_after_signal
-    pub fn follows_a_signal(self, is_clean: bool) -> bool {
+    pub fn restarts_after_signal(self, is_clean: bool) -> bool {
         match self {
             Self::Always => true,
             Self::OnSuccess => is_clean,
@@ -109,8 +108,7 @@ impl Restart {
     }
 
     /// Returns whether the service restarts after a run whose result is a timeout or an OOM kill.
-    // RENAME restarts_after_timeout
-    pub fn follows_a_timeout(self) -> bool {
+    pub fn restarts_after_timeout(self) -> bool {
         matches!(self, Self::Always | Self::OnFailure | Self::OnAbnormal)
     }
 }
@@ -153,8 +151,7 @@ pub enum KillMode {
 
 impl KillMode {
     /// Returns whether a stop ends more than the main and control processes.
-    // RENAME kills_whole_cgroup
-    pub fn reaches_the_cgroup(self) -> bool {
+    pub fn kills_whole_cgroup(self) -> bool {
         matches!(self, Self::ControlGroup | Self::Mixed)
     }
 }

@@ -28,14 +28,12 @@ pub struct Launch {
     pub whole_command: Option<CommandLine>,
     /// The absolute path by which the executable or script was started. Unlike `/proc/PID/exe`,
     /// the path keeps its symbolic links.
-    // RENAME start_path
-    pub started_by: Option<Text>,
+    pub start_path: Option<Text>,
     /// How many of the first arguments the kernel took from a script's `#!` line.
     pub interpreter_words: u32,
     /// The directory in which the process was started, from PWD. It is present only if the process
     /// has left that directory, and some argument names a file only there.
-    // RENAME start_directory
-    pub started_in: Option<Text>,
+    pub start_directory: Option<Text>,
     /// A file that holds the PID. It is looked for only if the process has put itself in the
     /// background.
     pub pid_file: Option<Text>,
@@ -48,8 +46,7 @@ pub struct Launch {
     /// Whether the real and effective IDs differ, as they do under a setuid or setgid program.
     pub is_setid: bool,
     /// The real UID and GID at the moment when the program was executed, from `/proc/PID/auxv`.
-    // RENAME ids_at_exec
-    pub first_ids: Option<(u32, u32)>,
+    pub ids_at_exec: Option<(u32, u32)>,
     /// Whether the kernel has closed the files under `/proc/PID` to the process's own user, as it
     /// does when a process changes its IDs.
     pub is_undumpable: bool,
@@ -73,8 +70,7 @@ pub struct Launch {
     pub oom_score_adjust: i32,
     /// Whether the process was forked and has executed no program since (PF_FORKNOEXEC), like a
     /// daemon that puts itself in the background.
-    // RENAME is_fork_without_exec
-    pub forked_itself: bool,
+    pub is_fork_without_exec: bool,
     /// The resource limits, from `/proc/PID/limits`.
     pub limits: ResourceLimits,
     /// The names in `/proc/PID/environ`. The values are secrets, and are not kept.
@@ -100,36 +96,29 @@ pub struct OutputFile {
     /// put a link in its place.
     pub is_in_roots_directory: bool,
     /// Whether the process's user owns the file.
-    // RENAME is_owned_by_user
-    pub is_own: bool,
+    pub is_owned_by_user: bool,
 }
 
 impl Launch {
     /// The entry of `confinement` for NoNewPrivs.
     pub const NO_NEW_PRIVILEGES: &str = "no new privileges";
     /// The entry of `confinement` for a reduced capability bounding set.
-    // RENAME REDUCED_CAPABILITIES
-    pub const BOUNDED: &str = "a reduced capability set";
+    pub const REDUCED_CAPABILITIES: &str = "a reduced capability set";
     /// The entry of `confinement` for ambient capabilities.
-    // RENAME AMBIENT_CAPABILITIES
-    pub const AMBIENT: &str = "ambient capabilities";
+    pub const AMBIENT_CAPABILITIES: &str = "ambient capabilities";
     /// The entry of `confinement` for a mount namespace other than the host's.
-    // RENAME MOUNT_NAMESPACE
-    pub const OWN_MOUNTS: &str = "its own mount namespace";
+    pub const MOUNT_NAMESPACE: &str = "its own mount namespace";
     /// The entry of `confinement` for a private `/tmp`, where the other mounts are the host's.
     pub const PRIVATE_TMP: &str = "a /tmp of its own";
     /// The entry of `confinement` for a PID namespace other than the host's.
-    // RENAME PID_NAMESPACE
-    pub const OWN_PIDS: &str = "its own PID namespace";
+    pub const PID_NAMESPACE: &str = "its own PID namespace";
     /// The entry of `confinement` for a user namespace other than the host's.
-    // RENAME USER_NAMESPACE
-    pub const OWN_USERS: &str = "its own user namespace";
+    pub const USER_NAMESPACE: &str = "its own user namespace";
 
     /// Returns whether a user other than root started the process, and a setuid or setgid program
     /// gave it other IDs.
-    // RENAME has_setid_rights
-    pub fn has_borrowed_rights(&self) -> bool {
-        match self.first_ids {
+    pub fn has_setid_rights(&self) -> bool {
+        match self.ids_at_exec {
             Some((uid, gid)) => uid != 0 && (uid != self.uid || gid != self.gid),
             None => self.is_setid,
         }
@@ -146,9 +135,9 @@ impl Launch {
     }
 
     /// Returns whether the process has a PID namespace or a user namespace of its own.
-    // RENAME is_in_container
-    pub fn is_in_a_container(&self) -> bool {
-        let mut restrictions = self.confinement.iter().map(Text::keyword);
-        restrictions.any(|restriction| matches!(restriction, Self::OWN_PIDS | Self::OWN_USERS))
+    pub fn is_in_container(&self) -> bool {
+        let mut restrictions = self.confinement.iter().map(Text::as_str);
+        restrictions
+            .any(|restriction| matches!(restriction, Self::PID_NAMESPACE | Self::USER_NAMESPACE))
     }
 }

@@ -28,22 +28,22 @@ pub struct LoginSession {
     /// LEADER: the process that opened the session. It is `None` once the user has logged out.
     pub leader: Option<Pid>,
     /// SERVICE: the PAM service that opened the session, such as `sshd`.
-    // RENAME pam_service
-    pub service: Option<Text>,
+    pub pam_service: Option<Text>,
 }
 
 impl LoginSession {
     /// Returns whether the session is a person's login, and not the session of a cron job, an at
     /// job or a user's manager.
-    // RENAME is_login
-    pub fn is_a_login(&self) -> bool {
-        !self.service.as_ref().is_some_and(|name| BACKGROUND_PAM_SERVICES.contains(name.keyword()))
+    pub fn is_login(&self) -> bool {
+        !self
+            .pam_service
+            .as_ref()
+            .is_some_and(|name| BACKGROUND_PAM_SERVICES.contains(name.as_str()))
     }
 
     /// Returns whether the session holds a graphical desktop.
-    // RENAME is_desktop
-    pub fn is_a_desktop(&self) -> bool {
-        self.service.as_ref().is_some_and(|name| DESKTOP_PAM_SERVICES.contains(name.keyword()))
+    pub fn is_desktop(&self) -> bool {
+        self.pam_service.as_ref().is_some_and(|name| DESKTOP_PAM_SERVICES.contains(name.as_str()))
     }
 }
 
@@ -66,10 +66,9 @@ pub struct LogoutPolicy {
 impl LogoutPolicy {
     /// Returns whether logind kills what is left in a session when this user logs out. This mirrors
     /// logind's `manager_shall_kill`.
-    // RENAME kills_processes_of
-    pub fn kills(&self, user: &Text) -> bool {
+    pub fn kills_processes_of(&self, user: &Text) -> bool {
         let is_excluded = if self.kill_exclude_users.is_empty() {
-            user.keyword() == "root"
+            user.as_str() == "root"
         } else {
             self.kill_exclude_users.contains(user)
         };

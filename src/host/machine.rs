@@ -43,8 +43,7 @@ pub struct Machine {
     /// The effective UID with which unitscope read the host.
     pub reader_uid: u32,
     /// The PID of unitscope itself, or `None` in a snapshot.
-    // RENAME own_pid
-    pub caller: Option<Pid>,
+    pub own_pid: Option<Pid>,
     /// How a suggested command has to be written for the operator's shell.
     pub operators_shell: OperatorsShell,
     /// The names of the users by UID, from `/etc/passwd`.
@@ -61,7 +60,7 @@ impl Machine {
 
     /// Returns the UID of the user with this name, if the user is in `/etc/passwd`.
     pub fn uid_of(&self, name: &str) -> Option<u32> {
-        self.users.iter().find(|(_, user)| user.keyword() == name).map(|(uid, _)| *uid)
+        self.users.iter().find(|(_, user)| user.as_str() == name).map(|(uid, _)| *uid)
     }
 
     /// Returns the group's name, or the GID in digits if the group is not in `/etc/group`.
@@ -100,7 +99,7 @@ impl Clock {
     /// Returns how long ago a time on the monotonic clock was, as a text such as "15 min". There
     /// are no fractions of a second, and the caller adds the word "ago".
     pub fn ago(&self, monotonic: u64) -> String {
-        words::span(Duration::from_secs(self.since(monotonic).as_secs()))
+        words::duration(Duration::from_secs(self.since(monotonic).as_secs()))
     }
 
     /// Returns the microseconds that the machine has spent suspended, by which the boot clock is
@@ -138,6 +137,6 @@ impl ManagerInfo {
             "openvz", "lxc", "lxc-libvirt", "systemd-nspawn", "docker", "podman", "rkt", "wsl",
             "proot", "pouch", "container-other", "other",
         ];
-        CONTAINER_TYPES.contains(&self.virtualization.keyword())
+        CONTAINER_TYPES.contains(&self.virtualization.as_str())
     }
 }

@@ -60,8 +60,7 @@ pub struct Host {
     /// The excerpts of the journal that have been read. The collector decides when each expires.
     pub journal: BTreeMap<JournalTopic, Fact<JournalExcerpt>>,
     /// The reasons why the list of processes, or their assignment to units, may be incomplete.
-    // RENAME scan_problems
-    pub gaps: Vec<Text>,
+    pub scan_problems: Vec<Text>,
     /// Whether CPU percentages are available. They are differences, so the first sample has none.
     pub has_cpu_rates: bool,
     /// Lookup tables over `processes`, which [`Host::reindex`] keeps up to date.
@@ -102,8 +101,7 @@ pub enum Need {
     /// An entry of [`Host::files`].
     File(Text),
     /// [`Host::policy_forbids_starts`].
-    // RENAME StartPolicy
-    Policy,
+    StartPolicy,
     /// [`Host::logins`].
     Logins,
     /// [`Host::logout_policy`].
@@ -184,7 +182,7 @@ impl Host {
     pub fn name(&self, pid: Pid) -> String {
         let name_from_path = self.command(pid).and_then(|command| {
             let working_directory = command.working_directory.as_ref().map(Text::bytes);
-            program::name_by_place(&command.words(), working_directory)
+            program::name_from_path(&command.words(), working_directory)
         });
         words::short_program(&name_from_path.map_or_else(|| self.program(pid), Text::from))
     }
@@ -196,7 +194,7 @@ impl Host {
 
     /// Returns the labels of the processes as a list in English, shortened if there are many.
     pub fn labels(&self, pids: &[Pid]) -> String {
-        words::list_of(pids.len(), pids.iter().map(|pid| self.label(*pid)))
+        words::list_lazily(pids.len(), pids.iter().map(|pid| self.label(*pid)))
     }
 
     /// Returns the ports that the process listens on, sorted. The list is empty until the process's
@@ -231,12 +229,11 @@ impl Host {
 
     /// Returns when the process started, in microseconds on the boot clock.
     pub fn started_at(&self, stat: &Stat) -> u64 {
-        stat.start_time.saturating_mul(self.tick())
+        stat.start_time.saturating_mul(self.micros_per_tick())
     }
 
     /// Returns the length of a clock tick, which is the precision of a process's start time.
-    // RENAME micros_per_tick
-    pub fn tick(&self) -> u64 {
+    pub fn micros_per_tick(&self) -> u64 {
         MICROS_PER_SECOND / self.machine.ticks_per_second.clamp(1, MICROS_PER_SECOND)
     }
 
@@ -246,8 +243,7 @@ impl Host {
     }
 
     /// Drops the facts about the unit that `change` makes stale.
-    // RENAME forget_unit_facts
-    pub fn forget(&mut self, unit: &UnitId, change: Change) {
+    pub fn forget_unit_facts(&mut self, unit: &UnitId, change: Change) {
         if let Some(unit) = self.units.get_mut(unit) {
             Unit::forget(unit, change);
         }
@@ -257,8 +253,7 @@ impl Host {
     /// running, and the failed reads that are worth another try.
     ///
     /// `pids` must include every process that has such facts, since no other process is visited.
-    // RENAME forget_volatile_facts
-    pub fn forget_what_changes_silently(&mut self, pids: impl Iterator<Item = Pid>) {
+    pub fn forget_volatile_facts(&mut self, pids: impl Iterator<Item = Pid>) {
         // Every field is named, so that whoever adds a field has to decide how long it stays valid.
         // The collector itself renews the ignored fields.
         let Self {
@@ -278,7 +273,7 @@ impl Host {
             clock: _,
             managers: _,
             rescues: _,
-            gaps: _,
+            scan_problems: _,
             has_cpu_rates: _,
             index: _,
         } = self;
@@ -304,8 +299,7 @@ impl Host {
 
     /// Returns the facts that a snapshot should include and that have not been read. Call this
     /// again after reading them, because some facts are wanted only once others are known.
-    // RENAME snapshot_needs
-    pub fn needs_of_a_snapshot(&self) -> Vec<Need> {
+    pub fn snapshot_needs(&self) -> Vec<Need> {
         // Every field is named, so that whoever adds a field has to decide how a snapshot gets it.
         // `files` is filled by the checks of each start, `aliases` by the managers, `boots` by the
         // forecast of a reboot, and `journal` by the findings.
@@ -326,7 +320,7 @@ impl Host {
             journal: _,
             machine: _,
             rescues: _,
-            gaps: _,
+            scan_problems: _,
             has_cpu_rates: _,
             index: _,
         } = self;
@@ -334,7 +328,7 @@ impl Host {
 
         let has_sessions = logins.get().is_some_and(|logins| !logins.sessions.is_empty());
         for (need, is_missing) in [
-            (Need::Policy, !policy_forbids_starts.is_read()),
+            (Need::StartPolicy, !policy_forbids_starts.is_read()),
             (Need::Logins, !logins.is_read()),
             (Need::IpcOwners, !ipc_owners.is_read()),
             (Need::DefaultLimits, !default_limits.is_read()),

@@ -46,18 +46,15 @@ pub struct Stat {
     /// `starttime`, in clock ticks since boot.
     pub start_time: u64,
     /// Whether the process is alive, a zombie or a kernel thread.
-    // RENAME kind
-    pub life: ProcessKind,
+    pub kind: ProcessKind,
     /// The session ID, which equals the PID for the leader of a session.
     pub session: Pid,
     /// `tty_nr`: the device number of the controlling terminal, or 0 if there is none.
     pub terminal: u32,
     /// `pgrp`: the process group.
-    // RENAME process_group
-    pub group: Pid,
+    pub process_group: Pid,
     /// `tpgid`: the process group in the foreground of the controlling terminal, or 0.
-    // RENAME foreground_group
-    pub foreground: Pid,
+    pub foreground_group: Pid,
     /// The signal masks. In this file the kernel gives only signals 1 to 31.
     pub masks: Masks,
     /// `rss`, converted from pages to bytes.
@@ -89,8 +86,7 @@ pub struct CommandLine {
     /// The bytes of the file, in which each argument ends with a NUL.
     pub raw: Text,
     /// Whether the read reached its size limit, so that later arguments may be missing.
-    // RENAME is_truncated
-    pub is_cut: bool,
+    pub is_truncated: bool,
     /// `/proc/PID/cwd`. It is read only for a script with a generic name such as `server.js`, which
     /// is then named after its directory.
     pub working_directory: Option<Text>,
@@ -212,8 +208,7 @@ pub struct Descriptors {
     pub listeners: Vec<Listener>,
     /// The inode numbers of the open files and directories. Looking for locks on them costs five
     /// times as much, so the locks are a separate fact.
-    // RENAME lockable_inodes
-    pub lockable: Vec<u64>,
+    pub lockable_inodes: Vec<u64>,
     /// The locks themselves. Only old snapshots have them here, in place of the inode numbers.
     pub exclusive_locks: Vec<Lock>,
     /// The paths of the open files and bound sockets under `/run`.
@@ -236,15 +231,14 @@ pub struct Descriptors {
 impl Descriptors {
     /// Returns an open file, a bound socket or the working directory that lies under `directory`,
     /// which should be below `/run`.
-    // RENAME path_used_under
-    pub fn used_under(&self, directory: &Path) -> Option<&Text> {
+    pub fn path_used_under(&self, directory: &Path) -> Option<&Text> {
         let mut paths = self.runtime_files.iter().chain([&self.working_directory]);
         paths.find(|path| path.path().starts_with(directory))
     }
 
     /// Returns whether the process has any file open that it could have locked.
     pub fn may_hold_locks(&self) -> bool {
-        !self.lockable.is_empty() || !self.exclusive_locks.is_empty()
+        !self.lockable_inodes.is_empty() || !self.exclusive_locks.is_empty()
     }
 
     /// Returns the real pipes that standard output and standard error are written to.
@@ -263,8 +257,7 @@ impl Descriptors {
     }
 
     /// Returns whether standard output or standard error goes to a terminal of any kind.
-    // RENAME writes_to_terminal
-    pub fn writes_to_a_terminal(&self) -> bool {
+    pub fn writes_to_terminal(&self) -> bool {
         self.output_targets()
             .any(|target| target.starts_with("/dev/pts/") || target.starts_with("/dev/tty"))
     }
@@ -275,7 +268,7 @@ impl Descriptors {
     }
 
     fn output_targets(&self) -> impl Iterator<Item = &str> {
-        self.stdout.iter().chain(&self.stderr).map(Text::keyword)
+        self.stdout.iter().chain(&self.stderr).map(Text::as_str)
     }
 }
 
@@ -299,8 +292,7 @@ pub struct Executable {
     pub script: Option<DatedFile>,
     /// The path by which the process was started, if that path now leads to another file, as after
     /// a `current` link has been turned to a new release.
-    // RENAME superseded_path
-    pub superseded_at: Option<DatedFile>,
+    pub superseded_path: Option<DatedFile>,
 }
 
 /// A file with the time of its last change.

@@ -7,8 +7,7 @@ use super::known_programs::{INTERPRETERS, Interpreter, MULTI_CALL_BINARIES};
 use crate::text::file_name;
 
 /// The number of bytes to which the kernel cuts a process's name, its `comm`.
-// RENAME COMM_LIMIT
-pub const NAME_LIMIT: usize = 15;
+pub const COMM_LIMIT: usize = 15;
 
 /// The most letters that are taken for a cluster of short options, such as `-euxc`.
 const MAX_CLUSTERED_OPTIONS: usize = 4;
@@ -25,11 +24,9 @@ const GENERIC_NAMES: &[&str] = &[
 
 /// Where the code comes from that a command line runs.
 #[derive(Debug, PartialEq, Eq)]
-// RENAME ProgramSource
-pub enum Runs<'a> {
+pub enum ProgramSource<'a> {
     /// The executable is no interpreter, and so is the program.
-    // RENAME Executable
-    Itself,
+    Executable,
     /// An interpreter runs the script or jar at this path, which is given as it was typed.
     Script(&'a [u8]),
     /// An interpreter runs the Python module or Java class of this name.
@@ -49,15 +46,13 @@ fn find_interpreter(path: &[u8]) -> Option<(&str, &'static Interpreter)> {
 
 /// Returns whether the executable runs many different programs, so that its name identifies none.
 /// Multi-call binaries such as busybox count as interpreters here.
-// RENAME is_interpreter_binary
-pub fn is_host_of_programs(path: &[u8]) -> bool {
+pub fn is_interpreter_binary(path: &[u8]) -> bool {
     find_interpreter(path).is_some() || MULTI_CALL_BINARIES.contains(file_name(path))
 }
 
 /// Returns the command that an `env` command line runs. The result is `None` if the program is not
 /// `env`, or if an option, a variable or an assignment to PATH could change which command is run.
-// RENAME command_behind_env
-pub fn behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
+pub fn command_behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
     let (program, args) = words.split_first()?;
     if file_name(program) != b"env" {
         return None;
@@ -75,13 +70,12 @@ fn is_harmless_env_argument(arg: &[u8]) -> bool {
 }
 
 /// Returns where the code comes from that the command line runs.
-// RENAME program_source
-pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
+pub fn program_source<'a>(words: &[&'a [u8]]) -> ProgramSource<'a> {
     let Some((executable, args)) = words.split_first() else {
-        return Runs::Itself;
+        return ProgramSource::Executable;
     };
     let Some((name, interpreter)) = find_interpreter(executable) else {
-        return Runs::Itself;
+        return ProgramSource::Executable;
     };
     let is_java = name == "java";
     let is_python = name.contains("py");
@@ -89,48 +83,48 @@ pub fn runs<'a>(words: &[&'a [u8]]) -> Runs<'a> {
     let mut args = args.iter().copied();
     while let Some(arg) = args.next() {
         match arg {
-            b"-jar" => return args.next().map_or(Runs::InlineCode, Runs::Script),
+            b"-jar" => return args.next().map_or(ProgramSource::InlineCode, ProgramSource::Script),
             b"-m" | b"--module" if is_java || is_python => {
-                return args.next().map_or(Runs::InlineCode, Runs::Module);
+                return args.next().map_or(ProgramSource::InlineCode, ProgramSource::Module);
             }
             _ if interpreter.options_with_value.iter().any(|option| option.as_bytes() == arg) => {
                 args.next();
             }
             // A long option, a shell's `+x`, Java's `@argfile` or an empty argument.
             [b'-', b'-', ..] | [b'+' | b'@', ..] | [] => {}
-            [b'-'] => return Runs::InlineCode,
+            [b'-'] => return ProgramSource::InlineCode,
             // In a cluster of short options, only the last letter can take the next argument.
             [b'-', letters @ ..] => match letters.last() {
                 Some(last)
                     if letters.len() <= MAX_CLUSTERED_OPTIONS
                         && interpreter.inline_code_letters.contains(last) =>
                 {
-                    return Runs::InlineCode;
+                    return ProgramSource::InlineCode;
                 }
                 Some(b'm') if is_python => {
-                    return args.next().map_or(Runs::InlineCode, Runs::Module);
+                    return args.next().map_or(ProgramSource::InlineCode, ProgramSource::Module);
                 }
                 // As in `bash -eo pipefail`.
                 Some(b'o') if name.ends_with("sh") => _ = args.next(),
                 _ => {}
             },
-            _ if is_java => return Runs::Module(arg),
-            _ => return Runs::Script(arg),
+            _ if is_java => return ProgramSource::Module(arg),
+            _ => return ProgramSource::Script(arg),
         }
     }
-    Runs::InlineCode
+    ProgramSource::InlineCode
 }
 
 /// Returns the name of the script, module or jar that a process runs, and otherwise its `comm`. A
 /// `comm` that the kernel has cut is completed from `argv[0]`.
 pub fn program_name<'a>(comm: &'a [u8], words: &[&'a [u8]]) -> &'a [u8] {
-    match runs(words) {
-        Runs::Script(path) if !file_name(path).is_empty() => file_name(path),
-        Runs::Module(name) => name,
+    match program_source(words) {
+        ProgramSource::Script(path) if !file_name(path).is_empty() => file_name(path),
+        ProgramSource::Module(name) => name,
         _ => words
             .first()
             .map(|argv0| file_name(argv0))
-            .filter(|full_name| comm.len() == NAME_LIMIT && full_name.starts_with(comm))
+            .filter(|full_name| comm.len() == COMM_LIMIT && full_name.starts_with(comm))
             .unwrap_or(comm),
     }
 }
@@ -142,25 +136,24 @@ fn is_generic(name: &str) -> bool {
 /// Returns the path of a script or jar, or the full name of a Java class, if its last part is
 /// generic. The second value is the character that separates the parts.
 fn generic_program<'a>(words: &[&'a [u8]]) -> Option<(&'a str, char)> {
-    match runs(words) {
-        Runs::Script(path) => {
+    match program_source(words) {
+        ProgramSource::Script(path) => {
             let stem = str::from_utf8(file_name(path)).ok()?.split('.').next()?;
             if is_generic(stem) { Some((str::from_utf8(path).ok()?, '/')) } else { None }
         }
-        Runs::Module(name) => {
+        ProgramSource::Module(name) => {
             let name = str::from_utf8(name).ok()?;
             let (_, class) = name.rsplit_once('.')?;
             let is_generic_class = is_generic(class) && class.starts_with(char::is_uppercase);
             if is_generic_class { Some((name, '.')) } else { None }
         }
-        Runs::Itself | Runs::InlineCode => None,
+        ProgramSource::Executable | ProgramSource::InlineCode => None,
     }
 }
 
 /// Returns whether the command line runs a generic script by a relative path, so that
 /// [`name_from_path`] needs the working directory to name it.
-// RENAME is_named_by_working_directory
-pub fn is_named_by_its_directory(words: &[&[u8]]) -> bool {
+pub fn is_named_by_working_directory(words: &[&[u8]]) -> bool {
     generic_program(words)
         .is_some_and(|(path, separator)| separator == '/' && !path.starts_with('/'))
 }
@@ -170,11 +163,10 @@ pub fn is_named_by_its_directory(words: &[&[u8]]) -> bool {
 /// `org.eclipse.jetty.start.Main`.
 ///
 /// Returns `None` if the program's own name is good enough, or if no better name is found.
-// RENAME name_from_path
-pub fn name_by_place(words: &[&[u8]], working_directory: Option<&[u8]>) -> Option<String> {
+pub fn name_from_path(words: &[&[u8]], working_directory: Option<&[u8]>) -> Option<String> {
     let (path, separator) = generic_program(words)?;
     let base = match working_directory {
-        Some(directory) if is_named_by_its_directory(words) && !path.contains("..") => {
+        Some(directory) if is_named_by_working_directory(words) && !path.contains("..") => {
             str::from_utf8(directory).unwrap_or_default()
         }
         _ => "",
@@ -214,7 +206,7 @@ mod tests {
         ] {
             let words: Vec<&[u8]> = command.split(' ').map(str::as_bytes).collect();
             assert_eq!(
-                name_by_place(&words, Some(directory.as_bytes())).as_deref(),
+                name_from_path(&words, Some(directory.as_bytes())).as_deref(),
                 expected,
                 "{command}"
             );

@@ -24,7 +24,7 @@ impl UnitId {
     pub fn companion(&self) -> Option<Self> {
         if self.manager != Manager::System
             || self.kind() != UnitKind::Service
-            || self.is_a_companion()
+            || self.is_companion()
         {
             return None;
         }
@@ -34,8 +34,7 @@ impl UnitId {
     }
 
     /// Returns whether the name is that of a companion unit.
-    // RENAME is_companion
-    pub fn is_a_companion(&self) -> bool {
+    pub fn is_companion(&self) -> bool {
         self.manager == Manager::System && self.name().starts_with(COMPANION_PREFIX)
     }
 }
@@ -66,12 +65,11 @@ fn script_with_test(replaceable_test: &str, program: &Text, unit: &UnitId) -> St
 
 /// Returns the path of the program in a companion's ExecStop=, or `None` unless the setting has the
 /// shape `/bin/sh -c "find PROGRAM ..."`. [`is_rescue_script`] checks the rest of the script.
-// RENAME companion_program
-pub fn program_in(exec_stop: &[Exec]) -> Option<Text> {
+pub fn companion_program(exec_stop: &[Exec]) -> Option<Text> {
     let [exec] = exec_stop else { return None };
-    let script = exec.args.get(2)?.keyword();
+    let script = exec.args.get(2)?.as_str();
     let program = script.split(' ').nth(1)?;
-    if exec.path.keyword() == "/bin/sh" && program.starts_with('/') {
+    if exec.path.as_str() == "/bin/sh" && program.starts_with('/') {
         Some(program.into())
     } else {
         None

@@ -6,8 +6,7 @@ use super::{Exec, Signal, UnitId};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reload {
     /// CanReload: whether systemd accepts a reload job for the unit.
-    // RENAME can_reload
-    pub is_possible: bool,
+    pub can_reload: bool,
     /// ExecReload=, followed by ExecReloadPost=.
     pub commands: Vec<Exec>,
     /// ReloadSignal=, which systemd itself sends to the main process. It is `None` unless the

@@ -39,11 +39,9 @@ pub struct Sandbox {
     pub has_images: bool,
     /// The paths that must exist on the host to be mounted: RootDirectory=, RootImage= and the
     /// sources of bind mounts that are not optional.
-    // RENAME mount_sources
-    pub sources: Vec<PathSetting>,
+    pub mount_sources: Vec<PathSetting>,
     /// The paths in ReadOnlyPaths=, ReadWritePaths= and the like that must exist in the sandbox.
-    // RENAME required_paths
-    pub marked: Vec<PathSetting>,
+    pub required_paths: Vec<PathSetting>,
     /// BindPaths= and BindReadOnlyPaths=, each as the destination followed by the source.
     pub binds: Vec<(Text, Text)>,
     /// The paths that an empty or inaccessible directory covers, through InaccessiblePaths=,
@@ -73,15 +71,12 @@ pub struct Setup {
     pub sandbox: Sandbox,
     /// The paths that systemd opens on the host for each command, such as those of LoadCredential=,
     /// NetworkNamespacePath= and TTYPath=.
-    // RENAME opened_paths
-    pub opened: Vec<PathSetting>,
+    pub opened_paths: Vec<PathSetting>,
     /// Which of `StandardInput`, `StandardOutput` and `StandardError` are set to a file. systemd
     /// does not publish the paths, so only the unit files have them.
-    // RENAME redirected_streams
-    pub redirected: Vec<Text>,
+    pub redirected_streams: Vec<Text>,
     /// The AppArmor, SELinux and SMACK labels that must exist, each as `Key=value`.
-    // RENAME security_labels
-    pub labels: Vec<Text>,
+    pub security_labels: Vec<Text>,
     /// ExecStartPost=.
     pub exec_start_post: Vec<Exec>,
     /// The commands that run as root whatever User= says, through a `+` or `!` prefix or
@@ -101,8 +96,7 @@ pub struct Setup {
     /// Whether the service has PAMName=.
     pub uses_pam: bool,
     /// A socket's Accept=, with which it starts an instance of a service for each connection.
-    // RENAME accept
-    pub accepts: bool,
+    pub accept: bool,
     /// The shorter of JobTimeoutSec= and JobRunningTimeoutSec=, or `None` if neither is set.
     pub job_timeout: Option<Duration>,
     /// JobTimeoutAction=, or `None` if it is `none`.

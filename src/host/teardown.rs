@@ -27,8 +27,7 @@ pub enum JobMode {
     Flush,
     /// The handler is started without the units that it requires.
     #[strum(serialize = "ignore-dependencies", serialize = "ignore-requirements")]
-    // RENAME IgnoreRequirements
-    Alone,
+    IgnoreRequirements,
 }
 
 /// How systemd judges the end of a unit's run, and what it does next.
@@ -56,6 +55,5 @@ pub struct Teardown {
     /// once the service has stopped.
     pub releases_descriptors: bool,
     /// The path of the terminal that systemd hangs up, if the service has TTYVHangup=.
-    // RENAME vhangup_terminal
-    pub hangs_up: Option<Text>,
+    pub vhangup_terminal: Option<Text>,
 }

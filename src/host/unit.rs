@@ -121,14 +121,13 @@ impl Exec {
     }
 
     /// Joins the commands into one short line for a message.
-    // RENAME summarize
-    pub fn line_of(commands: &[Self]) -> String {
+    pub fn summarize(commands: &[Self]) -> String {
         const MAX_CHARACTERS: usize = 120;
         let lines: Vec<String> = commands
             .iter()
             .map(|exec| exec.args.iter().map(Text::to_string).collect::<Vec<_>>().join(" "))
             .collect();
-        words::cut(&lines.join("; "), MAX_CHARACTERS)
+        words::truncate(&lines.join("; "), MAX_CHARACTERS)
     }
 }
 
@@ -242,8 +241,7 @@ impl Edge {
     /// The dependencies with which a unit cannot start without the unit that they name.
     pub const NEEDED_TO_START: [Self; 3] = [Self::Requires, Self::Requisite, Self::BindsTo];
     /// The dependencies with which a unit is stopped along with the unit that they name.
-    // RENAME STOPPED_WITH
-    pub const PASS_ON_JOBS: [Self; 5] =
+    pub const STOPPED_WITH: [Self; 5] =
         [Self::Requires, Self::Requisite, Self::BindsTo, Self::PartOf, Self::StopPropagatedFrom];
 }
 
@@ -270,16 +268,14 @@ pub struct Dependencies {
 
 impl Dependencies {
     /// Returns the units that one kind of dependency names, sorted.
-    // RENAME units
-    pub fn by(&self, edge: Edge) -> impl Iterator<Item = &UnitId> {
+    pub fn units(&self, edge: Edge) -> impl Iterator<Item = &UnitId> {
         let first = self.edges.partition_point(|(kind, _)| *kind < edge);
         self.edges[first..].iter().take_while(move |(kind, _)| *kind == edge).map(|(_, unit)| unit)
     }
 
     /// Returns the dependencies of all the given kinds, in the order of `edges`.
-    // RENAME of_kinds
-    pub fn any_of<'l>(&'l self, edges: &'l [Edge]) -> impl Iterator<Item = (Edge, &'l UnitId)> {
-        edges.iter().flat_map(|edge| self.by(*edge).map(|unit| (*edge, unit)))
+    pub fn of_kinds<'l>(&'l self, edges: &'l [Edge]) -> impl Iterator<Item = (Edge, &'l UnitId)> {
+        edges.iter().flat_map(|edge| self.units(*edge).map(|unit| (*edge, unit)))
     }
 
     /// Returns whether there is a dependency of this kind on `target`.
@@ -311,7 +307,7 @@ impl Condition {
 
     /// Returns the key without `Condition` or `Assert`, such as `PathExists`.
     pub fn kind(&self) -> &str {
-        self.key.keyword().trim_start_matches("Condition").trim_start_matches("Assert")
+        self.key.as_str().trim_start_matches("Condition").trim_start_matches("Assert")
     }
 }
 

@@ -19,19 +19,18 @@ pub struct UnitFiles {
     /// units. `None` means that it cannot be told.
     pub changed_since_load: Option<bool>,
     /// The keys of the ignored lines, each with the value that systemd has in force instead.
-    // RENAME values_in_force
-    pub in_force: Vec<(Text, Text)>,
+    pub values_in_force: Vec<(Text, Text)>,
 }
 
 impl UnitFiles {
     /// Returns whether the unit was made at run time, as by `systemd-run`.
     pub fn is_transient(&self) -> bool {
-        self.files.first().is_some_and(|file| is_transient(&file.path))
+        self.files.first().is_some_and(|file| is_transient_file(&file.path))
     }
 
     /// Returns whether the unit file, not counting its drop-ins, comes from a package.
     pub fn is_packaged(&self) -> bool {
-        self.files.first().is_some_and(|file| is_packaged(&file.path))
+        self.files.first().is_some_and(|file| is_packaged_file(&file.path))
     }
 
     /// Returns whether `systemctl enable` would make something pull the unit in.
@@ -84,8 +83,7 @@ pub struct IgnoredLine {
     /// Why systemd ignores the line.
     pub flaw: LineFlaw,
     /// The key as it was typed.
-    // RENAME typed_key
-    pub typed: Text,
+    pub typed_key: Text,
     /// The key as systemd spells it.
     pub key: Text,
     /// The section that the line is in.
@@ -121,22 +119,19 @@ pub enum LineFlaw {
 
 /// Returns whether the path is that of a transient unit's file. systemd writes such a file itself
 /// whenever the unit is made, and cannot always read it back.
-// RENAME is_transient_file
-pub fn is_transient(path: &Text) -> bool {
+pub fn is_transient_file(path: &Text) -> bool {
     path.path().parent().is_some_and(|parent| parent.ends_with("systemd/transient"))
 }
 
 /// Returns whether the path is where packages put unit files. Such files are written for many
 /// versions of systemd, and are not the operator's to mend.
-// RENAME is_packaged_file
-pub fn is_packaged(path: &Text) -> bool {
+pub fn is_packaged_file(path: &Text) -> bool {
     ["/usr/lib/", "/lib/"].iter().any(|directory| path.bytes().starts_with(directory.as_bytes()))
 }
 
 /// Returns whether a file at this path will be there after a reboot. The output of generators
 /// counts although it is under `/run`, because they write it again at each boot.
-// RENAME outlasts_reboot
-pub fn outlasts_a_reboot(path: &Text) -> bool {
+pub fn outlasts_reboot(path: &Text) -> bool {
     const CLEARED_AT_BOOT: [&str; 4] = ["/run", "/var/run", "/tmp", "/dev/shm"];
     let is_cleared = CLEARED_AT_BOOT.iter().any(|directory| path.path().starts_with(directory));
     !is_cleared || contains(path.bytes(), b"/systemd/generator")

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use strum::{EnumString, IntoStaticStr};
 
 use super::known_programs;
-use crate::text::hex_except;
+use crate::text::hex_escape_except;
 
 /// The socket of the system's D-Bus daemon.
 pub const SYSTEM_BUS: &str = "/run/dbus/system_bus_socket";
@@ -132,8 +132,7 @@ impl UnitId {
     }
 
     /// Returns `-.slice`, which holds the processes that are in no other unit.
-    // RENAME root_slice
-    pub fn root() -> Self {
+    pub fn root_slice() -> Self {
         Self { manager: Manager::System, name: "-.slice".into(), kind: UnitKind::Slice }
     }
 
@@ -145,7 +144,8 @@ impl UnitId {
             let suffix = if is_device { "device" } else { "mount" };
             return Self::new(manager, &format!("{}.{suffix}", escape_path(typed)));
         }
-        let name = hex_except(typed.replace('/', "-").as_bytes(), |byte| is_name_byte(*byte));
+        let name =
+            hex_escape_except(typed.replace('/', "-").as_bytes(), |byte| is_name_byte(*byte));
         Self::new(manager, &name).or_else(|| Self::new(manager, &format!("{name}.service")))
     }
 
@@ -191,8 +191,7 @@ impl UnitId {
 
     /// Returns the name as an operator types it: without `.service`, unless the rest would then be
     /// taken for the name of another unit.
-    // RENAME short_name
-    pub fn short(&self) -> &str {
+    pub fn short_name(&self) -> &str {
         let stem = self.stem();
         let stem_has_suffix =
             stem.rsplit_once('.').is_some_and(|(_, suffix)| suffix.parse::<UnitKind>().is_ok());
@@ -216,8 +215,7 @@ impl UnitId {
     }
 
     /// Returns whether starting this target reboots, halts or powers off the host.
-    // RENAME is_shutdown_target
-    pub fn is_a_way_down(&self) -> bool {
+    pub fn is_shutdown_target(&self) -> bool {
         self.manager == Manager::System
             && self.kind == UnitKind::Target
             && ["reboot", "soft-reboot", "kexec", "poweroff", "halt"].contains(&self.stem())
@@ -240,8 +238,7 @@ impl UnitId {
 
     /// Returns the path of the socket that clients connect to, if this unit runs the D-Bus daemon
     /// of its manager.
-    // RENAME bus_socket
-    pub fn runs_bus(&self) -> Option<String> {
+    pub fn bus_socket(&self) -> Option<String> {
         if !known_programs::BUS_UNITS.contains(self.name()) {
             return None;
         }
@@ -252,8 +249,7 @@ impl UnitId {
     }
 
     /// Returns the user's manager that this unit runs, if the unit is `user@UID.service`.
-    // RENAME user_manager
-    pub fn runs_manager(&self) -> Option<Manager> {
+    pub fn user_manager(&self) -> Option<Manager> {
         if self.manager != Manager::System {
             return None;
         }
@@ -281,7 +277,7 @@ fn escape_path(path: &str) -> String {
     let components: Vec<String> = path
         .split('/')
         .filter(|component| !component.is_empty())
-        .map(|component| hex_except(component.as_bytes(), is_plain))
+        .map(|component| hex_escape_except(component.as_bytes(), is_plain))
         .collect();
     if components.is_empty() { "-".to_owned() } else { components.join("-") }
 }

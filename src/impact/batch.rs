@@ -15,8 +15,7 @@ use crate::query::Inquiry;
 pub struct BatchForecast {
     pub action: Action,
     /// Each unit's job with its forecast, in the order in which the jobs are done.
-    // RENAME jobs
-    pub each: Vec<(OrderedJob, Forecast)>,
+    pub jobs: Vec<(OrderedJob, Forecast)>,
     /// The forecast of all jobs together, or `None` if the batch has no unit.
     pub joint: Option<Forecast>,
     /// The units that `--stale` found and left out.
@@ -32,17 +31,16 @@ impl BatchForecast {
         selection: &selection::UnitSelection,
         action: Action,
     ) -> Self {
-        let mut selected = selection.survey(inquiry);
+        let mut selected = selection.resolve(inquiry);
         let mut forecasts: Vec<Forecast> =
-            selected.units.iter().map(|unit| Forecast::of_job(inquiry, unit, action)).collect();
-        forecasts.retain(|forecast| selected.keeps(inquiry.host, forecast));
-        Self::of(inquiry, action, forecasts, selected, &WhatIf::default())
+            selected.units.iter().map(|unit| Forecast::for_job(inquiry, unit, action)).collect();
+        forecasts.retain(|forecast| selected.keep_or_skip(inquiry.host, forecast));
+        Self::combine(inquiry, action, forecasts, selected, &WhatIf::default())
     }
 
     /// Puts the forecasts of single units in order, and adds their joint forecast under the
     /// assumptions of `what_if`.
-    // RENAME combine
-    pub fn of(
+    pub fn combine(
         inquiry: &Inquiry,
         action: Action,
         forecasts: Vec<Forecast>,
@@ -71,12 +69,12 @@ impl BatchForecast {
         findings.extend(selected.findings);
         finding::sort(&mut findings);
 
-        Self { action, each: ordered, joint, skipped: selected.skipped, findings }
+        Self { action, jobs: ordered, joint, skipped: selected.skipped, findings }
     }
 
     /// Returns the units in the order in which their jobs are done.
     pub fn units(&self) -> impl Iterator<Item = &UnitId> {
-        self.each.iter().map(|(job, _)| &job.unit)
+        self.jobs.iter().map(|(job, _)| &job.unit)
     }
 }
 
@@ -90,7 +88,7 @@ fn in_job_order(
         .iter()
         .map(|forecast| (&forecast.named.unit, &forecast.effects.affected))
         .collect();
-    let jobs = order::of(inquiry, action, &reach);
+    let jobs = order::sort_jobs(inquiry, action, &reach);
     let units: Vec<UnitId> = jobs.iter().map(|job| job.unit.clone()).collect();
 
     let mut ordered = Vec::new();

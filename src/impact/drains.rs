@@ -19,8 +19,7 @@ pub struct PipeAtRisk {
 
 /// Returns the pipes to drain, so that the event does not break the output of an orphan, a leftover
 /// or a moved process. The readers may be in any unit.
-// RENAME pipes_to_drain
-pub fn to_drain(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<PipeAtRisk> {
+pub fn pipes_to_drain(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<PipeAtRisk> {
     let mut what_if = what_if.clone();
     let mut drained = Vec::new();
     loop {
@@ -51,12 +50,12 @@ fn pipes_at_risk(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<Pipe
     let writers = effects.processes.all().iter().filter(|outcome| {
         outcome.role.is_stray()
             || what_if.moved.contains(&outcome.pid)
-            || rescues::rescue_of(inquiry, outcome.pid).is_some()
+            || rescues::rescue_holding(inquiry, outcome.pid).is_some()
     });
 
     let mut pipes = Vec::new();
     for writer in writers {
-        for risk in writer.fate.ties() {
+        for risk in writer.fate.risks() {
             if let Some((end, readers)) = risk.drainable_pipe() {
                 pipes.push(PipeAtRisk {
                     writer: writer.pid,

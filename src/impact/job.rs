@@ -8,7 +8,7 @@ use super::findings::{
     reload_kills, restart_kills_orphans, run_in_progress, slow_stop, waits_for_itself,
 };
 use super::protection::{self, ProtectedEffects};
-use super::wording::job::occasion;
+use super::wording::job::describe_named_event;
 use super::{lasting, victims};
 use crate::forecast::affected::AffectedUnit;
 use crate::forecast::effects::{Effects, NamedUnit};
@@ -37,8 +37,7 @@ pub struct Forecast {
 
 impl Forecast {
     /// Forecasts one event, under the assumptions of `what_if`.
-    // RENAME for_event
-    pub fn of(inquiry: &Inquiry, event: Event, what_if: &WhatIf) -> Self {
+    pub fn for_event(inquiry: &Inquiry, event: Event, what_if: &WhatIf) -> Self {
         Self::for_events(inquiry, &[event], what_if)
     }
 
@@ -46,7 +45,7 @@ impl Forecast {
     /// unit.
     pub(super) fn for_events(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
         let ProtectedEffects { effects, what_if, rescued_roots } =
-            protection::simulate_covered(inquiry, events, what_if);
+            protection::simulate_with_protection(inquiry, events, what_if);
         let named = effects.named[0].clone();
 
         let victims = if named.action == Action::Logout {
@@ -57,7 +56,7 @@ impl Forecast {
             victims::in_forecast(inquiry, &effects.processes)
         };
 
-        let in_progress = progress::progress(inquiry, &named.unit);
+        let in_progress = progress::job_progress(inquiry, &named.unit);
         if let Some(progress) = &in_progress {
             pending_job::prefetch_holders(inquiry, progress);
         }
@@ -68,8 +67,7 @@ impl Forecast {
     }
 
     /// Forecasts an action on a unit, on the host as it is.
-    // RENAME for_job
-    pub fn of_job(inquiry: &Inquiry, unit: &UnitId, action: Action) -> Self {
+    pub fn for_job(inquiry: &Inquiry, unit: &UnitId, action: Action) -> Self {
         Self::under_kill_mode(inquiry, unit, action, None)
     }
 
@@ -82,14 +80,13 @@ impl Forecast {
     ) -> Self {
         let what_if =
             WhatIf { kill_mode: mode.map(|mode| (unit.clone(), mode)), ..WhatIf::default() };
-        Self::of(inquiry, Event::On(unit.clone(), action), &what_if)
+        Self::for_event(inquiry, Event::On(unit.clone(), action), &what_if)
     }
 
     /// Forecasts the end of a session, or of all sessions of a user. `None` means the session that
     /// unitscope runs in.
-    // RENAME for_logout
-    pub fn of_logout(inquiry: &Inquiry, user_or_session: Option<&str>) -> Result<Self, Refusal> {
-        let events: Vec<Event> = logouts::sessions_named(inquiry, user_or_session)?
+    pub fn for_logout(inquiry: &Inquiry, user_or_session: Option<&str>) -> Result<Self, Refusal> {
+        let events: Vec<Event> = logouts::resolve_sessions(inquiry, user_or_session)?
             .into_iter()
             .map(|scope| Event::On(scope, Action::Logout))
             .collect();
@@ -107,7 +104,7 @@ impl Forecast {
             .iter()
             .filter(|affected| self.named.action != Action::Restart || !affected.ends_down())
             .map(|affected| &affected.unit);
-        let at_risk = self.effects.affected.threats.iter().map(|at_risk| &at_risk.unit);
+        let at_risk = self.effects.affected.at_risk.iter().map(|at_risk| &at_risk.unit);
         self.effects.also_named = reached
             .chain(at_risk)
             .filter(|unit| **unit != self.named.unit && batch.contains(unit))
@@ -121,8 +118,7 @@ impl Forecast {
     }
 
     /// Returns whether the forecast has a finding with this code.
-    // RENAME has_finding
-    pub fn has(&self, code: Code) -> bool {
+    pub fn has_finding(&self, code: Code) -> bool {
         self.findings.iter().any(|finding| finding.code == code)
     }
 
@@ -132,8 +128,7 @@ impl Forecast {
     }
 
     /// Returns the simulated stop of the named unit, or `None` if the event does not stop it.
-    // RENAME named_unit_stop
-    pub fn stop(&self) -> Option<&UnitStop> {
+    pub fn named_unit_stop(&self) -> Option<&UnitStop> {
         self.effects.affected.get(&self.named.unit)?.stop.as_ref()
     }
 }
@@ -150,14 +145,14 @@ fn collect_findings(
     let Effects {
         affected,
         processes,
-        lose_ipc,
+        ipc_losses: lose_ipc,
         host_actions,
         named: all_named,
         also_named: _,
         stop_time: _,
     } = effects;
     let named = &all_named[0];
-    let occasion = occasion(all_named);
+    let occasion = describe_named_event(all_named);
 
     let mut findings: Vec<Finding> =
         all_named.iter().filter_map(|named| refused::check(inquiry.host, named)).collect();
@@ -183,12 +178,17 @@ fn collect_findings(
     findings.extend(caller_inside::check(inquiry, effects, named, &occasion));
     findings.extend(other_units_affected::check(inquiry, effects));
     for reached in affected.units() {
-        if reached.unit.manager == named.unit.manager && !reached.unit.is_a_companion() {
+        if reached.unit.manager == named.unit.manager && !reached.unit.is_companion() {
             findings.extend(affected_unit_findings(inquiry, reached, &occasion));
         }
     }
-    findings.extend(hazards::of_ties(inquiry, processes.all(), &what_if.moved, &named.unit));
-    findings.extend(hazards::removed_ipc(inquiry, lose_ipc.iter()));
+    findings.extend(hazards::findings_for_risks(
+        inquiry,
+        processes.all(),
+        &what_if.moved,
+        &named.unit,
+    ));
+    findings.extend(hazards::findings_for_removed_ipc(inquiry, lose_ipc.iter()));
     findings
 }
 

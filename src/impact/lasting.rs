@@ -18,7 +18,7 @@ pub fn roots_in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         .tree(unit)
         .members
         .iter()
-        .filter(|member| member.depth == 0 && Some(member.pid) != inquiry.host.machine.caller)
+        .filter(|member| member.depth == 0 && Some(member.pid) != inquiry.host.machine.own_pid)
         .map(|member| member.pid)
         .collect()
 }
@@ -34,8 +34,8 @@ pub fn roots_at_logout(inquiry: &Inquiry, outcomes: &ProcessOutcomes) -> Vec<Pid
         .into_iter()
         .flat_map(|unit| match unit.manager {
             _ if unit.is_login_session() => session_jobs(inquiry, unit),
-            Manager::User(_) if !logins::is_a_users_daemon(inquiry, unit) => Vec::new(),
-            Manager::System if unit.runs_manager().is_some() => Vec::new(),
+            Manager::User(_) if !logins::is_user_daemon(inquiry, unit) => Vec::new(),
+            Manager::System if unit.user_manager().is_some() => Vec::new(),
             _ => roots_in_unit(inquiry, unit),
         })
         .collect()
@@ -59,7 +59,7 @@ pub fn roots_at_reboot(
         }
         UnitKind::Service => victims::worth_saving(inquiry, unit),
         _ if unit.name().starts_with("unitscope-") => Vec::new(),
-        _ if unit.manager != Manager::System && !logins::is_a_users_daemon(inquiry, unit) => {
+        _ if unit.manager != Manager::System && !logins::is_user_daemon(inquiry, unit) => {
             Vec::new()
         }
         _ => roots_in_unit(inquiry, unit),
@@ -93,8 +93,8 @@ fn session_jobs(inquiry: &Inquiry, session: &UnitId) -> Vec<Pid> {
     let mut roots = victims::worth_saving(inquiry, session);
     for member in &tree.members {
         if member.role == Role::Member
-            && Some(member.pid) != inquiry.host.machine.caller
-            && logouts::heads_a_background_job(inquiry, member.pid)
+            && Some(member.pid) != inquiry.host.machine.own_pid
+            && logouts::is_background_job(inquiry, member.pid)
         {
             roots.push(member.pid);
         }
@@ -106,15 +106,15 @@ fn session_jobs(inquiry: &Inquiry, session: &UnitId) -> Vec<Pid> {
 /// started by hand.
 fn is_foreground_server(inquiry: &Inquiry, pid: Pid) -> bool {
     inquiry.role(pid) == Role::Member
-        && !logins::is_a_connection(inquiry, pid)
-        && inquiry.if_permitted(|| inquiry.descriptors(pid)).is_some_and(|descriptors| {
+        && !logins::is_ssh_server(inquiry, pid)
+        && inquiry.ignoring_forbidden(|| inquiry.descriptors(pid)).is_some_and(|descriptors| {
             descriptors.listeners.iter().any(|listener| listener.port.is_some())
         })
 }
 
 /// Returns whether the process only provides a login, so that nobody would miss the process itself.
 fn is_login_machinery(inquiry: &Inquiry, pid: Pid) -> bool {
-    logins::is_a_connection(inquiry, pid)
-        || logins::is_an_interactive_shell(inquiry, pid)
-        || logins::is_a_login_wrapper(inquiry, pid)
+    logins::is_ssh_server(inquiry, pid)
+        || logins::is_interactive_shell(inquiry, pid)
+        || logins::is_login_wrapper(inquiry, pid)
 }

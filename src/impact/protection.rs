@@ -26,8 +26,7 @@ pub struct ProtectedEffects {
 }
 
 /// Returns the roots of the trees that the unit's companion moves out before the unit's stop.
-// RENAME roots_to_rescue
-pub fn roots(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
+pub fn roots_to_rescue(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
     if strays::stray_roots(inquiry, unit).is_empty() {
         return Vec::new();
     }
@@ -38,8 +37,11 @@ pub fn roots(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
 }
 
 /// Simulates the events, with the rescues that working companions would make first.
-// RENAME simulate_with_protection
-pub fn simulate_covered(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> ProtectedEffects {
+pub fn simulate_with_protection(
+    inquiry: &Inquiry,
+    events: &[Event],
+    what_if: &WhatIf,
+) -> ProtectedEffects {
     let unprotected = simulate(inquiry, events, what_if);
 
     let mut with_rescues = what_if.clone();
@@ -50,11 +52,11 @@ pub fn simulate_covered(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -
         if protection(inquiry, unit) != Protection::Works || unprotected.shuts_down() {
             continue;
         }
-        for root in roots(inquiry, unit, &with_rescues) {
+        for root in roots_to_rescue(inquiry, unit, &with_rescues) {
             with_rescues.moved.extend(inquiry.subtree(root, |pid| can_move(inquiry, unit, pid)));
             rescued_roots.push(root);
         }
-        let pipes = drains::to_drain(inquiry, &Event::StopAlone(unit.clone()), &with_rescues);
+        let pipes = drains::pipes_to_drain(inquiry, &Event::StopAlone(unit.clone()), &with_rescues);
         with_rescues.drained.extend(pipes.iter().map(|pipe| pipe.end.key));
     }
 
@@ -69,14 +71,14 @@ pub fn simulate_covered(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -
 /// Returns whether a job stops the unit. Only then is the companion stopped first: a unit whose
 /// main process ends gets no job.
 fn is_stopped_by_job(affected: &AffectedUnit) -> bool {
-    use JobReason::{BoundToDown, Edge, Requested, Unneeded};
+    use JobReason::{BoundToInactive, Dependency, Requested, Unneeded};
     affected.stops()
         && !affected.has_failed
-        && matches!(affected.because, Requested | Edge(..) | BoundToDown(..) | Unneeded)
+        && matches!(affected.reason, Requested | Dependency(..) | BoundToInactive(..) | Unneeded)
 }
 
 /// Returns whether a descendant moves with its root: it is in the unit, and is not the main or
 /// control process of any unit.
 fn can_move(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
-    inquiry.tree(unit).get(pid).is_some() && inquiry.led_by(pid).is_none()
+    inquiry.tree(unit).get(pid).is_some() && inquiry.unit_led_by(pid).is_none()
 }

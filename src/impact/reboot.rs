@@ -25,15 +25,13 @@ pub struct RebootForecast {
     pub boot: BootForecast,
     /// The running unitscope, whatever runs it, and the rest of its pipeline. Nobody misses these
     /// processes after a reboot.
-    // RENAME callers_processes
-    pub own: FxHashSet<Pid>,
+    pub callers_processes: FxHashSet<Pid>,
     /// The units that run now and will not run after the reboot.
     pub lost_units: Vec<UnitId>,
     /// The roots of the process trees that are no part of a service, and will not return.
     pub lost_roots: Vec<Pid>,
     /// The units with a process whose return is not known, each with one such process.
-    // RENAME uncertain_units
-    pub unknown: Vec<(UnitId, Pid)>,
+    pub uncertain_units: Vec<(UnitId, Pid)>,
     /// The findings, sorted for display.
     pub findings: Vec<Finding>,
 }
@@ -49,21 +47,20 @@ struct FinalSweep {
 
 impl RebootForecast {
     /// Forecasts a reboot of the host as it is.
-    // RENAME foresee
-    pub fn of(inquiry: &Inquiry) -> Self {
-        let boot = boot::foresee(inquiry);
+    pub fn foresee(inquiry: &Inquiry) -> Self {
+        let boot = boot::simulate_boot(inquiry);
         // Following the boot takes many rounds of reading, and the answer of every round but the
         // last is thrown away. So the shutdown is simulated only once the boot has been read.
-        let is_boot_read = inquiry.is_settled();
+        let is_boot_read = inquiry.has_no_needs();
         let events: &[Event] = if is_boot_read { &[Event::Shutdown] } else { &[] };
         let callers_processes = callers_processes(inquiry);
         let mut reboot = Self {
             effects: simulate(inquiry, events, &WhatIf::default()),
             boot,
-            own: callers_processes,
+            callers_processes,
             lost_units: Vec::new(),
             lost_roots: Vec::new(),
-            unknown: Vec::new(),
+            uncertain_units: Vec::new(),
             findings: Vec::new(),
         };
         if !is_boot_read {
@@ -92,12 +89,12 @@ impl RebootForecast {
     fn add_losses(&mut self, inquiry: &Inquiry) {
         for (unit, returns) in &self.boot.units {
             let mut members = inquiry.host.members(unit).to_vec();
-            members.retain(|pid| !self.own.contains(pid));
+            members.retain(|pid| !self.callers_processes.contains(pid));
 
             if let Some(pid) = members.iter().find(|pid| {
-                matches!(self.boot.of_process(**pid, unit), Some(ReturnsAtBoot::Unknown(_)))
+                matches!(self.boot.process_verdict(**pid, unit), Some(ReturnsAtBoot::Unknown(_)))
             }) {
-                self.unknown.push((unit.clone(), *pid));
+                self.uncertain_units.push((unit.clone(), *pid));
             }
 
             if let Some(finding) = lost_at_reboot::check_unit(inquiry, unit, returns, &members) {
@@ -110,11 +107,12 @@ impl RebootForecast {
             if members.is_empty() {
                 continue;
             }
-            let mut roots = lasting::roots_at_reboot(inquiry, unit, &self.own);
+            let mut roots = lasting::roots_at_reboot(inquiry, unit, &self.callers_processes);
             roots.retain(|root| {
-                matches!(self.boot.of_process(*root, unit), Some(ReturnsAtBoot::No(_)))
+                matches!(self.boot.process_verdict(*root, unit), Some(ReturnsAtBoot::No(_)))
             });
-            if let Some(returns) = roots.first().and_then(|root| self.boot.of_process(*root, unit))
+            if let Some(returns) =
+                roots.first().and_then(|root| self.boot.process_verdict(*root, unit))
             {
                 self.findings
                     .push(lost_at_reboot::finding_for_processes(inquiry, unit, &roots, returns));
@@ -126,10 +124,10 @@ impl RebootForecast {
     /// Returns a finding if the reboot would cut off a package manager other than the one that runs
     /// unitscope.
     fn package_manager_finding(&self, inquiry: &Inquiry) -> Option<Finding> {
-        let mut pids = package_managers::package_managers(inquiry);
-        pids.retain(|pid| !self.own.contains(pid));
+        let mut pids = package_managers::running_package_managers(inquiry);
+        pids.retain(|pid| !self.callers_processes.contains(pid));
         let unit = &inquiry.host.process(*pids.first()?)?.unit;
-        package_manager_inside::package_manager_inside(inquiry, unit, &pids, "A reboot")
+        package_manager_inside::finding_for_package_managers(inquiry, unit, &pids, "A reboot")
     }
 
     /// Returns the findings about stops that are slow or cut off a run, except those that are only
@@ -138,11 +136,13 @@ impl RebootForecast {
         let mut findings = Vec::new();
         for affected in self.effects.affected.units() {
             findings.extend(slow_stop::check(inquiry, affected));
-            findings
-                .extend(inquiry.optional(|| run_in_progress::check(inquiry, affected, "reboot")));
+            findings.extend(
+                inquiry.ignoring_gaps(|| run_in_progress::check(inquiry, affected, "reboot")),
+            );
         }
         findings.retain(|finding| {
-            finding.pids.is_empty() || finding.pids.iter().any(|pid| !self.own.contains(pid))
+            finding.pids.is_empty()
+                || finding.pids.iter().any(|pid| !self.callers_processes.contains(pid))
         });
         findings
     }
@@ -150,15 +150,17 @@ impl RebootForecast {
     /// Returns what happens in the shutdown's last step, or `None` if the system's manager could
     /// not be read.
     fn final_sweep(&self, inquiry: &Inquiry) -> Option<FinalSweep> {
-        let timeout = inquiry.behaviour(Manager::System)?.final_wait();
+        let timeout = inquiry.behaviour(Manager::System)?.final_shutdown_timeout();
         let ignoring_signals = self
             .effects
             .processes
             .all()
             .iter()
-            .filter(|outcome| outcome.fate == Fate::Dies(CauseOfDeath::FinalSweep))
+            .filter(|outcome| outcome.fate == Fate::Dies(CauseOfDeath::EndOfShutdown))
             .map(|outcome| outcome.pid)
-            .filter(|pid| !self.own.contains(pid) && ignores_term_and_hup(inquiry, *pid))
+            .filter(|pid| {
+                !self.callers_processes.contains(pid) && ignores_term_and_hup(inquiry, *pid)
+            })
             .collect();
         Some(FinalSweep { timeout, ignoring_signals })
     }
@@ -167,11 +169,11 @@ impl RebootForecast {
 /// Returns unitscope's process and those around it. The main process of a unit with a unit file is
 /// left out, since it is a daemon in its own right even if it runs unitscope.
 fn callers_processes(inquiry: &Inquiry) -> FxHashSet<Pid> {
-    let mut pids = logouts::callers_own(inquiry);
+    let mut pids = logouts::own_command_pids(inquiry);
     pids.retain(|pid| {
         inquiry.role(*pid) != Role::Main
             || inquiry
-                .led_by(*pid)
+                .unit_led_by(*pid)
                 .and_then(|(unit, _)| inquiry.files(unit))
                 .is_some_and(UnitFiles::is_transient)
     });

@@ -31,8 +31,7 @@ impl UnitSelection {
     }
 
     /// Returns the units that the selection stands for on this host.
-    // RENAME resolve
-    pub fn survey(&self, inquiry: &Inquiry) -> SelectedUnits {
+    pub fn resolve(&self, inquiry: &Inquiry) -> SelectedUnits {
         match self {
             Self::Named(units) => {
                 SelectedUnits { units: units.clone(), ..SelectedUnits::default() }
@@ -47,14 +46,13 @@ impl UnitSelection {
 pub struct SkippedUnit {
     pub unit: UnitId,
     /// Why the unit is left out, as a clause for the report.
-    // RENAME reason
-    pub because: String,
+    pub reason: String,
 }
 
 impl SkippedUnit {
     /// Records that the unit is left out for this reason.
     pub fn new(unit: &UnitId, reason: impl Into<String>) -> Self {
-        Self { unit: unit.clone(), because: reason.into() }
+        Self { unit: unit.clone(), reason: reason.into() }
     }
 }
 
@@ -81,7 +79,8 @@ impl SelectedUnits {
         for unit in inquiry.host.sorted_units() {
             if unit.id.manager == manager
                 && !unit.members.is_empty()
-                && (unit.id.kind() == UnitKind::Service || rescues::is_a_rescue(inquiry, &unit.id))
+                && (unit.id.kind() == UnitKind::Service
+                    || rescues::is_rescue_scope(inquiry, &unit.id))
             {
                 selected.add_if_stale(inquiry, &unit.id);
             }
@@ -108,25 +107,23 @@ impl SelectedUnits {
         self.skipped.push(SkippedUnit::new(unit, reason));
         let finding = stale_executable::with_fix(inquiry, unit, finding);
         // A note without a command would only repeat the reason.
-        if finding.is_loud() || finding.fix_argv.is_some() {
+        if finding.is_warning_or_worse() || finding.fix_argv.is_some() {
             self.findings.push(finding);
         }
     }
 
     /// Skips the forecast's unit if `--stale` chose it and the forecast speaks against a restart.
     /// Returns whether the unit is kept.
-    // RENAME keep_or_skip
-    pub fn keeps(&mut self, host: &Host, forecast: &Forecast) -> bool {
+    pub fn keep_or_skip(&mut self, host: &Host, forecast: &Forecast) -> bool {
         match stale::objection_in_forecast(forecast) {
-            Some(reason) => !self.leave_out(host, &forecast.named.unit, reason),
+            Some(reason) => !self.try_skip(host, &forecast.named.unit, reason),
             None => true,
         }
     }
 
     /// Skips a unit that `--stale` chose, and warns that its old code stays. Returns `false` for a
     /// unit that the operator named, which is never skipped.
-    // RENAME try_skip
-    pub fn leave_out(&mut self, host: &Host, unit: &UnitId, reason: String) -> bool {
+    pub fn try_skip(&mut self, host: &Host, unit: &UnitId, reason: String) -> bool {
         let Some(index) =
             self.chosen_as_stale.iter().position(|finding| finding.unit.as_ref() == Some(unit))
         else {

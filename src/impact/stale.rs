@@ -4,7 +4,7 @@
 
 use super::findings::stale_executable::{is_only_in_strays, restart_harm};
 use super::job::Forecast;
-use super::wording::job::would_refuse;
+use super::wording::job::refusal_sentence;
 use crate::host::{ActiveState, Edge, UnitFiles, UnitId, UnitKind};
 use crate::output::finding::Finding;
 use crate::query::Inquiry;
@@ -17,7 +17,7 @@ pub(super) fn reason_to_skip(
     unit: &UnitId,
     finding: &Finding,
 ) -> Option<&'static str> {
-    if let Some(service) = EssentialService::of(unit) {
+    if let Some(service) = EssentialService::from_unit(unit) {
         Some(restart_harm(service))
     } else if unit.kind() == UnitKind::Scope {
         Some("a scope cannot be restarted")
@@ -39,9 +39,9 @@ pub(super) fn reason_to_skip(
 /// Returns a reason that only the forecast of the restart shows: systemd would refuse the job, or
 /// the job would take an essential service along.
 pub(super) fn objection_in_forecast(forecast: &Forecast) -> Option<String> {
-    would_refuse(&forecast.named, &forecast.named.unit).or_else(|| {
+    refusal_sentence(&forecast.named, &forecast.named.unit).or_else(|| {
         forecast.effects.other_units().find_map(|affected| {
-            let harm = restart_harm(EssentialService::of(&affected.unit)?);
+            let harm = restart_harm(EssentialService::from_unit(&affected.unit)?);
             Some(format!("it takes {} along, and {harm}", affected.unit))
         })
     })
@@ -52,9 +52,9 @@ pub(super) fn objection_in_forecast(forecast: &Forecast) -> Option<String> {
 pub fn serves_one_connection(inquiry: &Inquiry, unit: &UnitId) -> bool {
     unit.is_instance()
         && inquiry.dependencies(unit).is_some_and(|dependencies| {
-            dependencies.by(Edge::TriggeredBy).any(|trigger| {
+            dependencies.units(Edge::TriggeredBy).any(|trigger| {
                 trigger.kind() == UnitKind::Socket
-                    && inquiry.setup(trigger).is_some_and(|setup| setup.accepts)
+                    && inquiry.setup(trigger).is_some_and(|setup| setup.accept)
             })
         })
 }

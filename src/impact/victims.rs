@@ -37,7 +37,7 @@ pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool)
         return Vec::new();
     }
 
-    let duplicates = duplicates::duplicates(inquiry, unit);
+    let duplicates = duplicates::duplicate_leftovers(inquiry, unit);
     let mut victims = Vec::new();
     for root in roots.into_iter().map(|root| root.pid) {
         let family = inquiry.subtree(root, |pid| tree.get(pid).is_some());
@@ -59,5 +59,5 @@ pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool)
 }
 
 fn is_shell(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.host.stat(pid).is_some_and(|stat| matches!(stat.name.keyword(), "sh" | "bash" | "dash"))
+    inquiry.host.stat(pid).is_some_and(|stat| matches!(stat.name.as_str(), "sh" | "bash" | "dash"))
 }

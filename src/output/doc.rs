@@ -148,8 +148,7 @@ impl Line {
     }
 
     /// Appends the spans of `tail`. The joined line overflows in the way that `self` does.
-    // RENAME append
-    pub fn then(mut self, tail: Self) -> Self {
+    pub fn append(mut self, tail: Self) -> Self {
         self.spans.extend(tail.spans);
         self
     }

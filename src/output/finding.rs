@@ -129,8 +129,7 @@ impl Finding {
     }
 
     /// Sets the command that the finding suggests as its fix.
-    // RENAME fix_command
-    pub fn run(mut self, argv: Vec<Text>) -> Self {
+    pub fn fix_command(mut self, argv: Vec<Text>) -> Self {
         self.fix_argv = Some(argv);
         self
     }
@@ -158,8 +157,7 @@ impl Finding {
     }
 
     /// Returns whether the finding is more than a note, and so counts towards the exit status.
-    // RENAME is_warning_or_worse
-    pub fn is_loud(&self) -> bool {
+    pub fn is_warning_or_worse(&self) -> bool {
         self.severity != Severity::Info
     }
 }

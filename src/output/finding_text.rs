@@ -23,8 +23,7 @@ pub fn finding(finding: &Finding) -> Doc {
 }
 
 /// Lays out findings one below another, with a blank line before each.
-// RENAME list_findings
-pub fn all(findings: &[Finding]) -> Doc {
+pub fn list_findings(findings: &[Finding]) -> Doc {
     let mut doc = Doc::new();
     for listed in findings {
         doc.push(plain(""));
@@ -36,8 +35,7 @@ pub fn all(findings: &[Finding]) -> Doc {
 /// Counts the findings of each severity, as in "1 critical, 2 warnings".
 ///
 /// An empty list is called "no findings" only if `is_complete` says that everything was read.
-// RENAME count_by_severity
-pub fn tally(findings: &[Finding], is_complete: bool) -> String {
+pub fn count_by_severity(findings: &[Finding], is_complete: bool) -> String {
     if findings.is_empty() {
         return if is_complete {
             "no findings".into()
@@ -61,10 +59,9 @@ pub fn tally(findings: &[Finding], is_complete: bool) -> String {
 
 /// Lays out the answer of `check`: one line that counts the findings of `subject`, which is a host
 /// or a unit, and then each finding.
-// RENAME check_report
-pub fn check(subject: &str, findings: &[Finding], is_complete: bool) -> Doc {
-    let counts = tally(findings, is_complete);
+pub fn check_report(subject: &str, findings: &[Finding], is_complete: bool) -> Doc {
+    let counts = count_by_severity(findings, is_complete);
     let mut doc = vec![line(Tone::Strong, format_args!("{subject}: {counts}."))];
-    doc.extend(all(findings));
+    doc.extend(list_findings(findings));
     doc
 }

@@ -98,7 +98,7 @@ pub fn verify(inquiry: &Inquiry, unit: &UnitId) -> Vec<Text> {
 /// Returns the command that resets the unit's start counter. Where possible the command runs in a
 /// unit of its own, so that the journal shows the reset.
 pub fn reset_start_counter(host: &Host, unit: &UnitId) -> Vec<Text> {
-    let Some(resetter) = unit.counter_resetter() else {
+    let Some(resetter) = unit.reset_failed_service() else {
         return systemctl_on(host, "reset-failed", unit);
     };
     let arguments = [&format!("--unit={}", resetter.name()), "systemctl", "reset-failed"];
@@ -149,5 +149,5 @@ fn is_free_service_name(inquiry: &Inquiry, stem: &str) -> bool {
         inquiry.host.unit(&service).and_then(|unit| unit.state.get()).is_some_and(State::exists);
     !stem.is_empty()
         && !is_listed
-        && inquiry.optional(|| inquiry.look_up(&service)).flatten().is_none()
+        && inquiry.ignoring_gaps(|| inquiry.look_up(&service)).flatten().is_none()
 }

@@ -8,7 +8,7 @@ use super::finding::Finding;
 use crate::host::{Host, Pid, UnitId};
 use crate::query::roles::Role;
 use crate::query::{Refusal, Unread};
-use crate::text::{Text, unicode};
+use crate::text::{Text, escape_invalid_utf8};
 
 /// The version of the JSON format, which every answer states as `schema`.
 const SCHEMA: u32 = 1;
@@ -42,7 +42,7 @@ pub fn error(error: &Refusal, changed: bool) -> Value {
 
 /// Returns text from the host, which need not be UTF-8, as a JSON string.
 pub fn text(text: &Text) -> Value {
-    unicode(text.bytes()).into()
+    escape_invalid_utf8(text.bytes()).into()
 }
 
 /// Returns the fixed word that stands for an enum's variant, such as `"at-risk"`.
@@ -57,7 +57,7 @@ pub fn process(host: &Host, pid: Pid, role: Role) -> Value {
     let command = process.and_then(|process| process.command.get());
     let unit = process.map(|process| &process.unit);
     // Without systemd, the root slice is only a stand-in for "no unit".
-    let real_unit = unit.filter(|unit| host.machine.runs_systemd || **unit != UnitId::root());
+    let real_unit = unit.filter(|unit| host.machine.runs_systemd || **unit != UnitId::root_slice());
     json!({
         "pid": pid,
         "ppid": stat.map(|stat| stat.ppid),
@@ -65,8 +65,8 @@ pub fn process(host: &Host, pid: Pid, role: Role) -> Value {
         "start_time": stat.map(|stat| stat.start_time),
         "name": stat.map(|stat| text(&stat.name)),
         "program": stat.and(command).map(|_| text(&host.program(pid))),
-        "command": command.map(|command| command.args().map(unicode).collect::<Vec<_>>()),
-        "command_cut": command.map(|command| command.is_cut),
+        "command": command.map(|command| command.args().map(escape_invalid_utf8).collect::<Vec<_>>()),
+        "command_cut": command.map(|command| command.is_truncated),
         "role": word(role),
         "unit": real_unit.map(UnitId::name),
         "manager_uid": unit.and_then(|unit| unit.manager.uid()),

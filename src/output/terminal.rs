@@ -15,14 +15,11 @@ const WRITE_BUFFER_BYTES: usize = 64 << 10;
 #[derive(Clone, Copy, Debug)]
 pub struct TerminalCapabilities {
     /// Whether the terminal shows colours, and `NO_COLOR` does not forbid them.
-    // RENAME has_colour
-    pub colour: bool,
+    pub has_colour: bool,
     /// Whether the terminal shows symbols outside ASCII.
-    // RENAME has_unicode
-    pub unicode: bool,
+    pub has_unicode: bool,
     /// Whether the terminal can move its cursor, as the live screen needs. `TERM=dumb` cannot.
-    // RENAME can_move_cursor
-    pub screen: bool,
+    pub can_move_cursor: bool,
 }
 
 impl TerminalCapabilities {
@@ -36,10 +33,12 @@ impl TerminalCapabilities {
             .to_lowercase();
         let is_dumb = term == "dumb";
         Self {
-            colour: !is_dumb && non_empty_variable("NO_COLOR").is_none() && !term.starts_with("vt"),
+            has_colour: !is_dumb
+                && non_empty_variable("NO_COLOR").is_none()
+                && !term.starts_with("vt"),
             // The fonts of the Linux console lack most symbols.
-            unicode: (locale.contains("utf-8") || locale.contains("utf8")) && term != "linux",
-            screen: !is_dumb,
+            has_unicode: (locale.contains("utf-8") || locale.contains("utf8")) && term != "linux",
+            can_move_cursor: !is_dumb,
         }
     }
 }
@@ -69,7 +68,7 @@ pub fn ascii_for(character: char) -> char {
 /// Only a terminal gets colour and wrapping. In a pipe, each fact stays on one line.
 pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result<()> {
     let mut capabilities = TerminalCapabilities::detect();
-    capabilities.colour &= output.is_terminal();
+    capabilities.has_colour &= output.is_terminal();
     let width = rustix::termios::tcgetwinsize(&output)
         .ok()
         .map(|size| usize::from(size.ws_col))
@@ -95,13 +94,13 @@ fn write_line(
     capabilities: TerminalCapabilities,
 ) -> io::Result<()> {
     for (tone, text) in line.spans() {
-        let text: Cow<str> = if capabilities.unicode || text.is_ascii() || line.is_verbatim() {
+        let text: Cow<str> = if capabilities.has_unicode || text.is_ascii() || line.is_verbatim() {
             Cow::Borrowed(text)
         } else {
             text.chars().map(ascii_for).collect()
         };
         match sgr_parameters(*tone) {
-            Some(style) if capabilities.colour => write!(output, "\x1b[{style}m{text}\x1b[0m")?,
+            Some(style) if capabilities.has_colour => write!(output, "\x1b[{style}m{text}\x1b[0m")?,
             _ => output.write_all(text.as_bytes())?,
         }
     }

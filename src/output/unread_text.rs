@@ -4,8 +4,7 @@ use super::doc::{Doc, Tone, line};
 use crate::query::Unread;
 
 /// Returns a line for each thing that could not be read, with the reason.
-// RENAME unread_lines
-pub fn unread(entries: &[Unread]) -> Doc {
+pub fn unread_lines(entries: &[Unread]) -> Doc {
     entries
         .iter()
         .map(|entry| {

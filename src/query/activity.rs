@@ -64,8 +64,7 @@ impl UnitView {
 }
 
 /// Returns what a listing shows of the unit.
-// RENAME unit_view
-pub fn view(inquiry: &Inquiry, unit: &UnitId) -> UnitView {
+pub fn unit_view(inquiry: &Inquiry, unit: &UnitId) -> UnitView {
     let tree = inquiry.tree(unit);
     let activity = activity(inquiry, unit, &tree);
     let exists = inquiry.state(unit).is_some_and(State::exists);
@@ -82,12 +81,12 @@ pub fn view(inquiry: &Inquiry, unit: &UnitId) -> UnitView {
 pub fn is_ready_to_view(inquiry: &Inquiry, units: &[&UnitId]) -> bool {
     for unit in units {
         if inquiry.host.members(unit).is_empty() {
-            view(inquiry, unit);
+            unit_view(inquiry, unit);
         } else {
             inquiry.run(unit);
         }
     }
-    inquiry.is_settled()
+    inquiry.has_no_needs()
 }
 
 fn activity(inquiry: &Inquiry, unit: &UnitId, tree: &ProcessTree) -> Activity {
@@ -110,7 +109,7 @@ fn activity(inquiry: &Inquiry, unit: &UnitId, tree: &ProcessTree) -> Activity {
 
 /// Returns whether the unit runs a user's manager, and some unit of that manager has processes.
 fn has_user_units_with_processes(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    let Some(manager) = unit.runs_manager() else {
+    let Some(manager) = unit.user_manager() else {
         return false;
     };
     inquiry.host.units.values().any(|unit| unit.id.manager == manager && !unit.members.is_empty())
@@ -123,7 +122,7 @@ fn describe_schedule(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     let next_run = match inquiry.trigger(trigger)?.next_at {
         Some(next_at) => {
             let delay = Duration::from_micros(next_at.saturating_sub(clock.monotonic));
-            format!("next run in {} ({trigger})", words::span(delay))
+            format!("next run in {} ({trigger})", words::duration(delay))
         }
         None => format!("started on demand by {trigger}"),
     };

@@ -9,9 +9,9 @@ use regex_lite::Regex;
 
 use super::inquiry::Inquiry;
 use crate::host::known_programs::{HARMLESS_COMMANDS, KILL_COMMANDS, SHELLS};
-use crate::host::program::NAME_LIMIT;
+use crate::host::program::COMM_LIMIT;
 use crate::host::{Exec, Pid, Signal, UnitId};
-use crate::text::{Text, unicode};
+use crate::text::{Text, escape_invalid_utf8};
 
 /// The directories in which a program is trusted to be what its name says. The empty string stands
 /// for a bare name.
@@ -50,9 +50,8 @@ type GetPidFile<'p> = &'p dyn Fn() -> Option<Text>;
 
 /// Returns what the command does to processes. The list is empty for a command that is known to
 /// signal none.
-// RENAME exec_effects
-pub fn deeds(exec: &Exec, pid_file: GetPidFile) -> Vec<ExecEffect> {
-    let words: Vec<&str> = exec.words().map(Text::keyword).collect();
+pub fn exec_effects(exec: &Exec, pid_file: GetPidFile) -> Vec<ExecEffect> {
+    let words: Vec<&str> = exec.words().map(Text::as_str).collect();
     parse_command(&words, pid_file).unwrap_or_else(|| vec![ExecEffect::Opaque])
 }
 
@@ -60,7 +59,7 @@ pub fn deeds(exec: &Exec, pid_file: GetPidFile) -> Vec<ExecEffect> {
 pub fn mentions_killing(exec: &Exec) -> bool {
     let is_separator = |c: char| c.is_whitespace() || "/;&|(`'\"".contains(c);
     let args = exec.args.iter().chain([&exec.path]);
-    args.flat_map(|arg| arg.keyword().split(is_separator)).any(|word| KILL_COMMANDS.contains(word))
+    args.flat_map(|arg| arg.as_str().split(is_separator)).any(|word| KILL_COMMANDS.contains(word))
 }
 
 fn parse_command(words: &[&str], pid_file: GetPidFile) -> Option<Vec<ExecEffect>> {
@@ -77,7 +76,7 @@ fn parse_command(words: &[&str], pid_file: GetPidFile) -> Option<Vec<ExecEffect>
         }
         ("kill", _) => parse_kill(args),
         ("pkill" | "killall", _) => parse_kill_by_name(name, args),
-        ("start-stop-daemon", _) => parse_start_stop_daemon(args, pid_file()?.keyword()),
+        ("start-stop-daemon", _) => parse_start_stop_daemon(args, pid_file()?.as_str()),
         _ if HARMLESS_COMMANDS.contains(name) => Some(Vec::new()),
         _ => None,
     }
@@ -105,7 +104,7 @@ fn simplify_script(script: &str, pid_file: GetPidFile) -> String {
     if script.contains("(cat ")
         && let Some(path) = pid_file()
     {
-        script = script.replace(&format!("(cat {})", path.keyword()), "MAINPID");
+        script = script.replace(&format!("(cat {})", path.as_str()), "MAINPID");
     }
     script = script
         .replace("${MAINPID}", "$MAINPID")
@@ -167,7 +166,7 @@ fn parse_kill_by_name(program: &str, args: &[&str]) -> Option<Vec<ExecEffect>> {
             ("pkill", _) => alternatives.push(arg.to_owned()),
             _ => {
                 let name = arg.rsplit('/').next()?;
-                alternatives.push(regex_lite::escape(name.get(..NAME_LIMIT).unwrap_or(name)));
+                alternatives.push(regex_lite::escape(name.get(..COMM_LIMIT).unwrap_or(name)));
             }
         }
     }
@@ -209,7 +208,7 @@ impl KillPattern {
     /// Returns whether the pattern selects the process, and the unit's command `exec`, which the
     /// pattern came from, has the right to signal it. If in doubt, the command has that right.
     pub fn reaches(&self, inquiry: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
-        if !self.picks(inquiry, pid) {
+        if !self.matches(inquiry, pid) {
             return false;
         }
         match sender_uid(inquiry, unit, exec) {
@@ -219,8 +218,7 @@ impl KillPattern {
     }
 
     /// Returns whether the pattern selects the process.
-    // RENAME matches
-    pub fn picks(&self, inquiry: &Inquiry, pid: Pid) -> bool {
+    pub fn matches(&self, inquiry: &Inquiry, pid: Pid) -> bool {
         let Some(stat) = inquiry.stat(pid) else {
             return false;
         };
@@ -232,11 +230,11 @@ impl KillPattern {
             return false;
         }
         if !self.matches_command_line {
-            return self.pattern.is_match(&unicode(stat.name.bytes()));
+            return self.pattern.is_match(&escape_invalid_utf8(stat.name.bytes()));
         }
         inquiry.command(pid).is_some_and(|command| {
             let line = command.args().collect::<Vec<_>>().join(&b' ');
-            self.pattern.is_match(unicode(&line).trim_end())
+            self.pattern.is_match(escape_invalid_utf8(&line).trim_end())
         })
     }
 }
@@ -247,7 +245,7 @@ fn sender_uid(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Option<u32> {
         return Some(uid);
     }
     let behaviour = inquiry.behaviour(unit.manager)?;
-    let setup = inquiry.optional(|| inquiry.setup(unit))?;
+    let setup = inquiry.ignoring_gaps(|| inquiry.setup(unit))?;
     if behaviour.hides_command_prefixes() || setup.is_elevated(exec) {
         return None;
     }
@@ -261,12 +259,13 @@ mod tests {
     fn describe_effects(line: &str) -> String {
         let args: Vec<Text> = shlex::split(line).unwrap().into_iter().map(Text::from).collect();
         let exec = Exec { path: args[0].clone(), args, may_fail: false };
-        let described =
-            deeds(&exec, &|| Some("/run/a.pid".into())).into_iter().map(|effect| match effect {
+        let described = exec_effects(&exec, &|| Some("/run/a.pid".into())).into_iter().map(
+            |effect| match effect {
                 ExecEffect::SignalsMain(signal) => signal.to_string(),
                 ExecEffect::SignalsByName(kill) => format!("/{}/", kill.pattern),
                 ExecEffect::Opaque => "opaque".into(),
-            });
+            },
+        );
         described.collect::<Vec<_>>().join(" ")
     }
 

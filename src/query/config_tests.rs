@@ -25,8 +25,7 @@ pub struct ConfigTest {
 
 /// Returns the tests among the service's ExecStartPre= lines, or if there are none, among its
 /// ExecReload= lines.
-// RENAME find_config_tests
-pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
+pub fn find_config_tests(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
     if unit.kind() != UnitKind::Service {
         return Vec::new();
     }
@@ -43,7 +42,7 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
         let mut command = exec.clone();
         // With -q, haproxy would keep quiet about the error too.
         if file_name(exec.path.bytes()) == b"haproxy" {
-            command.args.retain(|arg| arg.keyword() != "-q");
+            command.args.retain(|arg| arg.as_str() != "-q");
         }
         tests.push(ConfigTest {
             unit: unit.clone(),
@@ -59,9 +58,9 @@ pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
 /// failure systemd would not ignore.
 fn is_config_test(exec: &Exec) -> bool {
     let name = Text::from(file_name(exec.path.bytes()));
-    let args: Vec<&str> = exec.args.iter().skip(1).map(Text::keyword).collect();
+    let args: Vec<&str> = exec.args.iter().skip(1).map(Text::as_str).collect();
     let is_known = CONFIG_TESTS.iter().any(|(program, test_args)| {
-        is_version_of(name.keyword(), program)
+        is_version_of(name.as_str(), program)
             && (test_args.is_empty() || test_args.iter().any(|arg| args.contains(arg)))
     });
     let needs_service = args.iter().any(|arg| {

@@ -29,15 +29,14 @@ pub enum DaemonKind {
 }
 
 /// Returns every daemon on the host, apart from PID 1 and unitscope's own processes.
-// RENAME all_daemons
-pub fn all(inquiry: &Inquiry) -> Vec<(Pid, DaemonKind)> {
+pub fn all_daemons(inquiry: &Inquiry) -> Vec<(Pid, DaemonKind)> {
     let mut daemons = Vec::new();
     for unit in inquiry.listed_units() {
         if unit.manager == Manager::System {
             daemons.extend(daemons_in(inquiry, unit));
         } else {
             // A user's manager that does not answer must not hold up an answer about the host.
-            daemons.extend(inquiry.optional(|| daemons_in(inquiry, unit)));
+            daemons.extend(inquiry.ignoring_gaps(|| daemons_in(inquiry, unit)));
         }
     }
     daemons
@@ -45,8 +44,7 @@ pub fn all(inquiry: &Inquiry) -> Vec<(Pid, DaemonKind)> {
 
 /// Returns the processes at the top of the unit's long-lived trees. Unlike [`all_daemons`], this
 /// looks for no listening sockets, so it is cheap enough for a whole host.
-// RENAME long_lived_roots
-pub fn roots_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+pub fn long_lived_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     if is_unitscope_scope(unit) || inquiry.host.members(unit).is_empty() {
         return Vec::new();
     }
@@ -68,7 +66,7 @@ fn is_unitscope_scope(unit: &UnitId) -> bool {
 
 /// Returns whether the process is PID 1 or unitscope itself, which are never listed.
 fn is_exempt(inquiry: &Inquiry, pid: Pid) -> bool {
-    pid == 1 || Some(pid) == inquiry.host.machine.caller
+    pid == 1 || Some(pid) == inquiry.host.machine.own_pid
 }
 
 fn is_non_control_root(member: &Member) -> bool {
@@ -87,7 +85,7 @@ fn daemons_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
 /// Returns why the member is a daemon, or `None` if it is not one.
 fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
     let pid = member.pid;
-    if known_programs::heads_a_login_or_job(inquiry, pid)
+    if known_programs::is_connection_or_job(inquiry, pid)
         || known_programs::holds_no_work(inquiry, pid)
         || known_programs::is_container_monitor(inquiry, pid)
     {
@@ -99,8 +97,8 @@ fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<Daem
     if is_supervised(inquiry, pid) {
         return Some(DaemonKind::Supervised);
     }
-    if member.depth == 0 && rescues::is_a_rescue(inquiry, unit) {
-        let origins = &rescues::rescue_of(inquiry, pid)?.origins;
+    if member.depth == 0 && rescues::is_rescue_scope(inquiry, unit) {
+        let origins = &rescues::rescue_holding(inquiry, pid)?.origins;
         let was_moved = origins.iter().any(|origin| origin.root.pid == pid);
         return Some(if was_moved { DaemonKind::Rescued } else { DaemonKind::Orphan });
     }
@@ -139,7 +137,7 @@ fn is_container_init(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool 
         && member.role == Role::Member
         && !unit.is_login_session()
         && inquiry
-            .optional(|| inquiry.signal_state(member.pid))
+            .ignoring_gaps(|| inquiry.signal_state(member.pid))
             .is_some_and(|state| state.is_namespace_init)
 }
 
@@ -159,7 +157,7 @@ fn is_daemon_of_service(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bo
 /// Returns whether the service is meant to keep running, and does not stand for one login, one
 /// connection or one job.
 fn is_long_running(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    let is_login = unit.runs_manager().is_some() || unit.stem().contains("getty");
+    let is_login = unit.user_manager().is_some() || unit.stem().contains("getty");
     // systemd-run gives this prefix to a command for which no name was chosen.
     let is_unnamed = unit.stem().starts_with("run-");
     !is_login
@@ -168,7 +166,7 @@ fn is_long_running(inquiry: &Inquiry, unit: &UnitId) -> bool {
             .triggers_of(unit)
             .iter()
             .any(|trigger| starts_short_runs(inquiry, trigger, unit))
-        && (unit.manager == Manager::System || logins::is_a_users_daemon(inquiry, unit))
+        && (unit.manager == Manager::System || logins::is_user_daemon(inquiry, unit))
 }
 
 /// Returns whether the trigger is a repeating timer, or a socket that starts an instance of the
@@ -183,11 +181,11 @@ fn starts_short_runs(inquiry: &Inquiry, trigger: &UnitId, service: &UnitId) -> b
 
 /// Returns whether the member listens on a socket that its parent does not hold.
 fn has_own_listener(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
-    let Some(descriptors) = inquiry.optional(|| inquiry.descriptors(member.pid)) else {
+    let Some(descriptors) = inquiry.ignoring_gaps(|| inquiry.descriptors(member.pid)) else {
         return false;
     };
     let parent = (inquiry.host.stat(member.pid))
-        .and_then(|stat| inquiry.optional(|| inquiry.descriptors(stat.ppid)));
+        .and_then(|stat| inquiry.ignoring_gaps(|| inquiry.descriptors(stat.ppid)));
     // Workers and the programs of a login open Unix sockets for their own use.
     let unix_sockets_count =
         member.depth == 0 && !unit.is_login_session() && unit.manager == Manager::System;
@@ -199,8 +197,7 @@ fn has_own_listener(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
 
 /// Returns the processes that each run a program of their own in the unit: the roots, the children
 /// of a supervisor, and the children that have detached. Leftovers and control roots are left out.
-// RENAME independent_programs
-pub fn programs_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+pub fn independent_programs(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
     let mut pids = Vec::new();
     for member in tree.members.iter().filter(|member| member.role != Role::Leftover) {
@@ -216,11 +213,10 @@ pub fn programs_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
 
 /// Returns those of the [`independent_programs`] that a new run of the unit is expected to start
 /// again, besides its main process.
-// RENAME programs_expected_back
-pub fn programs_that_return(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+pub fn programs_expected_back(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let mut expected: Vec<Pid> = Vec::new();
-    for pid in programs_in(inquiry, unit) {
-        let Some(member) = inquiry.member(pid).filter(|member| member.role.is_own()) else {
+    for pid in independent_programs(inquiry, unit) {
+        let Some(member) = inquiry.member(pid).filter(|member| member.role.is_part_of_run()) else {
             continue;
         };
         let is_from_start = (member.depth > 0 || member.evidence == RoleEvidence::NoMainProcess)

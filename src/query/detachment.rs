@@ -54,7 +54,7 @@ fn further_signs_of_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> Vec<&'sta
     }
     // Descriptors are costly to read, so they are the last resort.
     if signs.is_empty()
-        && let Some(descriptors) = inquiry.optional(|| inquiry.descriptors(pid))
+        && let Some(descriptors) = inquiry.ignoring_gaps(|| inquiry.descriptors(pid))
         && descriptors.stdout.as_ref().is_some_and(|path| path.bytes().ends_with(b"/nohup.out"))
     {
         signs.push("Its output goes to nohup.out.");

@@ -12,8 +12,7 @@ use crate::host::{Pid, UnitId};
 ///
 /// Only the topmost duplicate in a tree is listed. A leftover is no duplicate if it is meant to
 /// outlive its unit, or is still finishing a job.
-// RENAME duplicate_leftovers
-pub fn duplicates(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, Pid)> {
+pub fn duplicate_leftovers(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, Pid)> {
     let tree = inquiry.tree(unit);
     if tree.members.iter().all(|member| member.role != Role::Leftover) {
         return Vec::new();
@@ -73,6 +72,6 @@ fn is_running_job(inquiry: &Inquiry, pid: Pid) -> bool {
     }
     let descendants = &subtree[1..];
     descendants.iter().any(|descendant| identity(inquiry, *descendant) != identity(inquiry, pid))
-        && inquiry.launch(pid).is_none_or(|launch| launch.forked_itself)
+        && inquiry.launch(pid).is_none_or(|launch| launch.is_fork_without_exec)
         && inquiry.descriptors(pid).is_none_or(|descriptors| descriptors.listeners.is_empty())
 }

@@ -44,13 +44,13 @@ impl<'h> Inquiry<'h> {
 
     /// Returns the process's `/proc/PID/stat`.
     pub fn stat(&self, pid: Pid) -> Option<&'h Stat> {
-        self.take_read(&self.host.process(pid)?.stat, || GapSubject::Stat(pid))
+        self.value_or_gap(&self.host.process(pid)?.stat, || GapSubject::Stat(pid))
     }
 
     /// Records a gap for each process whose stat is unreadable. An answer that searches by parent
     /// or by name calls this, because such a process could have any parent and any name.
     pub fn require_every_stat(&self) {
-        for pid in self.host.unplaced() {
+        for pid in self.host.pids_without_stat() {
             self.stat(*pid);
         }
     }
@@ -66,7 +66,7 @@ impl<'h> Inquiry<'h> {
         if let Some(service) = manager.service() {
             // The socket of a user's manager is checked against the MainPID of user@UID.service, so
             // that has to be read first.
-            self.optional(|| self.run(&service));
+            self.ignoring_gaps(|| self.run(&service));
             let is_run_unread = (self.host.unit(&service))
                 .is_some_and(|unit| unit.state.get().is_some() && !unit.run.is_read());
             if self.can_read && is_run_unread {
@@ -78,9 +78,9 @@ impl<'h> Inquiry<'h> {
             self.value_or_need(self.host.managers.get(&manager), || Need::Manager(manager))?;
         if let Some(since) = info.stale_since {
             let silence = Duration::from_secs(self.host.clock.since(since).as_secs());
-            self.note(&Gap {
-                about: GapSubject::Fact(Need::Manager(manager)),
-                why: GapReason::SilentFor(silence),
+            self.record_gap(&Gap {
+                subject: GapSubject::Fact(Need::Manager(manager)),
+                reason: GapReason::SilentFor(silence),
             });
         }
         Some(info)
@@ -88,7 +88,7 @@ impl<'h> Inquiry<'h> {
 
     /// Returns how this manager's version of systemd behaves.
     pub fn behaviour(&self, manager: Manager) -> Option<Behaviour> {
-        Some(Behaviour::of(&self.host.machine, self.manager(manager)?))
+        Some(Behaviour::new(&self.host.machine, self.manager(manager)?))
     }
 
     /// Returns the unit that the name stands for, if its state is known. An alias is followed, and
@@ -115,7 +115,7 @@ impl<'h> Inquiry<'h> {
     }
 
     fn state_or_gap(&self, unit: &'h Unit) -> Option<&'h State> {
-        self.take_read(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))
+        self.value_or_gap(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))
     }
 
     /// Returns the unit's main and control processes, for a loop over all units. They come from the
@@ -158,12 +158,16 @@ impl<'h> Inquiry<'h> {
 
     /// Returns the result of the `test` for a unit's `line`, such as a condition or an account. A
     /// test that unitscope has no way to make gives `None` without a gap.
-    // RENAME test_result
-    pub fn test_of(&self, unit: &UnitId, line: &dyn Display, test: &Fact<bool>) -> Option<bool> {
+    pub fn test_result(
+        &self,
+        unit: &UnitId,
+        line: &dyn Display,
+        test: &Fact<bool>,
+    ) -> Option<bool> {
         if test.failure().is_some_and(ReadError::is_beyond_unitscope) {
             return None;
         }
-        self.take_read(test, || GapSubject::Line(unit.clone(), line.to_string().into())).copied()
+        self.value_or_gap(test, || GapSubject::Line(unit.clone(), line.to_string().into())).copied()
     }
 }
 
@@ -186,7 +190,7 @@ impl<'h> Inquiry<'h> {
 
     /// Returns whether Debian's `policy-rc.d` forbids packages to start services.
     pub fn policy_forbids_starts(&self) -> Option<bool> {
-        self.value_or_need(Some(&self.host.policy_forbids_starts), || Need::Policy).copied()
+        self.value_or_need(Some(&self.host.policy_forbids_starts), || Need::StartPolicy).copied()
     }
 
     /// Returns logind's sessions and lingering users.
@@ -209,17 +213,16 @@ impl<'h> Inquiry<'h> {
         let excerpt =
             self.value_or_need(self.host.journal.get(&topic), || Need::Journal(topic.clone()))?;
         if let Some(error) = &excerpt.failure {
-            self.note(&Gap {
-                about: GapSubject::Fact(Need::Journal(topic)),
-                why: GapReason::Failed(error.clone()),
+            self.record_gap(&Gap {
+                subject: GapSubject::Fact(Need::Journal(topic)),
+                reason: GapReason::Failed(error.clone()),
             });
         }
         Some(excerpt)
     }
 
     /// Returns the entries of [`Inquiry::journal`], oldest first, or none if they are not known.
-    // RENAME journal_entries
-    pub fn entries(&self, topic: JournalTopic) -> &'h [JournalEntry] {
+    pub fn journal_entries(&self, topic: JournalTopic) -> &'h [JournalEntry] {
         self.journal(topic).map(|excerpt| excerpt.entries.as_slice()).unwrap_or_default()
     }
 }

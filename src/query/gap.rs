@@ -12,11 +12,9 @@ use crate::text::{Text, words};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Gap {
     /// What is unknown.
-    // RENAME subject
-    pub about: GapSubject,
+    pub subject: GapSubject,
     /// Why the subject is unknown.
-    // RENAME reason
-    pub why: GapReason,
+    pub reason: GapReason,
 }
 
 /// What a gap leaves unknown.
@@ -54,7 +52,7 @@ pub enum GapReason {
     #[error("it was not recorded")]
     NotRecorded,
     /// The manager has stopped answering, so what is known of its units may be out of date.
-    #[error("it has not answered for {}", words::span(*.0))]
+    #[error("it has not answered for {}", words::duration(*.0))]
     SilentFor(Duration),
     /// A chain of dependencies or effects is longer than the simulation follows.
     #[error("the chain is too long to follow")]
@@ -63,8 +61,7 @@ pub enum GapReason {
     #[error(
         "its dependencies contradict each other, and which one systemd drops is down to chance"
     )]
-    // RENAME ClashDecidedByChance
-    Chance,
+    ClashDecidedByChance,
     /// Jobs conflict in more combinations than the simulation tries.
     #[error("its dependencies contradict each other in too many ways to try")]
     TooManyClashes,
@@ -77,10 +74,10 @@ impl Gap {
     /// Returns whether the gap is about a process that the caller has no right to read.
     pub fn is_forbidden(&self) -> bool {
         let is_about_process = matches!(
-            self.about,
+            self.subject,
             GapSubject::Fact(Need::Process(..)) | GapSubject::Stat(_) | GapSubject::SocketPeers(_)
         );
-        is_about_process && matches!(&self.why, GapReason::Failed(error) if error.is_forbidden())
+        is_about_process && matches!(&self.reason, GapReason::Failed(error) if error.is_forbidden())
     }
 
     /// Returns whether the gap casts doubt on a whole forecast, and not only on the checks that ran
@@ -90,16 +87,15 @@ impl Gap {
     /// user, who must still be able to act on their own units.
     pub fn is_deciding(&self) -> bool {
         let is_about_journal = matches!(
-            self.about,
+            self.subject,
             GapSubject::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))
         );
         !self.is_forbidden() && !is_about_journal
     }
 
     /// Returns what is unknown in words, such as "dependencies of a.service".
-    // RENAME describe_subject
-    pub fn what(&self) -> String {
-        let (topic, owner) = self.about.topic_and_owner();
+    pub fn describe_subject(&self) -> String {
+        let (topic, owner) = self.subject.topic_and_owner();
         describe(topic, owner.as_slice())
     }
 }
@@ -120,7 +116,7 @@ impl GapSubject {
             Self::Fact(Need::Unit(fact, unit)) => with_owner(fact, unit),
             Self::Fact(Need::Process(fact, pid)) => with_owner(fact, format_args!("PID {pid}")),
             Self::Fact(Need::File(path)) => with_owner("state", path),
-            Self::Fact(Need::Policy) => ("/usr/sbin/policy-rc.d".into(), None),
+            Self::Fact(Need::StartPolicy) => ("/usr/sbin/policy-rc.d".into(), None),
             Self::Fact(Need::Logins) => ("logind's sessions".into(), None),
             Self::Fact(Need::LogoutPolicy) => ("logind's settings".into(), None),
             Self::Fact(Need::Journal(_)) => ("the journal".into(), None),
@@ -160,8 +156,8 @@ pub struct Unread {
 pub(super) fn summarize<'g>(gaps: impl IntoIterator<Item = &'g Gap>) -> Vec<Unread> {
     let mut groups: BTreeMap<(String, String), BTreeSet<String>> = BTreeMap::new();
     for gap in gaps {
-        let (topic, owner) = gap.about.topic_and_owner();
-        groups.entry((topic, gap.why.to_string())).or_default().extend(owner);
+        let (topic, owner) = gap.subject.topic_and_owner();
+        groups.entry((topic, gap.reason.to_string())).or_default().extend(owner);
     }
     groups
         .into_iter()

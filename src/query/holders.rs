@@ -19,8 +19,7 @@ pub struct Holders<'h> {
     by_private_tmp: FxHashMap<&'h Text, Vec<Pid>>,
     by_terminal_master: FxHashMap<Option<u32>, Vec<Pid>>,
     /// The processes that have a file, a socket or their working directory under `/run`.
-    // RENAME runtime_directory_users
-    pub run_users: Vec<Pid>,
+    pub runtime_directory_users: Vec<Pid>,
     /// The processes whose output goes to a pseudo-terminal.
     pub terminal_writers: Vec<Pid>,
     /// The processes that have a file open, and so may hold a lock.
@@ -57,7 +56,7 @@ impl<'h> Holders<'h> {
         let uses_run = !descriptors.runtime_files.is_empty()
             || descriptors.working_directory.path().starts_with("/run");
         for (list, belongs) in [
-            (&mut self.run_users, uses_run),
+            (&mut self.runtime_directory_users, uses_run),
             (&mut self.terminal_writers, descriptors.output_terminal().is_some()),
             (&mut self.file_users, descriptors.may_hold_locks()),
             (&mut self.bus_clients, !descriptors.buses.is_empty()),
@@ -81,21 +80,18 @@ impl<'h> Holders<'h> {
     }
 
     /// Returns the processes that hold the listening socket with this inode number.
-    // RENAME sharing_listener
-    pub fn of_listener(&self, inode: u64) -> &[Pid] {
+    pub fn sharing_listener(&self, inode: u64) -> &[Pid] {
         self.by_listener_inode.get(&inode).map(Vec::as_slice).unwrap_or_default()
     }
 
     /// Returns the processes whose private `/tmp` is the directory of this name.
-    // RENAME sharing_private_tmp
-    pub fn of_private_tmp(&self, directory: &Text) -> &[Pid] {
+    pub fn sharing_private_tmp(&self, directory: &Text) -> &[Pid] {
         self.by_private_tmp.get(directory).map(Vec::as_slice).unwrap_or_default()
     }
 
     /// Returns the processes that hold the master side of `/dev/pts/NUMBER`. `None` gives those
     /// that hold a master whose number the kernel does not tell.
-    // RENAME holding_terminal_master
-    pub fn of_terminal_master(&self, number: Option<u32>) -> &[Pid] {
+    pub fn holding_terminal_master(&self, number: Option<u32>) -> &[Pid] {
         self.by_terminal_master.get(&number).map(Vec::as_slice).unwrap_or_default()
     }
 }

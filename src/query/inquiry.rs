@@ -65,8 +65,7 @@ pub struct CachedAnswer<T> {
 impl<T> CachedAnswer<T> {
     /// Returns the answer without inheriting its gaps. Use this only for a conclusion that holds
     /// whatever the missing facts would have added.
-    // RENAME value_ignoring_gaps
-    pub fn peek(&self) -> &T {
+    pub fn value_ignoring_gaps(&self) -> &T {
         &self.value
     }
 
@@ -78,8 +77,7 @@ impl<T> CachedAnswer<T> {
 
 /// The result of a rule that looks for a problem. It tells "no problem" from "could not look".
 #[derive(Clone, Debug, PartialEq)]
-// RENAME RuleResult
-pub enum Check<T> {
+pub enum RuleResult<T> {
     /// The rule found nothing, and ran into no gap.
     Clear,
     /// The rule found this, whether or not it also ran into a gap.
@@ -98,26 +96,24 @@ impl<'h> Inquiry<'h> {
             gap_log: RefCell::default(),
             caches: Caches::default(),
         };
-        inquiry.require_the_process_list();
+        inquiry.require_all_processes();
         inquiry
     }
 
     /// Records a gap for each reason why the list of processes may be incomplete. A rule that would
     /// be wrong if a process were missing calls this, so that the gap counts against that rule.
-    // RENAME require_all_processes
-    pub fn require_the_process_list(&self) {
-        for problem in &self.host.gaps {
-            self.note(&Gap {
-                about: GapSubject::ProcessList,
-                why: GapReason::Failed(ReadError::Other(problem.clone())),
+    pub fn require_all_processes(&self) {
+        for problem in &self.host.scan_problems {
+            self.record_gap(&Gap {
+                subject: GapSubject::ProcessList,
+                reason: GapReason::Failed(ReadError::Other(problem.clone())),
             });
         }
     }
 
     /// Returns whether there are no needs so far. If there are any, this pass will be thrown away,
     /// and costly work can be skipped.
-    // RENAME has_no_needs
-    pub fn is_settled(&self) -> bool {
+    pub fn has_no_needs(&self) -> bool {
         self.needs.borrow().is_empty()
     }
 
@@ -135,20 +131,22 @@ impl<'h> Inquiry<'h> {
         need: impl FnOnce() -> Need,
     ) -> Option<&'h T> {
         if let Some(fact) = fact.filter(|fact| fact.is_read()) {
-            return self.take_read(fact, || GapSubject::Fact(need()));
+            return self.value_or_gap(fact, || GapSubject::Fact(need()));
         }
         if self.can_read {
             self.needs.borrow_mut().insert(need());
         } else {
-            self.note(&Gap { about: GapSubject::Fact(need()), why: GapReason::NotRecorded });
+            self.record_gap(&Gap {
+                subject: GapSubject::Fact(need()),
+                reason: GapReason::NotRecorded,
+            });
         }
         None
     }
 
     /// Returns the value of a fact that cannot be read on demand, because it comes with a scan or
     /// inside another fact. If there is no value, this records a gap about `subject`.
-    // RENAME value_or_gap
-    pub fn take_read<'f, T>(
+    pub fn value_or_gap<'f, T>(
         &self,
         fact: &'f Fact<T>,
         subject: impl FnOnce() -> GapSubject,
@@ -158,7 +156,7 @@ impl<'h> Inquiry<'h> {
             Some(Err(error)) => GapReason::Failed(error.clone()),
             None => GapReason::NotRecorded,
         };
-        self.note(&Gap { about: subject(), why: reason });
+        self.record_gap(&Gap { subject: subject(), reason });
         None
     }
 }
@@ -167,15 +165,13 @@ impl<'h> Inquiry<'h> {
 impl Inquiry<'_> {
     /// Records that the answer lacks something, unless an enclosing [`Inquiry::ignoring_gaps`] or
     /// [`Inquiry::ignoring_forbidden`] covers the gap.
-    // RENAME record_gap
-    pub fn note(&self, gap: &Gap) {
+    pub fn record_gap(&self, gap: &Gap) {
         self.gap_log.borrow_mut().record(gap);
     }
 
     /// Runs `analysis`, and returns its result with the first gaps that it ran into. The gaps are
     /// still recorded as usual, so an enclosing call sees them too.
-    // RENAME track_gaps
-    pub fn watch<T>(&self, analysis: impl FnOnce() -> T) -> (T, FirstGaps) {
+    pub fn track_gaps<T>(&self, analysis: impl FnOnce() -> T) -> (T, FirstGaps) {
         let earlier = mem::take(&mut self.gap_log.borrow_mut().first);
         let result = analysis();
 
@@ -190,29 +186,26 @@ impl Inquiry<'_> {
 
     /// Runs a rule that returns the problems it finds. The result is `Clear` only if the rule finds
     /// none and runs into no gap.
-    // RENAME run_rule
-    pub fn check<T>(&self, rule: impl FnOnce() -> Vec<T>) -> Check<Vec<T>> {
-        let (problems, gaps) = self.watch(rule);
+    pub fn run_rule<T>(&self, rule: impl FnOnce() -> Vec<T>) -> RuleResult<Vec<T>> {
+        let (problems, gaps) = self.track_gaps(rule);
         if !problems.is_empty() {
-            Check::Found(problems)
+            RuleResult::Found(problems)
         } else if let Some(gap) = gaps.any {
-            Check::Unread(gap)
+            RuleResult::Unread(gap)
         } else {
-            Check::Clear
+            RuleResult::Clear
         }
     }
 
     /// Runs `analysis` for details that the answer can do without, such as a better name. The facts
     /// that it asks for are still read, but those that cannot be read are no gaps.
-    // RENAME ignoring_gaps
-    pub fn optional<T>(&self, analysis: impl FnOnce() -> T) -> T {
+    pub fn ignoring_gaps<T>(&self, analysis: impl FnOnce() -> T) -> T {
         self.with_policy(GapPolicy::IgnoreAll, analysis)
     }
 
     /// Runs `analysis` for evidence that an ordinary user has to do without. A process that the
     /// caller may not read is no gap, while any other failure still is.
-    // RENAME ignoring_forbidden
-    pub fn if_permitted<T>(&self, analysis: impl FnOnce() -> T) -> T {
+    pub fn ignoring_forbidden<T>(&self, analysis: impl FnOnce() -> T) -> T {
         let policy = match self.gap_log.borrow().policy {
             GapPolicy::IgnoreAll => GapPolicy::IgnoreAll,
             GapPolicy::RecordAll | GapPolicy::IgnoreForbidden => GapPolicy::IgnoreForbidden,
@@ -232,8 +225,7 @@ impl Inquiry<'_> {
 impl Inquiry<'_> {
     /// Runs `analysis`, and returns its result for later use. All of its gaps are kept with the
     /// result, whichever are ignored just now, and none is recorded until the result is used.
-    // RENAME compute_cached
-    pub fn remember<T>(&self, analysis: impl FnOnce() -> T) -> CachedAnswer<T> {
+    pub fn compute_cached<T>(&self, analysis: impl FnOnce() -> T) -> CachedAnswer<T> {
         let outer_log = self.gap_log.take();
         let value = Rc::new(analysis());
         let log = self.gap_log.replace(outer_log);
@@ -241,23 +233,21 @@ impl Inquiry<'_> {
     }
 
     /// Returns a cached answer, and records its gaps as if it had just been worked out.
-    // RENAME use_cached
-    pub fn recall<T>(&self, answer: &CachedAnswer<T>) -> Rc<T> {
-        self.require(answer);
+    pub fn use_cached<T>(&self, answer: &CachedAnswer<T>) -> Rc<T> {
+        self.record_gaps_of(answer);
         Rc::clone(&answer.value)
     }
 
     /// Records the gaps of a cached answer, for a conclusion that holds only if that answer is
     /// complete.
-    // RENAME record_gaps_of
-    pub fn require<T>(&self, answer: &CachedAnswer<T>) {
+    pub fn record_gaps_of<T>(&self, answer: &CachedAnswer<T>) {
         let policy = self.gap_log.borrow().policy;
         let FirstGaps { any, deciding } = &answer.first_gaps;
         if any.is_none() || policy == GapPolicy::IgnoreAll {
             return;
         }
         for gap in any.iter().chain(deciding).chain(answer.unrecorded_gaps.borrow().iter()) {
-            self.note(gap);
+            self.record_gap(gap);
         }
         // An answer can have thousands of gaps and as many uses. Once all the gaps are in the log,
         // a later use has to repeat only the first.
@@ -275,10 +265,10 @@ impl Inquiry<'_> {
         analysis: impl FnOnce() -> T,
     ) -> Rc<T> {
         if let Some(answer) = cache.borrow().get(key) {
-            return self.recall(answer);
+            return self.use_cached(answer);
         }
-        let answer = self.remember(analysis);
-        let value = self.recall(&answer);
+        let answer = self.compute_cached(analysis);
+        let value = self.use_cached(&answer);
         cache.borrow_mut().insert(key.clone(), answer);
         value
     }

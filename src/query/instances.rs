@@ -7,7 +7,7 @@ use super::inquiry::Inquiry;
 use super::roles::Role;
 use super::{known_programs, programs};
 use crate::host::known_programs::GENERAL_TOOLS;
-use crate::host::program::{NAME_LIMIT, Runs, is_host_of_programs, runs};
+use crate::host::program::{COMM_LIMIT, ProgramSource, is_interpreter_binary, program_source};
 use crate::host::{CommandLine, Exec, Pid, StopSettings, UnitId};
 use crate::text::{Text, contains, file_name};
 
@@ -31,7 +31,7 @@ pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let mut copies = candidates(inquiry, exec);
     copies.retain(|pid| {
         inquiry.host.members(unit).binary_search(pid).is_err()
-            && inquiry.if_permitted(|| is_copy_of_service(inquiry, *pid, unit, exec))
+            && inquiry.ignoring_forbidden(|| is_copy_of_service(inquiry, *pid, unit, exec))
     });
     let is_copy = |pid: Pid| copies.binary_search(&pid).is_ok();
     let pids = copies.iter().copied();
@@ -43,11 +43,17 @@ pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
 fn candidates(inquiry: &Inquiry, exec: &Exec) -> Vec<Pid> {
     let words: Vec<&[u8]> = exec.words().map(Text::bytes).collect();
     let program = file_name(exec.path.bytes());
-    let script = if let Runs::Script(path) = runs(&words) { file_name(path) } else { program };
-    let comms = [program, script].map(|name| &name[..name.len().min(NAME_LIMIT)]);
+    let script = if let ProgramSource::Script(path) = program_source(&words) {
+        file_name(path)
+    } else {
+        program
+    };
+    let comms = [program, script].map(|name| &name[..name.len().min(COMM_LIMIT)]);
 
-    inquiry.if_permitted(|| inquiry.require_every_stat());
-    inquiry.host.named(|comm| comms.contains(&comm.bytes()) || is_host_of_programs(comm.bytes()))
+    inquiry.ignoring_forbidden(|| inquiry.require_every_stat());
+    inquiry
+        .host
+        .pids_named(|comm| comms.contains(&comm.bytes()) || is_interpreter_binary(comm.bytes()))
 }
 
 /// Returns whether the process is the daemon that the service's command `exec` would start.
@@ -56,7 +62,7 @@ fn is_copy_of_service(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -
         return false;
     };
     let program = file_name(exec.path.bytes());
-    let could_be_program = if is_host_of_programs(program) {
+    let could_be_program = if is_interpreter_binary(program) {
         // An interpreter without arguments names no program to look for.
         exec.args.len() > 1
     } else {
@@ -101,7 +107,7 @@ fn has_same_arguments(command: &CommandLine, exec: &Exec) -> bool {
     let wanted: Vec<&[u8]> = exec.args.iter().skip(1).map(Text::bytes).collect();
     match args.strip_suffix(wanted.as_slice()) {
         Some([_program]) => true,
-        Some([interpreter, _script]) => is_host_of_programs(interpreter),
+        Some([interpreter, _script]) => is_interpreter_binary(interpreter),
         _ => false,
     }
 }

@@ -7,7 +7,7 @@ use super::inquiry::Inquiry;
 use super::roles::Role;
 use crate::host::Pid;
 use crate::host::known_programs::{BEHAVIOURS, KnownBehaviour, ProcessMatch};
-use crate::host::program::is_host_of_programs;
+use crate::host::program::is_interpreter_binary;
 
 /// Returns the behaviours of the rows that match the process.
 fn behaviours(inquiry: &Inquiry, pid: Pid) -> impl Iterator<Item = KnownBehaviour> {
@@ -24,10 +24,10 @@ fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool
     let Some((process, stat)) = inquiry.host.process(pid).zip(inquiry.host.stat(pid)) else {
         return false;
     };
-    let comm = stat.name.keyword();
+    let comm = stat.name.as_str();
     match rule {
-        ProcessMatch::Script if is_host_of_programs(comm.as_bytes()) => {
-            inquiry.program(pid).keyword() == name
+        ProcessMatch::Script if is_interpreter_binary(comm.as_bytes()) => {
+            inquiry.program(pid).as_str() == name
         }
         ProcessMatch::Name | ProcessMatch::Script => comm == name,
         ProcessMatch::NamePrefix => comm.starts_with(name),
@@ -38,13 +38,13 @@ fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool
             comm == name
                 && !inquiry.host.children(pid).is_empty()
                 && inquiry
-                    .optional(|| inquiry.run(&process.unit))
+                    .ignoring_gaps(|| inquiry.run(&process.unit))
                     .is_none_or(|run| run.main != Some(pid))
         }
         ProcessMatch::Title(is_title) => {
             comm == name
                 && inquiry
-                    .optional(|| inquiry.command(pid))
+                    .ignoring_gaps(|| inquiry.command(pid))
                     .is_some_and(|command| is_title(command.raw.bytes()))
         }
     }
@@ -52,8 +52,7 @@ fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool
 
 /// Returns whether the process is a main process that leaves its descendants alone when it is told
 /// to stop.
-// RENAME spares_children
-pub fn spares_its_children(inquiry: &Inquiry, pid: Pid) -> bool {
+pub fn spares_children(inquiry: &Inquiry, pid: Pid) -> bool {
     has_behaviour(inquiry, pid, KnownBehaviour::SparesChildren) && inquiry.role(pid) == Role::Main
 }
 
@@ -86,15 +85,13 @@ pub fn survives_by_design(inquiry: &Inquiry, pid: Pid) -> Option<&'static str> {
 }
 
 /// Returns whether the process serves one SSH connection, cron job or at job.
-// RENAME is_connection_or_job
-pub fn heads_a_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
+pub fn is_connection_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
     behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::OutlivesAsJob(_)))
 }
 
 /// Returns whether a container runtime or a similar daemon started the process, and may start it
 /// again after a reboot.
-// RENAME is_kept_by_runtime
-pub fn is_kept_by_a_runtime(inquiry: &Inquiry, pid: Pid) -> bool {
+pub fn is_kept_by_runtime(inquiry: &Inquiry, pid: Pid) -> bool {
     behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::KeptByRuntime(_)))
 }
 

@@ -16,8 +16,7 @@ impl<'h> Inquiry<'h> {
     ///
     /// Only PID 1 and the manager of the process's own cgroup are believed, so a user's manager has
     /// no say about a process in a system unit.
-    // RENAME unit_led_by
-    pub fn led_by(&self, pid: Pid) -> Option<(&'h UnitId, Role)> {
+    pub fn unit_led_by(&self, pid: Pid) -> Option<(&'h UnitId, Role)> {
         let manager = self.host.process(pid)?.unit.manager;
         let in_system = self.find_leader(Manager::System, pid);
         if in_system.is_some() || manager == Manager::System {
@@ -32,12 +31,11 @@ impl<'h> Inquiry<'h> {
         pid == 1
             || self
                 .find_leader(Manager::System, pid)
-                .is_some_and(|(unit, _)| unit.runs_manager().is_some())
+                .is_some_and(|(unit, _)| unit.user_manager().is_some())
     }
 
     /// Returns the main and control processes of the unit's run that are alive, with their roles.
-    // RENAME live_leaders
-    pub fn leaders_in(
+    pub fn live_leaders(
         &self,
         unit: &UnitId,
         run: &Run,
@@ -49,8 +47,7 @@ impl<'h> Inquiry<'h> {
 
     /// Returns the units whose cgroups hold the main or control process of another unit. A unit may
     /// be listed more than once.
-    // RENAME units_holding_foreign_leaders
-    pub fn hosts_of_foreign_leaders(&self) -> Vec<&'h UnitId> {
+    pub fn units_holding_foreign_leaders(&self) -> Vec<&'h UnitId> {
         let mut units = Vec::new();
         for manager in self.host.managers.keys() {
             for (pid, (led_unit, _)) in self.leader_index(*manager).iter() {

@@ -10,8 +10,7 @@ use crate::host::{LoginSession, Logins, Manager, Pid, UnitId};
 use crate::text::{escape, words};
 
 /// Returns whether `systemd-logind.service` is running.
-// RENAME is_logind_running
-pub fn runs_logind(inquiry: &Inquiry) -> bool {
+pub fn is_logind_running(inquiry: &Inquiry) -> bool {
     let logind = UnitId::new(Manager::System, "systemd-logind.service");
     logind.is_some_and(|logind| inquiry.host.unit(&logind).is_some() && inquiry.is_running(&logind))
 }
@@ -20,25 +19,26 @@ pub fn runs_logind(inquiry: &Inquiry) -> bool {
 ///
 /// No descendant may be in the foreground either. A `su` that waits for another shell is out of the
 /// foreground itself, but is no background job.
-// RENAME is_background_job
-pub fn heads_a_background_job(inquiry: &Inquiry, pid: Pid) -> bool {
+pub fn is_background_job(inquiry: &Inquiry, pid: Pid) -> bool {
     let Some(stat) = inquiry.host.stat(pid) else {
         return false;
     };
-    stat.group == pid
-        && logins::is_an_interactive_shell(inquiry, stat.ppid)
+    stat.process_group == pid
+        && logins::is_interactive_shell(inquiry, stat.ppid)
         && !inquiry.subtree(pid, |_| true).into_iter().any(|pid| is_in_foreground(inquiry, pid))
 }
 
 fn is_in_foreground(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.host.stat(pid).is_some_and(|stat| stat.terminal != 0 && stat.group == stat.foreground)
+    inquiry
+        .host
+        .stat(pid)
+        .is_some_and(|stat| stat.terminal != 0 && stat.process_group == stat.foreground_group)
 }
 
 /// Returns unitscope's own process, its ancestors below the service manager, and the rest of its
 /// pipeline. The set is empty for a snapshot.
-// RENAME own_command_pids
-pub fn callers_own(inquiry: &Inquiry) -> FxHashSet<Pid> {
-    let Some(own_pid) = inquiry.host.machine.caller else {
+pub fn own_command_pids(inquiry: &Inquiry) -> FxHashSet<Pid> {
+    let Some(own_pid) = inquiry.host.machine.own_pid else {
         return FxHashSet::default();
     };
     let ancestors =
@@ -52,14 +52,13 @@ pub fn callers_own(inquiry: &Inquiry) -> FxHashSet<Pid> {
 /// Returns whether the process is in the process group of `own_pid`, and is no nohup job. A shell
 /// without job control leaves its nohup jobs in that group too.
 fn is_in_pipeline_with(inquiry: &Inquiry, pid: Pid, own_pid: Pid) -> bool {
-    let group = |pid| inquiry.host.stat(pid).map(|stat| stat.group);
+    let group = |pid| inquiry.host.stat(pid).map(|stat| stat.process_group);
     group(pid) == group(own_pid) && !detachment::is_nohup_job(inquiry, pid)
 }
 
 /// Returns the scopes of the sessions that `--logout` means. `typed` names one session, or a user
 /// for all of that user's logins. `None` means the login from which unitscope was started.
-// RENAME resolve_sessions
-pub fn sessions_named(inquiry: &Inquiry, typed: Option<&str>) -> Result<Vec<UnitId>, Refusal> {
+pub fn resolve_sessions(inquiry: &Inquiry, typed: Option<&str>) -> Result<Vec<UnitId>, Refusal> {
     let Some(logins) = inquiry.logins() else {
         return Err(Refusal::new(
             ErrorCode::Unreadable,
@@ -75,7 +74,7 @@ pub fn sessions_named(inquiry: &Inquiry, typed: Option<&str>) -> Result<Vec<Unit
 
 /// Returns the sessions in which a person is still logged in.
 fn open_logins(logins: &Logins) -> impl Iterator<Item = &LoginSession> {
-    logins.sessions.iter().filter(|session| session.leader.is_some() && session.is_a_login())
+    logins.sessions.iter().filter(|session| session.leader.is_some() && session.is_login())
 }
 
 fn scopes_of_user(logins: &Logins, uid: u32) -> Vec<UnitId> {
@@ -90,7 +89,7 @@ fn scopes_named(logins: &Logins, typed: &str) -> Vec<UnitId> {
     if let Some(scope) = scopes.find(|scope| scope.stem().strip_prefix("session-") == Some(id)) {
         return vec![scope.clone()];
     }
-    let session = open_logins(logins).find(|session| session.user.keyword() == typed);
+    let session = open_logins(logins).find(|session| session.user.as_str() == typed);
     let uid = session.map(|session| session.uid).or_else(|| typed.parse().ok());
     uid.map(|uid| scopes_of_user(logins, uid)).unwrap_or_default()
 }
@@ -98,7 +97,7 @@ fn scopes_named(logins: &Logins, typed: &str) -> Vec<UnitId> {
 /// Returns the session that unitscope, or its nearest ancestor, runs in. A process under a user's
 /// manager belongs to no single session, and so stands for all of that user's logins.
 fn own_scopes(inquiry: &Inquiry, logins: &Logins) -> Vec<UnitId> {
-    let Some(own_pid) = inquiry.host.machine.caller else {
+    let Some(own_pid) = inquiry.host.machine.own_pid else {
         return Vec::new();
     };
     let lineage = std::iter::once(own_pid).chain(inquiry.host.ancestors(own_pid));
@@ -106,7 +105,7 @@ fn own_scopes(inquiry: &Inquiry, logins: &Logins) -> Vec<UnitId> {
         if let Some(uid) = process.unit.manager.uid() {
             return scopes_of_user(logins, uid);
         }
-        if let Some(session) = logins::session_of(inquiry, &process.unit) {
+        if let Some(session) = logins::session_of_scope(inquiry, &process.unit) {
             return vec![session.scope.clone()];
         }
     }

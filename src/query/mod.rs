@@ -72,5 +72,5 @@ pub mod units;
 pub use gap::{Gap, GapReason, GapSubject, Unread};
 pub use gap_log::FirstGaps;
 pub use holders::Holders;
-pub use inquiry::{CachedAnswer, Check, Inquiry};
+pub use inquiry::{CachedAnswer, Inquiry, RuleResult};
 pub use refusal::{ErrorCode, Refusal};

@@ -14,8 +14,7 @@ const MAX_SUGGESTIONS: usize = 3;
 const SUBSTRING_DISTANCE: usize = 4;
 
 /// Returns whether the argument is a glob pattern, and not a name.
-// RENAME is_pattern
-pub fn is_a_pattern(typed: &str) -> bool {
+pub fn is_pattern(typed: &str) -> bool {
     typed.contains(['*', '?', '['])
 }
 
@@ -67,7 +66,7 @@ fn may_be_running(inquiry: &Inquiry, name: &UnitId) -> bool {
 /// Returns the unit for a name that is an alias or is not running, or `None` if there is no such
 /// unit.
 fn find_stopped_unit(inquiry: &Inquiry, name: &UnitId) -> Option<UnitId> {
-    if let Some(answer) = inquiry.optional(|| inquiry.look_up(name)) {
+    if let Some(answer) = inquiry.ignoring_gaps(|| inquiry.look_up(name)) {
         // systemd makes up a slice or a device for any name, so those count only with a unit file.
         return answer
             .filter(|unit| {
@@ -77,7 +76,7 @@ fn find_stopped_unit(inquiry: &Inquiry, name: &UnitId) -> Option<UnitId> {
             .cloned();
     }
     // The lookup is yet to be made, or has failed, so the name cannot be ruled out.
-    if !inquiry.is_settled() || inquiry.host.aliases.contains_key(name) {
+    if !inquiry.has_no_needs() || inquiry.host.aliases.contains_key(name) {
         return Some(name.clone());
     }
     // This is a snapshot, which cannot load a unit.
@@ -95,7 +94,7 @@ fn similar_names<'h>(inquiry: &Inquiry<'h>, typed: &UnitId) -> Vec<&'h str> {
     let loaded = (inquiry.host.units.values())
         .filter(|unit| !unit.members.is_empty() || unit.state.get().is_some_and(State::is_loaded))
         .map(|unit| &unit.id);
-    let on_disk = inquiry.optional(|| inquiry.catalog(typed.manager)).into_iter().flatten();
+    let on_disk = inquiry.ignoring_gaps(|| inquiry.catalog(typed.manager)).into_iter().flatten();
     let typed_stem = typed.stem().to_lowercase();
 
     // Of two names that are equally close, a unit of the kind that was typed sorts first.
@@ -133,7 +132,7 @@ pub fn resolve_all(
     // Every argument is tried before any is refused, so that one round of reading serves them all.
     let mut results = Vec::new();
     for typed in arguments {
-        results.push(if is_a_pattern(typed) {
+        results.push(if is_pattern(typed) {
             resolve_pattern(inquiry, manager, typed)
         } else {
             resolve(inquiry, manager, typed).map(|unit| vec![unit])
@@ -189,8 +188,7 @@ fn resolve_pattern(
 
 /// Returns the unit of a typed name, the unit that holds a typed PID, or the units that listen on a
 /// typed `:PORT`. A number is taken for a PID only if no unit has that name.
-// RENAME resolve_name_pid_or_port
-pub fn resolve_holders(
+pub fn resolve_name_pid_or_port(
     inquiry: &Inquiry,
     manager: Manager,
     typed: &str,
@@ -225,7 +223,7 @@ fn resolve_port(inquiry: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> 
         Refusal::new(ErrorCode::Usage, format!("{typed} is not a port; the highest is 65535"))
     })?;
     // Asking for the holders has the descriptors of every process read.
-    let (_, gaps) = inquiry.watch(|| inquiry.holders());
+    let (_, gaps) = inquiry.track_gaps(|| inquiry.holders());
     let (managers, daemons): (Vec<_>, Vec<_>) = (inquiry.host.processes.values())
         .filter(|process| inquiry.host.listening_ports(process.pid).contains(&port))
         .partition(|process| inquiry.is_service_manager(process.pid));
@@ -244,7 +242,11 @@ fn resolve_port(inquiry: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> 
     Err(match gaps.any {
         Some(gap) => Refusal::new(
             ErrorCode::Unreadable,
-            format!("who listens on port {port} is unknown: {}: {}", gap.what(), gap.why),
+            format!(
+                "who listens on port {port} is unknown: {}: {}",
+                gap.describe_subject(),
+                gap.reason
+            ),
         ),
         None => unknown_unit(format!("no process listens on port {port}")),
     })

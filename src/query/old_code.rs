@@ -42,12 +42,11 @@ pub enum EssentialService {
 
 impl EssentialService {
     /// Returns which essential service the unit is by its name, or `None` for any other unit.
-    // RENAME from_unit
-    pub fn of(unit: &UnitId) -> Option<Self> {
+    pub fn from_unit(unit: &UnitId) -> Option<Self> {
         let name = unit.stem().split('@').next()?;
-        if unit.runs_bus().is_some() {
+        if unit.bus_socket().is_some() {
             Some(Self::Bus)
-        } else if unit.runs_manager().is_some() || unit.is_capsule() {
+        } else if unit.user_manager().is_some() || unit.is_capsule() {
             Some(Self::UserManager)
         } else if name == "systemd-logind" {
             Some(Self::Logind)
@@ -63,10 +62,13 @@ impl EssentialService {
 
 /// Returns the first part of the process's code that is out of date, if any. The libraries are
 /// costly to read, so they are examined only `with_libraries`. unitscope itself is never reported.
-// RENAME find_old_code
-pub fn old_code<'h>(inquiry: &Inquiry<'h>, pid: Pid, with_libraries: bool) -> Option<OldCode<'h>> {
+pub fn find_old_code<'h>(
+    inquiry: &Inquiry<'h>,
+    pid: Pid,
+    with_libraries: bool,
+) -> Option<OldCode<'h>> {
     let stat = inquiry.stat(pid)?;
-    if Some(pid) == inquiry.host.machine.caller {
+    if Some(pid) == inquiry.host.machine.own_pid {
         return None;
     }
     let executable = inquiry.executable(pid)?;
@@ -76,7 +78,7 @@ pub fn old_code<'h>(inquiry: &Inquiry<'h>, pid: Pid, with_libraries: bool) -> Op
     if executable.is_replaced {
         return Some(OldCode::Executable(&executable.path));
     }
-    if let Some(file) = &executable.superseded_at
+    if let Some(file) = &executable.superseded_path
         && changed_after(file, started_at).is_some()
     {
         return Some(OldCode::Superseded { running: &executable.path, path: &file.path });

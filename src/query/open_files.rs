@@ -32,7 +32,7 @@ impl<'h> Inquiry<'h> {
         let Some(descriptors) = self.descriptors(pid) else {
             return Vec::new();
         };
-        let has_wanted_file = descriptors.lockable.iter().any(|inode| is_wanted(*inode));
+        let has_wanted_file = descriptors.lockable_inodes.iter().any(|inode| is_wanted(*inode));
         let locks = if has_wanted_file { self.locks(pid) } else { None };
         // An old snapshot has the locks among the descriptors instead.
         let locks = descriptors.exclusive_locks.iter().chain(locks.into_iter().flatten());

@@ -58,7 +58,7 @@ pub(super) fn is_helper(
     };
 
     let started_at = inquiry.host.started_at(stat);
-    if started_at.saturating_add(inquiry.host.tick()) <= active_at {
+    if started_at.saturating_add(inquiry.host.micros_per_tick()) <= active_at {
         return true;
     }
     // Within one clock tick the order is unknown, and a daemon that has just said that it is ready
@@ -117,7 +117,7 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     if !leads_session
         || unit.kind() != UnitKind::Service
         || unit.is_capsule()
-        || unit.runs_manager().is_some()
+        || unit.user_manager().is_some()
     {
         return false;
     }
@@ -131,8 +131,8 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     !ancestors.iter().any(|ancestor| known_programs::detaches_by_design(inquiry, *ancestor))
         && runs_another_program(inquiry, unit, pid, &ancestors)
         && inquiry
-            .if_permitted(|| inquiry.launch(pid))
-            .is_none_or(|launch| !launch.forked_itself && !launch.is_in_a_container())
+            .ignoring_forbidden(|| inquiry.launch(pid))
+            .is_none_or(|launch| !launch.is_fork_without_exec && !launch.is_in_container())
 }
 
 /// Returns whether a child has detached itself and is an orphan. A detached child that the start
@@ -150,7 +150,7 @@ fn runs_another_program(inquiry: &Inquiry, unit: &UnitId, pid: Pid, others: &[Pi
     if others.iter().any(|other| inquiry.program(*other) == name) {
         return false;
     }
-    inquiry.if_permitted(|| {
+    inquiry.ignoring_forbidden(|| {
         let identity = programs::identity(inquiry, pid);
         let mut exec_start = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start);
         let is_shared = identity.is_some()

@@ -3,16 +3,15 @@
 use super::inquiry::Inquiry;
 use crate::host::Pid;
 use crate::host::known_programs::{PACKAGE_MANAGERS, UNATTENDED_UPGRADE};
-use crate::host::program::is_host_of_programs;
+use crate::host::program::is_interpreter_binary;
 use crate::text::contains;
 
 /// Returns every process on the host that is a package manager, sorted.
-// RENAME running_package_managers
-pub fn package_managers(inquiry: &Inquiry) -> Vec<Pid> {
-    inquiry.if_permitted(|| inquiry.require_every_stat());
-    let mut pids = inquiry
-        .host
-        .named(|name| PACKAGE_MANAGERS.contains(name.bytes()) || is_host_of_programs(name.bytes()));
+pub fn running_package_managers(inquiry: &Inquiry) -> Vec<Pid> {
+    inquiry.ignoring_forbidden(|| inquiry.require_every_stat());
+    let mut pids = inquiry.host.pids_named(|name| {
+        PACKAGE_MANAGERS.contains(name.bytes()) || is_interpreter_binary(name.bytes())
+    });
     pids.retain(|pid| is_package_manager(inquiry, *pid));
     pids
 }
@@ -23,12 +22,12 @@ pub fn is_package_manager(inquiry: &Inquiry, pid: Pid) -> bool {
     let Some(stat) = inquiry.stat(pid) else {
         return false;
     };
-    if is_package_manager_name(inquiry, pid, stat.name.keyword()) {
+    if is_package_manager_name(inquiry, pid, stat.name.as_str()) {
         return true;
     }
-    is_host_of_programs(stat.name.bytes())
-        && inquiry.if_permitted(|| inquiry.command(pid)).is_some()
-        && is_package_manager_name(inquiry, pid, inquiry.host.program(pid).keyword())
+    is_interpreter_binary(stat.name.bytes())
+        && inquiry.ignoring_forbidden(|| inquiry.command(pid)).is_some()
+        && is_package_manager_name(inquiry, pid, inquiry.host.program(pid).as_str())
 }
 
 fn is_package_manager_name(inquiry: &Inquiry, pid: Pid, name: &str) -> bool {

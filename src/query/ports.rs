@@ -17,20 +17,18 @@ pub struct Ports {
     /// The high ports that the daemon's arguments do not name. The kernel may have picked them, so
     /// as many other ports will do.
     #[serde(rename = "loose")]
-    // RENAME ephemeral
-    pub loose: Vec<u16>,
+    pub ephemeral: Vec<u16>,
 }
 
 impl Ports {
     /// Splits the ports on which a daemon with these arguments listens.
-    // RENAME classify
-    pub fn of(listening: impl IntoIterator<Item = u16>, args: &[&[u8]]) -> Self {
+    pub fn classify(listening: impl IntoIterator<Item = u16>, args: &[&[u8]]) -> Self {
         let listening: BTreeSet<u16> = listening.into_iter().collect();
         let (fixed, ephemeral) = listening.into_iter().partition(|port| {
             *port < FIRST_EPHEMERAL_PORT
                 || args.iter().any(|arg| contains(arg, port.to_string().as_bytes()))
         });
-        Self { fixed, loose: ephemeral }
+        Self { fixed, ephemeral }
     }
 
     /// Returns the ports that a daemon which is now `listening` on the given ports still lacks.
@@ -38,16 +36,16 @@ impl Ports {
     pub fn missing(&self, listening: &[u16]) -> Vec<u16> {
         let new_ports = listening
             .iter()
-            .filter(|port| !self.fixed.contains(port) && !self.loose.contains(port))
+            .filter(|port| !self.fixed.contains(port) && !self.ephemeral.contains(port))
             .count();
         let fixed = self.fixed.iter().filter(|port| !listening.contains(port));
-        let ephemeral = self.loose.iter().filter(|port| !listening.contains(port));
+        let ephemeral = self.ephemeral.iter().filter(|port| !listening.contains(port));
         fixed.chain(ephemeral.skip(new_ports)).copied().collect()
     }
 
     /// Returns the fixed ports, followed by the ephemeral ports.
     pub fn all(&self) -> Vec<u16> {
-        [&self.fixed[..], &self.loose].concat()
+        [&self.fixed[..], &self.ephemeral].concat()
     }
 }
 
@@ -57,7 +55,7 @@ mod tests {
 
     #[test]
     fn only_an_ephemeral_port_can_be_replaced_by_another() {
-        let ports = Ports { fixed: vec![80], loose: vec![40001, 40002] };
+        let ports = Ports { fixed: vec![80], ephemeral: vec![40001, 40002] };
         assert_eq!(ports.missing(&[80, 40002, 51234]), [0; 0]);
         assert_eq!(ports.missing(&[80, 51234]), [40002]);
         assert_eq!(ports.missing(&[81, 40001, 40002]), [80]);

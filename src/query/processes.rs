@@ -11,7 +11,7 @@ impl Inquiry<'_> {
     /// Asks for the processes' command lines, so that the `Host` alone can name them later.
     pub fn prefetch_names(&self, pids: impl IntoIterator<Item = Pid>) {
         for pid in pids {
-            self.optional(|| self.command(pid));
+            self.ignoring_gaps(|| self.command(pid));
         }
     }
 
@@ -35,7 +35,7 @@ impl Inquiry<'_> {
 
     /// Returns the processes' labels as a list in English. Of more than four, three are named.
     pub fn labels(&self, pids: &[Pid]) -> String {
-        words::list_of(pids.len(), pids.iter().map(|pid| self.label(*pid)))
+        words::list_lazily(pids.len(), pids.iter().map(|pid| self.label(*pid)))
     }
 
     /// Returns the processes' labels for a sentence that should name each process. The list is
@@ -47,7 +47,7 @@ impl Inquiry<'_> {
         if pids.len() > MAX_LABELS {
             labels.push(format!("{} more", pids.len() - MAX_LABELS));
         }
-        words::every(&labels)
+        words::full_list(&labels)
     }
 
     /// Returns `root` and its descendants, with parents before their children. A descendant that

@@ -1,7 +1,7 @@
 //! Recognises when two processes, or a process and a unit's command, run the same program.
 
 use super::inquiry::Inquiry;
-use crate::host::program::{Runs, is_host_of_programs, runs};
+use crate::host::program::{ProgramSource, is_interpreter_binary, program_source};
 use crate::host::{Exec, Pid};
 use crate::text::{Text, file_name};
 
@@ -15,15 +15,15 @@ impl ProgramIdentity {
     /// Identifies the program of a command line. `script` is the absolute path of the script, if
     /// that is known.
     fn new(executable: &[u8], script: Option<&[u8]>, words: &[&[u8]]) -> Self {
-        match runs(words) {
-            Runs::Script(typed) => Self::from_path(script.unwrap_or(typed)),
-            Runs::Module(name) => Self(name.to_vec()),
-            Runs::InlineCode => Self::from_path_and_args(executable, &words[1..]),
+        match program_source(words) {
+            ProgramSource::Script(typed) => Self::from_path(script.unwrap_or(typed)),
+            ProgramSource::Module(name) => Self(name.to_vec()),
+            ProgramSource::InlineCode => Self::from_path_and_args(executable, &words[1..]),
             // A multi-call binary such as busybox is told by argv[0] which program to be.
-            Runs::Itself if is_host_of_programs(executable) => {
+            ProgramSource::Executable if is_interpreter_binary(executable) => {
                 Self::from_path_and_args(executable, &words[..words.len().min(1)])
             }
-            Runs::Itself => Self::from_path(executable),
+            ProgramSource::Executable => Self::from_path(executable),
         }
     }
 
@@ -88,7 +88,7 @@ pub fn runs_command(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
         return false;
     };
     if let Some(program) = command.words().first()
-        && !is_host_of_programs(program)
+        && !is_interpreter_binary(program)
         && ProgramIdentity::from_path(program) == wanted
     {
         return true;
@@ -99,15 +99,15 @@ pub fn runs_command(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
     });
     has_relative_name
         && inquiry
-            .optional(|| inquiry.launch(pid))
-            .and_then(|launch| launch.started_by.as_ref())
+            .ignoring_gaps(|| inquiry.launch(pid))
+            .and_then(|launch| launch.start_path.as_ref())
             .is_some_and(|path| ProgramIdentity::from_path(path.bytes()) == wanted)
 }
 
 /// Returns whether the process runs the program of a unit's command, and that program is no script.
 /// A script's subshells keep its name whatever they go on to do, so a match would prove nothing.
 pub fn runs_binary(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
-    inquiry.if_permitted(|| {
+    inquiry.ignoring_forbidden(|| {
         inquiry.executable(pid).is_some_and(|executable| executable.script.is_none())
             && runs_command(inquiry, pid, exec)
     })

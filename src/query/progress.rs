@@ -62,8 +62,7 @@ pub enum Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeLeft {
     /// The timeout expires after this much more time.
-    // RENAME Remaining
-    Until(Duration),
+    Remaining(Duration),
     /// The unit has no timeout.
     Unlimited,
     /// The timeout has passed without effect, so the service must have asked for more time.
@@ -76,8 +75,7 @@ pub struct StopUnderWay {
     /// The state that the stop has reached.
     pub phase: StopPhase,
     /// The time until systemd moves on from that state.
-    // RENAME time_left
-    pub left: TimeLeft,
+    pub time_left: TimeLeft,
 }
 
 /// How far a unit has got with starting, stopping or reloading.
@@ -86,11 +84,9 @@ pub struct JobProgress {
     /// The type of the unit's job, or `None` if the unit is stopping by itself, as after a crash.
     pub job: Option<JobType>,
     /// The unit's SubState, or `None` while its job waits for other jobs.
-    // RENAME sub_state
-    pub phase: Option<SubState>,
+    pub sub_state: Option<SubState>,
     /// How far the stop has got, if the unit is stopping.
-    // RENAME stop
-    pub standing: Option<StopUnderWay>,
+    pub stop: Option<StopUnderWay>,
     /// How long the unit has been starting or stopping. systemd does not publish when a job was
     /// queued, so for a job that waits, this is how long the slowest job ahead has taken.
     pub waited: Duration,
@@ -99,13 +95,11 @@ pub struct JobProgress {
     /// The units whose jobs are directly ahead of this unit's job.
     pub waits_for: Vec<UnitId>,
     /// Whether this unit is stopping, or some unit ahead of it is.
-    // RENAME is_held_by_stop
-    pub is_held_by_a_stop: bool,
+    pub is_held_by_stop: bool,
 }
 
 /// Returns the unit's progress, or `None` if the unit has no job and is not changing its state.
-// RENAME job_progress
-pub fn progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
+pub fn job_progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
     let state = inquiry.state(unit)?;
     let job = queued_job(inquiry, unit);
     let elapsed = time_in_transition(inquiry, unit);
@@ -115,7 +109,7 @@ pub fn progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
     }
 
     let all_ahead = reachable(unit, |waiting| awaited_jobs(inquiry, waiting));
-    let stop = standing_of_stop(inquiry, unit);
+    let stop = stop_under_way(inquiry, unit);
     let (waited, held_by) = if let Some(elapsed) = elapsed {
         (elapsed, awaited_processes(inquiry, unit, stop))
     } else {
@@ -125,11 +119,11 @@ pub fn progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
     let has_begun = elapsed.is_some() || job.is_some_and(|job| job.is_running);
     Some(JobProgress {
         job: job.map(|job| job.kind.clone()),
-        phase: if has_begun { Some(state.sub.clone()) } else { None },
-        standing: stop,
+        sub_state: if has_begun { Some(state.sub.clone()) } else { None },
+        stop,
         waited,
         held_by,
-        is_held_by_a_stop: is_stopping(inquiry, unit)
+        is_held_by_stop: is_stopping(inquiry, unit)
             || all_ahead.iter().any(|ahead| is_stopping(inquiry, ahead)),
         waits_for: directly_ahead.into_iter().cloned().collect(),
     })
@@ -141,8 +135,7 @@ fn is_stopping(inquiry: &Inquiry, unit: &UnitId) -> bool {
 
 /// Returns how far the unit's stop has got, or `None` if the unit is not stopping or that is
 /// unknown.
-// RENAME stop_under_way
-pub fn standing_of_stop(inquiry: &Inquiry, unit: &UnitId) -> Option<StopUnderWay> {
+pub fn stop_under_way(inquiry: &Inquiry, unit: &UnitId) -> Option<StopUnderWay> {
     let state = inquiry.state(unit)?;
     if state.active != ActiveState::Deactivating || !unit.kind().has_kill_mode() {
         return None;
@@ -170,9 +163,9 @@ pub fn standing_of_stop(inquiry: &Inquiry, unit: &UnitId) -> Option<StopUnderWay
     let time_left = match inquiry.behaviour(unit.manager)?.timeout(timeout) {
         None => TimeLeft::Unlimited,
         Some(timeout) if elapsed > timeout.saturating_add(TIMER_SLACK) => TimeLeft::Extended,
-        Some(timeout) => TimeLeft::Until(timeout.saturating_sub(elapsed)),
+        Some(timeout) => TimeLeft::Remaining(timeout.saturating_sub(elapsed)),
     };
-    Some(StopUnderWay { phase, left: time_left })
+    Some(StopUnderWay { phase, time_left })
 }
 
 /// Returns for how long the unit has been starting, stopping or reloading, if it is doing so.
@@ -202,7 +195,7 @@ fn awaited_processes(inquiry: &Inquiry, unit: &UnitId, stop: Option<StopUnderWay
     let Some(run) = inquiry.run(unit) else {
         return Vec::new();
     };
-    let leaders: Vec<(Pid, Role)> = inquiry.leaders_in(unit, run).collect();
+    let leaders: Vec<(Pid, Role)> = inquiry.live_leaders(unit, run).collect();
     let wait = stop.map_or(Wait::ForCommand, |stop| stop.phase.wait);
     if wait == Wait::ForCommand
         && let Some((control, _)) = leaders.iter().find(|(_, role)| *role == Role::Control)
@@ -250,7 +243,7 @@ pub fn jobs_ahead<'h>(inquiry: &Inquiry<'h>, unit: &UnitId, is_stop: bool) -> Ve
         // Units stop in the reverse of their order, and only a start waits for an earlier unit.
         if queued != unit
             && let Some(job) = queued_job(inquiry, queued)
-            && ((job.kind.stops() && is_ordered_after(inquiry, queued, unit))
+            && ((job.kind.stops_unit() && is_ordered_after(inquiry, queued, unit))
                 || (!is_stop && is_ordered_after(inquiry, unit, queued)))
         {
             ahead.push(queued);
@@ -262,7 +255,7 @@ pub fn jobs_ahead<'h>(inquiry: &Inquiry<'h>, unit: &UnitId, is_stop: bool) -> Ve
 /// Returns the units whose jobs this unit's own queued job is waiting for directly.
 fn awaited_jobs<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
     match queued_job(inquiry, unit) {
-        Some(job) if !job.is_running => jobs_ahead(inquiry, unit, job.kind.stops()),
+        Some(job) if !job.is_running => jobs_ahead(inquiry, unit, job.kind.stops_unit()),
         _ => Vec::new(),
     }
 }
@@ -286,8 +279,7 @@ fn reachable<'h>(
 }
 
 /// Returns the units whose jobs a new start of this unit would wait for, directly or in turn.
-// RENAME all_jobs_ahead_of_start
-pub fn jobs_ahead_of_a_start<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
+pub fn all_jobs_ahead_of_start<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
     reachable(unit, |waiting| {
         if waiting == unit {
             jobs_ahead(inquiry, unit, false)
@@ -311,20 +303,19 @@ pub fn jobs_behind<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> 
 
 /// Returns the processes, such as a `systemctl restart`, that are blocked on this unit's job or on
 /// a job behind it.
-// RENAME waiting_clients
-pub fn waiters(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
-    let mut clients = inquiry.host.named(|name| requests::is_a_client(name.bytes()));
-    clients.retain(|pid| Some(*pid) != inquiry.host.machine.caller);
+pub fn waiting_clients(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
+    let mut clients = inquiry.host.pids_named(|name| requests::is_systemd_client(name.bytes()));
+    clients.retain(|pid| Some(*pid) != inquiry.host.machine.own_pid);
     if clients.is_empty() || queued_job(inquiry, unit).is_none() {
         return Vec::new();
     }
 
     let behind = jobs_behind(inquiry, unit);
     clients.retain(|pid| {
-        inquiry.optional(|| requests::request_by(inquiry, *pid)).is_some_and(|request| {
-            request.blocks
-                && (request.names(inquiry, unit)
-                    || behind.iter().any(|waiting| request.names(inquiry, waiting)))
+        inquiry.ignoring_gaps(|| requests::request_by(inquiry, *pid)).is_some_and(|request| {
+            request.is_blocking
+                && (request.names_unit(inquiry, unit)
+                    || behind.iter().any(|waiting| request.names_unit(inquiry, waiting)))
         })
     });
     clients

@@ -6,7 +6,7 @@
 //! the unit or a move of the program.
 
 use super::inquiry::Inquiry;
-use crate::host::protection::{is_rescue_script, program_in};
+use crate::host::protection::{companion_program, is_rescue_script};
 use crate::host::{ActiveState, Edge, UnitId, UnitKind};
 use crate::text::Text;
 
@@ -43,18 +43,17 @@ pub enum ProtectionFlaw {
 
 /// Returns the service's companion, if systemd has listed one. The link that starts a companion
 /// keeps it listed, so nothing has to be read for a service that has none.
-// RENAME listed_companion
-pub fn companion_of(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
+pub fn listed_companion(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
     let companion = unit.companion()?;
     if inquiry.host.unit(&companion)?.state.is_read() { Some(companion) } else { None }
 }
 
 /// Returns whether the service is protected. The answer is `Works` only if every fact was read.
 pub fn protection(inquiry: &Inquiry, unit: &UnitId) -> Protection {
-    let Some(companion) = companion_of(inquiry, unit) else {
+    let Some(companion) = listed_companion(inquiry, unit) else {
         return Protection::Absent;
     };
-    let (verdict, gaps) = inquiry.watch(|| judge_companion(inquiry, unit, &companion));
+    let (verdict, gaps) = inquiry.track_gaps(|| judge_companion(inquiry, unit, &companion));
     match verdict {
         Some(Protection::Works) if gaps.any.is_some() => Protection::Unknown,
         verdict => verdict.unwrap_or(Protection::Unknown),
@@ -79,19 +78,19 @@ fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Opti
 
     let (settings, dependencies) =
         inquiry.stop_settings(companion).zip(inquiry.dependencies(companion))?;
-    let Some(program) = program_in(&settings.exec_stop) else {
+    let Some(program) = companion_program(&settings.exec_stop) else {
         return Some(Protection::Broken(ProtectionFlaw::Altered));
     };
     // A program is found only in a single command of the form `/bin/sh -c SCRIPT`.
-    let script = settings.exec_stop[0].args[2].keyword();
+    let script = settings.exec_stop[0].args[2].as_str();
     let stops_before_unit =
         dependencies.has(Edge::PartOf, unit) && dependencies.has(Edge::After, unit);
 
     let flaw = if !is_rescue_script(script, &program, unit) || !stops_before_unit {
         ProtectionFlaw::Altered
-    } else if let Some(flaw) = flaw_of_program(inquiry, &program) {
+    } else if let Some(flaw) = program_flaw(inquiry, &program) {
         flaw
-    } else if !*inquiry.runs_a_rescuer(companion)? {
+    } else if !*inquiry.can_rescue(companion)? {
         ProtectionFlaw::NoRescuer(program)
     } else if let Some(filtering) = filtering_unit(inquiry, unit) {
         ProtectionFlaw::Filtered(filtering)
@@ -103,8 +102,7 @@ fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Opti
 
 /// Returns why a companion's script would refuse or fail to run the program at this path. `None`
 /// means that no flaw was found, or that the path could not be examined.
-// RENAME program_flaw
-pub fn flaw_of_program(inquiry: &Inquiry, program: &Text) -> Option<ProtectionFlaw> {
+pub fn program_flaw(inquiry: &Inquiry, program: &Text) -> Option<ProtectionFlaw> {
     let executable = inquiry.file(program)?.as_ref().filter(|file| {
         file.is_executable
             && file.permissions.as_ref().is_none_or(|permissions| !permissions.is_on_noexec_mount)
@@ -120,8 +118,8 @@ pub fn flaw_of_program(inquiry: &Inquiry, program: &Text) -> Option<ProtectionFl
         if let Some(Some(file)) = inquiry.file(&path)
             && let Some(permissions) = &file.permissions
         {
-            let is_sticky_directory = path != *program && permissions.is_roots_and_sticky();
-            if !permissions.is_roots_alone() && !is_sticky_directory {
+            let is_sticky_directory = path != *program && permissions.is_root_owned_and_sticky();
+            if !permissions.is_writable_only_by_root() && !is_sticky_directory {
                 return Some(ProtectionFlaw::Replaceable(path));
             }
         }
@@ -131,15 +129,14 @@ pub fn flaw_of_program(inquiry: &Inquiry, program: &Text) -> Option<ProtectionFl
 
 /// Returns the first of the [`enclosing_units`] that has cgroup filters, such as IPAddressDeny=.
 pub fn filtering_unit(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
-    cgroups_around(inquiry, unit).into_iter().find(|enclosing| {
+    enclosing_units(inquiry, unit).into_iter().find(|enclosing| {
         inquiry.limits(enclosing).is_some_and(|limits| !limits.filters.is_empty())
     })
 }
 
 /// Returns the units whose cgroups a process leaves when it is rescued from `unit`: the unit
 /// itself, the service of its manager, and their slices other than `system.slice` and `-.slice`.
-// RENAME enclosing_units
-pub fn cgroups_around(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
+pub fn enclosing_units(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
     let mut units = vec![unit.clone()];
     units.extend(unit.manager.service());
 
@@ -147,7 +144,7 @@ pub fn cgroups_around(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
     while let Some(inner) = units.get(next) {
         // systemd makes a unit require or want the slice that it is in.
         let outer_slices: Vec<UnitId> = (inquiry.dependencies(inner).into_iter())
-            .flat_map(|dependencies| dependencies.any_of(&[Edge::Requires, Edge::Wants]))
+            .flat_map(|dependencies| dependencies.of_kinds(&[Edge::Requires, Edge::Wants]))
             .map(|(_, dependency)| dependency)
             .filter(|dependency| is_left_in_rescue(dependency) && !units.contains(dependency))
             .cloned()

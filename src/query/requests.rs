@@ -4,10 +4,10 @@
 //! The command lines come from running processes, and from what sudo and cron have logged.
 
 use super::inquiry::Inquiry;
-use super::names::is_a_pattern;
+use super::names::is_pattern;
 use crate::host::known_programs::{COMMAND_WRAPPERS, SHELLS, SYSTEMD_CLIENTS};
 use crate::host::{Manager, Pid, UnitId};
-use crate::text::{file_name, unicode};
+use crate::text::{escape_invalid_utf8, file_name};
 
 /// The options of `systemctl` and `unitscope` whose value is the next argument.
 #[rustfmt::skip]
@@ -67,18 +67,15 @@ pub struct JobRequest {
     /// The names and patterns of the units, as they were typed.
     pub names: Vec<String>,
     /// Whether the command addresses a user's manager, and not PID 1.
-    // RENAME is_for_user_manager
-    pub is_for_a_user: bool,
+    pub is_for_user_manager: bool,
     /// Whether the command waits for its job to finish.
-    // RENAME is_blocking
-    pub blocks: bool,
+    pub is_blocking: bool,
 }
 
 impl JobRequest {
     /// Parses a program and its arguments. Returns `None` if they ask nothing of this host's
     /// systemd.
-    // RENAME parse
-    pub fn of(words: &[&str]) -> Option<Self> {
+    pub fn parse(words: &[&str]) -> Option<Self> {
         let (path, args) = words.split_first()?;
         if OPTIONS_WITHOUT_LOCAL_EFFECT.iter().any(|option| has_option(args, option)) {
             return None;
@@ -100,21 +97,19 @@ impl JobRequest {
         Some(Self {
             verb: Verb::parse(verb, has_option(args, "--now"))?,
             names: names.into_iter().map(String::from).collect(),
-            is_for_a_user: has_option(args, "--user") || has_option(args, "--user-manager"),
-            blocks: program != "busctl" && !has_option(args, "--no-block") && verb != "kill",
+            is_for_user_manager: has_option(args, "--user") || has_option(args, "--user-manager"),
+            is_blocking: program != "busctl" && !has_option(args, "--no-block") && verb != "kill",
         })
     }
 
     /// Returns the requests that a logged line of shell would make.
-    // RENAME parse_shell_line
-    pub fn all_in(line: &str) -> Vec<Self> {
-        commands_in(line).iter().filter_map(|words| Self::of(words)).collect()
+    pub fn parse_shell_line(line: &str) -> Vec<Self> {
+        split_commands(line).iter().filter_map(|words| Self::parse(words)).collect()
     }
 
     /// Returns whether the request names the unit: directly, by an alias or by a pattern.
-    // RENAME names_unit
-    pub fn names(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
-        self.is_for_a_user == (unit.manager != Manager::System)
+    pub fn names_unit(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
+        self.is_for_user_manager == (unit.manager != Manager::System)
             && self.names.iter().any(|typed| refers_to(inquiry, typed, unit))
     }
 }
@@ -139,9 +134,10 @@ fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
 
 /// Returns whether a typed name or pattern stands for the unit.
 fn refers_to(inquiry: &Inquiry, typed: &str, unit: &UnitId) -> bool {
-    if is_a_pattern(typed) {
-        return glob::Pattern::new(typed)
-            .is_ok_and(|pattern| pattern.matches(unit.name()) || pattern.matches(unit.short()));
+    if is_pattern(typed) {
+        return glob::Pattern::new(typed).is_ok_and(|pattern| {
+            pattern.matches(unit.name()) || pattern.matches(unit.short_name())
+        });
     }
     let Some(name) = UnitId::from_argument(unit.manager, typed) else {
         return false;
@@ -149,13 +145,12 @@ fn refers_to(inquiry: &Inquiry, typed: &str, unit: &UnitId) -> bool {
     // Only a name that systemd does not list can be an alias.
     let is_listed = inquiry.host.unit(&name).is_some_and(|listed| listed.state.is_read());
     name == *unit
-        || (!is_listed && inquiry.optional(|| inquiry.look_up(&name)).flatten() == Some(unit))
+        || (!is_listed && inquiry.ignoring_gaps(|| inquiry.look_up(&name)).flatten() == Some(unit))
 }
 
 /// Splits a logged line of shell into commands, each as its words from the real program on. A log
 /// has lost the line's quoting, so this is a rough split and no parser.
-// RENAME split_commands
-pub fn commands_in(line: &str) -> Vec<Vec<&str>> {
+pub fn split_commands(line: &str) -> Vec<Vec<&str>> {
     line.split([';', '&', '|', '(', ')', '\n'])
         .map(|command| {
             let words = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
@@ -180,17 +175,16 @@ fn may_precede_program(word: &str) -> bool {
 
 /// Returns what the process is asking of systemd, if it is a program that talks to systemd itself.
 pub(super) fn request_by(inquiry: &Inquiry, pid: Pid) -> Option<JobRequest> {
-    let args: Vec<_> = inquiry.command(pid)?.args().map(unicode).collect();
-    if !is_a_client(file_name(args.first()?.as_bytes())) {
+    let args: Vec<_> = inquiry.command(pid)?.args().map(escape_invalid_utf8).collect();
+    if !is_systemd_client(file_name(args.first()?.as_bytes())) {
         return None;
     }
-    JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    JobRequest::parse(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())
 }
 
 /// Returns whether a program of this name talks to systemd itself, unlike a wrapper such as
 /// `service`.
-// RENAME is_systemd_client
-pub fn is_a_client(name: &[u8]) -> bool {
+pub fn is_systemd_client(name: &[u8]) -> bool {
     SYSTEMD_CLIENTS.contains(name)
 }
 
@@ -216,7 +210,7 @@ mod tests {
                 Verb::Stop,
             ),
         ] {
-            let requests: Vec<_> = JobRequest::all_in(line)
+            let requests: Vec<_> = JobRequest::parse_shell_line(line)
                 .into_iter()
                 .map(|request| (request.verb, request.names))
                 .collect();
@@ -234,7 +228,7 @@ mod tests {
             "unitscope restart agent --dry-run",
             "journalctl -u agent",
         ] {
-            assert_eq!(JobRequest::all_in(line), [], "{line}");
+            assert_eq!(JobRequest::parse_shell_line(line), [], "{line}");
         }
     }
 }

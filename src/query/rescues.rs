@@ -13,7 +13,8 @@ use crate::host::{Manager, PROMOTED_PREFIX, Pid, ReadError, Rescue, UnitId};
 pub fn rescued_from(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let mut pids = Vec::new();
     for rescue in inquiry.host.known_rescues() {
-        if rescue.origins.iter().any(|origin| origin.unit == *unit) && is_standing(inquiry, rescue)
+        if rescue.origins.iter().any(|origin| origin.unit == *unit)
+            && is_current_rescue(inquiry, rescue)
         {
             pids.extend(inquiry.host.members(&rescue.scope));
         }
@@ -23,14 +24,13 @@ pub fn rescued_from(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
 
 /// Returns the processes in the scopes whose undo records cannot be read, and records those gaps.
 /// Such a process may have come from any unit.
-// RENAME rescued_from_unknown_units
-pub fn rescued_from_anywhere(inquiry: &Inquiry) -> Vec<Pid> {
-    let records = inquiry.take_read(&inquiry.host.rescues, || GapSubject::UndoRecords);
+pub fn rescued_from_unknown_units(inquiry: &Inquiry) -> Vec<Pid> {
+    let records = inquiry.value_or_gap(&inquiry.host.rescues, || GapSubject::UndoRecords);
     let mut pids = Vec::new();
     for (scope, record) in records.into_iter().flatten() {
         let members = inquiry.host.members(scope);
         if !members.is_empty()
-            && inquiry.take_read(record, || GapSubject::UndoRecord(scope.clone())).is_none()
+            && inquiry.value_or_gap(record, || GapSubject::UndoRecord(scope.clone())).is_none()
         {
             pids.extend(members);
         }
@@ -49,8 +49,7 @@ pub fn undo_record<'h>(
 }
 
 /// Returns whether the record's scope holds processes, and is still the scope that unitscope made.
-// RENAME is_current_rescue
-pub fn is_standing(inquiry: &Inquiry, rescue: &Rescue) -> bool {
+pub fn is_current_rescue(inquiry: &Inquiry, rescue: &Rescue) -> bool {
     let members = inquiry.host.members(&rescue.scope);
     if members.is_empty() {
         return false;
@@ -68,36 +67,33 @@ pub fn is_standing(inquiry: &Inquiry, rescue: &Rescue) -> bool {
 }
 
 fn current_record<'h>(inquiry: &Inquiry<'h>, scope: &UnitId) -> Option<&'h Rescue> {
-    undo_record(inquiry, scope).ok()?.filter(|rescue| is_standing(inquiry, rescue))
+    undo_record(inquiry, scope).ok()?.filter(|rescue| is_current_rescue(inquiry, rescue))
 }
 
 /// Returns whether the unit is a scope that a rescue made.
-// RENAME is_rescue_scope
-pub fn is_a_rescue(inquiry: &Inquiry, scope: &UnitId) -> bool {
+pub fn is_rescue_scope(inquiry: &Inquiry, scope: &UnitId) -> bool {
     current_record(inquiry, scope).is_some()
 }
 
 /// Returns the undo record of the scope that the process is in, if a rescue made that scope.
-// RENAME rescue_holding
-pub fn rescue_of<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Rescue> {
+pub fn rescue_holding<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Rescue> {
     current_record(inquiry, &inquiry.host.process(pid)?.unit)
 }
 
 /// Returns the service that takes over from the daemon in this scope at the next boot. `promote
 /// --at-boot` writes that service, and it counts only while it is enabled.
-// RENAME successor_at_boot
-pub fn heir_of(inquiry: &Inquiry, scope: &UnitId) -> Option<UnitId> {
+pub fn successor_at_boot(inquiry: &Inquiry, scope: &UnitId) -> Option<UnitId> {
     let name = scope.stem().strip_prefix(PROMOTED_PREFIX)?;
-    if !is_a_rescue(inquiry, scope) {
+    if !is_rescue_scope(inquiry, scope) {
         return None;
     }
     UnitId::new(Manager::System, &format!("{name}.service"))
-        .filter(|service| inquiry.optional(|| inquiry.enabled(service)) == Some(&true))
+        .filter(|service| inquiry.ignoring_gaps(|| inquiry.enabled(service)) == Some(&true))
 }
 
 /// Returns whether the process runs on in a scope only until `service` takes over at the next boot.
-// RENAME is_replaced_at_boot_by
-pub fn stands_in_for(inquiry: &Inquiry, pid: Pid, service: &UnitId) -> bool {
-    let successor = inquiry.host.process(pid).and_then(|process| heir_of(inquiry, &process.unit));
+pub fn is_replaced_at_boot_by(inquiry: &Inquiry, pid: Pid, service: &UnitId) -> bool {
+    let successor =
+        inquiry.host.process(pid).and_then(|process| successor_at_boot(inquiry, &process.unit));
     successor.as_ref() == Some(service)
 }

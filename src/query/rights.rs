@@ -14,9 +14,8 @@ use crate::text::Text;
 const REPEATED_SETTINGS: [&str; 2] = ["NoNewPrivileges=", "PrivateTmp="];
 
 /// Returns whether the process has a `/tmp` of its own, and otherwise the host's mounts.
-// RENAME has_private_tmp
-pub fn has_a_private_tmp(launch: &Launch) -> bool {
-    launch.confinement.iter().any(|restriction| restriction.keyword() == Launch::PRIVATE_TMP)
+pub fn has_private_tmp(launch: &Launch) -> bool {
+    launch.confinement.iter().any(|restriction| restriction.as_str() == Launch::PRIVATE_TMP)
 }
 
 /// Returns the `Key=value` lines that give a new unit, run as `uid`, the restrictions and
@@ -35,7 +34,7 @@ pub fn repeated_restrictions(launch: &Launch, uid: u32) -> Vec<String> {
     if launch.no_new_privileges {
         settings.push("NoNewPrivileges=yes".into());
     }
-    if has_a_private_tmp(launch) {
+    if has_private_tmp(launch) {
         settings.push("PrivateTmp=yes".into());
     }
     settings
@@ -49,9 +48,8 @@ fn capability_names(bits: u64) -> String {
 
 /// Returns the units that the process may have been started in: the origins of its scope if
 /// unitscope has rescued it, and otherwise the unit that it is in.
-// RENAME original_units
-pub fn first_homes<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
-    match rescues::rescue_of(inquiry, pid) {
+pub fn original_units<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
+    match rescues::rescue_holding(inquiry, pid) {
         Some(rescue) => rescue.origins.iter().map(|origin| &origin.unit).collect(),
         None => inquiry.host.process(pid).map(|process| &process.unit).into_iter().collect(),
     }
@@ -59,30 +57,29 @@ pub fn first_homes<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
 
 /// Returns whether the unit's commands run as root, or for a login session, whether the session is
 /// root's. `None` means that this could not be read.
-// RENAME runs_as_root
-pub fn belongs_to_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
+pub fn runs_as_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
     if let Some(uid) = unit.manager.uid() {
         return Some(uid == 0);
     }
     if unit.is_login_session() {
-        return Some(logins::session_of(inquiry, unit)?.uid == 0);
+        return Some(logins::session_of_scope(inquiry, unit)?.uid == 0);
     }
     if unit.kind() != UnitKind::Service {
         return Some(true);
     }
     let accounts = &inquiry.start(unit)?.accounts;
-    let mut users = accounts.iter().filter(|account| account.key.keyword() == "User");
-    Some(users.all(|user| matches!(user.name.keyword(), "root" | "0")))
+    let mut users = accounts.iter().filter(|account| account.key.as_str() == "User");
+    Some(users.all(|user| matches!(user.name.as_str(), "root" | "0")))
 }
 
 /// Returns the restrictions on the process that a new unit, run as `uid`, would not have. Each is a
 /// `Key=value` line of an old unit, or a description in words.
 pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32) -> Vec<String> {
     let enclosing_units = match inquiry.host.process(pid) {
-        Some(process) => protection::cgroups_around(inquiry, &process.unit),
+        Some(process) => protection::enclosing_units(inquiry, &process.unit),
         None => Vec::new(),
     };
-    let rescue = rescues::rescue_of(inquiry, pid);
+    let rescue = rescues::rescue_holding(inquiry, pid);
 
     let mut lost: Vec<&Text> = Vec::new();
     for limits in enclosing_units.iter().filter_map(|unit| inquiry.limits(unit)) {
@@ -91,11 +88,11 @@ pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32)
     // A rescue has already taken the old unit's filters away, but its sandbox stays with the
     // process.
     for origin in rescue.into_iter().flat_map(|rescue| &rescue.origins) {
-        if let Some(limits) = inquiry.optional(|| inquiry.limits(&origin.unit)) {
+        if let Some(limits) = inquiry.ignoring_gaps(|| inquiry.limits(&origin.unit)) {
             lost.extend(&limits.sandbox);
         }
     }
-    lost.retain(|line| !REPEATED_SETTINGS.iter().any(|key| line.keyword().starts_with(key)));
+    lost.retain(|line| !REPEATED_SETTINGS.iter().any(|key| line.as_str().starts_with(key)));
 
     let confinement = launch.confinement.iter();
     lost.extend(confinement.filter(|restriction| !is_repeated(restriction, launch, uid)));
@@ -105,10 +102,10 @@ pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32)
 /// Returns whether an entry of the process's `confinement` is no loss, because the new unit repeats
 /// it. Ambient capabilities are never a loss, since they restrict nothing.
 fn is_repeated(restriction: &Text, launch: &Launch, uid: u32) -> bool {
-    match restriction.keyword() {
+    match restriction.as_str() {
         Launch::NO_NEW_PRIVILEGES => launch.no_new_privileges,
-        Launch::BOUNDED => launch.bounding_set.is_some() && uid == launch.uid,
-        Launch::AMBIENT | Launch::PRIVATE_TMP => true,
+        Launch::REDUCED_CAPABILITIES => launch.bounding_set.is_some() && uid == launch.uid,
+        Launch::AMBIENT_CAPABILITIES | Launch::PRIVATE_TMP => true,
         _ => false,
     }
 }

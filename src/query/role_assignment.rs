@@ -50,7 +50,7 @@ fn build_tree(inquiry: &Inquiry, unit: &UnitId) -> ProcessTree {
     }
 
     let run = inquiry.run(unit);
-    let leaders: Vec<_> = run.into_iter().flat_map(|run| inquiry.leaders_in(unit, run)).collect();
+    let leaders: Vec<_> = run.into_iter().flat_map(|run| inquiry.live_leaders(unit, run)).collect();
     pids.extend(leaders.iter().map(|(pid, _)| *pid));
     pids.sort_unstable();
     pids.dedup();
@@ -102,7 +102,7 @@ impl RoleRules<'_, '_> {
     fn leader_role(&self, pid: Pid) -> Option<Role> {
         match self.leaders.iter().find(|(leader, _)| *leader == pid) {
             Some((_, role)) => Some(*role),
-            None => self.inquiry.led_by(pid).map(|(_, role)| role),
+            None => self.inquiry.unit_led_by(pid).map(|(_, role)| role),
         }
     }
 
@@ -129,7 +129,7 @@ impl RoleRules<'_, '_> {
         if role.is_stray() {
             // The read also shows whether the process is still there. A process that has just ended
             // must not be reported as an orphan.
-            self.inquiry.optional(|| self.inquiry.invocation(pid));
+            self.inquiry.ignoring_gaps(|| self.inquiry.invocation(pid));
         }
         Member { pid, role, evidence, depth: 0 }
     }
@@ -147,7 +147,7 @@ impl RoleRules<'_, '_> {
             && detachment::is_nohup_job(self.inquiry, pid)
         {
             (Role::Orphan, RoleEvidence::StartedByNohup)
-        } else if inherited_role.is_own()
+        } else if inherited_role.is_part_of_run()
             && orphan_rules::is_detached_orphan(self.inquiry, self.unit, pid)
         {
             (Role::Orphan, RoleEvidence::DetachedFromParent)
@@ -175,14 +175,14 @@ impl RoleRules<'_, '_> {
     fn role_of_service_root(&self, run: &Run, pid: Pid, stat: &Stat) -> (Role, RoleEvidence) {
         let inquiry = self.inquiry;
         let main = (run.main.and_then(|main| inquiry.host.stat(main)))
-            .filter(|main| main.life == ProcessKind::Alive);
+            .filter(|main| main.kind == ProcessKind::Alive);
         let is_older = self.is_older_than_run(run, main, stat);
 
         // Without a main process, only INVOCATION_ID tells a young leftover from a member.
         let invocation = if main.is_none() && !is_older {
-            inquiry.if_permitted(|| inquiry.invocation(pid))
+            inquiry.ignoring_forbidden(|| inquiry.invocation(pid))
         } else {
-            inquiry.optional(|| inquiry.invocation(pid))
+            inquiry.ignoring_gaps(|| inquiry.invocation(pid))
         };
         let invocations = run.invocation.as_ref().zip(invocation.and_then(Option::as_ref));
         match invocations {
@@ -214,7 +214,7 @@ impl RoleRules<'_, '_> {
     /// Returns whether the process with this `stat` is certain to have begun before the run did.
     fn is_older_than_run(&self, run: &Run, main: Option<&Stat>, stat: &Stat) -> bool {
         let host = self.inquiry.host;
-        let latest_start = host.started_at(stat).saturating_add(host.tick());
+        let latest_start = host.started_at(stat).saturating_add(host.micros_per_tick());
         if latest_start <= run.started_at {
             return true;
         }
@@ -275,6 +275,6 @@ fn link_to_leftover(inquiry: &Inquiry, pid: Pid, leftovers: &[Pid]) -> Option<Ro
 
 /// Returns the `socket:[INODE]` that the process's standard output goes to.
 fn journal_stream<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Text> {
-    let stdout = inquiry.optional(|| inquiry.descriptors(pid))?.stdout.as_ref();
+    let stdout = inquiry.ignoring_gaps(|| inquiry.descriptors(pid))?.stdout.as_ref();
     stdout.filter(|target| target.bytes().starts_with(b"socket:"))
 }

@@ -45,8 +45,7 @@ impl Role {
     }
 
     /// Returns whether the process is known to be part of what the unit runs.
-    // RENAME is_part_of_run
-    pub fn is_own(self) -> bool {
+    pub fn is_part_of_run(self) -> bool {
         !self.is_stray() && self != Self::Unknown
     }
 }

@@ -6,8 +6,7 @@ use crate::text::words;
 
 /// Returns the parts of a line such as "active for 3 days · result: success · 2 restarts ·
 /// enabled". A part that is not known is left out.
-// RENAME status_parts
-pub fn standing(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
+pub fn status_parts(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
     let mut parts = Vec::new();
     let Some(state) = inquiry.state(unit) else {
         return parts;

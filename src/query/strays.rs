@@ -10,7 +10,7 @@ const SCRIPT_EXTENSIONS: [&str; 6] = [".jar", ".py", ".sh", ".pl", ".rb", ".js"]
 /// Returns the process at the top of each orphan or leftover tree in the unit. unitscope's own
 /// process is never listed, however it was started.
 pub fn stray_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Member> {
-    let own_pid = inquiry.host.machine.caller;
+    let own_pid = inquiry.host.machine.own_pid;
     let tree = inquiry.tree(unit);
     let members = tree.members.iter().copied();
     members.filter(|member| member.is_stray_root() && Some(member.pid) != own_pid).collect()

@@ -13,22 +13,21 @@ impl<'h> Inquiry<'h> {
     /// the order in which reports list them.
     pub fn listed_units(&self) -> Vec<&'h UnitId> {
         self.manager(Manager::System);
-        self.reach_user_managers();
+        self.prefetch_user_managers();
         let units = self.host.sorted_units().into_iter();
         units.filter(|unit| is_worth_listing(unit)).map(|unit| &unit.id).collect()
     }
 
     /// Asks for each running user's manager, so that its units are listed by the next pass.
-    // RENAME prefetch_user_managers
-    pub fn reach_user_managers(&self) {
+    pub fn prefetch_user_managers(&self) {
         let mut managers: Vec<Manager> = (self.host.units.values())
             .filter(|unit| !unit.members.is_empty())
-            .filter_map(|unit| unit.id.runs_manager())
+            .filter_map(|unit| unit.id.user_manager())
             .collect();
         managers.sort_unstable();
         for manager in managers {
             // A silent manager is no gap here. If its units matter, their own facts will be gaps.
-            self.optional(|| self.manager(manager));
+            self.ignoring_gaps(|| self.manager(manager));
         }
     }
 
@@ -51,7 +50,7 @@ impl<'h> Inquiry<'h> {
     /// all of that user's units, which lie below its cgroup.
     pub fn cgroup_members(&self, unit: &UnitId) -> Vec<Pid> {
         let mut pids = self.host.members(unit).to_vec();
-        if let Some(manager) = unit.runs_manager() {
+        if let Some(manager) = unit.user_manager() {
             let user_units = self.host.units.values().filter(|unit| unit.id.manager == manager);
             pids.extend(user_units.flat_map(|unit| &unit.members));
             pids.sort_unstable();
@@ -118,7 +117,8 @@ pub fn socket_closed_at(inquiry: &Inquiry, socket: &UnitId) -> Option<u64> {
     if !inquiry.state(socket)?.active.is_up() {
         return None;
     }
-    let entries = inquiry.optional(|| inquiry.entries(JournalTopic::Complaints(socket.manager)));
+    let entries = inquiry
+        .ignoring_gaps(|| inquiry.journal_entries(JournalTopic::ManagerWarnings(socket.manager)));
     let warning = entries.iter().rfind(|entry| {
         entry.field("CODE_FUNC") == Some("socket_coldplug")
             && entry.is_about(socket)
@@ -143,7 +143,7 @@ pub fn units_within(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
 }
 
 fn units_directly_within<'h>(inquiry: &Inquiry<'h>, outer: &UnitId) -> Vec<&'h UnitId> {
-    if let Some(manager) = outer.runs_manager() {
+    if let Some(manager) = outer.user_manager() {
         let units = inquiry.host.sorted_units().into_iter();
         units
             .filter(|unit| unit.id.manager == manager && !unit.members.is_empty())
@@ -153,7 +153,7 @@ fn units_directly_within<'h>(inquiry: &Inquiry<'h>, outer: &UnitId) -> Vec<&'h U
         && let Some(dependencies) = inquiry.dependencies(outer)
     {
         // systemd makes every unit require the slice that it is in.
-        dependencies.by(Edge::RequiredBy).collect()
+        dependencies.units(Edge::RequiredBy).collect()
     } else {
         Vec::new()
     }

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::text::explain;
+use crate::text::io_error_text;
 
 const DIRECTORY: &str = "/var/lib/unitscope/commands";
 const VERSION: u32 = 1;
@@ -55,8 +55,7 @@ pub enum CommandLineError {
 /// Writes the records, each of which is JSON, to a new file, and returns a reference for each.
 /// Records that do not fit in the file get [`NOT_STORED`]. If `has_lost_daemon`, the file is among
 /// the last to be removed when the store is full.
-// RENAME save
-pub fn store(records: &[String], has_lost_daemon: bool) -> io::Result<Vec<String>> {
+pub fn save(records: &[String], has_lost_daemon: bool) -> io::Result<Vec<String>> {
     create_directory()?;
 
     let kept_count = count_fitting(records);
@@ -150,8 +149,7 @@ pub struct CommandLineReader {
 
 impl CommandLineReader {
     /// Returns the record with this reference, as JSON.
-    // RENAME read_record
-    pub fn record(&mut self, reference: &str) -> Result<String, CommandLineError> {
+    pub fn read_record(&mut self, reference: &str) -> Result<String, CommandLineError> {
         // A name with a slash could lead out of the store's directory.
         let (name, index) = reference
             .split_once(':')
@@ -168,7 +166,7 @@ fn read_file(name: &str) -> Result<Vec<Value>, CommandLineError> {
     let bytes = fs::read(Path::new(DIRECTORY).join(name)).map_err(|error| match error.kind() {
         io::ErrorKind::PermissionDenied => CommandLineError::Denied,
         io::ErrorKind::NotFound => CommandLineError::Expired,
-        _ => CommandLineError::Damaged(explain(&error)),
+        _ => CommandLineError::Damaged(io_error_text(&error)),
     })?;
     let file: Value = serde_json::from_slice(&bytes)
         .map_err(|error| CommandLineError::Damaged(error.to_string()))?;

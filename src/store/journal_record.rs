@@ -8,9 +8,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::program::name_by_place;
+use crate::host::program::name_from_path;
 use crate::host::{Pid, ProcessId};
-use crate::text::{json, unicode};
+use crate::text::{escape_invalid_utf8, json};
 
 /// What unitscope saw of the end of a run. An action writes a record for each process that ended,
 /// and fills in only `ended`.
@@ -115,7 +115,7 @@ impl JournalRecord {
         let mut bytes = Vec::new();
         // Writing to a `Vec` cannot fail.
         let _ = json::write(&mut bytes, self);
-        unicode(bytes.trim_ascii_end()).into_owned()
+        escape_invalid_utf8(bytes.trim_ascii_end()).into_owned()
     }
 
     /// Returns the record as the journal gets it, without the arguments of any command.
@@ -147,7 +147,7 @@ impl ProcessRecord {
     /// little, such as "solr" for `start.jar` in `/opt/solr/server`. Other programs give `None`.
     pub fn application_name(&self) -> Option<String> {
         let words: Vec<&[u8]> = self.command.iter().flatten().map(String::as_bytes).collect();
-        name_by_place(&words, self.directory.as_deref().map(str::as_bytes))
+        name_from_path(&words, self.directory.as_deref().map(str::as_bytes))
             .or_else(|| self.known_as.clone())
     }
 

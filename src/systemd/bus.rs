@@ -27,7 +27,7 @@ use zbus::message::{PrimaryHeader, Type};
 
 use super::error::BusError;
 use super::signals::{ChangeSignal, ManagerSignal};
-use crate::text::{escape, hex_except};
+use crate::text::{escape, hex_escape_except};
 
 /// The most calls that await a reply at once. dbus-daemon fails a client's calls beyond 128.
 const PENDING_LIMIT: usize = 100;
@@ -117,7 +117,7 @@ impl Bus {
     /// call, because systemd can sit on a call that arrives together with BEGIN.
     pub fn authenticate(&mut self) -> Result<(), BusError> {
         let uid = rustix::process::geteuid().as_raw().to_string();
-        let hex = hex_except(uid.as_bytes(), |_| false).replace("\\x", "");
+        let hex = hex_escape_except(uid.as_bytes(), |_| false).replace("\\x", "");
         let handshake = format!("\0AUTH EXTERNAL {hex}\r\nNEGOTIATE_UNIX_FD\r\nBEGIN\r\n");
         let deadline = Instant::now() + self.timeout;
         self.send(handshake.as_bytes(), &[], deadline)?;

@@ -16,8 +16,7 @@ use super::signals::{ChangeSignal, ManagerSignal};
 use crate::host::{Manager, ManagerInfo, Pid, SYSTEM_BUS, UnitId};
 
 /// How long a manager has to answer a call.
-// RENAME CALL_TIMEOUT
-pub const ANSWER_DEADLINE: Duration = Duration::from_secs(2);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 const PRIVATE_SOCKET: &str = "/run/systemd/private";
 
@@ -40,7 +39,7 @@ impl Systemd {
     /// works without dbus-daemon.
     pub fn connect_to_system() -> Result<Self, BusError> {
         if rustix::process::geteuid().is_root()
-            && let Ok(bus) = Bus::open(PRIVATE_SOCKET, ANSWER_DEADLINE)
+            && let Ok(bus) = Bus::open(PRIVATE_SOCKET, CALL_TIMEOUT)
         {
             if bus.peer()?.pid() != 1 {
                 let why = "it runs in another PID namespace, so its PIDs are not ours";
@@ -48,7 +47,7 @@ impl Systemd {
             }
             return Self::handshake(bus, Manager::System, Route::PrivateSocket);
         }
-        Bus::open(SYSTEM_BUS, ANSWER_DEADLINE)
+        Bus::open(SYSTEM_BUS, CALL_TIMEOUT)
             .and_then(|bus| Self::handshake(bus, Manager::System, Route::SystemBus))
             .map_err(|error| match error {
                 BusError::Refused { .. } if error.is_hangup() => error,
@@ -59,7 +58,7 @@ impl Systemd {
     /// Connects to a user's manager. The user owns the socket, so its peer must be `main_pid`, the
     /// MainPID of user@UID.service. Only our own manager is trusted when that PID is unknown.
     pub fn connect_to_user(uid: u32, main_pid: Option<Pid>) -> Result<Self, BusError> {
-        let bus = Bus::open(&format!("/run/user/{uid}/systemd/private"), ANSWER_DEADLINE)?;
+        let bus = Bus::open(&format!("/run/user/{uid}/systemd/private"), CALL_TIMEOUT)?;
         let peer = bus.peer()?;
         let pid = peer.pid().unsigned_abs();
         let is_trusted = match main_pid {
@@ -104,7 +103,7 @@ impl Systemd {
         let values =
             self.manager_properties(&["Version", "Virtualization", "Architecture", "UnitPath"])?;
         let build = values.text("Version").unwrap_or_default();
-        let version = (build.keyword().split(|c: char| !c.is_ascii_digit()))
+        let version = (build.as_str().split(|c: char| !c.is_ascii_digit()))
             .find_map(|digits| digits.parse().ok())
             .ok_or_else(|| BusError::Protocol(format!("no version in '{build}'")))?;
         Ok(ManagerInfo {

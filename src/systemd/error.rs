@@ -41,10 +41,11 @@ pub enum BusError {
 impl BusError {
     /// Returns whether the outcome of the request is certain, as when systemd itself has said no.
     /// After any other error, a request that was sent may still be carried out.
-    // RENAME is_definitive
-    pub fn is_an_answer(&self) -> bool {
+    pub fn is_definitive(&self) -> bool {
         match self {
-            Self::Refused { .. } => !BUS_ERROR_SUFFIXES.iter().any(|suffix| self.is(suffix)),
+            Self::Refused { .. } => {
+                !BUS_ERROR_SUFFIXES.iter().any(|suffix| self.has_name_suffix(suffix))
+            }
             Self::UnknownKeyword { .. } | Self::NoSystemd => true,
             Self::Timeout(_)
             | Self::Connecting
@@ -58,12 +59,11 @@ impl BusError {
     /// Returns whether the manager was there and has hung up, as happens in a daemon-reexec or a
     /// restart of the bus.
     pub fn is_hangup(&self) -> bool {
-        matches!(self, Self::Closed | Self::Refused { .. }) && !self.is_an_answer()
+        matches!(self, Self::Closed | Self::Refused { .. }) && !self.is_definitive()
     }
 
     /// Returns whether this is a D-Bus error whose name ends in `suffix`, such as ".UnitExists".
-    // RENAME has_name_suffix
-    pub fn is(&self, suffix: &str) -> bool {
+    pub fn has_name_suffix(&self, suffix: &str) -> bool {
         matches!(self, Self::Refused { name, .. } if name.ends_with(suffix))
     }
 }

@@ -47,8 +47,7 @@ impl Systemd {
 
     /// Starts a unit without pulling in its dependencies, or waiting for the units that it is
     /// ordered after.
-    // RENAME start_ignoring_dependencies
-    pub fn start_at_once(&mut self, unit: &UnitId) -> Result<RequestedJob, BusError> {
+    pub fn start_ignoring_dependencies(&mut self, unit: &UnitId) -> Result<RequestedJob, BusError> {
         let body = (unit.name(), "ignore-dependencies");
         self.request_job(self.route.manager_call("StartUnit").build(&body))
     }
@@ -72,8 +71,7 @@ impl Systemd {
     }
 
     /// Makes the manager load its unit files again, like `systemctl daemon-reload`.
-    // RENAME daemon_reload
-    pub fn reload(&mut self) -> Result<(), BusError> {
+    pub fn daemon_reload(&mut self) -> Result<(), BusError> {
         self.bus.call(self.route.manager_call("Reload").build(&())).map(drop)
     }
 
@@ -83,8 +81,7 @@ impl Systemd {
     }
 
     /// Returns the job that the unit has now, if any.
-    // RENAME current_job
-    pub fn job_of(&mut self, unit: &UnitId) -> Result<Option<RequestedJob>, BusError> {
+    pub fn current_job(&mut self, unit: &UnitId) -> Result<Option<RequestedJob>, BusError> {
         let values = self.unit_properties(unit, vec![(UnitInterface::Unit, "Job")])?;
         let id = values.get("Job").and_then(|job| job.field(0).number::<u32>());
         let id = id.filter(|id| *id != 0);
@@ -103,7 +100,7 @@ impl Systemd {
         }
         match self.call_get(&job.0, "Job", "State") {
             Ok(_) => Ok(JobState::Pending),
-            Err(error) if error.is(".UnknownObject") => {
+            Err(error) if error.has_name_suffix(".UnknownObject") => {
                 Ok(JobState::Ended(self.signalled_result(job)))
             }
             Err(error) => Err(error),

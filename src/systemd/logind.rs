@@ -6,7 +6,7 @@ use std::time::Duration;
 use zbus::Message;
 
 use super::bus::Bus;
-use super::connection::ANSWER_DEADLINE;
+use super::connection::CALL_TIMEOUT;
 use super::error::BusError;
 use super::properties::{Properties, Value};
 use super::route::bus_daemon_call;
@@ -18,7 +18,7 @@ const PROPERTIES: [&str; 5] =
 /// Reads logind's settings over the system bus. The bus would start logind for this call, so call
 /// it only while logind runs.
 pub fn read_logout_policy() -> Result<LogoutPolicy, BusError> {
-    let mut bus = Bus::open(SYSTEM_BUS, ANSWER_DEADLINE)?;
+    let mut bus = Bus::open(SYSTEM_BUS, CALL_TIMEOUT)?;
     bus.authenticate()?;
     bus.call(bus_daemon_call("Hello").build(&()))?;
 

@@ -24,11 +24,11 @@ mod signals;
 mod test_unit;
 mod units;
 
-pub use connection::{ANSWER_DEADLINE, Systemd};
+pub use connection::{CALL_TIMEOUT, Systemd};
 pub use error::BusError;
 pub use facts::{DeclaredSetup, DeclaredStart, FromProperties, LoadedFiles};
 pub use jobs::{JobResult, JobState, RequestedJob};
 pub use logind::read_logout_policy;
-pub use scopes::{Placement, ScopeRequest};
+pub use scopes::{ScopeRequest, ShutdownOrder};
 pub use signals::{ChangeSignal, ManagerSignal};
 pub use test_unit::TestUnit;

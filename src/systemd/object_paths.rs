@@ -3,7 +3,7 @@
 //! In a path, a leading digit and every byte that is not a letter or a digit is written as `_` and
 //! two hexadecimal digits, so that `a.service` becomes `a_2eservice`.
 
-use crate::text::hex_except;
+use crate::text::hex_escape_except;
 
 const UNIT_PATH_PREFIX: &str = "/org/freedesktop/systemd1/unit/";
 
@@ -11,8 +11,8 @@ const UNIT_PATH_PREFIX: &str = "/org/freedesktop/systemd1/unit/";
 pub fn unit_path(name: &str) -> String {
     let starts_with_digit = name.starts_with(|c: char| c.is_ascii_digit());
     let (digit, rest) = name.split_at(usize::from(starts_with_digit));
-    let label = hex_except(digit.as_bytes(), |_| false)
-        + &hex_except(rest.as_bytes(), u8::is_ascii_alphanumeric);
+    let label = hex_escape_except(digit.as_bytes(), |_| false)
+        + &hex_escape_except(rest.as_bytes(), u8::is_ascii_alphanumeric);
     format!("{UNIT_PATH_PREFIX}{}", label.replace("\\x", "_"))
 }
 

@@ -64,7 +64,12 @@ impl Value {
     pub fn from_reply(reply: Result<Message, BusError>) -> Result<Option<Self>, BusError> {
         match reply {
             Ok(message) => Ok(Some(Self::from(&message.body().deserialize::<Variant>()?))),
-            Err(error) if error.is(".UnknownProperty") || error.is(".UnknownInterface") => Ok(None),
+            Err(error)
+                if error.has_name_suffix(".UnknownProperty")
+                    || error.has_name_suffix(".UnknownInterface") =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }
@@ -143,12 +148,12 @@ impl Properties {
 
     /// Parses a string property, and fails if it holds a word that unitscope does not know.
     pub fn keyword<T: FromStr>(&self, name: &str) -> Result<Option<T>, T::Err> {
-        self.text(name).map(|text| text.keyword().parse()).transpose()
+        self.text(name).map(|text| text.as_str().parse()).transpose()
     }
 
     /// Returns whether a string property has exactly this value.
     pub fn has_value(&self, name: &str, keyword: &str) -> bool {
-        self.text(name).is_some_and(|text| text.keyword() == keyword)
+        self.text(name).is_some_and(|text| text.as_str() == keyword)
     }
 
     /// Returns a numeric property if it fits in `T`.
@@ -185,12 +190,12 @@ impl Properties {
     /// Returns the units of `manager` that a property such as After names.
     pub fn units(&self, name: &str, manager: Manager) -> Vec<UnitId> {
         let rows = self.rows(name).iter();
-        rows.filter_map(|unit| UnitId::new(manager, unit.text()?.keyword())).collect()
+        rows.filter_map(|unit| UnitId::new(manager, unit.text()?.as_str())).collect()
     }
 
     /// Returns a property such as FailureAction, or `None` if the action is "none".
     pub fn action(&self, name: &str) -> Option<Text> {
-        self.text(name).filter(|action| action.keyword() != "none")
+        self.text(name).filter(|action| action.as_str() != "none")
     }
 
     /// Returns the commands of a property such as ExecStart.

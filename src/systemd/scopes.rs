@@ -23,14 +23,13 @@ pub struct ScopeRequest<'a> {
     pub pidfd: Option<BorrowedFd<'a>>,
     /// Whether the scope is delegated, which lets `attach_processes` add to it later.
     pub delegate: bool,
-    pub placement: &'a Placement,
+    pub placement: &'a ShutdownOrder,
 }
 
 /// Where a unit stands in the order of a shutdown, and how long it is given to stop. None of these
 /// settings makes a unit depend on another.
 #[derive(Clone, Debug, Default)]
-// RENAME ShutdownOrder
-pub struct Placement {
+pub struct ShutdownOrder {
     pub after: Vec<UnitId>,
     pub before: Vec<UnitId>,
     /// TimeoutStopUSec, in microseconds as the bus gives it.
@@ -62,8 +61,7 @@ impl Systemd {
 
     /// Moves more processes into a delegated scope. Each PID has a call of its own, because a dead
     /// process fails its whole call. Refusals are ignored, so the caller must verify in /proc.
-    // RENAME attach_processes
-    pub fn attach(&mut self, scope: &UnitId, pids: &[Pid]) -> Result<(), BusError> {
+    pub fn attach_processes(&mut self, scope: &UnitId, pids: &[Pid]) -> Result<(), BusError> {
         let route = self.route;
         let calls = pids.iter().map(|pid| {
             route.manager_call("AttachProcessesToUnit").build(&(scope.name(), "", vec![*pid]))
@@ -72,15 +70,14 @@ impl Systemd {
     }
 
     /// Reads a unit's ordering and stop timeout, so that a new scope can be given the same.
-    // RENAME shutdown_order
-    pub fn placement(&mut self, unit: &UnitId) -> Result<Placement, BusError> {
+    pub fn shutdown_order(&mut self, unit: &UnitId) -> Result<ShutdownOrder, BusError> {
         let names = vec![
             (UnitInterface::Unit, "After"),
             (UnitInterface::Unit, "Before"),
             (UnitInterface::Kind, "TimeoutStopUSec"),
         ];
         let values = self.unit_properties(unit, names)?;
-        Ok(Placement {
+        Ok(ShutdownOrder {
             after: ordering_to_copy(&values, "After", unit.manager),
             before: ordering_to_copy(&values, "Before", unit.manager),
             timeout_stop: values.number("TimeoutStopUSec"),
@@ -131,13 +128,13 @@ fn name_list(units: &[UnitId]) -> Variant<'_> {
 }
 
 fn is_rejected_property(error: &BusError) -> bool {
-    error.is(".PropertyReadOnly") || error.is(".UnknownProperty")
+    error.has_name_suffix(".PropertyReadOnly") || error.has_name_suffix(".UnknownProperty")
 }
 
 /// Returns the units in After or Before, without companion units and without shutdown.target, which
 /// a scope is ordered before in any case.
 fn ordering_to_copy(values: &Properties, property: &str, manager: Manager) -> Vec<UnitId> {
     let mut units = values.units(property, manager);
-    units.retain(|unit| unit.name() != "shutdown.target" && !unit.is_a_companion());
+    units.retain(|unit| unit.name() != "shutdown.target" && !unit.is_companion());
     units
 }

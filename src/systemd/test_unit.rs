@@ -35,15 +35,12 @@ pub struct TestUnit<'a> {
     /// The name of the transient service.
     pub unit: &'a UnitId,
     /// The service whose settings are copied.
-    // RENAME tested_service
-    pub model: &'a UnitId,
+    pub tested_service: &'a UnitId,
     pub command: &'a Exec,
     /// Whether the command runs as the tested service's user.
-    // RENAME copies_user
-    pub takes_the_user: bool,
+    pub copies_user: bool,
     /// Whether the command runs in a sandbox like that of the tested service.
-    // RENAME copies_sandbox
-    pub takes_the_sandbox: bool,
+    pub copies_sandbox: bool,
     /// The tested service's own directories, such as its StateDirectory=, which its sandbox leaves
     /// writable. They are not copied as settings, because systemd would then change their owners or
     /// remove them.
@@ -55,10 +52,10 @@ pub struct TestUnit<'a> {
 impl TestUnit<'_> {
     fn copied_properties(&self) -> Vec<&'static str> {
         let mut names: Vec<&str> = ENVIRONMENT_PROPERTIES.split_whitespace().collect();
-        if self.takes_the_user {
+        if self.copies_user {
             names.extend(USER_PROPERTIES.split_whitespace());
         }
-        if self.takes_the_sandbox {
+        if self.copies_sandbox {
             names.extend(SANDBOX_PROPERTIES.split_whitespace());
         }
         names
@@ -68,14 +65,13 @@ impl TestUnit<'_> {
 impl Systemd {
     /// Starts the test unit. The unit stays active after its command, whatever the exit status, so
     /// that no OnFailure= handler runs.
-    // RENAME start_test_unit
-    pub fn start_stand_in(&mut self, request: &TestUnit) -> Result<RequestedJob, BusError> {
-        let path = unit_path(request.model.name());
+    pub fn start_test_unit(&mut self, request: &TestUnit) -> Result<RequestedJob, BusError> {
+        let path = unit_path(request.tested_service.name());
         let mut bodies = Vec::new();
         for name in request.copied_properties() {
             match self.call_get(&path, "Service", name) {
                 Ok(reply) => bodies.push((name, reply.body())),
-                Err(error) if error.is(".UnknownProperty") => {}
+                Err(error) if error.has_name_suffix(".UnknownProperty") => {}
                 Err(error) => return Err(error),
             }
         }
@@ -129,7 +125,7 @@ fn is_default(name: &str, value: &Value) -> bool {
             set.trailing_ones() >= FULL_CAPABILITY_COUNT
         }
         Value::Number(number) => *number == 0,
-        Value::Text(text) => matches!(text.keyword(), "" | "no"),
+        Value::Text(text) => matches!(text.as_str(), "" | "no"),
         Value::List(items) => items.iter().all(|item| is_default("", item)),
         Value::Other => true,
     }

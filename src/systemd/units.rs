@@ -48,8 +48,8 @@ impl Systemd {
         let [id, load, active, sub] =
             PROPERTIES.map(|property| values.text(property).unwrap_or_default());
 
-        let state = parse_state(load.keyword(), active.keyword(), sub.keyword(), NO_JOB)?;
-        let id = UnitId::new(self.manager, id.keyword())
+        let state = parse_state(load.as_str(), active.as_str(), sub.as_str(), NO_JOB)?;
+        let id = UnitId::new(self.manager, id.as_str())
             .ok_or_else(|| BusError::Protocol(format!("'{id}' is not a unit name")))?;
         Ok(if state.exists() { Some((id, state)) } else { None })
     }

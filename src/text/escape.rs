@@ -18,7 +18,7 @@ impl Text {
     /// Converts the bytes to a string for JSON or D-Bus. Unlike `to_string`, this escapes only
     /// invalid UTF-8, and leaves control characters as they are.
     pub fn to_unicode(&self) -> String {
-        unicode(self.bytes()).into_owned()
+        escape_invalid_utf8(self.bytes()).into_owned()
     }
 
     /// Returns the raw, unescaped bytes.
@@ -38,8 +38,7 @@ impl Text {
 
     /// Returns the unescaped text, for comparing and parsing but not for printing. Text that is not
     /// UTF-8 becomes a lone U+FFFD, which equals no keyword or name.
-    // RENAME as_str
-    pub fn keyword(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or("\u{fffd}")
     }
 }
@@ -126,8 +125,7 @@ fn write_escaped(output: &mut String, character: char) -> fmt::Result {
 
 /// Returns the bytes as a string in which only invalid UTF-8 is escaped, as `\xNN`. This suits
 /// JSON, which has its own escapes for control characters.
-// RENAME escape_invalid_utf8
-pub fn unicode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn escape_invalid_utf8(bytes: &[u8]) -> Cow<'_, str> {
     match str::from_utf8(bytes) {
         Ok(text) => Cow::Borrowed(text),
         Err(_) => Cow::Owned(decode(bytes, Write::write_char)),
@@ -156,13 +154,12 @@ pub fn shell_word(bytes: &[u8]) -> String {
         Cow::Borrowed(text) if !bytes.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
         Cow::Borrowed(text) => format!("'{}'", text.replace('\'', "'\\''")),
         // Only `$'...'` can spell an unprintable byte in printable characters.
-        Cow::Owned(_) => format!("$'{}'", hex_except(bytes, is_plain)),
+        Cow::Owned(_) => format!("$'{}'", hex_escape_except(bytes, is_plain)),
     }
 }
 
 /// Returns the bytes as a string, in which each byte that `keep` rejects is written as `\xNN`.
-// RENAME hex_escape_except
-pub fn hex_except(bytes: &[u8], keep: impl Fn(&u8) -> bool) -> String {
+pub fn hex_escape_except(bytes: &[u8], keep: impl Fn(&u8) -> bool) -> String {
     let mut output = String::with_capacity(bytes.len());
     for byte in bytes {
         if keep(byte) {
@@ -186,8 +183,7 @@ pub fn contains(haystack: &[u8], needle: &[u8]) -> bool {
 
 /// Returns the error's message for use inside a sentence: in lower case, and without the trailing
 /// "(os error N)".
-// RENAME io_error_text
-pub fn explain(error: &std::io::Error) -> String {
+pub fn io_error_text(error: &std::io::Error) -> String {
     let message = error.to_string();
     message.split(" (os error").next().unwrap_or(&message).to_lowercase()
 }

@@ -11,6 +11,6 @@ pub mod time;
 pub mod words;
 
 pub use escape::{
-    Text, contains, escape, explain, file_name, hex_except, is_printable, is_unprintable,
-    shell_word, unicode,
+    Text, contains, escape, escape_invalid_utf8, file_name, hex_escape_except, io_error_text,
+    is_printable, is_unprintable, shell_word,
 };

@@ -11,15 +11,13 @@ fn timestamp(micros: u64) -> Timestamp {
 }
 
 /// Formats the time with a strftime `format` in the local time zone, as journalctl does.
-// RENAME format_local
-pub fn local(micros: u64, format: &str) -> String {
+pub fn format_local(micros: u64, format: &str) -> String {
     let zoned = timestamp(micros).to_zoned_datetime(TimeZone::system());
     zoned.strftime(format).to_string()
 }
 
 /// Formats the time in UTC to the microsecond, as in `2026-03-01T10:00:00.000000Z`.
-// RENAME format_rfc_3339
-pub fn rfc_3339(micros: u64) -> String {
+pub fn format_rfc_3339(micros: u64) -> String {
     format!("{:.6}", timestamp(micros))
 }
 

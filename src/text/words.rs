@@ -15,24 +15,22 @@ const SHORT_NAME_LIMIT: usize = 32;
 
 /// Joins the items as "a, b and c". More than four are shortened to "a, b, c and 4 more".
 pub fn list(items: &[impl Display]) -> String {
-    list_of(items.len(), items.iter().map(ToString::to_string))
+    list_lazily(items.len(), items.iter().map(ToString::to_string))
 }
 
 /// Joins `total` items as [`list`] does, but takes from the iterator only the items that it shows.
-// RENAME list_lazily
-pub fn list_of(total: usize, items: impl Iterator<Item = String>) -> String {
+pub fn list_lazily(total: usize, items: impl Iterator<Item = String>) -> String {
     // "and 1 more" would take as much room as the item itself.
     let shown_count = if total > ITEMS_IN_SHORT_LIST + 1 { ITEMS_IN_SHORT_LIST } else { total };
     let mut shown: Vec<String> = items.take(shown_count).collect();
     if total > shown.len() {
         shown.push(format!("{} more", total - shown.len()));
     }
-    every(&shown)
+    full_list(&shown)
 }
 
 /// Joins the items as "a, b, c, d and e", however many there are.
-// RENAME full_list
-pub fn every(items: &[String]) -> String {
+pub fn full_list(items: &[String]) -> String {
     match items.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => items.concat(),
@@ -41,8 +39,7 @@ pub fn every(items: &[String]) -> String {
 
 /// Groups the items by key, so that a report can say something once for all items that share it.
 /// The groups are in the order in which their keys first appear.
-// RENAME group_by_key
-pub fn grouped<K: Eq + Hash + Clone, T>(
+pub fn group_by_key<K: Eq + Hash + Clone, T>(
     pairs: impl IntoIterator<Item = (K, T)>,
 ) -> Vec<(K, Vec<T>)> {
     let mut groups = Vec::new();
@@ -63,15 +60,13 @@ pub fn count(number: usize, singular: &str, plural: &str) -> String {
 }
 
 /// Returns `singular` if there is exactly one item, and otherwise `plural`.
-// RENAME singular_or_plural
-pub fn agree<'w, T>(items: &[T], singular: &'w str, plural: &'w str) -> &'w str {
+pub fn singular_or_plural<'w, T>(items: &[T], singular: &'w str, plural: &'w str) -> &'w str {
     if items.len() == 1 { singular } else { plural }
 }
 
 /// Formats a duration in one unit, rounded down: "250 ms", "1.5 s", "90 s", "15 min", "3 h" or
 /// "4 days". Minutes begin at ten minutes, hours at two hours, and days at two days.
-// RENAME duration
-pub fn span(time: Duration) -> String {
+pub fn duration(time: Duration) -> String {
     match time.as_secs() {
         0 if !time.is_zero() => format!("{} ms", time.as_millis()),
         1..10 if time.subsec_millis() >= 100 => {
@@ -89,13 +84,12 @@ pub fn span(time: Duration) -> String {
 pub fn coarse_duration(time: Duration) -> String {
     match time.as_secs() {
         seconds @ 60..600 => format!("{} min", seconds / 60),
-        seconds => span(Duration::from_secs(seconds)),
+        seconds => duration(Duration::from_secs(seconds)),
     }
 }
 
 /// Shortens the text to at most `limit` characters. A text that was shortened ends in an ellipsis.
-// RENAME truncate
-pub fn cut(text: &str, limit: usize) -> String {
+pub fn truncate(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit.saturating_sub(1)) {
         Some((end, _)) if text.chars().nth(limit).is_some() => format!("{}…", &text[..end]),
         _ => text.to_owned(),
@@ -118,5 +112,5 @@ pub fn short_program(program: &Text) -> String {
         }
         _ => &name,
     };
-    cut(short_name, SHORT_NAME_LIMIT)
+    truncate(short_name, SHORT_NAME_LIMIT)
 }

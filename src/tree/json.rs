@@ -31,7 +31,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan]) -> Value {
 
 fn orphan(host: &Host, orphan: &Orphan) -> Value {
     let details = json!({
-        "how": word(orphan.how),
+        "how": word(orphan.detachment),
         "evidence": orphan.evidence,
         "fate": word(orphan.fate),
         "by_design": orphan.is_by_design,

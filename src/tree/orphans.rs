@@ -3,7 +3,7 @@
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::host::{Pid, UnitId};
-use crate::impact::protection::simulate_covered;
+use crate::impact::protection::simulate_with_protection;
 use crate::impact::wording::role::explain_role;
 use crate::query::detachment::{self, Detachment};
 use crate::query::roles::{Member, Role};
@@ -16,8 +16,7 @@ pub struct Orphan {
     /// Whether the process is an orphan or a leftover.
     pub role: Role,
     /// How the process seems to have been detached from whatever started it.
-    // RENAME detachment
-    pub how: Detachment,
+    pub detachment: Detachment,
     /// The sentences that justify `role`, `detachment` and `is_by_design`.
     pub evidence: Vec<String>,
     /// What a restart of the unit does to the process. A scope cannot be restarted, so there this
@@ -30,23 +29,21 @@ pub struct Orphan {
 /// Returns the orphans and leftovers of the whole host.
 ///
 /// The worst fate comes first, and programs that are detached by design come last.
-// RENAME list_on_host
-pub fn all(inquiry: &Inquiry) -> Vec<Orphan> {
+pub fn list_on_host(inquiry: &Inquiry) -> Vec<Orphan> {
     let mut orphans: Vec<Orphan> =
-        inquiry.listed_units().into_iter().flat_map(|unit| of(inquiry, unit)).collect();
+        inquiry.listed_units().into_iter().flat_map(|unit| list_in_unit(inquiry, unit)).collect();
     orphans.sort_by_key(|orphan| (orphan.is_by_design, orphan.fate));
     orphans
 }
 
 /// Returns the orphans and leftovers of one unit. Their fates allow for the unit's protection.
-// RENAME list_in_unit
-pub fn of(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
+pub fn list_in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
     let roots = strays::stray_roots(inquiry, unit);
     if roots.is_empty() {
         return Vec::new();
     }
     let event = Event::On(unit.clone(), Action::usual_for(unit));
-    let effects = simulate_covered(inquiry, &[event], &WhatIf::default()).effects;
+    let effects = simulate_with_protection(inquiry, &[event], &WhatIf::default()).effects;
     roots.iter().map(|root| describe(inquiry, root, effects.processes.fate_of(root.pid))).collect()
 }
 
@@ -60,5 +57,5 @@ fn describe(inquiry: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
         evidence.push(format!("It has outlived what started it, as {kind} is meant to."));
     }
     let is_by_design = lasting_kind.is_some();
-    Orphan { pid: root.pid, role: root.role, how: detachment, evidence, fate, is_by_design }
+    Orphan { pid: root.pid, role: root.role, detachment, evidence, fate, is_by_design }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::host::program::{Runs, runs};
+use crate::host::program::{ProgramSource, program_source};
 use crate::host::{Host, Pid, Stat};
 use crate::text::{escape, file_name, words};
 
@@ -19,26 +19,24 @@ const MAX_CHARACTER_BYTES: usize = 4;
 const DIRECTORY_ALLOWANCE: usize = 200;
 
 /// Formats something from a process's `stat`, or returns "?" if `stat` has not been read.
-// RENAME format_from_stat
-pub fn or_unknown(host: &Host, pid: Pid, format: impl FnOnce(&Stat) -> String) -> String {
+pub fn format_from_stat(host: &Host, pid: Pid, format: impl FnOnce(&Stat) -> String) -> String {
     host.stat(pid).map_or_else(|| "?".into(), format)
 }
 
 /// Formats the PID of a process's parent.
-// RENAME format_parent
-pub fn parent(host: &Host, pid: Pid) -> String {
-    or_unknown(host, pid, |stat| stat.ppid.to_string())
+pub fn format_parent(host: &Host, pid: Pid) -> String {
+    format_from_stat(host, pid, |stat| stat.ppid.to_string())
 }
 
 /// Formats the name of a process's user, cut to the width of its column.
-// RENAME format_user
-pub fn user(host: &Host, pid: Pid) -> String {
-    or_unknown(host, pid, |stat| words::cut(&host.machine.user_name(stat.uid), USER_NAME_LIMIT))
+pub fn format_user(host: &Host, pid: Pid) -> String {
+    format_from_stat(host, pid, |stat| {
+        words::truncate(&host.machine.user_name(stat.uid), USER_NAME_LIMIT)
+    })
 }
 
 /// Formats an age in minutes, hours or days. Seconds would keep a quiet screen from staying still.
-// RENAME format_age
-pub fn age(elapsed: Duration) -> String {
+pub fn format_age(elapsed: Duration) -> String {
     const MINUTE: u64 = 60;
     const HOUR: u64 = 60 * MINUTE;
     const DAY: u64 = 24 * HOUR;
@@ -52,8 +50,7 @@ pub fn age(elapsed: Duration) -> String {
 }
 
 /// Formats an amount of memory, as in "12M" or "1.5G". Below 1000G it takes at most four columns.
-// RENAME format_memory
-pub fn memory(bytes: u64) -> String {
+pub fn format_memory(bytes: u64) -> String {
     // These are in kibibytes. Each limit comes before its format would need a fifth column.
     const MIB: u64 = 1 << 10;
     const GIB: u64 = 1 << 20;
@@ -70,16 +67,14 @@ pub fn memory(bytes: u64) -> String {
 }
 
 /// Formats a share of the CPU, or returns "-" until the two samples that a rate needs are taken.
-// RENAME format_cpu
-pub fn percent(host: &Host, cpu_percent: f32) -> String {
+pub fn format_cpu(host: &Host, cpu_percent: f32) -> String {
     if host.has_cpu_rates { format!("{cpu_percent:.0}%") } else { "-".into() }
 }
 
 /// Formats the ports that a process listens on: ":80", or ":80+2" if there are two more.
 ///
 /// Returns "?" if the process's descriptors could not be read.
-// RENAME format_ports
-pub fn ports(host: &Host, pid: Pid) -> String {
+pub fn format_ports(host: &Host, pid: Pid) -> String {
     match host.listening_ports(pid)[..] {
         [] if host.process(pid).is_some_and(|process| process.descriptors.failure().is_some()) => {
             "?".into()
@@ -102,7 +97,7 @@ pub fn command_line(host: &Host, pid: Pid, limit: usize) -> String {
             // One character beyond the limit is enough to tell that the line must be cut.
             let bytes = command.raw.bytes().iter().take((limit + 1) * MAX_CHARACTER_BYTES);
             let spaced: Vec<u8> = bytes.map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
-            words::cut(&escape(spaced.trim_ascii_end()), limit)
+            words::truncate(&escape(spaced.trim_ascii_end()), limit)
         }
         Some(Err(why)) => format!("[{}] (unknown: {why})", host.program(pid)),
         _ => format!("[{}]", host.program(pid)),
@@ -124,7 +119,7 @@ pub fn short_command_line(host: &Host, pid: Pid, limit: usize) -> String {
     let arguments = command.map(|command| command.words()).unwrap_or_default();
     let executable = arguments.first().copied().unwrap_or_default();
     let executable_name = file_name(executable);
-    if matches!(runs(&arguments), Runs::Script(_) | Runs::Module(_)) {
+    if matches!(program_source(&arguments), ProgramSource::Script(_) | ProgramSource::Module(_)) {
         return format!("{} ({})", host.name(pid), escape(executable_name));
     }
     let directory = escape(&executable[..executable.len() - executable_name.len()]);
@@ -134,8 +129,7 @@ pub fn short_command_line(host: &Host, pid: Pid, limit: usize) -> String {
 /// Returns the indent and the "└" that show how deep a process is in its tree. A root has neither.
 ///
 /// Beyond the deepest indent, the depth is given as a number.
-// RENAME branch_prefix
-pub fn branch(depth: u32) -> String {
+pub fn branch_prefix(depth: u32) -> String {
     match depth {
         0 => String::new(),
         1..=MAX_INDENT_DEPTH => format!("{}└ ", "  ".repeat(depth as usize - 1)),

@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::process::{command_line, memory};
+use super::process::{command_line, format_memory};
 use crate::host::{Descriptors, Host, Manager, Pid, PipeEnd, ReadError, Stat, UnitId};
 use crate::impact::job::Forecast;
-use crate::impact::report::process_table::tone_of;
-use crate::impact::wording::fate::reason;
+use crate::impact::report::process_table::fate_tone;
+use crate::impact::wording::fate::describe_fate;
 use crate::impact::wording::role::explain_role;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::query::roles::Member;
@@ -27,8 +27,7 @@ const STDOUT_FD: u32 = 1;
 const STDERR_FD: u32 = 2;
 
 /// Lays out the page about a process. The page gives the process's fate if `forecast` lists one.
-// RENAME details_page
-pub fn details(inquiry: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
+pub fn details_page(inquiry: &Inquiry, pid: Pid, forecast: Option<&Forecast>) -> Doc {
     let host = inquiry.host;
     let Some((process, stat)) = host.process(pid).zip(inquiry.stat(pid)) else {
         return vec![plain(format_args!("PID {pid} has ended, or cannot be read."))];
@@ -91,8 +90,8 @@ fn fate_row(host: &Host, forecast: &Forecast, pid: Pid) -> Option<Line> {
     let outcome = forecast.effects.processes.get(pid)?;
     Some(
         row(&format!("On {}", forecast.named.action), "")
-            .add(tone_of(host, forecast, pid), outcome.fate.kind())
-            .add(Tone::Plain, format_args!(": {}", reason(host, outcome))),
+            .add(fate_tone(host, forecast, pid), outcome.fate.kind())
+            .add(Tone::Plain, format_args!(": {}", describe_fate(host, outcome))),
     )
 }
 
@@ -117,9 +116,9 @@ fn describe_executable(inquiry: &Inquiry, pid: Pid) -> Option<String> {
 fn describe_start(host: &Host, stat: &Stat) -> String {
     format!(
         "{} ago, as {}; {} resident",
-        words::span(Duration::from_secs(host.age(stat).as_secs())),
+        words::duration(Duration::from_secs(host.age(stat).as_secs())),
         host.machine.user_name(stat.uid),
-        memory(stat.resident_bytes)
+        format_memory(stat.resident_bytes)
     )
 }
 

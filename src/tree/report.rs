@@ -1,7 +1,9 @@
 //! The answers of `tree` and `orphans` as text.
 
 use super::orphans::Orphan;
-use super::process::{age, branch, command_line, or_unknown, parent, user};
+use super::process::{
+    branch_prefix, command_line, format_age, format_from_stat, format_parent, format_user,
+};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, UnitId};
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain, table};
@@ -12,9 +14,8 @@ use crate::query::roles::Member;
 const COMMAND_LIMIT: usize = 300;
 
 /// Returns the name to show for a unit. Without systemd, the root slice stands for "(no unit)".
-// RENAME unit_display_name
-pub fn unit_name(host: &Host, unit: &UnitId) -> String {
-    if !host.machine.runs_systemd && *unit == UnitId::root() {
+pub fn unit_display_name(host: &Host, unit: &UnitId) -> String {
+    if !host.machine.runs_systemd && *unit == UnitId::root_slice() {
         "(no unit)".into()
     } else {
         unit.to_string()
@@ -22,14 +23,13 @@ pub fn unit_name(host: &Host, unit: &UnitId) -> String {
 }
 
 /// Returns the line above a unit's processes, with the unit's name, activity and KillMode.
-// RENAME unit_heading
-pub fn heading(host: &Host, view: &UnitView) -> Line {
+pub fn unit_heading(host: &Host, view: &UnitView) -> Line {
     let activity_tone = match view.activity {
         Activity::Failed => Tone::Bad,
         Activity::Running | Activity::Scheduled | Activity::Exited => Tone::Plain,
         _ => Tone::Warn,
     };
-    let start = line(Tone::Strong, unit_name(host, &view.id))
+    let start = line(Tone::Strong, unit_display_name(host, &view.id))
         .add(Tone::Dim, " · ")
         .add(activity_tone, view.activity);
     match view.kill_mode {
@@ -55,7 +55,7 @@ pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
         doc.extend(header);
     }
     for view in views {
-        doc.push(heading(host, view));
+        doc.push(unit_heading(host, view));
         if let Some(schedule) = &view.schedule {
             doc.push(line(Tone::Dim, format_args!("  {schedule}")));
         }
@@ -72,13 +72,14 @@ fn member_cells(host: &Host, unit: &UnitId, member: &Member) -> Vec<Cell> {
         Some(process) if process.unit != *unit => format!("(in {}) ", process.unit),
         _ => String::new(),
     };
-    let command = [branch(member.depth), location, command_line(host, pid, COMMAND_LIMIT)].concat();
+    let command =
+        [branch_prefix(member.depth), location, command_line(host, pid, COMMAND_LIMIT)].concat();
     vec![
         cell(Tone::Plain, pid),
-        (Tone::Plain, parent(host, pid)),
-        (Tone::Plain, user(host, pid)),
+        (Tone::Plain, format_parent(host, pid)),
+        (Tone::Plain, format_user(host, pid)),
         cell(member.role, member.role),
-        (Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
+        (Tone::Plain, format_from_stat(host, pid, |stat| format_age(host.age(stat)))),
         (Tone::Plain, command),
     ]
 }
@@ -118,11 +119,11 @@ fn orphan_cells(host: &Host, orphan: &Orphan) -> Vec<Cell> {
     let fate_tone = if orphan.is_by_design { Tone::Plain } else { orphan.fate.into() };
     vec![
         cell(Tone::Plain, orphan.pid),
-        cell(Tone::Plain, parent(host, orphan.pid)),
+        cell(Tone::Plain, format_parent(host, orphan.pid)),
         cell(Tone::Strong, host.name(orphan.pid)),
         cell(Tone::Plain, unit.unwrap_or_default()),
         cell(Tone::Plain, orphan.role),
-        cell(Tone::Plain, orphan.how),
+        cell(Tone::Plain, orphan.detachment),
         cell(fate_tone, orphan.fate),
         cell(Tone::Plain, command_line(host, orphan.pid, COMMAND_LIMIT)),
     ]

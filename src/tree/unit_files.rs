@@ -3,11 +3,10 @@
 use crate::host::{FileText, UnitFiles, UnitId};
 use crate::output::doc::{Doc, Line, Tone, line, plain};
 use crate::query::Inquiry;
-use crate::text::unicode;
+use crate::text::escape_invalid_utf8;
 
 /// Lays out the page, which is empty if the list of the unit's files could not be read.
-// RENAME files_page
-pub fn page(inquiry: &Inquiry, unit: &UnitId) -> Doc {
+pub fn files_page(inquiry: &Inquiry, unit: &UnitId) -> Doc {
     let Some(unit_files) = inquiry.files(unit) else {
         return Doc::new();
     };
@@ -22,7 +21,7 @@ pub fn page(inquiry: &Inquiry, unit: &UnitId) -> Doc {
             "These are the files on disk. systemd goes by older ones until a daemon-reload.",
         ));
     }
-    let Some(texts) = inquiry.optional(|| inquiry.file_texts(unit)) else {
+    let Some(texts) = inquiry.ignoring_gaps(|| inquiry.file_texts(unit)) else {
         for file in &unit_files.files {
             doc.push(line(Tone::Accent, format_args!("# {}", file.path)));
         }
@@ -39,8 +38,7 @@ pub fn page(inquiry: &Inquiry, unit: &UnitId) -> Doc {
 }
 
 /// Styles one line of a unit file: a comment is dim, and a section header is strong.
-// RENAME highlight_line
-pub fn source_line(text: &str) -> Line {
+pub fn highlight_line(text: &str) -> Line {
     let tone = match text.trim_start().chars().next() {
         Some('#' | ';') => Tone::Dim,
         Some('[') => Tone::Strong,
@@ -67,7 +65,7 @@ fn file_section(unit_files: &UnitFiles, text: &FileText) -> Doc {
         loaded.flat_map(|file| &file.ignored).map(|ignored| ignored.line).collect();
     let mut doc = vec![heading];
     for (number, content) in (1..).zip(lines) {
-        let mut row = source_line(&unicode(content.bytes()));
+        let mut row = highlight_line(&escape_invalid_utf8(content.bytes()));
         if ignored_numbers.contains(&number) {
             row = row.add(Tone::Warn, "  <- systemd may ignore this line");
         }

@@ -17,11 +17,9 @@ pub enum ScreenEvent {
     /// A key press, and when it was read, which may be long before it is handled.
     Key(KeyEvent, Instant),
     Pasted(String),
-    // RENAME Mouse
-    Pointed(MouseEvent),
+    Mouse(MouseEvent),
     /// No key has followed the confirmation of a plan, so the action may begin.
-    // RENAME ConfirmationDue
-    Due,
+    ConfirmationDue,
     /// The terminal's new width and height.
     Resized(u16, u16),
     /// The refresher has a new view of the host.

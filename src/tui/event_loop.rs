@@ -19,8 +19,8 @@ use crate::output::doc::{Doc, Tone, labelled, line};
 use crate::output::terminal::TerminalCapabilities;
 use crate::query::{ErrorCode, Refusal};
 use crate::source::Source;
-use crate::systemd::ANSWER_DEADLINE;
-use crate::text::explain;
+use crate::systemd::CALL_TIMEOUT;
+use crate::text::io_error_text;
 
 /// Shows the screen until the operator quits, and then prints the changes that they made.
 ///
@@ -32,9 +32,9 @@ pub fn run(
     uses_mouse: bool,
 ) -> Result<(), Refusal> {
     let mut app = App { uses_mouse, ..App::default() };
-    app.why_unchangeable = source.why_unchangeable(is_read_only);
+    app.read_only_reason = source.read_only_reason(is_read_only);
     if let Source::Saved(_, label) = &source {
-        app.saved_as = Some(label.clone());
+        app.snapshot_label = Some(label.clone());
     }
 
     let writer = FrameWriter::spawn().map_err(|error| terminal_refusal(&error))?;
@@ -52,7 +52,7 @@ pub fn run(
 }
 
 fn terminal_refusal(error: &io::Error) -> Refusal {
-    Refusal::new(ErrorCode::Terminal, format!("the screen failed: {}", explain(error)))
+    Refusal::new(ErrorCode::Terminal, format!("the screen failed: {}", io_error_text(error)))
 }
 
 fn changes_report(changes: &[String]) -> Doc {
@@ -109,7 +109,7 @@ async fn event_loop(
             return Ok(None);
         }
 
-        let deadline = app.due_at();
+        let deadline = app.confirmation_deadline();
         let wake_at = deadline.unwrap_or_else(Instant::now).into();
         let effect = tokio::select! {
             // The order matters. A waiting key was pressed before a waiting plan could be seen, so
@@ -130,7 +130,7 @@ async fn event_loop(
                 None => Some(Effect::Quit),
             },
             () = tokio::time::sleep_until(wake_at), if deadline.is_some() => {
-                app.update(ScreenEvent::Due)
+                app.update(ScreenEvent::ConfirmationDue)
             }
             () = writer.wait_until_idle(), if is_writing => None,
         };
@@ -200,7 +200,7 @@ impl Signals {
 fn suspend(refresher: &mut RefresherHandle, writer: &FrameWriter) -> io::Result<()> {
     let (done, disconnected) = std::sync::mpsc::channel();
     refresher.send(RefreshRequest::Suspend(done));
-    let _ = disconnected.recv_timeout(ANSWER_DEADLINE + Duration::from_secs(1));
+    let _ = disconnected.recv_timeout(CALL_TIMEOUT + Duration::from_secs(1));
 
     terminal::leave(writer, Doc::new());
     signal_hook::low_level::raise(Signal::STOP.as_raw())?;

@@ -43,5 +43,5 @@ mod threads;
 pub use event::{Effect, ScreenEvent};
 pub use event_loop::run;
 pub use state::app::App;
-pub use threads::planner::plan;
+pub use threads::planner::make_plan;
 pub use threads::refresher::Refresher;

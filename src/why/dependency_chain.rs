@@ -82,7 +82,7 @@ impl UnitEnding<'_> {
     fn find_cause(&self, inquiry: &Inquiry) -> Option<DependencyLink> {
         let start_result = self.ending.failed_start.as_ref();
         let has_lost_requirement =
-            start_result.is_some_and(|result| result.keyword() == "dependency");
+            start_result.is_some_and(|result| result.as_str() == "dependency");
         if self.ending.job.is_none() && !has_lost_requirement {
             return None;
         }
@@ -101,17 +101,17 @@ impl UnitEnding<'_> {
     /// Returns the required unit whose failure made systemd drop this unit's start.
     fn failed_requirement(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
         let began_at = self.ending.began_at;
-        for (edge, required) in dependencies.any_of(&Edge::NEEDED_TO_START) {
-            let failure = runs::ends(required, self.period).into_iter().rfind(|ending| {
+        for (edge, required) in dependencies.of_kinds(&Edge::NEEDED_TO_START) {
+            let failure = runs::endings(required, self.period).into_iter().rfind(|ending| {
                 ending.failed_start.is_some()
-                    && ending.at <= began_at
-                    && began_at - ending.at < SECOND
+                    && ending.ended_at <= began_at
+                    && began_at - ending.ended_at < SECOND
             });
             // A Requisite unit is not started, so it has no failed start. systemd only logs that
             // the unit is not active.
             let is_inactive_requisite = edge == Edge::Requisite
                 && self.period.iter().any(|entry| {
-                    entry.is_about(required) && entry.at.abs_diff(self.ending.at) < SECOND
+                    entry.is_about(required) && entry.at.abs_diff(self.ending.ended_at) < SECOND
                 });
             if failure.is_some() || is_inactive_requisite {
                 return Some(DependencyLink { unit: required.clone(), edge, ending: failure });
@@ -135,14 +135,14 @@ impl UnitEnding<'_> {
     /// Returns the dependency whose own job pulled in this unit's job.
     fn dependency_with_job(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
         let mut links_by_job_id = Vec::new();
-        for (edge, dependency) in dependencies.any_of(&Edge::PASS_ON_JOBS) {
+        for (edge, dependency) in dependencies.of_kinds(&Edge::STOPPED_WITH) {
             if let Some(entry) = self.causing_job_entry(dependency, CausingJob::Stop) {
                 let ending = self.ending_for_job(dependency, job_id(entry));
                 let link = DependencyLink { unit: dependency.clone(), edge, ending };
                 links_by_job_id.push((job_id(entry), link));
             }
         }
-        for (_, rival) in dependencies.any_of(&CONFLICTS) {
+        for (_, rival) in dependencies.of_kinds(&CONFLICTS) {
             if let Some(entry) = self.causing_job_entry(rival, CausingJob::Start) {
                 let link =
                     DependencyLink { unit: rival.clone(), edge: Edge::Conflicts, ending: None };
@@ -158,23 +158,25 @@ impl UnitEnding<'_> {
     /// `Restart=`, returns the ending that came before the job.
     fn ending_for_job(&self, dependency: &UnitId, id: Option<u32>) -> Option<RunEnding> {
         let began_at = self.ending.began_at;
-        let endings = runs::ends(dependency, self.period);
+        let endings = runs::endings(dependency, self.period);
         let by_job = endings.iter().find(|ending| match id {
             Some(_) => ending.job_id == id,
-            None => ending.at + SECOND >= began_at,
+            None => ending.ended_at + SECOND >= began_at,
         });
         let before_auto_restart =
-            endings.iter().rfind(|ending| ending.was_auto_restarted && ending.at <= began_at);
+            endings.iter().rfind(|ending| ending.was_auto_restarted && ending.ended_at <= began_at);
         by_job.or(before_auto_restart).cloned()
     }
 
     /// Returns the dependency that ended without a job, and that this unit has to follow down.
     fn dependency_that_ended(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
         let began_at = self.ending.began_at;
-        let mut followed = dependencies.any_of(&[Edge::BindsTo, Edge::StopPropagatedFrom]);
+        let mut followed = dependencies.of_kinds(&[Edge::BindsTo, Edge::StopPropagatedFrom]);
         followed.find_map(|(edge, dependency)| {
-            let ending = runs::ends(dependency, self.period).into_iter().rfind(|ending| {
-                ending.job.is_none() && ending.began_at <= began_at && began_at < ending.at + SECOND
+            let ending = runs::endings(dependency, self.period).into_iter().rfind(|ending| {
+                ending.job.is_none()
+                    && ending.began_at <= began_at
+                    && began_at < ending.ended_at + SECOND
             })?;
             Some(DependencyLink { unit: dependency.clone(), edge, ending: Some(ending) })
         })
@@ -184,7 +186,7 @@ impl UnitEnding<'_> {
     fn causing_job_entry(&self, other_unit: &UnitId, wanted: CausingJob) -> Option<&JournalEntry> {
         let mut is_auto_restarting = false;
         for entry in self.entries_of_same_boot().filter(|entry| entry.is_about(other_unit)) {
-            let is_wanted = match ManagerMessage::of(entry) {
+            let is_wanted = match ManagerMessage::parse(entry) {
                 Some(ManagerMessage::RestartScheduled) => {
                     is_auto_restarting = true;
                     false
@@ -212,7 +214,7 @@ impl UnitEnding<'_> {
         let (Some(cause_id), Some(effect_id)) = (job_id(entry), self.ending.job_id) else {
             // Before systemd 240 jobs have no numbers, and only jobs that overlap in time count.
             return entry.at + OVERLAP_TOLERANCE >= self.ending.began_at
-                && entry.at <= self.ending.at + OVERLAP_TOLERANCE;
+                && entry.at <= self.ending.ended_at + OVERLAP_TOLERANCE;
         };
         cause_id < effect_id
             && entry.at + SECOND >= self.ending.began_at
@@ -238,11 +240,11 @@ pub struct PossibleCauses<'h> {
 
 /// Returns the units whose jobs would stop this unit, going by the dependencies alone.
 pub fn possible_causes<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> PossibleCauses<'h> {
-    let mut by_stop = dependencies_by(inquiry, unit, &Edge::PASS_ON_JOBS);
+    let mut by_stop = dependencies_by(inquiry, unit, &Edge::STOPPED_WITH);
     let mut by_start = dependencies_by(inquiry, unit, &CONFLICTS);
     let mut next = 0;
     while let Some(&dependency) = by_stop.get(next) {
-        let mut further = dependencies_by(inquiry, dependency, &Edge::PASS_ON_JOBS);
+        let mut further = dependencies_by(inquiry, dependency, &Edge::STOPPED_WITH);
         further.retain(|unit| !by_stop.contains(unit));
         by_stop.extend(further);
         by_start.extend(dependencies_by(inquiry, dependency, &CONFLICTS));
@@ -260,5 +262,5 @@ fn dependencies_by<'h>(
     let Some(dependencies) = inquiry.dependencies(unit) else {
         return Vec::new();
     };
-    dependencies.any_of(edges).map(|(_, dependency)| dependency).collect()
+    dependencies.of_kinds(edges).map(|(_, dependency)| dependency).collect()
 }

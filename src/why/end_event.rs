@@ -107,7 +107,7 @@ pub fn explain(
 
     EndEvent {
         unit: unit.clone(),
-        log: log::own_lines(unit, output, &ending, LOG_LINES),
+        log: log::last_lines_of_run(unit, output, &ending, LOG_LINES),
         ending,
         is_from_unit_history: candidate.is_from_unit_history,
         chain,
@@ -128,12 +128,14 @@ fn surrounding_entries<'h>(
 ) -> &'h [JournalEntry] {
     let ending = &candidate.ending;
     let mut from = ending.began_at;
-    let mut to = ending.at;
+    let mut to = ending.ended_at;
     // The pass in each direction lets the period grow over a whole series of endings.
     for neighbour in all_candidates.iter().chain(all_candidates.iter().rev()) {
-        if neighbour.ending.began_at <= to + LOOK_BACK && from <= neighbour.ending.at + LOOK_BACK {
+        if neighbour.ending.began_at <= to + LOOK_BACK
+            && from <= neighbour.ending.ended_at + LOOK_BACK
+        {
             from = from.min(neighbour.ending.began_at);
-            to = to.max(neighbour.ending.at);
+            to = to.max(neighbour.ending.ended_at);
         }
     }
 
@@ -148,7 +150,7 @@ fn surrounding_entries<'h>(
         excerpt = inquiry.journal(JournalTopic::Period {
             manager,
             from: ending.began_at.saturating_sub(NARROW_LOOK_BACK),
-            to: ending.at + NARROW_LOOK_AHEAD,
+            to: ending.ended_at + NARROW_LOOK_AHEAD,
         });
         if excerpt.is_some_and(|excerpt| is_cut_before(excerpt, ending)) {
             search::note_too_many_entries(inquiry);
@@ -159,7 +161,8 @@ fn surrounding_entries<'h>(
 
 /// Returns whether a read that goes forwards reached its limit before it was past the ending.
 fn is_cut_before(excerpt: &JournalExcerpt, ending: &RunEnding) -> bool {
-    excerpt.is_full && excerpt.entries.last().is_some_and(|last| last.at < ending.at + SECOND)
+    excerpt.is_truncated
+        && excerpt.entries.last().is_some_and(|last| last.at < ending.ended_at + SECOND)
 }
 
 /// Returns the lines that the unit's processes had written by the time of an ending. One read
@@ -172,12 +175,14 @@ fn unit_output<'h>(
     let Candidate { unit, ending, .. } = candidate;
     let newest = all_candidates.iter().find(|newest| newest.unit == *unit).unwrap_or(candidate);
     let shared_topic =
-        JournalTopic::Output { unit: unit.clone(), until: newest.ending.at + SECOND };
+        JournalTopic::Output { unit: unit.clone(), until: newest.ending.ended_at + SECOND };
     let Some(shared) = inquiry.journal(shared_topic) else {
         return &[];
     };
-    if shared.is_full && shared.entries.first().is_some_and(|first| first.at > ending.began_at) {
-        return inquiry.entries(JournalTopic::Output { unit: unit.clone(), until: ending.at });
+    if shared.is_truncated && shared.entries.first().is_some_and(|first| first.at > ending.began_at)
+    {
+        return inquiry
+            .journal_entries(JournalTopic::Output { unit: unit.clone(), until: ending.ended_at });
     }
     &shared.entries
 }

@@ -36,7 +36,7 @@ pub fn infer<'e>(
         .take(PROCESS_LIMIT)
         .filter_map(|line| ProcessRecord::from_log_line(host, line))
         .collect();
-    for (pid, name) in &ending.killed {
+    for (pid, name) in &ending.killed_processes {
         if processes.iter().all(|process| process.pid != *pid) {
             processes.push(ProcessRecord {
                 pid: *pid,

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::end_event::{self, EndEvent};
 use super::search::{Candidate, EndingSearch};
-use crate::host::program::is_host_of_programs;
+use crate::host::program::is_interpreter_binary;
 use crate::host::{JournalEntry, Manager, Pid, Process, State, UnitId};
 use crate::query::Inquiry;
 use crate::query::progress::{self, JobProgress};
@@ -22,8 +22,7 @@ const NAMED_PROCESSES: usize = 4;
 /// What the user asks `why` about.
 pub struct WhyQuery<'a> {
     /// The name of a unit or a program, or a PID, as the user typed it.
-    // RENAME subject
-    pub typed: &'a str,
+    pub subject: &'a str,
     /// The manager in which the subject is looked up as a unit.
     pub manager: Manager,
     /// The time of the oldest event that is wanted, in microseconds since the epoch.
@@ -52,22 +51,21 @@ pub struct WhyAnswer {
 ///
 /// Each step reads the journal according to the step before, and all reads share a time limit. So
 /// the function returns early while facts are outstanding, and the next round gets further.
-// RENAME answer_query
-pub fn tell(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
-    let subject = query.typed;
+pub fn answer_query(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
+    let subject = query.subject;
     let is_pid = subject.parse::<Pid>().is_ok();
     let typed_id = if is_pid { None } else { UnitId::from_argument(query.manager, subject) };
-    let loaded_unit = typed_id.as_ref().and_then(|id| inquiry.optional(|| inquiry.unit(id)));
+    let loaded_unit = typed_id.as_ref().and_then(|id| inquiry.ignoring_gaps(|| inquiry.unit(id)));
     // The typed name may be an alias, or that of a unit which only the journal still knows.
     let unit_id = loaded_unit.map(|unit| &unit.id).or(typed_id.as_ref());
 
     let mut answer = WhyAnswer::default();
     if let Some(unit) = loaded_unit {
         answer.is_unit = unit.state.get().is_some_and(State::exists);
-        let job = inquiry.optional(|| progress::progress(inquiry, &unit.id));
-        answer.pending_job = job.filter(|job| job.is_held_by_a_stop);
+        let job = inquiry.ignoring_gaps(|| progress::job_progress(inquiry, &unit.id));
+        answer.pending_job = job.filter(|job| job.is_held_by_stop);
     }
-    if !inquiry.is_settled() {
+    if !inquiry.has_no_needs() {
         return answer;
     }
 
@@ -78,12 +76,12 @@ pub fn tell(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
         limit: if query.since.is_some() { EVENT_LIMIT_WITH_SINCE } else { EVENT_LIMIT },
     };
     let (mut candidates, last_lines) = find_candidates(&search, unit_id, &mut answer);
-    candidates.retain(|candidate| candidate.ending.at >= search.since);
-    candidates.sort_by_key(|candidate| Reverse(candidate.ending.at));
-    candidates.dedup_by(|a, b| a.unit == b.unit && a.ending.at == b.ending.at);
+    candidates.retain(|candidate| candidate.ending.ended_at >= search.since);
+    candidates.sort_by_key(|candidate| Reverse(candidate.ending.ended_at));
+    candidates.dedup_by(|a, b| a.unit == b.unit && a.ending.ended_at == b.ending.ended_at);
     answer.has_older = candidates.len() > search.limit;
     candidates.truncate(search.limit);
-    if !inquiry.is_settled() {
+    if !inquiry.has_no_needs() {
         return answer;
     }
 
@@ -115,7 +113,7 @@ fn find_candidates<'h>(
 
     let has_unit_endings = !candidates.is_empty();
     candidates.extend(search.by_records(has_unit_endings));
-    if has_unit_endings || answer.is_unit || !search.inquiry.is_settled() {
+    if has_unit_endings || answer.is_unit || !search.inquiry.has_no_needs() {
         return (candidates, Vec::new());
     }
 
@@ -137,11 +135,11 @@ fn running_processes(inquiry: &Inquiry, subject: &str) -> Vec<Pid> {
     let host = inquiry.host;
     // An interpreter goes by the name of what it runs, so every interpreter has to be looked at.
     let mut pids =
-        host.named(|name| name.keyword() == subject || is_host_of_programs(name.bytes()));
+        host.pids_named(|name| name.as_str() == subject || is_interpreter_binary(name.bytes()));
     pids.retain(|&pid| {
-        host.stat(pid).is_some_and(|stat| stat.name.keyword() == subject)
+        host.stat(pid).is_some_and(|stat| stat.name.as_str() == subject)
             || inquiry.name(pid).split('.').next() == Some(subject)
-            || inquiry.program(pid).keyword() == subject
+            || inquiry.program(pid).as_str() == subject
     });
     if let Ok(pid) = subject.parse()
         && host.process(pid).is_some_and(Process::is_member)

@@ -10,8 +10,7 @@ const LINE_LIMIT: usize = 400;
 
 /// Formats an entry as `nginx[812]: text`, or returns `None` if the entry has no message. The name
 /// is the kernel's name for the writer, since a writer can choose any syslog identifier.
-// RENAME format_line
-pub fn line(entry: &JournalEntry) -> Option<String> {
+pub fn format_line(entry: &JournalEntry) -> Option<String> {
     let name = entry.name.as_ref().map_or_else(|| "?".into(), ToString::to_string);
     let pid = entry.pid.map(|pid| format!("[{pid}]")).unwrap_or_default();
     Some(format!("{name}{pid}: {}", entry.message.as_ref()?))
@@ -19,8 +18,7 @@ pub fn line(entry: &JournalEntry) -> Option<String> {
 
 /// Returns the last `count` lines that the unit's processes wrote in the run with this ending,
 /// oldest first.
-// RENAME last_lines_of_run
-pub fn own_lines(
+pub fn last_lines_of_run(
     unit: &UnitId,
     entries: &[JournalEntry],
     ending: &RunEnding,
@@ -35,15 +33,14 @@ pub fn own_lines(
 
 /// Returns the unit's last lines, and those of its manager about it, that were written at `start`
 /// or later. `start` is in microseconds since the epoch.
-// RENAME lines_since
-pub fn since(inquiry: &Inquiry, unit: &UnitId, start: u64) -> Vec<String> {
-    let entries = inquiry.entries(JournalTopic::Tail(unit.clone())).iter();
+pub fn lines_since(inquiry: &Inquiry, unit: &UnitId, start: u64) -> Vec<String> {
+    let entries = inquiry.journal_entries(JournalTopic::Tail(unit.clone())).iter();
     entries
-        .filter(|entry| entry.at >= start && entry.concerns(unit))
+        .filter(|entry| entry.at >= start && entry.is_from_or_about(unit))
         .filter_map(format_short_line)
         .collect()
 }
 
 fn format_short_line(entry: &JournalEntry) -> Option<String> {
-    Some(words::cut(&line(entry)?, LINE_LIMIT))
+    Some(words::truncate(&format_line(entry)?, LINE_LIMIT))
 }

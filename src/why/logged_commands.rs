@@ -6,7 +6,7 @@
 use super::SECOND;
 use crate::host::known_programs::PACKAGE_MANAGERS;
 use crate::host::{JournalEntry, Machine};
-use crate::query::requests::{JobRequest, commands_in};
+use crate::query::requests::{JobRequest, split_commands};
 
 /// The paths at which the executable of the real sudo can be.
 const SUDO_PATHS: [&str; 3] = ["/usr/bin/sudo", "/bin/sudo", "/usr/bin/sudo.ws"];
@@ -80,7 +80,7 @@ pub fn is_evidence_of_request(entry: &JournalEntry) -> bool {
     let command = text.split_once("COMMAND=").or_else(|| text.split_once("CMD ("));
     is_session_close(entry)
         || command.is_some_and(|(_, line)| {
-            !JobRequest::all_in(line).is_empty() || package_manager_words(line).is_some()
+            !JobRequest::parse_shell_line(line).is_empty() || package_manager_words(line).is_some()
         })
 }
 
@@ -139,7 +139,7 @@ fn parse_sudo_message(entry: &JournalEntry) -> Option<LoggedCommand<'_>> {
 /// Returns whether the writer of the entry really was sudo. The writer's executable shows that. If
 /// journald was too late to read the executable, root's group on another line of that PID does.
 fn is_real_sudo(entry: &JournalEntry, period: &[JournalEntry]) -> bool {
-    entry.executable.as_ref().is_some_and(|path| SUDO_PATHS.contains(&path.keyword()))
+    entry.executable.as_ref().is_some_and(|path| SUDO_PATHS.contains(&path.as_str()))
         || period.iter().any(|sibling| {
             sibling.pid == entry.pid
                 && sibling.gid == Some(0)
@@ -150,7 +150,7 @@ fn is_real_sudo(entry: &JournalEntry, period: &[JournalEntry]) -> bool {
 
 /// Returns the words of the first command in a line of shell that runs a package manager.
 fn package_manager_words(line: &str) -> Option<Vec<&str>> {
-    commands_in(line).into_iter().find(|words| {
+    split_commands(line).into_iter().find(|words| {
         words.first().is_some_and(|program| PACKAGE_MANAGERS.contains(&base_name(program)))
     })
 }

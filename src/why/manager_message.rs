@@ -46,8 +46,7 @@ pub enum Timeout {
     /// A stage of the stop took longer than TimeoutStopSec.
     Stop {
         /// Whether systemd went on to kill the remaining processes.
-        // RENAME sends_sigkill
-        kills: bool,
+        sends_sigkill: bool,
     },
 }
 
@@ -59,8 +58,7 @@ pub enum ManagerMessage {
     /// A start job has succeeded.
     Started,
     /// A start job has failed with this result, such as `dependency`.
-    // RENAME StartJobFailed
-    NotStarted(Text),
+    StartJobFailed(Text),
     /// A start was skipped because a condition was false.
     Skipped,
     /// A stop or restart job has begun to stop the unit.
@@ -82,17 +80,14 @@ pub enum ManagerMessage {
     RestartScheduled,
     StartLimitHit,
     /// systemd has deleted the start job of the unit with this name, to break an ordering cycle.
-    // RENAME StartJobDeleted
-    DropsStartOf(Text),
+    StartJobDeleted(Text),
     /// systemd refuses to load the unit, and gives this reason.
-    // RENAME LoadRefused
-    Refusal(Text),
+    LoadRefused(Text),
 }
 
 impl ManagerMessage {
     /// Returns what the entry says, or `None` if no manager wrote the entry or no variant fits.
-    // RENAME parse
-    pub fn of(entry: &JournalEntry) -> Option<Self> {
+    pub fn parse(entry: &JournalEntry) -> Option<Self> {
         entry.manager()?;
         // A job's messages contain the unit's Description, so their words alone prove nothing.
         Some(match entry.field("MESSAGE_ID") {
@@ -101,7 +96,7 @@ impl ManagerMessage {
             Some(message_id::STARTED) => Self::Started,
             Some(message_id::FAILED_TO_START) => {
                 let result = entry.field("JOB_RESULT").or_else(|| entry.field("RESULT"));
-                Self::NotStarted(result.unwrap_or("failed").into())
+                Self::StartJobFailed(result.unwrap_or("failed").into())
             }
             Some(message_id::STOPPING) => Self::Stopping,
             Some(message_id::STOPPED) => {
@@ -174,9 +169,9 @@ fn parse_text(text: &str) -> Option<ManagerMessage> {
     {
         ManagerMessage::StartLimitHit
     } else if lowercase.contains("/start deleted to break ordering cycle") {
-        ManagerMessage::DropsStartOf(text_between(text, "Job ", "/start deleted")?.into())
+        ManagerMessage::StartJobDeleted(text_between(text, "Job ", "/start deleted")?.into())
     } else if lowercase.ends_with("refusing.") {
-        ManagerMessage::Refusal(body.into())
+        ManagerMessage::LoadRefused(body.into())
     } else if text.starts_with("Unit ") && text.ends_with(" entered failed state.") {
         ManagerMessage::Result(ServiceResult::Other("failed".into()))
     } else {
@@ -198,7 +193,7 @@ fn parse_timeout(body: &str) -> Option<Timeout> {
     } else if (body.starts_with("stop") || body.starts_with("state '"))
         && body.contains(" timed out. ")
     {
-        Some(Timeout::Stop { kills: body.ends_with(". killing.") })
+        Some(Timeout::Stop { sends_sigkill: body.ends_with(". killing.") })
     } else {
         None
     }

@@ -7,7 +7,7 @@ use crate::host::program::program_name;
 use crate::host::{CommandLine, Host, JournalEntry, Pid};
 use crate::query::Inquiry;
 use crate::store::journal_record::ProcessRecord;
-use crate::text::{Text, unicode, words};
+use crate::text::{Text, escape_invalid_utf8, words};
 
 /// The most bytes of a command line that a record keeps.
 const COMMAND_LIMIT: usize = 32_000;
@@ -15,14 +15,13 @@ const COMMAND_LIMIT: usize = 32_000;
 impl ProcessRecord {
     /// Describes a living process, or returns `None` if the host has no `stat` for that PID. Any
     /// other fact that cannot be read is left out of the record, and is no gap.
-    // RENAME capture
-    pub fn of(inquiry: &Inquiry, pid: Pid) -> Option<Self> {
+    pub fn capture(inquiry: &Inquiry, pid: Pid) -> Option<Self> {
         let host = inquiry.host;
         let process = host.process(pid)?;
         let stat = host.stat(pid)?;
-        let command = inquiry.optional(|| inquiry.command(pid));
-        let descriptors = inquiry.optional(|| inquiry.descriptors(pid));
-        let member = inquiry.optional(|| inquiry.member(pid));
+        let command = inquiry.ignoring_gaps(|| inquiry.command(pid));
+        let descriptors = inquiry.ignoring_gaps(|| inquiry.descriptors(pid));
+        let member = inquiry.ignoring_gaps(|| inquiry.member(pid));
 
         let mut record = Self {
             pid,
@@ -41,7 +40,7 @@ impl ProcessRecord {
             record.ports = Some(host.listening_ports(pid));
         }
         if member.is_some_and(|member| member.is_stray_root()) {
-            match inquiry.optional(|| start_again::systemd_run_argv(inquiry, &record)) {
+            match inquiry.ignoring_gaps(|| start_again::systemd_run_argv(inquiry, &record)) {
                 Ok(argv) => record.start_again_argv = Some(argv),
                 Err(reason) => record.caveat = Some(reason),
             }
@@ -59,11 +58,11 @@ impl ProcessRecord {
         let program = name.map(|name| program_name(name, words.as_deref().unwrap_or_default()));
         Some(Self {
             pid: entry.pid?,
-            name: name.map(|name| unicode(name).into()),
-            program: program.map(|program| unicode(program).into()),
+            name: name.map(|name| escape_invalid_utf8(name).into()),
+            program: program.map(|program| escape_invalid_utf8(program).into()),
             command: words
                 .as_ref()
-                .map(|words| words.iter().map(|word| unicode(word).into()).collect()),
+                .map(|words| words.iter().map(|word| escape_invalid_utf8(word).into()).collect()),
             uid: entry.uid,
             user: entry.uid.map(|uid| host.machine.user_name(uid)),
             unit: entry.unit.as_ref().map(ToString::to_string),
@@ -116,7 +115,7 @@ fn words_within_limit(command: &CommandLine) -> Vec<String> {
         if size > COMMAND_LIMIT {
             break;
         }
-        words.push(unicode(word).into_owned());
+        words.push(escape_invalid_utf8(word).into_owned());
     }
     words
 }

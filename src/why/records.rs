@@ -35,7 +35,7 @@ pub fn watch_record(
 /// the ending. A record without a time gives `None`.
 fn distance(record: &JournalRecord, ending: &RunEnding) -> Option<u64> {
     let noticed_at = record.noticed_at?;
-    Some(noticed_at.saturating_sub(ending.at).max(ending.began_at.saturating_sub(noticed_at)))
+    Some(noticed_at.saturating_sub(ending.ended_at).max(ending.began_at.saturating_sub(noticed_at)))
 }
 
 /// Returns the unit's processes that an action saw end with this run.
@@ -53,8 +53,8 @@ pub fn ended_in_action(
     });
     let process_entries = entries.iter().filter(|entry| {
         let is_from_requester = request.is_some_and(|request| request.pid == entry.pid);
-        entry.at >= ending.at
-            && (is_from_requester || entry.at < ending.at + 2 * SECOND)
+        entry.at >= ending.ended_at
+            && (is_from_requester || entry.at < ending.ended_at + 2 * SECOND)
             && own_entry::kind(entry) == Some(OwnEntryKind::ProcessEnded)
     });
     let unit_name = Some(unit.to_string());

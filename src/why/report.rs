@@ -32,15 +32,14 @@ const TIME_FORMAT: &str = "%Y-%m-%d %H:%M:%S %Z";
 
 /// Returns the answer as text. `subject` is what the user asked about, and `is_complete` says
 /// whether everything that the answer depends on could be read.
-// RENAME text
-pub fn story(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -> Doc {
+pub fn text(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -> Doc {
     let mut doc = Doc::new();
     if !answer.running.is_empty() {
         doc.push(plain(format_args!("Running now: {}.", host.labels(&answer.running))));
     }
     if let Some(pending_job) = &answer.pending_job {
-        let job = progress::job(pending_job);
-        let state = progress::standing(pending_job);
+        let job = progress::job_type_name(pending_job);
+        let state = progress::describe_progress(pending_job);
         let advice = format!("`unitscope check {subject}` says what holds it up.");
         doc.push(line(Tone::Warn, format_args!("A {job} is under way: {state}. {advice}")));
     }
@@ -85,7 +84,7 @@ fn vanished_process_lines(host: &Host, subject: &str, last_line: &JournalEntry) 
     let mut doc = vec![plain(format_args!(
         "{subject} ({pid}) is gone. It last logged from {unit}, {time}. {explanation}"
     ))];
-    if let Some(text) = log::line(last_line) {
+    if let Some(text) = log::format_line(last_line) {
         doc.push(row("Log", text));
     }
     doc
@@ -156,20 +155,20 @@ fn headline(host: &Host, event: &EndEvent) -> Line {
     };
     line(Tone::Strong, format_args!("{} ", event.unit))
         .add(tone, predicate)
-        .add(Tone::Plain, format_args!(" {}", describe_time(host, event.ending.at)))
+        .add(Tone::Plain, format_args!(" {}", describe_time(host, event.ending.ended_at)))
 }
 
 /// Says how the run ended, or through which units if the ending came from another unit.
 fn reason(event: &EndEvent) -> String {
     wording::describe_chain(&event.unit, &event.chain)
-        .unwrap_or_else(|| wording::how(&event.ending))
+        .unwrap_or_else(|| wording::describe_ending(&event.ending))
 }
 
 fn requester_rows(requester: &Requester) -> Doc {
     let note = if requester.is_certain { "" } else { "; inferred, as that command names this job" };
     let mut doc = vec![row("Asked by", wording::describe_requester(requester) + note)];
     for (name, pid, command) in &requester.ancestors {
-        let command = words::cut(command, ANCESTOR_COMMAND_LIMIT);
+        let command = words::truncate(command, ANCESTOR_COMMAND_LIMIT);
         doc.push(row("", format_args!("run by {name} ({pid}): {command}")));
     }
     doc
@@ -254,7 +253,7 @@ fn footnote(text: &str) -> [Line; 2] {
 /// Returns a phrase such as "2h ago, at 2026-03-01 03:00:12 UTC".
 fn describe_time(host: &Host, at: u64) -> String {
     let age = Duration::from_secs(host.clock.real.saturating_sub(at) / SECOND);
-    format!("{} ago, at {}", words::span(age), time::local(at, TIME_FORMAT))
+    format!("{} ago, at {}", words::duration(age), time::format_local(at, TIME_FORMAT))
 }
 
 /// Returns the answer as the JSON of `unitscope why --json`.
@@ -267,8 +266,8 @@ pub fn json(answer: &WhyAnswer) -> Value {
 
 fn event_json(event: &EndEvent) -> Value {
     json!({
-        "at": time::rfc_3339(event.ending.at),
-        "at_seconds": Duration::from_micros(event.ending.at).as_secs_f64(),
+        "at": time::format_rfc_3339(event.ending.ended_at),
+        "at_seconds": Duration::from_micros(event.ending.ended_at).as_secs_f64(),
         "unit": event.unit.name(),
         "manager_uid": event.unit.manager.uid(),
         "kind": <&str>::from(event.ending.kind()),
@@ -286,14 +285,14 @@ fn event_json(event: &EndEvent) -> Value {
 fn cause_code(event: &EndEvent) -> String {
     let ending = &event.ending;
     // A start job's result "failed" says less than any other word would.
-    let start_result = ending.failed_start.as_ref().filter(|result| result.keyword() != "failed");
+    let start_result = ending.failed_start.as_ref().filter(|result| result.as_str() != "failed");
     match (ending.kind(), &ending.result, start_result) {
         _ if !event.chain.is_empty() => "dependency".into(),
         (EndKind::Stop | EndKind::Restart, ..) => "request".into(),
         (EndKind::Skipped, ..) => "condition".into(),
         (EndKind::Oom, ..) => "oom-kill".into(),
         (EndKind::Killed, Some(ServiceResult::Success) | None, _) => "signal".into(),
-        _ if ending.hit_the_start_limit => "start-limit-hit".into(),
+        _ if ending.hit_start_limit => "start-limit-hit".into(),
         (_, Some(result), _) => result.to_string(),
         (_, None, Some(start_result)) => start_result.to_string(),
         (_, None, None) => "unknown".into(),

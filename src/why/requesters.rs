@@ -78,7 +78,7 @@ pub fn concurrent_activity(
         if service == *unit || service.manager != Manager::System {
             continue;
         }
-        let settings = inquiry.optional(|| inquiry.stop_settings(&service));
+        let settings = inquiry.ignoring_gaps(|| inquiry.stop_settings(&service));
         if settings.is_some_and(|settings| !settings.is_daemon()) {
             activity.push(match triggering_timer(inquiry, &service) {
                 Some(timer) => format!("{service} (the job of {})", timer.name()),
@@ -122,9 +122,9 @@ impl<'a> OriginalRequest<'a> {
 
     /// Returns whether a line of shell makes this request.
     fn is_made_by(&self, inquiry: &Inquiry, line: &str) -> bool {
-        JobRequest::all_in(line)
-            .iter()
-            .any(|request| self.verbs.contains(&request.verb) && request.names(inquiry, self.unit))
+        JobRequest::parse_shell_line(line).iter().any(|request| {
+            self.verbs.contains(&request.verb) && request.names_unit(inquiry, self.unit)
+        })
     }
 
     /// Returns whether the command changes the package that bears the unit's name. A package's
@@ -138,9 +138,9 @@ impl<'a> OriginalRequest<'a> {
     /// request explains only one job, and such an ending would have used the request up.
     fn is_first_job_since(&self, asked_at: u64, period: &[JournalEntry]) -> bool {
         let is_start = self.verbs.contains(&Verb::Start);
-        !runs::ends(self.unit, period).iter().any(|ending| {
+        !runs::endings(self.unit, period).iter().any(|ending| {
             asked_at <= ending.began_at
-                && ending.at < self.job_began_at
+                && ending.ended_at < self.job_began_at
                 && ending.job.is_none() == is_start
         })
     }
@@ -229,14 +229,14 @@ fn find_in_starting_services(
     period: &[JournalEntry],
 ) -> Option<Requester> {
     services_starting_at(request.job_began_at, period).into_iter().find_map(|service| {
-        let start = inquiry.optional(|| inquiry.start(&service))?;
+        let start = inquiry.ignoring_gaps(|| inquiry.start(&service))?;
         if service.manager != request.unit.manager {
             return None;
         }
         let mut lines = start.exec_start_pre.iter().chain(&start.exec_start).map(unquoted_line);
         let command = lines.find(|line| request.is_made_by(inquiry, line))?;
 
-        let user = match start.accounts.iter().find(|account| account.key.keyword() == "User") {
+        let user = match start.accounts.iter().find(|account| account.key.as_str() == "User") {
             Some(account) => account.name.to_string(),
             None => inquiry.host.machine.user_name(service.manager.uid().unwrap_or(0)),
         };
@@ -256,7 +256,7 @@ fn services_starting_at(time: u64, period: &[JournalEntry]) -> Vec<UnitId> {
     let mut logged_as_starting = BTreeSet::new();
     for entry in period.iter().filter(|entry| entry.at <= time) {
         for service in entry.subjects().filter(|unit| unit.kind() == UnitKind::Service) {
-            let is_starting = match ManagerMessage::of(entry) {
+            let is_starting = match ManagerMessage::parse(entry) {
                 Some(ManagerMessage::Starting) => {
                     logged_as_starting.insert(service.clone());
                     true
@@ -265,7 +265,7 @@ fn services_starting_at(time: u64, period: &[JournalEntry]) -> Vec<UnitId> {
                     let is_instant = !logged_as_starting.remove(&service);
                     is_instant && time <= entry.at + SECOND
                 }
-                Some(ManagerMessage::NotStarted(_) | ManagerMessage::Result(_)) => false,
+                Some(ManagerMessage::StartJobFailed(_) | ManagerMessage::Result(_)) => false,
                 _ => continue,
             };
             starting.retain(|earlier| *earlier != service);
@@ -278,6 +278,7 @@ fn services_starting_at(time: u64, period: &[JournalEntry]) -> Vec<UnitId> {
 }
 
 fn triggering_timer<'h>(inquiry: &Inquiry<'h>, service: &UnitId) -> Option<&'h UnitId> {
-    let mut triggers = inquiry.optional(|| inquiry.dependencies(service))?.by(Edge::TriggeredBy);
+    let mut triggers =
+        inquiry.ignoring_gaps(|| inquiry.dependencies(service))?.units(Edge::TriggeredBy);
     triggers.find(|trigger| trigger.kind() == UnitKind::Timer)
 }

@@ -65,8 +65,7 @@ pub struct RunEnding {
     /// When the run began to end, which is the time of the first message about the ending.
     pub began_at: u64,
     /// When the run was over, which is the time of the last message about the ending.
-    // RENAME ended_at
-    pub at: u64,
+    pub ended_at: u64,
     pub is_in_this_boot: bool,
     /// The stop or restart job that ended the run. `None` if the run ended without such a job.
     pub job: Option<JobType>,
@@ -85,14 +84,12 @@ pub struct RunEnding {
     pub was_starting: bool,
     pub was_out_of_memory: bool,
     pub missed_watchdog: bool,
-    // RENAME hit_start_limit
-    pub hit_the_start_limit: bool,
+    pub hit_start_limit: bool,
     /// Whether `Restart=` then scheduled a new run.
     pub was_auto_restarted: bool,
     /// The PID and name of each process that systemd logged as killed. systemd logs only the
     /// processes that it ends with SIGKILL or SIGABRT.
-    // RENAME killed_processes
-    pub killed: Vec<(Pid, Text)>,
+    pub killed_processes: Vec<(Pid, Text)>,
 }
 
 impl RunEnding {
@@ -103,7 +100,7 @@ impl RunEnding {
         match (&self.job, &self.result) {
             (Some(JobType::Restart), _) => EndKind::Restart,
             (Some(_), _) => EndKind::Stop,
-            _ if self.hit_the_start_limit => EndKind::StartFailed,
+            _ if self.hit_start_limit => EndKind::StartFailed,
             (_, Some(ServiceResult::OomKill)) => EndKind::Oom,
             // With OOMPolicy=continue, the run may have outlived the kill and had another end.
             _ if self.was_out_of_memory && (was_main_killed || self.result.is_none()) => {
@@ -130,10 +127,12 @@ impl RunEnding {
     pub fn covers(&self, entry: &JournalEntry) -> bool {
         let started_at = self.run_started_at.unwrap_or(0);
         match (&self.invocation, &entry.invocation) {
-            (Some(run_id), Some(entry_id)) if run_id == entry_id => entry.at <= self.at + SECOND,
+            (Some(run_id), Some(entry_id)) if run_id == entry_id => {
+                entry.at <= self.ended_at + SECOND
+            }
             // A leftover process keeps the ID of the earlier run that started it.
             (Some(_), Some(_)) => (started_at + SECOND..=self.began_at).contains(&entry.at),
-            _ => (started_at..=self.at + 20 * MILLISECOND).contains(&entry.at),
+            _ => (started_at..=self.ended_at + 20 * MILLISECOND).contains(&entry.at),
         }
     }
 
@@ -146,8 +145,7 @@ impl RunEnding {
 
     /// Returns the end of the unit's last run according to the unit's properties, or `None` if the
     /// unit is up or has never stopped. The properties outlast the journal's entries, but say less.
-    // RENAME from_unit_history
-    pub fn remembered(inquiry: &Inquiry, unit: &UnitId) -> Option<Self> {
+    pub fn from_unit_history(inquiry: &Inquiry, unit: &UnitId) -> Option<Self> {
         let state = inquiry.state(unit).filter(|state| state.has_stopped())?;
         let history = inquiry.history(unit)?;
         let run = inquiry.run(unit)?;
@@ -161,7 +159,7 @@ impl RunEnding {
             run_started_at: Some(to_real_time(clock, run.started_at)),
             invocation: run.invocation.clone(),
             began_at: ended_at,
-            at: ended_at,
+            ended_at,
             is_in_this_boot: true,
             result: history.result.clone(),
             exit: exit_from_history(state, history, run),
@@ -197,7 +195,7 @@ fn exit_from_history(state: &State, history: &History, run: &Run) -> Option<Comm
     let has_main_exited = history.main_exited_at != 0
         && (history.main_exited_at >= run.started_at || state.awaits_auto_restart());
     let exit = match &history.failed_command {
-        Some(failed) if failed.key.keyword() != "ExecStart" || !has_main_exited => CommandExit {
+        Some(failed) if failed.key.as_str() != "ExecStart" || !has_main_exited => CommandExit {
             setting: Some(failed.key.clone()),
             cause: ExitCause::new(failed.was_killed, failed.status),
         },
@@ -213,11 +211,10 @@ fn exit_from_history(state: &State, history: &History, run: &Run) -> Option<Comm
 }
 
 /// Returns the endings of the unit's runs that these entries show, oldest first.
-// RENAME endings
-pub fn ends(unit: &UnitId, entries: &[JournalEntry]) -> Vec<RunEnding> {
+pub fn endings(unit: &UnitId, entries: &[JournalEntry]) -> Vec<RunEnding> {
     let mut builder = EndingsBuilder::default();
     for entry in entries.iter().filter(|entry| entry.is_about(unit)) {
-        if let Some(message) = ManagerMessage::of(entry) {
+        if let Some(message) = ManagerMessage::parse(entry) {
             builder.close_if_unrelated(&message, entry);
             builder.add(message, entry);
         }
@@ -277,7 +274,7 @@ impl EndingsBuilder {
             was_starting: self.is_starting,
             ..RunEnding::default()
         });
-        ending.at = entry.at;
+        ending.ended_at = entry.at;
         ending
     }
 
@@ -289,7 +286,7 @@ impl EndingsBuilder {
     fn add(&mut self, message: ManagerMessage, entry: &JournalEntry) {
         match message {
             ManagerMessage::Starting | ManagerMessage::Started => self.add_start(&message, entry),
-            ManagerMessage::NotStarted(result) => self.add_failed_start(result, entry),
+            ManagerMessage::StartJobFailed(result) => self.add_failed_start(result, entry),
             ManagerMessage::Skipped => self.add_skip(entry),
             ManagerMessage::Stopping => self.add_stopping(entry),
             ManagerMessage::Stopped(job) => self.add_stopped(job, entry),
@@ -307,15 +304,15 @@ impl EndingsBuilder {
             ManagerMessage::TimedOut(timeout) => {
                 let ending = self.ending_at(entry);
                 // The first timeout is the cause, but a stop's later stage may come to SIGKILL.
-                if matches!(ending.timeout, None | Some(Timeout::Stop { kills: false })) {
+                if matches!(ending.timeout, None | Some(Timeout::Stop { sends_sigkill: false })) {
                     ending.timeout = Some(timeout);
                 }
             }
             ManagerMessage::WatchdogFired => self.ending_at(entry).missed_watchdog = true,
             ManagerMessage::OutOfMemory => self.ending_at(entry).was_out_of_memory = true,
-            ManagerMessage::StartLimitHit => self.ending_at(entry).hit_the_start_limit = true,
+            ManagerMessage::StartLimitHit => self.ending_at(entry).hit_start_limit = true,
             ManagerMessage::KillingProcess(pid, name) => {
-                let processes = &mut self.ending_at(entry).killed;
+                let processes = &mut self.ending_at(entry).killed_processes;
                 if processes.iter().all(|(known_pid, _)| *known_pid != pid) {
                     processes.push((pid, name));
                 }
@@ -326,7 +323,7 @@ impl EndingsBuilder {
                     last.was_auto_restarted = true;
                 }
             }
-            ManagerMessage::DropsStartOf(_) | ManagerMessage::Refusal(_) => {}
+            ManagerMessage::StartJobDeleted(_) | ManagerMessage::LoadRefused(_) => {}
         }
     }
 
@@ -335,7 +332,7 @@ impl EndingsBuilder {
         // Before systemd 240, only the prompt start shows that a stop was part of a restart.
         if let Some(last) = self.closed.last_mut()
             && last.job == Some(JobType::Stop)
-            && entry.at.saturating_sub(last.at) < RESTART_GAP
+            && entry.at.saturating_sub(last.ended_at) < RESTART_GAP
             && entry.field("JOB_TYPE").is_none()
         {
             last.job = Some(JobType::Restart);
@@ -351,7 +348,7 @@ impl EndingsBuilder {
     }
 
     fn add_failed_start(&mut self, result: Text, entry: &JournalEntry) {
-        let has_run = self.open.as_ref().is_some_and(|ending| !ending.hit_the_start_limit);
+        let has_run = self.open.as_ref().is_some_and(|ending| !ending.hit_start_limit);
         let ending = self.ending_at(entry);
         ending.failed_start = Some(result);
         ending.job_id = job_id(entry);
@@ -367,7 +364,7 @@ impl EndingsBuilder {
         // systemd reports a skip by ExecCondition twice: as the unit's result, and for the job.
         if let Some(last) = self.closed.last()
             && last.kind() == EndKind::Skipped
-            && entry.at <= last.at + SAME_STEP
+            && entry.at <= last.ended_at + SAME_STEP
         {
             return;
         }
@@ -408,16 +405,16 @@ impl EndingsBuilder {
 
 /// Returns whether a message is part of the open ending, and not of a later event.
 fn is_part_of(ending: &RunEnding, message: &ManagerMessage, entry: &JournalEntry) -> bool {
-    let delay = entry.at.saturating_sub(ending.at);
+    let delay = entry.at.saturating_sub(ending.ended_at);
     match message {
         ManagerMessage::Starting
         | ManagerMessage::Started
         | ManagerMessage::Skipped
         | ManagerMessage::RestartScheduled => false,
-        ManagerMessage::NotStarted(result) => {
+        ManagerMessage::StartJobFailed(result) => {
             delay < SECOND
                 && ending.job.is_none()
-                && !matches!(result.keyword(), "dependency" | "assert")
+                && !matches!(result.as_str(), "dependency" | "assert")
         }
         // A stop that is over at once logs no "Stopping", only the result and then "Stopped".
         ManagerMessage::Stopped(_) => {

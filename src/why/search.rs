@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::manager_message::ManagerMessage;
 use super::runs::{self, EndKind, RunEnding};
 use super::{MILLISECOND, SECOND, ended_processes, records};
-use crate::host::program::NAME_LIMIT;
+use crate::host::program::COMM_LIMIT;
 use crate::host::{Host, JournalEntry, JournalTopic, Need, UnitId};
 use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 use crate::store::journal_record::ProcessRecord;
@@ -50,32 +50,32 @@ impl<'h> EndingSearch<'_, 'h> {
     /// before `since`, so that a stop that was in progress at that time is seen whole.
     pub fn entries_about(&self, unit: &UnitId) -> &'h [JournalEntry] {
         let since = self.since.saturating_sub(LOOK_BACK);
-        self.inquiry.entries(JournalTopic::Notices { unit: unit.clone(), since })
+        self.inquiry.journal_entries(JournalTopic::AboutUnit { unit: unit.clone(), since })
     }
 
     /// Returns the unit's endings in the journal, oldest first. They include the endings that only
     /// `watch` saw, since systemd logs no ending when RemainAfterExit applies.
     fn logged_endings(&self, unit: &UnitId) -> Vec<RunEnding> {
         let entries = self.entries_about(unit);
-        let mut endings = runs::ends(unit, entries);
+        let mut endings = runs::endings(unit, entries);
         for entry in entries.iter().filter(|entry| own_entry::is_about(entry, unit)) {
             let Some(noticed_at) = own_entry::record(entry).and_then(|record| record.noticed_at)
             else {
                 continue;
             };
             let is_known = endings.iter().any(|ending| {
-                ending.began_at <= noticed_at + SECOND && noticed_at <= ending.at + SECOND
+                ending.began_at <= noticed_at + SECOND && noticed_at <= ending.ended_at + SECOND
             });
             if !is_known {
                 endings.push(RunEnding {
                     began_at: noticed_at,
-                    at: noticed_at,
+                    ended_at: noticed_at,
                     is_in_this_boot: entry.monotonic.is_some(),
                     ..RunEnding::default()
                 });
             }
         }
-        endings.sort_by_key(|ending| ending.at);
+        endings.sort_by_key(|ending| ending.ended_at);
         endings
     }
 
@@ -86,10 +86,11 @@ impl<'h> EndingSearch<'_, 'h> {
         let entries = self.entries_about(unit);
 
         let mut unlogged_ending = None;
-        let from_history = self.inquiry.optional(|| RunEnding::remembered(self.inquiry, unit));
+        let from_history =
+            self.inquiry.ignoring_gaps(|| RunEnding::from_unit_history(self.inquiry, unit));
         if let Some(from_history) = from_history.filter(|ending| !ending.is_successful_oneshot()) {
             match endings.last_mut() {
-                Some(last) if from_history.at < last.at + SECOND => {
+                Some(last) if from_history.ended_at < last.ended_at + SECOND => {
                     complete_from_history(last, from_history);
                 }
                 _ => unlogged_ending = Some(from_history),
@@ -115,7 +116,11 @@ impl<'h> EndingSearch<'_, 'h> {
     /// subject's name. With `strays_only`, only orphans and leftovers count.
     pub fn by_records(&self, strays_only: bool) -> Vec<Candidate> {
         let mut candidates = Vec::new();
-        for entry in self.inquiry.entries(JournalTopic::Records { since: self.since }).iter().rev()
+        for entry in self
+            .inquiry
+            .journal_entries(JournalTopic::EndedProcesses { since: self.since })
+            .iter()
+            .rev()
         {
             if candidates.len() > self.limit {
                 break;
@@ -136,11 +141,11 @@ impl<'h> EndingSearch<'_, 'h> {
             let recorded_at = record.noticed_at.unwrap_or(entry.at);
             let possible_endings = self.logged_endings(&unit).into_iter().filter(|ending| {
                 ending.began_at <= recorded_at + 100 * MILLISECOND
-                    && recorded_at < ending.at + LOOK_AHEAD
+                    && recorded_at < ending.ended_at + LOOK_AHEAD
                     && (record.noticed_at.is_some() || ending.job.is_some())
             });
             let nearest =
-                possible_endings.min_by_key(|ending| recorded_at.saturating_sub(ending.at));
+                possible_endings.min_by_key(|ending| recorded_at.saturating_sub(ending.ended_at));
             if let Some(ending) = nearest {
                 candidates.push(Candidate::from_journal(unit, ending));
             }
@@ -150,7 +155,8 @@ impl<'h> EndingSearch<'_, 'h> {
 
     /// Returns the endings in which systemd had to kill a process with the subject's name or PID.
     pub fn by_kill_messages(&self) -> Vec<Candidate> {
-        let entries = self.inquiry.entries(JournalTopic::Records { since: self.since });
+        let entries =
+            self.inquiry.journal_entries(JournalTopic::EndedProcesses { since: self.since });
         let kills = entries.iter().rev().filter(|entry| self.reports_kill_of_subject(entry));
         let kills = kills.filter_map(|entry| Some((entry.at, entry.subjects().next()?)));
 
@@ -158,7 +164,7 @@ impl<'h> EndingSearch<'_, 'h> {
         for (killed_at, unit) in kills.take(self.limit + 1) {
             let mut endings = self.logged_endings(&unit).into_iter();
             if let Some(ending) =
-                endings.find(|ending| (ending.began_at..=ending.at).contains(&killed_at))
+                endings.find(|ending| (ending.began_at..=ending.ended_at).contains(&killed_at))
             {
                 candidates.push(Candidate::from_journal(unit, ending));
             }
@@ -167,20 +173,20 @@ impl<'h> EndingSearch<'_, 'h> {
     }
 
     fn reports_kill_of_subject(&self, entry: &JournalEntry) -> bool {
-        let Some(ManagerMessage::KillingProcess(pid, name)) = ManagerMessage::of(entry) else {
+        let Some(ManagerMessage::KillingProcess(pid, name)) = ManagerMessage::parse(entry) else {
             return false;
         };
-        name.keyword() == self.subject || self.subject.parse() == Ok(pid)
+        name.as_str() == self.subject || self.subject.parse() == Ok(pid)
     }
 
     /// Returns the last line of each process that went by the subject's name and is gone now,
     /// newest first.
     pub fn last_lines_of_vanished_processes(&self) -> Vec<&'h JournalEntry> {
         let host = self.inquiry.host;
-        let topic = JournalTopic::Traces { name: self.subject.into(), since: self.since };
+        let topic = JournalTopic::ProgramOutput { name: self.subject.into(), since: self.since };
         // A PID in this boot and the same PID in an earlier boot are different writers.
         let mut seen_writers = FxHashSet::default();
-        let newest_first = self.inquiry.entries(topic).iter().rev();
+        let newest_first = self.inquiry.journal_entries(topic).iter().rev();
         newest_first
             .filter(|entry| entry.unit.is_some() && is_written_by(host, entry, self.subject))
             .filter(|entry| seen_writers.insert((entry.pid, entry.monotonic.is_some())))
@@ -204,12 +210,12 @@ impl<'h> EndingSearch<'_, 'h> {
         let was_cut = self.inquiry.host.journal.iter().any(|(topic, excerpt)| {
             let is_searched = matches!(
                 topic,
-                JournalTopic::Notices { .. }
-                    | JournalTopic::Records { .. }
-                    | JournalTopic::Traces { .. }
+                JournalTopic::AboutUnit { .. }
+                    | JournalTopic::EndedProcesses { .. }
+                    | JournalTopic::ProgramOutput { .. }
                     | JournalTopic::Recent
             );
-            is_searched && excerpt.get().is_some_and(|excerpt| excerpt.is_full)
+            is_searched && excerpt.get().is_some_and(|excerpt| excerpt.is_truncated)
         });
         if was_cut {
             note_too_many_entries(self.inquiry);
@@ -219,15 +225,15 @@ impl<'h> EndingSearch<'_, 'h> {
 
 /// Makes the answer incomplete, because a read's limit may have hidden entries that it needs.
 pub fn note_too_many_entries(inquiry: &Inquiry) {
-    inquiry.note(&Gap {
-        about: GapSubject::Fact(Need::Journal(JournalTopic::Recent)),
-        why: GapReason::Failed("it has more entries than one read takes".into()),
+    inquiry.record_gap(&Gap {
+        subject: GapSubject::Fact(Need::Journal(JournalTopic::Recent)),
+        reason: GapReason::Failed("it has more entries than one read takes".into()),
     });
 }
 
 /// Adds to an ending from the journal what only the unit's properties say about that ending.
 fn complete_from_history(logged: &mut RunEnding, from_history: RunEnding) {
-    let is_same_ending = logged.at < from_history.at + SECOND;
+    let is_same_ending = logged.ended_at < from_history.ended_at + SECOND;
     if !is_same_ending || logged.job.is_some() {
         return;
     }
@@ -244,12 +250,12 @@ fn complete_from_history(logged: &mut RunEnding, from_history: RunEnding) {
 fn is_written_by(host: &Host, entry: &JournalEntry, subject: &str) -> bool {
     // The kernel cuts a process's name short.
     let has_truncated_name = entry.name.as_ref().is_some_and(|name| {
-        name.bytes().len() == NAME_LIMIT && subject.as_bytes().starts_with(name.bytes())
+        name.bytes().len() == COMM_LIMIT && subject.as_bytes().starts_with(name.bytes())
     });
     // A script may log under its own name. Any process can choose that identifier, so the
     // command line has to bear it out.
     let has_identifier = entry.field("SYSLOG_IDENTIFIER") == Some(subject)
-        && entry.command.as_ref().is_some_and(|line| line.keyword().contains(subject));
+        && entry.command.as_ref().is_some_and(|line| line.as_str().contains(subject));
     has_truncated_name
         || has_identifier
         || ProcessRecord::from_log_line(host, entry)

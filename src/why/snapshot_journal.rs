@@ -42,7 +42,7 @@ pub fn merge<'e>(
 /// Returns whether an analysis would learn less from the entry without its message.
 fn is_message_needed(entry: &JournalEntry) -> bool {
     let without_message = JournalEntry { message: None, ..entry.clone() };
-    ManagerMessage::of(entry) != ManagerMessage::of(&without_message)
+    ManagerMessage::parse(entry) != ManagerMessage::parse(&without_message)
         || entry.field("CONFIG_KEY").is_some()
         || own_entry::is_trusted(entry)
         || logged_commands::is_evidence_of_request(entry)

@@ -45,7 +45,7 @@ pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec
     let directory = descriptors.working_directory.to_unicode();
     let mut launcher_argv = systemd_run_with_name(&record.label(), pid);
     let mut settings = rights::repeated_restrictions(launch, launch.uid);
-    if launch.forked_itself {
+    if launch.is_fork_without_exec {
         settings.push("Type=forking".into());
     }
 
@@ -80,7 +80,7 @@ fn check_command(
     let texts = [&command.raw, working_directory, &executable.path];
     if command.was_rewritten(&executable.path) {
         Err("it had rewritten its command line")
-    } else if command.is_cut || recorded_args.len() < command.args().count() {
+    } else if command.is_truncated || recorded_args.len() < command.args().count() {
         Err("its command line is too long to record")
     } else if texts.iter().any(|text| str::from_utf8(text.bytes()).is_err()) {
         Err("its command or directory is not UTF-8")
@@ -91,9 +91,9 @@ fn check_command(
 
 /// Fails if the process had an identity or a view of the files that `systemd-run` would not repeat.
 fn check_surroundings(launch: &Launch) -> Result<(), &'static str> {
-    if launch.is_setid || launch.has_borrowed_rights() {
+    if launch.is_setid || launch.has_setid_rights() {
         Err("it ran with rights that were not its user's")
-    } else if launch.is_in_a_container() {
+    } else if launch.is_in_container() {
         Err("it ran in a container")
     } else if launch.root_directory.is_some() {
         Err("it ran in a chroot")

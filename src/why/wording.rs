@@ -18,14 +18,13 @@ const PROCESS_COMMAND_LIMIT: usize = 300;
 
 /// Says how a run ended, in a clause without a capital or a full stop. The clause ends with
 /// systemd's result, unless that result is success or would add nothing.
-// RENAME describe_ending
-pub fn how(ending: &RunEnding) -> String {
+pub fn describe_ending(ending: &RunEnding) -> String {
     let exit = ending.exit.as_ref().map(|exit| describe_exit(exit, ending.exec.as_ref()));
-    let start_result = ending.failed_start.as_ref().map(Text::keyword);
+    let start_result = ending.failed_start.as_ref().map(Text::as_str);
     let clause = match ending.kind() {
         kind @ (EndKind::Stop | EndKind::Restart) => {
             let trouble = match (ending.timeout, exit) {
-                (Some(Timeout::Stop { kills: true }), _) => {
+                (Some(Timeout::Stop { sends_sigkill: true }), _) => {
                     ", which timed out and ended in SIGKILL".into()
                 }
                 (Some(_), _) => ", which timed out".into(),
@@ -41,7 +40,7 @@ pub fn how(ending: &RunEnding) -> String {
         EndKind::Watchdog => "it stopped answering its watchdog, so systemd aborted it".into(),
         EndKind::Timeout => describe_timeout(ending).into(),
         EndKind::Skipped => return "its start was skipped, because a condition was false".into(),
-        EndKind::StartFailed if ending.hit_the_start_limit => {
+        EndKind::StartFailed if ending.hit_start_limit => {
             return describe_result(Some(&ServiceResult::StartLimitHit)).into();
         }
         EndKind::StartFailed if start_result == Some("dependency") => {
@@ -62,7 +61,7 @@ pub fn how(ending: &RunEnding) -> String {
 
 /// Returns a clause such as "ExecStartPre=/usr/sbin/nginx -t exited with status 1".
 fn describe_exit(exit: &CommandExit, exec: Option<&Exec>) -> String {
-    let command_line = exec.map(|exec| Exec::line_of(std::slice::from_ref(exec)));
+    let command_line = exec.map(|exec| Exec::summarize(std::slice::from_ref(exec)));
     let process = match (&exit.setting, command_line) {
         (Some(setting), Some(line)) => format!("{setting}={line}"),
         (Some(setting), None) => setting.to_string(),
@@ -134,7 +133,7 @@ pub(super) fn describe_chain(unit: &UnitId, chain: &[DependencyLink]) -> Option<
         })
         .collect();
     let cause = match &origin.ending {
-        Some(ending) => how(ending),
+        Some(ending) => describe_ending(ending),
         None if origin.unit.name() == SHUTDOWN_TARGET => "the host was shut down".into(),
         None if origin.edge == Edge::Conflicts => "it was started".into(),
         None => "it was stopped, or was not active".into(),
@@ -145,7 +144,7 @@ pub(super) fn describe_chain(unit: &UnitId, chain: &[DependencyLink]) -> Option<
 /// Returns a phrase such as "alice, with `systemctl stop db` (PID 812) in session-4.scope".
 pub(super) fn describe_requester(requester: &Requester) -> String {
     let Requester { user, command, pid, unit, timer, .. } = requester;
-    let command = words::cut(command, REQUESTER_COMMAND_LIMIT);
+    let command = words::truncate(command, REQUESTER_COMMAND_LIMIT);
     let pid = pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
     let unit = unit.as_ref().map(|unit| format!(" in {unit}")).unwrap_or_default();
     let timer = timer.as_ref().map(|timer| format!(", the job of {timer}")).unwrap_or_default();
@@ -165,7 +164,7 @@ pub(super) fn describe_process(process: &ProcessRecord) -> String {
         parts.push(format!(" on port {}", words::list(ports)));
     }
     if let Some(command) = process.command_line() {
-        parts.push(format!(": {}", words::cut(&command, PROCESS_COMMAND_LIMIT)));
+        parts.push(format!(": {}", words::truncate(&command, PROCESS_COMMAND_LIMIT)));
     }
     parts.concat()
 }

@@ -54,7 +54,7 @@ fn pid_of(host: &Host, program: &str) -> Pid {
     host.processes
         .keys()
         .copied()
-        .filter(|pid| host.program(*pid).keyword() == program)
+        .filter(|pid| host.program(*pid).as_str() == program)
         .min()
         .unwrap()
 }

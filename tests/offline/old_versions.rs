@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use unitscope::forecast::comes_back::{ComesBack, WhyItStaysDown};
+use unitscope::forecast::comes_back::{ComesBack, WhyDown};
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
-use unitscope::forecast::start::Obstacle;
+use unitscope::forecast::start::StartObstacle;
 use unitscope::host::{CgroupLayout, Fact, Host, KillMode, Manager, Signal, StopSettings};
 use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
@@ -125,10 +125,7 @@ fn restarting_a_scope_kills_it_before_239() {
         (old.named.rejection, old.effects.processes.all()[0].fate.kind()),
         (None, FateKind::Dies)
     );
-    assert_eq!(
-        old.named.comes_back,
-        ComesBack::No(WhyItStaysDown::Fails(Obstacle::NothingToStart))
-    );
+    assert_eq!(old.named.comes_back, ComesBack::No(WhyDown::Fails(StartObstacle::NothingToStart)));
     assert!(restart(&host("239", |_| {}), "session-4.scope", None).named.rejection.is_some());
 }
 

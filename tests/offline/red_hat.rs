@@ -20,12 +20,12 @@ fn recorded(version: u32) -> Host {
         format!("tests/fixtures/{version}.snapshot").as_ref(),
     )
     .unwrap();
-    assert!(!host.machine.kernel.keyword().contains(".el"));
+    assert!(!host.machine.kernel.as_str().contains(".el"));
     host
 }
 
 fn restart(host: &Host) -> Forecast {
-    ask_without_reading(host, |inquiry| Forecast::of_job(inquiry, &unit(AGENT), Action::Restart))
+    ask_without_reading(host, |inquiry| Forecast::for_job(inquiry, &unit(AGENT), Action::Restart))
         .value
 }
 

@@ -22,8 +22,8 @@ impl Screen {
         let source = Source::Saved(Box::new(crate::recorded()), "snapshot".into());
         let app = App {
             size: (width, height),
-            saved_as: Some("snapshot".into()),
-            why_unchangeable: source.why_unchangeable(false),
+            snapshot_label: Some("snapshot".into()),
+            read_only_reason: source.read_only_reason(false),
             ..App::default()
         };
         Self { app, refresher: Refresher::new(source), now: Instant::now() }
@@ -31,8 +31,8 @@ impl Screen {
 
     fn after(keys: &str, width: u16, height: u16) -> Self {
         let mut screen = Self::before_the_first_reading(width, height);
-        screen.refresher.check(true);
-        screen.refresher.look_around();
+        screen.refresher.update_findings(true);
+        screen.refresher.update_overview();
         screen.refresh();
         screen.refresh();
         keys.chars().for_each(|key| screen.press(key));
@@ -40,7 +40,7 @@ impl Screen {
     }
 
     fn refresh(&mut self) {
-        self.refresher.look_at(self.app.focus());
+        self.refresher.set_focus(self.app.focus());
         self.app.update(ScreenEvent::Refreshed(Box::new(self.refresher.view_model())));
     }
 
@@ -58,7 +58,7 @@ impl Screen {
         };
         match self.app.update(ScreenEvent::Key(code.into(), self.now)) {
             Some(Effect::Plan(request)) => {
-                drop(self.app.update(tui::plan(
+                drop(self.app.update(tui::make_plan(
                     Some(self.app.model.host.clone()),
                     request,
                     Cancelled::default(),
@@ -74,7 +74,7 @@ impl Screen {
         let mut buffer = Buffer::empty(Rect::new(0, 0, self.app.size.0, self.app.size.1));
         draw::draw(
             &self.app,
-            TerminalCapabilities { colour: true, unicode: true, screen: true },
+            TerminalCapabilities { has_colour: true, has_unicode: true, can_move_cursor: true },
             &mut buffer,
         );
         buffer
@@ -145,10 +145,10 @@ fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
         assert!(
             screen
                 .app
-                .update(ScreenEvent::Pointed(MouseEvent { kind, column, row, modifiers }))
+                .update(ScreenEvent::Mouse(MouseEvent { kind, column, row, modifiers }))
                 .is_none()
         );
-        assert_eq!(screen.app.due_at(), None);
+        assert_eq!(screen.app.confirmation_deadline(), None);
         assert_eq!(screen.text().lines().count(), usize::from(screen.app.size.1));
     }
 }
@@ -157,15 +157,15 @@ fn no_keys_at_any_size_break_it_or_change_a_snapshot() {
 fn acts_on(keys: &str, gap: u64) -> bool {
     let mut screen = Screen::after("/cron\n", 80, 24);
     screen.app.search.clear();
-    screen.app.why_unchangeable = None;
+    screen.app.read_only_reason = None;
     let gap = Duration::from_millis(gap);
     for key in keys.chars() {
-        if screen.app.due_at().is_some_and(|due| due <= screen.now + gap) {
+        if screen.app.confirmation_deadline().is_some_and(|due| due <= screen.now + gap) {
             return true;
         }
         screen.press_after(key, gap);
     }
-    matches!(screen.app.update(ScreenEvent::Due), Some(Effect::CarryOut(..)))
+    matches!(screen.app.update(ScreenEvent::ConfirmationDue), Some(Effect::CarryOut(..)))
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn typed_ahead(keys: &str) -> Screen {
 
 fn effects_once_read(screen: &mut Screen) -> Vec<Effect> {
     assert!(!screen.app.can_take_typeahead() && screen.app.notice.is_none());
-    screen.refresher.look_around();
+    screen.refresher.update_overview();
     screen.refresh();
     let mut effects = Vec::new();
     while screen.app.can_take_typeahead() {
@@ -230,7 +230,7 @@ fn keys_typed_ahead_keep_their_order_and_confirm_nothing() {
     let mut screen = typed_ahead("ry");
     let effects = effects_once_read(&mut screen);
     assert!(matches!(effects[..], [Effect::Plan(_)]));
-    assert!(screen.app.due_at().is_none());
+    assert!(screen.app.confirmation_deadline().is_none());
 }
 
 #[test]

@@ -140,15 +140,18 @@ fn only_an_empty_file_or_a_snapshot_is_replaced() {
 /// Returns how many processes the trees hold.
 fn ask_everything(host: &Host) -> usize {
     let answer = ask_without_reading(host, |inquiry| {
-        tree::report::orphans(host, &orphans::all(inquiry), true);
-        finding_text::check("", &check::check(inquiry, None), true);
-        let views: Vec<_> =
-            inquiry.listed_units().into_iter().map(|unit| activity::view(inquiry, unit)).collect();
+        tree::report::orphans(host, &orphans::list_on_host(inquiry), true);
+        finding_text::check_report("", &check::check(inquiry, None), true);
+        let views: Vec<_> = inquiry
+            .listed_units()
+            .into_iter()
+            .map(|unit| activity::unit_view(inquiry, unit))
+            .collect();
         tree::report::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {
-            forecast::whole(host, &Forecast::of_job(inquiry, &view.id, Action::Stop));
+            forecast::full_report(host, &Forecast::for_job(inquiry, &view.id, Action::Stop));
             for member in &view.members {
-                process_details::details(inquiry, member.pid, None);
+                process_details::details_page(inquiry, member.pid, None);
                 let _ = service_file::service_file(inquiry, member.pid, None);
             }
         }

@@ -11,7 +11,7 @@ use crate::collect::Collector;
 use crate::host::{Host, Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::systemd::{BusError, Systemd};
-use crate::text::explain;
+use crate::text::io_error_text;
 
 /// How long an action waits for a manager. This is long enough for a daemon-reexec or a restart of
 /// the bus.
@@ -95,7 +95,7 @@ impl<'a> Actor<'a> {
         loop {
             match self.collector.call(manager, &mut calls) {
                 Err(error)
-                    if !error.is_an_answer()
+                    if !error.is_definitive()
                         && began.elapsed() < MANAGER_TIMEOUT
                         && !self.is_interrupted() =>
                 {
@@ -152,7 +152,7 @@ impl<'a> Actor<'a> {
         let message = entry.message();
         self.result.record.push(match entry.send() {
             Ok(()) => message,
-            Err(error) => format!("{message} (not in the journal: {})", explain(&error)),
+            Err(error) => format!("{message} (not in the journal: {})", io_error_text(&error)),
         });
     }
 

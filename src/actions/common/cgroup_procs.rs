@@ -25,11 +25,11 @@ pub fn read_cgroup_file(id: ProcessId) -> Option<Vec<u8>> {
 /// Only systemd's own hierarchy decides which unit a process is in, so that hierarchy comes first,
 /// and only a failure there is an error.
 pub fn move_to_cgroups(hierarchy: &Hierarchy, pid: Pid, cgroup_file: &[u8]) -> io::Result<()> {
-    let wanted = hierarchy.path_of(cgroup_file).ok_or(io::ErrorKind::InvalidData)?;
+    let wanted = hierarchy.path_in_memberships(cgroup_file).ok_or(io::ErrorKind::InvalidData)?;
     let unit = hierarchy.unit_at(wanted);
     // A sub-cgroup may have gone since the file was read.
     let within_unit = path_and_ancestors(wanted).take_while(|path| hierarchy.unit_at(path) == unit);
-    let joined = join_first_existing(hierarchy, hierarchy.own_controllers(), within_unit, pid)?;
+    let joined = join_first_existing(hierarchy, hierarchy.controllers(), within_unit, pid)?;
 
     for (controllers, current) in memberships(&read_memberships(pid)?) {
         // Linux 3.10 lists the controllers in another order than the mount's name has them, but

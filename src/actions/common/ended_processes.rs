@@ -10,7 +10,7 @@ use crate::host::UnitId;
 use crate::store::command_lines;
 use crate::store::journal_record::{JournalRecord, ProcessRecord};
 use crate::store::own_entry::record_fields;
-use crate::text::explain;
+use crate::text::io_error_text;
 
 /// How many ended processes get an entry. The limit keeps one action well within journald's rate
 /// limit.
@@ -34,12 +34,12 @@ pub fn record_ended<'p>(
         .map(|&process| JournalRecord { ended: vec![process.clone()], ..JournalRecord::default() })
         .collect();
     let records_json: Vec<String> = records.iter().map(JournalRecord::to_json).collect();
-    let references = command_lines::store(&records_json, first.is_stray).unwrap_or_else(|error| {
+    let references = command_lines::save(&records_json, first.is_stray).unwrap_or_else(|error| {
         // Only root's entries are ever read back, so another user has lost nothing.
         if actor.host().machine.reader_uid == 0 {
             let description = format!(
                 "could not keep the command lines of the processes that ended: {}",
-                explain(&error)
+                io_error_text(&error)
             );
             actor.record("failure", unit, &[], &description);
         }

@@ -10,7 +10,7 @@ use super::actor::{Actor, POLL_INTERVAL, no_answer};
 use crate::host::{Manager, UnitId};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob, Systemd};
-use crate::text::{Text, explain};
+use crate::text::{Text, io_error_text};
 
 /// The mode of a unit file, which everybody may read.
 pub const UNIT_FILE_MODE: u32 = 0o644;
@@ -88,7 +88,7 @@ fn file_error(path: &Text, error: &io::Error) -> Refusal {
         io::ErrorKind::AlreadyExists => ErrorCode::NameTaken,
         _ => ErrorCode::InstallFailed,
     };
-    Refusal::new(code, format!("{path} could not be changed: {}", explain(error)))
+    Refusal::new(code, format!("{path} could not be changed: {}", io_error_text(error)))
 }
 
 /// Has systemd reload its unit files, and reads the host afresh. The caller checks what systemd has
@@ -98,8 +98,8 @@ fn file_error(path: &Text, error: &io::Error) -> Refusal {
 /// so a lost answer is no error.
 pub fn daemon_reload(actor: &mut Actor) -> Result<(), Refusal> {
     actor.await_manager(Manager::System)?;
-    if let Err(error) = actor.collector.call(Manager::System, Systemd::reload)
-        && error.is_an_answer()
+    if let Err(error) = actor.collector.call(Manager::System, Systemd::daemon_reload)
+        && error.is_definitive()
     {
         let message = format!("systemd did not reload its unit files: {error}");
         return Err(Refusal::new(ErrorCode::InstallFailed, message));
@@ -132,7 +132,7 @@ pub fn run_job(
 }
 
 fn job_error(error: &BusError) -> Refusal {
-    if error.is_an_answer() {
+    if error.is_definitive() {
         Refusal::new(ErrorCode::Refused, format!("systemd refused: {error}"))
     } else {
         no_answer(Manager::System, error)

@@ -23,7 +23,7 @@ impl CheckedProcess {
         let pid = kernel_pid(id)?;
         let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok();
         let stat = read_stat(id.pid).ok()?;
-        if stat.start_time != id.start_time || stat.life != ProcessKind::Alive {
+        if stat.start_time != id.start_time || stat.kind != ProcessKind::Alive {
             return None;
         }
         Some(Self { pid, pidfd })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::host::UnitId;
-use crate::impact::findings::forecast_incomplete::incomplete;
+use crate::impact::findings::forecast_incomplete::finding_for_gap;
 use crate::output::finding::{self, Code, Finding, Severity};
 use crate::query::{Gap, Refusal};
 
@@ -29,7 +29,7 @@ impl<W> Planned<W> {
     /// Adds the finding that the plan for `unit` is incomplete, if the planner met a gap.
     pub fn with_gap(mut self, unit: Option<&UnitId>, gap: Option<Gap>) -> Self {
         if let Some(gap) = gap {
-            self.findings.push(incomplete(unit, &gap));
+            self.findings.push(finding_for_gap(unit, &gap));
             finding::sort(&mut self.findings);
         }
         self
@@ -49,7 +49,7 @@ pub struct LoudFinding {
 pub fn loud_findings(findings: &[Finding]) -> BTreeSet<LoudFinding> {
     findings
         .iter()
-        .filter(|finding| finding.is_loud())
+        .filter(|finding| finding.is_warning_or_worse())
         .map(|finding| LoudFinding {
             severity: finding.severity,
             code: finding.code,

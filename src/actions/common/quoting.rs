@@ -1,7 +1,7 @@
 //! Words, paths and comments as a unit file takes them. Nothing that a process chose can become a
 //! directive.
 
-use crate::text::{escape, hex_except, words};
+use crate::text::{escape, hex_escape_except, words};
 
 /// The length at which a comment is cut.
 const MAX_COMMENT_LENGTH: usize = 2000;
@@ -17,7 +17,8 @@ pub fn quote(bytes: &[u8]) -> String {
     if !bytes.is_empty() && is_plain(bytes) {
         return escape(bytes).into_owned();
     }
-    let escaped = hex_except(bytes, |byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte));
+    let escaped =
+        hex_escape_except(bytes, |byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte));
     format!("\"{}\"", escaped.replace('%', "%%"))
 }
 
@@ -37,7 +38,7 @@ pub fn is_expressible_path(path: &[u8]) -> bool {
 /// Returns a sentence as a comment line. The line always ends in a full stop, because old versions
 /// of systemd continue a comment that ends in a backslash.
 pub fn comment(sentence: &str) -> String {
-    format!("# {}.", words::cut(&escape(sentence.as_bytes()), MAX_COMMENT_LENGTH))
+    format!("# {}.", words::truncate(&escape(sentence.as_bytes()), MAX_COMMENT_LENGTH))
 }
 
 #[cfg(test)]

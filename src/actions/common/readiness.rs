@@ -118,13 +118,13 @@ impl RunContents {
 
         let mut ports = Vec::new();
         for pid in pids.iter().copied() {
-            inquiry.if_permitted(|| inquiry.descriptors(pid));
+            inquiry.ignoring_forbidden(|| inquiry.descriptors(pid));
             ports.extend(inquiry.host.listening_ports(pid));
         }
         ports.sort_unstable();
         ports.dedup();
 
-        let programs = daemons::programs_in(inquiry, unit).into_iter();
+        let programs = daemons::independent_programs(inquiry, unit).into_iter();
         Self {
             programs: programs.map(|pid| inquiry.program(pid).to_string()).collect(),
             cpu_time: pids.iter().filter_map(|pid| inquiry.host.process(*pid)?.cpu_time).sum(),
@@ -241,6 +241,6 @@ impl Readiness {
 
     /// Returns the time since the wait began, in words and in whole seconds.
     pub fn describe_wait(&self) -> String {
-        words::span(Duration::from_secs(self.began.elapsed().as_secs()))
+        words::duration(Duration::from_secs(self.began.elapsed().as_secs()))
     }
 }

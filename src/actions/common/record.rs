@@ -82,7 +82,7 @@ fn describe_user(machine: &Machine) -> String {
     let user = machine.user_name(machine.reader_uid);
     match std::env::var_os("SUDO_USER").filter(|name| !name.is_empty()) {
         Some(name) => {
-            let name = words::cut(&escape(name.as_bytes()), MAX_SUDO_USER_LENGTH);
+            let name = words::truncate(&escape(name.as_bytes()), MAX_SUDO_USER_LENGTH);
             format!("{user} (SUDO_USER={name})")
         }
         None => user,
@@ -108,7 +108,7 @@ impl ActionEntry<'_> {
     pub fn message(&self) -> String {
         let Operator { user, .. } = self.operator;
         let accepted = self.operator.describe_accepted();
-        let description = words::cut(self.description, MAX_DESCRIPTION_LENGTH);
+        let description = words::truncate(self.description, MAX_DESCRIPTION_LENGTH);
         let pids = if self.pids.is_empty() {
             String::new()
         } else {

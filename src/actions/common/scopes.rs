@@ -13,8 +13,8 @@ use crate::collect::cgroups::read_memberships;
 use crate::collect::liveness::is_alive;
 use crate::host::{Host, Manager, Pid, ProcessId, UnitId};
 use crate::query::{ErrorCode, Refusal};
-use crate::systemd::{BusError, JobResult, JobState, Placement, RequestedJob, ScopeRequest};
-use crate::text::explain;
+use crate::systemd::{BusError, JobResult, JobState, RequestedJob, ScopeRequest, ShutdownOrder};
+use crate::text::io_error_text;
 
 const JOB_POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a placeholder process may take to exit once it has been released.
@@ -28,7 +28,7 @@ pub struct ScopeSettings<'s> {
     /// The scope's Delegate=, which systemd demands before it attaches further processes.
     pub delegate: bool,
     /// The scope's ordering dependencies and stop timeout.
-    pub placement: &'s Placement,
+    pub placement: &'s ShutdownOrder,
 }
 
 /// Why a process is not in the scope that was asked for.
@@ -64,7 +64,7 @@ impl ScopeError {
 
 impl From<io::Error> for ScopeError {
     fn from(error: io::Error) -> Self {
-        Self::Failed(explain(&error))
+        Self::Failed(io_error_text(&error))
     }
 }
 
@@ -76,7 +76,7 @@ pub fn name_taken(scope: &UnitId) -> Refusal {
 
 /// Returns the unit that /proc shows a process in right now, or `None` if /proc does not say.
 pub fn current_unit(actor: &Actor, pid: Pid) -> Option<UnitId> {
-    actor.collector.hierarchy.place_of(pid).ok().map(|place| place.unit)
+    actor.collector.hierarchy.locate_process(pid).ok().map(|place| place.unit)
 }
 
 /// Returns the unit that stands for `unit` in the system manager's ordering. For a user's unit that
@@ -88,9 +88,9 @@ pub fn system_unit_for(unit: &UnitId) -> UnitId {
 /// Reads the ordering and the stop timeout that a scope takes over from the unit that its processes
 /// leave. A user's own settings are not root's to take on, so the service of the user's manager
 /// stands in for a user's unit.
-pub fn read_placement(actor: &mut Actor, unit: &UnitId) -> Result<Placement, BusError> {
+pub fn read_placement(actor: &mut Actor, unit: &UnitId) -> Result<ShutdownOrder, BusError> {
     let unit = system_unit_for(unit);
-    actor.call_with_retries(Manager::System, |systemd| systemd.placement(&unit))
+    actor.call_with_retries(Manager::System, |systemd| systemd.shutdown_order(&unit))
 }
 
 /// Returns a fresh name for a scope that holds unitscope itself.
@@ -107,7 +107,7 @@ pub fn enter_own_scope(
     own_id: ProcessId,
 ) -> Result<(), Refusal> {
     let settings =
-        ScopeSettings { scope, description, delegate: false, placement: &Placement::default() };
+        ScopeSettings { scope, description, delegate: false, placement: &ShutdownOrder::default() };
     start_scope(actor, &settings, own_id).map_err(|error| error.into_refusal(scope, own_id.pid))
 }
 
@@ -150,15 +150,17 @@ fn request_scope(actor: &mut Actor, request: &ScopeRequest) -> Result<RequestedJ
         attempts += 1;
         match systemd.start_scope(request) {
             // An earlier attempt has arrived after all.
-            Err(error) if attempts > 1 && error.is(".UnitExists") => systemd.job_of(request.scope),
+            Err(error) if attempts > 1 && error.has_name_suffix(".UnitExists") => {
+                systemd.current_job(request.scope)
+            }
             outcome => outcome.map(Some),
         }
     });
     match answer {
         Ok(Some(job)) => Ok(job),
         Ok(None) => Err(ScopeError::NameTaken),
-        Err(error) if error.is(".UnitExists") => Err(ScopeError::NameTaken),
-        Err(error) if error.is_an_answer() || attempts == 0 => {
+        Err(error) if error.has_name_suffix(".UnitExists") => Err(ScopeError::NameTaken),
+        Err(error) if error.is_definitive() || attempts == 0 => {
             Err(ScopeError::Failed(describe_with_likely_cause(&error)))
         }
         Err(error) => Err(ScopeError::MayStillHappen(error.to_string())),

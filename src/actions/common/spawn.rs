@@ -6,7 +6,7 @@ use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
 use crate::collect::read_stat;
 use crate::host::ProcessId;
-use crate::text::unicode;
+use crate::text::escape_invalid_utf8;
 
 /// What unitscope prints before an error. A helper's error is passed on without the prefix.
 const ERROR_PREFIX: &str = "unitscope: ";
@@ -55,7 +55,9 @@ pub fn run_helper(name: &str, input: &[u8]) -> io::Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    Err(io::Error::other(unicode(&output.stderr).trim().trim_start_matches(ERROR_PREFIX)))
+    Err(io::Error::other(
+        escape_invalid_utf8(&output.stderr).trim().trim_start_matches(ERROR_PREFIX),
+    ))
 }
 
 fn helper_command(arguments: &[String]) -> Command {

@@ -57,7 +57,7 @@ pub fn resolve(
     if pid == 1 {
         return Err(Refusal::new(ErrorCode::Pid1, "PID 1 is the service manager itself"));
     }
-    match stat.life {
+    match stat.kind {
         ProcessKind::KernelThread => Err(Refusal::new(
             ErrorCode::KernelThread,
             format!("{} is a kernel thread", inquiry.label(pid)),

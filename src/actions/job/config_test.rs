@@ -15,7 +15,7 @@ use crate::impact::findings::cannot_start::CANNOT_START;
 use crate::query::config_tests::ConfigTest;
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob, TestUnit};
-use crate::text::{escape, explain, words};
+use crate::text::{escape, io_error_text, words};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How many bytes from the end of a test's output are kept.
@@ -43,7 +43,7 @@ pub fn run_all(actor: &mut Actor, tests: &[ConfigTest]) -> Result<(), Refusal> {
         let unit = &test.unit;
         actor.progress(&format!("Testing the configuration of {unit}"));
         let result =
-            run_test(actor, test).unwrap_or_else(|error| TestResult::NotRun(explain(&error)));
+            run_test(actor, test).unwrap_or_else(|error| TestResult::NotRun(io_error_text(&error)));
         actor.check_interrupt(|| "nothing was changed".into())?;
         match result {
             TestResult::Passed => {}
@@ -54,7 +54,7 @@ pub fn run_all(actor: &mut Actor, tests: &[ConfigTest]) -> Result<(), Refusal> {
                 actor.progress(&format!("Going ahead as allowed, although the test {how}"));
             }
             TestResult::Failed(how) => {
-                let command = Exec::line_of(std::slice::from_ref(&test.command));
+                let command = Exec::summarize(std::slice::from_ref(&test.command));
                 let message = format!(
                     "{unit} was left running, since its configuration test `{command}` {how}"
                 );
@@ -76,15 +76,15 @@ fn run_test(actor: &mut Actor, test: &ConfigTest) -> io::Result<TestResult> {
     rustix::io::ioctl_fionbio(&reader, true)?;
     let request = TestUnit {
         unit: &test_unit,
-        model: &test.unit,
+        tested_service: &test.unit,
         command: &test.command,
-        takes_the_user: !test.is_elevated,
-        takes_the_sandbox: !test.is_unconfined,
+        copies_user: !test.is_elevated,
+        copies_sandbox: !test.is_unconfined,
         writable: &writable.unwrap_or_default(),
         output: writer.as_fd(),
     };
 
-    let started = actor.collector.call(manager, |systemd| systemd.start_stand_in(&request));
+    let started = actor.collector.call(manager, |systemd| systemd.start_test_unit(&request));
     let result = started
         .and_then(|job| await_result(actor, &test_unit, &job, &mut reader))
         .unwrap_or_else(|error| TestResult::NotRun(error.to_string()));
@@ -119,7 +119,10 @@ fn await_result(
             break;
         }
         if began.elapsed() > TIMEOUT || actor.is_interrupted() {
-            return Ok(TestResult::Failed(format!("had not ended after {}", words::span(TIMEOUT))));
+            return Ok(TestResult::Failed(format!(
+                "had not ended after {}",
+                words::duration(TIMEOUT)
+            )));
         }
     }
 
@@ -147,7 +150,7 @@ fn quote_end(output: &[u8]) -> String {
         .split(|byte| *byte == b'\n')
         .map(<[u8]>::trim_ascii)
         .filter(|line| !line.is_empty())
-        .map(|line| words::cut(&escape(line), MAX_LINE_LENGTH))
+        .map(|line| words::truncate(&escape(line), MAX_LINE_LENGTH))
         .collect();
     if lines.is_empty() {
         return String::new();

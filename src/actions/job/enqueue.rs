@@ -32,7 +32,7 @@ pub struct JobMarkers {
 impl JobMarkers {
     /// Reads the unit's markers afresh.
     pub fn read(actor: &mut Actor, unit: &UnitId) -> Result<Self, BusError> {
-        let job = actor.call_with_retries(unit.manager, |systemd| systemd.job_of(unit))?;
+        let job = actor.call_with_retries(unit.manager, |systemd| systemd.current_job(unit))?;
         actor.collector.refresh_units(std::slice::from_ref(unit));
         let (active, started_at) = actor.ask(|inquiry| {
             let active = inquiry.state(unit).map(|state| state.active);
@@ -73,7 +73,7 @@ pub fn enqueue(
                 Ok(job) => return Ok(Some(job)),
                 Err(error) => error,
             };
-        if error.is_an_answer() {
+        if error.is_definitive() {
             let description = format!("got no job for the {action} of {unit}: {error}");
             actor.record(action.into(), Some(unit), &[], &description);
             let message = format!("systemd did not accept the {action} of {unit}: {error}");
@@ -119,7 +119,11 @@ pub fn follow(
     let mut steps = timeline.iter().peekable();
     loop {
         while let Some(step) = steps.next_if(|step| step.at <= began.elapsed()) {
-            actor.progress(&format!("{:>6}  expected now: {}", words::span(step.at), step.what));
+            actor.progress(&format!(
+                "{:>6}  expected now: {}",
+                words::duration(step.at),
+                step.description
+            ));
         }
 
         let state =
@@ -163,9 +167,9 @@ fn waiting_line(
     sub_state: Option<&str>,
     next_step: Option<&TimelineEntry>,
 ) -> String {
-    let waited = words::span(Duration::from_secs(waited.as_secs()));
+    let waited = words::duration(Duration::from_secs(waited.as_secs()));
     let next = match next_step {
-        Some(step) => format!("; expected at {}: {}", words::span(step.at), step.what),
+        Some(step) => format!("; expected at {}: {}", words::duration(step.at), step.description),
         None => String::new(),
     };
     format!("{waited:>6}  still waiting (state: {}){next}", sub_state.unwrap_or("unknown"))

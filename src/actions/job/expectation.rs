@@ -102,7 +102,7 @@ impl Expectation {
             action: named.action,
             manager_uid: named.unit.manager.uid(),
             asked_at: inquiry.host.clock.monotonic,
-            asked_at_tick: inquiry.host.clock.boot / inquiry.host.tick(),
+            asked_at_tick: inquiry.host.clock.boot / inquiry.host.micros_per_tick(),
             stop_time: effects.stop_time.at_most.unwrap_or(Duration::MAX),
             units: expect_units(inquiry, forecast),
             processes: expect_processes(inquiry, forecast, moved),
@@ -147,7 +147,9 @@ fn expect_units(inquiry: &Inquiry, forecast: &Forecast) -> Vec<ExpectedUnit> {
     let is_named_up = match named.comes_back {
         ComesBack::No(_) => Some(false),
         ComesBack::Yes(_) => Some(true),
-        ComesBack::OnDemand(_) | ComesBack::Unknown(_) if named.action.keeps_it_up() => Some(true),
+        ComesBack::OnDemand(_) | ComesBack::Unknown(_) if named.action.expects_unit_up() => {
+            Some(true)
+        }
         ComesBack::OnDemand(_) | ComesBack::Unknown(_) => None,
     };
     let mut units = vec![expect_unit(inquiry, forecast, &named.unit, is_named_up)];
@@ -177,8 +179,9 @@ fn expect_unit(
         name: unit.name().into(),
         is_up,
         gets_action: *unit == forecast.named.unit
-            || affected
-                .is_some_and(|affected| affected.gets(action) && affected.effect() == action),
+            || affected.is_some_and(|affected| {
+                affected.has_requested_job(action) && affected.net_action() == action
+            }),
         requirements: current_requirements(inquiry, forecast, unit),
         restarts: restart_count(inquiry, unit),
     }
@@ -196,7 +199,7 @@ fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -
         .members
         .iter()
         .filter(|member| {
-            member.role.is_own()
+            member.role.is_part_of_run()
                 && member.pid != std::process::id()
                 && !is_in_login_or_job(inquiry, member.pid)
         })
@@ -206,18 +209,18 @@ fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -
     let mut args = Vec::new();
     for member in own_members.iter().filter(|member| !outlives_restart(forecast, member.pid)) {
         let is_top = member.depth == 0;
-        inquiry.if_permitted(|| inquiry.descriptors(member.pid));
+        inquiry.ignoring_forbidden(|| inquiry.descriptors(member.pid));
         // A worker's ephemeral port was opened for one task, and need not come back.
         let held = inquiry.host.listening_ports(member.pid).into_iter();
         ports.extend(held.filter(|port| is_top || *port < FIRST_EPHEMERAL_PORT));
-        if let Some(command) = inquiry.optional(|| inquiry.command(member.pid))
+        if let Some(command) = inquiry.ignoring_gaps(|| inquiry.command(member.pid))
             && is_top
         {
             args.extend(command.args());
         }
     }
 
-    let programs = daemons::programs_that_return(inquiry, unit)
+    let programs = daemons::programs_expected_back(inquiry, unit)
         .into_iter()
         .filter(|pid| !outlives_restart(forecast, *pid))
         .map(|pid| ExpectedProgram {
@@ -228,7 +231,7 @@ fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -
         .collect();
     Requirements {
         needs_process: !own_members.is_empty(),
-        ports: Ports::of(ports, &args),
+        ports: Ports::classify(ports, &args),
         programs,
     }
 }
@@ -242,7 +245,7 @@ fn outlives_restart(forecast: &Forecast, pid: Pid) -> bool {
 fn is_in_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
     std::iter::once(pid)
         .chain(inquiry.host.ancestors(pid))
-        .any(|pid| known_programs::heads_a_login_or_job(inquiry, pid))
+        .any(|pid| known_programs::is_connection_or_job(inquiry, pid))
 }
 
 /// Returns every daemon on the host, whatever the forecast says, and every other process that the
@@ -251,10 +254,11 @@ fn expect_processes(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Ve
     let listed = forecast.effects.processes.all().iter().map(|outcome| outcome.pid);
     let mut daemon_kinds: BTreeMap<Pid, Option<DaemonKind>> =
         listed.chain(moved.iter().copied()).map(|pid| (pid, None)).collect();
-    daemon_kinds.extend(daemons::all(inquiry).into_iter().map(|(pid, kind)| (pid, Some(kind))));
+    daemon_kinds
+        .extend(daemons::all_daemons(inquiry).into_iter().map(|(pid, kind)| (pid, Some(kind))));
     daemon_kinds.remove(&std::process::id());
 
-    let loud_findings = forecast.findings.iter().filter(|finding| finding.is_loud());
+    let loud_findings = forecast.findings.iter().filter(|finding| finding.is_warning_or_worse());
     let context = ProcessContext {
         effects: &forecast.effects,
         moved: moved.iter().copied().collect(),
@@ -283,15 +287,15 @@ fn expect_process(
     daemon: Option<DaemonKind>,
 ) -> Option<ExpectedProcess> {
     let ProcessContext { effects, moved, warned_of } = context;
-    let record = ProcessRecord::of(inquiry, pid)?;
+    let record = ProcessRecord::capture(inquiry, pid)?;
     let unit = &inquiry.host.process(pid)?.unit;
     let stat = inquiry.host.stat(pid)?;
 
     let outcome = effects.processes.get(pid);
     let is_rescued = outcome.is_some_and(|outcome| outcome.is_moved)
-        || rescues::rescue_of(inquiry, pid).is_some();
+        || rescues::rescue_holding(inquiry, pid).is_some();
     let ends_with_unit = outcome.is_some_and(|outcome| {
-        outcome.role.is_own()
+        outcome.role.is_part_of_run()
             && (effects.affected.get(unit).is_some()
                 || effects.affected.reloaded.contains(unit)
                 || outcome.signalled_by.is_some()

@@ -116,7 +116,7 @@ fn has_successor(
 ) -> bool {
     inquiry.host.members(unit).iter().any(|pid| {
         inquiry.host.stat(*pid).is_some_and(|stat| stat.start_time >= expectation.asked_at_tick)
-            && Some(inquiry.program(*pid).keyword()) == process.record.program.as_deref()
+            && Some(inquiry.program(*pid).as_str()) == process.record.program.as_deref()
     })
 }
 

@@ -18,7 +18,7 @@ use crate::host::{Host, KillMode, Manager, Pid, ProcessId, UnitId};
 use crate::impact::findings::action_codes::NAMESPACE_ENDS;
 use crate::impact::findings::hazards::PARENT_IN_UNIT;
 use crate::impact::job::Forecast;
-use crate::impact::wording::job::would_refuse;
+use crate::impact::wording::job::refusal_sentence;
 use crate::output::finding::Finding;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
@@ -62,7 +62,7 @@ pub struct JobEssence {
 
 /// Plans one job.
 pub fn plan(inquiry: &Inquiry, request: &SingleJob) -> Result<Planned<JobPlan>, Refusal> {
-    let (outcome, gaps) = inquiry.watch(|| {
+    let (outcome, gaps) = inquiry.track_gaps(|| {
         let (forecast, rescues, preparation) = forecast_with_rescues(inquiry, request)?;
         let findings = all_findings(inquiry, &forecast, &rescues);
         Ok::<_, Refusal>((forecast, rescues, preparation, findings))
@@ -86,7 +86,7 @@ fn forecast_with_rescues(
     request: &SingleJob,
 ) -> Result<(Forecast, MovePlan, Preparation), Refusal> {
     let event = Event::On(request.unit.clone(), request.action);
-    let mut forecast = Forecast::of(inquiry, event.clone(), &WhatIf::default());
+    let mut forecast = Forecast::for_event(inquiry, event.clone(), &WhatIf::default());
 
     let mut rescues = MovePlan::default();
     if request.rescue {
@@ -104,7 +104,7 @@ fn forecast_with_rescues(
     let preparation = Preparation::new(inquiry, &forecast.effects);
     let what_if = preparation.what_if(&rescues);
     if what_if != WhatIf::default() {
-        forecast = Forecast::of(inquiry, event, &what_if);
+        forecast = Forecast::for_event(inquiry, event, &what_if);
     }
     Ok((forecast, rescues, preparation))
 }
@@ -115,7 +115,8 @@ fn all_findings(inquiry: &Inquiry, forecast: &Forecast, rescues: &MovePlan) -> V
     // The forecast has the risks of this very job already, so only these two kinds can add
     // anything.
     findings.extend(hazards::at_later_stops(inquiry, rescues).into_iter().filter(|finding| {
-        [PARENT_IN_UNIT, NAMESPACE_ENDS].contains(&finding.code) && !forecast.has(finding.code)
+        [PARENT_IN_UNIT, NAMESPACE_ENDS].contains(&finding.code)
+            && !forecast.has_finding(finding.code)
     }));
     findings.extend(hazards::settings_left_behind(inquiry, rescues));
     if forecast.named.action != Action::Reload {
@@ -141,7 +142,7 @@ fn essence(inquiry: &Inquiry, forecast: &Forecast, rescues: &MovePlan) -> JobEss
         run_started_at,
         other_units: effects
             .other_units()
-            .map(|affected| (affected.unit.clone(), affected.effect()))
+            .map(|affected| (affected.unit.clone(), affected.net_action()))
             .collect(),
         stray_fates: strays.map(|outcome| (outcome.pid, outcome.fate.kind())).collect(),
         rescues: rescues.essence(),
@@ -155,15 +156,15 @@ fn has_been_auto_restarted(inquiry: &Inquiry, unit: &UnitId) -> bool {
 /// Returns why the job cannot be carried out, or `None` if it can.
 fn blocker(host: &Host, forecast: &Forecast, rescues: &MovePlan) -> Option<Refusal> {
     let NamedUnit { unit, action, .. } = &forecast.named;
-    if let Some(why) = would_refuse(&forecast.named, unit.short()) {
+    if let Some(why) = refusal_sentence(&forecast.named, unit.short_name()) {
         return Some(Refusal::new(ErrorCode::Refused, why));
     }
-    if forecast.effects.shuts_down() || unit.is_a_way_down() && *action == Action::Restart {
+    if forecast.effects.shuts_down() || unit.is_shutdown_target() && *action == Action::Restart {
         let why = "that would shut the host down, which unitscope never does; `unitscope impact \
                    --reboot` has the forecast";
         return Some(Refusal::new(ErrorCode::Refused, why));
     }
-    if forecast.effects.is_blind() {
+    if forecast.effects.has_unknown_jobs() {
         let why = "there is no forecast to act on, since systemd's state could not be read";
         return Some(Refusal::new(ErrorCode::NoForecast, why));
     }

@@ -4,7 +4,7 @@
 use crate::actions::rescue::move_plan::MovePlan;
 use crate::forecast::effects::Effects;
 use crate::forecast::scenario::WhatIf;
-use crate::forecast::start::{Doubt, StartProblem};
+use crate::forecast::start::{StartDoubt, StartProblem};
 use crate::host::UnitId;
 use crate::query::Inquiry;
 use crate::query::config_tests::{self, ConfigTest};
@@ -35,7 +35,7 @@ impl Preparation {
             // A unit that is down has nothing to lose, and its test may need a directory that only
             // its start makes.
             if is_in_named_manager && inquiry.is_running(unit) {
-                preparation.add_tests(config_tests::of(inquiry, unit));
+                preparation.add_tests(config_tests::find_config_tests(inquiry, unit));
             }
         }
         preparation
@@ -64,5 +64,8 @@ impl Preparation {
 }
 
 fn is_start_limit(problem: &StartProblem) -> bool {
-    matches!(problem, StartProblem::Doubt(Doubt::StartLimitSpent(_) | Doubt::StartsUncounted(_)))
+    matches!(
+        problem,
+        StartProblem::Doubt(StartDoubt::StartLimitSpent(_) | StartDoubt::StartsUncounted(_))
+    )
 }

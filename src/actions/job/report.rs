@@ -32,7 +32,7 @@ pub fn text(
     doc.extend(preparation_text(preparation));
     PlanText {
         before_findings: doc,
-        after_findings: impact::report::forecast::particulars(host, forecast),
+        after_findings: impact::report::forecast::units_and_processes(host, forecast),
     }
 }
 
@@ -40,7 +40,7 @@ pub fn text(
 pub(super) fn preparation_text(preparation: &Preparation) -> Doc {
     let mut steps = Vec::new();
     for test in &preparation.config_tests {
-        let command = Exec::line_of(std::slice::from_ref(&test.command));
+        let command = Exec::summarize(std::slice::from_ref(&test.command));
         steps.push(format!("the configuration test of {} must pass ({command})", test.unit));
     }
     for unit in &preparation.counters_to_reset {
@@ -89,7 +89,7 @@ pub(super) fn outcome_json<'u>(
     json!({
         done_key: unit_names_json(&result.done),
         "failed": unit_names_json(&result.failed),
-        "skipped": impact::report::json::skipped(&result.skipped),
+        "skipped": impact::report::json::skipped_units(&result.skipped),
         "surprises": result.surprises,
         "log": result.log,
         "up": result.is_up,

@@ -22,7 +22,7 @@ use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
 use crate::host::{ActiveState, Edge, Manager, Pid, RESET_ACTION, UnitId};
 use crate::impact::job::Forecast;
-use crate::impact::report::forecast::moments;
+use crate::impact::report::forecast::stop_timeline;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
 use crate::why::log;
@@ -57,7 +57,7 @@ pub(super) fn replan_and_run(actor: &mut Actor, request: &SingleJob) -> Result<(
         replan_and_rescue(actor, request).map_err(untried)?;
     reset_start_counters(actor, &preparation.counters_to_reset).map_err(untried)?;
     let expectation = note_expectation(actor, &forecast);
-    let timeline = moments(actor.host(), &forecast);
+    let timeline = stop_timeline(actor.host(), &forecast);
 
     let own_outcome = forecast.effects.processes.get(std::process::id());
     if own_outcome.is_some_and(|outcome| *action != Action::Reload || outcome.is_targeted) {
@@ -91,9 +91,9 @@ pub(super) fn replan_and_run(actor: &mut Actor, request: &SingleJob) -> Result<(
     let result = &actor.result;
     let has_gone_well =
         result.failed.is_empty() && result.is_up == Some(true) && result.surprises.is_empty();
-    if action.keeps_it_up() && !has_gone_well {
+    if action.expects_unit_up() && !has_gone_well {
         let units = expectation.unit_ids();
-        actor.collector.forget_the_journal();
+        actor.collector.forget_journal();
         actor.result.log = actor.ask(|inquiry| failure_logs(inquiry, &units, asked_at));
     }
     Ok(())
@@ -247,14 +247,18 @@ fn failure_logs(inquiry: &Inquiry, units: &[UnitId], since: u64) -> Vec<String> 
     let required = inquiry
         .dependencies(named)
         .into_iter()
-        .flat_map(|edges| edges.any_of(&[Edge::Requires, Edge::BindsTo]))
+        .flat_map(|edges| edges.of_kinds(&[Edge::Requires, Edge::BindsTo]))
         .map(|(_, unit)| unit);
     let failed: BTreeSet<&UnitId> = required
         .chain(&units[1..])
         .filter(|unit| has_failed(inquiry, unit))
         .take(MAX_OTHER_LOGS)
         .collect();
-    failed.into_iter().chain([named]).flat_map(|unit| log::since(inquiry, unit, since)).collect()
+    failed
+        .into_iter()
+        .chain([named])
+        .flat_map(|unit| log::lines_since(inquiry, unit, since))
+        .collect()
 }
 
 fn has_failed(inquiry: &Inquiry, unit: &UnitId) -> bool {

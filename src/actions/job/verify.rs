@@ -149,7 +149,7 @@ fn watch<'w>(
     let mut reported_at = began;
     let mut gone_with_job = None;
 
-    actor.progress(&format!("Watching the host for {}", words::span(STEADY_TIME)));
+    actor.progress(&format!("Watching the host for {}", words::duration(STEADY_TIME)));
     loop {
         actor.collector.refresh();
         actor.collector.refresh_units(unit_ids);

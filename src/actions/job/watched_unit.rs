@@ -139,9 +139,9 @@ impl<'w> WatchedUnit<'w> {
     pub fn has_reached_goal(&self, action: Action) -> Option<bool> {
         match self.liveness {
             Liveness::Active | Liveness::RanAndEnded => {
-                Some(action.keeps_it_up() && self.unmet().is_none())
+                Some(action.expects_unit_up() && self.unmet().is_none())
             }
-            Liveness::Down => Some(!action.keeps_it_up()),
+            Liveness::Down => Some(!action.expects_unit_up()),
             Liveness::Crashed => Some(false),
             Liveness::Unknown => None,
         }

@@ -16,7 +16,7 @@ const MAX_TITLE_LENGTH: usize = 200;
 
 /// Refuses a process that is the main or control process of a unit already.
 pub fn check_not_supervised(inquiry: &Inquiry, pid: Pid) -> Result<(), Refusal> {
-    let Some((unit, role)) = inquiry.led_by(pid) else {
+    let Some((unit, role)) = inquiry.unit_led_by(pid) else {
         return Ok(());
     };
     let code = if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess };
@@ -36,7 +36,7 @@ pub fn check_own_daemon(
     let pid = draft.pid;
     let label = inquiry.label(pid);
     let parent = draft.stat.ppid;
-    let is_fork = draft.launch.forked_itself
+    let is_fork = draft.launch.is_fork_without_exec
         && !inquiry.is_service_manager(parent)
         && has_same_executable(inquiry, draft, parent);
     let duplicated_main = inquiry.run(draft.unit).and_then(|run| run.main).filter(|main| {
@@ -66,7 +66,7 @@ pub fn check_own_daemon(
         let message = format!(
             "{label} has rewritten its command line to '{}', so its arguments are lost; give \
              them: unitscope promote {pid} -- COMMAND...",
-            words::cut(&title.to_string(), MAX_TITLE_LENGTH)
+            words::truncate(&title.to_string(), MAX_TITLE_LENGTH)
         );
         return Err(Refusal::new(ErrorCode::CommandLost, message));
     }
@@ -78,7 +78,7 @@ pub fn check_own_daemon(
         return Err(Refusal::new(ErrorCode::NotADaemon, message));
     }
     for path in [&draft.command.program, &draft.command.directory] {
-        if inquiry.optional(|| inquiry.file(path)).is_some_and(Option::is_none) {
+        if inquiry.ignoring_gaps(|| inquiry.file(path)).is_some_and(Option::is_none) {
             let message = format!("{path} is gone, so {label} could not be started again");
             return Err(Refusal::new(ErrorCode::CannotStart, message));
         }
@@ -99,15 +99,15 @@ fn is_isolated(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
         .is_some_and(|root| draft.executable.path.path().starts_with(root.path()));
     let is_dynamic_user = draft.unit.kind().has_kill_mode()
         && inquiry.limits(draft.unit).is_some_and(|limits| {
-            limits.sandbox.iter().any(|line| line.keyword().starts_with("DynamicUser="))
+            limits.sandbox.iter().any(|line| line.as_str().starts_with("DynamicUser="))
         });
-    draft.launch.is_in_a_container() || is_chrooted || is_dynamic_user
+    draft.launch.is_in_container() || is_chrooted || is_dynamic_user
 }
 
 /// Refuses a handover that would end unitscope itself, because unitscope is among `pids`, the
 /// daemon and its descendants.
 pub fn check_caller_outside(inquiry: &Inquiry, daemon: Pid, pids: &[Pid]) -> Result<(), Refusal> {
-    if inquiry.host.machine.caller.is_some_and(|caller| pids.contains(&caller)) {
+    if inquiry.host.machine.own_pid.is_some_and(|caller| pids.contains(&caller)) {
         let message = format!(
             "this command descends from {}, and would end with it; run it from elsewhere, or add \
              --at-boot",
@@ -147,7 +147,7 @@ fn service_named(stem: &str) -> Option<UnitId> {
     let is_usable = stem.starts_with(|c: char| c.is_ascii_alphanumeric())
         && !stem.contains(['@', '\\'])
         && stem.len() <= MAX_NAME_LENGTH
-        && !unit.is_a_companion()
+        && !unit.is_companion()
         && !has_other_suffix;
     if is_usable { Some(unit) } else { None }
 }
@@ -163,8 +163,8 @@ fn name_conflict(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     // the environment files.
     let existing_path = [paths.unit_file, paths.environment_file, drop_ins]
         .into_iter()
-        .find(|path| inquiry.optional(|| inquiry.file(path)).is_some_and(Option::is_some));
-    if is_listed || inquiry.optional(|| inquiry.look_up(unit)).flatten().is_some() {
+        .find(|path| inquiry.ignoring_gaps(|| inquiry.file(path)).is_some_and(Option::is_some));
+    if is_listed || inquiry.ignoring_gaps(|| inquiry.look_up(unit)).flatten().is_some() {
         return Some(unit.to_string());
     }
     existing_path.map(|path| path.to_string())
@@ -196,7 +196,7 @@ pub fn choose_user(
         "{} runs as {user}, but seems to have been started as root: {}. Say which it needs, with \
          --as root or --as {user}",
         inquiry.label(draft.pid),
-        words::every(root_signs)
+        words::full_list(root_signs)
     );
     Err(Refusal::new(ErrorCode::DroppedRoot, message))
 }

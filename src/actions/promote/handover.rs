@@ -27,10 +27,10 @@ use crate::actions::reap::plan::Reap;
 use crate::collect::liveness::is_alive;
 use crate::collect::{Collector, read_clock};
 use crate::host::{Manager, Process, ProcessId, Rescue, RescueOrigin, UnitId};
-use crate::query::rescues::rescue_of;
+use crate::query::rescues::rescue_holding;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::rescues;
-use crate::text::{Text, escape, explain};
+use crate::text::{Text, escape, io_error_text};
 use crate::why::log;
 
 /// How long to wait for the stop of the service. This is longer than the service's own stop can
@@ -110,7 +110,7 @@ fn hand_over(
     let daemon = take_notes(actor, request.daemon(), unit, from)?;
     let rollback = Rollback::start(request.daemon()).map_err(|error| {
         let message =
-            format!("there would be no way back: {}. Nothing was changed", explain(&error));
+            format!("there would be no way back: {}. Nothing was changed", io_error_text(&error));
         Refusal::new(ErrorCode::Helper, message)
     })?;
     let variables = install_service(actor, unit, &request.unit_file, request.daemon())?;
@@ -191,7 +191,7 @@ fn first_origin(
         unit_started_at: inquiry.run(from).map_or(0, |run| run.started_at),
         cgroups: cgroup_file.into(),
     };
-    rescue_of(inquiry, daemon.pid)
+    rescue_holding(inquiry, daemon.pid)
         .and_then(|rescue| rescue.origins.first().cloned())
         .unwrap_or(present)
 }
@@ -258,7 +258,7 @@ fn start_and_await(
     unit: &UnitId,
 ) -> Result<ReadyUnit, StartFailure> {
     actor.progress(&format!("Starting {unit}"));
-    install::run_job(actor, Duration::ZERO, |systemd| systemd.start_at_once(unit))?;
+    install::run_job(actor, Duration::ZERO, |systemd| systemd.start_ignoring_dependencies(unit))?;
     await_up(actor, unit, &request.ports, request.start_timeout)
 }
 
@@ -279,8 +279,9 @@ fn roll_back(
         daemon.log_files.iter().flat_map(|(path, size)| appended_lines(path, *size)).collect();
     let relaunched = relaunch(actor, rollback, request, daemon);
 
-    actor.collector.forget_the_journal();
-    let journal_lines = actor.ask(|inquiry| log::since(inquiry, unit, handover.began_realtime));
+    actor.collector.forget_journal();
+    let journal_lines =
+        actor.ask(|inquiry| log::lines_since(inquiry, unit, handover.began_realtime));
     actor.result.log =
         journal_lines.iter().chain(&file_lines).map(|line| hide_values(line, variables)).collect();
     let removed = remove_service_files(actor);
@@ -321,9 +322,9 @@ fn relaunch(
     let _ = scopes::start_scope(actor, &settings, rollback.id);
     let scope =
         scopes::current_unit(actor, rollback.id.pid).unwrap_or_else(|| daemon.scope.clone());
-    rollback
-        .launch(&request.relaunch)
-        .map_err(|error| StartFailure::Other(format!("could not be run: {}", explain(&error))))?;
+    rollback.launch(&request.relaunch).map_err(|error| {
+        StartFailure::Other(format!("could not be run: {}", io_error_text(&error)))
+    })?;
     let ready = await_up(actor, &scope, &request.ports, request.start_timeout)?;
 
     let undo_record = actor.ask(|inquiry| {

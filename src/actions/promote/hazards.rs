@@ -6,17 +6,17 @@ use std::time::Duration;
 use super::rights;
 use super::service_file::draft::ServiceDraft;
 use crate::check::rules::duplicate_instance::DUPLICATE_INSTANCE;
-use crate::host::{Pid, Signal, outlasts_a_reboot};
+use crate::host::{Pid, Signal, outlasts_reboot};
 use crate::impact::findings::action_codes::{FILTERS_DROPPED, LIMITS_DROPPED};
 use crate::impact::findings::cannot_start::CANNOT_START;
 use crate::impact::findings::hazards::{PARENT_IN_UNIT, PRIVATE_TMP};
 use crate::impact::findings::lost_at_reboot::LOST_AT_REBOOT;
-use crate::impact::findings::package_manager_inside::package_manager_inside;
+use crate::impact::findings::package_manager_inside::finding_for_package_managers;
 use crate::impact::findings::port_held::PORT_HELD;
 use crate::impact::findings::slow_stop::SLOW_STOP;
 use crate::output::finding::Finding;
 use crate::query::ports::Ports;
-use crate::query::rights::{has_a_private_tmp, lost_restrictions};
+use crate::query::rights::{has_private_tmp, lost_restrictions};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, logins, package_managers, protection};
 use crate::text::{Text, words};
@@ -57,7 +57,12 @@ pub fn handover_hazards(
         .copied()
         .filter(|pid| package_managers::is_package_manager(inquiry, *pid))
         .collect();
-    findings.extend(package_manager_inside(inquiry, draft.unit, &package_managers, "The handover"));
+    findings.extend(finding_for_package_managers(
+        inquiry,
+        draft.unit,
+        &package_managers,
+        "The handover",
+    ));
     findings.extend(ignores_sigterm(inquiry, draft));
     findings
 }
@@ -77,14 +82,14 @@ pub fn launched_by_unit(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Findi
 /// Returns findings for the private /tmp, the restrictions and the resource limits that the daemon
 /// has now and its service would not have.
 fn lost_sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
-    let holders = protection::cgroups_around(inquiry, draft.unit);
+    let holders = protection::enclosing_units(inquiry, draft.unit);
     let limits = holders.iter().filter_map(|holder| inquiry.limits(holder));
     let resources: Vec<&Text> = limits.flat_map(|limits| &limits.resources).collect();
     let label = inquiry.label(draft.pid);
     let restrictions = lost_restrictions(inquiry, draft.pid, draft.launch, draft.uid);
 
     let mut findings = Vec::new();
-    if has_a_private_tmp(draft.launch) {
+    if has_private_tmp(draft.launch) {
         let message = format!(
             "{label} has a /tmp of its own (PrivateTmp). Its service gets a new one, without \
              those files."
@@ -95,7 +100,7 @@ fn lost_sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
     if !restrictions.is_empty() {
         let message = format!(
             "The service lifts {label} out of a sandbox: it does not have {}.",
-            words::every(&restrictions)
+            words::full_list(&restrictions)
         );
         let advice = "Go ahead only if you trust it without them, or add them to the file from \
                       `unitscope unit-file` and install that.";
@@ -128,7 +133,7 @@ fn volatile_path(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let path = [&draft.command.program, &draft.command.directory]
         .into_iter()
         .chain(script)
-        .find(|path| !outlasts_a_reboot(path) && !["/tmp", "/run"].contains(&path.keyword()))?;
+        .find(|path| !outlasts_reboot(path) && !["/tmp", "/run"].contains(&path.as_str()))?;
     let message = format!(
         "The service of {} needs {path}, which a reboot may remove.",
         inquiry.label(draft.pid)
@@ -143,8 +148,8 @@ fn parent_may_restart(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding
     let parent = draft.stat.ppid;
     if inquiry.host.stat(parent).is_none()
         || inquiry.is_service_manager(parent)
-        || logins::is_part_of_a_login(inquiry, parent)
-        || logins::is_an_interactive_shell(inquiry, parent)
+        || logins::is_login_infrastructure(inquiry, parent)
+        || logins::is_interactive_shell(inquiry, parent)
     {
         return None;
     }
@@ -169,9 +174,9 @@ fn shared_port(
     let descriptors = pids.iter().filter_map(|pid| inquiry.descriptors(*pid));
     let (port, holder) = descriptors.flat_map(|open| &open.listeners).find_map(|listener| {
         let port = listener.port.filter(|port| ports.fixed.contains(port))?;
-        let holders = inquiry.if_permitted(|| inquiry.holders());
+        let holders = inquiry.ignoring_forbidden(|| inquiry.holders());
         let outsider =
-            holders.of_listener(listener.inode).iter().find(|pid| !pids.contains(pid))?;
+            holders.sharing_listener(listener.inode).iter().find(|pid| !pids.contains(pid))?;
         Some((port, *outsider))
     })?;
     let message = format!(
@@ -189,7 +194,7 @@ fn ignores_sigterm(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let message = format!(
         "{} ignores SIGTERM, so it gets SIGKILL after {}.",
         inquiry.label(draft.pid),
-        words::span(IGNORED_SIGTERM_TIMEOUT)
+        words::duration(IGNORED_SIGTERM_TIMEOUT)
     );
     let advice = "If it has data to save, use --at-boot and end it in its own way.";
     Some(draft.finding(SLOW_STOP, message, advice))

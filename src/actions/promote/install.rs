@@ -6,8 +6,8 @@ use crate::actions::common::actor::Actor;
 use crate::actions::common::install::{self, IfPresent, UNIT_FILE_MODE};
 use crate::actions::common::result::with_note;
 use crate::actions::common::targets::ended_since_plan;
-use crate::collect::environment_of;
 use crate::collect::liveness::is_alive;
+use crate::collect::read_environment_values;
 use crate::forecast::start::{self, StartVerdict};
 use crate::host::{Behaviour, Manager, ProcessId, UnitId};
 use crate::impact::wording;
@@ -26,7 +26,7 @@ pub fn install_service(
     daemon: ProcessId,
 ) -> Result<Vec<Variable>, Refusal> {
     let host = actor.host();
-    let variables = environment_of(host, daemon.pid).map_err(|why| {
+    let variables = read_environment_values(host, daemon.pid).map_err(|why| {
         let message = format!("the environment of PID {}: {why}", daemon.pid);
         Refusal::new(ErrorCode::Unreadable, message)
     })?;
@@ -35,7 +35,7 @@ pub fn install_service(
         return Err(ended_since_plan(daemon.pid));
     }
     let takes_control_characters = host.manager(Manager::System).is_some_and(|info| {
-        Behaviour::of(&host.machine, info).takes_control_characters_in_variables()
+        Behaviour::new(&host.machine, info).takes_control_characters_in_variables()
     });
     let environment_file = environment::environment_file(&variables, takes_control_characters);
     if !environment_file.left_out.is_empty() {
@@ -90,9 +90,11 @@ fn why_start_would_fail(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     if !state.is_loaded() || inquiry.enabled(unit) != Some(&true) {
         return Some(format!("systemd has it as {}, and not as enabled", state.load));
     }
-    match start::examine_at_boot(inquiry, unit).prognosis() {
-        StartVerdict::Fails(_, obstacle) => Some(wording::start::obstacle(inquiry.host, obstacle)),
-        StartVerdict::Runs | StartVerdict::Open(_) | StartVerdict::Unread(_) => None,
+    match start::examine_at_boot(inquiry, unit).verdict() {
+        StartVerdict::Fails(_, obstacle) => {
+            Some(wording::start::describe_obstacle(inquiry.host, obstacle))
+        }
+        StartVerdict::Runs | StartVerdict::MayFail(_) | StartVerdict::Unread(_) => None,
     }
 }
 

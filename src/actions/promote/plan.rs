@@ -104,7 +104,7 @@ pub fn plan(
     options: &PromoteOptions,
 ) -> Result<Planned<Promotion>, Refusal> {
     let daemon = targets::resolve(inquiry, target)?;
-    let (planned, gaps) = inquiry.watch(|| plan_promotion(inquiry, daemon, options));
+    let (planned, gaps) = inquiry.track_gaps(|| plan_promotion(inquiry, daemon, options));
     Ok(planned?.with_gap(None, gaps.deciding))
 }
 
@@ -194,7 +194,8 @@ fn plan_move_until_boot(
 fn move_hazards(inquiry: &Inquiry, moves: &MovePlan, from: &UnitId) -> Vec<Finding> {
     let mut findings = rescue::hazards::at_later_stops(inquiry, moves);
     // The scope of an earlier rescue is meant to end when the daemon leaves it.
-    findings.retain(|finding| finding.code != UNIT_STOPS || !rescues::is_a_rescue(inquiry, from));
+    findings
+        .retain(|finding| finding.code != UNIT_STOPS || !rescues::is_rescue_scope(inquiry, from));
     findings
 }
 
@@ -205,9 +206,9 @@ fn own_ports(inquiry: &Inquiry, draft: &ServiceDraft, pids: &[Pid]) -> Ports {
     let descriptors = pids.iter().filter_map(|pid| inquiry.descriptors(*pid));
     for listener in descriptors.flat_map(|open| &open.listeners) {
         let Some(port) = listener.port else { continue };
-        let holders = inquiry.if_permitted(|| inquiry.holders());
+        let holders = inquiry.ignoring_forbidden(|| inquiry.holders());
         let is_inherited = holders
-            .of_listener(listener.inode)
+            .sharing_listener(listener.inode)
             .iter()
             .any(|holder| !pids.contains(holder) && is_older(inquiry, *holder, draft));
         if !is_inherited {
@@ -215,7 +216,7 @@ fn own_ports(inquiry: &Inquiry, draft: &ServiceDraft, pids: &[Pid]) -> Ports {
         }
     }
     let args: Vec<&[u8]> = draft.command.args.iter().map(Text::bytes).collect();
-    Ports::of(ports, &args)
+    Ports::classify(ports, &args)
 }
 
 /// Returns whether a process started before the daemon. Within one clock tick, the lower PID counts

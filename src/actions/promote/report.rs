@@ -49,7 +49,7 @@ fn handover_text(host: &Host, promotion: &Promotion) -> Doc {
                        environment may have been overwritten too.";
         doc.push(line(Tone::Warn, warning));
     }
-    let timeout = words::span(promotion.stop_timeout);
+    let timeout = words::duration(promotion.stop_timeout);
     doc.push(labelled("End: ", format_args!("SIGTERM, then SIGKILL after {timeout}")));
     doc.extend(process_list(host, promotion.processes.iter().map(|id| id.pid)));
     doc

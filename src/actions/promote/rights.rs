@@ -5,8 +5,8 @@
 //! which it would gives a `more-rights` finding.
 
 use super::service_file::draft::ServiceDraft;
-use crate::host::program::{Runs, is_host_of_programs, runs};
-use crate::host::{FileInfo, Permissions, UnitId, UnitKind, outlasts_a_reboot};
+use crate::host::program::{ProgramSource, is_interpreter_binary, program_source};
+use crate::host::{FileInfo, Permissions, UnitId, UnitKind, outlasts_reboot};
 use crate::impact::findings::action_codes::MORE_RIGHTS;
 use crate::output::finding::Finding;
 use crate::query::ports::Ports;
@@ -94,11 +94,11 @@ fn another_users_rights(
     let label = inquiry.label(draft.pid);
     let current_user = machine.user_name(launch.uid);
     let service_user = machine.user_name(draft.uid);
-    let starting_uid = launch.first_ids.map(|(uid, _)| uid);
-    let origins = rights::first_homes(inquiry, draft.pid);
+    let starting_uid = launch.ids_at_exec.map(|(uid, _)| uid);
+    let origins = rights::original_units(inquiry, draft.pid);
     let doubtful_origin = origins.iter().find(|unit| is_roots(inquiry, unit) != Some(true));
 
-    let message = if launch.has_borrowed_rights()
+    let message = if launch.has_setid_rights()
         && (draft.uid == launch.uid || Some(draft.uid) != starting_uid)
     {
         let starter =
@@ -139,7 +139,7 @@ fn another_users_rights(
 
 /// Returns whether a unit belongs to root, or `None` if that is unknown.
 fn is_roots(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
-    inquiry.optional(|| rights::belongs_to_root(inquiry, unit))
+    inquiry.ignoring_gaps(|| rights::runs_as_root(inquiry, unit))
 }
 
 /// Returns a finding if the service would run as root, and another user can change what it runs.
@@ -167,7 +167,7 @@ fn replaceable_code(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> 
 
 /// Returns what is known of a file, or `None` if the file does not exist or cannot be read.
 fn file_info<'h>(inquiry: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
-    inquiry.if_permitted(|| inquiry.file(path))?.as_ref()
+    inquiry.ignoring_forbidden(|| inquiry.file(path))?.as_ref()
 }
 
 /// Returns the files and directories that decide what the service runs.
@@ -175,7 +175,7 @@ fn code_sources(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<CodeSource> {
     let command = &draft.command;
     let interpreter =
         file_info(inquiry, &command.program).and_then(|program| program.interpreter.as_ref());
-    let is_interpreted = interpreter.is_some() || is_host_of_programs(command.program.bytes());
+    let is_interpreted = interpreter.is_some() || is_interpreter_binary(command.program.bytes());
 
     let mut sources =
         vec![CodeSource { role: "its program".into(), path: command.program.clone() }];
@@ -185,14 +185,14 @@ fn code_sources(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<CodeSource> {
     }
 
     let args: Vec<&[u8]> = command.args.iter().take(MAX_ARGUMENTS).map(Text::bytes).collect();
-    match runs(&args) {
-        Runs::Script(script) => sources
+    match program_source(&args) {
+        ProgramSource::Script(script) => sources
             .push(CodeSource { role: "its script".into(), path: command.absolute_path(script) }),
-        Runs::Module(_) | Runs::InlineCode => sources.push(CodeSource {
+        ProgramSource::Module(_) | ProgramSource::InlineCode => sources.push(CodeSource {
             role: "the code in its directory".into(),
             path: command.directory.clone(),
         }),
-        Runs::Itself => {}
+        ProgramSource::Executable => {}
     }
     for (previous, arg) in args.iter().zip(args.iter().skip(1)) {
         let names_code =
@@ -207,7 +207,7 @@ fn code_sources(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<CodeSource> {
 
     for (name, place) in &draft.launch.search_paths {
         // Only an interpreter loads code from its user's home directory.
-        if is_interpreted || name.keyword() != "HOME" {
+        if is_interpreted || name.as_str() != "HOME" {
             let role = format!("what its variable {name} names");
             sources.push(CodeSource { role, path: command.absolute_path(place.bytes()) });
         }
@@ -263,7 +263,7 @@ fn is_user_writable(path: &Text, permissions: &Permissions, child_exists: bool) 
         && permissions.group == 0
         && permissions.mode & WORLD_WRITABLE == 0
         && permissions.acl_groups.is_empty();
-    let keeps_entries = outlasts_a_reboot(path) && !path.path().starts_with("/var/tmp");
-    let is_safely_sticky = permissions.is_roots_and_sticky() && child_exists && keeps_entries;
-    !(permissions.is_roots_alone() || is_for_roots_group || is_safely_sticky)
+    let keeps_entries = outlasts_reboot(path) && !path.path().starts_with("/var/tmp");
+    let is_safely_sticky = permissions.is_root_owned_and_sticky() && child_exists && keeps_entries;
+    !(permissions.is_writable_only_by_root() || is_for_roots_group || is_safely_sticky)
 }

@@ -27,7 +27,7 @@ use crate::collect::liveness::is_alive;
 use crate::collect::read_launch;
 use crate::host::{Launch, ProcessId};
 use crate::store::journal::open_stream;
-use crate::text::explain;
+use crate::text::io_error_text;
 
 /// The kinds of namespace that the daemon is put back into, in the order in which they are joined.
 const NAMESPACE_KINDS: [&str; 4] = ["ipc", "uts", "net", "mnt"];
@@ -107,7 +107,7 @@ pub fn run(daemon: ProcessId, announce_ready: impl FnOnce() -> io::Result<()>) -
     };
     if let Err(error) = context.launch(&serde_json::from_str(&line?)?) {
         let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-        write!(socket, "{}", explain(&error))?;
+        write!(socket, "{}", io_error_text(&error))?;
     }
     Ok(())
 }
@@ -238,10 +238,10 @@ fn split_variable(entry: &[u8]) -> Option<(&OsStr, &OsStr)> {
 /// better than no daemon, so failures are ignored.
 fn restore_limits(launch: &Launch) {
     for (key, resource) in RESOURCE_LIMITS {
-        let Some((_, value)) = launch.limits.iter().find(|(name, _)| name.keyword() == key) else {
+        let Some((_, value)) = launch.limits.iter().find(|(name, _)| name.as_str() == key) else {
             continue;
         };
-        let value = value.keyword();
+        let value = value.as_str();
         let (soft, hard) = value.split_once(':').unwrap_or((value, value));
         // "infinity" does not parse, and `None` means no limit.
         let limit = Rlimit { current: soft.parse().ok(), maximum: hard.parse().ok() };

@@ -14,10 +14,10 @@ use crate::actions::rescue;
 use crate::actions::rescue::move_plan::MovePlan;
 use crate::actions::rescue::run::IfEnded;
 use crate::host::{Rescue, UnitId};
-use crate::query::rescues::rescue_of;
+use crate::query::rescues::rescue_holding;
 use crate::query::{ErrorCode, Refusal};
 use crate::store::rescues;
-use crate::text::explain;
+use crate::text::io_error_text;
 
 /// Promotes the daemon, either now or from the next boot.
 pub fn run(actor: &mut Actor, promotion: &Promotion) -> Result<(), Refusal> {
@@ -40,7 +40,7 @@ fn promote_at_boot(
     let unit = &promotion.unit;
     let daemon = promotion.daemon();
     let label = actor.host().label(daemon.pid);
-    let earlier_rescue = actor.ask(|inquiry| rescue_of(inquiry, daemon.pid).cloned());
+    let earlier_rescue = actor.ask(|inquiry| rescue_holding(inquiry, daemon.pid).cloned());
 
     install_service(actor, unit, &promotion.unit_file, daemon)?;
     actor.result.changed = true;
@@ -90,7 +90,7 @@ fn send_request(mut socket: &UnixStream, request: &HandoverRequest) -> io::Resul
 }
 
 fn helper_failed(error: &io::Error) -> Refusal {
-    Refusal::new(ErrorCode::Helper, format!("{}. Nothing was changed", explain(error)))
+    Refusal::new(ErrorCode::Helper, format!("{}. Nothing was changed", io_error_text(error)))
 }
 
 /// Passes the helper's progress on to the operator, until the helper sends its result.

@@ -95,7 +95,10 @@ pub fn await_up(
                 return Err(StartFailure::Other(format!("was not up after {waited} ({unmet})")));
             }
             ReadinessStage::Steadying(_) if previous_stage == ReadinessStage::Waiting => {
-                actor.progress(&format!("It is up. Watching it for {}", words::span(STEADY_TIME)));
+                actor.progress(&format!(
+                    "It is up. Watching it for {}",
+                    words::duration(STEADY_TIME)
+                ));
             }
             ReadinessStage::Waiting if reported_at.elapsed() >= STEADY_TIME => {
                 reported_at = Instant::now();

@@ -10,7 +10,7 @@ use crate::actions::rescue;
 use crate::actions::rescue::run::IfEnded;
 use crate::collect::Collector;
 use crate::host::{Manager, UnitId};
-use crate::impact::findings::protection_broken::explain;
+use crate::impact::findings::protection_broken::describe_flaw;
 use crate::query::protection::{self, ProtectionFlaw};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::Systemd;
@@ -37,7 +37,7 @@ fn rescue_orphans(actor: &mut Actor, unit: &UnitId) -> Result<(), Refusal> {
         .call_with_retries(Manager::System, Systemd::list_jobs)
         .map_err(|error| no_answer(Manager::System, &error))?;
     // Somebody may have stopped only the companion.
-    let is_stopping = jobs.get(unit).is_some_and(|job| job.kind.stops());
+    let is_stopping = jobs.get(unit).is_some_and(|job| job.kind.stops_unit());
     // At shutdown a new scope would be stopped at once.
     let is_shutdown = jobs.keys().any(|queued| queued.name() == "shutdown.target");
     if !is_stopping || is_shutdown {
@@ -48,7 +48,7 @@ fn rescue_orphans(actor: &mut Actor, unit: &UnitId) -> Result<(), Refusal> {
         actor.collector.refresh();
         let (moves, (filtering_unit, gaps)) = actor.ask(|inquiry| {
             let moves = plan_rescue(inquiry, unit);
-            (moves, inquiry.watch(|| protection::filtering_unit(inquiry, unit)))
+            (moves, inquiry.track_gaps(|| protection::filtering_unit(inquiry, unit)))
         });
         let moves = moves?;
         if moves.is_empty() {
@@ -57,11 +57,11 @@ fn rescue_orphans(actor: &mut Actor, unit: &UnitId) -> Result<(), Refusal> {
         // No operator is there to allow a move out of a sandbox, so the service must be known to
         // have no filters.
         if let Some(holder) = filtering_unit {
-            let message = explain(&ProtectionFlaw::Filtered(holder));
+            let message = describe_flaw(&ProtectionFlaw::Filtered(holder));
             return Err(Refusal::new(ErrorCode::CriticalFinding, message));
         }
         if let Some(gap) = gaps.any {
-            let message = format!("{} could not be read", gap.what());
+            let message = format!("{} could not be read", gap.describe_subject());
             return Err(Refusal::new(ErrorCode::CriticalFinding, message));
         }
         rescue::run::run(actor, &moves, IfEnded::CarryOn)?;

@@ -11,7 +11,7 @@ use crate::actions::rescue::move_plan::MovePlan;
 use crate::actions::rescue::{self, drain};
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
-use crate::host::protection::{program_in, rescue_script};
+use crate::host::protection::{companion_program, rescue_script};
 use crate::host::{Edge, Pid, ProcessId, UnitFiles, UnitId};
 use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::findings::{hazards, protection_broken};
@@ -74,7 +74,7 @@ impl ProtectionChange {
             );
             return Err(Refusal::new(ErrorCode::Refused, message));
         };
-        let orphans = impact::protection::roots(inquiry, unit, &WhatIf::default());
+        let orphans = impact::protection::roots_to_rescue(inquiry, unit, &WhatIf::default());
         inquiry.prefetch_names(orphans.iter().copied());
         Ok(Self {
             unit: unit.clone(),
@@ -103,7 +103,11 @@ pub fn protect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionCha
 
     let findings = match protection::filtering_unit(inquiry, unit) {
         Some(holder) => {
-            vec![protection_broken::of_flaw(inquiry, unit, &ProtectionFlaw::Filtered(holder))]
+            vec![protection_broken::finding_for_flaw(
+                inquiry,
+                unit,
+                &ProtectionFlaw::Filtered(holder),
+            )]
         }
         None => remaining_risks(inquiry, unit)?,
     };
@@ -131,7 +135,7 @@ pub fn unprotect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionC
 
 /// Plans the rescue that the companion makes before the service's stop.
 pub fn plan_rescue(inquiry: &Inquiry, unit: &UnitId) -> Result<MovePlan, Refusal> {
-    let roots = impact::protection::roots(inquiry, unit, &WhatIf::default());
+    let roots = impact::protection::roots_to_rescue(inquiry, unit, &WhatIf::default());
     let roots: Vec<ProcessId> =
         roots.iter().filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
     let mut moves = rescue::plan::plan_scope_per_tree(inquiry, &roots)?;
@@ -142,12 +146,12 @@ pub fn plan_rescue(inquiry: &Inquiry, unit: &UnitId) -> Result<MovePlan, Refusal
 /// Returns the path of the running unitscope, for the companion to run. Refuses a path that is not
 /// safe for root to run at every stop.
 fn program_to_run(inquiry: &Inquiry) -> Result<Text, Refusal> {
-    let Some(executable) = inquiry.host.machine.caller.and_then(|pid| inquiry.executable(pid))
+    let Some(executable) = inquiry.host.machine.own_pid.and_then(|pid| inquiry.executable(pid))
     else {
         return Ok(PACKAGED_PROGRAM.into());
     };
     let path = &executable.path;
-    let Some(problem) = protection_broken::flaw_of_own_program(inquiry, path) else {
+    let Some(problem) = protection_broken::describe_program_flaw(inquiry, path) else {
         return Ok(path.clone());
     };
     let message = format!(
@@ -177,8 +181,8 @@ fn has_current_script(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> b
         return false;
     };
     // A command from which a program can be read has the form `/bin/sh -c SCRIPT`.
-    program_in(&settings.exec_stop).is_some_and(|program| {
-        settings.exec_stop[0].args[2].keyword() == rescue_script(&program, unit)
+    companion_program(&settings.exec_stop).is_some_and(|program| {
+        settings.exec_stop[0].args[2].as_str() == rescue_script(&program, unit)
     })
 }
 
@@ -189,7 +193,7 @@ fn remaining_risks(inquiry: &Inquiry, unit: &UnitId) -> Result<Vec<Finding>, Ref
     let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], &what_if);
     let moved =
         effects.processes.all().iter().filter(|outcome| what_if.moved.contains(&outcome.pid));
-    Ok(hazards::of_ties(inquiry, moved, &what_if.moved, unit))
+    Ok(hazards::findings_for_risks(inquiry, moved, &what_if.moved, unit))
 }
 
 /// Returns the companion's unit file. PartOf= passes each stop and restart of the service on to the

@@ -4,7 +4,7 @@ use super::plan::ProtectionChange;
 use crate::actions::common::actor::{Actor, MANAGER_TIMEOUT};
 use crate::actions::common::install::{self, IfPresent, UNIT_FILE_MODE};
 use crate::host::{Edge, UnitId};
-use crate::impact::findings::protection_broken::explain;
+use crate::impact::findings::protection_broken::describe_flaw;
 use crate::query::protection::{self, Protection, ProtectionFlaw};
 use crate::query::{ErrorCode, Refusal};
 
@@ -26,7 +26,9 @@ fn protect(actor: &mut Actor, change: &ProtectionChange, text: &str) -> Result<(
     install::create_link(link, file)?;
     actor.result.files = vec![file.clone(), link.clone()];
     install::daemon_reload(actor)?;
-    install::run_job(actor, MANAGER_TIMEOUT, |systemd| systemd.start_at_once(companion))?;
+    install::run_job(actor, MANAGER_TIMEOUT, |systemd| {
+        systemd.start_ignoring_dependencies(companion)
+    })?;
 
     actor.collector.refresh();
     if let Some(problem) = why_unprotected(actor, unit, companion) {
@@ -49,7 +51,7 @@ fn why_unprotected(actor: &mut Actor, unit: &UnitId, companion: &UnitId) -> Opti
     match actor.ask(|inquiry| protection::protection(inquiry, unit)) {
         // The plan has warned of the filters.
         Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) if is_wanted => None,
-        Protection::Broken(flaw) => Some(explain(&flaw)),
+        Protection::Broken(flaw) => Some(describe_flaw(&flaw)),
         Protection::Absent | Protection::Works => {
             Some(format!("systemd does not start {companion} with it"))
         }

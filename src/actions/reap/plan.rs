@@ -15,7 +15,7 @@ use crate::host::{Behaviour, Host, ManagerInfo, Pid, ProcessId, Signal, UnitId};
 use crate::impact::findings::caller_inside::CALLER_INSIDE;
 use crate::impact::findings::hazards::UNIT_STOPS;
 use crate::impact::findings::host_action::HOST_ACTION;
-use crate::impact::findings::package_manager_inside::package_manager_inside;
+use crate::impact::findings::package_manager_inside::finding_for_package_managers;
 use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::job::Forecast;
 use crate::output::finding::Finding;
@@ -68,7 +68,7 @@ pub fn reap(
     all: bool,
 ) -> Result<Planned<Reap>, Refusal> {
     let named = targets::resolve_all(inquiry, targets)?;
-    let (planned, gaps) = inquiry.watch(|| plan_reap(inquiry, unit, &named, all));
+    let (planned, gaps) = inquiry.track_gaps(|| plan_reap(inquiry, unit, &named, all));
     Ok(planned?.with_gap(Some(unit), gaps.deciding))
 }
 
@@ -91,7 +91,10 @@ fn plan_reap(
         let tops = leftovers.clone().filter(|member| member.is_stray_root());
         identify(inquiry, tops.map(|member| member.pid))
     } else {
-        identify(inquiry, duplicates::duplicates(inquiry, unit).into_iter().map(|(old, _)| old))
+        identify(
+            inquiry,
+            duplicates::duplicate_leftovers(inquiry, unit).into_iter().map(|(old, _)| old),
+        )
     };
     let trees =
         roots.iter().flat_map(|root| inquiry.subtree(root.pid, |pid| is_leftover(&tree, pid)));
@@ -101,7 +104,7 @@ fn plan_reap(
     let spared = identify(inquiry, others).iter().map(|id| id.pid).collect();
     let timeout = stop_timeout(inquiry, unit, manager).unwrap_or(DEFAULT_TIMEOUT);
 
-    let mut findings = check::leftovers(inquiry, unit, &|pid| !ending.contains(&pid));
+    let mut findings = check::about_leftovers(inquiry, unit, &|pid| !ending.contains(&pid));
     findings.extend(package_manager_among(inquiry, &to_end));
     findings.extend(caller_inside(inquiry, unit, &ending));
     let blocker = blocker_unless_owner(inquiry.host, &to_end, "ending another user's process");
@@ -116,7 +119,7 @@ pub fn signal(
     whole_tree: bool,
 ) -> Result<Planned<SignalPlan>, Refusal> {
     let named = targets::resolve_all(inquiry, targets)?;
-    let ((recipients, findings), gaps) = inquiry.watch(|| {
+    let ((recipients, findings), gaps) = inquiry.track_gaps(|| {
         let trees = named.iter().flat_map(|id| inquiry.subtree(id.pid, |_| whole_tree));
         let recipients = identify(inquiry, trees);
         let findings = signal_findings(inquiry, &recipients);
@@ -132,7 +135,7 @@ pub fn signal(
 fn signal_findings(inquiry: &Inquiry, recipients: &[ProcessId]) -> Vec<Finding> {
     let mut findings = Vec::from_iter(package_manager_among(inquiry, recipients));
     for pid in recipients.iter().map(|id| id.pid) {
-        let Some((unit, Role::Main)) = inquiry.led_by(pid) else {
+        let Some((unit, Role::Main)) = inquiry.unit_led_by(pid) else {
             continue;
         };
         let message = format!(
@@ -141,7 +144,7 @@ fn signal_findings(inquiry: &Inquiry, recipients: &[ProcessId]) -> Vec<Finding> 
         );
         let finding = Finding::new(UNIT_STOPS, unit, message).pids([pid]);
         findings.push(finding.advice("Look at the unit's stop forecast first."));
-        let stop = Forecast::of_job(inquiry, unit, Action::Stop);
+        let stop = Forecast::for_job(inquiry, unit, Action::Stop);
         findings.extend(stop.into_findings(&[RESTART_KILLS_ORPHANS, HOST_ACTION]));
     }
     findings
@@ -188,7 +191,7 @@ fn identify(inquiry: &Inquiry, pids: impl IntoIterator<Item = Pid>) -> Vec<Proce
     let mut seen = FxHashSet::default();
     let ids: Vec<ProcessId> = pids
         .into_iter()
-        .filter(|pid| seen.insert(*pid) && Some(*pid) != inquiry.host.machine.caller)
+        .filter(|pid| seen.insert(*pid) && Some(*pid) != inquiry.host.machine.own_pid)
         .filter_map(|pid| inquiry.host.process(pid)?.id())
         .collect();
     inquiry.prefetch_names(ids.iter().map(|id| id.pid));
@@ -201,7 +204,7 @@ fn stop_timeout(inquiry: &Inquiry, unit: &UnitId, manager: &ManagerInfo) -> Opti
         return None;
     }
     let settings = inquiry.stop_settings(unit)?;
-    Behaviour::of(&inquiry.host.machine, manager).timeout(settings.timeout_stop)
+    Behaviour::new(&inquiry.host.machine, manager).timeout(settings.timeout_stop)
 }
 
 fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
@@ -211,12 +214,12 @@ fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding
         .filter(|pid| package_managers::is_package_manager(inquiry, *pid))
         .collect();
     let unit = &inquiry.host.process(*pids.first()?)?.unit;
-    package_manager_inside(inquiry, unit, &pids, "This")
+    finding_for_package_managers(inquiry, unit, &pids, "This")
 }
 
 /// Returns a finding if unitscope itself descends from a process that the reap ends.
 fn caller_inside(inquiry: &Inquiry, unit: &UnitId, ending: &FxHashSet<Pid>) -> Option<Finding> {
-    let caller = inquiry.host.machine.caller?;
+    let caller = inquiry.host.machine.own_pid?;
     let ancestor = inquiry.host.ancestors(caller).find(|pid| ending.contains(pid))?;
     let message = format!(
         "You are inside: this command descends from {}, which would be ended.",

@@ -29,7 +29,7 @@ fn reap_heading(reap: &Reap) -> Line {
         return plain(format_args!("Nothing to reap in {unit}{why}."));
     }
     let count = words::count(reap.to_end.len(), "leftover", "leftovers");
-    let timeout = words::span(reap.timeout);
+    let timeout = words::duration(reap.timeout);
     line(Tone::Bad, format_args!("End {count}"))
         .add(Tone::Plain, format_args!(" of {unit}: SIGTERM, then SIGKILL after {timeout}"))
 }

@@ -12,7 +12,7 @@ use crate::collect::liveness::is_alive;
 use crate::host::{Pid, ProcessId, Signal, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::journal_record::ProcessRecord;
-use crate::text::{explain, words};
+use crate::text::{io_error_text, words};
 
 /// The pause between two checks of whether the processes have ended.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
@@ -145,7 +145,7 @@ fn signal_and_wait(
     victims: &mut EndingProcesses,
 ) -> Result<(), Refusal> {
     let Phase { signal, head_start, timeout } = *phase;
-    actor.progress(&format!("Sending {signal}, and waiting up to {}", words::span(timeout)));
+    actor.progress(&format!("Sending {signal}, and waiting up to {}", words::duration(timeout)));
     let began = Instant::now();
     let mut signalled = 0;
     loop {
@@ -169,7 +169,7 @@ fn signal_and_wait(
                 return Ok(());
             }
             actor.check_interrupt(|| {
-                let verb = words::agree(&living, "runs", "run");
+                let verb = words::singular_or_plural(&living, "runs", "run");
                 format!("PID {} got {signal} and still {verb}", words::list(&living))
             })?;
         }
@@ -187,8 +187,8 @@ fn new_children(inquiry: &Inquiry, unit: &UnitId, victims: &[ProcessId]) -> Vec<
         let tree = inquiry.subtree(*victim, |pid| {
             !known.contains(&pid)
                 && host.process(pid).is_some_and(|process| process.unit == *unit)
-                && Some(pid) != host.machine.caller
-                && inquiry.led_by(pid).is_none()
+                && Some(pid) != host.machine.own_pid
+                && inquiry.unit_led_by(pid).is_none()
         });
         children.extend(tree.into_iter().skip(1).filter_map(|pid| host.process(pid)?.id()));
     }
@@ -211,7 +211,8 @@ fn send(actor: &mut Actor, signal: Signal, recipients: &[ProcessId]) -> Result<V
                 } else {
                     format!("; PID {} got it", words::list(&reached))
                 };
-                let message = format!("{signal} to PID {}: {}{so_far}", id.pid, explain(&error));
+                let message =
+                    format!("{signal} to PID {}: {}{so_far}", id.pid, io_error_text(&error));
                 return Err(Refusal::new(ErrorCode::SignalFailed, message));
             }
             Err(_) => {}
@@ -222,7 +223,9 @@ fn send(actor: &mut Actor, signal: Signal, recipients: &[ProcessId]) -> Result<V
 
 /// Notes what the journal will say of the processes, while they still run.
 fn take_records(actor: &mut Actor, ids: &[ProcessId]) -> Vec<ProcessRecord> {
-    actor.ask(|inquiry| ids.iter().filter_map(|id| ProcessRecord::of(inquiry, id.pid)).collect())
+    actor.ask(|inquiry| {
+        ids.iter().filter_map(|id| ProcessRecord::capture(inquiry, id.pid)).collect()
+    })
 }
 
 fn pids(ids: &[ProcessId]) -> Vec<Pid> {

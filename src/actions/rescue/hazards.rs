@@ -20,8 +20,10 @@ use crate::impact::findings::hazards::PARENT_IN_UNIT;
 use crate::impact::findings::hazards::REMOVED_IPC;
 use crate::impact::findings::hazards::STOP_COMMAND;
 use crate::impact::findings::hazards::UNIT_STOPS;
-use crate::impact::findings::hazards::{incurable, of_ties, removed_ipc};
-use crate::impact::wording::fate::reason;
+use crate::impact::findings::hazards::{
+    code_if_unavoidable, findings_for_removed_ipc, findings_for_risks,
+};
+use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::{Inquiry, logins, protection, rescues};
 use crate::text::{escape, words};
@@ -43,7 +45,7 @@ pub fn at_later_stops(inquiry: &Inquiry, moves: &MovePlan) -> Vec<Finding> {
 pub fn settings_left_behind(inquiry: &Inquiry, moves: &MovePlan) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (unit, pids) in leavers_by_unit(inquiry, moves) {
-        for holder in &protection::cgroups_around(inquiry, unit) {
+        for holder in &protection::enclosing_units(inquiry, unit) {
             let Some(limits) = inquiry.limits(holder) else { continue };
             let left = LeftCgroup { unit, holder, limits, pids: &pids };
             findings.extend(left.limits_dropped(inquiry));
@@ -60,15 +62,15 @@ pub fn settings_left_behind(inquiry: &Inquiry, moves: &MovePlan) -> Vec<Finding>
 pub fn escalate_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
     let mut codes = BTreeSet::new();
     for outcome in effects.processes.all() {
-        if !outcome.is_moved && rescues::rescue_of(inquiry, outcome.pid).is_none() {
+        if !outcome.is_moved && rescues::rescue_holding(inquiry, outcome.pid).is_none() {
             continue;
         }
-        let risks = outcome.fate.ties().iter();
-        codes.extend(risks.filter_map(|risk| incurable(inquiry, outcome.pid, risk)));
+        let risks = outcome.fate.risks().iter();
+        codes.extend(risks.filter_map(|risk| code_if_unavoidable(inquiry, outcome.pid, risk)));
         if matches!(outcome.fate, Fate::Dies(_)) {
             codes.insert(NAMESPACE_ENDS);
         }
-        if effects.lose_ipc.iter().any(|(pid, _)| *pid == outcome.pid) {
+        if effects.ipc_losses.iter().any(|(pid, _)| *pid == outcome.pid) {
             codes.insert(REMOVED_IPC);
         }
     }
@@ -100,7 +102,7 @@ fn simulate_later_stop(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Ef
 /// the processes were rescued from.
 fn risks_to_already_moved(inquiry: &Inquiry, moves: &MovePlan, what_if: &WhatIf) -> Vec<Finding> {
     let pids: BTreeSet<Pid> = moves.already_moved_pids().collect();
-    let records = pids.iter().filter_map(|pid| rescues::rescue_of(inquiry, *pid));
+    let records = pids.iter().filter_map(|pid| rescues::rescue_holding(inquiry, *pid));
     let origins: BTreeSet<&UnitId> =
         records.flat_map(|rescue| &rescue.origins).map(|origin| &origin.unit).collect();
 
@@ -108,7 +110,12 @@ fn risks_to_already_moved(inquiry: &Inquiry, moves: &MovePlan, what_if: &WhatIf)
     for unit in origins.into_iter().filter(|unit| !inquiry.is_absent(unit)) {
         let effects = simulate_later_stop(inquiry, unit, what_if);
         let outcomes = pids.iter().filter_map(|pid| effects.processes.get(*pid));
-        findings.extend(of_ties(inquiry, outcomes, &pids.iter().copied().collect(), unit));
+        findings.extend(findings_for_risks(
+            inquiry,
+            outcomes,
+            &pids.iter().copied().collect(),
+            unit,
+        ));
     }
     findings
 }
@@ -120,15 +127,15 @@ fn at_stop_of(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid], what_if: &WhatIf) 
     let outcomes: Vec<&ProcessOutcome> =
         pids.iter().filter_map(|pid| effects.processes.get(*pid)).collect();
 
-    let mut findings = of_ties(inquiry, outcomes.iter().copied(), &what_if.moved, unit);
+    let mut findings = findings_for_risks(inquiry, outcomes.iter().copied(), &what_if.moved, unit);
     if let Some(about_parent) = parent_stays(inquiry, unit, pids) {
         // This finding holds whether or not the parent has a signal handler, so it says more than
         // the forecast's finding with the same code.
         findings.retain(|finding| finding.code != about_parent.code);
         findings.push(about_parent);
     }
-    let ipc_losses = effects.lose_ipc.iter().filter(|(pid, _)| pids.contains(pid));
-    findings.extend(removed_ipc(inquiry, ipc_losses));
+    let ipc_losses = effects.ipc_losses.iter().filter(|(pid, _)| pids.contains(pid));
+    findings.extend(findings_for_removed_ipc(inquiry, ipc_losses));
     findings.extend(outcomes.iter().find_map(|outcome| still_dies(inquiry, unit, outcome)));
     if findings.iter().all(|finding| finding.code != STOP_COMMAND) {
         findings.extend(command_may_kill(inquiry, unit, pids));
@@ -147,7 +154,7 @@ fn still_dies(inquiry: &Inquiry, unit: &UnitId, outcome: &ProcessOutcome) -> Opt
     let message = format!(
         "{} still dies with {unit}: {}.",
         inquiry.label(outcome.pid),
-        reason(inquiry.host, outcome)
+        describe_fate(inquiry.host, outcome)
     );
     let finding = Finding::new(NAMESPACE_ENDS, unit, message).pids([outcome.pid]);
     Some(finding.advice("Move the first process of that namespace instead."))
@@ -162,8 +169,8 @@ fn command_may_kill(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Fi
     }
     let settings = inquiry.stop_settings(unit)?;
     let lines = [
-        ExecLine::all(inquiry, unit, &settings.exec_stop),
-        ExecLine::all(inquiry, unit, &settings.exec_stop_post),
+        ExecLine::read_all(inquiry, unit, &settings.exec_stop),
+        ExecLine::read_all(inquiry, unit, &settings.exec_stop_post),
         ExecLine::before_start(inquiry, unit),
     ];
     let commands: Vec<Exec> = lines
@@ -177,7 +184,7 @@ fn command_may_kill(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Fi
     }
     let message = format!(
         "{unit} runs {} when it next stops or starts, which may kill {}.",
-        Exec::line_of(&commands),
+        Exec::summarize(&commands),
         inquiry.labels(pids)
     );
     let finding = Finding::new(STOP_COMMAND, unit, message).pids(pids.iter().copied());
@@ -195,7 +202,7 @@ fn parent_stays(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Findin
             !leaving.contains(&parent)
                 && !inquiry.is_service_manager(parent)
                 && inquiry.tree(unit).get(parent).is_some()
-                && !logins::is_part_of_a_login(inquiry, parent)
+                && !logins::is_login_infrastructure(inquiry, parent)
         })?;
     let message = format!(
         "The parent of {}, {}, stays in {unit} and may kill it on its way out.",
@@ -273,11 +280,11 @@ impl LeftCgroup<'_> {
         let limit = limits
             .resources
             .iter()
-            .find(|limit| MEMORY_LIMITS.iter().any(|key| limit.keyword().starts_with(key)))?;
+            .find(|limit| MEMORY_LIMITS.iter().any(|key| limit.as_str().starts_with(key)))?;
         let message = format!(
             "The memory that {} {} now stays charged to {holder}, which has {limit}.",
             inquiry.labels(pids),
-            words::agree(pids, "uses", "use")
+            words::singular_or_plural(pids, "uses", "use")
         );
         let advice =
             "If it is near that limit, raise it until the moved process has been started anew.";
@@ -290,7 +297,7 @@ impl LeftCgroup<'_> {
             return None;
         }
         let filters: Vec<&str> =
-            limits.filters.iter().map(|filter| filter.keyword().trim_end_matches('=')).collect();
+            limits.filters.iter().map(|filter| filter.as_str().trim_end_matches('=')).collect();
         let message = format!(
             "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
             inquiry.labels(pids),

@@ -40,7 +40,7 @@ pub fn plan(
 ) -> Result<Planned<MovePlan>, Refusal> {
     let moves = plan_moves(inquiry, &targets::resolve_all(inquiry, targets)?, options)?;
     // A move ends no process, so only what could make the move critical has to be known.
-    let (left_behind, gaps) = inquiry.watch(|| hazards::settings_left_behind(inquiry, &moves));
+    let (left_behind, gaps) = inquiry.track_gaps(|| hazards::settings_left_behind(inquiry, &moves));
     let mut findings = hazards::at_later_stops(inquiry, &moves);
     findings.extend(left_behind);
     Ok(Planned::new(moves, findings, move_blocker(inquiry.host)).with_gap(None, gaps.deciding))
@@ -61,7 +61,7 @@ pub fn plan_moves(
     let mut moves = MovePlan::default();
     let mut to_move = Vec::new();
     for target in targets {
-        match rescues::rescue_of(inquiry, target.pid) {
+        match rescues::rescue_holding(inquiry, target.pid) {
             Some(rescue) if options.name.is_none() => {
                 let members = inquiry.host.members(&rescue.scope);
                 let tree =
@@ -139,13 +139,13 @@ fn require_system_manager(inquiry: &Inquiry) -> Result<(), Refusal> {
 /// and is not a main or control process.
 fn can_follow(inquiry: &Inquiry, pid: Pid, from: &UnitId) -> bool {
     inquiry.host.process(pid).is_some_and(|process| process.unit == *from)
-        && inquiry.led_by(pid).is_none()
+        && inquiry.unit_led_by(pid).is_none()
 }
 
 /// Returns the unit that a process would leave. Refuses a process that is, or may be, a main or
 /// control process.
 fn unit_to_leave<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
-    if let Some((unit, role)) = inquiry.led_by(pid) {
+    if let Some((unit, role)) = inquiry.unit_led_by(pid) {
         let code =
             if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess };
         let message = format!(
@@ -158,7 +158,7 @@ fn unit_to_leave<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refu
     // A capsule's manager adopts orphans too, so its main processes cannot be told from its other
     // children.
     if let Some(stat) = inquiry.host.stat(pid)
-        && let Some((capsule, _)) = inquiry.led_by(stat.ppid)
+        && let Some((capsule, _)) = inquiry.unit_led_by(stat.ppid)
         && capsule.is_capsule()
     {
         let message = format!(
@@ -201,7 +201,7 @@ fn empty_scope(
         roots: Vec::new(),
         members: Vec::new(),
         takes_descendants: !options.only,
-        planned_at: inquiry.host.clock.boot / inquiry.host.tick(),
+        planned_at: inquiry.host.clock.boot / inquiry.host.micros_per_tick(),
         staying: Vec::new(),
     })
 }

@@ -22,8 +22,8 @@ use crate::collect::liveness::is_alive;
 use crate::host::{Host, Manager, Pid, Process, ProcessId, Rescue, RescueOrigin, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::rescues;
-use crate::systemd::Placement;
-use crate::text::{explain, words};
+use crate::systemd::ShutdownOrder;
+use crate::text::{io_error_text, words};
 
 /// The age from which the undo record of an empty scope is removed.
 const STALE_RECORD_AGE: Duration = Duration::from_secs(60);
@@ -36,7 +36,7 @@ pub enum IfEnded {
 }
 
 /// The ordering and the stop timeout of each old unit that has been read so far.
-type PlacementCache = FxHashMap<UnitId, Placement>;
+type PlacementCache = FxHashMap<UnitId, ShutdownOrder>;
 
 /// Moves the planned processes into their new scopes, and starts the planned drains.
 pub fn run(actor: &mut Actor, moves: &MovePlan, if_ended: IfEnded) -> Result<(), Refusal> {
@@ -195,7 +195,7 @@ fn make_undo_record(actor: &Actor, scope: &NewScope) -> Result<Option<Rescue>, R
         let Some((id, cgroup_file)) = living else {
             continue;
         };
-        if actor.collector.hierarchy.place_in(&cgroup_file).unit != root.from {
+        if actor.collector.hierarchy.locate_memberships(&cgroup_file).unit != root.from {
             let message = format!("PID {} has left {} since the plan", id.pid, root.from);
             return Err(Refusal::new(ErrorCode::NoSuchProcess, message));
         }
@@ -218,9 +218,9 @@ fn combined_placement(
     actor: &mut Actor,
     scope: &NewScope,
     placements: &mut PlacementCache,
-) -> Result<Placement, Refusal> {
+) -> Result<ShutdownOrder, Refusal> {
     let origins = scope.origins();
-    let mut combined = Placement::default();
+    let mut combined = ShutdownOrder::default();
     for from in origins.iter().copied() {
         if !placements.contains_key(from) {
             let placement = scopes::read_placement(actor, from).map_err(|error| {
@@ -306,7 +306,7 @@ fn record_scope(
         Ok(()) => String::new(),
         Err(error) => format!(
             "; it cannot be undone, since /run/unitscope is not writable: {}",
-            explain(&error)
+            io_error_text(&error)
         ),
     };
     actor.result.changed = true;

@@ -38,7 +38,7 @@ pub struct StartedScope<'p> {
 /// Returns whether this host's systemd can attach further processes to a running scope.
 pub fn attaches_through_systemd(host: &Host) -> bool {
     host.manager(Manager::System)
-        .is_some_and(|info| Behaviour::of(&host.machine, info).attaches_through_systemd())
+        .is_some_and(|info| Behaviour::new(&host.machine, info).attaches_through_systemd())
 }
 
 /// Moves every remaining member into its scope. Succeeds only after a scan that began after the
@@ -66,7 +66,9 @@ pub fn sweep(actor: &mut Actor, scopes: &[StartedScope]) -> Result<(), Refusal> 
                 && round < ROUNDS_THROUGH_SYSTEMD
                 && actor
                     .collector
-                    .call(Manager::System, |systemd| systemd.attach(&scope.plan.unit, &pids))
+                    .call(Manager::System, |systemd| {
+                        systemd.attach_processes(&scope.plan.unit, &pids)
+                    })
                     .is_ok();
             if !is_attached {
                 for pid in pids {
@@ -134,5 +136,5 @@ fn can_be_moved(inquiry: &Inquiry, scope: &NewScope, pid: Pid) -> bool {
         .host
         .process(pid)
         .is_some_and(|process| scope.roots.iter().any(|root| process.unit == root.from));
-    is_in_old_unit && inquiry.led_by(pid).is_none()
+    is_in_old_unit && inquiry.unit_led_by(pid).is_none()
 }

@@ -62,7 +62,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let complaints = rejected.iter().map(|line| format!("{}: {}", line.place(), line.complaint));
     let finding = Finding::new(BAD_UNIT_FILE, unit, message)
         .evidence(refusal.into_iter().chain(complaints))
-        .run(verify(inquiry, unit))
+        .fix_command(verify(inquiry, unit))
         .advice(format!("{cure}, then `{reload}`."));
     Some(finding)
 }
@@ -71,8 +71,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
 fn logged_refusal(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     let newest_first =
         journal::tail(inquiry, unit).iter().rev().filter(|entry| entry.is_about(unit));
-    newest_first.filter_map(ManagerMessage::of).find_map(|message| match message {
-        ManagerMessage::Refusal(reason) => Some(reason.to_string()),
+    newest_first.filter_map(ManagerMessage::parse).find_map(|message| match message {
+        ManagerMessage::LoadRefused(reason) => Some(reason.to_string()),
         _ => None,
     })
 }

@@ -14,9 +14,11 @@ use crate::query::{daemons, known_programs};
 /// Returns a finding if any long-lived process tree in the unit has an output without a reader.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
-    let mut writers = daemons::roots_in(inquiry, unit);
+    let mut writers = daemons::long_lived_roots(inquiry, unit);
     writers.retain(|pid| {
-        inquiry.if_permitted(|| inquiry.broken_outputs(*pid)).is_some_and(|pipes| !pipes.is_empty())
+        inquiry
+            .ignoring_forbidden(|| inquiry.broken_outputs(*pid))
+            .is_some_and(|pipes| !pipes.is_empty())
     });
     // A terminal multiplexer or an agent closes its outputs, or never writes to them again.
     writers.retain(|pid| known_programs::survives_by_design(inquiry, *pid).is_none());
@@ -42,7 +44,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     Some(if movable.is_empty() {
         fix_by_starting(inquiry, finding, unit, unitscope_on(inquiry.host, "restart", unit))
     } else {
-        finding.run(unitscope(inquiry.host, "move", movable)).advice(
+        finding.fix_command(unitscope(inquiry.host, "move", movable)).advice(
             "That starts a drain, which reads the pipe and sends the output to the journal.",
         )
     })

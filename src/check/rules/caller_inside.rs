@@ -19,13 +19,13 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
 /// Returns a note for each daemon whose restart would reach the caller. These are not warnings,
 /// because every check that Salt or cron runs is inside some unit.
 pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
-    let Some(caller) = inquiry.host.machine.caller else {
+    let Some(caller) = inquiry.host.machine.own_pid else {
         return Vec::new();
     };
-    inquiry.optional(|| {
+    inquiry.ignoring_gaps(|| {
         BTreeSet::from_iter(enclosing_daemons(inquiry, caller))
             .into_iter()
-            .map(|unit| Forecast::of_job(inquiry, unit, Action::Restart))
+            .map(|unit| Forecast::for_job(inquiry, unit, Action::Restart))
             .flat_map(|forecast| forecast.into_findings(&[CALLER_INSIDE]))
             .map(Finding::only_info)
             .collect()

@@ -41,7 +41,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     // After `promote --at-boot`, the old process is meant to hold the port until the next boot.
     findings.retain(|finding| {
         finding.code != PORT_HELD
-            || finding.pids.iter().any(|pid| !rescues::stands_in_for(inquiry, *pid, unit))
+            || finding.pids.iter().any(|pid| !rescues::is_replaced_at_boot_by(inquiry, *pid, unit))
     });
     findings
 }

@@ -64,7 +64,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         .evidence(describe_missing_readiness(&service))
         .evidence(describe_side_effects(inquiry, unit))
         .evidence([explain_unreached_limit(start)])
-        .run(journalctl(inquiry.host, unit))
+        .fix_command(journalctl(inquiry.host, unit))
         .advice(format!(
             "To make it fail visibly, set StartLimitIntervalSec={interval} under [Unit]."
         ));
@@ -85,16 +85,17 @@ fn describe_missing_readiness(service: &LoadedService) -> Option<String> {
 /// depend on the service, and the service's orphans.
 fn describe_side_effects(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     let mut names: Vec<String> = inquiry
-        .optional(|| inquiry.dependencies(unit))?
-        .any_of(&failures::DEPENDENTS)
-        .filter(|(_, dependent)| inquiry.optional(|| inquiry.is_running(dependent)))
+        .ignoring_gaps(|| inquiry.dependencies(unit))?
+        .of_kinds(&failures::DEPENDENTS)
+        .filter(|(_, dependent)| inquiry.ignoring_gaps(|| inquiry.is_running(dependent)))
         .map(|(_, dependent)| dependent.name().into())
         .collect();
     names.sort_unstable();
     names.dedup();
 
     if !strays::stray_roots(inquiry, unit).is_empty() {
-        let victims = inquiry.optional(|| Forecast::of_job(inquiry, unit, Action::Restart)).victims;
+        let victims =
+            inquiry.ignoring_gaps(|| Forecast::for_job(inquiry, unit, Action::Restart)).victims;
         names.extend(victims.into_iter().map(|pid| inquiry.label(pid)));
     }
     if names.is_empty() {
@@ -112,8 +113,8 @@ fn explain_unreached_limit(start: &Start) -> String {
     let sum = format!(
         "{} x RestartSec={} = {}",
         start.limit_burst,
-        words::span(start.restart_delay),
-        words::span(burst_time)
+        words::duration(start.restart_delay),
+        words::duration(burst_time)
     );
     let outcome = if burst_time >= start.limit_interval {
         "so it is never reached"

@@ -34,13 +34,15 @@ pub(in crate::check) fn check_remaining(
     if LeftoverTrees::find(inquiry, unit, remains).unexpected.is_empty() {
         return None;
     }
-    let (old, current): (Vec<Pid>, Vec<Pid>) =
-        duplicates::duplicates(inquiry, unit).into_iter().filter(|(old, _)| remains(*old)).unzip();
+    let (old, current): (Vec<Pid>, Vec<Pid>) = duplicates::duplicate_leftovers(inquiry, unit)
+        .into_iter()
+        .filter(|(old, _)| remains(*old))
+        .unzip();
     let current = *current.first()?;
 
     let message = format!(
         "Two generations of {} are running: {} from an earlier run, beside {}.",
-        unit.short(),
+        unit.short_name(),
         inquiry.labels(&old),
         inquiry.label(current)
     );
@@ -48,6 +50,6 @@ pub(in crate::check) fn check_remaining(
         .evidence(["Both may answer the same request.".to_owned()])
         .evidence(held_ports(inquiry, &[old.as_slice(), &[current]].concat()))
         .pids(old)
-        .run(unitscope_on(inquiry.host, "reap", unit));
+        .fix_command(unitscope_on(inquiry.host, "reap", unit));
     Some(finding)
 }

@@ -30,7 +30,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if state.has_stopped()
         || state.active == ActiveState::Deactivating
         || inquiry.host.members(unit).len() < 2
-        || !units::loaded_kill_mode(inquiry, unit).is_some_and(KillMode::reaches_the_cgroup)
+        || !units::loaded_kill_mode(inquiry, unit).is_some_and(KillMode::kills_whole_cgroup)
     {
         return None;
     }
@@ -66,7 +66,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
             "Nobody has to stop the unit: systemd empties its cgroup when its main process exits."
                 .to_owned(),
         ])
-        .run(unitscope(inquiry.host, "move", &children))
+        .fix_command(unitscope(inquiry.host, "move", &children))
         .pids(children)
         .advice("For good, have it start the child with `systemd-run --unit=NAME COMMAND`.");
     Some(finding)

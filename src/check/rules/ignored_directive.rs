@@ -7,7 +7,9 @@
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::evidence::kill_mode_source;
 use crate::check::rejected_lines::RejectedLine;
-use crate::host::{Behaviour, IgnoredLine, LineFlaw, UnitFiles, UnitId, is_packaged, is_transient};
+use crate::host::{
+    Behaviour, IgnoredLine, LineFlaw, UnitFiles, UnitId, is_packaged_file, is_transient_file,
+};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl;
 use crate::query::Inquiry;
@@ -45,7 +47,9 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
             let count_before = rejected.len();
             rejected.retain(|logged| *logged.path != file.path || logged.line != ignored.line);
             let is_confirmed = knows_every_key || rejected.len() < count_before;
-            if ignored.flaw != LineFlaw::UnknownKey || is_confirmed && !is_transient(&file.path) {
+            if ignored.flaw != LineFlaw::UnknownKey
+                || is_confirmed && !is_transient_file(&file.path)
+            {
                 findings.push(finding_for_parsed_line(inquiry, unit, files, &file.path, ignored));
             }
         }
@@ -84,10 +88,10 @@ fn finding_for_parsed_line(
             "Under [Unit], a false condition skips the start, and nothing retries it.".to_owned(),
         );
     }
-    if ignored.key.keyword() == "KillMode" {
+    if ignored.key.as_str() == "KillMode" {
         finding.evidence.extend(kill_mode_source(inquiry, unit));
     }
-    if ignored.flaw == LineFlaw::UnknownKey && is_packaged(path) {
+    if ignored.flaw == LineFlaw::UnknownKey && is_packaged_file(path) {
         finding.only_info()
     } else {
         finding
@@ -105,7 +109,7 @@ fn finding_for_logged_line(inquiry: &Inquiry, unit: &UnitId, logged: &RejectedLi
     let finding = Finding::new(IGNORED_DIRECTIVE, unit, message)
         .evidence([format!("systemd said: {}", logged.complaint)])
         .advice(then_reload(inquiry, unit, "Correct or remove the line"));
-    if is_packaged(logged.path) { finding.only_info() } else { finding }
+    if is_packaged_file(logged.path) { finding.only_info() } else { finding }
 }
 
 /// Returns the advice to apply the cure and then reload the unit's manager.
@@ -116,9 +120,9 @@ fn then_reload(inquiry: &Inquiry, unit: &UnitId, cure: &str) -> String {
 
 /// Returns two clauses: what is wrong with the line, and how to cure that.
 fn diagnose(ignored: &IgnoredLine, unit: &UnitId) -> (String, String) {
-    let IgnoredLine { typed, key, section, right_section, .. } = ignored;
+    let IgnoredLine { typed_key: typed, key, section, right_section, .. } = ignored;
     let is_for_another_kind =
-        !["Unit", "Install", unit.kind().section()].contains(&right_section.keyword());
+        !["Unit", "Install", unit.kind().section()].contains(&right_section.as_str());
     let is_header_mistyped =
         section.bytes().trim_ascii().eq_ignore_ascii_case(right_section.bytes());
     match ignored.flaw {
@@ -199,10 +203,10 @@ fn loaded_setting(
             .collect();
         return Some(if loaded.is_empty() { format!("no {key}=") } else { words::list(&loaded) });
     }
-    let (_, value) = files.in_force.iter().find(|(loaded_key, _)| loaded_key == key)?;
+    let (_, value) = files.values_in_force.iter().find(|(loaded_key, _)| loaded_key == key)?;
     Some(if value.is_empty() {
         format!("no {key}=")
     } else {
-        format!("{key}={}", words::cut(&value.to_string(), MAX_VALUE_LENGTH))
+        format!("{key}={}", words::truncate(&value.to_string(), MAX_VALUE_LENGTH))
     })
 }

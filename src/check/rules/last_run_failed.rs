@@ -29,6 +29,6 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         format!("{} is active, but the last run of {unit} failed {ago} ago.", timer.name());
     let finding = Finding::new(LAST_RUN_FAILED, unit, message)
         .evidence(failures::describe_last_run(inquiry, unit))
-        .run(journalctl(inquiry.host, unit));
+        .fix_command(journalctl(inquiry.host, unit));
     Some(finding)
 }

@@ -7,7 +7,7 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{journalctl, systemctl_on};
 use crate::query::progress::LONG_WAIT;
 use crate::text::words;
-use crate::why::wording::how;
+use crate::why::wording::describe_ending;
 
 /// The code for a failed unit, where no more exact code applies.
 pub const LEFT_FAILED: Code = Code {
@@ -38,19 +38,19 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
 
     let mut evidence = Vec::new();
     if waits_to_restart && let Some(start) = inquiry.start(unit) {
-        let delay = words::span(start.restart_delay);
+        let delay = words::duration(start.restart_delay);
         evidence.push(format!("systemd starts it again {delay} after the failure."));
     }
     let ago = inquiry.host.clock.ago(inquiry.history(unit)?.changed_at);
     let cause = failures::last_ending(inquiry, unit)
-        .map(|ending| format!(": {}", how(&ending)))
+        .map(|ending| format!(": {}", describe_ending(&ending)))
         .unwrap_or_default();
     evidence.extend(failures::describe_down_dependents(inquiry, unit));
     evidence.extend(failures::last_log_lines(inquiry, unit));
 
     let finding = Finding::new(LEFT_FAILED, unit, format!("{unit} failed {ago} ago{cause}."))
         .evidence(evidence)
-        .run(journalctl(inquiry.host, unit));
+        .fix_command(journalctl(inquiry.host, unit));
     if !state.is_loaded() {
         return Some(finding);
     }

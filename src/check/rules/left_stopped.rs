@@ -12,14 +12,14 @@ use crate::check::dropped_start::{self, DropCause, DroppedStart};
 use crate::check::failures;
 use crate::check::loaded_service::LoadedService;
 use crate::host::{
-    ActiveState, Edge, Restart, ServiceResult, Signal, UnitId, UnitKind, is_packaged,
+    ActiveState, Edge, Restart, ServiceResult, Signal, UnitId, UnitKind, is_packaged_file,
 };
 use crate::impact::findings::start_fix::fix_by_starting;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{systemctl_on, unitscope_on};
 use crate::query::Inquiry;
 use crate::text::words;
-use crate::why::wording::how;
+use crate::why::wording::describe_ending;
 
 /// The code for an enabled unit that nothing is going to start.
 pub const LEFT_STOPPED: Code = Code {
@@ -196,10 +196,9 @@ fn was_meant_to_exit(service: &LoadedService) -> bool {
     let lasted =
         Duration::from_micros(history.left_active_at.saturating_sub(history.became_active_at));
     lasted < SHORT_RUN
-        && inquiry
-            .files(unit)
-            .and_then(|loaded| loaded.files.first())
-            .is_some_and(|file| is_packaged(&file.path) || file.path.bytes().starts_with(b"/run/"))
+        && inquiry.files(unit).and_then(|loaded| loaded.files.first()).is_some_and(|file| {
+            is_packaged_file(&file.path) || file.path.bytes().starts_with(b"/run/")
+        })
 }
 
 /// Adds to a stopped daemon's finding why it stays down, what went down with it, and what to do.
@@ -242,7 +241,11 @@ fn check_logged_drop(checked: &CheckedUnit, dropped: &DroppedStart) -> Option<Fi
         return Some(finding_for_requirements(inquiry, unit, &format!("was dropped {ago} ago")));
     }
     let message = format!("The start of {unit} failed {ago} ago, because an assert was false.");
-    Some(Finding::new(LEFT_STOPPED, unit, message).run(systemctl_on(inquiry.host, "status", unit)))
+    Some(Finding::new(LEFT_STOPPED, unit, message).fix_command(systemctl_on(
+        inquiry.host,
+        "status",
+        unit,
+    )))
 }
 
 /// Infers a dropped start without the journal: the service is enabled and has never run, and a unit
@@ -275,16 +278,19 @@ fn finding_for_requirements(inquiry: &Inquiry, unit: &UnitId, outcome: &str) -> 
     let message =
         format!("The start of {unit} {outcome}, because {culprit} failed. Nothing will retry it.");
     let causes = failed.iter().take(MAX_DESCRIBED_REQUIREMENTS).filter_map(|required| {
-        Some(format!("{required}: {}.", how(&failures::last_ending(inquiry, required)?)))
+        Some(format!(
+            "{required}: {}.",
+            describe_ending(&failures::last_ending(inquiry, required)?)
+        ))
     });
 
     let finding = Finding::new(LEFT_STOPPED, unit, message).evidence(causes);
     let start = systemctl_on(inquiry.host, "start", unit);
     match failed.first() {
         Some(required) => finding
-            .run(unitscope_on(inquiry.host, "why", required))
+            .fix_command(unitscope_on(inquiry.host, "why", required))
             .advice(format!("Once that is fixed: `{}`.", words::shell_line(&start))),
-        None => finding.run(start),
+        None => finding.fix_command(start),
     }
 }
 
@@ -294,7 +300,7 @@ fn failed_requirements<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h Unit
         return Vec::new();
     };
     dependencies
-        .any_of(&Edge::NEEDED_TO_START)
+        .of_kinds(&Edge::NEEDED_TO_START)
         .map(|(_, required)| required)
         .filter(|required| {
             let state = inquiry.host.unit(required).and_then(|listed| listed.state.get());
@@ -323,11 +329,11 @@ fn check_switched_off(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
     let dependencies = inquiry.dependencies(unit)?;
-    if dependencies.stop_when_unneeded || dependencies.by(Edge::TriggeredBy).next().is_some() {
+    if dependencies.stop_when_unneeded || dependencies.units(Edge::TriggeredBy).next().is_some() {
         return None;
     }
     let is_displaced = dependencies
-        .any_of(&[Edge::Conflicts, Edge::ConflictedBy])
+        .of_kinds(&[Edge::Conflicts, Edge::ConflictedBy])
         .any(|(_, rival)| inquiry.is_running(rival));
     if is_displaced || !checked.is_enabled() {
         return None;

@@ -56,14 +56,14 @@ fn note_by_design(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Option<
 /// while any other leftover may be wanted, and so should be moved.
 fn warn_of_unexpected(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Finding {
     let pids: Vec<Pid> = roots.iter().map(|root| root.pid).collect();
-    let duplicates = duplicates::duplicates(inquiry, unit);
+    let duplicates = duplicates::duplicate_leftovers(inquiry, unit);
     let maybe_wanted: Vec<Pid> =
         pids.iter().copied().filter(|pid| duplicates.iter().all(|(old, _)| old != pid)).collect();
 
     let message = format!(
         "{} {} on from an earlier run of {unit}.",
         inquiry.labels(&pids),
-        words::agree(&pids, "lives", "live")
+        words::singular_or_plural(&pids, "lives", "live")
     );
     let role_evidence = roots.iter().flat_map(|root| {
         explain_role(inquiry, root)
@@ -77,10 +77,10 @@ fn warn_of_unexpected(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Fin
 
     let reap = unitscope_on(inquiry.host, "reap", unit);
     if maybe_wanted.is_empty() {
-        return finding.run(reap);
+        return finding.fix_command(reap);
     }
     let reap = words::shell_line(&[reap, argv("", &maybe_wanted)].concat());
     finding
-        .run(unitscope(inquiry.host, "move", &maybe_wanted))
+        .fix_command(unitscope(inquiry.host, "move", &maybe_wanted))
         .advice(format!("That keeps what is wanted. If it is not: `{reap}`."))
 }

@@ -31,9 +31,9 @@ fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
     if roots.is_empty() {
         return None;
     }
-    let session = logins::session_of(inquiry, scope)?;
-    let is_open_login = session.leader.is_some() && session.is_a_login() && !session.is_a_desktop();
-    if !is_open_login || !inquiry.logout_policy()?.kills(&session.user) {
+    let session = logins::session_of_scope(inquiry, scope)?;
+    let is_open_login = session.leader.is_some() && session.is_login() && !session.is_desktop();
+    if !is_open_login || !inquiry.logout_policy()?.kills_processes_of(&session.user) {
         return None;
     }
     Some(finding(inquiry, scope, &roots, LogoutCause::KillUserProcesses, "ends"))
@@ -43,14 +43,14 @@ fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
 /// the user's manager running.
 fn check_user_unit(inquiry: &Inquiry, unit: &UnitId, uid: u32) -> Option<Finding> {
     // tmux puts each window into such a scope, and the window's fate is that of the tmux server.
-    if unit.name().starts_with("tmux-spawn-") || !logins::is_a_users_daemon(inquiry, unit) {
+    if unit.name().starts_with("tmux-spawn-") || !logins::is_user_daemon(inquiry, unit) {
         return None;
     }
     let mut sessions =
         inquiry.logins()?.sessions.iter().filter(|session| session.uid == uid).peekable();
     let manager_stops = sessions.peek().is_some()
-        && !sessions.any(LoginSession::is_a_desktop)
-        && !logins::lingers(inquiry, uid)
+        && !sessions.any(LoginSession::is_desktop)
+        && !logins::is_lingering(inquiry, uid)
         && inquiry.logout_policy()?.user_stop_delay.is_some();
     let roots = lasting::roots_in_unit(inquiry, unit);
     if !manager_stops || roots.is_empty() {

@@ -13,5 +13,5 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if inquiry.host.members(unit).is_empty() || unit.is_login_session() {
         return None;
     }
-    logout_removes_ipc::check_unit(inquiry, unit, |uid| !logins::lingers(inquiry, uid))
+    logout_removes_ipc::check_unit(inquiry, unit, |uid| !logins::is_lingering(inquiry, uid))
 }

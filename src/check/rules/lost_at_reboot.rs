@@ -15,8 +15,8 @@ use crate::query::rescues;
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     if inquiry.host.members(unit).is_empty()
-        || !rescues::is_a_rescue(inquiry, unit)
-        || rescues::heir_of(inquiry, unit).is_some()
+        || !rescues::is_rescue_scope(inquiry, unit)
+        || rescues::successor_at_boot(inquiry, unit).is_some()
     {
         return None;
     }

@@ -39,7 +39,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     };
     let finding = Finding::new(NEEDS_RELOAD, unit, message)
         .evidence(files.unloaded.iter().map(|path| format!("{path} is new.")))
-        .run(systemctl(inquiry.host, "daemon-reload", unit.manager));
+        .fix_command(systemctl(inquiry.host, "daemon-reload", unit.manager));
     Some(if is_unchanged { finding.only_info() } else { finding })
 }
 
@@ -49,6 +49,6 @@ pub(super) fn summary(host: &Host) -> Finding {
     let message = "systemd says that every unit needs a reload, as it does after any enable or \
         disable.";
     Finding::about_host(NEEDS_RELOAD, message.to_owned())
-        .run(as_root(host, "systemctl", ["daemon-reload"]))
+        .fix_command(as_root(host, "systemctl", ["daemon-reload"]))
         .only_info()
 }

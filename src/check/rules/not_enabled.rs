@@ -27,7 +27,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         && inquiry.is_running(unit)
         && inquiry.files(unit)?.is_installable()
         && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon)
-        && inquiry.dependencies(unit)?.any_of(&PULLED_IN_BY).next().is_none()
+        && inquiry.dependencies(unit)?.of_kinds(&PULLED_IN_BY).next().is_none()
         && !inquiry.start(unit)?.bus_activated
         && !unit.name().starts_with("getty@");
     // An enabled unit shows no such dependency either while the target that wants it is not loaded.
@@ -35,5 +35,9 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
     let message = format!("{unit} runs, but is not enabled, and nothing pulls it in at boot.");
-    Some(Finding::new(NOT_ENABLED, unit, message).run(systemctl_on(inquiry.host, "enable", unit)))
+    Some(Finding::new(NOT_ENABLED, unit, message).fix_command(systemctl_on(
+        inquiry.host,
+        "enable",
+        unit,
+    )))
 }

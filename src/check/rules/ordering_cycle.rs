@@ -32,13 +32,13 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
          will retry it."
     );
     let mut finding =
-        Finding::new(ORDERING_CYCLE, unit, message).run(verify(inquiry, unit)).advice(
+        Finding::new(ORDERING_CYCLE, unit, message).fix_command(verify(inquiry, unit)).advice(
             "Remove one After= or Before= of the cycle, reload, and start the unit. At the next \
              boot systemd may drop another.",
         );
     let cycle: Vec<String> = dropped.entry.subjects().map(|member| member.name().into()).collect();
     if cycle.len() > 1 {
-        finding.evidence.push(format!("The cycle runs through {}.", words::every(&cycle)));
+        finding.evidence.push(format!("The cycle runs through {}.", words::full_list(&cycle)));
     }
     Some(finding)
 }

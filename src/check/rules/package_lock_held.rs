@@ -54,7 +54,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let message = format!(
         "{} in {unit} {} {lock}, and {why_abandoned}. No package can be installed meanwhile.",
         inquiry.labels(&holders),
-        words::agree(&holders, "holds", "hold")
+        words::singular_or_plural(&holders, "holds", "hold")
     );
     let finding = Finding::new(PACKAGE_LOCK_HELD, unit, message).pids(holders).advice(
         "If it is still working, wait. If it waits for an answer that nobody can give, end it and \
@@ -74,7 +74,7 @@ fn is_closed_session(inquiry: &Inquiry, unit: &UnitId) -> bool {
 /// Returns the path of a package lock that the process holds, unless somebody may be attending to
 /// the process.
 fn unattended_lock<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Text> {
-    let locks = inquiry.if_permitted(|| inquiry.locks_on(pid, |_| true));
+    let locks = inquiry.ignoring_forbidden(|| inquiry.locks_on(pid, |_| true));
     let (_, path) = locks.into_iter().find(|(_, path)| {
         PACKAGE_LOCKS.iter().any(|lock| path.bytes().starts_with(lock.as_bytes()))
     })?;

@@ -24,14 +24,14 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
 /// Returns a finding for each daemon above a running package manager whose restart would cut the
 /// package manager off.
 pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
-    let daemons: BTreeSet<&UnitId> = package_managers::package_managers(inquiry)
+    let daemons: BTreeSet<&UnitId> = package_managers::running_package_managers(inquiry)
         .into_iter()
         .flat_map(|pid| enclosing_daemons(inquiry, pid))
         .collect();
     daemons
         .into_iter()
         .filter(|unit| !is_upgrade_service(inquiry, unit))
-        .map(|unit| Forecast::of_job(inquiry, unit, Action::Restart))
+        .map(|unit| Forecast::for_job(inquiry, unit, Action::Restart))
         .flat_map(|forecast| forecast.into_findings(&[PACKAGE_MANAGER_INSIDE]))
         .collect()
 }

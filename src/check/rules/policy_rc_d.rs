@@ -25,7 +25,11 @@ pub(super) fn check(inquiry: &Inquiry) -> Option<Finding> {
         .evidence(["It can exit with status 101, so an upgrade leaves the old code running, or \
             the service stopped."
             .to_owned()])
-        .run(as_root(inquiry.host, "mv /usr/sbin/policy-rc.d", ["/usr/sbin/policy-rc.d.off"]))
+        .fix_command(as_root(
+            inquiry.host,
+            "mv /usr/sbin/policy-rc.d",
+            ["/usr/sbin/policy-rc.d.off"],
+        ))
         .advice(
             "Image builds and upgrade scripts create it, and leave it behind when they are cut \
              off.",

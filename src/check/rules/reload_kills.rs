@@ -26,7 +26,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     }
 
     let settings = inquiry.reload(unit)?;
-    let effects = inquiry.if_permitted(|| reload::impacts(inquiry, unit, settings));
+    let effects = inquiry.ignoring_forbidden(|| reload::direct_effects(inquiry, unit, settings));
     effects.iter().filter(|(pid, _)| *pid == main).find_map(|(_, effect)| {
         let finding = reload_kills::finding(inquiry, unit, main, effect)?;
         let is_only_likely = matches!(effect, DirectEffect::MayKill(_));

@@ -26,7 +26,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
 
     let mut victims = victims::in_unit(inquiry, unit, |pid| targeted.contains(&pid));
     if !victims.is_empty() && protection(inquiry, unit) == Protection::Works {
-        let rescued = impact::protection::roots(inquiry, unit, &WhatIf::default());
+        let rescued = impact::protection::roots_to_rescue(inquiry, unit, &WhatIf::default());
         victims.retain(|root| !rescued.contains(root));
     }
     // Nobody restarts a login session, and `logout-kills` reports what its end does.

@@ -34,7 +34,7 @@ pub(super) fn check_stopped_unit(checked: &CheckedUnit) -> Option<Finding> {
     let first_copy = inquiry.host.process(*copies.first()?)?;
     // After `promote --at-boot`, the old process is meant to run in the service's place until the
     // next boot.
-    let is_intended = rescues::stands_in_for(inquiry, first_copy.pid, unit);
+    let is_intended = rescues::is_replaced_at_boot_by(inquiry, first_copy.pid, unit);
 
     let message = format!(
         "{unit} is not running, but its command is: {} in {}.",
@@ -76,7 +76,7 @@ pub(super) fn check_active_unit(checked: &CheckedUnit) -> Option<Finding> {
         inquiry.labels(&roots),
         session.scope
     );
-    let opener = session.service.as_ref()?;
+    let opener = session.pam_service.as_ref()?;
     let finding = Finding::new(RUNS_OUTSIDE_UNIT, unit, message)
         .pids(roots)
         .evidence([
@@ -99,7 +99,7 @@ fn is_daemons_session(
     starting: &RangeInclusive<u64>,
 ) -> bool {
     let host = inquiry.host;
-    session.service.as_ref().is_some_and(|service| USER_SWITCHERS.contains(&service.keyword()))
+    session.pam_service.as_ref().is_some_and(|service| USER_SWITCHERS.contains(&service.as_str()))
         && inquiry.run(&session.scope).is_some_and(|run| starting.contains(&run.started_at))
         && host
             .members(&session.scope)

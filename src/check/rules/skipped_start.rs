@@ -35,7 +35,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         start.conditions.iter().filter(|condition| !condition.is_assert()).collect();
     let results = conditions
         .iter()
-        .map(|condition| (*condition, inquiry.test_of(unit, condition, &condition.test)));
+        .map(|condition| (*condition, inquiry.test_result(unit, condition, &condition.test)));
     let (all_hold, _) = conditions_hold(results);
     if conditions.is_empty() || all_hold != Some(true) {
         return None;

@@ -51,6 +51,6 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
             let restart = words::shell_line(&restart);
             finding.advice(format!("Stop {}, then `{restart}`.", service.name()))
         }
-        None => finding.run(restart),
+        None => finding.fix_command(restart),
     })
 }

@@ -46,7 +46,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         .evidence([format!("The limit is {}.", describe_start_limit(settings))])
         .evidence(failures::describe_down_dependents(inquiry, unit))
         .evidence(failures::describe_last_run(inquiry, unit))
-        .run(journalctl(inquiry.host, unit))
+        .fix_command(journalctl(inquiry.host, unit))
         .advice(format!("Once the cause is fixed: `{reset} && {start}`."));
     Some(finding)
 }

@@ -21,7 +21,7 @@ pub const STOP_TIMED_OUT: Code = Code {
 };
 
 /// The timeout after which systemd sends SIGKILL.
-const FATAL_TIMEOUT: Timeout = Timeout::Stop { kills: true };
+const FATAL_TIMEOUT: Timeout = Timeout::Stop { sends_sigkill: true };
 
 /// Returns a finding if the service's last stop ended in SIGKILL, even if it has been started
 /// again.
@@ -31,19 +31,19 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let history = inquiry.history(unit).filter(|history| history.left_active_at != 0)?;
     let timed_out_at = timeout_time(inquiry, unit, state, history)?;
 
-    let ending = runs::ends(unit, journal::tail(inquiry, unit))
+    let ending = runs::endings(unit, journal::tail(inquiry, unit))
         .into_iter()
         .rfind(|ending| ending.timeout == Some(FATAL_TIMEOUT));
     // On cgroup v1 systemd can time out on a cgroup that is empty, and then nothing was killed.
-    if ending.as_ref().is_some_and(|ending| ending.killed.is_empty())
-        && inquiry.behaviour(unit.manager)?.may_miss_an_empty_cgroup()
+    if ending.as_ref().is_some_and(|ending| ending.killed_processes.is_empty())
+        && inquiry.behaviour(unit.manager)?.may_miss_empty_cgroup()
     {
         return None;
     }
 
     let killed: Vec<String> = ending
         .iter()
-        .flat_map(|ending| &ending.killed)
+        .flat_map(|ending| &ending.killed_processes)
         .map(|(pid, name)| format!("{name} ({pid})"))
         .collect();
     let for_whom =
@@ -53,7 +53,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         format!("The last stop of {unit} timed out {ago} ago, and ended in SIGKILL{for_whom}.");
     let finding = Finding::new(STOP_TIMED_OUT, unit, message)
         .evidence(["Whatever it had not finished or saved by then is lost.".to_owned()])
-        .run(unitscope_on(inquiry.host, "why", unit))
+        .fix_command(unitscope_on(inquiry.host, "why", unit))
         .advice(
             "If it needs longer, raise TimeoutStopSec. If it ignores the signal, set KillSignal \
              or ExecStop.",

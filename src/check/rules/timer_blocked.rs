@@ -42,8 +42,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     } else if lasted > period.max(MIN_HUNG_RUN) {
         let cause = format!(
             "its run has lasted {}, longer than the timer's period of {}",
-            words::span(lasted),
-            words::span(period)
+            words::duration(lasted),
+            words::duration(period)
         );
         (cause, "Give it a TimeoutStartSec or RuntimeMaxSec, so that a hung run ends by itself.")
     } else {
@@ -56,7 +56,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     );
     let finding = Finding::new(TIMER_BLOCKED, unit, message)
         .pids(inquiry.host.members(unit).iter().copied())
-        .run(systemctl_on(inquiry.host, "stop", unit))
+        .fix_command(systemctl_on(inquiry.host, "stop", unit))
         .advice(advice);
     Some(finding)
 }

@@ -45,7 +45,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         .evidence(["OnUnitActiveSec and OnUnitInactiveSec count from the service's last run, and \
             systemd knows of none."
             .to_owned()])
-        .run(systemctl_on(inquiry.host, "start", service))
+        .fix_command(systemctl_on(inquiry.host, "start", service))
         .advice(
             "That runs it now, and sets the timer going. For good, add OnBootSec= or OnActiveSec= \
              to the timer.",

@@ -28,12 +28,13 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
         let Some(reason) = &file.unreadable else {
             continue;
         };
-        inquiry.note(&Gap {
-            about: GapSubject::FileContents(file.path.clone()),
-            why: GapReason::Failed(ReadError::Other(reason.clone())),
+        inquiry.record_gap(&Gap {
+            subject: GapSubject::FileContents(file.path.clone()),
+            reason: GapReason::Failed(ReadError::Other(reason.clone())),
         });
         let message = format!("{} was not checked: {reason}.", file.path);
-        findings.push(Finding::new(UNIT_FILE_UNREAD, unit, message).run(verify(inquiry, unit)));
+        findings
+            .push(Finding::new(UNIT_FILE_UNREAD, unit, message).fix_command(verify(inquiry, unit)));
     }
     findings
 }

@@ -105,7 +105,7 @@ impl CgroupCounters {
         let was_busy = std::mem::replace(&mut counter.was_busy, used > 0);
 
         // While any process could not be read, no unit is skipped, so that the read is tried again.
-        let seems_idle = used == 0 && !was_busy && host.unplaced().is_empty();
+        let seems_idle = used == 0 && !was_busy && host.pids_without_stat().is_empty();
         let is_due = has_few_units
             || counter.turn == self.scan_count % COMPARE_EVERY
             || self.visible_units.contains(unit);

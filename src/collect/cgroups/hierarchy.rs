@@ -74,7 +74,9 @@ impl Hierarchy {
         let mut hierarchy =
             Self { layout, directory, root: Vec::new(), renamed_units: BTreeMap::new() };
 
-        if let Some(path) = init_cgroups.as_deref().and_then(|file| hierarchy.path_of(file)) {
+        if let Some(path) =
+            init_cgroups.as_deref().and_then(|file| hierarchy.path_in_memberships(file))
+        {
             let root =
                 INIT_CGROUPS.iter().find_map(|name| path.strip_suffix(*name)).unwrap_or(path);
             hierarchy.root = root.to_vec();
@@ -87,27 +89,23 @@ impl Hierarchy {
     }
 
     /// Returns the controllers field by which /proc/PID/cgroup names this hierarchy.
-    // RENAME controllers
-    pub fn own_controllers(&self) -> &'static [u8] {
+    pub fn controllers(&self) -> &'static [u8] {
         if self.layout == CgroupLayout::Legacy { SYSTEMD_V1 } else { UNIFIED }
     }
 
     /// Returns the path that a /proc/PID/cgroup file gives for this hierarchy.
-    // RENAME path_in_memberships
-    pub fn path_of<'a>(&self, file: &'a [u8]) -> Option<&'a [u8]> {
-        path_for_controllers(file, self.own_controllers())
+    pub fn path_in_memberships<'a>(&self, file: &'a [u8]) -> Option<&'a [u8]> {
+        path_for_controllers(file, self.controllers())
     }
 
     /// Reads where a process is now.
-    // RENAME locate_process
-    pub fn place_of(&self, pid: Pid) -> io::Result<CgroupLocation> {
-        Ok(self.place_in(&read_memberships(pid)?))
+    pub fn locate_process(&self, pid: Pid) -> io::Result<CgroupLocation> {
+        Ok(self.locate_memberships(&read_memberships(pid)?))
     }
 
     /// Returns where the process with this /proc/PID/cgroup file is.
-    // RENAME locate_memberships
-    pub fn place_in(&self, file: &[u8]) -> CgroupLocation {
-        self.locate_below_root(self.strip_root(self.path_of(file).unwrap_or_default()))
+    pub fn locate_memberships(&self, file: &[u8]) -> CgroupLocation {
+        self.locate_below_root(self.strip_root(self.path_in_memberships(file).unwrap_or_default()))
     }
 
     /// Returns the unit that contains the cgroup with this path, as /proc shows it.
@@ -201,8 +199,8 @@ fn locate_by_name(path: &[u8]) -> CgroupLocation {
     let components: Vec<&[u8]> =
         path.split(|byte| *byte == b'/').filter(|part| !part.is_empty()).collect();
     let (mut unit, mut rest) = split_off_unit(Manager::System, &components)
-        .unwrap_or_else(|| (UnitId::root(), &components));
-    if let Some(manager) = unit.runs_manager()
+        .unwrap_or_else(|| (UnitId::root_slice(), &components));
+    if let Some(manager) = unit.user_manager()
         && let Some((user_unit, below)) = split_off_unit(manager, rest)
         && user_unit.kind() != UnitKind::Slice
         && user_unit.name() != "init.scope"
@@ -284,7 +282,7 @@ mod tests {
             renamed_units: BTreeMap::new(),
         };
         let file = b"3:cpu:/\n1:name=systemd:/lxc/web/system.slice/job@a:b.service (deleted)\n0::/other.scope\n";
-        assert_eq!(hierarchy.place_in(file).unit.name(), "job@a:b.service");
+        assert_eq!(hierarchy.locate_memberships(file).unit.name(), "job@a:b.service");
     }
 
     proptest! {

@@ -28,7 +28,7 @@ impl Cgroup<'_> {
     /// subgroup, a slice and a user's manager give `None`.
     pub fn leaf_unit(&self) -> Option<&UnitId> {
         let CgroupLocation { unit, subgroup } = &self.location;
-        let may_contain_units = unit.kind() == UnitKind::Slice || unit.runs_manager().is_some();
+        let may_contain_units = unit.kind() == UnitKind::Slice || unit.user_manager().is_some();
         if subgroup.is_some() || may_contain_units { None } else { Some(unit) }
     }
 

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::host_paths::{if_present, is_executable, on_host, open_handle, read_regular_handle};
 use super::parse::shebang_line;
 use super::proc::{own_fd_link, read_link};
-use crate::host::program::behind_env;
+use crate::host::program::command_behind_env;
 use crate::host::{FileInfo, Permissions};
 use crate::text::Text;
 
@@ -53,7 +53,7 @@ pub fn read_file_info(key: &Text) -> io::Result<Option<FileInfo>> {
         is_directory: metadata.is_dir(),
         is_executable: header.is_some(),
         interpreter: shebang_words.first().map(|word| Text::from(*word)),
-        behind_env: behind_env(&shebang_words).map(|rest| rest[0].into()),
+        program_behind_env: command_behind_env(&shebang_words).map(|rest| rest[0].into()),
         is_plain_text: shebang.is_none()
             && header.as_ref().is_some_and(|header| !header.contains(&0)),
         link_directories: if is_indirect { link_directories(key.path()) } else { Vec::new() },

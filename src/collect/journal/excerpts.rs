@@ -36,7 +36,7 @@ impl Collector {
         other_topics.sort_unstable_by(|a, b| b.cmp(a));
         for topic in other_topics {
             let mut excerpt = self.run_journalctl(&query_for(&topic));
-            if let (JournalTopic::Complaints(manager), Ok(excerpt)) = (&topic, &mut excerpt) {
+            if let (JournalTopic::ManagerWarnings(manager), Ok(excerpt)) = (&topic, &mut excerpt) {
                 let loaded_at = self.connections.call(*manager, Systemd::units_loaded_at);
                 keep_current_complaints(*manager, loaded_at.ok().flatten(), &mut excerpt.entries);
             }
@@ -66,9 +66,9 @@ impl Collector {
 
             let tails: Vec<JournalExcerpt> =
                 batch.iter().map(|unit| extract_tail(&combined, unit)).collect();
-            let is_crowded = combined.is_full && tails.iter().any(|tail| tail.is_full);
+            let is_crowded = combined.is_truncated && tails.iter().any(|tail| tail.is_truncated);
             for (unit, tail) in batch.into_iter().zip(tails) {
-                if is_crowded && !tail.is_full {
+                if is_crowded && !tail.is_truncated {
                     units.push(unit);
                 } else {
                     self.host.journal.insert(JournalTopic::Tail(unit), Fact::known(tail));
@@ -88,7 +88,7 @@ impl Collector {
         let deadline = began + TIME_BUDGET.checked_sub(cache.time_spent).ok_or(OUT_OF_TIME)?;
         let machine = &self.host.machine;
         let fields = match self.host.manager(Manager::System) {
-            Some(info) if Behaviour::of(machine, info).selects_journal_fields() => {
+            Some(info) if Behaviour::new(machine, info).selects_journal_fields() => {
                 OutputFields::Needed
             }
             _ => OutputFields::All,
@@ -98,7 +98,7 @@ impl Collector {
         let has_full_access = *cache.has_full_access.get_or_insert_with(|| {
             machine.reader_uid == 0
                 || journalctl::run(&JournalQuery::newest(1, "_PID=1"), fields, deadline)
-                    .is_ok_and(|excerpt| excerpt.is_full)
+                    .is_ok_and(|excerpt| excerpt.is_truncated)
         });
 
         let mut excerpt = journalctl::run(query, fields, deadline)?;
@@ -116,8 +116,7 @@ impl Collector {
     }
 
     /// Drops every excerpt, so that the next analysis sees what an action has just caused.
-    // RENAME forget_journal
-    pub fn forget_the_journal(&mut self) {
+    pub fn forget_journal(&mut self) {
         self.journal_cache = JournalCache::default();
         self.host.journal.clear();
     }
@@ -131,9 +130,9 @@ fn restore_command_lines(entries: &mut [JournalEntry]) {
         let Some(reference) = entry.field("UNITSCOPE_COMMANDS") else {
             continue;
         };
-        match store.record(reference) {
+        match store.read_record(reference) {
             Ok(whole_record) => {
-                entry.fields.retain(|(key, _)| key.keyword() != "UNITSCOPE_RECORD");
+                entry.fields.retain(|(key, _)| key.as_str() != "UNITSCOPE_RECORD");
                 entry.fields.push(("UNITSCOPE_RECORD".into(), whole_record.into()));
             }
             Err(why) => entry.fields.push((COMMANDS_UNREAD.into(), why.to_string().into())),
@@ -143,9 +142,9 @@ fn restore_command_lines(entries: &mut [JournalEntry]) {
 
 /// Returns one unit's last entries from an excerpt that covers several units.
 fn extract_tail(combined: &JournalExcerpt, unit: &UnitId) -> JournalExcerpt {
-    let newest_first = combined.entries.iter().rev().filter(|entry| entry.concerns(unit));
+    let newest_first = combined.entries.iter().rev().filter(|entry| entry.is_from_or_about(unit));
     let mut entries: Vec<JournalEntry> = newest_first.take(TAIL_LENGTH).cloned().collect();
     entries.reverse();
     let is_full = entries.len() == TAIL_LENGTH;
-    JournalExcerpt { entries, is_full, failure: combined.failure.clone() }
+    JournalExcerpt { entries, is_truncated: is_full, failure: combined.failure.clone() }
 }

@@ -99,9 +99,9 @@ pub fn run(
             Err(why) => break why == RecvTimeoutError::Timeout,
         }
     };
-    excerpt.is_full = excerpt.entries.len() == limit;
+    excerpt.is_truncated = excerpt.entries.len() == limit;
 
-    if is_late || excerpt.is_full || reader.is_err() {
+    if is_late || excerpt.is_truncated || reader.is_err() {
         let _ = child.kill();
         // Waiting for the killed process may block too.
         let _ = std::thread::Builder::new().spawn(move || child.wait());
@@ -180,7 +180,7 @@ fn parse_entry(line: &[u8]) -> Option<JournalEntry> {
     let raw = parse_raw_entry(line)?;
     let is_of_this_boot = raw.field("_BOOT_ID") == Some(&BOOT_ID);
     let writer_fields = (raw.fields.iter())
-        .filter(|(key, _)| WRITER_FIELDS.split_whitespace().any(|name| name == key.keyword()));
+        .filter(|(key, _)| WRITER_FIELDS.split_whitespace().any(|name| name == key.as_str()));
     let mut entry = JournalEntry {
         at: number_field(&raw, "__REALTIME_TIMESTAMP")?,
         monotonic: if is_of_this_boot { number_field(&raw, "__MONOTONIC_TIMESTAMP") } else { None },

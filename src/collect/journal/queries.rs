@@ -5,7 +5,7 @@
 //! groups.
 
 use super::journalctl::{Direction, JournalQuery};
-use crate::host::program::NAME_LIMIT;
+use crate::host::program::COMM_LIMIT;
 use crate::host::{JournalTopic, Manager, UnitId, message_id};
 
 /// How many entries a unit's tail has.
@@ -28,7 +28,7 @@ const MICROS_PER_SECOND: u64 = 1_000_000;
 /// Returns the query that reads a topic.
 pub fn query_for(topic: &JournalTopic) -> JournalQuery {
     match topic {
-        JournalTopic::Complaints(manager) => {
+        JournalTopic::ManagerWarnings(manager) => {
             let by_manager = by_manager(*manager);
             let groups = [
                 format!("--boot {by_manager} {}", in_functions(&COMPLAINING_FUNCTIONS)),
@@ -42,7 +42,7 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
         JournalTopic::Log(_, Some(pid)) => {
             JournalQuery::newest(2000, &format!("--boot _PID={pid}"))
         }
-        JournalTopic::Notices { unit, since } => {
+        JournalTopic::AboutUnit { unit, since } => {
             let arguments =
                 format!("{} {} + {BY_UNITSCOPE}", since_option(*since), about_unit(unit));
             let mut query = JournalQuery::newest(3000, &arguments);
@@ -61,17 +61,17 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
                 ..JournalQuery::newest(10_000, &arguments)
             }
         }
-        JournalTopic::Records { since } => {
+        JournalTopic::EndedProcesses { since } => {
             let ours = format!("{BY_UNITSCOPE} UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch");
             let arguments = format!("{} {ours} + _PID=1 CODE_FUNC=log_kill", since_option(*since));
             JournalQuery::newest(5000, &arguments)
         }
-        JournalTopic::Traces { name, since } => {
+        JournalTopic::ProgramOutput { name, since } => {
             let mut query = JournalQuery::newest(2000, &since_option(*since));
-            if let Ok(pid) = name.keyword().parse::<u32>() {
+            if let Ok(pid) = name.as_str().parse::<u32>() {
                 query.arguments.push(format!("_PID={pid}"));
             } else {
-                let comm: String = name.keyword().chars().take(NAME_LIMIT).collect();
+                let comm: String = name.as_str().chars().take(COMM_LIMIT).collect();
                 let identifier = format!("SYSLOG_IDENTIFIER={name}");
                 query.arguments.extend([format!("_COMM={comm}"), "+".into(), identifier]);
             }

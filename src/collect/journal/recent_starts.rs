@@ -53,7 +53,7 @@ impl Collector {
 /// Returns the query for every entry in the last `interval` that can be a [`CounterEvent`].
 fn events_query(host: &Host, manager: Manager, ids: &[UnitId], interval: Duration) -> JournalQuery {
     let since = (host.clock.real / 1_000_000).saturating_sub(interval.as_secs().saturating_add(1));
-    let units = ids.iter().cloned().chain(ids.iter().filter_map(UnitId::counter_resetter));
+    let units = ids.iter().cloned().chain(ids.iter().filter_map(UnitId::reset_failed_service));
     let unit_matches: Vec<String> =
         units.map(|id| format!("{}={}", manager.journal_key(), id.name())).collect();
     let functions = [&REFUSAL_FUNCTIONS[..], &RELOAD_FUNCTIONS].concat();
@@ -73,7 +73,7 @@ fn events_query(host: &Host, manager: Manager, ids: &[UnitId], interval: Duratio
 fn count_starts(host: &Host, id: &UnitId, excerpt: &JournalExcerpt) -> Result<u32, ReadError> {
     let unit = host.unit(id).ok_or("its start limit is unknown")?;
     let start = unit.start.get().ok_or("its start limit is unknown")?;
-    if excerpt.is_full || excerpt.failure.as_ref().is_some_and(|why| !why.is_forbidden()) {
+    if excerpt.is_truncated || excerpt.failure.as_ref().is_some_and(|why| !why.is_forbidden()) {
         return Err("the journal shows too many to count".into());
     }
     let newest_first: Vec<CounterEvent> = (excerpt.entries.iter().rev())
@@ -109,16 +109,16 @@ fn counter_event(host: &Host, id: &UnitId, entry: &JournalEntry) -> Option<Count
         return Some(if is_refusal { CounterEvent::Refusal } else { CounterEvent::Start });
     }
 
-    let behaviour = Behaviour::of(&host.machine, host.manager(id.manager)?);
+    let behaviour = Behaviour::new(&host.machine, host.manager(id.manager)?);
     let is_resetting_reload = entry.manager() == Some(id.manager)
         && entry.text().starts_with("Reloading")
         && RELOAD_FUNCTIONS.contains(&function)
-        && !behaviour.keeps_start_counters_in_a_reload();
+        && !behaviour.keeps_start_counters_on_reload();
     // `systemctl reset-failed` leaves no trace, so the command that unitscope suggests runs it in a
     // transient service, whose start is logged.
     let is_suggested_reset = entry.field("MESSAGE_ID") == Some(message_id::STARTED)
         && entry.field("JOB_RESULT").is_none_or(|result| result == "done")
-        && id.counter_resetter().is_some_and(|resetter| entry.is_about(&resetter));
+        && id.reset_failed_service().is_some_and(|resetter| entry.is_about(&resetter));
     let is_reset_by_unitscope = entry.uid == Some(0)
         && entry.field("UNITSCOPE_ACTION") == Some(RESET_ACTION)
         && entry.field("UNITSCOPE_UNIT") == Some(&id.to_string());

@@ -56,7 +56,7 @@ pub fn keep_current_complaints(
         else {
             return false;
         };
-        entry.fields.retain(|(name, _)| name.keyword() != "CONFIG_LINE");
+        entry.fields.retain(|(name, _)| name.as_str() != "CONFIG_LINE");
         entry.fields.push(("CONFIG_LINE".into(), first_line.to_string().into()));
         entry.fields.push(("CONFIG_KEY".into(), key.clone()));
         true

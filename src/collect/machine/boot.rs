@@ -10,7 +10,7 @@ use crate::collect::blocking::{into_fact, read_one};
 use crate::collect::files::host_paths::{
     changed_at, if_present, names_in, on_host, with_rights_of,
 };
-use crate::host::{Boot, Edge, Fact, Host, Link, Manager, UnitId, outlasts_a_reboot};
+use crate::host::{Boot, Edge, Fact, Host, Link, Manager, UnitId, outlasts_reboot};
 use crate::text::Text;
 
 /// The suffixes of the directories of links, each with the dependency that its links make.
@@ -40,7 +40,7 @@ fn read_search_path(manager: Manager, unit_path: &[Text]) -> io::Result<Boot> {
     // For each unit, the first lasting directory that has its name decides whether it is masked.
     let mut is_masked: BTreeMap<UnitId, bool> = BTreeMap::new();
     for directory in unit_path {
-        let is_lasting = outlasts_a_reboot(directory);
+        let is_lasting = outlasts_reboot(directory);
         let mut names = Vec::from_iter(names_in(directory.path())?);
         names.sort_unstable();
         for name in names {
@@ -48,7 +48,12 @@ fn read_search_path(manager: Manager, unit_path: &[Text]) -> io::Result<Boot> {
             let Some(unit) = UnitId::new(manager, &name) else {
                 if let Some((from, edge)) = parse_link_directory(manager, &name) {
                     for to in linked_units(manager, &path)? {
-                        boot.links.push(Link { from: from.clone(), edge, to, is_lasting });
+                        boot.links.push(Link {
+                            from: from.clone(),
+                            edge,
+                            to,
+                            is_persistent: is_lasting,
+                        });
                     }
                 }
                 continue;
@@ -112,7 +117,7 @@ fn newly_installed_kernel(running_release: &Text, booted_at: u64) -> Option<Text
     });
     let new_kernels = kernels.filter(|(installed_at, release)| {
         *installed_at > booted_at
-            && release != running_release.keyword()
+            && release != running_release.as_str()
             && !release.contains("rescue")
     });
     new_kernels.max().map(|(_, release)| release.into())

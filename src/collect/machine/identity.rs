@@ -23,7 +23,7 @@ pub fn read_machine(layout: CgroupLayout) -> Machine {
         runs_systemd: Path::new("/run/systemd/system").is_dir(),
         ticks_per_second: procfs::ticks_per_second(),
         reader_uid: rustix::process::geteuid().as_raw(),
-        caller: Some(std::process::id()),
+        own_pid: Some(std::process::id()),
         operators_shell: detect_operators_shell(),
         users: Arc::new(AccountFile::Passwd.names_by_id()),
         groups: Arc::new(AccountFile::Group.names_by_id()),

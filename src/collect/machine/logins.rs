@@ -37,7 +37,7 @@ fn parse_session(file: &[u8]) -> Option<LoginSession> {
     // The user has logged out of a closing session, so its leader's PID means nothing any more.
     let is_closing = assigned_value(file, "STATE") == Some(b"closing");
     Some(LoginSession {
-        scope: UnitId::new(Manager::System, Text::from(assigned_value(file, "SCOPE")?).keyword())?,
+        scope: UnitId::new(Manager::System, Text::from(assigned_value(file, "SCOPE")?).as_str())?,
         uid: parse_number(assigned_value(file, "UID")?)?,
         user: assigned_value(file, "USER")?.into(),
         leader: if is_closing {
@@ -45,7 +45,7 @@ fn parse_session(file: &[u8]) -> Option<LoginSession> {
         } else {
             assigned_value(file, "LEADER").and_then(parse_number)
         },
-        service: assigned_value(file, "SERVICE").map(Text::from),
+        pam_service: assigned_value(file, "SERVICE").map(Text::from),
     })
 }
 

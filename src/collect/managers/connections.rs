@@ -88,7 +88,7 @@ impl Connections {
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
     ) -> Result<T, BusError> {
         calls(self.get(manager)?).inspect_err(|error| {
-            if !error.is_an_answer() {
+            if !error.is_definitive() {
                 self.by_manager.insert(manager, Connection::Down(error.clone()));
             }
         })

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::collect::collector::Collector;
 use crate::host::{ActiveState, Change, Fact, LoadState, Manager, State, SubState, Unit, UnitId};
-use crate::systemd::{ANSWER_DEADLINE, BusError, ChangeSignal};
+use crate::systemd::{BusError, CALL_TIMEOUT, ChangeSignal};
 
 /// The pause between attempts to reach a manager that is re-executing itself.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
@@ -59,7 +59,7 @@ impl Collector {
     /// Lists the units, and keeps trying across a daemon-reexec. A re-execution ends the old
     /// connection, and for a moment there is no socket to make a new connection to.
     fn list_units_with_retries(&mut self, manager: Manager) -> Result<(), BusError> {
-        let deadline = Instant::now() + self.timeout.min(ANSWER_DEADLINE);
+        let deadline = Instant::now() + self.connect_timeout.min(CALL_TIMEOUT);
         let mut has_hung_up = false;
         loop {
             let Err(why) = self.try_list_units(manager) else {
@@ -88,7 +88,7 @@ impl Collector {
         let is_new_connection = !self.connections.is_up(manager);
         if is_new_connection {
             let main_pid = service.and_then(|service| service.run.get()?.main);
-            self.connections.connect(manager, main_pid, self.timeout)?;
+            self.connections.connect(manager, main_pid, self.connect_timeout)?;
         }
 
         let (listed, mut changes, info) = self.connections.call(manager, |systemd| {
@@ -137,8 +137,8 @@ impl Collector {
             has_list_changed |= known.is_none();
             if has_reloaded || known != Some(&state) || signalled_names.contains(id.name()) {
                 self.host.unit_mut(&id).state = state;
-                self.host.forget(&id, Change::Announced);
-                self.changed.push(id);
+                self.host.forget_unit_facts(&id, Change::Announced);
+                self.changed_units.push(id);
                 self.journal_cache.note_unit_change();
             }
         }

@@ -5,7 +5,7 @@ use std::io;
 
 use crate::collect::files::proc::{read_link, read_once, read_up_to};
 use crate::host::CommandLine;
-use crate::host::program::is_named_by_its_directory;
+use crate::host::program::is_named_by_working_directory;
 
 /// How much of a command line is normally read. There is room for a Java class path, after which
 /// comes the class that names the program.
@@ -19,10 +19,10 @@ pub fn read_command_line(buffer: &mut Vec<u8>, proc_dir: &str) -> io::Result<Com
     let raw = read_once(&format!("{proc_dir}/cmdline"), buffer)?;
     let mut command = CommandLine {
         raw: raw.into(),
-        is_cut: raw.len() == COMMAND_LIMIT,
+        is_truncated: raw.len() == COMMAND_LIMIT,
         working_directory: None,
     };
-    if is_named_by_its_directory(&command.words()) {
+    if is_named_by_working_directory(&command.words()) {
         command.working_directory = read_link(&format!("{proc_dir}/cwd")).ok();
     }
     Ok(command)

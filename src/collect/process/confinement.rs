@@ -5,7 +5,7 @@ use super::mounts::MountTable;
 use super::status::StatusFile;
 use crate::collect::files::proc::{is_outside_host_namespace, read_link, read_up_to};
 use crate::host::Launch;
-use crate::text::{Text, file_name, unicode};
+use crate::text::{Text, escape_invalid_utf8, file_name};
 
 /// The kinds of namespace besides "mnt", each with the words for a process that has its own.
 const NAMESPACES: [(&str, &str); 6] = [
@@ -13,8 +13,8 @@ const NAMESPACES: [(&str, &str); 6] = [
     ("ipc", "its own IPC namespace"),
     ("uts", "its own host name"),
     ("cgroup", "its own cgroup namespace"),
-    ("pid", Launch::OWN_PIDS),
-    ("user", Launch::OWN_USERS),
+    ("pid", Launch::PID_NAMESPACE),
+    ("user", Launch::USER_NAMESPACE),
 ];
 
 /// Returns each restriction in words. `status` is the process's, and `init_status` is PID 1's.
@@ -29,8 +29,8 @@ pub fn read_confinement(
     let from_status = [
         (differs("NoNewPrivs"), Launch::NO_NEW_PRIVILEGES),
         (differs("Seccomp") || differs("Seccomp_filters"), "a system call filter"),
-        (differs("CapBnd"), Launch::BOUNDED),
-        (differs("CapAmb"), Launch::AMBIENT),
+        (differs("CapBnd"), Launch::REDUCED_CAPABILITIES),
+        (differs("CapAmb"), Launch::AMBIENT_CAPABILITIES),
         (is_reduced_root, "fewer capabilities than root has"),
     ];
     let applying = from_status.into_iter().filter(|(applies, _)| *applies);
@@ -39,7 +39,7 @@ pub fn read_confinement(
     if is_outside_host_namespace(proc_dir, "mnt") {
         let is_only_tmp = has_only_private_tmp(proc_dir);
         restrictions
-            .push(if is_only_tmp { Launch::PRIVATE_TMP } else { Launch::OWN_MOUNTS }.into());
+            .push(if is_only_tmp { Launch::PRIVATE_TMP } else { Launch::MOUNT_NAMESPACE }.into());
     }
     for (kind, words) in NAMESPACES {
         if is_outside_host_namespace(proc_dir, kind) {
@@ -75,5 +75,5 @@ fn confining_label(proc_dir: &str) -> Option<String> {
 
 fn read_label(proc_dir: &str) -> Option<String> {
     let label = read_up_to(&format!("{proc_dir}/attr/current"), 4096).ok()?;
-    Some(unicode(&label).trim_end_matches(['\0', '\n']).to_owned())
+    Some(escape_invalid_utf8(&label).trim_end_matches(['\0', '\n']).to_owned())
 }

@@ -165,7 +165,7 @@ impl DescriptorReader<'_> {
     }
 
     fn add_lockable(&mut self, fd: u32, file: OpenFile) {
-        self.descriptors.lockable.push(file.inode);
+        self.descriptors.lockable_inodes.push(file.inode);
         self.last_file = Some(fd);
     }
 

@@ -41,8 +41,7 @@ fn is_variable_name(name: &[u8]) -> bool {
 
 /// Reads the names and the values of a process's variables. The result goes to `promote` and to
 /// `unit-file --with-environment`, and must never go into a `Host`.
-// RENAME read_environment_values
-pub fn environment_of(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadError> {
+pub fn read_environment_values(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadError> {
     let environ = read_one("environ", ProcDir::new(host, pid), |dir| read_environ(&dir.path()))
         .ok_or(ReadError::Blocked)??;
     Ok(variables(&environ).map(|(name, value)| (name.into(), value.into())).collect())

@@ -9,7 +9,7 @@ use super::cmdline::read_command_line;
 use super::stat::or_default_if_exiting;
 use crate::collect::files::host_paths::{changed_at, file_key, file_key_at};
 use crate::collect::files::proc::{DELETED_SUFFIX, open, read_link, without_deleted_suffix};
-use crate::host::program::{Runs, runs};
+use crate::host::program::{ProgramSource, program_source};
 use crate::host::{DatedFile, Executable};
 use crate::text::{Text, contains};
 
@@ -29,8 +29,8 @@ fn try_read_executable(buffer: &mut Vec<u8>, proc_dir: &str) -> io::Result<Execu
 
     let command = read_command_line(buffer, proc_dir)?;
     let words = command.words();
-    let script = match runs(&words) {
-        Runs::Script(argument) => Some(read_script(proc_dir, &argument.into())?),
+    let script = match program_source(&words) {
+        ProgramSource::Script(argument) => Some(read_script(proc_dir, &argument.into())?),
         _ => None,
     };
     let superseded_at = match words.first() {
@@ -39,7 +39,7 @@ fn try_read_executable(buffer: &mut Vec<u8>, proc_dir: &str) -> io::Result<Execu
         }
         _ => None,
     };
-    Ok(Executable { path, is_replaced, script, superseded_at })
+    Ok(Executable { path, is_replaced, script, superseded_path: superseded_at })
 }
 
 /// Returns the absolute path of a script argument, and when that file last changed. The file is

@@ -59,9 +59,9 @@ pub fn read_launch(proc_dir: &str) -> io::Result<Launch> {
 
     Ok(Launch {
         interpreter_words: script.as_ref().map_or(0, |script| script.interpreter_words),
-        started_by: script.map(|script| script.path).or_else(|| clues.find_executable()),
+        start_path: script.map(|script| script.path).or_else(|| clues.find_executable()),
         pid_file,
-        started_in: clues.started_in,
+        start_directory: clues.started_in,
         outputs: [1, 2].into_iter().filter_map(|fd| read_output_file(proc_dir, fd, uid)).collect(),
         whole_command: Some(command).filter(|command| command.raw.bytes().len() >= COMMAND_LIMIT),
         uid,
@@ -80,12 +80,12 @@ pub fn read_launch(proc_dir: &str) -> io::Result<Launch> {
         umask: status.field("Umask").and_then(|octal| u32::from_str_radix(octal, 8).ok()),
         nice: i32::try_from(stat.nice).unwrap_or(0),
         oom_score_adjust: read_number(&format!("{proc_dir}/oom_score_adj")).unwrap_or(0),
-        forked_itself,
+        is_fork_without_exec: forked_itself,
         limits: read_resource_limits(proc_dir)?,
         environment_names: variables(&environ).map(|(name, _)| name.into()).collect(),
-        root_directory: root_directory.filter(|root| root.keyword() != "/"),
+        root_directory: root_directory.filter(|root| root.as_str() != "/"),
         confinement: read_confinement(proc_dir, &status, &init_status),
-        first_ids: read_ids_at_exec(proc_dir),
+        ids_at_exec: read_ids_at_exec(proc_dir),
         search_paths: code_search_paths(&environ),
     })
 }
@@ -127,7 +127,7 @@ fn read_output_file(proc_dir: &str, fd: u32, uid: u32) -> Option<OutputFile> {
     Some(OutputFile {
         fd,
         is_in_roots_directory: path.path().ancestors().skip(1).all(is_writable_only_by_root),
-        is_own: file.uid() == uid,
+        is_owned_by_user: file.uid() == uid,
         path,
     })
 }

@@ -12,7 +12,7 @@ use super::environ::variables;
 use crate::collect::files::host_paths::{file_key_at, is_executable, read_regular};
 use crate::collect::files::parse::{lines, parse_number, shebang_line};
 use crate::collect::files::proc::{read_link, read_up_to, without_deleted_suffix};
-use crate::host::program::{NAME_LIMIT, Runs, runs};
+use crate::host::program::{COMM_LIMIT, ProgramSource, program_source};
 use crate::host::{CommandLine, Pid};
 use crate::text::{Text, contains, file_name};
 
@@ -92,13 +92,13 @@ impl<'a> LaunchClues<'a> {
     /// Returns the script that was executed to start the process. Such a script has given the
     /// process its name, and its `#!` line has become the first arguments.
     pub fn find_script(&self) -> Option<ExecutedScript> {
-        let Runs::Script(argument) = runs(&self.args) else {
+        let ProgramSource::Script(argument) = program_source(&self.args) else {
             return None;
         };
         let position = self.args.iter().position(|arg| *arg == argument)?;
         let path = resolve(self.base(), argument);
         let script_name = file_name(argument);
-        if self.name.bytes() != &script_name[..script_name.len().min(NAME_LIMIT)]
+        if self.name.bytes() != &script_name[..script_name.len().min(COMM_LIMIT)]
             || !is_executable(&fs::metadata(&path).ok()?)
         {
             return None;

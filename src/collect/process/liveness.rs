@@ -16,7 +16,7 @@ pub fn kernel_pid(id: ProcessId) -> Option<process::Pid> {
 /// taken.
 pub fn is_alive(id: ProcessId) -> bool {
     match read_stat(id.pid) {
-        Ok(stat) => stat.start_time == id.start_time && stat.life == ProcessKind::Alive,
+        Ok(stat) => stat.start_time == id.start_time && stat.kind == ProcessKind::Alive,
         Err(_) => {
             kernel_pid(id).is_some_and(|pid| process::test_kill_process(pid) != Err(Errno::SRCH))
         }

@@ -35,7 +35,7 @@ impl MountTable {
     /// Returns the name of the directory behind /tmp, if systemd made that directory for
     /// PrivateTmp= and has not removed it yet.
     pub fn private_tmp(&self) -> Option<Text> {
-        let root = &self.0.iter().rfind(|mount| mount.target.keyword() == "/tmp")?.root;
+        let root = &self.0.iter().rfind(|mount| mount.target.as_str() == "/tmp")?.root;
         if root.contains("//deleted") {
             return None;
         }
@@ -46,7 +46,7 @@ impl MountTable {
     /// host's.
     pub fn differs_only_by_private_tmp(&self, host: &Self) -> bool {
         let has_private_tmp = self.0.iter().any(|mount| {
-            mount.target.keyword() == "/tmp" && mount.root.contains("/systemd-private-")
+            mount.target.as_str() == "/tmp" && mount.root.contains("/systemd-private-")
         });
         has_private_tmp && self.includes_apart_from_tmp(host) && host.includes_apart_from_tmp(self)
     }

@@ -14,7 +14,7 @@ use crate::collect::cgroups::walk::{Cgroup, walk};
 use crate::collect::cgroups::{CgroupLocation, Hierarchy};
 use crate::collect::files::proc::{is_gone, numbered_entries};
 use crate::host::{Host, Pid, Process, ProcessKind, ReadError, Stat, UnitId};
-use crate::text::{Text, explain};
+use crate::text::{Text, io_error_text};
 
 /// The most rounds of reading processes again until each has a plausible parent.
 const REPAIR_ROUND_LIMIT: usize = 16;
@@ -39,7 +39,7 @@ pub fn scan(
     depth: ScanDepth,
     is_idle: impl FnMut(&Host, &Cgroup) -> bool,
 ) -> Vec<UnitId> {
-    host.gaps.clear();
+    host.scan_problems.clear();
     let mut census = Census::default();
     let is_complete = census.walk_cgroups(host, hierarchy, is_idle);
     let mut expected = census.known_pids(host);
@@ -69,7 +69,7 @@ pub fn scan_one_unit(host: &mut Host, hierarchy: &Hierarchy, unit: &UnitId) -> u
     let mut members = census.outdated_processes(host);
     members.retain(|(_, member_unit)| member_unit == unit);
     update_processes(host, &members, ExtraStatReads::Nothing);
-    host.index_members();
+    host.rebuild_index();
     skipped_units
 }
 
@@ -159,12 +159,13 @@ impl Census {
             if self.location_index.contains_key(&pid) {
                 continue;
             }
-            match hierarchy.place_of(pid) {
+            match hierarchy.locate_process(pid) {
                 Ok(location) => self.add(location, &[pid]),
                 Err(error) if is_gone(&error) => ended.push(pid),
                 Err(error) => {
-                    host.gaps.push(format!("the unit of PID {pid}: {}", explain(&error)).into());
-                    self.add(CgroupLocation { unit: UnitId::root(), subgroup: None }, &[pid]);
+                    host.scan_problems
+                        .push(format!("the unit of PID {pid}: {}", io_error_text(&error)).into());
+                    self.add(CgroupLocation { unit: UnitId::root_slice(), subgroup: None }, &[pid]);
                 }
             }
         }
@@ -215,7 +216,9 @@ impl Census {
 fn add_unknown_pids_from_proc(host: &mut Host, pids: &mut Vec<Pid>) {
     match numbered_entries("/proc") {
         Ok(listed) => pids.extend(listed.iter().filter(|pid| !host.processes.contains_key(pid))),
-        Err(error) => host.gaps.push(format!("/proc cannot be listed: {}", explain(&error)).into()),
+        Err(error) => host
+            .scan_problems
+            .push(format!("/proc cannot be listed: {}", io_error_text(&error)).into()),
     }
 }
 
@@ -236,7 +239,7 @@ fn locate_and_update(
 ) -> Vec<Pid> {
     let mut located = Vec::new();
     for pid in pids {
-        match (hierarchy.place_of(pid), host.process(pid)) {
+        match (hierarchy.locate_process(pid), host.process(pid)) {
             (Ok(location), _) => located.push((pid, location.unit)),
             (Err(_), Some(known)) => located.push((pid, known.unit.clone())),
             (Err(_), None) => {}
@@ -289,7 +292,7 @@ fn has_plausible_parent(host: &Host, child: &Stat) -> bool {
     child.ppid == 0
         || host.process(child.ppid).is_some_and(|parent| {
             parent.stat.get().is_none_or(|parent| {
-                parent.life != ProcessKind::Zombie && parent.start_time <= child.start_time
+                parent.kind != ProcessKind::Zombie && parent.start_time <= child.start_time
             })
         })
 }

@@ -70,14 +70,14 @@ pub fn read_stat(pid: Pid) -> io::Result<Stat> {
     // The directory keeps the effective user even when the files in it pass to root.
     let uid = owner(&proc_dir)?;
     let stat = read_stat_in(&proc_dir, uid)?;
-    if stat.life != ProcessKind::Zombie {
+    if stat.kind != ProcessKind::Zombie {
         return Ok(stat);
     }
 
     for thread in numbered_entries(&format!("{proc_dir}/task"))? {
         if thread != pid
             && let Ok(thread_stat) = read_stat_in(&format!("{proc_dir}/task/{thread}"), uid)
-            && thread_stat.life == ProcessKind::Alive
+            && thread_stat.kind == ProcessKind::Alive
         {
             let Stat { name, start_time, .. } = stat;
             return Ok(Stat { name, start_time, live_thread: Some(thread), ..thread_stat });
@@ -165,11 +165,11 @@ fn parse_stat(file: &[u8], uid: u32) -> Option<Stat> {
         ppid: fields.pid(PPID)?,
         uid,
         start_time: fields.unsigned(STARTTIME)?,
-        life: kind,
+        kind,
         session: fields.pid(SESSION)?,
         terminal: fields.signed(TTY_NR)?.cast_unsigned(),
-        group: fields.pid(PGRP)?,
-        foreground: fields.pid(TPGID)?,
+        process_group: fields.pid(PGRP)?,
+        foreground_group: fields.pid(TPGID)?,
         masks: Masks {
             blocked: SignalSet(fields.unsigned(BLOCKED)?),
             ignored: SignalSet(fields.unsigned(SIGIGNORE)?),

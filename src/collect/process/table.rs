@@ -91,7 +91,7 @@ pub fn update_processes(
 
 /// Returns the parts of a process that the host's index is built from.
 fn indexed_fields(process: &Process) -> (&UnitId, Option<(Pid, ProcessKind, &Text)>) {
-    (&process.unit, process.stat.get().map(|stat| (stat.ppid, stat.life, &stat.name)))
+    (&process.unit, process.stat.get().map(|stat| (stat.ppid, stat.kind, &stat.name)))
 }
 
 /// Returns the process's share of one CPU since the last scan. A reading between two scans keeps
@@ -144,7 +144,7 @@ impl StatReader {
         };
         let wants_command = extra == ExtraStatReads::CommandLine
             && (stat.get())
-                .is_some_and(|stat| stat.life == ProcessKind::Alive && stat.live_thread.is_none());
+                .is_some_and(|stat| stat.kind == ProcessKind::Alive && stat.live_thread.is_none());
         let command = if wants_command { self.read_command(pid) } else { None };
         Some(StatReading { cpu_time: time, stat, command })
     }

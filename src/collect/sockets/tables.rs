@@ -14,7 +14,7 @@ use super::proc_net;
 use super::sock_diag::{self, UnixPeers};
 use crate::collect::files::proc::{Namespace, host_namespace, namespace, open, try_namespace};
 use crate::host::{Listener, ReadError};
-use crate::text::{Text, explain};
+use crate::text::{Text, io_error_text};
 
 /// The kernel gives a UDP client a port from this number up, so a lower port marks a server.
 const FIRST_EPHEMERAL_PORT: u16 = 32768;
@@ -90,7 +90,10 @@ impl SocketTables {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
                 slot.insert(NamespaceTables::read(network).map_err(|error| {
-                    io::Error::other(format!("its sockets cannot be listed: {}", explain(&error)))
+                    io::Error::other(format!(
+                        "its sockets cannot be listed: {}",
+                        io_error_text(&error)
+                    ))
                 })?)
             }
         })

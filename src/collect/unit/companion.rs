@@ -13,7 +13,7 @@ use std::io;
 use crate::collect::blocking::{into_fact, read_one};
 use crate::collect::collector::Collector;
 use crate::collect::files::host_paths::{file_key, if_present, on_host, read_regular};
-use crate::host::protection::{RESCUE_COMMAND, program_in};
+use crate::host::protection::{RESCUE_COMMAND, companion_program};
 use crate::host::{Fact, UnitId};
 use crate::text::{Text, contains};
 
@@ -26,9 +26,11 @@ impl Collector {
     pub(super) fn check_companion_programs(&mut self, companions: &[UnitId]) {
         for id in companions {
             let unit = self.host.unit_mut(id);
-            let program =
-                unit.stop_settings.get().and_then(|settings| program_in(&settings.exec_stop));
-            unit.runs_a_rescuer = match program {
+            let program = unit
+                .stop_settings
+                .get()
+                .and_then(|settings| companion_program(&settings.exec_stop));
+            unit.can_rescue = match program {
                 Some(path) => into_fact(read_one("program", path, has_rescue_command)),
                 None => Fact::known(false),
             };

@@ -53,7 +53,7 @@ pub fn test_condition(
 ) -> Result<bool, ReadError> {
     let result = match test_path(kind, parameter.path())? {
         Some(holds) => Some(holds),
-        None => test_host(kind, parameter.keyword(), context)?,
+        None => test_host(kind, parameter.as_str(), context)?,
     };
     result.ok_or(ReadError::Unsupported)
 }
@@ -134,7 +134,7 @@ fn test_host(kind: &str, parameter: &str, context: &ConditionContext) -> io::Res
     let uid = context.manager.uid().unwrap_or(0);
     Ok(match kind {
         "Null" => Some(true),
-        "Architecture" => Some(parameter == "native" || parameter == info.architecture.keyword()),
+        "Architecture" => Some(parameter == "native" || parameter == info.architecture.as_str()),
         "Virtualization" => test_virtualization(parameter, info),
         "Host" => test_host_name(parameter, context.behaviour)?,
         "KernelCommandLine" => {
@@ -144,7 +144,7 @@ fn test_host(kind: &str, parameter: &str, context: &ConditionContext) -> io::Res
             )
         }
         "Environment" => Some(
-            context.environment.iter().any(|line| matches_assignment(line.keyword(), parameter)),
+            context.environment.iter().any(|line| matches_assignment(line.as_str(), parameter)),
         ),
         "KernelVersion" => test_kernel_version(parameter),
         "Version" => test_version(parameter, info),
@@ -189,7 +189,7 @@ fn test_virtualization(wanted: &str, info: &ManagerInfo) -> Option<bool> {
         (_, Some(wants_virtual)) => wants_virtual == is_virtual,
         ("container", _) => info.is_in_container(),
         ("vm", _) => is_virtual && !info.is_in_container(),
-        _ => wanted == info.virtualization.keyword(),
+        _ => wanted == info.virtualization.as_str(),
     })
 }
 
@@ -236,7 +236,7 @@ fn test_capability(name: &str) -> io::Result<Option<bool>> {
 }
 
 fn test_memory(expression: &str, behaviour: Behaviour) -> io::Result<Option<bool>> {
-    if expression.ends_with(char::is_alphabetic) && !behaviour.surely_reads_memory_suffixes() {
+    if expression.ends_with(char::is_alphabetic) && !behaviour.takes_memory_suffixes() {
         return Ok(None);
     }
     let total = procfs::Meminfo::current().map_err(io::Error::other)?.mem_total;

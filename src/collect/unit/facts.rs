@@ -93,7 +93,7 @@ impl Collector {
         }
         let outcome = self.connections.call(manager, |systemd| {
             let from_properties = systemd.read_facts(&units, self.host.clock)?;
-            let behaviour = Behaviour::of(&self.host.machine, &systemd.info);
+            let behaviour = Behaviour::new(&self.host.machine, &systemd.info);
             complete(systemd, behaviour, from_properties)
         });
         let facts = outcome.unwrap_or_else(|why| vec![Fact::failed(why); ids.len()]);
@@ -127,7 +127,7 @@ impl Collector {
             }
         }
         if !to_rescan.is_empty() {
-            self.changed.extend(rescan(&mut self.host, &self.hierarchy, to_rescan));
+            self.changed_units.extend(rescan(&mut self.host, &self.hierarchy, to_rescan));
         }
     }
 }

@@ -10,9 +10,9 @@ use super::syntax::parse_unit_file;
 use crate::collect::blocking::{read_each, read_one};
 use crate::collect::files::host_paths::{changed_at, on_host, read_regular, with_rights_of};
 use crate::collect::secrets::is_secret_directive;
-use crate::host::{Behaviour, Fact, ReadError, UnitFile, UnitFiles, UnitId, is_transient};
+use crate::host::{Behaviour, Fact, ReadError, UnitFile, UnitFiles, UnitId, is_transient_file};
 use crate::systemd::{BusError, LoadedFiles, Systemd};
-use crate::text::{Text, explain};
+use crate::text::{Text, io_error_text};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 
@@ -56,7 +56,13 @@ pub fn read_unit_files(
                 _ => Some(loaded.needs_reload),
             };
             let needs_reload = loaded.needs_reload || !unloaded.is_empty();
-            UnitFiles { files, unloaded, needs_reload, changed_since_load, in_force }
+            UnitFiles {
+                files,
+                unloaded,
+                needs_reload,
+                changed_since_load,
+                values_in_force: in_force,
+            }
         })));
     }
     Ok(facts)
@@ -96,7 +102,7 @@ fn read_unit_file(unit: &UnitId, path: &Text) -> UnitFile {
         Ok(whole) => parse_unit_file(&whole.bytes, unit.kind(), &mut file),
         // A deleted file shows as a need to reload, and a mask has no lines.
         Err(error) if error.kind() == ErrorKind::NotFound || is_mask(path.path()) => {}
-        Err(error) => file.unreadable = Some(explain(&error).into()),
+        Err(error) => file.unreadable = Some(io_error_text(&error).into()),
     }
     file
 }
@@ -115,10 +121,10 @@ fn read_values_in_force(
     let mut in_force: Vec<(Text, Text)> = Vec::new();
     for key in files.iter().flat_map(|file| &file.ignored).map(|line| &line.key) {
         let is_known = in_force.iter().any(|(known, _)| known == key);
-        if key.is_empty() || is_known || is_secret_directive(key.keyword()) {
+        if key.is_empty() || is_known || is_secret_directive(key.as_str()) {
             continue;
         }
-        if let Some(value) = systemd.value_in_force(unit, key.keyword())? {
+        if let Some(value) = systemd.value_in_force(unit, key.as_str())? {
             in_force.push((key.clone(), value.into()));
         }
     }
@@ -129,7 +135,7 @@ fn read_values_in_force(
 /// `loaded_at`. Returns `None` if the check blocks.
 fn any_changed_since(paths: &[Text], loaded_at: u64) -> Option<bool> {
     read_one("unit file times", paths.to_vec(), move |paths| {
-        paths.iter().filter(|path| !is_transient(path)).any(|path| {
+        paths.iter().filter(|path| !is_transient_file(path)).any(|path| {
             let file = fs::metadata(on_host(path.path())).ok();
             file.as_ref().and_then(changed_at).is_none_or(|at| at > loaded_at)
         })

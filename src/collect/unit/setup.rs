@@ -54,7 +54,7 @@ fn read_path_variable(manager: Manager, files: &[Text]) -> Result<Option<Text>, 
         if let Some(file) = if_present(file)?
             && let Some(value) = assigned_value(&file.bytes, "PATH")
         {
-            path = Some(Text::from(value).keyword().trim_matches(['"', '\'']).into());
+            path = Some(Text::from(value).as_str().trim_matches(['"', '\'']).into());
         }
     }
     Ok(path)

@@ -52,7 +52,7 @@ pub fn test_path_watches(
 /// Fills in whether each account exists.
 fn look_up_accounts(accounts: Vec<&mut Account>) {
     let keys = accounts.iter().map(|account| {
-        let is_user = account.key.keyword().ends_with("User");
+        let is_user = account.key.as_str().ends_with("User");
         (if is_user { AccountFile::Passwd } else { AccountFile::Group }, account.name.clone())
     });
     let results = read_each("account", keys.collect(), |(file, name)| {

@@ -121,7 +121,7 @@ fn keyless_line(line: u32, flaw: LineFlaw) -> IgnoredLine {
     IgnoredLine {
         line,
         flaw,
-        typed: "".into(),
+        typed_key: "".into(),
         key: "".into(),
         section: "".into(),
         right_section: "".into(),
@@ -160,7 +160,7 @@ fn check_line(
             return None;
         }
         return Some(Err(IgnoredLine {
-            typed: typed_key.into(),
+            typed_key: typed_key.into(),
             section: section.into(),
             right_section: section.into(),
             ..keyless_line(number, LineFlaw::UnknownKey)
@@ -182,7 +182,7 @@ fn check_line(
     Some(Err(IgnoredLine {
         line: number,
         flaw,
-        typed: typed_key.into(),
+        typed_key: typed_key.into(),
         key: directive.key.into(),
         section: section.unwrap_or_default().into(),
         right_section: right_section.into(),

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::verdict::BootActivator;
 use crate::forecast::{edges, transaction};
-use crate::host::{Boot, Edge, Link, Manager, UnitId, UnitKind, outlasts_a_reboot};
+use crate::host::{Boot, Edge, Link, Manager, UnitId, UnitKind, outlasts_reboot};
 use crate::query::Inquiry;
 
 /// The prefixes of the system services that a login starts.
@@ -61,7 +61,7 @@ impl<'h> BootDependencies<'h> {
     /// no file.
     pub fn will_load(&self, unit: &UnitId) -> bool {
         let needs_file = unit.kind().is_expected_to_run() || unit.kind() == UnitKind::Target;
-        !self.disk.masks(unit) && (!needs_file || self.disk.has_a_file_for(unit))
+        !self.disk.is_masked(unit) && (!needs_file || self.disk.has_unit_file(unit))
     }
 
     /// Adds what is pulled in by the present devices that want one of the `running` units. udev
@@ -91,7 +91,7 @@ impl<'h> BootDependencies<'h> {
         if self.at_boot.contains(unit) || unit.kind() != UnitKind::Service {
             return None;
         }
-        for trigger in inquiry.dependencies(unit)?.by(Edge::TriggeredBy) {
+        for trigger in inquiry.dependencies(unit)?.units(Edge::TriggeredBy) {
             if self.at_boot.contains(trigger) && self.will_load(trigger) {
                 return Some(BootActivator::Unit(trigger.clone()));
             }
@@ -121,8 +121,8 @@ impl<'h> BootDependencies<'h> {
 
     /// Returns the units that a start of `unit` pulls in directly after a reboot.
     fn pulled_in_by(&self, inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-        let lasting = self.link_targets(inquiry, unit, |link| link.is_lasting);
-        let volatile = self.link_targets(inquiry, unit, |link| !link.is_lasting);
+        let lasting = self.link_targets(inquiry, unit, |link| link.is_persistent);
+        let volatile = self.link_targets(inquiry, unit, |link| !link.is_persistent);
         let mut pulled_in: Vec<&UnitId> = lasting.iter().copied().collect();
         for loaded in inquiry.dependencies(unit).into_iter().flat_map(transaction::pulled_in_units)
         {
@@ -163,10 +163,10 @@ fn resolve_alias<'h>(inquiry: &Inquiry<'h>, name: &UnitId) -> Option<&'h UnitId>
 fn has_lasting_line(inquiry: &Inquiry, unit: &UnitId, dependency: &UnitId) -> bool {
     let files = inquiry.files(unit).into_iter().flat_map(|files| &files.files);
     let mut names =
-        files.filter(|file| outlasts_a_reboot(&file.path)).flat_map(|file| &file.pulls_in);
-    names.any(|name| match name.keyword().split_once('%') {
+        files.filter(|file| outlasts_reboot(&file.path)).flat_map(|file| &file.pulls_in);
+    names.any(|name| match name.as_str().split_once('%') {
         Some((prefix, _)) => dependency.name().starts_with(prefix),
-        None => UnitId::new(unit.manager, name.keyword())
+        None => UnitId::new(unit.manager, name.as_str())
             .is_some_and(|name| resolve_alias(inquiry, &name) == Some(dependency)),
     })
 }

@@ -24,8 +24,7 @@ pub struct BootForecast {
     /// names.
     pub units: Vec<(UnitId, ReturnsAtBoot)>,
     /// The daemons and triggers that are down now, and that the boot starts.
-    // RENAME newly_started
-    pub starters: Vec<UnitId>,
+    pub newly_started: Vec<UnitId>,
     /// The processes whose answer differs from that of their unit.
     exceptions: FxHashMap<Pid, ReturnsAtBoot>,
     /// The position of each unit in `units`.
@@ -34,23 +33,20 @@ pub struct BootForecast {
 
 impl BootForecast {
     /// Returns whether the unit runs after a reboot, or `None` if it is not listed.
-    // RENAME unit_verdict
-    pub fn of_unit(&self, unit: &UnitId) -> Option<&ReturnsAtBoot> {
+    pub fn unit_verdict(&self, unit: &UnitId) -> Option<&ReturnsAtBoot> {
         self.index.get(unit).map(|position| &self.units[*position].1)
     }
 
     /// Returns whether a process in `unit` runs after a reboot, or `None` if the unit is not
     /// listed.
-    // RENAME process_verdict
-    pub fn of_process(&self, pid: Pid, unit: &UnitId) -> Option<&ReturnsAtBoot> {
-        self.exceptions.get(&pid).or_else(|| self.of_unit(unit))
+    pub fn process_verdict(&self, pid: Pid, unit: &UnitId) -> Option<&ReturnsAtBoot> {
+        self.exceptions.get(&pid).or_else(|| self.unit_verdict(unit))
     }
 }
 
 /// Returns what runs after a reboot, for the system's manager and for those of the users.
-// RENAME simulate_boot
-pub fn foresee(inquiry: &Inquiry) -> BootForecast {
-    inquiry.reach_user_managers();
+pub fn simulate_boot(inquiry: &Inquiry) -> BootForecast {
+    inquiry.prefetch_user_managers();
     let mut simulation = BootSimulation::new(inquiry);
     let mut forecast = BootForecast::default();
     for unit in inquiry.host.sorted_units() {
@@ -60,10 +56,10 @@ pub fn foresee(inquiry: &Inquiry) -> BootForecast {
             forecast.units.push((unit.id.clone(), simulation.verdict(&unit.id)));
         }
     }
-    forecast.starters = simulation.newly_started();
+    forecast.newly_started = simulation.newly_started();
 
     // While facts are still to be read this result is thrown away, so the processes can wait.
-    if inquiry.is_settled() {
+    if inquiry.has_no_needs() {
         for (unit, _) in &forecast.units {
             processes::add_exceptions(inquiry, unit, &mut forecast.exceptions);
         }

@@ -17,7 +17,7 @@ pub(super) fn add_exceptions(
     if unit.kind() != UnitKind::Service {
         return;
     }
-    let (tree, gaps) = inquiry.watch(|| {
+    let (tree, gaps) = inquiry.track_gaps(|| {
         // If the main process cannot be read, an orphan passes for a member. Asking records that
         // gap.
         inquiry.run(unit).and_then(|run| inquiry.stat(run.main?));
@@ -32,14 +32,14 @@ pub(super) fn add_exceptions(
             && let Some(of_parent) = exceptions.get(&stat.ppid)
         {
             of_parent.clone()
-        } else if known_programs::is_kept_by_a_runtime(inquiry, pid) {
+        } else if known_programs::is_kept_by_runtime(inquiry, pid) {
             ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
         } else if matches!(member.role, Role::Orphan | Role::Leftover) {
-            ReturnsAtBoot::No(WhyLost::Stray)
+            ReturnsAtBoot::No(WhyLost::OrphanOrLeftover)
         } else if member.role == Role::Worker
             && known_programs::survives_by_design(inquiry, pid).is_some()
         {
-            ReturnsAtBoot::No(WhyLost::Errand)
+            ReturnsAtBoot::No(WhyLost::RunOnRequest)
         } else if let Some(gap) = &gaps.any {
             ReturnsAtBoot::Unknown(BootUncertainty::Unread(gap.clone()))
         } else {

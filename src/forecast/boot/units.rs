@@ -11,11 +11,11 @@ use rustc_hash::FxHashMap;
 use super::dependencies::BootDependencies;
 use super::verdict::{self, BootActivator, BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::forecast::start::{
-    self, FailureMode, InheritedFailure, Obstacle, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS,
+    self, FailureMode, InheritedFailure, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS, StartObstacle,
     StartVerdict,
 };
 use crate::host::{
-    Edge, Manager, ServiceResult, Start, UnitFiles, UnitId, UnitKind, outlasts_a_reboot,
+    Edge, Manager, ServiceResult, Start, UnitFiles, UnitId, UnitKind, outlasts_reboot,
 };
 use crate::query::{CachedAnswer, Inquiry, logins, rescues};
 use crate::text::Text;
@@ -76,7 +76,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
                     self.verdict(unit),
                     ReturnsAtBoot::Yes(_)
                         | ReturnsAtBoot::Unknown(
-                            BootUncertainty::Open(_) | BootUncertainty::FilesChanged
+                            BootUncertainty::StartMayFail(_) | BootUncertainty::FilesChanged
                         )
                 )
         });
@@ -89,8 +89,8 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         let cached = self
             .dependencies
             .entry(manager)
-            .or_insert_with(|| inquiry.remember(|| BootDependencies::find(inquiry, manager)));
-        inquiry.recall(cached)
+            .or_insert_with(|| inquiry.compute_cached(|| BootDependencies::find(inquiry, manager)));
+        inquiry.use_cached(cached)
     }
 
     /// Returns the unit's verdict unless that is yes, without regard to gaps.
@@ -102,8 +102,8 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
             return self.scope_objection(unit);
         }
         // logind starts the manager of a lingering user at boot.
-        let managed_user = unit.runs_manager().and_then(Manager::uid);
-        if managed_user.is_some_and(|uid| logins::lingers(inquiry, uid)) {
+        let managed_user = unit.user_manager().and_then(Manager::uid);
+        if managed_user.is_some_and(|uid| logins::is_lingering(inquiry, uid)) {
             return None;
         }
 
@@ -112,18 +112,19 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         let files = inquiry.files(unit)?;
         let activator = boot.on_demand.get(unit);
         let is_pulled_in = boot.at_boot.contains(unit) || activator.is_some();
-        let awaits_login = unit.manager.uid().is_some_and(|uid| !logins::lingers(inquiry, uid));
+        let awaits_login =
+            unit.manager.uid().is_some_and(|uid| !logins::is_lingering(inquiry, uid));
         if files.is_transient() {
             Some(ReturnsAtBoot::No(WhyLost::Transient))
-        } else if boot.disk.masks(unit) {
+        } else if boot.disk.is_masked(unit) {
             Some(ReturnsAtBoot::No(WhyLost::Masked))
         } else if !boot.will_load(unit) {
             Some(ReturnsAtBoot::No(WhyLost::NoFile))
         } else if !is_pulled_in && files.is_packaged() && !files.is_installable() {
-            Some(ReturnsAtBoot::Unknown(BootUncertainty::StartedByAProgram))
+            Some(ReturnsAtBoot::Unknown(BootUncertainty::StartedByProgram))
         } else if !is_pulled_in {
             Some(ReturnsAtBoot::No(WhyLost::NotPulledIn))
-        } else if awaits_login && logins::is_a_users_daemon(inquiry, unit) {
+        } else if awaits_login && logins::is_user_daemon(inquiry, unit) {
             Some(ReturnsAtBoot::No(WhyLost::NotLingering))
         } else if awaits_login {
             Some(ReturnsAtBoot::OnDemand(BootActivator::Login))
@@ -138,7 +139,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         let inquiry = self.inquiry;
         // init.scope holds the service manager itself.
         match (unit.name(), unit.manager) {
-            ("init.scope", Manager::User(uid)) if !logins::lingers(inquiry, uid) => {
+            ("init.scope", Manager::User(uid)) if !logins::is_lingering(inquiry, uid) => {
                 return Some(ReturnsAtBoot::OnDemand(BootActivator::Login));
             }
             ("init.scope", _) => return None,
@@ -146,12 +147,12 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         }
         // `promote --at-boot` leaves a daemon in its scope, and has a service take over after the
         // reboot.
-        if let Some(service) = rescues::heir_of(inquiry, unit) {
+        if let Some(service) = rescues::successor_at_boot(inquiry, unit) {
             return self.objection(&service);
         }
         Some(if unit.is_login_session() {
             ReturnsAtBoot::No(WhyLost::Session)
-        } else if rescues::is_a_rescue(inquiry, unit) {
+        } else if rescues::is_rescue_scope(inquiry, unit) {
             ReturnsAtBoot::No(WhyLost::Rescued)
         } else if unit.kind() == UnitKind::Slice
             || RUNTIME_SCOPES.iter().any(|prefix| unit.name().starts_with(prefix))
@@ -168,16 +169,16 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         if !self.start_objections.contains_key(unit) {
             // A cycle of requirements blocks nothing by itself, so a unit counts as fine while it
             // is being checked.
-            self.start_objections.insert(unit.clone(), inquiry.remember(|| None));
+            self.start_objections.insert(unit.clone(), inquiry.compute_cached(|| None));
             self.depth += 1;
-            let objection = inquiry.remember(|| {
+            let objection = inquiry.compute_cached(|| {
                 own_start_objection(inquiry, boot, unit)
                     .or_else(|| self.inherited_objection(boot, unit))
             });
             self.depth -= 1;
             self.start_objections.insert(unit.clone(), objection);
         }
-        inquiry.recall(&self.start_objections[unit]).as_ref().clone()
+        inquiry.use_cached(&self.start_objections[unit]).as_ref().clone()
     }
 
     /// Names the first requirement that is certain to keep the unit down, or else the last that
@@ -189,7 +190,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
     ) -> Option<ReturnsAtBoot> {
         let dependencies = self.inquiry.dependencies(unit)?;
         let mut doubtful = None;
-        for (edge, required) in dependencies.any_of(&REQUIREMENTS) {
+        for (edge, required) in dependencies.of_kinds(&REQUIREMENTS) {
             let is_ordered = dependencies.has(Edge::After, required);
             match self.failure_from(boot, edge, required, is_ordered) {
                 Some(InheritedFailure::Certain(_)) => {
@@ -226,7 +227,9 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         }
 
         let failure = match self.start_objection(boot, required)? {
-            ReturnsAtBoot::No(WhyLost::Fails(Obstacle::ConditionsFalse(_))) => FailureMode::Skipped,
+            ReturnsAtBoot::No(WhyLost::Fails(StartObstacle::ConditionsFalse(_))) => {
+                FailureMode::Skipped
+            }
             ReturnsAtBoot::No(_) => FailureMode::JobFails,
             _ => return Some(InheritedFailure::Possible),
         };
@@ -259,22 +262,22 @@ fn own_start_objection(
     let is_as_loaded = files.changed_since_load != Some(true) && inquiry.state(unit)?.is_loaded();
     let conflicting = inquiry
         .dependencies(unit)?
-        .any_of(&[Edge::Conflicts, Edge::ConflictedBy])
+        .of_kinds(&[Edge::Conflicts, Edge::ConflictedBy])
         .map(|(_, conflicting)| conflicting)
         .find(|conflicting| is_service_started_at_boot(inquiry, boot, conflicting));
     let checks = start::examine_at_boot(inquiry, unit);
 
-    let uncertainty = match (checks.prognosis(), volatile_path(files, settings), conflicting) {
+    let uncertainty = match (checks.verdict(), volatile_path(files, settings), conflicting) {
         _ if !is_as_loaded => BootUncertainty::FilesChanged,
-        (StartVerdict::Fails(_, Obstacle::Path(bad)), ..) if !outlasts_a_reboot(&bad.path) => {
-            BootUncertainty::Volatile(bad.path.clone())
+        (StartVerdict::Fails(_, StartObstacle::Path(bad)), ..) if !outlasts_reboot(&bad.path) => {
+            BootUncertainty::VolatilePath(bad.path.clone())
         }
         (StartVerdict::Fails(_, obstacle), ..) => {
             return Some(ReturnsAtBoot::No(WhyLost::Fails(obstacle.clone())));
         }
-        (_, Some(path), _) => BootUncertainty::Volatile(path.clone()),
+        (_, Some(path), _) => BootUncertainty::VolatilePath(path.clone()),
         (_, _, Some(conflicting)) => BootUncertainty::Conflicts(conflicting.clone()),
-        (StartVerdict::Open(doubt), ..) => BootUncertainty::Open(doubt.clone()),
+        (StartVerdict::MayFail(doubt), ..) => BootUncertainty::StartMayFail(doubt.clone()),
         (StartVerdict::Unread(gap), ..) => BootUncertainty::Unread(gap.clone()),
         (StartVerdict::Runs, None, None) => return None,
     };
@@ -306,9 +309,9 @@ fn volatile_path<'s>(files: &UnitFiles, start: &'s Start) -> Option<&'s Text> {
     // A package creates its own files under /run, and systemd the directories that the unit asks
     // for.
     needed.find(|path| {
-        !outlasts_a_reboot(path)
+        !outlasts_reboot(path)
             && !files.is_packaged()
-            && !["/tmp", "/run"].contains(&path.keyword())
+            && !["/tmp", "/run"].contains(&path.as_str())
             && !start.made_directories.iter().any(|created| path.path().starts_with(created.path()))
     })
 }

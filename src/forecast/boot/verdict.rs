@@ -2,7 +2,7 @@
 
 use strum::{Display, IntoStaticStr};
 
-use crate::forecast::start::{Doubt, Obstacle};
+use crate::forecast::start::{StartDoubt, StartObstacle};
 use crate::host::UnitId;
 use crate::query::{Gap, Inquiry};
 use crate::text::Text;
@@ -44,11 +44,9 @@ pub enum BootActivator {
 #[derive(Clone, Debug, PartialEq)]
 pub enum WhyLost {
     /// The process is an orphan or a leftover, which a start of its unit does not bring back.
-    // RENAME OrphanOrLeftover
-    Stray,
+    OrphanOrLeftover,
     /// The unit ran the process for somebody, as cron runs a job or sshd a connection.
-    // RENAME RunOnRequest
-    Errand,
+    RunOnRequest,
     /// The unit is a login session.
     Session,
     /// The unit is the scope of a rescue.
@@ -66,7 +64,7 @@ pub enum WhyLost {
     /// The unit's user does not linger, so that user's manager does not start at boot.
     NotLingering,
     /// The boot starts the unit, and this obstacle makes the start fail.
-    Fails(Obstacle),
+    Fails(StartObstacle),
     /// The unit requires this unit, which will not start.
     Requires(UnitId),
 }
@@ -77,14 +75,12 @@ pub enum BootUncertainty {
     /// A fact that the answer depends on could not be read.
     Unread(Gap),
     /// The boot starts the unit, and the start may fail.
-    // RENAME StartMayFail
-    Open(Doubt),
+    StartMayFail(StartDoubt),
     /// The unit's files on disk are not what systemd has loaded, so its settings at boot are not
     /// known.
     FilesChanged,
     /// The unit's start needs this path, which a reboot removes.
-    // RENAME VolatilePath
-    Volatile(Text),
+    VolatilePath(Text),
     /// The unit conflicts with this unit, which also starts at boot.
     Conflicts(UnitId),
     /// The unit requires this unit, which may not start.
@@ -93,8 +89,7 @@ pub enum BootUncertainty {
     /// again.
     RuntimeDecides,
     /// The unit comes from a package and cannot be enabled, so some program is meant to start it.
-    // RENAME StartedByProgram
-    StartedByAProgram,
+    StartedByProgram,
 }
 
 /// Returns the verdict for a unit. `find_objection` gives any answer but yes, or `None` if it finds
@@ -106,7 +101,7 @@ pub(super) fn judge(
     inquiry: &Inquiry,
     find_objection: impl FnOnce() -> Option<ReturnsAtBoot>,
 ) -> ReturnsAtBoot {
-    let (objection, gaps) = inquiry.watch(find_objection);
+    let (objection, gaps) = inquiry.track_gaps(find_objection);
     match (objection, gaps.any) {
         (
             Some(ReturnsAtBoot::No(

@@ -20,7 +20,7 @@ impl<'h> Propagation<'_, 'h> {
     pub(super) fn stop_bus_name_holders(&mut self) -> bool {
         let mut buses = self.stopping_buses();
         buses.retain(|bus| {
-            !self.inquiry.behaviour(bus.unit.manager).is_some_and(Behaviour::forgives_a_lost_bus)
+            !self.inquiry.behaviour(bus.unit.manager).is_some_and(Behaviour::tolerates_bus_restart)
         });
         let mut has_changed = false;
         for bus in buses {
@@ -41,7 +41,7 @@ impl<'h> Propagation<'_, 'h> {
             for (unit, _) in self.name_holders(&bus.unit) {
                 at_risk.push(UnitAtRisk {
                     unit: unit.clone(),
-                    because: JobReason::LosesBusName(bus.unit.clone()),
+                    reason: JobReason::LosesBusName(bus.unit.clone()),
                     pids: self.inquiry.cgroup_members(unit),
                 });
             }
@@ -57,17 +57,19 @@ impl<'h> Propagation<'_, 'h> {
     fn client_at_risk(&self, bus: &StoppingBus, pid: Pid) -> Option<UnitAtRisk> {
         let inquiry = self.inquiry;
         let is_client =
-            inquiry.descriptors(pid)?.buses.iter().any(|path| path.keyword() == bus.socket);
+            inquiry.descriptors(pid)?.buses.iter().any(|path| path.as_str() == bus.socket);
         let unit = &inquiry.host.process(pid)?.unit;
         // A service manager connects again.
-        if !is_client || inquiry.is_service_manager(pid) || Some(pid) == inquiry.host.machine.caller
+        if !is_client
+            || inquiry.is_service_manager(pid)
+            || Some(pid) == inquiry.host.machine.own_pid
         {
             return None;
         }
         let role = self.scenario.ask_about(inquiry, unit, || inquiry.role(pid));
         Some(UnitAtRisk {
             unit: unit.clone(),
-            because: JobReason::LosesBus(bus.unit.clone()),
+            reason: JobReason::LosesBus(bus.unit.clone()),
             pids: if role == Role::Main { inquiry.cgroup_members(unit) } else { vec![pid] },
         })
     }
@@ -75,7 +77,7 @@ impl<'h> Propagation<'_, 'h> {
     fn stopping_buses(&self) -> Vec<StoppingBus> {
         let mut buses = Vec::new();
         for entry in self.affected.stopping(self.scenario) {
-            if let Some(socket) = entry.unit.runs_bus()
+            if let Some(socket) = entry.unit.bus_socket()
                 && self.inquiry.is_running(&entry.unit)
             {
                 buses.push(StoppingBus { unit: entry.unit.clone(), socket });

@@ -49,7 +49,7 @@ impl<'h> Propagation<'_, 'h> {
                     || entry.start.as_ref().is_some_and(StartChecks::never_becomes_active)
             });
             if was_up && !stays_down {
-                let reason = JobReason::BoundToDown(edge, unit.clone());
+                let reason = JobReason::BoundToInactive(edge, unit.clone());
                 has_changed |= self.queue(bound, JobKind::Stop, &reason);
             }
         }
@@ -101,7 +101,9 @@ impl<'h> Propagation<'_, 'h> {
         self.is_up_afterwards(unit)
             && self.inquiry.dependencies(unit).is_some_and(|dependencies| {
                 dependencies.stop_when_unneeded
-                    && !dependencies.any_of(&NEEDED_BY).any(|(_, user)| self.is_up_afterwards(user))
+                    && !dependencies
+                        .of_kinds(&NEEDED_BY)
+                        .any(|(_, user)| self.is_up_afterwards(user))
             })
     }
 
@@ -130,17 +132,23 @@ impl<'h> Propagation<'_, 'h> {
             if entry.is_started() {
                 continue;
             }
-            for upholder in dependencies.by(Edge::UpheldBy) {
+            for upholder in dependencies.units(Edge::UpheldBy) {
                 if self.is_up_afterwards(upholder) {
-                    starts.push((unit.clone(), JobReason::Edge(Edge::Upholds, upholder.clone())));
+                    starts.push((
+                        unit.clone(),
+                        JobReason::Dependency(Edge::Upholds, upholder.clone()),
+                    ));
                 }
             }
-            for trigger in dependencies.by(Edge::TriggeredBy) {
+            for trigger in dependencies.units(Edge::TriggeredBy) {
                 if trigger.kind() == UnitKind::Path
                     && self.is_up_afterwards(trigger)
                     && let Some(watch) = self.holding_watch(trigger)
                 {
-                    starts.push((unit.clone(), JobReason::Watch(trigger.clone(), watch.clone())));
+                    starts.push((
+                        unit.clone(),
+                        JobReason::PathTriggered(trigger.clone(), watch.clone()),
+                    ));
                 }
             }
         }
@@ -152,7 +160,7 @@ impl<'h> Propagation<'_, 'h> {
         let watches = &self.inquiry.trigger(path_unit)?.standing_watches;
         watches
             .iter()
-            .find(|watch| self.inquiry.test_of(path_unit, watch, &watch.test) == Some(true))
+            .find(|watch| self.inquiry.test_result(path_unit, watch, &watch.test) == Some(true))
     }
 
     /// Returns whether a unit whose final state is uncertain would take other units down with it.
@@ -161,8 +169,8 @@ impl<'h> Propagation<'_, 'h> {
         let mut uncertain = self.affected.units().iter().filter(|entry| !entry.is_certain());
         uncertain.any(|entry| {
             inquiry.dependencies(&entry.unit).is_none_or(|dependencies| {
-                dependencies.any_of(&STOPPED_ALONG).next().is_some()
-                    || dependencies.any_of(&NEEDS).any(|(_, needed)| {
+                dependencies.of_kinds(&STOPPED_ALONG).next().is_some()
+                    || dependencies.of_kinds(&NEEDS).any(|(_, needed)| {
                         inquiry.dependencies(needed).is_some_and(|needed| needed.stop_when_unneeded)
                     })
             })

@@ -43,7 +43,7 @@ impl Propagation<'_, '_> {
             let stays_active = settings.remain_after_exit && exit.is_clean
                 || is_unnoticed && !self.is_emptied(&unit);
             if !stays_active && self.affected.get(&unit).is_none() {
-                self.end_run(&unit, JobReason::Loses(pid), settings, exit);
+                self.end_run(&unit, JobReason::LosesProcess(pid), settings, exit);
             }
         }
         self.affected.units().len() > count_before
@@ -96,15 +96,15 @@ impl Propagation<'_, '_> {
     fn unit_at_risk(&self, pid: Pid, effect: &DirectEffect) -> Option<UnitAtRisk> {
         let inquiry = self.inquiry;
         let reason = match effect {
-            DirectEffect::Kills(_) => JobReason::KeeperDecides(self.reaping_parent(pid)?),
+            DirectEffect::Kills(_) => JobReason::MainReapedBy(self.reaping_parent(pid)?),
             DirectEffect::MayKill(
-                PossiblyFatalEffect::MayBeReplaced | PossiblyFatalEffect::LosesItsTerminal,
+                PossiblyFatalEffect::MayBeReplaced | PossiblyFatalEffect::LosesTerminal,
             )
             | DirectEffect::Harmless(_) => return None,
-            DirectEffect::MayKill(_) => JobReason::MayLose(pid),
+            DirectEffect::MayKill(_) => JobReason::MayLoseProcess(pid),
         };
         let home = &inquiry.host.process(pid)?.unit;
-        let unit = match inquiry.led_by(pid) {
+        let unit = match inquiry.unit_led_by(pid) {
             Some((unit, Role::Main)) => unit,
             _ if home.kind() == UnitKind::Service && inquiry.role(pid) == Role::Member => home,
             _ => return None,
@@ -113,15 +113,15 @@ impl Propagation<'_, '_> {
             return None;
         }
 
-        let mut pids = if self.scenario.what_if.kill_mode_of(inquiry, unit)?.reaches_the_cgroup() {
+        let mut pids = if self.scenario.what_if.kill_mode_of(inquiry, unit)?.kills_whole_cgroup() {
             inquiry.cgroup_members(unit)
-        } else if let JobReason::KeeperDecides(parent) = reason {
+        } else if let JobReason::MainReapedBy(parent) = reason {
             vec![parent]
         } else {
             vec![pid]
         };
         pids.extend(self.users_of_removed_directories(unit));
-        Some(UnitAtRisk { unit: unit.clone(), because: reason, pids })
+        Some(UnitAtRisk { unit: unit.clone(), reason, pids })
     }
 
     /// Returns the running units without a job that lose their main process, or their last process
@@ -132,7 +132,7 @@ impl Propagation<'_, '_> {
         for process in self.affected.dead.iter().filter_map(|pid| inquiry.host.process(*pid)) {
             let home = &process.unit;
             if self.scenario.trusts_manager_of(home)
-                && let Some((unit, Role::Main)) = inquiry.led_by(process.pid)
+                && let Some((unit, Role::Main)) = inquiry.unit_led_by(process.pid)
             {
                 losses.push((unit, process.pid));
             }
@@ -196,7 +196,7 @@ impl Propagation<'_, '_> {
     /// Returns whether the unit depends on a unit that stops. That stop job reaches the unit, and
     /// cancels its automatic restart.
     fn depends_on_stopped_unit(&self, unit: &UnitId) -> bool {
-        edges::targets_of_any(self.inquiry, unit, &Edge::PASS_ON_JOBS)
+        edges::targets_of_any(self.inquiry, unit, &Edge::STOPPED_WITH)
             .any(|(_, dependency)| self.has_stopped(dependency))
     }
 
@@ -221,7 +221,9 @@ impl Propagation<'_, '_> {
         pids.retain(|pid| {
             inquiry.descriptors(*pid).is_some_and(|open| {
                 settings.private_tmp && open.private_tmp.is_some()
-                    || removed.iter().any(|directory| open.used_under(directory.path()).is_some())
+                    || removed
+                        .iter()
+                        .any(|directory| open.path_used_under(directory.path()).is_some())
             })
         });
         pids
@@ -245,9 +247,9 @@ fn restart_reason(
         }
     }
     let applies = if exit.is_clean && times_out {
-        policy.follows_a_timeout()
+        policy.restarts_after_timeout()
     } else {
-        policy.follows_a_signal(exit.is_clean)
+        policy.restarts_after_signal(exit.is_clean)
     };
     if applies { Some(JobReason::RestartPolicy(policy)) } else { None }
 }

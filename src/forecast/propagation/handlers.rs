@@ -36,7 +36,7 @@ impl Propagation<'_, '_> {
                 }
             }
             if handler.is_expected {
-                let reason = JobReason::Edge(handler.edge, handler.source);
+                let reason = JobReason::Dependency(handler.edge, handler.source);
                 has_changed |=
                     self.queue_in_mode(&handler.unit, JobKind::Start, handler.mode, &reason);
             }
@@ -57,7 +57,10 @@ impl Propagation<'_, '_> {
                 at_risk.push(UnitAtRisk {
                     pids: self.inquiry.cgroup_members(&job.unit),
                     unit: job.unit,
-                    because: JobReason::Handler(handler.source.clone(), handler.unit.clone()),
+                    reason: JobReason::OnFailureHandler(
+                        handler.source.clone(),
+                        handler.unit.clone(),
+                    ),
                 });
             }
         }

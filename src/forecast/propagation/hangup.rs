@@ -20,14 +20,15 @@ impl Propagation<'_, '_> {
     pub(super) fn log_out(&mut self, scope: &UnitId) -> Result<(), NoJobs> {
         let inquiry = self.inquiry;
         inquiry.logins().ok_or(NoJobs::Unknown)?;
-        let Some(leader) = logins::session_of(inquiry, scope).and_then(|session| session.leader)
+        let Some(leader) =
+            logins::session_of_scope(inquiry, scope).and_then(|session| session.leader)
         else {
             return Ok(());
         };
 
         inquiry.require_every_stat();
-        let mut login = inquiry.subtree(leader, |pid| logins::is_a_connection(inquiry, pid));
-        if logins::is_a_login_wrapper(inquiry, leader) {
+        let mut login = inquiry.subtree(leader, |pid| logins::is_ssh_server(inquiry, pid));
+        if logins::is_login_wrapper(inquiry, leader) {
             login.extend(inquiry.host.children(leader));
         }
         for pid in &login {
@@ -46,7 +47,7 @@ impl Propagation<'_, '_> {
             }
             for pid in self.hang_up(candidate) {
                 // sudo and script run their command on a terminal of their own.
-                if logins::is_a_login_wrapper(inquiry, pid) {
+                if logins::is_login_wrapper(inquiry, pid) {
                     candidates.extend(inquiry.host.children(pid));
                     wrappers.push(pid);
                 }
@@ -59,22 +60,22 @@ impl Propagation<'_, '_> {
     /// Hangs up the terminal of this session leader, and returns the processes in its session.
     fn hang_up(&mut self, leader: Pid) -> Vec<Pid> {
         let inquiry = self.inquiry;
-        let mut session = inquiry.host.named(|_| true);
+        let mut session = inquiry.host.pids_named(|_| true);
         session.retain(|pid| inquiry.host.stat(*pid).is_some_and(|stat| stat.session == leader));
 
         let shells =
-            session.iter().copied().filter(|pid| logins::is_an_interactive_shell(inquiry, *pid));
+            session.iter().copied().filter(|pid| logins::is_interactive_shell(inquiry, *pid));
         for pid in shells.chain([leader]) {
             self.affected.add_direct_effect(pid, self.effect_of_sighup(pid));
         }
         for &pid in &session {
             let writes_to_terminal =
-                inquiry.descriptors(pid).is_some_and(Descriptors::writes_to_a_terminal);
+                inquiry.descriptors(pid).is_some_and(Descriptors::writes_to_terminal);
             if let Some(effect) = self.effect_of_relayed_sighup(pid, leader) {
                 self.affected.add_direct_effect(pid, effect);
             }
             if writes_to_terminal {
-                let effect = DirectEffect::MayKill(PossiblyFatalEffect::LosesItsTerminal);
+                let effect = DirectEffect::MayKill(PossiblyFatalEffect::LosesTerminal);
                 self.affected.add_direct_effect(pid, effect);
             }
         }
@@ -86,7 +87,7 @@ impl Propagation<'_, '_> {
         match reaction(self.inquiry, pid, Signal::HUP) {
             Reaction::Fatal => DirectEffect::Kills(FatalEffect::Hangup),
             Reaction::Ignored => DirectEffect::Harmless(HarmlessEffect::Ignores(Signal::HUP)),
-            Reaction::Handled if logins::is_an_interactive_shell(self.inquiry, pid) => {
+            Reaction::Handled if logins::is_interactive_shell(self.inquiry, pid) => {
                 DirectEffect::Kills(FatalEffect::ExitsOnHangup)
             }
             Reaction::Handled => DirectEffect::MayKill(PossiblyFatalEffect::HandlesHangup),
@@ -98,17 +99,17 @@ impl Propagation<'_, '_> {
     fn effect_of_relayed_sighup(&self, pid: Pid, leader: Pid) -> Option<DirectEffect> {
         let inquiry = self.inquiry;
         let effect = self.effect_of_sighup(pid);
-        let group = inquiry.stat(pid)?.group;
+        let group = inquiry.stat(pid)?.process_group;
         // Besides the foreground group, the kernel hangs up a stopped job that has lost its shell.
         let is_signalled_by_kernel =
-            inquiry.stat(leader)?.foreground == group || self.is_stopped(pid);
+            inquiry.stat(leader)?.foreground_group == group || self.is_stopped(pid);
         if matches!(effect, DirectEffect::Harmless(_)) {
             return Some(effect);
         }
 
         if is_signalled_by_kernel {
             // A wrapper exits with its child, and closes the terminal that it has made.
-            if logins::is_a_login_wrapper(inquiry, leader) {
+            if logins::is_login_wrapper(inquiry, leader) {
                 return Some(effect);
             }
             match self.affected.direct_effects.get(&leader) {
@@ -122,10 +123,10 @@ impl Propagation<'_, '_> {
 
         // The job's shell is the nearest ancestor outside the process group.
         let shell = inquiry.host.ancestors(pid).find(|ancestor| {
-            inquiry.host.stat(*ancestor).is_some_and(|stat| stat.group != group)
+            inquiry.host.stat(*ancestor).is_some_and(|stat| stat.process_group != group)
         })?;
-        if logins::hangs_up_its_jobs(inquiry, shell) && self.affected.dead.contains(&shell) {
-            return Some(DirectEffect::MayKill(PossiblyFatalEffect::JobOf(shell)));
+        if logins::forwards_sighup_to_jobs(inquiry, shell) && self.affected.dead.contains(&shell) {
+            return Some(DirectEffect::MayKill(PossiblyFatalEffect::ShellJob(shell)));
         }
         None
     }
@@ -133,7 +134,7 @@ impl Propagation<'_, '_> {
     /// Returns whether the process has been suspended, as by Ctrl-Z.
     fn is_stopped(&self, pid: Pid) -> bool {
         let run_state = self.inquiry.signal_state(pid).and_then(|state| state.run_state.as_ref());
-        run_state.is_some_and(|state| state.keyword() == "stopped")
+        run_state.is_some_and(|state| state.as_str() == "stopped")
     }
 
     /// Ends each wrapper whose children all die, the innermost first.

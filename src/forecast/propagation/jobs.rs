@@ -145,7 +145,7 @@ impl<'p, 'h> Propagation<'p, 'h> {
                 continue;
             }
             let reason = match job.via {
-                Some((edge, from)) => JobReason::Edge(edge, from),
+                Some((edge, from)) => JobReason::Dependency(edge, from),
                 None if job.unit == *anchor => anchor_reason.clone(),
                 None => JobReason::Isolate(anchor.clone()),
             };

@@ -42,7 +42,7 @@ pub fn propagate(
     scenario: Scenario,
 ) -> (AffectedUnits, Vec<Option<JobRejection>>) {
     let mut propagation = Propagation::new(inquiry, scenario);
-    propagation.track_gaps(|_| inquiry.require_the_process_list());
+    propagation.track_gaps(|_| inquiry.require_all_processes());
     let rejections = scenario.events.iter().map(|event| propagation.apply(event)).collect();
     (propagation.affected, rejections)
 }
@@ -89,7 +89,7 @@ impl Propagation<'_, '_> {
             if self.track_gaps(Self::apply_rules_about_stops) {
                 continue;
             }
-            let ((), start_gaps) = self.inquiry.watch(|| self.check_starts());
+            let ((), start_gaps) = self.inquiry.track_gaps(|| self.check_starts());
             if !self.track_gaps(Self::apply_rules_about_final_states) {
                 break start_gaps;
             }
@@ -99,7 +99,7 @@ impl Propagation<'_, '_> {
         if start_gaps.deciding.is_some() && self.track_gaps(|this| this.may_failed_start_spread()) {
             self.mark_reach_partial(start_gaps);
         }
-        self.affected.departed = self.track_gaps(|this| this.logged_out_users());
+        self.affected.logged_out_users = self.track_gaps(|this| this.logged_out_users());
         self.track_gaps(Self::find_units_at_risk);
     }
 
@@ -155,19 +155,19 @@ impl Propagation<'_, '_> {
                 None => at_risk.push(candidate),
             }
         }
-        self.affected.threats = at_risk;
+        self.affected.at_risk = at_risk;
     }
 
     /// Runs a step, and makes the reach partial if the step runs into a deciding gap.
     fn track_gaps<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
-        let (result, gaps) = self.inquiry.watch(|| step(self));
+        let (result, gaps) = self.inquiry.track_gaps(|| step(self));
         self.mark_reach_partial(gaps);
         result
     }
 
     /// Makes a complete reach partial, if one of the gaps is deciding.
     fn mark_reach_partial(&mut self, gaps: FirstGaps) {
-        if let (Reach::Whole, Some(gap)) = (&self.affected.reach, gaps.deciding) {
+        if let (Reach::Complete, Some(gap)) = (&self.affected.reach, gaps.deciding) {
             self.affected.reach = Reach::Partial(gap);
         }
     }

@@ -18,7 +18,7 @@ impl Propagation<'_, '_> {
             let Some(settings) = self.inquiry.reload(&unit) else {
                 continue;
             };
-            for (pid, effect) in reload::impacts(self.inquiry, &unit, settings) {
+            for (pid, effect) in reload::direct_effects(self.inquiry, &unit, settings) {
                 self.affected.add_direct_effect(pid, effect);
             }
             pending.extend(settings.propagates_to.iter().rev().cloned());
@@ -33,7 +33,7 @@ impl Propagation<'_, '_> {
             self.inquiry.state(unit).zip(self.inquiry.reload(unit)).ok_or(NoJobs::Unknown)?;
         let rejection = if !state.is_loaded() {
             JobRejection::Unloadable { unit: unit.clone(), load: Some(state.load), via: None }
-        } else if !reload.is_possible {
+        } else if !reload.can_reload {
             JobRejection::NoReload
         } else if state.has_stopped() {
             JobRejection::NotActive

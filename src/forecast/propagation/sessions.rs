@@ -24,7 +24,7 @@ impl<'h> Propagation<'_, 'h> {
         let count_before = self.affected.units().len();
         let stopping = self.affected.units().iter().filter(|entry| entry.stops());
         let managers: Vec<(Manager, UnitId)> = stopping
-            .filter_map(|entry| Some((entry.unit.runs_manager()?, entry.unit.clone())))
+            .filter_map(|entry| Some((entry.unit.user_manager()?, entry.unit.clone())))
             .collect();
         for (manager, service) in managers {
             if !inquiry.is_running(&service) {
@@ -47,7 +47,10 @@ impl<'h> Propagation<'_, 'h> {
             if let Some(leader) = session.leader
                 && self.affected.dead.contains(&leader)
                 && self.affected.get(&session.scope).is_none()
-                && self.inquiry.logout_policy().is_some_and(|policy| policy.kills(&session.user))
+                && self
+                    .inquiry
+                    .logout_policy()
+                    .is_some_and(|policy| policy.kills_processes_of(&session.user))
             {
                 stops.push((session.scope.clone(), JobReason::SessionCloses(leader)));
             }
@@ -71,7 +74,7 @@ impl<'h> Propagation<'_, 'h> {
             .map(|(unit, reason)| UnitAtRisk {
                 pids: self.inquiry.cgroup_members(&unit),
                 unit,
-                because: reason,
+                reason,
             })
             .collect()
     }
@@ -150,14 +153,14 @@ impl<'h> Propagation<'_, 'h> {
                     || self
                         .inquiry
                         .stat(pid)
-                        .is_some_and(|stat| stat.name.keyword() == "(sd-pam)" && dies(stat.ppid))
+                        .is_some_and(|stat| stat.name.as_str() == "(sd-pam)" && dies(stat.ppid))
             })
     }
 
     /// Returns whether the session was opened by a service that is up afterwards, and so opens
     /// another.
     fn is_reopened(&self, session: &LoginSession) -> bool {
-        let owner = session.leader.and_then(|leader| self.inquiry.led_by(leader));
+        let owner = session.leader.and_then(|leader| self.inquiry.unit_led_by(leader));
         owner.is_some_and(|(service, _)| self.affected.is_up_afterwards(self.inquiry, service))
     }
 

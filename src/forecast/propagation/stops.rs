@@ -31,14 +31,15 @@ impl Propagation<'_, '_> {
                 is_restart: entry.job == JobKind::Restart,
                 what_if: scenario.what_if,
                 // In a shutdown every process ends, however it waits.
-                is_thorough: !scenario.is_shutdown(),
-                gone: Some(&killed_by_event),
+                detects_sigwait: !scenario.is_shutdown(),
+                already_dead: Some(&killed_by_event),
                 has_failed: entry.has_failed,
             };
             if !entry.was_down {
-                entry.kill_mode = inquiry.optional(|| units::loaded_kill_mode(inquiry, unit));
+                entry.kill_mode = inquiry.ignoring_gaps(|| units::loaded_kill_mode(inquiry, unit));
             }
-            entry.stop = scenario.ask_about(inquiry, unit, || stop::play(inquiry, unit, &context));
+            entry.stop =
+                scenario.ask_about(inquiry, unit, || stop::simulate(inquiry, unit, &context));
             if scenario.trusts_manager_of(unit) {
                 let killed = entry.process_stops().iter().filter(|process| process.dies());
                 dying.extend(killed.map(|process| process.pid));

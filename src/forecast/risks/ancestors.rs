@@ -21,8 +21,8 @@ impl Ancestors {
             .filter_map(|stop| Some((stop.pid, stop.handled?)))
             .filter(|(pid, _)| {
                 !inquiry.is_service_manager(*pid)
-                    && !known_programs::spares_its_children(inquiry, *pid)
-                    && !logins::is_part_of_a_login(inquiry, *pid)
+                    && !known_programs::spares_children(inquiry, *pid)
+                    && !logins::is_login_infrastructure(inquiry, *pid)
             })
             .collect();
 
@@ -51,7 +51,7 @@ impl RiskRule for Ancestors {
         // An unreadable process breaks the chain of parents, and a handler may be above it. Asking
         // for each link records that gap.
         let inquiry = context.inquiry;
-        if !inquiry.host.unplaced().is_empty() {
+        if !inquiry.host.pids_without_stat().is_empty() {
             for link in inquiry.host.ancestors(pid).chain([pid]) {
                 inquiry.stat(link);
             }

@@ -21,8 +21,7 @@ pub struct ExecLine {
 
 impl ExecLine {
     /// Reads the effects of each of the unit's `commands`.
-    // RENAME read_all
-    pub fn all(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec]) -> Vec<Self> {
+    pub fn read_all(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec]) -> Vec<Self> {
         commands
             .iter()
             .map(|exec| Self { exec: exec.clone(), effects: exec_effects(inquiry, unit, exec) })
@@ -40,7 +39,7 @@ impl ExecLine {
         };
         let commands = start.exec_condition.iter().chain(&start.exec_start_pre);
         let killing: Vec<Exec> = commands.filter(|exec| mentions_killing(exec)).cloned().collect();
-        Self::all(inquiry, unit, &killing)
+        Self::read_all(inquiry, unit, &killing)
     }
 
     /// Returns whether this line of `unit` may kill the process. `is_from_unit` says whether the
@@ -85,7 +84,7 @@ impl<'s> UnitCommands<'s> {
             exec_stop: Vec::new(),
             exec_stop_post: Vec::new(),
             built_in: Vec::new(),
-            before_start: inquiry.remember(|| {
+            before_start: inquiry.compute_cached(|| {
                 if affected.is_started() {
                     ExecLine::before_start(inquiry, unit)
                 } else {
@@ -97,10 +96,10 @@ impl<'s> UnitCommands<'s> {
         for command in affected.stop.iter().flat_map(UnitStop::commands) {
             match command {
                 StopCommand::ExecStop(lines) => {
-                    commands.exec_stop = ExecLine::all(inquiry, unit, lines);
+                    commands.exec_stop = ExecLine::read_all(inquiry, unit, lines);
                 }
                 StopCommand::ExecStopPost(lines) => {
-                    commands.exec_stop_post = ExecLine::all(inquiry, unit, lines);
+                    commands.exec_stop_post = ExecLine::read_all(inquiry, unit, lines);
                 }
                 StopCommand::Umount | StopCommand::Swapoff => {
                     commands.built_in.push(command.clone());
@@ -111,8 +110,11 @@ impl<'s> UnitCommands<'s> {
     }
 
     fn matches_by_name(&self) -> bool {
-        let mut lines =
-            self.exec_stop.iter().chain(&self.exec_stop_post).chain(self.before_start.peek());
+        let mut lines = self
+            .exec_stop
+            .iter()
+            .chain(&self.exec_stop_post)
+            .chain(self.before_start.value_ignoring_gaps());
         lines.any(ExecLine::matches_by_name)
     }
 
@@ -133,12 +135,12 @@ impl<'s> UnitCommands<'s> {
         let mut risks = Vec::new();
         if !stop_commands.is_empty() {
             risks.push(if self.intended_targets.contains(&pid) {
-                Risk::OwnStopCommands(self.unit.clone(), stop_commands)
+                Risk::StoppedByCommands(self.unit.clone(), stop_commands)
             } else {
                 Risk::StopCommands(self.unit.clone(), stop_commands)
             });
         }
-        let before_start = inquiry.recall(&self.before_start);
+        let before_start = inquiry.use_cached(&self.before_start);
         if let Some(lines) = self.reaching(inquiry, &before_start, pid, is_from_unit) {
             risks.push(Risk::StartCommands(self.unit.clone(), lines));
         }
@@ -185,7 +187,7 @@ impl<'s> Commands<'s> {
 impl RiskRule for Commands<'_> {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
         for commands in self.by_unit.values() {
-            context.inquiry.require(&commands.before_start);
+            context.inquiry.record_gaps_of(&commands.before_start);
         }
         if self.matching_by_name.is_empty() { Vec::new() } else { self.scan_all_processes(context) }
     }
@@ -199,7 +201,7 @@ impl RiskRule for Commands<'_> {
         }
         // The caller's command line names the unit, so a pattern may match it. But the caller is
         // long gone by the time that a check lets the restart through.
-        if pid == 1 || Some(pid) == inquiry.host.machine.caller {
+        if pid == 1 || Some(pid) == inquiry.host.machine.own_pid {
             return risks;
         }
         for &unit in &self.matching_by_name {
@@ -223,21 +225,21 @@ impl UnknownOrigin {
     /// Creates the rule, and adds its surviving processes to the context's related ones.
     pub fn new(context: &mut RiskContext) -> Self {
         let inquiry = context.inquiry;
-        let pids = inquiry.remember(|| {
+        let pids = inquiry.compute_cached(|| {
             if context.stopping.is_empty() {
                 return FxHashSet::default();
             }
-            rescues::rescued_from_anywhere(inquiry).into_iter().collect()
+            rescues::rescued_from_unknown_units(inquiry).into_iter().collect()
         });
-        context.related.extend(inquiry.recall(&pids).difference(&context.affected.dead));
+        context.related.extend(inquiry.use_cached(&pids).difference(&context.affected.dead));
         Self { pids }
     }
 }
 
 impl RiskRule for UnknownOrigin {
     fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
-        if self.pids.peek().contains(&pid) {
-            context.inquiry.require(&self.pids);
+        if self.pids.value_ignoring_gaps().contains(&pid) {
+            context.inquiry.record_gaps_of(&self.pids);
         }
         Vec::new()
     }

@@ -29,7 +29,7 @@ pub(super) trait RiskRule {
     /// find its suspects.
     fn scan_all_processes(&self, context: &RiskContext) -> Vec<Pid> {
         context.inquiry.require_every_stat();
-        let mut pids = context.inquiry.host.named(|_| true);
+        let mut pids = context.inquiry.host.pids_named(|_| true);
         pids.retain(|pid| !self.risks(context, *pid).is_empty());
         pids
     }

@@ -18,7 +18,7 @@ pub(super) struct RuntimeDirectories<'s> {
 
 impl<'s> RuntimeDirectories<'s> {
     pub fn new(context: &RiskContext<'s, '_>) -> Self {
-        let removed = context.inquiry.remember(|| {
+        let removed = context.inquiry.compute_cached(|| {
             let mut removed = Vec::new();
             for (service, settings) in context.running_services() {
                 // If the start fails, systemd also deletes what it kept only for the restart.
@@ -35,26 +35,27 @@ impl<'s> RuntimeDirectories<'s> {
 
 impl RiskRule for RuntimeDirectories<'_> {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
-        if context.inquiry.recall(&self.removed).is_empty() && context.affected.departed.is_empty()
+        if context.inquiry.use_cached(&self.removed).is_empty()
+            && context.affected.logged_out_users.is_empty()
         {
             return Vec::new();
         }
-        context.inquiry.holders().run_users.clone()
+        context.inquiry.holders().runtime_directory_users.clone()
     }
 
     fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
         let inquiry = context.inquiry;
         let mut risks = Vec::new();
-        for &(directory, unit) in inquiry.recall(&self.removed).iter() {
+        for &(directory, unit) in inquiry.use_cached(&self.removed).iter() {
             if let Some(path) = path_used_under(inquiry, pid, directory.path()) {
                 let directory = directory.clone();
                 risks.push(Risk::RuntimeDirectory { path, directory, unit: unit.clone() });
             }
         }
-        for uid in &context.affected.departed {
+        for uid in &context.affected.logged_out_users {
             let directory = format!("/run/user/{uid}");
             if let Some(path) = path_used_under(inquiry, pid, Path::new(&directory)) {
-                risks.push(Risk::UsersRuntimeDirectory(path));
+                risks.push(Risk::UserRuntimeDirectory(path));
             }
         }
         risks
@@ -67,7 +68,7 @@ fn path_used_under(inquiry: &Inquiry, pid: Pid, directory: &Path) -> Option<Text
     if inquiry.is_service_manager(pid) {
         return None;
     }
-    inquiry.descriptors(pid)?.used_under(directory).cloned()
+    inquiry.descriptors(pid)?.path_used_under(directory).cloned()
 }
 
 /// The rule for the private /tmp and /var/tmp of a stopping service with PrivateTmp=yes.
@@ -78,15 +79,15 @@ pub(super) struct PrivateTmps<'s> {
 
 impl<'s> PrivateTmps<'s> {
     pub fn new(context: &RiskContext<'s, '_>) -> Self {
-        Self { removed: context.inquiry.remember(|| removed_private_tmps(context)) }
+        Self { removed: context.inquiry.compute_cached(|| removed_private_tmps(context)) }
     }
 }
 
 impl RiskRule for PrivateTmps<'_> {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
         let mut pids = Vec::new();
-        for (directory, _) in context.inquiry.recall(&self.removed).iter() {
-            pids.extend(context.inquiry.holders().of_private_tmp(directory));
+        for (directory, _) in context.inquiry.use_cached(&self.removed).iter() {
+            pids.extend(context.inquiry.holders().sharing_private_tmp(directory));
         }
         pids
     }
@@ -97,7 +98,7 @@ impl RiskRule for PrivateTmps<'_> {
             return Vec::new();
         };
         inquiry
-            .recall(&self.removed)
+            .use_cached(&self.removed)
             .iter()
             .filter(|(directory, _)| *directory == used)
             .map(|(_, unit)| Risk::PrivateTmp((*unit).clone()))
@@ -129,7 +130,9 @@ fn removed_private_tmps<'s>(context: &RiskContext<'s, '_>) -> BTreeSet<(&'s Text
 /// the directory lasts for as long as one of the units runs.
 fn is_shared_with_running_unit(context: &RiskContext, directory: &Text) -> bool {
     let holders = context.inquiry.holders();
-    let mut units =
-        holders.of_private_tmp(directory).iter().filter_map(|pid| context.inquiry.led_by(*pid));
+    let mut units = holders
+        .sharing_private_tmp(directory)
+        .iter()
+        .filter_map(|pid| context.inquiry.unit_led_by(*pid));
     units.any(|(unit, _)| !context.affected.stops(unit))
 }

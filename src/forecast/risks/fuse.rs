@@ -14,7 +14,7 @@ pub(super) struct Fuse {
 
 impl Fuse {
     pub fn new(context: &RiskContext) -> Self {
-        let any_server_ends = context.inquiry.remember(|| {
+        let any_server_ends = context.inquiry.compute_cached(|| {
             context.ending_descriptors().iter().any(|open| !open.fuse_connections.is_empty())
         });
         Self { any_server_ends }
@@ -23,7 +23,7 @@ impl Fuse {
 
 impl RiskRule for Fuse {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
-        if !*context.inquiry.recall(&self.any_server_ends) {
+        if !*context.inquiry.use_cached(&self.any_server_ends) {
             return Vec::new();
         }
         context.inquiry.holders().mount_users.clone()
@@ -33,7 +33,7 @@ impl RiskRule for Fuse {
         let inquiry = context.inquiry;
         let mut risks = Vec::new();
         for mount in inquiry.descriptors(pid).into_iter().flat_map(|open| &open.mounts) {
-            if mount.fuse_connection.is_none() || !*inquiry.recall(&self.any_server_ends) {
+            if mount.fuse_connection.is_none() || !*inquiry.use_cached(&self.any_server_ends) {
                 continue;
             }
             let servers = likely_servers(context, mount);

@@ -24,7 +24,7 @@ use rustc_hash::FxHashSet;
 use super::affected::AffectedUnits;
 use super::scenario::Scenario;
 use crate::host::{Pid, UnitId};
-use crate::query::{Check, Inquiry};
+use crate::query::{Inquiry, RuleResult};
 use ancestors::Ancestors;
 use commands::{Commands, UnknownOrigin};
 use context::{RiskContext, RiskRule};
@@ -43,7 +43,7 @@ pub use commands::ExecLine;
 #[derive(Default)]
 pub(super) struct Risks {
     /// For each process, the answer of all the rules together.
-    pub checks: BTreeMap<Pid, Check<Vec<Risk>>>,
+    pub checks: BTreeMap<Pid, RuleResult<Vec<Risk>>>,
     /// The survivors that belong or belonged to a stopping unit, or descend from a process that
     /// ends.
     pub related: BTreeSet<Pid>,
@@ -89,7 +89,8 @@ pub(super) fn find(
     for pid in listed.iter().chain(&context.related).copied().chain(suspects) {
         if !affected.dead.contains(&pid) {
             checks.entry(pid).or_insert_with(|| {
-                inquiry.check(|| rules.iter().flat_map(|rule| rule.risks(&context, pid)).collect())
+                inquiry
+                    .run_rule(|| rules.iter().flat_map(|rule| rule.risks(&context, pid)).collect())
             });
         }
     }

@@ -9,7 +9,7 @@ use super::context::{RiskContext, RiskRule};
 use super::risk::{Risk, RunEnd};
 use crate::forecast::affected::{AffectedUnit, AffectedUnits};
 use crate::forecast::scenario::Scenario;
-use crate::forecast::start::{Obstacle, StartVerdict};
+use crate::forecast::start::{StartObstacle, StartVerdict};
 use crate::forecast::stop::{Reaction, reaction};
 use crate::host::{KillMode, Pid, Signal, UnitKind};
 use crate::query::Inquiry;
@@ -72,14 +72,14 @@ fn early_end(
         return None;
     }
     let kill_mode =
-        scenario.what_if.kill_mode_of(inquiry, unit).filter(|mode| mode.reaches_the_cgroup())?;
+        scenario.what_if.kill_mode_of(inquiry, unit).filter(|mode| mode.kills_whole_cgroup())?;
     let settings = inquiry.stop_settings(unit)?;
-    let end = match checks.prognosis() {
+    let end = match checks.verdict() {
         StartVerdict::Fails(..) => RunEnd::Fails,
         _ if !settings.is_daemon() && !settings.remain_after_exit => RunEnd::Finishes,
-        StartVerdict::Open(_) => RunEnd::MayFail,
+        StartVerdict::MayFail(_) => RunEnd::MayFail,
         StartVerdict::Unread(gap) => {
-            inquiry.note(gap);
+            inquiry.record_gap(gap);
             return None;
         }
         StartVerdict::Runs => return None,
@@ -100,9 +100,9 @@ fn is_signalled_by_refused_start(
     let unit = &service.unit;
     let checks = service.start.as_ref()?;
     let is_blocked_by_leftovers =
-        checks.obstacles().any(|(_, obstacle)| matches!(obstacle, Obstacle::Leftovers(_)));
+        checks.obstacles().any(|(_, obstacle)| matches!(obstacle, StartObstacle::Leftovers(_)));
     let is_never_tried = checks.obstacles().any(|(_, obstacle)| {
-        matches!(obstacle, Obstacle::ConditionsFalse(_) | Obstacle::AssertsFalse(_))
+        matches!(obstacle, StartObstacle::ConditionsFalse(_) | StartObstacle::AssertsFalse(_))
     });
     if !is_blocked_by_leftovers
         || is_never_tried

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{FileKey, Pid, PipeEnd, Signal, UnitId, Waiting};
-use crate::query::{CachedAnswer, Check, GapSubject, Inquiry};
+use crate::query::{CachedAnswer, GapSubject, Inquiry, RuleResult};
 
 /// The rule for processes at the other end of a pipe or socket from a process that ends.
 pub(super) struct Pipes {
@@ -100,8 +100,8 @@ struct PipeWriter {
 impl Pipes {
     pub fn new(context: &RiskContext) -> Self {
         let inquiry = context.inquiry;
-        let closing = inquiry.remember(|| ClosingEnds::find(context));
-        let related_sockets = inquiry.remember(|| {
+        let closing = inquiry.compute_cached(|| ClosingEnds::find(context));
+        let related_sockets = inquiry.compute_cached(|| {
             let ends = context.related.iter().flat_map(|pid| pipe_ends(inquiry, *pid));
             ends.filter(|end| end.writes && end.is_socket).map(|end| end.key).collect()
         });
@@ -113,11 +113,11 @@ impl Pipes {
     pub fn spread_to_writers(
         &self,
         context: &RiskContext,
-        checks: &mut BTreeMap<Pid, Check<Vec<Risk>>>,
+        checks: &mut BTreeMap<Pid, RuleResult<Vec<Risk>>>,
     ) {
         let mut pending: VecDeque<Pid> = checks
             .iter()
-            .filter(|(pid, check)| **check != Check::Clear || context.ending.contains(pid))
+            .filter(|(pid, check)| **check != RuleResult::Clear || context.ending.contains(pid))
             .map(|(pid, _)| *pid)
             .collect();
         while let Some(reader) = pending.pop_front() {
@@ -126,8 +126,8 @@ impl Pipes {
                 let inherited = inherited_check(context, checks, writer);
                 let is_worse = matches!(
                     (checks.get(&pid), &inherited),
-                    (None | Some(Check::Clear), Check::Unread(_) | Check::Found(_))
-                        | (Some(Check::Unread(_)), Check::Found(_))
+                    (None | Some(RuleResult::Clear), RuleResult::Unread(_) | RuleResult::Found(_))
+                        | (Some(RuleResult::Unread(_)), RuleResult::Found(_))
                 );
                 if is_worse && !context.ending.contains(&pid) {
                     checks.insert(pid, inherited);
@@ -139,10 +139,10 @@ impl Pipes {
 
     /// Returns whether the other end of something that closes may be anywhere on the host.
     fn needs_host_scan(&self) -> bool {
-        let closing = self.closing.peek();
+        let closing = self.closing.value_ignoring_gaps();
         closing.has_pipe
             || !closing.stores.is_empty()
-            || !closing.read.is_disjoint(self.related_sockets.peek())
+            || !closing.read.is_disjoint(self.related_sockets.value_ignoring_gaps())
     }
 
     /// Returns the writers of each pipe that the process reads and that no drain holds open.
@@ -155,7 +155,7 @@ impl Pipes {
             }
             if end.is_socket
                 && !self.needs_host_scan()
-                && !self.related_sockets.peek().contains(&end.key)
+                && !self.related_sockets.value_ignoring_gaps().contains(&end.key)
             {
                 continue;
             }
@@ -185,15 +185,19 @@ impl Pipes {
             return None;
         }
         // A related survivor that cannot be read may be the reader, and be at risk itself.
-        inquiry.require(&self.related_sockets);
-        if !inquiry.recall(&self.closing).read.contains(&end.key) {
+        inquiry.record_gaps_of(&self.related_sockets);
+        if !inquiry.use_cached(&self.closing).read.contains(&end.key) {
             return None;
         }
 
         // Any other process that cannot be read could only keep the pipe open for longer.
-        let mut readers = inquiry.optional(|| inquiry.holders()).readers(end.key).to_vec();
-        let store =
-            self.closing.peek().stores.iter().find(|(manager, _)| readers.contains(manager));
+        let mut readers = inquiry.ignoring_gaps(|| inquiry.holders()).readers(end.key).to_vec();
+        let store = self
+            .closing
+            .value_ignoring_gaps()
+            .stores
+            .iter()
+            .find(|(manager, _)| readers.contains(manager));
         if let Some((manager, _)) = store {
             readers.retain(|reader| reader != manager);
         }
@@ -216,11 +220,13 @@ impl Pipes {
     /// reading a pipe, and every writer ends.
     fn ended_input(&self, context: &RiskContext, pid: Pid, end: &PipeEnd) -> Option<Risk> {
         let inquiry = context.inquiry;
-        if end.fd != 0 || end.is_socket || !inquiry.recall(&self.closing).written.contains(&end.key)
+        if end.fd != 0
+            || end.is_socket
+            || !inquiry.use_cached(&self.closing).written.contains(&end.key)
         {
             return None;
         }
-        let holders = inquiry.optional(|| inquiry.holders());
+        let holders = inquiry.ignoring_gaps(|| inquiry.holders());
         let writers = holders.writers(end.key);
         if writers.contains(&pid)
             || !context.are_all_ending(writers)
@@ -235,26 +241,26 @@ impl Pipes {
 /// Returns the answer that a writer inherits from those of its readers that do not end.
 fn inherited_check(
     context: &RiskContext,
-    checks: &BTreeMap<Pid, Check<Vec<Risk>>>,
+    checks: &BTreeMap<Pid, RuleResult<Vec<Risk>>>,
     PipeWriter { end, readers, .. }: PipeWriter,
-) -> Check<Vec<Risk>> {
+) -> RuleResult<Vec<Risk>> {
     let mut unread = None;
     for reader in readers.iter().filter(|reader| !context.ending.contains(reader)) {
         match checks.get(reader) {
-            None | Some(Check::Clear) => return Check::Clear,
-            Some(Check::Unread(gap)) => unread = Some(gap.clone()),
-            Some(Check::Found(_)) => {}
+            None | Some(RuleResult::Clear) => return RuleResult::Clear,
+            Some(RuleResult::Unread(gap)) => unread = Some(gap.clone()),
+            Some(RuleResult::Found(_)) => {}
         }
     }
     match unread {
-        Some(gap) => Check::Unread(gap),
-        None => Check::Found(vec![Risk::ReadersAtRisk { end, readers }]),
+        Some(gap) => RuleResult::Unread(gap),
+        None => RuleResult::Found(vec![Risk::ReadersAtRisk { end, readers }]),
     }
 }
 
 impl RiskRule for Pipes {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
-        let closing = context.inquiry.recall(&self.closing);
+        let closing = context.inquiry.use_cached(&self.closing);
         if !self.needs_host_scan() {
             return Vec::new();
         }
@@ -274,7 +280,7 @@ impl RiskRule for Pipes {
         }
         if open.has_unmatched_socket_output() {
             // This records a gap if the peers of the process's sockets could not be looked up.
-            inquiry.take_read(&open.socket_peers, || GapSubject::SocketPeers(pid));
+            inquiry.value_or_gap(&open.socket_peers, || GapSubject::SocketPeers(pid));
         }
 
         let mut ends: Vec<&PipeEnd> = open.pipes.iter().collect();

@@ -12,11 +12,9 @@ pub enum Risk {
     /// The reload or the logout itself may end the process.
     DirectEffect(PossiblyFatalEffect),
     /// The process handles this stop signal, and no SIGKILL follows.
-    // RENAME HandlesStopSignal
-    OwnHandler(Signal),
+    HandlesStopSignal(Signal),
     /// Whether the process gets this fatal signal depends on when another process's handler exits.
-    // RENAME MayBeSignalled
-    OthersHandler(Signal),
+    MayBeSignalled(Signal),
     /// A user's manager that is stopping first stops this unit of its own, which signals the
     /// process.
     UserManager(UnitId),
@@ -25,8 +23,7 @@ pub enum Risk {
     StopCommands(UnitId, Vec<StopCommand>),
     /// The process is one of the unit's own, and these stop commands are meant to end it. Nothing
     /// shows whether they do.
-    // RENAME StoppedByCommands
-    OwnStopCommands(UnitId, Vec<StopCommand>),
+    StoppedByCommands(UnitId, Vec<StopCommand>),
     /// These commands, which the unit runs before it starts, match the process by name or plainly
     /// kill something.
     StartCommands(UnitId, Vec<Exec>),
@@ -37,8 +34,7 @@ pub enum Risk {
     /// stops.
     RuntimeDirectory { path: Text, directory: Text, unit: UnitId },
     /// The process uses this path under /run/user, which is deleted after the user's last session.
-    // RENAME UserRuntimeDirectory
-    UsersRuntimeDirectory(Text),
+    UserRuntimeDirectory(Text),
     /// The process's /tmp and /var/tmp are the private ones of this unit, and are deleted when it
     /// stops.
     PrivateTmp(UnitId),
@@ -50,14 +46,12 @@ pub enum Risk {
     /// ends.
     TerminalMaster { number: u32, holder: Pid },
     /// systemd hangs up the process's terminal, because `unit` has TTYVHangup=yes.
-    // RENAME TtyVhangup
-    Hangup { terminal: Text, unit: UnitId },
+    TtyVhangup { terminal: Text, unit: UnitId },
     /// The process uses a FUSE mount whose server ends.
     FuseServer { mount: Text, server: Pid },
     /// This unit may go down for the given reason and take the process along, or loses its message
     /// bus.
-    // RENAME UnitMayStop
-    Threat(UnitId, JobReason),
+    UnitMayStop(UnitId, JobReason),
     /// The process writes to a pipe or socket, and all its readers end.
     BrokenPipe {
         end: PipeEnd,

@@ -20,13 +20,13 @@ pub(super) struct Terminals {
 impl Terminals {
     pub fn new(context: &RiskContext) -> Self {
         let inquiry = context.inquiry;
-        let ending_leaders = inquiry.remember(|| {
+        let ending_leaders = inquiry.compute_cached(|| {
             let leaders = context.ending.iter().copied().filter(|pid| {
                 inquiry.stat(*pid).is_some_and(|stat| stat.session == *pid && stat.terminal != 0)
             });
             leaders.collect()
         });
-        let any_master_closes = inquiry.remember(|| {
+        let any_master_closes = inquiry.compute_cached(|| {
             context.ending_descriptors().iter().any(|open| !open.terminal_masters.is_empty())
         });
         Self { ending_leaders, any_master_closes }
@@ -38,20 +38,21 @@ impl Terminals {
         let stat = inquiry.stat(pid)?;
         // The direct effects of a logout already cover the sessions that it hangs up.
         if context.affected.hung_up_leaders.contains(&stat.session)
-            || logins::is_in_a_login(inquiry, stat.session) && is_under_nohup(inquiry, pid, stat)
+            || logins::is_in_login_session(inquiry, stat.session)
+                && is_under_nohup(inquiry, pid, stat)
         {
             return None;
         }
         if stat.terminal != 0
             && stat.session != pid
-            && inquiry.recall(&self.ending_leaders).contains(&stat.session)
+            && inquiry.use_cached(&self.ending_leaders).contains(&stat.session)
         {
             return Some(Risk::SessionLeader(stat.session));
         }
 
         let number =
             stat.pseudo_terminal().or_else(|| inquiry.descriptors(pid)?.output_terminal())?;
-        if !*inquiry.recall(&self.any_master_closes) {
+        if !*inquiry.use_cached(&self.any_master_closes) {
             return None;
         }
         let holders = master_holders(context, pid, number);
@@ -67,8 +68,8 @@ impl Terminals {
 impl RiskRule for Terminals {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
         let inquiry = context.inquiry;
-        let any_master_closes = *inquiry.recall(&self.any_master_closes);
-        if inquiry.recall(&self.ending_leaders).is_empty() && !any_master_closes {
+        let any_master_closes = *inquiry.use_cached(&self.any_master_closes);
+        if inquiry.use_cached(&self.ending_leaders).is_empty() && !any_master_closes {
             return Vec::new();
         }
         let with_terminal = inquiry.host.processes.values().filter(|process| {
@@ -87,7 +88,7 @@ impl RiskRule for Terminals {
 /// Returns whether the process is as nohup leaves it: it ignores SIGHUP, and writes to no terminal.
 fn is_under_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> bool {
     stat.masks.ignored.has(Signal::HUP)
-        && inquiry.descriptors(pid).is_some_and(|open| !open.writes_to_a_terminal())
+        && inquiry.descriptors(pid).is_some_and(|open| !open.writes_to_terminal())
 }
 
 /// Returns the processes that probably hold the master of /dev/pts/`number`, the terminal of `pid`.
@@ -95,9 +96,9 @@ fn is_under_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> bool {
 fn master_holders(context: &RiskContext, pid: Pid, number: u32) -> Vec<Pid> {
     let inquiry = context.inquiry;
     // A process that cannot be read could only keep the terminal open for longer.
-    let holders = inquiry.optional(|| inquiry.holders());
-    let numbered = holders.of_terminal_master(Some(number));
-    let unnumbered = holders.of_terminal_master(None);
+    let holders = inquiry.ignoring_gaps(|| inquiry.holders());
+    let numbered = holders.holding_terminal_master(Some(number));
+    let unnumbered = holders.holding_terminal_master(None);
     if numbered.contains(&pid) {
         return Vec::new();
     }
@@ -142,13 +143,13 @@ impl HungUpTerminal<'_> {
 impl<'s> TtyVhangups<'s> {
     pub fn new(context: &RiskContext<'s, '_>) -> Self {
         let inquiry = context.inquiry;
-        let terminals = inquiry.remember(|| {
+        let terminals = inquiry.compute_cached(|| {
             let mut terminals = Vec::new();
             for unit in context.affected.units().iter().map(|entry| &entry.unit) {
                 if unit.kind() == UnitKind::Service
                     && context.scenario.trusts_manager_of(unit)
                     && let Some(teardown) = inquiry.teardown(unit)
-                    && let Some(path) = &teardown.hangs_up
+                    && let Some(path) = &teardown.vhangup_terminal
                     && let Some(Some(file)) = inquiry.file(path)
                 {
                     terminals.push(HungUpTerminal { unit, path, file });
@@ -162,7 +163,7 @@ impl<'s> TtyVhangups<'s> {
 
 impl RiskRule for TtyVhangups<'_> {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
-        if context.inquiry.recall(&self.terminals).is_empty() {
+        if context.inquiry.use_cached(&self.terminals).is_empty() {
             return Vec::new();
         }
         self.scan_all_processes(context)
@@ -171,10 +172,10 @@ impl RiskRule for TtyVhangups<'_> {
     fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
         let inquiry = context.inquiry;
         let mut risks = Vec::new();
-        for terminal in inquiry.recall(&self.terminals).iter() {
+        for terminal in inquiry.use_cached(&self.terminals).iter() {
             if !inquiry.is_service_manager(pid) && terminal.is_used_by(inquiry, pid) {
                 let unit = terminal.unit.clone();
-                risks.push(Risk::Hangup { terminal: terminal.path.clone(), unit });
+                risks.push(Risk::TtyVhangup { terminal: terminal.path.clone(), unit });
             }
         }
         risks

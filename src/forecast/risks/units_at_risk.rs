@@ -15,7 +15,7 @@ pub(super) struct UnitsAtRisk<'s> {
 impl<'s> UnitsAtRisk<'s> {
     pub fn new(context: &RiskContext<'s, '_>) -> Self {
         let mut by_pid = FxHashMap::default();
-        for at_risk in &context.affected.threats {
+        for at_risk in &context.affected.at_risk {
             by_pid.extend(at_risk.pids.iter().map(|pid| (*pid, at_risk)));
         }
         Self { by_pid }
@@ -30,7 +30,7 @@ impl RiskRule for UnitsAtRisk<'_> {
     fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk> {
         match self.by_pid.get(&pid) {
             Some(at_risk) if !context.scenario.what_if.moved.contains(&pid) => {
-                vec![Risk::Threat(at_risk.unit.clone(), at_risk.because.clone())]
+                vec![Risk::UnitMayStop(at_risk.unit.clone(), at_risk.reason.clone())]
             }
             _ => Vec::new(),
         }

@@ -6,7 +6,7 @@ use super::problems::{
     BadPath, FailureMode, PathDefect, PathPurpose, StartProblem, WhyPathMayWork,
 };
 use super::sandbox_view::{PathLookup, SandboxView};
-use crate::host::program::{Runs, behind_env, runs};
+use crate::host::program::{ProgramSource, command_behind_env, program_source};
 use crate::host::{Exec, FileInfo, Right, StopSettings};
 use crate::query::GapSubject;
 use crate::text::{Text, contains};
@@ -68,7 +68,7 @@ pub(super) fn check(context: &StartContext) -> Vec<StartProblem> {
 /// Returns whether an earlier command has the bad path's directory in an argument, and so may
 /// repair the path. A command that merely lives in that directory does not count.
 fn may_be_repaired(bad: &BadPath, earlier: &[&Exec]) -> bool {
-    let path = if let PathDefect::Closed { at, .. } = &bad.defect { at } else { &bad.path };
+    let path = if let PathDefect::AccessDenied { at, .. } = &bad.defect { at } else { &bad.path };
     // The root directory is part of every path, so a file directly in it is looked for by its own
     // name.
     let directory =
@@ -125,14 +125,14 @@ impl<'h> ExecCheck<'_, 'h> {
 
         let words: Vec<&[u8]> =
             std::iter::once(&exec.path).chain(exec.args.iter().skip(1)).map(Text::bytes).collect();
-        let inner_command = behind_env(&words);
+        let inner_command = command_behind_env(&words);
         if let Some(inner) = inner_command
             && let Some(bad) = self.bad_env_program(&inner[0].into(), PathPurpose::Executable, 0)
         {
             return Some(bad);
         }
-        match runs(inner_command.unwrap_or(&words)) {
-            Runs::Script(script) => self.bad_script(Text::from(script)),
+        match program_source(inner_command.unwrap_or(&words)) {
+            ProgramSource::Script(script) => self.bad_script(Text::from(script)),
             _ => None,
         }
     }
@@ -165,7 +165,7 @@ impl<'h> ExecCheck<'_, 'h> {
         }
         let path = &inquiry.setup(unit)?.environment_path;
         let directories =
-            inquiry.take_read(path, || GapSubject::Line(unit.clone(), "PATH".into()))?;
+            inquiry.value_or_gap(path, || GapSubject::Line(unit.clone(), "PATH".into()))?;
         if directories.iter().any(|directory| !directory.path().is_absolute()) {
             return None;
         }
@@ -198,8 +198,9 @@ impl<'h> ExecCheck<'_, 'h> {
             .find_map(|(path, lookup)| Some((path, *lookup.as_ref().ok()?)));
         let Some((path, file)) = runnable else {
             let mut defects = lookups.into_iter().filter_map(Result::err);
-            let defect =
-                defects.find(|defect| *defect != PathDefect::Gone).unwrap_or(PathDefect::Gone);
+            let defect = defects
+                .find(|defect| *defect != PathDefect::Missing)
+                .unwrap_or(PathDefect::Missing);
             return Some(BadPath { path: name.clone(), purpose, defect });
         };
 
@@ -209,7 +210,7 @@ impl<'h> ExecCheck<'_, 'h> {
         }
         let purpose = PathPurpose::InterpreterOf(path.clone());
         self.bad_program(interpreter, &[], purpose.clone(), depth + 1)
-            .or_else(|| self.bad_env_program(file.behind_env.as_ref()?, purpose, depth + 1))
+            .or_else(|| self.bad_env_program(file.program_behind_env.as_ref()?, purpose, depth + 1))
     }
 
     /// Looks the path up, and treats a file that the command cannot execute as a defect.
@@ -223,7 +224,7 @@ impl<'h> ExecCheck<'_, 'h> {
         if !file.is_executable {
             Some(PathDefect::NotExecutable)
         } else if self.context.is_removed_by_stop(path) {
-            Some(PathDefect::GoesWithTheStop)
+            Some(PathDefect::RemovedByStop)
         } else if self.view.forbids_execution(path, file) {
             Some(PathDefect::NoExec)
         } else if file.is_plain_text {

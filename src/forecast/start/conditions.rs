@@ -1,20 +1,20 @@
 //! Checks a unit's Condition and Assert lines, as they will stand after the stop.
 
 use super::context::StartContext;
-use super::problems::{Doubt, FailureMode, Obstacle, StartProblem};
+use super::problems::{FailureMode, StartDoubt, StartObstacle, StartProblem};
 use crate::host::Condition;
 use crate::text::{Text, contains};
 
 /// Returns a problem if the Condition lines may not hold. systemd then skips the start.
 pub(super) fn check_conditions(context: &StartContext) -> Option<StartProblem> {
     let lines = context.start.conditions.iter().filter(|line| !line.is_assert());
-    check_lines(context, lines, FailureMode::Skipped, Obstacle::ConditionsFalse)
+    check_lines(context, lines, FailureMode::Skipped, StartObstacle::ConditionsFalse)
 }
 
 /// Returns a problem if the Assert lines may not hold. The job then fails.
 pub(super) fn check_asserts(context: &StartContext) -> Option<StartProblem> {
     let lines = context.start.conditions.iter().filter(|line| line.is_assert());
-    check_lines(context, lines, FailureMode::JobFails, Obstacle::AssertsFalse)
+    check_lines(context, lines, FailureMode::JobFails, StartObstacle::AssertsFalse)
 }
 
 /// Returns a doubt if the lines are undecided. If they are false, the problem is made of `failure`
@@ -23,7 +23,7 @@ fn check_lines<'c>(
     context: &StartContext,
     lines: impl Iterator<Item = &'c Condition>,
     failure: FailureMode,
-    obstacle: fn(Vec<Condition>) -> Obstacle,
+    obstacle: fn(Vec<Condition>) -> StartObstacle,
 ) -> Option<StartProblem> {
     let (holds, deciding) =
         conditions_hold(lines.map(|line| (line, test_after_stop(context, line))));
@@ -31,7 +31,7 @@ fn check_lines<'c>(
     match holds {
         Some(true) => None,
         Some(false) => Some(StartProblem::Obstacle(failure, obstacle(deciding))),
-        None => Some(Doubt::Conditions(deciding).into()),
+        None => Some(StartDoubt::Conditions(deciding).into()),
     }
 }
 
@@ -45,7 +45,7 @@ fn test_after_stop(context: &StartContext, line: &Condition) -> Option<bool> {
             return None;
         }
     }
-    context.inquiry.test_of(context.unit, line, &line.test)
+    context.inquiry.test_result(context.unit, line, &line.test)
 }
 
 /// Returns whether an ExecStop or ExecStopPost line mentions the path, and so may create or remove

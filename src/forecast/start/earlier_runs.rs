@@ -1,7 +1,7 @@
 //! Checks what a unit's earlier runs say about its next start.
 
 use super::context::StartContext;
-use super::problems::{Doubt, StartLimit, StartProblem};
+use super::problems::{StartDoubt, StartLimit, StartProblem};
 use crate::host::{ActiveState, ServiceResult};
 
 /// Returns a doubt if the unit may have used up its StartLimitBurst=. systemd does not publish the
@@ -24,9 +24,9 @@ pub(super) fn start_limit(context: &StartContext) -> Option<StartProblem> {
     let limit = StartLimit { burst: start.limit_burst, interval: start.limit_interval };
     match recent_starts {
         Some(starts) if starts < limit.burst => None,
-        Some(starts) if starts == limit.burst => Some(Doubt::StartLimitSpent(limit).into()),
+        Some(starts) if starts == limit.burst => Some(StartDoubt::StartLimitSpent(limit).into()),
         // More starts than the limit allows show that the counter has been reset, but not when.
-        Some(_) | None => Some(Doubt::StartsUncounted(limit).into()),
+        Some(_) | None => Some(StartDoubt::StartsUncounted(limit).into()),
     }
 }
 
@@ -43,5 +43,5 @@ pub(super) fn failed_last_run(context: &StartContext) -> Option<StartProblem> {
     if history.result == Some(ServiceResult::Success) || history.was_told_to_stop(run) {
         return None;
     }
-    Some(Doubt::LastRunFailed(history.result.clone()).into())
+    Some(StartDoubt::LastRunFailed(history.result.clone()).into())
 }

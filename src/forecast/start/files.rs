@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::context::StartContext;
 use super::problems::{
-    BadPath, Doubt, Obstacle, PathDefect, PathPurpose, StartProblem, WhyPathMayWork,
+    BadPath, PathDefect, PathPurpose, StartDoubt, StartObstacle, StartProblem, WhyPathMayWork,
 };
 use super::sandbox_view::{PathLookup, SandboxView};
 use crate::host::{Behaviour, Manager, PathSetting, Right, UnitId};
@@ -23,7 +23,7 @@ pub(super) fn environment_files(context: &StartContext) -> Vec<StartProblem> {
             Some(Ok(_)) | None => continue,
         };
         let bad = bad_setting(&PathSetting::new("EnvironmentFile", path.clone()), defect);
-        problems.push(StartProblem::job_fails(Obstacle::Path(bad)));
+        problems.push(StartProblem::job_fails(StartObstacle::Path(bad)));
     }
     problems
 }
@@ -32,12 +32,13 @@ pub(super) fn environment_files(context: &StartContext) -> Vec<StartProblem> {
 pub(super) fn accounts(context: &StartContext) -> Vec<StartProblem> {
     let mut problems = Vec::new();
     for account in &context.start.accounts {
-        match context.inquiry.test_of(context.unit, account, &account.exists) {
+        match context.inquiry.test_result(context.unit, account, &account.exists) {
             Some(true) => {}
             Some(false) => {
-                problems.push(first_command_fails(context, Obstacle::NoAccount(account.clone())));
+                problems
+                    .push(first_command_fails(context, StartObstacle::NoAccount(account.clone())));
             }
-            None => problems.push(Doubt::Account(account.clone()).into()),
+            None => problems.push(StartDoubt::Account(account.clone()).into()),
         }
     }
     problems
@@ -46,7 +47,11 @@ pub(super) fn accounts(context: &StartContext) -> Vec<StartProblem> {
 /// Returns a doubt if the unit names a security label, since nothing shows whether the label
 /// exists.
 pub(super) fn security_label(context: &StartContext) -> Option<StartProblem> {
-    context.setup().labels.first().map(|label| Doubt::Label(label.clone()).into())
+    context
+        .setup()
+        .security_labels
+        .first()
+        .map(|label| StartDoubt::SecurityLabel(label.clone()).into())
 }
 
 /// Checks that the service's user can enter its WorkingDirectory=.
@@ -61,13 +66,13 @@ pub(super) fn working_directory(context: &StartContext) -> Option<StartProblem> 
     let defect = match view.find(path)? {
         Err(defect) => defect,
         Ok(file) if !file.is_directory => PathDefect::NotADirectory,
-        Ok(_) if context.is_removed_by_stop(path) => PathDefect::GoesWithTheStop,
+        Ok(_) if context.is_removed_by_stop(path) => PathDefect::RemovedByStop,
         Ok(file) => view.access_defect(path, file, Right::Execute)?,
     };
 
     // Every command starts in the directory, so none can create it. A command that runs as root can
     // still change its permissions.
-    let may_be_opened_up = matches!(defect, PathDefect::Closed { .. })
+    let may_be_opened_up = matches!(defect, PathDefect::AccessDenied { .. })
         && start.exec_start_pre.iter().any(|exec| setup.is_elevated(exec));
     let why_may_work = if may_be_opened_up { Some(WhyPathMayWork::EarlierCommand) } else { None };
     let bad = bad_setting(&PathSetting::new("WorkingDirectory", path.clone()), defect);
@@ -78,9 +83,10 @@ pub(super) fn working_directory(context: &StartContext) -> Option<StartProblem> 
 /// in the place of a directory that systemd creates.
 pub(super) fn opened_paths(context: &StartContext) -> Vec<StartProblem> {
     let mut problems = Vec::new();
-    for bad in context.setup().opened.iter().filter_map(|setting| missing_on_host(context, setting))
+    for bad in
+        context.setup().opened_paths.iter().filter_map(|setting| missing_on_host(context, setting))
     {
-        problems.push(first_command_fails(context, Obstacle::Path(bad)));
+        problems.push(first_command_fails(context, StartObstacle::Path(bad)));
     }
     // A user's manager creates these directories elsewhere.
     if context.unit.manager != Manager::System {
@@ -92,10 +98,10 @@ pub(super) fn opened_paths(context: &StartContext) -> Vec<StartProblem> {
         {
             let bad = BadPath {
                 path: path.clone(),
-                purpose: PathPurpose::MadeDirectory,
+                purpose: PathPurpose::CreatedDirectory,
                 defect: PathDefect::NotADirectory,
             };
-            problems.push(first_command_fails(context, Obstacle::Path(bad)));
+            problems.push(first_command_fails(context, StartObstacle::Path(bad)));
         }
     }
     problems
@@ -107,7 +113,7 @@ pub(super) fn sandbox(context: &StartContext) -> Vec<StartProblem> {
     let sandbox = &context.setup().sandbox;
     let view = SandboxView::new(context, None);
     let mut bad_paths: Vec<BadPath> = sandbox
-        .sources
+        .mount_sources
         .iter()
         .filter(|setting| !context.is_created_by_systemd(&setting.path))
         .filter_map(|setting| missing_on_host(context, setting))
@@ -115,7 +121,7 @@ pub(super) fn sandbox(context: &StartContext) -> Vec<StartProblem> {
 
     // With a root directory of its own, a marked path may be meant inside or outside it.
     if sandbox.root_directory.is_none() && !view.is_opaque() {
-        for setting in &sandbox.marked {
+        for setting in &sandbox.required_paths {
             let path = setting.path.path();
             let overlaps_bind = sandbox.binds.iter().any(|(target, _)| {
                 path.starts_with(target.path()) || target.path().starts_with(path)
@@ -157,7 +163,7 @@ fn bad_marked_path(
 ) -> Option<BadPath> {
     match view.find(&setting.path)? {
         Err(PathDefect::HiddenBy(key))
-            if ["PrivateTmp", "TemporaryFileSystem"].contains(&key.keyword()) =>
+            if ["PrivateTmp", "TemporaryFileSystem"].contains(&key.as_str()) =>
         {
             Some(bad_setting(setting, PathDefect::HiddenBy(key)))
         }
@@ -169,7 +175,12 @@ fn bad_marked_path(
 /// Checks the files that StandardInput=, StandardOutput= and StandardError= name. systemd opens
 /// them as root, and before it creates any directory.
 pub(super) fn streams(context: &StartContext) -> Vec<StartProblem> {
-    context.setup().redirected.iter().filter_map(|key| stream_problem(context, key)).collect()
+    context
+        .setup()
+        .redirected_streams
+        .iter()
+        .filter_map(|key| stream_problem(context, key))
+        .collect()
 }
 
 /// Checks the file of the stream whose setting is `key`. Only the unit files tell which file that
@@ -183,24 +194,24 @@ fn stream_problem(context: &StartContext, key: &Text) -> Option<StartProblem> {
         Some(path) if files.changed_since_load != Some(true) => {
             let defect = stream_defect(context, key, &path)?;
             let bad = bad_setting(&PathSetting { key: key.clone(), path }, defect);
-            Some(first_command_fails(context, Obstacle::Path(bad)))
+            Some(first_command_fails(context, StartObstacle::Path(bad)))
         }
-        _ => Some(Doubt::Redirection(key.clone()).into()),
+        _ => Some(StartDoubt::Redirection(key.clone()).into()),
     }
 }
 
 /// Returns why the stream's file cannot be opened. An input file must exist, and an output file
 /// must be writable or have a directory in which it can be created.
 fn stream_defect(context: &StartContext, key: &Text, path: &Text) -> Option<PathDefect> {
-    let is_output = key.keyword() != "StandardInput";
+    let is_output = key.as_str() != "StandardInput";
     let directory = Text::from(path.path().parent()?);
     let written = match (find_on_host(context, path), find_on_host(context, &directory)) {
         (Some(lookup), _) if !is_output => return lookup.err(),
         (Some(Ok(file)), _) if file.is_directory => return Some(PathDefect::IsADirectory),
         (Some(Ok(file)), _) => file,
         (_, Some(Ok(directory))) if directory.is_directory => directory,
-        (_, Some(Err(PathDefect::GoesWithTheStop))) => return Some(PathDefect::GoesWithTheStop),
-        (_, Some(_)) => return Some(PathDefect::DirectoryGone),
+        (_, Some(Err(PathDefect::RemovedByStop))) => return Some(PathDefect::RemovedByStop),
+        (_, Some(_)) => return Some(PathDefect::DirectoryMissing),
         (_, None) => return None,
     };
     if is_output && written.permissions.as_ref()?.is_on_read_only_mount {
@@ -213,7 +224,7 @@ fn stream_defect(context: &StartContext, key: &Text, path: &Text) -> Option<Path
 /// depends on more than the unit's name, and for a result that is not absolute.
 fn expand_specifiers(written: &Text, unit: &UnitId) -> Option<Text> {
     let (prefix, instance) = unit.stem().split_once('@').unwrap_or((unit.stem(), ""));
-    let mut parts = written.keyword().split('%');
+    let mut parts = written.as_str().split('%');
     let mut path = parts.next()?.to_owned();
     for part in parts {
         path += match (part.chars().next()?, unit.manager) {
@@ -234,8 +245,8 @@ fn expand_specifiers(written: &Text, unit: &UnitId) -> Option<Text> {
 /// Looks a path up outside any sandbox, as the host will have it after the stop.
 fn find_on_host<'h>(context: &StartContext<'_, 'h>, path: &Text) -> PathLookup<'h> {
     Some(match context.inquiry.file(path)? {
-        None => Err(PathDefect::Gone),
-        Some(_) if context.is_removed_by_stop(path) => Err(PathDefect::GoesWithTheStop),
+        None => Err(PathDefect::Missing),
+        Some(_) if context.is_removed_by_stop(path) => Err(PathDefect::RemovedByStop),
         Some(file) => Ok(file),
     })
 }
@@ -252,6 +263,6 @@ fn bad_setting(setting: &PathSetting, defect: PathDefect) -> BadPath {
 }
 
 /// Returns the problem of an obstacle that hits whichever command of the start runs first.
-fn first_command_fails(context: &StartContext, obstacle: Obstacle) -> StartProblem {
+fn first_command_fails(context: &StartContext, obstacle: StartObstacle) -> StartProblem {
     StartProblem::Obstacle(context.failure_of_first_command(), obstacle)
 }

@@ -39,8 +39,8 @@ pub(super) use inheritance::{
     InheritedFailure, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS, inherited_failure,
 };
 pub use problems::{
-    BadPath, Doubt, FailureMode, HeldResource, Obstacle, PathDefect, PathPurpose, StartChecks,
-    StartLimit, StartProblem, StartVerdict, WhyPathMayWork,
+    BadPath, FailureMode, HeldResource, PathDefect, PathPurpose, StartChecks, StartDoubt,
+    StartLimit, StartObstacle, StartProblem, StartVerdict, WhyPathMayWork,
 };
 
 /// Returns the problems that the unit's start will have, once the stop has left the host as `after`
@@ -75,7 +75,7 @@ pub fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
         is_restart: true,
         is_imminent: true,
     };
-    inquiry.optional(|| examine(inquiry, unit, &after));
+    inquiry.ignoring_gaps(|| examine(inquiry, unit, &after));
 }
 
 fn run_checks(
@@ -85,17 +85,15 @@ fn run_checks(
     checks: impl Iterator<Item = StartCheck>,
 ) -> StartChecks {
     let Some(start) = inquiry.start(unit) else {
-        return StartChecks { problems: vec![Doubt::Unexamined.into()], unread: None };
+        return StartChecks { problems: vec![StartDoubt::SettingsUnread.into()], unread: None };
     };
     let context = StartContext { inquiry, unit, start, after };
     let mut answers = StartChecks::default();
     for check in checks {
         answers.add(
-            inquiry.check(
-                || {
-                    if check.applies(&context) { check.run(&context) } else { Vec::new() }
-                },
-            ),
+            inquiry.run_rule(|| {
+                if check.applies(&context) { check.run(&context) } else { Vec::new() }
+            }),
         );
     }
     answers
@@ -163,7 +161,7 @@ impl StartCheck {
 
     fn run(self, context: &StartContext) -> Vec<StartProblem> {
         match self {
-            Self::Scope => vec![StartProblem::job_fails(Obstacle::NothingToStart)],
+            Self::Scope => vec![StartProblem::job_fails(StartObstacle::NothingToStart)],
             Self::HangingStop => Vec::from_iter(refusals::hanging_stop(context)),
             Self::JobTimeout => Vec::from_iter(refusals::job_timeout(context)),
             Self::JobsAhead => Vec::from_iter(refusals::stuck_job_ahead(context)),
@@ -180,12 +178,12 @@ impl StartCheck {
             Self::Sandbox => files::sandbox(context),
             Self::Labels => Vec::from_iter(files::security_label(context)),
             Self::ExecCondition => {
-                vec![Doubt::ExecCondition(context.start.exec_condition.clone()).into()]
+                vec![StartDoubt::ExecCondition(context.start.exec_condition.clone()).into()]
             }
             Self::WorkingDirectory | Self::Commands
                 if SandboxView::new(context, None).is_opaque() =>
             {
-                vec![Doubt::OwnRoot.into()]
+                vec![StartDoubt::OwnRoot.into()]
             }
             Self::WorkingDirectory => Vec::from_iter(files::working_directory(context)),
             Self::Commands => commands::check(context),

@@ -7,27 +7,27 @@
 use std::time::Duration;
 
 use crate::host::{Account, Condition, Edge, Exec, Pid, ServiceResult, UnitId};
-use crate::query::{Check, Gap};
+use crate::query::{Gap, RuleResult};
 use crate::text::Text;
 
 /// Something that keeps a unit from starting, or may.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StartProblem {
     /// The start is certain to fail, in this way and for this reason.
-    Obstacle(FailureMode, Obstacle),
+    Obstacle(FailureMode, StartObstacle),
     /// The start may fail.
-    Doubt(Doubt),
+    Doubt(StartDoubt),
 }
 
 impl StartProblem {
     /// Returns the problem of an obstacle that makes the start job itself fail.
-    pub(super) fn job_fails(obstacle: Obstacle) -> Self {
+    pub(super) fn job_fails(obstacle: StartObstacle) -> Self {
         Self::Obstacle(FailureMode::JobFails, obstacle)
     }
 }
 
-impl From<Doubt> for StartProblem {
-    fn from(doubt: Doubt) -> Self {
+impl From<StartDoubt> for StartProblem {
+    fn from(doubt: StartDoubt) -> Self {
         Self::Doubt(doubt)
     }
 }
@@ -47,8 +47,7 @@ pub enum FailureMode {
 
 /// Something that is certain to keep a unit down.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME StartObstacle
-pub enum Obstacle {
+pub enum StartObstacle {
     /// The unit is a scope, which has no command to run.
     NothingToStart,
     /// The stop before the start hangs.
@@ -76,15 +75,13 @@ pub enum Obstacle {
     /// start.
     Leftovers(Vec<Pid>),
     /// The surviving processes `by` hold a port or a lock that the new run needs.
-    // RENAME ResourceHeld
-    Held { what: HeldResource, by: Vec<Pid> },
+    ResourceHeld { what: HeldResource, by: Vec<Pid> },
     /// `unit`, which the starting unit requires through `edge`, will not be running.
     Requirement {
         edge: Edge,
         unit: UnitId,
         /// Why the required unit fails to start, or `None` if it is not started and is not active.
-        // RENAME cause
-        theirs: Option<Box<Obstacle>>,
+        cause: Option<Box<StartObstacle>>,
         /// The required unit is restarted too, so its failure is also reported for that unit
         /// itself.
         is_restarted: bool,
@@ -93,11 +90,9 @@ pub enum Obstacle {
 
 /// Something that may keep a unit down, where nothing that has been read can tell.
 #[derive(Clone, Debug, PartialEq)]
-// RENAME StartDoubt
-pub enum Doubt {
+pub enum StartDoubt {
     /// The unit's start settings could not be read, so no check was made.
-    // RENAME SettingsUnread
-    Unexamined,
+    SettingsUnread,
     /// These Condition or Assert lines cannot be decided.
     Conditions(Vec<Condition>),
     /// Whether this user or group exists cannot be checked.
@@ -112,15 +107,13 @@ pub enum Doubt {
     /// reveal.
     Redirection(Text),
     /// Whether this security label exists cannot be checked.
-    // RENAME SecurityLabel
-    Label(Text),
+    SecurityLabel(Text),
     /// The unit is a mount, and the unmount fails for as long as these processes use it.
     MountIsBusy(Vec<Pid>),
     /// The restart job is cancelled if the stop takes longer than this JobTimeoutSec=.
     JobMayTimeOut(Duration),
     /// The job mode of a handler, such as OnFailureJobMode=flush, may cancel the restart job.
-    // RENAME JobMayBeCancelled
-    JobMayBeFlushed,
+    JobMayBeCancelled,
     /// The start has to wait for the job of this unit, which may never end.
     BehindJob(UnitId),
     /// This socket unit has lost a descriptor in a reload, and so cannot pass it to the service.
@@ -128,8 +121,7 @@ pub enum Doubt {
     /// With SendSIGKILL=no these processes block the start, unless they exit on their stop signal.
     LeftoversMayExit(Vec<Pid>),
     /// The processes `by` hold a port or a lock that the new run needs, unless the stop ends them.
-    // RENAME ResourceMayBeHeld
-    MayBeHeld { what: HeldResource, by: Vec<Pid> },
+    ResourceMayBeHeld { what: HeldResource, by: Vec<Pid> },
     /// The unit has been started as often as this limit allows.
     StartLimitSpent(StartLimit),
     /// The unit has been started recently, and how much of this limit is left cannot be told.
@@ -137,8 +129,7 @@ pub enum Doubt {
     /// The unit's last run failed, with this result if systemd gives one.
     LastRunFailed(Option<ServiceResult>),
     /// The start may clash with a stop that systemd queues by itself.
-    // RENAME RacesWithStop
-    RacesWithAStop,
+    RacesWithStop,
     /// The starting unit requires `unit` through `edge`, and may fail because of it.
     Requirement {
         edge: Edge,
@@ -168,22 +159,19 @@ pub enum PathPurpose {
     /// The path is the value of this setting, such as WorkingDirectory.
     Setting(Text),
     /// systemd creates a directory at the path, for StateDirectory= or the like.
-    // RENAME CreatedDirectory
-    MadeDirectory,
+    CreatedDirectory,
 }
 
 /// What is wrong with a path, as the service would find it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PathDefect {
     /// The path does not exist.
-    // RENAME Missing
-    Gone,
+    Missing,
     /// This sandbox setting, such as ProtectHome, hides the path.
     HiddenBy(Text),
     /// The permissions of `at` deny `user` access. `at` is the file itself, or a directory above
     /// it.
-    // RENAME AccessDenied
-    Closed { user: Text, at: Text },
+    AccessDenied { user: Text, at: Text },
     /// The file is not an executable.
     NotExecutable,
     /// The file is on a `noexec` mount, or under NoExecPaths=.
@@ -197,11 +185,9 @@ pub enum PathDefect {
     /// The file has to be written, and is on a read-only file system.
     ReadOnly,
     /// The file has to be created, and its directory does not exist.
-    // RENAME DirectoryMissing
-    DirectoryGone,
+    DirectoryMissing,
     /// The path exists now, and systemd removes it at the end of the stop.
-    // RENAME RemovedByStop
-    GoesWithTheStop,
+    RemovedByStop,
 }
 
 /// Why a path that is bad now may not keep the unit from starting.
@@ -252,28 +238,27 @@ pub enum StartVerdict<'c> {
     /// Every check was made, and found nothing.
     Runs,
     /// There is no obstacle, and this is the first doubt.
-    // RENAME MayFail
-    Open(&'c Doubt),
+    MayFail(&'c StartDoubt),
     /// No problem was found, but a check could not be made.
     Unread(&'c Gap),
     /// The start fails, and this is the obstacle that systemd meets first.
-    Fails(FailureMode, &'c Obstacle),
+    Fails(FailureMode, &'c StartObstacle),
 }
 
 impl StartChecks {
     /// Adds the answer of one check.
-    pub fn add(&mut self, check: Check<Vec<StartProblem>>) {
+    pub fn add(&mut self, check: RuleResult<Vec<StartProblem>>) {
         match check {
-            Check::Clear => {}
-            Check::Found(problems) => self.problems.extend(problems),
-            Check::Unread(gap) => {
+            RuleResult::Clear => {}
+            RuleResult::Found(problems) => self.problems.extend(problems),
+            RuleResult::Unread(gap) => {
                 self.unread.get_or_insert(gap);
             }
         }
     }
 
     /// Returns the obstacles, each with the way in which it makes the start fail.
-    pub fn obstacles(&self) -> impl DoubleEndedIterator<Item = (FailureMode, &Obstacle)> {
+    pub fn obstacles(&self) -> impl DoubleEndedIterator<Item = (FailureMode, &StartObstacle)> {
         self.problems.iter().filter_map(|problem| match problem {
             StartProblem::Obstacle(failure, obstacle) => Some((*failure, obstacle)),
             StartProblem::Doubt(_) => None,
@@ -281,7 +266,7 @@ impl StartChecks {
     }
 
     /// Returns the problems that are not certain.
-    pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
+    pub fn doubts(&self) -> impl Iterator<Item = &StartDoubt> {
         self.problems.iter().filter_map(|problem| match problem {
             StartProblem::Obstacle(..) => None,
             StartProblem::Doubt(doubt) => Some(doubt),
@@ -289,13 +274,12 @@ impl StartChecks {
     }
 
     /// Sums the answers up. An obstacle outranks a doubt, and a doubt outranks a missing fact.
-    // RENAME verdict
-    pub fn prognosis(&self) -> StartVerdict<'_> {
+    pub fn verdict(&self) -> StartVerdict<'_> {
         // `max_by_key` returns the last of equal items, so reversing makes the earliest check win.
         let first_met = self.obstacles().rev().max_by_key(|(failure, _)| *failure);
         match (first_met, self.doubts().next(), &self.unread) {
             (Some((failure, obstacle)), ..) => StartVerdict::Fails(failure, obstacle),
-            (None, Some(doubt), _) => StartVerdict::Open(doubt),
+            (None, Some(doubt), _) => StartVerdict::MayFail(doubt),
             (None, None, Some(gap)) => StartVerdict::Unread(gap),
             (None, None, None) => StartVerdict::Runs,
         }
@@ -317,11 +301,11 @@ impl StartChecks {
         self.obstacles().any(|(_, obstacle)| {
             matches!(
                 obstacle,
-                Obstacle::ConditionsFalse(_)
-                    | Obstacle::AssertsFalse(_)
-                    | Obstacle::Leftovers(_)
-                    | Obstacle::JobTimesOut(_)
-                    | Obstacle::SliceIsFull(_)
+                StartObstacle::ConditionsFalse(_)
+                    | StartObstacle::AssertsFalse(_)
+                    | StartObstacle::Leftovers(_)
+                    | StartObstacle::JobTimesOut(_)
+                    | StartObstacle::SliceIsFull(_)
             )
         })
     }

@@ -2,7 +2,7 @@
 //! are in order.
 
 use super::context::StartContext;
-use super::problems::{Doubt, Obstacle, StartProblem};
+use super::problems::{StartDoubt, StartObstacle, StartProblem};
 use crate::host::{Behaviour, Edge, Pid, UnitId, UnitKind};
 use crate::query::progress::{self, LONG_WAIT, StopUnderWay, TimeLeft};
 use crate::query::{Inquiry, units};
@@ -13,7 +13,7 @@ const SLICE_DEPTH_LIMIT: usize = 64;
 /// Returns an obstacle if the stop before the start never ends.
 pub(super) fn hanging_stop(context: &StartContext) -> Option<StartProblem> {
     let stop = context.after.stop?;
-    if stop.hangs { Some(StartProblem::job_fails(Obstacle::StopNeverEnds)) } else { None }
+    if stop.hangs { Some(StartProblem::job_fails(StartObstacle::StopNeverEnds)) } else { None }
 }
 
 /// Checks whether JobTimeoutSec= cancels the restart during its stop. The stop then goes on, and
@@ -25,9 +25,9 @@ pub(super) fn job_timeout(context: &StartContext) -> Option<StartProblem> {
     let stop = context.after.stop?;
     let timeout = context.setup().job_timeout?;
     if stop.at_least > timeout {
-        Some(StartProblem::job_fails(Obstacle::JobTimesOut(timeout)))
+        Some(StartProblem::job_fails(StartObstacle::JobTimesOut(timeout)))
     } else if stop.may_last(timeout) {
-        Some(Doubt::JobMayTimeOut(timeout).into())
+        Some(StartDoubt::JobMayTimeOut(timeout).into())
     } else {
         None
     }
@@ -36,19 +36,19 @@ pub(super) fn job_timeout(context: &StartContext) -> Option<StartProblem> {
 /// Returns a doubt if the start has to wait for another unit's job that seems to be stuck.
 pub(super) fn stuck_job_ahead(context: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *context;
-    let stuck = progress::jobs_ahead_of_a_start(inquiry, unit)
+    let stuck = progress::all_jobs_ahead_of_start(inquiry, unit)
         .into_iter()
         .find(|ahead| !(after.stops)(ahead) && has_stuck_job(inquiry, ahead))?;
-    Some(Doubt::BehindJob(stuck.clone()).into())
+    Some(StartDoubt::BehindJob(stuck.clone()).into())
 }
 
 /// Returns whether the unit's job has been running for long and has no known end. A stop with a
 /// timeout always ends.
 fn has_stuck_job(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    progress::progress(inquiry, unit).is_some_and(|progress| {
+    progress::job_progress(inquiry, unit).is_some_and(|progress| {
         let has_deadline =
-            matches!(progress.standing, Some(StopUnderWay { left: TimeLeft::Until(_), .. }));
-        progress.phase.is_some() && progress.waited >= LONG_WAIT && !has_deadline
+            matches!(progress.stop, Some(StopUnderWay { time_left: TimeLeft::Remaining(_), .. }));
+        progress.sub_state.is_some() && progress.waited >= LONG_WAIT && !has_deadline
     })
 }
 
@@ -58,14 +58,14 @@ pub(super) fn triggered_unit(context: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *context;
     let is_socket = unit.kind() == UnitKind::Socket;
     // With Accept=yes, the units that a socket starts are only its connections.
-    if !unit.kind().is_trigger() || is_socket && inquiry.setup(unit)?.accepts {
+    if !unit.kind().is_trigger() || is_socket && inquiry.setup(unit)?.accept {
         return None;
     }
     let triggered = inquiry.trigger(unit)?.starts.first()?;
     if inquiry.is_absent(triggered) || !inquiry.state(triggered)?.is_loaded() {
-        Some(StartProblem::job_fails(Obstacle::TriggeredUnitNotLoaded(triggered.clone())))
+        Some(StartProblem::job_fails(StartObstacle::TriggeredUnitNotLoaded(triggered.clone())))
     } else if is_socket && inquiry.is_running(triggered) && !(after.stops)(triggered) {
-        Some(StartProblem::job_fails(Obstacle::ServiceIsActive(triggered.clone())))
+        Some(StartProblem::job_fails(StartObstacle::ServiceIsActive(triggered.clone())))
     } else {
         None
     }
@@ -79,12 +79,12 @@ pub(super) fn closed_socket(context: &StartContext) -> Option<StartProblem> {
     if !after.is_imminent {
         return None;
     }
-    let socket = dependencies.by(Edge::TriggeredBy).find(|trigger| {
+    let socket = dependencies.units(Edge::TriggeredBy).find(|trigger| {
         trigger.kind() == UnitKind::Socket
             && !(after.stops)(trigger)
             && units::socket_closed_at(inquiry, trigger).is_some()
     })?;
-    Some(Doubt::SocketClosed(socket.clone()).into())
+    Some(StartDoubt::SocketClosed(socket.clone()).into())
 }
 
 /// Checks that a mount unit which is stopped first can be unmounted, and then mounted again.
@@ -93,21 +93,21 @@ pub(super) fn mount(context: &StartContext) -> Option<StartProblem> {
     if unit.kind() != UnitKind::Mount || after.stop.is_none() {
         return None;
     }
-    let mut users = inquiry.if_permitted(|| inquiry.holders()).mount_users.clone();
+    let mut users = inquiry.ignoring_forbidden(|| inquiry.holders()).mount_users.clone();
     users.retain(|pid| {
         !after.dead.contains(pid)
             && uses_mount(inquiry, *pid, unit)
-            && Some(*pid) != inquiry.host.machine.caller
+            && Some(*pid) != inquiry.host.machine.own_pid
     });
     inquiry.prefetch_names(users.iter().copied());
 
     let has_unit_file = !inquiry.files(unit)?.files.is_empty();
     if !users.is_empty() {
-        Some(Doubt::MountIsBusy(users).into())
+        Some(StartDoubt::MountIsBusy(users).into())
     } else if has_unit_file {
         None
     } else {
-        Some(StartProblem::job_fails(Obstacle::MountedByHand))
+        Some(StartProblem::job_fails(StartObstacle::MountedByHand))
     }
 }
 
@@ -115,7 +115,7 @@ pub(super) fn mount(context: &StartContext) -> Option<StartProblem> {
 fn uses_mount(inquiry: &Inquiry, pid: Pid, unit: &UnitId) -> bool {
     let mut mounts = inquiry.descriptors(pid).into_iter().flat_map(|open| &open.mounts);
     mounts.any(|mount| {
-        UnitId::from_argument(unit.manager, mount.path.keyword()).as_ref() == Some(unit)
+        UnitId::from_argument(unit.manager, mount.path.as_str()).as_ref() == Some(unit)
     })
 }
 
@@ -136,7 +136,7 @@ pub(super) fn full_slice(context: &StartContext) -> Option<StartProblem> {
         concurrency_limit(inquiry, slice)
             .is_some_and(|limit| count_active(context, slice, 0) >= limit)
     })?;
-    Some(StartProblem::job_fails(Obstacle::SliceIsFull(full.clone())))
+    Some(StartProblem::job_fails(StartObstacle::SliceIsFull(full.clone())))
 }
 
 /// Returns the lower of the slice's two concurrency limits, if it has any.

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 
 use super::context::StartContext;
 use super::problems::{
-    BadPath, Doubt, FailureMode, Obstacle, PathDefect, StartProblem, WhyPathMayWork,
+    BadPath, FailureMode, PathDefect, StartDoubt, StartObstacle, StartProblem, WhyPathMayWork,
 };
-use crate::host::{Behaviour, Credentials, Exec, FileInfo, Right, Sandbox, path_inside};
+use crate::host::{Behaviour, Credentials, Exec, FileInfo, Right, Sandbox, chroot_file_key};
 use crate::text::Text;
 
 /// The result of looking a path up: its file or its defect, or `None` if that is not known.
@@ -47,7 +47,9 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         self.sandbox.has_images
             || start.has_own_root && inquiry.setup(unit).is_none()
             || self.sandbox.root_directory.as_ref().is_some_and(|root| {
-                inquiry.optional(|| inquiry.file(&path_inside(root, &"/".into()))).is_none()
+                inquiry
+                    .ignoring_gaps(|| inquiry.file(&chroot_file_key(root, &"/".into())))
+                    .is_none()
             })
     }
 
@@ -70,11 +72,11 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         if let Some(defect) = self.hidden_by(path) {
             return Some(Err(defect));
         }
-        let translated = self
-            .bind_source(path)
-            .or_else(|| self.sandbox.root_directory.as_ref().map(|root| path_inside(root, path)));
+        let translated = self.bind_source(path).or_else(|| {
+            self.sandbox.root_directory.as_ref().map(|root| chroot_file_key(root, path))
+        });
         let file = self.context.inquiry.file(translated.as_ref().unwrap_or(path))?;
-        Some(file.as_ref().ok_or(PathDefect::Gone))
+        Some(file.as_ref().ok_or(PathDefect::Missing))
     }
 
     /// Returns the path on the host that the innermost bind mount shows at `path`, if there is one.
@@ -104,7 +106,7 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         }
         let innermost_mount = longest_match(path, mounted);
         let cover = self.sandbox.hidden.iter().find(|cover| {
-            let is_inaccessible = cover.key.keyword().starts_with("Inaccessible");
+            let is_inaccessible = cover.key.as_str().starts_with("Inaccessible");
             longest_match(path, [&cover.path]) > innermost_mount
                 && (is_inaccessible || cover.path.path() != path.path())
         })?;
@@ -132,10 +134,10 @@ impl<'v, 'h> SandboxView<'v, 'h> {
                 denied_at = Some(directory);
             }
         }
-        if denied_at.is_none() && !permissions.grant(user, right) {
+        if denied_at.is_none() && !permissions.allows(user, right) {
             denied_at = Some(path.clone());
         }
-        denied_at.map(|at| PathDefect::Closed { user: user.name.clone(), at })
+        denied_at.map(|at| PathDefect::AccessDenied { user: user.name.clone(), at })
     }
 
     /// Returns whether systemd creates or covers the directory, so that its permissions on the host
@@ -152,7 +154,7 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         };
         file.permissions
             .as_ref()
-            .is_some_and(|permissions| !permissions.grant(user, Right::Execute))
+            .is_some_and(|permissions| !permissions.allows(user, Right::Execute))
     }
 
     /// Returns whether the file is on a `noexec` mount, or NoExecPaths= matches it more closely
@@ -184,8 +186,8 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         why_may_work: Option<WhyPathMayWork>,
     ) -> StartProblem {
         match why_may_work.or_else(|| self.why_defect_may_not_apply(&bad.defect)) {
-            Some(why) => Doubt::Path(bad, why).into(),
-            None => StartProblem::Obstacle(failure, Obstacle::Path(bad)),
+            Some(why) => StartDoubt::Path(bad, why).into(),
+            None => StartProblem::Obstacle(failure, StartObstacle::Path(bad)),
         }
     }
 
@@ -197,10 +199,12 @@ impl<'v, 'h> SandboxView<'v, 'h> {
             PathDefect::HiddenBy(_) if unit.manager.uid().is_some() => {
                 Some(WhyPathMayWork::UserManager)
             }
-            PathDefect::Closed { .. } if self.user.is_some_and(|user| !user.has_every_group) => {
+            PathDefect::AccessDenied { .. }
+                if self.user.is_some_and(|user| !user.has_every_group) =>
+            {
                 Some(WhyPathMayWork::UnknownGroups)
             }
-            PathDefect::Closed { .. } | PathDefect::HiddenBy(_)
+            PathDefect::AccessDenied { .. } | PathDefect::HiddenBy(_)
                 if inquiry
                     .behaviour(unit.manager)
                     .is_some_and(Behaviour::hides_command_prefixes) =>

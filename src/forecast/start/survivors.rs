@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::context::StartContext;
-use super::problems::{Doubt, HeldResource, Obstacle, StartProblem};
+use super::problems::{HeldResource, StartDoubt, StartObstacle, StartProblem};
 use crate::forecast::stop::Ending;
 use crate::host::{Descriptors, FileKey, Pid};
 use crate::query::instances::running_elsewhere;
@@ -32,7 +32,7 @@ pub(super) fn leftovers(context: &StartContext) -> Option<StartProblem> {
     if remaining.is_empty()
         || !inquiry.behaviour(unit.manager)?.leftovers_block_start()
         || context.service_settings()?.send_sigkill
-        || !after.what_if.kill_mode_of(inquiry, unit)?.reaches_the_cgroup()
+        || !after.what_if.kill_mode_of(inquiry, unit)?.kills_whole_cgroup()
     {
         return None;
     }
@@ -44,9 +44,9 @@ pub(super) fn leftovers(context: &StartContext) -> Option<StartProblem> {
         .map(|stop| stop.pid)
         .collect();
     if remaining.iter().all(|pid| may_exit.contains(pid)) {
-        Some(Doubt::LeftoversMayExit(remaining).into())
+        Some(StartDoubt::LeftoversMayExit(remaining).into())
     } else {
-        Some(StartProblem::job_fails(Obstacle::Leftovers(remaining)))
+        Some(StartProblem::job_fails(StartObstacle::Leftovers(remaining)))
     }
 }
 
@@ -75,9 +75,12 @@ pub(super) fn held_resources(context: &StartContext) -> Option<StartProblem> {
     let may_exit: FxHashSet<Pid> =
         handlers.flat_map(|stop| inquiry.subtree(stop.pid, |_| true)).collect();
     if by.iter().all(|pid| may_exit.contains(pid)) {
-        Some(Doubt::MayBeHeld { what, by }.into())
+        Some(StartDoubt::ResourceMayBeHeld { what, by }.into())
     } else {
-        Some(StartProblem::Obstacle(context.failure_of_main(), Obstacle::Held { what, by }))
+        Some(StartProblem::Obstacle(
+            context.failure_of_main(),
+            StartObstacle::ResourceHeld { what, by },
+        ))
     }
 }
 
@@ -97,7 +100,7 @@ fn held_by_survivors(context: &StartContext) -> Vec<(Pid, HeldResource)> {
         .map(|listener| (listener.inode, &listener.address))
         .collect();
     let sockets = addresses.into_iter().map(|(inode, address)| {
-        (HeldResource::Address(address.clone()), inquiry.holders().of_listener(inode).to_vec())
+        (HeldResource::Address(address.clone()), inquiry.holders().sharing_listener(inode).to_vec())
     });
 
     let mut held = Vec::new();
@@ -127,7 +130,7 @@ fn shared_locks(
     descriptors: &[&Descriptors],
 ) -> Vec<(HeldResource, Vec<Pid>)> {
     let inquiry = context.inquiry;
-    let open_files = descriptors.iter().flat_map(|open| &open.lockable).copied();
+    let open_files = descriptors.iter().flat_map(|open| &open.lockable_inodes).copied();
     let candidates: FxHashSet<u64> = if open_files.clone().count() > MANY_FILES {
         open_files.collect()
     } else {

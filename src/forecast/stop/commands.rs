@@ -2,7 +2,7 @@
 
 use crate::host::{Exec, Pid, Signal, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
-use crate::query::commands::{ExecEffect, deeds};
+use crate::query::commands::{self, ExecEffect};
 
 /// The effects of a unit's ExecStop commands. The default is a stop that runs none.
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl ExecStop {
     pub fn may_end(&self, inquiry: &Inquiry, pid: Pid) -> bool {
         self.0.iter().any(|effect| match effect {
             ExecEffect::SignalsMain(_) => false,
-            ExecEffect::SignalsByName(pattern) => pattern.picks(inquiry, pid),
+            ExecEffect::SignalsByName(pattern) => pattern.matches(inquiry, pid),
             ExecEffect::Opaque => true,
         })
     }
@@ -40,5 +40,5 @@ impl ExecStop {
 /// Returns what one of the unit's Exec lines does to processes. The unit's PIDFile= is read only if
 /// the command needs it.
 pub fn exec_effects(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Vec<ExecEffect> {
-    deeds(exec, &|| inquiry.start(unit)?.pid_file.clone())
+    commands::exec_effects(exec, &|| inquiry.start(unit)?.pid_file.clone())
 }

@@ -127,7 +127,7 @@ fn stalled_time(
     settings: &StopSettings,
     timeout: Duration,
 ) -> Option<Duration> {
-    let TimeLeft::Until(left) = stop.left else {
+    let TimeLeft::Remaining(left) = stop.time_left else {
         return None;
     };
     let later_timers = match stop.phase.wait {

@@ -33,24 +33,21 @@ pub struct StopContext<'c> {
     pub what_if: &'c WhatIf,
     /// Whether to read how each process waits, which costs more. Without it, a process in sigwait()
     /// seems to die of its signal.
-    // RENAME detects_sigwait
-    pub is_thorough: bool,
+    pub detects_sigwait: bool,
     /// The processes that have died before the stop begins.
-    // RENAME already_dead
-    pub gone: Option<&'c FxHashSet<Pid>>,
+    pub already_dead: Option<&'c FxHashSet<Pid>>,
     /// The main process has failed, so ExecStop does not run.
     pub has_failed: bool,
 }
 
 impl StopContext<'_> {
     fn is_alive(&self, pid: Pid) -> bool {
-        self.gone.is_none_or(|dead| !dead.contains(&pid))
+        self.already_dead.is_none_or(|dead| !dead.contains(&pid))
     }
 }
 
 /// Returns the course of the unit's stop, or `None` if a fact that decides it is missing.
-// RENAME simulate
-pub fn play(inquiry: &Inquiry, unit: &UnitId, context: &StopContext) -> Option<UnitStop> {
+pub fn simulate(inquiry: &Inquiry, unit: &UnitId, context: &StopContext) -> Option<UnitStop> {
     let state = inquiry.state(unit)?;
     let behaviour = inquiry.behaviour(unit.manager)?;
     let mut members = inquiry.cgroup_members(unit);
@@ -93,7 +90,7 @@ fn stop_running_unit(
 ) -> Option<UnitStop> {
     let (run, settings) = inquiry.run(unit).zip(inquiry.stop_settings(unit))?;
     let under_way = match state.active {
-        ActiveState::Deactivating => Some(progress::standing_of_stop(inquiry, unit)?),
+        ActiveState::Deactivating => Some(progress::stop_under_way(inquiry, unit)?),
         _ => None,
     };
     let runs_exec_stop = state.runs_exec_stop() && !context.has_failed;
@@ -112,7 +109,8 @@ fn stop_running_unit(
     let mut targets = targets(inquiry, unit, run, members, &exec_stop);
     targets.retain(|target| context.is_alive(target.pid));
 
-    let react = if context.is_thorough { signals::reaction } else { signals::reaction_by_masks };
+    let react =
+        if context.detects_sigwait { signals::reaction } else { signals::reaction_by_masks };
     let mut stop =
         exit_times::simulate_all(&rules, &targets, &|pid, signal| react(inquiry, pid, signal));
     apply_known_behaviour(inquiry, &targets, &mut stop);
@@ -131,7 +129,7 @@ fn targets(
     exec_stop: &ExecStop,
 ) -> Vec<StopTarget> {
     let tree = inquiry.tree(unit);
-    let is_own = |pid| tree.get(pid).is_some_and(|member| member.role.is_own());
+    let is_own = |pid| tree.get(pid).is_some_and(|member| member.role.is_part_of_run());
     let mut targets: Vec<StopTarget> = members
         .into_iter()
         .map(|pid| StopTarget {
@@ -143,7 +141,7 @@ fn targets(
         })
         .collect();
 
-    for (pid, leader_role) in inquiry.leaders_in(unit, run) {
+    for (pid, leader_role) in inquiry.live_leaders(unit, run) {
         let parent = inquiry.stat(pid).map(|stat| stat.ppid);
         let role = match parent {
             _ if leader_role == Role::Control => KillRole::Control,
@@ -170,7 +168,7 @@ fn apply_known_behaviour(inquiry: &Inquiry, targets: &[StopTarget], stop: &mut U
     let main_that_ends_workers = targets.iter().zip(&stop.processes).find(|(target, process)| {
         target.role.is_main()
             && process.handled.is_some()
-            && !known_programs::spares_its_children(inquiry, target.pid)
+            && !known_programs::spares_children(inquiry, target.pid)
     });
     let ended_by_main = main_that_ends_workers.map(|(main, _)| EndedBy::Main(main.pid));
 
@@ -193,7 +191,7 @@ fn apply_known_behaviour(inquiry: &Inquiry, targets: &[StopTarget], stop: &mut U
 fn kill_control_subgroup(unit: &Unit, stop: &mut UnitStop) {
     for process in &mut stop.processes {
         let is_inside =
-            unit.subgroup_of(process.pid).is_some_and(|path| path.keyword() == "control");
+            unit.subgroup_of(process.pid).is_some_and(|path| path.as_str() == "control");
         if is_inside && !matches!(process.ending, Ending::Killed(_)) {
             process.signals.push(Signal::KILL);
             process.ending = Ending::Killed(Signal::KILL);

@@ -99,8 +99,7 @@ impl<'s> StopSimulation<'s> {
     /// gone, because it can miss that the cgroup has emptied.
     pub fn missable_waits(&self) -> usize {
         let StopRules { behaviour, settings, under_way, .. } = self.rules;
-        if !behaviour.may_miss_an_empty_cgroup() || !behaviour.waits_for_members(settings.delegate)
-        {
+        if !behaviour.may_miss_empty_cgroup() || !behaviour.waits_for_members(settings.delegate) {
             return 0;
         }
         // In its last wait systemd already watches each member by its PID, and no change of state
@@ -183,7 +182,7 @@ impl<'s> StopSimulation<'s> {
     fn timeout(&self, round: Round, time_left: Option<TimeLeft>) -> Option<Duration> {
         let StopRules { settings, behaviour, .. } = self.rules;
         match time_left {
-            Some(TimeLeft::Until(left)) => Some(left),
+            Some(TimeLeft::Remaining(left)) => Some(left),
             Some(TimeLeft::Unlimited) => None,
             Some(TimeLeft::Extended) => Some(Duration::ZERO),
             None if round == Round::Watchdog => {
@@ -394,5 +393,5 @@ fn resumed_round(rules: &StopRules) -> Option<(Round, TimeLeft)> {
         Wait::AfterKill => Round::Kill,
         Wait::ForCommand => return None,
     };
-    Some((round, under_way.left))
+    Some((round, under_way.time_left))
 }

@@ -32,7 +32,7 @@ pub fn pulled_in_units(dependencies: &Dependencies) -> impl Iterator<Item = &Uni
     ADDED_BY_START
         .iter()
         .filter(|(_, kind, _)| *kind == JobKind::Start)
-        .flat_map(|(edge, ..)| dependencies.by(*edge))
+        .flat_map(|(edge, ..)| dependencies.units(*edge))
 }
 
 /// Returns the graph of all jobs that the anchor's job brings in, before any is dropped.
@@ -136,7 +136,7 @@ impl<'h> Builder<'_, 'h> {
     ) -> Result<(), JobRejection> {
         match self.add_job(unit, kind, Some(requester), depth + 1) {
             Err(JobRejection::Unloadable { load: Some(LoadState::Masked), .. })
-                if self.behaviour.passes_over_masked_requirements() =>
+                if self.behaviour.skips_masked_requirements() =>
             {
                 Ok(())
             }
@@ -158,7 +158,7 @@ impl<'h> Builder<'_, 'h> {
             return Ok(());
         }
         for (edge, kind, is_required) in ADDED_BY_START {
-            for unit in dependencies.by(edge) {
+            for unit in dependencies.units(edge) {
                 self.add_dependency_job(PulledInBy { node, edge, is_required }, unit, kind, depth)?;
             }
         }
@@ -177,7 +177,7 @@ impl<'h> Builder<'_, 'h> {
         if !kind.stops() {
             return Ok(());
         }
-        for (edge, dependent) in dependencies.any_of(&PROPAGATING) {
+        for (edge, dependent) in dependencies.of_kinds(&PROPAGATING) {
             self.is_incomplete |=
                 self.inquiry.state(dependent).is_none() && !self.inquiry.is_absent(dependent);
             let active = self.active_state(dependent);
@@ -204,7 +204,7 @@ impl<'h> Builder<'_, 'h> {
         let edge = Edge::PropagatesStopTo;
         let kind = self.graph.nodes[node].job.kind;
         // Newer versions follow the setting in a restart too, but only in a chain from the anchor.
-        let is_graceful = self.behaviour.propagates_stop_gracefully();
+        let is_graceful = self.behaviour.propagates_stop_on_restart();
         let propagates = if is_graceful {
             kind.stops() && requester.is_none_or(|requester| requester.edge == edge)
         } else {
@@ -213,7 +213,7 @@ impl<'h> Builder<'_, 'h> {
         if !propagates {
             return Ok(());
         }
-        for unit in dependencies.by(edge) {
+        for unit in dependencies.units(edge) {
             let queued: Vec<JobKind> =
                 self.graph.jobs_of(unit).map(|index| self.graph.nodes[index].job.kind).collect();
             if is_graceful && queued.iter().any(|kind| kind.stops()) {
@@ -243,7 +243,7 @@ impl<'h> Builder<'_, 'h> {
                 continue;
             }
             let mut triggers = edges::targets(inquiry, &unit.id, Edge::TriggeredBy);
-            if self.behaviour.isolate_spares_the_triggered()
+            if self.behaviour.isolate_spares_triggered_units()
                 && triggers.any(|trigger| self.is_spared_by_isolate(trigger))
             {
                 continue;

@@ -73,7 +73,7 @@ fn explore(
     results.dedup();
     match <[_; 1]>::try_from(results) {
         Ok([only]) => Ok(only),
-        Err(_) => Err(Unsettled::Unknown(GapReason::Chance)),
+        Err(_) => Err(Unsettled::Unknown(GapReason::ClashDecidedByChance)),
     }
 }
 

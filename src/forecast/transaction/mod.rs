@@ -48,7 +48,7 @@ pub(super) fn build(
     has_stopped: &dyn Fn(&UnitId) -> bool,
 ) -> Result<Vec<Job>, NoJobs> {
     let mut graph = builder::job_graph(inquiry, anchor, kind, mode, has_stopped)?;
-    if mode == JobMode::Alone || graph.nodes.is_empty() {
+    if mode == JobMode::IgnoreRequirements || graph.nodes.is_empty() {
         return Ok(graph.nodes.into_iter().take(1).map(|node| node.job).collect());
     }
 
@@ -60,7 +60,7 @@ pub(super) fn build(
         Ok(kept) => Ok(kept.into_iter().map(|index| graph.nodes[index].job.clone()).collect()),
         Err(Unsettled::Rejected(rejection)) => Err(rejection.into()),
         Err(Unsettled::Unknown(why)) => {
-            inquiry.note(&Gap { about: GapSubject::Jobs(anchor.clone()), why });
+            inquiry.record_gap(&Gap { subject: GapSubject::Jobs(anchor.clone()), reason: why });
             Err(NoJobs::Unknown)
         }
     }

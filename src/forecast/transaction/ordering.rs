@@ -33,7 +33,8 @@ pub fn verify(inquiry: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
     if waits_for.keys().all(|job| graph.nodes[*job].matters_to_anchor) {
         return Err(JobRejection::OrderingCycle(unit.clone()).into());
     }
-    inquiry.note(&Gap { about: GapSubject::JobOrder(unit.clone()), why: GapReason::Cycle });
+    inquiry
+        .record_gap(&Gap { subject: GapSubject::JobOrder(unit.clone()), reason: GapReason::Cycle });
     Err(NoJobs::Unknown)
 }
 

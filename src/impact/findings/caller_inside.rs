@@ -6,7 +6,7 @@ use std::iter;
 use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::risks::risk::Risk;
 use crate::forecast::scenario::Action;
-use crate::impact::wording::fate::reason;
+use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{unitscope, unitscope_on};
 use crate::query::Inquiry;
@@ -34,7 +34,7 @@ pub fn check(
         return None;
     }
     let host = inquiry.host;
-    let caller = host.machine.caller?;
+    let caller = host.machine.own_pid?;
     let session = host.stat(caller)?.session;
     let shells = host.ancestors(caller).take_while(|pid| {
         host.stat(*pid).is_some_and(|stat| stat.session == session)
@@ -45,7 +45,7 @@ pub fn check(
         .filter_map(|pid| effects.processes.get(pid))
         .find(|outcome| {
             outcome.is_targeted
-                || outcome.pid == caller && outcome.fate.ties().iter().any(cuts_off_output)
+                || outcome.pid == caller && outcome.fate.risks().iter().any(cuts_off_output)
         })?;
 
     let message = format!(
@@ -54,12 +54,12 @@ pub fn check(
     );
     let finding = Finding::new(CALLER_INSIDE, &named.unit, message)
         .pids([victim.pid])
-        .evidence([format!("{}: {}.", inquiry.label(victim.pid), reason(host, victim))]);
+        .evidence([format!("{}: {}.", inquiry.label(victim.pid), describe_fate(host, victim))]);
     Some(if effects.shuts_down() {
-        finding.run(unitscope(host, "impact", ["--reboot"]))
+        finding.fix_command(unitscope(host, "impact", ["--reboot"]))
     } else {
         finding
-            .run(unitscope_on(host, named.action.into(), &named.unit))
+            .fix_command(unitscope_on(host, named.action.into(), &named.unit))
             .advice("That steps out of the unit first, and records the result in the journal.")
     })
 }

@@ -5,7 +5,7 @@
 //! own: `condition-false`, `port-held` and `start-limit-near`.
 
 use super::{condition_false, port_held, start_limit_near};
-use crate::forecast::start::{Doubt, Obstacle, StartChecks, StartProblem};
+use crate::forecast::start::{StartChecks, StartDoubt, StartObstacle, StartProblem};
 use crate::host::UnitId;
 use crate::impact::wording::start;
 use crate::output::finding::{Code, Finding, Severity};
@@ -36,73 +36,85 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, checks: &StartChecks) -> Vec<Find
 }
 
 /// Returns the finding for an obstacle, or `None` if the forecast reports the obstacle elsewhere.
-fn finding_for_obstacle(inquiry: &Inquiry, unit: &UnitId, obstacle: &Obstacle) -> Option<Finding> {
+fn finding_for_obstacle(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    obstacle: &StartObstacle,
+) -> Option<Finding> {
     let host = inquiry.host;
-    let message = format!("{unit} would not start again: {}.", start::obstacle(host, obstacle));
+    let message =
+        format!("{unit} would not start again: {}.", start::describe_obstacle(host, obstacle));
     let finding = Finding::new(CANNOT_START, unit, message);
     Some(match obstacle {
         // The verdict and `slow-stop` report the first two, and a requirement that is restarted has
         // a finding of its own.
-        Obstacle::NothingToStart
-        | Obstacle::StopNeverEnds
-        | Obstacle::Requirement { is_restarted: true, .. } => return None,
-        Obstacle::ConditionsFalse(_) => condition_false::for_conditions(unit, finding.message),
-        Obstacle::AssertsFalse(_) => condition_false::for_asserts(unit, finding.message),
-        Obstacle::Held { by, .. } => port_held::finding(inquiry, unit, finding.message, by),
-        Obstacle::NoAccount(_) | Obstacle::Path(_) | Obstacle::TriggeredUnitNotLoaded(_) => {
+        StartObstacle::NothingToStart
+        | StartObstacle::StopNeverEnds
+        | StartObstacle::Requirement { is_restarted: true, .. } => return None,
+        StartObstacle::ConditionsFalse(_) => condition_false::for_conditions(unit, finding.message),
+        StartObstacle::AssertsFalse(_) => condition_false::for_asserts(unit, finding.message),
+        StartObstacle::ResourceHeld { by, .. } => {
+            port_held::finding(inquiry, unit, finding.message, by)
+        }
+        StartObstacle::NoAccount(_)
+        | StartObstacle::Path(_)
+        | StartObstacle::TriggeredUnitNotLoaded(_) => {
             finding.advice("Put it right, or correct the unit file and reload, before the restart.")
         }
-        Obstacle::ServiceIsActive(service) => {
+        StartObstacle::ServiceIsActive(service) => {
             finding.advice(format!("Stop {} first, and start it again afterwards.", service.name()))
         }
-        Obstacle::MountedByHand => finding.advice("Add it to /etc/fstab and reload first."),
-        Obstacle::JobTimesOut(_) => {
+        StartObstacle::MountedByHand => finding.advice("Add it to /etc/fstab and reload first."),
+        StartObstacle::JobTimesOut(_) => {
             finding.advice("Stop it, and start it once the stop has ended.")
         }
-        Obstacle::SliceIsFull(_) => {
+        StartObstacle::SliceIsFull(_) => {
             finding.advice("Stop another of its units, or raise the limit, first.")
         }
-        Obstacle::Leftovers(pids) => {
+        StartObstacle::Leftovers(pids) => {
             finding.pids(pids.iter().copied()).advice("Move or end them first.")
         }
-        Obstacle::Requirement { unit: required, theirs: Some(cause), .. } => finding
-            .evidence([format!("{required}: {}.", start::obstacle(host, cause))])
+        StartObstacle::Requirement { unit: required, cause: Some(cause), .. } => finding
+            .evidence([format!("{required}: {}.", start::describe_obstacle(host, cause))])
             .advice(format!("Put {} right first.", required.name())),
-        Obstacle::Requirement { unit: required, theirs: None, .. } => finding
+        StartObstacle::Requirement { unit: required, cause: None, .. } => finding
             .evidence([format!("{required}: it is not active.")])
-            .run(systemctl_on(host, "start", required)),
+            .fix_command(systemctl_on(host, "start", required)),
     })
 }
 
 /// Returns the finding for a doubt. Every doubt makes the verdict "unknown", but a doubt is worth a
 /// finding only where there is something to do about it.
-fn finding_for_doubt(inquiry: &Inquiry, unit: &UnitId, doubt: &Doubt) -> Option<Finding> {
+fn finding_for_doubt(inquiry: &Inquiry, unit: &UnitId, doubt: &StartDoubt) -> Option<Finding> {
     match doubt {
-        Doubt::StartLimitSpent(_) => Some(start_limit_near::finding(inquiry.host, unit, doubt)),
-        Doubt::MountIsBusy(users) => {
-            let message = format!("{unit} may not restart: {}.", start::doubt(inquiry.host, doubt));
+        StartDoubt::StartLimitSpent(_) => {
+            Some(start_limit_near::finding(inquiry.host, unit, doubt))
+        }
+        StartDoubt::MountIsBusy(users) => {
+            let message =
+                format!("{unit} may not restart: {}.", start::describe_doubt(inquiry.host, doubt));
             let finding = Finding::new(CANNOT_START, unit, message)
                 .pids(users.iter().copied())
                 .advice("End them, or have them leave it, first.");
             Some(finding)
         }
-        Doubt::Unexamined
-        | Doubt::Conditions(_)
-        | Doubt::Account(_)
-        | Doubt::ExecCondition(_)
-        | Doubt::OwnRoot
-        | Doubt::Path(..)
-        | Doubt::Redirection(_)
-        | Doubt::Label(_)
-        | Doubt::JobMayTimeOut(_)
-        | Doubt::JobMayBeFlushed
-        | Doubt::BehindJob(_)
-        | Doubt::SocketClosed(_)
-        | Doubt::LeftoversMayExit(_)
-        | Doubt::MayBeHeld { .. }
-        | Doubt::StartsUncounted(_)
-        | Doubt::LastRunFailed(_)
-        | Doubt::RacesWithAStop
-        | Doubt::Requirement { .. } => None,
+        StartDoubt::SettingsUnread
+        | StartDoubt::Conditions(_)
+        | StartDoubt::Account(_)
+        | StartDoubt::ExecCondition(_)
+        | StartDoubt::OwnRoot
+        | StartDoubt::Path(..)
+        | StartDoubt::Redirection(_)
+        | StartDoubt::SecurityLabel(_)
+        | StartDoubt::JobMayTimeOut(_)
+        | StartDoubt::JobMayBeCancelled
+        | StartDoubt::BehindJob(_)
+        | StartDoubt::SocketClosed(_)
+        | StartDoubt::LeftoversMayExit(_)
+        | StartDoubt::ResourceMayBeHeld { .. }
+        | StartDoubt::StartsUncounted(_)
+        | StartDoubt::LastRunFailed(_)
+        | StartDoubt::RacesWithStop
+        | StartDoubt::Requirement { .. } => None,
     }
 }

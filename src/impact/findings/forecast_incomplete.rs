@@ -16,12 +16,11 @@ pub const FORECAST_INCOMPLETE: Code = Code {
 
 /// Returns the finding for a fact that could not be read. `unit` is the unit that the action names,
 /// if there is one.
-// RENAME finding_for_gap
-pub fn incomplete(unit: Option<&UnitId>, gap: &Gap) -> Finding {
+pub fn finding_for_gap(unit: Option<&UnitId>, gap: &Gap) -> Finding {
     let message = format!(
         "What this would end or break is not fully known, as this could not be read: {}: {}.",
-        gap.what(),
-        gap.why
+        gap.describe_subject(),
+        gap.reason
     );
     let advice = if gap.is_forbidden() {
         "Run unitscope with sudo."

@@ -127,28 +127,29 @@ enum Hazard {
 fn classify(risk: &Risk) -> Hazard {
     match risk {
         Risk::StopCommands(..) | Risk::StartCommands(..) => Hazard::Always(STOP_COMMAND),
-        Risk::RuntimeDirectory { .. } | Risk::UsersRuntimeDirectory(_) => {
+        Risk::RuntimeDirectory { .. } | Risk::UserRuntimeDirectory(_) => {
             Hazard::Always(RUNTIME_DIRECTORY)
         }
         Risk::PrivateTmp(_) => Hazard::Always(PRIVATE_TMP),
         Risk::SessionLeader(_)
         | Risk::TerminalMaster { .. }
-        | Risk::Hangup { .. }
+        | Risk::TtyVhangup { .. }
         | Risk::DirectEffect(
-            PossiblyFatalEffect::LosesItsTerminal
+            PossiblyFatalEffect::LosesTerminal
             | PossiblyFatalEffect::HandlesHangup
             | PossiblyFatalEffect::LeaderMayExit(_)
-            | PossiblyFatalEffect::JobOf(_),
+            | PossiblyFatalEffect::ShellJob(_),
         ) => Hazard::Always(TERMINAL),
         Risk::FuseServer { .. } => Hazard::Always(MOUNT_SERVER),
         Risk::BrokenPipe { .. } => Hazard::Always(BROKEN_PIPE),
         Risk::InputEnds { .. } | Risk::ReadersAtRisk { .. } => Hazard::IfMoved(BROKEN_PIPE),
         Risk::Ancestor { .. } => Hazard::IfMoved(PARENT_IN_UNIT),
-        Risk::OwnStopCommands(..) | Risk::DirectEffect(PossiblyFatalEffect::ReloadCommands(_)) => {
+        Risk::StoppedByCommands(..)
+        | Risk::DirectEffect(PossiblyFatalEffect::ReloadCommands(_)) => {
             Hazard::IfMoved(STOP_COMMAND)
         }
-        Risk::OwnHandler(_)
-        | Risk::OthersHandler(_)
+        Risk::HandlesStopSignal(_)
+        | Risk::MayBeSignalled(_)
         | Risk::UserManager(_)
         | Risk::NewRunEnds(..)
         | Risk::DirectEffect(
@@ -156,14 +157,13 @@ fn classify(risk: &Risk) -> Hazard {
             | PossiblyFatalEffect::UsuallyExitsOn(_)
             | PossiblyFatalEffect::MayBeReplaced,
         )
-        | Risk::Threat(..) => Hazard::IfMoved(UNIT_STOPS),
+        | Risk::UnitMayStop(..) => Hazard::IfMoved(UNIT_STOPS),
     }
 }
 
 /// Returns one finding about the unit for each code that the processes' risks fall under. `moved`
 /// are the processes that a move takes out of the unit.
-// RENAME findings_for_risks
-pub fn of_ties<'o>(
+pub fn findings_for_risks<'o>(
     inquiry: &Inquiry,
     outcomes: impl IntoIterator<Item = &'o ProcessOutcome>,
     moved: &FxHashSet<Pid>,
@@ -171,7 +171,7 @@ pub fn of_ties<'o>(
 ) -> Vec<Finding> {
     let mut by_code: BTreeMap<Code, Vec<(Pid, &Risk)>> = BTreeMap::new();
     for outcome in outcomes {
-        for risk in outcome.fate.ties() {
+        for risk in outcome.fate.risks() {
             let code = match classify(risk) {
                 Hazard::IfMoved(code) | Hazard::Always(code) if moved.contains(&outcome.pid) => {
                     code
@@ -187,17 +187,16 @@ pub fn of_ties<'o>(
 
 /// Returns one `removed-ipc` finding for each unit in `losses`. A loss is a surviving process, with
 /// the unit whose stop removes the process's IPC objects.
-// RENAME findings_for_removed_ipc
-pub fn removed_ipc<'l>(
+pub fn findings_for_removed_ipc<'l>(
     inquiry: &Inquiry,
     losses: impl Iterator<Item = &'l (Pid, UnitId)>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (unit, pids) in words::grouped(losses.map(|(pid, unit)| (unit, *pid))) {
+    for (unit, pids) in words::group_by_key(losses.map(|(pid, unit)| (unit, *pid))) {
         let message = format!(
             "{} {} shared memory and semaphores when {unit} stops (RemoveIPC or DynamicUser).",
             inquiry.all_labels(&pids),
-            words::agree(&pids, "loses its", "lose their")
+            words::singular_or_plural(&pids, "loses its", "lose their")
         );
         let finding = Finding::new(REMOVED_IPC, unit, message)
             .pids(pids)
@@ -209,15 +208,14 @@ pub fn removed_ipc<'l>(
 
 /// Returns the risk's code if the risk is plainly going to harm the process, and neither a move nor
 /// a drain takes it away. A signal handler or a script that only may end the process gives `None`.
-// RENAME code_if_unavoidable
-pub fn incurable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<Code> {
+pub fn code_if_unavoidable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<Code> {
     let is_unavoidable = match risk {
         Risk::PrivateTmp(_)
         | Risk::RuntimeDirectory { .. }
-        | Risk::UsersRuntimeDirectory(_)
+        | Risk::UserRuntimeDirectory(_)
         | Risk::SessionLeader(_)
         | Risk::TerminalMaster { .. }
-        | Risk::Hangup { .. }
+        | Risk::TtyVhangup { .. }
         | Risk::FuseServer { .. }
         | Risk::InputEnds { .. } => true,
         Risk::BrokenPipe { end, .. } => end.is_socket,
@@ -229,13 +227,13 @@ pub fn incurable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<Code> {
         }),
         Risk::StartCommands(unit, lines) => is_picked_by_name(inquiry, unit, lines, pid),
         Risk::DirectEffect(_)
-        | Risk::OwnHandler(_)
-        | Risk::OthersHandler(_)
+        | Risk::HandlesStopSignal(_)
+        | Risk::MayBeSignalled(_)
         | Risk::UserManager(_)
-        | Risk::OwnStopCommands(..)
+        | Risk::StoppedByCommands(..)
         | Risk::NewRunEnds(..)
         | Risk::Ancestor { .. }
-        | Risk::Threat(..)
+        | Risk::UnitMayStop(..)
         | Risk::ReadersAtRisk { .. } => false,
     };
     if !is_unavoidable {
@@ -249,7 +247,7 @@ pub fn incurable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<Code> {
 /// reaches it in any unit.
 fn is_picked_by_name(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec], pid: Pid) -> bool {
     let belongs_to_unit = false;
-    ExecLine::all(inquiry, unit, commands)
+    ExecLine::read_all(inquiry, unit, commands)
         .iter()
         .any(|line| line.may_reach(inquiry, unit, pid, belongs_to_unit))
 }
@@ -262,8 +260,8 @@ fn is_expected(inquiry: &Inquiry, outcome: &ProcessOutcome, risk: &Risk) -> bool
     if outcome.is_asked_to_end() {
         return true;
     }
-    let is_shut_down_by_ancestor = outcome.role.is_own()
-        && outcome.fate.ties().iter().any(|risk| {
+    let is_shut_down_by_ancestor = outcome.role.is_part_of_run()
+        && outcome.fate.risks().iter().any(|risk| {
             matches!(risk, Risk::Ancestor { pid, .. } if is_same_unit(inquiry, *pid, outcome.pid))
         });
     if !is_shut_down_by_ancestor {
@@ -289,10 +287,11 @@ fn is_same_unit(inquiry: &Inquiry, first: Pid, second: Pid) -> bool {
 /// Returns the finding for the risks that fall under one code, each with the process that has it.
 /// The first reason becomes the message, and any others the evidence.
 fn finding(inquiry: &Inquiry, code: Code, unit: &UnitId, risks: &[(Pid, &Risk)]) -> Finding {
-    let reasons = risks.iter().map(|(pid, risk)| (wording::fate::tie(inquiry.host, risk), *pid));
-    let mut sentences = words::grouped(reasons).into_iter().map(|(reason, mut pids)| {
+    let reasons =
+        risks.iter().map(|(pid, risk)| (wording::fate::describe_risk(inquiry.host, risk), *pid));
+    let mut sentences = words::group_by_key(reasons).into_iter().map(|(reason, mut pids)| {
         pids.dedup();
-        let opening = words::agree(&pids, "", "For each of ");
+        let opening = words::singular_or_plural(&pids, "", "For each of ");
         format!("{opening}{}: {reason}.", inquiry.all_labels(&pids))
     });
     let message = sentences.next().unwrap_or_default();
@@ -317,7 +316,7 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
     } else if code == MOUNT_SERVER {
         "Move the server out of the unit first, or restart its users once it is mounted again."
             .into()
-    } else if let Risk::UsersRuntimeDirectory(path) = first_risk {
+    } else if let Risk::UserRuntimeDirectory(path) = first_risk {
         let uid = runtime_directory_owner(path).unwrap_or_default();
         let linger = words::shell_line(&enable_linger(inquiry.host, uid));
         format!("Keep the directory with `{linger}`.")
@@ -329,7 +328,7 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
         "Read that command. If it picks processes by name or by PID file, a move does not protect \
          them."
             .into()
-    } else if inquiry.led_by(first_pid).is_some() {
+    } else if inquiry.unit_led_by(first_pid).is_some() {
         "A move does not help. Restart its unit afterwards if it has stopped working.".into()
     } else {
         let promote = promote(inquiry, first_pid);
@@ -339,5 +338,5 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
 
 /// Returns the UID in a path under `/run/user/UID`.
 fn runtime_directory_owner(path: &Text) -> Option<u32> {
-    path.keyword().strip_prefix("/run/user/")?.split('/').next()?.parse().ok()
+    path.as_str().strip_prefix("/run/user/")?.split('/').next()?.parse().ok()
 }

@@ -30,7 +30,7 @@ const LONG_START: Duration = Duration::from_secs(90);
 pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Finding> {
     let progress = &job.progress;
     // A service that is no daemon counts as starting for as long as it runs.
-    let should_be_quick = progress.is_held_by_a_stop
+    let should_be_quick = progress.is_held_by_stop
         || unit.kind() == UnitKind::Service
             && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
     if progress.waited < LONG_WAIT || !should_be_quick {
@@ -38,12 +38,12 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     }
 
     prefetch_holders(inquiry, progress);
-    let job_name = wording::job(progress);
-    let status = wording::standing(progress);
+    let job_name = wording::job_type_name(progress);
+    let status = wording::describe_progress(progress);
     let message = if progress.held_by.is_empty() {
         format!("The {job_name} of {unit} is waiting: {status}.")
     } else {
-        let holders = wording::holders(inquiry.host, &progress.held_by);
+        let holders = wording::describe_holders(inquiry.host, &progress.held_by);
         format!("The {job_name} of {unit} is waiting for {holders}: {status}.")
     };
     let finding = Finding::new(JOB_WAITING, unit, message)
@@ -51,15 +51,15 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
         .evidence(evidence(inquiry, unit, job));
     let finding = with_fix(inquiry, unit, progress, finding);
 
-    let is_warning = progress.is_held_by_a_stop || progress.waited >= LONG_START;
+    let is_warning = progress.is_held_by_stop || progress.waited >= LONG_START;
     Some(if is_warning { finding } else { finding.only_info() })
 }
 
 /// Returns sentences on the phase that a stop has reached, and on what waits for the job.
 fn evidence(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Vec<String> {
     let mut sentences = Vec::new();
-    if let Some(stop) = job.progress.standing {
-        sentences.push(format!("{}.", wording::phase(stop.phase)));
+    if let Some(stop) = job.progress.stop {
+        sentences.push(format!("{}.", wording::describe_stop_phase(stop.phase)));
     }
     let queued: Vec<&str> = jobs_behind(inquiry, unit).into_iter().map(UnitId::name).collect();
     if !queued.is_empty() {
@@ -67,7 +67,8 @@ fn evidence(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Vec<String> {
     }
     if !job.waiters.is_empty() {
         let commands = job.waiters.iter().map(|pid| describe_waiter(inquiry, *pid));
-        sentences.push(format!("Waiting for it: {}.", words::list_of(job.waiters.len(), commands)));
+        sentences
+            .push(format!("Waiting for it: {}.", words::list_lazily(job.waiters.len(), commands)));
     }
     sentences
 }
@@ -85,11 +86,11 @@ fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: F
 
     if let Some(unit_ahead) = progress.waits_for.first() {
         return finding
-            .run(unitscope_on(host, "check", unit_ahead))
+            .fix_command(unitscope_on(host, "check", unit_ahead))
             .advice("That shows what holds up the job ahead.");
     }
-    let Some(stop) = progress.standing else {
-        return finding.run(journalctl(host, unit));
+    let Some(stop) = progress.stop else {
+        return finding.fix_command(journalctl(host, unit));
     };
 
     let kill = words::shell_line(&as_root(host, "kill -KILL", holders));
@@ -106,7 +107,7 @@ fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: F
         ))
     } else {
         finding
-            .run(unitscope(host, "move", &movable))
+            .fix_command(unitscope(host, "move", &movable))
             .advice(format!("That saves the orphans among them. To end it now instead: `{kill}`."))
     }
 }

@@ -11,7 +11,7 @@ use crate::forecast::risks::risk::Risk;
 use crate::forecast::scenario::WhatIf;
 use crate::host::{Pid, UnitId};
 use crate::impact::lasting;
-use crate::impact::wording::fate::reason;
+use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{enable_linger, unitscope};
 use crate::query::Inquiry;
@@ -73,11 +73,11 @@ pub fn check(
         let is_certain = trees.iter().all(|tree| tree.outcome.is_targeted);
         let verb = if is_certain { "ends" } else { "may end" };
         let fates = trees.iter().map(|EndedTree { outcome, .. }| {
-            format!("{}: {}.", inquiry.label(outcome.pid), reason(inquiry.host, outcome))
+            format!("{}: {}.", inquiry.label(outcome.pid), describe_fate(inquiry.host, outcome))
         });
         findings.push(finding(inquiry, unit, &roots, cause, verb).evidence(fates));
     }
-    findings.extend(hazards::of_ties(inquiry, survivors, &what_if.moved, session));
+    findings.extend(hazards::findings_for_risks(inquiry, survivors, &what_if.moved, session));
     findings
 }
 
@@ -108,8 +108,8 @@ pub fn finding(
             "Run `disown -h` for it in its shell, or start it again with nohup or `systemd-run`. \
              A move does not help.",
         ),
-        LogoutCause::KillUserProcesses => finding.run(unitscope(host, "move", roots)),
-        LogoutCause::UserManagerStops(uid) => finding.run(enable_linger(host, uid)),
+        LogoutCause::KillUserProcesses => finding.fix_command(unitscope(host, "move", roots)),
+        LogoutCause::UserManagerStops(uid) => finding.fix_command(enable_linger(host, uid)),
     }
 }
 
@@ -123,19 +123,21 @@ fn outcomes_in_tree<'o>(
     let host = inquiry.host;
     let unit = host.process(root).map(|process| &process.unit);
     let pids = inquiry.subtree(root, |pid| {
-        host.process(pid).map(|process| &process.unit) == unit && Some(pid) != host.machine.caller
+        host.process(pid).map(|process| &process.unit) == unit && Some(pid) != host.machine.own_pid
     });
     pids.into_iter().filter_map(|pid| outcomes.get(pid)).collect()
 }
 
 /// Returns how the logout ends or may end the process, or `None` if the logout leaves it alone.
 fn logout_cause(inquiry: &Inquiry, outcome: &ProcessOutcome) -> Option<LogoutCause> {
-    use PossiblyFatalEffect::{JobOf, LeaderMayExit};
+    use PossiblyFatalEffect::{LeaderMayExit, ShellJob};
     let manager_uid = inquiry.host.process(outcome.pid)?.unit.manager.uid();
-    match (&outcome.fate, outcome.fate.ties().first()) {
-        (Fate::Dies(CauseOfDeath::Struck(_)), _)
-        | (_, Some(Risk::DirectEffect(JobOf(_) | LeaderMayExit(_)))) => Some(LogoutCause::Hangup),
-        (_, Some(Risk::Threat(_, JobReason::LastSessionEnds(_)))) => {
+    match (&outcome.fate, outcome.fate.risks().first()) {
+        (Fate::Dies(CauseOfDeath::DirectEffect(_)), _)
+        | (_, Some(Risk::DirectEffect(ShellJob(_) | LeaderMayExit(_)))) => {
+            Some(LogoutCause::Hangup)
+        }
+        (_, Some(Risk::UnitMayStop(_, JobReason::LastSessionEnds(_)))) => {
             manager_uid.map(LogoutCause::UserManagerStops)
         }
         _ if outcome.is_targeted => {

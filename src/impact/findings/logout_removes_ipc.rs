@@ -30,14 +30,16 @@ const RESERVED_UIDS: RangeInclusive<u32> = 61_184..=65_535;
 
 /// Returns a finding for each daemon whose user loses their last session in a simulated logout.
 pub fn check(inquiry: &Inquiry, affected: &AffectedUnits) -> Vec<Finding> {
-    if affected.departed.is_empty() {
+    if affected.logged_out_users.is_empty() {
         return Vec::new();
     }
     inquiry
         .host
         .sorted_units()
         .into_iter()
-        .filter_map(|unit| check_unit(inquiry, &unit.id, |uid| affected.departed.contains(&uid)))
+        .filter_map(|unit| {
+            check_unit(inquiry, &unit.id, |uid| affected.logged_out_users.contains(&uid))
+        })
         .collect()
 }
 
@@ -50,14 +52,14 @@ pub fn check_unit(
 ) -> Option<Finding> {
     let host = inquiry.host;
     let is_daemon = unit.manager == Manager::System
-        && unit.runs_manager().is_none()
-        && (unit.kind() == UnitKind::Service || rescues::is_a_rescue(inquiry, unit));
+        && unit.user_manager().is_none()
+        && (unit.kind() == UnitKind::Service || rescues::is_rescue_scope(inquiry, unit));
     if !is_daemon {
         return None;
     }
 
     let members =
-        host.members(unit).iter().copied().filter(|pid| Some(*pid) != host.machine.caller);
+        host.members(unit).iter().copied().filter(|pid| Some(*pid) != host.machine.own_pid);
     let persons: BTreeSet<u32> = members
         .clone()
         .filter_map(|pid| Some(host.stat(pid)?.uid))
@@ -69,7 +71,7 @@ pub fn check_unit(
         .find(|(uid, _)| is_cleaned_up(*uid))?;
 
     // Where logind does not run, nobody logs in.
-    if !logouts::runs_logind(inquiry) {
+    if !logouts::is_logind_running(inquiry) {
         return None;
     }
     let policy = inquiry.logout_policy()?;
@@ -84,7 +86,7 @@ pub fn check_unit(
         "{} of {unit} {} as {user}, whose shared memory and semaphores logind removes after each \
          last logout (RemoveIPC).",
         inquiry.labels(&pids),
-        words::agree(&pids, "runs", "run")
+        words::singular_or_plural(&pids, "runs", "run")
     );
     let finding = Finding::new(LOGOUT_REMOVES_IPC, unit, message)
         .pids(pids)
@@ -92,7 +94,7 @@ pub fn check_unit(
             format!("{user} owns {ipc_object}."),
             "The end of a cron job or of `su -` counts as a logout too.".to_owned(),
         ])
-        .run(enable_linger(host, uid))
+        .fix_command(enable_linger(host, uid))
         .advice("Or set RemoveIPC=no in logind.conf, or give the service a system user.");
     Some(finding)
 }

@@ -1,9 +1,9 @@
 //! `lost-at-reboot`: a unit or a process tree runs now, and the next boot does not bring it back.
 
 use crate::forecast::boot::{BootUncertainty, ReturnsAtBoot, WhyLost};
-use crate::forecast::start::Obstacle;
+use crate::forecast::start::StartObstacle;
 use crate::host::{Edge, Manager, Pid, UnitFiles, UnitId, UnitKind};
-use crate::impact::wording::boot::because;
+use crate::impact::wording::boot::describe_return_at_boot;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{argv, enable_linger, promote, systemctl, systemctl_on};
 use crate::query::{Inquiry, logins};
@@ -30,15 +30,17 @@ pub fn check_unit(
 ) -> Option<Finding> {
     let verb = match returns {
         ReturnsAtBoot::No(_) => "will",
-        ReturnsAtBoot::Unknown(BootUncertainty::Volatile(_)) => "may",
+        ReturnsAtBoot::Unknown(BootUncertainty::VolatilePath(_)) => "may",
         _ => return None,
     };
     if !is_missed(inquiry, unit, returns, members) {
         return None;
     }
 
-    let message =
-        format!("{unit} {verb} not return after a reboot: {}.", because(inquiry.host, returns));
+    let message = format!(
+        "{unit} {verb} not return after a reboot: {}.",
+        describe_return_at_boot(inquiry.host, returns)
+    );
     let main = inquiry.run(unit).and_then(|run| run.main);
     Some(with_fix(inquiry, unit, returns, Finding::new(LOST_AT_REBOOT, unit, message).pids(main)))
 }
@@ -54,7 +56,7 @@ pub fn finding_for_processes(
     let message = format!(
         "{} will not return after a reboot: {}.",
         inquiry.labels(roots),
-        because(inquiry.host, returns)
+        describe_return_at_boot(inquiry.host, returns)
     );
     let promote = promote(inquiry, roots[0]);
     Finding::new(LOST_AT_REBOOT, unit, message)
@@ -65,14 +67,14 @@ pub fn finding_for_processes(
 /// Returns whether somebody would miss the unit itself. Much of a boot runs only once on purpose,
 /// and so does a one-off job.
 fn is_missed(inquiry: &Inquiry, unit: &UnitId, returns: &ReturnsAtBoot, members: &[Pid]) -> bool {
-    if !unit.kind().is_expected_to_run() || unit.is_a_companion() {
+    if !unit.kind().is_expected_to_run() || unit.is_companion() {
         return false;
     }
     let Some(files) = inquiry.files(unit) else {
         return false;
     };
     if unit.manager != Manager::System && files.is_packaged() {
-        return logins::is_a_users_daemon(inquiry, unit);
+        return logins::is_user_daemon(inquiry, unit);
     }
 
     let settings =
@@ -89,7 +91,7 @@ fn is_missed(inquiry: &Inquiry, unit: &UnitId, returns: &ReturnsAtBoot, members:
         ReturnsAtBoot::No(WhyLost::NotPulledIn) => {
             files.is_installable() || unit.kind().is_trigger()
         }
-        ReturnsAtBoot::No(WhyLost::Fails(Obstacle::ConditionsFalse(_))) => false,
+        ReturnsAtBoot::No(WhyLost::Fails(StartObstacle::ConditionsFalse(_))) => false,
         _ => !files.is_packaged(),
     }
 }
@@ -109,15 +111,17 @@ fn with_fix(
     match (returns, unit.manager.uid()) {
         (ReturnsAtBoot::No(WhyLost::NotPulledIn), _) => match wanted_by {
             Some(service) => finding.advice(format!("It returns once {service} does.")),
-            None if can_be_enabled => finding.run(systemctl_on(host, "enable", unit)),
+            None if can_be_enabled => finding.fix_command(systemctl_on(host, "enable", unit)),
             None => {
                 let add_wants = systemctl(host, "add-wants", unit.manager);
-                finding.run([add_wants, argv("default.target", [unit.name()])].concat())
+                finding.fix_command([add_wants, argv("default.target", [unit.name()])].concat())
             }
         },
-        (ReturnsAtBoot::No(WhyLost::Masked), _) => finding.run(systemctl_on(host, "unmask", unit)),
+        (ReturnsAtBoot::No(WhyLost::Masked), _) => {
+            finding.fix_command(systemctl_on(host, "unmask", unit))
+        }
         (ReturnsAtBoot::No(WhyLost::NotLingering), Some(uid)) => {
-            finding.run(enable_linger(host, uid))
+            finding.fix_command(enable_linger(host, uid))
         }
         (ReturnsAtBoot::No(WhyLost::Transient | WhyLost::NoFile), _) => {
             finding.advice("Give it a unit file under /etc, and enable that.")
@@ -129,7 +133,7 @@ fn with_fix(
 fn running_service_that_wants<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h UnitId> {
     inquiry
         .dependencies(unit)?
-        .any_of(&[Edge::WantedBy, Edge::RequiredBy])
+        .of_kinds(&[Edge::WantedBy, Edge::RequiredBy])
         .map(|(_, dependent)| dependent)
         .find(|dependent| dependent.kind() == UnitKind::Service && inquiry.is_running(dependent))
 }

@@ -3,8 +3,8 @@
 use crate::forecast::affected::{AffectedUnit, JobReason, UnitAtRisk};
 use crate::forecast::effects::Effects;
 use crate::host::{Edge, UnitId};
-use crate::impact::wording::job::{because, occasion};
-use crate::impact::wording::start::other_unit;
+use crate::impact::wording::job::{describe_job_reason, describe_named_event};
+use crate::impact::wording::start::describe_affected_unit;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::Inquiry;
 use crate::text::words;
@@ -34,7 +34,7 @@ pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
                 && !is_login_side_effect(inquiry, affected)
         })
         .collect();
-    let at_risk: Vec<&UnitAtRisk> = effects.threatened_units().collect();
+    let at_risk: Vec<&UnitAtRisk> = effects.other_units_at_risk().collect();
 
     let certain: Vec<&str> = reached.iter().map(|affected| affected.unit.name()).collect();
     let possible: Vec<&str> = at_risk.iter().map(|risk| risk.unit.name()).collect();
@@ -48,14 +48,14 @@ pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
             words::list(&possible)
         ),
     };
-    let message = format!("A {} {reach}.", occasion(&effects.named));
+    let message = format!("A {} {reach}.", describe_named_event(&effects.named));
 
-    let why_reached = reached
-        .iter()
-        .map(|affected| format!("{}: {}.", affected.effect(), other_unit(host, affected)));
-    let why_at_risk = at_risk
-        .iter()
-        .map(|risk| format!("{}: {}.", risk.unit.name(), because(host, &risk.unit, &risk.because)));
+    let why_reached = reached.iter().map(|affected| {
+        format!("{}: {}.", affected.net_action(), describe_affected_unit(host, affected))
+    });
+    let why_at_risk = at_risk.iter().map(|risk| {
+        format!("{}: {}.", risk.unit.name(), describe_job_reason(host, &risk.unit, &risk.reason))
+    });
     let finding = Finding::new(OTHER_UNITS_AFFECTED, &effects.named.first()?.unit, message)
         .evidence(why_reached.chain(why_at_risk))
         .advice("Make sure that those can go down now.");
@@ -65,8 +65,8 @@ pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
 /// Returns whether the unit is only a service's own PAM session, or the manager of a user who is no
 /// longer logged in. Any orphans and user units in there are reported separately.
 fn is_login_side_effect(inquiry: &Inquiry, affected: &AffectedUnit) -> bool {
-    match affected.because {
-        JobReason::SessionCloses(leader) => inquiry.led_by(leader).is_some(),
+    match affected.reason {
+        JobReason::SessionCloses(leader) => inquiry.unit_led_by(leader).is_some(),
         JobReason::LastSessionEnds(_) => true,
         _ => false,
     }
@@ -75,8 +75,8 @@ fn is_login_side_effect(inquiry: &Inquiry, affected: &AffectedUnit) -> bool {
 /// Returns whether `umbrella` only stands for the affected unit. For example, postgresql.service
 /// runs nothing itself, and stands for its `postgresql@` instances.
 fn is_umbrella_instance(inquiry: &Inquiry, affected: &AffectedUnit, umbrella: &UnitId) -> bool {
-    let JobReason::Edge(Edge::ConsistsOf | Edge::BoundBy | Edge::RequiredBy, source) =
-        &affected.because
+    let JobReason::Dependency(Edge::ConsistsOf | Edge::BoundBy | Edge::RequiredBy, source) =
+        &affected.reason
     else {
         return false;
     };

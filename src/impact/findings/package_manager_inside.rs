@@ -3,7 +3,7 @@
 use crate::forecast::effects::ProcessOutcomes;
 use crate::forecast::fate::{Fate, ProcessOutcome};
 use crate::host::{CommandLine, Pid, UnitId};
-use crate::impact::wording::fate::reason;
+use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{NO_ARGUMENTS, as_root};
 use crate::query::{Inquiry, package_managers};
@@ -36,17 +36,16 @@ pub fn check(
         .collect();
     let pids: Vec<Pid> = endangered.iter().map(|outcome| outcome.pid).collect();
 
-    let finding = package_manager_inside(inquiry, unit, &pids, &format!("A {occasion}"))?;
+    let finding = finding_for_package_managers(inquiry, unit, &pids, &format!("A {occasion}"))?;
     let fates = endangered.iter().map(|outcome| {
-        format!("{}: {}.", inquiry.label(outcome.pid), reason(inquiry.host, outcome))
+        format!("{}: {}.", inquiry.label(outcome.pid), describe_fate(inquiry.host, outcome))
     });
     Some(finding.evidence(fates))
 }
 
 /// Returns the finding for the package managers in `pids`, or `None` if there are none. `cause` is
 /// the subject of the message, as in "A reboot".
-// RENAME finding_for_package_managers
-pub fn package_manager_inside(
+pub fn finding_for_package_managers(
     inquiry: &Inquiry,
     unit: &UnitId,
     pids: &[Pid],
@@ -63,7 +62,7 @@ pub fn package_manager_inside(
     );
     let finding = Finding::new(PACKAGE_MANAGER_INSIDE, unit, message)
         .pids(pids.iter().copied())
-        .run(fix)
+        .fix_command(fix)
         .advice(
             "Let this run finish first, then use that line next time. With --scope it would still \
              be the agent's child.",

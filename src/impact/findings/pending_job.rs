@@ -26,8 +26,8 @@ pub struct PendingJob {
 impl PendingJob {
     /// Returns the unit's job, or `None` if it has none or the job has only just begun.
     pub fn find(inquiry: &Inquiry, unit: &UnitId) -> Option<Self> {
-        let progress = progress::progress(inquiry, unit).filter(|job| job.waited >= MIN_AGE)?;
-        Some(Self { progress, waiters: progress::waiters(inquiry, unit) })
+        let progress = progress::job_progress(inquiry, unit).filter(|job| job.waited >= MIN_AGE)?;
+        Some(Self { progress, waiters: progress::waiting_clients(inquiry, unit) })
     }
 }
 
@@ -35,13 +35,13 @@ impl PendingJob {
 /// needs only the `Host`.
 pub fn prefetch_holders(inquiry: &Inquiry, progress: &JobProgress) {
     for pid in progress.held_by.iter().take(MAX_DESCRIBED_HOLDERS) {
-        inquiry.optional(|| (inquiry.signal_state(*pid), inquiry.command(*pid)));
+        inquiry.ignoring_gaps(|| (inquiry.signal_state(*pid), inquiry.command(*pid)));
     }
 }
 
 /// Returns the process's command line in backquotes, followed by its PID.
 pub(super) fn describe_waiter(inquiry: &Inquiry, pid: Pid) -> String {
-    let command = inquiry.optional(|| inquiry.command(pid));
+    let command = inquiry.ignoring_gaps(|| inquiry.command(pid));
     let argv: Vec<Text> = command.into_iter().flat_map(CommandLine::args).map(Text::from).collect();
-    format!("`{}` ({pid})", words::cut(&words::shell_line(&argv), MAX_COMMAND_LENGTH))
+    format!("`{}` ({pid})", words::truncate(&words::shell_line(&argv), MAX_COMMAND_LENGTH))
 }

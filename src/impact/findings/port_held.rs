@@ -30,7 +30,7 @@ pub(super) fn finding(
             .to_owned()]);
     let members = inquiry.host.members(unit);
     if holders.iter().all(|pid| inquiry.role(*pid) == Role::Leftover && members.contains(pid)) {
-        finding.run([unitscope_on(inquiry.host, "reap", unit), argv("", holders)].concat())
+        finding.fix_command([unitscope_on(inquiry.host, "reap", unit), argv("", holders)].concat())
     } else {
         finding
             .advice("End the holder too, or restart it so that it lets go. A move does not help.")

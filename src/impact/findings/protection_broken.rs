@@ -4,7 +4,7 @@
 //! `unitscope protect` installs the companion, whose ExecStop runs unitscope as root before each
 //! stop of the service. This file also words the flaws that keep a companion from working.
 
-use crate::host::{Edge, UnitFiles, UnitId, outlasts_a_reboot};
+use crate::host::{Edge, UnitFiles, UnitId, outlasts_reboot};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{promote, unitscope_on};
 use crate::query::protection::{self, Protection, ProtectionFlaw};
@@ -25,12 +25,12 @@ pub const PROTECTION_BROKEN: Code = Code {
 /// Returns a finding if the unit runs and has a companion that is flawed, or that nothing would
 /// start again.
 pub fn check(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    let companion = protection::companion_of(inquiry, unit)?;
+    let companion = protection::listed_companion(inquiry, unit)?;
     if !inquiry.is_running(unit) {
         return None;
     }
     match protection::protection(inquiry, unit) {
-        Protection::Broken(flaw) => Some(of_flaw(inquiry, unit, &flaw)),
+        Protection::Broken(flaw) => Some(finding_for_flaw(inquiry, unit, &flaw)),
         Protection::Works if !inquiry.dependencies(unit)?.has(Edge::Wants, &companion) => {
             let message = format!(
                 "The protection of {unit} ends with its next stop: nothing starts {companion} \
@@ -43,10 +43,9 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
 }
 
 /// Returns the finding for a flaw in the unit's protection.
-// RENAME finding_for_flaw
-pub fn of_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw) -> Finding {
+pub fn finding_for_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw) -> Finding {
     let message =
-        format!("{unit} is protected, but no orphan would be rescued: {}.", explain(flaw));
+        format!("{unit} is protected, but no orphan would be rescued: {}.", describe_flaw(flaw));
     let finding = Finding::new(PROTECTION_BROKEN, unit, message);
     match flaw {
         ProtectionFlaw::Filtered(_) => {
@@ -63,8 +62,7 @@ pub fn of_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw) -> Findi
 }
 
 /// Returns the flaw as a clause of a sentence about the protected service.
-// RENAME describe_flaw
-pub fn explain(flaw: &ProtectionFlaw) -> String {
+pub fn describe_flaw(flaw: &ProtectionFlaw) -> String {
     match flaw {
         ProtectionFlaw::NotActive => "its companion unit is not active".into(),
         ProtectionFlaw::Altered => "its companion unit is not as `protect` wrote it".into(),
@@ -81,13 +79,12 @@ pub fn explain(flaw: &ProtectionFlaw) -> String {
 
 /// Returns why a companion could not run the unitscope binary at `path` as root at every stop, or
 /// `None` if it could.
-// RENAME describe_program_flaw
-pub fn flaw_of_own_program(inquiry: &Inquiry, path: &Text) -> Option<String> {
-    if let Some(flaw) = protection::flaw_of_program(inquiry, path) {
-        Some(explain(&flaw))
-    } else if !outlasts_a_reboot(path) {
+pub fn describe_program_flaw(inquiry: &Inquiry, path: &Text) -> Option<String> {
+    if let Some(flaw) = protection::program_flaw(inquiry, path) {
+        Some(describe_flaw(&flaw))
+    } else if !outlasts_reboot(path) {
         Some("a reboot may remove it".into())
-    } else if shell_word(path.bytes()) != path.keyword() {
+    } else if shell_word(path.bytes()) != path.as_str() {
         Some("its path has unusual characters".into())
     } else {
         None
@@ -97,7 +94,7 @@ pub fn flaw_of_own_program(inquiry: &Inquiry, path: &Text) -> Option<String> {
 /// Returns the command that protects the unit, or `None` if `protect` would refuse.
 pub(super) fn protect_command(inquiry: &Inquiry, unit: &UnitId) -> Option<Vec<Text>> {
     let can_have_companion = unit.companion().is_some();
-    if !can_have_companion || inquiry.optional(|| is_protection_refused(inquiry, unit)) {
+    if !can_have_companion || inquiry.ignoring_gaps(|| is_protection_refused(inquiry, unit)) {
         return None;
     }
     Some(unitscope_on(inquiry.host, "protect", unit))
@@ -105,14 +102,14 @@ pub(super) fn protect_command(inquiry: &Inquiry, unit: &UnitId) -> Option<Vec<Te
 
 /// Returns whether the unit is transient, or a companion could not rely on the running unitscope.
 fn is_protection_refused(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    let binary = inquiry.host.machine.caller.and_then(|pid| inquiry.executable(pid));
+    let binary = inquiry.host.machine.own_pid.and_then(|pid| inquiry.executable(pid));
     inquiry.files(unit).is_some_and(UnitFiles::is_transient)
-        || binary.is_some_and(|binary| flaw_of_own_program(inquiry, &binary.path).is_some())
+        || binary.is_some_and(|binary| describe_program_flaw(inquiry, &binary.path).is_some())
 }
 
 fn fix_by_protecting(inquiry: &Inquiry, finding: Finding, unit: &UnitId) -> Finding {
     match protect_command(inquiry, unit) {
-        Some(command) => finding.run(command),
+        Some(command) => finding.fix_command(command),
         None => finding.advice(
             "Install unitscope in a directory that is root's alone, and protect the unit again \
              with that copy.",

@@ -2,7 +2,7 @@
 
 use crate::forecast::effects::NamedUnit;
 use crate::host::Host;
-use crate::impact::wording::job::would_refuse;
+use crate::impact::wording::job::refusal_sentence;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl_on;
 
@@ -19,6 +19,6 @@ pub const REFUSED: Code = Code {
 /// Returns a finding if systemd would reject the job for the named unit.
 pub fn check(host: &Host, named: &NamedUnit) -> Option<Finding> {
     let unit = &named.unit;
-    let message = would_refuse(named, unit)? + ".";
-    Some(Finding::new(REFUSED, unit, message).run(systemctl_on(host, "status", unit)))
+    let message = refusal_sentence(named, unit)? + ".";
+    Some(Finding::new(REFUSED, unit, message).fix_command(systemctl_on(host, "status", unit)))
 }

@@ -37,19 +37,20 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
     let message = format!(
         "{cause} ends {}, because {} in the cgroup of {}.",
         inquiry.labels(roots),
-        words::agree(roots, "it is", "they are"),
+        words::singular_or_plural(roots, "it is", "they are"),
         unit.name()
     );
-    let origins = words::grouped(roots.iter().map(|pid| (describe_origin(inquiry, *pid), *pid)))
-        .into_iter()
-        .map(|(origin, pids)| format!("{}: {origin}.", inquiry.all_labels(&pids)));
+    let origins =
+        words::group_by_key(roots.iter().map(|pid| (describe_origin(inquiry, *pid), *pid)))
+            .into_iter()
+            .map(|(origin, pids)| format!("{}: {origin}.", inquiry.all_labels(&pids)));
 
     let first_root = roots.first().copied().unwrap_or_default();
     let name = strays::service_name_for(inquiry, first_root);
     let finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message)
         .pids(roots.iter().copied())
         .evidence(origins)
-        .run(unitscope(inquiry.host, "move", roots))
+        .fix_command(unitscope(inquiry.host, "move", roots))
         .advice(format!(
             "For good, give it a service (`{}`), or replace `nohup COMMAND &` with `systemd-run \
              --unit={} COMMAND`.",
@@ -70,7 +71,7 @@ fn describe_origin(inquiry: &Inquiry, pid: Pid) -> String {
 /// Adds the ways to change the unit, so that no later stop ends its orphans.
 fn with_advice_on_unit(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
     match protect_command(inquiry, unit) {
-        Some(_) if protection::companion_of(inquiry, unit).is_some() => finding,
+        Some(_) if protection::listed_companion(inquiry, unit).is_some() => finding,
         Some(protect) => finding.advice(format!(
             "With `{}`, every stop moves the orphans out first. KillMode=process would also spare \
              them, at a cost: every restart then leaves old workers behind.",

@@ -32,7 +32,7 @@ pub fn check(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<Finding> {
         );
     let cause = match ignored_signal {
         Some(signal) => {
-            let verb = words::agree(holders, "ignores", "ignore");
+            let verb = words::singular_or_plural(holders, "ignores", "ignore");
             format!("{} {verb} {signal}", inquiry.labels(holders))
         }
         None if holders.is_empty() => {
@@ -43,7 +43,7 @@ pub fn check(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<Finding> {
     let length = if stop.hangs {
         "never ends".to_owned()
     } else {
-        format!("takes {}", words::span(stop.at_least))
+        format!("takes {}", words::duration(stop.at_least))
     };
 
     let message = format!("The stop of {} {length}: {cause}.", affected.unit);
@@ -59,9 +59,9 @@ pub fn check_final_sweep(inquiry: &Inquiry, holders: &[Pid], timeout: Duration) 
     let unit = &inquiry.host.process(*holders.first()?)?.unit;
     let message = format!(
         "The end of the shutdown takes {}: no unit's stop ends {}, which {} SIGTERM and SIGHUP.",
-        words::span(timeout),
+        words::duration(timeout),
         inquiry.labels(holders),
-        words::agree(holders, "ignores", "ignore")
+        words::singular_or_plural(holders, "ignores", "ignore")
     );
     let finding = Finding::new(SLOW_STOP, unit, message)
         .pids(holders.iter().copied())

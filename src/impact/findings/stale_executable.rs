@@ -8,7 +8,7 @@ use super::start_fix::fix_by_starting;
 use crate::host::{Host, Manager, Pid, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_on};
-use crate::query::old_code::{EssentialService, OldCode, old_code};
+use crate::query::old_code::{EssentialService, OldCode, find_old_code};
 use crate::query::{Inquiry, known_programs};
 use crate::text::words;
 
@@ -65,7 +65,7 @@ pub fn find_processes<'h>(
     for member in &tree.members {
         let pid = member.pid;
         let with_libraries = scan == LibraryScan::EveryProcess || member.depth == 0;
-        let Some(old_code) = old_code(inquiry, pid, with_libraries) else {
+        let Some(old_code) = find_old_code(inquiry, pid, with_libraries) else {
             continue;
         };
         let ancestors =
@@ -89,7 +89,7 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, processes: &[StaleProcess]) -> 
     let message = format!(
         "{} still {} {}: {}.",
         inquiry.labels(&pids),
-        words::agree(&pids, "runs", "run"),
+        words::singular_or_plural(&pids, "runs", "run"),
         if is_only_libraries { "with an old library" } else { "old code" },
         describe(&first.old_code)
     );
@@ -104,9 +104,9 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, processes: &[StaleProcess]) -> 
 pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
     if is_only_in_strays(inquiry, &finding) || unit.kind() != UnitKind::Service {
         finding.advice("End it, or start it again. The unit's restart does not bring it back.")
-    } else if let Some(manager) = unit.runs_manager() {
-        finding.run(systemctl(inquiry.host, "daemon-reexec", manager))
-    } else if let Some(service) = EssentialService::of(unit) {
+    } else if let Some(manager) = unit.user_manager() {
+        finding.fix_command(systemctl(inquiry.host, "daemon-reexec", manager))
+    } else if let Some(service) = EssentialService::from_unit(unit) {
         finding.advice(format!("Leave it running: {}.", restart_harm(service)))
     } else {
         let restart = unitscope_on(inquiry.host, "restart", unit);
@@ -117,10 +117,10 @@ pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
 /// Returns a note if PID 1 runs old code.
 pub fn check_systemd(inquiry: &Inquiry) -> Option<Finding> {
     let with_libraries = true;
-    let change = describe(&old_code(inquiry, 1, with_libraries)?);
+    let change = describe(&find_old_code(inquiry, 1, with_libraries)?);
     let message =
         format!("systemd itself still runs old code, and only a re-exec replaces that: {change}.");
-    let finding = Finding::about_host(STALE_EXECUTABLE, message).pids([1]).run(as_root(
+    let finding = Finding::about_host(STALE_EXECUTABLE, message).pids([1]).fix_command(as_root(
         inquiry.host,
         "systemctl",
         ["daemon-reexec"],
@@ -130,22 +130,21 @@ pub fn check_systemd(inquiry: &Inquiry) -> Option<Finding> {
 
 /// Returns a note if a newer kernel has been installed, or a package has asked for a reboot.
 pub fn check_pending_reboot(inquiry: &Inquiry) -> Option<Finding> {
-    let boot = inquiry.optional(|| inquiry.boot(Manager::System));
+    let boot = inquiry.ignoring_gaps(|| inquiry.boot(Manager::System));
     let cause = if let Some(installed) = boot.and_then(|boot| boot.new_kernel.as_ref()) {
         format!("Linux {installed} has been installed, and {} runs.", inquiry.host.machine.kernel)
-    } else if inquiry.optional(|| inquiry.file(&"/run/reboot-required".into()))?.is_some() {
+    } else if inquiry.ignoring_gaps(|| inquiry.file(&"/run/reboot-required".into()))?.is_some() {
         "A package has left /run/reboot-required.".to_owned()
     } else {
         return None;
     };
     let finding = Finding::about_host(STALE_EXECUTABLE, format!("{cause} Only a reboot helps."))
-        .run(unitscope(inquiry.host, "impact", ["--reboot"]));
+        .fix_command(unitscope(inquiry.host, "impact", ["--reboot"]));
     Some(finding.only_info())
 }
 
 /// Returns whether the finding is a `stale-executable` whose fix is a restart of its unit.
-// RENAME is_cured_by_restart
-pub fn is_cured_by_a_restart(host: &Host, finding: &Finding) -> bool {
+pub fn is_cured_by_restart(host: &Host, finding: &Finding) -> bool {
     finding.code == STALE_EXECUTABLE
         && finding
             .unit
@@ -187,10 +186,14 @@ fn describe(old_code: &OldCode) -> String {
             format!("its executable is {running}, and {path} is now another file")
         }
         OldCode::Script(path, after) => {
-            format!("its script {path} changed {} after it started", words::span(*after))
+            format!("its script {path} changed {} after it started", words::duration(*after))
         }
         OldCode::Libraries(paths) => {
-            format!("{} {} replaced", words::list(paths), words::agree(paths, "was", "were"))
+            format!(
+                "{} {} replaced",
+                words::list(paths),
+                words::singular_or_plural(paths, "was", "were")
+            )
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The fix "start the unit" or "restart the unit", which is suggested only where it would work.
 
-use crate::forecast::comes_back::{ComesBack, Uncertainty, WhyItStaysDown};
-use crate::forecast::foresee_restart;
-use crate::forecast::start::Doubt;
+use crate::forecast::comes_back::{ComesBack, Uncertainty, WhyDown};
+use crate::forecast::simulate_restart;
+use crate::forecast::start::StartDoubt;
 use crate::forecast::transaction::JobRejection;
 use crate::host::UnitId;
 use crate::impact::wording::{job, start};
@@ -19,22 +19,22 @@ pub fn fix_by_starting(
     unit: &UnitId,
     command: Vec<Text>,
 ) -> Finding {
-    let cause = match inquiry.optional(|| foresee_restart(inquiry, unit)) {
+    let cause = match inquiry.ignoring_gaps(|| simulate_restart(inquiry, unit)) {
         // These rejections concern the stop half of a restart, and a stopped unit needs no stop.
         (Some(JobRejection::RefuseManualStop | JobRejection::Frozen), _)
             if !inquiry.is_running(unit) =>
         {
-            return finding.run(command);
+            return finding.fix_command(command);
         }
-        (Some(rejection), _) => job::rejection(&rejection),
-        (None, ComesBack::No(WhyItStaysDown::Fails(obstacle))) => {
-            start::obstacle(inquiry.host, &obstacle)
+        (Some(rejection), _) => job::describe_rejection(&rejection),
+        (None, ComesBack::No(WhyDown::Fails(obstacle))) => {
+            start::describe_obstacle(inquiry.host, &obstacle)
         }
         // systemd would refuse the command, while unitscope resets the start counter first.
-        (None, ComesBack::Unknown(Uncertainty::Open(Doubt::StartLimitSpent(_)))) => {
-            return finding.run(unitscope_on(inquiry.host, "restart", unit));
+        (None, ComesBack::Unknown(Uncertainty::StartMayFail(StartDoubt::StartLimitSpent(_)))) => {
+            return finding.fix_command(unitscope_on(inquiry.host, "restart", unit));
         }
-        (None, _) => return finding.run(command),
+        (None, _) => return finding.fix_command(command),
     };
     finding.advice(format!("It would not start as things are: {cause}. Put that right first."))
 }

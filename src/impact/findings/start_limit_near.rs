@@ -1,6 +1,6 @@
 //! `start-limit-near`: the unit's start limit may refuse the start that follows its stop.
 
-use crate::forecast::start::Doubt;
+use crate::forecast::start::StartDoubt;
 use crate::host::{Host, UnitId};
 use crate::impact::wording::start;
 use crate::output::finding::{Code, Finding, Severity};
@@ -17,9 +17,9 @@ pub const START_LIMIT_NEAR: Code = Code {
 };
 
 /// Returns the finding for a [`Doubt::StartLimitSpent`].
-pub(super) fn finding(host: &Host, unit: &UnitId, doubt: &Doubt) -> Finding {
-    let message = format!("{unit} may not start again: {}.", start::doubt(host, doubt));
+pub(super) fn finding(host: &Host, unit: &UnitId, doubt: &StartDoubt) -> Finding {
+    let message = format!("{unit} may not start again: {}.", start::describe_doubt(host, doubt));
     Finding::new(START_LIMIT_NEAR, unit, message)
-        .run(reset_start_counter(host, unit))
+        .fix_command(reset_start_counter(host, unit))
         .advice("That clears the counter. A restart through unitscope clears it by itself.")
 }

@@ -28,7 +28,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     let inner_waiters: Vec<Pid> =
         job.waiters.iter().copied().filter(|pid| descends_from_unit(inquiry, *pid, unit)).collect();
     let first_waiter = *inner_waiters.first()?;
-    let is_running = progress.phase.is_some();
+    let is_running = progress.sub_state.is_some();
     let is_held_by_waiter = inner_waiters
         .iter()
         .flat_map(|pid| iter::once(*pid).chain(host.ancestors(*pid)))
@@ -40,7 +40,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     let message = format!(
         "{unit} waits for itself: {} runs inside it and waits for its {}, which waits for {}.",
         describe_waiter(inquiry, first_waiter),
-        wording::job(progress),
+        wording::job_type_name(progress),
         inquiry.labels(&progress.held_by)
     );
     let mut evidence = Vec::new();
@@ -48,11 +48,11 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     if !ancestors.is_empty() {
         evidence.push(format!("That command was run by {}.", inquiry.labels(&ancestors)));
     }
-    evidence.push(format!("The job stands at {}.", wording::standing(progress)));
+    evidence.push(format!("The job stands at {}.", wording::describe_progress(progress)));
 
     let finding = Finding::new(WAITS_FOR_ITSELF, unit, message)
         .evidence(evidence)
-        .run(as_root(host, "kill", &inner_waiters))
+        .fix_command(as_root(host, "kill", &inner_waiters))
         .pids(inner_waiters)
         .advice(
             "That ends only the waiting: the job goes on, and whatever ran the command sees it \

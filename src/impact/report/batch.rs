@@ -20,9 +20,8 @@ use crate::text::words;
 const MAX_NAME_WIDTH: usize = 24;
 
 /// Lays out the whole answer: the summary, and then the findings.
-// RENAME full_report
-pub fn whole(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
-    [summary(host, batch, is_complete), finding_text::all(&batch.findings)].concat()
+pub fn full_report(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
+    [summary(host, batch, is_complete), finding_text::list_findings(&batch.findings)].concat()
 }
 
 /// Lays out everything but the findings: a line for each unit, the verdict, the order of the jobs,
@@ -36,24 +35,27 @@ pub fn summary(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
     }
     doc.push(line(Tone::Strong, batch_verdict(batch, is_complete)));
 
-    if batch.each.len() > 1 && matches!(batch.action, Action::Restart | Action::Stop) {
-        let jobs: Vec<String> = batch.each.iter().map(|(job, _)| describe_job(job)).collect();
+    if batch.jobs.len() > 1 && matches!(batch.action, Action::Restart | Action::Stop) {
+        let jobs: Vec<String> = batch.jobs.iter().map(|(job, _)| describe_job(job)).collect();
         doc.push(labelled("Order: ", jobs.join(", ")));
     }
     if let Some(joint) = &batch.joint {
         doc.push(other_units_line(&joint.effects));
     }
-    doc.extend(left_out("Left out: ", &batch.skipped));
+    doc.extend(skipped_lines("Left out: ", &batch.skipped));
     doc
 }
 
 /// Lists skipped units after `label`. Neighbours with the same reason share a line.
-// RENAME skipped_lines
-pub fn left_out(label: &str, skipped: &[SkippedUnit]) -> Doc {
+pub fn skipped_lines(label: &str, skipped: &[SkippedUnit]) -> Doc {
     let mut doc = Doc::new();
-    for group in skipped.chunk_by(|a, b| a.because == b.because) {
-        let names: Vec<String> = group.iter().map(|entry| entry.unit.short().to_owned()).collect();
-        doc.push(labelled(label, format_args!("{}: {}", words::every(&names), group[0].because)));
+    for group in skipped.chunk_by(|a, b| a.reason == b.reason) {
+        let names: Vec<String> =
+            group.iter().map(|entry| entry.unit.short_name().to_owned()).collect();
+        doc.push(labelled(
+            label,
+            format_args!("{}: {}", words::full_list(&names), group[0].reason),
+        ));
     }
     doc
 }
@@ -61,9 +63,9 @@ pub fn left_out(label: &str, skipped: &[SkippedUnit]) -> Doc {
 /// Returns a row for each unit, with the worst grade first.
 fn unit_rows(host: &Host, batch: &BatchForecast) -> Doc {
     let mut graded: Vec<(Grade, &Forecast)> =
-        batch.each.iter().map(|(_, forecast)| (Grade::new(forecast), forecast)).collect();
+        batch.jobs.iter().map(|(_, forecast)| (Grade::new(forecast), forecast)).collect();
     graded.sort_by_key(|(grade, _)| *grade);
-    let longest_name = batch.units().map(|unit| unit.short().width()).max().unwrap_or(0);
+    let longest_name = batch.units().map(|unit| unit.short_name().width()).max().unwrap_or(0);
     let name_width = longest_name.min(MAX_NAME_WIDTH);
     graded.iter().map(|(grade, forecast)| unit_row(host, *grade, forecast, name_width)).collect()
 }
@@ -75,7 +77,7 @@ fn unit_row(host: &Host, grade: Grade, forecast: &Forecast, name_width: usize) -
         Grade::Ok => Tone::Good,
     };
     let row = line(grade_tone, format_args!("{grade:<8} "))
-        .add(Tone::Strong, format_args!("{:<name_width$}  ", forecast.named.unit.short()))
+        .add(Tone::Strong, format_args!("{:<name_width$}  ", forecast.named.unit.short_name()))
         .hanging()
         .add(Tone::Plain, forecast_verdict(host, forecast));
     if matches!(forecast.named.comes_back, ComesBack::Unknown(_))
@@ -88,8 +90,8 @@ fn unit_row(host: &Host, grade: Grade, forecast: &Forecast, name_width: usize) -
 
 /// Names a job's unit, and the unit whose own job brings this job along, if there is one.
 fn describe_job(job: &OrderedJob) -> String {
-    match &job.carried_by {
-        Some(requested) => format!("{} (with {})", job.unit.short(), requested.short()),
-        None => job.unit.short().to_owned(),
+    match &job.propagated_from {
+        Some(requested) => format!("{} (with {})", job.unit.short_name(), requested.short_name()),
+        None => job.unit.short_name().to_owned(),
     }
 }

@@ -15,7 +15,7 @@ pub fn reload_lines(host: &Host, forecast: &Forecast) -> Doc {
         };
         let mut steps = Vec::new();
         if !reload.commands.is_empty() {
-            steps.push(format!("ExecReload={}", Exec::line_of(&reload.commands)));
+            steps.push(format!("ExecReload={}", Exec::summarize(&reload.commands)));
         }
         if let Some(signal) = reload.signal {
             steps.push(format!("{signal} to the main process"));
@@ -27,7 +27,7 @@ pub fn reload_lines(host: &Host, forecast: &Forecast) -> Doc {
         let label = if *unit == forecast.named.unit {
             "Runs: ".into()
         } else {
-            format!("Also reloads {}: ", unit.short())
+            format!("Also reloads {}: ", unit.short_name())
         };
         doc.push(labelled(label, steps.join(", then ")));
     }
@@ -49,21 +49,21 @@ pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
     };
 
     let user = &session.user;
-    let session_fate = if policy.kills(user) {
+    let session_fate = if policy.kills_processes_of(user) {
         "kills what is left in the session"
     } else {
         "leaves alone what is left in the session"
     };
 
     let affected = &forecast.effects.affected;
-    let loses_last_session = affected.departed.contains(&session.uid);
+    let loses_last_session = affected.logged_out_users.contains(&session.uid);
     let manager_service = Manager::User(session.uid).service();
     let is_manager_at_risk =
-        affected.threats.iter().any(|at_risk| Some(&at_risk.unit) == manager_service.as_ref());
+        affected.at_risk.iter().any(|at_risk| Some(&at_risk.unit) == manager_service.as_ref());
     let manager_fate = match policy.user_stop_delay {
         _ if logins.lingering.contains(user) => format!("stay, since {user} lingers"),
         Some(delay) if loses_last_session && delay.is_zero() => "go at once".into(),
-        Some(delay) if loses_last_session => format!("go {} later", words::span(delay)),
+        Some(delay) if loses_last_session => format!("go {} later", words::duration(delay)),
         _ if is_manager_at_risk => "go if the session's last process does".into(),
         Some(_) => format!("stay for as long as a session of {user} has a process"),
         None => "stay".into(),
@@ -92,6 +92,6 @@ pub fn oom_kill_line(host: &Host, unit: &UnitId) -> Line {
 /// Returns whether an OOM kill of any member stops the whole unit, or `None` if the unit's
 /// OOMPolicy or its manager was not read.
 pub fn is_stopped_by_oom_kill(host: &Host, unit: &UnitId) -> Option<bool> {
-    let behaviour = Behaviour::of(&host.machine, host.manager(unit.manager)?);
+    let behaviour = Behaviour::new(&host.machine, host.manager(unit.manager)?);
     Some(host.unit(unit)?.teardown.get()?.stops_on_oom && behaviour.notices_oom_kills())
 }

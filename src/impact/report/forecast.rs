@@ -25,13 +25,12 @@ use crate::query::progress::JobProgress;
 use crate::text::words;
 
 /// Lays out the whole answer: the heading, the summary, the units and processes, and the findings.
-// RENAME full_report
-pub fn whole(host: &Host, forecast: &Forecast) -> Doc {
+pub fn full_report(host: &Host, forecast: &Forecast) -> Doc {
     [
         vec![heading(forecast)],
         summary(host, forecast),
-        particulars(host, forecast),
-        finding_text::all(&forecast.findings),
+        units_and_processes(host, forecast),
+        finding_text::list_findings(&forecast.findings),
     ]
     .concat()
 }
@@ -39,7 +38,7 @@ pub fn whole(host: &Host, forecast: &Forecast) -> Doc {
 /// Returns the line that names the event, such as "Restart web.service · KillMode=mixed".
 pub fn heading(forecast: &Forecast) -> Line {
     let named = &forecast.named;
-    let action = wording::job::title(named.action);
+    let action = wording::job::action_title(named.action);
     let event = match named.action {
         Action::Logout => {
             let sessions = wording::job::list_named_units(&forecast.effects.named);
@@ -53,7 +52,8 @@ pub fn heading(forecast: &Forecast) -> Line {
     let Some(mode) = named.kill_mode else {
         return event;
     };
-    let what_if = named.instead_of.map(|loaded| format!(" (what if; {loaded} is loaded)"));
+    let what_if =
+        named.overridden_kill_mode.map(|loaded| format!(" (what if; {loaded} is loaded)"));
     event
         .add(Tone::Dim, " · ")
         .add(Tone::Plain, format_args!("KillMode={mode}{}", what_if.unwrap_or_default()))
@@ -68,7 +68,7 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     if let Some(progress) = &forecast.in_progress {
         doc.extend(job_progress_lines(host, progress));
     }
-    if effects.is_blind() || forecast.named.rejection.is_some() {
+    if effects.has_unknown_jobs() || forecast.named.rejection.is_some() {
         return doc;
     }
 
@@ -108,36 +108,38 @@ fn verdict_line(host: &Host, forecast: &Forecast) -> Line {
 
 /// Describes the job that the unit has already, and the processes that hold that job up.
 fn job_progress_lines(host: &Host, progress: &JobProgress) -> Doc {
-    let job_type = wording::progress::job(progress);
-    let state = wording::progress::standing(progress);
+    let job_type = wording::progress::job_type_name(progress);
+    let state = wording::progress::describe_progress(progress);
     let mut doc =
         vec![labelled("Under way: ", "").add(Tone::Warn, format_args!("a {job_type}, {state}"))];
     if !progress.held_by.is_empty() {
-        doc.push(labelled("Held by: ", wording::progress::holders(host, &progress.held_by)));
+        doc.push(labelled(
+            "Held by: ",
+            wording::progress::describe_holders(host, &progress.held_by),
+        ));
     }
     doc
 }
 
 /// Returns the steps of the named unit's own stop. There are none if the unit does not stop.
-// RENAME stop_timeline
-pub fn moments(host: &Host, forecast: &Forecast) -> Vec<TimelineEntry> {
-    forecast.stop().map(|stop| wording::stop::timeline(host, stop)).unwrap_or_default()
+pub fn stop_timeline(host: &Host, forecast: &Forecast) -> Vec<TimelineEntry> {
+    forecast.named_unit_stop().map(|stop| wording::stop::timeline(host, stop)).unwrap_or_default()
 }
 
 /// Returns a line for each step of the stop, labelled "now", "then" or with a time such as "+90 s".
 fn timeline_lines(host: &Host, forecast: &Forecast) -> Doc {
     let mut doc = Doc::new();
     let mut previous_time = None;
-    for step in moments(host, forecast) {
+    for step in stop_timeline(host, forecast) {
         let when = if previous_time == Some(step.at) {
             "then".into()
         } else if step.at.is_zero() {
             "now".into()
         } else {
-            format!("+{}", words::span(step.at))
+            format!("+{}", words::duration(step.at))
         };
         previous_time = Some(step.at);
-        doc.push(labelled(format_args!("  {when:<6} "), step.what));
+        doc.push(labelled(format_args!("  {when:<6} "), step.description));
     }
     doc
 }
@@ -150,17 +152,18 @@ fn unit_outcome_lines(host: &Host, forecast: &Forecast) -> Doc {
     let other_units = other_units_line(effects);
     if let Some(why) = wording::start::describe_comes_back(host, &forecast.named) {
         vec![comes_back.add(Tone::Plain, format_args!(", {why}")), other_units]
-    } else if effects.other_units().next().is_some() || effects.threatened_units().next().is_some()
+    } else if effects.other_units().next().is_some()
+        || effects.other_units_at_risk().next().is_some()
     {
         vec![comes_back, other_units]
     } else {
-        vec![comes_back.add(Tone::Plain, "   ").then(other_units)]
+        vec![comes_back.add(Tone::Plain, "   ").append(other_units)]
     }
 }
 
 /// Says whether the unit runs afterwards, in a tone that shows whether the operator wants that.
 fn comes_back_line(named: &NamedUnit) -> Line {
-    let should_run = named.action.keeps_it_up();
+    let should_run = named.action.expects_unit_up();
     let tone = match named.comes_back {
         ComesBack::Yes(_) if should_run => Tone::Good,
         ComesBack::No(_) if should_run => Tone::Bad,
@@ -173,14 +176,16 @@ fn comes_back_line(named: &NamedUnit) -> Line {
 /// Names the units that stop or may stop, without having been named.
 pub(super) fn other_units_line(effects: &Effects) -> Line {
     let mut names: Vec<String> =
-        effects.other_units().map(|affected| affected.unit.short().into()).collect();
+        effects.other_units().map(|affected| affected.unit.short_name().into()).collect();
     names.extend(
-        effects.threatened_units().map(|at_risk| format!("perhaps {}", at_risk.unit.short())),
+        effects
+            .other_units_at_risk()
+            .map(|at_risk| format!("perhaps {}", at_risk.unit.short_name())),
     );
     let label = labelled("Other units: ", "");
     match effects.affected.reach {
-        Reach::Whole if names.is_empty() => label.add(Tone::Plain, "none"),
-        Reach::Whole => label.add(Tone::Warn, words::list(&names)),
+        Reach::Complete if names.is_empty() => label.add(Tone::Plain, "none"),
+        Reach::Complete => label.add(Tone::Warn, words::list(&names)),
         Reach::Partial(_) | Reach::Unknown if names.is_empty() => label.add(Tone::Warn, "unknown"),
         Reach::Partial(_) | Reach::Unknown => {
             label.add(Tone::Warn, format_args!("at least {}", words::list(&names)))
@@ -194,13 +199,13 @@ fn stop_time_line(effects: &Effects) -> Line {
     let best_case = if shortest.is_zero() {
         "a moment if all goes well".into()
     } else {
-        format!("at least {}", words::span(shortest))
+        format!("at least {}", words::duration(shortest))
     };
     let time = match effects.stop_time.at_most {
         Some(longest) if longest == shortest && shortest.is_zero() => "a moment".into(),
-        Some(longest) if longest == shortest => words::span(shortest),
-        Some(longest) => format!("{best_case}, and at most {}", words::span(longest)),
-        None if effects.affected.reach != Reach::Whole => {
+        Some(longest) if longest == shortest => words::duration(shortest),
+        Some(longest) => format!("{best_case}, and at most {}", words::duration(longest)),
+        None if effects.affected.reach != Reach::Complete => {
             format!("{best_case}; the longest is unknown")
         }
         None => format!("{best_case}, but there is no time limit"),
@@ -210,10 +215,9 @@ fn stop_time_line(effects: &Effects) -> Line {
 
 /// Lays out the part between the summary and the findings: what can delay the stop, each other unit
 /// that stops, and the table of processes.
-// RENAME units_and_processes
-pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
+pub fn units_and_processes(host: &Host, forecast: &Forecast) -> Doc {
     let mut doc = Doc::new();
-    if let Some(stop) = forecast.stop()
+    if let Some(stop) = forecast.named_unit_stop()
         && let Some(condition) = wording::stop::describe_possible_delay(host, stop)
     {
         doc.push(plain(format_args!("The stop takes longer {condition}.")));
@@ -237,24 +241,26 @@ pub fn particulars(host: &Host, forecast: &Forecast) -> Doc {
 fn affected_unit_row(host: &Host, affected: &AffectedUnit) -> Line {
     let mode = affected.kill_mode.map(|mode| format!(" (KillMode={mode})")).unwrap_or_default();
     plain("  ")
-        .add(Tone::Warn, format_args!("{:<8}", affected.effect()))
+        .add(Tone::Warn, format_args!("{:<8}", affected.net_action()))
         .hanging()
         .add(Tone::Strong, &affected.unit)
-        .add(Tone::Plain, format_args!("{mode}: {}", wording::start::other_unit(host, affected)))
+        .add(
+            Tone::Plain,
+            format_args!("{mode}: {}", wording::start::describe_affected_unit(host, affected)),
+        )
 }
 
 /// Forecasts the same job under each KillMode, and lays out each verdict, timeline and trade-off.
-// RENAME compare_kill_modes
-pub fn kill_modes(inquiry: &Inquiry, unit: &UnitId, action: Action) -> Doc {
+pub fn compare_kill_modes(inquiry: &Inquiry, unit: &UnitId, action: Action) -> Doc {
     let mut doc = Doc::new();
     for mode in KillMode::iter() {
         if !doc.is_empty() {
             doc.push(plain(""));
         }
         let forecast = Forecast::under_kill_mode(inquiry, unit, action, Some(mode));
-        let loaded = if forecast.named.instead_of.is_none() { "  (loaded)" } else { "" };
+        let loaded = if forecast.named.overridden_kill_mode.is_none() { "  (loaded)" } else { "" };
         let label = line(Tone::Strong, format_args!("KillMode={mode}")).add(Tone::Accent, loaded);
-        doc.push(label.add(Tone::Plain, "  ").then(verdict_line(inquiry.host, &forecast)));
+        doc.push(label.add(Tone::Plain, "  ").append(verdict_line(inquiry.host, &forecast)));
         doc.extend(timeline_lines(inquiry.host, &forecast));
         doc.push(plain("  ").hanging().add(Tone::Dim, trade_off(mode)));
     }

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::event_details::is_stopped_by_oom_kill;
-use super::forecast::moments;
+use super::forecast::stop_timeline;
 use super::verdict::{batch_verdict, forecast_verdict, reboot_verdict};
 use crate::forecast::affected::{AffectedUnit, UnitAtRisk};
 use crate::forecast::effects::{Effects, NamedUnit};
@@ -28,10 +28,10 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
     let verdict = forecast_verdict(host, forecast);
     let processes = effects.processes.all().iter().map(|outcome| process_outcome(host, outcome));
     let units = effects.other_units().map(|affected| affected_unit(host, affected));
-    let units_at_risk = effects.threatened_units().map(|at_risk| unit_at_risk(host, at_risk));
-    let timeline = moments(host, forecast)
+    let units_at_risk = effects.other_units_at_risk().map(|at_risk| unit_at_risk(host, at_risk));
+    let timeline = stop_timeline(host, forecast)
         .into_iter()
-        .map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.what }));
+        .map(|step| json!({ "at_seconds": step.at.as_secs_f64(), "what": step.description }));
     let details = json!({
         "processes": processes.collect::<Value>(),
         "units": units.collect::<Value>(),
@@ -49,14 +49,13 @@ pub fn forecast(host: &Host, forecast: &Forecast) -> Value {
 ///
 /// `unit` and `kill_mode` are those of `first_named`, and `comes_back` is the worst answer of any
 /// unit. `is_complete` says whether everything was read.
-// RENAME batch_forecast
-pub fn json(
+pub fn batch_forecast(
     host: &Host,
     batch: &BatchForecast,
     first_named: Option<&UnitId>,
     is_complete: bool,
 ) -> Value {
-    let targets: Vec<&NamedUnit> = batch.each.iter().map(|(_, forecast)| &forecast.named).collect();
+    let targets: Vec<&NamedUnit> = batch.jobs.iter().map(|(_, forecast)| &forecast.named).collect();
     let first = targets.iter().find(|named| Some(&named.unit) == first_named);
     let worst = targets.iter().max_by_key(|named| named.comes_back.rank());
 
@@ -71,7 +70,7 @@ pub fn json(
     body["comes_back_because"] = worst.and_then(|named| describe_comes_back(host, named)).into();
     body["timeline"] = json!([]);
     body["targets"] = targets.iter().copied().map(target).collect();
-    body["skipped"] = skipped(&batch.skipped);
+    body["skipped"] = skipped_units(&batch.skipped);
     body["findings"] = findings(&batch.findings);
     body
 }
@@ -82,13 +81,16 @@ pub fn json(
 pub fn reboot_forecast(host: &Host, reboot: &RebootForecast, target: Option<&UnitId>) -> Value {
     let outcomes = reboot.effects.processes.all().iter();
     let processes = outcomes
-        .filter(|outcome| !reboot.own.contains(&outcome.pid))
+        .filter(|outcome| !reboot.callers_processes.contains(&outcome.pid))
         .map(|outcome| process_after_reboot(host, reboot, outcome));
     let lost = reboot.lost_units.iter().map(|unit| {
-        let why = reboot.boot.of_unit(unit).map(|returns| wording::boot::because(host, returns));
+        let why = reboot
+            .boot
+            .unit_verdict(unit)
+            .map(|returns| wording::boot::describe_return_at_boot(host, returns));
         unit_after_reboot(unit, "stop", &why.unwrap_or_default())
     });
-    let started = reboot.boot.starters.iter();
+    let started = reboot.boot.newly_started.iter();
     let started = started
         .map(|unit| unit_after_reboot(unit, "start", "it is down now, and the boot pulls it in"));
 
@@ -101,11 +103,10 @@ pub fn reboot_forecast(host: &Host, reboot: &RebootForecast, target: Option<&Uni
 }
 
 /// Returns an array of the units that a batch leaves out, each with the reason.
-// RENAME skipped_units
-pub fn skipped(units: &[SkippedUnit]) -> Value {
+pub fn skipped_units(units: &[SkippedUnit]) -> Value {
     units
         .iter()
-        .map(|entry| merged(unit_name(&entry.unit), json!({ "because": entry.because })))
+        .map(|entry| merged(unit_name(&entry.unit), json!({ "because": entry.reason })))
         .collect()
 }
 
@@ -137,7 +138,7 @@ fn common_keys(effects: Option<&Effects>, action: &str, verdict: &str) -> Value 
     };
     let stop_time = effects.stop_time;
     body["stop_seconds"]["at_most"] = stop_time.at_most.map(|time| time.as_secs_f64()).into();
-    if effects.is_blind() {
+    if effects.has_unknown_jobs() {
         body["refused"] = Value::Null;
         body["stop_seconds"]["at_least"] = Value::Null;
     } else {
@@ -184,7 +185,7 @@ fn process_outcome(host: &Host, outcome: &ProcessOutcome) -> Value {
     let fate = json!({
         "fate": word(outcome.fate.kind()),
         "signals": signals,
-        "reason": wording::fate::reason(host, outcome),
+        "reason": wording::fate::describe_fate(host, outcome),
         "cause": wording::fate::cause_code(&outcome.fate),
     });
     merged(process(host, outcome.pid, outcome.role), fate)
@@ -194,19 +195,20 @@ fn process_outcome(host: &Host, outcome: &ProcessOutcome) -> Value {
 fn process_after_reboot(host: &Host, reboot: &RebootForecast, outcome: &ProcessOutcome) -> Value {
     let returns = host
         .process(outcome.pid)
-        .and_then(|process| reboot.boot.of_process(outcome.pid, &process.unit));
+        .and_then(|process| reboot.boot.process_verdict(outcome.pid, &process.unit));
     let mut entry = process_outcome(host, outcome);
     entry["returns"] = returns.map_or("unknown", Into::into).into();
-    entry["returns_because"] = returns.map(|returns| wording::boot::because(host, returns)).into();
+    entry["returns_because"] =
+        returns.map(|returns| wording::boot::describe_return_at_boot(host, returns)).into();
     entry
 }
 
 /// Returns an entry of `units`: a unit that stops or restarts without having been named.
 fn affected_unit(host: &Host, affected: &AffectedUnit) -> Value {
     let effect = json!({
-        "effect": word(affected.effect()),
+        "effect": word(affected.net_action()),
         "certain": affected.is_certain(),
-        "because": wording::start::other_unit(host, affected),
+        "because": wording::start::describe_affected_unit(host, affected),
         "kill_mode": affected.kill_mode.map(word),
     });
     merged(unit_name(&affected.unit), effect)
@@ -220,19 +222,19 @@ fn unit_after_reboot(unit: &UnitId, effect: &str, why: &str) -> Value {
 
 /// Returns an entry of `units_at_risk`: a unit that may stop.
 fn unit_at_risk(host: &Host, at_risk: &UnitAtRisk) -> Value {
-    let why = wording::job::because(host, &at_risk.unit, &at_risk.because);
+    let why = wording::job::describe_job_reason(host, &at_risk.unit, &at_risk.reason);
     merged(unit_name(&at_risk.unit), json!({ "because": why }))
 }
 
 /// Returns the value of `in_progress`: the job that the named unit has already.
 fn job_progress(progress: &JobProgress) -> Value {
-    let seconds_left = progress.standing.and_then(|stop| match stop.left {
-        TimeLeft::Until(left) => Some(left.as_secs_f64()),
+    let seconds_left = progress.stop.and_then(|stop| match stop.time_left {
+        TimeLeft::Remaining(left) => Some(left.as_secs_f64()),
         TimeLeft::Unlimited | TimeLeft::Extended => None,
     });
     json!({
         "job": progress.job.as_ref().map(ToString::to_string),
-        "phase": progress.phase.as_ref().map_or_else(|| "waiting".into(), ToString::to_string),
+        "phase": progress.sub_state.as_ref().map_or_else(|| "waiting".into(), ToString::to_string),
         "waited_seconds": progress.waited.as_secs_f64(),
         "timeout_in_seconds": seconds_left,
         "held_by": progress.held_by,

@@ -6,7 +6,7 @@ use crate::forecast::fate::{FateKind, ProcessOutcome};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, Pid};
 use crate::impact::job::Forecast;
-use crate::impact::wording::fate::reason;
+use crate::impact::wording::fate::describe_fate;
 use crate::output::doc::{Cell, Doc, Tone, cell, table};
 
 /// A reason of at most this many bytes is repeated, since a reference is no quicker to read.
@@ -32,12 +32,12 @@ pub(super) fn process_table(host: &Host, forecast: &Forecast) -> Doc {
         let pid = outcome.pid;
         let mut row = vec![cell(Tone::Plain, pid), cell(Tone::Plain, host.name(pid))];
         if has_unit_column {
-            let unit = host.process(pid).map_or("", |process| process.unit.short());
+            let unit = host.process(pid).map_or("", |process| process.unit.short_name());
             row.push(cell(Tone::Plain, unit));
         }
         row.extend([
             cell(outcome.role, outcome.role),
-            cell(tone_of(host, forecast, pid), outcome.fate.kind()),
+            cell(fate_tone(host, forecast, pid), outcome.fate.kind()),
             cell(Tone::Plain, ""),
         ]);
         cells.push(row);
@@ -59,7 +59,7 @@ fn reason_cells(host: &Host, outcomes: &[ProcessOutcome]) -> Vec<Cell> {
     let mut first_pid_of_row_above = None;
     let mut cells = Vec::with_capacity(outcomes.len());
     for outcome in outcomes {
-        let why = reason(host, outcome);
+        let why = describe_fate(host, outcome);
         let first_pid = *first_pid_by_reason.entry(why.clone()).or_insert(outcome.pid);
         cells.push(if first_pid == outcome.pid || why.len() <= SHORT_REASON {
             cell(Tone::Plain, why)
@@ -77,19 +77,18 @@ fn reason_cells(host: &Host, outcomes: &[ProcessOutcome]) -> Vec<Cell> {
 ///
 /// Red is for what the operator does not expect. The end of a named unit's own process is therefore
 /// plain, unless the event is a reload or the forecast warns about that process.
-// RENAME fate_tone
-pub fn tone_of(host: &Host, forecast: &Forecast, pid: Pid) -> Tone {
+pub fn fate_tone(host: &Host, forecast: &Forecast, pid: Pid) -> Tone {
     let Some(outcome) = forecast.effects.processes.get(pid) else {
         return FateKind::Unknown.into();
     };
     let is_expected = (outcome.fate.kind() == FateKind::Dies || outcome.is_asked_to_end())
-        && outcome.role.is_own()
+        && outcome.role.is_part_of_run()
         && forecast.named.action != Action::Reload
         && host.process(pid).is_some_and(|process| forecast.effects.is_named(&process.unit))
         && !forecast.victims.contains(&pid)
         && !forecast
             .findings
             .iter()
-            .any(|finding| finding.is_loud() && finding.pids.contains(&pid));
+            .any(|finding| finding.is_warning_or_worse() && finding.pids.contains(&pid));
     if is_expected { Tone::Plain } else { outcome.fate.kind().into() }
 }

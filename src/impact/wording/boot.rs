@@ -1,12 +1,11 @@
 //! Words for why a unit or a process does or does not run after a reboot.
 
-use super::start::{describe_gap, doubt, obstacle};
+use super::start::{describe_doubt, describe_gap, describe_obstacle};
 use crate::forecast::boot::{BootActivator, BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::host::Host;
 
 /// Says why a unit or a process returns at boot, is lost, or may do either, as in "it is masked".
-// RENAME describe_return_at_boot
-pub fn because(host: &Host, returns: &ReturnsAtBoot) -> String {
+pub fn describe_return_at_boot(host: &Host, returns: &ReturnsAtBoot) -> String {
     match returns {
         ReturnsAtBoot::Yes(_) => "the boot starts it".into(),
         ReturnsAtBoot::OnDemand(BootActivator::Unit(unit)) => {
@@ -21,8 +20,8 @@ pub fn because(host: &Host, returns: &ReturnsAtBoot) -> String {
 
 fn describe_loss(host: &Host, why: &WhyLost) -> String {
     match why {
-        WhyLost::Stray => "the boot starts no orphan or leftover".into(),
-        WhyLost::Errand => "its unit ran it for somebody".into(),
+        WhyLost::OrphanOrLeftover => "the boot starts no orphan or leftover".into(),
+        WhyLost::RunOnRequest => "its unit ran it for somebody".into(),
         WhyLost::Session => "the boot starts nothing that a login started".into(),
         WhyLost::Rescued => "a rescue lasts only until the reboot".into(),
         WhyLost::Scope => "the boot starts no scope".into(),
@@ -33,7 +32,7 @@ fn describe_loss(host: &Host, why: &WhyLost) -> String {
             "it is not enabled for this host's boot, and nothing else pulls it in".into()
         }
         WhyLost::NotLingering => "its user does not linger, so it waits for a login".into(),
-        WhyLost::Fails(problem) => obstacle(host, problem),
+        WhyLost::Fails(problem) => describe_obstacle(host, problem),
         WhyLost::Requires(unit) => format!("it requires {}, which will not start", unit.name()),
     }
 }
@@ -41,9 +40,11 @@ fn describe_loss(host: &Host, why: &WhyLost) -> String {
 fn describe_uncertainty(host: &Host, why: &BootUncertainty) -> String {
     match why {
         BootUncertainty::Unread(gap) => describe_gap(gap),
-        BootUncertainty::Open(problem) => doubt(host, problem),
+        BootUncertainty::StartMayFail(problem) => describe_doubt(host, problem),
         BootUncertainty::FilesChanged => "its files on disk are not what systemd has loaded".into(),
-        BootUncertainty::Volatile(path) => format!("it needs {path}, which a reboot may remove"),
+        BootUncertainty::VolatilePath(path) => {
+            format!("it needs {path}, which a reboot may remove")
+        }
         BootUncertainty::Conflicts(unit) => {
             format!("it conflicts with {}, which starts at boot too", unit.name())
         }
@@ -51,7 +52,7 @@ fn describe_uncertainty(host: &Host, why: &BootUncertainty) -> String {
             format!("it requires {}, which may not start", unit.name())
         }
         BootUncertainty::RuntimeDecides => "that is up to the runtime that started it".into(),
-        BootUncertainty::StartedByAProgram => {
+        BootUncertainty::StartedByProgram => {
             "nothing pulls it in, but the program that started it may do so again".into()
         }
     }

@@ -38,8 +38,8 @@ pub fn possibly_fatal_code(effect: &PossiblyFatalEffect) -> &'static str {
         PossiblyFatalEffect::MayBeReplaced => "may-be-replaced",
         PossiblyFatalEffect::HandlesHangup
         | PossiblyFatalEffect::LeaderMayExit(_)
-        | PossiblyFatalEffect::JobOf(_) => "hangup",
-        PossiblyFatalEffect::LosesItsTerminal => "terminal",
+        | PossiblyFatalEffect::ShellJob(_) => "hangup",
+        PossiblyFatalEffect::LosesTerminal => "terminal",
     }
 }
 
@@ -53,7 +53,7 @@ pub fn describe_possibly_fatal(host: &Host, effect: &PossiblyFatalEffect) -> Str
             format!("the reload sends {signal}, on which such a program usually exits")
         }
         PossiblyFatalEffect::ReloadCommands(commands) => {
-            format!("ExecReload={} may end it", Exec::line_of(commands))
+            format!("ExecReload={} may end it", Exec::summarize(commands))
         }
         PossiblyFatalEffect::MayBeReplaced => {
             "the daemon may replace its workers as it reloads".into()
@@ -64,10 +64,10 @@ pub fn describe_possibly_fatal(host: &Host, effect: &PossiblyFatalEffect) -> Str
         PossiblyFatalEffect::LeaderMayExit(leader) => {
             format!("it gets SIGHUP if {} exits on the hang-up", host.label(*leader))
         }
-        PossiblyFatalEffect::JobOf(shell) => {
+        PossiblyFatalEffect::ShellJob(shell) => {
             format!("{} sends it SIGHUP, unless it has been disowned", host.label(*shell))
         }
-        PossiblyFatalEffect::LosesItsTerminal => {
+        PossiblyFatalEffect::LosesTerminal => {
             "its output goes to the terminal, so its writes will fail".into()
         }
     }

@@ -10,8 +10,7 @@ use crate::forecast::stop::{EndedBy, StopCommand};
 use crate::host::{Exec, Host, KillMode, Pid, PipeEnd, Signal, UnitId};
 
 /// Says why a process has its fate, as in "it ignores SIGTERM, so it gets SIGKILL".
-// RENAME describe_fate
-pub fn reason(host: &Host, outcome: &ProcessOutcome) -> String {
+pub fn describe_fate(host: &Host, outcome: &ProcessOutcome) -> String {
     let clause = match &outcome.fate {
         Fate::Dies(cause) => describe_death(host, cause),
         Fate::AtRisk(spared, risks) => describe_first_risk(host, spared.as_ref(), risks),
@@ -23,7 +22,7 @@ pub fn reason(host: &Host, outcome: &ProcessOutcome) -> String {
         Fate::Unknown(WhyUnknown::Reach(spared)) => {
             format!("{}, but what else stops could not be read", describe_spared(spared))
         }
-        Fate::Survives(proof) => describe_spared(proof.spared()),
+        Fate::Survives(proof) => describe_spared(proof.why_spared()),
     };
     match &outcome.signalled_by {
         Some(unit) => format!("{} signals it by PID: {clause}", unit.name()),
@@ -37,18 +36,18 @@ pub fn cause_code(fate: &Fate) -> &'static str {
         Fate::Dies(cause) => match cause {
             CauseOfDeath::FatalSignal(_) => "fatal-signal",
             CauseOfDeath::KilledOutright => "killed-outright",
-            CauseOfDeath::HandlerOrElse { .. } => "handler-or-kill",
+            CauseOfDeath::ExitsOrIsKilled { .. } => "handler-or-kill",
             CauseOfDeath::Escalation { .. } => "ignores-until-killed",
             CauseOfDeath::Awaited(_) => "awaited",
             CauseOfDeath::NamespaceEnds { .. } => "namespace-ends",
             CauseOfDeath::Exits(_) => "exits",
             CauseOfDeath::EndedFirst(_) => "ended-first",
-            CauseOfDeath::Struck(effect) => direct_effect::fatal_code(*effect),
-            CauseOfDeath::FinalSweep => "shutdown",
+            CauseOfDeath::DirectEffect(effect) => direct_effect::fatal_code(*effect),
+            CauseOfDeath::EndOfShutdown => "shutdown",
         },
         Fate::AtRisk(_, risks) => risks.first().map_or("unread", risk_code),
         Fate::Unknown(_) => "unread",
-        Fate::Survives(proof) => match proof.spared() {
+        Fate::Survives(proof) => match proof.why_spared() {
             WhySpared::KillMode(_) => "kill-mode",
             WhySpared::Ignores(_) => "ignores-signal",
             WhySpared::HoldsUpTheStop => "holds-up-stop",
@@ -56,7 +55,7 @@ pub fn cause_code(fate: &Fate) -> &'static str {
             WhySpared::NotSignalled => "not-signalled",
             WhySpared::Moved => "moved",
             WhySpared::JobRejected => "refused",
-            WhySpared::Brushed(effect) => direct_effect::harmless_code(*effect),
+            WhySpared::HarmlessEffect(effect) => direct_effect::harmless_code(*effect),
         },
     }
 }
@@ -64,20 +63,22 @@ pub fn cause_code(fate: &Fate) -> &'static str {
 fn risk_code(risk: &Risk) -> &'static str {
     match risk {
         Risk::DirectEffect(effect) => direct_effect::possibly_fatal_code(effect),
-        Risk::OwnHandler(_) => "own-handler",
-        Risk::OthersHandler(_) => "others-handler",
+        Risk::HandlesStopSignal(_) => "own-handler",
+        Risk::MayBeSignalled(_) => "others-handler",
         Risk::UserManager(_) => "user-manager",
         Risk::StopCommands(..) => "stop-command",
-        Risk::OwnStopCommands(..) => "own-stop-command",
+        Risk::StoppedByCommands(..) => "own-stop-command",
         Risk::StartCommands(..) => "start-command",
         Risk::NewRunEnds(..) => "new-run-ends",
-        Risk::RuntimeDirectory { .. } | Risk::UsersRuntimeDirectory(_) => "runtime-directory",
+        Risk::RuntimeDirectory { .. } | Risk::UserRuntimeDirectory(_) => "runtime-directory",
         Risk::PrivateTmp(_) => "private-tmp",
         Risk::Ancestor { .. } => "ancestor",
-        Risk::SessionLeader(_) | Risk::TerminalMaster { .. } | Risk::Hangup { .. } => "terminal",
+        Risk::SessionLeader(_) | Risk::TerminalMaster { .. } | Risk::TtyVhangup { .. } => {
+            "terminal"
+        }
         Risk::FuseServer { .. } => "fuse-server",
-        Risk::Threat(_, JobReason::LosesBus(_) | JobReason::LosesBusName(_)) => "bus",
-        Risk::Threat(..) => "unit-may-stop",
+        Risk::UnitMayStop(_, JobReason::LosesBus(_) | JobReason::LosesBusName(_)) => "bus",
+        Risk::UnitMayStop(..) => "unit-may-stop",
         Risk::BrokenPipe { .. } => "broken-pipe",
         Risk::InputEnds { .. } => "input-ends",
         Risk::ReadersAtRisk { .. } => "reader-at-risk",
@@ -93,11 +94,11 @@ fn describe_signal_sequence(signals: &[Signal]) -> String {
 
 fn describe_death(host: &Host, cause: &CauseOfDeath) -> String {
     match cause {
-        CauseOfDeath::Struck(effect) => direct_effect::describe_fatal(*effect),
-        CauseOfDeath::FinalSweep => "the end of the shutdown kills whatever is left".into(),
+        CauseOfDeath::DirectEffect(effect) => direct_effect::describe_fatal(*effect),
+        CauseOfDeath::EndOfShutdown => "the end of the shutdown kills whatever is left".into(),
         CauseOfDeath::KilledOutright => "it gets SIGKILL, with no warning".into(),
         CauseOfDeath::FatalSignal(signal) => format!("{signal} is fatal to it"),
-        CauseOfDeath::HandlerOrElse { handled, last } => {
+        CauseOfDeath::ExitsOrIsKilled { handled, last } => {
             format!("it handles {handled}, and {last} follows if it stays")
         }
         CauseOfDeath::Escalation { ignored, last } => {
@@ -132,7 +133,7 @@ fn describe_spared(spared: &WhySpared) -> String {
         WhySpared::HoldsUpTheStop => "systemd waits for it without limit, and never ends it".into(),
         WhySpared::UnitHasStopped => "its unit has stopped, so nobody is signalled".into(),
         WhySpared::NotSignalled => "systemd sends it nothing".into(),
-        WhySpared::Brushed(effect) => direct_effect::describe_harmless(*effect),
+        WhySpared::HarmlessEffect(effect) => direct_effect::describe_harmless(*effect),
         WhySpared::Moved => "it is moved out first".into(),
         WhySpared::JobRejected => "systemd refuses the job".into(),
     }
@@ -140,7 +141,7 @@ fn describe_spared(spared: &WhySpared) -> String {
 
 /// Describes the first of a process's risks, after the reason why systemd spares it, if any.
 fn describe_first_risk(host: &Host, spared: Option<&WhySpared>, risks: &[Risk]) -> String {
-    let risk = risks.first().map(|risk| tie(host, risk)).unwrap_or_default();
+    let risk = risks.first().map(|risk| describe_risk(host, risk)).unwrap_or_default();
     // When the event itself hits the process, systemd's sparing it is beside the point.
     let is_direct = matches!(risks.first(), Some(Risk::DirectEffect(_)));
     match spared {
@@ -150,26 +151,25 @@ fn describe_first_risk(host: &Host, spared: Option<&WhySpared>, risks: &[Risk]) 
 }
 
 /// Describes one risk to a process, in a clause that completes "It is at risk: ...".
-// RENAME describe_risk
-pub fn tie(host: &Host, risk: &Risk) -> String {
+pub fn describe_risk(host: &Host, risk: &Risk) -> String {
     match risk {
         Risk::DirectEffect(effect) => direct_effect::describe_possibly_fatal(host, effect),
-        Risk::UsersRuntimeDirectory(path) => {
+        Risk::UserRuntimeDirectory(path) => {
             format!("it uses {path}, which is deleted after the user's last session")
         }
-        Risk::OwnHandler(signal) => format!("it handles {signal}, and no SIGKILL follows"),
-        Risk::OthersHandler(signal) => {
+        Risk::HandlesStopSignal(signal) => format!("it handles {signal}, and no SIGKILL follows"),
+        Risk::MayBeSignalled(signal) => {
             format!("whether it gets {signal} depends on when a process with a handler exits")
         }
         Risk::UserManager(unit) => format!("its manager stops {unit} on its way out"),
         Risk::StopCommands(unit, commands) => {
             format!("{unit} runs {}, which may kill it", list_stop_commands(commands))
         }
-        Risk::OwnStopCommands(_, commands) => {
+        Risk::StoppedByCommands(_, commands) => {
             format!("{} is there to end it", list_stop_commands(commands))
         }
         Risk::StartCommands(unit, commands) => {
-            format!("{unit} runs {} before it starts, which may kill it", Exec::line_of(commands))
+            format!("{unit} runs {} before it starts, which may kill it", Exec::summarize(commands))
         }
         Risk::NewRunEnds(end, mode) => {
             let when = match end {
@@ -194,18 +194,18 @@ pub fn tie(host: &Host, risk: &Risk) -> String {
         Risk::TerminalMaster { number, holder } => {
             format!("its terminal /dev/pts/{number} closes when {} ends", host.label(*holder))
         }
-        Risk::Hangup { terminal, unit } => {
+        Risk::TtyVhangup { terminal, unit } => {
             format!("{unit} hangs up its terminal {terminal} (TTYVHangup)")
         }
         Risk::FuseServer { mount, server } => format!(
             "it uses {mount}, which stops answering when its server {} ends",
             host.label(*server)
         ),
-        Risk::Threat(unit, JobReason::LosesBus(bus)) => {
+        Risk::UnitMayStop(unit, JobReason::LosesBus(bus)) => {
             format!("{unit} loses its connection to {}, and may not outlast that", bus.name())
         }
-        Risk::Threat(unit, why) => {
-            format!("{unit} may go down: {}", job::because(host, unit, why))
+        Risk::UnitMayStop(unit, why) => {
+            format!("{unit} may go down: {}", job::describe_job_reason(host, unit, why))
         }
         Risk::BrokenPipe { end, readers, is_fatal, store } => {
             describe_broken_pipe(host, end, readers, store.as_ref(), *is_fatal)

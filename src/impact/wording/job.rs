@@ -10,8 +10,7 @@ use crate::host::{Edge, Host, LoadState, UnitId, UnitKind};
 use crate::text::words;
 
 /// Returns the name of an action with a capital, for a heading or the start of a sentence.
-// RENAME action_title
-pub fn title(action: Action) -> &'static str {
+pub fn action_title(action: Action) -> &'static str {
     match action {
         Action::Restart => "Restart",
         Action::Stop => "Stop",
@@ -22,8 +21,7 @@ pub fn title(action: Action) -> &'static str {
 }
 
 /// Names an event inside a sentence, as in "restart of a.service and b.service".
-// RENAME describe_named_event
-pub fn occasion(named_units: &[NamedUnit]) -> String {
+pub fn describe_named_event(named_units: &[NamedUnit]) -> String {
     let action = named_units.first().map_or(Action::Stop, |named| named.action);
     format!("{action} of {}", list_named_units(named_units))
 }
@@ -53,18 +51,17 @@ fn describe_dependency(edge: Edge, from: &UnitId, to: &UnitId) -> String {
 }
 
 /// Says why `unit` gets a job, in a clause that calls the unit "it".
-// RENAME describe_job_reason
-pub fn because(host: &Host, unit: &UnitId, reason: &JobReason) -> String {
+pub fn describe_job_reason(host: &Host, unit: &UnitId, reason: &JobReason) -> String {
     match reason {
         JobReason::Requested => "it is asked for".into(),
-        JobReason::Edge(edge, from) => describe_dependency(*edge, from, unit),
-        JobReason::BoundToDown(edge, from) => {
+        JobReason::Dependency(edge, from) => describe_dependency(*edge, from, unit),
+        JobReason::BoundToInactive(edge, from) => {
             format!("{}, which stays down", describe_dependency(*edge, from, unit))
         }
         JobReason::ManagerEnds(service) => format!("its manager, {service}, ends"),
-        JobReason::Loses(pid) => format!("it loses {}", host.label(*pid)),
-        JobReason::MayLose(pid) => format!("it may lose {}", host.label(*pid)),
-        JobReason::KeeperDecides(pid) => format!(
+        JobReason::LosesProcess(pid) => format!("it loses {}", host.label(*pid)),
+        JobReason::MayLoseProcess(pid) => format!("it may lose {}", host.label(*pid)),
+        JobReason::MainReapedBy(pid) => format!(
             "its main process is a child of {}, so systemd does not see it end",
             host.label(*pid)
         ),
@@ -72,7 +69,7 @@ pub fn because(host: &Host, unit: &UnitId, reason: &JobReason) -> String {
             let start = host.unit(unit).and_then(|unit| unit.start.get());
             match start.map(|start| start.restart_delay) {
                 Some(delay) if delay.as_secs() > 0 => {
-                    format!("it has Restart={policy}, after {}", words::span(delay))
+                    format!("it has Restart={policy}, after {}", words::duration(delay))
                 }
                 _ => format!("it has Restart={policy}"),
             }
@@ -96,18 +93,17 @@ pub fn because(host: &Host, unit: &UnitId, reason: &JobReason) -> String {
         JobReason::LastSessionEnds(scope) => {
             format!("logind stops it after the user's last session, {}", scope.name())
         }
-        JobReason::Handler(failed, handler) => {
+        JobReason::OnFailureHandler(failed, handler) => {
             format!("if {} ends failed, OnFailure={} stops it", failed.name(), handler.name())
         }
-        JobReason::Watch(path, watch) => {
+        JobReason::PathTriggered(path, watch) => {
             format!("{} has {}={}, which holds", path.name(), watch.key, watch.parameter)
         }
     }
 }
 
 /// Says why systemd rejects a job, in a clause that calls the job's unit "it".
-// RENAME describe_rejection
-pub fn rejection(rejection: &JobRejection) -> String {
+pub fn describe_rejection(rejection: &JobRejection) -> String {
     match rejection {
         JobRejection::RefuseManualStop => "it has RefuseManualStop=yes".into(),
         JobRejection::RefuseManualStart => "it has RefuseManualStart=yes".into(),
@@ -145,9 +141,8 @@ pub fn rejection(rejection: &JobRejection) -> String {
 
 /// Says that systemd would refuse the job on a named unit, and why, in a sentence without its full
 /// stop. The sentence calls the unit `name`. Returns `None` if systemd accepts the job.
-// RENAME refusal_sentence
-pub fn would_refuse(named: &NamedUnit, name: impl Display) -> Option<String> {
-    let why = rejection(named.rejection.as_ref()?);
+pub fn refusal_sentence(named: &NamedUnit, name: impl Display) -> Option<String> {
+    let why = describe_rejection(named.rejection.as_ref()?);
     Some(match named.action {
         Action::Crash => format!("There is no crash of {name} to forecast: {why}"),
         action => format!("systemd would refuse to {action} {name}: {why}"),

@@ -7,18 +7,17 @@ use crate::query::progress::{JobProgress, StopPhase, TimeLeft, Wait};
 use crate::text::words;
 
 /// Says how far a job has come, as in "stop-sigterm, 12 s so far; times out in 48 s".
-// RENAME describe_progress
-pub fn standing(progress: &JobProgress) -> String {
+pub fn describe_progress(progress: &JobProgress) -> String {
     let elapsed = in_whole_seconds(progress.waited);
-    let Some(sub_state) = &progress.phase else {
+    let Some(sub_state) = &progress.sub_state else {
         if progress.waits_for.is_empty() {
             return "queued".into();
         }
         let units_ahead: Vec<&str> = progress.waits_for.iter().map(UnitId::name).collect();
         return format!("queued behind {}, busy for {elapsed}", words::list(&units_ahead));
     };
-    let timeout = match progress.standing.map(|stop| stop.left) {
-        Some(TimeLeft::Until(left)) => format!("; times out in {}", in_whole_seconds(left)),
+    let timeout = match progress.stop.map(|stop| stop.time_left) {
+        Some(TimeLeft::Remaining(left)) => format!("; times out in {}", in_whole_seconds(left)),
         Some(TimeLeft::Unlimited) => "; it has no timeout".into(),
         Some(TimeLeft::Extended) => "; it has extended its timeout".into(),
         None => String::new(),
@@ -27,22 +26,20 @@ pub fn standing(progress: &JobProgress) -> String {
 }
 
 fn in_whole_seconds(time: Duration) -> String {
-    words::span(Duration::from_secs(time.as_secs()))
+    words::duration(Duration::from_secs(time.as_secs()))
 }
 
 /// Names the type of the job. A unit that changes state with no job is said to "stop" or "start".
-// RENAME job_type_name
-pub fn job(progress: &JobProgress) -> String {
+pub fn job_type_name(progress: &JobProgress) -> String {
     match &progress.job {
         Some(job_type) => job_type.to_string(),
-        None if progress.is_held_by_a_stop => "stop".into(),
+        None if progress.is_held_by_stop => "stop".into(),
         None => "start".into(),
     }
 }
 
 /// Says what systemd waits for in a phase of a stop, as a sentence without its full stop.
-// RENAME describe_stop_phase
-pub fn phase(phase: StopPhase) -> &'static str {
+pub fn describe_stop_phase(phase: StopPhase) -> &'static str {
     match phase.wait {
         Wait::ForCommand if phase.is_final => "ExecStopPost has not finished",
         Wait::ForCommand => "The stop command has not finished",
@@ -55,9 +52,8 @@ pub fn phase(phase: StopPhase) -> &'static str {
 }
 
 /// Lists the processes that hold a job up, with their run states: "mongod (812, sleeping)".
-// RENAME describe_holders
-pub fn holders(host: &Host, pids: &[Pid]) -> String {
-    words::list_of(pids.len(), pids.iter().map(|pid| label_with_run_state(host, *pid)))
+pub fn describe_holders(host: &Host, pids: &[Pid]) -> String {
+    words::list_lazily(pids.len(), pids.iter().map(|pid| label_with_run_state(host, *pid)))
 }
 
 fn label_with_run_state(host: &Host, pid: Pid) -> String {

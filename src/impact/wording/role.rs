@@ -20,7 +20,8 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
     match member.evidence {
         RoleEvidence::NamedBySystemd => {
             // systemd can name a process that is in the cgroup of another unit.
-            let naming_unit = inquiry.led_by(member.pid).map_or(unit, |(led_unit, _)| led_unit);
+            let naming_unit =
+                inquiry.unit_led_by(member.pid).map_or(unit, |(led_unit, _)| led_unit);
             vec![format!("systemd names it the {} process of {naming_unit}.", member.role)]
         }
         RoleEvidence::DescendsFrom(ancestor) => {
@@ -60,7 +61,7 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
             });
             vec![format!(
                 "It started {} before the current run of {unit}.",
-                words::span(Duration::from_micros(micros_earlier))
+                words::duration(Duration::from_micros(micros_earlier))
             )]
         }
         RoleEvidence::SharesSessionWith(leftover) => {

@@ -5,35 +5,32 @@
 
 use super::job;
 use crate::forecast::affected::AffectedUnit;
-use crate::forecast::comes_back::{
-    Activator, ComesBack, HowItReturns, Uncertainty, WhyItStaysDown,
-};
+use crate::forecast::comes_back::{Activator, ComesBack, Uncertainty, WhyDown, WhyUp};
 use crate::forecast::effects::NamedUnit;
 use crate::forecast::scenario::Action;
 use crate::forecast::start::{
-    BadPath, Doubt, HeldResource, Obstacle, PathDefect, PathPurpose, StartChecks, StartLimit,
-    StartVerdict, WhyPathMayWork,
+    BadPath, HeldResource, PathDefect, PathPurpose, StartChecks, StartDoubt, StartLimit,
+    StartObstacle, StartVerdict, WhyPathMayWork,
 };
 use crate::host::{Edge, Exec, Host, Pid, Restart, UnitId, UnitKind};
 use crate::query::Gap;
 use crate::text::words;
 
 /// Says why an event reaches a unit that was not named, and whether that unit starts again.
-// RENAME describe_affected_unit
-pub fn other_unit(host: &Host, affected: &AffectedUnit) -> String {
-    let why_reached = job::because(host, &affected.unit, &affected.because);
-    match (affected.start.as_ref().map(StartChecks::prognosis), &affected.revived_by) {
+pub fn describe_affected_unit(host: &Host, affected: &AffectedUnit) -> String {
+    let why_reached = job::describe_job_reason(host, &affected.unit, &affected.reason);
+    match (affected.start.as_ref().map(StartChecks::verdict), &affected.started_again_by) {
         (Some(StartVerdict::Fails(_, problem)), _) => {
-            format!("{why_reached}; it stays down, as {}", obstacle(host, problem))
+            format!("{why_reached}; it stays down, as {}", describe_obstacle(host, problem))
         }
-        (Some(StartVerdict::Open(problem)), _) => {
-            format!("{why_reached}; it may stay down, as {}", doubt(host, problem))
+        (Some(StartVerdict::MayFail(problem)), _) => {
+            format!("{why_reached}; it may stay down, as {}", describe_doubt(host, problem))
         }
         (Some(StartVerdict::Unread(gap)), _) => {
             format!("{why_reached}; it may stay down, as {}", describe_gap(gap))
         }
         (Some(StartVerdict::Runs) | None, Some(cause)) => {
-            let why_started = job::because(host, &affected.unit, cause);
+            let why_started = job::describe_job_reason(host, &affected.unit, cause);
             format!("{why_reached}; it starts again, as {why_started}")
         }
         (Some(StartVerdict::Runs) | None, None) => why_reached,
@@ -45,10 +42,10 @@ pub fn other_unit(host: &Host, affected: &AffectedUnit) -> String {
 /// Returns `None` if the unit does just what was asked: a restart starts it, or a stop stops it.
 pub fn describe_comes_back(host: &Host, named: &NamedUnit) -> Option<String> {
     Some(match &named.comes_back {
-        ComesBack::Yes(proof) => match proof.how() {
-            HowItReturns::Started => return None,
-            HowItReturns::StaysUp => "it stays up".into(),
-            HowItReturns::Revived(cause) => job::because(host, &named.unit, cause),
+        ComesBack::Yes(proof) => match proof.why_up() {
+            WhyUp::Started => return None,
+            WhyUp::StaysUp => "it stays up".into(),
+            WhyUp::StartedAgain(cause) => job::describe_job_reason(host, &named.unit, cause),
         },
         ComesBack::OnDemand(Activator::Bus) => "D-Bus starts it on the next call".into(),
         ComesBack::OnDemand(Activator::Trigger(trigger)) => {
@@ -59,119 +56,134 @@ pub fn describe_comes_back(host: &Host, named: &NamedUnit) -> Option<String> {
             };
             format!("{} starts it {when}", trigger.name())
         }
-        ComesBack::No(WhyItStaysDown::StaysDown) => "it stays down".into(),
-        ComesBack::No(WhyItStaysDown::Stopped(_)) if named.action == Action::Stop => return None,
-        ComesBack::No(WhyItStaysDown::Stopped(cause))
-        | ComesBack::Unknown(Uncertainty::MayStop(cause)) => job::because(host, &named.unit, cause),
-        ComesBack::No(WhyItStaysDown::NotRestarted(Restart::No)) => "it has Restart=no".into(),
-        ComesBack::No(WhyItStaysDown::NotRestarted(policy)) => {
+        ComesBack::No(WhyDown::AlreadyDown) => "it stays down".into(),
+        ComesBack::No(WhyDown::Stopped(_)) if named.action == Action::Stop => return None,
+        ComesBack::No(WhyDown::Stopped(cause))
+        | ComesBack::Unknown(Uncertainty::MayStop(cause)) => {
+            job::describe_job_reason(host, &named.unit, cause)
+        }
+        ComesBack::No(WhyDown::NotRestarted(Restart::No)) => "it has Restart=no".into(),
+        ComesBack::No(WhyDown::NotRestarted(policy)) => {
             format!("Restart={policy} does not restart it after such an end")
         }
-        ComesBack::No(WhyItStaysDown::ActiveWithoutMain) => {
+        ComesBack::No(WhyDown::ActiveWithoutMain) => {
             "the unit stays active without its daemon, so nothing starts that again".into()
         }
-        ComesBack::No(WhyItStaysDown::Fails(problem)) => obstacle(host, problem),
+        ComesBack::No(WhyDown::Fails(problem)) => describe_obstacle(host, problem),
         ComesBack::Unknown(Uncertainty::JobsUnknown) => "what decides it could not be read".into(),
         ComesBack::Unknown(Uncertainty::Unread(gap)) => describe_gap(gap),
-        ComesBack::Unknown(Uncertainty::Open(problem)) => doubt(host, problem),
+        ComesBack::Unknown(Uncertainty::StartMayFail(problem)) => describe_doubt(host, problem),
     })
 }
 
 /// Names the fact that could not be read.
 pub(super) fn describe_gap(gap: &Gap) -> String {
-    format!("this could not be read: {}", gap.what())
+    format!("this could not be read: {}", gap.describe_subject())
 }
 
 /// Says why a start is certain to fail, as in "its executable /opt/app is gone".
-// RENAME describe_obstacle
-pub fn obstacle(host: &Host, obstacle: &Obstacle) -> String {
+pub fn describe_obstacle(host: &Host, obstacle: &StartObstacle) -> String {
     match obstacle {
-        Obstacle::NothingToStart => "a scope has nothing to start".into(),
-        Obstacle::StopNeverEnds => "the stop never ends".into(),
-        Obstacle::ConditionsFalse(lines) | Obstacle::AssertsFalse(lines) => {
-            format!("{} {} false now", words::list(lines), words::agree(lines, "is", "are"))
+        StartObstacle::NothingToStart => "a scope has nothing to start".into(),
+        StartObstacle::StopNeverEnds => "the stop never ends".into(),
+        StartObstacle::ConditionsFalse(lines) | StartObstacle::AssertsFalse(lines) => {
+            format!(
+                "{} {} false now",
+                words::list(lines),
+                words::singular_or_plural(lines, "is", "are")
+            )
         }
-        Obstacle::NoAccount(account) => format!("{account} does not exist"),
-        Obstacle::Path(path) => describe_bad_path(path),
-        Obstacle::ServiceIsActive(service) => format!(
+        StartObstacle::NoAccount(account) => format!("{account} does not exist"),
+        StartObstacle::Path(path) => describe_bad_path(path),
+        StartObstacle::ServiceIsActive(service) => format!(
             "systemd refuses to open a socket while its service, {}, is active",
             service.name()
         ),
-        Obstacle::TriggeredUnitNotLoaded(unit) => {
+        StartObstacle::TriggeredUnitNotLoaded(unit) => {
             format!("{}, which it starts, is masked or does not load", unit.name())
         }
-        Obstacle::MountedByHand => "it was mounted by hand, so nothing says what to mount".into(),
-        Obstacle::JobTimesOut(limit) => {
-            format!("its job times out after {}, before the stop has ended", words::span(*limit))
+        StartObstacle::MountedByHand => {
+            "it was mounted by hand, so nothing says what to mount".into()
         }
-        Obstacle::SliceIsFull(slice) => format!("{} is at its concurrency limit", slice.name()),
-        Obstacle::Leftovers(pids) => describe_blocking_leftovers(host, pids),
-        Obstacle::Held { what, by } => describe_held_resource(host, what, by),
-        Obstacle::Requirement { edge, unit, .. } => describe_stopped_requirement(*edge, unit),
+        StartObstacle::JobTimesOut(limit) => {
+            format!(
+                "its job times out after {}, before the stop has ended",
+                words::duration(*limit)
+            )
+        }
+        StartObstacle::SliceIsFull(slice) => {
+            format!("{} is at its concurrency limit", slice.name())
+        }
+        StartObstacle::Leftovers(pids) => describe_blocking_leftovers(host, pids),
+        StartObstacle::ResourceHeld { what, by } => describe_held_resource(host, what, by),
+        StartObstacle::Requirement { edge, unit, .. } => describe_stopped_requirement(*edge, unit),
     }
 }
 
 /// Says why a start may fail, as in "its last run failed".
-// RENAME describe_doubt
-pub fn doubt(host: &Host, doubt: &Doubt) -> String {
+pub fn describe_doubt(host: &Host, doubt: &StartDoubt) -> String {
     match doubt {
-        Doubt::Unexamined => "its start settings could not be read".into(),
-        Doubt::Conditions(lines) => {
+        StartDoubt::SettingsUnread => "its start settings could not be read".into(),
+        StartDoubt::Conditions(lines) => {
             let read_error = lines.iter().find_map(|line| line.test.failure());
             let why = read_error
                 .map_or_else(|| "a stop command may change it".into(), ToString::to_string);
             format!("{} cannot be decided: {why}", words::list(lines))
         }
-        Doubt::Account(account) => {
+        StartDoubt::Account(account) => {
             let why = account
                 .exists
                 .failure()
                 .map_or_else(|| "it was not recorded".into(), ToString::to_string);
             format!("{account} cannot be checked: {why}")
         }
-        Doubt::ExecCondition(commands) => {
-            format!("ExecCondition={} decides", Exec::line_of(commands))
+        StartDoubt::ExecCondition(commands) => {
+            format!("ExecCondition={} decides", Exec::summarize(commands))
         }
-        Doubt::OwnRoot => {
+        StartDoubt::OwnRoot => {
             "it has a root of its own, whose files cannot be checked from here".into()
         }
-        Doubt::Path(path, why) => {
+        StartDoubt::Path(path, why) => {
             format!("{}, though {}", describe_bad_path(path), describe_why_path_may_work(why))
         }
-        Doubt::Redirection(key) => format!("the unit files do not tell which file its {key} is"),
-        Doubt::Label(label) => format!("{label} cannot be checked"),
-        Doubt::MountIsBusy(users) => format!(
+        StartDoubt::Redirection(key) => {
+            format!("the unit files do not tell which file its {key} is")
+        }
+        StartDoubt::SecurityLabel(label) => format!("{label} cannot be checked"),
+        StartDoubt::MountIsBusy(users) => format!(
             "the unmount fails while {} {} it",
             host.labels(users),
-            words::agree(users, "uses", "use")
+            words::singular_or_plural(users, "uses", "use")
         ),
-        Doubt::JobMayTimeOut(limit) => {
-            format!("its job times out if the stop takes more than {}", words::span(*limit))
+        StartDoubt::JobMayTimeOut(limit) => {
+            format!("its job times out if the stop takes more than {}", words::duration(*limit))
         }
-        Doubt::JobMayBeFlushed => "a handler's job mode may cancel its job".into(),
-        Doubt::LeftoversMayExit(pids) => describe_blocking_leftovers(host, pids),
-        Doubt::MayBeHeld { what, by } => format!(
+        StartDoubt::JobMayBeCancelled => "a handler's job mode may cancel its job".into(),
+        StartDoubt::LeftoversMayExit(pids) => describe_blocking_leftovers(host, pids),
+        StartDoubt::ResourceMayBeHeld { what, by } => format!(
             "{}, unless the stop ends {}",
             describe_held_resource(host, what, by),
-            words::agree(by, "it", "them")
+            words::singular_or_plural(by, "it", "them")
         ),
-        Doubt::StartLimitSpent(limit) => describe_start_limit(*limit),
-        Doubt::StartsUncounted(limit) => {
+        StartDoubt::StartLimitSpent(limit) => describe_start_limit(*limit),
+        StartDoubt::StartsUncounted(limit) => {
             format!("it was restarted just now, and {}", describe_start_limit(*limit))
         }
-        Doubt::LastRunFailed(None) => "its last run failed".into(),
-        Doubt::LastRunFailed(Some(result)) => format!("its last run failed (result: {result})"),
-        Doubt::BehindJob(unit) => {
+        StartDoubt::LastRunFailed(None) => "its last run failed".into(),
+        StartDoubt::LastRunFailed(Some(result)) => {
+            format!("its last run failed (result: {result})")
+        }
+        StartDoubt::BehindJob(unit) => {
             format!("its start has to wait for the job of {unit}, which may not end")
         }
-        Doubt::SocketClosed(socket) => format!("{socket} has lost a descriptor in a reload"),
-        Doubt::RacesWithAStop => {
+        StartDoubt::SocketClosed(socket) => format!("{socket} has lost a descriptor in a reload"),
+        StartDoubt::RacesWithStop => {
             "its start may clash with a stop that systemd queues by itself".into()
         }
-        Doubt::Requirement { edge, unit, is_down: true } => {
+        StartDoubt::Requirement { edge, unit, is_down: true } => {
             describe_stopped_requirement(*edge, unit)
         }
-        Doubt::Requirement { edge, unit, is_down: false } => {
+        StartDoubt::Requirement { edge, unit, is_down: false } => {
             format!("it has {edge}={}, and that may not start", unit.name())
         }
     }
@@ -185,13 +197,15 @@ fn describe_bad_path(bad_path: &BadPath) -> String {
         PathPurpose::InterpreterOf(script) => format!("the interpreter {path} of {script}"),
         PathPurpose::Script => format!("its script {path}"),
         PathPurpose::Setting(key) => format!("its {key} {path}"),
-        PathPurpose::MadeDirectory => format!("{path}, which systemd makes for it,"),
+        PathPurpose::CreatedDirectory => format!("{path}, which systemd makes for it,"),
     };
     match &bad_path.defect {
-        PathDefect::Gone => format!("{subject} is gone"),
+        PathDefect::Missing => format!("{subject} is gone"),
         PathDefect::HiddenBy(key) => format!("{subject} is hidden by {key}="),
-        PathDefect::Closed { user, at } if at == path => format!("{subject} is closed to {user}"),
-        PathDefect::Closed { user, at } => {
+        PathDefect::AccessDenied { user, at } if at == path => {
+            format!("{subject} is closed to {user}")
+        }
+        PathDefect::AccessDenied { user, at } => {
             format!("{subject} is in {at}, which is closed to {user}")
         }
         PathDefect::NotExecutable => format!("{subject} is not executable"),
@@ -200,8 +214,8 @@ fn describe_bad_path(bad_path: &BadPath) -> String {
         PathDefect::NotADirectory => format!("{subject} is not a directory"),
         PathDefect::IsADirectory => format!("{subject} is a directory"),
         PathDefect::ReadOnly => format!("{subject} is on a read-only file system"),
-        PathDefect::DirectoryGone => format!("the directory of {subject} is gone"),
-        PathDefect::GoesWithTheStop => format!("{subject} goes with the stop"),
+        PathDefect::DirectoryMissing => format!("the directory of {subject} is gone"),
+        PathDefect::RemovedByStop => format!("{subject} goes with the stop"),
     }
 }
 
@@ -228,7 +242,7 @@ fn describe_blocking_leftovers(host: &Host, pids: &[Pid]) -> String {
     format!(
         "with SendSIGKILL=no, systemd refuses to start it while {} {}",
         host.labels(pids),
-        words::agree(pids, "remains", "remain")
+        words::singular_or_plural(pids, "remains", "remain")
     )
 }
 
@@ -251,6 +265,6 @@ fn describe_start_limit(limit: StartLimit) -> String {
     format!(
         "its limit of {} in {} may be spent",
         words::count(limit.burst as usize, "start", "starts"),
-        words::span(limit.interval)
+        words::duration(limit.interval)
     )
 }

@@ -14,15 +14,16 @@ pub struct TimelineEntry {
     /// The time since the stop began, if every signal handler exits at once.
     pub at: Duration,
     /// What systemd does, such as "SIGTERM to all 4".
-    // RENAME description
-    pub what: String,
+    pub description: String,
 }
 
 /// Names a command that a stop runs, as in "ExecStop=/usr/bin/nginx -s quit".
 pub(super) fn describe_stop_command(command: &StopCommand) -> String {
     match command {
-        StopCommand::ExecStop(commands) => format!("ExecStop={}", Exec::line_of(commands)),
-        StopCommand::ExecStopPost(commands) => format!("ExecStopPost={}", Exec::line_of(commands)),
+        StopCommand::ExecStop(commands) => format!("ExecStop={}", Exec::summarize(commands)),
+        StopCommand::ExecStopPost(commands) => {
+            format!("ExecStopPost={}", Exec::summarize(commands))
+        }
         StopCommand::Umount => "umount".into(),
         StopCommand::Swapoff => "swapoff".into(),
     }
@@ -63,7 +64,7 @@ pub fn timeline(host: &Host, stop: &UnitStop) -> Vec<TimelineEntry> {
                 format!("systemd waits for {} without limit", host.labels(pids))
             }
         };
-        entries.push(TimelineEntry { at: *time, what: text });
+        entries.push(TimelineEntry { at: *time, description: text });
     }
     entries
 }
@@ -106,6 +107,6 @@ pub fn describe_possible_delay(host: &Host, stop: &UnitStop) -> Option<String> {
     let mut awaited = stop.awaited.clone();
     awaited.sort_unstable();
     awaited.dedup();
-    let are = words::agree(&awaited, "is", "are");
+    let are = words::singular_or_plural(&awaited, "is", "are");
     Some(format!("if {} {are} slow to exit", host.labels(&awaited)))
 }

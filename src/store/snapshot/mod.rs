@@ -15,7 +15,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use crate::host::Host;
-use crate::text::{self, escape, explain};
+use crate::text::{self, escape, io_error_text};
 use convert::StoredForm;
 
 /// The version that is written, and the newest that can be read.
@@ -33,7 +33,7 @@ pub const DEMO: &[u8] = include_bytes!("../../../assets/demo.snapshot");
 /// Why a snapshot cannot be read or written. Each message is a clause about the file.
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
-    #[error("{}", explain(.0))]
+    #[error("{}", io_error_text(.0))]
     Io(#[from] io::Error),
     #[error("it is not a unitscope snapshot")]
     NotSnapshot,
@@ -74,7 +74,7 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
         Err(error) if error.is_eof() => return Err(SnapshotError::Truncated),
         Err(error) => {
             let message =
-                text::words::cut(&escape(error.to_string().as_bytes()), PARSE_ERROR_LIMIT);
+                text::words::truncate(&escape(error.to_string().as_bytes()), PARSE_ERROR_LIMIT);
             return Err(SnapshotError::Damaged(message));
         }
     };

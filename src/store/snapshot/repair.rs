@@ -13,7 +13,7 @@ use crate::host::{Fact, FileKey, Host, Pid};
 pub fn repair(host: &mut Host) {
     break_parent_cycles(host);
     sort_lists(host);
-    host.index_members();
+    host.rebuild_index();
     derive_broken_outputs(host);
 }
 

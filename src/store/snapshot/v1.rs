@@ -48,7 +48,7 @@ records! {
         "reader_uid" reader_uid: u32,
         "users" users: Vec<(u32, Bytes)>,
         "groups" groups: Vec<(u32, Bytes)>,
-        ..caller
+        ..own_pid
         ..operators_shell
     }
     Clock {
@@ -70,7 +70,7 @@ records! {
         "is_directory" is_directory: bool,
         "is_executable" is_executable: bool,
         "interpreter" interpreter: Option<Bytes>,
-        "behind_env" behind_env: Option<Bytes>,
+        "behind_env" program_behind_env: Option<Bytes>,
         "is_plain_text" is_plain_text: bool | empty,
         "real_path" real_path: Option<Bytes>,
         "link_directories" link_directories: Vec<Bytes> | empty,
@@ -97,7 +97,7 @@ records! {
         "uid" uid: u32,
         "user" user: Bytes,
         "leader" leader: Option<u32>,
-        "service" service: Option<Bytes>,
+        "service" pam_service: Option<Bytes>,
     }
     LogoutPolicy {
         "kill_user_processes" kill_user_processes: bool,
@@ -119,7 +119,7 @@ records! {
         "from" from: String,
         "edge" edge: String,
         "to" to: String,
-        "is_lasting" is_lasting: bool,
+        "is_lasting" is_persistent: bool,
     }
 
     // Undo records
@@ -154,7 +154,7 @@ records! {
         "enabled" enabled: StoredFact<bool> = absent,
         "job" job: StoredFact<Option<QueuedJob>> = absent,
         "recent_starts" recent_starts: StoredFact<u32> = absent,
-        "runs_a_rescuer" runs_a_rescuer: StoredFact<bool> = absent,
+        "runs_a_rescuer" can_rescue: StoredFact<bool> = absent,
         ..members
         ..usage
         ..file_texts
@@ -249,8 +249,8 @@ records! {
     Sandbox {
         "root_directory" root_directory: Option<Bytes>,
         "has_images" has_images: bool,
-        "sources" sources: Vec<PathSetting>,
-        "marked" marked: Vec<PathSetting>,
+        "sources" mount_sources: Vec<PathSetting>,
+        "marked" required_paths: Vec<PathSetting>,
         "binds" binds: Vec<(Bytes, Bytes)>,
         "hidden" hidden: Vec<PathSetting>,
         "exec_paths" exec_paths: Vec<Bytes>,
@@ -269,9 +269,9 @@ records! {
     }
     Setup {
         "sandbox" sandbox: Sandbox,
-        "opened" opened: Vec<PathSetting>,
-        "redirected" redirected: Vec<Bytes>,
-        "labels" labels: Vec<Bytes>,
+        "opened" opened_paths: Vec<PathSetting>,
+        "redirected" redirected_streams: Vec<Bytes>,
+        "labels" security_labels: Vec<Bytes>,
         "exec_start_post" exec_start_post: Vec<Exec>,
         "elevated" elevated: Vec<Exec>,
         "unconfined" unconfined: Vec<Exec>,
@@ -280,7 +280,7 @@ records! {
         "user" user: Option<Credentials>,
         "working_home" working_home: Option<Bytes>,
         "uses_pam" uses_pam: bool,
-        "accepts" accepts: bool,
+        "accepts" accept: bool,
         "job_timeout" job_timeout: Option<u64>,
         "job_timeout_action" job_timeout_action: Option<Bytes>,
         "slice" slice: Option<String>,
@@ -297,10 +297,10 @@ records! {
         "restarts_directly" restarts_directly: bool | empty,
         "stops_on_oom" stops_on_oom: bool | empty,
         "releases_descriptors" releases_descriptors: bool,
-        "hangs_up" hangs_up: Option<Bytes>,
+        "hangs_up" vhangup_terminal: Option<Bytes>,
     }
     Reload {
-        "is_possible" is_possible: bool,
+        "is_possible" can_reload: bool,
         "commands" commands: Vec<Exec>,
         "signal" signal: Option<i32>,
         "propagates_to" propagates_to: Vec<String>,
@@ -332,7 +332,7 @@ records! {
     // The journal
     JournalExcerpt {
         "entries" entries: Vec<JournalEntry>,
-        "is_full" is_full: bool,
+        "is_full" is_truncated: bool,
         "failure" failure: Option<String>,
     }
     JournalEntry {
@@ -368,7 +368,7 @@ records! {
         "unloaded" unloaded: Vec<Bytes>,
         "needs_reload" needs_reload: bool,
         "changed_since_load" changed_since_load: Option<bool>,
-        "in_force" in_force: Vec<(Bytes, Bytes)>,
+        "in_force" values_in_force: Vec<(Bytes, Bytes)>,
     }
     UnitFile {
         "path" path: Bytes,
@@ -385,7 +385,7 @@ records! {
     IgnoredLine {
         "line" line: u32,
         "flaw" flaw: String,
-        "typed" typed: Bytes,
+        "typed" typed_key: Bytes,
         "key" key: Bytes,
         "section" section: Bytes,
         "right_section" right_section: Bytes,
@@ -422,18 +422,18 @@ records! {
         "ppid" ppid: u32,
         "uid" uid: u32,
         "start_time" start_time: u64,
-        "life" life: String,
+        "life" kind: String,
         "session" session: u32,
         "terminal" terminal: u32,
-        "group" group: u32 | empty,
-        "foreground" foreground: u32 | empty,
+        "group" process_group: u32 | empty,
+        "foreground" foreground_group: u32 | empty,
         "masks" masks: Masks,
         "resident_bytes" resident_bytes: u64,
         "live_thread" live_thread: Option<u32>,
     }
     CommandLine {
         "raw" raw: Bytes,
-        "is_cut" is_cut: bool,
+        "is_cut" is_truncated: bool,
         "working_directory" working_directory: Option<Bytes>,
     }
     SignalState {
@@ -463,7 +463,7 @@ records! {
         "socket_peers" socket_peers: StoredFact<()> = absent,
         "listeners" listeners: Vec<Listener>,
         "exclusive_locks" exclusive_locks: Vec<((u64, u64), Bytes)>,
-        "lockable" lockable: Vec<u64> | empty,
+        "lockable" lockable_inodes: Vec<u64> | empty,
         "runtime_files" runtime_files: Vec<Bytes>,
         "terminal_masters" terminal_masters: Vec<Option<u32>>,
         "private_tmp" private_tmp: Option<Bytes>,
@@ -479,7 +479,7 @@ records! {
         "path" path: Bytes,
         "is_replaced" is_replaced: bool,
         "script" script: Option<DatedFile>,
-        "superseded_at" superseded_at: Option<DatedFile>,
+        "superseded_at" superseded_path: Option<DatedFile>,
     }
     DatedFile {
         "path" path: Bytes,
@@ -493,13 +493,13 @@ records! {
         "groups" groups: Vec<u32>,
         "umask" umask: Option<u32>,
         "nice" nice: i32,
-        "forked_itself" forked_itself: bool,
+        "forked_itself" is_fork_without_exec: bool,
         "limits" limits: Vec<(Bytes, Bytes)>,
         "environment_names" environment_names: Vec<Bytes>,
         "confinement" confinement: Vec<Bytes>,
-        "started_by" started_by: Option<Bytes>,
+        "started_by" start_path: Option<Bytes>,
         "interpreter_words" interpreter_words: u32 | empty,
-        "started_in" started_in: Option<Bytes>,
+        "started_in" start_directory: Option<Bytes>,
         "pid_file" pid_file: Option<Bytes>,
         "outputs" outputs: Vec<OutputFile> | empty,
         "is_undumpable" is_undumpable: bool | empty,
@@ -510,14 +510,14 @@ records! {
         "no_new_privileges" no_new_privileges: bool | empty,
         "oom_score_adjust" oom_score_adjust: i32 | empty,
         "root_directory" root_directory: Option<Bytes>,
-        "first_ids" first_ids: Option<(u32, u32)>,
+        "first_ids" ids_at_exec: Option<(u32, u32)>,
         ..search_paths
     }
     OutputFile {
         "fd" fd: u32,
         "path" path: Bytes,
         "is_in_roots_directory" is_in_roots_directory: bool,
-        "is_own" is_own: bool,
+        "is_own" is_owned_by_user: bool,
     }
 }
 
@@ -603,7 +603,7 @@ impl StoredForm<host::Host> for Snapshot {
                 .get(&host::JournalTopic::Recent)
                 .map(StoredForm::store)
                 .unwrap_or_default(),
-            gaps: StoredForm::store(&host.gaps),
+            gaps: StoredForm::store(&host.scan_problems),
             has_cpu_rates: host.has_cpu_rates,
         }
     }
@@ -631,7 +631,7 @@ impl StoredForm<host::Host> for Snapshot {
             logins: self.logins.load()?,
             logout_policy: self.logout_policy.load()?,
             journal: [(host::JournalTopic::Recent, self.journal.load()?)].into(),
-            gaps: self.gaps.load()?,
+            scan_problems: self.gaps.load()?,
             has_cpu_rates: self.has_cpu_rates,
             index: Arc::default(),
         })

@@ -17,7 +17,7 @@ macro_rules! words {
             fn store(value: &host::$type) -> Self {
                 match value {
                     $(host::$type::$variant => $word.into(),)*
-                    $(host::$type::$other(word) => word.keyword().into(),)?
+                    $(host::$type::$other(word) => word.as_str().into(),)?
                 }
             }
 
@@ -125,7 +125,7 @@ words! {
         "replace" Replace,
         "isolate" Isolate,
         "flush" Flush,
-        "ignore-requirements" Alone,
+        "ignore-requirements" IgnoreRequirements,
     }
     Edge {
         "Requires" Requires,

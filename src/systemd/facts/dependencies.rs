@@ -35,7 +35,7 @@ impl FromProperties for Dependencies {
             refuse_manual_start: values.flag("RefuseManualStart"),
             refuse_manual_stop: values.flag("RefuseManualStop"),
             perpetual: values.flag("Perpetual"),
-            frozen: values.text("FreezerState").is_some_and(|state| state.keyword() != "running"),
+            frozen: values.text("FreezerState").is_some_and(|state| state.as_str() != "running"),
             failure_action: values.action("FailureAction"),
             success_action: values.action("SuccessAction"),
         })

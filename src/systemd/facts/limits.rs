@@ -59,7 +59,7 @@ fn is_restrictive(value: &Value) -> bool {
     match value {
         Value::Flag(flag) => *flag,
         Value::Number(number) => *number != i128::from(u64::MAX),
-        Value::Text(text) => !matches!(text.keyword(), "" | "no" | "auto"),
+        Value::Text(text) => !matches!(text.as_str(), "" | "no" | "auto"),
         // A filter begins with a flag that is true for an allow list, which restricts even if
         // empty.
         Value::List(items) => items.iter().any(is_restrictive),

@@ -15,7 +15,7 @@ impl FromProperties for Reload {
         // Every service has a ReloadSignal, but systemd sends it to only one type of service.
         let is_signalled = values.has_value("Type", "notify-reload");
         Some(Self {
-            is_possible: values.get("CanReload")?.is_true(),
+            can_reload: values.get("CanReload")?.is_true(),
             commands: [values.commands("ExecReload"), values.commands("ExecReloadPost")].concat(),
             signal: if is_signalled { values.number("ReloadSignal").map(Signal) } else { None },
             propagates_to: values.units("PropagatesReloadTo", unit.manager),

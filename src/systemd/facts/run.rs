@@ -4,7 +4,7 @@
 use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
 use crate::host::{ActiveState, Leaders, Pid, Run, SubState, Unit, UnitId, UnitKind};
 use crate::systemd::properties::{Properties, Value};
-use crate::text::{Text, hex_except};
+use crate::text::{Text, hex_escape_except};
 
 impl FromProperties for Leaders {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
@@ -52,7 +52,7 @@ impl FromProperties for Run {
     fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self> {
         let Leaders { main, control } = Leaders::parse(unit, values)?;
         let kill_mode = if unit.kind().has_kill_mode() {
-            Some(values.text("KillMode")?.keyword().parse().ok()?)
+            Some(values.text("KillMode")?.as_str().parse().ok()?)
         } else {
             None
         };
@@ -97,5 +97,5 @@ fn invocation_id(values: &Properties) -> Option<Text> {
     if bytes.is_empty() {
         return None;
     }
-    Some(hex_except(&bytes, |_| false).replace("\\x", "").into())
+    Some(hex_escape_except(&bytes, |_| false).replace("\\x", "").into())
 }

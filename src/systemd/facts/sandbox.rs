@@ -41,20 +41,20 @@ pub fn parse(values: &Properties) -> Sandbox {
         ..Sandbox::default()
     };
     for key in ["RootDirectory", "RootImage"] {
-        sandbox.sources.extend(values.text(key).map(|path| PathSetting::new(key, path)));
+        sandbox.mount_sources.extend(values.text(key).map(|path| PathSetting::new(key, path)));
     }
     add_access_paths(values, &mut sandbox);
     add_bind_mounts(values, &mut sandbox);
     add_covered_directories(values, &mut sandbox.hidden);
 
     let mounts = all_mounts(values, &sandbox);
-    sandbox.marked.retain(|setting| !is_redundant(setting, &mounts));
+    sandbox.required_paths.retain(|setting| !is_redundant(setting, &mounts));
     sandbox
 }
 
 /// Strips the `-` that marks an optional path, and the `+` of a path below the root directory.
 fn without_prefixes(path: &Text) -> Text {
-    path.keyword().trim_start_matches(['-', '+']).into()
+    path.as_str().trim_start_matches(['-', '+']).into()
 }
 
 fn settings<'a>(key: &'a str, paths: &'a [&str]) -> impl Iterator<Item = PathSetting> {
@@ -72,7 +72,7 @@ fn add_access_paths(values: &Properties, sandbox: &mut Sandbox) {
                 sandbox.hidden.push(setting.clone());
             }
             if !path.bytes().starts_with(b"-") {
-                sandbox.marked.push(setting);
+                sandbox.required_paths.push(setting);
             }
         }
     }
@@ -86,7 +86,7 @@ fn add_bind_mounts(values: &Properties, sandbox: &mut Sandbox) {
             };
             let is_optional = row.field(2).is_true();
             if !is_optional {
-                sandbox.sources.push(PathSetting::new(key, source.clone()));
+                sandbox.mount_sources.push(PathSetting::new(key, source.clone()));
             }
             sandbox.binds.push((destination, source));
         }
@@ -111,7 +111,7 @@ fn add_covered_directories(values: &Properties, hidden: &mut Vec<PathSetting>) {
 /// mode, so all that is read-only has the key ReadOnlyPaths, whichever directive asked for it.
 fn all_mounts(values: &Properties, sandbox: &Sandbox) -> Vec<PathSetting> {
     let mut mounts = sandbox.hidden.clone();
-    match values.text("ProtectSystem").unwrap_or_default().keyword() {
+    match values.text("ProtectSystem").unwrap_or_default().as_str() {
         "yes" => mounts.extend(settings("ReadOnlyPaths", &["/usr", "/boot", "/efi"])),
         "full" => mounts.extend(settings("ReadOnlyPaths", &["/usr", "/boot", "/efi", "/etc"])),
         "strict" => {
@@ -151,6 +151,6 @@ fn is_redundant(setting: &PathSetting, mounts: &[PathSetting]) -> bool {
         .iter()
         .filter(|mount| mount.path.path() != path && path.starts_with(mount.path.path()))
         .max_by_key(|mount| (mount.path.bytes().len(), mount.key != setting.key));
-    ["ReadOnlyPaths", "ReadWritePaths"].contains(&setting.key.keyword())
+    ["ReadOnlyPaths", "ReadWritePaths"].contains(&setting.key.as_str())
         && nearest_above.is_some_and(|mount| mount.key == setting.key)
 }

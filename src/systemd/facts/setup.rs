@@ -86,18 +86,18 @@ impl FromProperties for DeclaredSetup {
         values.get("JobTimeoutUSec")?;
         let setup = Setup {
             sandbox: sandbox::parse(values),
-            opened: opened_paths(values),
-            redirected: streams_to_files(values),
-            labels: required_labels(values),
+            opened_paths: opened_paths(values),
+            redirected_streams: streams_to_files(values),
+            security_labels: required_labels(values),
             exec_start_post: values.commands("ExecStartPost"),
             elevated: exempt_commands(values, &["privileged", "no-setuid"]),
             unconfined: exempt_commands(values, &["privileged"]),
             exec_search_path: values.texts("ExecSearchPath"),
             uses_pam: values.text("PAMName").is_some(),
-            accepts: values.flag("Accept"),
+            accept: values.flag("Accept"),
             job_timeout: shortest_job_timeout(values),
             job_timeout_action: values.action("JobTimeoutAction"),
-            slice: values.text("Slice").and_then(|name| UnitId::new(unit.manager, name.keyword())),
+            slice: values.text("Slice").and_then(|name| UnitId::new(unit.manager, name.as_str())),
             concurrency: concurrency(unit, values),
             ..Setup::default()
         };
@@ -141,7 +141,7 @@ fn opened_paths(values: &Properties) -> Vec<PathSetting> {
             paths.push(("OpenFile", row.field(0).text()));
         }
     }
-    if values.text("StandardInput").is_some_and(|input| input.keyword().starts_with("tty")) {
+    if values.text("StandardInput").is_some_and(|input| input.as_str().starts_with("tty")) {
         paths.push(("TTYPath", values.text("TTYPath")));
     }
     paths.push(("CPUAffinity", lowest_cpu_directory(values)));
@@ -188,7 +188,7 @@ fn exempt_commands(values: &Properties, wanted_flags: &[&str]) -> Vec<Exec> {
     for key in COMMANDS_WITH_FLAGS {
         for (command, row) in values.commands(key).into_iter().zip(values.rows(key)) {
             let mut flags = row.field(2).items().iter().filter_map(Value::text);
-            if flags.any(|flag| wanted_flags.contains(&flag.keyword())) {
+            if flags.any(|flag| wanted_flags.contains(&flag.as_str())) {
                 exempt.push(command);
             }
         }

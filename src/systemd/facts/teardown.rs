@@ -36,7 +36,7 @@ impl FromProperties for Teardown {
                 || values.has_value("OOMPolicy", "kill"),
             releases_descriptors: stored_descriptors.is_some_and(|count| count > 0)
                 && !values.has_value("FileDescriptorStorePreserve", "yes"),
-            hangs_up: terminal_to_hang_up(values),
+            vhangup_terminal: terminal_to_hang_up(values),
         })
     }
 }

@@ -24,7 +24,7 @@ impl FromProperties for Trigger {
     fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self> {
         let intervals = values.rows("TimersMonotonic").iter().filter_map(repeat_interval);
         let calendar_periods = (values.rows("TimersCalendar").iter())
-            .filter_map(|row| calendar_period(row.field(1).text()?.keyword()));
+            .filter_map(|row| calendar_period(row.field(1).text()?.as_str()));
         Some(Self {
             starts: values.units("Triggers", unit.manager),
             next_at: next_elapse(values),
@@ -57,7 +57,7 @@ fn repeat_interval(row: &Value) -> Option<Duration> {
 /// PathExists= does. A watch for a change gives `None`.
 fn path_condition(row: &Value) -> Option<Condition> {
     let key = row.field(0).text()?;
-    if matches!(key.keyword(), "PathChanged" | "PathModified") {
+    if matches!(key.as_str(), "PathChanged" | "PathModified") {
         return None;
     }
     let parameter = row.field(1).text()?;
@@ -67,10 +67,10 @@ fn path_condition(row: &Value) -> Option<Condition> {
 /// Returns the port of an address such as `[::]:22`, or `None` for a path or an abstract name.
 fn listening_port(row: &Value) -> Option<u16> {
     let address = row.field(1).text()?;
-    if address.keyword().starts_with(['/', '@']) {
+    if address.as_str().starts_with(['/', '@']) {
         return None;
     }
-    let (_, port_and_interface) = address.keyword().rsplit_once(':')?;
+    let (_, port_and_interface) = address.as_str().rsplit_once(':')?;
     port_and_interface.split('%').next()?.parse().ok()
 }
 

@@ -35,7 +35,7 @@ impl FromProperties for bool {
         let state = values.get("UnitFileState")?.text()?;
         // The unit for a SysV script is "generated" whether or not the script is enabled.
         let is_enabled_script =
-            state.keyword() == "generated" && !values.rows("WantedBy").is_empty();
+            state.as_str() == "generated" && !values.rows("WantedBy").is_empty();
         Some(state.bytes().starts_with(b"enabled") || is_enabled_script)
     }
 }

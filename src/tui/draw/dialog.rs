@@ -116,7 +116,7 @@ fn page_title(app: &App, page: Page) -> String {
         Page::Forecast => "Forecast".into(),
         Page::KillModes => match app.forecast() {
             Some(forecast) => {
-                let event = wording::job::title(forecast.named.action);
+                let event = wording::job::action_title(forecast.named.action);
                 format!("{event} {} under each KillMode", forecast.named.unit)
             }
             None => String::new(),
@@ -145,14 +145,14 @@ fn plan_question(app: &App, proposal: &Proposal) -> Line {
     } else if proposal.is_revised {
         line(Tone::Bad, "The host has changed, and so has the plan. Go ahead? y/n")
     } else {
-        line(Tone::Strong, "Go ahead? y/n").then(warning_codes(&proposal.plan))
+        line(Tone::Strong, "Go ahead? y/n").append(warning_codes(&proposal.plan))
     }
 }
 
 /// Returns the codes of the plan's warnings and critical findings. They stand beside the question,
 /// because in a long plan the findings themselves lie below the edge of the screen.
 fn warning_codes(plan: &Plan) -> Line {
-    let warnings = plan.findings.iter().filter(|finding| finding.is_loud());
+    let warnings = plan.findings.iter().filter(|finding| finding.is_warning_or_worse());
     let Some(worst) = warnings.clone().map(|finding| finding.severity).min() else {
         return Line::default();
     };
@@ -161,7 +161,7 @@ fn warning_codes(plan: &Plan) -> Line {
 }
 
 fn critical_question(plan: &Plan) -> Line {
-    let codes: Vec<_> = plan.critical().map(|finding| finding.code).collect();
+    let codes: Vec<_> = plan.critical_findings().map(|finding| finding.code).collect();
     let codes = words::list(&codes);
     line(Tone::Bad, format_args!("This is critical: {codes}. Press ! to go ahead anyway."))
 }

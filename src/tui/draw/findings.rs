@@ -60,7 +60,7 @@ fn details_text(app: &App) -> Doc {
 /// Returns the title, which counts the findings and warns if a live host's are partial or old.
 fn list_title(app: &App) -> Line {
     let results = &app.model.check_results;
-    let counts = finding_text::tally(&results.findings, results.is_complete);
+    let counts = finding_text::count_by_severity(&results.findings, results.is_complete);
     let title = line(Tone::Strong, "Findings").add(Tone::Plain, format_args!(" · {counts}"));
     if app.snapshot().is_some() {
         return title;
@@ -71,7 +71,7 @@ fn list_title(app: &App) -> Line {
         let progress = format!("{} of {}", coverage.checked_units, coverage.total_units);
         title.add(Tone::Warn, format_args!(" · {progress} units checked so far"))
     } else if coverage.oldest_seconds > FRESH_SECONDS {
-        let age = words::span(Duration::from_secs(coverage.oldest_seconds));
+        let age = words::duration(Duration::from_secs(coverage.oldest_seconds));
         title.add(Tone::Warn, format_args!(" · files as of up to {age} ago"))
     } else {
         title
@@ -79,11 +79,11 @@ fn list_title(app: &App) -> Line {
 }
 
 fn cells(finding: &Finding, pane_width: u16) -> Vec<Cell> {
-    let unit = finding.unit.as_ref().map_or("(host)", |unit| unit.short());
+    let unit = finding.unit.as_ref().map_or("(host)", |unit| unit.short_name());
     vec![
         cell(finding.severity, finding.severity),
         cell(Tone::Strong, finding.code),
-        cell(Tone::Plain, words::cut(unit, MAX_UNIT_WIDTH)),
+        cell(Tone::Plain, words::truncate(unit, MAX_UNIT_WIDTH)),
         cell(Tone::Dim, if pane_width >= MIN_WIDTH_FOR_MESSAGES { &finding.message } else { "" }),
     ]
 }

@@ -38,7 +38,7 @@ pub fn wanted_height(app: &App, frame_width: u16, detail: FindingsDetail) -> usi
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let is_active = app.active_pane == Pane::Forecast;
     let Some(forecast) = app.forecast() else {
-        let title = line(Tone::Strong, wording::job::title(app.forecast_action()));
+        let title = line(Tone::Strong, wording::job::action_title(app.forecast_action()));
         draw_frame(title, is_active, area, buffer);
         return;
     };
@@ -58,7 +58,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
 
 fn forecast_text(app: &App, forecast: &Forecast, detail: FindingsDetail) -> Doc {
     let mut text = forecast::summary(&app.model.host, forecast);
-    text.extend(unread_text::unread(&app.model.unread));
+    text.extend(unread_text::unread_lines(&app.model.unread));
 
     let findings = app.forecast_findings(forecast);
     if findings.is_empty() {

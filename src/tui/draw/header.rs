@@ -21,7 +21,7 @@ pub fn header(app: &App, width: usize) -> Line {
     let right = counts(app).add(tone, mode);
     let left = host_summary(&app.model.host, width.saturating_sub(right.width() + SEPARATOR_WIDTH));
     let gap = width.saturating_sub(left.width() + right.width() + 1).max(1);
-    left.add(Tone::Plain, " ".repeat(gap)).then(right)
+    left.add(Tone::Plain, " ".repeat(gap)).append(right)
 }
 
 /// Returns the host's name, with as many further facts as fit in `width`.
@@ -59,7 +59,8 @@ fn counts(app: &App) -> Line {
     if coverage.checked_units * 10 < coverage.total_units * 9 {
         return counts.add(Tone::Dim, "checking · ");
     }
-    let warnings = app.model.check_results.findings.iter().filter(|finding| finding.is_loud());
+    let warnings =
+        app.model.check_results.findings.iter().filter(|finding| finding.is_warning_or_worse());
     if let Some(worst) = warnings.clone().next() {
         let text = words::count(warnings.count(), "finding", "findings");
         counts = counts.add(worst.severity.into(), text).add(Tone::Dim, " · ");
@@ -70,13 +71,13 @@ fn counts(app: &App) -> Line {
 /// Returns the word that says whether the screen shows the host as it is now, with its tone.
 fn source_mode(app: &App) -> (Tone, &str) {
     let manager = app.model.host.manager(Manager::System);
-    if let Some(label) = &app.saved_as {
+    if let Some(label) = &app.snapshot_label {
         (Tone::Accent, label)
     } else if app.is_paused {
         (Tone::Bad, "paused")
     } else if manager.is_some_and(|manager| manager.stale_since.is_some()) {
         (Tone::Bad, "stale")
-    } else if app.why_unchangeable.is_some() {
+    } else if app.read_only_reason.is_some() {
         (Tone::Good, "live, read-only")
     } else {
         (Tone::Good, "live")

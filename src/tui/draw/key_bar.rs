@@ -42,7 +42,7 @@ fn key_hint(intent: Intent, label: Option<&str>) -> Line {
 }
 
 fn key_hints(intents: &[Intent]) -> Line {
-    intents.iter().fold(plain(""), |bar, intent| bar.then(key_hint(*intent, None)))
+    intents.iter().fold(plain(""), |bar, intent| bar.append(key_hint(*intent, None)))
 }
 
 fn dialog_bar(app: &App, content: &DialogContent) -> Line {
@@ -54,7 +54,7 @@ fn dialog_bar(app: &App, content: &DialogContent) -> Line {
         DialogContent::CriticalWarning(_) => key_hints(&[ConfirmCritical, Decline]),
         DialogContent::Running { .. } => key_hints(&[Interrupt]),
         DialogContent::ChooseSignal { .. } => {
-            key_hint(Open, Some("show the plan")).then(key_hints(&[Back]))
+            key_hint(Open, Some("show the plan")).append(key_hints(&[Back]))
         }
         DialogContent::Outcome { .. } => key_hints(&[Back, Undo, Restart, Quit]),
         DialogContent::Page(Page::Slices) => key_hints(&[Sort, Back]),
@@ -70,7 +70,7 @@ fn plan_bar(app: &App, plan: &Plan) -> Line {
     };
     for intent in [Intent::ToggleRescue, Intent::ToggleDrain, Intent::ToggleExtent] {
         if let Some(toggled) = plan_options::toggle(&plan.request, intent) {
-            bar = bar.then(key_hint(intent, Some(toggled.label)));
+            bar = bar.append(key_hint(intent, Some(toggled.label)));
         }
     }
     bar
@@ -94,16 +94,17 @@ fn pane_bar(app: &App, width: usize) -> Line {
         if bar.width() + hint.width() + always_shown.width() > width {
             break;
         }
-        bar = bar.then(hint);
+        bar = bar.append(hint);
     }
-    bar.then(always_shown)
+    bar.append(always_shown)
 }
 
 /// Returns a reminder of each state that changes what is listed or what a key acts on.
 fn reminders(app: &App) -> Line {
     let mut bar = plain("");
     if !app.search.is_empty() {
-        bar = bar.add(Tone::Warn, format_args!(" /{} ", words::cut(&app.search, MAX_SEARCH_WIDTH)));
+        bar = bar
+            .add(Tone::Warn, format_args!(" /{} ", words::truncate(&app.search, MAX_SEARCH_WIDTH)));
     }
     if app.is_zoomed {
         bar = bar.add(Tone::Warn, " zoomed: z ");

@@ -7,13 +7,14 @@ use ratatui::widgets::Widget;
 
 use super::process_table::process_table;
 use super::widgets::{Document, SelectionList, draw_frame, draw_label};
-use crate::impact::report::process_table::tone_of;
+use crate::impact::report::process_table::fate_tone;
 use crate::impact::wording;
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain};
 use crate::tree::process::{
-    age, branch, command_line, memory, or_unknown, parent, percent, ports, short_command_line, user,
+    branch_prefix, command_line, format_age, format_cpu, format_from_stat, format_memory,
+    format_parent, format_ports, format_user, short_command_line,
 };
-use crate::tree::report::heading;
+use crate::tree::report::unit_heading;
 use crate::tui::model::load::Load;
 use crate::tui::state::app::{App, Pane};
 use crate::tui::state::member_row::MemberRow;
@@ -71,14 +72,17 @@ fn pane_title(app: &App) -> Line {
     }
 
     let host = &app.model.host;
-    let mut title = heading(host, row.view());
+    let mut title = unit_heading(host, row.view());
     if let Some(sorting) = app.member_sorting.label() {
         title = title.add(Tone::Dim, " · ").add(Tone::Accent, sorting);
     }
     let load = row.summary.load;
     if load.processes > 0 {
-        let figures =
-            format!("CPU {} MEM {}", percent(host, load.cpu_percent), memory(load.memory_bytes));
+        let figures = format!(
+            "CPU {} MEM {}",
+            format_cpu(host, load.cpu_percent),
+            format_memory(load.memory_bytes)
+        );
         title = title.add(Tone::Dim, " · ").add(Tone::Plain, figures);
     }
     title
@@ -126,7 +130,7 @@ impl MemberTable<'_> {
     fn with_short_commands(&self) -> Vec<Line> {
         let command_width = self.command_width();
         self.lines(&|row| {
-            let prefix = branch(row.member.depth) + &count_prefix(row);
+            let prefix = branch_prefix(row.member.depth) + &count_prefix(row);
             let width = command_width.saturating_sub(prefix.chars().count()).max(1);
             prefix + &short_command_line(&self.app.model.host, row.member.pid, width)
         })
@@ -166,7 +170,7 @@ impl MemberTable<'_> {
         let is_wide = self.width >= WIDE_TABLE;
         let fate = match self.app.forecast() {
             Some(forecast) if is_wide => {
-                format!("ON {}", wording::job::title(forecast.named.action).to_uppercase())
+                format!("ON {}", wording::job::action_title(forecast.named.action).to_uppercase())
             }
             _ => "FATE".to_owned(),
         };
@@ -196,14 +200,14 @@ impl MemberTable<'_> {
         let load = Load::of_processes(host, row.covered_pids());
         vec![
             cell(Tone::Plain, pid),
-            cell(Tone::Plain, parent(host, pid)),
-            cell(Tone::Plain, user(host, pid)),
+            cell(Tone::Plain, format_parent(host, pid)),
+            cell(Tone::Plain, format_user(host, pid)),
             role,
             fate_cell(app, row),
-            cell(Tone::Plain, or_unknown(host, pid, |stat| age(host.age(stat)))),
-            cell(Tone::Plain, percent(host, load.cpu_percent)),
-            cell(Tone::Plain, or_unknown(host, pid, |_| memory(load.memory_bytes))),
-            cell(Tone::Accent, ports(host, pid)),
+            cell(Tone::Plain, format_from_stat(host, pid, |stat| format_age(host.age(stat)))),
+            cell(Tone::Plain, format_cpu(host, load.cpu_percent)),
+            cell(Tone::Plain, format_from_stat(host, pid, |_| format_memory(load.memory_bytes))),
+            cell(Tone::Accent, format_ports(host, pid)),
             command,
         ]
     }
@@ -224,7 +228,7 @@ fn fate_cell(app: &App, row: &MemberRow) -> Cell {
     let host = &app.model.host;
     let worst = app.forecast().and_then(|forecast| {
         row.covered_pids()
-            .map(|pid| (forecast.effects.processes.fate_of(pid), tone_of(host, forecast, pid)))
+            .map(|pid| (forecast.effects.processes.fate_of(pid), fate_tone(host, forecast, pid)))
             .min_by_key(|(fate, tone)| (*fate, *tone == Tone::Plain))
     });
     worst.map_or_else(|| cell(Tone::Dim, "…"), |(fate, tone)| cell(tone, fate))

@@ -57,10 +57,10 @@ pub fn draw(app: &App, capabilities: TerminalCapabilities, buffer: &mut Buffer) 
 /// Removes the colours and replaces the symbols that the terminal cannot show.
 fn reduce_to_capabilities(capabilities: TerminalCapabilities, buffer: &mut Buffer) {
     for cell in &mut buffer.content {
-        if !capabilities.colour {
+        if !capabilities.has_colour {
             cell.fg = Color::Reset;
         }
-        if !capabilities.unicode && !cell.symbol().is_ascii() {
+        if !capabilities.has_unicode && !cell.symbol().is_ascii() {
             cell.set_char(cell.symbol().chars().next().map_or('?', ascii_for));
         }
     }

@@ -9,7 +9,7 @@ use super::widgets::{SelectionList, draw_frame, draw_lines};
 use crate::host::Manager;
 use crate::output::doc::{Cell, Line, Tone, cell, line};
 use crate::text::words;
-use crate::tree::process::parent;
+use crate::tree::process::format_parent;
 use crate::tui::model::overview::UnitRow;
 use crate::tui::model::unit_summary::Stray;
 use crate::tui::state::app::{App, Pane};
@@ -111,11 +111,11 @@ fn cells(app: &App, stray: &Stray, columns: Columns) -> Vec<Cell> {
 
     let mut cells = vec![cell(Tone::Plain, stray.pid)];
     if columns.has_parent {
-        cells.push(cell(Tone::Plain, parent(host, stray.pid)));
+        cells.push(cell(Tone::Plain, format_parent(host, stray.pid)));
     }
     cells.extend([
-        cell(Tone::Strong, words::cut(&host.name(stray.pid), columns.name_width)),
-        cell(Tone::Plain, words::cut(stray.unit.short(), columns.name_width)),
+        cell(Tone::Strong, words::truncate(&host.name(stray.pid), columns.name_width)),
+        cell(Tone::Plain, words::truncate(stray.unit.short_name(), columns.name_width)),
         cell(Tone::Plain, stray.detachment),
         (fate_tone, format!("{fate:<FATE_WIDTH$}")),
     ]);

@@ -15,7 +15,7 @@ pub fn process_table(
 ) -> Vec<Line> {
     let (pids, cells): (Vec<Pid>, Vec<Vec<Cell>>) = rows.unzip();
     let margins = std::iter::once(plain("  ")).chain(pids.into_iter().map(|pid| margin(app, pid)));
-    margins.zip(table(headings, cells, 0, gap)).map(|(margin, line)| margin.then(line)).collect()
+    margins.zip(table(headings, cells, 0, gap)).map(|(margin, line)| margin.append(line)).collect()
 }
 
 /// Returns a blank for the selection's arrow, and then `*` if the operator has marked the process

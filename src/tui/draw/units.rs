@@ -8,8 +8,8 @@ use super::widgets::{SelectionList, draw_frame, draw_label, draw_lines, saturati
 use crate::host::{Host, Manager, UnitId, UnitKind};
 use crate::output::doc::{Cell, Line, Tone, line, plain};
 use crate::text::words;
-use crate::tree::process::{memory, percent};
-use crate::tree::report::unit_name;
+use crate::tree::process::{format_cpu, format_memory};
+use crate::tree::report::unit_display_name;
 use crate::tui::model::load::Load;
 use crate::tui::model::overview::UnitRow;
 use crate::tui::model::sorting::Sorting;
@@ -61,9 +61,9 @@ impl Figure {
         }
         match self {
             Self::Processes => (Tone::Dim, load.processes.to_string()),
-            Self::Cpu if load.cpu_percent < 0.5 => (Tone::Dim, percent(host, load.cpu_percent)),
-            Self::Cpu => (Tone::Plain, percent(host, load.cpu_percent)),
-            Self::Memory => (Tone::Plain, memory(load.memory_bytes)),
+            Self::Cpu if load.cpu_percent < 0.5 => (Tone::Dim, format_cpu(host, load.cpu_percent)),
+            Self::Cpu => (Tone::Plain, format_cpu(host, load.cpu_percent)),
+            Self::Memory => (Tone::Plain, format_memory(load.memory_bytes)),
         }
     }
 }
@@ -114,7 +114,7 @@ fn unit_line(app: &App, row: &UnitRow, label_width: usize, figures: &[Figure]) -
     let name_width = label_width.saturating_sub(note.text.len());
     let gap = usize::from(!note.text.is_empty());
     let name = list_name(host, row.id());
-    let name = words::cut(&name, name_width.saturating_sub(gap).max(MIN_NAME_WIDTH));
+    let name = words::truncate(&name, name_width.saturating_sub(gap).max(MIN_NAME_WIDTH));
 
     let mark = if app.marked_units.contains(row.id()) { line(Tone::Warn, "*") } else { plain(" ") };
     let mut unit_line =
@@ -130,8 +130,8 @@ fn unit_line(app: &App, row: &UnitRow, label_width: usize, figures: &[Figure]) -
 /// user's manager runs it.
 fn list_name(host: &Host, unit: &UnitId) -> String {
     match unit.manager {
-        Manager::User(uid) => format!("{}/{}", host.machine.user_name(uid), unit.short()),
-        Manager::System if unit.kind() == UnitKind::Service => unit.short().to_owned(),
-        Manager::System => unit_name(host, unit),
+        Manager::User(uid) => format!("{}/{}", host.machine.user_name(uid), unit.short_name()),
+        Manager::System if unit.kind() == UnitKind::Service => unit.short_name().to_owned(),
+        Manager::System => unit_display_name(host, unit),
     }
 }

@@ -57,7 +57,7 @@ pub fn draw_frame(title: Line, is_active: bool, area: Rect, buffer: &mut Buffer)
     let block = Block::bordered().border_style(tone_style(border_tone)).title_style(Style::reset());
     let inside = block.inner(area);
 
-    let title = plain(" ").then(title).cut(inside.width.saturating_sub(1).into());
+    let title = plain(" ").append(title).cut(inside.width.saturating_sub(1).into());
     block.title(to_ratatui(&title.add(Tone::Plain, " "))).render(area, buffer);
     inside
 }

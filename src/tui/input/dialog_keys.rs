@@ -97,7 +97,7 @@ fn next_in_log(mut view: LogView, intent: Intent) -> Next {
 fn answer_yes(app: &App, proposal: Box<Proposal>, pressed_at: Instant) -> DialogContent {
     if app.plan_obstacle(&proposal.plan).is_some() || app.is_terminal_stalled {
         DialogContent::Plan(proposal)
-    } else if proposal.plan.critical().next().is_some() {
+    } else if proposal.plan.critical_findings().next().is_some() {
         DialogContent::CriticalWarning(proposal)
     } else {
         consent::confirm(app, proposal, pressed_at)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::scrolling;
 use crate::host::ProcessId;
-use crate::impact::findings::stale_executable::is_cured_by_a_restart;
+use crate::impact::findings::stale_executable::is_cured_by_restart;
 use crate::output::doc::Tone;
 use crate::tui::state::app::{App, Pane};
 
@@ -40,7 +40,7 @@ pub fn mark_stale_units(app: &mut App) {
     app.marked_units = results
         .findings
         .iter()
-        .filter(|finding| is_cured_by_a_restart(&app.model.host, finding))
+        .filter(|finding| is_cured_by_restart(&app.model.host, finding))
         .filter_map(|finding| finding.unit.clone())
         .collect();
 

@@ -88,7 +88,7 @@ fn job_request(app: &App, action: Action) -> Result<Request, Notice> {
         return Ok(Request::Job { unit, action, rescue: is_root, drain: is_root });
     }
     Ok(Request::Batch(BatchRequest {
-        choice: UnitSelection::Named(app.marked_units.iter().cloned().collect()),
+        selection: UnitSelection::Named(app.marked_units.iter().cloned().collect()),
         action,
         rescue: is_root,
         drain: is_root,
@@ -166,7 +166,7 @@ fn strays_of_selected_unit(app: &App) -> Option<Vec<Target>> {
         .iter()
         .filter(|member| member.is_stray_root())
         .map(|member| member.pid)
-        .filter(|pid| Some(*pid) != app.model.host.machine.caller);
+        .filter(|pid| Some(*pid) != app.model.host.machine.own_pid);
     let matching = all.clone().filter(|pid| app.is_search_match(*pid));
     let victims = app
         .forecast()

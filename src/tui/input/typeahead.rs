@@ -13,7 +13,7 @@ pub fn defer(app: &mut App, event: ScreenEvent) -> Option<Effect> {
     let intent = match event {
         ScreenEvent::Key(key, _) => Intent::from_key(key, false),
         // The mouse points at rows that are about to change, so its events are dropped.
-        ScreenEvent::Pointed(_) => return None,
+        ScreenEvent::Mouse(_) => return None,
         _ => None,
     };
     match intent {

@@ -17,15 +17,15 @@ impl App {
     pub fn update(&mut self, event: ScreenEvent) -> Option<Effect> {
         let mut effect = None;
         match event {
-            ScreenEvent::Key(..) | ScreenEvent::Pasted(_) | ScreenEvent::Pointed(_)
+            ScreenEvent::Key(..) | ScreenEvent::Pasted(_) | ScreenEvent::Mouse(_)
                 if !self.has_read_host() =>
             {
                 return typeahead::defer(self, event);
             }
             ScreenEvent::Key(key, pressed_at) => effect = keyboard::press(self, key, pressed_at),
             ScreenEvent::Pasted(text) => keyboard::paste(self, &text),
-            ScreenEvent::Pointed(mouse_event) => mouse::handle(self, mouse_event),
-            ScreenEvent::Due => effect = consent::start_confirmed_action(self),
+            ScreenEvent::Mouse(mouse_event) => mouse::handle(self, mouse_event),
+            ScreenEvent::ConfirmationDue => effect = consent::start_confirmed_action(self),
             ScreenEvent::Resized(width, height) => self.size = (width, height),
             ScreenEvent::Refreshed(model) => {
                 self.model = *model;
@@ -112,7 +112,7 @@ fn finish_action(app: &mut App, result: &ActionResult) {
     if let Some(error) = &result.error {
         text.push(line(Tone::Bad, format_args!("{error}.")));
     }
-    text.extend(actions::report::report(result));
+    text.extend(actions::report::result_text(result));
     if !result.changed {
         text.push(plain("Nothing was changed."));
     }

@@ -54,7 +54,7 @@ impl CheckResults {
             }
         }
 
-        for finding in findings.iter().filter(|finding| finding.is_loud()) {
+        for finding in findings.iter().filter(|finding| finding.is_warning_or_worse()) {
             for pid in &finding.pids {
                 by_process.entry(*pid).or_insert(finding.severity);
             }

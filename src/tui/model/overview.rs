@@ -94,7 +94,7 @@ impl Overview {
             listed.push(host.unit(pinned).map_or(pinned, |unit| &unit.id));
         }
 
-        let foreign_leader_units = inquiry.hosts_of_foreign_leaders();
+        let foreign_leader_units = inquiry.units_holding_foreign_leaders();
         let reusable: FxHashMap<&UnitId, &Arc<UnitSummary>> = self
             .units
             .iter()

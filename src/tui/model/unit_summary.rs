@@ -44,7 +44,7 @@ impl UnitSummary {
     /// Summarises a unit. `foreign_leader_units` are the units that hold the main or control
     /// process of another unit. Their roles depend on that other unit, so they are never kept.
     pub fn new(inquiry: &Inquiry, id: &UnitId, foreign_leader_units: &[&UnitId]) -> Self {
-        let view = activity::view(inquiry, id);
+        let view = activity::unit_view(inquiry, id);
         let strays = strays::stray_roots(inquiry, id)
             .into_iter()
             .map(|root| Stray {

@@ -13,17 +13,17 @@ pub fn page(inquiry: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
     };
 
     let mut doc = Doc::new();
-    if excerpt.is_full {
+    if excerpt.is_truncated {
         doc.push(line(Tone::Dim, "Older lines are in journalctl."));
     }
     // A snapshot has one excerpt for all topics, so it may hold the entries of other units.
     let entries = excerpt.entries.iter().filter(|entry| match pid {
         Some(pid) => entry.pid == Some(pid),
-        None => entry.concerns(unit),
+        None => entry.is_from_or_about(unit),
     });
     doc.extend(entries.filter_map(entry_line));
 
-    let is_snapshot = inquiry.host.machine.caller.is_none();
+    let is_snapshot = inquiry.host.machine.own_pid.is_none();
     if let Some(why) = &excerpt.failure {
         doc.push(line(Tone::Warn, format_args!("Lines may be missing: {why}.")));
     } else if is_snapshot {
@@ -49,5 +49,8 @@ fn entry_line(entry: &JournalEntry) -> Option<Line> {
         Some("4") => Tone::Warn,
         _ => Tone::Plain,
     };
-    Some(labelled(time::local(entry.at, "%b %d %H:%M:%S "), "").add(tone, log::line(entry)?))
+    Some(
+        labelled(time::format_local(entry.at, "%b %d %H:%M:%S "), "")
+            .add(tone, log::format_line(entry)?),
+    )
 }

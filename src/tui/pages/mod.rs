@@ -32,17 +32,17 @@ pub fn open_page_text(
     };
     let selection = focus.unit.as_ref().zip(forecast);
     match (page, selection) {
-        (Page::Details(pid), _) => process_details::details(inquiry, pid, forecast),
+        (Page::Details(pid), _) => process_details::details_page(inquiry, pid, forecast),
         (Page::ServiceFile(pid), _) => match service_file(inquiry, pid, None) {
-            Ok(text) => text.lines().map(unit_files::source_line).collect(),
+            Ok(text) => text.lines().map(unit_files::highlight_line).collect(),
             Err(refusal) => vec![plain(refusal)],
         },
         (Page::Why, _) => why_page(inquiry, focus),
         (Page::Logout, _) => logout_page(inquiry, focus),
         (Page::Reboot, _) => with_gap_warning(
             inquiry,
-            || RebootForecast::of(inquiry),
-            |reboot, _| reboot::whole(inquiry.host, reboot),
+            || RebootForecast::foresee(inquiry),
+            |reboot, _| reboot::full_report(inquiry.host, reboot),
         ),
         (Page::Slices, _) => with_gap_warning(
             inquiry,
@@ -53,13 +53,15 @@ pub fn open_page_text(
         // The remaining pages are about the selected unit.
         (_, None) => vec![plain("No unit is selected.")],
         (Page::Log(pid), Some((unit, _))) => log::page(inquiry, unit, pid),
-        (Page::UnitFiles, Some((unit, _))) => {
-            with_gap_warning(inquiry, || unit_files::page(inquiry, unit), |doc, _| doc.clone())
-        }
-        (Page::Forecast, Some((_, forecast))) => forecast::whole(inquiry.host, forecast),
+        (Page::UnitFiles, Some((unit, _))) => with_gap_warning(
+            inquiry,
+            || unit_files::files_page(inquiry, unit),
+            |doc, _| doc.clone(),
+        ),
+        (Page::Forecast, Some((_, forecast))) => forecast::full_report(inquiry.host, forecast),
         (Page::KillModes, Some((unit, forecast))) => {
             if unit.kind().has_kill_mode() && !unit.is_login_session() {
-                forecast::kill_modes(inquiry, unit, forecast.named.action)
+                forecast::compare_kill_modes(inquiry, unit, forecast.named.action)
             } else {
                 vec![plain("This kind of unit has no KillMode to choose.")]
             }
@@ -72,8 +74,8 @@ fn why_page(inquiry: &Inquiry, focus: &Focus) -> Doc {
     let unit_manager = focus.unit.as_ref().map_or(Manager::System, |unit| unit.manager);
     with_gap_warning(
         inquiry,
-        || events::tell(inquiry, &WhyQuery { typed: subject, manager: unit_manager, since: None }),
-        |history, is_complete| why::report::story(inquiry.host, subject, history, is_complete),
+        || events::answer_query(inquiry, &WhyQuery { subject, manager: unit_manager, since: None }),
+        |history, is_complete| why::report::text(inquiry.host, subject, history, is_complete),
     )
 }
 
@@ -82,9 +84,9 @@ fn logout_page(inquiry: &Inquiry, focus: &Focus) -> Doc {
     let session = focus.unit.as_ref().filter(|unit| unit.is_login_session());
     with_gap_warning(
         inquiry,
-        || Forecast::of_logout(inquiry, session.map(UnitId::name)),
+        || Forecast::for_logout(inquiry, session.map(UnitId::name)),
         |forecast, _| match forecast {
-            Ok(forecast) => forecast::whole(inquiry.host, forecast),
+            Ok(forecast) => forecast::full_report(inquiry.host, forecast),
             Err(refusal) => vec![plain(format_args!("No forecast: {refusal}."))],
         },
     )
@@ -99,11 +101,14 @@ fn with_gap_warning<T>(
     analyse: impl FnOnce() -> T,
     render: impl FnOnce(&T, bool) -> Doc,
 ) -> Doc {
-    let answer = inquiry.remember(analyse);
+    let answer = inquiry.compute_cached(analyse);
     let gap = answer.first_gap();
-    let mut doc = render(answer.peek(), gap.is_none());
+    let mut doc = render(answer.value_ignoring_gaps(), gap.is_none());
     if let Some(gap) = gap {
-        doc.push(line(Tone::Warn, format_args!("Incomplete: {}: {}.", gap.what(), gap.why)));
+        doc.push(line(
+            Tone::Warn,
+            format_args!("Incomplete: {}: {}.", gap.describe_subject(), gap.reason),
+        ));
     }
     doc
 }

@@ -8,7 +8,7 @@ use crate::host::{Edge, Host, UnitId, UnitKind};
 use crate::output::doc::{Cell, Doc, Tone, cell, table};
 use crate::query::Inquiry;
 use crate::text::words;
-use crate::tree::process::{memory, percent};
+use crate::tree::process::{format_cpu, format_memory};
 use crate::tui::model::load::Load;
 use crate::tui::model::overview::{Overview, UnitRow};
 use crate::tui::model::sorting::Sorting;
@@ -30,7 +30,7 @@ pub fn page(inquiry: &Inquiry, overview: &Overview, sorting: Sorting) -> Doc {
     let mut tree = SliceTree::new(inquiry, running.values().copied());
 
     let mut rows = Vec::new();
-    let mut stack = vec![(UnitId::root(), 0)];
+    let mut stack = vec![(UnitId::root_slice(), 0)];
     while let Some((unit, depth)) = stack.pop() {
         let children = tree.take_children(&unit, sorting);
         let tone = if children.is_empty() { Tone::Plain } else { Tone::Strong };
@@ -47,10 +47,10 @@ pub fn page(inquiry: &Inquiry, overview: &Overview, sorting: Sorting) -> Doc {
 
 fn load_cells(host: &Host, unit: &UnitId, depth: usize, load: Load, tone: Tone) -> Vec<Cell> {
     vec![
-        cell(tone, "  ".repeat(depth) + &words::cut(unit.name(), MAX_NAME_WIDTH)),
+        cell(tone, "  ".repeat(depth) + &words::truncate(unit.name(), MAX_NAME_WIDTH)),
         cell(tone, load.processes),
-        cell(tone, percent(host, load.cpu_percent)),
-        cell(tone, memory(load.memory_bytes)),
+        cell(tone, format_cpu(host, load.cpu_percent)),
+        cell(tone, format_memory(load.memory_bytes)),
     ]
 }
 
@@ -100,7 +100,7 @@ fn required_slices<'h>(inquiry: &Inquiry<'h>) -> RequiredSlices<'h> {
             && slice.state.get().is_some()
             && let Some(dependencies) = inquiry.dependencies(&slice.id)
         {
-            for unit in dependencies.by(Edge::RequiredBy) {
+            for unit in dependencies.units(Edge::RequiredBy) {
                 required.entry(unit).or_default().push(&slice.id);
             }
         }
@@ -112,7 +112,7 @@ fn required_slices<'h>(inquiry: &Inquiry<'h>) -> RequiredSlices<'h> {
 ///
 /// The service of a user's manager takes the place of that manager's root slice.
 fn parent_unit(inquiry: &Inquiry, required: &RequiredSlices, unit: &UnitId) -> Option<UnitId> {
-    if *unit == UnitId::root() {
+    if *unit == UnitId::root_slice() {
         return None;
     }
     let slice = if unit.kind() == UnitKind::Slice {
@@ -122,10 +122,10 @@ fn parent_unit(inquiry: &Inquiry, required: &RequiredSlices, unit: &UnitId) -> O
     } else if let Some([only]) = required.get(unit).map(Vec::as_slice) {
         Some((*only).clone())
     } else {
-        inquiry.optional(|| inquiry.setup(unit)).and_then(|setup| setup.slice.clone())
+        inquiry.ignoring_gaps(|| inquiry.setup(unit)).and_then(|setup| setup.slice.clone())
     };
     match slice {
         Some(slice) if slice.stem() != "-" => Some(slice),
-        _ => Some(unit.manager.service().unwrap_or_else(UnitId::root)),
+        _ => Some(unit.manager.service().unwrap_or_else(UnitId::root_slice)),
     }
 }

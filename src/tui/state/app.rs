@@ -71,11 +71,9 @@ pub struct App {
     /// Whether any model has arrived, be it only a preview.
     pub has_model: bool,
     /// "demo" or "snapshot" if the screen shows a recorded host, and `None` for the live host.
-    // RENAME snapshot_label
-    pub saved_as: Option<String>,
+    pub snapshot_label: Option<String>,
     /// Why no plan can be carried out, for a recorded host or with `--read-only`.
-    // RENAME read_only_reason
-    pub why_unchangeable: Option<String>,
+    pub read_only_reason: Option<String>,
     pub is_paused: bool,
 
     /// The terminal's width and height.
@@ -146,7 +144,7 @@ impl App {
 
     /// Returns the host if it is a recorded host, and `None` if it is live.
     pub fn snapshot(&self) -> Option<&Host> {
-        self.saved_as.as_ref().map(|_| &self.model.host)
+        self.snapshot_label.as_ref().map(|_| &self.model.host)
     }
 
     /// Returns the PID with its start time, which tells it from a later process with the same PID.
@@ -263,7 +261,8 @@ impl App {
     /// Returns the forecast's findings, followed by the other findings about the forecast's unit.
     pub fn forecast_findings<'a>(&'a self, forecast: &'a Forecast) -> Vec<&'a Finding> {
         let from_checks = self.model.check_results.findings.iter().filter(|finding| {
-            finding.unit.as_ref() == Some(&forecast.named.unit) && !forecast.has(finding.code)
+            finding.unit.as_ref() == Some(&forecast.named.unit)
+                && !forecast.has_finding(finding.code)
         });
         forecast.findings.iter().chain(from_checks).collect()
     }
@@ -297,8 +296,7 @@ impl App {
     }
 
     /// Returns when the confirmed plan is to be carried out, or `None` if no plan is confirmed.
-    // RENAME confirmation_deadline
-    pub fn due_at(&self) -> Option<Instant> {
+    pub fn confirmation_deadline(&self) -> Option<Instant> {
         match self.dialog_content()? {
             DialogContent::Confirmed { starts_at, .. } => Some(*starts_at),
             _ => None,
@@ -307,7 +305,7 @@ impl App {
 
     /// Returns why the plan can only be looked at, or `None` if it can be carried out.
     pub fn plan_obstacle(&self, plan: &Plan) -> Option<String> {
-        if let Some(reason) = &self.why_unchangeable {
+        if let Some(reason) = &self.read_only_reason {
             Some(reason.clone())
         } else if let Some(blocker) = &plan.blocker {
             Some(blocker.to_string())

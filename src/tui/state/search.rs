@@ -77,7 +77,7 @@ impl<'h> Search<'h> {
     /// does not match its own command line, whose arguments may name what is being searched for.
     fn matches_command(&self, pid: Pid) -> bool {
         let host = self.host;
-        Some(pid) != host.machine.caller
+        Some(pid) != host.machine.own_pid
             && (self.is_part_of(&command_line(host, pid, SEARCHED_COMMAND_LENGTH))
                 || self.is_part_of(&host.program(pid).to_string())
                 || self.is_part_of(&host.name(pid)))

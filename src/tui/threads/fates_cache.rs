@@ -69,7 +69,7 @@ fn cpu_times(host: &Host, unit: &UnitId) -> CpuTimes {
 }
 
 fn forecast_fates(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, FateKind)> {
-    let unit_orphans = inquiry.optional(|| orphans::of(inquiry, unit));
+    let unit_orphans = inquiry.ignoring_gaps(|| orphans::list_in_unit(inquiry, unit));
     inquiry.prefetch_names(unit_orphans.iter().map(|orphan| orphan.pid));
     unit_orphans.into_iter().map(|orphan| (orphan.pid, orphan.fate)).collect()
 }

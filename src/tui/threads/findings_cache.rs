@@ -178,7 +178,7 @@ impl FindingsCache {
         let answer = source.ask(|inquiry| {
             batch
                 .iter()
-                .map(|unit| inquiry.watch(|| check::about_unit(inquiry, unit, false)))
+                .map(|unit| inquiry.track_gaps(|| check::about_unit(inquiry, unit, false)))
                 .collect::<Vec<_>>()
         });
 

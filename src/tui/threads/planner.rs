@@ -37,7 +37,7 @@ impl Planner {
         let (orders, inbox) = mpsc::channel::<PlanOrder>();
         spawn_detached(move || {
             for order in inbox.into_iter().filter(|order| !order.cancelled.is_set()) {
-                let planned = plan(order.snapshot, order.request, order.cancelled.clone());
+                let planned = make_plan(order.snapshot, order.request, order.cancelled.clone());
                 if !order.cancelled.is_set() {
                     send(planned);
                 }
@@ -61,11 +61,10 @@ impl Planner {
 }
 
 /// Makes a plan for the `snapshot`, or else for the live host, and returns it as an event.
-// RENAME make_plan
-pub fn plan(snapshot: Option<Host>, request: Request, cancelled: Cancelled) -> ScreenEvent {
+pub fn make_plan(snapshot: Option<Host>, request: Request, cancelled: Cancelled) -> ScreenEvent {
     let mut source = match snapshot {
         Some(host) => Source::Saved(Box::new(host), String::new()),
-        None => Source::Live(Box::new(Collector::until(cancelled))),
+        None => Source::Live(Box::new(Collector::cancellable(cancelled))),
     };
     let proposal = propose(&mut source, &request);
     ScreenEvent::Planned(request, proposal)
@@ -110,7 +109,7 @@ fn propose(source: &mut Source, request: &Request) -> Result<Box<Proposal>, Refu
     source.refresh();
     let answer = source.ask(|inquiry| plan::plan(inquiry, request));
     let plan = answer.value?;
-    let mut text = actions::report::plan(source.host(), &plan, answer.unread.is_empty());
-    text.extend(unread_text::unread(&answer.unread));
+    let mut text = actions::report::plan_text(source.host(), &plan, answer.unread.is_empty());
+    text.extend(unread_text::unread_lines(&answer.unread));
     Ok(Box::new(Proposal { plan, text, is_revised: false }))
 }

@@ -89,8 +89,8 @@ impl Refresher {
     /// Returns a refresher that has read nothing yet.
     pub fn new(mut source: Source) -> Self {
         if let Source::Live(collector) = &mut source {
-            collector.timeout = CONNECT_TIMEOUT;
-            collector.start_metering();
+            collector.connect_timeout = CONNECT_TIMEOUT;
+            collector.enable_cgroup_counters();
         }
         Self {
             source,
@@ -140,14 +140,14 @@ impl Refresher {
             send(ScreenEvent::Refreshed(Box::new(preview)));
         }
 
-        self.source.glance();
+        self.source.refresh_for_listing();
         if let Some((manager, name)) = unit {
             let id = self.source.ask(|inquiry| names::resolve(inquiry, manager, &name)).value?;
             self.pinned_unit = Some(id.clone());
             send(ScreenEvent::Pinned(id));
         }
 
-        self.look_around();
+        self.update_overview();
         let top_unit = self.overview.units.first().map(|row| row.id().clone());
         self.focus.unit = self.pinned_unit.clone().or(top_unit);
         send(ScreenEvent::Refreshed(Box::new(self.view_model())));
@@ -195,10 +195,10 @@ impl Refresher {
                     let is_eager = is_first
                         || self.focus.shows_findings
                         || self.findings_cache.is_first_pass_nearly_done();
-                    is_overview_outdated |= self.check(is_eager);
+                    is_overview_outdated |= self.update_findings(is_eager);
                 }
                 if is_overview_outdated {
-                    self.look_around();
+                    self.update_overview();
                 }
                 send(ScreenEvent::Refreshed(Box::new(self.view_model())));
                 is_first = false;
@@ -216,7 +216,7 @@ impl Refresher {
         let mut is_refresh_requested = false;
         for request in inbox.try_iter() {
             match request {
-                RefreshRequest::Focus(focus) => self.look_at(focus),
+                RefreshRequest::Focus(focus) => self.set_focus(focus),
                 RefreshRequest::Refresh => {
                     is_refresh_requested = true;
                     self.is_suspended = false;
@@ -240,7 +240,7 @@ impl Refresher {
         };
         let began = Instant::now();
         let has_listed_units =
-            collector.keep_up(self.focus.unit.as_ref(), &self.focus.orphan_units);
+            collector.refresh_for_screen(self.focus.unit.as_ref(), &self.focus.orphan_units);
         if has_listed_units {
             self.fates_cache.clear();
         }
@@ -249,11 +249,10 @@ impl Refresher {
 
     /// Checks some more units for findings, or many more if `is_eager`. Returns whether any result
     /// has changed.
-    // RENAME update_findings
-    pub fn check(&mut self, is_eager: bool) -> bool {
+    pub fn update_findings(&mut self, is_eager: bool) -> bool {
         let budget = match &mut self.source {
             Source::Live(collector) => {
-                self.findings_cache.mark_outdated(collector.changed.drain(..));
+                self.findings_cache.mark_outdated(collector.changed_units.drain(..));
                 if is_eager {
                     EAGER_BUDGET
                 } else {
@@ -267,8 +266,7 @@ impl Refresher {
     }
 
     /// Brings the lists of units and orphans in line with the host and the findings.
-    // RENAME update_overview
-    pub fn look_around(&mut self) {
+    pub fn update_overview(&mut self) {
         self.source.ask(|inquiry| self.overview.prefetch(inquiry));
         let findings = |unit: &UnitId| self.findings_cache.unit_findings(unit);
         let pinned = self.pinned_unit.as_ref();
@@ -277,8 +275,7 @@ impl Refresher {
     }
 
     /// Sets what the next model analyses in depth.
-    // RENAME set_focus
-    pub fn look_at(&mut self, focus: Focus) {
+    pub fn set_focus(&mut self, focus: Focus) {
         self.focus = focus;
     }
 

@@ -15,18 +15,21 @@ const PREFETCH_LIMIT: usize = 3000;
 /// Works out the details of what `focus` names.
 pub fn analyse(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> SelectionDetails {
     let unit = focus.unit.as_ref();
-    let forecast = unit
-        .map(|unit| Forecast::of_job(inquiry, unit, action_to_forecast(unit, focus.chosen_action)));
+    let forecast = unit.map(|unit| {
+        Forecast::for_job(inquiry, unit, action_to_forecast(unit, focus.chosen_action))
+    });
 
     // Only the forecast's gaps are reported. The rest of the screen says "unknown" in place.
-    inquiry.optional(|| {
+    inquiry.ignoring_gaps(|| {
         prefetch_processes(inquiry, focus);
         SelectionDetails {
             focus: focus.clone(),
-            unit_status: unit.map(|unit| status_line::standing(inquiry, unit)).unwrap_or_default(),
+            unit_status: unit
+                .map(|unit| status_line::status_parts(inquiry, unit))
+                .unwrap_or_default(),
             process_text: focus
                 .process
-                .map(|pid| process_details::details(inquiry, pid, forecast.as_ref()))
+                .map(|pid| process_details::details_page(inquiry, pid, forecast.as_ref()))
                 .unwrap_or_default(),
             page_text: pages::open_page_text(inquiry, focus, overview, forecast.as_ref()),
             forecast,

@@ -19,7 +19,7 @@ pub fn spawn_reader(send: impl Fn(ScreenEvent) + Send + 'static) -> io::Result<(
                     send(ScreenEvent::Key(key, Instant::now()));
                 }
                 Event::Paste(text) => send(ScreenEvent::Pasted(text)),
-                Event::Mouse(mouse) => send(ScreenEvent::Pointed(mouse)),
+                Event::Mouse(mouse) => send(ScreenEvent::Mouse(mouse)),
                 Event::Resize(width, height) => send(ScreenEvent::Resized(width, height)),
                 _ => {}
             }

@@ -6,12 +6,12 @@
 use std::time::Duration;
 
 use crate::collect::{Collector, ProcessSample, read_clock};
-use crate::host::program::{Runs, runs};
+use crate::host::program::{ProgramSource, program_source};
 use crate::host::{Host, UnitId};
 use crate::query::Inquiry;
-use crate::query::requests::{JobRequest, Verb, is_a_client};
+use crate::query::requests::{JobRequest, Verb, is_systemd_client};
 use crate::store::journal_record::Requester;
-use crate::text::{Text, unicode, words};
+use crate::text::{Text, escape_invalid_utf8, words};
 use crate::why::dependency_chain;
 
 /// A client that is older than this has not just made its request. Such a client may have waited
@@ -36,16 +36,16 @@ impl Client {
     fn from_lineage(host: &Host, lineage: &[ProcessSample], time_since_boot: u64) -> Option<Self> {
         let (process, ancestors) = lineage.split_first()?;
         // Any user can call a program systemctl, so the executable has to belong to root.
-        if !process.is_roots_program {
+        if !process.has_trusted_executable {
             return None;
         }
-        let args: Vec<_> = process.command.args().map(unicode).collect();
-        let request = JobRequest::of(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        let args: Vec<_> = process.command.args().map(escape_invalid_utf8).collect();
+        let request = JobRequest::parse(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
 
         // sudo keeps its caller as its real user, who is thus known even without a login.
         let sudo_uid = ancestors
             .iter()
-            .find(|ancestor| ancestor.stat.name.keyword() == "sudo" && ancestor.real_uid != 0)
+            .find(|ancestor| ancestor.stat.name.as_str() == "sudo" && ancestor.real_uid != 0)
             .map(|sudo| sudo.real_uid);
         let uid = sudo_uid.or(process.login_uid).unwrap_or(process.real_uid);
         let ancestors = ancestors.iter().map(|ancestor| {
@@ -59,7 +59,7 @@ impl Client {
             timer: None,
             ancestors: ancestors.collect(),
             // polkit may have refused an ordinary user's request to the system's manager.
-            is_certain: process.real_uid == 0 || request.is_for_a_user,
+            is_certain: process.real_uid == 0 || request.is_for_user_manager,
         };
         let age = time_since_boot.saturating_sub(host.started_at(&process.stat));
         Some(Self { request, requester, age: Duration::from_micros(age) })
@@ -80,14 +80,14 @@ impl Client {
     }
 
     fn names_any(&self, inquiry: &Inquiry, units: &[&UnitId]) -> bool {
-        units.iter().any(|unit| self.request.names(inquiry, unit))
+        units.iter().any(|unit| self.request.names_unit(inquiry, unit))
     }
 }
 
 /// Returns the clients that are running now.
 pub fn scan(collector: &Collector) -> Vec<Client> {
     let time_since_boot = read_clock().boot;
-    let lineages = collector.sight(is_a_client);
+    let lineages = collector.sample_with_ancestors(is_systemd_client);
     lineages
         .iter()
         .filter_map(|lineage| Client::from_lineage(&collector.host, lineage, time_since_boot))
@@ -121,18 +121,18 @@ pub fn find_requester(inquiry: &Inquiry, unit: &UnitId, clients: &[Client]) -> O
 
 fn command_line(process: &ProcessSample) -> String {
     let args: Vec<Text> = process.command.args().map(Text::from).collect();
-    words::cut(&words::shell_line(&args), COMMAND_LIMIT)
+    words::truncate(&words::shell_line(&args), COMMAND_LIMIT)
 }
 
 /// Returns an ancestor's command line without inline code and without the values of variables,
 /// which are where the ancestor may have been handed a secret.
 fn redacted_command_line(ancestor: &ProcessSample) -> String {
     let mut args = ancestor.command.words();
-    if args.contains(&b"-c".as_slice()) || runs(&args) == Runs::InlineCode {
+    if args.contains(&b"-c".as_slice()) || program_source(&args) == ProgramSource::InlineCode {
         args.truncate(1);
     }
     let args: Vec<Text> = args.into_iter().map(without_variable_value).collect();
-    words::cut(&words::shell_line(&args), ANCESTOR_COMMAND_LIMIT)
+    words::truncate(&words::shell_line(&args), ANCESTOR_COMMAND_LIMIT)
 }
 
 /// Cuts `NAME=value` down to `NAME=`, and returns any other word as it is.

@@ -12,7 +12,7 @@ use crate::collect::read_clock;
 use crate::host::{Host, UnitId};
 use crate::store::journal_record::{JournalRecord, ProcessRecord, Requester};
 use crate::store::{command_lines, journal, own_entry};
-use crate::text::{explain, words};
+use crate::text::{io_error_text, words};
 use crate::why::manager_message::CommandExit;
 use crate::why::runs::RunEnding;
 use crate::why::{SECOND, wording};
@@ -51,7 +51,7 @@ pub fn write(
     let lost_processes: Vec<&ProcessRecord> =
         run.processes.iter().filter(|process| !is_alive(process.id())).collect();
     let has_lost_daemon = lost_processes.iter().any(|process| {
-        let started_at = process.start_time.saturating_mul(host.tick());
+        let started_at = process.start_time.saturating_mul(host.micros_per_tick());
         process.is_stray && time_since_boot.saturating_sub(started_at) >= DAEMON_AGE
     });
     let record = build_record(report, &lost_processes);
@@ -67,7 +67,7 @@ pub fn write(
     };
 
     let message = message(report, &record.without_arguments(), held_back_count);
-    let stored = command_lines::store(&[record.to_json()], has_lost_daemon);
+    let stored = command_lines::save(&[record.to_json()], has_lost_daemon);
     let reference = stored
         .ok()
         .and_then(|mut references| references.pop())
@@ -109,7 +109,7 @@ fn send(
         // Under systemd the output goes to the journal too, which would have the message twice.
         Ok(()) if std::env::var_os("JOURNAL_STREAM").is_some() => {}
         Ok(()) => print(message),
-        Err(error) => print(&format!("{message} (not in the journal: {})", explain(&error))),
+        Err(error) => print(&format!("{message} (not in the journal: {})", io_error_text(&error))),
     }
 }
 
@@ -129,7 +129,7 @@ fn message(report: &RunReport, record: &JournalRecord, held_back_count: usize) -
             let exit = record
                 .main_exit
                 .map(|(was_killed, status)| CommandExit::main_process(was_killed, status));
-            wording::how(&RunEnding { exit, ..RunEnding::default() })
+            wording::describe_ending(&RunEnding { exit, ..RunEnding::default() })
         }
     };
 
@@ -146,5 +146,5 @@ fn message(report: &RunReport, record: &JournalRecord, held_back_count: usize) -
         count => format!(" {count} earlier ends came too fast to be recorded."),
     };
     let unit = &report.run.unit;
-    words::cut(&format!("A run of {unit} ended: {cause}. {losses}.{held_back}"), MESSAGE_LIMIT)
+    words::truncate(&format!("A run of {unit} ended: {cause}. {losses}.{held_back}"), MESSAGE_LIMIT)
 }

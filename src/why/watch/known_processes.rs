@@ -109,7 +109,7 @@ impl KnownProcesses {
                 host.stat(pid).is_some_and(|stat| are_all_due || host.age(stat) < STARTUP_PERIOD)
             })
             .collect();
-        collector.reread_those_that_ran(&due_pids);
+        collector.reread_if_active(&due_pids);
     }
 
     /// Samples the units that have changed, and returns the runs that have ended.
@@ -117,7 +117,7 @@ impl KnownProcesses {
         collector.ask(reach_user_managers);
         let units = self.take_changed_units(collector);
         for unit in &units {
-            collector.host.forget(unit, Change::Refresh);
+            collector.host.forget_unit_facts(unit, Change::Refresh);
         }
         let samples: Vec<Option<UnitSample>> = collector
             .ask(|inquiry| {
@@ -132,7 +132,7 @@ impl KnownProcesses {
                 None if has_manager_exited(&collector.host, &unit) => UnitSample::default(),
                 None => {
                     // The manager has not answered, so the next update tries again.
-                    collector.changed.push(unit);
+                    collector.changed_units.push(unit);
                     continue;
                 }
             };
@@ -143,7 +143,7 @@ impl KnownProcesses {
 
     /// Returns the services and scopes that have changed or vanished since the last call.
     fn take_changed_units(&self, collector: &mut Collector) -> Vec<UnitId> {
-        let mut units = std::mem::take(&mut collector.changed);
+        let mut units = std::mem::take(&mut collector.changed_units);
         units.extend(self.runs.keys().filter(|unit| collector.host.unit(unit).is_none()).cloned());
         units.retain(|unit| matches!(unit.kind(), UnitKind::Service | UnitKind::Scope));
         units.sort_unstable();
@@ -214,7 +214,7 @@ impl KnownRun {
 
 /// An analysis that only makes the collector connect to the manager of each user.
 fn reach_user_managers(inquiry: &Inquiry) {
-    inquiry.reach_user_managers();
+    inquiry.prefetch_user_managers();
 }
 
 /// Returns whether the unit belongs to a user's manager whose own service has no processes left.
@@ -248,7 +248,7 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
         && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
     let processes = pids
         .into_iter()
-        .filter_map(|pid| ProcessRecord::of(inquiry, pid))
+        .filter_map(|pid| ProcessRecord::capture(inquiry, pid))
         .map(|record| KnownProcess { record, missing_since: None })
         .collect();
     sample.run = Some(KnownRun { id, main_pid: run.main, is_daemon, processes });

@@ -85,6 +85,6 @@ fn connect() -> Result<Collector, Refusal> {
     if let Some(error) = system_manager.and_then(|manager| manager.failure()) {
         return Err(Refusal::new(ErrorCode::NoSystemd, format!("systemd: {error}")));
     }
-    collector.overhear(Duration::ZERO);
+    collector.wait_for_signals(Duration::ZERO);
     Ok(collector)
 }

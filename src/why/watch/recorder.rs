@@ -69,7 +69,7 @@ impl Recorder {
 
     /// Waits until a manager sends signals, and returns them. The list is empty after a timeout.
     pub fn wait_for_signals(&mut self, timeout: Duration) -> Vec<(Manager, ManagerSignal)> {
-        self.collector.overhear(timeout)
+        self.collector.wait_for_signals(timeout)
     }
 
     /// Notes the exits and the new jobs of the known runs, and who asked for each job.
@@ -135,7 +135,7 @@ impl Recorder {
     /// Returns whether the units have to be listed even without a signal, because some unit has
     /// changed or systemd cannot be reached.
     pub fn are_units_stale(&mut self) -> bool {
-        !self.collector.changed.is_empty() || !self.collector.is_connected()
+        !self.collector.changed_units.is_empty() || !self.collector.is_connected()
     }
 
     /// Lists the units, and schedules an entry for each run that has ended.

@@ -29,12 +29,12 @@ fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
     let mut news = BTreeSet::new();
     for (unit, action) in events.iter().copied() {
         let answer =
-            ask_without_reading(host, |inquiry| Forecast::of_job(inquiry, &id(unit), action));
+            ask_without_reading(host, |inquiry| Forecast::for_job(inquiry, &id(unit), action));
         let Forecast { named, effects, findings, .. } = &answer.value;
         let survivors = effects.processes.with_fate(FateKind::Survives);
         news.extend(survivors.map(|pid| format!("{pid} survives a {action}")));
         let reaches_nobody =
-            effects.affected.reach == Reach::Whole && effects.other_units().next().is_none();
+            effects.affected.reach == Reach::Complete && effects.other_units().next().is_none();
         let claims = [
             (is_quiet(findings, &answer.unread), "passes the gate"),
             (matches!(named.comes_back, ComesBack::Yes(_)), "brings it back"),
@@ -52,11 +52,11 @@ fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
 }
 
 fn news_of_a_reboot(host: &Host) -> BTreeSet<String> {
-    let answer = ask_without_reading(host, RebootForecast::of);
-    let RebootForecast { boot: comeback, findings, unknown, .. } = &answer.value;
+    let answer = ask_without_reading(host, RebootForecast::foresee);
+    let RebootForecast { boot: comeback, findings, uncertain_units: unknown, .. } = &answer.value;
     let returning = host.processes.values().filter(|process| {
         matches!(
-            comeback.of_process(process.pid, &process.unit),
+            comeback.process_verdict(process.pid, &process.unit),
             Some(ReturnsAtBoot::Yes(_) | ReturnsAtBoot::OnDemand(_))
         )
     });
@@ -114,7 +114,7 @@ fn moved(work: &Work) -> Vec<Pid> {
 }
 
 fn is_quiet(findings: &[Finding], unread: &[Unread]) -> bool {
-    unread.is_empty() && !findings.iter().any(Finding::is_loud)
+    unread.is_empty() && !findings.iter().any(Finding::is_warning_or_worse)
 }
 
 /// The JSON pointer of each known fact.

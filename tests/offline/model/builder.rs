@@ -90,7 +90,7 @@ macro_rules! editors {
     ($owner:ident $key:ty: $($name:ident $field:ident $type:ty,)*) => {$(
         pub fn $name(mut self, key: $key, edit: impl FnOnce(&mut $type)) -> Self {
             edit(self.$owner(key).$field.get_mut().unwrap());
-            self.host.index_members();
+            self.host.rebuild_index();
             self
         }
     )*};
@@ -230,11 +230,11 @@ impl World {
             ppid: parent,
             uid: 0,
             start_time: 20_000 + u64::from(pid),
-            life: ProcessKind::Alive,
+            kind: ProcessKind::Alive,
             session: pid,
             terminal: 0,
-            group: pid,
-            foreground: 0,
+            process_group: pid,
+            foreground_group: 0,
             masks,
             resident_bytes: 0,
             live_thread: None,
@@ -261,14 +261,14 @@ impl World {
                 path: format!("/opt/{name}").into(),
                 is_replaced: false,
                 script: None,
-                superseded_at: None,
+                superseded_path: None,
             }),
             stale_libraries: Fact::known(Vec::new()),
             launch: Fact::known(Launch::default()),
             ..Process::new(pid, id(unit), Fact::known(stat))
         };
         self.host.processes.insert(pid, Arc::new(process));
-        self.host.index_members();
+        self.host.rebuild_index();
         self
     }
 
@@ -389,7 +389,7 @@ impl World {
     }
 
     pub fn forecast(&self, action: Action) -> Forecast {
-        ask_without_reading(&self.host, |inquiry| Forecast::of_job(inquiry, &id("agent"), action))
+        ask_without_reading(&self.host, |inquiry| Forecast::for_job(inquiry, &id("agent"), action))
             .value
     }
 

@@ -56,7 +56,7 @@ fn what_a_crash_does() {
 
 fn reloading(world: World, line: &str) -> World {
     world.reload("agent", |reload| {
-        (reload.is_possible, reload.commands) = (true, vec![exec(line)]);
+        (reload.can_reload, reload.commands) = (true, vec![exec(line)]);
     })
 }
 
@@ -95,7 +95,7 @@ fn login() -> World {
         uid: 1000,
         user: "ann".into(),
         leader: Some(20),
-        service: Some("sshd".into()),
+        pam_service: Some("sshd".into()),
     };
     world.host.logins = Fact::known(Logins { sessions: vec![session], lingering: Vec::new() });
     let world = world.run(SESSION, |run| run.started_at = 300_000_000);
@@ -108,7 +108,7 @@ fn login() -> World {
 /// 22 is the group in the foreground.
 fn on_the_terminal(world: World, pid: u32, parent: u32) -> World {
     world.process(pid, parent, SESSION).stat(pid, |stat| {
-        (stat.session, stat.terminal, stat.foreground) = (21, 136 << 8, 22);
+        (stat.session, stat.terminal, stat.foreground_group) = (21, 136 << 8, 22);
     })
 }
 
@@ -132,7 +132,7 @@ pub fn logouts() -> Vec<Row> {
 fn what_a_logout_does() {
     compare(logouts(), |world| {
         let forecast =
-            ask_without_reading(&world.host, |inquiry| Forecast::of_logout(inquiry, Some("ann")))
+            ask_without_reading(&world.host, |inquiry| Forecast::for_logout(inquiry, Some("ann")))
                 .value
                 .unwrap();
         let all = outcome(&forecast);
@@ -147,7 +147,7 @@ fn booting(mut world: World, edit: impl FnOnce(&mut Boot)) -> World {
         from: id("multi-user.target"),
         edge: Edge::Wants,
         to: id("agent"),
-        is_lasting: true,
+        is_persistent: true,
     };
     let mut boot = Boot {
         target: Some(id("multi-user.target")),
@@ -165,7 +165,7 @@ pub fn reboots() -> Vec<Row> {
     let with_db = || agent().service("db", 20);
     vec![
         ("enabled", booting(agent().process(11, 10, "agent").process(12, 1, "agent"), |_| {}), "10 yes, 11 yes, 12 no"),
-        ("only under /run", booting(agent(), |boot| boot.links[0].is_lasting = false), "10 no"),
+        ("only under /run", booting(agent(), |boot| boot.links[0].is_persistent = false), "10 no"),
         ("its link removed by hand", booting(agent(), |boot| boot.links.clear()), "10 no"),
         ("masked", booting(agent(), |boot| boot.masked = vec![id("agent")]), "10 no"),
         ("cannot start", booting(agent().broken("agent"), |_| {}), "10 no"),
@@ -182,10 +182,10 @@ pub fn reboots() -> Vec<Row> {
 fn what_returns_after_a_reboot() {
     compare(reboots(), |world| {
         let RebootForecast { boot: comeback, effects, .. } =
-            ask_without_reading(&world.host, RebootForecast::of).value;
+            ask_without_reading(&world.host, RebootForecast::foresee).value;
         let listed = effects.processes.all().iter().filter(|one| one.pid != 1);
         let returns =
-            |pid| comeback.of_process(pid, &world.host.process(pid).unwrap().unit).unwrap();
+            |pid| comeback.process_verdict(pid, &world.host.process(pid).unwrap().unit).unwrap();
         listed.map(|one| format!("{} {}", one.pid, returns(one.pid))).collect::<Vec<_>>().join(", ")
     });
 }

@@ -44,7 +44,7 @@ fn with_session(kills: bool, lingers: bool) -> World {
     let mut world =
         agent().unit(scope).process(10, 1, scope).process(11, 10, scope).service("user@7", 40);
     let session = LoginSession {
-        service: None,
+        pam_service: None,
         scope: id(scope),
         uid: 7,
         user: "ann".into(),
@@ -69,7 +69,7 @@ pub fn rows() -> Vec<Row> {
         ("an exit status that the program chooses", with_handler(JobMode::Replace).handles(10, Signal::TERM), "perhaps web"),
         ("a signal that counts as a failure", failing(JobMode::Replace), "web stop"),
         ("one that SuccessExitStatus forgives", failing(JobMode::Replace).teardown("agent", |t| t.success_signals = vec![Signal::ABRT]), ""),
-        ("a handler that ignores dependencies", failing(JobMode::Alone), ""),
+        ("a handler that ignores dependencies", failing(JobMode::IgnoreRequirements), ""),
         ("an isolate", isolating(), "web stop, db stop"),
         ("a unit that ignores it", isolating().teardown("db", |t| t.ignore_on_isolate = true), "web stop"),
         ("a handler that does not allow it", failing(JobMode::Isolate), ""),
@@ -88,13 +88,14 @@ pub fn rows() -> Vec<Row> {
 fn what_a_stop_reaches() {
     compare(rows(), |world| {
         let Forecast { effects, .. } = world.forecast(Action::Stop);
-        let certain =
-            effects.other_units().map(|one| format!("{} {}", one.unit.short(), one.effect()));
+        let certain = effects
+            .other_units()
+            .map(|one| format!("{} {}", one.unit.short_name(), one.net_action()));
         let possible = effects
             .affected
-            .threats
+            .at_risk
             .iter()
-            .map(|threat| format!("perhaps {}", threat.unit.short()));
+            .map(|threat| format!("perhaps {}", threat.unit.short_name()));
         certain.chain(possible).collect::<Vec<_>>().join(", ")
     });
 }

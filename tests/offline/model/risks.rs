@@ -65,7 +65,7 @@ fn stored_pipe() -> World {
 fn hangup(terminal: u32) -> World {
     with_bystander()
         .file_with("/dev/line", |file| file.device = Some(TERMINAL))
-        .teardown("agent", |t| t.hangs_up = Some("/dev/line".into()))
+        .teardown("agent", |t| t.vhangup_terminal = Some("/dev/line".into()))
         .stat(20, |stat| stat.terminal = terminal)
 }
 

@@ -44,7 +44,7 @@ fn shares_the_port() -> World {
 
 fn sandboxed() -> World {
     agent().no_file("/srv").setup("agent", |s| {
-        s.sandbox.marked = vec![PathSetting::new("ReadWritePaths", "/srv")];
+        s.sandbox.required_paths = vec![PathSetting::new("ReadWritePaths", "/srv")];
     })
 }
 
@@ -65,7 +65,8 @@ fn as_user(edit: impl FnOnce(&mut Permissions)) -> World {
 
 fn behind_env() -> World {
     agent().file("/bin/env").file_with("/bin/daemon", |file| {
-        (file.interpreter, file.behind_env) = (Some("/bin/env".into()), Some("python2".into()));
+        (file.interpreter, file.program_behind_env) =
+            (Some("/bin/env".into()), Some("python2".into()));
     })
 }
 
@@ -105,8 +106,8 @@ pub fn rows() -> Vec<Row> {
         ("a hidden executable", hidden(), "no cannot-start"),
         ("one that is bound back in", hidden().file("/srv/daemon").setup("agent", |s| s.sandbox.binds = vec![("/bin/daemon".into(), "/srv/daemon".into())]), "yes"),
         ("a disk image", agent().setup("agent", |s| s.sandbox.has_images = true), "unknown"),
-        ("a credential", agent().no_file("/key").setup("agent", |s| s.opened = vec![PathSetting::new("LoadCredential", "/key")]), "no cannot-start"),
-        ("an output file that the unit files do not name", agent().setup("agent", |s| s.redirected = vec!["StandardOutput".into()]), "unknown"),
+        ("a credential", agent().no_file("/key").setup("agent", |s| s.opened_paths = vec![PathSetting::new("LoadCredential", "/key")]), "no cannot-start"),
+        ("an output file that the unit files do not name", agent().setup("agent", |s| s.redirected_streams = vec!["StandardOutput".into()]), "unknown"),
         ("a user who may run it", as_user(|p| p.mode = 0o755), "yes"),
         ("one who may not", as_user(|p| p.mode = 0o750), "no cannot-start"),
         ("one whose group may", as_user(|p| (p.mode, p.group) = (0o750, 7)), "yes"),

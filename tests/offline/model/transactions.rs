@@ -78,11 +78,13 @@ pub fn rows() -> Vec<Row> {
 
 fn reached(world: &World, action: Action) -> String {
     let Forecast { named, effects, .. } = world.forecast(action);
-    let others: Vec<String> =
-        effects.other_units().map(|one| format!("{} {}", one.unit.short(), one.effect())).collect();
+    let others: Vec<String> = effects
+        .other_units()
+        .map(|one| format!("{} {}", one.unit.short_name(), one.net_action()))
+        .collect();
     match named.rejection {
         Some(_) => "refused".into(),
-        None if effects.affected.reach != Reach::Whole => "unknown".into(),
+        None if effects.affected.reach != Reach::Complete => "unknown".into(),
         None => others.join(", "),
     }
 }
@@ -119,7 +121,7 @@ fn events_follow_each_other_on_one_host() {
     let returns: Vec<String> =
         effects.named.iter().map(|named| named.comes_back.to_string()).collect();
     let others: Vec<_> =
-        effects.other_units().map(|one| (one.unit.short(), one.effect())).collect();
+        effects.other_units().map(|one| (one.unit.short_name(), one.net_action())).collect();
     assert_eq!(returns, ["yes", "no"]);
     assert_eq!(others, [("web", Action::Stop)]);
     assert_eq!(effects.processes.with_fate(FateKind::Dies).collect::<Vec<_>>(), [10, 30, 20]);

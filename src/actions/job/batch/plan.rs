@@ -12,7 +12,7 @@ use crate::actions::rescue::move_plan::MovePlan;
 use crate::forecast::scenario::Action;
 use crate::host::UnitId;
 use crate::impact::batch::BatchForecast;
-use crate::impact::findings::forecast_incomplete::incomplete;
+use crate::impact::findings::forecast_incomplete::finding_for_gap;
 use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::job::Forecast;
 use crate::impact::selection::UnitSelection;
@@ -22,8 +22,7 @@ use crate::query::{Inquiry, Refusal};
 /// A restart or a stop of several units.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BatchRequest {
-    // RENAME selection
-    pub choice: UnitSelection,
+    pub selection: UnitSelection,
     pub action: Action,
     /// Whether the orphans that a job would end are moved out first.
     pub rescue: bool,
@@ -76,7 +75,7 @@ impl BatchRequest {
 /// out, and does not hold up the other units.
 pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPlan>, Refusal> {
     let host = inquiry.host;
-    let (mut selected, gaps) = inquiry.watch(|| request.choice.survey(inquiry));
+    let (mut selected, gaps) = inquiry.track_gaps(|| request.selection.resolve(inquiry));
 
     let mut forecasts = Vec::new();
     let mut rescues = MovePlan::default();
@@ -86,14 +85,14 @@ pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPl
     for unit in selected.units.clone() {
         let Planned { work: job, findings, blocker } =
             match job::plan::plan(inquiry, &request.job_for(&unit)) {
-                Err(refusal) if selected.leave_out(host, &unit, refusal.to_string()) => continue,
+                Err(refusal) if selected.try_skip(host, &unit, refusal.to_string()) => continue,
                 planned => planned?,
             };
-        if !selected.keeps(host, &job.forecast) {
+        if !selected.keep_or_skip(host, &job.forecast) {
             continue;
         }
         if let Some(objection) = request.objection(&findings)
-            && selected.leave_out(host, &unit, objection)
+            && selected.try_skip(host, &unit, objection)
         {
             continue;
         }
@@ -105,12 +104,13 @@ pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPl
     }
 
     let what_if = preparation.what_if(&rescues);
-    let mut forecast = BatchForecast::of(inquiry, request.action, forecasts, selected, &what_if);
+    let mut forecast =
+        BatchForecast::combine(inquiry, request.action, forecasts, selected, &what_if);
     // Without the list of units, "nothing to restart" would be a guess.
     if let Some(gap) = gaps.deciding
-        && forecast.each.is_empty()
+        && forecast.jobs.is_empty()
     {
-        forecast.findings.insert(0, incomplete(None, &gap));
+        forecast.findings.insert(0, finding_for_gap(None, &gap));
     }
     Ok(Planned {
         findings: forecast.findings.clone(),

@@ -38,11 +38,12 @@ pub fn tally(result: &ActionResult) -> Doc {
     let mut doc = Doc::new();
     for (label, tone, units) in lists {
         if !units.is_empty() {
-            let names: Vec<String> = units.iter().map(|unit| unit.short().to_owned()).collect();
-            doc.push(labelled(label, "").add(tone, words::every(&names)));
+            let names: Vec<String> =
+                units.iter().map(|unit| unit.short_name().to_owned()).collect();
+            doc.push(labelled(label, "").add(tone, words::full_list(&names)));
         }
     }
-    doc.extend(impact::report::batch::left_out("Left: ", &result.skipped));
+    doc.extend(impact::report::batch::skipped_lines("Left: ", &result.skipped));
     doc
 }
 
@@ -54,7 +55,7 @@ pub fn json(
     is_complete: bool,
 ) -> Value {
     let BatchPlan { request, forecast, rescues, .. } = batch;
-    let body = json::json(host, forecast, request.choice.first_named(), is_complete);
+    let body = json::batch_forecast(host, forecast, request.selection.first_named(), is_complete);
     let outcome = outcome_json(forecast.action, forecast.units(), &forecast.skipped, result);
     merged(merged(body, moves_json(rescues, result)), outcome)
 }

@@ -8,7 +8,7 @@ use crate::actions::job::{self, config_test};
 use crate::host::UnitId;
 use crate::impact::batch::BatchForecast;
 use crate::impact::selection::SkippedUnit;
-use crate::impact::wording::job::title;
+use crate::impact::wording::job::action_title;
 use crate::output::finding::Code;
 use crate::query::Refusal;
 
@@ -28,8 +28,8 @@ pub fn run(actor: &mut Actor, batch: &BatchPlan) -> Result<(), Refusal> {
         let number = forecast.units().filter(|unit| total.done.contains(unit)).count() + 1;
         actor.progress(&format!(
             "[{number}/{}] {} {unit}",
-            forecast.each.len(),
-            title(request.action)
+            forecast.jobs.len(),
+            action_title(request.action)
         ));
 
         // What the operator confirmed for one unit of a batch does not hold for the next.
@@ -59,14 +59,14 @@ pub fn run(actor: &mut Actor, batch: &BatchPlan) -> Result<(), Refusal> {
 /// Returns the units that need a job of their own, and then the units that another unit's job
 /// should take with it. A unit of the second kind gets its own job only if it is not done by then.
 fn units_in_job_order(forecast: &BatchForecast) -> Vec<&UnitId> {
-    let mut jobs: Vec<_> = forecast.each.iter().map(|(job, _)| job).collect();
-    jobs.sort_by_key(|job| job.carried_by.is_some());
+    let mut jobs: Vec<_> = forecast.jobs.iter().map(|(job, _)| job).collect();
+    jobs.sort_by_key(|job| job.propagated_from.is_some());
     jobs.into_iter().map(|job| &job.unit).collect()
 }
 
 /// Returns the codes of the critical findings that the confirmed plan had for one unit's job.
 fn critical_codes(batch: &BatchForecast, unit: &UnitId) -> impl Iterator<Item = Code> {
-    let of_unit = batch.each.iter().filter(|(job, _)| job.unit == *unit);
+    let of_unit = batch.jobs.iter().filter(|(job, _)| job.unit == *unit);
     of_unit.flat_map(|(_, forecast)| critical(&forecast.findings)).map(|finding| finding.code)
 }
 

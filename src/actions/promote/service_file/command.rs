@@ -30,7 +30,7 @@ impl StartCommand {
         command_line: &CommandLine,
         descriptors: &Descriptors,
     ) -> Self {
-        let program = launch.started_by.clone().unwrap_or_else(|| executable.path.clone());
+        let program = launch.start_path.clone().unwrap_or_else(|| executable.path.clone());
         let mut args: Vec<Text> = Vec::new();
         if !command_line.was_rewritten(&executable.path) {
             args.extend(
@@ -47,7 +47,7 @@ impl StartCommand {
 
         let current = descriptors.working_directory.bytes();
         let directory = launch
-            .started_in
+            .start_directory
             .clone()
             .unwrap_or_else(|| current.strip_suffix(b" (deleted)").unwrap_or(current).into());
         Self { program, args, directory }
@@ -96,9 +96,9 @@ impl StartCommand {
             .path()
             .ancestors()
             .filter_map(|path| {
-                inquiry.optional(|| inquiry.file(&path.into()))?.as_ref()?.permissions.as_ref()
+                inquiry.ignoring_gaps(|| inquiry.file(&path.into()))?.as_ref()?.permissions.as_ref()
             })
-            .any(|permissions| !permissions.grant(&user, Right::Execute))
+            .any(|permissions| !permissions.allows(&user, Right::Execute))
     }
 }
 

@@ -30,7 +30,7 @@ const SHARED_RUNTIME_DIRECTORIES: [&str; 11] = [
 /// Returns whether this host's systemd has a feature. If the version is unknown, it is taken to be
 /// new.
 pub fn systemd_supports(inquiry: &Inquiry, feature: fn(Behaviour) -> bool) -> bool {
-    inquiry.optional(|| inquiry.behaviour(Manager::System)).is_none_or(feature)
+    inquiry.ignoring_gaps(|| inquiry.behaviour(Manager::System)).is_none_or(feature)
 }
 
 /// Returns a directive whose value is a path. `key` includes the `=`, and the path must be one that
@@ -65,7 +65,7 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
         }
     };
 
-    let has_forked_twice = draft.launch.forked_itself && draft.stat.session != draft.pid;
+    let has_forked_twice = draft.launch.is_fork_without_exec && draft.stat.session != draft.pid;
     if startup == Startup::Forks && pid_file.is_none() && has_forked_twice {
         // After two forks systemd can take the process in the middle for the daemon, and end the
         // real daemon when that process exits.
@@ -102,7 +102,7 @@ pub fn identity(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
 
     if let Some(umask) = launch.umask {
         // A daemon that forks clears its umask for its own files, and that is no setting to keep.
-        let is_cleared_by_daemon = umask == 0 && launch.forked_itself;
+        let is_cleared_by_daemon = umask == 0 && launch.is_fork_without_exec;
         if umask != DEFAULT_UMASK && !is_cleared_by_daemon {
             lines.push(format!("UMask={umask:04o}"));
         }
@@ -127,14 +127,14 @@ fn name_or_id(name: String, id: u32) -> String {
 /// Returns a directive for each resource limit of the process that differs from systemd's default.
 /// A version that takes only one value gets the soft limit.
 pub fn resource_limits(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
-    let defaults = inquiry.optional(|| inquiry.default_limits());
+    let defaults = inquiry.ignoring_gaps(|| inquiry.default_limits());
     let mut lines = Vec::new();
     for limit in &draft.launch.limits {
         if defaults.is_some_and(|defaults| defaults.contains(limit)) {
             continue;
         }
         let (key, value) = limit;
-        lines.push(match value.keyword().split_once(':') {
+        lines.push(match value.as_str().split_once(':') {
             Some((soft, _)) if !systemd_supports(inquiry, Behaviour::takes_soft_limits) => {
                 format!("{key}={soft}")
             }
@@ -175,7 +175,7 @@ pub fn runtime_directories(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Strin
 /// Returns NAME for a path under /run/NAME/ or /var/run/NAME/, if a service may claim that
 /// directory.
 fn runtime_directory_name(path: &Text) -> Option<&str> {
-    let path = path.keyword();
+    let path = path.as_str();
     let (name, _) =
         path.strip_prefix("/var").unwrap_or(path).strip_prefix("/run/")?.split_once('/')?;
     let is_claimable = is_plain(name.as_bytes())
@@ -186,7 +186,7 @@ fn runtime_directory_name(path: &Text) -> Option<&str> {
 
 /// Returns the mode of /run/NAME, or `None` unless the directory is known to belong to the user.
 fn mode_if_owned(inquiry: &Inquiry, name: &str, uid: u32) -> Option<u32> {
-    let file = inquiry.optional(|| inquiry.file(&format!("/run/{name}").into()))?.as_ref()?;
+    let file = inquiry.ignoring_gaps(|| inquiry.file(&format!("/run/{name}").into()))?.as_ref()?;
     let permissions = file.permissions.as_ref()?;
     if permissions.owner == uid { Some(permissions.mode) } else { None }
 }

@@ -85,13 +85,13 @@ impl<'h> ServiceDraft<'h> {
     /// fork that has lost the parent it came from, so that its present parent is a manager or runs
     /// another program.
     pub fn observed_startup(&self, inquiry: &Inquiry) -> Startup {
-        if !self.launch.forked_itself {
+        if !self.launch.is_fork_without_exec {
             return Startup::Foreground;
         }
         let parent = self.stat.ppid;
         let is_adopted = inquiry.is_service_manager(parent)
             || inquiry
-                .optional(|| inquiry.executable(parent))
+                .ignoring_gaps(|| inquiry.executable(parent))
                 .is_some_and(|executable| executable.path != self.executable.path);
         if is_adopted { Startup::Forks } else { Startup::Foreground }
     }

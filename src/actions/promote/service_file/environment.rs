@@ -49,8 +49,8 @@ pub fn is_passed_on(name: &Text) -> bool {
 
 fn is_listed(name: &Text, list: &str) -> bool {
     list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
-        Some(prefix) => name.keyword().starts_with(prefix),
-        None => name.keyword() == entry,
+        Some(prefix) => name.as_str().starts_with(prefix),
+        None => name.as_str() == entry,
     })
 }
 
@@ -62,7 +62,7 @@ pub fn environment_file(variables: &[Variable], takes_control_characters: bool) 
     for (name, value) in variables.iter().rev().filter(|(name, _)| is_passed_on(name)) {
         match str::from_utf8(value.bytes()) {
             Ok(value) if takes_control_characters || !has_control_character(value) => {
-                file.text.extend([name.keyword(), "=\"", &escape_in_double_quotes(value), "\"\n"]);
+                file.text.extend([name.as_str(), "=\"", &escape_in_double_quotes(value), "\"\n"]);
             }
             _ => file.left_out.push(name.clone()),
         }

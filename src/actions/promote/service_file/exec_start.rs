@@ -63,7 +63,7 @@ fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpen
         });
     shell.retain(|output| match draft.uid {
         0 => output.is_in_roots_directory,
-        uid => uid == draft.launch.uid && output.is_own,
+        uid => uid == draft.launch.uid && output.is_owned_by_user,
     });
     OutputOpeners { systemd, shell }
 }
@@ -78,7 +78,7 @@ fn is_expressible(inquiry: &Inquiry, command: &StartCommand, directory: &Text) -
     is_expressible_path(command.program.bytes())
         && is_expressible_path(directory.bytes())
         && is_utf8
-        && (!has_special_argument || systemd_supports(inquiry, Behaviour::quotes_every_argument))
+        && (!has_special_argument || systemd_supports(inquiry, Behaviour::can_quote_any_argument))
 }
 
 /// Returns an ExecStart= line that runs the command itself.

@@ -34,7 +34,7 @@ pub fn service_file(
 /// Has the paths read that a process's unit file depends on, so that a snapshot can produce the
 /// file.
 pub fn prefetch(inquiry: &Inquiry, pid: Pid) {
-    inquiry.optional(|| {
+    inquiry.ignoring_gaps(|| {
         if let Ok(draft) = ServiceDraft::new(inquiry, pid) {
             exec_start::lines(inquiry, &draft);
             directives::runtime_directories(inquiry, &draft);

@@ -18,7 +18,7 @@ use rustix::thread::set_thread_res_uid;
 use crate::collect::{pipes, read_stat};
 use crate::host::{FileKey, Pid};
 use crate::store::journal::open_stream;
-use crate::text::explain;
+use crate::text::io_error_text;
 
 /// The name of a drain process, and the identifier of its journal entries.
 const IDENTIFIER: &str = "unitscope-drain";
@@ -38,7 +38,7 @@ const SEND_ATTEMPTS: usize = 2;
 pub fn run(readers: &[Pid], announce_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let mut pipe = DrainedPipe::on_standard_input(readers)?;
     become_nobody().map_err(|error| {
-        let why = explain(&error.into());
+        let why = io_error_text(&error.into());
         io::Error::other(format!("it cannot become nobody: {why}"))
     })?;
     announce_ready()?;
@@ -158,7 +158,7 @@ impl DrainedPipe {
 /// Returns whether a process is a drain. A drain does not count as a reader, or two drains on one
 /// pipe would each wait for the other.
 fn is_drain(pid: Pid) -> bool {
-    read_stat(pid).is_ok_and(|stat| stat.name.keyword() == IDENTIFIER)
+    read_stat(pid).is_ok_and(|stat| stat.name.as_str() == IDENTIFIER)
 }
 
 /// A stream to the journal that drops output when the journal stalls, and says so afterwards.

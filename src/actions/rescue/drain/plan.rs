@@ -32,12 +32,12 @@ pub fn add_for_move(inquiry: &Inquiry, moves: &mut MovePlan) {
 /// Adds the drains for the rescue before a job. Every pipe that the job would break for an orphan,
 /// a leftover or a moved process gets a drain, wherever its readers are.
 pub fn add_for_job(inquiry: &Inquiry, event: &Event, moves: &mut MovePlan) {
-    for pipe in drains::to_drain(inquiry, event, &moves.what_if()) {
+    for pipe in drains::pipes_to_drain(inquiry, event, &moves.what_if()) {
         add_drain(inquiry, moves, pipe.writer, &pipe.end, &pipe.readers);
     }
     let writers: Vec<Pid> = moves.pids().collect();
     // The job does not break these pipes, so its plan is complete without knowing of them.
-    inquiry.optional(|| add_for_broken_outputs(inquiry, moves, &writers));
+    inquiry.ignoring_gaps(|| add_for_broken_outputs(inquiry, moves, &writers));
 }
 
 /// Adds a drain for each output that has lost its reader already. Such a pipe can be written to

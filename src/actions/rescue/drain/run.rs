@@ -16,8 +16,8 @@ use crate::collect::liveness::is_alive;
 use crate::collect::pipes;
 use crate::host::{FileKey, Manager, Pid, PipeEnd, ProcessId, Signal, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
-use crate::systemd::Placement;
-use crate::text::explain;
+use crate::systemd::ShutdownOrder;
+use crate::text::io_error_text;
 
 /// Starts a drain in a scope of its own. Does nothing if no process writes to the pipe any more.
 pub fn start(actor: &mut Actor, drain: &Drain) -> Result<(), Refusal> {
@@ -26,7 +26,7 @@ pub fn start(actor: &mut Actor, drain: &Drain) -> Result<(), Refusal> {
     let reader = match start_reader(actor, drain) {
         Ok(Some(reader)) => reader,
         Ok(None) => return Ok(()),
-        Err(error) => return Err(not_drained(drain, &explain(&error))),
+        Err(error) => return Err(not_drained(drain, &io_error_text(&error))),
     };
 
     let name = format!("{DRAIN_SCOPE_PREFIX}{writer}-{fd}-{}.scope", reader.pid);
@@ -37,9 +37,9 @@ pub fn start(actor: &mut Actor, drain: &Drain) -> Result<(), Refusal> {
         description: &format!("Reads a pipe of PID {writer} for unitscope"),
         delegate: false,
         // With this ordering, the drain outlasts the writer at shutdown.
-        placement: &Placement {
+        placement: &ShutdownOrder {
             before: vec![system_unit_for(&drain.writer_unit)],
-            ..Placement::default()
+            ..ShutdownOrder::default()
         },
     };
     match start_scope(actor, &settings, reader) {

@@ -47,7 +47,7 @@ pub fn plan(inquiry: &Inquiry, scope: &UnitId) -> Result<Planned<Undo>, Refusal>
         let message = format!("the undo record of {scope} cannot be read: {why}");
         Refusal::new(ErrorCode::Unreadable, message)
     })?;
-    let Some(rescue) = record.filter(|rescue| rescues::is_standing(inquiry, rescue)) else {
+    let Some(rescue) = record.filter(|rescue| rescues::is_current_rescue(inquiry, rescue)) else {
         let message = format!("{scope} is not a running scope that unitscope made");
         return Err(Refusal::new(ErrorCode::NotARescue, message));
     };

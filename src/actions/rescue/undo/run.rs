@@ -14,7 +14,7 @@ use crate::collect::liveness::is_alive;
 use crate::host::{Host, Pid, ProcessId, RescueOrigin, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::rescues;
-use crate::text::{explain, words};
+use crate::text::{io_error_text, words};
 
 /// Puts the members of the scope back, and removes the undo record once the scope is empty.
 pub fn run(actor: &mut Actor, undo: &Undo) -> Result<(), Refusal> {
@@ -48,7 +48,7 @@ pub fn run(actor: &mut Actor, undo: &Undo) -> Result<(), Refusal> {
             return Ok(());
         }
         Ok(()) => "processes keep appearing in it".into(),
-        Err(error) => explain(&error),
+        Err(error) => io_error_text(&error),
     };
     let message = format!(
         "{scope} could not be emptied: {why}. {}",

@@ -6,7 +6,7 @@ use super::forecast::has_open_outcomes;
 use crate::forecast::comes_back::ComesBack;
 use crate::impact::batch::BatchForecast;
 use crate::impact::job::Forecast;
-use crate::impact::wording::job::title;
+use crate::impact::wording::job::action_title;
 use crate::output::finding::Severity;
 use crate::text::words;
 
@@ -33,7 +33,7 @@ impl Grade {
     /// Returns the worst grade that applies to a forecast.
     pub fn new(forecast: &Forecast) -> Self {
         let worst_severity = forecast.findings.iter().map(|finding| finding.severity).min();
-        let should_run = forecast.named.action.keeps_it_up();
+        let should_run = forecast.named.action.expects_unit_up();
         match (worst_severity, &forecast.named.comes_back) {
             (Some(Severity::Critical), _) => Self::Critical,
             (Some(Severity::Warning), _) => Self::Warning,
@@ -49,7 +49,7 @@ impl Grade {
 ///
 /// `is_complete` says whether everything was read, and matters only if the batch is empty.
 pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
-    let verdict = if !batch.each.is_empty() {
+    let verdict = if !batch.jobs.is_empty() {
         count_units(batch)
     } else if !is_complete {
         "Which services run replaced code is not fully known.".into()
@@ -66,11 +66,11 @@ pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
 
 /// Says how many units the batch has, and how many of those are graded worse than "ok".
 fn count_units(batch: &BatchForecast) -> String {
-    let grades = batch.each.iter().map(|(_, forecast)| Grade::new(forecast));
+    let grades = batch.jobs.iter().map(|(_, forecast)| Grade::new(forecast));
     let troubled = match grades.filter(|grade| *grade != Grade::Ok).count() {
         0 => "none needs a closer look".into(),
         count => words::count(count, "needs a closer look", "need a closer look"),
     };
-    let units = words::count(batch.each.len(), "unit", "units");
-    format!("{} of {units}; {troubled}.", title(batch.action))
+    let units = words::count(batch.jobs.len(), "unit", "units");
+    format!("{} of {units}; {troubled}.", action_title(batch.action))
 }

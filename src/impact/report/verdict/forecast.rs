@@ -11,7 +11,7 @@ use crate::forecast::scenario::Action;
 use crate::host::{Host, Manager};
 use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
 use crate::impact::job::Forecast;
-use crate::impact::wording::job::would_refuse;
+use crate::impact::wording::job::refusal_sentence;
 use crate::text::words;
 
 /// Returns the verdict on one event.
@@ -38,7 +38,7 @@ pub fn forecast_verdict(host: &Host, forecast: &Forecast) -> String {
 ///
 /// A process that the stop asks to end, or a worker that a reload may replace, does not count.
 pub fn has_open_outcomes(effects: &Effects) -> bool {
-    effects.affected.reach != Reach::Whole
+    effects.affected.reach != Reach::Complete
         || effects.processes.all().iter().any(|outcome| {
             matches!(outcome.fate, Fate::AtRisk(..) | Fate::Unknown(_))
                 && !outcome.is_asked_to_end()
@@ -48,11 +48,11 @@ pub fn has_open_outcomes(effects: &Effects) -> bool {
 
 /// Says that systemd would refuse the job, or that nothing can be forecast, if either is so.
 fn caveat(forecast: &Forecast) -> Option<String> {
-    let name = forecast.named.unit.short();
-    if let Some(refusal) = would_refuse(&forecast.named, name) {
+    let name = forecast.named.unit.short_name();
+    if let Some(refusal) = refusal_sentence(&forecast.named, name) {
         return Some(refusal);
     }
-    if forecast.effects.is_blind() {
+    if forecast.effects.has_unknown_jobs() {
         return Some(format!("No forecast: what systemd would do to {name} could not be read"));
     }
     None
@@ -83,7 +83,7 @@ impl FateCounts {
                 Fate::AtRisk(..) if outcome.may_be_replaced() => counts.replaceable += 1,
                 Fate::AtRisk(..) => counts.at_risk += 1,
                 Fate::Unknown(_) => counts.unknown += 1,
-                Fate::Survives(proof) if *proof.spared() == WhySpared::Moved => {}
+                Fate::Survives(proof) if *proof.why_spared() == WhySpared::Moved => {}
                 Fate::Survives(_) => counts.left_running += 1,
             }
         }
@@ -101,7 +101,7 @@ fn describe_consequences(host: &Host, forecast: &Forecast) -> String {
     }];
     clauses.extend(further_clauses(host, forecast, &counts));
 
-    let mut parts = vec![words::every(&clauses)];
+    let mut parts = vec![words::full_list(&clauses)];
     parts.extend(stays_down_clause(forecast));
     parts.extend(shutdown_clause(&forecast.effects).map(String::from));
     parts.join(", and ")
@@ -116,14 +116,14 @@ fn count_other_units(forecast: &Forecast) -> usize {
 fn ended_daemons_clause(host: &Host, forecast: &Forecast) -> String {
     let victims = &forecast.victims;
     if forecast.named.action == Action::Logout {
-        let was = words::agree(victims, "was", "were");
+        let was = words::singular_or_plural(victims, "was", "were");
         return format!("ends {}, which {was} started to last", host.labels(victims));
     }
     let unit = &forecast.named.unit;
     let daemons = words::count(victims.len(), "other daemon", "other daemons");
-    let are = words::agree(victims, "is", "are");
+    let are = words::singular_or_plural(victims, "is", "are");
     if victims.iter().all(|pid| host.process(*pid).is_some_and(|process| process.unit == *unit)) {
-        format!("ends {daemons} that {are} in the cgroup of {}", unit.short())
+        format!("ends {daemons} that {are} in the cgroup of {}", unit.short_name())
     } else {
         format!("ends {daemons} that {are} in the cgroups that it stops")
     }
@@ -133,7 +133,7 @@ fn ended_daemons_clause(host: &Host, forecast: &Forecast) -> String {
 fn ended_processes_clause(forecast: &Forecast, counts: &FateCounts) -> String {
     let effects = &forecast.effects;
     let action = forecast.named.action;
-    let name = forecast.named.unit.short();
+    let name = forecast.named.unit.short_name();
     if counts.dying > 0 {
         let processes = words::count(counts.dying, "process", "processes");
         if action == Action::Logout {
@@ -145,7 +145,7 @@ fn ended_processes_clause(forecast: &Forecast, counts: &FateCounts) -> String {
         }
     } else if counts.asked_to_end > 0 {
         format!("asks {} to end", words::count(counts.asked_to_end, "process", "processes"))
-    } else if counts.unknown > 0 || effects.affected.reach != Reach::Whole {
+    } else if counts.unknown > 0 || effects.affected.reach != Reach::Complete {
         "may end processes".into()
     } else if action == Action::Reload {
         format!("reloads {name}")
@@ -167,14 +167,15 @@ fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec
     if counts.asked_to_end > 0 && (counts.dying > 0 || has_victims) {
         clauses.push(format!("asks {} more to end", counts.asked_to_end));
     }
-    if forecast.has(PACKAGE_MANAGER_INSIDE) {
+    if forecast.has_finding(PACKAGE_MANAGER_INSIDE) {
         clauses.push("cuts off a package manager".into());
     }
 
     let reached = count_other_units(forecast);
     if reached > 0 {
         clauses.push(format!("reaches {}", words::count(reached, "other unit", "other units")));
-    } else if effects.affected.reach != Reach::Whole || effects.threatened_units().next().is_some()
+    } else if effects.affected.reach != Reach::Complete
+        || effects.other_units_at_risk().next().is_some()
     {
         clauses.push("may reach other units".into());
     }
@@ -199,7 +200,7 @@ fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec
 /// Says that the named unit stays down when it should run, or else that other units fail to start.
 fn stays_down_clause(forecast: &Forecast) -> Option<String> {
     let stays_down = match forecast.named.comes_back {
-        ComesBack::No(_) => forecast.named.action.keeps_it_up(),
+        ComesBack::No(_) => forecast.named.action.expects_unit_up(),
         ComesBack::Yes(_) | ComesBack::OnDemand(_) | ComesBack::Unknown(_) => false,
     };
     if stays_down {

@@ -5,23 +5,23 @@ use crate::text::words;
 
 /// Returns the verdict on a reboot, in up to four sentences.
 pub fn reboot_verdict(reboot: &RebootForecast) -> String {
-    if reboot.effects.is_blind() {
+    if reboot.effects.has_unknown_jobs() {
         return "No forecast: systemd's state could not be read.".into();
     }
     let mut sentences = vec![describe_losses(reboot)];
-    if !reboot.unknown.is_empty() {
-        let units = words::count(reboot.unknown.len(), "unit", "units");
+    if !reboot.uncertain_units.is_empty() {
+        let units = words::count(reboot.uncertain_units.len(), "unit", "units");
         sentences.push(format!("Whether {units} would return is unknown."));
     }
-    let newly_started = &reboot.boot.starters;
+    let newly_started = &reboot.boot.newly_started;
     if !newly_started.is_empty() {
         let units = words::count(newly_started.len(), "unit", "units");
-        let are = words::agree(newly_started, "is", "are");
+        let are = words::singular_or_plural(newly_started, "is", "are");
         sentences.push(format!("It starts {units} that {are} down now."));
     }
     let delay = reboot.effects.stop_time.at_least;
     if !delay.is_zero() {
-        sentences.push(format!("The shutdown is held up for {}.", words::span(delay)));
+        sentences.push(format!("The shutdown is held up for {}.", words::duration(delay)));
     }
     sentences.join(" ")
 }
@@ -41,8 +41,8 @@ fn describe_losses(reboot: &RebootForecast) -> String {
     }
 
     if !losses.is_empty() {
-        format!("A reboot loses {}.", words::every(&losses))
-    } else if reboot.unknown.is_empty() {
+        format!("A reboot loses {}.", words::full_list(&losses))
+    } else if reboot.uncertain_units.is_empty() {
         "A reboot loses nothing: every service that runs now starts again, at boot or on demand."
             .into()
     } else {
