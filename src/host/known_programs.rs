@@ -84,8 +84,11 @@ pub const KILL_COMMANDS: Names = Names::Exact(&["kill", "pkill", "killall", "kil
 /// The programs that ask systemd for a job themselves, and not through another program.
 pub const SYSTEMD_CLIENTS: Names = Names::Exact(&["systemctl", "busctl", "unitscope"]);
 
-/// The `SYSLOG_IDENTIFIER`s of the programs that log each command that they run.
-pub const COMMAND_LOGGERS: Names = Names::Exact(&["sudo", "CRON", "CROND"]);
+/// The `SYSLOG_IDENTIFIER`s under which cron logs the commands that it runs.
+pub const CRON_IDENTIFIERS: Names = Names::Exact(&["CRON", "CROND"]);
+
+/// The paths at which the executable of the real sudo can be.
+pub const SUDO_PATHS: Names = Names::Exact(&["/usr/bin/sudo", "/bin/sudo", "/usr/bin/sudo.ws"]);
 
 /// The programs that run for many unrelated reasons, so that only their arguments tell one use
 /// from another.
@@ -123,6 +126,17 @@ pub const PACKAGE_LOCKS: Names = Names::Prefixes(&[
 ]);
 
 // Units.
+
+/// The services that exist to run package upgrades, without their suffix.
+pub const UPGRADE_UNITS: Names =
+    Names::Exact(&["unattended-upgrades", "packagekit", "package-upgrade"]);
+
+/// The system services that a login starts.
+pub const LOGIN_UNITS: Names =
+    Names::Prefixes(&["user@", "user-runtime-dir@", "getty@", "autovt@"]);
+
+/// The scopes that tmux makes for its panes.
+pub const TMUX_PANE_SCOPES: Names = Names::Prefixes(&["tmux-spawn-"]);
 
 /// The services that run a D-Bus daemon.
 pub const BUS_UNITS: Names = Names::Exact(&["dbus.service", "dbus-broker.service"]);

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::forecast::effects::ProcessOutcomes;
+use crate::host::known_programs::SHELLS;
 use crate::host::{Pid, UnitId};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, duplicates, known_programs, strays};
@@ -59,5 +60,5 @@ pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool)
 }
 
 fn is_shell(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.host.stat(pid).is_some_and(|stat| matches!(stat.name.as_str(), "sh" | "bash" | "dash"))
+    inquiry.host.stat(pid).is_some_and(|stat| SHELLS.contains(stat.name.bytes()))
 }

@@ -5,13 +5,10 @@
 
 use super::SECOND;
 use crate::host::known_programs::PACKAGE_MANAGERS;
+use crate::host::known_programs::{CRON_IDENTIFIERS, SUDO_PATHS};
 use crate::host::{JournalEntry, Machine};
 use crate::query::requests::{JobRequest, split_commands};
 
-/// The paths at which the executable of the real sudo can be.
-const SUDO_PATHS: [&str; 3] = ["/usr/bin/sudo", "/bin/sudo", "/usr/bin/sudo.ws"];
-/// The syslog identifiers under which cron logs the commands that it runs.
-const CRON_IDENTIFIERS: [&str; 2] = ["CRON", "CROND"];
 /// The arguments with which a package manager changes a package, and so runs its scripts.
 const PACKAGE_CHANGE_VERBS: &str =
     "install reinstall upgrade update remove purge erase -i --install -U -Uvh";
@@ -91,7 +88,7 @@ pub fn is_from_sudo(entry: &JournalEntry) -> bool {
 
 /// Returns whether the entry claims to come from cron. Any user can make that claim.
 fn is_from_cron(entry: &JournalEntry) -> bool {
-    entry.field("SYSLOG_IDENTIFIER").is_some_and(|name| CRON_IDENTIFIERS.contains(&name))
+    entry.field("SYSLOG_IDENTIFIER").is_some_and(|name| CRON_IDENTIFIERS.contains(name))
 }
 
 fn is_session_close(entry: &JournalEntry) -> bool {
@@ -139,7 +136,7 @@ fn parse_sudo_message(entry: &JournalEntry) -> Option<LoggedCommand<'_>> {
 /// Returns whether the writer of the entry really was sudo. The writer's executable shows that. If
 /// journald was too late to read the executable, root's group on another line of that PID does.
 fn is_real_sudo(entry: &JournalEntry, period: &[JournalEntry]) -> bool {
-    entry.executable.as_ref().is_some_and(|path| SUDO_PATHS.contains(&path.as_str()))
+    entry.executable.as_ref().is_some_and(|path| SUDO_PATHS.contains(path.bytes()))
         || period.iter().any(|sibling| {
             sibling.pid == entry.pid
                 && sibling.gid == Some(0)

@@ -4,6 +4,7 @@
 //! jobs now and then.
 
 use crate::check::checked_unit::CheckedUnit;
+use crate::host::known_programs::TMUX_PANE_SCOPES;
 use crate::host::{LoginSession, Manager, UnitId};
 use crate::impact::findings::logout_kills::{LogoutCause, finding};
 use crate::impact::{lasting, victims};
@@ -43,7 +44,7 @@ fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
 /// the user's manager running.
 fn check_user_unit(inquiry: &Inquiry, unit: &UnitId, uid: u32) -> Option<Finding> {
     // tmux puts each window into such a scope, and the window's fate is that of the tmux server.
-    if unit.name().starts_with("tmux-spawn-") || !logins::is_user_daemon(inquiry, unit) {
+    if TMUX_PANE_SCOPES.contains(unit.name()) || !logins::is_user_daemon(inquiry, unit) {
         return None;
     }
     let mut sessions =

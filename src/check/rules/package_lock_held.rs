@@ -1,6 +1,7 @@
 //! `package-lock-held`: a package manager has lost whoever started it, and still holds its lock.
 
 use crate::check::checked_unit::CheckedUnit;
+use crate::host::known_programs::PACKAGE_LOCKS;
 use crate::host::{Pid, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::roles::Role;
@@ -18,17 +19,6 @@ pub const PACKAGE_LOCK_HELD: Code = Code {
         meanwhile. Wait, or end the process and repeat the upgrade, but never remove the lock \
         file.",
 };
-
-/// The beginnings of the paths that package managers lock.
-const PACKAGE_LOCKS: [&str; 7] = [
-    "/var/lib/dpkg/lock",
-    "/var/lib/apt/lists/lock",
-    "/var/cache/apt/archives/lock",
-    "/var/lib/rpm/.rpm.lock",
-    "/usr/lib/sysimage/rpm/.rpm.lock",
-    "/var/lib/dnf/rpmdb_lock",
-    "/run/zypp.pid",
-];
 
 /// Returns a finding if a leftover in the unit, or any process of a closed session, holds a package
 /// lock.
@@ -75,9 +65,7 @@ fn is_closed_session(inquiry: &Inquiry, unit: &UnitId) -> bool {
 /// the process.
 fn unattended_lock<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Text> {
     let locks = inquiry.ignoring_forbidden(|| inquiry.locks_on(pid, |_| true));
-    let (_, path) = locks.into_iter().find(|(_, path)| {
-        PACKAGE_LOCKS.iter().any(|lock| path.bytes().starts_with(lock.as_bytes()))
-    })?;
+    let (_, path) = locks.into_iter().find(|(_, path)| PACKAGE_LOCKS.contains(path.bytes()))?;
     // Somebody can come back to an upgrade in tmux, and an SSH connection outlives sshd.
     let is_attended = inquiry
         .host

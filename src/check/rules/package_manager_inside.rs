@@ -6,15 +6,13 @@ use std::collections::BTreeSet;
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::enclosing_daemons::enclosing_daemons;
 use crate::forecast::scenario::Action;
+use crate::host::known_programs::UPGRADE_UNITS;
 use crate::host::{UnitFiles, UnitId};
 use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
 use crate::impact::job::Forecast;
 use crate::output::finding::Finding;
 use crate::query::roles::Role;
 use crate::query::{Inquiry, package_managers};
-
-/// The names, without `.service`, of the units that exist to run upgrades.
-const UPGRADE_SERVICES: [&str; 3] = ["unattended-upgrades", "packagekit", "package-upgrade"];
 
 /// Returns a finding if a restart of the named unit would cut off a package manager.
 pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
@@ -38,7 +36,7 @@ pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
 
 /// Returns whether the unit exists to run the upgrade. Such a unit is the cure, not the fault.
 fn is_upgrade_service(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    UPGRADE_SERVICES.contains(&unit.stem())
+    UPGRADE_UNITS.contains(unit.stem())
         || inquiry.files(unit).is_some_and(UnitFiles::is_transient)
         || inquiry.tree(unit).members.iter().any(|member| {
             member.role == Role::Main && package_managers::is_package_manager(inquiry, member.pid)

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::evidence::held_ports;
+use crate::host::known_programs::SWITCH_USER_PAM_SERVICES;
 use crate::host::{ActiveState, LoginSession, Pid};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl_on;
@@ -23,9 +24,6 @@ pub const RUNS_OUTSIDE_UNIT: Code = Code {
         and start the unit, with User= in place of su. A unit that systemd has unloaded is \
         checked only when you name it.",
 };
-
-/// The PAM services of the commands with which a start script changes its user.
-const USER_SWITCHERS: [&str; 6] = ["su", "su-l", "runuser", "runuser-l", "sudo", "sudo-i"];
 
 /// Returns a finding if the service is stopped, and its command runs in another unit.
 pub(super) fn check_stopped_unit(checked: &CheckedUnit) -> Option<Finding> {
@@ -99,7 +97,10 @@ fn is_daemons_session(
     starting: &RangeInclusive<u64>,
 ) -> bool {
     let host = inquiry.host;
-    session.pam_service.as_ref().is_some_and(|service| USER_SWITCHERS.contains(&service.as_str()))
+    session
+        .pam_service
+        .as_ref()
+        .is_some_and(|service| SWITCH_USER_PAM_SERVICES.contains(service.bytes()))
         && inquiry.run(&session.scope).is_some_and(|run| starting.contains(&run.started_at))
         && host
             .members(&session.scope)

@@ -8,11 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::verdict::BootActivator;
 use crate::forecast::{edges, transaction};
+use crate::host::known_programs::LOGIN_UNITS;
 use crate::host::{Boot, Edge, Link, Manager, UnitId, UnitKind, outlasts_reboot};
 use crate::query::Inquiry;
-
-/// The prefixes of the system services that a login starts.
-const LOGIN_SERVICES: [&str; 4] = ["user@", "user-runtime-dir@", "getty@", "autovt@"];
 
 /// The units of one manager that start at boot or on demand.
 pub(super) struct BootDependencies<'h> {
@@ -96,9 +94,7 @@ impl<'h> BootDependencies<'h> {
                 return Some(BootActivator::Unit(trigger.clone()));
             }
         }
-        if unit.manager == Manager::System
-            && LOGIN_SERVICES.iter().any(|prefix| unit.name().starts_with(prefix))
-        {
+        if unit.manager == Manager::System && LOGIN_UNITS.contains(unit.name()) {
             return Some(BootActivator::Login);
         }
         if inquiry.start(unit)?.bus_activated { Some(BootActivator::Bus) } else { None }

@@ -14,23 +14,12 @@ use crate::forecast::start::{
     self, FailureMode, InheritedFailure, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS, StartObstacle,
     StartVerdict,
 };
+use crate::host::known_programs::RUNTIME_SCOPES;
 use crate::host::{
     Edge, Manager, ServiceResult, Start, UnitFiles, UnitId, UnitKind, outlasts_reboot,
 };
 use crate::query::{CachedAnswer, Inquiry, logins, rescues};
 use crate::text::Text;
-
-/// The prefixes of the scopes that container and virtual machine managers create.
-const RUNTIME_SCOPES: [&str; 8] = [
-    "docker-",
-    "libpod-",
-    "crio-",
-    "cri-containerd-",
-    "containerd-",
-    "nerdctl-",
-    "machine-",
-    "lxc",
-];
 
 /// Judges units one at a time, and keeps what they have in common.
 pub(super) struct BootSimulation<'b, 'h> {
@@ -154,9 +143,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
             ReturnsAtBoot::No(WhyLost::Session)
         } else if rescues::is_rescue_scope(inquiry, unit) {
             ReturnsAtBoot::No(WhyLost::Rescued)
-        } else if unit.kind() == UnitKind::Slice
-            || RUNTIME_SCOPES.iter().any(|prefix| unit.name().starts_with(prefix))
-        {
+        } else if unit.kind() == UnitKind::Slice || RUNTIME_SCOPES.contains(unit.name()) {
             ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
         } else {
             ReturnsAtBoot::No(WhyLost::Scope)

@@ -7,6 +7,7 @@ use super::jobs::Propagation;
 use crate::forecast::affected::{JobReason, UnitAtRisk};
 use crate::forecast::direct_effects::DirectEffect;
 use crate::forecast::transaction::JobKind;
+use crate::host::known_programs::PAM_SESSION_KEEPERS;
 use crate::host::{LoginSession, Manager, Pid, UnitId};
 
 /// A user who does not linger, and whose sessions all end or may end.
@@ -150,10 +151,9 @@ impl<'h> Propagation<'_, 'h> {
         session.leader.is_none_or(dies)
             && self.inquiry.host.members(&session.scope).iter().all(|&pid| {
                 dies(pid)
-                    || self
-                        .inquiry
-                        .stat(pid)
-                        .is_some_and(|stat| stat.name.as_str() == "(sd-pam)" && dies(stat.ppid))
+                    || self.inquiry.stat(pid).is_some_and(|stat| {
+                        PAM_SESSION_KEEPERS.contains(stat.name.bytes()) && dies(stat.ppid)
+                    })
             })
     }
 
