@@ -53,7 +53,6 @@ pub mod host;
 pub mod impact;
 pub mod output;
 pub mod query;
-mod record_snapshot;
 pub mod source;
 pub mod store;
 pub mod systemd;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::common::plan::{self as common, LoudFinding, Planned};
-use super::common::policy;
+use super::common::plan::{LoudFinding, Planned};
 use super::common::targets::Target;
+use super::common::{plan as common, policy};
 use super::job::batch::plan::{BatchEssence, BatchPlan, BatchRequest};
 use super::job::plan::{JobEssence, JobPlan, SingleJob};
 use super::job::preparation::Preparation;

@@ -2,7 +2,7 @@
 
 use crate::host::{Pid, UnitId};
 use crate::query::roles::{Member, Role, RoleEvidence};
-use crate::query::{Inquiry, known_programs, strays};
+use crate::query::{Inquiry, program_behaviour, strays};
 
 /// The roots of a unit's leftover trees.
 pub(super) struct LeftoverTrees {
@@ -24,7 +24,7 @@ impl LeftoverTrees {
         let (by_design, unexpected) = roots
             .into_iter()
             .filter(|root| root.role == Role::Leftover && remains(root.pid))
-            .partition(|root| known_programs::survives_by_design(inquiry, root.pid).is_some());
+            .partition(|root| program_behaviour::survives_by_design(inquiry, root.pid).is_some());
         Self { by_design, unexpected }
     }
 }

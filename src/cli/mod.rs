@@ -19,6 +19,7 @@ mod man_page;
 mod print;
 mod prompt;
 mod queries;
+pub mod record_snapshot;
 
 use std::io::{self, IsTerminal};
 use std::mem::ManuallyDrop;

@@ -14,18 +14,19 @@ use super::exit_status::ExitStatus;
 use super::invocation::{Invocation, is_standard_stream};
 use super::print::{check_written, print_to_stderr};
 use crate::actions::promote::service_file;
+use crate::check;
 use crate::collect::read_environment_values;
 use crate::host::{Host, Pid, UnitId};
 use crate::output::doc::{Doc, plain};
 use crate::output::{finding_text, json, unread_text};
-use crate::query::activity::{self, UnitView};
 use crate::query::{ErrorCode, Inquiry, Refusal, names, units};
 use crate::source::Source;
 use crate::store::snapshot;
 use crate::text::{Text, time};
+use crate::tree;
+use crate::tree::unit_view::{self, UnitView};
+use crate::why;
 use crate::why::events::{self, WhyQuery};
-use crate::why::{self};
-use crate::{check, tree};
 
 /// The pause before a snapshot's second scan. CPU use is the difference between two scans.
 const CPU_SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
@@ -62,14 +63,14 @@ pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitSt
 fn unit_views(inquiry: &Inquiry, named_units: Option<&[UnitId]>) -> Vec<UnitView> {
     let views: Vec<UnitView> = if let Some(named_units) = named_units {
         let units = named_units.iter().flat_map(|unit| units::units_within(inquiry, unit));
-        units.map(|unit| activity::unit_view(inquiry, &unit)).collect()
+        units.map(|unit| unit_view::unit_view(inquiry, &unit)).collect()
     } else {
         let units = inquiry.listed_units();
-        if !activity::is_ready_to_view(inquiry, &units) {
+        if !unit_view::is_ready_to_view(inquiry, &units) {
             // Facts are still to be read, and views that were built now would be thrown away.
             return Vec::new();
         }
-        units.into_iter().map(|unit| activity::unit_view(inquiry, unit)).collect()
+        units.into_iter().map(|unit| unit_view::unit_view(inquiry, unit)).collect()
     };
     // The report takes each command line from the host, so every command line must be read.
     for member in views.iter().flat_map(|view| &view.members) {
@@ -105,7 +106,7 @@ pub fn check(
     // The schedule is a question of its own, so that a gap in it leaves the check complete.
     let schedule = invocation
         .source
-        .ask(|inquiry| activity::unit_view(inquiry, unit.as_ref()?).schedule)
+        .ask(|inquiry| unit_view::unit_view(inquiry, unit.as_ref()?).schedule)
         .value;
 
     let findings = &answer.value;

@@ -46,6 +46,7 @@ pub mod direct_effects;
 pub mod duration;
 mod edges;
 pub mod effects;
+pub mod exec_effects;
 pub mod fate;
 pub mod host_action;
 pub mod order;

@@ -2,12 +2,12 @@
 //! process dies of it. `propagation` follows the reload to other units.
 
 use super::direct_effects::{DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect};
+use super::exec_effects::{ExecEffect, KillPattern};
 use super::start::{self, PathPurpose, StartObstacle, StartVerdict};
 use super::stop::{Reaction, exec_effects, reaction};
 use crate::host::{Exec, Pid, Reload, Signal, UnitFiles, UnitId};
-use crate::query::commands::{ExecEffect, KillPattern};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, known_programs, programs};
+use crate::query::{Inquiry, program_behaviour, programs};
 
 /// Returns the direct effects of the unit's reload. A process can be listed more than once.
 pub fn direct_effects(
@@ -127,7 +127,7 @@ impl ReloadSimulation<'_, '_> {
         let is_sighup = signal == Signal::HUP;
         if self.is_stop_signal(pid, signal) {
             DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
-        } else if is_sighup && known_programs::usually_exits_on_sighup(self.inquiry, pid) {
+        } else if is_sighup && program_behaviour::usually_exits_on_sighup(self.inquiry, pid) {
             DirectEffect::MayKill(PossiblyFatalEffect::UsuallyExitsOn(signal))
         } else if is_sighup && catches_every_signal(self.inquiry, pid) {
             DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
@@ -158,7 +158,7 @@ impl ReloadSimulation<'_, '_> {
                     DirectEffect::Kills(_) | DirectEffect::Harmless(HarmlessEffect::Ignores(_))
                 )
         });
-        if !main_reloads || known_programs::spares_children(self.inquiry, main) {
+        if !main_reloads || program_behaviour::spares_children(self.inquiry, main) {
             return;
         }
         for member in &self.inquiry.tree(self.unit).members {

@@ -9,7 +9,7 @@ use super::findings::{
 };
 use super::protection::{self, ProtectedEffects};
 use super::wording::job::describe_named_event;
-use super::{lasting, victims};
+use super::{logout, long_lived, victims};
 use crate::forecast::affected::AffectedUnit;
 use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::scenario::{Action, Event, WhatIf};
@@ -17,7 +17,7 @@ use crate::forecast::stop::UnitStop;
 use crate::host::{KillMode, Pid, UnitId};
 use crate::output::finding::{self, Code, Finding};
 use crate::query::progress::{self, JobProgress};
-use crate::query::{Inquiry, Refusal, logouts};
+use crate::query::{Inquiry, Refusal};
 
 /// What an event on one unit, or the same event on several units at once, would do.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,7 @@ impl Forecast {
         let named = effects.named[0].clone();
 
         let victims = if named.action == Action::Logout {
-            let mut roots = lasting::roots_at_logout(inquiry, &effects.processes);
+            let mut roots = long_lived::roots_at_logout(inquiry, &effects.processes);
             roots.retain(|root| effects.processes.is_targeted(*root));
             roots
         } else {
@@ -86,7 +86,7 @@ impl Forecast {
     /// Forecasts the end of a session, or of all sessions of a user. `None` means the session that
     /// unitscope runs in.
     pub fn for_logout(inquiry: &Inquiry, user_or_session: Option<&str>) -> Result<Self, Refusal> {
-        let events: Vec<Event> = logouts::resolve_sessions(inquiry, user_or_session)?
+        let events: Vec<Event> = logout::resolve_sessions(inquiry, user_or_session)?
             .into_iter()
             .map(|scope| Event::On(scope, Action::Logout))
             .collect();

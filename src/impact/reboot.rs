@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::findings::{lost_at_reboot, package_manager_inside, run_in_progress, slow_stop};
-use super::lasting;
+use super::{logout, long_lived};
 use crate::forecast::boot::{self, BootForecast, ReturnsAtBoot};
 use crate::forecast::effects::Effects;
 use crate::forecast::fate::{CauseOfDeath, Fate};
@@ -14,7 +14,7 @@ use crate::forecast::simulate;
 use crate::host::{Manager, Pid, Signal, UnitFiles, UnitId};
 use crate::output::finding::{self, Finding};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, logouts, package_managers};
+use crate::query::{Inquiry, package_managers};
 
 /// What a reboot would do.
 #[derive(Clone, Debug, PartialEq)]
@@ -107,7 +107,7 @@ impl RebootForecast {
             if members.is_empty() {
                 continue;
             }
-            let mut roots = lasting::roots_at_reboot(inquiry, unit, &self.callers_processes);
+            let mut roots = long_lived::roots_at_reboot(inquiry, unit, &self.callers_processes);
             roots.retain(|root| {
                 matches!(self.boot.process_verdict(*root, unit), Some(ReturnsAtBoot::No(_)))
             });
@@ -169,7 +169,7 @@ impl RebootForecast {
 /// Returns unitscope's process and those around it. The main process of a unit with a unit file is
 /// left out, since it is a daemon in its own right even if it runs unitscope.
 fn callers_processes(inquiry: &Inquiry) -> FxHashSet<Pid> {
-    let mut pids = logouts::own_command_pids(inquiry);
+    let mut pids = logout::own_command_pids(inquiry);
     pids.retain(|pid| {
         inquiry.role(*pid) != Role::Main
             || inquiry

@@ -4,11 +4,11 @@
 
 use super::findings::stale_executable::{is_only_in_strays, restart_harm};
 use super::job::Forecast;
+use super::old_code::EssentialService;
 use super::wording::job::refusal_sentence;
 use crate::host::{ActiveState, Edge, UnitFiles, UnitId, UnitKind};
 use crate::output::finding::Finding;
 use crate::query::Inquiry;
-use crate::query::old_code::EssentialService;
 
 /// Returns a reason that needs no forecast, or `None` if the unit may be restarted. `finding` is
 /// the unit's `stale-executable` finding.

@@ -8,7 +8,7 @@ use crate::forecast::effects::ProcessOutcomes;
 use crate::host::known_programs::SHELLS;
 use crate::host::{Pid, UnitId};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, duplicates, known_programs, strays};
+use crate::query::{Inquiry, duplicates, program_behaviour, strays};
 
 /// Returns the victims of a simulated event, in every unit that the event reaches.
 pub fn in_forecast(inquiry: &Inquiry, outcomes: &ProcessOutcomes) -> Vec<Pid> {
@@ -51,7 +51,7 @@ pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool)
         });
         let is_dispensable = wraps_main
             || is_duplicate
-            || family.len() == 1 && known_programs::holds_no_work(inquiry, root);
+            || family.len() == 1 && program_behaviour::holds_no_work(inquiry, root);
         if !is_dispensable && family.into_iter().any(&is_ended) {
             victims.push(root);
         }

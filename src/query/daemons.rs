@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
 use super::roles::{Member, Role, RoleEvidence};
-use super::{known_programs, logins, orphan_rules, rescues};
+use super::{logins, orphan_rules, program_behaviour, rescues};
 use crate::host::{ActiveState, Manager, Pid, UnitId, UnitKind};
 
 /// Why a process counts as a daemon.
@@ -54,7 +54,7 @@ pub fn long_lived_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         .iter()
         .filter(|member| member.is_stray_root() || (is_long_lived && is_non_control_root(member)))
         .map(|member| member.pid)
-        .filter(|pid| !is_exempt(inquiry, *pid) && !known_programs::holds_no_work(inquiry, *pid))
+        .filter(|pid| !is_exempt(inquiry, *pid) && !program_behaviour::holds_no_work(inquiry, *pid))
         .collect()
 }
 
@@ -85,9 +85,9 @@ fn daemons_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
 /// Returns why the member is a daemon, or `None` if it is not one.
 fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
     let pid = member.pid;
-    if known_programs::is_connection_or_job(inquiry, pid)
-        || known_programs::holds_no_work(inquiry, pid)
-        || known_programs::is_container_monitor(inquiry, pid)
+    if program_behaviour::is_connection_or_job(inquiry, pid)
+        || program_behaviour::holds_no_work(inquiry, pid)
+        || program_behaviour::is_container_monitor(inquiry, pid)
     {
         return None;
     }
@@ -119,7 +119,7 @@ fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<Daem
 }
 
 fn is_supervised(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.host.stat(pid).is_some_and(|stat| known_programs::is_supervisor(inquiry, stat.ppid))
+    inquiry.host.stat(pid).is_some_and(|stat| program_behaviour::is_supervisor(inquiry, stat.ppid))
 }
 
 /// Returns whether the member is a container's first process: the oldest child of a known monitor,
@@ -129,7 +129,7 @@ fn is_container_init(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool 
     let Some(stat) = host.stat(member.pid) else {
         return false;
     };
-    if known_programs::is_container_monitor(inquiry, stat.ppid) {
+    if program_behaviour::is_container_monitor(inquiry, stat.ppid) {
         let mut siblings = host.children(stat.ppid).iter().filter_map(|pid| host.stat(*pid));
         return siblings.all(|sibling| sibling.start_time >= stat.start_time);
     }

@@ -64,7 +64,7 @@ fn further_signs_of_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> Vec<&'sta
 
 /// Returns whether nohup started this very process, so that it ignores SIGHUP while its parent,
 /// usually the shell that the command was typed into, does not.
-pub(super) fn is_nohup_job(inquiry: &Inquiry, pid: Pid) -> bool {
+pub fn is_nohup_job(inquiry: &Inquiry, pid: Pid) -> bool {
     let Some(stat) = inquiry.host.stat(pid) else {
         return false;
     };

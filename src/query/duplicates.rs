@@ -2,8 +2,8 @@
 //! of a daemon that a restart failed to end.
 
 use super::inquiry::Inquiry;
-use super::known_programs;
 use super::package_managers::is_package_manager;
+use super::program_behaviour;
 use super::programs::{ProgramIdentity, identity};
 use super::roles::{Member, ProcessTree, Role};
 use crate::host::{Pid, UnitId};
@@ -35,7 +35,7 @@ pub fn duplicate_leftovers(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, Pid)> 
                 && (leftover.depth == 0 || current.role == Role::Main)
         });
 
-        if known_programs::survives_by_design(inquiry, leftover.pid).is_some() {
+        if program_behaviour::survives_by_design(inquiry, leftover.pid).is_some() {
             skip_below_depth = Some(leftover.depth);
         } else if let Some((_, current)) = counterpart {
             skip_below_depth = Some(leftover.depth);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::inquiry::Inquiry;
 use super::roles::Role;
-use super::{known_programs, programs};
+use super::{program_behaviour, programs};
 use crate::host::known_programs::GENERAL_TOOLS;
 use crate::host::program::{COMM_LIMIT, ProgramSource, is_interpreter_binary, program_source};
 use crate::host::{CommandLine, Exec, Pid, StopSettings, UnitId};
@@ -87,7 +87,7 @@ fn is_copy_of_service(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -
     });
     if is_separate_instance
         || !programs::runs_command(inquiry, pid, exec)
-        || known_programs::survives_by_design(inquiry, pid).is_some()
+        || program_behaviour::survives_by_design(inquiry, pid).is_some()
     {
         return false;
     }

@@ -26,16 +26,13 @@
 //! | `inquiry`, `facts`, `gap`, `gap_log` | What is known, and what is missing |
 //! | `roles`, `role_assignment`, `leaders`, `orphan_rules` | What each process is to its unit |
 //! | `strays`, `detachment`, `duplicates`, `daemons`, `rescues` | Which processes matter |
-//! | `processes`, `programs`, `known_programs`, `package_managers` | What a process runs |
-//! | `holders`, `open_files`, `ports`, `rights`, `old_code` | What a process has |
-//! | `units`, `activity`, `status_line`, `progress`, `protection`, `instances` | A unit's state |
-//! | `commands`, `config_tests`, `requests` | What a command line does |
-//! | `logins`, `logouts` | What belongs to a login |
+//! | `processes`, `programs`, `program_behaviour`, `package_managers` | What a process runs |
+//! | `holders`, `open_files`, `rights` | What a process has |
+//! | `units`, `progress`, `protection`, `instances` | A unit's state |
+//! | `requests` | What a command line asks of systemd |
+//! | `logins` | What belongs to a login |
 //! | `names`, `refusal` | Which unit a typed name means, and the error if none does |
 
-pub mod activity;
-pub mod commands;
-pub mod config_tests;
 pub mod daemons;
 pub mod detachment;
 pub mod duplicates;
@@ -45,17 +42,14 @@ mod gap_log;
 mod holders;
 mod inquiry;
 pub mod instances;
-pub mod known_programs;
 mod leaders;
 pub mod logins;
-pub mod logouts;
 pub mod names;
-pub mod old_code;
 mod open_files;
 mod orphan_rules;
 pub mod package_managers;
-pub mod ports;
 mod processes;
+pub mod program_behaviour;
 pub mod programs;
 pub mod progress;
 pub mod protection;
@@ -65,7 +59,6 @@ pub mod rescues;
 pub mod rights;
 mod role_assignment;
 pub mod roles;
-pub mod status_line;
 pub mod strays;
 pub mod units;
 

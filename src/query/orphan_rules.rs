@@ -6,7 +6,7 @@
 use super::detachment::{self, Detachment};
 use super::inquiry::Inquiry;
 use super::roles::{Member, Role, RoleEvidence};
-use super::{known_programs, programs};
+use super::{program_behaviour, programs};
 use crate::host::{Pid, Run, ServiceType, Signal, Stat, UnitId, UnitKind};
 
 /// For how long after a start a new process still counts as launched by it. A daemon may still be
@@ -128,7 +128,7 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     let members = host.members(unit);
     let ancestors: Vec<Pid> =
         host.ancestors(pid).filter(|ancestor| members.binary_search(ancestor).is_ok()).collect();
-    !ancestors.iter().any(|ancestor| known_programs::detaches_by_design(inquiry, *ancestor))
+    !ancestors.iter().any(|ancestor| program_behaviour::detaches_by_design(inquiry, *ancestor))
         && runs_another_program(inquiry, unit, pid, &ancestors)
         && inquiry
             .ignoring_forbidden(|| inquiry.launch(pid))

@@ -1,7 +1,7 @@
 //! [`Refusal`], the error with which a command is refused or fails, and its codes for scripts.
 
 use serde::{Deserialize, Serialize};
-use strum::IntoStaticStr;
+use strum::{EnumIter, IntoStaticStr};
 
 /// Why a request was not carried out, or not to its end.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ impl Refusal {
 
 /// The kind of a [`Refusal`], which is `error.code` in the JSON. Scripts depend on the words, so
 /// they must not change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr, Serialize, Deserialize)]
 pub enum ErrorCode {
     /// The name that was given for a scope or a service is not valid.
     #[strum(to_string = "bad-name")]

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::orphans::Orphan;
+use super::unit_view::UnitView;
 use crate::host::Host;
 use crate::output::json::{merged, process, word};
-use crate::query::activity::UnitView;
 
 /// Returns the answer of `tree`: each unit with its processes.
 pub fn tree(host: &Host, views: &[UnitView]) -> Value {

@@ -11,3 +11,4 @@ pub mod process;
 pub mod process_details;
 pub mod report;
 pub mod unit_files;
+pub mod unit_view;

@@ -7,7 +7,7 @@ use crate::impact::protection::simulate_with_protection;
 use crate::impact::wording::role::explain_role;
 use crate::query::detachment::{self, Detachment};
 use crate::query::roles::{Member, Role};
-use crate::query::{Inquiry, known_programs, strays};
+use crate::query::{Inquiry, program_behaviour, strays};
 
 /// The root process of a tree of orphans or leftovers.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +52,7 @@ fn describe(inquiry: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
     let mut evidence = explain_role(inquiry, root);
     evidence.extend(signs.into_iter().map(String::from));
 
-    let lasting_kind = known_programs::survives_by_design(inquiry, root.pid);
+    let lasting_kind = program_behaviour::survives_by_design(inquiry, root.pid);
     if let Some(kind) = lasting_kind {
         evidence.push(format!("It has outlived what started it, as {kind} is meant to."));
     }

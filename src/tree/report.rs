@@ -4,10 +4,10 @@ use super::orphans::Orphan;
 use super::process::{
     branch_prefix, command_line, format_age, format_from_stat, format_parent, format_user,
 };
+use super::unit_view::{Activity, UnitView};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, UnitId};
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain, table};
-use crate::query::activity::{Activity, UnitView};
 use crate::query::roles::Member;
 
 /// The most characters of a command line that a row shows.

@@ -4,8 +4,7 @@
 //! identifier, so a line counts only if the fields that journald adds bear it out.
 
 use super::SECOND;
-use crate::host::known_programs::PACKAGE_MANAGERS;
-use crate::host::known_programs::{CRON_IDENTIFIERS, SUDO_PATHS};
+use crate::host::known_programs::{CRON_IDENTIFIERS, PACKAGE_MANAGERS, SUDO_PATHS};
 use crate::host::{JournalEntry, Machine};
 use crate::query::requests::{JobRequest, split_commands};
 

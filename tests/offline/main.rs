@@ -4,6 +4,8 @@
 mod commands;
 mod findings_page;
 mod golden;
+mod layers;
+mod manual;
 mod model;
 mod old_versions;
 mod programs;

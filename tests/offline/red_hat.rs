@@ -7,10 +7,10 @@ use unitscope::forecast::affected::AffectedUnit;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{ActiveState, CommandLine, Edge, Fact, Host, LoadState, Pid, Signal, UnitId};
 use unitscope::impact::job::Forecast;
+use unitscope::query::strays;
 use unitscope::source::ask_without_reading;
 
 use crate::unit;
-use unitscope::query::strays;
 
 const AGENT: &str = "agent.service";
 const OTHER: &str = "systemd-journald.service";

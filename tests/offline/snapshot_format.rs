@@ -10,10 +10,9 @@ use unitscope::host::{CgroupLayout, Host, KillMode};
 use unitscope::impact::job::Forecast;
 use unitscope::impact::report::forecast;
 use unitscope::output::finding_text;
-use unitscope::query::activity;
 use unitscope::source::ask_without_reading;
 use unitscope::store::snapshot::{self, SIZE_LIMIT};
-use unitscope::tree::{self, orphans, process_details};
+use unitscope::tree::{self, orphans, process_details, unit_view};
 
 use crate::{pid_of, unit};
 
@@ -145,7 +144,7 @@ fn ask_everything(host: &Host) -> usize {
         let views: Vec<_> = inquiry
             .listed_units()
             .into_iter()
-            .map(|unit| activity::unit_view(inquiry, unit))
+            .map(|unit| unit_view::unit_view(inquiry, unit))
             .collect();
         tree::report::tree(host, &views.iter().collect::<Vec<_>>());
         for view in views.iter().filter(|view| !view.members.is_empty()) {

@@ -10,6 +10,7 @@ pub(super) mod install;
 pub(super) mod pidfd;
 pub(super) mod plan;
 pub(super) mod policy;
+pub mod ports;
 pub(super) mod quoting;
 pub(super) mod readiness;
 pub(super) mod record;

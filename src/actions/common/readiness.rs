@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::ports::Ports;
 use crate::host::{Pid, UnitId};
-use crate::query::ports::Ports;
 use crate::query::roles::Role;
 use crate::query::{Inquiry, daemons};
 use crate::text::words;

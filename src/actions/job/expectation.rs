@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use crate::actions::common::ports::{FIRST_EPHEMERAL_PORT, Ports};
 use crate::actions::common::readiness::{ExpectedProgram, Requirements};
 use crate::actions::common::record::Operator;
 use crate::forecast::comes_back::ComesBack;
@@ -18,9 +19,8 @@ use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, ProcessId, State, UnitId, UnitKind};
 use crate::impact::job::Forecast;
 use crate::query::daemons::{self, DaemonKind};
-use crate::query::ports::{FIRST_EPHEMERAL_PORT, Ports};
 use crate::query::roles::Member;
-use crate::query::{Inquiry, known_programs, rescues};
+use crate::query::{Inquiry, program_behaviour, rescues};
 use crate::store::journal_record::ProcessRecord;
 
 /// A process that is younger than this, and holds no port, may be doing one short task.
@@ -245,7 +245,7 @@ fn outlives_restart(forecast: &Forecast, pid: Pid) -> bool {
 fn is_in_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
     std::iter::once(pid)
         .chain(inquiry.host.ancestors(pid))
-        .any(|pid| known_programs::is_connection_or_job(inquiry, pid))
+        .any(|pid| program_behaviour::is_connection_or_job(inquiry, pid))
 }
 
 /// Returns every daemon on the host, whatever the forecast says, and every other process that the

@@ -9,12 +9,12 @@ use rustc_hash::FxHashSet;
 use super::expectation::{Expectation, ExpectedFate, ExpectedProcess};
 use crate::actions::common::actor::Actor;
 use crate::actions::common::ended_processes::record_ended;
+use crate::actions::common::ports::FIRST_EPHEMERAL_PORT;
 use crate::actions::common::result::{SubjectState, Surprise};
 use crate::collect::liveness::is_alive;
 use crate::host::{Pid, ServiceResult, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::daemons::DaemonKind;
-use crate::query::ports::FIRST_EPHEMERAL_PORT;
 
 /// A few automatic restarts may be the job's doing. More than this many show a service that keeps
 /// ending anyway.

@@ -12,6 +12,7 @@ mod config_test;
 pub(super) mod detached_verifier;
 mod enqueue;
 mod expectation;
+pub mod known_config_tests;
 mod losses;
 pub(super) mod plan;
 pub(super) mod preparation;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::rights;
 use super::service_file::draft::ServiceDraft;
+use crate::actions::common::ports::Ports;
 use crate::check::rules::duplicate_instance::DUPLICATE_INSTANCE;
 use crate::host::{Pid, Signal, outlasts_reboot};
 use crate::impact::findings::action_codes::{FILTERS_DROPPED, LIMITS_DROPPED};
@@ -15,7 +16,6 @@ use crate::impact::findings::package_manager_inside::finding_for_package_manager
 use crate::impact::findings::port_held::PORT_HELD;
 use crate::impact::findings::slow_stop::SLOW_STOP;
 use crate::output::finding::Finding;
-use crate::query::ports::Ports;
 use crate::query::rights::{has_private_tmp, lost_restrictions};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, logins, package_managers, protection};

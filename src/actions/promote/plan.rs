@@ -10,6 +10,7 @@ use super::service_file::text::unit_file_text;
 use super::{checks, rights};
 use crate::actions::common::plan::Planned;
 use crate::actions::common::policy::blocker_unless_root;
+use crate::actions::common::ports::Ports;
 use crate::actions::common::targets::{self, Target};
 use crate::actions::rescue;
 use crate::actions::rescue::move_plan::{MoveEssence, MovePlan};
@@ -17,7 +18,6 @@ use crate::actions::rescue::plan::MoveOptions;
 use crate::host::{PROMOTED_PREFIX, Pid, ProcessId, Signal, UnitId};
 use crate::impact::findings::hazards::UNIT_STOPS;
 use crate::output::finding::Finding;
-use crate::query::ports::Ports;
 use crate::query::{Inquiry, Refusal, rescues};
 use crate::text::Text;
 

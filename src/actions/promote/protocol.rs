@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::Promotion;
 use super::rollback::Relaunch;
+use crate::actions::common::ports::Ports;
 use crate::actions::common::record::Operator;
 use crate::actions::common::result::ActionResult;
 use crate::host::{Pid, ProcessId};
 use crate::query::Refusal;
-use crate::query::ports::Ports;
 use crate::text::Text;
 
 /// The one message to the helper: the parts of a `Promotion` that the handover needs.

@@ -5,11 +5,11 @@
 //! which it would gives a `more-rights` finding.
 
 use super::service_file::draft::ServiceDraft;
+use crate::actions::common::ports::Ports;
 use crate::host::program::{ProgramSource, is_interpreter_binary, program_source};
 use crate::host::{FileInfo, Permissions, UnitId, UnitKind, outlasts_reboot};
 use crate::impact::findings::action_codes::MORE_RIGHTS;
 use crate::output::finding::Finding;
-use crate::query::ports::Ports;
 use crate::query::{Inquiry, rights};
 use crate::text::{Text, words};
 

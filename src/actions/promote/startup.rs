@@ -6,11 +6,11 @@
 use std::time::{Duration, Instant};
 
 use crate::actions::common::actor::{Actor, MANAGER_TIMEOUT, POLL_INTERVAL};
+use crate::actions::common::ports::Ports;
 use crate::actions::common::readiness::{
     FirstRun, Readiness, ReadinessStage, Requirements, RunContents, STEADY_TIME,
 };
 use crate::host::{ActiveState, History, Pid, ServiceResult, Signal, UnitId, UnitKind};
-use crate::query::ports::Ports;
 use crate::query::{Inquiry, Refusal};
 use crate::text::words;
 

@@ -12,16 +12,12 @@ use crate::forecast::risks::ExecLine;
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::simulate;
 use crate::host::{ActiveState, Exec, Limits, Pid, Restart, UnitId, UnitKind};
-use crate::impact::findings::action_codes::FILTERS_DROPPED;
-use crate::impact::findings::action_codes::LIMITS_DROPPED;
-use crate::impact::findings::action_codes::MEMORY_STAYS;
-use crate::impact::findings::action_codes::NAMESPACE_ENDS;
-use crate::impact::findings::hazards::PARENT_IN_UNIT;
-use crate::impact::findings::hazards::REMOVED_IPC;
-use crate::impact::findings::hazards::STOP_COMMAND;
-use crate::impact::findings::hazards::UNIT_STOPS;
+use crate::impact::findings::action_codes::{
+    FILTERS_DROPPED, LIMITS_DROPPED, MEMORY_STAYS, NAMESPACE_ENDS,
+};
 use crate::impact::findings::hazards::{
-    code_if_unavoidable, findings_for_removed_ipc, findings_for_risks,
+    PARENT_IN_UNIT, REMOVED_IPC, STOP_COMMAND, UNIT_STOPS, code_if_unavoidable,
+    findings_for_removed_ipc, findings_for_risks,
 };
 use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};

@@ -9,7 +9,7 @@ use crate::impact::findings::hazards::BROKEN_PIPE;
 use crate::impact::findings::start_fix::fix_by_starting;
 use crate::output::finding::Finding;
 use crate::output::fixes::{unitscope, unitscope_on};
-use crate::query::{daemons, known_programs};
+use crate::query::{daemons, program_behaviour};
 
 /// Returns a finding if any long-lived process tree in the unit has an output without a reader.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
@@ -21,7 +21,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
             .is_some_and(|pipes| !pipes.is_empty())
     });
     // A terminal multiplexer or an agent closes its outputs, or never writes to them again.
-    writers.retain(|pid| known_programs::survives_by_design(inquiry, *pid).is_none());
+    writers.retain(|pid| program_behaviour::survives_by_design(inquiry, *pid).is_none());
     if writers.is_empty() {
         return None;
     }

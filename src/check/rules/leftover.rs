@@ -8,7 +8,7 @@ use crate::impact::wording::role::explain_role;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{argv, unitscope, unitscope_on};
 use crate::query::roles::Member;
-use crate::query::{Inquiry, duplicates, known_programs};
+use crate::query::{Inquiry, duplicates, program_behaviour};
 use crate::text::words;
 
 /// The code for processes that have outlived the run that started them.
@@ -43,7 +43,7 @@ pub(in crate::check) fn check_remaining(
 
 /// Returns the note for leftovers that are meant to outlive a run, or `None` if there are none.
 fn note_by_design(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Option<Finding> {
-    let kind = known_programs::survives_by_design(inquiry, roots.first()?.pid)?;
+    let kind = program_behaviour::survives_by_design(inquiry, roots.first()?.pid)?;
     let pids: Vec<Pid> = roots.iter().map(|root| root.pid).collect();
     let message = format!(
         "{} outlived an earlier run of {unit}, as {kind} is meant to.",

@@ -7,7 +7,7 @@ use crate::check::checked_unit::CheckedUnit;
 use crate::host::known_programs::TMUX_PANE_SCOPES;
 use crate::host::{LoginSession, Manager, UnitId};
 use crate::impact::findings::logout_kills::{LogoutCause, finding};
-use crate::impact::{lasting, victims};
+use crate::impact::{long_lived, victims};
 use crate::output::finding::Finding;
 use crate::query::{Inquiry, logins};
 
@@ -53,7 +53,7 @@ fn check_user_unit(inquiry: &Inquiry, unit: &UnitId, uid: u32) -> Option<Finding
         && !sessions.any(LoginSession::is_desktop)
         && !logins::is_lingering(inquiry, uid)
         && inquiry.logout_policy()?.user_stop_delay.is_some();
-    let roots = lasting::roots_in_unit(inquiry, unit);
+    let roots = long_lived::roots_in_unit(inquiry, unit);
     if !manager_stops || roots.is_empty() {
         return None;
     }

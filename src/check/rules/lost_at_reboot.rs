@@ -6,7 +6,7 @@
 use crate::check::checked_unit::CheckedUnit;
 use crate::forecast::boot::{ReturnsAtBoot, WhyLost};
 use crate::impact::findings::lost_at_reboot::finding_for_processes;
-use crate::impact::lasting;
+use crate::impact::long_lived;
 use crate::output::finding::Finding;
 use crate::query::rescues;
 
@@ -20,7 +20,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     {
         return None;
     }
-    let roots = lasting::roots_in_unit(inquiry, unit);
+    let roots = long_lived::roots_in_unit(inquiry, unit);
     if roots.is_empty() {
         return None;
     }

@@ -5,7 +5,7 @@ use crate::host::known_programs::PACKAGE_LOCKS;
 use crate::host::{Pid, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, known_programs};
+use crate::query::{Inquiry, program_behaviour};
 use crate::text::{Text, words};
 
 /// The code for an abandoned process that blocks all installations.
@@ -70,6 +70,6 @@ fn unattended_lock<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Text> {
     let is_attended = inquiry
         .host
         .ancestors(pid)
-        .any(|ancestor| known_programs::survives_by_design(inquiry, ancestor).is_some());
+        .any(|ancestor| program_behaviour::survives_by_design(inquiry, ancestor).is_some());
     if is_attended { None } else { Some(path) }
 }

@@ -4,9 +4,8 @@
 //! The clues are the process's name, arguments and environment. The process can have chosen all of
 //! those, so a path counts only once a file on disk bears it out.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::environ::variables;
 use crate::collect::files::host_paths::{file_key_at, is_executable, read_regular};

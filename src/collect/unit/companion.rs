@@ -7,8 +7,7 @@
 //! run a program to ask it. So the binary is searched for the words of the rescue command, which
 //! every build that has the command contains.
 
-use std::fs;
-use std::io;
+use std::{fs, io};
 
 use crate::collect::blocking::{into_fact, read_one};
 use crate::collect::collector::Collector;

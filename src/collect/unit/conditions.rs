@@ -4,9 +4,8 @@
 //! A test returns `None` if it cannot be sure of systemd's answer: the kind of test is not
 //! supported here, or versions of systemd would disagree.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use procfs::Current;
 use rustix::fs::StatVfsMountFlags;

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::verdict::{BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, known_programs};
+use crate::query::{Inquiry, program_behaviour};
 
 /// Adds a verdict for each process of a service that does not share the service's own verdict. A
 /// process passes such a verdict on to its descendants.
@@ -32,12 +32,12 @@ pub(super) fn add_exceptions(
             && let Some(of_parent) = exceptions.get(&stat.ppid)
         {
             of_parent.clone()
-        } else if known_programs::is_kept_by_runtime(inquiry, pid) {
+        } else if program_behaviour::is_kept_by_runtime(inquiry, pid) {
             ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
         } else if matches!(member.role, Role::Orphan | Role::Leftover) {
             ReturnsAtBoot::No(WhyLost::OrphanOrLeftover)
         } else if member.role == Role::Worker
-            && known_programs::survives_by_design(inquiry, pid).is_some()
+            && program_behaviour::survives_by_design(inquiry, pid).is_some()
         {
             ReturnsAtBoot::No(WhyLost::RunOnRequest)
         } else if let Some(gap) = &gaps.any {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{Pid, Signal};
-use crate::query::{known_programs, logins};
+use crate::query::{logins, program_behaviour};
 
 /// The rule for descendants of a process that handles its stop signal.
 pub(super) struct Ancestors {
@@ -21,7 +21,7 @@ impl Ancestors {
             .filter_map(|stop| Some((stop.pid, stop.handled?)))
             .filter(|(pid, _)| {
                 !inquiry.is_service_manager(*pid)
-                    && !known_programs::spares_children(inquiry, *pid)
+                    && !program_behaviour::spares_children(inquiry, *pid)
                     && !logins::is_login_infrastructure(inquiry, *pid)
             })
             .collect();

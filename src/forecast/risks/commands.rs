@@ -8,9 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::forecast::affected::AffectedUnit;
+use crate::forecast::exec_effects::{ExecEffect, mentions_killing};
 use crate::forecast::stop::{StopCommand, UnitStop, exec_effects};
 use crate::host::{Exec, Pid, UnitId, UnitKind};
-use crate::query::commands::{ExecEffect, mentions_killing};
 use crate::query::{CachedAnswer, Inquiry, rescues};
 
 /// An Exec line, with what it does to processes.

@@ -11,7 +11,7 @@ use crate::forecast::stop::Ending;
 use crate::host::{Descriptors, FileKey, Pid};
 use crate::query::instances::running_elsewhere;
 use crate::query::roles::Role;
-use crate::query::{Inquiry, known_programs, programs, rescues};
+use crate::query::{Inquiry, program_behaviour, programs, rescues};
 use crate::text::Text;
 
 /// If the owners have more open files than this, it is cheaper to begin with the survivors' locks
@@ -111,7 +111,7 @@ fn held_by_survivors(context: &StartContext) -> Vec<(Pid, HeldResource)> {
         }
         for pid in holders {
             if !context.after.dead.contains(&pid)
-                && known_programs::survives_by_design(inquiry, pid).is_none()
+                && program_behaviour::survives_by_design(inquiry, pid).is_none()
             {
                 held.push((pid, resource.clone()));
             }

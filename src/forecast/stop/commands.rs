@@ -1,8 +1,8 @@
 //! What a unit's ExecStop commands do to its own processes.
 
+use crate::forecast::exec_effects::{self, ExecEffect};
 use crate::host::{Exec, Pid, Signal, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
-use crate::query::commands::{self, ExecEffect};
 
 /// The effects of a unit's ExecStop commands. The default is a stop that runs none.
 #[derive(Default)]
@@ -40,5 +40,5 @@ impl ExecStop {
 /// Returns what one of the unit's Exec lines does to processes. The unit's PIDFile= is read only if
 /// the command needs it.
 pub fn exec_effects(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Vec<ExecEffect> {
-    commands::exec_effects(exec, &|| inquiry.start(unit)?.pid_file.clone())
+    exec_effects::exec_effects(exec, &|| inquiry.start(unit)?.pid_file.clone())
 }

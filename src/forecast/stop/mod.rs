@@ -18,7 +18,7 @@ use rustc_hash::FxHashSet;
 use super::scenario::WhatIf;
 use crate::host::{ActiveState, Behaviour, Pid, Run, Signal, State, Unit, UnitId, UnitKind};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, known_programs, progress};
+use crate::query::{Inquiry, program_behaviour, progress};
 use commands::ExecStop;
 use rules::{KillRole, StopRules, StopTarget};
 
@@ -168,13 +168,13 @@ fn apply_known_behaviour(inquiry: &Inquiry, targets: &[StopTarget], stop: &mut U
     let main_that_ends_workers = targets.iter().zip(&stop.processes).find(|(target, process)| {
         target.role.is_main()
             && process.handled.is_some()
-            && !known_programs::spares_children(inquiry, target.pid)
+            && !program_behaviour::spares_children(inquiry, target.pid)
     });
     let ended_by_main = main_that_ends_workers.map(|(main, _)| EndedBy::Main(main.pid));
 
     for (target, process) in targets.iter().zip(&mut stop.processes) {
         if process.ending == Ending::Handles(Signal::TERM)
-            && known_programs::exits_on_sigterm(inquiry, target.pid)
+            && program_behaviour::exits_on_sigterm(inquiry, target.pid)
         {
             process.ending = Ending::Exits(Signal::TERM);
         }

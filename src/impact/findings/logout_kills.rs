@@ -10,7 +10,7 @@ use crate::forecast::fate::{CauseOfDeath, Fate, ProcessOutcome};
 use crate::forecast::risks::risk::Risk;
 use crate::forecast::scenario::WhatIf;
 use crate::host::{Pid, UnitId};
-use crate::impact::lasting;
+use crate::impact::long_lived;
 use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{enable_linger, unitscope};
@@ -55,7 +55,7 @@ pub fn check(
 ) -> Vec<Finding> {
     let mut ended: BTreeMap<(LogoutCause, &UnitId), Vec<EndedTree>> = BTreeMap::new();
     let mut survivors = Vec::new();
-    for root in lasting::roots_at_logout(inquiry, outcomes) {
+    for root in long_lived::roots_at_logout(inquiry, outcomes) {
         let tree = outcomes_in_tree(inquiry, outcomes, root);
         if let Some((cause, outcome)) =
             tree.iter().find_map(|outcome| Some((logout_cause(inquiry, outcome)?, *outcome)))

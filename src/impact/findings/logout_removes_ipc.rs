@@ -6,9 +6,10 @@ use std::ops::RangeInclusive;
 
 use crate::forecast::affected::AffectedUnits;
 use crate::host::{Manager, Pid, UnitId, UnitKind};
+use crate::impact::logout;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::enable_linger;
-use crate::query::{Inquiry, logouts, rescues};
+use crate::query::{Inquiry, rescues};
 use crate::text::words;
 
 /// The code for a daemon that loses its IPC objects at a logout.
@@ -71,7 +72,7 @@ pub fn check_unit(
         .find(|(uid, _)| is_cleaned_up(*uid))?;
 
     // Where logind does not run, nobody logs in.
-    if !logouts::is_logind_running(inquiry) {
+    if !logout::is_logind_running(inquiry) {
         return None;
     }
     let policy = inquiry.logout_policy()?;

@@ -6,10 +6,10 @@ use std::iter;
 
 use super::start_fix::fix_by_starting;
 use crate::host::{Host, Manager, Pid, UnitId, UnitKind};
+use crate::impact::old_code::{EssentialService, OldCode, find_old_code};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_on};
-use crate::query::old_code::{EssentialService, OldCode, find_old_code};
-use crate::query::{Inquiry, known_programs};
+use crate::query::{Inquiry, program_behaviour};
 use crate::text::words;
 
 /// The code for a process that runs old code after an upgrade.
@@ -72,7 +72,7 @@ pub fn find_processes<'h>(
             inquiry.host.ancestors(pid).take_while(|ancestor| tree.get(*ancestor).is_some());
         let survives = iter::once(pid)
             .chain(ancestors)
-            .any(|pid| known_programs::survives_by_design(inquiry, pid).is_some());
+            .any(|pid| program_behaviour::survives_by_design(inquiry, pid).is_some());
         let group = if survives { &mut stale.surviving } else { &mut stale.replaceable };
         group.push(StaleProcess { pid, old_code });
     }

@@ -16,9 +16,9 @@
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Position, Rect};
 
-use super::forecast::FindingsDetail;
+use super::forecast::{self, FindingsDetail};
 use super::widgets::saturating_u16;
-use super::{findings, forecast, header, orphans};
+use super::{findings, header, orphans};
 use crate::tui::state::app::{App, Pane};
 
 /// A body with fewer columns or rows than these shows only the active pane.

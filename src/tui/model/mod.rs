@@ -11,6 +11,7 @@ pub mod load;
 pub mod overview;
 pub mod proposal;
 pub mod sorting;
+pub mod status_line;
 pub mod unit_note;
 pub mod unit_summary;
 pub mod view_model;

@@ -10,8 +10,8 @@ use super::unit_summary::{Stray, UnitSummary};
 use crate::host::UnitId;
 use crate::output::doc::Tone;
 use crate::query::Inquiry;
-use crate::query::activity::{self, UnitView};
 use crate::query::roles::Role;
+use crate::tree::unit_view::{self, UnitView};
 
 /// One unit in the overview.
 #[derive(Debug)]
@@ -72,7 +72,7 @@ impl Overview {
             .map(UnitRow::id)
             .filter(|id| inquiry.host.unit(id).is_some())
             .collect();
-        activity::is_ready_to_view(inquiry, &empty_units);
+        unit_view::is_ready_to_view(inquiry, &empty_units);
     }
 
     /// Returns the overview of the host as it is now, reusing the summaries that still hold.
@@ -103,7 +103,7 @@ impl Overview {
             .collect();
         let changed: Vec<&UnitId> =
             listed.iter().copied().filter(|id| !reusable.contains_key(id)).collect();
-        if !activity::is_ready_to_view(inquiry, &changed) {
+        if !unit_view::is_ready_to_view(inquiry, &changed) {
             return Self::default();
         }
 

@@ -5,9 +5,9 @@ use super::unit_summary::{UnitSummary, count_unexpected};
 use crate::host::{Host, KillMode, UnitKind};
 use crate::output::doc::Tone;
 use crate::output::finding::Severity;
-use crate::query::activity::{Activity, UnitView};
 use crate::query::roles::Role;
 use crate::text::words;
+use crate::tree::unit_view::{Activity, UnitView};
 
 /// How much attention a unit needs. Units are listed in the order of these variants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

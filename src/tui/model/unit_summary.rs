@@ -8,10 +8,10 @@ use std::sync::{Arc, Weak};
 
 use super::load::Load;
 use crate::host::{Host, Pid, Process, Unit, UnitId};
-use crate::query::activity::{self, Activity, UnitView};
 use crate::query::detachment::{self, Detachment};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, known_programs, strays};
+use crate::query::{Inquiry, program_behaviour, strays};
+use crate::tree::unit_view::{self, Activity, UnitView};
 
 /// The process at the root of a tree of orphans or of leftovers.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ impl UnitSummary {
     /// Summarises a unit. `foreign_leader_units` are the units that hold the main or control
     /// process of another unit. Their roles depend on that other unit, so they are never kept.
     pub fn new(inquiry: &Inquiry, id: &UnitId, foreign_leader_units: &[&UnitId]) -> Self {
-        let view = activity::unit_view(inquiry, id);
+        let view = unit_view::unit_view(inquiry, id);
         let strays = strays::stray_roots(inquiry, id)
             .into_iter()
             .map(|root| Stray {
@@ -52,7 +52,7 @@ impl UnitSummary {
                 unit: view.id.clone(),
                 role: root.role,
                 detachment: detachment::how_started(inquiry, root.pid).0,
-                is_by_design: known_programs::survives_by_design(inquiry, root.pid).is_some(),
+                is_by_design: program_behaviour::survives_by_design(inquiry, root.pid).is_some(),
             })
             .collect();
         let inputs = if foreign_leader_units.contains(&id) {

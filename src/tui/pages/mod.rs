@@ -16,8 +16,8 @@ use crate::impact::report::{forecast, reboot};
 use crate::output::doc::{Doc, Tone, line, plain};
 use crate::query::Inquiry;
 use crate::tree::{process_details, unit_files};
+use crate::why;
 use crate::why::events::{self, WhyQuery};
-use crate::why::{self};
 
 /// Returns the text of the page that is open in `focus`, which is empty if no page is open.
 /// `forecast` is the forecast of the selected unit.

@@ -1,10 +1,11 @@
 //! The refresher's analysis of the selected unit, the selected process and the open page.
 
 use crate::impact::job::Forecast;
-use crate::query::{Inquiry, status_line};
+use crate::query::Inquiry;
 use crate::tree::process_details;
 use crate::tui::model::focus::{Focus, action_to_forecast};
 use crate::tui::model::overview::Overview;
+use crate::tui::model::status_line;
 use crate::tui::model::view_model::SelectionDetails;
 use crate::tui::pages;
 

@@ -1,10 +1,9 @@
 //! Putting the unit file of a daemon's service together.
 
-use super::directives;
 use super::draft::{ServiceDraft, Startup};
 use super::environment::{Variable, is_passed_on};
-use super::exec_start;
 use super::paths::ENVIRONMENT_DIRECTORY;
+use super::{directives, exec_start};
 use crate::actions::common::quoting::{comment, is_plain, quote};
 use crate::query::{Inquiry, rights};
 use crate::text::{Text, escape};

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::victims;
+use super::{logout, victims};
 use crate::forecast::effects::ProcessOutcomes;
 use crate::host::{Manager, Pid, UnitId, UnitKind};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, logins, logouts};
+use crate::query::{Inquiry, logins};
 
 /// Returns the roots of all process trees in the unit, except for the caller.
 pub fn roots_in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
@@ -94,7 +94,7 @@ fn session_jobs(inquiry: &Inquiry, session: &UnitId) -> Vec<Pid> {
     for member in &tree.members {
         if member.role == Role::Member
             && Some(member.pid) != inquiry.host.machine.own_pid
-            && logouts::is_background_job(inquiry, member.pid)
+            && logout::is_background_job(inquiry, member.pid)
         {
             roots.push(member.pid);
         }

@@ -7,10 +7,10 @@
 
 use regex_lite::Regex;
 
-use super::inquiry::Inquiry;
 use crate::host::known_programs::{HARMLESS_COMMANDS, KILL_COMMANDS, SHELLS};
 use crate::host::program::COMM_LIMIT;
 use crate::host::{Exec, Pid, Signal, UnitId};
+use crate::query::Inquiry;
 use crate::text::{Text, escape_invalid_utf8};
 
 /// The directories in which a program is trusted to be what its name says. The empty string stands

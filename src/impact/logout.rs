@@ -3,10 +3,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::inquiry::Inquiry;
-use super::refusal::{ErrorCode, Refusal};
-use super::{detachment, logins};
 use crate::host::{LoginSession, Logins, Manager, Pid, UnitId};
+use crate::query::{ErrorCode, Inquiry, Refusal, detachment, logins};
 use crate::text::{escape, words};
 
 /// Returns whether `systemd-logind.service` is running.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use strum::{Display, IntoStaticStr};
 
-use super::inquiry::Inquiry;
-use super::roles::{Member, ProcessTree};
 use crate::host::{ActiveState, KillMode, State, UnitId};
+use crate::query::roles::{Member, ProcessTree};
+use crate::query::{Inquiry, units};
 use crate::text::words;
 
 /// What a unit is doing, in one word. Unlike ActiveState, this also takes into account whether the
@@ -68,7 +68,7 @@ pub fn unit_view(inquiry: &Inquiry, unit: &UnitId) -> UnitView {
     let tree = inquiry.tree(unit);
     let activity = activity(inquiry, unit, &tree);
     let exists = inquiry.state(unit).is_some_and(State::exists);
-    let kill_mode = if exists { super::units::loaded_kill_mode(inquiry, unit) } else { None };
+    let kill_mode = if exists { units::loaded_kill_mode(inquiry, unit) } else { None };
     let schedule = match activity {
         Activity::Scheduled | Activity::Failed => describe_schedule(inquiry, unit),
         _ => None,

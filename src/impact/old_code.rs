@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use super::inquiry::Inquiry;
 use crate::host::known_programs::{CONSOLE_UNITS, DISPLAY_MANAGER_UNITS};
 use crate::host::{DatedFile, Pid, UnitId};
+use crate::query::Inquiry;
 use crate::text::Text;
 
 /// How long after a process's start a file must have changed to count as newer. A wrapper may write

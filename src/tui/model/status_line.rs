@@ -1,7 +1,7 @@
 //! The summary of a unit's state that the screen shows for the selected unit.
 
-use super::inquiry::Inquiry;
 use crate::host::{ActiveState, UnitId};
+use crate::query::Inquiry;
 use crate::text::words;
 
 /// Returns the parts of a line such as "active for 3 days · result: success · 2 restarts ·

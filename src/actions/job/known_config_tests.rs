@@ -1,9 +1,9 @@
 //! Finds the commands of a service that are known to test its configuration and to do nothing else,
 //! such as `nginx -t`. Running them before a restart shows whether the service would come back.
 
-use super::inquiry::Inquiry;
 use crate::host::known_programs::CONFIG_TESTS;
 use crate::host::{Exec, UnitId, UnitKind};
+use crate::query::Inquiry;
 use crate::text::{Text, file_name};
 
 /// Parts of the names of variables that systemd sets only for the service itself, such as
