@@ -7,7 +7,7 @@
 
 use regex_lite::Regex;
 
-use crate::host::known_programs::{HARMLESS_COMMANDS, KILL_COMMANDS, SHELLS};
+use crate::host::known_programs::{HARMLESS_COMMANDS, KILL_COMMANDS, READABLE_SHELLS};
 use crate::host::program::COMM_LIMIT;
 use crate::host::{Exec, Pid, Signal, UnitId};
 use crate::query::Inquiry;
@@ -69,7 +69,9 @@ fn parse_command(words: &[&str], pid_file: GetPidFile) -> Option<Vec<ExecEffect>
         return None;
     }
     match (name, args) {
-        (_, ["-c" | "-ec", script]) if SHELLS.contains(name) => parse_script(script, pid_file),
+        (_, ["-c" | "-ec", script]) if READABLE_SHELLS.contains(name) => {
+            parse_script(script, pid_file)
+        }
         // Another command follows each of these shell keywords.
         ("while" | "until" | "do" | "if" | "then" | "else" | "!" | "exec", _) => {
             parse_command(args, pid_file)
@@ -284,7 +286,7 @@ mod tests {
                 "SIGINT",
             ),
             ("/bin/sh -c 'kill -HUP $(cat /run/a.pid)'", "SIGHUP"),
-            ("/bin/zsh -c 'kill -INT $MAINPID'", "SIGINT"),
+            ("/bin/zsh -c 'kill -INT $MAINPID'", "opaque"),
             ("/bin/sh -c 'kill $(cat /run/b.pid)'", "opaque"),
             ("/bin/sh -c 'echo `stop`'", "opaque"),
             ("/bin/sh -c 'sleep 1; /opt/stop'", "opaque"),

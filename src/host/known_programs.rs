@@ -40,6 +40,14 @@ impl Names {
 pub const SHELLS: Names =
     Names::Exact(&["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "fish", "csh", "tcsh"]);
 
+/// The shells that take the options of `sh`, so that unitscope can find the script among their
+/// arguments.
+const BOURNE_SHELLS: Names = Names::Exact(&["sh", "bash", "dash", "ash", "ksh", "zsh"]);
+
+/// The shells whose `-c` script unitscope reads in order to tell what a command does. Another
+/// shell may run a startup file first, or quote differently, so its script proves nothing.
+pub const READABLE_SHELLS: Names = Names::Exact(&["sh", "bash", "dash"]);
+
 /// The shells that do not pass a SIGHUP on to their jobs.
 pub const SHELLS_THAT_SPARE_JOBS: Names = Names::Exact(&["dash"]);
 
@@ -181,7 +189,7 @@ pub(super) const INTERPRETERS: &[Interpreter] = &[
         inline_code_letters: b"c",
     },
     Interpreter {
-        names: SHELLS,
+        names: BOURNE_SHELLS,
         options_with_value: &["-o", "-O", "+o", "--rcfile", "--init-file"],
         inline_code_letters: b"cs",
     },

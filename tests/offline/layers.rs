@@ -54,7 +54,7 @@ fn flatten(tree: &str) -> Vec<Segments> {
 fn parse(source: &str) -> Module {
     let code = source.split("#[cfg(test)]\nmod tests").next().unwrap();
     let code = Regex::new("//.*").unwrap().replace_all(code, "");
-    let use_line = Regex::new(r"(?m)^ *(pub\S* )?use ([^;]*);").unwrap();
+    let use_line = Regex::new(r"(?m)^ *(pub\S* )?use ([\w\s:{},*]*);").unwrap();
     let mut module = Module { names: BTreeMap::new(), paths: Vec::new() };
     for line in use_line.captures_iter(&code) {
         for mut path in flatten(&line[2]) {
