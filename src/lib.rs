@@ -19,6 +19,29 @@
 //! command therefore reads only what its answer depends on, and the same analysis runs on a live
 //! host and on a snapshot. A fact that cannot be read is a *gap*, and makes the answer incomplete.
 //!
+//! # Terms
+//!
+//! - A unit's *members* are the live processes in its cgroup. A *run* lasts from one start of a
+//!   unit until its stop. *Job* by itself means a job in systemd's queue.
+//! - An *agent* is a service that starts other programs for somebody, such as a CI runner.
+//! - An *orphan* is a process in a service's cgroup that no longer descends from the main process,
+//!   such as a daemon that was started with nohup. The service's stop still kills it. A *leftover*
+//!   is a process that remains from an earlier run. A *stray* is an orphan or a leftover.
+//! - A *forecast* simulates an event, such as a restart or a logout, and gives each process a
+//!   *fate*: it dies, is at risk, survives or is unknown. A *risk* is something other than
+//!   systemd's signals that may end or break a process. A *surprise* is a difference between the
+//!   forecast and the host after an action.
+//! - A *finding* is a warning with a code and a fix. A *hazard* is a finding about a move or a
+//!   plan.
+//! - A *rescue*, or *move*, puts processes into a new transient scope, so that their old unit's
+//!   stop spares them. Its *undo record* says from which unit, the *origin*, each process came.
+//! - To *promote* a running daemon is to turn it into a service of its own. To *protect* a service
+//!   is to install a *companion* unit, whose ExecStop= rescues the orphans before each stop. To
+//!   *reap* is to end leftovers.
+//! - A *helper process* is a detached copy of unitscope. A *drain* is a helper process that reads a
+//!   pipe in place of a reader that has died. The *recorder* is `unitscope watch`.
+//! - A *snapshot* is a `Host` that has been saved to a file.
+//!
 //! # The folders
 //!
 //! Each folder imports only from those above it in this table. `systemd`, `store` and `collect`

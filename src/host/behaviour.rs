@@ -34,7 +34,8 @@ impl Behaviour {
     }
 
     /// Returns whether this is RHEL or CentOS 7. Both report a plain "219", and no other 219 is
-    /// still in use. The kernel's name would say nothing in a container or under a custom kernel.
+    /// still in use. The kernel's release is not consulted, since it would say nothing in a
+    /// container or under a custom kernel.
     fn is_el7(self) -> bool {
         self.version == 219
     }
@@ -122,8 +123,8 @@ impl Behaviour {
         self.version >= 254
     }
 
-    /// Returns whether ConditionMemory= is known to take a suffix such as `G`. Version 247 takes
-    /// only a plain number of bytes.
+    /// Returns whether ConditionMemory= is known to accept a suffix such as `G`. Version 247
+    /// accepts only a plain number of bytes.
     pub fn takes_memory_suffixes(self) -> bool {
         self.version >= 252
     }
@@ -140,12 +141,12 @@ impl Behaviour {
         self.version > 219
     }
 
-    /// Returns whether systemd takes `StandardOutput=append:`.
+    /// Returns whether systemd accepts `StandardOutput=append:`.
     pub fn appends_output(self) -> bool {
         self.version >= 240
     }
 
-    /// Returns whether systemd takes `SOFT:HARD` in a resource limit. AmbientCapabilities= came
+    /// Returns whether systemd accepts `SOFT:HARD` in a resource limit. AmbientCapabilities= came
     /// with the same version.
     pub fn takes_soft_limits(self) -> bool {
         self.version >= 229
@@ -156,7 +157,7 @@ impl Behaviour {
         self.version >= 235
     }
 
-    /// Returns whether systemd takes `ExitType=cgroup`.
+    /// Returns whether systemd accepts `ExitType=cgroup`.
     pub fn has_exit_type(self) -> bool {
         self.version >= 250
     }
@@ -208,23 +209,25 @@ impl Behaviour {
         self.version >= 252
     }
 
-    /// Returns whether `assets/directives.txt` lists every key that this version takes.
+    /// Returns whether unitscope's list of directives, `assets/directives.txt`, has every key that
+    /// this version accepts, so that a key which is not listed is certain to be ignored.
     pub fn has_only_listed_directives(self) -> bool {
         (247..=257).contains(&self.version)
     }
 
-    /// Returns whether journalctl takes `--output-fields`.
+    /// Returns whether journalctl accepts `--output-fields`.
     pub fn selects_journal_fields(self) -> bool {
         self.version >= 236
     }
 
-    /// Returns whether ConditionHost= takes other IDs besides the machine ID.
+    /// Returns whether ConditionHost= accepts other IDs besides the machine ID.
     pub fn condition_host_takes_any_id(self) -> bool {
         self.version >= 258
     }
 
-    /// Returns whether processes are added to an existing scope with AttachProcessesToUnit. That
-    /// call needs Delegate=, which on cgroup v1 would cost the scope its grace period in a stop.
+    /// Returns whether unitscope adds processes to an existing scope by calling
+    /// AttachProcessesToUnit. That call needs Delegate=, with which on cgroup v1 a stop would not
+    /// wait for the scope's processes to exit.
     pub fn attaches_through_systemd(self) -> bool {
         self.version >= 238 && self.layout != CgroupLayout::Legacy
     }

@@ -1,4 +1,4 @@
-//! [`Fact`], a value that has to be read from the host, and [`ReadError`], the reason why a read
+//! [`Fact`], a value that is read from the host on demand, and [`ReadError`], the reason why a read
 //! failed.
 //!
 //! A fact never falls back to a default value, so an analysis cannot mistake "could not be read"
@@ -18,7 +18,7 @@ pub enum ReadError {
     /// `/proc` is mounted with `hidepid`, and the process is another user's.
     #[error("/proc hides it (hidepid)")]
     Hidden,
-    /// The caller lacks the permission.
+    /// The user who runs unitscope lacks the permission.
     #[error("permission denied")]
     Denied,
     /// Only systemd can work the value out, as with some kinds of condition.
@@ -33,7 +33,7 @@ pub enum ReadError {
 }
 
 impl ReadError {
-    /// Returns whether the read failed because the caller is not allowed to know.
+    /// Returns whether the read failed because the user who runs unitscope is not allowed to know.
     pub fn is_forbidden(&self) -> bool {
         matches!(self, Self::Hidden | Self::Denied)
     }
@@ -47,6 +47,7 @@ impl ReadError {
 
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
+        // A reader that returns `io::Result` may have wrapped a `ReadError` in its error.
         match error.downcast::<Self>() {
             Ok(wrapped) => wrapped,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Self::Denied,
@@ -91,7 +92,8 @@ impl<T> Fact<T> {
         self.outcome()?.ok()
     }
 
-    /// Returns the value for writing. A value that another sample shares is copied first.
+    /// Returns the value for writing. A value that is shared with a clone of the fact is copied
+    /// first.
     pub fn get_mut(&mut self) -> Option<&mut T>
     where
         T: Clone,

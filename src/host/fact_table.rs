@@ -1,15 +1,17 @@
-//! The facts that are read on demand, in one table for units and one for processes.
+//! The *facts*, which are the values that are read on demand, in one table for units and one for
+//! processes. The *collector* reads them, and *refreshes* its sample of the host from time to time.
 //!
 //! Macros turn the rows into the fields of [`Unit`] and [`Process`], the variants of [`UnitFact`]
 //! and [`ProcessFact`], the code that drops stale facts, and the accessors of `Inquiry`. A row is:
 //!
 //! ```text
 //! /// The documentation of the field, the variant and the accessor.
-//! field: Variant(Type) "the name in a message about a gap", Lifetime, snapshot_condition;
+//! field: Variant(Type) "the name in a message about a failed read", Lifetime, snapshot_condition;
 //! ```
 //!
 //! The [`Lifetime`] says how long a value stays valid. The snapshot condition, which only a unit's
-//! row has, is a function in this file that says whether a snapshot includes the fact.
+//! row has, is a function in this file that says whether a *snapshot*, a host that is saved to a
+//! file, includes the fact.
 //!
 //! After a row is added, the compiler asks for the two things that a row cannot give: a reader in
 //! `collect/`, and a key in `store/snapshot/v1.rs`.
@@ -61,7 +63,8 @@ macro_rules! unit_facts {
             job: Job(Option<host::QueuedJob>) "job", OneRefresh, has_job;
             /// How many starts count against the start limit now, according to the journal.
             recent_starts: RecentStarts(u32) "recent starts", OneRefresh, has_recent_run;
-            /// Whether the program in a companion unit's ExecStop= is a unitscope that can rescue.
+            /// For a companion unit, which `unitscope protect` installs, whether the program in its
+            /// ExecStop= is a unitscope that can move processes out of the protected service.
             can_rescue: Rescuer(bool) "program", OneRefresh, is_companion;
         }
     };
@@ -89,7 +92,7 @@ macro_rules! process_facts {
             executable: Executable(host::Executable) "executable", OneRefresh;
             /// The shared libraries in `/proc/PID/maps` that have been deleted or replaced on disk.
             stale_libraries: Libraries(Vec<Text>) "libraries", OneRefresh;
-            /// The IDs, limits and surroundings with which the process could be started again.
+            /// The IDs, limits and environment with which the process could be started again.
             launch: Launch(host::Launch) "limits and environment", OneRefresh;
         }
     };
@@ -103,11 +106,11 @@ enum Lifetime {
     OneRefresh,
     /// Until systemd announces a change of the unit.
     UntilAnnounced,
-    /// Until an announcement or a change of the unit's members, since MainPID can change
-    /// unannounced.
+    /// Until systemd announces a change, or a process joins or leaves the unit, since MainPID can
+    /// change unannounced.
     UntilMembersChange,
-    /// Until an announcement, or until any unit is loaded or collected, which changes lists such as
-    /// RequiredBy unannounced.
+    /// Until systemd announces a change, or any unit is loaded or unloaded, which changes lists
+    /// such as RequiredBy unannounced.
     UntilUnitListChanges,
     /// Until the process uses CPU time, since only the process itself can change the fact. No
     /// [`Change`] stands for that: the collector replaces such a process with a fresh [`Process`].
@@ -123,7 +126,7 @@ pub enum Change {
     Announced,
     /// A process has joined or left the unit.
     Members,
-    /// Some unit has been loaded or collected.
+    /// Some unit has been loaded or unloaded.
     UnitList,
 }
 
@@ -176,6 +179,7 @@ macro_rules! declare_fact_kinds {
     };
 }
 
+/// Declares [`Unit`], with a field for each row of `unit_facts!`, and [`UnitFact`].
 macro_rules! declare_unit {
     ($($(#[$doc:meta])* $field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident, $in_snapshot:ident;)*) => {
         /// A systemd unit, with its processes and the facts about it that have been read.
@@ -226,12 +230,15 @@ impl Unit {
         self.subgroups.iter().find(|(member, _)| *member == pid).map(|(_, path)| path)
     }
 
-    /// Returns the main and control processes from `run` or `leaders`, whichever has been read.
+    /// Returns MainPID and ControlPID, whether they were read with the whole `run` or by
+    /// themselves.
+    // RENAME known_main_and_control
     pub fn known_leaders(&self) -> Option<Leaders> {
         self.run.get().map(Run::leaders).or_else(|| self.leaders.get().copied())
     }
 }
 
+/// Declares [`Process`], with a field for each row of `process_facts!`, and [`ProcessFact`].
 macro_rules! declare_process {
     ($($(#[$doc:meta])* $field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident;)*) => {
         /// A process, with the facts about it that have been read.
@@ -300,7 +307,7 @@ fn is_trigger(unit: &Unit, _: Clock) -> bool {
     unit.id.kind().is_trigger()
 }
 
-/// Limits matter only where a rescue could move a process out from under them.
+/// Limits matter only where unitscope could move a process out from under them.
 fn may_enclose_processes(unit: &Unit, _: Clock) -> bool {
     unit.id.kind() == UnitKind::Slice || !unit.members.is_empty()
 }
@@ -351,6 +358,7 @@ mod tests {
 
     #[test]
     fn each_change_drops_only_the_facts_that_it_makes_stale() {
+        // The columns are `dependencies`, `enabled`, `stop_settings` (blocked) and `run` (denied).
         assert_eq!(kept_after(Change::Refresh), [true, false, false, true]);
         assert_eq!(kept_after(Change::Announced), [false, true, false, false]);
         assert_eq!(kept_after(Change::Members), [true, true, true, false]);

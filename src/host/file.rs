@@ -17,7 +17,8 @@ pub struct FileInfo {
     pub interpreter: Option<Text>,
     /// The program that `env` would look up, if the interpreter is `env`.
     pub program_behind_env: Option<Text>,
-    /// Whether the file is executable, but empty or text without `#!`. Only a shell would run it.
+    /// Whether the file has an execute bit, but is empty or is text without `#!`. A shell would run
+    /// such a file, whereas execve(2) refuses it.
     pub is_plain_text: bool,
     /// The canonical path, or `None` if that is the path that was asked for.
     pub real_path: Option<Text>,
@@ -91,10 +92,13 @@ impl Permissions {
     /// Returns whether the user has the right, by the access check that acl(5) describes.
     pub fn allows(&self, user: &Credentials, right: Right) -> bool {
         let has_right = |rwx: u32| rwx & right as u32 != 0;
+        // The first class that matches decides: the owner, a user in the ACL, the groups, or the
+        // others.
         if user.uid == self.owner {
             return has_right(self.mode >> 6);
         }
 
+        // The group's bits are the ACL's mask, or without an ACL, the rights of the owning group.
         let mask = self.mode >> 3;
         if let Some((_, rwx)) = self.acl_users.iter().find(|(uid, _)| *uid == user.uid) {
             return has_right(rwx & mask);

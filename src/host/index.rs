@@ -1,7 +1,8 @@
 //! Finds processes by parent and by name through the host's [`ProcessIndex`], and keeps that index
 //! and each unit's list of members up to date.
 //!
-//! A *member* is any process other than a zombie or a kernel thread.
+//! A *member* is any process other than a zombie or a kernel thread. The index holds the pairs of
+//! parent and child as two parallel lists, `parents` and `children`, which are sorted by parent.
 
 use std::sync::Arc;
 
@@ -54,7 +55,8 @@ impl Host {
     /// Updates the index and each unit's `members`, and returns the units whose members changed.
     ///
     /// `changed` must list every process that has appeared or gone, or whose unit, parent, name or
-    /// kind is new. Each old list loses those PIDs, and they are then added where they now belong.
+    /// kind is new. Those PIDs are taken out of every list, and are then added where they now
+    /// belong.
     pub fn reindex(&mut self, mut changed: Vec<Pid>) -> Vec<UnitId> {
         changed.sort_unstable();
         changed.dedup();
@@ -68,11 +70,13 @@ impl Host {
         changed_units
     }
 
+    /// Returns the index with the processes in `changed` entered anew. `changed` must be sorted.
     fn updated_index(&self, changed: &[Pid]) -> ProcessIndex {
         let old = &*self.index;
         let old_pairs = old.parents.iter().copied().zip(old.children.iter().copied());
         let mut parent_child_pairs: Vec<(Pid, Pid)> =
             old_pairs.filter(|(_, child)| changed.binary_search(child).is_err()).collect();
+        // Every old name gets an entry, so that its list is carried over even if nothing is added.
         let mut added_by_name: FxHashMap<&Text, Vec<Pid>> =
             old.by_name.keys().map(|name| (name, Vec::new())).collect();
         let mut without_stat = Vec::new();
@@ -104,8 +108,10 @@ impl Host {
         }
     }
 
-    /// Returns the new list of members for each unit whose list differs from before.
+    /// Returns the new list of members for each unit whose list differs from before. `changed` must
+    /// be sorted.
     fn updated_members(&self, changed: &[Pid]) -> Vec<(UnitId, Vec<Pid>)> {
+        // A unit that may have lost a member gets an entry even if nothing is added to it.
         let mut added_by_unit: FxHashMap<&UnitId, Vec<Pid>> = (self.units.values())
             .filter(|unit| unit.members.iter().any(|pid| changed.binary_search(pid).is_ok()))
             .map(|unit| (&unit.id, Vec::new()))

@@ -6,8 +6,9 @@
 use super::{Manager, Pid, ReadError, UnitId};
 use crate::text::Text;
 
-/// The field that the collector adds to an entry whose stored command lines it could not read. The
-/// value is the reason.
+/// The field that unitscope adds, after reading one of its own entries, if the command lines that
+/// belong to the entry could not be read. They are kept outside the journal, in a file for root
+/// alone. The field's value is the reason.
 pub const COMMANDS_UNREAD: &str = "COMMANDS_UNREAD";
 
 /// The `UNITSCOPE_ACTION` of the entry which records that a unit's start counter was reset.
@@ -35,7 +36,7 @@ pub enum JournalTopic {
     EndedProcesses { since: u64 },
     /// The last lines that a program wrote. `name` is the program's name or a PID.
     ProgramOutput { name: Text, since: u64 },
-    /// The one excerpt that a snapshot keeps, which stands in for all other topics.
+    /// The one excerpt that a snapshot, a host saved to a file, keeps in place of all other topics.
     Recent,
 }
 
@@ -76,7 +77,7 @@ pub struct JournalEntry {
     pub unit: Option<UnitId>,
     /// `_SYSTEMD_INVOCATION_ID`, which names the unit's run. systemd has it from version 232.
     pub invocation: Option<Text>,
-    /// `MESSAGE`. A snapshot leaves out the text of logs.
+    /// `MESSAGE`. A snapshot leaves out the text of programs' logs.
     pub message: Option<Text>,
     /// The other fields, as keys and values. A key can repeat.
     pub fields: Vec<(Text, Text)>,
@@ -144,9 +145,9 @@ impl Manager {
 }
 
 impl UnitId {
-    /// Returns the transient service in which a suggested fix runs `systemctl reset-failed` for
-    /// this unit, or `None` for a user's unit. That command leaves no trace in the journal by
-    /// itself, whereas systemd logs the run of a service.
+    /// Returns the name of the transient service in which unitscope advises running
+    /// `systemctl reset-failed` for this unit, or `None` for a user's unit. That command leaves no
+    /// trace in the journal by itself, whereas systemd logs the run of a service.
     pub fn reset_failed_service(&self) -> Option<Self> {
         if self.manager != Manager::System {
             return None;

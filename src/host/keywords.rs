@@ -1,9 +1,9 @@
 //! systemd's keywords for states and settings, which parse and display as they are spelled on the
 //! bus. systemd's manual describes the variants.
 //!
-//! A keyword that is missing here makes the read of its fact fail, so that no analysis guesses at
-//! its meaning. The exceptions are the enums with an `Other` variant, where no conclusion rests on
-//! knowing every word.
+//! A keyword that is missing here makes the read of its property fail, so that no analysis guesses
+//! at its meaning. The exceptions are the enums with an `Other` variant, where no conclusion rests
+//! on knowing every word.
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 

@@ -9,8 +9,7 @@
 //! 4. [`BEHAVIOURS`], which says how certain daemons treat signals and their children.
 //!
 //! The kernel cuts a process's name, its `comm`, to 15 bytes, and so some names here are cut too.
-//! Code that parses the arguments of one program, such as `pkill`, stays with the code that uses
-//! it.
+//! Code that parses the arguments of one program, such as `pkill`, is not here but with its user.
 
 use crate::text::{contains, file_name};
 
@@ -48,7 +47,7 @@ const BOURNE_SHELLS: Names = Names::Exact(&["sh", "bash", "dash", "ash", "ksh", 
 /// shell may run a startup file first, or quote differently, so its script proves nothing.
 pub const READABLE_SHELLS: Names = Names::Exact(&["sh", "bash", "dash"]);
 
-/// The shells that do not pass a SIGHUP on to their jobs.
+/// The shells that do not pass a SIGHUP on to their shell jobs.
 pub const SHELLS_THAT_SPARE_JOBS: Names = Names::Exact(&["dash"]);
 
 /// The programs in a login that wait for one child, and then exit.
@@ -61,7 +60,8 @@ pub const SSH_SERVERS: Names = Names::Exact(&["sshd", "sshd-session", "dropbear"
 /// The process that systemd leaves beside a service with PAMName=, to close the session.
 pub const PAM_SESSION_KEEPERS: Names = Names::Exact(&["(sd-pam)"]);
 
-/// The PAM services whose sessions are no person's login, but hold a job or a user's manager.
+/// The PAM services whose sessions are no person's login, but hold a cron job, an at job or a
+/// user's manager.
 pub const BACKGROUND_PAM_SERVICES: Names = Names::Prefixes(&["cron", "atd", "systemd-user"]);
 
 /// The PAM services whose sessions hold a graphical desktop.
@@ -75,6 +75,7 @@ pub const SWITCH_USER_PAM_SERVICES: Names =
 // Commands.
 
 /// The words that may stand before the real program in a logged command line, besides [`SHELLS`].
+/// After an interpreter, the script counts as the program.
 pub const COMMAND_WRAPPERS: Names = Names::Exact(&[
     "env", "nice", "ionice", "nohup", "setsid", "timeout", "flock", "chronic", "exec", "command",
     "sudo", "python3", "perl",
@@ -181,7 +182,8 @@ pub(super) struct Interpreter {
     pub inline_code_letters: &'static [u8],
 }
 
-/// The programs that run a script, module or jar, after which their processes are named.
+/// The programs that run a script, module or jar. unitscope names such a process after what it
+/// runs.
 pub(super) const INTERPRETERS: &[Interpreter] = &[
     Interpreter {
         names: Names::Exact(&["python", "pypy", "platform-python"]),
@@ -262,7 +264,8 @@ pub const CONFIG_TESTS: &[(&str, &[&str])] = &[
 /// Something that a program is known to do.
 ///
 /// The four variants with a string are for processes that are meant to outlive whatever started
-/// them. The string says what such a process is, and completes "as ... is meant to".
+/// them. The string says what such a process is, for a sentence that ends like "as a tmux server is
+/// meant to".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KnownBehaviour {
     /// As a main process that is told to stop, the program leaves its descendants alone.
@@ -273,9 +276,10 @@ pub enum KnownBehaviour {
     ExitsOnSighup,
     /// The process holds a user's work for as long as the user likes.
     Outlives(&'static str),
-    /// The process serves one login or one job, and ends by itself.
-    OutlivesAsJob(&'static str),
-    /// The daemon that started the process may start it again after a reboot.
+    /// The process serves one login, cron job or at job, and ends by itself.
+    OutlivesAsTask(&'static str),
+    /// A container runtime or a similar daemon started the process, and may start it again after a
+    /// reboot.
     KeptByRuntime(&'static str),
     /// The process holds no work, and whoever needs it starts another.
     HoldsNoWork(&'static str),
@@ -294,9 +298,11 @@ pub enum ProcessMatch {
     Name,
     /// The `comm` begins with the name.
     NamePrefix,
-    /// The `comm` equals the name, and the raw command line passes this test.
+    /// The `comm` equals the name, and the raw command line passes this test. Daemons overwrite
+    /// their command line with a title that says what each of their processes does.
     Title(fn(&[u8]) -> bool),
-    /// The `comm` begins with the name, and the stem of the process's unit is in this list.
+    /// The `comm` begins with the name, and the process's unit, without its suffix, is in this
+    /// list.
     InUnit(Names),
     /// The `comm` equals the name, and the process has a child and is not a main process.
     BusyFork,
@@ -309,7 +315,7 @@ pub enum ProcessMatch {
 pub const BEHAVIOURS: &[(&str, ProcessMatch, KnownBehaviour)] = {
     use KnownBehaviour::{
         DetachesWorkers, ExitsOnSighup, ExitsOnSigterm, HoldsNoWork, KeptByRuntime,
-        MonitorsContainer, Outlives, OutlivesAsJob, SparesChildren, Supervises,
+        MonitorsContainer, Outlives, OutlivesAsTask, SparesChildren, Supervises,
     };
     use ProcessMatch::{BusyFork, InUnit, Name, NamePrefix, Script, Title};
 
@@ -325,11 +331,11 @@ pub const BEHAVIOURS: &[(&str, ProcessMatch, KnownBehaviour)] = {
         ("prometheus",      InUnit(PROMETHEUS),       ExitsOnSigterm),
         ("java",            Name,                     ExitsOnSighup),
         ("prometheus-node", Name,                     ExitsOnSighup),
-        ("sshd",            Title(is_ssh_connection), OutlivesAsJob("an SSH connection")),
-        ("sshd-session",    Name,                     OutlivesAsJob("an SSH connection")),
-        ("atd",             BusyFork,                 OutlivesAsJob("an at job")),
-        ("cron",            Title(is_cron_job),       OutlivesAsJob("a cron job")),
-        ("crond",           Title(is_cron_job),       OutlivesAsJob("a cron job")),
+        ("sshd",            Title(is_ssh_connection), OutlivesAsTask("an SSH connection")),
+        ("sshd-session",    Name,                     OutlivesAsTask("an SSH connection")),
+        ("atd",             BusyFork,                 OutlivesAsTask("an at job")),
+        ("cron",            Title(is_cron_job),       OutlivesAsTask("a cron job")),
+        ("crond",           Title(is_cron_job),       OutlivesAsTask("a cron job")),
         ("tmux: server",    Name,                     Outlives("a tmux server")),
         ("screen",          Title(is_screen_server),  Outlives("a screen session")),
         ("ssh-agent",       Name,                     HoldsNoWork("a key agent")),
@@ -363,11 +369,12 @@ pub const BEHAVIOURS: &[(&str, ProcessMatch, KnownBehaviour)] = {
     ]
 };
 
+/// The listening sshd has `[listener]` in its title, unlike the process for a connection.
 fn is_ssh_connection(title: &[u8]) -> bool {
     title.starts_with(b"sshd: ") && !contains(title, b"[listener]")
 }
 
-/// cron puts the name of a fork that runs a job into capitals.
+/// cron writes its name in capitals in each fork that runs a cron job.
 fn is_cron_job(title: &[u8]) -> bool {
     let first_word = title.split(|byte| b"\0 ".contains(byte)).next();
     first_word.is_some_and(|word| file_name(word).starts_with(b"CRON"))

@@ -1,5 +1,5 @@
 //! How a process was started, as far as `/proc` still shows it. This is what it takes to start the
-//! same program again, as `promote` does.
+//! same program again, as `unitscope promote` does when it turns a running daemon into a service.
 
 use super::CommandLine;
 use crate::text::Text;
@@ -7,7 +7,8 @@ use crate::text::Text;
 /// Resource limits, each as a directive such as `LimitNOFILE` and a value from [`limit_value`].
 pub type ResourceLimits = Vec<(Text, Text)>;
 
-/// Formats a resource limit as a unit file takes it: `SOFT:HARD`, or one value if both are equal.
+/// Formats a resource limit in the syntax of a unit file: `SOFT:HARD`, or one value if both are
+/// equal.
 pub fn limit_value(soft: u64, hard: u64) -> Text {
     if soft == hard {
         format_limit(soft).into()
@@ -32,7 +33,7 @@ pub struct Launch {
     /// How many of the first arguments the kernel took from a script's `#!` line.
     pub interpreter_words: u32,
     /// The directory in which the process was started, from PWD. It is present only if the process
-    /// has left that directory, and some argument names a file only there.
+    /// has left that directory, and some argument names a file that exists only there.
     pub start_directory: Option<Text>,
     /// A file that holds the PID. It is looked for only if the process has put itself in the
     /// background.
@@ -76,7 +77,7 @@ pub struct Launch {
     /// The names in `/proc/PID/environ`. The values are secrets, and are not kept.
     pub environment_names: Vec<Text>,
     /// The variables that tell a program where to find code, such as PYTHONPATH. Each entry is a
-    /// variable's name with one of its paths. A snapshot has none.
+    /// variable's name with one of its paths. They are not saved in a snapshot.
     pub search_paths: Vec<(Text, Text)>,
     /// `/proc/PID/root`, or `None` unless the process is in a chroot.
     pub root_directory: Option<Text>,
@@ -120,6 +121,7 @@ impl Launch {
     pub fn has_setid_rights(&self) -> bool {
         match self.ids_at_exec {
             Some((uid, gid)) => uid != 0 && (uid != self.uid || gid != self.gid),
+            // Without the IDs from the time of the exec, the present IDs are the only evidence.
             None => self.is_setid,
         }
     }

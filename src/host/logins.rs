@@ -67,6 +67,7 @@ impl LogoutPolicy {
     /// Returns whether logind kills what is left in a session when this user logs out. This mirrors
     /// logind's `manager_shall_kill`.
     pub fn kills_processes_of(&self, user: &Text) -> bool {
+        // KillExcludeUsers= defaults to root.
         let is_excluded = if self.kill_exclude_users.is_empty() {
             user.as_str() == "root"
         } else {

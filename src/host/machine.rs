@@ -42,7 +42,8 @@ pub struct Machine {
     pub ticks_per_second: u64,
     /// The effective UID with which unitscope read the host.
     pub reader_uid: u32,
-    /// The PID of unitscope itself, or `None` in a snapshot.
+    /// The PID of the running unitscope process, or `None` if the host was loaded from a snapshot
+    /// file.
     pub own_pid: Option<Pid>,
     /// How a suggested command has to be written for the operator's shell.
     pub operators_shell: OperatorsShell,
@@ -96,8 +97,8 @@ impl Clock {
         Duration::from_micros(self.monotonic.saturating_sub(monotonic))
     }
 
-    /// Returns how long ago a time on the monotonic clock was, as a text such as "15 min". There
-    /// are no fractions of a second, and the caller adds the word "ago".
+    /// Returns how long ago a time on the monotonic clock was, as a text such as "15 min". The text
+    /// has no fractions of a second, and does not include the word "ago".
     pub fn ago(&self, monotonic: u64) -> String {
         words::duration(Duration::from_secs(self.since(monotonic).as_secs()))
     }

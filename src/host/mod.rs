@@ -1,8 +1,9 @@
 //! Plain data about one host at one moment. Nothing here reads from the machine or judges it.
 //!
-//! A [`Host`] holds the units and processes. The collector fills it from `/proc`, the cgroup file
-//! system and systemd, or a snapshot is loaded into it, and analyses cannot tell which. Most of its
-//! contents are [`Fact`]s, which are read only once an analysis has asked for them.
+//! A [`Host`] holds the units and processes. The collector in `collect/` fills it from `/proc`, the
+//! cgroup file system and systemd, or it is loaded from a *snapshot*, a host that was saved to a
+//! file. An analysis cannot tell which. Most of the contents are [`Fact`]s, which are read only
+//! once an analysis has asked for them.
 //!
 //! | Files | Hold |
 //! |---|---|
@@ -14,7 +15,7 @@
 //! | `logins`, `journal` | What logind and journald know |
 //! | `behaviour` | The differences between versions of systemd |
 //! | `known_programs`, `program` | What unitscope knows of particular programs, and their names |
-//! | `rescue`, `protection` | The scopes and companion units that unitscope itself makes |
+//! | `rescue`, `protection` | The units that unitscope makes to keep processes alive |
 //!
 //! # Adding a fact
 //!

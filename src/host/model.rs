@@ -1,8 +1,10 @@
 //! [`Host`], which holds everything that has been read of one machine, and [`Need`], which names a
 //! part that has not been read yet.
 //!
-//! The methods here only look at what is already there. An analysis should ask an `Inquiry`
-//! instead, which also has missing facts read.
+//! Most parts are [`Fact`]s: values that the *collector* reads on demand, and that are known,
+//! failed or not yet read. A *snapshot* is a host that is saved to a file. The methods here only
+//! look at what is already there. An analysis should ask an `Inquiry` instead, which also has
+//! missing facts read.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -45,7 +47,8 @@ pub struct Host {
     pub boots: BTreeMap<Manager, Fact<Boot>>,
     /// The paths that have been examined. `None` means that the path does not exist.
     pub files: BTreeMap<Text, Fact<Option<FileInfo>>>,
-    /// The undo records of unitscope's rescues, from `/run/unitscope`.
+    /// The undo records from `/run/unitscope`. Each says from which units unitscope has moved, or
+    /// *rescued*, the processes of one scope.
     pub rescues: Fact<Rescues>,
     /// Whether Debian's `/usr/sbin/policy-rc.d` forbids packages to start services.
     pub policy_forbids_starts: Fact<bool>,
@@ -234,6 +237,8 @@ impl Host {
 
     /// Returns the length of a clock tick, which is the precision of a process's start time.
     pub fn micros_per_tick(&self) -> u64 {
+        // A snapshot can give any number, and the clamp keeps both the divisor and the result above
+        // 0.
         MICROS_PER_SECOND / self.machine.ticks_per_second.clamp(1, MICROS_PER_SECOND)
     }
 
@@ -249,8 +254,8 @@ impl Host {
         }
     }
 
-    /// Drops the facts that can change without a signal from systemd and without the process
-    /// running, and the failed reads that are worth another try.
+    /// Drops the facts that can change while systemd announces nothing and the process concerned
+    /// uses no CPU time. Failed reads that are worth another try are dropped too.
     ///
     /// `pids` must include every process that has such facts, since no other process is visited.
     pub fn forget_volatile_facts(&mut self, pids: impl Iterator<Item = Pid>) {
@@ -301,8 +306,9 @@ impl Host {
     /// again after reading them, because some facts are wanted only once others are known.
     pub fn snapshot_needs(&self) -> Vec<Need> {
         // Every field is named, so that whoever adds a field has to decide how a snapshot gets it.
-        // `files` is filled by the checks of each start, `aliases` by the managers, `boots` by the
-        // forecast of a reboot, and `journal` by the findings.
+        // Some ignored fields are filled by other steps of taking a snapshot: `files` by the checks
+        // of each start, `aliases` by the managers, `boots` by the simulation of a reboot, and
+        // `journal` by a read of the recent events and by the rules of `unitscope check`.
         let Self {
             units,
             processes,

@@ -1,4 +1,4 @@
-//! The main facts about a process, each made from files under `/proc/PID`.
+//! The main types for what is read about a process, each made from files under `/proc/PID`.
 
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -111,6 +111,8 @@ impl CommandLine {
     /// of the `executable` is needed because a path with a space in it looks like a title.
     pub fn was_rewritten(&self, executable: &Text) -> bool {
         let args: Vec<&[u8]> = self.args().collect();
+        // A title that is shorter than the old arguments is padded with NULs, which read as empty
+        // arguments. A first word like `nginx:` is the beginning of a title too.
         let is_padded = matches!(args[..], [_, .., b"", b"", b""]);
         let has_title = self.title().is_some_and(|title| title != executable.bytes());
         has_title
@@ -201,15 +203,16 @@ pub struct Descriptors {
     pub stderr: Option<Text>,
     /// The pipes, FIFOs and connected sockets.
     pub pipes: Vec<PipeEnd>,
-    /// A fact that has failed if an output goes to a socket whose peer could not be determined.
-    /// `pipes` then lacks that output.
+    /// Holds no value, only the error if an output goes to a socket whose peer could not be
+    /// determined. `pipes` then lacks that output.
     pub socket_peers: Fact<()>,
     /// The listening sockets.
     pub listeners: Vec<Listener>,
     /// The inode numbers of the open files and directories. Looking for locks on them costs five
-    /// times as much, so the locks are a separate fact.
+    /// times as much, so the locks are read separately and only on demand.
     pub lockable_inodes: Vec<u64>,
-    /// The locks themselves. Only old snapshots have them here, in place of the inode numbers.
+    /// The locks themselves. Only snapshots from old releases have them here, in place of the inode
+    /// numbers.
     pub exclusive_locks: Vec<Lock>,
     /// The paths of the open files and bound sockets under `/run`.
     pub runtime_files: Vec<Text>,

@@ -57,6 +57,7 @@ pub fn command_behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]
     if file_name(program) != b"env" {
         return None;
     }
+    // The command begins at the first argument that is neither `-S` nor a harmless assignment.
     let command = &args[args.iter().position(|arg| !is_harmless_env_argument(arg))?..];
     if command[0].starts_with(b"-") || command[0].iter().any(|byte| b"=$".contains(byte)) {
         return None;
@@ -78,6 +79,7 @@ pub fn program_source<'a>(words: &[&'a [u8]]) -> ProgramSource<'a> {
         return ProgramSource::Executable;
     };
     let is_java = name == "java";
+    // This covers `python`, `pypy` and `platform-python`.
     let is_python = name.contains("py");
 
     let mut args = args.iter().copied();
@@ -108,10 +110,12 @@ pub fn program_source<'a>(words: &[&'a [u8]]) -> ProgramSource<'a> {
                 Some(b'o') if name.ends_with("sh") => _ = args.next(),
                 _ => {}
             },
+            // The first operand is Java's main class, or another interpreter's script.
             _ if is_java => return ProgramSource::Module(arg),
             _ => return ProgramSource::Script(arg),
         }
     }
+    // An interpreter that is given no script reads its standard input.
     ProgramSource::InlineCode
 }
 
@@ -165,6 +169,8 @@ pub fn is_named_by_working_directory(words: &[&[u8]]) -> bool {
 /// Returns `None` if the program's own name is good enough, or if no better name is found.
 pub fn name_from_path(words: &[&[u8]], working_directory: Option<&[u8]>) -> Option<String> {
     let (path, separator) = generic_program(words)?;
+    // A relative path continues into the working directory, unless `..` leads out of that
+    // directory.
     let base = match working_directory {
         Some(directory) if is_named_by_working_directory(words) && !path.contains("..") => {
             str::from_utf8(directory).unwrap_or_default()

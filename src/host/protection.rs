@@ -1,8 +1,11 @@
 //! The name and the ExecStop= command of a companion unit.
 //!
-//! `unitscope protect` installs a companion beside a service. The companion stops just before the
-//! service does, and its ExecStop= rescues the service's orphans. Installed companions outlast an
-//! upgrade, so the command is a stored format: every later version has to recognise and serve it.
+//! `unitscope protect` installs a *companion* beside a service. The companion stops just before the
+//! service does, and its ExecStop= *rescues* the service's orphans: it moves the processes that no
+//! longer descend from the main process into a new scope, which the stop spares.
+//!
+//! Installed companions outlast an upgrade, so the command is a stored format: every later version
+//! has to recognise and serve it.
 
 use super::{Exec, Manager, UnitId, UnitKind};
 use crate::text::{Text, shell_word};
@@ -12,7 +15,8 @@ const COMPANION_PREFIX: &str = "unitscope-protect-";
 /// The subcommand with which a companion runs unitscope, with a space on either side.
 pub const RESCUE_COMMAND: &str = " helper rescue-orphans-of ";
 
-/// The `find` expression that selects a path which a user other than root could replace.
+/// The `find` expression that selects a path which a user other than root could replace: root is
+/// not the owner, or the group or others may write to it and it is not a sticky directory.
 const REPLACEABLE_TEST: &str = "! -uid 0 -o -perm /022 ! -perm -1000 -o -perm /022 -type f";
 /// The expression in the companions that release 1dada97 installed. It wrongly takes a writable
 /// file with the sticky bit for safe.
@@ -52,7 +56,10 @@ pub fn is_rescue_script(script: &str, program: &Text, unit: &UnitId) -> bool {
         .any(|test| script == script_with_test(test, program, unit))
 }
 
+/// Builds the script. `find` prints those of the program and its directories that are replaceable.
+/// `grep .` succeeds if anything was printed, and only otherwise is the program run.
 fn script_with_test(replaceable_test: &str, program: &Text, unit: &UnitId) -> String {
+    // The first path is the program itself.
     let paths: Vec<String> =
         program.path().ancestors().map(|path| shell_word(Text::from(path).bytes())).collect();
     format!(

@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use super::{Fact, ProcessId, UnitId};
 use crate::text::Text;
 
-/// The prefix of `promoted-NAME.scope`, which holds a daemon until `NAME.service` takes over at the
-/// next boot.
+/// The prefix of `promoted-NAME.scope`. `unitscope promote --at-boot` keeps a daemon in that scope
+/// until the new `NAME.service` takes over at the next boot.
 pub const PROMOTED_PREFIX: &str = "promoted-";
 
-/// The undo records by their scopes. Each is a fact, since one file can be unreadable by itself.
+/// The undo records by their scopes. Each is a [`Fact`], which may hold an error in place of the
+/// value, since one file can be unreadable by itself.
 pub type Rescues = BTreeMap<UnitId, Fact<Rescue>>;
 
 /// The undo record of one scope that unitscope made.
@@ -34,8 +35,8 @@ pub struct RescueOrigin {
     pub root: ProcessId,
     /// The unit that the tree was moved out of.
     pub unit: UnitId,
-    /// When that unit's run had started, in microseconds on the monotonic clock. The time tells
-    /// whether the unit is still in the same run.
+    /// When that unit had last been started, in microseconds on the monotonic clock. The time tells
+    /// whether the unit has been restarted since the move.
     pub unit_started_at: u64,
     /// The contents of the root's `/proc/PID/cgroup` before the move.
     pub cgroups: Text,

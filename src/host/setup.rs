@@ -64,7 +64,8 @@ pub struct Concurrency {
     pub members: Vec<UnitId>,
 }
 
-/// The surroundings in which a unit's commands run, and the limits on the unit's jobs.
+/// The sandbox, user and environment in which a unit's commands run, and the limits on the unit's
+/// jobs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Setup {
     /// The service's view of the file system.

@@ -1,4 +1,6 @@
-//! The settings that decide what the end of a unit's run sets off, besides the unit's own stop.
+//! The settings that decide what else happens when a unit stops or fails.
+//!
+//! A *handler* is a unit that OnFailure= or OnSuccess= names.
 
 use strum::EnumString;
 
@@ -30,7 +32,7 @@ pub enum JobMode {
     IgnoreRequirements,
 }
 
-/// How systemd judges the end of a unit's run, and what it does next.
+/// How systemd judges the way in which a unit ended, and what it does next.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Teardown {
     /// OnFailureJobMode=.

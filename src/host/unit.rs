@@ -1,6 +1,8 @@
-//! The main facts about a unit, each made from a group of systemd's D-Bus properties.
+//! The main types for what is read about a unit, each made from a group of systemd's D-Bus
+//! properties.
 //!
-//! A field that ends in `_at` is a time in microseconds on the monotonic clock, and 0 means never.
+//! A *run* lasts from one start of a unit until its stop. A field that ends in `_at` is a time in
+//! microseconds on the monotonic clock, and 0 means never.
 
 use std::fmt;
 use std::time::Duration;
@@ -65,7 +67,8 @@ impl State {
     }
 }
 
-/// A unit's current or last run, with what is needed to give each of its processes a role.
+/// A unit's current or last run, with what is needed to tell which of the unit's processes belong
+/// to that run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     /// MainPID, or `None` if it is 0.
@@ -79,6 +82,7 @@ pub struct Run {
     pub kill_mode: Option<KillMode>,
     /// Whether Type is known to be simple, exec, idle or oneshot. The start of such a service
     /// launches nothing beside the main process.
+    // RENAME start_launches_only_main
     pub starts_only_main: bool,
     /// InactiveExitTimestampMonotonic: when the run began.
     pub started_at: u64,
@@ -88,6 +92,7 @@ pub struct Run {
 
 impl Run {
     /// Returns the run's main and control processes.
+    // RENAME main_and_control
     pub fn leaders(&self) -> Leaders {
         Leaders { main: self.main, control: self.control }
     }
@@ -96,6 +101,7 @@ impl Run {
 /// A unit's main and control processes. This part of a [`Run`] is needed of every service, because
 /// a main process may live in the cgroup of any other unit.
 #[derive(Clone, Copy, Debug, PartialEq)]
+// RENAME MainAndControl
 pub struct Leaders {
     /// MainPID, or `None` if it is 0.
     pub main: Option<Pid>,
@@ -416,8 +422,9 @@ impl History {
     }
 
     /// Returns whether the run ended through a stop job, and not by itself. In a requested stop the
-    /// unit leaves `active` first and loses its main process after. A crash is the other way round.
+    /// unit leaves `active` before its main process exits. In a crash the main process exits first.
     pub fn was_told_to_stop(&self, run: &Run) -> bool {
+        // A time before the run's start belongs to an earlier run, and 0 means never.
         self.left_active_at >= run.started_at.max(1)
             && (self.main_exited_at > self.left_active_at || self.main_exited_at < run.started_at)
     }
@@ -439,7 +446,8 @@ pub struct FailedCommand {
 /// The restrictions that a unit puts on its processes, each written as `Key=value`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limits {
-    /// Limits of the cgroup, such as MemoryMax=. A process that is moved out escapes them.
+    /// Limits of the cgroup, such as MemoryMax=. A process that is moved to another unit escapes
+    /// them.
     pub resources: Vec<Text>,
     /// Access filters of the cgroup, such as IPAddressDeny=. A moved process escapes these too.
     pub filters: Vec<Text>,
@@ -457,8 +465,8 @@ pub struct Trigger {
     pub next_at: Option<u64>,
     /// The longest time between two runs of a repeating timer.
     pub period: Option<Duration>,
-    /// The watches of a path unit that hold for as long as the path stays, such as PathExists=.
-    /// PathChanged= and PathModified= are left out.
+    /// The watches of a path unit that keep firing for as long as their condition holds, such as
+    /// PathExists=. PathChanged= and PathModified= are left out.
     pub standing_watches: Vec<Condition>,
     /// The ports on which a socket unit listens, from Listen.
     pub ports: Vec<u16>,

@@ -54,11 +54,12 @@ pub struct UnitFile {
     pub exec_start_line: Option<u32>,
     /// The standard streams that go to or come from a file. Specifiers are not expanded.
     pub redirections: Vec<PathSetting>,
-    /// Whether the file has a sandboxing or similar line that could show in the unit's `Setup`.
-    /// `None` means that a snapshot did not record this.
+    /// Whether the file has a line about the sandbox or environment of the unit's commands, so that
+    /// those properties are worth reading. `None` means that a snapshot from an older release did
+    /// not record this.
     pub has_setup: Option<bool>,
     /// Whether the file has a line, such as ExecReload=, that makes a reload do something. `None`
-    /// means that a snapshot did not record this.
+    /// means that a snapshot from an older release did not record this.
     pub has_reload: Option<bool>,
     /// Whether the file's `[Install]` section names something that would pull the unit in.
     pub is_installable: bool,

@@ -228,8 +228,8 @@ impl UnitId {
             && self.name.starts_with("session-")
     }
 
-    /// Returns whether the unit runs a capsule, a service manager whose units unitscope does not
-    /// read.
+    /// Returns whether the unit runs a capsule, which is an extra service manager from
+    /// `capsule@.service`. unitscope does not read a capsule's units.
     pub fn is_capsule(&self) -> bool {
         self.manager == Manager::System
             && self.kind == UnitKind::Service

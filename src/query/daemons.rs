@@ -1,7 +1,12 @@
 //! Decides which processes are daemons.
 //!
-//! The end of a daemon is a loss that an operator should hear of, whereas jobs, logins and workers
-//! come and go. An action notes the daemons before its job, and afterwards looks for those missing.
+//! An operator should hear of the end of a daemon, whereas cron jobs, logins and workers come and
+//! go. So an action such as a restart lists the daemons first, and afterwards reports those that
+//! are gone.
+//!
+//! A *member* is a process in a unit's tree, and a *root* is a member with no ancestor there
+//! (`depth == 0`). A *stray* is an *orphan*, which no longer descends from its unit's main process,
+//! or a *leftover* from an earlier start of the unit. A *rescue* moves processes into a new scope.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +23,7 @@ pub enum DaemonKind {
     Main,
     /// The root of an orphan or leftover tree.
     Orphan,
-    /// The root of a tree that unitscope has moved.
+    /// The root of a tree that unitscope has moved into a scope.
     Rescued,
     /// The first process of a container.
     Container,
@@ -42,7 +47,8 @@ pub fn all_daemons(inquiry: &Inquiry) -> Vec<(Pid, DaemonKind)> {
     daemons
 }
 
-/// Returns the processes at the top of the unit's long-lived trees. Unlike [`all_daemons`], this
+/// Returns the unit's processes that head a long-lived tree: the topmost strays, and the other
+/// roots unless the unit is a login session or is still starting. Unlike [`all_daemons`], this
 /// looks for no listening sockets, so it is cheap enough for a whole host.
 pub fn long_lived_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     if is_unitscope_scope(unit) || inquiry.host.members(unit).is_empty() {
@@ -58,8 +64,8 @@ pub fn long_lived_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         .collect()
 }
 
-/// Returns whether the unit is the scope of one of unitscope's drains or helper processes. A drain
-/// ends with its writer and a helper with its action, so neither is a daemon.
+/// Returns whether the unit is a scope in which unitscope runs a detached copy of itself. Such a
+/// copy ends with the action or the pipe that it serves, so it is no daemon.
 fn is_unitscope_scope(unit: &UnitId) -> bool {
     unit.kind() == UnitKind::Scope && unit.name().starts_with("unitscope-")
 }
@@ -69,6 +75,7 @@ fn is_exempt(inquiry: &Inquiry, pid: Pid) -> bool {
     pid == 1 || Some(pid) == inquiry.host.machine.own_pid
 }
 
+/// Returns whether the member is a root other than a control process, such as an ExecStop= command.
 fn is_non_control_root(member: &Member) -> bool {
     member.depth == 0 && member.role != Role::Control
 }
@@ -85,6 +92,8 @@ fn daemons_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
 /// Returns why the member is a daemon, or `None` if it is not one.
 fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<DaemonKind> {
     let pid = member.pid;
+    // An SSH connection or a cron job ends by itself, a key agent is started again on demand, and
+    // for a container its first process is listed in place of its monitor.
     if program_behaviour::is_connection_or_job(inquiry, pid)
         || program_behaviour::holds_no_work(inquiry, pid)
         || program_behaviour::is_container_monitor(inquiry, pid)
@@ -98,6 +107,8 @@ fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<Daem
         return Some(DaemonKind::Supervised);
     }
     if member.depth == 0 && rescues::is_rescue_scope(inquiry, unit) {
+        // The undo record lists the roots that were moved. Any other root in the scope has lost its
+        // parent since the move.
         let origins = &rescues::rescue_holding(inquiry, pid)?.origins;
         let was_moved = origins.iter().any(|origin| origin.root.pid == pid);
         return Some(if was_moved { DaemonKind::Rescued } else { DaemonKind::Orphan });
@@ -107,6 +118,7 @@ fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<Daem
         return Some(DaemonKind::Orphan);
     }
 
+    // The processes of a unit that is still starting may be no more than the steps of its start.
     if is_activating(inquiry, unit) {
         None
     } else if is_daemon_of_service(inquiry, unit, member) && is_long_running(inquiry, unit) {
@@ -122,8 +134,8 @@ fn is_supervised(inquiry: &Inquiry, pid: Pid) -> bool {
     inquiry.host.stat(pid).is_some_and(|stat| program_behaviour::is_supervisor(inquiry, stat.ppid))
 }
 
-/// Returns whether the member is a container's first process: the oldest child of a known monitor,
-/// or a root that is PID 1 of its own PID namespace.
+/// Returns whether the member is a container's first process: the oldest child of a known monitor
+/// such as conmon, or a root that is PID 1 of its own PID namespace.
 fn is_container_init(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
     let host = inquiry.host;
     let Some(stat) = host.stat(member.pid) else {
@@ -133,6 +145,7 @@ fn is_container_init(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool 
         let mut siblings = host.children(stat.ppid).iter().filter_map(|pid| host.stat(*pid));
         return siblings.all(|sibling| sibling.start_time >= stat.start_time);
     }
+    // `Role::Member` means that the unit has no main process, as in a container's scope.
     member.depth == 0
         && member.role == Role::Member
         && !unit.is_login_session()
@@ -141,12 +154,13 @@ fn is_container_init(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool 
             .is_some_and(|state| state.is_namespace_init)
 }
 
-/// Returns whether the unit is `activating`, as a oneshot service is for as long as its job runs.
+/// Returns whether the unit is `activating`, as a oneshot service is while its command runs.
 fn is_activating(inquiry: &Inquiry, unit: &UnitId) -> bool {
     inquiry.state(unit).is_some_and(|state| state.active == ActiveState::Activating)
 }
 
-/// Returns whether the member is a main process, or stands for one in a service that has none.
+/// Returns whether the member is a main process, or was launched by the start of a service that has
+/// no main process.
 fn is_daemon_of_service(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
     member.role == Role::Main
         || (member.evidence == RoleEvidence::NoMainProcess
@@ -155,7 +169,7 @@ fn is_daemon_of_service(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bo
 }
 
 /// Returns whether the service is meant to keep running, and does not stand for one login, one
-/// connection or one job.
+/// connection or one task. A user's service must also be more than a standard part of a desktop.
 fn is_long_running(inquiry: &Inquiry, unit: &UnitId) -> bool {
     let is_login = unit.user_manager().is_some() || unit.stem().contains("getty");
     // systemd-run gives this prefix to a command for which no name was chosen.
@@ -181,22 +195,26 @@ fn starts_short_runs(inquiry: &Inquiry, trigger: &UnitId, service: &UnitId) -> b
 
 /// Returns whether the member listens on a socket that its parent does not hold.
 fn has_own_listener(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> bool {
+    // A process whose descriptors are unreadable is taken not to listen, and the answer still
+    // counts as complete.
     let Some(descriptors) = inquiry.ignoring_gaps(|| inquiry.descriptors(member.pid)) else {
         return false;
     };
     let parent = (inquiry.host.stat(member.pid))
         .and_then(|stat| inquiry.ignoring_gaps(|| inquiry.descriptors(stat.ppid)));
-    // Workers and the programs of a login open Unix sockets for their own use.
-    let unix_sockets_count =
+    // Workers and the programs of a login open Unix sockets for their own use, so for them only a
+    // port counts.
+    let counts_unix_sockets =
         member.depth == 0 && !unit.is_login_session() && unit.manager == Manager::System;
     descriptors.listeners.iter().any(|listener| {
-        (listener.port.is_some() || unix_sockets_count)
+        (listener.port.is_some() || counts_unix_sockets)
             && parent.is_none_or(|parent| !parent.listeners.contains(listener))
     })
 }
 
 /// Returns the processes that each run a program of their own in the unit: the roots, the children
-/// of a supervisor, and the children that have detached. Leftovers and control roots are left out.
+/// of a supervisor, and the children that have left their parent's session. Leftovers and control
+/// processes are left out.
 pub fn independent_programs(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
     let mut pids = Vec::new();
@@ -211,14 +229,15 @@ pub fn independent_programs(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     pids
 }
 
-/// Returns those of the [`independent_programs`] that a new run of the unit is expected to start
-/// again, besides its main process.
+/// Returns those of the [`independent_programs`] that the unit's next start is expected to launch
+/// again, besides the main process.
 pub fn programs_expected_back(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let mut expected: Vec<Pid> = Vec::new();
     for pid in independent_programs(inquiry, unit) {
         let Some(member) = inquiry.member(pid).filter(|member| member.role.is_part_of_run()) else {
             continue;
         };
+        // A root counts only in a unit that has no main process, while a child counts in any unit.
         let is_from_start = (member.depth > 0 || member.evidence == RoleEvidence::NoMainProcess)
             && orphan_rules::began_with_start(inquiry, unit, pid);
         // The number of copies that a start launches can vary, so only the first copy is expected.

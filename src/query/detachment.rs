@@ -44,15 +44,18 @@ pub(super) fn kind(inquiry: &Inquiry, pid: Pid) -> Detachment {
     how_started(inquiry, pid).0
 }
 
+/// Returns the signs of nohup other than an ignored SIGHUP, as sentences for a report.
 fn further_signs_of_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> Vec<&'static str> {
     let mut signs = Vec::new();
+    // A daemon that detaches itself calls setsid(), which nohup does not.
     if stat.session != pid {
         signs.push("It is in a session that is not its own.");
     }
     if stat.masks.ignored.has(Signal::INT) && stat.masks.ignored.has(Signal::QUIT) {
         signs.push("It ignores SIGINT and SIGQUIT, as after a shell's &.");
     }
-    // Descriptors are costly to read, so they are the last resort.
+    // Descriptors are costly to read, so they are the last resort. If they are unreadable, the
+    // inference does without them.
     if signs.is_empty()
         && let Some(descriptors) = inquiry.ignoring_gaps(|| inquiry.descriptors(pid))
         && descriptors.stdout.as_ref().is_some_and(|path| path.bytes().ends_with(b"/nohup.out"))
@@ -62,8 +65,9 @@ fn further_signs_of_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> Vec<&'sta
     signs
 }
 
-/// Returns whether nohup started this very process, so that it ignores SIGHUP while its parent,
-/// usually the shell that the command was typed into, does not.
+/// Returns whether nohup started this very process, and not one of its ancestors. The process then
+/// ignores SIGHUP while its parent, usually the shell that the command was typed into, does not.
+// RENAME was_started_by_nohup
 pub fn is_nohup_job(inquiry: &Inquiry, pid: Pid) -> bool {
     let Some(stat) = inquiry.host.stat(pid) else {
         return false;

@@ -1,5 +1,8 @@
-//! Finds the leftovers that run the same program as their unit's current run, such as an old copy
-//! of a daemon that a restart failed to end.
+//! Finds duplicate instances, such as an old copy of a daemon that a restart failed to end.
+//!
+//! A *run* lasts from one start of a unit until its stop, and a *leftover* is a process that
+//! remains from an earlier run. A *duplicate* is a leftover that runs the same program as the
+//! current run.
 
 use super::inquiry::Inquiry;
 use super::package_managers::is_package_manager;
@@ -8,10 +11,10 @@ use super::programs::{ProgramIdentity, identity};
 use super::roles::{Member, ProcessTree, Role};
 use crate::host::{Pid, UnitId};
 
-/// Returns pairs of a leftover and the process of the current run whose program it also runs.
+/// Returns each duplicate, paired with the process of the current run that runs the same program.
 ///
 /// Only the topmost duplicate in a tree is listed. A leftover is no duplicate if it is meant to
-/// outlive its unit, or is still finishing a job.
+/// outlive its unit, as a tmux server is, or if it is still finishing a task.
 pub fn duplicate_leftovers(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, Pid)> {
     let tree = inquiry.tree(unit);
     if tree.members.iter().all(|member| member.role != Role::Leftover) {
@@ -20,16 +23,16 @@ pub fn duplicate_leftovers(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, Pid)> 
     let current_programs = current_programs(inquiry, &tree);
 
     let mut pairs = Vec::new();
-    // The members are in depth-first order, so a subtree ends where the depth returns to its
-    // root's.
+    // This skips the descendants of a leftover that has been dealt with. The members are in
+    // depth-first order, so those descendants are the deeper members that directly follow it.
     let mut skip_below_depth = None;
     for leftover in tree.members.iter().filter(|member| member.role == Role::Leftover) {
         if skip_below_depth.is_some_and(|depth| leftover.depth > depth) {
             continue;
         }
         let program = identity(inquiry, leftover.pid);
-        // Below a root only the main program counts, since any daemon may run the same tool as one
-        // of the current workers.
+        // A leftover that is not the top of its tree is compared only with the main process, since
+        // any daemon may run the same tool as one of the current workers.
         let counterpart = current_programs.iter().find(|(current_program, current)| {
             Some(current_program) == program.as_ref()
                 && (leftover.depth == 0 || current.role == Role::Main)
@@ -39,7 +42,7 @@ pub fn duplicate_leftovers(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, Pid)> 
             skip_below_depth = Some(leftover.depth);
         } else if let Some((_, current)) = counterpart {
             skip_below_depth = Some(leftover.depth);
-            if !is_running_job(inquiry, leftover.pid) {
+            if !is_finishing_task(inquiry, leftover.pid) {
                 pairs.push((leftover.pid, current.pid));
             }
         } else {
@@ -64,12 +67,14 @@ fn current_programs(inquiry: &Inquiry, tree: &ProcessTree) -> Vec<(ProgramIdenti
 }
 
 /// Returns whether ending the process would lose work. That is so if its tree holds a package
-/// manager, or if it is a fork of the daemon that waits for another program, as atd's forks do.
-fn is_running_job(inquiry: &Inquiry, pid: Pid) -> bool {
+/// manager, or if the process is a fork of the daemon that waits for another program and listens on
+/// no socket, as atd's forks do. A fact that is unknown counts in favour of a task.
+fn is_finishing_task(inquiry: &Inquiry, pid: Pid) -> bool {
     let subtree = inquiry.subtree(pid, |_| true);
     if subtree.iter().any(|pid| is_package_manager(inquiry, *pid)) {
         return true;
     }
+    // The subtree begins with `pid` itself.
     let descendants = &subtree[1..];
     descendants.iter().any(|descendant| identity(inquiry, *descendant) != identity(inquiry, pid))
         && inquiry.launch(pid).is_none_or(|launch| launch.is_fork_without_exec)

@@ -1,8 +1,9 @@
-//! The methods with which an analysis asks an [`Inquiry`] for each kind of fact.
+//! The methods with which an analysis asks an [`Inquiry`] for each kind of *fact*, which is a value
+//! of the host that is read on demand.
 //!
-//! A method returns `None` if its fact is not known. It has then recorded a need, so that the fact
-//! is read before the next pass, or a gap, so that the answer is reported as incomplete. A unit or
-//! process that does not exist also gives `None`, and is no gap.
+//! A method returns `None` if its fact is not known. It has then recorded a *need*, so that the
+//! fact is read and the analysis is run again, or a *gap*, so that the answer is reported as
+//! incomplete. A unit or process that does not exist also gives `None`, and is no gap.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -16,7 +17,8 @@ use crate::host::{
 };
 use crate::text::Text;
 
-/// Declares a method for each row of the table of unit facts, such as `inquiry.run(unit)`.
+/// Declares a method for each row of the table of unit facts in `host/fact_table.rs`, such as
+/// `inquiry.run(unit)`.
 macro_rules! unit_accessors {
     ($($(#[$doc:meta])* $field:ident: $variant:ident($type:ty) $name:literal, $lifetime:ident, $in_snapshot:ident;)*) => {$(
         $(#[$doc])*
@@ -51,6 +53,7 @@ impl<'h> Inquiry<'h> {
     /// or by name calls this, because such a process could have any parent and any name.
     pub fn require_every_stat(&self) {
         for pid in self.host.pids_without_stat() {
+            // The read has failed, so asking for it records the gap.
             self.stat(*pid);
         }
     }
@@ -64,8 +67,9 @@ impl<'h> Inquiry<'h> {
     /// returns its last answer and records a gap.
     pub fn manager(&self, manager: Manager) -> Option<&'h ManagerInfo> {
         if let Some(service) = manager.service() {
-            // The socket of a user's manager is checked against the MainPID of user@UID.service, so
-            // that has to be read first.
+            // Before the collector trusts the socket of a user's manager, it compares the peer with
+            // the MainPID of user@UID.service. So this pass asks only for that service's run, and a
+            // later pass asks for the manager.
             self.ignoring_gaps(|| self.run(&service));
             let is_run_unread = (self.host.unit(&service))
                 .is_some_and(|unit| unit.state.get().is_some() && !unit.run.is_read());
@@ -86,7 +90,7 @@ impl<'h> Inquiry<'h> {
         Some(info)
     }
 
-    /// Returns how this manager's version of systemd behaves.
+    /// Returns how this manager's version of systemd behaves, where versions differ.
     pub fn behaviour(&self, manager: Manager) -> Option<Behaviour> {
         Some(Behaviour::new(&self.host.machine, self.manager(manager)?))
     }
@@ -94,6 +98,7 @@ impl<'h> Inquiry<'h> {
     /// Returns the unit that the name stands for, if its state is known. An alias is followed, and
     /// a name that the manager has not listed is looked up.
     pub fn unit(&self, id: &UnitId) -> Option<&'h Unit> {
+        // The manager's answer brings the list of its units.
         self.manager(id.manager)?;
         let unit = match self.host.unit(id) {
             Some(listed) if listed.state.is_read() => listed,
@@ -118,9 +123,10 @@ impl<'h> Inquiry<'h> {
         self.value_or_gap(&unit.state, || GapSubject::Fact(Need::Lookup(unit.id.clone())))
     }
 
-    /// Returns the unit's main and control processes, for a loop over all units. They come from the
-    /// whole run if that has been read, and always in a snapshot, which stores only the run.
-    pub(super) fn listed_leaders(&self, unit: &'h Unit) -> Option<Leaders> {
+    /// Returns the unit's MainPID and ControlPID, for a loop over all units. The two are part of
+    /// the unit's `run`, which is used if it has been read or the host is a snapshot. Otherwise
+    /// only the two PIDs are asked for, which is cheaper.
+    pub(super) fn listed_main_and_control(&self, unit: &'h Unit) -> Option<Leaders> {
         if unit.run.is_read() || !self.can_read {
             self.value_or_need(Some(&unit.run), || Need::Unit(UnitFact::Run, unit.id.clone()))
                 .map(Run::leaders)
@@ -156,8 +162,9 @@ impl<'h> Inquiry<'h> {
         self.value_or_need(self.host.boots.get(&manager), || Need::Boot(manager))
     }
 
-    /// Returns the result of the `test` for a unit's `line`, such as a condition or an account. A
-    /// test that unitscope has no way to make gives `None` without a gap.
+    /// Returns the result of `test`, which is unitscope's own test of a unit's `line`, such as
+    /// whether a condition holds or an account exists. A test that unitscope has no way to make
+    /// gives `None` without a gap.
     pub fn test_result(
         &self,
         unit: &UnitId,
@@ -206,7 +213,8 @@ impl<'h> Inquiry<'h> {
     /// Returns the journal's entries on the topic. An excerpt whose read ended early is returned
     /// too, with a gap.
     ///
-    /// The caller must filter the entries, because a snapshot has one excerpt for all topics.
+    /// The entries still have to be filtered, because a snapshot has one excerpt, `Recent`, that
+    /// stands in for all topics.
     pub fn journal(&self, topic: JournalTopic) -> Option<&'h JournalExcerpt> {
         let is_available = self.can_read || self.host.journal.contains_key(&topic);
         let topic = if is_available { topic } else { JournalTopic::Recent };

@@ -1,5 +1,7 @@
 //! [`Gap`], something that an answer depends on and that could not be learnt, and how gaps are
-//! worded in a report.
+//! worded in a report. An answer with a gap is reported as incomplete.
+//!
+//! A *forecast* is unitscope's simulation of an event such as a restart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -20,7 +22,7 @@ pub struct Gap {
 /// What a gap leaves unknown.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum GapSubject {
-    /// A fact that is read on demand.
+    /// A value of the host that is read on demand. The `Need` says which value.
     Fact(Need),
     /// The process's `/proc/PID/stat`.
     Stat(Pid),
@@ -28,7 +30,8 @@ pub enum GapSubject {
     SocketPeers(Pid),
     /// Which processes there are, and in which units.
     ProcessList,
-    /// Which undo records of rescues there are.
+    /// Which undo records there are. Such a record says from which units unitscope moved the
+    /// processes of one scope.
     UndoRecords,
     /// The undo record of this scope.
     UndoRecord(UnitId),
@@ -42,7 +45,7 @@ pub enum GapSubject {
     JobOrder(UnitId),
 }
 
-/// Why there is a gap. The last four reasons are limits of the simulation, and not of reading.
+/// Why there is a gap. The last four reasons are limits of the forecast, and not of reading.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum GapReason {
     /// The read failed.
@@ -71,7 +74,9 @@ pub enum GapReason {
 }
 
 impl Gap {
-    /// Returns whether the gap is about a process that the caller has no right to read.
+    /// Returns whether the gap is about a process that the user who runs unitscope has no right to
+    /// read.
+    // RENAME is_permission_gap
     pub fn is_forbidden(&self) -> bool {
         let is_about_process = matches!(
             self.subject,
@@ -80,12 +85,13 @@ impl Gap {
         is_about_process && matches!(&self.reason, GapReason::Failed(error) if error.is_forbidden())
     }
 
-    /// Returns whether the gap casts doubt on a whole forecast, and not only on the checks that ran
-    /// into it.
+    /// Returns whether the gap is *deciding*: it casts doubt on a whole forecast, and not only on
+    /// the checks that ran into it.
     ///
     /// Other users' processes and the journal do not count. They are always closed to an ordinary
     /// user, who must still be able to act on their own units.
     pub fn is_deciding(&self) -> bool {
+        // Recent starts are counted in the journal.
         let is_about_journal = matches!(
             self.subject,
             GapSubject::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))

@@ -10,7 +10,8 @@ use super::gap::Gap;
 pub struct FirstGaps {
     /// The first gap of any kind, or `None` if there was no gap.
     pub any: Option<Gap>,
-    /// The first gap that casts doubt on a whole forecast. See [`Gap::is_deciding`].
+    /// The first gap that casts doubt on a whole forecast, which is any gap except one about the
+    /// journal or another user's process.
     pub deciding: Option<Gap>,
 }
 
@@ -20,8 +21,8 @@ pub(super) enum GapPolicy {
     /// Every gap is recorded.
     #[default]
     RecordAll,
-    /// A gap is recorded unless the caller merely lacks the right to read a process.
-    IgnoreForbidden,
+    /// A gap is recorded unless the user merely lacks the right to read a process.
+    IgnorePermissionGaps,
     /// No gap is recorded.
     IgnoreAll,
 }
@@ -41,7 +42,7 @@ impl GapLog {
     pub fn record(&mut self, gap: &Gap) {
         let is_ignored = match self.policy {
             GapPolicy::RecordAll => false,
-            GapPolicy::IgnoreForbidden => gap.is_forbidden(),
+            GapPolicy::IgnorePermissionGaps => gap.is_forbidden(),
             GapPolicy::IgnoreAll => true,
         };
         if is_ignored {

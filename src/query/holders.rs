@@ -89,14 +89,15 @@ impl<'h> Holders<'h> {
         self.by_private_tmp.get(directory).map(Vec::as_slice).unwrap_or_default()
     }
 
-    /// Returns the processes that hold the master side of `/dev/pts/NUMBER`. `None` gives those
-    /// that hold a master whose number the kernel does not tell.
+    /// Returns the processes that hold the master side of `/dev/pts/NUMBER`. With `None`, the
+    /// result is the processes that hold a master whose number the kernel does not show.
     pub fn holding_terminal_master(&self, number: Option<u32>) -> &[Pid] {
         self.by_terminal_master.get(&number).map(Vec::as_slice).unwrap_or_default()
     }
 }
 
-/// Adds the process under `key`, once even if it has several such descriptors.
+/// Adds the process under `key`, once even if it has several such descriptors. Processes are added
+/// one after another, so a repeat can only be the last entry.
 fn add_holder<K: Eq + Hash>(index: &mut FxHashMap<K, Vec<Pid>>, key: K, pid: Pid) {
     let pids = index.entry(key).or_default();
     if pids.last() != Some(&pid) {

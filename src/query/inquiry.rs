@@ -1,8 +1,9 @@
 //! [`Inquiry`], one pass of an analysis over a `Host`, which keeps track of the facts that were
 //! missing.
 //!
-//! A missing fact is a *need* if it can still be read, and a *gap* if it cannot. Both are recorded
-//! as a side effect of asking, so no analysis has to remember to report them. This file has that
+//! An *analysis* is a pure function of the host, and a *fact* is a value that is read on demand. A
+//! missing fact is a *need* if it can still be read, and a *gap* if it cannot. Both are recorded as
+//! a side effect of asking, so no analysis has to remember to report them. This file has that
 //! bookkeeping, the ways to observe or ignore gaps, and the caches. The methods that return each
 //! kind of fact are in `facts.rs`.
 
@@ -16,14 +17,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::gap::{self, Gap, GapReason, GapSubject, Unread};
 use super::gap_log::{FirstGaps, GapLog, GapPolicy};
 use super::holders::Holders;
-use super::roles::{LeaderIndex, ProcessTree};
+use super::roles::{MainAndControlIndex, ProcessTree};
 use crate::host::{Fact, Host, Manager, Need, ReadError, UnitId};
 
 /// One pass of an analysis over a host. It hands out facts, records those that were missing, and
 /// caches the answers that many questions share.
 ///
-/// A pass that ends with needs is thrown away. The caller reads those facts, and runs the analysis
-/// again with a new `Inquiry`.
+/// A pass that ends with needs is thrown away. The loop in `source.rs` reads those facts, and runs
+/// the analysis again with a new `Inquiry`.
 pub struct Inquiry<'h> {
     /// The host itself. Looking at it directly records no need and no gap.
     pub host: &'h Host,
@@ -38,7 +39,7 @@ pub struct Inquiry<'h> {
 #[derive(Default)]
 pub(super) struct Caches<'h> {
     /// The main and control processes of each manager's services.
-    pub leaders: Cache<Manager, LeaderIndex<'h>>,
+    pub main_and_control: Cache<Manager, MainAndControlIndex<'h>>,
     /// For each manager, the timers, paths and sockets by the unit that they start.
     pub triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
     /// The units of each manager that have a job.
@@ -53,12 +54,12 @@ pub(super) struct Caches<'h> {
 
 pub(super) type Cache<K, T> = RefCell<FxHashMap<K, CachedAnswer<T>>>;
 
-/// An answer together with the gaps that working it out ran into. Whoever uses the answer later
-/// inherits those gaps, just as if they had worked it out themselves.
+/// An answer together with the gaps that working it out ran into. Each later use records those gaps
+/// again, just as if it had worked the answer out itself.
 pub struct CachedAnswer<T> {
     value: Rc<T>,
     first_gaps: FirstGaps,
-    /// All of the answer's gaps, until a use that ignores none has put them into the inquiry's log.
+    /// All of the answer's gaps. The set is emptied once they are all in the inquiry's log.
     unrecorded_gaps: RefCell<FxHashSet<Gap>>,
 }
 
@@ -96,12 +97,14 @@ impl<'h> Inquiry<'h> {
             gap_log: RefCell::default(),
             caches: Caches::default(),
         };
+        // An incomplete list of processes makes every answer incomplete.
         inquiry.require_all_processes();
         inquiry
     }
 
     /// Records a gap for each reason why the list of processes may be incomplete. A rule that would
-    /// be wrong if a process were missing calls this, so that the gap counts against that rule.
+    /// be wrong if a process were missing calls this again, so that [`Inquiry::track_gaps`] counts
+    /// the gap against that rule.
     pub fn require_all_processes(&self) {
         for problem in &self.host.scan_problems {
             self.record_gap(&Gap {
@@ -164,7 +167,7 @@ impl<'h> Inquiry<'h> {
 /// Recording, observing and ignoring gaps.
 impl Inquiry<'_> {
     /// Records that the answer lacks something, unless an enclosing [`Inquiry::ignoring_gaps`] or
-    /// [`Inquiry::ignoring_forbidden`] covers the gap.
+    /// [`Inquiry::ignoring_permission_gaps`] covers the gap.
     pub fn record_gap(&self, gap: &Gap) {
         self.gap_log.borrow_mut().record(gap);
     }
@@ -204,11 +207,15 @@ impl Inquiry<'_> {
     }
 
     /// Runs `analysis` for evidence that an ordinary user has to do without. A process that the
-    /// caller may not read is no gap, while any other failure still is.
+    /// user has no right to read is no gap, while any other failure still is.
+    // RENAME ignoring_permission_gaps
     pub fn ignoring_forbidden<T>(&self, analysis: impl FnOnce() -> T) -> T {
+        // Inside `ignoring_gaps`, every gap must stay ignored.
         let policy = match self.gap_log.borrow().policy {
             GapPolicy::IgnoreAll => GapPolicy::IgnoreAll,
-            GapPolicy::RecordAll | GapPolicy::IgnoreForbidden => GapPolicy::IgnoreForbidden,
+            GapPolicy::RecordAll | GapPolicy::IgnorePermissionGaps => {
+                GapPolicy::IgnorePermissionGaps
+            }
         };
         self.with_policy(policy, analysis)
     }
@@ -223,8 +230,9 @@ impl Inquiry<'_> {
 
 /// Caching answers without losing their gaps.
 impl Inquiry<'_> {
-    /// Runs `analysis`, and returns its result for later use. All of its gaps are kept with the
-    /// result, whichever are ignored just now, and none is recorded until the result is used.
+    /// Runs `analysis`, and returns its result for later use. The result keeps all of its gaps,
+    /// even those that the current policy ignores, because a later use may have another policy. No
+    /// gap is recorded until the result is used.
     pub fn compute_cached<T>(&self, analysis: impl FnOnce() -> T) -> CachedAnswer<T> {
         let outer_log = self.gap_log.take();
         let value = Rc::new(analysis());
@@ -250,7 +258,7 @@ impl Inquiry<'_> {
             self.record_gap(gap);
         }
         // An answer can have thousands of gaps and as many uses. Once all the gaps are in the log,
-        // a later use has to repeat only the first.
+        // a later use has to repeat only the first gaps, which are all that `track_gaps` reports.
         if policy == GapPolicy::RecordAll {
             answer.unrecorded_gaps.take();
         }

@@ -1,5 +1,8 @@
 //! Finds a stopped service's daemon running outside the service, as when someone has started it by
 //! hand. systemd then reports the service as down, and a start would run a second copy.
+//!
+//! The search covers the whole host. An ordinary user may not read other users' processes, so those
+//! are skipped without making the answer incomplete.
 
 use std::time::Duration;
 
@@ -11,12 +14,12 @@ use crate::host::program::{COMM_LIMIT, ProgramSource, is_interpreter_binary, pro
 use crate::host::{CommandLine, Exec, Pid, StopSettings, UnitId};
 use crate::text::{Text, contains, file_name};
 
-/// The age below which a process on a terminal is taken for a short command, like `nginx -s
-/// reload`.
+/// The age below which a process on a terminal is taken for a short command, such as
+/// `nginx -s reload`.
 const SHORT_COMMAND_AGE: Duration = Duration::from_secs(5);
 
 /// Returns the processes outside a stopped service that run its ExecStart= command. A child of such
-/// a process is left out. The list is empty unless the service is a daemon and has stopped.
+/// a process is left out. The list is empty unless the service has stopped and is not a oneshot.
 pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let is_stopped_daemon =
         inquiry.state(unit).is_some_and(|state| state.has_stopped() && state.is_loaded())
@@ -28,6 +31,7 @@ pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
         return Vec::new();
     };
 
+    // The candidates and the unit's members are both sorted, which the binary searches rely on.
     let mut copies = candidates(inquiry, exec);
     copies.retain(|pid| {
         inquiry.host.members(unit).binary_search(pid).is_err()
@@ -50,6 +54,7 @@ fn candidates(inquiry: &Inquiry, exec: &Exec) -> Vec<Pid> {
     };
     let comms = [program, script].map(|name| &name[..name.len().min(COMM_LIMIT)]);
 
+    // A process whose stat could not be read might have any name, so the answer is then incomplete.
     inquiry.ignoring_forbidden(|| inquiry.require_every_stat());
     inquiry
         .host
@@ -76,16 +81,19 @@ fn is_copy_of_service(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -
         return false;
     }
 
-    // Another service may run the same program in its own right, as a second instance.
+    // The process is a separate daemon, and no copy, if another service runs the program in its own
+    // right: as an instance of a template, or with other arguments. The same goes for a process
+    // outside the manager of a user's service.
     let is_run_by_service =
         matches!(inquiry.role(pid), Role::Main | Role::Control | Role::Worker | Role::Helper);
-    let is_separate_instance = inquiry.host.process(pid).is_some_and(|process| {
+    let is_separate_daemon = inquiry.host.process(pid).is_some_and(|process| {
         let is_outside_user_manager =
             unit.manager.uid().is_some() && process.unit.manager != unit.manager;
         is_outside_user_manager
             || (is_run_by_service && (process.unit.is_instance() || !has_same_args))
     });
-    if is_separate_instance
+    // A program such as a tmux server is meant to run outside the unit that started it.
+    if is_separate_daemon
         || !programs::runs_command(inquiry, pid, exec)
         || program_behaviour::survives_by_design(inquiry, pid).is_some()
     {

@@ -1,4 +1,5 @@
-//! Recognises the parts of a login: its session, connection and shell, and its user's own units.
+//! Recognises the parts of a login: its session, connection and shell. It also tells the daemons
+//! that a user runs under `systemd --user` from the units that every login brings.
 
 use super::inquiry::Inquiry;
 use crate::host::known_programs::{
@@ -16,7 +17,7 @@ pub fn is_interactive_shell(inquiry: &Inquiry, pid: Pid) -> bool {
         && inquiry.host.stat(pid).is_some_and(|stat| stat.masks.ignored.has(Signal::TTOU))
 }
 
-/// Returns whether the process is an interactive shell that passes a SIGHUP on to its jobs.
+/// Returns whether the process is an interactive shell that passes a SIGHUP on to its shell jobs.
 pub fn forwards_sighup_to_jobs(inquiry: &Inquiry, pid: Pid) -> bool {
     is_interactive_shell(inquiry, pid) && !has_name_in(inquiry, pid, SHELLS_THAT_SPARE_JOBS)
 }
@@ -64,8 +65,8 @@ pub fn session_of_scope<'h>(inquiry: &Inquiry<'h>, scope: &UnitId) -> Option<&'h
     inquiry.logins()?.sessions.iter().find(|session| session.scope == *scope)
 }
 
-/// Returns whether a user's unit has processes and was started to last, unlike the units that come
-/// with every login or desktop.
+/// Returns whether a unit of a user's manager has processes and is meant to keep running, unlike
+/// the units that come with every login or desktop.
 pub fn is_user_daemon(inquiry: &Inquiry, unit: &UnitId) -> bool {
     if unit.manager == Manager::System
         || inquiry.host.members(unit).is_empty()
@@ -73,8 +74,8 @@ pub fn is_user_daemon(inquiry: &Inquiry, unit: &UnitId) -> bool {
     {
         return false;
     }
-    // A package's unit counts only if a user could have enabled it, and no socket or timer starts
-    // it.
+    // A scope counts, and so does a unit whose file is not from a package. A package's unit counts
+    // only if a user could have enabled it, and no socket, timer or path unit starts it.
     unit.kind() == UnitKind::Scope
         || inquiry.files(unit).is_some_and(|files| {
             !files.is_packaged() || (files.is_installable() && inquiry.triggers_of(unit).is_empty())

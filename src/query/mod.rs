@@ -4,16 +4,17 @@
 //!
 //! # Facts and gaps
 //!
-//! A fact that has not been read yet is noted as a *need*, and the question gets `None`. The caller
-//! reads what was needed and runs the whole analysis again, until nothing is missing. So a command
-//! reads only what its answer depends on.
+//! A *fact* is a value of the host that is read on demand. A fact that has not been read yet is
+//! noted as a *need*, and the question gets `None`. The loop in `source.rs` reads what was needed
+//! and runs the whole analysis again, until nothing is missing. So a command reads only what its
+//! answer depends on.
 //!
 //! A fact whose read failed, or that a snapshot lacks, is a [`Gap`]. The question gets `None` here
 //! too, and the answer is reported as incomplete. [`Inquiry::run_rule`] sees every gap that a rule
 //! runs into, even through a cache, so no rule can forget a gap and report good news.
 //!
 //! A gap is *deciding* unless it concerns another user's process or the journal, which are always
-//! closed to an ordinary user. A deciding gap gives an action the finding `forecast-incomplete`.
+//! closed to an ordinary user. A deciding gap gives an action the warning `forecast-incomplete`.
 //!
 //! The journal is read by topic. Each topic is one bounded run of `journalctl`, and is kept until
 //! some unit changes. A snapshot has a single excerpt that stands in for all topics, so an analysis
@@ -24,11 +25,13 @@
 //! | Files | Answer |
 //! |---|---|
 //! | `inquiry`, `facts`, `gap`, `gap_log` | What is known, and what is missing |
-//! | `roles`, `role_assignment`, `leaders`, `orphan_rules` | What each process is to its unit |
-//! | `strays`, `detachment`, `duplicates`, `daemons`, `rescues` | Which processes matter |
+//! | `roles`, `role_assignment`, `main_and_control`, `orphan_rules` | The role of each process |
+//! | `strays`, `detachment`, `duplicates` | Which processes a unit has lost track of, and how |
+//! | `daemons` | Which processes an operator would miss |
+//! | `rescues`, `protection` | Which processes unitscope has moved out of a unit, or will move |
 //! | `processes`, `programs`, `program_behaviour`, `package_managers` | What a process runs |
-//! | `holders`, `open_files`, `rights` | What a process has |
-//! | `units`, `progress`, `protection`, `instances` | A unit's state |
+//! | `holders`, `open_files`, `rights` | What a process has open, and what it may do |
+//! | `units`, `progress`, `instances` | A unit's state |
 //! | `requests` | What a command line asks of systemd |
 //! | `logins` | What belongs to a login |
 //! | `names`, `refusal` | Which unit a typed name means, and the error if none does |
@@ -42,8 +45,8 @@ mod gap_log;
 mod holders;
 mod inquiry;
 pub mod instances;
-mod leaders;
 pub mod logins;
+mod main_and_control;
 pub mod names;
 mod open_files;
 mod orphan_rules;

@@ -1,5 +1,7 @@
-//! Turns what an operator typed into units: a name, a pattern, a PID or a port. An error for a name
-//! that matches nothing suggests similar names.
+//! Turns what an operator typed into units: a name, a pattern, a PID or a port.
+//!
+//! The error is a [`Refusal`], with which any command is turned down. For a name that matches
+//! nothing, it suggests similar names.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +33,7 @@ pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitI
         )));
     }
 
-    // A name cannot be ruled out while systemd is silent. The answer will say that it is
+    // A name cannot be ruled out while systemd does not answer. The answer will say that it is
     // incomplete.
     if inquiry.manager(manager).is_none() || may_be_running(inquiry, &name) {
         return Ok(name);
@@ -44,6 +46,7 @@ pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitI
     let hint = if suggestions.is_empty() {
         "`unitscope tree` lists the units".to_owned()
     } else {
+        // A unit's name has no space, so only the list's own "and" is replaced.
         format!("did you mean {}?", words::list(&suggestions).replace(" and ", " or "))
     };
     Err(unknown_unit(format!("there is no unit {name}; {hint}")))
@@ -66,6 +69,7 @@ fn may_be_running(inquiry: &Inquiry, name: &UnitId) -> bool {
 /// Returns the unit for a name that is an alias or is not running, or `None` if there is no such
 /// unit.
 fn find_stopped_unit(inquiry: &Inquiry, name: &UnitId) -> Option<UnitId> {
+    // A lookup without an answer is dealt with below, and does not make the result incomplete.
     if let Some(answer) = inquiry.ignoring_gaps(|| inquiry.look_up(name)) {
         // systemd makes up a slice or a device for any name, so those count only with a unit file.
         return answer
@@ -75,11 +79,13 @@ fn find_stopped_unit(inquiry: &Inquiry, name: &UnitId) -> Option<UnitId> {
             })
             .cloned();
     }
-    // The lookup is yet to be made, or has failed, so the name cannot be ruled out.
+    // If facts are still to be read, the lookup may be among them, and this function will run
+    // again. An entry in `aliases` means that the lookup has failed. Either way the name cannot be
+    // ruled out.
     if !inquiry.has_no_needs() || inquiry.host.aliases.contains_key(name) {
         return Some(name.clone());
     }
-    // This is a snapshot, which cannot load a unit.
+    // Otherwise the host is a saved snapshot, in which systemd cannot be asked to load a unit.
     let state = inquiry.host.unit(name).and_then(|unit| unit.state.get());
     let was_loaded = state.is_some_and(|state| state.load != LoadState::NotFound);
     if was_loaded || has_unit_file(inquiry, name) { Some(name.clone()) } else { None }
@@ -222,7 +228,8 @@ fn resolve_port(inquiry: &Inquiry, typed: &str) -> Result<Vec<UnitId>, Refusal> 
     let port: u16 = typed.parse().map_err(|_| {
         Refusal::new(ErrorCode::Usage, format!("{typed} is not a port; the highest is 65535"))
     })?;
-    // Asking for the holders has the descriptors of every process read.
+    // The index is asked for only so that every process's descriptors get read. A process that
+    // cannot be read is a gap, which may hide the listener.
     let (_, gaps) = inquiry.track_gaps(|| inquiry.holders());
     let (managers, daemons): (Vec<_>, Vec<_>) = (inquiry.host.processes.values())
         .filter(|process| inquiry.host.listening_ports(process.pid).contains(&port))

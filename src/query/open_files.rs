@@ -9,11 +9,13 @@ use crate::host::{Lock, Pid};
 
 impl<'h> Inquiry<'h> {
     /// Returns the index of which processes have what open. This reads the descriptors of every
-    /// process, and is the costliest question there is, so ask it only with a reason.
+    /// process, and is the costliest question there is, so ask it only when cheaper facts cannot
+    /// decide.
     pub fn holders(&self) -> Rc<Holders<'h>> {
         self.cached(&self.caches.holders, &(), || {
             let members = self.host.processes.values().filter(|process| process.is_member());
             let mut pids: Vec<Pid> = members.map(|process| process.pid).collect();
+            // `Holders` keeps its lists sorted by being given the processes in order.
             pids.sort_unstable();
 
             let mut holders = Holders::default();
@@ -34,7 +36,7 @@ impl<'h> Inquiry<'h> {
         };
         let has_wanted_file = descriptors.lockable_inodes.iter().any(|inode| is_wanted(*inode));
         let locks = if has_wanted_file { self.locks(pid) } else { None };
-        // An old snapshot has the locks among the descriptors instead.
+        // A snapshot from an old release has the locks among the descriptors instead.
         let locks = descriptors.exclusive_locks.iter().chain(locks.into_iter().flatten());
         locks.filter(|((_, inode), _)| is_wanted(*inode)).collect()
     }

@@ -1,7 +1,10 @@
 //! The rules that tell an orphan from a process that the service's start launched.
 //!
-//! Both may have left the main process's tree or session. Mostly the time decides: what began
-//! before the unit became active will be launched again by the next start, and is no orphan.
+//! An *orphan* was started from within a running service and then left to itself, so the next start
+//! will not bring it back. Both kinds of process may have left the main process's tree or session,
+//! and mostly the time decides: a process that began before the unit became active is no orphan.
+//!
+//! A *root* is a process with no ancestor in its unit. A *run* lasts from one start until the stop.
 
 use super::detachment::{self, Detachment};
 use super::inquiry::Inquiry;
@@ -9,17 +12,19 @@ use super::roles::{Member, Role, RoleEvidence};
 use super::{program_behaviour, programs};
 use crate::host::{Pid, Run, ServiceType, Signal, Stat, UnitId, UnitKind};
 
-/// For how long after a start a new process still counts as launched by it. A daemon may still be
-/// forking when its start script has returned.
+/// For how long after a unit became active a new process still counts as launched by the start. A
+/// daemon may still be forking when its start script has returned.
 const SETTLING_MICROS: u64 = 1_000_000;
 
 /// Returns when the current run became active, in microseconds on the boot clock, or `None` if it
 /// has not become active yet.
 fn became_active_at(inquiry: &Inquiry, unit: &UnitId, run: &Run) -> Option<u64> {
     let active_at = inquiry.history(unit)?.became_active_at;
+    // Such a time belongs to an earlier run.
     if active_at < run.started_at {
         return None;
     }
+    // systemd's clock stands still during a suspend, unlike the clock of processes' start times.
     Some(active_at.saturating_add(inquiry.host.clock.time_suspended()))
 }
 
@@ -29,8 +34,8 @@ fn began_well_after(inquiry: &Inquiry, pid: Pid, time: u64) -> bool {
     host.stat(pid).is_some_and(|stat| host.started_at(stat) >= time.saturating_add(SETTLING_MICROS))
 }
 
-/// Returns whether the service's start launched this process beside the main process. That can be
-/// told only for the types of service that say when their start is over.
+/// Returns whether the service's start launched this process beside the main process, which makes
+/// it a *helper*. That can be told only for the types of service that say when their start is over.
 pub(super) fn is_helper(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -38,7 +43,8 @@ pub(super) fn is_helper(
     pid: Pid,
     stat: &Stat,
 ) -> bool {
-    // This test saves reading some twenty stop settings for every unit that has an orphan.
+    // The match below would give the same answer, but only after some twenty stop settings had been
+    // read for every unit that has an orphan.
     if run.starts_only_main {
         return false;
     }
@@ -61,8 +67,9 @@ pub(super) fn is_helper(
     if started_at.saturating_add(inquiry.host.micros_per_tick()) <= active_at {
         return true;
     }
-    // Within one clock tick the order is unknown, and a daemon that has just said that it is ready
-    // may already have begun a job.
+    // Within one clock tick the order is unknown. A daemon that has just said that it is ready may
+    // already have run a command for somebody, so a process with the signs of nohup is no helper
+    // there.
     started_at <= active_at && (is_forking || detachment::kind(inquiry, pid) != Detachment::Nohup)
 }
 
@@ -70,7 +77,7 @@ pub(super) fn is_helper(
 /// well after the start, and runs a program that the start did not launch.
 pub(super) fn mark_late_orphans(inquiry: &Inquiry, unit: &UnitId, run: &Run, roots: &mut [Member]) {
     // The history is read only if some root is young enough for it to matter.
-    if !roots.iter().any(|root| is_late_member(inquiry, root, run.started_at)) {
+    if !roots.iter().any(|root| is_late_without_main(inquiry, root, run.started_at)) {
         return;
     }
     let Some(active_at) = became_active_at(inquiry, unit, run) else {
@@ -79,9 +86,9 @@ pub(super) fn mark_late_orphans(inquiry: &Inquiry, unit: &UnitId, run: &Run, roo
 
     let mut launched_by_start = inquiry.host.members(unit).to_vec();
     launched_by_start.retain(|pid| !began_well_after(inquiry, *pid, active_at));
-    for root in roots.iter_mut().filter(|root| is_late_member(inquiry, root, active_at)) {
-        // If nothing is left from the start, the root is the daemon itself, unless nohup started
-        // it.
+    for root in roots.iter_mut().filter(|root| is_late_without_main(inquiry, root, active_at)) {
+        // If no process is left from the start, the root is taken for the service's daemon, unless
+        // nohup started the root.
         if runs_another_program(inquiry, unit, root.pid, &launched_by_start)
             && (!launched_by_start.is_empty()
                 || detachment::kind(inquiry, root.pid) == Detachment::Nohup)
@@ -92,12 +99,13 @@ pub(super) fn mark_late_orphans(inquiry: &Inquiry, unit: &UnitId, run: &Run, roo
     }
 }
 
-fn is_late_member(inquiry: &Inquiry, root: &Member, time: u64) -> bool {
+/// Returns whether the root is in a unit that has no main process, and began well after `time`.
+fn is_late_without_main(inquiry: &Inquiry, root: &Member, time: u64) -> bool {
     root.evidence == RoleEvidence::NoMainProcess && began_well_after(inquiry, root.pid, time)
 }
 
 /// Returns whether the process began with the start of its unit, so that the next start can be
-/// expected to launch it again.
+/// expected to launch it again. While the start is under way, that is true of every process.
 pub(super) fn began_with_start(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     let Some(run) = inquiry.run(unit) else {
         return false;
@@ -113,7 +121,8 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     let host = inquiry.host;
     let leads_session =
         host.stat(pid).is_some_and(|stat| stat.session == pid && stat.terminal == 0);
-    // The children of a service manager are the main processes of its own units.
+    // A capsule and `user@UID.service` run a service manager, whose children are the main processes
+    // of its own units.
     if !leads_session
         || unit.kind() != UnitKind::Service
         || unit.is_capsule()
@@ -121,6 +130,7 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     {
         return false;
     }
+    // A process that the service has placed in a sub-cgroup does not count.
     if host.unit(unit).is_some_and(|unit| unit.subgroup_of(pid).is_some()) {
         return false;
     }
@@ -128,6 +138,8 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     let members = host.members(unit);
     let ancestors: Vec<Pid> =
         host.ancestors(pid).filter(|ancestor| members.binary_search(ancestor).is_ok()).collect();
+    // A fork that has executed nothing still runs the service's own code. The child's launch is
+    // closed to other users, who get an answer without that test.
     !ancestors.iter().any(|ancestor| program_behaviour::detaches_by_design(inquiry, *ancestor))
         && runs_another_program(inquiry, unit, pid, &ancestors)
         && inquiry
@@ -136,7 +148,7 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
 }
 
 /// Returns whether a child has detached itself and is an orphan. A detached child that the start
-/// launched is part of the service, unless it ignores SIGHUP, which shows that it is meant to last.
+/// launched is part of the service, unless the child ignores SIGHUP as it would under nohup.
 pub(super) fn is_detached_orphan(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     let ignores_sighup =
         inquiry.host.stat(pid).is_some_and(|stat| stat.masks.ignored.has(Signal::HUP));
@@ -150,6 +162,7 @@ fn runs_another_program(inquiry: &Inquiry, unit: &UnitId, pid: Pid, others: &[Pi
     if others.iter().any(|other| inquiry.program(*other) == name) {
         return false;
     }
+    // The names differ, so the executables are compared too, as far as the user may read them.
     inquiry.ignoring_forbidden(|| {
         let identity = programs::identity(inquiry, pid);
         let mut exec_start = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start);

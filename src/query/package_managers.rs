@@ -8,6 +8,8 @@ use crate::text::contains;
 
 /// Returns every process on the host that is a package manager, sorted.
 pub fn running_package_managers(inquiry: &Inquiry) -> Vec<Pid> {
+    // A process whose stat could not be read might have any name. That makes the answer incomplete,
+    // unless the user merely lacks the right to read the process.
     inquiry.ignoring_forbidden(|| inquiry.require_every_stat());
     let mut pids = inquiry.host.pids_named(|name| {
         PACKAGE_MANAGERS.contains(name.bytes()) || is_interpreter_binary(name.bytes())
@@ -25,6 +27,7 @@ pub fn is_package_manager(inquiry: &Inquiry, pid: Pid) -> bool {
     if is_package_manager_name(inquiry, pid, stat.name.as_str()) {
         return true;
     }
+    // Once the command line has been read, `program` names the script and not its interpreter.
     is_interpreter_binary(stat.name.bytes())
         && inquiry.ignoring_forbidden(|| inquiry.command(pid)).is_some()
         && is_package_manager_name(inquiry, pid, inquiry.host.program(pid).as_str())

@@ -1,7 +1,7 @@
 //! The names of processes for use in sentences, and a process's descendants.
 //!
-//! A good name needs the command line. These methods ask for it, but fall back on the process's
-//! `comm` without recording a gap.
+//! A good name needs the command line, so these methods ask for it to be read. If it is unreadable
+//! they fall back on the process's `comm`, and the answer still counts as complete.
 
 use super::inquiry::Inquiry;
 use crate::host::Pid;
@@ -38,8 +38,9 @@ impl Inquiry<'_> {
         words::list_lazily(pids.len(), pids.iter().map(|pid| self.label(*pid)))
     }
 
-    /// Returns the processes' labels for a sentence that should name each process. The list is
-    /// still cut where nobody would read on.
+    /// Returns the processes' labels as a list in English, for a sentence that should name each
+    /// process. Only a list of more than twelve is shortened.
+    // RENAME long_label_list
     pub fn all_labels(&self, pids: &[Pid]) -> String {
         const MAX_LABELS: usize = 12;
         let mut labels: Vec<String> =
@@ -57,6 +58,8 @@ impl Inquiry<'_> {
         let mut next = 0;
         while let Some(parent) = pids.get(next).copied() {
             let children = self.host.children(parent).iter().copied();
+            // A scan of `/proc` is not atomic, so the parents may form a loop that leads back to
+            // `root`.
             pids.extend(children.filter(|child| *child != root && include(*child)));
             next += 1;
         }

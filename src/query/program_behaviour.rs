@@ -1,7 +1,8 @@
 //! Says what a running process is known to do, by matching it against the table [`BEHAVIOURS`].
 //!
 //! Nothing on the host shows these things, such as that sshd leaves its connections alone when it
-//! is stopped. For a process that matches no row, every question here answers no.
+//! is stopped. A row of the table has a program's name, a rule for matching it and one behaviour.
+//! For a process that matches no row, every question here answers no.
 
 use super::inquiry::Inquiry;
 use super::roles::Role;
@@ -19,7 +20,8 @@ fn has_behaviour(inquiry: &Inquiry, pid: Pid, wanted: KnownBehaviour) -> bool {
     behaviours(inquiry, pid).any(|behaviour| behaviour == wanted)
 }
 
-/// Returns whether the process matches the row with this name and rule.
+/// Returns whether the process matches the row with this name and rule. A fact that a rule cannot
+/// read does not make the answer incomplete.
 fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool {
     let Some((process, stat)) = inquiry.host.process(pid).zip(inquiry.host.stat(pid)) else {
         return false;
@@ -34,6 +36,7 @@ fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool
         ProcessMatch::InUnit(units) => {
             comm.starts_with(name) && units.contains(process.unit.stem())
         }
+        // A fork that runs a task has the daemon's name and a child, but is not the main process.
         ProcessMatch::BusyFork => {
             comm == name
                 && !inquiry.host.children(pid).is_empty()
@@ -41,6 +44,7 @@ fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool
                     .ignoring_gaps(|| inquiry.run(&process.unit))
                     .is_none_or(|run| run.main != Some(pid))
         }
+        // The title is what the process has written over its command line.
         ProcessMatch::Title(is_title) => {
             comm == name
                 && inquiry
@@ -72,7 +76,7 @@ pub fn usually_exits_on_sighup(inquiry: &Inquiry, pid: Pid) -> bool {
 pub fn survives_by_design(inquiry: &Inquiry, pid: Pid) -> Option<&'static str> {
     behaviours(inquiry, pid).find_map(|behaviour| match behaviour {
         KnownBehaviour::Outlives(description)
-        | KnownBehaviour::OutlivesAsJob(description)
+        | KnownBehaviour::OutlivesAsTask(description)
         | KnownBehaviour::KeptByRuntime(description)
         | KnownBehaviour::HoldsNoWork(description) => Some(description),
         KnownBehaviour::SparesChildren
@@ -85,8 +89,9 @@ pub fn survives_by_design(inquiry: &Inquiry, pid: Pid) -> Option<&'static str> {
 }
 
 /// Returns whether the process serves one SSH connection, cron job or at job.
+// RENAME is_connection_or_scheduled_task
 pub fn is_connection_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
-    behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::OutlivesAsJob(_)))
+    behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::OutlivesAsTask(_)))
 }
 
 /// Returns whether a container runtime or a similar daemon started the process, and may start it
@@ -95,8 +100,8 @@ pub fn is_kept_by_runtime(inquiry: &Inquiry, pid: Pid) -> bool {
     behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::KeptByRuntime(_)))
 }
 
-/// Returns whether the process does no work of its own and is started again on demand, like a key
-/// agent.
+/// Returns whether the process does no work of its own and is started again on demand, like
+/// ssh-agent.
 pub fn holds_no_work(inquiry: &Inquiry, pid: Pid) -> bool {
     behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::HoldsNoWork(_)))
 }

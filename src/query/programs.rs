@@ -12,12 +12,13 @@ use crate::text::{Text, file_name};
 pub struct ProgramIdentity(Vec<u8>);
 
 impl ProgramIdentity {
-    /// Identifies the program of a command line. `script` is the absolute path of the script, if
-    /// that is known.
+    /// Identifies the program of the command line `words`, which begins with `argv[0]`. `script` is
+    /// the absolute path of the script, if that is known.
     fn new(executable: &[u8], script: Option<&[u8]>, words: &[&[u8]]) -> Self {
         match program_source(words) {
             ProgramSource::Script(typed) => Self::from_path(script.unwrap_or(typed)),
             ProgramSource::Module(name) => Self(name.to_vec()),
+            // As in `sh -c CODE`, where only the arguments tell one program from another.
             ProgramSource::InlineCode => Self::from_path_and_args(executable, &words[1..]),
             // A multi-call binary such as busybox is told by argv[0] which program to be.
             ProgramSource::Executable if is_interpreter_binary(executable) => {
@@ -35,10 +36,12 @@ impl ProgramIdentity {
     /// Identifies a program by its path. Dotted version numbers are left out, because an upgrade
     /// may bring a new name for a directory or a jar.
     fn from_path(path: &[u8]) -> Self {
+        // The path is cut into stretches of digits and dots, and stretches of anything else.
         let pieces = strip_usr(path).chunk_by(|a, b| is_version_byte(*a) == is_version_byte(*b));
         Self(pieces.filter(|piece| !is_dotted_version(piece)).flatten().copied().collect())
     }
 
+    /// Identifies a program by its path and arguments, joined by NULs, which none of them can hold.
     fn from_path_and_args(path: &[u8], args: &[&[u8]]) -> Self {
         Self([Self::from_path(path).0, args.join(&0)].join(&0))
     }
@@ -60,7 +63,8 @@ fn is_version_byte(byte: u8) -> bool {
     byte.is_ascii_digit() || byte == b'.'
 }
 
-/// Returns whether a piece of a path is two or more numbers with dots between them.
+/// Returns whether a piece of a path is two or more numbers with dots between them. A piece is
+/// never empty, and has either only version bytes or none.
 fn is_dotted_version(piece: &[u8]) -> bool {
     let numbers = piece.split(|byte| *byte == b'.').filter(|number| !number.is_empty());
     is_version_byte(piece[0]) && numbers.count() > 1
@@ -68,7 +72,7 @@ fn is_dotted_version(piece: &[u8]) -> bool {
 
 /// Returns the identity of the program that the process runs, or `None` if that cannot be read.
 pub fn identity(inquiry: &Inquiry, pid: Pid) -> Option<ProgramIdentity> {
-    // Both facts are asked for before either is required, so that one round of reading gets both.
+    // `zip` asks for both facts before either is required, so that one round of reading gets both.
     let (executable, command) = inquiry.executable(pid).zip(inquiry.command(pid))?;
     let script = executable.script.as_ref().map(|script| script.path.bytes());
     Some(ProgramIdentity::new(executable.path.bytes(), script, &command.words()))
@@ -106,6 +110,8 @@ pub fn runs_command(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
 
 /// Returns whether the process runs the program of a unit's command, and that program is no script.
 /// A script's subshells keep its name whatever they go on to do, so a match would prove nothing.
+///
+/// A process that the user has no right to read gives `false`, and leaves the answer complete.
 pub fn runs_binary(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
     inquiry.ignoring_forbidden(|| {
         inquiry.executable(pid).is_some_and(|executable| executable.script.is_none())

@@ -24,8 +24,9 @@ const TIMER_SLACK: Duration = Duration::from_secs(3);
 /// Which of systemd's stop states a unit is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StopPhase {
-    /// Whether the stop has reached ExecStopPost= or the `final-` states after it. A scope has only
-    /// one round of signals, so its stop is always final.
+    /// Whether the stop has reached ExecStopPost= or the `final-` states after it. This is always
+    /// true of a scope, which has only one round of signals.
+    // RENAME has_reached_stop_post
     pub is_final: bool,
     /// What systemd is waiting for in this state.
     pub wait: Wait,
@@ -34,6 +35,7 @@ pub struct StopPhase {
 impl StopPhase {
     fn from_sub_state(kind: UnitKind, sub_state: &SubState) -> Self {
         let name = sub_state.to_string();
+        // The states are named like `stop`, `stop-sigterm`, `stop-post` and `final-sigkill`.
         let wait = match name.rsplit('-').next() {
             Some("sigterm") => Wait::AfterStopSignal,
             Some("watchdog" | "sigabrt") => Wait::AfterWatchdogSignal,
@@ -189,16 +191,17 @@ fn time_in_transition(inquiry: &Inquiry, unit: &UnitId) -> Option<Duration> {
     Some(inquiry.host.clock.since(began_at))
 }
 
-/// Returns the processes that systemd is waiting for: the running command, or else the main and
-/// control processes, or once those have gone, the others that the stop has signalled.
+/// Returns the processes that systemd is waiting for. While a command such as ExecStop= runs, that
+/// is its process. Otherwise it is the main and control processes. Once those have gone, it is the
+/// rest of the cgroup, provided that the stop has signalled the whole cgroup.
 fn awaited_processes(inquiry: &Inquiry, unit: &UnitId, stop: Option<StopUnderWay>) -> Vec<Pid> {
     let Some(run) = inquiry.run(unit) else {
         return Vec::new();
     };
-    let leaders: Vec<(Pid, Role)> = inquiry.live_leaders(unit, run).collect();
+    let main_and_control: Vec<(Pid, Role)> = inquiry.live_leaders(unit, run).collect();
     let wait = stop.map_or(Wait::ForCommand, |stop| stop.phase.wait);
     if wait == Wait::ForCommand
-        && let Some((control, _)) = leaders.iter().find(|(_, role)| *role == Role::Control)
+        && let Some((control, _)) = main_and_control.iter().find(|(_, role)| *role == Role::Control)
     {
         return vec![*control];
     }
@@ -208,10 +211,10 @@ fn awaited_processes(inquiry: &Inquiry, unit: &UnitId, stop: Option<StopUnderWay
         Some(KillMode::Mixed) => wait == Wait::AfterKill,
         Some(KillMode::Process | KillMode::None) | None => false,
     };
-    if leaders.is_empty() && has_signalled_cgroup {
+    if main_and_control.is_empty() && has_signalled_cgroup {
         return inquiry.cgroup_members(unit);
     }
-    leaders.into_iter().map(|(pid, _)| pid).collect()
+    main_and_control.into_iter().map(|(pid, _)| pid).collect()
 }
 
 /// Returns the manager's units that have a job, sorted.
@@ -240,7 +243,8 @@ fn is_ordered_after(inquiry: &Inquiry, later: &UnitId, earlier: &UnitId) -> bool
 pub fn jobs_ahead<'h>(inquiry: &Inquiry<'h>, unit: &UnitId, is_stop: bool) -> Vec<&'h UnitId> {
     let mut ahead = Vec::new();
     for queued in units_with_jobs(inquiry, unit.manager).iter().copied() {
-        // Units stop in the reverse of their order, and only a start waits for an earlier unit.
+        // Units stop in the reverse of their order, so any job waits for the stop of a later unit.
+        // Only a start also waits for the job of an earlier unit.
         if queued != unit
             && let Some(job) = queued_job(inquiry, queued)
             && ((job.kind.stops_unit() && is_ordered_after(inquiry, queued, unit))
@@ -312,6 +316,8 @@ pub fn waiting_clients(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
 
     let behind = jobs_behind(inquiry, unit);
     clients.retain(|pid| {
+        // A client whose command line is unreadable is left out, and the answer still counts as
+        // complete.
         inquiry.ignoring_gaps(|| requests::request_by(inquiry, *pid)).is_some_and(|request| {
             request.is_blocking
                 && (request.names_unit(inquiry, unit)

@@ -1,9 +1,10 @@
-//! Judges whether a service is protected: whether its companion unit would rescue its orphans at
-//! the next stop.
+//! Judges whether a service is protected: whether its orphans would be rescued at the next stop.
 //!
-//! `unitscope protect` installs the companion. It stops just before the service, and its ExecStop=
-//! runs unitscope as root to move the orphans out. Much can break that later, such as an edit of
-//! the unit or a move of the program.
+//! An *orphan* is a process in a service's cgroup that no longer descends from the main process. To
+//! *rescue* it is to move it into a new scope, which the service's stop spares. `unitscope protect`
+//! installs a *companion* unit that stops just before the service, and whose ExecStop= runs
+//! unitscope as root to do that. Much can break the companion later, such as an edit of the unit or
+//! a move of the program.
 
 use super::inquiry::Inquiry;
 use crate::host::protection::{companion_program, is_rescue_script};
@@ -41,8 +42,8 @@ pub enum ProtectionFlaw {
     Filtered(UnitId),
 }
 
-/// Returns the service's companion, if systemd has listed one. The link that starts a companion
-/// keeps it listed, so nothing has to be read for a service that has none.
+/// Returns the service's companion, if systemd has listed one. The service wants its companion,
+/// which keeps the companion listed, so nothing has to be read for a service that has none.
 pub fn listed_companion(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
     let companion = unit.companion()?;
     if inquiry.host.unit(&companion)?.state.is_read() { Some(companion) } else { None }
@@ -60,10 +61,12 @@ pub fn protection(inquiry: &Inquiry, unit: &UnitId) -> Protection {
     }
 }
 
-/// Checks the companion's state, its unit and its program. `None` means that there is no telling.
+/// Checks the companion's state, its unit and its program. `None` means that a fact is unknown, or
+/// that the companion is starting or stopping.
 fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Option<Protection> {
     let state = inquiry.state(companion)?;
     if state.active != ActiveState::Active {
+        // systemd may go on listing the name of a companion whose files have been removed.
         let is_removed = !state.exists()
             && (inquiry.dependencies(unit))
                 .is_some_and(|dependencies| !dependencies.has(Edge::Wants, companion));
@@ -81,7 +84,7 @@ fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Opti
     let Some(program) = companion_program(&settings.exec_stop) else {
         return Some(Protection::Broken(ProtectionFlaw::Altered));
     };
-    // A program is found only in a single command of the form `/bin/sh -c SCRIPT`.
+    // `companion_program` has checked that there is one command, of the form `/bin/sh -c SCRIPT`.
     let script = settings.exec_stop[0].args[2].as_str();
     let stops_before_unit =
         dependencies.has(Edge::PartOf, unit) && dependencies.has(Edge::After, unit);
@@ -110,6 +113,8 @@ pub fn program_flaw(inquiry: &Inquiry, program: &Text) -> Option<ProtectionFlaw>
     let Some(executable) = executable else {
         return Some(ProtectionFlaw::ProgramGone(program.clone()));
     };
+    // There is a `real_path` only if the path has a symbolic link, and `protect` writes no such
+    // path.
     if executable.real_path.is_some() {
         return Some(ProtectionFlaw::Altered);
     }
@@ -118,6 +123,8 @@ pub fn program_flaw(inquiry: &Inquiry, program: &Text) -> Option<ProtectionFlaw>
         if let Some(Some(file)) = inquiry.file(&path)
             && let Some(permissions) = &file.permissions
         {
+            // In a sticky directory such as `/tmp`, no other user can replace an entry that is
+            // root's.
             let is_sticky_directory = path != *program && permissions.is_root_owned_and_sticky();
             if !permissions.is_writable_only_by_root() && !is_sticky_directory {
                 return Some(ProtectionFlaw::Replaceable(path));
@@ -146,7 +153,7 @@ pub fn enclosing_units(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
         let outer_slices: Vec<UnitId> = (inquiry.dependencies(inner).into_iter())
             .flat_map(|dependencies| dependencies.of_kinds(&[Edge::Requires, Edge::Wants]))
             .map(|(_, dependency)| dependency)
-            .filter(|dependency| is_left_in_rescue(dependency) && !units.contains(dependency))
+            .filter(|dependency| is_vacated_slice(dependency) && !units.contains(dependency))
             .cloned()
             .collect();
         units.extend(outer_slices);
@@ -155,7 +162,8 @@ pub fn enclosing_units(inquiry: &Inquiry, unit: &UnitId) -> Vec<UnitId> {
     units
 }
 
-/// Returns whether the unit is a slice that a rescued process does not stay in.
-fn is_left_in_rescue(unit: &UnitId) -> bool {
+/// Returns whether the unit is a slice that a rescued process leaves. PID 1 makes the new scope in
+/// `system.slice`, so the process stays in that slice and in the root slice.
+fn is_vacated_slice(unit: &UnitId) -> bool {
     unit.kind() == UnitKind::Slice && !["-.slice", "system.slice"].contains(&unit.name())
 }

@@ -1,4 +1,8 @@
 //! [`Refusal`], the error with which a command is refused or fails, and its codes for scripts.
+//!
+//! Some codes belong to one action. A *rescue* moves processes into a new scope, so that their
+//! unit's stop spares them. A *promotion* turns a running daemon into a service of its own. To
+//! *reap* is to end *leftovers*, the processes that remain from an earlier start of a unit.
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr};
@@ -39,16 +43,17 @@ pub enum ErrorCode {
     /// The process is a unit's control process.
     #[strum(to_string = "control-process")]
     ControlProcess,
-    /// The plan has a critical finding that was not allowed.
+    /// The plan has a critical warning that the operator has not allowed.
     #[strum(to_string = "critical-finding")]
     CriticalFinding,
-    /// No drain could be attached to an output pipe.
+    /// No drain could be attached to an output pipe. A drain is a process that reads the pipe in
+    /// place of a reader that is about to end.
     #[strum(to_string = "drain-failed")]
     DrainFailed,
     /// The process seems to have given up root, so the operator has to say which user it needs.
     #[strum(to_string = "dropped-root")]
     DroppedRoot,
-    /// One of unitscope's helper processes failed, or could not be started.
+    /// A detached copy of unitscope, which does part of an action, failed or could not be started.
     #[strum(to_string = "helper")]
     Helper,
     /// A unit's files could not be installed or removed.
@@ -72,10 +77,10 @@ pub enum ErrorCode {
     /// A unit of the chosen name exists already.
     #[strum(to_string = "name-taken")]
     NameTaken,
-    /// The caller lacks the rights for the action.
+    /// The user lacks the rights for the action.
     #[strum(to_string = "needs-root")]
     NeedsRoot,
-    /// There is no forecast to act on, because systemd's state could not be read.
+    /// The effect of the action could not be simulated, because systemd's state could not be read.
     #[strum(to_string = "no-forecast")]
     NoForecast,
     /// The process does not exist, or has ended or moved since the plan was made.
@@ -114,7 +119,7 @@ pub enum ErrorCode {
     /// systemd did not accept the request.
     #[strum(to_string = "refused")]
     Refused,
-    /// The run that the processes were rescued from is over, so they cannot go back.
+    /// The unit that the processes were rescued from has stopped since, so they cannot go back.
     #[strum(to_string = "run-ended")]
     RunEnded,
     /// A signal could not be sent.

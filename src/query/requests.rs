@@ -83,6 +83,7 @@ impl JobRequest {
 
         let program = path.rsplit('/').next()?;
         let (verb, names) = match (program, &operands(args)[..]) {
+            // Every shutdown starts shutdown.target, which stops the units that conflict with it.
             ("systemctl", ["reboot" | "poweroff" | "halt" | "kexec"])
             | ("reboot" | "poweroff" | "halt", _) => ("start", vec!["shutdown.target"]),
             ("systemctl" | "deb-systemd-invoke" | "unitscope", [verb, names @ ..]) => {
@@ -98,6 +99,7 @@ impl JobRequest {
             verb: Verb::parse(verb, has_option(args, "--now"))?,
             names: names.into_iter().map(String::from).collect(),
             is_for_user_manager: has_option(args, "--user") || has_option(args, "--user-manager"),
+            // A D-Bus call returns once the job is queued, and `kill` makes no job.
             is_blocking: program != "busctl" && !has_option(args, "--no-block") && verb != "kill",
         })
     }
@@ -142,14 +144,16 @@ fn refers_to(inquiry: &Inquiry, typed: &str, unit: &UnitId) -> bool {
     let Some(name) = UnitId::from_argument(unit.manager, typed) else {
         return false;
     };
-    // Only a name that systemd does not list can be an alias.
+    // systemd lists a unit under its real name, so only an unlisted name has to be looked up as an
+    // alias. A failed lookup counts as no match.
     let is_listed = inquiry.host.unit(&name).is_some_and(|listed| listed.state.is_read());
     name == *unit
         || (!is_listed && inquiry.ignoring_gaps(|| inquiry.look_up(&name)).flatten() == Some(unit))
 }
 
-/// Splits a logged line of shell into commands, each as its words from the real program on. A log
-/// has lost the line's quoting, so this is a rough split and no parser.
+/// Splits a logged line of shell into commands. Each command is its words from the real program,
+/// after wrappers such as `sudo`, up to a redirection or a comment. A log has lost the line's
+/// quoting, so this is a rough split and no parser.
 pub fn split_commands(line: &str) -> Vec<Vec<&str>> {
     line.split([';', '&', '|', '(', ')', '\n'])
         .map(|command| {

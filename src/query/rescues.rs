@@ -1,8 +1,9 @@
 //! Questions about the processes that unitscope has rescued.
 //!
-//! A rescue moves processes out of a unit into a new scope, and writes an undo record that says
-//! where they came from. A record can outlast its scope, and the scope's name can be used again, so
-//! a record counts only while it is *current*: while that very scope still holds processes.
+//! A *rescue* moves processes out of a unit into a new scope, so that the unit's stop spares them.
+//! It writes an *undo record*, the type [`Rescue`], whose *origins* say from which unit each tree
+//! came. A record can outlast its scope, and the scope's name can be used again, so a record counts
+//! only while it is *current*: while that very scope still holds processes.
 
 use super::gap::GapSubject;
 use super::inquiry::Inquiry;
@@ -22,8 +23,8 @@ pub fn rescued_from(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     pids
 }
 
-/// Returns the processes in the scopes whose undo records cannot be read, and records those gaps.
-/// Such a process may have come from any unit.
+/// Returns the processes in the scopes whose undo records cannot be read. Such a process may have
+/// come from any unit, so each failed read is recorded as a gap, which makes the answer incomplete.
 pub fn rescued_from_unknown_units(inquiry: &Inquiry) -> Vec<Pid> {
     let records = inquiry.value_or_gap(&inquiry.host.rescues, || GapSubject::UndoRecords);
     let mut pids = Vec::new();
@@ -58,7 +59,8 @@ pub fn is_current_rescue(inquiry: &Inquiry, rescue: &Rescue) -> bool {
         Some(started_at) => {
             inquiry.run(&rescue.scope).is_none_or(|run| run.started_at == started_at)
         }
-        // The move was cut off, and the name may since have gone to someone else's scope.
+        // The move was cut off before the start time was recorded, and the name may since have gone
+        // to someone else's scope. So one of the moved processes must still be in the scope.
         None => rescue
             .origins
             .iter()
@@ -76,12 +78,14 @@ pub fn is_rescue_scope(inquiry: &Inquiry, scope: &UnitId) -> bool {
 }
 
 /// Returns the undo record of the scope that the process is in, if a rescue made that scope.
+// RENAME undo_record_for_process
 pub fn rescue_holding<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Rescue> {
     current_record(inquiry, &inquiry.host.process(pid)?.unit)
 }
 
-/// Returns the service that takes over from the daemon in this scope at the next boot. `promote
-/// --at-boot` writes that service, and it counts only while it is enabled.
+/// Returns the service that takes over from the daemon in this scope at the next boot.
+/// `unitscope promote --at-boot` moves a daemon into `promoted-NAME.scope` and writes
+/// `NAME.service` for it. The service counts only if it is known to be enabled.
 pub fn successor_at_boot(inquiry: &Inquiry, scope: &UnitId) -> Option<UnitId> {
     let name = scope.stem().strip_prefix(PROMOTED_PREFIX)?;
     if !is_rescue_scope(inquiry, scope) {

@@ -1,7 +1,10 @@
 //! Compares the rights of a running process with those of a new unit that would run its command.
 //!
 //! Starting a program again must not give it more rights than it has. Some restrictions can be
-//! written into the new unit, and the rest are reported as lost.
+//! written into the new unit, and the rest are reported as lost. A [`Launch`] holds the IDs and
+//! restrictions that `/proc` shows for the process.
+//!
+//! A *rescued* process is one that unitscope has moved into a new scope, out of its *origin* unit.
 
 use rustix::thread::CapabilitySet;
 
@@ -22,7 +25,8 @@ pub fn has_private_tmp(launch: &Launch) -> bool {
 /// capabilities that the process has.
 pub fn repeated_restrictions(launch: &Launch, uid: u32) -> Vec<String> {
     let mut settings = Vec::new();
-    // A daemon that gave up capabilities along with root may need them for a start as root.
+    // The capabilities are repeated only for the same user. A daemon that gave them up along with
+    // root may need them for a start as root.
     if uid == launch.uid {
         if let Some(bounding_set) = launch.bounding_set {
             settings.push(format!("CapabilityBoundingSet={}", capability_names(bounding_set)));
@@ -40,7 +44,7 @@ pub fn repeated_restrictions(launch: &Launch, uid: u32) -> Vec<String> {
     settings
 }
 
-/// Returns a capability set as a unit file takes it, such as `CAP_CHOWN CAP_KILL`.
+/// Formats a capability set in the syntax of a unit file, such as `CAP_CHOWN CAP_KILL`.
 fn capability_names(bits: u64) -> String {
     let names = CapabilitySet::from_bits_retain(bits).iter_names();
     names.map(|(name, _)| format!("CAP_{name}")).collect::<Vec<_>>().join(" ")
@@ -56,7 +60,8 @@ pub fn original_units<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
 }
 
 /// Returns whether the unit's commands run as root, or for a login session, whether the session is
-/// root's. `None` means that this could not be read.
+/// root's. Any other system unit that is not a service counts as root's. `None` means that the
+/// answer could not be read.
 pub fn runs_as_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
     if let Some(uid) = unit.manager.uid() {
         return Some(uid == 0);
@@ -68,6 +73,7 @@ pub fn runs_as_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
         return Some(true);
     }
     let accounts = &inquiry.start(unit)?.accounts;
+    // A service without User= runs as root, and `all` is then true.
     let mut users = accounts.iter().filter(|account| account.key.as_str() == "User");
     Some(users.all(|user| matches!(user.name.as_str(), "root" | "0")))
 }
@@ -75,6 +81,7 @@ pub fn runs_as_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
 /// Returns the restrictions on the process that a new unit, run as `uid`, would not have. Each is a
 /// `Key=value` line of an old unit, or a description in words.
 pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32) -> Vec<String> {
+    // These are the process's unit, and the slices and user's manager around that unit.
     let enclosing_units = match inquiry.host.process(pid) {
         Some(process) => protection::enclosing_units(inquiry, &process.unit),
         None => Vec::new(),
@@ -85,8 +92,8 @@ pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32)
     for limits in enclosing_units.iter().filter_map(|unit| inquiry.limits(unit)) {
         lost.extend(limits.sandbox.iter().chain(&limits.filters));
     }
-    // A rescue has already taken the old unit's filters away, but its sandbox stays with the
-    // process.
+    // A rescue has already taken the origin's cgroup filters away, but its sandbox stays with the
+    // process. An origin that can no longer be read is skipped.
     for origin in rescue.into_iter().flat_map(|rescue| &rescue.origins) {
         if let Some(limits) = inquiry.ignoring_gaps(|| inquiry.limits(&origin.unit)) {
             lost.extend(&limits.sandbox);

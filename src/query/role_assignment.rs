@@ -1,10 +1,12 @@
 //! Gives each of a unit's processes its role, by cgroup, ancestry and start time.
 //!
-//! A parent PID of 1 proves nothing, since every main process has that too. Instead:
+//! A *run* lasts from one start of a unit until its stop. A *leftover* remains from an earlier run.
+//! An *orphan* was started from within the current run and then left to itself. A parent PID of 1
+//! shows neither, since every main process has that too. Instead:
 //!
 //! 1. The *roots* are found: the processes that have no ancestor in the unit.
 //! 2. Each root gets a role. systemd names the main and control processes, and INVOCATION_ID or the
-//!    start time tells a leftover of an earlier run from an orphan of this one.
+//!    start time tells a leftover from an orphan.
 //! 3. Each descendant inherits its parent's role, unless systemd names it or it has detached
 //!    itself.
 
@@ -19,7 +21,7 @@ use super::{orphan_rules, programs};
 use crate::host::{Pid, ProcessKind, Run, Stat, State, UnitId, UnitKind};
 use crate::text::Text;
 
-/// How many leftovers each young root is compared with. This bounds the work in a crowded unit.
+/// How many leftovers an apparent orphan is compared with. This bounds the work in a crowded unit.
 const MAX_LEFTOVERS_COMPARED: usize = 64;
 
 impl Inquiry<'_> {
@@ -43,18 +45,20 @@ impl Inquiry<'_> {
 fn build_tree(inquiry: &Inquiry, unit: &UnitId) -> ProcessTree {
     let mut pids = inquiry.host.members(unit).to_vec();
     let state = inquiry.state(unit);
-    let may_have_leader_elsewhere =
+    let may_have_main_elsewhere =
         unit.kind() == UnitKind::Service && state.is_some_and(|state| !state.active.is_down());
-    if pids.is_empty() && !may_have_leader_elsewhere {
+    if pids.is_empty() && !may_have_main_elsewhere {
         return ProcessTree::default();
     }
 
     let run = inquiry.run(unit);
-    let leaders: Vec<_> = run.into_iter().flat_map(|run| inquiry.live_leaders(unit, run)).collect();
-    pids.extend(leaders.iter().map(|(pid, _)| *pid));
+    let main_and_control: Vec<_> =
+        run.into_iter().flat_map(|run| inquiry.live_leaders(unit, run)).collect();
+    pids.extend(main_and_control.iter().map(|(pid, _)| *pid));
     pids.sort_unstable();
     pids.dedup();
-    let rules = RoleRules { inquiry, unit, state, run, leaders, is_login: unit.is_login_session() };
+    let is_login = unit.is_login_session();
+    let rules = RoleRules { inquiry, unit, state, run, main_and_control, is_login };
 
     let mut roots = Vec::new();
     let mut children: FxHashMap<Pid, Vec<Pid>> = FxHashMap::default();
@@ -73,6 +77,8 @@ fn build_tree(inquiry: &Inquiry, unit: &UnitId) -> ProcessTree {
     }
     roots.sort_by_key(|root| (root.role, root.pid));
 
+    // The walk is depth-first. Roots and children go onto the stack in reverse, to come off in
+    // order.
     let mut members = Vec::with_capacity(pids.len());
     let mut stack = roots;
     stack.reverse();
@@ -92,15 +98,15 @@ struct RoleRules<'a, 'h> {
     state: Option<&'h State>,
     run: Option<&'h Run>,
     /// The unit's own main and control processes.
-    leaders: Vec<(Pid, Role)>,
+    main_and_control: Vec<(Pid, Role)>,
     /// Whether the unit is the scope of a login session.
     is_login: bool,
 }
 
 impl RoleRules<'_, '_> {
     /// Returns the role of a process that is a main or control process of this or any other unit.
-    fn leader_role(&self, pid: Pid) -> Option<Role> {
-        match self.leaders.iter().find(|(leader, _)| *leader == pid) {
+    fn main_or_control_role(&self, pid: Pid) -> Option<Role> {
+        match self.main_and_control.iter().find(|(named, _)| *named == pid) {
             Some((_, role)) => Some(*role),
             None => self.inquiry.unit_led_by(pid).map(|(_, role)| role),
         }
@@ -108,9 +114,9 @@ impl RoleRules<'_, '_> {
 
     /// Gives a role to a process that has no ancestor in the unit.
     fn root(&self, pid: Pid) -> Member {
-        let leader_role = self.leader_role(pid);
+        let main_or_control_role = self.main_or_control_role(pid);
         let stat = self.inquiry.stat(pid);
-        let (role, evidence) = if let Some(role) = leader_role {
+        let (role, evidence) = if let Some(role) = main_or_control_role {
             (role, RoleEvidence::NamedBySystemd)
         } else if self.state.is_some_and(State::has_stopped) {
             (Role::Leftover, RoleEvidence::UnitHasStopped)
@@ -127,8 +133,8 @@ impl RoleRules<'_, '_> {
         };
 
         if role.is_stray() {
-            // The read also shows whether the process is still there. A process that has just ended
-            // must not be reported as an orphan.
+            // The value is not used. The read also shows whether the process is still there, and a
+            // process that has just ended must not be reported as an orphan.
             self.inquiry.ignoring_gaps(|| self.inquiry.invocation(pid));
         }
         Member { pid, role, evidence, depth: 0 }
@@ -140,7 +146,7 @@ impl RoleRules<'_, '_> {
             Role::Main | Role::Control => Role::Worker,
             role => role,
         };
-        let (role, evidence) = if let Some(role) = self.leader_role(pid) {
+        let (role, evidence) = if let Some(role) = self.main_or_control_role(pid) {
             (role, RoleEvidence::NamedBySystemd)
         } else if self.is_login
             && inherited_role == Role::Member
@@ -152,6 +158,7 @@ impl RoleRules<'_, '_> {
         {
             (Role::Orphan, RoleEvidence::DetachedFromParent)
         } else if let RoleEvidence::DescendsFrom(_) = parent.evidence {
+            // The evidence names the ancestor that decided the role, however far up that is.
             (inherited_role, parent.evidence)
         } else {
             (inherited_role, RoleEvidence::DescendsFrom(parent.pid))
@@ -159,8 +166,9 @@ impl RoleRules<'_, '_> {
         Member { pid, role, evidence, depth: parent.depth + 1 }
     }
 
-    /// Returns whether a root in a login session has lost its parent. The process that opened the
-    /// session may be a service manager's child too, but it existed before the scope did.
+    /// Returns whether a root in a login session has lost its parent, and been adopted by a service
+    /// manager. The process that opened the session may be a manager's child too, but that process
+    /// existed before the scope did.
     fn is_reparented_in_login(&self, run: &Run, pid: Pid, stat: &Stat) -> bool {
         let host = self.inquiry.host;
         let scope_started_at = run.started_at.saturating_add(host.clock.time_suspended());
@@ -178,7 +186,9 @@ impl RoleRules<'_, '_> {
             .filter(|main| main.kind == ProcessKind::Alive);
         let is_older = self.is_older_than_run(run, main, stat);
 
-        // Without a main process, only INVOCATION_ID tells a young leftover from a member.
+        // Without a main process, only INVOCATION_ID tells a young leftover from a process of this
+        // run, so a failed read makes the answer incomplete. Otherwise the start time can stand in
+        // for it.
         let invocation = if main.is_none() && !is_older {
             inquiry.ignoring_forbidden(|| inquiry.invocation(pid))
         } else {
@@ -214,18 +224,21 @@ impl RoleRules<'_, '_> {
     /// Returns whether the process with this `stat` is certain to have begun before the run did.
     fn is_older_than_run(&self, run: &Run, main: Option<&Stat>, stat: &Stat) -> bool {
         let host = self.inquiry.host;
+        // A start time is rounded down to a clock tick.
         let latest_start = host.started_at(stat).saturating_add(host.micros_per_tick());
         if latest_start <= run.started_at {
             return true;
         }
-        // A suspend shifts the process's clock against systemd's. Within that shift, only the start
-        // time of the main process is safe to compare with.
+        // The clock of processes' start times runs on during a suspend, while systemd's stands
+        // still. Within that difference, only the start time of the main process is safe to compare
+        // with.
         latest_start <= run.started_at.saturating_add(host.clock.time_suspended())
             && main.is_some_and(|main| stat.start_time < main.start_time)
     }
 
-    /// Returns whether a root seems to have been a worker of the main process that has just exited.
-    /// That exit reparents the workers, which then look like orphans, but a stop changes no role.
+    /// Returns whether a root seems to have been a worker of the main process that has just exited
+    /// in a stop. The exit reparents the workers, which then look like orphans but should keep
+    /// their role.
     fn was_worker_of(&self, exited_main: Pid, pid: Pid, stat: &Stat) -> bool {
         let inquiry = self.inquiry;
         if stat.session == exited_main && detachment::kind(inquiry, pid) != Detachment::Nohup {

@@ -1,8 +1,9 @@
 //! The roles that a process can have in its unit, and a unit's processes as a tree with their
 //! roles. `role_assignment.rs` has the rules that decide the roles.
 //!
-//! A *stray* is an orphan or a leftover: a process that is in a unit's cgroup without being part of
-//! what the unit runs.
+//! A *run* lasts from one start of a unit until its stop. A *root* is a process with no ancestor in
+//! its unit. A *stray* is an orphan or a leftover: a process that is in a unit's cgroup without
+//! being part of what the unit runs.
 
 use rustc_hash::FxHashMap;
 use strum::{Display, IntoStaticStr};
@@ -21,13 +22,14 @@ pub enum Role {
     /// The process descends from a main or control process.
     #[strum(serialize = "worker")]
     Worker,
-    /// The unit's start launched the process beside the main process, and will do so again.
+    /// The unit's start launched the process beside the main process, and the next start will too.
     #[strum(serialize = "helper")]
     Helper,
     /// The unit has no main process to compare the process with, as in a scope or a SysV script.
     #[strum(serialize = "member")]
     Member,
-    /// The process was started from within the unit's current run, and then left to itself.
+    /// The process was started from within the unit's current run and then left to itself, like a
+    /// daemon that was started with nohup.
     #[strum(serialize = "orphan")]
     Orphan,
     /// The process comes from an earlier run of the unit, or the unit has stopped.
@@ -138,4 +140,4 @@ impl ProcessTree {
 }
 
 /// The main and control processes of one manager's services, each with its service and its role.
-pub(super) type LeaderIndex<'h> = FxHashMap<Pid, (&'h UnitId, Role)>;
+pub(super) type MainAndControlIndex<'h> = FxHashMap<Pid, (&'h UnitId, Role)>;

@@ -1,4 +1,7 @@
-//! Lists a unit's *strays*, which are its orphans and leftovers, and names a service for one.
+//! Lists a unit's strays, and chooses the name of a new service for one.
+//!
+//! A *stray* is an *orphan*, which is in a service's cgroup but no longer descends from the main
+//! process, or a *leftover*, which remains from an earlier start of the unit.
 
 use super::inquiry::Inquiry;
 use super::roles::Member;

@@ -12,13 +12,16 @@ impl<'h> Inquiry<'h> {
     /// Returns every loaded service and scope, and any other unit that holds processes. They are in
     /// the order in which reports list them.
     pub fn listed_units(&self) -> Vec<&'h UnitId> {
+        // Asking for a manager has its units listed. If PID 1 does not answer, the result is
+        // incomplete.
         self.manager(Manager::System);
         self.prefetch_user_managers();
         let units = self.host.sorted_units().into_iter();
         units.filter(|unit| is_worth_listing(unit)).map(|unit| &unit.id).collect()
     }
 
-    /// Asks for each running user's manager, so that its units are listed by the next pass.
+    /// Asks for each running user's manager, so that its units are listed when the analysis runs
+    /// again.
     pub fn prefetch_user_managers(&self) {
         let mut managers: Vec<Manager> = (self.host.units.values())
             .filter(|unit| !unit.members.is_empty())
@@ -26,12 +29,14 @@ impl<'h> Inquiry<'h> {
             .collect();
         managers.sort_unstable();
         for manager in managers {
-            // A silent manager is no gap here. If its units matter, their own facts will be gaps.
+            // A manager that does not answer leaves the result complete. If one of its units
+            // matters, asking about that unit makes the result incomplete.
             self.ignoring_gaps(|| self.manager(manager));
         }
     }
 
-    /// Returns whether the unit has a run that a stop would end. An unknown state gives `false`.
+    /// Returns whether the unit has been started and has not yet fully stopped. An unknown state
+    /// gives `false`.
     pub fn is_running(&self, unit: &UnitId) -> bool {
         self.state(unit).is_some_and(|state| !state.has_stopped())
     }
@@ -66,6 +71,8 @@ impl<'h> Inquiry<'h> {
     }
 }
 
+/// Returns whether the unit holds processes, or is a service or scope that may really exist.
+/// systemd also lists names that other units merely refer to.
 fn is_worth_listing(unit: &Unit) -> bool {
     let may_exist = match unit.state.outcome() {
         Some(Ok(state)) => state.is_loaded() || state.active != ActiveState::Inactive,

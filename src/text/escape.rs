@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub struct Text(Arc<[u8]>);
 
 impl Text {
-    /// Converts the bytes to a string for JSON or D-Bus. Unlike `to_string`, this escapes only
+    /// Converts the bytes to a string for JSON or D-Bus. Unlike `Display`, this escapes only
     /// invalid UTF-8, and leaves control characters as they are.
     pub fn to_unicode(&self) -> String {
         escape_invalid_utf8(self.bytes()).into_owned()
@@ -103,6 +103,7 @@ pub fn is_printable(text: &str) -> bool {
 
 /// Returns the bytes as one line of printable text, with backslash escapes for unprintable
 /// characters and invalid UTF-8. The result is borrowed exactly when nothing needed an escape.
+// RENAME escape_unprintable
 pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)
         && is_printable(text)
@@ -136,6 +137,7 @@ pub fn escape_invalid_utf8(bytes: &[u8]) -> Cow<'_, str> {
 /// byte as `\xNN`.
 fn decode(bytes: &[u8], write_character: impl Fn(&mut String, char) -> fmt::Result) -> String {
     let mut output = String::with_capacity(bytes.len());
+    // Writing to a `String` cannot fail, so the results are ignored.
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
             let _ = write_character(&mut output, character);
@@ -151,6 +153,7 @@ fn decode(bytes: &[u8], write_character: impl Fn(&mut String, char) -> fmt::Resu
 pub fn shell_word(bytes: &[u8]) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
     match escape(bytes) {
+        // A borrowed result means that every character is printable.
         Cow::Borrowed(text) if !bytes.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
         Cow::Borrowed(text) => format!("'{}'", text.replace('\'', "'\\''")),
         // Only `$'...'` can spell an unprintable byte in printable characters.
@@ -165,6 +168,7 @@ pub fn hex_escape_except(bytes: &[u8], keep: impl Fn(&u8) -> bool) -> String {
         if keep(byte) {
             output.push(char::from(*byte));
         } else {
+            // Writing to a `String` cannot fail.
             let _ = write!(output, "\\x{byte:02x}");
         }
     }

@@ -22,6 +22,7 @@ impl serde_json::ser::Formatter for EscapingFormatter {
         writer: &mut W,
         fragment: &str,
     ) -> io::Result<()> {
+        // Each part is a stretch of printable text, followed by at most one unprintable character.
         for part in fragment.split_inclusive(is_unprintable) {
             let printable = part.strip_suffix(is_unprintable).unwrap_or(part);
             writer.write_all(printable.as_bytes())?;
@@ -33,7 +34,8 @@ impl serde_json::ser::Formatter for EscapingFormatter {
     }
 }
 
-/// The stored form of a [`Text`]: a JSON string, or an array of numbers if the text is not UTF-8.
+/// The stored form of a [`Text`], which is an untrusted byte string. The form is a JSON string, or
+/// an array of numbers if the bytes are not UTF-8.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Bytes {

@@ -36,8 +36,10 @@ pub fn parse(typed: &str, now: u64, zone: &TimeZone) -> Option<u64> {
     } else if let Some(time) = parse_in_zone(typed, now.date(), zone) {
         time
     } else {
+        // `2h`, `-2h` and `2 hours ago` all mean the past, so the sign is dropped.
         now.checked_sub(typed.parse::<Span>().ok()?.abs()).ok()?.timestamp()
     };
+    // A time before the epoch becomes the epoch.
     Some(u64::try_from(time.as_microsecond()).unwrap_or(0))
 }
 
@@ -46,8 +48,8 @@ fn parse_with_offset(typed: &str) -> Option<Timestamp> {
     typed.parse().ok().or_else(|| format!("{}Z", typed.strip_suffix(" UTC")?).parse().ok())
 }
 
-/// Parses a day, a date or a time of day in `zone`. The separators are required, so that a bare
-/// number such as `12` is not taken for a time.
+/// Parses `today`, `yesterday`, a date or a time of day in `zone`. A date must have a `-` and a
+/// time a `:`, so that a bare number such as `12` is not taken for a time.
 fn parse_in_zone(typed: &str, today: civil::Date, zone: &TimeZone) -> Option<Timestamp> {
     if typed.contains('-')
         && let Ok(date_time) = typed.parse()

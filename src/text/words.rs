@@ -90,6 +90,7 @@ pub fn coarse_duration(time: Duration) -> String {
 
 /// Shortens the text to at most `limit` characters. A text that was shortened ends in an ellipsis.
 pub fn truncate(text: &str, limit: usize) -> String {
+    // The ellipsis takes the place of the last character that would fit.
     match text.char_indices().nth(limit.saturating_sub(1)) {
         Some((end, _)) if text.chars().nth(limit).is_some() => format!("{}…", &text[..end]),
         _ => text.to_owned(),
@@ -101,7 +102,8 @@ pub fn shell_line(argv: &[Text]) -> String {
     argv.iter().map(|arg| shell_word(arg.bytes())).collect::<Vec<_>>().join(" ")
 }
 
-/// Shortens the name of a program for display. A Java class also loses its package.
+/// Shortens the name of a program for display. A Java class such as `org.example.Server` also loses
+/// its package.
 pub fn short_program(program: &Text) -> String {
     let name = program.to_string();
     let short_name = match name.rsplit_once('.') {
