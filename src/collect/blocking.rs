@@ -102,8 +102,9 @@ where
         };
         let worker = IDLE_WORKER.take().or_else(Worker::start);
         match &worker {
+            // If the send fails, `work` is dropped, and `supervise` sees the channel close.
             Some(Worker(queue)) => drop(queue.send(Box::new(work))),
-            // The host is out of tasks. A read without a timeout is better than no read.
+            // No thread can be started. A read without a timeout is better than no read.
             None => work(),
         }
         let timeout = if attempt == 0 { FIRST_TIMEOUT } else { LATER_TIMEOUT };
@@ -115,7 +116,7 @@ where
     batch.keys.iter().map(|key| (key.clone(), results.next().flatten())).collect()
 }
 
-/// Turns the result of a read into a fact, which has failed if the read blocked.
+/// Turns the result of a read into a `Fact`, which holds either the value or why it is missing.
 pub fn into_fact<T, E: Into<ReadError>>(outcome: Option<Result<T, E>>) -> Fact<T> {
     match outcome {
         Some(result) => Fact::from(result),
@@ -174,6 +175,7 @@ impl<K: Hash, T, F> Batch<K, T, F> {
             let is_stuck = stuck_reads.contains(&self.read_id(key));
             let result = if is_stuck { None } else { Some((self.read)(&mut state, key)) };
             let mut progress = lock(&self.progress);
+            // This worker was abandoned, but its read has now returned and may be tried again.
             if progress.attempt != attempt {
                 lock(&STUCK_READS).remove(&self.read_id(key));
                 return;
@@ -206,6 +208,7 @@ impl<K: Hash, T, F> Batch<K, T, F> {
                 }
             }
 
+            // The worker is stuck on the next key, or has died there.
             lock(&STUCK_READS).insert(self.read_id(&self.keys[count]));
             progress.results.push(None);
             progress.attempt += 1;

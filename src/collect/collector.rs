@@ -1,7 +1,9 @@
-//! The [`Collector`], which owns a `Host` and keeps it up to date, and its refreshes.
+//! The [`Collector`], which owns a `Host` and keeps it up to date.
 //!
-//! This file has the refreshes that give an overview of the host. The collector's other methods
-//! stand beside the readers that they use.
+//! This file has the refreshes, which read an overview: the processes (a "scan"), each unit's
+//! members (the processes in its cgroup), and each manager's list of units. Every other value is a
+//! "fact", which is read on demand and forgotten once it may be stale. The methods that read facts
+//! stand beside their readers.
 
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
@@ -21,7 +23,8 @@ use crate::host::{Change, Host, Manager, Pid, UnitId};
 use crate::store::rescues;
 use crate::systemd::{BusError, Systemd};
 
-/// One refresh in this many, starting with the first, also lists /proc.
+/// One refresh in this many, starting with the first, also lists /proc. That finds the processes
+/// that cgroupfs does not show, such as zombies.
 const LIST_PROC_EVERY: usize = 10;
 
 /// What a collector's scans are for. The purpose decides only what a scan reads in advance.
@@ -48,6 +51,7 @@ pub struct Collector {
     /// this list.
     pub changed_units: Vec<UnitId>,
     pub(super) connections: Connections,
+    /// When each excerpt of the journal was read.
     pub(super) journal_cache: JournalCache,
     /// The counters that let a scan skip idle units. Only the screen, which scans every second,
     /// has them.
@@ -96,7 +100,7 @@ impl Collector {
     }
 
     /// Reads a first overview for a listing, and trusts cgroupfs to name every process. The result
-    /// is not thorough enough for a forecast that is acted on.
+    /// is not thorough enough to plan an action from.
     pub fn refresh_quickly(&mut self) {
         self.scan(ScanDepth::Cgroups);
         self.refresh_managers();
@@ -121,7 +125,8 @@ impl Collector {
         self.refresh_count += 1;
     }
 
-    /// Scans the processes, and then reads the clocks and the records of rescues.
+    /// Scans the processes, and then reads the clocks and the undo records, which say from which
+    /// unit unitscope has moved a process.
     pub(super) fn scan(&mut self, depth: ScanDepth) {
         let elapsed = self.last_scan.replace(Instant::now()).map(|before| before.elapsed());
         let extra = match self.purpose {
@@ -130,6 +135,7 @@ impl Collector {
             ScanPurpose::WholeTree => ExtraStatReads::CommandLine,
         };
         let counters = &mut self.cgroup_counters;
+        // The closure tells the scan which cgroups are idle and can be skipped.
         let changed = scan::scan(&mut self.host, &self.hierarchy, extra, depth, |host, cgroup| {
             counters.as_mut().is_some_and(|counters| counters.sample(host, cgroup, elapsed))
         });
@@ -162,14 +168,15 @@ impl Collector {
         manager: Manager,
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
     ) -> Result<T, BusError> {
+        // Listing the units is what makes the connection.
         if !self.connections.is_up(manager) {
             self.refresh_unit_list(manager);
         }
         self.connections.call(manager, calls)
     }
 
-    /// Waits until `deadline` or until `wake` is readable, and reads the managers' signals
-    /// meanwhile.
+    /// Waits until `deadline` or until `wake` is readable. The managers' signals are read
+    /// meanwhile, because a manager buffers every signal that nobody reads.
     pub fn idle(&mut self, deadline: Instant, wake: BorrowedFd) {
         self.connections.idle(deadline, wake);
     }

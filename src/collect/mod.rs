@@ -1,9 +1,12 @@
 //! The only readers of the live host. They fill in a `Host`, which is plain data.
 //!
 //! A [`Collector`] reads in two steps. A refresh (`collector`) gives an overview: every process,
-//! every unit's members, and every manager's list of units. Everything else is read only when an
-//! analysis has found it missing (`needs`). A command or a plan always reads the host afresh. Only
-//! the screen (`screen_refresh`) and `unitscope watch` (`watch_scan`) take short cuts.
+//! the processes in each unit's cgroup, and every manager's list of units. Every other value is a
+//! "fact", which is read only when an analysis has found it missing (`needs`).
+//!
+//! Three kinds of refresh take short cuts: `refresh_quickly` for a listing, `screen_refresh` for
+//! the interactive screen, and `watch_scan` for `unitscope watch`. An action is never planned from
+//! those.
 //!
 //! The folders are named after what they read:
 //!
@@ -18,8 +21,9 @@
 //! | `machine` | What belongs to the whole host, such as accounts, logins and the next boot |
 //! | `files` | Any file, safely. The other folders build on this one |
 //!
-//! Two rules hold throughout. A read that can block goes through `blocking`, and text that may hold
-//! a secret goes through `secrets`.
+//! `blocking` puts a timeout on the reads that can hang. `secrets` hides the secret values in unit
+//! settings and in systemd's complaints about them. Command lines and other journal messages are
+//! kept as they are.
 
 mod blocking;
 mod cancelled;

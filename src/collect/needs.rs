@@ -1,5 +1,8 @@
-//! Reads the facts that an analysis has found missing. Each `Need` goes to its reader, and needs of
-//! the same kind are read together.
+//! Reads the facts that an analysis has found missing. A fact is a value of the host that is read
+//! on demand, and a `Need` names one such fact. Needs of the same kind are read together.
+//!
+//! `read_one` and `read_each` run a read on a worker thread with a timeout. Their first argument is
+//! a label by which a stuck read is recognised.
 
 use std::collections::BTreeMap;
 
@@ -30,6 +33,7 @@ impl Collector {
                 Need::Journal(topic) => topics.push(topic),
                 Need::Manager(manager) => self.refresh_unit_list(manager),
                 Need::Lookup(name) => self.look_up(name),
+                // The catalog is the list of unit files in the manager's search path.
                 Need::Catalog(manager) => {
                     let info = self.host.manager(manager);
                     let unit_path = info.map(|info| info.unit_path.clone()).unwrap_or_default();
@@ -80,8 +84,10 @@ impl Collector {
         // A process that still shows in /proc is on its way out, or lacks the file that was read.
         // Its failed fact then stands.
         ended.retain(|pid| read_one("stat", *pid, |pid| has_ended(*pid)) == Some(true));
+        // A process that is already known as a zombie or a kernel thread is in no unit's list.
         ended.retain(|pid| self.host.process(*pid).is_some_and(Process::is_member));
         if !ended.is_empty() {
+            // Reading an ended process again removes it from the host.
             self.reread(ended);
         }
     }

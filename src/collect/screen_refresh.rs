@@ -1,7 +1,7 @@
-//! The refresh for the screen, which has to open at once and to cost little each second.
+//! The refresh for the interactive screen, which has to open at once and cost little each second.
 //!
-//! This refresh keeps whatever is unlikely to have changed. No plan is made from its result: a plan
-//! and every command read the host afresh.
+//! This refresh keeps whatever is unlikely to have changed. No action is planned from its result: a
+//! plan always reads the host afresh.
 //!
 //! - A unit's processes are kept while its cgroup's CPU time stands still. [`CgroupCounters`] still
 //!   compares the unit's list of PIDs from time to time.

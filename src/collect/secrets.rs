@@ -1,9 +1,10 @@
-//! Keeps secrets out of a `Host`, and so out of every output and every snapshot.
+//! Hides the secrets in unit settings before they reach a `Host`, and so any output or snapshot.
 //!
-//! The rule is that the values of environment variables, credentials and inline standard input are
-//! secrets, while their names are not. Such a value can reach the collector in several ways, and
-//! this file applies the rule to each: a line of a unit file, a property of a unit, a
-//! ConditionEnvironment=, and a complaint in which systemd quotes a line.
+//! The values of environment variables, credentials and inline standard input count as secrets,
+//! while their names do not. This file hides such a value in a line of a unit file, a property of a
+//! unit, a ConditionEnvironment=, and a journal message in which systemd quotes a rejected line.
+//!
+//! Command lines, other journal messages and a service's PATH are kept as they are.
 
 use crate::host::JournalEntry;
 use crate::text::{Text, contains, escape_invalid_utf8};
@@ -60,6 +61,7 @@ pub fn hide_in_unit_file<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Vec<Text>
             [b"    ", HIDDEN].concat()
         } else if is_secret_key(key) && !value.trim_ascii().is_empty() {
             is_inside_secret = is_continued;
+            // The ending also matches misspellings such as "Enviroment=".
             let is_environment = key.to_ascii_lowercase().ends_with(b"ment=");
             let name = if is_environment { first_variable_name(value) } else { Vec::new() };
             [key, &name, HIDDEN].concat()
@@ -91,6 +93,7 @@ fn first_variable_name(value: &[u8]) -> Vec<u8> {
 /// since the quote may hold a secret. Returns `None` if the message is no such complaint.
 pub fn hide_in_complaint(entry: &JournalEntry) -> Option<Text> {
     let message = escape_invalid_utf8(entry.message.as_ref()?.bytes());
+    // A complaint about an environment file has no such fields, and is known by its words.
     let Some((file, line)) = entry.field("CONFIG_FILE").zip(entry.field("CONFIG_LINE")) else {
         let (before, _) = message.split_once("environment assignment")?;
         return Some(format!("{before}environment assignment.").into());
@@ -99,9 +102,9 @@ pub fn hide_in_complaint(entry: &JournalEntry) -> Option<Text> {
     let location = format!("{file}:{line}");
     let complaint = message.split_once(&location).map_or(&*message, |(_, rest)| rest);
     let complaint = complaint.trim_start_matches([':', ']', ' ']);
-    // A quote can begin only after one of these marks.
+    // The quoted text can begin only after one of these marks, so the message is cut at the first.
     let gist = complaint.split([':', '\'', '"', '=', ',']).next()?.trim_end_matches([' ', '.']);
-    // systemd writes both "Ignoring" and "ignoring".
+    // If the cut has removed the word "Ignoring" or "ignoring", that word is put back.
     let has_lost_ignoring = complaint.contains("gnor") && !gist.contains("gnor");
     let ending = if has_lost_ignoring { ", ignoring" } else { "" };
     Some(format!("{location}: {gist}{ending}.").into())

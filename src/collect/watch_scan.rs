@@ -1,5 +1,6 @@
-//! The readers for `unitscope watch`, which has to cost next to nothing while nothing happens, and
-//! to be quick when something does: a `systemctl` that has queued a job may exit at any moment.
+//! The readers for `unitscope watch`, which records who stops units and which processes end. It has
+//! to cost next to nothing while nothing happens. It must also be quick when something does,
+//! because a `systemctl` that has queued a job may exit at any moment.
 
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
@@ -35,6 +36,7 @@ pub struct ProcessSample {
     /// The user who logged in, whatever su or sudo has done since.
     pub login_uid: Option<u32>,
     /// Whether the executable belongs to root, and its file name begins with the process's name.
+    /// Any process can give itself a name such as "systemctl", so the name alone proves nothing.
     pub has_trusted_executable: bool,
 }
 
@@ -48,6 +50,7 @@ impl Collector {
         let recent_matches = recent.clone().rev().filter(|pid| is_match(*pid));
         let mut chains = sample_chains(&self.hierarchy, recent_matches.collect());
 
+        // Among the other PIDs, a process that is already known under another name is not read.
         let mut older = numbered_entries("/proc").unwrap_or_default();
         older.retain(|pid| {
             !recent.contains(pid)
@@ -62,6 +65,8 @@ impl Collector {
     /// which also notices the processes that have moved or changed.
     pub fn notice_forks_and_exits(&mut self, is_thorough: bool) {
         self.host.clock = read_clock();
+        // A watch runs for a long time, so the details that were read on demand are not left to
+        // pile up.
         self.host.files.clear();
         self.host.aliases.clear();
         self.pids_with_facts.retain(|pid| self.host.processes.contains_key(pid));
@@ -72,6 +77,7 @@ impl Collector {
 
         let mut new_or_gone: Vec<Pid> =
             listed.iter().copied().filter(|pid| self.host.process(*pid).is_none()).collect();
+        // If as many known processes are listed as the host has, none has ended.
         let still_there = listed.len() - new_or_gone.len();
         if still_there < self.host.processes.len() {
             let listed: FxHashSet<Pid> = listed.into_iter().collect();

@@ -27,7 +27,7 @@ use zbus::message::{PrimaryHeader, Type};
 
 use super::error::BusError;
 use super::signals::{ChangeSignal, ManagerSignal};
-use crate::text::{escape, hex_escape_except};
+use crate::text::escape;
 
 /// The most calls that await a reply at once. dbus-daemon fails a client's calls beyond 128.
 const PENDING_LIMIT: usize = 100;
@@ -41,7 +41,8 @@ pub const FIXED_HEADER_LENGTH: usize = 16;
 const MESSAGE_LIMIT: usize = 16 << 20;
 /// The longest line that is accepted during authentication.
 const AUTH_LINE_LIMIT: usize = 4096;
-/// The most change signals that are queued. A longer queue is replaced by a single `Reloaded`.
+/// The most change signals that are queued. A longer queue is replaced by a single `Reloaded`,
+/// which tells the reader that anything may have changed.
 const CHANGE_LIMIT: usize = 100_000;
 /// The most reads in one call of `listen`, so that a peer that never pauses cannot hold us.
 const LISTEN_READ_LIMIT: usize = 256;
@@ -78,11 +79,12 @@ pub struct Bus {
     timeout: Duration,
     /// The bytes that have been received and not yet parsed.
     inbox: Vec<u8>,
-    /// The change signals that nobody has taken yet.
+    /// The queued signals that say which unit has changed or which job has ended.
     pub changes: Vec<ChangeSignal>,
-    /// Whether a signal of any kind has arrived since this flag was last cleared.
+    /// Whether a signal of any kind has arrived since the units were last listed. It starts as
+    /// `true`, because a new connection has no list that could be trusted.
     pub has_signalled: bool,
-    /// The signals that are kept for `unitscope watch`, or `None` if nobody wants them.
+    /// The signals in more detail, for `unitscope watch`, or `None` if nobody wants them.
     pub signals: Option<Vec<ManagerSignal>>,
 }
 
@@ -114,10 +116,11 @@ impl Bus {
     }
 
     /// Authenticates as our effective user. Both of the peer's answers are awaited before the first
-    /// call, because systemd can sit on a call that arrives together with BEGIN.
+    /// call, because systemd can overlook a call that arrives together with BEGIN.
     pub fn authenticate(&mut self) -> Result<(), BusError> {
         let uid = rustix::process::geteuid().as_raw().to_string();
-        let hex = hex_escape_except(uid.as_bytes(), |_| false).replace("\\x", "");
+        // D-Bus wants the decimal digits of the UID, each encoded in hexadecimal.
+        let hex = uid.bytes().map(|digit| format!("{digit:02x}")).collect::<Vec<_>>().concat();
         let handshake = format!("\0AUTH EXTERNAL {hex}\r\nNEGOTIATE_UNIX_FD\r\nBEGIN\r\n");
         let deadline = Instant::now() + self.timeout;
         self.send(handshake.as_bytes(), &[], deadline)?;
@@ -160,6 +163,8 @@ impl Bus {
         let mut batch = Vec::new();
         let mut deadline = Instant::now();
         loop {
+            // New calls are sent only when half of the limit is free, so that they go out in
+            // batches.
             if pending.len() <= PENDING_LIMIT / 2 {
                 batch.clear();
                 for (position, call) in calls.by_ref().take(PENDING_LIMIT - pending.len()) {
@@ -167,6 +172,7 @@ impl Bus {
                     // Only a new call renews the deadline, so a trickling peer cannot hold us.
                     deadline = Instant::now() + self.timeout;
                     pending.insert(call.append_to(&mut batch), position);
+                    // Descriptors must travel with the bytes of their message, so it is sent now.
                     let fds = call.descriptors();
                     if !fds.is_empty() {
                         self.send(&std::mem::take(&mut batch), &fds, deadline)?;

@@ -27,10 +27,10 @@ pub struct Systemd {
     pub manager: Manager,
     /// What the manager said about itself when the connection was made.
     pub info: ManagerInfo,
-    /// How many of a scope's optional properties, counted from the newest, are no longer sent
-    /// because the manager rejected a request with them.
+    /// How often this manager has rejected a property of a new scope. Each rejection makes
+    /// `start_scope` leave out one more of its optional properties from then on.
     pub(super) rejected_scope_properties: usize,
-    /// The object path of the job whose state was last asked for.
+    /// The object path of the systemd job that `job_state` was last asked about.
     pub(super) followed_job: Option<String>,
 }
 
@@ -50,6 +50,8 @@ impl Systemd {
         Bus::open(SYSTEM_BUS, CALL_TIMEOUT)
             .and_then(|bus| Self::handshake(bus, Manager::System, Route::SystemBus))
             .map_err(|error| match error {
+                // A hang-up keeps its type, since the caller then retries: systemd may be
+                // re-executing itself.
                 BusError::Refused { .. } if error.is_hangup() => error,
                 _ => BusError::Io(format!("the system bus: {error}")),
             })
@@ -103,6 +105,7 @@ impl Systemd {
         let values =
             self.manager_properties(&["Version", "Virtualization", "Architecture", "UnitPath"])?;
         let build = values.text("Version").unwrap_or_default();
+        // The version is the first number in a text such as "252.22-1~deb12u1" or "systemd 219".
         let version = (build.as_str().split(|c: char| !c.is_ascii_digit()))
             .find_map(|digits| digits.parse().ok())
             .ok_or_else(|| BusError::Protocol(format!("no version in '{build}'")))?;
@@ -185,8 +188,8 @@ impl Systemd {
         let calls = queries.iter().zip(&paths).flat_map(|((unit, names), path)| {
             names.iter().map(move |(interface, property)| {
                 let interface = match interface {
-                    UnitInterface::Unit => "Unit",
-                    UnitInterface::Kind => unit.kind().section(),
+                    UnitInterface::Generic => "Unit",
+                    UnitInterface::TypeSpecific => unit.kind().section(),
                 };
                 Ok(GetCall { route, path, interface, property })
             })

@@ -1,4 +1,4 @@
-//! The calls that queue a job or otherwise change a manager's state, and the following of a job.
+//! The calls that queue a job or otherwise change a manager's state, and the wait for a job's end.
 //!
 //! No call sets the flag that would let polkit prompt, so an unprivileged call fails at once.
 
@@ -82,7 +82,8 @@ impl Systemd {
 
     /// Returns the job that the unit has now, if any.
     pub fn current_job(&mut self, unit: &UnitId) -> Result<Option<RequestedJob>, BusError> {
-        let values = self.unit_properties(unit, vec![(UnitInterface::Unit, "Job")])?;
+        let values = self.unit_properties(unit, vec![(UnitInterface::Generic, "Job")])?;
+        // The property holds the job's ID, which is 0 if there is no job, and then its object path.
         let id = values.get("Job").and_then(|job| job.field(0).number::<u32>());
         let id = id.filter(|id| *id != 0);
         Ok(id.map(|id| RequestedJob(format!("/org/freedesktop/systemd1/job/{id}"))))
@@ -94,10 +95,12 @@ impl Systemd {
         job: &RequestedJob,
         timeout: Duration,
     ) -> Result<JobState, BusError> {
+        // This keeps the job's JobRemoved signal in the queue when other code takes the signals.
         self.followed_job = Some(job.0.clone());
         if self.signalled_result(job).is_none() {
             self.bus.listen(timeout)?;
         }
+        // A job's object exists only until the job ends, so the value of State does not matter.
         match self.call_get(&job.0, "Job", "State") {
             Ok(_) => Ok(JobState::Pending),
             Err(error) if error.has_name_suffix(".UnknownObject") => {

@@ -30,6 +30,7 @@ pub fn read_logout_policy() -> Result<LogoutPolicy, BusError> {
             .build(&("org.freedesktop.login1.Manager", name));
         values.insert(name, Value::from_reply(bus.call(call))?);
     }
+    // Every version has this property, so an answer without it cannot be trusted.
     if values.get("KillUserProcesses").is_none() {
         return Err(BusError::Protocol("it has no KillUserProcesses".into()));
     }

@@ -33,7 +33,7 @@ impl Systemd {
     }
 
     /// Returns the manager's environment block as `NAME=value` lines. The values may be secrets, so
-    /// the block is never stored.
+    /// callers keep nothing but PATH.
     pub fn environment(&mut self) -> Result<Vec<Text>, BusError> {
         Ok(self.manager_properties(&["Environment"])?.texts("Environment"))
     }
@@ -61,7 +61,8 @@ impl Systemd {
     }
 
     /// Returns whether the manager sets NeedDaemonReload on every unit, whatever its files. From
-    /// version 255 it does so after any enable or disable. The root slice serves as the probe.
+    /// version 255 it does so after any enable or disable. The root slice is asked, because it
+    /// normally has no file that could have changed.
     pub fn flags_all_units_for_reload(&mut self) -> Result<bool, BusError> {
         let reply = self.call_get(&unit_path("-.slice"), "Unit", "NeedDaemonReload");
         Ok(Value::from_reply(reply)?.is_some_and(|value| value.is_true()))

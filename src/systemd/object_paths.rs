@@ -3,17 +3,22 @@
 //! In a path, a leading digit and every byte that is not a letter or a digit is written as `_` and
 //! two hexadecimal digits, so that `a.service` becomes `a_2eservice`.
 
-use crate::text::hex_escape_except;
+use std::fmt::Write;
 
 const UNIT_PATH_PREFIX: &str = "/org/freedesktop/systemd1/unit/";
 
 /// Returns the object path of the unit with this name.
 pub fn unit_path(name: &str) -> String {
-    let starts_with_digit = name.starts_with(|c: char| c.is_ascii_digit());
-    let (digit, rest) = name.split_at(usize::from(starts_with_digit));
-    let label = hex_escape_except(digit.as_bytes(), |_| false)
-        + &hex_escape_except(rest.as_bytes(), u8::is_ascii_alphanumeric);
-    format!("{UNIT_PATH_PREFIX}{}", label.replace("\\x", "_"))
+    let mut path = UNIT_PATH_PREFIX.to_owned();
+    for (index, byte) in name.bytes().enumerate() {
+        if byte.is_ascii_alphabetic() || (byte.is_ascii_digit() && index > 0) {
+            path.push(char::from(byte));
+        } else {
+            // Writing to a `String` cannot fail.
+            let _ = write!(path, "_{byte:02x}");
+        }
+    }
+    path
 }
 
 /// Returns the name of the unit at this object path, or `None` if the object is not a unit.

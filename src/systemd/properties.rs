@@ -18,10 +18,10 @@ pub const CLD_EXITED: i32 = 1;
 /// The D-Bus interface on which a unit's property lives.
 #[derive(Clone, Copy)]
 pub enum UnitInterface {
-    /// The interface that every unit has.
-    Unit,
-    /// The interface of the unit's own kind, such as Service.
-    Kind,
+    /// org.freedesktop.systemd1.Unit, which every unit has.
+    Generic,
+    /// The interface of the unit's type, such as org.freedesktop.systemd1.Service.
+    TypeSpecific,
 }
 
 /// The properties to read from one unit.
@@ -177,20 +177,20 @@ impl Properties {
         self.get(name).is_some_and(Value::is_true)
     }
 
-    /// Returns the items of an array property.
-    pub fn rows(&self, name: &str) -> &[Value] {
+    /// Returns the items of an array property. An item that is a structure is called a row.
+    pub fn array(&self, name: &str) -> &[Value] {
         self.get(name).map(Value::items).unwrap_or_default()
     }
 
     /// Returns the items of an array of strings.
     pub fn texts(&self, name: &str) -> Vec<Text> {
-        self.rows(name).iter().filter_map(Value::text).collect()
+        self.array(name).iter().filter_map(Value::text).collect()
     }
 
     /// Returns the units of `manager` that a property such as After names.
     pub fn units(&self, name: &str, manager: Manager) -> Vec<UnitId> {
-        let rows = self.rows(name).iter();
-        rows.filter_map(|unit| UnitId::new(manager, unit.text()?.as_str())).collect()
+        let names = self.array(name).iter();
+        names.filter_map(|unit| UnitId::new(manager, unit.text()?.as_str())).collect()
     }
 
     /// Returns a property such as FailureAction, or `None` if the action is "none".
@@ -200,7 +200,7 @@ impl Properties {
 
     /// Returns the commands of a property such as ExecStart.
     pub fn commands(&self, name: &str) -> Vec<Exec> {
-        self.rows(name).iter().filter_map(parse_command).collect()
+        self.array(name).iter().filter_map(parse_command).collect()
     }
 }
 

@@ -1,4 +1,5 @@
-//! The calls that move running processes into a new transient scope.
+//! The calls that move running processes into a new transient scope, so that a stop of their old
+//! unit spares them.
 
 use std::os::fd::BorrowedFd;
 
@@ -23,6 +24,7 @@ pub struct ScopeRequest<'a> {
     pub pidfd: Option<BorrowedFd<'a>>,
     /// Whether the scope is delegated, which lets `attach_processes` add to it later.
     pub delegate: bool,
+    /// The new scope's place in the order of a shutdown.
     pub placement: &'a ShutdownOrder,
 }
 
@@ -41,8 +43,8 @@ impl Systemd {
     /// without the newest optional one. Repeating is safe, because systemd checks all properties
     /// before it moves anything.
     pub fn start_scope(&mut self, request: &ScopeRequest) -> Result<RequestedJob, BusError> {
-        // The scope's ordering is meant for the shutdown. Its start must not wait for a stop that
-        // is under way.
+        // The scope's After= and Before= are meant for the shutdown. With the job mode "fail", they
+        // would make its start wait for a stop that is under way.
         let is_ordered =
             !request.placement.after.is_empty() || !request.placement.before.is_empty();
         let job_mode = if is_ordered { "ignore-dependencies" } else { "fail" };
@@ -72,9 +74,9 @@ impl Systemd {
     /// Reads a unit's ordering and stop timeout, so that a new scope can be given the same.
     pub fn shutdown_order(&mut self, unit: &UnitId) -> Result<ShutdownOrder, BusError> {
         let names = vec![
-            (UnitInterface::Unit, "After"),
-            (UnitInterface::Unit, "Before"),
-            (UnitInterface::Kind, "TimeoutStopUSec"),
+            (UnitInterface::Generic, "After"),
+            (UnitInterface::Generic, "Before"),
+            (UnitInterface::TypeSpecific, "TimeoutStopUSec"),
         ];
         let values = self.unit_properties(unit, names)?;
         Ok(ShutdownOrder {
@@ -96,6 +98,7 @@ fn scope_properties<'a>(
         ("After", name_list(&request.placement.after)),
         ("Before", name_list(&request.placement.before)),
     ];
+    // Only PID 1 is given the pidfd. A user's manager, and a version without PIDFDs, get the PID.
     match request.pidfd {
         Some(pidfd) if manager == Manager::System && optional.contains(&"PIDFDs") => {
             properties.push(("PIDFDs", vec![Fd::from(pidfd)].into()));
@@ -111,9 +114,12 @@ fn scope_properties<'a>(
         properties.push(("DelegateControllers", name_list(&[])));
     }
     if manager == Manager::System {
+        // In system.slice, the scope outlives a logout.
         properties.push(("Slice", "system.slice".into()));
     }
 
+    // A scope would by default get a limit on tasks, stop as a whole after one OOM kill, and stay
+    // loaded after a failure.
     let extras: [(&str, Variant); 3] = [
         ("TasksMax", u64::MAX.into()),
         ("OOMPolicy", "continue".into()),
@@ -131,8 +137,9 @@ fn is_rejected_property(error: &BusError) -> bool {
     error.has_name_suffix(".PropertyReadOnly") || error.has_name_suffix(".UnknownProperty")
 }
 
-/// Returns the units in After or Before, without companion units and without shutdown.target, which
-/// a scope is ordered before in any case.
+/// Returns the units in After or Before that a new scope should be ordered against too. This leaves
+/// out shutdown.target, which every scope is ordered before, and the companion units that
+/// `unitscope protect` installs to run at the old unit's stop.
 fn ordering_to_copy(values: &Properties, property: &str, manager: Manager) -> Vec<UnitId> {
     let mut units = values.units(property, manager);
     units.retain(|unit| unit.name() != "shutdown.target" && !unit.is_companion());

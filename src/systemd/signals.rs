@@ -1,7 +1,7 @@
 //! The D-Bus signals of a service manager, decoded for their two kinds of reader.
 //!
-//! A [`ChangeSignal`] tells the collector what to read again, and tells an action how its job
-//! ended. A [`ManagerSignal`] carries the details that `unitscope watch` records.
+//! A [`ChangeSignal`] tells which units must be read again, or how a job has ended. A
+//! [`ManagerSignal`] carries the details that `unitscope watch` records.
 
 use std::collections::HashMap;
 
@@ -48,8 +48,8 @@ impl ChangeSignal {
     }
 }
 
-/// An event that only a signal tells. By the time that systemd could be asked, a restart or the
-/// garbage collection of the unit may have wiped the details.
+/// An event whose details only a signal tells. A restart of the unit, or its garbage collection,
+/// may wipe those details before systemd could be asked for them.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ManagerSignal {
     JobQueued {

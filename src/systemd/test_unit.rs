@@ -1,8 +1,8 @@
-//! A transient service that runs a configuration test as another service would run it: with that
-//! service's user, environment and sandbox.
+//! A transient service that runs a configuration test, such as `nginx -t`, with the user,
+//! environment and sandbox of the service that is being tested.
 //!
-//! The settings are read from the service's properties and passed on as they are. Each property in
-//! the lists below has the same D-Bus type when it is read and when it is set.
+//! The settings are read from the tested service's properties and passed on as they are. Each
+//! property in the lists below has the same D-Bus type when it is read and when it is set.
 
 use std::os::fd::BorrowedFd;
 
@@ -67,6 +67,7 @@ impl Systemd {
     /// that no OnFailure= handler runs.
     pub fn start_test_unit(&mut self, request: &TestUnit) -> Result<RequestedJob, BusError> {
         let path = unit_path(request.tested_service.name());
+        // The replies are kept, because the values that are decoded below borrow from them.
         let mut bodies = Vec::new();
         for name in request.copied_properties() {
             match self.call_get(&path, "Service", name) {
@@ -85,6 +86,7 @@ impl Systemd {
         let has_read_only_paths =
             properties.iter().any(|(name, _)| ["ProtectSystem", "ReadOnlyPaths"].contains(name));
         if has_read_only_paths && !request.writable.is_empty() {
+            // The prefix "-" lets a directory be missing.
             let paths: Vec<String> =
                 request.writable.iter().map(|path| format!("-{}", path.to_unicode())).collect();
             properties.push(("ReadWritePaths", paths.into()));
@@ -126,6 +128,7 @@ fn is_default(name: &str, value: &Value) -> bool {
         }
         Value::Number(number) => *number == 0,
         Value::Text(text) => matches!(text.as_str(), "" | "no"),
+        // The items of a list have no name of their own.
         Value::List(items) => items.iter().all(|item| is_default("", item)),
         Value::Other => true,
     }

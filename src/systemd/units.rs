@@ -29,6 +29,7 @@ impl Systemd {
     /// Returns every loaded unit with its state. A state that unitscope does not know fails only
     /// the fact of its own unit.
     pub fn list_units(&mut self) -> Result<Vec<(UnitId, Fact<State>)>, BusError> {
+        // The flag is cleared first, so that a signal during the call marks this list as outdated.
         self.bus.has_signalled = false;
         let body = self.bus.call(self.route.manager_call("ListUnits").build(&()))?.body();
         let rows = body.deserialize::<Vec<UnitRow>>()?.into_iter();
@@ -43,7 +44,7 @@ impl Systemd {
     /// answers for any name, with defaults, so a unit that does not exist is turned into `None`.
     pub fn look_up(&mut self, name: &UnitId) -> Result<Option<(UnitId, State)>, BusError> {
         const PROPERTIES: [&str; 4] = ["Id", "LoadState", "ActiveState", "SubState"];
-        let names = PROPERTIES.map(|property| (UnitInterface::Unit, property));
+        let names = PROPERTIES.map(|property| (UnitInterface::Generic, property));
         let values = self.unit_properties(name, names.into())?;
         let [id, load, active, sub] =
             PROPERTIES.map(|property| values.text(property).unwrap_or_default());
@@ -56,7 +57,11 @@ impl Systemd {
 
     /// Returns each of the units that has a cgroup, with the path of that cgroup.
     pub fn control_groups(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, Text)>, BusError> {
-        let answers = self.query_units(&ask_each(units, UnitInterface::Kind, "ControlGroup"))?;
+        let answers = self.query_units(&same_query_for_each(
+            units,
+            UnitInterface::TypeSpecific,
+            "ControlGroup",
+        ))?;
         let paths = units.iter().zip(answers).filter_map(|(unit, values)| {
             Some(((*unit).clone(), values.ok()?.text("ControlGroup")?))
         });
@@ -65,7 +70,8 @@ impl Systemd {
 
     /// Returns every alias of the units, each paired with the unit that it stands for.
     pub fn aliases(&mut self, units: &[&UnitId]) -> Result<Vec<(UnitId, UnitId)>, BusError> {
-        let answers = self.query_units(&ask_each(units, UnitInterface::Unit, "Names"))?;
+        let answers =
+            self.query_units(&same_query_for_each(units, UnitInterface::Generic, "Names"))?;
         let mut aliases = Vec::new();
         for (unit, values) in units.iter().zip(answers) {
             let names = values.iter().flat_map(|values| values.units("Names", self.manager));
@@ -92,7 +98,7 @@ impl Systemd {
 const NO_JOB: u32 = 0;
 
 /// Returns the queries that ask each unit for the same one property.
-fn ask_each<'a>(
+fn same_query_for_each<'a>(
     units: &[&'a UnitId],
     interface: UnitInterface,
     property: &'static str,
@@ -100,6 +106,7 @@ fn ask_each<'a>(
     units.iter().map(|unit| (*unit, vec![(interface, property)])).collect()
 }
 
+/// Returns the D-Bus property for a directive. A time that ends in "Sec" has a property in "USec".
 fn property_for_directive(key: &str) -> String {
     match (key, key.strip_suffix("Sec")) {
         ("StartLimitInterval", _) => "StartLimitIntervalUSec".to_owned(),

@@ -1,9 +1,10 @@
 //! Reads each unit's CPU time and memory from its cgroup, and finds the units that are idle.
 //!
-//! A unit whose CPU time stands still has neither forked nor lost a process by itself, so a scan
-//! can skip it. Moving a sleeping process from outside costs neither cgroup any time, however, so
-//! an idle unit's list of PIDs is still compared with its known members. That happens in every scan
-//! if the unit is on the screen or the host has few units, and otherwise in every tenth scan.
+//! A scan is the periodic reading of every unit's processes. A unit whose CPU time stands still has
+//! neither forked nor lost a process by itself, so a scan can skip it. Moving a sleeping process
+//! from outside costs neither cgroup any time, however, so an idle unit's cgroup.procs is still
+//! compared with its known processes. That happens in every scan if the unit is on the screen or
+//! the host has few units, and otherwise in every tenth scan.
 //!
 //! cgroup v1 has no such counter in systemd's hierarchy, so there no unit is ever skipped.
 
@@ -45,8 +46,8 @@ struct CpuCounter {
     file: Option<File>,
     /// The counter's value at the last scan.
     usage_usec: u64,
-    /// Whether the counter had moved at the last scan. The unit's processes then still have CPU
-    /// rates from that scan, and must be visited once more to lose them.
+    /// Whether the counter had moved at the last scan. The unit's processes then still show a CPU
+    /// percentage, and one more scan must visit them to clear it.
     was_busy: bool,
     /// Which of every `COMPARE_EVERY` scans compares this unit's PIDs.
     turn: usize,
@@ -70,6 +71,7 @@ impl CgroupCounters {
     /// 1,024.
     pub fn start() -> Self {
         let maximum = getrlimit(Resource::Nofile).maximum;
+        // If this fails, fewer files are kept open.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         let limit =
             getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
@@ -89,6 +91,7 @@ impl CgroupCounters {
     /// Call this before reading anything else of the cgroup. A change that comes after the reading
     /// then shows at the next scan.
     pub fn sample(&mut self, host: &Host, cgroup: &Cgroup, elapsed: Option<Duration>) -> bool {
+        // A cgroup that may contain other units must always be entered.
         let Some(unit) = cgroup.leaf_unit() else {
             return false;
         };
@@ -106,10 +109,10 @@ impl CgroupCounters {
 
         // While any process could not be read, no unit is skipped, so that the read is tried again.
         let seems_idle = used == 0 && !was_busy && host.pids_without_stat().is_empty();
-        let is_due = has_few_units
+        let must_compare_pids = has_few_units
             || counter.turn == self.scan_count % COMPARE_EVERY
             || self.visible_units.contains(unit);
-        if seems_idle && !is_due {
+        if seems_idle && !must_compare_pids {
             return true;
         }
         let is_idle = seems_idle && cgroup.has_exactly(host.members(unit));
@@ -132,7 +135,7 @@ impl CgroupCounters {
             inode: cgroup.inode,
             file: if self.by_unit.len() < self.open_file_limit { Some(file) } else { None },
             usage_usec,
-            // Every scan but the first gives new processes a CPU rate.
+            // Every scan but the first gives new processes a CPU percentage.
             was_busy: elapsed.is_some(),
             turn: self.counters_made % COMPARE_EVERY,
             last_scan: self.scan_count,

@@ -77,6 +77,7 @@ impl Hierarchy {
         if let Some(path) =
             init_cgroups.as_deref().and_then(|file| hierarchy.path_in_memberships(file))
         {
+            // systemd's root is PID 1's cgroup without the ending that systemd has added.
             let root =
                 INIT_CGROUPS.iter().find_map(|name| path.strip_suffix(*name)).unwrap_or(path);
             hierarchy.root = root.to_vec();
@@ -160,7 +161,9 @@ impl Hierarchy {
     }
 }
 
-/// Returns the layout and the mount point of systemd's hierarchy, given a /proc/PID/cgroup file.
+/// Returns the layout and the mount point of systemd's hierarchy, given a /proc/PID/cgroup file. A
+/// v2 tree at "unified" can exist although systemd ignores it, so that tree counts only if the
+/// process has the same path there as in the v1 tree.
 fn detect_layout(file: &[u8]) -> (CgroupLayout, PathBuf) {
     let mount = Path::new(MOUNT_POINT);
     let v1_path = path_for_controllers(file, SYSTEMD_V1);
@@ -194,7 +197,7 @@ fn as_relative(path: &[u8]) -> &OsStr {
 ///
 /// The first component that is not a slice names the unit, and whatever lies deeper is a subgroup
 /// of that unit. The exception is user@UID.service, below which the user's manager has its own
-/// units.
+/// units. That manager itself, in its init.scope, still counts as part of user@UID.service.
 fn locate_by_name(path: &[u8]) -> CgroupLocation {
     let components: Vec<&[u8]> =
         path.split(|byte| *byte == b'/').filter(|part| !part.is_empty()).collect();
@@ -226,6 +229,7 @@ fn split_off_unit<'a>(
             break;
         };
         let is_slice = unit.kind() == UnitKind::Slice;
+        // Only slices and the kinds of unit that run processes have cgroups.
         if is_slice || unit.kind().has_kill_mode() {
             innermost = Some((unit, &components[depth + 1..]));
         }

@@ -64,7 +64,8 @@ impl Cgroup<'_> {
         // Listing a cgroup's fifty files costs more than all the rest of the walk, and a directory
         // with only two links has no subdirectory.
         let stat = rustix::fs::statat(self.root, &self.path[..], AtFlags::empty());
-        if !stat.is_ok_and(|stat| stat.st_nlink != 2) {
+        let has_subdirectories = stat.is_ok_and(|stat| stat.st_nlink != 2);
+        if !has_subdirectories {
             return Some(Vec::new());
         }
         let mut children = Vec::new();
@@ -92,6 +93,7 @@ pub fn walk(
     let mut buffer = Vec::with_capacity(BUFFER_SIZE);
     let mut is_complete = true;
     while let Some((path, inode)) = pending.pop() {
+        // The path without its leading "." is the path from systemd's root.
         let location = hierarchy.locate_below_root(&path[1..]);
         let cgroup = Cgroup { root, path, inode, location };
         if should_skip(&cgroup) {

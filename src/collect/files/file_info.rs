@@ -46,18 +46,24 @@ pub fn read_file_info(key: &Text) -> io::Result<Option<FileInfo>> {
         .collect();
 
     let resolved = read_link(&own_fd_link(&handle))?;
+    // A path inside a root directory cannot be compared with the resolved path on the host.
     let is_inside_root = key.bytes().contains(&0);
-    let is_indirect = resolved != *key && !is_inside_root;
+    let has_other_real_path = resolved != *key && !is_inside_root;
     let is_device = metadata.file_type().is_char_device();
     Ok(Some(FileInfo {
         is_directory: metadata.is_dir(),
         is_executable: header.is_some(),
         interpreter: shebang_words.first().map(|word| Text::from(*word)),
+        // For `#!/usr/bin/env python3`, this is "python3".
         program_behind_env: command_behind_env(&shebang_words).map(|rest| rest[0].into()),
         is_plain_text: shebang.is_none()
             && header.as_ref().is_some_and(|header| !header.contains(&0)),
-        link_directories: if is_indirect { link_directories(key.path()) } else { Vec::new() },
-        real_path: if is_indirect { Some(resolved) } else { None },
+        link_directories: if has_other_real_path {
+            link_directories(key.path())
+        } else {
+            Vec::new()
+        },
+        real_path: if has_other_real_path { Some(resolved) } else { None },
         device: if is_device { u32::try_from(metadata.rdev()).ok() } else { None },
         permissions: Some(read_permissions(&handle, &metadata)?),
     }))
@@ -106,6 +112,7 @@ fn read_permissions(handle: &File, metadata: &Metadata) -> io::Result<Permission
         ..Permissions::default()
     };
 
+    // A missing attribute, or a file system without ACLs, counts as an empty ACL.
     let mut acl = [0; 8192];
     let length =
         match rustix::fs::getxattr(own_fd_link(handle), "system.posix_acl_access", &mut acl) {

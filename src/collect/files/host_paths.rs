@@ -1,8 +1,11 @@
 //! Reads the paths that a unit or a process names.
 //!
 //! Such a path may be a FIFO, a device or a link to another user's secret. So only regular files
-//! are opened, each read has a cap, and root takes on a user's rights to read that user's files.
-//! The path may also be on a dead mount, so callers run these functions on a worker thread.
+//! are opened, each read has a cap, and root can take on a user's rights to read that user's files.
+//!
+//! The path may also be on a dead mount, and nothing here has a timeout. Most callers therefore use
+//! a worker thread from `blocking`. The account files in /etc, and an action's call of
+//! `read_launch`, are read without one.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
@@ -51,7 +54,8 @@ pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Returns an `O_PATH` handle, which pins a file without opening it. Opening a device can act.
+/// Returns an `O_PATH` handle, which pins a file without opening it. Opening a device can have
+/// side effects.
 pub fn open_handle(path: impl AsRef<Path>) -> io::Result<File> {
     Ok(rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
 }
@@ -99,6 +103,7 @@ pub fn with_rights_of<T>(uid: Option<u32>, read: impl FnOnce() -> io::Result<T>)
     let original_gid = rustix::process::getegid();
     let original_groups = rustix::process::getgroups()?;
 
+    // The user changes last and is restored first, because only root may change the groups.
     let outcome = set_thread_groups(&[])
         .and_then(|()| set_thread_res_gid(None, Gid::from_raw(NO_GROUP), None))
         .and_then(|()| set_thread_res_uid(None, Uid::from_raw(uid), None))

@@ -2,7 +2,7 @@
 //!
 //! `host_paths` is for the paths that a unit or a process names, which cannot be trusted. `proc` is
 //! for the kernel's own files under /proc. `parse` picks values out of either kind, and `file_info`
-//! answers an analysis that asks what a path is.
+//! describes a path: its type, its interpreter and its permissions.
 
 pub mod file_info;
 pub mod host_paths;

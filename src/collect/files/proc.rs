@@ -95,7 +95,8 @@ pub fn try_namespace(proc_dir: &str, kind: &str) -> io::Result<Option<u64>> {
     }
 }
 
-/// Returns whether PID 1's namespace of this kind can be read, and the process is not seen in it.
+/// Returns whether the process is in another namespace of this kind than PID 1. An unreadable
+/// namespace gives `false` if it is PID 1's, and `true` if it is the process's.
 pub fn is_outside_host_namespace(proc_dir: &str, kind: &str) -> bool {
     namespace("/proc/1", kind).is_some_and(|host| namespace(proc_dir, kind) != Some(host))
 }

@@ -1,5 +1,6 @@
-//! Decides how long an excerpt of the journal stays valid. Reading an excerpt costs a process, so
-//! it is kept until some unit changes.
+//! Decides how long an excerpt of the journal stays valid. An excerpt holds the entries for one
+//! `JournalTopic`, such as a unit's last lines. Reading it costs a run of journalctl, so it is kept
+//! until some unit changes.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -35,7 +36,7 @@ impl JournalCache {
     }
 
     /// Removes the outdated excerpts from the host, and renews the time budget for journalctl. A
-    /// log that the user is reading is always outdated.
+    /// `Log`, which the user is reading on the screen, is read again at every refresh.
     pub(super) fn expire(&mut self, host: &mut Host) {
         self.time_spent = Duration::ZERO;
         self.read_at.retain(|topic, read_at| {
@@ -43,7 +44,7 @@ impl JournalCache {
                 .last_unit_change
                 .is_some_and(|changed_at| *read_at < changed_at + JOURNALD_LAG);
             let is_outdated = matches!(topic, JournalTopic::Log(..))
-                || may_lack_entries && read_at.elapsed() >= MINIMUM_AGE;
+                || (may_lack_entries && read_at.elapsed() >= MINIMUM_AGE);
             !is_outdated
         });
         host.journal.retain(|topic, _| self.read_at.contains_key(topic));

@@ -1,4 +1,6 @@
-//! Reads the topics that an analysis needs from the journal into the host, within a time budget.
+//! Reads excerpts of the journal into the host, within a time budget. An excerpt holds the entries
+//! for one `JournalTopic`, which is a question such as "the last lines of this unit" (the unit's
+//! tail).
 
 use std::time::{Duration, Instant};
 
@@ -36,6 +38,7 @@ impl Collector {
         other_topics.sort_unstable_by(|a, b| b.cmp(a));
         for topic in other_topics {
             let mut excerpt = self.run_journalctl(&query_for(&topic));
+            // A warning about a unit file may have been mended since it was logged.
             if let (JournalTopic::ManagerWarnings(manager), Ok(excerpt)) = (&topic, &mut excerpt) {
                 let loaded_at = self.connections.call(*manager, Systemd::units_loaded_at);
                 keep_current_complaints(*manager, loaded_at.ok().flatten(), &mut excerpt.entries);
@@ -66,6 +69,8 @@ impl Collector {
 
             let tails: Vec<JournalExcerpt> =
                 batch.iter().map(|unit| extract_tail(&combined, unit)).collect();
+            // A tail is truncated if it is full. When the combined limit was reached too, the full
+            // tails may have crowded out entries of the other units.
             let is_crowded = combined.is_truncated && tails.iter().any(|tail| tail.is_truncated);
             for (unit, tail) in batch.into_iter().zip(tails) {
                 if is_crowded && !tail.is_truncated {
@@ -94,7 +99,7 @@ impl Collector {
             _ => OutputFields::All,
         };
         // journalctl shows an ordinary user their own entries, and does not say that there are
-        // others. Asking for one entry of PID 1 tells.
+        // others. So one entry of PID 1 is requested, and `is_truncated` means that it came.
         let has_full_access = *cache.has_full_access.get_or_insert_with(|| {
             machine.reader_uid == 0
                 || journalctl::run(&JournalQuery::newest(1, "_PID=1"), fields, deadline)
@@ -122,8 +127,9 @@ impl Collector {
     }
 }
 
-/// Gives unitscope's own entries their whole records back. The journal has each record without its
-/// command lines, and refers to the whole record in a store that only root can read.
+/// Puts the command lines back into the entries that unitscope itself has logged as root. Such an
+/// entry has a record of an event in UNITSCOPE_RECORD, without command lines. Its field
+/// UNITSCOPE_COMMANDS refers to the whole record, in a store that only root can read.
 fn restore_command_lines(entries: &mut [JournalEntry]) {
     let mut store = CommandLineReader::default();
     for entry in entries.iter_mut().filter(|entry| entry.uid == Some(0)) {

@@ -89,6 +89,7 @@ pub fn run(
     let reader = std::thread::Builder::new().spawn(move || {
         let parsed =
             stdout.into_iter().flat_map(capped_lines).filter_map(|line| parse_entry(&line));
+        // A send fails once the deadline has passed and nobody receives, which ends the thread.
         let _ = parsed.take(limit).try_for_each(|entry| sender.send(entry).ok());
     });
 
@@ -102,8 +103,9 @@ pub fn run(
     excerpt.is_truncated = excerpt.entries.len() == limit;
 
     if is_late || excerpt.is_truncated || reader.is_err() {
+        // journalctl may already have exited.
         let _ = child.kill();
-        // Waiting for the killed process may block too.
+        // Waiting for the killed process may block too, so another thread reaps it.
         let _ = std::thread::Builder::new().spawn(move || child.wait());
         reader?;
         if is_late {
@@ -133,6 +135,7 @@ fn spawn_journalctl(query: &JournalQuery, fields: OutputFields) -> Result<Child,
         let names: Vec<&str> = lists.into_iter().flat_map(str::split_whitespace).collect();
         command.arg(format!("--output-fields={}", names.join(",")));
     }
+    // SYSTEMD_COLORS could put escape sequences into the JSON.
     command.args(&query.arguments).env_remove("SYSTEMD_COLORS");
     Ok(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?)
 }
@@ -183,6 +186,7 @@ fn parse_entry(line: &[u8]) -> Option<JournalEntry> {
         .filter(|(key, _)| WRITER_FIELDS.split_whitespace().any(|name| name == key.as_str()));
     let mut entry = JournalEntry {
         at: number_field(&raw, "__REALTIME_TIMESTAMP")?,
+        // A monotonic time from another boot cannot be compared with the present clock.
         monotonic: if is_of_this_boot { number_field(&raw, "__MONOTONIC_TIMESTAMP") } else { None },
         pid: number_field(&raw, "_PID"),
         uid: number_field(&raw, "_UID"),
@@ -196,6 +200,7 @@ fn parse_entry(line: &[u8]) -> Option<JournalEntry> {
         message: text_field(&raw, "MESSAGE"),
         fields: writer_fields.cloned().collect(),
     };
+    // A service manager quotes the lines of unit files that it rejects, and those may hold secrets.
     if entry.manager().is_some() {
         entry.message = hide_in_complaint(&entry).or(entry.message);
     }

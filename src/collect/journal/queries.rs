@@ -1,4 +1,5 @@
-//! The arguments of journalctl that select the entries of each `JournalTopic`.
+//! The arguments of journalctl that select the entries of each `JournalTopic`, which is a question
+//! that unitscope puts to the journal. Times are in microseconds since the epoch.
 //!
 //! Every match is on a field's whole value, which journald indexes. Matches on different fields
 //! must all hold, matches on the same field are alternatives, and a `+` separates alternative
@@ -8,7 +9,7 @@ use super::journalctl::{Direction, JournalQuery};
 use crate::host::program::COMM_LIMIT;
 use crate::host::{JournalTopic, Manager, UnitId, message_id};
 
-/// How many entries a unit's tail has.
+/// How many of a unit's last entries make its tail.
 pub const TAIL_LENGTH: usize = 40;
 /// The matches for the entries that unitscope has written as root.
 pub const BY_UNITSCOPE: &str = "_UID=0 SYSLOG_IDENTIFIER=unitscope";
@@ -25,7 +26,7 @@ const COMPLAINING_FUNCTIONS: [&str; 4] = [
 ];
 const MICROS_PER_SECOND: u64 = 1_000_000;
 
-/// Returns the query that reads a topic.
+/// Returns the query that reads a topic. Each number is the most entries that are read.
 pub fn query_for(topic: &JournalTopic) -> JournalQuery {
     match topic {
         JournalTopic::ManagerWarnings(manager) => {
@@ -46,7 +47,8 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
             let arguments =
                 format!("{} {} + {BY_UNITSCOPE}", since_option(*since), about_unit(unit));
             let mut query = JournalQuery::newest(3000, &arguments);
-            // This match is added whole, because a user's unit is displayed with spaces.
+            // This match narrows the last group. It is pushed separately because `newest` splits at
+            // spaces, and a user's unit is displayed as "a.service (user 7)".
             query.arguments.push(format!("UNITSCOPE_UNIT={unit}"));
             query
         }
@@ -62,12 +64,15 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
             }
         }
         JournalTopic::EndedProcesses { since } => {
+            // `unitscope watch` logs the processes that it sees end, and systemd's function
+            // `log_kill` logs each process that systemd kills.
             let ours = format!("{BY_UNITSCOPE} UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch");
             let arguments = format!("{} {ours} + _PID=1 CODE_FUNC=log_kill", since_option(*since));
             JournalQuery::newest(5000, &arguments)
         }
         JournalTopic::ProgramOutput { name, since } => {
             let mut query = JournalQuery::newest(2000, &since_option(*since));
+            // The name is either a PID or a program, whose name the kernel cuts short in _COMM.
             if let Ok(pid) = name.as_str().parse::<u32>() {
                 query.arguments.push(format!("_PID={pid}"));
             } else {

@@ -16,7 +16,7 @@ use crate::host::{
 
 const ENTRY_LIMIT: usize = 20_000;
 /// The functions in which the various versions of systemd log that they refuse a start.
-const REFUSAL_FUNCTIONS: [&str; 3] =
+const LIMIT_HIT_FUNCTIONS: [&str; 3] =
     ["unit_test_start_limit", "unit_start_limit_test", "service_start_limit_test"];
 /// The functions in which the various versions of systemd announce a daemon-reload.
 const RELOAD_FUNCTIONS: [&str; 2] = ["invoke_main_loop", "main"];
@@ -28,7 +28,7 @@ enum CounterEvent {
     Start,
     /// systemd has refused a start over the limit. That job then fails, and so also shows as a
     /// `Start`.
-    Refusal,
+    LimitHit,
     /// The counter has been set back to zero.
     Reset,
 }
@@ -56,7 +56,7 @@ fn events_query(host: &Host, manager: Manager, ids: &[UnitId], interval: Duratio
     let units = ids.iter().cloned().chain(ids.iter().filter_map(UnitId::reset_failed_service));
     let unit_matches: Vec<String> =
         units.map(|id| format!("{}={}", manager.journal_key(), id.name())).collect();
-    let functions = [&REFUSAL_FUNCTIONS[..], &RELOAD_FUNCTIONS].concat();
+    let functions = [&LIMIT_HIT_FUNCTIONS[..], &RELOAD_FUNCTIONS].concat();
     let groups = [
         format!(
             "MESSAGE_ID={} MESSAGE_ID={} {}",
@@ -73,6 +73,7 @@ fn events_query(host: &Host, manager: Manager, ids: &[UnitId], interval: Duratio
 fn count_starts(host: &Host, id: &UnitId, excerpt: &JournalExcerpt) -> Result<u32, ReadError> {
     let unit = host.unit(id).ok_or("its start limit is unknown")?;
     let start = unit.start.get().ok_or("its start limit is unknown")?;
+    // A lack of permission is no failure yet, because a user can still see their own units' starts.
     if excerpt.is_truncated || excerpt.failure.as_ref().is_some_and(|why| !why.is_forbidden()) {
         return Err("the journal shows too many to count".into());
     }
@@ -89,14 +90,14 @@ fn count_starts(host: &Host, id: &UnitId, excerpt: &JournalExcerpt) -> Result<u3
     }
 
     let starts = newest_first.iter().take_while(|event| **event == CounterEvent::Start).count();
-    let follows_refusal = newest_first.get(starts) == Some(&CounterEvent::Refusal);
+    let follows_limit_hit = newest_first.get(starts) == Some(&CounterEvent::LimitHit);
     let starts = u32::try_from(starts).unwrap_or(u32::MAX);
     let has_failed = unit.state.get().is_some_and(|state| state.active == ActiveState::Failed);
     Ok(match starts {
         // A refused unit stays failed until its counter is reset or its interval is over.
-        0 | 1 if follows_refusal && has_failed => start.limit_burst,
+        0 | 1 if follows_limit_hit && has_failed => start.limit_burst,
         // The first start job after a refusal is the refused job itself.
-        _ if follows_refusal => starts.saturating_sub(1),
+        _ if follows_limit_hit => starts.saturating_sub(1),
         _ => starts,
     })
 }
@@ -105,8 +106,8 @@ fn count_starts(host: &Host, id: &UnitId, excerpt: &JournalExcerpt) -> Result<u3
 fn counter_event(host: &Host, id: &UnitId, entry: &JournalEntry) -> Option<CounterEvent> {
     let function = entry.field("CODE_FUNC").unwrap_or_default();
     if entry.is_about(id) {
-        let is_refusal = REFUSAL_FUNCTIONS.contains(&function);
-        return Some(if is_refusal { CounterEvent::Refusal } else { CounterEvent::Start });
+        let is_limit_hit = LIMIT_HIT_FUNCTIONS.contains(&function);
+        return Some(if is_limit_hit { CounterEvent::LimitHit } else { CounterEvent::Start });
     }
 
     let behaviour = Behaviour::new(&host.machine, host.manager(id.manager)?);
@@ -114,8 +115,8 @@ fn counter_event(host: &Host, id: &UnitId, entry: &JournalEntry) -> Option<Count
         && entry.text().starts_with("Reloading")
         && RELOAD_FUNCTIONS.contains(&function)
         && !behaviour.keeps_start_counters_on_reload();
-    // `systemctl reset-failed` leaves no trace, so the command that unitscope suggests runs it in a
-    // transient service, whose start is logged.
+    // `systemctl reset-failed` leaves no trace in the journal. The fix that unitscope suggests
+    // therefore runs it in a transient service (`reset_failed_service`), whose start is logged.
     let is_suggested_reset = entry.field("MESSAGE_ID") == Some(message_id::STARTED)
         && entry.field("JOB_RESULT").is_none_or(|result| result == "done")
         && id.reset_failed_service().is_some_and(|resetter| entry.is_about(&resetter));

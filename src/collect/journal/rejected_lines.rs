@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::collect::blocking::read_each;
 use crate::collect::files::host_paths::{changed_at, on_host, read_regular, with_rights_of};
-use crate::collect::unit::lines::{LogicalLine, logical_lines};
+use crate::collect::unit::lines::logical_lines;
 use crate::host::{JournalEntry, Manager};
 use crate::text::Text;
 
@@ -23,8 +23,9 @@ struct RejectedFile {
     settings: Vec<(u32, Text)>,
 }
 
-/// Keeps only the entries of `manager`, and drops each complaint about a file that is older than
-/// the last reload (`loaded_at`) or than the file's last change.
+/// Keeps only the entries of `manager`, and drops each outdated complaint about a file. A complaint
+/// is outdated if it was logged before the last reload (`loaded_at`) or before the file's last
+/// change. A complaint about a file that cannot be read is dropped too.
 ///
 /// A remaining complaint about a file gets the field `CONFIG_KEY`, and its `CONFIG_LINE` becomes
 /// the line on which a continued setting begins.
@@ -44,7 +45,10 @@ pub fn keep_current_complaints(
     let files: FxHashMap<Text, RejectedFile> =
         read_each("rejected file", paths, move |path| read_rejected_file(manager, path))
             .into_iter()
-            .filter_map(|(path, outcome)| Some((path, outcome?.ok()??)))
+            .filter_map(|(path, outcome)| match outcome {
+                Some(Ok(Some(file))) => Some((path, file)),
+                _ => None,
+            })
             .collect();
 
     entries.retain_mut(|entry| {
@@ -72,14 +76,11 @@ fn read_rejected_file(manager: Manager, path: &Text) -> io::Result<Option<Reject
     let path = on_host(path.path());
     with_rights_of(manager.uid(), || {
         let lines = logical_lines(&read_regular(&path, SIZE_LIMIT)?.bytes);
-        let settings = lines.iter().map(number_and_key).collect();
+        let settings =
+            lines.iter().map(|line| (line.number, line.key().unwrap_or_default())).collect();
         let changed_at = changed_at(&std::fs::metadata(&path)?);
         Ok(changed_at.map(|changed_at| RejectedFile { changed_at, settings }))
     })
-}
-
-fn number_and_key(line: &LogicalLine) -> (u32, Text) {
-    (line.number, line.key().unwrap_or_default())
 }
 
 /// Returns the setting that a complaint is about, or `None` if the file has changed since.

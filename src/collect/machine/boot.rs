@@ -37,10 +37,11 @@ pub fn read_boot(host: &Host, manager: Manager) -> Fact<Boot> {
 
 fn read_search_path(manager: Manager, unit_path: &[Text]) -> io::Result<Boot> {
     let mut boot = Boot::default();
-    // For each unit, the first lasting directory that has its name decides whether it is masked.
+    // For each unit, the first persistent directory that has its name decides whether it is masked.
     let mut is_masked: BTreeMap<UnitId, bool> = BTreeMap::new();
     for directory in unit_path {
-        let is_lasting = outlasts_reboot(directory);
+        // A directory such as /run/systemd/system is emptied by a reboot.
+        let is_persistent = outlasts_reboot(directory);
         let mut names = Vec::from_iter(names_in(directory.path())?);
         names.sort_unstable();
         for name in names {
@@ -48,17 +49,12 @@ fn read_search_path(manager: Manager, unit_path: &[Text]) -> io::Result<Boot> {
             let Some(unit) = UnitId::new(manager, &name) else {
                 if let Some((from, edge)) = parse_link_directory(manager, &name) {
                     for to in linked_units(manager, &path)? {
-                        boot.links.push(Link {
-                            from: from.clone(),
-                            edge,
-                            to,
-                            is_persistent: is_lasting,
-                        });
+                        boot.links.push(Link { from: from.clone(), edge, to, is_persistent });
                     }
                 }
                 continue;
             };
-            if !is_lasting || is_masked.contains_key(&unit) {
+            if !is_persistent || is_masked.contains_key(&unit) {
                 continue;
             }
             if name == "default.target" {
@@ -108,8 +104,9 @@ fn linked_units(manager: Manager, directory: &Path) -> io::Result<Vec<UnitId>> {
     Ok(units)
 }
 
-/// Returns the release of the kernel that was put in /boot last, if that happened since the boot.
-/// The answer is only a hint, so a /boot that cannot be read gives `None`.
+/// Returns the release of the kernel that was put in /boot last, if that happened since the boot. A
+/// distribution's rescue image does not count. The answer is only a hint, so a /boot that cannot be
+/// read gives `None`.
 fn newly_installed_kernel(running_release: &Text, booted_at: u64) -> Option<Text> {
     let kernels = names_in(Path::new("/boot")).ok()?.into_iter().filter_map(|name| {
         let file = std::fs::metadata(on_host(&Path::new("/boot").join(&name))).ok()?;

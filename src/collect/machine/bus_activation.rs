@@ -1,4 +1,4 @@
-//! Finds the units that a message bus starts on demand.
+//! Finds the units that a D-Bus message bus starts on demand, from the bus's activation files.
 
 use std::io;
 

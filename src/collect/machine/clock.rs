@@ -8,7 +8,8 @@ use crate::host::Clock;
 
 /// Returns the present time on the monotonic, boot-time and real-time clocks.
 pub fn read_clock() -> Clock {
-    // In this order, the boot-time clock's lead over the monotonic clock is never understated.
+    // The boot-time clock leads the monotonic clock by the time spent in suspend. Reading it second
+    // means that this lead is never understated.
     Clock {
         monotonic: microseconds(ClockId::Monotonic),
         boot: microseconds(ClockId::Boottime),

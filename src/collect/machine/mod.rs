@@ -1,7 +1,7 @@
 //! The readers of what belongs to the host as a whole, and not to one unit or process.
 //!
-//! `identity` (with `operators_shell`) is read once, and `clock` at each refresh. The other files
-//! are read when an analysis needs them.
+//! `identity` and `operators_shell` run once when unitscope starts, and `clock` at each refresh.
+//! The other readers run when an analysis needs their answers.
 
 pub mod accounts;
 pub mod boot;

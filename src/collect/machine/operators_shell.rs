@@ -1,5 +1,5 @@
-//! Finds out how the operator has started unitscope, so that a suggested command can be pasted into
-//! the same shell.
+//! Finds out how the operator, the person who runs unitscope, has started it. A command that
+//! unitscope suggests can then be pasted into the same shell.
 
 use std::path::PathBuf;
 
@@ -9,6 +9,7 @@ use crate::host::OperatorsShell;
 /// bare word `unitscope` would not run this binary there.
 pub fn detect_operators_shell() -> OperatorsShell {
     let is_root = rustix::process::geteuid().is_root();
+    // If sudo has made this process root, the shell itself is still an ordinary user's.
     let needs_sudo = if is_root { is_child_of_sudo() } else { find_on_path("sudo").is_some() };
     // sudo has a PATH of its own, which an ordinary user cannot read. Every distribution puts
     // /usr/bin in that PATH.

@@ -1,7 +1,7 @@
 //! Keeps the connections to the service managers.
 //!
-//! A connection is made on a thread of its own, so that the caller never waits for a frozen manager
-//! longer than it can afford. A connection that has failed is remembered with its error.
+//! A connection is made on a thread of its own, so that the wait for a frozen manager can be cut
+//! short. A connection that has failed is remembered with its error.
 
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
@@ -88,6 +88,8 @@ impl Connections {
         calls: impl FnOnce(&mut Systemd) -> Result<T, BusError>,
     ) -> Result<T, BusError> {
         calls(self.get(manager)?).inspect_err(|error| {
+            // An error is definitive if systemd itself has said no, which leaves the connection
+            // sound.
             if !error.is_definitive() {
                 self.by_manager.insert(manager, Connection::Down(error.clone()));
             }
@@ -127,6 +129,7 @@ impl Connections {
         if !signals.is_empty() {
             return signals;
         }
+        // A failed or interrupted poll only ends the wait early.
         let _ = poll(&mut self.sockets(), Timespec::try_from(timeout).ok().as_ref());
         self.take_signals()
     }
@@ -157,6 +160,7 @@ impl Connections {
                 return;
             }
             for manager in self.connected_managers() {
+                // `call` has recorded any error as the connection's state.
                 let _ = self.call(manager, Systemd::receive_signals);
             }
         }
@@ -179,10 +183,11 @@ fn wait_for_wake<'a>(wake: BorrowedFd<'a>, sockets: Vec<PollFd<'a>>, timeout: Du
     !watched[0].revents().is_empty()
 }
 
-/// Connects on a new thread, or on this thread if the host is out of tasks.
+/// Connects on a new thread, or on this thread if no thread can be started.
 fn start_attempt(manager: Manager, main_pid: Option<Pid>) -> Attempt {
     let (sender, attempt) = mpsc::channel();
     let connect = move || {
+        // The send fails only if the attempt has been given up.
         let _ = sender.send(match manager {
             Manager::System => Systemd::connect_to_system(),
             Manager::User(uid) => Systemd::connect_to_user(uid, main_pid),

@@ -24,6 +24,7 @@ impl Collector {
             return Ok(());
         }
 
+        // Every process whose unit may have changed is read again, and so located with the new map.
         let old_and_new = renamed.iter().chain(&self.hierarchy.renamed_units);
         let units = old_and_new.flat_map(|(old_name, owner)| [old_name, owner]);
         let members: Vec<Pid> = units.flat_map(|unit| self.host.members(unit)).copied().collect();
@@ -45,6 +46,9 @@ impl Collector {
             .filter(|(_, state)| state.get().is_none_or(|state| !state.active.is_down()))
             .map(|(id, _)| id)
             .collect();
+        // A cgroup is unexplained if it has processes (`members`) while no unit of its name runs.
+        // The known old names are checked again, because their processes already count for the
+        // owners.
         let unexplained_cgroups: Vec<&UnitId> = (self.host.units.values())
             .filter(|unit| !unit.members.is_empty() && !running.contains(&unit.id))
             .map(|unit| &unit.id)

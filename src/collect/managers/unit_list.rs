@@ -1,5 +1,9 @@
-//! Reads each manager's list of units into the host, and forgets the facts of the units that have
-//! changed. Units that are not in the list are looked up by name.
+//! Reads each manager's list of units into the host, and looks up by name the units that are not in
+//! the list.
+//!
+//! A unit's facts are its details that were read on demand, such as its dependencies. They are
+//! forgotten when the unit changes, and the `Change` that is given decides which of them go. A
+//! unit's members are the processes in its cgroup.
 
 use std::time::{Duration, Instant};
 
@@ -67,7 +71,7 @@ impl Collector {
             };
             has_hung_up |= why.is_hangup();
             let may_be_reexecuting =
-                why.is_hangup() || has_hung_up && matches!(why, BusError::Io(_));
+                why.is_hangup() || (has_hung_up && matches!(why, BusError::Io(_)));
             if !may_be_reexecuting || Instant::now() > deadline {
                 return Err(why);
             }
@@ -176,7 +180,8 @@ impl Collector {
         self.host.aliases.insert(name, unit.into());
     }
 
-    /// Reads every alias of every loaded unit, for a snapshot, which cannot look a name up later.
+    /// Reads every alias of every loaded unit. A snapshot, which is a host saved to a file, needs
+    /// them all because it cannot look a name up later.
     pub fn list_aliases(&mut self, manager: Manager) {
         let units: Vec<&UnitId> =
             self.host.units.keys().filter(|id| id.manager == manager).collect();

@@ -22,6 +22,7 @@ pub fn read_command_line(buffer: &mut Vec<u8>, proc_dir: &str) -> io::Result<Com
         is_truncated: raw.len() == COMMAND_LIMIT,
         working_directory: None,
     };
+    // A script with a generic name, such as `start.jar`, is shown under its directory's name.
     if is_named_by_working_directory(&command.words()) {
         command.working_directory = read_link(&format!("{proc_dir}/cwd")).ok();
     }

@@ -24,6 +24,7 @@ pub fn read_confinement(
     init_status: &StatusFile,
 ) -> Vec<Text> {
     let differs = |key| status.differs_from(init_status, key);
+    // Root normally holds every capability of its bounding set.
     let is_reduced_root =
         status.effective_id("Uid") == Some(0) && status.field("CapPrm") != status.field("CapBnd");
     let from_status = [
@@ -67,6 +68,7 @@ fn confining_label(proc_dir: &str) -> Option<String> {
     // AppArmor attaches a profile by the path of the program, and adds the mode in brackets.
     let profile = label.split(" (").next()?;
     let comes_with_program = file_name(profile.as_bytes()) == file_name(program.bytes());
+    // initrc_t is the SELinux domain of init scripts, and does not count as confinement.
     let confines = !label.contains("unconfined")
         && !label.contains(":initrc_t:")
         && Some(&label) != read_label("/proc/1").as_ref();

@@ -22,11 +22,12 @@ use crate::text::Text;
 
 const STDOUT: u32 = 1;
 const STDERR: u32 = 2;
-/// A descriptor within this distance of an open file is likely to be a file too.
-const FILE_RUN_DISTANCE: u32 = 4;
+/// A descriptor whose number is this close to that of an open file is likely to be a file too.
+const NEARBY_FD_DISTANCE: u32 = 4;
 
 static HOST_MOUNTS: LazyLock<Namespace> = LazyLock::new(|| host_namespace("mnt"));
-/// The value of `Descriptors::socket_peers` for nearly every process, which is allocated only once.
+/// The value of `Descriptors::socket_peers` when the peer of every output socket is known. Nearly
+/// every process has this value, so it is allocated only once.
 static ALL_PEERS_KNOWN: LazyLock<Fact<()>> = LazyLock::new(|| Fact::known(()));
 
 /// The kernel's tables that are read once and then serve every process of a batch.
@@ -68,6 +69,7 @@ fn try_read_descriptors(tables: &mut SharedTables, proc_dir: &str) -> io::Result
     FdDirectory::open(proc_dir)?.for_each(|fds, fd| reader.read(fds, fd))?;
     let DescriptorReader { mut descriptors, used_paths, .. } = reader;
 
+    // Several descriptors can refer to the same listening socket.
     let mut seen_inodes = FxHashSet::default();
     descriptors.listeners.retain(|listener| seen_inodes.insert(listener.inode));
     descriptors.runtime_files.sort_unstable();
@@ -89,7 +91,7 @@ struct DescriptorReader<'a> {
     /// Paths that the process has open, at least one for each mount that it uses.
     used_paths: Vec<Text>,
     /// The IDs of the mounts that `used_paths` already covers. Mounts under /run are left out,
-    /// because every path there matters.
+    /// because a unit's stop may remove its RuntimeDirectory=, and so every path there is recorded.
     known_mounts: Vec<u64>,
     /// The last descriptor that was a regular file or a directory.
     last_file: Option<u32>,
@@ -97,11 +99,13 @@ struct DescriptorReader<'a> {
 
 impl DescriptorReader<'_> {
     fn read(&mut self, fds: &FdDirectory, fd: u32) -> io::Result<()> {
-        // After one file, more are likely. Identifying the file first then saves reading its link,
-        // because the path of a further file on a known mount tells nothing new.
+        // Open files tend to have neighbouring numbers. Identifying such a file first saves reading
+        // its link, because the path of a further file on a known mount tells nothing new. The
+        // targets of standard output and standard error are always recorded.
         let mut file = None;
-        if fd > STDERR && self.last_file.is_some_and(|last| fd.abs_diff(last) <= FILE_RUN_DISTANCE)
-        {
+        let is_near_file =
+            self.last_file.is_some_and(|last| fd.abs_diff(last) <= NEARBY_FD_DISTANCE);
+        if fd > STDERR && is_near_file {
             let likely_file = fds.identify(fd)?;
             let is_on_known_mount =
                 likely_file.mount_id.is_some_and(|mount| self.known_mounts.contains(&mount));
@@ -194,7 +198,7 @@ impl DescriptorReader<'_> {
                 }
             }
             Socket::Unresolved(why) => {
-                // The writer's peer may be known even though this end's peer is not.
+                // This end's peer is unknown, but another process may name this end as its peer.
                 descriptors.pipes.push(reading_end);
                 if is_output {
                     descriptors.socket_peers = Fact::failed(why);

@@ -1,7 +1,8 @@
 //! Reads /proc/PID/environ.
 //!
-//! The values in an environment may be secrets. Apart from variable names, only an invocation ID
-//! and the search paths for code ever reach a `Host`.
+//! The values in an environment may be secrets, and a `Host` can be shown or saved. So a `Host`
+//! gets the names of variables, but only these values: the invocation ID, the search paths for
+//! code, and PWD where it tells the directory in which the process was started.
 
 use std::io;
 
@@ -39,8 +40,9 @@ fn is_variable_name(name: &[u8]) -> bool {
         && name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
 }
 
-/// Reads the names and the values of a process's variables. The result goes to `promote` and to
-/// `unit-file --with-environment`, and must never go into a `Host`.
+/// Reads the names and the values of a process's variables. `unitscope promote` and `unitscope
+/// unit-file --with-environment` need them to define a service for the process. The result must
+/// never go into a `Host`.
 pub fn read_environment_values(host: &Host, pid: Pid) -> Result<Vec<(Text, Text)>, ReadError> {
     let environ = read_one("environ", ProcDir::new(host, pid), |dir| read_environ(&dir.path()))
         .ok_or(ReadError::Blocked)??;

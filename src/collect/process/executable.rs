@@ -13,7 +13,8 @@ use crate::host::program::{ProgramSource, program_source};
 use crate::host::{DatedFile, Executable};
 use crate::text::{Text, contains};
 
-/// Programs unpack libraries to these places and delete them on purpose.
+/// Programs unpack libraries to these places and delete them on purpose, which is no sign of an
+/// upgrade.
 const SCRATCH_PREFIXES: [&str; 5] = ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"];
 
 /// Reads a process's executable and script. `buffer` is scratch space for its command line.
@@ -33,13 +34,15 @@ fn try_read_executable(buffer: &mut Vec<u8>, proc_dir: &str) -> io::Result<Execu
         ProgramSource::Script(argument) => Some(read_script(proc_dir, &argument.into())?),
         _ => None,
     };
-    let superseded_at = match words.first() {
+    // A process that was started through another path, such as a link, may have a newer version at
+    // that path.
+    let superseded_path = match words.first() {
         Some(argv0) if !is_replaced && argv0.starts_with(b"/") && *argv0 != path.bytes() => {
             find_successor(proc_dir, &path, Text::from(*argv0))
         }
         _ => None,
     };
-    Ok(Executable { path, is_replaced, script, superseded_path: superseded_at })
+    Ok(Executable { path, is_replaced, script, superseded_path })
 }
 
 /// Returns the absolute path of a script argument, and when that file last changed. The file is
@@ -54,7 +57,7 @@ fn read_script(proc_dir: &str, argument: &Text) -> io::Result<DatedFile> {
 }
 
 /// Returns `argv0` and the time of the change, if that path now leads to another file than the
-/// running executable. An upgrade that renames the old file, or turns a link such as `current`,
+/// running executable. An upgrade that renames the old file, or repoints a link like `current`,
 /// deletes nothing, so the kernel does not mark the executable.
 fn find_successor(proc_dir: &str, running_path: &Text, argv0: Text) -> Option<DatedFile> {
     let running = file_key_at(Path::new(proc_dir).join("exe"))?;
@@ -62,10 +65,11 @@ fn find_successor(proc_dir: &str, running_path: &Text, argv0: Text) -> Option<Da
     if !successor.is_file() || file_key(&successor) == running {
         return None;
     }
-    // The paths of a process in a container mean something else here.
+    // The paths of a process in a container lead to unrelated files on the host.
     if file_key_at(running_path.path()) != Some(running) {
         return None;
     }
+    // The time of the change is that of the newest link on the way, or of the file itself.
     let ancestors = argv0.path().ancestors().filter_map(|path| fs::symlink_metadata(path).ok());
     let links_and_file = ancestors.filter(Metadata::is_symlink).chain([successor]);
     let changed_at = links_and_file.filter_map(|file| changed_at(&file)).max();

@@ -1,5 +1,5 @@
-//! Reads the facts about processes that are read only when an analysis asks, and stores them in the
-//! host.
+//! Reads the facts about processes, and stores them in the host. A fact is a detail that is read
+//! only on demand, such as a command line, and it holds either the value or why the read failed.
 
 use std::io;
 use std::sync::Arc;
@@ -106,7 +106,7 @@ impl ProcessBatch<'_> {
             };
             *field(process) = match (outcome, process.stat.failure()) {
                 (Some(Ok(fact)), _) => fact,
-                // Whatever has kept the scan from the process explains this failure too.
+                // If even /proc/PID/stat was unreadable, that reason explains this failure too.
                 (_, Some(why)) => Fact::failed(why.clone()),
                 (None, _) => Fact::failed(ReadError::Blocked),
                 (Some(Err(error)), _) => {

@@ -11,8 +11,8 @@ use rustix::path::DecInt;
 use crate::collect::files::proc::{is_gone, open, remaining_numbered_entries};
 use crate::host::FileKey;
 
-/// The device number in the key of an anonymous pipe. All such pipes are on one file system, so a
-/// made-up number saves a system call.
+/// The device number in the `FileKey` (device and inode) of an anonymous pipe. All such pipes are
+/// on one file system, so a made-up number saves a system call.
 pub const PIPE_DEVICE: u64 = 0;
 /// The made-up device number in the key of a socket.
 pub const SOCKET_DEVICE: u64 = 1;
@@ -67,7 +67,8 @@ impl FdDirectory {
     /// Lists the descriptors from `first` up.
     fn list_from(&self, first: u32) -> io::Result<Vec<u32>> {
         // A descriptor's position in the directory is its number plus 2, for `.` and `..`. The
-        // listing starts one descriptor early, which shows whether that holds on this kernel.
+        // listing starts one position early, and so should begin with the descriptor `first - 1`.
+        // If it does not, this kernel counts differently, and the whole directory is listed.
         let mut listed = self.list_at(first + 1)?;
         if listed.first().is_none_or(|fd| *fd >= first) {
             listed = self.list_at(0)?;

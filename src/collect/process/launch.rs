@@ -25,13 +25,14 @@ use crate::collect::files::proc::{read_link, read_up_to};
 use crate::collect::machine::accounts::{find_user, supplementary_groups};
 use crate::host::{Launch, OutputFile};
 
-/// Reads the launch of the process whose directory in /proc is `proc_dir`.
+/// Reads how the process with the directory `proc_dir`, such as "/proc/42", was started.
 pub fn read_launch(proc_dir: &str) -> io::Result<Launch> {
     let status = StatusFile::read(proc_dir)?;
     let command = read_whole_command_line(proc_dir)?;
     let stat = Stat::from_read(&read_up_to(&format!("{proc_dir}/stat"), 4096)?[..])
         .map_err(|_| malformed("stat"))?;
     let environ = read_environ(proc_dir)?;
+    // PID 1 is the baseline: a restriction that it has too would apply to any service.
     let init_status = StatusFile::read("/proc/1").unwrap_or_default();
     let root_directory = read_link(&format!("{proc_dir}/root")).ok();
     let exe_link = format!("{proc_dir}/exe");
@@ -63,10 +64,13 @@ pub fn read_launch(proc_dir: &str) -> io::Result<Launch> {
         pid_file,
         start_directory: clues.started_in,
         outputs: [1, 2].into_iter().filter_map(|fd| read_output_file(proc_dir, fd, uid)).collect(),
+        // A shorter command line is already stored in full with the process.
         whole_command: Some(command).filter(|command| command.raw.bytes().len() >= COMMAND_LIMIT),
         uid,
         gid: status.effective_id("Gid").ok_or_else(|| malformed("status"))?,
         is_setid: ["Uid", "Gid"].iter().any(|key| status.real_id(key) != status.effective_id(key)),
+        // The files in /proc/PID pass to root when a process changes its IDs. File capabilities
+        // have the same effect without any such change.
         is_undumpable: !has_file_capabilities
             && fs::metadata(format!("{proc_dir}/environ"))?.uid() != uid,
         groups: status.numbers("Groups").collect(),
@@ -110,7 +114,8 @@ fn read_ids_at_exec(proc_dir: &str) -> Option<(u32, u32)> {
     let [uid, effective_uid, gid] = [AT_UID, AT_EUID, AT_GID]
         .map(|key| u32::try_from(words.chunks_exact(2).find(|pair| pair[0] == key)?[1]).ok());
     // The effective user is looked for only as a further check on the layout.
-    effective_uid.and(uid.zip(gid))
+    effective_uid?;
+    uid.zip(gid)
 }
 
 /// Describes a descriptor that writes to a regular file, if the file's path still leads to that

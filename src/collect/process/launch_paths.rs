@@ -2,7 +2,7 @@
 //! executable, and its PID file.
 //!
 //! The clues are the process's name, arguments and environment. The process can have chosen all of
-//! those, so a path counts only once a file on disk bears it out.
+//! those, so a path counts only once a file on disk confirms it.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -70,7 +70,7 @@ impl<'a> LaunchClues<'a> {
     }
 
     /// Returns the directory from which the process's relative arguments count.
-    fn base(&self) -> &Path {
+    fn start_directory(&self) -> &Path {
         self.started_in.as_ref().unwrap_or(&self.working_directory).path()
     }
 
@@ -95,7 +95,7 @@ impl<'a> LaunchClues<'a> {
             return None;
         };
         let position = self.args.iter().position(|arg| *arg == argument)?;
-        let path = resolve(self.base(), argument);
+        let path = resolve(self.start_directory(), argument);
         let script_name = file_name(argument);
         if self.name.bytes() != &script_name[..script_name.len().min(COMM_LIMIT)]
             || !is_executable(&fs::metadata(&path).ok()?)
@@ -117,11 +117,11 @@ impl<'a> LaunchClues<'a> {
         let exe_link = format!("{}/exe", self.proc_dir);
         let running = Text::from(without_deleted_suffix(read_link(&exe_link).ok()?.bytes()));
         let candidates: Vec<PathBuf> = if argv0.contains(&b'/') {
-            vec![resolve(self.base(), argv0)]
+            vec![resolve(self.start_directory(), argv0)]
         } else {
             let entries = self.variable("PATH").unwrap_or(DEFAULT_PATH).split(|byte| *byte == b':');
             let directories =
-                entries.take(CANDIDATE_LIMIT).map(|entry| resolve(self.base(), entry));
+                entries.take(CANDIDATE_LIMIT).map(|entry| resolve(self.start_directory(), entry));
             directories.map(|directory| resolve(&directory, argv0)).collect()
         };
 
@@ -133,7 +133,7 @@ impl<'a> LaunchClues<'a> {
             fs::canonicalize(path).is_ok_and(|target| {
                 let has_same_name = target.file_name() == running.path().file_name();
                 target == running.path()
-                    || argv0.starts_with(b"/") && target.is_file() && has_same_name
+                    || (argv0.starts_with(b"/") && target.is_file() && has_same_name)
             })
         })?;
         Some(path.as_path().into())
@@ -142,8 +142,11 @@ impl<'a> LaunchClues<'a> {
     /// Returns a file that holds the process's PID. The file is either named by an argument, or
     /// lies in one of the usual directories.
     pub fn find_pid_file(&self, pid: Pid) -> Option<Text> {
-        let usual_directories =
-            [Path::new("/run").join(self.name.path()), "/run".into(), self.base().to_owned()];
+        let usual_directories = [
+            Path::new("/run").join(self.name.path()),
+            "/run".into(),
+            self.start_directory().to_owned(),
+        ];
         let usual_files = usual_directories.into_iter().flat_map(|directory| {
             let entries = fs::read_dir(directory).into_iter().flatten().flatten();
             entries.take(CANDIDATE_LIMIT).map(|entry| entry.path())
@@ -154,7 +157,8 @@ impl<'a> LaunchClues<'a> {
             path.extension().is_some_and(|extension| extension == "pid")
                 && contains(Text::from(path.as_path()).bytes(), self.name.bytes())
         });
-        let arguments = self.path_arguments().map(|argument| resolve(self.base(), argument));
+        let arguments =
+            self.path_arguments().map(|argument| resolve(self.start_directory(), argument));
         let path = arguments.chain(named_files).find(|path| read_pid_file(path) == Some(pid))?;
         Some(path.as_path().into())
     }

@@ -1,4 +1,5 @@
-//! Tells whether a process that was seen earlier is still running. The actions poll with this test.
+//! Tells whether a process that was seen earlier is still running. A `ProcessId` is a PID together
+//! with the process's start time, so a reused PID does not match it.
 
 use rustix::io::Errno;
 use rustix::process;

@@ -3,9 +3,10 @@
 //! Each refresh runs `scan`, which decides which processes may have changed. `table` then reads the
 //! `stat` of those processes into the host.
 //!
-//! Every other fact is read only when an analysis asks for it. `facts` sends each kind of fact to
-//! its reader: `cmdline`, `environ`, `signal_state`, `executable`, `descriptors`, `pipes` or
-//! `launch`. The remaining files serve those readers, except `liveness`, which serves the actions.
+//! Every other detail (a "fact") is read only when an analysis asks for it. `facts` sends each kind
+//! of fact to its reader: `cmdline`, `environ`, `signal_state`, `executable`, `descriptors`,
+//! `pipes` or `launch`. The remaining files serve those readers, except `liveness`, with which an
+//! action waits for a process to end.
 
 pub mod cmdline;
 mod confinement;

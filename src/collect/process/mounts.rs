@@ -35,6 +35,7 @@ impl MountTable {
     /// Returns the name of the directory behind /tmp, if systemd made that directory for
     /// PrivateTmp= and has not removed it yet.
     pub fn private_tmp(&self) -> Option<Text> {
+        // The last mount on /tmp covers the earlier mounts.
         let root = &self.0.iter().rfind(|mount| mount.target.as_str() == "/tmp")?.root;
         if root.contains("//deleted") {
             return None;
@@ -51,6 +52,7 @@ impl MountTable {
         has_private_tmp && self.includes_apart_from_tmp(host) && host.includes_apart_from_tmp(self)
     }
 
+    /// Returns whether this table has every mount of `other`, apart from those of PrivateTmp=.
     fn includes_apart_from_tmp(&self, other: &Self) -> bool {
         other.0.iter().all(|mount| mount.is_below(&PRIVATE_TMP_PATHS) || self.0.contains(mount))
     }
@@ -71,6 +73,8 @@ impl MountTable {
         used
     }
 
+    /// Returns the deepest mount above a path. Of several on the same mount point, the last is on
+    /// top.
     fn mount_containing(&self, path: &Path) -> Option<&Mount> {
         let above = self.0.iter().filter(|mount| path.starts_with(mount.target.path()));
         above.max_by_key(|mount| mount.target.bytes().len())

@@ -29,6 +29,7 @@ fn try_read_broken_outputs(proc_dir: &str) -> io::Result<Vec<PipeEnd>> {
             Err(error) if is_gone(&error) => continue,
             outcome => outcome?,
         };
+        // Only an anonymous pipe, or a path that may be a FIFO, is worth a closer look.
         let has_path = target.path().is_absolute();
         if !has_path && !target.bytes().starts_with(b"pipe:") {
             continue;
@@ -50,6 +51,7 @@ fn has_no_reader(link: &str, inode: u64) -> io::Result<bool> {
         Err(error) if Errno::from_io_error(&error) == Some(Errno::NXIO) => return Ok(true),
         outcome => outcome?,
     };
+    // poll(2) reports POLLERR on the writing end of a pipe that has no reader.
     let mut watched = [PollFd::new(&pipe, PollFlags::empty())];
     poll(&mut watched, Some(&Timespec::default()))?;
     Ok(watched[0].revents().contains(PollFlags::ERR))
@@ -74,6 +76,7 @@ pub fn is_reader(pid: Pid, pipe: FileKey) -> bool {
         return false;
     };
     let mut is_reader = false;
+    // An error, as when the process ends, leaves the answer that has been found so far.
     let _ = fds.for_each(|fds, fd| {
         if fds.access_mode(fd)?.contains(Mode::RUSR) && !is_reader {
             is_reader = fds.identify(fd)?.key() == pipe;

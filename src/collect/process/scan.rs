@@ -1,8 +1,13 @@
-//! The scan that brings the host's processes, and each unit's members, up to date.
+//! The scan that brings the host's processes up to date, and with them each unit's members, which
+//! are the processes in its cgroup.
 //!
 //! A scan has three steps. It first takes a [`Census`] of which process is in which cgroup. It then
 //! reads only the processes that are new, have moved, or whose CPU clock has advanced. Last, it
-//! reads again each process whose parent is missing, so that a race cannot make a false orphan.
+//! reads again each process whose parent is missing. A race could otherwise make a false orphan: a
+//! process that seems not to descend from its service's main process.
+//!
+//! The host keeps an index of each process's children and each unit's members. `to_reindex` always
+//! lists the PIDs whose entries in that index are out of date.
 
 use std::sync::Arc;
 
@@ -46,11 +51,13 @@ pub fn scan(
     if depth == ScanDepth::CgroupsAndProc || !is_complete || census.is_empty() {
         add_unknown_pids_from_proc(host, &mut expected);
     }
-    let mut to_reindex = census.locate_missing(host, hierarchy, expected);
-    to_reindex.retain(|pid| host.processes.remove(pid).is_some());
+    let ended = census.locate_missing(host, hierarchy, expected);
+    let mut to_reindex: Vec<Pid> =
+        ended.into_iter().filter(|pid| host.processes.remove(pid).is_some()).collect();
 
     census.update_subgroups(host);
     let outdated = census.outdated_processes(host);
+    // The census is freed before the reads allocate, which lowers the peak of memory.
     drop(census);
     to_reindex.extend(update_processes(host, &outdated, extra));
     repair_parents_and_reindex(host, hierarchy, to_reindex)
@@ -140,6 +147,7 @@ impl Census {
     }
 
     /// Returns the processes that the host knows, without the members of the skipped units.
+    /// `non_members` are the zombies and kernel threads.
     fn known_pids(&self, host: &Host) -> Vec<Pid> {
         let walked_units = host.units.iter().filter(|(id, _)| !self.skipped_units.contains(id));
         let members = walked_units.flat_map(|(_, unit)| &unit.members);
@@ -173,7 +181,7 @@ impl Census {
     }
 
     /// Returns the processes that must be read again, each with its unit, sorted by PID. Every
-    /// other process of the census has not run, and so loses its CPU rate.
+    /// other process of the census has not run, so its CPU percentage is cleared.
     fn outdated_processes(&self, host: &mut Host) -> Vec<(Pid, UnitId)> {
         let mut outdated = Vec::new();
         for (pid, location) in self.processes() {
@@ -212,7 +220,8 @@ impl Census {
     }
 }
 
-/// Adds the PIDs in /proc that the host does not know. A failure becomes one of the host's gaps.
+/// Adds the PIDs in /proc that the host does not know. A failure is recorded in
+/// `Host::scan_problems`.
 fn add_unknown_pids_from_proc(host: &mut Host, pids: &mut Vec<Pid>) {
     match numbered_entries("/proc") {
         Ok(listed) => pids.extend(listed.iter().filter(|pid| !host.processes.contains_key(pid))),
@@ -263,8 +272,9 @@ fn repair_parents_and_reindex(
     }
     let mut tried: FxHashSet<Pid> = FxHashSet::default();
     for _ in 0..REPAIR_ROUND_LIMIT {
-        // The index still describes the last scan. Apart from these suspects, every process has the
-        // parent that it had then.
+        // The index still describes the last scan. Only three kinds of process can have lost a
+        // parent since: the children of a changed or ended process, the changed processes, and
+        // zombies and kernel threads.
         let missing_parents = host.parents().filter(|pid| !host.processes.contains_key(pid));
         let changed_parents = to_reindex.iter().copied().chain(missing_parents);
         let children = changed_parents.flat_map(|parent| host.children(parent));

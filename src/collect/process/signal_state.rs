@@ -1,5 +1,5 @@
-//! Reads what decides how a process takes a signal: its signal masks, what it is waiting for, and
-//! whether it is the first process of a PID namespace.
+//! Reads what decides how a process reacts to a signal: its signal masks, what it is waiting for,
+//! and whether it is the first process of a PID namespace.
 
 use std::io;
 
@@ -56,7 +56,7 @@ fn read_waiting(proc_dir: &str) -> io::Result<Waiting> {
 }
 
 /// Returns whether the process is PID 1 in its container's own /proc. Before Linux 4.1, which added
-/// NSpid, there is no other way to tell.
+/// NSpid, there is no other way to tell. Only start times are compared, so the UID 0 is a dummy.
 fn is_first_in_own_proc(proc_dir: &str) -> io::Result<bool> {
     let first = read_stat_in(&format!("{proc_dir}/root/proc/1"), 0);
     let start_time = read_stat_in(proc_dir, 0)?.start_time;

@@ -134,7 +134,8 @@ impl<'a> StatFields<'a> {
     }
 
     fn is_zombie(&self) -> bool {
-        matches!(self.after_name[0], b"Z" | b"X")
+        let [state, ..] = self.after_name;
+        matches!(state, b"Z" | b"X")
     }
 
     fn unsigned(&self, field: usize) -> Option<u64> {

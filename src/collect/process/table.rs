@@ -1,7 +1,8 @@
-//! Reads the processes that a scan has picked, and replaces their entries in `Host::processes`.
+//! Reads the processes that a scan has found to be new or changed, and replaces their entries in
+//! `Host::processes`.
 //!
 //! A new entry has only the process's stat and CPU figures, and perhaps its command line. Any other
-//! fact of the old entry is dropped, because a process that has run may have changed it.
+//! detail of the old entry is dropped, because a process that has run may have changed it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,8 +31,8 @@ pub enum ExtraStatReads {
     CommandLine,
 }
 
-/// Reads each process, which is known to be in the unit beside it. Returns the processes that came
-/// or went, or changed their unit, parent, name or kind, since the host's index needs those.
+/// Reads each process, given with the unit that it is in. Returns the processes that came or went,
+/// or changed their unit, parent, name or kind. The caller must update the host's index for those.
 pub fn update_processes(
     host: &mut Host,
     processes: &[(Pid, UnitId)],
@@ -75,6 +76,7 @@ pub fn update_processes(
             command: reading.command.map(Fact::known).unwrap_or_default(),
             ..Process::new(pid, unit, reading.stat)
         };
+        // The ID includes the start time, so the entry of a reused PID does not count.
         let previous = host.process(pid).filter(|previous| previous.id() == process.id());
         if previous.is_none_or(|previous| indexed_fields(previous) != indexed_fields(&process)) {
             to_reindex.push(pid);

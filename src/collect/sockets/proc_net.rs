@@ -23,7 +23,8 @@ const SOCK_DGRAM: &[u8] = b"0002";
 pub fn listening_tcp(proc_dir: &str) -> io::Result<Vec<(SocketAddr, u64)>> {
     let mut sockets = Vec::new();
     for table in ["tcp", "tcp6"] {
-        // Listeners come first. The connections after them can be a million lines.
+        // The fourth column is the state. Listeners come first, and the connections after them can
+        // be a million lines.
         let rows = read_rows_while(proc_dir, table, |row| words(row).nth(3) == Some(TCP_LISTEN))?;
         let entries = TcpNetEntries::from_buf_read(&rows.join(&b'\n')[..], current_system_info())
             .map_err(io::Error::other)?;
@@ -59,7 +60,7 @@ pub fn parse_unix_listener(row: &[u8]) -> Option<Listener> {
         return None;
     };
     let has_path = name.first()?.starts_with(b"/");
-    if *flags == SO_ACCEPTCON || *kind == SOCK_DGRAM && has_path {
+    if *flags == SO_ACCEPTCON || (*kind == SOCK_DGRAM && has_path) {
         let address = name.join(&b' ').as_slice().into();
         return Some(Listener { inode: parse_number(inode)?, address, port: None });
     }
@@ -69,6 +70,7 @@ pub fn parse_unix_listener(row: &[u8]) -> Option<Listener> {
 /// Parses a row of a Unix socket that belongs to the system bus or to a user's bus, and returns its
 /// inode and the bus's path. A socket that a bus has accepted shows the path of the listener.
 pub fn parse_bus_socket(row: &[u8]) -> Option<(u64, Text)> {
+    // The inode is the seventh column, and the path is the eighth.
     let mut words = words(row).skip(6);
     let inode = words.next()?;
     let path = words.next()?;

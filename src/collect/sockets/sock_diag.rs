@@ -45,6 +45,7 @@ pub fn connect_in(namespace: &File) -> io::Result<OwnedFd> {
 
 /// Returns every Unix socket of the namespace, with its peer.
 pub fn unix_peers(socket: &OwnedFd) -> io::Result<UnixPeers> {
+    // The request is the netlink header and a `unix_diag_req` of 24 bytes.
     let mut request = dump_request::<40>(AddressFamily::UNIX);
     request[28..32].copy_from_slice(&UDIAG_SHOW_PEER.to_ne_bytes()); // unix_diag_req.udiag_show
     let mut peers = UnixPeers::default();
@@ -60,6 +61,7 @@ pub fn unix_peers(socket: &OwnedFd) -> io::Result<UnixPeers> {
 pub fn unconnected_udp(socket: &OwnedFd) -> io::Result<Vec<(SocketAddr, u64)>> {
     let mut sockets = Vec::new();
     for family in [AddressFamily::INET, AddressFamily::INET6] {
+        // The request is the netlink header and an `inet_diag_req_v2` of 56 bytes.
         let mut request = dump_request::<72>(family);
         request[17] = IPPROTO_UDP; // inet_diag_req_v2.sdiag_protocol
         dump(socket, &request, |message| sockets.extend(parse_unconnected(message)))?;

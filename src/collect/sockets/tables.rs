@@ -70,7 +70,9 @@ impl SocketTables {
                     let bus = tables.bus_sockets.get(&peer).cloned();
                     return Ok(Socket::Connected { peer, bus });
                 }
+                // The socket is a Unix socket, but no connected stream.
                 Ok(Some(None)) => return Ok(Socket::Other),
+                // This namespace has no such Unix socket.
                 Ok(None) => {}
                 Err(error) => failure = Some(error.clone()),
             }

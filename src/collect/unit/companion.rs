@@ -1,11 +1,11 @@
-//! Checks whether the program that a companion unit would run is a unitscope that can rescue.
+//! Checks whether a companion unit would still work. `unitscope protect` installs such a unit
+//! beside a service. The companion's ExecStop= runs unitscope to rescue the daemons in the
+//! service's cgroup, that is, to move them out before the service's stop kills them.
 //!
-//! A companion is the unit that `unitscope protect` installs. Its ExecStop= runs unitscope, whose
-//! binary may since have been removed, or replaced by a build without the rescue command.
-//!
-//! The protections that released versions have installed state no version, and a forecast must not
-//! run a program to ask it. So the binary is searched for the words of the rescue command, which
-//! every build that has the command contains.
+//! That binary may since have been removed, or replaced by a build without the rescue command. A
+//! companion does not state a version, and a read-only check must not run a program to ask it. So
+//! the binary is searched for the words of the rescue command, which every build that has the
+//! command contains.
 
 use std::{fs, io};
 
@@ -42,6 +42,7 @@ fn has_rescue_command(program: &Text) -> io::Result<bool> {
     let Some(file) = if_present(fs::metadata(&path))? else {
         return Ok(false);
     };
+    // The binary that is running now has the command, and need not be searched.
     if file_key(&file) == file_key(&fs::metadata("/proc/self/exe")?) {
         return Ok(true);
     }

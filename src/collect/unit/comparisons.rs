@@ -56,6 +56,7 @@ pub fn matches_version(version: &str, expressions: &str) -> Option<bool> {
     let mut holds = true;
     while let Some(word) = words.next() {
         holds &= match split_operator(word) {
+            // The operator stands alone, so the version is the next word.
             Some((test, "")) => test(compare_versions(version, words.next()?)?),
             Some((test, wanted)) => test(compare_versions(version, wanted)?),
             // The operators `$=` and `!$=` are not supported.

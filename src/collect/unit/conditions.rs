@@ -38,6 +38,7 @@ const ID_DIGITS: usize = 32;
 pub struct ConditionContext {
     pub manager: Manager,
     pub info: ManagerInfo,
+    /// What differs between versions of systemd, for this manager's version.
     pub behaviour: Behaviour,
     /// The manager's environment as `NAME=value` lines, if any condition needs it.
     pub environment: Vec<Text>,
@@ -85,6 +86,7 @@ fn is_mount_point(path: &Path) -> io::Result<bool> {
     let init = procfs::process::Process::new(1);
     let mounts = init.and_then(|init| init.mountinfo()).map_err(io::Error::other)?;
     Ok(mounts.iter().any(|mount| {
+        // mountinfo writes a space as `\040`.
         mount.mount_point.to_string_lossy().replace("\\040", " ") == path.to_string_lossy()
     }))
 }
@@ -137,6 +139,7 @@ fn test_host(kind: &str, parameter: &str, context: &ConditionContext) -> io::Res
         "Virtualization" => test_virtualization(parameter, info),
         "Host" => test_host_name(parameter, context.behaviour)?,
         "KernelCommandLine" => {
+            // In a container, systemd takes its own arguments for the kernel's command line.
             let path = if info.is_in_container() { "/proc/1/cmdline" } else { "/proc/cmdline" };
             Some(
                 read_text(path)?.split([' ', '\0']).any(|word| matches_assignment(word, parameter)),
@@ -157,6 +160,7 @@ fn test_host(kind: &str, parameter: &str, context: &ConditionContext) -> io::Res
         "Capability" => test_capability(parameter)?,
         "User" if parameter == "@system" => Some(uid < FIRST_REGULAR_UID),
         "User" => Some(find_id(AccountFile::Passwd, parameter)? == Some(uid)),
+        // Only root's group is known here, so the test is not supported for another user's manager.
         "Group" if uid == 0 => Some(find_id(AccountFile::Group, parameter)? == Some(0)),
         "CPUs" => {
             let cpus = rustix::thread::sched_getaffinity(Some(rustix::process::Pid::INIT))?;
@@ -178,7 +182,7 @@ fn find_id(file: AccountFile, name: &str) -> io::Result<Option<u32>> {
 /// Returns whether `word` is `wanted`, or assigns any value to a `wanted` that is only a name.
 fn matches_assignment(word: &str, wanted: &str) -> bool {
     word == wanted
-        || !wanted.contains('=') && word.split_once('=').is_some_and(|(name, _)| name == wanted)
+        || (!wanted.contains('=') && word.split_once('=').is_some_and(|(name, _)| name == wanted))
 }
 
 fn test_virtualization(wanted: &str, info: &ManagerInfo) -> Option<bool> {
@@ -231,7 +235,7 @@ fn test_capability(name: &str) -> io::Result<Option<bool>> {
     let bit =
         CAPABILITIES.split_whitespace().position(|known| name.strip_prefix("cap_") == Some(known));
     let bounding_set = StatusFile::read("/proc/1")?.bits("CapBnd");
-    Ok(bit.zip(bounding_set).map(|(bit, set)| set >> bit & 1 == 1))
+    Ok(bit.zip(bounding_set).map(|(bit, set)| (set >> bit) & 1 == 1))
 }
 
 fn test_memory(expression: &str, behaviour: Behaviour) -> io::Result<Option<bool>> {

@@ -1,4 +1,9 @@
-//! Reads one kind of fact for a batch of units, and stores it in the host.
+//! Reads one kind of fact for a batch of units, and stores it in the host. A fact is a detail that
+//! is read only on demand, such as a unit's dependencies, and it holds either the value or why the
+//! read failed.
+//!
+//! Most facts are just D-Bus properties (`store`). Some are completed from the file system
+//! (`store_completed`), with a `Behaviour` that says what differs between versions of systemd.
 
 use super::files::read_unit_files;
 use super::setup::complete_setups;
@@ -25,7 +30,8 @@ impl Collector {
                 self.rescan_restarted_units(ids);
             }
             UnitFact::Leaders => {
-                // A run that was asked for in the same round has just been read, and says the same.
+                // The leaders are the main and control PIDs. The fact `run` includes them, so a
+                // unit whose run has just been read is not asked again.
                 let mut ids = ids.to_vec();
                 ids.retain(|id| self.host.unit(id).is_some_and(|unit| !unit.run.is_read()));
                 self.store(manager, &ids, |unit| &mut unit.leaders);
@@ -61,6 +67,7 @@ impl Collector {
             ),
             UnitFact::FileTexts => self.read_file_texts(ids),
             UnitFact::RecentStarts => self.count_recent_starts(manager, ids),
+            // This is whether a unit from `unitscope protect` still has a working binary to run.
             UnitFact::Rescuer => self.check_companion_programs(ids),
             UnitFact::Job => self.read_jobs(manager, ids),
         }
@@ -87,8 +94,8 @@ impl Collector {
     ) {
         let units: Vec<&Unit> = ids.iter().filter_map(|id| self.host.unit(id)).collect();
         if units.len() != ids.len() {
-            // The list of units has changed in this very round. The analysis will ask again for the
-            // units that remain.
+            // A unit has been unloaded since the fact was requested. The analysis will ask again
+            // for the units that remain.
             return;
         }
         let outcome = self.connections.call(manager, |systemd| {
@@ -113,7 +120,7 @@ impl Collector {
     }
 
     /// Reads the processes of each unit that names a main or control process that the scan has not
-    /// seen. Such a unit has restarted since the scan, and its old members may be gone.
+    /// seen. Such a unit has restarted since the scan, and its old processes may be gone.
     fn rescan_restarted_units(&mut self, ids: &[UnitId]) {
         let mut to_rescan: Vec<Pid> = Vec::new();
         for unit in ids.iter().filter_map(|id| self.host.unit(id)) {

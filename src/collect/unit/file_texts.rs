@@ -11,8 +11,8 @@ use crate::text::Text;
 const SIZE_LIMIT: u64 = 256 << 10;
 
 impl Collector {
-    /// Reads the text of each unit's loaded and unloaded files. The units' fact `files`, which
-    /// names those files, must have been read.
+    /// Reads the text of each unit's files, including the new files that only a daemon-reload would
+    /// load. `Unit::files`, which names those files, must have been read.
     pub(super) fn read_file_texts(&mut self, ids: &[UnitId]) {
         for id in ids {
             let unit = self.host.unit_mut(id);

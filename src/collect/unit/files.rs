@@ -25,10 +25,10 @@ pub fn read_unit_files(
     loaded_files: &[Fact<LoadedFiles>],
 ) -> Result<Vec<Fact<UnitFiles>>, BusError> {
     let mut parsed_files = parse_all(units, loaded_files).into_iter();
-    // If systemd flags every unit for a reload, only the times of a unit's files tell whether they
-    // have changed.
+    // After an enable or a disable, newer versions set NeedDaemonReload on every unit. Only then is
+    // the time of the last reload needed, to compare the times of the files with.
     let is_any_flagged = loaded_files.iter().filter_map(Fact::get).any(|files| files.needs_reload);
-    let compare_with_load_at = if is_any_flagged && systemd.flags_all_units_for_reload()? {
+    let last_reload_at = if is_any_flagged && systemd.flags_all_units_for_reload()? {
         systemd.units_loaded_at()?
     } else {
         None
@@ -41,34 +41,33 @@ pub fn read_unit_files(
     let mut facts = Vec::new();
     for (unit, fact) in units.iter().zip(loaded_files) {
         let Some(loaded) = fact.get() else {
+            // The properties were not read, so this unit's files fail for the same reason.
             facts.push(fact.failure().cloned().map_or(Fact::NOT_READ, Fact::failed));
             continue;
         };
         let files: Vec<UnitFile> = parsed_files.by_ref().take(loaded.paths.len()).collect();
-        let in_force = read_values_in_force(systemd, unit, &files)?;
+        let values_in_force = read_values_in_force(systemd, unit, &files)?;
+        // These are the new files that only a daemon-reload would load.
         let unloaded = find_unloaded_files(unit, &loaded.paths, &search_path, behaviour);
         facts.push(Fact::from(unloaded.map(|unloaded| {
-            let changed_since_load = match compare_with_load_at {
-                _ if !unloaded.is_empty() => Some(true),
-                Some(loaded_at) if loaded.needs_reload => {
-                    any_changed_since(&loaded.paths, loaded_at)
-                }
-                _ => Some(loaded.needs_reload),
+            let changed_since_load = if !unloaded.is_empty() {
+                Some(true)
+            } else if loaded.needs_reload
+                && let Some(loaded_at) = last_reload_at
+            {
+                any_changed_since(&loaded.paths, loaded_at)
+            } else {
+                Some(loaded.needs_reload)
             };
             let needs_reload = loaded.needs_reload || !unloaded.is_empty();
-            UnitFiles {
-                files,
-                unloaded,
-                needs_reload,
-                changed_since_load,
-                values_in_force: in_force,
-            }
+            UnitFiles { files, unloaded, needs_reload, changed_since_load, values_in_force }
         })));
     }
     Ok(facts)
 }
 
-/// Parses the loaded files of all the units in one batch, and returns them in one list.
+/// Parses the loaded files of all the units in one batch. The result is one flat list, in the order
+/// of the units and then of each unit's paths.
 fn parse_all(units: &[UnitId], loaded_files: &[Fact<LoadedFiles>]) -> Vec<UnitFile> {
     let mut keys = Vec::new();
     for (unit, fact) in units.iter().zip(loaded_files) {
@@ -89,6 +88,7 @@ fn parse_all(units: &[UnitId], loaded_files: &[Fact<LoadedFiles>]) -> Vec<UnitFi
 fn read_unit_file(unit: &UnitId, path: &Text) -> UnitFile {
     let mut file = UnitFile {
         path: path.clone(),
+        // The parser sets these two flags when it meets such a setting.
         has_setup: Some(false),
         has_reload: Some(false),
         ..UnitFile::default()
@@ -118,17 +118,17 @@ fn read_values_in_force(
     unit: &UnitId,
     files: &[UnitFile],
 ) -> Result<Vec<(Text, Text)>, BusError> {
-    let mut in_force: Vec<(Text, Text)> = Vec::new();
+    let mut values_in_force: Vec<(Text, Text)> = Vec::new();
     for key in files.iter().flat_map(|file| &file.ignored).map(|line| &line.key) {
-        let is_known = in_force.iter().any(|(known, _)| known == key);
+        let is_known = values_in_force.iter().any(|(known, _)| known == key);
         if key.is_empty() || is_known || is_secret_directive(key.as_str()) {
             continue;
         }
         if let Some(value) = systemd.value_in_force(unit, key.as_str())? {
-            in_force.push((key.clone(), value.into()));
+            values_in_force.push((key.clone(), value.into()));
         }
     }
-    Ok(in_force)
+    Ok(values_in_force)
 }
 
 /// Returns whether any file, other than a transient unit's, is missing or has changed after

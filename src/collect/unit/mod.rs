@@ -1,4 +1,4 @@
-//! The readers of the facts about units that are read only when an analysis asks.
+//! The readers of the facts about units, which are the details that are read only on demand.
 //!
 //! `facts` sends each kind of fact to its reader. Most facts are just D-Bus properties, but some
 //! need more from the host:
@@ -7,7 +7,7 @@
 //! - `setup` works out a service's user and PATH.
 //! - `files` parses a unit's files (`syntax`, `lines`) and looks for new ones (`search_path`).
 //! - `file_texts` reads the same files for showing.
-//! - `companion` checks the program that a companion unit would run.
+//! - `companion` checks the binary that a unit from `unitscope protect` would run.
 
 mod companion;
 mod comparisons;

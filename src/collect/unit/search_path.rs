@@ -65,6 +65,7 @@ pub fn find_unloaded_files(
     search_path: &[DirectoryListing],
     behaviour: Behaviour,
 ) -> Result<Vec<Text>, ReadError> {
+    // Nothing is searched for a unit that was not loaded from a directory of the search path.
     let loaded_from = loaded.first().and_then(|unit_file| unit_file.path().parent());
     let Some(rank) =
         search_path.iter().position(|listing| Some(listing.directory.path()) == loaded_from)
@@ -80,6 +81,7 @@ pub fn find_unloaded_files(
         for name in &listing.names {
             let is_drop_in = !name.starts_with('.')
                 && Path::new(name).extension().is_some_and(|extension| extension == "conf");
+            // A drop-in with the name of a loaded one is not counted as new.
             if is_drop_in && !loaded.iter().any(|path| path.path().ends_with(name)) {
                 candidates.push(listing.path_to(name));
             }

@@ -1,7 +1,9 @@
-//! Completes a service's `Setup` with what systemd looks up only when it starts the service: the
-//! user's IDs and home, and the directories in PATH.
+//! Completes a service's `Setup`, which describes how systemd prepares the service's processes.
+//! This file adds what systemd looks up only when it starts the service: the user's IDs and home,
+//! and the directories in PATH.
 //!
-//! A missing account or environment file is no error here, because other start checks report those.
+//! A missing account or environment file is no error here, because the checks of a unit's `Start`
+//! report those.
 
 use crate::collect::blocking::{into_fact, read_each};
 use crate::collect::files::host_paths::{if_present, on_host, read_regular, with_rights_of};
@@ -76,8 +78,9 @@ fn path_directories(
 }
 
 /// Fills in the home that the service works in, and the credentials with which it opens files. A
-/// service that file permissions do not bind gets no credentials.
+/// service gets no credentials if it may open any file, as root may, or if its account is unknown.
 fn add_user(manager: Manager, declared: &DeclaredSetup, setup: &mut Setup) {
+    // Without User=, a service of a user's manager runs as that user.
     let user = declared.user.clone().or_else(|| manager.uid().map(|uid| uid.to_string().into()));
     let account = match user {
         Some(user) => find_user(&user),

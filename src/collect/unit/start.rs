@@ -1,5 +1,8 @@
 //! Completes what systemd says about a unit's start with what the host says now: whether the unit's
 //! conditions hold, whether its accounts exist, and whether a message bus would activate it.
+//!
+//! Each unit's result is a `Fact`, which holds either the value or why it could not be read.
+//! `Behaviour` says what differs between versions of systemd.
 
 use super::conditions::{ConditionContext, test_condition};
 use crate::collect::blocking::{into_fact, read_each, read_one};
@@ -17,6 +20,7 @@ pub fn complete_starts(
 ) -> Result<Vec<Fact<Start>>, BusError> {
     let activatable =
         read_one("bus services", systemd.manager, |manager| activatable_units(*manager));
+    // If the activation files cannot be read, no unit counts as bus-activated.
     let activatable = activatable.and_then(Result::ok).unwrap_or_default();
     let mut starts: Vec<Fact<Start>> = Vec::with_capacity(declared.len());
     for fact in declared {
@@ -52,6 +56,7 @@ pub fn test_path_watches(
 /// Fills in whether each account exists.
 fn look_up_accounts(accounts: Vec<&mut Account>) {
     let keys = accounts.iter().map(|account| {
+        // The key is a directive such as User, SocketUser or SupplementaryGroups.
         let is_user = account.key.as_str().ends_with("User");
         (if is_user { AccountFile::Passwd } else { AccountFile::Group }, account.name.clone())
     });

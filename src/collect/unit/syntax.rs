@@ -20,7 +20,8 @@ use crate::text::Text;
 const REPORT_LIMIT: usize = 100;
 /// A file counts as binary if its first 4 KiB have more control characters than this.
 const CONTROL_CHARACTER_LIMIT: usize = 8;
-/// A directive whose key contains one of these words may show in the unit's `Setup`.
+/// A directive whose key contains one of these words may affect the unit's `Setup`: the user, the
+/// sandbox and the files that systemd prepares before it executes a command.
 const SETUP_KEY_PARTS: &str =
     "User Path Directories Root Image Bind Temporary ProtectHome PrivateTmp
     Standard Credential OpenFile Affinity WorkingDirectory ExecStartPost AppArmor SELinux Smack";
@@ -44,18 +45,21 @@ impl Directive {
         Some(Self { key, is_boolean, sections: words.collect() })
     }
 
-    /// Returns whether systemd is sure to reject this value. Newer versions add values, so for most
-    /// keys only another letter case, quotes or a trailing comment count as wrong.
+    /// Returns whether systemd is sure to reject this value. KillMode=, Restart= and a service's
+    /// Type= are checked against their known words. Other keys gain values in newer versions, so
+    /// only clear mistakes count there, such as quotes or a trailing comment.
     fn rejects(&self, value: &str, kind: UnitKind) -> bool {
         let is_keyword = value.chars().all(|c| c.is_ascii_lowercase() || c == '-');
         match self.key {
             "KillMode" => !value.is_empty() && value.parse::<KillMode>().is_err(),
             "Restart" => !value.is_empty() && value.parse::<Restart>().is_err(),
+            // The Type= of a mount is a file system.
             "Type" if kind != UnitKind::Service => false,
             "Type" => !value.is_empty() && value.parse::<ServiceType>().is_err(),
             key if key.ends_with("Sec") || key.ends_with("Signal") => {
                 value.contains(['#', '"', '\'', ';'])
             }
+            // A boolean may have gained a keyword, as ProtectHome= gained "read-only".
             _ => self.is_boolean && parse_boolean(value).is_none() && !is_keyword,
         }
     }
@@ -72,7 +76,8 @@ static DIRECTIVES: LazyLock<FxHashMap<String, Directive>> = LazyLock::new(|| {
 });
 
 /// Parses the text of a file for a unit of this kind, and adds what it finds to `file`. A flaw that
-/// makes systemd give up on the file ends the parsing.
+/// makes systemd give up on the file ends the parsing. Sections and keys that begin with "X-" are
+/// extensions, which systemd ignores on purpose.
 pub fn parse_unit_file(text: &[u8], kind: UnitKind, file: &mut UnitFile) {
     if let Some(flaw) = encoding_flaw(text) {
         file.ignored.push(keyless_line(1, flaw));
@@ -110,6 +115,7 @@ fn encoding_flaw(text: &[u8]) -> Option<LineFlaw> {
     ) {
         return Some(LineFlaw::Utf16);
     }
+    // Tabs, line endings and the escape character are not counted, since text can have them.
     let controls = text.iter().take(4096).filter(|byte| matches!(byte, 0..=8 | 14..=26));
     if controls.count() > CONTROL_CHARACTER_LIMIT && !text.starts_with(b"[") {
         return Some(LineFlaw::Binary);
@@ -177,6 +183,8 @@ fn check_line(
         (_, Some(value)) if directive.rejects(value, kind) => LineFlaw::BadValue,
         _ => return Some(Ok(directive.key)),
     };
+    // This is the section that the line belongs in: the present one if that is valid, or else
+    // another of this kind of unit, or else the directive's own.
     let right_section = (section.into_iter().chain(unit_sections).find(is_valid_in))
         .or(directive.sections.first().copied())?;
     Some(Err(IgnoredLine {

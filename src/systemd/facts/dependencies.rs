@@ -2,25 +2,26 @@
 
 use strum::IntoEnumIterator;
 
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
-use crate::host::{Dependencies, Edge, Unit, UnitId, UnitKind};
+use super::from_properties::{FromProperties, PropertyRequest};
+use crate::host::{Clock, Dependencies, Edge, Unit, UnitId, UnitKind};
+use crate::systemd::properties::Properties;
 
 impl FromProperties for Dependencies {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
-        // Each kind of edge has the name of its property.
-        for edge in Edge::iter() {
-            request.on_unit(edge.into());
-        }
-        request.on_unit(
+        // An `Edge` is a kind of dependency, and converts to its property's name, such as "Wants".
+        request.add_generic(Edge::iter().map(Into::into));
+        request.add_generic(
             "StopWhenUnneeded RefuseManualStart RefuseManualStop Perpetual FreezerState
-             FailureAction SuccessAction",
+             FailureAction SuccessAction"
+                .split_whitespace(),
         );
+        // Old versions have FailureAction on the Service interface.
         if unit.id.kind() == UnitKind::Service && request.needs_legacy_names() {
-            request.on_kind("FailureAction");
+            request.add_type_specific(["FailureAction"]);
         }
     }
 
-    fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self> {
+    fn parse(unit: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
         // Every version has this property, so an answer without it cannot be trusted.
         values.get("RequiredBy")?;
         let mut edges = Vec::new();

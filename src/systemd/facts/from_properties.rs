@@ -1,4 +1,8 @@
-//! The trait of the facts that come from a unit's properties, and the reading of such a fact.
+//! The trait of the facts that come from a unit's D-Bus properties, and the reading of such a fact.
+//! A fact is a value of the host that is read on demand, and whose read may fail.
+//!
+//! Every unit has the generic interface org.freedesktop.systemd1.Unit, and one type-specific
+//! interface such as org.freedesktop.systemd1.Service. A property is requested from one of the two.
 
 use crate::host::{Clock, Fact, Unit, UnitId};
 use crate::systemd::connection::Systemd;
@@ -13,9 +17,10 @@ pub trait FromProperties: Sized {
     /// Adds the properties that this fact needs from `unit` to the request.
     fn request(unit: &Unit, request: &mut PropertyRequest);
 
-    /// Builds the fact from the answers. Returns `None` if an essential property is missing, or has
-    /// a value that unitscope does not know.
-    fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self>;
+    /// Builds the fact from the values of the requested properties. Returns `None` if an essential
+    /// property is missing, or has a value that unitscope does not know. `clock` is the present
+    /// time, for converting a timestamp from one clock to another.
+    fn parse(unit: &UnitId, values: &Properties, clock: Clock) -> Option<Self>;
 }
 
 /// The properties that are to be read from one unit.
@@ -25,36 +30,21 @@ pub struct PropertyRequest {
 }
 
 impl PropertyRequest {
-    /// Adds properties of the Unit interface, separated by whitespace.
-    pub(super) fn on_unit(&mut self, names: &'static str) {
-        self.names.extend(names.split_whitespace().map(|name| (UnitInterface::Unit, name)));
+    /// Adds properties of the generic Unit interface.
+    pub(super) fn add_generic(&mut self, names: impl IntoIterator<Item = &'static str>) {
+        self.names.extend(names.into_iter().map(|name| (UnitInterface::Generic, name)));
     }
 
-    /// Adds properties of the interface of the unit's kind, such as Service, separated by
-    /// whitespace.
-    pub(super) fn on_kind(&mut self, names: &'static str) {
-        self.names.extend(names.split_whitespace().map(|name| (UnitInterface::Kind, name)));
+    /// Adds properties of the unit's type-specific interface, such as Service or Socket.
+    pub(super) fn add_type_specific(&mut self, names: impl IntoIterator<Item = &'static str>) {
+        self.names.extend(names.into_iter().map(|name| (UnitInterface::TypeSpecific, name)));
     }
 
     /// Returns whether the manager may still have some properties under an earlier name or
-    /// interface. systemd moved the last of those properties in version 236.
+    /// interface. systemd moved the last of those properties in version 236, so the test has a
+    /// margin. Asking for a property that does not exist is harmless.
     pub(super) fn needs_legacy_names(&self) -> bool {
         self.systemd_version < 240
-    }
-}
-
-/// The answers to a [`PropertyRequest`].
-pub struct PropertyValues {
-    properties: Properties,
-    /// The host's clocks, for converting a time from one clock to another.
-    pub(super) clock: Clock,
-}
-
-impl std::ops::Deref for PropertyValues {
-    type Target = Properties;
-
-    fn deref(&self) -> &Properties {
-        &self.properties
     }
 }
 
@@ -78,7 +68,7 @@ impl Systemd {
             for (unit, answer) in chunk.iter().zip(self.query_units(&queries)?) {
                 facts.push(Fact::from(answer.and_then(|properties| {
                     let why = "a property is missing or has a value that is new to unitscope";
-                    T::parse(&unit.id, &PropertyValues { properties, clock })
+                    T::parse(&unit.id, &properties, clock)
                         .ok_or_else(|| BusError::Protocol(why.into()))
                 })));
             }

@@ -1,8 +1,8 @@
-//! The properties that restrict a unit's processes. Each restriction that is set becomes a
-//! `Key=value` line, for telling the user.
+//! Reads the D-Bus properties that restrict a unit's processes. Each restriction that is set
+//! becomes a `Key=value` line that is shown to the user.
 
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
-use crate::host::{Limits, Unit, UnitId};
+use super::from_properties::{FromProperties, PropertyRequest};
+use crate::host::{Clock, Limits, Unit, UnitId};
 use crate::systemd::properties::{Properties, Value};
 use crate::text::Text;
 
@@ -24,12 +24,12 @@ const MICROS_PER_PERCENT: u64 = 10_000;
 
 impl FromProperties for Limits {
     fn request(_: &Unit, request: &mut PropertyRequest) {
-        request.on_kind(RESOURCES);
-        request.on_kind(FILTERS);
-        request.on_kind(SANDBOX);
+        request.add_type_specific(RESOURCES.split_whitespace());
+        request.add_type_specific(FILTERS.split_whitespace());
+        request.add_type_specific(SANDBOX.split_whitespace());
     }
 
-    fn parse(_: &UnitId, values: &PropertyValues) -> Option<Self> {
+    fn parse(_: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
         Some(Self {
             resources: restrictions(values, RESOURCES),
             filters: restrictions(values, FILTERS),
@@ -48,6 +48,7 @@ fn restriction(name: &str, value: &Value) -> Option<Text> {
         return None;
     }
     Some(Text::from(match (name, value.number::<u64>()) {
+        // For this mask, 0 means that nothing is restricted. For a limit, 0 is a restriction.
         ("SecureBits", Some(0)) => return None,
         ("CPUQuotaPerSecUSec", Some(quota)) => format!("CPUQuota={}%", quota / MICROS_PER_PERCENT),
         (_, Some(bytes)) if bytes % MEBIBYTE == 0 => format!("{name}={}M", bytes / MEBIBYTE),
@@ -55,6 +56,7 @@ fn restriction(name: &str, value: &Value) -> Option<Text> {
     }))
 }
 
+/// Returns `false` for the values that mean "off" or "unlimited". `u64::MAX` stands for infinity.
 fn is_restrictive(value: &Value) -> bool {
     match value {
         Value::Flag(flag) => *flag,

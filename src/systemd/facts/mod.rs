@@ -1,4 +1,5 @@
-//! Turns the D-Bus properties of a unit into the facts of `host`.
+//! Turns the D-Bus properties of a unit into the facts of `host`. A fact is a value that is read
+//! on demand, and whose read may fail.
 //!
 //! `from_properties` defines the trait [`FromProperties`] and reads a fact for many units at once.
 //! Most other files implement the trait for one fact: they name the properties that the fact

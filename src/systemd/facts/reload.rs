@@ -1,18 +1,19 @@
 //! The properties that say what `systemctl reload` does to a unit.
 
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
-use crate::host::{Reload, Signal, Unit, UnitId, UnitKind};
+use super::from_properties::{FromProperties, PropertyRequest};
+use crate::host::{Clock, Reload, Signal, Unit, UnitId, UnitKind};
+use crate::systemd::properties::Properties;
 
 impl FromProperties for Reload {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
-        request.on_unit("CanReload PropagatesReloadTo");
+        request.add_generic(["CanReload", "PropagatesReloadTo"]);
         if unit.id.kind() == UnitKind::Service {
-            request.on_kind("Type ExecReload ExecReloadPost ReloadSignal");
+            request.add_type_specific(["Type", "ExecReload", "ExecReloadPost", "ReloadSignal"]);
         }
     }
 
-    fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self> {
-        // Every service has a ReloadSignal, but systemd sends it to only one type of service.
+    fn parse(unit: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
+        // Every service has a ReloadSignal, but systemd sends it only with Type=notify-reload.
         let is_signalled = values.has_value("Type", "notify-reload");
         Some(Self {
             can_reload: values.get("CanReload")?.is_true(),

@@ -1,56 +1,70 @@
-//! The properties that describe a unit's current run: its main and control processes, its KillMode,
-//! and when it began. [`Leaders`] is the cheap part of a [`Run`], with only the two processes.
+//! Reads a unit's current run from its D-Bus properties. A run lasts from one start of the unit
+//! until its stop. [`Run`] has the main and control processes, the KillMode and the time of the
+//! start, and [`Leaders`] is the cheap part with only the two PIDs.
+//!
+//! Each property costs one D-Bus call for each unit, so `request` leaves out the properties that
+//! cannot matter for a unit. In `parse`, a property that was not requested counts as absent.
 
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
-use crate::host::{ActiveState, Leaders, Pid, Run, SubState, Unit, UnitId, UnitKind};
+use super::from_properties::{FromProperties, PropertyRequest};
+use crate::host::{ActiveState, Clock, Leaders, Pid, Run, SubState, Unit, UnitId, UnitKind};
 use crate::systemd::properties::{Properties, Value};
-use crate::text::{Text, hex_escape_except};
+use crate::text::Text;
+
+/// The values of Type= for which a service's start launches nothing beside the main process.
+const TYPES_THAT_START_ONLY_MAIN: [&str; 4] = ["simple", "exec", "idle", "oneshot"];
 
 impl FromProperties for Leaders {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
         let kind = unit.id.kind();
         if kind == UnitKind::Service {
-            request.on_kind("MainPID");
+            request.add_type_specific(["MainPID"]);
         }
-        // A unit has a control process only on its way from one settled state to another.
-        let is_settled = matches!(
+        // A control process runs a command such as ExecStop=. A scope has no commands, and no unit
+        // runs one in these sub-states. In any other sub-state, systemd is asked.
+        let has_commands = kind.has_kill_mode() && kind != UnitKind::Scope;
+        let is_between_commands = matches!(
             unit.state.get().map(|state| &state.sub),
             Some(SubState::Running | SubState::Exited | SubState::Dead | SubState::Failed)
         );
-        if kind.has_kill_mode() && kind != UnitKind::Scope && !is_settled {
-            request.on_kind("ControlPID");
+        if has_commands && !is_between_commands {
+            request.add_type_specific(["ControlPID"]);
         }
     }
 
-    fn parse(_: &UnitId, values: &PropertyValues) -> Option<Self> {
+    fn parse(_: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
         Some(Self { main: pid(values, "MainPID"), control: pid(values, "ControlPID") })
     }
 }
 
 impl FromProperties for Run {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
-        request.on_unit("InactiveExitTimestampMonotonic");
+        request.add_generic(["InactiveExitTimestampMonotonic"]);
         Leaders::request(unit, request);
         let kind = unit.id.kind();
         if kind.has_kill_mode() {
-            request.on_kind("KillMode");
+            request.add_type_specific(["KillMode"]);
         }
         if kind == UnitKind::Service {
+            // `members` are the processes in the unit's cgroup. Type= only helps to tell where the
+            // processes beside the main process came from, so a lone process does not need it.
             if unit.members.len() > 1 {
-                request.on_kind("Type");
+                request.add_type_specific(["Type"]);
             }
+            // MainPID is 0 once the main process has exited. During a stop, the former main process
+            // is still needed to recognise its workers.
             if unit.state.get().is_some_and(|state| state.active == ActiveState::Deactivating) {
-                request.on_kind("ExecMainPID ExecMainExitTimestampMonotonic");
-                request.on_unit("ActiveExitTimestampMonotonic");
+                request.add_type_specific(["ExecMainPID", "ExecMainExitTimestampMonotonic"]);
+                request.add_generic(["ActiveExitTimestampMonotonic"]);
             }
         }
+        // The ID tells which run a process or a journal entry belongs to.
         if kind == UnitKind::Service || !unit.members.is_empty() {
-            request.on_unit("InvocationID");
+            request.add_generic(["InvocationID"]);
         }
     }
 
-    fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self> {
-        let Leaders { main, control } = Leaders::parse(unit, values)?;
+    fn parse(unit: &UnitId, values: &Properties, clock: Clock) -> Option<Self> {
+        let Leaders { main, control } = Leaders::parse(unit, values, clock)?;
         let kill_mode = if unit.kind().has_kill_mode() {
             Some(values.text("KillMode")?.as_str().parse().ok()?)
         } else {
@@ -61,7 +75,7 @@ impl FromProperties for Run {
             control,
             exited_main: main_that_exited_with_the_stop(values),
             kill_mode,
-            starts_only_main: ["simple", "exec", "idle", "oneshot"]
+            starts_only_main: TYPES_THAT_START_ONLY_MAIN
                 .iter()
                 .any(|service_type| values.has_value("Type", service_type)),
             started_at: values.number("InactiveExitTimestampMonotonic")?,
@@ -76,10 +90,10 @@ fn pid(values: &Properties, property: &str) -> Option<Pid> {
 }
 
 /// Returns the former main process of a stopping unit, if that process exited during the stop or
-/// just before it. A oneshot's main process has exited long before, and does not count: the running
-/// unit never had a main process to compare its members with.
+/// just before it. The main process of a oneshot service with RemainAfterExit= exited long before
+/// the stop and does not count, because that service ran without a main process.
 fn main_that_exited_with_the_stop(values: &Properties) -> Option<Pid> {
-    /// How long before the stop the crash that causes the stop may have come.
+    /// A crash of the main process causes a stop, and so precedes the stop by up to this long.
     const CRASH_LEAD_MICROS: u64 = 50_000;
     let exited_at = values.timestamp("ExecMainExitTimestampMonotonic");
     let is_in_this_run = exited_at > values.timestamp("InactiveExitTimestampMonotonic");
@@ -91,11 +105,12 @@ fn main_that_exited_with_the_stop(values: &Properties) -> Option<Pid> {
     }
 }
 
-/// Returns the InvocationID in hexadecimal, as the variable `INVOCATION_ID` has it.
+/// Returns the InvocationID, an array of bytes, in hexadecimal as `$INVOCATION_ID` has it.
 fn invocation_id(values: &Properties) -> Option<Text> {
-    let bytes: Vec<u8> = values.rows("InvocationID").iter().filter_map(Value::number).collect();
+    let bytes: Vec<u8> = values.array("InvocationID").iter().filter_map(Value::number).collect();
     if bytes.is_empty() {
         return None;
     }
-    Some(hex_escape_except(&bytes, |_| false).replace("\\x", "").into())
+    let hex_pairs: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(hex_pairs.concat().into())
 }

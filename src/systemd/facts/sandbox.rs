@@ -19,12 +19,12 @@ const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
 /// Adds the properties that [`parse`] needs to a request.
 pub fn request(request: &mut PropertyRequest) {
     let directory_keys = MANAGED_DIRECTORIES.map(|(key, _)| key);
-    for name in ACCESS_KEYS.into_iter().chain(LEGACY_ACCESS_KEYS).chain(directory_keys) {
-        request.on_kind(name);
-    }
-    request.on_kind(
+    request
+        .add_type_specific(ACCESS_KEYS.into_iter().chain(LEGACY_ACCESS_KEYS).chain(directory_keys));
+    request.add_type_specific(
         "RootDirectory RootImage MountImages ExtensionImages ExtensionDirectories BindPaths
-         BindReadOnlyPaths TemporaryFileSystem ProtectHome ProtectSystem PrivateTmp",
+         BindReadOnlyPaths TemporaryFileSystem ProtectHome ProtectSystem PrivateTmp"
+            .split_whitespace(),
     );
 }
 
@@ -35,7 +35,7 @@ pub fn parse(values: &Properties) -> Sandbox {
         has_images: values.text("RootImage").is_some()
             || ["MountImages", "ExtensionImages", "ExtensionDirectories"]
                 .iter()
-                .any(|key| !values.rows(key).is_empty()),
+                .any(|key| !values.array(key).is_empty()),
         exec_paths: values.texts("ExecPaths").iter().map(without_prefixes).collect(),
         no_exec_paths: values.texts("NoExecPaths").iter().map(without_prefixes).collect(),
         ..Sandbox::default()
@@ -61,6 +61,8 @@ fn settings<'a>(key: &'a str, paths: &'a [&str]) -> impl Iterator<Item = PathSet
     paths.iter().map(move |path| PathSetting::new(key, *path))
 }
 
+/// Adds the paths of ReadOnlyPaths= and the like. Such a path must exist unless it has the prefix
+/// `-`.
 fn add_access_paths(values: &Properties, sandbox: &mut Sandbox) {
     // Later versions answer to both sets of names.
     let has_current_names = values.get("ReadWritePaths").is_some();
@@ -78,9 +80,11 @@ fn add_access_paths(values: &Properties, sandbox: &mut Sandbox) {
     }
 }
 
+/// Adds the bind mounts. Each row has the source, the destination, and whether the source may be
+/// missing.
 fn add_bind_mounts(values: &Properties, sandbox: &mut Sandbox) {
     for key in ["BindPaths", "BindReadOnlyPaths"] {
-        for row in values.rows(key) {
+        for row in values.array(key) {
             let Some((source, destination)) = row.field(0).text().zip(row.field(1).text()) else {
                 continue;
             };
@@ -95,7 +99,7 @@ fn add_bind_mounts(values: &Properties, sandbox: &mut Sandbox) {
 
 /// Adds the directories over which systemd mounts an empty or a closed directory.
 fn add_covered_directories(values: &Properties, hidden: &mut Vec<PathSetting>) {
-    for row in values.rows("TemporaryFileSystem") {
+    for row in values.array("TemporaryFileSystem") {
         hidden
             .extend(row.field(0).text().map(|path| PathSetting::new("TemporaryFileSystem", path)));
     }
@@ -147,6 +151,8 @@ fn all_mounts(values: &Properties, sandbox: &Sandbox) -> Vec<PathSetting> {
 /// drops such an entry in its function `drop_nop`, and so never notices if the path is missing.
 fn is_redundant(setting: &PathSetting, mounts: &[PathSetting]) -> bool {
     let path = setting.path.path();
+    // Of two mounts on the same path, one with another mode wins, so that the path is still
+    // checked.
     let nearest_above = mounts
         .iter()
         .filter(|mount| mount.path.path() != path && path.starts_with(mount.path.path()))

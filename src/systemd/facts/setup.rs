@@ -1,12 +1,13 @@
-//! The properties that tell what can go wrong between systemd's fork and the service's program,
-//! which shows as the exit statuses 200 to 245. Job timeouts and a slice's limits are read with
-//! them.
+//! Reads a unit's `Setup` from its D-Bus properties. The setup is what systemd does between its
+//! fork and the execution of the service's program, such as changing the user and making mounts. A
+//! failure there shows as an exit status from 200 to 245. Job timeouts and a slice's limits are
+//! read as well.
 
 use std::time::Duration;
 
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
+use super::from_properties::{FromProperties, PropertyRequest};
 use super::sandbox;
-use crate::host::{Concurrency, Exec, PathSetting, Setup, Unit, UnitId, UnitKind};
+use crate::host::{Clock, Concurrency, Exec, PathSetting, Setup, Unit, UnitId, UnitKind};
 use crate::systemd::properties::{Properties, Value};
 use crate::text::Text;
 
@@ -21,7 +22,8 @@ const COMMANDS_WITH_FLAGS: [&str; 7] = [
     "ExecStopEx",
     "ExecStopPostEx",
 ];
-/// The properties with the commands that PermissionsStartOnly= exempts from all restrictions.
+/// The properties with the commands that PermissionsStartOnly= exempts from all restrictions. Only
+/// the commands are taken from them, so either form of a property serves.
 const COMMANDS_BESIDES_START: [&str; 6] = [
     "ExecConditionEx",
     "ExecStartPre",
@@ -35,8 +37,8 @@ const DAC_CAPABILITIES: u64 = 0b110;
 /// The flag of an OpenFile= whose file may be missing.
 const OPEN_FILE_GRACEFUL: u64 = 1 << 3;
 
-/// A [`Setup`] as far as systemd tells it, with the settings from which the collector works out the
-/// service's user and PATH.
+/// A [`Setup`] as far as systemd tells it, with the settings from which the service's user and PATH
+/// are worked out afterwards.
 #[derive(Clone)]
 pub struct DeclaredSetup {
     pub setup: Setup,
@@ -55,33 +57,32 @@ pub struct DeclaredSetup {
 
 impl FromProperties for DeclaredSetup {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
-        request.on_unit("JobTimeoutUSec JobRunningTimeoutUSec JobTimeoutAction");
+        request.add_generic(["JobTimeoutUSec", "JobRunningTimeoutUSec", "JobTimeoutAction"]);
         match unit.id.kind() {
             UnitKind::Service => {
                 sandbox::request(request);
-                for name in STREAMS.into_iter().chain(COMMANDS_WITH_FLAGS) {
-                    request.on_kind(name);
-                }
-                request.on_kind(
+                request.add_type_specific(STREAMS.into_iter().chain(COMMANDS_WITH_FLAGS));
+                request.add_type_specific(
                     "NetworkNamespacePath IPCNamespacePath UserNamespacePath LoadCredential
                      LoadCredentialEncrypted SetCredential SetCredentialEncrypted OpenFile
                      CPUAffinity TTYPath AppArmorProfile SELinuxContext SmackProcessLabel
                      PermissionsStartOnly ExecStartPre ExecStartPost ExecStop ExecStopPost
                      ExecSearchPath Environment EnvironmentFiles User Group SupplementaryGroups
-                     DynamicUser AmbientCapabilities WorkingDirectory PAMName Slice",
+                     DynamicUser AmbientCapabilities WorkingDirectory PAMName Slice"
+                        .split_whitespace(),
                 );
             }
-            UnitKind::Socket => request.on_kind("Accept Slice"),
-            UnitKind::Mount | UnitKind::Swap => request.on_kind("Slice"),
+            UnitKind::Socket => request.add_type_specific(["Accept", "Slice"]),
+            UnitKind::Mount | UnitKind::Swap => request.add_type_specific(["Slice"]),
             UnitKind::Slice => {
-                request.on_kind("Slice ConcurrencyHardMax ConcurrencySoftMax");
-                request.on_unit("SliceOf");
+                request.add_type_specific(["Slice", "ConcurrencyHardMax", "ConcurrencySoftMax"]);
+                request.add_generic(["SliceOf"]);
             }
             _ => {}
         }
     }
 
-    fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self> {
+    fn parse(unit: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
         // Every version has this property, so an answer without it cannot be trusted.
         values.get("JobTimeoutUSec")?;
         let setup = Setup {
@@ -90,6 +91,8 @@ impl FromProperties for DeclaredSetup {
             redirected_streams: streams_to_files(values),
             security_labels: required_labels(values),
             exec_start_post: values.commands("ExecStartPost"),
+            // The flag "privileged" is the prefix `+`, and "no-setuid" is the prefix `!`. An
+            // elevated command runs as root, and an unconfined command runs outside the sandbox.
             elevated: exempt_commands(values, &["privileged", "no-setuid"]),
             unconfined: exempt_commands(values, &["privileged"]),
             exec_search_path: values.texts("ExecSearchPath"),
@@ -102,7 +105,7 @@ impl FromProperties for DeclaredSetup {
             ..Setup::default()
         };
         let ambient_set = values.number::<u64>("AmbientCapabilities").unwrap_or(0);
-        let environment_files = values.rows("EnvironmentFiles").iter();
+        let environment_files = values.array("EnvironmentFiles").iter();
         Some(Self {
             setup,
             user: values.text("User"),
@@ -111,6 +114,7 @@ impl FromProperties for DeclaredSetup {
             is_dynamic_user: values.flag("DynamicUser"),
             overrides_permissions: ambient_set & DAC_CAPABILITIES != 0,
             works_in_home: values.has_value("WorkingDirectory", "~"),
+            // The last assignment wins.
             path_variable: (values.texts("Environment").iter().rev())
                 .find_map(|line| line.bytes().strip_prefix(b"PATH="))
                 .map(Text::from),
@@ -128,15 +132,16 @@ fn opened_paths(values: &Properties) -> Vec<PathSetting> {
 
     // A credential's file may be missing if SetCredential= gives a fallback of the same name.
     let fallbacks =
-        values.rows("SetCredential").iter().chain(values.rows("SetCredentialEncrypted"));
+        values.array("SetCredential").iter().chain(values.array("SetCredentialEncrypted"));
     let fallback_names: Vec<&Value> = fallbacks.map(|row| row.field(0)).collect();
     for key in ["LoadCredential", "LoadCredentialEncrypted"] {
-        for row in values.rows(key).iter().filter(|row| !fallback_names.contains(&row.field(0))) {
+        for row in values.array(key).iter().filter(|row| !fallback_names.contains(&row.field(0))) {
             paths.push((key, row.field(1).text()));
         }
     }
 
-    for row in values.rows("OpenFile") {
+    // Each row has the path, the name of the descriptor, and the flags.
+    for row in values.array("OpenFile") {
         if row.field(2).number::<u64>().is_some_and(|flags| flags & OPEN_FILE_GRACEFUL == 0) {
             paths.push(("OpenFile", row.field(0).text()));
         }
@@ -146,14 +151,16 @@ fn opened_paths(values: &Properties) -> Vec<PathSetting> {
     }
     paths.push(("CPUAffinity", lowest_cpu_directory(values)));
 
+    // A credential can be given by a bare name, which is no path on the host.
     let settings = paths.into_iter().filter_map(|(key, path)| Some(PathSetting::new(key, path?)));
     settings.filter(|setting| setting.path.path().is_absolute()).collect()
 }
 
-/// Returns the sysfs directory of the lowest CPU in CPUAffinity=. The setting fails only if the
-/// host has none of its CPUs, and CPUs are numbered from 0, so the lowest decides.
+/// Returns the sysfs directory of the lowest CPU in CPUAffinity=, which the bus gives as a bit
+/// mask. The setting fails only if the host has none of its CPUs, and CPUs are numbered from 0, so
+/// the lowest decides.
 fn lowest_cpu_directory(values: &Properties) -> Option<Text> {
-    let mask = values.rows("CPUAffinity").iter().filter_map(Value::number::<u8>);
+    let mask = values.array("CPUAffinity").iter().filter_map(Value::number::<u8>);
     let (index, byte) = (0..).zip(mask).find(|(_, byte)| *byte != 0)?;
     let cpu = index * u8::BITS + byte.trailing_zeros();
     Some(format!("/sys/devices/system/cpu/cpu{cpu}").into())
@@ -186,7 +193,7 @@ fn required_labels(values: &Properties) -> Vec<Text> {
 fn exempt_commands(values: &Properties, wanted_flags: &[&str]) -> Vec<Exec> {
     let mut exempt = Vec::new();
     for key in COMMANDS_WITH_FLAGS {
-        for (command, row) in values.commands(key).into_iter().zip(values.rows(key)) {
+        for (command, row) in values.commands(key).into_iter().zip(values.array(key)) {
             let mut flags = row.field(2).items().iter().filter_map(Value::text);
             if flags.any(|flag| wanted_flags.contains(&flag.as_str())) {
                 exempt.push(command);

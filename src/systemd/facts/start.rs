@@ -2,13 +2,14 @@
 //! start limit.
 
 use super::directories::{MANAGED_DIRECTORIES, paths_below};
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
-use crate::host::{Account, Condition, Fact, Start, Unit, UnitId, UnitKind};
+use super::from_properties::{FromProperties, PropertyRequest};
+use crate::host::{Account, Clock, Condition, Fact, Start, Unit, UnitId, UnitKind};
 use crate::systemd::properties::{Properties, Value};
 use crate::text::Text;
 
-/// A [`Start`] as far as systemd tells it. The collector still has to test the conditions, look up
-/// the accounts, and find out whether a message bus activates the unit.
+/// A [`Start`] as far as systemd tells it. Its conditions are still untested, its accounts have not
+/// been looked up, and `bus_activated` is only a placeholder. `collect::unit::start` fills those
+/// in.
 pub struct DeclaredStart {
     pub start: Start,
     /// All the unit's names, since a bus's activation file may use any of them.
@@ -18,30 +19,41 @@ pub struct DeclaredStart {
 impl FromProperties for DeclaredStart {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
         let kind = unit.id.kind();
-        request
-            .on_unit("Conditions Asserts StartLimitIntervalUSec StartLimitBurst StartLimitAction");
+        request.add_generic([
+            "Conditions",
+            "Asserts",
+            "StartLimitIntervalUSec",
+            "StartLimitBurst",
+            "StartLimitAction",
+        ]);
+        // Old versions name the interval differently, or have the limit on the Service interface.
         if request.needs_legacy_names() {
-            request.on_unit("StartLimitInterval");
+            request.add_generic(["StartLimitInterval"]);
             if kind == UnitKind::Service {
-                request.on_kind("StartLimitInterval StartLimitBurst StartLimitAction");
+                request.add_type_specific([
+                    "StartLimitInterval",
+                    "StartLimitBurst",
+                    "StartLimitAction",
+                ]);
             }
         }
         if kind == UnitKind::Service {
-            request.on_kind(
+            request.add_type_specific(
                 "ExecCondition ExecStartPre ExecStart EnvironmentFiles WorkingDirectory
                  RootDirectory RootImage BindPaths BindReadOnlyPaths User Group SupplementaryGroups
                  DynamicUser PIDFile RestartUSec RuntimeDirectory StateDirectory CacheDirectory
-                 LogsDirectory ConfigurationDirectory",
+                 LogsDirectory ConfigurationDirectory"
+                    .split_whitespace(),
             );
         }
         if kind == UnitKind::Socket {
-            request.on_kind("SocketUser SocketGroup");
+            request.add_type_specific(["SocketUser", "SocketGroup"]);
         }
-        request.on_unit("Names");
+        request.add_generic(["Names"]);
     }
 
-    fn parse(_: &UnitId, values: &PropertyValues) -> Option<Self> {
-        let conditions = values.get("Conditions")?.items().iter().chain(values.rows("Asserts"));
+    fn parse(_: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
+        let conditions = values.get("Conditions")?.items().iter().chain(values.array("Asserts"));
         let limit_interval = values
             .duration("StartLimitIntervalUSec")
             .or_else(|| values.duration("StartLimitInterval"));
@@ -51,7 +63,8 @@ impl FromProperties for DeclaredStart {
             exec_start_pre: values.commands("ExecStartPre"),
             exec_start: values.commands("ExecStart"),
             environment_files: required_environment_files(values),
-            // The bus marks an optional directory with '!', and the user's home with '~'.
+            // The bus marks an optional directory with '!', and the user's home with '~'. Only a
+            // plain absolute path is kept, as a directory that must exist.
             working_directory: values
                 .text("WorkingDirectory")
                 .filter(|path| path.path().is_absolute()),
@@ -61,7 +74,7 @@ impl FromProperties for DeclaredStart {
                 .collect(),
             has_own_root: ["RootDirectory", "RootImage", "BindPaths", "BindReadOnlyPaths"]
                 .iter()
-                .any(|key| values.text(key).is_some() || !values.rows(key).is_empty()),
+                .any(|key| values.text(key).is_some() || !values.array(key).is_empty()),
             accounts: required_accounts(values),
             pid_file: values.text("PIDFile"),
             bus_activated: false,
@@ -86,7 +99,7 @@ fn parse_condition(row: &Value) -> Option<Condition> {
 
 /// Returns the environment files that must exist. A row holds a path and whether it is optional.
 fn required_environment_files(values: &Properties) -> Vec<Text> {
-    let required = values.rows("EnvironmentFiles").iter().filter(|row| !row.field(1).is_true());
+    let required = values.array("EnvironmentFiles").iter().filter(|row| !row.field(1).is_true());
     required.filter_map(|row| row.field(0).text()).collect()
 }
 

@@ -1,24 +1,31 @@
-//! The properties that say what the end of a unit's run sets off: the job modes of its handlers, an
-//! automatic restart, the release of stored descriptors, and the hang-up of its terminal.
+//! Reads the D-Bus properties that say what happens once a unit has stopped or failed: the job
+//! modes of OnFailure= and OnSuccess=, an automatic restart, the release of the file descriptor
+//! store, and the hang-up of the unit's terminal.
 
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
-use crate::host::{Signal, Teardown, Unit, UnitId, UnitKind};
+use super::from_properties::{FromProperties, PropertyRequest};
+use crate::host::{Clock, Signal, Teardown, Unit, UnitId, UnitKind};
 use crate::systemd::properties::{Properties, Value};
 use crate::text::Text;
 
 impl FromProperties for Teardown {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
-        request.on_unit("OnFailureJobMode OnSuccessJobMode AllowIsolate IgnoreOnIsolate");
+        request.add_generic([
+            "OnFailureJobMode",
+            "OnSuccessJobMode",
+            "AllowIsolate",
+            "IgnoreOnIsolate",
+        ]);
         if unit.id.kind() == UnitKind::Service {
-            request.on_kind(
+            request.add_type_specific(
                 "SuccessExitStatus NFileDescriptorStore FileDescriptorStoreMax
                  FileDescriptorStorePreserve TTYVHangup TTYPath RestartPreventExitStatus
-                 RestartForceExitStatus RestartMode OOMPolicy",
+                 RestartForceExitStatus RestartMode OOMPolicy"
+                    .split_whitespace(),
             );
         }
     }
 
-    fn parse(_: &UnitId, values: &PropertyValues) -> Option<Self> {
+    fn parse(_: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
         // systemd 219 does not say how many descriptors it holds, so the maximum has to do.
         let stored_descriptors = values
             .number::<u32>("NFileDescriptorStore")
@@ -47,6 +54,7 @@ fn listed_signals(values: &Properties, name: &str) -> Vec<Signal> {
     signals.filter_map(Value::number).map(Signal).collect()
 }
 
+/// Returns the terminal that TTYVHangup= applies to. The default of TTYPath= is /dev/console.
 fn terminal_to_hang_up(values: &Properties) -> Option<Text> {
     if !values.flag("TTYVHangup") {
         return None;

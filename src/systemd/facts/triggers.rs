@@ -1,45 +1,51 @@
-//! The properties that say which units a timer, path or socket unit starts, and when.
+//! Reads from D-Bus properties which units a timer, path or socket unit starts, and when.
+//!
+//! Each row of the properties Timers…, Listen and Paths begins with a key, such as "OnCalendar" or
+//! "Stream", and that key's value.
 
 use std::time::Duration;
 
-use super::from_properties::{FromProperties, PropertyRequest, PropertyValues};
-use crate::host::{Condition, Fact, Trigger, Unit, UnitId, UnitKind};
-use crate::systemd::properties::Value;
+use super::from_properties::{FromProperties, PropertyRequest};
+use crate::host::{Clock, Condition, Fact, Trigger, Unit, UnitId, UnitKind};
+use crate::systemd::properties::{Properties, Value};
 
 const SECONDS_PER_DAY: u64 = 86_400;
 
 impl FromProperties for Trigger {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
-        request.on_unit("Triggers");
+        request.add_generic(["Triggers"]);
         match unit.id.kind() {
-            UnitKind::Timer => request.on_kind(
-                "NextElapseUSecRealtime NextElapseUSecMonotonic TimersMonotonic TimersCalendar",
-            ),
-            UnitKind::Socket => request.on_kind("Listen"),
-            UnitKind::Path => request.on_kind("Paths"),
+            UnitKind::Timer => request.add_type_specific([
+                "NextElapseUSecRealtime",
+                "NextElapseUSecMonotonic",
+                "TimersMonotonic",
+                "TimersCalendar",
+            ]),
+            UnitKind::Socket => request.add_type_specific(["Listen"]),
+            UnitKind::Path => request.add_type_specific(["Paths"]),
             _ => {}
         }
     }
 
-    fn parse(unit: &UnitId, values: &PropertyValues) -> Option<Self> {
-        let intervals = values.rows("TimersMonotonic").iter().filter_map(repeat_interval);
-        let calendar_periods = (values.rows("TimersCalendar").iter())
+    fn parse(unit: &UnitId, values: &Properties, clock: Clock) -> Option<Self> {
+        let intervals = values.array("TimersMonotonic").iter().filter_map(repeat_interval);
+        let calendar_periods = (values.array("TimersCalendar").iter())
             .filter_map(|row| calendar_period(row.field(1).text()?.as_str()));
         Some(Self {
             starts: values.units("Triggers", unit.manager),
-            next_at: next_elapse(values),
+            next_at: next_elapse(values, clock),
             period: intervals.chain(calendar_periods).min(),
-            ports: values.rows("Listen").iter().filter_map(listening_port).collect(),
-            standing_watches: values.rows("Paths").iter().filter_map(path_condition).collect(),
+            ports: values.array("Listen").iter().filter_map(listening_port).collect(),
+            standing_watches: values.array("Paths").iter().filter_map(path_condition).collect(),
         })
     }
 }
 
 /// Returns when a timer next elapses, in microseconds on the monotonic clock.
-fn next_elapse(values: &PropertyValues) -> Option<u64> {
+fn next_elapse(values: &Properties, now: Clock) -> Option<u64> {
+    // Both 0 and `u64::MAX` mean that the timer has no next time on that clock.
     let [realtime, monotonic] = ["NextElapseUSecRealtime", "NextElapseUSecMonotonic"]
         .map(|name| values.number::<u64>(name).filter(|time| ![0, u64::MAX].contains(time)));
-    let now = values.clock;
     let converted = realtime.map(|at| now.monotonic.saturating_add(at.saturating_sub(now.real)));
     converted.into_iter().chain(monotonic).min()
 }
