@@ -1,6 +1,8 @@
-//! The units that the events reach, and the processes that die.
+//! The units that the simulated events (a restart, a crash and so on) give a job, and the processes
+//! that die. `propagation` fills in an `AffectedUnits`, and the later stages only read it.
 //!
-//! `propagation` fills in an `AffectedUnits`, and the later stages only read it.
+//! A job is "requested" if it is in the transaction that an event asks for. systemd queues the
+//! other jobs by itself, as consequences. A gap is a fact about the host that could not be read.
 
 use std::collections::BTreeMap;
 
@@ -58,13 +60,14 @@ pub enum JobReason {
 }
 
 impl JobReason {
-    /// Returns whether a stop for this reason is over for good once the requested jobs are.
-    fn is_prompt(&self) -> bool {
+    /// Returns whether a unit that stops for this reason is sure to have reached its final state
+    /// when the requested jobs end.
+    fn settles_with_jobs(&self) -> bool {
         !matches!(self, Self::LosesBusName(_) | Self::LastSessionEnds(_))
     }
 }
 
-/// A unit that may go down, depending on what some program does.
+/// A unit that may go down, depending on how some program reacts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnitAtRisk {
     pub unit: UnitId,
@@ -87,7 +90,7 @@ pub struct AffectedUnit {
     pub kill_mode: Option<KillMode>,
     /// The course of the stop. `None` for a start, and for a stop whose facts are missing.
     pub stop: Option<UnitStop>,
-    /// The checks of the start, for a unit that is stopped and then started again.
+    /// The problems that the start will have, for a unit that is stopped and then started again.
     pub start: Option<StartChecks>,
     /// What starts the unit again, if its job is a stop.
     pub started_again_by: Option<JobReason>,
@@ -143,7 +146,9 @@ impl AffectedUnit {
     /// the state may change again soon after the jobs.
     pub fn is_certain(&self) -> bool {
         match self.start.as_ref().map(StartChecks::verdict) {
-            None | Some(StartVerdict::Runs | StartVerdict::Fails(..)) => self.reason.is_prompt(),
+            None | Some(StartVerdict::Runs | StartVerdict::Fails(..)) => {
+                self.reason.settles_with_jobs()
+            }
             Some(StartVerdict::MayFail(_) | StartVerdict::Unread(_)) => false,
         }
     }
@@ -182,7 +187,7 @@ pub struct AffectedUnits {
     index: FxHashMap<UnitId, usize>,
     /// The processes that are certain to die.
     pub dead: FxHashSet<Pid>,
-    /// What the events themselves do to processes.
+    /// What a crash, a reload or a logout itself does to processes, before any unit stops.
     pub direct_effects: BTreeMap<Pid, DirectEffect>,
     /// The session leaders whose terminals a logout hangs up.
     pub hung_up_leaders: FxHashSet<Pid>,
@@ -246,9 +251,11 @@ impl AffectedUnits {
         let is_requested = origin == JobOrigin::Request;
         if let Some(known) = self.get_mut(unit) {
             match (known.job, job) {
+                // The stop still happens, and the start follows it.
                 (JobKind::Stop, JobKind::Start | JobKind::Restart) => {
                     known.started_again_by.get_or_insert(reason);
                 }
+                // A requested stop cancels a start that was to follow, such as that of Restart=.
                 (JobKind::Stop, JobKind::Stop) if is_requested => known.started_again_by = None,
                 (earlier, _) if job.precedence() > earlier.precedence() => {
                     known.job = job;
@@ -259,6 +266,7 @@ impl AffectedUnits {
             return;
         }
 
+        // The job is certain whatever the state is, so an unreadable state is no gap here.
         let state = inquiry.ignoring_gaps(|| inquiry.state(unit));
         self.index.insert(unit.clone(), self.units.len());
         self.units.push(AffectedUnit {
@@ -300,7 +308,8 @@ impl AffectedUnits {
         })
     }
 
-    /// Returns the units that stop or restart, among those of the managers that the events address.
+    /// Returns the units that stop or restart, leaving out those of a service manager that no event
+    /// addresses.
     pub(super) fn stopping<'a>(
         &'a self,
         scenario: Scenario<'a>,

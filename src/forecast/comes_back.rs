@@ -1,4 +1,7 @@
-//! Whether a unit that an event names runs afterwards. Only `judge` can answer yes.
+//! Whether a unit runs again after a simulated event on it, such as a restart or a crash.
+//!
+//! Only `judge` can answer yes, and it does so only if there was no gap (a fact that could not be
+//! read). An "obstacle" is certain to make a start fail, and a "doubt" may.
 
 use strum::{Display, IntoStaticStr};
 
@@ -112,6 +115,8 @@ pub(super) fn judge(
         Reach::Unknown => return ComesBack::Unknown(Uncertainty::JobsUnknown),
     };
     match (expected, gap) {
+        // A failing start and an unknown answer stand despite a gap. Any other answer might change
+        // with the missing fact.
         (Err(answer @ (ComesBack::No(WhyDown::Fails(_)) | ComesBack::Unknown(_))), _)
         | (Err(answer), None) => answer,
         (_, Some(gap)) => ComesBack::Unknown(Uncertainty::Unread(gap)),
@@ -119,7 +124,8 @@ pub(super) fn judge(
     }
 }
 
-/// Returns why the unit is up afterwards, or else any answer but yes. Gaps are left to `judge`.
+/// Returns `Ok` with the reason if the unit is up afterwards, and `Err` with the answer otherwise.
+/// Gaps are left to `judge`.
 fn expected_state(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -146,6 +152,7 @@ fn expected_state(
         };
     }
 
+    // `Event::StopAlone` leaves every other unit out, and so also the triggers.
     if matches!(event, Event::On(..))
         && let Some(activator) = activator(inquiry, unit, affected)
     {
@@ -171,6 +178,7 @@ fn expected_state_without_job(
     if let Some(at_risk) = affected.at_risk.iter().find(|at_risk| at_risk.unit == *unit) {
         return Err(ComesBack::Unknown(Uncertainty::MayStop(at_risk.reason.clone())));
     }
+    // The first test saves reading the unit's main PID when no process dies.
     if !affected.dead.is_empty()
         && let Some(main) = inquiry.run(unit).and_then(|run| run.main)
         && affected.dead.contains(&main)

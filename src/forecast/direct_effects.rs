@@ -1,4 +1,5 @@
-//! What a crash, a reload or a logout itself does to a process, before systemd stops anything.
+//! The direct effects of a crash, a reload or a logout: what that event itself does to a process,
+//! before systemd stops any unit.
 
 use crate::host::{Exec, Pid, Signal};
 
@@ -20,7 +21,8 @@ pub enum FatalEffect {
     Crash,
     /// A reload sends this signal, which the process neither handles nor ignores.
     Reload(Signal),
-    /// The process is the login's connection, or the command that a login wrapper runs.
+    /// The process serves the login's connection, as sshd does, or is the command that a login
+    /// program such as su runs.
     LoginEnds,
     /// The process's terminal hangs up, and SIGHUP is fatal to the process.
     Hangup,
@@ -37,13 +39,14 @@ pub enum PossiblyFatalEffect {
     UsuallyExitsOn(Signal),
     /// These ExecReload commands may end the process. They cannot be read, or may fail to run.
     ReloadCommands(Vec<Exec>),
-    /// The process is a worker, and a daemon that reloads often replaces its workers.
+    /// The process is a worker (a descendant of the main process), and a daemon that reloads often
+    /// replaces its workers.
     MayBeReplaced,
     /// The process handles the SIGHUP of a hang-up, and may exit.
     HandlesHangup,
     /// The process gets SIGHUP if this session leader exits, but the leader may stay.
     LeaderMayExit(Pid),
-    /// The process is a job of this shell, which sends it SIGHUP unless it has been disowned.
+    /// The process is a shell job of this shell, which sends it SIGHUP unless it has been disowned.
     ShellJob(Pid),
     /// The process writes to a terminal that hangs up, so its writes will fail.
     LosesTerminal,

@@ -1,5 +1,8 @@
-//! How long all the stops take together. A unit stops only after the units that are ordered
-//! After= it have stopped, so the times add up along such chains.
+//! How long the stops of all units that an event reaches take together. A unit stops only after the
+//! units that are ordered After= it have stopped, so the times add up along such chains.
+//!
+//! A stop is "awaited" if systemctl waits for it. The others are consequences that systemd queues
+//! by itself.
 
 use std::time::Duration;
 
@@ -15,7 +18,7 @@ use crate::query::{Inquiry, progress};
 /// The range of time that the stops take.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StopTime {
-    /// The shortest time until the named units have stopped.
+    /// The shortest time until the units that the events name have stopped.
     pub at_least: Duration,
     /// The longest time until all units have stopped. `None` if there is no limit, or none is
     /// known.
@@ -38,7 +41,7 @@ impl<'t> TimedStop<'t> {
     }
 }
 
-/// An ordering between two stops, by their positions in the list of stops.
+/// Says that the stop `second` waits for the stop `first`. Both are positions in the list of stops.
 struct StopOrdering {
     first: usize,
     second: usize,
@@ -53,6 +56,7 @@ pub(super) fn stop_time(
     let stops = timed_stops(inquiry, scenario, affected);
     let orderings = orderings(inquiry, &stops);
     let at_least = shortest_time(scenario, &stops, &orderings);
+    // If some dependency could not be read, further units may stop, so no limit is known.
     let at_most =
         if affected.reach == Reach::Complete { longest_time(&stops, &orderings) } else { None };
     StopTime { at_least, at_most }
@@ -76,9 +80,11 @@ fn timed_stops<'t, 'h: 't>(
         has_failed: false,
     };
 
+    // The list grows as it is walked, since a queued stop can itself wait for others.
     let mut next = 0;
     while let Some(&TimedStop { unit, is_awaited, .. }) = stops.get(next) {
-        for queued in progress::jobs_ahead(inquiry, unit, true) {
+        let is_stop = true;
+        for queued in progress::jobs_ahead(inquiry, unit, is_stop) {
             if is_awaited && stops.iter().all(|known| known.unit != queued) {
                 let stop = stop::simulate(inquiry, queued, &context);
                 stops.push(TimedStop::new(queued, true, stop.as_ref()));

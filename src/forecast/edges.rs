@@ -1,10 +1,11 @@
-//! Helpers for following the dependencies between units.
+//! Helpers for following the dependencies between units. An `Edge` is a kind of dependency, such as
+//! Requires= or After=.
 
 use crate::host::{Edge, Need, UnitFact, UnitId};
 use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 
 /// Returns the units on which `unit` has a dependency of the kind `edge`. There are none if its
-/// dependencies cannot be read, and the inquiry then has the gap.
+/// dependencies cannot be read, and the inquiry then records that its answer is incomplete.
 pub fn targets<'h>(
     inquiry: &Inquiry<'h>,
     unit: &UnitId,
@@ -27,7 +28,7 @@ pub fn targets_of_any<'h>(
 }
 
 /// Records that a walk has reached its depth limit at `unit`, so that the answer is incomplete.
-pub fn note_chain_too_long(inquiry: &Inquiry, unit: &UnitId) {
-    let about = GapSubject::Fact(Need::Unit(UnitFact::Dependencies, unit.clone()));
-    inquiry.record_gap(&Gap { subject: about, reason: GapReason::ChainTooLong });
+pub fn record_chain_too_long(inquiry: &Inquiry, unit: &UnitId) {
+    let subject = GapSubject::Fact(Need::Unit(UnitFact::Dependencies, unit.clone()));
+    inquiry.record_gap(&Gap { subject, reason: GapReason::ChainTooLong });
 }

@@ -1,4 +1,8 @@
-//! The result of a simulation. It holds no sentence, and no judgement of what deserves a warning.
+//! The result of simulating events such as a restart. It is plain data, with no wording and no
+//! judgement of what deserves a warning.
+//!
+//! A "named" unit is one that the user's command asks about. An "affected" unit is any unit that
+//! gets a job as a result. A process's "fate" is whether it dies, is at risk or survives.
 
 use rustc_hash::FxHashMap;
 
@@ -18,7 +22,7 @@ pub struct NamedUnit {
     pub action: Action,
     /// The KillMode that the simulation used.
     pub kill_mode: Option<KillMode>,
-    /// The loaded KillMode, if a what-if has replaced it with a different one.
+    /// The loaded KillMode, if the simulation was told to assume a different one.
     pub overridden_kill_mode: Option<KillMode>,
     /// Why systemd would reject the job, if it would.
     pub rejection: Option<JobRejection>,
@@ -30,32 +34,33 @@ pub struct NamedUnit {
 pub struct Effects {
     /// An entry for each event that names a unit, in the order of the events.
     pub named: Vec<NamedUnit>,
-    /// Other units that the same command names, and that have a forecast of their own.
+    /// Other units that the same unitscope command names, and that are simulated separately.
     pub also_named: Vec<UnitId>,
     pub affected: AffectedUnits,
     pub processes: ProcessOutcomes,
-    /// Each surviving process whose user's IPC objects are removed, with the unit that removes
-    /// them.
+    /// Each surviving process whose user's IPC objects RemoveIPC= removes, with the unit that has
+    /// the setting.
     pub ipc_losses: Vec<(Pid, UnitId)>,
+    /// The actions on the whole host, such as FailureAction=reboot, that the jobs can trigger.
     pub host_actions: Vec<HostAction>,
     pub stop_time: StopTime,
 }
 
 impl Effects {
-    /// Returns the units that go down or are restarted without having been named. unitscope's own
-    /// companion units are left out.
+    /// Returns the other units (see `is_other_unit`) that go down or are restarted.
     pub fn other_units(&self) -> impl Iterator<Item = &AffectedUnit> {
         self.affected.units().iter().filter(|affected| {
             affected.stops() && !affected.was_down && self.is_other_unit(&affected.unit)
         })
     }
 
-    /// Returns the units that may go down without having been named. unitscope's own companion
-    /// units are left out.
+    /// Returns the other units that may go down.
     pub fn other_units_at_risk(&self) -> impl Iterator<Item = &UnitAtRisk> {
         self.affected.at_risk.iter().filter(|at_risk| self.is_other_unit(&at_risk.unit))
     }
 
+    /// Returns whether the unit is neither named nor a companion. A companion is the unit that
+    /// `unitscope protect` installs beside a service, and is meant to stop with that service.
     fn is_other_unit(&self, unit: &UnitId) -> bool {
         !unit.is_companion() && !self.is_named(unit)
     }
@@ -79,7 +84,8 @@ impl Effects {
 }
 
 fn is_shutdown_target(unit: &UnitId) -> bool {
-    unit.is_shutdown_target() || unit.manager == Manager::System && unit.name() == "shutdown.target"
+    unit.is_shutdown_target()
+        || (unit.manager == Manager::System && unit.name() == "shutdown.target")
 }
 
 /// The outcome for each process that the events concern, in the order in which to list them.

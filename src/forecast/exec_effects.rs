@@ -1,8 +1,8 @@
 //! Works out which processes a command such as ExecStop= signals, where that is plain from its
 //! words.
 //!
-//! The commands that can be read are `kill $MAINPID`, `pkill`, `killall`, `start-stop-daemon`, some
-//! harmless tools, and `sh -c` with a list of those. Each `parse_` function returns `None` for
+//! The commands that are understood are `kill $MAINPID`, `pkill`, `killall`, `start-stop-daemon`,
+//! some harmless tools, and `sh -c` with a list of those. Each `parse_` function returns `None` for
 //! anything else, and the whole command is then [`ExecEffect::Opaque`].
 
 use regex_lite::Regex;
@@ -28,7 +28,7 @@ pub enum ExecEffect {
     SignalsMain(Signal),
     /// The command signals every process on the host that matches a pattern.
     SignalsByName(KillPattern),
-    /// The command cannot be read, and so could do anything.
+    /// The command is not understood, and so could do anything.
     Opaque,
 }
 
@@ -55,7 +55,7 @@ pub fn exec_effects(exec: &Exec, pid_file: GetPidFile) -> Vec<ExecEffect> {
     parse_command(&words, pid_file).unwrap_or_else(|| vec![ExecEffect::Opaque])
 }
 
-/// Returns whether the command has a word such as `pkill`, even if it cannot be read as a whole.
+/// Returns whether the command has a word such as `pkill`, even if it is not understood as a whole.
 pub fn mentions_killing(exec: &Exec) -> bool {
     let is_separator = |c: char| c.is_whitespace() || "/;&|(`'\"".contains(c);
     let args = exec.args.iter().chain([&exec.path]);
@@ -108,6 +108,7 @@ fn simplify_script(script: &str, pid_file: GetPidFile) -> String {
     {
         script = script.replace(&format!("(cat {})", path.as_str()), "MAINPID");
     }
+    // `$$` is how a unit file escapes `$`. Both sides of `&&` and `||` may run, as with `;`.
     script = script
         .replace("${MAINPID}", "$MAINPID")
         .replace("$$", "$")
@@ -161,12 +162,14 @@ fn parse_kill_by_name(program: &str, args: &[&str]) -> Option<Vec<ExecEffect>> {
                 is_exact = true;
                 matches_command_line = true;
             }
+            // These options are taken to make no difference to which processes are selected.
             (_, "-e") | ("killall", "-q" | "--quiet" | "-w" | "--wait" | "-v") => {}
             _ if arg.starts_with('-') => signal = Signal::parse(&arg[1..])?,
             // A `$` begins a variable, whose value is unknown. At the end it is only an anchor.
             _ if arg.trim_end_matches('$').contains('$') => return None,
             ("pkill", _) => alternatives.push(arg.to_owned()),
             _ => {
+                // killall's name is compared with `comm`, which has no directory and is truncated.
                 let name = arg.rsplit('/').next()?;
                 alternatives.push(regex_lite::escape(name.get(..COMM_LIMIT).unwrap_or(name)));
             }
@@ -207,8 +210,9 @@ fn option_value<'w>(words: &[&'w str], option: &str) -> Option<&'w str> {
 }
 
 impl KillPattern {
-    /// Returns whether the pattern selects the process, and the unit's command `exec`, which the
-    /// pattern came from, has the right to signal it. If in doubt, the command has that right.
+    /// Returns whether the pattern selects the process, and `exec` has permission to signal it.
+    /// `exec` is the command of `unit` that the pattern came from. If its user is not known, it is
+    /// assumed to have permission.
     pub fn reaches(&self, inquiry: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -> bool {
         if !self.matches(inquiry, pid) {
             return false;
@@ -247,7 +251,9 @@ fn sender_uid(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Option<u32> {
         return Some(uid);
     }
     let behaviour = inquiry.behaviour(unit.manager)?;
+    // Unreadable settings leave the answer complete, because root is the worst case.
     let setup = inquiry.ignoring_gaps(|| inquiry.setup(unit))?;
+    // The prefixes `+` and `!` run a command as root, and some systemd versions do not show them.
     if behaviour.hides_command_prefixes() || setup.is_elevated(exec) {
         return None;
     }

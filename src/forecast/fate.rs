@@ -1,7 +1,11 @@
-//! What becomes of each process: it dies, is at risk, survives, or its fate is unknown.
+//! The fate of each process: it dies, is at risk, survives, or its fate is unknown.
 //!
 //! `outcomes` first works out what systemd and the event itself do to a process, as a `Handling`.
-//! `judge` then adds the risks and the gaps. Only `judge` can say that a process survives.
+//! `judge` then adds the risks (anything else that may end or break the process) and the gaps
+//! (facts that could not be read). Only `judge` can say that a process survives.
+//!
+//! A process's "home" is the unit whose cgroup it is in, and it is a "member" of that unit. A
+//! service manager is "trusted" if one of the events addresses it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use strum::{Display, IntoStaticStr};
@@ -78,7 +82,7 @@ pub enum WhySpared {
     Ignores(Vec<Signal>),
     /// systemd waits for the process without limit, and never kills it.
     HoldsUpTheStop,
-    /// The process is a leftover in a unit that has stopped already, so nothing is signalled.
+    /// The process remains in a unit that has stopped already, so nothing is signalled.
     UnitHasStopped,
     /// No stop sends the process a signal.
     NotSignalled,
@@ -147,13 +151,13 @@ pub struct ProcessOutcome {
     pub signalled_by: Option<UnitId>,
     /// The process dies, or systemd tells it to.
     pub is_targeted: bool,
-    /// A rescue or a protection moves the process out of its unit first.
+    /// The simulation assumes that the process is moved out of its unit before the events.
     pub is_moved: bool,
 }
 
 impl ProcessOutcome {
-    /// Returns whether the process is one of its unit's own and the stop asks it to end, although
-    /// nothing forces it to.
+    /// Returns whether the process is a part of its unit's current run and the stop asks it to end,
+    /// although nothing forces it to.
     pub fn is_asked_to_end(&self) -> bool {
         let mut risks = self.fate.risks().iter();
         self.role.is_part_of_run()
@@ -211,7 +215,7 @@ pub(super) fn members(inquiry: &Inquiry, scenario: Scenario, affected: &Affected
     let named = scenario.events.iter().filter_map(Event::unit);
     let stopping = affected.units().iter().filter(|entry| entry.stops()).map(|entry| &entry.unit);
     for unit in named.chain(&affected.reloaded).chain(stopping) {
-        let tree = scenario.ask_about(inquiry, unit, || inquiry.tree(unit));
+        let tree = scenario.ignoring_gaps_if_untrusted(inquiry, unit, || inquiry.tree(unit));
         pids.extend(tree.members.iter().map(|member| member.pid));
         pids.extend(inquiry.cgroup_members(unit));
     }
@@ -236,8 +240,9 @@ pub(super) fn outcomes(evidence: &FateEvidence, mut pids: Vec<Pid>) -> Vec<Proce
         .collect()
 }
 
-/// Returns, in the order of their PIDs, the processes anywhere on the host that die or have a risk,
-/// and those close to the events whose survival cannot be shown.
+/// Returns, in the order of their PIDs, the processes anywhere on the host that die or have a risk.
+/// It adds those that cannot be shown to survive, if they are related to a stopping unit or the
+/// event itself reaches them.
 fn concerned_processes(evidence: &FateEvidence) -> Vec<Pid> {
     let FateEvidence { affected, risks, .. } = *evidence;
     let concerned = risks.checks.iter().filter(|(pid, check)| match check {
@@ -256,9 +261,10 @@ fn concerned_processes(evidence: &FateEvidence) -> Vec<Pid> {
 fn outcome(evidence: &FateEvidence, pid: Pid, stops: Vec<StopByUnit>) -> Option<ProcessOutcome> {
     let FateEvidence { inquiry, scenario, affected, risks, .. } = *evidence;
     let home = &inquiry.host.process(pid)?.unit;
-    // The stops by a manager that the events do not address are those of a stopping user manager.
+    // An untrusted manager stops units only when it is a user's manager that is itself stopping.
     let (trusted_stops, user_stops): (Vec<StopByUnit>, Vec<StopByUnit>) =
         stops.into_iter().partition(|by_unit| scenario.trusts_manager_of(&by_unit.sender.unit));
+    // Of several stops that reach the process, the most harmful one decides.
     let decisive = trusted_stops
         .into_iter()
         .max_by_key(|by_unit| (by_unit.stop.dies(), by_unit.stop.is_targeted()));
@@ -286,6 +292,7 @@ fn outcome(evidence: &FateEvidence, pid: Pid, stops: Vec<StopByUnit>) -> Option<
         (Some(DirectEffect::Harmless(harmless)), Handling::Spares(WhySpared::NotSignalled)) => {
             Handling::Spares(WhySpared::HarmlessEffect(*harmless))
         }
+        // The last step of a shutdown kills whatever the stops have left.
         (_, Handling::Spares(_) | Handling::Signals(_)) if scenario.is_shutdown() => {
             Handling::Ends(CauseOfDeath::EndOfShutdown)
         }
@@ -294,7 +301,7 @@ fn outcome(evidence: &FateEvidence, pid: Pid, stops: Vec<StopByUnit>) -> Option<
 
     Some(ProcessOutcome {
         pid,
-        role: scenario.ask_about(inquiry, home, || inquiry.role(pid)),
+        role: scenario.ignoring_gaps_if_untrusted(inquiry, home, || inquiry.role(pid)),
         signals,
         signalled_by,
         is_targeted: !matches!(handling, Handling::Spares(_))
@@ -304,8 +311,9 @@ fn outcome(evidence: &FateEvidence, pid: Pid, stops: Vec<StopByUnit>) -> Option<
     })
 }
 
-/// Combines the most harmful stop by a trusted manager with the stops by a user's manager. A user's
-/// manager can put a process at risk and explain its death, but is not believed to cause one.
+/// Combines `decisive`, the most harmful stop by a trusted manager, with the stops by an untrusted
+/// user's manager. The latter can put a process at risk, and can explain a death that is certain
+/// anyway, but never make a death certain.
 fn handling_by_managers(
     evidence: &FateEvidence,
     pid: Pid,
@@ -343,6 +351,7 @@ fn handling_by_stop(StopByUnit { sender, stop }: StopByUnit) -> Handling {
         }
         Ending::Spared => {
             Handling::Spares(match sender.stop.as_ref().and_then(|stop| stop.kill_mode) {
+                // The stop of such a unit lacks a KillMode only if the unit was not running.
                 None if sender.unit.kind().has_kill_mode() => WhySpared::UnitHasStopped,
                 None | Some(KillMode::ControlGroup) => WhySpared::NotSignalled,
                 Some(mode) => WhySpared::KillMode(mode),
@@ -368,12 +377,13 @@ fn cause_of_kill(stop: &ProcessStop, last: Signal) -> CauseOfDeath {
 }
 
 /// Returns the fate of a process in the unit `home`. The process survives only if systemd spares
-/// it, every risk rule is clear, and the events can reach no further unit.
+/// it, every risk rule is clear, and no gap can hide a further unit that the events reach.
 fn judge(evidence: &FateEvidence, pid: Pid, home: &UnitId, handling: Handling) -> Fate {
     let FateEvidence { inquiry, affected, risks, .. } = *evidence;
     let is_stop_unknown = affected.reach == Reach::Unknown
         || affected.get(home).is_some_and(|entry| entry.stops() && entry.stop.is_none());
     match (handling, risks.checks.get(&pid)) {
+        // A certain death stands whatever could not be read. No other fate does.
         (Handling::Ends(cause), _) => Fate::Dies(cause),
         _ if is_stop_unknown => Fate::Unknown(WhyUnknown::Stop),
         _ if !affected.units().is_empty() && inquiry.stat(pid).is_none() => {

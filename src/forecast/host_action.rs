@@ -1,5 +1,5 @@
-//! FailureAction= and similar settings, by which a job on one unit can reboot or power off the
-//! host.
+//! Host actions: FailureAction= and similar settings, by which a job on one unit can reboot or
+//! power off the host. This file finds those that the jobs of a simulation can trigger.
 
 use std::time::Duration;
 
@@ -34,8 +34,8 @@ pub struct HostAction {
     pub action: Text,
 }
 
-/// Returns the host actions that the events can trigger, at most one for each unit. There are none
-/// for a shutdown, or for a stop that is simulated alone.
+/// Returns the host actions that the events can trigger, at most one for each unit that gets a job.
+/// There are none for a shutdown, or for `Event::StopAlone`, which has no consequences.
 pub(super) fn find(
     inquiry: &Inquiry,
     scenario: Scenario,
@@ -57,10 +57,13 @@ fn first_triggered(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<HostAct
     let unit = &affected.unit;
     let dependencies = inquiry.dependencies(unit)?;
     let run_ends = affected.stops() && inquiry.is_running(unit);
+    // A new run can end either way. A stop that could not be simulated is assumed to be able to
+    // fail.
     let may_succeed = affected.is_started() || run_ends;
     let may_fail = affected.is_started()
-        || run_ends && affected.stop.as_ref().is_none_or(|stop| stop.may_fail);
+        || (run_ends && affected.stop.as_ref().is_none_or(|stop| stop.may_fail));
 
+    // The last two are `None` already unless the job can trigger them.
     let candidates = [
         (ActionKey::Success, may_succeed, dependencies.success_action.as_ref()),
         (ActionKey::Failure, may_fail, dependencies.failure_action.as_ref()),
@@ -88,6 +91,7 @@ fn start_limit_action<'h>(inquiry: &Inquiry<'h>, affected: &AffectedUnit) -> Opt
 
 /// Returns the unit's JobTimeoutAction=, if the stop may outlast JobTimeoutSec=.
 fn job_timeout_action<'h>(inquiry: &Inquiry<'h>, affected: &AffectedUnit) -> Option<&'h Text> {
+    // A stop that takes no time cannot time out, so the settings need not be read.
     let stop = affected.stop.as_ref().filter(|stop| stop.at_most != Some(Duration::ZERO))?;
     let setup = inquiry.setup(&affected.unit)?;
     if stop.may_last(setup.job_timeout?) { setup.job_timeout_action.as_ref() } else { None }

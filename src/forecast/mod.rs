@@ -1,8 +1,8 @@
 //! Simulates what systemd will do to a host, since systemd has no dry run for a job.
 //!
 //! `simulate` takes events, such as the restart of a unit, and returns their `Effects`. The result
-//! is plain data: `impact` puts it into words and decides what deserves a warning. A plan is
-//! judged by simulating with its moves and drains as the `WhatIf`.
+//! is plain data: `impact` puts it into words and decides what deserves a warning. A `WhatIf` lists
+//! changes to assume beforehand, such as processes that have been moved out of their unit.
 //!
 //! # Stages
 //!
@@ -11,10 +11,11 @@
 //! | Stage            | Takes                           | Gives                                  |
 //! |------------------|---------------------------------|----------------------------------------|
 //! | `scenario`       | (types only)                    | The events and the what-if             |
+//! | `exec_effects`   | An Exec line                    | The processes that it signals          |
 //! | `direct_effects` | (types only)                    | What an event itself does to a process |
 //! | `transaction`    | A unit and a job                | systemd's jobs, or a `JobRejection`    |
 //! | `stop`           | A unit                          | Each process's signals, and the time   |
-//! | `start`          | A unit, and who has died        | The problems that its start will have  |
+//! | `start`          | A unit, and the dead processes  | The problems that its start will have  |
 //! | `reload`         | A unit                          | The direct effects of its reload       |
 //! | `boot`           | The units on disk               | What runs after a reboot               |
 //! | `affected`       | (types only)                    | The record that `propagation` fills    |
@@ -22,9 +23,9 @@
 //! | `propagation`    | The events                      | Every unit that they reach             |
 //! | `order`          | What several jobs each reach    | The order in which to request them     |
 //! | `duration`       | The stops                       | How long they take together            |
-//! | `host_action`    | An affected unit                | The FailureAction= or the like it runs |
+//! | `host_action`    | An affected unit                | Its FailureAction= or similar action   |
 //! | `risks`          | The affected units              | What may end each surviving process    |
-//! | `fate`           | The stops and the risks         | The fate of each process               |
+//! | `fate`           | The stops and the risks         | Whether each process dies or survives  |
 //! | `comes_back`     | A named unit, and its start     | Whether the unit runs afterwards       |
 //! | `effects`        | (types only)                    | The whole result                       |
 //!
@@ -111,11 +112,12 @@ pub fn simulate_restart(inquiry: &Inquiry, unit: &UnitId) -> (Option<JobRejectio
     let events = [Event::On(unit.clone(), Action::Restart)];
     let scenario = Scenario { events: &events, what_if: &WhatIf::default() };
     let (affected, mut rejections) = propagation::propagate(inquiry, scenario);
+    // `rejections` has one entry for each event.
     (rejections.remove(0), comes_back::judge(inquiry, unit, &events[0], &affected))
 }
 
-/// Asks for the unit's processes and KillMode early, so that they are read in the same round as its
-/// dependencies.
+/// Asks for the unit's processes and KillMode only to have them read. Facts are read in batches,
+/// and these then join the batch that reads the unit's dependencies.
 fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
     inquiry.tree(unit);
     units::loaded_kill_mode(inquiry, unit);

@@ -1,7 +1,8 @@
-//! The order in which to restart or stop several units, one at a time and none twice.
+//! The order in which to restart or stop several units that the user has named, one at a time and
+//! none twice.
 //!
-//! The job of one unit may propagate to another of the named units. Such units form a group, for
-//! which only one job is requested. The groups are then sorted by After=.
+//! The job of one unit may propagate to another of the named units. Such units form a group, and a
+//! job is requested only for the group's "leader". The groups are then sorted by After=.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -64,12 +65,13 @@ pub fn sort_jobs(inquiry: &Inquiry, action: Action, jobs: &[JobReach]) -> Vec<Or
 
 /// Returns, for each job, the position of the job that is requested for its group.
 fn group_leaders(action: Action, jobs: &[JobReach]) -> Vec<usize> {
-    // Of units whose jobs propagate to each other, the first one named is requested.
+    // A job is requested unless another job propagates to it. Of jobs that propagate to each other,
+    // the first one named is requested.
     let requested: Vec<usize> = (0..jobs.len())
         .filter(|&job| {
             (0..jobs.len()).all(|other| {
                 !propagates(action, jobs, other, job)
-                    || job < other && propagates(action, jobs, job, other)
+                    || (job < other && propagates(action, jobs, job, other))
             })
         })
         .collect();
@@ -108,9 +110,11 @@ impl OrderWalk<'_, '_> {
     fn visit(&mut self, unit: &UnitId, depth: usize) {
         let group = self.group_of(unit);
         let mut units: Vec<&UnitId> = group.iter().map(|position| self.jobs[*position].0).collect();
+        // A unit that is not named has no group, but the order can run through it.
         if units.is_empty() {
             units.push(unit);
         }
+        // The first unit is the leader, and stands for its whole group in `seen`.
         if self.seen.contains(units[0]) || depth > DEPTH_LIMIT {
             return;
         }

@@ -1,5 +1,5 @@
-//! What one unit's reload does to processes: which signal reaches which process, and whether the
-//! process dies of it. `propagation` follows the reload to other units.
+//! What one unit's reload does to processes (its "direct effects"): which signal reaches which
+//! process, and whether the process dies of it. `propagation` follows the reload to other units.
 
 use super::direct_effects::{DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect};
 use super::exec_effects::{ExecEffect, KillPattern};
@@ -55,6 +55,8 @@ impl ReloadSimulation<'_, '_> {
             }
         }
 
+        // No death is certain if the commands may fail to run. That check can only soften the
+        // answer, so the facts that it cannot read do not make the forecast incomplete.
         for (_, effect) in &mut self.effects {
             if matches!(effect, DirectEffect::Kills(_))
                 && inquiry.ignoring_gaps(|| commands_may_not_run(inquiry, unit))
@@ -70,6 +72,8 @@ impl ReloadSimulation<'_, '_> {
         let inquiry = self.inquiry;
         inquiry.require_every_stat();
         for pid in inquiry.host.pids_named(|_| true) {
+            // PID 1 cannot be killed. The running unitscope process has the unit's name in its
+            // command line, and so may match, but is not a process to report.
             let is_exempt = pid == 1 || Some(pid) == inquiry.host.machine.own_pid;
             if !is_exempt && pattern.reaches(inquiry, self.unit, exec, pid) {
                 self.send(pid, pattern.signal);
@@ -85,6 +89,8 @@ impl ReloadSimulation<'_, '_> {
         let is_trusted = inquiry.files(self.unit).is_some_and(UnitFiles::is_packaged)
             || self.main.is_some_and(|main| programs::runs_binary(inquiry, main, exec));
         for member in &tree.members {
+            // A trusted command is taken to reload the daemon. `Role::Member` is a process in a
+            // unit that has no main process, so it may be the daemon or one of its workers.
             let effect = if !is_trusted {
                 DirectEffect::MayKill(PossiblyFatalEffect::ReloadCommands(vec![exec.clone()]))
             } else if member.role == Role::Main {
@@ -140,13 +146,14 @@ impl ReloadSimulation<'_, '_> {
     /// stops its main process with it.
     fn is_stop_signal(&self, pid: Pid, signal: Signal) -> bool {
         [Signal::TERM, Signal::INT].contains(&signal)
-            || Some(pid) == self.main
+            || (Some(pid) == self.main
                 && self.inquiry.stop_settings(self.unit).is_some_and(|settings| {
                     settings.kill_signal == signal || settings.restart_kill_signal == Some(signal)
-                })
+                }))
     }
 
-    /// Marks the workers as replaceable, if the main process acts on the reload.
+    /// Marks the main process's descendants, and the helper processes that the unit's start
+    /// launched beside it, as replaceable if the main process acts on the reload.
     fn add_replaced_workers(&mut self) {
         let Some(main) = self.main else {
             return;
@@ -170,9 +177,10 @@ impl ReloadSimulation<'_, '_> {
     }
 }
 
-/// Returns whether a path that a unit setting names is bad. Reload commands get the same sandbox,
-/// working directory and files as a start, and never run without them.
+/// Returns whether a path that a unit setting names is missing or unusable. Reload commands get the
+/// same sandbox, working directory and files as a start, and never run without them.
 fn commands_may_not_run(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    // The checks for a boot are those that do not depend on a preceding stop.
     match start::examine_at_boot(inquiry, unit).verdict() {
         StartVerdict::Fails(_, StartObstacle::Path(bad)) => {
             matches!(bad.purpose, PathPurpose::Setting(_))

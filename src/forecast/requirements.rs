@@ -1,10 +1,10 @@
-//! Whether each unit that is started again will really run, given its own start problems and those
-//! of the units that it requires.
+//! Whether each unit that is stopped and started again will really run, given its own start
+//! problems and those of the units that it requires. A problem is an "obstacle" if it is certain to
+//! keep the unit down, and a "doubt" if it may.
 //!
-//! `transaction` follows the same dependencies, for an earlier step of systemd's work: it decides
-//! which jobs are queued, and passes on only a failure to load, which rejects the request. This
-//! module passes on the results of those jobs, which are known only once the stops have been
-//! simulated. The rule for one dependency is `start::inherited_failure`, which `boot` uses too.
+//! `transaction` follows the same dependencies to decide which jobs are queued. This module passes
+//! on the results of those jobs, which are known only once the stops have been simulated. The rule
+//! for one dependency is `start::inherited_failure`.
 
 use rustc_hash::FxHashMap;
 
@@ -21,7 +21,8 @@ use crate::host::{Edge, UnitId, UnitKind};
 use crate::query::Inquiry;
 
 /// Returns an entry for each affected unit, in order: the checks of its start if it is stopped and
-/// started again, else `None`. A unit that is only pulled in matters through those that require it.
+/// started again, else `None`. A unit that is only started is checked when a unit that requires it
+/// is.
 pub fn check_starts(
     inquiry: &Inquiry,
     scenario: Scenario,
@@ -71,6 +72,7 @@ impl RequirementWalk<'_, '_> {
         if starting.start_races_with_stop {
             checks.problems.push(StartDoubt::RacesWithStop.into());
         }
+        // `run_rule` keeps a requirement that cannot be read from passing for one that is met.
         checks.add(inquiry.run_rule(|| self.inherited_problems(starting, depth)));
 
         self.checked.insert(starting.unit.clone(), checks.clone());
@@ -109,7 +111,7 @@ impl RequirementWalk<'_, '_> {
     /// Returns the problems that the unit inherits from its requirements.
     fn inherited_problems(&mut self, starting: &AffectedUnit, depth: usize) -> Vec<StartProblem> {
         if depth >= REQUIREMENT_DEPTH_LIMIT {
-            edges::note_chain_too_long(self.inquiry, &starting.unit);
+            edges::record_chain_too_long(self.inquiry, &starting.unit);
             return Vec::new();
         }
         let Some(dependencies) = self.inquiry.dependencies(&starting.unit) else {
@@ -146,6 +148,7 @@ impl RequirementWalk<'_, '_> {
                     (failure, Some(Box::new(obstacle.clone())))
                 }
             },
+            // Requisite= starts nothing, and fails unless the unit is active.
             None if edge == Edge::Requisite
                 && !self.affected.is_up_afterwards(self.inquiry, required) =>
             {
@@ -154,8 +157,8 @@ impl RequirementWalk<'_, '_> {
             None => return None,
         };
 
-        // A failure is passed only to start jobs, and a restart becomes one only after its stop. A
-        // job that fails without ever running may do so before then.
+        // systemd passes a failure only to start jobs, and a restart job becomes a start job only
+        // after its stop. A required job that fails without ever running may fail before that.
         let may_fail_too_early = failure == FailureMode::DependencyFails
             && starting.job == JobKind::Restart
             && edge == Edge::Requires

@@ -1,4 +1,4 @@
-//! The input of a simulation: events, on the host as it is or as a plan would leave it.
+//! The input of a simulation: the events to simulate, and a `WhatIf` of changes to assume first.
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -103,9 +103,11 @@ impl Event {
 pub struct WhatIf {
     /// A unit, and the KillMode to use in place of its loaded one.
     pub kill_mode: Option<(UnitId, KillMode)>,
-    /// The processes that have been moved out of their units.
+    /// The processes that have been moved out of their units into new scopes, where the stops of
+    /// those units do not reach them.
     pub moved: FxHashSet<Pid>,
-    /// The pipes that a drain holds open.
+    /// The pipes that are held open by a drain, a helper process that reads in place of a reader
+    /// that has died.
     pub drained: FxHashSet<FileKey>,
     /// The units whose start limit counter has been reset.
     pub counters_reset: Vec<UnitId>,
@@ -130,9 +132,10 @@ pub(super) struct Scenario<'s> {
 }
 
 impl Scenario<'_> {
-    /// Returns whether the unit belongs to a manager that one of the events addresses.
+    /// Returns whether the unit's service manager is trusted, which means that one of the events
+    /// addresses that manager. A shutdown addresses the system's manager.
     ///
-    /// Only such a manager may influence the answer. A user's manager can be silent or lie, and
+    /// Only a trusted manager may influence the answer. A user's manager can be silent or lie, and
     /// must never change an answer about a system unit.
     pub fn trusts_manager_of(&self, unit: &UnitId) -> bool {
         self.events.iter().any(|event| {
@@ -145,9 +148,14 @@ impl Scenario<'_> {
         self.events.contains(&Event::Shutdown)
     }
 
-    /// Runs `ask`, a question about `unit`. A missing fact counts as a gap only if the unit's
-    /// manager is trusted.
-    pub fn ask_about<T>(&self, inquiry: &Inquiry, unit: &UnitId, ask: impl FnOnce() -> T) -> T {
+    /// Runs `ask`, a question about `unit`. A fact that cannot be read makes the forecast
+    /// incomplete (is a gap) only if the unit's manager is trusted.
+    pub fn ignoring_gaps_if_untrusted<T>(
+        &self,
+        inquiry: &Inquiry,
+        unit: &UnitId,
+        ask: impl FnOnce() -> T,
+    ) -> T {
         if self.trusts_manager_of(unit) { ask() } else { inquiry.ignoring_gaps(ask) }
     }
 }

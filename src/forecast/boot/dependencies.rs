@@ -2,7 +2,7 @@
 //!
 //! A boot is one large transaction, but `transaction` cannot build it: that module goes by the
 //! loaded units and their present states, while a boot goes by the links and files that last on
-//! disk. The two share only the rule for which dependencies pull a unit in.
+//! disk. A file or link is "lasting" if a reboot keeps it, unlike those under /run.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,6 +39,7 @@ impl<'h> BootDependencies<'h> {
         let target = disk.target.as_ref().and_then(|target| resolve_alias(inquiry, target));
         boot.at_boot = boot.reachable_from(inquiry, Vec::from_iter(target));
 
+        // These units are up now although default.target does not pull them in.
         let unexplained: Vec<&UnitId> = inquiry
             .host
             .sorted_units()
@@ -122,10 +123,11 @@ impl<'h> BootDependencies<'h> {
         let mut pulled_in: Vec<&UnitId> = lasting.iter().copied().collect();
         for loaded in inquiry.dependencies(unit).into_iter().flat_map(transaction::pulled_in_units)
         {
-            // systemd gives a target no such dependency by itself. Without a lasting link, the
-            // dependency therefore survives only if a unit file has a line for it.
+            // A loaded dependency is assumed to return, with two exceptions that need a line in a
+            // lasting unit file. One comes from a link that does not last. The other is that of a
+            // target, to which systemd adds no such dependency by itself.
             let needs_line = volatile.contains(loaded)
-                || unit.kind() == UnitKind::Target && loaded.kind() != UnitKind::Slice;
+                || (unit.kind() == UnitKind::Target && loaded.kind() != UnitKind::Slice);
             if !lasting.contains(loaded) && (!needs_line || has_lasting_line(inquiry, unit, loaded))
             {
                 pulled_in.push(loaded);

@@ -2,7 +2,7 @@
 //!
 //! `dependencies` follows the dependencies from default.target as the disk has them. `units` checks
 //! the start of each unit, and `processes` finds the processes that do not return with their unit.
-//! The answers are the types in `verdict`.
+//! The answers are the types in `verdict`. A "trigger" is a socket, timer or path unit.
 
 mod dependencies;
 mod processes;
@@ -51,14 +51,15 @@ pub fn simulate_boot(inquiry: &Inquiry) -> BootForecast {
     let mut forecast = BootForecast::default();
     for unit in inquiry.host.sorted_units() {
         let is_up = inquiry.listed_state(unit).is_some_and(|state| !state.active.is_down());
-        if !unit.members.is_empty() || is_up && unit.id.kind().is_expected_to_run() {
+        if !unit.members.is_empty() || (is_up && unit.id.kind().is_expected_to_run()) {
             forecast.index.insert(unit.id.clone(), forecast.units.len());
             forecast.units.push((unit.id.clone(), simulation.verdict(&unit.id)));
         }
     }
     forecast.newly_started = simulation.newly_started();
 
-    // While facts are still to be read this result is thrown away, so the processes can wait.
+    // If any fact has been asked for and not read yet, this function runs again once it has been.
+    // The costly look at each process is left to that later pass.
     if inquiry.has_no_needs() {
         for (unit, _) in &forecast.units {
             processes::add_exceptions(inquiry, unit, &mut forecast.exceptions);

@@ -1,4 +1,7 @@
-//! The processes that a start of their unit does not bring back, such as orphans and cron jobs.
+//! The processes that do not return after a reboot even if their service does.
+//!
+//! These are orphans (which no longer descend from the main process), leftovers (which remain from
+//! an earlier run), and processes that the service ran on request, such as cron jobs.
 
 use rustc_hash::FxHashMap;
 
@@ -18,8 +21,8 @@ pub(super) fn add_exceptions(
         return;
     }
     let (tree, gaps) = inquiry.track_gaps(|| {
-        // If the main process cannot be read, an orphan passes for a member. Asking records that
-        // gap.
+        // If the main process cannot be read, an orphan cannot be recognised. Asking for it records
+        // that gap, which makes the verdicts below unknown.
         inquiry.run(unit).and_then(|run| inquiry.stat(run.main?));
         inquiry.tree(unit)
     });

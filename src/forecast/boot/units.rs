@@ -1,8 +1,9 @@
 //! Whether each unit runs after a reboot.
 //!
-//! The functions here look for an "objection": any verdict other than yes. They return `None` if
-//! they find none or a fact is missing, and `verdict::judge` tells these two cases apart by the
-//! gaps.
+//! The functions here look for an "objection": any verdict other than yes. They return `None` both
+//! if they find none and if a fact could not be read (a "gap"). `verdict::judge` tells these cases
+//! apart, because the inquiry records each gap. A `CachedAnswer` records its gaps again on each
+//! use, so that they count for every unit that relies on it.
 
 use std::rc::Rc;
 
@@ -46,8 +47,8 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         verdict::judge(self.inquiry, || self.objection(unit))
     }
 
-    /// Returns the system's daemons and triggers that are down now and that the boot starts,
-    /// sorted.
+    /// Returns the system's services and socket, timer and path units that are down now, and that
+    /// the boot starts or probably starts. They are sorted.
     pub fn newly_started(&mut self) -> Vec<UnitId> {
         let inquiry = self.inquiry;
         let boot = self.boot_dependencies(Manager::System);
@@ -110,10 +111,12 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         } else if !boot.will_load(unit) {
             Some(ReturnsAtBoot::No(WhyLost::NoFile))
         } else if !is_pulled_in && files.is_packaged() && !files.is_installable() {
+            // A packaged unit that cannot be enabled is meant to be started by some program.
             Some(ReturnsAtBoot::Unknown(BootUncertainty::StartedByProgram))
         } else if !is_pulled_in {
             Some(ReturnsAtBoot::No(WhyLost::NotPulledIn))
         } else if awaits_login && logins::is_user_daemon(inquiry, unit) {
+            // Unlike the units that come with each login, a daemon is meant to run without one.
             Some(ReturnsAtBoot::No(WhyLost::NotLingering))
         } else if awaits_login {
             Some(ReturnsAtBoot::OnDemand(BootActivator::Login))
@@ -134,16 +137,18 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
             ("init.scope", _) => return None,
             _ => {}
         }
-        // `promote --at-boot` leaves a daemon in its scope, and has a service take over after the
-        // reboot.
+        // `unitscope promote --at-boot` leaves a daemon in its scope, and installs a service that
+        // runs the daemon after the reboot.
         if let Some(service) = rescues::successor_at_boot(inquiry, unit) {
             return self.objection(&service);
         }
         Some(if unit.is_login_session() {
             ReturnsAtBoot::No(WhyLost::Session)
         } else if rescues::is_rescue_scope(inquiry, unit) {
+            // unitscope made this scope for processes that it moved out of another unit.
             ReturnsAtBoot::No(WhyLost::Rescued)
         } else if unit.kind() == UnitKind::Slice || RUNTIME_SCOPES.contains(unit.name()) {
+            // The runtime of a container or a virtual machine may start it again.
             ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides)
         } else {
             ReturnsAtBoot::No(WhyLost::Scope)
@@ -202,7 +207,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
     ) -> Option<InheritedFailure> {
         let is_service = required.kind() == UnitKind::Service;
         if !boot.will_load(required)
-            || edge == Edge::Requisite && is_service && !boot.at_boot.contains(required)
+            || (edge == Edge::Requisite && is_service && !boot.at_boot.contains(required))
         {
             return Some(InheritedFailure::Certain(FailureMode::DependencyFails));
         }
@@ -221,6 +226,7 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
             _ => return Some(InheritedFailure::Possible),
         };
         match start::inherited_failure(failure, edge, is_ordered)? {
+            // Only BindsTo= is sure to react to a unit that dies after its job has succeeded.
             InheritedFailure::Certain(_)
                 if edge != Edge::BindsTo && dies_after_job_succeeds(self.inquiry, required) =>
             {
@@ -254,8 +260,12 @@ fn own_start_objection(
         .find(|conflicting| is_service_started_at_boot(inquiry, boot, conflicting));
     let checks = start::examine_at_boot(inquiry, unit);
 
+    // The checks go by the loaded settings, and the boot goes by the files.
+    if !is_as_loaded {
+        return Some(ReturnsAtBoot::Unknown(BootUncertainty::FilesChanged));
+    }
     let uncertainty = match (checks.verdict(), volatile_path(files, settings), conflicting) {
-        _ if !is_as_loaded => BootUncertainty::FilesChanged,
+        // A path under /run or /tmp that is bad now says nothing about the next boot.
         (StartVerdict::Fails(_, StartObstacle::Path(bad)), ..) if !outlasts_reboot(&bad.path) => {
             BootUncertainty::VolatilePath(bad.path.clone())
         }
@@ -293,8 +303,8 @@ fn volatile_path<'s>(files: &UnitFiles, start: &'s Start) -> Option<&'s Text> {
         .chain(&start.environment_files)
         .chain(&start.working_directory)
         .chain(path_conditions.map(|line| &line.parameter));
-    // A package creates its own files under /run, and systemd the directories that the unit asks
-    // for.
+    // A package creates its own files under /run, and systemd creates the directories that the unit
+    // asks for. /tmp and /run themselves always exist.
     needed.find(|path| {
         !outlasts_reboot(path)
             && !files.is_packaged()
@@ -325,14 +335,14 @@ fn would_stay_up(inquiry: &Inquiry, unit: &UnitId) -> bool {
 
 /// Like `would_stay_up`, for a oneshot with RemainAfterExit=yes, such as a firewall.
 ///
-/// Packages have many of these that the boot itself stops again. A packaged one therefore counts
-/// only if it can be enabled, and has been active and was then stopped.
+/// Packages have many such oneshots that the boot itself stops again. A packaged one therefore
+/// counts only if it can be enabled, and has been active and was then stopped.
 fn would_oneshot_stay_active(inquiry: &Inquiry, unit: &UnitId) -> bool {
     let Some(history) = inquiry.history(unit).filter(|history| !history.skipped_by_condition)
     else {
         return false;
     };
     inquiry.files(unit).is_some_and(|files| {
-        !files.is_packaged() || history.left_active_at != 0 && files.is_installable()
+        !files.is_packaged() || (history.left_active_at != 0 && files.is_installable())
     })
 }

@@ -1,4 +1,7 @@
-//! Whether a unit or a process runs after a reboot, and why. Only `judge` can answer yes.
+//! Whether a unit or a process runs after a reboot, and why.
+//!
+//! Only `judge` can answer yes, and it does so only if there was no gap (a fact that could not be
+//! read).
 
 use strum::{Display, IntoStaticStr};
 
@@ -43,13 +46,15 @@ pub enum BootActivator {
 /// Why a unit or a process does not run after a reboot.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WhyLost {
-    /// The process is an orphan or a leftover, which a start of its unit does not bring back.
+    /// The process is in a service's cgroup, but no longer descends from the main process (an
+    /// orphan) or remains from an earlier run (a leftover). A start of the service does not bring
+    /// it back.
     OrphanOrLeftover,
-    /// The unit ran the process for somebody, as cron runs a job or sshd a connection.
+    /// The unit ran the process for somebody, as with a cron job or an SSH connection.
     RunOnRequest,
     /// The unit is a login session.
     Session,
-    /// The unit is the scope of a rescue.
+    /// The unit is a scope into which unitscope has moved processes, to save them from a stop.
     Rescued,
     /// The unit is some other scope, and a boot starts no scope.
     Scope,

@@ -1,5 +1,7 @@
-//! When a message bus stops, systemd ends the Type=dbus services that hold a name on it, and the
-//! other clients of the bus lose their connection.
+//! What follows when a simulated event stops a D-Bus message bus.
+//!
+//! systemd ends the Type=dbus services that hold a name on the bus. The other clients lose their
+//! connection, which puts their units "at risk": they may stop, but that is not certain.
 
 use super::exits::MainExit;
 use super::jobs::Propagation;
@@ -26,6 +28,7 @@ impl<'h> Propagation<'_, 'h> {
         for bus in buses {
             for (unit, settings) in self.name_holders(&bus.unit) {
                 let reason = JobReason::LosesBusName(bus.unit.clone());
+                // systemd treats the loss of the name like a clean exit, so Restart= applies.
                 self.end_run(unit, reason, settings, MainExit { signal: None, is_clean: true });
                 has_changed = true;
             }
@@ -59,14 +62,14 @@ impl<'h> Propagation<'_, 'h> {
         let is_client =
             inquiry.descriptors(pid)?.buses.iter().any(|path| path.as_str() == bus.socket);
         let unit = &inquiry.host.process(pid)?.unit;
-        // A service manager connects again.
+        // A service manager connects again, and the running unitscope process is not reported.
         if !is_client
             || inquiry.is_service_manager(pid)
             || Some(pid) == inquiry.host.machine.own_pid
         {
             return None;
         }
-        let role = self.scenario.ask_about(inquiry, unit, || inquiry.role(pid));
+        let role = self.scenario.ignoring_gaps_if_untrusted(inquiry, unit, || inquiry.role(pid));
         Some(UnitAtRisk {
             unit: unit.clone(),
             reason: JobReason::LosesBus(bus.unit.clone()),

@@ -1,5 +1,8 @@
 //! The jobs that systemd queues by itself when a unit changes state: through BindsTo=,
 //! PropagatesStopTo=, StopWhenUnneeded=, Upholds= and path units.
+//!
+//! `self.affected` has an entry for each unit that the simulation has given a job so far. An `Edge`
+//! is a kind of dependency.
 
 use super::jobs::Propagation;
 use crate::forecast::affected::JobReason;
@@ -114,8 +117,9 @@ impl<'h> Propagation<'_, 'h> {
         let jobs = self.build_transaction(unneeded, JobKind::Stop, JobMode::Replace).ok()?;
         let mut units: Vec<UnitId> = jobs.into_iter().map(|job| job.unit).collect();
         units.retain(|unit| self.is_up_afterwards(unit));
-        // If the stop would take down a unit that the events otherwise leave alone, the forecast
-        // has to say so, and therefore assumes that the stop goes ahead.
+        // `units` includes the unneeded unit, so a race takes a second one. If the stop would take
+        // down a unit that the events otherwise leave alone, it is assumed to go ahead, so that
+        // this loss is reported.
         let is_race = units.len() > 1 && units.iter().all(|unit| self.affected.get(unit).is_some());
         if is_race { Some(units) } else { None }
     }
@@ -143,7 +147,7 @@ impl<'h> Propagation<'_, 'h> {
             for trigger in dependencies.units(Edge::TriggeredBy) {
                 if trigger.kind() == UnitKind::Path
                     && self.is_up_afterwards(trigger)
-                    && let Some(watch) = self.holding_watch(trigger)
+                    && let Some(watch) = self.satisfied_watch(trigger)
                 {
                     starts.push((
                         unit.clone(),
@@ -156,14 +160,16 @@ impl<'h> Propagation<'_, 'h> {
     }
 
     /// Returns a watch of the path unit that holds now, such as PathExists= for a file that exists.
-    fn holding_watch(&self, path_unit: &UnitId) -> Option<&'h Condition> {
+    fn satisfied_watch(&self, path_unit: &UnitId) -> Option<&'h Condition> {
         let watches = &self.inquiry.trigger(path_unit)?.standing_watches;
         watches
             .iter()
             .find(|watch| self.inquiry.test_result(path_unit, watch, &watch.test) == Some(true))
     }
 
-    /// Returns whether a unit whose final state is uncertain would take other units down with it.
+    /// Returns whether a unit whose final state is uncertain would take other units down with it,
+    /// through BindsTo=, PropagatesStopTo= or StopWhenUnneeded=. Unreadable dependencies count as
+    /// yes.
     pub(super) fn may_failed_start_spread(&self) -> bool {
         let inquiry = self.inquiry;
         let mut uncertain = self.affected.units().iter().filter(|entry| !entry.is_certain());

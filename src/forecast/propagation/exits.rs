@@ -1,4 +1,8 @@
-//! Units that lose their main process. Such a unit stops without a job, and so Restart= applies.
+//! Units that lose their main process in a simulation. Such a unit stops without a job, and so
+//! Restart= applies.
+//!
+//! A "direct effect" is what a crash, a reload or a logout itself does to a process. A unit is "at
+//! risk" if it only may stop. `Teardown` holds a unit's settings for the end of a run.
 
 use super::dependencies::STOPPED_ALONG;
 use super::jobs::Propagation;
@@ -39,9 +43,11 @@ impl Propagation<'_, '_> {
                 continue;
             };
             let exit = self.main_exit(&unit, settings, pid);
+            // Under ExitType=cgroup, or if another parent reaps the main process, systemd acts only
+            // once the cgroup is empty.
             let is_unnoticed = settings.exits_with_cgroup || self.reaping_parent(pid).is_some();
-            let stays_active = settings.remain_after_exit && exit.is_clean
-                || is_unnoticed && !self.is_emptied(&unit);
+            let stays_active = (settings.remain_after_exit && exit.is_clean)
+                || (is_unnoticed && !self.is_emptied(&unit));
             if !stays_active && self.affected.get(&unit).is_none() {
                 self.end_run(&unit, JobReason::LosesProcess(pid), settings, exit);
             }
@@ -70,8 +76,8 @@ impl Propagation<'_, '_> {
         let teardown = self.teardown(unit);
         let restart = restart_reason(settings.restart, &teardown, exit, times_out);
         let restarts_directly = restart.is_some() && teardown.restarts_directly;
-        // A bound unit stops at once, and the restart then finds nothing there to restart. Only
-        // RestartMode=direct avoids that, if the stop has no step to wait for.
+        // A unit with BindsTo= on this one stops at once, and the restart does not bring it back.
+        // RestartMode=direct avoids that, but only if the stop has no step to wait for.
         if is_seen_deactivating || !restarts_directly {
             self.stop_bound_units(unit, &STOPPED_ALONG);
         }
@@ -81,6 +87,8 @@ impl Propagation<'_, '_> {
             {
                 entry.start_races_with_stop = true;
             }
+            // A restart job also restarts the dependent units, which RestartMode=direct is meant to
+            // avoid.
             let job = if restarts_directly { JobKind::Start } else { JobKind::Restart };
             self.queue(unit, job, &reason);
         }
@@ -95,6 +103,7 @@ impl Propagation<'_, '_> {
     /// Returns the unit that the direct effect on this process may take down, if any.
     fn unit_at_risk(&self, pid: Pid, effect: &DirectEffect) -> Option<UnitAtRisk> {
         let inquiry = self.inquiry;
+        // A certain death that systemd notices has stopped the unit already, and is no mere risk.
         let reason = match effect {
             DirectEffect::Kills(_) => JobReason::MainReapedBy(self.reaping_parent(pid)?),
             DirectEffect::MayKill(
@@ -106,6 +115,8 @@ impl Propagation<'_, '_> {
         let home = &inquiry.host.process(pid)?.unit;
         let unit = match inquiry.unit_led_by(pid) {
             Some((unit, Role::Main)) => unit,
+            // `Role::Member` means that the service has no main process, so any process may be its
+            // last.
             _ if home.kind() == UnitKind::Service && inquiry.role(pid) == Role::Member => home,
             _ => return None,
         };
@@ -113,6 +124,7 @@ impl Propagation<'_, '_> {
             return None;
         }
 
+        // These are the processes that the unit's stop would signal.
         let mut pids = if self.scenario.what_if.kill_mode_of(inquiry, unit)?.kills_whole_cgroup() {
             inquiry.cgroup_members(unit)
         } else if let JobReason::MainReapedBy(parent) = reason {
@@ -153,9 +165,11 @@ impl Propagation<'_, '_> {
     /// `service_sigchld_event`.
     fn main_exit(&self, unit: &UnitId, settings: &StopSettings, pid: Pid) -> MainExit {
         let signal = self.fatal_signal(pid);
+        // A process that exits by itself is assumed to succeed, and only a service can fail by a
+        // signal. Death by a signal such as SIGTERM is clean, except for a oneshot.
         let is_clean = signal.is_none_or(|signal| {
             unit.kind() != UnitKind::Service
-                || signal.is_clean_exit() && settings.is_daemon()
+                || (signal.is_clean_exit() && settings.is_daemon())
                 || self.teardown(unit).success_signals.contains(&signal)
                 || self.ignores_failure_of_main(unit)
         });
@@ -182,8 +196,8 @@ impl Propagation<'_, '_> {
         command.is_some_and(|exec| exec.may_fail)
     }
 
-    /// Returns the surviving parent that reaps the process in systemd's place, for a process that
-    /// the event itself kills.
+    /// Returns the surviving parent that reaps the process in systemd's place. It is `None` unless
+    /// the event itself kills the process.
     fn reaping_parent(&self, pid: Pid) -> Option<Pid> {
         let parent = self.inquiry.stat(pid)?.ppid;
         self.affected.fatal_effect(pid)?;
@@ -205,14 +219,15 @@ impl Propagation<'_, '_> {
         self.inquiry.host.members(unit).iter().all(|pid| self.affected.dead.contains(pid))
     }
 
-    /// Returns the unit's processes, and those rescued from it, that use a directory which systemd
-    /// deletes if the unit stops.
+    /// Returns the processes that use a directory which systemd deletes if the unit stops. It
+    /// considers the unit's processes, and those that unitscope has moved out of it ("rescued").
     fn users_of_removed_directories(&self, unit: &UnitId) -> Vec<Pid> {
         let inquiry = self.inquiry;
         let Some(settings) = inquiry.stop_settings(unit) else {
             return Vec::new();
         };
-        let removed = settings.removed_directories(false);
+        let is_restart = false;
+        let removed = settings.removed_directories(is_restart);
         if removed.is_empty() && !settings.private_tmp {
             return Vec::new();
         }
@@ -220,7 +235,7 @@ impl Propagation<'_, '_> {
         pids.extend(rescues::rescued_from(inquiry, unit));
         pids.retain(|pid| {
             inquiry.descriptors(*pid).is_some_and(|open| {
-                settings.private_tmp && open.private_tmp.is_some()
+                (settings.private_tmp && open.private_tmp.is_some())
                     || removed
                         .iter()
                         .any(|directory| open.path_used_under(directory.path()).is_some())
@@ -246,6 +261,7 @@ fn restart_reason(
             return Some(JobReason::RestartForced(signal));
         }
     }
+    // The first failure sets the unit's result, so a timeout counts only after a clean exit.
     let applies = if exit.is_clean && times_out {
         policy.restarts_after_timeout()
     } else {

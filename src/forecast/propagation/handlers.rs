@@ -1,4 +1,8 @@
-//! OnFailure= and OnSuccess=: which of these handler units a stop starts, and in which job mode.
+//! Handlers are the units that OnFailure= and OnSuccess= name. This file finds those that a
+//! simulated stop starts, and in which job mode.
+//!
+//! A handler is "expected" if the simulated outcome of the stop starts it. Any other handler only
+//! may start, so the units that it would stop are merely "at risk".
 
 use super::jobs::Propagation;
 use crate::forecast::affected::{AffectedUnit, JobReason, UnitAtRisk};
@@ -25,8 +29,10 @@ impl Propagation<'_, '_> {
     pub(super) fn start_handlers(&mut self) -> bool {
         let mut has_changed = false;
         for handler in self.handlers() {
+            // Both modes cancel other queued jobs. An expected isolate needs no such mark, because
+            // it is queued below with the stops that it causes.
             let may_cancel_jobs = handler.mode == JobMode::Flush
-                || handler.mode == JobMode::Isolate && !handler.is_expected;
+                || (handler.mode == JobMode::Isolate && !handler.is_expected);
             if may_cancel_jobs {
                 for entry in self.affected.units_mut() {
                     if entry.job == JobKind::Restart && !entry.job_may_be_cancelled {
@@ -48,7 +54,7 @@ impl Propagation<'_, '_> {
     pub(super) fn units_at_risk_from_handlers(&self) -> Vec<UnitAtRisk> {
         let mut at_risk = Vec::new();
         for handler in self.handlers().into_iter().filter(|handler| !handler.is_expected) {
-            // A rejected start stops nothing, and for unknown jobs the inquiry has the gap.
+            // A rejected start stops nothing, and for unknown jobs the inquiry has recorded why.
             let Ok(jobs) = self.build_transaction(&handler.unit, JobKind::Start, handler.mode)
             else {
                 continue;
@@ -90,21 +96,25 @@ impl Propagation<'_, '_> {
         let is_on_failure = edge == Edge::OnFailure;
         let mode = if is_on_failure { teardown.on_failure_mode } else { teardown.on_success_mode };
 
+        // With RestartMode=direct, and in some systemd versions, an automatic restart starts no
+        // handler.
         let is_skipped_for_restart = source.restarts_by_itself()
             && !source.ends_down()
             && (teardown.restarts_directly
                 || !inquiry.behaviour(unit.manager)?.runs_handlers_between_runs());
+        // systemd refuses to isolate a unit that lacks AllowIsolate=yes.
         if is_skipped_for_restart
-            || mode == JobMode::Isolate && !inquiry.teardown(unit)?.allow_isolate
+            || (mode == JobMode::Isolate && !inquiry.teardown(unit)?.allow_isolate)
         {
             return None;
         }
 
-        // A program chooses its own exit status, and a start that fails counts as a failure too.
-        let may_fail = stop.may_fail && !stop.ends_failed
+        // A stop that looks clean can still fail by the program's exit status. A start that fails
+        // after systemd has begun it counts as a failure too.
+        let may_fail = (stop.may_fail && !stop.ends_failed)
             || source.start.as_ref().is_some_and(|start| start.is_blocked() && !start.is_refused());
         let is_expected = ends_failed(stop, &teardown) == is_on_failure;
-        if is_expected || is_on_failure && may_fail {
+        if is_expected || (is_on_failure && may_fail) {
             Some(Handler {
                 unit: unit.clone(),
                 source: source.unit.clone(),
@@ -122,5 +132,5 @@ impl Propagation<'_, '_> {
 fn ends_failed(stop: &UnitStop, teardown: &Teardown) -> bool {
     let counts_as_success =
         stop.main_killed_by.is_some_and(|signal| teardown.success_signals.contains(&signal));
-    stop.times_out || stop.ends_failed && !counts_as_success
+    stop.times_out || (stop.ends_failed && !counts_as_success)
 }

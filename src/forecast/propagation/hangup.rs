@@ -1,8 +1,10 @@
-//! The direct effects of a logout, in which a login's connection drops.
+//! Simulates the direct effects of a logout: what the loss of a login's connection does to
+//! processes, before any unit stops.
 //!
 //! The kernel sends SIGHUP to the session leader of each terminal that loses its master. Once the
 //! leader has exited, the terminal's foreground process group gets SIGHUP too. A shell passes the
-//! signal on to its jobs. A "wrapper" is a program such as su or sudo that runs a login's command.
+//! signal on to its shell jobs. A "wrapper" is a program such as su or sudo that runs a login's
+//! command.
 
 use std::cmp::Reverse;
 
@@ -19,6 +21,8 @@ impl Propagation<'_, '_> {
     /// Ends the connection of the login session in `scope`, and hangs up its terminals.
     pub(super) fn log_out(&mut self, scope: &UnitId) -> Result<(), NoJobs> {
         let inquiry = self.inquiry;
+        // Unreadable sessions make the result unknown, whereas a session without a leader has
+        // nothing to hang up.
         inquiry.logins().ok_or(NoJobs::Unknown)?;
         let Some(leader) =
             logins::session_of_scope(inquiry, scope).and_then(|session| session.leader)
@@ -27,6 +31,7 @@ impl Propagation<'_, '_> {
         };
 
         inquiry.require_every_stat();
+        // The connection is logind's session leader and the sshd processes below it.
         let mut login = inquiry.subtree(leader, |pid| logins::is_ssh_server(inquiry, pid));
         if logins::is_login_wrapper(inquiry, leader) {
             login.extend(inquiry.host.children(leader));
@@ -35,6 +40,7 @@ impl Propagation<'_, '_> {
             self.affected.add_direct_effect(*pid, DirectEffect::Kills(FatalEffect::LoginEnds));
         }
 
+        // The terminals that hang up are led by these processes or by their children.
         let children = login.iter().flat_map(|pid| inquiry.host.children(*pid));
         let mut candidates: Vec<Pid> = children.chain(&login).copied().collect();
         let mut wrappers = Vec::new();
@@ -100,9 +106,10 @@ impl Propagation<'_, '_> {
         let inquiry = self.inquiry;
         let effect = self.effect_of_sighup(pid);
         let group = inquiry.stat(pid)?.process_group;
-        // Besides the foreground group, the kernel hangs up a stopped job that has lost its shell.
+        // Besides the foreground group, the kernel hangs up a suspended shell job that has lost its
+        // shell.
         let is_signalled_by_kernel =
-            inquiry.stat(leader)?.foreground_group == group || self.is_stopped(pid);
+            inquiry.stat(leader)?.foreground_group == group || self.is_suspended(pid);
         if matches!(effect, DirectEffect::Harmless(_)) {
             return Some(effect);
         }
@@ -121,7 +128,7 @@ impl Propagation<'_, '_> {
             }
         }
 
-        // The job's shell is the nearest ancestor outside the process group.
+        // The shell job's shell is the nearest ancestor outside the process group.
         let shell = inquiry.host.ancestors(pid).find(|ancestor| {
             inquiry.host.stat(*ancestor).is_some_and(|stat| stat.process_group != group)
         })?;
@@ -132,7 +139,7 @@ impl Propagation<'_, '_> {
     }
 
     /// Returns whether the process has been suspended, as by Ctrl-Z.
-    fn is_stopped(&self, pid: Pid) -> bool {
+    fn is_suspended(&self, pid: Pid) -> bool {
         let run_state = self.inquiry.signal_state(pid).and_then(|state| state.run_state.as_ref());
         run_state.is_some_and(|state| state.as_str() == "stopped")
     }

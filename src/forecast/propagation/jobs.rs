@@ -1,4 +1,8 @@
-//! The state of a propagation, and the methods that add jobs to it.
+//! `Propagation`, the state of following simulated events from unit to unit, and its methods that
+//! add systemd jobs.
+//!
+//! A job is either requested from outside, as by systemctl, or is a consequence that systemd queues
+//! by itself. The "anchor" of a transaction is the unit whose job brings in the others.
 
 use rustc_hash::FxHashSet;
 
@@ -109,13 +113,15 @@ impl<'p, 'h> Propagation<'p, 'h> {
         self.affected.get(unit).is_some_and(|entry| !entry.is_started())
     }
 
-    /// Returns the unit's settings for the end of a run, or systemd's defaults after a gap.
+    /// Returns the unit's settings for the end of a run, or systemd's defaults if they cannot be
+    /// read. The inquiry then records that the answer is incomplete.
     pub fn teardown(&self, unit: &UnitId) -> Teardown {
         self.inquiry.teardown(unit).cloned().unwrap_or_default()
     }
 
-    /// Marks the starts of a transaction that contradict earlier stops. A start of only the anchor
-    /// is no race, since systemd queues that job because the anchor has stopped.
+    /// Marks each unit that the transaction starts although an earlier job stops it, since the two
+    /// jobs race. There is no race if the anchor is the only such unit, because systemd queues the
+    /// anchor's start only once the anchor has stopped.
     fn mark_racing_starts(&mut self, jobs: &[Job], anchor: &UnitId) {
         let started_again: Vec<&UnitId> = jobs
             .iter()
@@ -141,12 +147,14 @@ impl<'p, 'h> Propagation<'p, 'h> {
         origin: JobOrigin,
     ) {
         for job in jobs {
+            // A verify job changes nothing, and the job of a frozen unit fails.
             if job.kind == JobKind::Verify || self.is_frozen(&job.unit) {
                 continue;
             }
             let reason = match job.via {
                 Some((edge, from)) => JobReason::Dependency(edge, from),
                 None if job.unit == *anchor => anchor_reason.clone(),
+                // Only the job mode `isolate` adds jobs that no dependency asks for.
                 None => JobReason::Isolate(anchor.clone()),
             };
             self.affected.add_job(self.inquiry, &job.unit, job.kind, reason, origin);

@@ -1,4 +1,5 @@
-//! Finds every unit that the events reach, and every process that is certain to die.
+//! Finds every unit that the simulated events (a restart, a crash and so on) reach, and every
+//! process that is certain to die.
 //!
 //! An event begins with a requested transaction (`jobs`), or with direct effects on processes
 //! (`reloads`, `exits` for a crash, `hangup` for a logout). The stops are then simulated (`stops`,
@@ -12,8 +13,8 @@
 //!
 //! A `shutdown` stops nearly everything at once, and so needs no such loop.
 //!
-//! Each of these files adds methods to `Propagation`. A deciding gap (a missing fact that could
-//! change the answer) in any of them makes the reach partial.
+//! Each of these files adds methods to `Propagation`. If one of them cannot read a fact that could
+//! hide further units (a "deciding gap"), the result is marked as `Reach::Partial`.
 
 mod bus;
 mod dependencies;
@@ -42,7 +43,8 @@ pub fn propagate(
     scenario: Scenario,
 ) -> (AffectedUnits, Vec<Option<JobRejection>>) {
     let mut propagation = Propagation::new(inquiry, scenario);
-    propagation.track_gaps(|_| inquiry.require_all_processes());
+    // A process that could not be listed might be the one that takes another unit down.
+    propagation.run_step(|_| inquiry.require_all_processes());
     let rejections = scenario.events.iter().map(|event| propagation.apply(event)).collect();
     (propagation.affected, rejections)
 }
@@ -54,16 +56,16 @@ impl Propagation<'_, '_> {
             Event::On(unit, action) => return self.apply_action(unit, *action),
             Event::StopAlone(unit) => {
                 self.add_requested_stop(unit, JobReason::Requested);
-                self.track_gaps(Self::simulate_stops);
+                self.run_step(Self::simulate_stops);
             }
-            Event::Shutdown => self.track_gaps(Self::shut_down),
+            Event::Shutdown => self.run_step(Self::shut_down),
         }
         None
     }
 
     /// Like `apply`, for an action on a unit.
     fn apply_action(&mut self, unit: &UnitId, action: Action) -> Option<JobRejection> {
-        let result = self.track_gaps(|this| match action {
+        let result = self.run_step(|this| match action {
             Action::Restart => this.request(unit, JobKind::Restart),
             Action::Stop => this.request(unit, JobKind::Stop),
             Action::Reload => this.reload(unit),
@@ -76,31 +78,33 @@ impl Propagation<'_, '_> {
             Err(NoJobs::Rejected(rejection)) => return Some(rejection),
         }
 
+        // A frozen unit fails only its own job, so the rest of the transaction has been followed.
         let has_job = matches!(action, Action::Restart | Action::Stop)
             && self.affected.reach != Reach::Unknown;
         if has_job && self.is_frozen(unit) { Some(JobRejection::Frozen) } else { None }
     }
 
-    /// Applies the rules until none changes anything. The loop starts again after each change,
-    /// since one rule can alter what the later ones see.
+    /// Applies the rules for what systemd and logind do by themselves, until none changes anything.
+    /// The loop starts again after each change, since one rule can alter what the later ones see.
     fn follow_consequences(&mut self) {
         let start_gaps = loop {
-            self.track_gaps(Self::simulate_stops);
-            if self.track_gaps(Self::apply_rules_about_stops) {
+            self.run_step(Self::simulate_stops);
+            if self.run_step(Self::apply_rules_about_stops) {
                 continue;
             }
+            // These gaps are only collected here. Those of the last pass are judged below.
             let ((), start_gaps) = self.inquiry.track_gaps(|| self.check_starts());
-            if !self.track_gaps(Self::apply_rules_about_final_states) {
+            if !self.run_step(Self::apply_rules_about_final_states) {
                 break start_gaps;
             }
         };
 
         // A gap in the checks of a start hides other units only if a failed start would reach any.
-        if start_gaps.deciding.is_some() && self.track_gaps(|this| this.may_failed_start_spread()) {
+        if start_gaps.deciding.is_some() && self.run_step(|this| this.may_failed_start_spread()) {
             self.mark_reach_partial(start_gaps);
         }
-        self.affected.logged_out_users = self.track_gaps(|this| this.logged_out_users());
-        self.track_gaps(Self::find_units_at_risk);
+        self.affected.logged_out_users = self.run_step(|this| this.logged_out_users());
+        self.run_step(Self::find_units_at_risk);
     }
 
     /// Applies the rules that depend only on what has stopped or died, until one changes something.
@@ -126,8 +130,8 @@ impl Propagation<'_, '_> {
     fn check_starts(&mut self) {
         let all_checks = requirements::check_starts(self.inquiry, self.scenario, &self.affected);
         for (entry, checks) in self.affected.units_mut().iter_mut().zip(all_checks) {
-            // A consequence of a failed start, such as the end of the unit that blocked it, cannot
-            // undo the failure.
+            // A start that was found to fail stays failed. Its own consequences, such as the stop
+            // of the unit that blocked it, come too late to help it.
             let would_undo_failure = entry.start.as_ref().is_some_and(StartChecks::is_blocked)
                 && checks.as_ref().is_some_and(|checks| !checks.is_blocked());
             if !would_undo_failure {
@@ -158,14 +162,14 @@ impl Propagation<'_, '_> {
         self.affected.at_risk = at_risk;
     }
 
-    /// Runs a step, and makes the reach partial if the step runs into a deciding gap.
-    fn track_gaps<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+    /// Runs a step, and marks the result as partial if the step runs into a deciding gap.
+    fn run_step<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
         let (result, gaps) = self.inquiry.track_gaps(|| step(self));
         self.mark_reach_partial(gaps);
         result
     }
 
-    /// Makes a complete reach partial, if one of the gaps is deciding.
+    /// Marks a result that was complete as partial, if one of the gaps is deciding.
     fn mark_reach_partial(&mut self, gaps: FirstGaps) {
         if let (Reach::Complete, Some(gap)) = (&self.affected.reach, gaps.deciding) {
             self.affected.reach = Reach::Partial(gap);

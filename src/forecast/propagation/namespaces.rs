@@ -1,5 +1,5 @@
 //! When the first process of a PID namespace (its init) dies, the kernel kills all the others in
-//! it.
+//! it. This file adds those deaths to a simulation.
 
 use rustc_hash::FxHashSet;
 
@@ -30,8 +30,10 @@ fn is_init(inquiry: &Inquiry, pid: Pid) -> bool {
 /// Returns the init, the processes that have entered its namespace from outside, and the
 /// descendants of both.
 fn namespace_members(inquiry: &Inquiry, init: Pid) -> FxHashSet<Pid> {
+    // A process that cannot be read could be a descendant, so it makes the answer incomplete.
     inquiry.require_every_stat();
     let namespace = inquiry.signal_state(init).and_then(|state| state.pid_namespace);
+    // `is_member` leaves out zombies and kernel threads.
     let processes = inquiry.host.processes.values().filter(|process| process.is_member());
     let in_namespace = processes.map(|process| process.pid).filter(|pid| {
         namespace.is_some()

@@ -1,4 +1,4 @@
-//! A requested reload, and the reloads that follow from it through PropagatesReloadTo=.
+//! Simulates a requested reload, and the reloads that follow from it through PropagatesReloadTo=.
 
 use super::jobs::Propagation;
 use crate::forecast::reload;
@@ -6,8 +6,9 @@ use crate::forecast::transaction::{JobRejection, NoJobs};
 use crate::host::UnitId;
 
 impl Propagation<'_, '_> {
-    /// Records the direct effects of reloading the unit, and each unit that the reload propagates
-    /// to. Such a unit is skipped if it cannot be reloaded.
+    /// Records what reloading the unit does to processes, and likewise for each unit that the
+    /// reload propagates to. Only the requested unit can reject the reload: another unit that
+    /// cannot be reloaded is skipped.
     pub(super) fn reload(&mut self, unit: &UnitId) -> Result<(), NoJobs> {
         self.admit_reload(unit)?;
         let mut pending = vec![unit.clone()];
@@ -21,6 +22,7 @@ impl Propagation<'_, '_> {
             for (pid, effect) in reload::direct_effects(self.inquiry, &unit, settings) {
                 self.affected.add_direct_effect(pid, effect);
             }
+            // `pending` is a stack, so reversing keeps the units in their listed order.
             pending.extend(settings.propagates_to.iter().rev().cloned());
             self.affected.reloaded.push(unit);
         }

@@ -1,7 +1,8 @@
-//! Login sessions and users' managers.
+//! What the simulated events do to login sessions and to users' service managers.
 //!
 //! logind may stop a session whose leader has ended, and stops a user's manager after the user's
-//! last session. A user's manager that stops takes its own units down.
+//! last session. A user's manager that stops takes its own units down. An "affected" unit is one
+//! that the simulation has given a job, and a unit "at risk" is one that only may stop.
 
 use super::jobs::Propagation;
 use crate::forecast::affected::{JobReason, UnitAtRisk};
@@ -18,8 +19,8 @@ struct UserLogout<'h> {
 }
 
 impl<'h> Propagation<'_, 'h> {
-    /// Stops the populated units of each user's manager that stops, and returns whether there is a
-    /// new affected unit.
+    /// For each user's manager that stops, stops those of its units that have processes. Returns
+    /// whether there is a new affected unit.
     pub(super) fn stop_user_units(&mut self) -> bool {
         let inquiry = self.inquiry;
         let count_before = self.affected.units().len();
@@ -121,10 +122,12 @@ impl<'h> Propagation<'_, 'h> {
         {
             return None;
         }
+        // Without a UserStopDelaySec= limit, logind never stops the manager.
         let stop_delay = inquiry.logout_policy()?.user_stop_delay?;
 
         let is_reopened = of_user.clone().any(|session| self.is_reopened(session));
-        // Without a delay, logind may stop the manager even between two sessions.
+        // A new session keeps the manager up, unless the delay is zero: logind may then stop the
+        // manager between the two sessions.
         if is_reopened && !stop_delay.is_zero() {
             return None;
         }
@@ -141,8 +144,8 @@ impl<'h> Propagation<'_, 'h> {
             || matches!(self.affected.direct_effects.get(&pid), Some(DirectEffect::MayKill(_)))
     }
 
-    /// Returns whether the session is stopped, or is left empty if the processes that `dies` picks
-    /// die.
+    /// Returns whether the session's scope is stopped, or would be left empty by the death of each
+    /// process for which `dies` is true.
     fn session_ends(&self, session: &LoginSession, dies: &dyn Fn(Pid) -> bool) -> bool {
         if self.has_stopped(&session.scope) {
             return true;

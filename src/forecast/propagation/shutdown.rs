@@ -1,5 +1,7 @@
-//! A shutdown: the start of shutdown.target stops every unit that conflicts with it. The processes
-//! that outlive these stops are killed in the last step of the shutdown, which `fate` accounts for.
+//! Simulates a shutdown: the start of shutdown.target stops every unit that conflicts with it.
+//!
+//! The processes that outlive these stops are killed in the last step of the shutdown. The `fate`
+//! module accounts for that.
 
 use super::jobs::Propagation;
 use crate::forecast::affected::{JobReason, Reach};
@@ -10,6 +12,7 @@ impl Propagation<'_, '_> {
     /// Adds and simulates the stops of a shutdown.
     pub(super) fn shut_down(&mut self) {
         let inquiry = self.inquiry;
+        // If PID 1 does not answer, nothing is known about the jobs.
         if inquiry.manager(Manager::System).is_none() {
             self.affected.reach = Reach::Unknown;
             return;

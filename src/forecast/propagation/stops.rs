@@ -1,4 +1,5 @@
-//! Simulates the stop of each affected unit, and records which processes die.
+//! Simulates the stop of each unit that has been given a stop or restart job, and records which
+//! processes die.
 
 use rustc_hash::FxHashSet;
 
@@ -13,6 +14,7 @@ impl Propagation<'_, '_> {
     /// Simulates the stops that have been added since the last call.
     pub(super) fn simulate_stops(&mut self) {
         let Self { inquiry, scenario, .. } = *self;
+        // A crash, a reload or a logout kills these processes itself, before any stop begins.
         let killed_by_event: FxHashSet<Pid> = self
             .affected
             .direct_effects
@@ -35,11 +37,15 @@ impl Propagation<'_, '_> {
                 already_dead: Some(&killed_by_event),
                 has_failed: entry.has_failed,
             };
+            // This KillMode is only for display, so failing to read it leaves the forecast
+            // complete.
             if !entry.was_down {
                 entry.kill_mode = inquiry.ignoring_gaps(|| units::loaded_kill_mode(inquiry, unit));
             }
-            entry.stop =
-                scenario.ask_about(inquiry, unit, || stop::simulate(inquiry, unit, &context));
+            entry.stop = scenario.ignoring_gaps_if_untrusted(inquiry, unit, || {
+                stop::simulate(inquiry, unit, &context)
+            });
+            // A user's manager that no event addresses may lie, so its stops make no death certain.
             if scenario.trusts_manager_of(unit) {
                 let killed = entry.process_stops().iter().filter(|process| process.dies());
                 dying.extend(killed.map(|process| process.pid));
@@ -47,6 +53,7 @@ impl Propagation<'_, '_> {
         }
 
         self.affected.dead.extend(dying);
+        // In a shutdown the other processes of a PID namespace end anyway.
         if !scenario.is_shutdown() {
             namespaces::kill_members(inquiry, &mut self.affected);
         }

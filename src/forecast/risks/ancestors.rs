@@ -1,4 +1,5 @@
-//! A process that handles its stop signal may kill its descendants as it shuts down.
+//! The risk to a process that a unit's stop spares, but whose ancestor handles (catches) its stop
+//! signal. Such a "handler" may kill its descendants as it shuts down.
 
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,7 @@ impl Ancestors {
         let stops = context.stopping.iter().flat_map(|entry| entry.process_stops());
         let handlers: FxHashMap<Pid, Signal> = stops
             .filter_map(|stop| Some((stop.pid, stop.handled?)))
+            // These are known not to kill their descendants when they are told to stop.
             .filter(|(pid, _)| {
                 !inquiry.is_service_manager(*pid)
                     && !program_behaviour::spares_children(inquiry, *pid)
@@ -33,6 +35,7 @@ impl Ancestors {
                 let parent = inquiry.host.stat(pid).map(|stat| stat.ppid);
                 parent.is_some_and(|parent| parent == handler || !handlers.contains_key(&parent))
             });
+            // The first process of the subtree is the handler itself.
             nearest_handler.extend(subtree.into_iter().skip(1).map(|pid| (pid, (handler, signal))));
         }
         Self { nearest_handler }
@@ -49,7 +52,8 @@ impl RiskRule for Ancestors {
             return vec![Risk::Ancestor { pid: ancestor, handles: signal }];
         }
         // An unreadable process breaks the chain of parents, and a handler may be above it. Asking
-        // for each link records that gap.
+        // for each link records any that cannot be read, so that the process is not said to
+        // survive.
         let inquiry = context.inquiry;
         if !inquiry.host.pids_without_stat().is_empty() {
             for link in inquiry.host.ancestors(pid).chain([pid]) {

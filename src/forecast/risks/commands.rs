@@ -1,7 +1,9 @@
-//! Commands that a unit runs around its stop and its start, and that may kill a survivor.
+//! The risk to a surviving process from the commands that a unit runs around its stop and its
+//! start.
 //!
 //! A command that matches processes by name, such as pkill, reaches the whole host. A command that
-//! cannot be read is taken to reach every process that belongs or belonged to its unit.
+//! is not understood is taken to reach every process that is in its unit, or that unitscope has
+//! moved out of it ("rescued"). A gap is a fact about the host that could not be read.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,7 +31,7 @@ impl ExecLine {
     }
 
     /// Returns the service's ExecCondition and ExecStartPre lines that mention a command such as
-    /// kill. The rest are left out, because many cannot be read and hardly any of those kills.
+    /// kill. The rest are left out, because many are not understood and hardly any of those kills.
     pub fn before_start(inquiry: &Inquiry, unit: &UnitId) -> Vec<Self> {
         if unit.kind() != UnitKind::Service {
             return Vec::new();
@@ -72,7 +74,7 @@ struct UnitCommands<'s> {
     built_in: Vec<StopCommand>,
     /// Empty unless the unit is started again.
     before_start: CachedAnswer<Vec<ExecLine>>,
-    /// The unit's own processes that its stop command is meant to end.
+    /// The processes of the unit's current run that its ExecStop is meant to end.
     intended_targets: FxHashSet<Pid>,
 }
 
@@ -186,6 +188,7 @@ impl<'s> Commands<'s> {
 
 impl RiskRule for Commands<'_> {
     fn suspects(&self, context: &RiskContext) -> Vec<Pid> {
+        // A start command that could not be read might match any process by name.
         for commands in self.by_unit.values() {
             context.inquiry.record_gaps_of(&commands.before_start);
         }
@@ -197,23 +200,26 @@ impl RiskRule for Commands<'_> {
         let homes = context.units_of(pid);
         let mut risks = Vec::new();
         for home in homes {
-            risks.extend(self.by_unit[&home.unit].risks(inquiry, pid, true));
+            let is_from_unit = true;
+            risks.extend(self.by_unit[&home.unit].risks(inquiry, pid, is_from_unit));
         }
-        // The caller's command line names the unit, so a pattern may match it. But the caller is
-        // long gone by the time that a check lets the restart through.
+        // PID 1 cannot be killed. The running unitscope process has the unit's name in its command
+        // line, so a pattern may match it, but it has exited before a restart that it only checks.
         if pid == 1 || Some(pid) == inquiry.host.machine.own_pid {
             return risks;
         }
         for &unit in &self.matching_by_name {
             if !homes.iter().any(|home| home.unit == *unit) {
-                risks.extend(self.by_unit[unit].risks(inquiry, pid, false));
+                let is_from_unit = false;
+                risks.extend(self.by_unit[unit].risks(inquiry, pid, is_from_unit));
             }
         }
         risks
     }
 }
 
-/// The rule for rescued processes whose undo record cannot be read.
+/// The rule for rescued processes whose undo record, the file that names their former unit, cannot
+/// be read.
 ///
 /// Such a process may have come from a stopping unit whose commands reach it. The rule never finds
 /// a risk: it reports the gap, so that the process is not said to survive.
@@ -222,7 +228,8 @@ pub(super) struct UnknownOrigin {
 }
 
 impl UnknownOrigin {
-    /// Creates the rule, and adds its surviving processes to the context's related ones.
+    /// Creates the rule, and adds its surviving processes to `context.related`, so that they are
+    /// examined.
     pub fn new(context: &mut RiskContext) -> Self {
         let inquiry = context.inquiry;
         let pids = inquiry.compute_cached(|| {

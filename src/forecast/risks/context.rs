@@ -1,5 +1,9 @@
-//! The interface of a risk rule, and what every rule is given: the processes that end, and the
-//! survivors that are related to them.
+//! The interface of a risk rule, and what every rule is given.
+//!
+//! A risk is something other than systemd's signals that may end or break a "survivor", a process
+//! that is not certain to die in the simulation. A gap is a fact about the host that could not be
+//! read. A "moved" or "rescued" process is one that unitscope takes out of its unit into a new
+//! scope.
 
 use std::collections::BTreeSet;
 
@@ -13,16 +17,17 @@ use crate::query::{Inquiry, rescues};
 
 /// One way in which a surviving process can depend on something that ends.
 ///
-/// A rule keeps what it reads up front in a `CachedAnswer`. Each use of that value runs into the
-/// same gaps again, so that they count for every process whose answer relies on it.
+/// A rule keeps what it reads up front in a `CachedAnswer`. Each use of that value records the same
+/// gaps again, so that they count for every process whose answer relies on it.
 pub(super) trait RiskRule {
-    /// Returns the processes anywhere on the host that may have this risk.
+    /// Returns the processes anywhere on the host that may have this risk. The default suits a rule
+    /// that concerns only `RiskContext::related`.
     fn suspects(&self, _: &RiskContext) -> Vec<Pid> {
         Vec::new()
     }
 
-    /// Returns the risks of this kind that the process has. The call runs under `Inquiry::check`,
-    /// so a fact that is asked for in vain turns an empty answer from "clear" into "unread".
+    /// Returns the risks of this kind that the process has. The call runs under
+    /// `Inquiry::run_rule`, so an empty answer means "no risk" only if the call ran into no gap.
     fn risks(&self, context: &RiskContext, pid: Pid) -> Vec<Risk>;
 
     /// Returns every process on the host that has this risk, for a rule that has no cheaper way to
@@ -76,6 +81,7 @@ impl<'s, 'h> RiskContext<'s, 'h> {
         }
 
         let mut related: BTreeSet<Pid> = units_by_pid.keys().copied().collect();
+        // A process that cannot be read could be a descendant, so each such process is a gap.
         if !ending.is_empty() {
             inquiry.require_every_stat();
         }

@@ -1,4 +1,5 @@
-//! The processes that a reload or a logout itself may end or break.
+//! The risk from a direct effect: what a reload or a logout itself may do to a process, before any
+//! unit stops. The effects have been worked out already.
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;

@@ -1,4 +1,7 @@
-//! Directories that systemd deletes while a surviving process still uses them.
+//! The risk to a process that survives a stop, but uses a directory that systemd then deletes.
+//!
+//! A `CachedAnswer` is computed once for all processes. If it lacks a fact, each process that uses
+//! it gets an incomplete answer.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -113,6 +116,7 @@ fn removed_private_tmps<'s>(context: &RiskContext<'s, '_>) -> BTreeSet<(&'s Text
     let mut removed = BTreeSet::new();
     for (service, _) in context.running_services().filter(|(_, settings)| settings.private_tmp) {
         for pid in processes_from_unit(inquiry, service) {
+            // A process outside the cgroup counts only if it survives. `members` is sorted.
             let is_member = inquiry.host.members(&service.unit).binary_search(&pid).is_ok();
             if (is_member || !context.affected.dead.contains(&pid))
                 && let Some(open) = inquiry.descriptors(pid)

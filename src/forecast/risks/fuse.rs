@@ -1,4 +1,5 @@
-//! A FUSE mount whose server has ended fails every request until it is mounted again.
+//! The risk to a surviving process that uses a FUSE mount whose server a stop ends. Such a mount
+//! fails every request until it is mounted again.
 
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
@@ -8,7 +9,8 @@ use crate::text::Text;
 
 /// The rule for processes that use a FUSE mount whose server ends.
 pub(super) struct Fuse {
-    /// Whether any of the processes that end is a FUSE server.
+    /// Whether any of the processes that end is a FUSE server. If one of them cannot be read, each
+    /// process that relies on this gets an incomplete answer.
     any_server_ends: CachedAnswer<bool>,
 }
 

@@ -1,9 +1,10 @@
-//! Finds what can end or break a process that systemd itself leaves alone.
+//! Finds the risks of a simulated event: whatever can end or break a "survivor", a process that is
+//! not certain to die of systemd's signals.
 //!
 //! `risk` lists the kinds of risk, and `context` holds what every rule is given. Each other file
-//! has the `RiskRule`s for one kind of cause. `find` applies every rule to each surviving process
-//! that is related to a stopping unit, or that some rule suspects. It then passes the risks on
-//! through pipes, from readers to their writers.
+//! has the `RiskRule`s for one kind of cause. `find` applies every rule to each survivor that is
+//! related to a stopping unit, or that some rule suspects. It then passes the risks on through
+//! pipes, from readers to their writers.
 
 mod ancestors;
 mod commands;
@@ -42,12 +43,14 @@ pub use commands::ExecLine;
 /// The risks of all surviving processes that were examined.
 #[derive(Default)]
 pub(super) struct Risks {
-    /// For each process, the answer of all the rules together.
+    /// For each process, the answer of all the rules together: its risks, that it has none, or that
+    /// a fact could not be read.
     pub checks: BTreeMap<Pid, RuleResult<Vec<Risk>>>,
     /// The survivors that belong or belonged to a stopping unit, or descend from a process that
     /// ends.
     pub related: BTreeSet<Pid>,
-    /// The leftovers of a stopped unit that are signalled because its new run ends at once.
+    /// The processes that remain in a stopped unit, and are signalled because the unit's new run
+    /// ends at once.
     pub signalled_by_new_run: FxHashSet<Pid>,
     /// Each survivor whose user's IPC objects are removed, with the unit that removes them.
     pub ipc_losses: Vec<(Pid, UnitId)>,

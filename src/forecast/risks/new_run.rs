@@ -1,4 +1,5 @@
-//! Leftovers in a service that has stopped already.
+//! The risk to leftovers: processes that remain in the cgroup of a service that has stopped
+//! already.
 //!
 //! A restart of such a service signals no process. But the end of the new run signals everything in
 //! the cgroup, and that end can come at once: when the start fails, or a oneshot finishes.
@@ -25,6 +26,7 @@ impl RiskRule for NewRun {
         }
         let mut risks = Vec::new();
         for home in context.units_of(pid) {
+            // A process that has left the cgroup is out of reach. `members` is sorted.
             if inquiry.host.members(&home.unit).binary_search(&pid).is_err() {
                 continue;
             }
@@ -76,9 +78,11 @@ fn early_end(
     let settings = inquiry.stop_settings(unit)?;
     let end = match checks.verdict() {
         StartVerdict::Fails(..) => RunEnd::Fails,
+        // A oneshot's run ends whether or not its start succeeds.
         _ if !settings.is_daemon() && !settings.remain_after_exit => RunEnd::Finishes,
         StartVerdict::MayFail(_) => RunEnd::MayFail,
         StartVerdict::Unread(gap) => {
+            // The start could not be checked, so the leftovers must not be said to survive.
             inquiry.record_gap(gap);
             return None;
         }
@@ -87,8 +91,8 @@ fn early_end(
     Some((end, kill_mode))
 }
 
-/// Returns whether the leftover gets a stop signal that it does not ignore, from a start that
-/// leftovers block under SendSIGKILL=no. `None` if the unit is not started, or a fact is missing.
+/// Returns whether a start that leftovers block (under SendSIGKILL=no) sends the leftover `pid` a
+/// stop signal that it does not ignore. `None` if the unit is not started, or a fact is missing.
 ///
 /// systemd sends the signal when ExecStart is blocked, but not when an ExecStartPre is.
 fn is_signalled_by_refused_start(

@@ -1,8 +1,13 @@
-//! Pipes and socket pairs whose other end goes away.
+//! The risk to a surviving process from a pipe or socket pair whose other end goes away in a stop.
 //!
 //! A writer breaks when all its readers end, and a process that waits on its standard input sees
 //! the end of that input when all its writers do. Finding the other end of a pipe means reading the
-//! descriptors of every process on the host, so the rule does that only when it has a reason.
+//! descriptors of every process on the host (`Inquiry::holders`), so the rule does that only when
+//! it has a reason.
+//!
+//! A "related" survivor comes from a stopping unit, or descends from a process that ends. A "drain"
+//! is a helper process that keeps a pipe open by reading it. A gap is a fact about the host that
+//! could not be read.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -38,8 +43,8 @@ struct ClosingEnds {
 impl ClosingEnds {
     fn find(context: &RiskContext) -> Self {
         let mut closing = Self { stores: closed_stores(context), ..Self::default() };
-        // A daemon may have kept no copy of a pipe that it stored. For a stored socket, nothing
-        // tells which unit it belongs to.
+        // A daemon may have kept no copy of a pipe that it stored, so the manager's pipes are taken
+        // to close. Its sockets are not, since nothing tells which unit each belongs to.
         for (manager, _) in &closing.stores {
             for end in pipe_ends(context.inquiry, *manager) {
                 if end.reads && !end.writes && !end.is_socket {
@@ -60,7 +65,7 @@ impl ClosingEnds {
     }
 }
 
-/// Returns the services whose file descriptor store is closed, each after the PID of its manager. A
+/// Returns the services whose file descriptor store is closed, each with the PID of its manager. A
 /// store lasts through a restart that succeeds.
 fn closed_stores(context: &RiskContext) -> Vec<(Pid, UnitId)> {
     let inquiry = context.inquiry;
@@ -153,6 +158,7 @@ impl Pipes {
             if !end.reads || context.scenario.what_if.drained.contains(&end.key) {
                 continue;
             }
+            // An unrelated socket is not worth reading the whole host for.
             if end.is_socket
                 && !self.needs_host_scan()
                 && !self.related_sockets.value_ignoring_gaps().contains(&end.key)
@@ -192,6 +198,7 @@ impl Pipes {
 
         // Any other process that cannot be read could only keep the pipe open for longer.
         let mut readers = inquiry.ignoring_gaps(|| inquiry.holders()).readers(end.key).to_vec();
+        // A manager whose store is closed stays alive, but no longer counts as a reader.
         let store = self
             .closing
             .value_ignoring_gaps()
@@ -283,6 +290,7 @@ impl RiskRule for Pipes {
             inquiry.value_or_gap(&open.socket_peers, || GapSubject::SocketPeers(pid));
         }
 
+        // Several descriptors for the same end, such as stdout and stderr, give only one risk.
         let mut ends: Vec<&PipeEnd> = open.pipes.iter().collect();
         ends.sort_by_key(|end| (end.key, end.fd));
         ends.dedup_by_key(|end| (end.key, end.writes));

@@ -1,4 +1,5 @@
-//! The ways in which a process can end or break although systemd is not certain to kill it.
+//! The ways in which a process can end or break in a simulated event, although systemd is not
+//! certain to kill it.
 
 use crate::forecast::affected::JobReason;
 use crate::forecast::direct_effects::PossiblyFatalEffect;
@@ -15,20 +16,19 @@ pub enum Risk {
     HandlesStopSignal(Signal),
     /// Whether the process gets this fatal signal depends on when another process's handler exits.
     MayBeSignalled(Signal),
-    /// A user's manager that is stopping first stops this unit of its own, which signals the
-    /// process.
+    /// The process's user manager stops, and first stops this unit, which signals the process.
     UserManager(UnitId),
-    /// These stop commands of the unit match the process by name, or cannot be read and so could do
-    /// anything.
+    /// These stop commands of the unit match the process by name, or are not understood and so
+    /// could do anything.
     StopCommands(UnitId, Vec<StopCommand>),
-    /// The process is one of the unit's own, and these stop commands are meant to end it. Nothing
-    /// shows whether they do.
+    /// The process is a part of the unit's current run, and these stop commands are meant to end
+    /// it. Nothing shows whether they do.
     StoppedByCommands(UnitId, Vec<StopCommand>),
     /// These commands, which the unit runs before it starts, match the process by name or plainly
     /// kill something.
     StartCommands(UnitId, Vec<Exec>),
-    /// The process is a leftover in a stopped unit. When the new run ends, this KillMode signals
-    /// it.
+    /// The process remains from an earlier run of a stopped unit. When the new run ends, this
+    /// KillMode signals it.
     NewRunEnds(RunEnd, KillMode),
     /// The process uses `path` in `directory`, a RuntimeDirectory= that is deleted when `unit`
     /// stops.
@@ -79,8 +79,9 @@ pub enum RunEnd {
 }
 
 impl Risk {
-    /// Returns the pipe and its present readers, if a drain could remove this risk by holding the
-    /// pipe open. A socket cannot be drained.
+    /// Returns the pipe and its present readers, if a drain could remove this risk. A drain is a
+    /// helper process that reads a pipe in place of a reader that has died. A socket cannot be
+    /// drained.
     pub fn drainable_pipe(&self) -> Option<(&PipeEnd, &[Pid])> {
         match self {
             Self::BrokenPipe { end, readers, .. } | Self::ReadersAtRisk { end, readers }

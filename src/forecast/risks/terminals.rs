@@ -1,5 +1,8 @@
-//! Terminals that hang up: when the session leader ends, when the master of a pseudo-terminal is
-//! closed, or when systemd does it for TTYVHangup=.
+//! The risk to a surviving process from a terminal that hangs up: when the session leader ends,
+//! when the master of a pseudo-terminal is closed, or when systemd does it for TTYVHangup=.
+//!
+//! A `CachedAnswer` is computed once for all processes. If it lacks a fact, each process that uses
+//! it gets an incomplete answer.
 
 use rustc_hash::FxHashSet;
 
@@ -36,10 +39,11 @@ impl Terminals {
     fn risk(&self, context: &RiskContext, pid: Pid) -> Option<Risk> {
         let inquiry = context.inquiry;
         let stat = inquiry.stat(pid)?;
-        // The direct effects of a logout already cover the sessions that it hangs up.
+        // A simulated logout has judged the sessions that it hangs up already. In a login session,
+        // nohup is enough to survive a hang-up.
         if context.affected.hung_up_leaders.contains(&stat.session)
-            || logins::is_in_login_session(inquiry, stat.session)
-                && is_under_nohup(inquiry, pid, stat)
+            || (logins::is_in_login_session(inquiry, stat.session)
+                && is_under_nohup(inquiry, pid, stat))
         {
             return None;
         }
@@ -56,6 +60,7 @@ impl Terminals {
             return None;
         }
         let holders = master_holders(context, pid, number);
+        // The terminal closes only if all the holders end, and the risk names one of them.
         let holder = *holders.first()?;
         if context.are_all_ending(&holders) {
             Some(Risk::TerminalMaster { number, holder })
@@ -110,6 +115,7 @@ fn master_holders(context: &RiskContext, pid: Pid, number: u32) -> Vec<Pid> {
     if !holding_ancestors.is_empty() {
         return holding_ancestors;
     }
+    // A master without a number is blamed only for a process that is related to a stopping unit.
     let mut likely = numbered.to_vec();
     if context.related.contains(&pid) {
         likely.extend(unnumbered.iter().filter(|holder| context.ending.contains(holder)));

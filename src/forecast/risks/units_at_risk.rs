@@ -1,4 +1,5 @@
-//! The processes of the units that may go down, as `propagation` has found them.
+//! The risk to the processes of a unit that a simulated event may take down, but is not certain to.
+//! `propagation` has found those units already.
 
 use rustc_hash::FxHashMap;
 
@@ -7,7 +8,8 @@ use super::risk::Risk;
 use crate::forecast::affected::UnitAtRisk;
 use crate::host::Pid;
 
-/// The rule that passes a unit's risk on to its processes, unless they are moved out first.
+/// The rule that passes a unit's risk on to its processes, unless they are moved out of the unit
+/// first.
 pub(super) struct UnitsAtRisk<'s> {
     by_pid: FxHashMap<Pid, &'s UnitAtRisk>,
 }

@@ -1,5 +1,8 @@
-//! Checks that each Exec line of a start can be run: its executable, its interpreter and its
+//! Checks that each Exec line of a unit's start can be run: its executable, its interpreter and its
 //! script.
+//!
+//! A `BadPath` is a path that the command needs and cannot use. Paths are looked up through a
+//! `SandboxView`, which sees them as the command would.
 
 use super::context::StartContext;
 use super::problems::{
@@ -91,6 +94,8 @@ impl<'h> ExecCheck<'_, 'h> {
     /// Returns the command's problem. `earlier` are the commands that the start runs before it.
     fn problem(&self, exec: &Exec, stage: &ExecStage, earlier: &[&Exec]) -> Option<StartProblem> {
         let bad = self.bad_path(exec)?;
+        // A bare name other than the Exec line's own is looked up by `env`, in a PATH that PAM may
+        // change.
         let pam_may_set_path = self.context.setup().uses_pam
             && !bad.path.path().is_absolute()
             && bad.path != exec.path;
@@ -139,7 +144,8 @@ impl<'h> ExecCheck<'_, 'h> {
 
     /// Checks that an interpreter can read the script that it is given as an argument.
     fn bad_script(&self, script: Text) -> Option<BadPath> {
-        // Without an extension, the word may be an option's value or a name that node completes.
+        // Without an extension, the word may be an option's value or a name that Node.js completes.
+        // With a `$`, it depends on a variable.
         let is_plain_path = script.path().is_absolute()
             && script.path().extension().is_some()
             && !script.bytes().contains(&b'$');
@@ -187,7 +193,7 @@ impl<'h> ExecCheck<'_, 'h> {
             directories.iter().map(|base| base.path().join(name.path()).as_path().into()).collect()
         };
         // Every candidate is asked for before giving up on an unread one, so that all are read in
-        // one round.
+        // one batch.
         let lookups: Vec<PathLookup> =
             candidates.iter().map(|path| self.find_runnable(path)).collect();
         let lookups: Vec<_> = lookups.into_iter().collect::<Option<_>>()?;
@@ -197,6 +203,8 @@ impl<'h> ExecCheck<'_, 'h> {
             .zip(&lookups)
             .find_map(|(path, lookup)| Some((path, *lookup.as_ref().ok()?)));
         let Some((path, file)) = runnable else {
+            // A file that exists and cannot be run explains more than the candidates that are
+            // missing.
             let mut defects = lookups.into_iter().filter_map(Result::err);
             let defect = defects
                 .find(|defect| *defect != PathDefect::Missing)

@@ -1,4 +1,8 @@
-//! Checks a unit's Condition and Assert lines, as they will stand after the stop.
+//! Checks a unit's Condition and Assert lines, as they will stand after the stop that precedes its
+//! start.
+//!
+//! Lines that are false are an "obstacle" to the start, and lines that cannot be decided are a
+//! "doubt".
 
 use super::context::StartContext;
 use super::problems::{FailureMode, StartDoubt, StartObstacle, StartProblem};
@@ -37,6 +41,7 @@ fn check_lines<'c>(
 
 /// Returns the result of the line's test before any `!` is applied, or `None` if it is not known.
 fn test_after_stop(context: &StartContext, line: &Condition) -> Option<bool> {
+    // A test of a path is made on the host as it is now, but the stop may change that path.
     if line.parameter.path().is_absolute() {
         if context.is_removed_by_stop(&line.parameter) {
             return Some(false);
@@ -62,8 +67,8 @@ fn is_named_by_stop_command(context: &StartContext, path: &Text) -> bool {
 /// triggering (`|`) lines if there are any. Each line comes with the result of its test before any
 /// `!` is applied.
 ///
-/// Returns whether the lines hold, or `None` if that is not known. The list has the lines that are
-/// false in the one case, and those that are undecided in the other.
+/// Returns whether the lines hold, or `None` if that is not known. The list has the false lines for
+/// `Some(false)`, and the undecided lines for `None`.
 pub fn conditions_hold<'c>(
     conditions: impl Iterator<Item = (&'c Condition, Option<bool>)>,
 ) -> (Option<bool>, Vec<&'c Condition>) {
@@ -79,6 +84,7 @@ pub fn conditions_hold<'c>(
     }
 
     let LineResults { mut failed, mut undecided, .. } = plain;
+    // The triggering lines fail only together, so one undecided line leaves them all open.
     if !triggering.any_holds {
         if triggering.undecided.is_empty() {
             failed.extend(triggering.failed);

@@ -1,4 +1,7 @@
-//! What every check of a start is given, and the questions that several checks ask.
+//! What is given to each check of whether a unit can start, and the questions that several checks
+//! ask.
+//!
+//! The start usually follows a simulated stop, so the checks see the host as that stop leaves it.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -18,13 +21,14 @@ pub struct StateAfterStop<'a> {
     pub stop: Option<&'a UnitStop>,
     /// The processes that have died.
     pub dead: &'a FxHashSet<Pid>,
+    /// The changes that the simulation assumes, such as processes moved out of the unit.
     pub what_if: &'a WhatIf,
     /// Tells whether the same events stop a given other unit.
     pub stops: &'a dyn Fn(&UnitId) -> bool,
     /// The stop and the start are one restart job.
     pub is_restart: bool,
-    /// The start is about to happen. False for a question about some later start, for which passing
-    /// states such as the start limit do not count.
+    /// The start is about to happen. False for a question about some later start, for which
+    /// temporary states such as a spent start limit do not count.
     pub is_imminent: bool,
 }
 
@@ -62,8 +66,8 @@ impl<'h> StartContext<'_, 'h> {
         self.inquiry.stop_settings(self.unit)
     }
 
-    /// Returns false for a oneshot whose every command has the prefix `-`. Such a service succeeds
-    /// whatever becomes of its commands.
+    /// Returns whether the failure of some command would fail the service. That is so except for a
+    /// oneshot whose every command has the prefix `-`.
     pub fn has_command_that_must_succeed(&self) -> bool {
         let mut commands = self.start.exec_start_pre.iter().chain(&self.start.exec_start);
         self.service_settings().is_some_and(StopSettings::is_daemon)
@@ -87,7 +91,8 @@ impl<'h> StartContext<'_, 'h> {
         }
     }
 
-    /// Returns how the start fails if no command at all can be run, which depends on the first one.
+    /// Returns how the start fails if no command at all can be run. That depends on whether the
+    /// first command that must succeed is the main process.
     pub fn failure_of_first_command(&self) -> FailureMode {
         let has_earlier_command = !self.start.exec_condition.is_empty()
             || self.start.exec_start_pre.iter().any(|exec| !exec.may_fail);
@@ -99,7 +104,7 @@ impl<'h> StartContext<'_, 'h> {
     }
 
     /// Returns whether systemd creates this directory before the start, for StateDirectory= or the
-    /// like.
+    /// like. The parents of such a directory count too.
     pub fn is_created_by_systemd(&self, path: &Text) -> bool {
         let mut created = self.start.made_directories.iter();
         created.any(|directory| directory.path().starts_with(resolve_var_run(path)))
@@ -119,7 +124,7 @@ impl<'h> StartContext<'_, 'h> {
             || removed.iter().any(|directory| resolve_var_run(path).starts_with(directory.path()))
     }
 
-    /// Returns the processes that the unit's own stop command is meant to end.
+    /// Returns the processes that the unit's ExecStop is presumed to end.
     pub fn ended_by_stop_command(&self) -> FxHashSet<Pid> {
         self.after.stop.into_iter().flat_map(UnitStop::ended_by_command).collect()
     }

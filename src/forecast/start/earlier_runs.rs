@@ -1,4 +1,5 @@
-//! Checks what a unit's earlier runs say about its next start.
+//! Checks what a unit's earlier runs say about its next start. They can raise only a "doubt": a
+//! reason why the start may fail.
 
 use super::context::StartContext;
 use super::problems::{StartDoubt, StartLimit, StartProblem};
@@ -17,6 +18,7 @@ pub(super) fn start_limit(context: &StartContext) -> Option<StartProblem> {
     }
 
     // The journal is needed only if an earlier run also ended within the limit's interval.
+    // Otherwise the current run is the only start that counts.
     let has_earlier_run =
         start.counts_against_limit(inquiry.history(unit)?.became_inactive_at, clock);
     let recent_starts =

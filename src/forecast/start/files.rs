@@ -1,4 +1,7 @@
-//! Checks the accounts and paths that systemd needs for a unit before it runs any command.
+//! Checks the accounts and paths that systemd needs for a unit's start before it runs any command.
+//!
+//! A problem is an "obstacle" if the start is certain to fail, and a "doubt" if it may. A path
+//! lookup gives `Some(Ok(file))`, `Some(Err(defect))`, or `None` if the path could not be examined.
 
 use std::path::Path;
 
@@ -153,9 +156,10 @@ fn why_sandbox_may_work(context: &StartContext) -> Option<WhyPathMayWork> {
     if may_run_unconfined { Some(WhyPathMayWork::EarlierCommand) } else { None }
 }
 
-/// Checks a path that ReadWritePaths= or the like marks. systemd drops a mark below an inaccessible
-/// directory, but fails if it finds nothing to mark in a directory that it has replaced by an empty
-/// one.
+/// Checks a path that ReadWritePaths= or a similar setting lists ("marks").
+///
+/// systemd fails if the path is in a directory that it has replaced by an empty one. It ignores the
+/// path if another setting has made the directory inaccessible.
 fn bad_marked_path(
     context: &StartContext,
     view: &SandboxView,
@@ -188,9 +192,11 @@ pub(super) fn streams(context: &StartContext) -> Vec<StartProblem> {
 fn stream_problem(context: &StartContext, key: &Text) -> Option<StartProblem> {
     let files = context.inquiry.files(context.unit)?;
     let mut lines = files.files.iter().flat_map(|file| &file.redirections);
+    // The last line for a setting overrides the earlier ones.
     let line = lines.rfind(|line| line.key == *key);
     let path = line.and_then(|line| expand_specifiers(&line.path, context.unit));
     match path {
+        // Files that have changed may name another path than the one that systemd has loaded.
         Some(path) if files.changed_since_load != Some(true) => {
             let defect = stream_defect(context, key, &path)?;
             let bad = bad_setting(&PathSetting { key: key.clone(), path }, defect);
@@ -205,6 +211,7 @@ fn stream_problem(context: &StartContext, key: &Text) -> Option<StartProblem> {
 fn stream_defect(context: &StartContext, key: &Text, path: &Text) -> Option<PathDefect> {
     let is_output = key.as_str() != "StandardInput";
     let directory = Text::from(path.path().parent()?);
+    // The write goes to the file if it exists, and otherwise to its directory.
     let written = match (find_on_host(context, path), find_on_host(context, &directory)) {
         (Some(lookup), _) if !is_output => return lookup.err(),
         (Some(Ok(file)), _) if file.is_directory => return Some(PathDefect::IsADirectory),

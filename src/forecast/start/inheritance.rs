@@ -1,7 +1,7 @@
 //! How a failed start passes to a unit that requires the failed one.
 //!
-//! The forecast of a job (`requirements`) and that of a boot (`boot`) both use this rule. Each has
-//! its own walk, because they differ in which units start and in what is known about each start.
+//! The simulations of a restart (`requirements`) and of a boot (`boot`) both use this rule. An
+//! `Edge` is a kind of dependency.
 
 use super::problems::FailureMode;
 use crate::host::Edge;
@@ -32,13 +32,15 @@ pub fn inherited_failure(
 ) -> Option<InheritedFailure> {
     let job_fails = matches!(failure, FailureMode::JobFails | FailureMode::DependencyFails);
     let is_bound = edge == Edge::BindsTo;
-    if is_ordered && (job_fails || is_bound && failure == FailureMode::Skipped) {
+    if is_ordered && (job_fails || (is_bound && failure == FailureMode::Skipped)) {
+        // The unit's job waits for the result, and then never runs.
         Some(InheritedFailure::Certain(FailureMode::DependencyFails))
     } else if is_bound {
         // The unit starts, and is stopped as soon as the unit that it is bound to is seen to be
         // down.
         Some(InheritedFailure::Certain(FailureMode::DiesAtOnce))
     } else if job_fails {
+        // Without After=, the unit may have started before the required job fails.
         Some(InheritedFailure::Possible)
     } else {
         // The required unit's job succeeds, even though nothing runs afterwards.

@@ -2,7 +2,8 @@
 //! has stopped the unit.
 //!
 //! `examine` runs every `StartCheck` on a `StartContext`, and gathers the answers in the types of
-//! `problems`. The checks are in these files:
+//! `problems`. A problem is an "obstacle" if it is certain to keep the unit down, and a "doubt" if
+//! it may. The checks are in these files:
 //!
 //! - `refusals`: systemd turns the job down or cancels it.
 //! - `conditions`: a Condition or Assert line is false.
@@ -65,7 +66,8 @@ pub fn examine_at_boot(inquiry: &Inquiry, unit: &UnitId) -> StartChecks {
     run_checks(inquiry, unit, &after, checks)
 }
 
-/// Asks for every fact that `examine` can need about the unit, whatever the stop before it does.
+/// Asks for every fact that `examine` can need about the unit, only so that the facts get read. The
+/// answer is discarded, and a fact that cannot be read does not make the inquiry incomplete.
 pub fn prefetch(inquiry: &Inquiry, unit: &UnitId) {
     let after = StateAfterStop {
         stop: None,
@@ -90,6 +92,7 @@ fn run_checks(
     let context = StartContext { inquiry, unit, start, after };
     let mut answers = StartChecks::default();
     for check in checks {
+        // `run_rule` keeps a check that could not read a fact from passing for one that is clear.
         answers.add(
             inquiry.run_rule(|| {
                 if check.applies(&context) { check.run(&context) } else { Vec::new() }
@@ -180,6 +183,7 @@ impl StartCheck {
             Self::ExecCondition => {
                 vec![StartDoubt::ExecCondition(context.start.exec_condition.clone()).into()]
             }
+            // Paths inside a root directory or an image that cannot be seen cannot be checked.
             Self::WorkingDirectory | Self::Commands
                 if SandboxView::new(context, None).is_opaque() =>
             {

@@ -1,4 +1,4 @@
-//! What can stand in the way of a start.
+//! What can stand in the way of a unit's start, usually the second half of a restart.
 //!
 //! A `StartProblem` is either an obstacle, which is certain to keep the unit down, or a doubt,
 //! which may. `StartChecks` collects the problems of one start, and sums them up in a
@@ -32,7 +32,8 @@ impl From<StartDoubt> for StartProblem {
     }
 }
 
-/// How a start goes wrong. systemd meets a greater value sooner, so it hides the lesser ones.
+/// How a start goes wrong. The variants are ordered from the latest point of failure to the
+/// earliest. Of several obstacles, the greatest is therefore the one that systemd meets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FailureMode {
     /// The job succeeds, and the process then fails.
@@ -103,8 +104,8 @@ pub enum StartDoubt {
     OwnRoot,
     /// A path that the start needs is bad now, but may work for the given reason.
     Path(BadPath, WhyPathMayWork),
-    /// This setting, such as StandardOutput, sends a stream to a file that the unit files do not
-    /// reveal.
+    /// This setting, such as StandardOutput, sends a stream to a file whose path could not be found
+    /// in the unit files.
     Redirection(Text),
     /// Whether this security label exists cannot be checked.
     SecurityLabel(Text),
@@ -112,11 +113,13 @@ pub enum StartDoubt {
     MountIsBusy(Vec<Pid>),
     /// The restart job is cancelled if the stop takes longer than this JobTimeoutSec=.
     JobMayTimeOut(Duration),
-    /// The job mode of a handler, such as OnFailureJobMode=flush, may cancel the restart job.
+    /// The job mode of an OnFailure= or OnSuccess= unit, such as `flush`, may cancel the restart
+    /// job.
     JobMayBeCancelled,
     /// The start has to wait for the job of this unit, which may never end.
     BehindJob(UnitId),
-    /// This socket unit has lost a descriptor in a reload, and so cannot pass it to the service.
+    /// This socket unit has lost a descriptor in a daemon-reload, and so cannot pass it to the
+    /// service.
     SocketClosed(UnitId),
     /// With SendSIGKILL=no these processes block the start, unless they exit on their stop signal.
     LeftoversMayExit(Vec<Pid>),

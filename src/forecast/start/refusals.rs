@@ -1,5 +1,8 @@
 //! Checks for starts that systemd refuses, cancels or never gets to, although the unit's own files
 //! are in order.
+//!
+//! A problem is an "obstacle" if the start is certain to fail, and a "doubt" if it may.
+//! `context.after` describes the host after the simulated stop that precedes the start.
 
 use super::context::StartContext;
 use super::problems::{StartDoubt, StartObstacle, StartProblem};
@@ -48,6 +51,7 @@ fn has_stuck_job(inquiry: &Inquiry, unit: &UnitId) -> bool {
     progress::job_progress(inquiry, unit).is_some_and(|progress| {
         let has_deadline =
             matches!(progress.stop, Some(StopUnderWay { time_left: TimeLeft::Remaining(_), .. }));
+        // A job without a sub-state is not running, and only waits for other jobs.
         progress.sub_state.is_some() && progress.waited >= LONG_WAIT && !has_deadline
     })
 }
@@ -58,7 +62,7 @@ pub(super) fn triggered_unit(context: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *context;
     let is_socket = unit.kind() == UnitKind::Socket;
     // With Accept=yes, the units that a socket starts are only its connections.
-    if !unit.kind().is_trigger() || is_socket && inquiry.setup(unit)?.accept {
+    if !unit.kind().is_trigger() || (is_socket && inquiry.setup(unit)?.accept) {
         return None;
     }
     let triggered = inquiry.trigger(unit)?.starts.first()?;
@@ -71,7 +75,7 @@ pub(super) fn triggered_unit(context: &StartContext) -> Option<StartProblem> {
     }
 }
 
-/// Returns a doubt if a socket of the service has lost a descriptor in a reload, and is not
+/// Returns a doubt if a socket of the service has lost a descriptor in a daemon-reload, and is not
 /// restarted along with the service.
 pub(super) fn closed_socket(context: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *context;
@@ -93,12 +97,15 @@ pub(super) fn mount(context: &StartContext) -> Option<StartProblem> {
     if unit.kind() != UnitKind::Mount || after.stop.is_none() {
         return None;
     }
+    // An ordinary user cannot read other users' processes, which should not make the answer
+    // incomplete.
     let mut users = inquiry.ignoring_forbidden(|| inquiry.holders()).mount_users.clone();
     users.retain(|pid| {
         !after.dead.contains(pid)
             && uses_mount(inquiry, *pid, unit)
             && Some(*pid) != inquiry.host.machine.own_pid
     });
+    // The report names these processes.
     inquiry.prefetch_names(users.iter().copied());
 
     let has_unit_file = !inquiry.files(unit)?.files.is_empty();

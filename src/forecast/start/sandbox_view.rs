@@ -2,7 +2,7 @@
 //!
 //! A path is translated through the service's bind mounts and root directory, and then looked up on
 //! the host. A "cover" is an empty or inaccessible directory that a setting such as ProtectHome=
-//! mounts over a path.
+//! mounts over a path. A "defect" is what keeps the command from using a path.
 
 use std::path::PathBuf;
 
@@ -44,8 +44,10 @@ impl<'v, 'h> SandboxView<'v, 'h> {
     /// root.
     pub fn is_opaque(&self) -> bool {
         let StartContext { inquiry, unit, start, .. } = *self.context;
+        // Looking up `/` inside the root only tests the kernel, so its failure leaves the inquiry
+        // complete.
         self.sandbox.has_images
-            || start.has_own_root && inquiry.setup(unit).is_none()
+            || (start.has_own_root && inquiry.setup(unit).is_none())
             || self.sandbox.root_directory.as_ref().is_some_and(|root| {
                 inquiry
                     .ignoring_gaps(|| inquiry.file(&chroot_file_key(root, &"/".into())))
@@ -89,6 +91,7 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         Some(on_host.as_path().into())
     }
 
+    /// Returns whether the path is inside one of the service's bind mounts.
     fn is_bound(&self, path: &Text) -> bool {
         self.bind_source(path).is_some()
     }
@@ -105,6 +108,7 @@ impl<'v, 'h> SandboxView<'v, 'h> {
             return None;
         }
         let innermost_mount = longest_match(path, mounted);
+        // A cover hides the path only if it is deeper than any mount that contains the path.
         let cover = self.sandbox.hidden.iter().find(|cover| {
             let is_inaccessible = cover.key.as_str().starts_with("Inaccessible");
             longest_match(path, [&cover.path]) > innermost_mount
@@ -126,7 +130,7 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         let directories = std::iter::once(path)
             .chain(link_target)
             .flat_map(|path| path.path().ancestors().skip(1));
-        // The loop does not stop early, so that all the directories are read in one round. It keeps
+        // The loop does not stop early, so that all the directories are read in one batch. It keeps
         // the outermost that is closed.
         let mut denied_at = None;
         for directory in directories.map(Text::from) {
@@ -145,7 +149,7 @@ impl<'v, 'h> SandboxView<'v, 'h> {
     fn is_provided_by_systemd(&self, directory: &Text) -> bool {
         let covers = self.sandbox.hidden.iter().map(|cover| &cover.path);
         self.context.is_created_by_systemd(directory)
-            || longest_match(directory, covers).is_some() && !self.is_bound(directory)
+            || (longest_match(directory, covers).is_some() && !self.is_bound(directory))
     }
 
     fn denies_entry(&self, directory: &Text, user: &Credentials) -> bool {
@@ -162,9 +166,9 @@ impl<'v, 'h> SandboxView<'v, 'h> {
     pub fn forbids_execution(&self, path: &Text, file: &FileInfo) -> bool {
         let path = file.real_path.as_ref().unwrap_or(path);
         file.permissions.as_ref().is_some_and(|permissions| permissions.is_on_noexec_mount)
-            || self.is_confined
+            || (self.is_confined
                 && self.longest_resolved_match(path, &self.sandbox.no_exec_paths)
-                    > self.longest_resolved_match(path, &self.sandbox.exec_paths)
+                    > self.longest_resolved_match(path, &self.sandbox.exec_paths))
     }
 
     /// Like `longest_match`, but follows links in `listed`, since systemd marks what a link leads
@@ -177,8 +181,8 @@ impl<'v, 'h> SandboxView<'v, 'h> {
         longest_match(path, resolved)
     }
 
-    /// Returns the problem that a bad path causes. It is only a doubt if the caller or this view
-    /// knows a reason why the path may work after all.
+    /// Returns the problem that a bad path causes. The start is certain to fail, unless
+    /// `why_may_work` or this view gives a reason why the path may work after all.
     pub fn problem_for(
         &self,
         bad: BadPath,

@@ -1,4 +1,5 @@
-//! Checks for processes that outlive the stop and are in the new run's way.
+//! Checks for survivors (processes that outlive a unit's stop) that are in the way of its next
+//! start. A problem is an "obstacle" if the start is certain to fail, and a "doubt" if it may.
 //!
 //! The new run is expected to want the ports and locks that the daemon has now. The "owners" are
 //! the processes that show which those are: the main process, and others that run the same program.
@@ -37,6 +38,7 @@ pub(super) fn leftovers(context: &StartContext) -> Option<StartProblem> {
         return None;
     }
 
+    // The report names these processes.
     inquiry.prefetch_names(remaining.iter().copied());
     let may_exit: FxHashSet<Pid> = context
         .process_stops()
@@ -53,10 +55,11 @@ pub(super) fn leftovers(context: &StartContext) -> Option<StartProblem> {
 /// Checks for survivors that hold a port or a lock which the new run will want.
 pub(super) fn held_resources(context: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *context;
+    // A process that unitscope has moved out of the unit ("rescued") survives too.
     let has_survivors = inquiry.host.members(unit).iter().any(|pid| !after.dead.contains(pid))
         || !rescues::rescued_from(inquiry, unit).is_empty();
-    // The search can read every process on the host, so for some later restart it is skipped if the
-    // stop ends all the unit's processes.
+    // The search can read every process on the host. Unless the start is about to happen, it is
+    // skipped if the stop ends all the unit's processes.
     if !after.is_imminent && !has_survivors && !after.dead.is_empty() {
         return None;
     }
@@ -64,6 +67,7 @@ pub(super) fn held_resources(context: &StartContext) -> Option<StartProblem> {
     let mut held = held_by_survivors(context);
     let ended_by_command = context.ended_by_stop_command();
     held.retain(|(pid, _)| !ended_by_command.contains(pid));
+    // The problem names one resource, and the holders of all. `held` is sorted by PID.
     let what = held.first()?.1.clone();
     let mut by: Vec<Pid> = held.into_iter().map(|(pid, _)| pid).collect();
     by.dedup();
@@ -109,6 +113,7 @@ fn held_by_survivors(context: &StartContext) -> Vec<(Pid, HeldResource)> {
         if holders.iter().any(|pid| inquiry.is_service_manager(*pid)) {
             continue;
         }
+        // A process that is meant to outlive the daemon, such as an SSH connection, is not counted.
         for pid in holders {
             if !context.after.dead.contains(&pid)
                 && program_behaviour::survives_by_design(inquiry, pid).is_none()
@@ -131,6 +136,7 @@ fn shared_locks(
 ) -> Vec<(HeldResource, Vec<Pid>)> {
     let inquiry = context.inquiry;
     let open_files = descriptors.iter().flat_map(|open| &open.lockable_inodes).copied();
+    // These are the inodes that an owner has locked, or may have.
     let candidates: FxHashSet<u64> = if open_files.clone().count() > MANY_FILES {
         open_files.collect()
     } else {
@@ -164,8 +170,8 @@ fn locks_held_by<'h>(
     locks.map(|(key, path)| (*key, path)).collect()
 }
 
-/// Returns the processes whose sockets and locks the new run will want. They include any instance
-/// of the daemon that runs outside the unit.
+/// Returns the processes whose sockets and locks the new run will want. They include any copy of
+/// the daemon that runs outside the unit.
 fn owners(context: &StartContext) -> Vec<Pid> {
     let tree = context.inquiry.tree(context.unit);
     let main =
@@ -183,6 +189,7 @@ fn owners(context: &StartContext) -> Vec<Pid> {
 /// lock.
 fn is_owner(context: &StartContext, pid: Pid, role: Role, main: Option<Pid>) -> bool {
     let inquiry = context.inquiry;
+    // Of the processes that die, the new run replaces only those that the unit's start launches.
     if context.after.dead.contains(&pid)
         && !matches!(role, Role::Main | Role::Worker | Role::Helper)
     {

@@ -1,4 +1,5 @@
-//! What a unit's ExecStop commands do to its own processes.
+//! What a unit's ExecStop commands do to the unit's processes, as far as their words tell. A
+//! command that is not understood is `ExecEffect::Opaque`, and may end any of them.
 
 use crate::forecast::exec_effects::{self, ExecEffect};
 use crate::host::{Exec, Pid, Signal, StopSettings, UnitId, UnitKind};
@@ -12,7 +13,7 @@ impl ExecStop {
     /// Reads the effects from the words of the commands.
     pub fn read(inquiry: &Inquiry, unit: &UnitId, settings: &StopSettings) -> Self {
         if unit.kind() == UnitKind::Mount {
-            // An unmount ends the server of a FUSE mount.
+            // A mount has no ExecStop, but its unmount ends the server of a FUSE mount.
             return Self(vec![ExecEffect::Opaque]);
         }
         Self(settings.exec_stop.iter().flat_map(|exec| exec_effects(inquiry, unit, exec)).collect())
@@ -27,7 +28,8 @@ impl ExecStop {
         signals.collect()
     }
 
-    /// Returns whether a command matches the process by name, or cannot be read and so may end it.
+    /// Returns whether a command matches the process by name, or is not understood and so may end
+    /// it.
     pub fn may_end(&self, inquiry: &Inquiry, pid: Pid) -> bool {
         self.0.iter().any(|effect| match effect {
             ExecEffect::SignalsMain(_) => false,

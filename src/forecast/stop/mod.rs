@@ -1,12 +1,15 @@
 //! Simulates one unit's stop: which process gets which signal, and how long systemd waits.
 //!
-//! This file gathers the input, whose types are in `rules`. `commands` reads ExecStop, and
+//! This file gathers the facts, as the types in `input`. `commands` interprets ExecStop, and
 //! `signals` tells how a process reacts to a signal. `state_machine` goes through systemd's stop
-//! states, and `exit_times` combines several such runs into the `UnitStop` of `unit_stop`.
+//! states, and `exit_times` combines several such passes into the `UnitStop` of `unit_stop`.
+//!
+//! A unit's "members" are the processes in its cgroup. `Behaviour` holds what differs between
+//! systemd versions.
 
 mod commands;
 mod exit_times;
-mod rules;
+mod input;
 mod signals;
 mod state_machine;
 mod unit_stop;
@@ -20,7 +23,7 @@ use crate::host::{ActiveState, Behaviour, Pid, Run, Signal, State, Unit, UnitId,
 use crate::query::roles::Role;
 use crate::query::{Inquiry, program_behaviour, progress};
 use commands::ExecStop;
-use rules::{KillRole, StopRules, StopTarget};
+use input::{KillRole, StopInput, StopTarget};
 
 pub(super) use commands::exec_effects;
 pub(super) use signals::{Reaction, reaction};
@@ -30,6 +33,7 @@ pub use unit_stop::{EndedBy, Ending, ProcessStop, StopCommand, StopStep, UnitSto
 pub struct StopContext<'c> {
     /// The stop is the first half of a restart job.
     pub is_restart: bool,
+    /// The changes to assume: processes that have been moved out of the unit, or another KillMode.
     pub what_if: &'c WhatIf,
     /// Whether to read how each process waits, which costs more. Without it, a process in sigwait()
     /// seems to die of its signal.
@@ -58,6 +62,8 @@ pub fn simulate(inquiry: &Inquiry, unit: &UnitId, context: &StopContext) -> Opti
     } else {
         stop_running_unit(inquiry, unit, state, behaviour, members, context)?
     };
+    // Old versions empty the sub-cgroup `control` after each command and before a start, so a plain
+    // stop without commands spares it.
     if behaviour.clears_control_subgroup()
         && unit.kind() == UnitKind::Service
         && (context.is_restart || stop.commands().next().is_some())
@@ -96,7 +102,7 @@ fn stop_running_unit(
     let runs_exec_stop = state.runs_exec_stop() && !context.has_failed;
     let exec_stop =
         if runs_exec_stop { ExecStop::read(inquiry, unit, settings) } else { ExecStop::default() };
-    let rules = StopRules {
+    let input = StopInput {
         kind: unit.kind(),
         settings,
         kill_mode: context.what_if.kill_mode_of(inquiry, unit)?,
@@ -112,7 +118,7 @@ fn stop_running_unit(
     let react =
         if context.detects_sigwait { signals::reaction } else { signals::reaction_by_masks };
     let mut stop =
-        exit_times::simulate_all(&rules, &targets, &|pid, signal| react(inquiry, pid, signal));
+        exit_times::simulate_all(&input, &targets, &|pid, signal| react(inquiry, pid, signal));
     apply_known_behaviour(inquiry, &targets, &mut stop);
     stop.ends_failed |= context.has_failed;
     stop.may_fail |= context.has_failed;
@@ -129,6 +135,8 @@ fn targets(
     exec_stop: &ExecStop,
 ) -> Vec<StopTarget> {
     let tree = inquiry.tree(unit);
+    // The unit's own processes are those of its current run, and not the daemons that merely share
+    // its cgroup. A stop command is meant only for the former.
     let is_own = |pid| tree.get(pid).is_some_and(|member| member.role.is_part_of_run());
     let mut targets: Vec<StopTarget> = members
         .into_iter()
@@ -143,10 +151,14 @@ fn targets(
 
     for (pid, leader_role) in inquiry.live_leaders(unit, run) {
         let parent = inquiry.stat(pid).map(|stat| stat.ppid);
-        let role = match parent {
-            _ if leader_role == Role::Control => KillRole::Control,
-            Some(parent) if !inquiry.is_service_manager(parent) => KillRole::AlienMain(parent),
-            _ => KillRole::Main,
+        let role = if leader_role == Role::Control {
+            KillRole::Control
+        } else if let Some(parent) = parent
+            && !inquiry.is_service_manager(parent)
+        {
+            KillRole::AlienMain { parent }
+        } else {
+            KillRole::Main
         };
         match targets.iter_mut().find(|target| target.pid == pid) {
             Some(target) => target.role = role,
@@ -163,7 +175,8 @@ fn targets(
 }
 
 /// Adds what programs usually do as they shut down, which their signal masks do not show. Some are
-/// known to exit on SIGTERM, and a main process that handles its signal normally ends its workers.
+/// known to exit on SIGTERM, and a main process that handles its signal normally ends its workers
+/// (its descendants). `stop.processes` is in the order of `targets`.
 fn apply_known_behaviour(inquiry: &Inquiry, targets: &[StopTarget], stop: &mut UnitStop) {
     let main_that_ends_workers = targets.iter().zip(&stop.processes).find(|(target, process)| {
         target.role.is_main()

@@ -1,4 +1,5 @@
-//! How a process reacts to a signal, judged from its signal masks and from what it is waiting in.
+//! How a process reacts to a signal, judged from its signal masks and from whether it is waiting in
+//! sigwait().
 
 use crate::host::{Pid, Signal, Waiting};
 use crate::query::Inquiry;
@@ -16,10 +17,11 @@ pub enum Reaction {
 
 /// Returns how the process reacts to the signal.
 ///
-/// A process that cannot be read counts as handling the signal, which leaves its fate open unless
-/// SIGKILL follows.
+/// A process that cannot be read counts as handling the signal, so that it is said neither to die
+/// nor to survive unless SIGKILL follows.
 pub fn reaction(inquiry: &Inquiry, pid: Pid, signal: Signal) -> Reaction {
-    react(inquiry, pid, signal, true)
+    let reads_signal_state = true;
+    react(inquiry, pid, signal, reads_signal_state)
 }
 
 /// Like `reaction`, but cheaper: it goes by the masks in /proc/PID/stat where they suffice. A
@@ -49,7 +51,8 @@ fn react(inquiry: &Inquiry, pid: Pid, signal: Signal, reads_signal_state: bool) 
     // A blocked signal is queued even if it is ignored, and signalfd reads it from the queue.
     let is_received = masks.blocked.has(signal)
         || masks.caught.has(signal)
-        || is_in_sigwait && !masks.ignored.has(signal);
+        || (is_in_sigwait && !masks.ignored.has(signal));
+    // SIGSTOP cannot be caught, blocked or waited for.
     if is_received && signal != Signal::STOP {
         return Reaction::Handled;
     }

@@ -3,10 +3,14 @@
 //! A service runs ExecStop, goes through an escalation, runs ExecStopPost, and goes through a final
 //! escalation. An escalation is up to three rounds of signals: the stop signal, the watchdog signal
 //! and SIGKILL. Each round is followed by a wait, and the escalation ends when a wait succeeds.
+//!
+//! A "handler" is a process that catches its signal, and so exits when it chooses. A stop is "under
+//! way" if systemd had begun it before the simulated request. `behaviour` holds what differs
+//! between systemd versions.
 
 use std::time::Duration;
 
-use super::rules::{KillRole, StopRules, StopTarget};
+use super::input::{KillRole, StopInput, StopTarget};
 use super::signals::Reaction;
 use super::unit_stop::{Ending, StopCommand, StopStep};
 use crate::host::{KillMode, Pid, Signal, TimeoutMode, UnitKind};
@@ -46,9 +50,10 @@ pub struct SignalHistory {
 
 /// One simulation of a stop. Its methods refer to a process by its index in `targets`.
 pub struct StopSimulation<'s> {
-    rules: &'s StopRules<'s>,
+    input: &'s StopInput<'s>,
     targets: &'s [StopTarget],
     react: &'s dyn Fn(Pid, Signal) -> Reaction,
+    /// When the handlers exit in this pass.
     exit_time: HandlerExitTime,
     /// For a stop that is under way, the round that systemd has sent already and what is left of
     /// its timer. The first round of the simulation takes this over.
@@ -59,6 +64,7 @@ pub struct StopSimulation<'s> {
     pub now: Duration,
     /// Some wait has no known limit.
     pub is_unbounded: bool,
+    /// Each step so far, with its time since the request.
     pub timeline: Vec<(Duration, StopStep)>,
     /// The processes that have handled a signal and that systemd has waited for.
     pub awaited: Vec<Pid>,
@@ -69,17 +75,17 @@ pub struct StopSimulation<'s> {
 impl<'s> StopSimulation<'s> {
     /// Simulates the whole stop, and returns the final state.
     pub fn run(
-        rules: &'s StopRules<'s>,
+        input: &'s StopInput<'s>,
         targets: &'s [StopTarget],
         react: &'s dyn Fn(Pid, Signal) -> Reaction,
         exit_time: HandlerExitTime,
     ) -> Self {
         let mut simulation = Self {
-            rules,
+            input,
             targets,
             react,
             exit_time,
-            resumed_round: resumed_round(rules),
+            resumed_round: resumed_round(input),
             histories: vec![SignalHistory::default(); targets.len()],
             now: Duration::ZERO,
             is_unbounded: false,
@@ -87,7 +93,7 @@ impl<'s> StopSimulation<'s> {
             awaited: Vec::new(),
             is_overdue: false,
         };
-        match rules.kind {
+        match input.kind {
             UnitKind::Mount => simulation.run_command(StopCommand::Umount),
             UnitKind::Swap => simulation.run_command(StopCommand::Swapoff),
             _ => simulation.run_stop_states(),
@@ -95,10 +101,10 @@ impl<'s> StopSimulation<'s> {
         simulation
     }
 
-    /// Returns after how many rounds systemd may wait out its timeout although all processes have
-    /// gone, because it can miss that the cgroup has emptied.
+    /// Returns the number of waits that may last their whole timeout although all processes have
+    /// gone. On cgroup v1 systemd can miss that the cgroup has emptied.
     pub fn missable_waits(&self) -> usize {
-        let StopRules { behaviour, settings, under_way, .. } = self.rules;
+        let StopInput { behaviour, settings, under_way, .. } = self.input;
         if !behaviour.may_miss_empty_cgroup() || !behaviour.waits_for_members(settings.delegate) {
             return 0;
         }
@@ -108,6 +114,7 @@ impl<'s> StopSimulation<'s> {
         {
             return 0;
         }
+        // systemd cannot miss the exit of the main process, which is its own child.
         let main = self.targets.iter().find(|target| target.role == KillRole::Main);
         let main = main.map(|target| target.pid);
         let rounds_beyond_main = self.timeline.iter().filter(|(_, step)| match step {
@@ -119,17 +126,19 @@ impl<'s> StopSimulation<'s> {
 
     /// Goes through the commands and escalations, skipping those that a stop under way has passed.
     fn run_stop_states(&mut self) {
-        let rules = self.rules;
-        let settings = rules.settings;
-        let is_final = rules.has_reached_stop_post();
-        let is_in_command = rules.under_way.is_some_and(|stop| stop.phase.wait == Wait::ForCommand);
+        let input = self.input;
+        let settings = input.settings;
+        let is_final = input.has_reached_stop_post();
+        let is_in_command = input.under_way.is_some_and(|stop| stop.phase.wait == Wait::ForCommand);
 
-        if !settings.exec_stop.is_empty() && (rules.runs_exec_stop || is_in_command && !is_final) {
+        if !settings.exec_stop.is_empty() && (input.runs_exec_stop || (is_in_command && !is_final))
+        {
             self.run_command(StopCommand::ExecStop(settings.exec_stop.clone()));
         }
-        if rules.kind == UnitKind::Service && !is_final {
-            let restart_signal = if rules.is_restart { settings.restart_kill_signal } else { None };
-            self.escalate(restart_signal, &rules.signals_from_exec_stop);
+        // Only a service has two escalations. A scope or a socket has just the last one.
+        if input.kind == UnitKind::Service && !is_final {
+            let restart_signal = if input.is_restart { settings.restart_kill_signal } else { None };
+            self.escalate(restart_signal, &input.signals_from_exec_stop);
         }
         if !settings.exec_stop_post.is_empty() && (!is_final || is_in_command) {
             self.run_command(StopCommand::ExecStopPost(settings.exec_stop_post.clone()));
@@ -157,7 +166,7 @@ impl<'s> StopSimulation<'s> {
             sent_to_main = &[];
 
             // systemd asks a scope's controller to stop the scope, instead of sending a signal.
-            let asks_controller = round == Round::Terminate && self.rules.settings.has_controller;
+            let asks_controller = round == Round::Terminate && self.input.settings.has_controller;
             let is_waiting = asks_controller || self.send_round(round, restart_signal);
             if time_left.is_some() {
                 // This round was sent before the request, so it is not part of the timeline.
@@ -180,10 +189,11 @@ impl<'s> StopSimulation<'s> {
     /// Returns how long systemd waits after the round, or `None` for no limit. `time_left` is given
     /// for a round whose timer is running already.
     fn timeout(&self, round: Round, time_left: Option<TimeLeft>) -> Option<Duration> {
-        let StopRules { settings, behaviour, .. } = self.rules;
+        let StopInput { settings, behaviour, .. } = self.input;
         match time_left {
             Some(TimeLeft::Remaining(left)) => Some(left),
             Some(TimeLeft::Unlimited) => None,
+            // The service has asked for more time, which can end at any moment or never.
             Some(TimeLeft::Extended) => Some(Duration::ZERO),
             None if round == Round::Watchdog => {
                 behaviour.timeout(settings.timeout_abort.unwrap_or(settings.timeout_stop))
@@ -195,7 +205,9 @@ impl<'s> StopSimulation<'s> {
     /// Returns the round that follows, if any. `has_timed_out` is false if there was nothing to
     /// wait for after this round.
     fn next_round(&self, round: Round, has_timed_out: bool) -> Option<Round> {
-        let StopRules { kind, settings, behaviour, .. } = self.rules;
+        let StopInput { kind, settings, behaviour, .. } = self.input;
+        // For scopes and sockets, and for services in version 219, systemd consults SendSIGKILL=
+        // only when a timeout expires.
         let ignores_send_sigkill = !has_timed_out
             && (*kind != UnitKind::Service || behaviour.kills_when_nothing_is_awaited());
         let aborts = has_timed_out && settings.timeout_mode == Some(TimeoutMode::Abort);
@@ -233,7 +245,7 @@ impl<'s> StopSimulation<'s> {
     /// and otherwise (or with ExitType=cgroup) the whole cgroup.
     fn watched(&self) -> Vec<usize> {
         let waits_for_all = if self.has_living(KillRole::Main) {
-            self.rules.settings.exits_with_cgroup
+            self.input.settings.exits_with_cgroup
         } else {
             !self.has_living(KillRole::Control)
         };
@@ -243,7 +255,7 @@ impl<'s> StopSimulation<'s> {
     /// Sends a round of signals to the processes that the KillMode selects. Returns whether systemd
     /// now has something to wait for.
     fn send_round(&mut self, round: Round, restart_signal: Option<Signal>) -> bool {
-        let &StopRules { settings, kill_mode, behaviour, .. } = self.rules;
+        let &StopInput { settings, kill_mode, behaviour, .. } = self.input;
         let signal = match round {
             Round::Terminate => restart_signal.unwrap_or(settings.kill_signal),
             Round::Watchdog => settings.watchdog_signal.unwrap_or(Signal::ABRT),
@@ -260,10 +272,10 @@ impl<'s> StopSimulation<'s> {
         }
 
         let reaches_cgroup = kill_mode == KillMode::ControlGroup
-            || kill_mode == KillMode::Mixed && round == Round::Kill;
+            || (kill_mode == KillMode::Mixed && round == Round::Kill);
         let recipients = self.living_where(|target| {
             kill_mode != KillMode::None
-                && (target.role != KillRole::Member || reaches_cgroup && target.is_in_cgroup)
+                && (target.role != KillRole::Member || (reaches_cgroup && target.is_in_cgroup))
         });
         for index in &recipients {
             self.deliver(*index, &signals);
@@ -275,7 +287,7 @@ impl<'s> StopSimulation<'s> {
         recipients.iter().any(|index| match self.targets[*index].role {
             KillRole::Main | KillRole::Control => true,
             KillRole::Member => behaviour.waits_for_members(settings.delegate),
-            KillRole::AlienMain(_) => false,
+            KillRole::AlienMain { .. } => false,
         })
     }
 
@@ -299,7 +311,7 @@ impl<'s> StopSimulation<'s> {
     fn wait_times_out(&mut self, watched: &[usize], timeout: Option<Duration>) -> bool {
         if self.exit_time == HandlerExitTime::AtOnce {
             self.exit_at_once(watched);
-            if !self.rules.settings.exits_with_cgroup
+            if !self.input.settings.exits_with_cgroup
                 && watched.iter().any(|index| self.is_adopted_main(*index))
             {
                 return false;
@@ -309,10 +321,11 @@ impl<'s> StopSimulation<'s> {
         let remaining: Vec<usize> =
             watched.iter().copied().filter(|index| self.is_alive(*index)).collect();
         // A socket unit is never told that its cgroup has emptied.
-        let never_notices = self.rules.kind == UnitKind::Socket;
+        let never_notices = self.input.kind == UnitKind::Socket;
         if remaining.is_empty() && !never_notices {
             return false;
         }
+        // The wait can succeed only if every remaining process is a handler.
         let mut can_succeed = !never_notices;
         for &index in &remaining {
             if self.histories[index].handled.is_some() {
@@ -343,8 +356,8 @@ impl<'s> StopSimulation<'s> {
         true
     }
 
-    /// Ends every process that can be expected to go promptly in the best case: the handlers, and
-    /// of the watched processes those that the main process or a stop command ends.
+    /// Ends every process that goes promptly in the best case. These are all handlers, and each
+    /// watched process that the main process or a stop command ends.
     fn exit_at_once(&mut self, watched: &[usize]) {
         self.exit_handlers(0..self.targets.len());
         // A main process that handles its signal can end its own workers. PostgreSQL's
@@ -360,7 +373,7 @@ impl<'s> StopSimulation<'s> {
                 *ending = ending.or(main_exit);
             }
             if self.targets[index].is_stopped_by_command {
-                ending.get_or_insert(Ending::Awaited(self.rules.settings.kill_signal));
+                ending.get_or_insert(Ending::Awaited(self.input.settings.kill_signal));
             }
         }
     }
@@ -373,10 +386,10 @@ impl<'s> StopSimulation<'s> {
         }
     }
 
-    /// Returns whether the process is an alien main process that has ended together with its
-    /// parent. systemd may then adopt it, and see it exit after all.
+    /// Returns whether the process is a main process whose parent is not systemd, and both have
+    /// ended. systemd may then adopt the process, and see it exit after all.
     fn is_adopted_main(&self, index: usize) -> bool {
-        let KillRole::AlienMain(parent) = self.targets[index].role else {
+        let KillRole::AlienMain { parent } = self.targets[index].role else {
             return false;
         };
         let parent = self.targets.iter().position(|target| target.pid == parent);
@@ -385,8 +398,8 @@ impl<'s> StopSimulation<'s> {
 }
 
 /// Returns the round that a stop under way has sent last, with what is left of its timer.
-fn resumed_round(rules: &StopRules) -> Option<(Round, TimeLeft)> {
-    let under_way = rules.under_way?;
+fn resumed_round(input: &StopInput) -> Option<(Round, TimeLeft)> {
+    let under_way = input.under_way?;
     let round = match under_way.phase.wait {
         Wait::AfterStopSignal => Round::Terminate,
         Wait::AfterWatchdogSignal => Round::Watchdog,

@@ -1,4 +1,7 @@
 //! The result of simulating one unit's stop.
+//!
+//! A process "handles" a signal if it catches it, and then exits when it chooses. The unit's "own"
+//! processes are those of its current run, as opposed to daemons that merely share its cgroup.
 
 use std::time::Duration;
 
@@ -10,6 +13,7 @@ pub struct UnitStop {
     /// The KillMode that applies. `None` if no process is signalled at all, because the unit has
     /// stopped already or is of a kind without a KillMode.
     pub kill_mode: Option<KillMode>,
+    /// An entry for each process that the stop could signal, including those that it spares.
     pub processes: Vec<ProcessStop>,
     /// The steps, each with its time since the request, if every signal handler exits at once.
     pub timeline: Vec<(Duration, StopStep)>,
@@ -94,7 +98,7 @@ pub enum Ending {
 pub enum EndedBy {
     /// The process is one of the unit's own, and the unit's stop command is meant to end it.
     StopCommand,
-    /// The process is a worker of this main process, which handles its stop signal.
+    /// The process descends from this main process, which handles its stop signal.
     Main(Pid),
 }
 

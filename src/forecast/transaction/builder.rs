@@ -1,4 +1,6 @@
-//! Builds a transaction's graph, by following dependencies from the requested job (the anchor).
+//! Builds the graph of a systemd transaction, by following dependencies from the requested job (the
+//! "anchor"). A job is identified by its index in the graph, and its "requester" is the job whose
+//! dependency brings it in. An `Edge` is a kind of dependency.
 
 use super::graph::{ANCHOR, Graph, Node, PulledInBy};
 use super::job::{Job, JobKind, JobRejection, NoJobs};
@@ -54,7 +56,8 @@ pub fn job_graph(
     {
         builder.add_isolate_jobs(anchor);
     }
-    // A unit that cannot be read looks like one that does not load, so a gap outranks a rejection.
+    // A unit that cannot be read looks like one that does not load, so a rejection is believed only
+    // if everything was read.
     if builder.is_incomplete {
         return Err(NoJobs::Unknown);
     }
@@ -65,6 +68,7 @@ pub fn job_graph(
 /// The state of the walk that adds jobs to the graph.
 struct Builder<'b, 'h> {
     inquiry: &'b Inquiry<'h>,
+    /// What differs between systemd versions.
     behaviour: Behaviour,
     /// Tells which units an earlier step of the simulation has taken down.
     has_stopped: &'b dyn Fn(&UnitId) -> bool,
@@ -89,6 +93,7 @@ impl<'h> Builder<'_, 'h> {
         if kind != JobKind::Stop && load != Some(LoadState::Loaded) {
             return Err(JobRejection::Unloadable { unit: unit.clone(), load, via });
         }
+        // A unit that does not exist needs no stop.
         if load.is_none() {
             return Ok(());
         }
@@ -119,6 +124,7 @@ impl<'h> Builder<'_, 'h> {
             .add_requirements(node, dependencies, depth)
             .and_then(|()| self.add_dependents(node, dependencies, depth))
             .and_then(|()| self.add_propagated_stops(node, dependencies, requester, depth));
+        // Some versions take a job out again if one of its requirements does not load.
         if result.is_err() && self.behaviour.withdraws_failed_jobs() {
             self.graph.is_live[node] = false;
         }
@@ -181,9 +187,10 @@ impl<'h> Builder<'_, 'h> {
             self.is_incomplete |=
                 self.inquiry.state(dependent).is_none() && !self.inquiry.is_absent(dependent);
             let active = self.active_state(dependent);
+            // A restart is passed on as a try-restart, which starts no unit that is down.
             let is_restartable = active.is_up()
-                || active == ActiveState::Activating
-                    && self.behaviour.restart_reaches_starting_dependents();
+                || (active == ActiveState::Activating
+                    && self.behaviour.restart_reaches_starting_dependents());
             if kind == JobKind::Stop || is_restartable {
                 let requester = PulledInBy { node, edge, is_required: true };
                 self.add_dependency_job(requester, dependent, kind, depth)?;
@@ -203,7 +210,8 @@ impl<'h> Builder<'_, 'h> {
     ) -> Result<(), JobRejection> {
         let edge = Edge::PropagatesStopTo;
         let kind = self.graph.nodes[node].job.kind;
-        // Newer versions follow the setting in a restart too, but only in a chain from the anchor.
+        // Newer versions, which call this "graceful", follow the setting in a restart too, but only
+        // in an unbroken chain of PropagatesStopTo= from the anchor.
         let is_graceful = self.behaviour.propagates_stop_on_restart();
         let propagates = if is_graceful {
             kind.stops() && requester.is_none_or(|requester| requester.edge == edge)
@@ -216,6 +224,8 @@ impl<'h> Builder<'_, 'h> {
         for unit in dependencies.units(edge) {
             let queued: Vec<JobKind> =
                 self.graph.jobs_of(unit).map(|index| self.graph.nodes[index].job.kind).collect();
+            // A graceful stop gives way to the unit's other jobs: it adds nothing to a stop or a
+            // restart, and turns a start into a restart.
             if is_graceful && queued.iter().any(|kind| kind.stops()) {
                 continue;
             }
@@ -251,8 +261,10 @@ impl<'h> Builder<'_, 'h> {
 
             let requester = PulledInBy { node: ANCHOR, edge: Edge::Conflicts, is_required: true };
             let index = self.graph.nodes.len();
+            // A unit that cannot be stopped, such as the root mount, is skipped.
             _ = self.add_job(&unit.id, JobKind::Stop, Some(requester), 1);
-            // No real dependency causes this stop.
+            // `Edge::Conflicts` above is only a stand-in, since no real dependency causes this
+            // stop.
             if let Some(node) = self.graph.nodes.get_mut(index) {
                 node.job.via = None;
             }
@@ -296,7 +308,7 @@ impl<'h> Builder<'_, 'h> {
     fn dependencies(&mut self, unit: &UnitId, depth: usize) -> Option<&'h Dependencies> {
         let is_too_deep = depth >= DEPTH_LIMIT;
         if is_too_deep {
-            edges::note_chain_too_long(self.inquiry, unit);
+            edges::record_chain_too_long(self.inquiry, unit);
         }
         let dependencies = self.inquiry.dependencies(unit);
         if dependencies.is_none() || is_too_deep {

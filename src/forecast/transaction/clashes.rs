@@ -1,9 +1,15 @@
-//! Settles clashes: units that one transaction would both start and stop. Mirrors
+//! Settles clashes: units that one systemd transaction would both start and stop. Mirrors
 //! `transaction_merge_jobs`.
 //!
-//! systemd settles clashes in the order of a hash table, so the result is known only if every order
-//! gives the same. To keep that affordable, only the clashes that can influence each other are
-//! tried in every order.
+//! systemd deletes one job of each clash, and the jobs that depend on it, which can change how the
+//! next clash is settled. It takes the clashes in the order of a hash table, so the result is known
+//! only if every order gives the same. Only clashes that can influence each other are tried in
+//! every order.
+//!
+//! A job is an index into the `Graph`, and is "live" until it is deleted. The "anchor" is the
+//! requested job. A job "matters" if the anchor required it, even indirectly, before any job was
+//! deleted: systemd decides a clash by that flag. A job is "needed" if the anchor still requires it
+//! through live jobs, so that no order can delete it.
 
 use rustc_hash::FxHashSet;
 
@@ -42,6 +48,7 @@ fn explore(
     graph: &mut Graph,
     choose: fn(&Graph, &[Clash]) -> Vec<Clash>,
 ) -> Result<Vec<usize>, Unsettled> {
+    // A state is the set of live jobs.
     let mut pending = vec![graph.is_live.clone()];
     let mut seen = FxHashSet::default();
     let mut branches = 0;
@@ -50,6 +57,7 @@ fn explore(
         graph.is_live.clone_from(&state);
         let clashes = find_clashes(graph).map_err(Unsettled::Rejected)?;
         if clashes.is_empty() {
+            // A job that has won its clash is dropped too if its unit is in that state already.
             graph.drop_redundant();
             results.push(graph.merged());
             continue;
@@ -70,18 +78,18 @@ fn explore(
         }
     }
 
-    results.dedup();
-    match <[_; 1]>::try_from(results) {
-        Ok([only]) => Ok(only),
-        Err(_) => Err(Unsettled::Unknown(GapReason::ClashDecidedByChance)),
+    match results.split_first() {
+        Some((first, rest)) if rest.iter().all(|other| other == first) => Ok(first.clone()),
+        _ => Err(Unsettled::Unknown(GapReason::ClashDecidedByChance)),
     }
 }
 
-/// Returns the clashes among the live jobs, or a rejection if the anchor needs both jobs of one.
+/// Returns the clashes among the live jobs, or a rejection if both jobs of one matter.
 fn find_clashes(graph: &Graph) -> Result<Vec<Clash>, JobRejection> {
     let mut clashes = Vec::new();
     for stop in graph.live().filter(|index| graph.nodes[*index].job.kind == JobKind::Stop) {
         let unit = &graph.nodes[stop].job.unit;
+        // systemd goes through a unit's jobs from the newest, so it meets the newest rival first.
         let Some(rival) = graph.jobs_of(unit).filter(|job| *job != stop).last() else {
             continue;
         };
@@ -93,11 +101,14 @@ fn find_clashes(graph: &Graph) -> Result<Vec<Clash>, JobRejection> {
     Ok(clashes)
 }
 
-/// Returns the job of the clash that systemd drops. Mirrors `delete_one_unmergeable_job`.
+/// Returns the job of the clash that systemd deletes. Mirrors `delete_one_unmergeable_job`.
+///
+/// A job that matters wins. If neither does, the stop wins only if a live job asks for it through
+/// Conflicts=.
 fn job_to_delete(graph: &Graph, Clash { stop, rival }: Clash) -> usize {
     let is_from_conflict = graph.nodes[stop].conflicting_jobs().any(|job| graph.is_live[job]);
     let stop_wins = graph.nodes[stop].matters_to_anchor
-        || !graph.nodes[rival].matters_to_anchor && is_from_conflict;
+        || (!graph.nodes[rival].matters_to_anchor && is_from_conflict);
     if stop_wins { rival } else { stop }
 }
 
@@ -116,6 +127,7 @@ fn interacting_with_first(graph: &Graph, clashes: &[Clash]) -> Vec<Clash> {
     let deciding: Vec<_> =
         clashes.iter().map(|clash| deciding_jobs(graph, *clash, &is_needed)).collect();
 
+    // Starting from the first clash, add each clash that interacts with one in the group.
     let mut group = vec![0];
     let mut next = 0;
     while let Some(member) = group.get(next).copied() {
@@ -134,8 +146,8 @@ fn interacting_with_first(graph: &Graph, clashes: &[Clash]) -> Vec<Clash> {
 
 /// Returns every job that settling the clash could remove, whichever side loses.
 ///
-/// For each job, `is_needed` says whether the anchor needs it, and `asked_for` lists the jobs that
-/// it asked for and that the anchor does not need.
+/// For each job, `is_needed` says whether it is needed, and `asked_for` lists the jobs that it
+/// brought into the transaction and that are not needed.
 fn removable_jobs(
     graph: &Graph,
     clash: Clash,
@@ -151,8 +163,8 @@ fn removable_jobs(
         }
     }
 
-    // Garbage collection then takes the jobs that these asked for. It can also take an older job of
-    // the same unit, which only a newer one was shielding.
+    // Garbage collection then removes the jobs that these asked for. It looks only at each unit's
+    // newest job, so removing that job also exposes the unit's older ones.
     pending.extend(&removable);
     while let Some(index) = pending.pop() {
         let same_unit = graph.jobs_of(&graph.nodes[index].job.unit).filter(|job| !is_needed[*job]);
@@ -165,8 +177,8 @@ fn removable_jobs(
     removable
 }
 
-/// Returns the jobs that decide which side of the clash loses. There are none if the anchor needs
-/// one side, since the other side then loses in any order.
+/// Returns the jobs that decide which side of the clash loses. There are none if one side is
+/// needed, since the other side then loses in any order.
 fn deciding_jobs(graph: &Graph, Clash { stop, rival }: Clash, is_needed: &[bool]) -> Vec<usize> {
     if is_needed[stop] || is_needed[rival] {
         return Vec::new();

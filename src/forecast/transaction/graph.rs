@@ -1,8 +1,8 @@
-//! A transaction's jobs, which job asked for which, and the ways in which systemd removes jobs
-//! again.
+//! The jobs of a systemd transaction, which job asked for which, and the ways in which systemd
+//! removes jobs again. The "anchor" is the requested job.
 //!
 //! A job is identified by its index in `Graph::nodes`. A removed job keeps its index and is only
-//! marked as no longer live, so that `clashes` can undo a removal.
+//! marked as no longer "live", so that `clashes` can undo a removal.
 
 use rustc_hash::FxHashMap;
 
@@ -27,7 +27,8 @@ pub struct Node {
     pub job: Job,
     /// The unit is already in the state that the job would bring it to.
     pub is_redundant: bool,
-    /// The anchor fails without this job.
+    /// A chain of requirements led from the anchor to this job before any job was removed. Like
+    /// systemd's flag of this name, it is set once and never updated.
     pub matters_to_anchor: bool,
     pub requesters: Vec<PulledInBy>,
 }
@@ -48,8 +49,8 @@ impl Node {
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    /// For each node, whether its job is still in the transaction. Settling a clash changes only
-    /// this.
+    /// For each node, whether its job is still in the transaction. A copy of this list is enough to
+    /// undo any removal.
     pub is_live: Vec<bool>,
     by_unit: FxHashMap<UnitId, Vec<usize>>,
 }
@@ -79,7 +80,8 @@ impl Graph {
         self.jobs_of(&self.nodes[index].job.unit).last() == Some(index)
     }
 
-    /// Returns, for each job, whether the anchor needs it, directly or through other live jobs.
+    /// Returns, for each job, whether a chain of requirements leads to it from the anchor now,
+    /// through live jobs only. Unlike `matters_to_anchor`, this changes as jobs are removed.
     pub fn needed_by_anchor(&self) -> Vec<bool> {
         let mut is_needed = vec![false; self.nodes.len()];
         is_needed[ANCHOR] = true;
@@ -124,6 +126,7 @@ impl Graph {
         while has_changed {
             has_changed = false;
             for (index, node) in self.nodes.iter().enumerate().skip(ANCHOR + 1) {
+                // systemd looks only at the head of each unit's list of jobs, which is the newest.
                 if self.is_newest(index) && node.requesters.iter().all(|by| !self.is_live[by.node])
                 {
                     self.is_live[index] = false;
@@ -144,7 +147,8 @@ impl Graph {
         }
     }
 
-    /// Returns one job for each unit, in the order in which the jobs were added.
+    /// Returns the job of highest precedence for each unit, in the order in which the jobs were
+    /// added.
     pub fn merged(&self) -> Vec<usize> {
         let mut kept: Vec<usize> = self
             .by_unit

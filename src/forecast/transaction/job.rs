@@ -79,7 +79,7 @@ pub enum JobRejection {
 pub enum NoJobs {
     /// systemd would reject the request.
     Rejected(JobRejection),
-    /// The jobs cannot be worked out. The inquiry has the gap.
+    /// The jobs cannot be worked out. The inquiry has recorded why.
     Unknown,
 }
 

@@ -1,9 +1,10 @@
 //! The jobs that systemd queues for one request. This follows systemd's `transaction.c`, and the
-//! comments name the functions that are mirrored.
+//! comments name the functions that are mirrored. The "anchor" is the requested job, or its unit.
 //!
 //! `admit` makes the checks that come before a transaction. `build` then takes the steps of
-//! `transaction_activate`: `builder` adds a job for each dependency to a `graph`, the redundant
-//! jobs are dropped, `ordering` looks for cycles, and `clashes` settles contradictory jobs.
+//! `transaction_activate`: `builder` adds a job for each dependency to a `graph`, the jobs that
+//! would change nothing are dropped, `ordering` looks for cycles, and `clashes` decides between the
+//! jobs of a unit that would be both started and stopped.
 
 mod builder;
 mod clashes;
@@ -48,6 +49,8 @@ pub(super) fn build(
     has_stopped: &dyn Fn(&UnitId) -> bool,
 ) -> Result<Vec<Job>, NoJobs> {
     let mut graph = builder::job_graph(inquiry, anchor, kind, mode, has_stopped)?;
+    // This mode keeps only the anchor, which is the first node. The graph is empty for the stop of
+    // a unit that does not exist.
     if mode == JobMode::IgnoreRequirements || graph.nodes.is_empty() {
         return Ok(graph.nodes.into_iter().take(1).map(|node| node.job).collect());
     }

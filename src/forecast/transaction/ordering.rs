@@ -1,4 +1,6 @@
 //! Finds ordering cycles among a transaction's jobs. Mirrors `transaction_verify_order`.
+//!
+//! A job is identified by its index in the `Graph`.
 
 use rustc_hash::FxHashMap;
 
@@ -10,8 +12,9 @@ use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 
 /// Succeeds if the After= order of the jobs has no cycle.
 ///
-/// systemd breaks a cycle by deleting a job that does not matter to the anchor. It rejects the
-/// transaction if there is no such job. Otherwise its choice cannot be foreseen, which is a gap.
+/// systemd breaks a cycle by deleting a job that the requested job (the anchor) can do without, and
+/// rejects the transaction if there is none. Which job it deletes cannot be foreseen, so the jobs
+/// are then unknown.
 pub fn verify(inquiry: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
     let mut waits_for = waiting_jobs(inquiry, graph);
     // Remove the jobs that can run, until only those in or behind a cycle are left.
@@ -27,6 +30,7 @@ pub fn verify(inquiry: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
         waits_for.retain(|job, _| !runnable.contains(job));
     }
 
+    // `min` picks the unit to name in a way that does not depend on the hash order.
     let Some(unit) = waits_for.keys().map(|job| &graph.nodes[*job].job.unit).min() else {
         return Ok(());
     };
@@ -39,7 +43,7 @@ pub fn verify(inquiry: &Inquiry, graph: &Graph) -> Result<(), NoJobs> {
 }
 
 /// Returns each job that has to wait, with the jobs that it waits for. Only the newest job of each
-/// unit takes part.
+/// unit takes part, because systemd looks only at the head of each unit's list of jobs.
 fn waiting_jobs(inquiry: &Inquiry, graph: &Graph) -> FxHashMap<usize, Vec<usize>> {
     let mut waits_for: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
     for later in graph.live().filter(|index| graph.is_newest(*index)) {
